@@ -1,0 +1,54 @@
+//! Rust types generated from Custody's protos. Internal: programs use them through `custody-client`.
+
+use chrono::{DateTime, Utc};
+pub use prost_types::Timestamp;
+
+macro_rules! package {
+    ($name:ident, $package:literal) => {
+        #[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation, clippy::doc_overindented_list_items)]
+        pub mod $name {
+            pub mod v1 {
+                tonic::include_proto!($package);
+            }
+        }
+    };
+}
+
+package!(audit, "custody.audit.v1");
+package!(common, "custody.common.v1");
+package!(journal, "custody.journal.v1");
+package!(retrieval, "custody.retrieval.v1");
+
+/// Every proto, with its comments and options, as an encoded `FileDescriptorSet`.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The metadata in which a gateway names the tenant.
+pub const TENANT_METADATA: &str = "custody-tenant";
+/// The metadata in which a gateway names the member, percent-encoded.
+pub const MEMBER_METADATA: &str = "custody-member";
+/// The domain of every `google.rpc.ErrorInfo` that a service sends.
+pub const ERROR_DOMAIN: &str = "custody";
+
+impl common::v1::ErrorReason {
+    const PREFIX: &str = "ERROR_REASON_";
+
+    /// The reason as `ErrorInfo` spells it.
+    pub fn wire_name(self) -> &'static str {
+        self.as_str_name().trim_start_matches(Self::PREFIX)
+    }
+
+    pub fn from_wire_name(name: &str) -> Option<Self> {
+        Self::from_str_name(&format!("{}{name}", Self::PREFIX))
+    }
+}
+
+pub fn timestamp(time: DateTime<Utc>) -> Timestamp {
+    // chrono counts a leap second as extra nanoseconds, which a Timestamp cannot hold.
+    Timestamp { seconds: time.timestamp(), nanos: time.timestamp_subsec_nanos().min(999_999_999) as i32 }
+}
+
+/// `None` unless it is a valid Timestamp, which lies in the years 1 to 9999.
+pub fn date_time(time: Timestamp) -> Option<DateTime<Utc>> {
+    let valid = (-62_135_596_800..=253_402_300_799).contains(&time.seconds) && (0..1_000_000_000).contains(&time.nanos);
+    DateTime::from_timestamp(time.seconds, time.nanos as u32).filter(|_| valid)
+}
