@@ -1,0 +1,77 @@
+//! Secrets that their own shape gives away: providers' keys, JWTs, webhooks and private key blocks.
+
+use crate::{Finding, Kind, Pattern, compile};
+
+/// What may come before a key. Escapes and terminal colours end in a letter or digit, yet do not continue a word.
+const BOUNDARY: &str = r"(?:^|[^A-Za-z0-9]|\\[nrtbf]|\\u[0-9A-Fa-f]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]{0,12}m)";
+
+/// Each pattern succeeds or fails within a bounded length, or else finding all matches would be quadratic.
+const KEY_FORMATS: &[&str] = &[
+    r"sk-[\w-]{20,}",                                 // OpenAI, Anthropic, OpenRouter, DeepSeek
+    r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b",         // AWS
+    r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}", // GitHub
+    r"gl(?:pat|dt|rt|ptt|cbt|oas|soat|ft|agent)-[\w-]{20,}(?:\.[0-9a-z]{2}\.[0-9a-z]{9})?", // GitLab
+    r"(?:xox[abeoprs]|xapp)-\d[A-Za-z0-9-]{10,}",     // Slack
+    r"[sr]k_(?:live|test|prod)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/]{24,}=*", // Stripe
+    r"AIza[\w-]{35,}|GOCSPX-[\w-]{24,}|ya29\.[\w-]{20,}(?:\.[\w-]+)*|1//0[\w-]{40,}", // Google
+    r"(?:hf|api_org)_[A-Za-z0-9]{30,}",               // Hugging Face
+    r"npm_[A-Za-z0-9]{30,}",                          // npm
+    r"pypi-AgE[\w-]{40,}",                            // PyPI
+    r"rubygems_[0-9a-f]{48,}",                        // RubyGems
+    r"dckr_(?:pat|oat)_[\w-]{24,}",                   // Docker Hub
+    r"SG\.[\w-]{20,24}\.[\w-]{40,}",                  // SendGrid
+    r"SK[0-9a-f]{32}\b",                              // Twilio
+    r"shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32,}",           // Shopify
+    r"sq0(?:atp|csp)-[\w-]{22,}",                     // Square
+    r"do[opr]_v1_[0-9a-f]{64,}",                      // DigitalOcean
+    r"dapi[0-9a-f]{32,}",                             // Databricks
+    r"hv[sbr]\.[\w-]{24,}",                           // Vault
+    r"(?:gsk_|xai-|pplx-|r8_)[A-Za-z0-9]{36,}",       // Groq, xAI, Perplexity, Replicate
+    r"(?:lsv2_(?:pt|sk)_|pcsk_|nvapi-|tvly-)[\w-]{30,}", // LangSmith, Pinecone, NVIDIA, Tavily
+    r"(?:lin_api_|ntn_|sbp_)[A-Za-z0-9]{40,}",        // Linear, Notion, Supabase
+    r"(?:glsa_|glc_|sntry[su]_|ATATT3)[\w+/=-]{32,}", // Grafana, Sentry, Atlassian
+    r"PMAK-[0-9a-f]{24}-[0-9a-f]{34,}",               // Postman
+    r"tskey-[a-z]{3,8}-[A-Za-z0-9-]{24,}",            // Tailscale
+    r"AGE-SECRET-KEY-1[A-Z0-9]{58,}",                 // age
+    r"(?:bot)?\d{8,10}:AA[\w-]{33,}",                 // Telegram
+];
+
+static KEY: Pattern = Pattern::new(|| compile(&format!("{BOUNDARY}((?-u:{}))", KEY_FORMATS.join("|"))));
+
+/// Three parts when signed and five when encrypted.
+static JWT: Pattern = Pattern::new(|| {
+    compile(&format!(r"{BOUNDARY}((?-u:eyJ[\w-]{{8,}}\.(?:[\w-]*(?:\.[\w-]{{8,}}){{3}}|[\w-]{{2,}}\.[\w-]*)))"))
+});
+
+static WEBHOOK: Pattern = Pattern::new(|| {
+    compile(
+        r"(?-u)(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks)/([\w/-]{24,})",
+    )
+});
+
+static PRIVATE_KEY: Pattern = Pattern::new(|| {
+    let label = "[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----";
+    // Between two lines there can be the punctuation of a string literal, a quotation or a comment.
+    let gap = r#"(?:[\s"',+>\#]|\\+[nrt"])"#;
+    let base64 = r"(?:[A-Za-z0-9+/=]|\\+/)";
+    let headers = format!(r"(?:{gap}*(?:Proc-Type|DEK-Info|Version|Comment): [ -!\#-\[\]-~]{{0,80}}){{0,3}}");
+    let whole = format!(r"(?:{gap}*{base64}{{16}}|\r?\n{base64})(?:{gap}|{base64})*-----END{label}");
+    let cut_short = format!("(?:{gap}+{base64}{{16,}})+");
+    compile(&format!("(?-u)-----BEGIN{label}{headers}(?:{whole}|{cut_short})"))
+});
+
+pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
+    for (pattern, kind) in [(&KEY, Kind::Secret), (&JWT, Kind::Secret), (&WEBHOOK, Kind::UrlCredential)] {
+        let keys = pattern.captures_iter(text).filter_map(|captures| captures.get(1));
+        found.extend(keys.filter(|key| !is_words(key.as_str())).map(|key| Finding::new(key.range(), kind)));
+    }
+    found.extend(PRIVATE_KEY.find_iter(text).map(|block| Finding::new(block.range(), Kind::Secret)));
+}
+
+/// Tells a name such as `sk-learn-pipeline-example-v2` from a key.
+fn is_words(key: &str) -> bool {
+    key.split(['-', '_']).all(|part| {
+        let one_case = part.bytes().all(|b| b.is_ascii_lowercase()) || part.bytes().all(|b| b.is_ascii_uppercase());
+        part.len() <= 5 || (part.len() < 16 && one_case)
+    })
+}
