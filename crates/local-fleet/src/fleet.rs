@@ -1,0 +1,185 @@
+//! A handle to the fleet in one folder.
+
+use std::{
+    fs::File,
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use custody_client::Config;
+
+use crate::{
+    Options, Process, Service, TENANT, Tools,
+    authority::{self, GATEWAY, Identity, OPERATOR},
+    daemon::Daemon,
+    files, install_model,
+    launch::{self, Schemas},
+    layout::Layout,
+    postgres,
+    record::Record,
+    service, settings, tenant,
+};
+
+/// It belongs to no runtime, and dropping it leaves the fleet running.
+#[derive(Clone, Debug)]
+pub struct LocalFleet {
+    layout: Layout,
+    as_opened: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    pub process: Process,
+    /// None if it is not running.
+    pub pid: Option<u32>,
+    pub url: String,
+}
+
+impl LocalFleet {
+    /// Installs, creates and starts whatever is missing, and returns when every service is serving.
+    ///
+    /// A service that is already running keeps the options that it started with. After a failure,
+    /// what did start is still running: `up` again, or `open` and `down`.
+    pub async fn up(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
+        options.check()?;
+        let layout = Layout::new(dir.as_ref())?;
+        let (_turn, mut record) = prepare(&layout).await?;
+        record.program = Some(path::absolute(&options.program)?);
+        record.model = if options.model { Some(install_model().await?) } else { None };
+        record.workloads = options.workloads;
+        authority::prepare(&layout, &record.workloads)?;
+        settings::write_overrides(&layout, &options.overrides)?;
+
+        launch::start(&layout, &mut record, &Process::standard(), Schemas::Migrate).await?;
+        if !record.tenant_created {
+            let config = |name| service::config(&record, Identity::named(&layout, name));
+            tenant::create(&config(OPERATOR), &config(GATEWAY)).await?;
+            record.tenant_created = true;
+            record.save(&layout)?;
+        }
+        Ok(Self { layout, as_opened: record })
+    }
+
+    /// Starts PostgreSQL and Valkey, with each service's roles and its schema, and migrates nothing.
+    pub async fn up_stores(dir: impl AsRef<Path>) -> Result<Self> {
+        let layout = Layout::new(dir.as_ref())?;
+        let (_turn, mut record) = prepare(&layout).await?;
+        authority::prepare(&layout, &record.workloads)?;
+        launch::start(&layout, &mut record, &Process::STORES, Schemas::Migrate).await?;
+        Ok(Self { layout, as_opened: record })
+    }
+
+    /// Opens a fleet that has been brought up before, running or not, and starts nothing.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        let layout = Layout::new(dir.as_ref())?;
+        let missing = || format!("there is no fleet in {}; `custody up` makes one", layout.root().display());
+        let as_opened = Record::load(&layout)?.with_context(missing)?;
+        Ok(Self { layout, as_opened })
+    }
+
+    /// Stops every process, services first. The data, certificates and ports are kept.
+    pub async fn down(&self) -> Result<()> {
+        let _turn = files::lock(&self.layout.lock()).await?;
+        launch::stop(&self.layout, &self.record().processes()).await
+    }
+
+    /// Starts one process, or a further replica, unless it is running, and waits until it is ready.
+    /// It migrates nothing.
+    pub async fn start(&self, process: Process) -> Result<()> {
+        let _turn = files::lock(&self.layout.lock()).await?;
+        launch::start(&self.layout, &mut self.record(), &[process], Schemas::Leave).await
+    }
+
+    /// Shuts one process down cleanly, if it is running, and waits until it has ended.
+    pub async fn stop(&self, process: Process) -> Result<()> {
+        launch::stop(&self.layout, &[process]).await
+    }
+
+    /// Sends SIGKILL to one process, if it is running, and waits until it has ended.
+    pub async fn kill(&self, process: Process) -> Result<()> {
+        Daemon::new(&self.layout, process).kill().await
+    }
+
+    /// None if it is not running.
+    pub fn pid(&self, process: Process) -> Option<u32> {
+        Daemon::new(&self.layout, process).pid()
+    }
+
+    /// The stores, the first replica of each service, and the further replicas that are running.
+    pub fn status(&self) -> Vec<Status> {
+        let record = self.record();
+        let status = |process| Status { process, pid: self.pid(process), url: record.url(process) };
+        let all = record.processes().into_iter().map(status);
+        all.filter(|status| status.pid.is_some() || !status.process.is_further_replica()).collect()
+    }
+
+    /// Fails for a further replica that has never been started, since that has no port yet.
+    pub fn url(&self, service: Service, replica: usize) -> Result<String> {
+        let (record, process) = (self.record(), Process::Service(service, replica));
+        ensure!(record.processes().contains(&process), "{process} has never been started");
+        Ok(record.url(process))
+    }
+
+    /// The process's stdout and stderr, over all its runs.
+    pub fn log_path(&self, process: Process) -> PathBuf {
+        self.layout.log(process)
+    }
+
+    /// The settings that the replica last started with, overrides included.
+    pub fn settings_path(&self, service: Service, replica: usize) -> PathBuf {
+        self.layout.settings(service, replica)
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.layout.root()
+    }
+
+    /// How to call as `gateway`, `operator`, a service, or a workload from the options.
+    pub fn config(&self, identity_name: &str) -> Config {
+        service::config(&self.record(), Identity::named(&self.layout, identity_name))
+    }
+
+    /// Signs a new certificate with these URIs, which can also serve on `localhost`.
+    pub fn issue(&self, name: &str, uris: &[&str]) -> Result<Config> {
+        Ok(service::config(&self.record(), authority::issue(&self.layout, name, uris)?))
+    }
+
+    /// A URL for psql or sqlx that logs in as `postgres`, `custody_<service>` or `custody_<service>_owner`.
+    pub fn database_url(&self, role: &str) -> String {
+        postgres::url_with_identity(&self.layout, &self.record(), role)
+    }
+
+    /// The variables that point the CLI and the client library at this fleet.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        let (gateway, operator) = (self.config(GATEWAY), self.config(OPERATOR));
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        vec![
+            ("CUSTODY_DIR", text(self.dir())),
+            ("CUSTODY_JOURNAL_URL", gateway.journal_url),
+            ("CUSTODY_RETRIEVAL_URL", gateway.retrieval_url),
+            ("CUSTODY_AUDIT_URL", gateway.audit_url),
+            ("CUSTODY_CA", text(&gateway.ca)),
+            ("CUSTODY_CERT", text(&gateway.certificate)),
+            ("CUSTODY_KEY", text(&gateway.key)),
+            ("CUSTODY_OPERATOR_CERT", text(&operator.certificate)),
+            ("CUSTODY_OPERATOR_KEY", text(&operator.key)),
+            ("CUSTODY_TENANT", TENANT.into()),
+        ]
+    }
+
+    /// Another handle may have added a replica or moved a port, so the folder has the last word.
+    fn record(&self) -> Record {
+        Record::load(&self.layout).ok().flatten().unwrap_or_else(|| self.as_opened.clone())
+    }
+}
+
+/// Takes the fleet's lock, and returns it with a record that has a port for every standard process.
+async fn prepare(layout: &Layout) -> Result<(File, Record)> {
+    let tools = Tools::install().await?;
+    layout.create()?;
+    let turn = files::lock(&layout.lock()).await?;
+    let mut record = Record::load(layout)?.unwrap_or_else(|| Record::new(tools.clone()));
+    record.tools = tools;
+    Process::standard().into_iter().try_for_each(|process| record.reserve_port(process))?;
+    Ok((turn, record))
+}

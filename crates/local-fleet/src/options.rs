@@ -1,0 +1,59 @@
+//! What a caller can choose about a fleet.
+
+use std::{collections::HashSet, path::PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::{Service, authority};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The path of a program that runs `service <name> migrate` and `service <name> serve`.
+    pub program: PathBuf,
+    /// Whether to install the embedding model. Without it, search is by keyword.
+    pub model: bool,
+    /// Callers besides the services, `gateway` and `operator`.
+    pub workloads: Vec<Workload>,
+    /// Replaces `overrides/<service>.toml` for each service that it names.
+    pub overrides: Vec<(Service, toml::Table)>,
+}
+
+impl Options {
+    /// A fleet with the model, and with no further workloads or overrides.
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), model: true, workloads: Vec::new(), overrides: Vec::new() }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(self.program.is_file(), "there is no program at {}", self.program.display());
+        let mut taken: HashSet<String> = authority::standard_names().collect();
+        for Workload { name, .. } in &self.workloads {
+            authority::check_name(name)?;
+            ensure!(taken.insert(name.clone()), "the fleet already has an identity named {name}");
+        }
+        Ok(())
+    }
+}
+
+/// A caller that every service lists, with a certificate for `spiffe://custody.local/<name>`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Workload {
+    pub name: String,
+    /// As settings spell it: `gateway`, `worker`, `operator`.
+    pub role: String,
+    /// Names of tenants, or `["*"]` for all.
+    pub tenants: Vec<String>,
+}
+
+impl Workload {
+    pub fn new(name: &str, role: &str, tenants: &[&str]) -> Self {
+        Self { name: name.into(), role: role.into(), tenants: tenants.iter().map(|&tenant| tenant.into()).collect() }
+    }
+
+    /// Those of every fleet. Each is named after its role.
+    pub(crate) fn standard() -> impl Iterator<Item = Workload> {
+        let roles = Service::ALL.map(Service::name).into_iter().chain([authority::GATEWAY, authority::OPERATOR]);
+        roles.map(|role| Self::new(role, role, &["*"]))
+    }
+}

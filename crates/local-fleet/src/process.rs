@@ -1,0 +1,101 @@
+//! The processes that make up a fleet.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Service {
+    Journal,
+    Retrieval,
+    Audit,
+}
+
+impl Service {
+    pub const ALL: [Service; 3] = [Self::Journal, Self::Retrieval, Self::Audit];
+
+    /// Also the name of its identity, its workload role and its schema.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Journal => "journal",
+            Self::Retrieval => "retrieval",
+            Self::Audit => "audit",
+        }
+    }
+
+    /// The database role that serves.
+    pub(crate) fn role(self) -> String {
+        format!("custody_{self}")
+    }
+
+    /// The database role that migrates.
+    pub(crate) fn owner_role(self) -> String {
+        format!("custody_{self}_owner")
+    }
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Process {
+    Postgres,
+    Valkey,
+    /// A replica of a service. Replica 0 is the one that `up` starts and other services call.
+    Service(Service, usize),
+}
+
+impl Process {
+    pub(crate) const STORES: [Process; 2] = [Self::Postgres, Self::Valkey];
+
+    /// The processes that `up` starts, stores first.
+    pub(crate) fn standard() -> Vec<Process> {
+        Self::STORES.into_iter().chain(Service::ALL.map(|service| Self::Service(service, 0))).collect()
+    }
+
+    pub(crate) fn is_service(self) -> bool {
+        matches!(self, Self::Service(..))
+    }
+
+    pub(crate) fn is_further_replica(self) -> bool {
+        matches!(self, Self::Service(_, 1..))
+    }
+
+    /// The reverse of `Display`.
+    pub(crate) fn named(name: &str) -> Option<Process> {
+        let find = |name: &str| Self::standard().into_iter().find(|process| process.to_string() == name);
+        find(name).or_else(|| {
+            let (first, replica) = name.rsplit_once('-')?;
+            match find(first)? {
+                Self::Service(service, _) => Some(Self::Service(service, replica.parse().ok()?)),
+                Self::Postgres | Self::Valkey => None,
+            }
+        })
+    }
+}
+
+/// `postgres`, `valkey`, `journal`, `journal-1`: the name in messages and of the process's files.
+impl fmt::Display for Process {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Postgres => formatter.pad("postgres"),
+            Self::Valkey => formatter.pad("valkey"),
+            Self::Service(service, 0) => service.fmt(formatter),
+            Self::Service(service, replica) => formatter.pad(&format!("{service}-{replica}")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_process_is_found_by_its_name() {
+        for process in Process::standard().into_iter().chain([Process::Service(Service::Audit, 12)]) {
+            assert_eq!(Process::named(&process.to_string()), Some(process));
+        }
+        assert_eq!(Process::named("postgres-1"), None);
+    }
+}

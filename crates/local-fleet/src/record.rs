@@ -1,0 +1,96 @@
+//! `fleet.json`: what a fleet remembers between runs. It is written only under the fleet's lock.
+
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddr},
+    ops::Range,
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpSocket;
+
+use crate::{Process, Tools, Workload, files, layout::Layout};
+
+/// Below the ports that the system gives to outgoing connections, and below Kubernetes' node ports.
+const PORTS: Range<u16> = 10_000..30_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub tools: Tools,
+    /// None while only the stores have been started.
+    pub program: Option<PathBuf>,
+    pub model: Option<PathBuf>,
+    pub workloads: Vec<Workload>,
+    pub tenant_created: bool,
+    ports: BTreeMap<String, u16>,
+}
+
+impl Record {
+    pub fn new(tools: Tools) -> Self {
+        Self { tools, program: None, model: None, workloads: Vec::new(), tenant_created: false, ports: BTreeMap::new() }
+    }
+
+    pub fn load(layout: &Layout) -> Result<Option<Self>> {
+        let path = layout.record();
+        let parse =
+            |text: String| serde_json::from_str(&text).with_context(|| format!("{} is damaged", path.display()));
+        files::read_if_present(&path)?.map(parse).transpose()
+    }
+
+    pub fn save(&self, layout: &Layout) -> Result<()> {
+        files::write(&layout.record(), &serde_json::to_string_pretty(self)?)
+    }
+
+    /// Every process that has been given a port, stores first.
+    pub fn processes(&self) -> Vec<Process> {
+        let mut processes: Vec<_> = self.ports.keys().filter_map(|name| Process::named(name)).collect();
+        processes.sort();
+        processes
+    }
+
+    /// The port is 0 for a further replica that has never been started.
+    pub fn address(&self, process: Process) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.ports.get(&process.to_string()).copied().unwrap_or(0)).into()
+    }
+
+    pub fn url(&self, process: Process) -> String {
+        let address = self.address(process);
+        match process {
+            Process::Postgres => format!("postgres://{address}"),
+            Process::Valkey => format!("rediss://localhost:{}", address.port()),
+            Process::Service(..) => format!("https://{address}"),
+        }
+    }
+
+    /// Gives a port to a process that has none.
+    pub fn reserve_port(&mut self, process: Process) -> Result<()> {
+        if !self.ports.contains_key(&process.to_string()) {
+            self.move_port(process)?;
+        }
+        Ok(())
+    }
+
+    pub fn port_is_free(&self, process: Process) -> bool {
+        is_free(self.address(process).port())
+    }
+
+    /// Chooses at random, so that fleets which start together seldom choose alike.
+    pub fn move_port(&mut self, process: Process) -> Result<()> {
+        let usable = |port: &u16| !self.ports.values().any(|taken| taken == port) && is_free(*port);
+        let port = (0..1000).map(|_| rand::random_range(PORTS)).find(usable);
+        self.ports.insert(process.to_string(), port.context("cannot find a free port on 127.0.0.1")?);
+        Ok(())
+    }
+}
+
+/// The socket binds but never listens. A listener would hold the port for as long as a child,
+/// forked by another thread at that moment, held a copy of it.
+fn is_free(port: u16) -> bool {
+    let bind = |socket: TcpSocket| {
+        socket.set_reuseaddr(true)?;
+        socket.bind((Ipv4Addr::LOCALHOST, port).into())
+    };
+    TcpSocket::new_v4().and_then(bind).is_ok()
+}

@@ -1,0 +1,129 @@
+//! The settings files of the services, and the overrides that go over them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use toml::{Table, Value, toml};
+
+use crate::{
+    Process, Service, Workload,
+    authority::{self, Identity},
+    files,
+    layout::Layout,
+    postgres,
+    record::Record,
+};
+
+pub(crate) fn write_for_migration(layout: &Layout, record: &Record, service: Service) -> Result<PathBuf> {
+    write(layout.migration_settings(service), service, &login(layout, record, &service.owner_role()))
+}
+
+pub(crate) fn write_for_replica(layout: &Layout, record: &Record, service: Service, replica: usize) -> Result<PathBuf> {
+    let listen = record.address(Process::Service(service, replica)).to_string();
+    let [journal, audit] = [Service::Journal, Service::Audit].map(|peer| record.url(Process::Service(peer, 0)));
+    let workloads: Vec<_> = Workload::standard().chain(record.workloads.clone()).map(listed).collect();
+    let mut settings = toml! {
+        listen = listen
+        workloads = workloads
+
+        [peers]
+        journal = journal
+        audit = audit
+    };
+    merge(&mut settings, login(layout, record, &service.role()));
+    merge(&mut settings, own_section(record, service));
+
+    let path = layout.overrides(service);
+    if let Some(text) = files::read_if_present(&path)? {
+        merge(&mut settings, text.parse().with_context(|| format!("{} is not TOML", path.display()))?);
+    }
+    write(layout.settings(service, replica), service, &settings)
+}
+
+pub(crate) fn write_overrides(layout: &Layout, overrides: &[(Service, Table)]) -> Result<()> {
+    for service in Service::ALL {
+        let mut tables = overrides.iter().filter(|(named, _)| *named == service).map(|(_, table)| table.clone());
+        if let Some(mut merged) = tables.next() {
+            tables.for_each(|table| merge(&mut merged, table));
+            files::write(&layout.overrides(service), &toml::to_string(&merged)?)?;
+        }
+    }
+    Ok(())
+}
+
+fn write(path: PathBuf, service: Service, settings: &Table) -> Result<PathBuf> {
+    let notice = format!("# Written again at each start. Changes to how it serves go in overrides/{service}.toml.");
+    files::write(&path, &format!("{notice}\n\n{}", toml::to_string(settings)?))?;
+    Ok(path)
+}
+
+fn login(layout: &Layout, record: &Record, role: &str) -> Table {
+    let Identity { certificate, key, ca } = Identity::of_role(layout, role);
+    let (certificate, key, ca, url) = (text(&certificate), text(&key), text(&ca), postgres::url(record, role));
+    toml! {
+        [tls]
+        certificate = certificate
+        key = key
+        ca = ca
+
+        [database]
+        url = url
+    }
+}
+
+fn listed(Workload { name, role, tenants }: Workload) -> Table {
+    let uri = authority::uri(&name);
+    toml! {
+        uri = uri
+        role = role
+        tenants = tenants
+    }
+}
+
+fn own_section(record: &Record, service: Service) -> Table {
+    match (service, &record.model) {
+        (Service::Journal, _) => {
+            let url = record.url(Process::Valkey);
+            toml! {
+                [service]
+                valkey_url = url
+            }
+        }
+        (Service::Retrieval, Some(model)) => {
+            let (folder, library) = (text(model), text(&record.tools.onnx_runtime()));
+            toml! {
+                [service.model]
+                folder = folder
+                onnx_runtime = library
+            }
+        }
+        (Service::Retrieval, None) | (Service::Audit, _) => Table::new(),
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+/// Tables merge key by key. Any other value, an array too, replaces what was there.
+fn merge(base: &mut Table, over: Table) {
+    for (key, value) in over {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(base)), Value::Table(over)) => merge(base, over),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_override_keeps_its_neighbours_and_replaces_arrays() -> Result<()> {
+        let mut settings = "list = [1, 2]\ndatabase = { url = 'kept', connections = 16 }".parse()?;
+        merge(&mut settings, "list = [3]\ndatabase.connections = 2".parse()?);
+        assert_eq!(settings, "list = [3]\ndatabase = { url = 'kept', connections = 2 }".parse()?);
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! PostgreSQL with pgvector, Valkey and ONNX Runtime, pinned and installed into the cache.
+
+use std::{
+    env,
+    path::{self, PathBuf},
+    process::Stdio,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use crate::files;
+
+const INSTALL: &str = include_str!("../../../scripts/conda-install.sh");
+const PINS: [&str; 4] = ["postgresql=18.6", "pgvector=0.8.1", "valkey-server=9.1", "onnxruntime-cpp=1.24"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tools {
+    prefix: PathBuf,
+}
+
+impl Tools {
+    /// Returns at once if they are already installed. The installer's progress goes to stderr.
+    pub async fn install() -> Result<Self> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", INSTALL, "conda-install.sh", "fleet"]).args(PINS).env("CUSTODY_CACHE", cache_dir()?);
+        let installer = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run /bin/sh")?;
+        let output = installer.wait_with_output().await?;
+        ensure!(output.status.success(), "cannot install {} from conda-forge", PINS.join(", "));
+        let prefix = String::from_utf8(output.stdout).context("the path of the cache must be UTF-8")?;
+        Ok(Self { prefix: prefix.trim_end_matches('\n').into() })
+    }
+
+    /// The folder of `postgres`, `psql`, `valkey-server` and their companions.
+    pub fn bin(&self) -> PathBuf {
+        self.prefix.join("bin")
+    }
+
+    /// The shared library.
+    pub fn onnx_runtime(&self) -> PathBuf {
+        self.prefix.join(format!("lib/libonnxruntime{}", env::consts::DLL_SUFFIX))
+    }
+}
+
+/// The install script makes the same choice when it is run by itself.
+pub(crate) fn cache_dir() -> Result<PathBuf> {
+    let cache = match env::var_os("CUSTODY_CACHE").filter(|value| !value.is_empty()) {
+        Some(chosen) => chosen.into(),
+        // Root's home folder is closed to the user that runs PostgreSQL.
+        None if nix::unistd::geteuid().is_root() => "/var/cache/custody".into(),
+        None => files::user_folder("XDG_CACHE_HOME", ".cache")?.join("custody"),
+    };
+    Ok(path::absolute(cache)?)
+}

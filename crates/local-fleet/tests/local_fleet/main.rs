@@ -1,0 +1,70 @@
+//! The local fleet, with real stores. The contract tests cover it with real services.
+
+mod lifecycle;
+mod postgres;
+mod services;
+mod valkey;
+
+use std::{fs::Permissions, ops::Deref, os::unix::fs::PermissionsExt, path::PathBuf, thread};
+
+use anyhow::Result;
+use custody_local_fleet::LocalFleet;
+use sqlx::{Connection, PgConnection};
+use tempfile::TempDir;
+
+/// A place for a fleet: closed to other users, and awkward to quote. Dropping it stops the fleet.
+struct Site {
+    parent: TempDir,
+}
+
+impl Site {
+    fn new() -> Result<Self> {
+        Ok(Self { parent: tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()? })
+    }
+
+    fn dir(&self) -> PathBuf {
+        self.parent.path().join(r#"it's a "fleet" & 100% $HOME+é\"#)
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        let Ok(fleet) = LocalFleet::open(self.dir()) else { return };
+        let down = move || tokio::runtime::Runtime::new()?.block_on(fleet.down());
+        thread::spawn(down).join().expect("down does not panic").expect("the fleet stops");
+    }
+}
+
+struct Stores {
+    fleet: LocalFleet,
+    _site: Site,
+}
+
+impl Stores {
+    async fn up() -> Result<Self> {
+        let site = Site::new()?;
+        Ok(Self { fleet: LocalFleet::up_stores(site.dir()).await?, _site: site })
+    }
+
+    async fn connect(&self, role: &str) -> Result<PgConnection> {
+        Ok(PgConnection::connect(&self.database_url(role)).await?)
+    }
+
+    /// Runs the statements on a new connection.
+    async fn run(&self, role: &str, statements: &'static str) -> Result<()> {
+        sqlx::raw_sql(statements).execute(&mut self.connect(role).await?).await?;
+        Ok(())
+    }
+
+    async fn text(&self, role: &str, query: &'static str) -> Result<String> {
+        Ok(sqlx::query_scalar(query).fetch_one(&mut self.connect(role).await?).await?)
+    }
+}
+
+impl Deref for Stores {
+    type Target = LocalFleet;
+
+    fn deref(&self) -> &LocalFleet {
+        &self.fleet
+    }
+}
