@@ -1,0 +1,28 @@
+//! What every Custody service runs on. Internal.
+//!
+//! A service gives [`main`] its role, its migrations and a function that wires its handlers. The
+//! runtime does the rest: settings, mutual TLS and roles, deadlines, load shedding, health,
+//! telemetry, delivery of audit events, and the drain.
+
+pub mod audit;
+pub mod background;
+pub mod caller;
+mod command;
+pub mod deadline;
+mod error;
+pub mod ids;
+pub mod limits;
+pub mod metrics;
+pub mod names;
+pub mod paging;
+pub mod peer;
+mod server;
+pub mod settings;
+pub mod store;
+mod telemetry;
+mod tls;
+
+pub use command::{Context, Service, main};
+pub use custody_proto::common::v1::{ErrorReason as Reason, WorkloadRole as Role};
+pub use error::{Error, Reply, Result};
+pub use tokio_util::sync::CancellationToken;

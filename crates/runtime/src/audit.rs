@@ -1,0 +1,111 @@
+//! Audit events: written to the outbox with their change, and relayed to the audit service.
+
+use std::time::Duration;
+
+pub use custody_proto::audit::v1::Action;
+use custody_proto::audit::v1::{self as pb, trail_service_client::TrailServiceClient};
+use uuid::Uuid;
+
+use crate::{
+    Result,
+    background::Job,
+    caller::Workload,
+    ids::{ConversationId, MemberId, TenantId, text_or_empty},
+    peer::{self, Peer},
+    store::{Db, Tx, outbox::Queue},
+};
+
+const EVENTS: Queue<pb::Event> = Queue::new("audit");
+
+#[derive(Clone, Copy)]
+pub enum Actor<'a> {
+    Member(MemberId),
+    /// A member whose id would show that they had access.
+    Participant,
+    Operator(&'a Workload),
+}
+
+#[derive(Clone, Copy)]
+pub enum Resource {
+    /// The transaction's tenant.
+    Tenant,
+    Member(MemberId),
+    Conversation(ConversationId),
+}
+
+/// Built from ids, enums and counts alone: no method takes text.
+#[must_use]
+pub struct Event(pb::Event);
+
+impl Event {
+    pub fn new(tx: &Tx, actor: Actor<'_>, action: Action, resource: Resource) -> Self {
+        let (actor_kind, actor_id) = match actor {
+            Actor::Member(MemberId(id)) => (pb::ActorKind::Member, Some(id)),
+            Actor::Participant => (pb::ActorKind::Member, None),
+            Actor::Operator(workload) => (pb::ActorKind::Operator, Some(workload.id)),
+        };
+        let TenantId(tenant) = tx.tenant();
+        let (resource_kind, resource_id) = match resource {
+            Resource::Tenant => (pb::ResourceKind::Tenant, tenant),
+            Resource::Member(MemberId(id)) => (pb::ResourceKind::Member, id),
+            Resource::Conversation(ConversationId(id)) => (pb::ResourceKind::Conversation, id),
+        };
+        Self(pb::Event {
+            id: Uuid::now_v7().to_string(),
+            tenant_id: tenant.to_string(),
+            occur_time: Some(custody_proto::timestamp(chrono::Utc::now())),
+            service: tx.service().into(),
+            action: action.into(),
+            outcome: pb::Outcome::Done.into(),
+            actor_kind: actor_kind.into(),
+            actor_id: text_or_empty(actor_id),
+            resource_kind: resource_kind.into(),
+            resource_id: resource_id.to_string(),
+            grant_id: String::new(),
+            count: 0,
+        })
+    }
+
+    pub fn denied(self) -> Self {
+        Self(pb::Event { outcome: pb::Outcome::Denied.into(), ..self.0 })
+    }
+
+    pub fn grant(self, id: Uuid) -> Self {
+        Self(pb::Event { grant_id: id.to_string(), ..self.0 })
+    }
+
+    pub fn count(self, count: usize) -> Self {
+        Self(pb::Event { count: count as i64, ..self.0 })
+    }
+
+    /// The event will reach the trail if, and only if, `tx` commits.
+    pub async fn record(self, tx: &mut Tx) -> Result<()> {
+        EVENTS.push(tx, [self.0]).await
+    }
+
+    pub fn into_proto(self) -> pb::Event {
+        self.0
+    }
+}
+
+pub(crate) struct Relay {
+    pub db: Db,
+    pub trail: TrailServiceClient<Peer>,
+}
+
+impl Job for Relay {
+    const NAME: &'static str = "audit relay";
+
+    async fn round(&mut self) -> Result<()> {
+        let claimed = EVENTS.claim(&self.db, 500, Duration::from_secs(10)).await?;
+        if claimed.is_empty() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            return Ok(());
+        }
+        let (ids, events): (Vec<_>, Vec<_>) = claimed.into_iter().map(|row| (row.id, row.item)).unzip();
+        match peer::answer("audit", self.trail.record_events(pb::RecordEventsRequest { events }).await) {
+            Ok(_) => EVENTS.acknowledge(&self.db, &ids).await,
+            Err(error) => EVENTS.release(&self.db, &ids).await.and(Err(error)),
+        }
+    }
+}

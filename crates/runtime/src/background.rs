@@ -1,0 +1,44 @@
+//! Work that goes on between requests, or beside them.
+
+use std::{panic::AssertUnwindSafe, time::Duration};
+
+use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// One round of a job that never ends. A round that finds nothing to do waits before it returns.
+pub trait Job: Send + 'static {
+    const NAME: &'static str;
+
+    fn round(&mut self) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// Runs rounds until shutdown, with a growing pause after each failure. A round may be dropped
+/// at any await, as it would be by a crash.
+pub(crate) fn spawn<J: Job>(mut job: J, shutdown: CancellationToken) {
+    tokio::spawn(shutdown.run_until_cancelled_owned(async move {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let reason = match AssertUnwindSafe(job.round()).catch_unwind().await {
+                Ok(Ok(())) => {
+                    pause = FIRST_PAUSE;
+                    continue;
+                }
+                Ok(Err(error)) => error.reason().wire_name(),
+                Err(_) => "panic",
+            };
+            tracing::warn!(job = J::NAME, reason, "a round failed and will be tried again");
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }));
+}
+
+/// Runs work that needs the processor for long, on a thread that serves no calls.
+pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::internal("a computation panicked"))?
+}

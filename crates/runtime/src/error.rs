@@ -1,0 +1,173 @@
+//! The one error type of every handler, and its form on the wire.
+
+use std::{collections::HashMap, fmt, panic::Location, time::Duration};
+
+use custody_proto::ERROR_DOMAIN;
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::Reason;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Reply<T> = Result<tonic::Response<T>, Status>;
+
+/// A refusal or a fault. The message names the cause and the remedy, and never quotes a request.
+#[derive(Clone, Debug)]
+pub struct Error {
+    reason: Reason,
+    message: String,
+    metadata: Vec<(String, String)>,
+    retry_delay: Option<Duration>,
+}
+
+impl Error {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), metadata: Vec::new(), retry_delay: None }
+    }
+
+    /// `problem` completes a sentence that starts with the field's name.
+    pub fn invalid(field: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self::new(Reason::FieldInvalid, format!("{field} {problem}")).with("field", field)
+    }
+
+    /// A fault of ours. Only its place and `what` are logged.
+    #[track_caller]
+    pub fn internal(what: &str) -> Self {
+        tracing::error!(what, at = %Location::caller(), "fault");
+        Self::new(Reason::Internal, "the service met a fault of its own; its log says where")
+    }
+
+    pub fn deadline_exceeded() -> Self {
+        Self::new(Reason::DeadlineExceeded, "the deadline passed; send the same request again, or allow more time")
+    }
+
+    pub fn shutting_down() -> Self {
+        Self::new(Reason::ShuttingDown, "this replica is stopping; call again")
+    }
+
+    pub fn overloaded(setting: &str) -> Self {
+        Self::new(Reason::Overloaded, format!("this replica is at {setting}; call again shortly"))
+            .retry_after(Duration::from_millis(100))
+    }
+
+    pub fn with(mut self, key: &str, value: impl fmt::Display) -> Self {
+        self.metadata.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn retry_after(self, delay: Duration) -> Self {
+        Self { retry_delay: Some(delay), ..self }
+    }
+
+    pub fn reason(&self) -> Reason {
+        self.reason
+    }
+
+    /// The error that a Custody service put in `status`, if one did.
+    pub(crate) fn decode(status: &Status) -> Option<Self> {
+        let info = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN)?;
+        Some(Self {
+            reason: Reason::from_wire_name(&info.reason)?,
+            message: status.message().to_owned(),
+            metadata: info.metadata.into_iter().collect(),
+            retry_delay: status.get_details_retry_info().and_then(|info| info.retry_delay),
+        })
+    }
+}
+
+fn code(reason: Reason) -> Code {
+    use Reason::*;
+    match reason {
+        WorkloadUnknown => Code::Unauthenticated,
+        RoleNotAdmitted
+        | TenantNotAllowed
+        | MemberSuspended
+        | AdministratorRequired
+        | ParticipantRoleTooLow
+        | NotTheAuthor => Code::PermissionDenied,
+        CallerNotNamed | FieldInvalid | LimitExceeded | RequestMalformed | RequestIdReused | PageTokenInvalid => {
+            Code::InvalidArgument
+        }
+        MethodUnknown => Code::Unimplemented,
+        DeadlineExceeded => Code::DeadlineExceeded,
+        Overloaded | RateLimited => Code::ResourceExhausted,
+        StoreUnavailable | PeerUnavailable | ShuttingDown => Code::Unavailable,
+        TenantNotFound | MemberNotFound | ConversationNotFound => Code::NotFound,
+        TenantExists => Code::AlreadyExists,
+        LastAdministrator | OwnerIsFixed | EarlierEntryMissing => Code::FailedPrecondition,
+        HeadMoved => Code::Aborted,
+        Internal | Unspecified => Code::Internal,
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let metadata: HashMap<_, _> = error.metadata.into_iter().collect();
+        let mut details = ErrorDetails::with_error_info(error.reason.wire_name(), ERROR_DOMAIN, metadata);
+        if error.retry_delay.is_some() {
+            details.set_retry_info(error.retry_delay);
+        }
+        Status::with_error_details(code(error.reason), error.message, details)
+    }
+}
+
+/// The database's own message can quote content, so only its SQLSTATE goes any further.
+impl From<sqlx::Error> for Error {
+    #[track_caller]
+    fn from(error: sqlx::Error) -> Self {
+        let cause = match &error {
+            sqlx::Error::Database(error) => format!("SQLSTATE {}", error.code().unwrap_or_default()),
+            sqlx::Error::Io(error) => error.kind().to_string(),
+            sqlx::Error::Tls(_) => "TLS".to_owned(),
+            sqlx::Error::Protocol(_) => "protocol".to_owned(),
+            sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => "no connection".to_owned(),
+            _ => return Self::internal("a query's result was not as expected"),
+        };
+        match cause.strip_prefix("SQLSTATE ") {
+            Some("57014") => Self::deadline_exceeded(),
+            Some(state) if !passes(state) => Self::internal(&cause),
+            _ => {
+                tracing::warn!(cause, at = %Location::caller(), "the database is unavailable");
+                Self::new(Reason::StoreUnavailable, "the database is unavailable; send the same request again")
+            }
+        }
+    }
+}
+
+/// Connection, transaction state (as on a standby), login, deadlock, resources, shutdown, I/O.
+fn passes(sqlstate: &str) -> bool {
+    ["08", "25", "28", "40", "53", "57", "58"].iter().any(|class| sqlstate.starts_with(class))
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_reason_has_the_code_that_its_proto_comment_gives() {
+        let proto = include_str!("../../../proto/custody/common/v1/errors.proto");
+        let (mut documented, mut checked) = (None, 0);
+        for line in proto.lines().map(str::trim) {
+            if let Some(name) = line.strip_prefix("ERROR_REASON_").and_then(|rest| rest.split(' ').next()) {
+                if let Some(documented) = documented.take() {
+                    let actual = format!("{:?}", code(Reason::from_wire_name(name).unwrap()));
+                    assert_eq!(actual.to_uppercase(), documented, "{name}");
+                    checked += 1;
+                }
+            } else if let Some((word, _)) = line.trim_start_matches("// ").split_once(':')
+                && word.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_')
+            {
+                documented = Some(word.replace('_', ""));
+            }
+        }
+        assert_eq!(checked, (1..1000).filter(|&number| Reason::try_from(number).is_ok()).count());
+    }
+}

@@ -1,0 +1,60 @@
+//! Ids, as types that cannot be mistaken for one another.
+
+use std::fmt;
+
+use uuid::Uuid;
+
+use crate::{Error, Result};
+
+macro_rules! id {
+    ($name:ident) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub Uuid);
+
+        impl $name {
+            pub fn parse(field: &str, text: &str) -> Result<Self> {
+                parse(field, text).map(Self)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(formatter)
+            }
+        }
+    };
+}
+
+id!(TenantId);
+id!(MemberId);
+id!(ConversationId);
+
+impl TenantId {
+    /// Where the records of requests that precede a tenant are kept. No tenant has this id.
+    pub const INSTALLATION: Self = Self(Uuid::nil());
+}
+
+pub fn parse(field: &str, text: &str) -> Result<Uuid> {
+    Uuid::try_parse(text).map_err(|_| Error::invalid(field, "must be an id: a UUID, as Custody returned it"))
+}
+
+/// `None` for the empty string, which is how a proto leaves an id out.
+pub fn parse_optional(field: &str, text: &str) -> Result<Option<Uuid>> {
+    (!text.is_empty()).then(|| parse(field, text)).transpose()
+}
+
+pub fn text_or_empty(id: Option<Uuid>) -> String {
+    id.map(|id| id.to_string()).unwrap_or_default()
+}
+
+/// A fixed-size key for text that a caller chose, so that the text itself need not be stored.
+/// Keys are stored, so this function must never change.
+pub fn hashed(parts: &[&[u8]]) -> Uuid {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+    }
+    let mut bytes = [0; 16];
+    hasher.finalize_xof().fill(&mut bytes);
+    Uuid::from_bytes(bytes)
+}

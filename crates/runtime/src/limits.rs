@@ -1,0 +1,107 @@
+//! The limits on input and load: the `[limits]` section of the settings.
+
+use std::{fmt::Display, num::NonZeroU32, time::Duration};
+
+use serde::Deserialize;
+
+use crate::{Error, Reason, Result};
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub request_bytes: usize,
+    pub page_items: usize,
+    pub page_bytes: usize,
+    pub entry_bytes: usize,
+    pub thinking_bytes: usize,
+    pub batch_entries: usize,
+    pub json_depth: usize,
+    /// A title, a display name, or the name of a speaker, tool, agent or model.
+    pub name_bytes: usize,
+    pub query_bytes: usize,
+    pub search_hits: usize,
+    pub in_flight: usize,
+    pub watches: usize,
+    /// Calls a second, for one tenant on one replica.
+    pub tenant_rate: NonZeroU32,
+    /// For a call that sets none.
+    #[serde(with = "humantime_serde")]
+    pub default_deadline: Duration,
+    #[serde(with = "humantime_serde")]
+    pub request_id_lifetime: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_bytes: 8 * MIB,
+            page_items: 1000,
+            page_bytes: 3 * MIB,
+            entry_bytes: 2 * MIB,
+            thinking_bytes: 64 * KIB,
+            batch_entries: 1000,
+            json_depth: 64,
+            name_bytes: KIB,
+            query_bytes: 8 * KIB,
+            search_hits: 100,
+            in_flight: 512,
+            watches: 10_000,
+            tenant_rate: const { NonZeroU32::new(20_000).unwrap() },
+            default_deadline: Duration::from_secs(30),
+            request_id_lifetime: Duration::from_secs(24 * 60 * 60),
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        const GIB: usize = 1024 * MIB;
+        let ranges = [
+            ("request_bytes", self.request_bytes, 64 * KIB, GIB),
+            ("page_items", self.page_items, 1, 100_000),
+            ("page_bytes", self.page_bytes, 1, GIB),
+            ("entry_bytes", self.entry_bytes, 1, self.request_bytes),
+            ("thinking_bytes", self.thinking_bytes, 1, GIB),
+            ("batch_entries", self.batch_entries, 1, 50_000),
+            ("json_depth", self.json_depth, 1, GIB),
+            ("name_bytes", self.name_bytes, 1, 16 * KIB),
+            ("query_bytes", self.query_bytes, 1, MIB),
+            ("search_hits", self.search_hits, 1, 1000),
+            ("in_flight", self.in_flight, 1, 1_000_000),
+            ("watches", self.watches, 1, 1_000_000),
+        ];
+        for (name, value, least, most) in ranges {
+            anyhow::ensure!((least..=most).contains(&value), "limits.{name} must be from {least} to {most}");
+        }
+        let times =
+            [("default_deadline", self.default_deadline, 1), ("request_id_lifetime", self.request_id_lifetime, 366)];
+        for (name, value, days) in times {
+            let fits = !value.is_zero() && value <= Duration::from_secs(days * 24 * 60 * 60);
+            anyhow::ensure!(fits, "limits.{name} must be more than zero and at most {days}d");
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a `size` over `maximum`, which is the value of the setting `limits.<limit>`.
+pub fn within(field: impl Display, size: usize, limit: &str, maximum: usize) -> Result<()> {
+    if size <= maximum {
+        return Ok(());
+    }
+    let unit = if limit.ends_with("_bytes") { " bytes" } else { "" };
+    Err(exceeded(&field, &format!("comes to {size}{unit}, over"), limit, maximum))
+}
+
+pub(crate) fn exceeded(field: &dyn Display, verb: &str, limit: &str, maximum: usize) -> Error {
+    let message = format!("{field} {verb} the limit of {maximum}; send less, or raise limits.{limit}");
+    let error = Error::new(Reason::LimitExceeded, message).with("field", field);
+    error.with("limit", format!("limits.{limit}")).with("maximum", maximum)
+}
+
+/// A number that a proto cannot keep from being negative.
+pub fn not_negative(field: impl Display, value: impl Into<i64>) -> Result<i64> {
+    Some(value.into()).filter(|value| *value >= 0).ok_or_else(|| Error::invalid(field, "must not be negative"))
+}

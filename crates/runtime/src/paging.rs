@@ -1,0 +1,117 @@
+//! Pages bounded by count and by bytes, with tokens that work only for their own query.
+//!
+//! A token grants nothing: it holds a position, and each page is authorized afresh.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use chrono::{DateTime, Utc};
+use prost::Message;
+use uuid::Uuid;
+
+use crate::{
+    Error, Reason, Result, ids,
+    limits::{Limits, not_negative},
+};
+
+const DEFAULT_SIZE: usize = 100;
+
+/// The sort key of the last item sent. Each list fills the fields that it sorts by.
+#[derive(Clone, Message)]
+pub struct Cursor {
+    #[prost(int64, tag = "1")]
+    pub number: i64,
+    #[prost(string, tag = "2")]
+    pub key: String,
+}
+
+impl Cursor {
+    pub fn at_number(number: i64) -> Self {
+        Self { number, key: String::new() }
+    }
+
+    pub fn at_key(key: impl ToString) -> Self {
+        Self { number: 0, key: key.to_string() }
+    }
+
+    pub fn at_time(time: DateTime<Utc>, id: Uuid) -> Self {
+        Self { number: time.timestamp_micros(), key: id.to_string() }
+    }
+}
+
+pub struct Pager {
+    query: Uuid,
+    size: usize,
+    bytes: usize,
+    cursor: Option<Cursor>,
+}
+
+impl Pager {
+    /// `query` spells out the list, who reads it, and every filter.
+    pub fn new(limits: &Limits, query: &str, page_size: i32, page_token: &str) -> Result<Self> {
+        let size = match not_negative("page_size", page_size)? {
+            0 => DEFAULT_SIZE,
+            size => size as usize,
+        };
+        let query = ids::hashed(&[query.as_bytes()]);
+        let cursor = (!page_token.is_empty()).then(|| decode(query, page_token).ok_or_else(invalid)).transpose()?;
+        Ok(Self { query, size: size.min(limits.page_items), bytes: limits.page_bytes, cursor })
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The SQL `LIMIT`: one more than a page, to learn whether another follows.
+    pub fn fetch(&self) -> i64 {
+        self.size as i64 + 1
+    }
+
+    pub fn after_number(&self) -> Option<i64> {
+        self.cursor.as_ref().map(|cursor| cursor.number)
+    }
+
+    pub fn after_key(&self) -> &str {
+        self.cursor.as_ref().map_or("", |cursor| &cursor.key)
+    }
+
+    /// The id in the cursor. On the first page it is nil, which sorts before every other.
+    pub fn after_id(&self) -> Uuid {
+        Uuid::try_parse(self.after_key()).unwrap_or_default()
+    }
+
+    /// For lists that start with the latest. On the first page, a time after every other.
+    pub fn before_time(&self) -> Result<DateTime<Utc>> {
+        let Some(micros) = self.after_number() else { return Ok(DateTime::<Utc>::MAX_UTC) };
+        DateTime::from_timestamp_micros(micros).filter(|time| time.timestamp() >= 0).ok_or_else(invalid)
+    }
+
+    /// Takes a page from the front of `rows`, and makes the next token if any row is left.
+    /// A page always holds its first item, whatever its size.
+    pub fn page<T: Message>(&self, rows: impl IntoIterator<Item = (Cursor, T)>) -> (Vec<T>, String) {
+        let (mut items, mut bytes, mut last) = (Vec::new(), 0, None);
+        for (cursor, item) in rows {
+            bytes += item.encoded_len();
+            if let Some(last) = &last
+                && (items.len() == self.size || bytes > self.bytes)
+            {
+                return (items, self.token(last));
+            }
+            items.push(item);
+            last = Some(cursor);
+        }
+        (items, String::new())
+    }
+
+    pub fn token(&self, cursor: &Cursor) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode([self.query.as_bytes(), &cursor.encode_to_vec()[..]].concat())
+    }
+}
+
+fn decode(query: Uuid, token: &str) -> Option<Cursor> {
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
+    Cursor::decode(bytes.strip_prefix(query.as_bytes())?).ok().filter(|cursor| !cursor.key.contains('\0'))
+}
+
+fn invalid() -> Error {
+    let remedy = "the page token is not from this query; repeat the request that returned it, or start with none";
+    Error::new(Reason::PageTokenInvalid, remedy)
+}

@@ -1,0 +1,170 @@
+//! What every call passes, in order: workload, role, tenant, rate, load, deadline, handler.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures::FutureExt;
+use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
+use hyper::body::Incoming;
+use opentelemetry::{KeyValue, global, metrics::Histogram};
+use tokio::{sync::Semaphore, time::Instant};
+use tonic::{Code, Status, body::Body, service::Routes};
+use tower::ServiceExt;
+use tracing::{Instrument, Span, field::Empty};
+
+use super::methods::{Admits, Methods};
+use crate::{
+    Error, Reason, Result, Role,
+    caller::{Caller, Workload},
+    deadline,
+    limits::{self, Limits},
+    names::TenantName,
+    settings::role_name,
+    telemetry,
+};
+
+type Response = http::Response<Body>;
+
+/// Past this many tenants with a recent call, the rate limiter forgets the idle ones.
+const RATES_KEPT: usize = 10_000;
+
+pub(super) struct Gate {
+    routes: Routes,
+    methods: Methods,
+    limits: Arc<Limits>,
+    rates: DefaultKeyedRateLimiter<TenantName>,
+    in_flight: Semaphore,
+    durations: Histogram<f64>,
+}
+
+impl Gate {
+    pub fn new(routes: Routes, methods: Methods, limits: Arc<Limits>) -> Self {
+        let durations = global::meter("custody")
+            .f64_histogram("rpc.server.call.duration")
+            .with_unit("s")
+            .with_boundaries(vec![0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0])
+            .build();
+        let rates = DefaultKeyedRateLimiter::keyed(Quota::per_second(limits.tenant_rate));
+        Self { routes, methods, rates, in_flight: Semaphore::new(limits.in_flight), limits, durations }
+    }
+
+    /// A stream is measured, and counts as in flight, only until it opens.
+    pub async fn handle(&self, workload: Option<Arc<Workload>>, request: http::Request<Incoming>) -> Response {
+        let started = Instant::now();
+        let (uri, request) = (request.uri().clone(), tonic::Request::from_http(request));
+        let method = self.methods.find(uri.path());
+        let name = method.map_or("unknown", |(name, _)| name);
+        let span = tracing::info_span!(
+            "call",
+            otel.name = name,
+            otel.kind = "server",
+            otel.status_code = Empty,
+            rpc.system.name = "grpc",
+            workload = workload.as_ref().map(|workload| tracing::field::display(workload.id)),
+            trace_id = Empty,
+            reason = Empty,
+        );
+        telemetry::continue_trace(&span, request.metadata());
+
+        let call = self.call(workload, method.map(|(_, admits)| admits), uri, request);
+        let (response, reason) = match call.instrument(span.clone()).await {
+            Ok(response) => (response, None),
+            Err(error) => (Status::from(error.clone()).into_http(), Some(error.reason())),
+        };
+        self.observe(&span, name, reason, started);
+        response
+    }
+
+    async fn call(
+        &self,
+        workload: Option<Arc<Workload>>,
+        admits: Option<&Admits>,
+        uri: http::Uri,
+        request: tonic::Request<Incoming>,
+    ) -> Result<Response> {
+        let workload = workload.ok_or_else(|| {
+            let remedy = "the certificate must hold exactly one SPIFFE URI, listed under `workloads` in the settings";
+            Error::new(Reason::WorkloadUnknown, remedy)
+        })?;
+        let (metadata, mut extensions, body) = request.into_parts();
+        let _slot = match admits.ok_or_else(method_unknown)? {
+            Admits::AnyWorkload => None,
+            Admits::Roles(roles) => {
+                admit(workload.role, roles)?;
+                if workload.role == Role::Gateway {
+                    let caller = Caller::named(&workload, &metadata)?;
+                    self.count_toward_rate(&caller.tenant)?;
+                    extensions.insert(caller);
+                }
+                Some(self.in_flight.try_acquire().map_err(|_| Error::overloaded("limits.in_flight"))?)
+            }
+        };
+        extensions.insert(workload);
+
+        let timeout = metadata.get("grpc-timeout").and_then(|value| deadline::parse_timeout(value.to_str().ok()?));
+        let mut request = http::Request::new(body);
+        (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, uri);
+        (*request.headers_mut(), *request.extensions_mut()) = (metadata.into_headers(), extensions);
+        deadline::until(Instant::now() + timeout.unwrap_or(self.limits.default_deadline), self.dispatch(request)).await
+    }
+
+    async fn dispatch(&self, request: http::Request<Incoming>) -> Result<Response> {
+        let handled = AssertUnwindSafe(self.routes.clone().oneshot(request)).catch_unwind().await;
+        let Ok(response) = handled.map_err(|_| Error::internal("a handler panicked"))?;
+        match Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok) {
+            None => Ok(response),
+            Some(status) => match Error::decode(&status) {
+                Some(error) => Err(error),
+                // The health protocol's own answer for a name that it does not know.
+                None if status.code() == Code::NotFound => Ok(response),
+                None => Err(self.explain(&status)),
+            },
+        }
+    }
+
+    /// Gives a reason to a refusal that tonic made before any handler ran.
+    fn explain(&self, status: &Status) -> Error {
+        match status.code() {
+            Code::OutOfRange => limits::exceeded(&"request", "is over", "request_bytes", self.limits.request_bytes),
+            _ => Error::new(
+                Reason::RequestMalformed,
+                "the request is not one uncompressed message of this RPC's type, with valid UTF-8 in its strings",
+            ),
+        }
+    }
+
+    fn count_toward_rate(&self, tenant: &TenantName) -> Result<()> {
+        if self.rates.len() > RATES_KEPT {
+            self.rates.retain_recent();
+        }
+        self.rates.check_key(tenant).map_err(|denied| {
+            let rate = self.limits.tenant_rate;
+            let message = format!("the tenant is over limits.tenant_rate, {rate} calls a second; call again shortly");
+            Error::new(Reason::RateLimited, message).retry_after(denied.wait_time_from(self.rates.clock().now()))
+        })
+    }
+
+    fn observe(&self, span: &Span, method: &str, reason: Option<Reason>, started: Instant) {
+        let (elapsed, outcome) = (started.elapsed(), reason.map_or("OK", Reason::wire_name));
+        let labels = [KeyValue::new("rpc.method", method.to_owned()), KeyValue::new("reason", outcome)];
+        self.durations.record(elapsed.as_secs_f64(), &labels);
+        let micros = elapsed.as_micros() as u64;
+        if reason.is_none() {
+            return span.in_scope(|| tracing::debug!(micros, "a call succeeded"));
+        }
+        span.record("reason", outcome).record("otel.status_code", "error");
+        span.in_scope(|| tracing::info!(micros, "a call failed"));
+    }
+}
+
+fn admit(role: Role, admitted: &[Role]) -> Result<()> {
+    if admitted.contains(&role) {
+        return Ok(());
+    }
+    let admitted = admitted.iter().copied().map(role_name).collect::<Vec<_>>().join(", ");
+    let message = format!("this workload has the role {}, and this RPC admits only: {admitted}", role_name(role));
+    Err(Error::new(Reason::RoleNotAdmitted, message))
+}
+
+fn method_unknown() -> Error {
+    Error::new(Reason::MethodUnknown, "this service has no such RPC; check the address and the release")
+}

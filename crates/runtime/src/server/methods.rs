@@ -1,0 +1,66 @@
+//! The RPCs that a service offers and the roles that each admits, read from the protos.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use custody_proto::DESCRIPTORS;
+use prost_reflect::{DescriptorPool, Value};
+use tonic::service::Routes;
+
+use crate::{Role, settings::role_name};
+
+const INFRASTRUCTURE: [&str; 4] = [
+    "grpc.health.v1.Health/Check",
+    "grpc.health.v1.Health/Watch",
+    "grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+    "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+];
+
+pub(super) enum Admits {
+    /// Health and reflection: any workload that the settings list, even under overload.
+    AnyWorkload,
+    /// An RPC that names no role admits nobody.
+    Roles(Vec<Role>),
+}
+
+pub(super) struct Methods {
+    by_name: HashMap<String, Admits>,
+    services: Vec<String>,
+}
+
+impl Methods {
+    pub fn of(service: Role) -> Result<Self> {
+        let pool = DescriptorPool::decode(DESCRIPTORS)?;
+        let admits = pool.get_extension_by_name("custody.common.v1.admits").context("the protos lack `admits`")?;
+        let package = format!("custody.{}.", role_name(service).replace('-', "_"));
+        let mut by_name: HashMap<_, _> = INFRASTRUCTURE.map(|name| (name.to_owned(), Admits::AnyWorkload)).into();
+        let mut services = vec!["grpc.health.v1.Health".to_owned()];
+        for service in pool.services().filter(|service| service.full_name().starts_with(&package)) {
+            services.push(service.full_name().to_owned());
+            for method in service.methods() {
+                let options = method.options();
+                let listed = options.get_extension(&admits);
+                let numbers = listed.as_list().unwrap_or_default().iter().filter_map(Value::as_enum_number);
+                let roles = numbers.map(Role::try_from).collect::<Result<_, _>>()?;
+                by_name.insert(format!("{}/{}", service.full_name(), method.name()), Admits::Roles(roles));
+            }
+        }
+        Ok(Self { by_name, services })
+    }
+
+    /// The name comes from our table, so a caller's path never reaches a log or a label.
+    pub fn find(&self, path: &str) -> Option<(&str, &Admits)> {
+        let (name, admits) = self.by_name.get_key_value(path.strip_prefix('/')?)?;
+        Some((name, admits))
+    }
+
+    pub fn with_reflection(&self, routes: Routes) -> Result<Routes> {
+        let builder = || {
+            let builder = tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
+            self.services.iter().fold(builder, |builder, name| builder.with_service_name(name))
+        };
+        Ok(routes.add_service(builder().build_v1()?).add_service(builder().build_v1alpha()?))
+    }
+}

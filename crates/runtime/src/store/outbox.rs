@@ -1,0 +1,124 @@
+//! The outbox: work that commits with the change that caused it, and is delivered at least once.
+//!
+//! Rows are claimed and then deleted. A cursor over ids would skip a row that commits late.
+
+use std::{marker::PhantomData, time::Duration};
+
+use opentelemetry::{KeyValue, global, metrics::Gauge};
+use prost::Message;
+
+use super::{Db, Tx};
+use crate::{Error, Result, background::Job, ids::TenantId};
+
+/// The rows for one consumer. `M` must hold only ids, enums and counts: the table is shared by
+/// all tenants.
+pub struct Queue<M> {
+    consumer: &'static str,
+    item: PhantomData<fn(M) -> M>,
+}
+
+pub struct Claimed<M> {
+    pub id: i64,
+    pub tenant: TenantId,
+    pub item: M,
+}
+
+impl<M: Message + Default> Queue<M> {
+    pub const fn new(consumer: &'static str) -> Self {
+        Self { consumer, item: PhantomData }
+    }
+
+    pub async fn push(&self, tx: &mut Tx, items: impl IntoIterator<Item = M>) -> Result<()> {
+        let items: Vec<_> = items.into_iter().map(|item| item.encode_to_vec()).collect();
+        sqlx::query!("INSERT INTO outbox (consumer, item) SELECT $1, unnest($2::bytea[])", self.consumer, &items)
+            .execute(&mut **tx)
+            .await?;
+        Ok(())
+    }
+
+    /// Takes the rows that have waited longest. Nobody else gets them until the lease is over.
+    pub async fn claim(&self, db: &Db, most: i64, lease: Duration) -> Result<Vec<Claimed<M>>> {
+        let rows = sqlx::query!(
+            "UPDATE outbox SET available_at = now() + make_interval(secs => $3)
+             WHERE id = ANY (ARRAY(
+                 SELECT id FROM outbox WHERE consumer = $1 AND available_at <= now()
+                 ORDER BY available_at LIMIT $2 FOR UPDATE SKIP LOCKED))
+             RETURNING id, tenant_id, item",
+            self.consumer,
+            most,
+            lease.as_secs_f64(),
+        )
+        .fetch_all(db.without_tenant())
+        .await?;
+        // A row that cannot be read stays in the table, and holds up no other.
+        let claimed = rows.into_iter().filter_map(|row| {
+            let item = M::decode(&row.item[..]).map_err(|_| Error::internal("an outbox row is unreadable")).ok()?;
+            Some(Claimed { id: row.id, tenant: TenantId(row.tenant_id), item })
+        });
+        Ok(claimed.collect())
+    }
+
+    pub async fn acknowledge(&self, db: &Db, ids: &[i64]) -> Result<()> {
+        sqlx::query!("DELETE FROM outbox WHERE id = ANY ($2) AND consumer = $1", self.consumer, ids)
+            .execute(db.without_tenant())
+            .await?;
+        Ok(())
+    }
+
+    /// Ends a lease early, which puts the rows at the back of the queue.
+    pub async fn release(&self, db: &Db, ids: &[i64]) -> Result<()> {
+        sqlx::query!(
+            "UPDATE outbox SET available_at = now() WHERE id = ANY ($2) AND consumer = $1",
+            self.consumer,
+            ids
+        )
+        .execute(db.without_tenant())
+        .await?;
+        Ok(())
+    }
+
+    /// A tenant's rows that are not acknowledged, claimed or not.
+    pub async fn count(&self, db: &Db, tenant: TenantId) -> Result<i64> {
+        let count = sqlx::query_scalar!(
+            r#"SELECT count(*) AS "count!" FROM outbox WHERE consumer = $1 AND tenant_id = $2"#,
+            self.consumer,
+            tenant.0
+        );
+        Ok(count.fetch_one(db.without_tenant()).await?)
+    }
+}
+
+/// Keeps the metric `custody.outbox.rows`.
+pub(crate) struct Depth {
+    db: Db,
+    rows: Gauge<i64>,
+    seen: Vec<String>,
+}
+
+impl Depth {
+    pub fn new(db: Db) -> Self {
+        Self { db, rows: global::meter("custody").i64_gauge("custody.outbox.rows").build(), seen: Vec::new() }
+    }
+}
+
+impl Job for Depth {
+    const NAME: &'static str = "outbox depth";
+
+    async fn round(&mut self) -> Result<()> {
+        // A consumer that was seen before and has no rows now must read as zero.
+        let depths = sqlx::query!(
+            r#"SELECT consumer AS "consumer!", sum(n) AS "rows!"
+               FROM (SELECT consumer, 1 AS n FROM outbox UNION ALL SELECT unnest($1::text[]), 0) AS rows
+               GROUP BY consumer"#,
+            &self.seen
+        )
+        .fetch_all(self.db.without_tenant())
+        .await?;
+        self.seen = depths.iter().map(|depth| depth.consumer.clone()).collect();
+        for depth in depths {
+            self.rows.record(depth.rows, &[KeyValue::new("consumer", depth.consumer)]);
+        }
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        Ok(())
+    }
+}

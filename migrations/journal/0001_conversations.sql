@@ -1,0 +1,101 @@
+-- The directory that turns a name into the id that a transaction is confined to. It is read
+-- before any tenant is set, so it has no row-level security, and holds nothing of a tenant's.
+CREATE TABLE tenants (
+    id          uuid PRIMARY KEY,
+    name        text COLLATE "C" NOT NULL UNIQUE,
+    create_time timestamptz NOT NULL DEFAULT now()
+);
+CALL allow('tenants', 'SELECT, INSERT');
+CALL classify('tenants', 'id', 'id', 'name');
+CALL classify('tenants', 'evidence', 'create_time');
+
+CREATE TABLE members (
+    tenant_id     uuid NOT NULL REFERENCES tenants,
+    id            uuid NOT NULL DEFAULT gen_random_uuid(),
+    subject       text COLLATE "C" NOT NULL,
+    display_name  text NOT NULL DEFAULT '',
+    administrator boolean NOT NULL DEFAULT false,
+    suspended     boolean NOT NULL DEFAULT false,
+    rules_version smallint NOT NULL DEFAULT 0,
+    create_time   timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (tenant_id, id),
+    UNIQUE (tenant_id, subject)
+);
+CREATE INDEX ON members (tenant_id) WHERE administrator AND NOT suspended;
+CALL isolate('members');
+CALL allow('members', 'SELECT, INSERT, UPDATE (display_name, administrator, suspended, rules_version)');
+CALL classify('members', 'id', 'tenant_id', 'id');
+CALL classify('members', 'personal', 'subject', 'display_name');
+CALL classify('members', 'evidence', 'administrator', 'suspended', 'rules_version', 'create_time');
+
+-- Its row lock orders every append, share, unshare and delete of one conversation.
+CREATE TABLE conversations (
+    tenant_id     uuid NOT NULL,
+    id            uuid NOT NULL DEFAULT gen_random_uuid(),
+    owner_id      uuid NOT NULL,
+    title         text NOT NULL,
+    -- The version of the redaction rules that the row's text passed.
+    rules_version smallint NOT NULL,
+    head          bigint NOT NULL DEFAULT 0 CHECK (head >= 0),
+    create_time   timestamptz NOT NULL DEFAULT now(),
+    update_time   timestamptz NOT NULL DEFAULT now(),
+    delete_time   timestamptz,
+    PRIMARY KEY (tenant_id, id),
+    FOREIGN KEY (tenant_id, owner_id) REFERENCES members
+) WITH (fillfactor = 70);
+CALL isolate('conversations');
+CALL allow('conversations', 'SELECT, INSERT, UPDATE (title, rules_version, head, update_time, delete_time)');
+CALL classify('conversations', 'id', 'tenant_id', 'id', 'owner_id');
+CALL classify('conversations', 'content', 'title');
+CALL classify('conversations', 'evidence', 'rules_version', 'head', 'create_time', 'update_time', 'delete_time');
+
+-- Who takes part now. The owner has one too.
+CREATE TABLE grants (
+    tenant_id       uuid NOT NULL,
+    conversation_id uuid NOT NULL,
+    member_id       uuid NOT NULL,
+    id              uuid NOT NULL DEFAULT gen_random_uuid(),
+    -- A ParticipantRole.
+    role            integer NOT NULL CHECK (role BETWEEN 1 AND 3),
+    create_time     timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (tenant_id, conversation_id, member_id),
+    FOREIGN KEY (tenant_id, conversation_id) REFERENCES conversations,
+    FOREIGN KEY (tenant_id, member_id) REFERENCES members
+);
+CREATE INDEX ON grants (tenant_id, member_id, create_time, conversation_id);
+CALL isolate('grants');
+CALL allow('grants', 'SELECT, INSERT, UPDATE (role), DELETE');
+CALL classify('grants', 'id', 'tenant_id', 'conversation_id', 'id');
+CALL classify('grants', 'personal', 'member_id', 'role', 'create_time');
+
+-- No foreign keys: an append already holds the locks of its conversation and its author.
+CREATE TABLE entries (
+    tenant_id       uuid NOT NULL,
+    conversation_id uuid NOT NULL,
+    sequence        bigint NOT NULL CHECK (sequence > 0),
+    id              uuid NOT NULL,
+    author_id       uuid NOT NULL,
+    kind            text NOT NULL CHECK (kind IN ('message', 'tool_call', 'tool_result', 'summary', 'retraction')),
+    -- A redacted custody.journal.v1.Entry, less the fields that have columns. Bytes, so NUL survives.
+    body            bytea NOT NULL,
+    rules_version   smallint NOT NULL,
+    -- The call that a result answers, or the entry that a retraction hides.
+    target_sequence bigint CHECK (target_sequence BETWEEN 1 AND sequence - 1),
+    -- Hashes of the author's id with a tool call's id, and with the entry's import key.
+    call_key        uuid,
+    import_key      uuid,
+    create_time     timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, conversation_id, sequence),
+    CHECK ((target_sequence IS NOT NULL) = (kind IN ('tool_result', 'retraction'))),
+    CHECK ((call_key IS NOT NULL) = (kind = 'tool_call'))
+);
+CREATE INDEX ON entries (tenant_id, conversation_id, target_sequence) WHERE kind = 'retraction';
+CREATE INDEX ON entries (tenant_id, conversation_id, call_key, sequence) WHERE call_key IS NOT NULL;
+CREATE UNIQUE INDEX ON entries (tenant_id, conversation_id, import_key) WHERE import_key IS NOT NULL;
+CALL isolate('entries');
+CALL allow('entries', 'SELECT, INSERT');
+CALL classify('entries', 'id', 'tenant_id', 'conversation_id', 'sequence', 'id', 'author_id', 'target_sequence', 'call_key');
+CALL classify('entries', 'content', 'body', 'import_key');
+CALL classify('entries', 'evidence', 'kind', 'rules_version', 'create_time');
+
+CALL allow('_migrations', 'SELECT');

@@ -1,0 +1,79 @@
+-- The search index. All of it can be made again from the journal, and none of it grants access.
+
+-- What is searched, and counted for BM25, as a whole: today, a conversation.
+-- Its row lock orders every change to the scope's passages and vectors.
+CREATE TABLE scopes (
+    tenant_id         uuid NOT NULL,
+    id                uuid NOT NULL,
+    -- Entries up to these sequences can be found by keyword, and by meaning.
+    indexed_sequence  bigint NOT NULL DEFAULT 0,
+    embedded_sequence bigint NOT NULL DEFAULT 0 CHECK (embedded_sequence <= indexed_sequence),
+    passage_count     bigint NOT NULL DEFAULT 0 CHECK (passage_count >= 0),
+    -- The sum of the passages' lengths, in terms.
+    total_length      bigint NOT NULL DEFAULT 0 CHECK (total_length >= 0),
+    -- A tombstone, so that an indexer that read before the deletion cannot write after it.
+    gone              boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (tenant_id, id)
+) WITH (fillfactor = 70);
+CALL isolate('scopes');
+CALL allow('scopes', 'SELECT, INSERT, UPDATE');
+CALL classify('scopes', 'id', 'tenant_id', 'id');
+CALL classify('scopes', 'evidence', 'gone');
+CALL classify('scopes', 'projection', 'indexed_sequence', 'embedded_sequence', 'passage_count', 'total_length');
+
+-- A message, or one part of a long one.
+CREATE TABLE passages (
+    tenant_id uuid NOT NULL,
+    scope_id  uuid NOT NULL,
+    sequence  bigint NOT NULL,
+    part      integer NOT NULL,
+    entry_id  uuid NOT NULL,
+    author_id uuid NOT NULL,
+    -- UTF-8 as bytes, so NUL survives.
+    speaker   bytea NOT NULL,
+    text      bytea NOT NULL,
+    time      timestamptz NOT NULL,
+    -- Its distinct terms, by which its postings are found again, and the count of all.
+    terms     text[] NOT NULL,
+    length    integer NOT NULL,
+    PRIMARY KEY (tenant_id, scope_id, sequence, part)
+);
+CALL isolate('passages');
+CALL allow('passages', 'SELECT, INSERT, DELETE');
+CALL classify('passages', 'id', 'tenant_id', 'scope_id', 'sequence', 'part', 'entry_id', 'author_id');
+CALL classify('passages', 'projection', 'speaker', 'text', 'time', 'terms', 'length');
+
+-- A B-tree and not GIN: under row-level security the planner will not use GIN's operators.
+CREATE TABLE postings (
+    tenant_id uuid NOT NULL,
+    scope_id  uuid NOT NULL,
+    term      text COLLATE "C" NOT NULL,
+    sequence  bigint NOT NULL,
+    part      integer NOT NULL,
+    frequency integer NOT NULL,
+    length    integer NOT NULL,
+    PRIMARY KEY (tenant_id, scope_id, term, sequence, part) INCLUDE (frequency, length)
+);
+CALL isolate('postings');
+CALL allow('postings', 'SELECT, INSERT, DELETE');
+CALL classify('postings', 'id', 'tenant_id', 'scope_id', 'sequence', 'part');
+CALL classify('postings', 'projection', 'term', 'frequency', 'length');
+
+CREATE TABLE vectors (
+    tenant_id uuid NOT NULL,
+    scope_id  uuid NOT NULL,
+    sequence  bigint NOT NULL,
+    part      integer NOT NULL,
+    -- Vectors compare only within one model.
+    model     text NOT NULL,
+    -- Of unit length.
+    embedding halfvec STORAGE PLAIN NOT NULL,
+    PRIMARY KEY (tenant_id, scope_id, sequence, part),
+    FOREIGN KEY (tenant_id, scope_id, sequence, part) REFERENCES passages ON DELETE CASCADE
+);
+CALL isolate('vectors');
+CALL allow('vectors', 'SELECT, INSERT');
+CALL classify('vectors', 'id', 'tenant_id', 'scope_id', 'sequence', 'part', 'model');
+CALL classify('vectors', 'projection', 'embedding');
+
+CALL allow('_migrations', 'SELECT');
