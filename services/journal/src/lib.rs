@@ -1,0 +1,65 @@
+//! The journal: tenants, members, conversations and their entries, and every access decision.
+
+mod access;
+mod conversation;
+mod entry;
+mod feed;
+mod member;
+mod tenant;
+mod text;
+mod wake;
+
+use std::{ffi::OsString, process::ExitCode, sync::Arc};
+
+use custody_proto::journal::v1::{
+    access_service_server::AccessServiceServer, conversation_service_server::ConversationServiceServer,
+    entry_service_server::EntryServiceServer, index_feed_service_server::IndexFeedServiceServer,
+    member_service_server::MemberServiceServer, tenant_service_server::TenantServiceServer,
+};
+use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use tonic::service::Routes;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    /// Without it, a watcher learns of another replica's appends by polling.
+    valkey_url: Option<String>,
+}
+
+#[derive(Clone)]
+struct Journal {
+    db: Db,
+    limits: Arc<Limits>,
+    tenants: Arc<tenant::Directory>,
+    lanes: Arc<entry::Lanes>,
+    wake: Arc<wake::Wake>,
+    watches: Arc<Semaphore>,
+    shutdown: CancellationToken,
+}
+
+/// Runs `migrate` or `serve`. `arguments` come after the program's name.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    let migrations = sqlx::migrate!("../../migrations/journal");
+    custody_runtime::main(Service { role: Role::Journal, migrations, wire }, arguments)
+}
+
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
+    let journal = Journal {
+        db: context.db.clone(),
+        limits: context.limits.clone(),
+        tenants: Arc::new(tenant::Directory::new(context.db.clone())),
+        lanes: Arc::default(),
+        wake: wake::Wake::start(context, settings.valkey_url.as_deref())?,
+        watches: Arc::new(Semaphore::new(context.limits.watches)),
+        shutdown: context.shutdown.clone(),
+    };
+    let most = context.limits.request_bytes;
+    Ok(Routes::new(TenantServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(MemberServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(ConversationServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(EntryServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(AccessServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(IndexFeedServiceServer::new(journal).max_decoding_message_size(most)))
+}

@@ -1,0 +1,68 @@
+//! An administrator's read of the trail, which is itself an event.
+
+use chrono::{DateTime, Utc};
+use custody_proto::audit::v1 as pb;
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::{MemberId, parse_optional},
+    paging::{Cursor, Pager},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::{Row, record, time};
+
+#[derive(Debug)]
+pub struct Filter {
+    actor: Option<Uuid>,
+    resource: Option<Uuid>,
+    action: Option<i32>,
+    outcome: Option<i32>,
+    start: Option<DateTime<Utc>>,
+    end: Option<DateTime<Utc>>,
+}
+
+impl Filter {
+    pub fn of(request: &pb::ListEventsRequest) -> Result<Self> {
+        Ok(Self {
+            actor: parse_optional("actor_id", &request.actor_id)?,
+            resource: parse_optional("resource_id", &request.resource_id)?,
+            action: Some(request.action).filter(|action| *action != 0),
+            outcome: Some(request.outcome).filter(|outcome| *outcome != 0),
+            start: time("start_time", request.start_time)?,
+            end: time("end_time", request.end_time)?,
+        })
+    }
+}
+
+pub async fn list(mut tx: Tx, reader: MemberId, filter: &Filter, pager: &Pager) -> Result<(Vec<pb::Event>, String)> {
+    // Which index suits the query depends on which filters are set.
+    sqlx::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut *tx).await?;
+    let rows = sqlx::query_as!(
+        Row,
+        "SELECT * FROM audit.events
+         WHERE tenant_id = $1 AND (occur_time, id) < ($2, $3)
+           AND ($4::uuid IS NULL OR actor_id = $4) AND ($5::uuid IS NULL OR resource_id = $5)
+           AND ($6::integer IS NULL OR action = $6) AND ($7::integer IS NULL OR outcome = $7)
+           AND ($8::timestamptz IS NULL OR occur_time >= $8) AND ($9::timestamptz IS NULL OR occur_time < $9)
+         ORDER BY occur_time DESC, id DESC LIMIT $10",
+        tx.tenant().0,
+        pager.before_time()?,
+        pager.after_id(),
+        filter.actor,
+        filter.resource,
+        filter.action,
+        filter.outcome,
+        filter.start,
+        filter.end,
+        pager.fetch(),
+    )
+    .fetch_all(&mut *tx)
+    .await?;
+    let (events, token) = pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.occur_time, row.id), row.into())));
+    let read = Event::new(&tx, Actor::Member(reader), Action::TrailRead, Resource::Tenant).count(events.len());
+    record::insert(&mut tx, &[read.into_proto().try_into()?]).await?;
+    tx.commit().await?;
+    Ok((events, token))
+}

@@ -1,0 +1,76 @@
+//! The trail. An event is stored once however often it is delivered, and is never changed.
+
+mod grpc;
+mod list;
+mod record;
+
+use chrono::{DateTime, Utc};
+use custody_proto::{Timestamp, audit::v1 as pb, date_time, timestamp};
+use custody_runtime::{
+    Error, Result,
+    ids::{parse, parse_optional, text_or_empty},
+};
+use uuid::Uuid;
+
+/// An event whose every string has proved to be an id. Enums stay numbers, so that a newer
+/// service's events are kept during a rollout.
+struct Row {
+    tenant_id: Uuid,
+    id: Uuid,
+    occur_time: DateTime<Utc>,
+    service: i32,
+    action: i32,
+    outcome: i32,
+    actor_kind: i32,
+    actor_id: Option<Uuid>,
+    resource_kind: i32,
+    resource_id: Option<Uuid>,
+    grant_id: Option<Uuid>,
+    count: i64,
+}
+
+impl TryFrom<pb::Event> for Row {
+    type Error = Error;
+
+    fn try_from(event: pb::Event) -> Result<Self> {
+        Ok(Self {
+            tenant_id: parse("events.tenant_id", &event.tenant_id)?,
+            id: parse("events.id", &event.id)?,
+            occur_time: time("events.occur_time", event.occur_time)?
+                .filter(|time| time.timestamp() >= 0)
+                .ok_or_else(|| Error::invalid("events.occur_time", "is required, and must not be before 1970"))?,
+            service: event.service,
+            action: event.action,
+            outcome: event.outcome,
+            actor_kind: event.actor_kind,
+            actor_id: parse_optional("events.actor_id", &event.actor_id)?,
+            resource_kind: event.resource_kind,
+            resource_id: parse_optional("events.resource_id", &event.resource_id)?,
+            grant_id: parse_optional("events.grant_id", &event.grant_id)?,
+            count: event.count,
+        })
+    }
+}
+
+impl From<Row> for pb::Event {
+    fn from(row: Row) -> Self {
+        Self {
+            id: row.id.to_string(),
+            tenant_id: row.tenant_id.to_string(),
+            occur_time: Some(timestamp(row.occur_time)),
+            service: row.service,
+            action: row.action,
+            outcome: row.outcome,
+            actor_kind: row.actor_kind,
+            actor_id: text_or_empty(row.actor_id),
+            resource_kind: row.resource_kind,
+            resource_id: text_or_empty(row.resource_id),
+            grant_id: text_or_empty(row.grant_id),
+            count: row.count,
+        }
+    }
+}
+
+fn time(field: &str, time: Option<Timestamp>) -> Result<Option<DateTime<Utc>>> {
+    time.map(|time| date_time(time).ok_or_else(|| Error::invalid(field, "must lie in the years 1 to 9999"))).transpose()
+}

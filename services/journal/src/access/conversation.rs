@@ -1,0 +1,207 @@
+//! What a member may do in one conversation.
+
+use std::marker::PhantomData;
+
+use custody_proto::journal::v1::ParticipantRole;
+use custody_runtime::{
+    Error, Result,
+    audit::{Action, Resource},
+    caller::Caller,
+    ids::{ConversationId, MemberId},
+    names::Subject,
+    store::{Tx, requests::Attempt},
+};
+
+use super::{Denial, turn_of};
+use crate::Journal;
+
+pub trait Need {
+    const LEAST: ParticipantRole;
+}
+
+pub struct Read;
+pub struct Leave;
+pub struct Contribute;
+pub struct Manage;
+
+impl Need for Read {
+    const LEAST: ParticipantRole = ParticipantRole::Viewer;
+}
+impl Need for Leave {
+    const LEAST: ParticipantRole = ParticipantRole::Viewer;
+}
+impl Need for Contribute {
+    const LEAST: ParticipantRole = ParticipantRole::Contributor;
+}
+impl Need for Manage {
+    const LEAST: ParticipantRole = ParticipantRole::Owner;
+}
+
+/// An active member's place in a conversation, which allows them `A`.
+pub struct Seat<A> {
+    pub member: MemberId,
+    pub conversation: ConversationId,
+    pub role: ParticipantRole,
+    /// The head at the instant of the decision. A reader must stop here.
+    pub head: i64,
+    need: PhantomData<A>,
+}
+
+impl Seat<Contribute> {
+    pub fn may_retract(&self, author: MemberId) -> Result<(), Denial> {
+        if author == self.member || self.role == ParticipantRole::Owner { Ok(()) } else { Err(Denial::NotTheAuthor) }
+    }
+}
+
+pub struct Permit<A> {
+    pub tx: Tx,
+    pub seat: Seat<A>,
+}
+
+type Asked<'a> = (&'a Subject, ConversationId);
+
+/// Decides with no lock, which is enough for a read. `action` is what a denial records.
+pub async fn check<A: Need>(
+    journal: &Journal,
+    caller: &Caller,
+    id: ConversationId,
+    action: Action,
+) -> Result<Permit<A>> {
+    let mut tx = journal.tenants.begin(&caller.tenant).await?;
+    let standing = standing(&mut tx, (&caller.subject, id)).await?;
+    settle(journal, caller, tx, standing, action).await
+}
+
+/// For an open watch. Its end is not audited: the event would show who had access, and was present.
+pub async fn recheck(journal: &Journal, caller: &Caller, id: ConversationId) -> Result<Permit<Read>> {
+    let mut tx = journal.tenants.begin(&caller.tenant).await?;
+    let seat = standing(&mut tx, (&caller.subject, id)).await?.seat().map_err(Denial::error)?;
+    Ok(Permit { tx, seat })
+}
+
+/// Decides under the locks, for a write.
+pub async fn change<A: Need>(
+    journal: &Journal,
+    caller: &Caller,
+    id: ConversationId,
+    action: Action,
+) -> Result<Permit<A>> {
+    let (tx, standing) = locked_standing(journal, caller, id).await?;
+    settle(journal, caller, tx, standing, action).await
+}
+
+/// As `change`, for a write that ends the caller's own access. `None` if it is a repeat.
+pub async fn end<A: Need>(
+    journal: &Journal,
+    caller: &Caller,
+    id: ConversationId,
+    action: Action,
+    attempt: Attempt,
+) -> Result<Option<Permit<A>>> {
+    let (mut tx, standing) = locked_standing(journal, caller, id).await?;
+    if let (Some(member), false) = (standing.member, standing.suspended)
+        && attempt.earlier(&mut tx, member.0).await?.is_some()
+    {
+        return Ok(None);
+    }
+    settle(journal, caller, tx, standing, action).await.map(Some)
+}
+
+/// Decides many appends under the locks, in the order asked.
+pub async fn contributors(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<Vec<Result<Seat<Contribute>, Denial>>> {
+    lock(tx, asked).await?;
+    Ok(standings(tx, asked).await?.iter().map(Standing::seat).collect())
+}
+
+async fn settle<A: Need>(
+    journal: &Journal,
+    caller: &Caller,
+    tx: Tx,
+    standing: Standing,
+    action: Action,
+) -> Result<Permit<A>> {
+    match standing.seat() {
+        Ok(seat) => Ok(Permit { tx, seat }),
+        Err(denial) => {
+            drop(tx);
+            Err(denial.audit(journal, caller, action, Resource::Conversation(standing.conversation)).await)
+        }
+    }
+}
+
+struct Standing {
+    conversation: ConversationId,
+    member: Option<MemberId>,
+    suspended: bool,
+    /// The role and the head, if the member takes part and the conversation is not deleted.
+    place: Option<(ParticipantRole, i64)>,
+}
+
+impl Standing {
+    fn seat<A: Need>(&self) -> Result<Seat<A>, Denial> {
+        if self.suspended {
+            return Err(Denial::Suspended);
+        }
+        let (member, (role, head)) = self.member.zip(self.place).ok_or(Denial::NotParticipant)?;
+        if role < A::LEAST {
+            let needed = if A::LEAST == ParticipantRole::Owner { "the owner" } else { "a contributor or the owner" };
+            return Err(Denial::RoleTooLow { needed });
+        }
+        Ok(Seat { member, conversation: self.conversation, role, head, need: PhantomData })
+    }
+}
+
+async fn locked_standing(journal: &Journal, caller: &Caller, id: ConversationId) -> Result<(Tx, Standing)> {
+    let mut tx = journal.tenants.begin(&caller.tenant).await?;
+    lock(&mut tx, &[(&caller.subject, id)]).await?;
+    let standing = standing(&mut tx, (&caller.subject, id)).await?;
+    Ok((tx, standing))
+}
+
+/// Standings are read by a later statement, which sees whatever these locks waited for.
+async fn lock(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<()> {
+    let tenant = tx.tenant();
+    tx.share_turns(asked.iter().map(|(subject, _)| turn_of(tenant, subject)).collect::<Vec<_>>()).await?;
+    let ids: Vec<_> = asked.iter().map(|(_, id)| id.0).collect();
+    sqlx::query!(
+        "SELECT FROM journal.conversations WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id FOR NO KEY UPDATE",
+        tenant.0,
+        &ids
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+async fn standing(tx: &mut Tx, asked: Asked<'_>) -> Result<Standing> {
+    standings(tx, &[asked]).await?.pop().ok_or_else(|| Error::internal("a question had no answer"))
+}
+
+/// One statement, so the member, the grant and the head are all of one instant.
+async fn standings(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<Vec<Standing>> {
+    let (subjects, ids): (Vec<_>, Vec<_>) =
+        asked.iter().map(|(subject, id)| (subject.as_str().to_owned(), id.0)).unzip();
+    let rows = sqlx::query!(
+        r#"SELECT m.id AS "member?", m.suspended AS "suspended?", g.role AS "role?", c.head AS "head?"
+           FROM unnest($2::text[], $3::uuid[]) WITH ORDINALITY AS asked (subject, id, place)
+           LEFT JOIN LATERAL (SELECT id, suspended FROM journal.members
+                              WHERE tenant_id = $1 AND subject = asked.subject LIMIT 1) m ON true
+           LEFT JOIN LATERAL (SELECT role FROM journal.grants
+                              WHERE tenant_id = $1 AND conversation_id = asked.id AND member_id = m.id LIMIT 1) g ON true
+           LEFT JOIN LATERAL (SELECT head FROM journal.conversations
+                              WHERE tenant_id = $1 AND id = asked.id AND delete_time IS NULL LIMIT 1) c ON true
+           ORDER BY asked.place"#,
+        tx.tenant().0,
+        &subjects,
+        &ids,
+    )
+    .fetch_all(&mut **tx)
+    .await?;
+    let standings = rows.into_iter().zip(asked).map(|(row, (_, conversation))| Standing {
+        conversation: *conversation,
+        member: row.member.map(MemberId),
+        suspended: row.suspended == Some(true),
+        place: row.role.and_then(|role| ParticipantRole::try_from(role).ok()).zip(row.head),
+    });
+    Ok(standings.collect())
+}

@@ -1,0 +1,96 @@
+//! What a member may do in their tenant, apart from any conversation.
+
+use std::marker::PhantomData;
+
+use custody_runtime::{
+    Result,
+    audit::{Action, Resource},
+    caller::Caller,
+    ids::MemberId,
+    names::Subject,
+    store::Tx,
+};
+
+use super::{Denial, turn_of};
+use crate::Journal;
+
+/// Anything that an active member may do.
+pub struct Act;
+pub struct Administer;
+
+pub struct MemberPermit<A> {
+    pub tx: Tx,
+    pub member: MemberId,
+    act: PhantomData<A>,
+}
+
+enum Locks<'a> {
+    None,
+    /// The caller is about to write.
+    Own,
+    /// The caller is about to change this member.
+    On(&'a Subject),
+}
+
+/// For a read of the caller's own things.
+pub async fn act(journal: &Journal, caller: &Caller) -> Result<MemberPermit<Act>> {
+    decide(journal, caller, Locks::None, false, Action::MemberAct).await
+}
+
+/// For a write that needs no conversation yet. `action` is what a denial records.
+pub async fn act_on_self(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Act>> {
+    decide(journal, caller, Locks::Own, false, action).await
+}
+
+/// For an administrator's read.
+pub async fn administer(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Administer>> {
+    decide(journal, caller, Locks::None, true, action).await
+}
+
+/// For a change to `subject`. It waits for their writes, and for every other such change.
+pub async fn administer_member(
+    journal: &Journal,
+    caller: &Caller,
+    subject: &Subject,
+) -> Result<MemberPermit<Administer>> {
+    // Only an administrator gets as far as holding anyone up.
+    drop(administer(journal, caller, Action::MemberUpdate).await?);
+    decide(journal, caller, Locks::On(subject), true, Action::MemberUpdate).await
+}
+
+async fn decide<A>(
+    journal: &Journal,
+    caller: &Caller,
+    locks: Locks<'_>,
+    needs_administrator: bool,
+    action: Action,
+) -> Result<MemberPermit<A>> {
+    let denial = loop {
+        let mut tx = journal.tenants.begin(&caller.tenant).await?;
+        let tenant = tx.tenant();
+        match locks {
+            Locks::None => {}
+            Locks::Own => tx.share_turns([turn_of(tenant, &caller.subject)]).await?,
+            Locks::On(subject) => {
+                tx.take_turn(tenant.0).await?;
+                tx.take_turn(turn_of(tenant, subject)).await?;
+            }
+        }
+        let found = sqlx::query!(
+            "SELECT id, administrator, suspended FROM journal.members WHERE tenant_id = $1 AND subject = $2",
+            tenant.0,
+            caller.subject.as_str(),
+        );
+        match found.fetch_optional(&mut *tx).await? {
+            None => {
+                // A first call makes the member, whatever becomes of the call.
+                crate::member::ensure(&mut tx, &caller.subject).await?;
+                tx.commit().await?;
+            }
+            Some(member) if member.suspended => break Denial::Suspended,
+            Some(member) if needs_administrator && !member.administrator => break Denial::NotAdministrator,
+            Some(member) => return Ok(MemberPermit { tx, member: MemberId(member.id), act: PhantomData }),
+        }
+    };
+    Err(denial.audit(journal, caller, action, Resource::Tenant).await)
+}

@@ -1,0 +1,125 @@
+//! The transaction of one group of appends. An append that is refused writes nothing, so its
+//! neighbours go on.
+
+use std::collections::BTreeMap;
+
+use custody_redact::RULES_VERSION;
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::{ConversationId, TenantId},
+    store::{
+        Db, Tx,
+        requests::{Ledger, Made},
+    },
+};
+
+use super::{
+    Append, Outcome, Refusal,
+    place::{Known, Row},
+};
+use crate::{
+    access::{self, Contribute, Seat},
+    entry::kind,
+    feed,
+    wake::{Topic, Wake},
+};
+
+/// Written, and not yet committed.
+pub struct Staged {
+    tx: Tx,
+    outcomes: Vec<Outcome>,
+    changed: Vec<ConversationId>,
+}
+
+pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Staged> {
+    let mut tx = db.begin(tenant).await?;
+    let asked: Vec<_> = appends.iter().map(|append| (&append.subject, append.conversation)).collect();
+    let seats = access::contributors(&mut tx, &asked).await?;
+    let allowed: Vec<_> =
+        seats.iter().zip(appends).filter_map(|(seat, append)| Some((seat.as_ref().ok()?, *append))).collect();
+    let attempts: Vec<_> = allowed.iter().map(|(seat, append)| (seat.member.0, append.batch.attempt)).collect();
+    let mut ledger = Ledger::load(&mut tx, attempts).await?;
+    let mut known = Known::load(&mut tx, &allowed).await?;
+
+    let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
+    for (seat, append) in seats.iter().zip(appends) {
+        let seat = seat.as_ref().map_err(|denial| Refusal::Denied(*denial));
+        outcomes.push(seat.and_then(|seat| add(&mut ledger, &mut known, &mut rows, seat, append)));
+    }
+    let changed = if rows.is_empty() { Vec::new() } else { write(&mut tx, &rows).await? };
+    ledger.save(&mut tx).await?;
+    Ok(Staged { tx, outcomes, changed })
+}
+
+fn add<'a>(
+    ledger: &mut Ledger,
+    known: &mut Known,
+    rows: &mut Vec<Row<'a>>,
+    seat: &Seat<Contribute>,
+    append: &'a Append,
+) -> Outcome {
+    if let Some(made) = ledger.earlier(seat.member.0, append.batch.attempt).map_err(Refusal::Failed)? {
+        return Ok(made);
+    }
+    let (placed, head) = known.place(seat, &append.batch)?;
+    let made = Made { ids: placed.iter().map(|row| row.id).collect(), number: head };
+    ledger.add(seat.member.0, append.batch.attempt, made.clone());
+    rows.extend(placed);
+    Ok(made)
+}
+
+/// Returns the conversations that changed.
+async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
+    fn column<'a, T>(rows: &[Row<'a>], field: fn(&Row<'a>) -> T) -> Vec<T> {
+        rows.iter().map(field).collect()
+    }
+    // The statement starts under the conversations' locks, so times rise with sequences.
+    let changed = sqlx::query_scalar!(
+        "WITH made AS (
+             INSERT INTO journal.entries (conversation_id, sequence, id, author_id, kind, body, target_sequence,
+                                          call_key, import_key, rules_version, create_time)
+             SELECT *, $11, statement_timestamp()
+             FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
+                         $9::uuid[], $10::uuid[])
+             RETURNING conversation_id, sequence)
+         UPDATE journal.conversations c
+         SET head = (SELECT max(sequence) FROM made WHERE conversation_id = c.id), update_time = statement_timestamp()
+         WHERE tenant_id = $1 AND id = ANY ($2) RETURNING id",
+        tx.tenant().0,
+        &column(rows, |row| row.conversation.0),
+        &column(rows, |row| row.sequence),
+        &column(rows, |row| row.id),
+        &column(rows, |row| row.author.0),
+        &column(rows, |row| row.kind) as _,
+        &column(rows, |row| row.body) as _,
+        &column(rows, |row| row.target_sequence) as _,
+        &column(rows, |row| row.call_key) as _,
+        &column(rows, |row| row.import_key) as _,
+        RULES_VERSION,
+    )
+    .fetch_all(&mut **tx)
+    .await?;
+    let changed: Vec<_> = changed.into_iter().map(ConversationId).collect();
+    feed::note_changes(tx, &changed).await?;
+
+    let mut retractions = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.kind == kind::RETRACTION) {
+        *retractions.entry(row.conversation).or_default() += 1;
+    }
+    for (id, count) in retractions {
+        let event = Event::new(tx, Actor::Participant, Action::ConversationRetract, Resource::Conversation(id));
+        event.count(count).record(tx).await?;
+    }
+    Ok(changed)
+}
+
+impl Staged {
+    pub async fn commit(self, wake: &Wake) -> Result<Vec<Outcome>> {
+        self.tx.commit().await?;
+        if !self.changed.is_empty() {
+            wake.announce(self.changed.into_iter().map(Topic::from).chain([Topic::FEED]));
+        }
+        Ok(self.outcomes)
+    }
+}

@@ -1,0 +1,150 @@
+//! Appends, committed in groups.
+//!
+//! There is no timer: an append that finds its lane idle commits at once, and those that arrive
+//! meanwhile make the next group. A caller is answered only after the commit.
+
+mod group;
+mod place;
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use custody_runtime::{
+    Error, Result,
+    audit::{Action, Resource},
+    caller::Caller,
+    deadline,
+    ids::{ConversationId, TenantId},
+    names::Subject,
+    store::requests::Made,
+};
+use tokio::{sync::oneshot, time::Instant};
+
+use super::prepare::Batch;
+use crate::{Journal, access::Denial};
+
+/// How many groups one tenant can have in progress on one replica.
+const LANES: u128 = 4;
+const GROUP_APPENDS: usize = 128;
+const GROUP_BYTES: usize = 4 * 1024 * 1024;
+/// How long one append that is stuck, as on a lock, can hold up the others of its group.
+const GROUP_PATIENCE: Duration = Duration::from_secs(2);
+
+struct Append {
+    subject: Subject,
+    conversation: ConversationId,
+    batch: Batch,
+}
+
+#[derive(Clone)]
+enum Refusal {
+    Denied(Denial),
+    Failed(Error),
+}
+
+/// The ids of the entries made, and the head after them.
+type Outcome = Result<Made, Refusal>;
+
+struct Waiting {
+    append: Append,
+    deadline: Instant,
+    reply: oneshot::Sender<Outcome>,
+}
+
+type Lane = (TenantId, u128);
+
+/// A lane is in the map exactly while a task is driving it.
+#[derive(Default)]
+pub struct Lanes(Mutex<HashMap<Lane, VecDeque<Waiting>>>);
+
+pub async fn append(journal: &Journal, caller: &Caller, conversation: ConversationId, batch: Batch) -> Result<Made> {
+    let lane = (journal.tenants.id(&caller.tenant).await?, conversation.0.as_u128() % LANES);
+    let (reply, outcome) = oneshot::channel();
+    let append = Append { subject: caller.subject.clone(), conversation, batch };
+    if journal.lanes.join(lane, Waiting { append, deadline: deadline::current(), reply }) {
+        tokio::spawn(drive(journal.clone(), lane));
+    }
+    match outcome.await.map_err(|_| Error::internal("a group of appends was abandoned"))? {
+        Ok(made) => Ok(made),
+        Err(Refusal::Failed(error)) => Err(error),
+        Err(Refusal::Denied(denial)) => {
+            Err(denial.audit(journal, caller, Action::ConversationAppend, Resource::Conversation(conversation)).await)
+        }
+    }
+}
+
+impl Lanes {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Lane, VecDeque<Waiting>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the lane was idle, and so needs a driver.
+    fn join(&self, lane: Lane, waiting: Waiting) -> bool {
+        let mut lanes = self.lock();
+        let idle = !lanes.contains_key(&lane);
+        lanes.entry(lane).or_default().push_back(waiting);
+        idle
+    }
+
+    /// `None`, and the lane is idle again, if nobody is waiting.
+    fn next_group(&self, lane: Lane) -> Option<Vec<Waiting>> {
+        let mut lanes = self.lock();
+        let (queue, mut group, mut bytes) = (lanes.get_mut(&lane)?, Vec::new(), 0);
+        while group.len() < GROUP_APPENDS
+            && bytes < GROUP_BYTES
+            && let Some(waiting) = queue.pop_front()
+        {
+            if !waiting.reply.is_closed() {
+                bytes += waiting.append.batch.entries.iter().map(|entry| entry.body().len()).sum::<usize>();
+                group.push(waiting);
+            }
+        }
+        if group.is_empty() {
+            lanes.remove(&lane);
+            return None;
+        }
+        Some(group)
+    }
+}
+
+async fn drive(journal: Journal, lane: Lane) {
+    let journal = Arc::new(journal);
+    while let Some(group) = journal.lanes.next_group(lane) {
+        // A task of its own, so that a panic fails one group and not the lane.
+        _ = tokio::spawn(run(journal.clone(), lane.0, group)).await;
+    }
+}
+
+async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
+    let latest = group.iter().map(|waiting| waiting.deadline).max().unwrap_or_else(Instant::now);
+    let appends: Vec<_> = group.iter().map(|waiting| &waiting.append).collect();
+    let patience = latest.min(Instant::now() + GROUP_PATIENCE);
+    match deadline::until(patience, group::stage(&journal.db, tenant, &appends)).await {
+        Ok(staged) => {
+            // If a commit fails, it may still have happened, so it is never tried again here.
+            let outcomes = deadline::until(latest, staged.commit(&journal.wake)).await;
+            let outcomes = outcomes.unwrap_or_else(|error| vec![Err(Refusal::Failed(error)); group.len()]);
+            for (waiting, outcome) in group.into_iter().zip(outcomes) {
+                _ = waiting.reply.send(outcome);
+            }
+        }
+        // Nothing was committed, and the fault may be one append's alone.
+        Err(_) => group.into_iter().for_each(|waiting| _ = tokio::spawn(run_alone(journal.clone(), tenant, waiting))),
+    }
+}
+
+async fn run_alone(journal: Arc<Journal>, tenant: TenantId, Waiting { append, deadline, mut reply }: Waiting) {
+    let work = async {
+        let staged = group::stage(&journal.db, tenant, &[&append]).await?;
+        staged.commit(&journal.wake).await?.pop().ok_or_else(|| Error::internal("an append had no outcome"))
+    };
+    let outcome = tokio::select! {
+        biased;
+        () = reply.closed() => return,
+        outcome = deadline::until(deadline, work) => outcome,
+    };
+    _ = reply.send(outcome.unwrap_or_else(|error| Err(Refusal::Failed(error))));
+}

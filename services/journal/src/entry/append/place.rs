@@ -1,0 +1,169 @@
+//! Gives entries their sequences, and checks what they say of earlier entries.
+
+use std::collections::{HashMap, HashSet};
+
+use custody_runtime::{
+    Error, Reason, Result,
+    ids::{self, ConversationId, MemberId},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::{Append, Refusal};
+use crate::{
+    access::{Contribute, Seat},
+    entry::{
+        kind,
+        prepare::{Batch, Shape},
+    },
+};
+
+pub struct Row<'a> {
+    pub conversation: ConversationId,
+    pub sequence: i64,
+    pub id: Uuid,
+    pub author: MemberId,
+    pub kind: &'static str,
+    pub body: &'a [u8],
+    pub target_sequence: Option<i64>,
+    pub call_key: Option<Uuid>,
+    pub import_key: Option<Uuid>,
+}
+
+/// As much of the locked conversations as a group refers to, and what the group has added so far.
+#[derive(Default)]
+pub struct Known {
+    heads: HashMap<Uuid, i64>,
+    imported: HashSet<(Uuid, Uuid)>,
+    latest_calls: HashMap<(Uuid, Uuid), i64>,
+    /// The authors of entries that can be retracted.
+    authors: HashMap<(Uuid, i64), MemberId>,
+}
+
+/// A key includes its author, so that one member's keys never meet another's.
+fn key(seat: &Seat<Contribute>, text: &str) -> Uuid {
+    ids::hashed(&[seat.member.0.as_bytes(), text.as_bytes()])
+}
+
+impl Known {
+    pub async fn load(tx: &mut Tx, appends: &[(&Seat<Contribute>, &Append)]) -> Result<Self> {
+        let (mut imports, mut calls, mut targets): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
+            Default::default();
+        for (seat, append) in appends {
+            let id = seat.conversation.0;
+            for entry in &append.batch.entries {
+                imports.extend(entry.import_key.as_ref().map(|text| (id, key(seat, text))));
+                match &entry.shape {
+                    Shape::ToolResult { call_id } => calls.extend([(id, key(seat, call_id))]),
+                    Shape::Retraction { sequence } => targets.extend([(id, *sequence)]),
+                    Shape::Message | Shape::ToolCall { .. } | Shape::Summary { .. } => {}
+                }
+            }
+        }
+        let (mut known, tenant) = (Self::default(), tx.tenant().0);
+        if !imports.0.is_empty() {
+            let rows = sqlx::query!(
+                r#"SELECT asked.id AS "id!", asked.key AS "key!" FROM unnest($2::uuid[], $3::uuid[]) AS asked (id, key),
+                   LATERAL (SELECT FROM journal.entries
+                            WHERE tenant_id = $1 AND conversation_id = asked.id AND import_key = asked.key LIMIT 1) e"#,
+                tenant,
+                &imports.0,
+                &imports.1,
+            );
+            known.imported.extend(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.id, row.key)));
+        }
+        if !calls.0.is_empty() {
+            let rows = sqlx::query!(
+                r#"SELECT asked.id AS "id!", asked.key AS "key!", e.sequence
+                   FROM unnest($2::uuid[], $3::uuid[]) AS asked (id, key),
+                   LATERAL (SELECT max(sequence) AS sequence FROM (
+                                SELECT sequence FROM journal.entries
+                                WHERE tenant_id = $1 AND conversation_id = asked.id AND call_key = asked.key OFFSET 0) calls) e"#,
+                tenant,
+                &calls.0,
+                &calls.1,
+            );
+            let rows = rows.fetch_all(&mut **tx).await?.into_iter();
+            known.latest_calls.extend(rows.filter_map(|row| Some(((row.id, row.key), row.sequence?))));
+        }
+        if !targets.0.is_empty() {
+            let rows = sqlx::query!(
+                "SELECT e.conversation_id, e.sequence, e.author_id FROM unnest($2::uuid[], $3::bigint[]) AS asked (id, sequence),
+                 LATERAL (SELECT * FROM journal.entries
+                          WHERE tenant_id = $1 AND conversation_id = asked.id AND sequence = asked.sequence LIMIT 1) e
+                 WHERE e.kind <> 'retraction'",
+                tenant,
+                &targets.0,
+                &targets.1,
+            );
+            let rows = rows.fetch_all(&mut **tx).await?.into_iter();
+            known.authors.extend(rows.map(|row| ((row.conversation_id, row.sequence), MemberId(row.author_id))));
+        }
+        Ok(known)
+    }
+
+    /// The batch's rows and the head after them. A refused batch leaves `self` as it was.
+    pub fn place<'a>(&mut self, seat: &Seat<Contribute>, batch: &'a Batch) -> Result<(Vec<Row<'a>>, i64), Refusal> {
+        let id = seat.conversation.0;
+        let mut head = self.heads.get(&id).copied().unwrap_or(seat.head);
+        if batch.expected_head.is_some_and(|expected| expected != head) {
+            let remedy = format!("the conversation is now at {head}; catch up and append again");
+            return Err(Refusal::Failed(Error::new(Reason::HeadMoved, remedy).with("head", head)));
+        }
+        let (mut added, mut rows) = (Self::default(), Vec::new());
+        for (index, entry) in batch.entries.iter().enumerate() {
+            let import_key = entry.import_key.as_ref().map(|text| key(seat, text));
+            if import_key.is_some_and(|key| self.imported.contains(&(id, key)) || !added.imported.insert((id, key))) {
+                continue;
+            }
+            let missing = |path: &str, problem: &str| {
+                let field = format!("entries[{index}].{path}");
+                Refusal::Failed(
+                    Error::new(Reason::EarlierEntryMissing, format!("{field} {problem}")).with("field", field),
+                )
+            };
+            let (kind, target_sequence, call_key) = match &entry.shape {
+                Shape::Message => (kind::MESSAGE, None, None),
+                Shape::ToolCall { call_id } => (kind::TOOL_CALL, None, Some(key(seat, call_id))),
+                Shape::ToolResult { call_id } => {
+                    let call = (id, key(seat, call_id));
+                    let call = added.latest_calls.get(&call).or(self.latest_calls.get(&call)).ok_or_else(|| {
+                        missing("tool_result.call_id", "names no earlier call by this member; append the call first")
+                    })?;
+                    (kind::TOOL_RESULT, Some(*call), None)
+                }
+                Shape::Summary { last_sequence } if *last_sequence <= head => (kind::SUMMARY, None, None),
+                Shape::Summary { .. } => return Err(missing("summary.last_sequence", "must be before the summary")),
+                Shape::Retraction { sequence } => {
+                    let target = (id, *sequence);
+                    let author = added.authors.get(&target).or(self.authors.get(&target)).ok_or_else(|| {
+                        missing("retraction.sequence", "must name an earlier entry that is not a retraction")
+                    })?;
+                    seat.may_retract(*author).map_err(Refusal::Denied)?;
+                    (kind::RETRACTION, Some(*sequence), None)
+                }
+            };
+            head += 1;
+            added.latest_calls.extend(call_key.map(|key| ((id, key), head)));
+            if kind != kind::RETRACTION {
+                added.authors.insert((id, head), seat.member);
+            }
+            rows.push(Row {
+                conversation: seat.conversation,
+                sequence: head,
+                id: Uuid::new_v4(),
+                author: seat.member,
+                kind,
+                body: entry.body(),
+                target_sequence,
+                call_key,
+                import_key,
+            });
+        }
+        self.heads.insert(id, head);
+        self.imported.extend(added.imported);
+        self.latest_calls.extend(added.latest_calls);
+        self.authors.extend(added.authors);
+        Ok((rows, head))
+    }
+}

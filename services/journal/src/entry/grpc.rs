@@ -1,0 +1,99 @@
+use custody_proto::journal::v1::{self as pb, entry_service_server::EntryService};
+use custody_runtime::{
+    Reply,
+    audit::Action,
+    background::compute,
+    caller::Caller,
+    ids::ConversationId,
+    limits::not_negative,
+    paging::{Cursor, Pager},
+};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use prost::Message;
+use tonic::{Request, Response, Status};
+
+use super::{
+    append,
+    context::{self, Budget},
+    prepare,
+    read::{self, Span},
+    watch,
+};
+use crate::{
+    Journal,
+    access::{self, Contribute, Read},
+};
+
+/// A request this small is redacted faster than it could be handed to another thread.
+const INLINE_BYTES: usize = 32 * 1024;
+
+#[tonic::async_trait]
+impl EntryService for Journal {
+    type WatchEntriesStream = BoxStream<'static, Result<pb::WatchEntriesResponse, Status>>;
+
+    async fn append_entries(&self, request: Request<pb::AppendEntriesRequest>) -> Reply<pb::AppendEntriesResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let (validate_only, limits) = (request.validate_only, self.limits.clone());
+        let batch = match request.encoded_len() {
+            ..=INLINE_BYTES => prepare::batch(&limits, request)?,
+            _ => compute(move || prepare::batch(&limits, request)).await?,
+        };
+        let redaction_count = batch.redaction_count as i32;
+        if validate_only {
+            let head = access::check::<Contribute>(self, &caller, id, Action::ConversationAppend).await?.seat.head;
+            return Ok(Response::new(pb::AppendEntriesResponse { entries: Vec::new(), head, redaction_count }));
+        }
+        let made = append::append(self, &caller, id, batch).await?;
+        let sequences = made.number - made.ids.len() as i64 + 1..;
+        let entries =
+            made.ids.iter().zip(sequences).map(|(id, sequence)| pb::AppendedEntry { id: id.to_string(), sequence });
+        Ok(Response::new(pb::AppendEntriesResponse { entries: entries.collect(), head: made.number, redaction_count }))
+    }
+
+    async fn list_entries(&self, request: Request<pb::ListEntriesRequest>) -> Reply<pb::ListEntriesResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let mut after = not_negative("after_sequence", request.after_sequence)?;
+        let mut before = or_unbounded(not_negative("before_sequence", request.before_sequence)?);
+        let mut permit = access::check::<Read>(self, &caller, id, Action::ConversationRead).await?;
+        let (backwards, head) = (request.backwards, permit.seat.head);
+        let query = format!("entries {id} {} {after} {before} {backwards}", permit.seat.member);
+        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        match pager.after_number() {
+            Some(sent) if backwards => before = sent.clamp(1, before),
+            Some(sent) => after = sent.max(after),
+            None => {}
+        }
+
+        let (first, last) = (after.saturating_add(1), head.min(before - 1));
+        let span = Span { sequences: first..=last, backwards, most: pager.size() };
+        let page = read::page(&mut permit, &self.limits, span).await?;
+        let entries: Vec<_> = page.into_iter().map(|found| found.entry).collect();
+        let unfinished = entries.last().filter(|entry| entry.sequence != if backwards { first } else { last });
+        let next_page_token =
+            unfinished.map(|entry| pager.token(&Cursor::at_number(entry.sequence))).unwrap_or_default();
+        Ok(Response::new(pb::ListEntriesResponse { entries, next_page_token, head }))
+    }
+
+    async fn read_context(&self, request: Request<pb::ReadContextRequest>) -> Reply<pb::ReadContextResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let entries = or_unbounded(not_negative("max_entries", request.max_entries)?) as usize;
+        let tokens = or_unbounded(not_negative("max_tokens", request.max_tokens)?);
+        let budget = Budget { entries: entries.min(self.limits.page_items), tokens };
+        let permit = access::check::<Read>(self, &caller, id, Action::ConversationRead).await?;
+        Ok(Response::new(context::read(permit, &self.limits, budget).await?))
+    }
+
+    async fn watch_entries(&self, request: Request<pb::WatchEntriesRequest>) -> Reply<Self::WatchEntriesStream> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let after = request.after_sequence.map(|after| not_negative("after_sequence", after)).transpose()?;
+        Ok(Response::new(watch::open(self.clone(), caller, id, after).await?.err_into().boxed()))
+    }
+}
+
+fn or_unbounded(bound: i64) -> i64 {
+    if bound == 0 { i64::MAX } else { bound }
+}

@@ -1,0 +1,22 @@
+//! Entries: an append-only, gapless journal for each conversation.
+//!
+//! `prepare` is the only way in, and redacts. `read` is the only way out, and withholds.
+
+mod append;
+mod context;
+mod grpc;
+mod prepare;
+mod read;
+mod watch;
+
+pub use append::Lanes;
+pub use read::for_index;
+
+/// The values of the column `kind`.
+mod kind {
+    pub const MESSAGE: &str = "message";
+    pub const TOOL_CALL: &str = "tool_call";
+    pub const TOOL_RESULT: &str = "tool_result";
+    pub const SUMMARY: &str = "summary";
+    pub const RETRACTION: &str = "retraction";
+}

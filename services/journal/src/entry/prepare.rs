@@ -1,0 +1,220 @@
+//! Checks and redacts the entries of an append.
+//!
+//! Every message is taken apart with no `..`, so a new field does not compile until it is handled.
+
+use custody_proto::{
+    date_time,
+    journal::v1::{self as pb, MessageRole, ToolStatus, entry::Content},
+};
+use custody_redact::redact;
+use custody_runtime::{
+    Error, Result,
+    limits::{Limits, not_negative, within},
+    store::requests::Attempt,
+};
+use prost::Message;
+
+const KEY_BYTES: usize = 128;
+
+/// What the rest of the conversation must know of an entry.
+pub enum Shape {
+    Message,
+    ToolCall { call_id: String },
+    ToolResult { call_id: String },
+    Summary { last_sequence: i64 },
+    Retraction { sequence: i64 },
+}
+
+/// An entry that is well formed, within the limits, and redacted.
+pub struct Prepared {
+    pub shape: Shape,
+    pub import_key: Option<String>,
+    body: Vec<u8>,
+}
+
+impl Prepared {
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+pub struct Batch {
+    pub entries: Vec<Prepared>,
+    pub attempt: Attempt,
+    pub expected_head: Option<i64>,
+    pub redaction_count: usize,
+}
+
+pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<Batch> {
+    if request.entries.is_empty() {
+        return Err(Error::invalid("entries", "must hold at least one entry"));
+    }
+    within("entries", request.entries.len(), "batch_entries", limits.batch_entries)?;
+    let expected_head = request.expected_head.map(|head| not_negative("expected_head", head)).transpose()?;
+    let (mut shapes, mut redaction_count) = (Vec::new(), 0);
+    for (index, entry) in request.entries.iter_mut().enumerate() {
+        let mut checker = Checker { limits, index, findings: 0 };
+        shapes.push(checker.entry(entry)?);
+        redaction_count += checker.findings;
+    }
+    let attempt = Attempt::new("AppendEntries", &request.request_id, &request)?;
+    let entries = request.entries.into_iter().zip(shapes).map(|(mut entry, shape)| {
+        let import_key = Some(std::mem::take(&mut entry.import_key)).filter(|key| !key.is_empty());
+        Prepared { shape, import_key, body: entry.encode_to_vec() }
+    });
+    Ok(Batch { entries: entries.collect(), attempt, expected_head, redaction_count })
+}
+
+struct Checker<'a> {
+    limits: &'a Limits,
+    index: usize,
+    findings: usize,
+}
+
+impl Checker<'_> {
+    fn entry(&mut self, entry: &mut pb::Entry) -> Result<Shape> {
+        self.fits("", entry.encoded_len(), "entry_bytes", self.limits.entry_bytes)?;
+        let pb::Entry { id, sequence, author_id, create_time, retracted, occur_time, token_count, import_key, content } =
+            entry;
+        // Output-only fields are ignored, so an entry that was read can be appended elsewhere.
+        (*id, *sequence, *author_id, *create_time, *retracted) = Default::default();
+        self.require(
+            occur_time.is_none_or(|time| date_time(time).is_some()),
+            ".occur_time",
+            "must lie in the years 1 to 9999",
+        )?;
+        self.require(token_count.is_none_or(|count| count >= 0), ".token_count", "must not be negative")?;
+        self.require(import_key.len() <= KEY_BYTES, ".import_key", "must be at most 128 bytes")?;
+        let shape = match content {
+            Some(Content::Message(message)) => self.message(message)?,
+            Some(Content::ToolCall(call)) => self.tool_call(call)?,
+            Some(Content::ToolResult(result)) => self.tool_result(result)?,
+            Some(Content::Summary(summary)) => self.summary(summary)?,
+            Some(Content::Retraction(pb::Retraction { sequence })) => {
+                self.require(*sequence > 0, ".retraction.sequence", "must be 1 or more")?;
+                Shape::Retraction { sequence: *sequence }
+            }
+            None => return Err(Error::invalid(self.field(".content"), "is required")),
+        };
+        // A marker can be longer than the secret that it replaced.
+        self.fits("", entry.encoded_len(), "entry_bytes", self.limits.entry_bytes)?;
+        Ok(shape)
+    }
+
+    fn message(&mut self, message: &mut pb::Message) -> Result<Shape> {
+        let known_role = message.role();
+        self.require(known_role != MessageRole::Unspecified, ".message.role", "must be user, assistant or system")?;
+        let pb::Message { role: _, speaker, text, citations, resources, answer } = message;
+        self.name(".message.speaker", speaker)?;
+        self.redact([text]);
+        for pb::Citation { title, uri, quote } in citations {
+            self.redact([title, uri, quote]);
+        }
+        for pb::LinkedResource { title, uri, media_type } in resources {
+            self.redact([title, uri, media_type]);
+        }
+        if let Some(pb::Answer { agent, model, effort, input_tokens, output_tokens, visible_thinking }) = answer {
+            self.require(
+                known_role == MessageRole::Assistant,
+                ".message.answer",
+                "is only for an assistant's message",
+            )?;
+            self.name(".message.answer.agent", agent)?;
+            self.name(".message.answer.model", model)?;
+            self.name(".message.answer.effort", effort)?;
+            self.require(*input_tokens >= 0, ".message.answer.input_tokens", "must not be negative")?;
+            self.require(*output_tokens >= 0, ".message.answer.output_tokens", "must not be negative")?;
+            let most = self.limits.thinking_bytes;
+            self.fits(".message.answer.visible_thinking", visible_thinking.len(), "thinking_bytes", most)?;
+            self.redact([visible_thinking]);
+        }
+        Ok(Shape::Message)
+    }
+
+    fn tool_call(&mut self, pb::ToolCall { call_id, name, arguments, withheld }: &mut pb::ToolCall) -> Result<Shape> {
+        self.call_id(".tool_call.call_id", call_id)?;
+        self.require(!name.is_empty(), ".tool_call.name", "is required")?;
+        self.name(".tool_call.name", name)?;
+        self.fits(".tool_call.arguments", json_depth(arguments), "json_depth", self.limits.json_depth)?;
+        self.redact([arguments]);
+        *withheld = false;
+        Ok(Shape::ToolCall { call_id: call_id.clone() })
+    }
+
+    fn tool_result(&mut self, result: &mut pb::ToolResult) -> Result<Shape> {
+        let known = result.status() != ToolStatus::Unspecified;
+        self.require(known, ".tool_result.status", "must be succeeded, failed or cancelled")?;
+        let pb::ToolResult { call_id, status: _, output, withheld, call_sequence } = result;
+        self.call_id(".tool_result.call_id", call_id)?;
+        self.redact([output]);
+        (*withheld, *call_sequence) = (false, 0);
+        Ok(Shape::ToolResult { call_id: call_id.clone() })
+    }
+
+    fn summary(&mut self, pb::Summary { text, first_sequence, last_sequence }: &mut pb::Summary) -> Result<Shape> {
+        let ordered = (1..=*last_sequence).contains(first_sequence);
+        self.require(ordered, ".summary.first_sequence", "must be from 1 to last_sequence")?;
+        self.redact([text]);
+        Ok(Shape::Summary { last_sequence: *last_sequence })
+    }
+
+    fn call_id(&self, path: &str, id: &str) -> Result<()> {
+        self.require((1..=KEY_BYTES).contains(&id.len()), path, "must be 1 to 128 bytes")
+    }
+
+    fn name(&mut self, path: &str, name: &mut String) -> Result<()> {
+        self.fits(path, name.len(), "name_bytes", self.limits.name_bytes)?;
+        self.redact([name]);
+        Ok(())
+    }
+
+    fn redact<const N: usize>(&mut self, texts: [&mut String; N]) {
+        for text in texts.into_iter().filter(|text| !text.is_empty()) {
+            let redacted = redact(text);
+            self.findings += redacted.findings().len();
+            *text = redacted.into_string();
+        }
+    }
+
+    fn fits(&self, path: &str, size: usize, limit: &str, maximum: usize) -> Result<()> {
+        within(format_args!("entries[{}]{path}", self.index), size, limit, maximum)
+    }
+
+    fn require(&self, holds: bool, path: &str, problem: &str) -> Result<()> {
+        if holds { Ok(()) } else { Err(Error::invalid(self.field(path), problem)) }
+    }
+
+    fn field(&self, path: &str) -> String {
+        format!("entries[{}]{path}", self.index)
+    }
+}
+
+/// How deep the brackets go, outside strings. Zero unless the text starts as an object or array.
+fn json_depth(text: &str) -> usize {
+    if !text.trim_start().starts_with(['{', '[']) {
+        return 0;
+    }
+    let (mut depth, mut deepest, mut quoted, mut bytes) = (0_usize, 0, false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match (byte, quoted) {
+            (b'\\', true) => _ = bytes.next(),
+            (b'"', _) => quoted = !quoted,
+            (b'{' | b'[', false) => depth += 1,
+            (b'}' | b']', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::json_depth;
+
+    #[test]
+    fn depth_counts_brackets_outside_strings() {
+        assert_eq!(json_depth(r#" {"a": [1, {"b": "[[[\"{{"}], "c": {}}"#), 3);
+        assert_eq!(json_depth("echo [[[["), 0);
+    }
+}

@@ -1,0 +1,114 @@
+//! Members. Only this table holds a subject or a display name; everything else holds a random id.
+
+mod grpc;
+mod update;
+
+use chrono::{DateTime, Utc};
+use custody_proto::{journal::v1 as pb, timestamp};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::MemberId,
+    names::Subject,
+    paging::{Cursor, Pager},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use crate::access::{Administer, MemberPermit};
+
+struct Row {
+    id: Uuid,
+    subject: String,
+    display_name: String,
+    administrator: bool,
+    suspended: bool,
+    create_time: DateTime<Utc>,
+}
+
+impl From<Row> for pb::Member {
+    fn from(Row { id, subject, display_name, administrator, suspended, create_time }: Row) -> Self {
+        let (id, create_time) = (id.to_string(), Some(timestamp(create_time)));
+        Self { id, subject, display_name, administrator, suspended, create_time }
+    }
+}
+
+pub async fn find(tx: &mut Tx, subject: &Subject) -> Result<Option<MemberId>> {
+    let id = sqlx::query_scalar!(
+        "SELECT id FROM journal.members WHERE tenant_id = $1 AND subject = $2",
+        tx.tenant().0,
+        subject.as_str()
+    );
+    Ok(id.fetch_optional(&mut **tx).await?.map(MemberId))
+}
+
+/// The member with this subject, who is made if there is none.
+pub async fn ensure(tx: &mut Tx, subject: &Subject) -> Result<MemberId> {
+    loop {
+        if let Some(id) = find(tx, subject).await? {
+            return Ok(id);
+        }
+        sqlx::query!("INSERT INTO journal.members (subject) VALUES ($1) ON CONFLICT DO NOTHING", subject.as_str())
+            .execute(&mut **tx)
+            .await?;
+    }
+}
+
+pub async fn create_administrator(tx: &mut Tx, subject: &Subject) -> Result<MemberId> {
+    let id = sqlx::query_scalar!(
+        "INSERT INTO journal.members (subject, administrator) VALUES ($1, true) RETURNING id",
+        subject.as_str()
+    );
+    Ok(MemberId(id.fetch_one(&mut **tx).await?))
+}
+
+pub async fn get(tx: &mut Tx, id: MemberId) -> Result<pb::Member> {
+    let row = sqlx::query_as!(
+        Row,
+        "SELECT id, subject, display_name, administrator, suspended, create_time
+         FROM journal.members WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        id.0,
+    );
+    row.fetch_optional(&mut **tx).await?.map(Into::into).ok_or_else(not_found)
+}
+
+fn not_found() -> Error {
+    Error::new(Reason::MemberNotFound, "the tenant has no such member; a first call or a share makes one")
+}
+
+enum Key {
+    Id(MemberId),
+    Subject(Subject),
+}
+
+async fn inspect(permit: MemberPermit<Administer>, key: Key) -> Result<pb::Member> {
+    let (mut tx, actor) = (permit.tx, Actor::Member(permit.member));
+    let id = match key {
+        Key::Id(id) => id,
+        Key::Subject(subject) => find(&mut tx, &subject).await?.ok_or_else(not_found)?,
+    };
+    let member = get(&mut tx, id).await?;
+    Event::new(&tx, actor, Action::MemberRead, Resource::Member(id)).count(1).record(&mut tx).await?;
+    tx.commit().await?;
+    Ok(member)
+}
+
+async fn list(permit: MemberPermit<Administer>, pager: &Pager) -> Result<(Vec<pb::Member>, String)> {
+    let (mut tx, actor) = (permit.tx, Actor::Member(permit.member));
+    let rows = sqlx::query_as!(
+        Row,
+        "SELECT id, subject, display_name, administrator, suspended, create_time
+         FROM journal.members WHERE tenant_id = $1 AND subject > $2 ORDER BY subject LIMIT $3",
+        tx.tenant().0,
+        pager.after_key(),
+        pager.fetch(),
+    )
+    .fetch_all(&mut *tx)
+    .await?;
+    let (members, token) =
+        pager.page(rows.into_iter().map(|row| (Cursor::at_key(&row.subject), pb::Member::from(row))));
+    Event::new(&tx, actor, Action::MemberRead, Resource::Tenant).count(members.len()).record(&mut tx).await?;
+    tx.commit().await?;
+    Ok((members, token))
+}

@@ -1,0 +1,96 @@
+//! Changes to a member: their own, and an administrator's.
+
+use custody_proto::journal::v1 as pb;
+use custody_redact::{RULES_VERSION, Redacted};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Actor, Event, Resource},
+    names::Subject,
+    store::requests::{Attempt, Made},
+};
+
+use crate::{
+    access::{Act, Administer, MemberPermit},
+    wake::Wake,
+};
+
+pub async fn own(permit: MemberPermit<Act>, attempt: Attempt, display_name: Option<Redacted>) -> Result<pb::Member> {
+    let (mut tx, id) = (permit.tx, permit.member);
+    if attempt.earlier(&mut tx, id.0).await?.is_none() {
+        if let Some(name) = display_name {
+            sqlx::query!(
+                "UPDATE journal.members SET display_name = $3, rules_version = $4 WHERE tenant_id = $1 AND id = $2",
+                tx.tenant().0,
+                id.0,
+                name.as_str(),
+                RULES_VERSION,
+            )
+            .execute(&mut *tx)
+            .await?;
+        }
+        attempt.record(&mut tx, id.0, Made::default()).await?;
+    }
+    let member = super::get(&mut tx, id).await?;
+    tx.commit().await?;
+    Ok(member)
+}
+
+pub struct Change {
+    pub subject: Subject,
+    pub administrator: Option<bool>,
+    pub suspended: Option<bool>,
+}
+
+pub async fn other(
+    permit: MemberPermit<Administer>,
+    wake: &Wake,
+    attempt: Attempt,
+    change: Change,
+) -> Result<pb::Member> {
+    let (mut tx, caller) = (permit.tx, permit.member);
+    let id = super::ensure(&mut tx, &change.subject).await?;
+    let before = super::get(&mut tx, id).await?;
+    if attempt.earlier(&mut tx, caller.0).await?.is_some() {
+        return Ok(before);
+    }
+    let administrator = change.administrator.unwrap_or(before.administrator);
+    let suspended = change.suspended.unwrap_or(before.suspended);
+    let tenant = tx.tenant().0;
+    sqlx::query!(
+        "UPDATE journal.members SET administrator = $3, suspended = $4 WHERE tenant_id = $1 AND id = $2",
+        tenant,
+        id.0,
+        administrator,
+        suspended,
+    )
+    .execute(&mut *tx)
+    .await?;
+    let one_is_left = sqlx::query_scalar!(
+        r#"SELECT EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND administrator AND NOT suspended) AS "left!""#,
+        tenant
+    );
+    if !one_is_left.fetch_one(&mut *tx).await? {
+        let remedy = "the tenant would have no active administrator; make another member one first";
+        return Err(Error::new(Reason::LastAdministrator, remedy));
+    }
+
+    let mut actions = Vec::new();
+    if administrator != before.administrator {
+        actions.push(if administrator { Action::MemberPromote } else { Action::MemberDemote });
+    }
+    if suspended != before.suspended {
+        actions.push(if suspended { Action::MemberSuspend } else { Action::MemberReinstate });
+    }
+    if actions.is_empty() {
+        // The response still shows the member to the administrator.
+        actions.push(Action::MemberRead);
+    }
+    for action in actions {
+        let event = Event::new(&tx, Actor::Member(caller), action, Resource::Member(id));
+        event.count((action == Action::MemberRead).into()).record(&mut tx).await?;
+    }
+    attempt.record(&mut tx, caller.0, Made::default()).await?;
+    tx.commit().await?;
+    wake.announce([id.into()]);
+    Ok(pb::Member { administrator, suspended, ..before })
+}

@@ -1,0 +1,24 @@
+use custody_proto::journal::v1::{self as pb, tenant_service_server::TenantService};
+use custody_runtime::{Reply, caller::Workload, names::Subject, paging::Pager, store::requests::Attempt};
+use tonic::{Request, Response};
+
+use crate::Journal;
+
+#[tonic::async_trait]
+impl TenantService for Journal {
+    async fn create_tenant(&self, request: Request<pb::CreateTenantRequest>) -> Reply<pb::CreateTenantResponse> {
+        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let name = operator.tenant("name", &request.name)?;
+        let administrator = Subject::parse("administrator", &request.administrator)?;
+        let attempt = Attempt::new("CreateTenant", &request.request_id, &request)?;
+        let tenant = super::create(&self.db, &operator, attempt, &name, &administrator).await?;
+        Ok(Response::new(pb::CreateTenantResponse { tenant: Some(tenant) }))
+    }
+
+    async fn list_tenants(&self, request: Request<pb::ListTenantsRequest>) -> Reply<pb::ListTenantsResponse> {
+        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let pager = Pager::new(&self.limits, "tenants", request.page_size, &request.page_token)?;
+        let (tenants, next_page_token) = super::list(&self.db, &operator, &pager).await?;
+        Ok(Response::new(pb::ListTenantsResponse { tenants, next_page_token }))
+    }
+}

@@ -1,0 +1,132 @@
+//! Wake-ups: hints that something changed, for watches and for the index feed.
+//!
+//! A hint carries only an id, and may be lost. Whoever is woken reads PostgreSQL, and whoever is
+//! not woken reads it anyway after a while.
+
+mod valkey;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use custody_runtime::{
+    Context,
+    ids::{ConversationId, MemberId},
+};
+use tokio::sync::{Notify, mpsc};
+use uuid::Uuid;
+
+const POLL_WITH_VALKEY: Duration = Duration::from_secs(10);
+const POLL_WITHOUT_VALKEY: Duration = Duration::from_secs(1);
+const UNSENT_HINTS: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Topic(Uuid);
+
+impl Topic {
+    /// There is work for retrieval.
+    pub const FEED: Self = Self(Uuid::nil());
+}
+
+impl From<ConversationId> for Topic {
+    fn from(id: ConversationId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl From<MemberId> for Topic {
+    fn from(id: MemberId) -> Self {
+        Self(id.0)
+    }
+}
+
+type Bells = HashMap<Topic, HashMap<u64, Arc<Notify>>>;
+
+pub struct Wake {
+    bells: Mutex<Bells>,
+    next_listener: AtomicU64,
+    to_other_replicas: mpsc::Sender<Topic>,
+    hears_other_replicas: AtomicBool,
+}
+
+pub struct Listener {
+    wake: Arc<Wake>,
+    number: u64,
+    topics: Vec<Topic>,
+    bell: Arc<Notify>,
+}
+
+impl Wake {
+    pub fn start(context: &Context, valkey_url: Option<&str>) -> anyhow::Result<Arc<Self>> {
+        let (to_other_replicas, unsent) = mpsc::channel(UNSENT_HINTS);
+        let wake = Arc::new(Self {
+            bells: Mutex::default(),
+            next_listener: AtomicU64::new(0),
+            to_other_replicas,
+            hears_other_replicas: AtomicBool::new(false),
+        });
+        if let Some(url) = valkey_url {
+            context.spawn(valkey::Link::new(url, &context.tls, wake.clone(), unsent)?);
+        }
+        Ok(wake)
+    }
+
+    /// Call it after the commit. It never waits.
+    pub fn announce(&self, topics: impl IntoIterator<Item = Topic>) {
+        for topic in topics {
+            self.ring(topic);
+            _ = self.to_other_replicas.try_send(topic);
+        }
+    }
+
+    pub fn listen(self: &Arc<Self>, topics: impl Into<Vec<Topic>>) -> Listener {
+        let (number, topics, bell) = (self.next_listener.fetch_add(1, Relaxed), topics.into(), Arc::new(Notify::new()));
+        let mut bells = self.bells();
+        for topic in &topics {
+            bells.entry(*topic).or_default().insert(number, bell.clone());
+        }
+        Listener { wake: self.clone(), number, topics, bell }
+    }
+
+    fn ring(&self, topic: Topic) {
+        self.bells().get(&topic).into_iter().flat_map(HashMap::values).for_each(|bell| bell.notify_one());
+    }
+
+    /// Hints may have been lost around the change, so it wakes everyone.
+    fn set_linked(&self, linked: bool) {
+        if self.hears_other_replicas.swap(linked, Relaxed) != linked {
+            self.bells().values().flat_map(HashMap::values).for_each(|bell| bell.notify_one());
+        }
+    }
+
+    fn bells(&self) -> MutexGuard<'_, Bells> {
+        self.bells.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Listener {
+    /// Returns at once if there has been a hint since it last returned.
+    pub async fn wait(&mut self) {
+        let poll = if self.wake.hears_other_replicas.load(Relaxed) { POLL_WITH_VALKEY } else { POLL_WITHOUT_VALKEY };
+        _ = tokio::time::timeout(poll, self.bell.notified()).await;
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut bells = self.wake.bells();
+        for topic in &self.topics {
+            if let Some(listeners) = bells.get_mut(topic) {
+                listeners.remove(&self.number);
+                if listeners.is_empty() {
+                    bells.remove(topic);
+                }
+            }
+        }
+    }
+}

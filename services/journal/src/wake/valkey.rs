@@ -1,0 +1,82 @@
+//! Carries wake-ups between replicas. A message is the sender's id and then topics, 16 bytes each.
+
+use std::{collections::HashSet, convert::Infallible, io, sync::Arc, time::Duration};
+
+use anyhow::{Context, ensure};
+use custody_runtime::{Error, Reason, Result, background::Job, settings::Tls};
+use futures::StreamExt;
+use redis::{AsyncTypedCommands, Client, ClientTlsConfig, RedisResult, TlsCertificates};
+use tokio::{sync::mpsc, time::timeout};
+use uuid::Uuid;
+
+use super::{Topic, UNSENT_HINTS, Wake};
+
+const CHANNEL: &str = "custody:wake";
+/// A replica sends at least this often and hears itself, so silence means a broken link.
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(5);
+
+pub struct Link {
+    client: Client,
+    replica: Uuid,
+    wake: Arc<Wake>,
+    unsent: mpsc::Receiver<Topic>,
+}
+
+impl Link {
+    pub fn new(url: &str, tls: &Tls, wake: Arc<Wake>, unsent: mpsc::Receiver<Topic>) -> anyhow::Result<Self> {
+        ensure!(url.starts_with("rediss://") && !url.contains('#'), "service.valkey_url must be a rediss:// URL");
+        ensure!(!url.contains('@'), "service.valkey_url must hold no password; tls.certificate logs the service in");
+        let certificates = TlsCertificates {
+            client_tls: Some(ClientTlsConfig { client_cert: tls.read_certificate()?, client_key: tls.read_key()? }),
+            root_cert: Some(tls.read_ca()?),
+        };
+        let client = Client::build_with_tls(url, certificates).context("service.valkey_url")?;
+        Ok(Self { client, replica: Uuid::new_v4(), wake, unsent })
+    }
+
+    async fn carry(&mut self) -> RedisResult<Infallible> {
+        let connect = async {
+            let mut incoming = self.client.get_async_pubsub().await?;
+            incoming.subscribe(CHANNEL).await?;
+            RedisResult::Ok((incoming.into_on_message(), self.client.get_multiplexed_async_connection().await?))
+        };
+        let (mut incoming, mut outgoing) = timeout(SILENCE, connect).await.map_err(io::Error::from)??;
+        self.wake.set_linked(true);
+        tracing::info!("wake-ups pass through Valkey");
+
+        let hear = async {
+            while let Ok(Some(message)) = timeout(SILENCE, incoming.next()).await {
+                let mut ids = message.get_payload_bytes().as_chunks().0.iter().copied().map(Uuid::from_bytes);
+                if ids.next() != Some(self.replica) {
+                    ids.for_each(|id| self.wake.ring(Topic(id)));
+                }
+            }
+            Err(io::Error::from(io::ErrorKind::ConnectionAborted).into())
+        };
+        let send = async {
+            loop {
+                let mut topics = Vec::new();
+                _ = timeout(HEARTBEAT, self.unsent.recv_many(&mut topics, UNSENT_HINTS)).await;
+                let distinct: HashSet<_> = topics.into_iter().map(|topic| topic.0).collect();
+                let message: Vec<u8> = [self.replica].into_iter().chain(distinct).flat_map(Uuid::into_bytes).collect();
+                outgoing.publish(CHANNEL, message).await?;
+            }
+        };
+        tokio::select! {
+            broken = hear => broken,
+            broken = send => broken,
+        }
+    }
+}
+
+impl Job for Link {
+    const NAME: &'static str = "wake-ups";
+
+    async fn round(&mut self) -> Result<()> {
+        let Err(error) = self.carry().await;
+        self.wake.set_linked(false);
+        tracing::warn!(cause = error.category(), "Valkey is unavailable, so watches poll");
+        Err(Error::new(Reason::StoreUnavailable, "Valkey is unavailable"))
+    }
+}

@@ -1,0 +1,57 @@
+use custody_proto::retrieval::v1::{self as pb, index_service_server::IndexService};
+use custody_runtime::{
+    Error, Reply,
+    audit::{Action, Actor, Event, Resource},
+    caller::Workload,
+    ids::{self, TenantId},
+    store::requests::{Attempt, Made},
+};
+use tonic::{Request, Response};
+
+use crate::Retrieval;
+
+#[tonic::async_trait]
+impl IndexService for Retrieval {
+    async fn get_index_status(&self, request: Request<pb::GetIndexStatusRequest>) -> Reply<pb::GetIndexStatusResponse> {
+        let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
+        // Work moves from the backlog to the scopes, so counting in that order misses none.
+        let backlog = self.journal.backlog(name.as_str().to_owned()).await?;
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &backlog.tenant_id)?).await?;
+        let counts = sqlx::query!(
+            r#"SELECT count(*) AS "conversations!", coalesce(sum(passage_count), 0)::bigint AS "passages!",
+                      coalesce(sum((SELECT count(*) FROM retrieval.passages
+                                    WHERE tenant_id = $1 AND scope_id = s.id AND sequence > s.embedded_sequence))
+                               FILTER (WHERE $2 AND embedded_sequence < indexed_sequence), 0)::bigint AS "unembedded!"
+               FROM retrieval.scopes s WHERE tenant_id = $1 AND indexed_sequence > 0"#,
+            tx.tenant().0,
+            self.encoder.is_some(),
+        );
+        let counts = counts.fetch_one(&mut *tx).await.map_err(Error::from)?;
+        Ok(Response::new(pb::GetIndexStatusResponse {
+            conversation_count: counts.conversations,
+            passage_count: counts.passages,
+            pending_change_count: backlog.work_count,
+            pending_vector_count: counts.unembedded,
+            model: self.encoder.as_ref().map(|encoder| encoder.model().to_owned()).unwrap_or_default(),
+        }))
+    }
+
+    async fn rebuild_index(&self, request: Request<pb::RebuildIndexRequest>) -> Reply<pb::RebuildIndexResponse> {
+        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        operator.tenant("tenant", &request.tenant)?;
+        let attempt = Attempt::new("RebuildIndex", &request.request_id, &request)?;
+        // The journal sees one caller, so two operators' ids must not meet there.
+        let forwarded = Some(&request.request_id).filter(|id| !id.is_empty());
+        let forwarded = forwarded.map(|id| ids::hashed(&[operator.id.as_bytes(), id.as_bytes()]));
+        let queued = self.journal.queue_rebuild(ids::text_or_empty(forwarded), request.tenant).await?;
+
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &queued.tenant_id)?).await?;
+        if attempt.earlier(&mut tx, operator.id).await?.is_none() {
+            let event = Event::new(&tx, Actor::Operator(&operator), Action::IndexRebuild, Resource::Tenant);
+            event.count(queued.conversation_count as usize).record(&mut tx).await?;
+            attempt.record(&mut tx, operator.id, Made::default()).await?;
+        }
+        tx.commit().await?;
+        Ok(Response::new(pb::RebuildIndexResponse { conversation_count: queued.conversation_count }))
+    }
+}

@@ -1,0 +1,126 @@
+//! Cuts messages into passages. The same entries always give the same passages.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    date_time,
+    journal::v1::{Entry, entry::Content},
+};
+use custody_redact::{markers, without_markers};
+use custody_runtime::{Error, Result, ids};
+use text_splitter::{ChunkConfig, ChunkSizer, TextSplitter};
+use uuid::Uuid;
+
+use crate::terms::terms;
+
+/// About as much English as the model reads.
+const PASSAGE_BYTES: usize = 1000;
+
+pub struct Passage {
+    pub sequence: i64,
+    pub part: i32,
+    pub entry_id: Uuid,
+    pub author_id: Uuid,
+    pub speaker: String,
+    pub text: String,
+    pub time: DateTime<Utc>,
+    pub frequencies: BTreeMap<String, i32>,
+    pub length: i32,
+}
+
+/// What one page of a conversation does to the index.
+#[derive(Default)]
+pub struct Changes {
+    pub passages: Vec<Passage>,
+    pub retracted: Vec<i64>,
+    pub last_sequence: i64,
+}
+
+pub fn changes(entries: Vec<Entry>) -> Result<Changes> {
+    let mut changes = Changes::default();
+    for entry in entries {
+        changes.last_sequence = entry.sequence;
+        let message = match entry.content {
+            Some(Content::Message(message)) => message,
+            Some(Content::Retraction(retraction)) => {
+                changes.retracted.push(retraction.sequence);
+                continue;
+            }
+            Some(Content::ToolCall(_) | Content::ToolResult(_) | Content::Summary(_)) | None => continue,
+        };
+        let (entry_id, author_id) = (ids::parse("id", &entry.id)?, ids::parse("author_id", &entry.author_id)?);
+        let time = entry.occur_time.or(entry.create_time).and_then(date_time);
+        let time = time.ok_or_else(|| Error::internal("an entry has no time"))?;
+        for (text, part) in split(&message.text).into_iter().zip(0..) {
+            let mut frequencies = BTreeMap::new();
+            for term in terms(&searchable(&message.speaker, text)) {
+                *frequencies.entry(term).or_default() += 1;
+            }
+            let (speaker, text, length) = (message.speaker.clone(), text.to_owned(), frequencies.values().sum());
+            let sequence = entry.sequence;
+            changes.passages.push(Passage {
+                sequence,
+                part,
+                entry_id,
+                author_id,
+                speaker,
+                text,
+                time,
+                frequencies,
+                length,
+            });
+        }
+    }
+    Ok(changes)
+}
+
+/// What a passage's terms and its vector are made from.
+pub fn searchable(speaker: &str, text: &str) -> String {
+    let (speaker, text) = (without_markers(speaker), without_markers(text));
+    if speaker.is_empty() { text.into_owned() } else { format!("{speaker}: {text}") }
+}
+
+struct Bytes;
+
+impl ChunkSizer for Bytes {
+    fn size(&self, chunk: &str) -> usize {
+        chunk.len()
+    }
+}
+
+fn split(text: &str) -> Vec<&str> {
+    if text.len() <= PASSAGE_BYTES {
+        return Vec::from_iter(Some(text).filter(|text| !text.trim().is_empty()));
+    }
+    // Half a marker would be indexed as a word, so the splitter sees each as one word of its own.
+    let mut masked = text.to_owned();
+    for marker in markers(text) {
+        masked.replace_range(marker.clone(), &format!("{:x>1$}", "", marker.len()));
+    }
+    let splitter = TextSplitter::new(ChunkConfig::new(PASSAGE_BYTES).with_sizer(Bytes));
+    splitter.chunk_indices(&masked).map(|(at, chunk)| &text[at..at + chunk.len()]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_is_cut_between_sentences_and_loses_no_word() {
+        let text = "The launch moved to March. ".repeat(200);
+        let parts = split(&text);
+        assert!(parts.len() > 5 && parts.iter().all(|part| part.len() <= PASSAGE_BYTES && part.ends_with('.')));
+        assert_eq!(parts.join(" "), text.trim());
+    }
+
+    #[test]
+    fn no_cut_falls_inside_a_marker() {
+        for shift in 0..20 {
+            let text = format!("{} {}", "y".repeat(shift), "[REDACTED:secret],".repeat(200));
+            let leftovers: Vec<_> =
+                split(&text).into_iter().flat_map(terms).filter(|term| !term.starts_with('y')).collect();
+            assert_eq!(leftovers, [""; 0]);
+        }
+    }
+}

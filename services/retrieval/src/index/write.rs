@@ -1,0 +1,126 @@
+//! Changes to one scope's passages and postings.
+
+use custody_runtime::{Result, store::Tx};
+use uuid::Uuid;
+
+use super::{
+    Marks, embedder,
+    passages::{Changes, Passage},
+};
+
+#[derive(Default)]
+pub struct Counts {
+    pub added: i64,
+    pub removed: i64,
+}
+
+/// Applies what was read after the sequence `after`. `None` if the scope no longer stands there.
+pub async fn apply(mut tx: Tx, scope: Uuid, after: i64, changes: &Changes) -> Result<Option<Counts>> {
+    let marks = Marks::lock(&mut tx, scope).await?;
+    if marks.gone || marks.indexed != after {
+        return Ok(None);
+    }
+    insert(&mut tx, scope, &changes.passages).await?;
+    let (removed, removed_length) = retract(&mut tx, scope, &changes.retracted).await?;
+    let added = changes.passages.len() as i64;
+    let added_length: i64 = changes.passages.iter().map(|passage| i64::from(passage.length)).sum();
+    sqlx::query!(
+        "UPDATE retrieval.scopes
+         SET indexed_sequence = $3, passage_count = passage_count + $4, total_length = total_length + $5
+         WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        scope,
+        changes.last_sequence,
+        added - removed,
+        added_length - removed_length,
+    )
+    .execute(&mut *tx)
+    .await?;
+    // A scope whose vectors were already behind is in the embedder's queue.
+    if marks.embedded == marks.indexed {
+        embedder::queue(&mut tx, scope).await?;
+    }
+    tx.commit().await?;
+    Ok(Some(Counts { added, removed }))
+}
+
+/// Empties a scope, to be indexed again or, if it is `gone`, for good. Returns how many passages it had.
+pub async fn clear(mut tx: Tx, scope: Uuid, gone: bool) -> Result<i64> {
+    Marks::lock(&mut tx, scope).await?;
+    let removed = sqlx::query!(
+        "WITH unposted AS (DELETE FROM retrieval.postings WHERE tenant_id = $1 AND scope_id = $2),
+              reset AS (UPDATE retrieval.scopes
+                        SET indexed_sequence = 0, embedded_sequence = 0, passage_count = 0, total_length = 0, gone = gone OR $3
+                        WHERE tenant_id = $1 AND id = $2)
+         DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2",
+        tx.tenant().0,
+        scope,
+        gone,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await?;
+    Ok(removed.rows_affected() as i64)
+}
+
+async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage]) -> Result<()> {
+    fn column<'a, T>(passages: &'a [Passage], field: fn(&'a Passage) -> T) -> Vec<T> {
+        passages.iter().map(field).collect()
+    }
+    // An array cannot hold arrays of differing lengths, so each passage's lists travel as text.
+    // No term holds a space.
+    let terms = column(passages, |passage| Vec::from_iter(passage.frequencies.keys().map(String::as_str)).join(" "));
+    let counts = column(passages, |passage| Vec::from_iter(passage.frequencies.values().map(i32::to_string)).join(" "));
+    sqlx::query!(
+        "WITH new AS (
+             SELECT *, string_to_array(term_list, ' ') AS terms
+             FROM unnest($2::bigint[], $3::integer[], $4::uuid[], $5::uuid[], $6::bytea[], $7::bytea[], $8::timestamptz[],
+                         $9::integer[], $10::text[], $11::text[])
+                  AS new (sequence, part, entry_id, author_id, speaker, text, time, length, term_list, count_list)
+         ), posted AS (
+             INSERT INTO retrieval.postings (scope_id, term, sequence, part, frequency, length)
+             SELECT $1, term, sequence, part, frequency, length
+             FROM new, unnest(terms, string_to_array(count_list, ' ')::integer[]) AS posting (term, frequency)
+         )
+         INSERT INTO retrieval.passages (scope_id, sequence, part, entry_id, author_id, speaker, text, time, terms, length)
+         SELECT $1, sequence, part, entry_id, author_id, speaker, text, time, terms, length FROM new",
+        scope,
+        &column(passages, |passage| passage.sequence),
+        &column(passages, |passage| passage.part),
+        &column(passages, |passage| passage.entry_id),
+        &column(passages, |passage| passage.author_id),
+        &column(passages, |passage| passage.speaker.as_bytes()) as _,
+        &column(passages, |passage| passage.text.as_bytes()) as _,
+        &column(passages, |passage| passage.time),
+        &column(passages, |passage| passage.length),
+        &terms,
+        &counts,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// The number of passages removed, and their length together.
+async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<(i64, i64)> {
+    if sequences.is_empty() {
+        return Ok((0, 0));
+    }
+    let removed = sqlx::query!(
+        r#"WITH removed AS (
+               DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)
+               RETURNING sequence, part, terms, length
+           ), unposted AS (
+               DELETE FROM retrieval.postings p USING removed r
+               WHERE p.tenant_id = $1 AND p.scope_id = $2 AND p.term = ANY (r.terms)
+                 AND p.sequence = r.sequence AND p.part = r.part
+           )
+           SELECT count(*) AS "count!", coalesce(sum(length), 0) AS "length!" FROM removed"#,
+        tx.tenant().0,
+        scope,
+        sequences,
+    )
+    .fetch_one(&mut **tx)
+    .await?;
+    Ok((removed.count, removed.length))
+}

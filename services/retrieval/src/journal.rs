@@ -1,0 +1,109 @@
+//! What retrieval asks the journal. No answer is kept past the request that needed it.
+
+use custody_proto::journal::v1::{
+    self as pb, access_service_client::AccessServiceClient, index_feed_service_client::IndexFeedServiceClient,
+};
+use custody_runtime::{
+    Result,
+    caller::Caller,
+    ids::{self, ConversationId, TenantId},
+    peer::{Peer, answer},
+};
+use uuid::Uuid;
+
+const NAME: &str = "journal";
+
+#[derive(Clone)]
+pub struct Journal {
+    access: AccessServiceClient<Peer>,
+    feed: IndexFeedServiceClient<Peer>,
+}
+
+/// The scopes that one member could read a moment ago. Only the journal's answer makes one.
+pub struct Readable {
+    tenant: TenantId,
+    scopes: Vec<Uuid>,
+}
+
+impl Readable {
+    pub fn tenant(&self) -> TenantId {
+        self.tenant
+    }
+
+    pub fn scopes(&self) -> &[Uuid] {
+        &self.scopes
+    }
+}
+
+impl Journal {
+    /// The journal's own limits bound its responses.
+    pub fn new(peer: Peer) -> Self {
+        Self {
+            access: AccessServiceClient::new(peer.clone()).max_decoding_message_size(usize::MAX),
+            feed: IndexFeedServiceClient::new(peer).max_decoding_message_size(usize::MAX),
+        }
+    }
+
+    /// The conversation, and its head.
+    pub async fn one_readable(&self, caller: &Caller, id: ConversationId) -> Result<(Readable, i64)> {
+        let request = pb::CheckAccessRequest {
+            principal: Some(caller.principal()),
+            permission: pb::Permission::ReadConversation.into(),
+            resource_id: id.to_string(),
+        };
+        let allowed = answer(NAME, self.access.clone().check_access(request).await)?;
+        Ok((Readable { tenant: TenantId::parse("tenant_id", &allowed.tenant_id)?, scopes: vec![id.0] }, allowed.head))
+    }
+
+    pub async fn all_readable(&self, caller: &Caller) -> Result<Readable> {
+        let (mut scopes, mut page_token) = (Vec::new(), String::new());
+        loop {
+            let request =
+                pb::ListReadableScopesRequest { principal: Some(caller.principal()), page_size: i32::MAX, page_token };
+            let page = answer(NAME, self.access.clone().list_readable_scopes(request).await)?;
+            for id in &page.conversation_ids {
+                scopes.push(ids::parse("conversation_ids", id)?);
+            }
+            if page.next_page_token.is_empty() {
+                return Ok(Readable { tenant: TenantId::parse("tenant_id", &page.tenant_id)?, scopes });
+            }
+            page_token = page.next_page_token;
+        }
+    }
+
+    pub async fn filter(
+        &self,
+        caller: &Caller,
+        entries: Vec<pb::EntryReference>,
+    ) -> Result<pb::FilterReadableEntriesResponse> {
+        let request = pb::FilterReadableEntriesRequest { principal: Some(caller.principal()), entries };
+        answer(NAME, self.access.clone().filter_readable_entries(request).await)
+    }
+
+    pub async fn pull(&self) -> Result<Vec<pb::ClaimedIndexWork>> {
+        Ok(answer(NAME, self.feed.clone().pull_index_work(pb::PullIndexWorkRequest { max_count: 200 }).await)?.claimed)
+    }
+
+    pub async fn acknowledge(&self, done: pb::AcknowledgeIndexWorkRequest) -> Result<()> {
+        answer(NAME, self.feed.clone().acknowledge_index_work(done).await).map(drop)
+    }
+
+    pub async fn source(
+        &self,
+        tenant: TenantId,
+        scope: Uuid,
+        after_sequence: i64,
+    ) -> Result<pb::ReadIndexSourceResponse> {
+        let (tenant_id, conversation_id) = (tenant.to_string(), scope.to_string());
+        let request = pb::ReadIndexSourceRequest { tenant_id, conversation_id, after_sequence };
+        answer(NAME, self.feed.clone().read_index_source(request).await)
+    }
+
+    pub async fn backlog(&self, tenant: String) -> Result<pb::GetIndexBacklogResponse> {
+        answer(NAME, self.feed.clone().get_index_backlog(pb::GetIndexBacklogRequest { tenant }).await)
+    }
+
+    pub async fn queue_rebuild(&self, request_id: String, tenant: String) -> Result<pb::QueueIndexRebuildResponse> {
+        answer(NAME, self.feed.clone().queue_index_rebuild(pb::QueueIndexRebuildRequest { request_id, tenant }).await)
+    }
+}

@@ -1,0 +1,93 @@
+//! Turns text into the terms that keyword search matches. Passages and queries go the same way,
+//! so a change here needs a rebuild of the index.
+
+use custody_redact::without_markers;
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
+use unicode_segmentation::UnicodeSegmentation;
+
+const TERM_BYTES: usize = 64;
+
+pub fn terms(text: &str) -> Vec<String> {
+    let (text, stemmer) = (fold(&without_markers(text)), Stemmer::create(Algorithm::English));
+    let stem = |word: &str| stemmer.stem(&word[..word.floor_char_boundary(TERM_BYTES)].to_lowercase()).into_owned();
+    let mut terms = Vec::new();
+    for word in text.split(is_unspaced).flat_map(str::unicode_words) {
+        terms.push(stem(word));
+        let parts = parts(word);
+        if parts != [word] {
+            terms.extend(parts.into_iter().map(stem));
+        }
+    }
+    // With no spaces to go by, each letter and each pair of letters stands for a word.
+    for run in text.split(|letter| !is_unspaced(letter)) {
+        let letters: Vec<char> = run.chars().collect();
+        terms.extend(letters.windows(1).chain(letters.windows(2)).map(String::from_iter));
+    }
+    terms
+}
+
+/// One form for full-width and accented letters, and for apostrophes.
+fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_owned();
+    }
+    let unaccented = text.nfkd().filter(|letter| !('\u{300}'..='\u{36f}').contains(letter));
+    unaccented.nfc().map(|letter| if letter == '’' { '\'' } else { letter }).collect()
+}
+
+/// The words inside `parseHTTPHeader`, `max_retries` or `example.com`.
+fn parts(word: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    for piece in word.split(['_', '.', ':', ',', ';']).filter(|piece| !piece.is_empty()) {
+        let (letters, mut start) = (Vec::from_iter(piece.char_indices()), 0);
+        for (index, &(at, letter)) in letters.iter().enumerate().skip(1) {
+            let (before, after) = (letters[index - 1].1, letters.get(index + 1).map(|&(_, after)| after));
+            let ends_capitals = before.is_uppercase() && after.is_some_and(char::is_lowercase);
+            if letter.is_uppercase() && (before.is_lowercase() || ends_capitals) {
+                parts.push(&piece[start..at]);
+                start = at;
+            }
+        }
+        parts.push(&piece[start..]);
+    }
+    parts
+}
+
+/// Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, which joins particles to its words.
+fn is_unspaced(letter: char) -> bool {
+    matches!(letter,
+        '\u{e01}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3041}'..='\u{30fa}' | '\u{30fc}'
+        | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{20000}'..='\u{323af}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::terms;
+
+    #[test]
+    fn case_accents_width_and_endings_do_not_matter() {
+        assert_eq!(terms("Café LAUNCHES, ｆｕｌｌ team’s"), terms("cafe launching full team"));
+    }
+
+    #[test]
+    fn a_name_in_code_is_found_whole_and_by_its_words() {
+        assert_eq!(terms("parseHTTPHeader"), ["parsehttphead", "pars", "http", "header"]);
+        assert_eq!(terms("max_depth"), ["max_depth", "max", "depth"]);
+    }
+
+    #[test]
+    fn text_without_spaces_gives_letters_and_pairs() {
+        assert_eq!(terms("v2の会議"), ["v2", "の", "会", "議", "の会", "会議"]);
+    }
+
+    #[test]
+    fn markers_and_control_characters_give_no_term() {
+        assert_eq!(terms("key\0[REDACTED:secret] 🎉"), ["key"]);
+    }
+
+    #[test]
+    fn a_long_word_is_cut_between_letters() {
+        assert_eq!(terms(&format!("x{}", "я".repeat(5000))), [format!("x{}", "я".repeat(31))]);
+    }
+}
