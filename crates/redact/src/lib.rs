@@ -3,14 +3,20 @@
 //! Only a finding's bytes change, valid JSON stays valid, a second call changes nothing, and time is linear in the
 //! text. Each rule reports byte ranges, and only this file edits.
 
+mod assignment;
+mod extent;
 mod formats;
+mod json;
 mod marker;
+mod name;
+mod position;
+mod value;
 
 use std::{fmt, ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-pub use marker::{Kind, without_markers};
+pub use marker::{Kind, markers, without_markers};
 
 /// Stored beside redacted text. It goes up whenever a released rule changes what it finds.
 pub const RULES_VERSION: i16 = 1;
@@ -51,7 +57,7 @@ pub fn redact(text: &str) -> Redacted {
     let mut text = text.to_owned();
     let mut markers = Vec::new();
     for _ in 0..MAX_PASSES {
-        let found = merge(scan_plain(&text));
+        let found = json::scan(&text, 0);
         if found.is_empty() {
             break;
         }
@@ -76,6 +82,8 @@ impl Finding {
 /// Applies every rule to text that is not a JSON document.
 fn scan_plain(text: &str) -> Vec<Finding> {
     let mut found = Vec::new();
+    position::scan(text, &mut found);
+    assignment::scan(text, &mut found);
     formats::scan(text, &mut found);
     found
 }

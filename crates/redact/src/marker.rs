@@ -1,6 +1,6 @@
 //! What stands in a finding's place.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use crate::{Pattern, compile};
 
@@ -31,4 +31,9 @@ impl Kind {
 /// Replaces each marker with a space, so that an index never matches one marker with another.
 pub fn without_markers(text: &str) -> Cow<'_, str> {
     MARKER.replace_all(text, " ")
+}
+
+/// Where the markers are in `text`.
+pub fn markers(text: &str) -> impl Iterator<Item = Range<usize>> {
+    MARKER.find_iter(text).map(|marker| marker.range())
 }

@@ -1,0 +1,207 @@
+//! Values given to credential-like names in env files, YAML, code, headers, URLs, command lines and prose.
+
+use std::ops::Range;
+
+use crate::{
+    Finding, Kind, Pattern, compile, extent,
+    name::{self, ENDINGS, MAX_NAME, Name},
+    value,
+};
+
+/// A value is searched for further assignments unless it is longer than this, which keeps time linear.
+const MAX_REREAD: usize = 256;
+
+/// The end of a name, and what joins it to a value.
+static ASSIGNMENT: Pattern = Pattern::new(|| {
+    let closing = r#"(?:\\{0,15}["']\]?|\*\*|`)?"#;
+    let annotation = r"(?:: ?&?(?:'static )?(?:str|String|string))?";
+    let operator = r"[ \t]{0,40}(?::=|=>|=|:(?:\*\*)?)";
+    compile(&format!(r#"(?-u)((?i:{ENDINGS}))({closing}{annotation}{operator}|["'], ?|>| is:? | )[ \t]{{0,40}}"#))
+});
+
+/// A variable, a field, a type, or the start of a call or an index.
+static EXPRESSION: Pattern = Pattern::new(|| {
+    compile(r"^(?-u)[&*!@:$]{0,2}[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_0-9]\w*)*(?:!?[(\[<{][!-~]*|[?:])?$")
+});
+
+/// How a value is written, which says how far it runs and whether it could be code.
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    /// `?name=value`
+    Query,
+    /// `Server=db;Name=value`
+    Connection,
+    /// `NAME=value`, `--name=value` or `<name>value</name>`
+    Setting,
+    /// `--name value` or `the name is value`
+    Spoken,
+    /// `name: value` or `name = value`
+    Ambiguous,
+    /// `("name", "value")`
+    Arguments,
+}
+
+struct Assignment<'a> {
+    name: Name,
+    syntax: Syntax,
+    /// The text before the name.
+    before: &'a str,
+    joint: &'a str,
+    /// The text from the value on.
+    rest: &'a str,
+}
+
+pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
+    let mut from = 0;
+    while let Some(captures) = ASSIGNMENT.captures_at(text, from) {
+        let (Some(ending), Some(joint)) = (captures.get(1), captures.get(2)) else { break };
+        let start = captures.get_match().end();
+        from = start;
+        let Some(assignment) = Assignment::new(&text[..ending.end()], joint.as_str(), &text[start..]) else { continue };
+        let (read, secret) = assignment.read();
+        if let Some(secret) = secret {
+            let in_url = matches!(assignment.syntax, Syntax::Query | Syntax::Connection);
+            let kind = if in_url { Kind::UrlCredential } else { Kind::Secret };
+            found.push(Finding::new(start + secret.start..start + secret.end, kind));
+            from += secret.end;
+        }
+        if read > MAX_REREAD {
+            from = start + read;
+        }
+    }
+}
+
+impl<'a> Assignment<'a> {
+    /// `head` is all the text up to the end of the name.
+    fn new(head: &'a str, joint: &'a str, rest: &'a str) -> Option<Self> {
+        let length = head.bytes().rev().take(MAX_NAME).take_while(|&b| name::is_name_byte(b)).count();
+        let (mut before, mut spelling) = head.split_at(head.len() - length);
+        if before.ends_with('\\') {
+            let escape =
+                if spelling.starts_with("u00") { 5 } else { usize::from(spelling.starts_with(['n', 'r', 't'])) };
+            (before, spelling) = head.split_at_checked(before.len() + escape)?;
+        }
+        let name = name::classify(spelling)?;
+        let is_flag = spelling.starts_with('-');
+        let syntax = match joint {
+            "=" | ":" if rest.starts_with(['=', ':']) || before.ends_with("${") => return None,
+            "=" if ["?", "&", "&amp;", "#", r"\u0026"].iter().any(|mark| before.ends_with(mark)) => Syntax::Query,
+            "=" if before.ends_with(';') => Syntax::Connection,
+            "=" if is_flag || name::is_upper_case(spelling) => Syntax::Setting,
+            ">" if before.ends_with('<') => Syntax::Setting,
+            " " if is_flag && !rest.starts_with('-') => Syntax::Spoken,
+            " is " | " is: " => Syntax::Spoken,
+            ">" | " " => return None,
+            _ if joint.contains(',') => Syntax::Arguments,
+            _ => Syntax::Ambiguous,
+        };
+        Some(Self { name, syntax, before, joint, rest })
+    }
+
+    /// How many bytes of `rest` were read, and the secret among them.
+    fn read(&self) -> (usize, Option<Range<usize>>) {
+        let prefix = usize::from(self.rest.starts_with("b\"") || self.rest.starts_with("b'"));
+        if let Some(quoted) = extent::quoted(&self.rest[prefix..]) {
+            let start = prefix + quoted.opening;
+            let secret = self.is_literal(&quoted).then(|| value::secret_in(self.name, quoted.content)).flatten();
+            return (start + quoted.content.len(), secret.map(|secret| start + secret.start..start + secret.end));
+        }
+        if self.syntax == Syntax::Arguments {
+            return (0, None);
+        }
+        if matches!(self.name, Name::Authorization | Name::Cookie) && self.syntax != Syntax::Query {
+            return (0, value::secret_in(self.name, self.rest));
+        }
+
+        let start = usize::from(self.rest.starts_with('`') && self.joint != "=");
+        let stops = match self.syntax {
+            Syntax::Query => "&#;,<",
+            Syntax::Connection => ";",
+            Syntax::Ambiguous if self.joint == "=" => "&,;",
+            _ => "",
+        };
+        let value = extent::bare(&self.rest[start..], stops);
+        let end = start + value.len();
+        (end, self.is_bare_secret(value, &self.rest[end..]).then_some(start..end))
+    }
+
+    /// In `print("password: " + typed + "!")` the mark after the name closes a string and opens none.
+    fn is_literal(&self, quoted: &extent::Quoted) -> bool {
+        if self.syntax == Syntax::Arguments {
+            return self.name == Name::Authorization || value::is_random(quoted.content);
+        }
+        let name_is_quoted = self.joint.contains(['"', '\'']);
+        let continues_code = quoted.content.starts_with([' ', ',', ';', ':', ')', ']', '}', '+', '.']);
+        (name_is_quoted || !continues_code) && (quoted.closed || !quoted.content.contains([' ', '"', '\'']))
+    }
+
+    fn is_bare_secret(&self, value: &str, after: &str) -> bool {
+        let is_data = || value::secret_in(self.name, value).is_some();
+        match self.syntax {
+            Syntax::Query if self.name != Name::Password => {
+                let least = if self.name == Name::Key { 3 } else { 12 };
+                let is_word = value.bytes().all(|b| b.is_ascii_alphabetic() || b"_-./".contains(&b));
+                value.len() >= least && (self.name == Name::Key || !is_word) && !value::is_placeholder(value)
+            }
+            Syntax::Query | Syntax::Connection => is_data(),
+            Syntax::Setting if self.joint == ">" => is_data() && after.starts_with("</"),
+            Syntax::Setting => is_data() && !is_call(value, after),
+            Syntax::Spoken => is_data() && mixes_letters_and_digits(value) && !is_call(value, after),
+            Syntax::Ambiguous => is_data() && !self.is_code_or_prose(value, after),
+            Syntax::Arguments => false,
+        }
+    }
+
+    fn is_code_or_prose(&self, value: &str, after: &str) -> bool {
+        if value.len() < 4 || ["(", "[", "{", "<", "|", "&[", "1*"].iter().any(|start| value.starts_with(start)) {
+            return true;
+        }
+        // Beside a quoted name an unquoted number is JSON, which a bare marker would break.
+        if self.joint.contains('"') || !value.bytes().any(|b| b.is_ascii_alphanumeric()) {
+            return true;
+        }
+        if !EXPRESSION.is_match(value) {
+            return !value.bytes().any(|b| b.is_ascii_digit()) && !self.is_whole_setting(after);
+        }
+        if is_call(value, after) || value.contains("::") || value.starts_with(['&', '*']) {
+            return true;
+        }
+        if value::is_random(value) {
+            return false;
+        }
+        if value.contains('.') {
+            return true;
+        }
+        let is_variable = name::mentions_credential(value) || value.contains('_');
+        if mixes_letters_and_digits(value) {
+            let is_type = value.starts_with(|c: char| c.is_ascii_uppercase()) && after.starts_with([',', ';', ')']);
+            return is_type || (is_variable && (after.starts_with([',', ';', ')']) || self.joint.starts_with(' ')));
+        }
+        let is_plain_word = value.len() >= 6 && value.bytes().all(|b| b.is_ascii_lowercase());
+        is_variable || !is_plain_word || !self.is_whole_setting(after)
+    }
+
+    /// `password=word` among other words, or `password: word` alone on its line.
+    fn is_whole_setting(&self, after: &str) -> bool {
+        let ends_line = after.is_empty() || after.starts_with(['\n', '\r']) || after.starts_with("\\n");
+        match self.joint {
+            "=" => ends_line || after.starts_with([' ', '&']),
+            ":" => {
+                let indent = self.before.trim_end_matches([' ', '\t', '-']);
+                ends_line && (indent.is_empty() || indent.ends_with('\n') || indent.ends_with("\\n"))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn is_call(value: &str, after: &str) -> bool {
+    let is_open = value.ends_with(['(', '[', '<', '{']) || after.starts_with(['"', '\'', ',', ' ']);
+    EXPRESSION.is_match(value)
+        && value.contains(['(', '[', '<', '{'])
+        && (is_open || value.ends_with([')', ']', '>', '?']))
+}
+
+fn mixes_letters_and_digits(value: &str) -> bool {
+    value.len() >= 6 && value.bytes().any(|b| b.is_ascii_digit()) && value.bytes().any(|b| b.is_ascii_alphabetic())
+}

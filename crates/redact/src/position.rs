@@ -1,0 +1,53 @@
+//! Credentials that have no name and are known by where they stand: in a URL, or after a command's flag.
+
+use crate::{Finding, Kind, Pattern, compile, value};
+
+/// User info runs to the last `@` before the path. The second form is a password with a `/`, `?` or `#` that should
+/// have been encoded; it cannot start with a digit, which would make it a port.
+static USER_INFO: Pattern = Pattern::new(|| {
+    let plain = r"[\w.~%!$&*+=^|(){}\[\]:;@-]";
+    let careless = r"[\w.%+@-]{0,64}:[A-Za-z!$&*+^\#][\w.~%!$&*+=^/?\#-]{0,128}";
+    compile(&format!(r"(?-u):(?://|\\/\\/)({plain}+|{careless})@[\w\[${{/-]"))
+});
+
+/// Go's MySQL driver and Oracle's JDBC driver write user info with no `://`.
+static DATA_SOURCE: Pattern = Pattern::new(|| {
+    compile(
+        r"(?-u)[\w.-]:([\w.~%!$&*+^\#-]{1,128})@(?:tcp|unix)\(|jdbc:oracle:\w{1,8}:\w{1,64}/([\w.%!$*+\#-]{1,128})@",
+    )
+});
+
+static COMMAND: Pattern = Pattern::new(|| {
+    let (arguments, password) = (r"(?: (?:[ -%'-:<-{]|\\\r?\n){0,200}?)??", r"[!\#-%(-:<-\[\]-_a-{}~]+");
+    let forms = [
+        format!(r#"curl{arguments} (?:-u ?|--user[ =])["']?[\w.@+$-]{{0,64}}:({password})"#),
+        format!(r#"mysql(?:dump|admin)?{arguments} -p["']?({password})"#),
+        format!(r#"(?:sshpass|docker login{arguments}) -p ?["']?({password})"#),
+        format!(r#"redis-cli{arguments} -a ["']?({password})"#),
+    ];
+    compile(&format!("(?-u){}", forms.join("|")))
+});
+
+static BEARER: Pattern = Pattern::new(|| compile(r"(?-u)Bearer ([\w~+/-]+(?:\.[\w~+/-]+)*=*)"));
+
+pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
+    let mut apply = |pattern: &Pattern, kind, is_secret: fn(&str) -> bool| {
+        let values = pattern.captures_iter(text).filter_map(|captures| captures.iter().skip(1).flatten().next());
+        found.extend(values.filter(|value| is_secret(value.as_str())).map(|value| Finding::new(value.range(), kind)));
+    };
+    apply(&USER_INFO, Kind::UrlCredential, holds_credential);
+    apply(&DATA_SOURCE, Kind::UrlCredential, |password| !value::is_placeholder(password));
+    apply(&COMMAND, Kind::Secret, |password| !value::is_placeholder(password) && !password.starts_with('['));
+    apply(&BEARER, Kind::Secret, value::is_random);
+}
+
+/// A user's name alone, as in `ssh://git@host`, is no credential unless it is really a token.
+fn holds_credential(user_info: &str) -> bool {
+    if value::is_placeholder(user_info) && !user_info.starts_with(['$', '{']) {
+        return false;
+    }
+    match user_info.split_once(':') {
+        Some((user, password)) => value::is_random(user) || !value::is_placeholder(password),
+        None => value::is_random(user_info),
+    }
+}

@@ -1,0 +1,99 @@
+//! Decides whether the value given to a credential-like name is a secret, or only stands for one.
+
+use std::ops::Range;
+
+use crate::{
+    Pattern, compile,
+    name::{Name, mentions_credential},
+};
+
+static PLACEHOLDER: Pattern = Pattern::new(|| {
+    let forms = [
+        r"\$(?:[{(].*|[A-Z_][A-Z0-9_]*|[a-z_]+|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+|[0-9]|env:.*)",
+        r"[\#%]?\{(?:[{%].*|[\w.\[\]'():!]*\}?)|<[\w .:/|=%-]*>?|%(?:[sdvq](?::%s)?|\(\w+\)s?|\w+%)",
+        r"\[REDACTED:[a-z_]+\]|[*xX.•…_?\#-]*|[\w-]{0,12}(?:\.\.\.|…|\*{3,}\w{0,4}|x{4,}|X{4,})",
+        r"(?i:(?:your|insert|replace|enter)[ _-][a-z _-]*|[a-z_-]*[_-]here|\[?(?:redacted|filtered|hidden|masked)\]?)",
+        r"(?i:null|nil|none|undefined|true|false|yes|no|on|off|required|optional|string|empty|unset|n/a)",
+        r"(?:[A-Z0-9]+_)+(?:PASSWORD|SECRET|TOKEN|KEY)",
+        r"(?:~|\.{1,2}|/[a-z]+)/[\w./-]*|https?://.*",
+    ];
+    compile(&format!("^(?:{})$", forms.join("|")).replace(r"\w", "[0-9A-Za-z_]"))
+});
+
+/// The text of a form's label or an error message, as in `"password": "Forgot your password?"`.
+static LABEL: Pattern = Pattern::new(|| compile(r"^(?:[A-Z][A-Za-z ']* [Pp]|P)assword(?: [A-Za-z0-9 ',]*)?[.:?]? ?$"));
+
+static AUTHORIZATION: Pattern = Pattern::new(|| {
+    compile(concat!(
+        r#"^(?-u)(?:(?:Digest|OAuth|AWS4-HMAC-SHA256) +(\w+=(?:"[ !\#-~]*"|[\w/+=;%.-]+)"#,
+        r#"(?:, *\w+=(?:"[ !\#-~]*"|[\w/+=;%.-]+))*)"#,
+        r"|([A-Za-z-]{3,20} +)?([\w.~+/-]+(?::[\w.~+/-]+)?=*))"
+    ))
+});
+
+static COOKIES: Pattern = Pattern::new(|| {
+    let pair = r"[\w.-]+=[\w.~+/=%:|!*@-]+";
+    compile(&format!("^(?-u){pair}(?:; ?(?:{pair}|Secure|HttpOnly))*"))
+});
+
+/// The secret part of a value that is known to be data, such as a quoted string.
+pub(crate) fn secret_in(name: Name, value: &str) -> Option<Range<usize>> {
+    let secret = match name {
+        Name::Authorization => return authorization(value),
+        Name::Cookie => return COOKIES.find(value).map(|cookies| cookies.range()),
+        Name::Password => !LABEL.is_match(value),
+        Name::Key if value.starts_with('#') => false,
+        Name::Key => value.len() >= 6 && is_one_ascii_word(value) && (value.len() >= 20 || !is_wordy(value)),
+        Name::Doubtful => is_random(value),
+        Name::Parameter => false,
+    };
+    (secret && !is_placeholder(value)).then_some(0..value.len())
+}
+
+/// The credentials after the scheme, which stays.
+fn authorization(value: &str) -> Option<Range<usize>> {
+    let captures = AUTHORIZATION.captures(value)?;
+    if let Some(parameters) = captures.get(1) {
+        return Some(parameters.range());
+    }
+    let found = captures.get(3)?;
+    let credentials = found.as_str().trim_end_matches('.');
+    let scheme = captures.get(2).map_or("", |scheme| scheme.as_str().trim_end());
+    let secret = if ["bearer", "basic", "token"].iter().any(|known| scheme.eq_ignore_ascii_case(known)) {
+        let irregular_case = credentials.bytes().skip(1).any(|b| b.is_ascii_uppercase())
+            && credentials.bytes().any(|b| b.is_ascii_lowercase())
+            && !mentions_credential(credentials);
+        credentials.len() >= 6 && (credentials.len() >= 20 || irregular_case || !is_wordy(credentials))
+    } else {
+        is_random(credentials)
+    };
+    (secret && !is_placeholder(credentials)).then_some(found.start()..found.start() + credentials.len())
+}
+
+/// A reference to a secret, a mask over one, or a blank to fill in.
+pub(crate) fn is_placeholder(value: &str) -> bool {
+    PLACEHOLDER.is_match(value.trim())
+}
+
+/// Whether a machine probably drew it: long, and changing between letters and digits more than a name does.
+pub(crate) fn is_random(value: &str) -> bool {
+    let changes = value
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair.iter().all(u8::is_ascii_alphanumeric))
+        .filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit())
+        .count();
+    let case_changes =
+        value.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
+    value.len() >= 16
+        && value.bytes().all(|b| b.is_ascii_alphanumeric() || b"+/=_-.~%:".contains(&b))
+        && (changes >= 4 || (changes >= 1 && case_changes * 7 > value.len()))
+}
+
+fn is_wordy(value: &str) -> bool {
+    value.bytes().all(|b| b.is_ascii_alphabetic() || matches!(b, b'_' | b'.'))
+}
+
+fn is_one_ascii_word(value: &str) -> bool {
+    value.bytes().all(|b| b.is_ascii_graphic())
+}
