@@ -1,0 +1,46 @@
+//! Why a file was refused. A cause holds only fixed words, so an error cannot quote the file.
+
+/// The first thing wrong with a transcript.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct Error {
+    pub(crate) line: usize,
+    pub(crate) cause: Cause,
+}
+
+impl Error {
+    /// Counted from 1.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("the file holds no messages")]
+    Empty,
+    #[error("invalid JSON at column {column}")]
+    Syntax { column: usize },
+    #[error("invalid JSON: the value is cut short; close its quotes and brackets")]
+    CutShort,
+    #[error("invalid JSON: a string is cut short, or holds a raw line break or tab; close it or escape them")]
+    ControlCharacter,
+    #[error("a string holds half of a surrogate pair; remove the \\u escape or complete it")]
+    Surrogate,
+    #[error("{what} must be {expected}")]
+    Type { what: &'static str, expected: &'static str },
+    #[error("{what} has no \"{field}\"")]
+    Missing { what: &'static str, field: &'static str },
+    #[error("unknown role; use user, assistant, system, developer, tool or function")]
+    Role,
+    #[error("a content part has an unknown type; use text, an attachment, reasoning, a tool call or a tool result")]
+    Part,
+    #[error("the tool result answers no earlier call in the file; add the call or remove the result")]
+    Unpaired,
+    #[error("{what} is {size} bytes and the limit is {limit}")]
+    TooLong { what: &'static str, size: usize, limit: usize },
+    #[error("the time is unreadable; write it like 2025-03-04T09:30:00Z")]
+    Time,
+    #[error("the time is ambiguous because {0}; write it like 2025-03-04T09:30:00Z")]
+    AmbiguousTime(&'static str),
+}

@@ -1,0 +1,67 @@
+use serde_json::json;
+
+use crate::refusal;
+
+const GOOD: &str = r#"{"role":"user","content":"hi"}"#;
+
+#[test]
+fn a_bad_line_is_named_with_its_cause_and_never_quoted() {
+    let cases = [
+        ("private", "invalid JSON at column 1"),
+        (r#"{"role":"user","content":private}"#, "invalid JSON at column 26"),
+        (r#"{"role":"user","content":"private"#, "cut short"),
+        (r#"{"role":"user","content":"private""#, "cut short"),
+        (r#"{"role":"user","private":"#, "cut short"),
+        (r#""private""#, "must be a JSON object"),
+        (r#"{"content":"private"}"#, "has no \"role\""),
+        (r#"{"role":"private","content":"x"}"#, "unknown role"),
+        (r#"{"role":"user","contnet":"private"}"#, "has no \"content\""),
+        (r#"{"role":"user","content":5}"#, "content must be"),
+        (r#"{"role":"user","content":[{"type":"private"}]}"#, "unknown type"),
+        (r#"{"role":"user","content":"private \ud83d"}"#, "surrogate"),
+        (r#"{"role":"user","content":"x","created_at":"private"}"#, "time is unreadable"),
+        (r#"{"role":"assistant","tool_calls":[{"id":"private"}]}"#, "has no \"name\""),
+        (r#"{"role":"tool","tool_call_id":"private","content":"x"}"#, "no earlier call"),
+        (r#"{"role":"function","name":"private","content":"x"}"#, "no earlier call"),
+        (r#"{"messages":"private"}"#, "must be an array"),
+    ];
+    for (line, cause) in cases {
+        for after in ["", "\n", &format!("\r\n{GOOD}\r\n{GOOD}")] {
+            let error = refusal(&format!("{GOOD}\n\n{line}{after}"));
+            assert!(
+                error.starts_with("line 3: ") && error.contains(cause) && !error.contains("private"),
+                "{line}: {error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_fault_in_a_pretty_printed_file_is_named_by_its_own_line() {
+    let file =
+        format!("{:#}", json!({"messages": [{"role": "user", "content": "a"}, {"role": "user", "content": "b"}]}));
+    assert!(refusal(&file.replace("\"b\"", "b")).starts_with("line 9: invalid JSON"));
+    assert!(refusal(&file.replace("\"b\"", "\"b")).starts_with("line 9: invalid JSON"));
+    assert!(refusal(&file.replace("\"b\"", "7")).starts_with("line 7: content must be"));
+}
+
+#[test]
+fn a_file_with_no_messages_is_refused() {
+    for file in ["", "\u{feff}\r\n \n", "[]", r#"{"messages":[]}"#] {
+        assert_eq!(refusal(file), "line 1: the file holds no messages");
+    }
+}
+
+#[test]
+fn an_id_or_a_name_over_its_limit_is_refused() {
+    let file = json!({"role": "user", "name": "a".repeat(1025), "content": "hi"});
+    assert_eq!(refusal(&file.to_string()), "line 1: the speaker's name is 1025 bytes and the limit is 1024");
+    let file = json!({"type": "function_call", "call_id": "a".repeat(129), "name": "add"});
+    assert_eq!(refusal(&file.to_string()), "line 1: the tool call's id is 129 bytes and the limit is 128");
+}
+
+#[test]
+fn deep_nesting_is_refused_without_overflowing_the_stack() {
+    let file = format!(r#"{{"role":"user","content":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    assert!(refusal(&file).starts_with("line 1: content must be"));
+}
