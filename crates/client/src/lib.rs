@@ -1,0 +1,81 @@
+//! A client for a Custody fleet.
+//!
+//! A gateway acts for one person through a [`Member`], and an operator through an [`Operator`]. Both give the
+//! generated stubs, and methods that wrap them with a request id, a deadline and a bounded number of retries.
+//!
+//! ```no_run
+//! # async fn example() -> custody_client::Result<()> {
+//! use custody_client::{Client, Config};
+//!
+//! let member = Client::connect(&Config::from_env()?)?.member("local", "designer")?;
+//! let conversation = member.create_conversation("Launch").await?;
+//! let appended = member.say(&conversation.id, "The launch moved to March.").await?;
+//! println!("the head is now {}", appended.head);
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+mod call;
+mod config;
+mod conversations;
+mod entries;
+mod error;
+mod member;
+mod operator;
+
+use std::time::Duration;
+
+pub use call::Items;
+pub use config::Config;
+pub use custody_proto as proto;
+pub use error::{Error, Result};
+pub use member::{Caller, Member, MemberChannel};
+pub use operator::Operator;
+pub use proto::common::v1::ErrorReason;
+use tonic::transport::Channel;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Connections to a fleet under one workload's certificate. Clones share them.
+#[derive(Clone, Debug)]
+pub struct Client {
+    journal: Channel,
+    retrieval: Channel,
+    audit: Channel,
+    timeout: Duration,
+}
+
+impl Client {
+    /// Reads the certificates now, and connects to each service when it is first called.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn connect(config: &Config) -> Result<Self> {
+        Ok(Self {
+            journal: config.channel(&config.journal_url)?,
+            retrieval: config.channel(&config.retrieval_url)?,
+            audit: config.channel(&config.audit_url)?,
+            timeout: DEFAULT_TIMEOUT,
+        })
+    }
+
+    /// Sets how long one call may take, retries included: 30 seconds by default, and a day at most.
+    /// It does not apply to the generated stubs.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(Duration::from_secs(24 * 3600)), ..self }
+    }
+
+    /// Acts for the person whom the platform knows as `subject`. The certificate must be a gateway's.
+    pub fn member(&self, tenant: &str, subject: &str) -> Result<Member> {
+        Ok(Member { client: self.clone(), caller: Caller::new(tenant, subject)? })
+    }
+
+    /// Acts for the installation. The certificate must be an operator's.
+    pub fn operator(&self) -> Operator {
+        Operator { client: self.clone() }
+    }
+}

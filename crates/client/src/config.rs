@@ -1,0 +1,109 @@
+//! Where a fleet is, and the certificate to show it.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+
+use crate::{Error, Result, error::root_cause};
+
+/// Where a fleet is, and the certificate to show it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The journal service's `https://` URL.
+    pub journal_url: String,
+    /// The retrieval service's `https://` URL.
+    pub retrieval_url: String,
+    /// The audit service's `https://` URL.
+    pub audit_url: String,
+    /// A PEM file of the authorities that sign the services' certificates.
+    pub ca: PathBuf,
+    /// A PEM file of this workload's certificate chain.
+    pub certificate: PathBuf,
+    /// A PEM file of the certificate's private key.
+    pub key: PathBuf,
+}
+
+impl Config {
+    /// Nothing is read or checked until a channel is made.
+    pub fn new(
+        journal_url: impl Into<String>,
+        retrieval_url: impl Into<String>,
+        audit_url: impl Into<String>,
+        ca: impl Into<PathBuf>,
+        certificate: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            journal_url: journal_url.into(),
+            retrieval_url: retrieval_url.into(),
+            audit_url: audit_url.into(),
+            ca: ca.into(),
+            certificate: certificate.into(),
+            key: key.into(),
+        }
+    }
+
+    /// A gateway's configuration, from `CUSTODY_JOURNAL_URL`, `CUSTODY_RETRIEVAL_URL`, `CUSTODY_AUDIT_URL`,
+    /// `CUSTODY_CA`, `CUSTODY_CERT` and `CUSTODY_KEY`.
+    pub fn from_env() -> Result<Self> {
+        Self::from_env_as("CUSTODY_CERT", "CUSTODY_KEY")
+    }
+
+    /// As [`Config::from_env`], with the identity in `CUSTODY_OPERATOR_CERT` and `CUSTODY_OPERATOR_KEY`.
+    pub fn operator_from_env() -> Result<Self> {
+        Self::from_env_as("CUSTODY_OPERATOR_CERT", "CUSTODY_OPERATOR_KEY")
+    }
+
+    fn from_env_as(certificate: &str, key: &str) -> Result<Self> {
+        Ok(Self::new(
+            variable("CUSTODY_JOURNAL_URL")?,
+            variable("CUSTODY_RETRIEVAL_URL")?,
+            variable("CUSTODY_AUDIT_URL")?,
+            variable("CUSTODY_CA")?,
+            variable(certificate)?,
+            variable(key)?,
+        ))
+    }
+
+    /// A mutual TLS channel to `url` that connects when it is first used.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn channel(&self, url: &str) -> Result<Channel> {
+        let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(|_| url.starts_with("https://"));
+        let endpoint = endpoint.ok_or_else(|| Error::unusable(format!("{url:?} is not an https:// URL")))?;
+        let tls = ClientTlsConfig::new()
+            .ca_certificate(Certificate::from_pem(read("CA certificate", &self.ca)?))
+            .identity(Identity::from_pem(read("certificate", &self.certificate)?, read("key", &self.key)?));
+        let endpoint = endpoint.tls_config(tls).map_err(|error| {
+            let [ca, certificate, key] = [&self.ca, &self.certificate, &self.key].map(|path| path.display());
+            Error::unusable(format!(
+                "cannot set up TLS for {url} ({}); {ca} and {certificate} must be PEM certificates, and {key} the \
+                 latter's PEM key",
+                root_cause(&error)
+            ))
+        })?;
+        // Pings are how a quiet watch learns that its replica is gone.
+        Ok(endpoint
+            .connect_timeout(Duration::from_secs(5))
+            .http2_keep_alive_interval(Duration::from_secs(30))
+            .keep_alive_timeout(Duration::from_secs(20))
+            .connect_lazy())
+    }
+}
+
+fn variable(name: &str) -> Result<String> {
+    env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
+        Error::unusable(format!("{name} is not set; `custody env` prints the variables for a local fleet"))
+    })
+}
+
+fn read(what: &str, path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|error| Error::unusable(format!("cannot read the {what} {}: {error}", path.display())))
+}

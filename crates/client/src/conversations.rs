@@ -1,0 +1,78 @@
+//! A member's calls about conversations and who takes part in them.
+
+use custody_proto::journal::v1::{self as pb, Conversation, Participant, ParticipantRole};
+
+use crate::{
+    Items, Member, Result,
+    call::{call, list, request_id},
+};
+
+/// Conversations.
+impl Member {
+    /// Creates a conversation that only the caller, its owner, can see.
+    pub async fn create_conversation(&self, title: &str) -> Result<Conversation> {
+        let request = pb::CreateConversationRequest { request_id: request_id(), title: title.to_owned() };
+        Ok(call!(self.conversations().create_conversation(request)).await?.conversation.unwrap_or_default())
+    }
+
+    /// One conversation, as the caller sees it.
+    pub async fn get_conversation(&self, id: &str) -> Result<Conversation> {
+        let request = pb::GetConversationRequest { conversation_id: id.to_owned() };
+        Ok(call!(self.conversations().get_conversation(request)).await?.conversation.unwrap_or_default())
+    }
+
+    /// The caller's conversations, starting with the one they created or were given last.
+    pub fn list_conversations(&self) -> Items<Conversation> {
+        list!(self.conversations().list_conversations(pb::ListConversationsRequest::default()).conversations)
+    }
+
+    /// Changes the title. For the owner.
+    pub async fn rename_conversation(&self, id: &str, title: &str) -> Result<Conversation> {
+        let request = pb::RenameConversationRequest {
+            request_id: request_id(),
+            conversation_id: id.to_owned(),
+            title: title.to_owned(),
+        };
+        Ok(call!(self.conversations().rename_conversation(request)).await?.conversation.unwrap_or_default())
+    }
+
+    /// Ends everyone's access at once. For the owner.
+    pub async fn delete_conversation(&self, id: &str) -> Result<()> {
+        let request = pb::DeleteConversationRequest { request_id: request_id(), conversation_id: id.to_owned() };
+        call!(self.conversations().delete_conversation(request)).await.map(drop)
+    }
+
+    /// Gives `subject` the history and all that follows, or changes their role. For the owner.
+    pub async fn share_conversation(&self, id: &str, subject: &str, role: ParticipantRole) -> Result<Participant> {
+        let request = pb::ShareConversationRequest {
+            request_id: request_id(),
+            conversation_id: id.to_owned(),
+            subject: subject.to_owned(),
+            role: role.into(),
+        };
+        Ok(call!(self.conversations().share_conversation(request)).await?.participant.unwrap_or_default())
+    }
+
+    /// Ends the access of `subject`, and returns the id of the grant that ended if they had one. For the owner.
+    pub async fn unshare_conversation(&self, id: &str, subject: &str) -> Result<Option<String>> {
+        let request = pb::UnshareConversationRequest {
+            request_id: request_id(),
+            conversation_id: id.to_owned(),
+            subject: subject.to_owned(),
+        };
+        let ended = call!(self.conversations().unshare_conversation(request)).await?;
+        Ok(Some(ended.grant_id).filter(|grant| !grant.is_empty()))
+    }
+
+    /// Ends the caller's own access.
+    pub async fn leave_conversation(&self, id: &str) -> Result<()> {
+        let request = pb::LeaveConversationRequest { request_id: request_id(), conversation_id: id.to_owned() };
+        call!(self.conversations().leave_conversation(request)).await.map(drop)
+    }
+
+    /// Who takes part now.
+    pub fn list_participants(&self, id: &str) -> Items<Participant> {
+        let request = pb::ListParticipantsRequest { conversation_id: id.to_owned(), ..Default::default() };
+        list!(self.conversations().list_participants(request).participants)
+    }
+}

@@ -1,0 +1,59 @@
+//! The calls of whoever runs the installation.
+
+use custody_proto::{
+    journal::v1::{CreateTenantRequest, ListTenantsRequest, Tenant, tenant_service_client::TenantServiceClient},
+    retrieval::v1::{
+        GetIndexStatusRequest, GetIndexStatusResponse, RebuildIndexRequest, RebuildIndexResponse,
+        index_service_client::IndexServiceClient,
+    },
+};
+use tonic::transport::Channel;
+
+use crate::{
+    Client, Items, Result,
+    call::{call, list, request_id},
+};
+
+/// Whoever runs the installation. An operator cannot read content.
+#[derive(Clone, Debug)]
+pub struct Operator {
+    pub(crate) client: Client,
+}
+
+impl Operator {
+    /// The generated stub of the journal's `TenantService`.
+    pub fn tenants(&self) -> TenantServiceClient<Channel> {
+        TenantServiceClient::new(self.client.journal.clone())
+    }
+
+    /// The generated stub of retrieval's `IndexService`.
+    pub fn index(&self) -> IndexServiceClient<Channel> {
+        IndexServiceClient::new(self.client.retrieval.clone())
+    }
+
+    /// Creates a tenant whose first administrator has the subject `administrator`.
+    pub async fn create_tenant(&self, name: &str, administrator: &str) -> Result<Tenant> {
+        let request = CreateTenantRequest {
+            request_id: request_id(),
+            name: name.to_owned(),
+            administrator: administrator.to_owned(),
+        };
+        Ok(call!(self.tenants().create_tenant(request)).await?.tenant.unwrap_or_default())
+    }
+
+    /// The tenants that the operator may act for, by name.
+    pub fn list_tenants(&self) -> Items<Tenant> {
+        list!(self.tenants().list_tenants(ListTenantsRequest::default()).tenants)
+    }
+
+    /// How much of a tenant is indexed, and how much is pending.
+    pub async fn get_index_status(&self, tenant: &str) -> Result<GetIndexStatusResponse> {
+        call!(self.index().get_index_status(GetIndexStatusRequest { tenant: tenant.to_owned() })).await
+    }
+
+    /// Orders a tenant's index to be made again from the journal.
+    pub async fn rebuild_index(&self, tenant: &str) -> Result<RebuildIndexResponse> {
+        let request = RebuildIndexRequest { request_id: request_id(), tenant: tenant.to_owned() };
+        call!(self.index().rebuild_index(request)).await
+    }
+}
