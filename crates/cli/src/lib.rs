@@ -1,0 +1,142 @@
+//! The `custody` command. The command is public; this library is internal.
+
+mod audit;
+mod chat;
+mod fleet;
+mod index;
+mod input;
+mod member;
+mod output;
+mod redact;
+mod search;
+#[cfg(feature = "services")]
+mod service;
+mod target;
+mod tenant;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use custody_client::ErrorReason;
+
+use crate::{
+    output::{ClosedPipe, Output},
+    target::Target,
+};
+
+#[derive(Parser)]
+#[command(name = "custody", version, about = "Try and operate a Custody fleet. Start with `custody up`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a local fleet, and return when it is ready
+    Up(fleet::Up),
+    /// Stop the local fleet, and keep its data
+    Down,
+    /// Show the local fleet's processes, and fail if any is stopped
+    Status,
+    /// Print the export lines that point clients at the local fleet
+    Env,
+    /// Install the programs and the model that a local fleet needs, and start nothing
+    Setup(fleet::Setup),
+    /// Create and list tenants, as the operator
+    #[command(subcommand)]
+    Tenant(tenant::Command),
+    /// Manage a tenant's members, as an administrator
+    #[command(subcommand)]
+    Member(member::Command),
+    /// Write, read and share conversations
+    #[command(subcommand)]
+    Chat(chat::Command),
+    /// Find messages by their words and their meaning
+    Search(search::Search),
+    /// Look after the search index
+    #[command(subcommand)]
+    Index(index::Command),
+    /// Read the audit trail, as an administrator
+    #[command(subcommand)]
+    Audit(audit::Command),
+    /// Replace the secrets in a text with markers; needs no fleet
+    Redact(redact::Redact),
+    /// Run one of the embedded services
+    #[cfg(feature = "services")]
+    #[command(hide = true)]
+    Service(service::Service),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Cli { command, target, output } = Cli::parse();
+    let outcome = match command {
+        Command::Up(up) => block_on(up.run(&target, output)),
+        Command::Down => block_on(fleet::down(&target, output)),
+        Command::Status => fleet::status(&target, output),
+        Command::Env => fleet::env(&target, output),
+        Command::Setup(setup) => block_on(setup.run(output)),
+        Command::Tenant(command) => block_on(command.run(&target, output)),
+        Command::Member(command) => block_on(command.run(&target, output)),
+        Command::Chat(command) => block_on(command.run(&target, output)),
+        Command::Search(search) => block_on(search.run(&target, output)),
+        Command::Index(command) => block_on(command.run(&target, output)),
+        Command::Audit(command) => block_on(command.run(&target, output)),
+        Command::Redact(redact) => redact.run(output),
+        #[cfg(feature = "services")]
+        Command::Service(service) => return service.run(),
+    };
+    match outcome {
+        Err(error) if !error.is::<ClosedPipe>() => {
+            output::note(&format!("error: {error:#}"));
+            if let Some(hint) = error.downcast_ref().and_then(hint) {
+                output::note(&format!("hint: {hint}"));
+            }
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// A service makes its own runtime, so none is made before the command is known.
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// A service's message cannot name this command's flags, so the remedy in their terms is added here.
+fn hint(error: &custody_client::Error) -> Option<&'static str> {
+    const NO_ANSWER: &str = "for a local fleet, `custody up` starts whatever is stopped; for any other, check the \
+                             CUSTODY_* variables";
+    match error.reason() {
+        Some(ErrorReason::TenantNotFound) => Some("`custody tenant list` shows the tenants, and --tenant chooses one"),
+        Some(ErrorReason::ConversationNotFound) => {
+            Some("`custody chat list` shows a member's chats, and --as chooses the member")
+        }
+        Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),
+        Some(ErrorReason::PeerUnavailable | ErrorReason::StoreUnavailable) => Some(NO_ANSWER),
+        Some(_) => None,
+        None => std::error::Error::source(error.status()).map(|_| NO_ANSWER),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn global_options_go_before_or_after_the_subcommand() {
+        Cli::command().debug_assert();
+        for line in ["custody --as designer --json chat list", "custody chat list --as designer --json"] {
+            let cli = Cli::try_parse_from(line.split(' ')).unwrap();
+            assert_eq!((cli.target.subject.as_str(), cli.output.json), ("designer", true));
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! `custody audit`.
+
+use anyhow::Result;
+use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
+use clap::{
+    Args, Subcommand,
+    builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
+};
+use custody_client::{
+    ErrorReason, Member,
+    proto::{
+        audit::v1::{Action, Event, ListEventsRequest, Outcome},
+        timestamp,
+    },
+};
+use futures::StreamExt;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::{
+    output::{Output, enum_word, time},
+    target::Target,
+};
+
+const COLUMNS: &[&str] = &["time", "action", "outcome", "actor_id", "resource_id", "grant_id", "count"];
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the events that match every filter, latest first
+    List(Filters),
+}
+
+#[derive(Args)]
+pub struct Filters {
+    /// A member, or an actor's id
+    #[arg(long, value_name = "MEMBER")]
+    actor: Option<String>,
+    /// The id of a chat, member or tenant
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    resource: Option<String>,
+    /// What was done, or tried
+    #[arg(long, value_parser = one_of(action_word))]
+    action: Option<Action>,
+    /// Whether it happened
+    #[arg(long, value_parser = one_of(outcome_word))]
+    outcome: Option<Outcome>,
+    /// At or after this time: 2025-03-04T09:30:00Z, a day in UTC, or a time ago such as 2h
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, Utc::now()))]
+    since: Option<DateTime<Utc>>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, Utc::now()))]
+    until: Option<DateTime<Utc>>,
+    /// Stop after this many
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+impl Command {
+    pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        let Self::List(filters) = self;
+        let (caller, limit) = (target.member()?, filters.limit.unwrap_or(usize::MAX));
+        let events = caller.list_events(ListEventsRequest {
+            actor_id: match filters.actor {
+                Some(actor) => actor_id(&caller, actor).await?,
+                None => String::new(),
+            },
+            resource_id: filters.resource.unwrap_or_default(),
+            action: filters.action.unwrap_or_default().into(),
+            outcome: filters.outcome.unwrap_or_default().into(),
+            start_time: filters.since.map(timestamp),
+            end_time: filters.until.map(timestamp),
+            page_size: limit.min(1000) as i32,
+            ..Default::default()
+        });
+        output.list(COLUMNS, events.take(limit), record).await
+    }
+}
+
+/// Many platforms use UUIDs as subjects, so the shape alone does not say that it is an id.
+async fn actor_id(caller: &Member, actor: String) -> Result<String> {
+    match caller.get_member(&actor).await {
+        Err(error) if error.reason() == Some(ErrorReason::MemberNotFound) && Uuid::try_parse(&actor).is_ok() => {
+            Ok(actor)
+        }
+        member => Ok(member?.id),
+    }
+}
+
+fn record(event: &Event) -> Value {
+    let id = |id: &String| Some(id.clone()).filter(|id| !id.is_empty());
+    json!({
+        "id": event.id,
+        "time": time(event.occur_time),
+        "service": enum_word(event.service().as_str_name(), "WORKLOAD_ROLE_"),
+        "action": action_word(event.action()),
+        "outcome": outcome_word(event.outcome()),
+        "actor_kind": enum_word(event.actor_kind().as_str_name(), "ACTOR_KIND_"),
+        "actor_id": id(&event.actor_id),
+        "resource_kind": enum_word(event.resource_kind().as_str_name(), "RESOURCE_KIND_"),
+        "resource_id": id(&event.resource_id),
+        "grant_id": id(&event.grant_id),
+        "count": event.count,
+    })
+}
+
+fn action_word(action: Action) -> String {
+    enum_word(action.as_str_name(), "ACTION_")
+}
+
+fn outcome_word(outcome: Outcome) -> String {
+    enum_word(outcome.as_str_name(), "OUTCOME_")
+}
+
+/// Parses any value of a proto enum but the unspecified one. Generated enums cannot list their values.
+fn one_of<E: TryFrom<i32> + Copy + Send + Sync + 'static>(word: fn(E) -> String) -> impl TypedValueParser<Value = E> {
+    let values: Vec<E> = (1..10_000).filter_map(|number| E::try_from(number).ok()).collect();
+    PossibleValuesParser::new(values.iter().map(|&value| &*word(value).leak()))
+        .try_map(move |chosen| values.iter().copied().find(|&value| word(value) == chosen).ok_or("unknown value"))
+}
+
+fn parse_time(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
+    let day = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
+    let ago = || now.checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
+    let parsed = text.parse().ok().or_else(day).or_else(ago);
+    parsed.ok_or("write it like 2025-03-04T09:30:00Z, 2025-03-04 or 2h")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_an_instant_a_day_or_a_while_ago() {
+        let midnight: DateTime<Utc> = "2025-03-04T00:00:00Z".parse().unwrap();
+        let now = midnight + TimeDelta::hours(2);
+        for text in ["2025-03-04T01:00:00+01:00", "2025-03-04", "2h"] {
+            assert_eq!(parse_time(text, now), Ok(midnight), "{text}");
+        }
+        for text in ["03/04/2025", "2025-03-04T01:00:00", "999999999y"] {
+            assert!(parse_time(text, now).is_err(), "{text}");
+        }
+    }
+}

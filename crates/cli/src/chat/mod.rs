@@ -1,0 +1,172 @@
+//! `custody chat`.
+
+mod entry;
+mod import;
+mod read;
+
+use anyhow::Result;
+use clap::{Subcommand, ValueEnum};
+use custody_client::proto::journal::v1::{
+    AppendEntriesRequest, AppendEntriesResponse, Conversation, Entry, Participant, ParticipantRole, Retraction,
+    entry::Content,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    input::Input,
+    output::{Output, counted, enum_word, one_line, time},
+    target::Target,
+};
+
+const CHAT_COLUMNS: &[&str] = &["id", "role", "head", "update_time", "title"];
+const PARTICIPANT_COLUMNS: &[&str] = &["subject", "role", "member_id", "display_name"];
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create a chat that only you can see, and print its id
+    Create {
+        /// One line
+        #[arg(long)]
+        title: Option<String>,
+    },
+    /// List your chats
+    List,
+    /// Print a chat's entries
+    Read(read::Read),
+    /// Print each new entry, until interrupted
+    Watch(read::Watch),
+    /// Print the end of a chat as a model's context window
+    Context(read::Context),
+    /// Append one message
+    Say { id: String, text: String },
+    /// Append a transcript; repeating it adds nothing
+    Import {
+        id: String,
+        /// JSON or JSON Lines of {"role", "content", "name"?, "created_at"?}, or - for standard input
+        file: Input,
+    },
+    /// Hide an entry from everyone, for good
+    Retract { id: String, sequence: i64 },
+    /// Change a chat's title
+    Rename { id: String, title: String },
+    /// Give a member the whole history and all that follows, or change their role
+    Share {
+        id: String,
+        member: String,
+        /// Without it, a new participant is a viewer and an existing one keeps their role
+        #[arg(long)]
+        role: Option<Role>,
+    },
+    /// End a member's access at once
+    Unshare { id: String, member: String },
+    /// List who takes part
+    Participants { id: String },
+    /// End your own access
+    Leave { id: String },
+    /// End everyone's access at once
+    Delete { id: String },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Role {
+    /// Reads, watches and searches
+    Viewer,
+    /// Also appends
+    Contributor,
+}
+
+impl Command {
+    pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        let caller = target.member()?;
+        match self {
+            Self::Create { title } => {
+                let chat = caller.create_conversation(&title.unwrap_or_default()).await?;
+                output.result(&chat_record(&chat), &chat.id)
+            }
+            Self::List => output.list(CHAT_COLUMNS, caller.list_conversations(), chat_record).await,
+            Self::Read(read) => read.run(&caller, output).await,
+            Self::Watch(watch) => watch.run(&caller, output).await,
+            Self::Context(context) => context.run(&caller, output).await,
+            Self::Say { id, text } => print_appended(&caller.say(&id, &text).await?, output),
+            Self::Import { id, file } => import::run(&caller, &id, &file, output).await,
+            Self::Retract { id, sequence } => {
+                let entry = Entry { content: Some(Content::Retraction(Retraction { sequence })), ..Default::default() };
+                let request = AppendEntriesRequest { conversation_id: id, entries: vec![entry], ..Default::default() };
+                let appended = caller.append_entries(request).await?;
+                output.result(&appended_record(&appended), &format!("Retracted entry {sequence}."))
+            }
+            Self::Rename { id, title } => {
+                output.table(CHAT_COLUMNS, &[chat_record(&caller.rename_conversation(&id, &title).await?)])
+            }
+            Self::Share { id, member, role } => {
+                let role = match role {
+                    None => ParticipantRole::Unspecified,
+                    Some(Role::Viewer) => ParticipantRole::Viewer,
+                    Some(Role::Contributor) => ParticipantRole::Contributor,
+                };
+                let participant = caller.share_conversation(&id, &member, role).await?;
+                let text = format!("{} is now a {}.", one_line(&member), role_word(participant.role()));
+                output.result(&participant_record(&participant), &text)
+            }
+            Self::Unshare { id, member } => {
+                let grant = caller.unshare_conversation(&id, &member).await?;
+                let outcome =
+                    if grant.is_some() { "no longer has access" } else { "had no access, so nothing changed" };
+                let record = json!({ "id": grant, "subject": member, "unshared": grant.is_some() });
+                output.result(&record, &format!("{} {outcome}.", one_line(&member)))
+            }
+            Self::Participants { id } => {
+                output.list(PARTICIPANT_COLUMNS, caller.list_participants(&id), participant_record).await
+            }
+            Self::Leave { id } => {
+                caller.leave_conversation(&id).await?;
+                output.result(&json!({ "id": id, "left": true }), "You have left the chat.")
+            }
+            Self::Delete { id } => {
+                caller.delete_conversation(&id).await?;
+                output.result(&json!({ "id": id, "deleted": true }), "Deleted. Nobody can read the chat now.")
+            }
+        }
+    }
+}
+
+fn print_appended(appended: &AppendEntriesResponse, output: Output) -> Result<()> {
+    let redacted = match appended.redaction_count {
+        0 => String::new(),
+        count => format!(", with {} redacted", counted(count, "secret", "secrets")),
+    };
+    output.result(&appended_record(appended), &format!("Added entry {}{redacted}.", appended.head))
+}
+
+/// For an append of one entry.
+fn appended_record(appended: &AppendEntriesResponse) -> Value {
+    let id = appended.entries.first().map(|entry| &entry.id);
+    json!({ "id": id, "sequence": appended.head, "redactions": appended.redaction_count })
+}
+
+fn chat_record(chat: &Conversation) -> Value {
+    json!({
+        "id": chat.id,
+        "title": chat.title,
+        "owner_id": chat.owner_id,
+        "role": role_word(chat.caller_role()),
+        "head": chat.head,
+        "create_time": time(chat.create_time),
+        "update_time": time(chat.update_time),
+    })
+}
+
+/// The id is the grant's, since that is what a share creates and what the trail names.
+fn participant_record(participant: &Participant) -> Value {
+    json!({
+        "id": participant.grant_id,
+        "member_id": participant.member_id,
+        "subject": participant.subject,
+        "display_name": participant.display_name,
+        "role": role_word(participant.role()),
+    })
+}
+
+fn role_word(role: ParticipantRole) -> String {
+    enum_word(role.as_str_name(), "PARTICIPANT_ROLE_")
+}

@@ -1,0 +1,105 @@
+//! The commands that look after a local fleet.
+
+use std::env;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use custody_local_fleet::{LocalFleet, Options, Tools, install_model};
+use serde_json::{Value, json};
+
+use crate::{
+    output::{self, Output, spinner},
+    target::{Target, shell_quoted},
+};
+
+#[derive(Args)]
+pub struct Setup {
+    /// Do without the embedding model, so that search is by keyword only
+    #[arg(long)]
+    no_model: bool,
+}
+
+impl Setup {
+    pub async fn run(self, output: Output) -> Result<()> {
+        output.result(&self.install().await?, "Everything that a local fleet needs is installed.")
+    }
+
+    async fn install(&self) -> Result<Value> {
+        // The installer draws its own progress.
+        let tools = Tools::install().await?;
+        let _spinner = spinner("Fetching the embedding model");
+        let model = if self.no_model { None } else { Some(install_model().await?.display().to_string()) };
+        Ok(json!({ "programs": tools.bin().display().to_string(), "model": model }))
+    }
+}
+
+#[derive(Args)]
+pub struct Up {
+    #[command(flatten)]
+    setup: Setup,
+    /// Start only PostgreSQL and Valkey, and print the superuser's database URL
+    #[arg(long, hide = true)]
+    stores_only: bool,
+}
+
+impl Up {
+    pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        if self.stores_only {
+            let url = LocalFleet::up_stores(target.dir()?).await?.database_url("postgres");
+            return output.result(&json!({ "database_url": url }), &url);
+        }
+        ensure!(cfg!(feature = "services"), "this build embeds no services; install it with the feature `services`");
+        self.setup.install().await?;
+        let mut options = Options::new(env::current_exe().context("cannot find this program's own path")?);
+        options.model = !self.setup.no_model;
+        let starting = spinner("Starting the fleet");
+        let fleet = LocalFleet::up(target.dir()?, options).await?;
+        drop(starting);
+
+        print_processes(&fleet, output)?;
+        let (dir, env) = (fleet.dir().display(), target.suggest("env"));
+        output::note(&format!("The fleet in {dir} is ready. `{env}` prints the variables that point clients at it."));
+        Ok(())
+    }
+}
+
+pub async fn down(target: &Target, output: Output) -> Result<()> {
+    let fleet = target.local_fleet()?;
+    let stopping = spinner("Stopping the fleet");
+    fleet.down().await?;
+    drop(stopping);
+    let dir = fleet.dir().display().to_string();
+    output.result(&json!({ "dir": dir, "running": false }), &format!("The fleet is stopped. Its data stays in {dir}."))
+}
+
+pub fn status(target: &Target, output: Output) -> Result<()> {
+    let fleet = target.local_fleet()?;
+    let all_running = print_processes(&fleet, output)?;
+    let (dir, up) = (fleet.dir().display(), target.suggest("up"));
+    ensure!(all_running, "the fleet in {dir} has stopped processes; `{up}` starts them");
+    Ok(())
+}
+
+/// Returns whether all of them are running.
+fn print_processes(fleet: &LocalFleet, output: Output) -> Result<bool> {
+    let processes = fleet.status();
+    let records = processes.iter().map(|one| {
+        json!({
+            "process": one.process.to_string(),
+            "running": one.pid.is_some(),
+            "pid": one.pid,
+            "url": one.url,
+            "log": fleet.log_path(one.process),
+        })
+    });
+    output.table(&["process", "running", "pid", "url"], &records.collect::<Vec<_>>())?;
+    Ok(processes.iter().all(|one| one.pid.is_some()))
+}
+
+pub fn env(target: &Target, output: Output) -> Result<()> {
+    let variables = target.local_fleet()?.environment();
+    if output.json {
+        return output.result(&variables.into_iter().collect(), "");
+    }
+    variables.iter().try_for_each(|(name, value)| output::line(&format!("export {name}={}", shell_quoted(value))))
+}

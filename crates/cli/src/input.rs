@@ -1,0 +1,37 @@
+//! A file named on the command line, where `-` is standard input.
+
+use std::{fmt, fs, io, path::PathBuf};
+
+use anyhow::{Context, Result};
+
+#[derive(Clone)]
+pub struct Input(Option<PathBuf>);
+
+impl Input {
+    pub fn read(&self) -> Result<String> {
+        let text = self.0.as_ref().map_or_else(|| io::read_to_string(io::stdin()), fs::read_to_string);
+        text.with_context(|| format!("cannot read {self} as UTF-8 text"))
+    }
+}
+
+impl From<std::ffi::OsString> for Input {
+    fn from(argument: std::ffi::OsString) -> Self {
+        Self((argument != "-").then(|| argument.into()))
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(path) => path.display().fmt(formatter),
+            None => formatter.write_str("standard input"),
+        }
+    }
+}
+
+/// The lines that are not blank, trimmed, each with its number counted from 1.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    // Files joined end to end have a byte-order mark at the start of later lines too.
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+}

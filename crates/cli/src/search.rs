@@ -1,0 +1,146 @@
+//! `custody search`.
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, Args, value_parser};
+use custody_client::proto::retrieval::v1::{Hit, SearchMode, SearchRequest, SearchResponse, hit::Source};
+use futures::{StreamExt, stream};
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+
+use crate::{
+    input::{Input, numbered_lines},
+    output::{self, Output, enum_word, one_line, progress, time},
+    target::Target,
+};
+
+const IN_FLIGHT: usize = 4;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").required(true))]
+pub struct Search {
+    /// Plain words, with no operators
+    #[arg(group = "what")]
+    query: Option<String>,
+    /// One query a line, plain or as {"query": ...}; - is standard input
+    #[arg(long, value_name = "FILE", group = "what")]
+    queries: Option<Input>,
+    /// Search only this chat
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    chat: Option<String>,
+    /// The most hits for each query
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(i32).range(1..))]
+    limit: i32,
+    /// Rank by words alone, and not by meaning
+    #[arg(long)]
+    keyword: bool,
+}
+
+impl Search {
+    pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        let (queries, searching) = match &self.queries {
+            Some(file) => {
+                let queries = parse_queries(&file.read()?).with_context(|| format!("cannot search with {file}"))?;
+                let searching = progress("Searching", queries.len());
+                (queries, searching)
+            }
+            None => (vec![(1, self.query.clone().unwrap_or_default())], ProgressBar::hidden()),
+        };
+        let caller = target.member()?;
+        let asked = if self.keyword { SearchMode::Keyword } else { SearchMode::Hybrid };
+        let search = |(_, query): &(usize, String)| {
+            caller.search(SearchRequest {
+                query: query.clone(),
+                conversation_id: self.chat.clone().unwrap_or_default(),
+                limit: self.limit,
+                mode: asked.into(),
+            })
+        };
+        let mut answers = stream::iter(&queries).map(search).buffered(IN_FLIGHT).zip(stream::iter(&queries));
+        let mut warned = false;
+        while let Some((answer, (line, query))) = answers.next().await {
+            let answer = match &self.queries {
+                Some(file) => answer.with_context(|| format!("the search for line {line} of {file} failed"))?,
+                None => answer?,
+            };
+            searching.suspend(|| {
+                if answer.mode() != asked && !std::mem::replace(&mut warned, true) {
+                    output::note("note: the fleet has no embedding model, so it searched by keyword only");
+                }
+                self.print(query, &answer, output)
+            })?;
+            searching.inc(1);
+        }
+        Ok(())
+    }
+
+    fn print(&self, query: &str, answer: &SearchResponse, output: Output) -> Result<()> {
+        let hits: Vec<_> = answer.hits.iter().map(record).collect();
+        if output.json {
+            return output.result(&json!({ "query": query, "mode": mode_word(answer.mode()), "hits": hits }), "");
+        }
+        if self.queries.is_some() {
+            output::line(&format!("\n> {}", one_line(query)))?;
+        }
+        match (hits.is_empty(), &self.chat) {
+            (true, _) => output::line("No hits."),
+            (false, Some(_)) => output.table(&["score", "sequence", "speaker", "text"], &hits),
+            (false, None) => output.table(&["score", "chat_id", "title", "sequence", "speaker", "text"], &hits),
+        }
+    }
+}
+
+pub fn mode_word(mode: SearchMode) -> String {
+    enum_word(mode.as_str_name(), "SEARCH_MODE_")
+}
+
+fn record(hit: &Hit) -> Value {
+    let mut record = json!({ "text": hit.text, "score": hit.score, "title": hit.title });
+    if let Some(Source::Message(message)) = &hit.source {
+        record["sequence"] = json!(message.sequence);
+        record["chat_id"] = json!(message.conversation_id);
+        record["entry_id"] = json!(message.entry_id);
+        record["speaker"] = json!(message.speaker);
+        record["time"] = json!(time(message.time));
+    }
+    record
+}
+
+/// Each query with the number of its line.
+fn parse_queries(text: &str) -> Result<Vec<(usize, String)>> {
+    // Line by line, an array would pass for plain queries full of punctuation.
+    let is_array = serde_json::from_str::<Vec<Value>>(text.trim_start_matches('\u{feff}')).is_ok();
+    ensure!(!is_array, "it is a JSON array; put one query or one object on each line");
+    let parse = |(number, line): (usize, &str)| {
+        if !line.starts_with('{') {
+            return Ok((number, line.to_owned()));
+        }
+        match serde_json::from_str::<Value>(line).as_ref().map(|object| object["query"].as_str()) {
+            Ok(Some(query)) if !query.trim().is_empty() => Ok((number, query.to_owned())),
+            Ok(_) => bail!("line {number}: the object needs a \"query\" with some text"),
+            Err(error) => {
+                bail!("line {number}: invalid JSON at column {}; put one whole object on each line", error.column())
+            }
+        }
+    };
+    numbered_lines(text).map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn queries_are_plain_or_json_and_keep_their_line_numbers() {
+        let text = "\u{feff}{\"query\": \"when?\", \"evidence\": [3]}\r\n\r\n [draft] budget \r\n2024";
+        let expected = [(1, "when?"), (3, "[draft] budget"), (4, "2024")].map(|(line, query)| (line, query.to_owned()));
+        assert_eq!(parse_queries(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn json_that_holds_no_query_is_refused_and_not_searched_for() {
+        let refusal = |text| parse_queries(text).unwrap_err().to_string();
+        assert!(refusal("fine\n{\"question\": \"when?\"}").starts_with("line 2: the object needs"));
+        assert!(refusal("\n\n{\"query\": ").starts_with("line 3: invalid JSON"));
+        assert!(refusal("[\n\"when?\"\n]").starts_with("it is a JSON array"));
+    }
+}

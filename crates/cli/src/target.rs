@@ -1,0 +1,83 @@
+//! Which fleet a command calls, and as whom.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use custody_client::{Client, Config, Member, Operator};
+use custody_local_fleet::{ADMINISTRATORS, LocalFleet, Process, TENANT, default_dir};
+
+const URL_VARIABLES: [&str; 3] = ["CUSTODY_JOURNAL_URL", "CUSTODY_RETRIEVAL_URL", "CUSTODY_AUDIT_URL"];
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Target {
+    /// The member who acts
+    #[arg(long = "as", global = true, id = "as", value_name = "MEMBER", default_value = ADMINISTRATORS[0])]
+    pub subject: String,
+    /// The tenant to act in [default: $CUSTODY_TENANT, or else local]
+    #[arg(long, global = true, value_name = "NAME")]
+    tenant: Option<String>,
+    /// The local fleet's folder [default: $CUSTODY_DIR, or else ~/.local/share/custody/fleet]
+    #[arg(long, global = true)]
+    dir: Option<PathBuf>,
+}
+
+impl Target {
+    pub fn tenant(&self) -> String {
+        self.tenant.clone().or_else(|| variable("CUSTODY_TENANT")).unwrap_or_else(|| TENANT.to_owned())
+    }
+
+    pub fn dir(&self) -> Result<PathBuf> {
+        self.dir.clone().or_else(|| variable("CUSTODY_DIR").map(PathBuf::from)).map_or_else(default_dir, Ok)
+    }
+
+    pub fn local_fleet(&self) -> Result<LocalFleet> {
+        LocalFleet::open(self.dir()?)
+    }
+
+    /// The command line `custody <command>` for the same folder, to suggest to a person.
+    pub fn suggest(&self, command: &str) -> String {
+        match &self.dir {
+            Some(dir) => format!("custody {command} --dir {}", shell_quoted(&dir.to_string_lossy())),
+            None => format!("custody {command}"),
+        }
+    }
+
+    pub fn member(&self) -> Result<Member> {
+        Ok(self.client("gateway", Config::from_env)?.member(&self.tenant(), &self.subject)?)
+    }
+
+    pub fn operator(&self) -> Result<Operator> {
+        Ok(self.client("operator", Config::operator_from_env)?.operator())
+    }
+
+    fn client(&self, identity: &str, from_env: fn() -> custody_client::Result<Config>) -> Result<Client> {
+        if self.dir.is_none() && URL_VARIABLES.into_iter().any(|name| variable(name).is_some()) {
+            return Ok(Client::connect(&from_env()?)?);
+        }
+        let fleet = self.local_fleet()?;
+        let serves = fleet.status().iter().any(|one| matches!(one.process, Process::Service(..)) && one.pid.is_some());
+        ensure!(serves, "the fleet in {} is stopped; `{}` starts it", fleet.dir().display(), self.suggest("up"));
+        Ok(Client::connect(&fleet.config(identity))?)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// One word for a POSIX shell.
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quote_cannot_end_a_quoted_word() {
+        assert_eq!(shell_quoted("it's $HOME"), r"'it'\''s $HOME'");
+    }
+}

@@ -1,0 +1,123 @@
+#!/bin/sh
+# A narrated tour of a local fleet, which it leaves running. Each step checks its own outcome.
+#
+# Usage: demo/tour.sh PROGRAM, where PROGRAM is the path of `custody`. CUSTODY_DIR chooses the fleet's folder.
+set -eu
+
+program=${1:?usage: demo/tour.sh PROGRAM}
+sample=$(dirname "$0")/launch-chat.jsonl
+
+# With these set, the commands would call another fleet than the one that `up` starts.
+unset CUSTODY_JOURNAL_URL CUSTODY_RETRIEVAL_URL CUSTODY_AUDIT_URL CUSTODY_TENANT
+
+step() {
+    printf '\n== %s\n' "$1"
+}
+
+fail() {
+    printf '\nThe tour failed: %s\n' "$1" >&2
+    exit 1
+}
+
+# Shows a command and its output, keeps the output in $shown, and returns the command's status.
+show() {
+    printf '\n$ custody'
+    for word; do
+        case $word in
+            *' '*) printf " '%s'" "$word" ;;
+            *) printf ' %s' "$word" ;;
+        esac
+    done
+    status=0
+    shown=$("$program" "$@" 2>&1) || status=$?
+    printf '\n%s\n' "$shown"
+    return "$status"
+}
+
+run() {
+    show "$@" || fail "that command should have succeeded"
+}
+
+shows() {
+    case $shown in
+        *"$1"*) return 0 ;;
+        *) return 1 ;;
+    esac
+}
+
+expect() {
+    shows "$1" || fail "the output should hold \"$1\""
+}
+
+expect_no() {
+    if shows "$1"; then fail "the output should not hold \"$1\""; fi
+}
+
+step "1. Start a fleet: three services, PostgreSQL and Valkey, all over mutual TLS."
+printf '\n$ custody up\n'
+"$program" up || fail "the fleet did not start"
+
+step "2. The designer imports a chat. Someone pasted an API key into it."
+# The key is made up here, so that no file holds anything that looks like one.
+key=sk-proj-$(od -An -N20 -tx1 /dev/urandom | tr -d ' \n')
+run chat create --title "Launch plan" --as designer
+chat=$shown
+transcript=$(sed "s/PASTED_KEY/$key/" "$sample")
+printf '\nLine 3 of the transcript:\n%s\n' "$(printf '%s\n' "$transcript" | sed -n 3p)"
+run chat import "$chat" - --as designer <<END
+$transcript
+END
+expect "Added 8 entries"
+expect "Redacted 1 secret"
+
+step "3. The key was replaced before it was stored."
+run chat read "$chat" --limit 4 --as designer
+expect "[REDACTED:secret]"
+expect_no "$key"
+
+step "4. Search finds a message by its meaning. The question shares no word with the answer."
+question="Why is shipping delayed?"
+answer="postponed the launch"
+run index wait --chat "$chat" --timeout 2m --as designer
+run search "$question" --chat "$chat" --limit 1 --as designer
+expect "$answer"
+
+step "5. The engineer finds nothing, until the designer shares the chat."
+run search "$question" --limit 1 --as engineer
+expect_no "$chat"
+run chat share "$chat" engineer --as designer
+run search "$question" --chat "$chat" --limit 1 --as engineer
+expect "$answer"
+
+step "6. The designer revokes the share. It holds from the very next call."
+run chat unshare "$chat" engineer --as designer
+run search "$question" --limit 1 --as engineer
+expect_no "$chat"
+if show chat read "$chat" --as engineer; then fail "the engineer should have been refused"; fi
+expect "custody chat list"
+
+step "7. An administrator reads the trail. It holds ids and counts: no text, and not who was given access."
+# Events reach the trail a moment after their change.
+tries=0
+until
+    shown=$("$program" audit list --resource "$chat") || fail "the trail could not be read"
+    shows conversation_create && shows conversation_share && shows conversation_unshare && shows denied
+do
+    tries=$((tries + 1))
+    [ "$tries" -lt 60 ] || fail "the trail should hold the creation, the share, the revocation and the refusal"
+    sleep 1
+done
+run audit list --resource "$chat"
+expect_no "Launch"
+
+cat <<END
+
+== The fleet is still running. Try these next:
+
+alias custody="'$program'"
+custody chat say $chat 'The review is booked for Monday.' --as designer
+custody search 'how much money is left?' --as designer
+custody chat import $chat YOUR_TRANSCRIPT.jsonl --as designer
+custody --help
+custody down
+END
