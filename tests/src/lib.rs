@@ -1,0 +1,22 @@
+//! The harness of the contract tests and the benchmarks: real fleets, and the people who use them.
+
+pub mod entry;
+mod fleet;
+mod member;
+mod outcome;
+pub mod raw;
+mod sql;
+
+pub use anyhow::Result;
+pub use custody_client::{ErrorReason as Reason, Member};
+pub use custody_local_fleet::{Process, Service};
+pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
+pub use fleet::{AUDIT, Fleet, JOURNAL, RETRIEVAL, Tenant, program};
+pub use member::Chats;
+pub use outcome::{Refusal, eventually};
+pub use sql::Hold;
+
+/// Shaped like a provider's key, and built here so that no scanner finds one in the source.
+pub fn fake_key() -> String {
+    format!("{}_{}", "ghp", "Zq7x".repeat(9))
+}

@@ -47,8 +47,8 @@ fn key(seat: &Seat<Contribute>, text: &str) -> Uuid {
 
 impl Known {
     pub async fn load(tx: &mut Tx, appends: &[(&Seat<Contribute>, &Append)]) -> Result<Self> {
-        let (mut imports, mut calls, mut targets): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
-            Default::default();
+        let columns = || (Vec::new(), Vec::new());
+        let (mut imports, mut calls, mut targets) = (columns(), columns(), (Vec::new(), Vec::new()));
         for (seat, append) in appends {
             let id = seat.conversation.0;
             for entry in &append.batch.entries {

@@ -1,0 +1,72 @@
+use std::time::Duration;
+
+use custody_tests::{entry::*, *};
+use tonic::{Code, Request};
+
+fn within<T>(timeout: Duration, message: T) -> Request<T> {
+    let mut request = Request::new(message);
+    request.set_timeout(timeout);
+    request
+}
+
+#[tokio::test]
+async fn a_request_cancelled_by_its_deadline_leaves_no_transaction_or_tenant_on_its_connection() -> Result<()> {
+    let fleet = Fleet::overriding(Service::Journal, "database.connections = 1").await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let chat = owner.chat(&[]).await?;
+    // The relay claims outbox rows outside any tenant's transaction, on the one pooled connection.
+    // This notes what that connection's setting is at each claim, and at each insert.
+    fleet
+        .sql(
+            "CREATE TABLE public.seen (operation text, tenant text);
+             CREATE FUNCTION public.note() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
+                 INSERT INTO public.seen VALUES (TG_OP, coalesce(current_setting('custody.tenant', true), ''));
+                 RETURN NULL;
+             END $$;
+             CREATE TRIGGER note AFTER INSERT OR UPDATE ON journal.outbox EXECUTE FUNCTION public.note()",
+        )
+        .await?;
+    owner.rename_conversation(&chat, "Kept").await?;
+    let hold = fleet.hold_chat(&chat).await?;
+
+    // Short deadlines fall at every step of a request, and the last while it waits for the lock.
+    for micros in (100..10_000).step_by(200).chain([300_000]) {
+        let timeout = Duration::from_micros(micros);
+        let rename =
+            pb::RenameConversationRequest { conversation_id: chat.clone(), title: "Lost".into(), ..Default::default() };
+        for refusal in [
+            owner.conversations().rename_conversation(within(timeout, rename)).await.refusal(),
+            owner.entries().append_entries(within(timeout, append(&chat, [message("lost")]))).await.refusal(),
+        ] {
+            assert!(matches!(refusal.code(), Code::DeadlineExceeded | Code::Cancelled), "{refusal:?}");
+        }
+    }
+
+    let open = "SELECT pid FROM pg_stat_activity WHERE usename = 'custody_journal' AND state <> 'idle'";
+    eventually("no transaction is open", async || Ok(fleet.select(open).await?.is_empty().then_some(()))).await?;
+    let claims = "SELECT tenant FROM public.seen WHERE operation = 'UPDATE'";
+    let so_far = fleet.select(claims).await?.len();
+    eventually("the connection is used again", async || Ok((fleet.select(claims).await?.len() > so_far).then_some(())))
+        .await?;
+    assert!(fleet.select(claims).await?.iter().all(String::is_empty));
+    assert_eq!(fleet.select("SELECT tenant FROM public.seen WHERE operation = 'INSERT'").await?, [tenant.id]);
+    hold.commit().await?;
+    let conversation = owner.get_conversation(&chat).await?;
+    assert_eq!((conversation.title.as_str(), conversation.head), ("Kept", 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_call_with_no_deadline_gets_the_default() -> Result<()> {
+    let fleet = Fleet::overriding(Service::Journal, "limits.default_deadline = '300ms'").await?;
+    let owner = fleet.new_tenant().await?.member("owner");
+    let chat = owner.chat(&[]).await?;
+    let _hold = fleet.hold_chat(&chat).await?;
+
+    assert_eq!(
+        owner.entries().append_entries(append(&chat, [message("stuck")])).await.reason(),
+        Reason::DeadlineExceeded
+    );
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! Custody's promises, each tested through generated clients, mutual TLS and real stores.
+//!
+//! `drills` stops, kills or starves a fleet of its own. `make test-quick` leaves it out.
+
+mod audit {
+    mod trail;
+}
+
+mod cli {
+    mod commands;
+    mod import;
+}
+
+mod drills {
+    mod crash;
+    mod deadline;
+    mod lifecycle;
+    mod load;
+    mod outbox;
+    mod replicas;
+    mod stale_index;
+    mod tour;
+}
+
+mod guarantees;
+
+mod journal {
+    mod append;
+    mod context;
+    mod input;
+    mod members;
+    mod read;
+    mod sharing;
+    mod watch;
+}
+
+mod retrieval {
+    mod index;
+    mod search;
+}
+
+mod runtime {
+    mod callers;
+    mod cases;
+    mod schema;
+    mod settings;
+    mod telemetry;
+    mod walk;
+}

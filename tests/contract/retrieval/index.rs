@@ -1,0 +1,84 @@
+use custody_proto::audit::v1::{Action, ActorKind, ListEventsRequest};
+use custody_tests::{entry::*, *};
+
+async fn rows(fleet: &Fleet, tenant: &Tenant, table: &str) -> Result<Vec<String>> {
+    fleet.select(&format!("SELECT t::text FROM retrieval.{table} t WHERE tenant_id = '{}' ORDER BY 1", tenant.id)).await
+}
+
+async fn vectors(fleet: &Fleet, chat: &str) -> Result<Vec<Vec<f64>>> {
+    let query = format!("SELECT embedding FROM retrieval.vectors WHERE scope_id = '{chat}' ORDER BY sequence, part");
+    fleet.select(&query).await?.iter().map(|vector| Ok(serde_json::from_str(vector)?)).collect()
+}
+
+#[tokio::test]
+async fn a_rebuild_gives_the_same_passages_and_postings_and_vectors() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let chat =
+        owner.chat(&["The launch moved.", "A slip of the tongue.", &"Many long words follow. ".repeat(90)]).await?;
+    owner.searchable(&chat).await?;
+    owner.append(&chat, [retraction(2), message("会議は三月")]).await?;
+    tenant.indexed().await?;
+    let projection = async || -> Result<_> {
+        Ok([
+            rows(fleet, &tenant, "scopes").await?,
+            rows(fleet, &tenant, "passages").await?,
+            rows(fleet, &tenant, "postings").await?,
+        ])
+    };
+    let (before, vectors_before) = (projection().await?, vectors(fleet, &chat).await?);
+    let damage = "UPDATE retrieval.postings SET frequency = 9 WHERE scope_id = 'ID'; DELETE FROM retrieval.passages WHERE scope_id = 'ID'";
+    fleet.sql(&damage.replace("ID", &chat)).await?;
+
+    assert_eq!(tenant.operator.rebuild_index(&tenant.name).await?.conversation_count, 1);
+    tenant.indexed().await?;
+
+    let vectors_after = vectors(fleet, &chat).await?;
+    assert_eq!(projection().await?, before);
+    assert_eq!((before[1].len(), vectors_before.len(), vectors_after.len()), (5, 5, 5));
+    assert!(
+        vectors_before.concat().iter().zip(vectors_after.concat()).all(|(before, after)| (before - after).abs() < 1e-3)
+    );
+    let events =
+        tenant.events(ListEventsRequest { action: Action::IndexRebuild.into(), ..Default::default() }, 1).await?;
+    assert_eq!((events[0].actor_kind(), events[0].count), (ActorKind::Operator, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_vector_depends_on_no_other_text() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let alone = owner.chat(&["The launch moved to March."]).await?;
+    tenant.indexed().await?;
+
+    let (among_others, _) = tokio::try_join!(
+        owner.chat(&["The launch moved to March.", "A far longer message, about quite another thing: 1, 2, 3!"]),
+        owner.chat(&["Text from another scope."; 8]),
+    )?;
+    tenant.indexed().await?;
+
+    assert_eq!(vectors(fleet, &alone).await?[0], vectors(fleet, &among_others).await?[0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deleted_conversation_leaves_the_index() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let chat = owner.chat(&["one", "two"]).await?;
+    tenant.indexed().await?;
+    let status = tenant.operator.get_index_status(&tenant.name).await?;
+    assert_eq!((status.conversation_count, status.passage_count, status.model.is_empty()), (1, 2, false));
+
+    owner.delete_conversation(&chat).await?;
+    tenant.indexed().await?;
+
+    for table in ["passages", "postings", "vectors"] {
+        assert_eq!(rows(fleet, &tenant, table).await?, [""; 0]);
+    }
+    Ok(())
+}

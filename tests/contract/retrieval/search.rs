@@ -1,0 +1,111 @@
+use custody_proto::retrieval::v1::{Hit, SearchMode, SearchRequest, hit::Source};
+use custody_tests::{entry::*, *};
+
+async fn hits(member: &Member, query: &str, mode: SearchMode) -> Result<Vec<Hit>> {
+    let found = member.search(SearchRequest { query: query.into(), mode: mode.into(), ..Default::default() }).await?;
+    assert_eq!(found.mode(), mode);
+    Ok(found.hits)
+}
+
+#[tokio::test]
+async fn a_message_is_found_by_its_meaning_with_no_word_in_common() -> Result<()> {
+    let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
+    let chat =
+        owner.chat(&["Invoices are due on Friday.", "My puppy needs a vet.", "The build fails on Windows."]).await?;
+    owner.searchable(&chat).await?;
+
+    let best = hits(&owner, "sick dog", SearchMode::Hybrid).await?.remove(0);
+
+    let Some(Source::Message(source)) = best.source else { panic!("a hit names its message") };
+    assert_eq!((best.text.as_str(), best.title.as_str()), ("My puppy needs a vet.", "A chat"));
+    assert_eq!((source.entry_id, source.sequence), (owner.read(&chat).await?.remove(1).id, 2));
+    assert!(owner.find("sick dog").await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn keyword_scores_are_bm25() -> Result<()> {
+    let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
+    // A filler between any two keeps neighbours from lending to one another.
+    let texts = ["red fox", "zzz", "red red red barn door", "zzz", "fox", "zzz", "red sky at night", "zzz"];
+    owner.searchable(&owner.chat(&texts).await?).await?;
+    let words = |text: &str, word: Option<&str>| {
+        text.split(' ').filter(|one| word.is_none_or(|word| word == *one)).count() as f64
+    };
+    let mean_length = texts.iter().map(|text| words(text, None)).sum::<f64>() / 8.0;
+    let bm25 = |text: &str| -> f64 {
+        let score = |word| {
+            let holders = texts.iter().filter(|text| words(text, Some(word)) > 0.0).count() as f64;
+            let (frequency, rarity) = (words(text, Some(word)), (1.0 + (8.0 - holders + 0.5) / (holders + 0.5)).ln());
+            rarity * frequency * 2.2 / (frequency + 1.2 * (0.25 + 0.75 * words(text, None) / mean_length))
+        };
+        score("red") + score("fox")
+    };
+
+    let found = hits(&owner, "red fox", SearchMode::Keyword).await?;
+
+    assert_eq!(found.len(), 4);
+    for hit in found {
+        assert!((hit.score - bm25(&hit.text) / bm25("red fox")).abs() < 1e-6, "{hit:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn text_outside_the_searched_scopes_moves_no_score() -> Result<()> {
+    let tenant = Fleet::shared().await?.new_tenant().await?;
+    let (owner, other) = (tenant.member("owner"), tenant.member("other"));
+    let chat = owner.chat(&["the merger", "lunch", "the layoffs", "weather", "merger and layoffs"]).await?;
+    owner.searchable(&chat).await?;
+    let before = hits(&owner, "merger layoffs", SearchMode::Hybrid).await?;
+
+    let elsewhere = other.chat(&["layoffs layoffs"; 20]).await?;
+    other.searchable(&elsewhere).await?;
+    assert_eq!(hits(&owner, "merger layoffs", SearchMode::Hybrid).await?, before);
+
+    other.share_conversation(&elsewhere, "owner", Role::Viewer).await?;
+    assert_ne!(hits(&owner, "merger layoffs", SearchMode::Hybrid).await?, before);
+    let in_one = SearchRequest { query: "merger layoffs".into(), conversation_id: chat, ..Default::default() };
+    assert_eq!(owner.search(in_one).await?.hits, before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_long_message_is_one_hit_that_shows_the_part_that_matched() -> Result<()> {
+    let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
+    let filler = "Nothing of note happened here. ".repeat(100);
+    owner.searchable(&owner.chat(&[&format!("{filler}The turbine overheated. {filler}")]).await?).await?;
+
+    let found = hits(&owner, "turbine note", SearchMode::Hybrid).await?;
+
+    assert_eq!(found.len(), 1);
+    assert!(found[0].text.contains("The turbine overheated.") && found[0].text.len() <= 1000);
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_redacted_key_does_not_find_another() -> Result<()> {
+    let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
+    owner.searchable(&owner.chat(&[&format!("deploy with {}", fake_key())]).await?).await?;
+    assert_eq!(owner.find("deploy").await?, ["deploy with [REDACTED:secret]"]);
+
+    assert!(owner.find("redacted secret").await?.is_empty());
+    assert!(hits(&owner, &fake_key(), SearchMode::Hybrid).await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_query_is_plain_text_within_its_limits() -> Result<()> {
+    let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
+    let chat = owner.chat(&[]).await?;
+    owner.append(&chat, vec![message("launch"); 12]).await?;
+    owner.searchable(&chat).await?;
+    let search = |query: &str, limit| owner.search(SearchRequest { query: query.into(), limit, ..Default::default() });
+
+    assert_eq!(search("launch' | !{\"\\\0 %_ &", 0).await?.hits.len(), 10);
+    assert_eq!(search("launch", 100).await?.hits.len(), 12);
+    assert_eq!(search("launch", 101).await.refusal().metadata("limit"), Some("limits.search_hits"));
+    assert_eq!(search(&"x".repeat(8193), 0).await.refusal().metadata("limit"), Some("limits.query_bytes"));
+    assert_eq!(search(" ", 0).await.refusal().metadata("field"), Some("query"));
+    Ok(())
+}

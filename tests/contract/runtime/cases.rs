@@ -1,0 +1,99 @@
+//! For each RPC: who may call it, a request that succeeds, and what a wrong caller must get.
+
+use custody_proto::{audit::v1 as audit, retrieval::v1 as retrieval};
+use custody_tests::{Reason, entry, pb};
+use prost::Message;
+
+/// A request is about the home tenant's chat, whoever `tenant` and `subject` say is asking.
+#[derive(Clone)]
+pub struct Ask {
+    pub tenant: String,
+    pub tenant_id: String,
+    pub subject: String,
+    pub chat: String,
+    pub entry_id: String,
+    pub owner_id: String,
+}
+
+#[derive(Clone)]
+pub enum Expect {
+    Refused(Reason),
+    /// The call succeeds, without this text, which the right caller's response has.
+    Lacks(String),
+    NotApplicable(&'static str),
+}
+
+pub struct Case {
+    pub rpc: &'static str,
+    pub roles: &'static [&'static str],
+    pub request: Vec<u8>,
+    /// The same subject, with the same standing, in another tenant. A gateway or an operator is
+    /// also tried with a certificate that is confined to another tenant.
+    pub wrong_tenant: Expect,
+    pub wrong_member: Expect,
+}
+
+pub const WORDS: &str = "the launch moved";
+
+#[rustfmt::skip]
+pub fn cases(ask: &Ask) -> Vec<Case> {
+    use Expect::*;
+    const GATEWAY: &[&str] = &["gateway"];
+    const OPERATOR: &[&str] = &["operator"];
+    const RETRIEVAL: &[&str] = &["retrieval"];
+    fn case(rpc: &'static str, roles: &'static [&'static str], request: impl Message, [wrong_tenant, wrong_member]: [Expect; 2]) -> Case {
+        Case { rpc, roles, request: request.encode_to_vec(), wrong_tenant, wrong_member }
+    }
+    let (chat, tenant, request_id, page_token) = (|| ask.chat.clone(), || ask.tenant.clone(), String::new, String::new);
+    let principal = || Some(pb::Principal { tenant: tenant(), identity: Some(pb::principal::Identity::Subject(ask.subject.clone())) });
+    let hidden = || [(); 2].map(|()| Refused(Reason::ConversationNotFound));
+    let lacks = |text: &str| [(); 2].map(|()| Lacks(text.into()));
+    let administrators = |other_tenant| [other_tenant, Refused(Reason::AdministratorRequired)];
+    let operators = || [NotApplicable("an operator names any tenant that it may act for"), NotApplicable("an operator names no member")];
+    let fleets = || [NotApplicable("the fleet's own services serve every tenant"), NotApplicable("the call is for no member")];
+    let reference = pb::EntryReference { conversation_id: chat(), sequence: 1, entry_id: ask.entry_id.clone() };
+
+    vec![
+        case("CreateTenant", OPERATOR, pb::CreateTenantRequest { request_id: request_id(), name: chat(), administrator: "admin".into() }, operators()),
+        case("ListTenants", OPERATOR, pb::ListTenantsRequest::default(), operators()),
+
+        case("GetSelf", GATEWAY, pb::GetSelfRequest {}, lacks(&ask.owner_id)),
+        case("UpdateSelf", GATEWAY, pb::UpdateSelfRequest { request_id: request_id(), display_name: Some(chat()) }, lacks(&ask.owner_id)),
+        case("GetMember", GATEWAY, pb::GetMemberRequest { key: Some(pb::get_member_request::Key::MemberId(ask.owner_id.clone())) }, administrators(Refused(Reason::MemberNotFound))),
+        case("ListMembers", GATEWAY, pb::ListMembersRequest::default(), administrators(Lacks(ask.owner_id.clone()))),
+        case("UpdateMember", GATEWAY, pb::UpdateMemberRequest { subject: "admin".into(), administrator: Some(true), ..Default::default() }, administrators(Lacks(ask.owner_id.clone()))),
+
+        case("CreateConversation", GATEWAY, pb::CreateConversationRequest::default(), lacks(&ask.owner_id)),
+        case("GetConversation", GATEWAY, pb::GetConversationRequest { conversation_id: chat() }, hidden()),
+        case("ListConversations", GATEWAY, pb::ListConversationsRequest::default(), lacks(&ask.chat)),
+        case("RenameConversation", GATEWAY, pb::RenameConversationRequest { request_id: request_id(), conversation_id: chat(), title: "Taken".into() }, hidden()),
+        case("DeleteConversation", GATEWAY, pb::DeleteConversationRequest { request_id: request_id(), conversation_id: chat() }, hidden()),
+        case("ShareConversation", GATEWAY, pb::ShareConversationRequest { request_id: request_id(), conversation_id: chat(), subject: "newcomer".into(), role: 0 }, hidden()),
+        case("UnshareConversation", GATEWAY, pb::UnshareConversationRequest { request_id: request_id(), conversation_id: chat(), subject: "guest".into() }, hidden()),
+        case("LeaveConversation", GATEWAY, pb::LeaveConversationRequest { request_id: request_id(), conversation_id: chat() }, hidden()),
+        case("ListParticipants", GATEWAY, pb::ListParticipantsRequest { conversation_id: chat(), page_size: 0, page_token: page_token() }, hidden()),
+
+        case("AppendEntries", GATEWAY, entry::append(&ask.chat, [entry::message("intruding")]), hidden()),
+        case("ListEntries", GATEWAY, pb::ListEntriesRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("ReadContext", GATEWAY, pb::ReadContextRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("WatchEntries", GATEWAY, pb::WatchEntriesRequest { conversation_id: chat(), after_sequence: Some(0) }, hidden()),
+
+        case("CheckAccess", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::CheckAccessRequest { principal: principal(), permission: pb::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
+        case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), page_size: 0, page_token: page_token() }, lacks(&ask.chat)),
+        case("FilterReadableEntries", RETRIEVAL, pb::FilterReadableEntriesRequest { principal: principal(), entries: vec![reference] }, lacks(&ask.entry_id)),
+
+        case("PullIndexWork", RETRIEVAL, pb::PullIndexWorkRequest { max_count: 1 }, fleets()),
+        case("AcknowledgeIndexWork", RETRIEVAL, pb::AcknowledgeIndexWorkRequest::default(), fleets()),
+        case("ReadIndexSource", RETRIEVAL, pb::ReadIndexSourceRequest { tenant_id: ask.tenant_id.clone(), conversation_id: chat(), after_sequence: 0 }, [Lacks(WORDS.into()), NotApplicable("indexing is for no member")]),
+        case("GetIndexBacklog", RETRIEVAL, pb::GetIndexBacklogRequest { tenant: tenant() }, fleets()),
+        case("QueueIndexRebuild", RETRIEVAL, pb::QueueIndexRebuildRequest { request_id: request_id(), tenant: tenant() }, fleets()),
+
+        case("Search", GATEWAY, retrieval::SearchRequest { query: WORDS.into(), limit: 100, ..Default::default() }, lacks(&ask.chat)),
+        case("WaitUntilSearchable", GATEWAY, retrieval::WaitUntilSearchableRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("GetIndexStatus", OPERATOR, retrieval::GetIndexStatusRequest { tenant: tenant() }, operators()),
+        case("RebuildIndex", OPERATOR, retrieval::RebuildIndexRequest { request_id: request_id(), tenant: tenant() }, operators()),
+
+        case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
+        case("ListEvents", GATEWAY, audit::ListEventsRequest { resource_id: chat(), ..Default::default() }, administrators(Lacks(chat()))),
+    ]
+}

@@ -1,0 +1,89 @@
+use custody_proto::audit::v1::ListEventsRequest;
+use custody_tests::*;
+use sqlx::{AssertSqlSafe, PgConnection};
+
+/// Every table of every service, less the migrator's own.
+const TABLES: &str = "SELECT c.*, c.oid::regclass::text AS name FROM pg_class c
+                      WHERE relkind IN ('r', 'p') AND relname NOT IN ('_migrations', '_shared_migrations')
+                        AND pg_get_userbyid(relowner) LIKE 'custody%'";
+
+async fn refused(connection: &mut PgConnection, statement: &str) -> bool {
+    let error = sqlx::raw_sql(AssertSqlSafe(statement)).execute(connection).await.err();
+    error.is_some_and(|error| error.as_database_error().is_some_and(|error| error.code().as_deref() == Some("42501")))
+}
+
+#[tokio::test]
+async fn every_column_is_classified() -> Result<()> {
+    let columns = format!(
+        "SELECT name || '.' || attname || ' ' || coalesce(col_description(t.oid, attnum), 'none')
+         FROM ({TABLES}) t JOIN pg_attribute ON attrelid = t.oid AND attnum > 0 AND NOT attisdropped"
+    );
+    let mut columns = Fleet::shared().await?.select(&columns).await?;
+    assert!(columns.contains(&"journal.entries.body content".into()));
+
+    columns.retain(|column| {
+        ![" content", " personal", " id", " evidence", " projection"].iter().any(|class| column.ends_with(class))
+    });
+    assert_eq!(columns, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_the_queues_and_the_directory_lack_forced_row_level_security() -> Result<()> {
+    let open = format!("SELECT name FROM ({TABLES}) t WHERE NOT (relrowsecurity AND relforcerowsecurity) ORDER BY 1");
+    let expected = ["audit.outbox", "journal.outbox", "journal.tenants", "retrieval.outbox"];
+    assert_eq!(Fleet::shared().await?.select(&open).await?, expected);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenants = [fleet.new_tenant().await?, fleet.new_tenant().await?];
+    for tenant in &tenants {
+        tenant.member("owner").chat(&["hello"]).await?;
+        tenant.operator.rebuild_index(&tenant.name).await?;
+        tenant.indexed().await?;
+        tenant.events(ListEventsRequest::default(), 1).await?;
+    }
+
+    // Audit has no write that takes a request id, so that table has no row to show.
+    for table in fleet
+        .select(&format!("SELECT name FROM ({TABLES}) t WHERE relrowsecurity AND name <> 'audit.requests'"))
+        .await?
+    {
+        let mut service = fleet.sql_as(&format!("custody_{}", table.split('.').next().unwrap())).await?;
+        for (setting, expected) in [("", vec![]), (tenants[0].id.as_str(), vec![tenants[0].id.clone()])] {
+            sqlx::query("SELECT set_config('custody.tenant', $1, false)").bind(setting).execute(&mut service).await?;
+            let all = AssertSqlSafe(format!("SELECT DISTINCT tenant_id::text FROM {table}"));
+            assert_eq!(sqlx::query_scalar::<_, String>(all).fetch_all(&mut service).await?, expected, "{table}");
+        }
+    }
+    let plant = format!(
+        "SET custody.tenant = '{}'; INSERT INTO journal.members (tenant_id, subject) VALUES ('{}', 'planted')",
+        tenants[0].id, tenants[1].id
+    );
+    assert!(refused(&mut fleet.sql_as("custody_journal").await?, &plant).await);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_service_cannot_edit_history_or_read_another_services_schema() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    for (role, table, foreign) in
+        [("custody_journal", "journal.entries", "audit.events"), ("custody_audit", "audit.events", "journal.entries")]
+    {
+        let mut service = fleet.sql_as(role).await?;
+        assert!(!refused(&mut service, &format!("SELECT FROM {table}")).await);
+        for statement in [
+            format!("UPDATE {table} SET id = id"),
+            format!("DELETE FROM {table}"),
+            format!("TRUNCATE {table}"),
+            format!("ALTER TABLE {table} DISABLE ROW LEVEL SECURITY"),
+            format!("SELECT FROM {foreign}"),
+        ] {
+            assert!(refused(&mut service, &statement).await, "{role}: {statement}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+use custody_tests::*;
+
+/// Starts a service with one variable over its settings. Its port is taken, so it always ends.
+async fn complaint(fleet: &Fleet, service: Service, variables: &[(&str, &str)]) -> Result<String> {
+    let mut command = tokio::process::Command::new(program());
+    command.args(["service", service.name(), "serve", "--settings"]).arg(fleet.settings_path(service, 0));
+    let output = command
+        .env_clear()
+        .envs(variables.iter().map(|(name, value)| (format!("CUSTODY__{name}"), value)))
+        .output()
+        .await?;
+    assert!(!output.status.success());
+    let last: serde_json::Value =
+        serde_json::from_str(String::from_utf8(output.stderr)?.lines().last().unwrap_or_default())?;
+    Ok(last["message"].as_str().unwrap_or_default().to_owned())
+}
+
+#[tokio::test]
+async fn a_bad_setting_stops_the_start_and_is_named() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let another_key = fleet.config("gateway").key.display().to_string();
+    let cases = [
+        (Service::Journal, "LISTEN", "nowhere", "listen"),
+        (Service::Journal, "LIMITS__PAGE_ITEMS", "0", "limits.page_items"),
+        (Service::Journal, "LIMITS__ENTRY_BYTES", "many", "limits.entry_bytes"),
+        (Service::Journal, "LIMITS__PAGE_ITMES", "5", "page_itmes"),
+        (Service::Journal, "TLS__CA", "/no/such/file", "tls.ca"),
+        (Service::Journal, "TLS__KEY", &another_key, "tls.key"),
+        (Service::Journal, "DATABASE__URL", "postgres://user:hunter22@127.0.0.1/custody", "database.url"),
+        (Service::Journal, "PEERS__AUDIT", "http://127.0.0.1", "peers.audit"),
+        (Service::Journal, "SERVICE__VALKEY_URL", "redis://127.0.0.1", "service.valkey_url"),
+        (Service::Audit, "TELEMETRY__LOG_LEVEL", "loud", "telemetry.log_level"),
+        (Service::Retrieval, "SERVICE__MODEL__FOLDER", "/no/such/folder", "service.model.folder"),
+        (Service::Retrieval, "SERVICE__MODEL__ONNX_RUNTIME", "/no/such/library.so", "service.model.onnx_runtime"),
+    ];
+    for (service, variable, value, setting) in cases {
+        let message = complaint(fleet, service, &[(variable, value)]).await?;
+        assert!(message.contains(setting) && !message.contains("cannot bind"), "{variable}: {message}");
+        assert!(!message.contains("hunter22"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_service_refuses_a_schema_it_does_not_know_and_a_role_that_bypasses_security() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    assert!(complaint(&fleet, Service::Audit, &[]).await?.contains("listen: cannot bind"));
+    let cases = [
+        ("UPDATE audit._migrations SET version = 9999 WHERE version = 1", "does not know"),
+        ("DELETE FROM audit._migrations", "run the `migrate` command"),
+        ("ALTER ROLE custody_audit SET synchronous_commit = off", "durable"),
+        ("ALTER ROLE custody_audit BYPASSRLS", "row-level security"),
+    ];
+    for (change, expected) in cases {
+        fleet.sql(change).await?;
+        let message = complaint(&fleet, Service::Audit, &[]).await?;
+        assert!(message.contains(expected), "{change}: {message}");
+    }
+    Ok(())
+}

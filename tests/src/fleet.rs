@@ -1,0 +1,155 @@
+//! Fleets for tests, started by the code that `custody up` uses.
+
+use std::{
+    ops::Deref,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+use custody_client::{Client, Member, Operator};
+use custody_local_fleet::{LocalFleet, Options, Process, Service};
+use custody_proto::audit::v1::{Action, Event, ListEventsRequest};
+use futures::TryStreamExt;
+use tokio::sync::OnceCell;
+use uuid::Uuid;
+
+use crate::eventually;
+
+pub const JOURNAL: Process = Process::Service(Service::Journal, 0);
+pub const RETRIEVAL: Process = Process::Service(Service::Retrieval, 0);
+pub const AUDIT: Process = Process::Service(Service::Audit, 0);
+
+/// The `custody` command.
+pub fn program() -> PathBuf {
+    std::env::var_os("CARGO_BIN_EXE_custody-under-test").expect("run this through cargo").into()
+}
+
+pub struct Fleet {
+    local: LocalFleet,
+    _reaper: Child,
+}
+
+impl Fleet {
+    /// For tests that leave the processes alone. Each makes a tenant of its own.
+    pub async fn shared() -> Result<&'static Self> {
+        static SHARED: OnceCell<Fleet> = OnceCell::const_new();
+        SHARED.get_or_try_init(|| Self::with(|options| options.model = true)).await
+    }
+
+    /// For one test, with no embedding model.
+    pub async fn own() -> Result<Self> {
+        Self::with(|_| {}).await
+    }
+
+    /// As `own`, with this TOML over one service's settings.
+    pub async fn overriding(service: Service, settings: &str) -> Result<Self> {
+        let table: toml::Table = settings.parse()?;
+        Self::with(|options| options.overrides.push((service, table))).await
+    }
+
+    pub async fn with(adjust: impl FnOnce(&mut Options)) -> Result<Self> {
+        let dir = tempfile::Builder::new().prefix("custody-test-").tempdir()?.keep();
+        let reaper = reaper(&dir)?;
+        let mut options = Options { model: false, ..Options::new(program()) };
+        adjust(&mut options);
+        Ok(Self { local: LocalFleet::up(dir, options).await?, _reaper: reaper })
+    }
+
+    pub fn client(&self, identity: &str) -> Result<Client> {
+        Ok(Client::connect(&self.config(identity))?)
+    }
+
+    /// Starts a further journal replica, and returns a gateway that calls it.
+    pub async fn second_journal(&self) -> Result<Client> {
+        self.start(Process::Service(Service::Journal, 1)).await?;
+        let mut config = self.config("gateway");
+        config.journal_url = self.url(Service::Journal, 1)?;
+        Ok(Client::connect(&config)?)
+    }
+
+    pub async fn new_tenant(&self) -> Result<Tenant> {
+        self.tenant_named(&Uuid::new_v4().to_string()).await
+    }
+
+    /// Its administrator is `admin`.
+    pub async fn tenant_named(&self, name: &str) -> Result<Tenant> {
+        let operator = self.client("operator")?.operator();
+        let id = operator.create_tenant(name, "admin").await?.id;
+        Ok(Tenant { name: name.to_owned(), id, operator, gateway: self.client("gateway")? })
+    }
+
+    /// The `custody` command, pointed at this fleet.
+    pub fn command(&self) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(program());
+        command.envs(self.environment()).kill_on_drop(true);
+        command
+    }
+
+    /// Runs `custody`, which must succeed, and returns the lines of JSON that it printed.
+    pub async fn run(&self, arguments: &[&str]) -> Result<Vec<serde_json::Value>> {
+        let output = self.command().arg("--json").args(arguments).output().await?;
+        ensure!(output.status.success(), "custody {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout)?.lines().map(|line| serde_json::from_str(line).context("not JSON")).collect()
+    }
+}
+
+impl Deref for Fleet {
+    type Target = LocalFleet;
+
+    fn deref(&self) -> &LocalFleet {
+        &self.local
+    }
+}
+
+/// Takes the fleet down when its input closes, as it does however this process ends.
+fn reaper(dir: &Path) -> Result<Child> {
+    let script = r#"read -r _; "$0" down --dir "$1"; [ -n "$CUSTODY_KEEP_FLEETS" ] || rm -rf "$1""#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script]).arg(program()).arg(dir).process_group(0);
+    Ok(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
+}
+
+pub struct Tenant {
+    pub name: String,
+    pub id: String,
+    pub operator: Operator,
+    gateway: Client,
+}
+
+impl Tenant {
+    pub fn member(&self, subject: &str) -> Member {
+        self.gateway.member(&self.name, subject).expect("a subject")
+    }
+
+    pub fn admin(&self) -> Member {
+        self.member("admin")
+    }
+
+    pub async fn set_suspended(&self, subject: &str, suspended: bool) -> Result<()> {
+        let (subject, suspended) = (subject.to_owned(), Some(suspended));
+        self.admin().update_member(crate::pb::UpdateMemberRequest { subject, suspended, ..Default::default() }).await?;
+        Ok(())
+    }
+
+    /// Oldest first, once at least `count` have arrived. Reads of the trail are left out unless asked for.
+    pub async fn events(&self, filter: ListEventsRequest, count: usize) -> Result<Vec<Event>> {
+        eventually("the events arrive", async || {
+            let request = ListEventsRequest { page_size: 1000, ..filter.clone() };
+            let mut events: Vec<_> = self.admin().list_events(request).try_collect().await?;
+            events.retain(|event| event.action() != Action::TrailRead || filter.action() == Action::TrailRead);
+            events.reverse();
+            Ok((events.len() >= count).then_some(events))
+        })
+        .await
+    }
+
+    pub async fn indexed(&self) -> Result<()> {
+        eventually("the index catches up", async || {
+            let status = self.operator.get_index_status(&self.name).await?;
+            Ok((status.pending_change_count == 0 && status.pending_vector_count == 0).then_some(()))
+        })
+        .await
+    }
+}

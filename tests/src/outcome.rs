@@ -1,0 +1,42 @@
+//! Reading refusals, and waiting for conditions.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use custody_client::Error;
+
+use crate::Reason;
+
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub trait Refusal: Sized {
+    /// Panics if the call succeeded.
+    fn refusal(self) -> Error;
+
+    #[track_caller]
+    fn reason(self) -> Reason {
+        let error = self.refusal();
+        error.reason().unwrap_or_else(|| panic!("an error with no reason: {error:?}"))
+    }
+}
+
+impl<T, E: Into<Error>> Refusal for Result<T, E> {
+    #[track_caller]
+    fn refusal(self) -> Error {
+        self.err().expect("the call should have been refused").into()
+    }
+}
+
+/// Asks until the answer is `Some`.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
+    let wait = async {
+        loop {
+            if let Some(found) = probe().await? {
+                return Ok(found);
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, wait).await.with_context(|| format!("gave up waiting until {what}"))?
+}

@@ -1,0 +1,62 @@
+//! Calls any RPC by its name, with bytes.
+
+use prost::bytes::{Buf, BufMut};
+use tonic::{
+    Request, Status,
+    client::Grpc,
+    codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
+    transport::Channel,
+};
+
+/// The first response. `rpc` is like `custody.journal.v1.MemberService/GetSelf`.
+pub async fn call(
+    channel: Channel,
+    rpc: &str,
+    metadata: &[(&'static str, &str)],
+    body: Vec<u8>,
+) -> Result<Vec<u8>, Status> {
+    let mut request = Request::new(body);
+    for (key, value) in metadata {
+        request.metadata_mut().append(*key, value.parse().expect("an ASCII value"));
+    }
+    let mut grpc = Grpc::new(channel);
+    grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
+    let mut responses = grpc.server_streaming(request, format!("/{rpc}").parse().expect("a path"), Bytes).await?;
+    responses.get_mut().message().await?.ok_or_else(|| Status::unknown("no response"))
+}
+
+struct Bytes;
+
+impl Codec for Bytes {
+    type Encode = Vec<u8>;
+    type Decode = Vec<u8>;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+impl Encoder for Bytes {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, item: Vec<u8>, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        buffer.put_slice(&item);
+        Ok(())
+    }
+}
+
+impl Decoder for Bytes {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Vec<u8>>, Status> {
+        Ok(Some(buffer.copy_to_bytes(buffer.remaining()).to_vec()))
+    }
+}

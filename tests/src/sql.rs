@@ -1,0 +1,59 @@
+//! The fleet's database, as its operator sees it.
+
+use anyhow::Result;
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+
+use crate::{Fleet, eventually};
+
+impl Fleet {
+    pub async fn sql_as(&self, role: &str) -> Result<PgConnection> {
+        Ok(PgConnection::connect(&self.database_url(role)).await?)
+    }
+
+    /// Runs a script as the superuser.
+    pub async fn sql(&self, script: &str) -> Result<()> {
+        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut self.sql_as("postgres").await?).await?;
+        Ok(())
+    }
+
+    /// The first column, as text, of a query that the superuser runs.
+    pub async fn select(&self, query: &str) -> Result<Vec<String>> {
+        let query = AssertSqlSafe(format!("SELECT first::text FROM ({query}) AS found (first)"));
+        Ok(sqlx::query_scalar(query).fetch_all(&mut self.sql_as("postgres").await?).await?)
+    }
+
+    /// Runs a statement in a transaction that stays open.
+    pub async fn hold(&self, statement: &str) -> Result<Hold> {
+        let mut connection = self.sql_as("postgres").await?;
+        sqlx::raw_sql(AssertSqlSafe(format!("BEGIN; {statement}"))).execute(&mut connection).await?;
+        Ok(Hold(connection))
+    }
+
+    /// Makes every write to the conversation wait.
+    pub async fn hold_chat(&self, chat: &str) -> Result<Hold> {
+        self.hold(&format!("SELECT FROM journal.conversations WHERE id = '{chat}' FOR UPDATE")).await
+    }
+}
+
+pub struct Hold(PgConnection);
+
+impl Hold {
+    /// Returns once `count` transactions wait for this one, or for one that waits for it.
+    pub async fn blocks(&mut self, count: i64) -> Result<()> {
+        let waiting = "WITH RECURSIVE chain (pid) AS (
+                           SELECT pg_backend_pid()
+                           UNION SELECT l.pid FROM pg_locks l, chain
+                                 WHERE NOT l.granted AND chain.pid = ANY (pg_blocking_pids(l.pid)))
+                       SELECT count(*) - 1 FROM chain";
+        eventually("the writes are blocked", async || {
+            let found: i64 = sqlx::query_scalar(waiting).fetch_one(&mut self.0).await?;
+            Ok((found >= count).then_some(()))
+        })
+        .await
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        sqlx::raw_sql("COMMIT").execute(&mut self.0).await?;
+        Ok(())
+    }
+}
