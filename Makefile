@@ -1,0 +1,39 @@
+# Every cargo command here covers the whole workspace, so that all of them share one build of the dependencies.
+
+# Public data for the benchmarks. docs/performance.md says what goes in it.
+export CUSTODY_DATA ?= $(abspath ../shared/data)
+
+TARGET = $(shell cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
+TEST = cargo test --locked --workspace --no-fail-fast -- --test-threads=4
+DESCRIBE = cargo run --locked --quiet --example with_stores -- scripts/describe-queries.sh
+
+.PHONY: demo build setup test test-quick bench lint sqlx sqlx-check
+
+demo: build
+	demo/tour.sh "$(TARGET)/debug/custody"
+
+build:
+	cargo build --locked --workspace --bin custody
+
+setup: build
+	"$(TARGET)/debug/custody" setup
+
+test: setup
+	$(TEST)
+
+test-quick: setup
+	$(TEST) --skip drills::
+
+bench:
+	cargo bench --locked --workspace --bench bench -- $(CASE)
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	buf="$$(scripts/conda-install.sh buf buf=1.66)/bin/buf" && "$$buf" lint proto && "$$buf" format --diff --exit-code proto
+
+sqlx:
+	$(DESCRIBE)
+
+sqlx-check:
+	$(DESCRIBE) --check
