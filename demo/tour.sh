@@ -80,13 +80,14 @@ question="Why is shipping delayed?"
 answer="postponed the launch"
 run index wait --chat "$chat" --timeout 2m --as designer
 run search "$question" --chat "$chat" --limit 1 --as designer
+if shows "by keyword only"; then fail "the fleet was started with no model; run \`custody down\`, and then the tour again"; fi
 expect "$answer"
 
 step "5. The engineer finds nothing, until the designer shares the chat."
 run search "$question" --limit 1 --as engineer
 expect_no "$chat"
 run chat share "$chat" engineer --as designer
-run search "$question" --chat "$chat" --limit 1 --as engineer
+run search "$question" --limit 1 --as engineer
 expect "$answer"
 
 step "6. The designer revokes the share. It holds from the very next call."

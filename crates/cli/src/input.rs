@@ -31,7 +31,7 @@ impl fmt::Display for Input {
 
 /// The lines that are not blank, trimmed, each with its number counted from 1.
 pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
     // Files joined end to end have a byte-order mark at the start of later lines too.
-    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+    (1..).zip(lines.map(|line| line.trim_start_matches('\u{feff}').trim())).filter(|(_, line)| !line.is_empty())
 }

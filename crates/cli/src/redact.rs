@@ -65,12 +65,12 @@ mod tests {
 
     #[test]
     fn only_the_text_of_a_line_changes() {
-        let line = |password: &str| {
+        let line = |userinfo: &str| {
             format!(
-                r#"{{"n": 123456789012345678901234.50, "text": "see https://app:{password}@db.test/", "é": {{"text": 1}}}}"#
+                r#"{{"n": 123456789012345678901234.50, "text": "see https://{userinfo}@db.test/", "é": {{"text": 1}}}}"#
             )
         };
-        assert_eq!(redact_line(&line("x9Lq2vTz")), Some(line("[REDACTED:url_credential]") + "\n"));
+        assert_eq!(redact_line(&line("app:x9Lq2vTz")), Some(line("[REDACTED:url_credential]") + "\n"));
     }
 
     #[test]

@@ -122,7 +122,15 @@ fn parse_queries(text: &str) -> Result<Vec<(usize, String)>> {
             }
         }
     };
-    numbered_lines(text).map(parse).collect()
+    let queries: Vec<_> = numbered_lines(text).map(parse).collect::<Result<_>>()?;
+    ensure!(!queries.is_empty(), "it holds no queries");
+    // A comment or a code fence in a file of objects would otherwise shift every answer unnoticed.
+    if let Some((number, _)) = numbered_lines(text).find(|(_, line)| !line.starts_with('{'))
+        && numbered_lines(text).any(|(_, line)| line.starts_with('{'))
+    {
+        output::note(&format!("note: line {number} is not JSON, as other lines are; it is searched for as it stands"));
+    }
+    Ok(queries)
 }
 
 #[cfg(test)]
@@ -131,16 +139,17 @@ mod tests {
 
     #[test]
     fn queries_are_plain_or_json_and_keep_their_line_numbers() {
-        let text = "\u{feff}{\"query\": \"when?\", \"evidence\": [3]}\r\n\r\n [draft] budget \r\n2024";
+        let text = "\u{feff}{\"query\": \"when?\", \"evidence\": [3]}\r\n\r\n [draft] budget \r2024";
         let expected = [(1, "when?"), (3, "[draft] budget"), (4, "2024")].map(|(line, query)| (line, query.to_owned()));
         assert_eq!(parse_queries(text).unwrap(), expected);
     }
 
     #[test]
-    fn json_that_holds_no_query_is_refused_and_not_searched_for() {
+    fn input_that_holds_no_query_is_refused_and_not_searched_for() {
         let refusal = |text| parse_queries(text).unwrap_err().to_string();
         assert!(refusal("fine\n{\"question\": \"when?\"}").starts_with("line 2: the object needs"));
         assert!(refusal("\n\n{\"query\": ").starts_with("line 3: invalid JSON"));
         assert!(refusal("[\n\"when?\"\n]").starts_with("it is a JSON array"));
+        assert_eq!(refusal(" \n"), "it holds no queries");
     }
 }
