@@ -8,6 +8,22 @@ use unicode_segmentation::UnicodeSegmentation;
 
 const TERM_BYTES: usize = 64;
 
+/// English words that give a question its form and say nothing of its subject.
+const FUNCTION_WORDS: &str = "a an the this that these those some any each such \
+    i me my myself we our ourselves you your yourself he him his himself she her herself it its itself \
+    they them their themselves what which who whom whose when where why how there here \
+    am is are was were be been being have has had having do does did doing would should could \
+    and but or nor so if because as while than then of at by for with about from to in into on through during";
+
+/// Function words are left out unless the query has no others. They are rarer in a chat than in a
+/// question, so BM25 would take them for evidence.
+pub fn query_terms(query: &str) -> Vec<String> {
+    let is_function_word = |word: &str| FUNCTION_WORDS.split(' ').any(|listed| listed.eq_ignore_ascii_case(word));
+    let subject: String =
+        query.split_word_bounds().map(|word| if is_function_word(word) { " " } else { word }).collect();
+    Some(terms(&subject)).filter(|terms| !terms.is_empty()).unwrap_or_else(|| terms(query))
+}
+
 pub fn terms(text: &str) -> Vec<String> {
     let (text, stemmer) = (fold(&without_markers(text)), Stemmer::create(Algorithm::English));
     let stem = |word: &str| stemmer.stem(&word[..word.floor_char_boundary(TERM_BYTES)].to_lowercase()).into_owned();
@@ -63,7 +79,13 @@ fn is_unspaced(letter: char) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::terms;
+    use super::*;
+
+    #[test]
+    fn a_query_loses_its_function_words_unless_it_has_no_others() {
+        assert_eq!(query_terms("When did the build go down?"), ["build", "go", "down"]);
+        assert_eq!(query_terms("The Who"), ["the", "who"]);
+    }
 
     #[test]
     fn case_accents_width_and_endings_do_not_matter() {

@@ -15,10 +15,10 @@ use custody_runtime::{Result, caller::Caller, store::Tx};
 use uuid::Uuid;
 
 use self::rank::{Key, Ranking};
-use crate::{Retrieval, journal::Readable, model::Encoder, terms::terms};
+use crate::{Retrieval, journal::Readable, model::Encoder, terms::query_terms};
 
-/// How many passages each kind of evidence puts forward, at least.
-const CANDIDATES: usize = 200;
+/// How many passages each kind of evidence puts forward.
+const CANDIDATES: usize = 1000;
 
 struct Query<'a> {
     text: Redacted,
@@ -36,11 +36,10 @@ async fn search(retrieval: &Retrieval, caller: &Caller, readable: &Readable, que
         Some(encoder) => Some((encoder.model(), encoder.embed(text.to_string()).await?)),
         None => None,
     };
-    let most = CANDIDATES.max(query.limit * 4);
     let mut tx = retrieval.db.begin(readable.tenant()).await?;
-    let by_keyword = candidates::by_keyword(&mut tx, readable, &terms(&text), most).await?;
+    let by_keyword = candidates::by_keyword(&mut tx, readable, &query_terms(&text), CANDIDATES).await?;
     let by_meaning = match meaning {
-        Some((model, vector)) => candidates::by_meaning(&mut tx, readable, model, vector, most).await?,
+        Some((model, vector)) => candidates::by_meaning(&mut tx, readable, model, vector, CANDIDATES).await?,
         None => Vec::new(),
     };
     drop(tx);
