@@ -37,17 +37,10 @@ impl Setup {
 pub struct Up {
     #[command(flatten)]
     setup: Setup,
-    /// Start only PostgreSQL and Valkey, and print the superuser's database URL
-    #[arg(long, hide = true)]
-    stores_only: bool,
 }
 
 impl Up {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        if self.stores_only {
-            let url = LocalFleet::up_stores(target.dir()?).await?.database_url("postgres");
-            return output.result(&json!({ "database_url": url }), &url);
-        }
         ensure!(cfg!(feature = "services"), "this build embeds no services; install it with the feature `services`");
         self.setup.install().await?;
         let mut options = Options::new(env::current_exe().context("cannot find this program's own path")?);
