@@ -10,7 +10,7 @@ pub struct Input(Option<PathBuf>);
 impl Input {
     pub fn read(&self) -> Result<String> {
         let text = self.0.as_ref().map_or_else(|| io::read_to_string(io::stdin()), fs::read_to_string);
-        text.with_context(|| format!("cannot read {self} as UTF-8 text"))
+        text.with_context(|| format!("cannot read {self}, which must exist and be saved as UTF-8"))
     }
 }
 

@@ -118,6 +118,10 @@ fn hint(error: &custody_client::Error) -> Option<&'static str> {
         Some(ErrorReason::ConversationNotFound) => {
             Some("`custody chat list` shows a member's chats, and --as chooses the member")
         }
+        Some(ErrorReason::ParticipantRoleTooLow) => Some(
+            "`custody chat participants` shows the roles, and the owner changes one with `custody chat share --role`",
+        ),
+        Some(ErrorReason::EarlierEntryMissing) => Some("`custody chat read` shows each entry's sequence"),
         Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),
         Some(ErrorReason::PeerUnavailable | ErrorReason::StoreUnavailable) => Some(NO_ANSWER),
         Some(_) => None,

@@ -2,11 +2,14 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use custody_client::proto::journal::v1::{Member, UpdateMemberRequest};
+use custody_client::{
+    ErrorReason,
+    proto::journal::v1::{Member, UpdateMemberRequest},
+};
 use serde_json::{Value, json};
 
 use crate::{
-    output::{Output, time},
+    output::{self, Output},
     target::Target,
 };
 
@@ -36,8 +39,16 @@ impl Command {
             Self::Promote { member } => (member, None, Some(true)),
             Self::Demote { member } => (member, None, Some(false)),
         };
+        let is_new =
+            caller.get_member(&subject).await.is_err_and(|error| error.reason() == Some(ErrorReason::MemberNotFound));
         let request = UpdateMemberRequest { subject, suspended, administrator, ..Default::default() };
-        output.table(COLUMNS, &[record(&caller.update_member(request).await?)])
+        let updated = caller.update_member(request).await?;
+        if is_new {
+            output::note(
+                "note: there was no member of this name, so one was made; check the spelling against `custody member list`",
+            );
+        }
+        output.table(COLUMNS, &[record(&updated)])
     }
 }
 
@@ -48,6 +59,5 @@ fn record(member: &Member) -> Value {
         "display_name": member.display_name,
         "administrator": member.administrator,
         "suspended": member.suspended,
-        "create_time": time(member.create_time),
     })
 }

@@ -61,6 +61,7 @@ impl<'a> Part<'a> {
                 let text = text.and_then(|text| text.object().map_or(Some(text), |text| text.get(&["value"])));
                 text.filter(|text| text.is_string()).map(Json::text).transpose()?.map_or(Self::Unknown, Self::Text)
             }
+            "search_result" => Self::Text(search_result(&part)?),
             _ if ATTACHMENTS.contains(&kind) => link(&part)?.map(Self::Link).unwrap_or_else(|| {
                 dropped.attachments += 1;
                 Self::Dropped
@@ -70,6 +71,15 @@ impl<'a> Part<'a> {
             _ => Self::Unknown,
         })
     }
+}
+
+/// Its title, its source and its texts, a line each.
+fn search_result(part: &Object) -> Result<String, Cause> {
+    let mut lines = vec![part.string(&["title"])?, part.string(&["source"])?];
+    for block in part.get(&["content"]).map(Json::items).unwrap_or_default() {
+        lines.push(block.object().map_or_else(|| block.text().map(Some), |block| block.string(&["text"]))?);
+    }
+    Ok(Vec::from_iter(lines.into_iter().flatten()).join("\n"))
 }
 
 /// `None` when the attachment is inline, or is known only by a provider's file id.
@@ -108,7 +118,8 @@ pub(crate) fn is_reasoning(kind: &str) -> bool {
     kind.contains("thinking") || kind.contains("reasoning") || matches!(kind, "thought" | "thoughts")
 }
 
-/// Open-weight models put their reasoning in a tag at the start of the answer.
+/// Open-weight models put their reasoning in a tag at the start of the answer. When the chat template
+/// supplies the opening tag, only the closing one is there, on a line of its own.
 pub(crate) fn after_think_tag<'t>(text: &'t str, dropped: &mut Dropped) -> &'t str {
     for (opening, closing) in [("<think>", "</think>"), ("<thinking>", "</thinking>")] {
         if let Some(rest) = text.trim_start().strip_prefix(opening) {
@@ -116,6 +127,13 @@ pub(crate) fn after_think_tag<'t>(text: &'t str, dropped: &mut Dropped) -> &'t s
             dropped.count_reasoning(reasoning.len());
             return answer.trim_start();
         }
+    }
+    if let Some((reasoning, answer)) = text.split_once("\n</think>")
+        && (answer.is_empty() || answer.starts_with(['\n', '\r']))
+        && !reasoning.contains("<think>")
+    {
+        dropped.count_reasoning(reasoning.len());
+        return answer.trim_start();
     }
     text
 }

@@ -19,6 +19,9 @@ pub(crate) fn parse(value: Json) -> Result<Option<Timestamp>, Cause> {
     let time = match DateTime::parse_from_rfc3339(&text) {
         Ok(time) => time.to_utc(),
         Err(_) if text.len() > MAX_LENGTH => return Err(Cause::Time),
+        Err(_) if !is_compact_date && matches!(text.parse::<u64>(), Ok(1..100_000_000)) => {
+            return Err(Cause::AmbiguousTime("so small a number could be a year, a date or a count of seconds"));
+        }
         Err(_) => since_epoch(&text).filter(|_| !is_compact_date).map_or_else(|| written(&text), Ok)?,
     };
     (1..=9999).contains(&time.year()).then(|| Some(custody_proto::timestamp(time))).ok_or(Cause::Time)

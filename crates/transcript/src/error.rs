@@ -17,7 +17,7 @@ impl Error {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
-    #[error("the file holds no messages")]
+    #[error("the file holds no messages, or only hidden reasoning")]
     Empty,
     #[error("invalid JSON at column {column}")]
     Syntax { column: usize },

@@ -45,11 +45,11 @@ impl Reader {
 
     fn message(&mut self, message: &Object) -> Result<Vec<Content>, Cause> {
         let kind = message.keyword(&["type"])?;
-        if content::is_reasoning(&kind) || message.keyword(&["channel"])? == "analysis" {
+        let role = message.keyword(ROLE)?;
+        if content::is_reasoning(&kind) || (role == "assistant" && message.keyword(&["channel"])? == "analysis") {
             self.dropped.count_reasoning(content::reasoning_size(message));
             return Ok(Vec::new());
         }
-        let role = message.keyword(ROLE)?;
         if role.is_empty() && tool::is_call(&kind) {
             return self.calls.call(message, &mut self.dropped);
         }
@@ -106,14 +106,19 @@ impl Reader {
 
     /// Neighbouring texts and links make one message, which starts as a copy of `blank`. A tool part ends it.
     fn parts(&mut self, blank: &Message, content: Option<Json>) -> Result<Vec<Content>, Cause> {
-        let mut contents = Vec::new();
-        for part in content.map(Json::items).unwrap_or_default() {
+        let (mut contents, parts) = (Vec::new(), content.map(Json::items).unwrap_or_default());
+        // Anthropic starts a new part wherever a citation begins or ends, even inside a sentence.
+        let cited = parts
+            .iter()
+            .any(|part| part.object().is_some_and(|part| part.get(&["citations"]).and_then(Json::array).is_some()));
+        let join = if cited { String::push_str } else { content::push_line };
+        for part in parts {
             match Part::read(part, &mut self.dropped)? {
                 Part::Text(text) => {
                     let is_answer = blank.role() == MessageRole::Assistant;
                     let text = if is_answer { content::after_think_tag(&text, &mut self.dropped) } else { &text };
                     if !text.is_empty() {
-                        extend_message(&mut contents, blank, |message| content::push_line(&mut message.text, text));
+                        extend_message(&mut contents, blank, |message| join(&mut message.text, text));
                     }
                 }
                 Part::Link(link) => extend_message(&mut contents, blank, |message| message.resources.push(link)),

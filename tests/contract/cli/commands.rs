@@ -34,7 +34,11 @@ async fn a_chat_goes_from_creation_to_deletion_by_the_command_line() -> Result<(
     assert!(["text", "sequence", "title"].iter().all(|field| answers[0]["hits"][0][field] == hit[field]));
     assert_eq!((answers.len(), &answers[1]["hits"]), (2, &json!([])));
 
-    run("boss", &["member", "suspend", "guest"]).await?;
+    for (subject, is_new) in [("guest", false), ("gest", true)] {
+        let output =
+            fleet.command().args(["--tenant", &tenant, "--as", "boss", "member", "suspend", subject]).output().await?;
+        assert_eq!(String::from_utf8(output.stderr)?.contains("check the spelling"), is_new);
+    }
     assert!(run("guest", &["chat", "list"]).await.unwrap_err().to_string().contains("suspended"));
     run("boss", &["member", "reinstate", "guest"]).await?;
     run("owner", &["chat", "unshare", chat, "guest"]).await?;

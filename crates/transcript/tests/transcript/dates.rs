@@ -51,6 +51,7 @@ fn an_ambiguous_or_impossible_time_is_refused_with_the_cause() {
     let cases = [
         ("03/04/2023", "day and month"),
         ("18/05/23", "two digits"),
+        ("2025", "could be a year"),
         ("2023-05-18 13:56 CST", "abbreviation"),
         ("2023-02-30", "unreadable"),
         ("2023-05-18 25:00", "unreadable"),

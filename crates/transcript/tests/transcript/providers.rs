@@ -1,4 +1,5 @@
 use custody_transcript::Dropped;
+use serde_json::json;
 
 use crate::{outline, read};
 
@@ -92,4 +93,34 @@ fn reasoning_in_fields_and_tags_is_dropped_and_counted() {
         ["Assistant(): a", "Assistant(): b", "Assistant(): c", "User(): <think>mine</think>"]
     );
     assert_eq!(transcript.dropped, Dropped { reasoning_blocks: 4, reasoning_bytes: 11, attachments: 0 });
+}
+
+#[test]
+fn only_an_assistants_analysis_channel_is_reasoning() {
+    let said = |role| json!({"role": role, "content": "Q3 is in", "channel": "analysis"});
+    let transcript = read(&json!([said("user"), said("assistant")]).to_string());
+    assert_eq!((outline(&transcript), transcript.dropped.reasoning_blocks), (vec!["User(): Q3 is in".into()], 1));
+}
+
+#[test]
+fn reasoning_whose_opening_tag_was_in_the_template_is_dropped_and_talk_of_the_tag_is_kept() {
+    let answer = |text| outline(&read(&json!({"role": "assistant", "content": text}).to_string()));
+    assert_eq!(answer("Let me see.\n</think>\n\nHello"), ["Assistant(): Hello"]);
+    for kept in ["End it with </think>\nand go on.", "Like this:\n<think>\nx\n</think>\n"] {
+        assert_eq!(answer(kept), [format!("Assistant(): {kept}")]);
+    }
+}
+
+#[test]
+fn a_search_result_keeps_its_text_and_a_cited_sentence_stays_whole() {
+    let text = |text| json!({"type": "text", "text": text});
+    let found =
+        json!({"type": "search_result", "title": "Guide", "source": "urn:guide", "content": [text("It is 42.")]});
+    let cited = json!({"type": "text", "text": "forty-two", "citations": [{"cited_text": "42"}]});
+    let file = json!([
+        {"role": "user", "content": [found]},
+        {"role": "assistant", "content": [text("The answer is "), cited, text(".")]},
+    ]);
+    let expected = ["User(): Guide\nurn:guide\nIt is 42.", "Assistant(): The answer is forty-two."];
+    assert_eq!(outline(&read(&file.to_string())), expected);
 }

@@ -48,7 +48,7 @@ fn a_fault_in_a_pretty_printed_file_is_named_by_its_own_line() {
 #[test]
 fn a_file_with_no_messages_is_refused() {
     for file in ["", "\u{feff}\r\n \n", "[]", r#"{"messages":[]}"#] {
-        assert_eq!(refusal(file), "line 1: the file holds no messages");
+        assert_eq!(refusal(file), "line 1: the file holds no messages, or only hidden reasoning");
     }
 }
 
