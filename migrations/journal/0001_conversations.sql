@@ -17,7 +17,6 @@ CREATE TABLE members (
     administrator boolean NOT NULL DEFAULT false,
     suspended     boolean NOT NULL DEFAULT false,
     rules_version smallint NOT NULL DEFAULT 0,
-    create_time   timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (tenant_id, id),
     UNIQUE (tenant_id, subject)
 );
@@ -26,7 +25,7 @@ CALL isolate('members');
 CALL allow('members', 'SELECT, INSERT, UPDATE (display_name, administrator, suspended, rules_version)');
 CALL classify('members', 'id', 'tenant_id', 'id');
 CALL classify('members', 'personal', 'subject', 'display_name');
-CALL classify('members', 'evidence', 'administrator', 'suspended', 'rules_version', 'create_time');
+CALL classify('members', 'evidence', 'administrator', 'suspended', 'rules_version');
 
 -- Its row lock orders every append, share, unshare and delete of one conversation.
 CREATE TABLE conversations (

@@ -11,13 +11,15 @@ CREATE TABLE scopes (
     passage_count     bigint NOT NULL DEFAULT 0 CHECK (passage_count >= 0),
     -- The sum of the passages' lengths, in terms.
     total_length      bigint NOT NULL DEFAULT 0 CHECK (total_length >= 0),
+    -- The last rebuild that emptied it.
+    rebuild_id        uuid,
     -- A tombstone, so that an indexer that read before the deletion cannot write after it.
     gone              boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant_id, id)
 ) WITH (fillfactor = 70);
 CALL isolate('scopes');
 CALL allow('scopes', 'SELECT, INSERT, UPDATE');
-CALL classify('scopes', 'id', 'tenant_id', 'id');
+CALL classify('scopes', 'id', 'tenant_id', 'id', 'rebuild_id');
 CALL classify('scopes', 'evidence', 'gone');
 CALL classify('scopes', 'projection', 'indexed_sequence', 'embedded_sequence', 'passage_count', 'total_length');
 

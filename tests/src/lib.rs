@@ -14,7 +14,7 @@ pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
 pub use fleet::{AUDIT, Fleet, JOURNAL, RETRIEVAL, Tenant, program};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};
-pub use sql::Hold;
+pub use sql::{Hold, outbox_insert};
 
 /// Shaped like a provider's key, and built here so that no scanner finds one in the source.
 pub fn fake_key() -> String {

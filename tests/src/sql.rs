@@ -57,3 +57,9 @@ impl Hold {
         Ok(())
     }
 }
+
+/// A statement that puts an item in the journal's outbox.
+pub fn outbox_insert(tenant_id: &str, consumer: &str, item: &impl prost::Message) -> String {
+    let hex: String = item.encode_to_vec().iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("INSERT INTO journal.outbox (tenant_id, consumer, item) VALUES ('{tenant_id}', '{consumer}', '\\x{hex}')")
+}

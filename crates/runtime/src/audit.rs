@@ -89,21 +89,33 @@ impl Event {
 }
 
 pub(crate) struct Relay {
-    pub db: Db,
-    pub trail: TrailServiceClient<Peer>,
+    db: Db,
+    trail: TrailServiceClient<Peer>,
+    /// It shrinks after a failure, so that one event that audit refuses cannot hold back the rest.
+    batch: i64,
+}
+
+impl Relay {
+    const MOST: i64 = 500;
+
+    pub fn new(db: Db, audit: Peer) -> Self {
+        Self { db, trail: TrailServiceClient::new(audit), batch: Self::MOST }
+    }
 }
 
 impl Job for Relay {
     const NAME: &'static str = "audit relay";
 
     async fn round(&mut self) -> Result<()> {
-        let claimed = EVENTS.claim(&self.db, 500, Duration::from_secs(10)).await?;
+        let claimed = EVENTS.claim(&self.db, self.batch, Duration::from_secs(10)).await?;
         if claimed.is_empty() {
             tokio::time::sleep(Duration::from_millis(200)).await;
             return Ok(());
         }
         let (ids, events): (Vec<_>, Vec<_>) = claimed.into_iter().map(|row| (row.id, row.item)).unzip();
-        match peer::answer("audit", self.trail.record_events(pb::RecordEventsRequest { events }).await) {
+        let delivered = peer::answer("audit", self.trail.record_events(pb::RecordEventsRequest { events }).await);
+        self.batch = if delivered.is_ok() { self.batch * 2 } else { ids.len() as i64 / 2 }.clamp(1, Self::MOST);
+        match delivered {
             Ok(_) => EVENTS.acknowledge(&self.db, &ids).await,
             Err(error) => EVENTS.release(&self.db, &ids).await.and(Err(error)),
         }

@@ -10,7 +10,6 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
-use custody_proto::audit::v1::trail_service_client::TrailServiceClient;
 use serde::de::DeserializeOwned;
 use sqlx::migrate::Migrator;
 use tokio_util::sync::CancellationToken;
@@ -117,9 +116,8 @@ async fn serve<S: DeserializeOwned + Default>(service: Service<S>, file: &Path) 
 
     let context = Context { db, limits: Arc::new(limits), tls, shutdown: CancellationToken::new(), peers };
     if service.role != Role::Audit {
-        let trail =
-            TrailServiceClient::new(peer::connect("peers.audit", context.peers.audit.as_deref(), &context.tls)?);
-        context.spawn(audit::Relay { db: context.db.clone(), trail });
+        let audit = peer::connect("peers.audit", context.peers.audit.as_deref(), &context.tls)?;
+        context.spawn(audit::Relay::new(context.db.clone(), audit));
     }
     context.spawn(requests::Expiry(context.db.clone()));
     context.spawn(outbox::Depth::new(context.db.clone()));

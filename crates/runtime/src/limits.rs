@@ -13,6 +13,8 @@ const MIB: usize = 1024 * KIB;
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub request_bytes: usize,
+    /// The messages and repeated strings inside one request, at any depth.
+    pub request_items: usize,
     pub page_items: usize,
     pub page_bytes: usize,
     pub entry_bytes: usize,
@@ -38,6 +40,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             request_bytes: 8 * MIB,
+            request_items: 100_000,
             page_items: 1000,
             page_bytes: 3 * MIB,
             entry_bytes: 2 * MIB,
@@ -61,6 +64,7 @@ impl Limits {
         const GIB: usize = 1024 * MIB;
         let ranges = [
             ("request_bytes", self.request_bytes, 64 * KIB, GIB),
+            ("request_items", self.request_items, 20_000, GIB),
             ("page_items", self.page_items, 1, 100_000),
             ("page_bytes", self.page_bytes, 1, GIB),
             ("entry_bytes", self.entry_bytes, 1, self.request_bytes),

@@ -26,8 +26,10 @@ const LEASE: Duration = Duration::from_secs(10);
 const LONG_POLL: Duration = Duration::from_secs(1);
 
 pub async fn note_changes(tx: &mut Tx, conversations: &[ConversationId]) -> Result<()> {
-    let work: Vec<_> =
-        conversations.iter().map(|id| pb::IndexWork { conversation_id: id.to_string(), rebuild: false }).collect();
+    let work: Vec<_> = conversations
+        .iter()
+        .map(|id| pb::IndexWork { conversation_id: id.to_string(), rebuild_id: String::new() })
+        .collect();
     WORK.push(tx, work).await
 }
 
@@ -126,7 +128,7 @@ async fn live_head(tx: &mut Tx, id: ConversationId) -> Result<Option<i64>> {
 
 /// Deleted conversations are queued too, so that nothing of them stays, but are not counted.
 async fn queue_rebuild(tx: &mut Tx) -> Result<i64> {
-    let (mut after, mut live) = (Uuid::nil(), 0);
+    let (rebuild_id, mut after, mut live) = (Uuid::now_v7().to_string(), Uuid::nil(), 0);
     loop {
         let rows = sqlx::query!(
             "SELECT id, delete_time FROM journal.conversations WHERE tenant_id = $1 AND id > $2 ORDER BY id LIMIT 5000",
@@ -138,8 +140,10 @@ async fn queue_rebuild(tx: &mut Tx) -> Result<i64> {
         let Some(last) = rows.last() else { return Ok(live) };
         after = last.id;
         live += rows.iter().filter(|row| row.delete_time.is_none()).count() as i64;
-        let work: Vec<_> =
-            rows.iter().map(|row| pb::IndexWork { conversation_id: row.id.to_string(), rebuild: true }).collect();
+        let work: Vec<_> = rows
+            .iter()
+            .map(|row| pb::IndexWork { conversation_id: row.id.to_string(), rebuild_id: rebuild_id.clone() })
+            .collect();
         WORK.push(tx, work).await?;
     }
 }

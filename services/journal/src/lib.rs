@@ -9,7 +9,7 @@ mod tenant;
 mod text;
 mod wake;
 
-use std::{ffi::OsString, process::ExitCode, sync::Arc};
+use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 
 use custody_proto::journal::v1::{
     access_service_server::AccessServiceServer, conversation_service_server::ConversationServiceServer,
@@ -26,6 +26,9 @@ use tonic::service::Routes;
 struct Settings {
     /// Without it, a watcher learns of another replica's appends by polling.
     valkey_url: Option<String>,
+    /// How often a watch looks for itself while Valkey is there.
+    #[serde(default, with = "humantime_serde")]
+    watch_poll: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -51,7 +54,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
         limits: context.limits.clone(),
         tenants: Arc::new(tenant::Directory::new(context.db.clone())),
         lanes: Arc::default(),
-        wake: wake::Wake::start(context, settings.valkey_url.as_deref())?,
+        wake: wake::Wake::start(context, &settings)?,
         watches: Arc::new(Semaphore::new(context.limits.watches)),
         shutdown: context.shutdown.clone(),
     };

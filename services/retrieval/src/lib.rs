@@ -18,9 +18,6 @@ use tonic::service::Routes;
 
 use crate::model::{Encoder, Model};
 
-/// With two, one long conversation does not hold up every other.
-const INDEXERS: usize = 2;
-
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
@@ -56,9 +53,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
         progress: Arc::default(),
         shutdown: context.shutdown.clone(),
     };
-    for _ in 0..INDEXERS {
-        context.spawn(index::Indexer(retrieval.clone()));
-    }
+    context.spawn(index::Indexer::new(retrieval.clone()));
     match model {
         Some(model) => context.spawn(index::Embedder { retrieval: retrieval.clone(), encoder: model.encoder()? }),
         None => tracing::warn!("service.model is not set, so search is by keyword only"),

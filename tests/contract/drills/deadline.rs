@@ -30,21 +30,22 @@ async fn a_request_cancelled_by_its_deadline_leaves_no_transaction_or_tenant_on_
     owner.rename_conversation(&chat, "Kept").await?;
     let hold = fleet.hold_chat(&chat).await?;
 
+    // The next request's own rollback would hide a leak, so this looks after every one.
+    let settled = async |refusal: custody_client::Error| {
+        assert!(matches!(refusal.code(), Code::DeadlineExceeded | Code::Cancelled), "{refusal:?}");
+        let open = "SELECT pid FROM pg_stat_activity WHERE usename = 'custody_journal' AND state <> 'idle'";
+        eventually("no transaction is open", async || Ok(fleet.select(open).await?.is_empty().then_some(()))).await
+    };
     // Short deadlines fall at every step of a request, and the last while it waits for the lock.
     for micros in (100..10_000).step_by(200).chain([300_000]) {
         let timeout = Duration::from_micros(micros);
         let rename =
             pb::RenameConversationRequest { conversation_id: chat.clone(), title: "Lost".into(), ..Default::default() };
-        for refusal in [
-            owner.conversations().rename_conversation(within(timeout, rename)).await.refusal(),
-            owner.entries().append_entries(within(timeout, append(&chat, [message("lost")]))).await.refusal(),
-        ] {
-            assert!(matches!(refusal.code(), Code::DeadlineExceeded | Code::Cancelled), "{refusal:?}");
-        }
+        settled(owner.conversations().rename_conversation(within(timeout, rename)).await.refusal()).await?;
+        settled(owner.entries().append_entries(within(timeout, append(&chat, [message("lost")]))).await.refusal())
+            .await?;
     }
 
-    let open = "SELECT pid FROM pg_stat_activity WHERE usename = 'custody_journal' AND state <> 'idle'";
-    eventually("no transaction is open", async || Ok(fleet.select(open).await?.is_empty().then_some(()))).await?;
     let claims = "SELECT tenant FROM public.seen WHERE operation = 'UPDATE'";
     let so_far = fleet.select(claims).await?.len();
     eventually("the connection is used again", async || Ok((fleet.select(claims).await?.len() > so_far).then_some(())))

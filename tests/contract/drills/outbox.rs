@@ -4,7 +4,6 @@ use custody_proto::{
 };
 use custody_tests::*;
 use futures::{StreamExt, TryStreamExt, stream};
-use prost::Message;
 
 fn of(action: Action) -> ListEventsRequest {
     ListEventsRequest { action: action.into(), ..Default::default() }
@@ -48,10 +47,7 @@ async fn an_outbox_row_that_commits_late_is_still_delivered() -> Result<()> {
         action: Action::ConversationDelete.into(),
         ..Default::default()
     };
-    let hex: String = late.encode_to_vec().iter().map(|byte| format!("{byte:02x}")).collect();
-    let insert =
-        format!("INSERT INTO journal.outbox (tenant_id, consumer, item) VALUES ('{}', 'audit', '\\x{hex}')", tenant.id);
-    let slow = fleet.hold(&insert).await?;
+    let slow = fleet.hold(&outbox_insert(&tenant.id, "audit", &late)).await?;
     tenant.member("owner").chat(&[]).await?;
     tenant.events(of(Action::ConversationCreate), 1).await?;
 
@@ -76,5 +72,20 @@ async fn the_record_of_a_request_expires() -> Result<()> {
     .await?;
 
     assert_ne!(create().await?.conversation.unwrap().id, first.conversation.unwrap().id);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_event_that_audit_refuses_is_kept_and_holds_back_no_other() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let tenant = fleet.new_tenant().await?;
+    fleet.sql(&outbox_insert(&tenant.id, "audit", &Event::default())).await?;
+
+    for _ in 0..5 {
+        tenant.member("owner").chat(&[]).await?;
+    }
+
+    assert_eq!(tenant.events(of(Action::ConversationCreate), 5).await?.len(), 5);
+    assert_eq!(fleet.select("SELECT count(*) FROM journal.outbox WHERE item = ''").await?, ["1"]);
     Ok(())
 }

@@ -27,7 +27,7 @@ async fn twenty_writers_on_two_replicas_each_sending_twice_leave_twenty_entries(
 
 #[tokio::test]
 async fn a_watch_follows_another_replica_with_valkey_and_without() -> Result<()> {
-    let fleet = Fleet::own().await?;
+    let fleet = Fleet::overriding(Service::Journal, "service.watch_poll = '1h'").await?;
     let tenant = fleet.new_tenant().await?;
     let (owner, guest) = (tenant.member("owner"), fleet.second_journal().await?.member(&tenant.name, "guest")?);
     let chat = owner.chat_with("guest", Role::Viewer, &[]).await?;
@@ -40,8 +40,12 @@ async fn a_watch_follows_another_replica_with_valkey_and_without() -> Result<()>
     links(1).await?;
     let mut watch = guest.watch_entries(&chat, None).await?;
 
-    owner.say(&chat, "with Valkey").await?;
-    assert_eq!(text(&watch.try_next().await?.unwrap()), "with Valkey");
+    // With polling put off, only Valkey can bring these.
+    for _ in 0..5 {
+        owner.say(&chat, "with Valkey").await?;
+        let woken = eventually("the watch is woken", async || Ok(watch.try_next().await?)).await?;
+        assert_eq!(text(&woken), "with Valkey");
+    }
     fleet.kill(Process::Valkey).await?;
     owner.say(&chat, "without").await?;
     assert_eq!(text(&watch.try_next().await?.unwrap()), "without");

@@ -60,3 +60,24 @@ async fn with_no_model_search_is_by_keyword_and_says_so_and_catches_up_after_a_s
     assert_eq!((found.mode(), found.hits.len()), (SearchMode::Keyword, 1));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_conversation_that_is_stuck_does_not_keep_another_from_being_indexed() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let owner = fleet.new_tenant().await?.member("owner");
+    let stuck = owner.chat(&["first"]).await?;
+    owner.searchable(&stuck).await?;
+    let mut hold = fleet.hold(&format!("SELECT FROM retrieval.scopes WHERE id = '{stuck}' FOR UPDATE")).await?;
+    for _ in 0..10 {
+        owner.say(&stuck, "late").await?;
+        hold.blocks(1).await?;
+    }
+
+    owner.searchable(&owner.chat(&["prompt"]).await?).await?;
+    assert_eq!(owner.find("prompt late").await?, ["prompt"]);
+
+    hold.commit().await?;
+    owner.searchable(&stuck).await?;
+    assert_eq!(owner.find("late").await?.len(), 10);
+    Ok(())
+}

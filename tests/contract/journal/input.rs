@@ -23,10 +23,14 @@ async fn input_over_a_limit_is_refused_with_the_limit_named() -> Result<()> {
         let answer = Some(pb::Answer { visible_thinking: "x".repeat(bytes), ..Default::default() });
         of(Content::Message(pb::Message { role: pb::MessageRole::Assistant.into(), answer, ..Default::default() }))
     };
+    let cited =
+        |count| of(Content::Message(pb::Message { citations: vec![Default::default(); count], ..Default::default() }));
     let nested = |depth| call("c", &("[".repeat(depth) + &"]".repeat(depth)));
     let cases = [
         (vec![message(&"x".repeat(2 << 20))], "limits.entry_bytes", "2097152"),
         (vec![message(&"x".repeat(1 << 20)); 9], "limits.request_bytes", "8388608"),
+        (vec![pb::Entry::default(); 100_001], "limits.request_items", "100000"),
+        (vec![cited(100_000)], "limits.request_items", "100000"),
         (vec![message("x"); 1001], "limits.batch_entries", "1000"),
         (vec![thinking(65_537)], "limits.thinking_bytes", "65536"),
         (vec![nested(65)], "limits.json_depth", "64"),

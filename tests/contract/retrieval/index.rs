@@ -22,7 +22,7 @@ async fn a_rebuild_gives_the_same_passages_and_postings_and_vectors() -> Result<
     tenant.indexed().await?;
     let projection = async || -> Result<_> {
         Ok([
-            rows(fleet, &tenant, "scopes").await?,
+            fleet.select(&format!("SELECT (indexed_sequence, embedded_sequence, passage_count, total_length) FROM retrieval.scopes WHERE id = '{chat}'")).await?,
             rows(fleet, &tenant, "passages").await?,
             rows(fleet, &tenant, "postings").await?,
         ])
@@ -80,5 +80,27 @@ async fn a_deleted_conversation_leaves_the_index() -> Result<()> {
     for table in ["passages", "postings", "vectors"] {
         assert_eq!(rows(fleet, &tenant, table).await?, [""; 0]);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_rebuild_that_is_delivered_twice_empties_a_conversation_once() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let chat = tenant.member("owner").chat(&["hello"]).await?;
+    tenant.indexed().await?;
+    let work = pb::IndexWork { conversation_id: chat.clone(), rebuild_id: uuid::Uuid::new_v4().to_string() };
+    let written_by =
+        async || fleet.select(&format!("SELECT xmin FROM retrieval.passages WHERE scope_id = '{chat}'")).await;
+    let deliver = async || {
+        fleet.sql(&outbox_insert(&tenant.id, "retrieval", &work)).await?;
+        tenant.indexed().await?;
+        written_by().await
+    };
+
+    let (original, rebuilt, again) = (written_by().await?, deliver().await?, deliver().await?);
+
+    assert_ne!(rebuilt, original);
+    assert_eq!(again, rebuilt);
     Ok(())
 }

@@ -109,3 +109,29 @@ async fn a_query_is_plain_text_within_its_limits() -> Result<()> {
     assert_eq!(search(" ", 0).await.refusal().metadata("field"), Some("query"));
     Ok(())
 }
+
+#[tokio::test]
+async fn the_check_of_a_hit_goes_by_access_at_that_moment() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let (tenant, retrieval) = (fleet.new_tenant().await?, fleet.config("retrieval"));
+    let owner = tenant.member("owner");
+    let mut entries = Vec::new();
+    for _ in 0..4 {
+        let conversation_id = owner.chat_with("guest", Role::Viewer, &["hello"]).await?;
+        let entry_id = owner.read(&conversation_id).await?.remove(0).id;
+        entries.push(pb::EntryReference { conversation_id, sequence: 1, entry_id });
+    }
+    let principal =
+        pb::Principal { tenant: tenant.name.clone(), identity: Some(pb::principal::Identity::Subject("guest".into())) };
+    let request = pb::FilterReadableEntriesRequest { principal: Some(principal), entries: entries.clone() };
+    let mut access = pb::access_service_client::AccessServiceClient::new(retrieval.channel(&retrieval.journal_url)?);
+    assert_eq!(access.filter_readable_entries(request.clone()).await?.into_inner().entry_ids.len(), 4);
+
+    owner.unshare_conversation(&entries[0].conversation_id, "guest").await?;
+    owner.delete_conversation(&entries[1].conversation_id).await?;
+    owner.append(&entries[2].conversation_id, [retraction(1)]).await?;
+
+    let answer = access.filter_readable_entries(request).await?.into_inner();
+    assert_eq!((answer.entry_ids, answer.titles.len()), (vec![entries[3].entry_id.clone()], 1));
+    Ok(())
+}

@@ -1,4 +1,4 @@
-//! What every call passes, in order: workload, role, tenant, rate, load, deadline, handler.
+//! What every call passes, in order: workload, role, tenant, rate, load, deadline, size, handler.
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
@@ -6,12 +6,16 @@ use futures::FutureExt;
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use hyper::body::Incoming;
 use opentelemetry::{KeyValue, global, metrics::Histogram};
+use prost_reflect::MethodDescriptor;
 use tokio::{sync::Semaphore, time::Instant};
 use tonic::{Code, Status, body::Body, service::Routes};
 use tower::ServiceExt;
 use tracing::{Instrument, Span, field::Empty};
 
-use super::methods::{Admits, Methods};
+use super::{
+    methods::{Admits, Methods},
+    weigh,
+};
 use crate::{
     Error, Reason, Result, Role,
     caller::{Caller, Workload},
@@ -86,16 +90,16 @@ impl Gate {
             Error::new(Reason::WorkloadUnknown, remedy)
         })?;
         let (metadata, mut extensions, body) = request.into_parts();
-        let _slot = match admits.ok_or_else(method_unknown)? {
-            Admits::AnyWorkload => None,
-            Admits::Roles(roles) => {
+        let (_slot, method) = match admits.ok_or_else(method_unknown)? {
+            Admits::AnyWorkload => (None, None),
+            Admits::Roles(roles, method) => {
                 admit(workload.role, roles)?;
                 if workload.role == Role::Gateway {
                     let caller = Caller::named(&workload, &metadata)?;
                     self.count_toward_rate(&caller.tenant)?;
                     extensions.insert(caller);
                 }
-                Some(self.in_flight.try_acquire().map_err(|_| Error::overloaded("limits.in_flight"))?)
+                (Some(self.in_flight.try_acquire().map_err(|_| Error::overloaded("limits.in_flight"))?), Some(method))
             }
         };
         extensions.insert(workload);
@@ -104,10 +108,17 @@ impl Gate {
         let mut request = http::Request::new(body);
         (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, uri);
         (*request.headers_mut(), *request.extensions_mut()) = (metadata.into_headers(), extensions);
-        deadline::until(Instant::now() + timeout.unwrap_or(self.limits.default_deadline), self.dispatch(request)).await
+        let deadline = Instant::now() + timeout.unwrap_or(self.limits.default_deadline);
+        deadline::until(deadline, self.dispatch(method, request)).await
     }
 
-    async fn dispatch(&self, request: http::Request<Incoming>) -> Result<Response> {
+    async fn dispatch(&self, method: Option<&MethodDescriptor>, request: http::Request<Incoming>) -> Result<Response> {
+        let (head, body) = request.into_parts();
+        let body = match method.filter(|method| !method.is_client_streaming()) {
+            Some(method) => weigh::request(&self.limits, method.input(), body).await?,
+            None => Body::new(body),
+        };
+        let request = http::Request::from_parts(head, body);
         let handled = AssertUnwindSafe(self.routes.clone().oneshot(request)).catch_unwind().await;
         let Ok(response) = handled.map_err(|_| Error::internal("a handler panicked"))?;
         match Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use custody_proto::DESCRIPTORS;
-use prost_reflect::{DescriptorPool, Value};
+use prost_reflect::{DescriptorPool, MethodDescriptor, Value};
 use tonic::service::Routes;
 
 use crate::{Role, settings::role_name};
@@ -20,7 +20,7 @@ pub(super) enum Admits {
     /// Health and reflection: any workload that the settings list, even under overload.
     AnyWorkload,
     /// An RPC that names no role admits nobody.
-    Roles(Vec<Role>),
+    Roles(Vec<Role>, MethodDescriptor),
 }
 
 pub(super) struct Methods {
@@ -42,7 +42,8 @@ impl Methods {
                 let listed = options.get_extension(&admits);
                 let numbers = listed.as_list().unwrap_or_default().iter().filter_map(Value::as_enum_number);
                 let roles = numbers.map(Role::try_from).collect::<Result<_, _>>()?;
-                by_name.insert(format!("{}/{}", service.full_name(), method.name()), Admits::Roles(roles));
+                by_name
+                    .insert(format!("{}/{}", service.full_name(), method.name()), Admits::Roles(roles, method.clone()));
             }
         }
         Ok(Self { by_name, services })
@@ -58,6 +59,7 @@ impl Methods {
         let builder = || {
             let builder = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
             self.services.iter().fold(builder, |builder, name| builder.with_service_name(name))
         };

@@ -3,6 +3,7 @@
 mod gate;
 mod health;
 mod methods;
+mod weigh;
 
 use std::{collections::HashMap, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 

@@ -59,9 +59,10 @@ impl Denial {
                 Reason::ConversationNotFound,
                 "this member has no such conversation; check the id, or ask its owner to share it",
             ),
-            Self::RoleTooLow { needed } => {
-                Error::new(Reason::ParticipantRoleTooLow, format!("only {needed} of the conversation may do this"))
-            }
+            Self::RoleTooLow { needed } => Error::new(
+                Reason::ParticipantRoleTooLow,
+                format!("only {needed} of the conversation may do this; ask its owner"),
+            ),
             Self::NotTheAuthor => {
                 Error::new(Reason::NotTheAuthor, "only an entry's author, or the conversation's owner, may retract it")
             }

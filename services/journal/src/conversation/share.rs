@@ -1,5 +1,4 @@
-//! Grants. An event names a grant and never its holder, and an ended grant's row is removed, so
-//! the trail cannot be joined back to who had access.
+//! Grants. An event names a grant and never its holder, and an ended grant's row is removed.
 
 use custody_proto::journal::v1::{self as pb, ParticipantRole};
 use custody_runtime::{

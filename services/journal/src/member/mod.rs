@@ -3,8 +3,7 @@
 mod grpc;
 mod update;
 
-use chrono::{DateTime, Utc};
-use custody_proto::{journal::v1 as pb, timestamp};
+use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
@@ -23,13 +22,11 @@ struct Row {
     display_name: String,
     administrator: bool,
     suspended: bool,
-    create_time: DateTime<Utc>,
 }
 
 impl From<Row> for pb::Member {
-    fn from(Row { id, subject, display_name, administrator, suspended, create_time }: Row) -> Self {
-        let (id, create_time) = (id.to_string(), Some(timestamp(create_time)));
-        Self { id, subject, display_name, administrator, suspended, create_time }
+    fn from(Row { id, subject, display_name, administrator, suspended }: Row) -> Self {
+        Self { id: id.to_string(), subject, display_name, administrator, suspended }
     }
 }
 
@@ -65,7 +62,7 @@ pub async fn create_administrator(tx: &mut Tx, subject: &Subject) -> Result<Memb
 pub async fn get(tx: &mut Tx, id: MemberId) -> Result<pb::Member> {
     let row = sqlx::query_as!(
         Row,
-        "SELECT id, subject, display_name, administrator, suspended, create_time
+        "SELECT id, subject, display_name, administrator, suspended
          FROM journal.members WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         id.0,
@@ -98,7 +95,7 @@ async fn list(permit: MemberPermit<Administer>, pager: &Pager) -> Result<(Vec<pb
     let (mut tx, actor) = (permit.tx, Actor::Member(permit.member));
     let rows = sqlx::query_as!(
         Row,
-        "SELECT id, subject, display_name, administrator, suspended, create_time
+        "SELECT id, subject, display_name, administrator, suspended
          FROM journal.members WHERE tenant_id = $1 AND subject > $2 ORDER BY subject LIMIT $3",
         tx.tenant().0,
         pager.after_key(),

@@ -21,6 +21,8 @@ use custody_runtime::{
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
+use crate::Settings;
+
 const POLL_WITH_VALKEY: Duration = Duration::from_secs(10);
 const POLL_WITHOUT_VALKEY: Duration = Duration::from_secs(1);
 const UNSENT_HINTS: usize = 4096;
@@ -52,6 +54,7 @@ pub struct Wake {
     next_listener: AtomicU64,
     to_other_replicas: mpsc::Sender<Topic>,
     hears_other_replicas: AtomicBool,
+    poll_with_valkey: Duration,
 }
 
 pub struct Listener {
@@ -62,15 +65,18 @@ pub struct Listener {
 }
 
 impl Wake {
-    pub fn start(context: &Context, valkey_url: Option<&str>) -> anyhow::Result<Arc<Self>> {
+    pub fn start(context: &Context, settings: &Settings) -> anyhow::Result<Arc<Self>> {
+        let poll_with_valkey = settings.watch_poll.unwrap_or(POLL_WITH_VALKEY);
+        anyhow::ensure!(poll_with_valkey >= POLL_WITHOUT_VALKEY, "service.watch_poll must be at least 1s");
         let (to_other_replicas, unsent) = mpsc::channel(UNSENT_HINTS);
         let wake = Arc::new(Self {
             bells: Mutex::default(),
             next_listener: AtomicU64::new(0),
             to_other_replicas,
             hears_other_replicas: AtomicBool::new(false),
+            poll_with_valkey,
         });
-        if let Some(url) = valkey_url {
+        if let Some(url) = &settings.valkey_url {
             context.spawn(valkey::Link::new(url, &context.tls, wake.clone(), unsent)?);
         }
         Ok(wake)
@@ -112,7 +118,8 @@ impl Wake {
 impl Listener {
     /// Returns at once if there has been a hint since it last returned.
     pub async fn wait(&mut self) {
-        let poll = if self.wake.hears_other_replicas.load(Relaxed) { POLL_WITH_VALKEY } else { POLL_WITHOUT_VALKEY };
+        let poll =
+            if self.wake.hears_other_replicas.load(Relaxed) { self.wake.poll_with_valkey } else { POLL_WITHOUT_VALKEY };
         _ = tokio::time::timeout(poll, self.bell.notified()).await;
     }
 }

@@ -1,87 +1,101 @@
-//! Pulls the journal's outbox, and brings each conversation named there up to its head.
+//! Pulls the journal's outbox, and gives each conversation named there one task at a time.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeSet, HashMap},
+    pin::pin,
+    sync::Arc,
+};
 
-use custody_proto::journal::v1::AcknowledgeIndexWorkRequest as Done;
 use custody_runtime::{
     Result,
-    background::{Job, compute},
+    background::Job,
     ids::{self, TenantId},
+};
+use tokio::{
+    sync::Semaphore,
+    task::{self, JoinError, JoinSet},
 };
 use uuid::Uuid;
 
-use super::{Marks, passages, write};
+use super::catch_up::CatchUp;
 use crate::Retrieval;
 
-pub struct Indexer(pub Retrieval);
+/// Tasks take turns a page at a time, so a long conversation does not hold up a short one.
+const PAGES_AT_ONCE: usize = 3;
+/// With this many conversations in hand, the rest of the work stays in the journal.
+const MOST_TASKS: usize = 32;
+
+type Scope = (TenantId, Uuid);
+
+pub struct Indexer {
+    retrieval: Retrieval,
+    turns: Arc<Semaphore>,
+    tasks: JoinSet<()>,
+    scopes: HashMap<Scope, InHand>,
+}
 
 #[derive(Default)]
-struct Work {
-    ids: Vec<i64>,
-    rebuild: bool,
+struct InHand {
+    running: Option<task::Id>,
+    /// The work that the next task will do and acknowledge.
+    waiting: BTreeSet<i64>,
+    rebuilds: BTreeSet<Uuid>,
 }
 
 impl Job for Indexer {
     const NAME: &'static str = "indexer";
 
     async fn round(&mut self) -> Result<()> {
-        let mut by_scope: HashMap<_, Work> = HashMap::new();
-        for claimed in self.0.journal.pull().await? {
-            let named = claimed.work.unwrap_or_default();
-            let scope = (
-                TenantId::parse("tenant_id", &claimed.tenant_id)?,
-                ids::parse("conversation_id", &named.conversation_id)?,
-            );
-            let work = by_scope.entry(scope).or_default();
-            work.ids.push(claimed.id);
-            work.rebuild |= named.rebuild;
-        }
-        // Work that fails comes back when its lease ends, and holds up no other.
-        let (mut done, mut outcome) = (Done::default(), Ok(()));
-        for ((tenant, scope), work) in by_scope {
-            match self.catch_up(tenant, scope, work.rebuild, &mut done).await {
-                Ok(()) => done.ids.extend(work.ids),
-                Err(error) => outcome = Err(error),
+        let journal = self.retrieval.journal.clone();
+        let mut pull = pin!(journal.pull());
+        let claimed = loop {
+            tokio::select! {
+                claimed = &mut pull, if self.tasks.len() < MOST_TASKS => break claimed?,
+                Some(ended) = self.tasks.join_next_with_id() => self.note_end(ended),
             }
+        };
+        for claimed in claimed {
+            let work = claimed.work.unwrap_or_default();
+            let rebuild = ids::parse_optional("rebuild_id", &work.rebuild_id)?;
+            let tenant = TenantId::parse("tenant_id", &claimed.tenant_id)?;
+            let scope = self.scopes.entry((tenant, ids::parse("conversation_id", &work.conversation_id)?)).or_default();
+            scope.waiting.insert(claimed.id);
+            scope.rebuilds.extend(rebuild);
         }
-        if !done.ids.is_empty() {
-            self.0.journal.acknowledge(done).await?;
-        }
-        outcome
+        self.start_tasks();
+        Ok(())
     }
 }
 
 impl Indexer {
-    async fn catch_up(&self, tenant: TenantId, scope: Uuid, rebuild: bool, done: &mut Done) -> Result<()> {
-        let Retrieval { db, journal, progress, .. } = &self.0;
-        if rebuild {
-            done.passages_removed += write::clear(db.begin(tenant).await?, scope, false).await?;
+    pub fn new(retrieval: Retrieval) -> Self {
+        Self {
+            retrieval,
+            turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
+            tasks: JoinSet::new(),
+            scopes: HashMap::new(),
         }
-        // Whatever is appended past the first head seen has work of its own in the outbox.
-        let mut goal = None;
-        loop {
-            let marks = Marks::read(&mut db.begin(tenant).await?, scope).await?;
-            if marks.gone || goal.is_some_and(|goal| marks.indexed >= goal) {
-                return Ok(());
-            }
-            let page = journal.source(tenant, scope, marks.indexed).await?;
-            if page.gone {
-                done.passages_removed += write::clear(db.begin(tenant).await?, scope, true).await?;
-                progress.notify_waiters();
-            }
-            if page.entries.is_empty() {
-                return Ok(());
-            }
-            let goal = *goal.get_or_insert(page.head);
-            let changes = compute(|| passages::changes(page.entries)).await?;
-            if let Some(counts) = write::apply(db.begin(tenant).await?, scope, marks.indexed, &changes).await? {
-                done.passages_added += counts.added;
-                done.passages_removed += counts.removed;
-                progress.notify_waiters();
-                if changes.last_sequence >= goal {
-                    return Ok(());
+    }
+
+    fn note_end(&mut self, ended: Result<(task::Id, ()), JoinError>) {
+        let ended = ended.map_or_else(|error| error.id(), |(id, ())| id);
+        self.scopes.retain(|_, scope| {
+            scope.running.take_if(|task| *task == ended);
+            scope.running.is_some() || !scope.waiting.is_empty()
+        });
+        self.start_tasks();
+    }
+
+    fn start_tasks(&mut self) {
+        for (&(tenant, scope), in_hand) in self.scopes.iter_mut().filter(|(_, in_hand)| in_hand.running.is_none()) {
+            let InHand { waiting, rebuilds, .. } = std::mem::take(in_hand);
+            let catch_up = CatchUp { retrieval: self.retrieval.clone(), turns: self.turns.clone(), tenant, scope };
+            let task = self.tasks.spawn(async move {
+                if let Err(error) = catch_up.run(Vec::from_iter(waiting), rebuilds).await {
+                    tracing::warn!(%scope, reason = error.reason().wire_name(), "indexing failed and will be tried again");
                 }
-            }
+            });
+            in_hand.running = Some(task.id());
         }
     }
 }

@@ -2,6 +2,7 @@
 //! the one up to which it can be found by meaning. A mark moves with its rows, in one transaction
 //! under the scope's lock, so work can be repeated, reordered or raced without harm.
 
+mod catch_up;
 mod embedder;
 mod grpc;
 mod indexer;

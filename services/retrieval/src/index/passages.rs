@@ -16,6 +16,7 @@ use crate::terms::terms;
 
 /// About as much English as the model reads.
 const PASSAGE_BYTES: usize = 1000;
+const LOOKAHEAD_BYTES: usize = 200;
 
 pub struct Passage {
     pub sequence: i64,
@@ -99,7 +100,16 @@ fn split(text: &str) -> Vec<&str> {
         masked.replace_range(marker.clone(), &format!("{:x>1$}", "", marker.len()));
     }
     let splitter = TextSplitter::new(ChunkConfig::new(PASSAGE_BYTES).with_sizer(Bytes));
-    splitter.chunk_indices(&masked).map(|(at, chunk)| &text[at..at + chunk.len()]).collect()
+    // The splitter's time is quadratic in a text with no breaks, so it sees a little at a time.
+    let (mut parts, mut rest) = (Vec::new(), masked.trim_start());
+    while !rest.is_empty() {
+        let window = &rest[..rest.floor_char_boundary(PASSAGE_BYTES + LOOKAHEAD_BYTES)];
+        let (at, chunk) = splitter.chunk_indices(window).next().unwrap_or((0, window));
+        let start = text.len() - rest.len() + at;
+        parts.push(&text[start..start + chunk.len()]);
+        rest = rest[at + chunk.len()..].trim_start();
+    }
+    parts
 }
 
 #[cfg(test)]
@@ -112,6 +122,16 @@ mod tests {
         let parts = split(&text);
         assert!(parts.len() > 5 && parts.iter().all(|part| part.len() <= PASSAGE_BYTES && part.ends_with('.')));
         assert_eq!(parts.join(" "), text.trim());
+    }
+
+    #[test]
+    fn text_with_no_break_is_cut_anywhere_and_blank_text_gives_nothing() {
+        for text in ["x".repeat(30_000), "会".repeat(10_000), format!("e{}", "\u{301}".repeat(5000))] {
+            let parts = split(&text);
+            assert!(parts.concat() == text && parts.iter().all(|part| part.len() <= PASSAGE_BYTES));
+        }
+        assert_eq!(split(&format!("a{}b", " ".repeat(5000))), ["a", "b"]);
+        assert!(split(&"\n".repeat(5000)).is_empty());
     }
 
     #[test]

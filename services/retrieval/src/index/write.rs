@@ -44,9 +44,27 @@ pub async fn apply(mut tx: Tx, scope: Uuid, after: i64, changes: &Changes) -> Re
     Ok(Some(Counts { added, removed }))
 }
 
-/// Empties a scope, to be indexed again or, if it is `gone`, for good. Returns how many passages it had.
-pub async fn clear(mut tx: Tx, scope: Uuid, gone: bool) -> Result<i64> {
+/// Empties a scope once for each rebuild, however often that work is delivered.
+pub async fn start_over(mut tx: Tx, scope: Uuid, rebuild: Uuid) -> Result<i64> {
     Marks::lock(&mut tx, scope).await?;
+    let noted = sqlx::query!(
+        "UPDATE retrieval.scopes SET rebuild_id = $3 WHERE tenant_id = $1 AND id = $2 AND rebuild_id IS DISTINCT FROM $3",
+        tx.tenant().0,
+        scope,
+        rebuild,
+    );
+    let is_new = noted.execute(&mut *tx).await?.rows_affected() > 0;
+    if is_new { clear(tx, scope, false).await } else { Ok(0) }
+}
+
+/// Empties a scope for good.
+pub async fn forget(mut tx: Tx, scope: Uuid) -> Result<i64> {
+    Marks::lock(&mut tx, scope).await?;
+    clear(tx, scope, true).await
+}
+
+/// Returns how many passages the locked scope had.
+async fn clear(mut tx: Tx, scope: Uuid, gone: bool) -> Result<i64> {
     let removed = sqlx::query!(
         "WITH unposted AS (DELETE FROM retrieval.postings WHERE tenant_id = $1 AND scope_id = $2),
               reset AS (UPDATE retrieval.scopes
@@ -106,21 +124,29 @@ async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<(i64, i6
     if sequences.is_empty() {
         return Ok((0, 0));
     }
+    let tenant = tx.tenant().0;
     let removed = sqlx::query!(
-        r#"WITH removed AS (
-               DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)
-               RETURNING sequence, part, terms, length
-           ), unposted AS (
-               DELETE FROM retrieval.postings p USING removed r
-               WHERE p.tenant_id = $1 AND p.scope_id = $2 AND p.term = ANY (r.terms)
-                 AND p.sequence = r.sequence AND p.part = r.part
-           )
-           SELECT count(*) AS "count!", coalesce(sum(length), 0) AS "length!" FROM removed"#,
-        tx.tenant().0,
+        "DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)
+         RETURNING sequence, part, terms, length",
+        tenant,
         scope,
         sequences,
     )
-    .fetch_one(&mut **tx)
+    .fetch_all(&mut **tx)
     .await?;
-    Ok((removed.count, removed.length))
+    // As a join, this can be planned as a scan of the scope's postings for each passage.
+    for passage in &removed {
+        sqlx::query!(
+            "DELETE FROM retrieval.postings
+             WHERE tenant_id = $1 AND scope_id = $2 AND term = ANY ($3) AND sequence = $4 AND part = $5",
+            tenant,
+            scope,
+            &passage.terms,
+            passage.sequence,
+            passage.part,
+        )
+        .execute(&mut **tx)
+        .await?;
+    }
+    Ok((removed.len() as i64, removed.iter().map(|passage| i64::from(passage.length)).sum()))
 }

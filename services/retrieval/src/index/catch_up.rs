@@ -1,0 +1,65 @@
+//! Brings one conversation's index up to its head.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use custody_proto::journal::v1::AcknowledgeIndexWorkRequest as Done;
+use custody_runtime::{Result, background::compute, deadline, ids::TenantId, store::Tx};
+use tokio::{sync::Semaphore, time::Instant};
+use uuid::Uuid;
+
+use super::{Marks, passages, write};
+use crate::Retrieval;
+
+/// Emptying a large scope is one statement. Cut short, it would fail again at every try.
+const WRITE_PATIENCE: Duration = Duration::from_secs(3600);
+
+pub struct CatchUp {
+    pub retrieval: Retrieval,
+    pub turns: Arc<Semaphore>,
+    pub tenant: TenantId,
+    pub scope: Uuid,
+}
+
+impl CatchUp {
+    /// Acknowledges the work `ids` when it is done. If this fails, they come back after their lease.
+    pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>) -> Result<()> {
+        let mut done = Done { ids, ..Default::default() };
+        for rebuild in rebuilds {
+            let _turn = self.turns.acquire().await;
+            done.passages_removed += write::start_over(self.begin().await?, self.scope, rebuild).await?;
+        }
+        let mut goal = None;
+        while !self.index_a_page(&mut goal, &mut done).await? {}
+        self.retrieval.journal.acknowledge(done).await
+    }
+
+    /// Returns whether the index has reached `goal`, which is the first head seen: whatever is
+    /// appended after that has work of its own.
+    async fn index_a_page(&self, goal: &mut Option<i64>, done: &mut Done) -> Result<bool> {
+        let _turn = self.turns.acquire().await;
+        let marks = Marks::read(&mut self.begin().await?, self.scope).await?;
+        if marks.gone || goal.is_some_and(|goal| marks.indexed >= goal) {
+            return Ok(true);
+        }
+        let page = self.retrieval.journal.source(self.tenant, self.scope, marks.indexed).await?;
+        if page.gone {
+            done.passages_removed += write::forget(self.begin().await?, self.scope).await?;
+        }
+        if page.entries.is_empty() {
+            return Ok(true);
+        }
+        let goal = *goal.get_or_insert(page.head);
+        let changes = compute(|| passages::changes(page.entries)).await?;
+        let Some(counts) = write::apply(self.begin().await?, self.scope, marks.indexed, &changes).await? else {
+            return Ok(false);
+        };
+        done.passages_added += counts.added;
+        done.passages_removed += counts.removed;
+        self.retrieval.progress.notify_waiters();
+        Ok(changes.last_sequence >= goal)
+    }
+
+    async fn begin(&self) -> Result<Tx> {
+        deadline::until(Instant::now() + WRITE_PATIENCE, self.retrieval.db.begin(self.tenant)).await
+    }
+}
