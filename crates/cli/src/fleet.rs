@@ -3,8 +3,8 @@
 use std::env;
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
-use custody_local_fleet::{LocalFleet, Options, Tools, install_model};
+use clap::{Args, ValueEnum};
+use custody_local_fleet::{LocalFleet, Options, Tools, install_minio, install_model};
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,6 +17,15 @@ pub struct Setup {
     /// Do without the embedding model, so that search is by keyword only
     #[arg(long)]
     no_model: bool,
+    /// Add optional parts, separated by commas. A fleet keeps those that it has had
+    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    with: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// MinIO as the object store, instead of a folder
+    S3,
 }
 
 impl Setup {
@@ -27,9 +36,11 @@ impl Setup {
     async fn install(&self) -> Result<Value> {
         // The installer draws its own progress.
         let tools = Tools::install().await?;
+        let minio =
+            if self.with.contains(&Part::S3) { Some(install_minio().await?.display().to_string()) } else { None };
         let _spinner = spinner("Fetching the embedding model");
         let model = if self.no_model { None } else { Some(install_model().await?.display().to_string()) };
-        Ok(json!({ "programs": tools.bin().display().to_string(), "model": model }))
+        Ok(json!({ "programs": tools.bin().display().to_string(), "minio": minio, "model": model }))
     }
 }
 
@@ -45,6 +56,7 @@ impl Up {
         self.setup.install().await?;
         let mut options = Options::new(env::current_exe().context("cannot find this program's own path")?);
         options.model = !self.setup.no_model;
+        options.s3 = self.setup.with.contains(&Part::S3);
         let starting = spinner("Starting the fleet");
         let fleet = LocalFleet::up(target.dir()?, options).await?;
         drop(starting);

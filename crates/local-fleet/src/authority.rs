@@ -16,6 +16,7 @@ pub(crate) const OPERATOR: &str = "operator";
 pub(crate) const SUPERUSER: &str = "postgres";
 pub(crate) const POSTGRES_SERVER: &str = "postgres-server";
 pub(crate) const VALKEY_SERVER: &str = "valkey-server";
+pub(crate) const MINIO_SERVER: &str = "minio-server";
 const CA: &str = "ca";
 
 /// The files with which one identity speaks TLS.
@@ -70,7 +71,8 @@ impl Subject {
 
     fn standard() -> impl Iterator<Item = Subject> {
         let roles = |service: Service| [Self::role(service.role(), true), Self::role(service.owner_role(), false)];
-        let stores = [Self::role(SUPERUSER.into(), false), Self::server(POSTGRES_SERVER), Self::server(VALKEY_SERVER)];
+        let servers = [POSTGRES_SERVER, VALKEY_SERVER, MINIO_SERVER].map(Self::server);
+        let stores = servers.into_iter().chain([Self::role(SUPERUSER.into(), false)]);
         Service::ALL.into_iter().flat_map(roles).chain(stores).chain([GATEWAY, OPERATOR].map(Self::caller))
     }
 }

@@ -3,19 +3,21 @@
 use std::{
     fs::File,
     path::{self, Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
 use custody_client::Config;
+use object_store::ObjectStore;
 
 use crate::{
     Options, Process, Service, TENANT, Tools,
     authority::{self, GATEWAY, Identity, OPERATOR},
     daemon::Daemon,
-    files, install_model,
+    files, install_minio, install_model,
     launch::{self, Schemas},
     layout::Layout,
-    postgres,
+    objects, postgres,
     record::Record,
     service, settings, tenant,
 };
@@ -38,19 +40,29 @@ pub struct Status {
 impl LocalFleet {
     /// Installs, creates and starts whatever is missing, and returns when every service is serving.
     ///
-    /// A service that is already running keeps the options that it started with. After a failure,
-    /// what did start is still running: `up` again, or `open` and `down`.
+    /// A service that is already running keeps the options that it started with, except `s3`.
+    /// After a failure, what did start is still running: `up` again, or `open` and `down`.
     pub async fn up(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         options.check()?;
         let layout = Layout::new(dir.as_ref())?;
         let (_turn, mut record) = prepare(&layout).await?;
+        let model = if options.model { Some(install_model().await?) } else { None };
+        let mut stopped = Vec::new();
+        if options.s3 && record.minio.is_none() {
+            stopped.extend(objects::switch_to_s3(&layout, &mut record).await?);
+        }
+        if record.lacks_a_service() {
+            // The running services do not list the new one as a caller.
+            stopped.extend(launch::stop_running(&layout, &record, Process::is_service).await?);
+        }
         record.program = Some(path::absolute(&options.program)?);
-        record.model = if options.model { Some(install_model().await?) } else { None };
+        record.model = model;
         record.workloads = options.workloads;
         authority::prepare(&layout, &record.workloads)?;
         settings::write_overrides(&layout, &options.overrides)?;
 
-        launch::start(&layout, &mut record, &Process::standard(), Schemas::Migrate).await?;
+        let wanted = [record.standard(), stopped].concat();
+        launch::start(&layout, &mut record, &wanted, Schemas::Migrate).await?;
         if !record.tenant_created {
             let config = |name| service::config(&record, Identity::named(&layout, name));
             tenant::create(&config(OPERATOR), &config(GATEWAY)).await?;
@@ -60,12 +72,13 @@ impl LocalFleet {
         Ok(Self { layout, as_opened: record })
     }
 
-    /// Starts PostgreSQL and Valkey, with each service's roles and its schema, and migrates nothing.
+    /// Starts the stores, with each service's roles and its schema, and migrates nothing.
     pub async fn up_stores(dir: impl AsRef<Path>) -> Result<Self> {
         let layout = Layout::new(dir.as_ref())?;
         let (_turn, mut record) = prepare(&layout).await?;
         authority::prepare(&layout, &record.workloads)?;
-        launch::start(&layout, &mut record, &Process::STORES, Schemas::Migrate).await?;
+        let stores: Vec<_> = record.standard().into_iter().filter(|process| !process.is_service()).collect();
+        launch::start(&layout, &mut record, &stores, Schemas::Migrate).await?;
         Ok(Self { layout, as_opened: record })
     }
 
@@ -87,7 +100,12 @@ impl LocalFleet {
     /// It migrates nothing.
     pub async fn start(&self, process: Process) -> Result<()> {
         let _turn = files::lock(&self.layout.lock()).await?;
-        launch::start(&self.layout, &mut self.record(), &[process], Schemas::Leave).await
+        let mut record = self.record();
+        ensure!(
+            process != Process::Minio || record.minio.is_some(),
+            "this fleet has no MinIO; `custody up --with s3` adds it"
+        );
+        launch::start(&self.layout, &mut record, &[process], Schemas::Leave).await
     }
 
     /// Shuts one process down cleanly, if it is running, and waits until it has ended.
@@ -144,9 +162,14 @@ impl LocalFleet {
         Ok(service::config(&self.record(), authority::issue(&self.layout, name, uris)?))
     }
 
-    /// A URL for psql or sqlx that logs in as `postgres`, `custody_<service>` or `custody_<service>_owner`.
+    /// A URL for psql or sqlx that logs in as `postgres`, `custody_<schema>` or `custody_<schema>_owner`.
     pub fn database_url(&self, role: &str) -> String {
         postgres::url_with_identity(&self.layout, &self.record(), role)
+    }
+
+    /// What sandbox-snapshot keeps its objects in: the folder, or MinIO's bucket.
+    pub fn object_store(&self) -> Result<Arc<dyn ObjectStore>> {
+        objects::open(&self.layout, &self.record())
     }
 
     /// The variables that point the CLI and the client library at this fleet.
@@ -157,6 +180,7 @@ impl LocalFleet {
             ("CUSTODY_DIR", text(self.dir())),
             ("CUSTODY_JOURNAL_URL", gateway.journal_url),
             ("CUSTODY_RETRIEVAL_URL", gateway.retrieval_url),
+            ("CUSTODY_SANDBOX_SNAPSHOT_URL", gateway.sandbox_snapshot_url),
             ("CUSTODY_AUDIT_URL", gateway.audit_url),
             ("CUSTODY_CA", text(&gateway.ca)),
             ("CUSTODY_CERT", text(&gateway.certificate)),
@@ -173,13 +197,15 @@ impl LocalFleet {
     }
 }
 
-/// Takes the fleet's lock, and returns it with a record that has a port for every standard process.
+/// Takes the fleet's lock, and returns it with a record whose programs are installed.
 async fn prepare(layout: &Layout) -> Result<(File, Record)> {
     let tools = Tools::install().await?;
     layout.create()?;
     let turn = files::lock(&layout.lock()).await?;
-    let mut record = Record::load(layout)?.unwrap_or_else(|| Record::new(tools.clone()));
+    let Some(mut record) = Record::load(layout)? else { return Ok((turn, Record::new(tools)?)) };
     record.tools = tools;
-    Process::standard().into_iter().try_for_each(|process| record.reserve_port(process))?;
+    if record.minio.is_some() {
+        record.minio = Some(install_minio().await?);
+    }
     Ok((turn, record))
 }

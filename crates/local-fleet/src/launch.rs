@@ -8,7 +8,7 @@ use crate::{
     Process,
     daemon::{Daemon, POLL},
     layout::Layout,
-    postgres,
+    minio, postgres,
     record::Record,
     service, valkey,
 };
@@ -45,7 +45,9 @@ pub(crate) async fn start(layout: &Layout, record: &mut Record, wanted: &[Proces
 /// yet to notice. The process says so in its log, and the error quotes the log.
 fn may_pass(error: &anyhow::Error) -> bool {
     let text = error.to_string();
-    ["Address already in use", "pre-existing shared memory block"].iter().any(|cause| text.contains(cause))
+    ["Address already in use", "port is already in use", "pre-existing shared memory block"]
+        .iter()
+        .any(|cause| text.contains(cause))
 }
 
 /// Moves each stopped process whose port is taken. Running services would keep calling the old
@@ -60,9 +62,7 @@ async fn claim_ports(layout: &Layout, record: &mut Record, wanted: &[Process]) -
             others_call_it |= !process.is_further_replica();
         }
     }
-    let mut displaced = record.processes();
-    displaced.retain(|&process| others_call_it && process.is_service() && is_running(process));
-    stop(layout, &displaced).await?;
+    let displaced = stop_running(layout, record, |process| others_call_it && process.is_service()).await?;
     record.save(layout)?;
     Ok(displaced)
 }
@@ -89,6 +89,7 @@ async fn start_together(layout: &Layout, record: &Record, processes: &[Process])
         match daemon.process {
             Process::Postgres => postgres::spawn(layout, record, daemon).await?,
             Process::Valkey => valkey::spawn(layout, record, daemon)?,
+            Process::Minio => minio::spawn(layout, record, daemon)?,
             Process::Service(service, replica) => service::spawn(layout, record, service, replica, daemon)?,
         }
     }
@@ -101,8 +102,21 @@ async fn probe(layout: &Layout, record: &Record, process: Process) -> Result<()>
     match process {
         Process::Postgres => postgres::probe(layout, record).await,
         Process::Valkey => valkey::probe(layout, record).await,
+        Process::Minio => minio::probe(layout, record).await,
         Process::Service(..) => service::probe(layout, record, process).await,
     }
+}
+
+/// Stops the chosen processes, and returns those that were running.
+pub(crate) async fn stop_running(
+    layout: &Layout,
+    record: &Record,
+    chosen: impl Fn(Process) -> bool,
+) -> Result<Vec<Process>> {
+    let mut running = record.processes();
+    running.retain(|&process| chosen(process) && Daemon::new(layout, process).is_running());
+    stop(layout, &running).await?;
+    Ok(running)
 }
 
 /// Services go first, so that they drain with their stores still there. One that cannot be

@@ -49,6 +49,22 @@ impl Layout {
         self.root.join("postgres")
     }
 
+    pub fn objects(&self) -> PathBuf {
+        self.root.join("objects")
+    }
+
+    pub fn minio_data(&self) -> PathBuf {
+        self.root.join("minio")
+    }
+
+    pub fn minio_credentials(&self) -> PathBuf {
+        self.root.join("minio-credentials.toml")
+    }
+
+    pub fn minio_home(&self) -> PathBuf {
+        self.root.join("settings/minio")
+    }
+
     pub fn pid(&self, process: Process) -> PathBuf {
         self.root.join(format!("run/{process}.pid"))
     }

@@ -13,6 +13,8 @@ pub struct Options {
     pub program: PathBuf,
     /// Whether to install the embedding model. Without it, search is by keyword.
     pub model: bool,
+    /// Whether to keep objects in MinIO instead of a folder. A fleet that once had this keeps it.
+    pub s3: bool,
     /// Callers besides the services, `gateway` and `operator`.
     pub workloads: Vec<Workload>,
     /// Replaces `overrides/<service>.toml` for each service that it names.
@@ -20,9 +22,9 @@ pub struct Options {
 }
 
 impl Options {
-    /// A fleet with the model, and with no further workloads or overrides.
+    /// A fleet with the model and a folder for objects, and with no further workloads or overrides.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), model: true, workloads: Vec::new(), overrides: Vec::new() }
+        Self { program: program.into(), model: true, s3: false, workloads: Vec::new(), overrides: Vec::new() }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -93,7 +93,7 @@ pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
 pub(crate) async fn create_roles(layout: &Layout, record: &Record) -> Result<()> {
     let script = layout.root().join("settings/roles.sql");
     files::write(&script, include_str!("roles.sql"))?;
-    let services = format!("--set=services={}", Service::ALL.map(Service::name).join(","));
+    let services = format!("--set=services={}", Service::ALL.map(Service::schema).join(","));
     let mut psql = psql(layout, record, &[&services, &format!("--set=database={DATABASE}"), "--file"]);
     psql.arg(script);
     daemon::run(psql).await.map(drop).context("cannot create the services' roles and schemas")

@@ -6,29 +6,39 @@ use std::fmt;
 pub enum Service {
     Journal,
     Retrieval,
+    SandboxSnapshot,
     Audit,
 }
 
 impl Service {
-    pub const ALL: [Service; 3] = [Self::Journal, Self::Retrieval, Self::Audit];
+    pub const ALL: [Service; 4] = [Self::Journal, Self::Retrieval, Self::SandboxSnapshot, Self::Audit];
 
-    /// Also the name of its identity, its workload role and its schema.
+    /// Also the name of its identity and its workload role.
     pub fn name(self) -> &'static str {
         match self {
             Self::Journal => "journal",
             Self::Retrieval => "retrieval",
+            Self::SandboxSnapshot => "sandbox-snapshot",
             Self::Audit => "audit",
+        }
+    }
+
+    /// The name of its schema in PostgreSQL.
+    pub fn schema(self) -> &'static str {
+        match self {
+            Self::SandboxSnapshot => "sandbox_snapshot",
+            Self::Journal | Self::Retrieval | Self::Audit => self.name(),
         }
     }
 
     /// The database role that serves.
     pub(crate) fn role(self) -> String {
-        format!("custody_{self}")
+        format!("custody_{}", self.schema())
     }
 
     /// The database role that migrates.
     pub(crate) fn owner_role(self) -> String {
-        format!("custody_{self}_owner")
+        format!("custody_{}_owner", self.schema())
     }
 }
 
@@ -42,16 +52,19 @@ impl fmt::Display for Service {
 pub enum Process {
     Postgres,
     Valkey,
+    /// Only in a fleet with S3.
+    Minio,
     /// A replica of a service. Replica 0 is the one that `up` starts and other services call.
     Service(Service, usize),
 }
 
 impl Process {
-    pub(crate) const STORES: [Process; 2] = [Self::Postgres, Self::Valkey];
-
-    /// The processes that `up` starts, stores first.
+    /// The processes that `up` can start, stores first.
     pub(crate) fn standard() -> Vec<Process> {
-        Self::STORES.into_iter().chain(Service::ALL.map(|service| Self::Service(service, 0))).collect()
+        [Self::Postgres, Self::Valkey, Self::Minio]
+            .into_iter()
+            .chain(Service::ALL.map(|service| Self::Service(service, 0)))
+            .collect()
     }
 
     pub(crate) fn is_service(self) -> bool {
@@ -69,7 +82,7 @@ impl Process {
             let (first, replica) = name.rsplit_once('-')?;
             match find(first)? {
                 Self::Service(service, _) => Some(Self::Service(service, replica.parse().ok()?)),
-                Self::Postgres | Self::Valkey => None,
+                Self::Postgres | Self::Valkey | Self::Minio => None,
             }
         })
     }
@@ -81,6 +94,7 @@ impl fmt::Display for Process {
         match self {
             Self::Postgres => formatter.pad("postgres"),
             Self::Valkey => formatter.pad("valkey"),
+            Self::Minio => formatter.pad("minio"),
             Self::Service(service, 0) => service.fmt(formatter),
             Self::Service(service, replica) => formatter.pad(&format!("{service}-{replica}")),
         }
@@ -93,9 +107,12 @@ mod tests {
 
     #[test]
     fn every_process_is_found_by_its_name() {
-        for process in Process::standard().into_iter().chain([Process::Service(Service::Audit, 12)]) {
+        for process in Process::standard().into_iter().chain(Service::ALL.map(|service| Process::Service(service, 12)))
+        {
             assert_eq!(Process::named(&process.to_string()), Some(process));
         }
-        assert_eq!(Process::named("postgres-1"), None);
+        for name in ["postgres-1", "sandbox", "sandbox-1", "sandbox-snapshot-"] {
+            assert_eq!(Process::named(name), None);
+        }
     }
 }

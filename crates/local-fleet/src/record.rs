@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpSocket;
 
-use crate::{Process, Tools, Workload, files, layout::Layout};
+use crate::{Process, Service, Tools, Workload, files, layout::Layout};
 
 /// Below the ports that the system gives to outgoing connections, and below Kubernetes' node ports.
 const PORTS: Range<u16> = 10_000..30_000;
@@ -22,14 +22,27 @@ pub(crate) struct Record {
     /// None while only the stores have been started.
     pub program: Option<PathBuf>,
     pub model: Option<PathBuf>,
+    /// MinIO's program, in a fleet with S3. Such a fleet never goes back to files.
+    pub minio: Option<PathBuf>,
     pub workloads: Vec<Workload>,
     pub tenant_created: bool,
     ports: BTreeMap<String, u16>,
 }
 
 impl Record {
-    pub fn new(tools: Tools) -> Self {
-        Self { tools, program: None, model: None, workloads: Vec::new(), tenant_created: false, ports: BTreeMap::new() }
+    /// It has a port for every standard process.
+    pub fn new(tools: Tools) -> Result<Self> {
+        let mut record = Self {
+            tools,
+            program: None,
+            model: None,
+            minio: None,
+            workloads: Vec::new(),
+            tenant_created: false,
+            ports: BTreeMap::new(),
+        };
+        record.standard().into_iter().try_for_each(|process| record.reserve_port(process))?;
+        Ok(record)
     }
 
     pub fn load(layout: &Layout) -> Result<Option<Self>> {
@@ -41,6 +54,16 @@ impl Record {
 
     pub fn save(&self, layout: &Layout) -> Result<()> {
         files::write(&layout.record(), &serde_json::to_string_pretty(self)?)
+    }
+
+    /// The processes that `up` starts in this fleet, stores first.
+    pub fn standard(&self) -> Vec<Process> {
+        Process::standard().into_iter().filter(|&process| process != Process::Minio || self.minio.is_some()).collect()
+    }
+
+    /// Whether it was made by a release with fewer services.
+    pub fn lacks_a_service(&self) -> bool {
+        Service::ALL.iter().any(|service| !self.ports.contains_key(service.name()))
     }
 
     /// Every process that has been given a port, stores first.
@@ -60,7 +83,7 @@ impl Record {
         match process {
             Process::Postgres => format!("postgres://{address}"),
             Process::Valkey => format!("rediss://localhost:{}", address.port()),
-            Process::Service(..) => format!("https://{address}"),
+            Process::Minio | Process::Service(..) => format!("https://{address}"),
         }
     }
 

@@ -17,14 +17,15 @@ use crate::{
 
 /// How `identity` calls the first replica of each service.
 pub(crate) fn config(record: &Record, Identity { certificate, key, ca }: Identity) -> Config {
-    let url = |service| record.url(Process::Service(service, 0));
-    Config::new(url(Service::Journal), url(Service::Retrieval), url(Service::Audit), ca, certificate, key)
+    let [journal, retrieval, sandbox_snapshot, audit] =
+        Service::ALL.map(|service| record.url(Process::Service(service, 0)));
+    Config::new(journal, retrieval, sandbox_snapshot, audit, ca, certificate, key)
 }
 
 pub(crate) async fn migrate(layout: &Layout, record: &Record, service: Service) -> Result<()> {
     let settings = settings::write_for_migration(layout, record, service)?;
     let migrated = daemon::run(command(layout, record, service, "migrate", &settings)?).await;
-    migrated.map(drop).with_context(|| format!("cannot migrate the schema {service}"))
+    migrated.map(drop).with_context(|| format!("cannot migrate the schema {}", service.schema()))
 }
 
 pub(crate) fn spawn(

@@ -10,7 +10,7 @@ use crate::{
     authority::{self, Identity},
     files,
     layout::Layout,
-    postgres,
+    minio, objects, postgres,
     record::Record,
 };
 
@@ -31,7 +31,7 @@ pub(crate) fn write_for_replica(layout: &Layout, record: &Record, service: Servi
         audit = audit
     };
     merge(&mut settings, login(layout, record, &service.role()));
-    merge(&mut settings, own_section(record, service));
+    merge(&mut settings, own_section(layout, record, service)?);
 
     let path = layout.overrides(service);
     if let Some(text) = files::read_if_present(&path)? {
@@ -80,8 +80,8 @@ fn listed(Workload { name, role, tenants }: Workload) -> Table {
     }
 }
 
-fn own_section(record: &Record, service: Service) -> Table {
-    match (service, &record.model) {
+fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Table> {
+    Ok(match (service, &record.model) {
         (Service::Journal, _) => {
             let url = record.url(Process::Valkey);
             toml! {
@@ -97,8 +97,31 @@ fn own_section(record: &Record, service: Service) -> Table {
                 onnx_runtime = library
             }
         }
+        (Service::SandboxSnapshot, _) if record.minio.is_some() => {
+            let (url, endpoint, region) =
+                (format!("s3://{}", minio::BUCKET), record.url(Process::Minio), minio::REGION);
+            let (ca, credentials) =
+                (text(&Identity::named(layout, service.name()).ca), text(&layout.minio_credentials()));
+            toml! {
+                [service.objects]
+                url = url
+                ca = ca
+                credentials = credentials
+
+                [service.objects.options]
+                aws_endpoint = endpoint
+                aws_region = region
+            }
+        }
+        (Service::SandboxSnapshot, _) => {
+            let url = objects::folder_url(layout)?.to_string();
+            toml! {
+                [service.objects]
+                url = url
+            }
+        }
         (Service::Retrieval, None) | (Service::Audit, _) => Table::new(),
-    }
+    })
 }
 
 fn text(path: &Path) -> String {

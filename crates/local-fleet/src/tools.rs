@@ -1,4 +1,4 @@
-//! PostgreSQL with pgvector, Valkey and ONNX Runtime, pinned and installed into the cache.
+//! PostgreSQL with pgvector, Valkey, ONNX Runtime and MinIO, pinned and installed into the cache.
 
 use std::{
     env,
@@ -14,6 +14,7 @@ use crate::files;
 
 const INSTALL: &str = include_str!("../../../scripts/conda-install.sh");
 const PINS: [&str; 4] = ["postgresql=18.6", "pgvector=0.8.1", "valkey-server=9.1", "onnxruntime-cpp=1.24"];
+const MINIO_PIN: &str = "minio-server=2025.01";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -24,13 +25,7 @@ pub struct Tools {
 impl Tools {
     /// Returns at once if they are already installed. The installer's progress goes to stderr.
     pub async fn install() -> Result<Self> {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", INSTALL, "conda-install.sh", "fleet"]).args(PINS).env("CUSTODY_CACHE", cache_dir()?);
-        let installer = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run /bin/sh")?;
-        let output = installer.wait_with_output().await?;
-        ensure!(output.status.success(), "cannot install {} from conda-forge", PINS.join(", "));
-        let prefix = String::from_utf8(output.stdout).context("the path of the cache must be UTF-8")?;
-        Ok(Self { prefix: prefix.trim_end_matches('\n').into() })
+        Ok(Self { prefix: install("fleet", &PINS).await? })
     }
 
     /// The folder of `postgres`, `psql`, `valkey-server` and their companions.
@@ -42,6 +37,22 @@ impl Tools {
     pub fn onnx_runtime(&self) -> PathBuf {
         self.prefix.join(format!("lib/libonnxruntime{}", env::consts::DLL_SUFFIX))
     }
+}
+
+/// Returns the path of MinIO's program, at once if it is already installed.
+pub async fn install_minio() -> Result<PathBuf> {
+    Ok(install("minio", &[MINIO_PIN]).await?.join("bin/minio"))
+}
+
+/// Returns the prefix.
+async fn install(name: &str, pins: &[&str]) -> Result<PathBuf> {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", INSTALL, "conda-install.sh", name]).args(pins).env("CUSTODY_CACHE", cache_dir()?);
+    let installer = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run /bin/sh")?;
+    let output = installer.wait_with_output().await?;
+    ensure!(output.status.success(), "cannot install {} from conda-forge", pins.join(", "));
+    let prefix = String::from_utf8(output.stdout).context("the path of the cache must be UTF-8")?;
+    Ok(prefix.trim_end_matches('\n').into())
 }
 
 /// The install script makes the same choice when it is run by itself.

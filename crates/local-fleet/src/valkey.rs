@@ -1,5 +1,7 @@
 //! Valkey: TLS only, with one user, who logs in by certificate. It keeps nothing on disk.
 
+use std::fs::File;
+
 use anyhow::{Result, ensure};
 
 use crate::{
@@ -31,7 +33,9 @@ user {user} on ~custody:* &custody:* +@read +@write +@pubsub +@transaction +@con
     );
     files::write(&layout.valkey_settings(), &settings)?;
     let mut server = daemon::command(&record.tools.bin().join("valkey-server"));
-    server.arg(layout.valkey_settings()).current_dir(layout.tls());
+    // Valkey takes the path of its settings for a pattern, and when nothing matches it listens on every interface.
+    // The fleet's folder can have any name, so the settings go in through stdin.
+    server.arg("-").stdin(File::open(layout.valkey_settings())?).current_dir(layout.tls());
     daemon.spawn(server)
 }
 

@@ -1,14 +1,21 @@
 //! The local fleet, with real stores. The contract tests cover it with real services.
 
 mod lifecycle;
+mod objects;
 mod postgres;
 mod services;
 mod valkey;
 
-use std::{fs::Permissions, ops::Deref, os::unix::fs::PermissionsExt, path::PathBuf, thread};
+use std::{
+    fs::{self, Permissions},
+    ops::Deref,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    thread,
+};
 
 use anyhow::Result;
-use custody_local_fleet::LocalFleet;
+use custody_local_fleet::{LocalFleet, Options};
 use sqlx::{Connection, PgConnection};
 use tempfile::TempDir;
 
@@ -23,7 +30,21 @@ impl Site {
     }
 
     fn dir(&self) -> PathBuf {
-        self.parent.path().join(r#"it's a "fleet" & 100% $HOME+é\"#)
+        self.parent.path().join(r#"it's a "fleet" & 100% $HOME+é #1? {1...4}\"#)
+    }
+
+    /// Brings a fleet up with stand-ins that never serve. The one for audit exits, which ends the wait for them.
+    async fn up_with_stand_ins(&self, s3: bool) -> Result<LocalFleet> {
+        let script = r#"case "$1 $2" in
+            "audit serve") exit 1 ;;
+            *serve) exec /bin/sleep 600 ;;
+        esac"#;
+        fs::create_dir_all(self.dir())?;
+        fs::write(self.dir().join("service"), script)?;
+        match LocalFleet::up(self.dir(), Options { model: false, s3, ..Options::new("/bin/sh") }).await {
+            Err(error) if error.to_string().starts_with("audit has exited") => LocalFleet::open(self.dir()),
+            outcome => outcome,
+        }
     }
 }
 

@@ -3,7 +3,8 @@
 use std::fs;
 
 use anyhow::Result;
-use custody_local_fleet::{LocalFleet, Options, Service, Workload};
+use custody_local_fleet::{LocalFleet, Options, Process, Service, Workload};
+use sqlx::{Connection, PgConnection};
 use toml::Table;
 
 use crate::Site;
@@ -33,8 +34,38 @@ async fn a_service_that_dies_fails_up_with_the_end_of_its_log() -> Result<()> {
     assert_eq!(settings["database"]["connections"].as_integer(), Some(2));
     assert_eq!(settings["tls"]["key"].as_str(), fleet.config("journal").key.to_str());
     assert_eq!(settings["peers"]["audit"].as_str(), Some(fleet.url(Service::Audit, 0)?.as_str()));
-    assert_eq!(settings["workloads"][5]["uri"].as_str(), Some("spiffe://custody.local/agent"));
+    assert_eq!(settings["workloads"][6]["uri"].as_str(), Some("spiffe://custody.local/agent"));
     assert!(fleet.config("agent").certificate.exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_fleet_from_before_a_service_gains_it_and_its_peers_restart() -> Result<()> {
+    let site = Site::new()?;
+    let fleet = site.up_with_stand_ins(false).await?;
+    let [journal, newcomer] = [Service::Journal, Service::SandboxSnapshot].map(|service| Process::Service(service, 0));
+    let before = fleet.pid(journal);
+    fleet.stop(newcomer).await?;
+    let mut superuser = PgConnection::connect(&fleet.database_url("postgres")).await?;
+    let forget = "DROP SCHEMA sandbox_snapshot; DROP ROLE custody_sandbox_snapshot, custody_sandbox_snapshot_owner";
+    sqlx::raw_sql(forget).execute(&mut superuser).await?;
+    fs::remove_file(fleet.config("sandbox-snapshot").certificate)?;
+    let path = fleet.dir().join("fleet.json");
+    let mut record: serde_json::Value = fs::read_to_string(&path)?.parse()?;
+    record["ports"].as_object_mut().and_then(|ports| ports.remove("sandbox-snapshot")).expect("it had a port");
+    record.as_object_mut().and_then(|record| record.remove("minio"));
+    fs::write(path, record.to_string())?;
+
+    site.up_with_stand_ins(false).await?;
+
+    assert!(fleet.pid(newcomer).is_some());
+    assert!(fleet.pid(journal).is_some() && fleet.pid(journal) != before);
+    assert!(fleet.environment().contains(&("CUSTODY_SANDBOX_SNAPSHOT_URL", fleet.url(Service::SandboxSnapshot, 0)?)));
+    for role in ["custody_sandbox_snapshot", "custody_sandbox_snapshot_owner"] {
+        let mut connection = PgConnection::connect(&fleet.database_url(role)).await?;
+        let schema: String = sqlx::query_scalar("SELECT current_schema()::text").fetch_one(&mut connection).await?;
+        assert_eq!(schema, Service::SandboxSnapshot.schema());
+    }
     Ok(())
 }
 
