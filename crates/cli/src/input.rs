@@ -3,6 +3,7 @@
 use std::{fmt, fs, io, path::PathBuf};
 
 use anyhow::{Context, Result};
+use tokio::io::AsyncRead;
 
 #[derive(Clone)]
 pub struct Input(Option<PathBuf>);
@@ -11,6 +12,13 @@ impl Input {
     pub fn read(&self) -> Result<String> {
         let text = self.0.as_ref().map_or_else(|| io::read_to_string(io::stdin()), fs::read_to_string);
         text.with_context(|| format!("cannot read {self}, which must exist and be saved as UTF-8"))
+    }
+
+    pub async fn open(&self) -> Result<Box<dyn AsyncRead + Unpin>> {
+        Ok(match &self.0 {
+            Some(path) => Box::new(tokio::fs::File::open(path).await.with_context(|| format!("cannot open {self}"))?),
+            None => Box::new(tokio::io::stdin()),
+        })
     }
 }
 

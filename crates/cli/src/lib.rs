@@ -11,6 +11,7 @@ mod redact;
 mod search;
 #[cfg(feature = "services")]
 mod service;
+mod snapshot;
 mod target;
 mod tenant;
 
@@ -62,6 +63,9 @@ enum Command {
     /// Look after the search index
     #[command(subcommand)]
     Index(index::Command),
+    /// Save and restore a sandbox's files, in your own workspace of a chat
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
     /// Read the audit trail, as an administrator
     #[command(subcommand)]
     Audit(audit::Command),
@@ -87,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Chat(command) => block_on(command.run(&target, output)),
         Command::Search(search) => block_on(search.run(&target, output)),
         Command::Index(command) => block_on(command.run(&target, output)),
+        Command::Snapshot(command) => block_on(command.run(&target, output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
         Command::Redact(redact) => redact.run(output),
         #[cfg(feature = "services")]
@@ -106,7 +111,11 @@ pub fn main() -> ExitCode {
 
 /// A service makes its own runtime, so none is made before the command is known.
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A read of standard input may never end.
+    runtime.shutdown_background();
+    outcome
 }
 
 /// A service's message cannot name this command's flags, so the remedy in their terms is added here.
@@ -122,6 +131,10 @@ fn hint(error: &custody_client::Error) -> Option<&'static str> {
             "`custody chat participants` shows the roles, and the owner changes one with `custody chat share --role`",
         ),
         Some(ErrorReason::EarlierEntryMissing) => Some("`custody chat read` shows each entry's sequence"),
+        Some(ErrorReason::SnapshotNotFound) => Some("`custody snapshot list` shows a member's snapshots in a chat"),
+        Some(ErrorReason::PathNotFound | ErrorReason::NotAFile) => Some("`custody snapshot files` shows the paths"),
+        Some(ErrorReason::ParentStale) => Some("`--parent latest` saves these files as the latest all the same"),
+        Some(ErrorReason::SnapshotDamaged) => Some("`custody snapshot verify` names the files"),
         Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),
         Some(ErrorReason::PeerUnavailable | ErrorReason::StoreUnavailable) => Some(NO_ANSWER),
         Some(_) => None,

@@ -12,7 +12,7 @@ use clap::Args;
 use comfy_table::{Table, presets};
 use custody_client::proto::{Timestamp, date_time};
 use futures::{Stream, TryStreamExt};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 #[derive(Args, Clone, Copy)]
@@ -69,9 +69,9 @@ impl fmt::Display for ClosedPipe {
 impl std::error::Error for ClosedPipe {}
 
 /// Writes `text` to stdout exactly.
-pub fn raw(text: &str) -> Result<()> {
+pub fn raw(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         written => written.context("cannot write to standard output"),
     }
@@ -97,6 +97,13 @@ pub fn spinner(message: &'static str) -> ProgressBar {
 pub fn progress(message: &'static str, length: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").expect("the template is valid");
     ProgressBar::new(length as u64).with_style(style).with_message(message).with_finish(ProgressFinish::AndClear)
+}
+
+/// As [`progress`], for bytes whose total may not be known.
+pub fn byte_progress(message: &'static str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {bytes} ({bytes_per_sec})").expect("the template is valid");
+    ProgressBar::no_length().with_style(style).with_message(message).with_finish(ProgressFinish::AndClear)
 }
 
 /// RFC 3339, in UTC.
@@ -144,7 +151,9 @@ fn json_line(record: &Value) -> String {
 
 fn table(columns: &[&str], records: &[Value]) -> String {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(columns.iter().map(|name| name.replace('_', " ").to_uppercase()));
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(columns.iter().map(|name| name.trim_end_matches("_bytes").replace('_', " ").to_uppercase()));
     table.add_rows(records.iter().map(|record| columns.iter().map(|name| cell(name, &record[name]))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
@@ -156,6 +165,7 @@ fn cell(column: &str, value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
         Value::Bool(yes) => if *yes { "yes" } else { "no" }.to_owned(),
+        Value::Number(number) if column.ends_with("_bytes") => HumanBytes(number.as_u64().unwrap_or(0)).to_string(),
         Value::Number(number) if number.is_f64() => format!("{:.3}", number.as_f64().unwrap_or_default()),
         Value::String(time) if column.ends_with("time") => to_the_second(time),
         Value::String(text) => one_line(text),

@@ -16,6 +16,7 @@ pub struct Service {
 enum Name {
     Journal,
     Retrieval,
+    SandboxSnapshot,
     Audit,
 }
 
@@ -24,6 +25,7 @@ impl Service {
         match self.name {
             Name::Journal => custody_journal::main(self.arguments),
             Name::Retrieval => custody_retrieval::main(self.arguments),
+            Name::SandboxSnapshot => custody_sandbox_snapshot::main(self.arguments),
             Name::Audit => custody_audit::main(self.arguments),
         }
     }

@@ -7,7 +7,8 @@ use clap::Args;
 use custody_client::{Client, Config, Member, Operator};
 use custody_local_fleet::{ADMINISTRATORS, LocalFleet, Process, TENANT, default_dir};
 
-const URL_VARIABLES: [&str; 3] = ["CUSTODY_JOURNAL_URL", "CUSTODY_RETRIEVAL_URL", "CUSTODY_AUDIT_URL"];
+const URL_VARIABLES: [&str; 4] =
+    ["CUSTODY_JOURNAL_URL", "CUSTODY_RETRIEVAL_URL", "CUSTODY_SANDBOX_SNAPSHOT_URL", "CUSTODY_AUDIT_URL"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]

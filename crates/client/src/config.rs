@@ -18,6 +18,8 @@ pub struct Config {
     pub journal_url: String,
     /// The retrieval service's `https://` URL.
     pub retrieval_url: String,
+    /// The sandbox-snapshot service's `https://` URL.
+    pub sandbox_snapshot_url: String,
     /// The audit service's `https://` URL.
     pub audit_url: String,
     /// A PEM file of the authorities that sign the services' certificates.
@@ -33,6 +35,7 @@ impl Config {
     pub fn new(
         journal_url: impl Into<String>,
         retrieval_url: impl Into<String>,
+        sandbox_snapshot_url: impl Into<String>,
         audit_url: impl Into<String>,
         ca: impl Into<PathBuf>,
         certificate: impl Into<PathBuf>,
@@ -41,6 +44,7 @@ impl Config {
         Self {
             journal_url: journal_url.into(),
             retrieval_url: retrieval_url.into(),
+            sandbox_snapshot_url: sandbox_snapshot_url.into(),
             audit_url: audit_url.into(),
             ca: ca.into(),
             certificate: certificate.into(),
@@ -48,8 +52,8 @@ impl Config {
         }
     }
 
-    /// A gateway's configuration, from `CUSTODY_JOURNAL_URL`, `CUSTODY_RETRIEVAL_URL`, `CUSTODY_AUDIT_URL`,
-    /// `CUSTODY_CA`, `CUSTODY_CERT` and `CUSTODY_KEY`.
+    /// A gateway's configuration, from `CUSTODY_JOURNAL_URL`, `CUSTODY_RETRIEVAL_URL`,
+    /// `CUSTODY_SANDBOX_SNAPSHOT_URL`, `CUSTODY_AUDIT_URL`, `CUSTODY_CA`, `CUSTODY_CERT` and `CUSTODY_KEY`.
     pub fn from_env() -> Result<Self> {
         Self::from_env_as("CUSTODY_CERT", "CUSTODY_KEY")
     }
@@ -63,6 +67,7 @@ impl Config {
         Ok(Self::new(
             variable("CUSTODY_JOURNAL_URL")?,
             variable("CUSTODY_RETRIEVAL_URL")?,
+            variable("CUSTODY_SANDBOX_SNAPSHOT_URL")?,
             variable("CUSTODY_AUDIT_URL")?,
             variable("CUSTODY_CA")?,
             variable(certificate)?,
@@ -76,6 +81,15 @@ impl Config {
     ///
     /// Outside a Tokio runtime.
     pub fn channel(&self, url: &str) -> Result<Channel> {
+        Ok(self.endpoint(url)?.connect_lazy())
+    }
+
+    /// A ping waits behind an upload's data, which on a slow link takes long.
+    pub(crate) fn bulk_channel(&self, url: &str) -> Result<Channel> {
+        Ok(self.endpoint(url)?.keep_alive_timeout(Duration::from_secs(300)).max_frame_size(256 << 10).connect_lazy())
+    }
+
+    fn endpoint(&self, url: &str) -> Result<Endpoint> {
         let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(|_| url.starts_with("https://"));
         let endpoint = endpoint.ok_or_else(|| Error::unusable(format!("{url:?} is not an https:// URL")))?;
         let tls = ClientTlsConfig::new()
@@ -94,7 +108,8 @@ impl Config {
             .connect_timeout(Duration::from_secs(5))
             .http2_keep_alive_interval(Duration::from_secs(30))
             .keep_alive_timeout(Duration::from_secs(20))
-            .connect_lazy())
+            // Far more than one stream's window, so that streams which are not being read hold up no other.
+            .initial_connection_window_size(1 << 30))
     }
 }
 

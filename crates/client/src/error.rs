@@ -51,7 +51,8 @@ impl Error {
     /// Whether the same request could succeed shortly.
     pub(crate) fn is_transient(&self) -> bool {
         match self.code() {
-            Code::Unavailable | Code::ResourceExhausted => true,
+            Code::Unavailable => true,
+            Code::ResourceExhausted => self.reason() != Some(ErrorReason::QuotaExceeded),
             // A connection that breaks in mid-call gets one of these from tonic, with the breakage as its source.
             Code::Unknown | Code::Internal | Code::Cancelled => self.status.source().is_some(),
             _ => false,

@@ -24,6 +24,7 @@ mod entries;
 mod error;
 mod member;
 mod operator;
+pub mod snapshot;
 
 use std::time::Duration;
 
@@ -43,6 +44,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Client {
     journal: Channel,
     retrieval: Channel,
+    sandbox_snapshot: Channel,
     audit: Channel,
     timeout: Duration,
 }
@@ -57,6 +59,7 @@ impl Client {
         Ok(Self {
             journal: config.channel(&config.journal_url)?,
             retrieval: config.channel(&config.retrieval_url)?,
+            sandbox_snapshot: config.bulk_channel(&config.sandbox_snapshot_url)?,
             audit: config.channel(&config.audit_url)?,
             timeout: DEFAULT_TIMEOUT,
         })

@@ -93,7 +93,7 @@ impl Member {
         TrailServiceClient::new(self.on(&self.client.audit))
     }
 
-    fn on(&self, channel: &Channel) -> MemberChannel {
+    pub(crate) fn on(&self, channel: &Channel) -> MemberChannel {
         InterceptedService::new(channel.clone(), self.caller.clone())
     }
 }

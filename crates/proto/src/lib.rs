@@ -1,7 +1,7 @@
 //! Rust types generated from Custody's protos. Internal: programs use them through `custody-client`.
 
 use chrono::{DateTime, Utc};
-pub use prost_types::Timestamp;
+pub use prost_types::{Duration, Timestamp};
 
 macro_rules! package {
     ($name:ident, $package:literal) => {
@@ -18,6 +18,7 @@ package!(audit, "custody.audit.v1");
 package!(common, "custody.common.v1");
 package!(journal, "custody.journal.v1");
 package!(retrieval, "custody.retrieval.v1");
+package!(sandbox_snapshot, "custody.sandbox_snapshot.v1");
 
 /// Every proto, with its comments and options, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -23,6 +23,8 @@ pub enum Actor<'a> {
     /// A member whose id would show that they had access.
     Participant,
     Operator(&'a Workload),
+    /// The service itself, following a rule.
+    Service,
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +33,7 @@ pub enum Resource {
     Tenant,
     Member(MemberId),
     Conversation(ConversationId),
+    Workspace(Uuid),
 }
 
 /// Built from ids, enums and counts alone: no method takes text.
@@ -43,12 +46,14 @@ impl Event {
             Actor::Member(MemberId(id)) => (pb::ActorKind::Member, Some(id)),
             Actor::Participant => (pb::ActorKind::Member, None),
             Actor::Operator(workload) => (pb::ActorKind::Operator, Some(workload.id)),
+            Actor::Service => (pb::ActorKind::Service, None),
         };
         let TenantId(tenant) = tx.tenant();
         let (resource_kind, resource_id) = match resource {
             Resource::Tenant => (pb::ResourceKind::Tenant, tenant),
             Resource::Member(MemberId(id)) => (pb::ResourceKind::Member, id),
             Resource::Conversation(ConversationId(id)) => (pb::ResourceKind::Conversation, id),
+            Resource::Workspace(id) => (pb::ResourceKind::Workspace, id),
         };
         Self(pb::Event {
             id: Uuid::now_v7().to_string(),

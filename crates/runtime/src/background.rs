@@ -3,7 +3,9 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::{Error, Result};
 
@@ -36,6 +38,20 @@ pub(crate) fn spawn<J: Job>(mut job: J, shutdown: CancellationToken) {
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }));
+}
+
+/// Starts work now, beside its caller. It runs to its end even if the result is never awaited, so a
+/// caller who waits on a slow client leaves no transaction or request hanging.
+pub struct Task<T>(JoinHandle<Result<T>>);
+
+impl<T: Send + 'static> Task<T> {
+    pub fn start(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        Self(tokio::spawn(work.in_current_span()))
+    }
+
+    pub async fn result(self) -> Result<T> {
+        self.0.await.map_err(|_| Error::internal("a task panicked"))?
+    }
 }
 
 /// Runs work that needs the processor for long, on a thread that serves no calls.

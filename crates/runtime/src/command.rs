@@ -12,6 +12,7 @@ use anyhow::Result;
 use clap::Parser;
 use serde::de::DeserializeOwned;
 use sqlx::migrate::Migrator;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -41,6 +42,8 @@ pub struct Context {
     pub tls: Tls,
     /// Cancelled when the drain begins. Streams and long waits must then end.
     pub shutdown: CancellationToken,
+    /// A service that needs a store besides its database says here whether that answers.
+    pub other_store: watch::Sender<bool>,
     peers: Peers,
 }
 
@@ -114,7 +117,8 @@ async fn serve<S: DeserializeOwned + Default>(service: Service<S>, file: &Path) 
     // Readiness has a connection of its own, so that a busy pool does not read as a lost database.
     let (db, probe) = (pool(database.connections.get()), pool(1));
 
-    let context = Context { db, limits: Arc::new(limits), tls, shutdown: CancellationToken::new(), peers };
+    let (shutdown, other_store) = (CancellationToken::new(), watch::Sender::new(true));
+    let context = Context { db, limits: Arc::new(limits), tls, shutdown, other_store, peers };
     if service.role != Role::Audit {
         let audit = peer::connect("peers.audit", context.peers.audit.as_deref(), &context.tls)?;
         context.spawn(audit::Relay::new(context.db.clone(), audit));

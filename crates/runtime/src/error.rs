@@ -41,6 +41,16 @@ impl Error {
         Self::new(Reason::DeadlineExceeded, "the deadline passed; send the same request again, or allow more time")
     }
 
+    pub(crate) fn malformed() -> Self {
+        let cause = "the request is not one uncompressed message of this RPC's type, with valid UTF-8 in its strings";
+        Self::new(Reason::RequestMalformed, cause)
+    }
+
+    /// Why the next message of a caller's stream could not be read.
+    pub fn of_stream(status: &Status) -> Self {
+        Self::decode(status).unwrap_or_else(Self::malformed)
+    }
+
     pub fn shutting_down() -> Self {
         Self::new(Reason::ShuttingDown, "this replica is stopping; call again")
     }
@@ -85,17 +95,17 @@ fn code(reason: Reason) -> Code {
         | AdministratorRequired
         | ParticipantRoleTooLow
         | NotTheAuthor => Code::PermissionDenied,
-        CallerNotNamed | FieldInvalid | LimitExceeded | RequestMalformed | RequestIdReused | PageTokenInvalid => {
-            Code::InvalidArgument
-        }
+        CallerNotNamed | FieldInvalid | LimitExceeded | RequestMalformed | RequestIdReused | PageTokenInvalid
+        | ArchiveInvalid => Code::InvalidArgument,
         MethodUnknown => Code::Unimplemented,
-        DeadlineExceeded => Code::DeadlineExceeded,
-        Overloaded | RateLimited => Code::ResourceExhausted,
+        DeadlineExceeded | StreamStalled => Code::DeadlineExceeded,
+        Overloaded | RateLimited | QuotaExceeded => Code::ResourceExhausted,
         StoreUnavailable | PeerUnavailable | ShuttingDown => Code::Unavailable,
-        TenantNotFound | MemberNotFound | ConversationNotFound => Code::NotFound,
+        TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound => Code::NotFound,
         TenantExists => Code::AlreadyExists,
-        LastAdministrator | OwnerIsFixed | EarlierEntryMissing => Code::FailedPrecondition,
-        HeadMoved => Code::Aborted,
+        LastAdministrator | OwnerIsFixed | EarlierEntryMissing | ChunkMissing | NotAFile => Code::FailedPrecondition,
+        HeadMoved | ParentStale | SaveExpired => Code::Aborted,
+        SnapshotDamaged => Code::DataLoss,
         Internal | Unspecified => Code::Internal,
     }
 }

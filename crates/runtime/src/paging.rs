@@ -21,19 +21,26 @@ pub struct Cursor {
     pub number: i64,
     #[prost(string, tag = "2")]
     pub key: String,
+    #[prost(bytes, tag = "3")]
+    pub path: Vec<u8>,
 }
 
 impl Cursor {
     pub fn at_number(number: i64) -> Self {
-        Self { number, key: String::new() }
+        Self { number, ..Self::default() }
     }
 
     pub fn at_key(key: impl ToString) -> Self {
-        Self { number: 0, key: key.to_string() }
+        Self { key: key.to_string(), ..Self::default() }
     }
 
     pub fn at_time(time: DateTime<Utc>, id: Uuid) -> Self {
-        Self { number: time.timestamp_micros(), key: id.to_string() }
+        Self { number: time.timestamp_micros(), ..Self::at_key(id) }
+    }
+
+    /// `id` is what the path is in.
+    pub fn at_path(id: Uuid, path: &[u8]) -> Self {
+        Self { path: path.to_vec(), ..Self::at_key(id) }
     }
 }
 
@@ -71,6 +78,10 @@ impl Pager {
 
     pub fn after_key(&self) -> &str {
         self.cursor.as_ref().map_or("", |cursor| &cursor.key)
+    }
+
+    pub fn after_path(&self) -> Option<&[u8]> {
+        self.cursor.as_ref().map(|cursor| &cursor.path[..])
     }
 
     /// The id in the cursor. On the first page it is nil, which sorts before every other.

@@ -108,13 +108,18 @@ impl Gate {
         let mut request = http::Request::new(body);
         (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, uri);
         (*request.headers_mut(), *request.extensions_mut()) = (metadata.into_headers(), extensions);
+        // An upload may take as long as it keeps moving, which its handler sees to.
+        if timeout.is_none() && method.is_some_and(MethodDescriptor::is_client_streaming) {
+            return self.dispatch(method, request).await;
+        }
         let deadline = Instant::now() + timeout.unwrap_or(self.limits.default_deadline);
         deadline::until(deadline, self.dispatch(method, request)).await
     }
 
     async fn dispatch(&self, method: Option<&MethodDescriptor>, request: http::Request<Incoming>) -> Result<Response> {
         let (head, body) = request.into_parts();
-        let body = match method.filter(|method| !method.is_client_streaming()) {
+        let body = match method {
+            Some(method) if method.is_client_streaming() => weigh::stream(self.limits.clone(), method.input(), body),
             Some(method) => weigh::request(&self.limits, method.input(), body).await?,
             None => Body::new(body),
         };
@@ -136,10 +141,7 @@ impl Gate {
     fn explain(&self, status: &Status) -> Error {
         match status.code() {
             Code::OutOfRange => limits::exceeded(&"request", "is over", "request_bytes", self.limits.request_bytes),
-            _ => Error::new(
-                Reason::RequestMalformed,
-                "the request is not one uncompressed message of this RPC's type, with valid UTF-8 in its strings",
-            ),
+            _ => Error::malformed(),
         }
     }
 

@@ -1,7 +1,8 @@
-//! `grpc.health.v1`: the service "" is ready while its database answers; "liveness" while it runs.
+//! `grpc.health.v1`: the service "" is ready while its stores answer; "liveness" while it runs.
 
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{Result, background::Job, store::Db};
@@ -9,14 +10,15 @@ use crate::{Result, background::Job, store::Db};
 pub(super) struct Readiness {
     reporter: HealthReporter,
     db: Db,
+    other_store: watch::Receiver<bool>,
     ready: bool,
 }
 
 impl Readiness {
     /// Starts as ready: the database has just passed its checks.
-    pub async fn new(reporter: HealthReporter, db: Db) -> Self {
+    pub async fn new(reporter: HealthReporter, db: Db, other_store: watch::Receiver<bool>) -> Self {
         reporter.set_service_status("liveness", ServingStatus::Serving).await;
-        Self { reporter, db, ready: true }
+        Self { reporter, db, other_store, ready: true }
     }
 }
 
@@ -29,9 +31,10 @@ impl Job for Readiness {
 
     async fn round(&mut self) -> Result<()> {
         let writable = sqlx::query_scalar!("SELECT NOT pg_is_in_recovery()").fetch_one(self.db.without_tenant());
-        let ready = matches!(tokio::time::timeout(Duration::from_secs(2), writable).await, Ok(Ok(Some(true))));
+        let database = matches!(tokio::time::timeout(Duration::from_secs(2), writable).await, Ok(Ok(Some(true))));
+        let ready = database && *self.other_store.borrow();
         if ready != self.ready {
-            tracing::warn!(ready, "readiness changed with the database");
+            tracing::warn!(ready, database, "readiness changed with the stores");
             report(&self.reporter, ready).await;
             self.ready = ready;
         }

@@ -44,7 +44,7 @@ impl Server {
         let methods = Methods::of(role)?;
         let (reporter, health) = tonic_health::server::health_reporter();
         let routes = methods.with_reflection(routes.add_service(health))?.prepare();
-        context.spawn(health::Readiness::new(reporter.clone(), self.probe).await);
+        context.spawn(health::Readiness::new(reporter.clone(), self.probe, context.other_store.subscribe()).await);
         let gate = Gate::new(routes, methods, context.limits.clone());
         let door = Arc::new(Door { acceptor: self.tls.into(), workloads: self.workloads, gate });
 
@@ -101,6 +101,11 @@ impl Door {
         let connection = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(Duration::from_secs(30))
+            // A ping waits behind a download's data, which on a slow link takes long.
+            .keep_alive_timeout(Duration::from_secs(300))
+            // Far more than one stream's window, so that an upload which must wait holds up no other call.
+            .initial_connection_window_size(1 << 30)
+            .max_frame_size(256 << 10)
             // The limits on calls and watches refuse with a reason; this one would queue in silence.
             .max_concurrent_streams(None)
             .serve_connection(TokioIo::new(stream), service);

@@ -1,11 +1,17 @@
 //! Weighs a request before it is decoded. Two bytes on the wire can become hundreds in memory, so
 //! a limit on bytes alone does not bound what decoding costs.
 
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::Incoming;
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use std::sync::Arc;
+
+use futures::stream;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
+use hyper::body::{Frame, Incoming};
+use prost::{
+    bytes::{Bytes, BytesMut},
+    encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
+};
 use prost_reflect::{Kind, MessageDescriptor};
-use tonic::body::Body;
+use tonic::{Status, body::Body};
 
 use crate::{
     Error, Reason, Result,
@@ -15,20 +21,66 @@ use crate::{
 /// gRPC's flag and length.
 const FRAME_BYTES: usize = 5;
 
+/// For an RPC that takes one message.
 pub(super) async fn request(limits: &Limits, message: MessageDescriptor, body: Incoming) -> Result<Body> {
     let bytes = match Limited::new(body, FRAME_BYTES + limits.request_bytes).collect().await {
         Ok(collected) => collected.to_bytes(),
-        Err(error) if error.is::<LengthLimitError>() => {
-            return Err(exceeded(&"request", "is over", "request_bytes", limits.request_bytes));
-        }
-        Err(_) => return Err(Error::new(Reason::RequestMalformed, "the request was cut short; send it again")),
+        Err(error) if error.is::<LengthLimitError>() => return Err(too_long(limits)),
+        Err(_) => return Err(cut_short()),
     };
-    let (encoded, most) = (bytes.get(FRAME_BYTES..).unwrap_or_default(), limits.request_items);
+    check_items(limits, message, &bytes)?;
+    Ok(Body::new(Full::new(bytes)))
+}
+
+/// For an RPC that takes a stream. A refusal reaches the handler in place of the message.
+pub(super) fn stream(limits: Arc<Limits>, message: MessageDescriptor, body: Incoming) -> Body {
+    let messages = stream::try_unfold((body, BytesMut::new()), move |(mut body, mut buffer)| {
+        let (limits, message) = (limits.clone(), message.clone());
+        async move {
+            let Some(framed) = next_message(&limits, &mut body, &mut buffer).await? else { return Ok(None) };
+            check_items(&limits, message, &framed)?;
+            Ok::<_, Status>(Some((Frame::data(framed), (body, buffer))))
+        }
+    });
+    Body::new(StreamBody::new(messages))
+}
+
+async fn next_message(limits: &Limits, body: &mut Incoming, buffer: &mut BytesMut) -> Result<Option<Bytes>> {
+    loop {
+        if let Some(&[_, a, b, c, d]) = buffer.first_chunk::<FRAME_BYTES>() {
+            let length = u32::from_be_bytes([a, b, c, d]) as usize;
+            if length > limits.request_bytes {
+                return Err(too_long(limits));
+            }
+            if buffer.len() >= FRAME_BYTES + length {
+                return Ok(Some(buffer.split_to(FRAME_BYTES + length).freeze()));
+            }
+            buffer.reserve(FRAME_BYTES + length - buffer.len());
+        }
+        match body.frame().await {
+            Some(Ok(frame)) => buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data)),
+            None if buffer.is_empty() => return Ok(None),
+            // tonic would show a cancelled stream to the handler as one that had ended.
+            None | Some(Err(_)) => return Err(cut_short()),
+        }
+    }
+}
+
+fn too_long(limits: &Limits) -> Error {
+    exceeded(&"request", "is over", "request_bytes", limits.request_bytes)
+}
+
+fn cut_short() -> Error {
+    Error::new(Reason::RequestMalformed, "the request was cut short; send it again")
+}
+
+fn check_items(limits: &Limits, message: MessageDescriptor, framed: &[u8]) -> Result<()> {
+    let (encoded, most) = (framed.get(FRAME_BYTES..).unwrap_or_default(), limits.request_items);
     // What cannot be read this far is left for the decoder to refuse, which it does at the same byte.
     if encoded.len() / 2 > most && has_more_items(message, encoded, most) == Some(true) {
         return Err(exceeded(&"request", "has more messages and strings than", "request_items", most));
     }
-    Ok(Body::new(Full::new(bytes)))
+    Ok(())
 }
 
 /// Goes depth first, as the decoder will.

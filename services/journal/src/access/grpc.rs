@@ -24,6 +24,7 @@ impl AccessService for Journal {
                 check::<Contribute>(self, caller, id, Action::ConversationAppend).await?
             }
             Permission::ManageConversation => check::<Manage>(self, caller, id, Action::ConversationManage).await?,
+            Permission::UseWorkspace => check::<Read>(self, caller, id, Action::WorkspaceUse).await?,
             Permission::ReadAuditTrail => {
                 let permit = super::administer(self, caller, Action::TrailRead).await?;
                 let (tenant_id, member_id) = (permit.tx.tenant().to_string(), permit.member.to_string());

@@ -1,0 +1,133 @@
+//! Restoring a folder. Responses are expanded and checked on several threads, and one writes them.
+
+mod attributes;
+mod file;
+mod names;
+mod tree;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use custody_proto::sandbox_snapshot::v1::{RestoreRequest, RestoreResponse, Snapshot};
+use custody_snapshot_format::{Weave, path};
+use tokio::sync::mpsc;
+use tonic::Streaming;
+
+use self::tree::Tree;
+use super::{Error, Progress, Which, Workspace, browse::bytes, on_thread, workers};
+use crate::call::Backoff;
+
+/// What to do if the target already holds something.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Existing {
+    /// Fail, and write nothing.
+    #[default]
+    Refuse,
+    /// Replace whatever has one of the snapshot's names, even a whole folder, and leave the rest.
+    Overwrite,
+    /// As `Overwrite`, and remove what the snapshot does not have, within the restored path.
+    Mirror,
+}
+
+/// How to restore.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RestoreOptions {
+    /// Only this and all that it holds, at its own path under the target. Empty for everything.
+    pub path: PathBuf,
+    /// What to do if the target already holds something.
+    pub existing: Existing,
+    /// Told how far the restore has come.
+    pub progress: Progress,
+}
+
+impl Workspace {
+    /// Makes a snapshot's files in `target`, which is created if need be, and returns the snapshot. Nothing is written
+    /// outside it, and no file gets its name with a byte that does not match its hash.
+    ///
+    /// If the connection breaks it starts again. After a failure the target holds part of the snapshot.
+    pub async fn restore(
+        &self,
+        mut which: Which,
+        target: impl AsRef<Path>,
+        mut options: RestoreOptions,
+    ) -> Result<Snapshot, Error> {
+        let target = target.as_ref();
+        if options.existing == Existing::Refuse {
+            match fs::read_dir(target).map(|mut names| names.next()) {
+                Ok(Some(_)) => return Err(Error::NotEmpty(target.to_owned())),
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    return Err(Error::file("open", target, &[], cause));
+                }
+                _ => options.existing = Existing::Overwrite,
+            }
+        }
+        let mut backoff = Backoff::default();
+        loop {
+            match self.attempt_restore(&mut which, target, &options).await {
+                Err(Error::Call(error)) => tokio::time::sleep(backoff.pause_after(&error).ok_or(error)?).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Narrows `which` to the snapshot that it found, so that a retry does not mix two.
+    async fn attempt_restore(
+        &self,
+        which: &mut Which,
+        target: &Path,
+        options: &RestoreOptions,
+    ) -> Result<Snapshot, Error> {
+        let request =
+            RestoreRequest { snapshot: self.select(which.clone()), path: bytes(&options.path), entries_only: false };
+        let mut responses = self.member.transfers().restore(request).await?.into_inner();
+        let mut first = responses.message().await?.ok_or_else(Error::out_of_step)?;
+        let snapshot = first.snapshot.take().ok_or_else(Error::out_of_step)?;
+        *which = Which::Id(snapshot.id.clone());
+
+        let within = path::parse(&bytes(&options.path)).map_err(|_| Error::out_of_step())?;
+        let total = within.is_empty().then_some(snapshot.size_bytes as u64);
+        let mirrored = (options.existing == Existing::Mirror).then_some(within);
+        let (target, progress) = (target.to_owned(), options.progress.clone());
+        let (expanding, mut queue) = mpsc::channel::<Option<Expanding>>(workers() + 1);
+        let write = on_thread(move || {
+            let mut tree = Tree::open(target, mirrored)?;
+            while let Some(part) = queue.blocking_recv() {
+                let Some(pieces) = part else { return tree.finish() };
+                for piece in futures::executor::block_on(pieces) {
+                    tree.add(piece)?;
+                }
+                progress.report(tree.written_bytes, total);
+            }
+            Ok(())
+        });
+        let received = receive(first, &mut responses, expanding).await;
+        // The thread is waited for even after a failure, so that it never writes beside a retry.
+        write.await.and(received).map(|()| snapshot)
+    }
+}
+
+type Expanding = futures::future::BoxFuture<'static, Vec<custody_snapshot_format::Piece>>;
+
+/// Sends `None` once the whole snapshot has come. If the writer stops early, it has the reason.
+async fn receive(
+    first: RestoreResponse,
+    responses: &mut Streaming<RestoreResponse>,
+    parts: mpsc::Sender<Option<Expanding>>,
+) -> Result<(), Error> {
+    let (mut weave, mut next) = (Weave::default(), Some(first));
+    while let Some(response) = next {
+        let woven = weave.add(response.entries, response.frames).ok_or_else(Error::out_of_step)?;
+        let Ok(room) = parts.reserve().await else { return Ok(()) };
+        room.send(Some(Box::pin(on_thread(|| woven.expand()))));
+        next = responses.message().await?;
+    }
+    if !weave.is_complete() {
+        return Err(Error::out_of_step());
+    }
+    let _ = parts.send(None).await;
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! Makes entries under the target, each by its plain name from its folder's descriptor. No link is
+//! ever followed, so nothing is written outside, whatever the snapshot or the target holds.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    io,
+    os::fd::OwnedFd,
+    path::PathBuf,
+    rc::Rc,
+};
+
+use custody_snapshot_format::{Entry, EntryKind, Piece, Shape, path};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
+
+use super::{attributes, file::NewFile, names};
+use crate::snapshot::{Error, error::local, names_in};
+
+pub struct Tree {
+    target: PathBuf,
+    top: Rc<OwnedFd>,
+    /// Within this path, what the snapshot does not have is removed.
+    mirrored: Option<Vec<u8>>,
+    shape: Shape,
+    /// From the top to the folder in hand.
+    open: Vec<Folder>,
+    file: Option<NewFile>,
+    /// Folders whose modes would bar the way to a later hard link's target. They get them last.
+    closed: Vec<Entry>,
+    damaged: BTreeSet<Vec<u8>>,
+    pub written_bytes: u64,
+}
+
+struct Folder {
+    descriptor: Rc<OwnedFd>,
+    entry: Entry,
+    /// It was there before, so a name may be taken.
+    old: bool,
+    /// What it held that the snapshot has not named yet, if that is to be removed.
+    extras: HashSet<Vec<u8>>,
+}
+
+impl Tree {
+    pub fn open(target: PathBuf, mirrored: Option<Vec<u8>>) -> Result<Self, Error> {
+        let open = || Ok(fs::open(&target, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?);
+        let top = std::fs::create_dir_all(&target).and_then(|()| open());
+        let top = Rc::new(top.map_err(|cause: io::Error| Error::file("create", &target, &[], cause))?);
+        let (shape, open, closed, damaged) = Default::default();
+        Ok(Self { target, top, mirrored, shape, open, file: None, closed, damaged, written_bytes: 0 })
+    }
+
+    pub fn add(&mut self, piece: Piece) -> Result<(), Error> {
+        match piece {
+            Piece::Entry(entry) => {
+                self.shape.admit(&entry).map_err(|_| Error::out_of_step())?;
+                self.leave(|folder| !path::is_within(&entry.path, folder))?;
+                let path = entry.path.clone();
+                self.make(entry).map_err(|cause| self.failed(&path, cause))
+            }
+            Piece::Data { offset, bytes: Some(bytes) } => {
+                self.written_bytes += bytes.len() as u64;
+                let Some(file) = &self.file else { return Ok(()) };
+                file.write(offset, &bytes).map_err(|cause| self.failed(file.path(), cause))
+            }
+            Piece::Data { bytes: None, .. } => {
+                self.damaged.extend(self.file.take().map(|file| file.path().to_vec()));
+                Ok(())
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.leave(|_| true)?;
+        for entry in &self.closed {
+            let folder = names::descend(&self.top, &entry.path);
+            folder
+                .and_then(|folder| attributes::set(&folder, entry))
+                .map_err(|cause| self.failed(&entry.path, cause))?;
+        }
+        if self.damaged.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Damaged(self.damaged.iter().map(|path| local(path)).collect()))
+    }
+
+    fn make(&mut self, entry: Entry) -> io::Result<()> {
+        let Some(folder) = self.open.last_mut() else {
+            let old = !names_in(&self.top)?.is_empty();
+            names::make_writable(&self.top);
+            return self.enter(self.top.clone(), entry, old);
+        };
+        let (parent, old, (_, name)) = (folder.descriptor.clone(), folder.old, path::split(&entry.path));
+        folder.extras.remove(name);
+        if self.damaged.contains(&entry.hard_link_to) {
+            self.damaged.insert(entry.path);
+        } else if entry.kind() == EntryKind::Directory {
+            let (inner, old) = names::make_folder(&parent, name)?;
+            self.enter(Rc::new(inner), entry, old)?;
+        } else if entry.kind() == EntryKind::File && entry.hard_link_to.is_empty() {
+            self.file = Some(NewFile::create(parent, entry, old)?);
+        } else {
+            if old {
+                names::remove(&parent, name)?;
+            }
+            if entry.hard_link_to.is_empty() {
+                fs::symlinkat(&entry.link_target, &parent, name)?;
+                attributes::set_on_link(&parent, name, &entry)?;
+            } else {
+                let (first_folder, first_name) = path::split(&entry.hard_link_to);
+                fs::linkat(names::descend(&self.top, first_folder)?, first_name, &parent, name, AtFlags::empty())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, descriptor: Rc<OwnedFd>, entry: Entry, old: bool) -> io::Result<()> {
+        let mirrors = old && self.mirrored.as_ref().is_some_and(|mirrored| path::is_within(&entry.path, mirrored));
+        let extras = if mirrors { names_in(&descriptor)? } else { Vec::new() };
+        let extras = extras.into_iter().map(|name| name.into_bytes()).collect();
+        self.open.push(Folder { descriptor, entry, old, extras });
+        Ok(())
+    }
+
+    /// Completes the file in hand, and the folders that are `done`. Adding a name would move a folder's time.
+    fn leave(&mut self, done: impl Fn(&[u8]) -> bool) -> Result<(), Error> {
+        if let Some(mut file) = self.file.take() {
+            file.finish().map_err(|cause| self.failed(file.path(), cause))?;
+        }
+        while let Some(Folder { descriptor, entry, extras, .. }) = self.open.pop_if(|folder| done(&folder.entry.path)) {
+            for name in extras {
+                let failed = |cause| Error::file("remove", &self.target, &path::join(&entry.path, &name), cause);
+                names::remove(&descriptor, &name).map_err(failed)?;
+            }
+            if entry.mode & 0o500 == 0o500 && !entry.path.is_empty() {
+                attributes::set(&descriptor, &entry).map_err(|cause| self.failed(&entry.path, cause))?;
+            } else {
+                self.closed.push(entry);
+            }
+        }
+        Ok(())
+    }
+
+    fn failed(&self, path: &[u8], cause: io::Error) -> Error {
+        Error::file("restore", &self.target, path, cause)
+    }
+}

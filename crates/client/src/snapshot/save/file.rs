@@ -1,0 +1,136 @@
+//! One file: its metadata, where its data is, and whether it kept still while it was read.
+
+// The widths of `Stat`'s fields differ between platforms.
+#![allow(clippy::unnecessary_cast)]
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    ops::Range,
+    os::fd::OwnedFd,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use custody_proto::Timestamp;
+use custody_snapshot_format::{
+    Entry, EntryKind,
+    chunk::{Cutter, Hash},
+    digest,
+};
+use rustix::{
+    fs::{self, FileType, SeekFrom, Stat},
+    io::Errno,
+};
+
+/// Holes too small to keep a file within this many runs of data are read as zeros.
+const MOST_REGIONS: u64 = 32_768;
+
+pub fn describe(path: &[u8], kind: EntryKind, stat: &Stat) -> Entry {
+    let is_linked = kind != EntryKind::Directory && stat.st_nlink > 1;
+    Entry {
+        path: path.to_vec(),
+        kind: kind.into(),
+        mode: stat.st_mode as u32 & 0o7777,
+        modify_time: Some(Timestamp { seconds: stat.st_mtime as i64, nanos: stat.st_mtime_nsec as i32 }),
+        user_id: stat.st_uid,
+        group_id: stat.st_gid,
+        link_group: if is_linked { version(stat) } else { 0 },
+        ..Default::default()
+    }
+}
+
+/// Two names of an inode are one file only if it did not change between the two looks.
+fn version(stat: &Stat) -> u64 {
+    digest(&[
+        stat.st_dev as u64,
+        stat.st_ino as u64,
+        stat.st_size as u64,
+        stat.st_mtime as u64,
+        stat.st_mtime_nsec as u64,
+    ])
+}
+
+/// A program can set a file's size and modification time back, but not its change time.
+pub fn stamp(stat: &Stat) -> u64 {
+    digest(&[version(stat), stat.st_ctime as u64, stat.st_ctime_nsec as u64])
+}
+
+/// Whether a change from now on must get another change time. Clocks of file systems move in ticks:
+/// of milliseconds, or where they show no fraction, of up to two seconds.
+fn has_settled(stat: &Stat) -> bool {
+    let tick = Duration::from_millis(if stat.st_ctime_nsec == 0 { 2100 } else { 100 });
+    let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
+    SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| now.saturating_sub(changed) > tick)
+}
+
+pub struct Source {
+    file: File,
+    stat: Stat,
+    settled: bool,
+    sparse: bool,
+    regions: Vec<Range<u64>>,
+}
+
+impl Source {
+    /// `None` unless it is a regular file.
+    pub fn new(opened: OwnedFd) -> io::Result<Option<Self>> {
+        let (stat, file) = (fs::fstat(&opened)?, File::from(opened));
+        if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
+            return Ok(None);
+        }
+        let (size, settled) = (stat.st_size as u64, has_settled(&stat));
+        let sparse = stat.st_blocks as u64 * 512 < size;
+        let regions = if sparse { regions(&file, size)? } else { Vec::from_iter(Some(0..size)) };
+        Ok(Some(Self { file, stat, settled, sparse, regions }))
+    }
+
+    pub fn data_bytes(&self) -> u64 {
+        self.regions.iter().map(|region| region.end - region.start).sum()
+    }
+
+    /// The entry, and whether the file kept still.
+    pub fn read(
+        self,
+        path: &[u8],
+        cutter: &mut Cutter,
+        mut keep: impl FnMut(Hash, &[u8]) -> io::Result<()>,
+    ) -> io::Result<(Entry, bool)> {
+        let size = self.stat.st_size as u64;
+        let mut entry = Entry { size, sparse: self.sparse, ..describe(path, EntryKind::File, &self.stat) };
+        for region in self.regions {
+            if self.sparse {
+                fs::seek(&self.file, SeekFrom::Start(region.start))?;
+            }
+            let data = (&self.file).take(region.end - region.start);
+            let end = cutter.cut(data, region.start, &mut entry.extents, &mut keep)?;
+            if end < region.end {
+                entry.size = end;
+                break;
+            }
+        }
+        let steady = entry.size == size && stamp(&fs::fstat(&self.file)?) == stamp(&self.stat);
+        if steady && self.settled {
+            entry.stamp = stamp(&self.stat);
+        }
+        Ok((entry, steady))
+    }
+}
+
+fn regions(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
+    let (mut regions, mut position) = (Vec::<Range<u64>>::new(), 0);
+    while position < size {
+        let found = fs::seek(file, SeekFrom::Data(position))
+            .and_then(|start| Ok(start..fs::seek(file, SeekFrom::Hole(start))?.clamp(start + 1, size.max(start + 1))));
+        let region = match found {
+            Ok(region) if region.start < size => region,
+            Ok(_) | Err(Errno::NXIO) => break,
+            Err(error) => return Err(error.into()),
+        };
+        position = region.end;
+        match regions.last_mut() {
+            Some(last) if region.start - last.end <= size / MOST_REGIONS => last.end = region.end,
+            _ => regions.push(region),
+        }
+    }
+    Ok(regions)
+}

@@ -1,0 +1,136 @@
+//! Saving a folder. One thread walks it (`walk`, `file`), and `send` passes on what the service lacks.
+
+mod batch;
+mod file;
+mod previous;
+mod send;
+mod walk;
+
+use std::path::{Path, PathBuf};
+
+use custody_proto::sandbox_snapshot::v1::{SaveHeader, Snapshot};
+use custody_snapshot_format::Excludes;
+
+use super::{Error, Progress, Workspace};
+use crate::{
+    ErrorReason,
+    call::{Backoff, request_id},
+};
+
+/// The snapshot that the files came from. A save is refused if the workspace has a later one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Parent {
+    /// They came from none, so the workspace must have none.
+    None,
+    /// What the last restore, or save, of this folder returned.
+    Id(String),
+    /// Whichever is the latest when the save starts. This gives up the guard against a stale sandbox.
+    Latest,
+}
+
+/// How to save.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SaveOptions {
+    /// The snapshot that the files came from.
+    pub parent: Parent,
+    /// The conversation's entry that the files go with.
+    pub journal_sequence: Option<i64>,
+    /// What to leave out, as the lines of a .gitignore in the folder.
+    pub excludes: Vec<String>,
+    /// Read every file, even one whose inode and change time are as the parent has them.
+    pub reread: bool,
+    /// Fail, and publish nothing, if a file vanishes or will not stop changing.
+    pub strict: bool,
+    /// Told how far the save has come.
+    pub progress: Progress,
+}
+
+impl SaveOptions {
+    /// Everything in the folder, with no sequence.
+    pub fn new(parent: Parent) -> Self {
+        let progress = Progress::default();
+        Self { parent, journal_sequence: None, excludes: Vec::new(), reread: false, strict: false, progress }
+    }
+}
+
+/// A published save.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Saved {
+    /// Its id is the next save's parent.
+    pub snapshot: Snapshot,
+    /// What the snapshot does not have exactly as the folder did.
+    pub notes: Vec<Note>,
+    /// Of files, by the last attempt.
+    pub read_bytes: u64,
+    /// Of compressed chunks, by the last attempt.
+    pub sent_bytes: u64,
+}
+
+/// A name that a save could not take as it was.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Note {
+    /// From the saved folder.
+    pub path: PathBuf,
+    /// What became of it.
+    pub kind: NoteKind,
+}
+
+/// What became of a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoteKind {
+    /// A socket, a FIFO or a device. It is left out.
+    Skipped,
+    /// It was gone by the time that it was read. It is left out.
+    Vanished,
+    /// It changed during each of three reads. The snapshot has the last, which may mix two versions.
+    Changing,
+}
+
+/// What every attempt of one save shares.
+#[derive(Clone)]
+struct Job {
+    top: PathBuf,
+    excludes: Excludes,
+    options: SaveOptions,
+}
+
+impl Workspace {
+    /// Saves a folder, sending only the chunks that the workspace lacks. No link in it is followed.
+    ///
+    /// If the connection breaks it tries again, and what had arrived is not sent twice. The same goes for a new call.
+    pub async fn save(&self, folder: impl AsRef<Path>, options: SaveOptions) -> Result<Saved, Error> {
+        let unusable = |problem| crate::Error::unusable(format!("the excludes {problem}"));
+        let excludes = Excludes::new(&options.excludes).map_err(unusable)?;
+        let header = self.header(&options).await?;
+        let (mut job, mut backoff) = (Job { top: folder.as_ref().to_owned(), excludes, options }, Backoff::default());
+        let mut saved = Saved::default();
+        loop {
+            let error = match send::attempt(self, &header, &job, &mut saved).await {
+                Ok(()) => return Ok(saved),
+                Err(Error::Call(error)) => error,
+                Err(error) => return Err(error),
+            };
+            // A chunk of the parent was found damaged while the save ran.
+            if error.reason() == Some(ErrorReason::ChunkMissing) && !job.options.reread {
+                job.options.reread = true;
+            } else {
+                tokio::time::sleep(backoff.pause_after(&error).ok_or(error)?).await;
+            }
+        }
+    }
+
+    pub(super) async fn header(&self, options: &SaveOptions) -> crate::Result<SaveHeader> {
+        let parent_id = match &options.parent {
+            Parent::None => String::new(),
+            Parent::Id(id) => id.clone(),
+            Parent::Latest => self.get().await?.latest.unwrap_or_default().id,
+        };
+        let (conversation_id, journal_sequence) = (self.conversation_id.clone(), options.journal_sequence);
+        Ok(SaveHeader { request_id: request_id(), conversation_id, parent_id, journal_sequence })
+    }
+}

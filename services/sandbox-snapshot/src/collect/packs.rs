@@ -1,0 +1,103 @@
+//! Removes and rewrites the packs whose time has come. The object store is never used under a lock.
+
+use std::time::{Duration, Instant};
+
+use custody_runtime::{Result, metrics};
+
+use crate::{
+    Snapshots,
+    pack::{
+        Pack, PackId, Sealed,
+        fetch::{self, Place},
+    },
+    workspace::Workspace,
+};
+
+/// After this long, a pack whose turn came to nothing has another.
+const RETRY: Duration = Duration::from_secs(60);
+
+pub async fn tend(service: &Snapshots, workspace: Workspace, budget: Duration) -> Result<()> {
+    let started = Instant::now();
+    while started.elapsed() < budget {
+        let mut tx = workspace.lock(&service.db).await?;
+        // An abandoned write is marked first, so that its writer, if it still lives, cannot finish it.
+        let due = sqlx::query!(
+            r#"UPDATE sandbox_snapshot.packs
+               SET state = CASE state WHEN 'ready' THEN 'ready' ELSE 'removing' END,
+                   due_time = now() + make_interval(secs => $2)
+               WHERE workspace_id = $1 AND id = (SELECT id FROM sandbox_snapshot.packs
+                                                 WHERE workspace_id = $1 AND due_time <= now() ORDER BY due_time LIMIT 1)
+               RETURNING id, size, state = 'ready' AS "ready!""#,
+            workspace.id,
+            RETRY.as_secs_f64(),
+        );
+        let Some(due) = due.fetch_optional(&mut *tx).await? else { break };
+        tx.commit().await?;
+        let pack = PackId { workspace, id: due.id };
+        if due.ready {
+            rewrite(service, pack).await?;
+        } else {
+            pack.remove(service).await?;
+            metrics::count("custody.snapshot.removed_bytes", due.size as u64);
+        }
+    }
+    Ok(())
+}
+
+/// Copies the chunks that are left to a new pack. The next sweep finds the old one empty.
+async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
+    let workspace = old.workspace;
+    let places = sqlx::query_as!(
+        Place,
+        "SELECT hash, size, pack_id, start, length, checksum, damaged FROM sandbox_snapshot.chunks
+         WHERE workspace_id = $1 AND pack_id = $2 ORDER BY start",
+        workspace.id,
+        old.id,
+    );
+    let places = places.fetch_all(&mut *workspace.begin(&service.db).await?).await?;
+    let (mut pack, mut unreadable) = (Pack::default(), Vec::new());
+    for (place, frame) in fetch::read(service, old, places).await? {
+        match frame {
+            // It keeps its checksum, so a frame that has changed is still known to be damaged.
+            Some(frame) => {
+                pack.add(Sealed { hash: place.hash, size: place.size as u32, checksum: place.checksum, frame })
+            }
+            None => unreadable.push(place),
+        }
+    }
+    // These stay where they are: the object may only be out of reach, or may yet be put back.
+    fetch::mark(service, workspace, &unreadable, true).await?;
+    if pack.bytes.is_empty() {
+        return Ok(());
+    }
+
+    let mut tx = workspace.lock(&service.db).await?;
+    let new = PackId::reserve(service, &mut tx, workspace, pack.bytes.len()).await?;
+    tx.commit().await?;
+    service.objects.put(&new.key(), pack.bytes).await?;
+    let mut tx = workspace.lock(&service.db).await?;
+    if !new.make_ready(&mut tx).await? {
+        drop(tx);
+        return new.remove(service).await;
+    }
+    // If a chunk went while it was being copied, the new pack is due at once in its turn.
+    sqlx::query!(
+        "WITH moved AS (
+             UPDATE sandbox_snapshot.chunks c SET pack_id = $3, start = copied.start
+             FROM unnest($4::bytea[], $5::integer[]) AS copied (hash, start),
+                  LATERAL (SELECT ctid FROM sandbox_snapshot.chunks
+                           WHERE workspace_id = $1 AND hash = copied.hash LIMIT 1) AS found
+             WHERE c.ctid = found.ctid AND c.pack_id = $2 RETURNING 1)
+         UPDATE sandbox_snapshot.packs SET due_time = now()
+         WHERE workspace_id = $1 AND id = $3 AND (SELECT count(*) FROM moved) < cardinality($4)",
+        workspace.id,
+        old.id,
+        new.id,
+        &pack.index.hashes,
+        &pack.index.starts,
+    )
+    .execute(&mut *tx)
+    .await?;
+    workspace.collect_in(&mut tx, Duration::ZERO).await?;
+    tx.commit().await
+}

@@ -1,0 +1,82 @@
+//! Decides what is garbage, in one transaction under the workspace's lock. It reads no manifest:
+//! snapshots and saves hold their chunks by number.
+
+use custody_runtime::{Result, store::Tx};
+
+use crate::{
+    Snapshots,
+    workspace::{Workspace, rules::Rules},
+};
+
+const CHUNKS_AT_ONCE: u64 = 200_000;
+
+pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
+    let mut tx = workspace.lock(&service.db).await?;
+    let rules = Rules::of(&mut tx, workspace, &service.settings).await?;
+    rules.apply(&mut tx, workspace).await?;
+    sqlx::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1 AND expire_time <= now()", workspace.id)
+        .execute(&mut *tx)
+        .await?;
+    let finished = remove_chunks(&mut tx, workspace).await? < CHUNKS_AT_ONCE;
+    if finished {
+        let ended = sqlx::query_scalar!(
+            "DELETE FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND ended IS NOT NULL RETURNING ended",
+            workspace.id
+        );
+        let on_request = ended.fetch_all(&mut *tx).await?.contains(&Some("deleted".to_owned()));
+        review_packs(service, &mut tx, workspace, on_request).await?;
+    }
+    sqlx::query!(
+        "UPDATE sandbox_snapshot.schedule SET due_time = least(
+             CASE WHEN NOT $3 THEN now() END,
+             use_time + $4::bigint * interval '1s',
+             (SELECT min(due_time) FROM sandbox_snapshot.packs WHERE workspace_id = $2),
+             (SELECT min(expire_time) FROM sandbox_snapshot.saves WHERE workspace_id = $2))
+         WHERE tenant_id = $1 AND workspace_id = $2",
+        workspace.tenant.0,
+        workspace.id,
+        finished,
+        rules.idle_seconds,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await
+}
+
+async fn remove_chunks(tx: &mut Tx, workspace: Workspace) -> Result<u64> {
+    let remove = sqlx::query!(
+        "DELETE FROM sandbox_snapshot.chunks WHERE ctid = ANY (ARRAY(
+             SELECT ctid FROM sandbox_snapshot.chunks WHERE workspace_id = $1 AND NOT number <@ (
+                 SELECT coalesce(range_agg(chunks), '{}') FROM (
+                     SELECT chunks FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND ended IS NULL
+                     UNION ALL SELECT chunks FROM sandbox_snapshot.pins WHERE workspace_id = $1) AS held)
+             LIMIT $2))",
+        workspace.id,
+        CHUNKS_AT_ONCE as i64,
+    );
+    Ok(remove.execute(&mut **tx).await?.rows_affected())
+}
+
+/// An empty pack is removed. One with garbage is rewritten: at once if that is a quarter of it or
+/// the member has asked for a deletion, and otherwise within `rewrite_after`.
+async fn review_packs(service: &Snapshots, tx: &mut Tx, workspace: Workspace, on_request: bool) -> Result<()> {
+    sqlx::query!(
+        "WITH used AS MATERIALIZED (
+             SELECT id, sum(length) AS bytes, bool_or(damaged) AS damaged FROM (
+                 SELECT pack_id AS id, length, damaged FROM sandbox_snapshot.chunks WHERE workspace_id = $1
+                 UNION ALL SELECT id, 0, false FROM sandbox_snapshot.packs WHERE workspace_id = $1) AS parts
+             GROUP BY id)
+         UPDATE sandbox_snapshot.packs p
+         SET state = CASE WHEN used.bytes = 0 THEN 'removing' ELSE 'ready' END,
+             due_time = least(p.due_time, CASE
+                 WHEN $2 OR (used.bytes * 4 <= p.size * 3 AND NOT used.damaged) THEN now()
+                 ELSE now() + make_interval(secs => $3) END)
+         FROM used WHERE p.workspace_id = $1 AND p.id = used.id AND p.state = 'ready' AND used.bytes < p.size",
+        workspace.id,
+        on_request,
+        service.settings.rewrite_after.as_secs_f64(),
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Sandbox-snapshot: a private workspace for each member of a conversation, kept as chunks in packs.
+//!
+//! docs/snapshot-format.md gives the layout, the invariants and the write order.
+
+mod access;
+mod collect;
+mod grpc;
+mod manifest;
+mod objects;
+mod pack;
+mod read;
+mod save;
+mod settings;
+mod snapshot;
+mod stream;
+mod workspace;
+
+use std::{ffi::OsString, process::ExitCode, sync::Arc};
+
+use anyhow::Context as _;
+use custody_proto::sandbox_snapshot::v1::{
+    snapshot_service_server::SnapshotServiceServer, transfer_service_server::TransferServiceServer,
+};
+use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
+use tonic::service::Routes;
+
+use crate::{objects::Objects, settings::Settings};
+
+#[derive(Clone)]
+struct Snapshots {
+    db: Db,
+    objects: Objects,
+    journal: access::Journal,
+    limits: Arc<Limits>,
+    settings: Arc<Settings>,
+    slots: stream::Slots,
+    shutdown: CancellationToken,
+}
+
+/// Runs `migrate` or `serve`. `arguments` come after the program's name.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    let migrations = sqlx::migrate!("../../migrations/sandbox-snapshot");
+    custody_runtime::main(Service { role: Role::SandboxSnapshot, migrations, wire }, arguments)
+}
+
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
+    settings.check(&context.limits)?;
+    let service = Snapshots {
+        db: context.db.clone(),
+        objects: Objects::open(settings.objects.as_ref().context("service.objects.url is required")?)?,
+        journal: access::Journal::new(context.journal()?),
+        limits: context.limits.clone(),
+        slots: stream::Slots::new(settings.transfers),
+        settings: Arc::new(settings),
+        shutdown: context.shutdown.clone(),
+    };
+    context.spawn(objects::Probe { objects: service.objects.clone(), answers: context.other_store.clone() });
+    context.spawn(collect::Collector(service.clone()));
+    let most = context.limits.request_bytes;
+    Ok(Routes::new(SnapshotServiceServer::new(service.clone()).max_decoding_message_size(most))
+        .add_service(TransferServiceServer::new(service).max_decoding_message_size(most)))
+}

@@ -1,0 +1,77 @@
+//! A snapshot as a tar archive.
+
+use std::{io, sync::mpsc};
+
+use custody_archive::Writer;
+use custody_proto::sandbox_snapshot::v1 as pb;
+use custody_runtime::{Error, Result, background::compute, caller::Caller};
+use custody_snapshot_format::Piece;
+use tonic::Response;
+
+use super::{DATA_BYTES, content::Content};
+use crate::{
+    Snapshots,
+    manifest::Manifest,
+    snapshot,
+    stream::{Responses, respond},
+};
+
+pub async fn export(
+    service: &Snapshots,
+    caller: Caller,
+    request: pb::ExportArchiveRequest,
+) -> Result<Response<Responses<pb::ExportArchiveResponse>>> {
+    let (path, compression) = (super::parse_path(&request.path)?, crate::grpc::compression(request.compression)?);
+    let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;
+    let slot = service.slots.transfer()?;
+    let mut snapshot = Some(found.described.clone());
+    let mut content = Content::tree(&Manifest::open(service, found).await?, &path, true).await?;
+    Ok(respond(service, permit, slot, async move |mut out| {
+        let (sink, written) = mpsc::channel();
+        let mut writing =
+            Some(Writer::new(io::BufWriter::with_capacity(DATA_BYTES, Sink(sink)), compression).map_err(fault)?);
+        while let Some(writer) = writing {
+            let pieces = content.next_pieces().await?;
+            writing = compute(move || write(writer, pieces)).await?;
+            while let Ok(data) = written.try_recv() {
+                out.send(pb::ExportArchiveResponse { snapshot: snapshot.take(), data }).await?;
+            }
+        }
+        Ok(())
+    }))
+}
+
+/// With no pieces it ends the archive, and the writer is spent.
+fn write<W: io::Write>(mut writer: Writer<W>, pieces: Option<Vec<Piece>>) -> Result<Option<Writer<W>>> {
+    let Some(pieces) = pieces else {
+        return writer.finish().and_then(|mut output| output.flush()).map(|()| None).map_err(fault);
+    };
+    for piece in pieces {
+        match piece {
+            Piece::Entry(entry) => writer.entry(&entry),
+            Piece::Data { bytes, .. } => writer.data(&bytes.ok_or_else(snapshot::damaged)?),
+        }
+        .map_err(fault)?;
+    }
+    Ok(Some(writer))
+}
+
+fn fault(_: io::Error) -> Error {
+    Error::internal("an archive could not be written")
+}
+
+/// Cuts what is written into responses.
+struct Sink(mpsc::Sender<Vec<u8>>);
+
+impl io::Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = &bytes[..bytes.len().min(DATA_BYTES)];
+        // With no receiver the call is over, and nobody wants the rest.
+        let _ = self.0.send(taken.to_vec());
+        Ok(taken.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

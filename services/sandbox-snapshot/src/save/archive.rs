@@ -1,0 +1,177 @@
+//! A save from a tar archive. A thread reads it and cuts the chunks, as a client would.
+
+use std::{io, mem};
+
+use custody_archive::{Error as ArchiveError, Listing, Rules};
+use custody_proto::sandbox_snapshot::v1 as pb;
+use custody_runtime::{Error, Reason, Result, background::compute, caller::Caller};
+use custody_snapshot_format::{Entry, Excludes, Recent, chunk::Hash};
+use prost::Message;
+use tokio::sync::mpsc;
+use tonic::Streaming;
+
+use super::{Header, Save};
+use crate::{Snapshots, settings::Quota, snapshot::Snapshot, stream::receive};
+
+const BATCH_BYTES: usize = 2 << 20;
+const BATCH_ITEMS: usize = 4096;
+
+type Response = pb::ImportArchiveResponse;
+
+enum Batch {
+    Chunks(Vec<(Hash, Vec<u8>)>),
+    Entries(Vec<Entry>),
+}
+
+pub async fn import(
+    service: &Snapshots,
+    caller: Caller,
+    mut requests: Streaming<pb::ImportArchiveRequest>,
+) -> Result<Response> {
+    let _slot = service.slots.transfer()?;
+    let mut first = receive(service, &mut requests).await?.unwrap_or_default();
+    let data = Some(mem::take(&mut first.data));
+    let rules = Rules {
+        compression: crate::grpc::compression(first.compression)?,
+        excludes: Excludes::new(&first.excludes).map_err(|problem| Error::invalid("excludes", problem))?,
+        most_files: service.settings.quota.snapshot_files,
+        most_bytes: service.settings.quota.snapshot_bytes,
+    };
+    let header = Header::authorize(service, caller, "ImportArchive", first.header.as_ref(), &first).await?;
+    let mut upload = Upload { service: service.clone(), requests, data, digest: blake3::Hasher::new() };
+    if let Some(earlier) = header.earlier(service).await? {
+        return upload.repeats(earlier).await;
+    }
+    match run(service, header.clone(), rules, &mut upload).await {
+        // The later snapshot may be this very save, whose first sending was still running.
+        Err(error) if error.reason() == Reason::ParentStale => {
+            upload.repeats(header.earlier(service).await?.ok_or(error)?).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn run(service: &Snapshots, header: Header, rules: Rules, upload: &mut Upload) -> Result<Response> {
+    let mut save = Save::begin(service, header).await?;
+    let outcome = pass(&mut save, rules, upload).await;
+    if let Err(error) = &outcome {
+        save.give_up(error).await;
+    }
+    outcome
+}
+
+async fn pass(save: &mut Save, rules: Rules, upload: &mut Upload) -> Result<Response> {
+    let ((to_reader, pieces), (from_reader, mut batches)) = (mpsc::channel(1), mpsc::channel(1));
+    let quota = save.service.settings.quota;
+    let read = compute(move || {
+        let input = Input { pieces, current: io::Cursor::default() };
+        read(input, &rules, &from_reader).map_err(|error| refusal(&quota, error))
+    });
+    let feed = async {
+        while let Some(data) = upload.next().await?
+            && to_reader.send(data).await.is_ok()
+        {}
+        drop(to_reader);
+        Ok(())
+    };
+    let store = async {
+        while let Some(batch) = batches.recv().await {
+            match batch {
+                Batch::Chunks(chunks) => save.add_chunks(save.seal_missing(chunks).await?).await?,
+                Batch::Entries(entries) => save.add_entries(entries).await?,
+            }
+        }
+        Ok(())
+    };
+    let (skipped, (), ()) = tokio::try_join!(read, feed, store)?;
+    let snapshot = save.finish(Some(upload.digest.finalize().into())).await?;
+    Ok(Response { snapshot: Some(snapshot.described), ..skipped })
+}
+
+/// Runs on a thread of its own. Returns what was skipped.
+fn read(input: Input, rules: &Rules, out: &mpsc::Sender<Batch>) -> Result<Response, ArchiveError> {
+    let send = |batch| out.blocking_send(batch).map_err(|_| ArchiveError::Interrupted);
+    let (mut recent, mut chunks, mut bytes) = (Recent::default(), Vec::new(), 0);
+    let mut listing: Listing = custody_archive::read(input, rules, |hash, data| {
+        chunks.extend(recent.insert(hash).then(|| (hash, data.to_vec())));
+        bytes += data.len();
+        if bytes >= BATCH_BYTES || chunks.len() >= BATCH_ITEMS {
+            bytes = 0;
+            send(Batch::Chunks(mem::take(&mut chunks))).map_err(io::Error::other)?;
+        }
+        Ok(())
+    })?;
+    send(Batch::Chunks(chunks))?;
+
+    let (skipped_count, skipped_paths) = (listing.skipped_count as i64, mem::take(&mut listing.skipped_paths));
+    let (mut entries, mut bytes) = (Vec::new(), 0);
+    for entry in listing.entries() {
+        let entry = entry?;
+        bytes += entry.encoded_len();
+        entries.push(entry);
+        if bytes >= BATCH_BYTES || entries.len() >= BATCH_ITEMS {
+            bytes = 0;
+            send(Batch::Entries(mem::take(&mut entries)))?;
+        }
+    }
+    send(Batch::Entries(entries))?;
+    Ok(Response { snapshot: None, skipped_count, skipped_paths })
+}
+
+fn refusal(quota: &Quota, error: ArchiveError) -> Error {
+    match error {
+        ArchiveError::Invalid(message) => Error::new(Reason::ArchiveInvalid, message),
+        ArchiveError::TooManyFiles => quota.too_many_files(),
+        ArchiveError::TooManyBytes => quota.too_many_bytes(),
+        // The call has already ended, for a reason of its own.
+        ArchiveError::Interrupted => Error::new(Reason::StreamStalled, "the import was interrupted"),
+    }
+}
+
+/// The archive's bytes as the caller sends them.
+struct Upload {
+    service: Snapshots,
+    requests: Streaming<pb::ImportArchiveRequest>,
+    /// The first message's, until it is taken.
+    data: Option<Vec<u8>>,
+    digest: blake3::Hasher,
+}
+
+impl Upload {
+    async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        if self.data.is_none() {
+            let Some(mut request) = receive(&self.service, &mut self.requests).await? else { return Ok(None) };
+            self.data = Some(mem::take(&mut request.data));
+            if request != Default::default() {
+                return Err(Error::invalid("data", "must be the only field of every message after the first"));
+            }
+        }
+        Ok(self.data.take().inspect(|data| _ = self.digest.update(data)))
+    }
+
+    /// Reads the rest, to see that it is the archive which made `earlier`.
+    async fn repeats(mut self, earlier: Snapshot) -> Result<Response> {
+        while self.next().await?.is_some() {}
+        if earlier.archive_digest.as_deref() != Some(self.digest.finalize().as_bytes()) {
+            let remedy = "this request_id came earlier with another archive; give each new request a new id";
+            return Err(Error::new(Reason::RequestIdReused, remedy));
+        }
+        Ok(Response { snapshot: Some(earlier.described), ..Default::default() })
+    }
+}
+
+/// The reading thread's side of the upload. If the call breaks, what the thread makes of it is never used.
+struct Input {
+    pieces: mpsc::Receiver<Vec<u8>>,
+    current: io::Cursor<Vec<u8>>,
+}
+
+impl io::Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.position() == self.current.get_ref().len() as u64 {
+            let Some(data) = self.pieces.blocking_recv() else { return Ok(0) };
+            self.current = io::Cursor::new(data);
+        }
+        self.current.read(buffer)
+    }
+}
