@@ -8,7 +8,7 @@ program=${1:?usage: demo/tour.sh PROGRAM}
 sample=$(dirname "$0")/launch-chat.jsonl
 
 # With these set, the commands would call another fleet than the one that `up` starts.
-unset CUSTODY_JOURNAL_URL CUSTODY_RETRIEVAL_URL CUSTODY_AUDIT_URL CUSTODY_TENANT
+unset CUSTODY_JOURNAL_URL CUSTODY_RETRIEVAL_URL CUSTODY_SANDBOX_SNAPSHOT_URL CUSTODY_AUDIT_URL CUSTODY_TENANT
 
 step() {
     printf '\n== %s\n' "$1"
@@ -53,7 +53,7 @@ expect_no() {
     if shows "$1"; then fail "the output should not hold \"$1\""; fi
 }
 
-step "1. Start a fleet: three services, PostgreSQL and Valkey, all over mutual TLS."
+step "1. Start a fleet: four services, PostgreSQL and Valkey, all over mutual TLS."
 printf '\n$ custody up\n'
 "$program" up || fail "the fleet did not start"
 
@@ -90,14 +90,28 @@ run chat share "$chat" engineer --as designer
 run search "$question" --limit 1 --as engineer
 expect "$answer"
 
-step "6. The designer revokes the share. It holds from the very next call."
+step "6. The designer's agent has a sandbox. It is saved, thrown away, and restored."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch/sandbox"
+printf '#!/bin/sh\necho "Twelve days to go."\n' >"$scratch/sandbox/countdown"
+chmod +x "$scratch/sandbox/countdown"
+run snapshot save "$scratch/sandbox" --chat "$chat" --as designer
+rm -r "$scratch/sandbox"
+run snapshot restore "$scratch/sandbox" --chat "$chat" --as designer
+[ "$("$scratch/sandbox/countdown")" = "Twelve days to go." ] || fail "the restored script should run"
+run snapshot files --chat "$chat" --as designer
+printf '\nThe engineer shares the chat, and not its files.\n'
+if show snapshot files --chat "$chat" --as engineer; then fail "the engineer should have no snapshot"; fi
+
+step "7. The designer revokes the share. It holds from the very next call."
 run chat unshare "$chat" engineer --as designer
 run search "$question" --limit 1 --as engineer
 expect_no "$chat"
 if show chat read "$chat" --as engineer; then fail "the engineer should have been refused"; fi
 expect "custody chat list"
 
-step "7. An administrator reads the trail. It holds ids and counts: no text, and not who was given access."
+step "8. An administrator reads the trail. It holds ids and counts: no text, and not who was given access."
 # Events reach the trail a moment after their change.
 tries=0
 until
@@ -119,6 +133,7 @@ alias custody="'$program'"
 custody chat say $chat 'The review is booked for Monday.' --as designer
 custody search 'how much money is left?' --as designer
 custody chat import $chat YOUR_TRANSCRIPT.jsonl --as designer
+custody snapshot save YOUR_FOLDER --chat $chat --as designer
 custody --help
 custody down
 END

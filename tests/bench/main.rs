@@ -1,10 +1,11 @@
 //! `make bench` runs every case, and `make bench CASE=name` one. Each starts a fleet of its own.
 
 mod recall;
+mod snapshot;
 
 use anyhow::{Result, ensure};
 
-const CASES: [&str; 1] = ["recall"];
+const CASES: [&str; 2] = ["recall", "snapshot"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -13,6 +14,9 @@ async fn main() -> Result<()> {
     let wanted = |name: &str| asked.is_empty() || asked.iter().any(|one| one == name);
     if wanted("recall") {
         recall::run().await?;
+    }
+    if wanted("snapshot") {
+        snapshot::run().await?;
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod audit {
 mod cli {
     mod commands;
     mod import;
+    mod snapshot;
 }
 
 mod drills {
@@ -18,6 +19,9 @@ mod drills {
     mod load;
     mod outbox;
     mod replicas;
+    mod snapshot_collectors;
+    mod snapshot_crash;
+    mod snapshot_limits;
     mod stale_index;
     mod tour;
 }
@@ -46,4 +50,15 @@ mod runtime {
     mod settings;
     mod telemetry;
     mod walk;
+}
+
+mod snapshot {
+    mod access;
+    mod archive;
+    mod browse;
+    mod changes;
+    mod damage;
+    mod exact;
+    mod protocol;
+    mod retention;
 }

@@ -19,6 +19,7 @@ use crate::eventually;
 
 pub const JOURNAL: Process = Process::Service(Service::Journal, 0);
 pub const RETRIEVAL: Process = Process::Service(Service::Retrieval, 0);
+pub const SNAPSHOTS: Process = Process::Service(Service::SandboxSnapshot, 0);
 pub const AUDIT: Process = Process::Service(Service::Audit, 0);
 
 /// The `custody` command.
@@ -38,6 +39,12 @@ impl Fleet {
         SHARED.get_or_try_init(|| Self::with(|options| options.model = true)).await
     }
 
+    /// As `shared`, with MinIO and no embedding model.
+    pub async fn shared_with_s3() -> Result<&'static Self> {
+        static SHARED: OnceCell<Fleet> = OnceCell::const_new();
+        SHARED.get_or_try_init(|| Self::with(|options| options.s3 = true)).await
+    }
+
     /// For one test, with no embedding model.
     pub async fn own() -> Result<Self> {
         Self::with(|_| {}).await
@@ -47,6 +54,12 @@ impl Fleet {
     pub async fn overriding(service: Service, settings: &str) -> Result<Self> {
         let table: toml::Table = settings.parse()?;
         Self::with(|options| options.overrides.push((service, table))).await
+    }
+
+    /// As `own`, on either object store, with this TOML over sandbox-snapshot's settings.
+    pub async fn snapshots(s3: bool, settings: &str) -> Result<Self> {
+        let overrides = vec![(Service::SandboxSnapshot, settings.parse()?)];
+        Self::with(|options| (options.s3, options.overrides) = (s3, overrides)).await
     }
 
     pub async fn with(adjust: impl FnOnce(&mut Options)) -> Result<Self> {

@@ -5,16 +5,20 @@ mod fleet;
 mod member;
 mod outcome;
 pub mod raw;
+mod sandbox;
+pub mod save;
 mod sql;
+pub mod tree;
 
 pub use anyhow::Result;
 pub use custody_client::{ErrorReason as Reason, Member};
 pub use custody_local_fleet::{Process, Service};
 pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
-pub use fleet::{AUDIT, Fleet, JOURNAL, RETRIEVAL, Tenant, program};
+pub use fleet::{AUDIT, Fleet, JOURNAL, RETRIEVAL, SNAPSHOTS, Tenant, program};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};
-pub use sql::{Hold, outbox_insert};
+pub use sandbox::{Sandbox, refused};
+pub use sql::{Hold, hex, outbox_insert};
 
 /// Shaped like a provider's key, and built here so that no scanner finds one in the source.
 pub fn fake_key() -> String {

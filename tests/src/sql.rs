@@ -58,8 +58,13 @@ impl Hold {
     }
 }
 
+/// As PostgreSQL spells a `bytea`.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// A statement that puts an item in the journal's outbox.
 pub fn outbox_insert(tenant_id: &str, consumer: &str, item: &impl prost::Message) -> String {
-    let hex: String = item.encode_to_vec().iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex(&item.encode_to_vec());
     format!("INSERT INTO journal.outbox (tenant_id, consumer, item) VALUES ('{tenant_id}', '{consumer}', '\\x{hex}')")
 }

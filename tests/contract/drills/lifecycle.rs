@@ -1,5 +1,7 @@
 use custody_local_fleet::{LocalFleet, Options};
-use custody_proto::{audit::v1::ListEventsRequest, retrieval::v1::SearchRequest};
+use custody_proto::{
+    audit::v1::ListEventsRequest, retrieval::v1::SearchRequest, sandbox_snapshot::v1::GetWorkspaceRequest,
+};
 use custody_tests::*;
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
@@ -61,7 +63,8 @@ async fn sigterm_ends_watches_and_lets_calls_in_flight_finish() -> Result<()> {
 async fn when_the_journal_cannot_answer_the_others_refuse() -> Result<()> {
     let fleet = Fleet::own().await?;
     let admin = fleet.new_tenant().await?.admin();
-    admin.searchable(&admin.chat(&["hello"]).await?).await?;
+    let chat = admin.chat(&["hello"]).await?;
+    admin.searchable(&chat).await?;
     assert_eq!(admin.find("hello").await?, ["hello"]);
 
     fleet.kill(JOURNAL).await?;
@@ -69,6 +72,8 @@ async fn when_the_journal_cannot_answer_the_others_refuse() -> Result<()> {
     let search = SearchRequest { query: "hello".into(), ..Default::default() };
     assert_eq!(admin.searches().search(search).await.reason(), Reason::PeerUnavailable);
     assert_eq!(admin.trail().list_events(ListEventsRequest::default()).await.reason(), Reason::PeerUnavailable);
+    let workspace = GetWorkspaceRequest { conversation_id: chat };
+    assert_eq!(admin.snapshots().get_workspace(workspace).await.reason(), Reason::PeerUnavailable);
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! For each RPC: who may call it, a request that succeeds, and what a wrong caller must get.
 
-use custody_proto::{audit::v1 as audit, retrieval::v1 as retrieval};
+use custody_proto::{audit::v1 as audit, retrieval::v1 as retrieval, sandbox_snapshot::v1 as snapshot};
 use custody_tests::{Reason, entry, pb};
 use prost::Message;
 
@@ -13,6 +13,7 @@ pub struct Ask {
     pub chat: String,
     pub entry_id: String,
     pub owner_id: String,
+    pub snapshot_id: String,
 }
 
 #[derive(Clone)]
@@ -52,6 +53,8 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     let operators = || [NotApplicable("an operator names any tenant that it may act for"), NotApplicable("an operator names no member")];
     let fleets = || [NotApplicable("the fleet's own services serve every tenant"), NotApplicable("the call is for no member")];
     let reference = pb::EntryReference { conversation_id: chat(), sequence: 1, entry_id: ask.entry_id.clone() };
+    let latest = || Some(snapshot::SnapshotSelector { conversation_id: chat(), choice: None });
+    let header = snapshot::SaveHeader { conversation_id: chat(), parent_id: ask.snapshot_id.clone(), ..Default::default() };
 
     vec![
         case("CreateTenant", OPERATOR, pb::CreateTenantRequest { request_id: request_id(), name: chat(), administrator: "admin".into() }, operators()),
@@ -92,6 +95,20 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("WaitUntilSearchable", GATEWAY, retrieval::WaitUntilSearchableRequest { conversation_id: chat(), ..Default::default() }, hidden()),
         case("GetIndexStatus", OPERATOR, retrieval::GetIndexStatusRequest { tenant: tenant() }, operators()),
         case("RebuildIndex", OPERATOR, retrieval::RebuildIndexRequest { request_id: request_id(), tenant: tenant() }, operators()),
+
+        case("Save", GATEWAY, snapshot::SaveRequest { step: Some(snapshot::save_request::Step::Header(header.clone())) }, hidden()),
+        case("Restore", GATEWAY, snapshot::RestoreRequest { snapshot: latest(), ..Default::default() }, hidden()),
+        case("ImportArchive", GATEWAY, snapshot::ImportArchiveRequest { header: Some(header), data: vec![0; 1024], ..Default::default() }, hidden()),
+        case("ExportArchive", GATEWAY, snapshot::ExportArchiveRequest { snapshot: latest(), ..Default::default() }, hidden()),
+        case("GetSnapshot", GATEWAY, snapshot::GetSnapshotRequest { snapshot: latest() }, hidden()),
+        case("ListSnapshots", GATEWAY, snapshot::ListSnapshotsRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("ListFiles", GATEWAY, snapshot::ListFilesRequest { snapshot: latest(), ..Default::default() }, hidden()),
+        case("CompareSnapshots", GATEWAY, snapshot::CompareSnapshotsRequest { conversation_id: chat(), old_snapshot_id: ask.snapshot_id.clone(), new_snapshot_id: ask.snapshot_id.clone(), ..Default::default() }, hidden()),
+        case("ReadFile", GATEWAY, snapshot::ReadFileRequest { snapshot: latest(), path: "file".into() }, hidden()),
+        case("VerifySnapshot", GATEWAY, snapshot::VerifySnapshotRequest { snapshot: latest() }, hidden()),
+        case("DeleteSnapshots", GATEWAY, snapshot::DeleteSnapshotsRequest { request_id: request_id(), conversation_id: chat(), choice: Some(snapshot::delete_snapshots_request::Choice::All(true)) }, hidden()),
+        case("GetWorkspace", GATEWAY, snapshot::GetWorkspaceRequest { conversation_id: chat() }, hidden()),
+        case("UpdateWorkspace", GATEWAY, snapshot::UpdateWorkspaceRequest { conversation_id: chat(), keep_last: Some(1), ..Default::default() }, hidden()),
 
         case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
         case("ListEvents", GATEWAY, audit::ListEventsRequest { resource_id: chat(), ..Default::default() }, administrators(Lacks(chat()))),

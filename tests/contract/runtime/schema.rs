@@ -31,7 +31,14 @@ async fn every_column_is_classified() -> Result<()> {
 #[tokio::test]
 async fn only_the_queues_and_the_directory_lack_forced_row_level_security() -> Result<()> {
     let open = format!("SELECT name FROM ({TABLES}) t WHERE NOT (relrowsecurity AND relforcerowsecurity) ORDER BY 1");
-    let expected = ["audit.outbox", "journal.outbox", "journal.tenants", "retrieval.outbox"];
+    let expected = [
+        "audit.outbox",
+        "journal.outbox",
+        "journal.tenants",
+        "retrieval.outbox",
+        "sandbox_snapshot.outbox",
+        "sandbox_snapshot.schedule",
+    ];
     assert_eq!(Fleet::shared().await?.select(&open).await?, expected);
     Ok(())
 }
@@ -39,9 +46,11 @@ async fn only_the_queues_and_the_directory_lack_forced_row_level_security() -> R
 #[tokio::test]
 async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let tenants = [fleet.new_tenant().await?, fleet.new_tenant().await?];
-    for tenant in &tenants {
-        tenant.member("owner").chat(&["hello"]).await?;
+    let sandboxes = [Sandbox::new(fleet).await?, Sandbox::new(fleet).await?];
+    let tenants = sandboxes.each_ref().map(|sandbox| &sandbox.tenant);
+    for sandbox @ Sandbox { tenant, owner, chat, .. } in &sandboxes {
+        owner.say(chat, "hello").await?;
+        save::Save::begin(owner, chat, &sandbox.save().await?.snapshot.id).await?;
         tenant.operator.rebuild_index(&tenant.name).await?;
         tenant.indexed().await?;
         tenant.events(ListEventsRequest::default(), 1).await?;

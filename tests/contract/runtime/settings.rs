@@ -32,6 +32,11 @@ async fn a_bad_setting_stops_the_start_and_is_named() -> Result<()> {
         (Service::Audit, "TELEMETRY__LOG_LEVEL", "loud", "telemetry.log_level"),
         (Service::Retrieval, "SERVICE__MODEL__FOLDER", "/no/such/folder", "service.model.folder"),
         (Service::Retrieval, "SERVICE__MODEL__ONNX_RUNTIME", "/no/such/library.so", "service.model.onnx_runtime"),
+        (Service::SandboxSnapshot, "SERVICE__OBJECTS__URL", "ftp://user:hunter22@127.0.0.1/", "service.objects.url"),
+        (Service::SandboxSnapshot, "SERVICE__OBJECTS__URL", "file:///no/such/folder", "service.objects.url"),
+        (Service::SandboxSnapshot, "SERVICE__QUOTA__WORKSPACE_BYTES", "0", "service.quota.workspace_bytes"),
+        (Service::SandboxSnapshot, "SERVICE__KEEP_LAST", "0", "service.keep_last"),
+        (Service::SandboxSnapshot, "SERVICE__STALL", "0s", "service.stall"),
     ];
     for (service, variable, value, setting) in cases {
         let message = complaint(fleet, service, &[(variable, value)]).await?;

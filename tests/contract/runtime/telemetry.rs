@@ -1,5 +1,6 @@
 use std::sync::{Arc, Mutex};
 
+use custody_client::snapshot::{Parent, SaveOptions, Which};
 use custody_proto::retrieval::v1::SearchRequest;
 use custody_tests::{entry::*, *};
 use opentelemetry_proto::tonic::{
@@ -71,11 +72,17 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     let chat = owner.create_conversation(CANARY).await?.id;
     owner.append(&chat, [message(CANARY), call(CANARY, CANARY)]).await?;
     owner.searchable(&chat).await?;
+    let (workspace, folder) = (owner.workspace(&chat), tempfile::tempdir()?);
+    let script = format!("echo {CANARY} > {CANARY}; tar -cP --transform s,^,../, {CANARY}");
+    let (archive, options) = (tree::shell(folder.path(), &script).await?, SaveOptions::new(Parent::Latest));
+    workspace.save(folder.path(), options.clone()).await?;
     // The database's own message for this fault quotes the row.
     fleet.sql("ALTER TABLE journal.conversations ADD CHECK (title NOT LIKE '%!')").await?;
     for refusal in [
         owner.rename_conversation(&chat, &format!("{CANARY}!")).await.refusal(),
         owner.read(CANARY).await.refusal(),
+        workspace.read_file(Which::Latest, format!("{CANARY}/{CANARY}")).await.refusal(),
+        refused(workspace.import_archive(&archive[..], Default::default(), options).await).refusal(),
         owner.append(&chat, [result(&CANARY.repeat(2), CANARY)]).await.refusal(),
     ] {
         assert!(!format!("{refusal} {refusal:?}").contains(CANARY));
@@ -92,7 +99,7 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     let (outer, inner) =
         eventually("both spans arrive", async || Ok(span("/Search").zip(span("/FilterReadableEntries")))).await?;
     assert_eq!((outer.parent_span_id, inner.parent_span_id), (vec![0xcd; 8], outer.span_id));
-    let metrics = ["rpc.server.call.duration", "custody.index.passages_added"];
+    let metrics = ["rpc.server.call.duration", "custody.index.passages_added", "custody.snapshot.saves"];
     eventually("the metrics arrive", async || {
         Ok(metrics.iter().all(|name| collector.all.lock().unwrap().contains(name)).then_some(()))
     })
@@ -100,7 +107,7 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     assert!(!collector.all.lock().unwrap().contains(CANARY));
 
     let log = |process| std::fs::read_to_string(fleet.log_path(process));
-    let logs = [log(JOURNAL)?, log(RETRIEVAL)?, log(AUDIT)?].concat();
+    let logs = [log(JOURNAL)?, log(RETRIEVAL)?, log(SNAPSHOTS)?, log(AUDIT)?].concat();
     assert!(logs.contains(&"ab".repeat(16)) && logs.contains("SQLSTATE 23514"));
     assert!(!logs.contains(CANARY) && !log(Process::Postgres)?.contains(CANARY));
     assert!(logs.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));

@@ -1,6 +1,6 @@
 use custody_local_fleet::Workload;
 use custody_proto::audit::v1::ListEventsRequest;
-use custody_tests::*;
+use custody_tests::{save::*, *};
 use futures::TryStreamExt;
 use prost_reflect::{DescriptorPool, MethodDescriptor};
 use tonic::{
@@ -16,9 +16,7 @@ const ROLES: [&str; 8] =
 #[tokio::test]
 async fn every_rpc_refuses_no_certificate_a_wrong_role_a_wrong_tenant_and_a_wrong_member() -> Result<()> {
     let fleet = Fleet::with(|options| {
-        options
-            .workloads
-            .extend(["worker", "sandbox-snapshot", "credential-broker"].map(|role| Workload::new(role, role, &["*"])));
+        options.workloads.extend(["worker", "credential-broker"].map(|role| Workload::new(role, role, &["*"])));
         options
             .workloads
             .extend(["gateway", "operator"].map(|role| Workload::new(&format!("confined-{role}"), role, &["other"])));
@@ -52,7 +50,21 @@ impl<'a> Walk<'a> {
         }
         let (entry_id, owner_id) = (owner.read(&chat).await?.remove(0).id, owner.get_self().await?.id);
         let subject = if method.name() == "LeaveConversation" { "guest" } else { "admin" }.into();
-        let right = Ask { tenant: home.name.clone(), tenant_id: home.id.clone(), subject, chat, entry_id, owner_id };
+        let mut snapshot_id = String::new();
+        if method.full_name().starts_with("custody.sandbox_snapshot.") {
+            let save = Save::begin(&owner, &chat, "").await?;
+            save.upload(vec![chunk(WORDS.as_bytes())], vec![folder(""), file("file", WORDS.as_bytes())]);
+            snapshot_id = save.finish().await?.id;
+        }
+        let right = Ask {
+            tenant: home.name.clone(),
+            tenant_id: home.id.clone(),
+            subject,
+            chat,
+            entry_id,
+            owner_id,
+            snapshot_id,
+        };
         Ok(Self { fleet, method, home, right })
     }
 
@@ -112,7 +124,8 @@ impl<'a> Walk<'a> {
     async fn state(&self) -> Result<String> {
         let (owner, chat) = (self.home.admin(), &self.right.chat);
         let participants: Vec<_> = owner.list_participants(chat).try_collect().await?;
-        Ok(format!("{:?}", (owner.get_conversation(chat).await?, participants, owner.get_self().await?)))
+        let workspace = owner.workspace(chat).get().await?;
+        Ok(format!("{:?}", (owner.get_conversation(chat).await?, participants, owner.get_self().await?, workspace)))
     }
 
     fn case(&self, ask: &Ask) -> Case {
@@ -121,7 +134,7 @@ impl<'a> Walk<'a> {
     }
 
     fn url(&self) -> Result<String> {
-        let serves = |service: &Service| self.method.full_name().starts_with(&format!("custody.{service}."));
+        let serves = |service: &Service| self.method.full_name().starts_with(&format!("custody.{}.", service.schema()));
         self.fleet.url(Service::ALL.into_iter().find(serves).expect("a service for each package"), 0)
     }
 
