@@ -101,7 +101,7 @@ CREATE TABLE snapshots (
     chunks           int8multirange NOT NULL,
     -- Of an imported archive, so that a repeat can be told from another archive.
     archive_digest   bytea,
-    -- Access has ended. It keeps its chunks until the collector removes the row.
+    -- Access has ended, and the collector may remove its chunks and then the row.
     ended            text CHECK (ended IN ('deleted', 'expired')),
     PRIMARY KEY (tenant_id, workspace_id, id),
     UNIQUE (tenant_id, workspace_id, number),

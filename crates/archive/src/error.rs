@@ -64,7 +64,7 @@ impl From<io::Error> for Fault {
             io::ErrorKind::UnexpectedEof => Self::CutShort,
             _ => Self::Archive(
                 "cannot be decompressed; check `compression`, that the data is undamaged, \
-                 and that a zstd window is at most 128 MiB",
+                 and that a zstd window is at most 8 MiB, as it is without `--long` or `--ultra`",
             ),
         })
     }

@@ -8,7 +8,8 @@ use tar_core::{HEADER_SIZE, Header};
 use crate::{Compression, error::Fault, padding};
 
 const BUFFER_BYTES: usize = 64 * 1024;
-const MOST_WINDOW_LOG: u32 = 27;
+/// A few bytes can ask for a whole window of memory. 8 MiB is enough for every level up to 19.
+const MOST_WINDOW_LOG: u32 = 23;
 const TOO_LONG: Fault = Fault::Archive(
     "is far longer than the quotas allow, with its headers, its padding and its excluded members; \
      leave out what is not wanted when you make it",

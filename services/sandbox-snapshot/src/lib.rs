@@ -11,6 +11,7 @@ mod pack;
 mod read;
 mod save;
 mod settings;
+mod slots;
 mod snapshot;
 mod stream;
 mod workspace;
@@ -24,7 +25,7 @@ use custody_proto::sandbox_snapshot::v1::{
 use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
 use tonic::service::Routes;
 
-use crate::{objects::Objects, settings::Settings};
+use crate::{objects::Objects, settings::Settings, slots::Slots};
 
 #[derive(Clone)]
 struct Snapshots {
@@ -33,7 +34,9 @@ struct Snapshots {
     journal: access::Journal,
     limits: Arc<Limits>,
     settings: Arc<Settings>,
-    slots: stream::Slots,
+    transfers: Slots,
+    /// A save reads its parent's entries while it holds a transfer, so those reads have slots of their own.
+    listings: Slots,
     shutdown: CancellationToken,
 }
 
@@ -50,7 +53,8 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
         objects: Objects::open(settings.objects.as_ref().context("service.objects.url is required")?)?,
         journal: access::Journal::new(context.journal()?),
         limits: context.limits.clone(),
-        slots: stream::Slots::new(settings.transfers),
+        transfers: Slots::new(settings.transfers),
+        listings: Slots::new(settings.transfers),
         settings: Arc::new(settings),
         shutdown: context.shutdown.clone(),
     };

@@ -1,53 +1,20 @@
 //! Long calls. They have no deadline, and end instead on a stall, a drain or a loss of access.
 
-use std::{num::NonZeroU16, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use custody_runtime::{Error, Reason, Result, background::Task};
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
-    time::Instant,
-};
+use tokio::{sync::mpsc, time::Instant};
 use tonic::{Response, Status, Streaming};
 
-use crate::{Snapshots, access::Permit};
+use crate::{Snapshots, access::Permit, slots::Slot};
 
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub type Responses<T> = BoxStream<'static, Result<T, Status>>;
-
-/// They bound the memory that streams take. A save reads its parent's entries while it holds a
-/// transfer, so those reads have slots of their own.
-#[derive(Clone)]
-pub struct Slots {
-    transfers: Arc<Semaphore>,
-    listings: Arc<Semaphore>,
-}
-
-pub type Slot = OwnedSemaphorePermit;
-
-impl Slots {
-    pub fn new(count: NonZeroU16) -> Self {
-        let slots = || Arc::new(Semaphore::new(count.get().into()));
-        Self { transfers: slots(), listings: slots() }
-    }
-
-    pub fn transfer(&self) -> Result<Slot> {
-        take(&self.transfers)
-    }
-
-    pub fn listing(&self) -> Result<Slot> {
-        take(&self.listings)
-    }
-}
-
-fn take(slots: &Arc<Semaphore>) -> Result<Slot> {
-    let full = |_| Error::overloaded("service.transfers").retry_after(Duration::from_secs(1));
-    slots.clone().try_acquire_owned().map_err(full)
-}
 
 pub struct Outgoing<T> {
     service: Snapshots,
@@ -85,6 +52,12 @@ pub fn respond<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'stati
     });
     let end = stream::once(task.result()).filter_map(async |outcome| Some(Err(outcome.err()?.into())));
     Response::new(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(end).boxed())
+}
+
+/// The first message, which must come in an ordinary call's time, since the stream has no slot yet.
+pub async fn open<T: Default>(service: &Snapshots, requests: &mut Streaming<T>) -> Result<T> {
+    let first = tokio::time::timeout(service.limits.default_deadline, receive(service, requests)).await;
+    Ok(first.map_err(|_| Error::deadline_exceeded())??.unwrap_or_default())
 }
 
 /// `None` once the caller has ended its side.

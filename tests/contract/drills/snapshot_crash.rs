@@ -124,3 +124,40 @@ async fn a_store_that_is_down_is_not_taken_for_damage() -> Result<()> {
     fleet.start(Process::Minio).await?;
     sandbox.check_latest().await
 }
+
+#[tokio::test]
+async fn deleting_all_removes_a_pack_that_a_killed_service_was_writing() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let (sandbox, (write, condition, _)) = (Sandbox::new(&fleet).await?, STEPS[2]);
+    sandbox.write("new", noise(1, 1000))?;
+    kill_at(&fleet, &sandbox, write, condition, true).await?;
+    fleet.start(SNAPSHOTS).await?;
+    assert!(sandbox.find(&noise(1, 1000)).await?.is_some());
+
+    sandbox.workspace.delete_all().await?;
+
+    sandbox.until_no_object().await
+}
+
+#[tokio::test]
+async fn a_killed_restore_leaves_no_large_file_cut_short_and_a_repeat_clears_up() -> Result<()> {
+    let (fleet, target) = (Fleet::own().await?, tempfile::TempDir::new()?);
+    let sandbox = Sandbox::new(&fleet).await?;
+    sandbox.write("large", noise(1, 4 * MIB).repeat(50))?;
+    let id = sandbox.save().await?.snapshot.id;
+    let restore = || {
+        let mut command = fleet.command();
+        command.args(["snapshot", "restore", "--overwrite", "--as", "owner", "--tenant", &sandbox.tenant.name]);
+        command.args(["--chat", &sandbox.chat]).arg(target.path()).stdout(Stdio::null()).spawn()
+    };
+
+    let mut client = restore()?;
+    while paths(target.path())?.len() == 1 && client.try_wait()?.is_none() {
+        tokio::task::yield_now().await;
+    }
+    client.kill().await?;
+
+    assert_eq!(paths(target.path())?[1], std::path::Path::new(&format!(".custody-{id}")));
+    assert!(restore()?.wait().await?.success());
+    check_same(&describe(sandbox.folder())?, target.path())
+}

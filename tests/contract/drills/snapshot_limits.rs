@@ -26,7 +26,7 @@ async fn what_would_pass_a_quota_is_refused_and_leaves_nothing() -> Result<()> {
         };
         let bomb = sandbox.shell("head -c 50M /dev/zero > zeros; tar -cz zeros").await?;
         assert_eq!(limit(import(bomb).await), "snapshot_bytes");
-        assert!(sandbox.save().await.unwrap_err().to_string().contains("zeros: the snapshot would be over its quota"));
+        assert_eq!(limit(sandbox.save().await), "snapshot_bytes");
 
         assert_eq!(limit(import(sandbox.shell("rm *; touch {1..6}; tar -cz .").await?).await), "snapshot_files");
         assert_eq!(limit(sandbox.save().await), "snapshot_files");
@@ -94,4 +94,32 @@ async fn the_operators_rules_win_and_a_full_replica_asks_for_a_retry() -> Result
 
     fleet.sql("UPDATE sandbox_snapshot.schedule SET use_time = use_time - interval '1h'").await?;
     eventually("they expire", async || Ok(sandbox.snapshot_ids().await?.is_empty().then_some(()))).await
+}
+
+#[tokio::test]
+async fn a_folder_that_proves_too_large_part_way_leaves_nothing() -> Result<()> {
+    let fleet = Fleet::snapshots(false, "service.quota.snapshot_bytes = 50_000_000").await?;
+    let sandbox = Sandbox::new(&fleet).await?;
+    sandbox.write("first", noise(1, 40 * MIB))?;
+    sandbox.write("second", noise(2, 15 * MIB))?;
+
+    assert_eq!(limit(sandbox.save().await), "snapshot_bytes");
+
+    assert_ne!(fleet.select("SELECT last_chunk::text FROM sandbox_snapshot.workspaces").await?, ["0"]);
+    sandbox.until_no_object().await
+}
+
+#[tokio::test]
+async fn no_member_and_no_tenant_can_hold_every_transfer() -> Result<()> {
+    let fleet = Fleet::snapshots(false, "service.transfers = 4").await?;
+    let (busy, other) = (fleet.new_tenant().await?, fleet.new_tenant().await?);
+    let begin = async |member: Member| Result::<_>::Ok(Save::begin(&member, &member.chat(&[]).await?, "").await);
+
+    let mut held = vec![begin(busy.member("first")).await??];
+    assert_eq!(begin(busy.member("first")).await?.reason(), Reason::Overloaded);
+    held.extend([begin(busy.member("second")).await??, begin(busy.member("third")).await??]);
+    assert_eq!(begin(busy.member("fourth")).await?.reason(), Reason::Overloaded);
+
+    held.push(begin(other.member("first")).await??);
+    Ok(())
 }

@@ -68,3 +68,34 @@ async fn no_byte_of_any_pack_can_change_or_go_missing_unnoticed() -> Result<()> 
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_collector_keeps_the_original_of_a_frame_that_it_once_read_wrong() -> Result<()> {
+    let (fleet, kept, gone) = (Fleet::shared().await?, noise(1, 5000), noise(2, 5000));
+    let sandbox = Sandbox::new(fleet).await?;
+    sandbox.write("kept", &kept)?;
+    sandbox.write("gone", &gone)?;
+    let first = sandbox.save().await?.snapshot.id;
+    sandbox.shell("rm gone").await?;
+    sandbox.save().await?;
+    let (key, good, at) = sandbox.find(&kept).await?.unwrap();
+    let mut bad = good.clone();
+    bad[at + 1000] ^= 1;
+    sandbox.store.put(&key, bad.into()).await?;
+
+    sandbox.workspace.delete(&first).await?;
+    let ours = format!("tenant_id = '{}'", sandbox.tenant.id);
+    let marked = format!("SELECT pack_id::text FROM sandbox_snapshot.chunks WHERE {ours} AND damaged");
+    let pack = eventually("it is marked", async || Ok(fleet.select(&marked).await?.pop())).await?;
+
+    assert_eq!(key.filename(), Some(pack.as_str()));
+    sandbox.store.put(&key, good.into()).await?;
+    let hasten =
+        |table| format!("UPDATE sandbox_snapshot.{table} SET due_time = now() WHERE {ours} AND due_time > now();");
+    eventually("the pack is rewritten", async || {
+        fleet.sql(&["packs", "schedule"].map(hasten).concat()).await?;
+        Ok(sandbox.find(&gone).await?.is_none().then_some(()))
+    })
+    .await?;
+    sandbox.check_latest().await
+}

@@ -1,4 +1,8 @@
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::Path,
+};
 
 use custody_client::snapshot::{Error, Existing, NoteKind, Parent, RestoreOptions, SaveOptions, Which};
 use custody_proto::sandbox_snapshot::v1::Compression;
@@ -57,12 +61,14 @@ async fn random_trees_round_trip_by_chunks_and_by_archive() -> Result<()> {
 #[tokio::test]
 async fn holes_stay_holes_and_sockets_and_fifos_are_reported() -> Result<()> {
     for sandbox in Sandbox::on_each_store().await? {
-        let script = "truncate -s 1T disk; printf middle | dd of=disk bs=1 seek=600G conv=notrunc; mkfifo fifo";
+        let script = "truncate -s 1T disk; mkfifo fifo
+                      for at in 0 30M 60M 600G; do printf middle | dd of=disk bs=1 seek=$at conv=notrunc; done";
         sandbox.shell(script).await?;
         let _socket = std::os::unix::net::UnixListener::bind(sandbox.path("socket"))?;
 
         let saved = sandbox.save().await?;
 
+        assert!(saved.snapshot.size_bytes < MIB as i64);
         let notes: Vec<_> = saved.notes.iter().map(|note| (note.path.as_path(), note.kind)).collect();
         assert_eq!(notes, ["fifo", "socket"].map(|name| (Path::new(name), NoteKind::Skipped)));
         let target = sandbox.restore(Which::Latest).await?;
@@ -90,6 +96,8 @@ async fn a_target_that_is_not_empty_needs_a_flag_and_nothing_is_written_outside_
 
     assert!(matches!(restore(Existing::Refuse).await, Err(Error::NotEmpty(_))));
     check_same(&target_before, &target)?;
+    let roundabout = sandbox.workspace.restore(Which::Latest, home.path().join("new/../target"), Default::default());
+    assert!(matches!(roundabout.await, Err(Error::NotEmpty(_))));
 
     let mut with_extra = describe(sandbox.folder())?;
     with_extra.insert("extra".into(), target_before[Path::new("extra")].clone());
@@ -107,7 +115,7 @@ async fn a_subtree_comes_back_alone_with_the_data_of_a_link_from_outside_it() ->
     let (sandbox, target) = (Sandbox::shared().await?, TempDir::new()?);
     sandbox.shell("mkdir -p src/app src/app2; echo data > first; ln first src/app/one; ln first src/app/two").await?;
     sandbox.save().await?;
-    shell(target.path(), "mkdir -p src/app; touch src/app/stale src/beside").await?;
+    shell(target.path(), "mkdir -p src/app; touch src/app/stale src/beside; chmod 710 . src").await?;
 
     sandbox.workspace.restore(Which::Latest, target.path(), options("./src/app/", Existing::Mirror)).await?;
 
@@ -116,7 +124,26 @@ async fn a_subtree_comes_back_alone_with_the_data_of_a_link_from_outside_it() ->
         ["", "src", "src/app", "src/app/one", "src/app/two", "src/beside"].map(Path::new)
     );
     check_same(&describe(&sandbox.path("src/app"))?, &target.path().join("src/app"))?;
+    assert_eq!(shell(target.path(), "stat -c %a . src").await?, b"710\n710\n");
     let missing = sandbox.workspace.restore(Which::Latest, target.path(), options("src/ap", Existing::Mirror));
     assert_eq!(refused(missing.await).reason(), Reason::PathNotFound);
+
+    shell(target.path(), "rm -r src; echo mine > src").await?;
+    let blocked = sandbox.workspace.restore(Which::Latest, target.path(), options("src/app", Existing::Overwrite));
+    assert!(matches!(blocked.await, Err(Error::File { .. })));
+    assert_eq!(fs::read(target.path().join("src"))?, b"mine\n");
     Ok(())
+}
+
+#[tokio::test]
+async fn a_file_with_very_many_holes_comes_back_exactly() -> Result<()> {
+    let sandbox = Sandbox::shared().await?;
+    let file = fs::File::create(sandbox.path("comb"))?;
+    (0..33_000).try_for_each(|tooth| file.write_all_at(b"x", tooth * 8192))?;
+
+    sandbox.save().await?;
+
+    let target = sandbox.restore(Which::Latest).await?;
+    assert!(target.path().join("comb").metadata()?.blocks() < file.metadata()?.blocks() * 11 / 10);
+    sandbox.shell(&format!("cmp comb {}/comb", target.path().display())).await.map(drop)
 }

@@ -26,7 +26,7 @@ fn sample() -> Snapshot {
 fn gnu_tar_and_python_extract_an_export_exactly() {
     const PYTHON: &str = "python3 -c 'import tarfile; tarfile.open(\"../archive\", errorlevel=2).extractall()'";
     let snapshot = sample();
-    assert!(snapshot.export(Compression::Unspecified).len() < 20_000);
+    assert!(snapshot.export(Compression::Unspecified).len() < 32 << 10, "its 11 MiB of holes are left out");
     for (compression, command) in [
         (Compression::Unspecified, "tar -xpf ../archive"),
         (Compression::Gzip, "LC_ALL=C tar -xpzf ../archive"),

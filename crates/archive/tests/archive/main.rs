@@ -41,6 +41,7 @@ fn python(script: &str) -> Vec<u8> {
     const START: &str = "
 import io, sys
 from tarfile import *
+from tarfile import CHRTYPE, DIRTYPE, FIFOTYPE, LNKTYPE, SYMTYPE, XGLTYPE, XHDTYPE
 archive = open(fileobj=sys.stdout.buffer, mode='w|', format=PAX_FORMAT)
 def add(name, data=b'', **fields):
     info = TarInfo(name)

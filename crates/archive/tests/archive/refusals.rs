@@ -89,7 +89,7 @@ fn compression_is_never_guessed() {
         }
     }
     let mut wide = zstd::Encoder::new(Vec::new(), 1).unwrap();
-    wide.window_log(28).unwrap();
+    wide.window_log(24).unwrap();
     io::Write::write_all(&mut wide, &[0; 1024]).unwrap();
     assert_invalid(&wide.finish().unwrap(), &Rules { compression: Compression::Zstd, ..rules() }, "window");
 }

@@ -60,6 +60,10 @@ pub async fn verify((workspace, which): (Workspace, Which), output: Output) -> R
     let record = json!({ "id": id, "whole": whole, "checked_bytes": checked, "damaged": damaged, "unreadable_from": unreadable });
     let verdict = if whole { "whole" } else { "damaged" };
     output.result(&record, &format!("Snapshot {id} is {verdict}; {} are sound.", HumanBytes(checked)))?;
+    ensure!(
+        unreadable.is_empty(),
+        "the snapshot's manifest is damaged; save the files again, and delete this snapshot"
+    );
     ensure!(whole, "the snapshot is damaged; saving the same files again repairs it");
     Ok(())
 }

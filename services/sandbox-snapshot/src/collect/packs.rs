@@ -7,7 +7,7 @@ use custody_runtime::{Result, metrics};
 use crate::{
     Snapshots,
     pack::{
-        Pack, PackId, Sealed,
+        Pack, PackId, Sealed, checksum,
         fetch::{self, Place},
     },
     workspace::Workspace,
@@ -57,8 +57,9 @@ async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
     let places = places.fetch_all(&mut *workspace.begin(&service.db).await?).await?;
     let (mut pack, mut unreadable) = (Pack::default(), Vec::new());
     for (place, frame) in fetch::read(service, old, places).await? {
-        match frame {
-            // It keeps its checksum, so a frame that has changed is still known to be damaged.
+        // One bad read must not replace a good copy. A frame that fails a second time is copied as it
+        // is, with its checksum and its mark, so that the deleted data beside it can go.
+        match frame.filter(|frame| place.damaged || checksum(frame) == place.checksum) {
             Some(frame) => {
                 pack.add(Sealed { hash: place.hash, size: place.size as u32, checksum: place.checksum, frame })
             }

@@ -19,11 +19,14 @@ pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
         .await?;
     let finished = remove_chunks(&mut tx, workspace).await? < CHUNKS_AT_ONCE;
     if finished {
-        let ended = sqlx::query_scalar!(
-            "DELETE FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND ended IS NOT NULL RETURNING ended",
+        // A save may pin a deleted snapshot's chunks, so the row stays to hasten the sweep after that save.
+        let on_request = sqlx::query_scalar!(
+            r#"WITH gone AS (DELETE FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND (ended = 'expired'
+                             OR ended = 'deleted' AND NOT EXISTS (SELECT FROM sandbox_snapshot.saves WHERE workspace_id = $1)))
+               SELECT EXISTS (SELECT FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND ended = 'deleted') AS "any!""#,
             workspace.id
         );
-        let on_request = ended.fetch_all(&mut *tx).await?.contains(&Some("deleted".to_owned()));
+        let on_request = on_request.fetch_one(&mut *tx).await?;
         review_packs(service, &mut tx, workspace, on_request).await?;
     }
     sqlx::query!(

@@ -11,7 +11,12 @@ use tokio::sync::mpsc;
 use tonic::Streaming;
 
 use super::{Header, Save};
-use crate::{Snapshots, settings::Quota, snapshot::Snapshot, stream::receive};
+use crate::{
+    Snapshots,
+    settings::Quota,
+    snapshot::Snapshot,
+    stream::{open, receive},
+};
 
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_ITEMS: usize = 4096;
@@ -28,8 +33,7 @@ pub async fn import(
     caller: Caller,
     mut requests: Streaming<pb::ImportArchiveRequest>,
 ) -> Result<Response> {
-    let _slot = service.slots.transfer()?;
-    let mut first = receive(service, &mut requests).await?.unwrap_or_default();
+    let mut first = open(service, &mut requests).await?;
     let data = Some(mem::take(&mut first.data));
     let rules = Rules {
         compression: crate::grpc::compression(first.compression)?,
@@ -38,6 +42,7 @@ pub async fn import(
         most_bytes: service.settings.quota.snapshot_bytes,
     };
     let header = Header::authorize(service, caller, "ImportArchive", first.header.as_ref(), &first).await?;
+    let _slot = service.transfers.take(&header.permit)?;
     let mut upload = Upload { service: service.clone(), requests, data, digest: blake3::Hasher::new() };
     if let Some(earlier) = header.earlier(service).await? {
         return upload.repeats(earlier).await;

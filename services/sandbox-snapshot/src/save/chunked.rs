@@ -13,7 +13,7 @@ use crate::{
     Snapshots,
     pack::Sealed,
     snapshot::Snapshot,
-    stream::{Outgoing, Responses, receive, respond},
+    stream::{Outgoing, Responses, open, receive, respond},
 };
 
 type Requests = Streaming<pb::SaveRequest>;
@@ -23,11 +23,10 @@ pub async fn save(
     caller: Caller,
     mut requests: Requests,
 ) -> Result<Response<Responses<pb::SaveResponse>>> {
-    let slot = service.slots.transfer()?;
-    let first = receive(service, &mut requests).await?.unwrap_or_default();
+    let first = open(service, &mut requests).await?;
     let header = if let Some(Step::Header(header)) = &first.step { Some(header) } else { None };
     let header = Header::authorize(service, caller, "Save", header, &first).await?;
-    let owned = service.clone();
+    let (slot, owned) = (service.transfers.take(&header.permit)?, service.clone());
     Ok(respond(service, header.permit.clone(), slot, async move |mut out| {
         let snapshot = match run(&owned, &header, &mut requests, &mut out).await {
             // The later snapshot may be this very save, whose first sending was still running.
@@ -70,6 +69,7 @@ async fn converse(save: &mut Save, requests: &mut Requests, out: &mut Outgoing<p
                 save.add_entries(entries).await?;
             }
             Some(Step::Finish(_)) => return save.finish(None).await,
+            Some(Step::Overflow(_)) => return Err(save.service.settings.quota.too_many_bytes()),
             Some(Step::Header(_)) | None => {
                 return Err(Error::invalid("step", "must be an offer, an upload or `finish`, after the header"));
             }

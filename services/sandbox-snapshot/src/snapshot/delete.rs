@@ -10,7 +10,7 @@ use custody_runtime::{
     store::requests::{Attempt, Made},
 };
 
-use crate::{Snapshots, access::Permit, workspace::Workspace};
+use crate::{Snapshots, access::Permit, pack::PackId, workspace::Workspace};
 
 /// Returns how many were deleted.
 pub async fn delete(service: &Snapshots, permit: &Permit, request: &pb::DeleteSnapshotsRequest) -> Result<i64> {
@@ -34,10 +34,15 @@ pub async fn delete(service: &Snapshots, permit: &Permit, request: &pb::DeleteSn
         only
     );
     let count = end.execute(&mut *tx).await?.rows_affected();
+    let mut unfinished = Vec::new();
     if only.is_none() {
-        sqlx::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1", workspace.id)
-            .execute(&mut *tx)
-            .await?;
+        // Such a pack's row keeps its due time, in case its writer lives and puts the object after all.
+        let end_saves = sqlx::query_scalar!(
+            "WITH ended AS (DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1)
+             UPDATE sandbox_snapshot.packs SET state = 'removing' WHERE workspace_id = $1 AND state = 'writing' RETURNING id",
+            workspace.id
+        );
+        unfinished = end_saves.fetch_all(&mut *tx).await?;
     } else if count == 0 {
         return Err(super::not_found());
     }
@@ -48,5 +53,9 @@ pub async fn delete(service: &Snapshots, permit: &Permit, request: &pb::DeleteSn
     workspace.collect_in(&mut tx, Duration::ZERO).await?;
     attempt.record(&mut tx, permit.member.0, Made { ids: Vec::new(), number: count as i64 }).await?;
     tx.commit().await?;
+    for id in unfinished {
+        // If this fails, the collector removes it when the row is due.
+        _ = service.objects.remove(&PackId { workspace, id }.key()).await;
+    }
     Ok(count as i64)
 }

@@ -12,7 +12,6 @@ use rustix::{
     fs::{self, AtFlags, Mode, OFlags},
     io::Errno,
 };
-use uuid::Uuid;
 
 use super::{attributes, names};
 
@@ -22,15 +21,16 @@ pub struct NewFile {
     file: File,
     folder: Rc<OwnedFd>,
     entry: Entry,
-    /// Where a name may be taken, what has it stays until this is whole, and is never written to:
-    /// it could be a hard link to something outside.
+    /// Whatever has the real name stays until this is whole, and is never written to: it could be a
+    /// hard link to something outside.
     interim_name: Option<Vec<u8>>,
     finished: bool,
 }
 
 impl NewFile {
-    pub fn create(folder: Rc<OwnedFd>, entry: Entry, may_be_taken: bool) -> io::Result<Self> {
-        let interim_name = may_be_taken.then(|| format!(".custody-{}", Uuid::new_v4()).into_bytes());
+    pub fn create(folder: Rc<OwnedFd>, entry: Entry, interim_name: Option<String>) -> io::Result<Self> {
+        let interim_name = interim_name.map(String::into_bytes);
+        interim_name.iter().try_for_each(|name| names::remove(&folder, name))?;
         let name = interim_name.as_deref().unwrap_or(path::split(&entry.path).1);
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = fs::openat(&folder, name, flags, Mode::RUSR | Mode::WUSR)?.into();

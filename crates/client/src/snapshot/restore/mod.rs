@@ -5,17 +5,15 @@ mod file;
 mod names;
 mod tree;
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use custody_proto::sandbox_snapshot::v1::{RestoreRequest, RestoreResponse, Snapshot};
 use custody_snapshot_format::{Weave, path};
 use tokio::sync::mpsc;
 use tonic::Streaming;
+use uuid::Uuid;
 
-use self::tree::Tree;
+use self::tree::{Plan, Tree};
 use super::{Error, Progress, Which, Workspace, browse::bytes, on_thread, workers};
 use crate::call::Backoff;
 
@@ -36,7 +34,8 @@ pub enum Existing {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RestoreOptions {
-    /// Only this and all that it holds, at its own path under the target. Empty for everything.
+    /// Only this and all that it holds, at its own path under the target. Empty for everything. Folders
+    /// that lead to it, and are already there, are left as they are.
     pub path: PathBuf,
     /// What to do if the target already holds something.
     pub existing: Existing,
@@ -56,30 +55,22 @@ impl Workspace {
         mut options: RestoreOptions,
     ) -> Result<Snapshot, Error> {
         let target = target.as_ref();
-        if options.existing == Existing::Refuse {
-            match fs::read_dir(target).map(|mut names| names.next()) {
-                Ok(Some(_)) => return Err(Error::NotEmpty(target.to_owned())),
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-                    return Err(Error::file("open", target, &[], cause));
-                }
-                _ => options.existing = Existing::Overwrite,
-            }
-        }
         let mut backoff = Backoff::default();
         loop {
-            match self.attempt_restore(&mut which, target, &options).await {
+            match self.attempt_restore(&mut which, target, &mut options).await {
                 Err(Error::Call(error)) => tokio::time::sleep(backoff.pause_after(&error).ok_or(error)?).await,
                 outcome => return outcome,
             }
         }
     }
 
-    /// Narrows `which` to the snapshot that it found, so that a retry does not mix two.
+    /// Narrows `which` to the snapshot that it found, so that a retry does not mix two, and lets a
+    /// retry overwrite what this attempt writes.
     async fn attempt_restore(
         &self,
         which: &mut Which,
         target: &Path,
-        options: &RestoreOptions,
+        options: &mut RestoreOptions,
     ) -> Result<Snapshot, Error> {
         let request =
             RestoreRequest { snapshot: self.select(which.clone()), path: bytes(&options.path), entries_only: false };
@@ -90,11 +81,20 @@ impl Workspace {
 
         let within = path::parse(&bytes(&options.path)).map_err(|_| Error::out_of_step())?;
         let total = within.is_empty().then_some(snapshot.size_bytes as u64);
-        let mirrored = (options.existing == Existing::Mirror).then_some(within);
-        let (target, progress) = (target.to_owned(), options.progress.clone());
+        let top = tree::open_target(target, options.existing)?;
+        if options.existing == Existing::Refuse {
+            options.existing = Existing::Overwrite;
+        }
+        let plan = Plan {
+            target: target.to_owned(),
+            within,
+            mirrors: options.existing == Existing::Mirror,
+            interim_name: format!(".custody-{}", snapshot.id.parse::<Uuid>().map_err(|_| Error::out_of_step())?),
+        };
+        let progress = options.progress.clone();
         let (expanding, mut queue) = mpsc::channel::<Option<Expanding>>(workers() + 1);
         let write = on_thread(move || {
-            let mut tree = Tree::open(target, mirrored)?;
+            let mut tree = Tree::new(top, plan);
             while let Some(part) = queue.blocking_recv() {
                 let Some(pieces) = part else { return tree.finish() };
                 for piece in futures::executor::block_on(pieces) {

@@ -18,6 +18,14 @@ pub fn descend(top: &OwnedFd, path: &[u8]) -> io::Result<OwnedFd> {
     path::names(path).try_fold(top.try_clone()?, |folder, name| Ok(open_folder(&folder, name)?))
 }
 
+/// `None` if nothing has the name. Anything but a folder is an error.
+pub fn find_folder(parent: &OwnedFd, name: &[u8]) -> io::Result<Option<OwnedFd>> {
+    match open_folder(parent, name) {
+        Err(Errno::NOENT) => Ok(None),
+        opened => Ok(Some(opened?)),
+    }
+}
+
 /// Opens a folder that is to be filled, and says whether it was there before.
 pub fn make_folder(parent: &OwnedFd, name: &[u8]) -> io::Result<(OwnedFd, bool)> {
     match fs::mkdirat(parent, name, Mode::RWXU) {

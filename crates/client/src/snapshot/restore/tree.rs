@@ -5,21 +5,30 @@ use std::{
     collections::{BTreeSet, HashSet},
     io,
     os::fd::OwnedFd,
-    path::PathBuf,
+    path::{Path, PathBuf},
     rc::Rc,
 };
 
 use custody_snapshot_format::{Entry, EntryKind, Piece, Shape, path};
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 
-use super::{attributes, file::NewFile, names};
+use super::{Existing, attributes, file::NewFile, names};
 use crate::snapshot::{Error, error::local, names_in};
 
+pub struct Plan {
+    pub target: PathBuf,
+    /// The path that is restored.
+    pub within: Vec<u8>,
+    /// Within it, what the snapshot does not have is removed.
+    pub mirrors: bool,
+    /// For a file until it is whole. It holds the snapshot's id, so none of the snapshot's files has it,
+    /// and a repeat of a restore that was killed takes over what that one left.
+    pub interim_name: String,
+}
+
 pub struct Tree {
-    target: PathBuf,
+    plan: Plan,
     top: Rc<OwnedFd>,
-    /// Within this path, what the snapshot does not have is removed.
-    mirrored: Option<Vec<u8>>,
     shape: Shape,
     /// From the top to the folder in hand.
     open: Vec<Folder>,
@@ -35,17 +44,26 @@ struct Folder {
     entry: Entry,
     /// It was there before, so a name may be taken.
     old: bool,
+    /// It was there before and only leads to the restored path, so it keeps its attributes.
+    kept: bool,
     /// What it held that the snapshot has not named yet, if that is to be removed.
     extras: HashSet<Vec<u8>>,
 }
 
+/// Emptiness is judged on the descriptor, since a path can lead elsewhere once its folders exist.
+pub fn open_target(target: &Path, existing: Existing) -> Result<OwnedFd, Error> {
+    let open = || {
+        std::fs::create_dir_all(target)?;
+        let top = fs::open(target, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        io::Result::Ok((existing != Existing::Refuse || names_in(&top)?.is_empty()).then_some(top))
+    };
+    open().map_err(|cause| Error::file("open", target, &[], cause))?.ok_or_else(|| Error::NotEmpty(target.to_owned()))
+}
+
 impl Tree {
-    pub fn open(target: PathBuf, mirrored: Option<Vec<u8>>) -> Result<Self, Error> {
-        let open = || Ok(fs::open(&target, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?);
-        let top = std::fs::create_dir_all(&target).and_then(|()| open());
-        let top = Rc::new(top.map_err(|cause: io::Error| Error::file("create", &target, &[], cause))?);
+    pub fn new(top: OwnedFd, plan: Plan) -> Self {
         let (shape, open, closed, damaged) = Default::default();
-        Ok(Self { target, top, mirrored, shape, open, file: None, closed, damaged, written_bytes: 0 })
+        Self { plan, top: Rc::new(top), shape, open, file: None, closed, damaged, written_bytes: 0 }
     }
 
     pub fn add(&mut self, piece: Piece) -> Result<(), Error> {
@@ -83,7 +101,12 @@ impl Tree {
     }
 
     fn make(&mut self, entry: Entry) -> io::Result<()> {
+        let leads = !path::is_within(&entry.path, &self.plan.within);
         let Some(folder) = self.open.last_mut() else {
+            if leads {
+                self.keep(self.top.clone(), entry);
+                return Ok(());
+            }
             let old = !names_in(&self.top)?.is_empty();
             names::make_writable(&self.top);
             return self.enter(self.top.clone(), entry, old);
@@ -92,11 +115,15 @@ impl Tree {
         folder.extras.remove(name);
         if self.damaged.contains(&entry.hard_link_to) {
             self.damaged.insert(entry.path);
+        } else if leads && let Some(inner) = names::find_folder(&parent, name)? {
+            self.keep(Rc::new(inner), entry);
         } else if entry.kind() == EntryKind::Directory {
             let (inner, old) = names::make_folder(&parent, name)?;
             self.enter(Rc::new(inner), entry, old)?;
         } else if entry.kind() == EntryKind::File && entry.hard_link_to.is_empty() {
-            self.file = Some(NewFile::create(parent, entry, old)?);
+            // A file of one chunk is written at a stroke, and is not worth a rename.
+            let interim_name = (old || entry.extents.len() > 1).then(|| self.plan.interim_name.clone());
+            self.file = Some(NewFile::create(parent, entry, interim_name)?);
         } else {
             if old {
                 names::remove(&parent, name)?;
@@ -113,11 +140,15 @@ impl Tree {
     }
 
     fn enter(&mut self, descriptor: Rc<OwnedFd>, entry: Entry, old: bool) -> io::Result<()> {
-        let mirrors = old && self.mirrored.as_ref().is_some_and(|mirrored| path::is_within(&entry.path, mirrored));
+        let mirrors = old && self.plan.mirrors;
         let extras = if mirrors { names_in(&descriptor)? } else { Vec::new() };
         let extras = extras.into_iter().map(|name| name.into_bytes()).collect();
-        self.open.push(Folder { descriptor, entry, old, extras });
+        self.open.push(Folder { descriptor, entry, old, kept: false, extras });
         Ok(())
+    }
+
+    fn keep(&mut self, descriptor: Rc<OwnedFd>, entry: Entry) {
+        self.open.push(Folder { descriptor, entry, old: true, kept: true, extras: HashSet::new() });
     }
 
     /// Completes the file in hand, and the folders that are `done`. Adding a name would move a folder's time.
@@ -125,9 +156,10 @@ impl Tree {
         if let Some(mut file) = self.file.take() {
             file.finish().map_err(|cause| self.failed(file.path(), cause))?;
         }
-        while let Some(Folder { descriptor, entry, extras, .. }) = self.open.pop_if(|folder| done(&folder.entry.path)) {
+        while let Some(folder) = self.open.pop_if(|folder| done(&folder.entry.path)) {
+            let Folder { descriptor, entry, extras, kept: false, .. } = folder else { continue };
             for name in extras {
-                let failed = |cause| Error::file("remove", &self.target, &path::join(&entry.path, &name), cause);
+                let failed = |cause| Error::file("remove", &self.plan.target, &path::join(&entry.path, &name), cause);
                 names::remove(&descriptor, &name).map_err(failed)?;
             }
             if entry.mode & 0o500 == 0o500 && !entry.path.is_empty() {
@@ -140,6 +172,6 @@ impl Tree {
     }
 
     fn failed(&self, path: &[u8], cause: io::Error) -> Error {
-        Error::file("restore", &self.target, path, cause)
+        Error::file("restore", &self.plan.target, path, cause)
     }
 }

@@ -22,8 +22,8 @@ use rustix::{
     io::Errno,
 };
 
-/// Holes too small to keep a file within this many runs of data are read as zeros.
-const MOST_REGIONS: u64 = 32_768;
+/// A file with more runs of data than this has its smallest holes read as zeros.
+const MOST_REGIONS: usize = 32_768;
 
 pub fn describe(path: &[u8], kind: EntryKind, stat: &Stat) -> Entry {
     let is_linked = kind != EntryKind::Directory && stat.st_nlink > 1;
@@ -117,7 +117,7 @@ impl Source {
 }
 
 fn regions(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
-    let (mut regions, mut position) = (Vec::<Range<u64>>::new(), 0);
+    let (mut regions, mut position, mut filled) = (Vec::<Range<u64>>::new(), 0, 0);
     while position < size {
         let found = fs::seek(file, SeekFrom::Data(position))
             .and_then(|start| Ok(start..fs::seek(file, SeekFrom::Hole(start))?.clamp(start + 1, size.max(start + 1))));
@@ -127,10 +127,22 @@ fn regions(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
             Err(error) => return Err(error.into()),
         };
         position = region.end;
-        match regions.last_mut() {
-            Some(last) if region.start - last.end <= size / MOST_REGIONS => last.end = region.end,
-            _ => regions.push(region),
+        if !regions.last_mut().is_some_and(|last| join(last, &region, filled)) {
+            regions.push(region);
+        }
+        while regions.len() > MOST_REGIONS {
+            filled = (filled * 2).max(4096);
+            regions.dedup_by(|next, last| join(last, next, filled));
         }
     }
     Ok(regions)
+}
+
+/// Extends `last` over `next`, if the hole between them is at most `most_bytes`.
+fn join(last: &mut Range<u64>, next: &Range<u64>, most_bytes: u64) -> bool {
+    let near = next.start - last.end <= most_bytes;
+    if near {
+        last.end = next.end;
+    }
+    near
 }

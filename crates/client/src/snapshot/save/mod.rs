@@ -17,6 +17,10 @@ use crate::{
     call::{Backoff, request_id},
 };
 
+/// How often a save after the latest snapshot starts again because another has been published, as
+/// one is when a client is killed just after its last message.
+const MOST_OVERTAKEN: u32 = 3;
+
 /// The snapshot that the files came from. A save is refused if the workspace has a later one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -25,7 +29,7 @@ pub enum Parent {
     None,
     /// What the last restore, or save, of this folder returned.
     Id(String),
-    /// Whichever is the latest when the save starts. This gives up the guard against a stale sandbox.
+    /// Whichever is the latest. This gives up the guard against a stale sandbox.
     Latest,
 }
 
@@ -106,7 +110,7 @@ impl Workspace {
     pub async fn save(&self, folder: impl AsRef<Path>, options: SaveOptions) -> Result<Saved, Error> {
         let unusable = |problem| crate::Error::unusable(format!("the excludes {problem}"));
         let excludes = Excludes::new(&options.excludes).map_err(unusable)?;
-        let header = self.header(&options).await?;
+        let (mut header, mut overtaken) = (self.header(&options).await?, 0);
         let (mut job, mut backoff) = (Job { top: folder.as_ref().to_owned(), excludes, options }, Backoff::default());
         let mut saved = Saved::default();
         loop {
@@ -118,6 +122,11 @@ impl Workspace {
             // A chunk of the parent was found damaged while the save ran.
             if error.reason() == Some(ErrorReason::ChunkMissing) && !job.options.reread {
                 job.options.reread = true;
+            } else if error.reason() == Some(ErrorReason::ParentStale)
+                && job.options.parent == Parent::Latest
+                && overtaken < MOST_OVERTAKEN
+            {
+                (header, overtaken) = (self.header(&job.options).await?, overtaken + 1);
             } else {
                 tokio::time::sleep(backoff.pause_after(&error).ok_or(error)?).await;
             }

@@ -1,8 +1,10 @@
 //! One attempt at a save: the walk, the offers, the compression and the uploads all run at once.
 
+use std::io::ErrorKind;
+
 use custody_proto::sandbox_snapshot::v1::{
     Chunk, SaveHeader, SaveRequest, SaveResponse, Snapshot,
-    save_request::{Finish, Offer, Step, Upload},
+    save_request::{Finish, Offer, Overflow, Step, Upload},
     save_response::Step as Answer,
 };
 use custody_snapshot_format::chunk;
@@ -39,10 +41,17 @@ pub async fn attempt(workspace: &Workspace, header: &SaveHeader, job: &Job, save
 
     let parent = (begun.parent_is_whole && !job.options.reread).then(|| header.parent_id.clone());
     let (previous, (batcher, batches)) = (Previous::of(workspace, parent), mpsc::channel(1));
-    let (walk_job, (answers, wanted)) = (job.clone(), mpsc::unbounded_channel());
+    let (walk_job, (answers, mut wanted)) = (job.clone(), mpsc::unbounded_channel());
     let walk = on_thread(move || walk::walk(&walk_job, top, previous, Batcher::new(batcher), begun.most_bytes as u64));
     let send = async {
-        let (walked, sent_bytes) = tokio::try_join!(walk, upload(batches, wanted, &steps))?;
+        let (walked, sent_bytes) = match tokio::try_join!(walk, upload(batches, &mut wanted, &steps)) {
+            // The service frees what has come, and gives the error.
+            Err(Error::File { cause, .. }) if cause.kind() == ErrorKind::QuotaExceeded => {
+                send(&steps, Step::Overflow(Overflow {})).await;
+                return Ok(());
+            }
+            outcome => outcome?,
+        };
         *saved = Saved { sent_bytes, ..walked };
         let unsteady: Vec<_> = saved.notes.iter().filter(|note| note.kind != NoteKind::Skipped).cloned().collect();
         if job.options.strict && !unsteady.is_empty() {
@@ -83,7 +92,7 @@ async fn send(steps: &mpsc::Sender<Step>, step: Step) {
 /// Returns the bytes of the chunks that it sent.
 async fn upload(
     mut batches: mpsc::Receiver<Batch>,
-    mut wanted: mpsc::UnboundedReceiver<Vec<u32>>,
+    wanted: &mut mpsc::UnboundedReceiver<Vec<u32>>,
     steps: &mpsc::Sender<Step>,
 ) -> Result<u64, Error> {
     let ((to_compress, mut offered), (to_upload, mut compressing)) =

@@ -135,9 +135,7 @@ impl Walk<'_> {
     fn read(&mut self, opened: OwnedFd, path: &[u8]) -> io::Result<Found> {
         let Some(source) = file::Source::new(opened)? else { return Ok(Found::Gone) };
         if self.size.saturating_add(source.data_bytes()) > self.most_bytes {
-            let cause =
-                format!("the snapshot would be over its quota of {} bytes; exclude some files", self.most_bytes);
-            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, cause));
+            return Err(io::ErrorKind::QuotaExceeded.into());
         }
         let mut done = self.size;
         let (entry, steady) = source.read(path, &mut self.cutter, |hash, data| {
