@@ -35,6 +35,8 @@ CREATE TABLE conversations (
     title         text NOT NULL,
     -- The version of the redaction rules that the row's text passed.
     rules_version smallint NOT NULL,
+    -- An AssistantProfile. The service's role cannot update it.
+    profile       integer NOT NULL CHECK (profile > 0),
     head          bigint NOT NULL DEFAULT 0 CHECK (head >= 0),
     create_time   timestamptz NOT NULL DEFAULT now(),
     update_time   timestamptz NOT NULL DEFAULT now(),
@@ -46,7 +48,7 @@ CALL isolate('conversations');
 CALL allow('conversations', 'SELECT, INSERT, UPDATE (title, rules_version, head, update_time, delete_time)');
 CALL classify('conversations', 'id', 'tenant_id', 'id', 'owner_id');
 CALL classify('conversations', 'content', 'title');
-CALL classify('conversations', 'evidence', 'rules_version', 'head', 'create_time', 'update_time', 'delete_time');
+CALL classify('conversations', 'evidence', 'rules_version', 'profile', 'head', 'create_time', 'update_time', 'delete_time');
 
 -- Who takes part now. The owner has one too.
 CREATE TABLE grants (
@@ -74,6 +76,8 @@ CREATE TABLE entries (
     sequence        bigint NOT NULL CHECK (sequence > 0),
     id              uuid NOT NULL,
     author_id       uuid NOT NULL,
+    -- The run whose claim appended it for its author.
+    run_id          uuid,
     kind            text NOT NULL CHECK (kind IN ('message', 'tool_call', 'tool_result', 'summary', 'retraction')),
     -- A redacted custody.journal.v1.Entry, less the fields that have columns. Bytes, so NUL survives.
     body            bytea NOT NULL,
@@ -93,7 +97,8 @@ CREATE INDEX ON entries (tenant_id, conversation_id, call_key, sequence) WHERE c
 CREATE UNIQUE INDEX ON entries (tenant_id, conversation_id, import_key) WHERE import_key IS NOT NULL;
 CALL isolate('entries');
 CALL allow('entries', 'SELECT, INSERT');
-CALL classify('entries', 'id', 'tenant_id', 'conversation_id', 'sequence', 'id', 'author_id', 'target_sequence', 'call_key');
+CALL classify('entries', 'id', 'tenant_id', 'conversation_id', 'sequence', 'id', 'author_id', 'run_id', 'target_sequence',
+              'call_key');
 CALL classify('entries', 'content', 'body', 'import_key');
 CALL classify('entries', 'evidence', 'kind', 'rules_version', 'create_time');
 

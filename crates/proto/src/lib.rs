@@ -1,5 +1,7 @@
 //! Rust types generated from Custody's protos. Internal: programs use them through `custody-client`.
 
+use std::fmt;
+
 use chrono::{DateTime, Utc};
 pub use prost_types::{Duration, Timestamp};
 
@@ -27,6 +29,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 pub const TENANT_METADATA: &str = "custody-tenant";
 /// The metadata in which a gateway names the member, percent-encoded.
 pub const MEMBER_METADATA: &str = "custody-member";
+/// The metadata in which a worker shows its claim's token.
+pub const CLAIM_METADATA: &str = "custody-claim";
 /// The domain of every `google.rpc.ErrorInfo` that a service sends.
 pub const ERROR_DOMAIN: &str = "custody";
 
@@ -40,6 +44,12 @@ impl common::v1::ErrorReason {
 
     pub fn from_wire_name(name: &str) -> Option<Self> {
         Self::from_str_name(&format!("{}{name}", Self::PREFIX))
+    }
+}
+
+impl fmt::Debug for journal::v1::ClaimToken {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("ClaimToken(..)")
     }
 }
 

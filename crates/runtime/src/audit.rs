@@ -10,7 +10,7 @@ use crate::{
     Result,
     background::Job,
     caller::Workload,
-    ids::{ConversationId, MemberId, TenantId, text_or_empty},
+    ids::{ConversationId, MemberId, RunId, TaskId, TenantId, text_or_empty},
     peer::{self, Peer},
     store::{Db, Tx, outbox::Queue},
 };
@@ -23,6 +23,8 @@ pub enum Actor<'a> {
     /// A member whose id would show that they had access.
     Participant,
     Operator(&'a Workload),
+    /// The id of a workload that claims runs.
+    Worker(Uuid),
     /// The service itself, following a rule.
     Service,
 }
@@ -34,6 +36,9 @@ pub enum Resource {
     Member(MemberId),
     Conversation(ConversationId),
     Workspace(Uuid),
+    Run(RunId),
+    Task(TaskId),
+    Operation(Uuid),
 }
 
 /// Built from ids, enums and counts alone: no method takes text.
@@ -46,6 +51,7 @@ impl Event {
             Actor::Member(MemberId(id)) => (pb::ActorKind::Member, Some(id)),
             Actor::Participant => (pb::ActorKind::Member, None),
             Actor::Operator(workload) => (pb::ActorKind::Operator, Some(workload.id)),
+            Actor::Worker(id) => (pb::ActorKind::Worker, Some(id)),
             Actor::Service => (pb::ActorKind::Service, None),
         };
         let TenantId(tenant) = tx.tenant();
@@ -54,6 +60,9 @@ impl Event {
             Resource::Member(MemberId(id)) => (pb::ResourceKind::Member, id),
             Resource::Conversation(ConversationId(id)) => (pb::ResourceKind::Conversation, id),
             Resource::Workspace(id) => (pb::ResourceKind::Workspace, id),
+            Resource::Run(RunId(id)) => (pb::ResourceKind::Run, id),
+            Resource::Task(TaskId(id)) => (pb::ResourceKind::Task, id),
+            Resource::Operation(id) => (pb::ResourceKind::Operation, id),
         };
         Self(pb::Event {
             id: Uuid::now_v7().to_string(),

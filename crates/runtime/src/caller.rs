@@ -1,18 +1,21 @@
-//! Who is calling: the workload that the certificate proves, and the member that a gateway names.
+//! Who is calling: the workload that the certificate proves, and the member or the claim that it names.
 
 use std::sync::Arc;
 
 use custody_proto::{
-    MEMBER_METADATA, TENANT_METADATA,
-    journal::v1::{Principal, principal::Identity},
+    CLAIM_METADATA, MEMBER_METADATA, TENANT_METADATA,
+    journal::v1::{self as pb, principal::Identity},
 };
 use percent_encoding::percent_decode;
+use prost::Message;
 use tonic::{Request, metadata::MetadataMap};
 use uuid::Uuid;
 
 use crate::{
-    Error, Reason, Result, Role,
+    Error, Reason, Result, Role, ids,
     names::{Subject, TenantName},
+    store::requests::Attempt,
+    token::Token,
 };
 
 /// A workload that the settings list.
@@ -50,33 +53,111 @@ pub struct Caller {
 
 impl Caller {
     pub fn of<T>(request: &Request<T>) -> Result<Self> {
-        request.extensions().get().cloned().ok_or_else(|| Error::internal("a member's RPC admits no gateway"))
+        match Principal::of(request)? {
+            Principal::Member(caller) => Ok(caller),
+            Principal::Claim(_) => Err(not_named("this RPC takes no claim; name a member in `custody-member`")),
+        }
+    }
+}
+
+/// A workload that shows a token, for a tenant that it may act for. What the token is worth is not yet known.
+#[derive(Clone, Debug)]
+pub struct Claimant {
+    pub tenant: TenantName,
+    pub workload: Uuid,
+    pub token: Token,
+}
+
+impl Claimant {
+    pub fn of<T>(request: &Request<T>) -> Result<Self> {
+        match Principal::of(request)? {
+            Principal::Claim(claimant) => Ok(claimant),
+            Principal::Member(_) => Err(not_named(SHOW_A_CLAIM)),
+        }
     }
 
-    pub(crate) fn named(gateway: &Workload, metadata: &MetadataMap) -> Result<Self> {
+    /// For a write whose request does not name its run. Its id is then scoped to this token.
+    pub fn attempt(&self, rpc: &str, request_id: &str, redacted: &impl Message) -> Result<Attempt> {
+        Attempt::new(&format!("{rpc} {}", ids::hashed(&[&self.token.digest()])), request_id, redacted)
+    }
+}
+
+/// Whoever a call is for.
+#[derive(Clone, Debug)]
+pub enum Principal {
+    Member(Caller),
+    Claim(Claimant),
+}
+
+impl Principal {
+    pub fn of<T>(request: &Request<T>) -> Result<Self> {
+        request.extensions().get().cloned().ok_or_else(|| not_named(SHOW_A_CLAIM))
+    }
+
+    /// What a gateway's or a worker's metadata says. A worker that has no claim yet names nobody.
+    pub(crate) fn named(workload: &Workload, metadata: &MetadataMap) -> Result<Option<Self>> {
         let parse = || {
-            let tenant = gateway.tenant(TENANT_METADATA, &sole(metadata, TENANT_METADATA)?)?;
-            Ok(Self { tenant, subject: Subject::parse(MEMBER_METADATA, &sole(metadata, MEMBER_METADATA)?)? })
+            let tenant = || workload.tenant(TENANT_METADATA, &sole(metadata, TENANT_METADATA)?);
+            let (is_gateway, has_claim) = (workload.role == Role::Gateway, metadata.contains_key(CLAIM_METADATA));
+            if is_gateway && !has_claim {
+                let tenant = tenant()?;
+                let subject = Subject::parse(MEMBER_METADATA, &sole(metadata, MEMBER_METADATA)?)?;
+                return Ok(Some(Self::Member(Caller { tenant, subject })));
+            }
+            if metadata.contains_key(MEMBER_METADATA) {
+                return Err(Error::invalid(MEMBER_METADATA, "must not be sent by a worker, or with a claim"));
+            }
+            if !has_claim {
+                return Ok(None);
+            }
+            let token = Token::shown(sole(metadata, CLAIM_METADATA)?);
+            Ok(Some(Self::Claim(Claimant { tenant: tenant()?, workload: workload.id, token })))
         };
         parse().map_err(|error: Error| match error.reason() {
-            Reason::FieldInvalid => Error::new(Reason::CallerNotNamed, format!("the metadata {error}")),
+            Reason::FieldInvalid => not_named(format!("the metadata {error}")),
             _ => error,
         })
     }
 
-    /// The caller that another of the fleet's services verified.
-    pub fn forwarded(service: &Workload, principal: Option<&Principal>) -> Result<Self> {
-        let Some(Principal { tenant, identity: Some(Identity::Subject(subject)) }) = principal else {
-            return Err(Error::invalid("principal", "must name a tenant and a subject"));
+    /// The principal that another of the fleet's services verified.
+    pub fn forwarded(service: &Workload, principal: Option<pb::Principal>) -> Result<Self> {
+        let Some(pb::Principal { tenant, identity: Some(identity) }) = principal else {
+            return Err(Error::invalid("principal", "must name a tenant, and a subject or a claim"));
         };
-        let tenant = service.tenant("principal.tenant", tenant)?;
-        Ok(Self { tenant, subject: Subject::parse("principal.subject", subject)? })
+        let tenant = service.tenant("principal.tenant", &tenant)?;
+        Ok(match identity {
+            Identity::Subject(subject) => {
+                Self::Member(Caller { tenant, subject: Subject::parse("principal.subject", &subject)? })
+            }
+            Identity::Claim(pb::ShownClaim { token, workload_id }) => Self::Claim(Claimant {
+                tenant,
+                workload: ids::parse("principal.claim.workload_id", &workload_id)?,
+                token: Token::shown(token.unwrap_or_default().value),
+            }),
+        })
     }
 
-    pub fn principal(&self) -> Principal {
-        let identity = Some(Identity::Subject(self.subject.as_str().to_owned()));
-        Principal { tenant: self.tenant.as_str().to_owned(), identity }
+    pub fn tenant(&self) -> &TenantName {
+        let (Self::Member(Caller { tenant, .. }) | Self::Claim(Claimant { tenant, .. })) = self;
+        tenant
     }
+
+    /// For the journal.
+    pub fn forward(&self) -> pb::Principal {
+        let identity = match self {
+            Self::Member(caller) => Identity::Subject(caller.subject.as_str().to_owned()),
+            Self::Claim(Claimant { workload, token, .. }) => {
+                Identity::Claim(pb::ShownClaim { token: Some(token.reveal()), workload_id: workload.to_string() })
+            }
+        };
+        pb::Principal { tenant: self.tenant().as_str().to_owned(), identity: Some(identity) }
+    }
+}
+
+const SHOW_A_CLAIM: &str = "this call needs a claim; send its token in `custody-claim`, with `custody-tenant`";
+
+fn not_named(message: impl Into<String>) -> Error {
+    Error::new(Reason::CallerNotNamed, message)
 }
 
 /// With two values, a proxy in front of us could have checked one while we act on the other.

@@ -28,6 +28,8 @@ macro_rules! id {
 id!(TenantId);
 id!(MemberId);
 id!(ConversationId);
+id!(RunId);
+id!(TaskId);
 
 impl TenantId {
     /// Where the records of requests that precede a tenant are kept. No tenant has this id.

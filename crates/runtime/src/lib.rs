@@ -21,6 +21,7 @@ pub mod settings;
 pub mod store;
 mod telemetry;
 mod tls;
+pub mod token;
 
 pub use command::{Context, Service, main};
 pub use custody_proto::common::v1::{ErrorReason as Reason, WorkloadRole as Role};

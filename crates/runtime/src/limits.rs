@@ -25,6 +25,17 @@ pub struct Limits {
     pub name_bytes: usize,
     pub query_bytes: usize,
     pub search_hits: usize,
+    /// A task's or a turn's instructions, and a turn's private context.
+    pub instruction_bytes: usize,
+    pub notification_bytes: usize,
+    pub grant_resources: usize,
+    pub run_steps: usize,
+    /// Scheduled or paused.
+    pub member_tasks: usize,
+    #[serde(with = "humantime_serde")]
+    pub lease: Duration,
+    #[serde(with = "humantime_serde")]
+    pub run_lifetime: Duration,
     pub in_flight: usize,
     pub watches: usize,
     /// Calls a second, for one tenant on one replica.
@@ -50,6 +61,13 @@ impl Default for Limits {
             name_bytes: KIB,
             query_bytes: 8 * KIB,
             search_hits: 100,
+            instruction_bytes: 256 * KIB,
+            notification_bytes: 8 * KIB,
+            grant_resources: 256,
+            run_steps: 10_000,
+            member_tasks: 1000,
+            lease: Duration::from_secs(15 * 60),
+            run_lifetime: Duration::from_secs(7 * 24 * 60 * 60),
             in_flight: 512,
             watches: 10_000,
             tenant_rate: const { NonZeroU32::new(20_000).unwrap() },
@@ -74,6 +92,11 @@ impl Limits {
             ("name_bytes", self.name_bytes, 1, 16 * KIB),
             ("query_bytes", self.query_bytes, 1, MIB),
             ("search_hits", self.search_hits, 1, 1000),
+            ("instruction_bytes", self.instruction_bytes, 1, GIB),
+            ("notification_bytes", self.notification_bytes, 1, MIB),
+            ("grant_resources", self.grant_resources, 1, 10_000),
+            ("run_steps", self.run_steps, 1, GIB),
+            ("member_tasks", self.member_tasks, 1, 1_000_000),
             ("in_flight", self.in_flight, 1, 1_000_000),
             ("watches", self.watches, 1, 1_000_000),
         ];
@@ -81,7 +104,7 @@ impl Limits {
             anyhow::ensure!((least..=most).contains(&value), "limits.{name} must be from {least} to {most}");
         }
         let times =
-            [("default_deadline", self.default_deadline, 1), ("request_id_lifetime", self.request_id_lifetime, 366)];
+            [("default_deadline", self.default_deadline, 1), ("request_id_lifetime", self.request_id_lifetime, 366), ("lease", self.lease, 1), ("run_lifetime", self.run_lifetime, 366)];
         for (name, value, days) in times {
             let fits = !value.is_zero() && value <= Duration::from_secs(days * 24 * 60 * 60);
             anyhow::ensure!(fits, "limits.{name} must be more than zero and at most {days}d");

@@ -1,18 +1,26 @@
-//! The journal: tenants, members, conversations and their entries, and every access decision.
+//! The journal: tenants, members, conversations and their entries, tasks and runs, and every access decision.
 
 mod access;
 mod conversation;
 mod entry;
 mod feed;
+mod grant;
 mod member;
+mod notification;
+mod profile;
+mod resource;
+mod run;
+mod span;
+mod task;
 mod tenant;
 mod text;
+mod trace;
 mod wake;
 
 use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 
 use custody_proto::journal::v1::{
-    access_service_server::AccessServiceServer, conversation_service_server::ConversationServiceServer,
+    access_service_server::AccessServiceServer, run_service_server::RunServiceServer, claim_service_server::ClaimServiceServer, task_service_server::TaskServiceServer, trace_service_server::TraceServiceServer, notification_service_server::NotificationServiceServer, profile_service_server::ProfileServiceServer, conversation_service_server::ConversationServiceServer,
     entry_service_server::EntryServiceServer, index_feed_service_server::IndexFeedServiceServer,
     member_service_server::MemberServiceServer, tenant_service_server::TenantServiceServer,
 };
@@ -58,11 +66,19 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
         watches: Arc::new(Semaphore::new(context.limits.watches)),
         shutdown: context.shutdown.clone(),
     };
+    context.spawn(task::Scheduler(context.db.clone()));
+    context.spawn(run::Expiry(context.db.clone()));
     let most = context.limits.request_bytes;
     Ok(Routes::new(TenantServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(MemberServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(ConversationServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(EntryServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(RunServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(ClaimServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(TaskServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(TraceServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(NotificationServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(ProfileServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(AccessServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(IndexFeedServiceServer::new(journal).max_decoding_message_size(most)))
 }

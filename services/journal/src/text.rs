@@ -1,4 +1,4 @@
-//! One-line text that has a column of its own: titles and display names.
+//! Text that has a column of its own.
 
 use custody_redact::{Redacted, redact};
 use custody_runtime::{
@@ -6,10 +6,22 @@ use custody_runtime::{
     limits::{Limits, within},
 };
 
+/// A title or a display name.
 pub fn line(limits: &Limits, field: &str, text: &str) -> Result<Redacted> {
     within(field, text.len(), "name_bytes", limits.name_bytes)?;
     if text.contains(char::is_control) {
         return Err(Error::invalid(field, "must be one line, with no control character"));
     }
     Ok(redact(text))
+}
+
+/// `limit` names the setting whose value `maximum` is.
+pub fn body(field: &str, text: &str, limit: &str, maximum: usize) -> Result<Redacted> {
+    within(field, text.len(), limit, maximum)?;
+    Ok(redact(text))
+}
+
+/// What `body` gave, from its column of bytes.
+pub fn stored(bytes: Vec<u8>) -> Result<String> {
+    String::from_utf8(bytes).map_err(|_| Error::internal("stored text is not UTF-8"))
 }

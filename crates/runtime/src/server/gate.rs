@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Error, Reason, Result, Role,
-    caller::{Caller, Workload},
+    caller::{Principal, Workload},
     deadline,
     limits::{self, Limits},
     names::TenantName,
@@ -94,10 +94,11 @@ impl Gate {
             Admits::AnyWorkload => (None, None),
             Admits::Roles(roles, method) => {
                 admit(workload.role, roles)?;
-                if workload.role == Role::Gateway {
-                    let caller = Caller::named(&workload, &metadata)?;
-                    self.count_toward_rate(&caller.tenant)?;
-                    extensions.insert(caller);
+                if matches!(workload.role, Role::Gateway | Role::Worker)
+                    && let Some(principal) = Principal::named(&workload, &metadata)?
+                {
+                    self.count_toward_rate(principal.tenant())?;
+                    extensions.insert(principal);
                 }
                 (Some(self.in_flight.try_acquire().map_err(|_| Error::overloaded("limits.in_flight"))?), Some(method))
             }

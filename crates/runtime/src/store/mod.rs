@@ -107,7 +107,7 @@ impl Tx {
         self.service
     }
 
-    /// Moves the rest of the transaction to a tenant that it has just created.
+    /// Moves the rest of the transaction to another tenant, as one that it has just created.
     pub async fn enter(&mut self, tenant: TenantId) -> Result<()> {
         sqlx::query!("SELECT set_config('custody.tenant', $1, true)", tenant.to_string())
             .fetch_one(&mut **self)

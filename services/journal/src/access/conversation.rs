@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use custody_proto::journal::v1::ParticipantRole;
+use custody_proto::journal::v1::{AssistantProfile, ParticipantRole, ResourceKind};
 use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
@@ -12,7 +12,7 @@ use custody_runtime::{
     store::{Tx, requests::Attempt},
 };
 
-use super::{Denial, turn_of};
+use super::{Bar, Denial, Tried, Verdict, turn_of};
 use crate::Journal;
 
 pub trait Need {
@@ -42,12 +42,25 @@ pub struct Seat<A> {
     pub member: MemberId,
     pub conversation: ConversationId,
     pub role: ParticipantRole,
+    pub profile: AssistantProfile,
     /// The head at the instant of the decision. A reader must stop here.
     pub head: i64,
     need: PhantomData<A>,
 }
 
+impl<A> Seat<A> {
+    pub(super) fn suffices_for<B: Need>(&self) -> Result<(), Denial> {
+        let needed = if B::LEAST == ParticipantRole::Owner { "the owner" } else { "a contributor or the owner" };
+        if self.role < B::LEAST { Err(Denial::RoleTooLow { needed }) } else { Ok(()) }
+    }
+}
+
 impl Seat<Contribute> {
+    pub fn may_attach(&self, kind: Option<ResourceKind>) -> Result<(), Denial> {
+        let barred = kind.filter(|_| self.profile == AssistantProfile::General);
+        barred.map_or(Ok(()), |kind| Err(Denial::General(Bar::Use(kind))))
+    }
+
     pub fn may_retract(&self, author: MemberId) -> Result<(), Denial> {
         if author == self.member || self.role == ParticipantRole::Owner { Ok(()) } else { Err(Denial::NotTheAuthor) }
     }
@@ -120,21 +133,21 @@ async fn settle<A: Need>(
     standing: Standing,
     action: Action,
 ) -> Result<Permit<A>> {
-    match standing.seat() {
-        Ok(seat) => Ok(Permit { tx, seat }),
-        Err(denial) => {
-            drop(tx);
-            Err(denial.audit(journal, caller, action, Resource::Conversation(standing.conversation)).await)
-        }
-    }
+    let tried = Tried::ByMember(caller, action, Resource::Conversation(standing.conversation));
+    tried.decide(journal, async move { Ok(Permit { seat: standing.seat()?, tx }) }).await
+}
+
+/// One step of a larger decision.
+pub(super) async fn seat<A: Need>(tx: &mut Tx, subject: &Subject, id: ConversationId) -> Verdict<Seat<A>> {
+    Ok(standing(tx, (subject, id)).await?.seat()?)
 }
 
 struct Standing {
     conversation: ConversationId,
     member: Option<MemberId>,
     suspended: bool,
-    /// The role and the head, if the member takes part and the conversation is not deleted.
-    place: Option<(ParticipantRole, i64)>,
+    /// With the head, if the member takes part and the conversation is not deleted.
+    place: Option<(ParticipantRole, AssistantProfile, i64)>,
 }
 
 impl Standing {
@@ -142,12 +155,9 @@ impl Standing {
         if self.suspended {
             return Err(Denial::Suspended);
         }
-        let (member, (role, head)) = self.member.zip(self.place).ok_or(Denial::NotParticipant)?;
-        if role < A::LEAST {
-            let needed = if A::LEAST == ParticipantRole::Owner { "the owner" } else { "a contributor or the owner" };
-            return Err(Denial::RoleTooLow { needed });
-        }
-        Ok(Seat { member, conversation: self.conversation, role, head, need: PhantomData })
+        let (member, (role, profile, head)) = self.member.zip(self.place).ok_or(Denial::NotParticipant)?;
+        let seat = Seat { member, conversation: self.conversation, role, profile, head, need: PhantomData };
+        seat.suffices_for::<A>().map(|()| seat)
     }
 }
 
@@ -159,7 +169,7 @@ async fn locked_standing(journal: &Journal, caller: &Caller, id: ConversationId)
 }
 
 /// Standings are read by a later statement, which sees whatever these locks waited for.
-async fn lock(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<()> {
+pub(super) async fn lock(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<()> {
     let tenant = tx.tenant();
     tx.share_turns(asked.iter().map(|(subject, _)| turn_of(tenant, subject)).collect::<Vec<_>>()).await?;
     let ids: Vec<_> = asked.iter().map(|(_, id)| id.0).collect();
@@ -182,13 +192,14 @@ async fn standings(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<Vec<Standing>> {
     let (subjects, ids): (Vec<_>, Vec<_>) =
         asked.iter().map(|(subject, id)| (subject.as_str().to_owned(), id.0)).unzip();
     let rows = sqlx::query!(
-        r#"SELECT m.id AS "member?", m.suspended AS "suspended?", g.role AS "role?", c.head AS "head?"
+        r#"SELECT m.id AS "member?", m.suspended AS "suspended?", g.role AS "role?", c.head AS "head?",
+                  c.profile AS "profile?"
            FROM unnest($2::text[], $3::uuid[]) WITH ORDINALITY AS asked (subject, id, place)
            LEFT JOIN LATERAL (SELECT id, suspended FROM journal.members
                               WHERE tenant_id = $1 AND subject = asked.subject LIMIT 1) m ON true
            LEFT JOIN LATERAL (SELECT role FROM journal.grants
                               WHERE tenant_id = $1 AND conversation_id = asked.id AND member_id = m.id LIMIT 1) g ON true
-           LEFT JOIN LATERAL (SELECT head FROM journal.conversations
+           LEFT JOIN LATERAL (SELECT head, profile FROM journal.conversations
                               WHERE tenant_id = $1 AND id = asked.id AND delete_time IS NULL LIMIT 1) c ON true
            ORDER BY asked.place"#,
         tx.tenant().0,
@@ -201,7 +212,7 @@ async fn standings(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<Vec<Standing>> {
         conversation: *conversation,
         member: row.member.map(MemberId),
         suspended: row.suspended == Some(true),
-        place: row.role.and_then(|role| ParticipantRole::try_from(role).ok()).zip(row.head),
+        place: row.role.and_then(|role| Some((role.try_into().ok()?, row.profile?.try_into().ok()?, row.head?))),
     });
     Ok(standings.collect())
 }

@@ -1,36 +1,39 @@
-use custody_proto::journal::v1::{self as pb, Permission, access_service_server::AccessService};
+use custody_proto::journal::v1::{
+    self as pb, Effect, Permission, ResourceKind, access_service_server::AccessService,
+};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
-    caller::{Caller, Workload},
-    ids::ConversationId,
+    caller::{Principal, Workload},
+    ids::{self, ConversationId, MemberId},
     paging::Pager,
+    store::Tx,
 };
 use tonic::{Request, Response};
 
-use super::{Contribute, Manage, Read, conversation::Need, readable};
-use crate::Journal;
+use super::{Denial, Manage, Tried, readable, resource};
+use crate::{Journal, resource::Use};
 
 const MOST_REFERENCES: usize = 10_000;
 
 #[tonic::async_trait]
 impl AccessService for Journal {
     async fn check_access(&self, request: Request<pb::CheckAccessRequest>) -> Reply<pb::CheckAccessResponse> {
+        let (service, mut request) = (Workload::of(&request)?, request.into_inner());
+        let principal = Principal::forwarded(&service, request.principal.take())?;
+        Ok(Response::new(check(self, &principal, request.permission(), &request.resource_id).await?))
+    }
+
+    async fn check_use(&self, request: Request<pb::CheckUseRequest>) -> Reply<pb::CheckUseResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
-        let (caller, id) = (&Caller::forwarded(&service, request.principal.as_ref())?, &request.resource_id);
-        Ok(Response::new(match request.permission() {
-            Permission::ReadConversation => check::<Read>(self, caller, id, Action::ConversationRead).await?,
-            Permission::ContributeToConversation => {
-                check::<Contribute>(self, caller, id, Action::ConversationAppend).await?
-            }
-            Permission::ManageConversation => check::<Manage>(self, caller, id, Action::ConversationManage).await?,
-            Permission::UseWorkspace => check::<Read>(self, caller, id, Action::WorkspaceUse).await?,
-            Permission::ReadAuditTrail => {
-                let permit = super::administer(self, caller, Action::TrailRead).await?;
-                let (tenant_id, member_id) = (permit.tx.tenant().to_string(), permit.member.to_string());
-                pb::CheckAccessResponse { tenant_id, member_id, head: 0 }
-            }
-            Permission::Unspecified => return Err(Error::invalid("permission", "must be one that is known").into()),
+        let principal = Principal::forwarded(&service, request.principal)?;
+        let (asked, room) = Use::parse(request.r#use)?;
+        let permit = resource::check(self, &principal, room, &asked, Action::ResourceUse).await?;
+        Ok(Response::new(pb::CheckUseResponse {
+            tenant_id: permit.tx.tenant().to_string(),
+            member_id: permit.member.to_string(),
+            run_id: ids::text_or_empty(permit.delegate.as_ref().map(|delegate| delegate.run.0)),
+            fence: permit.delegate.map(|delegate| delegate.fence),
         }))
     }
 
@@ -39,13 +42,12 @@ impl AccessService for Journal {
         request: Request<pb::ListReadableScopesRequest>,
     ) -> Reply<pb::ListReadableScopesResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
-        let caller = Caller::forwarded(&service, request.principal.as_ref())?;
-        let mut permit = super::act(self, &caller).await?;
-        let query = format!("scopes {}", permit.member);
+        let mut reader = readable::reader(self, &Principal::forwarded(&service, request.principal)?).await?;
+        let query = format!("scopes {}", reader.member);
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
-        let (conversations, next_page_token) = readable::conversations(&mut permit, &pager).await?;
+        let (conversations, next_page_token) = reader.conversations(&pager).await?;
         Ok(Response::new(pb::ListReadableScopesResponse {
-            tenant_id: permit.tx.tenant().to_string(),
+            tenant_id: reader.tx.tenant().to_string(),
             conversation_ids: conversations.into_iter().map(|conversation| conversation.id).collect(),
             next_page_token,
         }))
@@ -56,22 +58,50 @@ impl AccessService for Journal {
         request: Request<pb::FilterReadableEntriesRequest>,
     ) -> Reply<pb::FilterReadableEntriesResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
-        let caller = Caller::forwarded(&service, request.principal.as_ref())?;
+        let principal = Principal::forwarded(&service, request.principal)?;
         if request.entries.len() > MOST_REFERENCES {
             return Err(Error::invalid("entries", format!("must be at most {MOST_REFERENCES}")).into());
         }
-        let mut permit = super::act(self, &caller).await?;
-        Ok(Response::new(readable::entries(&mut permit, &request.entries).await?))
+        Ok(Response::new(readable::reader(self, &principal).await?.entries(&request.entries).await?))
     }
 }
 
-async fn check<A: Need>(
+async fn check(
     journal: &Journal,
-    caller: &Caller,
-    id: &str,
-    action: Action,
+    principal: &Principal,
+    permission: Permission,
+    resource_id: &str,
 ) -> Result<pb::CheckAccessResponse> {
-    let permit = super::check::<A>(journal, caller, ConversationId::parse("resource_id", id)?, action).await?;
-    let (tenant_id, member_id) = (permit.tx.tenant().to_string(), permit.seat.member.to_string());
-    Ok(pb::CheckAccessResponse { tenant_id, member_id, head: permit.seat.head })
+    use Permission::*;
+    let id = || ConversationId::parse("resource_id", resource_id);
+    let (kind, effect, action) = match (permission, principal) {
+        (Unspecified, _) => return Err(Error::invalid("permission", "must be one that is known")),
+        (ManageConversation | ManageWorkspace | ReadAuditTrail, Principal::Claim(claimant)) => {
+            drop(super::claim::check(journal, claimant).await?);
+            return Tried::ByClaim(claimant).decide(journal, async { Err(Denial::NotGranted.into()) }).await;
+        }
+        (ReadAuditTrail, Principal::Member(caller)) => {
+            let permit = super::administer(journal, caller, Action::TrailRead).await?;
+            return Ok(allowed(&permit.tx, permit.member, 0));
+        }
+        (ManageConversation, Principal::Member(caller)) => {
+            let permit = super::check::<Manage>(journal, caller, id()?, Action::ConversationManage).await?;
+            return Ok(allowed(&permit.tx, permit.seat.member, permit.seat.head));
+        }
+        (ReadConversation, Principal::Member(_)) => {
+            let permit = resource::read(journal, principal, id()?).await?;
+            return Ok(allowed(&permit.tx, permit.seat.member, permit.seat.head));
+        }
+        (ReadConversation, _) => (ResourceKind::Conversation, Effect::Read, Action::ConversationRead),
+        (ContributeToConversation, _) => (ResourceKind::Conversation, Effect::Write, Action::ConversationAppend),
+        (ReadWorkspace, _) => (ResourceKind::Workspace, Effect::Read, Action::WorkspaceUse),
+        (SaveWorkspace | ManageWorkspace, _) => (ResourceKind::Workspace, Effect::Write, Action::WorkspaceUse),
+    };
+    let permit = resource::check(journal, principal, Some(id()?), &Use::of(kind, id()?, effect), action).await?;
+    let response = allowed(&permit.tx, permit.member, permit.head());
+    Ok(pb::CheckAccessResponse { fence: permit.delegate.map(|delegate| delegate.fence), ..response })
+}
+
+fn allowed(tx: &Tx, member: MemberId, head: i64) -> pb::CheckAccessResponse {
+    pb::CheckAccessResponse { tenant_id: tx.tenant().to_string(), member_id: member.to_string(), head, fence: None }
 }

@@ -11,7 +11,7 @@ use custody_runtime::{
     store::Tx,
 };
 
-use super::{Denial, turn_of};
+use super::{Denial, Tried, turn_of};
 use crate::Journal;
 
 /// Anything that an active member may do.
@@ -45,6 +45,11 @@ pub async fn act_on_self(journal: &Journal, caller: &Caller, action: Action) -> 
 /// For an administrator's read.
 pub async fn administer(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Administer>> {
     decide(journal, caller, Locks::None, true, action).await
+}
+
+/// For an administrator's change to the tenant's rules.
+pub async fn administer_tenant(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Administer>> {
+    decide(journal, caller, Locks::Own, true, action).await
 }
 
 /// For a change to `subject`. It waits for their writes, and for every other such change.
@@ -92,5 +97,5 @@ async fn decide<A>(
             Some(member) => return Ok(MemberPermit { tx, member: MemberId(member.id), act: PhantomData }),
         }
     };
-    Err(denial.audit(journal, caller, action, Resource::Tenant).await)
+    Tried::ByMember(caller, action, Resource::Tenant).decide(journal, async { Err(denial.into()) }).await
 }

@@ -1,8 +1,8 @@
-use custody_proto::journal::v1::{self as pb, ParticipantRole, conversation_service_server::ConversationService};
+use custody_proto::journal::v1::{self as pb, AssistantProfile, ParticipantRole, conversation_service_server::ConversationService};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
-    caller::Caller,
+    caller::{Caller, Principal},
     ids::{self, ConversationId},
     names::Subject,
     paging::Pager,
@@ -26,9 +26,14 @@ impl ConversationService for Journal {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
         let title = text::line(&self.limits, "title", &request.title)?;
         request.title = title.as_str().to_owned();
+        let profile = match AssistantProfile::try_from(request.profile) {
+            Ok(AssistantProfile::Unspecified) => AssistantProfile::Standard,
+            known => known.map_err(|_| Error::invalid("profile", "must be standard or General"))?,
+        };
+        request.set_profile(profile);
         let attempt = Attempt::new("CreateConversation", &request.request_id, &request)?;
         let permit = access::act_on_self(self, &caller, Action::ConversationCreate).await?;
-        let conversation = match super::create(permit, attempt, &title).await? {
+        let conversation = match super::create(permit, attempt, &title, profile).await? {
             Created::Now(conversation) => conversation,
             Created::Earlier(id) => read(self, &caller, id).await?,
         };
@@ -49,10 +54,10 @@ impl ConversationService for Journal {
         request: Request<pb::ListConversationsRequest>,
     ) -> Reply<pb::ListConversationsResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let mut permit = access::act(self, &caller).await?;
-        let query = format!("conversations {}", permit.member);
+        let mut reader = access::readable::reader(self, &Principal::Member(caller)).await?;
+        let query = format!("conversations {}", reader.member);
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
-        let (conversations, next_page_token) = access::readable_conversations(&mut permit, &pager).await?;
+        let (conversations, next_page_token) = reader.conversations(&pager).await?;
         Ok(Response::new(pb::ListConversationsResponse { conversations, next_page_token }))
     }
 

@@ -5,7 +5,7 @@ mod share;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    journal::v1::{self as pb, ParticipantRole},
+    journal::v1::{self as pb, AssistantProfile, ParticipantRole},
     timestamp,
 };
 use custody_redact::{RULES_VERSION, Redacted};
@@ -30,6 +30,7 @@ pub struct Row {
     pub id: Uuid,
     pub title: String,
     pub owner_id: Uuid,
+    pub profile: i32,
     pub head: i64,
     pub create_time: DateTime<Utc>,
     pub update_time: DateTime<Utc>,
@@ -42,6 +43,7 @@ impl Row {
             title: self.title,
             owner_id: self.owner_id.to_string(),
             caller_role,
+            profile: self.profile,
             head: self.head,
             create_time: Some(timestamp(self.create_time)),
             update_time: Some(timestamp(self.update_time)),
@@ -55,7 +57,7 @@ enum Created {
     Earlier(ConversationId),
 }
 
-async fn create(permit: MemberPermit<Act>, attempt: Attempt, title: &Redacted) -> Result<Created> {
+async fn create(permit: MemberPermit<Act>, attempt: Attempt, title: &Redacted, profile: AssistantProfile) -> Result<Created> {
     let (mut tx, owner) = (permit.tx, permit.member);
     if let Some(made) = attempt.earlier(&mut tx, owner.0).await? {
         return Ok(Created::Earlier(ConversationId(made.first_id()?)));
@@ -63,13 +65,15 @@ async fn create(permit: MemberPermit<Act>, attempt: Attempt, title: &Redacted) -
     let role = i32::from(ParticipantRole::Owner);
     let row = sqlx::query_as!(
         Row,
-        "WITH made AS (INSERT INTO journal.conversations (owner_id, title, rules_version) VALUES ($1, $2, $3) RETURNING *),
+        "WITH made AS (INSERT INTO journal.conversations (owner_id, title, rules_version, profile)
+                       VALUES ($1, $2, $3, $5) RETURNING *),
               granted AS (INSERT INTO journal.grants (conversation_id, member_id, role) SELECT id, $1, $4 FROM made)
-         SELECT id, title, owner_id, head, create_time, update_time FROM made",
+         SELECT id, title, owner_id, profile, head, create_time, update_time FROM made",
         owner.0,
         title.as_str(),
         RULES_VERSION,
         role,
+        profile as i32,
     )
     .fetch_one(&mut *tx)
     .await?;
@@ -83,7 +87,7 @@ async fn create(permit: MemberPermit<Act>, attempt: Attempt, title: &Redacted) -
 async fn get<A>(tx: &mut Tx, seat: &Seat<A>) -> Result<pb::Conversation> {
     let row = sqlx::query_as!(
         Row,
-        "SELECT id, title, owner_id, head, create_time, update_time
+        "SELECT id, title, owner_id, profile, head, create_time, update_time
          FROM journal.conversations WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         seat.conversation.0,

@@ -1,9 +1,8 @@
 use custody_proto::journal::v1::{self as pb, entry_service_server::EntryService};
 use custody_runtime::{
     Reply,
-    audit::Action,
     background::compute,
-    caller::Caller,
+    caller::{Caller, Principal},
     ids::ConversationId,
     limits::not_negative,
     paging::{Cursor, Pager},
@@ -15,13 +14,13 @@ use tonic::{Request, Response, Status};
 use super::{
     append,
     context::{self, Budget},
-    prepare,
+    or_unbounded, prepare,
     read::{self, Span},
     watch,
 };
 use crate::{
     Journal,
-    access::{self, Contribute, Read},
+    access,
 };
 
 /// A request this small is redacted faster than it could be handed to another thread.
@@ -32,7 +31,7 @@ impl EntryService for Journal {
     type WatchEntriesStream = BoxStream<'static, Result<pb::WatchEntriesResponse, Status>>;
 
     async fn append_entries(&self, request: Request<pb::AppendEntriesRequest>) -> Reply<pb::AppendEntriesResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let (principal, request) = (Principal::of(&request)?, request.into_inner());
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let (validate_only, limits) = (request.validate_only, self.limits.clone());
         let batch = match request.encoded_len() {
@@ -41,10 +40,10 @@ impl EntryService for Journal {
         };
         let redaction_count = batch.redaction_count as i32;
         if validate_only {
-            let head = access::check::<Contribute>(self, &caller, id, Action::ConversationAppend).await?.seat.head;
+            let head = append::validate(self, &principal, id, &batch).await?;
             return Ok(Response::new(pb::AppendEntriesResponse { entries: Vec::new(), head, redaction_count }));
         }
-        let made = append::append(self, &caller, id, batch).await?;
+        let made = append::append(self, &principal, id, batch).await?;
         let sequences = made.number - made.ids.len() as i64 + 1..;
         let entries =
             made.ids.iter().zip(sequences).map(|(id, sequence)| pb::AppendedEntry { id: id.to_string(), sequence });
@@ -52,11 +51,11 @@ impl EntryService for Journal {
     }
 
     async fn list_entries(&self, request: Request<pb::ListEntriesRequest>) -> Reply<pb::ListEntriesResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let (principal, request) = (Principal::of(&request)?, request.into_inner());
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let mut after = not_negative("after_sequence", request.after_sequence)?;
         let mut before = or_unbounded(not_negative("before_sequence", request.before_sequence)?);
-        let mut permit = access::check::<Read>(self, &caller, id, Action::ConversationRead).await?;
+        let mut permit = access::resource::read(self, &principal, id).await?;
         let (backwards, head) = (request.backwards, permit.seat.head);
         let query = format!("entries {id} {} {after} {before} {backwards}", permit.seat.member);
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
@@ -77,12 +76,10 @@ impl EntryService for Journal {
     }
 
     async fn read_context(&self, request: Request<pb::ReadContextRequest>) -> Reply<pb::ReadContextResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let (principal, request) = (Principal::of(&request)?, request.into_inner());
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
-        let entries = or_unbounded(not_negative("max_entries", request.max_entries)?) as usize;
-        let tokens = or_unbounded(not_negative("max_tokens", request.max_tokens)?);
-        let budget = Budget { entries: entries.min(self.limits.page_items), tokens };
-        let permit = access::check::<Read>(self, &caller, id, Action::ConversationRead).await?;
+        let budget = Budget::parse(&self.limits, request.max_entries, request.max_tokens)?;
+        let permit = access::resource::read(self, &principal, id).await?;
         Ok(Response::new(context::read(permit, &self.limits, budget).await?))
     }
 
@@ -92,8 +89,4 @@ impl EntryService for Journal {
         let after = request.after_sequence.map(|after| not_negative("after_sequence", after)).transpose()?;
         Ok(Response::new(watch::open(self.clone(), caller, id, after).await?.err_into().boxed()))
     }
-}
-
-fn or_unbounded(bound: i64) -> i64 {
-    if bound == 0 { i64::MAX } else { bound }
 }

@@ -3,13 +3,14 @@
 //! `prepare` is the only way in, and redacts. `read` is the only way out, and withholds.
 
 mod append;
-mod context;
+pub mod context;
 mod grpc;
 mod prepare;
-mod read;
+pub mod read;
 mod watch;
 
 pub use append::Lanes;
+pub use prepare::Batch;
 pub use read::for_index;
 
 /// The values of the column `kind`.
@@ -19,4 +20,8 @@ mod kind {
     pub const TOOL_RESULT: &str = "tool_result";
     pub const SUMMARY: &str = "summary";
     pub const RETRACTION: &str = "retraction";
+}
+
+fn or_unbounded(bound: i64) -> i64 {
+    if bound == 0 { i64::MAX } else { bound }
 }

@@ -2,9 +2,11 @@
 //!
 //! Every message is taken apart with no `..`, so a new field does not compile until it is handled.
 
+use std::collections::HashSet;
+
 use custody_proto::{
     date_time,
-    journal::v1::{self as pb, MessageRole, ToolStatus, entry::Content},
+    journal::v1::{self as pb, MessageRole, ResourceKind, ToolStatus, entry::Content},
 };
 use custody_redact::redact;
 use custody_runtime::{
@@ -14,7 +16,10 @@ use custody_runtime::{
 };
 use prost::Message;
 
+use crate::resource::Target;
+
 const KEY_BYTES: usize = 128;
+const MOST_ATTACHMENTS: usize = 32;
 
 /// What the rest of the conversation must know of an entry.
 pub enum Shape {
@@ -43,6 +48,19 @@ pub struct Batch {
     pub attempt: Attempt,
     pub expected_head: Option<i64>,
     pub redaction_count: usize,
+    /// Of all its messages.
+    pub attachments: HashSet<Target>,
+}
+
+impl Batch {
+    pub fn retracts(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.shape, Shape::Retraction { .. }))
+    }
+
+    /// The kind of one of its attachments, if it has any.
+    pub fn attaches(&self) -> Option<ResourceKind> {
+        self.attachments.iter().next().map(|target| target.kind)
+    }
 }
 
 pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<Batch> {
@@ -51,9 +69,9 @@ pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<B
     }
     within("entries", request.entries.len(), "batch_entries", limits.batch_entries)?;
     let expected_head = request.expected_head.map(|head| not_negative("expected_head", head)).transpose()?;
-    let (mut shapes, mut redaction_count) = (Vec::new(), 0);
+    let (mut shapes, mut redaction_count, mut attachments) = (Vec::new(), 0, HashSet::new());
     for (index, entry) in request.entries.iter_mut().enumerate() {
-        let mut checker = Checker { limits, index, findings: 0 };
+        let mut checker = Checker { limits, index, findings: 0, attachments: &mut attachments };
         shapes.push(checker.entry(entry)?);
         redaction_count += checker.findings;
     }
@@ -62,22 +80,23 @@ pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<B
         let import_key = Some(std::mem::take(&mut entry.import_key)).filter(|key| !key.is_empty());
         Prepared { shape, import_key, body: entry.encode_to_vec() }
     });
-    Ok(Batch { entries: entries.collect(), attempt, expected_head, redaction_count })
+    Ok(Batch { entries: entries.collect(), attempt, expected_head, redaction_count, attachments })
 }
 
 struct Checker<'a> {
     limits: &'a Limits,
     index: usize,
     findings: usize,
+    attachments: &'a mut HashSet<Target>,
 }
 
 impl Checker<'_> {
     fn entry(&mut self, entry: &mut pb::Entry) -> Result<Shape> {
         self.fits("", entry.encoded_len(), "entry_bytes", self.limits.entry_bytes)?;
-        let pb::Entry { id, sequence, author_id, create_time, retracted, occur_time, token_count, import_key, content } =
+        let pb::Entry { id, sequence, author_id, create_time, retracted, occur_time, token_count, import_key, run_id, content } =
             entry;
         // Output-only fields are ignored, so an entry that was read can be appended elsewhere.
-        (*id, *sequence, *author_id, *create_time, *retracted) = Default::default();
+        (*id, *sequence, *author_id, *create_time, *retracted, *run_id) = Default::default();
         self.require(
             occur_time.is_none_or(|time| date_time(time).is_some()),
             ".occur_time",
@@ -104,7 +123,7 @@ impl Checker<'_> {
     fn message(&mut self, message: &mut pb::Message) -> Result<Shape> {
         let known_role = message.role();
         self.require(known_role != MessageRole::Unspecified, ".message.role", "must be user, assistant or system")?;
-        let pb::Message { role: _, speaker, text, citations, resources, answer } = message;
+        let pb::Message { role: _, speaker, text, citations, resources, answer, attachments } = message;
         self.name(".message.speaker", speaker)?;
         self.redact([text]);
         for pb::Citation { title, uri, quote } in citations {
@@ -113,6 +132,8 @@ impl Checker<'_> {
         for pb::LinkedResource { title, uri, media_type } in resources {
             self.redact([title, uri, media_type]);
         }
+        self.require(attachments.len() <= MOST_ATTACHMENTS, ".message.attachments", "must be at most 32")?;
+        attachments.iter_mut().enumerate().try_for_each(|(at, attachment)| self.attachment(at, attachment))?;
         if let Some(pb::Answer { agent, model, effort, input_tokens, output_tokens, visible_thinking }) = answer {
             self.require(
                 known_role == MessageRole::Assistant,
@@ -129,6 +150,16 @@ impl Checker<'_> {
             self.redact([visible_thinking]);
         }
         Ok(Shape::Message)
+    }
+
+    fn attachment(&mut self, at: usize, attachment: &mut pb::Resource) -> Result<()> {
+        let path = format!(".message.attachments[{at}]");
+        let target = Target::parse(&self.field(&path), Some(attachment))?;
+        let fits = matches!(target.kind, ResourceKind::Document | ResourceKind::Artifact);
+        self.require(fits, &format!("{path}.kind"), "must be document or artifact")?;
+        *attachment = target.clone().into_proto();
+        self.attachments.insert(target);
+        Ok(())
     }
 
     fn tool_call(&mut self, pb::ToolCall { call_id, name, arguments, withheld }: &mut pb::ToolCall) -> Result<Shape> {

@@ -8,7 +8,7 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    ids::{ConversationId, MemberId},
+    ids::{self, ConversationId, MemberId},
     limits::Limits,
     store::Tx,
 };
@@ -18,7 +18,7 @@ use super::kind;
 use crate::access::{Permit, Read};
 
 /// No less than what the columns add to a body on the wire.
-const ENVELOPE_BYTES: i64 = 160;
+const ENVELOPE_BYTES: i64 = 200;
 
 pub struct Span {
     pub sequences: RangeInclusive<i64>,
@@ -90,7 +90,7 @@ async fn fetch(
                FROM marked WINDOW upto AS (ORDER BY sequence * $5::bigint)
            )
            SELECT sequence AS "sequence!", id AS "id!", author_id AS "author_id!", create_time AS "create_time!",
-                  kind AS "kind!", target_sequence, CASE WHEN NOT retracted THEN body END AS body,
+                  kind AS "kind!", run_id, target_sequence, CASE WHEN NOT retracted THEN body END AS body,
                   kind = 'tool_result' AND (SELECT true FROM journal.entries
                             WHERE tenant_id = $1 AND conversation_id = $2 AND kind = 'retraction'
                               AND target_sequence = sized.target_sequence LIMIT 1) IS NOT NULL AS "call_retracted!"
@@ -114,6 +114,7 @@ async fn fetch(
             author_id: row.author_id.to_string(),
             create_time: Some(timestamp(row.create_time)),
             retracted: row.body.is_none(),
+            run_id: ids::text_or_empty(row.run_id),
             ..body.map_err(|_| Error::internal("a stored entry is unreadable"))?
         };
         let call = row.target_sequence.filter(|_| row.kind == kind::TOOL_RESULT);

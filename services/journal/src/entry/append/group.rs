@@ -19,7 +19,7 @@ use super::{
     place::{Known, Row},
 };
 use crate::{
-    access::{self, Contribute, Seat},
+    access::{self, Contribute, Denial, Seat},
     entry::kind,
     feed,
     wake::{Topic, Wake},
@@ -36,6 +36,9 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
     let mut tx = db.begin(tenant).await?;
     let asked: Vec<_> = appends.iter().map(|append| (&append.subject, append.conversation)).collect();
     let seats = access::contributors(&mut tx, &asked).await?;
+    let delegates: Vec<_> = appends.iter().map(|append| append.delegate.as_ref()).collect();
+    let live = access::claim::still_live(&mut tx, &delegates).await?;
+    let seats: Vec<_> = seats.into_iter().zip(live).map(|(seat, live)| if live { seat } else { Err(Denial::ClaimLost) }).collect();
     let allowed: Vec<_> =
         seats.iter().zip(appends).filter_map(|(seat, append)| Some((seat.as_ref().ok()?, *append))).collect();
     let attempts: Vec<_> = allowed.iter().map(|(seat, append)| (seat.member.0, append.batch.attempt)).collect();
@@ -62,7 +65,8 @@ fn add<'a>(
     if let Some(made) = ledger.earlier(seat.member.0, append.batch.attempt).map_err(Refusal::Failed)? {
         return Ok(made);
     }
-    let (placed, head) = known.place(seat, &append.batch)?;
+    seat.may_attach(append.batch.attaches())?;
+    let (placed, head) = known.place(seat, append)?;
     let made = Made { ids: placed.iter().map(|row| row.id).collect(), number: head };
     ledger.add(seat.member.0, append.batch.attempt, made.clone());
     rows.extend(placed);
@@ -78,10 +82,10 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
     let changed = sqlx::query_scalar!(
         "WITH made AS (
              INSERT INTO journal.entries (conversation_id, sequence, id, author_id, kind, body, target_sequence,
-                                          call_key, import_key, rules_version, create_time)
-             SELECT *, $11, statement_timestamp()
+                                          call_key, import_key, run_id, rules_version, create_time)
+             SELECT *, $12, statement_timestamp()
              FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
-                         $9::uuid[], $10::uuid[])
+                         $9::uuid[], $10::uuid[], $11::uuid[])
              RETURNING conversation_id, sequence)
          UPDATE journal.conversations c
          SET head = (SELECT max(sequence) FROM made WHERE conversation_id = c.id), update_time = statement_timestamp()
@@ -96,6 +100,7 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
         &column(rows, |row| row.target_sequence) as _,
         &column(rows, |row| row.call_key) as _,
         &column(rows, |row| row.import_key) as _,
+        &column(rows, |row| row.run) as _,
         RULES_VERSION,
     )
     .fetch_all(&mut **tx)

@@ -15,7 +15,7 @@ use std::{
 use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
-    caller::Caller,
+    caller::Principal,
     deadline,
     ids::{ConversationId, TenantId},
     names::Subject,
@@ -24,7 +24,7 @@ use custody_runtime::{
 use tokio::{sync::oneshot, time::Instant};
 
 use super::prepare::Batch;
-use crate::{Journal, access::Denial};
+use crate::{Journal, access::{self, Contribute, Refusal, Tried, claim::Delegate}};
 
 /// How many groups one tenant can have in progress on one replica.
 const LANES: u128 = 4;
@@ -35,14 +35,10 @@ const GROUP_PATIENCE: Duration = Duration::from_secs(2);
 
 struct Append {
     subject: Subject,
+    /// If it comes with a claim.
+    delegate: Option<Delegate>,
     conversation: ConversationId,
     batch: Batch,
-}
-
-#[derive(Clone)]
-enum Refusal {
-    Denied(Denial),
-    Failed(Error),
 }
 
 /// The ids of the entries made, and the head after them.
@@ -60,20 +56,36 @@ type Lane = (TenantId, u128);
 #[derive(Default)]
 pub struct Lanes(Mutex<HashMap<Lane, VecDeque<Waiting>>>);
 
-pub async fn append(journal: &Journal, caller: &Caller, conversation: ConversationId, batch: Batch) -> Result<Made> {
-    let lane = (journal.tenants.id(&caller.tenant).await?, conversation.0.as_u128() % LANES);
+pub async fn append(journal: &Journal, principal: &Principal, conversation: ConversationId, batch: Batch) -> Result<Made> {
+    let (subject, delegate) = match principal {
+        Principal::Member(caller) => (caller.subject.clone(), None),
+        Principal::Claim(claimant) => {
+            let (delegate, _) = access::resource::append(journal, claimant, conversation, &batch).await?;
+            (delegate.subject.clone(), Some(delegate))
+        }
+    };
+    let lane = (journal.tenants.id(principal.tenant()).await?, conversation.0.as_u128() % LANES);
     let (reply, outcome) = oneshot::channel();
-    let append = Append { subject: caller.subject.clone(), conversation, batch };
+    let append = Append { subject, delegate, conversation, batch };
     if journal.lanes.join(lane, Waiting { append, deadline: deadline::current(), reply }) {
         tokio::spawn(drive(journal.clone(), lane));
     }
-    match outcome.await.map_err(|_| Error::internal("a group of appends was abandoned"))? {
-        Ok(made) => Ok(made),
-        Err(Refusal::Failed(error)) => Err(error),
-        Err(Refusal::Denied(denial)) => {
-            Err(denial.audit(journal, caller, Action::ConversationAppend, Resource::Conversation(conversation)).await)
-        }
-    }
+    let outcome = async { outcome.await.map_err(|_| Error::internal("a group of appends was abandoned"))? };
+    tried(principal, conversation).decide(journal, outcome).await
+}
+
+/// Checks only that the batch is allowed, and returns the head.
+pub async fn validate(journal: &Journal, principal: &Principal, id: ConversationId, batch: &Batch) -> Result<i64> {
+    let caller = match principal {
+        Principal::Member(caller) => caller,
+        Principal::Claim(claimant) => return Ok(access::resource::append(journal, claimant, id, batch).await?.1),
+    };
+    let seat = access::check::<Contribute>(journal, caller, id, Action::ConversationAppend).await?.seat;
+    tried(principal, id).decide(journal, async { Ok(seat.may_attach(batch.attaches()).map(|()| seat.head)?) }).await
+}
+
+fn tried(principal: &Principal, id: ConversationId) -> Tried<'_> {
+    Tried::by(principal, Action::ConversationAppend, Resource::Conversation(id))
 }
 
 impl Lanes {

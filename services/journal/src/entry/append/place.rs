@@ -14,7 +14,7 @@ use crate::{
     access::{Contribute, Seat},
     entry::{
         kind,
-        prepare::{Batch, Shape},
+        prepare::Shape,
     },
 };
 
@@ -23,6 +23,7 @@ pub struct Row<'a> {
     pub sequence: i64,
     pub id: Uuid,
     pub author: MemberId,
+    pub run: Option<Uuid>,
     pub kind: &'static str,
     pub body: &'a [u8],
     pub target_sequence: Option<i64>,
@@ -103,8 +104,8 @@ impl Known {
     }
 
     /// The batch's rows and the head after them. A refused batch leaves `self` as it was.
-    pub fn place<'a>(&mut self, seat: &Seat<Contribute>, batch: &'a Batch) -> Result<(Vec<Row<'a>>, i64), Refusal> {
-        let id = seat.conversation.0;
+    pub fn place<'a>(&mut self, seat: &Seat<Contribute>, append: &'a Append) -> Result<(Vec<Row<'a>>, i64), Refusal> {
+        let (id, batch) = (seat.conversation.0, &append.batch);
         let mut head = self.heads.get(&id).copied().unwrap_or(seat.head);
         if batch.expected_head.is_some_and(|expected| expected != head) {
             let remedy = format!("the conversation is now at {head}; catch up and append again");
@@ -153,6 +154,7 @@ impl Known {
                 sequence: head,
                 id: Uuid::new_v4(),
                 author: seat.member,
+                run: append.delegate.as_ref().map(|delegate| delegate.run.0),
                 kind,
                 body: entry.body(),
                 target_sequence,

@@ -1,0 +1,156 @@
+//! What a token is worth: nothing, unless its claim is the run's latest, its lease holds, it comes
+//! from the workload that claimed, and the member could still start that run.
+
+use std::collections::HashSet;
+
+use custody_proto::journal::v1::{self as pb, AssistantProfile};
+use custody_runtime::{
+    Result,
+    caller::Claimant,
+    ids::{ConversationId, MemberId, RunId},
+    names::Subject,
+    store::{Tx, requests::Attempt},
+};
+use uuid::Uuid;
+
+use super::{Contribute, Denial, Refusal, Tried, Verdict, conversation, resource::Room};
+use crate::Journal;
+
+/// A claim that could act a moment ago. Only this module makes one.
+#[derive(Clone)]
+pub struct Delegate {
+    pub run: RunId,
+    pub worker: Uuid,
+    pub member: MemberId,
+    pub subject: Subject,
+    pub room: Room,
+    pub grant: Uuid,
+    pub fence: pb::Fence,
+    digest: [u8; 32],
+}
+
+pub struct ClaimPermit {
+    pub tx: Tx,
+    pub delegate: Delegate,
+}
+
+/// Decides with no lock, which is enough for a read.
+pub async fn check(journal: &Journal, claimant: &Claimant) -> Result<ClaimPermit> {
+    let decision = async {
+        let mut tx = journal.tenants.begin(&claimant.tenant).await?;
+        let delegate = verify(&mut tx, claimant).await?;
+        Ok(ClaimPermit { tx, delegate })
+    };
+    Tried::ByClaim(claimant).decide(journal, decision).await
+}
+
+/// Decides under the locks, for a write to the run.
+pub async fn change(journal: &Journal, claimant: &Claimant) -> Result<ClaimPermit> {
+    Ok(locked(journal, claimant, None).await?.0)
+}
+
+/// As `change`, for the write that ends the claim. Also says whether this is a repeat of that write,
+/// for which the claim need not be live.
+pub async fn end(journal: &Journal, claimant: &Claimant, attempt: Attempt) -> Result<(ClaimPermit, bool)> {
+    locked(journal, claimant, Some(attempt)).await
+}
+
+async fn locked(journal: &Journal, claimant: &Claimant, ending: Option<Attempt>) -> Result<(ClaimPermit, bool)> {
+    let decision = async {
+        let mut tx = journal.tenants.begin(&claimant.tenant).await?;
+        let (seen, _) = find(&mut tx, claimant).await?;
+        let room = seen.room.conversation.unwrap_or(ConversationId(Uuid::nil()));
+        conversation::lock(&mut tx, &[(&seen.subject, room)]).await?;
+        crate::run::lock(&mut tx, seen.run).await?;
+        let (delegate, live) = find(&mut tx, claimant).await?;
+        let repeat = match ending {
+            Some(attempt) => attempt.earlier(&mut tx, delegate.member.0).await?.is_some(),
+            None => false,
+        };
+        if !live && !repeat {
+            return Err(Denial::ClaimLost.into());
+        }
+        stands(&mut tx, delegate.member, delegate.room.conversation).await?;
+        Ok((ClaimPermit { tx, delegate }, repeat))
+    };
+    Tried::ByClaim(claimant).decide(journal, decision).await
+}
+
+pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate> {
+    let (delegate, true) = find(tx, claimant).await? else { return Err(Denial::ClaimLost.into()) };
+    stands(tx, delegate.member, delegate.room.conversation).await?;
+    Ok(delegate)
+}
+
+/// With whether it is live.
+async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
+    let (digest, worker) = (claimant.token.digest(), claimant.workload);
+    let found = sqlx::query!(
+        r#"SELECT c.run_id, c.fence, r.member_id, r.conversation_id, r.lane_id, r.profile, r.grant_id, m.subject,
+                  journal.is_live(r, c.id) AS "live!"
+           FROM journal.claims c
+           JOIN journal.runs r ON r.tenant_id = $1 AND r.id = c.run_id
+           JOIN journal.members m ON m.tenant_id = $1 AND m.id = r.member_id
+           WHERE c.tenant_id = $1 AND c.token_digest = $2 AND c.worker_id = $3"#,
+        tx.tenant().0,
+        &digest[..],
+        worker,
+    );
+    let row = found.fetch_optional(&mut **tx).await?.ok_or(Denial::ClaimInvalid)?;
+    let profile = AssistantProfile::try_from(row.profile).map_err(|_| Denial::ClaimInvalid)?;
+    let delegate = Delegate {
+        run: RunId(row.run_id),
+        worker,
+        member: MemberId(row.member_id),
+        subject: Subject::parse("subject", &row.subject)?,
+        room: Room { conversation: row.conversation_id.map(ConversationId), profile },
+        grant: row.grant_id,
+        fence: pb::Fence { lane_id: row.lane_id.to_string(), number: row.fence },
+        digest,
+    };
+    Ok((delegate, row.live))
+}
+
+/// Whether the member could start a run in this conversation now.
+pub async fn may_run(tx: &mut Tx, member: MemberId, room: Option<ConversationId>) -> Result<bool> {
+    match stands(tx, member, room).await {
+        Ok(()) => Ok(true),
+        Err(Refusal::Denied(_)) => Ok(false),
+        Err(Refusal::Failed(error)) => Err(error),
+    }
+}
+
+async fn stands(tx: &mut Tx, member: MemberId, room: Option<ConversationId>) -> Verdict<()> {
+    let found = sqlx::query_scalar!(
+        "SELECT subject FROM journal.members WHERE tenant_id = $1 AND id = $2 AND NOT suspended",
+        tx.tenant().0,
+        member.0,
+    );
+    let subject = Subject::parse("subject", &found.fetch_optional(&mut **tx).await?.ok_or(Denial::Suspended)?)?;
+    if let Some(room) = room {
+        conversation::seat::<Contribute>(tx, &subject, room).await?;
+    }
+    Ok(())
+}
+
+/// For each of a group of appends, whether its claim, if it has one, is still live. Until the
+/// transaction ends, no such run can be claimed again or ended.
+pub async fn still_live(tx: &mut Tx, delegates: &[Option<&Delegate>]) -> Result<Vec<bool>> {
+    let (runs, digests): (Vec<_>, Vec<_>) =
+        delegates.iter().flatten().map(|delegate| (delegate.run.0, delegate.digest.to_vec())).unzip();
+    let mut live = HashSet::new();
+    if !runs.is_empty() {
+        let tenant = tx.tenant().0;
+        sqlx::query!("SELECT FROM journal.runs WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id FOR SHARE", tenant, &runs)
+            .execute(&mut **tx)
+            .await?;
+        let found = sqlx::query_scalar!(
+            "SELECT c.token_digest FROM journal.claims c JOIN journal.runs r ON r.tenant_id = $1 AND r.id = c.run_id
+             WHERE c.tenant_id = $1 AND c.token_digest = ANY ($2) AND journal.is_live(r, c.id)",
+            tenant,
+            &digests,
+        );
+        live.extend(found.fetch_all(&mut **tx).await?);
+    }
+    Ok(delegates.iter().map(|one| one.is_none_or(|delegate| live.contains(&delegate.digest[..]))).collect())
+}

@@ -1,0 +1,167 @@
+//! Why something is not allowed. A denial becomes an error only by being audited.
+
+use custody_proto::journal::v1::ResourceKind;
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Actor, Event, Resource},
+    caller::{Caller, Claimant, Principal},
+    ids::RunId,
+};
+
+use crate::Journal;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Denial {
+    Suspended,
+    NotAdministrator,
+    NotParticipant,
+    RoleTooLow { needed: &'static str },
+    NotTheAuthor,
+    NoSuchRun,
+    NoSuchTask,
+    ClaimInvalid,
+    ClaimLost,
+    NotGranted,
+    OtherRevision,
+    General(Bar),
+    OperationWithheld,
+}
+
+/// What the General profile rules out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bar {
+    Use(ResourceKind),
+    Task,
+    WriteFromOutside,
+}
+
+/// How a decision, or the work after it, can end early.
+#[derive(Clone)]
+pub enum Refusal {
+    Denied(Denial),
+    Failed(Error),
+}
+
+pub type Verdict<T> = Result<T, Refusal>;
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        Self::Denied(denial)
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<sqlx::Error> for Refusal {
+    #[track_caller]
+    fn from(error: sqlx::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// What a denial's event says was tried. For a claim it is always an act of the claim's run.
+#[derive(Clone, Copy)]
+pub enum Tried<'a> {
+    ByMember(&'a Caller, Action, Resource),
+    ByClaim(&'a Claimant),
+}
+
+impl<'a> Tried<'a> {
+    pub fn by(principal: &'a Principal, action: Action, resource: Resource) -> Self {
+        match principal {
+            Principal::Member(caller) => Self::ByMember(caller, action, resource),
+            Principal::Claim(claimant) => Self::ByClaim(claimant),
+        }
+    }
+
+    /// Audits a denial, once `decision` has let go of its transaction.
+    pub async fn decide<T>(self, journal: &Journal, decision: impl Future<Output = Verdict<T>>) -> Result<T> {
+        match decision.await {
+            Ok(allowed) => Ok(allowed),
+            Err(Refusal::Failed(error)) => Err(error),
+            Err(Refusal::Denied(denial)) => Err(self.record(journal).await.err().unwrap_or_else(|| denial.error())),
+        }
+    }
+
+    async fn record(self, journal: &Journal) -> Result<()> {
+        let (Self::ByMember(Caller { tenant, .. }, ..) | Self::ByClaim(Claimant { tenant, .. })) = self;
+        let mut tx = journal.tenants.begin(tenant).await?;
+        let (actor, action, resource) = match self {
+            Self::ByMember(caller, action, resource) => {
+                (Actor::Member(crate::member::ensure(&mut tx, &caller.subject).await?), action, resource)
+            }
+            Self::ByClaim(claimant) => {
+                let digest = claimant.token.digest();
+                let run = sqlx::query_scalar!(
+                    "SELECT run_id FROM journal.claims WHERE tenant_id = $1 AND token_digest = $2",
+                    tx.tenant().0,
+                    &digest[..],
+                );
+                let resource = run.fetch_optional(&mut *tx).await?.map(|id| Resource::Run(RunId(id)));
+                (Actor::Worker(claimant.workload), Action::RunAct, resource.unwrap_or(Resource::Tenant))
+            }
+        };
+        Event::new(&tx, actor, action, resource).denied().record(&mut tx).await?;
+        tx.commit().await
+    }
+}
+
+impl Denial {
+    pub(super) fn error(self) -> Error {
+        let (reason, message) = match self {
+            Self::Suspended => (Reason::MemberSuspended, "this member is suspended; an administrator can reinstate them"),
+            Self::NotAdministrator => (Reason::AdministratorRequired, "only an administrator of the tenant may do this"),
+            Self::NotParticipant => (
+                Reason::ConversationNotFound,
+                "this member has no such conversation; check the id, or ask its owner to share it",
+            ),
+            Self::RoleTooLow { needed } => {
+                let message = format!("only {needed} of the conversation may do this; ask its owner");
+                return Error::new(Reason::ParticipantRoleTooLow, message);
+            }
+            Self::NotTheAuthor => {
+                (Reason::NotTheAuthor, "only an entry's author, or the conversation's owner, may retract it")
+            }
+            Self::NoSuchRun => (Reason::RunNotFound, "the caller has no such run; check the id"),
+            Self::NoSuchTask => (Reason::TaskNotFound, "this member has no such task; check the id"),
+            Self::ClaimInvalid => (
+                Reason::ClaimInvalid,
+                "this workload was given no such token in this tenant; show it with the certificate that claimed the run",
+            ),
+            Self::ClaimLost => (
+                Reason::ClaimLost,
+                "this claim is over, since its lease lapsed, its deadline passed or its run ended; stop working on the run",
+            ),
+            Self::NotGranted => (Reason::NotGranted, "the run's grant does not allow this; start a run whose grant does"),
+            Self::OtherRevision => (
+                Reason::RevisionNotGranted,
+                "the resource is allowed only at another revision or digest; have it allowed as it is now",
+            ),
+            Self::General(bar) => return Error::new(Reason::ProfileForbids, bar.message()),
+            Self::OperationWithheld => (
+                Reason::OperationWithheld,
+                "this operation is approved as a public web search, so only a General room may use it",
+            ),
+        };
+        Error::new(reason, message)
+    }
+}
+
+impl Bar {
+    fn message(self) -> String {
+        let barred = match self {
+            Self::Use(ResourceKind::Conversation) => "read, search or write another conversation",
+            Self::Use(ResourceKind::Workspace) => "have a workspace",
+            Self::Use(ResourceKind::Document | ResourceKind::Artifact) => "use or attach documents or artifacts",
+            Self::Use(ResourceKind::Agent) => "hand work to another agent",
+            Self::Use(_) => "use any tool but an approved public search, which it reads with no member's credential",
+            Self::Task => "run tasks",
+            Self::WriteFromOutside => "be written to by another room's turn, or by a task",
+        };
+        format!("a General room cannot {barred}; use a conversation with the standard profile")
+    }
+}

@@ -1,0 +1,130 @@
+//! Notifications: how a task's run ended, for its member alone.
+
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    journal::v1::{self as pb, ErrorClass, RunState, notification_service_server::NotificationService},
+    timestamp,
+};
+use custody_redact::{RULES_VERSION, Redacted};
+use custody_runtime::{
+    Error, Reason, Reply, Result,
+    audit::Action,
+    caller::Caller,
+    ids,
+    paging::{Cursor, Pager},
+    store::Tx,
+};
+use tonic::{Request, Response};
+use uuid::Uuid;
+
+use crate::{
+    Journal,
+    access::{self, Act, MemberPermit, readable},
+    run, text,
+};
+
+struct Row {
+    id: Uuid,
+    task_id: Uuid,
+    run_id: Uuid,
+    grant_id: Uuid,
+    run_state: i32,
+    error_class: i32,
+    text: Vec<u8>,
+    create_time: DateTime<Utc>,
+    read_time: Option<DateTime<Utc>>,
+}
+
+pub async fn add(tx: &mut Tx, run: &run::Row, state: RunState, class: ErrorClass, text: Option<&Redacted>) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO journal.notifications (member_id, task_id, run_id, grant_id, run_state, error_class, text, rules_version)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        run.member_id,
+        run.task_id,
+        run.id,
+        run.grant_id,
+        state as i32,
+        class as i32,
+        text.map_or("", Redacted::as_str).as_bytes(),
+        RULES_VERSION,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+#[tonic::async_trait]
+impl NotificationService for Journal {
+    async fn list_notifications(&self, request: Request<pb::ListNotificationsRequest>) -> Reply<pb::ListNotificationsResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let mut permit = access::act(self, &caller).await?;
+        let query = format!("notifications {} {}", permit.member, request.unread_only);
+        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        let (notifications, next_page_token) = pager.page(list(&mut permit, request.unread_only, &pager).await?);
+        Ok(Response::new(pb::ListNotificationsResponse { notifications, next_page_token }))
+    }
+
+    async fn mark_notification_read(
+        &self,
+        request: Request<pb::MarkNotificationReadRequest>,
+    ) -> Reply<pb::MarkNotificationReadResponse> {
+        let (caller, id) = (Caller::of(&request)?, ids::parse("notification_id", &request.get_ref().notification_id)?);
+        let notification = mark_read(access::act_on_self(self, &caller, Action::MemberAct).await?, id).await?;
+        Ok(Response::new(pb::MarkNotificationReadResponse { notification: Some(notification) }))
+    }
+}
+
+async fn list(permit: &mut MemberPermit<Act>, unread_only: bool, pager: &Pager) -> Result<Vec<(Cursor, pb::Notification)>> {
+    let rows = sqlx::query_as!(
+        Row,
+        "SELECT id, task_id, run_id, grant_id, run_state, error_class, text, create_time, read_time
+         FROM journal.notifications
+         WHERE tenant_id = $1 AND member_id = $2 AND (read_time IS NULL OR NOT $3) AND (create_time, id) < ($4, $5)
+         ORDER BY create_time DESC, id DESC LIMIT $6",
+        permit.tx.tenant().0,
+        permit.member.0,
+        unread_only,
+        pager.before_time()?,
+        pager.after_id(),
+        pager.fetch(),
+    );
+    let rows = rows.fetch_all(&mut *permit.tx).await?;
+    describe(permit, rows).await
+}
+
+async fn mark_read(mut permit: MemberPermit<Act>, id: Uuid) -> Result<pb::Notification> {
+    let rows = sqlx::query_as!(
+        Row,
+        "UPDATE journal.notifications SET read_time = coalesce(read_time, clock_timestamp())
+         WHERE tenant_id = $1 AND member_id = $2 AND id = $3
+         RETURNING id, task_id, run_id, grant_id, run_state, error_class, text, create_time, read_time",
+        permit.tx.tenant().0,
+        permit.member.0,
+        id,
+    );
+    let rows = rows.fetch_all(&mut *permit.tx).await?;
+    let missing = || Error::new(Reason::NotificationNotFound, "this member has no such notification; check the id");
+    let (_, notification) = describe(&mut permit, rows).await?.pop().ok_or_else(missing)?;
+    permit.tx.commit().await?;
+    Ok(notification)
+}
+
+async fn describe(permit: &mut MemberPermit<Act>, rows: Vec<Row>) -> Result<Vec<(Cursor, pb::Notification)>> {
+    let lost = readable::grants_with_lost_sources(permit, &Vec::from_iter(rows.iter().map(|row| row.grant_id))).await?;
+    let describe = |row: Row| {
+        let withheld = lost.contains(&row.grant_id) && !row.text.is_empty();
+        let notification = pb::Notification {
+            id: row.id.to_string(),
+            task_id: row.task_id.to_string(),
+            run_id: row.run_id.to_string(),
+            run_state: row.run_state,
+            error_class: row.error_class,
+            text: if withheld { String::new() } else { text::stored(row.text)? },
+            withheld,
+            create_time: Some(timestamp(row.create_time)),
+            read_time: row.read_time.map(timestamp),
+        };
+        Ok((Cursor::at_time(row.create_time, row.id), notification))
+    };
+    rows.into_iter().map(describe).collect()
+}

@@ -1,0 +1,94 @@
+//! Typed references to resources, checked. They hold ids, numbers and digests, and no text.
+
+use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
+use custody_runtime::{
+    Error, Result,
+    ids::{self, ConversationId},
+    limits::not_negative,
+};
+use uuid::Uuid;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub kind: ResourceKind,
+    pub id: Uuid,
+    pub revision: Option<i64>,
+    pub digest: Option<Vec<u8>>,
+}
+
+impl Target {
+    pub fn parse(field: &str, resource: Option<&pb::Resource>) -> Result<Self> {
+        let resource = resource.ok_or_else(|| Error::invalid(field, "is required"))?;
+        let target = Self {
+            kind: resource.kind(),
+            id: ids::parse(&format!("{field}.id"), &resource.id)?,
+            revision: Some(not_negative(format!("{field}.revision"), resource.revision)?).filter(|stated| *stated > 0),
+            digest: digest(&format!("{field}.digest"), &resource.digest)?,
+        };
+        let (part, problem) = match target.kind {
+            ResourceKind::Unspecified => ("kind", "must be one that is known"),
+            ResourceKind::Workspace if target.revision.is_some() => ("revision", "must be 0 for a workspace"),
+            ResourceKind::Conversation | ResourceKind::Workspace if target.digest.is_some() => {
+                ("digest", "must be empty for a conversation or a workspace")
+            }
+            _ => return Ok(target),
+        };
+        Err(Error::invalid(format!("{field}.{part}"), problem))
+    }
+
+    pub fn into_proto(self) -> pb::Resource {
+        let (revision, digest) = (self.revision.unwrap_or_default(), self.digest.unwrap_or_default());
+        pb::Resource { kind: self.kind.into(), id: self.id.to_string(), revision, digest }
+    }
+}
+
+pub fn digest(field: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+    match bytes.len() {
+        0 => Ok(None),
+        32 => Ok(Some(bytes.to_vec())),
+        _ => Err(Error::invalid(field, "must be 32 bytes, or empty")),
+    }
+}
+
+/// One effect on one resource.
+#[derive(Clone)]
+pub struct Use {
+    pub target: Target,
+    pub effect: Effect,
+    pub credential: Option<Uuid>,
+}
+
+impl Use {
+    /// Of a conversation, or of the workspace in it.
+    pub fn of(kind: ResourceKind, ConversationId(id): ConversationId, effect: Effect) -> Self {
+        Self { target: Target { kind, id, revision: None, digest: None }, effect, credential: None }
+    }
+
+    /// With the room that it is for.
+    pub fn parse(asked: Option<pb::Use>) -> Result<(Self, Option<ConversationId>)> {
+        let asked = asked.unwrap_or_default();
+        let room = ids::parse_optional("use.conversation_id", &asked.conversation_id)?.map(ConversationId);
+        let target = Target::parse("use.resource", asked.resource.as_ref())?;
+        Ok((Self::new(["use", "effect"], target, asked.effect, &asked.credential_id)?, room))
+    }
+
+    /// The two names make the path of the effect's field.
+    pub fn new([field, effect_field]: [&str; 2], target: Target, effect: i32, credential_id: &str) -> Result<Self> {
+        let effect = Effect::try_from(effect).unwrap_or_default();
+        let (fits, problem) = match target.kind {
+            ResourceKind::ModelBinding | ResourceKind::Agent => {
+                (effect == Effect::Invoke, "must be invoke, for a model binding or an agent")
+            }
+            _ => (matches!(effect, Effect::Read | Effect::Write), "must be read or write, for this kind of resource"),
+        };
+        if !fits {
+            return Err(Error::invalid(format!("{field}.{effect_field}"), problem));
+        }
+        let credential_field = format!("{field}.credential_id");
+        let credential = ids::parse_optional(&credential_field, credential_id)?;
+        if credential.is_some() && target.kind != ResourceKind::Operation {
+            return Err(Error::invalid(credential_field, "is only for an operation"));
+        }
+        Ok(Self { target, effect, credential })
+    }
+}

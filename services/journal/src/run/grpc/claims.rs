@@ -1,0 +1,93 @@
+use std::time::Duration;
+
+use custody_proto::{
+    journal::v1::{self as pb, ErrorClass, claim_service_server::ClaimService},
+    timestamp,
+};
+use custody_runtime::{
+    Error, Reason, Reply, Result, Role,
+    audit::Action,
+    caller::{Caller, Claimant, Workload},
+    ids::RunId,
+    store::requests::Attempt,
+};
+use tonic::{Request, Response};
+
+use crate::{
+    Journal, access,
+    entry::context::Budget,
+    run::{
+        self,
+        claim::Claiming,
+        work::{self, Completion},
+    },
+    span, text,
+};
+
+const USUAL_LEASE: Duration = Duration::from_secs(60);
+
+#[tonic::async_trait]
+impl ClaimService for Journal {
+    async fn claim_run(&self, request: Request<pb::ClaimRunRequest>) -> Reply<pb::ClaimRunResponse> {
+        let (workload, asked) = (Workload::of(&request)?, request.get_ref());
+        let id = RunId::parse("run_id", &asked.run_id)?;
+        let attempt = Attempt::new("ClaimRun", &asked.request_id, asked)?;
+        let claiming = Claiming { worker: workload.id, lease: lease(self, asked.lease)?, attempt };
+        let (tx, run) = if workload.role == Role::Gateway {
+            let caller = Caller::of(&request)?;
+            if !["", caller.tenant.as_str()].contains(&asked.tenant.as_str()) {
+                return Err(Error::invalid("tenant", "must be empty, or as in `custody-tenant`").into());
+            }
+            let permit = access::run::change(self, &caller, id, Action::RunClaim).await?;
+            (permit.tx, permit.run)
+        } else {
+            let mut tx = self.tenants.begin(&workload.tenant("tenant", &asked.tenant)?).await?;
+            let missing = || Error::new(Reason::RunNotFound, "the tenant has no such run; check the id");
+            let run = run::lock(&mut tx, id).await?.ok_or_else(missing)?;
+            (tx, run)
+        };
+        Ok(Response::new(pb::ClaimRunResponse { claim: Some(claiming.this(tx, run).await?) }))
+    }
+
+    async fn claim_next_run(&self, request: Request<pb::ClaimNextRunRequest>) -> Reply<pb::ClaimNextRunResponse> {
+        let (workload, request) = (Workload::of(&request)?, request.into_inner());
+        let only = (!request.tenant.is_empty()).then(|| workload.tenant("tenant", &request.tenant)).transpose()?;
+        let attempt = Attempt::new("ClaimNextRun", &request.request_id, &request)?;
+        let claiming = Claiming { worker: workload.id, lease: lease(self, request.lease)?, attempt };
+        Ok(Response::new(pb::ClaimNextRunResponse { claim: claiming.next(self, &workload, only).await? }))
+    }
+
+    async fn renew_claim(&self, request: Request<pb::RenewClaimRequest>) -> Reply<pb::RenewClaimResponse> {
+        let (claimant, lease) = (Claimant::of(&request)?, lease(self, request.get_ref().lease)?);
+        let until = work::renew(access::claim::change(self, &claimant).await?, lease).await?;
+        Ok(Response::new(pb::RenewClaimResponse { lease_expire_time: Some(timestamp(until)) }))
+    }
+
+    async fn read_run_context(&self, request: Request<pb::ReadRunContextRequest>) -> Reply<pb::ReadRunContextResponse> {
+        let (claimant, request) = (Claimant::of(&request)?, request.into_inner());
+        let budget = Budget::parse(&self.limits, request.max_entries, request.max_tokens)?;
+        let permit = access::claim::check(self, &claimant).await?;
+        Ok(Response::new(work::read_context(permit, &self.limits, budget).await?))
+    }
+
+    async fn complete_run(&self, request: Request<pb::CompleteRunRequest>) -> Reply<pb::CompleteRunResponse> {
+        let (claimant, mut request) = (Claimant::of(&request)?, request.into_inner());
+        let class = run::workers_error_class("error_class", request.error_class)?;
+        if request.retry && class == ErrorClass::Unspecified {
+            return Err(Error::invalid("retry", "is only for a failure; set error_class").into());
+        }
+        let most = self.limits.notification_bytes;
+        let text = text::body("notification_text", &request.notification_text, "notification_bytes", most)?;
+        request.notification_text = text.as_str().to_owned();
+        let attempt = claimant.attempt("CompleteRun", &request.request_id, &request)?;
+        let run = match access::claim::end(self, &claimant, attempt).await? {
+            (mut permit, true) => run::describe(&mut permit.tx, permit.delegate.run).await?,
+            (permit, false) => work::complete(permit, Completion { attempt, class, retry: request.retry, text }).await?,
+        };
+        Ok(Response::new(pb::CompleteRunResponse { run: Some(run) }))
+    }
+}
+
+fn lease(journal: &Journal, given: Option<custody_proto::Duration>) -> Result<Duration> {
+    span::limited("lease", given, USUAL_LEASE, "lease", journal.limits.lease)
+}

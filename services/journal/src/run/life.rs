@@ -1,0 +1,121 @@
+//! How a run begins and ends.
+
+use std::time::Duration;
+
+use custody_proto::journal::v1::{ErrorClass, RunState};
+use custody_redact::Redacted;
+use custody_runtime::{
+    Error, Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::{MemberId, RunId, TaskId},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::Row;
+use crate::{access::resource::Room, notification};
+
+/// How long a turn that nobody has claimed keeps others from starting.
+pub const TURN_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct NewRun {
+    pub member: MemberId,
+    pub room: Room,
+    pub task: Option<TaskId>,
+    pub grant: Uuid,
+    pub max_attempts: i32,
+    pub retry_seconds: f64,
+}
+
+pub fn max_attempts(field: &str, given: i32) -> Result<i32> {
+    match given {
+        0 => Ok(3),
+        1..=20 => Ok(given),
+        _ => Err(Error::invalid(field, "must be from 1 to 20, or 0 for the default")),
+    }
+}
+
+/// `None` if its lane has a run that may still go on. The caller holds the lock of the task or the conversation.
+pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<RunId>> {
+    let (task, conversation) = (new.task.map(|id| id.0), new.room.conversation.map(|id| id.0));
+    if let Some(open) = lock_open(tx, task.or(conversation).unwrap_or_default()).await? {
+        let gives_way_at = if task.is_some() { open.expire_time } else { open.expire_time.min(open.wait_time) };
+        if open.now < gives_way_at {
+            return Ok(None);
+        }
+        expire(tx, &open).await?;
+    }
+    let made = sqlx::query_scalar!(
+        "INSERT INTO journal.runs (member_id, conversation_id, task_id, profile, grant_id, state, max_attempts,
+                                   retry_seconds, wait_time, deadline_time)
+         SELECT $2, $3, $4, $5, id, $7, $8, $9, clock_timestamp() + make_interval(secs => $10),
+                clock_timestamp() + make_interval(secs => lifetime_seconds)
+         FROM journal.run_grants WHERE tenant_id = $1 AND id = $6 RETURNING id",
+        tx.tenant().0,
+        new.member.0,
+        conversation,
+        task,
+        new.room.profile as i32,
+        new.grant,
+        RunState::Queued as i32,
+        new.max_attempts,
+        new.retry_seconds,
+        if task.is_some() { 0.0 } else { TURN_PATIENCE.as_secs_f64() },
+    );
+    let id = RunId(made.fetch_one(&mut **tx).await?);
+    Event::new(tx, actor, Action::RunStart, Resource::Run(id)).grant(new.grant).record(tx).await?;
+    Ok(Some(id))
+}
+
+pub async fn lock_open(tx: &mut Tx, lane: Uuid) -> Result<Option<Row>> {
+    let open = sqlx::query_scalar!(
+        "SELECT id FROM journal.runs WHERE tenant_id = $1 AND lane_id = $2 AND end_time IS NULL FOR NO KEY UPDATE",
+        tx.tenant().0,
+        lane,
+    );
+    let Some(id) = open.fetch_optional(&mut **tx).await? else { return Ok(None) };
+    super::find(tx, RunId(id)).await
+}
+
+pub enum End<'a> {
+    /// With the worker's id. The run succeeded if there is no class.
+    Completed { worker: Uuid, class: ErrorClass, text: &'a Redacted },
+    Cancelled,
+    /// The journal found that it cannot go on.
+    Expired(ErrorClass),
+}
+
+/// For a run whose time, or whose last lease, has run out.
+pub async fn expire(tx: &mut Tx, run: &Row) -> Result<()> {
+    let class = if run.deadline_time <= run.now { ErrorClass::DeadlinePassed } else { ErrorClass::LeaseLapsed };
+    end(tx, run, End::Expired(class)).await
+}
+
+/// The run must be open, and locked.
+pub async fn end(tx: &mut Tx, run: &Row, how: End<'_>) -> Result<()> {
+    let (class, actor, action, text) = match how {
+        End::Completed { worker, class, text } => (class, Actor::Worker(worker), Action::RunComplete, Some(text)),
+        End::Cancelled => (ErrorClass::Unspecified, Actor::Member(run.member()), Action::RunCancel, None),
+        End::Expired(class) => (class, Actor::Service, Action::RunExpire, None),
+    };
+    let state = match how {
+        End::Cancelled => RunState::Cancelled,
+        _ if class == ErrorClass::Unspecified => RunState::Succeeded,
+        _ => RunState::Failed,
+    };
+    sqlx::query!(
+        "WITH forgotten AS (DELETE FROM journal.turn_inputs WHERE tenant_id = $1 AND run_id = $2)
+         UPDATE journal.runs SET state = $3, error_class = $4, claim_id = NULL, end_time = clock_timestamp()
+         WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        run.id,
+        state as i32,
+        class as i32,
+    )
+    .execute(&mut **tx)
+    .await?;
+    if run.task_id.is_some() && state != RunState::Cancelled {
+        notification::add(tx, run, state, class, text).await?;
+    }
+    Event::new(tx, actor, action, Resource::Run(RunId(run.id))).grant(run.grant_id).record(tx).await
+}

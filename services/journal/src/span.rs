@@ -1,0 +1,29 @@
+//! Lengths of time in requests.
+
+use std::time::Duration;
+
+use custody_runtime::{Error, Reason, Result};
+
+/// At least a second, and at most the setting `limits.<limit>`, which also bounds `usual`.
+pub fn limited(
+    field: &str,
+    given: Option<custody_proto::Duration>,
+    usual: Duration,
+    limit: &str,
+    maximum: Duration,
+) -> Result<Duration> {
+    let Some(given) = given else { return Ok(usual.min(maximum)) };
+    let given = Duration::try_from(given).ok().filter(|given| given.as_secs() > 0);
+    let given = given.ok_or_else(|| Error::invalid(field, "must be at least a second"))?;
+    if given > maximum {
+        let seconds = maximum.as_secs();
+        let message = format!("{field} is over the limit of {seconds} seconds; ask for less, or raise limits.{limit}");
+        let error = Error::new(Reason::LimitExceeded, message).with("field", field);
+        return Err(error.with("limit", format!("limits.{limit}")).with("maximum", seconds));
+    }
+    Ok(given)
+}
+
+pub fn of_seconds(seconds: f64) -> Option<custody_proto::Duration> {
+    Duration::try_from_secs_f64(seconds).ok()?.try_into().ok()
+}
