@@ -9,6 +9,7 @@ sample=$(dirname "$0")/launch-chat.jsonl
 
 # With these set, the commands would call another fleet than the one that `up` starts.
 unset CUSTODY_JOURNAL_URL CUSTODY_RETRIEVAL_URL CUSTODY_SANDBOX_SNAPSHOT_URL CUSTODY_AUDIT_URL CUSTODY_TENANT
+unset CUSTODY_CLAIM
 
 step() {
     printf '\n== %s\n' "$1"
@@ -104,14 +105,30 @@ run snapshot files --chat "$chat" --as designer
 printf '\nThe engineer shares the chat, and not its files.\n'
 if show snapshot files --chat "$chat" --as engineer; then fail "the engineer should have no snapshot"; fi
 
-step "7. The designer revokes the share. It holds from the very next call."
+step "7. The designer schedules a task. A worker does it through a claim, which reaches only what was granted."
+run task create "Count down to the launch." --cron "0 9 1 1 *" --zone Europe/Paris --chat "$chat" --as designer
+task=$shown
+run task run "$task" --as designer
+printf '\n$ export CUSTODY_CLAIM=$(custody run claim %s)\n' "$shown"
+CUSTODY_CLAIM=$("$program" run claim "$shown") || fail "the run could not be claimed"
+export CUSTODY_CLAIM
+run chat say "$chat" "Twelve days to go."
+if show snapshot files --chat "$chat"; then fail "the grant should not cover the workspace"; fi
+run run complete --notify "Posted the countdown."
+if show chat say "$chat" "One more thing."; then fail "the claim should have ended with its run"; fi
+unset CUSTODY_CLAIM
+run notification list --unread --as designer
+expect "Posted the countdown."
+run task delete "$task" --as designer
+
+step "8. The designer revokes the share. It holds from the very next call."
 run chat unshare "$chat" engineer --as designer
 run search "$question" --limit 1 --as engineer
 expect_no "$chat"
 if show chat read "$chat" --as engineer; then fail "the engineer should have been refused"; fi
 expect "custody chat list"
 
-step "8. An administrator reads the trail. It holds ids and counts: no text, and not who was given access."
+step "9. An administrator reads the trail. It holds ids and counts: no text, and not who was given access."
 # Events reach the trail a moment after their change.
 tries=0
 until

@@ -4,7 +4,7 @@ use anyhow::Result;
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use clap::{
     Args, Subcommand,
-    builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
+    builder::NonEmptyStringValueParser,
 };
 use custody_client::{
     ErrorReason, Member,
@@ -20,6 +20,7 @@ use uuid::Uuid;
 use crate::{
     output::{Output, enum_word, time},
     target::Target,
+    words::one_of,
 };
 
 const COLUMNS: &[&str] = &["time", "action", "outcome", "actor_id", "resource_id", "grant_id", "count"];
@@ -35,7 +36,7 @@ pub struct Filters {
     /// A member, or an actor's id
     #[arg(long, value_name = "MEMBER")]
     actor: Option<String>,
-    /// The id of a chat, member or tenant
+    /// The id of a chat, member, task, run or tenant
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     resource: Option<String>,
     /// What was done, or tried
@@ -109,13 +110,6 @@ fn action_word(action: Action) -> String {
 
 fn outcome_word(outcome: Outcome) -> String {
     enum_word(outcome.as_str_name(), "OUTCOME_")
-}
-
-/// Parses any value of a proto enum but the unspecified one. Generated enums cannot list their values.
-fn one_of<E: TryFrom<i32> + Copy + Send + Sync + 'static>(word: fn(E) -> String) -> impl TypedValueParser<Value = E> {
-    let values: Vec<E> = (1..10_000).filter_map(|number| E::try_from(number).ok()).collect();
-    PossibleValuesParser::new(values.iter().map(|&value| &*word(value).leak()))
-        .try_map(move |chosen| values.iter().copied().find(|&value| word(value) == chosen).ok_or("unknown value"))
 }
 
 fn parse_time(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {

@@ -3,17 +3,23 @@
 mod audit;
 mod chat;
 mod fleet;
+mod grant;
 mod index;
 mod input;
 mod member;
+mod notification;
 mod output;
+mod public_search;
 mod redact;
+mod run;
 mod search;
 #[cfg(feature = "services")]
 mod service;
 mod snapshot;
 mod target;
+mod task;
 mod tenant;
+mod words;
 
 use std::process::ExitCode;
 
@@ -66,6 +72,18 @@ enum Command {
     /// Save and restore a sandbox's files, in your own workspace of a chat
     #[command(subcommand)]
     Snapshot(snapshot::Command),
+    /// Schedule work for an agent
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Start turns and follow runs, or claim one as a worker
+    #[command(subcommand)]
+    Run(run::Command),
+    /// See how your tasks' runs ended
+    #[command(subcommand)]
+    Notification(notification::Command),
+    /// Choose the web searches that General rooms may use
+    #[command(subcommand)]
+    PublicSearch(public_search::Command),
     /// Read the audit trail, as an administrator
     #[command(subcommand)]
     Audit(audit::Command),
@@ -92,6 +110,10 @@ pub fn main() -> ExitCode {
         Command::Search(search) => block_on(search.run(&target, output)),
         Command::Index(command) => block_on(command.run(&target, output)),
         Command::Snapshot(command) => block_on(command.run(&target, output)),
+        Command::Task(command) => block_on(command.run(&target, output)),
+        Command::Run(command) => block_on(command.run(&target, output)),
+        Command::Notification(command) => block_on(command.run(&target, output)),
+        Command::PublicSearch(command) => block_on(command.run(&target, output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
         Command::Redact(redact) => redact.run(output),
         #[cfg(feature = "services")]
@@ -135,6 +157,12 @@ fn hint(error: &custody_client::Error) -> Option<&'static str> {
         Some(ErrorReason::PathNotFound | ErrorReason::NotAFile) => Some("`custody snapshot files` shows the paths"),
         Some(ErrorReason::ParentStale) => Some("`--parent latest` saves these files as the latest all the same"),
         Some(ErrorReason::SnapshotDamaged) => Some("`custody snapshot verify` names the files"),
+        Some(ErrorReason::TaskNotFound) => Some("`custody task list` shows a member's tasks, and --as chooses the member"),
+        Some(ErrorReason::RunNotFound | ErrorReason::RunActive) => Some("`custody run list` shows a member's runs"),
+        Some(ErrorReason::NotGranted) => Some("--allow adds to the grant of a new turn or task"),
+        Some(ErrorReason::RoleNotAdmitted | ErrorReason::ClaimLost | ErrorReason::ClaimInvalid) if target::has_claim() => {
+            Some("CUSTODY_CLAIM is set, so this ran as a worker; unset it to act as a member")
+        }
         Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),
         Some(ErrorReason::PeerUnavailable | ErrorReason::StoreUnavailable) => Some(NO_ANSWER),
         Some(_) => None,

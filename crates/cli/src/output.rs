@@ -116,6 +116,11 @@ pub fn enum_word(name: &str, prefix: &str) -> String {
     name.strip_prefix(prefix).unwrap_or(name).to_ascii_lowercase()
 }
 
+/// A proto leaves an id out as the empty string.
+pub fn id_or_null(id: &str) -> Option<&str> {
+    Some(id).filter(|id| !id.is_empty())
+}
+
 /// `1 entry` or `2 entries`.
 pub fn counted(count: impl fmt::Display, one: &str, many: &str) -> String {
     let count = count.to_string();
@@ -149,7 +154,7 @@ fn json_line(record: &Value) -> String {
     escape_unsafe(&record.to_string(), |character| format!("\\u{:04x}", u32::from(character)))
 }
 
-fn table(columns: &[&str], records: &[Value]) -> String {
+pub fn table(columns: &[&str], records: &[Value]) -> String {
     let mut table = Table::new();
     table
         .load_preset(presets::NOTHING)

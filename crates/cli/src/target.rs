@@ -2,11 +2,12 @@
 
 use std::{env, path::PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use custody_client::{Client, Config, Member, Operator};
+use custody_client::{Claim, Client, Config, Member, Operator, Worker};
 use custody_local_fleet::{ADMINISTRATORS, LocalFleet, Process, TENANT, default_dir};
 
+const CLAIM: &str = "CUSTODY_CLAIM";
 const URL_VARIABLES: [&str; 4] =
     ["CUSTODY_JOURNAL_URL", "CUSTODY_RETRIEVAL_URL", "CUSTODY_SANDBOX_SNAPSHOT_URL", "CUSTODY_AUDIT_URL"];
 
@@ -45,8 +46,21 @@ impl Target {
         }
     }
 
+    /// With `CUSTODY_CLAIM`, the member as far as that claim reaches.
     pub fn member(&self) -> Result<Member> {
+        if has_claim() {
+            return Ok(self.claim()?.member().clone());
+        }
         Ok(self.client("gateway", Config::from_env)?.member(&self.tenant(), &self.subject)?)
+    }
+
+    pub fn claim(&self) -> Result<Claim> {
+        let token = variable(CLAIM).context("CUSTODY_CLAIM holds no token; `custody run claim` prints one")?;
+        Ok(self.client("worker", Config::worker_from_env)?.claim(&self.tenant(), token.trim())?)
+    }
+
+    pub fn worker(&self) -> Result<Worker> {
+        Ok(self.client("worker", Config::worker_from_env)?.worker())
     }
 
     pub fn operator(&self) -> Result<Operator> {
@@ -62,6 +76,11 @@ impl Target {
         ensure!(serves, "the fleet in {} is stopped; `{}` starts it", fleet.dir().display(), self.suggest("up"));
         Ok(Client::connect(&fleet.config(identity))?)
     }
+}
+
+/// An empty one counts, so that a script whose claim failed does not go on as a member.
+pub fn has_claim() -> bool {
+    env::var_os(CLAIM).is_some()
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -58,6 +58,11 @@ impl Config {
         Self::from_env_as("CUSTODY_CERT", "CUSTODY_KEY")
     }
 
+    /// As [`Config::from_env`], with the identity in `CUSTODY_WORKER_CERT` and `CUSTODY_WORKER_KEY`.
+    pub fn worker_from_env() -> Result<Self> {
+        Self::from_env_as("CUSTODY_WORKER_CERT", "CUSTODY_WORKER_KEY")
+    }
+
     /// As [`Config::from_env`], with the identity in `CUSTODY_OPERATOR_CERT` and `CUSTODY_OPERATOR_KEY`.
     pub fn operator_from_env() -> Result<Self> {
         Self::from_env_as("CUSTODY_OPERATOR_CERT", "CUSTODY_OPERATOR_KEY")

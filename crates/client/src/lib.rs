@@ -1,7 +1,8 @@
 //! A client for a Custody fleet.
 //!
-//! A gateway acts for one person through a [`Member`], and an operator through an [`Operator`]. Both give the
-//! generated stubs, and methods that wrap them with a request id, a deadline and a bounded number of retries.
+//! A gateway acts for one person through a [`Member`], a [`Worker`] through a [`Claim`], and an operator through an
+//! [`Operator`]. They give the generated stubs, and methods that wrap them with a request id, a deadline and a
+//! bounded number of retries.
 //!
 //! ```no_run
 //! # async fn example() -> custody_client::Result<()> {
@@ -24,7 +25,10 @@ mod entries;
 mod error;
 mod member;
 mod operator;
+mod runs;
 pub mod snapshot;
+mod tasks;
+mod worker;
 
 use std::time::Duration;
 
@@ -36,6 +40,7 @@ pub use member::{Caller, Member, MemberChannel};
 pub use operator::Operator;
 pub use proto::common::v1::ErrorReason;
 use tonic::transport::Channel;
+pub use worker::{Claim, Worker};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -75,6 +80,17 @@ impl Client {
     /// Acts for the person whom the platform knows as `subject`. The certificate must be a gateway's.
     pub fn member(&self, tenant: &str, subject: &str) -> Result<Member> {
         Ok(Member { client: self.clone(), caller: Caller::new(tenant, subject)? })
+    }
+
+    /// Claims runs. The certificate must be a worker's.
+    pub fn worker(&self) -> Worker {
+        Worker { client: self.clone() }
+    }
+
+    /// Takes up a claim that another process made with the same identity.
+    pub fn claim(&self, tenant: &str, token: &str) -> Result<Claim> {
+        let token = Some(proto::journal::v1::ClaimToken { value: token.to_owned() });
+        Claim::new(self, proto::journal::v1::Claim { tenant: tenant.to_owned(), token, ..Default::default() })
     }
 
     /// Acts for the installation. The certificate must be an operator's.

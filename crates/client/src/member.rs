@@ -1,7 +1,7 @@
 //! A gateway acting for one person: the stubs, and the calls about members, search and the trail.
 
 use custody_proto::{
-    MEMBER_METADATA, TENANT_METADATA,
+    CLAIM_METADATA, MEMBER_METADATA, TENANT_METADATA,
     audit::v1::{Event, ListEventsRequest, trail_service_client::TrailServiceClient},
     journal::v1::{
         self as pb, conversation_service_client::ConversationServiceClient, entry_service_client::EntryServiceClient,
@@ -30,16 +30,24 @@ const ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 /// A channel on which every request names the same tenant and member.
 pub type MemberChannel = InterceptedService<Channel, Caller>;
 
-/// Names a tenant and a member in each request's metadata.
+/// Names a tenant, and a member or a claim, in each request's metadata.
 #[derive(Clone, Debug)]
 pub struct Caller {
     tenant: AsciiMetadataValue,
-    subject: AsciiMetadataValue,
+    key: &'static str,
+    value: AsciiMetadataValue,
 }
 
 impl Caller {
     pub(crate) fn new(tenant: &str, subject: &str) -> Result<Self> {
-        Ok(Self { tenant: encode("tenant's name", tenant)?, subject: encode("member's subject", subject)? })
+        Ok(Self { tenant: encode("tenant's name", tenant)?, key: MEMBER_METADATA, value: encode("member's subject", subject)? })
+    }
+
+    pub(crate) fn claim(tenant: &str, token: &str) -> Result<Self> {
+        let mut value = encode("claim's token", token)?;
+        // It then prints as a placeholder, and stays out of HTTP/2's table of headers.
+        value.set_sensitive(true);
+        Ok(Self { tenant: encode("tenant's name", tenant)?, key: CLAIM_METADATA, value })
     }
 }
 
@@ -51,7 +59,7 @@ fn encode(what: &str, text: &str) -> Result<AsciiMetadataValue> {
 impl Interceptor for Caller {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         request.metadata_mut().insert(TENANT_METADATA, self.tenant.clone());
-        request.metadata_mut().insert(MEMBER_METADATA, self.subject.clone());
+        request.metadata_mut().insert(self.key, self.value.clone());
         Ok(request)
     }
 }
@@ -154,6 +162,11 @@ mod tests {
     fn only_percent_and_what_is_not_visible_ascii_is_encoded() {
         assert_eq!(sent("oidc|a+b@example.com/~1"), "oidc|a+b@example.com/~1");
         assert_eq!(sent(" 5%é\n\x7f"), "%205%25%C3%A9%0A%7F");
+    }
+
+    #[test]
+    fn a_token_is_not_printed() {
+        assert!(!format!("{:?}", Caller::claim("local", "hidden").unwrap()).contains("hidden"));
     }
 
     #[test]

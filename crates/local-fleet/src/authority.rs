@@ -11,6 +11,7 @@ use rcgen::{
 use crate::{Service, Workload, files, layout::Layout};
 
 pub(crate) const GATEWAY: &str = "gateway";
+pub(crate) const WORKER: &str = "worker";
 pub(crate) const OPERATOR: &str = "operator";
 /// The name of the identity, and of the database role.
 pub(crate) const SUPERUSER: &str = "postgres";
@@ -73,7 +74,7 @@ impl Subject {
         let roles = |service: Service| [Self::role(service.role(), true), Self::role(service.owner_role(), false)];
         let servers = [POSTGRES_SERVER, VALKEY_SERVER, MINIO_SERVER].map(Self::server);
         let stores = servers.into_iter().chain([Self::role(SUPERUSER.into(), false)]);
-        Service::ALL.into_iter().flat_map(roles).chain(stores).chain([GATEWAY, OPERATOR].map(Self::caller))
+        Service::ALL.into_iter().flat_map(roles).chain(stores).chain([GATEWAY, WORKER, OPERATOR].map(Self::caller))
     }
 }
 

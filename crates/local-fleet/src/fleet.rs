@@ -12,7 +12,7 @@ use object_store::ObjectStore;
 
 use crate::{
     Options, Process, Service, TENANT, Tools,
-    authority::{self, GATEWAY, Identity, OPERATOR},
+    authority::{self, GATEWAY, Identity, OPERATOR, WORKER},
     daemon::Daemon,
     files, install_minio, install_model,
     launch::{self, Schemas},
@@ -152,7 +152,7 @@ impl LocalFleet {
         self.layout.root()
     }
 
-    /// How to call as `gateway`, `operator`, a service, or a workload from the options.
+    /// How to call as `gateway`, `worker`, `operator`, a service, or a workload from the options.
     pub fn config(&self, identity_name: &str) -> Config {
         service::config(&self.record(), Identity::named(&self.layout, identity_name))
     }
@@ -174,7 +174,7 @@ impl LocalFleet {
 
     /// The variables that point the CLI and the client library at this fleet.
     pub fn environment(&self) -> Vec<(&'static str, String)> {
-        let (gateway, operator) = (self.config(GATEWAY), self.config(OPERATOR));
+        let [gateway, worker, operator] = [GATEWAY, WORKER, OPERATOR].map(|name| self.config(name));
         let text = |path: &Path| path.to_string_lossy().into_owned();
         vec![
             ("CUSTODY_DIR", text(self.dir())),
@@ -185,6 +185,8 @@ impl LocalFleet {
             ("CUSTODY_CA", text(&gateway.ca)),
             ("CUSTODY_CERT", text(&gateway.certificate)),
             ("CUSTODY_KEY", text(&gateway.key)),
+            ("CUSTODY_WORKER_CERT", text(&worker.certificate)),
+            ("CUSTODY_WORKER_KEY", text(&worker.key)),
             ("CUSTODY_OPERATOR_CERT", text(&operator.certificate)),
             ("CUSTODY_OPERATOR_KEY", text(&operator.key)),
             ("CUSTODY_TENANT", TENANT.into()),

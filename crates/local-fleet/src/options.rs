@@ -15,7 +15,7 @@ pub struct Options {
     pub model: bool,
     /// Whether to keep objects in MinIO instead of a folder. A fleet that once had this keeps it.
     pub s3: bool,
-    /// Callers besides the services, `gateway` and `operator`.
+    /// Callers besides the services, `gateway`, `worker` and `operator`.
     pub workloads: Vec<Workload>,
     /// Replaces `overrides/<service>.toml` for each service that it names.
     pub overrides: Vec<(Service, toml::Table)>,
@@ -55,7 +55,7 @@ impl Workload {
 
     /// Those of every fleet. Each is named after its role.
     pub(crate) fn standard() -> impl Iterator<Item = Workload> {
-        let roles = Service::ALL.map(Service::name).into_iter().chain([authority::GATEWAY, authority::OPERATOR]);
+        let roles = Service::ALL.map(Service::name).into_iter().chain([authority::GATEWAY, authority::WORKER, authority::OPERATOR]);
         roles.map(|role| Self::new(role, role, &["*"]))
     }
 }

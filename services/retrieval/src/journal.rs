@@ -5,7 +5,7 @@ use custody_proto::journal::v1::{
 };
 use custody_runtime::{
     Result,
-    caller::Caller,
+    caller::Principal,
     ids::{self, ConversationId, TenantId},
     peer::{Peer, answer},
 };
@@ -45,9 +45,9 @@ impl Journal {
     }
 
     /// The conversation, and its head.
-    pub async fn one_readable(&self, caller: &Caller, id: ConversationId) -> Result<(Readable, i64)> {
+    pub async fn one_readable(&self, caller: &Principal, id: ConversationId) -> Result<(Readable, i64)> {
         let request = pb::CheckAccessRequest {
-            principal: Some(caller.principal()),
+            principal: Some(caller.forward()),
             permission: pb::Permission::ReadConversation.into(),
             resource_id: id.to_string(),
         };
@@ -55,11 +55,11 @@ impl Journal {
         Ok((Readable { tenant: TenantId::parse("tenant_id", &allowed.tenant_id)?, scopes: vec![id.0] }, allowed.head))
     }
 
-    pub async fn all_readable(&self, caller: &Caller) -> Result<Readable> {
+    pub async fn all_readable(&self, caller: &Principal) -> Result<Readable> {
         let (mut scopes, mut page_token) = (Vec::new(), String::new());
         loop {
             let request =
-                pb::ListReadableScopesRequest { principal: Some(caller.principal()), page_size: i32::MAX, page_token };
+                pb::ListReadableScopesRequest { principal: Some(caller.forward()), page_size: i32::MAX, page_token };
             let page = answer(NAME, self.access.clone().list_readable_scopes(request).await)?;
             for id in &page.conversation_ids {
                 scopes.push(ids::parse("conversation_ids", id)?);
@@ -73,10 +73,10 @@ impl Journal {
 
     pub async fn filter(
         &self,
-        caller: &Caller,
+        caller: &Principal,
         entries: Vec<pb::EntryReference>,
     ) -> Result<pb::FilterReadableEntriesResponse> {
-        let request = pb::FilterReadableEntriesRequest { principal: Some(caller.principal()), entries };
+        let request = pb::FilterReadableEntriesRequest { principal: Some(caller.forward()), entries };
         answer(NAME, self.access.clone().filter_readable_entries(request).await)
     }
 

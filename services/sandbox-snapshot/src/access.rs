@@ -1,50 +1,75 @@
 //! Whose workspace a call is about. The journal decides, on every call and again as a stream goes on.
 
-use custody_proto::journal::v1::{self as pb, access_service_client::AccessServiceClient};
+use custody_proto::journal::v1::{self as pb, Permission, access_service_client::AccessServiceClient};
 use custody_runtime::{
     Result,
-    caller::Caller,
+    caller::Principal,
     ids::{ConversationId, MemberId, TenantId},
     peer::{Peer, answer},
+    store::Db,
 };
 
-#[derive(Clone)]
-pub struct Journal(AccessServiceClient<Peer>);
+use crate::fence::Fence;
 
-/// Evidence that a member took part in a conversation a moment ago. It is the only way to a
-/// workspace, and it leads to that member's own.
+#[derive(Clone)]
+pub struct Journal {
+    access: AccessServiceClient<Peer>,
+    db: Db,
+}
+
+/// Evidence that a member, or a claim of theirs, could use their workspace a moment ago. It is the
+/// only way to a workspace, and it leads to that member's own.
 #[derive(Clone)]
 pub struct Permit {
     pub tenant: TenantId,
     pub member: MemberId,
     pub conversation: ConversationId,
     pub head: i64,
-    caller: Caller,
+    /// For a claim.
+    pub fence: Option<Fence>,
+    asked: Asked,
+}
+
+#[derive(Clone)]
+struct Asked {
+    principal: Principal,
+    permission: Permission,
+    conversation: ConversationId,
 }
 
 impl Journal {
-    pub fn new(peer: Peer) -> Self {
-        Self(AccessServiceClient::new(peer))
+    pub fn new(peer: Peer, db: Db) -> Self {
+        Self { access: AccessServiceClient::new(peer), db }
     }
 
-    pub async fn permit(&self, caller: Caller, conversation_id: &str) -> Result<Permit> {
+    /// For a read.
+    pub async fn permit(&self, principal: Principal, conversation_id: &str) -> Result<Permit> {
+        self.permit_to(Permission::ReadWorkspace, principal, conversation_id).await
+    }
+
+    pub async fn permit_to(&self, permission: Permission, principal: Principal, conversation_id: &str) -> Result<Permit> {
         let conversation = ConversationId::parse("conversation_id", conversation_id)?;
-        let allowed = self.ask(&caller, conversation).await?;
+        let asked = Asked { principal, permission, conversation };
+        let allowed = self.ask(&asked).await?;
         let tenant = TenantId::parse("tenant_id", &allowed.tenant_id)?;
         let member = MemberId::parse("member_id", &allowed.member_id)?;
-        Ok(Permit { tenant, member, conversation, head: allowed.head, caller })
+        let fence = allowed.fence.map(Fence::parse).transpose()?;
+        if let Some(fence) = fence {
+            fence.note(self.db.begin(tenant).await?).await?;
+        }
+        Ok(Permit { tenant, member, conversation, head: allowed.head, fence, asked })
     }
 
     pub async fn confirm(&self, permit: &Permit) -> Result<()> {
-        self.ask(&permit.caller, permit.conversation).await.map(drop)
+        self.ask(&permit.asked).await.map(drop)
     }
 
-    async fn ask(&self, caller: &Caller, conversation: ConversationId) -> Result<pb::CheckAccessResponse> {
+    async fn ask(&self, asked: &Asked) -> Result<pb::CheckAccessResponse> {
         let request = pb::CheckAccessRequest {
-            principal: Some(caller.principal()),
-            permission: pb::Permission::UseWorkspace.into(),
-            resource_id: conversation.to_string(),
+            principal: Some(asked.principal.forward()),
+            permission: asked.permission.into(),
+            resource_id: asked.conversation.to_string(),
         };
-        answer("journal", self.0.clone().check_access(request).await)
+        answer("journal", self.access.clone().check_access(request).await)
     }
 }

@@ -4,6 +4,7 @@
 
 mod access;
 mod collect;
+mod fence;
 mod grpc;
 mod manifest;
 mod objects;
@@ -51,7 +52,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
     let service = Snapshots {
         db: context.db.clone(),
         objects: Objects::open(settings.objects.as_ref().context("service.objects.url is required")?)?,
-        journal: access::Journal::new(context.journal()?),
+        journal: access::Journal::new(context.journal()?, context.db.clone()),
         limits: context.limits.clone(),
         transfers: Slots::new(settings.transfers),
         listings: Slots::new(settings.transfers),

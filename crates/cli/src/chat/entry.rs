@@ -3,7 +3,7 @@
 use custody_client::proto::journal::v1::{Entry, Message, ToolResult, entry::Content};
 use serde_json::{Value, json};
 
-use crate::output::{enum_word, one_line, time, to_the_second};
+use crate::{grant, output::{enum_word, id_or_null, one_line, time, to_the_second}};
 
 const WITHHELD: &str = "(only its author can read this)";
 
@@ -38,6 +38,7 @@ pub fn record(entry: &Entry) -> Value {
     record["id"] = json!(entry.id);
     record["sequence"] = json!(entry.sequence);
     record["author_id"] = json!(entry.author_id);
+    record["run_id"] = json!(id_or_null(&entry.run_id));
     record["retracted"] = json!(entry.retracted);
     record["token_count"] = json!(entry.token_count);
     record["create_time"] = json!(time(entry.create_time));
@@ -67,6 +68,7 @@ fn message_record(message: &Message) -> Value {
         "text": message.text,
         "citations": citations.collect::<Value>(),
         "resources": resources.collect::<Value>(),
+        "attachments": Vec::from_iter(message.attachments.iter().map(grant::resource_text)),
         "answer": answer,
     })
 }

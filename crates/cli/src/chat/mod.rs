@@ -1,24 +1,25 @@
 //! `custody chat`.
 
-mod entry;
+pub mod entry;
 mod import;
 mod read;
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
-use custody_client::proto::journal::v1::{
-    AppendEntriesRequest, AppendEntriesResponse, Conversation, Entry, Participant, ParticipantRole, Retraction,
+use custody_client::{Member, proto::journal::v1::{
+    AppendEntriesRequest, AppendEntriesResponse, AssistantProfile, Conversation, Entry, Message, MessageRole, Participant, ParticipantRole, Retraction,
     entry::Content,
-};
+}};
 use serde_json::{Value, json};
 
 use crate::{
     input::Input,
     output::{Output, counted, enum_word, one_line, time},
-    target::Target,
+    target::{Target, has_claim},
+    words::one_of,
 };
 
-const CHAT_COLUMNS: &[&str] = &["id", "role", "head", "update_time", "title"];
+const CHAT_COLUMNS: &[&str] = &["id", "role", "profile", "head", "update_time", "title"];
 const PARTICIPANT_COLUMNS: &[&str] = &["subject", "role", "member_id", "display_name"];
 
 #[derive(Subcommand)]
@@ -28,6 +29,9 @@ pub enum Command {
         /// One line
         #[arg(long)]
         title: Option<String>,
+        /// For good. A General room's assistant may search the public web, and sees nothing private.
+        #[arg(long, default_value = "standard", value_parser = one_of(profile_word))]
+        profile: AssistantProfile,
     },
     /// List your chats
     List,
@@ -37,7 +41,7 @@ pub enum Command {
     Watch(read::Watch),
     /// Print the end of a chat as a model's context window
     Context(read::Context),
-    /// Append one message
+    /// Append one message: the user's, or with CUSTODY_CLAIM the assistant's
     Say { id: String, text: String },
     /// Append a transcript; repeating it adds nothing
     Import {
@@ -79,20 +83,22 @@ impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         let caller = target.member()?;
         match self {
-            Self::Create { title } => {
-                let chat = caller.create_conversation(&title.unwrap_or_default()).await?;
+            Self::Create { title, profile } => {
+                let chat = caller.create_conversation_with_profile(&title.unwrap_or_default(), profile).await?;
                 output.result(&chat_record(&chat), &chat.id)
             }
             Self::List => output.list(CHAT_COLUMNS, caller.list_conversations(), chat_record).await,
             Self::Read(read) => read.run(&caller, output).await,
             Self::Watch(watch) => watch.run(&caller, output).await,
             Self::Context(context) => context.run(&caller, output).await,
-            Self::Say { id, text } => print_appended(&caller.say(&id, &text).await?, output),
+            Self::Say { id, text } => {
+                let role = if has_claim() { MessageRole::Assistant } else { MessageRole::User };
+                let message = Message { role: role.into(), text, ..Default::default() };
+                print_appended(&append(&caller, id, Content::Message(message)).await?, output)
+            }
             Self::Import { id, file } => import::run(&caller, &id, &file, output).await,
             Self::Retract { id, sequence } => {
-                let entry = Entry { content: Some(Content::Retraction(Retraction { sequence })), ..Default::default() };
-                let request = AppendEntriesRequest { conversation_id: id, entries: vec![entry], ..Default::default() };
-                let appended = caller.append_entries(request).await?;
+                let appended = append(&caller, id, Content::Retraction(Retraction { sequence })).await?;
                 output.result(&appended_record(&appended), &format!("Retracted entry {sequence}."))
             }
             Self::Rename { id, title } => {
@@ -130,6 +136,11 @@ impl Command {
     }
 }
 
+async fn append(caller: &Member, conversation_id: String, content: Content) -> Result<AppendEntriesResponse> {
+    let entries = vec![Entry { content: Some(content), ..Default::default() }];
+    Ok(caller.append_entries(AppendEntriesRequest { conversation_id, entries, ..Default::default() }).await?)
+}
+
 fn print_appended(appended: &AppendEntriesResponse, output: Output) -> Result<()> {
     let redacted = match appended.redaction_count {
         0 => String::new(),
@@ -150,6 +161,7 @@ fn chat_record(chat: &Conversation) -> Value {
         "title": chat.title,
         "owner_id": chat.owner_id,
         "role": role_word(chat.caller_role()),
+        "profile": profile_word(chat.profile()),
         "head": chat.head,
         "create_time": time(chat.create_time),
         "update_time": time(chat.update_time),
@@ -169,4 +181,8 @@ fn participant_record(participant: &Participant) -> Value {
 
 fn role_word(role: ParticipantRole) -> String {
     enum_word(role.as_str_name(), "PARTICIPANT_ROLE_")
+}
+
+pub fn profile_word(profile: AssistantProfile) -> String {
+    enum_word(profile.as_str_name(), "ASSISTANT_PROFILE_")
 }

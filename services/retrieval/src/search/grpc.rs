@@ -2,7 +2,7 @@ use custody_proto::retrieval::v1::{self as pb, SearchMode, search_service_server
 use custody_redact::redact;
 use custody_runtime::{
     Error, Reply, Result,
-    caller::Caller,
+    caller::Principal,
     ids::{self, ConversationId},
     limits::{not_negative, within},
 };
@@ -16,7 +16,7 @@ const DEFAULT_HITS: usize = 10;
 #[tonic::async_trait]
 impl SearchService for Retrieval {
     async fn search(&self, request: Request<pb::SearchRequest>) -> Reply<pb::SearchResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
         within("query", request.query.len(), "query_bytes", self.limits.query_bytes)?;
         if request.query.trim().is_empty() {
             return Err(Error::invalid("query", "is required").into());
@@ -40,7 +40,7 @@ impl SearchService for Retrieval {
         &self,
         request: Request<pb::WaitUntilSearchableRequest>,
     ) -> Reply<pb::WaitUntilSearchableResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let (sequence, (encoder, mode)) = (not_negative("sequence", request.sequence)?, self.settle(request.mode)?);
         wait::until_searchable(self, &caller, id, sequence, encoder.is_some()).await?;

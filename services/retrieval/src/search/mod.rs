@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use chrono::{DateTime, Utc};
 use custody_proto::{journal::v1::EntryReference, retrieval::v1 as pb, timestamp};
 use custody_redact::{Redacted, without_markers};
-use custody_runtime::{Result, caller::Caller, store::Tx};
+use custody_runtime::{Result, caller::Principal, store::Tx};
 use uuid::Uuid;
 
 use self::rank::{Key, Ranking};
@@ -27,7 +27,7 @@ struct Query<'a> {
     encoder: Option<&'a Encoder>,
 }
 
-async fn search(retrieval: &Retrieval, caller: &Caller, readable: &Readable, query: Query<'_>) -> Result<Vec<pb::Hit>> {
+async fn search(retrieval: &Retrieval, caller: &Principal, readable: &Readable, query: Query<'_>) -> Result<Vec<pb::Hit>> {
     let text = without_markers(query.text.as_str());
     if readable.scopes().is_empty() || text.trim().is_empty() {
         return Ok(Vec::new());
@@ -89,7 +89,7 @@ async fn load(mut tx: Tx, keys: &[Key]) -> Result<Vec<Stored>> {
 }
 
 /// The only way from a stored passage to a hit.
-async fn verify(retrieval: &Retrieval, caller: &Caller, passages: Vec<Stored>) -> Result<Vec<(Key, pb::Hit)>> {
+async fn verify(retrieval: &Retrieval, caller: &Principal, passages: Vec<Stored>) -> Result<Vec<(Key, pb::Hit)>> {
     let asked = passages.iter().map(|passage| EntryReference {
         conversation_id: passage.scope_id.to_string(),
         sequence: passage.sequence,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Error, Result, caller::Caller, ids::ConversationId};
+use custody_runtime::{Error, Result, caller::Principal, ids::ConversationId};
 
 use crate::{Retrieval, index::Marks};
 
@@ -12,7 +12,7 @@ const POLL: Duration = Duration::from_millis(200);
 /// `sequence` 0 means the head.
 pub async fn until_searchable(
     retrieval: &Retrieval,
-    caller: &Caller,
+    caller: &Principal,
     id: ConversationId,
     sequence: i64,
     by_meaning: bool,

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use custody_proto::sandbox_snapshot::v1::{self as pb, ChangeKind, Entry, EntryKind};
 use custody_runtime::{
     Result,
-    caller::Caller,
+    caller::Principal,
     ids,
     paging::{Cursor, Pager},
 };
@@ -22,7 +22,7 @@ pub fn outline(entry: Entry) -> Entry {
     Entry { extents: Vec::new(), stamp: 0, ..entry }
 }
 
-pub async fn list(service: &Snapshots, caller: Caller, request: pb::ListFilesRequest) -> Result<pb::ListFilesResponse> {
+pub async fn list(service: &Snapshots, caller: Principal, request: pb::ListFilesRequest) -> Result<pb::ListFilesResponse> {
     let (selector, folder) = (request.snapshot.unwrap_or_default(), super::parse_path(&request.path)?);
     let choice = Choice::parse(&selector)?;
     let permit = service.journal.permit(caller, &selector.conversation_id).await?;
@@ -46,7 +46,7 @@ pub async fn list(service: &Snapshots, caller: Caller, request: pb::ListFilesReq
 
 pub async fn compare(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     request: pb::CompareSnapshotsRequest,
 ) -> Result<pb::CompareSnapshotsResponse> {
     let old_id = ids::parse("old_snapshot_id", &request.old_snapshot_id)?;

@@ -4,7 +4,7 @@ use std::{io, sync::mpsc};
 
 use custody_archive::Writer;
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Error, Result, background::compute, caller::Caller};
+use custody_runtime::{Error, Result, background::compute, caller::Principal};
 use custody_snapshot_format::Piece;
 use tonic::Response;
 
@@ -18,7 +18,7 @@ use crate::{
 
 pub async fn export(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     request: pb::ExportArchiveRequest,
 ) -> Result<Response<Responses<pb::ExportArchiveResponse>>> {
     let (path, compression) = (super::parse_path(&request.path)?, crate::grpc::compression(request.compression)?);

@@ -1,7 +1,7 @@
 //! One file's bytes.
 
 use custody_proto::sandbox_snapshot::v1::{self as pb, EntryKind};
-use custody_runtime::{Error, Reason, Result, caller::Caller};
+use custody_runtime::{Error, Reason, Result, caller::Principal};
 use custody_snapshot_format::Piece;
 use tonic::Response;
 
@@ -15,7 +15,7 @@ use crate::{
 
 pub async fn read(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     request: pb::ReadFileRequest,
 ) -> Result<Response<Responses<pb::ReadFileResponse>>> {
     let path = super::parse_path(&request.path)?;

@@ -1,7 +1,7 @@
 //! A restore by chunks. Frames go out as they are stored, for the client to expand and check.
 
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Result, caller::Caller};
+use custody_runtime::{Result, caller::Principal};
 use tonic::Response;
 
 use super::content::{Content, Part};
@@ -14,7 +14,7 @@ use crate::{
 
 pub async fn restore(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     request: pb::RestoreRequest,
 ) -> Result<Response<Responses<pb::RestoreResponse>>> {
     let path = super::parse_path(&request.path)?;

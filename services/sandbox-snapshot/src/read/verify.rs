@@ -1,7 +1,7 @@
 //! Reads a whole snapshot, and names what cannot be restored.
 
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Reason, Result, caller::Caller};
+use custody_runtime::{Reason, Result, caller::Principal};
 use custody_snapshot_format::Piece;
 use tonic::Response;
 
@@ -18,7 +18,7 @@ const PATHS_AT_ONCE: usize = 500;
 
 pub async fn verify(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     request: pb::VerifySnapshotRequest,
 ) -> Result<Response<Responses<pb::VerifySnapshotResponse>>> {
     let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;

@@ -4,7 +4,7 @@ use std::{io, mem};
 
 use custody_archive::{Error as ArchiveError, Listing, Rules};
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Error, Reason, Result, background::compute, caller::Caller};
+use custody_runtime::{Error, Reason, Result, background::compute, caller::Principal};
 use custody_snapshot_format::{Entry, Excludes, Recent, chunk::Hash};
 use prost::Message;
 use tokio::sync::mpsc;
@@ -30,7 +30,7 @@ enum Batch {
 
 pub async fn import(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     mut requests: Streaming<pb::ImportArchiveRequest>,
 ) -> Result<Response> {
     let mut first = open(service, &mut requests).await?;

@@ -5,7 +5,7 @@ use custody_proto::sandbox_snapshot::v1::{
     save_request::{Step, Upload},
     save_response::{Begun, Step as Answer, Wanted},
 };
-use custody_runtime::{Error, Reason, Result, background::compute, caller::Caller};
+use custody_runtime::{Error, Reason, Result, background::compute, caller::Principal};
 use tonic::{Response, Streaming};
 
 use super::{Header, Save};
@@ -20,7 +20,7 @@ type Requests = Streaming<pb::SaveRequest>;
 
 pub async fn save(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     mut requests: Requests,
 ) -> Result<Response<Responses<pb::SaveResponse>>> {
     let first = open(service, &mut requests).await?;

@@ -1,7 +1,7 @@
 //! What a save says of itself, checked and authorized.
 
-use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Error, Result, caller::Caller, ids, store::requests::Attempt};
+use custody_proto::{journal::v1::Permission, sandbox_snapshot::v1 as pb};
+use custody_runtime::{Error, Result, caller::Principal, ids, store::requests::Attempt};
 use prost::Message;
 use uuid::Uuid;
 
@@ -25,7 +25,7 @@ impl Header {
     /// A repeat is known by `opening`: all that the first message says, without any data.
     pub async fn authorize(
         service: &Snapshots,
-        caller: Caller,
+        caller: Principal,
         rpc: &str,
         header: Option<&pb::SaveHeader>,
         opening: &impl Message,
@@ -33,7 +33,7 @@ impl Header {
         let header = header.ok_or_else(|| Error::invalid("header", "is required in the first message"))?;
         let attempt = Attempt::new(rpc, &header.request_id, opening)?;
         let parent = ids::parse_optional("header.parent_id", &header.parent_id)?;
-        let permit = service.journal.permit(caller, &header.conversation_id).await?;
+        let permit = service.journal.permit_to(Permission::SaveWorkspace, caller, &header.conversation_id).await?;
         if header.journal_sequence.is_some_and(|sequence| !(0..=permit.head).contains(&sequence)) {
             let problem = format!("must be from 0 to the conversation's head, which is {}", permit.head);
             return Err(Error::invalid("header.journal_sequence", problem));

@@ -19,6 +19,9 @@ pub(super) async fn publish(save: &Save, root: Hash, archive_digest: Option<Hash
     let (workspace, id) = (header.workspace, Uuid::new_v4());
     service.journal.confirm(&header.permit).await?;
     let mut tx = lease.lock().await?;
+    if let Some(fence) = header.permit.fence {
+        fence.check(&mut tx).await?;
+    }
     sqlx::query!(
         "WITH counted AS (UPDATE sandbox_snapshot.workspaces SET last_snapshot = last_snapshot + 1, last_saved_id = $3
                           WHERE id = $1 RETURNING last_snapshot)

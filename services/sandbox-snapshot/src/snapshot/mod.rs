@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use custody_proto::{sandbox_snapshot::v1 as pb, timestamp};
 use custody_runtime::{
     Error, Reason, Result,
-    caller::Caller,
+    caller::Principal,
     ids,
     limits::not_negative,
     paging::{Cursor, Pager},
@@ -62,7 +62,7 @@ struct Row {
 /// Authorizes a call, and finds the snapshot that it is about.
 pub async fn select(
     service: &Snapshots,
-    caller: Caller,
+    caller: Principal,
     selector: Option<pb::SnapshotSelector>,
 ) -> Result<(Permit, Snapshot)> {
     let selector = selector.unwrap_or_default();
