@@ -18,6 +18,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_imports(true).include_source_info(true).open_files(files)?;
     // Encoded by protox because prost's own descriptor types would drop the `admits` option.
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure().skip_debug([".custody.journal.v1.ClaimToken"]).compile_fds(compiler.file_descriptor_set())?;
+    tonic_prost_build::configure()
+        .skip_debug([".custody.journal.v1.ClaimToken"])
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -9,16 +9,19 @@ mod audit {
 mod cli {
     mod commands;
     mod import;
+    mod runs;
     mod snapshot;
 }
 
 mod drills {
+    mod claims;
     mod crash;
     mod deadline;
     mod lifecycle;
     mod load;
     mod outbox;
     mod replicas;
+    mod scheduler;
     mod snapshot_collectors;
     mod snapshot_crash;
     mod snapshot_limits;
@@ -41,6 +44,14 @@ mod journal {
 mod retrieval {
     mod index;
     mod search;
+}
+
+mod runs {
+    mod claims;
+    mod profiles;
+    mod tasks;
+    mod traces;
+    mod turns;
 }
 
 mod runtime {

@@ -10,6 +10,14 @@ pub fn message(text: &str) -> Entry {
     of(Content::Message(pb::Message { role: pb::MessageRole::User.into(), text: text.into(), ..Default::default() }))
 }
 
+pub fn attaching(resource: pb::Resource) -> Entry {
+    of(Content::Message(pb::Message {
+        role: pb::MessageRole::User.into(),
+        attachments: vec![resource],
+        ..Default::default()
+    }))
+}
+
 pub fn call(id: &str, arguments: &str) -> Entry {
     let (call_id, arguments) = (id.into(), arguments.into());
     of(Content::ToolCall(pb::ToolCall { call_id, name: "lookup".into(), arguments, withheld: false }))

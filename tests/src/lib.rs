@@ -5,6 +5,7 @@ mod fleet;
 mod member;
 mod outcome;
 pub mod raw;
+pub mod run;
 mod sandbox;
 pub mod save;
 mod sql;
@@ -18,7 +19,7 @@ pub use fleet::{AUDIT, Fleet, JOURNAL, RETRIEVAL, SNAPSHOTS, Tenant, program};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};
 pub use sandbox::{Sandbox, refused};
-pub use sql::{Hold, hex, outbox_insert};
+pub use sql::{Dump, Hold, hex, outbox_insert};
 
 /// Shaped like a provider's key, and built here so that no scanner finds one in the source.
 pub fn fake_key() -> String {

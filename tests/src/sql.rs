@@ -22,6 +22,15 @@ impl Fleet {
         Ok(sqlx::query_scalar(query).fetch_all(&mut self.sql_as("postgres").await?).await?)
     }
 
+    /// Every row that any service holds for a tenant.
+    pub async fn dump(&self, tenant_id: &str) -> Result<Dump> {
+        let tables = "SELECT attrelid::regclass FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+                      WHERE attname = 'tenant_id' AND relkind = 'r'";
+        let rows = |table| format!("SELECT t::text FROM {table} t WHERE tenant_id = '{tenant_id}'");
+        let all = Vec::from_iter(self.select(tables).await?.into_iter().map(rows)).join(" UNION ALL ");
+        Ok(Dump(self.select(&all).await?.concat().to_lowercase()))
+    }
+
     /// Runs a statement in a transaction that stays open.
     pub async fn hold(&self, statement: &str) -> Result<Hold> {
         let mut connection = self.sql_as("postgres").await?;
@@ -32,6 +41,15 @@ impl Fleet {
     /// Makes every write to the conversation wait.
     pub async fn hold_chat(&self, chat: &str) -> Result<Hold> {
         self.hold(&format!("SELECT FROM journal.conversations WHERE id = '{chat}' FOR UPDATE")).await
+    }
+}
+
+pub struct Dump(String);
+
+impl Dump {
+    /// As text in any letter case, or as bytes.
+    pub fn holds(&self, text: &str) -> bool {
+        self.0.contains(&text.to_lowercase()) || self.0.contains(&hex(text.as_bytes()))
     }
 }
 

@@ -2,10 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
-use clap::{
-    Args, Subcommand,
-    builder::NonEmptyStringValueParser,
-};
+use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use custody_client::{
     ErrorReason, Member,
     proto::{

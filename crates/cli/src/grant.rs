@@ -32,8 +32,12 @@ impl Grant {
         for resource in allowances.iter_mut().filter_map(|one| one.resource.as_mut()).filter(|one| one.id.is_empty()) {
             resource.id = chat.context("`--allow workspace` needs --chat")?.to_owned();
         }
-        let names = |one: &pb::Resource, chat: &str| one.kind() == ResourceKind::Conversation && one.id.eq_ignore_ascii_case(chat);
-        if let Some(chat) = chat.filter(|chat| !allowances.iter().flat_map(|one| &one.resource).any(|one| names(one, chat))) {
+        let names = |one: &pb::Resource, chat: &str| {
+            one.kind() == ResourceKind::Conversation && one.id.eq_ignore_ascii_case(chat)
+        };
+        if let Some(chat) =
+            chat.filter(|chat| !allowances.iter().flat_map(|one| &one.resource).any(|one| names(one, chat)))
+        {
             allowances.push(to_read_and_write(ResourceKind::Conversation, chat));
         }
         Ok(pb::Grant { allowances, lifetime: self.lifetime.map(TryInto::try_into).transpose()?, ..Default::default() })
@@ -62,7 +66,9 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
             Some(("credential", id)) => allowance.credential_id = id.to_owned(),
             _ => {
                 let effect = words::values().find(|known| effect_word(*known) == part);
-                allowance.push_effects(effect.ok_or("after the id come read, write, invoke, revision=, digest= or credential=")?);
+                allowance.push_effects(
+                    effect.ok_or("after the id come read, write, invoke, revision=, digest= or credential=")?,
+                );
             }
         }
     }
@@ -81,7 +87,13 @@ pub fn digest(text: &str) -> Result<[u8; 32], &'static str> {
 pub fn resource_text(resource: &pb::Resource) -> String {
     let revision = (resource.revision > 0).then(|| format!(",revision={}", resource.revision));
     let digest = (!resource.digest.is_empty()).then(|| format!(",digest={}", hex::encode(&resource.digest)));
-    format!("{}:{}{}{}", kind_word(resource.kind()), resource.id, revision.unwrap_or_default(), digest.unwrap_or_default())
+    format!(
+        "{}:{}{}{}",
+        kind_word(resource.kind()),
+        resource.id,
+        revision.unwrap_or_default(),
+        digest.unwrap_or_default()
+    )
 }
 
 fn allowance_text(allowance: &pb::Allowance) -> String {
@@ -122,10 +134,12 @@ mod tests {
     #[test]
     fn an_allowance_prints_as_it_is_written() {
         let whole = format!("operation:7,revision=3,digest={},read,write,credential=9", "ab".repeat(32));
-        for (written, printed) in [(&*whole, &*whole), ("document:7", "document:7,read"), ("agent:7", "agent:7,invoke")] {
+        for (written, printed) in [(&*whole, &*whole), ("document:7", "document:7,read"), ("agent:7", "agent:7,invoke")]
+        {
             assert_eq!(allowance_text(&allowance(written).unwrap()), printed);
         }
-        for wrong in ["tool:7", "agent", "agent:", "document:7,erase", "document:7,digest=ab", "document:7,revision=x"] {
+        for wrong in ["tool:7", "agent", "agent:", "document:7,erase", "document:7,digest=ab", "document:7,revision=x"]
+        {
             assert!(allowance(wrong).is_err(), "{wrong}");
         }
     }

@@ -157,10 +157,14 @@ fn hint(error: &custody_client::Error) -> Option<&'static str> {
         Some(ErrorReason::PathNotFound | ErrorReason::NotAFile) => Some("`custody snapshot files` shows the paths"),
         Some(ErrorReason::ParentStale) => Some("`--parent latest` saves these files as the latest all the same"),
         Some(ErrorReason::SnapshotDamaged) => Some("`custody snapshot verify` names the files"),
-        Some(ErrorReason::TaskNotFound) => Some("`custody task list` shows a member's tasks, and --as chooses the member"),
+        Some(ErrorReason::TaskNotFound) => {
+            Some("`custody task list` shows a member's tasks, and --as chooses the member")
+        }
         Some(ErrorReason::RunNotFound | ErrorReason::RunActive) => Some("`custody run list` shows a member's runs"),
         Some(ErrorReason::NotGranted) => Some("--allow adds to the grant of a new turn or task"),
-        Some(ErrorReason::RoleNotAdmitted | ErrorReason::ClaimLost | ErrorReason::ClaimInvalid) if target::has_claim() => {
+        Some(ErrorReason::RoleNotAdmitted | ErrorReason::ClaimLost | ErrorReason::ClaimInvalid)
+            if target::has_claim() =>
+        {
             Some("CUSTODY_CLAIM is set, so this ran as a worker; unset it to act as a member")
         }
         Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),

@@ -32,7 +32,10 @@ impl Command {
         match self {
             Self::Approve { operation, digest } => {
                 caller.approve_public_search(&operation, digest.as_ref().map_or(&[], |digest| digest)).await?;
-                output.result(&json!({ "id": operation, "approved": true }), "Approved. Only General rooms can use it now.")
+                output.result(
+                    &json!({ "id": operation, "approved": true }),
+                    "Approved. Only General rooms can use it now.",
+                )
             }
             Self::Withdraw { operation } => {
                 let withdrawn = caller.withdraw_public_search(&operation).await?;

@@ -7,7 +7,9 @@ pub fn values<E: TryFrom<i32>>() -> impl Iterator<Item = E> {
     (1..10_000).filter_map(|number| E::try_from(number).ok())
 }
 
-pub fn one_of<E: TryFrom<i32> + Copy + Send + Sync + 'static>(word: fn(E) -> String) -> impl TypedValueParser<Value = E> {
+pub fn one_of<E: TryFrom<i32> + Copy + Send + Sync + 'static>(
+    word: fn(E) -> String,
+) -> impl TypedValueParser<Value = E> {
     let values: Vec<E> = values().collect();
     PossibleValuesParser::new(values.iter().map(|&value| &*word(value).leak()))
         .try_map(move |chosen| values.iter().copied().find(|&value| word(value) == chosen).ok_or("unknown value"))

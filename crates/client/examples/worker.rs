@@ -5,7 +5,11 @@
 //! cargo run --example worker -- [RUN_ID]
 //! ```
 
-use std::{env, error::Error, time::{Duration, SystemTime}};
+use std::{
+    env,
+    error::Error,
+    time::{Duration, SystemTime},
+};
 
 use custody_client::{
     Claim, Client, Config, Result,
@@ -65,7 +69,11 @@ async fn answer(claim: &Claim) -> Result<String> {
         // With the run's id as its key, an attempt that follows a crash does not answer twice.
         let entry = pb::Entry { import_key: run.id, content: Some(Content::Message(message)), ..Default::default() };
         let conversation_id = run.conversation_id;
-        let request = pb::AppendEntriesRequest { conversation_id: conversation_id.clone(), entries: vec![entry], ..Default::default() };
+        let request = pb::AppendEntriesRequest {
+            conversation_id: conversation_id.clone(),
+            entries: vec![entry],
+            ..Default::default()
+        };
         if let Some(pb::AppendedEntry { id, sequence }) = claim.member().append_entries(request).await?.entries.pop() {
             let entry = pb::EntryReference { conversation_id, sequence, entry_id: id };
             step.references.push(pb::Reference { target: Some(Target::Entry(entry)) });

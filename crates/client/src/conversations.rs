@@ -15,8 +15,16 @@ impl Member {
     }
 
     /// As [`Member::create_conversation`], with a profile that can never be changed.
-    pub async fn create_conversation_with_profile(&self, title: &str, profile: pb::AssistantProfile) -> Result<Conversation> {
-        let request = pb::CreateConversationRequest { request_id: request_id(), title: title.to_owned(), profile: profile.into() };
+    pub async fn create_conversation_with_profile(
+        &self,
+        title: &str,
+        profile: pb::AssistantProfile,
+    ) -> Result<Conversation> {
+        let request = pb::CreateConversationRequest {
+            request_id: request_id(),
+            title: title.to_owned(),
+            profile: profile.into(),
+        };
         Ok(call!(self.conversations().create_conversation(request)).await?.conversation.unwrap_or_default())
     }
 

@@ -40,7 +40,11 @@ pub struct Caller {
 
 impl Caller {
     pub(crate) fn new(tenant: &str, subject: &str) -> Result<Self> {
-        Ok(Self { tenant: encode("tenant's name", tenant)?, key: MEMBER_METADATA, value: encode("member's subject", subject)? })
+        Ok(Self {
+            tenant: encode("tenant's name", tenant)?,
+            key: MEMBER_METADATA,
+            value: encode("member's subject", subject)?,
+        })
     }
 
     pub(crate) fn claim(tenant: &str, token: &str) -> Result<Self> {

@@ -64,7 +64,12 @@ impl Member {
     }
 
     /// What one of a step's references points to, if the caller may read it now.
-    pub async fn follow_reference(&self, run_id: &str, step_number: i32, reference_index: i32) -> Result<pb::FollowReferenceResponse> {
+    pub async fn follow_reference(
+        &self,
+        run_id: &str,
+        step_number: i32,
+        reference_index: i32,
+    ) -> Result<pb::FollowReferenceResponse> {
         let request = pb::FollowReferenceRequest { run_id: run_id.to_owned(), step_number, reference_index };
         call!(self.traces().follow_reference(request)).await
     }
@@ -76,14 +81,16 @@ impl Member {
 
     /// Gives an operation to General rooms, and withholds it from all others. For administrators.
     pub async fn approve_public_search(&self, operation_id: &str, digest: &[u8]) -> Result<()> {
-        let search = pb::PublicSearch { operation_id: operation_id.to_owned(), digest: digest.to_vec(), approve_time: None };
+        let search =
+            pb::PublicSearch { operation_id: operation_id.to_owned(), digest: digest.to_vec(), approve_time: None };
         let request = pb::ApprovePublicSearchRequest { request_id: request_id(), public_search: Some(search) };
         call!(self.profiles().approve_public_search(request)).await.map(drop)
     }
 
     /// Ends an approval, and says whether there was one. For administrators.
     pub async fn withdraw_public_search(&self, operation_id: &str) -> Result<bool> {
-        let request = pb::WithdrawPublicSearchRequest { request_id: request_id(), operation_id: operation_id.to_owned() };
+        let request =
+            pb::WithdrawPublicSearchRequest { request_id: request_id(), operation_id: operation_id.to_owned() };
         Ok(call!(self.profiles().withdraw_public_search(request)).await?.withdrawn)
     }
 

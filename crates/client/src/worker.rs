@@ -46,7 +46,12 @@ impl Member {
 }
 
 fn claim_request(run_id: &str, lease: Duration) -> pb::ClaimRunRequest {
-    pb::ClaimRunRequest { request_id: request_id(), tenant: String::new(), run_id: run_id.to_owned(), lease: span(lease) }
+    pb::ClaimRunRequest {
+        request_id: request_id(),
+        tenant: String::new(),
+        run_id: run_id.to_owned(),
+        lease: span(lease),
+    }
 }
 
 /// One that is too long for the message is too long for the journal, which says so.

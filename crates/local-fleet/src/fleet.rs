@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     path::{self, Path, PathBuf},
+    process::Command,
     sync::Arc,
 };
 
@@ -19,7 +20,7 @@ use crate::{
     layout::Layout,
     objects, postgres,
     record::Record,
-    service, settings, tenant,
+    service, settings, tenant, valkey,
 };
 
 /// It belongs to no runtime, and dropping it leaves the fleet running.
@@ -165,6 +166,11 @@ impl LocalFleet {
     /// A URL for psql or sqlx that logs in as `postgres`, `custody_<schema>` or `custody_<schema>_owner`.
     pub fn database_url(&self, role: &str) -> String {
         postgres::url_with_identity(&self.layout, &self.record(), role)
+    }
+
+    /// `valkey-cli`, logged in as the journal.
+    pub fn valkey_cli(&self) -> Command {
+        valkey::cli(&self.layout, &self.record())
     }
 
     /// What sandbox-snapshot keeps its objects in: the folder, or MinIO's bucket.

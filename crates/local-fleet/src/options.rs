@@ -55,7 +55,11 @@ impl Workload {
 
     /// Those of every fleet. Each is named after its role.
     pub(crate) fn standard() -> impl Iterator<Item = Workload> {
-        let roles = Service::ALL.map(Service::name).into_iter().chain([authority::GATEWAY, authority::WORKER, authority::OPERATOR]);
+        let roles = Service::ALL.map(Service::name).into_iter().chain([
+            authority::GATEWAY,
+            authority::WORKER,
+            authority::OPERATOR,
+        ]);
         roles.map(|role| Self::new(role, role, &["*"]))
     }
 }

@@ -1,6 +1,6 @@
 //! Valkey: TLS only, with one user, who logs in by certificate. It keeps nothing on disk.
 
-use std::fs::File;
+use std::{fs::File, process::Command};
 
 use anyhow::{Result, ensure};
 
@@ -39,11 +39,17 @@ user {user} on ~custody:* &custody:* +@read +@write +@pubsub +@transaction +@con
     daemon.spawn(server)
 }
 
-pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
+pub(crate) fn cli(layout: &Layout, record: &Record) -> Command {
     let Identity { certificate, key, ca } = Identity::of_role(layout, &Service::Journal.role());
-    let mut ping = daemon::command(&record.tools.bin().join("valkey-cli"));
-    ping.args(["-h", "127.0.0.1", "-p", &record.address(Process::Valkey).port().to_string(), "--tls"]);
-    ping.arg("--cert").arg(certificate).arg("--key").arg(key).arg("--cacert").arg(ca).arg("PING");
+    let mut cli = daemon::command(&record.tools.bin().join("valkey-cli"));
+    cli.args(["-h", "127.0.0.1", "-p", &record.address(Process::Valkey).port().to_string(), "--tls"]);
+    cli.arg("--cert").arg(certificate).arg("--key").arg(key).arg("--cacert").arg(ca);
+    cli
+}
+
+pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
+    let mut ping = cli(layout, record);
+    ping.arg("PING");
     let output = daemon::run(ping).await?;
     let answer = String::from_utf8_lossy(&output.stdout);
     ensure!(answer.trim() == "PONG", "it answers PING with {}", answer.trim());

@@ -94,16 +94,23 @@ fn code(reason: Reason) -> Code {
         | MemberSuspended
         | AdministratorRequired
         | ParticipantRoleTooLow
-        | NotTheAuthor | NotGranted | RevisionNotGranted | ProfileForbids | OperationWithheld => Code::PermissionDenied,
+        | NotTheAuthor
+        | NotGranted
+        | RevisionNotGranted
+        | ProfileForbids
+        | OperationWithheld => Code::PermissionDenied,
         CallerNotNamed | FieldInvalid | LimitExceeded | RequestMalformed | RequestIdReused | PageTokenInvalid
         | ArchiveInvalid => Code::InvalidArgument,
         MethodUnknown => Code::Unimplemented,
         DeadlineExceeded | StreamStalled => Code::DeadlineExceeded,
         Overloaded | RateLimited | QuotaExceeded => Code::ResourceExhausted,
         StoreUnavailable | PeerUnavailable | ShuttingDown => Code::Unavailable,
-        TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound | TaskNotFound | NotificationNotFound => Code::NotFound,
+        TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
+        | TaskNotFound | NotificationNotFound => Code::NotFound,
         TenantExists => Code::AlreadyExists,
-        LastAdministrator | OwnerIsFixed | EarlierEntryMissing | ChunkMissing | NotAFile | RunEnded | TaskEnded => Code::FailedPrecondition,
+        LastAdministrator | OwnerIsFixed | EarlierEntryMissing | ChunkMissing | NotAFile | RunEnded | TaskEnded => {
+            Code::FailedPrecondition
+        }
         HeadMoved | ParentStale | SaveExpired | RunActive | ClaimLost => Code::Aborted,
         SnapshotDamaged => Code::DataLoss,
         Internal | Unspecified => Code::Internal,

@@ -103,8 +103,12 @@ impl Limits {
         for (name, value, least, most) in ranges {
             anyhow::ensure!((least..=most).contains(&value), "limits.{name} must be from {least} to {most}");
         }
-        let times =
-            [("default_deadline", self.default_deadline, 1), ("request_id_lifetime", self.request_id_lifetime, 366), ("lease", self.lease, 1), ("run_lifetime", self.run_lifetime, 366)];
+        let times = [
+            ("default_deadline", self.default_deadline, 1),
+            ("request_id_lifetime", self.request_id_lifetime, 366),
+            ("lease", self.lease, 1),
+            ("run_lifetime", self.run_lifetime, 366),
+        ];
         for (name, value, days) in times {
             let fits = !value.is_zero() && value <= Duration::from_secs(days * 24 * 60 * 60);
             anyhow::ensure!(fits, "limits.{name} must be more than zero and at most {days}d");

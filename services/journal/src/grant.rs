@@ -33,13 +33,22 @@ impl Grant {
             let field = format!("{field}.allowances[{index}]");
             let target = Target::parse(&format!("{field}.resource"), allowance.resource.as_ref())?;
             if !named.insert((target.kind, target.id)) {
-                return Err(Error::invalid(field, "names a resource again; give it one allowance, with all its effects"));
+                return Err(Error::invalid(
+                    field,
+                    "names a resource again; give it one allowance, with all its effects",
+                ));
             }
             uses.extend(parse_effects(&field, &target, allowance)?);
         }
         Ok(Self {
             uses,
-            lifetime: span::limited(&format!("{field}.lifetime"), *lifetime, USUAL_LIFETIME, "run_lifetime", limits.run_lifetime)?,
+            lifetime: span::limited(
+                &format!("{field}.lifetime"),
+                *lifetime,
+                USUAL_LIFETIME,
+                "run_lifetime",
+                limits.run_lifetime,
+            )?,
             correlation: ids::parse_optional(&format!("{field}.correlation_id"), correlation_id)?,
         })
     }

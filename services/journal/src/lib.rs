@@ -20,9 +20,12 @@ mod wake;
 use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 
 use custody_proto::journal::v1::{
-    access_service_server::AccessServiceServer, run_service_server::RunServiceServer, claim_service_server::ClaimServiceServer, task_service_server::TaskServiceServer, trace_service_server::TraceServiceServer, notification_service_server::NotificationServiceServer, profile_service_server::ProfileServiceServer, conversation_service_server::ConversationServiceServer,
-    entry_service_server::EntryServiceServer, index_feed_service_server::IndexFeedServiceServer,
-    member_service_server::MemberServiceServer, tenant_service_server::TenantServiceServer,
+    access_service_server::AccessServiceServer, claim_service_server::ClaimServiceServer,
+    conversation_service_server::ConversationServiceServer, entry_service_server::EntryServiceServer,
+    index_feed_service_server::IndexFeedServiceServer, member_service_server::MemberServiceServer,
+    notification_service_server::NotificationServiceServer, profile_service_server::ProfileServiceServer,
+    run_service_server::RunServiceServer, task_service_server::TaskServiceServer,
+    tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
 };
 use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
 use serde::Deserialize;

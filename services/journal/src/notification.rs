@@ -35,7 +35,13 @@ struct Row {
     read_time: Option<DateTime<Utc>>,
 }
 
-pub async fn add(tx: &mut Tx, run: &run::Row, state: RunState, class: ErrorClass, text: Option<&Redacted>) -> Result<()> {
+pub async fn add(
+    tx: &mut Tx,
+    run: &run::Row,
+    state: RunState,
+    class: ErrorClass,
+    text: Option<&Redacted>,
+) -> Result<()> {
     sqlx::query!(
         "INSERT INTO journal.notifications (member_id, task_id, run_id, grant_id, run_state, error_class, text, rules_version)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
@@ -55,7 +61,10 @@ pub async fn add(tx: &mut Tx, run: &run::Row, state: RunState, class: ErrorClass
 
 #[tonic::async_trait]
 impl NotificationService for Journal {
-    async fn list_notifications(&self, request: Request<pb::ListNotificationsRequest>) -> Reply<pb::ListNotificationsResponse> {
+    async fn list_notifications(
+        &self,
+        request: Request<pb::ListNotificationsRequest>,
+    ) -> Reply<pb::ListNotificationsResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let mut permit = access::act(self, &caller).await?;
         let query = format!("notifications {} {}", permit.member, request.unread_only);
@@ -74,7 +83,11 @@ impl NotificationService for Journal {
     }
 }
 
-async fn list(permit: &mut MemberPermit<Act>, unread_only: bool, pager: &Pager) -> Result<Vec<(Cursor, pb::Notification)>> {
+async fn list(
+    permit: &mut MemberPermit<Act>,
+    unread_only: bool,
+    pager: &Pager,
+) -> Result<Vec<(Cursor, pb::Notification)>> {
     let rows = sqlx::query_as!(
         Row,
         "SELECT id, task_id, run_id, grant_id, run_state, error_class, text, create_time, read_time

@@ -42,7 +42,8 @@ impl ProfileService for Journal {
         let search = request.public_search.unwrap_or_default();
         let id = ids::parse("public_search.operation_id", &search.operation_id)?;
         let digest = resource::digest("public_search.digest", &search.digest)?;
-        approve(access::administer_tenant(self, &caller, Action::PublicSearchApprove).await?, attempt, id, digest).await?;
+        approve(access::administer_tenant(self, &caller, Action::PublicSearchApprove).await?, attempt, id, digest)
+            .await?;
         Ok(Response::new(pb::ApprovePublicSearchResponse {}))
     }
 
@@ -83,7 +84,9 @@ async fn approve(permit: MemberPermit<Administer>, attempt: Attempt, id: Uuid, d
     )
     .execute(&mut *tx)
     .await?;
-    Event::new(&tx, Actor::Member(member), Action::PublicSearchApprove, Resource::Operation(id)).record(&mut tx).await?;
+    Event::new(&tx, Actor::Member(member), Action::PublicSearchApprove, Resource::Operation(id))
+        .record(&mut tx)
+        .await?;
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await
 }
@@ -93,8 +96,11 @@ async fn withdraw(permit: MemberPermit<Administer>, attempt: Attempt, id: Uuid) 
     if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
         return Ok(made.number > 0);
     }
-    let delete =
-        sqlx::query!("DELETE FROM journal.public_searches WHERE tenant_id = $1 AND operation_id = $2", tx.tenant().0, id);
+    let delete = sqlx::query!(
+        "DELETE FROM journal.public_searches WHERE tenant_id = $1 AND operation_id = $2",
+        tx.tenant().0,
+        id
+    );
     let withdrawn = delete.execute(&mut *tx).await?.rows_affected() > 0;
     if withdrawn {
         let event = Event::new(&tx, Actor::Member(member), Action::PublicSearchWithdraw, Resource::Operation(id));

@@ -47,7 +47,12 @@ impl Journal {
         self.permit_to(Permission::ReadWorkspace, principal, conversation_id).await
     }
 
-    pub async fn permit_to(&self, permission: Permission, principal: Principal, conversation_id: &str) -> Result<Permit> {
+    pub async fn permit_to(
+        &self,
+        permission: Permission,
+        principal: Principal,
+        conversation_id: &str,
+    ) -> Result<Permit> {
         let conversation = ConversationId::parse("conversation_id", conversation_id)?;
         let asked = Asked { principal, permission, conversation };
         let allowed = self.ask(&asked).await?;

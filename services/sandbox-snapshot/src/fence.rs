@@ -32,9 +32,13 @@ impl Fence {
 
     /// Holds until `tx` ends.
     pub async fn check(self, tx: &mut Tx) -> Result<()> {
-        let highest = sqlx::query_scalar!("SELECT number FROM sandbox_snapshot.fences WHERE lane_id = $1 FOR SHARE", self.lane);
+        let highest =
+            sqlx::query_scalar!("SELECT number FROM sandbox_snapshot.fences WHERE lane_id = $1 FOR SHARE", self.lane);
         if highest.fetch_one(&mut **tx).await? > self.number {
-            return Err(Error::new(Reason::ClaimLost, "a later claim has taken over, so nothing was saved; stop working"));
+            return Err(Error::new(
+                Reason::ClaimLost,
+                "a later claim has taken over, so nothing was saved; stop working",
+            ));
         }
         Ok(())
     }

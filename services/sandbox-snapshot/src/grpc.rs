@@ -1,6 +1,9 @@
-use custody_proto::{journal::v1::Permission::ManageWorkspace, sandbox_snapshot::v1::{
-    self as pb, snapshot_service_server::SnapshotService, transfer_service_server::TransferService,
-}};
+use custody_proto::{
+    journal::v1::Permission::ManageWorkspace,
+    sandbox_snapshot::v1::{
+        self as pb, snapshot_service_server::SnapshotService, transfer_service_server::TransferService,
+    },
+};
 use custody_runtime::{Error, Reply, Result, caller::Principal};
 use tonic::{Request, Response, Streaming};
 
@@ -74,7 +77,10 @@ impl SnapshotService for Snapshots {
         &self,
         request: Request<pb::DeleteSnapshotsRequest>,
     ) -> Reply<pb::DeleteSnapshotsResponse> {
-        let permit = self.journal.permit_to(ManageWorkspace, Principal::of(&request)?, &request.get_ref().conversation_id).await?;
+        let permit = self
+            .journal
+            .permit_to(ManageWorkspace, Principal::of(&request)?, &request.get_ref().conversation_id)
+            .await?;
         let deleted_count = snapshot::delete::delete(self, &permit, request.get_ref()).await?;
         Ok(Response::new(pb::DeleteSnapshotsResponse { deleted_count }))
     }
@@ -88,7 +94,10 @@ impl SnapshotService for Snapshots {
         &self,
         request: Request<pb::UpdateWorkspaceRequest>,
     ) -> Reply<pb::UpdateWorkspaceResponse> {
-        let permit = self.journal.permit_to(ManageWorkspace, Principal::of(&request)?, &request.get_ref().conversation_id).await?;
+        let permit = self
+            .journal
+            .permit_to(ManageWorkspace, Principal::of(&request)?, &request.get_ref().conversation_id)
+            .await?;
         rules::update(self, &permit, request.get_ref()).await?;
         Ok(Response::new(pb::UpdateWorkspaceResponse { workspace: Some(rules::describe(self, &permit).await?) }))
     }

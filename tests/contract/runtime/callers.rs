@@ -41,6 +41,8 @@ async fn a_call_that_is_malformed_gets_a_reason() -> Result<()> {
         (GET_SELF, vec![member], vec![], Reason::CallerNotNamed),
         (GET_SELF, vec![tenant, member, ("custody-member", "another")], vec![], Reason::CallerNotNamed),
         (GET_SELF, vec![tenant, ("custody-member", "a%00b")], vec![], Reason::CallerNotNamed),
+        (GET_SELF, vec![tenant, ("custody-claim", "a token")], vec![], Reason::CallerNotNamed),
+        (GET_SELF, vec![tenant, member, ("custody-claim", "a token")], vec![], Reason::CallerNotNamed),
         (GET_SELF, vec![tenant, member], vec![0xff; 4], Reason::RequestMalformed),
         ("custody.audit.v1.TrailService/ListEvents", vec![tenant, member], vec![], Reason::MethodUnknown),
     ];

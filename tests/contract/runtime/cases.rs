@@ -1,11 +1,11 @@
 //! For each RPC: who may call it, a request that succeeds, and what a wrong caller must get.
 
 use custody_proto::{audit::v1 as audit, retrieval::v1 as retrieval, sandbox_snapshot::v1 as snapshot};
-use custody_tests::{Reason, entry, pb};
+use custody_tests::{Reason, entry, pb, run};
 use prost::Message;
 
 /// A request is about the home tenant's chat, whoever `tenant` and `subject` say is asking.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Ask {
     pub tenant: String,
     pub tenant_id: String,
@@ -14,6 +14,12 @@ pub struct Ask {
     pub entry_id: String,
     pub owner_id: String,
     pub snapshot_id: String,
+    /// A turn in the chat.
+    pub run_id: String,
+    pub task_id: String,
+    pub notification_id: String,
+    /// If set, it is shown in place of `subject`.
+    pub token: Option<String>,
 }
 
 #[derive(Clone)]
@@ -21,7 +27,11 @@ pub enum Expect {
     Refused(Reason),
     /// The call succeeds, without this text, which the right caller's response has.
     Lacks(String),
+    /// The call succeeds, and changes nothing in the home tenant.
+    Harmless,
     NotApplicable(&'static str),
+    /// No member can call it.
+    NeedsClaim,
 }
 
 pub struct Case {
@@ -40,6 +50,7 @@ pub const WORDS: &str = "the launch moved";
 pub fn cases(ask: &Ask) -> Vec<Case> {
     use Expect::*;
     const GATEWAY: &[&str] = &["gateway"];
+    const EITHER: &[&str] = &["gateway", "worker"];
     const OPERATOR: &[&str] = &["operator"];
     const RETRIEVAL: &[&str] = &["retrieval"];
     fn case(rpc: &'static str, roles: &'static [&'static str], request: impl Message, [wrong_tenant, wrong_member]: [Expect; 2]) -> Case {
@@ -52,6 +63,10 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     let administrators = |other_tenant| [other_tenant, Refused(Reason::AdministratorRequired)];
     let operators = || [NotApplicable("an operator names any tenant that it may act for"), NotApplicable("an operator names no member")];
     let fleets = || [NotApplicable("the fleet's own services serve every tenant"), NotApplicable("the call is for no member")];
+    let (run_id, task_id) = (|| ask.run_id.clone(), || ask.task_id.clone());
+    let [no_run, no_task, no_notification] = [Reason::RunNotFound, Reason::TaskNotFound, Reason::NotificationNotFound].map(|reason| move || [(); 2].map(|()| Refused(reason)));
+    let claimed = || [NeedsClaim, NeedsClaim];
+    let reading = || Some(pb::Use { conversation_id: chat(), ..run::using(run::Kind::Conversation, &ask.chat, run::Read) });
     let reference = pb::EntryReference { conversation_id: chat(), sequence: 1, entry_id: ask.entry_id.clone() };
     let latest = || Some(snapshot::SnapshotSelector { conversation_id: chat(), choice: None });
     let header = snapshot::SaveHeader { conversation_id: chat(), parent_id: ask.snapshot_id.clone(), ..Default::default() };
@@ -76,12 +91,43 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("LeaveConversation", GATEWAY, pb::LeaveConversationRequest { request_id: request_id(), conversation_id: chat() }, hidden()),
         case("ListParticipants", GATEWAY, pb::ListParticipantsRequest { conversation_id: chat(), page_size: 0, page_token: page_token() }, hidden()),
 
-        case("AppendEntries", GATEWAY, entry::append(&ask.chat, [entry::message("intruding")]), hidden()),
-        case("ListEntries", GATEWAY, pb::ListEntriesRequest { conversation_id: chat(), ..Default::default() }, hidden()),
-        case("ReadContext", GATEWAY, pb::ReadContextRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("AppendEntries", EITHER, entry::append(&ask.chat, [entry::message("intruding")]), hidden()),
+        case("ListEntries", EITHER, pb::ListEntriesRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("ReadContext", EITHER, pb::ReadContextRequest { conversation_id: chat(), ..Default::default() }, hidden()),
         case("WatchEntries", GATEWAY, pb::WatchEntriesRequest { conversation_id: chat(), after_sequence: Some(0) }, hidden()),
 
+        case("StartTurn", GATEWAY, run::turn(&ask.chat, &[]), hidden()),
+        case("GetRun", GATEWAY, pb::GetRunRequest { run_id: run_id() }, no_run()),
+        case("ListRuns", GATEWAY, pb::ListRunsRequest::default(), lacks(&ask.run_id)),
+        case("CancelRun", GATEWAY, pb::CancelRunRequest { request_id: request_id(), run_id: run_id() }, no_run()),
+        case("ClaimRun", EITHER, pb::ClaimRunRequest { request_id: request_id(), tenant: tenant(), run_id: run_id(), lease: None }, no_run()),
+        case("ClaimNextRun", &["worker"], pb::ClaimNextRunRequest { request_id: request_id(), tenant: tenant(), lease: None }, [NotApplicable("a worker names any tenant that it may act for"), NotApplicable("a worker names no member")]),
+        case("RenewClaim", EITHER, pb::RenewClaimRequest::default(), claimed()),
+        case("ReadRunContext", EITHER, pb::ReadRunContextRequest::default(), claimed()),
+        case("CompleteRun", EITHER, pb::CompleteRunRequest::default(), claimed()),
+        case("RecordSteps", EITHER, pb::RecordStepsRequest { request_id: request_id(), steps: vec![run::step([])] }, claimed()),
+        case("ListSteps", EITHER, pb::ListStepsRequest { run_id: run_id(), ..Default::default() }, no_run()),
+        case("FollowReference", GATEWAY, pb::FollowReferenceRequest { run_id: run_id(), step_number: 1, reference_index: 0 }, no_run()),
+
+        case("CheckResource", EITHER, pb::CheckResourceRequest { r#use: reading() }, hidden()),
+        case("ApprovePublicSearch", GATEWAY, pb::ApprovePublicSearchRequest { request_id: request_id(), public_search: Some(pb::PublicSearch { operation_id: ask.entry_id.clone(), ..Default::default() }) }, administrators(Harmless)),
+        case("WithdrawPublicSearch", GATEWAY, pb::WithdrawPublicSearchRequest { request_id: request_id(), operation_id: chat() }, administrators(Harmless)),
+        case("ListPublicSearches", GATEWAY, pb::ListPublicSearchesRequest::default(), [Lacks(chat()), Harmless]),
+
+        case("CreateTask", GATEWAY, pb::CreateTaskRequest { request_id: request_id(), task: Some(run::task(&ask.chat)) }, hidden()),
+        case("GetTask", GATEWAY, pb::GetTaskRequest { task_id: task_id() }, no_task()),
+        case("ListTasks", GATEWAY, pb::ListTasksRequest::default(), lacks(&ask.task_id)),
+        case("PauseTask", GATEWAY, pb::PauseTaskRequest { request_id: request_id(), task_id: task_id() }, no_task()),
+        case("ResumeTask", GATEWAY, pb::ResumeTaskRequest { request_id: request_id(), task_id: task_id() }, no_task()),
+        case("RunTask", GATEWAY, pb::RunTaskRequest { request_id: request_id(), task_id: task_id() }, no_task()),
+        case("CancelTask", GATEWAY, pb::CancelTaskRequest { request_id: request_id(), task_id: task_id() }, no_task()),
+        case("DeleteTask", GATEWAY, pb::DeleteTaskRequest { request_id: request_id(), task_id: task_id() }, no_task()),
+        case("ListOccurrences", GATEWAY, pb::ListOccurrencesRequest { task_id: task_id(), ..Default::default() }, no_task()),
+        case("ListNotifications", GATEWAY, pb::ListNotificationsRequest::default(), lacks(&ask.notification_id)),
+        case("MarkNotificationRead", GATEWAY, pb::MarkNotificationReadRequest { notification_id: ask.notification_id.clone() }, no_notification()),
+
         case("CheckAccess", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::CheckAccessRequest { principal: principal(), permission: pb::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
+        case("CheckUse", &["credential-broker"], pb::CheckUseRequest { principal: principal(), r#use: reading() }, hidden()),
         case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), page_size: 0, page_token: page_token() }, lacks(&ask.chat)),
         case("FilterReadableEntries", RETRIEVAL, pb::FilterReadableEntriesRequest { principal: principal(), entries: vec![reference] }, lacks(&ask.entry_id)),
 
@@ -91,23 +137,23 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("GetIndexBacklog", RETRIEVAL, pb::GetIndexBacklogRequest { tenant: tenant() }, fleets()),
         case("QueueIndexRebuild", RETRIEVAL, pb::QueueIndexRebuildRequest { request_id: request_id(), tenant: tenant() }, fleets()),
 
-        case("Search", GATEWAY, retrieval::SearchRequest { query: WORDS.into(), limit: 100, ..Default::default() }, lacks(&ask.chat)),
-        case("WaitUntilSearchable", GATEWAY, retrieval::WaitUntilSearchableRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("Search", EITHER, retrieval::SearchRequest { query: WORDS.into(), limit: 100, ..Default::default() }, lacks(&ask.chat)),
+        case("WaitUntilSearchable", EITHER, retrieval::WaitUntilSearchableRequest { conversation_id: chat(), ..Default::default() }, hidden()),
         case("GetIndexStatus", OPERATOR, retrieval::GetIndexStatusRequest { tenant: tenant() }, operators()),
         case("RebuildIndex", OPERATOR, retrieval::RebuildIndexRequest { request_id: request_id(), tenant: tenant() }, operators()),
 
-        case("Save", GATEWAY, snapshot::SaveRequest { step: Some(snapshot::save_request::Step::Header(header.clone())) }, hidden()),
-        case("Restore", GATEWAY, snapshot::RestoreRequest { snapshot: latest(), ..Default::default() }, hidden()),
-        case("ImportArchive", GATEWAY, snapshot::ImportArchiveRequest { header: Some(header), data: vec![0; 1024], ..Default::default() }, hidden()),
-        case("ExportArchive", GATEWAY, snapshot::ExportArchiveRequest { snapshot: latest(), ..Default::default() }, hidden()),
-        case("GetSnapshot", GATEWAY, snapshot::GetSnapshotRequest { snapshot: latest() }, hidden()),
-        case("ListSnapshots", GATEWAY, snapshot::ListSnapshotsRequest { conversation_id: chat(), ..Default::default() }, hidden()),
-        case("ListFiles", GATEWAY, snapshot::ListFilesRequest { snapshot: latest(), ..Default::default() }, hidden()),
-        case("CompareSnapshots", GATEWAY, snapshot::CompareSnapshotsRequest { conversation_id: chat(), old_snapshot_id: ask.snapshot_id.clone(), new_snapshot_id: ask.snapshot_id.clone(), ..Default::default() }, hidden()),
-        case("ReadFile", GATEWAY, snapshot::ReadFileRequest { snapshot: latest(), path: "file".into() }, hidden()),
-        case("VerifySnapshot", GATEWAY, snapshot::VerifySnapshotRequest { snapshot: latest() }, hidden()),
+        case("Save", EITHER, snapshot::SaveRequest { step: Some(snapshot::save_request::Step::Header(header.clone())) }, hidden()),
+        case("Restore", EITHER, snapshot::RestoreRequest { snapshot: latest(), ..Default::default() }, hidden()),
+        case("ImportArchive", EITHER, snapshot::ImportArchiveRequest { header: Some(header), data: vec![0; 1024], ..Default::default() }, hidden()),
+        case("ExportArchive", EITHER, snapshot::ExportArchiveRequest { snapshot: latest(), ..Default::default() }, hidden()),
+        case("GetSnapshot", EITHER, snapshot::GetSnapshotRequest { snapshot: latest() }, hidden()),
+        case("ListSnapshots", EITHER, snapshot::ListSnapshotsRequest { conversation_id: chat(), ..Default::default() }, hidden()),
+        case("ListFiles", EITHER, snapshot::ListFilesRequest { snapshot: latest(), ..Default::default() }, hidden()),
+        case("CompareSnapshots", EITHER, snapshot::CompareSnapshotsRequest { conversation_id: chat(), old_snapshot_id: ask.snapshot_id.clone(), new_snapshot_id: ask.snapshot_id.clone(), ..Default::default() }, hidden()),
+        case("ReadFile", EITHER, snapshot::ReadFileRequest { snapshot: latest(), path: "file".into() }, hidden()),
+        case("VerifySnapshot", EITHER, snapshot::VerifySnapshotRequest { snapshot: latest() }, hidden()),
         case("DeleteSnapshots", GATEWAY, snapshot::DeleteSnapshotsRequest { request_id: request_id(), conversation_id: chat(), choice: Some(snapshot::delete_snapshots_request::Choice::All(true)) }, hidden()),
-        case("GetWorkspace", GATEWAY, snapshot::GetWorkspaceRequest { conversation_id: chat() }, hidden()),
+        case("GetWorkspace", EITHER, snapshot::GetWorkspaceRequest { conversation_id: chat() }, hidden()),
         case("UpdateWorkspace", GATEWAY, snapshot::UpdateWorkspaceRequest { conversation_id: chat(), keep_last: Some(1), ..Default::default() }, hidden()),
 
         case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),

@@ -51,6 +51,14 @@ async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> 
     for sandbox @ Sandbox { tenant, owner, chat, .. } in &sandboxes {
         owner.say(chat, "hello").await?;
         save::Save::begin(owner, chat, &sandbox.save().await?.snapshot.id).await?;
+        let claim = async |run_id: String| owner.claim_run(&run_id, run::LEASE).await;
+        let workspace = run::allow(run::Kind::Workspace, chat, &[run::Read]);
+        let turn = claim(owner.start_turn(run::turn(chat, &[workspace])).await?.id).await?;
+        turn.record_steps(vec![run::step([])]).await?;
+        turn.member().workspace(chat).get().await?;
+        let task = owner.create_task(run::task(chat)).await?;
+        claim(owner.run_task(&task.id).await?.run_id).await?.complete(Default::default()).await?;
+        tenant.admin().approve_public_search(&run::new_id(), &[]).await?;
         tenant.operator.rebuild_index(&tenant.name).await?;
         tenant.indexed().await?;
         tenant.events(ListEventsRequest::default(), 1).await?;

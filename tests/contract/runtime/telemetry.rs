@@ -76,11 +76,17 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     let script = format!("echo {CANARY} > {CANARY}; tar -cP --transform s,^,../, {CANARY}");
     let (archive, options) = (tree::shell(folder.path(), &script).await?, SaveOptions::new(Parent::Latest));
     workspace.save(folder.path(), options.clone()).await?;
+    let task = pb::Task { title: CANARY.into(), instructions: CANARY.into(), ..run::task(&chat) };
+    let run_id = owner.run_task(&owner.create_task(task.clone()).await?.id).await?.run_id;
+    let claim = owner.claim_run(&run_id, run::LEASE).await?;
+    claim.complete(pb::CompleteRunRequest { notification_text: CANARY.into(), ..Default::default() }).await?;
     // The database's own message for this fault quotes the row.
     fleet.sql("ALTER TABLE journal.conversations ADD CHECK (title NOT LIKE '%!')").await?;
     for refusal in [
         owner.rename_conversation(&chat, &format!("{CANARY}!")).await.refusal(),
         owner.read(CANARY).await.refusal(),
+        owner.create_task(pb::Task { schedule: run::cron(&format!("{CANARY} * * * *"), ""), ..task }).await.refusal(),
+        fleet.client("worker")?.claim("local", CANARY)?.member().workspace(&chat).get().await.refusal(),
         workspace.read_file(Which::Latest, format!("{CANARY}/{CANARY}")).await.refusal(),
         refused(workspace.import_archive(&archive[..], Default::default(), options).await).refusal(),
         owner.append(&chat, [result(&CANARY.repeat(2), CANARY)]).await.refusal(),

@@ -13,21 +13,41 @@ use super::cases::{Ask, Case, Expect, WORDS, cases};
 const ROLES: [&str; 8] =
     ["gateway", "worker", "operator", "journal", "retrieval", "sandbox-snapshot", "audit", "credential-broker"];
 
-#[tokio::test]
-async fn every_rpc_refuses_no_certificate_a_wrong_role_a_wrong_tenant_and_a_wrong_member() -> Result<()> {
-    let fleet = Fleet::with(|options| {
-        options.workloads.extend(["worker", "credential-broker"].map(|role| Workload::new(role, role, &["*"])));
-        options
-            .workloads
-            .extend(["gateway", "operator"].map(|role| Workload::new(&format!("confined-{role}"), role, &["other"])));
-    })
-    .await?;
+/// The RPCs that give a worker its claim, and so take none.
+const CLAIMING: [&str; 2] = ["ClaimRun", "ClaimNextRun"];
+
+/// With a second tenant, `other`.
+async fn start() -> Result<(Fleet, Tenant, Vec<MethodDescriptor>)> {
+    let confined =
+        ["gateway", "worker", "operator"].map(|role| Workload::new(&format!("confined-{role}"), role, &["other"]));
+    let further = [
+        Workload::new("credential-broker", "credential-broker", &["*"]),
+        Workload::new("another-worker", "worker", &["*"]),
+    ];
+    let fleet = Fleet::with(|options| options.workloads.extend(confined.into_iter().chain(further))).await?;
     let other = fleet.tenant_named("other").await?;
     let pool = DescriptorPool::decode(custody_proto::DESCRIPTORS)?;
-    let methods: Vec<_> = pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect();
+    Ok((fleet, other, pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect()))
+}
+
+#[tokio::test]
+async fn every_rpc_refuses_no_certificate_a_wrong_role_a_wrong_tenant_and_a_wrong_member() -> Result<()> {
+    let (fleet, other, methods) = start().await?;
     assert!(methods.len() > 30);
     for method in methods {
         Walk::new(&fleet, method).await?.run(&other).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_rpc_that_takes_a_claim_refuses_one_that_is_another_workers_another_tenants_or_over() -> Result<()> {
+    let (fleet, other, mut methods) = start().await?;
+    let table = cases(&Ask::default());
+    methods.retain(|method| table.iter().any(|case| case.rpc == method.name() && case.roles.contains(&"worker")));
+    assert!(methods.len() > 20);
+    for method in methods {
+        Walk::new(&fleet, method).await?.run_as_worker(&other).await?;
     }
     Ok(())
 }
@@ -37,6 +57,8 @@ struct Walk<'a> {
     method: MethodDescriptor,
     home: Tenant,
     right: Ask,
+    /// Of the worker's claim on the turn.
+    token: Option<String>,
 }
 
 impl<'a> Walk<'a> {
@@ -56,16 +78,57 @@ impl<'a> Walk<'a> {
             save.upload(vec![chunk(WORDS.as_bytes())], vec![folder(""), file("file", WORDS.as_bytes())]);
             snapshot_id = save.finish().await?.id;
         }
-        let right = Ask {
-            tenant: home.name.clone(),
-            tenant_id: home.id.clone(),
-            subject,
-            chat,
-            entry_id,
-            owner_id,
-            snapshot_id,
-        };
-        Ok(Self { fleet, method, home, right })
+        let (tenant, tenant_id) = (home.name.clone(), home.id.clone());
+        let right = Ask { tenant, tenant_id, subject, chat, entry_id, owner_id, snapshot_id, ..Default::default() };
+        let mut walk = Self { fleet, method, home, right, token: None };
+        walk.add_runs().await?;
+        Ok(walk)
+    }
+
+    /// A task that has run, an approved search, and a turn that has gone as far as this RPC needs.
+    async fn add_runs(&mut self) -> Result<()> {
+        let (owner, ask, name) = (self.home.admin(), &mut self.right, self.method.name());
+        ask.task_id = owner.create_task(run::task(&ask.chat)).await?.id;
+        let run_id = owner.run_task(&ask.task_id).await?.run_id;
+        owner.claim_run(&run_id, run::LEASE).await?.complete(Default::default()).await?;
+        ask.notification_id = owner.list_notifications(true).try_next().await?.unwrap().id;
+        owner.approve_public_search(&ask.chat, &[]).await?;
+        if name == "StartTurn" {
+            return Ok(());
+        }
+        let workspace = run::allow(run::Kind::Workspace, &ask.chat, &[run::Read, run::Write]);
+        ask.run_id = owner.start_turn(run::turn(&ask.chat, &[workspace])).await?.id;
+        if name != "ClaimRun" {
+            let claim = self.fleet.client("worker")?.worker().claim_run(&ask.tenant, &ask.run_id, run::LEASE).await?;
+            claim.record_steps(vec![run::step([run::pointer(&ask.chat, &owner.read(&ask.chat).await?[0])])]).await?;
+            self.token = Some(run::token(&claim));
+        }
+        Ok(())
+    }
+
+    async fn run_as_worker(&self, other: &Tenant) -> Result<()> {
+        let (name, before) = (self.method.name(), self.state().await?);
+        let right = Ask { token: self.token.clone().or(Some("needless".into())), ..self.right.clone() };
+        let elsewhere = Ask { tenant: other.name.clone(), ..right.clone() };
+        let mut trials = vec![
+            ("worker", &self.right, Reason::CallerNotNamed),
+            ("confined-worker", &right, Reason::TenantNotAllowed),
+        ];
+        if !CLAIMING.contains(&name) {
+            let thieves = [("another-worker", &right), ("gateway", &right), ("worker", &elsewhere)];
+            trials.extend(thieves.map(|(identity, ask)| (identity, ask, Reason::ClaimInvalid)));
+        }
+        for (identity, ask, reason) in trials {
+            assert_eq!(self.call(identity, ask).await?.reason(), reason, "{name} by {identity}");
+        }
+        assert_eq!(self.state().await?, before, "{name}: a wrong caller changed something");
+
+        self.call("worker", &right).await?.unwrap_or_else(|status| panic!("{name} by a worker: {status}"));
+        if !CLAIMING.contains(&name) {
+            self.fleet.lapse(&right.run_id).await?;
+            assert_eq!(self.call("worker", &right).await?.reason(), Reason::ClaimLost, "{name}");
+        }
+        Ok(())
     }
 
     async fn run(&self, other: &Tenant) -> Result<()> {
@@ -81,6 +144,16 @@ impl<'a> Walk<'a> {
             assert_eq!(self.call(role, right).await?.reason(), Reason::RoleNotAdmitted, "{name} by {role}");
         }
 
+        // `run_as_worker` has the rest.
+        let roles = Vec::from_iter(roles.iter().copied().filter(|role| *role != "worker"));
+        if roles.is_empty() {
+            return Ok(());
+        }
+        if matches!(wrong_member, Expect::NeedsClaim) {
+            assert_eq!(self.call("gateway", right).await?.reason(), Reason::CallerNotNamed, "{name}");
+            return Ok(());
+        }
+
         let mut lacking = Vec::new();
         let mut trials = vec![
             (
@@ -90,7 +163,7 @@ impl<'a> Walk<'a> {
             ),
             (roles[0].to_owned(), Ask { subject: "stranger".into(), ..right.clone() }, wrong_member.clone()),
         ];
-        if let [role @ ("gateway" | "operator")] = roles {
+        if let [role @ ("gateway" | "operator")] = &roles[..] {
             let lists = name == "ListTenants";
             let expect = if lists { Expect::Lacks("local".into()) } else { Expect::Refused(Reason::TenantNotAllowed) };
             trials.push((format!("confined-{role}"), right.clone(), expect));
@@ -107,6 +180,8 @@ impl<'a> Walk<'a> {
                     assert!(!self.call(&identity, &ask).await??.contains(&text), "{name} as {}", ask.subject);
                     lacking.push(text);
                 }
+                Expect::Harmless => drop(self.call(&identity, &ask).await??),
+                Expect::NeedsClaim => unreachable!("{name} is either for members or not"),
                 Expect::NotApplicable(why) => {
                     assert!(roles != ["gateway"], "{name} names a member, so it is not true that {why}")
                 }
@@ -125,7 +200,12 @@ impl<'a> Walk<'a> {
         let (owner, chat) = (self.home.admin(), &self.right.chat);
         let participants: Vec<_> = owner.list_participants(chat).try_collect().await?;
         let workspace = owner.workspace(chat).get().await?;
-        Ok(format!("{:?}", (owner.get_conversation(chat).await?, participants, owner.get_self().await?, workspace)))
+        let runs: Vec<_> = owner.list_runs(None).try_collect().await?;
+        let tasks: Vec<_> = owner.list_tasks().try_collect().await?;
+        let unread: Vec<_> = owner.list_notifications(true).try_collect().await?;
+        let searches: Vec<_> = owner.list_public_searches().try_collect().await?;
+        let (conversation, member) = (owner.get_conversation(chat).await?, owner.get_self().await?);
+        Ok(format!("{:?}", (conversation, participants, member, workspace, runs, tasks, unread, searches)))
     }
 
     fn case(&self, ask: &Ask) -> Case {
@@ -144,7 +224,8 @@ impl<'a> Walk<'a> {
 
     async fn send(&self, channel: Channel, ask: &Ask) -> Result<String, Status> {
         let rpc = format!("{}/{}", self.method.parent_service().full_name(), self.method.name());
-        let metadata = [("custody-tenant", ask.tenant.as_str()), ("custody-member", &ask.subject)];
+        let who = ask.token.as_deref().map_or(("custody-member", &*ask.subject), |token| ("custody-claim", token));
+        let metadata = [("custody-tenant", ask.tenant.as_str()), who];
         Ok(String::from_utf8_lossy(&raw::call(channel, &rpc, &metadata, self.case(ask).request).await?).into())
     }
 }

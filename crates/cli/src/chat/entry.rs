@@ -3,7 +3,10 @@
 use custody_client::proto::journal::v1::{Entry, Message, ToolResult, entry::Content};
 use serde_json::{Value, json};
 
-use crate::{grant, output::{enum_word, id_or_null, one_line, time, to_the_second}};
+use crate::{
+    grant,
+    output::{enum_word, id_or_null, one_line, time, to_the_second},
+};
 
 const WITHHELD: &str = "(only its author can read this)";
 

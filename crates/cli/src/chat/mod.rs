@@ -6,10 +6,13 @@ mod read;
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
-use custody_client::{Member, proto::journal::v1::{
-    AppendEntriesRequest, AppendEntriesResponse, AssistantProfile, Conversation, Entry, Message, MessageRole, Participant, ParticipantRole, Retraction,
-    entry::Content,
-}};
+use custody_client::{
+    Member,
+    proto::journal::v1::{
+        AppendEntriesRequest, AppendEntriesResponse, AssistantProfile, Conversation, Entry, Message, MessageRole,
+        Participant, ParticipantRole, Retraction, entry::Content,
+    },
+};
 use serde_json::{Value, json};
 
 use crate::{

@@ -85,7 +85,9 @@ impl Command {
             }
             Self::Cancel { id } => output.table(COLUMNS, &[record(&target.member()?.cancel_run(&id).await?)]),
             Self::Trace { id } => trace::list(&target.member()?, &id, output).await,
-            Self::Follow { id, step, reference } => trace::follow(&target.member()?, &id, step, reference - 1, output).await,
+            Self::Follow { id, step, reference } => {
+                trace::follow(&target.member()?, &id, step, reference - 1, output).await
+            }
             Self::Work(command) => command.run(target, output).await,
         }
     }

@@ -17,8 +17,17 @@ use crate::{
     output::{Output, enum_word, time},
 };
 
-const COLUMNS: &[&str] =
-    &["number", "attempt", "kind", "status", "error_class", "milliseconds", "input_tokens", "output_tokens", "references"];
+const COLUMNS: &[&str] = &[
+    "number",
+    "attempt",
+    "kind",
+    "status",
+    "error_class",
+    "milliseconds",
+    "input_tokens",
+    "output_tokens",
+    "references",
+];
 
 pub async fn list(caller: &Member, run_id: &str, output: Output) -> Result<()> {
     output.list(COLUMNS, caller.list_steps(run_id), record).await
@@ -28,7 +37,7 @@ pub async fn follow(caller: &Member, run_id: &str, step: i32, index: i32, output
     let found = caller.follow_reference(run_id, step, index).await?;
     let state = enum_word(found.state().as_str_name(), "PAYLOAD_STATE_");
     let text = match &found.entry {
-        Some(entry) => entry::text(entry),
+        Some(entry) => entry::text(entry, &entry.author_id),
         None if found.state() == PayloadState::Redacted => format!("{state}: you may not read it"),
         None => format!("{state}: it is gone, or was never kept here"),
     };

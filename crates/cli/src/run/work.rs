@@ -79,7 +79,8 @@ impl Command {
             }
             Self::Complete { failed, retry, notify } => {
                 let (error_class, notification_text) = (failed.unwrap_or_default().into(), notify.unwrap_or_default());
-                let request = pb::CompleteRunRequest { request_id: String::new(), error_class, retry, notification_text };
+                let request =
+                    pb::CompleteRunRequest { request_id: String::new(), error_class, retry, notification_text };
                 output.table(COLUMNS, &[record(&target.claim()?.complete(request).await?)])
             }
         }
@@ -90,14 +91,20 @@ async fn claim(target: &Target, id: Option<String>, lease: Duration, output: Out
     let (worker, tenant) = (target.worker()?, target.tenant());
     let claim = match id {
         Some(id) => worker.claim_run(&tenant, &id, lease).await?,
-        None => worker.claim_next_run(Some(&tenant), lease).await?.context("no task's run is waiting; a turn is claimed by its id")?,
+        None => worker
+            .claim_next_run(Some(&tenant), lease)
+            .await?
+            .context("no task's run is waiting; a turn is claimed by its id")?,
     };
     let pb::Claim { id, token, lease_expire_time, run, .. } = claim.granted().clone();
     let (token, run) = (token.unwrap_or_default().value, run.unwrap_or_default());
     if !output.json {
         output::note(&format!("Claimed run {}.", run.id));
     }
-    output.result(&json!({ "id": id, "token": token, "lease_expire_time": time(lease_expire_time), "run": record(&run) }), &token)
+    output.result(
+        &json!({ "id": id, "token": token, "lease_expire_time": time(lease_expire_time), "run": record(&run) }),
+        &token,
+    )
 }
 
 fn print_context(context: pb::ReadRunContextResponse, output: Output) -> Result<()> {
@@ -110,5 +117,8 @@ fn print_context(context: pb::ReadRunContextResponse, output: Output) -> Result<
     });
     let given = [("Instructions", &context.instructions), ("Private context", &context.private_context)];
     let given = given.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| format!("{name}: {text}"));
-    output.result(&record, &Vec::from_iter(given.chain(entries().map(entry::text))).join("\n"))
+    output.result(
+        &record,
+        &Vec::from_iter(given.chain(entries().map(|entry| entry::text(entry, &entry.author_id)))).join("\n"),
+    )
 }

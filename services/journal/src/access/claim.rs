@@ -141,9 +141,13 @@ pub async fn still_live(tx: &mut Tx, delegates: &[Option<&Delegate>]) -> Result<
     let mut live = HashSet::new();
     if !runs.is_empty() {
         let tenant = tx.tenant().0;
-        sqlx::query!("SELECT FROM journal.runs WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id FOR SHARE", tenant, &runs)
-            .execute(&mut **tx)
-            .await?;
+        sqlx::query!(
+            "SELECT FROM journal.runs WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id FOR SHARE",
+            tenant,
+            &runs
+        )
+        .execute(&mut **tx)
+        .await?;
         let found = sqlx::query_scalar!(
             "SELECT c.token_digest FROM journal.claims c JOIN journal.runs r ON r.tenant_id = $1 AND r.id = c.run_id
              WHERE c.tenant_id = $1 AND c.token_digest = ANY ($2) AND journal.is_live(r, c.id)",

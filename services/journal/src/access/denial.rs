@@ -113,8 +113,12 @@ impl<'a> Tried<'a> {
 impl Denial {
     pub(super) fn error(self) -> Error {
         let (reason, message) = match self {
-            Self::Suspended => (Reason::MemberSuspended, "this member is suspended; an administrator can reinstate them"),
-            Self::NotAdministrator => (Reason::AdministratorRequired, "only an administrator of the tenant may do this"),
+            Self::Suspended => {
+                (Reason::MemberSuspended, "this member is suspended; an administrator can reinstate them")
+            }
+            Self::NotAdministrator => {
+                (Reason::AdministratorRequired, "only an administrator of the tenant may do this")
+            }
             Self::NotParticipant => (
                 Reason::ConversationNotFound,
                 "this member has no such conversation; check the id, or ask its owner to share it",
@@ -136,7 +140,9 @@ impl Denial {
                 Reason::ClaimLost,
                 "this claim is over, since its lease lapsed, its deadline passed or its run ended; stop working on the run",
             ),
-            Self::NotGranted => (Reason::NotGranted, "the run's grant does not allow this; start a run whose grant does"),
+            Self::NotGranted => {
+                (Reason::NotGranted, "the run's grant does not allow this; start a run whose grant does")
+            }
             Self::OtherRevision => (
                 Reason::RevisionNotGranted,
                 "the resource is allowed only at another revision or digest; have it allowed as it is now",

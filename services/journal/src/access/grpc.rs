@@ -1,6 +1,4 @@
-use custody_proto::journal::v1::{
-    self as pb, Effect, Permission, ResourceKind, access_service_server::AccessService,
-};
+use custody_proto::journal::v1::{self as pb, Effect, Permission, ResourceKind, access_service_server::AccessService};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,

@@ -41,7 +41,8 @@ pub async fn reader(journal: &Journal, principal: &Principal) -> Result<Reader> 
         ResourceKind::Conversation as i32,
         Effect::Read as i32,
     );
-    let granted = rows.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.resource_id, row.revision.unwrap_or(i64::MAX)));
+    let granted =
+        rows.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.resource_id, row.revision.unwrap_or(i64::MAX)));
     let granted = granted.filter(|(id, _)| delegate.room.reaches(ConversationId(*id)));
     Ok(Reader { tx, member: delegate.member, granted: Some(granted.collect()) })
 }
@@ -68,20 +69,28 @@ impl Reader {
         .await?;
         Ok(pager.page(rows.into_iter().map(|row| {
             let (id, title, owner_id, head) = (row.id, row.title, row.owner_id, row.head);
-            let conversation =
-                Row { id, title, owner_id, profile: row.profile, head, create_time: row.create_time, update_time: row.update_time };
+            let conversation = Row {
+                id,
+                title,
+                owner_id,
+                profile: row.profile,
+                head,
+                create_time: row.create_time,
+                update_time: row.update_time,
+            };
             (Cursor::at_time(row.grant_time, id), conversation.seen_as(row.role))
         })))
     }
 
-    pub async fn entries(
-        &mut self,
-        asked: &[pb::EntryReference],
-    ) -> Result<pb::FilterReadableEntriesResponse> {
+    pub async fn entries(&mut self, asked: &[pb::EntryReference]) -> Result<pb::FilterReadableEntriesResponse> {
         let (mut conversations, mut sequences, mut entries) = (Vec::new(), Vec::new(), Vec::new());
         for entry in asked {
             let conversation = ids::parse("entries.conversation_id", &entry.conversation_id)?;
-            if self.granted.as_ref().is_some_and(|granted| granted.get(&conversation).is_none_or(|last| *last < entry.sequence)) {
+            if self
+                .granted
+                .as_ref()
+                .is_some_and(|granted| granted.get(&conversation).is_none_or(|last| *last < entry.sequence))
+            {
                 continue;
             }
             conversations.push(conversation);

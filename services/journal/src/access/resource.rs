@@ -89,7 +89,12 @@ pub async fn read(journal: &Journal, principal: &Principal, id: ConversationId) 
 }
 
 /// A claim's append, apart from the locks, which `claim::still_live` sees to. Also returns the head.
-pub async fn append(journal: &Journal, claimant: &Claimant, id: ConversationId, batch: &Batch) -> Result<(Delegate, i64)> {
+pub async fn append(
+    journal: &Journal,
+    claimant: &Claimant,
+    id: ConversationId,
+    batch: &Batch,
+) -> Result<(Delegate, i64)> {
     let decision = async {
         let mut tx = journal.tenants.begin(&claimant.tenant).await?;
         let delegate = claim::verify(&mut tx, claimant).await?;
@@ -105,7 +110,12 @@ pub async fn append(journal: &Journal, claimant: &Claimant, id: ConversationId, 
     Tried::ByClaim(claimant).decide(journal, decision).await
 }
 
-async fn by_member(journal: &Journal, caller: &Caller, room: Option<ConversationId>, asked: &Use) -> Verdict<UsePermit> {
+async fn by_member(
+    journal: &Journal,
+    caller: &Caller,
+    room: Option<ConversationId>,
+    asked: &Use,
+) -> Verdict<UsePermit> {
     let (mut tx, member, room) = match room {
         Some(id) => {
             let mut tx = journal.tenants.begin(&caller.tenant).await?;

@@ -68,7 +68,13 @@ pub enum Deleted {
 }
 
 /// The caller's own task. It is locked for any action but a read.
-pub async fn task(journal: &Journal, caller: &Caller, id: TaskId, action: Action, deleted: Deleted) -> Result<TaskPermit> {
+pub async fn task(
+    journal: &Journal,
+    caller: &Caller,
+    id: TaskId,
+    action: Action,
+    deleted: Deleted,
+) -> Result<TaskPermit> {
     let decision = async {
         let super::MemberPermit { mut tx, member, .. } = match action {
             Action::TaskRead => super::act(journal, caller).await?,

@@ -1,4 +1,6 @@
-use custody_proto::journal::v1::{self as pb, AssistantProfile, ParticipantRole, conversation_service_server::ConversationService};
+use custody_proto::journal::v1::{
+    self as pb, AssistantProfile, ParticipantRole, conversation_service_server::ConversationService,
+};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,

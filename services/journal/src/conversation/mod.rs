@@ -57,7 +57,12 @@ enum Created {
     Earlier(ConversationId),
 }
 
-async fn create(permit: MemberPermit<Act>, attempt: Attempt, title: &Redacted, profile: AssistantProfile) -> Result<Created> {
+async fn create(
+    permit: MemberPermit<Act>,
+    attempt: Attempt,
+    title: &Redacted,
+    profile: AssistantProfile,
+) -> Result<Created> {
     let (mut tx, owner) = (permit.tx, permit.member);
     if let Some(made) = attempt.earlier(&mut tx, owner.0).await? {
         return Ok(Created::Earlier(ConversationId(made.first_id()?)));

@@ -3,10 +3,16 @@
 use std::collections::HashSet;
 
 use custody_proto::journal::v1::{self as pb, entry::Content};
-use custody_runtime::{Result, limits::{Limits, not_negative}};
+use custody_runtime::{
+    Result,
+    limits::{Limits, not_negative},
+};
 use prost::Message;
 
-use super::{or_unbounded, read::{self, Found, Span}};
+use super::{
+    or_unbounded,
+    read::{self, Found, Span},
+};
 use crate::access::{Permit, Read, resource::Room};
 
 const FIRST_READ: usize = 64;
@@ -21,7 +27,10 @@ pub struct Budget {
 impl Budget {
     pub fn parse(limits: &Limits, max_entries: i32, max_tokens: i64) -> Result<Self> {
         let entries = or_unbounded(not_negative("max_entries", max_entries)?) as usize;
-        Ok(Self { entries: entries.min(limits.page_items), tokens: or_unbounded(not_negative("max_tokens", max_tokens)?) })
+        Ok(Self {
+            entries: entries.min(limits.page_items),
+            tokens: or_unbounded(not_negative("max_tokens", max_tokens)?),
+        })
     }
 }
 

@@ -18,10 +18,7 @@ use super::{
     read::{self, Span},
     watch,
 };
-use crate::{
-    Journal,
-    access,
-};
+use crate::{Journal, access};
 
 /// A request this small is redacted faster than it could be handed to another thread.
 const INLINE_BYTES: usize = 32 * 1024;

@@ -93,8 +93,18 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn entry(&mut self, entry: &mut pb::Entry) -> Result<Shape> {
         self.fits("", entry.encoded_len(), "entry_bytes", self.limits.entry_bytes)?;
-        let pb::Entry { id, sequence, author_id, create_time, retracted, occur_time, token_count, import_key, run_id, content } =
-            entry;
+        let pb::Entry {
+            id,
+            sequence,
+            author_id,
+            create_time,
+            retracted,
+            occur_time,
+            token_count,
+            import_key,
+            run_id,
+            content,
+        } = entry;
         // Output-only fields are ignored, so an entry that was read can be appended elsewhere.
         (*id, *sequence, *author_id, *create_time, *retracted, *run_id) = Default::default();
         self.require(

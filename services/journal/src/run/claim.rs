@@ -56,7 +56,12 @@ impl Claiming {
     }
 
     /// The request's record is the installation's, since a repeat does not know its tenant.
-    pub async fn next(self, journal: &Journal, workload: &Workload, only: Option<TenantName>) -> Result<Option<pb::Claim>> {
+    pub async fn next(
+        self,
+        journal: &Journal,
+        workload: &Workload,
+        only: Option<TenantName>,
+    ) -> Result<Option<pb::Claim>> {
         let tenants = tenants_to_try(journal, only.map(|name| vec![name]).or(workload.tenants.clone())).await?;
         let mut tx = journal.db.begin(TenantId::INSTALLATION).await?;
         if let Some(made) = self.attempt.earlier(&mut tx, self.worker).await? {
@@ -109,7 +114,8 @@ impl Claiming {
             return life::expire(tx, run).await.map(|()| None);
         }
         if run.now < run.wait_time && (run.claim_id.is_some() || run.task_id.is_some()) {
-            let cause = if run.claim_id.is_some() { "another claim holds this run" } else { "this run waits for a retry" };
+            let cause =
+                if run.claim_id.is_some() { "another claim holds this run" } else { "this run waits for a retry" };
             let wait = (run.wait_time - run.now).to_std().unwrap_or_default();
             let message = format!("{cause}; it may be free in {} seconds", wait.as_secs() + 1);
             return Err(Error::new(Reason::RunActive, message));

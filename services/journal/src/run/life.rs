@@ -79,7 +79,11 @@ pub async fn lock_open(tx: &mut Tx, lane: Uuid) -> Result<Option<Row>> {
 
 pub enum End<'a> {
     /// With the worker's id. The run succeeded if there is no class.
-    Completed { worker: Uuid, class: ErrorClass, text: &'a Redacted },
+    Completed {
+        worker: Uuid,
+        class: ErrorClass,
+        text: &'a Redacted,
+    },
     Cancelled,
     /// The journal found that it cannot go on.
     Expired(ErrorClass),

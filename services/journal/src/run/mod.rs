@@ -129,7 +129,8 @@ async fn list(tx: &mut Tx, member: MemberId, lane: Option<Uuid>, pager: &Pager) 
         pager.fetch(),
     );
     let ids = ids.fetch_all(&mut **tx).await?;
-    Ok(pager.page(rows(tx, &ids).await?.iter().map(|run| (Cursor::at_time(run.create_time, run.id), run.without_grant()))))
+    Ok(pager
+        .page(rows(tx, &ids).await?.iter().map(|run| (Cursor::at_time(run.create_time, run.id), run.without_grant()))))
 }
 
 /// A class that a worker may report, or unspecified.

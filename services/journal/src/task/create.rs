@@ -50,12 +50,18 @@ impl NewTask {
             return Err(Error::invalid("task.instructions", "is required"));
         }
         let title = text::line(limits, "task.title", &task.title)?;
-        let instructions = text::body("task.instructions", &task.instructions, "instruction_bytes", limits.instruction_bytes)?;
+        let instructions =
+            text::body("task.instructions", &task.instructions, "instruction_bytes", limits.instruction_bytes)?;
         (task.title, task.instructions) = (title.as_str().to_owned(), instructions.as_str().to_owned());
         let (schedule, cron) = match &task.schedule {
             Some(Given::OnceTime(time)) => {
                 let time = date_time(*time).filter(|time| time.timestamp() >= 0);
-                (Schedule::Once(time.ok_or_else(|| Error::invalid("task.once_time", "must lie in the years 1970 to 9999"))?), None)
+                (
+                    Schedule::Once(
+                        time.ok_or_else(|| Error::invalid("task.once_time", "must lie in the years 1970 to 9999"))?,
+                    ),
+                    None,
+                )
             }
             Some(Given::Cron(cron)) => {
                 let expression = Vec::from_iter(cron.expression.split_whitespace()).join(" ");
@@ -90,7 +96,8 @@ pub async fn create(permit: MemberPermit<Act>, subject: &Subject, limits: &Limit
     resource::may_grant(&mut tx, subject, room, &new.grant.uses).await?;
     check_quota(&mut tx, member, limits.member_tasks).await?;
     let now = sqlx::query_scalar!(r#"SELECT clock_timestamp() AS "now!""#).fetch_one(&mut *tx).await?;
-    let first = new.schedule.first(now).ok_or_else(|| Error::invalid("task.cron.expression", "names no day that will come"))?;
+    let first =
+        new.schedule.first(now).ok_or_else(|| Error::invalid("task.cron.expression", "names no day that will come"))?;
     let (grant, (cron, zone)) = (new.grant.store(&mut tx, member).await?, new.cron.unzip());
     let id = sqlx::query_scalar!(
         "INSERT INTO journal.tasks (member_id, title, instructions, rules_version, once_time, cron, time_zone,

@@ -81,7 +81,10 @@ impl TaskService for Journal {
         Ok(Response::new(pb::RunTaskResponse { occurrence: Some(control::run_now(permit, attempt).await?) }))
     }
 
-    async fn list_occurrences(&self, request: Request<pb::ListOccurrencesRequest>) -> Reply<pb::ListOccurrencesResponse> {
+    async fn list_occurrences(
+        &self,
+        request: Request<pb::ListOccurrencesRequest>,
+    ) -> Reply<pb::ListOccurrencesResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = TaskId::parse("task_id", &request.task_id)?;
         let mut permit = access::run::task(self, &caller, id, Action::TaskRead, Deleted::Found).await?;

@@ -53,7 +53,10 @@ impl Row {
     }
 
     fn cron(&self) -> pb::Cron {
-        pb::Cron { expression: self.cron.clone().unwrap_or_default(), time_zone: self.time_zone.clone().unwrap_or_default() }
+        pb::Cron {
+            expression: self.cron.clone().unwrap_or_default(),
+            time_zone: self.time_zone.clone().unwrap_or_default(),
+        }
     }
 
     fn schedule(&self) -> Result<Schedule> {
@@ -96,8 +99,11 @@ pub async fn rows(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Row>> {
 /// All of it, as it is now.
 async fn describe(tx: &mut Tx, id: Uuid) -> Result<pb::Task> {
     let task = rows(tx, &[id]).await?.pop().ok_or_else(|| Error::internal("a task has vanished"))?;
-    let instructions =
-        sqlx::query_scalar!("SELECT instructions FROM journal.tasks WHERE tenant_id = $1 AND id = $2", tx.tenant().0, id);
+    let instructions = sqlx::query_scalar!(
+        "SELECT instructions FROM journal.tasks WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        id
+    );
     let instructions = text::stored(instructions.fetch_one(&mut **tx).await?)?;
     Ok(pb::Task { instructions, grant: Some(grant::load(tx, task.grant_id).await?), ..task.listed() })
 }

@@ -48,7 +48,13 @@ pub async fn begin_run(tx: &mut Tx, task: &Row, actor: Actor<'_>) -> Result<Opti
     life::begin(tx, new, actor).await
 }
 
-pub async fn add(tx: &mut Tx, task: &Row, due: DateTime<Utc>, kind: OccurrenceKind, run: Option<RunId>) -> Result<Uuid> {
+pub async fn add(
+    tx: &mut Tx,
+    task: &Row,
+    due: DateTime<Utc>,
+    kind: OccurrenceKind,
+    run: Option<RunId>,
+) -> Result<Uuid> {
     let made = sqlx::query_scalar!(
         "INSERT INTO journal.occurrences (task_id, member_id, due_time, kind, run_id) VALUES ($1, $2, $3, $4, $5) RETURNING id",
         task.id,

@@ -24,7 +24,8 @@ impl Schedule {
         let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
         // The parser's own errors quote the text.
         let cron = (expression.len() <= EXPRESSION_BYTES).then(|| parser.parse(expression).ok()).flatten();
-        let problem = "must be five fields: minute, hour, day of the month, month and day of the week, as in `30 9 * * MON-FRI`";
+        let problem =
+            "must be five fields: minute, hour, day of the month, month and day of the week, as in `30 9 * * MON-FRI`";
         let cron = cron.ok_or_else(|| Error::invalid("task.cron.expression", problem))?;
         Ok((Self::Cron(Box::new(cron), zone), zone.name()))
     }

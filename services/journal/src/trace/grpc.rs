@@ -34,11 +34,15 @@ impl TraceService for Journal {
         Ok(Response::new(pb::ListStepsResponse { steps, next_page_token }))
     }
 
-    async fn follow_reference(&self, request: Request<pb::FollowReferenceRequest>) -> Reply<pb::FollowReferenceResponse> {
+    async fn follow_reference(
+        &self,
+        request: Request<pb::FollowReferenceRequest>,
+    ) -> Reply<pb::FollowReferenceResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = RunId::parse("run_id", &request.run_id)?;
         let permit = access::run::see(self, &Principal::Member(caller.clone()), id).await?;
-        let found = super::follow(permit, &caller, &self.limits, (request.step_number, request.reference_index)).await?;
+        let found =
+            super::follow(permit, &caller, &self.limits, (request.step_number, request.reference_index)).await?;
         let state = found.as_ref().map_or_else(|state| *state, |_| PayloadState::Available);
         Ok(Response::new(pb::FollowReferenceResponse { state: state.into(), entry: found.ok() }))
     }

@@ -69,7 +69,9 @@ async fn steps(RunPermit { tx, run, own }: &mut RunPermit, after: i64, most: i64
     let steps = rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
         let mut step = pb::Step::decode(&row.body[..]).map_err(|_| Error::internal("a stored step is unreadable"))?;
         for reference in step.references.iter_mut().filter(|_| !*own) {
-            reference.target.take_if(|target| !matches!(target, Pointer::Entry(entry) if entry.conversation_id == room));
+            reference
+                .target
+                .take_if(|target| !matches!(target, Pointer::Entry(entry) if entry.conversation_id == room));
         }
         Ok(pb::Step { number: row.number, ..step })
     });
@@ -90,11 +92,12 @@ async fn follow(
     let step = steps(&mut permit, i64::from(number) - 1, 1).await?.pop().filter(|step| step.number == number);
     let step = step.ok_or_else(|| Error::invalid("step_number", "names no step of this run"))?;
     let reference = usize::try_from(index).ok().and_then(|index| step.references.into_iter().nth(index));
-    let pointer = match reference.ok_or_else(|| Error::invalid("reference_index", "names no reference of this step"))?.target {
-        Some(Pointer::Entry(pointer)) => pointer,
-        Some(Pointer::Resource(_)) => return Ok(Err(PayloadState::PayloadUnavailable)),
-        None => return Ok(Err(PayloadState::Redacted)),
-    };
+    let pointer =
+        match reference.ok_or_else(|| Error::invalid("reference_index", "names no reference of this step"))?.target {
+            Some(Pointer::Entry(pointer)) => pointer,
+            Some(Pointer::Resource(_)) => return Ok(Err(PayloadState::PayloadUnavailable)),
+            None => return Ok(Err(PayloadState::Redacted)),
+        };
     let conversation = ConversationId::parse("conversation_id", &pointer.conversation_id)?;
     let mut permit = match access::run::follow(permit.tx, caller, conversation).await? {
         Followed::Readable(permit) => permit,

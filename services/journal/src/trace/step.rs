@@ -13,13 +13,24 @@ const MOST_REFERENCES: usize = 32;
 
 pub fn check(index: usize, step: &mut pb::Step) -> Result<()> {
     let field = |name: &str| format!("steps[{index}].{name}");
-    let require = |holds: bool, name: &str, problem: &str| if holds { Ok(()) } else { Err(Error::invalid(field(name), problem)) };
+    let require =
+        |holds: bool, name: &str, problem: &str| if holds { Ok(()) } else { Err(Error::invalid(field(name), problem)) };
     require(step.kind() != StepKind::Unspecified, "kind", "must be one that is known")?;
     require(step.status() != StepStatus::Unspecified, "status", "must be succeeded, failed or cancelled")?;
     let failed = step.status() == StepStatus::Failed;
     let pb::Step {
-        number, attempt, kind: _, status: _, error_class, start_time, end_time,
-        input_tokens, output_tokens, item_count, byte_count, references,
+        number,
+        attempt,
+        kind: _,
+        status: _,
+        error_class,
+        start_time,
+        end_time,
+        input_tokens,
+        output_tokens,
+        item_count,
+        byte_count,
+        references,
     } = step;
     (*number, *attempt) = (0, 0);
     let class = run::workers_error_class(&field("error_class"), *error_class)?;

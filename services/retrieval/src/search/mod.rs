@@ -27,7 +27,12 @@ struct Query<'a> {
     encoder: Option<&'a Encoder>,
 }
 
-async fn search(retrieval: &Retrieval, caller: &Principal, readable: &Readable, query: Query<'_>) -> Result<Vec<pb::Hit>> {
+async fn search(
+    retrieval: &Retrieval,
+    caller: &Principal,
+    readable: &Readable,
+    query: Query<'_>,
+) -> Result<Vec<pb::Hit>> {
     let text = without_markers(query.text.as_str());
     if readable.scopes().is_empty() || text.trim().is_empty() {
         return Ok(Vec::new());

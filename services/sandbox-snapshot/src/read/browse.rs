@@ -22,7 +22,11 @@ pub fn outline(entry: Entry) -> Entry {
     Entry { extents: Vec::new(), stamp: 0, ..entry }
 }
 
-pub async fn list(service: &Snapshots, caller: Principal, request: pb::ListFilesRequest) -> Result<pb::ListFilesResponse> {
+pub async fn list(
+    service: &Snapshots,
+    caller: Principal,
+    request: pb::ListFilesRequest,
+) -> Result<pb::ListFilesResponse> {
     let (selector, folder) = (request.snapshot.unwrap_or_default(), super::parse_path(&request.path)?);
     let choice = Choice::parse(&selector)?;
     let permit = service.journal.permit(caller, &selector.conversation_id).await?;

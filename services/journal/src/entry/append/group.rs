@@ -38,7 +38,8 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
     let seats = access::contributors(&mut tx, &asked).await?;
     let delegates: Vec<_> = appends.iter().map(|append| append.delegate.as_ref()).collect();
     let live = access::claim::still_live(&mut tx, &delegates).await?;
-    let seats: Vec<_> = seats.into_iter().zip(live).map(|(seat, live)| if live { seat } else { Err(Denial::ClaimLost) }).collect();
+    let seats: Vec<_> =
+        seats.into_iter().zip(live).map(|(seat, live)| if live { seat } else { Err(Denial::ClaimLost) }).collect();
     let allowed: Vec<_> =
         seats.iter().zip(appends).filter_map(|(seat, append)| Some((seat.as_ref().ok()?, *append))).collect();
     let attempts: Vec<_> = allowed.iter().map(|(seat, append)| (seat.member.0, append.batch.attempt)).collect();

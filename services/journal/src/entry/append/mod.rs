@@ -24,7 +24,10 @@ use custody_runtime::{
 use tokio::{sync::oneshot, time::Instant};
 
 use super::prepare::Batch;
-use crate::{Journal, access::{self, Contribute, Refusal, Tried, claim::Delegate}};
+use crate::{
+    Journal,
+    access::{self, Contribute, Refusal, Tried, claim::Delegate},
+};
 
 /// How many groups one tenant can have in progress on one replica.
 const LANES: u128 = 4;
@@ -56,7 +59,12 @@ type Lane = (TenantId, u128);
 #[derive(Default)]
 pub struct Lanes(Mutex<HashMap<Lane, VecDeque<Waiting>>>);
 
-pub async fn append(journal: &Journal, principal: &Principal, conversation: ConversationId, batch: Batch) -> Result<Made> {
+pub async fn append(
+    journal: &Journal,
+    principal: &Principal,
+    conversation: ConversationId,
+    batch: Batch,
+) -> Result<Made> {
     let (subject, delegate) = match principal {
         Principal::Member(caller) => (caller.subject.clone(), None),
         Principal::Claim(claimant) => {

@@ -12,10 +12,7 @@ use uuid::Uuid;
 use super::{Append, Refusal};
 use crate::{
     access::{Contribute, Seat},
-    entry::{
-        kind,
-        prepare::Shape,
-    },
+    entry::{kind, prepare::Shape},
 };
 
 pub struct Row<'a> {

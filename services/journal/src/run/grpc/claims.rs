@@ -82,7 +82,9 @@ impl ClaimService for Journal {
         let attempt = claimant.attempt("CompleteRun", &request.request_id, &request)?;
         let run = match access::claim::end(self, &claimant, attempt).await? {
             (mut permit, true) => run::describe(&mut permit.tx, permit.delegate.run).await?,
-            (permit, false) => work::complete(permit, Completion { attempt, class, retry: request.retry, text }).await?,
+            (permit, false) => {
+                work::complete(permit, Completion { attempt, class, retry: request.retry, text }).await?
+            }
         };
         Ok(Response::new(pb::CompleteRunResponse { run: Some(run) }))
     }
