@@ -1,11 +1,13 @@
 //! `make bench` runs every case, and `make bench CASE=name` one. Each starts a fleet of its own.
 
+mod claim;
 mod recall;
+mod report;
 mod snapshot;
 
 use anyhow::{Result, ensure};
 
-const CASES: [&str; 2] = ["recall", "snapshot"];
+const CASES: [&str; 3] = ["recall", "snapshot", "claim"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -17,6 +19,9 @@ async fn main() -> Result<()> {
     }
     if wanted("snapshot") {
         snapshot::run().await?;
+    }
+    if wanted("claim") {
+        claim::run().await?;
     }
     Ok(())
 }

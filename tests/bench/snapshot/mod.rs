@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use custody_tests::{
     Fleet,
     tree::{self, MIB},
@@ -18,28 +18,12 @@ use custody_tests::{
 use tempfile::TempDir;
 
 use self::peers::{Custody, Restic, Round, Run};
+use crate::report::{Targets, heading, median};
 
 const PACKAGES: &str = "numpy==2.4.6 scipy==1.17.1 pandas==3.1.2 scikit-learn==1.9.1 matplotlib==3.11.2";
 const ROUNDS: usize = 5;
 const STEPS: [&str; 3] = ["first save", "unchanged save", "restore"];
 const MOST_MIB: f64 = 256.0;
-
-#[derive(Default)]
-struct Targets {
-    missed: Vec<String>,
-}
-
-impl Targets {
-    fn print(&mut self, name: &str, beside: &[f64], figure: f64, most: f64) {
-        let beside: String = beside.iter().map(|figure| format!("{figure:>10.2}")).collect();
-        println!("{name:<28}{beside}{figure:>10.2}{most:>10.2}");
-        self.missed.extend((figure > most).then(|| name.to_owned()));
-    }
-}
-
-fn heading(title: &str, columns: &[&str]) {
-    println!("\n{title}\n{:<28}{}", "", String::from_iter(columns.iter().map(|column| format!("{column:>10}"))));
-}
 
 pub async fn run() -> Result<()> {
     let (home, mut targets) = (TempDir::new()?, Targets::default());
@@ -48,8 +32,7 @@ pub async fn run() -> Result<()> {
     beside_restic(&home.path().join("venv"), &mut targets).await?;
     one_huge_file(&mut targets).await?;
     many_files(&mut targets).await?;
-    ensure!(targets.missed.is_empty(), "over their targets: {}", targets.missed.join(", "));
-    Ok(())
+    targets.check()
 }
 
 async fn beside_restic(venv: &Path, targets: &mut Targets) -> Result<()> {
@@ -67,7 +50,7 @@ async fn beside_restic(venv: &Path, targets: &mut Targets) -> Result<()> {
     let title = format!("A virtual environment of {count} files and {megabytes} MB, median of {ROUNDS}");
     heading(&title, &["(MinIO)", "custody", "restic", "ratio", "at most"]);
     let mut compare = |name: &str, most, figure: &dyn Fn(&Round) -> f64| {
-        let figures = [&on_s3, &ours, &theirs].map(|rounds| median(rounds, figure));
+        let figures = [&on_s3, &ours, &theirs].map(|rounds| median(rounds.iter().map(figure)));
         targets.print(name, &figures, figures[1] / figures[2], most);
     };
     for (step, most) in [0.6, 0.3, 0.9].into_iter().enumerate() {
@@ -118,14 +101,8 @@ async fn many_files(targets: &mut Targets) -> Result<()> {
     }
     heading("Files of 1,000 bytes, median of 3", &["10,000", "100,000", "ratio", "at most"]);
     for (step, name) in STEPS.into_iter().enumerate() {
-        let [few, many] = [0, 1].map(|size| median(&sizes[size], &|round| round.steps[step].seconds));
+        let [few, many] = [0, 1].map(|size| median(sizes[size].iter().map(|round| round.steps[step].seconds)));
         targets.print(&format!("{name}, s"), &[few, many], many / few, 13.0);
     }
     memory("on 100,000 files", &fleet, &sizes[1], targets)
-}
-
-fn median(rounds: &[Round], figure: &dyn Fn(&Round) -> f64) -> f64 {
-    let mut figures: Vec<_> = rounds.iter().map(figure).collect();
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
 }
