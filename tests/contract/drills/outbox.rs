@@ -61,7 +61,8 @@ async fn an_outbox_row_that_commits_late_is_still_delivered() -> Result<()> {
 async fn the_record_of_a_request_expires() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "limits.request_id_lifetime = '200ms'").await?;
     let owner = fleet.new_tenant().await?.member("owner");
-    let request = pb::CreateConversationRequest { request_id: "once".into(), title: String::new() };
+    let request =
+        pb::CreateConversationRequest { request_id: "once".into(), title: String::new(), ..Default::default() };
     let create =
         async || Result::<_>::Ok(owner.conversations().create_conversation(request.clone()).await?.into_inner());
     let first = create().await?;

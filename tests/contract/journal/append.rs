@@ -110,6 +110,7 @@ async fn every_kind_of_entry_comes_back_as_it_was_sent() -> Result<()> {
     let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
     let chat = owner.chat(&[]).await?;
     let answer = of(pb::entry::Content::Message(pb::Message {
+        attachments: vec![run::resource(run::Kind::Document, &run::new_id())],
         role: pb::MessageRole::Assistant.into(),
         speaker: "Planner".into(),
         text: "It moved to March.".into(),

@@ -107,7 +107,8 @@ async fn a_repeated_request_changes_nothing_a_second_time() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
     let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
     let (mut calls, request_id) = (owner.conversations(), || "one id for every RPC".to_owned());
-    let create = pb::CreateConversationRequest { request_id: request_id(), title: "First".into() };
+    let create =
+        pb::CreateConversationRequest { request_id: request_id(), title: "First".into(), ..Default::default() };
     let chat = calls.create_conversation(create.clone()).await?.into_inner().conversation.unwrap().id;
     let (id, subject) = (|| chat.clone(), || "guest".to_owned());
     let rename =

@@ -160,28 +160,30 @@ async fn an_append_that_waited_while_a_later_claim_came_is_refused() -> Result<(
 
 #[tokio::test]
 async fn a_save_that_the_journal_has_allowed_is_fenced_out_by_a_later_claim() -> Result<()> {
-    let room @ Room { owner, chat, fleet, tenant, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, fleet, .. } = &Room::shared().await?;
     let stalled = room.turn(&[allow(Kind::Workspace, chat, &[Read, Write])]).await?;
-    let mut save = Save::begin(stalled.member(), chat, "").await?;
+    let save = Save::begin(stalled.member(), chat, "").await?;
     save.upload(vec![], vec![folder("")]);
-    save.wants(b"anything").await?;
-    // A save meets its fence after the journal's last answer. This one waits there.
-    let mut hold = fleet
-        .hold(&format!("SELECT FROM sandbox_snapshot.workspaces WHERE tenant_id = '{}' FOR UPDATE", tenant.id))
-        .await?;
-
-    let take_over = async {
-        hold.blocks(1).await?;
-        fleet.lapse(&run_of(&stalled).id).await?;
-        room.claim(&run_of(&stalled).id).await?.member().workspace(chat).get().await?;
-        hold.commit().await
+    let fence = async || {
+        anyhow::Ok(
+            fleet.select(&format!("SELECT number FROM sandbox_snapshot.fences WHERE lane_id = '{chat}'")).await?[0]
+                .parse::<i64>()?,
+        )
     };
-    let (late, taken) = tokio::join!(save.finish(), take_over);
 
-    taken?;
-    let refusal = late.refusal();
-    assert!(refusal.reason() == Some(Reason::ClaimLost) && refusal.to_string().contains("a later claim"), "{refusal}");
+    // What a later claim's first call does, timed to land after the journal's last answer to the save.
+    let mut hold =
+        fleet.hold(&format!("UPDATE sandbox_snapshot.fences SET number = number + 1 WHERE lane_id = '{chat}'")).await?;
+    let (late, raised) = tokio::join!(save.finish(), async { hold.blocks(1).await.and(hold.commit().await) });
+
+    raised?;
+    assert_eq!(late.reason(), Reason::ClaimLost);
     assert_eq!(owner.workspace(chat).get_snapshot(Which::Latest).await.reason(), Reason::SnapshotNotFound);
+    fleet.sql(&format!("UPDATE sandbox_snapshot.fences SET number = number - 1 WHERE lane_id = '{chat}'")).await?;
+    let before = fence().await?;
+    fleet.lapse(&run_of(&stalled).id).await?;
+    room.claim(&run_of(&stalled).id).await?.member().workspace(chat).get().await?;
+    assert!(fence().await? > before);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reply, Result,
-    caller::{Caller, Workload},
+    caller::{Caller, Principal, Workload},
     ids::{MemberId, TenantId},
     paging::Pager,
     peer,
@@ -32,7 +32,7 @@ impl TrailService for Audit {
     async fn list_events(&self, request: Request<pb::ListEventsRequest>) -> Reply<pb::ListEventsResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let filter = Filter::of(&request)?;
-        let (principal, permission) = (Some(caller.principal()), Permission::ReadAuditTrail.into());
+        let (principal, permission) = (Some(Principal::Member(caller).forward()), Permission::ReadAuditTrail.into());
         let question = CheckAccessRequest { principal, permission, resource_id: String::new() };
         let allowed = peer::answer("journal", self.journal.clone().check_access(question).await)?;
         let reader = MemberId::parse("member_id", &allowed.member_id)?;
