@@ -28,6 +28,7 @@ async fn the_commands_schedule_a_task_and_do_its_run() -> Result<()> {
          custody run context --json | field instructions
          custody run renew > /dev/null
          custody chat say $chat "Twelve days." > /dev/null
+         custody chat read $chat | grep -c Twelve
          custody run complete --notify Posted --json | field attempts)
         custody notification read "$(custody notification list --unread | awk 'NR == 2 { print $1 }')" --json | field text
         custody task delete $task
@@ -39,6 +40,7 @@ async fn the_commands_schedule_a_task_and_do_its_run() -> Result<()> {
         r#""state":"scheduled""#,
         r#""state":"queued""#,
         r#""instructions":"Count down.""#,
+        "1",
         r#""attempts":2"#,
         r#""text":"Posted""#,
         "Deleted. Its history stays.",
@@ -59,6 +61,7 @@ async fn a_command_that_is_refused_says_why() -> Result<()> {
         (general, "custody task create x --at now --chat $general", "General room cannot run tasks"),
         (&approved, &format!("custody run start --chat $chat --allow operation:{operation}"), "only a General room"),
         (":", "custody task create x --cron hourly", "five fields"),
+        (":", "custody task create x --cron '0 22-2 * * *'", "runs backwards"),
         (":", "custody task create x --at '2027-03-04 09:30'", "with its offset"),
         (":", "custody run claim", "no task's run is waiting"),
         ("export CUSTODY_CLAIM=", "custody chat say $chat hello", "holds no token"),

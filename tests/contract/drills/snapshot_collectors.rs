@@ -45,7 +45,8 @@ async fn two_collectors_run_while_a_save_reuses_a_chunk_of_a_deleted_snapshot() 
             let latest = sandbox.snapshot_ids().await?.remove(0);
             let save = sandbox.save_with(|options| options.parent = Parent::Id(latest.clone()));
             let (saved, deleted) = tokio::join!(save, sandbox.workspace.delete(&latest));
-            (saved?, deleted?);
+            saved?;
+            deleted?;
             sandbox.check_latest().await?;
         }
 

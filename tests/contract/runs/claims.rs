@@ -201,3 +201,26 @@ async fn a_renewal_moves_the_lease_and_never_past_the_deadline() -> Result<()> {
     assert_eq!(room.ended(&run.id).await?, (RunState::Failed, ErrorClass::DeadlinePassed));
     Ok(())
 }
+
+#[tokio::test]
+async fn an_append_elsewhere_that_waited_while_the_member_lost_the_runs_room_is_refused() -> Result<()> {
+    let room @ Room { chat, fleet, .. } = &Room::shared().await?;
+    let guest = room.join("guest", Role::Contributor).await?;
+    let elsewhere = guest.chat(&[]).await?;
+    let claim = room.start_and_claim(&guest, turn(chat, &[allow(Kind::Conversation, &elsewhere, &[Write])])).await?;
+    claim.member().say(&elsewhere, "in time").await?;
+    let revoke = format!(
+        "SELECT FROM journal.conversations WHERE id = '{chat}' FOR UPDATE;
+         DELETE FROM journal.grants WHERE conversation_id = '{chat}' AND member_id = '{}'",
+        run_of(&claim).member_id
+    );
+    let mut hold = fleet.hold(&revoke).await?;
+
+    let (late, revoked) =
+        tokio::join!(claim.member().say(&elsewhere, "late"), async { hold.blocks(1).await.and(hold.commit().await) });
+
+    revoked?;
+    assert_eq!(late.reason(), Reason::ConversationNotFound);
+    assert_eq!(guest.texts(&elsewhere).await?, ["in time"]);
+    Ok(())
+}

@@ -38,8 +38,10 @@ async fn a_general_turns_context_is_only_the_rooms_own_text() -> Result<()> {
     let (room, standard) = &general().await?;
     let system =
         pb::Message { role: pb::MessageRole::System.into(), text: "saved persona".into(), ..Default::default() };
+    let system = [of(pb::entry::Content::Message(system))];
+    assert_eq!(room.owner.append(&room.chat, system.clone()).await.reason(), Reason::ProfileForbids);
+    room.owner.append(standard, system).await?;
     let context = async |chat: &str| {
-        room.owner.append(chat, [of(pb::entry::Content::Message(system.clone()))]).await?;
         let (instructions, private_context) = ("saved instructions".into(), "private context".into());
         let claim = room
             .start_and_claim(&room.owner, pb::StartTurnRequest { instructions, private_context, ..turn(chat, &[]) })

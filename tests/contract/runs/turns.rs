@@ -167,3 +167,21 @@ async fn a_bad_turn_is_refused_with_its_field_named() -> Result<()> {
     assert_eq!(owner.list_runs(None).try_collect::<Vec<_>>().await?.len(), 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_removed_members_runs_hold_up_nobody_and_end_as_access_lost() -> Result<()> {
+    let room @ Room { owner, chat, fleet, .. } = &Room::shared().await?;
+    let guest = room.join("guest", Role::Contributor).await?;
+    let turn_id = run_of(&room.start_and_claim(&guest, turn(chat, &[])).await?).id;
+    let task_id = guest.create_task(pb::Task { max_attempts: 1, ..task(chat) }).await?.id;
+    let task_run = run_of(&room.claim(&guest.run_task(&task_id).await?.run_id).await?).id;
+
+    owner.unshare_conversation(chat, "guest").await?;
+
+    owner.start_turn(turn(chat, &[])).await?;
+    assert_eq!(room.ended(&turn_id).await?, (RunState::Failed, ErrorClass::AccessLost));
+    fleet.lapse(&task_run).await?;
+    let told = eventually("the run ends", async || Ok(guest.list_notifications(true).try_next().await?)).await?;
+    assert_eq!(told.error_class(), ErrorClass::AccessLost);
+    Ok(())
+}

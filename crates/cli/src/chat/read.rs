@@ -105,9 +105,10 @@ async fn print(caller: &Member, chat: &str, mut entries: Items<Entry>, output: O
             output.result(&entry::record(&entry), "")?;
             continue;
         }
-        // Someone can join during a watch. An author who has left is shown by id.
-        if !authors.contains_key(&entry.author_id) {
-            authors.insert(entry.author_id.clone(), entry.author_id.clone());
+        // Someone can join during a watch. An author who has left is shown by id, as all are to a claim.
+        let is_new = !authors.contains_key(&entry.author_id);
+        authors.entry(entry.author_id.clone()).or_insert_with(|| entry.author_id.clone());
+        if is_new && !crate::target::has_claim() {
             let participants: Vec<_> = caller.list_participants(chat).try_collect().await?;
             authors.extend(participants.into_iter().map(|participant| (participant.member_id, participant.subject)));
         }

@@ -34,7 +34,10 @@ async fn a_service_that_dies_fails_up_with_the_end_of_its_log() -> Result<()> {
     assert_eq!(settings["database"]["connections"].as_integer(), Some(2));
     assert_eq!(settings["tls"]["key"].as_str(), fleet.config("journal").key.to_str());
     assert_eq!(settings["peers"]["audit"].as_str(), Some(fleet.url(Service::Audit, 0)?.as_str()));
-    assert_eq!(settings["workloads"][6]["uri"].as_str(), Some("spiffe://custody.local/agent"));
+    assert_eq!(
+        settings["workloads"].as_array().unwrap().last().unwrap()["uri"].as_str(),
+        Some("spiffe://custody.local/agent")
+    );
     assert!(fleet.config("agent").certificate.exists());
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use custody_proto::journal::v1::{AssistantProfile, ParticipantRole, ResourceKind};
+use custody_proto::journal::v1::{AssistantProfile, ParticipantRole};
 use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
@@ -56,9 +56,9 @@ impl<A> Seat<A> {
 }
 
 impl Seat<Contribute> {
-    pub fn may_attach(&self, kind: Option<ResourceKind>) -> Result<(), Denial> {
-        let barred = kind.filter(|_| self.profile == AssistantProfile::General);
-        barred.map_or(Ok(()), |kind| Err(Denial::General(Bar::Use(kind))))
+    pub fn may_add(&self, private_part: Option<Bar>) -> Result<(), Denial> {
+        let barred = private_part.filter(|_| self.profile == AssistantProfile::General);
+        barred.map_or(Ok(()), |bar| Err(Denial::General(bar)))
     }
 
     pub fn may_retract(&self, author: MemberId) -> Result<(), Denial> {

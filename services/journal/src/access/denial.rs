@@ -31,6 +31,7 @@ pub enum Denial {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bar {
     Use(ResourceKind),
+    Instructions,
     Task,
     WriteFromOutside,
 }
@@ -165,6 +166,7 @@ impl Bar {
             Self::Use(ResourceKind::Document | ResourceKind::Artifact) => "use or attach documents or artifacts",
             Self::Use(ResourceKind::Agent) => "hand work to another agent",
             Self::Use(_) => "use any tool but an approved public search, which it reads with no member's credential",
+            Self::Instructions => "hold a system message, since that may carry saved instructions",
             Self::Task => "run tasks",
             Self::WriteFromOutside => "be written to by another room's turn, or by a task",
         };

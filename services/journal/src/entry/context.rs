@@ -13,7 +13,7 @@ use super::{
     or_unbounded,
     read::{self, Found, Span},
 };
-use crate::access::{Permit, Read, resource::Room};
+use crate::access::{Permit, Read};
 
 const FIRST_READ: usize = 64;
 /// A field's tag and length.
@@ -37,19 +37,13 @@ impl Budget {
 pub async fn read(mut permit: Permit<Read>, limits: &Limits, budget: Budget) -> Result<pb::ReadContextResponse> {
     let mut most = FIRST_READ.min(budget.entries + 1);
     let (mut window, mut last) = (Window::new(budget, limits.page_bytes), permit.seat.head);
-    let is_general = Room::of(&permit.seat).is_general();
     while last > 0 && !window.truncated {
         let page = read::page(&mut permit, limits, Span { sequences: 1..=last, backwards: true, most }).await?;
         last = page.last().map_or(0, |found| found.entry.sequence - 1);
-        page.into_iter().filter(|found| !(is_general && instructs(&found.entry))).for_each(|found| window.offer(found));
+        page.into_iter().for_each(|found| window.offer(found));
         most = limits.page_items.min(most * 2);
     }
     Ok(window.finish(permit.seat.head))
-}
-
-/// A platform puts a member's saved instructions in a system message.
-fn instructs(entry: &pb::Entry) -> bool {
-    matches!(&entry.content, Some(Content::Message(message)) if message.role() == pb::MessageRole::System)
 }
 
 /// Takes entries from the latest back, and remembers the last point at which it was whole.

@@ -16,7 +16,7 @@ use custody_runtime::{
 };
 use prost::Message;
 
-use crate::resource::Target;
+use crate::{access::Bar, resource::Target};
 
 const KEY_BYTES: usize = 128;
 const MOST_ATTACHMENTS: usize = 32;
@@ -50,6 +50,8 @@ pub struct Batch {
     pub redaction_count: usize,
     /// Of all its messages.
     pub attachments: HashSet<Target>,
+    /// It has a system message, which is where a platform puts saved instructions.
+    instructs: bool,
 }
 
 impl Batch {
@@ -57,9 +59,13 @@ impl Batch {
         self.entries.iter().any(|entry| matches!(entry.shape, Shape::Retraction { .. }))
     }
 
-    /// The kind of one of its attachments, if it has any.
-    pub fn attaches(&self) -> Option<ResourceKind> {
-        self.attachments.iter().next().map(|target| target.kind)
+    /// Why a General room would refuse it.
+    pub fn private_part(&self) -> Option<Bar> {
+        self.attachments
+            .iter()
+            .next()
+            .map(|target| Bar::Use(target.kind))
+            .or(self.instructs.then_some(Bar::Instructions))
     }
 }
 
@@ -69,6 +75,9 @@ pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<B
     }
     within("entries", request.entries.len(), "batch_entries", limits.batch_entries)?;
     let expected_head = request.expected_head.map(|head| not_negative("expected_head", head)).transpose()?;
+    let instructs = request.entries.iter().any(
+        |entry| matches!(&entry.content, Some(Content::Message(message)) if message.role() == pb::MessageRole::System),
+    );
     let (mut shapes, mut redaction_count, mut attachments) = (Vec::new(), 0, HashSet::new());
     for (index, entry) in request.entries.iter_mut().enumerate() {
         let mut checker = Checker { limits, index, findings: 0, attachments: &mut attachments };
@@ -80,7 +89,7 @@ pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<B
         let import_key = Some(std::mem::take(&mut entry.import_key)).filter(|key| !key.is_empty());
         Prepared { shape, import_key, body: entry.encode_to_vec() }
     });
-    Ok(Batch { entries: entries.collect(), attempt, expected_head, redaction_count, attachments })
+    Ok(Batch { entries: entries.collect(), attempt, expected_head, redaction_count, attachments, instructs })
 }
 
 struct Checker<'a> {

@@ -13,7 +13,10 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::Row;
-use crate::{access::resource::Room, notification};
+use crate::{
+    access::{claim::may_run, resource::Room},
+    notification,
+};
 
 /// How long a turn that nobody has claimed keeps others from starting.
 pub const TURN_PATIENCE: Duration = Duration::from_secs(60);
@@ -40,7 +43,7 @@ pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<
     let (task, conversation) = (new.task.map(|id| id.0), new.room.conversation.map(|id| id.0));
     if let Some(open) = lock_open(tx, task.or(conversation).unwrap_or_default()).await? {
         let gives_way_at = if task.is_some() { open.expire_time } else { open.expire_time.min(open.wait_time) };
-        if open.now < gives_way_at {
+        if open.now < gives_way_at && may_run(tx, open.member(), open.conversation()).await? {
             return Ok(None);
         }
         expire(tx, &open).await?;
@@ -67,6 +70,18 @@ pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<
     Ok(Some(id))
 }
 
+/// For a transaction that goes on to lock several. Appends take runs' locks in this order too.
+pub async fn lock_all_open(tx: &mut Tx, lanes: &[Uuid]) -> Result<()> {
+    sqlx::query!(
+        "SELECT FROM journal.runs WHERE tenant_id = $1 AND lane_id = ANY ($2) AND end_time IS NULL ORDER BY id FOR NO KEY UPDATE",
+        tx.tenant().0,
+        lanes,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
 pub async fn lock_open(tx: &mut Tx, lane: Uuid) -> Result<Option<Row>> {
     let open = sqlx::query_scalar!(
         "SELECT id FROM journal.runs WHERE tenant_id = $1 AND lane_id = $2 AND end_time IS NULL FOR NO KEY UPDATE",
@@ -89,9 +104,13 @@ pub enum End<'a> {
     Expired(ErrorClass),
 }
 
-/// For a run whose time, or whose last lease, has run out.
+/// For a run that has run out of time or of leases, or whose member could no longer start it.
 pub async fn expire(tx: &mut Tx, run: &Row) -> Result<()> {
-    let class = if run.deadline_time <= run.now { ErrorClass::DeadlinePassed } else { ErrorClass::LeaseLapsed };
+    let class = match may_run(tx, run.member(), run.conversation()).await? {
+        false => ErrorClass::AccessLost,
+        true if run.deadline_time <= run.now => ErrorClass::DeadlinePassed,
+        true => ErrorClass::LeaseLapsed,
+    };
     end(tx, run, End::Expired(class)).await
 }
 

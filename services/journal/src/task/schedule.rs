@@ -20,12 +20,16 @@ impl Schedule {
     pub fn cron(expression: &str, zone: &str) -> Result<(Self, &'static str)> {
         let zone = Tz::from_str_insensitive(if zone.is_empty() { "UTC" } else { zone })
             .map_err(|_| Error::invalid("task.cron.time_zone", "must be an IANA name, such as Europe/Paris"))?;
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
         let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
         // The parser's own errors quote the text.
         let cron = (expression.len() <= EXPRESSION_BYTES).then(|| parser.parse(expression).ok()).flatten();
-        let problem =
-            "must be five fields: minute, hour, day of the month, month and day of the week, as in `30 9 * * MON-FRI`";
+        let problem = match expression.split_whitespace().count() {
+            5 => "has a value that its field cannot take, or a range that runs backwards; write 22-2 as 22-23,0-2",
+            _ => {
+                "must be five fields: minute, hour, day of the month, month and day of the week, as in `30 9 * * MON-FRI`"
+            }
+        };
         let cron = cron.ok_or_else(|| Error::invalid("task.cron.expression", problem))?;
         Ok((Self::Cron(Box::new(cron), zone), zone.name()))
     }
@@ -72,6 +76,7 @@ mod tests {
     fn a_wildcard_or_a_step_follows_the_clock() {
         assert_eq!(due("30 * * * *", "11-01T04:00"), ["11-01T04:30", "11-01T05:30", "11-01T06:30", "11-01T07:30"]);
         assert_eq!(due("30 * * * *", "03-08T05:00"), ["03-08T05:30", "03-08T06:30", "03-08T07:30", "03-08T08:30"]);
+        assert_eq!(due("5/30 * * * *", "11-01T05:00"), ["11-01T05:05", "11-01T05:35", "11-01T06:05", "11-01T06:35"]);
         assert_eq!(due("*/30 2 * * *", "03-08T00:00")[0], "03-09T06:00");
     }
 

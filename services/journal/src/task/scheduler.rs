@@ -15,6 +15,7 @@ use custody_runtime::{
 };
 
 use super::{Row, move_on, occurrence};
+use crate::run::life;
 
 const TASKS_AT_ONCE: i64 = 25;
 /// After a long outage, a task's missed times are recorded over several rounds.
@@ -53,6 +54,7 @@ impl Scheduler {
             TASKS_AT_ONCE,
         );
         let due = due.fetch_all(&mut *tx).await?;
+        life::lock_all_open(&mut tx, &due).await?;
         for task in super::rows(&mut tx, &due).await? {
             advance(&mut tx, &task).await?;
         }

@@ -34,12 +34,7 @@ pub struct Staged {
 
 pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Staged> {
     let mut tx = db.begin(tenant).await?;
-    let asked: Vec<_> = appends.iter().map(|append| (&append.subject, append.conversation)).collect();
-    let seats = access::contributors(&mut tx, &asked).await?;
-    let delegates: Vec<_> = appends.iter().map(|append| append.delegate.as_ref()).collect();
-    let live = access::claim::still_live(&mut tx, &delegates).await?;
-    let seats: Vec<_> =
-        seats.into_iter().zip(live).map(|(seat, live)| if live { seat } else { Err(Denial::ClaimLost) }).collect();
+    let seats = seats(&mut tx, appends).await?;
     let allowed: Vec<_> =
         seats.iter().zip(appends).filter_map(|(seat, append)| Some((seat.as_ref().ok()?, *append))).collect();
     let attempts: Vec<_> = allowed.iter().map(|(seat, append)| (seat.member.0, append.batch.attempt)).collect();
@@ -56,6 +51,23 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
     Ok(Staged { tx, outcomes, changed })
 }
 
+/// A claim's append also needs its member's seat in the run's own conversation, and its lease.
+async fn seats(tx: &mut Tx, appends: &[&Append]) -> Result<Vec<Result<Seat<Contribute>, Denial>>> {
+    let other_room =
+        |append: &Append| append.delegate.as_ref()?.room.conversation.filter(|room| *room != append.conversation);
+    let targets = appends.iter().map(|append| (&append.subject, append.conversation));
+    let rooms = appends.iter().filter_map(|append| Some((&append.subject, other_room(append)?)));
+    let mut seats = access::contributors(tx, &Vec::from_iter(targets.chain(rooms))).await?;
+    let mut rooms = seats.split_off(appends.len()).into_iter();
+    let delegates: Vec<_> = appends.iter().map(|append| append.delegate.as_ref()).collect();
+    let live = access::claim::still_live(tx, &delegates).await?;
+    let decided = seats.into_iter().zip(live).zip(appends).map(|((seat, live), append)| {
+        other_room(append).and_then(|_| rooms.next()).transpose()?;
+        if live { seat } else { Err(Denial::ClaimLost) }
+    });
+    Ok(decided.collect())
+}
+
 fn add<'a>(
     ledger: &mut Ledger,
     known: &mut Known,
@@ -66,7 +78,7 @@ fn add<'a>(
     if let Some(made) = ledger.earlier(seat.member.0, append.batch.attempt).map_err(Refusal::Failed)? {
         return Ok(made);
     }
-    seat.may_attach(append.batch.attaches())?;
+    seat.may_add(append.batch.private_part())?;
     let (placed, head) = known.place(seat, append)?;
     let made = Made { ids: placed.iter().map(|row| row.id).collect(), number: head };
     ledger.add(seat.member.0, append.batch.attempt, made.clone());

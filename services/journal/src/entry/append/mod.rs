@@ -89,7 +89,7 @@ pub async fn validate(journal: &Journal, principal: &Principal, id: Conversation
         Principal::Claim(claimant) => return Ok(access::resource::append(journal, claimant, id, batch).await?.1),
     };
     let seat = access::check::<Contribute>(journal, caller, id, Action::ConversationAppend).await?.seat;
-    tried(principal, id).decide(journal, async { Ok(seat.may_attach(batch.attaches()).map(|()| seat.head)?) }).await
+    tried(principal, id).decide(journal, async { Ok(seat.may_add(batch.private_part()).map(|()| seat.head)?) }).await
 }
 
 fn tried(principal: &Principal, id: ConversationId) -> Tried<'_> {
