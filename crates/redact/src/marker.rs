@@ -9,25 +9,6 @@ pub(crate) const OPENING: &str = "[REDACTED:";
 // Any name matches, because stored text can come from a release that knows more kinds.
 static MARKER: Pattern = Pattern::new(|| compile(r"\[REDACTED:[a-z_]{1,32}\]"));
 
-/// What a finding was.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    /// A key, token, password, private key or cookie.
-    Secret,
-    /// A credential inside a URL or a connection string.
-    UrlCredential,
-}
-
-impl Kind {
-    /// The kind as a marker spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Secret => "secret",
-            Self::UrlCredential => "url_credential",
-        }
-    }
-}
-
 /// Replaces each marker with a space, so that an index never matches one marker with another.
 pub fn without_markers(text: &str) -> Cow<'_, str> {
     MARKER.replace_all(text, " ")

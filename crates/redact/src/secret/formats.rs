@@ -1,6 +1,11 @@
 //! Secrets that their own shape gives away: providers' keys, JWTs, webhooks and private key blocks.
 
+use std::{iter, ops::Range};
+
 use crate::{Finding, Kind, Pattern, compile};
+
+/// No key, JWT or webhook address is shorter.
+const SHORTEST_KEY: usize = 16;
 
 /// What may come before a key. Escapes and terminal colours end in a letter or digit, yet do not continue a word.
 const BOUNDARY: &str = r"(?:^|[^A-Za-z0-9]|\\[nrtbf]|\\u[0-9A-Fa-f]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]{0,12}m)";
@@ -62,11 +67,31 @@ static PRIVATE_KEY: Pattern = Pattern::new(|| {
 });
 
 pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
-    for (pattern, kind) in [(&KEY, Kind::Secret), (&JWT, Kind::Secret), (&WEBHOOK, Kind::UrlCredential)] {
-        let keys = pattern.captures_iter(text).filter_map(|captures| captures.get(1));
-        found.extend(keys.filter(|key| !is_words(key.as_str())).map(|key| Finding::new(key.range(), kind)));
+    for word in long_words(text.as_bytes()) {
+        for (pattern, kind) in [(&KEY, Kind::Secret), (&JWT, Kind::Secret), (&WEBHOOK, Kind::UrlCredential)] {
+            // Asking for captures allocates, and most words have none.
+            if !pattern.is_match(&text[word.clone()]) {
+                continue;
+            }
+            let keys = pattern.captures_iter(&text[word.clone()]).filter_map(|captures| captures.get(1));
+            let keys = keys.filter(|key| !is_words(key.as_str()));
+            found.extend(keys.map(|key| Finding::new(word.start + key.start()..word.start + key.end(), kind)));
+        }
     }
     found.extend(PRIVATE_KEY.find_iter(text).map(|block| Finding::new(block.range(), Kind::Secret)));
+}
+
+/// The runs of visible ASCII that could hold a key. Each is tested from its far end, which skips most of any prose.
+fn long_words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    iter::from_fn(move || {
+        while let Some(gap) = text.get(at..at + SHORTEST_KEY)?.iter().rposition(|b| !b.is_ascii_graphic()) {
+            at += gap + 1;
+        }
+        let start = at;
+        at += text[at..].iter().take_while(|b| b.is_ascii_graphic()).count();
+        Some(start..at)
+    })
 }
 
 /// Tells a name such as `sk-learn-pipeline-example-v2` from a key.

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use crate::{
-    Pattern, compile,
-    name::{Name, mentions_credential},
-};
+use super::name::{Name, mentions_credential};
+use crate::{Pattern, compile};
 
 static PLACEHOLDER: Pattern = Pattern::new(|| {
     let forms = [

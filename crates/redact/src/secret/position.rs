@@ -1,6 +1,7 @@
 //! Credentials that have no name and are known by where they stand: in a URL, or after a command's flag.
 
-use crate::{Finding, Kind, Pattern, compile, value};
+use super::value;
+use crate::{Finding, Kind, Pattern, compile};
 
 /// User info runs to the last `@` before the path. The second form is a password with a `/`, `?` or `#` that should
 /// have been encoded; it cannot start with a digit, which would make it a port.
@@ -35,8 +36,10 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
         let values = pattern.captures_iter(text).filter_map(|captures| captures.iter().skip(1).flatten().next());
         found.extend(values.filter(|value| is_secret(value.as_str())).map(|value| Finding::new(value.range(), kind)));
     };
-    apply(&USER_INFO, Kind::UrlCredential, holds_credential);
-    apply(&DATA_SOURCE, Kind::UrlCredential, |password| !value::is_placeholder(password));
+    if text.contains('@') {
+        apply(&USER_INFO, Kind::UrlCredential, holds_credential);
+        apply(&DATA_SOURCE, Kind::UrlCredential, |password| !value::is_placeholder(password));
+    }
     apply(&COMMAND, Kind::Secret, |password| !value::is_placeholder(password) && !password.starts_with('['));
     apply(&BEARER, Kind::Secret, value::is_random);
 }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use crate::{
-    Finding, Kind, Pattern, compile, extent,
+use super::{
+    extent,
     name::{self, ENDINGS, MAX_NAME, Name},
     value,
 };
+use crate::{Finding, Kind, Pattern, compile};
 
 /// A value is searched for further assignments unless it is longer than this, which keeps time linear.
 const MAX_REREAD: usize = 256;

@@ -1,0 +1,58 @@
+//! Payment cards: 12 to 19 digits that pass the Luhn check. One number in ten does, so more evidence is needed.
+
+use super::{digits::Digits, number::Number};
+
+pub(super) fn is_card(number: &Number) -> bool {
+    let Number { digits, cues, before, .. } = number;
+    let count = digits.digits().len();
+    if !(12..=19).contains(&count) || digits.plus || !is_grouped_as_card(digits) || !passes_luhn(digits.digits()) {
+        return false;
+    }
+    let is_grouped = digits.shape().len() > 1;
+    if is_grouped && digits.is_joined_by(b" ") && number.follows_number && !cues.card {
+        return false;
+    }
+    if cues.card {
+        return has_issuer(digits) || !(cues.other || is_time(digits) || digits.leading(4) == 0);
+    }
+    let in_prose =
+        before.is_empty() || before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(char::is_alphabetic));
+    let is_usual = matches!(count, 15 | 16) && !before.ends_with(['/', '-']);
+    has_issuer(digits) && (is_grouped || (!cues.other && (in_prose || is_usual)))
+}
+
+fn is_grouped_as_card(digits: &Digits) -> bool {
+    let is_printed_so = match digits.shape() {
+        [_] | [4, 6, 4 | 5] | [6, 13] => true,
+        [4, 4, 4 | 5] | [4, 4, 4, 1..=7] | [4, 4, 4, 4, 1..=3] => true,
+        _ => false,
+    };
+    is_printed_so && digits.is_joined_by(b" -.")
+}
+
+fn passes_luhn(digits: &[u8]) -> bool {
+    let values = digits.iter().rev().map(|digit| u32::from(digit - b'0'));
+    let sum: u32 =
+        values.enumerate().map(|(i, value)| if i % 2 == 1 { value * 2 % 10 + value / 5 } else { value }).sum();
+    sum.is_multiple_of(10)
+}
+
+/// Milliseconds, microseconds or nanoseconds since 1970, for the years 2001 to 2033.
+fn is_time(digits: &Digits) -> bool {
+    matches!(digits.shape(), [13 | 16 | 19]) && digits.leading(1) == 1
+}
+
+/// Whether a network issues numbers of this length that start so.
+fn has_issuer(digits: &Digits) -> bool {
+    matches!(
+        (digits.leading(4), digits.digits().len()),
+        (4000..=4999, 13 | 16 | 19)                                  // Visa
+            | (2221..=2720 | 5100..=5599, 16)                        // Mastercard
+            | (3400..=3499 | 3700..=3799, 15)                        // American Express
+            | (3000..=3059 | 3600..=3699 | 3800..=3999, 14 | 16)     // Diners Club
+            | (3500..=3599, 16 | 19) | (1800 | 2131, 15)             // JCB
+            | (6011 | 6200..=6299 | 6440..=6599, 16 | 19)            // Discover, UnionPay
+            | (2200..=2204 | 6000..=6099 | 8100..=8299, 16)          // Mir, RuPay
+            | (5018 | 5020 | 5038 | 5893 | 6304 | 6759 | 6761..=6763, _) // Maestro
+    )
+}

@@ -1,0 +1,130 @@
+//! What the words around a number say that it is. The same digits can be a phone, an order or a time.
+
+use super::boundary::{head, tail};
+use crate::marker;
+
+const REACH_BYTES: usize = 80;
+const REACH_WORDS: usize = 7;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cues {
+    /// A word for a telephone is near.
+    pub phone: bool,
+    /// A word such as "call" or "office" is near, which has other uses too.
+    pub calling: bool,
+    pub card: bool,
+    pub ssn: bool,
+    pub network: bool,
+    /// The number follows "at", "on", "to" or "from".
+    pub preposition: bool,
+    /// The number is named as a version or a section.
+    pub version: bool,
+    /// The number is named as something else, such as an order or a time.
+    pub other: bool,
+}
+
+impl Cues {
+    /// Reads back along the line, and into the line before if that one ends by asking. `field` stands before the text.
+    pub fn read(field: &str, before: &str, after: &str) -> Self {
+        let mut cues = Self::default();
+        let near = tail(before, REACH_BYTES);
+        let line = match near.rsplit_once('\n') {
+            Some((earlier, _)) if earlier.trim_end().ends_with([':', '?']) => {
+                &near[earlier.trim_end().rfind('\n').map_or(0, |at| at + 1)..]
+            }
+            Some((_, line)) => line,
+            None => near,
+        };
+        // A marker's own name must not count, and the words before it were about what it replaced.
+        let line =
+            line.rfind(marker::OPENING).map_or(line, |at| line[at..].split_once(']').map_or("", |(_, rest)| rest));
+        let field = if line.len() == before.len() && !field.contains(marker::OPENING) { field } else { "" };
+        let field = tail(field, REACH_BYTES);
+
+        let (mut is_nearest, mut previous) = (true, Word::default());
+        for (distance, word) in words_backwards(line).chain(words_backwards(field)).take(REACH_WORDS).enumerate() {
+            cues.preposition |= distance == 0 && matches!(word.as_str(), "at" | "on" | "to" | "from");
+            cues.calling |=
+                previous.as_str() == "number" && matches!(word.as_str(), "my" | "her" | "his" | "our" | "your");
+            cues.hear(word.as_str(), is_nearest);
+            is_nearest &= matches!(word.as_str(), "number" | "num" | "no" | "nr" | "is" | "was" | "s");
+            previous = word;
+        }
+        if !line.is_ascii() || !field.is_ascii() {
+            let has = |words: &[&str]| words.iter().any(|word| line.contains(word) || field.contains(word));
+            cues.phone |=
+                has(&["電話", "电话", "手机", "手機", "携帯", "전화", "елефон", "éléphone", "eléfono", "óvil"]);
+            cues.card |= has(&["カード", "卡", "카드", "карт", "cartão"]);
+        }
+        cues.calling |= is_labelled(after);
+        cues
+    }
+
+    fn hear(&mut self, word: &str, is_nearest: bool) {
+        match word {
+            "phone" | "phones" | "telephone" | "cellphone" | "phonenumber" | "tel" | "mobile" | "fax" | "landline"
+            | "hotline" | "helpline" | "whatsapp" | "msisdn" | "telefon" | "telefono" | "telefone" | "telefoon"
+            | "celular" | "mobil" | "tlf" => self.phone = true,
+            "call" | "calls" | "called" | "calling" | "dial" | "dialed" | "dialled" | "ring" | "rang" | "text"
+            | "texts" | "texted" | "sms" | "message" | "messages" | "voicemail" | "reach" | "reached" | "contact"
+            | "answer" | "answering" | "cell" => self.calling = true,
+            "desk" | "office" | "home" | "work" | "direct" | "mob" | "ph" => self.calling |= is_nearest,
+            "card" | "cards" | "creditcard" | "cardnumber" | "cc" | "ccn" | "pan" | "credit" | "debit" | "visa"
+            | "mastercard" | "maestro" | "amex" | "diners" | "jcb" | "unionpay" | "karte" | "kreditkarte" | "carte"
+            | "tarjeta" | "carta" => self.card = true,
+            "ssn" | "ssns" | "social" | "itin" | "taxpayer" => self.ssn = true,
+            "ip" | "ips" | "ipv" | "addr" | "address" | "host" | "server" | "client" | "dns" | "nameserver"
+            | "gateway" | "proxy" | "peer" | "remote" | "inet" | "ping" | "ssh" | "curl" | "connect" | "forwarded" => {
+                self.network = true;
+            }
+            "version" | "versions" | "ver" | "v" | "release" | "build" | "firmware" | "section" | "sections"
+            | "sec" | "chapter" | "clause" | "rfc" | "oid" => self.version |= is_nearest,
+            "id" | "ids" | "uid" | "pid" | "ts" | "time" | "timestamp" | "epoch" | "date" | "ms" | "ns" | "order"
+            | "invoice" | "ticket" | "tracking" | "ref" | "reference" | "serial" | "sku" | "part" | "isbn" | "issn"
+            | "license" | "licence" | "passport" | "account" | "zip" | "postcode" | "imei" | "seed" | "hash"
+            | "size" | "bytes" | "length" | "offset" | "count" | "total" | "amount" | "price" | "max" | "min"
+            | "code" => {
+                self.other |= is_nearest;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A signature puts the label last: `555 0100 (mobile)`.
+fn is_labelled(after: &str) -> bool {
+    let label = head(after, 16).trim_start_matches([' ', '-', '(']);
+    let (label, rest) = label.split_at(label.bytes().take_while(u8::is_ascii_alphabetic).count());
+    let is_label =
+        ["phone", "mobile", "cell", "fax", "office", "home", "work"].iter().any(|l| label.eq_ignore_ascii_case(l));
+    is_label && !rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+}
+
+/// A word in lower case, or an empty one if it is longer than any cue.
+#[derive(Default)]
+struct Word {
+    letters: [u8; 12],
+    length: usize,
+}
+
+impl Word {
+    fn new(letters: &[u8]) -> Self {
+        let mut word = Self::default();
+        if let Some(room) = word.letters.get_mut(..letters.len()) {
+            room.copy_from_slice(letters);
+            room.make_ascii_lowercase();
+            word.length = letters.len();
+        }
+        word
+    }
+
+    fn as_str(&self) -> &str {
+        str::from_utf8(&self.letters[..self.length]).unwrap_or("")
+    }
+}
+
+/// Splits at anything but a letter, and where a capital starts a word, as in `homePhone`.
+fn words_backwards(text: &str) -> impl Iterator<Item = Word> {
+    let parts = text.rsplit(r"\n").flat_map(|line| line.as_bytes().rsplit(|b| !b.is_ascii_alphabetic()));
+    parts.flat_map(|part| part.chunk_by(|a, b| a.is_ascii_uppercase() || !b.is_ascii_uppercase()).rev()).map(Word::new)
+}

@@ -1,0 +1,100 @@
+//! Which rules apply, compiled once and shared.
+
+mod allowed;
+mod error;
+pub mod limits;
+mod pattern;
+mod roots;
+
+use std::{fmt, sync::Arc};
+
+pub use self::error::PolicyError;
+pub(crate) use self::roots::Roots;
+use self::{allowed::Allowed, pattern::Patterns};
+use crate::{Finding, Kind, Redacted, finding::merge, kind::Kinds, personal, secret};
+
+/// What to redact. The default is secrets and URL credentials, and each `with_` method replaces one part.
+///
+/// A clone shares everything that was compiled, so a tenant's policy is built once, and then cloned and given the
+/// kinds of a boundary or the roots of a project.
+#[derive(Clone, Default)]
+pub struct Policy {
+    secrets_waived: bool,
+    personal: Kinds,
+    patterns: Arc<Patterns>,
+    allowed: Arc<Allowed>,
+    roots: Arc<Roots>,
+}
+
+impl Policy {
+    /// Secrets, URL credentials and every personal kind.
+    pub fn all_kinds() -> Self {
+        Self::default().with_personal(Kind::PERSONAL)
+    }
+
+    /// Chooses among [`Kind::PERSONAL`], down to none. Any other kind in the list has no effect.
+    pub fn with_personal(self, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        Self { personal: kinds.into_iter().filter(|kind| Kind::PERSONAL.contains(kind)).collect(), ..self }
+    }
+
+    /// Whether to leave secrets and URL credentials in the text.
+    pub fn with_secrets_waived(self, secrets_waived: bool) -> Self {
+        Self { secrets_waived, ..self }
+    }
+
+    /// Pairs of a name and a regular expression. Each match becomes `[REDACTED:<name>]`.
+    pub fn with_patterns(
+        self,
+        patterns: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Self, PolicyError> {
+        Ok(Self { patterns: Arc::new(Patterns::new(patterns)?), ..self })
+    }
+
+    /// A finding of any kind stays if it is exactly one of these.
+    pub fn with_allowed(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, PolicyError> {
+        Ok(Self { allowed: Arc::new(Allowed::new(values)?), ..self })
+    }
+
+    /// Where [`Kind::Path`] is chosen, a path under one of these folders becomes relative to it.
+    pub fn with_roots(self, roots: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, PolicyError> {
+        Ok(Self { roots: Arc::new(Roots::new(roots)?), ..self })
+    }
+
+    /// Whether this policy looks for `kind`.
+    pub fn finds(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Secret | Kind::UrlCredential => !self.secrets_waived,
+            Kind::Custom => !self.patterns.is_empty(),
+            _ => self.personal.has(kind),
+        }
+    }
+
+    /// Replaces each finding in `text` with a marker.
+    pub fn redact(&self, text: &str) -> Redacted {
+        Redacted::new(text, self)
+    }
+
+    /// Applies the rules to text that is not a JSON document. `field` names the JSON value that it is, if it is one.
+    pub(crate) fn scan_plain(&self, text: &str, field: Option<&str>) -> Vec<Finding> {
+        let mut found = Vec::new();
+        if !self.secrets_waived {
+            secret::scan(text, &mut found);
+        }
+        self.patterns.scan(text, &mut found);
+        personal::scan(text, field, self.personal, &self.roots, &mut found);
+        self.allowed.spare(text, &mut found);
+        merge(found)
+    }
+
+    pub(crate) fn takes_secret(&self, value: &str) -> bool {
+        !self.secrets_waived && !self.allowed.contains(value)
+    }
+}
+
+/// Patterns, allowed values and roots are a tenant's own text, so none is shown.
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kinds = Vec::from_iter(Kind::built_in().chain([Kind::Custom]).filter(|&kind| self.finds(kind)));
+        f.debug_struct("Policy").field("kinds", &kinds).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,64 @@
+//! Groups lines into records: the fewest lines that the rules need to see together.
+
+use crate::{Pattern, compile};
+
+/// What can stand between the first and last line of a private key: base64, headers, and a literal's punctuation.
+static KEY_LINE: Pattern = Pattern::new(|| {
+    compile(
+        r#"^(?:[\s"',+>\#]|\\+[nrt"/])*(?:(?:Proc-Type|DEK-Info|Version|Comment): |[A-Za-z0-9+/=\\]*[\s"',+\\]*$|[A-Za-z0-9+/=]{16})"#,
+    )
+});
+
+#[derive(Default)]
+pub(super) struct Record {
+    json: Json,
+    in_private_key: bool,
+    /// The last line that had text ended as a label, a question or an unfinished command does.
+    continues: bool,
+}
+
+#[derive(Default, PartialEq)]
+enum Json {
+    #[default]
+    NotBegun,
+    Open(usize),
+    Over,
+}
+
+impl Record {
+    /// Takes the next line, and says whether the record is whole.
+    pub fn ends_with(&mut self, line: &[u8]) -> bool {
+        let line = line.trim_ascii();
+        if let Some(last) = line.last() {
+            self.continues = b":?\\".contains(last);
+            self.json = match self.json {
+                Json::NotBegun if matches!(line[0], b'{' | b'[') => follow_json(0, line),
+                Json::Open(depth) => follow_json(depth, line),
+                _ => Json::Over,
+            };
+            let line = String::from_utf8_lossy(line);
+            self.in_private_key = match line.rsplit_once("-----BEGIN") {
+                Some((_, rest)) => rest.contains("PRIVATE KEY") && !rest.contains("-----END"),
+                None => self.in_private_key && !line.contains("-----END") && KEY_LINE.is_match(&line),
+            };
+        }
+        !(self.continues || self.in_private_key || matches!(self.json, Json::Open(_)))
+    }
+}
+
+/// Counts brackets outside strings, and gives up at the first byte that JSON could not have.
+fn follow_json(mut depth: usize, line: &[u8]) -> Json {
+    let (mut in_string, mut bytes) = (false, line.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => drop(bytes.next()),
+            _ if in_string => {}
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth > 0 => depth -= 1,
+            _ if b" \t\r,:0123456789+-.Etruefalsn".contains(byte) => {}
+            _ => return Json::Over,
+        }
+    }
+    if depth > 0 && !in_string { Json::Open(depth) } else { Json::Over }
+}
