@@ -1,5 +1,7 @@
 //! Payment cards: 12 to 19 digits that pass the Luhn check. One number in ten does, so more evidence is needed.
 
+use std::iter;
+
 use super::{digits::Digits, number::Number};
 
 pub(super) fn is_card(number: &Number) -> bool {
@@ -9,7 +11,7 @@ pub(super) fn is_card(number: &Number) -> bool {
         return false;
     }
     let is_grouped = digits.shape().len() > 1;
-    if is_grouped && digits.is_joined_by(b" ") && number.follows_number && !cues.card {
+    if is_grouped && digits.is_joined_by(b" ") && !cues.card && is_in_table(number) {
         return false;
     }
     if cues.card {
@@ -19,6 +21,14 @@ pub(super) fn is_card(number: &Number) -> bool {
         before.is_empty() || before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(char::is_alphabetic));
     let is_usual = matches!(count, 15 | 16) && !before.ends_with(['/', '-']);
     has_issuer(digits) && (is_grouped || (!cues.other && (in_prose || is_usual)))
+}
+
+/// Whether more groups stand beside it, and are not a second card.
+fn is_in_table(number: &Number) -> bool {
+    let next = number.after.strip_prefix(' ').unwrap_or("");
+    let is_group = next.bytes().take(5).take_while(u8::is_ascii_hexdigit).count() == 4;
+    let mut second = iter::successors(Some(Digits::read(next)), Digits::shorter).filter(is_grouped_as_card);
+    number.follows_number || (is_group && !second.any(|digits| has_issuer(&digits) && passes_luhn(digits.digits())))
 }
 
 fn is_grouped_as_card(digits: &Digits) -> bool {

@@ -24,20 +24,10 @@ pub(super) struct Cues {
 }
 
 impl Cues {
-    /// Reads back along the line, and into the line before if that one ends by asking. `field` stands before the text.
+    /// `field` counts as standing before the text.
     pub fn read(field: &str, before: &str, after: &str) -> Self {
         let mut cues = Self::default();
-        let near = tail(before, REACH_BYTES);
-        let line = match near.rsplit_once('\n') {
-            Some((earlier, _)) if earlier.trim_end().ends_with([':', '?']) => {
-                &near[earlier.trim_end().rfind('\n').map_or(0, |at| at + 1)..]
-            }
-            Some((_, line)) => line,
-            None => near,
-        };
-        // A marker's own name must not count, and the words before it were about what it replaced.
-        let line =
-            line.rfind(marker::OPENING).map_or(line, |at| line[at..].split_once(']').map_or("", |(_, rest)| rest));
+        let line = lead_in(before);
         let field = if line.len() == before.len() && !field.contains(marker::OPENING) { field } else { "" };
         let field = tail(field, REACH_BYTES);
 
@@ -78,7 +68,7 @@ impl Cues {
                 self.network = true;
             }
             "version" | "versions" | "ver" | "v" | "release" | "build" | "firmware" | "section" | "sections"
-            | "sec" | "chapter" | "clause" | "rfc" | "oid" => self.version |= is_nearest,
+            | "sec" | "chapter" | "step" | "clause" | "rfc" | "oid" => self.version |= is_nearest,
             "id" | "ids" | "uid" | "pid" | "ts" | "time" | "timestamp" | "epoch" | "date" | "ms" | "ns" | "order"
             | "invoice" | "ticket" | "tracking" | "ref" | "reference" | "serial" | "sku" | "part" | "isbn" | "issn"
             | "license" | "licence" | "passport" | "account" | "zip" | "postcode" | "imei" | "seed" | "hash"
@@ -89,6 +79,24 @@ impl Cues {
             _ => {}
         }
     }
+}
+
+/// The end of the line, and of the line before if that one is a label or a question.
+fn lead_in(before: &str) -> &str {
+    let mut near = tail(before, REACH_BYTES);
+    if near.len() < before.len() {
+        // The reach can end inside a word or a marker.
+        near = near.trim_start_matches(|c: char| c.is_ascii_alphabetic() || "_:".contains(c));
+    }
+    let line = match near.rsplit_once('\n') {
+        Some((earlier, _)) if earlier.trim_end().ends_with([':', '?']) => {
+            &near[earlier.trim_end().rfind('\n').map_or(0, |at| at + 1)..]
+        }
+        Some((_, line)) => line,
+        None => near,
+    };
+    // A marker's own name must not count, and the words before it were about what it replaced.
+    line.rfind(marker::OPENING).map_or(line, |at| line[at..].split_once(']').map_or("", |(_, rest)| rest))
 }
 
 /// A signature puts the label last: `555 0100 (mobile)`.

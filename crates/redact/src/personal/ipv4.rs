@@ -22,13 +22,11 @@ pub(super) fn find(text: &str, field: &str, start: usize) -> Option<Range<usize>
         return Some(range);
     }
     let cues = Cues::read(field, before, "");
-    let [a, b, c, _] = address.octets();
-    let is_small = a < 10 && b < 40 && c < 40;
-    let is_address = if is_small {
-        cues.network || cues.preposition || range.len() == text.len() || address.octets() == [a; 4] && a != 2
-    } else {
-        true
-    };
+    // Versions, sections and object identifiers count from one, and seldom get far.
+    let is_small = matches!(address.octets(), [..3, ..40, _, _] | [..10, ..40, ..40, _] | [..35, ..25, ..25, ..25]);
+    let is_resolver = matches!(address.octets(), [1, 1, 1, 1] | [8, 8, 8, 8] | [8, 8, 4, 4] | [9, 9, 9, 9]);
+    let stands_alone = range.len() == text.len() || after.starts_with(" - ");
+    let is_address = !is_small || is_resolver || stands_alone || cues.network || cues.preposition;
     (is_address && !cues.version && !is_written_as_version(before, after)).then_some(range)
 }
 

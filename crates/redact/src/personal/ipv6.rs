@@ -46,7 +46,7 @@ fn is_address(before: &str, written: &str, after: &str) -> bool {
         return !ipv4::identifies_nobody(mapped);
     }
     let groups = || written.split(':').filter(|group| !group.is_empty());
-    if !written.contains(|c: char| c.is_ascii_digit()) && groups().count() < 4 || groups().all(|group| group.len() < 3)
+    if !written.contains(|c: char| c.is_ascii_digit()) && groups().count() < 4 || groups().all(|group| group.len() < 4)
     {
         return false;
     }

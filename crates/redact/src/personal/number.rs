@@ -29,11 +29,14 @@ pub(super) struct Number<'a> {
 pub(super) fn scan(text: &str, field: &str, kinds: Kinds, found: &mut Vec<Finding>) {
     let mut at = 0;
     let mut last = None;
-    while let Some(skipped) = text.as_bytes()[at..].iter().position(u8::is_ascii_digit) {
+    while let Some(skipped) = find_digit(&text.as_bytes()[at..]) {
         let first = at + skipped;
         let finding = (iban::find(text, first).map(|range| (range, Kind::Iban)))
             .or_else(|| ipv4::find(text, field, first).map(|range| (range, Kind::Ip)))
-            .or_else(|| starts(text, first).find_map(|start| grouped(text, field, start, last)));
+            .or_else(|| {
+                has_enough_digits(&text.as_bytes()[first..]).then_some(())?;
+                starts(text, first).find_map(|start| grouped(text, field, start, last))
+            });
         let Some((range, kind)) = finding else {
             let run = text[first..].bytes().take_while(u8::is_ascii_digit).count();
             // A number can start where an escape ends, as after `%20`.
@@ -46,6 +49,22 @@ pub(super) fn scan(text: &str, field: &str, kinds: Kinds, found: &mut Vec<Findin
             found.push(Finding::new(range, kind).quoted(quote));
         }
     }
+}
+
+/// Whole blocks are tested with no branch, which the compiler turns into vector instructions.
+fn find_digit(text: &[u8]) -> Option<usize> {
+    let has_none = |block: &&[u8; 16]| block.iter().fold(true, |none, b| none & !b.is_ascii_digit());
+    let skipped = text.as_chunks().0.iter().take_while(has_none).count() * 16;
+    Some(skipped + text[skipped..].iter().position(u8::is_ascii_digit)?)
+}
+
+/// A quick test that most numbers fail, before their groups are read.
+fn has_enough_digits(text: &[u8]) -> bool {
+    let run = text
+        .iter()
+        .take(4 * FEWEST_DIGITS)
+        .take_while(|b| matches!(b, b'0'..=b'9' | b' ' | b'(' | b')' | b'-'..=b'/' | 0x80..));
+    run.filter(|b| b.is_ascii_digit()).nth(FEWEST_DIGITS - 1).is_some()
 }
 
 /// Where a number whose first digit is at `first` could start, longest first.
@@ -65,8 +84,8 @@ fn grouped(text: &str, field: &str, start: usize, last: Option<(usize, Kind)>) -
         return None;
     }
     let listed_after = gap.filter(|(gap, _)| [", ", ",", "; ", " / ", " or ", " and ", ", or "].contains(gap));
-    let follows_number = gap.is_none_or(|(gap, _)| gap != " ")
-        && before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(|c: char| c.is_ascii_digit()));
+    let follows_number =
+        gap.is_none_or(|(gap, _)| gap != " ") && before.strip_suffix(' ').is_some_and(ends_with_number);
 
     let longest_first = iter::successors(Some(Digits::read(&text[start..])), Digits::shorter);
     longest_first.take_while(|digits| digits.digits().len() >= FEWEST_DIGITS).find_map(|digits| {
@@ -127,6 +146,13 @@ fn ends_token(after: &str) -> bool {
 
 fn is_hex(text: &str) -> bool {
     text.bytes().take(4).all(|b| b.is_ascii_hexdigit())
+}
+
+/// A decimal number, or a word of a hex dump.
+fn ends_with_number(text: &str) -> bool {
+    let word = &text[text.len() - text.bytes().rev().take(4).take_while(u8::is_ascii_hexdigit).count()..];
+    let is_hex = matches!(word.len(), 2 | 4) && starts_word(&text[..text.len() - word.len()]);
+    word.ends_with(|c: char| c.is_ascii_digit()) || (is_hex && word.contains(|c: char| c.is_ascii_digit()))
 }
 
 /// Digits that could be one more group, unlike `9am` or `12/27`.

@@ -5,7 +5,11 @@ use super::{digits::Digits, number::Number};
 pub(super) fn is_phone(number: &Number, has_extension: bool) -> bool {
     let Number { digits, cues, .. } = number;
     let count = digits.digits().len();
-    if count > 15 || is_date(digits) || (is_dotted_otherwise(digits) && !(digits.plus && cues.phone)) {
+    if count > 15
+        || digits.leading(7) == 0
+        || is_date(digits)
+        || (is_dotted_otherwise(digits) && !(digits.plus && cues.phone))
+    {
         return false;
     }
     if digits.plus {
@@ -25,10 +29,13 @@ pub(super) fn is_phone(number: &Number, has_extension: bool) -> bool {
     if cues.phone {
         return !is_time(digits);
     }
-    if count > 13 || digits.joints().any(|joint| joint == b'/') || starts_address(number) || is_quantity(number) {
+    let most = if digits.leading(2) == 0 { 15 } else { 13 };
+    if count > most || digits.joints().any(|joint| joint == b'/') || starts_address(number) || is_quantity(number) {
         return false;
     }
     match digits.shape() {
+        // A constant such as `RING_SIZE = 2147483648`.
+        [_] if number.before.ends_with("= ") => false,
         [_] => (cues.calling || has_extension) && matches!(count, 10 | 11) && !is_time(digits),
         _ if cues.calling => !is_range(digits) || count == 7,
         _ => is_national(digits) || (cues.preposition && has_irregular_groups(digits)),
@@ -80,8 +87,10 @@ fn is_national(digits: &Digits) -> bool {
     }
     let is_long_enough = count >= if shape.len() == 2 { 10 } else { 9 };
     let is_dialled = matches!(digits.leading(2), 1..=9) || (matches!(digits.leading(3), 1..=9) && count >= 11);
-    // Two digits at a time are bytes, unless there are the five pairs of a French number.
-    let is_bytes = shape.iter().all(|&length| length == 2) && shape.len() != 5;
+    // Groups of one size are a dump of bytes or code points, but for the five pairs of a French number.
+    let small_pairs = digits.digits().iter().step_by(2).filter(|&&digit| digit == b'0').count();
+    let is_bytes = shape.iter().all(|&length| length == 2) && (shape.len() != 5 || small_pairs > 3);
+    let is_bytes = is_bytes || (shape == [4, 4, 4] && digits.is_joined_by(b" "));
     is_dialled && is_long_enough && (2..=5).contains(&shape[0]) && shape[1..].iter().all(|&n| n >= 2) && !is_bytes
 }
 

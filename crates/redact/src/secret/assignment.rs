@@ -12,12 +12,12 @@ use crate::{Finding, Kind, Pattern, compile};
 /// A value is searched for further assignments unless it is longer than this, which keeps time linear.
 const MAX_REREAD: usize = 256;
 
-/// The end of a name, and what joins it to a value.
+/// The end of a name, and what joins it to a value, in lower case.
 static ASSIGNMENT: Pattern = Pattern::new(|| {
     let closing = r#"(?:\\{0,15}["']\]?|\*\*|`)?"#;
-    let annotation = r"(?:: ?&?(?:'static )?(?:str|String|string))?";
+    let annotation = r"(?:: ?&?(?:'static )?(?:str|string))?";
     let operator = r"[ \t]{0,40}(?::=|=>|=|:(?:\*\*)?)";
-    compile(&format!(r#"(?-u)((?i:{ENDINGS}))({closing}{annotation}{operator}|["'], ?|>| is:? | )[ \t]{{0,40}}"#))
+    compile(&format!(r#"(?-u)({ENDINGS})({closing}{annotation}{operator}|["'], ?|>| is:? | )[ \t]{{0,40}}"#))
 });
 
 /// A variable, a field, a type, or the start of a call or an index.
@@ -53,8 +53,12 @@ struct Assignment<'a> {
 }
 
 pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
+    // A search that ignores case cannot skip ahead to its literals, and is several times slower than this copy.
+    let lower = text.to_ascii_lowercase();
     let mut from = 0;
-    while let Some(captures) = ASSIGNMENT.captures_at(text, from) {
+    while let Some(captures) =
+        ASSIGNMENT.find_at(&lower, from).and_then(|at| ASSIGNMENT.captures_at(&lower, at.start()))
+    {
         let (Some(ending), Some(joint)) = (captures.get(1), captures.get(2)) else { break };
         let start = captures.get_match().end();
         from = start;
@@ -159,6 +163,10 @@ impl<'a> Assignment<'a> {
         }
         // Beside a quoted name an unquoted number is JSON, which a bare marker would break.
         if self.joint.contains('"') || !value.bytes().any(|b| b.is_ascii_alphanumeric()) {
+            return true;
+        }
+        // The type in `const TOKEN: kind_2 = 7`.
+        if self.joint == ":" && after.starts_with(" = ") && EXPRESSION.is_match(value) {
             return true;
         }
         if !EXPRESSION.is_match(value) {

@@ -36,6 +36,8 @@ pub(crate) fn bare<'a>(text: &'a str, stops: &str) -> &'a str {
     let mut open = 0_usize;
     let mut ends = |at: usize, c: char| match c {
         '<' if text[at..].starts_with("</") => true,
+        // An arrow in `f(a->b)` closes nothing.
+        '>' if open > 0 && text[..at].ends_with('-') => false,
         '(' | '[' | '{' | '<' => {
             open += 1;
             false

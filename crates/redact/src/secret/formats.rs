@@ -81,17 +81,17 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
     found.extend(PRIVATE_KEY.find_iter(text).map(|block| Finding::new(block.range(), Kind::Secret)));
 }
 
-/// The runs of visible ASCII that could hold a key. Each is tested from its far end, which skips most of any prose.
+/// The runs of visible ASCII that could hold a key. Each covers a whole block, and few blocks of prose have no space.
 fn long_words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let mut at = 0;
-    iter::from_fn(move || {
-        while let Some(gap) = text.get(at..at + SHORTEST_KEY)?.iter().rposition(|b| !b.is_ascii_graphic()) {
-            at += gap + 1;
-        }
-        let start = at;
-        at += text[at..].iter().take_while(|b| b.is_ascii_graphic()).count();
-        Some(start..at)
-    })
+    let is_visible = |block: &[u8; SHORTEST_KEY / 2]| block.iter().fold(true, |all, b| all & b.is_ascii_graphic());
+    let mut end = 0;
+    let words = iter::from_fn(move || {
+        let block = end + text[end..].as_chunks().0.iter().position(is_visible)? * (SHORTEST_KEY / 2);
+        let start = block - text[..block].iter().rev().take_while(|b| b.is_ascii_graphic()).count();
+        end = block + text[block..].iter().take_while(|b| b.is_ascii_graphic()).count();
+        Some(start..end)
+    });
+    words.filter(|word| word.len() >= SHORTEST_KEY)
 }
 
 /// Tells a name such as `sk-learn-pipeline-example-v2` from a key.

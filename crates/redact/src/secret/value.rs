@@ -7,7 +7,7 @@ use crate::{Pattern, compile};
 
 static PLACEHOLDER: Pattern = Pattern::new(|| {
     let forms = [
-        r"\$(?:[{(].*|[A-Z_][A-Z0-9_]*|[a-z_]+|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+|[0-9]|env:.*)",
+        r"\$(?:[{(].*|[A-Z_][A-Z0-9_]*|[a-z_]+|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+|[0-9]|env:.*)?",
         r"[\#%]?\{(?:[{%].*|[\w.\[\]'():!]*\}?)|<[\w .:/|=%-]*>?|%(?:[sdvq](?::%s)?|\(\w+\)s?|\w+%)",
         r"\[REDACTED:[a-z_]+\]|[*xX.•…_?\#-]*|[\w-]{0,12}(?:\.\.\.|…|\*{3,}\w{0,4}|x{4,}|X{4,})",
         r"(?i:(?:your|insert|replace|enter)[ _-][a-z _-]*|[a-z_-]*[_-]here|\[?(?:redacted|filtered|hidden|masked)\]?)",

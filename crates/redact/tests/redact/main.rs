@@ -3,9 +3,13 @@
 mod finds;
 mod json;
 mod leaves;
+mod paths;
+mod personal;
+mod policy;
 mod properties;
+mod stream;
 
-use custody_redact::{Kind, redact, without_markers};
+use custody_redact::{Kind, Policy, redact, without_markers};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 const SECRET: &str = "[REDACTED:secret]";
@@ -27,6 +31,14 @@ fn github_key() -> String {
     format!("ghp_{}", random(36))
 }
 
+/// Pads `prefix` with digits to `length`, the last of which passes the Luhn check.
+fn card(prefix: &str, length: usize) -> String {
+    let body = prefix.to_owned() + &drawn_from("0123456789", length - prefix.len() - 1);
+    let doubled = |(i, digit): (usize, u8)| if i % 2 == 0 { b"0246813579"[usize::from(digit - b'0')] } else { digit };
+    let sum: u32 = body.bytes().rev().enumerate().map(|pair| u32::from(doubled(pair) - b'0')).sum();
+    format!("{body}{}", (10 - sum % 10) % 10)
+}
+
 fn private_key(newline: &str) -> String {
     let label = "RSA PRIVATE KEY";
     [format!("-----BEGIN {label}-----"), random(64), random(64), random(6) + "==", format!("-----END {label}-----")]
@@ -36,11 +48,27 @@ fn private_key(newline: &str) -> String {
 /// Checks that in each case exactly the parts between `«` and `»` become `marker`, and reports every miss at once.
 #[track_caller]
 fn assert_marks<S: AsRef<str>>(marker: &str, cases: impl IntoIterator<Item = S>) {
+    assert_policy_marks(&Policy::default(), marker, cases);
+}
+
+/// As [`assert_marks`], with every kind chosen.
+#[track_caller]
+fn assert_finds<S: AsRef<str>>(kind: Kind, cases: impl IntoIterator<Item = S>) {
+    assert_policy_marks(&Policy::all_kinds(), &format!("[REDACTED:{kind}]"), cases);
+}
+
+#[track_caller]
+fn assert_leaves<S: AsRef<str>>(cases: impl IntoIterator<Item = S>) {
+    assert_policy_marks(&Policy::all_kinds(), "", cases);
+}
+
+#[track_caller]
+fn assert_policy_marks<S: AsRef<str>>(policy: &Policy, marker: &str, cases: impl IntoIterator<Item = S>) {
     let mut wrong = Vec::new();
     for case in cases {
         let parts = || case.as_ref().split(['«', '»']);
         let expected: String = parts().enumerate().map(|(i, part)| if i % 2 == 1 { marker } else { part }).collect();
-        let redacted = redact(&parts().collect::<String>());
+        let redacted = policy.redact(&parts().collect::<String>());
         if redacted.as_str() != expected || redacted.findings().len() != parts().count() / 2 {
             wrong.push(format!("{}\n  became {}", case.as_ref(), redacted.as_str()));
         }
@@ -53,6 +81,14 @@ fn findings_list_only_the_markers_of_this_call_in_order() {
     let redacted = redact(&format!("{SECRET} redis://:hunter2@cache then {}", github_key()));
     assert_eq!(redacted.findings(), [Kind::UrlCredential, Kind::Secret]);
     assert_eq!(redacted.into_string(), format!("{SECRET} redis://{URL_CREDENTIAL}@cache then {SECRET}"));
+}
+
+#[test]
+fn spans_point_into_the_input() {
+    let text = "鍵 kim@example.com in /srv/app/a.rs from 203.0.113.7";
+    let redacted = Policy::all_kinds().with_roots(["/srv/app"]).unwrap().redact(text);
+    let spans = Vec::from_iter(redacted.spans().map(|span| (span.kind, span.name, &text[span.range])));
+    assert_eq!(spans, [(Kind::Email, "email", "kim@example.com"), (Kind::Ip, "ip", "203.0.113.7")]);
 }
 
 #[test]

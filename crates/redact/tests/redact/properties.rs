@@ -1,72 +1,29 @@
-use custody_redact::{redact, without_markers};
+use custody_redact::Policy;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
-use crate::{SECRET, URL_CREDENTIAL, github_key, private_key, random};
+use crate::{SECRET, URL_CREDENTIAL, card, github_key, private_key, random};
 
-const CASES: u64 = 4000;
+const CASES: u64 = 3000;
 
 /// Pieces of the syntax that the rules react to, to be joined at random.
 fn fragments() -> Vec<String> {
-    let fixed = [
-        "password",
-        "password=",
-        "PASSWORD=",
-        "password: ",
-        "\"password\":",
-        "token",
-        "?token=",
-        "&sig=",
-        ";Pwd=",
-        "--secret ",
-        "Authorization: ",
-        "Bearer ",
-        "Cookie: ",
-        "a=b",
-        "https://",
-        "app:",
-        "@",
-        "@host",
-        "curl -u ",
-        "mysql -p",
-        "hunter2",
-        "1234",
-        "sk-",
-        "=",
-        ":",
-        " ",
-        " ",
-        "\n",
-        "\"",
-        "\"",
-        "'",
-        "\\",
-        "\\\"",
-        "\\n",
-        "\\u00",
-        ",",
-        ";",
-        ".",
-        "/",
-        "(",
-        ")",
-        "{",
-        "}",
-        "[",
-        "]",
-        "<",
-        ">",
-        "$",
-        "`",
-        "é",
-        "鍵",
-        "😀",
-        "\0",
-        SECRET,
-        URL_CREDENTIAL,
-    ];
-    let made = [github_key(), random(24), private_key("\n"), format!("eyJ{0}.{0}.{0}", random(12))];
-    fixed.into_iter().map(String::from).chain(made).collect()
+    let secrets = "password|password=|PASSWORD=|password: |\"password\":|token|?token=|&sig=|;Pwd=|--secret |\
+                   Authorization: |Bearer |Cookie: |a=b|https://|app:|@host|curl -u |mysql -p|hunter2|sk-";
+    let personal = "kim@example.com|.com|%40|phone |call |card |ssn |555 0123|+44 20 7946 0958|(415) 555-0123|\
+                    415-555-0123|x12|203.0.113.7|2001:db8::7:1|::|123-45-6789|NO93 8601 1117 947|/home/kim|\
+                    /srv/app|/srv/app/|/a.rs|..|C:\\work|\\\\files\\team|file://|EMP-1|EMP|1234|0| or ";
+    let marks = "@|=|:| | | |\n|\"|\"|'|\\|\\\"|\\n|\\u00|,|;|.|-|+|#|/|(|)|{|}|[|]|<|>|$|`|é|鍵|😀|\0";
+    let fixed = [secrets, personal, marks].into_iter().flat_map(|list| list.split('|')).chain([SECRET, URL_CREDENTIAL]);
+    let made = [github_key(), random(24), private_key("\n"), format!("eyJ{0}.{0}.{0}", random(12)), card("4", 16)];
+    fixed.map(String::from).chain(made).collect()
+}
+
+/// The default, every kind, and a policy with a part of each sort.
+fn policies() -> [Policy; 3] {
+    let tenant = Policy::all_kinds().with_patterns([("badge", r"\bEMP-?\d*"), ("pair", r"#\d|[\\\x22]{2}")]).unwrap();
+    let tenant = tenant.with_allowed(["203.0.113.7"]).unwrap().with_roots(["/srv/app", r"C:\work"]).unwrap();
+    [Policy::default(), Policy::all_kinds(), tenant]
 }
 
 fn text(rng: &mut StdRng, fragments: &[String]) -> String {
@@ -80,82 +37,80 @@ fn document(rng: &mut StdRng, fragments: &[String], depth: usize) -> Value {
         2 => json!(document(rng, fragments, depth - 1).to_string()),
         3 => json!([document(rng, fragments, depth - 1), document(rng, fragments, depth - 1)]),
         4 => json!({ "password": document(rng, fragments, depth - 1), "cookie": text(rng, fragments) }),
-        _ => json!({ text(rng, fragments): document(rng, fragments, depth - 1) }),
+        _ => {
+            let key = text(rng, fragments);
+            json!({ format!("{key} {}", github_key()): 1, format!("{key} {SECRET}"): 2, key: document(rng, fragments, depth - 1) })
+        }
     }
 }
 
-fn for_each_case(check: impl Fn(&mut StdRng, &[String])) {
+fn for_each_case(check: impl Fn(&Policy, &mut StdRng, &[String])) {
     let fragments = fragments();
-    (0..CASES).for_each(|seed| check(&mut StdRng::seed_from_u64(seed), &fragments));
+    for policy in policies() {
+        (0..CASES).for_each(|seed| check(&policy, &mut StdRng::seed_from_u64(seed), &fragments));
+    }
 }
 
 #[test]
 fn a_second_pass_changes_nothing() {
-    for_each_case(|rng, fragments| {
-        for input in [text(rng, fragments), document(rng, fragments, 3).to_string()] {
-            let once = redact(&input);
-            let twice = redact(once.as_str());
+    for_each_case(|policy, rng, fragments| {
+        // In a repetition, each marker could uncover the next finding.
+        for input in [text(rng, fragments), text(rng, fragments).repeat(12), document(rng, fragments, 3).to_string()] {
+            let once = policy.redact(&input);
+            let twice = policy.redact(once.as_str());
             assert_eq!((twice.as_str(), twice.findings()), (once.as_str(), &[][..]), "{input:?}");
         }
     });
 }
 
 #[test]
-fn valid_json_stays_valid() {
-    for_each_case(|rng, fragments| {
-        let input = document(rng, fragments, 3).to_string();
-        assert!(serde_json::from_str::<Value>(redact(&input).as_str()).is_ok(), "{input}");
+fn valid_json_stays_valid_and_keeps_every_value() {
+    fn values(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => items.iter().map(values).sum(),
+            Value::Object(fields) => fields.values().map(values).sum(),
+            _ => 1,
+        }
+    }
+    for_each_case(|policy, rng, fragments| {
+        let input = document(rng, fragments, 3);
+        let output = serde_json::from_str(policy.redact(&input.to_string()).as_str());
+        assert_eq!(output.as_ref().map(values).ok(), Some(values(&input)), "{input}");
     });
 }
 
 #[test]
-fn bytes_outside_findings_stay_and_each_marker_is_counted() {
-    for_each_case(|rng, fragments| {
-        let input = text(rng, fragments).replace("[REDACTED:", "[");
-        let redacted = redact(&input);
-        let output = redacted.as_str().replace(URL_CREDENTIAL, SECRET);
-        let kept: Vec<_> = output.split(SECRET).collect();
-        assert_eq!(kept.len() - 1, redacted.findings().len(), "{input:?}");
-        assert!(input.starts_with(kept[0]) && input.ends_with(kept[kept.len() - 1]), "{input:?}");
-        let in_order = kept.iter().try_fold(input.as_str(), |rest, part| Some(rest.split_once(part)?.1));
-        assert!(in_order.is_some(), "{input:?}");
+fn bytes_outside_findings_stay() {
+    for_each_case(|policy, rng, fragments| {
+        let input = format!("> {}", text(rng, fragments));
+        let redacted = policy.clone().with_roots([""; 0]).unwrap().redact(&input);
+        let (mut expected, mut copied) = (String::new(), 0);
+        for span in redacted.spans() {
+            expected.extend([&input[copied..span.range.start], "[REDACTED:", span.name, "]"]);
+            copied = span.range.end;
+        }
+        assert_eq!(redacted.as_str(), expected + &input[copied..], "{input:?}");
     });
 }
 
 #[test]
 fn a_key_between_spaces_never_survives() {
     let key = format!("npm_{}", random(37));
-    for_each_case(|rng, fragments| {
+    for_each_case(|policy, rng, fragments| {
         let input = format!("{} {key} {}", text(rng, fragments), text(rng, fragments));
-        assert!(!without_markers(redact(&input).as_str()).contains(&key[4..]), "{input:?}");
+        assert!(!policy.redact(&input).as_str().contains(&key[4..]), "{input:?}");
     });
 }
 
 /// At this size a quadratic rule would not finish.
 #[test]
 fn a_key_is_found_after_long_repetitions() {
-    let units = [
-        "password=",
-        "password=f(",
-        "token:\"",
-        "token=\\",
-        "password: a\n",
-        "?key=",
-        "Cookie:",
-        "cookie=a",
-        "a://b:",
-        "authorization:",
-        "sk-",
-        "eyJ-",
-        "curl ",
-        "-----BEGIN PRIVATE KEY-----",
-        "[",
-        " ",
-        "<key></key>",
-        "?token=a</",
-    ];
-    for unit in units {
+    let units = "password=|password=f(|token:\"|token=\\|password: a\n|?key=|Cookie:|cookie=a|a://b:|authorization:|sk-|\
+                 eyJ-|curl |-----BEGIN PRIVATE KEY-----|[| |<key></key>|?token=a</|1|1 |1.|%20|a@|a%40|a:|/|\\|/a|\
+                 \"/a |=/a|/A A|鍵/|/(|C:\\|\\\\a|/srv/app/鍵";
+    let [.., policy] = policies();
+    for unit in units.split('|') {
         let input = format!("{}\n\n! {}", unit.repeat(200_000 / unit.len()), github_key());
-        assert!(redact(&input).as_str().ends_with(&format!("! {SECRET}")), "{unit:?}");
+        assert!(policy.redact(&input).as_str().ends_with(&format!("! {SECRET}")), "{unit:?}");
     }
 }

@@ -88,7 +88,15 @@ fn spaced_folder(path: &str, after: &str, separator: Separator) -> Option<usize>
     };
     let goes_on = path.ends_with(char::is_alphanumeric) && !has_extension(path) && !is_program(path);
     let is_capitalized = separator != Separator::Slash || last_name(path).starts_with(char::is_uppercase);
-    (goes_on && is_capitalized && words.split(' ').all(is_name)).then_some(1 + words.len())
+    (goes_on
+        && is_capitalized
+        && words
+            .strip_prefix("and ")
+            .filter(|_| separator != Separator::Slash)
+            .unwrap_or(words)
+            .split(' ')
+            .all(is_name))
+    .then_some(1 + words.len())
 }
 
 /// The rest of a quoted path, unless the quotation reads as a sentence or a command that starts with a path.

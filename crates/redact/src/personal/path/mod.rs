@@ -45,7 +45,7 @@ pub(super) fn scan(text: &str, is_quoted: bool, roots: &Roots, found: &mut Vec<F
         let first = at - start.path;
         let plain = extent::length(rest, first, Style { quote: extent::Quote::None, ..style });
         let path = &rest[..length(first)];
-        if start.scheme < start.path && plain > first || shape::is_path(before, path) {
+        if start.scheme < start.path && plain > first || shape::is_path(before, path, &rest[path.len()..]) {
             at = start.path + path.len();
             found.push(Finding::new(start.path..at, Kind::Path));
         } else {

@@ -41,37 +41,23 @@ const TOP_FOLDERS: [&str; 31] = [
 const DOUBTFUL_FOLDERS: [&str; 9] = ["app", "data", "work", "workspaces", "code", "src", "repo", "project", "storage"];
 
 /// What a site's routes start with, even those that end in a file's name.
-const SITE_FOLDERS: [&str; 14] = [
-    "api",
-    "static",
-    "assets",
-    "docs",
-    "images",
-    "img",
-    "css",
-    "js",
-    "public",
-    "blog",
-    "wiki",
-    "en",
-    "fonts",
-    ".well-known",
-];
+const SITE_FOLDERS: [&str; 13] =
+    ["api", "static", "assets", "docs", "images", "img", "css", "js", "public", "blog", "wiki", "en", "fonts"];
 
 /// The same on every machine.
 const DEVICES: [&str; 8] = ["null", "zero", "random", "urandom", "stdin", "stdout", "stderr", "tty"];
 
 const METHODS: [&str; 7] = ["GET ", "POST ", "PUT ", "PATCH ", "DELETE ", "HEAD ", "OPTIONS "];
 
-pub(super) fn is_path(before: &str, path: &str) -> bool {
+pub(super) fn is_path(before: &str, path: &str, after: &str) -> bool {
     match path.as_bytes() {
-        [b'/', ..] => is_posix(before, path),
+        [b'/', ..] => is_posix(before, path, after),
         [b'\\', ..] => is_unc(path),
         _ => is_on_drive(path),
     }
 }
 
-fn is_posix(before: &str, path: &str) -> bool {
+fn is_posix(before: &str, path: &str, after: &str) -> bool {
     let Some((top, rest)) = path[1..].split_once('/').filter(|(_, rest)| rest.contains(char::is_alphanumeric)) else {
         return false;
     };
@@ -81,11 +67,14 @@ fn is_posix(before: &str, path: &str) -> bool {
     {
         return false;
     }
-    if TOP_FOLDERS.contains(&top) {
+    if TOP_FOLDERS.contains(&top) || (top.len() == 1 && rest.starts_with("Users/")) {
         return true;
     }
     let is_version = top.strip_prefix('v').is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit()));
-    if is_link || is_version || SITE_FOLDERS.contains(&top) || top.starts_with('.') || top.contains([' ', '%', '$']) {
+    let is_folder = top.starts_with(char::is_alphabetic) && !top.contains([' ', '%', '$']);
+    // The end of `base + "/lib/x.js"`, or the expression in `/ab/.test(text)`.
+    let is_code = before.ends_with("+ \"") || before.ends_with("+ '") || after.starts_with('(');
+    if is_link || is_version || is_code || !is_folder || SITE_FOLDERS.contains(&top) {
         return false;
     }
     let is_page = [".html", ".htm", ".php", ".aspx"].iter().any(|ending| path.ends_with(ending));
@@ -101,7 +90,13 @@ fn is_unc(path: &str) -> bool {
         let is_code = name.strip_prefix(['x', 'u', 'U']).unwrap_or(name).bytes().all(|b| b.is_ascii_hexdigit());
         name.len() >= 2 && name.starts_with(char::is_alphanumeric) && !(is_code && name.contains(char::is_numeric))
     };
-    is_name(server) && is_name(share) && server.chars().all(|c| c.is_alphanumeric() || "._-$".contains(c))
+    // Twice as many backslashes open it as part its names, however often it was escaped.
+    let opening = path.len() - path.trim_start_matches('\\').len();
+    let is_parted_so = path.get(opening + server.len() + opening / 2..).is_some_and(|rest| rest.starts_with(share));
+    is_parted_so
+        && is_name(server)
+        && is_name(share)
+        && server.chars().all(|c| c.is_alphanumeric() || "._-$".contains(c))
 }
 
 /// In `"Plan B:\nwait"` the backslash starts an escape.
@@ -118,7 +113,7 @@ fn is_on_drive(path: &str) -> bool {
 
 /// Whether the last name ends in a dot, a letter and a few more characters.
 pub(super) fn has_extension(path: &str) -> bool {
-    tail(path, 12).rsplit_once('.').is_some_and(|(_, extension)| {
+    tail(path, 11).rsplit_once('.').is_some_and(|(_, extension)| {
         extension.starts_with(|c: char| c.is_ascii_alphabetic()) && extension.bytes().all(|b| b.is_ascii_alphanumeric())
     })
 }
