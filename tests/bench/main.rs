@@ -1,13 +1,14 @@
-//! `make bench` runs every case, and `make bench CASE=name` one. Each starts a fleet of its own.
+//! `make bench` runs every case, and `make bench CASE=name` one. Each that needs a fleet starts its own.
 
 mod claim;
 mod recall;
+mod redact;
 mod report;
 mod snapshot;
 
 use anyhow::{Result, ensure};
 
-const CASES: [&str; 3] = ["recall", "snapshot", "claim"];
+const CASES: [&str; 4] = ["recall", "snapshot", "claim", "redact"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -16,6 +17,9 @@ async fn main() -> Result<()> {
     let wanted = |name: &str| asked.is_empty() || asked.iter().any(|one| one == name);
     if wanted("recall") {
         recall::run().await?;
+    }
+    if wanted("redact") {
+        redact::run()?;
     }
     if wanted("snapshot") {
         snapshot::run().await?;

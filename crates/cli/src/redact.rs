@@ -1,82 +1,160 @@
 //! `custody redact`: the fleet's redaction as a filter. Only a finding's bytes change.
 
+use std::mem;
+
 use anyhow::{Context, Result};
 use clap::Args;
-use custody_redact::redact;
-use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+use custody_redact::{Counts, Filter, Kind, Policy, UnknownKind};
+use serde_json::json;
+use tokio::io::AsyncReadExt;
 
 use crate::{
-    input::{Input, numbered_lines},
+    block_on,
+    input::Input,
     output::{self, Output},
 };
+
+const READ_BYTES: usize = 256 << 10;
 
 #[derive(Args)]
 pub struct Redact {
     /// Read JSON Lines, and rewrite only the "text" field of each
     #[arg(long)]
     jsonl: bool,
+    /// Print how many findings there were of each kind, on standard error
+    #[arg(long)]
+    counts: bool,
+    #[command(flatten)]
+    policy: PolicyFlags,
     /// UTF-8 text; - is standard input
     #[arg(default_value = "-")]
     file: Input,
 }
 
-impl Redact {
-    pub fn run(self, output: Output) -> Result<()> {
-        let text = self.file.read()?;
-        if self.jsonl {
-            // Every line is checked first, so a failure leaves no output that could pass for the whole.
-            let lines = numbered_lines(&text).map(|(number, line)| {
-                let remedy = "each line must be a JSON object with one \"text\" string";
-                redact_line(line).with_context(|| format!("cannot redact line {number} of {}; {remedy}", self.file))
-            });
-            return output::raw(&lines.collect::<Result<String>>()?);
-        }
-        let redacted = redact(&text);
-        if !output.json {
-            return output::raw(redacted.as_str());
-        }
-        let findings: Vec<_> = redacted.findings().iter().map(|kind| kind.name()).collect();
-        output.result(&json!({ "text": redacted.as_str(), "findings": findings }), "")
+#[derive(Args)]
+struct PolicyFlags {
+    /// The personal kinds to find: all, none, or a list of email, phone, ip, card, iban, ssn and path
+    #[arg(long, value_name = "LIST", default_value = "all", value_parser = parse_kinds)]
+    kinds: Chosen,
+    /// Leave secrets and URL credentials, which are otherwise found whatever --kinds says
+    #[arg(long)]
+    waive_secrets: bool,
+    /// Also replace each match of REGEX with [REDACTED:NAME]; can be repeated
+    #[arg(long, value_name = "NAME=REGEX")]
+    pattern: Vec<String>,
+    /// Leave a finding that is exactly VALUE; can be repeated
+    #[arg(long, value_name = "VALUE")]
+    allow: Vec<String>,
+    /// Make paths under this absolute folder relative to it; can be repeated
+    #[arg(long, value_name = "DIR")]
+    root: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Chosen(Vec<Kind>);
+
+fn parse_kinds(list: &str) -> Result<Chosen, UnknownKind> {
+    match list {
+        "all" => Ok(Chosen(Kind::PERSONAL.into())),
+        "none" => Ok(Chosen(Vec::new())),
+        _ => list.split(',').map(|name| name.trim().parse()).collect::<Result<_, _>>().map(Chosen),
     }
 }
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    #[serde(borrow)]
-    text: &'a RawValue,
+impl PolicyFlags {
+    fn compile(&self) -> Result<Policy> {
+        let patterns: Option<Vec<_>> = self.pattern.iter().map(|pattern| pattern.split_once('=')).collect();
+        Ok(Policy::default()
+            .with_personal(self.kinds.0.iter().copied())
+            .with_secrets_waived(self.waive_secrets)
+            .with_patterns(patterns.context("write each --pattern as NAME=REGEX, such as 'badge=EMP-[0-9]{6}'")?)?
+            .with_allowed(&self.allow)?
+            .with_roots(&self.root)?)
+    }
 }
 
-/// The new text is spliced in, since parsing and printing the other fields could round their numbers.
-/// The parser's error is dropped, since it can quote the line.
-fn redact_line(line: &str) -> Option<String> {
-    let field = serde_json::from_str::<Line>(line).ok().filter(|_| line.starts_with('{'))?.text.get();
-    let text: Option<String> = serde_json::from_str(field).ok()?;
-    let Some(redacted) = text.as_deref().map(redact).filter(|redacted| !redacted.findings().is_empty()) else {
-        return Some(format!("{line}\n"));
-    };
-    let start = field.as_ptr().addr() - line.as_ptr().addr();
-    Some(format!("{}{}{}\n", &line[..start], json!(redacted.as_str()), &line[start + field.len()..]))
+impl Redact {
+    pub fn run(self, output: Output) -> Result<()> {
+        let policy = self.policy.compile()?;
+        block_on(async {
+            let counts = match (self.jsonl, output.json) {
+                (true, _) => self.stream(Filter::text_fields(policy)).await?,
+                (false, false) => self.stream(Filter::text(policy)).await?,
+                (false, true) => self.print_record(&policy, output)?,
+            };
+            if self.counts {
+                output::note(&if output.json { json!({ "counts": counts }).to_string() } else { table(&counts) });
+            }
+            Ok(())
+        })
+    }
+
+    async fn stream(&self, mut filter: Filter) -> Result<Counts> {
+        let (mut input, mut buffer, mut ready) = (self.file.open().await?, vec![0; READ_BYTES], String::new());
+        let failure = || format!("cannot redact {}", self.file);
+        loop {
+            let length = input.read(&mut buffer).await.with_context(|| format!("cannot read {}", self.file))?;
+            if length == 0 {
+                let counts = filter.finish(&mut ready).with_context(failure)?;
+                return output::raw(&ready).map(|()| counts);
+            }
+            let pushed = filter.push(&buffer[..length], &mut ready);
+            output::raw(&mem::take(&mut ready))?;
+            pushed.with_context(failure)?;
+        }
+    }
+
+    /// One record holds the whole text, so this cannot stream.
+    fn print_record(&self, policy: &Policy, output: Output) -> Result<Counts> {
+        let redacted = policy.redact(&self.file.read()?);
+        let findings: Vec<_> = redacted.spans().map(|span| span.name).collect();
+        output.result(&json!({ "text": redacted.as_str(), "findings": findings }), "")?;
+        let mut counts = Counts::new();
+        findings.into_iter().for_each(|name| *counts.entry(name.to_owned()).or_default() += 1);
+        Ok(counts)
+    }
+}
+
+fn table(counts: &Counts) -> String {
+    let rows: String = counts.iter().map(|(name, count)| format!("{count:>7} {name}\n")).collect();
+    format!("{rows}{:>7} total", counts.values().sum::<u64>())
 }
 
 #[cfg(test)]
 mod tests {
+    use clap::Parser;
+
     use super::*;
 
-    #[test]
-    fn only_the_text_of_a_line_changes() {
-        let line = |userinfo: &str| {
-            format!(
-                r#"{{"n": 123456789012345678901234.50, "text": "see https://{userinfo}@db.test/", "é": {{"text": 1}}}}"#
-            )
-        };
-        assert_eq!(redact_line(&line("app:x9Lq2vTz")), Some(line("[REDACTED:url_credential]") + "\n"));
+    const TEXT: &str = "kim@example.com 203.0.113.7 PASSWORD=hunter2 EMP-7 /srv/app/main.rs";
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        policy: PolicyFlags,
+    }
+
+    fn redacted(flags: &str) -> Result<String> {
+        let command = Command::try_parse_from(["redact"].into_iter().chain(flags.split_whitespace()))?;
+        Ok(command.policy.compile()?.redact(TEXT).into_string().replace("REDACTED:", ""))
     }
 
     #[test]
-    fn a_line_whose_text_cannot_be_redacted_is_refused() {
-        for line in [r#"{"content": "a"}"#, r#"{"text": ["a"]}"#, r#"{"text": "a", "text": "b"}"#, r#"["a"]"#, "a"] {
-            assert_eq!(redact_line(line), None, "{line}");
+    fn every_kind_goes_unless_the_flags_say_otherwise() -> Result<()> {
+        assert_eq!(redacted("")?, "[email] [ip] PASSWORD=[secret] EMP-7 [path]");
+        assert_eq!(redacted("--kinds none")?, TEXT.replace("hunter2", "[secret]"));
+        assert_eq!(redacted("--kinds ip,card --waive-secrets")?, TEXT.replace("203.0.113.7", "[ip]"));
+        assert_eq!(
+            redacted("--pattern badge=EMP-[0-9]{1,6} --allow kim@example.com --root /srv/app")?,
+            "kim@example.com [ip] PASSWORD=[secret] [badge] main.rs"
+        );
+        Ok(())
+    }
+
+    #[test]
+    fn a_bad_flag_is_refused() {
+        for flags in ["--kinds names", "--pattern EMP", "--pattern badge=(", "--root app"] {
+            assert!(redacted(flags).is_err(), "{flags}");
         }
     }
 }
