@@ -10,6 +10,8 @@ const REACH_WORDS: usize = 7;
 pub(super) struct Cues {
     /// A word for a telephone is near.
     pub phone: bool,
+    /// That word is the one before the number.
+    pub phone_label: bool,
     /// A word such as "call" or "office" is near, which has other uses too.
     pub calling: bool,
     pub card: bool,
@@ -42,8 +44,9 @@ impl Cues {
         }
         if !line.is_ascii() || !field.is_ascii() {
             let has = |words: &[&str]| words.iter().any(|word| line.contains(word) || field.contains(word));
-            cues.phone |=
+            cues.phone_label |=
                 has(&["電話", "电话", "手机", "手機", "携帯", "전화", "елефон", "éléphone", "eléfono", "óvil"]);
+            cues.phone |= cues.phone_label;
             cues.card |= has(&["カード", "卡", "카드", "карт", "cartão"]);
         }
         cues.calling |= is_labelled(after);
@@ -54,7 +57,7 @@ impl Cues {
         match word {
             "phone" | "phones" | "telephone" | "cellphone" | "phonenumber" | "tel" | "mobile" | "fax" | "landline"
             | "hotline" | "helpline" | "whatsapp" | "msisdn" | "telefon" | "telefono" | "telefone" | "telefoon"
-            | "celular" | "mobil" | "tlf" => self.phone = true,
+            | "celular" | "mobil" | "tlf" => (self.phone, self.phone_label) = (true, self.phone_label || is_nearest),
             "call" | "calls" | "called" | "calling" | "dial" | "dialed" | "dialled" | "ring" | "rang" | "text"
             | "texts" | "texted" | "sms" | "message" | "messages" | "voicemail" | "reach" | "reached" | "contact"
             | "answer" | "answering" | "cell" => self.calling = true,
@@ -95,6 +98,8 @@ fn lead_in(before: &str) -> &str {
         Some((_, line)) => line,
         None => near,
     };
+    // The words of a route name no number.
+    let line = line.rsplit_once(" /").map_or(line, |(_, route)| route.trim_start_matches(|c: char| c != ' '));
     // A marker's own name must not count, and the words before it were about what it replaced.
     line.rfind(marker::OPENING).map_or(line, |at| line[at..].split_once(']').map_or("", |(_, rest)| rest))
 }

@@ -32,7 +32,10 @@ fn around(text: &str, sign: Range<usize>) -> Option<Range<usize>> {
     let (before, after) = (&text[..range.start], &text[range.end..]);
     let is_remote = local == "git"
         || after.strip_prefix(':').is_some_and(|path| {
-            head(path, 64).split(char::is_whitespace).next().is_some_and(|path| path.contains(['/', '~']))
+            head(path, 64)
+                .split(char::is_whitespace)
+                .next()
+                .is_some_and(|path| path.contains(['/', '~']) && !path.contains("://"))
         });
     let is_code = after.starts_with('(') && !after.starts_with("( ") && local.len() < 3 || domain.starts_with("self.");
     (!is_remote && !is_code && !is_user_of_url(before) && !ends_with_marker(before)).then_some(range)

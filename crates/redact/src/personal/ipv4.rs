@@ -23,7 +23,11 @@ pub(super) fn find(text: &str, field: &str, start: usize) -> Option<Range<usize>
     }
     let cues = Cues::read(field, before, "");
     // Versions, sections and object identifiers count from one, and seldom get far.
-    let is_small = matches!(address.octets(), [..3, ..40, _, _] | [..10, ..40, ..40, _] | [..35, ..25, ..25, ..25]);
+    let is_small = match address.octets() {
+        [..3, ..40, _, _] | [..10, ..40, ..40, _] => true,
+        [..35, ..25, ..25, ..25] => ["// ", "# ", "* ", "§", "§ "].iter().any(|mark| before.ends_with(mark)),
+        _ => false,
+    };
     let is_resolver = matches!(address.octets(), [1, 1, 1, 1] | [8, 8, 8, 8] | [8, 8, 4, 4] | [9, 9, 9, 9]);
     let stands_alone = range.len() == text.len() || after.starts_with(" - ");
     let is_address = !is_small || is_resolver || stands_alone || cues.network || cues.preposition;

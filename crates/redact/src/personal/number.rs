@@ -31,6 +31,10 @@ pub(super) fn scan(text: &str, field: &str, kinds: Kinds, found: &mut Vec<Findin
     let mut last = None;
     while let Some(skipped) = find_digit(&text.as_bytes()[at..]) {
         let first = at + skipped;
+        if text[..first].ends_with('%') && text.get(..first + 2).is_some_and(ends_with_escape) {
+            at = first + 2;
+            continue;
+        }
         let finding = (iban::find(text, first).map(|range| (range, Kind::Iban)))
             .or_else(|| ipv4::find(text, field, first).map(|range| (range, Kind::Ip)))
             .or_else(|| {
@@ -39,7 +43,7 @@ pub(super) fn scan(text: &str, field: &str, kinds: Kinds, found: &mut Vec<Findin
             });
         let Some((range, kind)) = finding else {
             let run = text[first..].bytes().take_while(u8::is_ascii_digit).count();
-            // A number can start where an escape ends, as after `%20`.
+            // A number can start where an escape ends, as after `\u0020`.
             at = first + (1..run.min(5)).find(|&n| ends_with_escape(&text[..first + n])).unwrap_or(run);
             continue;
         };

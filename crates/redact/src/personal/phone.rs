@@ -26,7 +26,7 @@ pub(super) fn is_phone(number: &Number, has_extension: bool) -> bool {
     if !stands_alone || digits.shape().iter().skip(2).any(|&length| length == 1) {
         return false;
     }
-    if cues.phone {
+    if cues.phone_label || (cues.phone && (count >= 10 || digits.shape().len() > 1)) {
         return !is_time(digits);
     }
     let most = if digits.leading(2) == 0 { 15 } else { 13 };
@@ -57,6 +57,8 @@ pub(super) fn extension(after: &str) -> usize {
 fn is_international(digits: &Digits) -> bool {
     let count = digits.digits().len();
     let lengths = match digits.leading(3) {
+        // A North American number is often written without its area code.
+        100..=199 if digits.shape() == [1, 3, 4] => 8..=8,
         100..=199 | 700..=799 => 11..=11,
         0..=99 | 210 | 214 | 215 | 217 | 219 | 280..=289 | 292..=296 | 422 | 424..=429 => return false,
         801..=807 | 830..=839 | 890..=899 | 999 => return false,

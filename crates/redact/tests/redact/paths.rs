@@ -58,6 +58,7 @@ fn a_path_under_a_root_becomes_relative() {
         ("see /home/kim/app/src/main.rs:12 and fix it", "see src/main.rs:12 and fix it"),
         ("cd /home/kim/app. Or /home/kim/app/", "cd .. Or ."),
         ("/home/kim/app/vendor/a.rs file:///home/kim/app//b.rs", "a.rs b.rs"),
+        ("/home/kim/app/書類/old/a.md", "書類/old/a.md"),
         ("in /Users/kim/My App/a.rs now", "in a.rs now"),
         (r"c:/Work/App/a.rs C:\work\app\src\b.rs \\files\team\c.rs", r"a.rs src\b.rs c.rs"),
         (r#"{"file":"C:\\work\\app\\my notes\\a.rs"}"#, r#"{"file":"my notes\\a.rs"}"#),

@@ -1,6 +1,6 @@
 //! Finds where a path ends. A name can hold a space, but the words after a path are not part of it.
 
-use super::shape::has_extension;
+use super::shape::{has_extension, is_particle};
 use crate::personal::boundary::{head, is_letter_or_digit};
 
 /// How far a closing quotation mark is looked for.
@@ -135,9 +135,8 @@ fn without_particles(path: &str) -> &str {
     let name = last_name(path);
     let mut ends = name.char_indices().filter(|&(_, c)| c.is_alphanumeric() && !is_letter_or_digit(c));
     let end = ends.find(|&(at, c)| {
-        let is_hiragana = ('\u{3040}'..'\u{30a0}').contains(&c);
         name[..at].ends_with(|c: char| c.is_ascii_alphanumeric())
-            && (has_extension(&name[..at]) || is_hiragana && !has_extension(name))
+            && (has_extension(&name[..at]) || is_particle(c) && !has_extension(name))
     });
     &path[..path.len() - end.map_or(0, |(at, _)| name.len() - at)]
 }

@@ -3,6 +3,8 @@
 mod extent;
 mod shape;
 
+use std::{iter, ops::Range};
+
 use memchr::memchr2;
 
 use self::extent::{Separator, Style};
@@ -12,9 +14,9 @@ use crate::{Finding, Kind, policy::Roots};
 /// `is_quoted` says that `text` is all of a JSON string.
 pub(super) fn scan(text: &str, is_quoted: bool, roots: &Roots, found: &mut Vec<Finding>) {
     let mut at = 0;
-    while let Some(slash) = memchr2(b'/', b'\\', &text.as_bytes()[at..]).map(|offset| at + offset) {
-        at = slash + text[slash..].bytes().take_while(|&b| b == text.as_bytes()[slash]).count();
-        let Some(start) = Start::read(text, slash, at - slash) else { continue };
+    while let Some(run) = separators(text, at).next() {
+        at = run.end;
+        let Some(start) = Start::read(text, run.start, run.len()) else { continue };
         let (before, rest) = text.split_at(start.path);
         let quote = match before.chars().next_back() {
             Some(mark @ ('"' | '\'' | '`')) => extent::Quote::Mark(mark),
@@ -32,13 +34,11 @@ pub(super) fn scan(text: &str, is_quoted: bool, roots: &Roots, found: &mut Vec<F
         {
             at = at.max(start.path + end);
             let relative = rest[root..end].trim_start_matches(['/', '\\']);
-            found.push(if leaves_root(relative) {
+            let inside = start.path + end - relative.len()..start.path + end;
+            found.push(if leaves_root(relative) || starts_again(text, inside.clone(), roots) {
                 Finding::new(start.path..at, Kind::Path)
             } else {
-                Finding::text(
-                    start.scheme..start.path + end - relative.len(),
-                    if relative.is_empty() { "." } else { "" },
-                )
+                Finding::text(start.scheme..inside.start, if relative.is_empty() { "." } else { "" })
             });
             continue;
         }
@@ -95,6 +95,23 @@ fn can_precede(before: &str) -> bool {
     let is_flag = matches!(before.as_bytes(), [.., b' ', b'-', b'I' | b'L' | b'o' | b'C']);
     let is_open = !before.ends_with(['.', '~', ')', ']', '}', '*', '/', '\\', '%', '$', '#', '^', '-', '+', '?']);
     is_flag || ends_with_escape(before) || (starts_word(before) && is_open)
+}
+
+/// Whether a root starts inside a relative path too, so that each pass would take off one more.
+fn starts_again(text: &str, relative: Range<usize>, roots: &Roots) -> bool {
+    let mut starts = separators(text, relative.start)
+        .take_while(|run| run.start < relative.end)
+        .filter_map(|run| Start::read(text, run.start, run.len()));
+    starts.any(|start| roots.prefixes(&text[start.path..]).next().is_some())
+}
+
+/// The runs of slashes and of backslashes, from `at` on.
+fn separators(text: &str, mut at: usize) -> impl Iterator<Item = Range<usize>> {
+    iter::from_fn(move || {
+        let start = at + memchr2(b'/', b'\\', &text.as_bytes()[at..])?;
+        at = start + text[start..].bytes().take_while(|&b| b == text.as_bytes()[start]).count();
+        Some(start..at)
+    })
 }
 
 fn leaves_root(relative: &str) -> bool {

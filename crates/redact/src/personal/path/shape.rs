@@ -74,11 +74,13 @@ fn is_posix(before: &str, path: &str, after: &str) -> bool {
     let is_folder = top.starts_with(char::is_alphabetic) && !top.contains([' ', '%', '$']);
     // The end of `base + "/lib/x.js"`, or the expression in `/ab/.test(text)`.
     let is_code = before.ends_with("+ \"") || before.ends_with("+ '") || after.starts_with('(');
-    if is_link || is_version || is_code || !is_folder || SITE_FOLDERS.contains(&top) {
+    // `書類/old/a.md` is relative, although a path can follow such a word with no space.
+    let is_relative = before.ends_with(|c: char| c == '@' || !c.is_ascii() && c.is_alphanumeric() && !is_particle(c));
+    if is_link || is_version || is_code || is_relative || !is_folder || SITE_FOLDERS.contains(&top) {
         return false;
     }
     let is_page = [".html", ".htm", ".php", ".aspx"].iter().any(|ending| path.ends_with(ending));
-    let has_id = rest.split('/').any(|name| !name.is_empty() && name.bytes().all(|b| b.is_ascii_digit()));
+    let has_id = rest.bytes().take_while(|&b| b != b'/').all(|b| b.is_ascii_digit());
     (has_extension(path) && !is_page) || rest.contains("/.") || (DOUBTFUL_FOLDERS.contains(&top) && !has_id)
 }
 
@@ -107,8 +109,14 @@ fn is_on_drive(path: &str) -> bool {
         return false;
     }
     let is_escape = |name: &str| name.starts_with(['n', 'r', 't', 'x', 'u', '0']) || name.len() == 1;
-    let could_be_escapes = path[2..].split('\\').skip(1).all(is_escape) && path[2..].starts_with('\\');
+    let could_be_escapes =
+        path[2..].trim_end_matches('\\').split('\\').skip(1).all(is_escape) && path[2..].starts_with('\\');
     !could_be_escapes || has_extension(path) || ["temp", "tmp", "test", "tools", "repos", "users"].contains(&first)
+}
+
+/// Hiragana, in which Japanese writes the particles between words.
+pub(super) fn is_particle(c: char) -> bool {
+    ('\u{3040}'..'\u{30a0}').contains(&c)
 }
 
 /// Whether the last name ends in a dot, a letter and a few more characters.
