@@ -9,7 +9,7 @@ import sys
 import time
 
 import tldextract
-from presidio_analyzer import EntityRecognizer, predefined_recognizers
+from presidio_analyzer import EntityRecognizer, RecognizerResult, predefined_recognizers
 
 # By default the email recognizer downloads the public suffix list. This uses the copy in the package.
 tldextract.extract = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
@@ -25,17 +25,17 @@ RECOGNIZERS = {
 KINDS = {recognizer.supported_entities[0]: kind for kind, recognizer in RECOGNIZERS.items()}
 
 
-def find(text):
-    results = []
+def find(text: str) -> list[tuple[str, int, int]]:
+    results: list[RecognizerResult] = []
     for recognizer in RECOGNIZERS.values():
         results += recognizer.analyze(text, recognizer.supported_entities, None)
     return [
-        [KINDS[result.entity_type], len(text[: result.start].encode()), len(text[: result.end].encode())]
+        (KINDS[result.entity_type], len(text[: result.start].encode()), len(text[: result.end].encode()))
         for result in EntityRecognizer.remove_duplicates(results)
     ]
 
 
-def seconds(texts):
+def seconds(texts: list[str]) -> float:
     # Patterns and tables load on first use.
     find("kim@example.com, +44 20 7946 0958, GB82WEST12345698765432 " + texts[0])
     started = time.perf_counter()
