@@ -102,8 +102,9 @@ impl<'a> Document<'a> {
     /// A number goes whole or not at all, and becomes a string.
     fn number(&mut self, range: Range<usize>) {
         let number = &self.text[range.clone()];
-        let is_password = self.names.take("") == Some(Name::Password) && number.len() >= 4;
-        let finding = if is_password && self.policy.takes_secret(number) {
+        let is_secret =
+            matches!((self.names.take(""), number.len()), (Some(Name::Password), 4..) | (Some(Name::Key), 8..));
+        let finding = if is_secret && self.policy.takes_secret(number) {
             Some(Finding::new(0..0, Kind::Secret))
         } else {
             self.policy.scan_plain(number, Some(object::field(&self.open))).into_iter().next()

@@ -33,7 +33,7 @@ impl Names {
     pub fn take(&mut self, value: &str) -> Option<Name> {
         if self.in_array {
             // An array under `password` holds validation messages far more often than passwords.
-            return self.next.map(|name| if name == Name::Password { Name::Key } else { name });
+            return self.next.map(|name| if name == Name::Password { Name::Token } else { name });
         }
         if std::mem::take(&mut self.naming) {
             self.named = name::classify(value);

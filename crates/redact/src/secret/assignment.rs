@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    extent,
-    name::{self, ENDINGS, MAX_NAME, Name},
+    block, extent,
+    name::{self, ENDINGS, MAX_NAME, Name, QUALIFIER},
     value,
 };
 use crate::{Finding, Kind, Pattern, compile};
@@ -17,7 +17,10 @@ static ASSIGNMENT: Pattern = Pattern::new(|| {
     let closing = r#"(?:\\{0,15}["']\]?|\*\*|`)?"#;
     let annotation = r"(?:: ?&?(?:'static )?(?:str|string))?";
     let operator = r"[ \t]{0,40}(?::=|=>|=|:(?:\*\*)?)";
-    compile(&format!(r#"(?-u)({ENDINGS})({closing}{annotation}{operator}|["'], ?|>| is:? | )[ \t]{{0,40}}"#))
+    let value_field = r#"["']?\r?\n {1,40}value:|" value="#;
+    compile(&format!(
+        r#"(?-u)((?:{ENDINGS}){QUALIFIER})({value_field}|{closing}{annotation}{operator}|["'], ?|>| is:? | )[ \t]{{0,40}}"#
+    ))
 });
 
 /// A variable, a field, a type, or the start of a call or an index.
@@ -32,7 +35,7 @@ enum Syntax {
     Query,
     /// `Server=db;Name=value`
     Connection,
-    /// `NAME=value`, `--name=value` or `<name>value</name>`
+    /// `NAME=value`, `--name=value`, `<name>value</name>`, or a `name` field and then a `value` field
     Setting,
     /// `--name value` or `the name is value`
     Spoken,
@@ -86,7 +89,8 @@ impl<'a> Assignment<'a> {
                 if spelling.starts_with("u00") { 5 } else { usize::from(spelling.starts_with(['n', 'r', 't'])) };
             (before, spelling) = head.split_at_checked(before.len() + escape)?;
         }
-        let name = name::classify(spelling)?;
+        let is_two_words = spelling.eq_ignore_ascii_case("key") && name::ends_with_key_owner(before);
+        let name = if is_two_words { Name::Doubtful } else { name::classify(spelling)? };
         let is_flag = spelling.starts_with('-');
         let syntax = match joint {
             "=" | ":" if rest.starts_with(['=', ':']) || before.ends_with("${") => return None,
@@ -95,16 +99,33 @@ impl<'a> Assignment<'a> {
             "=" if is_flag || name::is_upper_case(spelling) => Syntax::Setting,
             ">" if before.ends_with('<') => Syntax::Setting,
             " " if is_flag && !rest.starts_with('-') => Syntax::Spoken,
+            " " if before.ends_with("ENV ") && name::is_upper_case(spelling) => Syntax::Setting,
             " is " | " is: " => Syntax::Spoken,
             ">" | " " => return None,
+            "\" value=" => Syntax::Setting,
+            _ if joint.ends_with("value:") => {
+                before.strip_suffix(['"', '\'']).unwrap_or(before).ends_with("name: ").then_some(Syntax::Setting)?
+            }
+            // A variant in `Label::Secret => "secret"`, or a type's name as a key.
+            " =>" | "\":" if before.ends_with("::") => return None,
             _ if joint.contains(',') => Syntax::Arguments,
             _ => Syntax::Ambiguous,
         };
+        let name = if name == Name::Token && syntax == Syntax::Setting { Name::Key } else { name };
         Some(Self { name, syntax, before, joint, rest })
     }
 
     /// How many bytes of `rest` were read, and the secret among them.
     fn read(&self) -> (usize, Option<Range<usize>>) {
+        if self.joint == ":"
+            && let Some(content) = block::content(self.before, self.rest)
+        {
+            let first_line = self.rest[content.clone()].lines().next().unwrap_or("");
+            return match value::secret_in(self.name, first_line) {
+                Some(_) => (content.end, Some(content)),
+                None => (0, None),
+            };
+        }
         let prefix = usize::from(self.rest.starts_with("b\"") || self.rest.starts_with("b'"));
         if let Some(quoted) = extent::quoted(&self.rest[prefix..]) {
             let start = prefix + quoted.opening;
@@ -144,9 +165,10 @@ impl<'a> Assignment<'a> {
         let is_data = || value::secret_in(self.name, value).is_some();
         match self.syntax {
             Syntax::Query if self.name != Name::Password => {
-                let least = if self.name == Name::Key { 3 } else { 12 };
+                let is_key = matches!(self.name, Name::Key | Name::Token);
+                let least = if is_key { 3 } else { 12 };
                 let is_word = value.bytes().all(|b| b.is_ascii_alphabetic() || b"_-./".contains(&b));
-                value.len() >= least && (self.name == Name::Key || !is_word) && !value::is_placeholder(value)
+                value.len() >= least && (is_key || !is_word) && !value::is_placeholder(value)
             }
             Syntax::Query | Syntax::Connection => is_data(),
             Syntax::Setting if self.joint == ">" => is_data() && after.starts_with("</"),

@@ -1,6 +1,7 @@
 //! The rules for `secret` and `url_credential`.
 
 mod assignment;
+pub(crate) mod block;
 mod extent;
 mod formats;
 pub(crate) mod name;

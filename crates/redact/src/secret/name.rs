@@ -7,12 +7,18 @@ pub(crate) const MAX_NAME: usize = 64;
 pub(crate) const ENDINGS: &str = "pass(?:word|wd|phrase|code)?|pwd|secret|token|key(?:_base)?|auth(?:orization)?|\
                                   cookie|credentials?|sig(?:nature)?|code|session(?:_?id)?|jwt";
 
+/// What can follow an ending, as in `API_KEY_2`. [`is_qualifier`] accepts the same words.
+pub(crate) const QUALIFIER: &str =
+    r"(?:[_.-]?(?:\d{1,2}|prod(?:uction)?|staging|dev|live|old|confirm(?:ation)?|value|string))?";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Name {
     /// A person may have chosen the value, so it can be short or a plain word.
     Password,
     /// A machine made the value.
     Key,
+    /// A key, or else a parser's token, so a word is not taken for one.
+    Token,
     /// As often harmless as not, so the value must look random.
     Doubtful,
     /// A credential only as a URL's parameter.
@@ -86,15 +92,21 @@ const HARMLESS_TOKENS: &[&str] = &[
 
 pub(crate) fn classify(name: &str) -> Option<Name> {
     let words = words(name);
-    let mut from_end = words.iter().rev().map(String::as_str);
-    let (last, before) = (from_end.next()?, from_end.next().unwrap_or(""));
+    let kept = match &words[..] {
+        [.., before, last] if is_qualifier(before, last) => &words[..words.len() - 1],
+        all => all,
+    };
+    let mut from_end = kept.iter().rev().map(String::as_str);
+    let (last, before) =
+        (from_end.next()?.trim_end_matches(|c: char| c.is_ascii_digit()), from_end.next().unwrap_or(""));
     match last {
         "authorization" => Some(Name::Authorization),
         "cookie" => Some(Name::Cookie),
         "pwd" => Some(Name::Password),
-        "pass" if before.is_empty() => Some(Name::Key),
+        "pass" if before.is_empty() => Some(Name::Token),
         "pass" if PASSWORD_OWNERS.contains(&before) || is_upper_case(name) => Some(Name::Password),
         "token" if HARMLESS_TOKENS.contains(&before) => None,
+        "token" if SECRET_KEYS.contains(&before) || before == "refresh" => Some(Name::Key),
         "key" if HARMLESS_KEYS.contains(&before) => None,
         "key" if SECRET_KEYS.contains(&before) => Some(Name::Key),
         "base" if before == "key" => Some(Name::Key),
@@ -103,9 +115,24 @@ pub(crate) fn classify(name: &str) -> Option<Name> {
         "sig" | "signature" | "session" | "sessionid" | "jsessionid" => Some(Name::Parameter),
         "code" if before.is_empty() => Some(Name::Parameter),
         _ if PASSWORDS.iter().any(|word| last.ends_with(word)) => Some(Name::Password),
-        _ if last.ends_with("token") => Some(Name::Key),
+        _ if last.ends_with("token") => Some(Name::Token),
         _ => last.strip_suffix("key").filter(|owner| SECRET_KEYS.contains(owner)).map(|_| Name::Key),
     }
+}
+
+fn is_qualifier(before: &str, last: &str) -> bool {
+    match last {
+        "prod" | "production" | "staging" | "dev" | "live" | "old" | "confirm" | "confirmation" => true,
+        "value" | "string" => before == "secret",
+        _ => last.bytes().all(|b| b.is_ascii_digit()),
+    }
+}
+
+/// Whether `before` ends in the first word of a name such as "API key".
+pub(crate) fn ends_with_key_owner(before: &str) -> bool {
+    let Some(before) = before.strip_suffix(' ') else { return false };
+    let length = before.bytes().rev().take(MAX_NAME).take_while(u8::is_ascii_alphabetic).count();
+    SECRET_KEYS.iter().any(|owner| owner.eq_ignore_ascii_case(&before[before.len() - length..]))
 }
 
 /// Whether an identifier talks about a credential, as a variable that holds one does.

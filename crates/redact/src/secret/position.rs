@@ -1,13 +1,15 @@
-//! Credentials that have no name and are known by where they stand: in a URL, or after a command's flag.
+//! Credentials that have no name and are known by where they stand: in a URL, or in a command.
 
 use super::value;
 use crate::{Finding, Kind, Pattern, compile};
 
-/// User info runs to the last `@` before the path. The second form is a password with a `/`, `?` or `#` that should
-/// have been encoded; it cannot start with a digit, which would make it a port.
+/// User info runs to the last `@` before the path. The second form is a password with a character that should have
+/// been encoded, such as `/`; it cannot start with a digit, which would make it a port.
 static USER_INFO: Pattern = Pattern::new(|| {
     let plain = r"[\w.~%!$&*+=^|(){}\[\]:;@-]";
-    let careless = r"[\w.%+@-]{0,64}:[A-Za-z!$&*+^\#][\w.~%!$&*+=^/?\#-]{0,128}";
+    let letter = r"(?u:[\u{c0}-\u{7ff}])";
+    let careless =
+        format!(r"[\w.%+@-]{{0,64}}:(?:[A-Za-z!$&*+^\#]|{letter})(?:[\w.~%!$&*+=^/?\#,-]|'\w|{letter}){{0,128}}");
     compile(&format!(r"(?-u):(?://|\\/\\/)({plain}+|{careless})@[\w\[${{/-]"))
 });
 
@@ -25,6 +27,9 @@ static COMMAND: Pattern = Pattern::new(|| {
         format!(r#"mysql(?:dump|admin)?{arguments} -p["']?({password})"#),
         format!(r#"(?:sshpass|docker login{arguments}) -p ?["']?({password})"#),
         format!(r#"redis-cli{arguments} -a ["']?({password})"#),
+        format!(r#"curl{arguments} -b ["']?([\w.-]{{1,64}}=[\w%]{password}(?:; [\w.-]{{1,64}}={password})*)"#),
+        format!(r"machine [\w.-]{{1,128}} login [\w.@+-]{{1,64}} password ({password})"),
+        r"(?:PASSWORD|IDENTIFIED BY|with password|identified by) '([\w!\#$&*@][ !\#-&(-\[\]-~]{0,128})'".to_owned(),
     ];
     compile(&format!("(?-u){}", forms.join("|")))
 });

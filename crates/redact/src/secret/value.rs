@@ -30,7 +30,9 @@ static AUTHORIZATION: Pattern = Pattern::new(|| {
 });
 
 static COOKIES: Pattern = Pattern::new(|| {
-    let pair = r"[\w.-]+=[\w.~+/=%:|!*@-]+";
+    let part = r"(?:[\w.~+/=%:|!*@-]|\{\w{1,32}:[\w:,.=-]{0,128}\})";
+    let value = format!(r#"(?:"\w{part}*"|{part}(?:[&$,\#?]?{part})*)"#);
+    let pair = format!(r"(?:[\w.-]+=; ?){{0,4}}[\w.-]+={value}");
     compile(&format!("^(?-u){pair}(?:; ?(?:{pair}|Secure|HttpOnly))*"))
 });
 
@@ -40,8 +42,11 @@ pub(crate) fn secret_in(name: Name, value: &str) -> Option<Range<usize>> {
         Name::Authorization => return authorization(value),
         Name::Cookie => return COOKIES.find(value).map(|cookies| cookies.range()),
         Name::Password => !LABEL.is_match(value),
-        Name::Key if value.starts_with('#') => false,
-        Name::Key => value.len() >= 6 && is_one_ascii_word(value) && (value.len() >= 20 || !is_wordy(value)),
+        Name::Key | Name::Token if value.starts_with('#') => false,
+        Name::Key if value.len() >= 8 && is_letters(value) && !mentions_credential(value) => true,
+        Name::Key | Name::Token => {
+            value.len() >= 6 && is_one_ascii_word(value) && (value.len() >= 20 || !is_wordy(value))
+        }
         Name::Doubtful => is_random(value),
         Name::Parameter => false,
     };
@@ -90,6 +95,10 @@ pub(crate) fn is_random(value: &str) -> bool {
 
 fn is_wordy(value: &str) -> bool {
     value.bytes().all(|b| b.is_ascii_alphabetic() || matches!(b, b'_' | b'.'))
+}
+
+fn is_letters(value: &str) -> bool {
+    value.bytes().all(|b| b.is_ascii_alphabetic())
 }
 
 fn is_one_ascii_word(value: &str) -> bool {

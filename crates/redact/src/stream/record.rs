@@ -1,6 +1,9 @@
 //! Groups lines into records: the fewest lines that the rules need to see together.
 
-use crate::{Pattern, compile};
+use crate::{
+    Pattern, compile,
+    secret::{block, name},
+};
 
 /// What can stand between the first and last line of a private key: base64, headers, and a literal's punctuation.
 static KEY_LINE: Pattern = Pattern::new(|| {
@@ -13,7 +16,9 @@ static KEY_LINE: Pattern = Pattern::new(|| {
 pub(super) struct Record {
     json: Json,
     in_private_key: bool,
-    /// The last line that had text ended as a label, a question or an unfinished command does.
+    /// The indent of the line that began a YAML block scalar.
+    block: Option<usize>,
+    /// The last line that had text was a label, a question, an unfinished command or a credential's `name`.
     continues: bool,
 }
 
@@ -28,27 +33,31 @@ enum Json {
 impl Record {
     /// Takes the next line, and says whether the record is whole.
     pub fn ends_with(&mut self, line: &[u8]) -> bool {
-        let line = line.trim_ascii();
-        if let Some(last) = line.last() {
-            self.continues = b":?\\".contains(last);
+        // The filter refuses such a line once the record ends.
+        let Ok(line) = str::from_utf8(line) else { return true };
+        let (indent, line) = (block::indent(line), line.trim_ascii());
+        let open_block = self.block.filter(|&outer| indent > outer && !line.is_empty());
+        self.block = open_block.or_else(|| block::follows(line).then_some(indent));
+        if !line.is_empty() {
+            let names_credential = line.rsplit_once("name: ").and_then(|(_, named)| name::classify(named)).is_some();
+            self.continues = names_credential || line.ends_with([':', '?', '\\']);
             self.json = match self.json {
-                Json::NotBegun if matches!(line[0], b'{' | b'[') => follow_json(0, line),
+                Json::NotBegun if line.starts_with(['{', '[']) => follow_json(0, line),
                 Json::Open(depth) => follow_json(depth, line),
                 _ => Json::Over,
             };
-            let line = String::from_utf8_lossy(line);
             self.in_private_key = match line.rsplit_once("-----BEGIN") {
                 Some((_, rest)) => rest.contains("PRIVATE KEY") && !rest.contains("-----END"),
-                None => self.in_private_key && !line.contains("-----END") && KEY_LINE.is_match(&line),
+                None => self.in_private_key && !line.contains("-----END") && KEY_LINE.is_match(line),
             };
         }
-        !(self.continues || self.in_private_key || matches!(self.json, Json::Open(_)))
+        !(self.continues || self.block.is_some() || self.in_private_key || matches!(self.json, Json::Open(_)))
     }
 }
 
 /// Counts brackets outside strings, and gives up at the first byte that JSON could not have.
-fn follow_json(mut depth: usize, line: &[u8]) -> Json {
-    let (mut in_string, mut bytes) = (false, line.iter());
+fn follow_json(mut depth: usize, line: &str) -> Json {
+    let (mut in_string, mut bytes) = (false, line.bytes());
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_string = !in_string,
@@ -56,7 +65,7 @@ fn follow_json(mut depth: usize, line: &[u8]) -> Json {
             _ if in_string => {}
             b'{' | b'[' => depth += 1,
             b'}' | b']' if depth > 0 => depth -= 1,
-            _ if b" \t\r,:0123456789+-.Etruefalsn".contains(byte) => {}
+            _ if b" \t\r,:0123456789+-.Etruefalsn".contains(&byte) => {}
             _ => return Json::Over,
         }
     }

@@ -27,6 +27,7 @@ fn providers_keys_go_whole() {
         ("123456789:AA", 33),
     ];
     assert_marks(SECRET, prefixes.map(|(prefix, length)| format!("use «{prefix}{}». Thanks", random(length))));
+    assert_marks(SECRET, [format!("claim «custody_claim_{}».", drawn_from("0123456789abcdef", 64))]);
     assert_marks(SECRET, [format!("id «AKIA{}», region", drawn_from("ABCDEFGH234567", 16))]);
 }
 
@@ -66,6 +67,8 @@ fn headers_lose_their_credentials() {
         "X-Api-Key: «@@»",
         "Cookie: «theme=dark; sid=@@»\nHost: example.com",
         "Set-Cookie: «sid=@@; Path=/; Secure»",
+        r#"Cookie: «sid="@@"; b=2»"#,
+        "Cookie: «a=; pref={size:1}; ga=1$o2&x; sid=@@», then",
         "send Bearer «@@».",
     ];
     assert_marks(SECRET, cases.map(|case| case.replace("@@", &random(32))));
@@ -94,6 +97,14 @@ fn values_of_credential_like_names_go() {
         "<password>«swordfish»</password>",
         r#"sent {"password":"«x y»"} and {\"token\":\"«@@»\"}"#,
         r"A=1\nTOKEN=«@@»\nB=2",
+        "GITHUB_TOKEN=«abcdefghijkl»",
+        r#"{"api_key":"«abcdEFGHijkl»","SecretString":"«a b»","password_confirmation":"«a b»"}"#,
+        "DB_PASSWORD_PROD=«swordfish» API_KEY_2=«@@» password2=«hunter2»",
+        "ENV DB_PASSWORD «swordfish»",
+        "env:\n  - name: DB_PASSWORD\n    value: «swordfish»\n  - name: HOST\n    value: db",
+        "db:\n  password: |-\n    «two words\n    and more»\n  port: 5432",
+        r#"<add key="ApiKey" value="«@@»" />"#,
+        "Your API key: «@@»",
         "my password is «hunter2».",
         "password=«hunter2»です",
     ];
@@ -111,6 +122,9 @@ fn command_lines_lose_their_passwords() {
             "curl -s -u app:«hunter2» https://example.com",
             "mysql -u root -p«hunter2» shop",
             "sshpass -p '«hunter2»' ssh host",
+            "curl -b '«sid=abc123; b=2»' https://example.com",
+            "machine example.com login kim password «swordfish»",
+            "CREATE USER app WITH PASSWORD '«two words»'; ALTER USER app IDENTIFIED BY '«swordfish»';",
             "redis-cli -h cache -a «hunter2» ping",
         ],
     );
@@ -121,6 +135,8 @@ fn urls_and_connection_strings_lose_their_credentials() {
     let cases = [
         "postgres://«app:hunter2»@db:5432/shop",
         "DATABASE_URL=mysql://«app:p@ss:w0rd»@db/shop",
+        "mongodb+srv://«app:pässword»@db.example.com/shop",
+        "https://«app:it's,1»@example.com/",
         "amqp://«app:ab/c#d»@[::1]/",
         "https://«@@»@example.com/org/repo.git",
         "https://«app:%%»@example.com",

@@ -30,8 +30,12 @@ fn keys_go_after_escapes_and_from_names() {
 #[test]
 fn json_inside_a_string_stays_valid_at_every_depth() {
     let wrap = |value: Value| (0..4).fold(value.to_string(), |inner, _| json!({ "body": inner }).to_string());
-    let redacted = redact(&wrap(json!({ "password": "a\"b\\", "pin": { "passcode": 123456 }, "n": 1 })));
-    assert_eq!(redacted.as_str(), wrap(json!({ "password": SECRET, "pin": { "passcode": SECRET }, "n": 1 })));
+    let redacted =
+        redact(&wrap(json!({ "password": "a\"b\\", "pin": { "passcode": 123456, "api_key": 12345678 }, "n": 1 })));
+    assert_eq!(
+        redacted.as_str(),
+        wrap(json!({ "password": SECRET, "pin": { "passcode": SECRET, "api_key": SECRET }, "n": 1 }))
+    );
 }
 
 #[test]

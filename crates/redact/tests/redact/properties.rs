@@ -9,7 +9,7 @@ const CASES: u64 = 3000;
 /// Pieces of the syntax that the rules react to, to be joined at random.
 fn fragments() -> Vec<String> {
     let secrets = "password|password=|PASSWORD=|password: |\"password\":|token|?token=|&sig=|;Pwd=|--secret |\
-                   Authorization: |Bearer |Cookie: |a=b|https://|app:|@host|curl -u |mysql -p|hunter2|sk-";
+                   name: |\n  value: |>\n  |Authorization: |Bearer |Cookie: |a=b|https://|app:|@host|curl -u |mysql -p|hunter2|sk-";
     let personal = "kim@example.com|.com|%40|phone |call |card |ssn |555 0123|+44 20 7946 0958|(415) 555-0123|\
                     415-555-0123|x12|203.0.113.7|2001:db8::7:1|::|123-45-6789|NO93 8601 1117 947|/home/kim|\
                     /srv/app|/srv/app/|/a.rs|..|C:\\work|\\\\files\\team|file://|EMP-1|EMP|1234|0| or ";
@@ -118,7 +118,7 @@ fn a_key_between_spaces_never_survives() {
 #[test]
 fn a_key_is_found_after_long_repetitions() {
     let units = "password=|password=f(|token:\"|token=\\|password: a\n|?key=|Cookie:|cookie=a|a://b:|authorization:|sk-|\
-                 eyJ-|curl |-----BEGIN PRIVATE KEY-----|[| |<key></key>|?token=a</|1|1 |1.|%20|a@|a%40|a:|/|\\|/a|\
+                 auth: >\n a\n |cookie=a=;|eyJ-|curl |-----BEGIN PRIVATE KEY-----|[| |<key></key>|?token=a</|1|1 |1.|%20|a@|a%40|a:|/|\\|/a|\
                  \"/a |=/a|/A A|鍵/|/(|C:\\|\\\\a|/srv/app/鍵";
     let [.., policy] = policies();
     for unit in units.split('|') {
