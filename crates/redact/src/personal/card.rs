@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use super::{digits::Digits, number::Number};
+use super::{boundary::tail, digits::Digits, number::Number};
 
 pub(super) fn is_card(number: &Number) -> bool {
     let Number { digits, cues, before, .. } = number;
@@ -19,7 +19,7 @@ pub(super) fn is_card(number: &Number) -> bool {
     }
     let in_prose =
         before.is_empty() || before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(char::is_alphabetic));
-    let is_usual = matches!(count, 15 | 16) && !before.ends_with(['/', '-']);
+    let is_usual = matches!(count, 15 | 16) && !before.ends_with(['/', '-']) && !continues_constants(before);
     has_issuer(digits) && (is_grouped || (!cues.other && (in_prose || is_usual)))
 }
 
@@ -29,6 +29,15 @@ fn is_in_table(number: &Number) -> bool {
     let is_group = next.bytes().take(5).take_while(u8::is_ascii_hexdigit).count() == 4;
     let mut second = iter::successors(Some(Digits::read(next)), Digits::shorter).filter(is_grouped_as_card);
     number.follows_number || (is_group && !second.any(|digits| has_issuer(&digits) && passes_luhn(digits.digits())))
+}
+
+/// Whether it is the next item of a list in code, after a long number that is no card.
+fn continues_constants(before: &str) -> bool {
+    let Some((earlier, gap)) = tail(before, 80).rsplit_once(',') else { return false };
+    let earlier = earlier.trim_end_matches('"').as_bytes();
+    let last = &earlier[earlier.len() - earlier.iter().rev().take_while(|b| b.is_ascii_digit()).count()..];
+    let is_spaced = gap.starts_with(char::is_whitespace) && matches!(gap.trim_start(), "" | "\"");
+    is_spaced && last.len() >= 14 && !passes_luhn(last)
 }
 
 fn is_grouped_as_card(digits: &Digits) -> bool {
@@ -64,5 +73,6 @@ fn has_issuer(digits: &Digits) -> bool {
             | (6011 | 6200..=6299 | 6440..=6599, 16 | 19)            // Discover, UnionPay
             | (2200..=2204 | 6000..=6099 | 8100..=8299, 16)          // Mir, RuPay
             | (5018 | 5020 | 5038 | 5893 | 6304 | 6759 | 6761..=6763, _) // Maestro
+            | (604 | 5600..=5899 | 6390, 12 | 16)                        // Maestro's wider ranges
     )
 }

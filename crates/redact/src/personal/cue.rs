@@ -33,8 +33,13 @@ impl Cues {
         let field = if line.len() == before.len() && !field.contains(marker::OPENING) { field } else { "" };
         let field = tail(field, REACH_BYTES);
 
+        // In `text = "…"` and `"message": "…"` the word names a variable, and nobody is being reached.
+        let is_data = line.contains('=') || line.contains("\":");
+        let in_line = words_backwards(line).filter(|word| !(is_data && word.names_text()));
+        let in_field = words_backwards(field).filter(|word| !word.names_text());
+
         let (mut is_nearest, mut previous) = (true, Word::default());
-        for (distance, word) in words_backwards(line).chain(words_backwards(field)).take(REACH_WORDS).enumerate() {
+        for (distance, word) in in_line.chain(in_field).take(REACH_WORDS).enumerate() {
             cues.preposition |= distance == 0 && matches!(word.as_str(), "at" | "on" | "to" | "from");
             cues.calling |=
                 previous.as_str() == "number" && matches!(word.as_str(), "my" | "her" | "his" | "our" | "your");
@@ -129,6 +134,10 @@ impl Word {
             word.length = letters.len();
         }
         word
+    }
+
+    fn names_text(&self) -> bool {
+        matches!(self.as_str(), "text" | "texts" | "message" | "messages" | "answer")
     }
 
     fn as_str(&self) -> &str {

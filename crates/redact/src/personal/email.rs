@@ -31,6 +31,7 @@ fn around(text: &str, sign: Range<usize>) -> Option<Range<usize>> {
     let range = sign.start - local.len()..sign.end + domain.len();
     let (before, after) = (&text[..range.start], &text[range.end..]);
     let is_remote = local == "git"
+        || after.starts_with(":[REDACTED:path]")
         || after.strip_prefix(':').is_some_and(|path| {
             head(path, 64)
                 .split(char::is_whitespace)

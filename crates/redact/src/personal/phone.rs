@@ -22,7 +22,7 @@ pub(super) fn is_phone(number: &Number, has_extension: bool) -> bool {
     if is_north_american(digits) && (stands_alone || !digits.is_joined_by(b" ")) {
         return true;
     }
-    // Single digits are a list, and a slash is rare enough to need a word for a telephone.
+    // Single digits are a list.
     if !stands_alone || digits.shape().iter().skip(2).any(|&length| length == 1) {
         return false;
     }
@@ -30,12 +30,19 @@ pub(super) fn is_phone(number: &Number, has_extension: bool) -> bool {
         return !is_time(digits);
     }
     let most = if digits.leading(2) == 0 { 15 } else { 13 };
-    if count > most || digits.joints().any(|joint| joint == b'/') || starts_address(number) || is_quantity(number) {
+    let has_slash = digits.joints().any(|joint| joint == b'/');
+    let follows_area_code = digits.shape().len() > 2 && digits.joints().skip(1).all(|joint| joint != b'/');
+    if count > most
+        || (has_slash && !(cues.calling && follows_area_code))
+        || starts_address(number)
+        || is_quantity(number)
+    {
         return false;
     }
     match digits.shape() {
         // A constant such as `RING_SIZE = 2147483648`.
         [_] if number.before.ends_with("= ") => false,
+        [8 | 9] => cues.calling && cues.preposition,
         [_] => (cues.calling || has_extension) && matches!(count, 10 | 11) && !is_time(digits),
         _ if cues.calling => !is_range(digits) || count == 7,
         _ => is_national(digits) || (cues.preposition && has_irregular_groups(digits)),
@@ -84,6 +91,10 @@ fn is_north_american(digits: &Digits) -> bool {
 /// An area code in brackets, or the zero that most countries dial first.
 fn is_national(digits: &Digits) -> bool {
     let (count, shape) = (digits.digits().len(), digits.shape());
+    // A trunk prefix, then the area code: `8 (495) 123-45-67`.
+    if digits.bracketed() == Some(1) && shape[0] == 1 {
+        return count == 11 && shape[1] == 3 && shape.len() >= 4;
+    }
     if digits.bracketed() == Some(0) {
         return count >= 8 && (2..=5).contains(&shape[0]) && !is_year(digits.leading(shape[0].into()));
     }
@@ -109,6 +120,7 @@ fn is_date(digits: &Digits) -> bool {
     };
     let is_day = |a: u32, b: u32| (1..=12).contains(&a.min(b)) && a.max(b) <= 31;
     match *digits.shape() {
+        [4, 2, 2] if digits.is_joined_by(b"-") && value(4, 2) <= 12 => is_day(value(4, 2), value(6, 2)),
         [4, a @ 1..=2, b @ 1..=2, ..] => is_year(value(0, 4)) && is_day(value(4, a), value(4 + usize::from(a), b)),
         [a @ 1..=2, b @ 1..=2, 4, ..] => {
             is_year(value(usize::from(a + b), 4)) && is_day(value(0, a), value(a.into(), b))
@@ -133,6 +145,7 @@ fn is_dotted_otherwise(digits: &Digits) -> bool {
     let (dots, shape) = (digits.joints().filter(|&joint| joint == b'.').count(), digits.shape());
     let is_mixed = dots + 1 < shape.len() && digits.bracketed().is_none() && !digits.plus;
     let is_address = dots == 3 && shape.len() == 4 && shape.iter().all(|&length| length <= 3) && shape != [2; 4];
+    let is_address = is_address && !digits.plus;
     dots > 0
         && (dots == 1 && digits.bracketed().is_none()
             || is_mixed

@@ -118,13 +118,10 @@ impl<'a> Assignment<'a> {
     /// How many bytes of `rest` were read, and the secret among them.
     fn read(&self) -> (usize, Option<Range<usize>>) {
         if self.joint == ":"
-            && let Some(content) = block::content(self.before, self.rest)
+            && let Some(secret) =
+                block::secret(self.before, self.rest, |line| value::secret_in(self.name, line).is_some())
         {
-            let first_line = self.rest[content.clone()].lines().next().unwrap_or("");
-            return match value::secret_in(self.name, first_line) {
-                Some(_) => (content.end, Some(content)),
-                None => (0, None),
-            };
+            return (secret.end, Some(secret));
         }
         let prefix = usize::from(self.rest.starts_with("b\"") || self.rest.starts_with("b'"));
         if let Some(quoted) = extent::quoted(&self.rest[prefix..]) {

@@ -13,12 +13,13 @@ pub(crate) fn indent(line: &str) -> usize {
     line.bytes().take_while(|&b| b == b' ').count()
 }
 
-/// The text of the block whose header starts `rest`, up to any blank line. `before` ends where its name starts.
-pub(super) fn content(before: &str, rest: &str) -> Option<Range<usize>> {
+/// The text of the block whose header starts `rest`, up to any blank line, if `is_secret` accepts its first line.
+/// `before` ends where its name starts.
+pub(super) fn secret(before: &str, rest: &str, is_secret: impl Fn(&str) -> bool) -> Option<Range<usize>> {
     let mut after_headers = HEADERS.iter().filter_map(|header| rest.strip_prefix(header));
     let body = after_headers.find_map(|after| after.strip_prefix('\n').or_else(|| after.strip_prefix("\r\n")))?;
     let earlier = before.trim_end_matches([' ', '-']);
-    if !earlier.is_empty() && !earlier.ends_with('\n') {
+    if !(earlier.is_empty() || earlier.ends_with('\n')) || !is_secret(body.lines().next()?.trim()) {
         return None;
     }
     let is_inside = |line: &&str| indent(line) > before.len() - earlier.len() && !line.trim().is_empty();

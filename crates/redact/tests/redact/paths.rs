@@ -8,6 +8,7 @@ fn a_path_goes_and_the_words_after_it_stay() {
         Kind::Path,
         [
             "see «/home/kim/app/main.rs» and then fix the test",
+            "scp a.txt deploy@example.com:«/home/kim/a.txt»",
             "It is in «/var/log/app». Look",
             "at run («/srv/app/[id]/page.js»:12:5)",
             "PATH=«/usr/local/bin»:«/opt/tool/bin» cc -I«/usr/include»",

@@ -46,6 +46,8 @@ fn phones_go_by_their_form() {
         "+91 98765 43210",
         "+7 (495) 123-45-67",
         "+41\u{a0}44\u{a0}668\u{a0}18\u{a0}01",
+        "+61.491.570.156",
+        "8 (495) 123-45-67",
         "0044 20 7946 0958",
         "(415) 555-0123",
         "415.555.0123",
@@ -69,6 +71,7 @@ fn phones_go_by_the_words_around_them() {
             "Phone:\n«555 0123»\nRoom 1234567",
             "tel:«5550123», fax «030/901820»",
             "call me on «4155550123» or «4155550124»",
+            "ring me on «20123456», or call «30/123-4567»",
             "my number is «612 345 678»",
             "«555 0123» (mobile)",
             "電話は«13812345678»です",
@@ -94,6 +97,9 @@ fn other_numbers_stay() {
         "02 03 01 00 01, 1a 04 31 32 33 34",
         "const RING: u32 = 2147483648;",
         "0065 0302 0304 ; mark",
+        r#"{"message":"copied 4155550123 to 20123456"}"#,
+        r#"let text = "123 456 789";"#,
+        "from 0000-01-01 to 9999-12-31",
         "100 200 3000 400 500",
     ]);
 }
@@ -147,6 +153,8 @@ fn cards_of_every_length_go() {
             format!("«{spaced}» «{spaced}» «{spaced}»"),
             format!("番号«{}»です", in_fours(&card("51", 16), "-")),
             format!("«{} {} {}».", &amex[..4], &amex[4..10], &amex[10..]),
+            format!("charge «{}» today", card("57", 12)),
+            format!("[\"«{visa}»\",\n \"«{amex}»\"] in 1,«{visa}»"),
             format!("pay with «{}»", in_fours(&card("4", 19), " ")),
         ],
     );
@@ -159,6 +167,7 @@ fn a_number_needs_more_than_the_check_to_be_a_card() {
     assert_leaves([
         format!("my card {wrong_check}"),
         format!("my card {} or {}", card("4", 11), card("4", 20)),
+        format!("let limbs = [{wrong_check},\n    {visa}];"),
         format!("it came to {}", card("9", 16)),
         format!("trace_id={visa} 0.{visa} 0x{visa} /status/{visa}"),
         format!("52BB {0}\n{0} 5366", in_fours(&visa, " ")),
