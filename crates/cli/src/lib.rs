@@ -87,7 +87,7 @@ enum Command {
     /// Read the audit trail, as an administrator
     #[command(subcommand)]
     Audit(audit::Command),
-    /// Replace the secrets in a text with markers; needs no fleet
+    /// Replace the secrets and personal data in a text with markers; needs no fleet
     Redact(redact::Redact),
     /// Run one of the embedded services
     #[cfg(feature = "services")]

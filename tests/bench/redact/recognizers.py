@@ -12,7 +12,7 @@ import tldextract
 from presidio_analyzer import EntityRecognizer, RecognizerResult, predefined_recognizers
 
 # By default the email recognizer downloads the public suffix list. This uses the copy in the package.
-tldextract.extract = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
+tldextract.extract = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)  # type: ignore[assignment]
 
 RECOGNIZERS = {
     "email": predefined_recognizers.EmailRecognizer(),
@@ -28,7 +28,7 @@ KINDS = {recognizer.supported_entities[0]: kind for kind, recognizer in RECOGNIZ
 def find(text: str) -> list[tuple[str, int, int]]:
     results: list[RecognizerResult] = []
     for recognizer in RECOGNIZERS.values():
-        results += recognizer.analyze(text, recognizer.supported_entities, None)
+        results += recognizer.analyze(text, recognizer.supported_entities, None)  # type: ignore[arg-type]
     return [
         (KINDS[result.entity_type], len(text[: result.start].encode()), len(text[: result.end].encode()))
         for result in EntityRecognizer.remove_duplicates(results)

@@ -27,7 +27,7 @@ pub(super) struct Cues {
 
 impl Cues {
     /// `field` counts as standing before the text.
-    pub fn read(field: &str, before: &str, after: &str) -> Self {
+    pub fn read(field: &str, before: &str) -> Self {
         let mut cues = Self::default();
         let line = lead_in(before);
         let field = if line.len() == before.len() && !field.contains(marker::OPENING) { field } else { "" };
@@ -54,7 +54,6 @@ impl Cues {
             cues.phone |= cues.phone_label;
             cues.card |= has(&["カード", "卡", "카드", "карт", "cartão"]);
         }
-        cues.calling |= is_labelled(after);
         cues
     }
 
@@ -110,7 +109,7 @@ fn lead_in(before: &str) -> &str {
 }
 
 /// A signature puts the label last: `555 0100 (mobile)`.
-fn is_labelled(after: &str) -> bool {
+pub(super) fn is_labelled(after: &str) -> bool {
     let label = head(after, 16).trim_start_matches([' ', '-', '(']);
     let (label, rest) = label.split_at(label.bytes().take_while(u8::is_ascii_alphabetic).count());
     let is_label =

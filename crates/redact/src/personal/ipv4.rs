@@ -21,7 +21,7 @@ pub(super) fn find(text: &str, field: &str, start: usize) -> Option<Range<usize>
     if address.is_private() && !before.ends_with("==") || has_port || before.ends_with("//") {
         return Some(range);
     }
-    let cues = Cues::read(field, before, "");
+    let cues = Cues::read(field, before);
     // Versions, sections and object identifiers count from one, and seldom get far.
     let is_small = match address.octets() {
         [..3, ..40, _, _] | [..10, ..40, ..40, _] => true,

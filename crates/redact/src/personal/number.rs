@@ -1,11 +1,11 @@
 //! Visits each run of digits once, and asks the rules for numbers what it is.
 
-use std::{iter, ops::Range};
+use std::{cell::LazyCell, iter, ops::Range};
 
 use super::{
     boundary::{ends_with_escape, ends_with_marker, ends_word, is_letter_or_digit, starts_word},
     card,
-    cue::Cues,
+    cue::{self, Cues},
     digits::{Digits, joint_of},
     iban, ipv4, phone, ssn,
 };
@@ -13,6 +13,8 @@ use crate::{Finding, Kind, kind::Kinds};
 
 /// No phone, card or Social Security number has fewer.
 const FEWEST_DIGITS: usize = 7;
+/// With more groups of one digit it is a list, and its surroundings need not be read.
+const MOST_LONE_DIGITS: usize = 2;
 
 /// Digits that could be a phone, card or Social Security number, and what surrounds them.
 pub(super) struct Number<'a> {
@@ -91,16 +93,20 @@ fn grouped(text: &str, field: &str, start: usize, last: Option<(usize, Kind)>) -
     let follows_number =
         gap.is_none_or(|(gap, _)| gap != " ") && before.strip_suffix(' ').is_some_and(ends_with_number);
 
+    let cues_before = LazyCell::new(|| Cues::read(field, before));
     let longest_first = iter::successors(Some(Digits::read(&text[start..])), Digits::shorter);
     longest_first.take_while(|digits| digits.digits().len() >= FEWEST_DIGITS).find_map(|digits| {
+        if !digits.plus && digits.shape().iter().filter(|&&length| length == 1).count() > MOST_LONE_DIGITS {
+            return None;
+        }
         let end = start + digits.byte_length();
         let extension = phone::extension(&text[end..]);
         let after = &text[end + extension..];
         if !ends_token(after) {
             return None;
         }
-        let mut cues = Cues::read(field, before, after);
-        cues.calling |= matches!(listed_after, Some((_, Kind::Phone)));
+        let mut cues = *cues_before;
+        cues.calling |= cue::is_labelled(after) || matches!(listed_after, Some((_, Kind::Phone)));
         cues.card |= matches!(listed_after, Some((_, Kind::Card)));
         let precedes_number = after.strip_prefix(' ').is_some_and(starts_with_plain_number);
         let number = Number { digits, cues, before, after, follows_number, precedes_number };
