@@ -1,0 +1,118 @@
+//! Serializes the request body.
+
+use base64::{
+    Engine, alphabet,
+    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
+};
+use serde_json::{Map, Value};
+
+use super::{guard::MARKER, multipart::Part, style};
+use crate::{
+    ArgumentError, Effect,
+    error::quoted,
+    plan::{BODY, Body, Encoding, Format, Plan, Style},
+};
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+pub(super) struct Serialized {
+    pub content_type: String,
+    pub content: Content,
+}
+
+/// In a form to which the broker can still add fields.
+pub(super) enum Content {
+    Bytes(Vec<u8>),
+    JsonObject(String),
+    Form(Vec<String>),
+    Multipart(Vec<Part>),
+}
+
+pub(super) fn serialize(
+    plan: &Plan,
+    effect: Effect,
+    given: Option<&Value>,
+) -> Result<Option<Serialized>, ArgumentError> {
+    let empty = Value::Object(Map::new());
+    let is_filled = plan.filled.iter().any(|filled| filled.place.is_none());
+    let (Some(body), Some(value)) = (&plan.body, given.or(is_filled.then_some(&empty))) else { return Ok(None) };
+    let is_taken = |name: &str| name == "_method" || plan.reserved.iter().any(|it| it == name && is_filled);
+    let content = match (body.format, value) {
+        (Format::Json, Value::Object(_)) => Content::JsonObject(value.to_string()),
+        (Format::Json, _) => Content::Bytes(value.to_string().into()),
+        (_, Value::Null) => return Ok(None),
+        (Format::Text, _) => Content::Bytes(style::text(value).into()),
+        (Format::Binary, _) => Content::Bytes(decode(value, effect, &quoted(BODY))?),
+        (_, Value::Object(fields)) if fields.keys().any(|name| is_taken(name)) => {
+            return Err(invalid("must not have a field that overrides the method or the credential"));
+        }
+        (Format::Form, Value::Object(fields)) => {
+            let pairs = fields.iter().map(|(name, it)| style::encoded_pairs(name, it, encoding(body, name), &is_taken));
+            Content::Form(pairs.collect::<Result<Vec<_>, _>>().map_err(invalid)?.concat())
+        }
+        (Format::Multipart, Value::Object(fields)) => {
+            let parts = parts(plan, body, effect, fields)?;
+            if parts.iter().any(|part| is_taken(&part.name) || part.name.contains(char::is_control)) {
+                return Err(invalid("must not have a reserved field, or a control character in a field's name"));
+            }
+            Content::Multipart(parts)
+        }
+        (Format::Form | Format::Multipart, _) => {
+            return Err(invalid("must be an object, because it is sent as a form"));
+        }
+    };
+    Ok(Some(Serialized { content_type: body.content_type.clone(), content }))
+}
+
+fn invalid(rule: &str) -> ArgumentError {
+    ArgumentError::invalid(quoted(BODY), rule)
+}
+
+fn encoding<'a>(body: &'a Body, name: &str) -> &'a Encoding {
+    static FIELD: Encoding = Encoding::FIELD;
+    body.encodings.get(name).unwrap_or(&FIELD)
+}
+
+fn parts(plan: &Plan, body: &Body, effect: Effect, fields: &Map<String, Value>) -> Result<Vec<Part>, ArgumentError> {
+    let (graph, mut parts) = (&plan.graph, Vec::new());
+    let describing = graph.in_place([body.schema]);
+    for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+        style::check_names(name, value).map_err(invalid)?;
+        let encoding = encoding(body, name);
+        let mut declared = describing.iter().filter_map(|node| Some(node.properties.get(name)?.schema));
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let part = |media: Option<&str>, is_file, bytes| {
+            let content_type = encoding.content_type.as_deref().or(media).map(String::from);
+            Part { name: name.clone(), content_type, is_file, bytes }
+        };
+        if let Some(file) = declared.find(|id| graph.is_binary(*id)).filter(|_| items.iter().all(Value::is_string)) {
+            let media = graph.variants(file).find_map(|node| node.keywords["contentMediaType"].as_str());
+            let media = media.filter(|it| !it.contains(|letter: char| !letter.is_ascii_graphic() || letter == '*'));
+            for item in items {
+                let bytes = decode(item, effect, &quoted(&format!("{BODY}.{name}")))?;
+                parts.push(part(media.or(Some("application/octet-stream")), true, bytes));
+            }
+        } else if encoding.style == Style::Field {
+            let media = |item: &Value| (item.is_object() || item.is_array()).then_some("application/json");
+            parts.extend(items.iter().map(|item| part(media(item), false, style::text(item).into())));
+        } else {
+            let pairs = style::pairs(name, value, encoding, str::to_owned);
+            parts.extend(pairs.into_iter().map(|(name, text)| Part { name, ..part(None, false, text.into()) }));
+        }
+    }
+    // Servers that stream an upload want the other fields first.
+    parts.sort_by_key(|part| part.is_file);
+    Ok(parts)
+}
+
+fn decode(value: &Value, effect: Effect, at: &str) -> Result<Vec<u8>, ArgumentError> {
+    let bytes = value.as_str().and_then(|text| BASE64.decode(text.replace(['\r', '\n'], "")).ok());
+    let bytes = bytes.ok_or_else(|| ArgumentError::invalid(at, "must be a string in base64"))?;
+    if effect == Effect::Write && bytes.windows(MARKER.len()).any(|window| window == MARKER.as_bytes()) {
+        return Err(ArgumentError::Marker { at: at.into() });
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,79 @@
+//! A place in the arguments, with the schemas that describe it and a name that quotes nothing the caller chose.
+
+use std::{fmt, rc::Rc};
+
+use crate::{
+    error::printable,
+    plan::Plan,
+    schema::{Graph, Hidden, Node, NodeId, Property, Slot},
+};
+
+/// How errors name the whole.
+pub(super) const ARGUMENTS: &str = "the arguments";
+
+#[derive(Clone)]
+pub(super) struct Cursor<'a> {
+    graph: &'a Graph,
+    schemas: Rc<[&'a Node]>,
+    path: String,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn argument(plan: &'a Plan, name: &str) -> Option<Self> {
+        let argument = plan.arguments().find(|argument| argument.name == name)?;
+        Some(Self { graph: &plan.graph, schemas: plan.graph.in_place([argument.schema]).into(), path: printable(name) })
+    }
+
+    /// An argument that the operation does not have.
+    pub fn unknown(plan: &'a Plan) -> Self {
+        Self { graph: &plan.graph, schemas: Rc::new([]), path: "*".into() }
+    }
+
+    fn properties(&self, key: &str) -> impl Iterator<Item = &'a Property> {
+        self.schemas.iter().filter_map(move |node| node.properties.get(key))
+    }
+
+    fn shown(&self, key: &str) -> impl Iterator<Item = NodeId> {
+        self.properties(key).filter(|property| property.hidden.is_none()).map(|property| property.schema)
+    }
+
+    pub fn declares(&self, key: &str) -> bool {
+        self.shown(key).next().is_some()
+    }
+
+    pub fn declares_as(&self, key: &str, json_type: &str) -> bool {
+        self.shown(key).any(|schema| self.graph.allows(schema, json_type))
+    }
+
+    /// Whether the key was left out of the schema as a secret. If it also has a harmless meaning in another
+    /// alternative, the value is judged as that.
+    pub fn withholds(&self, key: &str) -> bool {
+        !self.declares(key) && self.properties(key).any(|property| matches!(property.hidden, Some(Hidden::Secret(_))))
+    }
+
+    pub fn field(&self, key: &str) -> Self {
+        let name = if self.properties(key).next().is_some() { printable(key) } else { "*".into() };
+        let schemas =
+            if self.declares(key) { self.graph.in_place(self.shown(key)) } else { self.below(Slot::is_other_property) };
+        Self { graph: self.graph, schemas: schemas.into(), path: format!("{}.{name}", self.path) }
+    }
+
+    /// The place of an array's items, to be completed with [`Self::at`].
+    pub fn items(&self) -> Self {
+        Self { schemas: self.below(Slot::is_item).into(), ..self.clone() }
+    }
+
+    pub fn at(&self, index: usize) -> Self {
+        Self { graph: self.graph, schemas: self.schemas.clone(), path: format!("{}[{index}]", self.path) }
+    }
+
+    fn below(&self, wanted: fn(&Slot) -> bool) -> Vec<&'a Node> {
+        self.graph.in_place(self.schemas.iter().flat_map(|node| node.children(wanted)))
+    }
+}
+
+impl fmt::Display for Cursor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", self.path)
+    }
+}

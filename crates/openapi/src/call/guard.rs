@@ -1,0 +1,91 @@
+//! Refuses arguments that carry a credential, and writes that carry a redaction marker.
+
+use std::sync::LazyLock;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::cursor::Cursor;
+use crate::{ArgumentError, Effect, names, plan::Plan};
+
+pub(super) const MARKER: &str = "[REDACTED:";
+const KEY_RULE: &str = "has a key that names a credential";
+
+/// A password for any scheme. On the web, a user alone is usually a token.
+static USER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)(:|^)//[^\s/?#"<>:]*:[^\s/?#"<>]+@|(https?|wss?)://[^\s/?#"<>,]+@"#)
+        .expect("the pattern is valid")
+});
+static URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"://[^\s"<>]+"#).expect("the pattern is valid"));
+
+pub(super) fn check(plan: &Plan, effect: Effect, arguments: &Map<String, Value>) -> Result<(), ArgumentError> {
+    for (name, value) in arguments {
+        match Cursor::argument(plan, name) {
+            Some(at) => walk(&at, effect, value)?,
+            None if names::credential_like(name) => {
+                return Err(credential(&Cursor::unknown(plan), "is an argument that names a credential"));
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+fn walk(at: &Cursor<'_>, effect: Effect, value: &Value) -> Result<(), ArgumentError> {
+    match value {
+        Value::String(text) => check_text(at, effect, text),
+        Value::Array(items) => {
+            let inside = at.items();
+            items.iter().enumerate().try_for_each(|(index, item)| walk(&inside.at(index), effect, item))
+        }
+        Value::Object(fields) if is_named_credential(fields) => {
+            Err(credential(at, "pairs a credential's name with a value"))
+        }
+        Value::Object(fields) => fields.iter().try_for_each(|(key, value)| {
+            if at.withholds(key) {
+                return Err(credential(&at.field(key), "is or holds a secret"));
+            }
+            let json_type = match value {
+                Value::String(_) => "string",
+                Value::Array(_) => "array",
+                Value::Object(_) => "object",
+                _ => "",
+            };
+            // One alternative may declare `password` as a flag while another takes any key.
+            let is_expected = if json_type.is_empty() { at.declares(key) } else { at.declares_as(key, json_type) };
+            if !is_expected && !value.is_boolean() && names::credential_like(key) {
+                return Err(credential(at, KEY_RULE));
+            }
+            check_text(at, effect, key)?;
+            walk(&at.field(key), effect, value)
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Lists of headers and environment variables spell a key as `{"name": ..., "value": ...}`.
+fn is_named_credential(fields: &Map<String, Value>) -> bool {
+    let text = |key: &str| fields.get(key).and_then(Value::as_str);
+    let has_value = ["value", "Value"].into_iter().any(|key| text(key).is_some());
+    has_value && ["name", "key", "Name", "Key"].into_iter().filter_map(text).any(names::credential_like)
+}
+
+fn check_text(at: &Cursor<'_>, effect: Effect, text: &str) -> Result<(), ArgumentError> {
+    if effect == Effect::Write && text.contains(MARKER) {
+        return Err(ArgumentError::Marker { at: at.to_string() });
+    }
+    if text.contains("//") && (USER.is_match(text) || URL.find_iter(text).any(|url| is_signed(url.as_str()))) {
+        return Err(credential(at, "holds a URL with credentials"));
+    }
+    Ok(())
+}
+
+fn is_signed(url: &str) -> bool {
+    let mut parameters = url.split(['?', '&', ';', '#']).skip(1).filter_map(|pair| pair.split_once('='));
+    parameters.any(|(name, value)| !value.is_empty() && names::signs_url(&percent_decode_str(name).decode_utf8_lossy()))
+}
+
+fn credential(at: &Cursor<'_>, rule: &'static str) -> ArgumentError {
+    ArgumentError::Credential { at: at.to_string(), rule }
+}

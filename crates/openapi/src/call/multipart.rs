@@ -1,0 +1,25 @@
+//! Frames the parts of a `multipart/form-data` body.
+
+pub(super) struct Part {
+    pub name: String,
+    pub content_type: Option<String>,
+    pub is_file: bool,
+    pub bytes: Vec<u8>,
+}
+
+/// A hash of the parts, so that no part can be made to contain it.
+pub(super) fn boundary(parts: &[Part]) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(part.name.as_bytes()).update(&part.bytes);
+    }
+    hasher.finalize().to_hex()[..48].to_owned()
+}
+
+/// What comes before the bytes of a part.
+pub(super) fn head(boundary: &str, name: &str, content_type: Option<&str>, is_file: bool) -> String {
+    let name = name.replace('"', "%22").replace('\\', "%5C").replace('\r', "%0D").replace('\n', "%0A");
+    let filename = if is_file { format!("; filename=\"{name}\"") } else { String::new() };
+    let content_type = content_type.map(|media| format!("Content-Type: {media}\r\n")).unwrap_or_default();
+    format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"{filename}\r\n{content_type}\r\n")
+}

@@ -1,0 +1,52 @@
+//! Keeps text inside the part of a request that it was meant for.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
+
+/// All but RFC 3986's unreserved characters.
+pub(super) const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// For `allowReserved`. It still has `&`, `;`, `#` and `+`, which would end the value or change it.
+pub(super) const RESERVED_ALLOWED: &AsciiSet = &COMPONENT
+    .remove(b':')
+    .remove(b'/')
+    .remove(b'?')
+    .remove(b'@')
+    .remove(b'!')
+    .remove(b'$')
+    .remove(b'\'')
+    .remove(b'(')
+    .remove(b')')
+    .remove(b'*')
+    .remove(b',')
+    .remove(b'=');
+
+const LITERAL: &AsciiSet = &RESERVED_ALLOWED.remove(b'&').remove(b';').remove(b'+');
+
+pub(super) fn encode_component(text: &str) -> String {
+    utf8_percent_encode(text, COMPONENT).to_string()
+}
+
+/// Encodes the fixed text of a template, and keeps the escapes that it has already.
+pub(crate) fn encode_literal(text: &str) -> String {
+    let mut encoded = String::new();
+    for (index, piece) in text.split('%').enumerate() {
+        if index > 0 {
+            let is_escape = piece.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+            encoded += if is_escape { "%" } else { "%25" };
+        }
+        encoded.extend(utf8_percent_encode(piece, LITERAL));
+    }
+    encoded
+}
+
+/// Whether some server would see a dot segment here. Proxies decode `%2F`, some twice, and Java drops `;...`.
+pub(crate) fn leaves_its_place(text: &str) -> bool {
+    let once: Vec<u8> = percent_decode(text.as_bytes()).collect();
+    let twice: Vec<u8> = percent_decode(&once).collect();
+    let mut segments = twice.split(|byte| matches!(byte, b'/' | b'\\'));
+    segments.any(|segment| matches!(segment.split(|byte| *byte == b';').next(), Some(b"." | b"..")))
+}
+
+pub(super) fn fits_header(text: &str) -> bool {
+    !text.contains(|letter: char| letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}'))
+}

@@ -1,0 +1,26 @@
+//! Turns an OpenAPI document into tools for a model, and a tool's arguments into the parts of an HTTP request.
+//!
+//! Neither the document nor the arguments are trusted. Nothing here does I/O, no offered schema asks for a secret,
+//! and no error about arguments quotes them.
+
+mod call;
+mod digest;
+mod document;
+mod error;
+mod load;
+mod names;
+mod operation;
+mod plan;
+mod pointer;
+mod read;
+mod schema;
+mod search;
+mod tree;
+
+pub use call::{Prepared, Rendered};
+pub use document::Document;
+pub use error::{ArgumentError, DocumentError};
+pub use operation::{Effect, OmitCode, Omitted, Operation, Place, Scheme};
+
+/// The size of the largest document that loads.
+pub const DOCUMENT_BYTES: usize = 32 << 20;

@@ -1,0 +1,156 @@
+//! How one operation's arguments become a request, with the differences between OpenAPI versions gone.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    Place,
+    schema::{Graph, NodeId, Writer},
+};
+
+/// The name of the argument that holds the request body.
+pub(crate) const BODY: &str = "body";
+
+/// Everything in it that serializes goes into the operation's digest.
+#[derive(Serialize)]
+pub(crate) struct Plan {
+    #[serde(skip)]
+    pub graph: Arc<Graph>,
+    pub template: Template,
+    pub parameters: Vec<Parameter>,
+    pub body: Option<Body>,
+    pub filled: Vec<Filled>,
+    /// Names that are the broker's to set, which an exploded object must not produce.
+    pub reserved: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Template {
+    pub segments: Vec<Vec<Piece>>,
+    /// Encoded. Some documents tell operations apart by a query in the path.
+    pub query: String,
+}
+
+#[derive(Serialize)]
+pub(crate) enum Piece {
+    /// Encoded.
+    Literal(String),
+    Variable(String),
+}
+
+#[derive(Serialize)]
+pub(crate) struct Parameter {
+    /// Its name in the input schema.
+    pub argument: String,
+    /// Its name in the request.
+    pub name: String,
+    /// None for the path.
+    pub place: Option<Place>,
+    pub required: bool,
+    pub description: String,
+    pub encoding: Encoding,
+    #[serde(skip)]
+    pub schema: NodeId,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Encoding {
+    pub style: Style,
+    pub explode: bool,
+    pub allow_reserved: bool,
+    pub content_type: Option<String>,
+}
+
+impl Encoding {
+    pub const FIELD: Self = Self { style: Style::Field, explode: true, allow_reserved: false, content_type: None };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub(crate) enum Style {
+    /// `simple`, `form` and the delimited styles, which differ only by place and by this delimiter.
+    Delimited(char),
+    Label,
+    Matrix,
+    DeepObject,
+    /// The whole value as JSON text.
+    Json,
+    /// A form field with no style: an array repeats the field, and an object is JSON.
+    Field,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Body {
+    pub content_type: String,
+    pub format: Format,
+    pub required: bool,
+    pub description: String,
+    pub encodings: BTreeMap<String, Encoding>,
+    #[serde(skip)]
+    pub schema: NodeId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub(crate) enum Format {
+    Json,
+    Form,
+    Multipart,
+    Text,
+    Binary,
+}
+
+/// An argument that repeats the security scheme.
+#[derive(Clone, Serialize)]
+pub(crate) struct Filled {
+    pub name: String,
+    /// None for a field of the body.
+    pub place: Option<Place>,
+}
+
+pub(crate) struct Argument<'a> {
+    pub name: &'a str,
+    pub description: &'a str,
+    pub required: bool,
+    pub schema: NodeId,
+}
+
+impl Plan {
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
+        let parameters = self.parameters.iter().map(|parameter| {
+            let Parameter { argument, description, required, schema, .. } = parameter;
+            Argument { name: argument, description, required: *required, schema: *schema }
+        });
+        let body = self.body.iter().map(|Body { description, required, schema, .. }| Argument {
+            name: BODY,
+            description,
+            required: *required,
+            schema: *schema,
+        });
+        parameters.chain(body)
+    }
+
+    pub fn input_schema(&self) -> Value {
+        let mut writer = Writer::new(&self.graph);
+        let mut properties = Map::new();
+        for argument in self.arguments() {
+            let mut schema = writer.argument(argument.schema);
+            if let Some(keywords) = schema.as_object_mut().filter(|_| !argument.description.is_empty()) {
+                keywords.insert("description".into(), argument.description.into());
+            }
+            properties.insert(argument.name.into(), schema);
+        }
+        let mut schema = json!({ "type": "object" });
+        schema["properties"] = properties.into();
+        let required: Vec<_> = self.arguments().filter(|argument| argument.required).map(|it| it.name).collect();
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
+        schema["additionalProperties"] = false.into();
+        let definitions = writer.definitions();
+        if !definitions.is_empty() {
+            schema["$defs"] = definitions.into();
+        }
+        schema
+    }
+}

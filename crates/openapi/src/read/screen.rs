@@ -1,0 +1,159 @@
+//! Decides for each argument whether the model gives it, the broker fills it, or nobody does.
+
+use super::security::{is_own, repeats};
+use crate::{
+    OmitCode, Place, Scheme,
+    error::{Fault, quoted},
+    names::{self, Secret},
+    plan::{BODY, Filled, Format, Parameter, Plan},
+    schema::{Graph, Hidden, Need, Node},
+};
+
+/// Headers that the HTTP client works out for itself.
+const TRANSPORT: [&str; 11] = [
+    "host",
+    "content-length",
+    "content-type",
+    "content-encoding",
+    "transfer-encoding",
+    "connection",
+    "keep-alive",
+    "accept-encoding",
+    "te",
+    "trailer",
+    "expect",
+];
+/// Headers that change the request's target, or would let a reply be read in pieces too small to be scrubbed.
+const FORBIDDEN: [&str; 9] = [
+    "cookie",
+    "range",
+    "if-range",
+    "upgrade",
+    "forwarded",
+    "x-original-url",
+    "x-rewrite-url",
+    "x-method",
+    "x-http-method",
+];
+
+/// With this many other arguments, an optional secret is a side matter and the operation is useful without it.
+const MANY_ARGUMENTS: usize = 10;
+
+pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fault> {
+    let graph = plan.graph.clone();
+    let (mut repeated, mut optional) = (Vec::new(), None);
+    for parameter in std::mem::take(&mut plan.parameters) {
+        let Parameter { name, place, required, description, schema, .. } = &parameter;
+        if security.iter().flatten().any(|scheme| is_own(scheme, &parameter)) || !is_settable(&parameter)? {
+            continue;
+        }
+        match graph.judge(name, description, *schema) {
+            Some(need) if place.is_some() && need.secret.is_some() && repeats(security, name, description) => {
+                repeated.push((Filled { name: name.clone(), place: *place }, *required));
+            }
+            Some(need) if *required => return Err(omission(&need, name)),
+            // Many APIs allow one more token or key on every operation.
+            Some(need) if need.secret == Some(Secret::Token) => {}
+            Some(need) => optional = optional.or(Some(omission(&need, name))),
+            None => match &graph[*schema].needs {
+                Some(need) if *required => return Err(omission(need, name)),
+                Some(need) => optional = optional.or(Some(omission(need, name))),
+                None => plan.parameters.push(parameter),
+            },
+        }
+    }
+    let in_body = screen_body(plan, security, &mut repeated)?;
+    if let Some(fault) = optional.or(in_body).filter(|_| count_arguments(plan) < MANY_ARGUMENTS) {
+        return Err(fault);
+    }
+    if let Some(fault) = plan.arguments().find_map(|it| Some(graph[it.schema].fault.as_ref()?.within(it.name))) {
+        return Err(fault);
+    }
+
+    // Several optional ones are other ways to send the credential, and servers refuse to get it twice.
+    let only = repeated.len() == 1;
+    plan.filled = repeated.into_iter().filter(|(_, required)| only || *required).map(|(filled, _)| filled).collect();
+    let keys = security.iter().flatten().filter_map(|scheme| match scheme {
+        Scheme::ApiKey { place: Place::Query | Place::Cookie, name } => Some(name.clone()),
+        _ => None,
+    });
+    plan.reserved = keys.chain(plan.filled.iter().map(|filled| filled.name.clone())).collect();
+    Ok(())
+}
+
+fn is_settable(parameter: &Parameter) -> Result<bool, Fault> {
+    // Some servers read `_` in a header's name as `-`.
+    let name = parameter.name.to_lowercase().replace('_', "-");
+    let forbidden = match parameter.place {
+        Some(Place::Header) if name == "authorization" || TRANSPORT.contains(&&*name) => return Ok(false),
+        Some(Place::Header) => {
+            FORBIDDEN.contains(&&*name)
+                || name.starts_with("proxy-")
+                || name.starts_with("x-forwarded-")
+                || name.ends_with("method-override")
+        }
+        Some(Place::Query) => parameter.name == "_method",
+        _ => false,
+    };
+    if forbidden && parameter.required {
+        return Err(Fault::unsupported(format!("it requires {}, which a model may not set", quoted(&parameter.name))));
+    }
+    Ok(!forbidden)
+}
+
+/// Returns the omission that an optional secret among the body's own fields would cause.
+fn screen_body(
+    plan: &mut Plan,
+    security: &[Vec<Scheme>],
+    repeated: &mut Vec<(Filled, bool)>,
+) -> Result<Option<Fault>, Fault> {
+    let (graph, Some(body)) = (&*plan.graph, &mut plan.body) else { return Ok(None) };
+    if let Some(need) = graph.judge(BODY, "", body.schema) {
+        return Err(omission(&need, BODY));
+    }
+    let root = &graph[graph.behind_references(body.schema)];
+    let is_filled = |name: &String, need: &Need| {
+        let description = graph.description(root.properties[name].schema);
+        // A JSON body usually describes a resource, so a token in it is another's unless the document says otherwise.
+        let plausible = body.format != Format::Json || names::snake(description).starts_with("authentication");
+        need.name == *name && need.secret.is_some() && plausible && repeats(security, name, description)
+    };
+    let filled: Vec<_> = withheld(root).take(64).filter(|(name, need)| is_filled(name, need)).map(|it| it.0).collect();
+    let is_required = |name: &String| root.required.binary_search(name).is_ok();
+
+    if let Some(need) = &root.needs {
+        let unfilled = withheld(root).find(|(name, _)| is_required(name) && !filled.contains(name));
+        if let Some((_, need)) = unfilled {
+            return Err(omission(need, BODY));
+        }
+        if !filled.contains(&&need.name) || root.children(|_| true).any(|child| graph[child].needs.is_some()) {
+            return Err(omission(need, BODY));
+        }
+        body.required &= root.required.iter().any(|name| !filled.contains(&name));
+    }
+    repeated.extend(filled.iter().map(|name| (Filled { name: (*name).clone(), place: None }, is_required(name))));
+    let mut others = graph.variants(body.schema).flat_map(withheld);
+    Ok(others.find(|(name, need)| need.name == **name && !filled.contains(name)).map(|it| omission(it.1, BODY)))
+}
+
+fn withheld(node: &Node) -> impl Iterator<Item = (&String, &Need)> {
+    node.withheld.iter().filter_map(|name| match &node.properties[name].hidden {
+        Some(Hidden::Secret(need)) => Some((name, &**need)),
+        _ => None,
+    })
+}
+
+fn count_arguments(plan: &Plan) -> usize {
+    let graph: &Graph = &plan.graph;
+    let fields = plan.body.iter().flat_map(|body| graph.variants(body.schema)).flat_map(Node::shown_properties);
+    plan.parameters.iter().filter(|parameter| parameter.place.is_some()).count() + fields.take(MANY_ARGUMENTS).count()
+}
+
+fn omission(need: &Need, argument: &str) -> Fault {
+    let (code, what) = match need.secret {
+        Some(_) => (OmitCode::Secret, "a secret"),
+        None => (OmitCode::FreeFormCredential, "a free-form object that could hold credentials"),
+    };
+    let within = if need.name == argument { String::new() } else { format!(" in {}", quoted(argument)) };
+    Fault { code, reason: format!("it asks for {}{within}, {what}", quoted(&need.name)) }
+}
