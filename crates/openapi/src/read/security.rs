@@ -21,6 +21,12 @@ static SAYS_CALLERS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(says).expect("the pattern is valid")
 });
 
+static SAYS_ANOTHERS: LazyLock<Regex> = LazyLock::new(|| {
+    let says =
+        r"(?i-u)revoke|introspect|exchange|invit|device|\bpush\b|reset|e-?mail|third.party|external|to (store|save)";
+    Regex::new(says).expect("the pattern is valid")
+});
+
 impl<'a> Reader<'a> {
     pub(super) fn security(&mut self, operation: &Value, parameters: &[Parameter]) -> Result<Vec<Vec<Scheme>>, Fault> {
         let alternatives = match operation.get("security").unwrap_or(&self.root["security"]) {
@@ -103,5 +109,7 @@ pub(super) fn repeats(security: &[Vec<Scheme>], name: &str, description: &str) -
         _ => false,
     };
     let opening = &description[..description.floor_char_boundary(200)];
-    security.iter().flatten().any(fits) && (opening.is_empty() || SAYS_CALLERS.is_match(opening))
+    let first_sentence = opening.split(". ").next().unwrap_or_default();
+    let is_callers = opening.is_empty() || SAYS_CALLERS.is_match(opening) && !SAYS_ANOTHERS.is_match(first_sentence);
+    is_callers && security.iter().flatten().any(fits)
 }

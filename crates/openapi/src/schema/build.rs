@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Graph, Node, NodeId, Property, Slot, conceal, digests, keywords};
+use super::{Graph, Node, NodeId, Property, Slot, conceal, digests, intricacy, keywords};
 use crate::{
     error::Fault,
     pointer::{self, entries, flag, list},
@@ -70,6 +70,7 @@ impl<'a> Builder<'a> {
 
     pub fn finish(mut self) -> Graph {
         conceal::conceal(&mut self.graph);
+        intricacy::limit(&mut self.graph);
         conceal::spread_faults(&mut self.graph);
         digests::assign(&mut self.graph);
         self.graph.nodes.shrink_to_fit();

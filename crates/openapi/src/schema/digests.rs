@@ -1,6 +1,5 @@
 //! Gives each node a digest of itself and of all that it reaches, in time linear in the graph.
 
-use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 use serde_json::json;
 
 use super::{Graph, NodeId, Slot};
@@ -11,16 +10,11 @@ pub(super) fn assign(graph: &mut Graph) {
     let mut memo = vec![None; count];
     let locals: Vec<Digest> = (0..count).map(|id| local(graph, id, &mut memo)).collect();
 
-    let mut edges = DiGraph::<(), ()>::with_capacity(count, count);
-    let indexes: Vec<_> = (0..count).map(|_| edges.add_node(())).collect();
-    for (id, node) in graph.nodes.iter().enumerate() {
-        edges.extend_with_edges(node.shown().map(|child| (indexes[id], indexes[child])));
-    }
-    // Nodes that reach each other share one hash of what they reach. Each group comes after those that it reaches.
+    // Nodes that reach each other share one hash of what they reach.
     let mut reached: Vec<Option<Digest>> = vec![None; count];
-    for group in kosaraju_scc(&edges) {
+    for group in graph.groups(|node| node.shown().collect()) {
         let mut facts = Vec::new();
-        for id in group.iter().map(|index| index.index()) {
+        for &id in &group {
             let targets = graph[id].children(|slot| matches!(slot, Slot::Ref(_)));
             facts.extend(targets.map(|target| digest::of_all(&[locals[id], locals[target]])));
             facts.extend(graph[id].shown().filter_map(|child| reached[child]));
@@ -28,7 +22,7 @@ pub(super) fn assign(graph: &mut Graph) {
         facts.sort_unstable();
         facts.dedup();
         let shared = digest::of_all(&facts);
-        for id in group.iter().map(|index| index.index()) {
+        for &id in &group {
             reached[id] = Some(shared);
             graph.nodes[id].digest = digest::of_all(&[locals[id], shared]);
         }

@@ -6,6 +6,7 @@
 mod build;
 mod conceal;
 mod digests;
+mod intricacy;
 mod keywords;
 mod shape;
 mod write;
@@ -15,6 +16,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use petgraph::{algo::kosaraju_scc, graph::DiGraph};
 use serde_json::Value;
 
 pub(crate) use build::Builder;
@@ -164,6 +166,16 @@ impl Graph {
             }
         }
         found
+    }
+
+    /// The sets of nodes that reach each other. Each comes after those that it reaches.
+    fn groups(&self, edges: impl Fn(&Node) -> Vec<NodeId>) -> Vec<Vec<NodeId>> {
+        let mut graph = DiGraph::<(), ()>::default();
+        let indexes: Vec<_> = self.nodes.iter().map(|_| graph.add_node(())).collect();
+        for (node, index) in self.nodes.iter().zip(&indexes) {
+            graph.extend_with_edges(edges(node).into_iter().map(|child| (*index, indexes[child])));
+        }
+        kosaraju_scc(&graph).into_iter().map(|group| group.into_iter().map(|index| index.index()).collect()).collect()
     }
 
     pub fn description(&self, id: NodeId) -> &str {

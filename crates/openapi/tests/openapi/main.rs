@@ -1,0 +1,11 @@
+mod bodies;
+mod credentials;
+mod digests;
+mod fixture;
+mod limits;
+mod loading;
+mod omissions;
+mod parameters;
+mod real;
+mod schemas;
+mod search;

@@ -1,0 +1,43 @@
+//! Published documents, from the folder that `CUSTODY_DATA` names.
+
+use std::{env, fs, path::PathBuf};
+
+use custody_openapi::{Document, OmitCode};
+use serde_json::Value;
+
+fn documents() -> Vec<(Vec<u8>, Document)> {
+    let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
+    let folder = env::var_os("CUSTODY_DATA").map_or_else(beside, PathBuf::from).join("openapi");
+    let Ok(files) = fs::read_dir(&folder) else {
+        println!("SKIPPED, because there is no folder {}", folder.display());
+        return Vec::new();
+    };
+    let paths = files.map(|file| file.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "json" || it == "yaml"));
+    let parse = |bytes: Vec<u8>| {
+        let document = Document::parse(&bytes).unwrap();
+        (bytes, document)
+    };
+    paths.map(|path| parse(fs::read(path).unwrap())).collect()
+}
+
+#[test]
+fn every_operation_is_usable_or_asks_for_a_secret() {
+    for (bytes, document) in documents() {
+        for omitted in document.omitted() {
+            assert!(matches!(omitted.code, OmitCode::Secret | OmitCode::FreeFormCredential), "{omitted:?}");
+        }
+        for operation in document.operations() {
+            assert!(jsonschema::draft202012::meta::is_valid(&document.input_schema(operation)), "{operation:?}");
+            if let Err(error) = document.prepare(operation, "{}") {
+                assert!(error.to_string().starts_with("the arguments must have `"), "{operation:?}: {error}");
+            }
+        }
+        if let Ok(root) = serde_json::from_slice::<Value>(&bytes) {
+            let keys = root["paths"].as_object().unwrap().values().flat_map(|item| item.as_object().unwrap().keys());
+            let count =
+                keys.filter(|key| ["get", "put", "post", "delete", "patch", "head"].contains(&key.as_str())).count();
+            assert_eq!(document.operations().len() + document.omitted().len(), count);
+        }
+    }
+}
