@@ -9,6 +9,7 @@ mod audit {
 mod cli {
     mod commands;
     mod import;
+    mod inspect;
     mod runs;
     mod snapshot;
 }

@@ -16,6 +16,7 @@ mod search;
 #[cfg(feature = "services")]
 mod service;
 mod snapshot;
+mod source;
 mod target;
 mod task;
 mod tenant;
@@ -84,6 +85,9 @@ enum Command {
     /// Choose the web searches that General rooms may use
     #[command(subcommand)]
     PublicSearch(public_search::Command),
+    /// Read OpenAPI documents as tools for a model
+    #[command(subcommand)]
+    Source(source::Command),
     /// Read the audit trail, as an administrator
     #[command(subcommand)]
     Audit(audit::Command),
@@ -114,6 +118,7 @@ pub fn main() -> ExitCode {
         Command::Run(command) => block_on(command.run(&target, output)),
         Command::Notification(command) => block_on(command.run(&target, output)),
         Command::PublicSearch(command) => block_on(command.run(&target, output)),
+        Command::Source(command) => block_on(command.run(output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
         Command::Redact(redact) => redact.run(output),
         #[cfg(feature = "services")]

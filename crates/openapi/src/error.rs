@@ -3,8 +3,8 @@ use crate::{DOCUMENT_BYTES, OmitCode};
 /// Why a whole document is refused. The text never quotes the document, which may be any page that a URL served.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DocumentError {
-    #[error("the document is {size} bytes and the limit is {DOCUMENT_BYTES}; split it")]
-    TooLarge { size: usize },
+    #[error("the document is over {DOCUMENT_BYTES} bytes; split it")]
+    TooLarge,
     #[error("the document is not UTF-8 text")]
     NotText,
     #[error("the document is not valid {format} at line {line}, column {column}")]

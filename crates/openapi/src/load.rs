@@ -13,7 +13,7 @@ const TREE_BYTES: usize = 384 << 20;
 
 pub(crate) fn load(bytes: &[u8]) -> Result<Value, DocumentError> {
     if bytes.len() > DOCUMENT_BYTES {
-        return Err(DocumentError::TooLarge { size: bytes.len() });
+        return Err(DocumentError::TooLarge);
     }
     let text = str::from_utf8(bytes).map_err(|_| DocumentError::NotText)?.trim_start_matches('\u{feff}');
     if !text.trim_start().starts_with(['{', '[']) {

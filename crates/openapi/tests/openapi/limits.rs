@@ -10,7 +10,7 @@ fn assert_too_complex(text: &str) {
 
 #[test]
 fn an_oversized_document_is_refused() {
-    assert!(matches!(Document::parse(&vec![b' '; DOCUMENT_BYTES + 1]), Err(DocumentError::TooLarge { .. })));
+    assert!(matches!(Document::parse(&vec![b' '; DOCUMENT_BYTES + 1]), Err(DocumentError::TooLarge)));
 }
 
 #[test]
