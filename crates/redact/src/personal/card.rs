@@ -41,11 +41,10 @@ fn continues_constants(before: &str) -> bool {
 }
 
 fn is_grouped_as_card(digits: &Digits) -> bool {
-    let is_printed_so = match digits.shape() {
-        [_] | [4, 6, 4 | 5] | [6, 13] => true,
-        [4, 4, 4 | 5] | [4, 4, 4, 1..=7] | [4, 4, 4, 4, 1..=3] => true,
-        _ => false,
-    };
+    let is_printed_so = matches!(
+        digits.shape(),
+        [_] | [4, 6, 4 | 5] | [6, 13] | [4, 4, 4 | 5] | [4, 4, 4, 1..=7] | [4, 4, 4, 4, 1..=3]
+    );
     is_printed_so && digits.is_joined_by(b" -.")
 }
 

@@ -25,9 +25,8 @@ pub(super) struct Digits {
 
 impl Digits {
     pub fn read(text: &str) -> Self {
-        let mut read = Self::default();
+        let mut read = Self { plus: text.starts_with('+') || text.starts_with("(+"), ..Self::default() };
         // `(+44) 20 …` has its plus inside the brackets.
-        read.plus = text.starts_with('+') || text.starts_with("(+");
         let (mut at, mut joint) = (usize::from(text.starts_with('+')), 0);
         while read.group_count < MAX_GROUPS {
             let in_brackets = text[at..].starts_with('(');
