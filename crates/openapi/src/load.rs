@@ -1,5 +1,7 @@
 //! Reads the bytes of a document as JSON or YAML.
 
+use std::{panic, thread};
+
 use serde_json::Value;
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
@@ -10,6 +12,7 @@ use crate::{
 
 const DEPTH: usize = 100;
 const TREE_BYTES: usize = 384 << 20;
+const YAML_STACK_BYTES: usize = 32 << 20;
 
 pub(crate) fn load(bytes: &[u8]) -> Result<Value, DocumentError> {
     if bytes.len() > DOCUMENT_BYTES {
@@ -39,7 +42,15 @@ fn json(text: &str) -> Result<Value, DocumentError> {
     })
 }
 
+/// The YAML reader can take tens of kilobytes of stack for each level, which is more than a thread has by default.
 fn yaml(text: &str) -> Result<Value, DocumentError> {
+    thread::scope(|scope| {
+        let reader = thread::Builder::new().stack_size(YAML_STACK_BYTES).spawn_scoped(scope, || read_yaml(text));
+        reader.expect("a thread can be started").join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+    })
+}
+
+fn read_yaml(text: &str) -> Result<Value, DocumentError> {
     let limits = limits(text);
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -63,6 +74,7 @@ fn yaml(text: &str) -> Result<Value, DocumentError> {
 fn yaml_error(error: &serde_saphyr::Error) -> DocumentError {
     use serde_saphyr::Error;
     match error {
+        Error::AliasError { error, .. } => yaml_error(error),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             DocumentError::TooComplex("nests too deeply, or has too many values once its aliases are expanded")
         }

@@ -2,6 +2,7 @@
 
 mod body;
 mod cursor;
+mod effort;
 mod guard;
 mod multipart;
 mod percent;

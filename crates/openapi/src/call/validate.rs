@@ -11,7 +11,10 @@ use jsonschema::{
 };
 use serde_json::Value;
 
-use super::cursor::{ARGUMENTS, Cursor};
+use super::{
+    cursor::{ARGUMENTS, Cursor},
+    effort,
+};
 use crate::{
     ArgumentError, Operation,
     digest::Digest,
@@ -44,7 +47,10 @@ impl Validators {
         if validator.is_valid(arguments) {
             return Ok(());
         }
-        let Err(error) = validator.validate(arguments) else { return Ok(()) };
+        let explainable = effort::is_explainable(&operation.plan.input_schema(), arguments);
+        let Some(error) = explainable.then(|| validator.validate(arguments).err()).flatten() else {
+            return Err(ArgumentError::invalid(ARGUMENTS, "must fit the schema, and are too intricate to say where"));
+        };
         let error = most_telling(&error);
         Err(ArgumentError::invalid(locate(&operation.plan, arguments, error), rule(error.kind())))
     }

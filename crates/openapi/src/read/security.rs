@@ -23,7 +23,7 @@ static SAYS_CALLERS: LazyLock<Regex> = LazyLock::new(|| {
 
 static SAYS_ANOTHERS: LazyLock<Regex> = LazyLock::new(|| {
     let says =
-        r"(?i-u)revoke|introspect|exchange|invit|device|\bpush\b|reset|e-?mail|third.party|external|to (store|save)";
+        r"(?i-u)revoke|introspect|exchange|invit|device|\bpush\b|reset|e-?mail|third[ -]party|external|to (store|save)";
     Regex::new(says).expect("the pattern is valid")
 });
 

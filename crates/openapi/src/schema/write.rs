@@ -111,10 +111,10 @@ fn or_null(mut schema: Value, node: &Node) -> Value {
     if node.children(Slot::is_in_place).next().is_some() || schema.get("const").is_some() {
         return Value::from_iter([("anyOf", vec![schema, json!({ "type": "null" })])]);
     }
-    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null)] {
+    for (keyword, extra) in [("type", json!("null")), ("enum", Value::Null)] {
         match schema.get_mut(keyword) {
-            Some(Value::Array(options)) if !options.contains(&null) => options.push(null),
-            Some(name @ Value::String(_)) if *name != null => *name = json!([name, null]),
+            Some(Value::Array(options)) if !options.contains(&extra) => options.push(extra),
+            Some(name @ Value::String(_)) if *name != extra => *name = json!([name, extra]),
             _ => {}
         }
     }
