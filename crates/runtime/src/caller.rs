@@ -147,7 +147,7 @@ impl Principal {
         let identity = match self {
             Self::Member(caller) => Identity::Subject(caller.subject.as_str().to_owned()),
             Self::Claim(Claimant { workload, token, .. }) => {
-                Identity::Claim(pb::ShownClaim { token: Some(pb::ClaimToken { value: token.reveal() }), workload_id: workload.to_string() })
+                Identity::Claim(pb::ShownClaim { token: Some(token.reveal()), workload_id: workload.to_string() })
             }
         };
         pb::Principal { tenant: self.tenant().as_str().to_owned(), identity: Some(identity) }

@@ -13,6 +13,7 @@ mod run;
 mod span;
 mod task;
 mod tenant;
+mod text;
 mod trace;
 mod wake;
 
@@ -26,7 +27,7 @@ use custody_proto::journal::v1::{
     run_service_server::RunServiceServer, task_service_server::TaskServiceServer,
     tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
 };
-use custody_runtime::{text, CancellationToken, Context, Role, Service, limits::Limits, store::Db};
+use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tonic::service::Routes;

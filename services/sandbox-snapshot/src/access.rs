@@ -4,11 +4,12 @@ use custody_proto::journal::v1::{self as pb, Permission, access_service_client::
 use custody_runtime::{
     Result,
     caller::Principal,
-    fence::Fence,
     ids::{ConversationId, MemberId, TenantId},
     peer::{Peer, answer},
     store::Db,
 };
+
+use crate::fence::Fence;
 
 #[derive(Clone)]
 pub struct Journal {
@@ -59,9 +60,7 @@ impl Journal {
         let member = MemberId::parse("member_id", &allowed.member_id)?;
         let fence = allowed.fence.map(Fence::parse).transpose()?;
         if let Some(fence) = fence {
-            let mut tx = self.db.begin(tenant).await?;
- fence.note(&mut tx).await?;
- tx.commit().await?;
+            fence.note(self.db.begin(tenant).await?).await?;
         }
         Ok(Permit { tenant, member, conversation, head: allowed.head, fence, asked })
     }

@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
-pub use custody_runtime::stream::Responses;
-use custody_runtime::{Error, Reason, Result, slots::Slot, stream};
+use custody_runtime::{Error, Reason, Result, background::Task};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use tokio::{sync::mpsc, time::Instant};
-use tonic::{Response, Streaming};
+use tonic::{Response, Status, Streaming};
 
-use crate::{Snapshots, access::Permit};
+use crate::{Snapshots, access::Permit, slots::Slot};
 
 const RECHECK: Duration = Duration::from_secs(1);
+
+pub type Responses<T> = BoxStream<'static, Result<T, Status>>;
 
 pub struct Outgoing<T> {
     service: Snapshots,
@@ -39,7 +44,14 @@ pub fn respond<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'stati
     slot: Slot,
     work: impl FnOnce(Outgoing<T>) -> F,
 ) -> Response<Responses<T>> {
-    Response::new(stream::spawn(slot, |sender| work(Outgoing { service: service.clone(), permit, confirmed: Instant::now(), sender })))
+    let (sender, mut receiver) = mpsc::channel(1);
+    let work = work(Outgoing { service: service.clone(), permit, confirmed: Instant::now(), sender });
+    let task = Task::start(async move {
+        let _slot = slot;
+        work.await.inspect_err(|error| tracing::info!(reason = error.reason().wire_name(), "a stream failed"))
+    });
+    let end = stream::once(task.result()).filter_map(async |outcome| Some(Err(outcome.err()?.into())));
+    Response::new(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(end).boxed())
 }
 
 /// The first message, which must come in an ordinary call's time, since the stream has no slot yet.

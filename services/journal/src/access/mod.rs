@@ -10,7 +10,6 @@ mod conversation;
 mod denial;
 mod grpc;
 mod member;
-mod operations;
 pub mod readable;
 pub mod resource;
 pub mod run;

@@ -1,8 +1,7 @@
 //! Text that has a column of its own.
 
 use custody_redact::{Redacted, redact};
-
-use crate::{
+use custody_runtime::{
     Error, Result,
     limits::{Limits, within},
 };
