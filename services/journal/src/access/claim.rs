@@ -70,7 +70,7 @@ async fn locked(journal: &Journal, claimant: &Claimant, ending: Option<Attempt>)
         if !live && !repeat {
             return Err(Denial::ClaimLost.into());
         }
-        stands(&mut tx, delegate.member, delegate.room.conversation).await?;
+        still_stands(&mut tx, &delegate).await?;
         Ok((ClaimPermit { tx, delegate }, repeat))
     };
     Tried::ByClaim(claimant).decide(journal, decision).await
@@ -78,7 +78,7 @@ async fn locked(journal: &Journal, claimant: &Claimant, ending: Option<Attempt>)
 
 pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate> {
     let (delegate, true) = find(tx, claimant).await? else { return Err(Denial::ClaimLost.into()) };
-    stands(tx, delegate.member, delegate.room.conversation).await?;
+    still_stands(tx, &delegate).await?;
     Ok(delegate)
 }
 
@@ -117,6 +117,14 @@ pub async fn may_run(tx: &mut Tx, member: MemberId, room: Option<ConversationId>
         Ok(()) => Ok(true),
         Err(Refusal::Denied(_)) => Ok(false),
         Err(Refusal::Failed(error)) => Err(error),
+    }
+}
+
+/// As `stands`, for a member whose subject is known. A seat also refuses one who is suspended.
+async fn still_stands(tx: &mut Tx, delegate: &Delegate) -> Verdict<()> {
+    match delegate.room.conversation {
+        Some(room) => conversation::seat::<Contribute>(tx, &delegate.subject, room).await.map(drop),
+        None => stands(tx, delegate.member, None).await,
     }
 }
 

@@ -86,10 +86,6 @@ async fn check(
             let permit = super::check::<Manage>(journal, caller, id()?, Action::ConversationManage).await?;
             return Ok(allowed(&permit.tx, permit.seat.member, permit.seat.head));
         }
-        (ReadConversation, Principal::Member(_)) => {
-            let permit = resource::read(journal, principal, id()?).await?;
-            return Ok(allowed(&permit.tx, permit.seat.member, permit.seat.head));
-        }
         (ReadConversation, _) => (ResourceKind::Conversation, Effect::Read, Action::ConversationRead),
         (ContributeToConversation, _) => (ResourceKind::Conversation, Effect::Write, Action::ConversationAppend),
         (ReadWorkspace, _) => (ResourceKind::Workspace, Effect::Read, Action::WorkspaceUse),

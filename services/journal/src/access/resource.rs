@@ -80,9 +80,6 @@ pub async fn check(
 
 /// A read of a conversation, by a member or a claim.
 pub async fn read(journal: &Journal, principal: &Principal, id: ConversationId) -> Result<Permit<Read>> {
-    if let Principal::Member(caller) = principal {
-        return super::check(journal, caller, id, Action::ConversationRead).await;
-    }
     let asked = Use::of(ResourceKind::Conversation, id, Effect::Read);
     let UsePermit { tx, seat, .. } = check(journal, principal, Some(id), &asked, Action::ConversationRead).await?;
     Ok(Permit { tx, seat: seat.ok_or_else(|| Error::internal("a conversation's use has no seat"))? })
@@ -116,19 +113,20 @@ async fn by_member(
     room: Option<ConversationId>,
     asked: &Use,
 ) -> Verdict<UsePermit> {
-    let (mut tx, member, room) = match room {
+    let (mut tx, member, in_room) = match room {
         Some(id) => {
             let mut tx = journal.tenants.begin(&caller.tenant).await?;
             let seat = conversation::seat::<Read>(&mut tx, &caller.subject, id).await?;
-            (tx, seat.member, Room::of(&seat))
+            (tx, seat.member, Some(seat))
         }
         None => {
             let permit = super::act(journal, caller).await?;
-            (permit.tx, permit.member, Room::NONE)
+            (permit.tx, permit.member, None)
         }
     };
+    let room = in_room.as_ref().map_or(Room::NONE, Room::of);
     same(profile_allows(&mut tx, room, asked).await?, &asked.target.digest)?;
-    let seat = member_may(&mut tx, &caller.subject, room, asked).await?;
+    let seat = member_may(&mut tx, &caller.subject, room, asked, in_room).await?;
     Ok(UsePermit { tx, member, delegate: None, seat })
 }
 
@@ -147,7 +145,7 @@ pub async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<
         asked.credential,
     );
     let granted = found.fetch_optional(&mut **tx).await?.ok_or(Denial::NotGranted)?;
-    let mut seat = member_may(tx, &delegate.subject, delegate.room, asked).await?;
+    let mut seat = member_may(tx, &delegate.subject, delegate.room, asked, None).await?;
     match &mut seat {
         Some(seat) => seat.head = seat.head.min(granted.revision.unwrap_or(i64::MAX)),
         None => same(granted.revision, &asked.target.revision)?,
@@ -161,7 +159,7 @@ pub async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<
 pub async fn may_grant(tx: &mut Tx, subject: &Subject, room: Room, uses: &[Use]) -> Verdict<()> {
     for granted in uses {
         profile_allows(tx, room, granted).await?;
-        member_may(tx, subject, room, granted).await?;
+        member_may(tx, subject, room, granted, None).await?;
     }
     Ok(())
 }
@@ -200,13 +198,22 @@ async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verdict<Option<
     if allowed { Ok(approval.flatten()) } else { Err(Denial::General(Bar::Use(kind)).into()) }
 }
 
-/// Decides about the resources that the journal holds.
-async fn member_may(tx: &mut Tx, subject: &Subject, room: Room, asked: &Use) -> Verdict<Option<Seat<Read>>> {
+/// Decides about the resources that the journal holds. `known` is a seat that this decision has already read.
+async fn member_may(
+    tx: &mut Tx,
+    subject: &Subject,
+    room: Room,
+    asked: &Use,
+    known: Option<Seat<Read>>,
+) -> Verdict<Option<Seat<Read>>> {
     let (kind, id) = (asked.target.kind, ConversationId(asked.target.id));
     if !matches!(kind, ResourceKind::Conversation | ResourceKind::Workspace) {
         return Ok(None);
     }
-    let seat = conversation::seat::<Read>(tx, subject, id).await?;
+    let seat = match known {
+        Some(seat) if seat.conversation == id => seat,
+        _ => conversation::seat::<Read>(tx, subject, id).await?,
+    };
     let is_general = Room::of(&seat).is_general();
     if kind == ResourceKind::Workspace && is_general {
         return Err(Denial::General(Bar::Use(kind)).into());
