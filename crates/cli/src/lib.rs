@@ -120,7 +120,7 @@ pub fn main() -> ExitCode {
         Command::PublicSearch(command) => block_on(command.run(&target, output)),
         Command::Source(command) => block_on(command.run(output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
-        Command::Redact(redact) => redact.run(output),
+        Command::Redact(redact) => block_on(redact.run(output)),
         #[cfg(feature = "services")]
         Command::Service(service) => return service.run(),
     };

@@ -9,7 +9,6 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 
 use crate::{
-    block_on,
     input::Input,
     output::{self, Output},
 };
@@ -74,19 +73,17 @@ impl PolicyFlags {
 }
 
 impl Redact {
-    pub fn run(self, output: Output) -> Result<()> {
+    pub async fn run(self, output: Output) -> Result<()> {
         let policy = self.policy.compile()?;
-        block_on(async {
-            let counts = match (self.jsonl, output.json) {
-                (true, _) => self.stream(Filter::text_fields(policy)).await?,
-                (false, false) => self.stream(Filter::text(policy)).await?,
-                (false, true) => self.print_record(&policy, output)?,
-            };
-            if self.counts {
-                output::note(&if output.json { json!({ "counts": counts }).to_string() } else { table(&counts) });
-            }
-            Ok(())
-        })
+        let counts = match (self.jsonl, output.json) {
+            (true, _) => self.stream(Filter::text_fields(policy)).await?,
+            (false, false) => self.stream(Filter::text(policy)).await?,
+            (false, true) => self.print_record(&policy, output)?,
+        };
+        if self.counts {
+            output::note(&if output.json { json!({ "counts": counts }).to_string() } else { table(&counts) });
+        }
+        Ok(())
     }
 
     async fn stream(&self, mut filter: Filter) -> Result<Counts> {

@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 use finding::Finding;
 pub use kind::{Kind, UnknownKind};
-pub use marker::{markers, without_markers};
+pub use marker::{OPENING as MARKER_OPENING, markers, without_markers};
 pub use policy::{Policy, PolicyError, limits};
 pub use redacted::{Redacted, Span};
 use regex::Regex;

@@ -4,7 +4,8 @@ use std::{borrow::Cow, ops::Range};
 
 use crate::{Pattern, compile};
 
-pub(crate) const OPENING: &str = "[REDACTED:";
+/// How every marker starts.
+pub const OPENING: &str = "[REDACTED:";
 
 // Any name matches, because stored text can come from a release that knows more kinds.
 static MARKER: Pattern = Pattern::new(|| compile(r"\[REDACTED:[a-z_]{1,32}\]"));

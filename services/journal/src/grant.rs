@@ -7,7 +7,7 @@ use custody_runtime::{
     Error, Result,
     ids::{self, MemberId},
     limits::{Limits, within},
-    store::Tx,
+    store::{Tx, column},
 };
 use uuid::Uuid;
 
@@ -54,9 +54,6 @@ impl Grant {
     }
 
     pub async fn store(&self, tx: &mut Tx, member: MemberId) -> Result<Uuid> {
-        fn column<T>(uses: &[Use], field: fn(&Use) -> T) -> Vec<T> {
-            uses.iter().map(field).collect()
-        }
         let id = sqlx::query_scalar!(
             "WITH made AS (INSERT INTO journal.run_grants (member_id, correlation_id, lifetime_seconds)
                            VALUES ($1, $2, $3) RETURNING id),

@@ -4,9 +4,10 @@ use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
+use custody_redact::MARKER_OPENING;
 use serde_json::{Map, Value};
 
-use super::{guard::MARKER, multipart::Part, style};
+use super::{multipart::Part, style};
 use crate::{
     ArgumentError, Effect,
     error::quoted,
@@ -111,7 +112,8 @@ fn parts(plan: &Plan, body: &Body, effect: Effect, fields: &Map<String, Value>) 
 fn decode(value: &Value, effect: Effect, at: &str) -> Result<Vec<u8>, ArgumentError> {
     let bytes = value.as_str().and_then(|text| BASE64.decode(text.replace(['\r', '\n'], "")).ok());
     let bytes = bytes.ok_or_else(|| ArgumentError::invalid(at, "must be a string in base64"))?;
-    if effect == Effect::Write && bytes.windows(MARKER.len()).any(|window| window == MARKER.as_bytes()) {
+    if effect == Effect::Write && bytes.windows(MARKER_OPENING.len()).any(|window| window == MARKER_OPENING.as_bytes())
+    {
         return Err(ArgumentError::Marker { at: at.into() });
     }
     Ok(bytes)

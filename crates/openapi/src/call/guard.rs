@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use custody_redact::MARKER_OPENING;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde_json::{Map, Value};
@@ -9,7 +10,6 @@ use serde_json::{Map, Value};
 use super::cursor::Cursor;
 use crate::{ArgumentError, Effect, names, plan::Plan};
 
-pub(super) const MARKER: &str = "[REDACTED:";
 const KEY_RULE: &str = "has a key that names a credential";
 
 /// A password for any scheme. On the web, a user alone is usually a token.
@@ -72,7 +72,7 @@ fn is_named_credential(fields: &Map<String, Value>) -> bool {
 }
 
 fn check_text(at: &Cursor<'_>, effect: Effect, text: &str) -> Result<(), ArgumentError> {
-    if effect == Effect::Write && text.contains(MARKER) {
+    if effect == Effect::Write && text.contains(MARKER_OPENING) {
         return Err(ArgumentError::Marker { at: at.to_string() });
     }
     if text.contains("//") && (USER.is_match(text) || URL.find_iter(text).any(|url| is_signed(url.as_str()))) {

@@ -38,6 +38,11 @@ pub struct Tx {
     request_id_lifetime: Duration,
 }
 
+/// One field of every row: the array that a statement's `unnest` takes for that column.
+pub fn column<'a, R, T>(rows: &'a [R], field: fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
 /// The service's certificate logs it in, and the server must prove its name.
 pub(crate) fn connect_options(settings: &Database, tls: &Tls, service: Role) -> anyhow::Result<PgConnectOptions> {
     let url: http::Uri = settings.url.parse().ok().context("database.url is not a URL")?;

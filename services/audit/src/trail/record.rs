@@ -3,7 +3,7 @@
 use custody_runtime::{
     Result,
     ids::TenantId,
-    store::{Db, Tx},
+    store::{Db, Tx, column},
 };
 
 use super::Row;
@@ -24,9 +24,6 @@ pub async fn record(db: &Db, mut rows: Vec<Row>) -> Result<u64> {
 }
 
 pub async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<u64> {
-    fn column<T>(rows: &[Row], field: fn(&Row) -> T) -> Vec<T> {
-        rows.iter().map(field).collect()
-    }
     let inserted = sqlx::query!(
         "INSERT INTO audit.events (id, occur_time, service, action, outcome, actor_kind, actor_id, resource_kind,
                                    resource_id, grant_id, count)

@@ -1,6 +1,9 @@
 //! Changes to one scope's passages and postings.
 
-use custody_runtime::{Result, store::Tx};
+use custody_runtime::{
+    Result,
+    store::{Tx, column},
+};
 use uuid::Uuid;
 
 use super::{
@@ -82,9 +85,6 @@ async fn clear(mut tx: Tx, scope: Uuid, gone: bool) -> Result<i64> {
 }
 
 async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage]) -> Result<()> {
-    fn column<'a, T>(passages: &'a [Passage], field: fn(&'a Passage) -> T) -> Vec<T> {
-        passages.iter().map(field).collect()
-    }
     // An array cannot hold arrays of differing lengths, so each passage's lists travel as text.
     // No term holds a space.
     let terms = column(passages, |passage| Vec::from_iter(passage.frequencies.keys().map(String::as_str)).join(" "));

@@ -9,7 +9,7 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     ids::{ConversationId, TenantId},
     store::{
-        Db, Tx,
+        Db, Tx, column,
         requests::{Ledger, Made},
     },
 };
@@ -88,9 +88,6 @@ fn add<'a>(
 
 /// Returns the conversations that changed.
 async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
-    fn column<'a, T>(rows: &[Row<'a>], field: fn(&Row<'a>) -> T) -> Vec<T> {
-        rows.iter().map(field).collect()
-    }
     // The statement starts under the conversations' locks, so times rise with sequences.
     let changed = sqlx::query_scalar!(
         "WITH made AS (
