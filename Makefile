@@ -16,7 +16,7 @@ build:
 	cargo build --locked --workspace --bin custody
 
 setup: build
-	"$(TARGET)/debug/custody" setup --with s3
+	"$(TARGET)/debug/custody" setup --with s3,vault
 
 test: setup
 	$(TEST)

@@ -9,6 +9,7 @@ sample=$(dirname "$0")/launch-chat.jsonl
 
 # With these set, the commands would call another fleet than the one that `up` starts.
 unset CUSTODY_JOURNAL_URL CUSTODY_RETRIEVAL_URL CUSTODY_SANDBOX_SNAPSHOT_URL CUSTODY_AUDIT_URL CUSTODY_TENANT
+unset CUSTODY_CREDENTIAL_BROKER_URL
 unset CUSTODY_CLAIM
 
 step() {

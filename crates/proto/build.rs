@@ -19,7 +19,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Encoded by protox because prost's own descriptor types would drop the `admits` option.
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
-        .skip_debug([".custody.journal.v1.ClaimToken"])
+        .skip_debug([
+            ".custody.journal.v1.ClaimToken",
+            ".custody.credential_broker.v1.CallToken",
+            ".custody.credential_broker.v1.SecretText",
+        ])
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

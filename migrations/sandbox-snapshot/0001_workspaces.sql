@@ -144,16 +144,6 @@ CALL allow('pins', 'SELECT, INSERT');
 CALL classify('pins', 'id', 'tenant_id', 'workspace_id', 'save_id', 'chunks');
 CALL classify('pins', 'evidence', 'named');
 
--- The highest fence seen for each task, and for each conversation's turns.
-CREATE TABLE fences (
-    tenant_id uuid NOT NULL,
-    lane_id   uuid NOT NULL,
-    number    bigint NOT NULL,
-    PRIMARY KEY (tenant_id, lane_id)
-);
-CALL isolate('fences');
-CALL allow('fences', 'SELECT, INSERT, UPDATE (number)');
-CALL classify('fences', 'id', 'tenant_id', 'lane_id');
-CALL classify('fences', 'evidence', 'number');
+CALL create_fences();
 
 CALL allow('_migrations', 'SELECT');

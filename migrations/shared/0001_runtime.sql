@@ -77,4 +77,20 @@ BEGIN ATOMIC
     SELECT count(*) FROM removed;
 END;
 
+-- For a service that writes for claims: the highest fence that it has seen for each task, and for
+-- each conversation's turns.
+CREATE PROCEDURE create_fences() LANGUAGE plpgsql AS $$
+BEGIN
+    CREATE TABLE fences (
+        tenant_id uuid NOT NULL,
+        lane_id   uuid NOT NULL,
+        number    bigint NOT NULL,
+        PRIMARY KEY (tenant_id, lane_id)
+    );
+    CALL isolate('fences');
+    CALL allow('fences', 'SELECT, INSERT, UPDATE (number)');
+    CALL classify('fences', 'id', 'tenant_id', 'lane_id');
+    CALL classify('fences', 'evidence', 'number');
+END $$;
+
 CALL allow('_shared_migrations', 'SELECT');

@@ -6,7 +6,20 @@ mod audit {
     mod trail;
 }
 
+mod broker {
+    mod arguments;
+    mod bindings;
+    mod calls;
+    mod credentials;
+    mod egress;
+    mod oauth;
+    mod once;
+    mod replies;
+    mod sources;
+}
+
 mod cli {
+    mod broker;
     mod commands;
     mod import;
     mod inspect;
@@ -15,6 +28,9 @@ mod cli {
 }
 
 mod drills {
+    mod broker_crash;
+    mod broker_leaks;
+    mod broker_vault;
     mod claims;
     mod crash;
     mod deadline;

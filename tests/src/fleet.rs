@@ -21,6 +21,13 @@ pub const JOURNAL: Process = Process::Service(Service::Journal, 0);
 pub const RETRIEVAL: Process = Process::Service(Service::Retrieval, 0);
 pub const SNAPSHOTS: Process = Process::Service(Service::SandboxSnapshot, 0);
 pub const AUDIT: Process = Process::Service(Service::Audit, 0);
+pub const BROKER: Process = Process::Service(Service::CredentialBroker, 0);
+
+/// The broker may reach the mocks, and no other address that is not public. `inside.test` stands for one of those.
+const EGRESS: &str = "[service.egress]
+networks = ['127.0.0.1/32']
+ca = 'tls/ca.crt'
+hosts = { 'inside.test' = ['127.0.0.2'], 'plain.test' = ['127.0.0.1'] }";
 
 /// The `custody` command.
 pub fn program() -> PathBuf {
@@ -45,6 +52,12 @@ impl Fleet {
         SHARED.get_or_try_init(|| Self::with(|options| options.s3 = true)).await
     }
 
+    /// As `shared`, with Vault and no embedding model.
+    pub async fn shared_with_vault() -> Result<&'static Self> {
+        static SHARED: OnceCell<Fleet> = OnceCell::const_new();
+        SHARED.get_or_try_init(|| Self::with(|options| options.vault = true)).await
+    }
+
     /// For one test, with no embedding model.
     pub async fn own() -> Result<Self> {
         Self::with(|_| {}).await
@@ -67,6 +80,7 @@ impl Fleet {
         let reaper = reaper(&dir)?;
         let mut options = Options { model: false, ..Options::new(program()) };
         adjust(&mut options);
+        options.overrides.insert(0, (Service::CredentialBroker, EGRESS.parse()?));
         Ok(Self { local: LocalFleet::up(dir, options).await?, _reaper: reaper })
     }
 
@@ -79,6 +93,14 @@ impl Fleet {
         self.start(Process::Service(Service::Journal, 1)).await?;
         let mut config = self.config("gateway");
         config.journal_url = self.url(Service::Journal, 1)?;
+        Ok(Client::connect(&config)?)
+    }
+
+    /// As `second_journal`, for the broker.
+    pub async fn second_broker(&self) -> Result<Client> {
+        self.start(Process::Service(Service::CredentialBroker, 1)).await?;
+        let mut config = self.config("gateway");
+        config.credential_broker_url = self.url(Service::CredentialBroker, 1)?;
         Ok(Client::connect(&config)?)
     }
 

@@ -1,5 +1,8 @@
 //! The harness of the contract tests and the benchmarks: real fleets, and the people who use them.
 
+pub mod api;
+mod collector;
+pub mod desk;
 pub mod entry;
 mod fleet;
 mod member;
@@ -12,10 +15,11 @@ mod sql;
 pub mod tree;
 
 pub use anyhow::Result;
+pub use collector::Collector;
 pub use custody_client::{ErrorReason as Reason, Member};
 pub use custody_local_fleet::{Process, Service};
 pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
-pub use fleet::{AUDIT, Fleet, JOURNAL, RETRIEVAL, SNAPSHOTS, Tenant, program};
+pub use fleet::{AUDIT, BROKER, Fleet, JOURNAL, RETRIEVAL, SNAPSHOTS, Tenant, program};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};
 pub use sandbox::{Sandbox, refused};

@@ -4,10 +4,12 @@ use std::env;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use custody_local_fleet::{LocalFleet, Options, Tools, install_minio, install_model};
+use custody_client::Client;
+use custody_local_fleet::{LocalFleet, Options, TENANT, Tools, install_minio, install_model, install_vault};
 use serde_json::{Value, json};
 
 use crate::{
+    binding,
     output::{self, Output, spinner},
     target::{Target, shell_quoted},
 };
@@ -26,6 +28,8 @@ pub struct Setup {
 enum Part {
     /// MinIO as the object store, instead of a folder
     S3,
+    /// Vault, in which the broker keeps remembered credentials and bindings
+    Vault,
 }
 
 impl Setup {
@@ -38,9 +42,11 @@ impl Setup {
         let tools = Tools::install().await?;
         let minio =
             if self.with.contains(&Part::S3) { Some(install_minio().await?.display().to_string()) } else { None };
+        let vault =
+            if self.with.contains(&Part::Vault) { Some(install_vault().await?.display().to_string()) } else { None };
         let _spinner = spinner("Fetching the embedding model");
         let model = if self.no_model { None } else { Some(install_model().await?.display().to_string()) };
-        Ok(json!({ "programs": tools.bin().display().to_string(), "minio": minio, "model": model }))
+        Ok(json!({ "programs": tools.bin().display().to_string(), "minio": minio, "vault": vault, "model": model }))
     }
 }
 
@@ -48,17 +54,39 @@ impl Setup {
 pub struct Up {
     #[command(flatten)]
     setup: Setup,
+    /// Let the broker call this origin although it is cleartext or not public, such as http://localhost:11434. Repeat
+    /// it for each. Together they replace those given before
+    #[arg(long, value_name = "ORIGIN", value_parser = origin)]
+    allow: Vec<String>,
+    /// Give the tenant `local` a binding whose secret is in this command's environment, such as
+    /// openai,https://api.openai.com/v1,OPENAI_API_KEY. It is a bearer token, unless a place such as header:x-api-key
+    /// follows
+    #[arg(long, value_name = "NAME,URL,VARIABLE[,PLACE]")]
+    binding: Vec<String>,
+}
+
+fn origin(text: &str) -> Result<String, &'static str> {
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    Ok(url.ok_or("write it like http://localhost:11434")?.origin().ascii_serialization())
 }
 
 impl Up {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         ensure!(cfg!(feature = "services"), "this build embeds no services; install it with the feature `services`");
+        let bindings = self.binding.iter().map(|text| binding::from_environment(text)).collect::<Result<Vec<_>>>()?;
         self.setup.install().await?;
         let mut options = Options::new(env::current_exe().context("cannot find this program's own path")?);
         options.model = !self.setup.no_model;
         options.s3 = self.setup.with.contains(&Part::S3);
+        options.vault = self.setup.with.contains(&Part::Vault);
+        options.origins = self.allow;
         let starting = spinner("Starting the fleet");
         let fleet = LocalFleet::up(target.dir()?, options).await?;
+        for (binding, secret) in bindings {
+            let put =
+                Client::connect(&fleet.config("operator"))?.operator().put_binding(TENANT, binding, Some(secret)).await;
+            put.context("the fleet is up, but a --binding was refused")?;
+        }
         drop(starting);
 
         print_processes(&fleet, output)?;

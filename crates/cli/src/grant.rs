@@ -123,7 +123,7 @@ fn kind_word(kind: ResourceKind) -> String {
     enum_word(kind.as_str_name(), "RESOURCE_KIND_")
 }
 
-fn effect_word(effect: Effect) -> String {
+pub fn effect_word(effect: Effect) -> String {
     enum_word(effect.as_str_name(), "EFFECT_")
 }
 

@@ -14,6 +14,10 @@ impl Input {
         text.with_context(|| format!("cannot read {self}, which must exist and be saved as UTF-8"))
     }
 
+    pub fn is_standard(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub async fn open(&self) -> Result<Box<dyn AsyncRead + Unpin>> {
         Ok(match &self.0 {
             Some(path) => Box::new(tokio::fs::File::open(path).await.with_context(|| format!("cannot open {self}"))?),

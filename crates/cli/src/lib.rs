@@ -1,7 +1,10 @@
 //! The `custody` command. The command is public; this library is internal.
 
 mod audit;
+mod binding;
+mod call;
 mod chat;
+mod credential;
 mod fleet;
 mod grant;
 mod index;
@@ -10,9 +13,11 @@ mod member;
 mod notification;
 mod output;
 mod public_search;
+mod receipt;
 mod redact;
 mod run;
 mod search;
+mod secret;
 #[cfg(feature = "services")]
 mod service;
 mod snapshot;
@@ -85,9 +90,20 @@ enum Command {
     /// Choose the web searches that General rooms may use
     #[command(subcommand)]
     PublicSearch(public_search::Command),
-    /// Read OpenAPI documents as tools for a model
+    /// Register OpenAPI documents, approve their operations, and find them as tools
     #[command(subcommand)]
     Source(source::Command),
+    /// Have the broker remember your secrets for outside APIs
+    #[command(subcommand)]
+    Credential(credential::Command),
+    /// Call an approved operation of an outside API, through the broker
+    Call(call::Call),
+    /// See what became of your calls
+    #[command(subcommand)]
+    Receipt(receipt::Command),
+    /// Connect a tenant to providers, such as a model's API
+    #[command(subcommand)]
+    Binding(binding::Command),
     /// Read the audit trail, as an administrator
     #[command(subcommand)]
     Audit(audit::Command),
@@ -118,7 +134,11 @@ pub fn main() -> ExitCode {
         Command::Run(command) => block_on(command.run(&target, output)),
         Command::Notification(command) => block_on(command.run(&target, output)),
         Command::PublicSearch(command) => block_on(command.run(&target, output)),
-        Command::Source(command) => block_on(command.run(output)),
+        Command::Source(command) => block_on(command.run(&target, output)),
+        Command::Credential(command) => block_on(command.run(&target, output)),
+        Command::Call(call) => block_on(call.run(&target, output)),
+        Command::Receipt(command) => block_on(command.run(&target, output)),
+        Command::Binding(command) => block_on(command.run(&target, output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
         Command::Redact(redact) => block_on(redact.run(output)),
         #[cfg(feature = "services")]
@@ -172,6 +192,15 @@ fn hint(error: &custody_client::Error) -> Option<&'static str> {
         {
             Some("CUSTODY_CLAIM is set, so this ran as a worker; unset it to act as a member")
         }
+        Some(ErrorReason::EgressRefused) => {
+            Some("for a local fleet, `custody up --allow ORIGIN` opens one to the broker")
+        }
+        Some(ErrorReason::OutcomeUnknown) => {
+            Some("`custody receipt settle ID done`, or `not-done`, records what you find")
+        }
+        Some(ErrorReason::ArgumentsInvalid) => Some("`custody source tool` shows the schema"),
+        Some(ErrorReason::SourceNotFound) => Some("`custody source list` shows the sources"),
+        Some(ErrorReason::CredentialNotFound) => Some("`custody credential list` shows a member's credentials"),
         Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),
         Some(ErrorReason::PeerUnavailable | ErrorReason::StoreUnavailable) => Some(NO_ANSWER),
         Some(_) => None,

@@ -18,6 +18,7 @@ enum Name {
     Retrieval,
     SandboxSnapshot,
     Audit,
+    CredentialBroker,
 }
 
 impl Service {
@@ -27,6 +28,7 @@ impl Service {
             Name::Retrieval => custody_retrieval::main(self.arguments),
             Name::SandboxSnapshot => custody_sandbox_snapshot::main(self.arguments),
             Name::Audit => custody_audit::main(self.arguments),
+            Name::CredentialBroker => custody_credential_broker::main(self.arguments),
         }
     }
 }

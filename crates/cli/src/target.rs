@@ -8,8 +8,13 @@ use custody_client::{Claim, Client, Config, Member, Operator, Worker};
 use custody_local_fleet::{ADMINISTRATORS, LocalFleet, Process, TENANT, default_dir};
 
 const CLAIM: &str = "CUSTODY_CLAIM";
-const URL_VARIABLES: [&str; 4] =
-    ["CUSTODY_JOURNAL_URL", "CUSTODY_RETRIEVAL_URL", "CUSTODY_SANDBOX_SNAPSHOT_URL", "CUSTODY_AUDIT_URL"];
+const URL_VARIABLES: [&str; 5] = [
+    "CUSTODY_JOURNAL_URL",
+    "CUSTODY_RETRIEVAL_URL",
+    "CUSTODY_SANDBOX_SNAPSHOT_URL",
+    "CUSTODY_AUDIT_URL",
+    "CUSTODY_CREDENTIAL_BROKER_URL",
+];
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]

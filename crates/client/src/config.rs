@@ -22,6 +22,8 @@ pub struct Config {
     pub sandbox_snapshot_url: String,
     /// The audit service's `https://` URL.
     pub audit_url: String,
+    /// The credential-broker service's `https://` URL.
+    pub credential_broker_url: String,
     /// A PEM file of the authorities that sign the services' certificates.
     pub ca: PathBuf,
     /// A PEM file of this workload's certificate chain.
@@ -31,29 +33,31 @@ pub struct Config {
 }
 
 impl Config {
-    /// Nothing is read or checked until a channel is made.
+    /// `urls` are those of journal, retrieval, sandbox-snapshot, audit and credential-broker. Nothing is read or
+    /// checked until a channel is made.
     pub fn new(
-        journal_url: impl Into<String>,
-        retrieval_url: impl Into<String>,
-        sandbox_snapshot_url: impl Into<String>,
-        audit_url: impl Into<String>,
+        urls: [impl Into<String>; 5],
         ca: impl Into<PathBuf>,
         certificate: impl Into<PathBuf>,
         key: impl Into<PathBuf>,
     ) -> Self {
+        let [journal_url, retrieval_url, sandbox_snapshot_url, audit_url, credential_broker_url] = urls.map(Into::into);
+        let (ca, certificate, key) = (ca.into(), certificate.into(), key.into());
         Self {
-            journal_url: journal_url.into(),
-            retrieval_url: retrieval_url.into(),
-            sandbox_snapshot_url: sandbox_snapshot_url.into(),
-            audit_url: audit_url.into(),
-            ca: ca.into(),
-            certificate: certificate.into(),
-            key: key.into(),
+            journal_url,
+            retrieval_url,
+            sandbox_snapshot_url,
+            audit_url,
+            credential_broker_url,
+            ca,
+            certificate,
+            key,
         }
     }
 
     /// A gateway's configuration, from `CUSTODY_JOURNAL_URL`, `CUSTODY_RETRIEVAL_URL`,
-    /// `CUSTODY_SANDBOX_SNAPSHOT_URL`, `CUSTODY_AUDIT_URL`, `CUSTODY_CA`, `CUSTODY_CERT` and `CUSTODY_KEY`.
+    /// `CUSTODY_SANDBOX_SNAPSHOT_URL`, `CUSTODY_AUDIT_URL`, `CUSTODY_CREDENTIAL_BROKER_URL`, `CUSTODY_CA`,
+    /// `CUSTODY_CERT` and `CUSTODY_KEY`.
     pub fn from_env() -> Result<Self> {
         Self::from_env_as("CUSTODY_CERT", "CUSTODY_KEY")
     }
@@ -70,10 +74,13 @@ impl Config {
 
     fn from_env_as(certificate: &str, key: &str) -> Result<Self> {
         Ok(Self::new(
-            variable("CUSTODY_JOURNAL_URL")?,
-            variable("CUSTODY_RETRIEVAL_URL")?,
-            variable("CUSTODY_SANDBOX_SNAPSHOT_URL")?,
-            variable("CUSTODY_AUDIT_URL")?,
+            [
+                variable("CUSTODY_JOURNAL_URL")?,
+                variable("CUSTODY_RETRIEVAL_URL")?,
+                variable("CUSTODY_SANDBOX_SNAPSHOT_URL")?,
+                variable("CUSTODY_AUDIT_URL")?,
+                variable("CUSTODY_CREDENTIAL_BROKER_URL")?,
+            ],
             variable("CUSTODY_CA")?,
             variable(certificate)?,
             variable(key)?,

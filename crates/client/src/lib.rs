@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+pub mod broker;
 mod call;
 mod config;
 mod conversations;
@@ -51,6 +52,7 @@ pub struct Client {
     retrieval: Channel,
     sandbox_snapshot: Channel,
     audit: Channel,
+    credential_broker: Channel,
     timeout: Duration,
 }
 
@@ -66,6 +68,7 @@ impl Client {
             retrieval: config.channel(&config.retrieval_url)?,
             sandbox_snapshot: config.bulk_channel(&config.sandbox_snapshot_url)?,
             audit: config.channel(&config.audit_url)?,
+            credential_broker: config.channel(&config.credential_broker_url)?,
             timeout: DEFAULT_TIMEOUT,
         })
     }

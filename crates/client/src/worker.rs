@@ -77,7 +77,7 @@ impl Claim {
         &self.granted
     }
 
-    /// The member's entries, search, workspaces and resources, as far as the run's grant allows. Every call shows this
+    /// The member's entries, search, workspaces and outside calls, as far as the run's grant allows. Every call shows this
     /// claim, so an RPC that admits no worker is refused.
     pub fn member(&self) -> &Member {
         &self.member

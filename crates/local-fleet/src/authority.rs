@@ -18,6 +18,7 @@ pub(crate) const SUPERUSER: &str = "postgres";
 pub(crate) const POSTGRES_SERVER: &str = "postgres-server";
 pub(crate) const VALKEY_SERVER: &str = "valkey-server";
 pub(crate) const MINIO_SERVER: &str = "minio-server";
+pub(crate) const VAULT_SERVER: &str = "vault-server";
 const CA: &str = "ca";
 
 /// The files with which one identity speaks TLS.
@@ -72,7 +73,7 @@ impl Subject {
 
     fn standard() -> impl Iterator<Item = Subject> {
         let roles = |service: Service| [Self::role(service.role(), true), Self::role(service.owner_role(), false)];
-        let servers = [POSTGRES_SERVER, VALKEY_SERVER, MINIO_SERVER].map(Self::server);
+        let servers = [POSTGRES_SERVER, VALKEY_SERVER, MINIO_SERVER, VAULT_SERVER].map(Self::server);
         let stores = servers.into_iter().chain([Self::role(SUPERUSER.into(), false)]);
         Service::ALL.into_iter().flat_map(roles).chain(stores).chain([GATEWAY, WORKER, OPERATOR].map(Self::caller))
     }
@@ -85,6 +86,12 @@ fn name_of_role(role: &str) -> String {
 
 pub(crate) fn standard_names() -> impl Iterator<Item = String> {
     Subject::standard().map(|subject| subject.name).chain([CA.into()])
+}
+
+/// It trusts the fleet's CA alone.
+pub(crate) fn https_client(layout: &Layout) -> Result<reqwest::Client> {
+    let ca = reqwest::Certificate::from_pem(files::read(&Identity::named(layout, CA).certificate)?.as_bytes())?;
+    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build()?)
 }
 
 pub(crate) fn uri(name: &str) -> String {

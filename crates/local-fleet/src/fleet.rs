@@ -12,10 +12,10 @@ use custody_client::Config;
 use object_store::ObjectStore;
 
 use crate::{
-    Options, Process, Service, TENANT, Tools,
+    Options, Process, Service, TENANT, Tools, VaultRoot,
     authority::{self, GATEWAY, Identity, OPERATOR, WORKER},
     daemon::Daemon,
-    files, install_minio, install_model,
+    files, install_minio, install_model, install_vault,
     launch::{self, Schemas},
     layout::Layout,
     objects, postgres,
@@ -41,7 +41,7 @@ pub struct Status {
 impl LocalFleet {
     /// Installs, creates and starts whatever is missing, and returns when every service is serving.
     ///
-    /// A service that is already running keeps the options that it started with, except `s3`.
+    /// A service that is already running keeps the options that it started with, except `s3`, `vault` and `origins`.
     /// After a failure, what did start is still running: `up` again, or `open` and `down`.
     pub async fn up(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         options.check()?;
@@ -51,6 +51,18 @@ impl LocalFleet {
         let mut stopped = Vec::new();
         if options.s3 && record.minio.is_none() {
             stopped.extend(objects::switch_to_s3(&layout, &mut record).await?);
+        }
+        let (gains_vault, new_origins) =
+            (options.vault && record.vault.is_none(), !options.origins.is_empty() && options.origins != record.origins);
+        if gains_vault {
+            record.vault = Some(install_vault().await?);
+        }
+        if new_origins {
+            record.origins = options.origins;
+        }
+        if gains_vault || new_origins {
+            let is_broker = |process| matches!(process, Process::Service(Service::CredentialBroker, _));
+            stopped.extend(launch::stop_running(&layout, &record, is_broker).await?);
         }
         if record.lacks_a_service() {
             // The running services do not list the new one as a caller.
@@ -105,6 +117,10 @@ impl LocalFleet {
         ensure!(
             process != Process::Minio || record.minio.is_some(),
             "this fleet has no MinIO; `custody up --with s3` adds it"
+        );
+        ensure!(
+            process != Process::Vault || record.vault.is_some(),
+            "this fleet has no Vault; `custody up --with vault` adds it"
         );
         launch::start(&self.layout, &mut record, &[process], Schemas::Leave).await
     }
@@ -178,6 +194,11 @@ impl LocalFleet {
         objects::open(&self.layout, &self.record())
     }
 
+    /// The fleet's Vault, with its root token.
+    pub fn vault(&self) -> Result<VaultRoot> {
+        VaultRoot::open(&self.layout, &self.record())
+    }
+
     /// The variables that point the CLI and the client library at this fleet.
     pub fn environment(&self) -> Vec<(&'static str, String)> {
         let [gateway, worker, operator] = [GATEWAY, WORKER, OPERATOR].map(|name| self.config(name));
@@ -188,6 +209,7 @@ impl LocalFleet {
             ("CUSTODY_RETRIEVAL_URL", gateway.retrieval_url),
             ("CUSTODY_SANDBOX_SNAPSHOT_URL", gateway.sandbox_snapshot_url),
             ("CUSTODY_AUDIT_URL", gateway.audit_url),
+            ("CUSTODY_CREDENTIAL_BROKER_URL", gateway.credential_broker_url),
             ("CUSTODY_CA", text(&gateway.ca)),
             ("CUSTODY_CERT", text(&gateway.certificate)),
             ("CUSTODY_KEY", text(&gateway.key)),
@@ -214,6 +236,9 @@ async fn prepare(layout: &Layout) -> Result<(File, Record)> {
     record.tools = tools;
     if record.minio.is_some() {
         record.minio = Some(install_minio().await?);
+    }
+    if record.vault.is_some() {
+        record.vault = Some(install_vault().await?);
     }
     Ok((turn, record))
 }

@@ -10,7 +10,7 @@ use crate::{
     layout::Layout,
     minio, postgres,
     record::Record,
-    service, valkey,
+    service, valkey, vault,
 };
 
 const RETRY_LIMIT: Duration = Duration::from_secs(30);
@@ -90,6 +90,7 @@ async fn start_together(layout: &Layout, record: &Record, processes: &[Process])
             Process::Postgres => postgres::spawn(layout, record, daemon).await?,
             Process::Valkey => valkey::spawn(layout, record, daemon)?,
             Process::Minio => minio::spawn(layout, record, daemon)?,
+            Process::Vault => vault::spawn(layout, record, daemon)?,
             Process::Service(service, replica) => service::spawn(layout, record, service, replica, daemon)?,
         }
     }
@@ -103,6 +104,7 @@ async fn probe(layout: &Layout, record: &Record, process: Process) -> Result<()>
         Process::Postgres => postgres::probe(layout, record).await,
         Process::Valkey => valkey::probe(layout, record).await,
         Process::Minio => minio::probe(layout, record).await,
+        Process::Vault => vault::probe(layout, record).await,
         Process::Service(..) => service::probe(layout, record, process).await,
     }
 }

@@ -65,6 +65,14 @@ impl Layout {
         self.root.join("settings/minio")
     }
 
+    pub fn vault_data(&self) -> PathBuf {
+        self.root.join("vault")
+    }
+
+    pub fn vault_keys(&self) -> PathBuf {
+        self.root.join("vault-keys.json")
+    }
+
     pub fn pid(&self, process: Process) -> PathBuf {
         self.root.join(format!("run/{process}.pid"))
     }

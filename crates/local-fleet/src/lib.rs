@@ -21,6 +21,7 @@ mod settings;
 mod tenant;
 mod tools;
 mod valkey;
+mod vault;
 
 pub use fleet::{LocalFleet, Status};
 pub use layout::default_dir;
@@ -28,4 +29,5 @@ pub use model::install_model;
 pub use options::{Options, Workload};
 pub use process::{Process, Service};
 pub use tenant::{ADMINISTRATORS, TENANT};
-pub use tools::{Tools, install_minio};
+pub use tools::{Tools, install_minio, install_vault};
+pub use vault::VaultRoot;

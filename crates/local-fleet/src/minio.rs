@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Process,
-    authority::{Identity, MINIO_SERVER},
+    authority::{self, Identity, MINIO_SERVER},
     daemon::{self, Daemon},
     files,
     layout::Layout,
@@ -74,8 +74,7 @@ pub(crate) fn spawn(layout: &Layout, record: &Record, daemon: &mut Daemon) -> Re
 /// Asks to create the bucket, so it passes only once the bucket is there.
 pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
     let url = bucket(layout, record)?.signed_url(Method::PUT, &"".into(), Duration::from_secs(60)).await?;
-    let ca = reqwest::Certificate::from_pem(ca(layout)?.as_bytes())?;
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build()?;
+    let client = authority::https_client(layout)?;
     // The URL is signed, so it stays out of messages.
     let status = client.put(url).body("").send().await.map_err(reqwest::Error::without_url)?.status();
     ensure!(matches!(status, StatusCode::OK | StatusCode::CONFLICT), "it answers {status} when asked for the bucket");

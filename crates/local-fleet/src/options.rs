@@ -15,6 +15,10 @@ pub struct Options {
     pub model: bool,
     /// Whether to keep objects in MinIO instead of a folder. A fleet that once had this keeps it.
     pub s3: bool,
+    /// Whether to run Vault, for the broker's remembered secrets. A fleet that once had this keeps it.
+    pub vault: bool,
+    /// If not empty, it replaces the broker's `service.egress.origins`.
+    pub origins: Vec<String>,
     /// Callers besides the services, `gateway`, `worker` and `operator`.
     pub workloads: Vec<Workload>,
     /// Replaces `overrides/<service>.toml` for each service that it names.
@@ -24,7 +28,15 @@ pub struct Options {
 impl Options {
     /// A fleet with the model and a folder for objects, and with no further workloads or overrides.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), model: true, s3: false, workloads: Vec::new(), overrides: Vec::new() }
+        Self {
+            program: program.into(),
+            model: true,
+            s3: false,
+            vault: false,
+            origins: Vec::new(),
+            workloads: Vec::new(),
+            overrides: Vec::new(),
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -8,10 +8,12 @@ pub enum Service {
     Retrieval,
     SandboxSnapshot,
     Audit,
+    CredentialBroker,
 }
 
 impl Service {
-    pub const ALL: [Service; 4] = [Self::Journal, Self::Retrieval, Self::SandboxSnapshot, Self::Audit];
+    pub const ALL: [Service; 5] =
+        [Self::Journal, Self::Retrieval, Self::SandboxSnapshot, Self::Audit, Self::CredentialBroker];
 
     /// Also the name of its identity and its workload role.
     pub fn name(self) -> &'static str {
@@ -20,6 +22,7 @@ impl Service {
             Self::Retrieval => "retrieval",
             Self::SandboxSnapshot => "sandbox-snapshot",
             Self::Audit => "audit",
+            Self::CredentialBroker => "credential-broker",
         }
     }
 
@@ -27,6 +30,7 @@ impl Service {
     pub fn schema(self) -> &'static str {
         match self {
             Self::SandboxSnapshot => "sandbox_snapshot",
+            Self::CredentialBroker => "credential_broker",
             Self::Journal | Self::Retrieval | Self::Audit => self.name(),
         }
     }
@@ -54,6 +58,8 @@ pub enum Process {
     Valkey,
     /// Only in a fleet with S3.
     Minio,
+    /// Only in a fleet with Vault.
+    Vault,
     /// A replica of a service. Replica 0 is the one that `up` starts and other services call.
     Service(Service, usize),
 }
@@ -61,7 +67,7 @@ pub enum Process {
 impl Process {
     /// The processes that `up` can start, stores first.
     pub(crate) fn standard() -> Vec<Process> {
-        [Self::Postgres, Self::Valkey, Self::Minio]
+        [Self::Postgres, Self::Valkey, Self::Minio, Self::Vault]
             .into_iter()
             .chain(Service::ALL.map(|service| Self::Service(service, 0)))
             .collect()
@@ -82,7 +88,7 @@ impl Process {
             let (first, replica) = name.rsplit_once('-')?;
             match find(first)? {
                 Self::Service(service, _) => Some(Self::Service(service, replica.parse().ok()?)),
-                Self::Postgres | Self::Valkey | Self::Minio => None,
+                Self::Postgres | Self::Valkey | Self::Minio | Self::Vault => None,
             }
         })
     }
@@ -95,6 +101,7 @@ impl fmt::Display for Process {
             Self::Postgres => formatter.pad("postgres"),
             Self::Valkey => formatter.pad("valkey"),
             Self::Minio => formatter.pad("minio"),
+            Self::Vault => formatter.pad("vault"),
             Self::Service(service, 0) => service.fmt(formatter),
             Self::Service(service, replica) => formatter.pad(&format!("{service}-{replica}")),
         }

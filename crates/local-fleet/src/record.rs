@@ -24,6 +24,11 @@ pub(crate) struct Record {
     pub model: Option<PathBuf>,
     /// MinIO's program, in a fleet with S3. Such a fleet never goes back to files.
     pub minio: Option<PathBuf>,
+    /// Vault's program, in a fleet with Vault. It keeps it too.
+    pub vault: Option<PathBuf>,
+    /// What the broker may call, although it is cleartext or not public.
+    #[serde(default)]
+    pub origins: Vec<String>,
     pub workloads: Vec<Workload>,
     pub tenant_created: bool,
     ports: BTreeMap<String, u16>,
@@ -37,6 +42,8 @@ impl Record {
             program: None,
             model: None,
             minio: None,
+            vault: None,
+            origins: Vec::new(),
             workloads: Vec::new(),
             tenant_created: false,
             ports: BTreeMap::new(),
@@ -58,7 +65,12 @@ impl Record {
 
     /// The processes that `up` starts in this fleet, stores first.
     pub fn standard(&self) -> Vec<Process> {
-        Process::standard().into_iter().filter(|&process| process != Process::Minio || self.minio.is_some()).collect()
+        let has = |process: &Process| match process {
+            Process::Minio => self.minio.is_some(),
+            Process::Vault => self.vault.is_some(),
+            _ => true,
+        };
+        Process::standard().into_iter().filter(has).collect()
     }
 
     /// Whether it was made by a release with fewer services.
@@ -83,7 +95,7 @@ impl Record {
         match process {
             Process::Postgres => format!("postgres://{address}"),
             Process::Valkey => format!("rediss://localhost:{}", address.port()),
-            Process::Minio | Process::Service(..) => format!("https://{address}"),
+            Process::Minio | Process::Vault | Process::Service(..) => format!("https://{address}"),
         }
     }
 

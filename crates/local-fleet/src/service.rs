@@ -17,9 +17,7 @@ use crate::{
 
 /// How `identity` calls the first replica of each service.
 pub(crate) fn config(record: &Record, Identity { certificate, key, ca }: Identity) -> Config {
-    let [journal, retrieval, sandbox_snapshot, audit] =
-        Service::ALL.map(|service| record.url(Process::Service(service, 0)));
-    Config::new(journal, retrieval, sandbox_snapshot, audit, ca, certificate, key)
+    Config::new(Service::ALL.map(|service| record.url(Process::Service(service, 0))), ca, certificate, key)
 }
 
 pub(crate) async fn migrate(layout: &Layout, record: &Record, service: Service) -> Result<()> {

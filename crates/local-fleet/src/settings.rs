@@ -120,6 +120,23 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
                 url = url
             }
         }
+        (Service::CredentialBroker, _) => {
+            let origins = record.origins.clone();
+            let mut section = toml! {
+                [service.egress]
+                origins = origins
+            };
+            if record.vault.is_some() {
+                let (url, ca) = (record.url(Process::Vault), text(&Identity::named(layout, service.name()).ca));
+                let vault = toml! {
+                    [service.vault]
+                    url = url
+                    ca = ca
+                };
+                merge(&mut section, vault);
+            }
+            section
+        }
         (Service::Retrieval, None) | (Service::Audit, _) => Table::new(),
     })
 }

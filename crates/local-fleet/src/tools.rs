@@ -1,4 +1,4 @@
-//! PostgreSQL with pgvector, Valkey, ONNX Runtime and MinIO, pinned and installed into the cache.
+//! PostgreSQL with pgvector, Valkey, ONNX Runtime, MinIO and Vault, pinned and installed into the cache.
 
 use std::{
     env,
@@ -15,6 +15,7 @@ use crate::files;
 const INSTALL: &str = include_str!("../../../scripts/conda-install.sh");
 const PINS: [&str; 4] = ["postgresql=18.6", "pgvector=0.8.1", "valkey-server=9.1", "onnxruntime-cpp=1.24"];
 const MINIO_PIN: &str = "minio-server=2025.01";
+const VAULT_PIN: &str = "vault=2.0";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -42,6 +43,11 @@ impl Tools {
 /// Returns the path of MinIO's program, at once if it is already installed.
 pub async fn install_minio() -> Result<PathBuf> {
     Ok(install("minio", &[MINIO_PIN]).await?.join("bin/minio"))
+}
+
+/// As [`install_minio`].
+pub async fn install_vault() -> Result<PathBuf> {
+    Ok(install("vault", &[VAULT_PIN]).await?.join("bin/vault"))
 }
 
 /// Returns the prefix.

@@ -7,6 +7,7 @@ mod call;
 mod digest;
 mod document;
 mod error;
+pub mod headers;
 mod load;
 mod names;
 mod operation;
@@ -17,7 +18,7 @@ mod schema;
 mod search;
 mod tree;
 
-pub use call::{Prepared, Rendered};
+pub use call::{Prepared, Rendered, encode_component, leaves_its_place};
 pub use document::Document;
 pub use error::{ArgumentError, DocumentError};
 pub use operation::{Effect, OmitCode, Omitted, Operation, Place, Scheme};

@@ -1,6 +1,6 @@
 //! Rust types generated from Custody's protos. Internal: programs use them through `custody-client`.
 
-use std::fmt;
+mod secret;
 
 use chrono::{DateTime, Utc};
 pub use prost_types::{Duration, Timestamp};
@@ -18,6 +18,7 @@ macro_rules! package {
 
 package!(audit, "custody.audit.v1");
 package!(common, "custody.common.v1");
+package!(credential_broker, "custody.credential_broker.v1");
 package!(journal, "custody.journal.v1");
 package!(retrieval, "custody.retrieval.v1");
 package!(sandbox_snapshot, "custody.sandbox_snapshot.v1");
@@ -44,12 +45,6 @@ impl common::v1::ErrorReason {
 
     pub fn from_wire_name(name: &str) -> Option<Self> {
         Self::from_str_name(&format!("{}{name}", Self::PREFIX))
-    }
-}
-
-impl fmt::Debug for journal::v1::ClaimToken {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("ClaimToken(..)")
     }
 }
 

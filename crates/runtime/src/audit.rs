@@ -39,6 +39,8 @@ pub enum Resource {
     Run(RunId),
     Task(TaskId),
     Operation(Uuid),
+    Source(Uuid),
+    Credential(Uuid),
 }
 
 /// Built from ids, enums and counts alone: no method takes text.
@@ -63,6 +65,8 @@ impl Event {
             Resource::Run(RunId(id)) => (pb::ResourceKind::Run, id),
             Resource::Task(TaskId(id)) => (pb::ResourceKind::Task, id),
             Resource::Operation(id) => (pb::ResourceKind::Operation, id),
+            Resource::Source(id) => (pb::ResourceKind::Source, id),
+            Resource::Credential(id) => (pb::ResourceKind::Credential, id),
         };
         Self(pb::Event {
             id: Uuid::now_v7().to_string(),
@@ -95,6 +99,11 @@ impl Event {
     /// The event will reach the trail if, and only if, `tx` commits.
     pub async fn record(self, tx: &mut Tx) -> Result<()> {
         EVENTS.push(tx, [self.0]).await
+    }
+
+    /// As `record`, in one statement.
+    pub async fn record_all(tx: &mut Tx, events: Vec<Self>) -> Result<()> {
+        EVENTS.push(tx, events.into_iter().map(Self::into_proto)).await
     }
 
     pub fn into_proto(self) -> pb::Event {

@@ -94,6 +94,11 @@ impl Principal {
         request.extensions().get().cloned().ok_or_else(|| not_named(SHOW_A_CLAIM))
     }
 
+    /// For an RPC that takes no claim.
+    pub fn member<T>(request: &Request<T>) -> Result<Self> {
+        Caller::of(request).map(Self::Member)
+    }
+
     /// What a gateway's or a worker's metadata says. A worker that has no claim yet names nobody.
     pub(crate) fn named(workload: &Workload, metadata: &MetadataMap) -> Result<Option<Self>> {
         let parse = || {
@@ -146,9 +151,10 @@ impl Principal {
     pub fn forward(&self) -> pb::Principal {
         let identity = match self {
             Self::Member(caller) => Identity::Subject(caller.subject.as_str().to_owned()),
-            Self::Claim(Claimant { workload, token, .. }) => {
-                Identity::Claim(pb::ShownClaim { token: Some(token.reveal()), workload_id: workload.to_string() })
-            }
+            Self::Claim(Claimant { workload, token, .. }) => Identity::Claim(pb::ShownClaim {
+                token: Some(pb::ClaimToken { value: token.reveal() }),
+                workload_id: workload.to_string(),
+            }),
         };
         pb::Principal { tenant: self.tenant().as_str().to_owned(), identity: Some(identity) }
     }

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsString,
+    net::SocketAddr,
     path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
@@ -37,6 +38,7 @@ pub struct Service<S> {
 
 /// What the runtime hands to a service.
 pub struct Context {
+    pub listen: SocketAddr,
     pub db: Db,
     pub limits: Arc<Limits>,
     pub tls: Tls,
@@ -118,7 +120,7 @@ async fn serve<S: DeserializeOwned + Default>(service: Service<S>, file: &Path) 
     let (db, probe) = (pool(database.connections.get()), pool(1));
 
     let (shutdown, other_store) = (CancellationToken::new(), watch::Sender::new(true));
-    let context = Context { db, limits: Arc::new(limits), tls, shutdown, other_store, peers };
+    let context = Context { listen, db, limits: Arc::new(limits), tls, shutdown, other_store, peers };
     if service.role != Role::Audit {
         let audit = peer::connect("peers.audit", context.peers.audit.as_deref(), &context.tls)?;
         context.spawn(audit::Relay::new(context.db.clone(), audit));
@@ -127,7 +129,7 @@ async fn serve<S: DeserializeOwned + Default>(service: Service<S>, file: &Path) 
     context.spawn(outbox::Depth::new(context.db.clone()));
     let routes = (service.wire)(&context, own)?;
 
-    Server { listen, drain, tls: tls_config, workloads, probe }.run(service.role, &context, routes).await?;
+    Server { drain, tls: tls_config, workloads, probe }.run(service.role, &context, routes).await?;
     let _ = tokio::time::timeout(Duration::from_secs(1), tokio::task::spawn_blocking(|| telemetry.flush())).await;
     Ok(())
 }

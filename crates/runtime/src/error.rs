@@ -74,7 +74,7 @@ impl Error {
     }
 
     /// The error that a Custody service put in `status`, if one did.
-    pub(crate) fn decode(status: &Status) -> Option<Self> {
+    pub fn decode(status: &Status) -> Option<Self> {
         let info = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN)?;
         Some(Self {
             reason: Reason::from_wire_name(&info.reason)?,
@@ -98,20 +98,39 @@ fn code(reason: Reason) -> Code {
         | NotGranted
         | RevisionNotGranted
         | ProfileForbids
-        | OperationWithheld => Code::PermissionDenied,
-        CallerNotNamed | FieldInvalid | LimitExceeded | RequestMalformed | RequestIdReused | PageTokenInvalid
-        | ArchiveInvalid => Code::InvalidArgument,
+        | OperationWithheld
+        | CredentialNotBound
+        | CallTokenInvalid
+        | EgressRefused => Code::PermissionDenied,
+        CallerNotNamed
+        | FieldInvalid
+        | LimitExceeded
+        | RequestMalformed
+        | RequestIdReused
+        | PageTokenInvalid
+        | ArchiveInvalid
+        | ArgumentsInvalid
+        | ArgumentsHoldCredential
+        | ArgumentsHoldMarker => Code::InvalidArgument,
         MethodUnknown => Code::Unimplemented,
         DeadlineExceeded | StreamStalled => Code::DeadlineExceeded,
         Overloaded | RateLimited | QuotaExceeded => Code::ResourceExhausted,
         StoreUnavailable | PeerUnavailable | ShuttingDown => Code::Unavailable,
         TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
-        | TaskNotFound | NotificationNotFound => Code::NotFound,
+        | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
+        | BindingNotFound | ReceiptNotFound => Code::NotFound,
         TenantExists => Code::AlreadyExists,
-        LastAdministrator | OwnerIsFixed | EarlierEntryMissing | ChunkMissing | NotAFile | RunEnded | TaskEnded => {
-            Code::FailedPrecondition
-        }
-        HeadMoved | ParentStale | SaveExpired | RunActive | ClaimLost => Code::Aborted,
+        LastAdministrator | OwnerIsFixed | EarlierEntryMissing | ChunkMissing | NotAFile | RunEnded | TaskEnded
+        | SourceUnreadable | OperationChanged | CredentialNeeded | VaultRequired | ReservationOver | OutcomeUnknown
+        | OutcomeKnown | ReplyTooLarge => Code::FailedPrecondition,
+        HeadMoved
+        | ParentStale
+        | SaveExpired
+        | RunActive
+        | ClaimLost
+        | CredentialReplaced
+        | DestinationUnreachable
+        | ReplyBroken => Code::Aborted,
         SnapshotDamaged => Code::DataLoss,
         Internal | Unspecified => Code::Internal,
     }

@@ -132,6 +132,13 @@ pub(crate) fn exceeded(field: &dyn Display, verb: &str, limit: &str, maximum: us
     error.with("limit", format!("limits.{limit}")).with("maximum", maximum)
 }
 
+/// `holder` would have more than `most` of `unit`, which is the value of the setting `service.quota.<setting>`.
+pub fn over_quota(holder: &str, most: u64, unit: &str, remedy: &str, setting: &str) -> Error {
+    let limit = format!("service.quota.{setting}");
+    let message = format!("{holder} would be over its quota of {most} {unit}; {remedy}, or raise {limit}");
+    Error::new(Reason::QuotaExceeded, message).with("limit", limit).with("maximum", most)
+}
+
 /// A number that a proto cannot keep from being negative.
 pub fn not_negative(field: impl Display, value: impl Into<i64>) -> Result<i64> {
     Some(value.into()).filter(|value| *value >= 0).ok_or_else(|| Error::invalid(field, "must not be negative"))

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use tonic::{
     Request, Response, Status,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
+    transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
 use crate::{Error, Reason, Result, deadline, settings::Tls, telemetry};
@@ -27,11 +27,14 @@ impl Interceptor for Propagate {
 
 /// Connects when first used, so services start in any order.
 pub(crate) fn connect(setting: &str, url: Option<&str>, tls: &Tls) -> anyhow::Result<Peer> {
-    let url = url.with_context(|| format!("{setting} is required"))?;
+    connect_with(setting, url.with_context(|| format!("{setting} is required"))?, tls.client()?)
+}
+
+pub fn connect_with(setting: &str, url: &str, tls: ClientTlsConfig) -> anyhow::Result<Peer> {
     ensure!(url.starts_with("https://"), "{setting} must be an https:// URL");
     let channel = Endpoint::from_shared(url.to_owned())
         .with_context(|| format!("{setting} is not a URL"))?
-        .tls_config(tls.client()?)
+        .tls_config(tls)
         .with_context(|| format!("{setting} cannot be used with TLS"))?
         .connect_timeout(Duration::from_secs(3))
         .http2_keep_alive_interval(Duration::from_secs(10))

@@ -46,7 +46,7 @@ impl Tls {
         Ok(Arc::new(config))
     }
 
-    pub(crate) fn client(&self) -> Result<ClientTlsConfig> {
+    pub fn client(&self) -> Result<ClientTlsConfig> {
         let identity = Identity::from_pem(self.read_certificate()?, self.read_key()?);
         Ok(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(self.read_ca()?)).identity(identity))
     }

@@ -1,21 +1,19 @@
-//! The secret of a claim. It prints as a placeholder, cannot be serialized, and is wiped on drop.
+//! The secret of a claim, or of a reserved call. It prints as a placeholder, cannot be serialized, and
+//! is wiped on drop.
 
-use custody_proto::journal::v1::ClaimToken;
 use secrecy::{ExposeSecret, SecretString};
-
-/// So that a scanner, and our own redaction, can tell one on sight.
-const PREFIX: &str = "custody_claim_";
 
 #[derive(Clone, Debug)]
 pub struct Token(SecretString);
 
 impl Token {
-    pub fn random() -> Self {
-        Self::shown(format!("{PREFIX}{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()))
+    /// Its prefix lets a scanner, and our own redaction, tell one on sight.
+    pub fn random(kind: &str) -> Self {
+        Self::shown(format!("custody_{kind}_{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()))
     }
 
-    /// Only the journal can say whether it is one.
-    pub(crate) fn shown(value: String) -> Self {
+    /// Only its issuer can say whether it is one.
+    pub fn shown(value: String) -> Self {
         Self(value.into())
     }
 
@@ -24,9 +22,9 @@ impl Token {
         blake3::hash(self.0.expose_secret().as_bytes()).into()
     }
 
-    /// For the worker that has claimed, or for the journal.
-    pub fn reveal(&self) -> ClaimToken {
-        ClaimToken { value: self.0.expose_secret().to_owned() }
+    /// For whoever it is issued to, or for its issuer.
+    pub fn reveal(&self) -> String {
+        self.0.expose_secret().to_owned()
     }
 }
 
@@ -36,8 +34,9 @@ mod tests {
 
     #[test]
     fn neither_a_token_nor_its_message_prints_it() {
-        let token = Token::random();
-        assert!(token.reveal().value.starts_with(PREFIX));
-        assert!(!format!("{token:?} {:?}", token.reveal()).contains(PREFIX));
+        let token = Token::random("claim");
+        let message = custody_proto::journal::v1::ClaimToken { value: token.reveal() };
+        assert!(message.value.starts_with("custody_claim_"));
+        assert!(!format!("{token:?} {message:?}").contains("custody_claim_"));
     }
 }

@@ -13,7 +13,6 @@ mod run;
 mod span;
 mod task;
 mod tenant;
-mod text;
 mod trace;
 mod wake;
 

@@ -13,6 +13,7 @@ use custody_runtime::{
     ids,
     paging::{Cursor, Pager},
     store::Tx,
+    text,
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
@@ -20,7 +21,7 @@ use uuid::Uuid;
 use crate::{
     Journal,
     access::{self, Act, MemberPermit, readable},
-    run, text,
+    run,
 };
 
 struct Row {

@@ -56,12 +56,14 @@ pub struct Use {
     pub target: Target,
     pub effect: Effect,
     pub credential: Option<Uuid>,
+    /// With a credential that the member enters for this one use. Entering it is their consent, so no grant names it.
+    pub entered: bool,
 }
 
 impl Use {
     /// Of a conversation, or of the workspace in it.
     pub fn of(kind: ResourceKind, ConversationId(id): ConversationId, effect: Effect) -> Self {
-        Self { target: Target { kind, id, revision: None, digest: None }, effect, credential: None }
+        Self { target: Target { kind, id, revision: None, digest: None }, effect, credential: None, entered: false }
     }
 
     /// With the room that it is for.
@@ -89,6 +91,6 @@ impl Use {
         if credential.is_some() && target.kind != ResourceKind::Operation {
             return Err(Error::invalid(credential_field, "is only for an operation"));
         }
-        Ok(Self { target, effect, credential })
+        Ok(Self { target, effect, credential, entered: false })
     }
 }

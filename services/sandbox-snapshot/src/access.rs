@@ -4,12 +4,11 @@ use custody_proto::journal::v1::{self as pb, Permission, access_service_client::
 use custody_runtime::{
     Result,
     caller::Principal,
+    fence::Fence,
     ids::{ConversationId, MemberId, TenantId},
     peer::{Peer, answer},
     store::Db,
 };
-
-use crate::fence::Fence;
 
 #[derive(Clone)]
 pub struct Journal {
@@ -60,7 +59,9 @@ impl Journal {
         let member = MemberId::parse("member_id", &allowed.member_id)?;
         let fence = allowed.fence.map(Fence::parse).transpose()?;
         if let Some(fence) = fence {
-            fence.note(self.db.begin(tenant).await?).await?;
+            let mut tx = self.db.begin(tenant).await?;
+            fence.note(&mut tx).await?;
+            tx.commit().await?;
         }
         Ok(Permit { tenant, member, conversation, head: allowed.head, fence, asked })
     }

@@ -4,7 +4,6 @@
 
 mod access;
 mod collect;
-mod fence;
 mod grpc;
 mod manifest;
 mod objects;
@@ -12,7 +11,6 @@ mod pack;
 mod read;
 mod save;
 mod settings;
-mod slots;
 mod snapshot;
 mod stream;
 mod workspace;
@@ -23,10 +21,10 @@ use anyhow::Context as _;
 use custody_proto::sandbox_snapshot::v1::{
     snapshot_service_server::SnapshotServiceServer, transfer_service_server::TransferServiceServer,
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
+use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, slots::Slots, store::Db};
 use tonic::service::Routes;
 
-use crate::{objects::Objects, settings::Settings, slots::Slots};
+use crate::{objects::Objects, settings::Settings};
 
 #[derive(Clone)]
 struct Snapshots {
@@ -54,8 +52,8 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
         objects: Objects::open(settings.objects.as_ref().context("service.objects.url is required")?)?,
         journal: access::Journal::new(context.journal()?, context.db.clone()),
         limits: context.limits.clone(),
-        transfers: Slots::new(settings.transfers),
-        listings: Slots::new(settings.transfers),
+        transfers: Slots::new("service.transfers", settings.transfers),
+        listings: Slots::new("service.transfers", settings.transfers),
         settings: Arc::new(settings),
         shutdown: context.shutdown.clone(),
     };

@@ -3,7 +3,10 @@
 use std::{num::NonZeroU16, time::Duration};
 
 use anyhow::ensure;
-use custody_runtime::{Error, Reason, Result, limits::Limits};
+use custody_runtime::{
+    Error, Result,
+    limits::{Limits, over_quota},
+};
 use serde::Deserialize;
 
 use crate::objects;
@@ -104,11 +107,11 @@ impl Quota {
     }
 
     pub fn too_many_files(&self) -> Error {
-        exceeded("the snapshot", self.snapshot_files, "files", "exclude some", "snapshot_files")
+        over_quota("the snapshot", self.snapshot_files, "files", "exclude some", "snapshot_files")
     }
 
     pub fn too_many_bytes(&self) -> Error {
-        exceeded("the snapshot", self.snapshot_bytes, "bytes", "exclude some files", "snapshot_bytes")
+        over_quota("the snapshot", self.snapshot_bytes, "bytes", "exclude some files", "snapshot_bytes")
     }
 
     pub fn check_stored(&self, workspace: u64, tenant: u64) -> Result<()> {
@@ -117,12 +120,6 @@ impl Quota {
             Some(most) if tenant > most => ("the tenant", most, "tenant_bytes"),
             _ => return Ok(()),
         };
-        Err(exceeded(holder, most, "stored bytes", "delete snapshots", setting))
+        Err(over_quota(holder, most, "stored bytes", "delete snapshots", setting))
     }
-}
-
-fn exceeded(holder: &str, most: u64, unit: &str, remedy: &str, setting: &str) -> Error {
-    let limit = format!("service.quota.{setting}");
-    let message = format!("{holder} would be over its quota of {most} {unit}; {remedy}, or raise {limit}");
-    Error::new(Reason::QuotaExceeded, message).with("limit", limit).with("maximum", most)
 }

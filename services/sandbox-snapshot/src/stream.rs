@@ -2,19 +2,14 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Error, Reason, Result, background::Task};
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+pub use custody_runtime::stream::Responses;
+use custody_runtime::{Error, Reason, Result, slots::Slot, stream};
 use tokio::{sync::mpsc, time::Instant};
-use tonic::{Response, Status, Streaming};
+use tonic::{Response, Streaming};
 
-use crate::{Snapshots, access::Permit, slots::Slot};
+use crate::{Snapshots, access::Permit};
 
 const RECHECK: Duration = Duration::from_secs(1);
-
-pub type Responses<T> = BoxStream<'static, Result<T, Status>>;
 
 pub struct Outgoing<T> {
     service: Snapshots,
@@ -44,14 +39,9 @@ pub fn respond<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'stati
     slot: Slot,
     work: impl FnOnce(Outgoing<T>) -> F,
 ) -> Response<Responses<T>> {
-    let (sender, mut receiver) = mpsc::channel(1);
-    let work = work(Outgoing { service: service.clone(), permit, confirmed: Instant::now(), sender });
-    let task = Task::start(async move {
-        let _slot = slot;
-        work.await.inspect_err(|error| tracing::info!(reason = error.reason().wire_name(), "a stream failed"))
-    });
-    let end = stream::once(task.result()).filter_map(async |outcome| Some(Err(outcome.err()?.into())));
-    Response::new(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(end).boxed())
+    Response::new(stream::spawn(slot, |sender| {
+        work(Outgoing { service: service.clone(), permit, confirmed: Instant::now(), sender })
+    }))
 }
 
 /// The first message, which must come in an ordinary call's time, since the stream has no slot yet.

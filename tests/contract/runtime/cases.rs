@@ -1,7 +1,9 @@
 //! For each RPC: who may call it, a request that succeeds, and what a wrong caller must get.
 
-use custody_proto::{audit::v1 as audit, retrieval::v1 as retrieval, sandbox_snapshot::v1 as snapshot};
-use custody_tests::{Reason, entry, pb, run};
+use custody_proto::{
+    audit::v1 as audit, credential_broker::v1 as broker, retrieval::v1 as retrieval, sandbox_snapshot::v1 as snapshot,
+};
+use custody_tests::{Reason, desk, entry, pb, run};
 use prost::Message;
 
 /// A request is about the home tenant's chat, whoever `tenant` and `subject` say is asking.
@@ -18,8 +20,22 @@ pub struct Ask {
     pub run_id: String,
     pub task_id: String,
     pub notification_id: String,
+    pub outside: Outside,
     /// If set, it is shown in place of `subject`.
     pub token: Option<String>,
+}
+
+/// What the broker holds for the home tenant.
+#[derive(Clone, Default)]
+pub struct Outside {
+    pub source: broker::Source,
+    pub operation: broker::Operation,
+    pub credential: broker::Credential,
+    pub binding: broker::Binding,
+    /// The owner's, and then their claim's.
+    pub reserved: [broker::ReserveCallResponse; 2],
+    /// Of a call that waits for a secret, or whose outcome is unknown, as the RPC needs.
+    pub receipt_id: String,
 }
 
 #[derive(Clone)]
@@ -70,6 +86,15 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     let reference = pb::EntryReference { conversation_id: chat(), sequence: 1, entry_id: ask.entry_id.clone() };
     let latest = || Some(snapshot::SnapshotSelector { conversation_id: chat(), choice: None });
     let header = snapshot::SaveHeader { conversation_id: chat(), parent_id: ask.snapshot_id.clone(), ..Default::default() };
+    const BROKER: &[&str] = &["credential-broker"];
+    let Outside { source, operation, credential, binding, reserved, receipt_id } = ask.outside.clone();
+    let reserved = &reserved[usize::from(ask.token.is_some())];
+    let (reserved_id, source_id, secret) = (reserved.receipt.clone().unwrap_or_default().id, || source.id.clone(), || Some(desk::bearer("a token")));
+    let [no_receipt, no_credential, wrong_token] = [Reason::ReceiptNotFound, Reason::CredentialNotFound, Reason::CallTokenInvalid].map(|reason| move || [(); 2].map(|()| Refused(reason)));
+    let no_source = || administrators(Refused(Reason::SourceNotFound));
+    let invoke = broker::InvokeCallRequest { token: reserved.token.clone(), arguments: desk::ITEM.into() };
+    let call_binding = broker::CallBindingRequest { binding_id: binding.id.clone(), path: "/v1".into(), tenant_id: ask.tenant_id.clone(), ..Default::default() };
+    let gateway_id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, b"spiffe://custody.local/gateway").to_string();
 
     vec![
         case("CreateTenant", OPERATOR, pb::CreateTenantRequest { request_id: request_id(), name: chat(), administrator: "admin".into() }, operators()),
@@ -127,7 +152,9 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("MarkNotificationRead", GATEWAY, pb::MarkNotificationReadRequest { notification_id: ask.notification_id.clone() }, no_notification()),
 
         case("CheckAccess", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::CheckAccessRequest { principal: principal(), permission: pb::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
-        case("CheckUse", &["credential-broker"], pb::CheckUseRequest { principal: principal(), r#use: reading() }, hidden()),
+        case("CheckUse", BROKER, pb::CheckUseRequest { principal: principal(), r#use: reading(), with_entered_credential: false }, hidden()),
+        case("FilterUsableOperations", BROKER, pb::FilterUsableOperationsRequest { principal: principal(), conversation_id: chat(), uses: Vec::new() }, hidden()),
+        case("ResolveTenant", BROKER, pb::ResolveTenantRequest { tenant: tenant() }, fleets()),
         case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), page_size: 0, page_token: page_token() }, lacks(&ask.chat)),
         case("FilterReadableEntries", RETRIEVAL, pb::FilterReadableEntriesRequest { principal: principal(), entries: vec![reference] }, lacks(&ask.entry_id)),
 
@@ -155,6 +182,37 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("DeleteSnapshots", GATEWAY, snapshot::DeleteSnapshotsRequest { request_id: request_id(), conversation_id: chat(), choice: Some(snapshot::delete_snapshots_request::Choice::All(true)) }, hidden()),
         case("GetWorkspace", EITHER, snapshot::GetWorkspaceRequest { conversation_id: chat() }, hidden()),
         case("UpdateWorkspace", GATEWAY, snapshot::UpdateWorkspaceRequest { conversation_id: chat(), keep_last: Some(1), ..Default::default() }, hidden()),
+
+        case("RegisterSource", GATEWAY, broker::RegisterSourceRequest { request_id: request_id(), source: Some(source.clone()) }, administrators(Harmless)),
+        case("ListSources", GATEWAY, broker::ListSourcesRequest::default(), administrators(Lacks(source_id()))),
+        case("RefreshSource", GATEWAY, broker::RefreshSourceRequest { source_id: source_id() }, no_source()),
+        case("DeleteSource", GATEWAY, broker::DeleteSourceRequest { request_id: request_id(), source_id: source_id() }, no_source()),
+        case("ListOperations", GATEWAY, broker::ListOperationsRequest { source_id: source_id(), ..Default::default() }, no_source()),
+        case("ApproveOperations", GATEWAY, broker::ApproveOperationsRequest { request_id: request_id(), source_id: source_id(), approvals: vec![broker::Approval { operation_id: operation.id.clone(), schema_digest: operation.schema_digest.clone() }] }, no_source()),
+        case("WithdrawOperations", GATEWAY, broker::WithdrawOperationsRequest { request_id: request_id(), source_id: source_id(), operation_ids: vec![operation.id.clone()] }, no_source()),
+        case("SearchOperations", EITHER, broker::SearchOperationsRequest::default(), [Lacks(operation.id.clone()), Harmless]),
+        case("GetTool", EITHER, broker::GetToolRequest { operation_id: operation.id.clone(), ..Default::default() }, [Refused(Reason::OperationNotFound), Harmless]),
+
+        case("SubmitCredential", GATEWAY, broker::SubmitCredentialRequest { receipt_id: receipt_id.clone(), destination: operation.destination.clone(), secret: secret() }, no_receipt()),
+        case("RememberCredential", GATEWAY, broker::RememberCredentialRequest { request_id: request_id(), credential: Some(credential.clone()), secret: secret() }, [Harmless, Harmless]),
+        case("ListCredentials", GATEWAY, broker::ListCredentialsRequest::default(), lacks(&credential.id)),
+        case("ReplaceCredential", GATEWAY, broker::ReplaceCredentialRequest { request_id: request_id(), credential_id: credential.id.clone(), secret: secret() }, no_credential()),
+        case("ForgetCredential", GATEWAY, broker::ForgetCredentialRequest { credential_id: credential.id.clone() }, [Harmless, Harmless]),
+
+        case("PutBinding", OPERATOR, broker::PutBindingRequest { request_id: request_id(), tenant: tenant(), binding: Some(binding.clone()), secret: secret() }, operators()),
+        case("ListBindings", &["gateway", "operator"], broker::ListBindingsRequest { tenant: tenant(), ..Default::default() }, [Lacks(binding.id.clone()), Harmless]),
+        case("DeleteBinding", OPERATOR, broker::DeleteBindingRequest { request_id: request_id(), tenant: tenant(), name: binding.name.clone() }, operators()),
+        case("CallBinding", &["gateway", "worker", "retrieval"], call_binding.clone(), [Refused(Reason::BindingNotFound), Harmless]),
+
+        case("ReserveCall", EITHER, broker::ReserveCallRequest { operation_id: operation.id.clone(), credential: desk::using(&credential), ..Default::default() }, [Refused(Reason::OperationNotFound), Refused(Reason::CredentialNotFound)]),
+        case("InvokeCall", EITHER, invoke.clone(), wrong_token()),
+        case("GetReceipt", EITHER, broker::GetReceiptRequest { receipt_id: reserved_id.clone() }, no_receipt()),
+        case("ListReceipts", EITHER, broker::ListReceiptsRequest::default(), lacks(&reserved_id)),
+        case("SettleReceipt", GATEWAY, broker::SettleReceiptRequest { receipt_id, status: broker::CallStatus::SettledDone.into() }, no_receipt()),
+
+        case("IdentifyReplica", BROKER, broker::IdentifyReplicaRequest {}, fleets()),
+        case("ForwardInvoke", BROKER, broker::ForwardInvokeRequest { principal: principal(), workload_id: gateway_id, request: Some(invoke) }, wrong_token()),
+        case("ForwardBindingCall", BROKER, broker::ForwardBindingCallRequest { principal: principal(), request: Some(call_binding) }, [Refused(Reason::BindingNotFound), Harmless]),
 
         case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
         case("ListEvents", GATEWAY, audit::ListEventsRequest { resource_id: chat(), ..Default::default() }, administrators(Lacks(chat()))),

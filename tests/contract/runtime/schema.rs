@@ -1,5 +1,6 @@
 use custody_proto::audit::v1::ListEventsRequest;
 use custody_tests::*;
+use futures::TryStreamExt;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 /// Every table of every service, less the migrator's own.
@@ -33,6 +34,7 @@ async fn only_the_queues_and_the_directory_lack_forced_row_level_security() -> R
     let open = format!("SELECT name FROM ({TABLES}) t WHERE NOT (relrowsecurity AND relforcerowsecurity) ORDER BY 1");
     let expected = [
         "audit.outbox",
+        "credential_broker.outbox",
         "journal.outbox",
         "journal.tenants",
         "retrieval.outbox",
@@ -56,6 +58,11 @@ async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> 
         let turn = claim(owner.start_turn(run::turn(chat, &[workspace])).await?.id).await?;
         turn.record_steps(vec![run::step([])]).await?;
         turn.member().workspace(chat).get().await?;
+        let api = api::Api::start(fleet).await?;
+        let operation_id = desk::approve_all(tenant, api.source()).await?.1["getItem"].id.clone();
+        tenant.operator.put_binding(&tenant.name, api.binding("model"), None).await?;
+        owner.reserve_call(desk::bpb::ReserveCallRequest { operation_id, ..Default::default() }).await?;
+        turn.member().list_receipts(None).try_next().await?;
         let task = owner.create_task(run::task(chat)).await?;
         claim(owner.run_task(&task.id).await?.run_id).await?.complete(Default::default()).await?;
         tenant.admin().approve_public_search(&run::new_id(), &[]).await?;

@@ -1,72 +1,14 @@
-use std::sync::{Arc, Mutex};
-
 use custody_client::snapshot::{Parent, SaveOptions, Which};
 use custody_proto::retrieval::v1::SearchRequest;
 use custody_tests::{entry::*, *};
-use opentelemetry_proto::tonic::{
-    collector::{
-        metrics::v1::{
-            ExportMetricsServiceRequest, ExportMetricsServiceResponse,
-            metrics_service_server::{MetricsService, MetricsServiceServer},
-        },
-        trace::v1::{
-            ExportTraceServiceRequest, ExportTraceServiceResponse,
-            trace_service_server::{TraceService, TraceServiceServer},
-        },
-    },
-    trace::v1::Span,
-};
-use tonic::{
-    Request, Response, Status,
-    transport::{Server, server::TcpIncoming},
-};
+use tonic::Request;
 
 const CANARY: &str = "xylocanary";
 
-#[derive(Clone, Default)]
-struct Collector {
-    spans: Arc<Mutex<Vec<Span>>>,
-    /// Everything received, as text.
-    all: Arc<Mutex<String>>,
-}
-
-#[tonic::async_trait]
-impl TraceService for Collector {
-    async fn export(
-        &self,
-        request: Request<ExportTraceServiceRequest>,
-    ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        self.all.lock().unwrap().push_str(&format!("{:?}", request.get_ref()));
-        let scopes = request.into_inner().resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
-        self.spans.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
-        Ok(Response::new(Default::default()))
-    }
-}
-
-#[tonic::async_trait]
-impl MetricsService for Collector {
-    async fn export(
-        &self,
-        request: Request<ExportMetricsServiceRequest>,
-    ) -> Result<Response<ExportMetricsServiceResponse>, Status> {
-        self.all.lock().unwrap().push_str(&format!("{:?}", request.get_ref()));
-        Ok(Response::new(Default::default()))
-    }
-}
-
 #[tokio::test]
 async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() -> Result<()> {
-    let (collector, incoming) = (Collector::default(), TcpIncoming::bind("127.0.0.1:0".parse()?)?);
-    let settings = format!(
-        "[telemetry]\nlog_level = 'debug'\nexport_interval = '300ms'\notlp_url = 'http://{}'",
-        incoming.local_addr()?
-    );
-    let routes = Server::builder().add_service(TraceServiceServer::new(collector.clone()));
-    tokio::spawn(routes.add_service(MetricsServiceServer::new(collector.clone())).serve_with_incoming(incoming));
-    let settings: toml::Table = settings.parse()?;
-    let fleet =
-        Fleet::with(|options| options.overrides = Service::ALL.map(|service| (service, settings.clone())).into())
-            .await?;
+    let collector = Collector::start()?;
+    let fleet = Fleet::with(|options| options.overrides = collector.overrides()).await?;
 
     let owner = fleet.new_tenant().await?.member(CANARY);
     let chat = owner.create_conversation(CANARY).await?.id;
@@ -99,18 +41,14 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     assert_eq!(owner.searches().search(search).await?.into_inner().hits.len(), 1);
 
     let span = |rpc: &str| {
-        let spans = collector.spans.lock().unwrap();
+        let spans = collector.spans();
         spans.iter().find(|span| span.trace_id == [0xab; 16] && span.name.ends_with(rpc)).cloned()
     };
     let (outer, inner) =
         eventually("both spans arrive", async || Ok(span("/Search").zip(span("/FilterReadableEntries")))).await?;
     assert_eq!((outer.parent_span_id, inner.parent_span_id), (vec![0xcd; 8], outer.span_id));
-    let metrics = ["rpc.server.call.duration", "custody.index.passages_added", "custody.snapshot.saves"];
-    eventually("the metrics arrive", async || {
-        Ok(metrics.iter().all(|name| collector.all.lock().unwrap().contains(name)).then_some(()))
-    })
-    .await?;
-    assert!(!collector.all.lock().unwrap().contains(CANARY));
+    collector.receives(&["rpc.server.call.duration", "custody.index.passages_added", "custody.snapshot.saves"]).await?;
+    assert!(!collector.text().contains(CANARY));
 
     let log = |process| std::fs::read_to_string(fleet.log_path(process));
     let logs = [log(JOURNAL)?, log(RETRIEVAL)?, log(SNAPSHOTS)?, log(AUDIT)?].concat();

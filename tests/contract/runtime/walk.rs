@@ -20,11 +20,8 @@ const CLAIMING: [&str; 2] = ["ClaimRun", "ClaimNextRun"];
 async fn start() -> Result<(Fleet, Tenant, Vec<MethodDescriptor>)> {
     let confined =
         ["gateway", "worker", "operator"].map(|role| Workload::new(&format!("confined-{role}"), role, &["other"]));
-    let further = [
-        Workload::new("credential-broker", "credential-broker", &["*"]),
-        Workload::new("another-worker", "worker", &["*"]),
-    ];
-    let fleet = Fleet::with(|options| options.workloads.extend(confined.into_iter().chain(further))).await?;
+    let workloads = confined.into_iter().chain([Workload::new("another-worker", "worker", &["*"])]).collect();
+    let fleet = Fleet::with(|options| (options.workloads, options.vault) = (workloads, true)).await?;
     let other = fleet.tenant_named("other").await?;
     let pool = DescriptorPool::decode(custody_proto::DESCRIPTORS)?;
     Ok((fleet, other, pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect()))
@@ -59,6 +56,8 @@ struct Walk<'a> {
     right: Ask,
     /// Of the worker's claim on the turn.
     token: Option<String>,
+    /// For the broker's RPCs.
+    api: Option<api::Api>,
 }
 
 impl<'a> Walk<'a> {
@@ -80,13 +79,39 @@ impl<'a> Walk<'a> {
         }
         let (tenant, tenant_id) = (home.name.clone(), home.id.clone());
         let right = Ask { tenant, tenant_id, subject, chat, entry_id, owner_id, snapshot_id, ..Default::default() };
-        let mut walk = Self { fleet, method, home, right, token: None };
-        walk.add_runs().await?;
+        let mut walk = Self { fleet, method, home, right, token: None, api: None };
+        let allowances = if walk.method.full_name().starts_with("custody.credential_broker.") {
+            walk.add_outside().await?
+        } else {
+            Vec::new()
+        };
+        walk.add_runs(allowances).await?;
         Ok(walk)
     }
 
+    /// Returns what a claim needs in order to use it all.
+    async fn add_outside(&mut self) -> Result<Vec<pb::Allowance>> {
+        let (owner, api, outside) =
+            (self.home.admin(), self.api.insert(api::Api::start(self.fleet).await?), &mut self.right.outside);
+        let (source, operations) = desk::approve_all(&self.home, api.source()).await?;
+        (outside.source, outside.operation) = (source, operations["getItem"].clone());
+        outside.credential = desk::remember(&owner, &[&outside.operation], desk::bearer("a token")).await?;
+        outside.binding = self.home.operator.put_binding(&self.home.name, api.binding("model"), None).await?;
+        outside.reserved[0] = owner.reserve_call(desk::request(&outside.operation, None)).await?;
+        let waiting = owner.reserve_call(desk::request(&operations["createItem"], desk::ONCE)).await?;
+        outside.receipt_id = desk::receipt_id(&waiting);
+        if self.method.name() == "SettleReceipt" {
+            self.fleet
+                .sql(&format!("UPDATE credential_broker.receipts SET status = 6 WHERE id = '{}'", outside.receipt_id))
+                .await?;
+        }
+        let operation = run::allow(run::Kind::Operation, &outside.operation.id, &[run::Read]);
+        let binding = run::allow(run::Kind::ModelBinding, &outside.binding.id, &[run::Invoke]);
+        Ok(vec![pb::Allowance { credential_id: outside.credential.id.clone(), ..operation }, binding])
+    }
+
     /// A task that has run, an approved search, and a turn that has gone as far as this RPC needs.
-    async fn add_runs(&mut self) -> Result<()> {
+    async fn add_runs(&mut self, mut allowances: Vec<pb::Allowance>) -> Result<()> {
         let (owner, ask, name) = (self.home.admin(), &mut self.right, self.method.name());
         ask.task_id = owner.create_task(run::task(&ask.chat)).await?.id;
         let run_id = owner.run_task(&ask.task_id).await?.run_id;
@@ -96,12 +121,16 @@ impl<'a> Walk<'a> {
         if name == "StartTurn" {
             return Ok(());
         }
-        let workspace = run::allow(run::Kind::Workspace, &ask.chat, &[run::Read, run::Write]);
-        ask.run_id = owner.start_turn(run::turn(&ask.chat, &[workspace])).await?.id;
+        allowances.push(run::allow(run::Kind::Workspace, &ask.chat, &[run::Read, run::Write]));
+        ask.run_id = owner.start_turn(run::turn(&ask.chat, &allowances)).await?.id;
         if name != "ClaimRun" {
             let claim = self.fleet.client("worker")?.worker().claim_run(&ask.tenant, &ask.run_id, run::LEASE).await?;
             claim.record_steps(vec![run::step([run::pointer(&ask.chat, &owner.read(&ask.chat).await?[0])])]).await?;
             self.token = Some(run::token(&claim));
+            if self.api.is_some() {
+                let request = desk::request(&ask.outside.operation, desk::using(&ask.outside.credential));
+                ask.outside.reserved[1] = claim.member().reserve_call(request).await?;
+            }
         }
         Ok(())
     }
@@ -163,7 +192,7 @@ impl<'a> Walk<'a> {
             ),
             (roles[0].to_owned(), Ask { subject: "stranger".into(), ..right.clone() }, wrong_member.clone()),
         ];
-        if let [role @ ("gateway" | "operator")] = &roles[..] {
+        for role in roles.iter().filter(|role| matches!(**role, "gateway" | "operator")) {
             let lists = name == "ListTenants";
             let expect = if lists { Expect::Lacks("local".into()) } else { Expect::Refused(Reason::TenantNotAllowed) };
             trials.push((format!("confined-{role}"), right.clone(), expect));
@@ -205,7 +234,16 @@ impl<'a> Walk<'a> {
         let unread: Vec<_> = owner.list_notifications(true).try_collect().await?;
         let searches: Vec<_> = owner.list_public_searches().try_collect().await?;
         let (conversation, member) = (owner.get_conversation(chat).await?, owner.get_self().await?);
-        Ok(format!("{:?}", (conversation, participants, member, workspace, runs, tasks, unread, searches)))
+        let mut state = format!("{:?}", (conversation, participants, member, workspace, runs, tasks, unread, searches));
+        if self.api.is_some() {
+            let sources: Vec<_> = owner.list_sources().try_collect().await?;
+            let operations: Vec<_> = owner.list_operations(&self.right.outside.source.id).try_collect().await?;
+            let credentials: Vec<_> = owner.list_credentials().try_collect().await?;
+            let bindings: Vec<_> = owner.list_bindings().try_collect().await?;
+            let receipts: Vec<_> = owner.list_receipts(None).try_collect().await?;
+            state += &format!("{:?}", (sources, operations, credentials, bindings, receipts));
+        }
+        Ok(state)
     }
 
     fn case(&self, ask: &Ask) -> Case {

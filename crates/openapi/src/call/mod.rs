@@ -12,7 +12,8 @@ mod validate;
 
 use serde_json::{Map, Value};
 
-pub(crate) use percent::{encode_literal, leaves_its_place};
+pub(crate) use percent::encode_literal;
+pub use percent::{encode_component, leaves_its_place};
 pub use prepared::{Prepared, Rendered};
 pub(crate) use validate::Validators;
 

@@ -22,8 +22,12 @@ pub(super) const RESERVED_ALLOWED: &AsciiSet = &COMPONENT
 
 const LITERAL: &AsciiSet = &RESERVED_ALLOWED.remove(b'&').remove(b';').remove(b'+');
 
-pub(super) fn encode_component(text: &str) -> String {
-    utf8_percent_encode(text, COMPONENT).to_string()
+/// It allocates once, so wiping the result leaves no copy.
+pub fn encode_component(text: &str) -> String {
+    let pieces = utf8_percent_encode(text, COMPONENT);
+    let mut encoded = String::with_capacity(pieces.clone().map(str::len).sum());
+    encoded.extend(pieces);
+    encoded
 }
 
 /// Encodes the fixed text of a template, and keeps the escapes that it has already.
@@ -40,7 +44,7 @@ pub(crate) fn encode_literal(text: &str) -> String {
 }
 
 /// Whether some server would see a dot segment here. Proxies decode `%2F`, some twice, and Java drops `;...`.
-pub(crate) fn leaves_its_place(text: &str) -> bool {
+pub fn leaves_its_place(text: &str) -> bool {
     let once: Vec<u8> = percent_decode(text.as_bytes()).collect();
     let twice: Vec<u8> = percent_decode(&once).collect();
     let mut segments = twice.split(|byte| matches!(byte, b'/' | b'\\'));

@@ -4,37 +4,11 @@ use super::security::{is_own, repeats};
 use crate::{
     OmitCode, Place, Scheme,
     error::{Fault, quoted},
+    headers,
     names::{self, Secret},
     plan::{BODY, Filled, Format, Parameter, Plan},
     schema::{Graph, Hidden, Need, Node},
 };
-
-/// Headers that the HTTP client works out for itself.
-const TRANSPORT: [&str; 11] = [
-    "host",
-    "content-length",
-    "content-type",
-    "content-encoding",
-    "transfer-encoding",
-    "connection",
-    "keep-alive",
-    "accept-encoding",
-    "te",
-    "trailer",
-    "expect",
-];
-/// Headers that change the request's target, or would let a reply be read in pieces too small to be scrubbed.
-const FORBIDDEN: [&str; 9] = [
-    "cookie",
-    "range",
-    "if-range",
-    "upgrade",
-    "forwarded",
-    "x-original-url",
-    "x-rewrite-url",
-    "x-method",
-    "x-http-method",
-];
 
 /// With this many other arguments, an optional secret is a side matter and the operation is useful without it.
 const MANY_ARGUMENTS: usize = 10;
@@ -82,16 +56,9 @@ pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fa
 }
 
 fn is_settable(parameter: &Parameter) -> Result<bool, Fault> {
-    // Some servers read `_` in a header's name as `-`.
-    let name = parameter.name.to_lowercase().replace('_', "-");
     let forbidden = match parameter.place {
-        Some(Place::Header) if name == "authorization" || TRANSPORT.contains(&&*name) => return Ok(false),
-        Some(Place::Header) => {
-            FORBIDDEN.contains(&&*name)
-                || name.starts_with("proxy-")
-                || name.starts_with("x-forwarded-")
-                || name.ends_with("method-override")
-        }
+        Some(Place::Header) if headers::is_the_brokers(&parameter.name) => return Ok(false),
+        Some(Place::Header) => headers::is_forbidden(&parameter.name),
         Some(Place::Query) => parameter.name == "_method",
         _ => false,
     };

@@ -12,7 +12,7 @@ const BOUNDARY: &str = r"(?:^|[^A-Za-z0-9]|\\[nrtbf]|\\u[0-9A-Fa-f]{4}|%[0-9A-Fa
 
 /// Each pattern succeeds or fails within a bounded length, or else finding all matches would be quadratic.
 const KEY_FORMATS: &[&str] = &[
-    r"custody_claim_[0-9a-f]{64}",                    // Our own claims' tokens
+    r"custody_(?:claim|call)_[0-9a-f]{64}",           // Our own tokens
     r"sk-[\w-]{20,}",                                 // OpenAI, Anthropic, OpenRouter, DeepSeek
     r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b",         // AWS
     r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}", // GitHub

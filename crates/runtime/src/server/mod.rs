@@ -5,7 +5,7 @@ mod health;
 mod methods;
 mod weigh;
 
-use std::{collections::HashMap, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use hyper::{server::conn::http2, service::service_fn};
@@ -26,7 +26,6 @@ use crate::{Context, Role, caller::Workload, store::Db, tls};
 const HANDSHAKE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Server {
-    pub listen: SocketAddr,
     pub drain: Duration,
     pub tls: Arc<rustls::ServerConfig>,
     pub workloads: HashMap<String, Arc<Workload>>,
@@ -49,9 +48,10 @@ impl Server {
         let door = Arc::new(Door { acceptor: self.tls.into(), workloads: self.workloads, gate });
 
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let listener =
-            TcpListener::bind(self.listen).await.with_context(|| format!("listen: cannot bind {}", self.listen))?;
-        tracing::info!(listen = %self.listen, "serving");
+        let listener = TcpListener::bind(context.listen)
+            .await
+            .with_context(|| format!("listen: cannot bind {}", context.listen))?;
+        tracing::info!(listen = %context.listen, "serving");
         let connections = GracefulShutdown::new();
         loop {
             tokio::select! {

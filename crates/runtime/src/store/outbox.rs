@@ -29,8 +29,18 @@ impl<M: Message + Default> Queue<M> {
     }
 
     pub async fn push(&self, tx: &mut Tx, items: impl IntoIterator<Item = M>) -> Result<()> {
+        self.push_after(tx, Duration::ZERO, items).await
+    }
+
+    /// Nobody gets the rows until `delay` has passed.
+    pub async fn push_after(&self, tx: &mut Tx, delay: Duration, items: impl IntoIterator<Item = M>) -> Result<()> {
         let items: Vec<_> = items.into_iter().map(|item| item.encode_to_vec()).collect();
-        sqlx::query!("INSERT INTO outbox (consumer, item) SELECT $1, unnest($2::bytea[])", self.consumer, &items)
+        sqlx::query!(
+            "INSERT INTO outbox (consumer, item, available_at) SELECT $1, unnest($2::bytea[]), now() + make_interval(secs => $3)",
+            self.consumer,
+            &items,
+            delay.as_secs_f64(),
+        )
             .execute(&mut **tx)
             .await?;
         Ok(())

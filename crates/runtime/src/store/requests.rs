@@ -12,6 +12,20 @@ use crate::{Error, Reason, Result, background::Job, ids};
 
 const ID_BYTES: usize = 128;
 
+pub fn check_id(request_id: &str) -> Result<()> {
+    if request_id.len() > ID_BYTES {
+        return Err(Error::invalid("request_id", format!("must be at most {ID_BYTES} bytes; use a UUID")));
+    }
+    Ok(())
+}
+
+pub fn reused() -> Error {
+    Error::new(
+        Reason::RequestIdReused,
+        "this request_id came earlier with other content; give each new request a new id",
+    )
+}
+
 /// What a write made, from which its response can be built again.
 #[derive(Clone, Debug, Default)]
 pub struct Made {
@@ -42,9 +56,7 @@ struct Identified {
 impl Attempt {
     /// `redacted` is the request as it will be stored, so that no digest is of a secret.
     pub fn new(rpc: &str, request_id: &str, redacted: &impl Message) -> Result<Self> {
-        if request_id.len() > ID_BYTES {
-            return Err(Error::invalid("request_id", format!("must be at most {ID_BYTES} bytes; use a UUID")));
-        }
+        check_id(request_id)?;
         Ok(Self((!request_id.is_empty()).then(|| Identified {
             key: ids::hashed(&[rpc.as_bytes(), request_id.as_bytes()]),
             digest: blake3::hash(&redacted.encode_to_vec()).into(),
@@ -98,10 +110,7 @@ impl Ledger {
     pub fn earlier(&self, caller: Uuid, attempt: Attempt) -> Result<Option<Made>> {
         let Some(attempt) = attempt.0 else { return Ok(None) };
         match self.records.get(&(caller, attempt.key)) {
-            Some((digest, _)) if *digest != attempt.digest => Err(Error::new(
-                Reason::RequestIdReused,
-                "this request_id came earlier with other content; give each new request a new id",
-            )),
+            Some((digest, _)) if *digest != attempt.digest => Err(reused()),
             found => Ok(found.map(|(_, made)| made.clone())),
         }
     }

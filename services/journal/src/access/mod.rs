@@ -10,6 +10,7 @@ mod conversation;
 mod denial;
 mod grpc;
 mod member;
+mod operations;
 pub mod readable;
 pub mod resource;
 pub mod run;

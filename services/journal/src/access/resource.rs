@@ -63,19 +63,81 @@ pub async fn check(
     asked: &Use,
     action: Action,
 ) -> Result<UsePermit> {
-    let tried = Tried::by(principal, action, room.map_or(Resource::Tenant, Resource::Conversation));
     let decision = async {
-        match principal {
-            Principal::Member(caller) => by_member(journal, caller, room, asked).await,
-            Principal::Claim(claimant) => {
-                let mut tx = journal.tenants.begin(&claimant.tenant).await?;
-                let delegate = claim::verify(&mut tx, claimant).await?;
-                let seat = by_claim(&mut tx, &delegate, asked).await?;
-                Ok(UsePermit { tx, member: delegate.member, delegate: Some(delegate), seat })
+        let Entered { mut tx, member, subject, room, delegate, in_room } = entering(journal, principal, room).await?;
+        let seat = match &delegate {
+            Some(delegate) => by_claim(&mut tx, delegate, asked).await?,
+            None => {
+                same(profile_allows(&mut tx, room, asked).await?, &asked.target.digest)?;
+                member_may(&mut tx, &subject, room, asked, in_room).await?
+            }
+        };
+        Ok(UsePermit { tx, member, delegate, seat })
+    };
+    tried(principal, action, room).decide(journal, decision).await
+}
+
+/// An active member or a live claim, in the room where they act.
+pub(super) struct Entered {
+    pub tx: Tx,
+    pub member: MemberId,
+    pub room: Room,
+    pub delegate: Option<Delegate>,
+    subject: Subject,
+    in_room: Option<Seat<Read>>,
+}
+
+pub(super) async fn enter(
+    journal: &Journal,
+    principal: &Principal,
+    room: Option<ConversationId>,
+    action: Action,
+) -> Result<Entered> {
+    tried(principal, action, room).decide(journal, entering(journal, principal, room)).await
+}
+
+fn tried(principal: &Principal, action: Action, room: Option<ConversationId>) -> Tried<'_> {
+    Tried::by(principal, action, room.map_or(Resource::Tenant, Resource::Conversation))
+}
+
+async fn entering(journal: &Journal, principal: &Principal, room: Option<ConversationId>) -> Verdict<Entered> {
+    Ok(match (principal, room) {
+        (Principal::Claim(claimant), _) => {
+            let mut tx = journal.tenants.begin(&claimant.tenant).await?;
+            let delegate = claim::verify(&mut tx, claimant).await?;
+            Entered {
+                tx,
+                member: delegate.member,
+                room: delegate.room,
+                subject: delegate.subject.clone(),
+                delegate: Some(delegate),
+                in_room: None,
             }
         }
-    };
-    tried.decide(journal, decision).await
+        (Principal::Member(Caller { tenant, subject }), Some(id)) => {
+            let mut tx = journal.tenants.begin(tenant).await?;
+            let seat = conversation::seat::<Read>(&mut tx, subject, id).await?;
+            Entered {
+                tx,
+                member: seat.member,
+                room: Room::of(&seat),
+                subject: subject.clone(),
+                delegate: None,
+                in_room: Some(seat),
+            }
+        }
+        (Principal::Member(caller), None) => {
+            let permit = super::act(journal, caller).await?;
+            Entered {
+                tx: permit.tx,
+                member: permit.member,
+                room: Room::NONE,
+                subject: caller.subject.clone(),
+                delegate: None,
+                in_room: None,
+            }
+        }
+    })
 }
 
 /// A read of a conversation, by a member or a claim.
@@ -100,34 +162,12 @@ pub async fn append(
             return Err(Denial::NotGranted.into());
         }
         for target in batch.attachments.iter().cloned() {
-            by_claim(&mut tx, &delegate, &Use { target, effect: Effect::Read, credential: None }).await?;
+            by_claim(&mut tx, &delegate, &Use { target, effect: Effect::Read, credential: None, entered: false })
+                .await?;
         }
         Ok((delegate, seat.map_or(0, |seat| seat.head)))
     };
     Tried::ByClaim(claimant).decide(journal, decision).await
-}
-
-async fn by_member(
-    journal: &Journal,
-    caller: &Caller,
-    room: Option<ConversationId>,
-    asked: &Use,
-) -> Verdict<UsePermit> {
-    let (mut tx, member, in_room) = match room {
-        Some(id) => {
-            let mut tx = journal.tenants.begin(&caller.tenant).await?;
-            let seat = conversation::seat::<Read>(&mut tx, &caller.subject, id).await?;
-            (tx, seat.member, Some(seat))
-        }
-        None => {
-            let permit = super::act(journal, caller).await?;
-            (permit.tx, permit.member, None)
-        }
-    };
-    let room = in_room.as_ref().map_or(Room::NONE, Room::of);
-    same(profile_allows(&mut tx, room, asked).await?, &asked.target.digest)?;
-    let seat = member_may(&mut tx, &caller.subject, room, asked, in_room).await?;
-    Ok(UsePermit { tx, member, delegate: None, seat })
 }
 
 /// A conversation's seat ends at the revision that the grant states.
@@ -182,20 +222,32 @@ async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verdict<Option<
         );
         approval = found.fetch_optional(&mut **tx).await?;
     }
+    Ok(profile_rule(room, approval, asked)?)
+}
+
+/// `approval` is set, with any digest, if the resource is an approved public search.
+pub(super) fn profile_rule(
+    room: Room,
+    approval: Option<Option<Vec<u8>>>,
+    asked: &Use,
+) -> Result<Option<Vec<u8>>, Denial> {
+    let (kind, id) = (asked.target.kind, asked.target.id);
     if !room.is_general() {
-        return if approval.is_some() { Err(Denial::OperationWithheld.into()) } else { Ok(None) };
+        return if approval.is_some() { Err(Denial::OperationWithheld) } else { Ok(None) };
     }
     let allowed = match kind {
         ResourceKind::Conversation => room.reaches(ConversationId(id)),
         ResourceKind::ModelBinding => true,
-        ResourceKind::Operation => approval.is_some() && asked.effect == Effect::Read && asked.credential.is_none(),
+        ResourceKind::Operation => {
+            approval.is_some() && asked.effect == Effect::Read && asked.credential.is_none() && !asked.entered
+        }
         ResourceKind::Unspecified
         | ResourceKind::Workspace
         | ResourceKind::Document
         | ResourceKind::Artifact
         | ResourceKind::Agent => false,
     };
-    if allowed { Ok(approval.flatten()) } else { Err(Denial::General(Bar::Use(kind)).into()) }
+    if allowed { Ok(approval.flatten()) } else { Err(Denial::General(Bar::Use(kind))) }
 }
 
 /// Decides about the resources that the journal holds. `known` is a seat that this decision has already read.
@@ -228,6 +280,6 @@ async fn member_may(
     Ok(Some(seat))
 }
 
-fn same<T: PartialEq>(stated: Option<T>, current: &Option<T>) -> Result<(), Denial> {
+pub(super) fn same<T: PartialEq>(stated: Option<T>, current: &Option<T>) -> Result<(), Denial> {
     if stated.is_none() || stated == *current { Ok(()) } else { Err(Denial::OtherRevision) }
 }

@@ -9,6 +9,7 @@ use custody_runtime::{
     names::Subject,
     paging::Pager,
     store::requests::Attempt,
+    text,
 };
 use tonic::{Request, Response};
 
@@ -16,7 +17,6 @@ use super::{Created, share};
 use crate::{
     Journal,
     access::{self, Read},
-    text,
 };
 
 #[tonic::async_trait]

@@ -1,11 +1,12 @@
 use custody_proto::journal::v1::{self as pb, get_member_request, member_service_server::MemberService};
 use custody_runtime::{
-    Error, Reply, audit::Action, caller::Caller, ids::MemberId, names::Subject, paging::Pager, store::requests::Attempt,
+    Error, Reply, audit::Action, caller::Caller, ids::MemberId, names::Subject, paging::Pager,
+    store::requests::Attempt, text,
 };
 use tonic::{Request, Response};
 
 use super::{Key, update};
-use crate::{Journal, access, text};
+use crate::{Journal, access};
 
 #[tonic::async_trait]
 impl MemberService for Journal {

@@ -123,7 +123,7 @@ impl Claiming {
         if !access::claim::may_run(tx, run.member(), run.conversation()).await? {
             return life::end(tx, run, End::Expired(ErrorClass::AccessLost)).await.map(|()| None);
         }
-        let token = Token::random();
+        let token = Token::random("claim");
         let id = sqlx::query_scalar!(
             r#"WITH made AS (INSERT INTO journal.claims (run_id, worker_id, token_digest) VALUES ($2, $3, $4) RETURNING id)
                UPDATE journal.runs SET claim_id = made.id, state = $5, attempt_count = attempt_count + 1,
@@ -151,7 +151,7 @@ impl Claiming {
         if !holds || !access::claim::may_run(tx, run.member(), run.conversation()).await? {
             return Err(over());
         }
-        let token = Token::random();
+        let token = Token::random("claim");
         sqlx::query!(
             "UPDATE journal.claims SET token_digest = $3 WHERE tenant_id = $1 AND id = $2",
             tx.tenant().0,
@@ -188,7 +188,7 @@ async fn describe(tx: &mut Tx, run: RunId, id: Uuid, token: &Token) -> Result<pb
     Ok(pb::Claim {
         id: id.to_string(),
         tenant: tenant.fetch_one(&mut **tx).await?,
-        token: Some(token.reveal()),
+        token: Some(pb::ClaimToken { value: token.reveal() }),
         lease_expire_time: Some(timestamp(run.wait_time)),
         run: Some(run.with_grant(tx).await?),
     })

@@ -9,6 +9,7 @@ use custody_runtime::{
     limits::Limits,
     names::Subject,
     store::requests::{Attempt, Made},
+    text,
 };
 
 use super::life::{self, NewRun};
@@ -18,7 +19,6 @@ use crate::{
         resource::{self, Room},
     },
     grant::Grant,
-    text,
 };
 
 pub struct NewTurn {

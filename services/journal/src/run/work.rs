@@ -13,6 +13,7 @@ use custody_runtime::{
         Tx,
         requests::{Attempt, Made},
     },
+    text,
 };
 
 use super::{
@@ -23,7 +24,6 @@ use crate::{
     access::{Permit, Refusal, claim::ClaimPermit, resource},
     entry::context::{self, Budget},
     resource::Use,
-    text,
 };
 
 pub async fn renew(ClaimPermit { mut tx, delegate }: ClaimPermit, lease: Duration) -> Result<DateTime<Utc>> {

@@ -17,6 +17,7 @@ use custody_runtime::{
         Tx,
         requests::{Attempt, Made},
     },
+    text,
 };
 
 use super::Schedule;
@@ -24,7 +25,6 @@ use crate::{
     access::{Act, Denial, MemberPermit, Verdict, resource},
     grant::Grant,
     run::life,
-    text,
 };
 
 const USUAL_RETRY_DELAY: Duration = Duration::from_secs(30);

@@ -17,12 +17,13 @@ use custody_runtime::{
     ids::{self, MemberId},
     paging::{Cursor, Pager},
     store::Tx,
+    text,
 };
 pub use scheduler::Scheduler;
 use uuid::Uuid;
 
 use self::schedule::Schedule;
-use crate::{grant, span, text};
+use crate::{grant, span};
 
 pub struct Row {
     pub member_id: Uuid,

@@ -23,7 +23,7 @@ pub async fn export(
 ) -> Result<Response<Responses<pb::ExportArchiveResponse>>> {
     let (path, compression) = (super::parse_path(&request.path)?, crate::grpc::compression(request.compression)?);
     let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;
-    let slot = service.transfers.take(&permit)?;
+    let slot = service.transfers.take(permit.tenant, permit.member)?;
     let mut snapshot = Some(found.described.clone());
     let mut content = Content::tree(&Manifest::open(service, found).await?, &path, true).await?;
     Ok(respond(service, permit, slot, async move |mut out| {

@@ -20,7 +20,7 @@ pub async fn read(
 ) -> Result<Response<Responses<pb::ReadFileResponse>>> {
     let path = super::parse_path(&request.path)?;
     let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;
-    let slot = service.transfers.take(&permit)?;
+    let slot = service.transfers.take(permit.tenant, permit.member)?;
     let manifest = Manifest::open(service, found).await?;
     let entry = outline(manifest.entry(&path).await?);
     if entry.kind() != EntryKind::File {

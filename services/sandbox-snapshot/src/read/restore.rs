@@ -19,7 +19,8 @@ pub async fn restore(
 ) -> Result<Response<Responses<pb::RestoreResponse>>> {
     let path = super::parse_path(&request.path)?;
     let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;
-    let slot = if request.entries_only { &service.listings } else { &service.transfers }.take(&permit)?;
+    let slot =
+        if request.entries_only { &service.listings } else { &service.transfers }.take(permit.tenant, permit.member)?;
     let mut snapshot = Some(found.described.clone());
     let mut content = Content::tree(&Manifest::open(service, found).await?, &path, !request.entries_only).await?;
     Ok(respond(service, permit, slot, async move |mut out| {

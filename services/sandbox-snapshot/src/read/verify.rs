@@ -22,7 +22,7 @@ pub async fn verify(
     request: pb::VerifySnapshotRequest,
 ) -> Result<Response<Responses<pb::VerifySnapshotResponse>>> {
     let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;
-    let slot = service.transfers.take(&permit)?;
+    let slot = service.transfers.take(permit.tenant, permit.member)?;
     let first = pb::VerifySnapshotResponse { snapshot: Some(found.described.clone()), ..Default::default() };
     let manifest = match Manifest::open(service, found).await {
         Err(error) if error.reason() == Reason::SnapshotDamaged => None,

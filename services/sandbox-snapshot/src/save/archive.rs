@@ -42,7 +42,7 @@ pub async fn import(
         most_bytes: service.settings.quota.snapshot_bytes,
     };
     let header = Header::authorize(service, caller, "ImportArchive", first.header.as_ref(), &first).await?;
-    let _slot = service.transfers.take(&header.permit)?;
+    let _slot = service.transfers.take(header.permit.tenant, header.permit.member)?;
     let mut upload = Upload { service: service.clone(), requests, data, digest: blake3::Hasher::new() };
     if let Some(earlier) = header.earlier(service).await? {
         return upload.repeats(earlier).await;

@@ -26,7 +26,7 @@ pub async fn save(
     let first = open(service, &mut requests).await?;
     let header = if let Some(Step::Header(header)) = &first.step { Some(header) } else { None };
     let header = Header::authorize(service, caller, "Save", header, &first).await?;
-    let (slot, owned) = (service.transfers.take(&header.permit)?, service.clone());
+    let (slot, owned) = (service.transfers.take(header.permit.tenant, header.permit.member)?, service.clone());
     Ok(respond(service, header.permit.clone(), slot, async move |mut out| {
         let snapshot = match run(&owned, &header, &mut requests, &mut out).await {
             // The later snapshot may be this very save, whose first sending was still running.

@@ -10,6 +10,7 @@ use custody_runtime::{
     caller::{Caller, Claimant, Workload},
     ids::RunId,
     store::requests::Attempt,
+    text,
 };
 use tonic::{Request, Response};
 
@@ -21,7 +22,7 @@ use crate::{
         claim::Claiming,
         work::{self, Completion},
     },
-    span, text,
+    span,
 };
 
 const USUAL_LEASE: Duration = Duration::from_secs(60);

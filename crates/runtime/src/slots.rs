@@ -6,17 +6,16 @@ use std::{
     time::Duration,
 };
 
-use custody_runtime::{
+use crate::{
     Error, Result,
     ids::{MemberId, TenantId},
 };
-
-use crate::access::Permit;
 
 type Holder = (TenantId, MemberId);
 
 #[derive(Clone)]
 pub struct Slots {
+    setting: &'static str,
     count: usize,
     holders: Arc<Mutex<Vec<Holder>>>,
 }
@@ -27,24 +26,24 @@ pub struct Slot {
 }
 
 impl Slots {
-    pub fn new(count: NonZeroU16) -> Self {
-        Self { count: count.get().into(), holders: Arc::default() }
+    pub fn new(setting: &'static str, count: NonZeroU16) -> Self {
+        Self { setting, count: count.get().into(), holders: Arc::default() }
     }
 
-    pub fn take(&self, permit: &Permit) -> Result<Slot> {
-        let (mut holders, holder) = (self.holders(), (permit.tenant, permit.member));
-        let of_tenant = || holders.iter().filter(|(tenant, _)| *tenant == permit.tenant);
-        let full = if holders.len() >= self.count {
-            "service.transfers"
+    pub fn take(&self, tenant: TenantId, member: MemberId) -> Result<Slot> {
+        let (mut holders, holder) = (self.holders(), (tenant, member));
+        let of_tenant = || holders.iter().filter(|held| held.0 == tenant);
+        let share = if holders.len() >= self.count {
+            ""
         } else if of_tenant().count() >= (self.count * 3).div_ceil(4) {
-            "one tenant's share of service.transfers"
+            "one tenant's share of "
         } else if of_tenant().filter(|held| **held == holder).count() >= self.count.div_ceil(4) {
-            "one member's share of service.transfers"
+            "one member's share of "
         } else {
             holders.push(holder);
             return Ok(Slot { slots: self.clone(), holder });
         };
-        Err(Error::overloaded(full).retry_after(Duration::from_secs(1)))
+        Err(Error::overloaded(&format!("{share}{}", self.setting)).retry_after(Duration::from_secs(1)))
     }
 
     fn holders(&self) -> MutexGuard<'_, Vec<Holder>> {

@@ -1,7 +1,8 @@
 //! Text that has a column of its own.
 
 use custody_redact::{Redacted, redact};
-use custody_runtime::{
+
+use crate::{
     Error, Result,
     limits::{Limits, within},
 };

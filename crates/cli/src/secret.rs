@@ -1,0 +1,166 @@
+//! Reads a secret from a prompt or from standard input. No option takes one, since arguments are seen by other
+//! processes and kept in shells' histories.
+
+use std::{
+    io::{self, IsTerminal, Read},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use custody_client::proto::credential_broker::v1::{self as pb, KeyPlace, SecretKind, SecretText, secret::Kind};
+
+use crate::{input::Input, output::enum_word};
+
+const INPUT_BYTES: u64 = 64 << 10;
+
+#[derive(Args)]
+#[command(next_help_heading = "The secret, whose values come from a prompt or from lines of standard input")]
+pub struct SecretOptions {
+    /// What it is
+    #[arg(long, value_enum, default_value_t = Form::Bearer)]
+    kind: Form,
+    /// For api-key: where it goes, such as header:X-Api-Key, query:key or cookie:session [default: as the document says]
+    #[arg(long = "in", value_name = "PLACE:NAME", value_parser = place)]
+    place: Option<(KeyPlace, String)>,
+    /// For OAuth: where tokens come from
+    #[arg(long, value_name = "URL", requires = "client_id", required_if_eq_any = [("kind", "oauth-client"), ("kind", "oauth-refresh")])]
+    token_url: Option<String>,
+    /// For OAuth
+    #[arg(long, value_name = "ID", requires = "token_url")]
+    client_id: Option<String>,
+    /// For OAuth. Repeat it for each
+    #[arg(long, requires = "token_url")]
+    scope: Vec<String>,
+    /// For oauth-client, if the provider wants one
+    #[arg(long, requires = "token_url")]
+    audience: Option<String>,
+    /// For OAuth: send the client's secret in the form, and not by the Basic scheme
+    #[arg(long, requires = "token_url")]
+    secret_in_body: bool,
+    /// For OAuth: bind the tokens to a key that the broker makes
+    #[arg(long, requires = "token_url")]
+    dpop: bool,
+    /// For client-certificate: a PEM file of the certificate and its chain
+    #[arg(long, value_name = "FILE", required_if_eq("kind", "client-certificate"))]
+    chain: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Form {
+    /// A token
+    Bearer,
+    /// A user name, and then a password
+    Basic,
+    /// A key
+    ApiKey,
+    /// A client's secret
+    OauthClient,
+    /// A refresh token, and then the client's secret if it has one
+    OauthRefresh,
+    /// A PEM key, which must come from standard input
+    ClientCertificate,
+}
+
+pub fn place(text: &str) -> Result<(KeyPlace, String), &'static str> {
+    let parts = text.split_once(':').filter(|(_, name)| !name.is_empty());
+    let place = parts.and_then(|(place, name)| {
+        Some((KeyPlace::from_str_name(&format!("KEY_PLACE_{}", place.to_uppercase()))?, name.to_owned()))
+    });
+    place.ok_or("write it like header:X-Api-Key, query:key or cookie:session")
+}
+
+pub fn api_key(key: SecretText, place: Option<(KeyPlace, String)>) -> Kind {
+    let (place, name) = place.unwrap_or_default();
+    Kind::ApiKey(pb::ApiKey { key: Some(key), place: place.into(), name })
+}
+
+pub fn kind_word(kind: SecretKind) -> Option<String> {
+    (kind != SecretKind::Unspecified).then(|| enum_word(kind.as_str_name(), "SECRET_KIND_"))
+}
+
+impl SecretOptions {
+    /// `destination` is where it will go, for the prompt.
+    pub fn read(&self, destination: &str) -> Result<pb::Secret> {
+        let is_oauth = matches!(self.kind, Form::OauthClient | Form::OauthRefresh);
+        ensure!(self.place.is_none() || self.kind == Form::ApiKey, "--in needs --kind api-key");
+        ensure!(self.token_url.is_none() || is_oauth, "--token-url needs --kind oauth-client or oauth-refresh");
+        ensure!(
+            self.chain.is_none() || self.kind == Form::ClientCertificate,
+            "--chain needs --kind client-certificate"
+        );
+        let oauth = |client_secret, refresh_token| {
+            Kind::Oauth(pb::OAuth {
+                token_url: self.token_url.clone().unwrap_or_default(),
+                client_id: self.client_id.clone().unwrap_or_default(),
+                client_secret,
+                refresh_token,
+                scopes: self.scope.clone(),
+                audience: self.audience.clone().unwrap_or_default(),
+                secret_in_body: self.secret_in_body,
+                dpop: self.dpop,
+                ..Default::default()
+            })
+        };
+        let one = |name| values(destination, [name]).map(|[value]| trimmed(&value));
+        let kind = match self.kind {
+            Form::Bearer => Kind::Bearer(one("Token")?),
+            Form::ApiKey => api_key(one("Key")?, self.place.clone()),
+            Form::OauthClient => oauth(Some(one("Client secret")?), None),
+            Form::OauthRefresh => {
+                let [token, secret] = values(destination, ["Refresh token", "Client secret, if any,"])?;
+                oauth(Some(trimmed(&secret)), Some(trimmed(&token)))
+            }
+            Form::Basic => {
+                let [username, password] = values(destination, ["User name", "Password"])?.map(Some);
+                Kind::Basic(pb::Basic { username, password })
+            }
+            Form::ClientCertificate => {
+                ensure!(!io::stdin().is_terminal(), "give the PEM key on standard input, such as with `< client.key`");
+                let chain = Input::from(self.chain.clone().unwrap_or_default().into_os_string()).read()?;
+                let chain = chain.trim_start_matches('\u{feff}').to_owned();
+                Kind::ClientCertificate(pb::ClientCertificate { chain, key: Some(piped()?) })
+            }
+        };
+        Ok(pb::Secret { kind: Some(kind) })
+    }
+}
+
+/// No token starts or ends with a space, though a password may.
+fn trimmed(value: &SecretText) -> SecretText {
+    value.value.trim().into()
+}
+
+/// Any after the first may be left out.
+fn values<const N: usize>(destination: &str, names: [&str; N]) -> Result<[SecretText; N]> {
+    let mut values: [SecretText; N] = std::array::from_fn(|_| SecretText::default());
+    if io::stdin().is_terminal() {
+        for (value, name) in values.iter_mut().zip(names) {
+            *value = rpassword::prompt_password(format!("{name} for {destination}: "))
+                .context("cannot read from the terminal")?
+                .into();
+        }
+    } else {
+        let text = piped()?;
+        let mut lines = text.value.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
+        values.iter_mut().zip(&mut lines).for_each(|(value, line)| *value = line.into());
+        if lines.next().is_some() {
+            bail!(
+                "standard input has more lines than this kind of secret has values, which is {N}; --kind chooses another"
+            );
+        }
+    }
+    ensure!(!values[0].value.is_empty(), "no secret was given; type it at the prompt, or give it on standard input");
+    Ok(values)
+}
+
+fn piped() -> Result<SecretText> {
+    // With room for it all, no copy is left behind as it grows.
+    let mut text = SecretText::from(String::with_capacity(INPUT_BYTES as usize + 1));
+    let length = io::stdin()
+        .take(INPUT_BYTES + 1)
+        .read_to_string(&mut text.value)
+        .context("cannot read standard input, which must be UTF-8")?;
+    ensure!(length as u64 <= INPUT_BYTES, "standard input is over 64 KiB, which no secret is");
+    Ok(text.value.trim_start_matches('\u{feff}').into())
+}

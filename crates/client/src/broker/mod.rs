@@ -1,0 +1,69 @@
+//! Calls to outside APIs, with secrets that only the credential broker sees.
+//!
+//! ```no_run
+//! # async fn example(member: custody_client::Member) -> custody_client::Result<()> {
+//! use custody_client::proto::credential_broker::v1::{ReserveCallRequest, SearchOperationsRequest};
+//!
+//! let query = SearchOperationsRequest { query: "list pets".into(), ..Default::default() };
+//! let operation_id = member.search_operations(query).await?.operations.remove(0).id;
+//! let reserved = member.reserve_call(ReserveCallRequest { operation_id, ..Default::default() }).await?;
+//! if let Some(reply) = member.invoke_call(&reserved, r#"{"limit": 3}"#).await?.reply {
+//!     println!("{}: {} bytes", reply.status, reply.bytes().await?.len());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod bindings;
+mod calls;
+mod credentials;
+mod sources;
+
+use std::fmt;
+
+use custody_proto::credential_broker::v1 as pb;
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::{Items, Result};
+
+/// What an outside API answered, without the call's secrets.
+#[non_exhaustive]
+pub struct Reply {
+    /// HTTP's.
+    pub status: u16,
+    /// Names are in lower case.
+    pub headers: Vec<pb::Header>,
+    /// As it arrives. It is whole only if it ends with no error.
+    pub body: Items<Vec<u8>>,
+}
+
+impl Reply {
+    fn new(
+        head: pb::Reply,
+        rest: impl Stream<Item = Result<Option<pb::Reply>, tonic::Status>> + Send + 'static,
+    ) -> Self {
+        let body = rest.map_ok(|reply| reply.unwrap_or_default().data).err_into().boxed();
+        Self { status: head.status.try_into().unwrap_or_default(), headers: head.headers, body }
+    }
+
+    /// Waits for the whole body.
+    pub async fn bytes(self) -> Result<Vec<u8>> {
+        self.body.try_concat().await
+    }
+}
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Reply").field("status", &self.status).finish_non_exhaustive()
+    }
+}
+
+/// What became of an invoke.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Invoked {
+    /// As it stood when the head of the reply came.
+    pub receipt: pb::Receipt,
+    /// `None` if the call had been sent before.
+    pub reply: Option<Reply>,
+}

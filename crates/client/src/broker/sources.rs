@@ -1,0 +1,87 @@
+//! OpenAPI documents, and their operations as tools.
+
+use custody_proto::credential_broker::v1::{
+    self as pb, Operation, Source, source_service_client::SourceServiceClient, tool_service_client::ToolServiceClient,
+};
+
+use crate::{
+    Items, Member, MemberChannel, Result,
+    call::{call, list, request_id},
+};
+
+/// Sources. All are for administrators.
+impl Member {
+    /// The generated stub of the broker's `SourceService`.
+    pub fn sources(&self) -> SourceServiceClient<MemberChannel> {
+        SourceServiceClient::new(self.on(&self.client.credential_broker))
+    }
+
+    /// Fetches a document, and keeps the pointer to it. Nothing is approved yet.
+    pub async fn register_source(&self, source: Source) -> Result<Source> {
+        let request = pb::RegisterSourceRequest { request_id: request_id(), source: Some(source) };
+        Ok(call!(self.sources().register_source(request)).await?.source.unwrap_or_default())
+    }
+
+    /// The tenant's sources, latest first.
+    pub fn list_sources(&self) -> Items<Source> {
+        list!(self.sources().list_sources(pb::ListSourcesRequest::default()).sources)
+    }
+
+    /// Fetches the document again.
+    pub async fn refresh_source(&self, id: &str) -> Result<Source> {
+        Ok(call!(self.sources().refresh_source(pb::RefreshSourceRequest { source_id: id.to_owned() }))
+            .await?
+            .source
+            .unwrap_or_default())
+    }
+
+    /// Ends discovery and calls. Receipts and credentials stay.
+    pub async fn delete_source(&self, id: &str) -> Result<()> {
+        let request = pb::DeleteSourceRequest { request_id: request_id(), source_id: id.to_owned() };
+        call!(self.sources().delete_source(request)).await.map(drop)
+    }
+
+    /// Every operation of a source by name, those that are omitted too.
+    pub fn list_operations(&self, source_id: &str) -> Items<Operation> {
+        let request =
+            pb::ListOperationsRequest { source_id: source_id.to_owned(), page_size: 1000, ..Default::default() };
+        list!(self.sources().list_operations(request).operations)
+    }
+
+    /// Approves operations as they were listed, all or none.
+    pub async fn approve_operations(&self, source_id: &str, operations: &[Operation]) -> Result<()> {
+        let approval =
+            |one: &Operation| pb::Approval { operation_id: one.id.clone(), schema_digest: one.schema_digest.clone() };
+        let (source_id, approvals) = (source_id.to_owned(), operations.iter().map(approval).collect());
+        let request = pb::ApproveOperationsRequest { request_id: request_id(), source_id, approvals };
+        call!(self.sources().approve_operations(request)).await.map(drop)
+    }
+
+    /// Ends approvals, and returns how many there were.
+    pub async fn withdraw_operations(&self, source_id: &str, operation_ids: Vec<String>) -> Result<i32> {
+        let request =
+            pb::WithdrawOperationsRequest { request_id: request_id(), source_id: source_id.to_owned(), operation_ids };
+        Ok(call!(self.sources().withdraw_operations(request)).await?.withdrawn_count)
+    }
+}
+
+/// Tools.
+impl Member {
+    /// The generated stub of the broker's `ToolService`.
+    pub fn tools(&self) -> ToolServiceClient<MemberChannel> {
+        ToolServiceClient::new(self.on(&self.client.credential_broker))
+    }
+
+    /// One page of the approved operations that the caller could use, best first.
+    pub async fn search_operations(
+        &self,
+        request: pb::SearchOperationsRequest,
+    ) -> Result<pb::SearchOperationsResponse> {
+        call!(self.tools().search_operations(request)).await
+    }
+
+    /// An operation with the schema of its arguments.
+    pub async fn get_tool(&self, request: pb::GetToolRequest) -> Result<pb::GetToolResponse> {
+        call!(self.tools().get_tool(request)).await
+    }
+}

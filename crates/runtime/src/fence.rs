@@ -1,0 +1,45 @@
+//! Fences close the gap between the journal's last answer and another service's commit. Once a later
+//! claim has been to a service, even to read, an earlier claim of its lane commits nothing there.
+
+use custody_proto::journal::v1 as pb;
+use uuid::Uuid;
+
+use crate::{Error, Reason, Result, ids, store::Tx};
+
+#[derive(Clone, Copy)]
+pub struct Fence {
+    lane: Uuid,
+    pub number: i64,
+}
+
+impl Fence {
+    pub fn parse(fence: pb::Fence) -> Result<Self> {
+        Ok(Self { lane: ids::parse("fence.lane_id", &fence.lane_id)?, number: fence.number })
+    }
+
+    /// Waits for an earlier claim's write that has passed `check`, so that the caller sees it.
+    pub async fn note(self, tx: &mut Tx) -> Result<()> {
+        sqlx::query!(
+            "INSERT INTO fences AS f (lane_id, number) SELECT $1, $2
+             WHERE NOT EXISTS (SELECT FROM fences WHERE lane_id = $1 AND number >= $2)
+             ON CONFLICT (tenant_id, lane_id) DO UPDATE SET number = greatest(f.number, $2)",
+            self.lane,
+            self.number,
+        )
+        .execute(&mut **tx)
+        .await?;
+        Ok(())
+    }
+
+    /// Holds until `tx` ends.
+    pub async fn check(self, tx: &mut Tx) -> Result<()> {
+        let highest = sqlx::query_scalar!("SELECT number FROM fences WHERE lane_id = $1 FOR SHARE", self.lane);
+        if highest.fetch_one(&mut **tx).await? > self.number {
+            return Err(Error::new(
+                Reason::ClaimLost,
+                "a later claim has taken over, so nothing was done; stop working",
+            ));
+        }
+        Ok(())
+    }
+}

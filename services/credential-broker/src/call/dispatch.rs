@@ -1,0 +1,177 @@
+//! Commits a call's receipt, sends it, and records what came of it. None of that stops if the caller hangs up.
+
+use std::time::Duration;
+
+use custody_openapi::Effect;
+use custody_proto::credential_broker::v1::{self as pb, CallStatus};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Resource},
+    metrics,
+    slots::Slot,
+    stream::{self, Responses},
+};
+use http::StatusCode;
+use tokio::sync::mpsc::Sender;
+use uuid::Uuid;
+
+use super::{
+    Receipt,
+    doubt::{self, Doubts},
+    invoke::Reservation,
+};
+use crate::{
+    Broker,
+    access::Permit,
+    credential::Turn,
+    outbound::Outbound,
+    secret::{self, Stored},
+    source::{self, Offered},
+};
+
+/// Past the wait for an answer, how long a sender has to record it.
+const RECORDING: Duration = Duration::from_secs(30);
+
+/// A call that the journal has just allowed.
+pub(super) struct Ready {
+    pub broker: Broker,
+    pub permit: Permit,
+    pub call: Reservation,
+    pub offered: Offered,
+    pub stored: Option<Stored>,
+    pub turn: Option<Turn>,
+    pub outbound: Outbound,
+}
+
+impl Ready {
+    pub fn dispatch(self, slot: Slot) -> Responses<pb::InvokeCallResponse> {
+        stream::spawn(slot, |sender| self.send(sender))
+    }
+
+    async fn send(self, sender: Sender<pb::InvokeCallResponse>) -> Result<()> {
+        let begun = self.begin().await?;
+        let Self { broker, permit, call, offered, turn, outbound, .. } = self;
+        drop(turn);
+        let Some(sending) = begun else {
+            let receipt = Receipt::current(&broker, permit, call.receipt).await?;
+            if receipt.is_unsent() {
+                return Err(Error::new(
+                    Reason::ReservationOver,
+                    "the reservation has ended, and nothing was sent; reserve the call again",
+                ));
+            }
+            drop(sender.send(pb::InvokeCallResponse { receipt: Some(receipt.unless_unknown()?), reply: None }).await);
+            return Ok(());
+        };
+
+        metrics::count("custody.broker.calls", 1);
+        let answer = outbound.send(&broker, broker.settings.answer_timeout).await;
+        let status = match (&answer, offered.effect) {
+            (Ok(answer), effect) => outcome(answer.response.status(), effect),
+            (Err(error), _) if error.reason() != Reason::ReplyBroken => CallStatus::NotSent,
+            (Err(_), Effect::Write) => CallStatus::Unknown,
+            (Err(_), Effect::Read) => CallStatus::Failed,
+        };
+        if status == CallStatus::Unknown {
+            metrics::count("custody.broker.unknown_outcomes", 1);
+        }
+        // If it cannot be recorded, the caller still gets the answer, and the receipt becomes unknown in time.
+        let mut receipt = Some(finish(&broker, permit, call.receipt, status).await.unwrap_or(sending).into_proto());
+        match answer {
+            Ok(answer) => {
+                answer
+                    .relay(&broker, &sender, |reply| pb::InvokeCallResponse {
+                        receipt: receipt.take(),
+                        reply: Some(reply),
+                    })
+                    .await
+            }
+            Err(error) if status == CallStatus::Unknown => {
+                Err(doubt::unknown(&format!("{error}, so the write"), call.receipt))
+            }
+            Err(error) if error.reason() == Reason::EgressRefused => {
+                Err(permit.deny(&broker.db, Resource::Operation(offered.id), error).await)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// `None` if another invoke has begun it, or the token no longer holds.
+    async fn begin(&self) -> Result<Option<Receipt>> {
+        let Self { broker, permit, call, offered, .. } = self;
+        let (mut tx, own) = (permit.begin(&broker.db).await?, &broker.replicas.own);
+        let begun = sqlx::query_as!(
+            Receipt,
+            "WITH receipt AS (
+                 UPDATE credential_broker.receipts SET status = $3, update_time = clock_timestamp()
+                 WHERE tenant_id = $1 AND id = $2 AND status IN ($4, $5) RETURNING *)
+             UPDATE credential_broker.reservations v
+             SET replica_id = $7, replica_url = $8, answer_time = now() + make_interval(secs => $9)
+             FROM receipt WHERE v.tenant_id = $1 AND v.receipt_id = $2 AND v.token_digest = $6 AND v.expire_time > now()
+             RETURNING id, run_id, operation_id, schema_digest, effect, status, create_time, update_time",
+            permit.tenant.0,
+            call.receipt,
+            CallStatus::Sending as i32,
+            CallStatus::Reserved as i32,
+            CallStatus::NotSent as i32,
+            call.token_digest,
+            own.id,
+            own.url,
+            (broker.settings.answer_timeout + RECORDING).as_secs_f64(),
+        );
+        let Some(receipt) = begun.fetch_optional(&mut *tx).await? else { return Ok(None) };
+
+        let approval = sqlx::query!(
+            "SELECT source_id FROM credential_broker.approvals WHERE tenant_id = $1 AND operation_id = $2 AND schema_digest = $3 FOR SHARE",
+            permit.tenant.0,
+            offered.id,
+            &offered.digest[..],
+        );
+        approval.fetch_optional(&mut *tx).await?.ok_or_else(source::no_operation)?;
+        if let Some(stored) = &self.stored
+            && !stored.is_named(&mut tx).await?
+        {
+            return Err(secret::replaced());
+        }
+        if offered.effect == Effect::Write {
+            Doubts::about(&mut tx, *permit, offered.id).await?.check()?;
+        }
+        permit.event(&tx, Action::CallSend, Resource::Operation(offered.id)).record(&mut tx).await?;
+        tx.commit().await.map(|()| Some(receipt))
+    }
+}
+
+/// A server that breaks down, or a gateway that gives up, may have let the write through. So may a 302, which some
+/// servers send after a write and others in place of one.
+fn outcome(status: StatusCode, effect: Effect) -> CallStatus {
+    match (status.as_u16(), effect) {
+        (200..300 | 303, _) => CallStatus::Succeeded,
+        (302 | 500 | 502 | 504.., Effect::Write) => CallStatus::Unknown,
+        _ => CallStatus::Failed,
+    }
+}
+
+/// It also corrects what `doubt` has assumed, but nothing that the member has settled.
+async fn finish(broker: &Broker, permit: Permit, id: Uuid, status: CallStatus) -> Result<Receipt> {
+    let record = async || {
+        let mut tx = broker.db.begin(permit.tenant).await?;
+        let receipt = sqlx::query_as!(
+            Receipt,
+            "UPDATE credential_broker.receipts SET status = CASE WHEN status IN ($4, $5) THEN status ELSE $3 END, update_time = clock_timestamp()
+             WHERE tenant_id = $1 AND id = $2
+             RETURNING id, run_id, operation_id, schema_digest, effect, status, create_time, update_time",
+            permit.tenant.0,
+            id,
+            status as i32,
+            CallStatus::SettledDone as i32,
+            CallStatus::SettledNotDone as i32,
+        );
+        let receipt = receipt.fetch_one(&mut *tx).await?;
+        tx.commit().await.map(|()| receipt)
+    };
+    match record().await {
+        // A commit that failed may have happened. If this one did, another invoke may since have begun the call.
+        Err(_) if status != CallStatus::NotSent => record().await,
+        recorded => recorded,
+    }
+}

@@ -1,0 +1,113 @@
+//! Calls whose sender may have stopped. A write of theirs becomes unknown, and a read fails.
+//!
+//! A sender that was only out of reach corrects the receipt when it has its answer.
+
+use std::time::Duration;
+
+use custody_runtime::{Error, Reason, Result, background::Job, ids::TenantId, store::Tx};
+use futures::future::join_all;
+use uuid::Uuid;
+
+use crate::{Broker, access::Permit, replica::Replica};
+
+/// Brings a member's receipts up to date. After it, no claim earlier than the permit's can send.
+pub async fn mend(broker: &Broker, permit: Permit) -> Result<()> {
+    let mut tx = permit.begin(&broker.db).await?;
+    // The numbers are in the text so that the partial index is used: 2 is SENDING.
+    let senders = sqlx::query!(
+        "SELECT DISTINCT v.replica_id, v.replica_url FROM credential_broker.receipts r
+         JOIN credential_broker.reservations v ON (v.tenant_id, v.receipt_id) = (r.tenant_id, r.id)
+         WHERE r.tenant_id = $1 AND r.member_id = $2 AND r.status = 2",
+        permit.tenant.0,
+        permit.member.0,
+    );
+    let senders = senders.fetch_all(&mut *tx).await?;
+    tx.commit().await?;
+    if senders.is_empty() {
+        return Ok(());
+    }
+    let senders =
+        Vec::from_iter(senders.into_iter().filter_map(|row| Replica::stored(row.replica_id, row.replica_url)));
+    let alive = join_all(senders.iter().map(|sender| broker.replicas.is_alive(sender))).await;
+    let gone = Vec::from_iter(senders.iter().zip(alive).filter(|(_, alive)| !alive).map(|(sender, _)| sender.id));
+    let mut tx = broker.db.begin(permit.tenant).await?;
+    give_up(&mut tx, Some(permit.member.0), &gone).await?;
+    tx.commit().await
+}
+
+/// On the calls of senders that are `gone`, and on all that are past their time.
+async fn give_up(tx: &mut Tx, member: Option<Uuid>, gone: &[Uuid]) -> Result<()> {
+    // A write (2) becomes UNKNOWN (6), and a read FAILED (4).
+    sqlx::query!(
+        "UPDATE credential_broker.receipts r SET status = CASE effect WHEN 2 THEN 6 ELSE 4 END, update_time = clock_timestamp()
+         FROM credential_broker.reservations v
+         WHERE (v.tenant_id, v.receipt_id) = (r.tenant_id, r.id) AND r.tenant_id = $1 AND r.status = 2
+           AND ($2::uuid IS NULL OR r.member_id = $2) AND (v.replica_id = ANY ($3) OR v.answer_time < now())",
+        tx.tenant().0,
+        member,
+        gone,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// The writes to an operation in the permit's run that are being sent, or are unknown.
+pub struct Doubts {
+    pub any_sending: bool,
+    unknown: Option<Uuid>,
+}
+
+impl Doubts {
+    pub async fn about(tx: &mut Tx, permit: Permit, operation: Uuid) -> Result<Self> {
+        let found = sqlx::query_as!(
+            Self,
+            r#"SELECT coalesce(bool_or(status = 2), false) AS "any_sending!", (array_agg(id) FILTER (WHERE status = 6))[1] AS unknown
+               FROM credential_broker.receipts
+               WHERE tenant_id = $1 AND member_id = $2 AND operation_id = $3 AND status IN (2, 6) AND run_id IS NOT DISTINCT FROM $4"#,
+            permit.tenant.0,
+            permit.member.0,
+            operation,
+            permit.run,
+        );
+        Ok(found.fetch_one(&mut **tx).await?)
+    }
+
+    /// An agent that tries again under a new request id would otherwise repeat the write.
+    pub fn check(&self) -> Result<()> {
+        self.unknown.map_or(Ok(()), |receipt| Err(unknown("an earlier write to this operation", receipt)))
+    }
+}
+
+pub fn unknown(what: &str, receipt: Uuid) -> Error {
+    let message =
+        format!("{what} may or may not have happened; have the member find out, and settle receipt {receipt}");
+    Error::new(Reason::OutcomeUnknown, message).with("receipt_id", receipt)
+}
+
+/// Removes reservations a day after they expire. Their receipts stay.
+pub struct Sweep(pub Broker);
+
+impl Job for Sweep {
+    const NAME: &'static str = "reservation sweep";
+
+    async fn round(&mut self) -> Result<()> {
+        let tenants = sqlx::query_scalar!(r#"SELECT credential_broker.tenants_with_old_reservations() AS "tenant!""#);
+        let tenants = tenants.fetch_all(self.0.db.without_tenant()).await?;
+        for tenant in &tenants {
+            let mut tx = self.0.db.begin(TenantId(*tenant)).await?;
+            give_up(&mut tx, None, &[]).await?;
+            sqlx::query!(
+                "DELETE FROM credential_broker.reservations WHERE tenant_id = $1 AND receipt_id = ANY (ARRAY(
+                     SELECT receipt_id FROM credential_broker.reservations
+                     WHERE tenant_id = $1 AND expire_time < now() - interval '1 day' LIMIT 5000 FOR UPDATE SKIP LOCKED))",
+                tenant,
+            )
+            .execute(&mut *tx)
+            .await?;
+            tx.commit().await?;
+        }
+        tokio::time::sleep(Duration::from_millis(if tenants.is_empty() { 60_000 } else { 100 })).await;
+        Ok(())
+    }
+}

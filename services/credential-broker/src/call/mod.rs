@@ -1,0 +1,45 @@
+//! Calls to approved operations: reserve, and then invoke.
+//!
+//! A call goes out only after the commit that moves its receipt to `Sending`, and only one invoke can make that
+//! move. The receipt goes back only when no connection was made. So a write is sent at most once.
+//!
+//! Locks are taken in one order: fence, receipt, reservation, approval, credential.
+
+mod dispatch;
+mod doubt;
+mod grpc;
+mod invoke;
+mod receipt;
+mod reserve;
+
+use custody_runtime::{
+    Result,
+    caller::{Principal, Workload},
+    ids,
+    token::Token,
+};
+use tonic::Request;
+use uuid::Uuid;
+
+pub use self::{doubt::Sweep, invoke::invoke, receipt::Receipt};
+
+/// Whom a call's token is tied to.
+pub struct Caller {
+    pub principal: Principal,
+    pub workload: Uuid,
+}
+
+impl Caller {
+    fn of<T>(request: &Request<T>) -> Result<Self> {
+        Ok(Self { principal: Principal::of(request)?, workload: Workload::of(request)?.id })
+    }
+
+    /// The same token gives another digest for anyone else.
+    fn digest(&self, token: &Token) -> Uuid {
+        let (kind, who) = match &self.principal {
+            Principal::Member(caller) => (b"m", caller.subject.as_str().into()),
+            Principal::Claim(claimant) => (b"c", claimant.token.digest().to_vec()),
+        };
+        ids::hashed(&[&token.digest(), self.workload.as_bytes(), kind, &who])
+    }
+}

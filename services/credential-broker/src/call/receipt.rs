@@ -1,0 +1,144 @@
+//! Receipts, and what a member or a claim may do with theirs.
+
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    credential_broker::v1::{self as pb, CallStatus},
+    timestamp,
+};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Resource},
+    ids::{self, text_or_empty},
+    paging::{Cursor, Pager},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::doubt;
+use crate::{Broker, access::Permit};
+
+#[derive(Clone)]
+pub struct Receipt {
+    pub id: Uuid,
+    pub run_id: Option<Uuid>,
+    pub operation_id: Uuid,
+    pub schema_digest: Vec<u8>,
+    pub effect: i32,
+    pub status: i32,
+    pub create_time: DateTime<Utc>,
+    pub update_time: DateTime<Utc>,
+}
+
+impl Receipt {
+    pub async fn get(tx: &mut Tx, permit: Permit, id: Uuid) -> Result<Self> {
+        let found = sqlx::query_as!(
+            Self,
+            "SELECT id, run_id, operation_id, schema_digest, effect, status, create_time, update_time
+             FROM credential_broker.receipts
+             WHERE tenant_id = $1 AND id = $2 AND member_id = $3 AND ($4::uuid IS NULL OR run_id = $4)",
+            permit.tenant.0,
+            id,
+            permit.member.0,
+            permit.run,
+        );
+        let missing = || Error::new(Reason::ReceiptNotFound, "the caller has no such receipt; check the id");
+        found.fetch_optional(&mut **tx).await?.ok_or_else(missing)
+    }
+
+    /// As it stands, once a sender that has stopped is accounted for.
+    pub(super) async fn current(broker: &Broker, permit: Permit, id: Uuid) -> Result<Self> {
+        doubt::mend(broker, permit).await?;
+        Self::get(&mut broker.db.begin(permit.tenant).await?, permit, id).await
+    }
+
+    pub(super) fn is(&self, status: CallStatus) -> bool {
+        self.status == status as i32
+    }
+
+    pub(super) fn is_unsent(&self) -> bool {
+        self.is(CallStatus::Reserved) || self.is(CallStatus::NotSent)
+    }
+
+    /// For a repeat of a call that has been sent.
+    pub(super) fn unless_unknown(self) -> Result<pb::Receipt> {
+        if self.is(CallStatus::Unknown) { Err(doubt::unknown("this write", self.id)) } else { Ok(self.into_proto()) }
+    }
+
+    pub(super) fn into_proto(self) -> pb::Receipt {
+        pb::Receipt {
+            id: self.id.to_string(),
+            operation_id: self.operation_id.to_string(),
+            schema_digest: self.schema_digest,
+            effect: self.effect,
+            status: self.status,
+            run_id: text_or_empty(self.run_id),
+            create_time: Some(timestamp(self.create_time)),
+            update_time: Some(timestamp(self.update_time)),
+        }
+    }
+}
+
+pub async fn list(
+    broker: &Broker,
+    permit: Permit,
+    request: pb::ListReceiptsRequest,
+) -> Result<pb::ListReceiptsResponse> {
+    let run = ids::parse_optional("run_id", &request.run_id)?.or(permit.run);
+    let query = format!("receipts {} {}", permit.member, text_or_empty(run));
+    let pager = Pager::new(&broker.limits, &query, request.page_size, &request.page_token)?;
+    if permit.run.is_some() && run != permit.run {
+        return Ok(pb::ListReceiptsResponse::default());
+    }
+    doubt::mend(broker, permit).await?;
+    // Each half has an index of its own, and one of them is always empty.
+    let rows = sqlx::query_as!(
+        Receipt,
+        r#"SELECT id AS "id!", run_id, operation_id AS "operation_id!",
+                  schema_digest AS "schema_digest!", effect AS "effect!", status AS "status!", create_time AS "create_time!",
+                  update_time AS "update_time!"
+           FROM ((SELECT * FROM credential_broker.receipts
+                  WHERE tenant_id = $1 AND member_id = $2 AND $3::uuid IS NULL AND (create_time, id) < ($4, $5)
+                  ORDER BY create_time DESC, id DESC LIMIT $6)
+                 UNION ALL
+                 (SELECT * FROM credential_broker.receipts
+                  WHERE tenant_id = $1 AND member_id = $2 AND run_id = $3 AND (create_time, id) < ($4, $5)
+                  ORDER BY create_time DESC, id DESC LIMIT $6)) AS found
+           ORDER BY create_time DESC, id DESC"#,
+        permit.tenant.0,
+        permit.member.0,
+        run,
+        pager.before_time()?,
+        pager.after_id(),
+        pager.fetch(),
+    );
+    let rows = rows.fetch_all(&mut *broker.db.begin(permit.tenant).await?).await?;
+    let (receipts, next_page_token) =
+        pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.create_time, row.id), row.into_proto())));
+    Ok(pb::ListReceiptsResponse { receipts, next_page_token })
+}
+
+pub async fn settle(broker: &Broker, permit: Permit, id: Uuid, status: CallStatus) -> Result<Receipt> {
+    doubt::mend(broker, permit).await?;
+    let mut tx = permit.begin(&broker.db).await?;
+    let settled = sqlx::query!(
+        "UPDATE credential_broker.receipts SET status = $4, update_time = clock_timestamp()
+         WHERE tenant_id = $1 AND id = $2 AND member_id = $3 AND status = $5",
+        permit.tenant.0,
+        id,
+        permit.member.0,
+        status as i32,
+        CallStatus::Unknown as i32,
+    );
+    let settled = settled.execute(&mut *tx).await?.rows_affected() > 0;
+    let receipt = Receipt::get(&mut tx, permit, id).await?;
+    if !receipt.is(status) {
+        return Err(Error::new(
+            Reason::OutcomeKnown,
+            "only a receipt whose outcome is unknown can be settled; read its status",
+        ));
+    }
+    if settled {
+        permit.event(&tx, Action::CallSettle, Resource::Operation(receipt.operation_id)).record(&mut tx).await?;
+    }
+    tx.commit().await.map(|()| receipt)
+}

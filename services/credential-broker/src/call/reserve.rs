@@ -1,0 +1,151 @@
+//! Makes a call's receipt, and the token that sends it.
+
+use custody_proto::{
+    credential_broker::v1::{self as pb, CallStatus, reserve_call_request::Credential},
+    journal::v1::Effect,
+    timestamp,
+};
+use custody_runtime::{
+    Result,
+    audit::Resource,
+    ids,
+    store::{Tx, requests},
+    token::Token,
+};
+use uuid::Uuid;
+
+use super::{
+    Caller, Receipt,
+    doubt::{self, Doubts},
+};
+use crate::{
+    Broker,
+    access::Permit,
+    credential::Bounds,
+    source::{self, Approved, Offered},
+};
+
+struct Asked {
+    operation: Uuid,
+    credential: Option<Uuid>,
+    use_once: bool,
+    room: Option<Uuid>,
+}
+
+pub async fn reserve(
+    broker: &Broker,
+    caller: &Caller,
+    request: pb::ReserveCallRequest,
+) -> Result<pb::ReserveCallResponse> {
+    requests::check_id(&request.request_id)?;
+    let asked = Asked {
+        operation: ids::parse("operation_id", &request.operation_id)?,
+        credential: match &request.credential {
+            Some(Credential::CredentialId(id)) => Some(ids::parse("credential_id", id)?),
+            _ => None,
+        },
+        use_once: request.credential == Some(Credential::UseOnce(true)),
+        room: ids::parse_optional("conversation_id", &request.conversation_id)?,
+    };
+    let (tenant, resource) =
+        (broker.journal.tenant(caller.principal.tenant()).await?, Resource::Operation(asked.operation));
+    let approved = Approved::find(&mut broker.db.begin(tenant).await?, asked.operation).await?;
+    let offered = match async { approved.ok_or_else(source::no_operation)?.operation(broker).await }.await {
+        Ok(offered) => offered,
+        Err(refusal) => {
+            return Err(broker.journal.act(&caller.principal).await?.deny(&broker.db, resource, refusal).await);
+        }
+    };
+    let permit =
+        broker.journal.allow(&caller.principal, offered.to_use(asked.credential, asked.room), asked.use_once).await?;
+
+    let id = match request.request_id.as_bytes() {
+        [] => Uuid::new_v4(),
+        name => ids::hashed(&[permit.member.0.as_bytes(), permit.run.unwrap_or_default().as_bytes(), name]),
+    };
+    let (mut tx, is_write) = (permit.begin(&broker.db).await?, offered.effect() == Effect::Write);
+    let mut doubts = if is_write { Some(Doubts::about(&mut tx, permit, offered.id).await?) } else { None };
+    if doubts.as_ref().is_some_and(|doubts| doubts.any_sending) {
+        drop(tx);
+        doubt::mend(broker, permit).await?;
+        tx = permit.begin(&broker.db).await?;
+        doubts = Some(Doubts::about(&mut tx, permit, offered.id).await?);
+    }
+    let token = Token::random("call");
+    let mut response = pb::ReserveCallResponse { destination: offered.destination(), ..Default::default() };
+    let Some((receipt, expiry)) = write(broker, &mut tx, permit, id, &asked, &offered, caller.digest(&token)).await?
+    else {
+        drop(tx);
+        let receipt = Receipt::current(broker, permit, id).await?;
+        if receipt.operation_id != offered.id || receipt.is_unsent() {
+            return Err(requests::reused());
+        }
+        response.receipt = Some(receipt.unless_unknown()?);
+        return Ok(response);
+    };
+    doubts.as_ref().map_or(Ok(()), Doubts::check)?;
+    if let Some(credential) = asked.credential
+        && let Err(refusal) =
+            Bounds::secret_for(Bounds::find(&mut tx, permit.member, credential, offered.id).await?, &offered)
+    {
+        drop(tx);
+        return Err(permit.deny(&broker.db, resource, refusal).await);
+    }
+    tx.commit().await?;
+    (response.receipt, response.expire_time) = (Some(receipt.into_proto()), Some(timestamp(expiry)));
+    Ok(pb::ReserveCallResponse { token: Some(pb::CallToken { value: token.reveal() }), ..response })
+}
+
+/// `None` if a call of this name has been sent, or is another call. `tx` must then be dropped.
+async fn write(
+    broker: &Broker,
+    tx: &mut Tx,
+    permit: Permit,
+    id: Uuid,
+    asked: &Asked,
+    offered: &Offered,
+    token_digest: Uuid,
+) -> Result<Option<(Receipt, chrono::DateTime<chrono::Utc>)>> {
+    let written = sqlx::query!(
+        "WITH receipt AS (
+             INSERT INTO credential_broker.receipts AS r (id, member_id, run_id, operation_id, schema_digest, effect, status)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)
+             ON CONFLICT (tenant_id, id) DO UPDATE SET schema_digest = $5, effect = $6, status = $7, update_time = clock_timestamp()
+             WHERE r.operation_id = $4 AND r.status IN ($7, $8)
+             RETURNING create_time, update_time),
+         reservation AS (
+             INSERT INTO credential_broker.reservations AS v (receipt_id, token_digest, conversation_id, credential_id, use_once, expire_time)
+             SELECT $1, $9, $10, $11, $12, now() + make_interval(secs => $13) FROM receipt
+             ON CONFLICT (tenant_id, receipt_id) DO UPDATE SET token_digest = $9, expire_time = excluded.expire_time
+             WHERE (v.conversation_id, v.credential_id, v.use_once) IS NOT DISTINCT FROM ($10, $11, $12)
+             RETURNING expire_time)
+         SELECT * FROM receipt, reservation",
+        id,
+        permit.member.0,
+        permit.run,
+        offered.id,
+        &offered.digest[..],
+        offered.effect() as i32,
+        CallStatus::Reserved as i32,
+        CallStatus::NotSent as i32,
+        token_digest,
+        asked.room,
+        asked.credential,
+        asked.use_once,
+        broker.settings.reservation_lifetime.as_secs_f64(),
+    );
+    Ok(written.fetch_optional(&mut **tx).await?.map(|row| {
+        let receipt = Receipt {
+            id,
+
+            run_id: permit.run,
+            operation_id: offered.id,
+            schema_digest: offered.digest.into(),
+            effect: offered.effect().into(),
+            status: CallStatus::Reserved.into(),
+            create_time: row.create_time,
+            update_time: row.update_time,
+        };
+        (receipt, row.expire_time)
+    }))
+}

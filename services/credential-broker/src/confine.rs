@@ -1,0 +1,43 @@
+//! Keeps the process's memory off the disk, and from other processes.
+
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow};
+use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetStatus};
+use nix::sys::{
+    prctl,
+    resource::{Resource, getrlimit, setrlimit},
+};
+
+use crate::secret::Locked;
+
+/// Below this, a few hundred secrets use it up.
+const ADVISED_LOCKED_BYTES: u64 = 8 << 20;
+
+/// Whether the kernel now refuses writes to files. It is kept until there is a logger.
+static OUTCOME: OnceLock<Result<bool>> = OnceLock::new();
+
+/// It binds this thread, and those that it starts.
+pub fn process() {
+    OUTCOME.get_or_init(|| {
+        prctl::set_dumpable(false).context("cannot make the process undumpable")?;
+        setrlimit(Resource::RLIMIT_CORE, 0, 0).context("cannot turn core files off")?;
+        let (_, most) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
+        setrlimit(Resource::RLIMIT_MEMLOCK, most, most)?;
+        let rules = Ruleset::default().handle_access(AccessFs::from_write(ABI::V3))?.create()?;
+        Ok(rules.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
+    });
+}
+
+/// Fails unless secrets would be safe here.
+pub fn check() -> Result<()> {
+    let outcome = OUTCOME.get().context("the process was not confined")?;
+    let files_barred = *outcome.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+    Locked::copy(b"trial").ok().context("cannot lock memory; raise RLIMIT_MEMLOCK, which `ulimit -l` shows")?;
+    let (lockable_bytes, _) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
+    if lockable_bytes < ADVISED_LOCKED_BYTES {
+        tracing::warn!(lockable_bytes, "few secrets fit in locked memory; raise RLIMIT_MEMLOCK to 8 MiB");
+    }
+    tracing::info!(dumpable = prctl::get_dumpable()?, files_barred, "confined");
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! Secrets that wait, in this replica's memory alone, for one reserved call. The reservation says only which
+//! replica that is.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use chrono::{DateTime, Utc};
+use custody_proto::credential_broker::v1::{self as pb, CallStatus};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Resource},
+    caller::Principal,
+    ids::{self, MemberId},
+    limits::over_quota,
+};
+use tokio::sync::OwnedMutexGuard;
+use uuid::Uuid;
+
+use super::not_bound;
+use crate::{
+    Broker,
+    call::Receipt,
+    egress::address,
+    secret::Secret,
+    source::{self, Approved},
+};
+
+/// By receipt.
+#[derive(Default)]
+pub struct Waiting(Mutex<HashMap<Uuid, Entry>>);
+
+struct Entry {
+    member: MemberId,
+    until: Instant,
+    place: Arc<tokio::sync::Mutex<Option<Entered>>>,
+}
+
+pub struct Entered {
+    pub secret: Secret,
+    /// Of the operation as it was when the member was told where the secret would go.
+    pub schema_digest: [u8; 32],
+}
+
+/// Invokes that race wait until this is dropped, and then find what became of the call.
+pub struct Turn(#[expect(dead_code, reason = "it is held for its lock")] OwnedMutexGuard<Option<Entered>>);
+
+impl Waiting {
+    /// Whatever the taker does with it, it is here no longer.
+    pub async fn take(&self, receipt: Uuid) -> Option<(Entered, Turn)> {
+        let place = self.entries().get(&receipt).filter(|entry| Instant::now() < entry.until)?.place.clone();
+        let mut place = place.lock_owned().await;
+        Some((place.take()?, Turn(place)))
+    }
+
+    pub fn expire(&self) {
+        self.entries().retain(|_, entry| entry.is_live());
+    }
+
+    fn entries(&self) -> MutexGuard<'_, HashMap<Uuid, Entry>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, receipt: Uuid, entry: Entry, most: u64) -> Result<()> {
+        let mut entries = self.entries();
+        if entries
+            .iter()
+            .filter(|(id, other)| other.member == entry.member && **id != receipt && other.is_live())
+            .count() as u64
+            >= most
+        {
+            return Err(over_quota(
+                "the member",
+                most,
+                "waiting secrets",
+                "invoke their calls",
+                "member_waiting_secrets",
+            ));
+        }
+        entries.insert(receipt, entry);
+        Ok(())
+    }
+}
+
+impl Entry {
+    fn is_live(&self) -> bool {
+        Instant::now() < self.until && self.place.try_lock().map_or(true, |place| place.is_some())
+    }
+}
+
+/// Returns when it expires.
+pub async fn submit(
+    broker: &Broker,
+    principal: &Principal,
+    request: pb::SubmitCredentialRequest,
+) -> Result<DateTime<Utc>> {
+    let (secret, id) = (Secret::parse(request.secret)?, ids::parse("receipt_id", &request.receipt_id)?);
+    let destination = address::origin("destination", &request.destination)?;
+    let permit = broker.journal.act(principal).await?;
+
+    let mut tx = permit.begin(&broker.db).await?;
+    let receipt = Receipt::get(&mut tx, permit, id).await?;
+    let approved = Approved::find(&mut tx, receipt.operation_id).await?;
+    drop(tx);
+    let offered = approved.ok_or_else(source::no_operation)?.operation(broker).await?;
+    if offered.destination() != destination {
+        return Err(not_bound("destination"));
+    }
+
+    let (mut tx, own) = (permit.begin(&broker.db).await?, &broker.replicas.own);
+    let expiry = sqlx::query_scalar!(
+        r#"WITH unsent AS (SELECT FROM credential_broker.receipts WHERE tenant_id = $1 AND id = $2 AND status IN ($3, $4) FOR UPDATE)
+           UPDATE credential_broker.reservations SET replica_id = $5, replica_url = $6
+           FROM unsent WHERE tenant_id = $1 AND receipt_id = $2 AND use_once AND expire_time > now()
+           RETURNING extract(epoch FROM expire_time - now())::float8 AS "seconds!""#,
+        permit.tenant.0,
+        id,
+        CallStatus::Reserved as i32,
+        CallStatus::NotSent as i32,
+        own.id,
+        own.url,
+    );
+    let seconds = expiry.fetch_optional(&mut *tx).await?.ok_or_else(|| {
+        Error::new(
+            Reason::ReservationOver,
+            "this call waits for no secret; reserve one with `use_once`, and submit before it expires",
+        )
+    })?;
+    let lifetime = broker.settings.secret_lifetime.min(std::time::Duration::from_secs_f64(seconds));
+    let place = Arc::new(Some(Entered { secret, schema_digest: offered.digest }).into());
+    let entry = Entry { member: permit.member, until: Instant::now() + lifetime, place };
+    broker.waiting.add(id, entry, broker.settings.quota.member_waiting_secrets)?;
+    permit.event(&tx, Action::CredentialSubmit, Resource::Operation(offered.id)).record(&mut tx).await?;
+    tx.commit().await.map(|()| Utc::now() + lifetime)
+}

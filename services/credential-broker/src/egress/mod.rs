@@ -1,0 +1,202 @@
+//! Every request that leaves the fleet. None follows a redirect, goes through a proxy, or is repeated.
+//!
+//! A library's error can quote a URL, and a URL can hold a key, so none goes further than this module.
+
+pub mod address;
+mod policy;
+
+use std::{
+    collections::HashMap,
+    error::Error as StdError,
+    io,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Context;
+use custody_runtime::{Error, Reason, Result};
+use ipnet::IpNet;
+use reqwest::{Client, ClientBuilder, Request, Response, redirect, retry};
+use rustls::{
+    ClientConfig, RootCertStore,
+    client::Resumption,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
+};
+use serde::Deserialize;
+use url::{Host, Url};
+
+use self::policy::{Policy, Refused};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// These may be cleartext, and need not be public.
+    origins: Vec<String>,
+    /// Any HTTPS origin may be in these.
+    networks: Vec<IpNet>,
+    /// Names that are not looked up.
+    hosts: HashMap<String, Vec<IpAddr>>,
+    /// Trusted besides the system's authorities.
+    ca: Option<PathBuf>,
+}
+
+pub struct Egress {
+    origins: Vec<String>,
+    tls: ClientConfig,
+    named: Lane,
+    others: Lane,
+}
+
+/// A connection is reused only under the policy that it was checked by.
+struct Lane {
+    policy: Policy,
+    repeatable: Client,
+    /// A server may close an idle connection just as a request goes out, which would leave a write's
+    /// outcome unknown. So these connections are given up sooner than servers do.
+    once: Client,
+}
+
+/// A client that may call one URL.
+pub struct Way(Client);
+
+impl Egress {
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let origins = settings.origins.iter().map(|text| address::origin("each of service.egress.origins", text));
+        let tls = tls_config("service.egress.ca", settings.ca.as_deref())?;
+        let lane = |named| {
+            let policy =
+                Policy { named, networks: settings.networks.clone().into(), hosts: Arc::new(settings.hosts.clone()) };
+            let client = |idle| {
+                builder(tls.clone()).dns_resolver(policy.clone()).pool_idle_timeout(Duration::from_secs(idle)).build()
+            };
+            anyhow::Ok(Lane { repeatable: client(30)?, once: client(1)?, policy })
+        };
+        Ok(Self { origins: origins.collect::<Result<_>>()?, named: lane(true)?, others: lane(false)?, tls })
+    }
+
+    /// Refuses what can be refused without a lookup.
+    pub fn way(&self, url: &Url, repeatable: bool) -> Result<Way> {
+        let lane = self.lane(url)?;
+        Ok(Way(if repeatable { &lane.repeatable } else { &lane.once }.clone()))
+    }
+
+    /// It shares no connection and no session with any other.
+    pub fn way_as(&self, url: &Url, identity: CertifiedKey) -> Result<Way> {
+        let client = builder(with_identity(self.tls.clone(), identity)).dns_resolver(self.lane(url)?.policy.clone());
+        client.pool_max_idle_per_host(0).build().map(Way).map_err(|_| Error::internal("an HTTP client cannot be made"))
+    }
+
+    fn lane(&self, url: &Url) -> Result<&Lane> {
+        let lane = if self.origins.contains(&address::origin_of(url)) { &self.named } else { &self.others };
+        if url.scheme() != "https" && !lane.policy.named {
+            let remedy = "the destination is not HTTPS; an operator can list it in service.egress.origins";
+            return Err(Error::new(Reason::EgressRefused, remedy));
+        }
+        let allowed = match url.host() {
+            Some(Host::Domain(_)) => true,
+            Some(Host::Ipv4(address)) => lane.policy.allows(address.into()),
+            Some(Host::Ipv6(address)) => lane.policy.allows(address.into()),
+            None => false,
+        };
+        if allowed { Ok(lane) } else { Err(not_public()) }
+    }
+}
+
+impl Way {
+    /// Waits for the head of the reply. The request may have arrived only if the reason is `ReplyBroken`.
+    pub async fn send(&self, request: Request, patience: Duration) -> Result<Response> {
+        let no_answer = |cause| Error::new(Reason::ReplyBroken, format!("the destination {cause}"));
+        let sent = tokio::time::timeout(patience, self.0.execute(request)).await;
+        sent.map_err(|_| no_answer("did not answer in time"))?.map_err(|error| {
+            if !error.is_connect() {
+                return no_answer("closed the connection, or did not speak HTTP/1.1");
+            }
+            let cause = if has::<Refused>(&error) {
+                return not_public();
+            } else if error.is_dns() {
+                "its name was not found"
+            } else if has::<rustls::Error>(&error) {
+                "TLS failed; if its authority is a private one, an operator can set service.egress.ca"
+            } else {
+                "it refused the connection or did not answer"
+            };
+            Error::new(Reason::DestinationUnreachable, format!("nothing was sent to the destination, since {cause}"))
+        })
+    }
+}
+
+/// Whether a `T` is among the causes. An I/O error does not count what it wraps as one.
+fn has<T: StdError + 'static>(error: &(dyn StdError + 'static)) -> bool {
+    let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map(|inner| inner as &dyn StdError);
+    error.is::<T>() || wrapped.or_else(|| error.source()).is_some_and(has::<T>)
+}
+
+fn not_public() -> Error {
+    let remedy =
+        "the destination's address is not public; an operator can allow it in service.egress.origins or .networks";
+    Error::new(Reason::EgressRefused, remedy)
+}
+
+/// HTTP/2 is left out, since its tables would keep a header's secret for the life of a connection.
+pub fn builder(tls: ClientConfig) -> ClientBuilder {
+    Client::builder()
+        .tls_backend_preconfigured(tls)
+        .http1_only()
+        .no_proxy()
+        .redirect(redirect::Policy::none())
+        .retry(retry::never())
+        .connect_timeout(Duration::from_secs(10))
+        .pool_max_idle_per_host(32)
+        .user_agent(concat!("custody/", env!("CARGO_PKG_VERSION")))
+}
+
+/// It trusts the system's authorities, and those in the file `ca`, which `setting` names.
+pub fn tls_config(setting: &str, ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    if let Some(path) = ca {
+        let pem = std::fs::read(path).with_context(|| format!("{setting}: cannot read {}", path.display()))?;
+        let (added, _) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
+        anyhow::ensure!(added > 0, "{setting} holds no PEM certificate");
+    }
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// `None` unless both are PEM, and the key is that of the first certificate.
+pub fn identity(chain: &[u8], key: &[u8]) -> Option<CertifiedKey> {
+    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().ok()?;
+    CertifiedKey::from_der(
+        chain,
+        PrivateKeyDer::from_pem_slice(key).ok()?,
+        &rustls::crypto::aws_lc_rs::default_provider(),
+    )
+    .ok()
+}
+
+pub fn with_identity(mut tls: ClientConfig, identity: CertifiedKey) -> ClientConfig {
+    tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
+    tls.resumption = Resumption::disabled();
+    tls
+}
+
+/// A body that is needed whole. `None` if it is over `most` bytes.
+pub async fn whole(mut response: Response, most: usize) -> Result<Option<Vec<u8>>> {
+    let declared = response.content_length().unwrap_or(0);
+    if declared > most as u64 {
+        return Ok(None);
+    }
+    let mut body = Vec::with_capacity(declared as usize);
+    while let Some(chunk) =
+        response.chunk().await.map_err(|_| Error::new(Reason::ReplyBroken, "the reply broke off"))?
+    {
+        if body.len() + chunk.len() > most {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}

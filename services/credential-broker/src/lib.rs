@@ -1,0 +1,90 @@
+//! The credential broker: it holds secrets in memory, and makes outside calls with them so that
+//! nobody else has to see one.
+//!
+//! docs/broker.md says what it promises.
+
+mod access;
+mod binding;
+mod call;
+mod confine;
+mod credential;
+mod egress;
+mod outbound;
+mod replica;
+mod reply;
+mod secret;
+mod settings;
+mod source;
+
+use std::{ffi::OsString, ops::Deref, process::ExitCode, sync::Arc};
+
+use custody_proto::credential_broker::v1::{
+    binding_service_server::BindingServiceServer, call_service_server::CallServiceServer,
+    credential_service_server::CredentialServiceServer, replica_service_server::ReplicaServiceServer,
+    source_service_server::SourceServiceServer, tool_service_server::ToolServiceServer,
+};
+use custody_runtime::{Context, Role, Service, limits::Limits, slots::Slots, store::Db};
+use tonic::service::Routes;
+
+use crate::settings::Settings;
+
+#[derive(Clone)]
+struct Broker(Arc<Parts>);
+
+struct Parts {
+    db: Db,
+    journal: access::Journal,
+    limits: Arc<Limits>,
+    settings: Settings,
+    egress: egress::Egress,
+    documents: source::Documents,
+    secrets: secret::Keeper,
+    waiting: credential::Waiting,
+    nonces: secret::Nonces,
+    replicas: replica::Replicas,
+    calls: Slots,
+}
+
+impl Deref for Broker {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+/// Runs `migrate` or `serve`. `arguments` come after the program's name. No thread may have been started.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    confine::process();
+    let migrations = sqlx::migrate!("../../migrations/credential-broker");
+    custody_runtime::main(Service { role: Role::CredentialBroker, migrations, wire }, arguments)
+}
+
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
+    settings.check()?;
+    confine::check()?;
+    let vault = settings.vault.as_ref().map(|vault| secret::Vault::new(vault, &context.tls)).transpose()?;
+    let broker = Broker(Arc::new(Parts {
+        db: context.db.clone(),
+        journal: access::Journal::new(context.journal()?),
+        limits: context.limits.clone(),
+        egress: egress::Egress::new(&settings.egress)?,
+        documents: source::Documents::new(&settings),
+        secrets: secret::Keeper::new(context.db.clone(), vault),
+        waiting: credential::Waiting::default(),
+        nonces: secret::Nonces::default(),
+        replicas: replica::Replicas::new(context, &settings)?,
+        calls: Slots::new("service.calls", settings.calls),
+        settings,
+    }));
+    context.spawn(secret::Expiry(broker.clone()));
+    context.spawn(secret::Removal(broker.clone()));
+    context.spawn(call::Sweep(broker.clone()));
+    let most = context.limits.request_bytes;
+    Ok(Routes::new(SourceServiceServer::new(broker.clone()).max_decoding_message_size(most))
+        .add_service(ToolServiceServer::new(broker.clone()).max_decoding_message_size(most))
+        .add_service(CredentialServiceServer::new(broker.clone()).max_decoding_message_size(most))
+        .add_service(BindingServiceServer::new(broker.clone()).max_decoding_message_size(most))
+        .add_service(CallServiceServer::new(broker.clone()).max_decoding_message_size(most))
+        .add_service(ReplicaServiceServer::new(broker).max_decoding_message_size(most)))
+}

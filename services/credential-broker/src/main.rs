@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    custody_credential_broker::main(std::env::args_os().skip(1).collect())
+}

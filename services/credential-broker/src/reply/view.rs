@@ -1,0 +1,142 @@
+//! Text as it reads with one more layer of escapes undone, and where each of its bytes came from.
+
+use zeroize::Zeroizing;
+
+/// `&#x0010FFFF;`, or a surrogate pair.
+const LONGEST_ESCAPE: usize = 12;
+
+/// No secret holds it.
+const BREAK: u8 = 1;
+
+pub struct View {
+    pub bytes: Zeroizing<Vec<u8>>,
+    /// For each byte, where its spelling starts in the original. One more says where the last one's ends.
+    pub starts: Vec<u32>,
+}
+
+enum Escape {
+    /// With the length of its spelling.
+    Byte(u8, usize),
+    Letter(char, usize),
+    /// It stands for nothing.
+    Filler(usize),
+    /// More text could make it one.
+    Unfinished,
+    None,
+}
+
+/// Makes one of the bytes that encodings differ in: letter case, base64's two alphabets, and a form's `+`.
+fn fold(byte: u8) -> u8 {
+    match byte {
+        b'-' | b' ' => b'+',
+        b'_' => b'/',
+        _ => byte.to_ascii_lowercase(),
+    }
+}
+
+impl View {
+    pub fn of(text: &[u8]) -> Self {
+        Self {
+            bytes: Zeroizing::new(text.iter().copied().map(fold).collect()),
+            starts: (0..=text.len() as u32).collect(),
+        }
+    }
+
+    /// `None` if there is nothing to undo. Unless the text `is_whole`, the view stops before an unfinished escape.
+    pub fn unescaped(&self, is_whole: bool) -> Option<Self> {
+        let may_escape = |byte: &u8| matches!(byte, b'%' | b'\\' | b'&' | b'\n' | b'\r' | 0);
+        self.bytes.iter().find(|byte| may_escape(byte))?;
+        let (mut bytes, mut starts) =
+            (Zeroizing::new(Vec::with_capacity(self.bytes.len())), Vec::with_capacity(self.starts.len()));
+        let (mut at, mut after_filler) = (0, 0);
+        while let Some(first) = self.bytes.get(at) {
+            let mut letter = [*first, 0, 0, 0];
+            let (meant, spelled) = match if may_escape(first) { escape(&self.bytes[at..]) } else { Escape::None } {
+                Escape::Unfinished if !is_whole => break,
+                Escape::Unfinished | Escape::None => (1, 1),
+                // A second in a row ends any match. So the end of a server-sent event is never held back, and
+                // what is held back is bounded.
+                Escape::Filler(length) if at > 0 && at == after_filler => {
+                    letter[0] = BREAK;
+                    after_filler += length;
+                    (1, length)
+                }
+                Escape::Filler(length) => {
+                    after_filler = at + length;
+                    (0, length)
+                }
+                Escape::Letter(meant, length) => (meant.encode_utf8(&mut letter).len(), length),
+                Escape::Byte(byte, length) => {
+                    letter[0] = byte;
+                    (1, length)
+                }
+            };
+            bytes.extend(letter[..meant].iter().copied().map(fold));
+            starts.extend(std::iter::repeat_n(self.starts[at], meant));
+            at += spelled;
+        }
+        starts.push(self.starts[at]);
+        (bytes != self.bytes).then_some(Self { bytes, starts })
+    }
+}
+
+/// `text` is folded.
+fn escape(text: &[u8]) -> Escape {
+    let text = &text[..text.len().min(LONGEST_ESCAPE)];
+    let byte =
+        |start| hexadecimal(text, start, 2).map_or_else(|other| other, |byte| Escape::Byte(byte as u8, start + 2));
+    match text {
+        // Base64 is often wrapped, and UTF-16 has a zero beside each ASCII letter.
+        [b'\r', b'\n', ..] => Escape::Filler(2),
+        [b'\n' | b'\r' | 0, ..] => Escape::Filler(1),
+        [b'%', ..] => byte(1),
+        [b'\\'] => Escape::Unfinished,
+        [b'\\', b'x', ..] => byte(2),
+        [b'\\', b'u', ..] => unicode(text).unwrap_or_else(|other| other),
+        [b'\\', b'n', ..] => Escape::Byte(b'\n', 2),
+        [b'\\', b'r', ..] => Escape::Byte(b'\r', 2),
+        [b'\\', quoted, ..] if quoted.is_ascii_punctuation() => Escape::Byte(*quoted, 2),
+        [b'&', name @ ..] => match name.iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'#') {
+            Some(end) if name[end] == b';' => {
+                entity(&name[..end]).map_or(Escape::None, |letter| Escape::Letter(letter, end + 2))
+            }
+            None if text.len() < LONGEST_ESCAPE => Escape::Unfinished,
+            _ => Escape::None,
+        },
+        _ => Escape::None,
+    }
+}
+
+fn hexadecimal(text: &[u8], start: usize, digits: usize) -> Result<u32, Escape> {
+    (start..start + digits).try_fold(0, |number, at| {
+        let digit = char::from(*text.get(at).ok_or(Escape::Unfinished)?).to_digit(16);
+        Ok(number * 16 + digit.ok_or(Escape::None)?)
+    })
+}
+
+fn unicode(text: &[u8]) -> Result<Escape, Escape> {
+    let first = hexadecimal(text, 2, 4)?;
+    if let Some(letter) = char::from_u32(first) {
+        return Ok(Escape::Letter(letter, 6));
+    }
+    if !br"\u".starts_with(&text[6..text.len().min(8)]) {
+        return Err(Escape::None);
+    }
+    let pair = char::decode_utf16([first, hexadecimal(text, 8, 4)?].map(|unit| unit as u16)).next();
+    Ok(Escape::Letter(pair.and_then(Result::ok).ok_or(Escape::None)?, 12))
+}
+
+/// Of HTML and XML.
+fn entity(name: &[u8]) -> Option<char> {
+    let numbered = |digits, radix| char::from_u32(u32::from_str_radix(str::from_utf8(digits).ok()?, radix).ok()?);
+    match name {
+        [b'#', b'x', digits @ ..] => numbered(digits, 16),
+        [b'#', digits @ ..] => numbered(digits, 10),
+        b"amp" => Some('&'),
+        b"lt" => Some('<'),
+        b"gt" => Some('>'),
+        b"quot" => Some('"'),
+        b"apos" => Some('\''),
+        _ => None,
+    }
+}

@@ -1,0 +1,162 @@
+//! Where the secrets of credentials and bindings are kept: in Vault, or else in one replica's memory.
+//!
+//! A secret is stored under a new id before any row names it, and removed after none does. The order to
+//! remove it, unless a row names it by then, commits first. So no failure loses one or leaves one behind.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use custody_runtime::{
+    Error, Reason, Result, deadline,
+    ids::TenantId,
+    store::{Db, Tx},
+};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Secret, Vault, needed, removal};
+use crate::replica::Replica;
+
+/// How long a copy from Vault is used, and how long a new secret may wait for its row.
+pub(super) const GRACE: Duration = Duration::from_secs(60);
+const MOST_COPIES: usize = 512;
+
+/// Names a secret, and gives no way to it.
+#[derive(Clone)]
+pub struct Stored {
+    pub tenant: TenantId,
+    /// The credential or the binding.
+    pub row: Uuid,
+    pub id: Uuid,
+    /// `None` if it is in Vault.
+    pub replica: Option<Replica>,
+}
+
+pub struct Keeper {
+    pub(super) db: Db,
+    vault: Option<Vault>,
+    held: Mutex<HashMap<Uuid, Held>>,
+}
+
+pub(super) struct Held {
+    pub stored: Stored,
+    secret: Secret,
+    pub since: Instant,
+}
+
+impl Keeper {
+    pub fn new(db: Db, vault: Option<Vault>) -> Self {
+        Self { db, vault, held: Mutex::default() }
+    }
+
+    pub fn vault(&self) -> Result<&Vault> {
+        self.vault.as_ref().ok_or_else(|| {
+            let remedy = "the broker has no Vault to keep secrets in; enter one for each call, or have an operator set \
+                          service.vault.url (`custody up --with vault` does so for a local fleet)";
+            Error::new(Reason::VaultRequired, remedy)
+        })
+    }
+
+    /// Stores `secret`, and then has `commit` name it in a row. `commit` also returns the secret that is left
+    /// with no row, once it has called [`Keeper::discard`]: the one that was replaced, or for a repeat this one.
+    pub async fn put<T, F: Future<Output = Result<(T, Option<Stored>)>>>(
+        &self,
+        stored: Stored,
+        secret: Secret,
+        commit: impl FnOnce(Stored) -> F,
+    ) -> Result<T> {
+        let work = async {
+            if stored.replica.is_some() {
+                self.hold(&stored, secret);
+            } else {
+                let (vault, mut tx) = (self.vault()?, self.db.begin(stored.tenant).await?);
+                removal::order(&mut tx, &stored, GRACE).await?;
+                tx.commit().await?;
+                vault.create(&stored, &secret).await?;
+            }
+            commit(stored).await
+        };
+        let (made, unused) = deadline::until(deadline::current().min(Instant::now() + GRACE / 2), work).await?;
+        self.remove_soon(unused).await;
+        Ok(made)
+    }
+
+    /// For the transaction after which no row names it.
+    pub async fn discard(tx: &mut Tx, stored: Option<Stored>) -> Result<Option<Stored>> {
+        if let Some(stored) = stored.as_ref().filter(|stored| stored.replica.is_none()) {
+            removal::order(tx, stored, Duration::ZERO).await?;
+        }
+        Ok(stored)
+    }
+
+    /// For after that transaction. What cannot be done now is left to the order.
+    pub async fn remove_soon(&self, stored: Option<Stored>) {
+        if let Some(stored) = stored {
+            drop(tokio::time::timeout(Duration::from_secs(2), self.remove(&stored)).await);
+        }
+    }
+
+    pub(super) async fn remove(&self, stored: &Stored) -> Result<()> {
+        self.held().remove(&stored.id);
+        if stored.replica.is_some() { Ok(()) } else { self.vault()?.remove(stored).await }
+    }
+
+    /// The caller has just read the row that names it.
+    pub async fn get(&self, stored: &Stored) -> Result<Secret> {
+        match self.in_memory(stored) {
+            Some(secret) => Ok(secret),
+            None => Ok(self.latest(stored).await?.0),
+        }
+    }
+
+    /// With its version. An OAuth client's secret changes as its tokens do.
+    pub(super) async fn latest(&self, stored: &Stored) -> Result<(Secret, u64)> {
+        if stored.replica.is_some() {
+            return Ok((self.in_memory(stored).ok_or_else(lost)?, 0));
+        }
+        let (secret, version) =
+            self.vault()?.read(stored).await?.ok_or_else(|| needed("the secret is no longer in Vault"))?;
+        self.hold(stored, secret.clone());
+        Ok((secret, version))
+    }
+
+    /// False if it has changed since `version`, or is gone.
+    pub(super) async fn update(&self, stored: &Stored, secret: &Secret, version: u64) -> Result<bool> {
+        let written = stored.replica.is_some() || self.vault()?.write(stored, secret, version).await?;
+        if written && let Some(held) = self.held().get_mut(&stored.id) {
+            held.secret = secret.clone();
+        }
+        Ok(written)
+    }
+
+    fn in_memory(&self, stored: &Stored) -> Option<Secret> {
+        self.held().get(&stored.id).filter(|held| held.stored.tenant == stored.tenant).map(|held| held.secret.clone())
+    }
+
+    fn hold(&self, stored: &Stored, secret: Secret) {
+        let mut held = self.held();
+        if stored.replica.is_some() || held.len() < MOST_COPIES || held.contains_key(&stored.id) {
+            held.insert(stored.id, Held { stored: stored.clone(), secret, since: Instant::now() });
+        }
+    }
+
+    pub(super) fn held(&self) -> MutexGuard<'_, HashMap<Uuid, Held>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Stored {
+    /// The replica to send a call to, unless this one can get the secret.
+    pub fn elsewhere(&self, own: &Replica) -> Option<&Replica> {
+        self.replica.as_ref().filter(|holder| *holder != own)
+    }
+}
+
+pub fn lost() -> Error {
+    let remedy =
+        "the binding's secret was only in the memory of a replica that has stopped; have an operator put it again";
+    Error::new(Reason::CredentialNeeded, remedy)
+}

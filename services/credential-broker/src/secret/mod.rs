@@ -1,0 +1,136 @@
+//! Secrets. One that outlasts a step of work is in locked memory; a step's own copies are wiped as it ends.
+
+mod check;
+mod dpop;
+mod keeper;
+mod locked;
+mod oauth;
+mod removal;
+mod renewal;
+mod vault;
+
+use std::sync::Arc;
+
+use custody_proto::credential_broker::v1::{self as pb, SecretText, secret::Kind};
+use custody_runtime::{Error, Reason, Result};
+use prost::Message;
+use zeroize::Zeroizing;
+
+pub use self::{
+    dpop::{Nonces, Prover},
+    keeper::{Keeper, Stored, lost},
+    locked::Locked,
+    removal::{Expiry, Removal},
+    renewal::{InHand, replaced},
+    vault::{Settings as VaultSettings, Vault},
+};
+
+/// Shorter text would be found in every reply.
+const LEAST_BYTES: usize = 4;
+
+/// It cannot be printed or serialized. It is wiped when its last clone is dropped.
+#[derive(Clone)]
+pub struct Secret(Arc<Locked>);
+
+/// A secret, opened for one step. Vault holds this encoding, so its tags must never change.
+#[derive(Message)]
+pub struct Bundle {
+    #[prost(message, required, tag = "1")]
+    pub secret: pb::Secret,
+    /// PKCS #8, in base64.
+    #[prost(message, optional, tag = "2")]
+    pub dpop_key: Option<SecretText>,
+}
+
+impl Secret {
+    pub fn parse(secret: Option<pb::Secret>) -> Result<Self> {
+        let secret = secret.unwrap_or_default();
+        check::secret(&secret)?;
+        let wants_key = matches!(&secret.kind, Some(Kind::Oauth(client)) if client.dpop);
+        Self::seal(&Bundle { secret, dpop_key: wants_key.then(dpop::new_key).transpose()? })
+    }
+
+    fn seal(bundle: &Bundle) -> Result<Self> {
+        let mut locked = Locked::zeroed(bundle.encoded_len())?;
+        bundle.encode(&mut locked.as_mut()).map_err(|_| Error::internal("a secret outgrew its length"))?;
+        Ok(Self(Arc::new(locked)))
+    }
+
+    pub fn open(&self) -> Result<Bundle> {
+        Bundle::decode(&**self.0).map_err(|_| needed("the stored secret is damaged"))
+    }
+
+    pub fn kind(&self) -> Result<pb::SecretKind> {
+        Ok(match self.open()?.secret.kind {
+            None => pb::SecretKind::Unspecified,
+            Some(Kind::Bearer(_)) => pb::SecretKind::Bearer,
+            Some(Kind::Basic(_)) => pb::SecretKind::Basic,
+            Some(Kind::ApiKey(_)) => pb::SecretKind::ApiKey,
+            Some(Kind::Oauth(_)) => pb::SecretKind::Oauth,
+            Some(Kind::ClientCertificate(_)) => pb::SecretKind::ClientCertificate,
+        })
+    }
+}
+
+impl Bundle {
+    /// What goes in an argument that repeats the security scheme.
+    pub fn token(&self) -> Option<&str> {
+        match self.secret.kind.as_ref()? {
+            Kind::Bearer(token) => Some(&token.value),
+            Kind::ApiKey(key) => Some(text(&key.key)),
+            Kind::Oauth(client) => Some(text(&client.access_token)),
+            Kind::Basic(_) | Kind::ClientCertificate(_) => None,
+        }
+    }
+
+    /// All that must stay out of a reply.
+    pub fn values(&self) -> Vec<Zeroizing<Vec<u8>>> {
+        let token = self.token().unwrap_or_default();
+        // A key may come with a prefix such as `Bot `, and be echoed without it.
+        let mut values = vec![vec![token], vec![token.split_once(' ').unwrap_or_default().1]];
+        match &self.secret.kind {
+            Some(Kind::Basic(basic)) => {
+                let (username, password) = (text(&basic.username), text(&basic.password));
+                values.extend([
+                    vec![username, ":", password],
+                    vec![if password.len() < LEAST_BYTES { username } else { password }],
+                ]);
+            }
+            Some(Kind::Oauth(client)) => {
+                values.extend([vec![text(&client.client_secret)], vec![text(&client.refresh_token)]])
+            }
+            _ => {}
+        }
+        let values = values.into_iter().map(|parts| Zeroizing::new(parts.concat().into_bytes()));
+        values.filter(|value| value.len() >= LEAST_BYTES).collect()
+    }
+
+    fn oauth(&self) -> Option<&pb::OAuth> {
+        if let Some(Kind::Oauth(client)) = &self.secret.kind { Some(client) } else { None }
+    }
+}
+
+/// Empty if it is not set.
+pub fn text(secret: &Option<SecretText>) -> &str {
+    secret.as_ref().map_or("", |secret| &secret.value)
+}
+
+pub fn needed(cause: &str) -> Error {
+    Error::new(Reason::CredentialNeeded, format!("{cause}; enter it again"))
+}
+
+/// Its bytes are wiped once the HTTP client has let go of them.
+pub fn header_value(parts: &[&[u8]]) -> Result<http::HeaderValue> {
+    let value = http::HeaderValue::from_maybe_shared(bytes::Bytes::from_owner(Zeroizing::new(parts.concat())));
+    let mut value =
+        value.map_err(|_| Error::invalid("a header's value", "must hold no line break or control character"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// The value of an `Authorization` header.
+pub fn basic(username: &str, password: &str) -> Result<http::HeaderValue> {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    let pair = Zeroizing::new([username, ":", password].concat());
+    header_value(&[b"Basic ", Zeroizing::new(BASE64_STANDARD.encode(&*pair)).as_bytes()])
+}

@@ -1,0 +1,95 @@
+//! The jobs that end secrets: in memory, and in Vault.
+
+use std::time::Duration;
+
+use custody_runtime::{
+    Result,
+    background::Job,
+    ids,
+    store::{Tx, outbox::Queue},
+};
+use prost::Message;
+
+use super::{Keeper, Stored, keeper::GRACE};
+use crate::Broker;
+
+const ORDERS: Queue<Order> = Queue::new("vault");
+
+/// To remove a secret from Vault, unless its row names it.
+#[derive(Message)]
+struct Order {
+    #[prost(string, tag = "1")]
+    row_id: String,
+    #[prost(string, tag = "2")]
+    secret_id: String,
+}
+
+pub(super) async fn order(tx: &mut Tx, stored: &Stored, delay: Duration) -> Result<()> {
+    ORDERS.push_after(tx, delay, [Order { row_id: stored.row.to_string(), secret_id: stored.id.to_string() }]).await
+}
+
+/// Wipes what has been in memory for its time. It needs no store, so no outage holds it up.
+pub struct Expiry(pub Broker);
+
+impl Job for Expiry {
+    const NAME: &'static str = "secret expiry";
+
+    async fn round(&mut self) -> Result<()> {
+        self.0.waiting.expire();
+        self.0.secrets.held().retain(|_, held| held.stored.replica.is_some() || held.since.elapsed() < GRACE);
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        Ok(())
+    }
+}
+
+/// Removes the secrets that no row names.
+pub struct Removal(pub Broker);
+
+impl Job for Removal {
+    const NAME: &'static str = "secret removal";
+
+    async fn round(&mut self) -> Result<()> {
+        let keeper = &self.0.secrets;
+        let mut due = Vec::new();
+        for held in
+            keeper.held().values_mut().filter(|held| held.stored.replica.is_some() && held.since.elapsed() >= GRACE)
+        {
+            held.since = tokio::time::Instant::now();
+            due.push(held.stored.clone());
+        }
+        for stored in due {
+            remove_unless_named(keeper, &stored).await?;
+        }
+        let orders = ORDERS.claim(&keeper.db, 50, Duration::from_secs(10)).await?;
+        for order in &orders {
+            let (row, id) =
+                (ids::parse("row_id", &order.item.row_id)?, ids::parse("secret_id", &order.item.secret_id)?);
+            remove_unless_named(keeper, &Stored { tenant: order.tenant, row, id, replica: None }).await?;
+            ORDERS.acknowledge(&keeper.db, &[order.id]).await?;
+        }
+        if orders.is_empty() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
+    }
+}
+
+async fn remove_unless_named(keeper: &Keeper, stored: &Stored) -> Result<()> {
+    let mut tx = keeper.db.begin(stored.tenant).await?;
+    let named = stored.is_named(&mut tx).await?;
+    drop(tx);
+    if named { Ok(()) } else { keeper.remove(stored).await }
+}
+
+impl Stored {
+    /// The answer holds until `tx` ends.
+    pub async fn is_named(&self, tx: &mut Tx) -> Result<bool> {
+        let found = sqlx::query!(
+            "SELECT id FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND secret_id = $3 FOR SHARE",
+            self.tenant.0,
+            self.row,
+            self.id,
+        );
+        Ok(found.fetch_optional(&mut **tx).await?.is_some())
+    }
+}

@@ -1,0 +1,115 @@
+//! The `[service]` section of the settings.
+
+use std::{num::NonZeroU16, time::Duration};
+
+use anyhow::ensure;
+use serde::Deserialize;
+
+use crate::{egress, secret::VaultSettings};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub vault: Option<VaultSettings>,
+    pub egress: egress::Settings,
+    pub quota: Quota,
+    /// Where the other replicas reach this one.
+    pub replica_url: Option<String>,
+    /// The name in the replicas' certificates, if that is not the host of their URLs.
+    pub replica_name: Option<String>,
+    /// Outside calls at once, on one replica.
+    pub calls: NonZeroU16,
+    pub reply_bytes: usize,
+    pub document_cache_bytes: u32,
+    #[serde(with = "humantime_serde")]
+    pub document_lifetime: Duration,
+    #[serde(with = "humantime_serde")]
+    pub reservation_lifetime: Duration,
+    /// Of a secret that waits for its one call.
+    #[serde(with = "humantime_serde")]
+    pub secret_lifetime: Duration,
+    /// For the head of an operation's reply.
+    #[serde(with = "humantime_serde")]
+    pub answer_timeout: Duration,
+    /// For the head of a binding's reply, and then for any reply's body.
+    #[serde(with = "humantime_serde")]
+    pub reply_timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            vault: None,
+            egress: egress::Settings::default(),
+            quota: Quota::default(),
+            replica_url: None,
+            replica_name: None,
+            calls: const { NonZeroU16::new(256).unwrap() },
+            reply_bytes: 32 << 20,
+            document_cache_bytes: 128 << 20,
+            document_lifetime: 60 * MINUTE,
+            reservation_lifetime: 10 * MINUTE,
+            secret_lifetime: 5 * MINUTE,
+            answer_timeout: 2 * MINUTE,
+            reply_timeout: 15 * MINUTE,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quota {
+    pub tenant_sources: u64,
+    pub tenant_approvals: u64,
+    pub tenant_bindings: u64,
+    pub member_credentials: u64,
+    /// On one replica.
+    pub member_waiting_secrets: u64,
+}
+
+impl Default for Quota {
+    fn default() -> Self {
+        Self {
+            tenant_sources: 100,
+            tenant_approvals: 10_000,
+            tenant_bindings: 100,
+            member_credentials: 100,
+            member_waiting_secrets: 16,
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> anyhow::Result<()> {
+        let times = [
+            ("document_lifetime", self.document_lifetime),
+            ("reservation_lifetime", self.reservation_lifetime),
+            ("secret_lifetime", self.secret_lifetime),
+            ("answer_timeout", self.answer_timeout),
+            ("reply_timeout", self.reply_timeout),
+        ];
+        for (name, time) in times {
+            ensure!(
+                (Duration::from_secs(1)..=12 * 60 * MINUTE).contains(&time),
+                "service.{name} must be from 1s to 12h"
+            );
+        }
+        ensure!(self.reply_bytes > 0, "service.reply_bytes must be at least 1");
+        ensure!(self.document_cache_bytes >= 4 << 20, "service.document_cache_bytes must be at least 4194304");
+        let Quota { tenant_sources, tenant_approvals, tenant_bindings, member_credentials, member_waiting_secrets } =
+            self.quota;
+        let quotas = [
+            ("tenant_sources", tenant_sources),
+            ("tenant_approvals", tenant_approvals),
+            ("tenant_bindings", tenant_bindings),
+            ("member_credentials", member_credentials),
+            ("member_waiting_secrets", member_waiting_secrets),
+        ];
+        for (name, most) in quotas {
+            ensure!((1..=10_000).contains(&most), "service.quota.{name} must be from 1 to 10000");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! A source's document, with an id and a server for each operation.
+
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+
+use custody_openapi::{Document, Effect, Operation};
+use custody_proto::{credential_broker::v1 as pb, journal::v1 as journal};
+use custody_runtime::ids::{self, text_or_empty};
+use url::Url;
+use uuid::Uuid;
+
+use super::Source;
+use crate::egress::address;
+
+pub struct Catalog {
+    pub document: Document,
+    source: Uuid,
+    /// With each one's place in the document, and its server.
+    offered: BTreeMap<Uuid, (usize, Arc<Url>)>,
+}
+
+/// An operation that can be called, once it is approved.
+#[derive(Clone)]
+pub struct Offered {
+    pub catalog: Arc<Catalog>,
+    pub id: Uuid,
+    pub server: Arc<Url>,
+    position: usize,
+}
+
+impl Catalog {
+    pub fn new(source: &Source, document: Document) -> Self {
+        let (base, mut servers) = (Url::parse(&source.document_url).ok(), BTreeMap::new());
+        let operations = document.operations().iter().enumerate().filter_map(|(position, operation)| {
+            let stated = source.server_url.as_deref().or(operation.server.as_deref()).unwrap_or("/");
+            let server = servers
+                .entry(stated)
+                .or_insert_with(|| base.as_ref()?.join(stated).ok().filter(address::is_web).map(Arc::new));
+            Some((operation_id(source.id, &operation.name), (position, server.clone()?)))
+        });
+        Self { offered: operations.collect(), document, source: source.id }
+    }
+
+    pub fn offered(self: &Arc<Self>, id: Uuid) -> Option<Offered> {
+        let (position, server) = self.offered.get(&id)?.clone();
+        Some(Offered { catalog: self.clone(), id, server, position })
+    }
+
+    pub fn named(self: &Arc<Self>, name: &str) -> Option<Offered> {
+        self.offered(operation_id(self.source, name))
+    }
+
+    /// Every operation's name, with the reason if it is omitted.
+    pub fn names(self: &Arc<Self>) -> impl Iterator<Item = (&str, Option<&str>)> {
+        const NO_SERVER: &str = "its server is not a web URL with no user; register the source with a server_url";
+        let offered = self
+            .document
+            .operations()
+            .iter()
+            .map(|one| (&*one.name, self.named(&one.name).is_none().then_some(NO_SERVER)));
+        offered.chain(self.document.omitted().iter().map(|one| (&*one.operation, Some(&*one.reason))))
+    }
+
+    pub fn omitted(&self, name: &str, reason: &str) -> pb::Operation {
+        pb::Operation {
+            id: operation_id(self.source, name).to_string(),
+            source_id: self.source.to_string(),
+            name: name.to_owned(),
+            state: pb::OperationState::Omitted.into(),
+            omit_reason: reason.to_owned(),
+            ..Default::default()
+        }
+    }
+}
+
+/// Approvals and grants store it, so it must never change.
+fn operation_id(source: Uuid, name: &str) -> Uuid {
+    ids::hashed(&[source.as_bytes(), name.as_bytes()])
+}
+
+impl Deref for Offered {
+    type Target = Operation;
+
+    fn deref(&self) -> &Operation {
+        &self.catalog.document.operations()[self.position]
+    }
+}
+
+impl Offered {
+    pub fn effect(&self) -> journal::Effect {
+        match self.effect {
+            Effect::Read => journal::Effect::Read,
+            Effect::Write => journal::Effect::Write,
+        }
+    }
+
+    pub fn destination(&self) -> String {
+        address::origin_of(&self.server)
+    }
+
+    /// What to ask the journal.
+    pub fn to_use(&self, credential: Option<Uuid>, room: Option<Uuid>) -> journal::Use {
+        let kind = journal::ResourceKind::Operation.into();
+        journal::Use {
+            resource: Some(journal::Resource {
+                kind,
+                id: self.id.to_string(),
+                revision: 0,
+                digest: self.digest.into(),
+            }),
+            effect: self.effect().into(),
+            credential_id: text_or_empty(credential),
+            conversation_id: text_or_empty(room),
+        }
+    }
+
+    /// `approved` is the digest of its approval.
+    pub fn to_proto(&self, approved: Option<&[u8]>) -> pb::Operation {
+        let state = match approved {
+            None => pb::OperationState::NotApproved,
+            Some(digest) if digest == self.digest => pb::OperationState::Approved,
+            Some(_) => pb::OperationState::Changed,
+        };
+        pb::Operation {
+            id: self.id.to_string(),
+            source_id: self.catalog.source.to_string(),
+            name: self.name.clone(),
+            state: state.into(),
+            omit_reason: String::new(),
+            method: self.method.clone(),
+            path: self.path.clone(),
+            summary: self.summary.clone(),
+            effect: self.effect().into(),
+            schema_digest: self.digest.into(),
+            destination: self.destination(),
+        }
+    }
+}

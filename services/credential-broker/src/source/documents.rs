@@ -1,0 +1,131 @@
+//! Fetches documents, and keeps the latest in a cache of bounded size.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::{DateTime, Utc};
+use custody_openapi::{DOCUMENT_BYTES, Document};
+use custody_runtime::{
+    Error, Reason, Result,
+    background::{Task, compute},
+};
+use http::{Method, header};
+use moka::{future::Cache, policy::EvictionPolicy};
+use reqwest::Request;
+use tokio::{io::AsyncReadExt, sync::Semaphore};
+use url::Url;
+use uuid::Uuid;
+
+use super::{Source, catalog::Catalog};
+use crate::{Broker, egress::address, reply, settings::Settings};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const REDIRECTS: usize = 5;
+
+/// A source's id and the time of its refresh.
+type Key = (Uuid, DateTime<Utc>);
+
+pub struct Documents {
+    loaded: Cache<Key, Arc<Catalog>>,
+    /// So that a server which is down is not waited for by every search.
+    failed: Cache<Key, Error>,
+    /// These two bound the memory of documents that are not yet in the cache.
+    fetches: Semaphore,
+    parses: Semaphore,
+}
+
+impl Documents {
+    pub fn new(settings: &Settings) -> Self {
+        let loaded = Cache::builder()
+            .eviction_policy(EvictionPolicy::lru())
+            .max_capacity(settings.document_cache_bytes.into())
+            .weigher(|_, catalog: &Arc<Catalog>| catalog.document.memory_bytes().try_into().unwrap_or(u32::MAX))
+            .time_to_live(settings.document_lifetime);
+        let failed = Cache::builder().max_capacity(10_000).time_to_live(Duration::from_secs(5));
+        Self { loaded: loaded.build(), failed: failed.build(), fetches: Semaphore::new(8), parses: Semaphore::new(1) }
+    }
+
+    pub(super) async fn keep(&self, source: &Source, catalog: Arc<Catalog>) {
+        self.loaded.insert(source.key(), catalog).await;
+    }
+}
+
+impl Source {
+    fn key(&self) -> Key {
+        (self.id, self.refresh_time)
+    }
+
+    pub(super) async fn catalog(&self, broker: &Broker) -> Result<Arc<Catalog>> {
+        if let Some(catalog) = broker.documents.loaded.get(&self.key()).await {
+            return Ok(catalog);
+        }
+        if let Some(error) = broker.documents.failed.get(&self.key()).await {
+            return Err(error);
+        }
+        // It goes on if the caller gives up, so that a later call finds it done.
+        let (broker, source) = (broker.clone(), self.clone());
+        let load = Task::start(async move {
+            let loaded = broker
+                .documents
+                .loaded
+                .try_get_with(source.key(), source.load(&broker))
+                .await
+                .map_err(Arc::unwrap_or_clone);
+            if let Err(error) = &loaded {
+                broker.documents.failed.insert(source.key(), error.clone()).await;
+            }
+            loaded
+        });
+        load.result().await
+    }
+
+    /// Goes past the cache.
+    pub(super) async fn load(&self, broker: &Broker) -> Result<Arc<Catalog>> {
+        let (broker, source) = (broker.clone(), self.clone());
+        // A task, so that its turns last as long as its work does.
+        let load = Task::start(async move {
+            let _fetching = broker.documents.fetches.acquire().await;
+            let bytes = tokio::time::timeout(PATIENCE, fetch(&broker, &source.document_url)).await;
+            let bytes = bytes.unwrap_or_else(|_| Err(unreadable("its server did not answer in time")))?;
+            let _parsing = broker.documents.parses.acquire().await;
+            let catalog =
+                compute(move || Ok(Catalog::new(&source, Document::parse(&bytes).map_err(unreadable)?))).await?;
+            if catalog.document.memory_bytes() > broker.settings.document_cache_bytes as usize {
+                return Err(unreadable("it does not fit in service.document_cache_bytes"));
+            }
+            Ok(Arc::new(catalog))
+        });
+        load.result().await
+    }
+}
+
+/// No credential is sent, so a redirect is followed. Each step is checked as the first was.
+async fn fetch(broker: &Broker, url: &str) -> Result<Vec<u8>> {
+    let explain = |error: Error| if error.reason() == Reason::EgressRefused { error } else { unreadable(error) };
+    let mut url = Url::parse(url).map_err(unreadable)?;
+    for _ in 0..=REDIRECTS {
+        let way = broker.egress.way(&url, false)?;
+        let response = way.send(Request::new(Method::GET, url.clone()), PATIENCE).await.map_err(explain)?;
+        let (status, location) = (response.status(), response.headers().get(header::LOCATION));
+        if let Some(next) =
+            location.filter(|_| status.is_redirection()).and_then(|value| url.join(value.to_str().ok()?).ok())
+        {
+            url = Some(next)
+                .filter(address::is_web)
+                .ok_or_else(|| unreadable("its server redirects to what is not a plain web URL"))?;
+            continue;
+        }
+        if !status.is_success() {
+            return Err(unreadable(format!("its server answered {status}")));
+        }
+        // One byte more, so that the parser refuses it for its size.
+        let (mut body, mut bytes) =
+            (reply::decoded(response).await.map_err(explain)?.take(DOCUMENT_BYTES as u64 + 1), Vec::new());
+        body.read_to_end(&mut bytes).await.map_err(|_| unreadable("the reply broke off"))?;
+        return Ok(bytes);
+    }
+    Err(unreadable(format!("its server redirects more than {REDIRECTS} times")))
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Error {
+    Error::new(Reason::SourceUnreadable, format!("the source's document cannot be read: {cause}"))
+}

@@ -1,0 +1,76 @@
+//! Sources: pointers to OpenAPI documents, and the approvals of their operations.
+//!
+//! An approval holds a digest. It counts only while the document in hand gives the operation that digest.
+
+mod approval;
+mod catalog;
+mod documents;
+mod grpc;
+mod register;
+mod tools;
+
+use chrono::{DateTime, Utc};
+use custody_proto::{credential_broker::v1 as pb, timestamp};
+use custody_runtime::{Error, Reason, Result, ids::text_or_empty, store::Tx};
+use uuid::Uuid;
+
+pub use self::{approval::Approved, catalog::Offered, documents::Documents};
+
+#[derive(Clone)]
+pub struct Source {
+    pub id: Uuid,
+    document_url: String,
+    server_url: Option<String>,
+    pub binding_id: Option<Uuid>,
+    document_digest: Vec<u8>,
+    create_time: DateTime<Utc>,
+    refresh_time: DateTime<Utc>,
+}
+
+impl Source {
+    async fn get(tx: &mut Tx, id: Uuid) -> Result<Self> {
+        let found = sqlx::query_as!(
+            Self,
+            "SELECT id, document_url, server_url, binding_id, document_digest, create_time, refresh_time
+             FROM credential_broker.sources WHERE tenant_id = $1 AND id = $2",
+            tx.tenant().0,
+            id
+        );
+        found.fetch_optional(&mut **tx).await?.ok_or_else(not_found)
+    }
+
+    fn into_proto(self) -> pb::Source {
+        pb::Source {
+            id: self.id.to_string(),
+            document_url: self.document_url,
+            server_url: self.server_url.unwrap_or_default(),
+            binding_id: text_or_empty(self.binding_id),
+            document_digest: self.document_digest,
+            create_time: Some(timestamp(self.create_time)),
+            refresh_time: Some(timestamp(self.refresh_time)),
+        }
+    }
+}
+
+fn not_found() -> Error {
+    Error::new(Reason::SourceNotFound, "the tenant has no such source; check the id")
+}
+
+pub fn no_operation() -> Error {
+    Error::new(
+        Reason::OperationNotFound,
+        "there is no such approved operation; search for one, or ask an administrator to approve it",
+    )
+}
+
+pub fn changed() -> Error {
+    Error::new(
+        Reason::OperationChanged,
+        "the operation has changed in its document; an administrator must review and approve it again",
+    )
+}
+
+/// One change at a time to a tenant's sources and approvals, so that their quotas hold.
+async fn take_turn(tx: &mut Tx) -> Result<()> {
+    tx.take_turn(custody_runtime::ids::hashed(&[b"sources", tx.tenant().0.as_bytes()])).await
+}

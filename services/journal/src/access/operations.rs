@@ -1,0 +1,42 @@
+//! Which of many operations a member or a claim could use: the rules of `resource`, with nothing audited
+//! for those that they could not.
+
+use std::collections::HashMap;
+
+use custody_proto::journal::v1::ResourceKind;
+use custody_runtime::{Result, audit::Action, caller::Principal, ids::ConversationId};
+use uuid::Uuid;
+
+use super::resource::{self, same};
+use crate::{Journal, resource::Use};
+
+/// A grant counts whichever credential it names.
+pub async fn usable(
+    journal: &Journal,
+    principal: &Principal,
+    room: Option<ConversationId>,
+    asked: &[Use],
+) -> Result<Vec<Uuid>> {
+    let resource::Entered { mut tx, room, delegate, .. } =
+        resource::enter(journal, principal, room, Action::ResourceUse).await?;
+    let approved =
+        sqlx::query!("SELECT operation_id, digest FROM journal.public_searches WHERE tenant_id = $1", tx.tenant().0);
+    let approved: HashMap<_, _> =
+        approved.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.operation_id, row.digest)).collect();
+    let granted = sqlx::query!(
+        "SELECT resource_id, effect, digest FROM journal.allowances
+         WHERE tenant_id = $1 AND grant_id = $2 AND kind = $3 AND revision IS NULL",
+        tx.tenant().0,
+        delegate.as_ref().map(|delegate| delegate.grant),
+        ResourceKind::Operation as i32,
+    );
+    let granted: HashMap<_, _> =
+        granted.fetch_all(&mut *tx).await?.into_iter().map(|row| ((row.resource_id, row.effect), row.digest)).collect();
+    let usable = asked.iter().filter(|one| {
+        let fits = |stated| same(stated, &one.target.digest).is_ok();
+        let in_grant = || granted.get(&(one.target.id, one.effect as i32)).cloned().is_some_and(fits);
+        resource::profile_rule(room, approved.get(&one.target.id).cloned(), one).is_ok_and(fits)
+            && (delegate.is_none() || in_grant())
+    });
+    Ok(usable.map(|one| one.target.id).collect())
+}
