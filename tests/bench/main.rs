@@ -1,5 +1,6 @@
 //! `make bench` runs every case, and `make bench CASE=name` one. Each that needs a fleet starts its own.
 
+mod broker;
 mod claim;
 mod recall;
 mod redact;
@@ -8,7 +9,7 @@ mod snapshot;
 
 use anyhow::{Result, ensure};
 
-const CASES: [&str; 4] = ["recall", "snapshot", "claim", "redact"];
+const CASES: [&str; 5] = ["recall", "snapshot", "claim", "redact", "broker"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -26,6 +27,9 @@ async fn main() -> Result<()> {
     }
     if wanted("claim") {
         claim::run().await?;
+    }
+    if wanted("broker") {
+        broker::run().await?;
     }
     Ok(())
 }

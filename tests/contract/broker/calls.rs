@@ -161,9 +161,7 @@ async fn a_worker_calls_within_its_grant_and_its_successor_learns_what_was_done(
         ..run::allow(run::Kind::Operation, &create.id, &[run::Write])
     };
     let grant = run::grant(&room.chat, &[allowance]);
-    let first = room
-        .run_task(pb::Task { grant, max_attempts: 2, retry_delay: Some(Default::default()), ..run::task(&room.chat) })
-        .await?;
+    let first = room.run_task(pb::Task { grant, max_attempts: 2, ..run::task(&room.chat) }).await?;
     let step = |name| named(name, request(create, using(&credential)));
 
     for ungranted in [request(get, using(&credential)), request(create, None)] {
@@ -172,7 +170,7 @@ async fn a_worker_calls_within_its_grant_and_its_successor_learns_what_was_done(
     let done = call(first.member(), step("step 1"), NEW_ITEM).await?.receipt;
     let unsent = first.member().reserve_call(step("step 2")).await?;
     room.fleet.lapse(&done.run_id).await?;
-    let second = eventually("the run is queued again", async || Ok(room.claim_next().await?)).await?;
+    let second = room.claim_next().await?.unwrap();
 
     assert_eq!(first.member().invoke_call(&unsent, NEW_ITEM).await.reason(), Reason::ClaimLost);
     assert_eq!(second.member().invoke_call(&unsent, NEW_ITEM).await.reason(), Reason::CallTokenInvalid);

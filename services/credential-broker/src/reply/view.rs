@@ -10,8 +10,10 @@ const BREAK: u8 = 1;
 
 pub struct View {
     pub bytes: Zeroizing<Vec<u8>>,
-    /// For each byte, where its spelling starts in the original. One more says where the last one's ends.
+    /// For each byte, where its spelling starts in the original. One more says where the view stops.
     pub starts: Vec<u32>,
+    /// And where each spelling ends, which is before any filler.
+    pub ends: Vec<u32>,
 }
 
 enum Escape {
@@ -39,6 +41,7 @@ impl View {
         Self {
             bytes: Zeroizing::new(text.iter().copied().map(fold).collect()),
             starts: (0..=text.len() as u32).collect(),
+            ends: (1..=text.len() as u32).collect(),
         }
     }
 
@@ -48,7 +51,7 @@ impl View {
         self.bytes.iter().find(|byte| may_escape(byte))?;
         let (mut bytes, mut starts) =
             (Zeroizing::new(Vec::with_capacity(self.bytes.len())), Vec::with_capacity(self.starts.len()));
-        let (mut at, mut after_filler) = (0, 0);
+        let (mut ends, mut at, mut after_filler) = (Vec::with_capacity(self.ends.len()), 0, 0);
         while let Some(first) = self.bytes.get(at) {
             let mut letter = [*first, 0, 0, 0];
             let (meant, spelled) = match if may_escape(first) { escape(&self.bytes[at..]) } else { Escape::None } {
@@ -74,9 +77,10 @@ impl View {
             bytes.extend(letter[..meant].iter().copied().map(fold));
             starts.extend(std::iter::repeat_n(self.starts[at], meant));
             at += spelled;
+            ends.extend(std::iter::repeat_n(self.ends[at - 1], meant));
         }
         starts.push(self.starts[at]);
-        (bytes != self.bytes).then_some(Self { bytes, starts })
+        (bytes != self.bytes).then_some(Self { bytes, starts, ends })
     }
 }
 

@@ -1,0 +1,150 @@
+//! What the broker adds to an outside call, in journal appends; how promptly it passes a stream on; and how long a
+//! large document takes to load.
+
+use std::{
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use custody_openapi::Document;
+use custody_tests::{
+    Chats, Fleet,
+    api::{Api, chunked},
+    desk::{self, Desk, ITEM, NEW_ITEM, bearer, bpb},
+    entry, run,
+};
+use futures::{TryStreamExt, channel::mpsc};
+use serde_json::{Map, Value};
+
+use crate::report::{Targets, heading, median};
+
+const ROUNDS: usize = 500;
+const WARM_UP: usize = 50;
+const EVENTS: usize = 200;
+const TOKEN: &str = "a-token-of-the-usual-length-0123456789abcdef";
+
+pub async fn run() -> Result<()> {
+    let fleet = Fleet::with(|options| options.vault = true).await?;
+    let desk = Desk::new(&fleet).await?;
+    let ca = reqwest::Certificate::from_pem(&std::fs::read(fleet.config("gateway").ca)?)?;
+    let direct = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build()?;
+    let mut targets = Targets::default();
+    calls(&desk, &direct, &mut targets).await?;
+    stream(&desk, &direct).await?;
+    load(&mut targets)?;
+    targets.check()
+}
+
+async fn milliseconds<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<f64> {
+    let started = Instant::now();
+    work.await.map_err(Into::into)?;
+    Ok(started.elapsed().as_secs_f64() * 1000.0)
+}
+
+/// Each caller's calls are set beside that caller's appends.
+async fn calls(desk: &Desk<'_>, direct: &reqwest::Client, targets: &mut Targets) -> Result<()> {
+    desk.api.answer(|_| "a reply ".repeat(128));
+    let (credential, chat) = (desk.remember(bearer(TOKEN)).await?, desk.owner.chat(&[]).await?);
+    let cases = [("read", "getItem", ITEM, run::Read), ("write", "createItem", NEW_ITEM, run::Write)];
+    let allowances = cases.map(|(_, name, _, effect)| custody_tests::pb::Allowance {
+        credential_id: credential.id.clone(),
+        ..run::allow(run::Kind::Operation, &desk.operations[name].id, &[effect])
+    });
+    let turn = desk.owner.start_turn(run::turn(&chat, &allowances)).await?;
+    let claim = desk.fleet.client("worker")?.worker().claim_run(&desk.tenant.name, &turn.id, run::LEASE).await?;
+
+    let columns = ["append", "direct", "brokered", "appends", "at most"];
+    heading(&format!("Reserve and invoke, median ms of {ROUNDS}, and the appends that they add"), &columns);
+    for (who, caller) in [("member", &desk.owner), ("worker", claim.member())] {
+        for (what, name, arguments, effect) in cases {
+            let mut rounds = Vec::new();
+            for _ in 0..WARM_UP + ROUNDS {
+                let request = match effect {
+                    run::Write => direct.post(format!("{}/api/items", desk.api.url)).body(NEW_ITEM),
+                    _ => direct.get(format!("{}/api/items/7", desk.api.url)),
+                };
+                rounds.push([
+                    milliseconds(caller.append(&chat, [entry::message(&"word ".repeat(40))])).await?,
+                    milliseconds(async { request.bearer_auth(TOKEN).send().await?.bytes().await }).await?,
+                    milliseconds(desk::call(caller, desk.request(name, desk::using(&credential)), arguments)).await?,
+                ]);
+            }
+            let medians @ [append, plain, brokered] =
+                [0, 1, 2].map(|side| median(rounds[WARM_UP..].iter().map(|round| round[side])));
+            targets.print(&format!("{who}'s {what}"), &medians, (brokered - plain) / append, 6.0);
+        }
+    }
+    Ok(())
+}
+
+/// Each event is sent only when the last has arrived, so a reply that was buffered would never end.
+async fn stream(desk: &Desk<'_>, direct: &reqwest::Client) -> Result<()> {
+    let binding =
+        desk.tenant.operator.put_binding(&desk.tenant.name, desk.api.binding("model"), Some(bearer(TOKEN))).await?;
+    let event = || format!("data: {{\"delta\":\"{}\\n\"}}\n\n", "word ".repeat(20)).into_bytes();
+    let (mut plain, mut brokered) = (Vec::new(), Vec::new());
+
+    let (to_plain, mut response) = (next_reply(&desk.api), direct.post(format!("{}/v1", desk.api.url)).send().await?);
+    let request = bpb::CallBindingRequest { binding_id: binding.id, path: "/v1".into(), ..Default::default() };
+    let (to_broker, mut reply) = (next_reply(&desk.api), desk.owner.call_binding(request).await?);
+    let events = async {
+        for _ in 0..EVENTS {
+            to_plain.unbounded_send(event())?;
+            plain.push(milliseconds(response.chunk()).await?);
+            to_broker.unbounded_send(event())?;
+            brokered.push(milliseconds(reply.body.try_next()).await?);
+        }
+        anyhow::Ok(())
+    };
+    tokio::time::timeout(Duration::from_secs(60), events).await.context("an event was held back")??;
+
+    heading(&format!("One event of a streamed reply, median ms of {EVENTS}"), &["direct", "brokered", "ratio"]);
+    let [plain, brokered] = [plain, brokered].map(|times| median(times.into_iter()));
+    println!("{:<28}{plain:>10.2}{brokered:>10.2}{:>10.2}", "from sent to received", brokered / plain);
+    Ok(())
+}
+
+fn next_reply(api: &Api) -> mpsc::UnboundedSender<Vec<u8>> {
+    let (sender, receiver) = mpsc::unbounded();
+    let receiver = Mutex::new(Some(receiver));
+    api.answer(move |_| chunked(receiver.lock().unwrap().take().expect("it is asked for once")));
+    sender
+}
+
+/// Discord's document, with its paths and components repeated under new names until it has 4 MB.
+fn load(targets: &mut Targets) -> Result<()> {
+    let path = std::path::Path::new(&std::env::var_os("CUSTODY_DATA").context("set CUSTODY_DATA")?)
+        .join("openapi/discord.json");
+    let original = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (mut whole, mut text) = (original.parse::<Value>()?, String::new());
+    for copy in 1.. {
+        text = whole.to_string();
+        if text.len() >= 4_000_000 {
+            break;
+        }
+        let renamed =
+            original.replace("#/components/schemas/", &format!("#/components/schemas/c{copy}")).parse::<Value>()?;
+        for (place, prefix) in [("/paths", format!("/c{copy}")), ("/components/schemas", format!("c{copy}"))] {
+            let entries = renamed.pointer(place).and_then(Value::as_object).into_iter().flat_map(Map::iter);
+            let into =
+                whole.pointer_mut(place).and_then(Value::as_object_mut).context("it is not Discord's document")?;
+            into.extend(entries.map(|(name, entry)| (format!("{prefix}{name}"), entry.clone())));
+        }
+    }
+    let (mut loads, mut parses, mut offered) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..5 {
+        let started = Instant::now();
+        offered = Document::parse(text.as_bytes())?.operations().len();
+        loads.push(started.elapsed().as_secs_f64());
+        let started = Instant::now();
+        ensure!(text.parse::<Value>()?.is_object());
+        parses.push(started.elapsed().as_secs_f64());
+    }
+    heading(
+        &format!("A document of {} bytes with {offered} offered operations, median s of 5", text.len()),
+        &["as JSON", "loaded", "at most"],
+    );
+    targets.print("load", &[median(parses.into_iter())], median(loads.into_iter()), 1.0);
+    Ok(())
+}
