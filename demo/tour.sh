@@ -55,7 +55,7 @@ expect_no() {
     if shows "$1"; then fail "the output should not hold \"$1\""; fi
 }
 
-step "1. Start a fleet: four services, PostgreSQL and Valkey, all over mutual TLS."
+step "1. Start a fleet: five services, PostgreSQL and Valkey, all over mutual TLS."
 printf '\n$ custody up\n'
 "$program" up || fail "the fleet did not start"
 
