@@ -36,13 +36,15 @@ CREATE TABLE outbox (
     consumer     text NOT NULL,
     -- A protobuf message of ids, enums and counts.
     item         bytea NOT NULL,
+    -- Lag counts from here.
+    due_time     timestamptz NOT NULL DEFAULT now(),
     -- A claim moves this to the end of its lease.
     available_at timestamptz NOT NULL DEFAULT now()
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
 CREATE INDEX ON outbox (consumer, available_at);
 CALL allow('outbox', 'SELECT, INSERT, UPDATE (available_at), DELETE');
 CALL classify('outbox', 'id', 'id', 'tenant_id', 'item');
-CALL classify('outbox', 'evidence', 'consumer', 'available_at');
+CALL classify('outbox', 'evidence', 'consumer', 'due_time', 'available_at');
 
 -- Writes that succeeded, so that a repeat can be answered with what the first call made.
 CREATE TABLE requests (

@@ -34,10 +34,14 @@ mod drills {
     mod claims;
     mod crash;
     mod deadline;
+    mod doctor;
     mod lifecycle;
     mod load;
     mod outbox;
+    mod postgres;
     mod replicas;
+    mod rolling;
+    mod rotation;
     mod scheduler;
     mod snapshot_collectors;
     mod snapshot_crash;
@@ -74,6 +78,7 @@ mod runs {
 mod runtime {
     mod callers;
     mod cases;
+    mod inventory;
     mod schema;
     mod settings;
     mod telemetry;

@@ -1,20 +1,26 @@
 //! The harness of the contract tests and the benchmarks: real fleets, and the people who use them.
 
 pub mod api;
+mod balancer;
 mod collector;
 pub mod desk;
+mod doctor;
 pub mod entry;
 mod fleet;
 mod member;
 mod outcome;
+mod pgbouncer;
 pub mod raw;
 pub mod run;
 mod sandbox;
 pub mod save;
 mod sql;
+mod status;
+mod traffic;
 pub mod tree;
 
 pub use anyhow::Result;
+pub use balancer::Balancer;
 pub use collector::Collector;
 pub use custody_client::{ErrorReason as Reason, Member};
 pub use custody_local_fleet::{Process, Service};
@@ -22,8 +28,11 @@ pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
 pub use fleet::{AUDIT, BROKER, Fleet, JOURNAL, RETRIEVAL, SNAPSHOTS, Tenant, program};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};
+pub use pgbouncer::PgBouncer;
 pub use sandbox::{Sandbox, refused};
 pub use sql::{Dump, Hold, hex, outbox_insert};
+pub use status::{STATUS, StatusPort, override_all};
+pub use traffic::Traffic;
 
 /// Shaped like a provider's key, and built here so that no scanner finds one in the source.
 pub fn fake_key() -> String {

@@ -5,6 +5,8 @@ mod binding;
 mod call;
 mod chat;
 mod credential;
+mod db;
+mod doctor;
 mod fleet;
 mod grant;
 mod index;
@@ -61,7 +63,12 @@ enum Command {
     Env,
     /// Install the programs and the model that a local fleet needs, and start nothing
     Setup(fleet::Setup),
-    /// Create and list tenants, as the operator
+    /// Examine a fleet, as the operator, and give the remedy for each fault
+    Doctor,
+    /// Prepare a PostgreSQL database of your own; needs no fleet
+    #[command(subcommand)]
+    Db(db::Command),
+    /// Create, list and measure tenants, as the operator
     #[command(subcommand)]
     Tenant(tenant::Command),
     /// Manage a tenant's members, as an administrator
@@ -124,6 +131,8 @@ pub fn main() -> ExitCode {
         Command::Status => fleet::status(&target, output),
         Command::Env => fleet::env(&target, output),
         Command::Setup(setup) => block_on(setup.run(output)),
+        Command::Doctor => block_on(doctor::run(&target, output)),
+        Command::Db(command) => command.run(output),
         Command::Tenant(command) => block_on(command.run(&target, output)),
         Command::Member(command) => block_on(command.run(&target, output)),
         Command::Chat(command) => block_on(command.run(&target, output)),

@@ -69,17 +69,25 @@ impl Target {
     }
 
     pub fn operator(&self) -> Result<Operator> {
-        Ok(self.client("operator", Config::operator_from_env)?.operator())
+        Ok(Client::connect(&self.operator_config()?)?.operator())
+    }
+
+    pub fn operator_config(&self) -> Result<Config> {
+        self.config("operator", Config::operator_from_env)
     }
 
     fn client(&self, identity: &str, from_env: fn() -> custody_client::Result<Config>) -> Result<Client> {
+        Ok(Client::connect(&self.config(identity, from_env)?)?)
+    }
+
+    fn config(&self, identity: &str, from_env: fn() -> custody_client::Result<Config>) -> Result<Config> {
         if self.dir.is_none() && URL_VARIABLES.into_iter().any(|name| variable(name).is_some()) {
-            return Ok(Client::connect(&from_env()?)?);
+            return Ok(from_env()?);
         }
         let fleet = self.local_fleet()?;
         let serves = fleet.status().iter().any(|one| matches!(one.process, Process::Service(..)) && one.pid.is_some());
         ensure!(serves, "the fleet in {} is stopped; `{}` starts it", fleet.dir().display(), self.suggest("up"));
-        Ok(Client::connect(&fleet.config(identity))?)
+        Ok(fleet.config(identity))
     }
 }
 

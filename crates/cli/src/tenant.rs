@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use custody_client::proto::journal::v1::Tenant;
+use custody_client::{Operator, proto::journal::v1::Tenant};
+use futures::{TryStreamExt, future::try_join_all};
 use serde_json::{Value, json};
 
 use crate::{
-    output::{Output, time},
+    output::{Output, progress, time},
     target::Target,
 };
 
@@ -24,6 +25,11 @@ pub enum Command {
     },
     /// List the tenants
     List,
+    /// Count what the services hold for each tenant. It shows nothing but the counts
+    Inventory {
+        /// Only these tenants
+        names: Vec<String>,
+    },
 }
 
 impl Command {
@@ -34,8 +40,26 @@ impl Command {
                 output.table(COLUMNS, &[record(&operator.create_tenant(&name, &admin).await?)])
             }
             Self::List => output.list(COLUMNS, operator.list_tenants(), record).await,
+            Self::Inventory { names } => inventory(&operator, names, output).await,
         }
     }
+}
+
+async fn inventory(operator: &Operator, mut names: Vec<String>, output: Output) -> Result<()> {
+    if names.is_empty() {
+        names = operator.list_tenants().map_ok(|tenant| tenant.name).try_collect().await?;
+    }
+    let (services, counting, mut records) = (operator.diagnostics(), progress("Counting", names.len()), Vec::new());
+    for name in names {
+        let counts = try_join_all(services.iter().map(|service| service.count_records(&name))).await?;
+        let counts = counts.into_iter().flatten().map(|one| (one.name, one.count.into()));
+        records.push(Value::Object([("name".to_owned(), name.into())].into_iter().chain(counts).collect()));
+        counting.inc(1);
+    }
+    drop(counting);
+    let first = records.first().and_then(Value::as_object);
+    let columns = first.map_or(vec!["name"], |first| first.keys().map(String::as_str).collect());
+    output.table(&columns, &records)
 }
 
 fn record(tenant: &Tenant) -> Value {

@@ -1,14 +1,12 @@
 //! Where a fleet is, and the certificate to show it.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{env, path::PathBuf, time::Duration};
 
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use custody_proto::common::v1::Check;
+use custody_tls::{Identity, Reloading};
+use tonic::transport::{Channel, Endpoint};
 
-use crate::{Error, Result, error::root_cause};
+use crate::{Error, Result};
 
 /// Where a fleet is, and the certificate to show it.
 #[derive(Clone, Debug)]
@@ -87,41 +85,46 @@ impl Config {
         ))
     }
 
-    /// A mutual TLS channel to `url` that connects when it is first used.
+    /// A mutual TLS channel to `url` that connects when it is first used. It reads the three files again for each
+    /// connection, so they can be replaced while it is in use.
     ///
     /// # Panics
     ///
     /// Outside a Tokio runtime.
     pub fn channel(&self, url: &str) -> Result<Channel> {
-        Ok(self.endpoint(url)?.connect_lazy())
+        self.tuned_channel(url, |endpoint| endpoint)
     }
 
     /// A ping waits behind an upload's data, which on a slow link takes long.
     pub(crate) fn bulk_channel(&self, url: &str) -> Result<Channel> {
-        Ok(self.endpoint(url)?.keep_alive_timeout(Duration::from_secs(300)).max_frame_size(256 << 10).connect_lazy())
+        self.tuned_channel(url, |endpoint| {
+            endpoint.keep_alive_timeout(Duration::from_secs(300)).max_frame_size(256 << 10)
+        })
     }
 
-    fn endpoint(&self, url: &str) -> Result<Endpoint> {
-        let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(|_| url.starts_with("https://"));
-        let endpoint = endpoint.ok_or_else(|| Error::unusable(format!("{url:?} is not an https:// URL")))?;
-        let tls = ClientTlsConfig::new()
-            .ca_certificate(Certificate::from_pem(read("CA certificate", &self.ca)?))
-            .identity(Identity::from_pem(read("certificate", &self.certificate)?, read("key", &self.key)?));
-        let endpoint = endpoint.tls_config(tls).map_err(|error| {
-            let [ca, certificate, key] = [&self.ca, &self.certificate, &self.key].map(|path| path.display());
-            Error::unusable(format!(
-                "cannot set up TLS for {url} ({}); {ca} and {certificate} must be PEM certificates, and {key} the \
-                 latter's PEM key",
-                root_cause(&error)
-            ))
-        })?;
+    fn tuned_channel(&self, url: &str, tune: fn(Endpoint) -> Endpoint) -> Result<Channel> {
+        let not_a_url = || Error::unusable(format!("{url:?} is not an https:// URL"));
         // Pings are how a quiet watch learns that its replica is gone.
-        Ok(endpoint
-            .connect_timeout(Duration::from_secs(5))
+        let endpoint = Endpoint::from_shared(url.to_owned())
+            .map_err(|_| not_a_url())?
             .http2_keep_alive_interval(Duration::from_secs(30))
             .keep_alive_timeout(Duration::from_secs(20))
             // Far more than one stream's window, so that streams which are not being read hold up no other.
-            .initial_connection_window_size(1 << 30))
+            .initial_connection_window_size(1 << 30);
+        custody_tls::channel(tune(endpoint), None, self.identity()?).map_err(|_| not_a_url())
+    }
+
+    fn identity(&self) -> Result<Reloading<Identity>> {
+        let Self { certificate, key, ca, .. } = self.clone();
+        Reloading::new(move |files| {
+            Identity::read(files, ("the certificate", &certificate), ("the key", &key), ("the CA certificate", &ca))
+        })
+        .map_err(|error| Error::unusable(format!("{error:#}")))
+    }
+
+    /// How near this workload's certificate, and the authority that issued it, are to their expiry.
+    pub fn check_certificates(&self) -> Result<Vec<Check>> {
+        Ok(self.identity()?.current().checks().collect())
     }
 }
 
@@ -129,8 +132,4 @@ fn variable(name: &str) -> Result<String> {
     env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
         Error::unusable(format!("{name} is not set; `custody env` prints the variables for a local fleet"))
     })
-}
-
-fn read(what: &str, path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(|error| Error::unusable(format!("cannot read the {what} {}: {error}", path.display())))
 }

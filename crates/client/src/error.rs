@@ -80,7 +80,7 @@ impl fmt::Display for Error {
 impl StdError for Error {}
 
 /// The outer layers of a transport's error say only "transport error".
-pub(crate) fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
     error.source().map_or(error, root_cause)
 }
 

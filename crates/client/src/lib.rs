@@ -22,6 +22,7 @@ pub mod broker;
 mod call;
 mod config;
 mod conversations;
+mod diagnostics;
 mod entries;
 mod error;
 mod member;
@@ -36,6 +37,7 @@ use std::time::Duration;
 pub use call::Items;
 pub use config::Config;
 pub use custody_proto as proto;
+pub use diagnostics::Diagnostics;
 pub use error::{Error, Result};
 pub use member::{Caller, Member, MemberChannel};
 pub use operator::Operator;
@@ -57,7 +59,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// Reads the certificates now, and connects to each service when it is first called.
+    /// Checks the certificates now, and connects to each service when it is first called. Each new connection takes
+    /// the certificates as they are then, so renewing them needs no new client.
     ///
     /// # Panics
     ///

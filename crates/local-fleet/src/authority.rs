@@ -1,6 +1,9 @@
 //! The fleet's own CA, and the identities that it signs.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use anyhow::{Context, Result, ensure};
 use rcgen::{
@@ -56,11 +59,13 @@ struct Subject {
     /// The user that the stores take it for.
     login: Option<String>,
     serves: bool,
+    /// Without one, it is good for as long as anyone could need.
+    until: Option<SystemTime>,
 }
 
 impl Subject {
     fn caller(name: &str) -> Self {
-        Self { name: name.into(), login: None, serves: false }
+        Self { name: name.into(), login: None, serves: false, until: None }
     }
 
     fn server(name: &str) -> Self {
@@ -68,7 +73,7 @@ impl Subject {
     }
 
     fn role(role: String, serves: bool) -> Self {
-        Self { name: name_of_role(&role), login: Some(role), serves }
+        Self { name: name_of_role(&role), login: Some(role), serves, until: None }
     }
 
     fn standard() -> impl Iterator<Item = Subject> {
@@ -125,10 +130,10 @@ pub(crate) fn prepare(layout: &Layout, workloads: &[Workload]) -> Result<()> {
 }
 
 /// Each call gets a folder of its own, so it replaces no identity, whatever its name.
-pub(crate) fn issue(layout: &Layout, name: &str, uris: &[&str]) -> Result<Identity> {
+pub(crate) fn issue(layout: &Layout, name: &str, uris: &[&str], until: Option<SystemTime>) -> Result<Identity> {
     check_name(name)?;
     let folder = tempfile::Builder::new().prefix(&format!("{name}-")).tempdir_in(layout.tls().join("issued"))?;
-    sign(layout, &Subject::server(name), uris, &Identity::in_folder(layout, folder.path(), name))?;
+    sign(layout, &Subject { until, ..Subject::server(name) }, uris, &Identity::in_folder(layout, folder.path(), name))?;
     Ok(Identity::in_folder(layout, &folder.keep(), name))
 }
 
@@ -142,6 +147,9 @@ fn sign(layout: &Layout, subject: &Subject, uris: &[&str], identity: &Identity) 
     // No store has a user with a space in its name, so the choice of a name cannot give a login.
     let name = subject.login.clone().unwrap_or_else(|| format!("Custody {}", subject.name));
     parameters.distinguished_name = common_name(&name);
+    if let Some(until) = subject.until {
+        parameters.not_after = until.into();
+    }
     parameters.use_authority_key_identifier_extension = true;
     parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];

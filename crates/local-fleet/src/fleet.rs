@@ -5,6 +5,7 @@ use std::{
     path::{self, Path, PathBuf},
     process::Command,
     sync::Arc,
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -176,7 +177,12 @@ impl LocalFleet {
 
     /// Signs a new certificate with these URIs, which can also serve on `localhost`.
     pub fn issue(&self, name: &str, uris: &[&str]) -> Result<Config> {
-        Ok(service::config(&self.record(), authority::issue(&self.layout, name, uris)?))
+        Ok(service::config(&self.record(), authority::issue(&self.layout, name, uris, None)?))
+    }
+
+    /// As `issue`, for a certificate that expires.
+    pub fn issue_until(&self, name: &str, uris: &[&str], until: SystemTime) -> Result<Config> {
+        Ok(service::config(&self.record(), authority::issue(&self.layout, name, uris, Some(until))?))
     }
 
     /// A URL for psql or sqlx that logs in as `postgres`, `custody_<schema>` or `custody_<schema>_owner`.

@@ -15,7 +15,7 @@ use nix::unistd::{User, geteuid};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
-    Process, Service,
+    Process,
     authority::{Identity, POSTGRES_SERVER, SUPERUSER},
     daemon::{self, Daemon},
     files,
@@ -23,6 +23,8 @@ use crate::{
     record::Record,
 };
 
+/// Makes the roles and schemas that the services expect, in any database.
+pub const BOOTSTRAP_SQL: &str = include_str!("bootstrap.sql");
 const DATABASE: &str = "custody";
 const SETTINGS: &str = include_str!("postgresql.conf");
 const LOGINS: &str = "hostssl all all 127.0.0.1/32 cert\n";
@@ -91,10 +93,12 @@ pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
 
 /// Creates what is missing, so a fleet gains the roles of a service that a later release adds.
 pub(crate) async fn create_roles(layout: &Layout, record: &Record) -> Result<()> {
-    let script = layout.root().join("settings/roles.sql");
-    files::write(&script, include_str!("roles.sql"))?;
-    let services = format!("--set=services={}", Service::ALL.map(Service::schema).join(","));
-    let mut psql = psql(layout, record, &[&services, &format!("--set=database={DATABASE}"), "--file"]);
+    let script = layout.root().join("settings/bootstrap.sql");
+    let create = format!(
+        "SELECT 'CREATE DATABASE {DATABASE}' WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = '{DATABASE}')"
+    );
+    files::write(&script, &format!("{create} \\gexec\n\\connect {DATABASE}\n\n{BOOTSTRAP_SQL}"))?;
+    let mut psql = psql(layout, record, &["--file"]);
     psql.arg(script);
     daemon::run(psql).await.map(drop).context("cannot create the services' roles and schemas")
 }

@@ -85,8 +85,8 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
         (Service::Journal, _) => {
             let url = record.url(Process::Valkey);
             toml! {
-                [service]
-                valkey_url = url
+                [service.valkey]
+                url = url
             }
         }
         (Service::Retrieval, Some(model)) => {

@@ -62,7 +62,7 @@ async fn install(name: &str, pins: &[&str]) -> Result<PathBuf> {
 }
 
 /// The install script makes the same choice when it is run by itself.
-pub(crate) fn cache_dir() -> Result<PathBuf> {
+pub fn cache_dir() -> Result<PathBuf> {
     let cache = match env::var_os("CUSTODY_CACHE").filter(|value| !value.is_empty()) {
         Some(chosen) => chosen.into(),
         // Root's home folder is closed to the user that runs PostgreSQL.

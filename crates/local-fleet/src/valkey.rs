@@ -28,7 +28,7 @@ tls-auth-clients-user CN
 save \"\"
 appendonly no
 user default off
-user {user} on ~custody:* &custody:* +@read +@write +@pubsub +@transaction +@connection -@dangerous
+user {user} on ~custody:* &custody:* +@read +@write +@pubsub +@transaction +@connection -@dangerous +config|get
 "
     );
     files::write(&layout.valkey_settings(), &settings)?;

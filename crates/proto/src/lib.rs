@@ -48,6 +48,17 @@ impl common::v1::ErrorReason {
     }
 }
 
+impl common::v1::Check {
+    pub fn new(
+        name: &str,
+        status: common::v1::CheckStatus,
+        finding: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self { name: name.to_owned(), status: status.into(), finding: finding.into(), remedy: remedy.into() }
+    }
+}
+
 pub fn timestamp(time: DateTime<Utc>) -> Timestamp {
     // chrono counts a leap second as extra nanoseconds, which a Timestamp cannot hold.
     Timestamp { seconds: time.timestamp(), nanos: time.timestamp_subsec_nanos().min(999_999_999) as i32 }

@@ -15,7 +15,8 @@ use crate::{
     store::{Db, Tx, outbox::Queue},
 };
 
-const EVENTS: Queue<pb::Event> = Queue::new("audit");
+pub(crate) const CONSUMER: &str = "audit";
+const EVENTS: Queue<pb::Event> = Queue::new(CONSUMER);
 
 #[derive(Clone, Copy)]
 pub enum Actor<'a> {

@@ -21,7 +21,7 @@ pub trait Job: Send + 'static {
 
 /// Runs rounds until shutdown, with a growing pause after each failure. A round may be dropped
 /// at any await, as it would be by a crash.
-pub(crate) fn spawn<J: Job>(mut job: J, shutdown: CancellationToken) {
+pub(crate) fn spawn<J: Job>(mut job: J, shutdown: CancellationToken) -> JoinHandle<Option<()>> {
     tokio::spawn(shutdown.run_until_cancelled_owned(async move {
         let mut pause = FIRST_PAUSE;
         loop {
@@ -37,7 +37,7 @@ pub(crate) fn spawn<J: Job>(mut job: J, shutdown: CancellationToken) {
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
-    }));
+    }))
 }
 
 /// Starts work now, beside its caller. It runs to its end even if the result is never awaited, so a

@@ -1,63 +1,20 @@
 //! A service's two commands, `migrate` and `serve`.
 
-use std::{
-    ffi::OsString,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    process::ExitCode,
-    sync::Arc,
-    time::Duration,
-};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use custody_tls::Files;
 use serde::de::DeserializeOwned;
-use sqlx::migrate::Migrator;
-use tokio::sync::watch;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
 
 use crate::{
-    Role, audit,
-    background::{self, Job},
-    limits::Limits,
-    peer::{self, Peer},
-    server::Server,
-    settings::{self, MigrationSettings, Peers, Settings, Tls, role_name},
-    store::{self, Db, outbox, requests, schema},
-    telemetry::Telemetry,
+    Service,
+    serve::serve,
+    settings::{self, MigrationSettings, role_name},
+    store::schema::Schema,
 };
-
-/// What makes one service differ from another. `S` is its `[service]` settings.
-pub struct Service<S> {
-    pub role: Role,
-    pub migrations: Migrator,
-    /// Makes the handlers and starts the service's own jobs.
-    pub wire: fn(&Context, S) -> Result<Routes>,
-}
-
-/// What the runtime hands to a service.
-pub struct Context {
-    pub listen: SocketAddr,
-    pub db: Db,
-    pub limits: Arc<Limits>,
-    pub tls: Tls,
-    /// Cancelled when the drain begins. Streams and long waits must then end.
-    pub shutdown: CancellationToken,
-    /// A service that needs a store besides its database says here whether that answers.
-    pub other_store: watch::Sender<bool>,
-    peers: Peers,
-}
-
-impl Context {
-    pub fn journal(&self) -> Result<Peer> {
-        peer::connect("peers.journal", self.peers.journal.as_deref(), &self.tls)
-    }
-
-    pub fn spawn(&self, job: impl Job) {
-        background::spawn(job, self.shutdown.clone());
-    }
-}
 
 #[derive(Parser)]
 #[command(version, about = "One of Custody's services")]
@@ -81,55 +38,55 @@ pub fn main<S: DeserializeOwned + Default>(service: Service<S>, arguments: Vec<O
     match run(command, service) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            // Settings may fail before there is a logger.
-            let (timestamp, message) = (chrono::Utc::now(), format!("{name} cannot run: {error:#}"));
-            eprintln!("{}", serde_json::json!({ "timestamp": timestamp, "level": "ERROR", "message": message }));
+            log("ERROR", &format!("{name} cannot run: {error:#}"));
             ExitCode::FAILURE
         }
     }
 }
 
+/// `migrate` has no logger, and `serve` has none until its settings are good.
+fn log(level: &str, message: &str) {
+    eprintln!("{}", serde_json::json!({ "timestamp": chrono::Utc::now(), "level": level, "message": message }));
+}
+
 fn run<S: DeserializeOwned + Default>(command: Command, service: Service<S>) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
+        let stop = stop_on_signal()?;
         match command {
-            Command::Migrate { settings } => migrate(service, &settings).await,
-            Command::Serve { settings } => serve(service, &settings).await,
+            Command::Migrate { settings } => {
+                let migrated = stop.run_until_cancelled(migrate(service, settings::load(&settings)?)).await;
+                migrated.context("it was stopped before the migrations were done")?
+            }
+            Command::Serve { settings } => serve(service, settings::load(&settings)?, stop).await,
         }
     });
     runtime.shutdown_background();
     outcome
 }
 
-async fn migrate<S>(service: Service<S>, file: &Path) -> Result<()> {
-    let MigrationSettings { tls, database } = settings::load(file)?;
-    schema::migrate(&store::connect_options(&database, &tls, service.role)?, service.role, service.migrations).await
+/// From the very start, since a container's first process ignores a signal that it does not handle.
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
 }
 
-async fn serve<S: DeserializeOwned + Default>(service: Service<S>, file: &Path) -> Result<()> {
-    let Settings { listen, drain, tls, database, peers, workloads, limits, telemetry, service: own } =
-        settings::load::<Settings<S>>(file)?;
-    limits.check()?;
-    let (workloads, tls_config) = (settings::workloads(&workloads)?, tls.server()?);
-    let telemetry = Telemetry::start(&role_name(service.role), &telemetry, &tls)?;
-
-    let options = store::connect_options(&database, &tls, service.role)?;
-    schema::check(&options, service.role, service.migrations).await?;
-    let pool = |connections| Db::new(options.clone(), connections, service.role, limits.request_id_lifetime);
-    // Readiness has a connection of its own, so that a busy pool does not read as a lost database.
-    let (db, probe) = (pool(database.connections.get()), pool(1));
-
-    let (shutdown, other_store) = (CancellationToken::new(), watch::Sender::new(true));
-    let context = Context { listen, db, limits: Arc::new(limits), tls, shutdown, other_store, peers };
-    if service.role != Role::Audit {
-        let audit = peer::connect("peers.audit", context.peers.audit.as_deref(), &context.tls)?;
-        context.spawn(audit::Relay::new(context.db.clone(), audit));
-    }
-    context.spawn(requests::Expiry(context.db.clone()));
-    context.spawn(outbox::Depth::new(context.db.clone()));
-    let routes = (service.wire)(&context, own)?;
-
-    Server { drain, tls: tls_config, workloads, probe }.run(service.role, &context, routes).await?;
-    let _ = tokio::time::timeout(Duration::from_secs(1), tokio::task::spawn_blocking(|| telemetry.flush())).await;
+async fn migrate<S>(service: Service<S>, MigrationSettings { tls, database }: MigrationSettings) -> Result<()> {
+    ensure!(
+        !database.transaction_pooling,
+        "database.transaction_pooling: migrations hold a session's lock, so connect to PostgreSQL itself"
+    );
+    let schema = Schema::new(service.role, service.migrations);
+    let connect = async || schema.connect(&database.options(&mut Files::default(), tls.as_ref(), service.role)?).await;
+    let waiting = |cause: &str| log("WARN", &format!("waiting for the database: {cause}"));
+    schema.migrate(&mut database.patiently(connect, waiting).await?).await?;
+    log("INFO", "the schema is at this release");
     Ok(())
 }

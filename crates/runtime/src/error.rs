@@ -85,7 +85,7 @@ impl Error {
     }
 }
 
-fn code(reason: Reason) -> Code {
+pub(crate) fn code(reason: Reason) -> Code {
     use Reason::*;
     match reason {
         WorkloadUnknown | ClaimInvalid => Code::Unauthenticated,

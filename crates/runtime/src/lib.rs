@@ -2,13 +2,15 @@
 //!
 //! A service gives [`main`] its role, its migrations and a function that wires its handlers. The
 //! runtime does the rest: settings, mutual TLS and roles, deadlines, load shedding, health,
-//! telemetry, delivery of audit events, and the drain.
+//! diagnostics, telemetry, delivery of audit events, and the drain.
 
 pub mod audit;
 pub mod background;
 pub mod caller;
 mod command;
+mod context;
 pub mod deadline;
+pub mod diagnostics;
 mod error;
 pub mod fence;
 pub mod ids;
@@ -17,17 +19,21 @@ pub mod metrics;
 pub mod names;
 pub mod paging;
 pub mod peer;
+mod reload;
+mod serve;
 mod server;
-pub mod settings;
+mod settings;
 pub mod slots;
 pub mod store;
 pub mod stream;
 mod telemetry;
 pub mod text;
-mod tls;
+pub mod tls;
 pub mod token;
 
-pub use command::{Context, Service, main};
+pub use command::main;
+pub use context::{Context, Service, Wired};
 pub use custody_proto::common::v1::{ErrorReason as Reason, WorkloadRole as Role};
+pub use custody_tls::{Files, Identity, Reloading};
 pub use error::{Error, Reply, Result};
 pub use tokio_util::sync::CancellationToken;

@@ -1,8 +1,64 @@
-//! Counters that a service keeps itself. A name is fixed in the source, and there are no labels,
-//! so no content can reach a metric.
+//! Metrics that a service keeps itself. Names and labels are fixed in the source, so no content can reach one.
 
-use opentelemetry::global;
+use custody_tls::{Identity, Reloading, Validity};
+use opentelemetry::{KeyValue, global};
+use tokio::sync::watch;
 
-pub fn count(name: &'static str, amount: u64) {
-    global::meter("custody").u64_counter(name).build().add(amount, &[]);
+use crate::reload::Reloads;
+
+#[derive(Clone, Copy)]
+pub struct Counter(pub &'static str);
+
+impl Counter {
+    pub fn add(self, amount: u64) {
+        global::meter("custody").u64_counter(self.0).build().add(amount, &[]);
+    }
+}
+
+/// Defines a service's counters, and `ALL`, by which the runtime starts each at zero so that its first step shows.
+#[macro_export]
+macro_rules! counters {
+    ($($constant:ident = $name:literal;)*) => {
+        $(pub const $constant: $crate::metrics::Counter = $crate::metrics::Counter($name);)*
+        pub const ALL: &[$crate::metrics::Counter] = &[$($constant),*];
+    };
+}
+
+/// A gauge that is 1 or 0.
+pub fn flag(name: &'static str, read: impl Fn() -> bool + Send + Sync + 'static) {
+    gauge(name, "", move || [(None, read().into())]);
+}
+
+/// `read` gives each value, with its label if it has one.
+pub(crate) fn gauge<I: IntoIterator<Item = (Option<KeyValue>, f64)>>(
+    name: &'static str,
+    unit: &'static str,
+    read: impl Fn() -> I + Send + Sync + 'static,
+) {
+    let meter = global::meter("custody");
+    let gauge = meter.f64_observable_gauge(name).with_unit(unit);
+    gauge
+        .with_callback(move |out| read().into_iter().for_each(|(label, value)| out.observe(value, label.as_slice())))
+        .build();
+}
+
+pub(crate) fn start(
+    counters: &[Counter],
+    identity: &Reloading<Identity>,
+    reloads: &Reloads,
+    ready: watch::Receiver<bool>,
+) {
+    counters.iter().for_each(|counter| counter.add(0));
+    flag("custody.ready", move || *ready.borrow());
+    let reloads = reloads.clone();
+    flag("custody.reload.failing", move || reloads.failure().is_some());
+    let remaining: fn(Validity) -> _ = Validity::remaining;
+    for (name, time) in
+        [("custody.certificate.expiry", remaining), ("custody.certificate.lifetime", Validity::lifetime)]
+    {
+        let identity = identity.clone();
+        let point =
+            move |(which, validity)| (Some(KeyValue::new("certificate", which)), time(validity).as_secs() as f64);
+        gauge(name, "s", move || identity.current().validities().map(point));
+    }
 }

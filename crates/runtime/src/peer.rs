@@ -1,18 +1,30 @@
 //! Calls to the fleet's other services.
 
-use std::time::Duration;
-
-use anyhow::{Context, ensure};
-use tonic::{
-    Request, Response, Status,
-    service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, ClientTlsConfig, Endpoint},
+use std::{
+    error::Error as StdError,
+    task::{self, Poll},
+    time::Duration,
 };
 
-use crate::{Error, Reason, Result, deadline, settings::Tls, telemetry};
+use anyhow::Context;
+use custody_proto::journal::v1::{ResolveTenantRequest, access_service_client::AccessServiceClient};
+use custody_tls::{Identity, Reloading};
+use futures::future::BoxFuture;
+use http_body_util::{BodyExt, Full};
+use tonic::{
+    ConnectError, Request, Response, Status, TimeoutExpired,
+    body::Body,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Channel, Endpoint},
+};
+use tower::{BoxError, Service, ServiceExt};
+
+use crate::{Error, Reason, Result, deadline, ids::TenantId, names::TenantName, telemetry};
+
+const RESENDS: usize = 2;
 
 /// A connection that carries the deadline and the trace of the work in hand.
-pub type Peer = InterceptedService<Channel, Propagate>;
+pub type Peer = InterceptedService<Resend, Propagate>;
 
 #[derive(Clone)]
 pub struct Propagate;
@@ -25,22 +37,55 @@ impl Interceptor for Propagate {
     }
 }
 
-/// Connects when first used, so services start in any order.
-pub(crate) fn connect(setting: &str, url: Option<&str>, tls: &Tls) -> anyhow::Result<Peer> {
-    connect_with(setting, url.with_context(|| format!("{setting} is required"))?, tls.client()?)
+/// Sends a call again if its connection ended before any answer, as one does when the peer retires it at that moment.
+/// Every call between services is one message, and is safe to repeat.
+#[derive(Clone)]
+pub struct Resend(Channel);
+
+impl Service<http::Request<Body>> for Resend {
+    type Response = http::Response<Body>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let (channel, (head, body)) = (self.0.clone(), request.into_parts());
+        Box::pin(async move {
+            let message = Full::new(body.collect().await?.to_bytes());
+            let send = || channel.clone().oneshot(http::Request::from_parts(head.clone(), Body::new(message.clone())));
+            for _ in 0..RESENDS {
+                match send().await {
+                    Err(error) if was_cut(&error) => {}
+                    outcome => return Ok(outcome?),
+                }
+            }
+            Ok(send().await?)
+        })
+    }
 }
 
-pub fn connect_with(setting: &str, url: &str, tls: ClientTlsConfig) -> anyhow::Result<Peer> {
-    ensure!(url.starts_with("https://"), "{setting} must be an https:// URL");
-    let channel = Endpoint::from_shared(url.to_owned())
+fn was_cut(error: &(dyn StdError + 'static)) -> bool {
+    !error.is::<ConnectError>() && !error.is::<TimeoutExpired>() && error.source().is_none_or(was_cut)
+}
+
+/// Connects when first used, so services start in any order. The peer must prove `name`, or else the URL's host.
+pub fn connect(setting: &str, url: &str, name: Option<&str>, identity: &Reloading<Identity>) -> anyhow::Result<Peer> {
+    let endpoint = Endpoint::from_shared(url.to_owned())
         .with_context(|| format!("{setting} is not a URL"))?
-        .tls_config(tls)
-        .with_context(|| format!("{setting} cannot be used with TLS"))?
         .connect_timeout(Duration::from_secs(3))
         .http2_keep_alive_interval(Duration::from_secs(10))
-        .keep_alive_timeout(Duration::from_secs(10))
-        .connect_lazy();
-    Ok(InterceptedService::new(channel, Propagate))
+        .keep_alive_timeout(Duration::from_secs(10));
+    let channel = custody_tls::channel(endpoint, name, identity.clone()).context(setting.to_owned())?;
+    Ok(InterceptedService::new(Resend(channel), Propagate))
+}
+
+pub async fn tenant_id(journal: Peer, name: &TenantName) -> Result<TenantId> {
+    let request = ResolveTenantRequest { tenant: name.as_str().to_owned() };
+    let response = answer("journal", AccessServiceClient::new(journal).resolve_tenant(request).await)?;
+    TenantId::parse("tenant_id", &response.tenant_id)
 }
 
 /// A peer's verdict on our caller's request goes back to them. Any other failure is no answer.

@@ -1,26 +1,24 @@
 //! A service's settings: a TOML file, and over it variables such as `CUSTODY__DATABASE__URL`.
 
-use std::{
-    collections::HashMap,
-    net::SocketAddr,
-    num::NonZeroU32,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use config::{Config, Environment, File, FileFormat};
 use serde::{Deserialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-use crate::{Role, caller::Workload, limits::Limits, names::TenantName};
+use crate::{Role, caller::Workload, limits::Limits, names::TenantName, store::Database, tls::Tls};
 
 /// `S` is the `[service]` section, which each service defines.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Settings<S: Default> {
     pub listen: SocketAddr,
+    pub status_listen: Option<SocketAddr>,
+    #[serde(default = "default_connection_age", with = "humantime_serde")]
+    pub max_connection_age: Duration,
+    #[serde(default, with = "humantime_serde")]
+    pub drain_delay: Duration,
     #[serde(default = "default_drain", with = "humantime_serde")]
     pub drain: Duration,
     pub tls: Tls,
@@ -36,6 +34,10 @@ pub(crate) struct Settings<S: Default> {
     pub service: S,
 }
 
+fn default_connection_age() -> Duration {
+    Duration::from_secs(30 * 60)
+}
+
 fn default_drain() -> Duration {
     Duration::from_secs(8)
 }
@@ -43,29 +45,8 @@ fn default_drain() -> Duration {
 /// All that `migrate` reads. Other sections are ignored.
 #[derive(Deserialize)]
 pub(crate) struct MigrationSettings {
-    pub tls: Tls,
+    pub tls: Option<Tls>,
     pub database: Database,
-}
-
-/// PEM files. There is no setting that turns TLS or client certificates off.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tls {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-    pub ca: PathBuf,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Database {
-    pub url: String,
-    #[serde(default = "default_connections")]
-    pub connections: NonZeroU32,
-}
-
-fn default_connections() -> NonZeroU32 {
-    const { NonZeroU32::new(16).unwrap() }
 }
 
 #[derive(Default, Deserialize)]

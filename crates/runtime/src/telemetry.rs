@@ -1,34 +1,39 @@
-//! JSON logs on standard error, and traces and metrics over OTLP.
+//! JSON logs on standard error, traces over OTLP, and metrics over OTLP and for Prometheus.
 
 use anyhow::{Context, Result, ensure};
+use custody_tls::{Identity, Reloading};
 use opentelemetry::{
     KeyValue, global,
     propagation::{Extractor, Injector, TextMapPropagator},
     trace::{TraceContextExt, TracerProvider},
 };
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithExportConfig, WithTonicConfig};
+use opentelemetry_otlp::{
+    MetricExporter, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, SpanExporter, WithExportConfig, WithTonicConfig,
+};
 use opentelemetry_sdk::{
     Resource,
     metrics::{PeriodicReader, SdkMeterProvider},
     propagation::TraceContextPropagator,
     trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracerProvider},
 };
-use tonic::metadata::MetadataMap;
+use prometheus::Registry;
+use tonic::{metadata::MetadataMap, transport::Endpoint};
 use tracing::{Span, level_filters::LevelFilter};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::settings::{self, Tls};
+use crate::settings;
 
 const TRACEPARENT: &str = "traceparent";
 
 pub(crate) struct Telemetry {
     traces: SdkTracerProvider,
     metrics: SdkMeterProvider,
+    pub prometheus: Registry,
 }
 
 impl Telemetry {
-    pub fn start(service: &str, settings: &settings::Telemetry, tls: &Tls) -> Result<Self> {
+    pub fn start(service: &str, settings: &settings::Telemetry, identity: &Reloading<Identity>) -> Result<Self> {
         let level = settings.log_level.parse::<LevelFilter>().ok();
         let level = level.context("telemetry.log_level must be error, warn, info or debug")?;
         ensure!((0.0..=1.0).contains(&settings.trace_ratio), "telemetry.trace_ratio must be from 0 to 1");
@@ -41,15 +46,17 @@ impl Telemetry {
             .build();
         let sampler = Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(settings.trace_ratio)));
         let mut traces = SdkTracerProvider::builder().with_resource(resource.clone()).with_sampler(sampler);
-        let mut metrics = SdkMeterProvider::builder().with_resource(resource);
+        let prometheus = Registry::new_custom(None, Some([("service".to_owned(), service.to_owned())].into()))?;
+        let scraped = opentelemetry_prometheus::exporter().with_registry(prometheus.clone()).scope_info_enabled(false);
+        let mut metrics = SdkMeterProvider::builder().with_resource(resource).with_reader(scraped.build()?);
         if let Some(url) = &settings.otlp_url {
-            let (spans, points) = exporters(url, tls).context("telemetry.otlp_url")?;
+            let (spans, points) = exporters(url, identity).context("telemetry.otlp_url")?;
             let batching = BatchConfigBuilder::default().with_scheduled_delay(settings.export_interval).build();
             traces = traces.with_span_processor(BatchSpanProcessor::builder(spans).with_batch_config(batching).build());
             metrics =
                 metrics.with_reader(PeriodicReader::builder(points).with_interval(settings.export_interval).build());
         }
-        let telemetry = Self { traces: traces.build(), metrics: metrics.build() };
+        let telemetry = Self { traces: traces.build(), metrics: metrics.build(), prometheus };
         global::set_meter_provider(telemetry.metrics.clone());
 
         // Only our own events, at any level: libraries log headers, SQL and the database's messages.
@@ -77,11 +84,13 @@ impl Telemetry {
     }
 }
 
-fn exporters(url: &str, tls: &Tls) -> Result<(SpanExporter, MetricExporter)> {
+fn exporters(url: &str, identity: &Reloading<Identity>) -> Result<(SpanExporter, MetricExporter)> {
     let mut spans = SpanExporter::builder().with_tonic().with_endpoint(url);
     let mut points = MetricExporter::builder().with_tonic().with_endpoint(url);
     if url.starts_with("https://") {
-        (spans, points) = (spans.with_tls_config(tls.client()?), points.with_tls_config(tls.client()?));
+        let endpoint = Endpoint::from_shared(url.to_owned())?.timeout(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT);
+        let channel = custody_tls::channel(endpoint, None, identity.clone())?;
+        (spans, points) = (spans.with_channel(channel.clone()), points.with_channel(channel));
     } else {
         ensure!(url.starts_with("http://"), "it must start with https:// or http://");
     }

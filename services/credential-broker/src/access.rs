@@ -10,7 +10,7 @@ use custody_runtime::{
     fence::Fence,
     ids::{self, MemberId, TenantId, text_or_empty},
     names::TenantName,
-    peer::{Peer, answer},
+    peer::{self, Peer, answer},
     store::{Db, Tx},
 };
 use moka::future::Cache;
@@ -18,6 +18,7 @@ use uuid::Uuid;
 
 pub struct Journal {
     access: AccessServiceClient<Peer>,
+    peer: Peer,
     tenants: Cache<TenantName, TenantId>,
 }
 
@@ -34,18 +35,14 @@ pub struct Permit {
 
 impl Journal {
     pub fn new(peer: Peer) -> Self {
-        Self { access: AccessServiceClient::new(peer), tenants: Cache::new(10_000) }
+        Self { access: AccessServiceClient::new(peer.clone()), peer, tenants: Cache::new(10_000) }
     }
 
     pub async fn tenant(&self, name: &TenantName) -> Result<TenantId> {
         if let Some(id) = self.tenants.get(name).await {
             return Ok(id);
         }
-        let request = pb::ResolveTenantRequest { tenant: name.as_str().to_owned() };
-        let id = TenantId::parse(
-            "tenant_id",
-            &answer("journal", self.access.clone().resolve_tenant(request).await)?.tenant_id,
-        )?;
+        let id = peer::tenant_id(self.peer.clone(), name).await?;
         self.tenants.insert(name.clone(), id).await;
         Ok(id)
     }

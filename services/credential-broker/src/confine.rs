@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow};
+use custody_runtime::diagnostics::{Check, ok, warning};
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetStatus};
 use nix::sys::{
     prctl,
@@ -40,4 +41,16 @@ pub fn check() -> Result<()> {
     }
     tracing::info!(dumpable = prctl::get_dumpable()?, files_barred, "confined");
     Ok(())
+}
+
+/// What `check` lets pass, and an operator should know.
+pub fn examine() -> Check {
+    if !matches!(OUTCOME.get(), Some(Ok(true))) {
+        let remedy = "run it on a kernel with Landlock, or with a read-only root and no writable volume";
+        warning("confinement", "the kernel would not stop it from writing a file", remedy)
+    } else if !getrlimit(Resource::RLIMIT_MEMLOCK).is_ok_and(|(bytes, _)| bytes >= ADVISED_LOCKED_BYTES) {
+        warning("confinement", "few secrets fit in locked memory", "raise RLIMIT_MEMLOCK to 8 MiB")
+    } else {
+        ok("confinement", "it cannot be dumped or write a file, and can lock memory")
+    }
 }

@@ -7,7 +7,9 @@ mod access;
 mod binding;
 mod call;
 mod confine;
+mod counters;
 mod credential;
+mod diagnose;
 mod egress;
 mod outbound;
 mod replica;
@@ -23,7 +25,7 @@ use custody_proto::credential_broker::v1::{
     credential_service_server::CredentialServiceServer, replica_service_server::ReplicaServiceServer,
     source_service_server::SourceServiceServer, tool_service_server::ToolServiceServer,
 };
-use custody_runtime::{Context, Role, Service, limits::Limits, slots::Slots, store::Db};
+use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, slots::Slots, store::Db};
 use tonic::service::Routes;
 
 use crate::settings::Settings;
@@ -36,7 +38,7 @@ struct Parts {
     journal: access::Journal,
     limits: Arc<Limits>,
     settings: Settings,
-    egress: egress::Egress,
+    egress: Reloading<egress::Egress>,
     documents: source::Documents,
     secrets: secret::Keeper,
     waiting: credential::Waiting,
@@ -57,18 +59,28 @@ impl Deref for Broker {
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     confine::process();
     let migrations = sqlx::migrate!("../../migrations/credential-broker");
-    custody_runtime::main(Service { role: Role::CredentialBroker, migrations, wire }, arguments)
+    custody_runtime::main(
+        Service {
+            role: Role::CredentialBroker,
+            migrations,
+            counters: counters::ALL,
+            consumers: &[secret::ORDERS.consumer],
+            wire,
+        },
+        arguments,
+    )
 }
 
-fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     settings.check()?;
     confine::check()?;
-    let vault = settings.vault.as_ref().map(|vault| secret::Vault::new(vault, &context.tls)).transpose()?;
+    let vault = settings.vault.as_ref().map(|vault| secret::Vault::new(vault, context)).transpose()?;
+    let egress = settings.egress.clone();
     let broker = Broker(Arc::new(Parts {
         db: context.db.clone(),
         journal: access::Journal::new(context.journal()?),
         limits: context.limits.clone(),
-        egress: egress::Egress::new(&settings.egress)?,
+        egress: context.reloading("service.egress", move |files| egress::Egress::new(files, &egress))?,
         documents: source::Documents::new(&settings),
         secrets: secret::Keeper::new(context.db.clone(), vault),
         waiting: credential::Waiting::default(),
@@ -81,10 +93,12 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
     context.spawn(secret::Removal(broker.clone()));
     context.spawn(call::Sweep(broker.clone()));
     let most = context.limits.request_bytes;
-    Ok(Routes::new(SourceServiceServer::new(broker.clone()).max_decoding_message_size(most))
+    let diagnose = Box::new(broker.clone());
+    let routes = Routes::new(SourceServiceServer::new(broker.clone()).max_decoding_message_size(most))
         .add_service(ToolServiceServer::new(broker.clone()).max_decoding_message_size(most))
         .add_service(CredentialServiceServer::new(broker.clone()).max_decoding_message_size(most))
         .add_service(BindingServiceServer::new(broker.clone()).max_decoding_message_size(most))
         .add_service(CallServiceServer::new(broker.clone()).max_decoding_message_size(most))
-        .add_service(ReplicaServiceServer::new(broker).max_decoding_message_size(most)))
+        .add_service(ReplicaServiceServer::new(broker).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose })
 }

@@ -48,7 +48,7 @@ impl Outbound {
     ) -> Result<Self> {
         let bundle = hand.as_ref().map(|hand| hand.secret.open()).transpose()?.unwrap_or_default();
         let mut parts = render(bundle.token())?;
-        let (mut way, mut authorization) = (broker.egress.way(target.server, target.repeatable)?, None);
+        let (mut way, mut authorization) = (broker.egress.current().way(target.server, target.repeatable)?, None);
         match &bundle.secret.kind {
             None => {}
             Some(Kind::Bearer(_) | Kind::Oauth(_)) => {
@@ -63,6 +63,7 @@ impl Outbound {
                 let identity = egress::identity(pair.chain.as_bytes(), text(&pair.key).as_bytes());
                 way = broker
                     .egress
+                    .current()
                     .way_as(target.server, identity.ok_or_else(|| secret::needed("the stored secret is damaged"))?)?;
             }
         }

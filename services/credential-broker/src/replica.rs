@@ -7,7 +7,7 @@ use custody_proto::credential_broker::v1::{
     self as pb, replica_service_client::ReplicaServiceClient, replica_service_server::ReplicaService,
 };
 use custody_runtime::{
-    Context, Error, Reason, Reply, Result,
+    Context, Error, Identity, Reason, Reloading, Reply, Result,
     caller::{Principal, Workload},
     ids,
     peer::{self, Peer},
@@ -15,7 +15,7 @@ use custody_runtime::{
 };
 use futures::{StreamExt, TryStreamExt};
 use moka::future::Cache;
-use tonic::{Request, Response, Streaming, transport::ClientTlsConfig};
+use tonic::{Request, Response, Streaming};
 use uuid::Uuid;
 
 use crate::{Broker, binding, call, settings::Settings};
@@ -42,7 +42,9 @@ pub enum Route {
 
 pub struct Replicas {
     pub own: Replica,
-    tls: ClientTlsConfig,
+    /// The name in the replicas' certificates, if it is not their URL's host.
+    name: Option<String>,
+    identity: Reloading<Identity>,
     peers: Cache<String, Peer>,
 }
 
@@ -53,14 +55,15 @@ impl Replicas {
             "service.replica_url is required, since `listen` names no one address"
         );
         let url = settings.replica_url.clone().unwrap_or_else(|| format!("https://{}", context.listen));
-        let tls = settings.replica_name.iter().fold(context.tls.client()?, ClientTlsConfig::domain_name);
-        peer::connect_with("service.replica_url", &url, tls.clone())?;
+        let (name, identity) = (settings.replica_name.clone(), context.identity.clone());
+        peer::connect("service.replica_url, with service.replica_name", &url, name.as_deref(), &identity)?;
         let peers = Cache::builder().max_capacity(1000).time_to_idle(Duration::from_secs(3600)).build();
-        Ok(Self { own: Replica { id: Uuid::new_v4(), url }, tls, peers })
+        Ok(Self { own: Replica { id: Uuid::new_v4(), url }, name, identity, peers })
     }
 
     async fn client(&self, replica: &Replica) -> Option<ReplicaServiceClient<Peer>> {
-        let connect = async { peer::connect_with("a replica's URL", &replica.url, self.tls.clone()).ok() };
+        let connect =
+            async { peer::connect("a replica's URL", &replica.url, self.name.as_deref(), &self.identity).ok() };
         self.peers.optionally_get_with_by_ref(&replica.url, connect).await.map(ReplicaServiceClient::new)
     }
 

@@ -8,7 +8,6 @@ use custody_runtime::{
     caller::Workload,
     ids::{ConversationId, TenantId},
     limits::not_negative,
-    metrics,
     store::{
         Tx,
         outbox::Queue,
@@ -20,7 +19,7 @@ use uuid::Uuid;
 
 use crate::{Journal, entry, wake::Topic};
 
-const WORK: Queue<pb::IndexWork> = Queue::new("retrieval");
+pub const WORK: Queue<pb::IndexWork> = Queue::new("retrieval");
 /// Work that is done twice does no harm, so the lease is short and a crash costs little.
 const LEASE: Duration = Duration::from_secs(10);
 const LONG_POLL: Duration = Duration::from_secs(1);
@@ -64,8 +63,8 @@ impl IndexFeedService for Journal {
         let added = not_negative("passages_added", request.passages_added)?;
         let removed = not_negative("passages_removed", request.passages_removed)?;
         WORK.acknowledge(&self.db, &request.ids).await?;
-        metrics::count("custody.index.passages_added", added as u64);
-        metrics::count("custody.index.passages_removed", removed as u64);
+        crate::counters::PASSAGES_ADDED.add(added as u64);
+        crate::counters::PASSAGES_REMOVED.add(removed as u64);
         Ok(Response::new(pb::AcknowledgeIndexWorkResponse {}))
     }
 

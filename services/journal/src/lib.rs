@@ -2,6 +2,8 @@
 
 mod access;
 mod conversation;
+mod counters;
+mod diagnose;
 mod entry;
 mod feed;
 mod grant;
@@ -14,6 +16,7 @@ mod span;
 mod task;
 mod tenant;
 mod trace;
+mod valkey;
 mod wake;
 
 use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
@@ -26,7 +29,7 @@ use custody_proto::journal::v1::{
     run_service_server::RunServiceServer, task_service_server::TaskServiceServer,
     tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
+use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, store::Db};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
@@ -35,7 +38,7 @@ use tonic::service::Routes;
 #[serde(deny_unknown_fields)]
 struct Settings {
     /// Without it, a watcher learns of another replica's appends by polling.
-    valkey_url: Option<String>,
+    valkey: Option<valkey::Settings>,
     /// How often a watch looks for itself while Valkey is there.
     #[serde(default, with = "humantime_serde")]
     watch_poll: Option<Duration>,
@@ -55,23 +58,28 @@ struct Journal {
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let migrations = sqlx::migrate!("../../migrations/journal");
-    custody_runtime::main(Service { role: Role::Journal, migrations, wire }, arguments)
+    custody_runtime::main(
+        Service { role: Role::Journal, migrations, counters: counters::ALL, consumers: &[feed::WORK.consumer], wire },
+        arguments,
+    )
 }
 
-fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
+    let valkey = settings.valkey.map(|valkey| valkey.client(context)).transpose()?;
     let journal = Journal {
         db: context.db.clone(),
         limits: context.limits.clone(),
         tenants: Arc::new(tenant::Directory::new(context.db.clone())),
         lanes: Arc::default(),
-        wake: wake::Wake::start(context, &settings)?,
+        wake: wake::Wake::start(context, settings.watch_poll, valkey.clone())?,
         watches: Arc::new(Semaphore::new(context.limits.watches)),
         shutdown: context.shutdown.clone(),
     };
     context.spawn(task::Scheduler(context.db.clone()));
     context.spawn(run::Expiry(context.db.clone()));
     let most = context.limits.request_bytes;
-    Ok(Routes::new(TenantServiceServer::new(journal.clone()).max_decoding_message_size(most))
+    let diagnose = Box::new(diagnose::Examiner { journal: journal.clone(), valkey });
+    let routes = Routes::new(TenantServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(MemberServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(ConversationServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(EntryServiceServer::new(journal.clone()).max_decoding_message_size(most))
@@ -82,5 +90,6 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
         .add_service(NotificationServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(ProfileServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(AccessServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(IndexFeedServiceServer::new(journal).max_decoding_message_size(most)))
+        .add_service(IndexFeedServiceServer::new(journal).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose })
 }

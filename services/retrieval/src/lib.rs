@@ -1,5 +1,7 @@
 //! Retrieval: a search index that is a projection of the journal, and hybrid search over it.
 
+mod counters;
+mod diagnose;
 mod index;
 mod journal;
 mod model;
@@ -11,7 +13,7 @@ use std::{ffi::OsString, process::ExitCode, sync::Arc};
 use custody_proto::retrieval::v1::{
     index_service_server::IndexServiceServer, search_service_server::SearchServiceServer,
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, store::Db};
+use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, store::Db};
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tonic::service::Routes;
@@ -40,10 +42,19 @@ struct Retrieval {
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let migrations = sqlx::migrate!("../../migrations/retrieval");
-    custody_runtime::main(Service { role: Role::Retrieval, migrations, wire }, arguments)
+    custody_runtime::main(
+        Service {
+            role: Role::Retrieval,
+            migrations,
+            counters: counters::ALL,
+            consumers: &[index::BEHIND.consumer],
+            wire,
+        },
+        arguments,
+    )
 }
 
-fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     let model = settings.model.as_ref().map(Model::load).transpose()?;
     let retrieval = Retrieval {
         db: context.db.clone(),
@@ -59,6 +70,8 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
         None => tracing::warn!("service.model is not set, so search is by keyword only"),
     }
     let most = context.limits.request_bytes;
-    Ok(Routes::new(SearchServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(IndexServiceServer::new(retrieval).max_decoding_message_size(most)))
+    let diagnose = Box::new(diagnose::Examiner { retrieval: retrieval.clone(), journal: context.journal()? });
+    let routes = Routes::new(SearchServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
+        .add_service(IndexServiceServer::new(retrieval).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose })
 }

@@ -4,6 +4,8 @@
 
 mod access;
 mod collect;
+mod counters;
+mod diagnose;
 mod grpc;
 mod manifest;
 mod objects;
@@ -21,7 +23,7 @@ use anyhow::Context as _;
 use custody_proto::sandbox_snapshot::v1::{
     snapshot_service_server::SnapshotServiceServer, transfer_service_server::TransferServiceServer,
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, limits::Limits, slots::Slots, store::Db};
+use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, slots::Slots, store::Db};
 use tonic::service::Routes;
 
 use crate::{objects::Objects, settings::Settings};
@@ -42,14 +44,17 @@ struct Snapshots {
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let migrations = sqlx::migrate!("../../migrations/sandbox-snapshot");
-    custody_runtime::main(Service { role: Role::SandboxSnapshot, migrations, wire }, arguments)
+    custody_runtime::main(
+        Service { role: Role::SandboxSnapshot, migrations, counters: counters::ALL, consumers: &[], wire },
+        arguments,
+    )
 }
 
-fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     settings.check(&context.limits)?;
     let service = Snapshots {
         db: context.db.clone(),
-        objects: Objects::open(settings.objects.as_ref().context("service.objects.url is required")?)?,
+        objects: Objects::open(context, settings.objects.clone().context("service.objects.url is required")?)?,
         journal: access::Journal::new(context.journal()?, context.db.clone()),
         limits: context.limits.clone(),
         transfers: Slots::new("service.transfers", settings.transfers),
@@ -60,6 +65,8 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Routes> {
     context.spawn(objects::Probe { objects: service.objects.clone(), answers: context.other_store.clone() });
     context.spawn(collect::Collector(service.clone()));
     let most = context.limits.request_bytes;
-    Ok(Routes::new(SnapshotServiceServer::new(service.clone()).max_decoding_message_size(most))
-        .add_service(TransferServiceServer::new(service).max_decoding_message_size(most)))
+    let diagnose = Box::new(diagnose::Examiner { service: service.clone(), journal: context.journal()? });
+    let routes = Routes::new(SnapshotServiceServer::new(service.clone()).max_decoding_message_size(most))
+        .add_service(TransferServiceServer::new(service).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose })
 }

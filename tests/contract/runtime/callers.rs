@@ -67,6 +67,9 @@ async fn reflection_lists_what_a_service_serves() -> Result<()> {
         panic!("a list")
     };
     let names: Vec<_> = list.service.into_iter().map(|service| service.name).collect();
-    assert_eq!(names, ["grpc.health.v1.Health", "custody.audit.v1.TrailService"]);
+    assert_eq!(
+        names,
+        ["grpc.health.v1.Health", "custody.common.v1.DiagnosticsService", "custody.audit.v1.TrailService"]
+    );
     Ok(())
 }

@@ -154,7 +154,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("CheckAccess", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::CheckAccessRequest { principal: principal(), permission: pb::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
         case("CheckUse", BROKER, pb::CheckUseRequest { principal: principal(), r#use: reading(), with_entered_credential: false }, hidden()),
         case("FilterUsableOperations", BROKER, pb::FilterUsableOperationsRequest { principal: principal(), conversation_id: chat(), uses: Vec::new() }, hidden()),
-        case("ResolveTenant", BROKER, pb::ResolveTenantRequest { tenant: tenant() }, fleets()),
+        case("ResolveTenant", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::ResolveTenantRequest { tenant: tenant() }, fleets()),
         case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), page_size: 0, page_token: page_token() }, lacks(&ask.chat)),
         case("FilterReadableEntries", RETRIEVAL, pb::FilterReadableEntriesRequest { principal: principal(), entries: vec![reference] }, lacks(&ask.entry_id)),
 

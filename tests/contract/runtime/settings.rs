@@ -5,6 +5,7 @@ async fn complaint(fleet: &Fleet, service: Service, variables: &[(&str, &str)]) 
     let mut command = tokio::process::Command::new(program());
     command.args(["service", service.name(), "serve", "--settings"]).arg(fleet.settings_path(service, 0));
     let output = command
+        .current_dir(fleet.dir())
         .env_clear()
         .envs(variables.iter().map(|(name, value)| (format!("CUSTODY__{name}"), value)))
         .output()
@@ -28,7 +29,14 @@ async fn a_bad_setting_stops_the_start_and_is_named() -> Result<()> {
         (Service::Journal, "TLS__KEY", &another_key, "tls.key"),
         (Service::Journal, "DATABASE__URL", "postgres://user:hunter22@127.0.0.1/custody", "database.url"),
         (Service::Journal, "PEERS__AUDIT", "http://127.0.0.1", "peers.audit"),
-        (Service::Journal, "SERVICE__VALKEY_URL", "redis://127.0.0.1", "service.valkey_url"),
+        (Service::Journal, "SERVICE__VALKEY__URL", "redis://127.0.0.1", "service.valkey.url"),
+        (Service::Journal, "SERVICE__VALKEY__URL", "rediss://user:hunter22@127.0.0.1", "service.valkey.url"),
+        (Service::Journal, "SERVICE__VALKEY__PASSWORD_FILE", "/no/such/file", "service.valkey.password_file"),
+        (Service::Journal, "DATABASE__PASSWORD_FILE", "/dev/null", "database.password_file"),
+        (Service::Journal, "DATABASE__CA", &another_key, "database.ca"),
+        (Service::Journal, "MAX_CONNECTION_AGE", "0s", "max_connection_age"),
+        (Service::CredentialBroker, "SERVICE__VAULT__URL", "http://127.0.0.1", "service.vault.url"),
+        (Service::CredentialBroker, "SERVICE__EGRESS__CA", "/no/such/file", "service.egress.ca"),
         (Service::Audit, "TELEMETRY__LOG_LEVEL", "loud", "telemetry.log_level"),
         (Service::Retrieval, "SERVICE__MODEL__FOLDER", "/no/such/folder", "service.model.folder"),
         (Service::Retrieval, "SERVICE__MODEL__ONNX_RUNTIME", "/no/such/library.so", "service.model.onnx_runtime"),

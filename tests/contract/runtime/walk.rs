@@ -24,7 +24,9 @@ async fn start() -> Result<(Fleet, Tenant, Vec<MethodDescriptor>)> {
     let fleet = Fleet::with(|options| (options.workloads, options.vault) = (workloads, true)).await?;
     let other = fleet.tenant_named("other").await?;
     let pool = DescriptorPool::decode(custody_proto::DESCRIPTORS)?;
-    Ok((fleet, other, pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect()))
+    // Every service serves the common package, which inventory.rs walks.
+    let services = pool.services().filter(|service| service.package_name() != "custody.common.v1");
+    Ok((fleet, other, services.flat_map(|service| service.methods().collect::<Vec<_>>()).collect()))
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
+use heck::ToShoutySnakeCase;
 use hyper::body::Incoming;
 use opentelemetry::{KeyValue, global, metrics::Histogram};
 use prost_reflect::MethodDescriptor;
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     Error, Reason, Result, Role,
     caller::{Principal, Workload},
-    deadline,
+    deadline, error,
     limits::{self, Limits},
     names::TenantName,
     settings::role_name,
@@ -159,7 +160,11 @@ impl Gate {
 
     fn observe(&self, span: &Span, method: &str, reason: Option<Reason>, started: Instant) {
         let (elapsed, outcome) = (started.elapsed(), reason.map_or("OK", Reason::wire_name));
-        let labels = [KeyValue::new("rpc.method", method.to_owned()), KeyValue::new("reason", outcome)];
+        let labels = [
+            KeyValue::new("rpc.method", method.to_owned()),
+            KeyValue::new("reason", outcome),
+            KeyValue::new("rpc.response.status_code", code_name(reason.map_or(Code::Ok, error::code))),
+        ];
         self.durations.record(elapsed.as_secs_f64(), &labels);
         let micros = elapsed.as_micros() as u64;
         if reason.is_none() {
@@ -177,6 +182,11 @@ fn admit(role: Role, admitted: &[Role]) -> Result<()> {
     let admitted = admitted.iter().copied().map(role_name).collect::<Vec<_>>().join(", ");
     let message = format!("this workload has the role {}, and this RPC admits only: {admitted}", role_name(role));
     Err(Error::new(Reason::RoleNotAdmitted, message))
+}
+
+/// As gRPC's specification spells it: `DEADLINE_EXCEEDED`.
+fn code_name(code: Code) -> String {
+    format!("{code:?}").to_shouty_snake_case()
 }
 
 fn method_unknown() -> Error {

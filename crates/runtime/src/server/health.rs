@@ -1,4 +1,4 @@
-//! `grpc.health.v1`: the service "" is ready while its stores answer; "liveness" while it runs.
+//! Readiness, which holds while the stores answer and the service is not stopping.
 
 use std::time::Duration;
 
@@ -7,36 +7,36 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{Result, background::Job, store::Db};
 
-pub(super) struct Readiness {
-    reporter: HealthReporter,
-    db: Db,
-    other_store: watch::Receiver<bool>,
-    ready: bool,
+/// In `grpc.health.v1` it is the service "", and "liveness" serves for as long as the process runs.
+#[derive(Clone)]
+pub(super) struct Health {
+    pub reporter: HealthReporter,
+    pub ready: watch::Sender<bool>,
 }
 
-impl Readiness {
-    /// Starts as ready: the database has just passed its checks.
-    pub async fn new(reporter: HealthReporter, db: Db, other_store: watch::Receiver<bool>) -> Self {
-        reporter.set_service_status("liveness", ServingStatus::Serving).await;
-        Self { reporter, db, other_store, ready: true }
+impl Health {
+    pub async fn report(&self, ready: bool) {
+        self.ready.send_replace(ready);
+        let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+        self.reporter.set_service_status("", status).await;
     }
 }
 
-pub(super) async fn report(reporter: &HealthReporter, ready: bool) {
-    reporter.set_service_status("", if ready { ServingStatus::Serving } else { ServingStatus::NotServing }).await;
+pub(super) struct Readiness {
+    pub health: Health,
+    pub db: Db,
+    pub other_store: watch::Receiver<bool>,
 }
 
 impl Job for Readiness {
     const NAME: &'static str = "readiness";
 
     async fn round(&mut self) -> Result<()> {
-        let writable = sqlx::query_scalar!("SELECT NOT pg_is_in_recovery()").fetch_one(self.db.without_tenant());
-        let database = matches!(tokio::time::timeout(Duration::from_secs(2), writable).await, Ok(Ok(Some(true))));
+        let database = self.db.is_writable().await;
         let ready = database && *self.other_store.borrow();
-        if ready != self.ready {
+        if ready != *self.health.ready.borrow() {
             tracing::warn!(ready, database, "readiness changed with the stores");
-            report(&self.reporter, ready).await;
-            self.ready = ready;
+            self.health.report(ready).await;
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
         Ok(())

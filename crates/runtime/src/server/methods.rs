@@ -32,10 +32,12 @@ impl Methods {
     pub fn of(service: Role) -> Result<Self> {
         let pool = DescriptorPool::decode(DESCRIPTORS)?;
         let admits = pool.get_extension_by_name("custody.common.v1.admits").context("the protos lack `admits`")?;
-        let package = format!("custody.{}.", role_name(service).replace('-', "_"));
+        let packages = [format!("custody.{}.", role_name(service).replace('-', "_")), "custody.common.".to_owned()];
         let mut by_name: HashMap<_, _> = INFRASTRUCTURE.map(|name| (name.to_owned(), Admits::AnyWorkload)).into();
         let mut services = vec!["grpc.health.v1.Health".to_owned()];
-        for service in pool.services().filter(|service| service.full_name().starts_with(&package)) {
+        for service in
+            pool.services().filter(|service| packages.iter().any(|package| service.full_name().starts_with(package)))
+        {
             services.push(service.full_name().to_owned());
             for method in service.methods() {
                 let options = method.options();

@@ -1,8 +1,11 @@
 //! PostgreSQL: transactions confined to a tenant, and the tables that every service has.
 
+pub(crate) mod backlog;
+mod connect;
 pub mod outbox;
 pub mod requests;
 pub(crate) mod schema;
+mod untenanted;
 
 use std::{
     collections::BTreeSet,
@@ -10,22 +13,23 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use custody_tls::Reloading;
+use opentelemetry::KeyValue;
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Postgres, Transaction,
-    postgres::{PgConnectOptions, PgPoolOptions, PgSslMode},
+    AssertSqlSafe, Connection, PgConnection, PgPool, Postgres, Transaction,
+    postgres::{PgConnectOptions, PgPoolOptions},
 };
 use uuid::Uuid;
 
-use crate::{
-    Result, Role, deadline,
-    ids::TenantId,
-    settings::{Database, Tls, role_name},
-};
+pub(crate) use self::connect::Database;
+pub use self::untenanted::Untenanted;
+use crate::{Result, Role, deadline, ids::TenantId, metrics};
 
 #[derive(Clone)]
 pub struct Db {
     pool: PgPool,
+    /// Whether a transaction pooler stands before PostgreSQL.
+    pooler: bool,
     service: Role,
     request_id_lifetime: Duration,
 }
@@ -43,30 +47,15 @@ pub fn column<'a, R, T>(rows: &'a [R], field: fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(field).collect()
 }
 
-/// The service's certificate logs it in, and the server must prove its name.
-pub(crate) fn connect_options(settings: &Database, tls: &Tls, service: Role) -> anyhow::Result<PgConnectOptions> {
-    let url: http::Uri = settings.url.parse().ok().context("database.url is not a URL")?;
-    ensure!(matches!(url.scheme_str(), Some("postgres" | "postgresql")), "database.url must start with postgres://");
-    let user = url.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
-    let has_password = user.is_some_and(|(user, _)| user.contains(':')) || settings.url.contains("password=");
-    ensure!(!has_password, "database.url must hold no password; tls.certificate logs the service in");
-    let options: PgConnectOptions = settings.url.parse().context("database.url is not a PostgreSQL URL")?;
-    Ok(options
-        .ssl_mode(PgSslMode::VerifyFull)
-        .ssl_root_cert_from_pem(tls.read_ca()?)
-        .ssl_client_cert_from_pem(tls.read_certificate()?)
-        .ssl_client_key_from_pem(tls.read_key()?)
-        .application_name(&format!("custody-{}", role_name(service)))
-        .disable_statement_logging())
-}
-
 impl Db {
     pub(crate) fn new(
-        options: PgConnectOptions,
+        login: &Reloading<PgConnectOptions>,
         connections: u32,
+        pooler: bool,
         service: Role,
         request_id_lifetime: Duration,
     ) -> Self {
+        let mut logins = login.subscribe();
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(Duration::from_secs(5))
@@ -80,8 +69,30 @@ impl Db {
                     Ok(true)
                 })
             })
-            .connect_lazy_with(options);
-        Self { pool, service, request_id_lifetime }
+            .connect_lazy_with((**logins.borrow()).clone());
+        let renewed = pool.clone();
+        tokio::spawn(async move {
+            while logins.changed().await.is_ok() {
+                renewed.set_connect_options((**logins.borrow()).clone());
+            }
+        });
+        Self { pool, pooler, service, request_id_lifetime }
+    }
+
+    /// Keeps the metrics of this pool.
+    pub(crate) fn report_use(&self) {
+        let (pool, limit) = (self.pool.clone(), self.pool.options().get_max_connections());
+        metrics::gauge("custody.db.connections.limit", "", move || [(None, limit.into())]);
+        metrics::gauge("custody.db.connections", "", move || {
+            let (open, idle) = (pool.size(), pool.num_idle() as u32);
+            [("used", open.saturating_sub(idle)), ("idle", idle)]
+                .map(|(state, count)| (Some(KeyValue::new("state", state)), count.into()))
+        });
+    }
+
+    pub(crate) async fn is_writable(&self) -> bool {
+        let writable = sqlx::query_scalar!("SELECT NOT pg_is_in_recovery()").fetch_one(self.without_tenant());
+        matches!(tokio::time::timeout(Duration::from_secs(2), writable).await, Ok(Ok(Some(true))))
     }
 
     /// Every setting here ends with the transaction, so nothing stays on a pooled connection, and
@@ -98,8 +109,8 @@ impl Db {
     }
 
     /// For the queue and the directory of tenants. Every other table is empty through this.
-    pub fn without_tenant(&self) -> &PgPool {
-        &self.pool
+    pub fn without_tenant(&self) -> Untenanted<'_> {
+        Untenanted { pool: &self.pool, pooler: self.pooler }
     }
 }
 

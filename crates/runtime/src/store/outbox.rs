@@ -4,16 +4,15 @@
 
 use std::{marker::PhantomData, time::Duration};
 
-use opentelemetry::{KeyValue, global, metrics::Gauge};
 use prost::Message;
 
 use super::{Db, Tx};
-use crate::{Error, Result, background::Job, ids::TenantId};
+use crate::{Error, Result, ids::TenantId};
 
 /// The rows for one consumer. `M` must hold only ids, enums and counts: the table is shared by
 /// all tenants.
 pub struct Queue<M> {
-    consumer: &'static str,
+    pub consumer: &'static str,
     item: PhantomData<fn(M) -> M>,
 }
 
@@ -36,7 +35,8 @@ impl<M: Message + Default> Queue<M> {
     pub async fn push_after(&self, tx: &mut Tx, delay: Duration, items: impl IntoIterator<Item = M>) -> Result<()> {
         let items: Vec<_> = items.into_iter().map(|item| item.encode_to_vec()).collect();
         sqlx::query!(
-            "INSERT INTO outbox (consumer, item, available_at) SELECT $1, unnest($2::bytea[]), now() + make_interval(secs => $3)",
+            "INSERT INTO outbox (consumer, item, due_time, available_at)
+             SELECT $1, item, due, due FROM unnest($2::bytea[]) AS item, (SELECT now() + make_interval(secs => $3)) AS t (due)",
             self.consumer,
             &items,
             delay.as_secs_f64(),
@@ -95,40 +95,5 @@ impl<M: Message + Default> Queue<M> {
             tenant.0
         );
         Ok(count.fetch_one(db.without_tenant()).await?)
-    }
-}
-
-/// Keeps the metric `custody.outbox.rows`.
-pub(crate) struct Depth {
-    db: Db,
-    rows: Gauge<i64>,
-    seen: Vec<String>,
-}
-
-impl Depth {
-    pub fn new(db: Db) -> Self {
-        Self { db, rows: global::meter("custody").i64_gauge("custody.outbox.rows").build(), seen: Vec::new() }
-    }
-}
-
-impl Job for Depth {
-    const NAME: &'static str = "outbox depth";
-
-    async fn round(&mut self) -> Result<()> {
-        // A consumer that was seen before and has no rows now must read as zero.
-        let depths = sqlx::query!(
-            r#"SELECT consumer AS "consumer!", sum(n) AS "rows!"
-               FROM (SELECT consumer, 1 AS n FROM outbox UNION ALL SELECT unnest($1::text[]), 0) AS rows
-               GROUP BY consumer"#,
-            &self.seen
-        )
-        .fetch_all(self.db.without_tenant())
-        .await?;
-        self.seen = depths.iter().map(|depth| depth.consumer.clone()).collect();
-        for depth in depths {
-            self.rows.record(depth.rows, &[KeyValue::new("consumer", depth.consumer)]);
-        }
-        tokio::time::sleep(Duration::from_secs(10)).await;
-        Ok(())
     }
 }

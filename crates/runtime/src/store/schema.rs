@@ -1,67 +1,151 @@
-//! Migrations, and the checks that a service makes of its database before it serves.
+//! Migrations, and the checks that a service makes of its database.
 
 use anyhow::{Context, Result, bail, ensure};
-use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, migrate::Migrator, postgres::PgConnectOptions};
+use sqlx::{
+    Acquire, AssertSqlSafe, ConnectOptions, Connection, PgConnection, migrate::Migrator, postgres::PgConnectOptions,
+};
 
-use crate::{Role, settings::role_name};
+use crate::{
+    Role,
+    diagnostics::{Check, CheckStatus, failed, ok},
+    settings::role_name,
+};
 
-/// The shared migrations and then the service's own, each with its table of what was applied.
-fn migrators(own: Migrator) -> [(&'static str, Migrator); 2] {
-    [("_shared_migrations", sqlx::migrate!("../../migrations/shared")), ("_migrations", own)]
+const BOOTSTRAP: &str = "apply the SQL that `custody db bootstrap` prints";
+
+/// One service's schema, as this release has it.
+pub(crate) struct Schema {
+    name: String,
+    /// The shared migrations and then the service's own, each with its table of what was applied.
+    migrators: [(&'static str, Migrator); 2],
 }
 
-async fn connect(options: &PgConnectOptions, service: Role) -> Result<PgConnection> {
-    let mut connection = options.connect().await.context("database.url: cannot connect")?;
-    let schema = role_name(service).replace('-', "_");
-    let found = sqlx::query_scalar!("SELECT current_schema()::text").fetch_one(&mut connection).await?;
-    ensure!(
-        found.as_ref() == Some(&schema),
-        "database.url: the role's search_path must start with the schema {schema}"
-    );
-    Ok(connection)
-}
-
-pub(crate) async fn migrate(options: &PgConnectOptions, service: Role, own: Migrator) -> Result<()> {
-    let mut connection = connect(options, service).await?;
-    for (table, mut migrator) in migrators(own) {
-        migrator.dangerous_set_table_name(table);
-        migrator.run(&mut connection).await.context("cannot migrate; database.url must name the schema's owner")?;
-    }
-    Ok(())
-}
-
-pub(crate) async fn check(options: &PgConnectOptions, service: Role, own: Migrator) -> Result<()> {
-    let mut connection = connect(options, service).await?;
-    let found = sqlx::query!(
-        r#"SELECT r.rolsuper OR r.rolbypassrls OR pg_has_role(n.nspowner, 'MEMBER') AS "privileged!",
-                  current_setting('fsync')::boolean AND current_setting('synchronous_commit') <> 'off' AS "durable!"
-           FROM pg_roles r, pg_namespace n WHERE r.rolname = current_user AND n.nspname = current_schema()"#
-    )
-    .fetch_one(&mut connection)
-    .await?;
-    ensure!(!found.privileged, "database.url: the role could bypass row-level security; name the service's own role");
-    ensure!(found.durable, "database.url: commits would not be durable; turn fsync and synchronous_commit on");
-
-    for (table, migrator) in migrators(own) {
-        let applied = applied(&mut connection, table).await?;
-        let known: Vec<_> = migrator.iter().map(|migration| (migration.version, migration.checksum.to_vec())).collect();
-        if let Some((version, _)) = applied.iter().find(|migration| !known.contains(migration)) {
-            bail!(
-                "the schema has a migration that this release does not know ({table} {version}); run the release that made it"
-            );
+impl Schema {
+    pub fn new(service: Role, own: Migrator) -> Self {
+        let mut migrators = [("_shared_migrations", sqlx::migrate!("../../migrations/shared")), ("_migrations", own)];
+        for (table, migrator) in &mut migrators {
+            migrator.dangerous_set_table_name(*table);
         }
-        ensure!(applied.len() == known.len(), "the schema is behind this release; run the `migrate` command first");
+        Self { name: role_name(service).replace('-', "_"), migrators }
     }
-    Ok(())
+
+    pub async fn connect(&self, options: &PgConnectOptions) -> Result<PgConnection> {
+        let connected = tokio::time::timeout(std::time::Duration::from_secs(10), options.connect()).await;
+        let mut connection = connected.context("database.url: no answer")?.context("database.url: cannot connect")?;
+        let mut tx = Connection::begin(&mut connection).await?;
+        let found = sqlx::query_scalar!("SELECT current_schema()::text").fetch_one(&mut *tx).await?;
+        tx.commit().await?;
+        let name = &self.name;
+        ensure!(
+            found.as_ref() == Some(name),
+            "database.url: the role's search_path must start with {name}; {BOOTSTRAP}"
+        );
+        Ok(connection)
+    }
+
+    pub async fn migrate(&self, connection: &mut PgConnection) -> Result<()> {
+        for (_, migrator) in &self.migrators {
+            migrator
+                .run(&mut *connection)
+                .await
+                .context("cannot migrate; database.url must name the schema's owner")?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the service must not serve from this database.
+    pub async fn require(&self, options: &PgConnectOptions) -> Result<()> {
+        let checks = self.examine(options).await?;
+        match checks.into_iter().find(|check| check.status() == CheckStatus::Failed) {
+            Some(Check { finding, remedy, .. }) => bail!("database.url: {finding}; {remedy}"),
+            None => Ok(()),
+        }
+    }
+
+    /// On a new connection, so that it tries the login with today's files.
+    pub async fn examine(&self, options: &PgConnectOptions) -> Result<Vec<Check>> {
+        let mut connection = self.connect(options).await?;
+        let mut tx = Connection::begin(&mut connection).await?;
+        let checks = vec![privileges(&mut tx).await?, server(&mut tx).await?, self.version(&mut tx).await?];
+        tx.rollback().await?;
+        connection.close().await?;
+        Ok(checks)
+    }
+
+    async fn version(&self, connection: &mut PgConnection) -> Result<Check> {
+        let mut latest = 0;
+        for (table, migrator) in &self.migrators {
+            let applied = applied(connection, table).await?;
+            let known: Vec<_> = migrator.iter().map(|one| (one.version, one.checksum.to_vec())).collect();
+            if let Some((version, _)) = applied.iter().find(|migration| !known.contains(migration)) {
+                let finding = format!("the schema has a migration that this release does not know ({table} {version})");
+                return Ok(failed("schema", finding, "run the release that made it"));
+            }
+            if applied.len() < known.len() {
+                return Ok(failed("schema", "the schema is behind this release", "run the `migrate` command first"));
+            }
+            latest = known.last().map_or(0, |(version, _)| *version);
+        }
+        Ok(ok("schema", format!("at migration {latest}")))
+    }
 }
 
 async fn applied(connection: &mut PgConnection, table: &'static str) -> Result<Vec<(i64, Vec<u8>)>> {
     let query = AssertSqlSafe(format!("SELECT version, checksum FROM {table} WHERE success"));
-    match sqlx::query_as(query).fetch_all(connection).await {
+    match sqlx::query_as(query).fetch_all(&mut *Acquire::begin(connection).await?).await {
         // The table is not there, or not ours to read, until the first migration has run.
         Err(sqlx::Error::Database(error)) if matches!(error.code().as_deref(), Some("42P01" | "42501")) => {
             Ok(Vec::new())
         }
         rows => Ok(rows?),
     }
+}
+
+async fn privileges(connection: &mut PgConnection) -> Result<Check> {
+    let found = sqlx::query!(
+        r#"SELECT current_user::text AS "role!",
+                  r.rolsuper OR r.rolbypassrls OR pg_has_role(n.nspowner, 'MEMBER') AS "bypasses!",
+                  (SELECT min(relname::text) FROM pg_class c JOIN pg_policy ON polrelid = c.oid
+                   WHERE relnamespace = n.oid AND NOT (relrowsecurity AND relforcerowsecurity)) AS unconfined,
+                  (SELECT min(relname::text) FROM pg_class c
+                   WHERE relnamespace = n.oid AND relkind = 'r' AND has_table_privilege(c.oid, 'TRUNCATE')) AS truncatable,
+                  (SELECT min(o.nspname::text) FROM pg_namespace o
+                   WHERE o.oid <> n.oid AND pg_get_userbyid(o.nspowner) = 'custody_' || o.nspname || '_owner'
+                     AND has_schema_privilege(o.oid, 'USAGE')) AS foreign_schema
+           FROM pg_roles r, pg_namespace n WHERE r.rolname = current_user AND n.nspname = current_schema()"#
+    )
+    .fetch_one(connection)
+    .await?;
+    let (finding, remedy) = if found.bypasses {
+        let remedy = "name the service's own role, with no SUPERUSER, no BYPASSRLS and no membership of the owner";
+        (format!("the role {} could bypass row-level security", found.role), remedy.to_owned())
+    } else if let Some(table) = found.unconfined {
+        let remedy = format!("as the owner, ALTER TABLE {table} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
+        (format!("row-level security is not forced on {table}"), remedy)
+    } else if let Some(table) = found.truncatable {
+        let remedy = "revoke what was granted by hand; migrations grant all that a service needs";
+        (format!("the role {} may empty {table}", found.role), remedy.to_owned())
+    } else if let Some(schema) = found.foreign_schema {
+        let remedy = "revoke its USAGE of that schema, and its membership of any role such as pg_read_all_data";
+        (format!("the role {} can reach the schema {schema}", found.role), remedy.to_owned())
+    } else {
+        return Ok(ok("privileges", format!("{} is confined to its schema, and to one tenant at a time", found.role)));
+    };
+    Ok(failed("privileges", finding, remedy))
+}
+
+async fn server(connection: &mut PgConnection) -> Result<Check> {
+    let found = sqlx::query!(
+        r#"SELECT current_setting('server_version') AS "version!", pg_is_in_recovery() AS "standby!",
+                  current_setting('fsync')::boolean AND current_setting('synchronous_commit') <> 'off' AS "durable!""#
+    )
+    .fetch_one(connection)
+    .await?;
+    Ok(if !found.durable {
+        failed("database", "commits would not be durable", "turn fsync and synchronous_commit on")
+    } else if found.standby {
+        failed("database", "the server is a standby", "name the primary")
+    } else {
+        ok("database", format!("PostgreSQL {}, with durable commits", found.version))
+    })
 }

@@ -7,7 +7,6 @@ use custody_runtime::{
     audit::Resource,
     caller::Principal,
     ids::{self, MemberId, TenantId},
-    metrics,
     stream::{self, Responses},
 };
 use http::Method;
@@ -81,7 +80,7 @@ pub async fn call(
 
     let broker = broker.clone();
     Ok(stream::spawn(slot, |sender| async move {
-        metrics::count("custody.broker.binding_calls", 1);
+        crate::counters::BINDING_CALLS.add(1);
         let answer = tokio::select! {
             () = sender.closed() => return Ok(()),
             answer = outbound.send(&broker, broker.settings.reply_timeout) => answer?,

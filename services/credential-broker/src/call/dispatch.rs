@@ -7,7 +7,6 @@ use custody_proto::credential_broker::v1::{self as pb, CallStatus};
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
-    metrics,
     slots::Slot,
     stream::{self, Responses},
 };
@@ -64,7 +63,7 @@ impl Ready {
             return Ok(());
         };
 
-        metrics::count("custody.broker.calls", 1);
+        crate::counters::CALLS.add(1);
         let answer = outbound.send(&broker, broker.settings.answer_timeout).await;
         let status = match (&answer, offered.effect) {
             (Ok(answer), effect) => outcome(answer.response.status(), effect),
@@ -73,7 +72,7 @@ impl Ready {
             (Err(_), Effect::Read) => CallStatus::Failed,
         };
         if status == CallStatus::Unknown {
-            metrics::count("custody.broker.unknown_outcomes", 1);
+            crate::counters::UNKNOWN_OUTCOMES.add(1);
         }
         // If it cannot be recorded, the caller still gets the answer, and the receipt becomes unknown in time.
         let mut receipt = Some(finish(&broker, permit, call.receipt, status).await.unwrap_or(sending).into_proto());

@@ -15,8 +15,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
-use custody_runtime::{Error, Reason, Result};
+use custody_runtime::{Error, Files, Reason, Result};
 use ipnet::IpNet;
 use reqwest::{Client, ClientBuilder, Request, Response, redirect, retry};
 use rustls::{
@@ -30,7 +29,7 @@ use url::{Host, Url};
 
 use self::policy::{Policy, Refused};
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// These may be cleartext, and need not be public.
@@ -63,9 +62,9 @@ struct Lane {
 pub struct Way(Client);
 
 impl Egress {
-    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+    pub fn new(files: &mut Files, settings: &Settings) -> anyhow::Result<Self> {
         let origins = settings.origins.iter().map(|text| address::origin("each of service.egress.origins", text));
-        let tls = tls_config("service.egress.ca", settings.ca.as_deref())?;
+        let tls = tls_config(files, "service.egress.ca", settings.ca.as_deref())?;
         let lane = |named| {
             let policy =
                 Policy { named, networks: settings.networks.clone().into(), hosts: Arc::new(settings.hosts.clone()) };
@@ -85,7 +84,8 @@ impl Egress {
 
     /// It shares no connection and no session with any other.
     pub fn way_as(&self, url: &Url, identity: CertifiedKey) -> Result<Way> {
-        let client = builder(with_identity(self.tls.clone(), identity)).dns_resolver(self.lane(url)?.policy.clone());
+        let client =
+            builder(with_identity(self.tls.clone(), identity.into())).dns_resolver(self.lane(url)?.policy.clone());
         client.pool_max_idle_per_host(0).build().map(Way).map_err(|_| Error::internal("an HTTP client cannot be made"))
     }
 
@@ -154,11 +154,11 @@ pub fn builder(tls: ClientConfig) -> ClientBuilder {
 }
 
 /// It trusts the system's authorities, and those in the file `ca`, which `setting` names.
-pub fn tls_config(setting: &str, ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
+pub fn tls_config(files: &mut Files, setting: &str, ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if let Some(path) = ca {
-        let pem = std::fs::read(path).with_context(|| format!("{setting}: cannot read {}", path.display()))?;
+        let pem = files.read(setting, path)?;
         let (added, _) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
         anyhow::ensure!(added > 0, "{setting} holds no PEM certificate");
     }
@@ -177,7 +177,7 @@ pub fn identity(chain: &[u8], key: &[u8]) -> Option<CertifiedKey> {
     .ok()
 }
 
-pub fn with_identity(mut tls: ClientConfig, identity: CertifiedKey) -> ClientConfig {
+pub fn with_identity(mut tls: ClientConfig, identity: Arc<CertifiedKey>) -> ClientConfig {
     tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
     tls.resumption = Resumption::disabled();
     tls

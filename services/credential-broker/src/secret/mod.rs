@@ -20,7 +20,7 @@ pub use self::{
     dpop::{Nonces, Prover},
     keeper::{Keeper, Stored, lost},
     locked::Locked,
-    removal::{Expiry, Removal},
+    removal::{Expiry, ORDERS, Removal},
     renewal::{InHand, replaced},
     vault::{Settings as VaultSettings, Vault},
 };

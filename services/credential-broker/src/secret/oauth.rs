@@ -86,7 +86,7 @@ async fn ask(broker: &Broker, secret: &Secret) -> Result<(StatusCode, Answer)> {
     let mut may_repeat = true;
     loop {
         let (mut request, prover) = request(secret)?;
-        let way = broker.egress.way(request.url(), false).map_err(at_the_issuer)?;
+        let way = broker.egress.current().way(request.url(), false).map_err(at_the_issuer)?;
         if let Some(prover) = &prover {
             prover.prove(&broker.nonces, &mut request).await?;
         }

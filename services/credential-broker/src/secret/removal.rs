@@ -13,11 +13,11 @@ use prost::Message;
 use super::{Keeper, Stored, keeper::GRACE};
 use crate::Broker;
 
-const ORDERS: Queue<Order> = Queue::new("vault");
+pub const ORDERS: Queue<Order> = Queue::new("vault");
 
 /// To remove a secret from Vault, unless its row names it.
 #[derive(Message)]
-struct Order {
+pub struct Order {
     #[prost(string, tag = "1")]
     row_id: String,
     #[prost(string, tag = "2")]

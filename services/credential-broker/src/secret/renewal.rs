@@ -73,7 +73,7 @@ async fn try_turn(broker: Broker, stored: Stored, old: Secret) -> Result<Option<
             return Ok(Some(latest));
         }
         let renewed = oauth::exchange(&broker, &latest).await?;
-        custody_runtime::metrics::count("custody.broker.token_renewals", 1);
+        crate::counters::TOKEN_RENEWALS.add(1);
         for _ in 1..STORE_TRIES {
             if let Ok(written) = broker.secrets.update(&stored, &renewed, version).await {
                 return Ok(written.then_some(renewed));

@@ -6,14 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use custody_runtime::{Error, Reason, Result, settings::Tls};
+use custody_runtime::{Context, Error, Reason, Reloading, Result, ids::TenantId};
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::sync::Mutex;
+use uuid::Uuid;
 use zeroize::Zeroizing;
 
 use super::{Locked, Secret, Stored, header_value};
@@ -62,7 +63,7 @@ impl Default for Settings {
 
 pub struct Vault {
     settings: Settings,
-    client: Client,
+    client: Reloading<Client>,
     /// Our token, and when to log in again.
     session: Mutex<Option<(Arc<Locked>, Instant)>>,
 }
@@ -70,18 +71,27 @@ pub struct Vault {
 type Answer = (StatusCode, Zeroizing<Vec<u8>>);
 
 impl Vault {
-    pub fn new(settings: &Settings, own: &Tls) -> anyhow::Result<Self> {
+    pub fn new(settings: &Settings, context: &Context) -> anyhow::Result<Self> {
         ensure!(
             url::Url::parse(&settings.url).is_ok_and(|url| url.scheme() == "https"),
             "service.vault.url must be an https:// URL"
         );
-        let mut tls = egress::tls_config("service.vault.ca", settings.ca.as_deref())?;
-        if settings.login == Login::Cert {
-            let identity = egress::identity(&own.read_certificate()?, &own.read_key()?);
-            tls = egress::with_identity(tls, identity.context("tls.key is not the key of tls.certificate")?);
-        }
-        let client = egress::builder(tls).timeout(Duration::from_secs(10)).build()?;
+        let (ca, own) = (settings.ca.clone(), (settings.login == Login::Cert).then(|| context.tls.clone()));
+        let client = context.reloading("service.vault", move |files| {
+            let mut tls = egress::tls_config(files, "service.vault.ca", ca.as_deref())?;
+            if let Some(own) = &own {
+                tls = egress::with_identity(tls, own.read(files)?.pair);
+            }
+            Ok(egress::builder(tls).timeout(Duration::from_secs(10)).build()?)
+        })?;
         Ok(Self { settings: settings.clone(), client, session: Mutex::default() })
+    }
+
+    /// Logs in afresh, and reads a path that no tenant has.
+    pub async fn try_out(&self) -> Result<()> {
+        self.session.lock().await.take();
+        let nothing = Uuid::nil();
+        self.read(&Stored { tenant: TenantId(nothing), row: nothing, id: nothing, replica: None }).await.map(drop)
     }
 
     /// With its version. `None` if nothing is there.
@@ -192,7 +202,8 @@ impl Vault {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.client.request(method, format!("{}/v1/{path}", self.settings.url.trim_end_matches('/')));
+        let request =
+            self.client.current().request(method, format!("{}/v1/{path}", self.settings.url.trim_end_matches('/')));
         self.settings.namespace.iter().fold(request, |request, name| request.header("x-vault-namespace", name))
     }
 }

@@ -103,7 +103,7 @@ async fn fetch(broker: &Broker, url: &str) -> Result<Vec<u8>> {
     let explain = |error: Error| if error.reason() == Reason::EgressRefused { error } else { unreadable(error) };
     let mut url = Url::parse(url).map_err(unreadable)?;
     for _ in 0..=REDIRECTS {
-        let way = broker.egress.way(&url, false)?;
+        let way = broker.egress.current().way(&url, false)?;
         let response = way.send(Request::new(Method::GET, url.clone()), PATIENCE).await.map_err(explain)?;
         let (status, location) = (response.status(), response.headers().get(header::LOCATION));
         if let Some(next) =

@@ -3,7 +3,7 @@
 //! A hint carries only an id, and may be lost. Whoever is woken reads PostgreSQL, and whoever is
 //! not woken reads it anyway after a while.
 
-mod valkey;
+mod link;
 
 use std::{
     collections::HashMap,
@@ -15,13 +15,12 @@ use std::{
 };
 
 use custody_runtime::{
-    Context,
+    Context, Reloading,
     ids::{ConversationId, MemberId},
+    metrics,
 };
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
-
-use crate::Settings;
 
 const POLL_WITH_VALKEY: Duration = Duration::from_secs(10);
 const POLL_WITHOUT_VALKEY: Duration = Duration::from_secs(1);
@@ -65,8 +64,12 @@ pub struct Listener {
 }
 
 impl Wake {
-    pub fn start(context: &Context, settings: &Settings) -> anyhow::Result<Arc<Self>> {
-        let poll_with_valkey = settings.watch_poll.unwrap_or(POLL_WITH_VALKEY);
+    pub fn start(
+        context: &Context,
+        watch_poll: Option<Duration>,
+        valkey: Option<Reloading<redis::Client>>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let poll_with_valkey = watch_poll.unwrap_or(POLL_WITH_VALKEY);
         anyhow::ensure!(poll_with_valkey >= POLL_WITHOUT_VALKEY, "service.watch_poll must be at least 1s");
         let (to_other_replicas, unsent) = mpsc::channel(UNSENT_HINTS);
         let wake = Arc::new(Self {
@@ -76,8 +79,10 @@ impl Wake {
             hears_other_replicas: AtomicBool::new(false),
             poll_with_valkey,
         });
-        if let Some(url) = &settings.valkey_url {
-            context.spawn(valkey::Link::new(url, &context.tls, wake.clone(), unsent)?);
+        if let Some(client) = valkey {
+            context.spawn(link::Link::new(client, wake.clone(), unsent));
+            let wake = wake.clone();
+            metrics::flag("custody.valkey.linked", move || wake.is_linked());
         }
         Ok(wake)
     }
@@ -103,6 +108,10 @@ impl Wake {
         self.bells().get(&topic).into_iter().flat_map(HashMap::values).for_each(|bell| bell.notify_one());
     }
 
+    pub fn is_linked(&self) -> bool {
+        self.hears_other_replicas.load(Relaxed)
+    }
+
     /// Hints may have been lost around the change, so it wakes everyone.
     fn set_linked(&self, linked: bool) {
         if self.hears_other_replicas.swap(linked, Relaxed) != linked {
@@ -118,8 +127,7 @@ impl Wake {
 impl Listener {
     /// Returns at once if there has been a hint since it last returned.
     pub async fn wait(&mut self) {
-        let poll =
-            if self.wake.hears_other_replicas.load(Relaxed) { self.wake.poll_with_valkey } else { POLL_WITHOUT_VALKEY };
+        let poll = if self.wake.is_linked() { self.wake.poll_with_valkey } else { POLL_WITHOUT_VALKEY };
         _ = tokio::time::timeout(poll, self.bell.notified()).await;
     }
 }

@@ -9,7 +9,6 @@ use custody_runtime::{
     Result,
     background::Job,
     ids::{self, TenantId},
-    metrics,
     store::{Tx, outbox::Queue},
 };
 use uuid::Uuid;
@@ -17,13 +16,13 @@ use uuid::Uuid;
 use super::{Marks, passages::searchable};
 use crate::{Retrieval, model::Encoder};
 
-const BEHIND: Queue<Behind> = Queue::new("embedder");
+pub const BEHIND: Queue<Behind> = Queue::new("embedder");
 const BATCH: i64 = 16;
 const LEASE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, prost::Message)]
-struct Behind {
+pub struct Behind {
     #[prost(string, tag = "1")]
     scope_id: String,
 }
@@ -103,7 +102,7 @@ impl Embedder {
         .execute(&mut *tx)
         .await?;
         tx.commit().await?;
-        metrics::count("custody.index.passages_embedded", vectors.len() as u64);
+        crate::counters::PASSAGES_EMBEDDED.add(vectors.len() as u64);
         Ok(next.is_none())
     }
 }

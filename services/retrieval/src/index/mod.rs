@@ -10,7 +10,7 @@ mod passages;
 mod write;
 
 use custody_runtime::{Result, store::Tx};
-pub use embedder::Embedder;
+pub use embedder::{BEHIND, Embedder};
 pub use indexer::Indexer;
 use uuid::Uuid;
 

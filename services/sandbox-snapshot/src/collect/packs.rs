@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use custody_runtime::{Result, metrics};
+use custody_runtime::Result;
 
 use crate::{
     Snapshots,
@@ -38,7 +38,7 @@ pub async fn tend(service: &Snapshots, workspace: Workspace, budget: Duration) -
             rewrite(service, pack).await?;
         } else {
             pack.remove(service).await?;
-            metrics::count("custody.snapshot.removed_bytes", due.size as u64);
+            crate::counters::REMOVED_BYTES.add(due.size as u64);
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use custody_runtime::{Result, metrics};
+use custody_runtime::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
@@ -95,7 +95,7 @@ pub async fn mark(service: &Snapshots, workspace: Workspace, places: &[Place], d
     if damaged {
         let packs = BTreeMap::from_iter(places.iter().map(|place| (place.pack_id, ())));
         packs.keys().for_each(|pack| tracing::error!(workspace = %workspace.id, %pack, "a pack is damaged or missing"));
-        metrics::count("custody.snapshot.damaged_reads", places.len() as u64);
+        crate::counters::DAMAGED_READS.add(places.len() as u64);
     }
     let (hashes, packs): (Vec<_>, Vec<_>) = places.iter().map(|place| (place.hash.clone(), place.pack_id)).unzip();
     let mut tx = workspace.lock(&service.db).await?;

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Error, Reason, Result, metrics, store::Tx};
+use custody_runtime::{Error, Reason, Result, store::Tx};
 use uuid::Uuid;
 
 use super::{Header, Named};
@@ -162,7 +162,7 @@ impl Lease {
         self.insert(&mut tx, pack, &index).await?;
         self.pin(&mut tx, &index.hashes, false).await?;
         tx.commit().await?;
-        metrics::count("custody.snapshot.stored_bytes", size as u64);
+        crate::counters::STORED_BYTES.add(size as u64);
         Ok(size as u64)
     }
 

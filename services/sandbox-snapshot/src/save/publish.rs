@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Result, metrics, store::requests::Made};
+use custody_runtime::{Result, store::requests::Made};
 use custody_snapshot_format::chunk::Hash;
 use uuid::Uuid;
 
@@ -53,6 +53,6 @@ pub(super) async fn publish(save: &Save, root: Hash, archive_digest: Option<Hash
     header.attempt.record(&mut tx, header.permit.member.0, Made::id(id)).await?;
     let published = snapshot::find(&mut tx, workspace, Choice::Id(id)).await?.ok_or_else(snapshot::not_found)?;
     tx.commit().await?;
-    metrics::count("custody.snapshot.saves", 1);
+    crate::counters::SAVES.add(1);
     Ok(published)
 }

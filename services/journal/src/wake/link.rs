@@ -2,10 +2,9 @@
 
 use std::{collections::HashSet, convert::Infallible, io, sync::Arc, time::Duration};
 
-use anyhow::{Context, ensure};
-use custody_runtime::{Error, Reason, Result, background::Job, settings::Tls};
+use custody_runtime::{Error, Reason, Reloading, Result, background::Job};
 use futures::StreamExt;
-use redis::{AsyncTypedCommands, Client, ClientTlsConfig, RedisResult, TlsCertificates};
+use redis::{AsyncTypedCommands, Client, RedisResult};
 use tokio::{sync::mpsc, time::timeout};
 use uuid::Uuid;
 
@@ -17,29 +16,23 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(5);
 
 pub struct Link {
-    client: Client,
+    client: Reloading<Client>,
     replica: Uuid,
     wake: Arc<Wake>,
     unsent: mpsc::Receiver<Topic>,
 }
 
 impl Link {
-    pub fn new(url: &str, tls: &Tls, wake: Arc<Wake>, unsent: mpsc::Receiver<Topic>) -> anyhow::Result<Self> {
-        ensure!(url.starts_with("rediss://") && !url.contains('#'), "service.valkey_url must be a rediss:// URL");
-        ensure!(!url.contains('@'), "service.valkey_url must hold no password; tls.certificate logs the service in");
-        let certificates = TlsCertificates {
-            client_tls: Some(ClientTlsConfig { client_cert: tls.read_certificate()?, client_key: tls.read_key()? }),
-            root_cert: Some(tls.read_ca()?),
-        };
-        let client = Client::build_with_tls(url, certificates).context("service.valkey_url")?;
-        Ok(Self { client, replica: Uuid::new_v4(), wake, unsent })
+    pub fn new(client: Reloading<Client>, wake: Arc<Wake>, unsent: mpsc::Receiver<Topic>) -> Self {
+        Self { client, replica: Uuid::new_v4(), wake, unsent }
     }
 
     async fn carry(&mut self) -> RedisResult<Infallible> {
+        let client = self.client.current();
         let connect = async {
-            let mut incoming = self.client.get_async_pubsub().await?;
+            let mut incoming = client.get_async_pubsub().await?;
             incoming.subscribe(CHANNEL).await?;
-            RedisResult::Ok((incoming.into_on_message(), self.client.get_multiplexed_async_connection().await?))
+            RedisResult::Ok((incoming.into_on_message(), client.get_multiplexed_async_connection().await?))
         };
         let (mut incoming, mut outgoing) = timeout(SILENCE, connect).await.map_err(io::Error::from)??;
         self.wake.set_linked(true);

@@ -1,0 +1,71 @@
+//! What a service gives the runtime, and what it gets.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::{Context as _, Result};
+use custody_tls::{Files, Identity, Reloading};
+use sqlx::migrate::Migrator;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::{
+    Role,
+    background::{self, Job},
+    diagnostics::Diagnose,
+    limits::Limits,
+    metrics::Counter,
+    peer::Peer,
+    reload::Reloads,
+    store::Db,
+    tls::Tls,
+};
+
+/// What makes one service differ from another. `S` is its `[service]` settings.
+pub struct Service<S> {
+    pub role: Role,
+    pub migrations: Migrator,
+    pub counters: &'static [Counter],
+    /// Those of its outbox, besides audit.
+    pub consumers: &'static [&'static str],
+    /// Makes the handlers and starts the service's own jobs.
+    pub wire: fn(&Context, S) -> Result<Wired>,
+}
+
+pub struct Wired {
+    pub routes: Routes,
+    pub diagnose: Box<dyn Diagnose>,
+}
+
+pub struct Context {
+    pub listen: SocketAddr,
+    pub db: Db,
+    pub limits: Arc<Limits>,
+    pub tls: Tls,
+    pub identity: Reloading<Identity>,
+    /// Cancelled when the drain begins. Streams and long waits must then end.
+    pub shutdown: CancellationToken,
+    /// A service that needs a store besides its database says here whether that answers.
+    pub other_store: watch::Sender<bool>,
+    pub(crate) journal: Option<Peer>,
+    pub(crate) reloads: Reloads,
+}
+
+impl Context {
+    pub fn journal(&self) -> Result<Peer> {
+        self.journal.clone().context("the journal is not its own peer")
+    }
+
+    pub fn spawn(&self, job: impl Job) {
+        background::spawn(job, self.shutdown.clone());
+    }
+
+    /// Makes a value now, and again whenever a file that `make` read has changed. `section` names it in the log.
+    pub fn reloading<T: Send + Sync + 'static>(
+        &self,
+        section: &'static str,
+        make: impl Fn(&mut Files) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Reloading<T>> {
+        self.reloads.add(section, make)
+    }
+}

@@ -1,0 +1,25 @@
+//! Plain HTTP for probes and Prometheus, which have no certificate. It tells nothing of any tenant.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use axum::{Router, routing::get};
+use http::{StatusCode, header::CONTENT_TYPE};
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+use tokio::{net::TcpListener, sync::watch};
+
+pub(crate) async fn start(address: SocketAddr, ready: watch::Receiver<bool>, metrics: Registry) -> Result<()> {
+    let readiness = move || async move {
+        if *ready.borrow() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+    };
+    let scrape = move || async move {
+        let text = TextEncoder::new().encode_to_string(&metrics.gather());
+        text.map(|text| ([(CONTENT_TYPE, TEXT_FORMAT)], text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    let routes =
+        Router::new().route("/livez", get("alive\n")).route("/readyz", get(readiness)).route("/metrics", get(scrape));
+    let listener = TcpListener::bind(address).await.with_context(|| format!("status_listen: cannot bind {address}"))?;
+    tracing::info!(status_listen = %listener.local_addr()?, "answering probes");
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}

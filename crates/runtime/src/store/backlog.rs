@@ -1,0 +1,56 @@
+//! How far behind the outbox's consumers are.
+
+use std::time::Duration;
+
+use opentelemetry::{KeyValue, global, metrics::Gauge};
+
+use super::Db;
+use crate::{Result, background::Job};
+
+pub(crate) struct Backlog {
+    pub consumer: String,
+    pub rows: i64,
+    /// For how long its oldest row has been due.
+    pub lag_seconds: f64,
+}
+
+pub(crate) async fn measure(db: &Db, consumers: &[String]) -> Result<Vec<Backlog>> {
+    let backlogs = sqlx::query_as!(
+        Backlog,
+        r#"SELECT name AS "consumer!", count(id) AS "rows!",
+                  greatest(date_part('epoch', now() - min(due_time)), 0) AS "lag_seconds!"
+           FROM unnest($1::text[]) AS name LEFT JOIN outbox ON consumer = name GROUP BY name ORDER BY name"#,
+        consumers
+    );
+    Ok(backlogs.fetch_all(db.without_tenant()).await?)
+}
+
+pub(crate) struct Gauges {
+    db: Db,
+    consumers: Vec<String>,
+    rows: Gauge<i64>,
+    lag: Gauge<f64>,
+}
+
+impl Gauges {
+    pub fn new(db: Db, consumers: Vec<String>) -> Self {
+        let meter = global::meter("custody");
+        let (rows, lag) =
+            (meter.i64_gauge("custody.outbox.rows"), meter.f64_gauge("custody.outbox.lag").with_unit("s"));
+        Self { db, consumers, rows: rows.build(), lag: lag.build() }
+    }
+}
+
+impl Job for Gauges {
+    const NAME: &'static str = "outbox gauges";
+
+    async fn round(&mut self) -> Result<()> {
+        for Backlog { consumer, rows, lag_seconds } in measure(&self.db, &self.consumers).await? {
+            let label = [KeyValue::new("consumer", consumer)];
+            self.rows.record(rows, &label);
+            self.lag.record(lag_seconds, &label);
+        }
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        Ok(())
+    }
+}

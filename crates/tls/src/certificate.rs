@@ -1,0 +1,63 @@
+//! What a certificate says.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustls::pki_types::CertificateDer;
+use x509_parser::{extensions::GeneralName, parse_x509_certificate, time::ASN1Time};
+
+const EARLIEST_WARNING: Duration = Duration::from_secs(90 * 24 * 3600);
+
+/// When a certificate is good.
+#[derive(Clone, Copy, Debug)]
+pub struct Validity {
+    pub from: SystemTime,
+    pub until: SystemTime,
+}
+
+impl Validity {
+    /// That of the one which expires first. `None` if none can be read.
+    pub fn of_chain(chain: &[CertificateDer<'_>]) -> Option<Self> {
+        chain.iter().filter_map(Self::of).min_by_key(|validity| validity.until)
+    }
+
+    /// That of the authority which issued the chain. One that was renewed may be listed twice.
+    pub(crate) fn of_issuer(chain: &[CertificateDer<'_>], authorities: &[CertificateDer<'_>]) -> Option<Self> {
+        let (_, last) = parse_x509_certificate(chain.last()?).ok()?;
+        let issued_it = |authority: &&CertificateDer<'_>| {
+            parse_x509_certificate(authority)
+                .is_ok_and(|(_, authority)| [last.issuer(), last.subject()].contains(&authority.subject()))
+        };
+        authorities.iter().filter(issued_it).filter_map(Self::of).max_by_key(|validity| validity.until)
+    }
+
+    fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
+        let (_, certificate) = parse_x509_certificate(certificate).ok()?;
+        let time = |time: ASN1Time| UNIX_EPOCH + Duration::from_secs(time.timestamp().max(0).unsigned_abs());
+        Some(Self { from: time(certificate.validity().not_before), until: time(certificate.validity().not_after) })
+    }
+
+    pub fn lifetime(self) -> Duration {
+        self.until.duration_since(self.from).unwrap_or_default()
+    }
+
+    /// Zero once it has expired.
+    pub fn remaining(self) -> Duration {
+        self.until.duration_since(SystemTime::now()).unwrap_or_default()
+    }
+
+    /// Issuers renew with a third of the lifetime left, so one that is down to a fifth was missed.
+    pub(crate) fn is_due(self) -> bool {
+        self.remaining() < EARLIEST_WARNING.min(self.lifetime() / 5)
+    }
+}
+
+/// The certificate's URI, unless it has none or several.
+pub fn sole_uri<'a>(certificate: &'a CertificateDer<'_>) -> Option<&'a str> {
+    let (_, certificate) = parse_x509_certificate(certificate).ok()?;
+    let names = certificate.subject_alternative_name().ok()??;
+    let mut uris = names.value.general_names.iter().filter_map(|name| match name {
+        GeneralName::URI(uri) => Some(*uri),
+        _ => None,
+    });
+    uris.next().filter(|_| uris.next().is_none())
+}

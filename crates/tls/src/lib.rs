@@ -1,0 +1,11 @@
+//! Certificates, and other files, that can be replaced while a program runs. Internal.
+
+mod certificate;
+mod channel;
+mod identity;
+mod reloading;
+
+pub use certificate::{Validity, sole_uri};
+pub use channel::channel;
+pub use identity::{Identity, Named, authorities};
+pub use reloading::{Files, Reloading};

@@ -1,0 +1,50 @@
+//! The journal's own checks and counts.
+
+use custody_runtime::{
+    Reloading, Result,
+    diagnostics::{Check, Diagnose, attempt, warning},
+    names::TenantName,
+};
+
+use crate::{Journal, valkey};
+
+pub struct Examiner {
+    pub journal: Journal,
+    pub valkey: Option<Reloading<redis::Client>>,
+}
+
+#[tonic::async_trait]
+impl Diagnose for Examiner {
+    async fn checks(&self) -> Vec<Check> {
+        let Some(client) = &self.valkey else {
+            return vec![warning(
+                valkey::CHECK,
+                "there is none, so watches poll each second",
+                "set service.valkey.url",
+            )];
+        };
+        let remedy = "check that Valkey runs, and that its address, authority and login match `[service.valkey]`";
+        vec![attempt(valkey::CHECK, remedy, valkey::examine(&client.current(), self.journal.wake.is_linked())).await]
+    }
+
+    async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
+        let mut tx = self.journal.tenants.begin(tenant).await?;
+        let found = sqlx::query!(
+            r#"SELECT (SELECT count(*) FROM journal.members WHERE tenant_id = $1) AS "members!",
+                      count(*) AS "conversations!", coalesce(sum(head), 0)::bigint AS "entries!",
+                      (SELECT count(*) FROM journal.tasks WHERE tenant_id = $1 AND delete_time IS NULL) AS "tasks!",
+                      (SELECT count(*) FROM journal.runs WHERE tenant_id = $1) AS "runs!"
+               FROM journal.conversations WHERE tenant_id = $1 AND delete_time IS NULL"#,
+            tx.tenant().0
+        )
+        .fetch_one(&mut *tx)
+        .await?;
+        Ok(vec![
+            ("members", found.members),
+            ("conversations", found.conversations),
+            ("entries", found.entries),
+            ("tasks", found.tasks),
+            ("runs", found.runs),
+        ])
+    }
+}

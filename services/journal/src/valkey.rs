@@ -1,0 +1,67 @@
+//! How the journal reaches Valkey, and what it requires of it.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use custody_runtime::{
+    Context, Reloading,
+    diagnostics::{Check, failed, ok, warning},
+    tls::{Login, Proof},
+};
+use redis::{Client, ClientTlsConfig, IntoConnectionInfo, TlsCertificates};
+use serde::Deserialize;
+
+pub const CHECK: &str = "valkey";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    url: String,
+    ca: Option<PathBuf>,
+    password_file: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn client(self, context: &Context) -> Result<Reloading<Client>> {
+        let (Self { url, ca, password_file }, tls) = (self, context.tls.clone());
+        // A fragment would turn the check of the server's name off.
+        ensure!(url.starts_with("rediss://") && !url.contains('#'), "service.valkey.url must be a rediss:// URL");
+        let address = url.into_connection_info().ok().context("service.valkey.url is not a URL")?;
+        ensure!(
+            address.redis_settings().password().is_none(),
+            "service.valkey.url must hold no password; put it in service.valkey.password_file"
+        );
+        context.reloading("service.valkey", move |files| {
+            let login = Login::read(files, Some(&tls), "service.valkey", ca.as_deref(), password_file.as_deref())?;
+            let (mut session, mut client_tls) = (address.redis_settings().clone(), None);
+            match login.proof {
+                Proof::Password(password) => session = session.set_password(&*password),
+                Proof::Certificate(own) => {
+                    client_tls =
+                        Some(ClientTlsConfig { client_cert: own.certificate_pem, client_key: own.key_pem.to_vec() })
+                }
+            }
+            let certificates = TlsCertificates { client_tls, root_cert: Some(login.ca) };
+            Client::build_with_tls(address.clone().set_redis_settings(session), certificates).context("service.valkey")
+        })
+    }
+}
+
+/// Fails if it cannot be reached.
+pub async fn examine(client: &Client, linked: bool) -> Result<Check> {
+    let mut connection = client.get_multiplexed_async_connection().await?;
+    redis::cmd("PING").exec_async(&mut connection).await?;
+    let asked = redis::cmd("CONFIG").arg(&["GET", "save", "appendonly"]).query_async(&mut connection).await;
+    let settings: HashMap<String, String> = asked.unwrap_or_default();
+    let remedy = r#"set `save ""` and `appendonly no`, and remove any file that it has saved"#;
+    Ok(match (settings.get("save"), settings.get("appendonly")) {
+        (Some(save), Some(append)) if !save.is_empty() || append != "no" => failed(CHECK, "persistence is on", remedy),
+        _ if !linked => failed(CHECK, "it answers, and carries no wake-ups", "allow the user pub/sub on `custody:*`"),
+        (Some(_), Some(_)) => ok(CHECK, "it carries wake-ups, and persistence is off"),
+        _ => warning(
+            CHECK,
+            "it does not say whether persistence is off",
+            "allow the user `+config|get`, or see for yourself that snapshots and the append-only file are off",
+        ),
+    })
+}

@@ -1,0 +1,40 @@
+//! Sandbox-snapshot's own checks and counts.
+
+use custody_runtime::{
+    Result,
+    diagnostics::{Check, Diagnose, attempt, ok},
+    names::TenantName,
+    peer::{self, Peer},
+};
+
+use crate::Snapshots;
+
+pub struct Examiner {
+    pub service: Snapshots,
+    pub journal: Peer,
+}
+
+#[tonic::async_trait]
+impl Diagnose for Examiner {
+    async fn checks(&self) -> Vec<Check> {
+        let remedy =
+            "check `[service.objects]`, that the bucket exists, and that its identity may list, put, get and delete";
+        let trial = async {
+            self.service.objects.try_out().await?;
+            Ok(ok("bucket", "an object was written, read, listed and removed"))
+        };
+        vec![attempt("bucket", remedy, trial).await]
+    }
+
+    async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
+        let mut tx = self.service.db.begin(peer::tenant_id(self.journal.clone(), tenant).await?).await?;
+        let found = sqlx::query!(
+            r#"SELECT (SELECT count(*) FROM sandbox_snapshot.snapshots WHERE tenant_id = $1) AS "snapshots!",
+                      coalesce(sum(size), 0)::bigint AS "bytes!" FROM sandbox_snapshot.packs WHERE tenant_id = $1"#,
+            tx.tenant().0
+        )
+        .fetch_one(&mut *tx)
+        .await?;
+        Ok(vec![("snapshots", found.snapshots), ("snapshot_bytes", found.bytes)])
+    }
+}
