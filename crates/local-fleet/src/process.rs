@@ -36,7 +36,7 @@ impl Service {
     }
 
     /// The database role that serves.
-    pub(crate) fn role(self) -> String {
+    pub fn role(self) -> String {
         format!("custody_{}", self.schema())
     }
 

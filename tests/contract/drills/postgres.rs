@@ -120,7 +120,7 @@ async fn the_bootstrap_sql_needs_no_superuser_and_can_be_run_again() -> Result<(
 
     let usable =
         "SELECT nspname::text FROM pg_namespace WHERE pg_get_userbyid(nspowner) = 'trial_' || nspname || '_owner'
-                  AND has_schema_privilege('trial_' || nspname, oid, 'USAGE') ORDER BY oid";
+                  AND has_schema_privilege(to_regrole('trial_' || nspname), oid, 'USAGE') ORDER BY oid";
     assert_eq!(
         sqlx::query_scalar::<_, String>(usable).fetch_all(&mut managed).await?,
         Service::ALL.map(Service::schema)
