@@ -1,15 +1,19 @@
 #!/bin/sh
-# A narrated tour of a local fleet, which it leaves running. Each step checks its own outcome.
+# A narrated tour of a fleet, which it leaves running. Each step checks its own outcome.
 #
-# Usage: demo/tour.sh PROGRAM, where PROGRAM is the path of `custody`. CUSTODY_DIR chooses the fleet's folder.
+# Usage: demo/tour.sh [--existing] PROGRAM, where PROGRAM is the path of `custody`.
+#
+# It starts a local fleet, in CUSTODY_DIR. With --existing it calls the fleet in the variables that `custody env`
+# prints, as a gateway, a worker and an operator, and adds to the tenant CUSTODY_TENANT, or else `local`.
 set -eu
 
-program=${1:?usage: demo/tour.sh PROGRAM}
+existing=false
+if [ "${1:-}" = --existing ]; then
+    existing=true
+    shift
+fi
+program=${1:?usage: demo/tour.sh [--existing] PROGRAM}
 sample=$(dirname "$0")/launch-chat.jsonl
-
-# With these set, the commands would call another fleet than the one that `up` starts.
-unset CUSTODY_JOURNAL_URL CUSTODY_RETRIEVAL_URL CUSTODY_SANDBOX_SNAPSHOT_URL CUSTODY_AUDIT_URL CUSTODY_TENANT
-unset CUSTODY_CREDENTIAL_BROKER_URL
 unset CUSTODY_CLAIM
 
 step() {
@@ -55,9 +59,23 @@ expect_no() {
     if shows "$1"; then fail "the output should not hold \"$1\""; fi
 }
 
-step "1. Start a fleet: five services, PostgreSQL and Valkey, all over mutual TLS."
-printf '\n$ custody up\n'
-"$program" up || fail "the fleet did not start"
+if $existing; then
+    step "1. Find the tenant, in a fleet of five services that speak mutual TLS."
+    [ -n "${CUSTODY_JOURNAL_URL:-}" ] || fail "--existing needs the variables that \`custody env\` prints"
+    tenant=${CUSTODY_TENANT:-local}
+    tenants=$("$program" tenant list --json) || fail "the fleet did not answer the operator"
+    case $tenants in
+        *"\"name\":\"$tenant\""*) printf '\nThe tenant is %s.\n' "$tenant" ;;
+        *) run tenant create "$tenant" --admin admin ;;
+    esac
+else
+    step "1. Start a fleet: five services, PostgreSQL and Valkey, all over mutual TLS."
+    # With these set, the commands would call another fleet than the one that `up` starts.
+    unset CUSTODY_JOURNAL_URL CUSTODY_RETRIEVAL_URL CUSTODY_SANDBOX_SNAPSHOT_URL CUSTODY_AUDIT_URL CUSTODY_TENANT
+    unset CUSTODY_CREDENTIAL_BROKER_URL
+    printf '\n$ custody up\n'
+    "$program" up || fail "the fleet did not start"
+fi
 
 step "2. The designer imports a chat. Someone pasted an API key into it."
 # The key is made up here, so that no file holds anything that looks like one.
@@ -82,7 +100,7 @@ question="Why is shipping delayed?"
 answer="postponed the launch"
 run index wait --chat "$chat" --timeout 2m --as designer
 run search "$question" --chat "$chat" --limit 1 --as designer
-if shows "by keyword only"; then fail "the fleet was started with no model; run \`custody down\`, and then the tour again"; fi
+if shows "by keyword only"; then fail "the fleet has no model; for a local one, run \`custody down\` and the tour again"; fi
 expect "$answer"
 
 step "5. The engineer finds nothing, until the designer shares the chat."
@@ -153,5 +171,5 @@ custody search 'how much money is left?' --as designer
 custody chat import $chat YOUR_TRANSCRIPT.jsonl --as designer
 custody snapshot save YOUR_FOLDER --chat $chat --as designer
 custody --help
-custody down
 END
+$existing || echo "custody down"
