@@ -22,6 +22,12 @@ add() {
     install -D -m "$([ -x "$1" ] && echo 755 || echo 644)" "$1" "$root$2"
 }
 
+# A link saves copying a large file, where the file system allows one.
+add_program() {
+    mkdir -p "$root/usr/local/bin"
+    ln -fL "$programs/$1" "$root/usr/local/bin/$1" 2>/dev/null || add "$programs/$1" "/usr/local/bin/$1"
+}
+
 # The shared libraries that a file loads, one on each line.
 libraries() {
     listed=$(ldd "$1")
@@ -37,10 +43,10 @@ installed() {
 }
 
 add_service() {
-    add "$programs/custody-$target" "/usr/local/bin/custody-$target"
+    add_program "custody-$target"
     needed=$(libraries "$programs/custody-$target")
     echo "$needed" | while read -r library; do add "$library" "$library"; done
-    add "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" /etc/ssl/certs/ca-certificates.crt
+    add /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
     echo 'custody:x:65532:65532::/:/nonexistent' >"$root/etc/passwd"
     echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
 }
@@ -76,11 +82,11 @@ case $target in
         add_model
         ;;
     cli)
-        add "$programs/custody" /usr/local/bin/custody
+        add_program custody
         for file in tour.sh launch-chat.jsonl; do add "$source/demo/$file" "/usr/local/share/custody/$file"; done
         ;;
     evaluation)
-        add "$programs/custody" /usr/local/bin/custody
+        add_program custody
         add_stores
         ;;
     *) fail "the Dockerfile has no target $target" ;;

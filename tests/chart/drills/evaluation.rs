@@ -1,0 +1,92 @@
+use std::collections::BTreeMap;
+
+use custody_tests::{Result, api::Api, eventually};
+use serde_json::{Value, json};
+
+use crate::rig::{
+    cluster::Cluster,
+    helm::{NAMESPACE, SERVICES, Values},
+    json::Object,
+    network::calls,
+    node::Node,
+    policy::End,
+    volume::decoded,
+};
+
+/// The data of the release's Secrets, by name.
+async fn secrets(cluster: &Cluster) -> Result<BTreeMap<String, Value>> {
+    let listed = cluster.api.list("/api/v1/secrets?labelSelector=app.kubernetes.io/name=custody").await?;
+    listed.iter().map(|secret| Ok((secret.name().into(), decoded(secret)?))).collect()
+}
+
+#[tokio::test]
+async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_through_an_upgrade() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (node, helm, provider) =
+        (Node::new(&cluster).await?, cluster.helm(NAMESPACE)?, Api::cleartext("127.0.0.1").await?);
+    node.network.add_host("provider.test", 8080, End::host("203.0.113.7"), provider.url["http://".len()..].parse()?);
+    let values = Values::of("evaluation");
+
+    node.during(async {
+        let notes = helm.chart("install --wait custody", &values).await?;
+        let console = node.ready("console").await?;
+        let advised: Vec<_> = notes.lines().filter_map(|line| line.split_once("deploy/custody-console -- ")).collect();
+        assert_eq!(advised.len(), 2, "{notes}");
+        console.shell(advised[0].1).await?;
+        assert!(console.shell(advised[1].1).await?.contains("The fleet is still running"));
+        assert!(helm.run("test custody").await?.contains("Succeeded"));
+        let first = secrets(&cluster).await?;
+        assert!(first.len() > 10 && first.values().all(Value::is_object));
+
+        let changed = values.clone().with(json!({
+            "clients": { "chat": { "role": "gateway", "tenants": ["local"], "namespace": "assistant", "podLabels": { "app": "chat" } } },
+            "services": {
+                "journal": { "settings": { "limits": { "name_bytes": 20 } } },
+                "credential-broker": { "settings": { "service": { "egress": { "origins": ["http://provider.test:8080"] } } } },
+            },
+        }));
+        let long_title = "custody chat create --title 'A title of more than twenty bytes'";
+        console.shell(long_title).await?;
+        helm.chart("upgrade --wait --wait-for-jobs custody", &changed).await?;
+        let refusal = console.shell(long_title).await.unwrap_err();
+        assert!(refusal.to_string().contains("name_bytes"), "{refusal}");
+        let mut second = secrets(&cluster).await?;
+        assert!(second.remove("custody-client-chat-tls").is_some_and(|data| data["tls.key"].is_string()));
+        assert!(first == second, "the upgrade changed a secret");
+        let record = helm.run("get all custody").await?;
+        assert!(!record.contains(first["custody-minio"]["password"].text()) && !record.contains("PRIVATE KEY"));
+        console.shell("echo provider-key | custody binding put model http://provider.test:8080/v1").await?;
+
+        // Each store, and the broker that read the binding, must start again from what is on the volumes.
+        for component in ["postgres", "minio", "vault", "valkey", "credential-broker"] {
+            let old = node.ready(component).await?;
+            cluster.api.delete(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{}", old.pod.name()), json!({})).await?;
+            eventually("it is replaced", async || {
+                Ok((node.ready(component).await?.pod["metadata"]["uid"] != old.pod["metadata"]["uid"]).then_some(()))
+            })
+            .await?;
+        }
+        let kept = r#"
+            custody binding call model /v1/models --method GET
+            chat=$(custody chat list --as designer --json | sed 's/.*"id":"\([^"]*\)".*/\1/')
+            custody snapshot restore "$(mktemp -d)/again" --chat "$chat" --as designer"#;
+        eventually("the fleet has its stores again", async || Ok(console.shell(kept).await.ok())).await?;
+        assert_eq!(provider.last().header("authorization"), "Bearer provider-key");
+
+        helm.run("rollback --wait --wait-for-jobs custody 1").await?;
+        console.shell(long_title).await?;
+        assert!(first == secrets(&cluster).await?, "the rollback changed a secret");
+
+        assert_eq!(node.network.denied(), calls([]));
+        let unused = calls([
+            // Nothing in retrieval calls an outside API yet, and this broker has one replica.
+            ("retrieval", "credential-broker"),
+            ("credential-broker", "credential-broker"),
+        ]);
+        assert_eq!(node.network.unused(NAMESPACE), unused);
+        let budgets = cluster.api.list("/apis/policy/v1/poddisruptionbudgets").await?;
+        assert_eq!(budgets.iter().filter(|budget| budget["status"]["currentHealthy"] == 1).count(), SERVICES.len());
+        Ok(())
+    })
+    .await
+}
