@@ -64,6 +64,10 @@ impl Collector {
         Ok(collector)
     }
 
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     /// They have every service export to it, and log all that it can.
     pub fn overrides(&self) -> Vec<(Service, toml::Table)> {
         let url = self.url.as_str();
