@@ -16,5 +16,5 @@ tls-auth-clients-user CN
 save ""
 appendonly no
 user default off
-user custody_journal on ~custody:* &custody:* +@read +@write +@pubsub +@transaction +@connection -@dangerous
+user custody_journal on ~custody:* &custody:* +@read +@write +@pubsub +@transaction +@connection -@dangerous +config|get
 END
