@@ -9,7 +9,7 @@ fn sources(folder: &Path) -> Result<String> {
 
 #[test]
 fn every_promise_in_the_docs_names_a_test_that_exists() -> Result<()> {
-    let sources = sources(Path::new("contract"))?;
+    let sources = sources(Path::new("contract"))? + &sources(Path::new("chart"))?;
     let page = fs::read_to_string("../docs/guarantees.md")?;
     let promises: Vec<_> =
         page.lines().filter(|line| line.starts_with("| ") && *line != "| Promise | Test |").collect();

@@ -48,6 +48,7 @@ mod drills {
     mod snapshot_limits;
     mod stale_index;
     mod tour;
+    mod valkey;
 }
 
 mod guarantees;
@@ -79,6 +80,7 @@ mod runtime {
     mod callers;
     mod cases;
     mod inventory;
+    mod metrics;
     mod schema;
     mod settings;
     mod telemetry;

@@ -1,8 +1,12 @@
 //! An OpenTelemetry collector, on loopback.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    fs,
+    sync::{Arc, Mutex},
+};
 
 use anyhow::Result;
+use custody_client::Config;
 use opentelemetry_proto::tonic::{
     collector::{
         metrics::v1::{
@@ -18,10 +22,10 @@ use opentelemetry_proto::tonic::{
 };
 use tonic::{
     Request, Response, Status,
-    transport::{Server, server::TcpIncoming},
+    transport::{Certificate, Identity, Server, ServerTlsConfig, server::TcpIncoming},
 };
 
-use crate::{Service, eventually};
+use crate::{Fleet, Service, eventually};
 
 #[derive(Clone, Default)]
 pub struct Collector {
@@ -57,9 +61,22 @@ impl MetricsService for Collector {
 
 impl Collector {
     pub fn start() -> Result<Self> {
+        Self::serve(Server::builder(), "http")
+    }
+
+    /// It borrows a certificate from `fleet`, and demands one from there.
+    pub fn with_mutual_tls(fleet: &Fleet) -> Result<Self> {
+        let Config { ca, certificate, key, .. } = fleet.config("audit");
+        let tls = ServerTlsConfig::new()
+            .identity(Identity::from_pem(fs::read(certificate)?, fs::read(key)?))
+            .client_ca_root(Certificate::from_pem(fs::read(ca)?));
+        Self::serve(Server::builder().tls_config(tls)?, "https")
+    }
+
+    fn serve(mut server: Server, scheme: &str) -> Result<Self> {
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse()?)?;
-        let collector = Self { url: format!("http://{}", incoming.local_addr()?), ..Self::default() };
-        let routes = Server::builder().add_service(TraceServiceServer::new(collector.clone()));
+        let collector = Self { url: format!("{scheme}://{}", incoming.local_addr()?), ..Self::default() };
+        let routes = server.add_service(TraceServiceServer::new(collector.clone()));
         tokio::spawn(routes.add_service(MetricsServiceServer::new(collector.clone())).serve_with_incoming(incoming));
         Ok(collector)
     }

@@ -84,6 +84,16 @@ impl Fleet {
         Ok(Self { local: LocalFleet::up(dir, options).await?, _reaper: reaper })
     }
 
+    /// Each of these tables replaces the one of that name in the service's overrides.
+    pub async fn restart_with(&self, service: Service, settings: &str) -> Result<()> {
+        let path = self.dir().join(format!("overrides/{service}.toml"));
+        let mut overrides: toml::Table = std::fs::read_to_string(&path).unwrap_or_default().parse()?;
+        overrides.extend(settings.parse::<toml::Table>()?);
+        std::fs::write(path, overrides.to_string())?;
+        self.stop(Process::Service(service, 0)).await?;
+        self.start(Process::Service(service, 0)).await
+    }
+
     pub fn client(&self, identity: &str) -> Result<Client> {
         Ok(Client::connect(&self.config(identity))?)
     }

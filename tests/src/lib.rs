@@ -18,6 +18,7 @@ mod sql;
 mod status;
 mod traffic;
 pub mod tree;
+mod valkey;
 
 pub use anyhow::Result;
 pub use balancer::Balancer;

@@ -75,12 +75,7 @@ async fn doctor_finds_each_fault_of_the_other_stores_and_of_certificates() -> Re
 
     fleet.stop(Process::Valkey).await?;
     assert!(fails(&fleet, "journal valkey").await?.contains("check that Valkey runs"));
-    let settings = fleet.dir().join("settings/valkey.conf");
-    fs::write(&settings, fs::read_to_string(&settings)?.replace(r#"save """#, "save 3600 1"))?;
-    let mut saving =
-        tokio::process::Command::new(custody_local_fleet::Tools::install().await?.bin().join("valkey-server"));
-    saving.arg("-").stdin(fs::File::open(settings)?).stdout(std::process::Stdio::null());
-    let _saving = saving.current_dir(fleet.dir().join("tls")).kill_on_drop(true).spawn()?;
+    let _saving = fleet.replace_valkey(|settings| settings.replace(r#"save """#, "save 3600 1")).await?;
     eventually("persistence is found", async || {
         Ok(fleet.doctor().await?.of("journal valkey").starts_with("failed: persistence is on").then_some(()))
     })

@@ -19,12 +19,7 @@ async fn require_passwords(fleet: &Fleet, password: &str) -> Result<()> {
 }
 
 async fn restart_with(fleet: &Fleet, service: Service, database: &str) -> Result<()> {
-    let path = fleet.dir().join(format!("overrides/{service}.toml"));
-    let mut settings: toml::Table = fs::read_to_string(&path).unwrap_or_default().parse()?;
-    settings.insert("database".into(), toml::Value::Table(database.parse()?));
-    fs::write(path, settings.to_string())?;
-    fleet.stop(Process::Service(service, 0)).await?;
-    fleet.start(Process::Service(service, 0)).await
+    fleet.restart_with(service, &format!("[database]\n{database}")).await
 }
 
 #[tokio::test]

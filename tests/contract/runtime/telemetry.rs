@@ -57,3 +57,20 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     assert!(logs.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_collector_can_be_reached_over_mutual_tls() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let collector = Collector::with_mutual_tls(&fleet)?;
+    let settings = format!("telemetry = {{ otlp_url = '{}', export_interval = '300ms' }}", collector.url());
+    fleet.restart_with(Service::Journal, &settings).await?;
+
+    fleet.new_tenant().await?.admin().get_self().await?;
+
+    collector.receives(&["rpc.server.call.duration"]).await?;
+    eventually("the span arrives", async || {
+        Ok(collector.spans().into_iter().find(|span| span.name.ends_with("/GetSelf")))
+    })
+    .await?;
+    Ok(())
+}
