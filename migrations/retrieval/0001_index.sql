@@ -1,11 +1,12 @@
 -- The search index. All of it can be made again from the journal, and none of it grants access.
 
--- What is searched, and counted for BM25, as a whole: today, a conversation.
+-- What is searched, and counted for BM25, as a whole: a conversation, or a version of a document.
 -- Its row lock orders every change to the scope's passages and vectors.
 CREATE TABLE scopes (
     tenant_id         uuid NOT NULL,
     id                uuid NOT NULL,
-    -- Entries up to these sequences can be found by keyword, and by meaning.
+    document          boolean NOT NULL DEFAULT false,
+    -- Passages up to these sequences can be found by keyword, and by meaning.
     indexed_sequence  bigint NOT NULL DEFAULT 0,
     embedded_sequence bigint NOT NULL DEFAULT 0 CHECK (embedded_sequence <= indexed_sequence),
     passage_count     bigint NOT NULL DEFAULT 0 CHECK (passage_count >= 0),
@@ -20,21 +21,25 @@ CREATE TABLE scopes (
 CALL isolate('scopes');
 CALL allow('scopes', 'SELECT, INSERT, UPDATE');
 CALL classify('scopes', 'id', 'tenant_id', 'id', 'rebuild_id');
-CALL classify('scopes', 'evidence', 'gone');
+CALL classify('scopes', 'evidence', 'document', 'gone');
 CALL classify('scopes', 'projection', 'indexed_sequence', 'embedded_sequence', 'passage_count', 'total_length');
 
--- A message, or one part of a long one.
+-- A message, or one part of a long one. A document's passages are numbered by `sequence` alone.
 CREATE TABLE passages (
     tenant_id uuid NOT NULL,
     scope_id  uuid NOT NULL,
     sequence  bigint NOT NULL,
     part      integer NOT NULL,
-    entry_id  uuid NOT NULL,
+    -- Who wrote the message, or owns the document.
     author_id uuid NOT NULL,
-    -- UTF-8 as bytes, so NUL survives.
-    speaker   bytea NOT NULL,
+    -- A message's speaker, or a document's heading. UTF-8 as bytes, so NUL survives.
+    label     bytea NOT NULL,
     text      bytea NOT NULL,
-    time      timestamptz NOT NULL,
+    -- Of a message.
+    entry_id  uuid,
+    time      timestamptz,
+    -- Of a document: the page or 0, and the two offsets.
+    place     integer[] CHECK ((place IS NULL) = (entry_id IS NOT NULL)),
     -- Its distinct terms, by which its postings are found again, and the count of all.
     terms     text[] NOT NULL,
     length    integer NOT NULL,
@@ -43,7 +48,7 @@ CREATE TABLE passages (
 CALL isolate('passages');
 CALL allow('passages', 'SELECT, INSERT, DELETE');
 CALL classify('passages', 'id', 'tenant_id', 'scope_id', 'sequence', 'part', 'entry_id', 'author_id');
-CALL classify('passages', 'projection', 'speaker', 'text', 'time', 'terms', 'length');
+CALL classify('passages', 'projection', 'label', 'text', 'time', 'place', 'terms', 'length');
 
 -- A B-tree and not GIN: under row-level security the planner will not use GIN's operators.
 CREATE TABLE postings (
