@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::{Result, ensure};
 use clap::Args;
 use custody_client::{
+    ErrorReason,
     broker::Reply,
     proto::credential_broker::v1::{CallStatus, ReserveCallRequest, reserve_call_request::Credential},
 };
@@ -74,12 +75,20 @@ impl Call {
                 .submit_credential(&receipt.id, &reserved.destination, self.secret.read(&reserved.destination)?)
                 .await?;
         }
-        let invoked = caller.invoke_call(&reserved, arguments.trim_start_matches('\u{feff}')).await?;
+        // The broker's own errors say what became of the call.
+        let in_doubt = |error: anyhow::Error| match (error.downcast_ref::<custody_client::Error>(), &reserved.receipt) {
+            (Some(cause), Some(receipt)) if matches!(cause.reason(), None | Some(ErrorReason::PeerUnavailable)) => {
+                error.context(format!("the call may have been sent; `custody receipt get {}` says", receipt.id))
+            }
+            _ => error,
+        };
+        let invoked = caller.invoke_call(&reserved, arguments.trim_start_matches('\u{feff}')).await;
+        let invoked = invoked.map_err(|error| in_doubt(error.into()))?;
 
         let (record, id, status) =
             (receipt::record(&invoked.receipt), &invoked.receipt.id, receipt::status_word(&invoked.receipt));
         let summary = match invoked.reply {
-            Some(reply) => format!("HTTP {}", print(reply, record, output).await?),
+            Some(reply) => format!("HTTP {}", print(reply, record, output).await.map_err(in_doubt)?),
             None if output.json => output.result(&record, "").map(|()| "It was sent before".to_owned())?,
             None => "It was sent before".to_owned(),
         };

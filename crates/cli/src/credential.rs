@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use custody_client::proto::credential_broker::v1::Credential;
+use custody_client::proto::credential_broker::v1::{Credential, SecretKind};
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use crate::{
@@ -66,7 +67,20 @@ impl Command {
                     .remember_credential(Credential { name, destinations, operation_ids, ..Default::default() }, secret)
                     .await?
             }
-            Self::Replace { id, secret } => caller.replace_credential(&id, secret.read(&one_line(&id))?).await?,
+            Self::Replace { id, secret } => {
+                // Taken for a bearer token, a refresh token or a password would be sent to the API as one.
+                let known: Vec<_> = caller.list_credentials().try_collect().await?;
+                if let Some(old) =
+                    known.iter().find(|one| one.id.ends_with(&id.to_lowercase()) && !secret.names_a_kind())
+                {
+                    ensure!(
+                        old.kind() == SecretKind::Bearer,
+                        "this credential's kind is {}; say with --kind what the new secret is",
+                        kind_word(old.kind())
+                    );
+                }
+                caller.replace_credential(&id, secret.read(&one_line(&id))?).await?
+            }
             Self::List => {
                 let columns = ["id", "name", "kind", "destinations", "operation_count", "update_time"];
                 return output.list(&columns, caller.list_credentials(), record).await;
@@ -79,7 +93,7 @@ impl Command {
         };
         let (count, destinations) =
             (counted(remembered.operation_ids.len(), "operation", "operations"), remembered.destinations.join(", "));
-        output.result(&record(&remembered), &format!("Remembered {}, for {count} at {destinations}.", remembered.id))
+        output.created(&record(&remembered), &format!("Remembered, for {count} at {destinations}."))
     }
 }
 

@@ -29,6 +29,15 @@ impl Output {
         line(&if self.json { json_line(record) } else { printable(text) })
     }
 
+    /// Prints the id of what was made, alone so that a script can take it, and `remark` as a note.
+    pub fn created(self, record: &Value, remark: &str) -> Result<()> {
+        self.result(record, record["id"].as_str().unwrap_or_default())?;
+        if !self.json {
+            note(remark);
+        }
+        Ok(())
+    }
+
     /// Prints records as JSON, or as a table of the fields that `columns` names.
     pub fn table(self, columns: &[&str], records: &[Value]) -> Result<()> {
         if self.json {

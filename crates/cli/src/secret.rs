@@ -17,9 +17,9 @@ const INPUT_BYTES: u64 = 64 << 10;
 #[derive(Args)]
 #[command(next_help_heading = "The secret, whose values come from a prompt or from lines of standard input")]
 pub struct SecretOptions {
-    /// What it is
-    #[arg(long, value_enum, default_value_t = Form::Bearer)]
-    kind: Form,
+    /// What it is [default: bearer]
+    #[arg(long, value_enum)]
+    kind: Option<Form>,
     /// For api-key: where it goes, such as header:X-Api-Key, query:key or cookie:session [default: as the document says]
     #[arg(long = "in", value_name = "PLACE:NAME", value_parser = place)]
     place: Option<(KeyPlace, String)>,
@@ -80,13 +80,21 @@ pub fn kind_word(kind: SecretKind) -> Option<String> {
 }
 
 impl SecretOptions {
+    pub fn names_a_kind(&self) -> bool {
+        self.kind.is_some()
+    }
+
+    fn form(&self) -> Form {
+        self.kind.unwrap_or(Form::Bearer)
+    }
+
     /// `destination` is where it will go, for the prompt.
     pub fn read(&self, destination: &str) -> Result<pb::Secret> {
-        let is_oauth = matches!(self.kind, Form::OauthClient | Form::OauthRefresh);
-        ensure!(self.place.is_none() || self.kind == Form::ApiKey, "--in needs --kind api-key");
+        let is_oauth = matches!(self.form(), Form::OauthClient | Form::OauthRefresh);
+        ensure!(self.place.is_none() || self.form() == Form::ApiKey, "--in needs --kind api-key");
         ensure!(self.token_url.is_none() || is_oauth, "--token-url needs --kind oauth-client or oauth-refresh");
         ensure!(
-            self.chain.is_none() || self.kind == Form::ClientCertificate,
+            self.chain.is_none() || self.form() == Form::ClientCertificate,
             "--chain needs --kind client-certificate"
         );
         let oauth = |client_secret, refresh_token| {
@@ -103,7 +111,7 @@ impl SecretOptions {
             })
         };
         let one = |name| values(destination, [name]).map(|[value]| trimmed(&value));
-        let kind = match self.kind {
+        let kind = match self.form() {
             Form::Bearer => Kind::Bearer(one("Token")?),
             Form::ApiKey => api_key(one("Key")?, self.place.clone()),
             Form::OauthClient => oauth(Some(one("Client secret")?), None),

@@ -31,9 +31,13 @@ static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
         r"( pass_?(words?|wd|phrase|code) | secret | (^|_)(pwd|pw|otp|totp|psk|mnemonic|creds|credentials?)
           | ^(pass|pin|auth) | (db|user|admin|smtp|ftp|proxy|auth|root|mail|redis|mysql|key|store)_?pass | basic_?auth
           | (private|priv|secret|signing|encryption|master|shared|hmac|ssl|tls)_?keys? | secret_key_base
-          | (client|api|app)_?secrets | connection_?string | seed_?phrase | client_assertion | kubeconfig )$",
+          | (client|api|app)_?secrets | seed_?phrase | client_assertion | kubeconfig
+          | (^|_)(pfx|pkcs) | (recovery|backup|mfa)_?codes? )$",
     )
 });
+/// Here the word that `FORM` would take off is the telling one.
+static WHOLE_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"( connection_?strings? | (^|_)key_pem | service_account_json | (^|_)p_12 )$"));
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"( token | (access|refresh|auth|api|bearer|session)_?tokens | (^|_)(jwt|bearer) | (github|gitlab)_pat
@@ -95,6 +99,8 @@ pub(crate) fn secret(name: &str, description: &str) -> Option<Secret> {
     let opening = &description[..description.floor_char_boundary(200)];
     if ABOUT.is_match(&stem) {
         None
+    } else if WHOLE_NAME.is_match(&name) && !name.contains("public") {
+        Some(Secret::Password)
     } else if PASSWORD.is_match(&stem) {
         (!stem.ends_with("secret") || !SAYS_HARMLESS.is_match(opening)).then_some(Secret::Password)
     } else if TOKEN.is_match(&stem) {

@@ -65,6 +65,11 @@ impl Error {
         self
     }
 
+    /// With one more clause in its message.
+    pub fn adding(self, clause: &str) -> Self {
+        Self { message: format!("{}; {clause}", self.message), ..self }
+    }
+
     pub fn retry_after(self, delay: Duration) -> Self {
         Self { retry_delay: Some(delay), ..self }
     }

@@ -103,8 +103,12 @@ impl Replicas {
                 );
             }
         };
-        let lost =
-            || Error::new(Reason::PeerUnavailable, "the replica that made the call stopped answering; call again");
+        let lost = || {
+            Error::new(
+                Reason::PeerUnavailable,
+                "the replica that made the call stopped answering; a write may have been sent, so repeat it only with the same token or request_id",
+            )
+        };
         let responses = responses.map_ok(move |response| unwrap(response).unwrap_or_default());
         Ok(Some(responses.map_err(move |status| Error::decode(&status).unwrap_or_else(lost).into()).boxed()))
     }

@@ -98,6 +98,40 @@ async fn a_write_with_an_unknown_outcome_is_not_retried_until_a_person_settles_i
 }
 
 #[tokio::test]
+async fn a_write_whose_caller_hung_up_is_not_retried_while_its_answer_is_awaited() -> Result<()> {
+    let desk = Desk::shared().await?;
+    desk.api.hang();
+    let reserved = desk.owner.reserve_call(desk.request("createItem", None)).await?;
+
+    tokio::select! {
+        _ = desk.owner.invoke_call(&reserved, NEW_ITEM) => panic!("the mock hangs"),
+        seen = desk.api.has_seen(1) => seen?,
+    }
+
+    eventually("the write is unknown", async || {
+        Ok((desk.owner.get_receipt(&receipt_id(&reserved)).await?.status() == CallStatus::Unknown).then_some(()))
+    })
+    .await?;
+    assert_eq!((desk.call("createItem", NEW_ITEM).await.reason(), desk.api.seen().len()), (Reason::OutcomeUnknown, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_broken_reply_names_the_write_that_succeeded_and_a_bare_503_is_unknown() -> Result<()> {
+    let desk = Desk::shared().await?;
+    desk.api.answer(|_| (StatusCode::CREATED, [("content-encoding", "br")], "made"));
+    let refusal = desk.call("createItem", NEW_ITEM).await.refusal();
+    assert!(refusal.to_string().contains("the call itself succeeded"), "{refusal}");
+    assert_eq!(desk.owner.get_receipt(refusal.metadata("receipt_id").unwrap()).await?.status(), CallStatus::Succeeded);
+
+    desk.api.answer(|_| (StatusCode::SERVICE_UNAVAILABLE, [("retry-after", "5")]));
+    assert_eq!(desk.call("createItem", NEW_ITEM).await?.receipt.status(), CallStatus::Failed);
+    desk.api.answer(|_| StatusCode::SERVICE_UNAVAILABLE);
+    assert_eq!(desk.call("createItem", NEW_ITEM).await?.receipt.status(), CallStatus::Unknown);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_write_that_found_no_server_can_be_sent_again() -> Result<()> {
     let desk = Desk::shared().await?;
     let closed = tokio::net::TcpSocket::new_v4()?;

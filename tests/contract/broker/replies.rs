@@ -56,6 +56,37 @@ async fn no_form_of_an_echoed_secret_reaches_the_result() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_secret_is_found_in_base64_of_the_form_that_it_was_sent_in_and_as_a_user_name() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let basic = |username: &str, password: &str| {
+        secret(Kind::Basic(bpb::Basic { username: Some(username.into()), password: Some(password.into()) }))
+    };
+    let key = secret(Kind::ApiKey(bpb::ApiKey { key: Some(SECRET.into()), ..Default::default() }));
+
+    desk.api.answer(|seen| BASE64_STANDARD.encode(&seen.target));
+    assert!(desk.call_once(key, "listPrices", "{}").await?.body.contains(MARKER));
+    desk.api.answer(|seen| BASE64_STANDARD.encode(seen.header("authorization")));
+    assert!(desk.call_once(basic("kim", "open sesame!"), "getItem", ITEM).await?.body.contains(MARKER));
+    desk.api.answer(|_| "kim, tok_9f8e7d6c5b4a3928");
+    let called = desk.call_once(basic("tok_9f8e7d6c5b4a3928", "api_token"), "getItem", ITEM).await?;
+    assert_eq!(called.body, format!("kim, {MARKER}"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn where_a_reply_is_cut_does_not_tell_a_right_guess_from_a_wrong_one() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let credential = desk.remember(bearer("xylo-secret")).await?;
+    for guess in ["xylo-s", "xylo-t"] {
+        desk.api.answer(move |_| format!("No such thing: {guess}"));
+        let reserved = desk.owner.reserve_call(desk.request("getItem", using(&credential))).await?;
+        let pieces: Vec<_> = desk.owner.invoke_call(&reserved, ITEM).await?.reply.unwrap().body.try_collect().await?;
+        assert_eq!(pieces, [format!("No such thing: {guess}").into_bytes()]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_reply_that_cannot_be_searched_or_is_too_large_is_not_passed_on() -> Result<()> {
     let fleet = Fleet::overriding(Service::CredentialBroker, "service.reply_bytes = 100_000").await?;
     let desk = Desk::new(&fleet).await?;
@@ -81,7 +112,7 @@ async fn a_reply_that_cannot_be_searched_or_is_too_large_is_not_passed_on() -> R
 }
 
 #[tokio::test]
-async fn a_streamed_reply_flows_as_it_arrives_and_holds_back_only_what_could_be_the_secret() -> Result<()> {
+async fn a_streamed_reply_flows_as_it_arrives_event_by_event() -> Result<()> {
     let desk = Desk::shared().await?;
     let binding = desk
         .tenant
@@ -97,7 +128,7 @@ async fn a_streamed_reply_flows_as_it_arrives_and_holds_back_only_what_could_be_
 
     // Each chunk is sent only once the last has come through.
     for (sent, passed) in
-        [("data: one\n\n", "data: one\n\n"), ("data: xylo-", "data: "), ("secret\n\n", "[REDACTED:secret]\n\n")]
+        [("data: one\n\ndata: xylo-", "data: one\n\n"), ("secret\n\n", "data: [REDACTED:secret]\n\n"), ("{}\n", "{}\n")]
     {
         sender.unbounded_send(sent.into())?;
         assert_eq!(reply.body.try_next().await?.as_deref(), Some(passed.as_bytes()));

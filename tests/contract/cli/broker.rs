@@ -31,7 +31,7 @@ async fn a_person_registers_approves_remembers_calls_and_settles() -> Result<()>
     };
     let id = |records: Vec<Value>| records[0]["id"].as_str().unwrap().to_owned();
 
-    let source = id(json(&format!("source add {}/openapi.json", api.url), "").await?);
+    let source = run(&format!("source add {}/openapi.json", api.url), "").await?.1.trim_end().to_owned();
     assert_eq!(json(&format!("source operations {source}"), "").await?.len(), 8);
     assert!(run(&format!("source approve {source} logIn"), "").await?.2.contains("password"));
     assert_eq!(json(&format!("source approve {source} --reads"), "").await?.len(), 2);
@@ -42,19 +42,18 @@ async fn a_person_registers_approves_remembers_calls_and_settles() -> Result<()>
     json(&format!("source approve {source} createItem"), "").await?;
     assert_eq!(json("source search prices --as kim", "").await?[0]["name"], "listPrices");
 
-    let credential = id(json(
-        &format!("credential remember --source {source} --kind basic --as kim"),
-        "\u{feff}kim\r\nopen sesame\r\n\r\n",
-    )
-    .await?);
+    let remember = format!("credential remember --source {source} --kind basic --as kim");
+    let credential = run(&remember, "\u{feff}kim\r\nopen sesame\r\n\r\n").await?.1.trim_end().to_owned();
     let (succeeded, out, _) =
         run(&format!(r#"call getItem {{"id":"7"}} --credential {credential} --as kim"#), "").await?;
     assert_eq!(
         (succeeded, out.as_str(), api.last().header("authorization")),
         (true, "done", "Basic a2ltOm9wZW4gc2VzYW1l")
     );
-    assert!(run(&format!("credential replace {credential} --as kim"), "one\ntwo\n").await?.2.contains("more lines"));
-    assert_eq!(json(&format!("credential replace {credential} --as kim"), "t0ken\n").await?[0]["kind"], "bearer");
+    assert!(run(&format!("credential replace {credential} --as kim"), "t0ken\n").await?.2.contains("kind is basic"));
+    let replace = format!("credential replace {credential} --kind bearer --as kim");
+    assert!(run(&replace, "one\ntwo\n").await?.2.contains("more lines"));
+    assert_eq!(json(&replace, "t0ken\n").await?[0]["kind"], "bearer");
     assert_eq!(json("call listPrices --once --kind api-key", "k3y-value\n").await?[0]["reply"]["body"], "done");
     assert_eq!(api.last().target, "/api/prices?api_key=k3y-value");
     assert!(!run("call listPrices --kind api-key", "k3y-value\n").await?.0);

@@ -81,11 +81,9 @@ impl Command {
                     source.binding_id = binding::id(target, &named).await?;
                 }
                 let source = target.member()?.register_source(source).await?;
-                let text = format!(
-                    "Added source {0}. Nothing is approved yet; `custody source operations {0}` shows what can be.",
-                    source.id
-                );
-                output.result(&record(&source), &text)
+                let text =
+                    format!("Nothing is approved yet; `custody source operations {}` shows what can be.", source.id);
+                output.created(&record(&source), &text)
             }
             Self::List => {
                 output

@@ -17,6 +17,10 @@ static USER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)(:|^)//[^\s/?#"<>:]*:[^\s/?#"<>]+@|(https?|wss?)://[^\s/?#"<>,]+@"#)
         .expect("the pattern is valid")
 });
+static HEADER_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)^((proxy-)?authorization|cookie|[\w-]+-(api-?key|token|secret)|api-key)$")
+        .expect("the pattern is valid")
+});
 static URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"://[^\s"<>]+"#).expect("the pattern is valid"));
 
 pub(super) fn check(plan: &Plan, effect: Effect, arguments: &Map<String, Value>) -> Result<(), ArgumentError> {
@@ -35,6 +39,9 @@ pub(super) fn check(plan: &Plan, effect: Effect, arguments: &Map<String, Value>)
 fn walk(at: &Cursor<'_>, effect: Effect, value: &Value) -> Result<(), ArgumentError> {
     match value {
         Value::String(text) => check_text(at, effect, text),
+        Value::Array(items) if items.iter().any(is_credential_header) => {
+            Err(credential(at, "pairs a credential's name with a value"))
+        }
         Value::Array(items) => {
             let inside = at.items();
             items.iter().enumerate().try_for_each(|(index, item)| walk(&inside.at(index), effect, item))
@@ -69,6 +76,16 @@ fn is_named_credential(fields: &Map<String, Value>) -> bool {
     let text = |key: &str| fields.get(key).and_then(Value::as_str);
     let has_value = ["value", "Value"].into_iter().any(|key| text(key).is_some());
     has_value && ["name", "key", "Name", "Key"].into_iter().filter_map(text).any(names::credential_like)
+}
+
+/// Other lists of headers have `[name, value]` or `"name: value"`.
+fn is_credential_header(item: &Value) -> bool {
+    let pair = match item {
+        Value::Array(pair) if pair.len() == 2 => pair[0].as_str().zip(pair[1].as_str()),
+        Value::String(line) => line.split_once(": "),
+        _ => None,
+    };
+    pair.is_some_and(|(name, value)| !value.is_empty() && HEADER_NAME.is_match(name))
 }
 
 fn check_text(at: &Cursor<'_>, effect: Effect, text: &str) -> Result<(), ArgumentError> {

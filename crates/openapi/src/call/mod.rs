@@ -5,6 +5,7 @@ mod cursor;
 mod effort;
 mod guard;
 mod multipart;
+mod numbers;
 mod percent;
 mod prepared;
 mod style;
@@ -78,7 +79,8 @@ impl Plan {
 fn parse(text: &str) -> Result<Map<String, Value>, ArgumentError> {
     let limits = Limits::new(DEPTH, TREE_BYTES);
     let rule = match limits.read_json(if text.trim().is_empty() { "{}" } else { text }) {
-        Ok(Value::Object(arguments)) => return Ok(arguments),
+        Ok(Value::Object(arguments)) if numbers::all_survive(text) => return Ok(arguments),
+        Ok(Value::Object(_)) => "must have no number with more digits than 64 bits can hold".into(),
         Ok(_) => "must be a JSON object".into(),
         Err(error) => match limits.excess() {
             Some(Excess::Depth) => format!("must not nest more than {DEPTH} levels deep"),

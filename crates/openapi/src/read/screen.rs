@@ -46,7 +46,9 @@ pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fa
 
     // Several optional ones are other ways to send the credential, and servers refuse to get it twice.
     let only = repeated.len() == 1;
-    plan.filled = repeated.into_iter().filter(|(_, required)| only || *required).map(|(filled, _)| filled).collect();
+    // A URL is logged, so the secret goes there only if it must.
+    repeated.retain(|(filled, required)| *required || only && filled.place != Some(Place::Query));
+    plan.filled = repeated.into_iter().map(|(filled, _)| filled).collect();
     let keys = security.iter().flatten().filter_map(|scheme| match scheme {
         Scheme::ApiKey { place: Place::Query | Place::Cookie, name } => Some(name.clone()),
         _ => None,

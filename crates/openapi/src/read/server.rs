@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Listed, Reader, Version};
 use crate::{
-    error::{Fault, quoted},
+    error::Fault,
     pointer::{list, text},
 };
 
@@ -47,7 +47,8 @@ fn with_defaults(server: &Value) -> Result<String, Fault> {
         match variable.get("default").unwrap_or(&variable["enum"][0]) {
             Value::String(text) => url += short(text)?,
             Value::Number(number) => url += &number.to_string(),
-            _ => return Err(Fault::invalid(format!("the server's variable {} has no default", quoted(name)))),
+            // The source's own server can stand in for it.
+            _ => return Ok(String::new()),
         }
         short(&url)?;
         rest = after;

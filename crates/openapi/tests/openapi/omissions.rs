@@ -13,7 +13,8 @@ fn text() -> Value {
 
 #[test]
 fn an_operation_that_asks_for_a_secret_is_omitted() {
-    let names = "password newPassword PASSWORD passwd client_secret privateKey private_key_pem apiKey apikey X-API-Key \
+    let names = "connectionString keyPem pfx serviceAccountJson recoveryCode \
+                 password newPassword PASSWORD passwd client_secret privateKey private_key_pem apiKey apikey X-API-Key \
                  refresh_token accessToken token secretAccessKey passphrase password_confirmation credentials jwt";
     for name in names.split_whitespace() {
         let reason = format!("it asks for `{name}` in `body`, a secret");

@@ -1,6 +1,6 @@
 //! Commits a call's receipt, sends it, and records what came of it. None of that stops if the caller hangs up.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use custody_openapi::Effect;
 use custody_proto::credential_broker::v1::{self as pb, CallStatus};
@@ -10,7 +10,7 @@ use custody_runtime::{
     slots::Slot,
     stream::{self, Responses},
 };
-use http::StatusCode;
+use http::header::RETRY_AFTER;
 use tokio::sync::mpsc::Sender;
 use uuid::Uuid;
 
@@ -64,9 +64,15 @@ impl Ready {
         };
 
         crate::counters::CALLS.add(1);
-        let answer = outbound.send(&broker, broker.settings.answer_timeout).await;
+        let mut answer = pin!(outbound.send(&broker, broker.settings.answer_timeout));
+        let answer = tokio::select! {
+            answer = &mut answer => answer,
+            () = sender.closed(), if offered.effect == Effect::Write => {
+                tokio::join!(answer, doubt::abandon(&broker, permit, call.receipt)).0
+            }
+        };
         let status = match (&answer, offered.effect) {
-            (Ok(answer), effect) => outcome(answer.response.status(), effect),
+            (Ok(answer), effect) => outcome(&answer.response, effect),
             (Err(error), _) if error.reason() != Reason::ReplyBroken => CallStatus::NotSent,
             (Err(_), Effect::Write) => CallStatus::Unknown,
             (Err(_), Effect::Read) => CallStatus::Failed,
@@ -78,12 +84,12 @@ impl Ready {
         let mut receipt = Some(finish(&broker, permit, call.receipt, status).await.unwrap_or(sending).into_proto());
         match answer {
             Ok(answer) => {
-                answer
-                    .relay(&broker, &sender, |reply| pb::InvokeCallResponse {
-                        receipt: receipt.take(),
-                        reply: Some(reply),
-                    })
-                    .await
+                let wrap = |reply| pb::InvokeCallResponse { receipt: receipt.take(), reply: Some(reply) };
+                answer.relay(&broker, &sender, wrap).await.map_err(|error| {
+                    let outcome = if status == CallStatus::Succeeded { "succeeded" } else { "was sent" };
+                    let note = format!("the call itself {outcome}, as receipt {} says", call.receipt);
+                    error.adding(&note).with("receipt_id", call.receipt)
+                })
             }
             Err(error) if status == CallStatus::Unknown => {
                 Err(doubt::unknown(&format!("{error}, so the write"), call.receipt))
@@ -141,11 +147,12 @@ impl Ready {
 }
 
 /// A server that breaks down, or a gateway that gives up, may have let the write through. So may a 302, which some
-/// servers send after a write and others in place of one.
-fn outcome(status: StatusCode, effect: Effect) -> CallStatus {
-    match (status.as_u16(), effect) {
+/// servers send after a write and others in place of one. Proxies send 503 for a connection that broke after the request.
+fn outcome(response: &reqwest::Response, effect: Effect) -> CallStatus {
+    match (response.status().as_u16(), effect) {
         (200..300 | 303, _) => CallStatus::Succeeded,
-        (302 | 500 | 502 | 504.., Effect::Write) => CallStatus::Unknown,
+        (503, _) if response.headers().contains_key(RETRY_AFTER) => CallStatus::Failed,
+        (302 | 500 | 502.., Effect::Write) => CallStatus::Unknown,
         _ => CallStatus::Failed,
     }
 }

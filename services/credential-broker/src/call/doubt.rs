@@ -35,6 +35,20 @@ pub async fn mend(broker: &Broker, permit: Permit) -> Result<()> {
     tx.commit().await
 }
 
+/// A caller who has hung up on a write may try it again, so it is unknown until its answer comes.
+pub async fn abandon(broker: &Broker, permit: Permit, receipt: Uuid) -> Result<()> {
+    let mut tx = broker.db.begin(permit.tenant).await?;
+    sqlx::query!(
+        "UPDATE credential_broker.receipts SET status = 6, update_time = clock_timestamp()
+         WHERE tenant_id = $1 AND id = $2 AND status = 2",
+        permit.tenant.0,
+        receipt,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await
+}
+
 /// On the calls of senders that are `gone`, and on all that are past their time.
 async fn give_up(tx: &mut Tx, member: Option<Uuid>, gone: &[Uuid]) -> Result<()> {
     // A write (2) becomes UNKNOWN (6), and a read FAILED (4).

@@ -12,6 +12,7 @@ use custody_runtime::{
     token::Token,
 };
 use futures::{StreamExt, stream};
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::{Caller, Receipt, dispatch::Ready};
@@ -25,6 +26,10 @@ use crate::{
 };
 
 type Stream = Responses<pb::InvokeCallResponse>;
+
+/// Parsed arguments can take forty times their length, so those over `SMALL_BYTES` take turns.
+static LARGE_ARGUMENTS: Semaphore = Semaphore::const_new(2);
+const SMALL_BYTES: usize = 16 << 10;
 
 pub(super) struct Reservation {
     pub receipt: Uuid,
@@ -100,7 +105,11 @@ impl Records {
             ));
         }
         let stored = match self.binding.transpose()? {
-            Some(binding) => binding.stored().filter(|_| binding.destination == offered.destination()),
+            Some(binding) if binding.destination == offered.destination() => binding.stored(),
+            Some(_) => {
+                let remedy = "the source's binding is for another destination than this operation's; name a credential, or register the source with a binding for its server";
+                return Err(Error::new(Reason::CredentialNotBound, remedy));
+            }
             None => call.credential.map(|_| Bounds::secret_for(self.bounds, &offered)).transpose()?,
         };
         Ok((offered, stored))
@@ -173,8 +182,12 @@ impl Invocation<'_> {
 
         let slot = broker.calls.take(call.tenant, call.member)?;
         let (operation, arguments) = (offered.clone(), std::mem::take(&mut request.arguments));
-        let prepared =
-            compute(move || operation.catalog.document.prepare(&operation, &arguments).map_err(refused)).await?;
+        let turn = if arguments.len() > SMALL_BYTES { Some(LARGE_ARGUMENTS.acquire().await) } else { None };
+        let prepared = compute(move || {
+            let _turn = turn;
+            operation.catalog.document.prepare(&operation, &arguments).map_err(refused)
+        });
+        let prepared = prepared.await?;
         let (mut hand, turn) = match (entered, &stored) {
             (Some((entered, _)), _) if entered.schema_digest != offered.digest => return Err(not_entered()),
             (Some((entered, turn)), _) => (Some(InHand { secret: entered.secret, stored: None }), Some(turn)),

@@ -1,4 +1,7 @@
-//! Takes a call's secrets out of a reply as it streams. Only an end that could begin one is held back.
+//! Takes a call's secrets out of a reply as it streams.
+//!
+//! What is held back does not depend on whether it looks like a secret's start. If it did, a caller who can
+//! make a reply end in a guess would learn the secret, a letter at a time, from where the reply is cut.
 
 use std::ops::Range;
 
@@ -63,6 +66,11 @@ impl Scrubber {
         let text = Zeroizing::new([&self.held, chunk].concat());
         let (mut found, mut cut) = (Vec::<Range<usize>>::new(), text.len());
         let views = views(&text, is_last);
+        if !is_last {
+            let reach = needles.0.iter().map(|needle| needle.len()).max().unwrap_or_default().next_multiple_of(64);
+            let tails = views.iter().map(|view| view.starts[view.bytes.len().saturating_sub(reach)] as usize);
+            cut = tails.min().unwrap_or_default().max(end_of_records(&text));
+        }
         for View { bytes, starts, ends } in &views {
             for needle in &needles.0 {
                 found.extend(
@@ -93,6 +101,12 @@ impl Scrubber {
         (self.held, self.covered) = (Zeroizing::new(text[cut..].to_vec()), done.saturating_sub(cut));
         clean
     }
+}
+
+/// After the last whole server-sent event or line of JSON, which a reader is waiting for.
+fn end_of_records(text: &[u8]) -> usize {
+    let ends = ["\n\n", "\r\n\r\n", "}\n", "}\r\n"].map(|end| Some(memmem::rfind(text, end.as_bytes())? + end.len()));
+    ends.into_iter().flatten().max().unwrap_or_default()
 }
 
 /// Where the longest end of `text` starts that more text could make into `needle`.
@@ -152,11 +166,9 @@ mod tests {
             ];
             for form in forms {
                 for size in [1, 2, 3, 7, 1000] {
-                    let clean = in_chunks(&needles(secret), format!("50% \\ &x [{form}] {form}\n\n").as_bytes(), size);
-                    assert_eq!(
-                        clean, "50% \\ &x [[REDACTED:secret]] [REDACTED:secret]\n\n",
-                        "{form} in chunks of {size}"
-                    );
+                    let around = |form: &str| format!("50% \\ &x [{form}] {} {form}\n\n", "-.".repeat(70));
+                    let clean = in_chunks(&needles(secret), around(&form).as_bytes(), size);
+                    assert_eq!(clean, around("[REDACTED:secret]"), "{form} in chunks of {size}");
                 }
             }
         }
@@ -189,14 +201,26 @@ mod tests {
     }
 
     #[test]
+    fn a_right_guess_is_cut_where_a_wrong_one_is() {
+        let needles = needles(SECRETS[0]);
+        for (before, after) in [("", ""), ("No such thing: ", "\n"), ("data: {}\n\ndata: ", ""), (&" ".repeat(500), "")]
+        {
+            let passed = ["tok3n-Val", "tok3n-Vam", "%74ok3n-V", "%75ok3n-V"].map(|guess| {
+                Scrubber::default().feed(&needles, format!("{before}{guess}{after}").as_bytes(), false).len()
+            });
+            assert!(passed[0] == passed[1] && passed[2] == passed[3], "{before}: {passed:?}");
+        }
+    }
+
+    #[test]
     fn what_is_held_back_stays_small() {
         for (start, piece) in
             [("", "aaaaaaa"), ("a", "\0\0\0\0\0\0\0"), ("a", "\\n\\n\\n\\n"), ("a", "\n"), ("", "%25")]
         {
             let (needles, mut scrubber) = (needles("aaaaaaaa"), Scrubber::default());
             scrubber.feed(&needles, start.as_bytes(), false);
-            (0..500).for_each(|_| drop(scrubber.feed(&needles, piece.as_bytes(), false)));
-            assert!(scrubber.held.len() < 200, "{piece:?}: {}", scrubber.held.len());
+            (0..2000).for_each(|_| drop(scrubber.feed(&needles, piece.as_bytes(), false)));
+            assert!(scrubber.held.len() < 1500, "{piece:?}: {}", scrubber.held.len());
         }
     }
 }

@@ -11,6 +11,8 @@ mod vault;
 
 use std::sync::Arc;
 
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use custody_openapi::encode_component;
 use custody_proto::credential_broker::v1::{self as pb, SecretText, secret::Kind};
 use custody_runtime::{Error, Reason, Result};
 use prost::Message;
@@ -27,6 +29,8 @@ pub use self::{
 
 /// Shorter text would be found in every reply.
 const LEAST_BYTES: usize = 4;
+/// Generated keys are at least this long.
+const KEY_BYTES: usize = 16;
 
 /// It cannot be printed or serialized. It is wiped when its last clone is dropped.
 #[derive(Clone)]
@@ -88,13 +92,21 @@ impl Bundle {
         let token = self.token().unwrap_or_default();
         // A key may come with a prefix such as `Bot `, and be echoed without it.
         let mut values = vec![vec![token], vec![token.split_once(' ').unwrap_or_default().1]];
+        // The forms in which it is sent, since a reply may hold those in base64.
+        let (in_url, mut in_header) = (Zeroizing::new(encode_component(token)), Zeroizing::new(String::new()));
+        let in_json = Zeroizing::new(serde_json::to_string(token).unwrap_or_default());
+        values.extend(
+            [&in_url, &in_json[1..in_json.len() - 1]].into_iter().filter(|form| *form != token).map(|form| vec![form]),
+        );
         match &self.secret.kind {
             Some(Kind::Basic(basic)) => {
                 let (username, password) = (text(&basic.username), text(&basic.password));
-                values.extend([
-                    vec![username, ":", password],
-                    vec![if password.len() < LEAST_BYTES { username } else { password }],
-                ]);
+                BASE64_STANDARD_NO_PAD
+                    .encode_string(Zeroizing::new([username, ":", password].concat()), &mut in_header);
+                values.extend([vec![username, ":", password], vec![password], vec![&in_header]]);
+                // Some APIs take the key as the user name, with no password or a fixed word.
+                let is_key = username.len() >= KEY_BYTES && password.len() < KEY_BYTES && !username.contains('@');
+                values.extend((is_key || password.len() < LEAST_BYTES).then(|| vec![username]));
             }
             Some(Kind::Oauth(client)) => {
                 values.extend([vec![text(&client.client_secret)], vec![text(&client.refresh_token)]])

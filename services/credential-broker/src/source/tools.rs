@@ -1,8 +1,11 @@
 //! Approved operations as tools for a model. Only those are shown that the journal would let the caller use.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use custody_proto::credential_broker::v1::{self as pb, tool_service_server::ToolService};
+use custody_proto::{
+    credential_broker::v1::{self as pb, tool_service_server::ToolService},
+    journal::v1::Use,
+};
 use custody_runtime::{
     Reply, Result,
     background::compute,
@@ -11,15 +14,17 @@ use custody_runtime::{
     limits::within,
     paging::{Cursor, Pager},
 };
-use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::{Instant, timeout_at};
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use super::{Approved, Offered, Source, approval, no_operation};
+use super::{Approved, Offered, Source, approval, catalog::Catalog, no_operation};
 use crate::Broker;
 
 /// For a document that is not in memory. One that takes longer is there for a later search.
 const PATIENCE: Duration = Duration::from_secs(10);
+const DOCUMENTS_AT_ONCE: usize = 4;
 
 #[tonic::async_trait]
 impl ToolService for Broker {
@@ -112,36 +117,46 @@ async fn search(
     let sources = sources.fetch_all(&mut *tx).await?;
     drop(tx);
 
-    let loads = join_all(sources.iter().map(|source| tokio::time::timeout(PATIENCE, source.catalog(broker)))).await;
-    let (mut catalogs, mut unreadable_source_ids) = (Vec::new(), Vec::new());
-    for (source, load) in sources.iter().zip(loads) {
-        match load {
-            Ok(Ok(catalog)) => catalogs.push(catalog),
-            _ => unreadable_source_ids.push(source.id.to_string()),
+    // A few at a time, so that a search holds few documents that the cache has let go.
+    let (until, shared) = (Instant::now() + PATIENCE, Arc::new((request.query, approved)));
+    let searches = stream::iter(sources).map(|source| {
+        let shared = shared.clone();
+        async move {
+            let Ok(Ok(catalog)) = timeout_at(until, source.catalog(broker)).await else { return Ok(Err(source.id)) };
+            compute(move || Ok(Ok(hits_in(&catalog, &shared.0, &shared.1)))).await
+        }
+    });
+    let (mut hits, mut unreadable_source_ids) = (Vec::new(), Vec::new());
+    for found in searches.buffered(DOCUMENTS_AT_ONCE).try_collect::<Vec<_>>().await? {
+        match found {
+            Ok(found) => hits.extend(found),
+            Err(source) => unreadable_source_ids.push(source.to_string()),
         }
     }
-    let hits = compute(move || {
-        let found = catalogs.iter().flat_map(|catalog| {
-            catalog
-                .document
-                .search(&request.query)
-                .into_iter()
-                .filter_map(|(hit, score)| Some((catalog.named(&hit.name)?, score)))
-        });
-        let mut hits =
-            Vec::from_iter(found.filter(|(hit, _)| approved.get(&hit.id).is_some_and(|digest| *digest == hit.digest)));
-        hits.sort_by(|(a, a_score), (b, b_score)| {
-            b_score.total_cmp(a_score).then_with(|| (&a.name, a.id).cmp(&(&b.name, b.id)))
-        });
-        Ok(Vec::from_iter(hits.into_iter().map(|(hit, _)| hit)))
+    hits.sort_by(|a, b| {
+        b.score.total_cmp(&a.score).then_with(|| (&a.operation.name, a.id).cmp(&(&b.operation.name, b.id)))
     });
-    let hits = hits.await?;
-    let usable =
-        broker.journal.usable(principal, room, hits.iter().map(|hit| hit.to_use(None, None)).collect()).await?;
+    let usable = broker.journal.usable(principal, room, hits.iter().map(|hit| hit.asked.clone()).collect()).await?;
     let ranked = (1..)
-        .zip(hits.iter().filter(|hit| usable.contains(&hit.id)))
+        .zip(hits.into_iter().filter(|hit| usable.contains(&hit.id)))
         .skip_while(|(rank, _)| Some(*rank) <= pager.after_number());
-    let (operations, next_page_token) =
-        pager.page(ranked.map(|(rank, hit)| (Cursor::at_number(rank), hit.to_proto(Some(&hit.digest)))));
+    let (operations, next_page_token) = pager.page(ranked.map(|(rank, hit)| (Cursor::at_number(rank), hit.operation)));
     Ok(pb::SearchOperationsResponse { operations, next_page_token, unreadable_source_ids })
+}
+
+/// It holds nothing of its document.
+struct Hit {
+    id: Uuid,
+    score: f32,
+    operation: pb::Operation,
+    asked: Use,
+}
+
+fn hits_in(catalog: &Arc<Catalog>, query: &str, approved: &HashMap<Uuid, Vec<u8>>) -> Vec<Hit> {
+    let hits = catalog.document.search(query).into_iter().filter_map(|(hit, score)| {
+        let hit =
+            catalog.named(&hit.name).filter(|hit| approved.get(&hit.id).is_some_and(|digest| *digest == hit.digest))?;
+        Some(Hit { id: hit.id, score, operation: hit.to_proto(Some(&hit.digest)), asked: hit.to_use(None, None) })
+    });
+    hits.collect()
 }
