@@ -86,3 +86,20 @@ fn only_a_write_refuses_a_redaction_marker() {
     let upload = with_content("application/octet-stream", json!({}));
     assert!(matches!(call(&upload, json!({ "body": "W1JFREFDVEVEOmtleV0=" })), Err(ArgumentError::Marker { .. })));
 }
+
+#[test]
+fn an_optional_repeat_of_the_scheme_stays_out_of_the_url() {
+    let send = |place| {
+        let document = swagger(json!([{ "name": "token", "in": place, "type": "string" }]));
+        call_with(&document, json!({}), Some("s")).unwrap()
+    };
+    assert_eq!((header(&send("header"), "token"), &**send("query").query), (Some("s"), ""));
+}
+
+#[test]
+fn a_list_of_headers_cannot_carry_a_credential() {
+    let document = with_content("application/json", json!({ "schema": { "type": "object" } }));
+    let sends = |list: serde_json::Value| call(&document, json!({ "body": { "list": list } })).is_ok();
+    assert!(sends(json!([["Accept", "text/plain"], "Accept: */*", "authorization", "token: a unit of text"])));
+    assert!(!sends(json!([["Authorization", "Bearer abc"]])) && !sends(json!(["X-Api-Key: abc"])));
+}

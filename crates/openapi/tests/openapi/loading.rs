@@ -101,3 +101,10 @@ fn the_nearest_server_and_security_apply() {
     assert_eq!(get.security, [vec![key, Scheme::MutualTls], vec![]]);
     assert_eq!((put.server.as_deref(), &put.security[..], put.effect), (Some("/v2"), &[vec![]][..], Effect::Write));
 }
+
+#[test]
+fn a_server_whose_variable_has_no_default_is_no_server() {
+    let servers = json!([{ "url": "https://example.com/{tenant}" }]);
+    let document = parse(&json!({ "openapi": "3.1.0", "servers": servers, "paths": { "/a": { "get": {} } } }));
+    assert_eq!(document.operations()[0].server, None);
+}
