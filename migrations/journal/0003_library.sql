@@ -101,6 +101,11 @@ CALL classify('pointers', 'id', 'tenant_id', 'project_id', 'resource_id');
 CALL classify('pointers', 'personal', 'member_id');
 CALL classify('pointers', 'evidence', 'kind');
 
+-- A conversation's project, if the reader is in it.
+CREATE FUNCTION project_of(conversation uuid, reader uuid) RETURNS uuid LANGUAGE sql STABLE
+RETURN (SELECT project_id FROM pointers p JOIN project_members m USING (project_id)
+        WHERE p.resource_id = conversation AND p.kind = 1 AND m.member_id = reader);
+
 CREATE TABLE collected (
     tenant_id     uuid NOT NULL,
     collection_id uuid NOT NULL,
@@ -199,14 +204,16 @@ BEGIN ATOMIC
               WHERE g.member_id = reader AND a.by_owner AND c.delete_time IS NULL;
 END;
 
--- The versions that a member may read, as they see them.
-CREATE FUNCTION seen(reader uuid) RETURNS TABLE (
-    id uuid, kind integer, title text, owner_id uuid, in_corpus boolean, whole boolean, deleted boolean, run_id uuid,
+CREATE TYPE seen_version AS (
+    id uuid, kind integer, title text, owner_id uuid, in_corpus boolean, whole boolean, deleted boolean,
     item_time timestamptz, number bigint, version_id uuid, media_type text, size bigint, digest bytea,
-    index_state integer, index_failure integer, create_time timestamptz) LANGUAGE sql STABLE
+    index_state integer, index_failure integer, create_time timestamptz);
+
+-- The versions that a member may read, as they see them.
+CREATE FUNCTION seen(reader uuid) RETURNS SETOF seen_version LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT i.id, i.kind, CASE WHEN r.whole THEN i.title ELSE v.title END, i.owner_id,
-           EXISTS (SELECT FROM reach(NULL) WHERE item_id = i.id), r.whole, i.delete_time IS NOT NULL, i.run_id,
+           EXISTS (SELECT FROM reach(NULL) WHERE item_id = i.id), r.whole, i.delete_time IS NOT NULL,
            i.create_time, v.number, v.id, v.media_type, v.size, v.digest, v.index_state, v.index_failure, v.create_time
     FROM (SELECT item_id, bool_or(version IS NULL) AS whole, array_agg(version) AS numbers
           FROM reach(reader) GROUP BY item_id) r
@@ -223,4 +230,30 @@ BEGIN ATOMIC
     UNION ALL SELECT a.item_id, NULL::integer, a.version, NULL::bytea
               FROM allowances c JOIN attachments a ON a.conversation_id = c.resource_id
               WHERE c.grant_id = run_grant AND c.kind = 1 AND c.effect = 1 AND a.sequence <= coalesce(c.revision, a.sequence);
+END;
+
+-- What a search may cover: what the reader and all the `others` may read, within a run's grant if there is one.
+CREATE FUNCTION searchable_conversations(reader uuid, others uuid[], run_grant uuid)
+RETURNS TABLE (id uuid, title text, last_sequence bigint) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT c.id, c.title, a.revision
+    FROM grants g JOIN conversations c ON c.id = g.conversation_id
+    LEFT JOIN allowances a ON a.grant_id = run_grant AND a.kind = 1 AND a.resource_id = c.id AND a.effect = 1
+    WHERE g.member_id = reader AND c.delete_time IS NULL AND (run_grant IS NULL OR a.grant_id IS NOT NULL)
+      AND (cardinality(others) = 0 OR cardinality(others) =
+           (SELECT count(*) FROM grants WHERE conversation_id = c.id AND member_id = ANY (others)));
+END;
+
+CREATE FUNCTION searchable_versions(reader uuid, others uuid[], run_grant uuid) RETURNS SETOF seen_version
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT s.* FROM seen(reader) s
+    WHERE s.kind = 5
+      AND (s.in_corpus OR NOT EXISTS (
+               SELECT FROM unnest(others) AS other WHERE NOT EXISTS (
+                   SELECT FROM reach(other) r WHERE r.item_id = s.id AND coalesce(r.version, s.number) = s.number OFFSET 0)))
+      AND (run_grant IS NULL
+           OR EXISTS (SELECT FROM granted(run_grant) WHERE kind = 10)
+           OR EXISTS (SELECT FROM granted(run_grant) g WHERE g.item_id = s.id
+                      AND coalesce(g.version, s.number) = s.number AND coalesce(g.digest, s.digest) = s.digest));
 END;

@@ -62,6 +62,18 @@ impl Redacted {
         })
     }
 
+    /// Where an offset of the input is in this text. One inside a finding goes to the end of its marker.
+    pub fn offset_of(&self, source: usize) -> usize {
+        let before = &self.changes()[..self.changes().partition_point(|change| change.source.start < source)];
+        before.last().map_or(source, |change| change.output.end + source.saturating_sub(change.source.end))
+    }
+
+    /// The reverse of [`Redacted::offset_of`].
+    pub fn source_offset(&self, offset: usize) -> usize {
+        let before = &self.changes()[..self.changes().partition_point(|change| change.output.start < offset)];
+        before.last().map_or(offset, |change| change.source.end + offset.saturating_sub(change.output.end))
+    }
+
     pub(crate) fn changes(&self) -> &[Change] {
         &self.edited.changes
     }

@@ -10,7 +10,7 @@ use crate::{
     Result,
     background::Job,
     caller::Workload,
-    ids::{ConversationId, MemberId, RunId, TaskId, TenantId, text_or_empty},
+    ids::{ConversationId, ItemId, MemberId, ProjectId, RunId, TaskId, TenantId, text_or_empty},
     peer::{self, Peer},
     store::{Db, Tx, outbox::Queue},
 };
@@ -42,6 +42,8 @@ pub enum Resource {
     Operation(Uuid),
     Source(Uuid),
     Credential(Uuid),
+    Item(ItemId),
+    Project(ProjectId),
 }
 
 /// Built from ids, enums and counts alone: no method takes text.
@@ -68,6 +70,8 @@ impl Event {
             Resource::Operation(id) => (pb::ResourceKind::Operation, id),
             Resource::Source(id) => (pb::ResourceKind::Source, id),
             Resource::Credential(id) => (pb::ResourceKind::Credential, id),
+            Resource::Item(ItemId(id)) => (pb::ResourceKind::Item, id),
+            Resource::Project(ProjectId(id)) => (pb::ResourceKind::Project, id),
         };
         Self(pb::Event {
             id: Uuid::now_v7().to_string(),

@@ -70,10 +70,7 @@ pub struct Claimant {
 
 impl Claimant {
     pub fn of<T>(request: &Request<T>) -> Result<Self> {
-        match Principal::of(request)? {
-            Principal::Claim(claimant) => Ok(claimant),
-            Principal::Member(_) => Err(not_named(SHOW_A_CLAIM)),
-        }
+        Principal::of(request)?.into_claim()
     }
 
     /// For a write whose request does not name its run. Its id is then scoped to this token.
@@ -140,6 +137,13 @@ impl Principal {
                 token: Token::shown(token.unwrap_or_default().value),
             }),
         })
+    }
+
+    pub fn into_claim(self) -> Result<Claimant> {
+        match self {
+            Self::Claim(claimant) => Ok(claimant),
+            Self::Member(_) => Err(not_named(SHOW_A_CLAIM)),
+        }
     }
 
     pub fn tenant(&self) -> &TenantName {

@@ -106,7 +106,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         | OperationWithheld
         | CredentialNotBound
         | CallTokenInvalid
-        | EgressRefused => Code::PermissionDenied,
+        | UsageViewerRequired | NotTheOwner | NotMountable | EgressRefused => Code::PermissionDenied,
         CallerNotNamed
         | FieldInvalid
         | LimitExceeded
@@ -123,11 +123,11 @@ pub(crate) fn code(reason: Reason) -> Code {
         StoreUnavailable | PeerUnavailable | ShuttingDown => Code::Unavailable,
         TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
-        | BindingNotFound | ReceiptNotFound => Code::NotFound,
+        | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound => Code::NotFound,
         TenantExists => Code::AlreadyExists,
         LastAdministrator | OwnerIsFixed | EarlierEntryMissing | ChunkMissing | NotAFile | RunEnded | TaskEnded
         | SourceUnreadable | OperationChanged | CredentialNeeded | VaultRequired | ReservationOver | OutcomeUnknown
-        | OutcomeKnown | ReplyTooLarge => Code::FailedPrecondition,
+        | OutcomeKnown | ReplyTooLarge | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
         | ParentStale
         | SaveExpired
@@ -136,7 +136,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         | CredentialReplaced
         | DestinationUnreachable
         | ReplyBroken => Code::Aborted,
-        SnapshotDamaged => Code::DataLoss,
+        SnapshotDamaged | ItemDamaged => Code::DataLoss,
         Internal | Unspecified => Code::Internal,
     }
 }

@@ -30,6 +30,8 @@ id!(MemberId);
 id!(ConversationId);
 id!(RunId);
 id!(TaskId);
+id!(ItemId);
+id!(ProjectId);
 
 impl TenantId {
     /// Where the records of requests that precede a tenant are kept. No tenant has this id.

@@ -32,6 +32,12 @@ pub struct Limits {
     pub run_steps: usize,
     /// Scheduled or paused.
     pub member_tasks: usize,
+    pub item_bytes: usize,
+    pub mount_files: usize,
+    pub mount_bytes: usize,
+    pub preference_bytes: usize,
+    pub member_preferences: usize,
+    pub usage_days: usize,
     #[serde(with = "humantime_serde")]
     pub lease: Duration,
     #[serde(with = "humantime_serde")]
@@ -66,6 +72,12 @@ impl Default for Limits {
             grant_resources: 256,
             run_steps: 10_000,
             member_tasks: 1000,
+            item_bytes: 256 * MIB,
+            mount_files: 32,
+            mount_bytes: 512 * MIB,
+            preference_bytes: 64 * KIB,
+            member_preferences: 1000,
+            usage_days: 366,
             lease: Duration::from_secs(15 * 60),
             run_lifetime: Duration::from_secs(7 * 24 * 60 * 60),
             in_flight: 512,
@@ -97,6 +109,12 @@ impl Limits {
             ("grant_resources", self.grant_resources, 1, 10_000),
             ("run_steps", self.run_steps, 1, GIB),
             ("member_tasks", self.member_tasks, 1, 1_000_000),
+            ("item_bytes", self.item_bytes, 1, 1024 * GIB),
+            ("mount_files", self.mount_files, 1, 1000),
+            ("mount_bytes", self.mount_bytes, 1, 1024 * GIB),
+            ("preference_bytes", self.preference_bytes, 1, MIB),
+            ("member_preferences", self.member_preferences, 1, 100_000),
+            ("usage_days", self.usage_days, 1, 3660),
             ("in_flight", self.in_flight, 1, 1_000_000),
             ("watches", self.watches, 1, 1_000_000),
         ];

@@ -105,7 +105,19 @@ pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Resu
     }
 }
 
+/// As `answer`, for a call that carries our caller's own fields, so that a fault in them is the caller's.
+pub fn relayed<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Result<T> {
+    let refusal = reply.as_ref().err().and_then(Error::decode);
+    let theirs = |error: &Error| matches!(error.reason(), Reason::FieldInvalid | Reason::LimitExceeded | Reason::Overloaded);
+    refusal.filter(theirs).map_or_else(|| answer(peer, reply), Err)
+}
+
 fn concerns_the_caller(reason: Reason) -> bool {
     // The reasons from TENANT_NOT_FOUND on are about resources, not about the call that carried them.
     reason >= Reason::TenantNotFound || matches!(reason, Reason::RequestIdReused | Reason::DeadlineExceeded)
+}
+
+/// The next message of a stream that `peer` sends.
+pub async fn next<T>(peer: &'static str, stream: &mut tonic::Streaming<T>) -> Result<Option<T>> {
+    answer(peer, stream.message().await.map(tonic::Response::new))
 }

@@ -1,13 +1,19 @@
-//! Streams of responses.
+//! Long calls. They have no deadline, and end instead on a stall, a drain or a loss of access.
+
+use std::time::Duration;
 
 use futures::{
-    StreamExt,
+    FutureExt, StreamExt,
+    future::BoxFuture,
     stream::{self, BoxStream},
 };
-use tokio::sync::mpsc;
-use tonic::Status;
+use tokio::{sync::mpsc, time::Instant};
+use tokio_util::sync::CancellationToken;
+use tonic::{Response, Status, Streaming};
 
-use crate::{Result, background::Task, slots::Slot};
+use crate::{Context, Error, Reason, Result, background::Task, slots::Slot};
+
+const RECHECK: Duration = Duration::from_secs(1);
 
 pub type Responses<T> = BoxStream<'static, Result<T, Status>>;
 
@@ -24,4 +30,74 @@ pub fn spawn<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>
     });
     let end = stream::once(task.result()).filter_map(async |outcome| Some(Err(outcome.err()?.into())));
     stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(end).boxed()
+}
+
+/// How long a service waits for the other end of a stream.
+#[derive(Clone)]
+pub struct Patience {
+    opening: Duration,
+    stall: Duration,
+    shutdown: CancellationToken,
+}
+
+impl Patience {
+    /// `stall` is the setting `service.stall`.
+    pub fn new(context: &Context, stall: Duration) -> Self {
+        Self { opening: context.limits.default_deadline, stall, shutdown: context.shutdown.clone() }
+    }
+
+    /// The first message, which must come in an ordinary call's time, since the stream has no slot yet.
+    pub async fn open<T: Default>(&self, requests: &mut Streaming<T>) -> Result<T> {
+        let first = tokio::time::timeout(self.opening, self.receive(requests)).await;
+        Ok(first.map_err(|_| Error::deadline_exceeded())??.unwrap_or_default())
+    }
+
+    /// `None` once the caller has ended its side.
+    pub async fn receive<T>(&self, requests: &mut Streaming<T>) -> Result<Option<T>> {
+        self.wait(requests.message()).await?.map_err(|status| Error::of_stream(&status))
+    }
+
+    /// As `spawn`. `confirm` is asked about once a second whether the caller still has access.
+    pub fn respond<T: Send + 'static, C, F>(
+        &self,
+        slot: Slot,
+        confirm: impl Fn() -> C + Send + Sync + 'static,
+        work: impl FnOnce(Outgoing<T>) -> F,
+    ) -> Response<Responses<T>>
+    where
+        C: Future<Output = Result<()>> + Send + 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (patience, confirm) = (self.clone(), Box::new(move || confirm().boxed()));
+        Response::new(spawn(slot, |sender| work(Outgoing { patience, confirm, confirmed: Instant::now(), sender })))
+    }
+
+    async fn wait<T>(&self, caller: impl Future<Output = T>) -> Result<T> {
+        let waited = self.shutdown.run_until_cancelled(tokio::time::timeout(self.stall, caller)).await;
+        waited.ok_or_else(Error::shutting_down)?.map_err(|_| {
+            let message = format!("no message moved for {} seconds (service.stall); call again", self.stall.as_secs());
+            Error::new(Reason::StreamStalled, message)
+        })
+    }
+}
+
+pub struct Outgoing<T> {
+    patience: Patience,
+    confirm: Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>,
+    confirmed: Instant,
+    sender: mpsc::Sender<T>,
+}
+
+impl<T> Outgoing<T> {
+    pub async fn send(&mut self, response: T) -> Result<()> {
+        let room = self.patience.wait(self.sender.reserve()).await?;
+        let room = room.map_err(|_| Error::new(Reason::StreamStalled, "the caller has gone"))?;
+        // After the wait, so that a reader who pauses gains nothing by it.
+        if self.confirmed.elapsed() > RECHECK {
+            (self.confirm)().await?;
+            self.confirmed = Instant::now();
+        }
+        room.send(response);
+        Ok(())
+    }
 }

@@ -9,7 +9,7 @@ use crate::path;
 const MOST_PATTERNS: usize = 1000;
 const MOST_PATTERN_BYTES: usize = 1024;
 
-/// Patterns that mean what they would in a .gitignore at the top folder.
+/// Patterns that mean what they would in a .gitignore at the top folder. Mounts are left out whatever they say.
 #[derive(Clone)]
 pub struct Excludes(Gitignore);
 
@@ -30,7 +30,7 @@ impl Excludes {
 
     /// For a walk that does not enter the folders which this leaves out.
     pub fn leaves_out(&self, path: &[u8], is_folder: bool) -> bool {
-        !path.is_empty() && self.0.matched(OsStr::from_bytes(path), is_folder).is_ignore()
+        path::is_mounted(path) || !path.is_empty() && self.0.matched(OsStr::from_bytes(path), is_folder).is_ignore()
     }
 
     /// For paths that come in any order.

@@ -8,6 +8,13 @@ pub const MOST_BYTES: usize = 4095;
 const MOST_NAME_BYTES: usize = 255;
 const MOST_NAMES: usize = 256;
 
+/// How the name of a folder of mounts ends. No snapshot holds such a name.
+pub const MOUNTS_SUFFIX: &str = ".custody-mounts";
+
+pub fn is_mounted(path: &[u8]) -> bool {
+    names(path).any(|name| name.ends_with(MOUNTS_SUFFIX.as_bytes()))
+}
+
 pub fn check(path: &[u8]) -> Result<(), &'static str> {
     if path.len() > MOST_BYTES {
         return Err("is longer than 4,095 bytes");

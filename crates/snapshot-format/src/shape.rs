@@ -14,6 +14,9 @@ impl Shape {
     /// A problem completes a sentence that starts with the entry, and never quotes it.
     pub fn admit(&mut self, entry: &Entry) -> Result<(), &'static str> {
         path::check(&entry.path)?;
+        if path::is_mounted(&entry.path) {
+            return Err("is a folder of mounts, or lies in one");
+        }
         check_fields(entry)?;
         let is_folder = entry.kind() == EntryKind::Directory;
         match &self.last {

@@ -13,18 +13,24 @@ pub struct Examiner {
     pub valkey: Option<Reloading<redis::Client>>,
 }
 
+impl Examiner {
+    async fn valkey(&self) -> Check {
+        let Some(client) = &self.valkey else {
+            return warning(
+                valkey::CHECK,
+                "there is none, so watches poll each second and there is no presence",
+                "set service.valkey.url",
+            );
+        };
+        let remedy = "check that Valkey runs, and that its address, authority and login match `[service.valkey]`";
+        attempt(valkey::CHECK, remedy, valkey::examine(&client.current(), self.journal.wake.is_linked())).await
+    }
+}
+
 #[tonic::async_trait]
 impl Diagnose for Examiner {
     async fn checks(&self) -> Vec<Check> {
-        let Some(client) = &self.valkey else {
-            return vec![warning(
-                valkey::CHECK,
-                "there is none, so watches poll each second",
-                "set service.valkey.url",
-            )];
-        };
-        let remedy = "check that Valkey runs, and that its address, authority and login match `[service.valkey]`";
-        vec![attempt(valkey::CHECK, remedy, valkey::examine(&client.current(), self.journal.wake.is_linked())).await]
+        <[_; 2]>::from(tokio::join!(self.valkey(), self.journal.files.objects.examine())).into()
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
@@ -33,7 +39,10 @@ impl Diagnose for Examiner {
             r#"SELECT (SELECT count(*) FROM journal.members WHERE tenant_id = $1) AS "members!",
                       count(*) AS "conversations!", coalesce(sum(head), 0)::bigint AS "entries!",
                       (SELECT count(*) FROM journal.tasks WHERE tenant_id = $1 AND delete_time IS NULL) AS "tasks!",
-                      (SELECT count(*) FROM journal.runs WHERE tenant_id = $1) AS "runs!"
+                      (SELECT count(*) FROM journal.runs WHERE tenant_id = $1) AS "runs!",
+                      (SELECT count(*) FROM journal.projects WHERE tenant_id = $1) AS "projects!",
+                      (SELECT count(*) FROM journal.items WHERE tenant_id = $1 AND delete_time IS NULL) AS "items!",
+                      (SELECT coalesce(sum(size), 0)::bigint FROM journal.versions WHERE tenant_id = $1) AS "item_bytes!"
                FROM journal.conversations WHERE tenant_id = $1 AND delete_time IS NULL"#,
             tx.tenant().0
         )
@@ -45,6 +54,9 @@ impl Diagnose for Examiner {
             ("entries", found.entries),
             ("tasks", found.tasks),
             ("runs", found.runs),
+            ("projects", found.projects),
+            ("items", found.items),
+            ("item_bytes", found.item_bytes),
         ])
     }
 }

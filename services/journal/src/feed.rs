@@ -6,45 +6,54 @@ use custody_proto::journal::v1::{self as pb, index_feed_service_server::IndexFee
 use custody_runtime::{
     Reply, Result,
     caller::Workload,
-    ids::{ConversationId, TenantId},
+    ids::{self, ConversationId, TenantId},
     limits::not_negative,
     store::{
         Tx,
         outbox::Queue,
         requests::{Attempt, Made},
     },
+    stream::Responses,
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use crate::{Journal, entry, wake::Topic};
+use crate::{Journal, entry, library, wake::Topic};
 
 pub const WORK: Queue<pb::IndexWork> = Queue::new("retrieval");
+pub const DOCUMENTS: Queue<pb::IndexWork> = Queue::new("documents");
 /// Work that is done twice does no harm, so the lease is short and a crash costs little.
 const LEASE: Duration = Duration::from_secs(10);
 const LONG_POLL: Duration = Duration::from_secs(1);
 
 pub async fn note_changes(tx: &mut Tx, conversations: &[ConversationId]) -> Result<()> {
-    let work: Vec<_> = conversations
-        .iter()
-        .map(|id| pb::IndexWork { conversation_id: id.to_string(), rebuild_id: String::new() })
-        .collect();
-    WORK.push(tx, work).await
+    WORK.push(tx, work(conversations.iter().map(|id| id.0), None)).await
+}
+
+pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
+    DOCUMENTS.push(tx, work(versions, None)).await
+}
+
+fn work(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<pb::IndexWork> {
+    scopes.into_iter().map(|id| pb::IndexWork { scope_id: id.to_string(), rebuild_id: ids::text_or_empty(rebuild) }).collect()
 }
 
 #[tonic::async_trait]
 impl IndexFeedService for Journal {
+    type ReadDocumentSourceStream = Responses<pb::ReadDocumentSourceResponse>;
+
     async fn pull_index_work(&self, request: Request<pb::PullIndexWorkRequest>) -> Reply<pb::PullIndexWorkResponse> {
         let most = match not_negative("max_count", request.get_ref().max_count)? {
             0 => 100,
             most => most.min(self.limits.page_items as i64),
         };
-        let mut listener = self.wake.listen([Topic::FEED]);
-        let mut claimed = WORK.claim(&self.db, most, LEASE).await?;
+        let (queue, topic) = if request.get_ref().documents { (DOCUMENTS, Topic::DOCUMENTS) } else { (WORK, Topic::FEED) };
+        let mut listener = self.wake.listen([topic]);
+        let mut claimed = queue.claim(&self.db, most, LEASE).await?;
         if claimed.is_empty() {
             let woken = self.shutdown.run_until_cancelled(tokio::time::timeout(LONG_POLL, listener.wait())).await;
             if let Some(Ok(())) = woken {
-                claimed = WORK.claim(&self.db, most, LEASE).await?;
+                claimed = queue.claim(&self.db, most, LEASE).await?;
             }
         }
         let claimed = claimed.into_iter().map(|row| pb::ClaimedIndexWork {
@@ -62,7 +71,11 @@ impl IndexFeedService for Journal {
         let request = request.into_inner();
         let added = not_negative("passages_added", request.passages_added)?;
         let removed = not_negative("passages_removed", request.passages_removed)?;
-        WORK.acknowledge(&self.db, &request.ids).await?;
+        let queue = if request.documents { DOCUMENTS } else { WORK };
+        queue.acknowledge(&self.db, &request.ids).await?;
+        if !request.continuing_ids.is_empty() {
+            queue.renew(&self.db, &request.continuing_ids, LEASE).await?;
+        }
         crate::counters::PASSAGES_ADDED.add(added as u64);
         crate::counters::PASSAGES_REMOVED.add(removed as u64);
         Ok(Response::new(pb::AcknowledgeIndexWorkResponse {}))
@@ -84,13 +97,32 @@ impl IndexFeedService for Journal {
         Ok(Response::new(pb::ReadIndexSourceResponse { entries, head, gone: false }))
     }
 
+    async fn read_document_source(
+        &self,
+        request: Request<pb::ReadDocumentSourceRequest>,
+    ) -> Reply<Self::ReadDocumentSourceStream> {
+        let request = request.into_inner();
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        Ok(library::index::source(self, tx, ids::parse("version_id", &request.version_id)?, request.without_data).await?)
+    }
+
+    async fn report_document_index(
+        &self,
+        request: Request<pb::ReportDocumentIndexRequest>,
+    ) -> Reply<pb::ReportDocumentIndexResponse> {
+        let request = request.into_inner();
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        library::index::report(tx, ids::parse("version_id", &request.version_id)?, request.failure).await?;
+        Ok(Response::new(pb::ReportDocumentIndexResponse {}))
+    }
+
     async fn get_index_backlog(
         &self,
         request: Request<pb::GetIndexBacklogRequest>,
     ) -> Reply<pb::GetIndexBacklogResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
         let tenant = self.tenants.id(&name).await?;
-        let work_count = WORK.count(&self.db, tenant).await?;
+        let work_count = WORK.count(&self.db, tenant).await? + DOCUMENTS.count(&self.db, tenant).await?;
         Ok(Response::new(pb::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count }))
     }
 
@@ -102,17 +134,20 @@ impl IndexFeedService for Journal {
         let attempt = Attempt::new("QueueIndexRebuild", &request.request_id, &request)?;
         let mut tx = self.tenants.begin(&service.tenant("tenant", &request.tenant)?).await?;
         let tenant_id = tx.tenant().to_string();
-        let conversation_count = match attempt.earlier(&mut tx, service.id).await? {
+        // Both counts are kept in the record's one number.
+        let counts = match attempt.earlier(&mut tx, service.id).await? {
             Some(made) => made.number,
             None => {
-                let number = queue_rebuild(&mut tx).await?;
+                let rebuild = Uuid::now_v7();
+                let number = queue_rebuild(&mut tx, rebuild, true).await? << 32 | queue_rebuild(&mut tx, rebuild, false).await?;
                 attempt.record(&mut tx, service.id, Made { ids: Vec::new(), number }).await?;
                 number
             }
         };
         tx.commit().await?;
-        self.wake.announce([Topic::FEED]);
-        Ok(Response::new(pb::QueueIndexRebuildResponse { tenant_id, conversation_count }))
+        self.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
+        let (document_count, conversation_count) = (counts >> 32, counts & 0xffff_ffff);
+        Ok(Response::new(pb::QueueIndexRebuildResponse { tenant_id, conversation_count, document_count }))
     }
 }
 
@@ -125,24 +160,27 @@ async fn live_head(tx: &mut Tx, id: ConversationId) -> Result<Option<i64>> {
     Ok(head.fetch_optional(&mut **tx).await?)
 }
 
-/// Deleted conversations are queued too, so that nothing of them stays, but are not counted.
-async fn queue_rebuild(tx: &mut Tx) -> Result<i64> {
-    let (rebuild_id, mut after, mut live) = (Uuid::now_v7().to_string(), Uuid::nil(), 0);
+/// What is deleted or superseded is queued too, so that nothing of it stays, but is not counted.
+async fn queue_rebuild(tx: &mut Tx, rebuild: Uuid, documents: bool) -> Result<i64> {
+    let (queue, mut after, mut live) = (if documents { DOCUMENTS } else { WORK }, Uuid::nil(), 0);
     loop {
         let rows = sqlx::query!(
-            "SELECT id, delete_time FROM journal.conversations WHERE tenant_id = $1 AND id > $2 ORDER BY id LIMIT 5000",
+            r#"SELECT id AS "id!", delete_time IS NULL AS "live!" FROM journal.conversations
+               WHERE tenant_id = $1 AND id > $2 AND NOT $3
+               UNION ALL SELECT v.id, i.delete_time IS NULL AND v.index_state <> $4
+               FROM journal.versions v JOIN journal.items i ON i.tenant_id = $1 AND i.id = v.item_id
+               WHERE v.tenant_id = $1 AND v.id > $2 AND v.index_state > 0 AND $3
+               ORDER BY 1 LIMIT 5000"#,
             tx.tenant().0,
-            after
+            after,
+            documents,
+            pb::IndexState::Superseded as i32,
         )
         .fetch_all(&mut **tx)
         .await?;
         let Some(last) = rows.last() else { return Ok(live) };
         after = last.id;
-        live += rows.iter().filter(|row| row.delete_time.is_none()).count() as i64;
-        let work: Vec<_> = rows
-            .iter()
-            .map(|row| pb::IndexWork { conversation_id: row.id.to_string(), rebuild_id: rebuild_id.clone() })
-            .collect();
-        WORK.push(tx, work).await?;
+        live += rows.iter().filter(|row| row.live).count() as i64;
+        queue.push(tx, work(rows.iter().map(|row| row.id), Some(rebuild))).await?;
     }
 }

@@ -1,4 +1,4 @@
-//! The journal: tenants, members, conversations and their entries, tasks and runs, and every access decision.
+//! The journal: tenants, members, conversations, tasks and runs, the Library, projects, and every access decision.
 
 mod access;
 mod conversation;
@@ -7,42 +7,45 @@ mod diagnose;
 mod entry;
 mod feed;
 mod grant;
+mod library;
 mod member;
 mod notification;
+mod own_data;
+mod presence;
 mod profile;
+mod project;
 mod resource;
 mod run;
+mod settings;
 mod span;
 mod task;
 mod tenant;
 mod trace;
+mod usage;
 mod valkey;
 mod wake;
 
-use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
+use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
 use custody_proto::journal::v1::{
     access_service_server::AccessServiceServer, claim_service_server::ClaimServiceServer,
     conversation_service_server::ConversationServiceServer, entry_service_server::EntryServiceServer,
     index_feed_service_server::IndexFeedServiceServer, member_service_server::MemberServiceServer,
     notification_service_server::NotificationServiceServer, profile_service_server::ProfileServiceServer,
+    library_service_server::LibraryServiceServer,
+    sharing_service_server::SharingServiceServer,
+    project_service_server::ProjectServiceServer,
+    presence_service_server::PresenceServiceServer,
+    own_data_service_server::OwnDataServiceServer,
+    usage_service_server::UsageServiceServer,
     run_service_server::RunServiceServer, task_service_server::TaskServiceServer,
     tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
 };
 use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, store::Db};
-use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Settings {
-    /// Without it, a watcher learns of another replica's appends by polling.
-    valkey: Option<valkey::Settings>,
-    /// How often a watch looks for itself while Valkey is there.
-    #[serde(default, with = "humantime_serde")]
-    watch_poll: Option<Duration>,
-}
+use crate::settings::Settings;
 
 #[derive(Clone)]
 struct Journal {
@@ -52,6 +55,8 @@ struct Journal {
     lanes: Arc<entry::Lanes>,
     wake: Arc<wake::Wake>,
     watches: Arc<Semaphore>,
+    files: library::Files,
+    presence: presence::Lifetimes,
     shutdown: CancellationToken,
 }
 
@@ -59,13 +64,14 @@ struct Journal {
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let migrations = sqlx::migrate!("../../migrations/journal");
     custody_runtime::main(
-        Service { role: Role::Journal, migrations, counters: counters::ALL, consumers: &[feed::WORK.consumer], wire },
+        Service { role: Role::Journal, migrations, counters: counters::ALL, consumers: &[feed::WORK.consumer, feed::DOCUMENTS.consumer, library::UPLOADS.consumer], wire },
         arguments,
     )
 }
 
-fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
-    let valkey = settings.valkey.map(|valkey| valkey.client(context)).transpose()?;
+fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
+    settings.check()?;
+    let valkey = settings.valkey.take().map(|valkey| valkey.client(context)).transpose()?;
     let journal = Journal {
         db: context.db.clone(),
         limits: context.limits.clone(),
@@ -73,10 +79,13 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         lanes: Arc::default(),
         wake: wake::Wake::start(context, settings.watch_poll, valkey.clone())?,
         watches: Arc::new(Semaphore::new(context.limits.watches)),
+        files: library::Files::new(context, &settings)?,
+        presence: settings.presence,
         shutdown: context.shutdown.clone(),
     };
     context.spawn(task::Scheduler(context.db.clone()));
     context.spawn(run::Expiry(context.db.clone()));
+    context.spawn(library::Sweep(journal.clone()));
     let most = context.limits.request_bytes;
     let diagnose = Box::new(diagnose::Examiner { journal: journal.clone(), valkey });
     let routes = Routes::new(TenantServiceServer::new(journal.clone()).max_decoding_message_size(most))
@@ -89,6 +98,12 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         .add_service(TraceServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(NotificationServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(ProfileServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(LibraryServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(SharingServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(ProjectServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(PresenceServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(OwnDataServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(UsageServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(AccessServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(IndexFeedServiceServer::new(journal).max_decoding_message_size(most));
     Ok(Wired { routes, diagnose })

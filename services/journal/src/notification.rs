@@ -124,9 +124,10 @@ async fn mark_read(mut permit: MemberPermit<Act>, id: Uuid) -> Result<pb::Notifi
 }
 
 async fn describe(permit: &mut MemberPermit<Act>, rows: Vec<Row>) -> Result<Vec<(Cursor, pb::Notification)>> {
-    let lost = readable::grants_with_lost_sources(permit, &Vec::from_iter(rows.iter().map(|row| row.grant_id))).await?;
+    let (runs, grants): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.run_id, row.grant_id)).unzip();
+    let lost = readable::runs_with_lost_sources(permit, &runs, &grants).await?;
     let describe = |row: Row| {
-        let withheld = lost.contains(&row.grant_id) && !row.text.is_empty();
+        let withheld = lost.contains(&row.run_id) && !row.text.is_empty();
         let notification = pb::Notification {
             id: row.id.to_string(),
             task_id: row.task_id.to_string(),

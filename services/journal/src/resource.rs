@@ -3,7 +3,7 @@
 use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
-    ids::{self, ConversationId},
+    ids::{self, ConversationId, ItemId},
     limits::not_negative,
 };
 use uuid::Uuid;
@@ -21,12 +21,18 @@ impl Target {
         let resource = resource.ok_or_else(|| Error::invalid(field, "is required"))?;
         let target = Self {
             kind: resource.kind(),
-            id: ids::parse(&format!("{field}.id"), &resource.id)?,
+            id: match resource.kind() {
+                ResourceKind::Library => Uuid::nil(),
+                _ => ids::parse(&format!("{field}.id"), &resource.id)?,
+            },
             revision: Some(not_negative(format!("{field}.revision"), resource.revision)?).filter(|stated| *stated > 0),
             digest: digest(&format!("{field}.digest"), &resource.digest)?,
         };
         let (part, problem) = match target.kind {
             ResourceKind::Unspecified => ("kind", "must be one that is known"),
+            ResourceKind::Library if *resource != (pb::Resource { kind: resource.kind, ..Default::default() }) => {
+                ("id", "must be empty for the library, as must the revision and the digest")
+            }
             ResourceKind::Workspace if target.revision.is_some() => ("revision", "must be 0 for a workspace"),
             ResourceKind::Conversation | ResourceKind::Workspace if target.digest.is_some() => {
                 ("digest", "must be empty for a conversation or a workspace")
@@ -38,7 +44,19 @@ impl Target {
 
     pub fn into_proto(self) -> pb::Resource {
         let (revision, digest) = (self.revision.unwrap_or_default(), self.digest.unwrap_or_default());
-        pb::Resource { kind: self.kind.into(), id: self.id.to_string(), revision, digest }
+        let id = ids::text_or_empty(Some(self.id).filter(|_| self.kind != ResourceKind::Library));
+        pb::Resource { kind: self.kind.into(), id, revision, digest }
+    }
+
+    /// Whether it is one thing in the Library.
+    pub fn is_item(&self) -> bool {
+        use ResourceKind::*;
+        matches!(self.kind, Document | Artifact | Agent | Prompt | Collection)
+    }
+
+    /// An item of whatever kind, at a version or else at the latest.
+    pub fn item(ItemId(id): ItemId, revision: Option<i64>) -> Self {
+        Self { kind: ResourceKind::Unspecified, id, revision, digest: None }
     }
 }
 
@@ -64,6 +82,10 @@ impl Use {
     /// Of a conversation, or of the workspace in it.
     pub fn of(kind: ResourceKind, ConversationId(id): ConversationId, effect: Effect) -> Self {
         Self { target: Target { kind, id, revision: None, digest: None }, effect, credential: None, entered: false }
+    }
+
+    pub fn of_library(effect: Effect) -> Self {
+        Self::of(ResourceKind::Library, ConversationId(Uuid::nil()), effect)
     }
 
     /// With the room that it is for.

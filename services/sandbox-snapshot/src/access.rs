@@ -6,9 +6,10 @@ use custody_runtime::{
     caller::Principal,
     fence::Fence,
     ids::{ConversationId, MemberId, TenantId},
-    peer::{Peer, answer},
+    peer::{Peer, answer, relayed},
     store::Db,
 };
+use tonic::Streaming;
 
 #[derive(Clone)]
 pub struct Journal {
@@ -68,6 +69,11 @@ impl Journal {
 
     pub async fn confirm(&self, permit: &Permit) -> Result<()> {
         self.ask(&permit.asked).await.map(drop)
+    }
+
+    pub async fn open_mounts(&self, permit: &Permit, files: Vec<pb::MountChoice>) -> Result<Streaming<pb::OpenMountsResponse>> {
+        let (principal, conversation_id) = (Some(permit.asked.principal.forward()), permit.conversation.to_string());
+        relayed("journal", self.access.clone().open_mounts(pb::OpenMountsRequest { principal, conversation_id, files }).await)
     }
 
     async fn ask(&self, asked: &Asked) -> Result<pb::CheckAccessResponse> {

@@ -2,7 +2,7 @@
 
 use custody_runtime::{
     Result,
-    diagnostics::{Check, Diagnose, attempt, ok},
+    diagnostics::{Check, Diagnose},
     names::TenantName,
     peer::{self, Peer},
 };
@@ -17,13 +17,7 @@ pub struct Examiner {
 #[tonic::async_trait]
 impl Diagnose for Examiner {
     async fn checks(&self) -> Vec<Check> {
-        let remedy =
-            "check `[service.objects]`, that the bucket exists, and that its identity may list, put, get and delete";
-        let trial = async {
-            self.service.objects.try_out().await?;
-            Ok(ok("bucket", "an object was written, read, listed and removed"))
-        };
-        vec![attempt("bucket", remedy, trial).await]
+        vec![self.service.objects.examine().await]
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {

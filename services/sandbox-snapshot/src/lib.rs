@@ -8,7 +8,7 @@ mod counters;
 mod diagnose;
 mod grpc;
 mod manifest;
-mod objects;
+mod mount;
 mod pack;
 mod read;
 mod save;
@@ -19,14 +19,14 @@ mod workspace;
 
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
-use anyhow::Context as _;
+use custody_objects::{Objects, Probe};
 use custody_proto::sandbox_snapshot::v1::{
-    snapshot_service_server::SnapshotServiceServer, transfer_service_server::TransferServiceServer,
+    mount_service_server::MountServiceServer, snapshot_service_server::SnapshotServiceServer, transfer_service_server::TransferServiceServer,
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, slots::Slots, store::Db};
+use custody_runtime::{Context, Role, Service, Wired, limits::Limits, slots::Slots, store::Db, stream::Patience};
 use tonic::service::Routes;
 
-use crate::{objects::Objects, settings::Settings};
+use crate::settings::Settings;
 
 #[derive(Clone)]
 struct Snapshots {
@@ -38,7 +38,7 @@ struct Snapshots {
     transfers: Slots,
     /// A save reads its parent's entries while it holds a transfer, so those reads have slots of their own.
     listings: Slots,
-    shutdown: CancellationToken,
+    patience: Patience,
 }
 
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
@@ -54,19 +54,20 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     settings.check(&context.limits)?;
     let service = Snapshots {
         db: context.db.clone(),
-        objects: Objects::open(context, settings.objects.clone().context("service.objects.url is required")?)?,
+        objects: Objects::open(context, settings.objects.clone(), "snapshots")?,
         journal: access::Journal::new(context.journal()?, context.db.clone()),
         limits: context.limits.clone(),
         transfers: Slots::new("service.transfers", settings.transfers),
         listings: Slots::new("service.transfers", settings.transfers),
+        patience: Patience::new(context, settings.stall),
         settings: Arc::new(settings),
-        shutdown: context.shutdown.clone(),
     };
-    context.spawn(objects::Probe { objects: service.objects.clone(), answers: context.other_store.clone() });
+    context.spawn(Probe { objects: service.objects.clone(), answers: context.other_store.clone() });
     context.spawn(collect::Collector(service.clone()));
     let most = context.limits.request_bytes;
     let diagnose = Box::new(diagnose::Examiner { service: service.clone(), journal: context.journal()? });
     let routes = Routes::new(SnapshotServiceServer::new(service.clone()).max_decoding_message_size(most))
+        .add_service(MountServiceServer::new(service.clone()).max_decoding_message_size(most))
         .add_service(TransferServiceServer::new(service).max_decoding_message_size(most));
     Ok(Wired { routes, diagnose })
 }

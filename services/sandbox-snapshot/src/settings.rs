@@ -9,15 +9,13 @@ use custody_runtime::{
 };
 use serde::Deserialize;
 
-use crate::objects;
-
 const GIB: u64 = 1 << 30;
 pub const LONGEST_TIME: Duration = Duration::from_secs(3653 * 24 * 3600);
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub objects: Option<objects::Settings>,
+    pub objects: Option<custody_objects::Settings>,
     pub quota: Quota,
     /// For every workspace. Its member can choose a lower number, or a shorter time.
     pub keep_last: Option<i32>,

@@ -77,10 +77,16 @@ impl<M: Message + Default> Queue<M> {
 
     /// Ends a lease early, which puts the rows at the back of the queue.
     pub async fn release(&self, db: &Db, ids: &[i64]) -> Result<()> {
+        self.renew(db, ids, Duration::ZERO).await
+    }
+
+    /// Starts the rows' lease afresh.
+    pub async fn renew(&self, db: &Db, ids: &[i64], lease: Duration) -> Result<()> {
         sqlx::query!(
-            "UPDATE outbox SET available_at = now() WHERE id = ANY ($2) AND consumer = $1",
+            "UPDATE outbox SET available_at = now() + make_interval(secs => $3) WHERE id = ANY ($2) AND consumer = $1",
             self.consumer,
-            ids
+            ids,
+            lease.as_secs_f64(),
         )
         .execute(db.without_tenant())
         .await?;

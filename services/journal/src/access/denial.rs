@@ -25,6 +25,12 @@ pub enum Denial {
     OtherRevision,
     General(Bar),
     OperationWithheld,
+    NotUsageViewer,
+    NoSuchItem,
+    NoSuchLink,
+    NoSuchProject,
+    NotTheOwner,
+    NotMountable,
 }
 
 /// What the General profile rules out.
@@ -44,6 +50,17 @@ pub enum Refusal {
 }
 
 pub type Verdict<T> = Result<T, Refusal>;
+
+impl Refusal {
+    /// For a caller that goes on after a denial, and not after a failure.
+    pub fn split<T>(verdict: Verdict<T>) -> Result<Result<T, Denial>> {
+        match verdict {
+            Ok(allowed) => Ok(Ok(allowed)),
+            Err(Self::Denied(denial)) => Ok(Err(denial)),
+            Err(Self::Failed(error)) => Err(error),
+        }
+    }
+}
 
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Self {
@@ -153,6 +170,25 @@ impl Denial {
                 Reason::OperationWithheld,
                 "this operation is approved as a public web search, so only a General room may use it",
             ),
+            Self::NotUsageViewer => (
+                Reason::UsageViewerRequired,
+                "only an administrator who is also a usage viewer may see usage; an administrator can give that role",
+            ),
+            Self::NoSuchItem => (
+                Reason::ItemNotFound,
+                "this member has no such item or version; check the id, or ask its owner to share it",
+            ),
+            Self::NoSuchLink => (Reason::LinkNotFound, "there is no such link, or it has been revoked; ask for a new one"),
+            Self::NoSuchProject => (
+                Reason::ProjectNotFound,
+                "this member is in no such project; check the id, or ask its owner to add them",
+            ),
+            Self::NotTheOwner => (Reason::NotTheOwner, "only its owner may change or share this; ask them"),
+            Self::NotMountable => (
+                Reason::NotMountable,
+                "a run mounts only what is attached in its own private conversation, and documents that its searches \
+                 returned; check the id and the digest",
+            ),
         };
         Error::new(reason, message)
     }
@@ -164,6 +200,7 @@ impl Bar {
             Self::Use(ResourceKind::Conversation) => "read, search or write another conversation",
             Self::Use(ResourceKind::Workspace) => "have a workspace",
             Self::Use(ResourceKind::Document | ResourceKind::Artifact) => "use or attach documents or artifacts",
+            Self::Use(ResourceKind::Prompt | ResourceKind::Collection | ResourceKind::Library) => "use the Library",
             Self::Use(ResourceKind::Agent) => "hand work to another agent",
             Self::Use(_) => "use any tool but an approved public search, which it reads with no member's credential",
             Self::Instructions => "hold a system message, since that may carry saved instructions",

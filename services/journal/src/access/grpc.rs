@@ -4,18 +4,21 @@ use custody_runtime::{
     audit::Action,
     caller::{Principal, Workload},
     ids::{self, ConversationId, MemberId},
-    paging::Pager,
     store::Tx,
+    stream::Responses,
 };
 use tonic::{Request, Response};
+use uuid::Uuid;
 
-use super::{Denial, Manage, Tried, claim::Delegate, operations, readable, resource};
-use crate::{Journal, resource::Use};
+use super::{Denial, Manage, Tried, claim::Delegate, operations, resource, search};
+use crate::{Journal, library, resource::Use};
 
 const MOST_REFERENCES: usize = 10_000;
 
 #[tonic::async_trait]
 impl AccessService for Journal {
+    type OpenMountsStream = Responses<pb::OpenMountsResponse>;
+
     async fn check_access(&self, request: Request<pb::CheckAccessRequest>) -> Reply<pb::CheckAccessResponse> {
         let (service, mut request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal.take())?;
@@ -42,11 +45,9 @@ impl AccessService for Journal {
     ) -> Reply<pb::FilterUsableOperationsResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
-        if request.uses.len() > MOST_REFERENCES {
-            return Err(Error::invalid("uses", format!("must be at most {MOST_REFERENCES}")).into());
-        }
+        let uses = references("uses", request.uses)?;
         let room = ids::parse_optional("conversation_id", &request.conversation_id)?.map(ConversationId);
-        let mut asked = request.uses.into_iter().map(|one| Ok(Use::parse(Some(one))?.0)).collect::<Result<Vec<_>>>()?;
+        let mut asked = uses.into_iter().map(|one| Ok(Use::parse(Some(one))?.0)).collect::<Result<Vec<_>>>()?;
         asked.retain(|one| one.target.kind == ResourceKind::Operation);
         let usable = operations::usable(self, &principal, room, &asked).await?;
         Ok(Response::new(pb::FilterUsableOperationsResponse {
@@ -64,28 +65,45 @@ impl AccessService for Journal {
         request: Request<pb::ListReadableScopesRequest>,
     ) -> Reply<pb::ListReadableScopesResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
-        let mut reader = readable::reader(self, &Principal::forwarded(&service, request.principal)?).await?;
-        let query = format!("scopes {}", reader.member);
-        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
-        let (conversations, next_page_token) = reader.conversations(&pager).await?;
-        Ok(Response::new(pb::ListReadableScopesResponse {
-            tenant_id: reader.tx.tenant().to_string(),
-            conversation_ids: conversations.into_iter().map(|conversation| conversation.id).collect(),
-            next_page_token,
-        }))
+        let principal = Principal::forwarded(&service, request.principal)?;
+        let narrowing = search::Narrowing::parse(request.narrowing.unwrap_or_default())?;
+        let after = ids::parse_optional("page_token", &request.page_token)?.unwrap_or_default();
+        Ok(Response::new(search::begin(self, &principal, &narrowing).await?.scopes(&narrowing, after).await?))
     }
 
-    async fn filter_readable_entries(
-        &self,
-        request: Request<pb::FilterReadableEntriesRequest>,
-    ) -> Reply<pb::FilterReadableEntriesResponse> {
+    async fn filter_readable(&self, request: Request<pb::FilterReadableRequest>) -> Reply<pb::FilterReadableResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
-        if request.entries.len() > MOST_REFERENCES {
-            return Err(Error::invalid("entries", format!("must be at most {MOST_REFERENCES}")).into());
-        }
-        Ok(Response::new(readable::reader(self, &principal).await?.entries(&request.entries).await?))
+        let (entries, versions) = (references("entries", request.entries)?, version_ids(request.version_ids)?);
+        let narrowing = search::Narrowing::parse(pb::Narrowing { room_id: request.room_id, ..Default::default() })?;
+        let mut searcher = search::begin(self, &principal, &narrowing).await?;
+        let (entry_ids, titles) = searcher.entries(&entries).await?;
+        let documents = searcher.versions(&versions).await?.into_iter();
+        let documents = documents.map(|seen| (seen.version_id.to_string(), seen.into_proto())).collect();
+        Ok(Response::new(pb::FilterReadableResponse { entry_ids, titles, documents }))
     }
+
+    async fn record_hits(&self, request: Request<pb::RecordHitsRequest>) -> Reply<pb::RecordHitsResponse> {
+        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let claimant = Principal::forwarded(&service, request.principal)?.into_claim()?;
+        library::mount::record_hits(super::claim::check(self, &claimant).await?, &version_ids(request.version_ids)?).await?;
+        Ok(Response::new(pb::RecordHitsResponse {}))
+    }
+
+    async fn open_mounts(&self, request: Request<pb::OpenMountsRequest>) -> Reply<Self::OpenMountsStream> {
+        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let claimant = Principal::forwarded(&service, request.principal)?.into_claim()?;
+        let room = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        Ok(library::mount::open(self, claimant, room, request.files).await?)
+    }
+}
+
+fn references<T>(field: &str, asked: Vec<T>) -> Result<Vec<T>> {
+    if asked.len() > MOST_REFERENCES { Err(Error::invalid(field, format!("must be at most {MOST_REFERENCES}"))) } else { Ok(asked) }
+}
+
+fn version_ids(asked: Vec<String>) -> Result<Vec<Uuid>> {
+    references("version_ids", asked)?.iter().map(|id| ids::parse("version_ids", id)).collect()
 }
 
 async fn check(

@@ -17,6 +17,7 @@ use crate::Journal;
 /// Anything that an active member may do.
 pub struct Act;
 pub struct Administer;
+pub struct ViewUsage;
 
 pub struct MemberPermit<A> {
     pub tx: Tx,
@@ -50,6 +51,15 @@ pub async fn administer(journal: &Journal, caller: &Caller, action: Action) -> R
 /// For an administrator's change to the tenant's rules.
 pub async fn administer_tenant(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Administer>> {
     decide(journal, caller, Locks::Own, true, action).await
+}
+
+pub async fn view_usage(journal: &Journal, caller: &Caller) -> Result<MemberPermit<ViewUsage>> {
+    let decision = async {
+        let mut permit = decide(journal, caller, Locks::None, true, Action::UsageRead).await?;
+        let is_viewer = crate::member::get(&mut permit.tx, permit.member).await?.usage_viewer;
+        if is_viewer { Ok(permit) } else { Err(Denial::NotUsageViewer.into()) }
+    };
+    Tried::ByMember(caller, Action::UsageRead, Resource::Tenant).decide(journal, decision).await
 }
 
 /// For a change to `subject`. It waits for their writes, and for every other such change.

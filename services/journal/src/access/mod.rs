@@ -2,18 +2,23 @@
 //!
 //! A permit is the evidence of a decision, and owns the transaction that the decision was made in.
 //! A permit to write holds the locks that a revocation takes, in this order: a shared turn on the
-//! member, the conversation's or the task's row, and the run's row. So a revocation or a later claim
+//! member, the conversation's or the task's row, the run's, the item's, and the project's. So a revocation or a later claim
 //! waits for the write, or the write sees it.
 
 pub mod claim;
+pub mod attach;
 mod conversation;
 mod denial;
 mod grpc;
+pub mod item;
 mod member;
+pub mod mount;
 mod operations;
+pub mod project;
 pub mod readable;
 pub mod resource;
 pub mod run;
+mod search;
 
 pub use conversation::{Contribute, Leave, Manage, Permit, Read, Seat, change, check, contributors, end, recheck};
 use custody_runtime::{
@@ -21,7 +26,7 @@ use custody_runtime::{
     names::Subject,
 };
 pub use denial::{Bar, Denial, Refusal, Tried, Verdict};
-pub use member::{Act, Administer, MemberPermit, act, act_on_self, administer, administer_member, administer_tenant};
+pub use member::{Act, Administer, MemberPermit, ViewUsage, act, act_on_self, administer, administer_member, administer_tenant, view_usage};
 use uuid::Uuid;
 
 /// The turn that a member's writes share, and that a change to the member takes.

@@ -13,9 +13,9 @@ use custody_runtime::{
 use super::{
     Bar, Contribute, Denial, Permit, Read, Seat, Tried, Verdict,
     claim::{self, Delegate},
-    conversation,
+    conversation, item,
 };
-use crate::{Journal, entry::Batch, resource::Use};
+use crate::{Journal, entry::Batch, member, resource::Use};
 
 /// Where a use takes place.
 #[derive(Clone, Copy)]
@@ -83,7 +83,7 @@ pub(super) struct Entered {
     pub member: MemberId,
     pub room: Room,
     pub delegate: Option<Delegate>,
-    subject: Subject,
+    pub subject: Subject,
     in_room: Option<Seat<Read>>,
 }
 
@@ -100,7 +100,7 @@ fn tried(principal: &Principal, action: Action, room: Option<ConversationId>) ->
     Tried::by(principal, action, room.map_or(Resource::Tenant, Resource::Conversation))
 }
 
-async fn entering(journal: &Journal, principal: &Principal, room: Option<ConversationId>) -> Verdict<Entered> {
+pub(super) async fn entering(journal: &Journal, principal: &Principal, room: Option<ConversationId>) -> Verdict<Entered> {
     Ok(match (principal, room) {
         (Principal::Claim(claimant), _) => {
             let mut tx = journal.tenants.begin(&claimant.tenant).await?;
@@ -161,10 +161,7 @@ pub async fn append(
         if batch.retracts() {
             return Err(Denial::NotGranted.into());
         }
-        for target in batch.attachments.iter().cloned() {
-            by_claim(&mut tx, &delegate, &Use { target, effect: Effect::Read, credential: None, entered: false })
-                .await?;
-        }
+        super::attach::all(&mut tx, delegate.member, Some(&delegate), id, batch).await?;
         Ok((delegate, seat.map_or(0, |seat| seat.head)))
     };
     Tried::ByClaim(claimant).decide(journal, decision).await
@@ -172,6 +169,9 @@ pub async fn append(
 
 /// A conversation's seat ends at the revision that the grant states.
 pub async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Read>>> {
+    if asked.target.is_item() {
+        return item::by_claim(tx, delegate, &asked.target, asked.effect).await.map(|_| None);
+    }
     let approved_digest = profile_allows(tx, delegate.room, asked).await?;
     let found = sqlx::query!(
         "SELECT revision, digest FROM journal.allowances
@@ -245,7 +245,10 @@ pub(super) fn profile_rule(
         | ResourceKind::Workspace
         | ResourceKind::Document
         | ResourceKind::Artifact
-        | ResourceKind::Agent => false,
+        | ResourceKind::Agent
+        | ResourceKind::Prompt
+        | ResourceKind::Collection
+        | ResourceKind::Library => false,
     };
     if allowed { Ok(approval.flatten()) } else { Err(Denial::General(Bar::Use(kind))) }
 }
@@ -259,6 +262,10 @@ async fn member_may(
     known: Option<Seat<Read>>,
 ) -> Verdict<Option<Seat<Read>>> {
     let (kind, id) = (asked.target.kind, ConversationId(asked.target.id));
+    if asked.target.is_item() {
+        let member = member::ensure(tx, subject).await?;
+        item::by_member(tx, member, &asked.target, asked.effect).await?;
+    }
     if !matches!(kind, ResourceKind::Conversation | ResourceKind::Workspace) {
         return Ok(None);
     }

@@ -4,7 +4,7 @@ use custody_proto::journal::v1::{
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
-    caller::{Caller, Principal},
+    caller::Caller,
     ids::{self, ConversationId},
     names::Subject,
     paging::Pager,
@@ -56,10 +56,10 @@ impl ConversationService for Journal {
         request: Request<pb::ListConversationsRequest>,
     ) -> Reply<pb::ListConversationsResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let mut reader = access::readable::reader(self, &Principal::Member(caller)).await?;
-        let query = format!("conversations {}", reader.member);
+        let permit = access::act(self, &caller).await?;
+        let query = format!("conversations {}", permit.member);
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
-        let (conversations, next_page_token) = reader.conversations(&pager).await?;
+        let (conversations, next_page_token) = access::readable::conversations(permit, &pager).await?;
         Ok(Response::new(pb::ListConversationsResponse { conversations, next_page_token }))
     }
 

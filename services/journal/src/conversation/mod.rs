@@ -12,7 +12,7 @@ use custody_redact::{RULES_VERSION, Redacted};
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
-    ids::ConversationId,
+    ids::{self, ConversationId},
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -34,6 +34,7 @@ pub struct Row {
     pub head: i64,
     pub create_time: DateTime<Utc>,
     pub update_time: DateTime<Utc>,
+    pub project_id: Option<Uuid>,
 }
 
 impl Row {
@@ -43,6 +44,7 @@ impl Row {
             title: self.title,
             owner_id: self.owner_id.to_string(),
             caller_role,
+            project_id: ids::text_or_empty(self.project_id),
             profile: self.profile,
             head: self.head,
             create_time: Some(timestamp(self.create_time)),
@@ -73,7 +75,7 @@ async fn create(
         "WITH made AS (INSERT INTO journal.conversations (owner_id, title, rules_version, profile)
                        VALUES ($1, $2, $3, $5) RETURNING *),
               granted AS (INSERT INTO journal.grants (conversation_id, member_id, role) SELECT id, $1, $4 FROM made)
-         SELECT id, title, owner_id, profile, head, create_time, update_time FROM made",
+         SELECT id, title, owner_id, profile, head, create_time, update_time, NULL::uuid AS project_id FROM made",
         owner.0,
         title.as_str(),
         RULES_VERSION,
@@ -92,10 +94,11 @@ async fn create(
 async fn get<A>(tx: &mut Tx, seat: &Seat<A>) -> Result<pb::Conversation> {
     let row = sqlx::query_as!(
         Row,
-        "SELECT id, title, owner_id, profile, head, create_time, update_time
+        "SELECT id, title, owner_id, profile, head, create_time, update_time, journal.project_of(id, $3) AS project_id
          FROM journal.conversations WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         seat.conversation.0,
+        seat.member.0,
     );
     Ok(row.fetch_one(&mut **tx).await?.seen_as(seat.role.into()))
 }

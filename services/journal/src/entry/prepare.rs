@@ -2,7 +2,7 @@
 //!
 //! Every message is taken apart with no `..`, so a new field does not compile until it is handled.
 
-use std::collections::HashSet;
+use std::{borrow::Cow, collections::HashSet};
 
 use custody_proto::{
     date_time,
@@ -16,7 +16,7 @@ use custody_runtime::{
 };
 use prost::Message;
 
-use crate::{access::Bar, resource::Target};
+use crate::{access::{Bar, attach::Attachable}, resource::Target, usage::Counted};
 
 const KEY_BYTES: usize = 128;
 const MOST_ATTACHMENTS: usize = 32;
@@ -34,12 +34,26 @@ pub enum Shape {
 pub struct Prepared {
     pub shape: Shape,
     pub import_key: Option<String>,
+    pub attachments: Vec<Target>,
+    pub counted: Option<Counted>,
     body: Vec<u8>,
 }
 
 impl Prepared {
     pub fn body(&self) -> &[u8] {
         &self.body
+    }
+
+    /// The body, with the version and the digest that each attachment has come to.
+    pub fn pinned(&self, attachable: &Attachable) -> Result<Cow<'_, [u8]>> {
+        if self.attachments.is_empty() {
+            return Ok(self.body().into());
+        }
+        let mut entry = pb::Entry::decode(self.body()).map_err(|_| Error::internal("a prepared entry is unreadable"))?;
+        if let Some(Content::Message(message)) = &mut entry.content {
+            message.attachments = self.attachments.iter().map(|target| attachable[target].resource()).collect();
+        }
+        Ok(entry.encode_to_vec().into())
     }
 }
 
@@ -80,14 +94,18 @@ pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<B
     );
     let (mut shapes, mut redaction_count, mut attachments) = (Vec::new(), 0, HashSet::new());
     for (index, entry) in request.entries.iter_mut().enumerate() {
-        let mut checker = Checker { limits, index, findings: 0, attachments: &mut attachments };
-        shapes.push(checker.entry(entry)?);
+        let mut checker = Checker { limits, index, findings: 0, attachments: Vec::new() };
+        let shape = checker.entry(entry)?;
         redaction_count += checker.findings;
+        attachments.extend(checker.attachments.iter().cloned());
+        shapes.push((shape, checker.attachments));
     }
+    within("attachments", attachments.len(), "batch_entries", limits.batch_entries)?;
     let attempt = Attempt::new("AppendEntries", &request.request_id, &request)?;
-    let entries = request.entries.into_iter().zip(shapes).map(|(mut entry, shape)| {
+    let entries = request.entries.into_iter().zip(shapes).map(|(mut entry, (shape, attachments))| {
+        let counted = Counted::of(&entry);
         let import_key = Some(std::mem::take(&mut entry.import_key)).filter(|key| !key.is_empty());
-        Prepared { shape, import_key, body: entry.encode_to_vec() }
+        Prepared { shape, import_key, attachments, counted, body: entry.encode_to_vec() }
     });
     Ok(Batch { entries: entries.collect(), attempt, expected_head, redaction_count, attachments, instructs })
 }
@@ -96,7 +114,7 @@ struct Checker<'a> {
     limits: &'a Limits,
     index: usize,
     findings: usize,
-    attachments: &'a mut HashSet<Target>,
+    attachments: Vec<Target>,
 }
 
 impl Checker<'_> {
@@ -177,7 +195,7 @@ impl Checker<'_> {
         let fits = matches!(target.kind, ResourceKind::Document | ResourceKind::Artifact);
         self.require(fits, &format!("{path}.kind"), "must be document or artifact")?;
         *attachment = target.clone().into_proto();
-        self.attachments.insert(target);
+        self.attachments.push(target);
         Ok(())
     }
 

@@ -22,11 +22,12 @@ struct Row {
     display_name: String,
     administrator: bool,
     suspended: bool,
+    usage_viewer: bool,
 }
 
 impl From<Row> for pb::Member {
-    fn from(Row { id, subject, display_name, administrator, suspended }: Row) -> Self {
-        Self { id: id.to_string(), subject, display_name, administrator, suspended }
+    fn from(Row { id, subject, display_name, administrator, suspended, usage_viewer }: Row) -> Self {
+        Self { id: id.to_string(), subject, display_name, administrator, suspended, usage_viewer }
     }
 }
 
@@ -62,7 +63,7 @@ pub async fn create_administrator(tx: &mut Tx, subject: &Subject) -> Result<Memb
 pub async fn get(tx: &mut Tx, id: MemberId) -> Result<pb::Member> {
     let row = sqlx::query_as!(
         Row,
-        "SELECT id, subject, display_name, administrator, suspended
+        "SELECT id, subject, display_name, administrator, suspended, usage_viewer
          FROM journal.members WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         id.0,
@@ -95,7 +96,7 @@ async fn list(permit: MemberPermit<Administer>, pager: &Pager) -> Result<(Vec<pb
     let (mut tx, actor) = (permit.tx, Actor::Member(permit.member));
     let rows = sqlx::query_as!(
         Row,
-        "SELECT id, subject, display_name, administrator, suspended
+        "SELECT id, subject, display_name, administrator, suspended, usage_viewer
          FROM journal.members WHERE tenant_id = $1 AND subject > $2 ORDER BY subject LIMIT $3",
         tx.tenant().0,
         pager.after_key(),

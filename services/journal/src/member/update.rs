@@ -39,6 +39,7 @@ pub struct Change {
     pub subject: Subject,
     pub administrator: Option<bool>,
     pub suspended: Option<bool>,
+    pub usage_viewer: Option<bool>,
 }
 
 pub async fn other(
@@ -55,13 +56,18 @@ pub async fn other(
     }
     let administrator = change.administrator.unwrap_or(before.administrator);
     let suspended = change.suspended.unwrap_or(before.suspended);
+    let usage_viewer = change.usage_viewer.unwrap_or(before.usage_viewer && administrator);
+    if usage_viewer && !administrator {
+        return Err(Error::invalid("usage_viewer", "is only for an administrator; promote the member first"));
+    }
     let tenant = tx.tenant().0;
     sqlx::query!(
-        "UPDATE journal.members SET administrator = $3, suspended = $4 WHERE tenant_id = $1 AND id = $2",
+        "UPDATE journal.members SET administrator = $3, suspended = $4, usage_viewer = $5 WHERE tenant_id = $1 AND id = $2",
         tenant,
         id.0,
         administrator,
         suspended,
+        usage_viewer,
     )
     .execute(&mut *tx)
     .await?;
@@ -81,6 +87,9 @@ pub async fn other(
     if suspended != before.suspended {
         actions.push(if suspended { Action::MemberSuspend } else { Action::MemberReinstate });
     }
+    if usage_viewer != before.usage_viewer {
+        actions.push(if usage_viewer { Action::MemberAllowUsage } else { Action::MemberDisallowUsage });
+    }
     if actions.is_empty() {
         // The response still shows the member to the administrator.
         actions.push(Action::MemberRead);
@@ -92,5 +101,5 @@ pub async fn other(
     attempt.record(&mut tx, caller.0, Made::default()).await?;
     tx.commit().await?;
     wake.announce([id.into()]);
-    Ok(pb::Member { administrator, suspended, ..before })
+    Ok(pb::Member { administrator, suspended, usage_viewer, ..before })
 }

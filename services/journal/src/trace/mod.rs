@@ -21,7 +21,7 @@ use crate::{
         run::{Followed, RunPermit},
     },
     entry::read::{self, Span},
-    run,
+    run, usage,
 };
 
 /// Returns the number of the last step.
@@ -39,6 +39,7 @@ async fn record(permit: ClaimPermit, limits: &Limits, attempt: Attempt, steps: V
     let before = before.fetch_one(&mut *tx).await?.unwrap_or_default();
     within("steps", before as usize + steps.len(), "run_steps", limits.run_steps)?;
     let last = before + steps.len() as i32;
+    usage::count_steps(&mut tx, &delegate, &steps).await?;
     let bodies = steps.into_iter().map(|step| pb::Step { attempt: run.attempt_count, ..step }.encode_to_vec());
     sqlx::query!(
         "INSERT INTO journal.steps (run_id, member_id, number, body)

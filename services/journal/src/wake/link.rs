@@ -35,7 +35,7 @@ impl Link {
             RedisResult::Ok((incoming.into_on_message(), client.get_multiplexed_async_connection().await?))
         };
         let (mut incoming, mut outgoing) = timeout(SILENCE, connect).await.map_err(io::Error::from)??;
-        self.wake.set_linked(true);
+        self.wake.set_link(Some(outgoing.clone()));
         tracing::info!("wake-ups pass through Valkey");
 
         let hear = async {
@@ -68,7 +68,7 @@ impl Job for Link {
 
     async fn round(&mut self) -> Result<()> {
         let Err(error) = self.carry().await;
-        self.wake.set_linked(false);
+        self.wake.set_link(None);
         tracing::warn!(cause = error.category(), "Valkey is unavailable, so watches poll");
         Err(Error::new(Reason::StoreUnavailable, "Valkey is unavailable"))
     }

@@ -9,7 +9,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -19,6 +19,7 @@ use custody_runtime::{
     ids::{ConversationId, MemberId},
     metrics,
 };
+use redis::aio::MultiplexedConnection;
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
@@ -32,6 +33,7 @@ pub struct Topic(Uuid);
 impl Topic {
     /// There is work for retrieval.
     pub const FEED: Self = Self(Uuid::nil());
+    pub const DOCUMENTS: Self = Self(Uuid::max());
 }
 
 impl From<ConversationId> for Topic {
@@ -52,7 +54,8 @@ pub struct Wake {
     bells: Mutex<Bells>,
     next_listener: AtomicU64,
     to_other_replicas: mpsc::Sender<Topic>,
-    hears_other_replicas: AtomicBool,
+    /// Set while wake-ups pass through Valkey.
+    link: Mutex<Option<MultiplexedConnection>>,
     poll_with_valkey: Duration,
 }
 
@@ -76,7 +79,7 @@ impl Wake {
             bells: Mutex::default(),
             next_listener: AtomicU64::new(0),
             to_other_replicas,
-            hears_other_replicas: AtomicBool::new(false),
+            link: Mutex::default(),
             poll_with_valkey,
         });
         if let Some(client) = valkey {
@@ -109,12 +112,19 @@ impl Wake {
     }
 
     pub fn is_linked(&self) -> bool {
-        self.hears_other_replicas.load(Relaxed)
+        self.valkey().is_some()
+    }
+
+    /// A connection that was good a moment ago.
+    pub fn valkey(&self) -> Option<MultiplexedConnection> {
+        self.link.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Hints may have been lost around the change, so it wakes everyone.
-    fn set_linked(&self, linked: bool) {
-        if self.hears_other_replicas.swap(linked, Relaxed) != linked {
+    fn set_link(&self, link: Option<MultiplexedConnection>) {
+        let linked = link.is_some();
+        let before = std::mem::replace(&mut *self.link.lock().unwrap_or_else(PoisonError::into_inner), link);
+        if before.is_some() != linked {
             self.bells().values().flat_map(HashMap::values).for_each(|bell| bell.notify_one());
         }
     }

@@ -6,7 +6,7 @@ pub mod fetch;
 
 use custody_runtime::{Result, store::Tx};
 use custody_snapshot_format::chunk;
-use object_store::path::Path;
+use custody_objects::Path;
 use uuid::Uuid;
 
 use crate::{Snapshots, workspace::Workspace};

@@ -15,7 +15,6 @@ use crate::{
     Snapshots,
     settings::Quota,
     snapshot::Snapshot,
-    stream::{open, receive},
 };
 
 const BATCH_BYTES: usize = 2 << 20;
@@ -33,7 +32,7 @@ pub async fn import(
     caller: Principal,
     mut requests: Streaming<pb::ImportArchiveRequest>,
 ) -> Result<Response> {
-    let mut first = open(service, &mut requests).await?;
+    let mut first = service.patience.open(&mut requests).await?;
     let data = Some(mem::take(&mut first.data));
     let rules = Rules {
         compression: crate::grpc::compression(first.compression)?,
@@ -145,7 +144,7 @@ struct Upload {
 impl Upload {
     async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         if self.data.is_none() {
-            let Some(mut request) = receive(&self.service, &mut self.requests).await? else { return Ok(None) };
+            let Some(mut request) = self.service.patience.receive(&mut self.requests).await? else { return Ok(None) };
             self.data = Some(mem::take(&mut request.data));
             if request != Default::default() {
                 return Err(Error::invalid("data", "must be the only field of every message after the first"));

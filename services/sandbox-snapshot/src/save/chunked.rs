@@ -13,7 +13,7 @@ use crate::{
     Snapshots,
     pack::Sealed,
     snapshot::Snapshot,
-    stream::{Outgoing, Responses, open, receive, respond},
+    stream::{Outgoing, Responses, respond},
 };
 
 type Requests = Streaming<pb::SaveRequest>;
@@ -23,7 +23,7 @@ pub async fn save(
     caller: Principal,
     mut requests: Requests,
 ) -> Result<Response<Responses<pb::SaveResponse>>> {
-    let first = open(service, &mut requests).await?;
+    let first = service.patience.open(&mut requests).await?;
     let header = if let Some(Step::Header(header)) = &first.step { Some(header) } else { None };
     let header = Header::authorize(service, caller, "Save", header, &first).await?;
     let (slot, owned) = (service.transfers.take(header.permit.tenant, header.permit.member)?, service.clone());
@@ -59,7 +59,7 @@ async fn converse(save: &mut Save, requests: &mut Requests, out: &mut Outgoing<p
     out.send(answer(Answer::Begun(Begun { parent_is_whole: save.lease.parent_is_whole, most_bytes }))).await?;
     loop {
         let ended = || Error::new(Reason::RequestMalformed, "the stream ended before `finish`, so nothing was saved");
-        match receive(&save.service, requests).await?.ok_or_else(ended)?.step {
+        match save.service.patience.receive(requests).await?.ok_or_else(ended)?.step {
             Some(Step::Offer(offer)) => {
                 let positions = save.lease.offer(&offer.hashes).await?;
                 out.send(answer(Answer::Wanted(Wanted { positions }))).await?;

@@ -19,9 +19,9 @@ use super::{
     place::{Known, Row},
 };
 use crate::{
-    access::{self, Contribute, Denial, Seat},
+    access::{self, Contribute, Denial, Seat, attach::{self, Attachable}},
     entry::kind,
-    feed,
+    feed, usage,
     wake::{Topic, Wake},
 };
 
@@ -40,11 +40,12 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
     let attempts: Vec<_> = allowed.iter().map(|(seat, append)| (seat.member.0, append.batch.attempt)).collect();
     let mut ledger = Ledger::load(&mut tx, attempts).await?;
     let mut known = Known::load(&mut tx, &allowed).await?;
+    let attachables = attachables(&mut tx, &seats, appends).await?;
 
     let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
-    for (seat, append) in seats.iter().zip(appends) {
+    for ((seat, append), attachable) in seats.iter().zip(appends).zip(&attachables) {
         let seat = seat.as_ref().map_err(|denial| Refusal::Denied(*denial));
-        outcomes.push(seat.and_then(|seat| add(&mut ledger, &mut known, &mut rows, seat, append)));
+        outcomes.push(seat.and_then(|seat| add(&mut ledger, &mut known, &mut rows, seat, append, attachable)));
     }
     let changed = if rows.is_empty() { Vec::new() } else { write(&mut tx, &rows).await? };
     ledger.save(&mut tx).await?;
@@ -68,18 +69,34 @@ async fn seats(tx: &mut Tx, appends: &[&Append]) -> Result<Vec<Result<Seat<Contr
     Ok(decided.collect())
 }
 
+async fn attachables(
+    tx: &mut Tx,
+    seats: &[Result<Seat<Contribute>, Denial>],
+    appends: &[&Append],
+) -> Result<Vec<Result<Attachable, Denial>>> {
+    let mut all = Vec::new();
+    for (seat, append) in seats.iter().zip(appends) {
+        all.push(match seat {
+            Ok(seat) => Refusal::split(attach::all(tx, seat.member, append.delegate.as_ref(), seat.conversation, &append.batch).await)?,
+            Err(denial) => Err(*denial),
+        });
+    }
+    Ok(all)
+}
+
 fn add<'a>(
     ledger: &mut Ledger,
     known: &mut Known,
     rows: &mut Vec<Row<'a>>,
     seat: &Seat<Contribute>,
     append: &'a Append,
+    attachable: &'a Result<Attachable, Denial>,
 ) -> Outcome {
     if let Some(made) = ledger.earlier(seat.member.0, append.batch.attempt).map_err(Refusal::Failed)? {
         return Ok(made);
     }
     seat.may_add(append.batch.private_part())?;
-    let (placed, head) = known.place(seat, append)?;
+    let (placed, head) = known.place(seat, append, attachable.as_ref().map_err(|denial| *denial)?)?;
     let made = Made { ids: placed.iter().map(|row| row.id).collect(), number: head };
     ledger.add(seat.member.0, append.batch.attempt, made.clone());
     rows.extend(placed);
@@ -106,7 +123,7 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
         &column(rows, |row| row.id),
         &column(rows, |row| row.author.0),
         &column(rows, |row| row.kind) as _,
-        &column(rows, |row| row.body) as _,
+        &column(rows, |row| &*row.body) as _,
         &column(rows, |row| row.target_sequence) as _,
         &column(rows, |row| row.call_key) as _,
         &column(rows, |row| row.import_key) as _,
@@ -117,6 +134,8 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
     .await?;
     let changed: Vec<_> = changed.into_iter().map(ConversationId).collect();
     feed::note_changes(tx, &changed).await?;
+    usage::count_entries(tx, rows.iter().filter_map(|row| Some((row.author, row.conversation, row.counted?))).collect()).await?;
+    super::attached::write(tx, rows).await?;
 
     let mut retractions = BTreeMap::new();
     for row in rows.iter().filter(|row| row.kind == kind::RETRACTION) {

@@ -3,6 +3,7 @@
 //! There is no timer: an append that finds its lane idle commits at once, and those that arrive
 //! meanwhile make the next group. A caller is answered only after the commit.
 
+mod attached;
 mod group;
 mod place;
 
@@ -88,8 +89,12 @@ pub async fn validate(journal: &Journal, principal: &Principal, id: Conversation
         Principal::Member(caller) => caller,
         Principal::Claim(claimant) => return Ok(access::resource::append(journal, claimant, id, batch).await?.1),
     };
-    let seat = access::check::<Contribute>(journal, caller, id, Action::ConversationAppend).await?.seat;
-    tried(principal, id).decide(journal, async { Ok(seat.may_add(batch.private_part()).map(|()| seat.head)?) }).await
+    let access::Permit { mut tx, seat } = access::check::<Contribute>(journal, caller, id, Action::ConversationAppend).await?;
+    let decision = async move {
+        seat.may_add(batch.private_part())?;
+        access::attach::all(&mut tx, seat.member, None, id, batch).await.map(|_| seat.head)
+    };
+    tried(principal, id).decide(journal, decision).await
 }
 
 fn tried(principal: &Principal, id: ConversationId) -> Tried<'_> {

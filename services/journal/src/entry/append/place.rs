@@ -1,6 +1,6 @@
 //! Gives entries their sequences, and checks what they say of earlier entries.
 
-use std::collections::{HashMap, HashSet};
+use std::{borrow::Cow, collections::{HashMap, HashSet}};
 
 use custody_runtime::{
     Error, Reason, Result,
@@ -11,7 +11,9 @@ use uuid::Uuid;
 
 use super::{Append, Refusal};
 use crate::{
-    access::{Contribute, Seat},
+    access::{Contribute, Seat, attach::Attachable},
+    library::Seen,
+    usage::Counted,
     entry::{kind, prepare::Shape},
 };
 
@@ -22,7 +24,9 @@ pub struct Row<'a> {
     pub author: MemberId,
     pub run: Option<Uuid>,
     pub kind: &'static str,
-    pub body: &'a [u8],
+    pub body: Cow<'a, [u8]>,
+    pub attached: Vec<&'a Seen>,
+    pub counted: Option<Counted>,
     pub target_sequence: Option<i64>,
     pub call_key: Option<Uuid>,
     pub import_key: Option<Uuid>,
@@ -101,7 +105,7 @@ impl Known {
     }
 
     /// The batch's rows and the head after them. A refused batch leaves `self` as it was.
-    pub fn place<'a>(&mut self, seat: &Seat<Contribute>, append: &'a Append) -> Result<(Vec<Row<'a>>, i64), Refusal> {
+    pub fn place<'a>(&mut self, seat: &Seat<Contribute>, append: &'a Append, attachable: &'a Attachable) -> Result<(Vec<Row<'a>>, i64), Refusal> {
         let (id, batch) = (seat.conversation.0, &append.batch);
         let mut head = self.heads.get(&id).copied().unwrap_or(seat.head);
         if batch.expected_head.is_some_and(|expected| expected != head) {
@@ -153,7 +157,9 @@ impl Known {
                 author: seat.member,
                 run: append.delegate.as_ref().map(|delegate| delegate.run.0),
                 kind,
-                body: entry.body(),
+                body: entry.pinned(attachable)?,
+                attached: entry.attachments.iter().map(|target| &attachable[target]).collect(),
+                counted: entry.counted.filter(|counted| counted.counts(append.delegate.is_some())),
                 target_sequence,
                 call_key,
                 import_key,

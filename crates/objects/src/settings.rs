@@ -1,0 +1,80 @@
+//! The section `[service.objects]`, and the store that it names.
+
+use std::{collections::HashMap, path::PathBuf, str::FromStr, time::Duration};
+
+use anyhow::{Context as _, anyhow, bail};
+use custody_runtime::Files;
+use object_store::{
+    Certificate, ClientOptions, ObjectStore, RetryConfig, aws::AmazonS3Builder, azure::MicrosoftAzureBuilder,
+    gcp::GoogleCloudStorageBuilder, local::LocalFileSystem, path::Path, prefix::PrefixStore,
+};
+use serde::Deserialize;
+use url::Url;
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    url: Url,
+    /// A PEM file of further authorities to trust.
+    ca: Option<PathBuf>,
+    /// As the object_store crate names them.
+    #[serde(default)]
+    options: HashMap<String, String>,
+    /// A TOML file of the options that are secret.
+    credentials: Option<PathBuf>,
+}
+
+impl Settings {
+    pub(crate) fn folder(&self) -> Option<PathBuf> {
+        self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file")
+    }
+
+    pub(crate) fn open(&self, files: &mut Files) -> anyhow::Result<Box<dyn ObjectStore>> {
+        // The three builders have the same methods, and no trait in common.
+        macro_rules! bucket {
+            ($builder:ty) => {{
+                let retry =
+                    RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(60), ..Default::default() };
+                let builder = <$builder>::from_env().with_client_options(self.client(files)?).with_retry(retry);
+                let builder = self.configure(files, builder.with_url(self.url.as_str()), <$builder>::with_config)?;
+                let store = builder.build().context("service.objects cannot be used")?;
+                Box::new(PrefixStore::new(store, Path::from_url_path(self.url.path())?))
+            }};
+        }
+        Ok(match self.url.scheme() {
+            "s3" => bucket!(AmazonS3Builder),
+            "gs" => bucket!(GoogleCloudStorageBuilder),
+            "az" => bucket!(MicrosoftAzureBuilder),
+            "file" => {
+                let path = self.folder().filter(|path| path.is_dir());
+                let path = path.context("service.objects.url must name a folder that exists")?;
+                Box::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true).with_automatic_cleanup(true))
+            }
+            _ => bail!("service.objects.url must start with file://, s3://, gs:// or az://"),
+        })
+    }
+
+    fn client(&self, files: &mut Files) -> anyhow::Result<ClientOptions> {
+        // The time covers a whole request, which is one pack or part at most, and never waits on a caller.
+        let client = ClientOptions::new().with_timeout(Duration::from_secs(120));
+        let Some(path) = &self.ca else { return Ok(client) };
+        let pem = files.read("service.objects.ca", path)?;
+        let authorities = Certificate::from_pem_bundle(&pem).context("service.objects.ca is not PEM")?;
+        Ok(authorities.into_iter().fold(client, ClientOptions::with_root_certificate))
+    }
+
+    fn configure<B, K: FromStr>(&self, files: &mut Files, builder: B, set: fn(B, K, String) -> B) -> anyhow::Result<B> {
+        let mut options = self.options.clone();
+        if let Some(path) = &self.credentials {
+            let text = files.read("service.objects.credentials", path)?;
+            // The parser's own message would quote the file.
+            let secret: Option<HashMap<String, String>> = toml::from_slice(&text).ok();
+            options.extend(secret.context("service.objects.credentials must be a TOML file of strings")?);
+        }
+        options.into_iter().try_fold(builder, |builder, (name, value)| {
+            let key = name.parse().map_err(|_| anyhow!("service.objects: this kind of store has no option {name}"))?;
+            Ok(set(builder, key, value))
+        })
+    }
+}
+

@@ -1,0 +1,55 @@
+//! What a message may carry. To attach is to share, so it takes the owner, unless the room has the file already.
+
+use std::collections::HashMap;
+
+use custody_proto::journal::v1::Effect;
+use custody_runtime::{
+    Result,
+    ids::{ConversationId, MemberId},
+    store::Tx,
+};
+
+use super::{Denial, Verdict, claim::Delegate, item};
+use crate::{entry::Batch, library::Seen, resource::Target};
+
+/// The version that each of a batch's attachments has come to.
+pub type Attachable = HashMap<Target, Seen>;
+
+/// Until `tx` ends, none of the author's own items here can be deleted or get a new version.
+pub async fn all(tx: &mut Tx, author: MemberId, delegate: Option<&Delegate>, room: ConversationId, batch: &Batch) -> Verdict<Attachable> {
+    let mut attachable = Attachable::new();
+    if batch.attachments.is_empty() {
+        return Ok(attachable);
+    }
+    sqlx::query!(
+        "SELECT FROM journal.items WHERE tenant_id = $1 AND id = ANY ($2) AND owner_id = $3 ORDER BY id FOR SHARE",
+        tx.tenant().0,
+        &Vec::from_iter(batch.attachments.iter().map(|target| target.id)),
+        author.0,
+    )
+    .execute(&mut **tx)
+    .await?;
+    for target in &batch.attachments {
+        let seen = match delegate {
+            Some(delegate) => item::by_claim(tx, delegate, target, Effect::Read).await?,
+            None => item::by_member(tx, author, target, Effect::Read).await?,
+        };
+        if !seen.is_owned_by(author) && !seen.in_corpus && !is_there(tx, room, &seen).await? {
+            return Err(if seen.deleted { Denial::NoSuchItem } else { Denial::NotTheOwner }.into());
+        }
+        attachable.insert(target.clone(), seen);
+    }
+    Ok(attachable)
+}
+
+async fn is_there(tx: &mut Tx, room: ConversationId, seen: &Seen) -> Result<bool> {
+    let found = sqlx::query!(
+        "SELECT sequence FROM journal.attachments
+         WHERE tenant_id = $1 AND conversation_id = $2 AND item_id = $3 AND version = $4 AND by_owner LIMIT 1",
+        tx.tenant().0,
+        room.0,
+        seen.id,
+        seen.number,
+    );
+    Ok(found.fetch_optional(&mut **tx).await?.is_some())
+}

@@ -1,0 +1,206 @@
+//! What a search may cover. As a room, that is only what every participant may read.
+
+use std::collections::HashMap;
+
+use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
+use custody_runtime::{
+    Result,
+    audit::{Action, Resource},
+    caller::Principal,
+    ids::{self, ConversationId, ItemId, MemberId, ProjectId},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::{
+    Read, Tried,
+    claim::Delegate,
+    conversation, item, project,
+    resource::{self, Entered, Room},
+};
+use crate::{
+    Journal,
+    library::Seen,
+    resource::{Target, Use},
+};
+
+const PAGE_SCOPES: usize = 50_000;
+
+pub struct Narrowing {
+    room: Option<ConversationId>,
+    conversation: Option<ConversationId>,
+    project: Option<ProjectId>,
+    document: Option<ItemId>,
+    messages: bool,
+    documents: bool,
+}
+
+impl Narrowing {
+    pub fn parse(asked: pb::Narrowing) -> Result<Self> {
+        Ok(Self {
+            room: ids::parse_optional("room_id", &asked.room_id)?.map(ConversationId),
+            conversation: ids::parse_optional("conversation_id", &asked.conversation_id)?.map(ConversationId),
+            project: ids::parse_optional("project_id", &asked.project_id)?.map(ProjectId),
+            document: ids::parse_optional("document_id", &asked.document_id)?.map(ItemId),
+            messages: !asked.without_messages && asked.document_id.is_empty(),
+            documents: !asked.without_documents,
+        })
+    }
+}
+
+pub struct Searcher {
+    tx: Tx,
+    member: MemberId,
+    /// The other members whom the answer will reach.
+    others: Vec<Uuid>,
+    grant: Option<Uuid>,
+    /// The General rooms that it is for. Each confines it to that room's own text.
+    general: Vec<Uuid>,
+}
+
+pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowing) -> Result<Searcher> {
+    let decision = async {
+        let Entered { mut tx, member, subject, room, delegate, .. } = resource::entering(journal, principal, narrowing.room).await?;
+        let mut rooms = vec![room];
+        if let Some(named) = narrowing.room.filter(|named| room.conversation != Some(*named)) {
+            rooms.push(Room::of(&conversation::seat::<Read>(&mut tx, &subject, named).await?));
+        }
+        match (narrowing.conversation, &delegate) {
+            (Some(id), Some(delegate)) => drop(resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read)).await?),
+            (Some(id), None) => drop(conversation::seat::<Read>(&mut tx, &subject, id).await?),
+            (None, _) => {}
+        }
+        if let Some(id) = narrowing.project {
+            project::place(&mut tx, member, id).await?;
+        }
+        if let (Some(id), None) = (narrowing.document, &delegate) {
+            item::by_member(&mut tx, member, &Target { kind: ResourceKind::Document, ..Target::item(id, None) }, Effect::Read).await?;
+        }
+        let others = audience(&mut tx, member, narrowing.room, delegate.as_ref()).await?;
+        let general = rooms.into_iter().filter(|room| room.is_general()).filter_map(|room| Some(room.conversation?.0)).collect();
+        Ok(Searcher { tx, member, others, grant: delegate.map(|delegate| delegate.grant), general })
+    };
+    let (action, resource) = match (narrowing.conversation.or(narrowing.room), narrowing.project, narrowing.document) {
+        (Some(id), ..) => (Action::ConversationRead, Resource::Conversation(id)),
+        (_, Some(id), _) => (Action::ProjectRead, Resource::Project(id)),
+        (.., Some(id)) => (Action::ItemRead, Resource::Item(id)),
+        _ => (Action::MemberAct, Resource::Tenant),
+    };
+    Tried::by(principal, action, resource).decide(journal, decision).await
+}
+
+/// Everyone but `member` who takes part in `room`, in a claim's own conversation, or in one that it may write.
+pub(super) async fn audience(tx: &mut Tx, member: MemberId, room: Option<ConversationId>, delegate: Option<&Delegate>) -> Result<Vec<Uuid>> {
+    if room.is_none() && delegate.is_none() {
+        return Ok(Vec::new());
+    }
+    let rooms = room.into_iter().chain(delegate.and_then(|delegate| delegate.room.conversation));
+    let others = sqlx::query_scalar!(
+        "SELECT DISTINCT member_id FROM journal.grants
+         WHERE tenant_id = $1 AND member_id <> $2 AND conversation_id = ANY ($3 || ARRAY(
+             SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND effect = $6))",
+        tx.tenant().0,
+        member.0,
+        &Vec::from_iter(rooms.map(|room| room.0)),
+        delegate.map(|delegate| delegate.grant),
+        ResourceKind::Conversation as i32,
+        Effect::Write as i32,
+    );
+    Ok(others.fetch_all(&mut **tx).await?)
+}
+
+impl Searcher {
+    pub async fn scopes(mut self, narrowing: &Narrowing, after: Uuid) -> Result<pb::ListReadableScopesResponse> {
+        let scopes = sqlx::query_scalar!(
+            r#"SELECT id AS "id!" FROM (
+                   SELECT c.id FROM journal.searchable_conversations($2, $3, $4) c
+                   WHERE $6 AND c.id = ALL ($5::uuid[]) AND ($8::uuid IS NULL OR c.id = $8)
+                     AND ($9::uuid IS NULL OR EXISTS (
+                          SELECT FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9 AND resource_id = c.id))
+                   UNION ALL (SELECT DISTINCT ON (s.id) s.version_id FROM journal.searchable_versions($2, $3, $4) s
+                   WHERE $7 AND cardinality($5) = 0 AND ($10::uuid IS NULL OR s.id = $10)
+                     AND ($8 IS NULL OR (s.id, s.number) IN (
+                          SELECT item_id, version FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $8))
+                     AND ($9 IS NULL OR s.id IN (
+                          SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9
+                          UNION ALL SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $9))
+                   ORDER BY s.id, s.number DESC)
+               ) scopes WHERE id > $11 ORDER BY id LIMIT $12"#,
+            self.tx.tenant().0,
+            self.member.0,
+            &self.others,
+            self.grant,
+            &self.general,
+            narrowing.messages,
+            narrowing.documents,
+            narrowing.conversation.map(|id| id.0),
+            narrowing.project.map(|id| id.0),
+            narrowing.document.map(|id| id.0),
+            after,
+            PAGE_SCOPES as i64,
+        );
+        let scopes = scopes.fetch_all(&mut *self.tx).await?;
+        Ok(pb::ListReadableScopesResponse {
+            tenant_id: self.tx.tenant().to_string(),
+            next_page_token: ids::text_or_empty(scopes.get(PAGE_SCOPES - 1).copied()),
+            scope_ids: scopes.iter().map(Uuid::to_string).collect(),
+        })
+    }
+
+    /// The ids of those that may be returned, and their conversations' titles.
+    pub async fn entries(&mut self, asked: &[pb::EntryReference]) -> Result<(Vec<String>, HashMap<String, String>)> {
+        let (mut conversations, mut sequences, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+        for entry in asked {
+            conversations.push(ids::parse("entries.conversation_id", &entry.conversation_id)?);
+            sequences.push(entry.sequence);
+            entries.push(ids::parse("entries.entry_id", &entry.entry_id)?);
+        }
+        if asked.is_empty() {
+            return Ok(Default::default());
+        }
+        let rows = sqlx::query!(
+            r#"SELECT asked.id AS "id!", c.id AS "conversation_id!", c.title AS "title!"
+               FROM unnest($6::uuid[], $7::bigint[], $8::uuid[]) AS asked (conversation_id, sequence, id),
+               LATERAL (SELECT id, title FROM journal.searchable_conversations($2, $3, $4)
+                        WHERE id = asked.conversation_id AND id = ALL ($5::uuid[])
+                          AND asked.sequence <= coalesce(last_sequence, asked.sequence) LIMIT 1) c,
+               LATERAL (SELECT FROM journal.entries
+                        WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
+                          AND sequence = asked.sequence AND id = asked.id LIMIT 1) e
+               WHERE (SELECT true FROM journal.entries
+                      WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
+                        AND kind = 'retraction' AND target_sequence = asked.sequence LIMIT 1) IS NULL"#,
+            self.tx.tenant().0,
+            self.member.0,
+            &self.others,
+            self.grant,
+            &self.general,
+            &conversations,
+            &sequences,
+            &entries,
+        )
+        .fetch_all(&mut *self.tx)
+        .await?;
+        let entry_ids = rows.iter().map(|row| row.id.to_string()).collect();
+        Ok((entry_ids, rows.into_iter().map(|row| (row.conversation_id.to_string(), row.title)).collect()))
+    }
+
+    /// Those that may be returned.
+    pub async fn versions(&mut self, asked: &[Uuid]) -> Result<Vec<Seen>> {
+        if asked.is_empty() || !self.general.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = sqlx::query_as_unchecked!(
+            Seen,
+            "SELECT s.* FROM journal.versions v,
+             LATERAL (SELECT * FROM journal.searchable_versions($2, $3, $4) WHERE id = v.item_id AND number = v.number LIMIT 1) s
+             WHERE v.tenant_id = $1 AND v.id = ANY ($5)",
+            self.tx.tenant().0,
+            self.member.0,
+            &self.others,
+            self.grant,
+            asked,
+        );
+        Ok(found.fetch_all(&mut *self.tx).await?)
+    }
+}

@@ -1,0 +1,50 @@
+//! Keeps the table of attachments in step with the entries.
+
+use std::collections::BTreeSet;
+
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::ItemId,
+    store::{Tx, column},
+};
+
+use super::place::Row;
+use crate::entry::kind;
+
+pub async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
+    let attached = Vec::from_iter(rows.iter().flat_map(|row| row.attached.iter().map(move |seen| (row, *seen))));
+    if !attached.is_empty() {
+        sqlx::query!(
+            "INSERT INTO journal.attachments (conversation_id, sequence, item_id, version, by_owner)
+             SELECT * FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[], $5::boolean[]) ON CONFLICT DO NOTHING",
+            &column(&attached, |(row, _)| row.conversation.0),
+            &column(&attached, |(row, _)| row.sequence),
+            &column(&attached, |(_, seen)| seen.id),
+            &column(&attached, |(_, seen)| seen.number),
+            &column(&attached, |(row, seen)| seen.is_owned_by(row.author)),
+        )
+        .execute(&mut **tx)
+        .await?;
+        let own = attached.iter().filter(|(row, seen)| seen.is_owned_by(row.author));
+        let own = BTreeSet::from_iter(own.map(|(row, seen)| (row.author, seen.id, seen.number)));
+        let events = own.into_iter().map(|(owner, id, number)| {
+            Event::new(tx, Actor::Member(owner), Action::ItemAttach, Resource::Item(ItemId(id))).count(number as usize)
+        });
+        let events = events.collect();
+        Event::record_all(tx, events).await?;
+    }
+    let retractions = Vec::from_iter(rows.iter().filter(|row| row.kind == kind::RETRACTION));
+    if !retractions.is_empty() {
+        sqlx::query!(
+            "DELETE FROM journal.attachments
+             WHERE tenant_id = $1 AND (conversation_id, sequence) IN (SELECT * FROM unnest($2::uuid[], $3::bigint[]))",
+            tx.tenant().0,
+            &column(&retractions, |row| row.conversation.0),
+            &column(&retractions, |row| row.target_sequence) as _,
+        )
+        .execute(&mut **tx)
+        .await?;
+    }
+    Ok(())
+}

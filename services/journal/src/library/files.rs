@@ -1,0 +1,123 @@
+//! Files in the object store. A file is the objects `library/<tenant>/<version>/0`, `1` and so on, so that neither
+//! an upload nor a download holds more than one part.
+
+use std::time::Duration;
+
+use custody_objects::{Objects, Path};
+use custody_runtime::{
+    Context, Error, Reason, Result,
+    background::Job,
+    ids::{self, TenantId},
+    slots::Slots,
+    store::{Db, outbox::Queue},
+    stream::{Outgoing, Patience},
+};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::Seen;
+use crate::{Journal, settings::Settings};
+
+const PREFIX: &str = "library";
+/// Stored files depend on it, so it must never change.
+pub const PART_BYTES: usize = 4 << 20;
+const PIECE_BYTES: usize = 1 << 20;
+pub const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
+
+/// Orders to remove an upload's objects, unless a version names them by then.
+pub const UPLOADS: Queue<Upload> = Queue::new("uploads");
+
+#[derive(Clone, prost::Message)]
+pub struct Upload {
+    #[prost(string, tag = "1")]
+    version_id: String,
+}
+
+#[derive(Clone)]
+pub struct Files {
+    pub objects: Objects,
+    pub(super) patience: Patience,
+    pub(super) transfers: Slots,
+    /// Apart from the transfers, so that indexing a member's documents does not use up their share.
+    pub(super) feeds: Slots,
+}
+
+fn folder(tenant: TenantId, version: Uuid) -> Path {
+    Path::from_iter([PREFIX, &tenant.to_string(), &version.to_string()])
+}
+
+fn part(tenant: TenantId, version: Uuid, number: usize) -> Path {
+    folder(tenant, version).join(number.to_string())
+}
+
+impl Files {
+    pub fn new(context: &Context, settings: &Settings) -> anyhow::Result<Self> {
+        let slots = || Slots::new("service.transfers", settings.transfers);
+        let objects = Objects::open(context, settings.objects.clone(), PREFIX)?;
+        Ok(Self { objects, patience: Patience::new(context, settings.stall), transfers: slots(), feeds: slots() })
+    }
+
+    pub(super) async fn put(&self, tenant: TenantId, version: Uuid, number: usize, bytes: Vec<u8>) -> Result<()> {
+        self.objects.put(&part(tenant, version, number), bytes).await
+    }
+
+    /// The last part is sent only if the whole has its digest.
+    pub(super) async fn send<T>(&self, tenant: TenantId, file: &Seen, out: &mut Outgoing<T>, wrap: fn(Vec<u8>) -> T) -> Result<()> {
+        let damaged = || {
+            tracing::error!(version = %file.version_id, "a file is damaged or missing in the object store");
+            crate::counters::DAMAGED_READS.add(1);
+            Error::new(Reason::ItemDamaged, "the stored file is damaged or missing; upload it again, or restore the bucket")
+        };
+        let (size, mut whole) = (file.size as usize, Sha256::new());
+        for (number, start) in (0..size).step_by(PART_BYTES).enumerate() {
+            let range = 0..PART_BYTES.min(size - start) as u64;
+            let bytes = self.objects.read(&part(tenant, file.version_id, number), &[range]).await?.pop().flatten().ok_or_else(damaged)?;
+            whole.update(&bytes);
+            if start + bytes.len() == size && whole.clone().finalize()[..] != file.digest {
+                return Err(damaged());
+            }
+            for piece in bytes.chunks(PIECE_BYTES) {
+                out.send(wrap(piece.to_vec())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// From the last, so that what an interruption leaves still starts at 0. One more may be half written.
+    pub(super) async fn remove(&self, tenant: TenantId, version: Uuid) -> Result<()> {
+        for number in (0..=self.objects.count(&folder(tenant, version)).await?).rev() {
+            self.objects.remove(&part(tenant, version, number)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Commits before the first object is written, so that a crash leaves nothing for good.
+pub(super) async fn order_removal(db: &Db, tenant: TenantId, version: Uuid) -> Result<()> {
+    let mut tx = db.begin(tenant).await?;
+    UPLOADS.push_after(&mut tx, 2 * LONGEST_UPLOAD, [Upload { version_id: version.to_string() }]).await?;
+    tx.commit().await
+}
+
+pub struct Sweep(pub Journal);
+
+impl Job for Sweep {
+    const NAME: &'static str = "upload sweep";
+
+    async fn round(&mut self) -> Result<()> {
+        let Journal { db, files, .. } = &self.0;
+        let claimed = UPLOADS.claim(db, 100, Duration::from_secs(60)).await?;
+        for order in &claimed {
+            let version = ids::parse("version_id", &order.item.version_id)?;
+            let named = sqlx::query!("SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2", order.tenant.0, version);
+            if named.fetch_optional(&mut *db.begin(order.tenant).await?).await?.is_none() {
+                files.remove(order.tenant, version).await?;
+            }
+            UPLOADS.acknowledge(db, &[order.id]).await?;
+        }
+        if claimed.is_empty() {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+use std::collections::HashSet;
+
+use custody_proto::journal::v1::{
+    self as pb, ResourceKind, item_selector::By, library_service_server::LibraryService, list_items_request::Within,
+};
+use custody_redact::Redacted;
+use custody_runtime::{
+    Error, Reply, Result,
+    audit::Action,
+    caller::{Caller, Principal},
+    ids::{self, ItemId, ProjectId},
+    limits::{Limits, not_negative, within},
+    paging::Pager,
+    store::requests::Attempt,
+    stream::Responses,
+    text,
+};
+use tonic::{Request, Response, Streaming};
+
+use super::{
+    download, list, upload,
+    write::{self, Content},
+};
+use crate::{
+    Journal,
+    access::{
+        self,
+        item::{self, Selector},
+    },
+};
+
+#[tonic::async_trait]
+impl LibraryService for Journal {
+    type DownloadItemStream = Responses<pb::DownloadItemResponse>;
+
+    async fn create_item(&self, request: Request<pb::CreateItemRequest>) -> Reply<pb::CreateItemResponse> {
+        let (principal, mut request) = (Principal::member(&request)?, request.into_inner());
+        let kind = request.kind();
+        if kind != ResourceKind::Collection && !has_text(kind) {
+            return Err(Error::invalid("kind", "must be prompt, agent or collection; UploadItem makes a file").into());
+        }
+        if !has_text(kind) && !request.text.is_empty() {
+            return Err(no_text().into());
+        }
+        let (title, text) = (title(&self.limits, &mut request.title)?, body(&self.limits, &mut request.text)?);
+        let attempt = Attempt::new("CreateItem", &request.request_id, &request)?;
+        let permit = item::write(self, &principal, kind, None).await?;
+        let item = write::put(permit, &self.wake, attempt, kind, Some(&title), Some(text)).await?;
+        Ok(Response::new(pb::CreateItemResponse { item: Some(item.into_proto()) }))
+    }
+
+    async fn update_item(&self, request: Request<pb::UpdateItemRequest>) -> Reply<pb::UpdateItemResponse> {
+        let (principal, mut request) = (Principal::member(&request)?, request.into_inner());
+        let id = ItemId::parse("item_id", &request.item_id)?;
+        let title = request.title.as_mut().map(|given| title(&self.limits, given)).transpose()?;
+        let text = request.text.as_mut().map(|given| body(&self.limits, given)).transpose()?;
+        let attempt = Attempt::new("UpdateItem", &request.request_id, &request)?;
+        let permit = item::write(self, &principal, ResourceKind::Unspecified, Some(id)).await?;
+        let kind = permit.item.as_ref().map(super::Seen::kind).unwrap_or_default();
+        if text.is_some() && !has_text(kind) {
+            return Err(no_text().into());
+        }
+        let item = write::put(permit, &self.wake, attempt, kind, title.as_ref(), text).await?;
+        Ok(Response::new(pb::UpdateItemResponse { item: Some(item.into_proto()) }))
+    }
+
+    async fn upload_item(&self, request: Request<Streaming<pb::UploadItemRequest>>) -> Reply<pb::UploadItemResponse> {
+        let item = upload::upload(self, &Principal::of(&request)?, request.into_inner()).await?;
+        Ok(Response::new(pb::UploadItemResponse { item: Some(item) }))
+    }
+
+    async fn get_item(&self, request: Request<pb::GetItemRequest>) -> Reply<pb::GetItemResponse> {
+        let permit = item::read(self, &Principal::of(&request)?, selector(request.into_inner().item)?).await?;
+        Ok(Response::new(download::get(permit).await?))
+    }
+
+    async fn download_item(&self, request: Request<pb::DownloadItemRequest>) -> Reply<Self::DownloadItemStream> {
+        Ok(download::open(self, Principal::of(&request)?, selector(request.into_inner().item)?).await?)
+    }
+
+    async fn list_items(&self, request: Request<pb::ListItemsRequest>) -> Reply<pb::ListItemsResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let kind = request.kind.try_into().map_err(|_| Error::invalid("kind", "must be one that is known"))?;
+        let mut filter = list::Filter { kind, ..Default::default() };
+        let (tx, member) = match &request.within {
+            None => access::act(self, &caller).await.map(|permit| (permit.tx, permit.member))?,
+            Some(Within::CollectionId(id)) => {
+                let selector = Selector::Item(ItemId::parse("collection_id", id)?, None);
+                let permit = item::read(self, &Principal::Member(caller), selector).await?;
+                if permit.item.kind() != ResourceKind::Collection {
+                    return Err(Error::invalid("collection_id", "must name a collection").into());
+                }
+                filter.collection = Some(permit.item.id);
+                (permit.tx, permit.member)
+            }
+            Some(Within::ProjectId(id)) => {
+                let permit = access::project::read(self, &caller, ProjectId::parse("project_id", id)?).await?;
+                filter.project = Some(permit.project.id);
+                (permit.tx, permit.member)
+            }
+        };
+        let query = format!("items {member} {} {:?} {:?}", request.kind, filter.collection, filter.project);
+        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        let (items, next_page_token) = list::items(tx, member, &filter, &pager).await?;
+        Ok(Response::new(pb::ListItemsResponse { items, next_page_token }))
+    }
+
+    async fn list_versions(&self, request: Request<pb::ListVersionsRequest>) -> Reply<pb::ListVersionsResponse> {
+        let (principal, request) = (Principal::member(&request)?, request.into_inner());
+        let id = ItemId::parse("item_id", &request.item_id)?;
+        let permit = item::read(self, &principal, Selector::Item(id, None)).await?;
+        let pager = Pager::new(&self.limits, &format!("versions {id} {}", permit.member), request.page_size, &request.page_token)?;
+        let (versions, next_page_token) = list::versions(permit, &pager).await?;
+        Ok(Response::new(pb::ListVersionsResponse { versions, next_page_token }))
+    }
+
+    async fn update_collection(&self, request: Request<pb::UpdateCollectionRequest>) -> Reply<pb::UpdateCollectionResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ItemId::parse("collection_id", &request.collection_id)?;
+        within("add_ids", request.add_ids.len() + request.remove_ids.len(), "batch_entries", self.limits.batch_entries)?;
+        let parse = |field, given: &[String]| given.iter().map(|id| ids::parse(field, id)).collect::<Result<Vec<_>>>();
+        let (added, removed) = (parse("add_ids", &request.add_ids)?, parse("remove_ids", &request.remove_ids)?);
+        if !HashSet::<_>::from_iter(&added).is_disjoint(&HashSet::from_iter(&removed)) {
+            return Err(Error::invalid("remove_ids", "must not name an item that add_ids names").into());
+        }
+        let attempt = Attempt::new("UpdateCollection", &request.request_id, &request)?;
+        write::collect(item::collect(self, &caller, id, &added).await?, attempt, &added, &removed).await?;
+        Ok(Response::new(pb::UpdateCollectionResponse {}))
+    }
+
+    async fn delete_item(&self, request: Request<pb::DeleteItemRequest>) -> Reply<pb::DeleteItemResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ItemId::parse("item_id", &request.item_id)?;
+        let attempt = Attempt::new("DeleteItem", &request.request_id, &request)?;
+        if let Some(permit) = item::end(self, &caller, id, Action::ItemDelete, Some(attempt)).await? {
+            write::delete(permit, &self.wake, attempt).await?;
+        }
+        Ok(Response::new(pb::DeleteItemResponse {}))
+    }
+}
+
+fn has_text(kind: ResourceKind) -> bool {
+    matches!(kind, ResourceKind::Prompt | ResourceKind::Agent)
+}
+
+fn no_text() -> Error {
+    Error::invalid("text", "is only for a prompt or an agent")
+}
+
+/// These two leave the request as it will be stored.
+fn title(limits: &Limits, given: &mut String) -> Result<Redacted> {
+    text::name(limits, "title", given).inspect(|title| title.as_str().clone_into(given))
+}
+
+fn body(limits: &Limits, given: &mut String) -> Result<Content> {
+    let text = text::body("text", given, "instruction_bytes", limits.instruction_bytes)?;
+    text.as_str().clone_into(given);
+    Ok(Content::of_text(text))
+}
+
+fn selector(given: Option<pb::ItemSelector>) -> Result<Selector> {
+    let pb::ItemSelector { by, version } = given.unwrap_or_default();
+    let version = Some(not_negative("item.version", version)?).filter(|version| *version > 0);
+    match (by, version) {
+        (Some(By::ItemId(id)), _) => Ok(Selector::Item(ItemId::parse("item.item_id", &id)?, version)),
+        (Some(By::LinkKey(key)), None) => Ok(Selector::Link(ids::parse("item.link_key", &key)?)),
+        (Some(By::LinkKey(_)), Some(_)) => Err(Error::invalid("item.version", "must be 0 with a link, which has its own")),
+        (None, _) => Err(Error::invalid("item", "must have an item_id or a link_key")),
+    }
+}

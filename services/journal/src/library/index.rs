@@ -1,0 +1,76 @@
+//! A document's way to the index, and what the index says of it.
+
+use custody_proto::journal::v1::{self as pb, IndexFailure, IndexState};
+use custody_runtime::{Error, Result, ids::MemberId, store::Tx, stream::Responses};
+use futures::{StreamExt, stream};
+use tonic::Response;
+use uuid::Uuid;
+
+use super::Seen;
+use crate::Journal;
+
+type Piece = pb::ReadDocumentSourceResponse;
+
+pub async fn source(journal: &Journal, mut tx: Tx, version: Uuid, without_data: bool) -> Result<Response<Responses<Piece>>> {
+    let (tenant, files) = (tx.tenant(), journal.files.clone());
+    let found = sqlx::query!(
+        "SELECT item_id, number FROM journal.versions WHERE tenant_id = $1 AND id = $2 AND index_state NOT IN (0, $3)",
+        tenant.0,
+        version,
+        IndexState::Superseded as i32,
+    );
+    let document = match found.fetch_optional(&mut *tx).await? {
+        Some(found) => Seen::for_no_member(&mut tx, found.item_id, found.number).await?,
+        None => None,
+    };
+    let first = Piece { item: document.clone().map(Seen::into_proto), data: Vec::new() };
+    let Some(document) = document.filter(|_| !without_data) else { return Ok(Response::new(stream::iter([Ok(first)]).boxed())) };
+    let slot = files.feeds.take(tenant, MemberId(document.owner_id))?;
+    Ok(files.patience.clone().respond(slot, || async { Ok(()) }, async move |mut out| {
+        out.send(first).await?;
+        files.send(tenant, &document, &mut out, |data| Piece { item: None, data }).await
+    }))
+}
+
+pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {
+    let known = IndexFailure::try_from(failure).map_err(|_| Error::invalid("failure", "must be one that is known"))?;
+    let state = if known == IndexFailure::Unspecified { IndexState::Indexed } else { IndexState::Failed };
+    sqlx::query!(
+        "UPDATE journal.versions SET index_state = $3, index_failure = $4
+         WHERE tenant_id = $1 AND id = $2 AND index_state NOT IN (0, $5)",
+        tx.tenant().0,
+        version,
+        state as i32,
+        failure,
+        IndexState::Superseded as i32,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await
+}
+
+/// Queues a new version, and the removal of the one before unless a room can still search it.
+pub(super) async fn note_version(tx: &mut Tx, item: Uuid, number: i64, version: Uuid) -> Result<()> {
+    let superseded = sqlx::query_scalar!(
+        "UPDATE journal.versions SET index_state = $4, index_failure = 0 WHERE tenant_id = $1 AND item_id = $2 AND number = $3
+           AND NOT EXISTS (SELECT FROM journal.attachments WHERE tenant_id = $1 AND item_id = $2 AND version = $3)
+         RETURNING id",
+        tx.tenant().0,
+        item,
+        number - 1,
+        IndexState::Superseded as i32,
+    );
+    let superseded = superseded.fetch_all(&mut **tx).await?;
+    crate::feed::note_versions(tx, [vec![version], superseded].concat()).await
+}
+
+pub(super) async fn note_deletion(tx: &mut Tx, item: Uuid) -> Result<()> {
+    let versions = sqlx::query_scalar!(
+        "SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id = $2 AND index_state NOT IN (0, $3)",
+        tx.tenant().0,
+        item,
+        IndexState::Superseded as i32,
+    );
+    let versions = versions.fetch_all(&mut **tx).await?;
+    crate::feed::note_versions(tx, versions).await
+}

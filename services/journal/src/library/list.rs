@@ -1,0 +1,58 @@
+//! Lists. Each is filtered before it is paged, so neither a count nor a token shows what was left out.
+
+use custody_proto::journal::v1::{self as pb, ResourceKind};
+use custody_runtime::{
+    Result,
+    ids::MemberId,
+    paging::{Cursor, Pager},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::Seen;
+use crate::access::item::ItemPermit;
+
+#[derive(Default)]
+pub struct Filter {
+    pub kind: ResourceKind,
+    /// The reader must have been allowed each of these.
+    pub collection: Option<Uuid>,
+    pub project: Option<Uuid>,
+}
+
+pub async fn items(mut tx: Tx, reader: MemberId, filter: &Filter, pager: &Pager) -> Result<(Vec<pb::Item>, String)> {
+    let rows = sqlx::query_as_unchecked!(
+        Seen,
+        "SELECT * FROM (
+             SELECT DISTINCT ON (id) * FROM journal.seen($2)
+             WHERE $3 IN (0, kind) AND NOT deleted AND (item_time, id) < ($6, $7)
+               AND CASE WHEN $4::uuid IS NULL THEN whole
+                        ELSE id IN (SELECT item_id FROM journal.collected WHERE tenant_id = $1 AND collection_id = $4) END
+               AND ($5::uuid IS NULL OR id IN (SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $5))
+             ORDER BY id, number DESC
+         ) latest ORDER BY item_time DESC, id DESC LIMIT $8",
+        tx.tenant().0,
+        reader.0,
+        filter.kind as i32,
+        filter.collection,
+        filter.project,
+        pager.before_time()?,
+        pager.after_id(),
+        pager.fetch(),
+    );
+    let rows = rows.fetch_all(&mut *tx).await?;
+    Ok(pager.page(rows.into_iter().map(|item| (Cursor::at_time(item.item_time, item.id), item.into_proto()))))
+}
+
+pub async fn versions(ItemPermit { mut tx, member, item }: ItemPermit, pager: &Pager) -> Result<(Vec<pb::Version>, String)> {
+    let rows = sqlx::query_as_unchecked!(
+        Seen,
+        "SELECT * FROM journal.seen($1) WHERE id = $2 AND number < $3 ORDER BY number DESC LIMIT $4",
+        member.0,
+        item.id,
+        pager.after_number().unwrap_or(i64::MAX),
+        pager.fetch(),
+    );
+    let rows = rows.fetch_all(&mut *tx).await?;
+    Ok(pager.page(rows.into_iter().map(|item| (Cursor::at_number(item.number), item.into_proto().version.unwrap_or_default()))))
+}

@@ -1,0 +1,107 @@
+//! Counts, audits and sends what a run mounts. `access::mount` says what that may be.
+
+use custody_proto::journal::v1 as pb;
+use custody_runtime::{
+    Error, Result,
+    audit::{Action, Actor, Event, Resource},
+    caller::Claimant,
+    ids::{ConversationId, ItemId},
+    limits::{Limits, within},
+    store::column,
+    stream::Responses,
+};
+use tonic::Response;
+use uuid::Uuid;
+
+use super::Seen;
+use crate::{
+    Journal,
+    access::{self, claim::ClaimPermit, mount::Choice},
+};
+
+pub async fn record_hits(ClaimPermit { mut tx, delegate }: ClaimPermit, versions: &[Uuid]) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO journal.run_files (run_id, item_id, version, found)
+         SELECT $2, item_id, number, true FROM journal.versions WHERE tenant_id = $1 AND id = ANY ($3) ORDER BY item_id, number
+         ON CONFLICT (tenant_id, run_id, item_id, version) DO UPDATE SET found = true",
+        tx.tenant().0,
+        delegate.run.0,
+        versions,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await
+}
+
+pub async fn open(
+    journal: &Journal,
+    claimant: Claimant,
+    room: ConversationId,
+    asked: Vec<pb::MountChoice>,
+) -> Result<Response<Responses<pb::OpenMountsResponse>>> {
+    let choices = parse(&journal.limits, asked)?;
+    let (permit, mounts) = access::mount::all(journal, &claimant, room, &choices).await?;
+    let (tenant, files) = (permit.tx.tenant(), journal.files.clone());
+    let slot = files.transfers.take(tenant, permit.delegate.member)?;
+    count(permit, &journal.limits, &mounts).await?;
+    let journal = journal.clone();
+    let confirm = move || {
+        let (journal, claimant, choices) = (journal.clone(), claimant.clone(), choices.clone());
+        async move { access::mount::all(&journal, &claimant, room, &choices).await.map(drop) }
+    };
+    Ok(files.patience.clone().respond(slot, confirm, async move |mut out| {
+        for file in mounts {
+            out.send(pb::OpenMountsResponse { item: Some(file.clone().into_proto()), data: Vec::new() }).await?;
+            files.send(tenant, &file, &mut out, |data| pb::OpenMountsResponse { item: None, data }).await?;
+        }
+        Ok(())
+    }))
+}
+
+fn parse(limits: &Limits, asked: Vec<pb::MountChoice>) -> Result<Vec<Choice>> {
+    if asked.is_empty() {
+        return Err(Error::invalid("files", "must hold at least one file"));
+    }
+    within("files", asked.len(), "mount_files", limits.mount_files)?;
+    let mut choices = Vec::new();
+    for (at, pb::MountChoice { item_id, digest }) in asked.into_iter().enumerate() {
+        if digest.len() != 32 {
+            return Err(Error::invalid(format!("files[{at}].digest"), "must be the version's 32 bytes"));
+        }
+        let choice = (ItemId::parse(&format!("files[{at}].item_id"), &item_id)?, digest);
+        if !choices.contains(&choice) {
+            choices.push(choice);
+        }
+    }
+    Ok(choices)
+}
+
+async fn count(ClaimPermit { mut tx, delegate }: ClaimPermit, limits: &Limits, mounts: &[Seen]) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO journal.run_files (run_id, item_id, version, mounted)
+         SELECT $1, *, true FROM unnest($2::uuid[], $3::bigint[]) ORDER BY 2, 3
+         ON CONFLICT (tenant_id, run_id, item_id, version) DO UPDATE SET mounted = true",
+        delegate.run.0,
+        &column(mounts, |file| file.id),
+        &column(mounts, |file| file.number),
+    )
+    .execute(&mut *tx)
+    .await?;
+    let total = sqlx::query!(
+        r#"SELECT count(*) AS "files!", coalesce(sum(size), 0)::bigint AS "bytes!" FROM journal.run_files f
+           JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = f.item_id AND v.number = f.version
+           WHERE f.tenant_id = $1 AND f.run_id = $2 AND f.mounted"#,
+        tx.tenant().0,
+        delegate.run.0,
+    );
+    let total = total.fetch_one(&mut *tx).await?;
+    within("files", total.files as usize, "mount_files", limits.mount_files)?;
+    within("files", total.bytes as usize, "mount_bytes", limits.mount_bytes)?;
+    let events = mounts.iter().map(|file| {
+        let event = Event::new(&tx, Actor::Worker(delegate.worker), Action::ItemMount, Resource::Item(ItemId(file.id)));
+        event.grant(delegate.grant).count(file.number as usize)
+    });
+    let events = events.collect();
+    Event::record_all(&mut tx, events).await?;
+    tx.commit().await
+}

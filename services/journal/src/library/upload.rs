@@ -1,0 +1,130 @@
+//! An upload. It is allowed before its first byte is stored, and again in the transaction that names its bytes.
+
+use custody_proto::journal::v1::{self as pb, ResourceKind};
+use custody_redact::Redacted;
+use custody_runtime::{
+    Error, Reason, Result,
+    caller::Principal,
+    ids::{self, ItemId, TenantId},
+    limits::{Limits, not_negative, within},
+    store::requests::{Attempt, check_id},
+    text,
+};
+use sha2::{Digest, Sha256};
+use tonic::Streaming;
+use uuid::Uuid;
+
+use super::{
+    files::{self, LONGEST_UPLOAD, PART_BYTES},
+    write::{self, Content},
+};
+use crate::{Journal, access, resource};
+
+type Requests = Streaming<pb::UploadItemRequest>;
+
+struct Header {
+    request_id: String,
+    kind: ResourceKind,
+    item: Option<ItemId>,
+    title: Option<Redacted>,
+    media_type: Redacted,
+    digest: Option<Vec<u8>>,
+}
+
+impl Header {
+    fn parse(limits: &Limits, header: pb::UploadHeader) -> Result<Self> {
+        if !super::is_file(header.kind()) {
+            return Err(Error::invalid("header.kind", "must be document or artifact"));
+        }
+        check_id(&header.request_id)?;
+        within("header.size_bytes", not_negative("header.size_bytes", header.size_bytes)? as usize, "item_bytes", limits.item_bytes)?;
+        let item = ids::parse_optional("header.item_id", &header.item_id)?.map(ItemId);
+        let needs_title = item.is_none() || !header.title.is_empty();
+        Ok(Self {
+            kind: header.kind(),
+            item,
+            title: needs_title.then(|| text::name(limits, "header.title", &header.title)).transpose()?,
+            media_type: text::line(limits, "header.media_type", &header.media_type)?,
+            digest: resource::digest("header.digest", &header.digest)?,
+            request_id: header.request_id,
+        })
+    }
+
+    fn attempt(&self, content: &Content) -> Result<Attempt> {
+        let stored = pb::UploadHeader {
+            kind: self.kind.into(),
+            item_id: ids::text_or_empty(self.item.map(|id| id.0)),
+            title: self.title.as_ref().map_or("", Redacted::as_str).to_owned(),
+            media_type: self.media_type.as_str().to_owned(),
+            digest: content.digest.clone(),
+            ..Default::default()
+        };
+        Attempt::new("UploadItem", &self.request_id, &stored)
+    }
+}
+
+pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requests) -> Result<pb::Item> {
+    let mut first = journal.files.patience.open(&mut requests).await?;
+    let header = first.header.take().ok_or_else(|| Error::invalid("header", "is required, in the first message"))?;
+    let header = Header::parse(&journal.limits, header)?;
+    let permit = access::item::write(journal, principal, header.kind, header.item).await?;
+    let (tenant, member, version) = (permit.tx.tenant(), permit.member, Uuid::new_v4());
+    drop(permit);
+    let _slot = journal.files.transfers.take(tenant, member)?;
+    files::order_removal(&journal.db, tenant, version).await?;
+
+    let ready = async {
+        let stored = tokio::time::timeout(LONGEST_UPLOAD, store(journal, tenant, version, first, requests)).await;
+        let slow = |_| Error::new(Reason::StreamStalled, "the upload took over an hour; send it faster");
+        let (size, digest) = stored.map_err(slow)??;
+        if header.digest.as_ref().is_some_and(|stated| *stated != digest) {
+            return Err(Error::invalid("header.digest", "is not the SHA-256 of the bytes that came; send the file again"));
+        }
+        let content = Content { id: version, media_type: Some(header.media_type.clone()), text: None, size, digest };
+        Ok((header.attempt(&content)?, content, access::item::write(journal, principal, header.kind, header.item).await?))
+    };
+    // Only here is it certain that no row names the objects. A commit that fails may have happened.
+    let unwanted = async || drop(journal.files.remove(tenant, version).await);
+    let (attempt, content, permit) = match ready.await {
+        Ok(ready) => ready,
+        Err(error) => {
+            unwanted().await;
+            return Err(error);
+        }
+    };
+    let item = write::put(permit, &journal.wake, attempt, header.kind, header.title.as_ref(), Some(content)).await?;
+    if item.version_id != version {
+        unwanted().await;
+    }
+    Ok(item.into_proto())
+}
+
+/// Returns the size and the digest.
+async fn store(
+    journal: &Journal,
+    tenant: TenantId,
+    version: Uuid,
+    mut message: pb::UploadItemRequest,
+    mut requests: Requests,
+) -> Result<(usize, Vec<u8>)> {
+    let (mut whole, mut size, mut part, mut number) = (Sha256::new(), 0, Vec::new(), 0);
+    loop {
+        size += message.data.len();
+        within("data", size, "item_bytes", journal.limits.item_bytes)?;
+        whole.update(&message.data);
+        part.extend(message.data);
+        while part.len() >= PART_BYTES || message.last && !part.is_empty() {
+            let rest = part.split_off(part.len().min(PART_BYTES));
+            journal.files.put(tenant, version, number, std::mem::replace(&mut part, rest)).await?;
+            number += 1;
+        }
+        if message.last {
+            return Ok((size, whole.finalize().to_vec()));
+        }
+        let next = journal.files.patience.receive(&mut requests).await?;
+        message = next.ok_or_else(|| Error::invalid("last", "must be true in the last message; nothing was stored"))?;
+        if message.header.is_some() {
+            return Err(Error::invalid("header", "must be in the first message only"));
+        }
+    }
+}

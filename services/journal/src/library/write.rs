@@ -1,0 +1,147 @@
+//! Making, changing and deleting items.
+
+use custody_proto::journal::v1::{IndexState, ResourceKind};
+use custody_redact::{RULES_VERSION, Redacted};
+use custody_runtime::{
+    Error, Result,
+    audit::{Action, Event, Resource},
+    ids::ItemId,
+    store::{
+        Tx,
+        requests::{Attempt, Made},
+    },
+};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::{Seen, event, index};
+use crate::{
+    access::item::{self, ItemPermit, WritePermit},
+    wake::{Topic, Wake},
+};
+
+/// What a new version holds: a file that is in the object store, or a text.
+pub struct Content {
+    pub id: Uuid,
+    pub media_type: Option<Redacted>,
+    pub text: Option<Redacted>,
+    pub size: usize,
+    pub digest: Vec<u8>,
+}
+
+impl Content {
+    pub fn of_text(text: Redacted) -> Self {
+        let (size, digest) = (text.as_str().len(), Sha256::digest(text.as_str()).to_vec());
+        Self { id: Uuid::new_v4(), media_type: None, text: Some(text), size, digest }
+    }
+}
+
+/// Makes the permit's item if it has none, and then gives it this title and this version.
+pub async fn put(
+    permit: WritePermit,
+    wake: &Wake,
+    attempt: Attempt,
+    kind: ResourceKind,
+    title: Option<&Redacted>,
+    content: Option<Content>,
+) -> Result<Seen> {
+    let actor = permit.actor();
+    let WritePermit { mut tx, member, delegate, item: before } = permit;
+    if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
+        return item::made(&mut tx, member, ItemId(made.first_id()?), Some(made.number)).await;
+    }
+    let id = before.as_ref().map_or_else(Uuid::new_v4, |item| item.id);
+    if let Some(title) = title {
+        sqlx::query!(
+            "INSERT INTO journal.items (id, owner_id, kind, title, rules_version, run_id) VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (tenant_id, id) DO UPDATE SET title = $4, rules_version = $5",
+            id,
+            member.0,
+            kind as i32,
+            title.as_str(),
+            RULES_VERSION,
+            delegate.as_ref().map(|delegate| delegate.run.0),
+        )
+        .execute(&mut *tx)
+        .await?;
+    }
+    let number = before.as_ref().map_or(0, |item| item.number) + i64::from(content.is_some());
+    if let Some(content) = content {
+        add_version(&mut tx, id, number, kind, content).await?;
+    }
+    let action = if before.is_some() { Action::ItemUpdate } else { Action::ItemCreate };
+    let event = Event::new(&tx, actor, action, Resource::Item(ItemId(id))).count(number as usize);
+    delegate.iter().fold(event, |event, delegate| event.grant(delegate.grant)).record(&mut tx).await?;
+    attempt.record(&mut tx, member.0, Made { ids: vec![id], number }).await?;
+    let item = item::made(&mut tx, member, ItemId(id), Some(number)).await?;
+    tx.commit().await?;
+    wake.announce((kind == ResourceKind::Document).then_some(Topic::DOCUMENTS));
+    Ok(item)
+}
+
+async fn add_version(tx: &mut Tx, item: Uuid, number: i64, kind: ResourceKind, content: Content) -> Result<()> {
+    let is_document = kind == ResourceKind::Document;
+    sqlx::query!(
+        "INSERT INTO journal.versions (item_id, number, id, title, media_type, text, rules_version, size, digest, index_state)
+         SELECT id, $3, $4, title, $5, $6, $7, $8, $9, $10 FROM journal.items WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        item,
+        number,
+        content.id,
+        content.media_type.as_ref().map_or("", Redacted::as_str),
+        content.text.as_ref().map_or("", Redacted::as_str).as_bytes(),
+        RULES_VERSION,
+        content.size as i64,
+        content.digest,
+        if is_document { IndexState::Pending } else { IndexState::Unspecified } as i32,
+    )
+    .execute(&mut **tx)
+    .await?;
+    if is_document { index::note_version(tx, item, number, content.id).await } else { Ok(()) }
+}
+
+/// `added` are items that the collection's owner may read.
+pub async fn collect(ItemPermit { mut tx, member, item }: ItemPermit, attempt: Attempt, added: &[Uuid], removed: &[Uuid]) -> Result<()> {
+    if item.kind() != ResourceKind::Collection {
+        return Err(Error::invalid("collection_id", "must name a collection"));
+    }
+    if attempt.earlier(&mut tx, member.0).await?.is_some() {
+        return Ok(());
+    }
+    sqlx::query!(
+        "WITH removed AS (DELETE FROM journal.collected WHERE tenant_id = $1 AND collection_id = $2 AND item_id = ANY ($4))
+         INSERT INTO journal.collected (collection_id, item_id) SELECT $2, unnest($3::uuid[]) ON CONFLICT DO NOTHING",
+        tx.tenant().0,
+        item.id,
+        added,
+        removed,
+    )
+    .execute(&mut *tx)
+    .await?;
+    event(&tx, member, Action::ItemUpdate, item.id).count(item.number as usize).record(&mut tx).await?;
+    attempt.record(&mut tx, member.0, Made::default()).await?;
+    tx.commit().await
+}
+
+pub async fn delete(ItemPermit { mut tx, member, item }: ItemPermit, wake: &Wake, attempt: Attempt) -> Result<()> {
+    sqlx::query!(
+        "WITH unshared AS (DELETE FROM journal.shares WHERE tenant_id = $1 AND item_id = $2),
+              unlinked AS (DELETE FROM journal.links WHERE tenant_id = $1 AND item_id = $2),
+              detached AS (DELETE FROM journal.attachments a WHERE tenant_id = $1 AND item_id = $2 AND NOT ($4 AND EXISTS (
+                               SELECT FROM journal.grants
+                               WHERE tenant_id = $1 AND conversation_id = a.conversation_id AND member_id <> $3)))
+         UPDATE journal.items SET delete_time = clock_timestamp() WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        item.id,
+        member.0,
+        item.kind() == ResourceKind::Artifact,
+    )
+    .execute(&mut *tx)
+    .await?;
+    index::note_deletion(&mut tx, item.id).await?;
+    event(&tx, member, Action::ItemDelete, item.id).record(&mut tx).await?;
+    attempt.record(&mut tx, member.0, Made::default()).await?;
+    tx.commit().await?;
+    wake.announce([Topic::DOCUMENTS]);
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! The `[service]` section of the settings.
+
+use std::{num::NonZeroU16, time::Duration};
+
+use anyhow::ensure;
+use serde::Deserialize;
+
+use crate::{presence::Lifetimes, valkey};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Without it, a watcher learns of another replica's appends by polling, and there is no presence.
+    pub valkey: Option<valkey::Settings>,
+    /// How often a watch looks for itself while Valkey is there.
+    #[serde(with = "humantime_serde")]
+    pub watch_poll: Option<Duration>,
+    pub presence: Lifetimes,
+    pub objects: Option<custody_objects::Settings>,
+    /// Uploads and downloads at once, on one replica.
+    pub transfers: NonZeroU16,
+    /// How long one message of an upload or a download may take.
+    #[serde(with = "humantime_serde")]
+    pub stall: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            valkey: None,
+            watch_poll: None,
+            presence: Lifetimes::default(),
+            objects: None,
+            transfers: const { NonZeroU16::new(32).unwrap() },
+            stall: Duration::from_secs(600),
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> anyhow::Result<()> {
+        let Lifetimes { here, typing, run } = self.presence;
+        for (name, time) in [("stall", self.stall), ("presence.here", here), ("presence.typing", typing), ("presence.run", run)] {
+            ensure!((1..=24 * 3600).contains(&time.as_secs()), "service.{name} must be from 1s to 24h");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! Mounts. The journal decides, audits and holds the files; this names them, and holds a stale claim back.
+
+use custody_proto::{
+    journal::v1::Item,
+    sandbox_snapshot::v1::{self as pb, mount_service_server::MountService},
+};
+use custody_runtime::{Reply, caller::Claimant, caller::Principal, peer};
+use tonic::Request;
+
+use crate::{
+    Snapshots,
+    stream::{Responses, respond},
+};
+
+/// With the digest's start, a name stays under the 255 bytes that file systems allow.
+const TITLE_BYTES: usize = 200;
+
+#[tonic::async_trait]
+impl MountService for Snapshots {
+    type MountStream = Responses<pb::MountResponse>;
+
+    async fn mount(&self, request: Request<pb::MountRequest>) -> Reply<Self::MountStream> {
+        let (claim, request) = (Principal::Claim(Claimant::of(&request)?), request.into_inner());
+        let permit = self.journal.permit(claim, &request.conversation_id).await?;
+        let slot = self.transfers.take(permit.tenant, permit.member)?;
+        let mut pieces = self.journal.open_mounts(&permit, request.files).await?;
+        Ok(respond(self, permit, slot, async move |mut out| {
+            while let Some(piece) = peer::next("journal", &mut pieces).await? {
+                let file = piece.item.map(|item| pb::MountedFile { name: name(&item), item: Some(item) });
+                out.send(pb::MountResponse { file, data: piece.data }).await?;
+            }
+            Ok(())
+        }))
+    }
+}
+
+/// A long title keeps its end, which has the extension.
+fn name(item: &Item) -> String {
+    let digest = item.version.iter().flat_map(|version| &version.digest).take(8);
+    let title = item.title.replace(['/', '\\'], "_");
+    let title = &title[title.ceil_char_boundary(title.len().saturating_sub(TITLE_BYTES))..];
+    format!("{}-{title}", String::from_iter(digest.map(|byte| format!("{byte:02x}"))))
+}
