@@ -1,0 +1,58 @@
+//! Chooses a format from what a file is called.
+
+use super::{Format, code::Language};
+
+impl Format {
+    /// The media type decides if it is a known one, and otherwise the extension.
+    pub fn of(name: &str, media_type: &str) -> Self {
+        let media_type = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        let extension = name.trim_end().rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase();
+        match (by_media_type(&media_type), by_extension(&extension)) {
+            // One media type serves both.
+            (Some(Self::Code(Language::TypeScript)), Some(format @ Self::Code(Language::Tsx))) => format,
+            (by_media_type, by_extension) => by_media_type.or(by_extension).unwrap_or(Self::Unknown),
+        }
+    }
+}
+
+fn by_media_type(media_type: &str) -> Option<Format> {
+    Some(match media_type {
+        "text/plain" => Format::Plain,
+        "text/markdown" | "text/x-markdown" => Format::Markdown,
+        "text/html" | "application/xhtml+xml" => Format::Html,
+        "text/csv" | "application/csv" => Format::Csv,
+        "text/tab-separated-values" => Format::Tsv,
+        "application/json" | "text/json" => Format::Json,
+        "application/jsonl" | "application/x-ndjson" | "application/x-jsonlines" => Format::JsonLines,
+        "application/pdf" => Format::Pdf,
+        "application/vnd.openxmlformats-officedocument.wordprocessingml.document" => Format::Docx,
+        "text/rust" | "text/x-rust" => Format::Code(Language::Rust),
+        "text/x-python" | "text/x-python-script" | "application/x-python" => Format::Code(Language::Python),
+        "text/javascript" | "application/javascript" | "application/x-javascript" => Format::Code(Language::JavaScript),
+        "text/typescript" | "text/x-typescript" | "application/typescript" => Format::Code(Language::TypeScript),
+        "text/x-go" => Format::Code(Language::Go),
+        other if other.ends_with("+json") => Format::Json,
+        _ => return None,
+    })
+}
+
+fn by_extension(extension: &str) -> Option<Format> {
+    Some(match extension {
+        "txt" | "text" => Format::Plain,
+        "md" | "markdown" | "mdx" => Format::Markdown,
+        "html" | "htm" | "xhtml" => Format::Html,
+        "csv" => Format::Csv,
+        "tsv" => Format::Tsv,
+        "json" => Format::Json,
+        "jsonl" | "ndjson" => Format::JsonLines,
+        "pdf" => Format::Pdf,
+        "docx" => Format::Docx,
+        "rs" => Format::Code(Language::Rust),
+        "py" | "pyi" => Format::Code(Language::Python),
+        "js" | "jsx" | "mjs" | "cjs" => Format::Code(Language::JavaScript),
+        "ts" | "mts" | "cts" => Format::Code(Language::TypeScript),
+        "tsx" => Format::Code(Language::Tsx),
+        "go" => Format::Code(Language::Go),
+        _ => return None,
+    })
+}
