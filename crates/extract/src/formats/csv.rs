@@ -4,10 +4,18 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 
 use crate::outline::{Outline, one_line};
 
-/// The one that gives the first row the most columns. Of equals, the last listed wins.
+/// How many rows help to tell the delimiter.
+const SAMPLED_ROWS: usize = 10;
+
+/// Prefers one that gives the first rows the same columns, then the most columns, then the last listed.
 pub fn delimiter(text: &str) -> u8 {
-    let columns = |delimiter: &u8| first_row(&mut reader(text, *delimiter)).map_or(0, |row| row.len());
-    [b'|', b'\t', b';', b','].into_iter().max_by_key(columns).unwrap_or(b',')
+    let fit = |delimiter: &u8| {
+        let mut reader = reader(text, *delimiter);
+        let columns = first_row(&mut reader).map_or(0, |row| row.len());
+        let mut rows = reader.records().map_while(Result::ok).filter(|row| !is_empty(row)).take(SAMPLED_ROWS);
+        (columns > 1 && rows.all(|row| row.len() == columns), columns)
+    };
+    [b'|', b'\t', b';', b','].into_iter().max_by_key(fit).unwrap_or(b',')
 }
 
 pub fn outline(text: &str, delimiter: u8) -> Option<Outline> {

@@ -1,0 +1,76 @@
+//! CSV and JSON.
+
+use crate::*;
+
+fn rows(delimiter: char) -> String {
+    let row = |number| format!("{number}{delimiter}\"two\nlines, é; here\"{delimiter}\n");
+    format!("id{delimiter}note{delimiter}due\n{}", (0..100).map(row).collect::<String>())
+}
+
+#[tokio::test]
+async fn a_table_is_divided_into_whole_rows_under_its_column_names() {
+    for (name, delimiter) in [("a.csv", ','), ("a.csv", ';'), ("a.csv", '\t'), ("a.tsv", '\t')] {
+        let extracted = read_however_saved(name, &rows(delimiter)).await;
+        assert_eq!(headings(&extracted), ["id, note, due"; 3]);
+        for (_, rows) in outline(&extracted) {
+            assert!((600..=900).contains(&rows.len()), "{}", rows.len());
+            assert!(rows.ends_with(&format!("here\"{delimiter}")), "{rows}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn empty_rows_change_no_section() {
+    let last_lines = |extracted: &Extracted| -> Vec<String> {
+        let last = |rows: &str| rows.lines().rfind(|line| line.ends_with("two")).unwrap().to_owned();
+        outline(extracted).into_iter().map(|(heading, rows)| format!("{heading} {}", last(rows))).collect()
+    };
+    let clean = read("a.csv", rows(';')).await;
+    let padded = read_however_saved("a.csv", &format!("\n;;\n{}", rows(';').replace(";\n", ";\n\n;;\n"))).await;
+    assert_eq!(last_lines(&padded), last_lines(&clean));
+}
+
+#[tokio::test]
+async fn an_untidy_table_keeps_its_column_names() {
+    assert_eq!(headings(&read("a.csv", "sep=;\nname;\"net,\nprice\"\ntea;1,5\n").await), ["name, net, price"]);
+    let ragged = "a,b\n1\n1,2,3\n\"never closed,4\n5,6";
+    assert_eq!(outline(&read("a.csv", ragged).await), [("a, b", ragged)]);
+}
+
+#[tokio::test]
+async fn json_is_divided_by_member() {
+    let long = "é".repeat(500);
+    let text = format!("{{\n  \"a\": 1,\n  \"b\": [2],\n  \"c/~\\n\\u00e9\": \"{long}\",\n  \"d\": null\n}}\n");
+    assert_eq!(
+        outline(&read_however_saved("a.json", &text).await),
+        [
+            ("/a", "{\n  \"a\": 1,\n  \"b\": [2],"),
+            ("/c~1~0 é", &format!("\"c/~\\n\\u00e9\": \"{long}\",")),
+            ("/d", "\"d\": null\n}"),
+        ]
+    );
+}
+
+#[tokio::test]
+async fn items_and_lines_are_joined_while_they_are_small() {
+    let items = vec![format!("{{\"note\": \"{}\"}}", "x".repeat(400)); 5];
+    let array = read_however_saved("a.json", &format!("[{}]", items.join(","))).await;
+    assert_eq!(headings(&array), ["/0", "/2", "/4"]);
+    for name in ["a.jsonl", "a.json"] {
+        let lines = read_however_saved(name, &items.join("\n\n")).await;
+        assert_eq!(headings(&lines), ["/0", "/2", "/4"]);
+        assert_eq!(outline(&lines)[2].1, items[4]);
+    }
+}
+
+#[tokio::test]
+async fn json_that_does_not_parse_is_plain_text() {
+    for (name, text) in [("a.json", "{\"a\": 1, // why\n}"), ("a.jsonl", "{\"a\": 1}\n{\"a\":"), ("a.json", "\"a\"")] {
+        assert_eq!(outline(&read(name, text).await), [("", text)]);
+    }
+}
+
+#[tokio::test]
+async fn deeply_nested_json_is_read() {
+    assert_eq!(headings(&read("a.json", "[".repeat(100_000) + &"]".repeat(100_000)).await), ["/0"]);
+}

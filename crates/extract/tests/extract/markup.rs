@@ -1,0 +1,66 @@
+//! Markdown and HTML.
+
+use custody_extract::Failure;
+
+use crate::*;
+
+#[tokio::test]
+async fn markdown_is_divided_by_its_own_headings() {
+    let text = "---\ntitle: x\n---\n\n# Install\n\n```sh\n# not one\n```\n\n## *On* `Linux` {#linux}\napt\n\n\
+                > # quoted\n\nOn a\nMac\n---\nbrew\n\n# Use\nrun\n";
+    assert_eq!(
+        outline(&read_however_saved("guide.md", text).await),
+        [
+            ("", "---\ntitle: x\n---"),
+            ("Install", "# Install\n\n```sh\n# not one\n```"),
+            ("Install > On Linux", "## *On* `Linux` {#linux}\napt\n\n> # quoted"),
+            ("Install > On a Mac", "On a\nMac\n---\nbrew"),
+            ("Use", "# Use\nrun"),
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_long_trail_keeps_its_innermost_titles() {
+    let extracted = read("a.md", format!("# {}\n## Middle\n### Inner\n", "語".repeat(100))).await;
+    assert_eq!(headings(&extracted), [&*"語".repeat(66), "Middle", "Middle > Inner"]);
+}
+
+#[tokio::test]
+async fn headings_that_far_outweigh_the_text_are_too_large() {
+    let text = format!("# {}\n{}", "long ".repeat(35), "## a\n".repeat(2000));
+    assert_eq!(read("a.md", &text).await.sections.len(), 2001);
+    assert_eq!(read_within(Caps { text_bytes: 20_000, ..CAPS }, "a.md", &text).await, Err(Failure::TooLarge));
+}
+
+#[tokio::test]
+async fn html_gives_what_a_reader_sees() {
+    let html = "<!doctype html><title>Guide</title><style>p { color: red }</style><script src='a.js'/>\n\
+                <script>if (a < b) write('<h1>no</h1><!--')</script><!-- no -->\n\
+                <H1>Install</H1><p>Fish &amp;\n   <b>ch</b>ips<br>twice<p>Again\n\
+                <template><template>no</template><h2>no</h2></template><div hidden><div>no</div>no</div>\n\
+                <h2>On <em>Linux</em></h2><ul><li>apt<li>dnf</ul><pre>if a:\n    b</pre>\n\
+                <table><tr><th>Name<th>Size<tr><td><p>core</p><td><p>2</p></table>Done";
+    let extracted = read("guide.html", html).await;
+    assert_eq!(
+        outline(&extracted),
+        [
+            ("", "Guide"),
+            ("Install", "Install\nFish & chips\ntwice\nAgain"),
+            ("Install > On Linux", "On Linux\napt\ndnf\nif a:\n    b\nName\tSize\ncore\t2\nDone"),
+        ]
+    );
+    for line_end in ["\r\n", "\r"] {
+        assert_eq!(read("GUIDE.HTM", format!("\u{feff}{}", html.replace('\n', line_end))).await, extracted);
+    }
+}
+
+#[tokio::test]
+async fn html_of_only_scripts_has_no_text() {
+    assert_eq!(failure("app.html", "<div id=app></div><script>start()</script>").await, Failure::NoText);
+}
+
+#[tokio::test]
+async fn deeply_nested_html_is_read() {
+    assert_eq!(read("deep.html", "<div>".repeat(100_000) + "bottom").await.text, "bottom");
+}
