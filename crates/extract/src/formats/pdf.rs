@@ -20,6 +20,8 @@ use crate::{
 const EM: f64 = 1000.0;
 /// Wider than kerning, and narrower than the spaces of a tight line.
 const WORD_GAP: f64 = 0.15 * EM;
+/// An accent steps back over its letter, but never this far.
+const OVERLAP: f64 = 2.0 * EM;
 /// More than a superscript is raised.
 const LINE_GAP: f64 = 0.7 * EM;
 
@@ -61,7 +63,7 @@ impl Reader<'_> {
         };
         if aside.abs() > LINE_GAP {
             Gap::Line
-        } else if ahead > WORD_GAP || ahead < -2.0 * EM {
+        } else if !(-OVERLAP..=WORD_GAP).contains(&ahead) {
             Gap::Space
         } else {
             Gap::None

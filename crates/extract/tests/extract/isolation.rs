@@ -43,6 +43,16 @@ async fn waiting_for_the_file_does_not_count_as_time() {
 }
 
 #[tokio::test]
+async fn a_file_that_fails_does_not_harm_the_one_beside_it() {
+    let start =
+        |name, file: Vec<u8>| tokio::spawn(extract(Command::new(CHILD), CAPS, name, "", stream::iter([Ok(file)])));
+    let bomb = start("a.docx", custody_extract::samples::docx_bomb(2 * CAPS.text_bytes));
+    let note = start("a.txt", "text".into());
+    assert_eq!(bomb.await.unwrap().unwrap(), Err(Failure::TooLarge));
+    assert_eq!(note.await.unwrap().unwrap().unwrap().text, "text");
+}
+
+#[tokio::test]
 async fn a_child_that_dies_has_crashed() {
     for script in ["exit 101", "ulimit -c 0; kill -ABRT $$", "ulimit -c 0; kill -SEGV $$", "kill -KILL $$"] {
         assert_eq!(stand_in(script).await, Err(Failure::Crashed), "{script}");
