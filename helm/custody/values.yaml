@@ -56,7 +56,7 @@ database:
     host: ""
     port: 6432
 
-# The journal's wake-ups, with persistence off. Without it, watches poll.
+# The journal's wake-ups and presence, with persistence off. Without it, watches poll and there is no presence.
 valkey:
   # rediss://[user@]host:port
   url: ""
@@ -64,7 +64,7 @@ valkey:
   # Empty to log in by certificate. Otherwise it has the key `password`.
   passwordSecret: ""
 
-# The bucket of sandbox-snapshot.
+# The bucket of the Library's files and of snapshots.
 objects:
   # Required: s3://bucket/prefix, gs://bucket/prefix or az://container/prefix.
   url: ""
@@ -73,7 +73,7 @@ objects:
   # Trusted besides the public authorities.
   caConfigMap: ""
   # It has the key credentials.toml, a TOML file of the secret options. Empty for workload identity:
-  # see services.sandbox-snapshot.serviceAccountAnnotations.
+  # give serviceAccountAnnotations to services.journal and services.sandbox-snapshot.
   credentialsSecret: ""
 
 # Where the broker remembers credentials. Without it, nothing is remembered.
@@ -169,6 +169,8 @@ services:
   retrieval:
     resources:
       requests: {cpu: 500m, memory: 512Mi}
+      # Each of two documents' parsers can take 512 MiB.
+      limits: {memory: 2Gi}
   sandbox-snapshot:
     resources:
       limits: {memory: 2Gi}

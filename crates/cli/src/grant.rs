@@ -13,9 +13,10 @@ use crate::{output::enum_word, words};
 pub struct Grant {
     /// Something that the worker may use, besides reading and writing the chat. Repeat it for each.
     ///
-    /// KIND is conversation, workspace, model_binding, operation, document, artifact or agent. After the id come any of
-    /// read, write, revision=N, digest=HEX and credential=ID. With no effect, it may be read or invoked. `workspace`
-    /// alone is the chat's, to read and write.
+    /// KIND is conversation, workspace, model_binding, operation, document, artifact, prompt, collection or agent. After
+    /// the id come any of read, write, revision=N, digest=HEX and credential=ID. With no effect, it may be read or
+    /// invoked. `workspace` alone is the chat's, to read and write. `library` has no id: it lets the worker search your
+    /// documents, and with `library,read,write` also make artifacts.
     #[arg(long, value_name = "KIND:ID[,..]", value_parser = allowance)]
     allow: Vec<pb::Allowance>,
     /// From a run's creation to its deadline [default: 1h]
@@ -29,7 +30,11 @@ pub struct Grant {
 impl Grant {
     pub fn for_chat(&self, chat: Option<&str>) -> Result<pb::Grant> {
         let mut allowances = self.allow.clone();
-        for resource in allowances.iter_mut().filter_map(|one| one.resource.as_mut()).filter(|one| one.id.is_empty()) {
+        for resource in allowances
+            .iter_mut()
+            .filter_map(|one| one.resource.as_mut())
+            .filter(|one| one.id.is_empty() && one.kind() == ResourceKind::Workspace)
+        {
             resource.id = chat.context("`--allow workspace` needs --chat")?.to_owned();
         }
         let names = |one: &pb::Resource, chat: &str| {
@@ -54,7 +59,10 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
         return Ok(to_read_and_write(ResourceKind::Workspace, ""));
     }
     let mut parts = text.split(',').map(str::trim);
-    let named = parts.next().and_then(|first| first.split_once(':')).filter(|(_, id)| !id.is_empty());
+    let named = match parts.next() {
+        Some("library") => Some(("library", "")),
+        first => first.and_then(|first| first.split_once(':')).filter(|(_, id)| !id.is_empty()),
+    };
     let (kind, id) = named.ok_or("write it like operation:ID,read")?;
     let kind = words::values().find(|known| kind_word(*known) == kind).ok_or("no such kind; --help lists them")?;
     let mut resource = pb::Resource { kind: kind.into(), id: id.to_owned(), ..Default::default() };
@@ -88,8 +96,9 @@ pub fn resource_text(resource: &pb::Resource) -> String {
     let revision = (resource.revision > 0).then(|| format!(",revision={}", resource.revision));
     let digest = (!resource.digest.is_empty()).then(|| format!(",digest={}", hex::encode(&resource.digest)));
     format!(
-        "{}:{}{}{}",
+        "{}{}{}{}{}",
         kind_word(resource.kind()),
+        if resource.id.is_empty() { "" } else { ":" },
         resource.id,
         revision.unwrap_or_default(),
         digest.unwrap_or_default()
@@ -119,7 +128,7 @@ pub fn lines(grant: Option<&pb::Grant>) -> String {
     grant.iter().flat_map(|grant| &grant.allowances).map(|one| format!("\nAllows {}", allowance_text(one))).collect()
 }
 
-fn kind_word(kind: ResourceKind) -> String {
+pub fn kind_word(kind: ResourceKind) -> String {
     enum_word(kind.as_str_name(), "RESOURCE_KIND_")
 }
 
@@ -134,8 +143,12 @@ mod tests {
     #[test]
     fn an_allowance_prints_as_it_is_written() {
         let whole = format!("operation:7,revision=3,digest={},read,write,credential=9", "ab".repeat(32));
-        for (written, printed) in [(&*whole, &*whole), ("document:7", "document:7,read"), ("agent:7", "agent:7,invoke")]
-        {
+        for (written, printed) in [
+            (&*whole, &*whole),
+            ("document:7", "document:7,read"),
+            ("agent:7", "agent:7,invoke"),
+            ("library", "library,read"),
+        ] {
             assert_eq!(allowance_text(&allowance(written).unwrap()), printed);
         }
         for wrong in ["tool:7", "agent", "agent:", "document:7,erase", "document:7,digest=ab", "document:7,revision=x"]

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-use custody_client::proto::retrieval::v1::{GetIndexStatusResponse, WaitUntilSearchableRequest};
+use custody_client::{
+    Member,
+    proto::retrieval::v1::{GetIndexStatusResponse, SearchMode, WaitUntilSearchableRequest},
+};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -50,13 +53,18 @@ impl Command {
             }
             Self::Status => {
                 let status = target.operator()?.get_index_status(&target.tenant()).await?;
-                output.table(&["chats", "passages", "pending_changes", "pending_vectors", "model"], &[record(&status)])
+                output.table(
+                    &["chats", "documents", "passages", "pending_changes", "pending_vectors", "model"],
+                    &[record(&status)],
+                )
             }
             Self::Rebuild => {
-                let chats = target.operator()?.rebuild_index(&target.tenant()).await?.conversation_count;
-                let queued = counted(chats, "chat", "chats");
+                let queued = target.operator()?.rebuild_index(&target.tenant()).await?;
+                let (chats, documents) = (queued.conversation_count, queued.document_count);
+                let queued =
+                    format!("{} and {}", counted(chats, "chat", "chats"), counted(documents, "document", "documents"));
                 let text = format!("Queued {queued}. `custody index wait` returns when the rebuild is done.");
-                output.result(&json!({ "chats": chats }), &text)
+                output.result(&json!({ "chats": chats, "documents": documents }), &text)
             }
         }
     }
@@ -81,10 +89,15 @@ async fn wait_for_chat(target: &Target, chat: &str) -> Result<Value> {
     // The head is fixed first, so that a busy chat cannot put the goal off at each new call.
     let sequence = caller.get_conversation(chat).await?.head;
     let request = WaitUntilSearchableRequest { conversation_id: chat.to_owned(), sequence, ..Default::default() };
+    Ok(json!({ "id": chat, "sequence": sequence, "mode": mode_word(wait(&caller, request).await?) }))
+}
+
+/// However long it takes.
+pub async fn wait(caller: &Member, request: WaitUntilSearchableRequest) -> Result<SearchMode> {
     loop {
         match caller.wait_until_searchable(request.clone()).await {
             Err(error) if error.code() == Code::DeadlineExceeded => {}
-            waited => return Ok(json!({ "id": chat, "sequence": sequence, "mode": mode_word(waited?.mode()) })),
+            waited => return Ok(waited?.mode()),
         }
     }
 }
@@ -92,6 +105,7 @@ async fn wait_for_chat(target: &Target, chat: &str) -> Result<Value> {
 fn record(status: &GetIndexStatusResponse) -> Value {
     json!({
         "chats": status.conversation_count,
+        "documents": status.document_count,
         "passages": status.passage_count,
         "pending_changes": status.pending_change_count,
         "pending_vectors": status.pending_vector_count,

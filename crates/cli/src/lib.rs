@@ -9,11 +9,17 @@ mod db;
 mod doctor;
 mod fleet;
 mod grant;
+mod hint;
 mod index;
 mod input;
+mod library;
 mod member;
+mod mount;
 mod notification;
 mod output;
+mod own_data;
+mod presence;
+mod project;
 mod public_search;
 mod receipt;
 mod redact;
@@ -27,13 +33,14 @@ mod source;
 mod target;
 mod task;
 mod tenant;
+mod usage;
 mod words;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use custody_client::ErrorReason;
+use custody_client::proto::journal::v1::ResourceKind;
 
 use crate::{
     output::{ClosedPipe, Output},
@@ -77,7 +84,36 @@ enum Command {
     /// Write, read and share conversations
     #[command(subcommand)]
     Chat(chat::Command),
-    /// Find messages by their words and their meaning
+    /// Upload, share and delete documents, which search finds
+    #[command(subcommand)]
+    Doc(library::Doc),
+    /// Keep the files that you and your agents make, and publish them as links
+    #[command(subcommand)]
+    Artifact(library::Artifact),
+    /// Keep and share prompts
+    #[command(subcommand)]
+    Prompt(library::Text),
+    /// Keep and share agents' definitions
+    #[command(subcommand)]
+    Agent(library::Text),
+    /// Gather items of the Library
+    #[command(subcommand)]
+    Collection(library::Collection),
+    /// Work with others on chats and documents
+    #[command(subcommand)]
+    Project(project::Command),
+    /// Say and see who is in a chat now
+    #[command(subcommand)]
+    Presence(presence::Command),
+    /// Keep settings that nobody else sees
+    #[command(subcommand)]
+    Preference(own_data::Preference),
+    /// Keep statistics of your client's context compression, which nobody else sees
+    #[command(subcommand)]
+    Compression(own_data::Compression),
+    /// Show each member's usage, as an administrator who is a usage viewer
+    Usage(usage::Usage),
+    /// Find messages and documents by their words and their meaning
     Search(search::Search),
     /// Look after the search index
     #[command(subcommand)]
@@ -85,6 +121,8 @@ enum Command {
     /// Save and restore a sandbox's files, in your own workspace of a chat
     #[command(subcommand)]
     Snapshot(snapshot::Command),
+    /// Put attachments and search results beside a sandbox, as a worker
+    Mount(mount::Mount),
     /// Schedule work for an agent
     #[command(subcommand)]
     Task(task::Command),
@@ -136,6 +174,17 @@ pub fn main() -> ExitCode {
         Command::Tenant(command) => block_on(command.run(&target, output)),
         Command::Member(command) => block_on(command.run(&target, output)),
         Command::Chat(command) => block_on(command.run(&target, output)),
+        Command::Doc(command) => block_on(command.run(&target, output)),
+        Command::Artifact(command) => block_on(command.run(&target, output)),
+        Command::Prompt(command) => block_on(command.run(ResourceKind::Prompt, &target, output)),
+        Command::Agent(command) => block_on(command.run(ResourceKind::Agent, &target, output)),
+        Command::Collection(command) => block_on(command.run(&target, output)),
+        Command::Project(command) => block_on(command.run(&target, output)),
+        Command::Presence(command) => block_on(command.run(&target, output)),
+        Command::Preference(command) => block_on(command.run(&target, output)),
+        Command::Compression(command) => block_on(command.run(&target, output)),
+        Command::Usage(command) => block_on(command.run(&target, output)),
+        Command::Mount(command) => block_on(command.run(&target, output)),
         Command::Search(search) => block_on(search.run(&target, output)),
         Command::Index(command) => block_on(command.run(&target, output)),
         Command::Snapshot(command) => block_on(command.run(&target, output)),
@@ -156,7 +205,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Err(error) if !error.is::<ClosedPipe>() => {
             output::note(&format!("error: {error:#}"));
-            if let Some(hint) = error.downcast_ref().and_then(hint) {
+            if let Some(hint) = error.downcast_ref().and_then(hint::hint) {
                 output::note(&format!("hint: {hint}"));
             }
             ExitCode::FAILURE
@@ -172,49 +221,6 @@ fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     // A read of standard input may never end.
     runtime.shutdown_background();
     outcome
-}
-
-/// A service's message cannot name this command's flags, so the remedy in their terms is added here.
-fn hint(error: &custody_client::Error) -> Option<&'static str> {
-    const NO_ANSWER: &str = "for a local fleet, `custody up` starts whatever is stopped; for any other, check the \
-                             CUSTODY_* variables";
-    match error.reason() {
-        Some(ErrorReason::TenantNotFound) => Some("`custody tenant list` shows the tenants, and --tenant chooses one"),
-        Some(ErrorReason::ConversationNotFound) => {
-            Some("`custody chat list` shows a member's chats, and --as chooses the member")
-        }
-        Some(ErrorReason::ParticipantRoleTooLow) => Some(
-            "`custody chat participants` shows the roles, and the owner changes one with `custody chat share --role`",
-        ),
-        Some(ErrorReason::EarlierEntryMissing) => Some("`custody chat read` shows each entry's sequence"),
-        Some(ErrorReason::SnapshotNotFound) => Some("`custody snapshot list` shows a member's snapshots in a chat"),
-        Some(ErrorReason::PathNotFound | ErrorReason::NotAFile) => Some("`custody snapshot files` shows the paths"),
-        Some(ErrorReason::ParentStale) => Some("`--parent latest` saves these files as the latest all the same"),
-        Some(ErrorReason::SnapshotDamaged) => Some("`custody snapshot verify` names the files"),
-        Some(ErrorReason::TaskNotFound) => {
-            Some("`custody task list` shows a member's tasks, and --as chooses the member")
-        }
-        Some(ErrorReason::RunNotFound | ErrorReason::RunActive) => Some("`custody run list` shows a member's runs"),
-        Some(ErrorReason::NotGranted) => Some("--allow adds to the grant of a new turn or task"),
-        Some(ErrorReason::RoleNotAdmitted | ErrorReason::ClaimLost | ErrorReason::ClaimInvalid)
-            if target::has_claim() =>
-        {
-            Some("CUSTODY_CLAIM is set, so this ran as a worker; unset it to act as a member")
-        }
-        Some(ErrorReason::EgressRefused) => {
-            Some("for a local fleet, `custody up --allow ORIGIN` opens one to the broker")
-        }
-        Some(ErrorReason::OutcomeUnknown) => {
-            Some("`custody receipt settle ID done`, or `not-done`, records what you find")
-        }
-        Some(ErrorReason::ArgumentsInvalid) => Some("`custody source tool` shows the schema"),
-        Some(ErrorReason::SourceNotFound) => Some("`custody source list` shows the sources"),
-        Some(ErrorReason::CredentialNotFound) => Some("`custody credential list` shows a member's credentials"),
-        Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),
-        Some(ErrorReason::PeerUnavailable | ErrorReason::StoreUnavailable) => Some(NO_ANSWER),
-        Some(_) => None,
-        None => std::error::Error::source(error.status()).map(|_| NO_ANSWER),
-    }
 }
 
 #[cfg(test)]

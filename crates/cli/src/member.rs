@@ -13,7 +13,7 @@ use crate::{
     target::Target,
 };
 
-const COLUMNS: &[&str] = &["subject", "administrator", "suspended", "id", "display_name"];
+const COLUMNS: &[&str] = &["subject", "administrator", "usage_viewer", "suspended", "id", "display_name"];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -27,21 +27,29 @@ pub enum Command {
     Promote { member: String },
     /// Take the administrator's role from a member
     Demote { member: String },
+    /// Let an administrator see usage
+    AllowUsage { member: String },
+    /// Take that role from them
+    DisallowUsage { member: String },
 }
 
 impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         let caller = target.member()?;
-        let (subject, suspended, administrator) = match self {
+        let of = |subject| UpdateMemberRequest { subject, ..Default::default() };
+        let request = match self {
             Self::List => return output.list(COLUMNS, caller.list_members(), record).await,
-            Self::Suspend { member } => (member, Some(true), None),
-            Self::Reinstate { member } => (member, Some(false), None),
-            Self::Promote { member } => (member, None, Some(true)),
-            Self::Demote { member } => (member, None, Some(false)),
+            Self::Suspend { member } => UpdateMemberRequest { suspended: Some(true), ..of(member) },
+            Self::Reinstate { member } => UpdateMemberRequest { suspended: Some(false), ..of(member) },
+            Self::Promote { member } => UpdateMemberRequest { administrator: Some(true), ..of(member) },
+            Self::Demote { member } => UpdateMemberRequest { administrator: Some(false), ..of(member) },
+            Self::AllowUsage { member } => UpdateMemberRequest { usage_viewer: Some(true), ..of(member) },
+            Self::DisallowUsage { member } => UpdateMemberRequest { usage_viewer: Some(false), ..of(member) },
         };
-        let is_new =
-            caller.get_member(&subject).await.is_err_and(|error| error.reason() == Some(ErrorReason::MemberNotFound));
-        let request = UpdateMemberRequest { subject, suspended, administrator, ..Default::default() };
+        let is_new = caller
+            .get_member(&request.subject)
+            .await
+            .is_err_and(|error| error.reason() == Some(ErrorReason::MemberNotFound));
         let updated = caller.update_member(request).await?;
         if is_new {
             output::note(
@@ -58,6 +66,7 @@ fn record(member: &Member) -> Value {
         "subject": member.subject,
         "display_name": member.display_name,
         "administrator": member.administrator,
+        "usage_viewer": member.usage_viewer,
         "suspended": member.suspended,
     })
 }

@@ -86,6 +86,14 @@ pub fn raw(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
     }
 }
 
+pub async fn stream(mut pieces: custody_client::Items<Vec<u8>>) -> Result<()> {
+    while let Some(piece) = pieces.try_next().await? {
+        // On another thread, so that the connection still answers pings while a slow pipe is full.
+        tokio::task::spawn_blocking(move || raw(&piece)).await??;
+    }
+    Ok(())
+}
+
 pub fn line(text: &str) -> Result<()> {
     raw(&format!("{text}\n"))
 }

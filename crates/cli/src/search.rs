@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, value_parser};
-use custody_client::proto::retrieval::v1::{Hit, SearchMode, SearchRequest, SearchResponse, hit::Source};
+use custody_client::proto::retrieval::v1::{Hit, SearchMode, SearchRequest, SearchResponse, SearchSource, hit::Source};
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use crate::{
     input::{Input, numbered_lines},
     output::{self, Output, enum_word, one_line, progress, time},
+    project,
     target::Target,
+    words::one_of,
 };
 
 const IN_FLIGHT: usize = 4;
@@ -27,6 +29,18 @@ pub struct Search {
     /// Search only this chat
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     chat: Option<String>,
+    /// Search only this document
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    doc: Option<String>,
+    /// Search only what this project points to or has been granted
+    #[arg(long)]
+    project: Option<String>,
+    /// The chat that the answer will enter: search only what everyone there may read
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    room: Option<String>,
+    /// Search one kind of source [default: both]
+    #[arg(long, value_parser = one_of(|source: SearchSource| enum_word(source.as_str_name(), "SEARCH_SOURCE_")))]
+    only: Option<SearchSource>,
     /// The most hits for each query
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(i32).range(1..))]
     limit: i32,
@@ -47,12 +61,20 @@ impl Search {
         };
         let caller = target.member()?;
         let asked = if self.keyword { SearchMode::Keyword } else { SearchMode::Hybrid };
+        let project_id = match &self.project {
+            Some(named) => project::id(&caller, named).await?,
+            None => String::new(),
+        };
         let search = |(_, query): &(usize, String)| {
             caller.search(SearchRequest {
                 query: query.clone(),
                 conversation_id: self.chat.clone().unwrap_or_default(),
                 limit: self.limit,
                 mode: asked.into(),
+                room_id: self.room.clone().unwrap_or_default(),
+                project_id: project_id.clone(),
+                document_id: self.doc.clone().unwrap_or_default(),
+                source: self.only.unwrap_or_default().into(),
             })
         };
         let mut answers = stream::iter(&queries).map(search).buffered(IN_FLIGHT).zip(stream::iter(&queries));
@@ -81,11 +103,16 @@ impl Search {
         if self.queries.is_some() {
             output::line(&format!("\n> {}", one_line(query)))?;
         }
-        match (hits.is_empty(), &self.chat) {
-            (true, _) => output::line("No hits."),
-            (false, Some(_)) => output.table(&["score", "sequence", "speaker", "text"], &hits),
-            (false, None) => output.table(&["score", "chat_id", "title", "sequence", "speaker", "text"], &hits),
+        if hits.is_empty() {
+            return output::line("No hits.");
         }
+        let columns = ["score", "chat_id", "document_id", "title", "sequence", "speaker", "page", "heading", "text"];
+        let is_known = |column: &str| {
+            self.chat.is_some()
+                && (column == "chat_id" || column == "title" && hits.iter().all(|hit| hit["document_id"].is_null()))
+        };
+        let tells = |column: &&str| !is_known(column) && hits.iter().any(|hit| !hit[*column].is_null());
+        output.table(&Vec::from_iter(columns.into_iter().filter(tells)), &hits)
     }
 }
 
@@ -101,6 +128,15 @@ fn record(hit: &Hit) -> Value {
         record["entry_id"] = json!(message.entry_id);
         record["speaker"] = json!(message.speaker);
         record["time"] = json!(time(message.time));
+    }
+    if let Some(Source::Document(document)) = &hit.source {
+        record["document_id"] = json!(document.document_id);
+        record["version"] = json!(document.version);
+        record["digest"] = json!(hex::encode(&document.digest));
+        record["page"] = json!(Some(document.page).filter(|page| *page > 0));
+        record["heading"] = json!(Some(&document.heading).filter(|heading| !heading.is_empty()));
+        record["start_offset"] = json!(document.start_offset);
+        record["end_offset"] = json!(document.end_offset);
     }
     record
 }

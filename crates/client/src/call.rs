@@ -15,6 +15,9 @@ use crate::{Error, Result};
 /// Items that are fetched as they are needed. An error is the last item.
 pub type Items<T> = BoxStream<'static, Result<T>>;
 
+/// For lists of small items. A service gives fewer if its limit is lower.
+pub(crate) const PAGE_SIZE: i32 = 1000;
+
 const RETRIES: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 

@@ -25,9 +25,15 @@ mod conversations;
 mod diagnostics;
 mod entries;
 mod error;
+mod files;
+mod library;
 mod member;
 mod operator;
+mod own_data;
+mod presence;
+mod projects;
 mod runs;
+mod sharing;
 pub mod snapshot;
 mod tasks;
 mod worker;
@@ -39,6 +45,7 @@ pub use config::Config;
 pub use custody_proto as proto;
 pub use diagnostics::Diagnostics;
 pub use error::{Error, Result};
+pub use files::Download;
 pub use member::{Caller, Member, MemberChannel};
 pub use operator::Operator;
 pub use proto::common::v1::ErrorReason;
@@ -51,6 +58,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug)]
 pub struct Client {
     journal: Channel,
+    /// To the journal too, so that a large file holds up no other call.
+    files: Channel,
     retrieval: Channel,
     sandbox_snapshot: Channel,
     audit: Channel,
@@ -68,6 +77,7 @@ impl Client {
     pub fn connect(config: &Config) -> Result<Self> {
         Ok(Self {
             journal: config.channel(&config.journal_url)?,
+            files: config.bulk_channel(&config.journal_url)?,
             retrieval: config.channel(&config.retrieval_url)?,
             sandbox_snapshot: config.bulk_channel(&config.sandbox_snapshot_url)?,
             audit: config.channel(&config.audit_url)?,

@@ -195,7 +195,7 @@ impl LocalFleet {
         valkey::cli(&self.layout, &self.record())
     }
 
-    /// What sandbox-snapshot keeps its objects in: the folder, or MinIO's bucket.
+    /// What the services keep their objects in: the folder, or MinIO's bucket.
     pub fn object_store(&self) -> Result<Arc<dyn ObjectStore>> {
         objects::open(&self.layout, &self.record())
     }

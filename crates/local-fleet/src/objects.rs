@@ -25,7 +25,7 @@ pub(crate) fn folder_url(layout: &Layout) -> Result<Url> {
 pub(crate) async fn switch_to_s3(layout: &Layout, record: &mut Record) -> Result<Vec<Process>> {
     check_folder_is_unused(layout)?;
     let program = install_minio().await?;
-    let uses_objects = |process| matches!(process, Process::Service(Service::SandboxSnapshot, _));
+    let uses_objects = |process| matches!(process, Process::Service(Service::Journal | Service::SandboxSnapshot, _));
     let stopped = launch::stop_running(layout, record, uses_objects).await?;
     // A replica may have stored something before it stopped.
     if let Err(refusal) = check_folder_is_unused(layout) {

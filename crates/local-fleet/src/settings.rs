@@ -84,10 +84,12 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
     Ok(match (service, &record.model) {
         (Service::Journal, _) => {
             let url = record.url(Process::Valkey);
-            toml! {
+            let mut section = toml! {
                 [service.valkey]
                 url = url
-            }
+            };
+            merge(&mut section, objects_section(layout, record, service)?);
+            section
         }
         (Service::Retrieval, Some(model)) => {
             let (folder, library) = (text(model), text(&record.tools.onnx_runtime()));
@@ -97,29 +99,7 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
                 onnx_runtime = library
             }
         }
-        (Service::SandboxSnapshot, _) if record.minio.is_some() => {
-            let (url, endpoint, region) =
-                (format!("s3://{}", minio::BUCKET), record.url(Process::Minio), minio::REGION);
-            let (ca, credentials) =
-                (text(&Identity::named(layout, service.name()).ca), text(&layout.minio_credentials()));
-            toml! {
-                [service.objects]
-                url = url
-                ca = ca
-                credentials = credentials
-
-                [service.objects.options]
-                aws_endpoint = endpoint
-                aws_region = region
-            }
-        }
-        (Service::SandboxSnapshot, _) => {
-            let url = objects::folder_url(layout)?.to_string();
-            toml! {
-                [service.objects]
-                url = url
-            }
-        }
+        (Service::SandboxSnapshot, _) => objects_section(layout, record, service)?,
         (Service::CredentialBroker, _) => {
             let origins = record.origins.clone();
             let mut section = toml! {
@@ -138,6 +118,28 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
             section
         }
         (Service::Retrieval, None) | (Service::Audit, _) => Table::new(),
+    })
+}
+
+fn objects_section(layout: &Layout, record: &Record, service: Service) -> Result<Table> {
+    if record.minio.is_none() {
+        let url = objects::folder_url(layout)?.to_string();
+        return Ok(toml! {
+            [service.objects]
+            url = url
+        });
+    }
+    let (url, endpoint, region) = (format!("s3://{}", minio::BUCKET), record.url(Process::Minio), minio::REGION);
+    let (ca, credentials) = (text(&Identity::named(layout, service.name()).ca), text(&layout.minio_credentials()));
+    Ok(toml! {
+        [service.objects]
+        url = url
+        ca = ca
+        credentials = credentials
+
+        [service.objects.options]
+        aws_endpoint = endpoint
+        aws_region = region
     })
 }
 

@@ -83,4 +83,3 @@ fn unavailable(error: impl std::fmt::Display) -> Error {
     tracing::warn!(cause = %error, "the object store is unavailable");
     Error::new(Reason::StoreUnavailable, "the object store is unavailable; send the same request again")
 }
-

@@ -59,6 +59,23 @@ impl common::v1::Check {
     }
 }
 
+/// An item's id chooses its latest version.
+impl<T: AsRef<str> + ?Sized> From<&T> for journal::v1::ItemSelector {
+    fn from(id: &T) -> Self {
+        Self::version(id.as_ref(), 0)
+    }
+}
+
+impl journal::v1::ItemSelector {
+    pub fn version(item_id: &str, version: i64) -> Self {
+        Self { by: Some(journal::v1::item_selector::By::ItemId(item_id.to_owned())), version }
+    }
+
+    pub fn link(key: &str) -> Self {
+        Self { by: Some(journal::v1::item_selector::By::LinkKey(key.to_owned())), version: 0 }
+    }
+}
+
 pub fn timestamp(time: DateTime<Utc>) -> Timestamp {
     // chrono counts a leap second as extra nanoseconds, which a Timestamp cannot hold.
     Timestamp { seconds: time.timestamp(), nanos: time.timestamp_subsec_nanos().min(999_999_999) as i32 }

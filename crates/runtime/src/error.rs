@@ -106,7 +106,10 @@ pub(crate) fn code(reason: Reason) -> Code {
         | OperationWithheld
         | CredentialNotBound
         | CallTokenInvalid
-        | UsageViewerRequired | NotTheOwner | NotMountable | EgressRefused => Code::PermissionDenied,
+        | UsageViewerRequired
+        | NotTheOwner
+        | NotMountable
+        | EgressRefused => Code::PermissionDenied,
         CallerNotNamed
         | FieldInvalid
         | LimitExceeded
@@ -125,9 +128,22 @@ pub(crate) fn code(reason: Reason) -> Code {
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
         | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound => Code::NotFound,
         TenantExists => Code::AlreadyExists,
-        LastAdministrator | OwnerIsFixed | EarlierEntryMissing | ChunkMissing | NotAFile | RunEnded | TaskEnded
-        | SourceUnreadable | OperationChanged | CredentialNeeded | VaultRequired | ReservationOver | OutcomeUnknown
-        | OutcomeKnown | ReplyTooLarge | ConversationHasProject => Code::FailedPrecondition,
+        LastAdministrator
+        | OwnerIsFixed
+        | EarlierEntryMissing
+        | ChunkMissing
+        | NotAFile
+        | RunEnded
+        | TaskEnded
+        | SourceUnreadable
+        | OperationChanged
+        | CredentialNeeded
+        | VaultRequired
+        | ReservationOver
+        | OutcomeUnknown
+        | OutcomeKnown
+        | ReplyTooLarge
+        | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
         | ParentStale
         | SaveExpired

@@ -108,7 +108,8 @@ pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Resu
 /// As `answer`, for a call that carries our caller's own fields, so that a fault in them is the caller's.
 pub fn relayed<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Result<T> {
     let refusal = reply.as_ref().err().and_then(Error::decode);
-    let theirs = |error: &Error| matches!(error.reason(), Reason::FieldInvalid | Reason::LimitExceeded | Reason::Overloaded);
+    let theirs =
+        |error: &Error| matches!(error.reason(), Reason::FieldInvalid | Reason::LimitExceeded | Reason::Overloaded);
     refusal.filter(theirs).map_or_else(|| answer(peer, reply), Err)
 }
 

@@ -2,7 +2,7 @@
 
 {{/* The services that each one calls, and the stores that it uses. Network policies and `workloads` follow this. */}}
 {{- define "custody.fleet" -}}
-journal: {calls: [audit], stores: [database, valkey]}
+journal: {calls: [audit], stores: [database, valkey, objects]}
 retrieval: {calls: [journal, audit, credential-broker], stores: [database]}
 sandbox-snapshot: {calls: [journal, audit], stores: [database, objects]}
 audit: {calls: [journal], stores: [database]}

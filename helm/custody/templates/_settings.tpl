@@ -94,14 +94,15 @@ a service, and give YAML: `settings` is the TOML, and `folders` has the sources 
 {{- $_ := set $settings "workloads" $workloads }}
 
 {{- $section := dict }}
+{{- if has "objects" (get $fleet $service).stores }}
+  {{- $_ := set $section "objects" (pick $stores.objects "url" "options") }}
+  {{- include "custody.addStoreFiles" (dict "store" "objects" "into" $section.objects "folders" $folders "ca" $stores.objects.caConfigMap "secret" $stores.objects.credentialsSecret "key" "credentials.toml" "setting" "credentials") }}
+{{- end }}
 {{- if and (eq $service "journal") $stores.valkey.url }}
   {{- $_ := set $section "valkey" (pick $stores.valkey "url") }}
   {{- include "custody.addStoreFiles" (dict "store" "valkey" "into" $section.valkey "folders" $folders "ca" $stores.valkey.caConfigMap "secret" $stores.valkey.passwordSecret "key" "password" "setting" "password_file") }}
 {{- else if eq $service "retrieval" }}
   {{- $_ := set $section "model" (dict "folder" "/opt/model" "onnx_runtime" "/opt/onnxruntime/libonnxruntime.so") }}
-{{- else if eq $service "sandbox-snapshot" }}
-  {{- $_ := set $section "objects" (pick $stores.objects "url" "options") }}
-  {{- include "custody.addStoreFiles" (dict "store" "objects" "into" $section.objects "folders" $folders "ca" $stores.objects.caConfigMap "secret" $stores.objects.credentialsSecret "key" "credentials.toml" "setting" "credentials") }}
 {{- else if eq $service "credential-broker" }}
   {{- $_ := set $section "replica_name" (include "custody.host" .) }}
   {{- if $stores.vault.url }}

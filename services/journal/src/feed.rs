@@ -35,7 +35,10 @@ pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
 }
 
 fn work(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<pb::IndexWork> {
-    scopes.into_iter().map(|id| pb::IndexWork { scope_id: id.to_string(), rebuild_id: ids::text_or_empty(rebuild) }).collect()
+    scopes
+        .into_iter()
+        .map(|id| pb::IndexWork { scope_id: id.to_string(), rebuild_id: ids::text_or_empty(rebuild) })
+        .collect()
 }
 
 #[tonic::async_trait]
@@ -47,7 +50,8 @@ impl IndexFeedService for Journal {
             0 => 100,
             most => most.min(self.limits.page_items as i64),
         };
-        let (queue, topic) = if request.get_ref().documents { (DOCUMENTS, Topic::DOCUMENTS) } else { (WORK, Topic::FEED) };
+        let (queue, topic) =
+            if request.get_ref().documents { (DOCUMENTS, Topic::DOCUMENTS) } else { (WORK, Topic::FEED) };
         let mut listener = self.wake.listen([topic]);
         let mut claimed = queue.claim(&self.db, most, LEASE).await?;
         if claimed.is_empty() {
@@ -103,7 +107,8 @@ impl IndexFeedService for Journal {
     ) -> Reply<Self::ReadDocumentSourceStream> {
         let request = request.into_inner();
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
-        Ok(library::index::source(self, tx, ids::parse("version_id", &request.version_id)?, request.without_data).await?)
+        Ok(library::index::source(self, tx, ids::parse("version_id", &request.version_id)?, request.without_data)
+            .await?)
     }
 
     async fn report_document_index(
@@ -139,7 +144,8 @@ impl IndexFeedService for Journal {
             Some(made) => made.number,
             None => {
                 let rebuild = Uuid::now_v7();
-                let number = queue_rebuild(&mut tx, rebuild, true).await? << 32 | queue_rebuild(&mut tx, rebuild, false).await?;
+                let number =
+                    queue_rebuild(&mut tx, rebuild, true).await? << 32 | queue_rebuild(&mut tx, rebuild, false).await?;
                 attempt.record(&mut tx, service.id, Made { ids: Vec::new(), number }).await?;
                 number
             }

@@ -30,16 +30,13 @@ use std::{ffi::OsString, process::ExitCode, sync::Arc};
 use custody_proto::journal::v1::{
     access_service_server::AccessServiceServer, claim_service_server::ClaimServiceServer,
     conversation_service_server::ConversationServiceServer, entry_service_server::EntryServiceServer,
-    index_feed_service_server::IndexFeedServiceServer, member_service_server::MemberServiceServer,
-    notification_service_server::NotificationServiceServer, profile_service_server::ProfileServiceServer,
-    library_service_server::LibraryServiceServer,
-    sharing_service_server::SharingServiceServer,
-    project_service_server::ProjectServiceServer,
-    presence_service_server::PresenceServiceServer,
-    own_data_service_server::OwnDataServiceServer,
-    usage_service_server::UsageServiceServer,
-    run_service_server::RunServiceServer, task_service_server::TaskServiceServer,
-    tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
+    index_feed_service_server::IndexFeedServiceServer, library_service_server::LibraryServiceServer,
+    member_service_server::MemberServiceServer, notification_service_server::NotificationServiceServer,
+    own_data_service_server::OwnDataServiceServer, presence_service_server::PresenceServiceServer,
+    profile_service_server::ProfileServiceServer, project_service_server::ProjectServiceServer,
+    run_service_server::RunServiceServer, sharing_service_server::SharingServiceServer,
+    task_service_server::TaskServiceServer, tenant_service_server::TenantServiceServer,
+    trace_service_server::TraceServiceServer, usage_service_server::UsageServiceServer,
 };
 use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, store::Db};
 use tokio::sync::Semaphore;
@@ -64,7 +61,13 @@ struct Journal {
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let migrations = sqlx::migrate!("../../migrations/journal");
     custody_runtime::main(
-        Service { role: Role::Journal, migrations, counters: counters::ALL, consumers: &[feed::WORK.consumer, feed::DOCUMENTS.consumer, library::UPLOADS.consumer], wire },
+        Service {
+            role: Role::Journal,
+            migrations,
+            counters: counters::ALL,
+            consumers: &[feed::WORK.consumer, feed::DOCUMENTS.consumer, library::UPLOADS.consumer],
+            wire,
+        },
         arguments,
     )
 }

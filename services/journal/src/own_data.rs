@@ -29,43 +29,80 @@ impl OwnDataService for Journal {
         if request.key.len() > KEY_BYTES || text::name(&self.limits, "key", &request.key)?.as_str() != request.key {
             return Err(Error::invalid("key", "must be at most 128 bytes, and hold no secret").into());
         }
-        let value = request.value.map(|value| text::body("value", &value, "preference_bytes", self.limits.preference_bytes)).transpose()?;
+        let value = request
+            .value
+            .map(|value| text::body("value", &value, "preference_bytes", self.limits.preference_bytes))
+            .transpose()?;
         request.value = value.as_ref().map(|value| value.as_str().to_owned());
         let attempt = Attempt::new("SetPreference", &request.request_id, &request)?;
-        set(access::act_on_self(self, &caller, Action::MemberAct).await?, &self.limits, attempt, &request.key, value).await?;
+        set(access::act_on_self(self, &caller, Action::MemberAct).await?, &self.limits, attempt, &request.key, value)
+            .await?;
         Ok(Response::new(pb::SetPreferenceResponse {}))
     }
 
-    async fn list_preferences(&self, request: Request<pb::ListPreferencesRequest>) -> Reply<pb::ListPreferencesResponse> {
+    async fn list_preferences(
+        &self,
+        request: Request<pb::ListPreferencesRequest>,
+    ) -> Reply<pb::ListPreferencesResponse> {
         let (permit, request) = (access::act(self, &Caller::of(&request)?).await?, request.into_inner());
-        let pager = Pager::new(&self.limits, &format!("preferences {}", permit.member), request.page_size, &request.page_token)?;
+        let pager = Pager::new(
+            &self.limits,
+            &format!("preferences {}", permit.member),
+            request.page_size,
+            &request.page_token,
+        )?;
         let (preferences, next_page_token) = preferences(permit, &self.limits, &pager).await?;
         Ok(Response::new(pb::ListPreferencesResponse { preferences, next_page_token }))
     }
 
-    async fn report_compression(&self, request: Request<pb::ReportCompressionRequest>) -> Reply<pb::ReportCompressionResponse> {
+    async fn report_compression(
+        &self,
+        request: Request<pb::ReportCompressionRequest>,
+    ) -> Reply<pb::ReportCompressionResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let tokens = [not_negative("tokens_before", request.tokens_before)?, not_negative("tokens_after", request.tokens_after)?];
+        let tokens = [
+            not_negative("tokens_before", request.tokens_before)?,
+            not_negative("tokens_after", request.tokens_after)?,
+        ];
         let attempt = Attempt::new("ReportCompression", &request.request_id, &request)?;
         report(access::act_on_self(self, &caller, Action::MemberAct).await?, attempt, tokens).await?;
         Ok(Response::new(pb::ReportCompressionResponse {}))
     }
 
-    async fn list_compression_days(&self, request: Request<pb::ListCompressionDaysRequest>) -> Reply<pb::ListCompressionDaysResponse> {
+    async fn list_compression_days(
+        &self,
+        request: Request<pb::ListCompressionDaysRequest>,
+    ) -> Reply<pb::ListCompressionDaysResponse> {
         let (permit, request) = (access::act(self, &Caller::of(&request)?).await?, request.into_inner());
-        let pager = Pager::new(&self.limits, &format!("compressions {}", permit.member), request.page_size, &request.page_token)?;
+        let pager = Pager::new(
+            &self.limits,
+            &format!("compressions {}", permit.member),
+            request.page_size,
+            &request.page_token,
+        )?;
         let (days, next_page_token) = days(permit, &pager).await?;
         Ok(Response::new(pb::ListCompressionDaysResponse { days, next_page_token }))
     }
 }
 
-async fn set(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, limits: &Limits, attempt: Attempt, key: &str, value: Option<Redacted>) -> Result<()> {
+async fn set(
+    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
+    limits: &Limits,
+    attempt: Attempt,
+    key: &str,
+    value: Option<Redacted>,
+) -> Result<()> {
     if attempt.earlier(&mut tx, member.0).await?.is_some() {
         return Ok(());
     }
     let tenant = tx.tenant().0;
     tx.take_turn(member.0).await?;
-    let removed = sqlx::query!("DELETE FROM journal.preferences WHERE tenant_id = $1 AND member_id = $2 AND key = $3", tenant, member.0, key);
+    let removed = sqlx::query!(
+        "DELETE FROM journal.preferences WHERE tenant_id = $1 AND member_id = $2 AND key = $3",
+        tenant,
+        member.0,
+        key
+    );
     let is_new = removed.execute(&mut *tx).await?.rows_affected() == 0;
     if let Some(value) = value {
         let others = sqlx::query_scalar!(
@@ -78,13 +115,22 @@ async fn set(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, limits: &Li
             RULES_VERSION,
             is_new,
         );
-        within("preferences", others.fetch_one(&mut *tx).await? as usize + 1, "member_preferences", limits.member_preferences)?;
+        within(
+            "preferences",
+            others.fetch_one(&mut *tx).await? as usize + 1,
+            "member_preferences",
+            limits.member_preferences,
+        )?;
     }
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await
 }
 
-async fn preferences(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, limits: &Limits, pager: &Pager) -> Result<(Vec<pb::Preference>, String)> {
+async fn preferences(
+    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
+    limits: &Limits,
+    pager: &Pager,
+) -> Result<(Vec<pb::Preference>, String)> {
     // It reads one row past the page's bytes, and no more.
     let rows = sqlx::query!(
         r#"SELECT key AS "key!", value AS "value!" FROM (
@@ -98,11 +144,16 @@ async fn preferences(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, lim
         (limits.page_bytes + 2 * limits.preference_bytes) as i64,
     );
     let rows = rows.fetch_all(&mut *tx).await?.into_iter();
-    let rows = rows.map(|row| Ok((Cursor::at_key(&row.key), pb::Preference { key: row.key, value: text::stored(row.value)? })));
+    let rows = rows
+        .map(|row| Ok((Cursor::at_key(&row.key), pb::Preference { key: row.key, value: text::stored(row.value)? })));
     Ok(pager.page(rows.collect::<Result<Vec<_>>>()?))
 }
 
-async fn report(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, attempt: Attempt, [before, after]: [i64; 2]) -> Result<()> {
+async fn report(
+    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
+    attempt: Attempt,
+    [before, after]: [i64; 2],
+) -> Result<()> {
     if attempt.earlier(&mut tx, member.0).await?.is_some() {
         return Ok(());
     }
@@ -120,8 +171,12 @@ async fn report(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, attempt:
     tx.commit().await
 }
 
-async fn days(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, pager: &Pager) -> Result<(Vec<pb::CompressionDay>, String)> {
-    let before = pager.after_number().and_then(|number| NaiveDate::from_num_days_from_ce_opt(number.clamp(1, 3_000_000) as i32));
+async fn days(
+    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
+    pager: &Pager,
+) -> Result<(Vec<pb::CompressionDay>, String)> {
+    let before =
+        pager.after_number().and_then(|number| NaiveDate::from_num_days_from_ce_opt(number.clamp(1, 3_000_000) as i32));
     let rows = sqlx::query!(
         "SELECT day, count, tokens_before, tokens_after FROM journal.compressions
          WHERE tenant_id = $1 AND member_id = $2 AND day < coalesce($3, 'infinity'::date) ORDER BY day DESC LIMIT $4",

@@ -54,15 +54,28 @@ impl PresenceService for Journal {
         let pb::Presence { member_id: _, here, typing, run_reference } = request.presence.unwrap_or_default();
         check_reference(&run_reference)?;
         let (tenant, member) = if typing || !run_reference.is_empty() {
-            access::check::<Contribute>(self, &caller, id, Action::ConversationAppend).await.map(|permit| (permit.tx.tenant(), permit.seat.member))?
+            access::check::<Contribute>(self, &caller, id, Action::ConversationAppend)
+                .await
+                .map(|permit| (permit.tx.tenant(), permit.seat.member))?
         } else {
-            access::check::<Read>(self, &caller, id, Action::ConversationRead).await.map(|permit| (permit.tx.tenant(), permit.seat.member))?
+            access::check::<Read>(self, &caller, id, Action::ConversationRead)
+                .await
+                .map(|permit| (permit.tx.tenant(), permit.seat.member))?
         };
         let flag = |set| if set { "1" } else { "" };
-        let facts = [(flag(here || typing), self.presence.here), (flag(typing), self.presence.typing), (&run_reference, self.presence.run)];
+        let facts = [
+            (flag(here || typing), self.presence.here),
+            (flag(typing), self.presence.typing),
+            (&run_reference, self.presence.run),
+        ];
         let mut commands = Pipeline::new();
         for (key, (value, lifetime)) in keys(tenant, id, member.0).into_iter().zip(facts) {
-            if value.is_empty() { commands.del(key) } else { commands.pset_ex(key, value, lifetime.as_millis() as u64) }.ignore();
+            if value.is_empty() {
+                commands.del(key)
+            } else {
+                commands.pset_ex(key, value, lifetime.as_millis() as u64)
+            }
+            .ignore();
         }
         Ok(Response::new(pb::SetPresenceResponse { available: ask::<()>(self, &commands).await.is_some() }))
     }
@@ -74,11 +87,13 @@ impl PresenceService for Journal {
         let permit = access::check::<Read>(self, &caller, id, Action::ConversationRead).await?;
         let (tenant, mut members) = (permit.tx.tenant(), participants(permit, &pager).await?);
         let more = members.split_off(members.len().min(pager.size()));
-        let next_page_token = more.first().and(members.last()).map(|last| pager.token(&Cursor::at_key(last))).unwrap_or_default();
+        let next_page_token =
+            more.first().and(members.last()).map(|last| pager.token(&Cursor::at_key(last))).unwrap_or_default();
 
         let mut commands = Pipeline::new();
         members.iter().flat_map(|member| keys(tenant, id, *member)).for_each(|key| _ = commands.get(key));
-        let values = if members.is_empty() { Some(Vec::new()) } else { ask::<Vec<Option<String>>>(self, &commands).await };
+        let values =
+            if members.is_empty() { Some(Vec::new()) } else { ask::<Vec<Option<String>>>(self, &commands).await };
         let Some(values) = values else { return Ok(Response::default()) };
         let present = members.iter().zip(values.as_chunks().0).filter(|(_, facts)| facts.iter().any(Option::is_some));
         let presences = present.map(|(member, [here, typing, run])| pb::Presence {
@@ -97,7 +112,10 @@ fn check_reference(reference: &str) -> Result<()> {
     if reference.len() <= REFERENCE_BYTES && is_opaque && custody_redact::redact(reference).findings().is_empty() {
         return Ok(());
     }
-    Err(Error::invalid("presence.run_reference", "must be an id of at most 128 letters, digits, -, _, . and :, and no secret"))
+    Err(Error::invalid(
+        "presence.run_reference",
+        "must be an id of at most 128 letters, digits, -, _, . and :, and no secret",
+    ))
 }
 
 async fn participants(Permit { mut tx, seat }: Permit<Read>, pager: &Pager) -> Result<Vec<Uuid>> {

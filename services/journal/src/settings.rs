@@ -40,7 +40,9 @@ impl Default for Settings {
 impl Settings {
     pub fn check(&self) -> anyhow::Result<()> {
         let Lifetimes { here, typing, run } = self.presence;
-        for (name, time) in [("stall", self.stall), ("presence.here", here), ("presence.typing", typing), ("presence.run", run)] {
+        for (name, time) in
+            [("stall", self.stall), ("presence.here", here), ("presence.typing", typing), ("presence.run", run)]
+        {
             ensure!((1..=24 * 3600).contains(&time.as_secs()), "service.{name} must be from 1s to 24h");
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! The service's own counters. docs/operations.md says what each one counts.
 
 custody_runtime::counters! {
+    FAILED_DOCUMENTS = "custody.index.failed_documents";
     PASSAGES_EMBEDDED = "custody.index.passages_embedded";
 }

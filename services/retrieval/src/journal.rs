@@ -4,11 +4,12 @@ use custody_proto::journal::v1::{
     self as pb, access_service_client::AccessServiceClient, index_feed_service_client::IndexFeedServiceClient,
 };
 use custody_runtime::{
-    Result,
+    Error, Result,
     caller::Principal,
     ids::{self, ConversationId, TenantId},
-    peer::{Peer, answer},
+    peer::{self, Peer, answer, relayed},
 };
+use tonic::Streaming;
 use uuid::Uuid;
 
 const NAME: &str = "journal";
@@ -55,14 +56,14 @@ impl Journal {
         Ok((Readable { tenant: TenantId::parse("tenant_id", &allowed.tenant_id)?, scopes: vec![id.0] }, allowed.head))
     }
 
-    pub async fn all_readable(&self, caller: &Principal) -> Result<Readable> {
+    pub async fn readable(&self, caller: &Principal, narrowing: &pb::Narrowing) -> Result<Readable> {
         let (mut scopes, mut page_token) = (Vec::new(), String::new());
         loop {
-            let request =
-                pb::ListReadableScopesRequest { principal: Some(caller.forward()), page_size: i32::MAX, page_token };
-            let page = answer(NAME, self.access.clone().list_readable_scopes(request).await)?;
-            for id in &page.conversation_ids {
-                scopes.push(ids::parse("conversation_ids", id)?);
+            let (principal, narrowing) = (Some(caller.forward()), Some(narrowing.clone()));
+            let request = pb::ListReadableScopesRequest { principal, narrowing, page_token };
+            let page = relayed(NAME, self.access.clone().list_readable_scopes(request).await)?;
+            for id in &page.scope_ids {
+                scopes.push(ids::parse("scope_ids", id)?);
             }
             if page.next_page_token.is_empty() {
                 return Ok(Readable { tenant: TenantId::parse("tenant_id", &page.tenant_id)?, scopes });
@@ -74,14 +75,57 @@ impl Journal {
     pub async fn filter(
         &self,
         caller: &Principal,
+        room_id: &str,
         entries: Vec<pb::EntryReference>,
-    ) -> Result<pb::FilterReadableEntriesResponse> {
-        let request = pb::FilterReadableEntriesRequest { principal: Some(caller.forward()), entries };
-        answer(NAME, self.access.clone().filter_readable_entries(request).await)
+        version_ids: Vec<String>,
+    ) -> Result<pb::FilterReadableResponse> {
+        let (principal, room_id) = (Some(caller.forward()), room_id.to_owned());
+        answer(
+            NAME,
+            self.access
+                .clone()
+                .filter_readable(pb::FilterReadableRequest { principal, room_id, entries, version_ids })
+                .await,
+        )
     }
 
-    pub async fn pull(&self) -> Result<Vec<pb::ClaimedIndexWork>> {
-        Ok(answer(NAME, self.feed.clone().pull_index_work(pb::PullIndexWorkRequest { max_count: 200 }).await)?.claimed)
+    pub async fn record_hits(&self, claim: &Principal, version_ids: Vec<String>) -> Result<()> {
+        let request = pb::RecordHitsRequest { principal: Some(claim.forward()), version_ids };
+        answer(NAME, self.access.clone().record_hits(request).await).map(drop)
+    }
+
+    pub async fn pull(&self, documents: bool, max_count: i32) -> Result<Vec<pb::ClaimedIndexWork>> {
+        Ok(answer(NAME, self.feed.clone().pull_index_work(pb::PullIndexWorkRequest { max_count, documents }).await)?
+            .claimed)
+    }
+
+    /// The document, unless it is gone, and then its bytes.
+    pub async fn document(
+        &self,
+        tenant: TenantId,
+        version: Uuid,
+        without_data: bool,
+    ) -> Result<(Option<pb::Item>, Streaming<pb::ReadDocumentSourceResponse>)> {
+        let request = pb::ReadDocumentSourceRequest {
+            tenant_id: tenant.to_string(),
+            version_id: version.to_string(),
+            without_data,
+        };
+        let mut pieces = answer(NAME, self.feed.clone().read_document_source(request).await)?;
+        let first = peer::next(NAME, &mut pieces).await?;
+        Ok((first.ok_or_else(|| Error::internal("a document's source was empty"))?.item, pieces))
+    }
+
+    pub async fn report(&self, tenant: TenantId, version: Uuid, failure: pb::IndexFailure) -> Result<()> {
+        let (tenant_id, version_id, failure) = (tenant.to_string(), version.to_string(), failure.into());
+        answer(
+            NAME,
+            self.feed
+                .clone()
+                .report_document_index(pb::ReportDocumentIndexRequest { tenant_id, version_id, failure })
+                .await,
+        )
+        .map(drop)
     }
 
     pub async fn acknowledge(&self, done: pb::AcknowledgeIndexWorkRequest) -> Result<()> {

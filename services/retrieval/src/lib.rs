@@ -25,6 +25,8 @@ use crate::model::{Encoder, Model};
 struct Settings {
     /// Without it, search is by keyword only.
     model: Option<model::Settings>,
+    #[serde(default)]
+    documents: index::Parsing,
 }
 
 #[derive(Clone)]
@@ -39,8 +41,11 @@ struct Retrieval {
     shutdown: CancellationToken,
 }
 
-/// Runs `migrate` or `serve`. `arguments` come after the program's name.
+/// Runs `migrate` or `serve`. `arguments` come after the program's name. No thread may have been started.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    if arguments == [index::PARSE_COMMAND] {
+        return custody_extract::child_main();
+    }
     let migrations = sqlx::migrate!("../../migrations/retrieval");
     custody_runtime::main(
         Service {
@@ -65,6 +70,10 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         shutdown: context.shutdown.clone(),
     };
     context.spawn(index::Indexer::new(retrieval.clone()));
+    settings.documents.check()?;
+    for _ in 0..settings.documents.parsers {
+        context.spawn(index::Documents { retrieval: retrieval.clone(), parsing: settings.documents });
+    }
     match model {
         Some(model) => context.spawn(index::Embedder { retrieval: retrieval.clone(), encoder: model.encoder()? }),
         None => tracing::warn!("service.model is not set, so search is by keyword only"),

@@ -75,6 +75,11 @@ impl Encoder {
         &self.id
     }
 
+    /// Whether the text fits the model's window. It takes the processor for a while.
+    pub fn reads_whole(&self, text: &str) -> bool {
+        self.tokenizer.encode_fast(text, true).is_ok_and(|tokens| tokens.len() < MOST_TOKENS)
+    }
+
     pub async fn embed(&self, text: String) -> Result<HalfVector> {
         let (mut session, tokenizer) = (self.session.clone().lock_owned().await, self.tokenizer.clone());
         // The model's own message could quote the text.

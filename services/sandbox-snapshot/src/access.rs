@@ -71,9 +71,16 @@ impl Journal {
         self.ask(&permit.asked).await.map(drop)
     }
 
-    pub async fn open_mounts(&self, permit: &Permit, files: Vec<pb::MountChoice>) -> Result<Streaming<pb::OpenMountsResponse>> {
+    pub async fn open_mounts(
+        &self,
+        permit: &Permit,
+        files: Vec<pb::MountChoice>,
+    ) -> Result<Streaming<pb::OpenMountsResponse>> {
         let (principal, conversation_id) = (Some(permit.asked.principal.forward()), permit.conversation.to_string());
-        relayed("journal", self.access.clone().open_mounts(pb::OpenMountsRequest { principal, conversation_id, files }).await)
+        relayed(
+            "journal",
+            self.access.clone().open_mounts(pb::OpenMountsRequest { principal, conversation_id, files }).await,
+        )
     }
 
     async fn ask(&self, asked: &Asked) -> Result<pb::CheckAccessResponse> {

@@ -21,7 +21,8 @@ use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
 use custody_objects::{Objects, Probe};
 use custody_proto::sandbox_snapshot::v1::{
-    mount_service_server::MountServiceServer, snapshot_service_server::SnapshotServiceServer, transfer_service_server::TransferServiceServer,
+    mount_service_server::MountServiceServer, snapshot_service_server::SnapshotServiceServer,
+    transfer_service_server::TransferServiceServer,
 };
 use custody_runtime::{Context, Role, Service, Wired, limits::Limits, slots::Slots, store::Db, stream::Patience};
 use tonic::service::Routes;

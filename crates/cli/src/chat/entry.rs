@@ -83,6 +83,7 @@ pub fn text(entry: &Entry, author: &str) -> String {
         Some(Content::Message(message)) => {
             links.extend(message.citations.iter().map(|one| format!("cites: {} <{}>", one.title, one.uri)));
             links.extend(message.resources.iter().map(|one| format!("links: {} <{}>", one.title, one.uri)));
+            links.extend(message.attachments.iter().map(|one| format!("attaches: {}", grant::resource_text(one))));
             let speaker = if message.speaker.is_empty() { String::new() } else { format!(": {}", message.speaker) };
             (format!("{}{speaker}", role(message)), message.text.as_str())
         }

@@ -10,14 +10,14 @@ use custody_client::{
     Member,
     proto::journal::v1::{
         AppendEntriesRequest, AppendEntriesResponse, AssistantProfile, Conversation, Entry, Message, MessageRole,
-        Participant, ParticipantRole, Retraction, entry::Content,
+        Participant, ParticipantRole, Resource, Retraction, entry::Content,
     },
 };
 use serde_json::{Value, json};
 
 use crate::{
     input::Input,
-    output::{Output, counted, enum_word, one_line, time},
+    output::{Output, counted, enum_word, id_or_null, one_line, time},
     target::{Target, has_claim},
     words::one_of,
 };
@@ -45,7 +45,13 @@ pub enum Command {
     /// Print the end of a chat as a model's context window
     Context(read::Context),
     /// Append one message: the user's, or with CUSTODY_CLAIM the assistant's
-    Say { id: String, text: String },
+    Say {
+        id: String,
+        text: String,
+        /// A document or an artifact, whose latest version every participant may then read. Repeat it for each
+        #[arg(long, value_name = "ID")]
+        attach: Vec<String>,
+    },
     /// Append a transcript; repeating it adds nothing
     Import {
         id: String,
@@ -94,9 +100,14 @@ impl Command {
             Self::Read(read) => read.run(&caller, output).await,
             Self::Watch(watch) => watch.run(&caller, output).await,
             Self::Context(context) => context.run(&caller, output).await,
-            Self::Say { id, text } => {
+            Self::Say { id, text, attach } => {
+                let mut attachments = Vec::new();
+                for id in attach {
+                    let kind = caller.get_item(&id).await?.item.unwrap_or_default().kind;
+                    attachments.push(Resource { kind, id, ..Default::default() });
+                }
                 let role = if has_claim() { MessageRole::Assistant } else { MessageRole::User };
-                let message = Message { role: role.into(), text, ..Default::default() };
+                let message = Message { role: role.into(), text, attachments, ..Default::default() };
                 print_appended(&append(&caller, id, Content::Message(message)).await?, output)
             }
             Self::Import { id, file } => import::run(&caller, &id, &file, output).await,
@@ -165,6 +176,7 @@ fn chat_record(chat: &Conversation) -> Value {
         "owner_id": chat.owner_id,
         "role": role_word(chat.caller_role()),
         "profile": profile_word(chat.profile()),
+        "project_id": id_or_null(&chat.project_id),
         "head": chat.head,
         "create_time": time(chat.create_time),
         "update_time": time(chat.update_time),

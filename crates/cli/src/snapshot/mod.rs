@@ -147,7 +147,7 @@ impl Command {
             }
             Self::Cat { path, chosen } => {
                 let (workspace, which) = chosen.open(target)?;
-                restore::to_stdout(workspace.read_file(which, path).await?).await
+                output::stream(workspace.read_file(which, path).await?).await
             }
             Self::Diff { old, new, chat } => browse::diff(&chat.workspace(target)?, &old, new, output).await,
             Self::Verify(chosen) => browse::verify(chosen.open(target)?, output).await,
@@ -212,7 +212,7 @@ fn progress(bar: &ProgressBar) -> Progress {
 }
 
 /// A service's error comes out as itself, so that it gets its hint.
-fn plain(error: snapshot::Error) -> anyhow::Error {
+pub fn plain(error: snapshot::Error) -> anyhow::Error {
     match error {
         snapshot::Error::Call(error) => error.into(),
         error => error.into(),

@@ -76,14 +76,6 @@ impl Export {
         ensure!(!io::stdout().is_terminal(), "an archive is not for a terminal; send it to a file or a pipe");
         let ((workspace, which), bar) = (self.chosen.open(target)?, byte_progress("Exporting"));
         let pieces = workspace.export_archive(which, self.path.unwrap_or_default(), self.compression.into()).await?;
-        to_stdout(Box::pin(pieces.inspect_ok(move |piece| bar.inc(piece.len() as u64)))).await
+        output::stream(Box::pin(pieces.inspect_ok(move |piece| bar.inc(piece.len() as u64)))).await
     }
-}
-
-pub async fn to_stdout(mut pieces: Items<Vec<u8>>) -> Result<()> {
-    while let Some(piece) = pieces.try_next().await? {
-        // On another thread, so that the connection still answers pings while a slow pipe is full.
-        tokio::task::spawn_blocking(move || output::raw(&piece)).await??;
-    }
-    Ok(())
 }

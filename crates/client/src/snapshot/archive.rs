@@ -1,18 +1,13 @@
 //! Saving and restoring as a tar archive.
 
-use std::{path::Path, pin::pin};
+use std::path::Path;
 
 use custody_proto::sandbox_snapshot::v1::{self as pb, Compression};
-use futures::{StreamExt, TryStreamExt, stream};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt},
-    sync::mpsc,
-};
+use futures::{StreamExt, TryStreamExt};
+use tokio::io::AsyncRead;
 
 use super::{Error, SaveOptions, Which, Workspace, browse::bytes};
-use crate::Items;
-
-const PIECE_BYTES: u64 = 1 << 20;
+use crate::{Items, files};
 
 impl Workspace {
     /// Saves a tar archive as a snapshot. It is not retried, since the archive cannot be read again.
@@ -29,30 +24,17 @@ impl Workspace {
             excludes: options.excludes,
             data: Vec::new(),
         };
-        let (sender, mut receiver) = mpsc::channel(1);
-        let requests = stream::iter([first]).chain(stream::poll_fn(move |context| receiver.poll_recv(context)));
-        let mut stub = self.member.snapshots();
-        let mut call = pin!(stub.import_archive(requests));
-        let send = async {
-            let (mut archive, mut sent) = (pin!(archive), 0);
-            loop {
-                let mut data = Vec::new();
-                let read = archive.as_mut().take(PIECE_BYTES).read_to_end(&mut data).await;
-                sent += read.map_err(|cause| Error::file("read", Path::new("the archive"), &[], cause))? as u64;
-                if data.is_empty()
-                    || sender.send(pb::ImportArchiveRequest { data, ..Default::default() }).await.is_err()
-                {
-                    return Ok::<_, Error>(());
-                }
-                options.progress.report(sent, None);
-            }
+        let mut sent = 0;
+        let piece = |data: Vec<u8>| {
+            sent += data.len() as u64;
+            options.progress.report(sent, None);
+            pb::ImportArchiveRequest { data, ..Default::default() }
         };
-        tokio::select! {
-            sent = send => sent?,
-            refused = &mut call => return Ok(refused?.into_inner()),
-        }
-        drop(sender);
-        Ok(call.await?.into_inner())
+        let imported = files::send(first, archive, piece, |requests| {
+            let mut stub = self.member.snapshots();
+            async move { stub.import_archive(requests).await }
+        });
+        Ok(imported.await.map_err(|cause| Error::file("read", Path::new("the archive"), &[], cause))??.into_inner())
     }
 
     /// `path`, all that it holds and the folders that lead to it, as a pax archive, piece by piece.

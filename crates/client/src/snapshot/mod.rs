@@ -16,16 +16,18 @@
 mod archive;
 mod browse;
 mod error;
+mod mount;
 mod restore;
 mod save;
 
 use std::{ffi::CString, fmt, io, os::fd::OwnedFd, sync::Arc};
 
 use custody_proto::sandbox_snapshot::v1::{
-    SnapshotSelector, snapshot_selector::Choice, snapshot_service_client::SnapshotServiceClient,
-    transfer_service_client::TransferServiceClient,
+    SnapshotSelector, mount_service_client::MountServiceClient, snapshot_selector::Choice,
+    snapshot_service_client::SnapshotServiceClient, transfer_service_client::TransferServiceClient,
 };
 pub use error::Error;
+pub use mount::Mounted;
 pub use restore::{Existing, RestoreOptions};
 pub use save::{Note, NoteKind, Parent, SaveOptions, Saved};
 
@@ -36,6 +38,11 @@ impl Member {
     /// Its `SnapshotService`.
     pub fn snapshots(&self) -> SnapshotServiceClient<MemberChannel> {
         SnapshotServiceClient::new(self.on(&self.client.sandbox_snapshot))
+    }
+
+    /// Its `MountService`.
+    pub fn mounts(&self) -> MountServiceClient<MemberChannel> {
+        MountServiceClient::new(self.on(&self.client.sandbox_snapshot))
     }
 
     /// Its `TransferService`.

@@ -16,7 +16,13 @@ use crate::{entry::Batch, library::Seen, resource::Target};
 pub type Attachable = HashMap<Target, Seen>;
 
 /// Until `tx` ends, none of the author's own items here can be deleted or get a new version.
-pub async fn all(tx: &mut Tx, author: MemberId, delegate: Option<&Delegate>, room: ConversationId, batch: &Batch) -> Verdict<Attachable> {
+pub async fn all(
+    tx: &mut Tx,
+    author: MemberId,
+    delegate: Option<&Delegate>,
+    room: ConversationId,
+    batch: &Batch,
+) -> Verdict<Attachable> {
     let mut attachable = Attachable::new();
     if batch.attachments.is_empty() {
         return Ok(attachable);

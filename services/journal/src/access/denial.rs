@@ -178,7 +178,9 @@ impl Denial {
                 Reason::ItemNotFound,
                 "this member has no such item or version; check the id, or ask its owner to share it",
             ),
-            Self::NoSuchLink => (Reason::LinkNotFound, "there is no such link, or it has been revoked; ask for a new one"),
+            Self::NoSuchLink => {
+                (Reason::LinkNotFound, "there is no such link, or it has been revoked; ask for a new one")
+            }
             Self::NoSuchProject => (
                 Reason::ProjectNotFound,
                 "this member is in no such project; check the id, or ask its owner to add them",

@@ -86,7 +86,8 @@ impl AccessService for Journal {
     async fn record_hits(&self, request: Request<pb::RecordHitsRequest>) -> Reply<pb::RecordHitsResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let claimant = Principal::forwarded(&service, request.principal)?.into_claim()?;
-        library::mount::record_hits(super::claim::check(self, &claimant).await?, &version_ids(request.version_ids)?).await?;
+        library::mount::record_hits(super::claim::check(self, &claimant).await?, &version_ids(request.version_ids)?)
+            .await?;
         Ok(Response::new(pb::RecordHitsResponse {}))
     }
 
@@ -99,7 +100,11 @@ impl AccessService for Journal {
 }
 
 fn references<T>(field: &str, asked: Vec<T>) -> Result<Vec<T>> {
-    if asked.len() > MOST_REFERENCES { Err(Error::invalid(field, format!("must be at most {MOST_REFERENCES}"))) } else { Ok(asked) }
+    if asked.len() > MOST_REFERENCES {
+        Err(Error::invalid(field, format!("must be at most {MOST_REFERENCES}")))
+    } else {
+        Ok(asked)
+    }
 }
 
 fn version_ids(asked: Vec<String>) -> Result<Vec<Uuid>> {

@@ -99,8 +99,12 @@ pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) 
     let decision = async {
         let resource::Entered { mut tx, member, delegate, .. } = resource::entering(journal, principal, None).await?;
         let item = match (selector, delegate) {
-            (Selector::Item(id, version), None) => by_member(&mut tx, member, &Target::item(id, version), Effect::Read).await?,
-            (Selector::Item(id, version), Some(delegate)) => by_claim(&mut tx, &delegate, &Target::item(id, version), Effect::Read).await?,
+            (Selector::Item(id, version), None) => {
+                by_member(&mut tx, member, &Target::item(id, version), Effect::Read).await?
+            }
+            (Selector::Item(id, version), Some(delegate)) => {
+                by_claim(&mut tx, &delegate, &Target::item(id, version), Effect::Read).await?
+            }
             (Selector::Link(key), None) => linked(&mut tx, key).await?.ok_or(Denial::NoSuchLink)?,
             (Selector::Link(_), Some(_)) => return Err(Denial::NotGranted.into()),
         };
@@ -112,7 +116,11 @@ pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) 
 }
 
 async fn linked(tx: &mut Tx, key: Uuid) -> Result<Option<Seen>> {
-    let found = sqlx::query!("SELECT item_id, version FROM journal.links WHERE tenant_id = $1 AND key = $2", tx.tenant().0, key);
+    let found = sqlx::query!(
+        "SELECT item_id, version FROM journal.links WHERE tenant_id = $1 AND key = $2",
+        tx.tenant().0,
+        key
+    );
     let Some(link) = found.fetch_optional(&mut **tx).await? else { return Ok(None) };
     Seen::for_no_member(tx, link.item_id, link.version).await
 }
@@ -123,7 +131,13 @@ pub async fn change(journal: &Journal, caller: &Caller, id: ItemId, action: Acti
 }
 
 /// As `change`, for a write that ends the caller's own access. `None` if it is a repeat.
-pub async fn end(journal: &Journal, caller: &Caller, id: ItemId, action: Action, attempt: Option<Attempt>) -> Result<Option<ItemPermit>> {
+pub async fn end(
+    journal: &Journal,
+    caller: &Caller,
+    id: ItemId,
+    action: Action,
+    attempt: Option<Attempt>,
+) -> Result<Option<ItemPermit>> {
     let decision = async {
         let MemberPermit { mut tx, member, .. } = super::act_on_self(journal, caller, action).await?;
         lock(&mut tx, member, id).await?;
@@ -169,9 +183,14 @@ pub async fn administers(tx: &mut Tx, member: MemberId) -> Verdict<()> {
 
 /// Only an owner gets as far as holding anyone up.
 async fn lock(tx: &mut Tx, owner: MemberId, id: ItemId) -> Result<()> {
-    sqlx::query!("SELECT FROM journal.items WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 FOR NO KEY UPDATE", tx.tenant().0, id.0, owner.0)
-        .execute(&mut **tx)
-        .await?;
+    sqlx::query!(
+        "SELECT FROM journal.items WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 FOR NO KEY UPDATE",
+        tx.tenant().0,
+        id.0,
+        owner.0
+    )
+    .execute(&mut **tx)
+    .await?;
     Ok(())
 }
 
@@ -190,8 +209,14 @@ impl WritePermit {
 }
 
 /// Decides under the locks.
-pub async fn write(journal: &Journal, principal: &Principal, kind: ResourceKind, id: Option<ItemId>) -> Result<WritePermit> {
-    let (action, resource) = id.map_or((Action::ItemCreate, Resource::Tenant), |id| (Action::ItemUpdate, Resource::Item(id)));
+pub async fn write(
+    journal: &Journal,
+    principal: &Principal,
+    kind: ResourceKind,
+    id: Option<ItemId>,
+) -> Result<WritePermit> {
+    let (action, resource) =
+        id.map_or((Action::ItemCreate, Resource::Tenant), |id| (Action::ItemUpdate, Resource::Item(id)));
     let decision = async {
         let (mut tx, member, delegate) = match principal {
             Principal::Member(caller) => {

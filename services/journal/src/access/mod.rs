@@ -5,8 +5,8 @@
 //! member, the conversation's or the task's row, the run's, the item's, and the project's. So a revocation or a later claim
 //! waits for the write, or the write sees it.
 
-pub mod claim;
 pub mod attach;
+pub mod claim;
 mod conversation;
 mod denial;
 mod grpc;
@@ -26,7 +26,10 @@ use custody_runtime::{
     names::Subject,
 };
 pub use denial::{Bar, Denial, Refusal, Tried, Verdict};
-pub use member::{Act, Administer, MemberPermit, ViewUsage, act, act_on_self, administer, administer_member, administer_tenant, view_usage};
+pub use member::{
+    Act, Administer, MemberPermit, ViewUsage, act, act_on_self, administer, administer_member, administer_tenant,
+    view_usage,
+};
 use uuid::Uuid;
 
 /// The turn that a member's writes share, and that a change to the member takes.

@@ -19,14 +19,20 @@ use crate::{Journal, library::Seen, resource::Use};
 pub type Choice = (ItemId, Vec<u8>);
 
 /// Decides under the claim's locks, so that two calls cannot each stay under a limit that they pass together.
-pub async fn all(journal: &Journal, claimant: &Claimant, room: ConversationId, choices: &[Choice]) -> Result<(ClaimPermit, Vec<Seen>)> {
+pub async fn all(
+    journal: &Journal,
+    claimant: &Claimant,
+    room: ConversationId,
+    choices: &[Choice],
+) -> Result<(ClaimPermit, Vec<Seen>)> {
     let decision = async {
         let ClaimPermit { mut tx, delegate } = claim::change(journal, claimant).await?;
         resource::by_claim(&mut tx, &delegate, &Use::of(ResourceKind::Workspace, room, Effect::Read)).await?;
         if delegate.room.conversation != Some(room) {
             return Err(Denial::NotMountable.into());
         }
-        let (others, mut files) = (search::audience(&mut tx, delegate.member, None, Some(&delegate)).await?, Vec::new());
+        let (others, mut files) =
+            (search::audience(&mut tx, delegate.member, None, Some(&delegate)).await?, Vec::new());
         for choice in choices {
             files.push(one(&mut tx, &delegate, &others, choice).await?);
         }

@@ -56,7 +56,13 @@ pub async fn read(journal: &Journal, caller: &Caller, id: ProjectId) -> Result<P
 }
 
 /// Decides under the locks. `action` is what a denial records.
-pub async fn change(journal: &Journal, caller: &Caller, id: ProjectId, need: Need, action: Action) -> Result<ProjectPermit> {
+pub async fn change(
+    journal: &Journal,
+    caller: &Caller,
+    id: ProjectId,
+    need: Need,
+    action: Action,
+) -> Result<ProjectPermit> {
     end(journal, caller, id, need, action, None).await?.ok_or_else(|| Error::internal("a repeat had no attempt"))
 }
 
@@ -90,12 +96,21 @@ pub enum Pointee {
 }
 
 /// With the kind of what is pointed to.
-pub async fn point(journal: &Journal, caller: &Caller, id: ProjectId, pointee: Pointee) -> Result<(ProjectPermit, i32)> {
+pub async fn point(
+    journal: &Journal,
+    caller: &Caller,
+    id: ProjectId,
+    pointee: Pointee,
+) -> Result<(ProjectPermit, i32)> {
     let decision = async {
         let mut permit = change(journal, caller, id, Need::Member, Action::ProjectAddPointer).await?;
         let kind = match pointee {
-            Pointee::Conversation(id) => conversation::seat::<Manage>(&mut permit.tx, &caller.subject, id).await.map(|_| ResourceKind::Conversation as i32)?,
-            Pointee::Item(id) => item::by_member(&mut permit.tx, permit.member, &Target::item(id, None), Effect::Read).await?.kind,
+            Pointee::Conversation(id) => conversation::seat::<Manage>(&mut permit.tx, &caller.subject, id)
+                .await
+                .map(|_| ResourceKind::Conversation as i32)?,
+            Pointee::Item(id) => {
+                item::by_member(&mut permit.tx, permit.member, &Target::item(id, None), Effect::Read).await?.kind
+            }
         };
         Ok((permit, kind))
     };

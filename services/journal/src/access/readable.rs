@@ -47,7 +47,11 @@ pub async fn conversations(mut permit: MemberPermit<Act>, pager: &Pager) -> Resu
 
 /// Those of the member's runs that could use something which they have since lost: a conversation or an item that
 /// the grant names, or a document that a search returned.
-pub async fn runs_with_lost_sources(permit: &mut MemberPermit<Act>, runs: &[Uuid], grants: &[Uuid]) -> Result<HashSet<Uuid>> {
+pub async fn runs_with_lost_sources(
+    permit: &mut MemberPermit<Act>,
+    runs: &[Uuid],
+    grants: &[Uuid],
+) -> Result<HashSet<Uuid>> {
     let lost = sqlx::query_scalar!(
         r#"SELECT run AS "run!" FROM unnest($3::uuid[], $4::uuid[]) AS asked (run, run_grant)
            WHERE EXISTS (

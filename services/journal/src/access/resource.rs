@@ -100,7 +100,11 @@ fn tried(principal: &Principal, action: Action, room: Option<ConversationId>) ->
     Tried::by(principal, action, room.map_or(Resource::Tenant, Resource::Conversation))
 }
 
-pub(super) async fn entering(journal: &Journal, principal: &Principal, room: Option<ConversationId>) -> Verdict<Entered> {
+pub(super) async fn entering(
+    journal: &Journal,
+    principal: &Principal,
+    room: Option<ConversationId>,
+) -> Verdict<Entered> {
     Ok(match (principal, room) {
         (Principal::Claim(claimant), _) => {
             let mut tx = journal.tenants.begin(&claimant.tenant).await?;

@@ -60,13 +60,16 @@ pub struct Searcher {
 
 pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowing) -> Result<Searcher> {
     let decision = async {
-        let Entered { mut tx, member, subject, room, delegate, .. } = resource::entering(journal, principal, narrowing.room).await?;
+        let Entered { mut tx, member, subject, room, delegate, .. } =
+            resource::entering(journal, principal, narrowing.room).await?;
         let mut rooms = vec![room];
         if let Some(named) = narrowing.room.filter(|named| room.conversation != Some(*named)) {
             rooms.push(Room::of(&conversation::seat::<Read>(&mut tx, &subject, named).await?));
         }
         match (narrowing.conversation, &delegate) {
-            (Some(id), Some(delegate)) => drop(resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read)).await?),
+            (Some(id), Some(delegate)) => drop(
+                resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read)).await?,
+            ),
             (Some(id), None) => drop(conversation::seat::<Read>(&mut tx, &subject, id).await?),
             (None, _) => {}
         }
@@ -74,10 +77,17 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
             project::place(&mut tx, member, id).await?;
         }
         if let (Some(id), None) = (narrowing.document, &delegate) {
-            item::by_member(&mut tx, member, &Target { kind: ResourceKind::Document, ..Target::item(id, None) }, Effect::Read).await?;
+            item::by_member(
+                &mut tx,
+                member,
+                &Target { kind: ResourceKind::Document, ..Target::item(id, None) },
+                Effect::Read,
+            )
+            .await?;
         }
         let others = audience(&mut tx, member, narrowing.room, delegate.as_ref()).await?;
-        let general = rooms.into_iter().filter(|room| room.is_general()).filter_map(|room| Some(room.conversation?.0)).collect();
+        let general =
+            rooms.into_iter().filter(|room| room.is_general()).filter_map(|room| Some(room.conversation?.0)).collect();
         Ok(Searcher { tx, member, others, grant: delegate.map(|delegate| delegate.grant), general })
     };
     let (action, resource) = match (narrowing.conversation.or(narrowing.room), narrowing.project, narrowing.document) {
@@ -90,7 +100,12 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
 }
 
 /// Everyone but `member` who takes part in `room`, in a claim's own conversation, or in one that it may write.
-pub(super) async fn audience(tx: &mut Tx, member: MemberId, room: Option<ConversationId>, delegate: Option<&Delegate>) -> Result<Vec<Uuid>> {
+pub(super) async fn audience(
+    tx: &mut Tx,
+    member: MemberId,
+    room: Option<ConversationId>,
+    delegate: Option<&Delegate>,
+) -> Result<Vec<Uuid>> {
     if room.is_none() && delegate.is_none() {
         return Ok(Vec::new());
     }

@@ -16,7 +16,11 @@ use custody_runtime::{
 };
 use prost::Message;
 
-use crate::{access::{Bar, attach::Attachable}, resource::Target, usage::Counted};
+use crate::{
+    access::{Bar, attach::Attachable},
+    resource::Target,
+    usage::Counted,
+};
 
 const KEY_BYTES: usize = 128;
 const MOST_ATTACHMENTS: usize = 32;
@@ -49,7 +53,8 @@ impl Prepared {
         if self.attachments.is_empty() {
             return Ok(self.body().into());
         }
-        let mut entry = pb::Entry::decode(self.body()).map_err(|_| Error::internal("a prepared entry is unreadable"))?;
+        let mut entry =
+            pb::Entry::decode(self.body()).map_err(|_| Error::internal("a prepared entry is unreadable"))?;
         if let Some(Content::Message(message)) = &mut entry.content {
             message.attachments = self.attachments.iter().map(|target| attachable[target].resource()).collect();
         }

@@ -10,17 +10,26 @@ use crate::{
 };
 
 pub async fn get(ItemPermit { mut tx, item, .. }: ItemPermit) -> Result<pb::GetItemResponse> {
-    let text = sqlx::query_scalar!("SELECT text FROM journal.versions WHERE tenant_id = $1 AND id = $2", tx.tenant().0, item.version_id);
+    let text = sqlx::query_scalar!(
+        "SELECT text FROM journal.versions WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        item.version_id
+    );
     Ok(pb::GetItemResponse { text: text::stored(text.fetch_one(&mut *tx).await?)?, item: Some(item.into_proto()) })
 }
 
-pub async fn open(journal: &Journal, principal: Principal, selector: Selector) -> Result<Response<Responses<pb::DownloadItemResponse>>> {
+pub async fn open(
+    journal: &Journal,
+    principal: Principal,
+    selector: Selector,
+) -> Result<Response<Responses<pb::DownloadItemResponse>>> {
     let ItemPermit { tx, member, item } = item::read(journal, &principal, selector).await?;
     if !super::is_file(item.kind()) {
         return Err(Error::invalid("item", "must be a document or an artifact; GetItem gives any other's text"));
     }
     let (tenant, files, journal) = (tx.tenant(), journal.files.clone(), journal.clone());
-    let selector = if let Selector::Item(..) = selector { Selector::Item(ItemId(item.id), Some(item.number)) } else { selector };
+    let selector =
+        if let Selector::Item(..) = selector { Selector::Item(ItemId(item.id), Some(item.number)) } else { selector };
     let confirm = move || {
         let (journal, principal) = (journal.clone(), principal.clone());
         async move { item::read(&journal, &principal, selector).await.map(drop) }

@@ -62,16 +62,31 @@ impl Files {
     }
 
     /// The last part is sent only if the whole has its digest.
-    pub(super) async fn send<T>(&self, tenant: TenantId, file: &Seen, out: &mut Outgoing<T>, wrap: fn(Vec<u8>) -> T) -> Result<()> {
+    pub(super) async fn send<T>(
+        &self,
+        tenant: TenantId,
+        file: &Seen,
+        out: &mut Outgoing<T>,
+        wrap: fn(Vec<u8>) -> T,
+    ) -> Result<()> {
         let damaged = || {
             tracing::error!(version = %file.version_id, "a file is damaged or missing in the object store");
             crate::counters::DAMAGED_READS.add(1);
-            Error::new(Reason::ItemDamaged, "the stored file is damaged or missing; upload it again, or restore the bucket")
+            Error::new(
+                Reason::ItemDamaged,
+                "the stored file is damaged or missing; upload it again, or restore the bucket",
+            )
         };
         let (size, mut whole) = (file.size as usize, Sha256::new());
         for (number, start) in (0..size).step_by(PART_BYTES).enumerate() {
             let range = 0..PART_BYTES.min(size - start) as u64;
-            let bytes = self.objects.read(&part(tenant, file.version_id, number), &[range]).await?.pop().flatten().ok_or_else(damaged)?;
+            let bytes = self
+                .objects
+                .read(&part(tenant, file.version_id, number), &[range])
+                .await?
+                .pop()
+                .flatten()
+                .ok_or_else(damaged)?;
             whole.update(&bytes);
             if start + bytes.len() == size && whole.clone().finalize()[..] != file.digest {
                 return Err(damaged());
@@ -109,7 +124,11 @@ impl Job for Sweep {
         let claimed = UPLOADS.claim(db, 100, Duration::from_secs(60)).await?;
         for order in &claimed {
             let version = ids::parse("version_id", &order.item.version_id)?;
-            let named = sqlx::query!("SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2", order.tenant.0, version);
+            let named = sqlx::query!(
+                "SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2",
+                order.tenant.0,
+                version
+            );
             if named.fetch_optional(&mut *db.begin(order.tenant).await?).await?.is_none() {
                 files.remove(order.tenant, version).await?;
             }

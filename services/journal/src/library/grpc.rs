@@ -109,15 +109,28 @@ impl LibraryService for Journal {
         let (principal, request) = (Principal::member(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
         let permit = item::read(self, &principal, Selector::Item(id, None)).await?;
-        let pager = Pager::new(&self.limits, &format!("versions {id} {}", permit.member), request.page_size, &request.page_token)?;
+        let pager = Pager::new(
+            &self.limits,
+            &format!("versions {id} {}", permit.member),
+            request.page_size,
+            &request.page_token,
+        )?;
         let (versions, next_page_token) = list::versions(permit, &pager).await?;
         Ok(Response::new(pb::ListVersionsResponse { versions, next_page_token }))
     }
 
-    async fn update_collection(&self, request: Request<pb::UpdateCollectionRequest>) -> Reply<pb::UpdateCollectionResponse> {
+    async fn update_collection(
+        &self,
+        request: Request<pb::UpdateCollectionRequest>,
+    ) -> Reply<pb::UpdateCollectionResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ItemId::parse("collection_id", &request.collection_id)?;
-        within("add_ids", request.add_ids.len() + request.remove_ids.len(), "batch_entries", self.limits.batch_entries)?;
+        within(
+            "add_ids",
+            request.add_ids.len() + request.remove_ids.len(),
+            "batch_entries",
+            self.limits.batch_entries,
+        )?;
         let parse = |field, given: &[String]| given.iter().map(|id| ids::parse(field, id)).collect::<Result<Vec<_>>>();
         let (added, removed) = (parse("add_ids", &request.add_ids)?, parse("remove_ids", &request.remove_ids)?);
         if !HashSet::<_>::from_iter(&added).is_disjoint(&HashSet::from_iter(&removed)) {
@@ -164,7 +177,9 @@ fn selector(given: Option<pb::ItemSelector>) -> Result<Selector> {
     match (by, version) {
         (Some(By::ItemId(id)), _) => Ok(Selector::Item(ItemId::parse("item.item_id", &id)?, version)),
         (Some(By::LinkKey(key)), None) => Ok(Selector::Link(ids::parse("item.link_key", &key)?)),
-        (Some(By::LinkKey(_)), Some(_)) => Err(Error::invalid("item.version", "must be 0 with a link, which has its own")),
+        (Some(By::LinkKey(_)), Some(_)) => {
+            Err(Error::invalid("item.version", "must be 0 with a link, which has its own"))
+        }
         (None, _) => Err(Error::invalid("item", "must have an item_id or a link_key")),
     }
 }

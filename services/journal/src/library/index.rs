@@ -11,7 +11,12 @@ use crate::Journal;
 
 type Piece = pb::ReadDocumentSourceResponse;
 
-pub async fn source(journal: &Journal, mut tx: Tx, version: Uuid, without_data: bool) -> Result<Response<Responses<Piece>>> {
+pub async fn source(
+    journal: &Journal,
+    mut tx: Tx,
+    version: Uuid,
+    without_data: bool,
+) -> Result<Response<Responses<Piece>>> {
     let (tenant, files) = (tx.tenant(), journal.files.clone());
     let found = sqlx::query!(
         "SELECT item_id, number FROM journal.versions WHERE tenant_id = $1 AND id = $2 AND index_state NOT IN (0, $3)",
@@ -24,12 +29,18 @@ pub async fn source(journal: &Journal, mut tx: Tx, version: Uuid, without_data: 
         None => None,
     };
     let first = Piece { item: document.clone().map(Seen::into_proto), data: Vec::new() };
-    let Some(document) = document.filter(|_| !without_data) else { return Ok(Response::new(stream::iter([Ok(first)]).boxed())) };
+    let Some(document) = document.filter(|_| !without_data) else {
+        return Ok(Response::new(stream::iter([Ok(first)]).boxed()));
+    };
     let slot = files.feeds.take(tenant, MemberId(document.owner_id))?;
-    Ok(files.patience.clone().respond(slot, || async { Ok(()) }, async move |mut out| {
-        out.send(first).await?;
-        files.send(tenant, &document, &mut out, |data| Piece { item: None, data }).await
-    }))
+    Ok(files.patience.clone().respond(
+        slot,
+        || async { Ok(()) },
+        async move |mut out| {
+            out.send(first).await?;
+            files.send(tenant, &document, &mut out, |data| Piece { item: None, data }).await
+        },
+    ))
 }
 
 pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {

@@ -30,7 +30,11 @@ impl From<Row> for pb::Link {
     }
 }
 
-pub async fn publish(ItemPermit { mut tx, member, item }: ItemPermit, attempt: Attempt, version: Option<i64>) -> Result<pb::Link> {
+pub async fn publish(
+    ItemPermit { mut tx, member, item }: ItemPermit,
+    attempt: Attempt,
+    version: Option<i64>,
+) -> Result<pb::Link> {
     if item.kind() != ResourceKind::Artifact {
         return Err(Error::invalid("item_id", "must name an artifact; share any other item with a member"));
     }
@@ -90,5 +94,10 @@ pub async fn list(ItemPermit { mut tx, item, .. }: ItemPermit, pager: &Pager) ->
         pager.after_id(),
         pager.fetch(),
     );
-    Ok(pager.page(rows.fetch_all(&mut *tx).await?.into_iter().map(|row| (Cursor::at_time(row.create_time, row.id), pb::Link::from(row)))))
+    Ok(pager.page(
+        rows.fetch_all(&mut *tx)
+            .await?
+            .into_iter()
+            .map(|row| (Cursor::at_time(row.create_time, row.id), pb::Link::from(row))),
+    ))
 }

@@ -44,7 +44,10 @@ pub async fn items(mut tx: Tx, reader: MemberId, filter: &Filter, pager: &Pager)
     Ok(pager.page(rows.into_iter().map(|item| (Cursor::at_time(item.item_time, item.id), item.into_proto()))))
 }
 
-pub async fn versions(ItemPermit { mut tx, member, item }: ItemPermit, pager: &Pager) -> Result<(Vec<pb::Version>, String)> {
+pub async fn versions(
+    ItemPermit { mut tx, member, item }: ItemPermit,
+    pager: &Pager,
+) -> Result<(Vec<pb::Version>, String)> {
     let rows = sqlx::query_as_unchecked!(
         Seen,
         "SELECT * FROM journal.seen($1) WHERE id = $2 AND number < $3 ORDER BY number DESC LIMIT $4",
@@ -54,5 +57,7 @@ pub async fn versions(ItemPermit { mut tx, member, item }: ItemPermit, pager: &P
         pager.fetch(),
     );
     let rows = rows.fetch_all(&mut *tx).await?;
-    Ok(pager.page(rows.into_iter().map(|item| (Cursor::at_number(item.number), item.into_proto().version.unwrap_or_default()))))
+    Ok(pager.page(
+        rows.into_iter().map(|item| (Cursor::at_number(item.number), item.into_proto().version.unwrap_or_default())),
+    ))
 }

@@ -36,13 +36,19 @@ impl Grantee {
             Some(Who::Subject(subject)) => Subject::parse("grantee.subject", subject).map(Self::Member),
             Some(Who::ProjectId(id)) => ProjectId::parse("grantee.project_id", id).map(Self::Project),
             Some(Who::Corpus(true)) => Ok(Self::Corpus),
-            Some(Who::Corpus(false)) | None => Err(Error::invalid("grantee", "must be a subject, a project_id, or the corpus")),
+            Some(Who::Corpus(false)) | None => {
+                Err(Error::invalid("grantee", "must be a subject, a project_id, or the corpus"))
+            }
         }
     }
 
     /// For a share and for its end.
     pub fn actions(&self) -> [Action; 2] {
-        if let Self::Corpus = self { [Action::CorpusAdd, Action::CorpusRemove] } else { [Action::ItemShare, Action::ItemUnshare] }
+        if let Self::Corpus = self {
+            [Action::CorpusAdd, Action::CorpusRemove]
+        } else {
+            [Action::ItemShare, Action::ItemUnshare]
+        }
     }
 
     fn project(&self) -> Option<Uuid> {
@@ -51,11 +57,19 @@ impl Grantee {
 }
 
 /// Returns the share's id.
-pub async fn share(ItemPermit { mut tx, member, item }: ItemPermit, attempt: Attempt, grantee: &Grantee) -> Verdict<Uuid> {
+pub async fn share(
+    ItemPermit { mut tx, member, item }: ItemPermit,
+    attempt: Attempt,
+    grantee: &Grantee,
+) -> Verdict<Uuid> {
     let holder = match grantee {
         Grantee::Member(subject) => Some(member::ensure(&mut tx, subject).await?),
         _ if item.kind() != ResourceKind::Document => {
-            return Err(Error::invalid("grantee", "must be a member, since only a document goes to a project or the corpus").into());
+            return Err(Error::invalid(
+                "grantee",
+                "must be a member, since only a document goes to a project or the corpus",
+            )
+            .into());
         }
         Grantee::Project(id) => project::locked_place(&mut tx, member, *id).await.map(|_| None)?,
         Grantee::Corpus => item::administers(&mut tx, member).await.map(|()| None)?,
@@ -88,13 +102,21 @@ pub async fn share(ItemPermit { mut tx, member, item }: ItemPermit, attempt: Att
 }
 
 /// The share that ended, if there was one.
-pub async fn unshare(mut tx: Tx, member: MemberId, ItemId(item): ItemId, attempt: Attempt, grantee: &Grantee) -> Result<Option<Uuid>> {
+pub async fn unshare(
+    mut tx: Tx,
+    member: MemberId,
+    ItemId(item): ItemId,
+    attempt: Attempt,
+    grantee: &Grantee,
+) -> Result<Option<Uuid>> {
     if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
         return Ok(made.ids.first().copied());
     }
     let holder = match grantee {
         // No share has the nil id.
-        Grantee::Member(subject) => Some(member::find(&mut tx, subject).await?.map(|holder| holder.0).unwrap_or_default()),
+        Grantee::Member(subject) => {
+            Some(member::find(&mut tx, subject).await?.map(|holder| holder.0).unwrap_or_default())
+        }
         Grantee::Project(_) | Grantee::Corpus => None,
     };
     let ended = sqlx::query_scalar!(

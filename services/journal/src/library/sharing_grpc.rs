@@ -47,7 +47,8 @@ impl SharingService for Journal {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
         let pager = Pager::new(&self.limits, &format!("shares {id}"), request.page_size, &request.page_token)?;
-        let (shares, next_page_token) = share::list(item::change(self, &caller, id, Action::ItemRead).await?, &pager).await?;
+        let (shares, next_page_token) =
+            share::list(item::change(self, &caller, id, Action::ItemRead).await?, &pager).await?;
         Ok(Response::new(pb::ListSharesResponse { shares, next_page_token }))
     }
 
@@ -72,7 +73,8 @@ impl SharingService for Journal {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
         let pager = Pager::new(&self.limits, &format!("links {id}"), request.page_size, &request.page_token)?;
-        let (links, next_page_token) = link::list(item::change(self, &caller, id, Action::ItemRead).await?, &pager).await?;
+        let (links, next_page_token) =
+            link::list(item::change(self, &caller, id, Action::ItemRead).await?, &pager).await?;
         Ok(Response::new(pb::ListLinksResponse { links, next_page_token }))
     }
 }

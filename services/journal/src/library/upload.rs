@@ -37,7 +37,12 @@ impl Header {
             return Err(Error::invalid("header.kind", "must be document or artifact"));
         }
         check_id(&header.request_id)?;
-        within("header.size_bytes", not_negative("header.size_bytes", header.size_bytes)? as usize, "item_bytes", limits.item_bytes)?;
+        within(
+            "header.size_bytes",
+            not_negative("header.size_bytes", header.size_bytes)? as usize,
+            "item_bytes",
+            limits.item_bytes,
+        )?;
         let item = ids::parse_optional("header.item_id", &header.item_id)?.map(ItemId);
         let needs_title = item.is_none() || !header.title.is_empty();
         Ok(Self {
@@ -78,10 +83,17 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
         let slow = |_| Error::new(Reason::StreamStalled, "the upload took over an hour; send it faster");
         let (size, digest) = stored.map_err(slow)??;
         if header.digest.as_ref().is_some_and(|stated| *stated != digest) {
-            return Err(Error::invalid("header.digest", "is not the SHA-256 of the bytes that came; send the file again"));
+            return Err(Error::invalid(
+                "header.digest",
+                "is not the SHA-256 of the bytes that came; send the file again",
+            ));
         }
         let content = Content { id: version, media_type: Some(header.media_type.clone()), text: None, size, digest };
-        Ok((header.attempt(&content)?, content, access::item::write(journal, principal, header.kind, header.item).await?))
+        Ok((
+            header.attempt(&content)?,
+            content,
+            access::item::write(journal, principal, header.kind, header.item).await?,
+        ))
     };
     // Only here is it certain that no row names the objects. A commit that fails may have happened.
     let unwanted = async || drop(journal.files.remove(tenant, version).await);

@@ -101,7 +101,12 @@ async fn add_version(tx: &mut Tx, item: Uuid, number: i64, kind: ResourceKind, c
 }
 
 /// `added` are items that the collection's owner may read.
-pub async fn collect(ItemPermit { mut tx, member, item }: ItemPermit, attempt: Attempt, added: &[Uuid], removed: &[Uuid]) -> Result<()> {
+pub async fn collect(
+    ItemPermit { mut tx, member, item }: ItemPermit,
+    attempt: Attempt,
+    added: &[Uuid],
+    removed: &[Uuid],
+) -> Result<()> {
     if item.kind() != ResourceKind::Collection {
         return Err(Error::invalid("collection_id", "must name a collection"));
     }

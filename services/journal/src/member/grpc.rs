@@ -49,7 +49,12 @@ impl MemberService for Journal {
         let subject = Subject::parse("subject", &request.subject)?;
         let attempt = Attempt::new("UpdateMember", &request.request_id, &request)?;
         let permit = access::administer_member(self, &caller, &subject).await?;
-        let change = update::Change { subject, administrator: request.administrator, suspended: request.suspended, usage_viewer: request.usage_viewer };
+        let change = update::Change {
+            subject,
+            administrator: request.administrator,
+            suspended: request.suspended,
+            usage_viewer: request.usage_viewer,
+        };
         let member = update::other(permit, &self.wake, attempt, change).await?;
         Ok(Response::new(pb::UpdateMemberResponse { member: Some(member) }))
     }

@@ -28,8 +28,11 @@ impl ProjectService for Journal {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
         let name = name(&self.limits, &mut request.name)?;
         let attempt = Attempt::new("CreateProject", &request.request_id, &request)?;
-        let id = super::create(access::act_on_self(self, &caller, Action::ProjectCreate).await?, attempt, &name).await?;
-        Ok(Response::new(pb::CreateProjectResponse { project: Some(project::read(self, &caller, id).await?.project.into()) }))
+        let id =
+            super::create(access::act_on_self(self, &caller, Action::ProjectCreate).await?, attempt, &name).await?;
+        Ok(Response::new(pb::CreateProjectResponse {
+            project: Some(project::read(self, &caller, id).await?.project.into()),
+        }))
     }
 
     async fn get_project(&self, request: Request<pb::GetProjectRequest>) -> Reply<pb::GetProjectResponse> {
@@ -40,7 +43,8 @@ impl ProjectService for Journal {
     async fn list_projects(&self, request: Request<pb::ListProjectsRequest>) -> Reply<pb::ListProjectsResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let permit = access::act(self, &caller).await?;
-        let pager = Pager::new(&self.limits, &format!("projects {}", permit.member), request.page_size, &request.page_token)?;
+        let pager =
+            Pager::new(&self.limits, &format!("projects {}", permit.member), request.page_size, &request.page_token)?;
         let (projects, next_page_token) = super::list(permit, &pager).await?;
         Ok(Response::new(pb::ListProjectsResponse { projects, next_page_token }))
     }
@@ -50,19 +54,26 @@ impl ProjectService for Journal {
         let (id, name) = (parse(&request.project_id)?, name(&self.limits, &mut request.name)?);
         let attempt = Attempt::new("RenameProject", &request.request_id, &request)?;
         let permit = project::change(self, &caller, id, Need::Owner, Action::ProjectRename).await?;
-        Ok(Response::new(pb::RenameProjectResponse { project: Some(super::rename(permit, attempt, name).await?.into()) }))
+        Ok(Response::new(pb::RenameProjectResponse {
+            project: Some(super::rename(permit, attempt, name).await?.into()),
+        }))
     }
 
     async fn delete_project(&self, request: Request<pb::DeleteProjectRequest>) -> Reply<pb::DeleteProjectResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, attempt) = (parse(&request.project_id)?, Attempt::new("DeleteProject", &request.request_id, &request)?);
-        if let Some(permit) = project::end(self, &caller, id, Need::Owner, Action::ProjectDelete, Some(attempt)).await? {
+        let (id, attempt) =
+            (parse(&request.project_id)?, Attempt::new("DeleteProject", &request.request_id, &request)?);
+        if let Some(permit) = project::end(self, &caller, id, Need::Owner, Action::ProjectDelete, Some(attempt)).await?
+        {
             super::delete(permit, attempt).await?;
         }
         Ok(Response::new(pb::DeleteProjectResponse {}))
     }
 
-    async fn add_project_member(&self, request: Request<pb::AddProjectMemberRequest>) -> Reply<pb::AddProjectMemberResponse> {
+    async fn add_project_member(
+        &self,
+        request: Request<pb::AddProjectMemberRequest>,
+    ) -> Reply<pb::AddProjectMemberResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let (id, subject) = (parse(&request.project_id)?, Subject::parse("subject", &request.subject)?);
         let attempt = Attempt::new("AddProjectMember", &request.request_id, &request)?;
@@ -70,7 +81,10 @@ impl ProjectService for Journal {
         Ok(Response::new(pb::AddProjectMemberResponse { member: Some(members::add(permit, attempt, &subject).await?) }))
     }
 
-    async fn remove_project_member(&self, request: Request<pb::RemoveProjectMemberRequest>) -> Reply<pb::RemoveProjectMemberResponse> {
+    async fn remove_project_member(
+        &self,
+        request: Request<pb::RemoveProjectMemberRequest>,
+    ) -> Reply<pb::RemoveProjectMemberResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let (id, subject) = (parse(&request.project_id)?, Subject::parse("subject", &request.subject)?);
         let attempt = Attempt::new("RemoveProjectMember", &request.request_id, &request)?;
@@ -85,7 +99,10 @@ impl ProjectService for Journal {
         Ok(Response::new(pb::RemoveProjectMemberResponse { grant_id: ids::text_or_empty(ended) }))
     }
 
-    async fn list_project_members(&self, request: Request<pb::ListProjectMembersRequest>) -> Reply<pb::ListProjectMembersResponse> {
+    async fn list_project_members(
+        &self,
+        request: Request<pb::ListProjectMembersRequest>,
+    ) -> Reply<pb::ListProjectMembersResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = parse(&request.project_id)?;
         let pager = Pager::new(&self.limits, &format!("project members {id}"), request.page_size, &request.page_token)?;
@@ -111,7 +128,12 @@ impl ProjectService for Journal {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let (id, target) = (parse(&request.project_id)?, ids::parse("resource_id", &request.resource_id)?);
         let attempt = Attempt::new("RemovePointer", &request.request_id, &request)?;
-        pointers::remove(project::change(self, &caller, id, Need::Member, Action::ProjectRemovePointer).await?, attempt, target).await?;
+        pointers::remove(
+            project::change(self, &caller, id, Need::Member, Action::ProjectRemovePointer).await?,
+            attempt,
+            target,
+        )
+        .await?;
         Ok(Response::new(pb::RemovePointerResponse {}))
     }
 

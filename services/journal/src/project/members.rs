@@ -13,7 +13,11 @@ use uuid::Uuid;
 use super::event;
 use crate::{access::project::ProjectPermit, member};
 
-pub async fn add(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt, subject: &Subject) -> Result<pb::ProjectMember> {
+pub async fn add(
+    ProjectPermit { mut tx, member, project }: ProjectPermit,
+    attempt: Attempt,
+    subject: &Subject,
+) -> Result<pb::ProjectMember> {
     let added = member::ensure(&mut tx, subject).await?;
     let pb::Member { id: member_id, subject, display_name, .. } = member::get(&mut tx, added).await?;
     let described = |grant: Uuid| pb::ProjectMember { member_id, subject, display_name, grant_id: grant.to_string() };
@@ -38,7 +42,11 @@ pub async fn add(ProjectPermit { mut tx, member, project }: ProjectPermit, attem
 }
 
 /// The membership that ended, if there was one.
-pub async fn remove(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt, subject: &Subject) -> Result<Option<Uuid>> {
+pub async fn remove(
+    ProjectPermit { mut tx, member, project }: ProjectPermit,
+    attempt: Attempt,
+    subject: &Subject,
+) -> Result<Option<Uuid>> {
     if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
         return Ok(made.ids.first().copied());
     }
@@ -62,7 +70,10 @@ pub async fn remove(ProjectPermit { mut tx, member, project }: ProjectPermit, at
     Ok(ended)
 }
 
-pub async fn list(ProjectPermit { mut tx, project, .. }: ProjectPermit, pager: &Pager) -> Result<(Vec<pb::ProjectMember>, String)> {
+pub async fn list(
+    ProjectPermit { mut tx, project, .. }: ProjectPermit,
+    pager: &Pager,
+) -> Result<(Vec<pb::ProjectMember>, String)> {
     let rows = sqlx::query_as!(
         pb::ProjectMember,
         r#"SELECT m.id::text AS "member_id!", m.subject, m.display_name, p.id::text AS "grant_id!"

@@ -38,7 +38,11 @@ fn event(tx: &Tx, actor: Actor<'_>, action: Action, project: Uuid) -> Event {
     Event::new(tx, actor, action, Resource::Project(ProjectId(project)))
 }
 
-async fn create(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, attempt: Attempt, name: &Redacted) -> Result<ProjectId> {
+async fn create(
+    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
+    attempt: Attempt,
+    name: &Redacted,
+) -> Result<ProjectId> {
     if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
         return made.first_id().map(ProjectId);
     }
@@ -56,7 +60,10 @@ async fn create(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, attempt:
     Ok(ProjectId(id))
 }
 
-async fn list(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, pager: &Pager) -> Result<(Vec<pb::Project>, String)> {
+async fn list(
+    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
+    pager: &Pager,
+) -> Result<(Vec<pb::Project>, String)> {
     let rows = sqlx::query_as!(
         Row,
         "SELECT p.id, p.name, p.owner_id, p.create_time FROM journal.project_members m
@@ -73,7 +80,11 @@ async fn list(MemberPermit { mut tx, member, .. }: MemberPermit<Act>, pager: &Pa
     Ok(pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.create_time, row.id), pb::Project::from(row)))))
 }
 
-async fn rename(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt, name: Redacted) -> Result<Row> {
+async fn rename(
+    ProjectPermit { mut tx, member, project }: ProjectPermit,
+    attempt: Attempt,
+    name: Redacted,
+) -> Result<Row> {
     if attempt.earlier(&mut tx, member.0).await?.is_some() {
         return Ok(project);
     }
@@ -93,7 +104,9 @@ async fn rename(ProjectPermit { mut tx, member, project }: ProjectPermit, attemp
 }
 
 async fn delete(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt) -> Result<()> {
-    sqlx::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant().0, project.id).execute(&mut *tx).await?;
+    sqlx::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant().0, project.id)
+        .execute(&mut *tx)
+        .await?;
     event(&tx, Actor::Member(member), Action::ProjectDelete, project.id).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await

@@ -12,7 +12,12 @@ use uuid::Uuid;
 use super::event;
 use crate::access::project::ProjectPermit;
 
-pub async fn add(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt, kind: i32, target: Uuid) -> Result<()> {
+pub async fn add(
+    ProjectPermit { mut tx, member, project }: ProjectPermit,
+    attempt: Attempt,
+    kind: i32,
+    target: Uuid,
+) -> Result<()> {
     if attempt.earlier(&mut tx, member.0).await?.is_some() {
         return Ok(());
     }
@@ -27,7 +32,9 @@ pub async fn add(ProjectPermit { mut tx, member, project }: ProjectPermit, attem
         kind,
         member.0,
     );
-    let taken = || Error::new(Reason::ConversationHasProject, "the conversation is in another project; remove that pointer first");
+    let taken = || {
+        Error::new(Reason::ConversationHasProject, "the conversation is in another project; remove that pointer first")
+    };
     if pointer.fetch_optional(&mut *tx).await?.ok_or_else(taken)? {
         event(&tx, Actor::Participant, Action::ProjectAddPointer, project.id).record(&mut tx).await?;
     }
@@ -35,7 +42,11 @@ pub async fn add(ProjectPermit { mut tx, member, project }: ProjectPermit, attem
     tx.commit().await
 }
 
-pub async fn remove(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt, target: Uuid) -> Result<()> {
+pub async fn remove(
+    ProjectPermit { mut tx, member, project }: ProjectPermit,
+    attempt: Attempt,
+    target: Uuid,
+) -> Result<()> {
     if attempt.earlier(&mut tx, member.0).await?.is_some() {
         return Ok(());
     }
@@ -54,7 +65,10 @@ pub async fn remove(ProjectPermit { mut tx, member, project }: ProjectPermit, at
     tx.commit().await
 }
 
-pub async fn list(ProjectPermit { mut tx, member, project }: ProjectPermit, pager: &Pager) -> Result<(Vec<pb::Pointer>, String)> {
+pub async fn list(
+    ProjectPermit { mut tx, member, project }: ProjectPermit,
+    pager: &Pager,
+) -> Result<(Vec<pb::Pointer>, String)> {
     let rows = sqlx::query!(
         r#"SELECT p.resource_id, p.kind, target.title AS "title!" FROM journal.pointers p,
            LATERAL ((SELECT title FROM journal.searchable_conversations($3, '{}', NULL) WHERE id = p.resource_id LIMIT 1)

@@ -25,7 +25,8 @@ impl UsageService for Journal {
     async fn list_usage(&self, request: Request<pb::ListUsageRequest>) -> Reply<pb::ListUsageResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let (first, last) = (day("first_day", &request.first_day)?, day("last_day", &request.last_day)?);
-        let days = usize::try_from((last - first).num_days()).map_err(|_| Error::invalid("last_day", "must not be before first_day"))?;
+        let days = usize::try_from((last - first).num_days())
+            .map_err(|_| Error::invalid("last_day", "must not be before first_day"))?;
         within("the range of days", days + 1, "usage_days", self.limits.usage_days)?;
         let pager = Pager::new(&self.limits, &format!("usage {first} {last}"), request.page_size, &request.page_token)?;
         let (usages, next_page_token) = list(access::view_usage(self, &caller).await?, [first, last], &pager).await?;
@@ -39,7 +40,11 @@ fn day(field: &str, text: &str) -> Result<NaiveDate> {
 }
 
 /// A token holds a count of rows, since a member's id or name there would say who a row is.
-async fn list(MemberPermit { mut tx, member, .. }: MemberPermit<ViewUsage>, [first, last]: [NaiveDate; 2], pager: &Pager) -> Result<(Vec<pb::Usage>, String)> {
+async fn list(
+    MemberPermit { mut tx, member, .. }: MemberPermit<ViewUsage>,
+    [first, last]: [NaiveDate; 2],
+    pager: &Pager,
+) -> Result<(Vec<pb::Usage>, String)> {
     let skipped = pager.after_number().unwrap_or_default().clamp(0, i32::MAX.into());
     let rows = sqlx::query!(
         r#"SELECT m.name AS "name!", u.days AS "days!", u.conversations AS "conversations!", u.inputs AS "inputs!",
@@ -74,7 +79,10 @@ async fn list(MemberPermit { mut tx, member, .. }: MemberPermit<ViewUsage>, [fir
         output_tokens: row.output_tokens,
     });
     let (usages, token) = pager.page((skipped + 1..).map(Cursor::at_number).zip(rows));
-    Event::new(&tx, Actor::Member(member), Action::UsageRead, Resource::Tenant).count(usages.len()).record(&mut tx).await?;
+    Event::new(&tx, Actor::Member(member), Action::UsageRead, Resource::Tenant)
+        .count(usages.len())
+        .record(&mut tx)
+        .await?;
     tx.commit().await?;
     Ok((usages, token))
 }

@@ -1,17 +1,14 @@
 //! Brings one conversation's index up to its head.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use custody_proto::journal::v1::AcknowledgeIndexWorkRequest as Done;
-use custody_runtime::{Result, background::compute, deadline, ids::TenantId, store::Tx};
-use tokio::{sync::Semaphore, time::Instant};
+use custody_runtime::{Result, background::compute, ids::TenantId, store::Tx};
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::{Marks, passages, write};
 use crate::Retrieval;
-
-/// Emptying a large scope is one statement. Cut short, it would fail again at every try.
-const WRITE_PATIENCE: Duration = Duration::from_secs(3600);
 
 pub struct CatchUp {
     pub retrieval: Retrieval,
@@ -60,6 +57,6 @@ impl CatchUp {
     }
 
     async fn begin(&self) -> Result<Tx> {
-        deadline::until(Instant::now() + WRITE_PATIENCE, self.retrieval.db.begin(self.tenant)).await
+        write::begin(&self.retrieval.db, self.tenant).await
     }
 }

@@ -55,7 +55,7 @@ impl Job for Embedder {
 struct Waiting {
     sequence: i64,
     part: i32,
-    speaker: Vec<u8>,
+    label: Vec<u8>,
     text: Vec<u8>,
 }
 
@@ -65,8 +65,8 @@ impl Embedder {
         let db = &self.retrieval.db;
         let passages = waiting(&mut db.begin(tenant).await?, scope, BATCH).await?;
         let (mut sequences, mut parts, mut vectors) = (Vec::new(), Vec::new(), Vec::new());
-        for Waiting { sequence, part, speaker, text } in passages {
-            let text = searchable(&String::from_utf8_lossy(&speaker), &String::from_utf8_lossy(&text));
+        for Waiting { sequence, part, label, text } in passages {
+            let text = searchable(&String::from_utf8_lossy(&label), &String::from_utf8_lossy(&text));
             vectors.push(self.encoder.embed(text).await?);
             sequences.push(sequence);
             parts.push(part);
@@ -111,7 +111,7 @@ impl Embedder {
 async fn waiting(tx: &mut Tx, scope: Uuid, most: i64) -> Result<Vec<Waiting>> {
     let passages = sqlx::query_as!(
         Waiting,
-        "SELECT sequence, part, speaker, text FROM retrieval.passages p
+        "SELECT sequence, part, label, text FROM retrieval.passages p
          WHERE tenant_id = $1 AND scope_id = $2
            AND sequence > (SELECT embedded_sequence FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2)
            AND (SELECT true FROM retrieval.vectors

@@ -18,7 +18,8 @@ impl IndexService for Retrieval {
         let backlog = self.journal.backlog(name.as_str().to_owned()).await?;
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &backlog.tenant_id)?).await?;
         let counts = sqlx::query!(
-            r#"SELECT count(*) AS "conversations!", coalesce(sum(passage_count), 0)::bigint AS "passages!",
+            r#"SELECT count(*) FILTER (WHERE NOT document) AS "conversations!", count(*) FILTER (WHERE document) AS "documents!",
+                      coalesce(sum(passage_count), 0)::bigint AS "passages!",
                       coalesce(sum((SELECT count(*) FROM retrieval.passages
                                     WHERE tenant_id = $1 AND scope_id = s.id AND sequence > s.embedded_sequence))
                                FILTER (WHERE $2 AND embedded_sequence < indexed_sequence), 0)::bigint AS "unembedded!"
@@ -29,6 +30,7 @@ impl IndexService for Retrieval {
         let counts = counts.fetch_one(&mut *tx).await.map_err(Error::from)?;
         Ok(Response::new(pb::GetIndexStatusResponse {
             conversation_count: counts.conversations,
+            document_count: counts.documents,
             passage_count: counts.passages,
             pending_change_count: backlog.work_count,
             pending_vector_count: counts.unembedded,
@@ -48,10 +50,13 @@ impl IndexService for Retrieval {
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &queued.tenant_id)?).await?;
         if attempt.earlier(&mut tx, operator.id).await?.is_none() {
             let event = Event::new(&tx, Actor::Operator(&operator), Action::IndexRebuild, Resource::Tenant);
-            event.count(queued.conversation_count as usize).record(&mut tx).await?;
+            event.count((queued.conversation_count + queued.document_count) as usize).record(&mut tx).await?;
             attempt.record(&mut tx, operator.id, Made::default()).await?;
         }
         tx.commit().await?;
-        Ok(Response::new(pb::RebuildIndexResponse { conversation_count: queued.conversation_count }))
+        Ok(Response::new(pb::RebuildIndexResponse {
+            conversation_count: queued.conversation_count,
+            document_count: queued.document_count,
+        }))
     }
 }

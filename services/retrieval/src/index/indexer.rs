@@ -47,7 +47,7 @@ impl Job for Indexer {
 
     async fn round(&mut self) -> Result<()> {
         let journal = self.retrieval.journal.clone();
-        let mut pull = pin!(journal.pull());
+        let mut pull = pin!(journal.pull(false, 200));
         let claimed = loop {
             tokio::select! {
                 claimed = &mut pull, if self.tasks.len() < MOST_TASKS => break claimed?,
@@ -58,7 +58,7 @@ impl Job for Indexer {
             let work = claimed.work.unwrap_or_default();
             let rebuild = ids::parse_optional("rebuild_id", &work.rebuild_id)?;
             let tenant = TenantId::parse("tenant_id", &claimed.tenant_id)?;
-            let scope = self.scopes.entry((tenant, ids::parse("conversation_id", &work.conversation_id)?)).or_default();
+            let scope = self.scopes.entry((tenant, ids::parse("scope_id", &work.scope_id)?)).or_default();
             scope.waiting.insert(claimed.id);
             scope.rebuilds.extend(rebuild);
         }

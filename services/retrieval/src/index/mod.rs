@@ -3,22 +3,27 @@
 //! under the scope's lock, so work can be repeated, reordered or raced without harm.
 
 mod catch_up;
+mod cut;
+mod documents;
 mod embedder;
 mod grpc;
 mod indexer;
+mod parse;
 mod passages;
 mod write;
 
 use custody_runtime::{Result, store::Tx};
+pub use documents::Documents;
 pub use embedder::{BEHIND, Embedder};
 pub use indexer::Indexer;
+pub use parse::{PARSE_COMMAND, Parsing};
 use uuid::Uuid;
 
 #[derive(Default)]
 pub struct Marks {
     pub indexed: i64,
     pub embedded: i64,
-    /// The conversation is deleted, and nothing of it will be indexed again.
+    /// Its source is deleted, and nothing of it will be indexed again.
     pub gone: bool,
 }
 

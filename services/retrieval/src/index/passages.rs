@@ -1,4 +1,4 @@
-//! Cuts messages into passages. The same entries always give the same passages.
+//! Passages, and how messages are cut into them. The same entries always give the same passages.
 
 use std::collections::BTreeMap;
 
@@ -15,19 +15,42 @@ use uuid::Uuid;
 use crate::terms::terms;
 
 /// About as much English as the model reads.
-const PASSAGE_BYTES: usize = 1000;
+pub const PASSAGE_BYTES: usize = 1000;
 const LOOKAHEAD_BYTES: usize = 200;
 
 pub struct Passage {
     pub sequence: i64,
     pub part: i32,
-    pub entry_id: Uuid,
     pub author_id: Uuid,
-    pub speaker: String,
+    /// A speaker, or a heading.
+    pub label: String,
     pub text: String,
-    pub time: DateTime<Utc>,
+    pub source: Source,
     pub frequencies: BTreeMap<String, i32>,
     pub length: i32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Entry(Uuid, DateTime<Utc>),
+    /// The page or 0, and the offsets of its start and its end.
+    Document([i32; 3]),
+}
+
+impl Passage {
+    pub fn new((sequence, part): (i64, i32), author_id: Uuid, label: &str, text: &str, source: Source) -> Self {
+        let (words, label, text) = (searchable(label, text), label.to_owned(), text.to_owned());
+        Self { sequence, part, author_id, label, text, source, frequencies: BTreeMap::new(), length: 0 }
+            .also_found_by(&words)
+    }
+
+    pub fn also_found_by(mut self, words: &str) -> Self {
+        for term in terms(words) {
+            *self.frequencies.entry(term).or_default() += 1;
+            self.length += 1;
+        }
+        self
+    }
 }
 
 /// What one page of a conversation does to the index.
@@ -53,33 +76,17 @@ pub fn changes(entries: Vec<Entry>) -> Result<Changes> {
         let (entry_id, author_id) = (ids::parse("id", &entry.id)?, ids::parse("author_id", &entry.author_id)?);
         let time = entry.occur_time.or(entry.create_time).and_then(date_time);
         let time = time.ok_or_else(|| Error::internal("an entry has no time"))?;
-        for (text, part) in split(&message.text).into_iter().zip(0..) {
-            let mut frequencies = BTreeMap::new();
-            for term in terms(&searchable(&message.speaker, text)) {
-                *frequencies.entry(term).or_default() += 1;
-            }
-            let (speaker, text, length) = (message.speaker.clone(), text.to_owned(), frequencies.values().sum());
-            let sequence = entry.sequence;
-            changes.passages.push(Passage {
-                sequence,
-                part,
-                entry_id,
-                author_id,
-                speaker,
-                text,
-                time,
-                frequencies,
-                length,
-            });
-        }
+        changes.passages.extend(split(&message.text, PASSAGE_BYTES).into_iter().zip(0..).map(|(text, part)| {
+            Passage::new((entry.sequence, part), author_id, &message.speaker, text, Source::Entry(entry_id, time))
+        }));
     }
     Ok(changes)
 }
 
 /// What a passage's terms and its vector are made from.
-pub fn searchable(speaker: &str, text: &str) -> String {
-    let (speaker, text) = (without_markers(speaker), without_markers(text));
-    if speaker.is_empty() { text.into_owned() } else { format!("{speaker}: {text}") }
+pub fn searchable(label: &str, text: &str) -> String {
+    let (label, text) = (without_markers(label), without_markers(text));
+    if label.is_empty() { text.into_owned() } else { format!("{label}: {text}") }
 }
 
 struct Bytes;
@@ -90,8 +97,9 @@ impl ChunkSizer for Bytes {
     }
 }
 
-fn split(text: &str) -> Vec<&str> {
-    if text.len() <= PASSAGE_BYTES {
+/// Into slices of at most `most` bytes.
+pub fn split(text: &str, most: usize) -> Vec<&str> {
+    if text.len() <= most {
         return Vec::from_iter(Some(text).filter(|text| !text.trim().is_empty()));
     }
     // Half a marker would be indexed as a word, so the splitter sees each as one word of its own.
@@ -99,11 +107,11 @@ fn split(text: &str) -> Vec<&str> {
     for marker in markers(text) {
         masked.replace_range(marker.clone(), &format!("{:x>1$}", "", marker.len()));
     }
-    let splitter = TextSplitter::new(ChunkConfig::new(PASSAGE_BYTES).with_sizer(Bytes));
+    let splitter = TextSplitter::new(ChunkConfig::new(most).with_sizer(Bytes));
     // The splitter's time is quadratic in a text with no breaks, so it sees a little at a time.
     let (mut parts, mut rest) = (Vec::new(), masked.trim_start());
     while !rest.is_empty() {
-        let window = &rest[..rest.floor_char_boundary(PASSAGE_BYTES + LOOKAHEAD_BYTES)];
+        let window = &rest[..rest.floor_char_boundary(most + LOOKAHEAD_BYTES)];
         let (at, chunk) = splitter.chunk_indices(window).next().unwrap_or((0, window));
         let start = text.len() - rest.len() + at;
         parts.push(&text[start..start + chunk.len()]);
@@ -115,6 +123,10 @@ fn split(text: &str) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn split(text: &str) -> Vec<&str> {
+        super::split(text, PASSAGE_BYTES)
+    }
 
     #[test]
     fn a_long_message_is_cut_between_sentences_and_loses_no_word() {

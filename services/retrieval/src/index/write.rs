@@ -1,15 +1,31 @@
 //! Changes to one scope's passages and postings.
 
+use std::{sync::Arc, time::Duration};
+
 use custody_runtime::{
     Result,
-    store::{Tx, column},
+    background::compute,
+    deadline,
+    ids::TenantId,
+    store::{Db, Tx, column},
 };
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    Marks, embedder,
-    passages::{Changes, Passage},
+    Marks,
+    cut::Cut,
+    embedder,
+    passages::{Changes, Passage, Source},
 };
+
+/// Emptying a large scope is one statement. Cut short, it would fail again at every try.
+const PATIENCE: Duration = Duration::from_secs(3600);
+const BATCH: usize = 500;
+
+pub async fn begin(db: &Db, tenant: TenantId) -> Result<Tx> {
+    deadline::until(Instant::now() + PATIENCE, db.begin(tenant)).await
+}
 
 #[derive(Default)]
 pub struct Counts {
@@ -45,6 +61,34 @@ pub async fn apply(mut tx: Tx, scope: Uuid, after: i64, changes: &Changes) -> Re
     }
     tx.commit().await?;
     Ok(Some(Counts { added, removed }))
+}
+
+/// Returns how many passages it added: none if the scope has them already, or is gone.
+pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
+    let (marks, count, mut length) = (Marks::lock(&mut tx, scope).await?, cut.count(), 0);
+    if marks.gone || marks.indexed > 0 {
+        return Ok(0);
+    }
+    for start in (0..count).step_by(BATCH) {
+        let cut = cut.clone();
+        let passages =
+            compute(move || Ok(Vec::from_iter((start..count.min(start + BATCH)).map(|at| cut.passage(at))))).await?;
+        length += passages.iter().map(|passage| i64::from(passage.length)).sum::<i64>();
+        insert(&mut tx, scope, &passages).await?;
+    }
+    sqlx::query!(
+        "UPDATE retrieval.scopes SET document = true, indexed_sequence = $3, passage_count = $3, total_length = $4
+         WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        scope,
+        count as i64,
+        length,
+    )
+    .execute(&mut *tx)
+    .await?;
+    embedder::queue(&mut tx, scope).await?;
+    tx.commit().await?;
+    Ok(count as i64)
 }
 
 /// Empties a scope once for each rebuild, however often that work is delivered.
@@ -89,30 +133,35 @@ async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage]) -> Result<()> {
     // No term holds a space.
     let terms = column(passages, |passage| Vec::from_iter(passage.frequencies.keys().map(String::as_str)).join(" "));
     let counts = column(passages, |passage| Vec::from_iter(passage.frequencies.values().map(i32::to_string)).join(" "));
+    let places = column(passages, |passage| match passage.source {
+        Source::Document([page, start, end]) => Some(format!("{page} {start} {end}")),
+        Source::Entry(..) => None,
+    });
     sqlx::query!(
         "WITH new AS (
              SELECT *, string_to_array(term_list, ' ') AS terms
              FROM unnest($2::bigint[], $3::integer[], $4::uuid[], $5::uuid[], $6::bytea[], $7::bytea[], $8::timestamptz[],
-                         $9::integer[], $10::text[], $11::text[])
-                  AS new (sequence, part, entry_id, author_id, speaker, text, time, length, term_list, count_list)
+                         $9::integer[], $10::text[], $11::text[], $12::text[])
+                  AS new (sequence, part, entry_id, author_id, label, text, time, length, term_list, count_list, place)
          ), posted AS (
              INSERT INTO retrieval.postings (scope_id, term, sequence, part, frequency, length)
              SELECT $1, term, sequence, part, frequency, length
              FROM new, unnest(terms, string_to_array(count_list, ' ')::integer[]) AS posting (term, frequency)
          )
-         INSERT INTO retrieval.passages (scope_id, sequence, part, entry_id, author_id, speaker, text, time, terms, length)
-         SELECT $1, sequence, part, entry_id, author_id, speaker, text, time, terms, length FROM new",
+         INSERT INTO retrieval.passages (scope_id, sequence, part, entry_id, author_id, label, text, time, terms, length, place)
+         SELECT $1, sequence, part, entry_id, author_id, label, text, time, terms, length, string_to_array(place, ' ')::integer[] FROM new",
         scope,
         &column(passages, |passage| passage.sequence),
         &column(passages, |passage| passage.part),
-        &column(passages, |passage| passage.entry_id),
+        &column(passages, |passage| if let Source::Entry(id, _) = passage.source { Some(id) } else { None }) as _,
         &column(passages, |passage| passage.author_id),
-        &column(passages, |passage| passage.speaker.as_bytes()) as _,
+        &column(passages, |passage| passage.label.as_bytes()) as _,
         &column(passages, |passage| passage.text.as_bytes()) as _,
-        &column(passages, |passage| passage.time),
+        &column(passages, |passage| if let Source::Entry(_, time) = passage.source { Some(time) } else { None }) as _,
         &column(passages, |passage| passage.length),
         &terms,
         &counts,
+        &places as _,
     )
     .execute(&mut **tx)
     .await?;

@@ -1,9 +1,12 @@
-use custody_proto::retrieval::v1::{self as pb, SearchMode, search_service_server::SearchService};
+use custody_proto::{
+    journal::v1::Narrowing,
+    retrieval::v1::{self as pb, SearchMode, SearchSource, search_service_server::SearchService},
+};
 use custody_redact::redact;
 use custody_runtime::{
     Error, Reply, Result,
     caller::Principal,
-    ids::{self, ConversationId},
+    ids::ConversationId,
     limits::{not_negative, within},
 };
 use tonic::{Request, Response};
@@ -27,12 +30,19 @@ impl SearchService for Retrieval {
         };
         within("limit", limit, "search_hits", self.limits.search_hits)?;
         let (encoder, mode) = self.settle(request.mode)?;
-        let readable = match ids::parse_optional("conversation_id", &request.conversation_id)? {
-            Some(id) => self.journal.one_readable(&caller, ConversationId(id)).await?.0,
-            None => self.journal.all_readable(&caller).await?,
+        let source = SearchSource::try_from(request.source)
+            .map_err(|_| Error::invalid("source", "must be messages or documents"))?;
+        let narrowing = Narrowing {
+            room_id: request.room_id,
+            conversation_id: request.conversation_id,
+            project_id: request.project_id,
+            document_id: request.document_id,
+            without_messages: source == SearchSource::Documents,
+            without_documents: source == SearchSource::Messages,
         };
-        let hits =
-            super::search(self, &caller, &readable, Query { text: redact(&request.query), limit, encoder }).await?;
+        let readable = self.journal.readable(&caller, &narrowing).await?;
+        let query = Query { text: redact(&request.query), limit, encoder, room_id: &narrowing.room_id };
+        let hits = super::search(self, &caller, &readable, query).await?;
         Ok(Response::new(pb::SearchResponse { hits, mode: mode.into() }))
     }
 
@@ -41,9 +51,15 @@ impl SearchService for Retrieval {
         request: Request<pb::WaitUntilSearchableRequest>,
     ) -> Reply<pb::WaitUntilSearchableResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let (sequence, (encoder, mode)) = (not_negative("sequence", request.sequence)?, self.settle(request.mode)?);
-        wait::until_searchable(self, &caller, id, sequence, encoder.is_some()).await?;
+        if request.document_id.is_empty() {
+            let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+            wait::until_searchable(self, &caller, id, sequence, encoder.is_some()).await?;
+        } else if request.conversation_id.is_empty() && sequence == 0 {
+            wait::for_document(self, &caller, request.document_id, encoder.is_some()).await?;
+        } else {
+            return Err(Error::invalid("document_id", "must not come with a conversation_id or a sequence").into());
+        }
         Ok(Response::new(pb::WaitUntilSearchableResponse { mode: mode.into() }))
     }
 }

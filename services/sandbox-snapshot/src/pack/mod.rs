@@ -4,9 +4,9 @@
 
 pub mod fetch;
 
+use custody_objects::Path;
 use custody_runtime::{Result, store::Tx};
 use custody_snapshot_format::chunk;
-use custody_objects::Path;
 use uuid::Uuid;
 
 use crate::{Snapshots, workspace::Workspace};

@@ -11,11 +11,7 @@ use tokio::sync::mpsc;
 use tonic::Streaming;
 
 use super::{Header, Save};
-use crate::{
-    Snapshots,
-    settings::Quota,
-    snapshot::Snapshot,
-};
+use crate::{Snapshots, settings::Quota, snapshot::Snapshot};
 
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_ITEMS: usize = 4096;

@@ -19,7 +19,10 @@ use super::{
     place::{Known, Row},
 };
 use crate::{
-    access::{self, Contribute, Denial, Seat, attach::{self, Attachable}},
+    access::{
+        self, Contribute, Denial, Seat,
+        attach::{self, Attachable},
+    },
     entry::kind,
     feed, usage,
     wake::{Topic, Wake},
@@ -77,7 +80,9 @@ async fn attachables(
     let mut all = Vec::new();
     for (seat, append) in seats.iter().zip(appends) {
         all.push(match seat {
-            Ok(seat) => Refusal::split(attach::all(tx, seat.member, append.delegate.as_ref(), seat.conversation, &append.batch).await)?,
+            Ok(seat) => Refusal::split(
+                attach::all(tx, seat.member, append.delegate.as_ref(), seat.conversation, &append.batch).await,
+            )?,
             Err(denial) => Err(*denial),
         });
     }
@@ -134,7 +139,11 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
     .await?;
     let changed: Vec<_> = changed.into_iter().map(ConversationId).collect();
     feed::note_changes(tx, &changed).await?;
-    usage::count_entries(tx, rows.iter().filter_map(|row| Some((row.author, row.conversation, row.counted?))).collect()).await?;
+    usage::count_entries(
+        tx,
+        rows.iter().filter_map(|row| Some((row.author, row.conversation, row.counted?))).collect(),
+    )
+    .await?;
     super::attached::write(tx, rows).await?;
 
     let mut retractions = BTreeMap::new();

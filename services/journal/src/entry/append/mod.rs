@@ -89,7 +89,8 @@ pub async fn validate(journal: &Journal, principal: &Principal, id: Conversation
         Principal::Member(caller) => caller,
         Principal::Claim(claimant) => return Ok(access::resource::append(journal, claimant, id, batch).await?.1),
     };
-    let access::Permit { mut tx, seat } = access::check::<Contribute>(journal, caller, id, Action::ConversationAppend).await?;
+    let access::Permit { mut tx, seat } =
+        access::check::<Contribute>(journal, caller, id, Action::ConversationAppend).await?;
     let decision = async move {
         seat.may_add(batch.private_part())?;
         access::attach::all(&mut tx, seat.member, None, id, batch).await.map(|_| seat.head)

@@ -1,6 +1,9 @@
 //! Gives entries their sequences, and checks what they say of earlier entries.
 
-use std::{borrow::Cow, collections::{HashMap, HashSet}};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+};
 
 use custody_runtime::{
     Error, Reason, Result,
@@ -12,9 +15,9 @@ use uuid::Uuid;
 use super::{Append, Refusal};
 use crate::{
     access::{Contribute, Seat, attach::Attachable},
+    entry::{kind, prepare::Shape},
     library::Seen,
     usage::Counted,
-    entry::{kind, prepare::Shape},
 };
 
 pub struct Row<'a> {
@@ -105,7 +108,12 @@ impl Known {
     }
 
     /// The batch's rows and the head after them. A refused batch leaves `self` as it was.
-    pub fn place<'a>(&mut self, seat: &Seat<Contribute>, append: &'a Append, attachable: &'a Attachable) -> Result<(Vec<Row<'a>>, i64), Refusal> {
+    pub fn place<'a>(
+        &mut self,
+        seat: &Seat<Contribute>,
+        append: &'a Append,
+        attachable: &'a Attachable,
+    ) -> Result<(Vec<Row<'a>>, i64), Refusal> {
         let (id, batch) = (seat.conversation.0, &append.batch);
         let mut head = self.heads.get(&id).copied().unwrap_or(seat.head);
         if batch.expected_head.is_some_and(|expected| expected != head) {

@@ -1,0 +1,40 @@
+//! Who is in a conversation now.
+
+use custody_proto::journal::v1::{self as pb, presence_service_client::PresenceServiceClient};
+
+use crate::{
+    Member, MemberChannel, Result,
+    call::{PAGE_SIZE, call},
+};
+
+/// Presence.
+impl Member {
+    /// The journal's generated `PresenceService`.
+    pub fn presence(&self) -> PresenceServiceClient<MemberChannel> {
+        PresenceServiceClient::new(self.on(&self.client.journal))
+    }
+
+    /// Replaces the caller's presence, and says whether the fleet could keep it.
+    pub async fn set_presence(&self, conversation_id: &str, presence: pb::Presence) -> Result<bool> {
+        let request = pb::SetPresenceRequest { conversation_id: conversation_id.to_owned(), presence: Some(presence) };
+        Ok(call!(self.presence().set_presence(request)).await?.available)
+    }
+
+    /// The participants who have any presence. `None` while the fleet has no Valkey to ask.
+    pub async fn list_presence(&self, conversation_id: &str) -> Result<Option<Vec<pb::Presence>>> {
+        let (mut all, mut page_token) = (Vec::new(), String::new());
+        loop {
+            let request = pb::ListPresenceRequest {
+                conversation_id: conversation_id.to_owned(),
+                page_size: PAGE_SIZE,
+                page_token,
+            };
+            let page = call!(self.presence().list_presence(request)).await?;
+            all.extend(page.presences);
+            if page.next_page_token.is_empty() {
+                return Ok(page.available.then_some(all));
+            }
+            page_token = page.next_page_token;
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Redacts a document's text, and cuts its sections into passages that the model reads whole.
+
+use std::ops::Range;
+
+use custody_extract::{Extracted, Section};
+use custody_redact::{Redacted, redact};
+use uuid::Uuid;
+
+use super::passages::{PASSAGE_BYTES, Passage, Source, searchable, split};
+use crate::model::Encoder;
+
+/// A passage this short is not cut again, whatever its heading adds.
+const LEAST_BYTES: usize = 64;
+
+pub struct Cut {
+    /// Redacted whole, since a secret can lie across a cut.
+    text: Redacted,
+    sections: Vec<Section>,
+    /// Each with the number of its section.
+    pieces: Vec<(usize, Range<usize>)>,
+    title: String,
+    owner: Uuid,
+}
+
+impl Cut {
+    pub fn new(
+        Extracted { text, mut sections }: Extracted,
+        title: String,
+        owner: Uuid,
+        encoder: Option<&Encoder>,
+    ) -> Self {
+        let (text, mut pieces) = (redact(&text), Vec::new());
+        for (number, section) in sections.iter_mut().enumerate() {
+            section.heading = redact(&section.heading).into_string();
+            let fits =
+                |piece: &str| encoder.is_none_or(|encoder| encoder.reads_whole(&searchable(&section.heading, piece)));
+            let range = text.offset_of(section.range.start)..text.offset_of(section.range.end);
+            cut(text.as_str(), range, PASSAGE_BYTES, &fits, &mut |piece| pieces.push((number, piece)));
+        }
+        Self { text, sections, pieces, title, owner }
+    }
+
+    pub fn count(&self) -> usize {
+        self.pieces.len()
+    }
+
+    /// The first is also found by the document's title.
+    pub fn passage(&self, at: usize) -> Passage {
+        let (section, range) = &self.pieces[at];
+        let Section { heading, page, .. } = &self.sections[*section];
+        let [start, end] = [range.start, range.end].map(|offset| self.text.source_offset(offset) as i32);
+        let source = Source::Document([page.unwrap_or_default() as i32, start, end]);
+        let passage = Passage::new((at as i64 + 1, 0), self.owner, heading, &self.text.as_str()[range.clone()], source);
+        if at == 0 { passage.also_found_by(&self.title) } else { passage }
+    }
+}
+
+fn cut(
+    text: &str,
+    range: Range<usize>,
+    most: usize,
+    fits: &impl Fn(&str) -> bool,
+    found: &mut impl FnMut(Range<usize>),
+) {
+    for piece in split(text[range].trim(), most) {
+        let start = piece.as_ptr().addr() - text.as_ptr().addr();
+        if piece.len() <= LEAST_BYTES || fits(piece) {
+            found(start..start + piece.len());
+        } else {
+            cut(text, start..start + piece.len(), piece.len() * 2 / 3, fits, found);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_piece_that_does_not_fit_is_cut_again_and_no_word_is_lost() {
+        let (text, mut pieces) = ("会議 は 明日。 ".repeat(300), Vec::new());
+        cut(&text, 0..text.len(), PASSAGE_BYTES, &|piece| piece.chars().count() <= 100, &mut |range| {
+            pieces.push(&text[range])
+        });
+        assert!(pieces.iter().all(|piece| piece.chars().count() <= 100) && pieces.len() < 60);
+        assert_eq!(pieces.concat().replace(' ', ""), text.replace(' ', ""));
+    }
+
+    #[test]
+    fn offsets_count_in_the_text_before_redaction() {
+        let text = "password=hunter22hunter22hunter22hunter22\n\nsecond".to_owned();
+        let section = |range| Section { range, page: None, heading: String::new() };
+        let extracted = Extracted { sections: vec![section(0..43), section(43..text.len())], text };
+        let cut = Cut::new(extracted, String::new(), Uuid::nil(), None);
+        let found = [0, 1].map(|at| cut.passage(at)).map(|passage| (passage.text, passage.source));
+        let expected = [("password=[REDACTED:secret]", [0, 0, 41]), ("second", [0, 43, 49])];
+        assert!(found == expected.map(|(text, place)| (text.to_owned(), Source::Document(place))));
+    }
+}

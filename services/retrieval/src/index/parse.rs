@@ -1,0 +1,87 @@
+//! Has a document parsed, by this program in another process.
+
+use std::{io, time::Duration};
+
+use custody_extract::{Caps, Extracted, Failure};
+use custody_proto::journal::v1::{IndexFailure, Item, ReadDocumentSourceResponse};
+use custody_runtime::{Error, Reason, Result, peer};
+use futures::stream;
+use serde::Deserialize;
+use tokio::process::Command;
+use tonic::Streaming;
+
+/// In place of `serve`, it makes the program a parser.
+pub const PARSE_COMMAND: &str = "parse";
+const MIB: usize = 1 << 20;
+
+/// The settings `[service.documents]`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Parsing {
+    pub parsers: u8,
+    #[serde(with = "humantime_serde")]
+    time: Duration,
+    memory_bytes: u64,
+    text_bytes: usize,
+}
+
+impl Default for Parsing {
+    fn default() -> Self {
+        Self { parsers: 2, time: Duration::from_secs(60), memory_bytes: 512 * MIB as u64, text_bytes: 32 * MIB }
+    }
+}
+
+impl Parsing {
+    pub fn check(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.parsers > 0, "service.documents.parsers must be at least 1");
+        anyhow::ensure!(
+            !self.time.is_zero() && self.time.as_secs() <= 3600,
+            "service.documents.time must be more than zero and at most 1h"
+        );
+        anyhow::ensure!(self.memory_bytes >= 64 * MIB as u64, "service.documents.memory_bytes must be at least 64 MiB");
+        anyhow::ensure!(
+            (1..=256 * MIB).contains(&self.text_bytes),
+            "service.documents.text_bytes must be from 1 to 256 MiB"
+        );
+        Ok(())
+    }
+
+    /// An outer error says nothing of the document, which is then tried again.
+    pub async fn parse(
+        self,
+        document: &Item,
+        pieces: Streaming<ReadDocumentSourceResponse>,
+    ) -> Result<Result<Extracted, IndexFailure>> {
+        // The link still leads to this program after its file has been replaced.
+        let mut child = Command::new("/proc/self/exe");
+        child.args(std::env::args_os().skip(1).take_while(|argument| argument != "serve")).arg(PARSE_COMMAND);
+        let data = stream::try_unfold(pieces, async |mut pieces| {
+            let piece = peer::next("journal", &mut pieces).await.map_err(io::Error::other)?;
+            Ok(piece.map(|piece| (piece.data, pieces)))
+        });
+        let caps = Caps { time: self.time, memory_bytes: self.memory_bytes, text_bytes: self.text_bytes };
+        let media_type = document.version.as_ref().map_or("", |version| &version.media_type);
+        match custody_extract::extract(child, caps, &document.title, media_type, data)
+            .await
+            .map_err(io::Error::downcast::<Error>)
+        {
+            Ok(judged) => Ok(judged.map_err(reported)),
+            Err(Ok(error)) if error.reason() == Reason::ItemDamaged => Ok(Err(IndexFailure::Malformed)),
+            Err(Ok(error)) => Err(error),
+            Err(Err(error)) => Err(Error::internal(&format!("a parser did not run: {}", error.kind()))),
+        }
+    }
+}
+
+fn reported(failure: Failure) -> IndexFailure {
+    match failure {
+        Failure::Encrypted => IndexFailure::Encrypted,
+        Failure::NoText => IndexFailure::NoText,
+        Failure::UnknownFormat => IndexFailure::UnknownFormat,
+        Failure::NotUtf8 => IndexFailure::NotUtf8,
+        Failure::Malformed => IndexFailure::Malformed,
+        Failure::TooLarge => IndexFailure::TooLarge,
+        Failure::TimedOut => IndexFailure::TimedOut,
+        Failure::Crashed => IndexFailure::Crashed,
+    }
+}
