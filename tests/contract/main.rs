@@ -23,6 +23,7 @@ mod cli {
     mod commands;
     mod import;
     mod inspect;
+    mod library;
     mod runs;
     mod snapshot;
 }
@@ -58,9 +59,20 @@ mod journal {
     mod context;
     mod input;
     mod members;
+    mod presence;
     mod read;
     mod sharing;
+    mod usage;
     mod watch;
+}
+
+mod library {
+    mod claims;
+    mod files;
+    mod model;
+    mod projects;
+    mod search;
+    mod sharing;
 }
 
 mod retrieval {
@@ -83,6 +95,7 @@ mod runtime {
     mod metrics;
     mod schema;
     mod settings;
+    mod shelf;
     mod telemetry;
     mod walk;
 }

@@ -7,6 +7,7 @@ pub mod desk;
 mod doctor;
 pub mod entry;
 mod fleet;
+pub mod library;
 mod member;
 mod outcome;
 mod pgbouncer;

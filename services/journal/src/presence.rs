@@ -94,7 +94,7 @@ impl PresenceService for Journal {
         members.iter().flat_map(|member| keys(tenant, id, *member)).for_each(|key| _ = commands.get(key));
         let values =
             if members.is_empty() { Some(Vec::new()) } else { ask::<Vec<Option<String>>>(self, &commands).await };
-        let Some(values) = values else { return Ok(Response::default()) };
+        let Some(values) = values else { return Ok(Response::new(Default::default())) };
         let present = members.iter().zip(values.as_chunks().0).filter(|(_, facts)| facts.iter().any(Option::is_some));
         let presences = present.map(|(member, [here, typing, run])| pb::Presence {
             member_id: member.to_string(),

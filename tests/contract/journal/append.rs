@@ -109,8 +109,10 @@ async fn concurrent_appends_share_a_commit_and_a_refused_one_fails_alone() -> Re
 async fn every_kind_of_entry_comes_back_as_it_was_sent() -> Result<()> {
     let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
     let chat = owner.chat(&[]).await?;
+    let chart = library::Shelves::artifact(&owner, "chart", "").await?;
+    let digest = library::version(&chart).digest;
     let answer = of(pb::entry::Content::Message(pb::Message {
-        attachments: vec![run::resource(run::Kind::Document, &run::new_id())],
+        attachments: vec![pb::Resource { revision: 1, digest, ..run::resource(run::Kind::Artifact, &chart.id) }],
         role: pb::MessageRole::Assistant.into(),
         speaker: "Planner".into(),
         text: "It moved to March.".into(),

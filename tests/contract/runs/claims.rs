@@ -5,7 +5,8 @@ use custody_tests::{entry::*, run::*, save::*, *};
 async fn a_claim_reaches_only_the_granted_resources_and_effects() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
     let (readable, private) = (owner.chat(&["launch notes"]).await?, owner.chat(&["launch budget"]).await?);
-    let (document, others) = (new_id(), room.tenant.member("other").chat(&[]).await?);
+    let (document, others) =
+        (library::Shelves::document(owner, "a.txt", "a").await?.id, room.tenant.member("other").chat(&[]).await?);
     assert_eq!(room.turn(&[allow(Kind::Conversation, &others, &[Read])]).await.reason(), Reason::ConversationNotFound);
     let claim =
         room.turn(&[allow(Kind::Conversation, &readable, &[Read]), allow(Kind::Document, &document, &[Read])]).await?;

@@ -68,7 +68,7 @@ async fn a_general_room_cannot_attach_a_document_or_an_artifact() -> Result<()> 
     let (room @ Room { owner, chat, .. }, standard) = &general().await?;
     let claim = room.turn(&[]).await?;
     for kind in [Kind::Document, Kind::Artifact] {
-        let entry = attaching(resource(kind, &new_id()));
+        let entry = attaching(resource(kind, &owner.upload_item(library::header(kind, "a"), &b""[..]).await?.id));
         owner.append(standard, [entry.clone()]).await?;
         for writer in [owner, claim.member()] {
             assert_eq!(writer.append(chat, [entry.clone()]).await.reason(), Reason::ProfileForbids);
@@ -82,10 +82,13 @@ async fn a_general_room_cannot_attach_a_document_or_an_artifact() -> Result<()> 
 async fn a_general_room_cannot_use_a_document_another_agent_a_private_tool_a_workspace_or_another_room() -> Result<()> {
     let (room @ Room { owner, chat, .. }, standard) = &general().await?;
     let (id, claim) = (&new_id(), room.turn(&[]).await?);
+    let upload = async |kind| owner.upload_item(library::header(kind, "a"), &b""[..]).await;
     for (kind, id, effect) in [
-        (Kind::Document, id, Read),
-        (Kind::Artifact, id, Write),
-        (Kind::Agent, id, Invoke),
+        (Kind::Document, &upload(Kind::Document).await?.id, Read),
+        (Kind::Artifact, &upload(Kind::Artifact).await?.id, Write),
+        (Kind::Agent, &owner.create_item(Kind::Agent, "a", "").await?.id, Invoke),
+        (Kind::Prompt, &owner.create_item(Kind::Prompt, "a", "").await?.id, Read),
+        (Kind::Library, &String::new(), Read),
         (Kind::Operation, id, Read),
         (Kind::Workspace, standard, Read),
         (Kind::Conversation, standard, Read),

@@ -6,6 +6,8 @@ use custody_proto::{
 use custody_tests::{Reason, desk, entry, pb, run};
 use prost::Message;
 
+use super::shelf::{self, Shelf};
+
 /// A request is about the home tenant's chat, whoever `tenant` and `subject` say is asking.
 #[derive(Clone, Default)]
 pub struct Ask {
@@ -21,8 +23,19 @@ pub struct Ask {
     pub task_id: String,
     pub notification_id: String,
     pub outside: Outside,
+    pub shelf: Shelf,
+    /// Of the worker's claim on the turn.
+    pub claim: String,
     /// If set, it is shown in place of `subject`.
     pub token: Option<String>,
+}
+
+impl Ask {
+    pub fn forwarded_claim(&self) -> Option<pb::Principal> {
+        let workload_id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, b"spiffe://custody.local/worker").to_string();
+        let shown = pb::ShownClaim { token: Some(pb::ClaimToken { value: self.claim.clone() }), workload_id };
+        Some(pb::Principal { tenant: self.tenant.clone(), identity: Some(pb::principal::Identity::Claim(shown)) })
+    }
 }
 
 /// What the broker holds for the home tenant.
@@ -61,17 +74,23 @@ pub struct Case {
 }
 
 pub const WORDS: &str = "the launch moved";
+pub const GATEWAY: &[&str] = &["gateway"];
+pub const EITHER: &[&str] = &["gateway", "worker"];
+pub const RETRIEVAL: &[&str] = &["retrieval"];
+
+pub fn case(
+    rpc: &'static str,
+    roles: &'static [&'static str],
+    request: impl Message,
+    [wrong_tenant, wrong_member]: [Expect; 2],
+) -> Case {
+    Case { rpc, roles, request: request.encode_to_vec(), wrong_tenant, wrong_member }
+}
 
 #[rustfmt::skip]
 pub fn cases(ask: &Ask) -> Vec<Case> {
     use Expect::*;
-    const GATEWAY: &[&str] = &["gateway"];
-    const EITHER: &[&str] = &["gateway", "worker"];
     const OPERATOR: &[&str] = &["operator"];
-    const RETRIEVAL: &[&str] = &["retrieval"];
-    fn case(rpc: &'static str, roles: &'static [&'static str], request: impl Message, [wrong_tenant, wrong_member]: [Expect; 2]) -> Case {
-        Case { rpc, roles, request: request.encode_to_vec(), wrong_tenant, wrong_member }
-    }
     let (chat, tenant, request_id, page_token) = (|| ask.chat.clone(), || ask.tenant.clone(), String::new, String::new);
     let principal = || Some(pb::Principal { tenant: tenant(), identity: Some(pb::principal::Identity::Subject(ask.subject.clone())) });
     let hidden = || [(); 2].map(|()| Refused(Reason::ConversationNotFound));
@@ -155,10 +174,10 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("CheckUse", BROKER, pb::CheckUseRequest { principal: principal(), r#use: reading(), with_entered_credential: false }, hidden()),
         case("FilterUsableOperations", BROKER, pb::FilterUsableOperationsRequest { principal: principal(), conversation_id: chat(), uses: Vec::new() }, hidden()),
         case("ResolveTenant", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::ResolveTenantRequest { tenant: tenant() }, fleets()),
-        case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), page_size: 0, page_token: page_token() }, lacks(&ask.chat)),
-        case("FilterReadableEntries", RETRIEVAL, pb::FilterReadableEntriesRequest { principal: principal(), entries: vec![reference] }, lacks(&ask.entry_id)),
+        case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), ..Default::default() }, lacks(&ask.chat)),
+        case("FilterReadable", RETRIEVAL, pb::FilterReadableRequest { principal: principal(), entries: vec![reference], ..Default::default() }, lacks(&ask.entry_id)),
 
-        case("PullIndexWork", RETRIEVAL, pb::PullIndexWorkRequest { max_count: 1 }, fleets()),
+        case("PullIndexWork", RETRIEVAL, pb::PullIndexWorkRequest { max_count: 1, documents: false }, fleets()),
         case("AcknowledgeIndexWork", RETRIEVAL, pb::AcknowledgeIndexWorkRequest::default(), fleets()),
         case("ReadIndexSource", RETRIEVAL, pb::ReadIndexSourceRequest { tenant_id: ask.tenant_id.clone(), conversation_id: chat(), after_sequence: 0 }, [Lacks(WORDS.into()), NotApplicable("indexing is for no member")]),
         case("GetIndexBacklog", RETRIEVAL, pb::GetIndexBacklogRequest { tenant: tenant() }, fleets()),
@@ -216,5 +235,5 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
 
         case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
         case("ListEvents", GATEWAY, audit::ListEventsRequest { resource_id: chat(), ..Default::default() }, administrators(Lacks(chat()))),
-    ]
+    ].into_iter().chain(shelf::cases(ask)).collect()
 }

@@ -9,6 +9,7 @@ async fn the_inventory_has_each_tenants_own_counts_and_nothing_else() -> Result<
     let (owner, folder) = (&desk.owner, tempfile::tempdir()?);
     let chat = owner.chat(&["one", "two"]).await?;
     owner.delete_conversation(&owner.chat(&[]).await?).await?;
+    library::Shelves::artifact(owner, "a", "abc").await?;
     owner.create_task(run::task(&chat)).await?;
     let options = custody_client::snapshot::SaveOptions::new(custody_client::snapshot::Parent::None);
     owner.workspace(&chat).save(folder.path(), options).await?;
@@ -22,7 +23,7 @@ async fn the_inventory_has_each_tenants_own_counts_and_nothing_else() -> Result<
         assert!(rows[0].as_object_mut().unwrap().remove(growing).unwrap().as_i64() > Some(0), "{growing}");
     }
     let expected = json!({
-        "name": desk.tenant.name, "members": 2, "conversations": 1, "entries": 2, "tasks": 1, "runs": 0, "passages": 2,
+        "name": desk.tenant.name, "members": 2, "conversations": 1, "entries": 2, "tasks": 1, "runs": 0, "projects": 0, "items": 1, "item_bytes": 3, "passages": 2,
         "snapshots": 1, "sources": 1, "credentials": 1, "bindings": 0, "receipts": 1,
     });
     assert_eq!(rows[0], expected);

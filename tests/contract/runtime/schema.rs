@@ -66,6 +66,9 @@ async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> 
         let task = owner.create_task(run::task(chat)).await?;
         claim(owner.run_task(&task.id).await?.run_id).await?.complete(Default::default()).await?;
         tenant.admin().approve_public_search(&run::new_id(), &[]).await?;
+        let shelf = super::shelf::Shelf::fill(owner, chat).await?;
+        library::Shelves::found(turn.member(), library::query("launch")).await?;
+        owner.update_collection(&shelf.collection, vec![shelf.document.id], vec![]).await?;
         tenant.operator.rebuild_index(&tenant.name).await?;
         tenant.indexed().await?;
         tenant.events(ListEventsRequest::default(), 1).await?;

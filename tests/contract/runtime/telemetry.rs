@@ -14,6 +14,12 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     let chat = owner.create_conversation(CANARY).await?.id;
     owner.append(&chat, [message(CANARY), call(CANARY, CANARY)]).await?;
     owner.searchable(&chat).await?;
+    library::Shelves::document(&owner, &format!("{CANARY}.pdf"), CANARY).await?;
+    let document =
+        library::Shelves::document(&owner, &format!("{CANARY}.md"), format!("# {CANARY}\n\n{CANARY}")).await?;
+    owner.delete_item(&document.id).await?;
+    owner.create_project(CANARY).await?;
+    owner.set_preference(CANARY, Some(CANARY)).await?;
     let (workspace, folder) = (owner.workspace(&chat), tempfile::tempdir()?);
     let script = format!("echo {CANARY} > {CANARY}; tar -cP --transform s,^,../, {CANARY}");
     let (archive, options) = (tree::shell(folder.path(), &script).await?, SaveOptions::new(Parent::Latest));
@@ -45,7 +51,7 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
         spans.iter().find(|span| span.trace_id == [0xab; 16] && span.name.ends_with(rpc)).cloned()
     };
     let (outer, inner) =
-        eventually("both spans arrive", async || Ok(span("/Search").zip(span("/FilterReadableEntries")))).await?;
+        eventually("both spans arrive", async || Ok(span("/Search").zip(span("/FilterReadable")))).await?;
     assert_eq!((outer.parent_span_id, inner.parent_span_id), (vec![0xcd; 8], outer.span_id));
     collector.receives(&["rpc.server.call.duration", "custody.index.passages_added", "custody.snapshot.saves"]).await?;
     assert!(!collector.text().contains(CANARY));

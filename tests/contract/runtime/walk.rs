@@ -8,7 +8,10 @@ use tonic::{
     transport::{Certificate, Channel, ClientTlsConfig},
 };
 
-use super::cases::{Ask, Case, Expect, WORDS, cases};
+use super::{
+    cases::{Ask, Case, Expect, WORDS, cases},
+    shelf::{self, Shelf},
+};
 
 const ROLES: [&str; 8] =
     ["gateway", "worker", "operator", "journal", "retrieval", "sandbox-snapshot", "audit", "credential-broker"];
@@ -56,8 +59,6 @@ struct Walk<'a> {
     method: MethodDescriptor,
     home: Tenant,
     right: Ask,
-    /// Of the worker's claim on the turn.
-    token: Option<String>,
     /// For the broker's RPCs.
     api: Option<api::Api>,
 }
@@ -81,9 +82,11 @@ impl<'a> Walk<'a> {
         }
         let (tenant, tenant_id) = (home.name.clone(), home.id.clone());
         let right = Ask { tenant, tenant_id, subject, chat, entry_id, owner_id, snapshot_id, ..Default::default() };
-        let mut walk = Self { fleet, method, home, right, token: None, api: None };
+        let mut walk = Self { fleet, method, home, right, api: None };
         let allowances = if walk.method.full_name().starts_with("custody.credential_broker.") {
             walk.add_outside().await?
+        } else if shelf::cases(&walk.right).iter().any(|case| case.rpc == walk.method.name()) {
+            walk.add_shelf().await?
         } else {
             Vec::new()
         };
@@ -112,6 +115,26 @@ impl<'a> Walk<'a> {
         Ok(vec![pb::Allowance { credential_id: outside.credential.id.clone(), ..operation }, binding])
     }
 
+    /// As `add_outside`, for the Library.
+    async fn add_shelf(&mut self) -> Result<Vec<pb::Allowance>> {
+        let (owner, ask) = (self.home.admin(), &mut self.right);
+        owner.unshare_conversation(&ask.chat, "guest").await?;
+        owner
+            .update_member(pb::UpdateMemberRequest {
+                subject: "admin".into(),
+                usage_viewer: Some(true),
+                ..Default::default()
+            })
+            .await?;
+        ask.shelf = Shelf::fill(&owner, &ask.chat).await?;
+        ask.shelf.version_id = self
+            .fleet
+            .select(&format!("SELECT id FROM journal.versions WHERE item_id = '{}'", ask.shelf.document.id))
+            .await?
+            .remove(0);
+        Ok(vec![run::allow(run::Kind::Artifact, &ask.shelf.artifact.id, &[run::Write])])
+    }
+
     /// A task that has run, an approved search, and a turn that has gone as far as this RPC needs.
     async fn add_runs(&mut self, mut allowances: Vec<pb::Allowance>) -> Result<()> {
         let (owner, ask, name) = (self.home.admin(), &mut self.right, self.method.name());
@@ -128,7 +151,7 @@ impl<'a> Walk<'a> {
         if name != "ClaimRun" {
             let claim = self.fleet.client("worker")?.worker().claim_run(&ask.tenant, &ask.run_id, run::LEASE).await?;
             claim.record_steps(vec![run::step([run::pointer(&ask.chat, &owner.read(&ask.chat).await?[0])])]).await?;
-            self.token = Some(run::token(&claim));
+            ask.claim = run::token(&claim);
             if self.api.is_some() {
                 let request = desk::request(&ask.outside.operation, desk::using(&ask.outside.credential));
                 ask.outside.reserved[1] = claim.member().reserve_call(request).await?;
@@ -139,7 +162,10 @@ impl<'a> Walk<'a> {
 
     async fn run_as_worker(&self, other: &Tenant) -> Result<()> {
         let (name, before) = (self.method.name(), self.state().await?);
-        let right = Ask { token: self.token.clone().or(Some("needless".into())), ..self.right.clone() };
+        let right = Ask {
+            token: Some(self.right.claim.clone()).filter(|token| !token.is_empty()).or(Some("needless".into())),
+            ..self.right.clone()
+        };
         let elsewhere = Ask { tenant: other.name.clone(), ..right.clone() };
         let mut trials = vec![
             ("worker", &self.right, Reason::CallerNotNamed),
@@ -244,6 +270,9 @@ impl<'a> Walk<'a> {
             let bindings: Vec<_> = owner.list_bindings().try_collect().await?;
             let receipts: Vec<_> = owner.list_receipts(None).try_collect().await?;
             state += &format!("{:?}", (sources, operations, credentials, bindings, receipts));
+        }
+        if !self.right.shelf.project.is_empty() {
+            state += &self.right.shelf.state(&owner).await?;
         }
         Ok(state)
     }

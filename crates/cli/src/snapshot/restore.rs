@@ -7,10 +7,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use custody_client::{
-    Items,
-    snapshot::{Error, Existing, RestoreOptions},
-};
+use custody_client::snapshot::{Error, Existing, RestoreOptions};
 use futures::TryStreamExt;
 
 use super::{Chosen, Compression, note_path, plain, progress, record, shown};

@@ -67,10 +67,11 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
             rooms.push(Room::of(&conversation::seat::<Read>(&mut tx, &subject, named).await?));
         }
         match (narrowing.conversation, &delegate) {
-            (Some(id), Some(delegate)) => drop(
-                resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read)).await?,
-            ),
-            (Some(id), None) => drop(conversation::seat::<Read>(&mut tx, &subject, id).await?),
+            (Some(id), Some(delegate)) => {
+                _ = resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read))
+                    .await?
+            }
+            (Some(id), None) => _ = conversation::seat::<Read>(&mut tx, &subject, id).await?,
             (None, _) => {}
         }
         if let Some(id) = narrowing.project {

@@ -51,7 +51,7 @@ pub async fn remove(
         return Ok(());
     }
     let removed = sqlx::query!(
-        "DELETE FROM journal.pointers WHERE tenant_id = $1 AND project_id = $2 AND resource_id = $3 AND $4 IN (member_id, $5)",
+        "DELETE FROM journal.pointers WHERE tenant_id = $1 AND project_id = $2 AND resource_id = $3 AND (member_id = $4 OR $4 = $5::uuid)",
         tx.tenant().0,
         project.id,
         target,

@@ -1,0 +1,114 @@
+//! Who may see what, worked out from the rules as the manual states them. It calls nothing.
+
+use std::collections::BTreeSet;
+
+use custody_tests::run::Kind;
+
+/// Member 0 is the administrator.
+pub const MEMBERS: usize = 3;
+pub type Set = BTreeSet<usize>;
+/// An item, and the number of one of its versions.
+pub type Version = (usize, i64);
+
+pub struct Item {
+    pub kind: Kind,
+    pub owner: usize,
+    pub latest: i64,
+    pub deleted: bool,
+    pub readers: Set,
+    pub projects: Set,
+    pub corpus: bool,
+    pub holds: Set,
+}
+
+/// A chat or a project. One that is deleted has no members.
+pub struct Group {
+    pub owner: usize,
+    pub members: Set,
+}
+
+pub struct Post {
+    pub chat: usize,
+    pub sequence: i64,
+    pub author: usize,
+    pub version: Version,
+}
+
+#[derive(Default)]
+pub struct World {
+    pub items: Vec<Item>,
+    pub chats: Vec<Group>,
+    pub projects: Vec<Group>,
+    pub posts: Vec<Post>,
+    /// A project, an item, and who pointed.
+    pub pointers: Vec<(usize, usize, usize)>,
+    /// `None` once it has ended.
+    pub links: Vec<Option<Version>>,
+    pub indexed: BTreeSet<Version>,
+}
+
+impl World {
+    pub fn owns(&self, member: usize, item: usize) -> bool {
+        self.items[item].owner == member && !self.items[item].deleted
+    }
+
+    pub fn has_whole(&self, member: usize, item: usize) -> bool {
+        let Item { owner, deleted, readers, projects, corpus, .. } = &self.items[item];
+        let by_project = projects.iter().any(|project| self.projects[*project].members.contains(&member));
+        !deleted && (*owner == member || *corpus || readers.contains(&member) || by_project)
+    }
+
+    /// By its owner, since nobody else's post opens anything.
+    pub fn is_posted(&self, chat: usize, version: Version) -> bool {
+        self.posts
+            .iter()
+            .any(|post| (post.chat, post.version, post.author) == (chat, version, self.items[version.0].owner))
+    }
+
+    pub fn reads(&self, member: usize, version: Version) -> bool {
+        self.has_whole(member, version.0)
+            || self.chats_of(&[member].into()).into_iter().any(|chat| self.is_posted(chat, version))
+    }
+
+    /// The latest that all of them may read.
+    pub fn latest_for(&self, members: &Set, item: usize) -> Option<Version> {
+        (1..=self.items[item].latest)
+            .rev()
+            .map(|number| (item, number))
+            .find(|version| members.iter().all(|member| self.reads(*member, *version)))
+    }
+
+    pub fn chats_of(&self, members: &Set) -> Set {
+        (0..self.chats.len()).filter(|chat| self.chats[*chat].members.is_superset(members)).collect()
+    }
+
+    pub fn documents_for(&self, members: &Set) -> Vec<Version> {
+        (0..self.items.len())
+            .filter_map(|item| self.latest_for(members, item))
+            .filter(|version| self.indexed.contains(version))
+            .collect()
+    }
+
+    /// For a run of `member`'s in `chat`, which has searched for everything.
+    pub fn mounts(&self, member: usize, chat: usize, version: Version) -> bool {
+        let room = &self.chats[chat].members;
+        let attached = room.len() == 1 && self.posts.iter().any(|post| (post.chat, post.version) == (chat, version));
+        attached && self.reads(member, version) || self.documents_for(room).contains(&version)
+    }
+
+    pub fn delete_item(&mut self, item: usize) {
+        let (is_artifact, chats) = (self.items[item].kind == Kind::Artifact, &self.chats);
+        let owner = self.items[item].owner;
+        self.posts.retain(|post| {
+            post.version.0 != item || is_artifact && chats[post.chat].members.iter().any(|member| *member != owner)
+        });
+        self.links.iter_mut().for_each(|link| drop(link.take_if(|version| version.0 == item)));
+        (self.items[item].deleted, self.items[item].corpus) = (true, false);
+    }
+
+    pub fn leave_project(&mut self, project: usize, member: usize) {
+        self.projects[project].members.remove(&member);
+        self.pointers.retain(|pointer| (pointer.0, pointer.2) != (project, member));
+        self.items.iter_mut().filter(|item| item.owner == member).for_each(|item| drop(item.projects.remove(&project)));
+    }
+}
