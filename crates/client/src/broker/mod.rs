@@ -8,7 +8,8 @@
 //! let operation_id = member.search_operations(query).await?.operations.remove(0).id;
 //! let reserved = member.reserve_call(ReserveCallRequest { operation_id, ..Default::default() }).await?;
 //! if let Some(reply) = member.invoke_call(&reserved, r#"{"limit": 3}"#).await?.reply {
-//!     println!("{}: {} bytes", reply.status, reply.bytes().await?.len());
+//!     let status = reply.status;
+//!     println!("{status}: {} bytes", reply.bytes().await?.len());
 //! }
 //! # Ok(())
 //! # }
