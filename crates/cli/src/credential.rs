@@ -76,7 +76,7 @@ impl Command {
                     ensure!(
                         old.kind() == SecretKind::Bearer,
                         "this credential's kind is {}; say with --kind what the new secret is",
-                        kind_word(old.kind())
+                        kind_word(old.kind()).unwrap_or_default()
                     );
                 }
                 caller.replace_credential(&id, secret.read(&one_line(&id))?).await?

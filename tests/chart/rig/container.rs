@@ -62,7 +62,8 @@ impl Container {
         for mount in container["volumeMounts"].items() {
             let volume = spec["volumes"].items().iter().find(|volume| volume["name"] == mount["name"]);
             let volume = volume.context("a mount has no volume")?;
-            let path = eventually(&format!("it can mount {volume}"), async || {
+            let what = format!("it can mount {volume}");
+            let path = eventually(&what, async || {
                 let path = volume::prepare(api, pod, volume, folder, place.listens).await?;
                 sleep(Duration::from_millis(if path.is_some() { 0 } else { 500 })).await;
                 Ok(path)

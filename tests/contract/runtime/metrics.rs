@@ -33,7 +33,7 @@ async fn scrape() -> Result<String> {
     .await?;
     let owner = fleet.tenant_named(CANARY).await?.member(CANARY);
     owner.searchable(&owner.chat(&[CANARY]).await?).await?;
-    assert_eq!(owner.read(CANARY).await.reason(), Reason::InvalidField);
+    assert_eq!(owner.read(CANARY).await.reason(), Reason::FieldInvalid);
     let gateway = fleet.config("gateway");
     assert!(
         raw::call(gateway.channel(&gateway.journal_url)?, &format!("{CANARY}/{CANARY}"), &[], vec![]).await.is_err()
