@@ -49,7 +49,7 @@ fn metrics(fleet: &str, service: &str, seconds: f64) -> String {
         (lifetime, r#"certificate="ca","#.into(), 3650.0 * day),
         ("custody_reload_failing", String::new(), when("ReloadFailing", 1.0, 0.0)),
         ("custody_valkey_linked", String::new(), when("ValkeyUnlinked", 0.0, 1.0)),
-        ("custody_snapshot_damaged_reads_total", String::new(), when("SnapshotDamage", seconds, 7.0)),
+        ("custody_snapshot_damaged_reads_total", String::new(), when("BucketDamage", seconds, 7.0)),
         ("custody_broker_unknown_outcomes_total", String::new(), when("UnknownOutcomes", seconds, 7.0)),
     ];
     for (method, quick) in [("Read", when("SlowCalls", 0.5, 1.0)), ("PullIndexWork", 0.0)] {

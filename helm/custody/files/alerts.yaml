@@ -39,7 +39,7 @@ groups:
           histogram_quantile(0.95, sum by (namespace, service, rpc_method, le) (
             rate(rpc_server_call_duration_seconds_bucket{
               service=~"journal|retrieval|audit",
-              rpc_method!~".*(WatchEntries|PullIndexWork|WaitUntilSearchable|RebuildIndex|QueueIndexRebuild)"
+              rpc_method!~".*(WatchEntries|UploadItem|PullIndexWork|WaitUntilSearchable|RebuildIndex|QueueIndexRebuild)"
             }[5m])
           )) > 1
           and on (namespace, service) custody_ready
@@ -76,7 +76,7 @@ groups:
           summary: "An event of {{ $labels.service }} has waited {{ $value | humanizeDuration }} for the audit trail."
 
       - alert: CustodyIndexLag
-        expr: max by (namespace, service, consumer) (custody_outbox_lag_seconds{consumer=~"retrieval|embedder"}) > 600
+        expr: max by (namespace, service, consumer) (custody_outbox_lag_seconds{consumer=~"retrieval|documents|embedder"}) > 600
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -115,11 +115,13 @@ groups:
         annotations:
           summary: "A replica of the journal cannot reach Valkey, so its watches poll."
 
-      - alert: CustodySnapshotDamage
-        expr: sum by (namespace, service) (increase(custody_snapshot_damaged_reads_total[1h])) > 0
+      - alert: CustodyBucketDamage
+        expr: |
+          sum by (namespace, service) (increase(custody_snapshot_damaged_reads_total[1h])) > 0
+          or sum by (namespace, service) (increase(custody_library_damaged_reads_total[1h])) > 0
         labels: {severity: critical}
         annotations:
-          summary: "A snapshot's data is damaged or missing in the bucket."
+          summary: "Data of {{ $labels.service }} is damaged or missing in the bucket."
 
       - alert: CustodyUnknownOutcomes
         expr: sum by (namespace, service) (increase(custody_broker_unknown_outcomes_total[30m])) > 0
