@@ -17,7 +17,7 @@ use custody_tests::{
 use futures::{TryStreamExt, channel::mpsc};
 use serde_json::{Map, Value};
 
-use crate::report::{Targets, heading, median};
+use crate::report::{Targets, heading, median, milliseconds};
 
 const ROUNDS: usize = 500;
 const WARM_UP: usize = 50;
@@ -34,12 +34,6 @@ pub async fn run() -> Result<()> {
     stream(&desk, &direct).await?;
     load(&mut targets)?;
     targets.check()
-}
-
-async fn milliseconds<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<f64> {
-    let started = Instant::now();
-    work.await.map_err(Into::into)?;
-    Ok(started.elapsed().as_secs_f64() * 1000.0)
 }
 
 /// Each caller's calls are set beside that caller's appends.

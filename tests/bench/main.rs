@@ -2,6 +2,7 @@
 
 mod broker;
 mod claim;
+mod library;
 mod recall;
 mod redact;
 mod report;
@@ -9,7 +10,7 @@ mod snapshot;
 
 use anyhow::{Result, ensure};
 
-const CASES: [&str; 5] = ["recall", "snapshot", "claim", "redact", "broker"];
+const CASES: [&str; 6] = ["recall", "snapshot", "claim", "redact", "broker", "library"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -30,6 +31,9 @@ async fn main() -> Result<()> {
     }
     if wanted("broker") {
         broker::run().await?;
+    }
+    if wanted("library") {
+        library::run().await?;
     }
     Ok(())
 }

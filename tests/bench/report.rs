@@ -1,6 +1,9 @@
-//! Tables of figures beside their targets.
+//! Figures, and tables of them beside their targets.
 
-use anyhow::{Result, ensure};
+use std::{fs, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use custody_tests::{Fleet, Process};
 
 #[derive(Default)]
 pub struct Targets {
@@ -28,4 +31,16 @@ pub fn median(figures: impl Iterator<Item = f64>) -> f64 {
     let mut figures = Vec::from_iter(figures);
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
+}
+
+pub async fn milliseconds<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<f64> {
+    let started = Instant::now();
+    work.await.map_err(Into::into)?;
+    Ok(started.elapsed().as_secs_f64() * 1000.0)
+}
+
+pub fn peak_bytes(fleet: &Fleet, process: Process) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", fleet.pid(process).context("it has ended")?))?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(peak.context("no VmHWM")?.trim().parse::<u64>()? * 1024)
 }

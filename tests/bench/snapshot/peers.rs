@@ -66,9 +66,7 @@ impl Custody<'_> {
     }
 
     pub fn service_peak_bytes(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.pid(SNAPSHOTS).context("it has ended")?))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("no VmHWM")?.trim().parse::<u64>()? * 1024)
+        crate::report::peak_bytes(&self.0, SNAPSHOTS)
     }
 }
 

@@ -33,8 +33,12 @@ async fn text_is_found_by_keyword_before_its_vector_is_ready() -> Result<()> {
         Result::<_>::Ok(owner.search(SearchRequest { query: query.into(), ..Default::default() }).await?.hits.len())
     };
 
-    let by_keyword =
-        WaitUntilSearchableRequest { conversation_id: chat.clone(), sequence: 1, mode: SearchMode::Keyword.into() };
+    let by_keyword = WaitUntilSearchableRequest {
+        conversation_id: chat.clone(),
+        sequence: 1,
+        mode: SearchMode::Keyword.into(),
+        ..Default::default()
+    };
     owner.wait_until_searchable(by_keyword).await?;
     assert_eq!((count("puppy").await?, count("sick dog").await?), (1, 0));
     assert_eq!(tenant.operator.get_index_status(&tenant.name).await?.pending_vector_count, 1);

@@ -130,10 +130,11 @@ async fn preferences_and_compression_statistics_are_invisible_to_all_others() ->
     owner.report_compression(50, 5).await?;
     owner.report_compression(50, 5).await?;
     let all = async |who: &Member| {
-        let preferences: Vec<_> = who.list_preferences().map_ok(|one| one.key + "=" + &one.value).try_collect().await?;
+        let preferences: Vec<_> =
+            who.list_preferences().map_ok(|one| format!("{}={}", one.key, one.value)).try_collect().await?;
         let days =
             who.list_compression_days().map_ok(|day| (day.compression_count, day.tokens_before, day.tokens_after));
-        custody_client::Result::Ok((preferences, days.try_collect::<Vec<_>>().await?))
+        Ok::<_, custody_client::Error>((preferences, days.try_collect::<Vec<_>>().await?))
     };
 
     assert_eq!(all(owner).await?, (vec!["Theme=\0".into(), "theme=light".into()], vec![(2, 100, 10), (1, 900, 100)]));

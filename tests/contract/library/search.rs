@@ -28,8 +28,8 @@ async fn each_format_is_found_with_its_citation() -> Result<()> {
         }
     }
     assert_eq!(owner.find("hidden").await?, [""; 0]);
-    let by_meaning = SearchRequest { query: "fast spotted cat".into(), limit: 1, ..Default::default() };
-    assert!(owner.found(by_meaning).await?[0].contains("cheetah"));
+    let by_meaning = SearchRequest { query: "an African antelope".into(), limit: 1, ..Default::default() };
+    assert!(owner.found(by_meaning).await?[0].contains("gazelle"));
     Ok(())
 }
 

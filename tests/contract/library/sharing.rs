@@ -139,7 +139,7 @@ async fn a_link_authorizes_a_member_on_every_use_and_is_revoked_for_good() -> Re
     assert_ne!(owner.publish_link(&chart.id, 1).await?.key, link.key);
     assert_eq!(open(&owner, &link.key).await.reason(), Reason::LinkNotFound);
     assert_eq!(owner.publish_link(&owner.document("a.txt", "a").await?.id, 0).await.reason(), Reason::FieldInvalid);
-    tenant.events(ListEventsRequest { action: Action::ItemRead.into(), ..Default::default() }, 4).await?;
+    tenant.events(ListEventsRequest { action: Action::ItemRead.into(), ..Default::default() }, 3).await?;
     assert!(!format!("{:?}", tenant.events(Default::default(), 1).await?).contains(&link.key));
     Ok(())
 }

@@ -123,15 +123,16 @@ async fn the_check_of_a_hit_goes_by_access_at_that_moment() -> Result<()> {
     }
     let principal =
         pb::Principal { tenant: tenant.name.clone(), identity: Some(pb::principal::Identity::Subject("guest".into())) };
-    let request = pb::FilterReadableEntriesRequest { principal: Some(principal), entries: entries.clone() };
+    let request =
+        pb::FilterReadableRequest { principal: Some(principal), entries: entries.clone(), ..Default::default() };
     let mut access = pb::access_service_client::AccessServiceClient::new(retrieval.channel(&retrieval.journal_url)?);
-    assert_eq!(access.filter_readable_entries(request.clone()).await?.into_inner().entry_ids.len(), 4);
+    assert_eq!(access.filter_readable(request.clone()).await?.into_inner().entry_ids.len(), 4);
 
     owner.unshare_conversation(&entries[0].conversation_id, "guest").await?;
     owner.delete_conversation(&entries[1].conversation_id).await?;
     owner.append(&entries[2].conversation_id, [retraction(1)]).await?;
 
-    let answer = access.filter_readable_entries(request).await?.into_inner();
+    let answer = access.filter_readable(request).await?.into_inner();
     assert_eq!((answer.entry_ids, answer.titles.len()), (vec![entries[3].entry_id.clone()], 1));
     Ok(())
 }

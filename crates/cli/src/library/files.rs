@@ -24,7 +24,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub struct Add {
+pub struct Upload {
     /// - is standard input, and needs --title
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -39,7 +39,7 @@ pub struct Add {
     replace: Option<String>,
 }
 
-impl Add {
+impl Upload {
     pub async fn run(self, caller: &Member, kind: ResourceKind, wait: bool, output: Output) -> Result<()> {
         ensure!(
             self.files.len() == 1 || self.title.is_none() && self.replace.is_none(),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub use self::show::record;
 use self::{
     common::Common,
-    files::{Add, Save},
+    files::{Save, Upload},
 };
 use crate::{
     input::Input,
@@ -26,7 +26,7 @@ pub enum Doc {
     /// Upload files that only you can see, and print their ids
     Add {
         #[command(flatten)]
-        add: Add,
+        add: Upload,
         /// Return when each can be searched, and fail if one cannot be indexed
         #[arg(long)]
         wait: bool,
@@ -69,7 +69,7 @@ impl Doc {
 #[derive(Subcommand)]
 pub enum Artifact {
     /// Upload files that only you can see, and print their ids
-    Add(Add),
+    Add(Upload),
     /// Make a link that any member of the tenant can open, and print its key
     Publish {
         id: String,

@@ -95,7 +95,6 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
             access::item::write(journal, principal, header.kind, header.item).await?,
         ))
     };
-    // Only here is it certain that no row names the objects. A commit that fails may have happened.
     let unwanted = async || drop(journal.files.remove(tenant, version).await);
     let (attempt, content, permit) = match ready.await {
         Ok(ready) => ready,
@@ -104,11 +103,16 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
             return Err(error);
         }
     };
-    let item = write::put(permit, &journal.wake, attempt, header.kind, header.title.as_ref(), Some(content)).await?;
-    if item.version_id != version {
+    let item = write::put(permit, &journal.wake, attempt, header.kind, header.title.as_ref(), Some(content)).await;
+    // A commit that fails may have happened, so after any other error the objects wait for their order.
+    let is_repeat = match &item {
+        Ok(item) => item.version_id != version,
+        Err(error) => matches!(error.reason(), Reason::RequestIdReused | Reason::ItemNotFound),
+    };
+    if is_repeat {
         unwanted().await;
     }
-    Ok(item.into_proto())
+    Ok(item?.into_proto())
 }
 
 /// Returns the size and the digest.

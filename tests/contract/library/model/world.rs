@@ -102,13 +102,13 @@ impl World {
         self.posts.retain(|post| {
             post.version.0 != item || is_artifact && chats[post.chat].members.iter().any(|member| *member != owner)
         });
-        self.links.iter_mut().for_each(|link| drop(link.take_if(|version| version.0 == item)));
+        self.links.iter_mut().for_each(|link| _ = link.take_if(|version| version.0 == item));
         (self.items[item].deleted, self.items[item].corpus) = (true, false);
     }
 
     pub fn leave_project(&mut self, project: usize, member: usize) {
         self.projects[project].members.remove(&member);
         self.pointers.retain(|pointer| (pointer.0, pointer.2) != (project, member));
-        self.items.iter_mut().filter(|item| item.owner == member).for_each(|item| drop(item.projects.remove(&project)));
+        self.items.iter_mut().filter(|item| item.owner == member).for_each(|item| _ = item.projects.remove(&project));
     }
 }
