@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use custody_tests::{Fleet, SNAPSHOTS, Sandbox, program, tree};
 use futures::TryStreamExt;
 use tempfile::{NamedTempFile, TempDir};
@@ -66,7 +66,7 @@ impl Custody<'_> {
     }
 
     pub fn service_peak_bytes(&self) -> Result<u64> {
-        crate::report::peak_bytes(&self.0, SNAPSHOTS)
+        crate::report::peak_bytes(self.0, SNAPSHOTS)
     }
 }
 

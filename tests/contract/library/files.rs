@@ -119,8 +119,10 @@ async fn a_loss_of_access_ends_a_download_and_an_upload_that_are_under_way() -> 
     let download = guest.download_item(&item.id).await?;
 
     owner.unshare_item(&item.id, member("guest")).await?;
-    let slowly =
-        download.data.try_for_each(async |_| Ok(tokio::time::sleep(std::time::Duration::from_millis(200)).await));
+    let slowly = download.data.try_for_each(async |_| {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        Ok(())
+    });
     assert_eq!(slowly.await.reason(), Reason::ItemNotFound);
 
     let (before, (sender, receiver)) = (keys(fleet, &tenant).await?.len(), mpsc::unbounded());
