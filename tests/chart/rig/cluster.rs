@@ -59,7 +59,7 @@ impl Cluster {
             "kube-apiserver --etcd-servers=http://{host}:2379 --bind-address={host} --advertise-address={host}
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --tls-cert-file=certificate
              --tls-private-key-file=key --token-auth-file=tokens --authorization-mode=RBAC
-             --service-account-key-file=key --service-account-signing-key-file=key
+             --service-account-key-file=certificate --service-account-signing-key-file=key
              --service-account-issuer=https://kubernetes.default.svc"
         );
         let controllers = format!(
