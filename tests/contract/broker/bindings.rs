@@ -131,10 +131,11 @@ async fn a_source_uses_a_binding_only_if_the_operator_lets_it_and_only_at_its_de
 
     put(true).await?;
 
-    for (api, expected) in [(&desk.api, "Bearer tenant-key"), (&other, "")] {
-        let (_, operations) = approve_all(tenant, source(api)).await?;
-        call(&desk.owner, request(&operations["getItem"], None), ITEM).await?;
-        assert_eq!(api.last().header("authorization"), expected);
-    }
+    let (here, elsewhere) =
+        (approve_all(tenant, source(&desk.api)).await?.1, approve_all(tenant, source(&other)).await?.1);
+    call(&desk.owner, request(&here["getItem"], None), ITEM).await?;
+    assert_eq!(desk.api.last().header("authorization"), "Bearer tenant-key");
+    let refusal = call(&desk.owner, request(&elsewhere["getItem"], None), ITEM).await.reason();
+    assert_eq!((refusal, other.seen().len()), (Reason::CredentialNotBound, 0));
     Ok(())
 }

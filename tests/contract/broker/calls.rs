@@ -52,10 +52,10 @@ async fn a_receipt_is_committed_before_the_call_and_holds_nothing_of_it() -> Res
     let id = receipt_id(&reserved);
     let caller = tokio::spawn(async move { owner.invoke_call(&reserved, r#"{"body": {"name": "xylo-name"}}"#).await });
     desk.api.has_seen(1).await?;
-    caller.abort();
 
     assert_eq!(desk.owner_elsewhere().await?.get_receipt(&id).await?.status(), CallStatus::Sending);
 
+    caller.abort();
     desk.api.answer(|_| "xylo-result");
     desk.call("getItem", r#"{"id": "xylo-id"}"#).await?;
     let dump = desk.fleet.dump(&desk.tenant.id).await?;
