@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use anyhow::Context;
 use custody_tests::{Result, api::Api, eventually};
 use serde_json::{Value, json};
 
@@ -66,15 +67,21 @@ async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_throug
             })
             .await?;
         }
-        let kept = r#"
-            custody binding call model /v1/models --method GET
+        let restore = r#"
             chat=$(custody chat list --as designer --json | sed 's/.*"id":"\([^"]*\)".*/\1/')
             custody snapshot restore "$(mktemp -d)/again" --chat "$chat" --as designer"#;
-        eventually("the fleet has its stores again", async || Ok(console.shell(kept).await.ok())).await?;
+        for script in ["custody binding call model /v1/models --method GET", restore] {
+            let mut refusal = None;
+            let works = eventually("the fleet has its stores again", async || {
+                Ok(console.shell(script).await.map_err(|error| refusal = Some(error)).ok())
+            });
+            works.await.with_context(|| format!("the last failure: {refusal:?}"))?;
+        }
         assert_eq!(provider.last().header("authorization"), "Bearer provider-key");
 
         helm.run("rollback --wait --wait-for-jobs custody 1").await?;
         console.shell(long_title).await?;
+        console.shell(restore).await?;
         assert!(first == secrets(&cluster).await?, "the rollback changed a secret");
 
         assert_eq!(node.network.denied(), calls([]));
@@ -84,9 +91,12 @@ async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_throug
             ("credential-broker", "credential-broker"),
         ]);
         assert_eq!(node.network.unused(NAMESPACE), unused);
-        let budgets = cluster.api.list("/apis/policy/v1/poddisruptionbudgets").await?;
-        assert_eq!(budgets.iter().filter(|budget| budget["status"]["currentHealthy"] == 1).count(), SERVICES.len());
-        Ok(())
+        eventually("each disruption budget counts its service's pod", async || {
+            let budgets = cluster.api.list("/apis/policy/v1/poddisruptionbudgets").await?;
+            let healthy = budgets.iter().filter(|budget| budget["status"]["currentHealthy"] == 1);
+            Ok((healthy.count() == SERVICES.len()).then_some(()))
+        })
+        .await
     })
     .await
 }

@@ -1,11 +1,12 @@
 use std::fs;
 
+use anyhow::Context;
 use custody_tests::{Collector, Result, api::Api, eventually};
 use serde_json::{Value, json};
 
 use crate::rig::{
     cluster::Cluster,
-    helm::{NAMESPACE, Values},
+    helm::{NAMESPACE, SERVICES, Values},
     json::Object,
     network::calls,
     node::Node,
@@ -116,6 +117,11 @@ async fn clients_take_the_tour_of_a_production_fleet_whose_policies_allow_just_t
         let ca = provide_stores(&cluster, &node).await?;
         issue(&cluster, &values, &ca).await?;
         helm.chart("install --wait custody", &values).await?;
+        // An autoscaled Deployment starts with one.
+        eventually("each service has two replicas", async || {
+            Ok(SERVICES.iter().all(|service| node.replicas(service) == 2).then_some(()))
+        })
+        .await?;
         assert!(helm.run("test custody").await?.contains("Succeeded"));
 
         add_workload(&cluster, "chat").await?;
@@ -125,15 +131,18 @@ async fn clients_take_the_tour_of_a_production_fleet_whose_policies_allow_just_t
         chat.shell("custody tenant create other --admin admin").await?;
         let refusal = chat.shell("custody chat list --tenant other").await.unwrap_err();
         assert!(refusal.to_string().contains("tenant"), "{refusal}");
-        chat.shell("echo provider-key | custody binding put model http://provider.test:8080/v1 --tenant acme").await?;
+        let put = "echo provider-key | custody binding put model http://provider.test:8080/v1 --tenant acme --json";
+        let binding: Value = chat.shell(put).await?.parse()?;
+        // By id a call makes one connection, so the replicas take turns. By name, one would get every look-up.
+        let call = format!("custody binding call {} /v1/models --method GET --tenant acme", binding["id"].text());
 
         // Nothing in retrieval calls an outside API yet.
         let spare = calls([("retrieval", "credential-broker")]);
         let used = eventually("every other allowed call is made", async || {
-            chat.shell("custody binding call model /v1/models --method GET --tenant acme").await?;
+            chat.shell(&call).await?;
             Ok((node.network.unused(NAMESPACE) == spare).then_some(()))
         });
-        assert!(used.await.is_ok(), "unused: {:?}", node.network.unused(NAMESPACE));
+        used.await.with_context(|| format!("unused: {:?}", node.network.unused(NAMESPACE)))?;
         assert!(provider.seen().iter().all(|seen| seen.header("authorization") == "Bearer provider-key"));
         assert_eq!(node.network.denied(), calls([]));
 

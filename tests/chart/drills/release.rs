@@ -27,6 +27,10 @@ async fn a_release_installs_upgrades_and_rolls_back_under_restricted_pod_securit
     helm.chart("install custody", &Values::of("production")).await?;
     let (first_jobs, first_journal) = (jobs(&cluster).await?, journal(&cluster).await?);
     assert_eq!(first_jobs.len(), SERVICES.len());
+    eventually("the autoscaler sets its minimum", async || {
+        Ok((journal(&cluster).await?["replicas"] == 2).then_some(()))
+    })
+    .await?;
 
     let next = Values::managed().with(json!({ "image": { "tag": "next" } }));
     let notes = helm.chart("upgrade custody", &next).await?;

@@ -16,8 +16,9 @@ use super::{
     tools::{Server, openssl},
 };
 
-const CONTROLLERS: &str =
-    "deployment,replicaset,statefulset,job,disruption,garbagecollector,serviceaccount,root-ca-cert-publisher";
+/// With no metrics, an autoscaler only keeps a Deployment within its bounds.
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,horizontalpodautoscaling,disruption,garbagecollector,\
+                           serviceaccount,root-ca-cert-publisher";
 
 pub struct Cluster {
     _servers: [Server; 3],
@@ -64,7 +65,8 @@ impl Cluster {
         );
         let controllers = format!(
             "kube-controller-manager --kubeconfig=kubeconfig --secure-port=0 --leader-elect=false
-             --root-ca-file=certificate --kube-api-qps=200 --controllers={CONTROLLERS}"
+             --root-ca-file=certificate --kube-api-qps=200 --horizontal-pod-autoscaler-sync-period=2s
+             --controllers={CONTROLLERS}"
         );
         let (mut etcd, mut apiserver) = (Server::start(path, &etcd).await?, Server::start(path, &apiserver).await?);
         let client = Client::builder().no_proxy().tls_certs_only([Certificate::from_pem(&fs::read(certificate)?)?]);

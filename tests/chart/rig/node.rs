@@ -96,6 +96,11 @@ impl Node {
         .await
     }
 
+    /// How many of that component's pods are ready.
+    pub fn replicas(&self, component: &str) -> usize {
+        self.ready.lock().unwrap().values().filter(|one| one.pod.component() == component).count()
+    }
+
     async fn run(&self, pod: &Value, mut kept: watch::Receiver<()>) -> Result<()> {
         let (uid, spec) = (pod["metadata"]["uid"].text(), &pod["spec"]);
         let path = format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name());
