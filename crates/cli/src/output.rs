@@ -173,14 +173,21 @@ fn json_line(record: &Value) -> String {
 
 pub fn table(columns: &[&str], records: &[Value]) -> String {
     let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_header(columns.iter().map(|name| name.trim_end_matches("_bytes").replace('_', " ").to_uppercase()));
+    table.load_preset(presets::NOTHING).set_header(columns.iter().map(|name| heading(name, columns)));
     table.add_rows(records.iter().map(|record| columns.iter().map(|name| cell(name, &record[name]))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
     table.trim_fmt()
+}
+
+/// A cell gives bytes in its own unit. Beside a count of the same things, they are a size.
+fn heading(column: &str, columns: &[&str]) -> String {
+    let words = match column.strip_suffix("_bytes") {
+        Some(what) if columns.contains(&&*format!("{what}s")) => format!("{what} size"),
+        what => what.unwrap_or(column).to_owned(),
+    };
+    words.replace('_', " ").to_uppercase()
 }
 
 fn cell(column: &str, value: &Value) -> String {

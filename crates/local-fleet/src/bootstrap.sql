@@ -15,6 +15,11 @@ DECLARE
     owner text;
     name text;
 BEGIN
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector' AND extnamespace = 'public'::regnamespace
+                                              AND string_to_array(extversion, '.')::integer[] >= '{0,8}') THEN
+        RAISE 'Custody needs pgvector 0.8 or later, in the schema public'
+        USING HINT = 'Run ALTER EXTENSION vector UPDATE, or ALTER EXTENSION vector SET SCHEMA public.';
+    END IF;
     FOREACH service IN ARRAY ARRAY['journal', 'retrieval', 'sandbox_snapshot', 'audit', 'credential_broker'] LOOP
         owner := 'custody_' || service || '_owner';
         FOREACH name IN ARRAY ARRAY['custody_' || service, owner] LOOP

@@ -45,8 +45,7 @@ pub struct Context {
     pub identity: Reloading<Identity>,
     /// Cancelled when the drain begins. Streams and long waits must then end.
     pub shutdown: CancellationToken,
-    /// A service that needs a store besides its database says here whether that answers.
-    pub other_store: watch::Sender<bool>,
+    pub(crate) other_store: watch::Sender<bool>,
     pub(crate) journal: Option<Peer>,
     pub(crate) reloads: Reloads,
 }
@@ -54,6 +53,12 @@ pub struct Context {
 impl Context {
     pub fn journal(&self) -> Result<Peer> {
         self.journal.clone().context("the journal is not its own peer")
+    }
+
+    /// For a service that needs a store besides its database. It is not ready until it says here that that answers.
+    pub fn await_store(&self) -> watch::Sender<bool> {
+        self.other_store.send_replace(false);
+        self.other_store.clone()
     }
 
     pub fn spawn(&self, job: impl Job) {

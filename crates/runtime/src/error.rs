@@ -225,6 +225,6 @@ mod tests {
                 documented = Some(word.replace('_', ""));
             }
         }
-        assert_eq!(checked, (1..1000).filter(|&number| Reason::try_from(number).is_ok()).count());
+        assert_eq!(checked, (1..100_000).filter(|&number| Reason::try_from(number).is_ok()).count());
     }
 }

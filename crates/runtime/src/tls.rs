@@ -1,9 +1,12 @@
 //! The service's own certificate, and how it logs in to a store.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
-use anyhow::{Context, Result, anyhow};
-use custody_tls::{Files, Identity, Named, authorities};
+use anyhow::{Context, Result, anyhow, ensure};
+use custody_tls::{Files, Identity, Named, authorities, may_serve, sole_uri};
 use serde::Deserialize;
 use zeroize::Zeroizing;
 
@@ -25,6 +28,20 @@ impl Tls {
             anyhow!("tls.certificate must be in date, allow client authentication, and come from tls.ca: {error}")
         })?;
         Ok(identity)
+    }
+
+    /// As `read`. It also fails for a certificate that cannot serve, and for a renewal that names another workload.
+    pub(crate) fn reader_for_serving(self) -> impl Fn(&mut Files) -> Result<Identity> {
+        let first = OnceLock::new();
+        move |files| {
+            let identity = self.read(files)?;
+            let certificate = identity.pair.end_entity_cert()?;
+            ensure!(may_serve(certificate), "tls.certificate must allow server authentication");
+            let uri = sole_uri(certificate).context("tls.certificate must hold exactly one SPIFFE URI")?;
+            let first: &String = first.get_or_init(|| uri.to_owned());
+            ensure!(uri == first, "tls.certificate must still name {first}; another URI needs a restart");
+            Ok(identity)
+        }
     }
 }
 

@@ -61,3 +61,12 @@ pub fn sole_uri<'a>(certificate: &'a CertificateDer<'_>) -> Option<&'a str> {
     });
     uris.next().filter(|_| uris.next().is_none())
 }
+
+/// Whether a client would take it as a server's. One that lists no purposes serves for any.
+pub fn may_serve(certificate: &CertificateDer<'_>) -> bool {
+    parse_x509_certificate(certificate).is_ok_and(|(_, certificate)| {
+        certificate
+            .extended_key_usage()
+            .is_ok_and(|purposes| purposes.is_none_or(|purposes| purposes.value.server_auth))
+    })
+}

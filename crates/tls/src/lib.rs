@@ -5,7 +5,7 @@ mod channel;
 mod identity;
 mod reloading;
 
-pub use certificate::{Validity, sole_uri};
+pub use certificate::{Validity, may_serve, sole_uri};
 pub use channel::channel;
 pub use identity::{Identity, Named, authorities};
 pub use reloading::{Files, Reloading};

@@ -63,7 +63,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         patience: Patience::new(context, settings.stall),
         settings: Arc::new(settings),
     };
-    context.spawn(Probe { objects: service.objects.clone(), answers: context.other_store.clone() });
+    context.spawn(Probe { objects: service.objects.clone(), answers: context.await_store() });
     context.spawn(collect::Collector(service.clone()));
     let most = context.limits.request_bytes;
     let diagnose = Box::new(diagnose::Examiner { service: service.clone(), journal: context.journal()? });

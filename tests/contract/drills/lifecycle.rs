@@ -3,6 +3,10 @@ use custody_proto::{
     audit::v1::ListEventsRequest, retrieval::v1::SearchRequest, sandbox_snapshot::v1::GetWorkspaceRequest,
 };
 use custody_tests::*;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 async fn health_becomes(fleet: &Fleet, name: &str, expected: ServingStatus) -> Result<()> {
@@ -92,4 +96,23 @@ async fn data_is_kept_across_down_and_up_and_a_model_can_come_later() -> Result<
     assert_eq!(owner.texts(&chat).await?, ["My puppy needs a vet."]);
     assert_eq!(owner.search(SearchRequest { query: "sick dog".into(), ..Default::default() }).await?.hits.len(), 1);
     Ok(())
+}
+
+#[tokio::test]
+async fn sandbox_snapshot_is_not_ready_before_its_bucket_has_answered() -> Result<()> {
+    let fleet = Fleet::snapshots(true, STATUS).await?;
+    let minio = Pid::from_raw(fleet.pid(Process::Minio).unwrap() as i32);
+    let starts = || Result::<_>::Ok(fleet.log(SNAPSHOTS)?.matches(r#""serving""#).count());
+    fleet.stop(SNAPSHOTS).await?;
+    let before = starts()?;
+    kill(minio, Signal::SIGSTOP)?;
+
+    let (started, was_ready) = tokio::join!(fleet.start(SNAPSHOTS), async {
+        eventually("it serves", async || Ok((starts()? > before).then_some(()))).await?;
+        let was_ready = fleet.status_of(SNAPSHOTS)?.passes("/readyz").await;
+        kill(minio, Signal::SIGCONT).map(|()| was_ready).map_err(anyhow::Error::from)
+    });
+
+    assert!(!was_ready?);
+    started
 }

@@ -110,7 +110,11 @@ async fn the_bootstrap_sql_needs_no_superuser_and_can_be_run_again() -> Result<(
     fleet.sql("CREATE DATABASE managed OWNER administrator").await?;
     let mut managed = PgConnection::connect(&format!("{}&dbname=managed", fleet.database_url("postgres"))).await?;
 
-    let script = format!("CREATE EXTENSION vector; SET SESSION AUTHORIZATION administrator; {sql}{sql}");
+    let elsewhere = format!("CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions; {sql}");
+    let error = sqlx::raw_sql(AssertSqlSafe(elsewhere)).execute(&mut managed).await.unwrap_err();
+    assert!(error.to_string().contains("in the schema public"), "{error}");
+
+    let script = format!("ROLLBACK; CREATE EXTENSION vector; SET SESSION AUTHORIZATION administrator; {sql}{sql}");
     sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut managed).await?;
 
     let usable =

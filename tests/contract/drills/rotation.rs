@@ -160,6 +160,21 @@ async fn certificates_and_the_ca_rotate_with_no_restart_and_no_failed_call() -> 
 }
 
 #[tokio::test]
+async fn a_renewal_that_names_another_workload_or_cannot_serve_is_not_used() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let (tls, other) = (fleet.dir().join("tls"), fleet.issue("other", &["spiffe://custody.local/other"])?);
+    for (renewal, cause) in [(other, "must still name"), (fleet.config("gateway"), "server authentication")] {
+        fs::copy(renewal.certificate, tls.join("audit.crt")).and(fs::copy(renewal.key, tls.join("audit.key")))?;
+        eventually("doctor says why", async || {
+            let report = fleet.doctor().await?;
+            Ok((report.failures() == ["audit files"] && report.of("audit files").contains(cause)).then_some(()))
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_expired_client_is_refused_on_its_open_connection_and_when_it_would_resume_a_session() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let chat = fleet.client("gateway")?.member("local", "admin")?.chat(&[]).await?;

@@ -33,12 +33,16 @@ impl Job for Readiness {
 
     async fn round(&mut self) -> Result<()> {
         let database = self.db.is_writable().await;
-        let ready = database && *self.other_store.borrow();
+        let ready = database && *self.other_store.borrow_and_update();
         if ready != *self.health.ready.borrow() {
-            tracing::warn!(ready, database, "readiness changed with the stores");
+            if ready {
+                tracing::info!(ready, "readiness changed with the stores");
+            } else {
+                tracing::warn!(ready, database, "readiness changed with the stores");
+            }
             self.health.report(ready).await;
         }
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        _ = tokio::time::timeout(Duration::from_millis(500), self.other_store.changed()).await;
         Ok(())
     }
 }

@@ -50,8 +50,9 @@ impl Server {
             .with_context(|| format!("listen: cannot bind {}", context.listen))?;
         // The database has just passed its checks.
         let health = Health { reporter, ready };
-        health.report(true).await;
         let other_store = context.other_store.subscribe();
+        let answers = *other_store.borrow();
+        health.report(answers).await;
         let readiness = background::spawn(Readiness { health: health.clone(), db: probe, other_store }, stop);
         tracing::info!(listen = %context.listen, "serving");
 

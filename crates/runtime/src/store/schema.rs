@@ -45,10 +45,9 @@ impl Schema {
 
     pub async fn migrate(&self, connection: &mut PgConnection) -> Result<()> {
         for (_, migrator) in &self.migrators {
-            migrator
-                .run(&mut *connection)
-                .await
-                .context("cannot migrate; database.url must name the schema's owner")?;
+            let remedy = "cannot migrate; check that database.url names the schema's owner, and that the SQL of \
+                          `custody db bootstrap` has been run";
+            migrator.run(&mut *connection).await.context(remedy)?;
         }
         Ok(())
     }
