@@ -4,6 +4,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File},
+    mem,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -62,14 +63,19 @@ impl Container {
         for mount in container["volumeMounts"].items() {
             let volume = spec["volumes"].items().iter().find(|volume| volume["name"] == mount["name"]);
             let volume = volume.context("a mount has no volume")?;
-            let what = format!("it can mount {volume}");
-            let path = eventually(&what, async || {
-                let path = volume::prepare(api, pod, volume, folder, place.listens).await?;
-                sleep(Duration::from_millis(if path.is_some() { 0 } else { 500 })).await;
-                Ok(path)
-            });
+            // Like a kubelet, it does not give up. Whoever waits for the pod has a limit.
+            let mut waiting = false;
+            let path = loop {
+                match volume::prepare(api, pod, volume, folder, place.listens).await? {
+                    Some(path) => break path,
+                    None if !mem::replace(&mut waiting, true) => {
+                        eprintln!("{} waits for {}", pod.name(), mount["name"])
+                    }
+                    None => sleep(Duration::from_millis(500)).await,
+                }
+            };
             let bind = if mount["readOnly"] == true { "--ro-bind" } else { "--bind" };
-            sandbox.extend([bind.into(), path.await?.into(), mount["mountPath"].text().into()]);
+            sandbox.extend([bind.into(), path.into(), mount["mountPath"].text().into()]);
         }
         if container["securityContext"]["readOnlyRootFilesystem"] == true {
             sandbox.extend(["--remount-ro", "/"].map(OsString::from));
