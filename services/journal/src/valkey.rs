@@ -8,7 +8,10 @@ use custody_runtime::{
     diagnostics::{Check, failed, ok, warning},
     tls::{Login, Proof},
 };
-use redis::{Client, ClientTlsConfig, IntoConnectionInfo, TlsCertificates};
+use redis::{
+    AsyncConnectionConfig, Client, ClientTlsConfig, IntoConnectionInfo, RedisResult, TlsCertificates,
+    aio::MultiplexedConnection,
+};
 use serde::Deserialize;
 
 pub const CHECK: &str = "valkey";
@@ -47,9 +50,15 @@ impl Settings {
     }
 }
 
+/// The caller must limit its waits. The client's own limits, of a second or less, take a busy node for a broken one.
+pub async fn connect(client: &Client) -> RedisResult<MultiplexedConnection> {
+    let patient = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+    client.get_multiplexed_async_connection_with_config(&patient).await
+}
+
 /// Fails if it cannot be reached.
 pub async fn examine(client: &Client, linked: bool) -> Result<Check> {
-    let mut connection = client.get_multiplexed_async_connection().await?;
+    let mut connection = connect(client).await?;
     redis::cmd("PING").exec_async(&mut connection).await?;
     let asked = redis::cmd("CONFIG").arg(&["GET", "save", "appendonly"]).query_async(&mut connection).await;
     let settings: HashMap<String, String> = asked.unwrap_or_default();

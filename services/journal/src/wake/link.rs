@@ -9,6 +9,7 @@ use tokio::{sync::mpsc, time::timeout};
 use uuid::Uuid;
 
 use super::{Topic, UNSENT_HINTS, Wake};
+use crate::valkey;
 
 const CHANNEL: &str = "custody:wake";
 /// A replica sends at least this often and hears itself, so silence means a broken link.
@@ -32,7 +33,7 @@ impl Link {
         let connect = async {
             let mut incoming = client.get_async_pubsub().await?;
             incoming.subscribe(CHANNEL).await?;
-            RedisResult::Ok((incoming.into_on_message(), client.get_multiplexed_async_connection().await?))
+            RedisResult::Ok((incoming.into_on_message(), valkey::connect(&client).await?))
         };
         let (mut incoming, mut outgoing) = timeout(SILENCE, connect).await.map_err(io::Error::from)??;
         self.wake.set_linked(true);
