@@ -3,8 +3,8 @@
 # The targets are journal, retrieval, sandbox-snapshot, audit, credential-broker, cli and evaluation.
 # scripts/image-root.sh chooses each one's files, and the chart's tests run the services from those alone.
 
-FROM rust:1.95-trixie AS build
-COPY --from=mambaorg/micromamba:2.9.0 /bin/micromamba /usr/local/bin/
+FROM docker.io/library/rust:1.95-trixie AS build
+COPY --from=docker.io/mambaorg/micromamba:2.9.0 /bin/micromamba /usr/local/bin/
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
@@ -45,7 +45,7 @@ FROM service AS credential-broker
 COPY --from=build /roots/credential-broker /
 ENTRYPOINT ["/usr/local/bin/custody-credential-broker"]
 
-FROM debian:trixie-slim AS shell
+FROM docker.io/library/debian:trixie-slim AS shell
 RUN groupadd --gid 65532 custody && useradd --uid 65532 --gid custody --home-dir /tmp custody
 USER 65532:65532
 

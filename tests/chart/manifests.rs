@@ -16,7 +16,13 @@ fn mounted(pod: &Value) -> Vec<(String, &str)> {
         let volumes = pod["spec"]["volumes"].items().iter().filter(|volume| volume["name"] == mount["name"]);
         for (_, source) in volumes.flat_map(|volume| volume["projected"]["sources"].items()).flat_map(Object::entries) {
             let path = |item: &Value| format!("{}/{}", mount["mountPath"].text(), item["path"].text());
-            files.extend(source["items"].items().iter().map(|item| (path(item), source["name"].text())));
+            files.extend(
+                source["items"]
+                    .items()
+                    .iter()
+                    .filter(|item| item["key"].is_string())
+                    .map(|item| (path(item), source["name"].text())),
+            );
         }
     }
     files

@@ -35,7 +35,12 @@ fn metrics(fleet: &str, service: &str, seconds: f64) -> String {
         (count, calls("Read", "OK"), 1000.0 * seconds),
         (count, calls("Read", "NOT_FOUND"), 500.0 * seconds),
         (count, calls("Read", "UNAVAILABLE"), when("Errors", 100.0, 1.0) * seconds),
-        (count, calls("Read", "RESOURCE_EXHAUSTED"), when("Shedding", 100.0, 1.0) * seconds),
+        (
+            count,
+            calls("Read", "RESOURCE_EXHAUSTED") + r#"reason="OVERLOADED","#,
+            when("Shedding", 100.0, 1.0) * seconds,
+        ),
+        (count, calls("Read", "RESOURCE_EXHAUSTED") + r#"reason="QUOTA_EXCEEDED","#, 50.0 * seconds),
         ("custody_db_connections", r#"state="used","#.into(), when("PoolExhausted", 16.0, 1.0)),
         ("custody_db_connections", r#"state="idle","#.into(), when("PoolExhausted", 0.0, 15.0)),
         ("custody_db_connections_limit", String::new(), 16.0),

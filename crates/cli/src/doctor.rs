@@ -54,7 +54,7 @@ async fn examine(service: &Diagnostics) -> Vec<Check> {
                 }
                 _ => {
                     "check its URL, the network policy, and that each side trusts the other's authority; if it does \
-                     not start, its log names the cause"
+                     not start, or a load balancer finds it unready, its log names the cause"
                 }
             };
             return connection(CheckStatus::Failed, error.to_string(), remedy);

@@ -51,7 +51,7 @@ groups:
       - alert: CustodyShedding
         expr: |
           sum by (namespace, service) (
-            rate(rpc_server_call_duration_seconds_count{rpc_response_status_code="RESOURCE_EXHAUSTED"}[5m])
+            rate(rpc_server_call_duration_seconds_count{reason=~"OVERLOADED|RATE_LIMITED"}[5m])
           )
           / sum by (namespace, service) (rate(rpc_server_call_duration_seconds_count[5m])) > 0.01
           and on (namespace, service) custody_ready

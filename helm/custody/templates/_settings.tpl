@@ -1,6 +1,9 @@
 {{/*
 A process's settings, and the files that they name. "custody.serving" and "custody.migrating" take the root context and
 a service, and give YAML: `settings` is the TOML, and `folders` has the sources of each folder under /etc/custody.
+
+The TOML goes in an annotation of the pod. In a ConfigMap, an upgrade would change it under the old pods, and one that
+restarted might not understand it.
 */}}
 
 {{/* The sources of a folder with tls.crt, tls.key and ca.crt. A pod waits for a key that is listed and missing. */}}
@@ -39,7 +42,8 @@ a service, and give YAML: `settings` is the TOML, and `folders` has the sources 
 {{- $named := list .root .identity }}
 {{- $database := (include "custody.stores" .root | fromYaml).database }}
 {{- $role := include "custody.role" $named }}
-{{- $_ := set .folders "settings" (list (dict "configMap" (dict "name" (include "custody.name" $named)))) }}
+{{- $file := dict "path" "settings.toml" "fieldRef" (dict "fieldPath" "metadata.annotations['custody/settings']") }}
+{{- $_ := set .folders "settings" (list (dict "downwardAPI" (dict "items" (list $file)))) }}
 {{- $_ := set .folders "tls" (include "custody.tlsFolder" $named | fromYamlArray) }}
 {{- $_ := set .settings "tls" (dict "certificate" "/etc/custody/tls/tls.crt" "key" "/etc/custody/tls/tls.key" "ca" "/etc/custody/tls/ca.crt") }}
 {{- $url := printf "postgres://%s@%s:%d/%s" $role .server.host (int .server.port) $database.name }}

@@ -17,11 +17,6 @@
   {{- end }}
 ---
 apiVersion: v1
-kind: ConfigMap
-metadata: {{- include "custody.metadata" $named | nindent 2 }}
-data: {{- dict "settings.toml" $serving.settings | toYaml | nindent 2 }}
----
-apiVersion: v1
 kind: Service
 metadata: {{- include "custody.metadata" $named | nindent 2 }}
 spec:
@@ -38,12 +33,13 @@ spec:
   {{- end }}
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
+  minReadySeconds: 5
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   template:
     {{- include "custody.pod" (dict
       "root" $ "component" $service "target" $service "own" $own "folders" $serving.folders "container" $container
-      "spec" $spec "annotations" (dict "checksum/settings" (sha256sum $serving.settings))) | nindent 4 }}
+      "spec" $spec "annotations" (dict "custody/settings" $serving.settings)) | nindent 4 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -78,7 +78,8 @@ impl Manifests {
 
     /// `identity` is a service, or its schema's owner.
     pub fn settings(&self, identity: &str) -> Result<Value> {
-        Ok(toml::from_str(self.get("ConfigMap", &format!("custody-{identity}"))?["data"]["settings.toml"].text())?)
+        let component = identity.strip_suffix("-owner").map_or(identity.into(), |service| format!("migrate-{service}"));
+        Ok(toml::from_str(self.pod(&component)?["metadata"]["annotations"]["custody/settings"].text())?)
     }
 }
 

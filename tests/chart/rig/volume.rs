@@ -54,8 +54,13 @@ async fn project(api: &Api, pod: &Value, source: &Value) -> Result<Option<Vec<(S
             let token = api.create(&path, json!({})).await?["status"]["token"].take();
             return Ok(Some(vec![(source["path"].text().into(), token.text().into())]));
         }
-        "downwardAPI" if source["items"][0]["fieldRef"]["fieldPath"] == "metadata.namespace" => {
-            return Ok(Some(vec![(source["items"][0]["path"].text().into(), pod.namespace().into())]));
+        "downwardAPI" => {
+            let text = match source["items"][0]["fieldRef"]["fieldPath"].text() {
+                "metadata.namespace" => pod.namespace(),
+                "metadata.annotations['custody/settings']" => pod["metadata"]["annotations"]["custody/settings"].text(),
+                other => bail!("the field {other} is not understood here"),
+            };
+            return Ok(Some(vec![(source["items"][0]["path"].text().into(), text.into())]));
         }
         _ => bail!("a source of the kind {kind} is not understood here"),
     };
