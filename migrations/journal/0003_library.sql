@@ -29,8 +29,8 @@ CREATE TABLE versions (
     number        bigint NOT NULL CHECK (number > 0),
     -- It names the file's objects, and the version's scope in the index.
     id            uuid NOT NULL,
-    -- The item's, when this was made.
-    title         text NOT NULL,
+    -- Its extension gives a document's format. No reader sees it.
+    file_name     text NOT NULL,
     media_type    text NOT NULL,
     -- Of a prompt or an agent. Bytes, so NUL survives.
     text          bytea NOT NULL,
@@ -48,7 +48,7 @@ CREATE TABLE versions (
 CALL isolate('versions');
 CALL allow('versions', 'SELECT, INSERT, UPDATE (index_state, index_failure)');
 CALL classify('versions', 'id', 'tenant_id', 'item_id', 'number', 'id');
-CALL classify('versions', 'content', 'title', 'media_type', 'text', 'digest');
+CALL classify('versions', 'content', 'file_name', 'media_type', 'text', 'digest');
 CALL classify('versions', 'evidence', 'rules_version', 'size', 'index_state', 'index_failure', 'create_time');
 
 -- Its row lock orders every change to a project's members, pointers and grants.
@@ -146,6 +146,8 @@ CREATE TABLE links (
     id          uuid NOT NULL DEFAULT gen_random_uuid(),
     key         uuid NOT NULL DEFAULT gen_random_uuid(),
     version     bigint NOT NULL,
+    -- The item's, when the link was made.
+    title       text NOT NULL,
     create_time timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (tenant_id, item_id, id),
     UNIQUE (tenant_id, key),
@@ -154,6 +156,7 @@ CREATE TABLE links (
 CALL isolate('links');
 CALL allow('links', 'SELECT, INSERT, DELETE');
 CALL classify('links', 'id', 'tenant_id', 'item_id', 'id', 'key', 'version');
+CALL classify('links', 'content', 'title');
 CALL classify('links', 'evidence', 'create_time');
 
 -- A row goes when its entry is retracted, or its item's deletion takes it from that conversation.
@@ -165,6 +168,8 @@ CREATE TABLE attachments (
     version         bigint NOT NULL,
     -- Only the owner's attachment lets the participants read.
     by_owner        boolean NOT NULL,
+    -- The item's, when its owner attached it. Empty if someone else did.
+    title           text NOT NULL,
     PRIMARY KEY (tenant_id, conversation_id, sequence, item_id, version),
     FOREIGN KEY (tenant_id, item_id, version) REFERENCES versions
 );
@@ -172,6 +177,7 @@ CREATE INDEX ON attachments (tenant_id, item_id, version);
 CALL isolate('attachments');
 CALL allow('attachments', 'SELECT, INSERT, DELETE');
 CALL classify('attachments', 'id', 'tenant_id', 'conversation_id', 'sequence', 'item_id', 'version');
+CALL classify('attachments', 'content', 'title');
 CALL classify('attachments', 'evidence', 'by_owner');
 
 -- The files that a run's searches returned, and those that it mounted.
@@ -190,16 +196,16 @@ CALL allow('run_files', 'SELECT, INSERT, UPDATE (found, mounted)');
 CALL classify('run_files', 'id', 'tenant_id', 'run_id', 'item_id', 'version');
 CALL classify('run_files', 'evidence', 'found', 'mounted');
 
--- The whole rule of who may read an item, links aside. A row with no version gives every version.
--- For no member it gives the corpus. The planner folds these functions into the query that calls them.
-CREATE FUNCTION reach(reader uuid) RETURNS TABLE (item_id uuid, version bigint) LANGUAGE sql STABLE
+-- The whole rule of who may read an item, links aside. A row with no version gives every version, and the
+-- current title. For no member it gives the corpus. The planner folds these functions into the query that calls them.
+CREATE FUNCTION reach(reader uuid) RETURNS TABLE (item_id uuid, version bigint, title text, sequence bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT id, NULL::bigint FROM items WHERE owner_id = reader AND delete_time IS NULL
-    UNION ALL SELECT item_id, NULL::bigint FROM shares WHERE member_id IS NULL AND project_id IS NULL
-    UNION ALL SELECT item_id, NULL::bigint FROM shares WHERE member_id = reader
-    UNION ALL SELECT s.item_id, NULL::bigint FROM project_members m JOIN shares s USING (project_id)
+    SELECT id, NULL::bigint, NULL::text, NULL::bigint FROM items WHERE owner_id = reader AND delete_time IS NULL
+    UNION ALL SELECT item_id, NULL::bigint, NULL::text, NULL::bigint FROM shares WHERE member_id IS NULL AND project_id IS NULL
+    UNION ALL SELECT item_id, NULL::bigint, NULL::text, NULL::bigint FROM shares WHERE member_id = reader
+    UNION ALL SELECT s.item_id, NULL::bigint, NULL::text, NULL::bigint FROM project_members m JOIN shares s USING (project_id)
               WHERE m.member_id = reader
-    UNION ALL SELECT a.item_id, a.version
+    UNION ALL SELECT a.item_id, a.version, a.title, a.sequence
               FROM grants g JOIN attachments a USING (conversation_id) JOIN conversations c ON c.id = a.conversation_id
               WHERE g.member_id = reader AND a.by_owner AND c.delete_time IS NULL;
 END;
@@ -212,22 +218,24 @@ CREATE TYPE seen_version AS (
 -- The versions that a member may read, as they see them.
 CREATE FUNCTION seen(reader uuid) RETURNS SETOF seen_version LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT i.id, i.kind, CASE WHEN r.whole THEN i.title ELSE v.title END, i.owner_id,
+    SELECT i.id, i.kind, CASE WHEN r.whole THEN i.title ELSE r.titles[array_position(r.numbers, v.number)] END, i.owner_id,
            EXISTS (SELECT FROM reach(NULL) WHERE item_id = i.id), r.whole, i.delete_time IS NOT NULL,
            i.create_time, v.number, v.id, v.media_type, v.size, v.digest, v.index_state, v.index_failure, v.create_time
-    FROM (SELECT item_id, bool_or(version IS NULL) AS whole, array_agg(version) AS numbers
+    FROM (SELECT item_id, bool_or(version IS NULL) AS whole, array_agg(version ORDER BY sequence DESC, version, title) AS numbers,
+                 array_agg(title ORDER BY sequence DESC, version, title) AS titles
           FROM reach(reader) GROUP BY item_id) r
     JOIN items i ON i.id = r.item_id
     JOIN versions v ON v.item_id = r.item_id AND (r.whole OR v.number = ANY (r.numbers));
 END;
 
 -- What a run's grant lets it read: the items that it names, and what is attached in the conversations
--- that it may read. The run's member must still be able to read them.
-CREATE FUNCTION granted(run_grant uuid) RETURNS TABLE (item_id uuid, kind integer, version bigint, digest bytea)
+-- that it may read. The run's member must still be able to read them. Only an attachment has a title.
+CREATE FUNCTION granted(run_grant uuid) RETURNS TABLE (item_id uuid, kind integer, version bigint, digest bytea, title text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT resource_id, kind, revision, digest FROM allowances WHERE grant_id = run_grant AND kind >= 5 AND effect <> 2
-    UNION ALL SELECT a.item_id, NULL::integer, a.version, NULL::bytea
+    SELECT resource_id, kind, revision, digest, NULL::text FROM allowances
+    WHERE grant_id = run_grant AND kind >= 5 AND effect <> 2
+    UNION ALL SELECT a.item_id, NULL::integer, a.version, NULL::bytea, a.title
               FROM allowances c JOIN attachments a ON a.conversation_id = c.resource_id
               WHERE c.grant_id = run_grant AND c.kind = 1 AND c.effect = 1 AND a.sequence <= coalesce(c.revision, a.sequence);
 END;
@@ -244,10 +252,22 @@ BEGIN ATOMIC
            (SELECT count(*) FROM grants WHERE conversation_id = c.id AND member_id = ANY (others)));
 END;
 
+-- Unless all of them have the whole item, its title is one that it was attached with where all take part, or empty.
 CREATE FUNCTION searchable_versions(reader uuid, others uuid[], run_grant uuid) RETURNS SETOF seen_version
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT s.* FROM seen(reader) s
+    SELECT s.id, s.kind,
+           CASE WHEN s.in_corpus OR cardinality(others) = 0 OR s.whole AND NOT EXISTS (
+                    SELECT FROM unnest(others) AS other WHERE NOT EXISTS (
+                        SELECT FROM reach(other) r WHERE r.item_id = s.id AND r.version IS NULL OFFSET 0))
+                THEN s.title
+                ELSE coalesce((SELECT a.title FROM attachments a
+                               JOIN searchable_conversations(reader, others, NULL) c ON c.id = a.conversation_id
+                               WHERE a.item_id = s.id AND a.version = s.number AND a.by_owner
+                               ORDER BY a.sequence DESC, a.title LIMIT 1), '') END,
+           s.owner_id, s.in_corpus, s.whole, s.deleted, s.item_time, s.number, s.version_id, s.media_type, s.size, s.digest,
+           s.index_state, s.index_failure, s.create_time
+    FROM seen(reader) s
     WHERE s.kind = 5
       AND (s.in_corpus OR NOT EXISTS (
                SELECT FROM unnest(others) AS other WHERE NOT EXISTS (

@@ -19,6 +19,8 @@ const COLUMNS: &[&str] = &["subject", "administrator", "usage_viewer", "suspende
 pub enum Command {
     /// List the tenant's members
     List,
+    /// Set your own display name, as any member
+    Name { name: String },
     /// End all of a member's access
     Suspend { member: String },
     /// Give a suspended member their access back
@@ -39,6 +41,7 @@ impl Command {
         let of = |subject| UpdateMemberRequest { subject, ..Default::default() };
         let request = match self {
             Self::List => return output.list(COLUMNS, caller.list_members(), record).await,
+            Self::Name { name } => return output.table(COLUMNS, &[record(&caller.set_display_name(&name).await?)]),
             Self::Suspend { member } => UpdateMemberRequest { suspended: Some(true), ..of(member) },
             Self::Reinstate { member } => UpdateMemberRequest { suspended: Some(false), ..of(member) },
             Self::Promote { member } => UpdateMemberRequest { administrator: Some(true), ..of(member) },

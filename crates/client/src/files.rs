@@ -52,12 +52,16 @@ impl Member {
         Ok(sent.await.map_err(unreadable)??.into_inner().item.unwrap_or_default())
     }
 
-    /// As [`Member::upload_item`], with retries. An empty title is the file's name.
+    /// As [`Member::upload_item`], with retries. The file's name is a new item's title, unless it has one.
     pub async fn upload_file(&self, mut header: pb::UploadHeader, path: impl AsRef<Path>) -> Result<pb::Item> {
         let (path, mut backoff) = (path.as_ref(), Backoff::default());
         header.request_id = request_id_or_new(header.request_id);
-        if header.title.is_empty() {
-            header.title = path.file_name().unwrap_or_default().to_string_lossy().replace(char::is_control, " ");
+        let name = path.file_name().unwrap_or_default().to_string_lossy().replace(char::is_control, " ");
+        if header.file_name.is_empty() && path.extension().is_some() {
+            header.file_name.clone_from(&name);
+        }
+        if header.title.is_empty() && header.item_id.is_empty() {
+            header.title = name;
         }
         loop {
             let file = tokio::fs::File::open(path).await.map_err(unreadable)?;

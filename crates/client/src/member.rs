@@ -22,7 +22,7 @@ use tonic::{
 
 use crate::{
     Client, Error, Items, Result,
-    call::{call, list, request_id_or_new},
+    call::{call, list, request_id, request_id_or_new},
 };
 
 const ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
@@ -115,6 +115,12 @@ impl Member {
     /// The caller's own record.
     pub async fn get_self(&self) -> Result<pb::Member> {
         Ok(call!(self.members().get_self(pb::GetSelfRequest {})).await?.member.unwrap_or_default())
+    }
+
+    /// Sets the name by which other members know the caller.
+    pub async fn set_display_name(&self, name: &str) -> Result<pb::Member> {
+        let request = pb::UpdateSelfRequest { request_id: request_id(), display_name: Some(name.to_owned()) };
+        Ok(call!(self.members().update_self(request)).await?.member.unwrap_or_default())
     }
 
     /// The member with this subject. For administrators.

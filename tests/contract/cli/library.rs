@@ -86,8 +86,13 @@ async fn a_person_adds_searches_grants_and_deletes_documents() -> Result<()> {
     assert_eq!(shell.each(&format!("doc shares {plan}"), "corpus").await?.len(), 2);
     shell.run(&format!("doc add empty.txt --replace {plan}")).await?;
     assert_eq!(shell.each(&format!("doc versions {plan} --as kim"), "version").await?, [2, 1]);
+    assert_eq!(shell.each("doc list", "title").await?, ["plan.md"]);
+    assert!(shell.try_run(&format!("prompt delete {plan}")).await?.is_err());
     shell.run(&format!("doc delete {plan}")).await?;
     assert_eq!(shell.run("search launch").await?, "No hits.");
+    shell.run("doc add plan.md --title Schedule --wait").await?;
+    assert_eq!(shell.each("search launch", "hits").await?[0][0]["heading"], "Plan");
+    assert_eq!(shell.each("member name =1+1", "display_name").await?, ["=1+1"]);
     Ok(())
 }
 

@@ -68,10 +68,9 @@ async fn a_claim_reads_what_is_granted_or_attached_and_writes_only_artifacts_tha
         assert_eq!(refusal, Reason::NotGranted);
     }
     owner.replace(&granted, "changed").await?;
-    assert_eq!(
-        [worker.content(&granted.id).await.reason(), worker.content(&attached.id).await.reason()],
-        [Reason::RevisionNotGranted; 2]
-    );
+    assert_eq!(worker.content(&granted.id).await.reason(), Reason::RevisionNotGranted);
+    assert_eq!(worker.content(ItemSelector::version(&attached.id, 2)).await.reason(), Reason::RevisionNotGranted);
+    assert_eq!(worker.content(&attached.id).await?, "attached");
     owner.delete_item(&granted.id).await?;
     assert_eq!(worker.content(ItemSelector::version(&granted.id, 1)).await.reason(), Reason::ItemNotFound);
     Ok(())

@@ -28,8 +28,9 @@ async fn each_format_is_found_with_its_citation() -> Result<()> {
         }
     }
     assert_eq!(owner.find("hidden").await?, [""; 0]);
-    let by_meaning = SearchRequest { query: "an African antelope".into(), limit: 1, ..Default::default() };
-    assert!(owner.found(by_meaning).await?[0].contains("gazelle"));
+    owner.document("i.txt", "Invoices must be paid within thirty days.").await?;
+    let by_meaning = SearchRequest { query: "billing deadline".into(), limit: 1, ..Default::default() };
+    assert!(owner.found(by_meaning).await?[0].starts_with("Invoices"));
     Ok(())
 }
 

@@ -71,6 +71,41 @@ async fn participants_get_the_attached_version_and_nothing_else_of_the_owners() 
 }
 
 #[tokio::test]
+async fn a_room_and_a_link_know_only_the_title_that_an_item_was_given_to_them_with() -> Result<()> {
+    let room @ run::Room { owner, chat, tenant, .. } = &run::Room::shared().await?;
+    let (guest, plan, chart) =
+        (tenant.member("guest"), owner.document("first.txt", "ship").await?, owner.artifact("first", "").await?);
+    owner.share_conversation(chat, "guest", Role::Viewer).await?;
+    let rename = async |title| {
+        owner.update_item(&plan.id, Some(title), None).await?;
+        owner.update_item(&chart.id, Some(title), None).await
+    };
+    rename("given").await?;
+    owner.attach(chat, &plan).await?;
+    let link = owner.publish_link(&chart.id, 0).await?;
+    rename("later").await?;
+    owner.attach(&owner.chat(&[]).await?, &plan).await?;
+    owner.settled(&owner.replace(&plan, "ship late").await?).await?;
+    let claim = room.turn(&[]).await?;
+
+    let as_room = custody_proto::retrieval::v1::SearchRequest { room_id: chat.clone(), ..query("ship") };
+    for (searcher, request) in [(&guest, query("ship")), (owner, as_room), (claim.member(), query("ship"))] {
+        assert_eq!(searcher.search(request).await?.hits[0].title, "given");
+    }
+    for (reader, item) in
+        [(&guest, (&plan.id).into()), (claim.member(), (&plan.id).into()), (&guest, ItemSelector::link(&link.key))]
+    {
+        let item = reader.get_item(item).await?.item.unwrap();
+        assert_eq!((&*item.title, version(&item).number), ("given", 1));
+    }
+    assert_eq!(
+        (guest.find("first").await?, owner.search(query("ship")).await?.hits.remove(0).title),
+        (vec![], "later".into())
+    );
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_shared_room_keeps_the_posted_versions_of_a_deleted_artifact_and_no_deleted_document() -> Result<()> {
     let (_, owner, guest) = people().await?;
     let (shared, private) = (owner.chat_with("guest", Role::Viewer, &[]).await?, owner.chat(&[]).await?);

@@ -20,6 +20,7 @@ async fn a_claim_reaches_only_the_granted_resources_and_effects() -> Result<()> 
         (found, owner.find("launch").await?.len()),
         (vec!["launch notes".into(), "when is the launch?".into()], 3)
     );
+    assert_eq!(worker.check_resource(using(Kind::Artifact, &document, Read)).await.reason(), Reason::NotGranted);
     worker.append(chat, [attaching(resource(Kind::Document, &document))]).await?;
     for refusal in [
         worker.read(&private).await.reason(),
@@ -29,7 +30,6 @@ async fn a_claim_reaches_only_the_granted_resources_and_effects() -> Result<()> 
         worker.append(chat, [attaching(resource(Kind::Document, &new_id()))]).await.reason(),
         worker.workspace(chat).get().await.reason(),
         worker.check_resource(using(Kind::Document, &document, Write)).await.reason(),
-        worker.check_resource(using(Kind::Artifact, &document, Read)).await.reason(),
     ] {
         assert_eq!(refusal, Reason::NotGranted);
     }

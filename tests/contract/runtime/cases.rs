@@ -117,7 +117,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
 
     vec![
         case("CreateTenant", OPERATOR, pb::CreateTenantRequest { request_id: request_id(), name: chat(), administrator: "admin".into() }, operators()),
-        case("ListTenants", OPERATOR, pb::ListTenantsRequest::default(), operators()),
+        case("ListTenants", OPERATOR, pb::ListTenantsRequest { page_size: 1000, page_token: page_token() }, operators()),
 
         case("GetSelf", GATEWAY, pb::GetSelfRequest {}, lacks(&ask.owner_id)),
         case("UpdateSelf", GATEWAY, pb::UpdateSelfRequest { request_id: request_id(), display_name: Some(chat()) }, lacks(&ask.owner_id)),

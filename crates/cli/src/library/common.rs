@@ -1,6 +1,6 @@
 //! The commands that every kind of item has.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 use custody_client::{
     Member,
@@ -9,7 +9,7 @@ use custody_client::{
 use serde_json::{Value, json};
 
 use super::{files::Save, record, show};
-use crate::output::Output;
+use crate::{grant::kind_word, output::Output};
 
 #[derive(Subcommand)]
 pub enum Common {
@@ -40,6 +40,9 @@ pub enum Common {
 
 impl Common {
     pub async fn run(self, caller: &Member, kind: ResourceKind, output: Output) -> Result<()> {
+        if let Self::Rename { id, .. } | Self::Share { id, .. } | Self::Delete { id } = &self {
+            require(caller, id, kind).await?;
+        }
         match self {
             Self::List => output.list(show::columns(kind), caller.list_items(Some(kind), None), record).await,
             Self::Get { id, version, save } => {
@@ -65,8 +68,21 @@ impl Common {
     }
 }
 
+/// An id that was pasted into another kind's command must change nothing.
+pub async fn require(caller: &Member, id: &str, kind: ResourceKind) -> Result<()> {
+    let found = caller.get_item(id).await?.item.unwrap_or_default().kind();
+    ensure!(
+        found == kind,
+        "that id is of the kind {}, and this command is for the kind {}",
+        kind_word(found),
+        kind_word(kind)
+    );
+    Ok(())
+}
+
 pub async fn share(caller: &Member, id: &str, who: Who, output: Output) -> Result<()> {
-    output.result(&share_record(&caller.share_item(id, who).await?), "Shared, for reading.")
+    let share = caller.share_item(id, who).await?;
+    output.result(&share_record(&share), "Shared, for reading: every version, earlier and later ones too.")
 }
 
 pub async fn unshare(caller: &Member, id: &str, who: Who, output: Output) -> Result<()> {

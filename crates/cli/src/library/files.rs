@@ -28,7 +28,7 @@ pub struct Upload {
     /// - is standard input, and needs --title
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// For one file. Its extension gives the format [default: the file's name]
+    /// For one file. If the file has no extension, this one's gives the format [default: the file's name]
     #[arg(long)]
     title: Option<String>,
     /// Such as text/markdown. It goes before the extension

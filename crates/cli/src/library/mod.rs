@@ -7,6 +7,7 @@ mod show;
 use anyhow::Result;
 use clap::Subcommand;
 use custody_client::proto::journal::v1::{ItemSelector, Link, ResourceKind, grantee::Who, list_items_request::Within};
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 pub use self::show::record;
@@ -43,7 +44,7 @@ pub enum Doc {
         #[arg(long)]
         project: String,
     },
-    /// Put it in the tenant's shared corpus, as its owner and an administrator
+    /// Put all its versions in the tenant's shared corpus, as its owner and an administrator
     Publish { id: String },
     /// Take it out of the corpus, as its owner or any administrator
     Withdraw { id: String },
@@ -82,7 +83,7 @@ pub enum Artifact {
     /// End a link for good
     Revoke {
         id: String,
-        /// The link's id, as `links` shows it
+        /// The link's key or its id
         link: String,
     },
     /// Describe or download what a link's key leads to
@@ -108,9 +109,11 @@ impl Artifact {
                 output.list(&["id", "key", "version", "create_time"], caller.list_links(&id), link_record).await
             }
             Self::Revoke { id, link } => {
+                let links: Vec<_> = caller.list_links(&id).try_collect().await?;
+                let link = links.into_iter().find(|one| one.key == link).map_or(link, |one| one.id);
                 anyhow::ensure!(
                     caller.revoke_link(&id, &link).await?,
-                    "the artifact has no link with that id; `custody artifact links` shows them"
+                    "the artifact has no such link; `custody artifact links` shows them"
                 );
                 output.result(&json!({ "id": link, "revoked": true }), "Revoked.")
             }
@@ -149,7 +152,10 @@ impl Text {
         let read = |file: Input| Result::<_>::Ok(file.read()?.trim_start_matches('\u{feff}').to_owned());
         let item = match self {
             Self::Create { title, file } => caller.create_item(kind, &title, &read(file)?).await?,
-            Self::Update { id, file } => caller.update_item(&id, None, Some(&read(file)?)).await?,
+            Self::Update { id, file } => {
+                common::require(&caller, &id, kind).await?;
+                caller.update_item(&id, None, Some(&read(file)?)).await?
+            }
             Self::Common(common) => return common.run(&caller, kind, output).await,
         };
         output.result(&record(&item), &item.id)

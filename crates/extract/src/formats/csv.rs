@@ -10,8 +10,8 @@ const SAMPLED_ROWS: usize = 10;
 /// Prefers one that gives the first rows the same columns, then the most columns, then the last listed.
 pub fn delimiter(text: &str) -> u8 {
     let fit = |delimiter: &u8| {
-        let mut reader = reader(text, *delimiter);
-        let columns = first_row(&mut reader).map_or(0, |row| row.len());
+        let Some((names, mut reader)) = names(text, *delimiter) else { return (false, 0) };
+        let columns = names.len();
         let mut rows = reader.records().map_while(Result::ok).filter(|row| !is_empty(row)).take(SAMPLED_ROWS);
         (columns > 1 && rows.all(|row| row.len() == columns), columns)
     };
@@ -19,8 +19,7 @@ pub fn delimiter(text: &str) -> u8 {
 }
 
 pub fn outline(text: &str, delimiter: u8) -> Option<Outline> {
-    let mut reader = reader(text, delimiter);
-    let names = first_row(&mut reader)?;
+    let (names, mut reader) = names(text, delimiter)?;
     let heading = one_line(&names.iter().map(str::trim).filter(|name| !name.is_empty()).collect::<Vec<_>>().join(", "));
 
     let mut outline = Outline::default();
@@ -41,10 +40,17 @@ fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
-/// Passes over empty rows, and the `sep=;` that tells Excel the delimiter.
-fn first_row(reader: &mut Reader<&[u8]>) -> Option<StringRecord> {
+/// The row of column names, and a reader that stands after it. It passes over empty rows, the `sep=;` that tells Excel
+/// the delimiter, and titles and comments above a table.
+fn names(text: &str, delimiter: u8) -> Option<(StringRecord, Reader<&[u8]>)> {
     let is_hint = |row: &StringRecord| row.as_slice().strip_prefix("sep=").is_some_and(|rest| rest.len() <= 1);
-    reader.records().map_while(Result::ok).find(|row| !is_empty(row) && !is_hint(row))
+    let counts = |row: &StringRecord| !is_empty(row) && !is_hint(row);
+    let is_title =
+        |row: &StringRecord| row[0].starts_with("# ") || row.iter().skip(1).all(|cell| cell.trim().is_empty());
+    let sample = reader(text, delimiter).into_records().map_while(Result::ok).filter(counts).take(SAMPLED_ROWS);
+    let (titles, mut reader) = (Vec::from_iter(sample).iter().position(|row| !is_title(row)), reader(text, delimiter));
+    let names = reader.records().map_while(Result::ok).filter(counts).nth(titles.unwrap_or(0))?;
+    Some((names, reader))
 }
 
 fn is_empty(row: &StringRecord) -> bool {

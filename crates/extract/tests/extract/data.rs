@@ -33,6 +33,9 @@ async fn empty_rows_change_no_section() {
 #[tokio::test]
 async fn an_untidy_table_keeps_its_column_names() {
     assert_eq!(headings(&read("a.csv", "sep=;\nname;\"net,\nprice\"\ntea;1,5\n").await), ["name, net, price"]);
+    for above in ["Prices", "Prices;;\n", "# exported in May, by hand"] {
+        assert_eq!(headings(&read("a.csv", format!("{above}\nname;net;tax\ntea;1;2\n")).await), ["name, net, tax"]);
+    }
     let ragged = "a,b\n1\n1,2,3\n\"never closed,4\n5,6";
     assert_eq!(outline(&read("a.csv", ragged).await), [("a, b", ragged)]);
 }

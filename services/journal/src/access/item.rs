@@ -73,10 +73,10 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, 
         return Err(Denial::General(Bar::Use(kind)).into());
     }
     let allowed = sqlx::query!(
-        "SELECT version, digest FROM journal.granted($2) WHERE item_id = $3 AND $4 IN (0, coalesce(kind, $4)) AND NOT $6
-         UNION ALL SELECT revision, digest FROM journal.allowances
+        "SELECT version, digest, title FROM journal.granted($2) WHERE item_id = $3 AND $4 IN (0, coalesce(kind, $4)) AND NOT $6
+         UNION ALL SELECT revision, digest, NULL FROM journal.allowances
                    WHERE tenant_id = $1 AND grant_id = $2 AND resource_id = $3 AND $4 IN (0, kind) AND kind >= 5 AND effect = 2 AND $6
-         UNION ALL SELECT NULL, NULL FROM journal.items WHERE tenant_id = $1 AND id = $3 AND run_id = $5",
+         UNION ALL SELECT NULL, NULL, NULL FROM journal.items WHERE tenant_id = $1 AND id = $3 AND run_id = $5",
         tx.tenant().0,
         delegate.grant,
         target.id,
@@ -88,11 +88,22 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, 
     if allowed.is_empty() {
         return Err(Denial::NotGranted.into());
     }
-    let item = by_member(tx, delegate.member, target, effect).await?;
-    let fits = allowed.into_iter().any(|one| {
-        one.version.is_none_or(|number| number == item.number) && one.digest.is_none_or(|digest| digest == item.digest)
+    // By attachments alone, a run has what any participant has: those versions, and those titles.
+    let only_attached = allowed.iter().all(|one| one.title.is_some());
+    let latest =
+        allowed.iter().filter_map(|one| one.version).max().filter(|_| only_attached && target.digest.is_none());
+    let item =
+        by_member(tx, delegate.member, &Target { revision: target.revision.or(latest), ..target.clone() }, effect)
+            .await?;
+    let fitting = allowed.into_iter().filter(|one| {
+        one.version.is_none_or(|number| number == item.number)
+            && one.digest.as_ref().is_none_or(|digest| *digest == item.digest)
     });
-    if fits { Ok(item) } else { Err(Denial::OtherRevision.into()) }
+    let title = fitting.map(|one| one.title).max().ok_or(Denial::OtherRevision)?;
+    Ok(match title.filter(|_| only_attached && !item.in_corpus) {
+        Some(title) => Seen { title, ..item },
+        None => item,
+    })
 }
 
 pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) -> Result<ItemPermit> {
@@ -117,12 +128,12 @@ pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) 
 
 async fn linked(tx: &mut Tx, key: Uuid) -> Result<Option<Seen>> {
     let found = sqlx::query!(
-        "SELECT item_id, version FROM journal.links WHERE tenant_id = $1 AND key = $2",
+        "SELECT item_id, version, title FROM journal.links WHERE tenant_id = $1 AND key = $2",
         tx.tenant().0,
         key
     );
     let Some(link) = found.fetch_optional(&mut **tx).await? else { return Ok(None) };
-    Seen::for_no_member(tx, link.item_id, link.version).await
+    Ok(Seen::for_no_member(tx, link.item_id, link.version).await?.map(|seen| Seen { title: link.title, ..seen }))
 }
 
 /// For the owner, with the item locked. `action` is what a denial records.

@@ -64,6 +64,10 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
             resource::entering(journal, principal, narrowing.room).await?;
         let mut rooms = vec![room];
         if let Some(named) = narrowing.room.filter(|named| room.conversation != Some(*named)) {
+            if let Some(delegate) = &delegate {
+                resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, named, Effect::Read))
+                    .await?;
+            }
             rooms.push(Room::of(&conversation::seat::<Read>(&mut tx, &subject, named).await?));
         }
         match (narrowing.conversation, &delegate) {

@@ -52,9 +52,10 @@ pub async fn publish(
     let version = item::made(&mut tx, member, ItemId(item.id), version).await?.number;
     let link = sqlx::query_as!(
         Row,
-        "INSERT INTO journal.links (item_id, version) VALUES ($1, $2) RETURNING id, key, version, create_time",
+        "INSERT INTO journal.links (item_id, version, title) VALUES ($1, $2, $3) RETURNING id, key, version, create_time",
         item.id,
         version,
+        item.title,
     );
     let link = link.fetch_one(&mut *tx).await?;
     event(&tx, member, Action::LinkPublish, item.id).grant(link.id).count(version as usize).record(&mut tx).await?;

@@ -52,11 +52,11 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// For a link and for the index. It shows no more than an attachment would. `None` if the item is deleted.
+    /// For a link and for the index. Its title is the file's name, which is for no reader. `None` if the item is deleted.
     pub async fn for_no_member(tx: &mut Tx, item: Uuid, number: i64) -> Result<Option<Self>> {
         let found = sqlx::query_as_unchecked!(
             Self,
-            "SELECT i.id, i.kind, v.title, i.owner_id, false AS in_corpus, false AS whole, false AS deleted,
+            "SELECT i.id, i.kind, v.file_name AS title, i.owner_id, false AS in_corpus, false AS whole, false AS deleted,
                     i.create_time AS item_time, v.number, v.id AS version_id, v.media_type, v.size, v.digest, v.index_state,
                     v.index_failure, v.create_time
              FROM journal.items i JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = i.id

@@ -27,6 +27,7 @@ struct Header {
     kind: ResourceKind,
     item: Option<ItemId>,
     title: Option<Redacted>,
+    file_name: Option<Redacted>,
     media_type: Redacted,
     digest: Option<Vec<u8>>,
 }
@@ -49,6 +50,8 @@ impl Header {
             kind: header.kind(),
             item,
             title: needs_title.then(|| text::name(limits, "header.title", &header.title)).transpose()?,
+            file_name: Some(text::line(limits, "header.file_name", &header.file_name)?)
+                .filter(|_| !header.file_name.is_empty()),
             media_type: text::line(limits, "header.media_type", &header.media_type)?,
             digest: resource::digest("header.digest", &header.digest)?,
             request_id: header.request_id,
@@ -60,6 +63,7 @@ impl Header {
             kind: self.kind.into(),
             item_id: ids::text_or_empty(self.item.map(|id| id.0)),
             title: self.title.as_ref().map_or("", Redacted::as_str).to_owned(),
+            file_name: self.file_name.as_ref().map_or("", Redacted::as_str).to_owned(),
             media_type: self.media_type.as_str().to_owned(),
             digest: content.digest.clone(),
             ..Default::default()
@@ -88,7 +92,14 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
                 "is not the SHA-256 of the bytes that came; send the file again",
             ));
         }
-        let content = Content { id: version, media_type: Some(header.media_type.clone()), text: None, size, digest };
+        let content = Content {
+            id: version,
+            file_name: header.file_name.clone(),
+            media_type: Some(header.media_type.clone()),
+            text: None,
+            size,
+            digest,
+        };
         Ok((
             header.attempt(&content)?,
             content,

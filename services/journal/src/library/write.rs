@@ -23,6 +23,7 @@ use crate::{
 /// What a new version holds: a file that is in the object store, or a text.
 pub struct Content {
     pub id: Uuid,
+    pub file_name: Option<Redacted>,
     pub media_type: Option<Redacted>,
     pub text: Option<Redacted>,
     pub size: usize,
@@ -32,7 +33,7 @@ pub struct Content {
 impl Content {
     pub fn of_text(text: Redacted) -> Self {
         let (size, digest) = (text.as_str().len(), Sha256::digest(text.as_str()).to_vec());
-        Self { id: Uuid::new_v4(), media_type: None, text: Some(text), size, digest }
+        Self { id: Uuid::new_v4(), file_name: None, media_type: None, text: Some(text), size, digest }
     }
 }
 
@@ -82,8 +83,8 @@ pub async fn put(
 async fn add_version(tx: &mut Tx, item: Uuid, number: i64, kind: ResourceKind, content: Content) -> Result<()> {
     let is_document = kind == ResourceKind::Document;
     sqlx::query!(
-        "INSERT INTO journal.versions (item_id, number, id, title, media_type, text, rules_version, size, digest, index_state)
-         SELECT id, $3, $4, title, $5, $6, $7, $8, $9, $10 FROM journal.items WHERE tenant_id = $1 AND id = $2",
+        "INSERT INTO journal.versions (item_id, number, id, file_name, media_type, text, rules_version, size, digest, index_state)
+         SELECT id, $3, $4, coalesce($11, title), $5, $6, $7, $8, $9, $10 FROM journal.items WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         item,
         number,
@@ -94,6 +95,7 @@ async fn add_version(tx: &mut Tx, item: Uuid, number: i64, kind: ResourceKind, c
         content.size as i64,
         content.digest,
         if is_document { IndexState::Pending } else { IndexState::Unspecified } as i32,
+        content.file_name.as_ref().map(Redacted::as_str),
     )
     .execute(&mut **tx)
     .await?;

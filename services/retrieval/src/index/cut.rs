@@ -18,17 +18,11 @@ pub struct Cut {
     sections: Vec<Section>,
     /// Each with the number of its section.
     pieces: Vec<(usize, Range<usize>)>,
-    title: String,
     owner: Uuid,
 }
 
 impl Cut {
-    pub fn new(
-        Extracted { text, mut sections }: Extracted,
-        title: String,
-        owner: Uuid,
-        encoder: Option<&Encoder>,
-    ) -> Self {
+    pub fn new(Extracted { text, mut sections }: Extracted, owner: Uuid, encoder: Option<&Encoder>) -> Self {
         let (text, mut pieces) = (redact(&text), Vec::new());
         for (number, section) in sections.iter_mut().enumerate() {
             section.heading = redact(&section.heading).into_string();
@@ -37,21 +31,20 @@ impl Cut {
             let range = text.offset_of(section.range.start)..text.offset_of(section.range.end);
             cut(text.as_str(), range, PASSAGE_BYTES, &fits, &mut |piece| pieces.push((number, piece)));
         }
-        Self { text, sections, pieces, title, owner }
+        Self { text, sections, pieces, owner }
     }
 
     pub fn count(&self) -> usize {
         self.pieces.len()
     }
 
-    /// The first is also found by the document's title.
+    /// It has no word of the document's title, which not every reader may know.
     pub fn passage(&self, at: usize) -> Passage {
         let (section, range) = &self.pieces[at];
         let Section { heading, page, .. } = &self.sections[*section];
         let [start, end] = [range.start, range.end].map(|offset| self.text.source_offset(offset) as i32);
         let source = Source::Document([page.unwrap_or_default() as i32, start, end]);
-        let passage = Passage::new((at as i64 + 1, 0), self.owner, heading, &self.text.as_str()[range.clone()], source);
-        if at == 0 { passage.also_found_by(&self.title) } else { passage }
+        Passage::new((at as i64 + 1, 0), self.owner, heading, &self.text.as_str()[range.clone()], source)
     }
 }
 
@@ -91,7 +84,7 @@ mod tests {
         let text = "password=hunter22hunter22hunter22hunter22\n\nsecond".to_owned();
         let section = |range| Section { range, page: None, heading: String::new() };
         let extracted = Extracted { sections: vec![section(0..43), section(43..text.len())], text };
-        let cut = Cut::new(extracted, String::new(), Uuid::nil(), None);
+        let cut = Cut::new(extracted, Uuid::nil(), None);
         let found = [0, 1].map(|at| cut.passage(at)).map(|passage| (passage.text, passage.source));
         let expected = [("password=[REDACTED:secret]", [0, 0, 41]), ("second", [0, 43, 49])];
         assert!(found == expected.map(|(text, place)| (text.to_owned(), Source::Document(place))));

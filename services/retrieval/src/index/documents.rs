@@ -62,7 +62,7 @@ impl Documents {
         let failure = match self.parsing.parse(&document, pieces).await? {
             Ok(extracted) => {
                 let (owner, encoder) = (ids::parse("owner_id", &document.owner_id)?, encoder.clone());
-                let cut = compute(move || Ok(Cut::new(extracted, document.title, owner, encoder.as_ref()))).await?;
+                let cut = compute(move || Ok(Cut::new(extracted, owner, encoder.as_ref()))).await?;
                 let failure = if cut.count() == 0 { IndexFailure::NoText } else { IndexFailure::Unspecified };
                 done.passages_added += write::document(begin().await?, scope, Arc::new(cut)).await?;
                 failure

@@ -39,17 +39,12 @@ pub enum Source {
 
 impl Passage {
     pub fn new((sequence, part): (i64, i32), author_id: Uuid, label: &str, text: &str, source: Source) -> Self {
-        let (words, label, text) = (searchable(label, text), label.to_owned(), text.to_owned());
-        Self { sequence, part, author_id, label, text, source, frequencies: BTreeMap::new(), length: 0 }
-            .also_found_by(&words)
-    }
-
-    pub fn also_found_by(mut self, words: &str) -> Self {
-        for term in terms(words) {
-            *self.frequencies.entry(term).or_default() += 1;
-            self.length += 1;
+        let (mut frequencies, mut length) = (BTreeMap::new(), 0);
+        for term in terms(&searchable(label, text)) {
+            *frequencies.entry(term).or_default() += 1;
+            length += 1;
         }
-        self
+        Self { sequence, part, author_id, label: label.to_owned(), text: text.to_owned(), source, frequencies, length }
     }
 }
 

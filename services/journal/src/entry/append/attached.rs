@@ -16,13 +16,19 @@ pub async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
     let attached = Vec::from_iter(rows.iter().flat_map(|row| row.attached.iter().map(move |seen| (row, *seen))));
     if !attached.is_empty() {
         sqlx::query!(
-            "INSERT INTO journal.attachments (conversation_id, sequence, item_id, version, by_owner)
-             SELECT * FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[], $5::boolean[]) ON CONFLICT DO NOTHING",
+            "INSERT INTO journal.attachments (conversation_id, sequence, item_id, version, by_owner, title)
+             SELECT * FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[], $5::boolean[], $6::text[])
+             ON CONFLICT DO NOTHING",
             &column(&attached, |(row, _)| row.conversation.0),
             &column(&attached, |(row, _)| row.sequence),
             &column(&attached, |(_, seen)| seen.id),
             &column(&attached, |(_, seen)| seen.number),
             &column(&attached, |(row, seen)| seen.is_owned_by(row.author)),
+            &column(&attached, |(row, seen)| if seen.is_owned_by(row.author) {
+                seen.title.clone()
+            } else {
+                String::new()
+            }),
         )
         .execute(&mut **tx)
         .await?;
