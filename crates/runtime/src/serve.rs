@@ -29,7 +29,11 @@ pub(crate) async fn serve<S: Default>(
     limits.check()?;
     ensure!(max_connection_age >= Duration::from_secs(1), "max_connection_age must be at least 1s");
     let (workloads, reloads) = (settings::workloads(&settings.workloads)?, Reloads::default());
-    let identity = reloads.add("tls", tls.clone().reader_for_serving())?;
+    let tls = tls.for_serving();
+    let identity = reloads.add("tls", {
+        let tls = tls.clone();
+        move |files| tls.read(files)
+    })?;
     let login = reloads.add("database", {
         let (database, tls) = (database.clone(), tls.clone());
         move |files| database.options(files, Some(&tls), role)

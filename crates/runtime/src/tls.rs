@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -17,6 +17,8 @@ pub struct Tls {
     certificate: PathBuf,
     key: PathBuf,
     ca: PathBuf,
+    #[serde(skip)]
+    first_uri: Option<Arc<OnceLock<String>>>,
 }
 
 impl Tls {
@@ -27,21 +29,19 @@ impl Tls {
         identity.admits(&identity.pair.cert).map_err(|error| {
             anyhow!("tls.certificate must be in date, allow client authentication, and come from tls.ca: {error}")
         })?;
-        Ok(identity)
-    }
-
-    /// As `read`. It also fails for a certificate that cannot serve, and for a renewal that names another workload.
-    pub(crate) fn reader_for_serving(self) -> impl Fn(&mut Files) -> Result<Identity> {
-        let first = OnceLock::new();
-        move |files| {
-            let identity = self.read(files)?;
+        if let Some(first) = &self.first_uri {
             let certificate = identity.pair.end_entity_cert()?;
             ensure!(may_serve(certificate), "tls.certificate must allow server authentication");
             let uri = sole_uri(certificate).context("tls.certificate must hold exactly one SPIFFE URI")?;
-            let first: &String = first.get_or_init(|| uri.to_owned());
+            let first = first.get_or_init(|| uri.to_owned());
             ensure!(uri == first, "tls.certificate must still name {first}; another URI needs a restart");
-            Ok(identity)
         }
+        Ok(identity)
+    }
+
+    /// From now on `read` also fails for a certificate that cannot serve, and for a renewal that names another workload.
+    pub(crate) fn for_serving(self) -> Self {
+        Self { first_uri: Some(Arc::default()), ..self }
     }
 }
 

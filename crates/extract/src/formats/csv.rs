@@ -1,5 +1,7 @@
 //! CSV and TSV, by whole rows, under the names of the columns.
 
+use std::cmp::Reverse;
+
 use csv::{Reader, ReaderBuilder, StringRecord};
 
 use crate::outline::{Outline, one_line};
@@ -7,13 +9,14 @@ use crate::outline::{Outline, one_line};
 /// How many rows help to tell the delimiter.
 const SAMPLED_ROWS: usize = 10;
 
-/// Prefers one that gives the first rows the same columns, then the most columns, then the last listed.
+/// Prefers one that gives the first rows the same columns, then the most columns, then the earliest names, then the
+/// last listed.
 pub fn delimiter(text: &str) -> u8 {
     let fit = |delimiter: &u8| {
-        let Some((names, mut reader)) = names(text, *delimiter) else { return (false, 0) };
-        let columns = names.len();
+        let Some((names, mut reader)) = names(text, *delimiter) else { return (false, 0, Reverse(0)) };
+        let (columns, passed_over) = (names.len(), names.position().map_or(0, |at| at.byte()));
         let mut rows = reader.records().map_while(Result::ok).filter(|row| !is_empty(row)).take(SAMPLED_ROWS);
-        (columns > 1 && rows.all(|row| row.len() == columns), columns)
+        (columns > 1 && rows.all(|row| row.len() == columns), columns, Reverse(passed_over))
     };
     [b'|', b'\t', b';', b','].into_iter().max_by_key(fit).unwrap_or(b',')
 }

@@ -99,9 +99,9 @@ async fn a_fleet_with_files_switches_to_s3_only_while_it_holds_none() -> Result<
     put(&fleet).await?;
     let folder = Url::parse(text(&settings(&fleet)?["url"]))?.to_file_path().expect("it is a file URL");
     assert_eq!(fs::read_to_string(folder.join("packs/one"))?, "kept");
-    let [journal, audit] = [Service::Journal, Service::Audit].map(|service| Process::Service(service, 0));
+    let [journal, retrieval] = [Service::Journal, Service::Retrieval].map(|service| Process::Service(service, 0));
     let (before, pids) =
-        (fleet.status(), [SANDBOX_SNAPSHOT, journal, audit].map(|process| (process, fleet.pid(process))));
+        (fleet.status(), [SANDBOX_SNAPSHOT, journal, retrieval].map(|process| (process, fleet.pid(process))));
 
     let error = site.up_with_stand_ins(true).await.unwrap_err();
     assert!(error.to_string().contains("another --dir"), "{error}");
@@ -117,7 +117,7 @@ async fn a_fleet_with_files_switches_to_s3_only_while_it_holds_none() -> Result<
     assert_eq!(text(&settings(&fleet)?["url"]), "s3://custody");
     // Only those that keep objects are restarted.
     for (process, pid) in pids {
-        assert!(fleet.pid(process).is_some() && (fleet.pid(process) == pid) == (process == audit), "{process:?}");
+        assert!(fleet.pid(process).is_some() && (fleet.pid(process) == pid) == (process == retrieval), "{process:?}");
     }
     Ok(())
 }
