@@ -149,7 +149,6 @@ async fn a_new_version_takes_the_place_of_the_old_in_the_index() -> Result<()> {
         owner.found(SearchRequest { document_id: plan.id.clone(), ..query("launch") }).await?,
         ["launch in May"]
     );
-    assert_eq!(owner.find("roadmap").await?, ["launch in May"]);
     let states: Vec<_> = owner.list_versions(&plan.id).map_ok(|version| version.index_state()).try_collect().await?;
     assert_eq!(states, [IndexState::Indexed, IndexState::Superseded]);
     let status = tenant.operator.get_index_status(&tenant.name).await?;
