@@ -31,6 +31,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	buf="$$(scripts/conda-install.sh buf buf=1.66)/bin/buf" && "$$buf" lint proto && "$$buf" format --diff --exit-code proto
+	ruff="$$(scripts/conda-install.sh ruff ruff=0.16)/bin/ruff" && "$$ruff" check && "$$ruff" format --check
 
 sqlx:
 	$(DESCRIBE)

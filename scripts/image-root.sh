@@ -54,7 +54,9 @@ add_service() {
 add_model() {
     setup=$("$programs/custody" setup --json)
     prefix=$(dirname "$(installed programs)")
-    for file in model.onnx tokenizer.json; do add "$(installed model)/$file" "/opt/model/$file"; done
+    for file in model.onnx tokenizer.json; do
+        for model in model reranker; do add "$(installed $model)/$file" "/opt/$model/$file"; done
+    done
     add "$prefix/lib/libonnxruntime.so" /opt/onnxruntime/libonnxruntime.so
     needed=$(libraries "$prefix/lib/libonnxruntime.so")
     # It looks beside itself for the libraries that came with it.

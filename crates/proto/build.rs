@@ -19,6 +19,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Encoded by protox because prost's own descriptor types would drop the `admits` option.
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
+        // A request's digest must not depend on the order of a map.
+        .btree_map(".custody.retrieval.v1.Memory.metadata")
+        .btree_map(".custody.retrieval.v1.MemoryFilter.metadata")
         .skip_debug([
             ".custody.journal.v1.ClaimToken",
             ".custody.credential_broker.v1.CallToken",

@@ -13,6 +13,7 @@ CREATE TABLE events (
     resource_id   uuid,
     grant_id      uuid,
     count         bigint NOT NULL,
+    remaining     bigint NOT NULL,
     PRIMARY KEY (tenant_id, id)
 );
 CREATE INDEX ON events (tenant_id, occur_time, id);
@@ -22,6 +23,7 @@ CREATE INDEX ON events (tenant_id, action, occur_time, id);
 CALL isolate('events');
 CALL allow('events', 'SELECT, INSERT');
 CALL classify('events', 'id', 'tenant_id', 'id', 'actor_id', 'resource_id', 'grant_id');
-CALL classify('events', 'evidence', 'occur_time', 'service', 'action', 'outcome', 'actor_kind', 'resource_kind', 'count');
+CALL classify('events', 'evidence', 'occur_time', 'service', 'action', 'outcome', 'actor_kind', 'resource_kind', 'count',
+              'remaining');
 
 CALL allow('_migrations', 'SELECT');

@@ -41,7 +41,8 @@ CREATE TABLE credentials (
     -- NULL for a binding.
     owner_id       uuid,
     name           text NOT NULL,
-    rules_version  smallint NOT NULL,
+    -- 0 for a binding, whose name is an id.
+    rules_version  integer NOT NULL DEFAULT 0,
     kind           integer NOT NULL,
     destinations   text[] NOT NULL,
     operation_ids  uuid[] NOT NULL DEFAULT '{}',

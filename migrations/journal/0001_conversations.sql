@@ -16,7 +16,7 @@ CREATE TABLE members (
     display_name  text NOT NULL DEFAULT '',
     administrator boolean NOT NULL DEFAULT false,
     suspended     boolean NOT NULL DEFAULT false,
-    rules_version smallint NOT NULL DEFAULT 0,
+    rules_version integer NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant_id, id),
     UNIQUE (tenant_id, subject)
 );
@@ -34,7 +34,7 @@ CREATE TABLE conversations (
     owner_id      uuid NOT NULL,
     title         text NOT NULL,
     -- The version of the redaction rules that the row's text passed.
-    rules_version smallint NOT NULL,
+    rules_version integer NOT NULL,
     -- An AssistantProfile. The service's role cannot update it.
     profile       integer NOT NULL CHECK (profile > 0),
     head          bigint NOT NULL DEFAULT 0 CHECK (head >= 0),
@@ -81,7 +81,7 @@ CREATE TABLE entries (
     kind            text NOT NULL CHECK (kind IN ('message', 'tool_call', 'tool_result', 'summary', 'retraction')),
     -- A redacted custody.journal.v1.Entry, less the fields that have columns. Bytes, so NUL survives.
     body            bytea NOT NULL,
-    rules_version   smallint NOT NULL,
+    rules_version   integer NOT NULL,
     -- The call that a result answers, or the entry that a retraction hides.
     target_sequence bigint CHECK (target_sequence BETWEEN 1 AND sequence - 1),
     -- Hashes of the author's id with a tool call's id, and with the entry's import key.

@@ -108,7 +108,7 @@ CREATE TABLE turn_inputs (
     member_id       uuid NOT NULL,
     instructions    bytea NOT NULL,
     private_context bytea NOT NULL,
-    rules_version   smallint NOT NULL,
+    rules_version   integer NOT NULL,
     PRIMARY KEY (tenant_id, run_id),
     FOREIGN KEY (tenant_id, run_id) REFERENCES runs
 );
@@ -140,7 +140,7 @@ CREATE TABLE tasks (
     member_id       uuid NOT NULL,
     title           text NOT NULL,
     instructions    bytea NOT NULL,
-    rules_version   smallint NOT NULL,
+    rules_version   integer NOT NULL,
     once_time       timestamptz,
     cron            text CHECK ((cron IS NULL) <> (once_time IS NULL)),
     time_zone       text CHECK ((time_zone IS NULL) = (cron IS NULL)),
@@ -196,7 +196,7 @@ CREATE TABLE notifications (
     run_state     integer NOT NULL,
     error_class   integer NOT NULL,
     text          bytea NOT NULL,
-    rules_version smallint NOT NULL,
+    rules_version integer NOT NULL,
     create_time   timestamptz NOT NULL DEFAULT clock_timestamp(),
     read_time     timestamptz,
     PRIMARY KEY (tenant_id, id),

@@ -8,7 +8,7 @@ CREATE TABLE items (
     owner_id      uuid NOT NULL,
     kind          integer NOT NULL CHECK (kind BETWEEN 5 AND 9),
     title         text NOT NULL,
-    rules_version smallint NOT NULL,
+    rules_version integer NOT NULL,
     -- The run that made it.
     run_id        uuid,
     create_time   timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -34,7 +34,7 @@ CREATE TABLE versions (
     media_type    text NOT NULL,
     -- Of a prompt or an agent. Bytes, so NUL survives.
     text          bytea NOT NULL,
-    rules_version smallint NOT NULL,
+    rules_version integer NOT NULL,
     size          bigint NOT NULL CHECK (size >= 0),
     digest        bytea NOT NULL CHECK (octet_length(digest) = 32),
     -- An IndexState and an IndexFailure.
@@ -57,15 +57,16 @@ CREATE TABLE projects (
     id            uuid NOT NULL DEFAULT gen_random_uuid(),
     owner_id      uuid NOT NULL,
     name          text NOT NULL,
-    rules_version smallint NOT NULL,
+    rules_version integer NOT NULL,
+    roots         text[] NOT NULL DEFAULT '{}',
     create_time   timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (tenant_id, id),
     FOREIGN KEY (tenant_id, owner_id) REFERENCES members
 );
 CALL isolate('projects');
-CALL allow('projects', 'SELECT, INSERT, UPDATE (name, rules_version), DELETE');
+CALL allow('projects', 'SELECT, INSERT, UPDATE (name, rules_version, roots), DELETE');
 CALL classify('projects', 'id', 'tenant_id', 'id', 'owner_id');
-CALL classify('projects', 'content', 'name');
+CALL classify('projects', 'content', 'name', 'roots');
 CALL classify('projects', 'evidence', 'rules_version', 'create_time');
 
 -- The owner has one too. What a member brought to a project goes with this row.
@@ -91,6 +92,7 @@ CREATE TABLE pointers (
     resource_id uuid NOT NULL,
     kind        integer NOT NULL,
     member_id   uuid NOT NULL,
+    create_time timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (tenant_id, project_id, resource_id),
     FOREIGN KEY (tenant_id, project_id, member_id) REFERENCES project_members ON DELETE CASCADE
 );
@@ -99,7 +101,7 @@ CALL isolate('pointers');
 CALL allow('pointers', 'SELECT, INSERT, DELETE');
 CALL classify('pointers', 'id', 'tenant_id', 'project_id', 'resource_id');
 CALL classify('pointers', 'personal', 'member_id');
-CALL classify('pointers', 'evidence', 'kind');
+CALL classify('pointers', 'evidence', 'kind', 'create_time');
 
 -- A conversation's project, if the reader is in it.
 CREATE FUNCTION project_of(conversation uuid, reader uuid) RETURNS uuid LANGUAGE sql STABLE
@@ -234,7 +236,7 @@ CREATE FUNCTION granted(run_grant uuid) RETURNS TABLE (item_id uuid, kind intege
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT resource_id, kind, revision, digest, NULL::text FROM allowances
-    WHERE grant_id = run_grant AND kind >= 5 AND effect <> 2
+    WHERE grant_id = run_grant AND kind BETWEEN 5 AND 10 AND effect <> 2
     UNION ALL SELECT a.item_id, NULL::integer, a.version, NULL::bytea, a.title
               FROM allowances c JOIN attachments a ON a.conversation_id = c.resource_id
               WHERE c.grant_id = run_grant AND c.kind = 1 AND c.effect = 1 AND a.sequence <= coalesce(c.revision, a.sequence);

@@ -10,7 +10,7 @@ CREATE TABLE preferences (
     key           text COLLATE "C" NOT NULL,
     -- Bytes, so NUL survives.
     value         bytea NOT NULL,
-    rules_version smallint NOT NULL,
+    rules_version integer NOT NULL,
     PRIMARY KEY (tenant_id, member_id, key),
     FOREIGN KEY (tenant_id, member_id) REFERENCES members
 );

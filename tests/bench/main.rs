@@ -2,15 +2,19 @@
 
 mod broker;
 mod claim;
+mod data;
+mod documents;
 mod library;
+mod python;
 mod recall;
 mod redact;
 mod report;
+mod search;
 mod snapshot;
 
 use anyhow::{Result, ensure};
 
-const CASES: [&str; 6] = ["recall", "snapshot", "claim", "redact", "broker", "library"];
+const CASES: [&str; 9] = ["recall", "documents", "search", "scale", "snapshot", "claim", "redact", "broker", "library"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -19,6 +23,15 @@ async fn main() -> Result<()> {
     let wanted = |name: &str| asked.is_empty() || asked.iter().any(|one| one == name);
     if wanted("recall") {
         recall::run().await?;
+    }
+    if wanted("documents") {
+        documents::run().await?;
+    }
+    if wanted("search") {
+        search::beside_mem0().await?;
+    }
+    if wanted("scale") {
+        search::at_scale().await?;
     }
     if wanted("redact") {
         redact::run()?;

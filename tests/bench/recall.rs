@@ -1,13 +1,17 @@
 //! Recall@10 on LoCoMo: the mean share of a question's evidence among the first ten hits in its
 //! conversation. Everything goes through the `custody` command.
 
-use std::{env, fs, path::PathBuf};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use custody_tests::Fleet;
 use serde::Deserialize;
 
-const TARGET: f64 = 0.68;
+use crate::{data, report::mean};
+
+/// Each with its flags, and the least that it must recall.
+const WAYS: [(&str, &[&str], f64); 3] =
+    [("hybrid", &[], 0.72), ("reranked", &["--rerank"], 0.76), ("keyword", &["--keyword"], 0.0)];
 
 #[derive(Deserialize)]
 struct Question {
@@ -15,11 +19,7 @@ struct Question {
 }
 
 pub async fn run() -> Result<()> {
-    let folder = PathBuf::from(env::var_os("CUSTODY_DATA").unwrap_or_default()).join("locomo");
-    if !folder.is_dir() {
-        println!("recall: SKIPPED, because there is no folder {}", folder.display());
-        return Ok(());
-    }
+    let Some(folder) = data::folder("locomo", "recall") else { return Ok(()) };
     let paths =
         fs::read_dir(&folder)?.map(|file| Ok(file?.path().display().to_string())).collect::<Result<Vec<_>>>()?;
     let mut stems: Vec<_> = paths.iter().filter_map(|path| path.strip_suffix(".messages.jsonl")).collect();
@@ -35,25 +35,28 @@ pub async fn run() -> Result<()> {
     }
     fleet.run(&["index", "wait"]).await?;
 
-    println!("recall@10 on LoCoMo\n{:<14}{:>10}{:>10}{:>10}", "conversation", "questions", "hybrid", "keyword");
-    let (mut all_hybrid, mut all_keyword) = (Vec::new(), Vec::new());
+    let names = String::from_iter(WAYS.map(|(name, ..)| format!("{name:>10}")));
+    println!("recall@10 on LoCoMo\n{:<14}{:>10}{names}", "conversation", "questions");
+    let mut all = WAYS.map(|_| Vec::new());
     for (stem, chat) in stems.iter().zip(&chats) {
-        let questions = format!("{stem}.questions.jsonl");
-        let hybrid = recalls(&fleet, chat, &questions, &[]).await?;
-        let keyword = recalls(&fleet, chat, &questions, &["--keyword"]).await?;
-        print_row(stem.rsplit('/').next().unwrap_or(stem), &hybrid, &keyword);
-        all_hybrid.extend(hybrid);
-        all_keyword.extend(keyword);
+        let mut row = Vec::new();
+        for ((_, flags, _), all) in WAYS.iter().zip(&mut all) {
+            all.extend_from_slice(
+                row.push_mut(recalls(&fleet, chat, &format!("{stem}.questions.jsonl"), flags).await?),
+            );
+        }
+        print_row(stem.rsplit('/').next().unwrap_or(stem), &row);
     }
-    print_row("all", &all_hybrid, &all_keyword);
-    ensure!(mean(&all_hybrid) >= TARGET, "hybrid recall@10 is under its target of {TARGET}");
+    print_row("all", &all);
+    for ((name, _, least), figures) in WAYS.iter().zip(&all) {
+        ensure!(mean(figures) >= *least, "{name} recall@10 is under its target of {least}");
+    }
     Ok(())
 }
 
 /// One figure for each question.
 async fn recalls(fleet: &Fleet, chat: &str, file: &str, flags: &[&str]) -> Result<Vec<f64>> {
-    let questions: Vec<Question> =
-        fs::read_to_string(file)?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    let questions: Vec<Question> = data::read_lines(file.as_ref())?;
     let answers = fleet.run(&[&["search", "--chat", chat, "--limit", "10", "--queries", file], flags].concat()).await?;
     ensure!(answers.len() == questions.len(), "{file}: not one answer for each question");
     let recall = |(Question { evidence }, answer): (Question, serde_json::Value)| {
@@ -65,10 +68,7 @@ async fn recalls(fleet: &Fleet, chat: &str, file: &str, flags: &[&str]) -> Resul
     questions.into_iter().zip(answers).map(recall).collect()
 }
 
-fn print_row(name: &str, hybrid: &[f64], keyword: &[f64]) {
-    println!("{name:<14}{:>10}{:>10.3}{:>10.3}", hybrid.len(), mean(hybrid), mean(keyword));
-}
-
-fn mean(figures: &[f64]) -> f64 {
-    figures.iter().sum::<f64>() / figures.len() as f64
+fn print_row(name: &str, ways: &[Vec<f64>]) {
+    let means = String::from_iter(ways.iter().map(|figures| format!("{:>10.3}", mean(figures))));
+    println!("{name:<14}{:>10}{means}", ways[0].len());
 }

@@ -24,6 +24,7 @@ mod cli {
     mod import;
     mod inspect;
     mod library;
+    mod memory;
     mod runs;
     mod snapshot;
 }
@@ -50,6 +51,7 @@ mod drills {
     mod stale_index;
     mod tour;
     mod valkey;
+    mod vectors;
 }
 
 mod guarantees;
@@ -75,6 +77,17 @@ mod library {
     mod sharing;
 }
 
+mod memory {
+    mod curation;
+    mod links;
+    mod providers;
+    mod records;
+    mod search;
+    mod sources;
+}
+
+mod redaction;
+
 mod retrieval {
     mod index;
     mod search;
@@ -93,6 +106,7 @@ mod runtime {
     mod cases;
     mod inventory;
     mod metrics;
+    mod notes;
     mod schema;
     mod settings;
     mod shelf;

@@ -9,6 +9,7 @@ pub mod entry;
 mod fleet;
 pub mod library;
 mod member;
+pub mod memory;
 mod outcome;
 mod pgbouncer;
 pub mod raw;

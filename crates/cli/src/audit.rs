@@ -98,6 +98,7 @@ fn record(event: &Event) -> Value {
         "resource_id": id(&event.resource_id),
         "grant_id": id(&event.grant_id),
         "count": event.count,
+        "remaining": event.remaining_count,
     })
 }
 
@@ -109,7 +110,7 @@ fn outcome_word(outcome: Outcome) -> String {
     enum_word(outcome.as_str_name(), "OUTCOME_")
 }
 
-fn parse_time(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
+pub fn parse_time(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
     let day = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
     let ago = || now.checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
     let parsed = text.parse().ok().or_else(day).or_else(ago);

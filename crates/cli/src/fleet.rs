@@ -5,7 +5,9 @@ use std::env;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use custody_client::Client;
-use custody_local_fleet::{LocalFleet, Options, TENANT, Tools, install_minio, install_model, install_vault};
+use custody_local_fleet::{
+    LocalFleet, Options, TENANT, Tools, install_minio, install_model, install_reranker, install_vault,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -19,6 +21,10 @@ pub struct Setup {
     /// Do without the embedding model, so that search is by keyword only
     #[arg(long)]
     no_model: bool,
+    /// Another embedding model: a repository of Hugging Face that has it in ONNX, or a folder with model.onnx and
+    /// tokenizer.json. A fleet keeps it
+    #[arg(long, value_name = "NAME|DIR", conflicts_with = "no_model")]
+    model: Option<String>,
     /// Add optional parts, separated by commas. A fleet keeps those that it has had
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     with: Vec<Part>,
@@ -44,9 +50,12 @@ impl Setup {
             if self.with.contains(&Part::S3) { Some(install_minio().await?.display().to_string()) } else { None };
         let vault =
             if self.with.contains(&Part::Vault) { Some(install_vault().await?.display().to_string()) } else { None };
-        let _spinner = spinner("Fetching the embedding model");
-        let model = if self.no_model { None } else { Some(install_model().await?.display().to_string()) };
-        Ok(json!({ "programs": tools.bin().display().to_string(), "minio": minio, "vault": vault, "model": model }))
+        let (_spinner, mut models) = (spinner("Fetching the models"), [None, None]);
+        if !self.no_model {
+            models = [install_model(self.model.as_deref()).await?, install_reranker().await?].map(Some);
+        }
+        let [model, reranker] = models;
+        Ok(json!({ "programs": tools.bin(), "minio": minio, "vault": vault, "model": model, "reranker": reranker }))
     }
 }
 
@@ -77,6 +86,7 @@ impl Up {
         self.setup.install().await?;
         let mut options = Options::new(env::current_exe().context("cannot find this program's own path")?);
         options.model = !self.setup.no_model;
+        options.chosen_model = self.setup.model;
         options.s3 = self.setup.with.contains(&Part::S3);
         options.vault = self.setup.with.contains(&Part::Vault);
         options.origins = self.allow;

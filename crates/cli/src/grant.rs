@@ -16,7 +16,8 @@ pub struct Grant {
     /// KIND is conversation, workspace, model_binding, operation, document, artifact, prompt, collection or agent. After
     /// the id come any of read, write, revision=N, digest=HEX and credential=ID. With no effect, it may be read or
     /// invoked. `workspace` alone is the chat's, to read and write. `library` has no id: it lets the worker search your
-    /// documents, and with `library,read,write` also make artifacts.
+    /// documents, and with `library,read,write` also make artifacts. `memories:PROJECT_ID` is a project's memories, and
+    /// `memories` your own.
     #[arg(long, value_name = "KIND:ID[,..]", value_parser = allowance)]
     allow: Vec<pb::Allowance>,
     /// From a run's creation to its deadline [default: 1h]
@@ -60,7 +61,7 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
     }
     let mut parts = text.split(',').map(str::trim);
     let named = match parts.next() {
-        Some("library") => Some(("library", "")),
+        Some(kind @ ("library" | "memories")) => Some((kind, "")),
         first => first.and_then(|first| first.split_once(':')).filter(|(_, id)| !id.is_empty()),
     };
     let (kind, id) = named.ok_or("write it like operation:ID,read")?;

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 use custody_client::{
     Member,
-    proto::retrieval::v1::{GetIndexStatusResponse, SearchMode, WaitUntilSearchableRequest},
+    proto::retrieval::v1::{EmbeddingProvider, GetIndexStatusResponse, SearchMode, WaitUntilSearchableRequest},
 };
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -34,6 +35,24 @@ pub enum Command {
     Status,
     /// Order the tenant's index to be made again from the journal, as the operator
     Rebuild,
+    /// Choose where the tenant's vectors come from, as the operator. All are then made again
+    Provider {
+        /// The name of a binding that reaches an OpenAI-compatible API
+        #[arg(required_unless_present = "local", requires = "model")]
+        binding: Option<String>,
+        /// As the provider names it
+        #[arg(long)]
+        model: Option<String>,
+        /// Ask the provider for vectors of this size
+        #[arg(long, value_name = "N")]
+        dimensions: Option<i32>,
+        /// [default: /v1/embeddings]
+        #[arg(long)]
+        path: Option<String>,
+        /// Go back to the fleet's own model
+        #[arg(long, conflicts_with_all = ["binding", "model", "dimensions", "path"])]
+        local: bool,
+    },
 }
 
 impl Command {
@@ -54,9 +73,28 @@ impl Command {
             Self::Status => {
                 let status = target.operator()?.get_index_status(&target.tenant()).await?;
                 output.table(
-                    &["chats", "documents", "passages", "pending_changes", "pending_vectors", "model"],
+                    &["chats", "documents", "memories", "passages", "pending_changes", "pending_vectors", "model"],
                     &[record(&status)],
                 )
+            }
+            Self::Provider { binding, model, dimensions, path, local: _ } => {
+                let (operator, tenant, mut provider) = (target.operator()?, target.tenant(), None);
+                if let Some(name) = binding {
+                    let bindings: Vec<_> = operator.list_bindings(&tenant).try_collect().await?;
+                    let found = bindings.into_iter().find(|one| one.name == name || one.id == name);
+                    let binding_id =
+                        found.context("the tenant has no such binding; `custody binding put` makes one")?.id;
+                    let (model, path, dimensions) =
+                        (model.unwrap_or_default(), path.unwrap_or_default(), dimensions.unwrap_or_default());
+                    provider = Some(EmbeddingProvider { binding_id, path, model, dimensions, vector_size: 0 });
+                }
+                let size =
+                    operator.set_embedding_provider(&tenant, provider).await?.map(|provider| provider.vector_size);
+                let source = size
+                    .map_or("the fleet's own model".to_owned(), |size| format!("the provider, in {size} dimensions"));
+                let text =
+                    format!("Vectors now come from {source}. `custody index wait` returns when all are made again.");
+                output.result(&json!({ "vector_size": size }), &text)
             }
             Self::Rebuild => {
                 let queued = target.operator()?.rebuild_index(&target.tenant()).await?;
@@ -106,9 +144,11 @@ fn record(status: &GetIndexStatusResponse) -> Value {
     json!({
         "chats": status.conversation_count,
         "documents": status.document_count,
+        "memories": status.memory_count,
         "passages": status.passage_count,
         "pending_changes": status.pending_change_count,
         "pending_vectors": status.pending_vector_count,
-        "model": Some(&status.model).filter(|model| !model.is_empty()),
+        "model": Some(status.provider.as_ref().map_or(&status.model, |provider| &provider.model)).filter(|model| !model.is_empty()),
+        "binding_id": status.provider.as_ref().map(|provider| &provider.binding_id),
     })
 }

@@ -14,6 +14,7 @@ mod index;
 mod input;
 mod library;
 mod member;
+mod memory;
 mod mount;
 mod notification;
 mod output;
@@ -22,7 +23,7 @@ mod presence;
 mod project;
 mod public_search;
 mod receipt;
-mod redact;
+mod redaction;
 mod run;
 mod search;
 mod secret;
@@ -113,7 +114,9 @@ enum Command {
     Compression(own_data::Compression),
     /// Show each member's usage, as an administrator who is a usage viewer
     Usage(usage::Usage),
-    /// Find messages and documents by their words and their meaning
+    /// Keep, find and govern what agents remember
+    Memory(memory::Command),
+    /// Find messages, documents and a project's memories by their words and their meaning
     Search(search::Search),
     /// Look after the search index
     #[command(subcommand)]
@@ -153,7 +156,10 @@ enum Command {
     #[command(subcommand)]
     Audit(audit::Command),
     /// Replace the secrets and personal data in a text with markers; needs no fleet
-    Redact(redact::Redact),
+    Redact(redaction::Redact),
+    /// Choose what the tenant redacts, and apply that to old data, as an administrator
+    #[command(subcommand)]
+    Redaction(redaction::Command),
     /// Run one of the embedded services
     #[cfg(feature = "services")]
     #[command(hide = true)]
@@ -185,6 +191,7 @@ pub fn main() -> ExitCode {
         Command::Compression(command) => block_on(command.run(&target, output)),
         Command::Usage(command) => block_on(command.run(&target, output)),
         Command::Mount(command) => block_on(command.run(&target, output)),
+        Command::Memory(command) => block_on(command.run(&target, output)),
         Command::Search(search) => block_on(search.run(&target, output)),
         Command::Index(command) => block_on(command.run(&target, output)),
         Command::Snapshot(command) => block_on(command.run(&target, output)),
@@ -198,7 +205,8 @@ pub fn main() -> ExitCode {
         Command::Receipt(command) => block_on(command.run(&target, output)),
         Command::Binding(command) => block_on(command.run(&target, output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
-        Command::Redact(redact) => block_on(redact.run(output)),
+        Command::Redact(redact) => block_on(redact.run(&target, output)),
+        Command::Redaction(command) => block_on(command.run(&target, output)),
         #[cfg(feature = "services")]
         Command::Service(service) => return service.run(),
     };

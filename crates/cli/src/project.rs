@@ -31,7 +31,17 @@ pub enum Command {
     List,
     /// Change its name
     Rename { project: String, name: String },
-    /// Remove it with its pointers and grants. Its chats and documents stay
+    /// Show or replace the folders under which a redacted path becomes relative instead
+    Roots {
+        project: String,
+        /// Absolute paths, as they are where the agent runs
+        #[arg(value_name = "DIR")]
+        roots: Vec<String>,
+        /// Remove them all
+        #[arg(long, conflicts_with = "roots")]
+        clear: bool,
+    },
+    /// Remove it with its pointers, grants and memories. Its chats and documents stay
     Delete { project: String },
     /// Add a member
     Add { project: String, member: String },
@@ -75,6 +85,12 @@ impl Command {
             Self::List => output.list(COLUMNS, caller.list_projects(), record).await,
             Self::Rename { project, name } => {
                 output.table(COLUMNS, &[record(&caller.rename_project(&id(project).await?, &name).await?)])
+            }
+            Self::Roots { project, roots, clear } => {
+                let (id, changes) = (id(project).await?, clear || !roots.is_empty());
+                let project =
+                    if changes { caller.set_project_roots(&id, roots).await? } else { caller.get_project(&id).await? };
+                output.table(&["root"], &Vec::from_iter(project.roots.iter().map(|root| json!({ "root": root }))))
             }
             Self::Delete { project } => {
                 let id = id(project).await?;

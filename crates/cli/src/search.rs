@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     input::{Input, numbered_lines},
+    memory,
     output::{self, Output, enum_word, one_line, progress, time},
     project,
     target::Target,
@@ -16,6 +17,8 @@ use crate::{
 };
 
 const IN_FLIGHT: usize = 4;
+pub const KEYWORD_ONLY: &str =
+    "note: there is no embedding model, or its provider failed, so it searched by keyword only";
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true))]
@@ -32,21 +35,44 @@ pub struct Search {
     /// Search only this document
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     doc: Option<String>,
-    /// Search only what this project points to or has been granted
+    /// Search only this project's memories, and what it points to or has been granted
     #[arg(long)]
     project: Option<String>,
-    /// The chat that the answer will enter: search only what everyone there may read
-    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    room: Option<String>,
-    /// Search one kind of source [default: both]
+    /// Search one kind of source [default: all]
     #[arg(long, value_parser = one_of(|source: SearchSource| enum_word(source.as_str_name(), "SEARCH_SOURCE_")))]
     only: Option<SearchSource>,
+    #[command(flatten)]
+    how: How,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Ranking")]
+pub struct How {
+    /// The chat that the answer will enter: search only what everyone there may read
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub room: Option<String>,
     /// The most hits for each query
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(i32).range(1..))]
-    limit: i32,
+    pub limit: i32,
     /// Rank by words alone, and not by meaning
     #[arg(long)]
     keyword: bool,
+    /// Rank by meaning alone, and not by words
+    #[arg(long, conflicts_with = "keyword")]
+    vector: bool,
+    /// Have a cross-encoder order the best hits again, which is slower
+    #[arg(long)]
+    pub rerank: bool,
+}
+
+impl How {
+    pub fn mode(&self) -> SearchMode {
+        match (self.keyword, self.vector) {
+            (true, _) => SearchMode::Keyword,
+            (_, true) => SearchMode::Vector,
+            _ => SearchMode::Hybrid,
+        }
+    }
 }
 
 impl Search {
@@ -60,7 +86,7 @@ impl Search {
             None => (vec![(1, self.query.clone().unwrap_or_default())], ProgressBar::hidden()),
         };
         let caller = target.member()?;
-        let asked = if self.keyword { SearchMode::Keyword } else { SearchMode::Hybrid };
+        let asked = self.how.mode();
         let project_id = match &self.project {
             Some(named) => project::id(&caller, named).await?,
             None => String::new(),
@@ -69,9 +95,10 @@ impl Search {
             caller.search(SearchRequest {
                 query: query.clone(),
                 conversation_id: self.chat.clone().unwrap_or_default(),
-                limit: self.limit,
+                limit: self.how.limit,
+                rerank: self.how.rerank,
                 mode: asked.into(),
-                room_id: self.room.clone().unwrap_or_default(),
+                room_id: self.how.room.clone().unwrap_or_default(),
                 project_id: project_id.clone(),
                 document_id: self.doc.clone().unwrap_or_default(),
                 source: self.only.unwrap_or_default().into(),
@@ -86,7 +113,7 @@ impl Search {
             };
             searching.suspend(|| {
                 if answer.mode() != asked && !std::mem::replace(&mut warned, true) {
-                    output::note("note: the fleet has no embedding model, so it searched by keyword only");
+                    output::note(KEYWORD_ONLY);
                 }
                 self.print(query, &answer, output)
             })?;
@@ -96,24 +123,29 @@ impl Search {
     }
 
     fn print(&self, query: &str, answer: &SearchResponse, output: Output) -> Result<()> {
-        let hits: Vec<_> = answer.hits.iter().map(record).collect();
-        if output.json {
-            return output.result(&json!({ "query": query, "mode": mode_word(answer.mode()), "hits": hits }), "");
-        }
-        if self.queries.is_some() {
+        if self.queries.is_some() && !output.json {
             output::line(&format!("\n> {}", one_line(query)))?;
         }
-        if hits.is_empty() {
-            return output::line("No hits.");
-        }
-        let columns = ["score", "chat_id", "document_id", "title", "sequence", "speaker", "page", "heading", "text"];
-        let is_known = |column: &str| {
-            self.chat.is_some()
-                && (column == "chat_id" || column == "title" && hits.iter().all(|hit| hit["document_id"].is_null()))
-        };
-        let tells = |column: &&str| !is_known(column) && hits.iter().any(|hit| !hit[*column].is_null());
-        output.table(&Vec::from_iter(columns.into_iter().filter(tells)), &hits)
+        let only_messages = answer.hits.iter().all(|hit| matches!(hit.source, Some(Source::Message(_))));
+        let known = if only_messages { &["chat_id", "title"][..] } else { &["chat_id"] };
+        print(query, &answer.hits, answer.mode(), if self.chat.is_some() { known } else { &[] }, output)
     }
+}
+
+/// A table leaves out the `known` columns, and those that no hit has.
+pub fn print(query: &str, hits: &[Hit], mode: SearchMode, known: &[&str], output: Output) -> Result<()> {
+    let hits: Vec<_> = hits.iter().map(record).collect();
+    if output.json {
+        return output.result(&json!({ "query": query, "mode": mode_word(mode), "hits": hits }), "");
+    }
+    if hits.is_empty() {
+        return output::line("No hits.");
+    }
+    let columns =
+        ["score", "chat_id", "document_id", "memory_id", "title", "sequence", "speaker", "page", "heading", "text"];
+    let tells =
+        |column: &&str| !known.contains(column) && hits.iter().any(|hit| !hit[*column].is_null() && hit[*column] != "");
+    output.table(&Vec::from_iter(columns.into_iter().filter(tells)), &hits)
 }
 
 pub fn mode_word(mode: SearchMode) -> String {
@@ -137,6 +169,10 @@ fn record(hit: &Hit) -> Value {
         record["heading"] = json!(Some(&document.heading).filter(|heading| !heading.is_empty()));
         record["start_offset"] = json!(document.start_offset);
         record["end_offset"] = json!(document.end_offset);
+    }
+    if let Some(Source::Memory(memory)) = &hit.source {
+        record["memory_id"] = json!(memory.id);
+        record["memory"] = memory::record(memory);
     }
     record
 }

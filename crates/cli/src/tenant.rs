@@ -11,7 +11,7 @@ use crate::{
     target::Target,
 };
 
-const COLUMNS: &[&str] = &["name", "id", "create_time"];
+const COLUMNS: &[&str] = &["name", "id", "create_time", "secrets_waived"];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -63,5 +63,5 @@ async fn inventory(operator: &Operator, mut names: Vec<String>, output: Output) 
 }
 
 fn record(tenant: &Tenant) -> Value {
-    json!({ "id": tenant.id, "name": tenant.name, "create_time": time(tenant.create_time) })
+    json!({ "id": tenant.id, "name": tenant.name, "create_time": time(tenant.create_time), "secrets_waived": tenant.secrets_waived })
 }

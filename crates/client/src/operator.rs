@@ -3,8 +3,8 @@
 use custody_proto::{
     journal::v1::{CreateTenantRequest, ListTenantsRequest, Tenant, tenant_service_client::TenantServiceClient},
     retrieval::v1::{
-        GetIndexStatusRequest, GetIndexStatusResponse, RebuildIndexRequest, RebuildIndexResponse,
-        index_service_client::IndexServiceClient,
+        EmbeddingProvider, GetIndexStatusRequest, GetIndexStatusResponse, RebuildIndexRequest, RebuildIndexResponse,
+        SetEmbeddingProviderRequest, index_service_client::IndexServiceClient,
     },
 };
 use tonic::transport::Channel;
@@ -49,6 +49,16 @@ impl Operator {
     /// How much of a tenant is indexed, and how much is pending.
     pub async fn get_index_status(&self, tenant: &str) -> Result<GetIndexStatusResponse> {
         call!(self.index().get_index_status(GetIndexStatusRequest { tenant: tenant.to_owned() })).await
+    }
+
+    /// Has a tenant's vectors come from an outside provider or, with `None`, from the fleet's own model.
+    pub async fn set_embedding_provider(
+        &self,
+        tenant: &str,
+        provider: Option<EmbeddingProvider>,
+    ) -> Result<Option<EmbeddingProvider>> {
+        let request = SetEmbeddingProviderRequest { request_id: request_id(), tenant: tenant.to_owned(), provider };
+        Ok(call!(self.index().set_embedding_provider(request)).await?.provider)
     }
 
     /// Orders a tenant's index to be made again from the journal.

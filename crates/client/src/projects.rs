@@ -41,6 +41,12 @@ impl Member {
         Ok(call!(self.projects().rename_project(request)).await?.project.unwrap_or_default())
     }
 
+    /// Declares the folders under which redaction makes a path relative. For the owner.
+    pub async fn set_project_roots(&self, id: &str, roots: Vec<String>) -> Result<pb::Project> {
+        let request = pb::SetProjectRootsRequest { request_id: request_id(), project_id: id.to_owned(), roots };
+        Ok(call!(self.projects().set_project_roots(request)).await?.project.unwrap_or_default())
+    }
+
     /// Removes a project with its pointers and grants. For the owner.
     pub async fn delete_project(&self, id: &str) -> Result<()> {
         let request = pb::DeleteProjectRequest { request_id: request_id(), project_id: id.to_owned() };

@@ -16,7 +16,7 @@ use crate::{
     Options, Process, Service, TENANT, Tools, VaultRoot,
     authority::{self, GATEWAY, Identity, OPERATOR, WORKER},
     daemon::Daemon,
-    files, install_minio, install_model, install_vault,
+    files, install_minio, install_model, install_reranker, install_vault,
     launch::{self, Schemas},
     layout::Layout,
     objects, postgres,
@@ -42,14 +42,24 @@ pub struct Status {
 impl LocalFleet {
     /// Installs, creates and starts whatever is missing, and returns when every service is serving.
     ///
-    /// A service that is already running keeps the options that it started with, except `s3`, `vault` and `origins`.
+    /// A service that is already running keeps the options that it started with, except the models, `s3`, `vault` and `origins`.
     /// After a failure, what did start is still running: `up` again, or `open` and `down`.
     pub async fn up(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         options.check()?;
         let layout = Layout::new(dir.as_ref())?;
         let (_turn, mut record) = prepare(&layout).await?;
-        let model = if options.model { Some(install_model().await?) } else { None };
-        let mut stopped = Vec::new();
+        let (chosen, mut models, mut stopped) =
+            (options.chosen_model.or(record.chosen_model.clone()), None, Vec::new());
+        if options.model {
+            let model = install_model(chosen.as_deref()).await?;
+            record.chosen_model =
+                chosen.map(|chosen| if Path::new(&chosen).is_dir() { model.to_string_lossy().into() } else { chosen });
+            models = Some([model, install_reranker().await?]);
+        }
+        if models != record.models {
+            let is_retrieval = |process| matches!(process, Process::Service(Service::Retrieval, _));
+            stopped.extend(launch::stop_running(&layout, &record, is_retrieval).await?);
+        }
         if options.s3 && record.minio.is_none() {
             stopped.extend(objects::switch_to_s3(&layout, &mut record).await?);
         }
@@ -70,7 +80,7 @@ impl LocalFleet {
             stopped.extend(launch::stop_running(&layout, &record, Process::is_service).await?);
         }
         record.program = Some(path::absolute(&options.program)?);
-        record.model = model;
+        record.models = models;
         record.workloads = options.workloads;
         authority::prepare(&layout, &record.workloads)?;
         settings::write_overrides(&layout, &options.overrides)?;

@@ -25,7 +25,7 @@ mod vault;
 
 pub use fleet::{LocalFleet, Status};
 pub use layout::default_dir;
-pub use model::install_model;
+pub use model::{install_model, install_reranker};
 pub use options::{Options, Workload};
 pub use postgres::BOOTSTRAP_SQL;
 pub use process::{Process, Service};

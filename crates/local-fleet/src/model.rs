@@ -1,11 +1,11 @@
-//! The embedding model, downloaded into the cache. A file has its name only once its digest matched.
+//! Models, downloaded into the cache. A file has its name only once it is whole, and has the digest that is pinned.
 
 use std::{
     env,
     fs::{self, DirBuilder, File},
     io::Write,
     os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     time::Duration,
 };
 
@@ -15,58 +15,97 @@ use sha2::{Digest, Sha256};
 
 use crate::{files, tools::cache_dir};
 
-const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
+const FILES: [&str; 2] = ["model.onnx", "tokenizer.json"];
 
-struct Pinned {
-    source: &'static str,
-    name: &'static str,
-    sha256: &'static str,
+struct Model<'a> {
+    repository: &'a str,
+    /// Where in the repository the network may be. The first that is there is taken.
+    networks: &'a [&'a str],
+    /// The SHA-256 of each of `FILES`.
+    pinned: Option<[&'a str; 2]>,
 }
 
-const FILES: [Pinned; 2] = [
-    Pinned {
-        source: "onnx/model_quantized.onnx",
-        name: "model.onnx",
-        sha256: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
-    },
-    Pinned {
-        source: "tokenizer.json",
-        name: "tokenizer.json",
-        sha256: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
-    },
-];
+const EMBEDDER: Model = Model {
+    repository: "Xenova/all-MiniLM-L6-v2",
+    networks: &["onnx/model_quantized.onnx"],
+    pinned: Some([
+        "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+        "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    ]),
+};
 
-/// Returns the folder that holds `model.onnx` and `tokenizer.json`, at once if they are there.
-pub async fn install_model() -> Result<PathBuf> {
-    let folder = cache_dir()?.join("models/all-MiniLM-L6-v2");
-    let missing = |file: &&Pinned| !folder.join(file.name).exists();
-    if !FILES.iter().any(|file| missing(&file)) {
+const RERANKER: Model = Model {
+    repository: "cross-encoder/ms-marco-MiniLM-L6-v2",
+    networks: &["onnx/model_qint8_avx512_vnni.onnx"],
+    pinned: Some([
+        "3573b6b9593cb2f75987a31815d409ca3dd8808629118fd20451bb1a5d90cec7",
+        "d241a60d5e8f04cc1b2b3e9ef7a4921b27bf526d9f6050ab90f9267a1f9e5c66",
+    ]),
+};
+
+/// Returns the folder that holds `model.onnx` and `tokenizer.json`, at once if they are there. `chosen` is such a folder,
+/// or a repository of Hugging Face.
+pub async fn install_model(chosen: Option<&str>) -> Result<PathBuf> {
+    let Some(chosen) = chosen.filter(|chosen| *chosen != EMBEDDER.repository) else { return install(&EMBEDDER).await };
+    if Path::new(chosen).is_dir() {
+        ensure!(
+            FILES.iter().all(|name| Path::new(chosen).join(name).is_file()),
+            "{chosen} must hold {}",
+            FILES.join(" and ")
+        );
+        return Ok(path::absolute(chosen)?);
+    }
+    let is_word = |word: &str| {
+        word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let is_repository = chosen.split_once('/').is_some_and(|(owner, name)| is_word(owner) && is_word(name));
+    ensure!(is_repository, "the model must be a folder, or a repository such as {}", EMBEDDER.repository);
+    install(&Model { repository: chosen, networks: &["onnx/model_quantized.onnx", "onnx/model.onnx"], pinned: None })
+        .await
+}
+
+/// As `install_model`, for the cross-encoder.
+pub async fn install_reranker() -> Result<PathBuf> {
+    install(&RERANKER).await
+}
+
+async fn install(Model { repository, networks, pinned }: &Model<'_>) -> Result<PathBuf> {
+    let (models, endpoint) =
+        (cache_dir()?.join("models"), env::var("HF_ENDPOINT").ok().filter(|value| !value.is_empty()));
+    let folder = models.join(repository);
+    if FILES.iter().all(|name| folder.join(name).exists()) {
         return Ok(folder);
     }
     let created = DirBuilder::new().recursive(true).mode(0o755).create(&folder);
     created.with_context(|| format!("cannot create {}", folder.display()))?;
-    let _turn = files::lock(&folder.with_file_name("install.lock")).await?;
+    let _turn = files::lock(&models.join("install.lock")).await?;
 
-    let endpoint = env::var("HF_ENDPOINT").ok().filter(|value| !value.is_empty());
     let endpoint = endpoint.as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/');
-    for file in FILES.iter().filter(missing) {
-        let url = format!("{endpoint}/{REPOSITORY}/resolve/main/{}", file.source);
-        let downloaded = download(&url, file.sha256, &folder.join(file.name)).await;
-        downloaded.with_context(|| {
-            format!("cannot download {} of {REPOSITORY}; HF_ENDPOINT can name a mirror of Hugging Face", file.source)
+    for (at, sources) in [*networks, &FILES[1..]].into_iter().enumerate() {
+        let (path, mut outcome) = (folder.join(FILES[at]), Ok(()));
+        for source in sources.iter().filter(|_| !path.exists()) {
+            outcome =
+                download(&format!("{endpoint}/{repository}/resolve/main/{source}"), pinned.map(|all| all[at]), &path)
+                    .await;
+        }
+        outcome.with_context(|| {
+            format!(
+                "cannot download {} of {repository}; HF_ENDPOINT can name a mirror of Hugging Face",
+                sources.join(" or ")
+            )
         })?;
     }
     Ok(folder)
 }
 
-async fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
+async fn download(url: &str, sha256: Option<&str>, path: &Path) -> Result<()> {
     let patience = Duration::from_secs(60);
     let client = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
 
     // It draws nothing unless stderr is a terminal.
     let progress = response.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
-    let style = ProgressStyle::with_template("Downloading the embedding model {bar:30} {bytes} of {total_bytes}")?;
+    let style = ProgressStyle::with_template("Downloading a model {bar:30} {bytes} of {total_bytes}")?;
     let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
 
     let partial = path.with_extension("partial");
@@ -77,6 +116,7 @@ async fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
         progress.inc(chunk.len() as u64);
     }
     let found: String = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    let sha256 = sha256.unwrap_or(&found);
     ensure!(found == sha256, "its SHA-256 is {found}, and this release needs {sha256}");
     file.sync_all()?;
     Ok(fs::rename(partial, path)?)
@@ -110,11 +150,11 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("model.onnx");
 
-        let refused = download(&serve_once("something else").await?, SHA256_OF_ABC, &path).await.unwrap_err();
+        let refused = download(&serve_once("something else").await?, Some(SHA256_OF_ABC), &path).await.unwrap_err();
         assert!(refused.to_string().contains(SHA256_OF_ABC), "{refused}");
         assert!(!path.exists());
 
-        download(&serve_once("abc").await?, SHA256_OF_ABC, &path).await?;
+        download(&serve_once("abc").await?, Some(SHA256_OF_ABC), &path).await?;
         assert_eq!(fs::read_to_string(path)?, "abc");
         Ok(())
     }

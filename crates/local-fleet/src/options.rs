@@ -11,8 +11,10 @@ use crate::{Service, authority};
 pub struct Options {
     /// The path of a program that runs `service <name> migrate` and `service <name> serve`.
     pub program: PathBuf,
-    /// Whether to install the embedding model. Without it, search is by keyword.
+    /// Whether to install the models. Without them, search is by keyword.
     pub model: bool,
+    /// Another embedding model than the usual one: a folder, or a repository of Hugging Face. A fleet keeps it.
+    pub chosen_model: Option<String>,
     /// Whether to keep objects in MinIO instead of a folder. A fleet that once had this keeps it.
     pub s3: bool,
     /// Whether to run Vault, for the broker's remembered secrets. A fleet that once had this keeps it.
@@ -31,6 +33,7 @@ impl Options {
         Self {
             program: program.into(),
             model: true,
+            chosen_model: None,
             s3: false,
             vault: false,
             origins: Vec::new(),

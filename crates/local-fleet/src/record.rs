@@ -21,7 +21,9 @@ pub(crate) struct Record {
     pub tools: Tools,
     /// None while only the stores have been started.
     pub program: Option<PathBuf>,
-    pub model: Option<PathBuf>,
+    /// The folders of the embedding model and the cross-encoder.
+    pub models: Option<[PathBuf; 2]>,
+    pub chosen_model: Option<String>,
     /// MinIO's program, in a fleet with S3. Such a fleet never goes back to files.
     pub minio: Option<PathBuf>,
     /// Vault's program, in a fleet with Vault. It keeps it too.
@@ -40,7 +42,8 @@ impl Record {
         let mut record = Self {
             tools,
             program: None,
-            model: None,
+            models: None,
+            chosen_model: None,
             minio: None,
             vault: None,
             origins: Vec::new(),

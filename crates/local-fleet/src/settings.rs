@@ -30,6 +30,10 @@ pub(crate) fn write_for_replica(layout: &Layout, record: &Record, service: Servi
         journal = journal
         audit = audit
     };
+    if service == Service::Retrieval {
+        let broker = record.url(Process::Service(Service::CredentialBroker, 0));
+        merge(&mut settings, toml! { peers = { credential_broker = broker } });
+    }
     merge(&mut settings, login(layout, record, &service.role()));
     merge(&mut settings, own_section(layout, record, service)?);
 
@@ -81,7 +85,7 @@ fn listed(Workload { name, role, tenants }: Workload) -> Table {
 }
 
 fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Table> {
-    Ok(match (service, &record.model) {
+    Ok(match (service, &record.models) {
         (Service::Journal, _) => {
             let url = record.url(Process::Valkey);
             let mut section = toml! {
@@ -91,11 +95,12 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
             merge(&mut section, objects_section(layout, record, service)?);
             section
         }
-        (Service::Retrieval, Some(model)) => {
-            let (folder, library) = (text(model), text(&record.tools.onnx_runtime()));
+        (Service::Retrieval, Some([model, reranker])) => {
+            let (folder, reranker, library) = (text(model), text(reranker), text(&record.tools.onnx_runtime()));
             toml! {
                 [service.model]
                 folder = folder
+                reranker = reranker
                 onnx_runtime = library
             }
         }

@@ -3,7 +3,7 @@
 mod secret;
 
 use chrono::{DateTime, Utc};
-pub use prost_types::{Duration, Timestamp};
+pub use prost_types::{Duration, FieldMask, Timestamp};
 
 macro_rules! package {
     ($name:ident, $package:literal) => {

@@ -1,6 +1,6 @@
 //! The kinds of finding, and their names.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 /// What a finding was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,18 +53,6 @@ impl Kind {
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no such kind; the kinds are {}", Vec::from_iter(Kind::built_in().map(Kind::name)).join(", "))]
-pub struct UnknownKind;
-
-impl FromStr for Kind {
-    type Err = UnknownKind;
-
-    fn from_str(name: &str) -> Result<Self, UnknownKind> {
-        Self::built_in().find(|kind| kind.name() == name).ok_or(UnknownKind)
     }
 }
 

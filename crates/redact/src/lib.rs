@@ -17,15 +17,15 @@ mod stream;
 use std::sync::LazyLock;
 
 use finding::Finding;
-pub use kind::{Kind, UnknownKind};
+pub use kind::Kind;
 pub use marker::{OPENING as MARKER_OPENING, markers, without_markers};
 pub use policy::{Policy, PolicyError, limits};
 pub use redacted::{Redacted, Span};
 use regex::Regex;
 pub use stream::{Counts, Filter, FilterError};
 
-/// Stored beside redacted text. It goes up whenever a released rule changes what it finds.
-pub const RULES_VERSION: i16 = 1;
+/// It goes up whenever a released rule changes what it finds.
+const BUILT_IN_VERSION: i32 = 1;
 
 /// Replaces every secret and URL credential in `text` with a marker, as the default [`Policy`] does.
 pub fn redact(text: &str) -> Redacted {

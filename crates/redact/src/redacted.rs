@@ -16,6 +16,7 @@ const MAX_PASSES: usize = 8;
 pub struct Redacted {
     edited: Edited,
     findings: Vec<Kind>,
+    rules_version: i32,
 }
 
 /// The bytes of the input that one marker replaced.
@@ -37,7 +38,13 @@ impl Redacted {
             }
             edited = edit::apply(&edited.text, &edited.changes, &found);
         }
-        Self { findings: edited.changes.iter().filter_map(|change| change.kind).collect(), edited }
+        let findings = edited.changes.iter().filter_map(|change| change.kind).collect();
+        Self { findings, edited, rules_version: policy.version() }
+    }
+
+    /// The [`Policy::version`] that it passed.
+    pub fn rules_version(&self) -> i32 {
+        self.rules_version
     }
 
     pub fn as_str(&self) -> &str {

@@ -44,6 +44,8 @@ pub enum Resource {
     Credential(Uuid),
     Item(ItemId),
     Project(ProjectId),
+    /// Of the project or the member with this id.
+    Memories(Uuid),
 }
 
 /// Built from ids, enums and counts alone: no method takes text.
@@ -72,6 +74,7 @@ impl Event {
             Resource::Credential(id) => (pb::ResourceKind::Credential, id),
             Resource::Item(ItemId(id)) => (pb::ResourceKind::Item, id),
             Resource::Project(ProjectId(id)) => (pb::ResourceKind::Project, id),
+            Resource::Memories(id) => (pb::ResourceKind::Memories, id),
         };
         Self(pb::Event {
             id: Uuid::now_v7().to_string(),
@@ -86,6 +89,7 @@ impl Event {
             resource_id: resource_id.to_string(),
             grant_id: String::new(),
             count: 0,
+            remaining_count: 0,
         })
     }
 
@@ -99,6 +103,10 @@ impl Event {
 
     pub fn count(self, count: usize) -> Self {
         Self(pb::Event { count: count as i64, ..self.0 })
+    }
+
+    pub fn remaining(self, count: usize) -> Self {
+        Self(pb::Event { remaining_count: count as i64, ..self.0 })
     }
 
     /// The event will reach the trail if, and only if, `tx` commits.

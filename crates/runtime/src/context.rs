@@ -46,6 +46,7 @@ pub struct Context {
     /// Cancelled when the drain begins. Streams and long waits must then end.
     pub shutdown: CancellationToken,
     pub(crate) other_store: watch::Sender<bool>,
+    pub broker: Option<Peer>,
     pub(crate) journal: Option<Peer>,
     pub(crate) reloads: Reloads,
 }

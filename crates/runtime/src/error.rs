@@ -74,6 +74,10 @@ impl Error {
         Self { retry_delay: Some(delay), ..self }
     }
 
+    pub fn retry_delay(&self) -> Option<Duration> {
+        self.retry_delay
+    }
+
     pub fn reason(&self) -> Reason {
         self.reason
     }
@@ -126,7 +130,9 @@ pub(crate) fn code(reason: Reason) -> Code {
         StoreUnavailable | PeerUnavailable | ShuttingDown => Code::Unavailable,
         TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
-        | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound => Code::NotFound,
+        | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound => {
+            Code::NotFound
+        }
         TenantExists => Code::AlreadyExists,
         LastAdministrator
         | OwnerIsFixed
@@ -143,14 +149,18 @@ pub(crate) fn code(reason: Reason) -> Code {
         | OutcomeUnknown
         | OutcomeKnown
         | ReplyTooLarge
+        | SourceMissing
+        | RerankerRequired
         | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
+        | VersionStale
         | ParentStale
         | SaveExpired
         | RunActive
         | ClaimLost
         | CredentialReplaced
         | DestinationUnreachable
+        | ProviderFailed
         | ReplyBroken => Code::Aborted,
         SnapshotDamaged | ItemDamaged => Code::DataLoss,
         Internal | Unspecified => Code::Internal,

@@ -19,6 +19,7 @@ pub mod metrics;
 pub mod names;
 pub mod paging;
 pub mod peer;
+pub mod redaction;
 mod reload;
 mod serve;
 mod server;

@@ -38,6 +38,7 @@ pub struct Limits {
     pub preference_bytes: usize,
     pub member_preferences: usize,
     pub usage_days: usize,
+    pub memory_bytes: usize,
     #[serde(with = "humantime_serde")]
     pub lease: Duration,
     #[serde(with = "humantime_serde")]
@@ -78,6 +79,7 @@ impl Default for Limits {
             preference_bytes: 64 * KIB,
             member_preferences: 1000,
             usage_days: 366,
+            memory_bytes: 16 * KIB,
             lease: Duration::from_secs(15 * 60),
             run_lifetime: Duration::from_secs(7 * 24 * 60 * 60),
             in_flight: 512,
@@ -115,6 +117,7 @@ impl Limits {
             ("preference_bytes", self.preference_bytes, 1, MIB),
             ("member_preferences", self.member_preferences, 1, 100_000),
             ("usage_days", self.usage_days, 1, 3660),
+            ("memory_bytes", self.memory_bytes, 1024, MIB),
             ("in_flight", self.in_flight, 1, 1_000_000),
             ("watches", self.watches, 1, 1_000_000),
         ];

@@ -45,6 +45,8 @@ pub(crate) async fn serve<S: Default>(
         (peer != role).then(connect).transpose()
     };
     let (journal, audit) = (connect(Role::Journal, peers.journal)?, connect(Role::Audit, peers.audit)?);
+    let broker = peers.credential_broker.map(|url| peer::connect("peers.credential_broker", &url, None, &identity));
+    let broker = broker.transpose()?;
 
     let telemetry = Telemetry::start(&role_name(role), &settings.telemetry, &identity)?;
     let (ready, shutdown) = (watch::Sender::new(false), CancellationToken::new());
@@ -65,7 +67,7 @@ pub(crate) async fn serve<S: Default>(
     db.report_use();
 
     let (limits, other_store) = (Arc::new(limits), watch::Sender::new(true));
-    let context = Context { listen, db, limits, tls, identity, shutdown, other_store, journal, reloads };
+    let context = Context { listen, db, limits, tls, identity, shutdown, other_store, journal, broker, reloads };
     let mut consumers: Vec<_> = consumers.iter().map(ToString::to_string).collect();
     if let Some(audit) = &audit {
         context.spawn(audit::Relay::new(context.db.clone(), audit.clone()));
@@ -74,7 +76,7 @@ pub(crate) async fn serve<S: Default>(
     context.spawn(requests::Expiry(context.db.clone()));
     context.spawn(backlog::Gauges::new(context.db.clone(), consumers.clone()));
     let Wired { routes, diagnose } = wire(&context, settings.service)?;
-    let peers = [("journal", context.journal.clone()), ("audit", audit)];
+    let peers = [("journal", context.journal.clone()), ("audit", audit), ("credential_broker", context.broker.clone())];
     let routes = routes.add_service(DiagnosticsServiceServer::new(Diagnostics {
         own: diagnose,
         identity: context.identity.clone(),

@@ -54,6 +54,7 @@ pub(crate) struct MigrationSettings {
 pub(crate) struct Peers {
     pub journal: Option<String>,
     pub audit: Option<String>,
+    pub credential_broker: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -19,6 +19,8 @@ impl Error {
 pub(crate) enum Cause {
     #[error("the file holds no messages, or only hidden reasoning")]
     Empty,
+    #[error("the file holds no memories")]
+    NoMemories,
     #[error("invalid JSON at column {column}")]
     Syntax { column: usize },
     #[error("invalid JSON: the value is cut short; close its quotes and brackets")]

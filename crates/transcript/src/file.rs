@@ -12,8 +12,10 @@ pub(crate) enum Item<'a> {
     Message(Object<'a>),
 }
 
+/// `wrappers` are the keys under which an object can hold the list.
 pub(crate) fn for_each_item<'a>(
     text: &'a str,
+    wrappers: &[&str],
     mut visit: impl FnMut(usize, Item<'a>) -> Result<(), Cause>,
 ) -> Result<(), Error> {
     let newlines: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
@@ -30,7 +32,7 @@ pub(crate) fn for_each_item<'a>(
         let value = value.map_err(|error| syntax_error(&error, rest, line_at(text.len() - rest.len())))?;
 
         let wrapper = value.object().filter(|object| !object.has(ROLE));
-        let messages = match wrapper.as_ref().and_then(|wrapper| Some((wrapper, wrapper.get(&["messages"])?))) {
+        let messages = match wrapper.as_ref().and_then(|wrapper| Some((wrapper, wrapper.get(wrappers)?))) {
             Some((wrapper, messages)) => {
                 if let Some(system) =
                     wrapper.get(&["system"]).filter(|system| !matches!(system.source(), "\"\"" | "[]"))
@@ -45,7 +47,7 @@ pub(crate) fn for_each_item<'a>(
             None => value.items(),
         };
         for message in messages {
-            let object = message.object().ok_or(Cause::Type { what: "a message", expected: "a JSON object" });
+            let object = message.object().ok_or(Cause::Type { what: "each item", expected: "a JSON object" });
             visit(message, object.map(Item::Message))?;
         }
     }

@@ -65,6 +65,15 @@ impl<'a> Object<'a> {
         names.iter().any(|&name| self.0.contains_key(name))
     }
 
+    /// Each field that is not null, as [`Json::text`] gives it.
+    pub fn into_texts(self) -> Result<BTreeMap<String, String>, Cause> {
+        self.0
+            .into_iter()
+            .filter(|(_, value)| value.source() != "null")
+            .map(|(name, value)| Ok((name, value.text()?)))
+            .collect()
+    }
+
     pub fn is_true(&self, names: &[&str]) -> bool {
         self.get(names).is_some_and(|value| value.source() == "true")
     }

@@ -1,4 +1,4 @@
-//! Reads a chat transcript into journal entries.
+//! Reads a chat transcript into journal entries, and a file of memories into memories.
 //!
 //! The whole file is checked before any entry is returned, so an import can refuse a bad line before it writes.
 //! Entries come back unredacted, because the journal redacts them and counts what it finds.
@@ -9,6 +9,7 @@ mod error;
 mod file;
 mod import_key;
 mod json;
+mod memories;
 mod message;
 mod tool;
 
@@ -16,6 +17,7 @@ use custody_proto::journal::v1::Entry;
 
 use error::Cause;
 pub use error::Error;
+pub use memories::parse_memories;
 
 /// The entries of one file, in order. There is at least one.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +50,7 @@ pub fn parse(text: &str) -> Result<Transcript, Error> {
     let mut reader = message::Reader::default();
     let mut keys = import_key::Chain::default();
     let mut entries = Vec::new();
-    file::for_each_item(text.trim_start_matches('\u{feff}'), |line, item| {
+    file::for_each_item(text.trim_start_matches('\u{feff}'), &["messages"], |line, item| {
         for mut entry in reader.read(item)? {
             entry.import_key = keys.next(&entry);
             entries.push(Located { line, entry });

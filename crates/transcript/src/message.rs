@@ -16,7 +16,7 @@ const MAX_SPEAKER: usize = 1024;
 
 pub(crate) const ROLE: &[&str] = &["role", "from", "sender"];
 const CONTENT: &[&str] = &["content", "parts", "text", "value"];
-const TIME: &[&str] = &["created_at", "createdAt", "create_time", "timestamp"];
+pub(crate) const TIME: &[&str] = &["created_at", "createdAt", "create_time", "timestamp"];
 /// Providers that fill several of these fields put the same reasoning in each.
 const REASONING: &[&str] =
     &["reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks", "redacted_thinking"];

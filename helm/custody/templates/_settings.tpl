@@ -106,7 +106,8 @@ restarted might not understand it.
   {{- $_ := set $section "valkey" (pick $stores.valkey "url") }}
   {{- include "custody.addStoreFiles" (dict "store" "valkey" "into" $section.valkey "folders" $folders "ca" $stores.valkey.caConfigMap "secret" $stores.valkey.passwordSecret "key" "password" "setting" "password_file") }}
 {{- else if eq $service "retrieval" }}
-  {{- $_ := set $section "model" (dict "folder" "/opt/model" "onnx_runtime" "/opt/onnxruntime/libonnxruntime.so") }}
+  {{- $_ := set $settings.peers "credential_broker" (include "custody.url" (list $ "credential-broker")) }}
+  {{- $_ := set $section "model" (dict "folder" "/opt/model" "reranker" "/opt/reranker" "onnx_runtime" "/opt/onnxruntime/libonnxruntime.so") }}
 {{- else if eq $service "credential-broker" }}
   {{- $_ := set $section "replica_name" (include "custody.host" .) }}
   {{- if $stores.vault.url }}

@@ -1,6 +1,6 @@
 //! What the broker asks the journal. It keeps no answer but a tenant's id.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use custody_proto::journal::v1::{self as pb, Permission, access_service_client::AccessServiceClient};
 use custody_runtime::{
@@ -11,6 +11,7 @@ use custody_runtime::{
     ids::{self, MemberId, TenantId, text_or_empty},
     names::TenantName,
     peer::{self, Peer, answer},
+    redaction::{Remote, Rules},
     store::{Db, Tx},
 };
 use moka::future::Cache;
@@ -20,6 +21,7 @@ pub struct Journal {
     access: AccessServiceClient<Peer>,
     peer: Peer,
     tenants: Cache<TenantName, TenantId>,
+    rules: Remote,
 }
 
 /// Evidence that the journal allowed a member, or a claim of theirs, a moment ago.
@@ -35,7 +37,12 @@ pub struct Permit {
 
 impl Journal {
     pub fn new(peer: Peer) -> Self {
-        Self { access: AccessServiceClient::new(peer.clone()), peer, tenants: Cache::new(10_000) }
+        Self {
+            access: AccessServiceClient::new(peer.clone()),
+            rules: Remote::new(peer.clone()),
+            peer,
+            tenants: Cache::new(10_000),
+        }
     }
 
     pub async fn tenant(&self, name: &TenantName) -> Result<TenantId> {
@@ -45,6 +52,10 @@ impl Journal {
         let id = peer::tenant_id(self.peer.clone(), name).await?;
         self.tenants.insert(name.clone(), id).await;
         Ok(id)
+    }
+
+    pub async fn rules(&self, tenant: &TenantName) -> Result<Arc<Rules>> {
+        self.rules.current(self.tenant(tenant).await?).await
     }
 
     /// An active member, or a live claim.

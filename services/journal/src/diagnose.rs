@@ -6,7 +6,7 @@ use custody_runtime::{
     names::TenantName,
 };
 
-use crate::{Journal, valkey};
+use crate::{Journal, redaction, valkey};
 
 pub struct Examiner {
     pub journal: Journal,
@@ -30,7 +30,8 @@ impl Examiner {
 #[tonic::async_trait]
 impl Diagnose for Examiner {
     async fn checks(&self) -> Vec<Check> {
-        <[_; 2]>::from(tokio::join!(self.valkey(), self.journal.files.objects.examine())).into()
+        let waivers = attempt(redaction::CHECK, "mend the database first", redaction::examine(&self.journal.db));
+        <[_; 3]>::from(tokio::join!(self.valkey(), self.journal.files.objects.examine(), waivers)).into()
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {

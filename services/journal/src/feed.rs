@@ -18,7 +18,7 @@ use custody_runtime::{
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use crate::{Journal, entry, library, wake::Topic};
+use crate::{Journal, entry, library, project, redaction, wake::Topic};
 
 pub const WORK: Queue<pb::IndexWork> = Queue::new("retrieval");
 pub const DOCUMENTS: Queue<pb::IndexWork> = Queue::new("documents");
@@ -28,6 +28,10 @@ const LONG_POLL: Duration = Duration::from_secs(1);
 
 pub async fn note_changes(tx: &mut Tx, conversations: &[ConversationId]) -> Result<()> {
     WORK.push(tx, work(conversations.iter().map(|id| id.0), None)).await
+}
+
+pub async fn note_deleted_project(tx: &mut Tx, project: Uuid) -> Result<()> {
+    WORK.push(tx, work([project], None)).await
 }
 
 pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
@@ -94,11 +98,28 @@ impl IndexFeedService for Journal {
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let after = not_negative("after_sequence", request.after_sequence)?;
         let mut tx = self.db.begin(tenant).await?;
-        let Some(head) = live_head(&mut tx, id).await? else {
+        let Some(Live { head, owner_id, project_id, project_time }) = live(&mut tx, id).await? else {
             return Ok(Response::new(pb::ReadIndexSourceResponse { gone: true, ..Default::default() }));
         };
-        let entries = entry::for_index(&mut tx, &self.limits, id, head, after).await?;
-        Ok(Response::new(pb::ReadIndexSourceResponse { entries, head, gone: false }))
+        Ok(Response::new(pb::ReadIndexSourceResponse {
+            entries: entry::for_index(&mut tx, &self.limits, id, head, after).await?,
+            head,
+            gone: false,
+            redaction_revision: redaction::revision(&mut *tx, tenant).await?,
+            owner_id: owner_id.to_string(),
+            project_id: ids::text_or_empty(project_id),
+            project_time: project_time.map(custody_proto::timestamp),
+        }))
+    }
+
+    async fn read_project_roots(
+        &self,
+        request: Request<pb::ReadProjectRootsRequest>,
+    ) -> Reply<pb::ReadProjectRootsResponse> {
+        let request = request.into_inner();
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        let roots = project::roots::of_project(tx, ids::parse("project_id", &request.project_id)?).await?;
+        Ok(Response::new(pb::ReadProjectRootsResponse { roots }))
     }
 
     async fn read_document_source(
@@ -155,15 +176,43 @@ impl IndexFeedService for Journal {
         let (document_count, conversation_count) = (counts >> 32, counts & 0xffff_ffff);
         Ok(Response::new(pb::QueueIndexRebuildResponse { tenant_id, conversation_count, document_count }))
     }
+
+    async fn queue_reindex(&self, request: Request<pb::QueueReindexRequest>) -> Reply<pb::QueueReindexResponse> {
+        let request = request.into_inner();
+        let rebuild = Some(ids::parse("rebuild_id", &request.rebuild_id)?);
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        for (queue, field, given) in
+            [(WORK, "conversation_ids", request.conversation_ids), (DOCUMENTS, "version_ids", request.version_ids)]
+        {
+            let scopes = given.iter().map(|id| ids::parse(field, id)).collect::<Result<Vec<_>>>()?;
+            queue.push(&mut tx, work(scopes, rebuild)).await?;
+        }
+        tx.commit().await?;
+        self.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
+        Ok(Response::new(pb::QueueReindexResponse {}))
+    }
 }
 
-async fn live_head(tx: &mut Tx, id: ConversationId) -> Result<Option<i64>> {
-    let head = sqlx::query_scalar!(
-        "SELECT head FROM journal.conversations WHERE tenant_id = $1 AND id = $2 AND delete_time IS NULL",
+struct Live {
+    head: i64,
+    owner_id: Uuid,
+    project_id: Option<Uuid>,
+    project_time: Option<chrono::DateTime<chrono::Utc>>,
+}
+
+/// A project and a member read as empty conversations, so that no stray work can cost them their memories.
+async fn live(tx: &mut Tx, id: ConversationId) -> Result<Option<Live>> {
+    let found = sqlx::query_as!(
+        Live,
+        r#"SELECT head AS "head!", owner_id AS "owner_id!", p.project_id, p.create_time AS project_time
+           FROM journal.conversations c LEFT JOIN journal.pointers p ON p.tenant_id = $1 AND p.resource_id = $2 AND p.kind = 1
+           WHERE c.tenant_id = $1 AND id = $2 AND delete_time IS NULL
+           UNION ALL SELECT 0, owner_id, NULL, NULL FROM journal.projects WHERE tenant_id = $1 AND id = $2
+           UNION ALL SELECT 0, id, NULL, NULL FROM journal.members WHERE tenant_id = $1 AND id = $2 LIMIT 1"#,
         tx.tenant().0,
         id.0
     );
-    Ok(head.fetch_optional(&mut **tx).await?)
+    Ok(found.fetch_optional(&mut **tx).await?)
 }
 
 /// What is deleted or superseded is queued too, so that nothing of it stays, but is not counted.

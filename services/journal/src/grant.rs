@@ -83,6 +83,9 @@ fn parse_effects(field: &str, target: &Target, allowance: &pb::Allowance) -> Res
         ResourceKind::Workspace if has(Effect::Write) && !has(Effect::Read) => {
             "must hold read as well, since a save reads the workspace"
         }
+        ResourceKind::Memories if has(Effect::Write) && !has(Effect::Read) => {
+            "must hold read as well, since a write returns the memory"
+        }
         ResourceKind::Conversation if has(Effect::Write) && target.revision.is_some() => {
             "cannot hold write, for a conversation at a stated revision"
         }

@@ -14,6 +14,7 @@ mod own_data;
 mod presence;
 mod profile;
 mod project;
+mod redaction;
 mod resource;
 mod run;
 mod settings;
@@ -34,11 +35,14 @@ use custody_proto::journal::v1::{
     member_service_server::MemberServiceServer, notification_service_server::NotificationServiceServer,
     own_data_service_server::OwnDataServiceServer, presence_service_server::PresenceServiceServer,
     profile_service_server::ProfileServiceServer, project_service_server::ProjectServiceServer,
-    run_service_server::RunServiceServer, sharing_service_server::SharingServiceServer,
-    task_service_server::TaskServiceServer, tenant_service_server::TenantServiceServer,
-    trace_service_server::TraceServiceServer, usage_service_server::UsageServiceServer,
+    redaction_service_server::RedactionServiceServer, run_service_server::RunServiceServer,
+    sharing_service_server::SharingServiceServer, task_service_server::TaskServiceServer,
+    tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
+    usage_service_server::UsageServiceServer,
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, store::Db};
+use custody_runtime::{
+    CancellationToken, Context, Role, Service, Wired, limits::Limits, redaction::Compiled, store::Db,
+};
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
 
@@ -49,6 +53,7 @@ struct Journal {
     db: Db,
     limits: Arc<Limits>,
     tenants: Arc<tenant::Directory>,
+    compiled: Compiled,
     lanes: Arc<entry::Lanes>,
     wake: Arc<wake::Wake>,
     watches: Arc<Semaphore>,
@@ -79,6 +84,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         db: context.db.clone(),
         limits: context.limits.clone(),
         tenants: Arc::new(tenant::Directory::new(context.db.clone())),
+        compiled: Compiled::default(),
         lanes: Arc::default(),
         wake: wake::Wake::start(context, settings.watch_poll, valkey.clone())?,
         watches: Arc::new(Semaphore::new(context.limits.watches)),
@@ -107,6 +113,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         .add_service(PresenceServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(OwnDataServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(UsageServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(RedactionServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(AccessServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(IndexFeedServiceServer::new(journal).max_decoding_message_size(most));
     Ok(Wired { routes, diagnose })

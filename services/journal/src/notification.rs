@@ -5,7 +5,7 @@ use custody_proto::{
     journal::v1::{self as pb, ErrorClass, RunState, notification_service_server::NotificationService},
     timestamp,
 };
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::Redacted;
 use custody_runtime::{
     Error, Reason, Reply, Result,
     audit::Action,
@@ -53,7 +53,7 @@ pub async fn add(
         state as i32,
         class as i32,
         text.map_or("", Redacted::as_str).as_bytes(),
-        RULES_VERSION,
+        text.map_or(0, Redacted::rules_version),
     )
     .execute(&mut **tx)
     .await?;

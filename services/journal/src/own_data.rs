@@ -2,7 +2,7 @@
 
 use chrono::{Datelike, NaiveDate};
 use custody_proto::journal::v1::{self as pb, own_data_service_server::OwnDataService};
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
@@ -26,12 +26,14 @@ impl OwnDataService for Journal {
     async fn set_preference(&self, request: Request<pb::SetPreferenceRequest>) -> Reply<pb::SetPreferenceResponse> {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
         // Two keys that were redacted alike would be one.
-        if request.key.len() > KEY_BYTES || text::name(&self.limits, "key", &request.key)?.as_str() != request.key {
+        let is_plain = text::name(&self.limits, &Policy::default(), "key", &request.key)?.findings().is_empty();
+        if request.key.len() > KEY_BYTES || !is_plain {
             return Err(Error::invalid("key", "must be at most 128 bytes, and hold no secret").into());
         }
+        let rules = self.rules(&caller.tenant).await?;
         let value = request
             .value
-            .map(|value| text::body("value", &value, "preference_bytes", self.limits.preference_bytes))
+            .map(|value| text::body(&rules.authored, "value", &value, "preference_bytes", self.limits.preference_bytes))
             .transpose()?;
         request.value = value.as_ref().map(|value| value.as_str().to_owned());
         let attempt = Attempt::new("SetPreference", &request.request_id, &request)?;
@@ -112,7 +114,7 @@ async fn set(
             member.0,
             key,
             value.as_str().as_bytes(),
-            RULES_VERSION,
+            value.rules_version(),
             is_new,
         );
         within(

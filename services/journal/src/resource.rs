@@ -3,7 +3,7 @@
 use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
-    ids::{self, ConversationId, ItemId},
+    ids::{self, ConversationId, ItemId, ProjectId},
     limits::not_negative,
 };
 use uuid::Uuid;
@@ -23,6 +23,7 @@ impl Target {
             kind: resource.kind(),
             id: match resource.kind() {
                 ResourceKind::Library => Uuid::nil(),
+                ResourceKind::Memories if resource.id.is_empty() => Uuid::nil(),
                 _ => ids::parse(&format!("{field}.id"), &resource.id)?,
             },
             revision: Some(not_negative(format!("{field}.revision"), resource.revision)?).filter(|stated| *stated > 0),
@@ -33,9 +34,13 @@ impl Target {
             ResourceKind::Library if *resource != (pb::Resource { kind: resource.kind, ..Default::default() }) => {
                 ("id", "must be empty for the library, as must the revision and the digest")
             }
-            ResourceKind::Workspace if target.revision.is_some() => ("revision", "must be 0 for a workspace"),
-            ResourceKind::Conversation | ResourceKind::Workspace if target.digest.is_some() => {
-                ("digest", "must be empty for a conversation or a workspace")
+            ResourceKind::Workspace | ResourceKind::Memories if target.revision.is_some() => {
+                ("revision", "must be 0 for a workspace or memories")
+            }
+            ResourceKind::Conversation | ResourceKind::Workspace | ResourceKind::Memories
+                if target.digest.is_some() =>
+            {
+                ("digest", "must be empty for a conversation, a workspace or memories")
             }
             _ => return Ok(target),
         };
@@ -44,7 +49,8 @@ impl Target {
 
     pub fn into_proto(self) -> pb::Resource {
         let (revision, digest) = (self.revision.unwrap_or_default(), self.digest.unwrap_or_default());
-        let id = ids::text_or_empty(Some(self.id).filter(|_| self.kind != ResourceKind::Library));
+        let has_none = matches!(self.kind, ResourceKind::Library | ResourceKind::Memories) && self.id.is_nil();
+        let id = ids::text_or_empty((!has_none).then_some(self.id));
         pb::Resource { kind: self.kind.into(), id, revision, digest }
     }
 
@@ -86,6 +92,11 @@ impl Use {
 
     pub fn of_library(effect: Effect) -> Self {
         Self::of(ResourceKind::Library, ConversationId(Uuid::nil()), effect)
+    }
+
+    /// A project's, or the member's own.
+    pub fn of_memories(project: Option<ProjectId>, effect: Effect) -> Self {
+        Self::of(ResourceKind::Memories, ConversationId(project.map_or(Uuid::nil(), |id| id.0)), effect)
     }
 
     /// With the room that it is for.

@@ -3,4 +3,5 @@
 custody_runtime::counters! {
     FAILED_DOCUMENTS = "custody.index.failed_documents";
     PASSAGES_EMBEDDED = "custody.index.passages_embedded";
+    PROVIDER_FAILURES = "custody.index.provider_failures";
 }

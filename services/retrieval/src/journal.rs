@@ -6,11 +6,14 @@ use custody_proto::journal::v1::{
 use custody_runtime::{
     Error, Result,
     caller::Principal,
-    ids::{self, ConversationId, TenantId},
+    ids::{self, ConversationId, MemberId, TenantId},
+    names::TenantName,
     peer::{self, Peer, answer, relayed},
 };
 use tonic::Streaming;
 use uuid::Uuid;
+
+use crate::memory::Permit;
 
 const NAME: &str = "journal";
 
@@ -18,21 +21,35 @@ const NAME: &str = "journal";
 pub struct Journal {
     access: AccessServiceClient<Peer>,
     feed: IndexFeedServiceClient<Peer>,
+    peer: Peer,
 }
 
 /// The scopes that one member could read a moment ago. Only the journal's answer makes one.
 pub struct Readable {
-    tenant: TenantId,
-    scopes: Vec<Uuid>,
+    pub tenant: TenantId,
+    pub redaction_revision: i32,
+    pub memories: Option<Uuid>,
+    /// Conversations, and versions of documents.
+    others: Vec<Uuid>,
 }
 
 impl Readable {
-    pub fn tenant(&self) -> TenantId {
-        self.tenant
+    pub fn of_memories(permit: &Permit) -> Self {
+        let memories = Some(permit.scope).filter(|_| !permit.answer.closed_to_room);
+        Self {
+            tenant: permit.tenant,
+            redaction_revision: permit.answer.redaction_revision,
+            memories,
+            others: Vec::new(),
+        }
     }
 
-    pub fn scopes(&self) -> &[Uuid] {
-        &self.scopes
+    pub fn all_scopes(&self) -> Vec<Uuid> {
+        self.others.iter().copied().chain(self.memories).collect()
+    }
+
+    pub fn is_only_memories(&self) -> bool {
+        self.others.is_empty()
     }
 }
 
@@ -41,32 +58,59 @@ impl Journal {
     pub fn new(peer: Peer) -> Self {
         Self {
             access: AccessServiceClient::new(peer.clone()).max_decoding_message_size(usize::MAX),
-            feed: IndexFeedServiceClient::new(peer).max_decoding_message_size(usize::MAX),
+            feed: IndexFeedServiceClient::new(peer.clone()).max_decoding_message_size(usize::MAX),
+            peer,
         }
     }
 
-    /// The conversation, and its head.
-    pub async fn one_readable(&self, caller: &Principal, id: ConversationId) -> Result<(Readable, i64)> {
+    /// For a permission that takes no resource.
+    pub async fn check(&self, caller: &Principal, permission: pb::Permission) -> Result<(TenantId, MemberId)> {
+        let (principal, permission) = (Some(caller.forward()), permission.into());
+        let request = pb::CheckAccessRequest { principal, permission, ..Default::default() };
+        let allowed = answer(NAME, self.access.clone().check_access(request).await)?;
+        Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?))
+    }
+
+    pub async fn tenant(&self, name: &TenantName) -> Result<TenantId> {
+        peer::tenant_id(self.peer.clone(), name).await
+    }
+
+    pub async fn check_memories(&self, request: pb::CheckMemoryAccessRequest) -> Result<pb::CheckMemoryAccessResponse> {
+        relayed(NAME, self.access.clone().check_memory_access(request).await)
+    }
+
+    pub async fn roots(&self, tenant: TenantId, project: Uuid) -> Result<Vec<String>> {
+        let request = pb::ReadProjectRootsRequest { tenant_id: tenant.to_string(), project_id: project.to_string() };
+        Ok(answer(NAME, self.feed.clone().read_project_roots(request).await)?.roots)
+    }
+
+    /// Of a conversation that the caller may read.
+    pub async fn head(&self, caller: &Principal, id: ConversationId) -> Result<(TenantId, i64)> {
         let request = pb::CheckAccessRequest {
             principal: Some(caller.forward()),
             permission: pb::Permission::ReadConversation.into(),
             resource_id: id.to_string(),
         };
         let allowed = answer(NAME, self.access.clone().check_access(request).await)?;
-        Ok((Readable { tenant: TenantId::parse("tenant_id", &allowed.tenant_id)?, scopes: vec![id.0] }, allowed.head))
+        Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, allowed.head))
     }
 
     pub async fn readable(&self, caller: &Principal, narrowing: &pb::Narrowing) -> Result<Readable> {
-        let (mut scopes, mut page_token) = (Vec::new(), String::new());
+        let (mut others, mut page_token) = (Vec::new(), String::new());
         loop {
-            let (principal, narrowing) = (Some(caller.forward()), Some(narrowing.clone()));
-            let request = pb::ListReadableScopesRequest { principal, narrowing, page_token };
+            let request = pb::ListReadableScopesRequest {
+                principal: Some(caller.forward()),
+                narrowing: Some(narrowing.clone()),
+                page_token,
+            };
             let page = relayed(NAME, self.access.clone().list_readable_scopes(request).await)?;
             for id in &page.scope_ids {
-                scopes.push(ids::parse("scope_ids", id)?);
+                others.push(ids::parse("scope_ids", id)?);
             }
             if page.next_page_token.is_empty() {
-                return Ok(Readable { tenant: TenantId::parse("tenant_id", &page.tenant_id)?, scopes });
+                let memories = ids::parse_optional("project_id", &narrowing.project_id)?.filter(|_| page.with_memories);
+                let tenant = TenantId::parse("tenant_id", &page.tenant_id)?;
+                return Ok(Readable { tenant, redaction_revision: page.redaction_revision, memories, others });
             }
             page_token = page.next_page_token;
         }
@@ -145,6 +189,10 @@ impl Journal {
 
     pub async fn backlog(&self, tenant: String) -> Result<pb::GetIndexBacklogResponse> {
         answer(NAME, self.feed.clone().get_index_backlog(pb::GetIndexBacklogRequest { tenant }).await)
+    }
+
+    pub async fn queue_reindex(&self, request: pb::QueueReindexRequest) -> Result<()> {
+        answer(NAME, self.feed.clone().queue_reindex(request).await).map(drop)
     }
 
     pub async fn queue_rebuild(&self, request_id: String, tenant: String) -> Result<pb::QueueIndexRebuildResponse> {

@@ -1,41 +1,66 @@
-//! Retrieval: a search index that is a projection of the journal, and hybrid search over it.
+//! Retrieval: agents' memories, a search index that is a projection of them and of the journal, and search over it.
 
 mod counters;
 mod diagnose;
+mod embedding;
 mod index;
 mod journal;
-mod model;
+mod memory;
+mod rescan;
 mod search;
 mod terms;
 
-use std::{ffi::OsString, process::ExitCode, sync::Arc};
+use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 
+use anyhow::ensure;
 use custody_proto::retrieval::v1::{
-    index_service_server::IndexServiceServer, search_service_server::SearchServiceServer,
+    curation_service_server::CurationServiceServer, index_service_server::IndexServiceServer,
+    memory_service_server::MemoryServiceServer, rescan_service_server::RescanServiceServer,
+    search_service_server::SearchServiceServer,
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, store::Db};
+use custody_runtime::{
+    CancellationToken, Context, Role, Service, Wired, limits::Limits, peer::Peer, redaction::Remote, store::Db,
+};
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tonic::service::Routes;
 
-use crate::model::{Encoder, Model};
+use crate::embedding::Models;
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 struct Settings {
-    /// Without it, search is by keyword only.
-    model: Option<model::Settings>,
-    #[serde(default)]
+    /// Without it, search is by keyword only, unless the tenant has a provider.
+    model: Option<embedding::Settings>,
     documents: index::Parsing,
+    vectors: Tuning,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Tuning {
+    /// A scope with more passages has its further vectors in a graph.
+    exact_passages: i64,
+    #[serde(with = "humantime_serde")]
+    provider_timeout: Duration,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { exact_passages: 5000, provider_timeout: Duration::from_secs(30) }
+    }
 }
 
 #[derive(Clone)]
 struct Retrieval {
     db: Db,
     limits: Arc<Limits>,
+    tuning: Tuning,
     journal: journal::Journal,
-    /// For queries. Passages have another, so that a backlog does not delay a search.
-    encoder: Option<Encoder>,
+    broker: Option<Peer>,
+    rules: Remote,
+    models: Models,
+    recalls: memory::Recalls,
     /// Rung whenever this replica has added to the index.
     progress: Arc<Notify>,
     shutdown: CancellationToken,
@@ -52,35 +77,47 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             role: Role::Retrieval,
             migrations,
             counters: counters::ALL,
-            consumers: &[index::BEHIND.consumer],
+            consumers: &[index::BEHIND.consumer, memory::REBUILDS.consumer],
             wire,
         },
         arguments,
     )
 }
 
-fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
-    let model = settings.model.as_ref().map(Model::load).transpose()?;
+fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> anyhow::Result<Wired> {
+    documents.check()?;
+    ensure!(vectors.exact_passages >= 100, "service.vectors.exact_passages must be at least 100");
+    let is_short = !vectors.provider_timeout.is_zero() && vectors.provider_timeout <= Duration::from_secs(600);
+    ensure!(is_short, "service.vectors.provider_timeout must be more than zero and at most 10m");
     let retrieval = Retrieval {
         db: context.db.clone(),
         limits: context.limits.clone(),
+        tuning: vectors,
         journal: journal::Journal::new(context.journal()?),
-        encoder: model.as_ref().map(Model::encoder).transpose()?,
+        broker: context.broker.clone(),
+        rules: Remote::new(context.journal()?),
+        models: model.as_ref().map(Models::load).transpose()?.unwrap_or_default(),
+        recalls: memory::Recalls::new(context.db.clone()),
         progress: Arc::default(),
         shutdown: context.shutdown.clone(),
     };
     context.spawn(index::Indexer::new(retrieval.clone()));
-    settings.documents.check()?;
-    for _ in 0..settings.documents.parsers {
-        context.spawn(index::Documents { retrieval: retrieval.clone(), parsing: settings.documents });
+    for _ in 0..documents.parsers {
+        context.spawn(index::Documents { retrieval: retrieval.clone(), parsing: documents });
     }
-    match model {
-        Some(model) => context.spawn(index::Embedder { retrieval: retrieval.clone(), encoder: model.encoder()? }),
+    index::Embedder::all(&retrieval).into_iter().for_each(|embedder| context.spawn(embedder));
+    match retrieval.models.passages.clone() {
+        Some(encoder) => context.spawn(index::Sweep { db: context.db.clone(), encoder }),
         None => tracing::warn!("service.model is not set, so search is by keyword only"),
     }
+    context.spawn(memory::Rebuilder(retrieval.clone()));
+    context.spawn(retrieval.recalls.clone());
     let most = context.limits.request_bytes;
-    let diagnose = Box::new(diagnose::Examiner { retrieval: retrieval.clone(), journal: context.journal()? });
+    let diagnose = Box::new(diagnose::Examiner { retrieval: retrieval.clone() });
     let routes = Routes::new(SearchServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
+        .add_service(MemoryServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
+        .add_service(CurationServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
+        .add_service(RescanServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
         .add_service(IndexServiceServer::new(retrieval).max_decoding_message_size(most));
     Ok(Wired { routes, diagnose })
 }

@@ -13,8 +13,9 @@ use custody_redact::{Kind, Policy};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{MB, files, output, presidio::Presidio};
+use super::{MB, presidio::Presidio};
 use crate::report::heading;
+use crate::{data::files, python::output};
 
 /// So that a few generated files cannot make up the sample.
 const MOST_OF_ONE_FILE: usize = 32 << 10;

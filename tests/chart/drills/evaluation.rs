@@ -85,12 +85,8 @@ async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_throug
         assert!(first == secrets(&cluster).await?, "the rollback changed a secret");
 
         assert_eq!(node.network.denied(), calls([]));
-        let unused = calls([
-            // Nothing in retrieval calls an outside API yet, and this broker has one replica.
-            ("retrieval", "credential-broker"),
-            ("credential-broker", "credential-broker"),
-        ]);
-        assert_eq!(node.network.unused(NAMESPACE), unused);
+        // This broker has one replica.
+        assert_eq!(node.network.unused(NAMESPACE), calls([("credential-broker", "credential-broker")]));
         eventually("each disruption budget counts its service's pod", async || {
             let budgets = cluster.api.list("/apis/policy/v1/poddisruptionbudgets").await?;
             let healthy = budgets.iter().filter(|budget| budget["status"]["currentHealthy"] == 1);

@@ -136,11 +136,9 @@ async fn clients_take_the_tour_of_a_production_fleet_whose_policies_allow_just_t
         // By id a call makes one connection, so the replicas take turns. By name, one would get every look-up.
         let call = format!("custody binding call {} /v1/models --method GET --tenant acme", binding["id"].text());
 
-        // Nothing in retrieval calls an outside API yet.
-        let spare = calls([("retrieval", "credential-broker")]);
-        let used = eventually("every other allowed call is made", async || {
+        let used = eventually("every allowed call is made", async || {
             chat.shell(&call).await?;
-            Ok((node.network.unused(NAMESPACE) == spare).then_some(()))
+            Ok(node.network.unused(NAMESPACE).is_empty().then_some(()))
         });
         used.await.with_context(|| format!("unused: {:?}", node.network.unused(NAMESPACE)))?;
         assert!(provider.seen().iter().all(|seen| seen.header("authorization") == "Bearer provider-key"));

@@ -26,9 +26,9 @@ async fn a_message_is_found_by_its_meaning_with_no_word_in_common() -> Result<()
 #[tokio::test]
 async fn keyword_scores_are_bm25() -> Result<()> {
     let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
-    // A filler between any two keeps neighbours from lending to one another.
+    // Memories, since a message's score also owes something to its neighbours.
     let texts = ["red fox", "zzz", "red red red barn door", "zzz", "fox", "zzz", "red sky at night", "zzz"];
-    owner.searchable(&owner.chat(&texts).await?).await?;
+    memory::Notes::add(&owner.own_memories(), texts).await?;
     let words = |text: &str, word: Option<&str>| {
         text.split(' ').filter(|one| word.is_none_or(|word| word == *one)).count() as f64
     };
@@ -42,11 +42,37 @@ async fn keyword_scores_are_bm25() -> Result<()> {
         score("red") + score("fox")
     };
 
-    let found = hits(&owner, "red fox", SearchMode::Keyword).await?;
+    let found = owner.own_memories().search(memory::ask("red fox", SearchMode::Keyword)).await?.hits;
 
     assert_eq!(found.len(), 4);
     for hit in found {
         assert!((hit.score - bm25(&hit.text) / bm25("red fox")).abs() < 1e-6, "{hit:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_message_gains_from_a_speaker_or_a_date_that_the_query_names() -> Result<()> {
+    let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
+    for (speaker, time) in [("Kim", "2025-03-05T10:00:00Z"), ("Lee", "2025-06-02T10:00:00Z")] {
+        let said = pb::Message {
+            role: pb::MessageRole::User.into(),
+            speaker: speaker.into(),
+            text: "I shipped it".into(),
+            ..Default::default()
+        };
+        let chat = owner.chat(&[]).await?;
+        owner
+            .append(&chat, [pb::Entry { occur_time: Some(time.parse()?), ..of(pb::entry::Content::Message(said)) }])
+            .await?;
+        owner.searchable(&chat).await?;
+    }
+    for (query, speaker) in [("what shipped on 4 March?", "Kim"), ("what shipped in June 2025?", "Lee")] {
+        let found = hits(&owner, query, SearchMode::Keyword).await?;
+        assert!(
+            matches!(&found[0].source, Some(Source::Message(source)) if source.speaker == speaker)
+                && found[0].score > found[1].score
+        );
     }
     Ok(())
 }

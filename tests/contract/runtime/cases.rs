@@ -6,7 +6,10 @@ use custody_proto::{
 use custody_tests::{Reason, desk, entry, pb, run};
 use prost::Message;
 
-use super::shelf::{self, Shelf};
+use super::{
+    notes::{self, Notebook},
+    shelf::{self, Shelf},
+};
 
 /// A request is about the home tenant's chat, whoever `tenant` and `subject` say is asking.
 #[derive(Clone, Default)]
@@ -24,6 +27,7 @@ pub struct Ask {
     pub notification_id: String,
     pub outside: Outside,
     pub shelf: Shelf,
+    pub notebook: Notebook,
     /// Of the worker's claim on the turn.
     pub claim: String,
     /// If set, it is shown in place of `subject`.
@@ -233,7 +237,17 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("ForwardInvoke", BROKER, broker::ForwardInvokeRequest { principal: principal(), workload_id: gateway_id, request: Some(invoke) }, wrong_token()),
         case("ForwardBindingCall", BROKER, broker::ForwardBindingCallRequest { principal: principal(), request: Some(call_binding) }, [Refused(Reason::BindingNotFound), Harmless]),
 
+        case("GetRedactionPolicy", GATEWAY, pb::GetRedactionPolicyRequest {}, administrators(Harmless)),
+        case("UpdateRedactionPolicy", GATEWAY, pb::UpdateRedactionPolicyRequest { request_id: request_id(), policy: Some(Default::default()) }, administrators(Harmless)),
+        case("PreviewJournalRedaction", GATEWAY, pb::PreviewJournalRedactionRequest::default(), administrators(Harmless)),
+        case("InspectRedactionPolicy", OPERATOR, pb::InspectRedactionPolicyRequest { tenant: tenant() }, operators()),
+        case("SetSecretsWaiver", OPERATOR, pb::SetSecretsWaiverRequest { request_id: request_id(), tenant: tenant(), waived: false }, operators()),
+        case("LoadRedactionPolicy", &["retrieval", "credential-broker"], pb::LoadRedactionPolicyRequest { tenant_id: ask.tenant_id.clone(), known_revision: None }, fleets()),
+        case("SetEmbeddingProvider", OPERATOR, retrieval::SetEmbeddingProviderRequest { tenant: tenant(), ..Default::default() }, operators()),
+        case("QueueReindex", RETRIEVAL, pb::QueueReindexRequest { tenant_id: ask.tenant_id.clone(), rebuild_id: chat(), ..Default::default() }, fleets()),
+        case("Rescan", GATEWAY, retrieval::RescanRequest { apply: true, ..Default::default() }, administrators(Harmless)),
+
         case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
         case("ListEvents", GATEWAY, audit::ListEventsRequest { resource_id: chat(), ..Default::default() }, administrators(Lacks(chat()))),
-    ].into_iter().chain(shelf::cases(ask)).collect()
+    ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).collect()
 }

@@ -10,6 +10,7 @@ async fn the_inventory_has_each_tenants_own_counts_and_nothing_else() -> Result<
     let chat = owner.chat(&["one", "two"]).await?;
     owner.delete_conversation(&owner.chat(&[]).await?).await?;
     library::Shelves::artifact(owner, "a", "abc").await?;
+    owner.own_memories().save(memory::note("a")).await?;
     owner.create_task(run::task(&chat)).await?;
     let options = custody_client::snapshot::SaveOptions::new(custody_client::snapshot::Parent::None);
     owner.workspace(&chat).save(folder.path(), options).await?;
@@ -23,8 +24,8 @@ async fn the_inventory_has_each_tenants_own_counts_and_nothing_else() -> Result<
         assert!(rows[0].as_object_mut().unwrap().remove(growing).unwrap().as_i64() > Some(0), "{growing}");
     }
     let expected = json!({
-        "name": desk.tenant.name, "members": 2, "conversations": 1, "entries": 2, "tasks": 1, "runs": 0, "projects": 0, "items": 1, "item_bytes": 3, "passages": 2,
-        "snapshots": 1, "sources": 1, "credentials": 1, "bindings": 0, "receipts": 1,
+        "name": desk.tenant.name, "members": 2, "conversations": 1, "entries": 2, "tasks": 1, "runs": 0, "projects": 0, "items": 1, "item_bytes": 3, "passages": 3,
+        "memories": 1,        "snapshots": 1, "sources": 1, "credentials": 1, "bindings": 0, "receipts": 1,
     });
     assert_eq!(rows[0], expected);
     assert_eq!(

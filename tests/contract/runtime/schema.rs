@@ -69,6 +69,19 @@ async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> 
         let shelf = super::shelf::Shelf::fill(owner, chat).await?;
         library::Shelves::found(turn.member(), library::query("launch")).await?;
         owner.update_collection(&shelf.collection, vec![shelf.document.id], vec![]).await?;
+        let notebook = super::notes::Notebook::fill(tenant, owner, chat).await?;
+        memory::Notes::find(&owner.project_memories(&notebook.project), "launch").await?;
+        let counted = async || {
+            Ok((owner.project_memories(&notebook.project).recall_report(0).await?.search_count > 0).then_some(()))
+        };
+        eventually("the search is counted", counted).await?;
+        turn.complete(Default::default()).await?;
+        let own = run::allow(run::Kind::Memories, "", &[run::Read]);
+        let turn = claim(owner.start_turn(run::turn(chat, &[own])).await?.id).await?;
+        memory::Notes::find(&turn.member().own_memories(), "launch").await?;
+        let provider = memory::Provider::start(fleet, tenant).await?;
+        provider.serve(tenant, 0).await?;
+        crate::redaction::change(tenant, |_| {}).await?;
         tenant.operator.rebuild_index(&tenant.name).await?;
         tenant.indexed().await?;
         tenant.events(ListEventsRequest::default(), 1).await?;

@@ -80,6 +80,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("GetProject", GATEWAY, pb::GetProjectRequest { project_id: project_id() }, no_project()),
         case("ListProjects", GATEWAY, pb::ListProjectsRequest::default(), lacks(&project)),
         case("RenameProject", GATEWAY, pb::RenameProjectRequest { request_id: request_id(), project_id: project_id(), name: "Taken".into() }, no_project()),
+        case("SetProjectRoots", GATEWAY, pb::SetProjectRootsRequest { request_id: request_id(), project_id: project_id(), roots: vec!["/srv".into()] }, no_project()),
         case("DeleteProject", GATEWAY, pb::DeleteProjectRequest { request_id: request_id(), project_id: project_id() }, no_project()),
         case("AddProjectMember", GATEWAY, pb::AddProjectMemberRequest { request_id: request_id(), project_id: project_id(), subject: "stranger".into() }, no_project()),
         case("RemoveProjectMember", GATEWAY, pb::RemoveProjectMemberRequest { request_id: request_id(), project_id: project_id(), subject: "guest".into() }, no_project()),

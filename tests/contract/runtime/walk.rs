@@ -10,6 +10,7 @@ use tonic::{
 
 use super::{
     cases::{Ask, Case, Expect, WORDS, cases},
+    notes::{self, Notebook},
     shelf::{self, Shelf},
 };
 
@@ -87,6 +88,9 @@ impl<'a> Walk<'a> {
             walk.add_outside().await?
         } else if shelf::cases(&walk.right).iter().any(|case| case.rpc == walk.method.name()) {
             walk.add_shelf().await?
+        } else if notes::cases(&walk.right).iter().any(|case| case.rpc == walk.method.name()) {
+            walk.right.notebook = Notebook::fill(&walk.home, &owner, &walk.right.chat).await?;
+            vec![run::allow(run::Kind::Memories, &walk.right.notebook.project, &[run::Read, run::Write])]
         } else {
             Vec::new()
         };
@@ -263,6 +267,7 @@ impl<'a> Walk<'a> {
         let searches: Vec<_> = owner.list_public_searches().try_collect().await?;
         let (conversation, member) = (owner.get_conversation(chat).await?, owner.get_self().await?);
         let mut state = format!("{:?}", (conversation, participants, member, workspace, runs, tasks, unread, searches));
+        state += &format!("{:?}", owner.get_redaction_policy().await?);
         if self.api.is_some() {
             let sources: Vec<_> = owner.list_sources().try_collect().await?;
             let operations: Vec<_> = owner.list_operations(&self.right.outside.source.id).try_collect().await?;
@@ -273,6 +278,9 @@ impl<'a> Walk<'a> {
         }
         if !self.right.shelf.project.is_empty() {
             state += &self.right.shelf.state(&owner).await?;
+        }
+        if !self.right.notebook.project.is_empty() {
+            state += &self.right.notebook.state(&owner).await?;
         }
         Ok(state)
     }

@@ -69,12 +69,15 @@ impl<'a> Document<'a> {
                     self.number(start..at);
                 }
                 b'[' => self.names.enter_array(),
-                b'{' => self.open.push(Object::default()),
+                b'{' => {
+                    self.names.enter_object();
+                    self.open.push(Object::default());
+                }
                 b'}' => self.found.extend(self.open.pop().into_iter().flat_map(Object::tell_keys_apart)),
                 b't' | b'f' | b'n' => self.names.skip(),
                 _ => {}
             }
-            if matches!(byte, b'{' | b'}' | b']') {
+            if matches!(byte, b'}' | b']') {
                 self.names = Names::default();
             }
         }

@@ -18,6 +18,11 @@ impl Names {
         self.in_array = self.next.is_some();
     }
 
+    /// Its `value` inherits its key's name, as in `"password": {"value": "…"}`.
+    pub fn enter_object(&mut self) {
+        *self = Self { named: self.next.filter(|_| !self.in_array), ..Self::default() };
+    }
+
     /// Passes over `true`, `false` or `null`.
     pub fn skip(&mut self) {
         if !self.in_array {

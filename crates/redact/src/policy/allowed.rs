@@ -15,7 +15,9 @@ impl Allowed {
             let fits = (1..=limits::ALLOWED_VALUE_BYTES).contains(&value.as_ref().len());
             fits.then(|| value.as_ref().into()).ok_or(PolicyError::AllowedValue { position })
         });
-        checked.collect::<Result<_, _>>().map(Self)
+        let mut values: HashSet<Box<str>> = checked.collect::<Result<_, _>>()?;
+        values.retain(|value| crate::redact(value).findings().is_empty());
+        Ok(Self(values))
     }
 
     pub fn contains(&self, value: &str) -> bool {

@@ -9,7 +9,9 @@ use super::limits::{
 pub enum PolicyError {
     #[error("a policy can have at most {limit} {what}; remove some")]
     TooMany { what: &'static str, limit: usize },
-    #[error("the name of pattern {position} must be 1 to {PATTERN_NAME_BYTES} lower-case letters and underscores")]
+    #[error(
+        "a pattern's name (number {position} in the whole policy) must be 1 to {PATTERN_NAME_BYTES} lower-case letters and underscores"
+    )]
     PatternName { position: usize },
     #[error("the name {name} belongs to a built-in kind or another pattern; choose another")]
     PatternNameTaken { name: String },

@@ -19,6 +19,7 @@ use crate::{Finding, Kind, Redacted, finding::merge, kind::Kinds, personal, secr
 /// kinds of a boundary or the roots of a project.
 #[derive(Clone, Default)]
 pub struct Policy {
+    revision: i32,
     secrets_waived: bool,
     personal: Kinds,
     patterns: Arc<Patterns>,
@@ -30,6 +31,20 @@ impl Policy {
     /// Secrets, URL credentials and every personal kind.
     pub fn all_kinds() -> Self {
         Self::default().with_personal(Kind::PERSONAL)
+    }
+
+    /// Which revision of a tenant's policy this is, below 1,000,000.
+    pub fn with_revision(self, revision: i32) -> Self {
+        Self { revision, ..self }
+    }
+
+    pub fn revision(&self) -> i32 {
+        self.revision
+    }
+
+    /// What is stored beside redacted text: 1,000,003 is version 1 of the built-in rules with revision 3.
+    pub fn version(&self) -> i32 {
+        (crate::BUILT_IN_VERSION * 1_000_000).saturating_add(self.revision)
     }
 
     /// Chooses among [`Kind::PERSONAL`], down to none. Any other kind in the list has no effect.
@@ -50,7 +65,7 @@ impl Policy {
         Ok(Self { patterns: Arc::new(Patterns::new(patterns)?), ..self })
     }
 
-    /// A finding of any kind stays if it is exactly one of these.
+    /// A finding stays if it is exactly one of these. One that is a credential by its own form has no effect.
     pub fn with_allowed(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, PolicyError> {
         Ok(Self { allowed: Arc::new(Allowed::new(values)?), ..self })
     }

@@ -32,7 +32,7 @@ impl Patterns {
             if !is_spelled_well || !(1..=limits::PATTERN_NAME_BYTES).contains(&name.len()) {
                 return Err(PolicyError::PatternName { position });
             }
-            if name.parse::<Kind>().is_ok() || compiled.iter().any(|other| *other.name == *name) {
+            if Kind::built_in().any(|kind| kind.name() == name) || compiled.iter().any(|other| *other.name == *name) {
                 return Err(PolicyError::PatternNameTaken { name: name.into() });
             }
             compiled.push(Pattern::new(name, source.as_ref())?);

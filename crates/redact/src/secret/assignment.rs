@@ -16,7 +16,7 @@ const MAX_REREAD: usize = 256;
 static ASSIGNMENT: Pattern = Pattern::new(|| {
     let closing = r#"(?:\\{0,15}["']\]?|\*\*|`)?"#;
     let annotation = r"(?:: ?&?(?:'static )?(?:str|string))?";
-    let operator = r"[ \t]{0,40}(?::=|=>|=|:(?:\*\*)?)";
+    let operator = r"[ \t]{0,40}(?::=|:-|=>|=|:(?:\*\*)?)";
     let value_field = r#"["']?\r?\n {1,40}value:|" value="#;
     compile(&format!(
         r#"(?-u)((?:{ENDINGS}){QUALIFIER})({value_field}|{closing}{annotation}{operator}|["'], ?|>| is:? | )[ \t]{{0,40}}"#
@@ -26,6 +26,12 @@ static ASSIGNMENT: Pattern = Pattern::new(|| {
 /// A variable, a field, a type, or the start of a call or an index.
 static EXPRESSION: Pattern = Pattern::new(|| {
     compile(r"^(?-u)[&*!@:$]{0,2}[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_0-9]\w*)*(?:!?[(\[<{][!-~]*|[?:])?$")
+});
+
+/// What code puts before a literal: a line break, a fallback, a type that only wraps it, or (captured) any other call.
+static LEAD_IN: Pattern = Pattern::new(|| {
+    let (fallback, wrapper) = (r"[\w.]{1,64} (?:\|\||\?\?|or) ", r"(?:String::from|Secret\w{0,8}(?:::\w{1,4})?)\(");
+    compile(&format!(r#"^(?-u)(?:\(?\r?\n[ \t]{{1,40}}|{fallback}|{wrapper}|([\w.:]{{1,64}}\())["']"#))
 });
 
 /// How a value is written, which says how far it runs and whether it could be code.
@@ -48,6 +54,8 @@ enum Syntax {
 struct Assignment<'a> {
     name: Name,
     syntax: Syntax,
+    /// The name is in capitals, as the environment's are.
+    is_variable: bool,
     /// The text before the name.
     before: &'a str,
     joint: &'a str,
@@ -70,7 +78,8 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
         if let Some(secret) = secret {
             let in_url = matches!(assignment.syntax, Syntax::Query | Syntax::Connection);
             let kind = if in_url { Kind::UrlCredential } else { Kind::Secret };
-            found.push(Finding::new(start + secret.start..start + secret.end, kind));
+            let finding = Finding::new(start + secret.start..start + secret.end, kind);
+            found.push(if secret.start == 0 && assignment.is_json_member() { finding.quoted("\"") } else { finding });
             from += secret.end;
         }
         if read > MAX_REREAD {
@@ -90,10 +99,13 @@ impl<'a> Assignment<'a> {
             (before, spelling) = head.split_at_checked(before.len() + escape)?;
         }
         let is_two_words = spelling.eq_ignore_ascii_case("key") && name::ends_with_key_owner(before);
-        let name = if is_two_words { Name::Doubtful } else { name::classify(spelling)? };
+        let is_verdict = spelling == "PASS" && joint == ":";
+        let name = if is_two_words || is_verdict { Name::Doubtful } else { name::classify(spelling)? };
         let is_flag = spelling.starts_with('-');
         let syntax = match joint {
             "=" | ":" if rest.starts_with(['=', ':']) || before.ends_with("${") => return None,
+            ":" if is_verdict && before.ends_with("--- ") => return None,
+            ":-" if before.ends_with("${") => Syntax::Setting,
             "=" if ["?", "&", "&amp;", "#", r"\u0026"].iter().any(|mark| before.ends_with(mark)) => Syntax::Query,
             "=" if before.ends_with(';') => Syntax::Connection,
             "=" if is_flag || name::is_upper_case(spelling) => Syntax::Setting,
@@ -112,7 +124,7 @@ impl<'a> Assignment<'a> {
             _ => Syntax::Ambiguous,
         };
         let name = if name == Name::Token && syntax == Syntax::Setting { Name::Key } else { name };
-        Some(Self { name, syntax, before, joint, rest })
+        Some(Self { name, syntax, is_variable: name::is_upper_case(spelling), before, joint, rest })
     }
 
     /// How many bytes of `rest` were read, and the secret among them.
@@ -122,6 +134,16 @@ impl<'a> Assignment<'a> {
                 block::secret(self.before, self.rest, |line| value::secret_in(self.name, line).is_some())
         {
             return (secret.end, Some(secret));
+        }
+        if self.joint.ends_with(" =")
+            && let Some(lead_in) = LEAD_IN.captures(self.rest)
+        {
+            let prefix = lead_in.get_match().end() - 1;
+            let literal = extent::quoted(&self.rest[prefix..]).map_or("", |quoted| quoted.content);
+            let may_be_secret = lead_in.get(1).is_none() || value::is_random(literal);
+            let secret = value::secret_in(self.name, literal).filter(|_| may_be_secret);
+            let start = prefix + 1;
+            return (start + literal.len(), secret.map(|secret| start + secret.start..start + secret.end));
         }
         let prefix = usize::from(self.rest.starts_with("b\"") || self.rest.starts_with("b'"));
         if let Some(quoted) = extent::quoted(&self.rest[prefix..]) {
@@ -151,7 +173,10 @@ impl<'a> Assignment<'a> {
     /// In `print("password: " + typed + "!")` the mark after the name closes a string and opens none.
     fn is_literal(&self, quoted: &extent::Quoted) -> bool {
         if self.syntax == Syntax::Arguments {
-            return self.name == Name::Authorization || value::is_random(quoted.content);
+            let is_chosen = mixes_letters_and_digits(quoted.content) && !name::is_upper_case(quoted.content);
+            return self.name == Name::Authorization
+                || value::is_random(quoted.content)
+                || self.is_variable && is_chosen;
         }
         let name_is_quoted = self.joint.contains(['"', '\'']);
         let continues_code = quoted.content.starts_with([' ', ',', ';', ':', ')', ']', '}', '+', '.']);
@@ -176,11 +201,18 @@ impl<'a> Assignment<'a> {
         }
     }
 
+    /// A bare value is then a number, which has to become a string.
+    fn is_json_member(&self) -> bool {
+        self.name == Name::Password && self.joint == "\":" && self.before.ends_with('"')
+    }
+
     fn is_code_or_prose(&self, value: &str, after: &str) -> bool {
         if value.len() < 4 || ["(", "[", "{", "<", "|", "&[", "1*"].iter().any(|start| value.starts_with(start)) {
             return true;
         }
-        // Beside a quoted name an unquoted number is JSON, which a bare marker would break.
+        if self.is_json_member() {
+            return !value.bytes().all(|b| b.is_ascii_digit());
+        }
         if self.joint.contains('"') || !value.bytes().any(|b| b.is_ascii_alphanumeric()) {
             return true;
         }
@@ -194,7 +226,7 @@ impl<'a> Assignment<'a> {
         if is_call(value, after) || value.contains("::") || value.starts_with(['&', '*']) {
             return true;
         }
-        if value::is_random(value) {
+        if value::is_random(value) || value::has_random_case(value) {
             return false;
         }
         if value.contains('.') {
@@ -205,8 +237,11 @@ impl<'a> Assignment<'a> {
             let is_type = value.starts_with(|c: char| c.is_ascii_uppercase()) && after.starts_with([',', ';', ')']);
             return is_type || (is_variable && (after.starts_with([',', ';', ')']) || self.joint.starts_with(' ')));
         }
-        let is_plain_word = value.len() >= 6 && value.bytes().all(|b| b.is_ascii_lowercase());
-        is_variable || !is_plain_word || !self.is_whole_setting(after)
+        // In YAML a word with capitals is a value. In code it is a type, which few give to a password.
+        let is_yaml = self.joint == ":" && (self.is_variable || self.name == Name::Password);
+        let is_word = value.bytes().all(|b| b.is_ascii_lowercase() || is_yaml && b.is_ascii_uppercase());
+        let is_environment = is_yaml && self.is_variable;
+        is_variable && !is_environment || !is_word || value.len() < 6 || !self.is_whole_setting(after)
     }
 
     /// `password=word` among other words, or `password: word` alone on its line.

@@ -9,7 +9,7 @@ pub(crate) const ENDINGS: &str = "pass(?:word|wd|phrase|code)?|pwd|secret|token|
 
 /// What can follow an ending, as in `API_KEY_2`. [`is_qualifier`] accepts the same words.
 pub(crate) const QUALIFIER: &str =
-    r"(?:[_.-]?(?:\d{1,2}|prod(?:uction)?|staging|dev|live|old|confirm(?:ation)?|value|string))?";
+    r"(?:[_.-]?(?:\d{1,2}|prod(?:uction)?|staging|dev|live|old|confirm(?:ation)?|value|string|data))?";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Name {
@@ -124,6 +124,7 @@ fn is_qualifier(before: &str, last: &str) -> bool {
     match last {
         "prod" | "production" | "staging" | "dev" | "live" | "old" | "confirm" | "confirmation" => true,
         "value" | "string" => before == "secret",
+        "data" => before == "key",
         _ => last.bytes().all(|b| b.is_ascii_digit()),
     }
 }

@@ -28,6 +28,7 @@ static COMMAND: Pattern = Pattern::new(|| {
         format!(r#"(?:sshpass|docker login{arguments}) -p ?["']?({password})"#),
         format!(r#"redis-cli{arguments} -a ["']?({password})"#),
         format!(r#"curl{arguments} -b ["']?([\w.-]{{1,64}}=[\w%]{password}(?:; [\w.-]{{1,64}}={password})*)"#),
+        format!(r#"aws configure set [\w.-]{{0,64}}aws_(?:secret_access_key|session_token) ["']?({password})"#),
         format!(r"machine [\w.-]{{1,128}} login [\w.@+-]{{1,64}} password ({password})"),
         r"(?:PASSWORD|IDENTIFIED BY|with password|identified by) '([\w!\#$&*@][ !\#-&(-\[\]-~]{0,128})'".to_owned(),
     ];

@@ -13,13 +13,15 @@ static PLACEHOLDER: Pattern = Pattern::new(|| {
         r"(?i:(?:your|insert|replace|enter)[ _-][a-z _-]*|[a-z_-]*[_-]here|\[?(?:redacted|filtered|hidden|masked)\]?)",
         r"(?i:null|nil|none|undefined|true|false|yes|no|on|off|required|optional|string|empty|unset|n/a)",
         r"(?:[A-Z0-9]+_)+(?:PASSWORD|SECRET|TOKEN|KEY)",
+        r"(?:[~^]|[<>]=? ?)[0-9]+(?:\.[0-9x]+){1,2}(?:-[\w.]+)?|[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}(?:-[a-z]+[0-9.]*)?",
         r"(?:~|\.{1,2}|/[a-z]+)/[\w./-]*|https?://.*",
     ];
     compile(&format!("^(?:{})$", forms.join("|")).replace(r"\w", "[0-9A-Za-z_]"))
 });
 
 /// The text of a form's label or an error message, as in `"password": "Forgot your password?"`.
-static LABEL: Pattern = Pattern::new(|| compile(r"^(?:[A-Z][A-Za-z ']* [Pp]|P)assword(?: [A-Za-z0-9 ',]*)?[.:?]? ?$"));
+static LABEL: Pattern =
+    Pattern::new(|| compile(r"^(?:[A-Z][A-Za-z ']* [Pp]|P)assword(?: [A-Za-z][A-Za-z0-9 ',]*)?[.:?]? ?$"));
 
 static AUTHORIZATION: Pattern = Pattern::new(|| {
     compile(concat!(
@@ -73,9 +75,26 @@ fn authorization(value: &str) -> Option<Range<usize>> {
     (secret && !is_placeholder(credentials)).then_some(found.start()..found.start() + credentials.len())
 }
 
-/// A reference to a secret, a mask over one, or a blank to fill in.
+/// A reference to a secret, a mask over one, a blank to fill in, or the version of a package that is named like one.
 pub(crate) fn is_placeholder(value: &str) -> bool {
-    PLACEHOLDER.is_match(value.trim())
+    // A bare value ends at a space, so a blank need not close its bracket. But then a word follows the bracket.
+    let inside = value.trim_start_matches('$').strip_prefix(['<', '{', '(']).unwrap_or_default();
+    let is_password = inside.bytes().all(|b| b.is_ascii_alphanumeric())
+        && [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase]
+            .iter()
+            .all(|class| inside.as_bytes().iter().any(class));
+    !is_password && PLACEHOLDER.is_match(value.trim())
+}
+
+/// Letters whose case changes more often than it does in a name made of words.
+pub(crate) fn has_random_case(value: &str) -> bool {
+    let (bytes, capitals) = (value.as_bytes(), value.bytes().filter(u8::is_ascii_uppercase).count());
+    let changes = bytes.windows(2).filter(|pair| pair[0].is_ascii_uppercase() != pair[1].is_ascii_uppercase()).count();
+    value.len() >= 10
+        && is_letters(value)
+        && capitals * 10 >= value.len() * 3
+        && changes >= 4
+        && !mentions_credential(value)
 }
 
 /// Whether a machine probably drew it: long, and changing between letters and digits more than a name does.

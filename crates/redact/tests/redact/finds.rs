@@ -107,8 +107,24 @@ fn values_of_credential_like_names_go() {
         "Your API key: «@@»",
         "my password is «hunter2».",
         "password=«hunter2»です",
+        "env:\n  POSTGRES_PASSWORD: «mysecretpassword»\n  DB_PASSWORD: «SuperSecret»\npassword: «Swordfish»",
+        "password = «djkALWVkVvklzTyR», api_key: «qWErtYuiOPasDfgH»",
+        "const apiKey =\n  \"«@@»\"; API_KEY = (\n  '«@@»'\n)",
+        r#"let api_key = String::from("«@@»"); password = SecretStr("«hunter2»"); token = decode("«@@»")"#,
+        r#"const apiKey = process.env.API_KEY || "«@@»""#,
+        r#"define("DB_PASSWORD", "«hunter2»")"#,
+        "DB_PASSWORD=${DB_PASSWORD:-«swordfish»}",
+        r#"{"db_password":{"sensitive":true,"value":"«two words»"},"host":{"value":"db"}}"#,
+        r#"[{"password":"«<Yz1PGFQN3tos»"},{"password":"«$(32lnk31WS»"},{"password":"«Password 123»"}]"#,
+        "client-key-data: «@@==»",
     ];
     assert_marks(SECRET, cases.map(|case| case.replace("@@", &random(32))));
+}
+
+#[test]
+fn a_number_that_is_a_password_in_json_amid_text_becomes_a_string() {
+    let redacted = custody_redact::redact(r#"data: {"password": 84629173,"token":123456}"#);
+    assert_eq!(redacted.as_str(), format!(r#"data: {{"password": "{SECRET}","token":123456}}"#));
 }
 
 #[test]
@@ -125,6 +141,7 @@ fn command_lines_lose_their_passwords() {
             "curl -b '«sid=abc123; b=2»' https://example.com",
             "machine example.com login kim password «swordfish»",
             "CREATE USER app WITH PASSWORD '«two words»'; ALTER USER app IDENTIFIED BY '«swordfish»';",
+            "aws configure set aws_secret_access_key «abc/123+def»",
             "redis-cli -h cache -a «hunter2» ping",
         ],
     );

@@ -15,7 +15,6 @@ fn each_personal_kind_can_be_chosen_alone() {
     assert_eq!(Policy::all_kinds().redact(&text).findings(), Kind::PERSONAL);
     for kind in Kind::PERSONAL {
         assert_eq!(Policy::default().with_personal([kind]).redact(&text).findings(), [kind]);
-        assert_eq!(kind.name().parse(), Ok(kind));
     }
     assert_eq!(Policy::all_kinds().with_personal([]).redact(&text).as_str(), text);
 }
@@ -60,6 +59,8 @@ fn an_allowed_value_stays_only_where_it_is_the_whole_finding() {
     let policy = Policy::all_kinds().with_allowed(allowed).unwrap();
     let kept = ["help@example.com /srv/203.0.113.7/logs PASSWORD=changeme1", r#"{"password":"changeme1"}"#];
     assert_policy_marks(&policy, "", kept);
+    let key = crate::github_key();
+    assert_policy_marks(&Policy::default().with_allowed([&key]).unwrap(), crate::SECRET, [format!("«{key}»")]);
     assert_policy_marks(&policy, "[REDACTED:email]", ["«self.help@example.com» «help@example.com.au»"]);
     assert_policy_marks(&policy, "[REDACTED:secret]", ["PASSWORD=«changeme12»", "PASSWORD='«help@example.com 1»'"]);
 }

@@ -27,6 +27,7 @@ struct Row {
     resource_id: Option<Uuid>,
     grant_id: Option<Uuid>,
     count: i64,
+    remaining: i64,
 }
 
 impl TryFrom<pb::Event> for Row {
@@ -48,6 +49,7 @@ impl TryFrom<pb::Event> for Row {
             resource_id: parse_optional("events.resource_id", &event.resource_id)?,
             grant_id: parse_optional("events.grant_id", &event.grant_id)?,
             count: event.count,
+            remaining: event.remaining_count,
         })
     }
 }
@@ -67,6 +69,7 @@ impl From<Row> for pb::Event {
             resource_id: text_or_empty(row.resource_id),
             grant_id: text_or_empty(row.grant_id),
             count: row.count,
+            remaining_count: row.remaining,
         }
     }
 }

@@ -26,9 +26,9 @@ pub async fn record(db: &Db, mut rows: Vec<Row>) -> Result<u64> {
 pub async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<u64> {
     let inserted = sqlx::query!(
         "INSERT INTO audit.events (id, occur_time, service, action, outcome, actor_kind, actor_id, resource_kind,
-                                   resource_id, grant_id, count)
+                                   resource_id, grant_id, count, remaining)
          SELECT * FROM unnest($1::uuid[], $2::timestamptz[], $3::integer[], $4::integer[], $5::integer[], $6::integer[],
-                              $7::uuid[], $8::integer[], $9::uuid[], $10::uuid[], $11::bigint[])
+                              $7::uuid[], $8::integer[], $9::uuid[], $10::uuid[], $11::bigint[], $12::bigint[])
          ON CONFLICT DO NOTHING",
         &column(rows, |row| row.id),
         &column(rows, |row| row.occur_time),
@@ -41,6 +41,7 @@ pub async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<u64> {
         &column(rows, |row| row.resource_id) as _,
         &column(rows, |row| row.grant_id) as _,
         &column(rows, |row| row.count),
+        &column(rows, |row| row.remaining),
     );
     Ok(inserted.execute(&mut **tx).await?.rows_affected())
 }

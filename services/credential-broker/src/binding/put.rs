@@ -1,7 +1,6 @@
 //! An operator's changes to bindings.
 
 use custody_proto::credential_broker::v1::{self as pb, KeyPlace, secret::Kind};
-use custody_redact::RULES_VERSION;
 use custody_runtime::{
     Error, Result,
     audit::{Action, Actor, Event, Resource},
@@ -69,14 +68,13 @@ pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindi
         let replica = stored.as_ref().and_then(|stored| stored.replica.as_ref());
         sqlx::query!(
             "INSERT INTO credential_broker.credentials
-                 (id, name, rules_version, kind, destinations, paths, serves_sources, secret_id, replica_id, replica_url)
-             VALUES ($1, $2, $3, $4, ARRAY[$5::text], $6, $7, $8, $9, $10)
+                 (id, name, kind, destinations, paths, serves_sources, secret_id, replica_id, replica_url)
+             VALUES ($1, $2, $3, ARRAY[$4::text], $5, $6, $7, $8, $9)
              ON CONFLICT (tenant_id, id) DO UPDATE
-             SET kind = $4, destinations = ARRAY[$5::text], paths = $6, serves_sources = $7, secret_id = $8, replica_id = $9,
-                 replica_url = $10, renewal_time = NULL, update_time = clock_timestamp()",
+             SET kind = $3, destinations = ARRAY[$4::text], paths = $5, serves_sources = $6, secret_id = $7, replica_id = $8,
+                 replica_url = $9, renewal_time = NULL, update_time = clock_timestamp()",
             id,
             given.name,
-            RULES_VERSION,
             kind as i32,
             destination,
             &given.paths,

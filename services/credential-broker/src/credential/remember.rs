@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use custody_proto::credential_broker::v1 as pb;
-use custody_redact::RULES_VERSION;
 use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
@@ -41,7 +40,11 @@ pub async fn remember(
     request: pb::RememberCredentialRequest,
 ) -> Result<Credential> {
     let (secret, mut given) = (Secret::parse(request.secret)?, request.credential.unwrap_or_default());
-    given.name = text::line(&broker.limits, "credential.name", &given.name)?.as_str().to_owned();
+    let rules = broker.journal.rules(principal.tenant()).await?;
+    // A waiver is for pasted text. No secret of the broker's is ever in its database.
+    let name =
+        text::line(&broker.limits, &rules.authored.clone().with_secrets_waived(false), "credential.name", &given.name)?;
+    given.name = name.as_str().to_owned();
     let destinations = set("credential.destinations", &given.destinations, DESTINATIONS, address::origin)?;
     let operations = set("credential.operation_ids", &given.operation_ids, OPERATIONS, ids::parse)?;
     let (attempt, kind) = (Attempt::new("RememberCredential", &request.request_id, &given)?, secret.kind()?);
@@ -63,7 +66,7 @@ pub async fn remember(
             stored.row,
             owner.0,
             given.name,
-            RULES_VERSION,
+            name.rules_version(),
             kind as i32,
             &destinations,
             &operations,

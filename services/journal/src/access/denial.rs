@@ -203,6 +203,7 @@ impl Bar {
             Self::Use(ResourceKind::Workspace) => "have a workspace",
             Self::Use(ResourceKind::Document | ResourceKind::Artifact) => "use or attach documents or artifacts",
             Self::Use(ResourceKind::Prompt | ResourceKind::Collection | ResourceKind::Library) => "use the Library",
+            Self::Use(ResourceKind::Memories) => "use memories",
             Self::Use(ResourceKind::Agent) => "hand work to another agent",
             Self::Use(_) => "use any tool but an approved public search, which it reads with no member's credential",
             Self::Instructions => "hold a system message, since that may carry saved instructions",

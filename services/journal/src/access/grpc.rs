@@ -10,7 +10,7 @@ use custody_runtime::{
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use super::{Denial, Manage, Tried, claim::Delegate, operations, resource, search};
+use super::{Denial, Manage, Tried, claim::Delegate, memory, operations, resource, search};
 use crate::{Journal, library, resource::Use};
 
 const MOST_REFERENCES: usize = 10_000;
@@ -55,6 +55,17 @@ impl AccessService for Journal {
         }))
     }
 
+    async fn check_memory_access(
+        &self,
+        request: Request<pb::CheckMemoryAccessRequest>,
+    ) -> Reply<pb::CheckMemoryAccessResponse> {
+        let (service, mut request) = (Workload::of(&request)?, request.into_inner());
+        let principal = Principal::forwarded(&service, request.principal.take())?;
+        request.entries = references("entries", request.entries)?;
+        request.conversation_ids = references("conversation_ids", request.conversation_ids)?;
+        Ok(Response::new(memory::check(self, &principal, &request).await?))
+    }
+
     async fn resolve_tenant(&self, request: Request<pb::ResolveTenantRequest>) -> Reply<pb::ResolveTenantResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
         Ok(Response::new(pb::ResolveTenantResponse { tenant_id: self.tenants.id(&name).await?.to_string() }))
@@ -75,7 +86,8 @@ impl AccessService for Journal {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
         let (entries, versions) = (references("entries", request.entries)?, version_ids(request.version_ids)?);
-        let narrowing = search::Narrowing::parse(pb::Narrowing { room_id: request.room_id, ..Default::default() })?;
+        let narrowing =
+            search::Narrowing::as_room(ids::parse_optional("room_id", &request.room_id)?.map(ConversationId));
         let mut searcher = search::begin(self, &principal, &narrowing).await?;
         let (entry_ids, titles) = searcher.entries(&entries).await?;
         let documents = searcher.versions(&versions).await?.into_iter();
@@ -121,7 +133,10 @@ async fn check(
     let id = || ConversationId::parse("resource_id", resource_id);
     let (kind, effect, action) = match (permission, principal) {
         (Unspecified, _) => return Err(Error::invalid("permission", "must be one that is known")),
-        (ManageConversation | ManageWorkspace | ReadAuditTrail | ManageSources, Principal::Claim(claimant)) => {
+        (
+            ManageConversation | ManageWorkspace | ReadAuditTrail | ManageSources | ManageRedaction,
+            Principal::Claim(claimant),
+        ) => {
             drop(super::claim::check(journal, claimant).await?);
             return Tried::ByClaim(claimant).decide(journal, async { Err(Denial::NotGranted.into()) }).await;
         }
@@ -129,8 +144,12 @@ async fn check(
             let entered = resource::enter(journal, principal, None, Action::MemberAct).await?;
             return Ok(by(entered.delegate, allowed(&entered.tx, entered.member, 0)));
         }
-        (ReadAuditTrail | ManageSources, Principal::Member(caller)) => {
-            let action = if permission == ReadAuditTrail { Action::TrailRead } else { Action::SourceManage };
+        (ReadAuditTrail | ManageSources | ManageRedaction, Principal::Member(caller)) => {
+            let action = match permission {
+                ReadAuditTrail => Action::TrailRead,
+                ManageSources => Action::SourceManage,
+                _ => Action::RedactionPreview,
+            };
             let permit = super::administer(journal, caller, action).await?;
             return Ok(allowed(&permit.tx, permit.member, 0));
         }

@@ -12,6 +12,7 @@ mod denial;
 mod grpc;
 pub mod item;
 mod member;
+mod memory;
 pub mod mount;
 mod operations;
 pub mod project;

@@ -59,6 +59,11 @@ pub async fn runs_with_lost_sources(
                WHERE a.tenant_id = $1 AND a.grant_id = run_grant AND a.kind IN ($5, $6) AND NOT EXISTS (
                    SELECT FROM journal.searchable_conversations($2, '{}', NULL) WHERE id = a.resource_id))
               OR EXISTS (
+               SELECT FROM journal.allowances a
+               WHERE a.tenant_id = $1 AND a.grant_id = run_grant AND a.kind = 11
+                 AND a.resource_id <> '00000000-0000-0000-0000-000000000000' AND NOT EXISTS (
+                   SELECT FROM journal.project_members WHERE tenant_id = $1 AND project_id = a.resource_id AND member_id = $2))
+              OR EXISTS (
                SELECT FROM (SELECT item_id FROM journal.granted(run_grant) WHERE kind <> $7
                             UNION ALL SELECT item_id FROM journal.run_files WHERE tenant_id = $1 AND run_id = run) used
                WHERE NOT EXISTS (SELECT FROM journal.reach($2) WHERE item_id = used.item_id OFFSET 0))"#,

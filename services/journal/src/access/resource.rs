@@ -5,7 +5,7 @@ use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
     caller::{Caller, Claimant, Principal},
-    ids::{ConversationId, MemberId},
+    ids::{ConversationId, MemberId, ProjectId},
     names::Subject,
     store::Tx,
 };
@@ -13,7 +13,7 @@ use custody_runtime::{
 use super::{
     Bar, Contribute, Denial, Permit, Read, Seat, Tried, Verdict,
     claim::{self, Delegate},
-    conversation, item,
+    conversation, item, project,
 };
 use crate::{Journal, entry::Batch, member, resource::Use};
 
@@ -252,6 +252,7 @@ pub(super) fn profile_rule(
         | ResourceKind::Agent
         | ResourceKind::Prompt
         | ResourceKind::Collection
+        | ResourceKind::Memories
         | ResourceKind::Library => false,
     };
     if allowed { Ok(approval.flatten()) } else { Err(Denial::General(Bar::Use(kind))) }
@@ -269,6 +270,10 @@ async fn member_may(
     if asked.target.is_item() {
         let member = member::ensure(tx, subject).await?;
         item::by_member(tx, member, &asked.target, asked.effect).await?;
+    }
+    if kind == ResourceKind::Memories && !id.0.is_nil() {
+        let member = member::ensure(tx, subject).await?;
+        project::place(tx, member, ProjectId(id.0)).await?;
     }
     if !matches!(kind, ResourceKind::Conversation | ResourceKind::Workspace) {
         return Ok(None);

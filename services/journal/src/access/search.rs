@@ -33,9 +33,22 @@ pub struct Narrowing {
     document: Option<ItemId>,
     messages: bool,
     documents: bool,
+    memories: bool,
 }
 
 impl Narrowing {
+    pub fn as_room(room: Option<ConversationId>) -> Self {
+        Self {
+            room,
+            conversation: None,
+            project: None,
+            document: None,
+            messages: true,
+            documents: true,
+            memories: false,
+        }
+    }
+
     pub fn parse(asked: pb::Narrowing) -> Result<Self> {
         Ok(Self {
             room: ids::parse_optional("room_id", &asked.room_id)?.map(ConversationId),
@@ -44,16 +57,17 @@ impl Narrowing {
             document: ids::parse_optional("document_id", &asked.document_id)?.map(ItemId),
             messages: !asked.without_messages && asked.document_id.is_empty(),
             documents: !asked.without_documents,
+            memories: !asked.without_memories && asked.conversation_id.is_empty() && asked.document_id.is_empty(),
         })
     }
 }
 
 pub struct Searcher {
-    tx: Tx,
-    member: MemberId,
+    pub(super) tx: Tx,
+    pub(super) member: MemberId,
     /// The other members whom the answer will reach.
     others: Vec<Uuid>,
-    grant: Option<Uuid>,
+    pub(super) delegate: Option<Delegate>,
     /// The General rooms that it is for. Each confines it to that room's own text.
     general: Vec<Uuid>,
 }
@@ -93,7 +107,7 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
         let others = audience(&mut tx, member, narrowing.room, delegate.as_ref()).await?;
         let general =
             rooms.into_iter().filter(|room| room.is_general()).filter_map(|room| Some(room.conversation?.0)).collect();
-        Ok(Searcher { tx, member, others, grant: delegate.map(|delegate| delegate.grant), general })
+        Ok(Searcher { tx, member, others, delegate, general })
     };
     let (action, resource) = match (narrowing.conversation.or(narrowing.room), narrowing.project, narrowing.document) {
         (Some(id), ..) => (Action::ConversationRead, Resource::Conversation(id)),
@@ -149,7 +163,7 @@ impl Searcher {
             self.tx.tenant().0,
             self.member.0,
             &self.others,
-            self.grant,
+            self.delegate.as_ref().map(|delegate| delegate.grant),
             &self.general,
             narrowing.messages,
             narrowing.documents,
@@ -160,11 +174,37 @@ impl Searcher {
             PAGE_SCOPES as i64,
         );
         let scopes = scopes.fetch_all(&mut *self.tx).await?;
+        let with_memories =
+            narrowing.memories && narrowing.project.is_some() && self.covers_memories(narrowing.project).await?;
+        let tenant = self.tx.tenant();
         Ok(pb::ListReadableScopesResponse {
-            tenant_id: self.tx.tenant().to_string(),
+            tenant_id: tenant.to_string(),
+            with_memories,
+            redaction_revision: crate::redaction::revision(&mut *self.tx, tenant).await?,
             next_page_token: ids::text_or_empty(scopes.get(PAGE_SCOPES - 1).copied()),
             scope_ids: scopes.iter().map(Uuid::to_string).collect(),
         })
+    }
+
+    /// For a project that the member is in, or else for their own.
+    pub(super) async fn covers_memories(&mut self, project: Option<ProjectId>) -> Result<bool> {
+        let Some(ProjectId(project)) = project.filter(|_| !self.others.is_empty() || self.delegate.is_some()) else {
+            return Ok(self.general.is_empty() && self.others.is_empty());
+        };
+        let covers = sqlx::query_scalar!(
+            r#"SELECT cardinality($3::uuid[]) = (SELECT count(*) FROM journal.project_members
+                                                 WHERE tenant_id = $1 AND project_id = $2 AND member_id = ANY ($3))
+                      AND ($4::uuid IS NULL OR EXISTS (
+                           SELECT FROM journal.allowances
+                           WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND resource_id = $2 AND effect = $6)) AS "covers!""#,
+            self.tx.tenant().0,
+            project,
+            &self.others,
+            self.delegate.as_ref().map(|delegate| delegate.grant),
+            ResourceKind::Memories as i32,
+            Effect::Read as i32,
+        );
+        Ok(self.general.is_empty() && covers.fetch_one(&mut *self.tx).await?)
     }
 
     /// The ids of those that may be returned, and their conversations' titles.
@@ -193,7 +233,7 @@ impl Searcher {
             self.tx.tenant().0,
             self.member.0,
             &self.others,
-            self.grant,
+            self.delegate.as_ref().map(|delegate| delegate.grant),
             &self.general,
             &conversations,
             &sequences,
@@ -218,7 +258,7 @@ impl Searcher {
             self.tx.tenant().0,
             self.member.0,
             &self.others,
-            self.grant,
+            self.delegate.as_ref().map(|delegate| delegate.grant),
             asked,
         );
         Ok(found.fetch_all(&mut *self.tx).await?)

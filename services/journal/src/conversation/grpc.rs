@@ -26,7 +26,7 @@ impl ConversationService for Journal {
         request: Request<pb::CreateConversationRequest>,
     ) -> Reply<pb::CreateConversationResponse> {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
-        let title = text::line(&self.limits, "title", &request.title)?;
+        let title = text::line(&self.limits, &self.rules(&caller.tenant).await?.authored, "title", &request.title)?;
         request.title = title.as_str().to_owned();
         let profile = match AssistantProfile::try_from(request.profile) {
             Ok(AssistantProfile::Unspecified) => AssistantProfile::Standard,
@@ -69,7 +69,7 @@ impl ConversationService for Journal {
     ) -> Reply<pb::RenameConversationResponse> {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
-        let title = text::line(&self.limits, "title", &request.title)?;
+        let title = text::line(&self.limits, &self.rules(&caller.tenant).await?.authored, "title", &request.title)?;
         request.title = title.as_str().to_owned();
         let attempt = Attempt::new("RenameConversation", &request.request_id, &request)?;
         let permit = access::change(self, &caller, id, Action::ConversationRename).await?;

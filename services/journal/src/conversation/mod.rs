@@ -8,7 +8,7 @@ use custody_proto::{
     journal::v1::{self as pb, AssistantProfile, ParticipantRole},
     timestamp,
 };
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::Redacted;
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
@@ -78,7 +78,7 @@ async fn create(
          SELECT id, title, owner_id, profile, head, create_time, update_time, NULL::uuid AS project_id FROM made",
         owner.0,
         title.as_str(),
-        RULES_VERSION,
+        title.rules_version(),
         role,
         profile as i32,
     )
@@ -115,7 +115,7 @@ async fn rename(
             tx.tenant().0,
             seat.conversation.0,
             title.as_str(),
-            RULES_VERSION,
+            title.rules_version(),
         )
         .execute(&mut *tx)
         .await?;

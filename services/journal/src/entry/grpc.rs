@@ -1,24 +1,28 @@
+use std::sync::Arc;
+
 use custody_proto::journal::v1::{self as pb, entry_service_server::EntryService};
 use custody_runtime::{
-    Reply,
+    Reason, Reply,
     background::compute,
     caller::{Caller, Principal},
     ids::ConversationId,
     limits::not_negative,
+    names::TenantName,
     paging::{Cursor, Pager},
+    redaction::{Rules, rooted},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use prost::Message;
 use tonic::{Request, Response, Status};
 
 use super::{
-    append,
+    Batch, append,
     context::{self, Budget},
     or_unbounded, prepare,
     read::{self, Span},
     watch,
 };
-use crate::{Journal, access};
+use crate::{Journal, access, project};
 
 /// A request this small is redacted faster than it could be handed to another thread.
 const INLINE_BYTES: usize = 32 * 1024;
@@ -30,17 +34,21 @@ impl EntryService for Journal {
     async fn append_entries(&self, request: Request<pb::AppendEntriesRequest>) -> Reply<pb::AppendEntriesResponse> {
         let (principal, request) = (Principal::of(&request)?, request.into_inner());
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
-        let (validate_only, limits) = (request.validate_only, self.limits.clone());
-        let batch = match request.encoded_len() {
-            ..=INLINE_BYTES => prepare::batch(&limits, request)?,
-            _ => compute(move || prepare::batch(&limits, request)).await?,
-        };
-        let redaction_count = batch.redaction_count as i32;
-        if validate_only {
-            let head = append::validate(self, &principal, id, &batch).await?;
+        if request.validate_only {
+            let batch = self.prepare(principal.tenant(), self.rules(principal.tenant()).await?, id, &request).await?;
+            let (head, redaction_count) =
+                (append::validate(self, &principal, id, &batch).await?, batch.redaction_count as i32);
             return Ok(Response::new(pb::AppendEntriesResponse { entries: Vec::new(), head, redaction_count }));
         }
-        let made = append::append(self, &principal, id, batch).await?;
+        let mut rules = self.last_rules(principal.tenant()).await?;
+        let (made, redaction_count) = loop {
+            let batch = self.prepare(principal.tenant(), rules, id, &request).await?;
+            let redaction_count = batch.redaction_count as i32;
+            match append::append(self, &principal, id, batch).await {
+                Err(error) if error.reason() == Reason::VersionStale => rules = self.rules(principal.tenant()).await?,
+                made => break (made?, redaction_count),
+            }
+        };
         let sequences = made.number - made.ids.len() as i64 + 1..;
         let entries =
             made.ids.iter().zip(sequences).map(|(id, sequence)| pb::AppendedEntry { id: id.to_string(), sequence });
@@ -85,5 +93,30 @@ impl EntryService for Journal {
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let after = request.after_sequence.map(|after| not_negative("after_sequence", after)).transpose()?;
         Ok(Response::new(watch::open(self.clone(), caller, id, after).await?.err_into().boxed()))
+    }
+}
+
+impl Journal {
+    /// Only a batch that has a path in it waits for its project's roots.
+    async fn prepare(
+        &self,
+        tenant: &TenantName,
+        rules: Arc<Rules>,
+        id: ConversationId,
+        request: &pb::AppendEntriesRequest,
+    ) -> custody_runtime::Result<Batch> {
+        let under = async |rules: Arc<Rules>| {
+            let (limits, request) = (self.limits.clone(), request.clone());
+            match request.encoded_len() {
+                ..=INLINE_BYTES => prepare::batch(&limits, &rules, request),
+                _ => compute(move || prepare::batch(&limits, &rules, request)).await,
+            }
+        };
+        let batch = under(rules.clone()).await?;
+        if !batch.lost_path {
+            return Ok(batch);
+        }
+        let roots = project::roots::of_conversation(self.tenants.begin(tenant).await?, id).await?;
+        if roots.is_empty() { Ok(batch) } else { under(Arc::new(rooted(&rules, &roots)?)).await }
     }
 }

@@ -7,11 +7,13 @@ pub mod context;
 mod grpc;
 mod prepare;
 pub mod read;
+mod texts;
 mod watch;
 
 pub use append::Lanes;
 pub use prepare::Batch;
 pub use read::for_index;
+pub use texts::texts;
 
 /// The values of the column `kind`.
 mod kind {

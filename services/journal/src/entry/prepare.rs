@@ -1,6 +1,4 @@
 //! Checks and redacts the entries of an append.
-//!
-//! Every message is taken apart with no `..`, so a new field does not compile until it is handled.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -8,10 +6,11 @@ use custody_proto::{
     date_time,
     journal::v1::{self as pb, MessageRole, ResourceKind, ToolStatus, entry::Content},
 };
-use custody_redact::redact;
+use custody_redact::Kind;
 use custody_runtime::{
     Error, Result,
     limits::{Limits, not_negative, within},
+    redaction::Rules,
     store::requests::Attempt,
 };
 use prost::Message;
@@ -67,6 +66,11 @@ pub struct Batch {
     pub attempt: Attempt,
     pub expected_head: Option<i64>,
     pub redaction_count: usize,
+    /// A path was redacted, which a project's root might have made relative.
+    pub lost_path: bool,
+    /// Of the tenant's policy, and of the rules as a whole.
+    pub revision: i32,
+    pub rules_version: i32,
     /// Of all its messages.
     pub attachments: HashSet<Target>,
     /// It has a system message, which is where a platform puts saved instructions.
@@ -88,7 +92,7 @@ impl Batch {
     }
 }
 
-pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<Batch> {
+pub fn batch(limits: &Limits, rules: &Rules, mut request: pb::AppendEntriesRequest) -> Result<Batch> {
     if request.entries.is_empty() {
         return Err(Error::invalid("entries", "must hold at least one entry"));
     }
@@ -97,11 +101,17 @@ pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<B
     let instructs = request.entries.iter().any(
         |entry| matches!(&entry.content, Some(Content::Message(message)) if message.role() == pb::MessageRole::System),
     );
-    let (mut shapes, mut redaction_count, mut attachments) = (Vec::new(), 0, HashSet::new());
+    let (mut shapes, mut findings, mut attachments) = (Vec::new(), Vec::new(), HashSet::new());
     for (index, entry) in request.entries.iter_mut().enumerate() {
-        let mut checker = Checker { limits, index, findings: 0, attachments: Vec::new() };
+        let mut checker = Checker { limits, index, attachments: Vec::new() };
         let shape = checker.entry(entry)?;
-        redaction_count += checker.findings;
+        for (text, policy) in super::texts(entry, rules) {
+            let redacted = policy.redact(text);
+            findings.extend_from_slice(redacted.findings());
+            *text = redacted.into_string();
+        }
+        // A marker can be longer than the secret that it replaced.
+        checker.fits("", entry.encoded_len(), "entry_bytes", limits.entry_bytes)?;
         attachments.extend(checker.attachments.iter().cloned());
         shapes.push((shape, checker.attachments));
     }
@@ -112,13 +122,22 @@ pub fn batch(limits: &Limits, mut request: pb::AppendEntriesRequest) -> Result<B
         let import_key = Some(std::mem::take(&mut entry.import_key)).filter(|key| !key.is_empty());
         Prepared { shape, import_key, attachments, counted, body: entry.encode_to_vec() }
     });
-    Ok(Batch { entries: entries.collect(), attempt, expected_head, redaction_count, attachments, instructs })
+    Ok(Batch {
+        entries: entries.collect(),
+        attempt,
+        expected_head,
+        redaction_count: findings.len(),
+        lost_path: findings.contains(&Kind::Path),
+        revision: rules.revision(),
+        rules_version: rules.version(),
+        attachments,
+        instructs,
+    })
 }
 
 struct Checker<'a> {
     limits: &'a Limits,
     index: usize,
-    findings: usize,
     attachments: Vec<Target>,
 }
 
@@ -146,7 +165,7 @@ impl Checker<'_> {
         )?;
         self.require(token_count.is_none_or(|count| count >= 0), ".token_count", "must not be negative")?;
         self.require(import_key.len() <= KEY_BYTES, ".import_key", "must be at most 128 bytes")?;
-        let shape = match content {
+        Ok(match content {
             Some(Content::Message(message)) => self.message(message)?,
             Some(Content::ToolCall(call)) => self.tool_call(call)?,
             Some(Content::ToolResult(result)) => self.tool_result(result)?,
@@ -156,24 +175,14 @@ impl Checker<'_> {
                 Shape::Retraction { sequence: *sequence }
             }
             None => return Err(Error::invalid(self.field(".content"), "is required")),
-        };
-        // A marker can be longer than the secret that it replaced.
-        self.fits("", entry.encoded_len(), "entry_bytes", self.limits.entry_bytes)?;
-        Ok(shape)
+        })
     }
 
     fn message(&mut self, message: &mut pb::Message) -> Result<Shape> {
         let known_role = message.role();
         self.require(known_role != MessageRole::Unspecified, ".message.role", "must be user, assistant or system")?;
-        let pb::Message { role: _, speaker, text, citations, resources, answer, attachments } = message;
+        let pb::Message { speaker, answer, attachments, .. } = message;
         self.name(".message.speaker", speaker)?;
-        self.redact([text]);
-        for pb::Citation { title, uri, quote } in citations {
-            self.redact([title, uri, quote]);
-        }
-        for pb::LinkedResource { title, uri, media_type } in resources {
-            self.redact([title, uri, media_type]);
-        }
         self.require(attachments.len() <= MOST_ATTACHMENTS, ".message.attachments", "must be at most 32")?;
         attachments.iter_mut().enumerate().try_for_each(|(at, attachment)| self.attachment(at, attachment))?;
         if let Some(pb::Answer { agent, model, effort, input_tokens, output_tokens, visible_thinking }) = answer {
@@ -189,7 +198,6 @@ impl Checker<'_> {
             self.require(*output_tokens >= 0, ".message.answer.output_tokens", "must not be negative")?;
             let most = self.limits.thinking_bytes;
             self.fits(".message.answer.visible_thinking", visible_thinking.len(), "thinking_bytes", most)?;
-            self.redact([visible_thinking]);
         }
         Ok(Shape::Message)
     }
@@ -209,7 +217,6 @@ impl Checker<'_> {
         self.require(!name.is_empty(), ".tool_call.name", "is required")?;
         self.name(".tool_call.name", name)?;
         self.fits(".tool_call.arguments", json_depth(arguments), "json_depth", self.limits.json_depth)?;
-        self.redact([arguments]);
         *withheld = false;
         Ok(Shape::ToolCall { call_id: call_id.clone() })
     }
@@ -217,17 +224,15 @@ impl Checker<'_> {
     fn tool_result(&mut self, result: &mut pb::ToolResult) -> Result<Shape> {
         let known = result.status() != ToolStatus::Unspecified;
         self.require(known, ".tool_result.status", "must be succeeded, failed or cancelled")?;
-        let pb::ToolResult { call_id, status: _, output, withheld, call_sequence } = result;
+        let pb::ToolResult { call_id, withheld, call_sequence, .. } = result;
         self.call_id(".tool_result.call_id", call_id)?;
-        self.redact([output]);
         (*withheld, *call_sequence) = (false, 0);
         Ok(Shape::ToolResult { call_id: call_id.clone() })
     }
 
-    fn summary(&mut self, pb::Summary { text, first_sequence, last_sequence }: &mut pb::Summary) -> Result<Shape> {
+    fn summary(&mut self, pb::Summary { first_sequence, last_sequence, .. }: &mut pb::Summary) -> Result<Shape> {
         let ordered = (1..=*last_sequence).contains(first_sequence);
         self.require(ordered, ".summary.first_sequence", "must be from 1 to last_sequence")?;
-        self.redact([text]);
         Ok(Shape::Summary { last_sequence: *last_sequence })
     }
 
@@ -235,18 +240,8 @@ impl Checker<'_> {
         self.require((1..=KEY_BYTES).contains(&id.len()), path, "must be 1 to 128 bytes")
     }
 
-    fn name(&mut self, path: &str, name: &mut String) -> Result<()> {
-        self.fits(path, name.len(), "name_bytes", self.limits.name_bytes)?;
-        self.redact([name]);
-        Ok(())
-    }
-
-    fn redact<const N: usize>(&mut self, texts: [&mut String; N]) {
-        for text in texts.into_iter().filter(|text| !text.is_empty()) {
-            let redacted = redact(text);
-            self.findings += redacted.findings().len();
-            *text = redacted.into_string();
-        }
+    fn name(&self, path: &str, name: &str) -> Result<()> {
+        self.fits(path, name.len(), "name_bytes", self.limits.name_bytes)
     }
 
     fn fits(&self, path: &str, size: usize, limit: &str, maximum: usize) -> Result<()> {

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use custody_proto::journal::v1::{
     self as pb, ResourceKind, item_selector::By, library_service_server::LibraryService, list_items_request::Within,
 };
-use custody_redact::Redacted;
+use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
@@ -42,7 +42,9 @@ impl LibraryService for Journal {
         if !has_text(kind) && !request.text.is_empty() {
             return Err(no_text().into());
         }
-        let (title, text) = (title(&self.limits, &mut request.title)?, body(&self.limits, &mut request.text)?);
+        let policy = &self.rules(principal.tenant()).await?.authored;
+        let (title, text) =
+            (title(&self.limits, policy, &mut request.title)?, body(&self.limits, policy, &mut request.text)?);
         let attempt = Attempt::new("CreateItem", &request.request_id, &request)?;
         let permit = item::write(self, &principal, kind, None).await?;
         let item = write::put(permit, &self.wake, attempt, kind, Some(&title), Some(text)).await?;
@@ -52,8 +54,9 @@ impl LibraryService for Journal {
     async fn update_item(&self, request: Request<pb::UpdateItemRequest>) -> Reply<pb::UpdateItemResponse> {
         let (principal, mut request) = (Principal::member(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
-        let title = request.title.as_mut().map(|given| title(&self.limits, given)).transpose()?;
-        let text = request.text.as_mut().map(|given| body(&self.limits, given)).transpose()?;
+        let policy = &self.rules(principal.tenant()).await?.authored;
+        let title = request.title.as_mut().map(|given| title(&self.limits, policy, given)).transpose()?;
+        let text = request.text.as_mut().map(|given| body(&self.limits, policy, given)).transpose()?;
         let attempt = Attempt::new("UpdateItem", &request.request_id, &request)?;
         let permit = item::write(self, &principal, ResourceKind::Unspecified, Some(id)).await?;
         let kind = permit.item.as_ref().map(super::Seen::kind).unwrap_or_default();
@@ -161,12 +164,12 @@ fn no_text() -> Error {
 }
 
 /// These two leave the request as it will be stored.
-fn title(limits: &Limits, given: &mut String) -> Result<Redacted> {
-    text::name(limits, "title", given).inspect(|title| title.as_str().clone_into(given))
+fn title(limits: &Limits, policy: &Policy, given: &mut String) -> Result<Redacted> {
+    text::name(limits, policy, "title", given).inspect(|title| title.as_str().clone_into(given))
 }
 
-fn body(limits: &Limits, given: &mut String) -> Result<Content> {
-    let text = text::body("text", given, "instruction_bytes", limits.instruction_bytes)?;
+fn body(limits: &Limits, policy: &Policy, given: &mut String) -> Result<Content> {
+    let text = text::body(policy, "text", given, "instruction_bytes", limits.instruction_bytes)?;
     text.as_str().clone_into(given);
     Ok(Content::of_text(text))
 }

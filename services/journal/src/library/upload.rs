@@ -1,7 +1,7 @@
 //! An upload. It is allowed before its first byte is stored, and again in the transaction that names its bytes.
 
 use custody_proto::journal::v1::{self as pb, ResourceKind};
-use custody_redact::Redacted;
+use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reason, Result,
     caller::Principal,
@@ -33,7 +33,7 @@ struct Header {
 }
 
 impl Header {
-    fn parse(limits: &Limits, header: pb::UploadHeader) -> Result<Self> {
+    fn parse(limits: &Limits, policy: &Policy, header: pb::UploadHeader) -> Result<Self> {
         if !super::is_file(header.kind()) {
             return Err(Error::invalid("header.kind", "must be document or artifact"));
         }
@@ -49,10 +49,10 @@ impl Header {
         Ok(Self {
             kind: header.kind(),
             item,
-            title: needs_title.then(|| text::name(limits, "header.title", &header.title)).transpose()?,
-            file_name: Some(text::line(limits, "header.file_name", &header.file_name)?)
+            title: needs_title.then(|| text::name(limits, policy, "header.title", &header.title)).transpose()?,
+            file_name: Some(text::line(limits, policy, "header.file_name", &header.file_name)?)
                 .filter(|_| !header.file_name.is_empty()),
-            media_type: text::line(limits, "header.media_type", &header.media_type)?,
+            media_type: text::line(limits, policy, "header.media_type", &header.media_type)?,
             digest: resource::digest("header.digest", &header.digest)?,
             request_id: header.request_id,
         })
@@ -75,7 +75,7 @@ impl Header {
 pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requests) -> Result<pb::Item> {
     let mut first = journal.files.patience.open(&mut requests).await?;
     let header = first.header.take().ok_or_else(|| Error::invalid("header", "is required, in the first message"))?;
-    let header = Header::parse(&journal.limits, header)?;
+    let header = Header::parse(&journal.limits, &journal.rules(principal.tenant()).await?.authored, header)?;
     let permit = access::item::write(journal, principal, header.kind, header.item).await?;
     let (tenant, member, version) = (permit.tx.tenant(), permit.member, Uuid::new_v4());
     drop(permit);

@@ -1,7 +1,7 @@
 //! Making, changing and deleting items.
 
 use custody_proto::journal::v1::{IndexState, ResourceKind};
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::Redacted;
 use custody_runtime::{
     Error, Result,
     audit::{Action, Event, Resource},
@@ -60,7 +60,7 @@ pub async fn put(
             member.0,
             kind as i32,
             title.as_str(),
-            RULES_VERSION,
+            title.rules_version(),
             delegate.as_ref().map(|delegate| delegate.run.0),
         )
         .execute(&mut *tx)
@@ -91,7 +91,7 @@ async fn add_version(tx: &mut Tx, item: Uuid, number: i64, kind: ResourceKind, c
         content.id,
         content.media_type.as_ref().map_or("", Redacted::as_str),
         content.text.as_ref().map_or("", Redacted::as_str).as_bytes(),
-        RULES_VERSION,
+        content.text.iter().chain(&content.media_type).next().map_or(0, Redacted::rules_version),
         content.size as i64,
         content.digest,
         if is_document { IndexState::Pending } else { IndexState::Unspecified } as i32,

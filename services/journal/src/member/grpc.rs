@@ -17,7 +17,11 @@ impl MemberService for Journal {
 
     async fn update_self(&self, request: Request<pb::UpdateSelfRequest>) -> Reply<pb::UpdateSelfResponse> {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
-        let name = request.display_name.map(|name| text::line(&self.limits, "display_name", &name)).transpose()?;
+        let rules = self.rules(&caller.tenant).await?;
+        let name = request
+            .display_name
+            .map(|name| text::line(&self.limits, &rules.authored, "display_name", &name))
+            .transpose()?;
         request.display_name = name.as_ref().map(|name| name.as_str().to_owned());
         let attempt = Attempt::new("UpdateSelf", &request.request_id, &request)?;
         let permit = access::act_on_self(self, &caller, Action::MemberAct).await?;

@@ -1,7 +1,7 @@
 //! Changes to a member: their own, and an administrator's.
 
 use custody_proto::journal::v1 as pb;
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::Redacted;
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
@@ -23,7 +23,7 @@ pub async fn own(permit: MemberPermit<Act>, attempt: Attempt, display_name: Opti
                 tx.tenant().0,
                 id.0,
                 name.as_str(),
-                RULES_VERSION,
+                name.rules_version(),
             )
             .execute(&mut *tx)
             .await?;

@@ -1,5 +1,5 @@
 use custody_proto::journal::v1::{self as pb, add_pointer_request::Target, project_service_server::ProjectService};
-use custody_redact::Redacted;
+use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
@@ -13,7 +13,7 @@ use custody_runtime::{
 };
 use tonic::{Request, Response};
 
-use super::{members, pointers};
+use super::{members, pointers, roots};
 use crate::{
     Journal,
     access::{
@@ -26,7 +26,7 @@ use crate::{
 impl ProjectService for Journal {
     async fn create_project(&self, request: Request<pb::CreateProjectRequest>) -> Reply<pb::CreateProjectResponse> {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
-        let name = name(&self.limits, &mut request.name)?;
+        let name = name(&self.limits, &self.rules(&caller.tenant).await?.derived, &mut request.name)?;
         let attempt = Attempt::new("CreateProject", &request.request_id, &request)?;
         let id =
             super::create(access::act_on_self(self, &caller, Action::ProjectCreate).await?, attempt, &name).await?;
@@ -51,12 +51,28 @@ impl ProjectService for Journal {
 
     async fn rename_project(&self, request: Request<pb::RenameProjectRequest>) -> Reply<pb::RenameProjectResponse> {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
-        let (id, name) = (parse(&request.project_id)?, name(&self.limits, &mut request.name)?);
+        let (id, name) = (
+            parse(&request.project_id)?,
+            name(&self.limits, &self.rules(&caller.tenant).await?.derived, &mut request.name)?,
+        );
         let attempt = Attempt::new("RenameProject", &request.request_id, &request)?;
         let permit = project::change(self, &caller, id, Need::Owner, Action::ProjectRename).await?;
         Ok(Response::new(pb::RenameProjectResponse {
             project: Some(super::rename(permit, attempt, name).await?.into()),
         }))
+    }
+
+    async fn set_project_roots(
+        &self,
+        request: Request<pb::SetProjectRootsRequest>,
+    ) -> Reply<pb::SetProjectRootsResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        roots::check(&request.roots)?;
+        let (id, attempt) =
+            (parse(&request.project_id)?, Attempt::new("SetProjectRoots", &request.request_id, &request)?);
+        let permit = project::change(self, &caller, id, Need::Owner, Action::ProjectSetRoots).await?;
+        let project = roots::set(permit, attempt, request.roots).await?;
+        Ok(Response::new(pb::SetProjectRootsResponse { project: Some(project.into()) }))
     }
 
     async fn delete_project(&self, request: Request<pb::DeleteProjectRequest>) -> Reply<pb::DeleteProjectResponse> {
@@ -152,8 +168,8 @@ fn parse(id: &str) -> Result<ProjectId> {
 }
 
 /// Leaves the request as it will be stored.
-fn name(limits: &Limits, given: &mut String) -> Result<Redacted> {
-    let name = text::impersonal(text::name(limits, "name", given)?.as_str());
+fn name(limits: &Limits, policy: &Policy, given: &mut String) -> Result<Redacted> {
+    let name = text::name(limits, policy, "name", given)?;
     name.as_str().clone_into(given);
     Ok(name)
 }

@@ -1,12 +1,14 @@
 //! Projects. Deleting one removes its row, and with it the rows of its members, pointers and grants.
+//! Retrieval then removes its memories, which nobody can reach meanwhile.
 
 mod grpc;
 mod members;
 mod pointers;
+pub mod roots;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{journal::v1 as pb, timestamp};
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::Redacted;
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
@@ -26,11 +28,18 @@ pub struct Row {
     pub name: String,
     pub owner_id: Uuid,
     pub create_time: DateTime<Utc>,
+    pub roots: Vec<String>,
 }
 
 impl From<Row> for pb::Project {
-    fn from(Row { id, name, owner_id, create_time }: Row) -> Self {
-        Self { id: id.to_string(), name, owner_id: owner_id.to_string(), create_time: Some(timestamp(create_time)) }
+    fn from(Row { id, name, owner_id, create_time, roots }: Row) -> Self {
+        Self {
+            id: id.to_string(),
+            name,
+            owner_id: owner_id.to_string(),
+            create_time: Some(timestamp(create_time)),
+            roots,
+        }
     }
 }
 
@@ -51,7 +60,7 @@ async fn create(
          INSERT INTO journal.project_members (project_id, member_id) SELECT id, $1 FROM made RETURNING project_id",
         member.0,
         name.as_str(),
-        RULES_VERSION,
+        name.rules_version(),
     );
     let id = id.fetch_one(&mut *tx).await?;
     event(&tx, Actor::Member(member), Action::ProjectCreate, id).record(&mut tx).await?;
@@ -66,7 +75,7 @@ async fn list(
 ) -> Result<(Vec<pb::Project>, String)> {
     let rows = sqlx::query_as!(
         Row,
-        "SELECT p.id, p.name, p.owner_id, p.create_time FROM journal.project_members m
+        "SELECT p.id, p.name, p.owner_id, p.create_time, p.roots FROM journal.project_members m
          JOIN journal.projects p ON p.tenant_id = $1 AND p.id = m.project_id
          WHERE m.tenant_id = $1 AND m.member_id = $2 AND (p.create_time, p.id) < ($3, $4)
          ORDER BY p.create_time DESC, p.id DESC LIMIT $5",
@@ -93,7 +102,7 @@ async fn rename(
         tx.tenant().0,
         project.id,
         name.as_str(),
-        RULES_VERSION,
+        name.rules_version(),
     )
     .execute(&mut *tx)
     .await?;
@@ -107,6 +116,7 @@ async fn delete(ProjectPermit { mut tx, member, project }: ProjectPermit, attemp
     sqlx::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant().0, project.id)
         .execute(&mut *tx)
         .await?;
+    crate::feed::note_deleted_project(&mut tx, project.id).await?;
     event(&tx, Actor::Member(member), Action::ProjectDelete, project.id).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await

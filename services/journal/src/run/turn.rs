@@ -1,7 +1,7 @@
 //! Starting a turn.
 
 use custody_proto::journal::v1 as pb;
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reason, Result,
     audit::Actor,
@@ -30,9 +30,9 @@ pub struct NewTurn {
 }
 
 impl NewTurn {
-    pub fn parse(limits: &Limits, mut request: pb::StartTurnRequest) -> Result<Self> {
+    pub fn parse(limits: &Limits, policy: &Policy, mut request: pb::StartTurnRequest) -> Result<Self> {
         let redact = |field, text: &mut String| {
-            let redacted = text::body(field, text, "instruction_bytes", limits.instruction_bytes)?;
+            let redacted = text::body(policy, field, text, "instruction_bytes", limits.instruction_bytes)?;
             *text = redacted.as_str().to_owned();
             Result::<_>::Ok(redacted)
         };
@@ -66,7 +66,7 @@ pub async fn start(Permit { mut tx, seat }: Permit<Contribute>, subject: &Subjec
             member.0,
             turn.instructions.as_str().as_bytes(),
             turn.private_context.as_str().as_bytes(),
-            RULES_VERSION,
+            turn.instructions.rules_version(),
         )
         .execute(&mut *tx)
         .await?;

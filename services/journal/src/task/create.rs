@@ -6,7 +6,7 @@ use custody_proto::{
     date_time,
     journal::v1::{self as pb, TaskState, task::Schedule as Given},
 };
-use custody_redact::{RULES_VERSION, Redacted};
+use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
@@ -44,14 +44,14 @@ pub struct NewTask {
 }
 
 impl NewTask {
-    pub fn parse(limits: &Limits, mut request: pb::CreateTaskRequest) -> Result<Self> {
+    pub fn parse(limits: &Limits, policy: &Policy, mut request: pb::CreateTaskRequest) -> Result<Self> {
         let task = request.task.as_mut().ok_or_else(|| Error::invalid("task", "is required"))?;
         if task.instructions.trim().is_empty() {
             return Err(Error::invalid("task.instructions", "is required"));
         }
-        let title = text::line(limits, "task.title", &task.title)?;
+        let title = text::line(limits, policy, "task.title", &task.title)?;
         let instructions =
-            text::body("task.instructions", &task.instructions, "instruction_bytes", limits.instruction_bytes)?;
+            text::body(policy, "task.instructions", &task.instructions, "instruction_bytes", limits.instruction_bytes)?;
         (task.title, task.instructions) = (title.as_str().to_owned(), instructions.as_str().to_owned());
         let (schedule, cron) = match &task.schedule {
             Some(Given::OnceTime(time)) => {
@@ -106,7 +106,7 @@ pub async fn create(permit: MemberPermit<Act>, subject: &Subject, limits: &Limit
         member.0,
         new.title.as_str(),
         new.instructions.as_str().as_bytes(),
-        RULES_VERSION,
+        new.instructions.rules_version(),
         cron.is_none().then_some(first),
         cron,
         zone,

@@ -22,7 +22,8 @@ use crate::{
 #[tonic::async_trait]
 impl TaskService for Journal {
     async fn create_task(&self, request: Request<pb::CreateTaskRequest>) -> Reply<pb::CreateTaskResponse> {
-        let (caller, new) = (Caller::of(&request)?, NewTask::parse(&self.limits, request.into_inner())?);
+        let caller = Caller::of(&request)?;
+        let new = NewTask::parse(&self.limits, &self.rules(&caller.tenant).await?.authored, request.into_inner())?;
         let permit = access::act_on_self(self, &caller, Action::TaskCreate).await?;
         let resource = new.conversation.map_or(Resource::Tenant, Resource::Conversation);
         let created = create::create(permit, &caller.subject, &self.limits, new);

@@ -54,11 +54,17 @@ struct Row {
     id: Uuid,
     name: String,
     create_time: DateTime<Utc>,
+    secrets_waived: bool,
 }
 
 impl From<Row> for pb::Tenant {
     fn from(row: Row) -> Self {
-        Self { id: row.id.to_string(), name: row.name, create_time: Some(timestamp(row.create_time)) }
+        Self {
+            id: row.id.to_string(),
+            name: row.name,
+            create_time: Some(timestamp(row.create_time)),
+            secrets_waived: row.secrets_waived,
+        }
     }
 }
 
@@ -71,14 +77,17 @@ async fn create(
 ) -> Result<pb::Tenant> {
     let mut tx = db.begin(TenantId::INSTALLATION).await?;
     if let Some(made) = attempt.earlier(&mut tx, operator.id).await? {
-        let row =
-            sqlx::query_as!(Row, "SELECT id, name, create_time FROM journal.tenants WHERE id = $1", made.first_id()?);
+        let row = sqlx::query_as!(
+            Row,
+            "SELECT id, name, create_time, secrets_waived FROM journal.tenants WHERE id = $1",
+            made.first_id()?
+        );
         return Ok(row.fetch_one(&mut *tx).await?.into());
     }
     let row = sqlx::query_as!(
         Row,
         "INSERT INTO journal.tenants (id, name) VALUES (gen_random_uuid(), $1)
-         ON CONFLICT (name) DO NOTHING RETURNING id, name, create_time",
+         ON CONFLICT (name) DO NOTHING RETURNING id, name, create_time, secrets_waived",
         name.as_str()
     )
     .fetch_optional(&mut *tx)
@@ -100,7 +109,7 @@ async fn list(db: &Db, operator: &Workload, pager: &Pager) -> Result<(Vec<pb::Te
         operator.tenants.as_ref().map(|names| names.iter().map(|name| name.as_str().to_owned()).collect());
     let rows = sqlx::query_as!(
         Row,
-        "SELECT id, name, create_time FROM journal.tenants
+        "SELECT id, name, create_time, secrets_waived FROM journal.tenants
          WHERE name > $1 AND ($2::text[] IS NULL OR name = ANY ($2)) ORDER BY name LIMIT $3",
         pager.after_key(),
         allowed.as_deref(),

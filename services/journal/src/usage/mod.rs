@@ -5,13 +5,13 @@ mod count;
 use chrono::{Datelike, NaiveDate};
 pub use count::{Counted, count_entries, count_steps};
 use custody_proto::journal::v1::{self as pb, usage_service_server::UsageService};
+use custody_redact::Policy;
 use custody_runtime::{
     Error, Reply, Result,
     audit::{Action, Actor, Event, Resource},
     caller::Caller,
     limits::within,
     paging::{Cursor, Pager},
-    text,
 };
 use tonic::{Request, Response};
 
@@ -68,8 +68,10 @@ async fn list(
         skipped,
         pager.fetch(),
     );
+    // Whatever the tenant's policy says, usage shows no address.
+    let impersonal = Policy::all_kinds();
     let rows = rows.fetch_all(&mut *tx).await?.into_iter().map(|row| pb::Usage {
-        display_name: text::impersonal(&row.name).into_string(),
+        display_name: impersonal.redact(&row.name).into_string(),
         active_day_count: row.days as i32,
         conversation_count: row.conversations,
         input_count: row.inputs,

@@ -3,12 +3,22 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use custody_proto::journal::v1::AcknowledgeIndexWorkRequest as Done;
-use custody_runtime::{Result, background::compute, ids::TenantId, store::Tx};
+use custody_redact::Kind;
+use custody_runtime::{
+    Result,
+    background::compute,
+    ids::{self, TenantId},
+    redaction::rooted,
+    store::Tx,
+};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::{Marks, passages, write};
-use crate::Retrieval;
+use crate::{
+    Retrieval,
+    memory::{self, Capture},
+};
 
 pub struct CatchUp {
     pub retrieval: Retrieval,
@@ -46,10 +56,24 @@ impl CatchUp {
             return Ok(true);
         }
         let goal = *goal.get_or_insert(page.head);
-        let changes = compute(|| passages::changes(page.entries)).await?;
-        let Some(counts) = write::apply(self.begin().await?, self.scope, marks.indexed, &changes).await? else {
+        let rules = self.retrieval.rules.at(self.tenant, page.redaction_revision).await?;
+        let page = Arc::new(page);
+        let (source, mut policy) = (page.clone(), rules.authored.clone());
+        if let Some(project) = ids::parse_optional("project_id", &page.project_id)?.filter(|_| policy.finds(Kind::Path))
+        {
+            policy = rooted(&rules, &self.retrieval.journal.roots(self.tenant, project).await?)?.authored;
+        }
+        let changes = compute(move || passages::changes(&source.entries, &policy)).await?;
+        let capture = Capture::prepare(&self.retrieval, self.tenant, self.scope, page, &rules).await?;
+
+        let mut tx = self.begin().await?;
+        let locked = Marks::lock(&mut tx, self.scope).await?;
+        if locked.gone || locked.indexed != marks.indexed {
             return Ok(false);
-        };
+        }
+        let counts = write::apply(&mut tx, self.scope, &locked, &changes).await?;
+        memory::follow_page(&mut tx, self.scope, capture, &changes.retracted).await?;
+        tx.commit().await?;
         done.passages_added += counts.added;
         done.passages_removed += counts.removed;
         self.retrieval.progress.notify_waiters();

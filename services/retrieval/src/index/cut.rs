@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use custody_extract::{Extracted, Section};
-use custody_redact::{Redacted, redact};
+use custody_redact::{Policy, Redacted};
 use uuid::Uuid;
 
 use super::passages::{PASSAGE_BYTES, Passage, Source, searchable, split};
-use crate::model::Encoder;
+use crate::embedding::Encoder;
 
 /// A passage this short is not cut again, whatever its heading adds.
 const LEAST_BYTES: usize = 64;
@@ -22,16 +22,25 @@ pub struct Cut {
 }
 
 impl Cut {
-    pub fn new(Extracted { text, mut sections }: Extracted, owner: Uuid, encoder: Option<&Encoder>) -> Self {
-        let (text, mut pieces) = (redact(&text), Vec::new());
+    pub fn new(
+        Extracted { text, mut sections }: Extracted,
+        owner: Uuid,
+        policy: &Policy,
+        encoder: Option<&Encoder>,
+    ) -> Self {
+        let (text, mut pieces) = (policy.redact(&text), Vec::new());
         for (number, section) in sections.iter_mut().enumerate() {
-            section.heading = redact(&section.heading).into_string();
+            section.heading = policy.redact(&section.heading).into_string();
             let fits =
                 |piece: &str| encoder.is_none_or(|encoder| encoder.reads_whole(&searchable(&section.heading, piece)));
             let range = text.offset_of(section.range.start)..text.offset_of(section.range.end);
             cut(text.as_str(), range, PASSAGE_BYTES, &fits, &mut |piece| pieces.push((number, piece)));
         }
         Self { text, sections, pieces, owner }
+    }
+
+    pub fn rules_version(&self) -> i32 {
+        self.text.rules_version()
     }
 
     pub fn count(&self) -> usize {
@@ -84,7 +93,7 @@ mod tests {
         let text = "password=hunter22hunter22hunter22hunter22\n\nsecond".to_owned();
         let section = |range| Section { range, page: None, heading: String::new() };
         let extracted = Extracted { sections: vec![section(0..43), section(43..text.len())], text };
-        let cut = Cut::new(extracted, Uuid::nil(), None);
+        let cut = Cut::new(extracted, Uuid::nil(), &Policy::default(), None);
         let found = [0, 1].map(|at| cut.passage(at)).map(|passage| (passage.text, passage.source));
         let expected = [("password=[REDACTED:secret]", [0, 0, 41]), ("second", [0, 43, 49])];
         assert!(found == expected.map(|(text, place)| (text.to_owned(), Source::Document(place))));

@@ -41,7 +41,7 @@ impl Job for Documents {
 
 impl Documents {
     async fn index(&self, tenant: TenantId, scope: Uuid, rebuild: Option<Uuid>, done: &mut Done) -> Result<()> {
-        let Retrieval { db, journal, encoder, .. } = &self.retrieval;
+        let Retrieval { db, journal, models, rules, .. } = &self.retrieval;
         let begin = || write::begin(db, tenant);
         if let Some(rebuild) = rebuild {
             done.passages_removed += write::start_over(begin().await?, scope, rebuild).await?;
@@ -61,8 +61,9 @@ impl Documents {
         }
         let failure = match self.parsing.parse(&document, pieces).await? {
             Ok(extracted) => {
-                let (owner, encoder) = (ids::parse("owner_id", &document.owner_id)?, encoder.clone());
-                let cut = compute(move || Ok(Cut::new(extracted, owner, encoder.as_ref()))).await?;
+                let (owner, encoder) = (ids::parse("owner_id", &document.owner_id)?, models.passages.clone());
+                let rules = rules.current(tenant).await?;
+                let cut = compute(move || Ok(Cut::new(extracted, owner, &rules.authored, encoder.as_ref()))).await?;
                 let failure = if cut.count() == 0 { IndexFailure::NoText } else { IndexFailure::Unspecified };
                 done.passages_added += write::document(begin().await?, scope, Arc::new(cut)).await?;
                 failure

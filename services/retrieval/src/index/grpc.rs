@@ -8,7 +8,12 @@ use custody_runtime::{
 };
 use tonic::{Request, Response};
 
-use crate::Retrieval;
+use super::switch;
+use crate::{
+    Retrieval,
+    embedding::{Embedding, provider::Provider},
+    memory,
+};
 
 #[tonic::async_trait]
 impl IndexService for Retrieval {
@@ -16,26 +21,59 @@ impl IndexService for Retrieval {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
         // Work moves from the backlog to the scopes, so counting in that order misses none.
         let backlog = self.journal.backlog(name.as_str().to_owned()).await?;
-        let mut tx = self.db.begin(TenantId::parse("tenant_id", &backlog.tenant_id)?).await?;
+        let tenant = TenantId::parse("tenant_id", &backlog.tenant_id)?;
+        let rebuilds = memory::REBUILDS.count(&self.db, tenant).await?;
+        let mut tx = self.db.begin(tenant).await?;
+        let embedding = Embedding::of(&mut tx, self.models.queries.as_ref()).await?;
         let counts = sqlx::query!(
-            r#"SELECT count(*) FILTER (WHERE NOT document) AS "conversations!", count(*) FILTER (WHERE document) AS "documents!",
+            r#"SELECT count(*) FILTER (WHERE kind = 'conversation') AS "conversations!",
+                      count(*) FILTER (WHERE kind = 'document') AS "documents!",
+                      (SELECT count(*) FROM retrieval.memories WHERE tenant_id = $1 AND state = 1) AS "memories!",
                       coalesce(sum(passage_count), 0)::bigint AS "passages!",
-                      coalesce(sum((SELECT count(*) FROM retrieval.passages
-                                    WHERE tenant_id = $1 AND scope_id = s.id AND sequence > s.embedded_sequence))
-                               FILTER (WHERE $2 AND embedded_sequence < indexed_sequence), 0)::bigint AS "unembedded!"
+                      coalesce(sum(CASE WHEN model <> $2 THEN passage_count
+                                        WHEN model = $2 AND embedded_sequence < indexed_sequence
+                                        THEN (SELECT count(*) FROM retrieval.passages
+                                              WHERE tenant_id = $1 AND scope_id = s.id AND sequence > s.embedded_sequence) END),
+                               0)::bigint AS "unembedded!"
                FROM retrieval.scopes s WHERE tenant_id = $1 AND indexed_sequence > 0"#,
             tx.tenant().0,
-            self.encoder.is_some(),
+            embedding.as_ref().map(Embedding::model),
         );
         let counts = counts.fetch_one(&mut *tx).await.map_err(Error::from)?;
         Ok(Response::new(pb::GetIndexStatusResponse {
             conversation_count: counts.conversations,
             document_count: counts.documents,
+            memory_count: counts.memories,
             passage_count: counts.passages,
-            pending_change_count: backlog.work_count,
+            pending_change_count: backlog.work_count + rebuilds,
             pending_vector_count: counts.unembedded,
-            model: self.encoder.as_ref().map(|encoder| encoder.model().to_owned()).unwrap_or_default(),
+            model: embedding.as_ref().map_or("", Embedding::model).to_owned(),
+            provider: if let Some(Embedding::Outside(provider)) = embedding { Some(provider.settings) } else { None },
         }))
+    }
+
+    async fn set_embedding_provider(
+        &self,
+        request: Request<pb::SetEmbeddingProviderRequest>,
+    ) -> Reply<pb::SetEmbeddingProviderResponse> {
+        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let tenant = self.journal.tenant(&operator.tenant("tenant", &request.tenant)?).await?;
+        let (provider, resource) = match request.provider.clone() {
+            Some(given) => {
+                let binding = ids::parse("provider.binding_id", &given.binding_id)?;
+                (Some(Provider::try_out(self, tenant, given).await?), Resource::Credential(binding))
+            }
+            None => (None, Resource::Tenant),
+        };
+        let (attempt, mut tx) =
+            (Attempt::new("SetEmbeddingProvider", &request.request_id, &request)?, self.db.begin(tenant).await?);
+        if attempt.earlier(&mut tx, operator.id).await?.is_none() {
+            switch::set_provider(&mut tx, provider.as_ref()).await?;
+            Event::new(&tx, Actor::Operator(&operator), Action::IndexSetProvider, resource).record(&mut tx).await?;
+            attempt.record(&mut tx, operator.id, Made::default()).await?;
+            tx.commit().await?;
+        }
+        Ok(Response::new(pb::SetEmbeddingProviderResponse { provider }))
     }
 
     async fn rebuild_index(&self, request: Request<pb::RebuildIndexRequest>) -> Reply<pb::RebuildIndexResponse> {
@@ -49,6 +87,7 @@ impl IndexService for Retrieval {
 
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &queued.tenant_id)?).await?;
         if attempt.earlier(&mut tx, operator.id).await?.is_none() {
+            memory::queue_rebuild(&mut tx).await?;
             let event = Event::new(&tx, Actor::Operator(&operator), Action::IndexRebuild, Resource::Tenant);
             event.count((queued.conversation_count + queued.document_count) as usize).record(&mut tx).await?;
             attempt.record(&mut tx, operator.id, Made::default()).await?;

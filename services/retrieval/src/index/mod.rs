@@ -1,6 +1,8 @@
 //! The index. Each scope has two marks: the sequence up to which it can be found by keyword, and
 //! the one up to which it can be found by meaning. A mark moves with its rows, in one transaction
 //! under the scope's lock, so work can be repeated, reordered or raced without harm.
+//!
+//! A transaction locks conversations before it locks scopes of memories, and each kind in the order of their ids.
 
 mod catch_up;
 mod cut;
@@ -9,20 +11,28 @@ mod embedder;
 mod grpc;
 mod indexer;
 mod parse;
-mod passages;
-mod write;
+pub mod passages;
+pub mod rescan;
+mod seams;
+mod switch;
+pub mod write;
 
 use custody_runtime::{Result, store::Tx};
 pub use documents::Documents;
 pub use embedder::{BEHIND, Embedder};
 pub use indexer::Indexer;
 pub use parse::{PARSE_COMMAND, Parsing};
+pub use switch::Sweep;
 use uuid::Uuid;
 
 #[derive(Default)]
 pub struct Marks {
     pub indexed: i64,
-    pub embedded: i64,
+    embedded: i64,
+    /// What `embedded` is for.
+    model: String,
+    passages: i64,
+    of_memories: bool,
     /// Its source is deleted, and nothing of it will be indexed again.
     pub gone: bool,
 }
@@ -31,8 +41,9 @@ impl Marks {
     pub async fn read(tx: &mut Tx, scope: Uuid) -> Result<Self> {
         let marks = sqlx::query_as!(
             Self,
-            "SELECT indexed_sequence AS indexed, embedded_sequence AS embedded, gone
-             FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2",
+            r#"SELECT indexed_sequence AS indexed, embedded_sequence AS embedded, model, passage_count AS passages,
+                      kind = 'memories' AS "of_memories!", gone
+               FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2"#,
             tx.tenant().0,
             scope
         );
@@ -40,13 +51,29 @@ impl Marks {
     }
 
     /// Locks the scope, which is made if it is new.
-    async fn lock(tx: &mut Tx, scope: Uuid) -> Result<Self> {
+    pub async fn lock(tx: &mut Tx, scope: Uuid) -> Result<Self> {
+        Self::lock_as(tx, scope, "conversation").await
+    }
+
+    pub async fn lock_memories(tx: &mut Tx, scope: Uuid) -> Result<Self> {
+        Self::lock_as(tx, scope, "memories").await
+    }
+
+    async fn lock_as(tx: &mut Tx, scope: Uuid, kind: &str) -> Result<Self> {
         let marks = sqlx::query_as!(
             Self,
-            "INSERT INTO retrieval.scopes AS s (id) VALUES ($1) ON CONFLICT (tenant_id, id) DO UPDATE SET gone = s.gone
-             RETURNING indexed_sequence AS indexed, embedded_sequence AS embedded, gone",
-            scope
+            r#"INSERT INTO retrieval.scopes AS s (id, kind) VALUES ($1, $2)
+               ON CONFLICT (tenant_id, id) DO UPDATE SET kind = CASE WHEN $2 = 'memories' THEN $2 ELSE s.kind END
+               RETURNING indexed_sequence AS indexed, embedded_sequence AS embedded, model, passage_count AS passages,
+                         kind = 'memories' AS "of_memories!", gone"#,
+            scope,
+            kind,
         );
         Ok(marks.fetch_one(&mut **tx).await?)
+    }
+
+    /// How far the scope can be found by this model's vectors or, with none, by keyword.
+    pub fn searchable(&self, model: Option<&str>) -> i64 {
+        model.map_or(self.indexed, |model| if model == self.model { self.embedded } else { 0 })
     }
 }

@@ -1,4 +1,4 @@
-//! Passages, and how messages are cut into them. The same entries always give the same passages.
+//! Passages, and how messages are cut into them. The same entries and rules always give the same passages.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use custody_proto::{
     date_time,
     journal::v1::{Entry, entry::Content},
 };
-use custody_redact::{markers, without_markers};
+use custody_redact::{Policy, markers, without_markers};
 use custody_runtime::{Error, Result, ids};
 use text_splitter::{ChunkConfig, ChunkSizer, TextSplitter};
 use uuid::Uuid;
@@ -22,7 +22,7 @@ pub struct Passage {
     pub sequence: i64,
     pub part: i32,
     pub author_id: Uuid,
-    /// A speaker, or a heading.
+    /// A speaker, a heading or a title.
     pub label: String,
     pub text: String,
     pub source: Source,
@@ -35,6 +35,7 @@ pub enum Source {
     Entry(Uuid, DateTime<Utc>),
     /// The page or 0, and the offsets of its start and its end.
     Document([i32; 3]),
+    Memory(Uuid),
 }
 
 impl Passage {
@@ -48,19 +49,21 @@ impl Passage {
     }
 }
 
-/// What one page of a conversation does to the index.
+/// What one page of a conversation, or one write of memories, does to the index.
 #[derive(Default)]
 pub struct Changes {
     pub passages: Vec<Passage>,
     pub retracted: Vec<i64>,
     pub last_sequence: i64,
+    pub rules_version: i32,
 }
 
-pub fn changes(entries: Vec<Entry>) -> Result<Changes> {
-    let mut changes = Changes::default();
+/// An entry may have been stored under earlier rules, so `policy` is applied to it too.
+pub fn changes(entries: &[Entry], policy: &Policy) -> Result<Changes> {
+    let mut changes = Changes { rules_version: policy.version(), ..Default::default() };
     for entry in entries {
         changes.last_sequence = entry.sequence;
-        let message = match entry.content {
+        let message = match &entry.content {
             Some(Content::Message(message)) => message,
             Some(Content::Retraction(retraction)) => {
                 changes.retracted.push(retraction.sequence);
@@ -71,8 +74,9 @@ pub fn changes(entries: Vec<Entry>) -> Result<Changes> {
         let (entry_id, author_id) = (ids::parse("id", &entry.id)?, ids::parse("author_id", &entry.author_id)?);
         let time = entry.occur_time.or(entry.create_time).and_then(date_time);
         let time = time.ok_or_else(|| Error::internal("an entry has no time"))?;
-        changes.passages.extend(split(&message.text, PASSAGE_BYTES).into_iter().zip(0..).map(|(text, part)| {
-            Passage::new((entry.sequence, part), author_id, &message.speaker, text, Source::Entry(entry_id, time))
+        let [speaker, text] = [&message.speaker, &message.text].map(|text| policy.redact(text));
+        changes.passages.extend(split(text.as_str(), PASSAGE_BYTES).into_iter().zip(0..).map(|(text, part)| {
+            Passage::new((entry.sequence, part), author_id, speaker.as_str(), text, Source::Entry(entry_id, time))
         }));
     }
     Ok(changes)

@@ -18,6 +18,7 @@ use super::{
     embedder,
     passages::{Changes, Passage, Source},
 };
+use crate::memory;
 
 /// Emptying a large scope is one statement. Cut short, it would fail again at every try.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -33,14 +34,10 @@ pub struct Counts {
     pub removed: i64,
 }
 
-/// Applies what was read after the sequence `after`. `None` if the scope no longer stands there.
-pub async fn apply(mut tx: Tx, scope: Uuid, after: i64, changes: &Changes) -> Result<Option<Counts>> {
-    let marks = Marks::lock(&mut tx, scope).await?;
-    if marks.gone || marks.indexed != after {
-        return Ok(None);
-    }
-    insert(&mut tx, scope, &changes.passages).await?;
-    let (removed, removed_length) = retract(&mut tx, scope, &changes.retracted).await?;
+/// `marks` are those of the scope, which is locked.
+pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -> Result<Counts> {
+    insert(tx, scope, &changes.passages, changes.rules_version).await?;
+    let (removed, removed_length) = retract(tx, scope, &changes.retracted).await?;
     let added = changes.passages.len() as i64;
     let added_length: i64 = changes.passages.iter().map(|passage| i64::from(passage.length)).sum();
     sqlx::query!(
@@ -53,14 +50,13 @@ pub async fn apply(mut tx: Tx, scope: Uuid, after: i64, changes: &Changes) -> Re
         added - removed,
         added_length - removed_length,
     )
-    .execute(&mut *tx)
+    .execute(&mut **tx)
     .await?;
-    // A scope whose vectors were already behind is in the embedder's queue.
-    if marks.embedded == marks.indexed {
-        embedder::queue(&mut tx, scope).await?;
+    // A scope whose vectors were already behind is in the embedder's queue, or waits for a model.
+    if marks.embedded == marks.indexed && changes.last_sequence > marks.indexed {
+        embedder::queue(tx, &[scope]).await?;
     }
-    tx.commit().await?;
-    Ok(Some(Counts { added, removed }))
+    Ok(Counts { added, removed })
 }
 
 /// Returns how many passages it added: none if the scope has them already, or is gone.
@@ -69,15 +65,16 @@ pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
     if marks.gone || marks.indexed > 0 {
         return Ok(0);
     }
+    let rules_version = cut.rules_version();
     for start in (0..count).step_by(BATCH) {
         let cut = cut.clone();
         let passages =
             compute(move || Ok(Vec::from_iter((start..count.min(start + BATCH)).map(|at| cut.passage(at))))).await?;
         length += passages.iter().map(|passage| i64::from(passage.length)).sum::<i64>();
-        insert(&mut tx, scope, &passages).await?;
+        insert(&mut tx, scope, &passages, rules_version).await?;
     }
     sqlx::query!(
-        "UPDATE retrieval.scopes SET document = true, indexed_sequence = $3, passage_count = $3, total_length = $4
+        "UPDATE retrieval.scopes SET kind = 'document', indexed_sequence = $3, passage_count = $3, total_length = $4
          WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         scope,
@@ -86,7 +83,7 @@ pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
     )
     .execute(&mut *tx)
     .await?;
-    embedder::queue(&mut tx, scope).await?;
+    embedder::queue(&mut tx, &[scope]).await?;
     tx.commit().await?;
     Ok(count as i64)
 }
@@ -101,19 +98,23 @@ pub async fn start_over(mut tx: Tx, scope: Uuid, rebuild: Uuid) -> Result<i64> {
         rebuild,
     );
     let is_new = noted.execute(&mut *tx).await?.rows_affected() > 0;
-    if is_new { clear(tx, scope, false).await } else { Ok(0) }
+    let removed = if is_new { clear(&mut tx, scope, false).await? } else { 0 };
+    tx.commit().await.map(|()| removed)
 }
 
 /// Empties a scope for good.
 pub async fn forget(mut tx: Tx, scope: Uuid) -> Result<i64> {
     Marks::lock(&mut tx, scope).await?;
-    clear(tx, scope, true).await
+    memory::remove::of_deleted(&mut tx, scope).await?;
+    let removed = clear(&mut tx, scope, true).await?;
+    tx.commit().await.map(|()| removed)
 }
 
 /// Returns how many passages the locked scope had.
-async fn clear(mut tx: Tx, scope: Uuid, gone: bool) -> Result<i64> {
+async fn clear(tx: &mut Tx, scope: Uuid, gone: bool) -> Result<i64> {
     let removed = sqlx::query!(
         "WITH unposted AS (DELETE FROM retrieval.postings WHERE tenant_id = $1 AND scope_id = $2),
+              unnumbered AS (UPDATE retrieval.memories SET sequence = NULL WHERE tenant_id = $1 AND scope_id = $2 AND state = 1),
               reset AS (UPDATE retrieval.scopes
                         SET indexed_sequence = 0, embedded_sequence = 0, passage_count = 0, total_length = 0, gone = gone OR $3
                         WHERE tenant_id = $1 AND id = $2)
@@ -122,34 +123,39 @@ async fn clear(mut tx: Tx, scope: Uuid, gone: bool) -> Result<i64> {
         scope,
         gone,
     )
-    .execute(&mut *tx)
+    .execute(&mut **tx)
     .await?;
-    tx.commit().await?;
     Ok(removed.rows_affected() as i64)
 }
 
-async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage]) -> Result<()> {
+async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage], rules_version: i32) -> Result<()> {
+    if passages.is_empty() {
+        return Ok(());
+    }
     // An array cannot hold arrays of differing lengths, so each passage's lists travel as text.
     // No term holds a space.
     let terms = column(passages, |passage| Vec::from_iter(passage.frequencies.keys().map(String::as_str)).join(" "));
     let counts = column(passages, |passage| Vec::from_iter(passage.frequencies.values().map(i32::to_string)).join(" "));
     let places = column(passages, |passage| match passage.source {
         Source::Document([page, start, end]) => Some(format!("{page} {start} {end}")),
-        Source::Entry(..) => None,
+        Source::Entry(..) | Source::Memory(_) => None,
     });
     sqlx::query!(
         "WITH new AS (
              SELECT *, string_to_array(term_list, ' ') AS terms
              FROM unnest($2::bigint[], $3::integer[], $4::uuid[], $5::uuid[], $6::bytea[], $7::bytea[], $8::timestamptz[],
-                         $9::integer[], $10::text[], $11::text[], $12::text[])
-                  AS new (sequence, part, entry_id, author_id, label, text, time, length, term_list, count_list, place)
+                         $9::integer[], $10::text[], $11::text[], $12::text[], $14::uuid[])
+                  AS new (sequence, part, entry_id, author_id, label, text, time, length, term_list, count_list, place, memory_id)
          ), posted AS (
              INSERT INTO retrieval.postings (scope_id, term, sequence, part, frequency, length)
              SELECT $1, term, sequence, part, frequency, length
              FROM new, unnest(terms, string_to_array(count_list, ' ')::integer[]) AS posting (term, frequency)
          )
-         INSERT INTO retrieval.passages (scope_id, sequence, part, entry_id, author_id, label, text, time, terms, length, place)
-         SELECT $1, sequence, part, entry_id, author_id, label, text, time, terms, length, string_to_array(place, ' ')::integer[] FROM new",
+         INSERT INTO retrieval.passages (scope_id, sequence, part, entry_id, author_id, label, text, time, terms, length, place,
+                                         rules_version, memory_id)
+         SELECT $1, sequence, part, entry_id, author_id, label, text, time, terms, length, string_to_array(place, ' ')::integer[], $13,
+                memory_id
+         FROM new",
         scope,
         &column(passages, |passage| passage.sequence),
         &column(passages, |passage| passage.part),
@@ -162,6 +168,8 @@ async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage]) -> Result<()> {
         &terms,
         &counts,
         &places as _,
+        rules_version,
+        &column(passages, |passage| if let Source::Memory(id) = passage.source { Some(id) } else { None }) as _,
     )
     .execute(&mut **tx)
     .await?;
@@ -173,29 +181,21 @@ async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<(i64, i6
     if sequences.is_empty() {
         return Ok((0, 0));
     }
-    let tenant = tx.tenant().0;
+    // As a join, this can be planned as a scan of the scope's postings for each passage.
     let removed = sqlx::query!(
-        "DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)
-         RETURNING sequence, part, terms, length",
-        tenant,
+        r#"WITH removed AS (
+               DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)
+               RETURNING sequence, part, terms, length
+           ), unposted AS (
+               DELETE FROM retrieval.postings WHERE ctid = ANY (ARRAY(
+                   SELECT (SELECT ctid FROM retrieval.postings p
+                           WHERE tenant_id = $1 AND scope_id = $2 AND p.term = t.term AND p.sequence = r.sequence AND p.part = r.part)
+                   FROM removed r, unnest(r.terms) AS t (term)))
+           )
+           SELECT count(*) AS "count!", coalesce(sum(length), 0) AS "length!" FROM removed"#,
+        tx.tenant().0,
         scope,
         sequences,
-    )
-    .fetch_all(&mut **tx)
-    .await?;
-    // As a join, this can be planned as a scan of the scope's postings for each passage.
-    for passage in &removed {
-        sqlx::query!(
-            "DELETE FROM retrieval.postings
-             WHERE tenant_id = $1 AND scope_id = $2 AND term = ANY ($3) AND sequence = $4 AND part = $5",
-            tenant,
-            scope,
-            &passage.terms,
-            passage.sequence,
-            passage.part,
-        )
-        .execute(&mut **tx)
-        .await?;
-    }
-    Ok((removed.len() as i64, removed.iter().map(|passage| i64::from(passage.length)).sum()))
+    );
+    Ok(removed.fetch_one(&mut **tx).await.map(|removed| (removed.count, removed.length))?)
 }

@@ -1,48 +1,35 @@
 use custody_proto::{
-    journal::v1::Narrowing,
-    retrieval::v1::{self as pb, SearchMode, SearchSource, search_service_server::SearchService},
+    journal::v1::{MemoryUse, Narrowing},
+    retrieval::v1::{self as pb, SearchSource, search_service_server::SearchService},
 };
-use custody_redact::redact;
-use custody_runtime::{
-    Error, Reply, Result,
-    caller::Principal,
-    ids::ConversationId,
-    limits::{not_negative, within},
-};
+use custody_runtime::{Error, Reply, caller::Principal, ids::ConversationId, limits::not_negative};
 use tonic::{Request, Response};
 
-use super::{Query, wait};
-use crate::{Retrieval, model::Encoder};
-
-const DEFAULT_HITS: usize = 10;
+use super::{Query, asked_mode, wait};
+use crate::{Retrieval, memory::Permit};
 
 #[tonic::async_trait]
 impl SearchService for Retrieval {
     async fn search(&self, request: Request<pb::SearchRequest>) -> Reply<pb::SearchResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        within("query", request.query.len(), "query_bytes", self.limits.query_bytes)?;
-        if request.query.trim().is_empty() {
-            return Err(Error::invalid("query", "is required").into());
-        }
-        let limit = match not_negative("limit", request.limit)? {
-            0 => DEFAULT_HITS.min(self.limits.search_hits),
-            limit => limit as usize,
-        };
-        within("limit", limit, "search_hits", self.limits.search_hits)?;
-        let (encoder, mode) = self.settle(request.mode)?;
+        let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
         let source = SearchSource::try_from(request.source)
-            .map_err(|_| Error::invalid("source", "must be messages or documents"))?;
+            .map_err(|_| Error::invalid("source", "must be messages, documents or memories"))?;
+        if source == SearchSource::Memories && request.project_id.is_empty() {
+            return Err(Error::invalid("project_id", "is required for a search of memories").into());
+        }
+        let leaves_out = |kind| ![SearchSource::Unspecified, kind].contains(&source);
         let narrowing = Narrowing {
             room_id: request.room_id,
             conversation_id: request.conversation_id,
             project_id: request.project_id,
             document_id: request.document_id,
-            without_messages: source == SearchSource::Documents,
-            without_documents: source == SearchSource::Messages,
+            without_messages: leaves_out(SearchSource::Messages),
+            without_documents: leaves_out(SearchSource::Documents),
+            without_memories: leaves_out(SearchSource::Memories),
         };
         let readable = self.journal.readable(&caller, &narrowing).await?;
-        let query = Query { text: redact(&request.query), limit, encoder, room_id: &narrowing.room_id };
-        let hits = super::search(self, &caller, &readable, query).await?;
+        let (hits, mode) = super::search(self, &caller, &readable, &query, None).await?;
         Ok(Response::new(pb::SearchResponse { hits, mode: mode.into() }))
     }
 
@@ -51,24 +38,24 @@ impl SearchService for Retrieval {
         request: Request<pb::WaitUntilSearchableRequest>,
     ) -> Reply<pb::WaitUntilSearchableResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let (sequence, (encoder, mode)) = (not_negative("sequence", request.sequence)?, self.settle(request.mode)?);
-        if request.document_id.is_empty() {
-            let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
-            wait::until_searchable(self, &caller, id, sequence, encoder.is_some()).await?;
-        } else if request.conversation_id.is_empty() && sequence == 0 {
-            wait::for_document(self, &caller, request.document_id, encoder.is_some()).await?;
-        } else {
-            return Err(Error::invalid("document_id", "must not come with a conversation_id or a sequence").into());
-        }
-        Ok(Response::new(pb::WaitUntilSearchableResponse { mode: mode.into() }))
-    }
-}
-
-impl Retrieval {
-    /// The mode that this replica can give for the one asked.
-    fn settle(&self, asked: i32) -> Result<(Option<&Encoder>, SearchMode)> {
-        let asked = SearchMode::try_from(asked).map_err(|_| Error::invalid("mode", "must be hybrid or keyword"))?;
-        let encoder = self.encoder.as_ref().filter(|_| asked != SearchMode::Keyword);
-        Ok((encoder, if encoder.is_some() { SearchMode::Hybrid } else { SearchMode::Keyword }))
+        let (sequence, asked) = (not_negative("sequence", request.sequence)?, asked_mode(request.mode)?);
+        let by_meaning = asked != pb::SearchMode::Keyword;
+        let names_chat = !request.conversation_id.is_empty() || sequence > 0;
+        let by_meaning = match (request.document_id.is_empty(), request.memory_scope) {
+            (true, None) => {
+                let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+                wait::for_conversation(self, &caller, id, sequence, by_meaning).await?
+            }
+            (false, None) if !names_chat => wait::for_document(self, &caller, request.document_id, by_meaning).await?,
+            (true, scope @ Some(_)) if !names_chat => {
+                let permit = Permit::ask(self, caller, scope, MemoryUse::Read).await?;
+                wait::for_scope(self, permit.tenant, permit.scope, None, by_meaning).await?.unwrap_or_default()
+            }
+            (no_document, _) => {
+                let field = if no_document { "memory_scope" } else { "document_id" };
+                return Err(Error::invalid(field, "must come with nothing else to wait for").into());
+            }
+        };
+        Ok(Response::new(pb::WaitUntilSearchableResponse { mode: super::served_mode(asked, by_meaning).into() }))
     }
 }

@@ -1,97 +1,181 @@
 //! The only way from a stored passage to a hit, which is through the journal.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    journal::v1::EntryReference,
+    journal::v1::{EntryReference, FilterReadableResponse},
     retrieval::v1::{self as pb, hit::Source},
     timestamp,
 };
-use custody_runtime::{Result, caller::Principal, store::Tx};
+use custody_runtime::{Result, caller::Principal, store::column};
 use uuid::Uuid;
 
 use super::rank::Key;
-use crate::Retrieval;
+use crate::{Retrieval, index::passages::searchable, journal::Readable, memory};
 
-pub struct Stored {
-    scope_id: Uuid,
-    sequence: i64,
-    part: i32,
-    label: Vec<u8>,
-    text: Vec<u8>,
-    entry_id: Option<Uuid>,
-    time: Option<DateTime<Utc>>,
+/// It reads and checks each passage once, however often the ranking is made again.
+pub struct Checker<'a> {
+    retrieval: &'a Retrieval,
+    caller: &'a Principal,
+    readable: &'a Readable,
+    room_id: &'a str,
+    stored: HashMap<Key, Stored>,
+    allowed: HashMap<Key, pb::Hit>,
+    pub refused_any: bool,
+}
+
+struct Stored {
+    label: String,
+    text: String,
+    length: i32,
+    entry: Option<(Uuid, DateTime<Utc>)>,
     place: Option<Vec<i32>>,
 }
 
-pub async fn load(mut tx: Tx, keys: &[Key]) -> Result<Vec<Stored>> {
-    let (scopes, (sequences, parts)): (Vec<_>, (Vec<_>, Vec<_>)) =
-        keys.iter().map(|key| (key.scope, (key.sequence, key.part))).unzip();
-    let passages = sqlx::query_as!(
-        Stored,
-        "SELECT p.scope_id, p.sequence, p.part, p.label, p.text, p.entry_id, p.time, p.place
-         FROM unnest($2::uuid[], $3::bigint[], $4::integer[]) AS wanted (scope_id, sequence, part),
-              LATERAL (SELECT * FROM retrieval.passages
-                       WHERE tenant_id = $1 AND scope_id = wanted.scope_id AND sequence = wanted.sequence
-                         AND part = wanted.part LIMIT 1) p",
-        tx.tenant().0,
-        &scopes,
-        &sequences,
-        &parts,
-    );
-    Ok(passages.fetch_all(&mut *tx).await?)
-}
-
-pub async fn verify(
-    retrieval: &Retrieval,
-    caller: &Principal,
-    room_id: &str,
-    passages: Vec<Stored>,
-) -> Result<Vec<(Key, pb::Hit)>> {
-    let (mut entries, mut versions) = (Vec::new(), BTreeSet::new());
-    for passage in &passages {
-        let (scope, sequence) = (passage.scope_id.to_string(), passage.sequence);
-        match passage.entry_id {
-            Some(id) => entries.push(EntryReference { conversation_id: scope, sequence, entry_id: id.to_string() }),
-            None => _ = versions.insert(scope),
+impl<'a> Checker<'a> {
+    pub fn new(retrieval: &'a Retrieval, caller: &'a Principal, readable: &'a Readable, room_id: &'a str) -> Self {
+        Self {
+            retrieval,
+            caller,
+            readable,
+            room_id,
+            stored: HashMap::new(),
+            allowed: HashMap::new(),
+            refused_any: false,
         }
     }
-    let answer = retrieval.journal.filter(caller, room_id, entries, Vec::from_iter(versions)).await?;
-    let readable: HashSet<_> = answer.entry_ids.into_iter().collect();
-    let hits =
-        passages.into_iter().filter_map(|Stored { scope_id, sequence, part, label, text, entry_id, time, place }| {
-            let (scope, label) = (scope_id.to_string(), String::from_utf8_lossy(&label).into_owned());
-            let (title, source) = match place.as_deref() {
-                Some(&[page, start, end]) => {
-                    let document = answer.documents.get(&scope)?;
-                    let version = document.version.as_ref()?;
-                    let source = pb::DocumentSource {
-                        document_id: document.id.clone(),
-                        version: version.number,
-                        digest: version.digest.clone(),
-                        page,
-                        heading: label,
-                        start_offset: start.into(),
-                        end_offset: end.into(),
-                    };
-                    (document.title.clone(), Source::Document(source))
+
+    pub async fn load(&mut self, mut keys: Vec<Key>) -> Result<()> {
+        keys.retain(|key| !self.stored.contains_key(key));
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.retrieval.db.begin(self.readable.tenant).await?;
+        let rows = sqlx::query!(
+            "SELECT p.scope_id, p.sequence, p.part, p.label, p.text, p.length, p.entry_id, p.time, p.place
+             FROM unnest($2::uuid[], $3::bigint[], $4::integer[]) AS wanted (scope_id, sequence, part),
+                  LATERAL (SELECT * FROM retrieval.passages
+                           WHERE tenant_id = $1 AND scope_id = wanted.scope_id AND sequence = wanted.sequence
+                             AND part = wanted.part LIMIT 1) p",
+            tx.tenant().0,
+            &column(&keys, |key| key.scope),
+            &column(&keys, |key| key.sequence),
+            &column(&keys, |key| key.part),
+        );
+        for row in rows.fetch_all(&mut *tx).await? {
+            let [label, text] = [row.label, row.text].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+            let stored =
+                Stored { label, text, length: row.length, entry: row.entry_id.zip(row.time), place: row.place };
+            self.stored.insert(Key { scope: row.scope_id, sequence: row.sequence, part: row.part }, stored);
+        }
+        Ok(())
+    }
+
+    /// The speaker, time and length of a message that is loaded.
+    pub fn message(&self, key: &Key) -> Option<(&str, DateTime<Utc>, i32)> {
+        self.stored.get(key).and_then(|stored| Some((&*stored.label, stored.entry?.1, stored.length)))
+    }
+
+    /// Returns those that may not be returned, or are no longer there.
+    pub async fn check(&mut self, mut keys: HashSet<Key>) -> Result<HashSet<Key>> {
+        keys.retain(|key| !self.allowed.contains_key(key));
+        let (memories, passages): (Vec<Key>, Vec<Key>) =
+            keys.iter().partition(|key| Some(key.scope) == self.readable.memories);
+        self.check_memories(memories).await?;
+        self.check_passages(passages).await?;
+        keys.retain(|key| !self.allowed.contains_key(key));
+        self.refused_any |= !keys.is_empty();
+        Ok(keys)
+    }
+
+    pub fn take(&mut self, key: &Key) -> Option<pb::Hit> {
+        self.allowed.remove(key)
+    }
+
+    /// The journal allowed their scope at the start of this call.
+    async fn check_memories(&mut self, keys: Vec<Key>) -> Result<()> {
+        let Some(scope) = self.readable.memories.filter(|_| !keys.is_empty()) else { return Ok(()) };
+        let sequences = column(&keys, |key| key.sequence);
+        let rows =
+            memory::Row::indexed(&mut self.retrieval.db.begin(self.readable.tenant).await?, scope, &sequences).await?;
+        for row in memory::screen(self.retrieval, self.caller, self.room_id, rows).await? {
+            let (sequence, memory) = (row.sequence, row.into_proto()?);
+            for key in keys.iter().filter(|key| Some(key.sequence) == sequence) {
+                let (text, title) = (memory.text.clone(), memory.title.clone());
+                self.allowed
+                    .insert(*key, pb::Hit { text, score: 0.0, title, source: Some(Source::Memory(memory.clone())) });
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_passages(&mut self, keys: Vec<Key>) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        self.load(keys.clone()).await?;
+        let passages = Vec::from_iter(keys.into_iter().filter_map(|key| Some((key, self.stored.get(&key)?))));
+        let (mut entries, mut versions) = (Vec::new(), BTreeSet::new());
+        for (Key { scope, sequence, .. }, stored) in &passages {
+            let (scope, sequence) = (scope.to_string(), *sequence);
+            match stored.entry {
+                Some((id, _)) => {
+                    entries.push(EntryReference { conversation_id: scope, sequence, entry_id: id.to_string() })
                 }
-                _ => {
-                    let (title, entry_id) =
-                        (answer.titles.get(&scope)?.clone(), readable.get(&entry_id?.to_string())?.clone());
-                    let source = pb::MessageSource {
-                        conversation_id: scope,
-                        sequence,
-                        entry_id,
-                        speaker: label,
-                        time: time.map(timestamp),
-                    };
-                    (title, Source::Message(source))
-                }
-            };
-            let hit = pb::Hit { text: String::from_utf8_lossy(&text).into(), score: 0.0, title, source: Some(source) };
-            Some((Key { scope: scope_id, sequence, part }, hit))
-        });
-    Ok(hits.collect())
+                None => _ = versions.insert(scope),
+            }
+        }
+        let answer =
+            self.retrieval.journal.filter(self.caller, self.room_id, entries, Vec::from_iter(versions)).await?;
+        let entries = HashSet::from_iter(answer.entry_ids.iter().map(String::as_str));
+        self.allowed
+            .extend(passages.into_iter().filter_map(|(key, stored)| Some((key, stored.hit(key, &answer, &entries)?))));
+        Ok(())
+    }
+}
+
+impl Stored {
+    fn hit(&self, key: Key, answer: &FilterReadableResponse, entries: &HashSet<&str>) -> Option<pb::Hit> {
+        let (scope, label) = (key.scope.to_string(), self.label.clone());
+        let (title, source) = match (self.place.as_deref(), self.entry) {
+            (Some(&[page, start, end]), _) => {
+                let document = answer.documents.get(&scope)?;
+                let version = document.version.as_ref()?;
+                let source = pb::DocumentSource {
+                    document_id: document.id.clone(),
+                    version: version.number,
+                    digest: version.digest.clone(),
+                    page,
+                    heading: label,
+                    start_offset: start.into(),
+                    end_offset: end.into(),
+                };
+                (document.title.clone(), Source::Document(source))
+            }
+            (_, entry) => {
+                let (entry_id, time) = entry.map(|(id, time)| (id.to_string(), Some(timestamp(time))))?;
+                let title = answer.titles.get(&scope).filter(|_| entries.contains(&*entry_id))?.clone();
+                let source = pb::MessageSource {
+                    conversation_id: scope,
+                    sequence: key.sequence,
+                    entry_id,
+                    speaker: label,
+                    time,
+                };
+                (title, Source::Message(source))
+            }
+        };
+        Some(pb::Hit { text: self.text.clone(), score: 0.0, title, source: Some(source) })
+    }
+}
+
+/// What a cross-encoder reads of a hit.
+pub fn words(hit: &pb::Hit) -> String {
+    let label = match &hit.source {
+        Some(Source::Message(message)) => &message.speaker,
+        Some(Source::Document(document)) => &document.heading,
+        Some(Source::Memory(_)) | None => &hit.title,
+    };
+    searchable(label, &hit.text[..hit.text.floor_char_boundary(2 * crate::index::passages::PASSAGE_BYTES)])
 }

@@ -1,75 +1,231 @@
 //! Search: find candidates in the scopes that the caller may read, rank them, and check with the
 //! journal every message and document that the answer rests on.
 
-mod candidates;
+pub mod candidates;
+mod cues;
 mod grpc;
 mod hits;
 mod rank;
 mod wait;
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use custody_proto::retrieval::v1::{self as pb, hit::Source};
-use custody_redact::{Redacted, without_markers};
-use custody_runtime::{Result, caller::Principal};
+use custody_proto::retrieval::v1::{self as pb, SearchMode, hit::Source};
+use custody_redact::without_markers;
+use custody_runtime::{
+    Error, Reason, Result,
+    caller::Principal,
+    deadline,
+    limits::{Limits, not_negative, within},
+    redaction::Rules,
+};
+use tokio::time::Instant;
 
-use self::rank::Ranking;
-use crate::{Retrieval, journal::Readable, model::Encoder, terms::query_terms};
+use self::{
+    candidates::Survey,
+    cues::Cues,
+    hits::Checker,
+    rank::{Candidate, Key, Ranking},
+};
+use crate::{
+    Retrieval, counters,
+    embedding::{Embedding, Reranker, Vector},
+    journal::Readable,
+    memory::Filter,
+    terms::query_terms,
+};
 
-/// How many passages each kind of evidence puts forward.
+const DEFAULT_HITS: usize = 10;
+/// How many passages each kind of evidence puts forward. A memory has no neighbours to gain from, so it takes fewer.
 const CANDIDATES: usize = 1000;
+const MEMORY_CANDIDATES: usize = 200;
+/// How many of the best messages are read, for their speakers, times and lengths.
+const SHORTLIST: usize = 100;
+const RERANKED: usize = 30;
+/// After this, a search goes on without its provider.
+const PROVIDER_PATIENCE: Duration = Duration::from_secs(5);
 
-struct Query<'a> {
-    text: Redacted,
+/// What both search RPCs ask.
+pub struct Query {
+    text: String,
     limit: usize,
-    /// `None` searches by keyword alone.
-    encoder: Option<&'a Encoder>,
-    room_id: &'a str,
+    mode: SearchMode,
+    reranker: Option<Reranker>,
+    room_id: String,
 }
 
-async fn search(
+impl Query {
+    pub fn parse(
+        retrieval: &Retrieval,
+        text: String,
+        limit: i32,
+        mode: i32,
+        rerank: bool,
+        room_id: &str,
+    ) -> Result<Self> {
+        within("query", text.len(), "query_bytes", retrieval.limits.query_bytes)?;
+        if text.trim().is_empty() {
+            return Err(Error::invalid("query", "is required"));
+        }
+        let missing = || Error::new(Reason::RerankerRequired, "there is no cross-encoder; set service.model.reranker");
+        let reranker = rerank.then(|| retrieval.models.reranker.clone().ok_or_else(missing)).transpose()?;
+        let (limit, mode) = (hit_limit(&retrieval.limits, limit)?, asked_mode(mode)?);
+        Ok(Self { text, limit, mode, reranker, room_id: room_id.to_owned() })
+    }
+}
+
+pub fn hit_limit(limits: &Limits, asked: i32) -> Result<usize> {
+    let limit = match not_negative("limit", asked)? {
+        0 => DEFAULT_HITS.min(limits.search_hits),
+        limit => limit as usize,
+    };
+    within("limit", limit, "search_hits", limits.search_hits).map(|()| limit)
+}
+
+fn asked_mode(mode: i32) -> Result<SearchMode> {
+    let mode = SearchMode::try_from(mode).map_err(|_| Error::invalid("mode", "must be hybrid, keyword or vector"))?;
+    Ok(if mode == SearchMode::Unspecified { SearchMode::Hybrid } else { mode })
+}
+
+fn served_mode(asked: SearchMode, has_vectors: bool) -> SearchMode {
+    if has_vectors { asked } else { SearchMode::Keyword }
+}
+
+/// `filter` is only for a search of memories alone.
+pub async fn search(
     retrieval: &Retrieval,
     caller: &Principal,
     readable: &Readable,
-    query: Query<'_>,
-) -> Result<Vec<pb::Hit>> {
-    let text = without_markers(query.text.as_str());
-    if readable.scopes().is_empty() || text.trim().is_empty() {
-        return Ok(Vec::new());
-    }
-    let meaning = match query.encoder {
-        Some(encoder) => Some((encoder.model(), encoder.embed(text.to_string()).await?)),
-        None => None,
-    };
-    let mut tx = retrieval.db.begin(readable.tenant()).await?;
-    let by_keyword = candidates::by_keyword(&mut tx, readable, &query_terms(&text), CANDIDATES).await?;
-    let by_meaning = match meaning {
-        Some((model, vector)) => candidates::by_meaning(&mut tx, readable, model, vector, CANDIDATES).await?,
-        None => Vec::new(),
-    };
-    drop(tx);
-
-    // The index may be behind, so what the journal refuses is struck out and the rest ranked again.
-    let (mut ranking, mut checked) = (Ranking::new(by_keyword, by_meaning), HashMap::new());
-    let best = loop {
-        let best = ranking.best(query.limit);
-        let unchecked: Vec<_> = best.grounds.iter().filter(|key| !checked.contains_key(*key)).copied().collect();
-        if unchecked.is_empty() {
-            break best.hits;
+    query: &Query,
+    filter: Option<&Filter>,
+) -> Result<(Vec<pb::Hit>, SearchMode)> {
+    let rules = retrieval.rules.at(readable.tenant, readable.redaction_revision).await?;
+    let text = without_markers(rules.authored.redact(&query.text).as_str()).into_owned();
+    let (mut filter, everything) = (filter, Filter::default());
+    let (mut hits, found) = loop {
+        let mut found = gather(retrieval, readable, query, &text, rules.clone(), filter).await?;
+        let mut checker = Checker::new(retrieval, caller, readable, &query.room_id);
+        let most = if query.reranker.is_some() { query.limit.max(RERANKED) } else { query.limit };
+        let hits = choose(&mut found.ranking, &mut checker, &Cues::of(&text), most).await?;
+        // Memories that have expired are still in the index, and can crowd out the others. A filter leaves them out.
+        if hits.len() < most && checker.refused_any && filter.is_none() && readable.is_only_memories() {
+            filter = Some(&everything);
+        } else {
+            break (hits, found);
         }
-        let passages = hits::load(retrieval.db.begin(readable.tenant()).await?, &unchecked).await?;
-        checked.extend(hits::verify(retrieval, caller, query.room_id, passages).await?);
-        ranking.strike(&unchecked.into_iter().filter(|key| !checked.contains_key(key)).collect());
     };
-    let (mut hits, mut versions) = (Vec::new(), BTreeSet::new());
-    for (key, hit) in
-        best.into_iter().filter_map(|(key, score)| Some((key, pb::Hit { score, ..checked.remove(&key)? })))
-    {
-        versions.extend(matches!(hit.source, Some(Source::Document(_))).then(|| key.scope.to_string()));
-        hits.push(hit);
+    if let Some(reranker) = &query.reranker {
+        let mut relevances = Vec::new();
+        for (_, hit) in &hits {
+            relevances.push(reranker.score(text.clone(), hits::words(hit)).await?);
+        }
+        hits = rank::blend(hits, &relevances, query.limit);
     }
+
+    let documents = hits.iter().filter(|(_, hit)| matches!(hit.source, Some(Source::Document(_))));
+    let versions = BTreeSet::from_iter(documents.map(|(key, _)| key.scope.to_string()));
     if matches!(caller, Principal::Claim(_)) && !versions.is_empty() {
         retrieval.journal.record_hits(caller, Vec::from_iter(versions)).await?;
     }
-    Ok(hits)
+    let hits = Vec::from_iter(hits.into_iter().map(|(_, hit)| hit));
+    if let Some(scope) = readable.memories {
+        retrieval.recalls.note(readable.tenant, scope, &hits, found.matches_a_memory);
+    }
+    Ok((hits, found.mode))
+}
+
+struct Found {
+    ranking: Ranking,
+    mode: SearchMode,
+    matches_a_memory: bool,
+}
+
+async fn gather(
+    retrieval: &Retrieval,
+    readable: &Readable,
+    query: &Query,
+    text: &str,
+    rules: Arc<Rules>,
+    filter: Option<&Filter>,
+) -> Result<Found> {
+    let mut tx = retrieval.db.begin(readable.tenant).await?;
+    let mut survey = Survey::take(&mut tx, retrieval, &readable.all_scopes()).await?;
+    let embedding = survey.embedding.take().filter(|_| query.mode != SearchMode::Keyword);
+    if survey.is_empty() || text.trim().is_empty() {
+        return Ok(Found {
+            ranking: Ranking::default(),
+            mode: served_mode(query.mode, embedding.is_some()),
+            matches_a_memory: false,
+        });
+    }
+    let most = if readable.is_only_memories() { MEMORY_CANDIDATES.max(query.limit) } else { CANDIDATES };
+    // The transaction ends with this half, so no connection waits for a provider.
+    let by_keyword = async {
+        let mut tx = tx;
+        if let Some((filter, scope)) = filter.zip(readable.memories) {
+            survey.narrow_to(filter.sequences(&mut tx, scope).await?);
+        }
+        survey.by_keyword(&mut tx, query_terms(text), most).await
+    };
+    let (matches, meaning) =
+        tokio::try_join!(by_keyword, embed(retrieval, readable, &rules, embedding.as_ref(), text))?;
+    let by_meaning = match embedding.as_ref().zip(meaning.as_ref()) {
+        Some((embedding, vector)) => {
+            survey.by_meaning(&mut retrieval.db.begin(readable.tenant).await?, embedding.model(), vector, most).await?
+        }
+        None => Vec::new(),
+    };
+    let matches_a_memory = matches.iter().any(|one| Some(one.key.scope) == readable.memories);
+    let mode = served_mode(query.mode, meaning.is_some());
+    let matches = if mode == SearchMode::Vector { Vec::new() } else { matches };
+    Ok(Found { ranking: Ranking::new(matches, by_meaning, survey.conversations), mode, matches_a_memory })
+}
+
+async fn embed(
+    retrieval: &Retrieval,
+    readable: &Readable,
+    rules: &Rules,
+    embedding: Option<&Embedding>,
+    text: &str,
+) -> Result<Option<Vector>> {
+    let Some(embedding) = embedding else { return Ok(None) };
+    let work = embedding.embed(retrieval, readable.tenant, (rules, &rules.authored), vec![text.to_owned()]);
+    if matches!(embedding, Embedding::Local(_)) {
+        return Ok(work.await?.pop());
+    }
+    let half = deadline::current().saturating_duration_since(Instant::now()) / 2;
+    let patience = PROVIDER_PATIENCE.min(retrieval.tuning.provider_timeout).min(half);
+    let embedded = deadline::until(Instant::now() + patience, work).await;
+    Ok(embedded.inspect_err(|_| counters::PROVIDER_FAILURES.add(1)).unwrap_or_default().pop())
+}
+
+/// The index may be behind, so what the journal refuses is struck out and the rest ranked again.
+async fn choose(
+    ranking: &mut Ranking,
+    checker: &mut Checker<'_>,
+    cues: &Cues,
+    most: usize,
+) -> Result<Vec<(Key, pb::Hit)>> {
+    loop {
+        let scores = ranking.scores();
+        let mut best: Vec<Candidate> = scores.best(if ranking.has_messages() { SHORTLIST.max(most) } else { most });
+        checker.load(best.iter().map(|(key, _)| *key).filter(|key| ranking.is_message(key)).collect()).await?;
+        for (key, score) in &mut best {
+            *score *= checker.message(key).map_or(1.0, |(speaker, time, length)| cues.weight(speaker, time, length));
+        }
+        best = rank::sorted(best);
+        best.truncate(most);
+        let refused: HashSet<Key> = checker.check(scores.grounds(&best)).await?;
+        if refused.is_empty() {
+            return Ok(best
+                .into_iter()
+                .filter_map(|(key, score)| Some((key, pb::Hit { score, ..checker.take(&key)? })))
+                .collect());
+        }
+        ranking.strike(&refused);
+    }
 }

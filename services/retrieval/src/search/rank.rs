@@ -1,15 +1,22 @@
 //! Joins the two kinds of evidence into one order.
 //!
-//! A passage's score is the sum of its BM25 and its similarity, each scaled to at most 1. A message
-//! takes the score of its best passage, and a share of its neighbours': in a conversation the
-//! words of a question are often in the turn before the one that answers it.
+//! A passage's own score is the sum of its BM25 and its similarity, each scaled to at most 1. A message takes the score
+//! of its best passage, and gains from those around it: in a conversation, the words of a question are often in the
+//! turns near the one that answers it.
 
 use std::collections::{HashMap, HashSet};
 
+use custody_proto::retrieval::v1::Hit;
 use uuid::Uuid;
 
 const PREVIOUS_SHARE: f64 = 0.3;
 const NEXT_SHARE: f64 = 0.15;
+/// A message also gains the whole of the best score this near, which can be its own.
+const NEARBY: i64 = 3;
+/// What those come to for a message among its equals. A document's passage and a memory stand alone, and must compare.
+const IN_CONTEXT: f64 = 2.5;
+/// Of the cross-encoder's score in a reranked hit's.
+const RERANKER_SHARE: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -20,67 +27,116 @@ pub struct Key {
 
 pub type Candidate = (Key, f64);
 
-pub struct Ranking {
-    by_keyword: Vec<Candidate>,
-    by_meaning: Vec<Candidate>,
+pub struct Match {
+    pub key: Key,
+    pub bm25: f64,
+    /// How much of the query it holds, from 0 to 1, with each term weighed by its rarity.
+    pub cover: f64,
 }
 
-pub struct Best {
-    pub hits: Vec<Candidate>,
-    /// The hits, and every passage that added to their scores or set a scale.
-    pub grounds: HashSet<Key>,
+#[derive(Default)]
+pub struct Ranking {
+    by_keyword: Vec<Match>,
+    by_meaning: Vec<Candidate>,
+    conversations: HashSet<Uuid>,
+}
+
+pub struct Scores<'a> {
+    ranking: &'a Ranking,
+    /// The best passage of each message, document's passage or memory, with its own score.
+    own: HashMap<(Uuid, i64), Candidate>,
 }
 
 impl Ranking {
     /// Each list is best first.
-    pub fn new(by_keyword: Vec<Candidate>, by_meaning: Vec<Candidate>) -> Self {
-        Self { by_keyword, by_meaning }
+    pub fn new(by_keyword: Vec<Match>, by_meaning: Vec<Candidate>, conversations: HashSet<Uuid>) -> Self {
+        Self { by_keyword, by_meaning, conversations }
+    }
+
+    pub fn has_messages(&self) -> bool {
+        !self.conversations.is_empty()
+    }
+
+    pub fn is_message(&self, key: &Key) -> bool {
+        self.conversations.contains(&key.scope)
     }
 
     pub fn strike(&mut self, refused: &HashSet<Key>) {
-        let messages: HashSet<_> = refused.iter().map(|key| (key.scope, key.sequence)).collect();
-        for list in [&mut self.by_keyword, &mut self.by_meaning] {
-            list.retain(|(key, _)| !messages.contains(&(key.scope, key.sequence)));
-        }
+        let wholes: HashSet<_> = refused.iter().map(|key| (key.scope, key.sequence)).collect();
+        self.by_keyword.retain(|one| !wholes.contains(&(one.key.scope, one.key.sequence)));
+        self.by_meaning.retain(|(key, _)| !wholes.contains(&(key.scope, key.sequence)));
     }
 
-    pub fn best(&self, limit: usize) -> Best {
-        let mut grounds = HashSet::new();
-        let mut passages: HashMap<Key, f64> = HashMap::new();
+    pub fn scores(&self) -> Scores<'_> {
         // No match is a BM25 of zero. Similarity has no such zero, so the weakest candidate gives it.
-        for (list, weakest) in [(&self.by_keyword, None), (&self.by_meaning, self.by_meaning.last())] {
-            let Some((strongest, top)) = list.first() else { continue };
-            grounds.extend([*strongest].into_iter().chain(weakest.map(|(key, _)| *key)));
-            let floor = weakest.map_or(0.0, |(_, score)| *score);
-            for (key, score) in list {
-                *passages.entry(*key).or_default() += if *top > floor { (score - floor) / (top - floor) } else { 1.0 };
-            }
+        let mut passages: HashMap<Key, f64> = HashMap::from_iter(scaled(&self.by_meaning));
+        for Match { key, bm25, cover } in &self.by_keyword {
+            // The best match of a query whose rare words nothing holds must not outweigh its meaning.
+            let trust = if self.by_meaning.is_empty() { 1.0 } else { *cover };
+            *passages.entry(*key).or_default() += trust * bm25 / self.by_keyword[0].bm25;
         }
-
-        let mut messages: HashMap<(Uuid, i64), Candidate> = HashMap::new();
+        let mut own = HashMap::new();
         for (key, score) in sorted(passages) {
-            messages.entry((key.scope, key.sequence)).or_insert((key, score));
+            own.entry((key.scope, key.sequence)).or_insert((key, score));
         }
-        let neighbours = |key: Key| {
-            let shares = [(key.sequence - 1, PREVIOUS_SHARE), (key.sequence + 1, NEXT_SHARE)];
-            shares
-                .map(|(sequence, share)| messages.get(&(key.scope, sequence)).map(|(key, score)| (*key, share * score)))
-        };
-        let lent = |key| neighbours(key).into_iter().flatten().map(|(_, score)| score).sum::<f64>();
-        let mut hits = sorted(messages.values().map(|&(key, score)| (key, score + lent(key))));
-        hits.truncate(limit);
-        for &(key, _) in &hits {
-            grounds.extend(neighbours(key).into_iter().flatten().map(|(key, _)| key).chain([key]));
-        }
-        Best { hits, grounds }
+        Scores { ranking: self, own }
     }
 }
 
+impl Scores<'_> {
+    pub fn best(&self, most: usize) -> Vec<Candidate> {
+        let in_context = |&(key, score): &Candidate| match self.ranking.is_message(&key) {
+            true => (key, (score + self.lenders(key).map(|(_, lent)| lent).sum::<f64>()) / IN_CONTEXT),
+            false => (key, score),
+        };
+        let mut best = sorted(self.own.values().map(in_context));
+        best.truncate(most);
+        best
+    }
+
+    /// The hits, and every passage that added to their scores or set a scale.
+    pub fn grounds(&self, hits: &[Candidate]) -> HashSet<Key> {
+        let Ranking { by_keyword, by_meaning, .. } = self.ranking;
+        let scales = [by_meaning.first(), by_meaning.last()].into_iter().flatten().map(|(key, _)| *key);
+        let mut grounds = HashSet::from_iter(scales.chain(by_keyword.first().map(|one| one.key)));
+        for &(key, _) in hits {
+            grounds.insert(key);
+            grounds.extend(self.lenders(key).filter(|_| self.ranking.is_message(&key)).map(|(key, _)| key));
+        }
+        grounds
+    }
+
+    fn lenders(&self, key: Key) -> impl Iterator<Item = Candidate> {
+        let at = |offset: i64| self.own.get(&(key.scope, key.sequence + offset)).copied();
+        let share = |offset, share: f64| at(offset).map(|(key, score)| (key, share * score));
+        let nearby = (-NEARBY..=NEARBY).filter_map(at).max_by(|(_, x), (_, y)| x.total_cmp(y));
+        [share(-1, PREVIOUS_SHARE), share(1, NEXT_SHARE), nearby].into_iter().flatten()
+    }
+}
+
+/// From 0 for the weakest to 1 for the strongest.
+fn scaled<K: Copy>(scores: &[(K, f64)]) -> impl Iterator<Item = (K, f64)> {
+    let (low, high) = scores.iter().fold((f64::MAX, f64::MIN), |(low, high), (_, one)| (low.min(*one), high.max(*one)));
+    scores.iter().map(move |&(key, score)| (key, if high > low { (score - low) / (high - low) } else { 1.0 }))
+}
+
 /// Best first. A tie goes to the later message.
-fn sorted(candidates: impl IntoIterator<Item = Candidate>) -> Vec<Candidate> {
+pub fn sorted(candidates: impl IntoIterator<Item = Candidate>) -> Vec<Candidate> {
     let mut candidates = Vec::from_iter(candidates);
     candidates.sort_by(|(a, x), (b, y)| y.total_cmp(x).then(b.sequence.cmp(&a.sequence)).then(a.cmp(b)));
     candidates
+}
+
+/// The best `most`, once each hit's score is joined with a cross-encoder's.
+pub fn blend(mut hits: Vec<(Key, Hit)>, relevances: &[f64], most: usize) -> Vec<(Key, Hit)> {
+    let first = Vec::from_iter(hits.iter().map(|(_, hit)| ((), hit.score)));
+    let second = Vec::from_iter(relevances.iter().map(|relevance| ((), *relevance)));
+    for ((_, hit), ((_, first), (_, second))) in hits.iter_mut().zip(scaled(&first).zip(scaled(&second))) {
+        hit.score = (1.0 - RERANKER_SHARE) * first + RERANKER_SHARE * second;
+    }
+    hits.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
+    hits.truncate(most);
+    hits
 }
 
 #[cfg(test)]
@@ -91,20 +147,30 @@ mod tests {
         Key { scope: Uuid::nil(), sequence, part }
     }
 
-    #[test]
-    fn both_kinds_of_evidence_add_up_and_a_message_is_its_best_part() {
-        let by_keyword = vec![(key(10, 1), 8.0), (key(20, 0), 4.0), (key(10, 0), 2.0)];
-        let by_meaning = vec![(key(20, 0), 0.75), (key(30, 0), 0.5), (key(40, 0), 0.25)];
-        let hits = Ranking::new(by_keyword, by_meaning).best(3).hits;
-        assert_eq!(hits, [(key(20, 0), 1.5), (key(10, 1), 1.0), (key(30, 0), 0.5)]);
+    fn matched(sequence: i64, part: i32, bm25: f64, cover: f64) -> Match {
+        Match { key: key(sequence, part), bm25, cover }
     }
 
     #[test]
-    fn a_struck_message_leaves_no_mark_on_its_neighbours_score() {
-        let mut ranking = Ranking::new(vec![(key(1, 0), 8.0), (key(2, 0), 4.0)], Vec::new());
-        assert_eq!(ranking.best(2).hits, [(key(1, 0), 1.075), (key(2, 0), 0.8)]);
-        assert!(ranking.best(1).grounds.contains(&key(2, 0)));
+    fn both_kinds_of_evidence_add_up_and_a_whole_is_its_best_part() {
+        let by_keyword = vec![matched(10, 1, 8.0, 0.75), matched(11, 0, 4.0, 1.0), matched(10, 0, 2.0, 1.0)];
+        let by_meaning = vec![(key(11, 0), 0.75), (key(12, 0), 0.5), (key(13, 0), 0.25)];
+        let hits = Ranking::new(by_keyword, by_meaning, HashSet::new()).scores().best(3);
+        assert_eq!(hits, [(key(11, 0), 1.5), (key(10, 1), 0.75), (key(12, 0), 0.5)]);
+    }
+
+    #[test]
+    fn a_struck_message_leaves_no_mark_on_its_neighbours_scores() {
+        let by_keyword = vec![matched(1, 0, 8.0, 1.0), matched(2, 0, 4.0, 1.0), matched(5, 0, 2.0, 1.0)];
+        let mut ranking = Ranking::new(by_keyword, Vec::new(), [Uuid::nil()].into());
+        let best = |ranking: &Ranking| {
+            Vec::from_iter(
+                ranking.scores().best(3).into_iter().map(|(key, score)| (key.sequence, (score * 2500.0).round())),
+            )
+        };
+        assert_eq!(best(&ranking), [(1, 2075.0), (2, 1800.0), (5, 750.0)]);
+        assert!(ranking.scores().grounds(&[(key(5, 0), 0.0)]).contains(&key(2, 0)));
         ranking.strike(&[key(1, 0)].into());
-        assert_eq!(ranking.best(2).hits, [(key(2, 0), 1.0)]);
+        assert_eq!(best(&ranking), [(2, 2000.0), (5, 1500.0)]);
     }
 }

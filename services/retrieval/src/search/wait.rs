@@ -1,37 +1,55 @@
-//! Waits for the index to reach a caller's own write.
+//! Waits for the index to reach a caller's own write. Each returns whether it waited for vectors.
 
 use std::time::Duration;
 
 use custody_proto::journal::v1::{IndexState, Narrowing};
-use custody_runtime::{Error, Reason, Result, caller::Principal, ids::ConversationId};
+use custody_runtime::{
+    Error, Reason, Result,
+    caller::Principal,
+    ids::{ConversationId, TenantId},
+};
+use uuid::Uuid;
 
-use crate::{Retrieval, index::Marks};
+use crate::{Retrieval, embedding::Embedding, index::Marks};
 
 /// Another replica's progress is seen only by looking.
 const POLL: Duration = Duration::from_millis(200);
 
 /// `sequence` 0 means the head.
-pub async fn until_searchable(
+pub async fn for_conversation(
     retrieval: &Retrieval,
     caller: &Principal,
     id: ConversationId,
     sequence: i64,
     by_meaning: bool,
-) -> Result<()> {
-    let (readable, head) = retrieval.journal.one_readable(caller, id).await?;
+) -> Result<bool> {
+    let (tenant, head) = retrieval.journal.head(caller, id).await?;
     if sequence > head {
         return Err(Error::invalid("sequence", format!("is past the head, which is {head}")));
     }
-    let goal = if sequence == 0 { head } else { sequence };
+    match for_scope(retrieval, tenant, id.0, Some(if sequence == 0 { head } else { sequence }), by_meaning).await? {
+        Some(by_meaning) => Ok(by_meaning),
+        // The journal has the words for it.
+        None => retrieval.journal.head(caller, id).await.map(|_| false),
+    }
+}
+
+/// With no goal, for all that can be found by keyword now. `None` if the scope is gone.
+pub async fn for_scope(
+    retrieval: &Retrieval,
+    tenant: TenantId,
+    scope: Uuid,
+    goal: Option<i64>,
+    by_meaning: bool,
+) -> Result<Option<bool>> {
+    let mut first = i64::MAX;
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
-        let marks = Marks::read(&mut retrieval.db.begin(readable.tenant()).await?, id.0).await?;
-        if marks.gone {
-            // The journal has the words for it.
-            return retrieval.journal.one_readable(caller, id).await.map(drop);
-        }
-        if goal <= if by_meaning { marks.embedded } else { marks.indexed } {
-            return Ok(());
+        let (marks, model) = look(retrieval, tenant, scope, by_meaning).await?;
+        // A rebuild numbers memories afresh.
+        first = first.min(marks.indexed);
+        if marks.gone || goal.unwrap_or(first) <= marks.searchable(model.as_deref()) {
+            return Ok((!marks.gone).then_some(model.is_some()));
         }
         _ = tokio::time::timeout(POLL, progress).await;
     }
@@ -44,23 +62,35 @@ pub async fn for_document(
     caller: &Principal,
     document_id: String,
     by_meaning: bool,
-) -> Result<()> {
+) -> Result<bool> {
     let missing = || Error::new(Reason::ItemNotFound, "the caller's searches cover no such document; check the id");
     let readable = retrieval.journal.readable(caller, &Narrowing { document_id, ..Default::default() }).await?;
-    let version = *readable.scopes().first().ok_or_else(missing)?;
+    let version = *readable.all_scopes().first().ok_or_else(missing)?;
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
         let found = retrieval.journal.filter(caller, "", Vec::new(), vec![version.to_string()]).await?;
         let state =
             found.documents.into_values().next().and_then(|item| item.version).ok_or_else(missing)?.index_state();
-        let marks = Marks::read(&mut retrieval.db.begin(readable.tenant()).await?, version).await?;
-        let is_searchable = marks.indexed > 0 && (!by_meaning || marks.embedded == marks.indexed);
+        let (marks, model) = look(retrieval, readable.tenant, version, by_meaning).await?;
+        let is_searchable = marks.indexed > 0 && marks.searchable(model.as_deref()) == marks.indexed;
         if matches!(state, IndexState::Failed | IndexState::Superseded) || state == IndexState::Indexed && is_searchable
         {
-            return Ok(());
+            return Ok(model.is_some());
         }
         // A long document makes progress far more often than the journal should be asked.
         tokio::join!(tokio::time::sleep(POLL / 4), async { _ = tokio::time::timeout(POLL, progress).await });
     }
     Err(Error::shutting_down())
+}
+
+/// With the model whose vectors are waited for, if any are.
+async fn look(
+    retrieval: &Retrieval,
+    tenant: TenantId,
+    scope: Uuid,
+    by_meaning: bool,
+) -> Result<(Marks, Option<String>)> {
+    let mut tx = retrieval.db.begin(tenant).await?;
+    let embedding = Embedding::of(&mut tx, retrieval.models.queries.as_ref()).await?.filter(|_| by_meaning);
+    Ok((Marks::read(&mut tx, scope).await?, embedding.map(|embedding| embedding.model().to_owned())))
 }

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 
-use custody_redact::RULES_VERSION;
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
@@ -24,7 +23,7 @@ use crate::{
         attach::{self, Attachable},
     },
     entry::kind,
-    feed, usage,
+    feed, redaction, usage,
     wake::{Topic, Wake},
 };
 
@@ -44,10 +43,14 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
     let mut ledger = Ledger::load(&mut tx, attempts).await?;
     let mut known = Known::load(&mut tx, &allowed).await?;
     let attachables = attachables(&mut tx, &seats, appends).await?;
+    let revision = redaction::revision(&mut *tx, tenant).await?;
 
     let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
     for ((seat, append), attachable) in seats.iter().zip(appends).zip(&attachables) {
-        let seat = seat.as_ref().map_err(|denial| Refusal::Denied(*denial));
+        let seat = match seat {
+            Ok(_) if append.batch.revision != revision => Err(Refusal::Failed(redaction::stale())),
+            seat => seat.as_ref().map_err(|denial| Refusal::Denied(*denial)),
+        };
         outcomes.push(seat.and_then(|seat| add(&mut ledger, &mut known, &mut rows, seat, append, attachable)));
     }
     let changed = if rows.is_empty() { Vec::new() } else { write(&mut tx, &rows).await? };
@@ -115,9 +118,9 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
         "WITH made AS (
              INSERT INTO journal.entries (conversation_id, sequence, id, author_id, kind, body, target_sequence,
                                           call_key, import_key, run_id, rules_version, create_time)
-             SELECT *, $12, statement_timestamp()
+             SELECT *, statement_timestamp()
              FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
-                         $9::uuid[], $10::uuid[], $11::uuid[])
+                         $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[])
              RETURNING conversation_id, sequence)
          UPDATE journal.conversations c
          SET head = (SELECT max(sequence) FROM made WHERE conversation_id = c.id), update_time = statement_timestamp()
@@ -133,7 +136,7 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
         &column(rows, |row| row.call_key) as _,
         &column(rows, |row| row.import_key) as _,
         &column(rows, |row| row.run) as _,
-        RULES_VERSION,
+        &column(rows, |row| row.rules_version),
     )
     .fetch_all(&mut **tx)
     .await?;

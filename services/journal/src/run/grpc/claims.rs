@@ -77,8 +77,9 @@ impl ClaimService for Journal {
         if request.retry && class == ErrorClass::Unspecified {
             return Err(Error::invalid("retry", "is only for a failure; set error_class").into());
         }
-        let most = self.limits.notification_bytes;
-        let text = text::body("notification_text", &request.notification_text, "notification_bytes", most)?;
+        let (most, rules) = (self.limits.notification_bytes, self.rules(&claimant.tenant).await?);
+        let text =
+            text::body(&rules.derived, "notification_text", &request.notification_text, "notification_bytes", most)?;
         request.notification_text = text.as_str().to_owned();
         let attempt = claimant.attempt("CompleteRun", &request.request_id, &request)?;
         let run = match access::claim::end(self, &claimant, attempt).await? {

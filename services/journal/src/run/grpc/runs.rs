@@ -27,7 +27,7 @@ impl RunService for Journal {
     async fn start_turn(&self, request: Request<pb::StartTurnRequest>) -> Reply<pb::StartTurnResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
-        let new = NewTurn::parse(&self.limits, request)?;
+        let new = NewTurn::parse(&self.limits, &self.rules(&caller.tenant).await?.authored, request)?;
         let permit = access::change(self, &caller, id, Action::RunStart).await?;
         let tried = Tried::ByMember(&caller, Action::RunStart, Resource::Conversation(id));
         let run = tried.decide(self, turn::start(permit, &caller.subject, new)).await?;

@@ -1,0 +1,64 @@
+//! `custody memory export`.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::PathBuf,
+};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use custody_client::{
+    ErrorReason, Member, Memories,
+    proto::retrieval::v1::{MemoryFilter, MemoryLink, MemoryState, memory_scope::Scope},
+};
+use custody_wiki::{Folder, NOTICE};
+use futures::TryStreamExt;
+use serde_json::json;
+
+use super::fields::Filter;
+use crate::output::{self, Output, counted, one_line, spinner};
+
+#[derive(Args)]
+pub struct Export {
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    // A filtered export also has the memories that those are linked to.
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Export {
+    pub async fn run(self, caller: &Member, memories: &Memories, output: Output) -> Result<()> {
+        let Some(Scope::ProjectId(id)) = memories.scope().and_then(|scope| scope.scope) else {
+            bail!("an export is of one project; give --project");
+        };
+        let (project, filter, working) =
+            (caller.get_project(&id).await?, self.filter.into_proto()?, spinner("Exporting"));
+        let folder = Folder::open(&self.folder, &project.id)?;
+        let links: Vec<MemoryLink> = memories.links(None).try_collect().await?;
+        let mut all: Vec<_> = memories.list(MemoryState::Active, filter.clone()).try_collect().await?;
+        if filter != MemoryFilter::default() {
+            let chosen = HashSet::<String>::from_iter(all.iter().map(|memory| memory.id.clone()));
+            let ends = links.iter().flat_map(|link| [(&link.from_id, &link.to_id), (&link.to_id, &link.from_id)]);
+            let neighbours = ends.filter(|(near, far)| chosen.contains(*near) && !chosen.contains(*far));
+            for id in BTreeSet::from_iter(neighbours.map(|(_, far)| far)) {
+                match memories.get(id).await {
+                    Err(error) if error.reason() == Some(ErrorReason::MemoryNotFound) => {}
+                    found => all.extend(Some(found?).filter(|memory| memory.state() == MemoryState::Active)),
+                }
+            }
+        }
+        let done = folder.write(&project.name, &all, &links)?;
+        drop(working);
+        let place = one_line(&self.folder.to_string_lossy());
+        let text = format!(
+            "Wrote {} to {place}, and removed {} earlier pages.",
+            counted(all.len(), "memory", "memories"),
+            done.pruned
+        );
+        output
+            .result(&json!({ "dir": place, "memories": all.len(), "pruned": done.pruned, "notice": NOTICE }), &text)?;
+        output::note(&format!("note: {NOTICE}"));
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! A member's calls about one scope of memories.
+
+use custody_proto::retrieval::v1::{
+    self as pb, Memory, MemoryLink, MemoryScope, MemoryVersion, curation_service_client::CurationServiceClient,
+    memory_scope::Scope, memory_service_client::MemoryServiceClient,
+};
+
+use crate::{
+    Items, Member, MemberChannel, Result,
+    call::{PAGE_SIZE, call, list, request_id},
+};
+
+/// The memories of one project, or a member's own. A method that takes a whole request fills in its scope.
+#[derive(Clone, Debug)]
+pub struct Memories {
+    member: Member,
+    scope: Option<MemoryScope>,
+}
+
+/// Memories.
+impl Member {
+    /// Retrieval's generated `MemoryService`.
+    pub fn memories(&self) -> MemoryServiceClient<MemberChannel> {
+        MemoryServiceClient::new(self.on(&self.client.retrieval))
+    }
+
+    /// Retrieval's generated `CurationService`.
+    pub fn curation(&self) -> CurationServiceClient<MemberChannel> {
+        CurationServiceClient::new(self.on(&self.client.retrieval))
+    }
+
+    /// Those of a project that the caller is in.
+    pub fn project_memories(&self, project_id: &str) -> Memories {
+        Memories {
+            member: self.clone(),
+            scope: Some(MemoryScope { scope: Some(Scope::ProjectId(project_id.to_owned())) }),
+        }
+    }
+
+    /// Those that no other member sees.
+    pub fn own_memories(&self) -> Memories {
+        Memories { member: self.clone(), scope: Some(MemoryScope { scope: Some(Scope::Own(true)) }) }
+    }
+}
+
+impl Memories {
+    /// As a request names it.
+    pub fn scope(&self) -> Option<MemoryScope> {
+        self.scope.clone()
+    }
+
+    /// Saves one. Its state says whether it waits for an approval.
+    pub async fn save(&self, memory: Memory) -> Result<Memory> {
+        let (member, request) = (
+            &self.member,
+            pb::SaveMemoryRequest { request_id: request_id(), scope: self.scope(), memory: Some(memory) },
+        );
+        Ok(call!(member.memories().save_memory(request)).await?.memory.unwrap_or_default())
+    }
+
+    /// Saves all or none, and returns their ids.
+    pub async fn save_all(&self, memories: Vec<Memory>) -> Result<Vec<String>> {
+        let (member, request) =
+            (&self.member, pb::BatchSaveMemoriesRequest { request_id: request_id(), scope: self.scope(), memories });
+        Ok(call!(member.memories().batch_save_memories(request)).await?.memory_ids)
+    }
+
+    /// One memory, in any state.
+    pub async fn get(&self, id: &str) -> Result<Memory> {
+        let (member, request) = (&self.member, pb::GetMemoryRequest { scope: self.scope(), memory_id: id.to_owned() });
+        Ok(call!(member.memories().get_memory(request)).await?.memory.unwrap_or_default())
+    }
+
+    /// Changes the named fields, if the memory is still at its `version`.
+    pub async fn update(&self, memory: Memory, fields: &[&str]) -> Result<Memory> {
+        let update_mask = Some(custody_proto::FieldMask { paths: fields.iter().map(ToString::to_string).collect() });
+        let request = pb::UpdateMemoryRequest {
+            request_id: request_id(),
+            scope: self.scope(),
+            memory: Some(memory),
+            update_mask,
+        };
+        let member = &self.member;
+        Ok(call!(member.memories().update_memory(request)).await?.memory.unwrap_or_default())
+    }
+
+    /// Saves `new` in the place of `old`, if that is still at its version.
+    pub async fn supersede(&self, old: &Memory, new: Memory) -> Result<Memory> {
+        let (superseded, memory, member) = (Some(version(old)), Some(new), &self.member);
+        let request = pb::SupersedeMemoryRequest { request_id: request_id(), scope: self.scope(), superseded, memory };
+        Ok(call!(member.memories().supersede_memory(request)).await?.memory.unwrap_or_default())
+    }
+
+    /// Latest first.
+    pub fn list(&self, state: pb::MemoryState, filter: pb::MemoryFilter) -> Items<Memory> {
+        let (state, filter, member) = (state.into(), Some(filter), &self.member);
+        let request = pb::ListMemoriesRequest {
+            scope: self.scope(),
+            filter,
+            state,
+            page_size: PAGE_SIZE,
+            page_token: String::new(),
+        };
+        list!(member.memories().list_memories(request).memories)
+    }
+
+    /// The best for a query.
+    pub async fn search(&self, request: pb::SearchMemoriesRequest) -> Result<pb::SearchMemoriesResponse> {
+        let member = &self.member;
+        call!(member.memories().search_memories(pb::SearchMemoriesRequest { scope: self.scope(), ..request })).await
+    }
+
+    /// Waits, for as long as the client's timeout, until all that is saved can be found by meaning.
+    pub async fn wait_until_searchable(&self) -> Result<()> {
+        let request = pb::WaitUntilSearchableRequest { memory_scope: self.scope(), ..Default::default() };
+        self.member.wait_until_searchable(request).await.map(drop)
+    }
+
+    /// Says whether this scope had it.
+    pub async fn delete(&self, id: &str) -> Result<bool> {
+        let request =
+            pb::DeleteMemoryRequest { request_id: request_id(), scope: self.scope(), memory_id: id.to_owned() };
+        let member = &self.member;
+        Ok(call!(member.memories().delete_memory(request)).await?.deleted)
+    }
+
+    /// Links two memories of this scope.
+    pub async fn link(&self, link: MemoryLink) -> Result<MemoryLink> {
+        let (member, request) = (
+            &self.member,
+            pb::CreateMemoryLinkRequest { request_id: request_id(), scope: self.scope(), link: Some(link) },
+        );
+        Ok(call!(member.memories().create_memory_link(request)).await?.link.unwrap_or_default())
+    }
+
+    /// Says whether there was such a link.
+    pub async fn unlink(&self, link: MemoryLink) -> Result<bool> {
+        let (member, request) = (
+            &self.member,
+            pb::DeleteMemoryLinkRequest { request_id: request_id(), scope: self.scope(), link: Some(link) },
+        );
+        Ok(call!(member.memories().delete_memory_link(request)).await?.deleted)
+    }
+
+    /// Those of one memory, or all of them.
+    pub fn links(&self, memory_id: Option<&str>) -> Items<MemoryLink> {
+        let (memory_id, member) = (memory_id.unwrap_or_default().to_owned(), &self.member);
+        let request = pb::ListMemoryLinksRequest {
+            scope: self.scope(),
+            memory_id,
+            page_size: PAGE_SIZE,
+            page_token: String::new(),
+        };
+        list!(member.memories().list_memory_links(request).links)
+    }
+
+    /// What links lead to from a memory, nearest first.
+    pub async fn related(&self, request: pb::RecallRelatedMemoriesRequest) -> Result<Vec<pb::RelatedMemory>> {
+        let (member, request) = (&self.member, pb::RecallRelatedMemoriesRequest { scope: self.scope(), ..request });
+        Ok(call!(member.memories().recall_related_memories(request)).await?.memories)
+    }
+}
+
+/// Curation.
+impl Memories {
+    /// With their defaults filled in.
+    pub async fn settings(&self) -> Result<pb::MemorySettings> {
+        let (member, request) = (&self.member, pb::GetMemorySettingsRequest { scope: self.scope() });
+        Ok(call!(member.curation().get_memory_settings(request)).await?.settings.unwrap_or_default())
+    }
+
+    /// Replaces the settings whose version `settings` has. For the owner.
+    pub async fn update_settings(&self, settings: pb::MemorySettings) -> Result<pb::MemorySettings> {
+        let request =
+            pb::UpdateMemorySettingsRequest { request_id: request_id(), scope: self.scope(), settings: Some(settings) };
+        let member = &self.member;
+        Ok(call!(member.curation().update_memory_settings(request)).await?.settings.unwrap_or_default())
+    }
+
+    /// Approves or rejects candidates, and says how many became active.
+    pub async fn review(&self, memory_ids: Vec<String>, verdict: pb::Verdict) -> Result<i32> {
+        let request = pb::ReviewCandidatesRequest {
+            request_id: request_id(),
+            scope: self.scope(),
+            memory_ids,
+            verdict: verdict.into(),
+        };
+        let member = &self.member;
+        Ok(call!(member.curation().review_candidates(request)).await?.published_count)
+    }
+
+    /// Pairs that have the same words, or nearly the same meaning.
+    pub fn duplicates(&self, min_similarity: Option<f64>) -> Items<pb::Duplicate> {
+        let (member, request) = (
+            &self.member,
+            pb::FindDuplicateMemoriesRequest { scope: self.scope(), min_similarity, ..Default::default() },
+        );
+        list!(member.curation().find_duplicate_memories(request).duplicates)
+    }
+
+    /// Supersedes them with one that names them as its sources. With no `text`, it has all of theirs.
+    pub async fn merge(&self, merged: &[Memory], text: &str) -> Result<Memory> {
+        let (merged, text, member) = (merged.iter().map(version).collect(), text.to_owned(), &self.member);
+        let request = pb::MergeMemoriesRequest { request_id: request_id(), scope: self.scope(), merged, text };
+        Ok(call!(member.curation().merge_memories(request)).await?.memory.unwrap_or_default())
+    }
+
+    /// Counts of the searches of the last `days`.
+    pub async fn recall_report(&self, days: i32) -> Result<pb::GetRecallReportResponse> {
+        let member = &self.member;
+        call!(member.curation().get_recall_report(pb::GetRecallReportRequest { scope: self.scope(), days })).await
+    }
+
+    /// Finds what has outlived its period and, with `apply`, removes it.
+    pub async fn clean_up(&self, apply: bool, max_delete: Option<i32>) -> Result<pb::CleanUpMemoriesResponse> {
+        let (member, request) = (
+            &self.member,
+            pb::CleanUpMemoriesRequest { request_id: request_id(), scope: self.scope(), apply, max_delete },
+        );
+        call!(member.curation().clean_up_memories(request)).await
+    }
+}
+
+fn version(memory: &Memory) -> MemoryVersion {
+    MemoryVersion { id: memory.id.clone(), version: memory.version }
+}

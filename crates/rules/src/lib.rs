@@ -1,0 +1,66 @@
+//! A tenant's redaction policy, compiled for each boundary. Internal.
+
+use custody_proto::journal::v1::{PersonalKinds, RedactionPolicy};
+use custody_redact::{Kind, Policy, PolicyError};
+
+/// `RedactionPolicy` says which text each boundary covers.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub authored: Policy,
+    pub derived: Policy,
+    pub provider: Policy,
+}
+
+/// Safe to log, as a [`PolicyError`] is.
+#[derive(Debug, thiserror::Error)]
+pub enum RulesError {
+    #[error("each of {boundary}.kinds must be one of {}", Kind::PERSONAL.map(Kind::name).join(", "))]
+    Kind { boundary: &'static str },
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+}
+
+impl Rules {
+    pub fn compile(policy: &RedactionPolicy) -> Result<Self, RulesError> {
+        let common = Policy::default()
+            .with_revision(policy.revision)
+            .with_secrets_waived(policy.secrets_waived)
+            .with_patterns(policy.patterns.iter().map(|pattern| (&pattern.name, &pattern.expression)))?
+            .with_allowed(&policy.allowed_values)?;
+        let at = |boundary, chosen: &Option<PersonalKinds>, usual: &[Kind]| {
+            let Some(chosen) = chosen else { return Ok(common.clone().with_personal(usual.iter().copied())) };
+            let personal = |name: &String| Kind::PERSONAL.into_iter().find(|kind| kind.name() == name);
+            let kinds: Option<Vec<_>> = chosen.kinds.iter().map(personal).collect();
+            kinds.map(|kinds| common.clone().with_personal(kinds)).ok_or(RulesError::Kind { boundary })
+        };
+        Ok(Self {
+            authored: at("authored", &policy.authored, &[])?,
+            derived: at("derived", &policy.derived, &Kind::PERSONAL)?,
+            provider: at("provider", &policy.provider, &Kind::PERSONAL)?.with_secrets_waived(false),
+        })
+    }
+
+    /// For text that is stored in a project with these roots.
+    pub fn with_roots(&self, roots: &[String]) -> Result<Self, PolicyError> {
+        let rooted = |policy: &Policy| policy.clone().with_roots(roots);
+        Ok(Self { authored: rooted(&self.authored)?, derived: rooted(&self.derived)?, provider: self.provider.clone() })
+    }
+
+    pub fn revision(&self) -> i32 {
+        self.authored.revision()
+    }
+
+    /// As [`Policy::version`].
+    pub fn version(&self) -> i32 {
+        self.authored.version()
+    }
+
+    /// `policy`, which these were compiled from, with every boundary's kinds written out in their usual order.
+    pub fn spell_out(&self, policy: RedactionPolicy) -> RedactionPolicy {
+        let [authored, derived, provider] = [&self.authored, &self.derived, &self.provider].map(|policy| {
+            let kinds = Kind::PERSONAL.into_iter().filter(|kind| policy.finds(*kind));
+            Some(PersonalKinds { kinds: kinds.map(|kind| kind.name().to_owned()).collect() })
+        });
+        RedactionPolicy { authored, derived, provider, ..policy }
+    }
+}

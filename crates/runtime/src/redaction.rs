@@ -1,0 +1,89 @@
+//! Tenants' redaction rules. A replica keeps what it has compiled, and uses it only for a revision that the
+//! journal has named during the same call.
+
+use std::{collections::HashMap, sync::Arc};
+
+use custody_proto::journal::v1::{self as pb, redaction_service_client::RedactionServiceClient};
+use custody_redact::Redacted;
+pub use custody_rules::Rules;
+
+use crate::{
+    Error, Result,
+    background::compute,
+    ids::TenantId,
+    peer::{Peer, answer},
+};
+
+/// A policy counts as one, and each of its patterns as `PATTERN_WEIGHT` more.
+const CAPACITY: u64 = 20_000;
+const PATTERN_WEIGHT: u32 = 20;
+
+#[derive(Clone)]
+pub struct Compiled(moka::future::Cache<TenantId, (Arc<Rules>, u32)>);
+
+impl Default for Compiled {
+    fn default() -> Self {
+        Self(moka::future::Cache::builder().max_capacity(CAPACITY).weigher(|_, (_, weight): &(_, u32)| *weight).build())
+    }
+}
+
+impl Compiled {
+    /// They may be out of date.
+    pub async fn last(&self, tenant: TenantId) -> Option<Arc<Rules>> {
+        self.0.get(&tenant).await.map(|(rules, _)| rules)
+    }
+
+    pub async fn at(&self, tenant: TenantId, revision: i32) -> Option<Arc<Rules>> {
+        self.last(tenant).await.filter(|rules| rules.revision() == revision)
+    }
+
+    pub async fn add(&self, tenant: TenantId, policy: pb::RedactionPolicy) -> Result<Arc<Rules>> {
+        let weight = 1 + PATTERN_WEIGHT * policy.patterns.len() as u32 + policy.allowed_values.len() as u32 / 10;
+        let compile = move || Rules::compile(&policy).map_err(|_| Error::internal("a stored policy does not compile"));
+        let rules = Arc::new(compute(compile).await?);
+        self.0.insert(tenant, (rules.clone(), weight)).await;
+        Ok(rules)
+    }
+}
+
+/// For the services that ask the journal.
+#[derive(Clone)]
+pub struct Remote {
+    journal: RedactionServiceClient<Peer>,
+    compiled: Compiled,
+}
+
+impl Remote {
+    pub fn new(journal: Peer) -> Self {
+        Self { journal: RedactionServiceClient::new(journal), compiled: Compiled::default() }
+    }
+
+    pub async fn current(&self, tenant: TenantId) -> Result<Arc<Rules>> {
+        let last = self.compiled.last(tenant).await;
+        let known_revision = last.as_ref().map(|rules| rules.revision());
+        let request = pb::LoadRedactionPolicyRequest { tenant_id: tenant.to_string(), known_revision };
+        match answer("journal", self.journal.clone().load_redaction_policy(request).await)?.policy {
+            Some(policy) => self.compiled.add(tenant, policy).await,
+            None => last.ok_or_else(|| Error::internal("the journal sent no policy")),
+        }
+    }
+
+    /// The rules of a revision that the journal has just named, or of a later one.
+    pub async fn at(&self, tenant: TenantId, revision: i32) -> Result<Arc<Rules>> {
+        match self.compiled.at(tenant, revision).await {
+            Some(rules) => Ok(rules),
+            None => self.current(tenant).await,
+        }
+    }
+}
+
+/// For a project's roots, which were checked when they were set.
+pub fn rooted(rules: &Rules, roots: &[String]) -> Result<Rules> {
+    rules.with_roots(roots).map_err(|_| Error::internal("a stored root does not compile"))
+}
+
+/// Adds a text's findings to `counts`, by their markers' names, and says whether there were any.
+pub fn tally(counts: &mut HashMap<String, i64>, redacted: &Redacted) -> bool {
+    redacted.spans().for_each(|span| *counts.entry(span.name.to_owned()).or_default() += 1);
+    !redacted.findings().is_empty()
+}

@@ -1,0 +1,154 @@
+//! Who may use a scope of memories, and what a memory may name as its sources.
+
+use std::collections::{BTreeSet, HashMap};
+
+use custody_proto::journal::v1::{self as pb, Effect, MemoryUse, ResourceKind};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Resource},
+    caller::Principal,
+    ids::{self, ConversationId, ProjectId},
+    store::{Tx, column},
+};
+use uuid::Uuid;
+
+use super::{
+    Denial, Read, Tried, Verdict,
+    claim::Delegate,
+    conversation, project, resource,
+    search::{self, Narrowing, Searcher},
+};
+use crate::{Journal, redaction, resource::Use};
+
+struct Source {
+    conversation: Uuid,
+    sequence: i64,
+    id: Option<Uuid>,
+}
+
+pub async fn check(
+    journal: &Journal,
+    principal: &Principal,
+    request: &pb::CheckMemoryAccessRequest,
+) -> Result<pb::CheckMemoryAccessResponse> {
+    let project = ids::parse_optional("scope.project_id", &request.project_id)?.map(ProjectId);
+    let room = ids::parse_optional("room_id", &request.room_id)?.map(ConversationId);
+    let sources = request.entries.iter().map(Source::parse).collect::<Result<Vec<_>>>()?;
+    let named = request.conversation_ids.iter().map(|id| ids::parse("conversation_id", id));
+    let named = named.chain(sources.iter().map(|source| Ok(source.conversation))).collect::<Result<BTreeSet<_>>>()?;
+    let (asked, mut response) = (request.r#use(), pb::CheckMemoryAccessResponse::default());
+    let effect = match asked {
+        MemoryUse::Unspecified => return Err(Error::invalid("use", "must be one that is known")),
+        MemoryUse::Read | MemoryUse::Search => Effect::Read,
+        MemoryUse::Write | MemoryUse::Manage => Effect::Write,
+    };
+
+    let mut searcher = search::begin(journal, principal, &Narrowing::as_room(room)).await?;
+    let decision = async move {
+        let Searcher { tx, member, delegate, .. } = &mut searcher;
+        if let Some(delegate) = delegate {
+            (asked != MemoryUse::Manage).then_some(()).ok_or(Denial::NotGranted)?;
+            resource::by_claim(tx, delegate, &Use::of_memories(project, effect)).await?;
+        }
+        if let Some(id) = project {
+            let found = project::place(tx, *member, id).await?;
+            (asked != MemoryUse::Manage || found.owner_id == member.0).then_some(()).ok_or(Denial::NotTheOwner)?;
+            response.roots = found.roots;
+        }
+        let heads = heads(tx, principal, delegate.as_ref(), &named).await?;
+        if let Some(id) = project.filter(|_| asked == MemoryUse::Write) {
+            let room = delegate.as_ref().and_then(|delegate| delegate.room.conversation);
+            in_no_other_project(tx, id, Vec::from_iter(named.into_iter().chain(room.map(|room| room.0)))).await?;
+        }
+        response.entries = describe(tx, &sources, &heads).await?;
+        let tenant = tx.tenant();
+        response.redaction_revision = redaction::revision(&mut **tx, tenant).await?;
+        (response.tenant_id, response.member_id) = (tenant.to_string(), member.to_string());
+        response.fence = delegate.as_ref().map(|delegate| delegate.fence.clone());
+        response.closed_to_room = asked == MemoryUse::Search && !searcher.covers_memories(project).await?;
+        Ok(response)
+    };
+    let resource = project.map_or(Resource::Tenant, |id| Resource::Memories(id.0));
+    Tried::by(principal, Action::MemoryUse, resource).decide(journal, decision).await
+}
+
+impl Source {
+    fn parse(entry: &pb::EntryReference) -> Result<Self> {
+        Ok(Self {
+            conversation: ids::parse("source_entries.conversation_id", &entry.conversation_id)?,
+            sequence: entry.sequence,
+            id: ids::parse_optional("source_entries.entry_id", &entry.entry_id)?,
+        })
+    }
+}
+
+/// How far the principal may read each conversation.
+async fn heads(
+    tx: &mut Tx,
+    principal: &Principal,
+    delegate: Option<&Delegate>,
+    named: &BTreeSet<Uuid>,
+) -> Verdict<HashMap<Uuid, i64>> {
+    let mut heads = HashMap::new();
+    for id in named.iter().copied().map(ConversationId) {
+        let seat = match (principal, delegate) {
+            (Principal::Member(caller), _) => Some(conversation::seat::<Read>(tx, &caller.subject, id).await?),
+            (_, Some(delegate)) => {
+                resource::by_claim(tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read)).await?
+            }
+            (_, None) => None,
+        };
+        heads.insert(id.0, seat.ok_or(Denial::NotGranted)?.head);
+    }
+    Ok(heads)
+}
+
+async fn in_no_other_project(tx: &mut Tx, project: ProjectId, conversations: Vec<Uuid>) -> Result<()> {
+    if conversations.is_empty() {
+        return Ok(());
+    }
+    let other = sqlx::query!(
+        "SELECT project_id FROM journal.pointers
+         WHERE tenant_id = $1 AND resource_id = ANY ($2) AND kind = 1 AND project_id <> $3 LIMIT 1",
+        tx.tenant().0,
+        &conversations,
+        project.0,
+    );
+    let remedy = "the conversation belongs to another project; keep its memories there";
+    other.fetch_optional(&mut **tx).await?.map_or(Ok(()), |_| Err(Error::new(Reason::ConversationHasProject, remedy)))
+}
+
+async fn describe(tx: &mut Tx, sources: &[Source], heads: &HashMap<Uuid, i64>) -> Result<Vec<pb::SourceEntry>> {
+    if sources.is_empty() {
+        return Ok(Vec::new());
+    }
+    let rows = sqlx::query!(
+        "SELECT e.id, e.author_id, c.owner_id
+         FROM unnest($2::uuid[], $3::bigint[], $4::uuid[]) WITH ORDINALITY AS asked (conversation_id, sequence, id, place),
+              LATERAL (SELECT id, author_id FROM journal.entries
+                       WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND sequence = asked.sequence LIMIT 1) e,
+              LATERAL (SELECT owner_id FROM journal.conversations WHERE tenant_id = $1 AND id = asked.conversation_id LIMIT 1) c
+         WHERE e.id = coalesce(asked.id, e.id)
+           AND (SELECT true FROM journal.entries
+                WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND kind = 'retraction'
+                  AND target_sequence = asked.sequence LIMIT 1) IS NULL
+         ORDER BY place",
+        tx.tenant().0,
+        &column(sources, |source| source.conversation),
+        &column(sources, |source| source.sequence),
+        &column(sources, |source| source.id) as _,
+    );
+    let rows = rows.fetch_all(&mut **tx).await?;
+    if rows.len() < sources.len()
+        || sources.iter().any(|source| Some(&source.sequence) > heads.get(&source.conversation))
+    {
+        let remedy = "a source entry is not there, or is retracted; name entries that can be read";
+        return Err(Error::new(Reason::SourceMissing, remedy));
+    }
+    let describe = rows.into_iter().map(|row| pb::SourceEntry {
+        entry_id: row.id.to_string(),
+        author_id: row.author_id.to_string(),
+        conversation_owner_id: row.owner_id.to_string(),
+    });
+    Ok(describe.collect())
+}

@@ -1,0 +1,165 @@
+//! The fleet's own models, in ONNX, run in this process: a sentence transformer, and a cross-encoder.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, anyhow, ensure};
+use custody_runtime::{Error, Result, background::compute};
+use ort::{environment::Environment, session::Session, value::Tensor};
+use serde::Deserialize;
+use tokenizers::{EncodeInput, Tokenizer, TruncationParams};
+use tokio::sync::Mutex;
+
+use super::Vector;
+
+/// The longest input that the MiniLM models are meant for.
+const MOST_TOKENS: usize = 256;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Each holds `model.onnx` and `tokenizer.json`.
+    folder: PathBuf,
+    reranker: Option<PathBuf>,
+    /// ONNX Runtime's shared library.
+    onnx_runtime: PathBuf,
+}
+
+/// Queries and passages each have an encoder, so that a backlog does not delay a search.
+#[derive(Clone, Default)]
+pub struct Models {
+    pub queries: Option<Encoder>,
+    pub passages: Option<Encoder>,
+    pub reranker: Option<Reranker>,
+}
+
+#[derive(Clone)]
+pub struct Encoder(Network);
+
+#[derive(Clone)]
+pub struct Reranker(Network);
+
+/// Reads one text at a time, on one thread.
+///
+/// A quantized model scales its numbers by the whole batch, so a vector would depend on the other
+/// texts in it. A batch of one keeps every vector a function of its own text alone.
+#[derive(Clone)]
+struct Network {
+    id: Arc<str>,
+    session: Arc<Mutex<Session>>,
+    tokenizer: Arc<Tokenizer>,
+}
+
+impl Models {
+    pub fn load(settings: &Settings) -> anyhow::Result<Self> {
+        let runtime = ort::init_from(&settings.onnx_runtime).context("service.model.onnx_runtime")?;
+        let environment = runtime.with_telemetry(false).build().context("service.model.onnx_runtime")?;
+        let encoder = || {
+            let network = Network::open(&environment, &settings.folder)?;
+            let trial = pooled(&mut *network.session.try_lock()?, &network.tokenizer, "a trial");
+            trial.context("model.onnx is not a sentence transformer of at most 3,072 dimensions")?;
+            anyhow::Ok(Encoder(network))
+        };
+        let reranker = |folder: &Path| {
+            let network = Network::open(&environment, folder)?;
+            let trial = relevance(&mut *network.session.try_lock()?, &network.tokenizer, "a trial", "a passage");
+            trial.context("model.onnx is not a cross-encoder").map(|_| Reranker(network))
+        };
+        Ok(Self {
+            queries: Some(encoder().context("service.model.folder")?),
+            passages: Some(encoder().context("service.model.folder")?),
+            reranker: settings.reranker.as_deref().map(reranker).transpose().context("service.model.reranker")?,
+        })
+    }
+}
+
+impl Network {
+    fn open(environment: &Environment, folder: &Path) -> anyhow::Result<Self> {
+        let read = |name| {
+            let path = folder.join(name);
+            std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let (weights, vocabulary) = (read("model.onnx")?, read("tokenizer.json")?);
+        let unusable = |error| anyhow!("tokenizer.json: {error}");
+        let mut tokenizer = Tokenizer::from_bytes(&vocabulary).map_err(unusable)?;
+        let truncation = TruncationParams { max_length: MOST_TOKENS, ..Default::default() };
+        tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(unusable)?;
+        let open = || -> ort::Result<Session> {
+            Session::builder(environment)?.with_intra_threads(1)?.commit_from_memory(&weights)
+        };
+        let session = Arc::new(Mutex::new(open().context("model.onnx")?));
+        let digest = blake3::Hasher::new().update(&weights).update(&vocabulary).finalize().to_hex();
+        Ok(Self { id: digest[..16].into(), session, tokenizer: Arc::new(tokenizer) })
+    }
+
+    async fn work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Session, &Tokenizer) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (mut session, tokenizer) = (self.session.clone().lock_owned().await, self.tokenizer.clone());
+        // The model's own message could quote the text.
+        compute(move || work(&mut session, &tokenizer).map_err(|_| Error::internal("the model failed"))).await
+    }
+}
+
+impl Encoder {
+    /// A digest of the model's files.
+    pub fn model(&self) -> &str {
+        &self.0.id
+    }
+
+    /// Whether the text fits the model's window. It takes the processor for a while.
+    pub fn reads_whole(&self, text: &str) -> bool {
+        self.0.tokenizer.encode_fast(text, true).is_ok_and(|tokens| tokens.len() < MOST_TOKENS)
+    }
+
+    pub async fn embed(&self, text: String) -> Result<Vector> {
+        self.0.work(move |session, tokenizer| pooled(session, tokenizer, &text)).await
+    }
+}
+
+impl Reranker {
+    /// Higher is better.
+    pub async fn score(&self, query: String, passage: String) -> Result<f64> {
+        self.0.work(move |session, tokenizer| relevance(session, tokenizer, &query, &passage)).await
+    }
+}
+
+/// The output of this name, and the number of tokens that went in.
+fn run(
+    session: &mut Session,
+    tokenizer: &Tokenizer,
+    text: EncodeInput<'_>,
+    output: &str,
+) -> anyhow::Result<(Vec<f32>, usize)> {
+    let tokens = tokenizer.encode_fast(text, true).map_err(|error| anyhow!(error))?;
+    let row =
+        |values: &[u32]| Tensor::from_array(([1, values.len()], Vec::from_iter(values.iter().map(|&n| i64::from(n)))));
+    let mut inputs = ort::inputs! {
+        "input_ids" => row(tokens.get_ids())?,
+        "attention_mask" => row(tokens.get_attention_mask())?,
+        "token_type_ids" => row(tokens.get_type_ids())?,
+    };
+    inputs.retain(|(name, _)| session.inputs().iter().any(|input| input.name() == name));
+    let outputs = session.run(inputs)?;
+    let (_, values) = outputs.get(output).with_context(|| format!("no {output}"))?.try_extract_tensor::<f32>()?;
+    Ok((values.to_vec(), tokens.len()))
+}
+
+/// The mean of the tokens' vectors.
+fn pooled(session: &mut Session, tokenizer: &Tokenizer, text: &str) -> anyhow::Result<Vector> {
+    let (states, tokens) = run(session, tokenizer, text.into(), "last_hidden_state")?;
+    let mut sum = vec![0.0; states.len() / tokens];
+    for token in states.chunks_exact(sum.len()) {
+        sum.iter_mut().zip(token).for_each(|(total, value)| *total += value);
+    }
+    Vector::new(sum).context("its vector cannot be stored")
+}
+
+fn relevance(session: &mut Session, tokenizer: &Tokenizer, query: &str, passage: &str) -> anyhow::Result<f64> {
+    let (logits, _) = run(session, tokenizer, (query, passage).into(), "logits")?;
+    ensure!(logits.len() == 1, "it gives {} scores", logits.len());
+    Ok(logits[0].into())
+}

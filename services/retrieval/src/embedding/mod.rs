@@ -1,0 +1,100 @@
+//! Where a tenant's vectors come from: its provider if it has one, or else the fleet's own model.
+
+mod local;
+pub mod provider;
+
+use custody_redact::{Policy, without_markers};
+use custody_runtime::{Result, ids::TenantId, redaction::Rules, store::Tx};
+pub use local::{Encoder, Models, Reranker, Settings};
+use pgvector::HalfVector;
+
+use self::provider::Provider;
+use crate::Retrieval;
+
+/// Each has a graph of its own in the schema.
+const WIDTHS: [usize; 5] = [384, 768, 1024, 1536, 3072];
+
+/// Of unit length, and filled up with zeros to one of the widths.
+#[derive(Clone)]
+pub struct Vector(pub HalfVector);
+
+impl Vector {
+    /// `None` if it is empty, too wide, or not all numbers.
+    fn new(mut values: Vec<f32>) -> Option<Self> {
+        let width = WIDTHS.into_iter().find(|width| (1..=*width).contains(&values.len()))?;
+        let length =
+            Some(values.iter().map(|value| value * value).sum::<f32>().sqrt()).filter(|length| length.is_finite())?;
+        values.iter_mut().for_each(|value| *value /= length.max(f32::MIN_POSITIVE));
+        values.resize(width, 0.0);
+        Some(Self(HalfVector::from_f32_slice(&values)))
+    }
+
+    pub fn width(&self) -> i32 {
+        self.0.as_slice().len() as i32
+    }
+}
+
+#[derive(Clone)]
+pub enum Embedding {
+    Local(Encoder),
+    Outside(Provider),
+}
+
+impl Embedding {
+    /// `provider` is the tenant's row, if it has one.
+    pub fn choose(provider: Option<&[u8]>, local: Option<&Encoder>) -> Result<Option<Self>> {
+        Ok(provider.map(Provider::decode).transpose()?.map(Self::Outside).or_else(|| local.cloned().map(Self::Local)))
+    }
+
+    pub async fn of(tx: &mut Tx, local: Option<&Encoder>) -> Result<Option<Self>> {
+        let stored =
+            sqlx::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant().0);
+        Self::choose(stored.fetch_optional(&mut **tx).await?.as_deref(), local)
+    }
+
+    /// Vectors compare only within one model.
+    pub fn model(&self) -> &str {
+        match self {
+            Self::Local(encoder) => encoder.model(),
+            Self::Outside(provider) => &provider.model,
+        }
+    }
+
+    /// The texts may have been stored under earlier rules, so each passes `policy` first. For a provider it passes that
+    /// boundary too.
+    pub async fn embed(
+        &self,
+        retrieval: &Retrieval,
+        tenant: TenantId,
+        (rules, policy): (&Rules, &Policy),
+        texts: Vec<String>,
+    ) -> Result<Vec<Vector>> {
+        let pass = |policy: &Policy, text: &str| without_markers(policy.redact(text).as_str()).into_owned();
+        let texts = Vec::from_iter(texts.iter().map(|text| pass(policy, text)));
+        match self {
+            Self::Local(encoder) => {
+                let mut vectors = Vec::new();
+                for text in texts {
+                    vectors.push(encoder.embed(text).await?);
+                }
+                Ok(vectors)
+            }
+            Self::Outside(provider) => {
+                provider.embed(retrieval, tenant, texts.iter().map(|text| pass(&rules.provider, text)).collect()).await
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vector_is_scaled_and_widened_or_refused() {
+        let vector = Vector::new(vec![0.0, 5.0]).unwrap();
+        assert_eq!((vector.width(), vector.0.as_slice()[1].to_f32()), (384, 1.0));
+        assert_eq!([385, 3072].map(|size| Vector::new(vec![0.0; size]).unwrap().width()), [768, 3072]);
+        assert!([vec![], vec![1.0; 3073], vec![f32::MAX; 2]].into_iter().all(|values| Vector::new(values).is_none()));
+    }
+}

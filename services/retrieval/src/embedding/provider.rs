@@ -1,0 +1,154 @@
+//! An endpoint that speaks OpenAI's embeddings API. The broker makes the call, and holds its key.
+
+use std::time::Duration;
+
+use custody_proto::{
+    credential_broker::v1::{CallBindingRequest, Header, Reply, binding_service_client::BindingServiceClient},
+    retrieval::v1::EmbeddingProvider,
+};
+use custody_runtime::{
+    Error, Reason, Result,
+    ids::{self, TenantId},
+    peer,
+};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use super::Vector;
+use crate::Retrieval;
+
+const BROKER: &str = "credential-broker";
+const NAME_BYTES: usize = 256;
+
+#[derive(Clone)]
+pub struct Provider {
+    pub settings: EmbeddingProvider,
+    pub(super) model: String,
+}
+
+#[derive(Serialize)]
+struct Question<'a> {
+    model: &'a str,
+    input: Vec<&'a str>,
+    encoding_format: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dimensions: Option<i32>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Vec<Embedded>,
+}
+
+#[derive(Deserialize)]
+struct Embedded {
+    /// Some providers leave out a 0.
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Provider {
+    pub(super) fn decode(stored: &[u8]) -> Result<Self> {
+        let settings =
+            EmbeddingProvider::decode(stored).map_err(|_| Error::internal("a stored provider is unreadable"))?;
+        Ok(Self { settings, model: format!("provider:{}", ids::hashed(&[stored]).simple()) })
+    }
+
+    /// Checks an operator's settings, and learns the size of the vectors by asking for one.
+    pub async fn try_out(
+        retrieval: &Retrieval,
+        tenant: TenantId,
+        given: EmbeddingProvider,
+    ) -> Result<EmbeddingProvider> {
+        let binding_id = ids::parse("provider.binding_id", &given.binding_id)?.to_string();
+        let path = if given.path.is_empty() { "/v1/embeddings".to_owned() } else { given.path };
+        let is_name =
+            |text: &str| (1..=NAME_BYTES).contains(&text.len()) && custody_redact::redact(text).findings().is_empty();
+        for (field, fits, problem) in [
+            ("model", is_name(&given.model), "must be 1 to 256 bytes, and hold no secret"),
+            ("path", is_name(&path), "must be at most 256 bytes, and hold no secret"),
+            ("dimensions", (0..=3072).contains(&given.dimensions), "must be from 0 to 3,072"),
+        ] {
+            fits.then_some(()).ok_or_else(|| Error::invalid(format!("provider.{field}"), problem))?;
+        }
+        let settings = EmbeddingProvider { binding_id, path, ..given };
+        let values = ask(retrieval, tenant, &settings, &["A trial.".to_owned()]).await?.remove(0);
+        let vector_size = values.len() as i32;
+        if Vector::new(values).is_none() || ![0, vector_size].contains(&settings.dimensions) {
+            return Err(failed(&format!(
+                "gave {vector_size} dimensions; it must give those asked for, and at most 3,072"
+            )));
+        }
+        Ok(EmbeddingProvider { vector_size, ..settings })
+    }
+
+    /// The texts have passed the provider's boundary.
+    pub(super) async fn embed(
+        &self,
+        retrieval: &Retrieval,
+        tenant: TenantId,
+        texts: Vec<String>,
+    ) -> Result<Vec<Vector>> {
+        let fits = |values: &Vec<f32>| values.len() as i32 == self.settings.vector_size;
+        let answer = ask(retrieval, tenant, &self.settings, &texts).await?;
+        let vectors: Option<_> =
+            answer.into_iter().map(|values| Some(values).filter(fits).and_then(Vector::new)).collect();
+        vectors.ok_or_else(|| failed("gave vectors of another size; set the provider again"))
+    }
+}
+
+/// One vector for each text, in order.
+async fn ask(
+    retrieval: &Retrieval,
+    tenant: TenantId,
+    settings: &EmbeddingProvider,
+    texts: &[String],
+) -> Result<Vec<Vec<f32>>> {
+    let question = Question {
+        model: &settings.model,
+        // Providers refuse an empty text, as one that was all markers is.
+        input: texts.iter().map(|text| if text.trim().is_empty() { "-" } else { text }).collect(),
+        encoding_format: "float",
+        dimensions: Some(settings.dimensions).filter(|dimensions| *dimensions > 0),
+    };
+    let request = CallBindingRequest {
+        binding_id: settings.binding_id.clone(),
+        path: settings.path.clone(),
+        headers: vec![Header { name: "content-type".into(), value: "application/json".into() }],
+        body: serde_json::to_vec(&question).map_err(|_| Error::internal("a question cannot be written"))?,
+        tenant_id: tenant.to_string(),
+        ..Default::default()
+    };
+    let Reply { status, headers, data } = call(retrieval, request).await?;
+    if status != 200 {
+        let error = failed(&format!("answered with the status {status}; check the binding, the path and the model"));
+        let wait = headers.iter().find(|header| header.name.eq_ignore_ascii_case("retry-after"));
+        return Err(match wait.and_then(|header| header.value.trim().parse().ok()) {
+            Some(seconds) => error.retry_after(Duration::from_secs(seconds)),
+            None => error,
+        });
+    }
+    let mut all = serde_json::from_slice(&data).map_or(Vec::new(), |answer: Answer| answer.data);
+    all.sort_by_key(|one| one.index);
+    if !all.iter().map(|one| one.index).eq(0..texts.len()) {
+        return Err(failed("did not answer with one vector for each text; check the path"));
+    }
+    Ok(all.into_iter().map(|one| one.embedding).collect())
+}
+
+/// The broker bounds the size of the reply.
+async fn call(retrieval: &Retrieval, request: CallBindingRequest) -> Result<Reply> {
+    let broker =
+        retrieval.broker.clone().ok_or_else(|| failed("cannot be called; set retrieval's peers.credential_broker"))?;
+    let mut pieces = peer::relayed(BROKER, BindingServiceClient::new(broker).call_binding(request).await)?;
+    let mut reply = peer::next(BROKER, &mut pieces).await?.and_then(|first| first.reply).unwrap_or_default();
+    while let Some(piece) = peer::next(BROKER, &mut pieces).await? {
+        reply.data.extend(piece.reply.unwrap_or_default().data);
+    }
+    Ok(reply)
+}
+
+fn failed(what: &str) -> Error {
+    Error::new(Reason::ProviderFailed, format!("the embedding provider {what}"))
+}

@@ -1,0 +1,78 @@
+//! Finds the scopes that have a passage which newer rules would change. Such a scope is indexed again whole, since
+//! the rest of a finding can lie in the next passage, where no rule would know it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use custody_proto::{journal::v1::QueueReindexRequest, retrieval::v1::RescanResponse};
+use custody_runtime::{
+    Result,
+    background::compute,
+    ids::TenantId,
+    redaction::{Rules, tally},
+    store::Tx,
+    text,
+};
+use uuid::Uuid;
+
+use super::write;
+use crate::Retrieval;
+
+/// Scopes, and whether each is a document's.
+pub type Flagged = BTreeMap<Uuid, bool>;
+
+/// A scope, a sequence and a part.
+type Place = (Uuid, i64, i32);
+
+/// Adds to the counts. It returns the last passage's place if the page is full.
+pub async fn page(
+    mut tx: Tx,
+    rules: &Arc<Rules>,
+    after: Place,
+    most: usize,
+    counts: &mut RescanResponse,
+) -> Result<(Flagged, Option<Place>)> {
+    let rows = sqlx::query!(
+        r#"SELECT scope_id, sequence, part, entry_id IS NULL AS "document!", label, text,
+                  rules_version <> $5 AND memory_id IS NULL AS "outdated!"
+           FROM retrieval.passages WHERE tenant_id = $1 AND (scope_id, sequence, part) > ($2, $3, $4)
+           ORDER BY scope_id, sequence, part LIMIT $6"#,
+        tx.tenant().0,
+        after.0,
+        after.1,
+        after.2,
+        rules.version(),
+        most as i64,
+    );
+    let (rows, rules, mut flagged) = (rows.fetch_all(&mut *tx).await?, rules.clone(), Flagged::new());
+    let last = rows.get(most - 1).map(|row| (row.scope_id, row.sequence, row.part));
+    let redact_all = move || {
+        let redact = |bytes| text::stored(bytes).map(|text| rules.authored.redact(&text));
+        let outdated = rows.into_iter().filter(|row| row.outdated);
+        outdated
+            .map(|row| Ok((row.scope_id, row.document, redact(row.label)?, redact(row.text)?)))
+            .collect::<Result<Vec<_>>>()
+    };
+    for (scope, is_document, label, text) in compute(redact_all).await? {
+        if tally(&mut counts.finding_counts, &label) | tally(&mut counts.finding_counts, &text) {
+            counts.passage_count += 1;
+            flagged.insert(scope, is_document);
+        }
+    }
+    Ok((flagged, last))
+}
+
+/// The work is queued before any scope is emptied, so a failure here leaves none empty for good.
+pub async fn redo(retrieval: &Retrieval, tenant: TenantId, flagged: Flagged) -> Result<i64> {
+    if flagged.is_empty() {
+        return Ok(0);
+    }
+    let rebuild = Uuid::now_v7();
+    let ids = |documents| flagged.iter().filter(|(_, is)| **is == documents).map(|(id, _)| id.to_string()).collect();
+    let (tenant_id, rebuild_id) = (tenant.to_string(), rebuild.to_string());
+    let request = QueueReindexRequest { tenant_id, rebuild_id, conversation_ids: ids(false), version_ids: ids(true) };
+    retrieval.journal.queue_reindex(request).await?;
+    for scope in flagged.keys() {
+        write::start_over(write::begin(&retrieval.db, tenant).await?, *scope, rebuild).await?;
+    }
+    Ok(flagged.len() as i64)
+}

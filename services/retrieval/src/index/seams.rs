@@ -1,0 +1,68 @@
+//! A cut between passages can part a finding from its other half, or from the words that say what it is. So a passage
+//! that leaves for a provider is also read with its neighbours.
+
+use custody_redact::Policy;
+use custody_runtime::{
+    Result,
+    store::{Tx, column},
+};
+use uuid::Uuid;
+
+/// The passages before and after one, in its message, memory or document.
+pub struct Seams([String; 2]);
+
+/// For each sequence and part, in order.
+pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<Vec<Seams>> {
+    let rows = sqlx::query!(
+        "SELECT (SELECT text FROM retrieval.passages p
+                 WHERE tenant_id = $1 AND scope_id = $2 AND p.sequence BETWEEN at.sequence - 1 AND at.sequence
+                   AND (p.sequence, p.part) < (at.sequence, at.part) AND (p.sequence = at.sequence OR place IS NOT NULL)
+                 ORDER BY p.sequence DESC, p.part DESC LIMIT 1) AS before,
+                (SELECT text FROM retrieval.passages p
+                 WHERE tenant_id = $1 AND scope_id = $2 AND p.sequence BETWEEN at.sequence AND at.sequence + 1
+                   AND (p.sequence, p.part) > (at.sequence, at.part) AND (p.sequence = at.sequence OR place IS NOT NULL)
+                 ORDER BY p.sequence, p.part LIMIT 1) AS after
+         FROM unnest($3::bigint[], $4::integer[]) WITH ORDINALITY AS at (sequence, part, number) ORDER BY number",
+        tx.tenant().0,
+        scope,
+        &column(places, |place| place.0),
+        &column(places, |place| place.1),
+    );
+    let text = |bytes: Option<Vec<u8>>| String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
+    Ok(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| Seams([row.before, row.after].map(text))).collect())
+}
+
+impl Seams {
+    /// `text`, with spaces in the place of whatever `policy` finds in it between its neighbours.
+    pub fn blank(&self, policy: &Policy, text: &str) -> String {
+        let ([before, after], mut blanked) = (&self.0, text.to_owned());
+        if before.is_empty() && after.is_empty() {
+            return blanked;
+        }
+        // A cut drops the space that it was made at, if there was one.
+        for [opening, closing] in [["", ""], ["", " "], [" ", ""], [" ", " "]] {
+            let start = before.len() + opening.len();
+            for span in policy.redact(&format!("{before}{opening}{text}{closing}{after}")).spans() {
+                let [from, to] = [span.range.start, span.range.end].map(|at| at.saturating_sub(start).min(text.len()));
+                blanked.replace_range(from..to, &" ".repeat(to - from));
+            }
+        }
+        blanked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_part_of_a_finding_goes_and_so_does_one_whose_cue_is_next_door() {
+        for (before, text, after, expected) in [
+            ("my card is 4111 1111", "1111 1111 and é kim@exa", "mple.com", "and é"),
+            ("His social security number:", "219099999 it is", "", "it is"),
+            ("", "nothing 1111", "here", "nothing 1111"),
+        ] {
+            assert_eq!(Seams([before.into(), after.into()]).blank(&Policy::all_kinds(), text).trim(), expected);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Changes of model. Each only queues scopes for the embedder, which replaces their vectors a batch at a time.
+
+use std::time::Duration;
+
+use custody_proto::retrieval::v1::EmbeddingProvider;
+use custody_runtime::{
+    Result,
+    background::Job,
+    ids::TenantId,
+    store::{Db, Tx},
+};
+use prost::Message;
+
+use super::embedder;
+use crate::embedding::Encoder;
+
+/// During a rollout, replicas with the old model go on marking scopes for it, so one sweep is not enough.
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(300);
+
+/// Finds the scopes whose vectors are from an earlier model of the fleet's own, or that have waited for one.
+pub struct Sweep {
+    pub db: Db,
+    pub encoder: Encoder,
+}
+
+impl Job for Sweep {
+    const NAME: &'static str = "model sweep";
+
+    async fn round(&mut self) -> Result<()> {
+        let found = sqlx::query!(
+            r#"SELECT tenant_id AS "tenant!", id AS "id!" FROM retrieval.scopes_of_other_models($1)"#,
+            self.encoder.model()
+        );
+        let found = found.fetch_all(self.db.without_tenant()).await?;
+        for scope in &found {
+            let mut tx = self.db.begin(TenantId(scope.tenant)).await?;
+            sqlx::query!(
+                "UPDATE retrieval.scopes SET model = '', embedded_sequence = 0 WHERE tenant_id = $1 AND id = $2",
+                scope.tenant,
+                scope.id,
+            )
+            .execute(&mut *tx)
+            .await?;
+            embedder::queue(&mut tx, &[scope.id]).await?;
+            tx.commit().await?;
+        }
+        if found.is_empty() {
+            tokio::time::sleep(BETWEEN_SWEEPS).await;
+        }
+        Ok(())
+    }
+}
+
+pub async fn set_provider(tx: &mut Tx, provider: Option<&EmbeddingProvider>) -> Result<()> {
+    let scopes = sqlx::query_scalar!(
+        "WITH removed AS (DELETE FROM retrieval.providers WHERE tenant_id = $1 AND $2::bytea IS NULL),
+              put AS (INSERT INTO retrieval.providers (provider) SELECT $2 WHERE $2 IS NOT NULL
+                      ON CONFLICT (tenant_id) DO UPDATE SET provider = $2)
+         SELECT id FROM retrieval.scopes WHERE tenant_id = $1 AND NOT gone",
+        tx.tenant().0,
+        provider.map(Message::encode_to_vec),
+    );
+    let scopes = scopes.fetch_all(&mut **tx).await?;
+    embedder::queue(tx, &scopes).await
+}

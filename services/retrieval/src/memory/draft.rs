@@ -1,0 +1,118 @@
+//! The only way for text into a memory: checked, and then redacted.
+
+use std::collections::{BTreeMap, HashSet};
+
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    Timestamp, date_time,
+    retrieval::v1::{Memory, MemoryType},
+};
+use custody_redact::{Policy, Redacted};
+use custody_runtime::{
+    Error, Result, ids,
+    limits::{Limits, within},
+};
+use uuid::Uuid;
+
+const TAGS: usize = 32;
+const TAG_BYTES: usize = 128;
+const METADATA_PAIRS: usize = 64;
+const METADATA_BYTES: usize = 8 * 1024;
+pub const MOST_SOURCES: usize = 128;
+const USUAL_IMPORTANCE: f64 = 0.5;
+
+/// The fields that a writer chooses, as they will be stored.
+pub struct Draft {
+    pub kind: i32,
+    pub title: String,
+    pub text: String,
+    /// Both are JSON.
+    pub tags: String,
+    pub metadata: String,
+    pub digest: Uuid,
+    pub importance: f64,
+    pub expire_time: Option<DateTime<Utc>>,
+    pub rules_version: i32,
+}
+
+/// `field` is the memory's path in its request. Its text may still be missing.
+pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
+    within(format_args!("{field}.text"), memory.text.len(), "memory_bytes", limits.memory_bytes)?;
+    within(format_args!("{field}.title"), memory.title.len(), "name_bytes", limits.name_bytes)?;
+    let is_line = |text: &str| !text.contains(char::is_control);
+    let is_tag = |tag: &String| (1..=TAG_BYTES).contains(&tag.trim().len()) && is_line(tag);
+    let metadata = Vec::from_iter(memory.metadata.iter().flat_map(|(key, value)| [key, value]));
+    let is_small = memory.metadata.len() <= METADATA_PAIRS
+        && metadata.iter().map(|text| text.len()).sum::<usize>() <= METADATA_BYTES;
+    let created = time(&format!("{field}.create_time"), memory.create_time)?;
+    let updated = time(&format!("{field}.update_time"), memory.update_time)?;
+    let has_passed =
+        |time: Option<DateTime<Utc>>| time.is_none_or(|time| time <= Utc::now() + chrono::Duration::minutes(5));
+    time(&format!("{field}.expire_time"), memory.expire_time)?;
+    for (name, holds, problem) in [
+        ("title", is_line(memory.title.trim()), "must be one line, with no control character"),
+        ("type", MemoryType::try_from(memory.r#type).is_ok(), "must be one that is known"),
+        ("importance", memory.importance.is_none_or(|value| (0.0..=1.0).contains(&value)), "must be from 0 to 1"),
+        (
+            "tags",
+            memory.tags.len() <= TAGS && memory.tags.iter().all(is_tag),
+            "must be at most 32, each one line of 1 to 128 bytes",
+        ),
+        ("metadata", is_small, "must be at most 64 pairs, and 8 KiB together"),
+        ("metadata", metadata.iter().all(|text| !text.contains('\0')), "must hold no NUL"),
+        ("create_time", has_passed(created), "must not be in the future"),
+        ("update_time", has_passed(updated), "must not be in the future"),
+        ("source_entries", memory.source_entries.len() <= MOST_SOURCES, "must be at most 128"),
+        ("source_memory_ids", memory.source_memory_ids.len() <= MOST_SOURCES, "must be at most 128"),
+    ] {
+        holds.then_some(()).ok_or_else(|| Error::invalid(format!("{field}.{name}"), problem))?;
+    }
+    Ok(())
+}
+
+/// As `check`, for one that is complete.
+pub fn check_whole(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
+    if memory.text.trim().is_empty() {
+        return Err(Error::invalid(format!("{field}.text"), "is required"));
+    }
+    check(limits, field, memory)
+}
+
+pub fn time(field: &str, time: Option<Timestamp>) -> Result<Option<DateTime<Utc>>> {
+    let read = |time| date_time(time).filter(|time| time.timestamp() >= 0);
+    time.map(|time| read(time).ok_or_else(|| Error::invalid(field, "must lie in the years 1970 to 9999"))).transpose()
+}
+
+impl Draft {
+    /// It leaves `memory` as it will be stored, and shows `note` each text that it redacts.
+    pub fn noting(policy: &Policy, memory: &mut Memory, mut note: impl FnMut(&Redacted)) -> Result<Self> {
+        let mut redact = |text: &str| {
+            let redacted = policy.redact(text);
+            note(&redacted);
+            redacted.into_string()
+        };
+        let unwritable = |_| Error::internal("a memory's metadata is not JSON");
+        // As JSON, so that a key such as "password" says what its value is.
+        let metadata = redact(&serde_json::to_string(&memory.metadata).map_err(unwritable)?);
+        memory.metadata = serde_json::from_str::<BTreeMap<_, _>>(&metadata).map_err(unwritable)?;
+        (memory.title, memory.text) = (redact(memory.title.trim()), redact(&memory.text));
+        let mut seen = HashSet::new();
+        memory.tags = memory.tags.iter().map(|tag| redact(tag.trim())).filter(|tag| seen.insert(tag.clone())).collect();
+        let words = Vec::from_iter(memory.text.split_whitespace()).join(" ").to_lowercase();
+        Ok(Self {
+            kind: memory.r#type.max(MemoryType::Conversation.into()),
+            title: memory.title.clone(),
+            text: memory.text.clone(),
+            tags: serde_json::to_string(&memory.tags).map_err(unwritable)?,
+            metadata,
+            digest: ids::hashed(&[words.trim_end_matches('.').as_bytes()]),
+            importance: memory.importance.unwrap_or(USUAL_IMPORTANCE),
+            expire_time: time("expire_time", memory.expire_time)?,
+            rules_version: policy.version(),
+        })
+    }
+
+    pub fn new(policy: &Policy, memory: &mut Memory) -> Result<Self> {
+        Self::noting(policy, memory, |_| {})
+    }
+}

@@ -1,0 +1,170 @@
+use custody_proto::{
+    journal::v1::MemoryUse,
+    retrieval::v1::{self as pb, memory_service_server::MemoryService},
+};
+use custody_runtime::{
+    Error, Reason, Reply, Result, caller::Principal, ids, limits::within, paging::Pager, store::requests::Attempt,
+};
+use tonic::{Request, Response};
+use uuid::Uuid;
+
+use super::{
+    Filter, Permit,
+    links::{self, Link},
+    list, remove, revise, save,
+};
+use crate::{
+    Retrieval,
+    journal::Readable,
+    search::{self, Query},
+};
+
+#[tonic::async_trait]
+impl MemoryService for Retrieval {
+    async fn save_memory(&self, request: Request<pb::SaveMemoryRequest>) -> Reply<pb::SaveMemoryResponse> {
+        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
+        let ids = save::save(&permit, Attempt::new("SaveMemory", &request.request_id, &request)?, new).await?;
+        Ok(Response::new(pb::SaveMemoryResponse { memory: describe(&permit, ids[0]).await? }))
+    }
+
+    async fn batch_save_memories(
+        &self,
+        request: Request<pb::BatchSaveMemoriesRequest>,
+    ) -> Reply<pb::BatchSaveMemoriesResponse> {
+        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        if request.memories.is_empty() {
+            return Err(Error::invalid("memories", "must hold at least one memory").into());
+        }
+        within("memories", request.memories.len(), "batch_entries", self.limits.batch_entries)?;
+        let field = |at| format!("memories[{at}]");
+        let (permit, new) = save::prepare(self, caller, request.scope.clone(), &mut request.memories, field).await?;
+        let ids = save::save(&permit, Attempt::new("BatchSaveMemories", &request.request_id, &request)?, new).await?;
+        Ok(Response::new(pb::BatchSaveMemoriesResponse { memory_ids: ids.iter().map(Uuid::to_string).collect() }))
+    }
+
+    async fn get_memory(&self, request: Request<pb::GetMemoryRequest>) -> Reply<pb::GetMemoryResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let id = ids::parse("memory_id", &request.memory_id)?;
+        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Read).await?;
+        let memory = permit.one(&mut permit.begin().await?, id).await?.into_proto()?;
+        Ok(Response::new(pb::GetMemoryResponse { memory: Some(memory) }))
+    }
+
+    async fn update_memory(&self, request: Request<pb::UpdateMemoryRequest>) -> Reply<pb::UpdateMemoryResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let permit = Permit::ask(self, caller, request.scope.clone(), MemoryUse::Write).await?;
+        let id = revise::update(&permit, request).await?;
+        Ok(Response::new(pb::UpdateMemoryResponse { memory: describe(&permit, id).await? }))
+    }
+
+    async fn supersede_memory(
+        &self,
+        request: Request<pb::SupersedeMemoryRequest>,
+    ) -> Reply<pb::SupersedeMemoryResponse> {
+        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
+        let attempt = Attempt::new("SupersedeMemory", &request.request_id, &request)?;
+        let id = revise::supersede(&permit, attempt, request.superseded.unwrap_or_default(), new).await?;
+        Ok(Response::new(pb::SupersedeMemoryResponse { memory: describe(&permit, id).await? }))
+    }
+
+    async fn list_memories(&self, request: Request<pb::ListMemoriesRequest>) -> Reply<pb::ListMemoriesResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let permit = Permit::ask(self, caller, request.scope.clone(), MemoryUse::Read).await?;
+        Ok(Response::new(list::list(&permit, request).await?))
+    }
+
+    async fn search_memories(&self, request: Request<pb::SearchMemoriesRequest>) -> Reply<pb::SearchMemoriesResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
+        let filter = Filter::parse(request.filter)?;
+        let permit = Permit::to_search(self, caller, request.scope, request.room_id).await?;
+        let (hits, mode) =
+            search::search(self, &permit.caller, &Readable::of_memories(&permit), &query, filter.as_ref()).await?;
+        Ok(Response::new(pb::SearchMemoriesResponse { hits, mode: mode.into() }))
+    }
+
+    async fn delete_memory(&self, request: Request<pb::DeleteMemoryRequest>) -> Reply<pb::DeleteMemoryResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let (id, attempt) = (
+            ids::parse("memory_id", &request.memory_id)?,
+            Attempt::new("DeleteMemory", &request.request_id, &request)?,
+        );
+        let deleted = match Permit::ask(self, caller, request.scope, MemoryUse::Write).await {
+            Err(error) if error.reason() == Reason::ProjectNotFound => false,
+            permit => remove::delete(&permit?, attempt, id).await?,
+        };
+        Ok(Response::new(pb::DeleteMemoryResponse { deleted }))
+    }
+
+    async fn create_memory_link(
+        &self,
+        request: Request<pb::CreateMemoryLinkRequest>,
+    ) -> Reply<pb::CreateMemoryLinkResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let attempt = Attempt::new("CreateMemoryLink", &request.request_id, &request)?;
+        let link = Link::parse(request.link)?;
+        links::create(&Permit::ask(self, caller, request.scope, MemoryUse::Write).await?, attempt, link).await?;
+        Ok(Response::new(pb::CreateMemoryLinkResponse { link: Some(link.into()) }))
+    }
+
+    async fn delete_memory_link(
+        &self,
+        request: Request<pb::DeleteMemoryLinkRequest>,
+    ) -> Reply<pb::DeleteMemoryLinkResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let attempt = Attempt::new("DeleteMemoryLink", &request.request_id, &request)?;
+        let link = Link::parse(request.link)?;
+        let deleted =
+            links::delete(&Permit::ask(self, caller, request.scope, MemoryUse::Write).await?, attempt, link).await?;
+        Ok(Response::new(pb::DeleteMemoryLinkResponse { deleted }))
+    }
+
+    async fn list_memory_links(
+        &self,
+        request: Request<pb::ListMemoryLinksRequest>,
+    ) -> Reply<pb::ListMemoryLinksResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let memory = ids::parse_optional("memory_id", &request.memory_id)?;
+        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Read).await?;
+        let query = format!("memory links {} {memory:?}", permit.scope);
+        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        Ok(Response::new(links::list(&permit, memory, &pager).await?))
+    }
+
+    async fn recall_related_memories(
+        &self,
+        request: Request<pb::RecallRelatedMemoriesRequest>,
+    ) -> Reply<pb::RecallRelatedMemoriesResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let (start, most) =
+            (ids::parse("memory_id", &request.memory_id)?, search::hit_limit(&self.limits, request.limit)?);
+        let depth = match request.depth {
+            0 => 2,
+            depth @ 1..=links::DEEPEST => depth,
+            _ => return Err(Error::invalid("depth", "must be from 0 to 5").into()),
+        };
+        let permit = Permit::to_search(self, caller, request.scope, request.room_id).await?;
+        let memories = links::recall(&permit, start, depth, most, &request.types).await?;
+        Ok(Response::new(pb::RecallRelatedMemoriesResponse { memories }))
+    }
+}
+
+async fn prepare_one(
+    retrieval: &Retrieval,
+    caller: Principal,
+    scope: Option<pb::MemoryScope>,
+    memory: &mut Option<pb::Memory>,
+) -> Result<(Permit, Vec<save::New>)> {
+    let mut memories = vec![memory.take().unwrap_or_default()];
+    let prepared = save::prepare(retrieval, caller, scope, &mut memories, |_| "memory".to_owned()).await?;
+    *memory = memories.pop();
+    Ok(prepared)
+}
+
+/// What a write made. If it has expired or been removed since, only its id is left.
+pub(super) async fn describe(permit: &Permit, id: Uuid) -> Result<Option<pb::Memory>> {
+    let found = permit.visible(&mut permit.begin().await?, &[id]).await?.pop();
+    found.map_or(Ok(pb::Memory { id: id.to_string(), ..Default::default() }), super::Row::into_proto).map(Some)
+}

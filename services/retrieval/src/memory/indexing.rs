@@ -1,0 +1,123 @@
+//! Keeps the passages of a locked scope in step with its active memories.
+
+use std::time::Duration;
+
+use custody_runtime::{
+    Result,
+    background::{Job, compute},
+    ids,
+    store::{Tx, outbox::Queue},
+    text,
+};
+use uuid::Uuid;
+
+use crate::{
+    Retrieval,
+    index::{
+        Marks,
+        passages::{Changes, PASSAGE_BYTES, Passage, Source, split},
+        write,
+    },
+};
+
+pub const REBUILDS: Queue<Rebuild> = Queue::new("memories");
+const REBUILT_AT_ONCE: i64 = 500;
+const LEASE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, prost::Message)]
+pub struct Rebuild {
+    #[prost(string, tag = "1")]
+    scope_id: String,
+    #[prost(string, tag = "2")]
+    rebuild_id: String,
+}
+
+/// Each active one gets the next sequence, and passages in the place of any that it had.
+pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let marks = Marks::lock_memories(tx, scope).await?;
+    let rows = sqlx::query!(
+        r#"WITH old AS MATERIALIZED (
+               SELECT found.*, $4::bigint + place AS next FROM unnest($3::uuid[]) WITH ORDINALITY AS given (id, place),
+               LATERAL (SELECT id, sequence FROM retrieval.memories
+                        WHERE tenant_id = $1 AND scope_id = $2 AND id = given.id AND state = 1 LIMIT 1) found
+           )
+           UPDATE retrieval.memories m SET sequence = old.next FROM old
+           WHERE m.tenant_id = $1 AND m.scope_id = $2 AND m.id = ANY ($3) AND m.id = old.id
+           RETURNING m.id, m.title, m.text, m.rules_version, m.writer_ids[1] AS "writer!", old.next AS "next!", old.sequence AS "before?""#,
+        tx.tenant().0,
+        scope,
+        ids,
+        marks.indexed,
+    );
+    let (rows, last_sequence) = (rows.fetch_all(&mut **tx).await?, marks.indexed + ids.len() as i64);
+    let cut = move || {
+        let rules_version = rows.iter().map(|row| row.rules_version).min().unwrap_or_default();
+        let mut changes = Changes { last_sequence, rules_version, ..Default::default() };
+        for row in rows {
+            changes.retracted.extend(row.before);
+            let text = text::stored(row.text)?;
+            let passage =
+                |(text, part)| Passage::new((row.next, part), row.writer, &row.title, text, Source::Memory(row.id));
+            changes.passages.extend(split(&text, PASSAGE_BYTES).into_iter().zip(0..).map(passage));
+        }
+        Ok(changes)
+    };
+    write::apply(tx, scope, &marks, &compute(cut).await?).await.map(drop)
+}
+
+pub async fn remove(tx: &mut Tx, scope: Uuid, sequences: Vec<i64>) -> Result<()> {
+    let marks = Marks::lock_memories(tx, scope).await?;
+    let changes = Changes { retracted: sequences, last_sequence: marks.indexed, ..Default::default() };
+    write::apply(tx, scope, &marks, &changes).await.map(drop)
+}
+
+pub async fn queue_rebuild(tx: &mut Tx) -> Result<()> {
+    let scopes =
+        sqlx::query_scalar!("SELECT DISTINCT scope_id FROM retrieval.memories WHERE tenant_id = $1", tx.tenant().0);
+    let (scopes, rebuild_id) = (scopes.fetch_all(&mut **tx).await?, Uuid::now_v7().to_string());
+    let work = Vec::from_iter(
+        scopes.iter().map(|scope| Rebuild { scope_id: scope.to_string(), rebuild_id: rebuild_id.clone() }),
+    );
+    REBUILDS.push(tx, work).await
+}
+
+/// Empties a scope's index, and then gives its memories their passages again, a batch at a time.
+pub struct Rebuilder(pub Retrieval);
+
+impl Job for Rebuilder {
+    const NAME: &'static str = "memory rebuilder";
+
+    async fn round(&mut self) -> Result<()> {
+        let Retrieval { db, progress, .. } = &self.0;
+        let Some(claimed) = REBUILDS.claim(db, 1, LEASE).await?.pop() else {
+            tokio::time::sleep(POLL).await;
+            return Ok(());
+        };
+        let (scope, rebuild) =
+            (ids::parse("scope_id", &claimed.item.scope_id)?, ids::parse("rebuild_id", &claimed.item.rebuild_id)?);
+        write::start_over(write::begin(db, claimed.tenant).await?, scope, rebuild).await?;
+        // The work is kept to the end. In turns, two rebuilds of one scope would each empty it for ever.
+        loop {
+            let mut tx = db.begin(claimed.tenant).await?;
+            Marks::lock_memories(&mut tx, scope).await?;
+            let next = sqlx::query_scalar!(
+                "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence IS NULL LIMIT $3",
+                claimed.tenant.0,
+                scope,
+                REBUILT_AT_ONCE,
+            );
+            let next = next.fetch_all(&mut *tx).await?;
+            add(&mut tx, scope, &next).await?;
+            tx.commit().await?;
+            progress.notify_waiters();
+            if next.is_empty() {
+                return REBUILDS.acknowledge(db, &[claimed.id]).await;
+            }
+            REBUILDS.renew(db, &[claimed.id], LEASE).await?;
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Links between memories, and recall along them. A link is shown only with both its ends.
+
+use std::collections::{HashMap, HashSet};
+
+use custody_proto::retrieval::v1::{self as pb, LinkType};
+use custody_runtime::{
+    Error, Result, ids,
+    paging::{Cursor, Pager},
+    store::{
+        Tx, column,
+        requests::{Attempt, Made},
+    },
+};
+use uuid::Uuid;
+
+use super::{Permit, not_found};
+
+pub const DEEPEST: i32 = 5;
+/// How many links one step of a recall follows. Those made by hand go first.
+const STEP_LINKS: i64 = 1000;
+
+#[derive(Clone, Copy)]
+pub struct Link {
+    from_id: Uuid,
+    to_id: Uuid,
+    r#type: i32,
+    similarity: Option<f64>,
+}
+
+impl Link {
+    pub fn parse(given: Option<pb::MemoryLink>) -> Result<Self> {
+        let given = given.unwrap_or_default();
+        LinkType::try_from(given.r#type).map_err(|_| Error::invalid("link.type", "must be one that is known"))?;
+        let (from_id, to_id) = (ids::parse("link.from_id", &given.from_id)?, ids::parse("link.to_id", &given.to_id)?);
+        if from_id == to_id {
+            return Err(Error::invalid("link.to_id", "must be another memory"));
+        }
+        let r#type = given.r#type.max(LinkType::Related.into());
+        // That type has no direction, so it is stored one way.
+        let is_turned = r#type == LinkType::Related as i32 && from_id > to_id;
+        let (from_id, to_id) = if is_turned { (to_id, from_id) } else { (from_id, to_id) };
+        Ok(Self { from_id, to_id, r#type, similarity: None })
+    }
+
+    async fn is_visible(self, permit: &Permit, tx: &mut Tx) -> Result<bool> {
+        Ok(permit.active_among(tx, &[self.from_id, self.to_id]).await?.len() == 2)
+    }
+}
+
+impl From<Link> for pb::MemoryLink {
+    fn from(Link { from_id, to_id, r#type, similarity }: Link) -> Self {
+        Self { from_id: from_id.to_string(), to_id: to_id.to_string(), r#type, similarity }
+    }
+}
+
+pub async fn create(permit: &Permit, attempt: Attempt, link: Link) -> Result<()> {
+    let mut tx = permit.lock().await?;
+    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
+        return Ok(());
+    }
+    if !link.is_visible(permit, &mut tx).await? {
+        return Err(not_found());
+    }
+    sqlx::query!(
+        "INSERT INTO retrieval.memory_links (scope_id, from_id, to_id, type) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (tenant_id, scope_id, from_id, to_id, type) DO UPDATE SET similarity = NULL",
+        permit.scope,
+        link.from_id,
+        link.to_id,
+        link.r#type,
+    )
+    .execute(&mut *tx)
+    .await?;
+    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
+    permit.commit(tx).await
+}
+
+pub async fn delete(permit: &Permit, attempt: Attempt, link: Link) -> Result<bool> {
+    let mut tx = permit.lock().await?;
+    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
+        return Ok(true);
+    }
+    let removal = sqlx::query!(
+        "DELETE FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND from_id = $3 AND to_id = $4 AND type = $5",
+        permit.tenant.0,
+        permit.scope,
+        link.from_id,
+        link.to_id,
+        link.r#type,
+    );
+    if !link.is_visible(permit, &mut tx).await? || removal.execute(&mut *tx).await?.rows_affected() == 0 {
+        return Ok(false);
+    }
+    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
+    permit.commit(tx).await.map(|()| true)
+}
+
+pub async fn list(permit: &Permit, memory: Option<Uuid>, pager: &Pager) -> Result<pb::ListMemoryLinksResponse> {
+    let mut tx = permit.begin().await?;
+    if let Some(id) = memory {
+        permit.one(&mut tx, id).await?;
+    }
+    let links = sqlx::query_as!(
+        Link,
+        r#"SELECT from_id AS "from_id!", to_id AS "to_id!", type AS "type!", similarity FROM (
+               (SELECT * FROM retrieval.memory_links WHERE $3::uuid IS NULL AND tenant_id = $1 AND scope_id = $2
+                  AND (from_id, to_id, type) > ($4, $5, $6) ORDER BY from_id, to_id, type LIMIT $7)
+               UNION ALL SELECT * FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND from_id = $3
+               UNION ALL SELECT * FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND to_id = $3
+           ) links WHERE (from_id, to_id, type) > ($4, $5, $6) ORDER BY 1, 2, 3 LIMIT $7"#,
+        permit.tenant.0,
+        permit.scope,
+        memory,
+        pager.after_id(),
+        pager.after_path().and_then(|path| Uuid::from_slice(path).ok()).unwrap_or_default(),
+        pager.after_number().unwrap_or_default() as i32,
+        pager.fetch(),
+    );
+    let mut links = links.fetch_all(&mut *tx).await?;
+    let cursor =
+        |link: &Link| Cursor { number: link.r#type.into(), ..Cursor::at_path(link.from_id, link.to_id.as_bytes()) };
+    let next_page_token =
+        if links.len() > pager.size() { pager.token(&cursor(&links[pager.size() - 1])) } else { String::new() };
+    links.truncate(pager.size());
+    let active =
+        permit.active_among(&mut tx, &Vec::from_iter(links.iter().flat_map(|link| [link.from_id, link.to_id]))).await?;
+    links.retain(|link| active.contains(&link.from_id) && active.contains(&link.to_id));
+    Ok(pb::ListMemoryLinksResponse { links: links.into_iter().map(Into::into).collect(), next_page_token })
+}
+
+/// Breadth first, and never through a memory that the caller does not see.
+pub async fn recall(
+    permit: &Permit,
+    start: Uuid,
+    depth: i32,
+    most: usize,
+    types: &[i32],
+) -> Result<Vec<pb::RelatedMemory>> {
+    if permit.answer.closed_to_room {
+        return Ok(Vec::new());
+    }
+    let mut tx = permit.begin().await?;
+    permit.one(&mut tx, start).await?;
+    let (mut seen, mut frontier, mut found) = (HashSet::from([start]), vec![start], Vec::new());
+    for depth in 1..=depth {
+        let links = sqlx::query_as!(
+            Link,
+            "SELECT from_id, to_id, type, similarity FROM retrieval.memory_links
+             WHERE tenant_id = $1 AND scope_id = $2 AND (from_id = ANY ($3) OR to_id = ANY ($3))
+               AND (cardinality($4::integer[]) = 0 OR type = ANY ($4))
+             ORDER BY similarity DESC NULLS FIRST, from_id, to_id, type LIMIT $5",
+            permit.tenant.0,
+            permit.scope,
+            &frontier,
+            types,
+            STEP_LINKS,
+        );
+        let ends =
+            links.fetch_all(&mut *tx).await?.into_iter().flat_map(|link| [(link.from_id, link), (link.to_id, link)]);
+        let mut reached = Vec::from_iter(ends.filter(|(id, _)| seen.insert(*id)));
+        let active = permit.active_among(&mut tx, &column(&reached, |(id, _)| *id)).await?;
+        reached.retain(|(id, _)| active.contains(id));
+        reached.truncate(most - found.len());
+        frontier = column(&reached, |(id, _)| *id);
+        let links: HashMap<_, _> = reached.into_iter().collect();
+        for row in permit.visible(&mut tx, &frontier).await? {
+            found.push(pb::RelatedMemory { link: Some(links[&row.id].into()), memory: Some(row.into_proto()?), depth });
+        }
+        if frontier.is_empty() || found.len() == most {
+            break;
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,148 @@
+//! Lists, and the filter that they share with search.
+
+use chrono::{DateTime, Utc};
+use custody_proto::retrieval::v1::{self as pb, MemoryState, MemoryType};
+use custody_runtime::{
+    Error, Result, ids,
+    paging::{Cursor, Pager},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::{Permit, draft::time};
+
+#[derive(Debug, Default)]
+pub struct Filter {
+    types: Vec<i32>,
+    tags: Vec<String>,
+    /// JSON.
+    metadata: Option<String>,
+    importance: [Option<f64>; 2],
+    conversation: Option<Uuid>,
+    created: [Option<DateTime<Utc>>; 2],
+    idle_since: Option<DateTime<Utc>>,
+}
+
+struct Found {
+    id: Uuid,
+    sequence: Option<i64>,
+    create_time: DateTime<Utc>,
+    bytes: i32,
+}
+
+impl Filter {
+    /// `None` if it sets no condition.
+    pub fn parse(given: Option<pb::MemoryFilter>) -> Result<Option<Self>> {
+        let Some(given) = given.filter(|given| *given != pb::MemoryFilter::default()) else { return Ok(None) };
+        let importance = [given.min_importance, given.max_importance];
+        let texts =
+            Vec::from_iter(given.tags.iter().chain(given.metadata.iter().flat_map(|(key, value)| [key, value])));
+        for (field, holds, problem) in [
+            (
+                "filter.types",
+                given.types().filter(|one| *one != MemoryType::Unspecified).count() == given.types.len(),
+                "must be known ones",
+            ),
+            (
+                "filter",
+                importance.iter().flatten().all(|value| (0.0..=1.0).contains(value)),
+                "must have importances from 0 to 1",
+            ),
+            (
+                "filter",
+                texts.len() + given.types.len() <= 256 && !texts.iter().any(|text| text.contains('\0')),
+                "must have at most 256 values, and no NUL",
+            ),
+        ] {
+            holds.then_some(()).ok_or_else(|| Error::invalid(field, problem))?;
+        }
+        Ok(Some(Self {
+            metadata: Some(&given.metadata)
+                .filter(|pairs| !pairs.is_empty())
+                .map(|pairs| serde_json::json!(pairs).to_string()),
+            importance,
+            conversation: ids::parse_optional("filter.conversation_id", &given.conversation_id)?,
+            created: [time("filter.start_time", given.start_time)?, time("filter.end_time", given.end_time)?],
+            idle_since: time("filter.idle_since", given.idle_since)?,
+            types: given.types,
+            tags: given.tags.iter().map(|tag| tag.trim().to_owned()).collect(),
+        }))
+    }
+
+    /// Of the passages of all the active memories that meet it.
+    pub async fn sequences(&self, tx: &mut Tx, scope: Uuid) -> Result<Vec<i64>> {
+        let found = self
+            .find(tx, scope, (MemoryState::Active, Uuid::nil()), (DateTime::<Utc>::MAX_UTC, Uuid::nil()), i64::MAX)
+            .await?;
+        Ok(found.into_iter().filter_map(|one| one.sequence).collect())
+    }
+
+    /// Latest first. Candidates are those that concern the member.
+    async fn find(
+        &self,
+        tx: &mut Tx,
+        scope: Uuid,
+        (state, member): (MemoryState, Uuid),
+        before: (DateTime<Utc>, Uuid),
+        most: i64,
+    ) -> Result<Vec<Found>> {
+        let found = sqlx::query_as!(
+            Found,
+            r#"SELECT id, sequence, create_time, octet_length(text) AS "bytes!" FROM retrieval.memories
+               WHERE tenant_id = $1 AND scope_id = $2 AND state = $3 AND (create_time, id) < ($5, $6)
+                 AND (state <> 2 OR $4 = ANY (writer_ids || awaited_ids)) AND coalesce(expire_time > now(), true)
+                 AND (cardinality($8::integer[]) = 0 OR type = ANY ($8)) AND tags @> $9::text[]
+                 AND ($10::text IS NULL OR metadata @> $10::jsonb)
+                 AND importance BETWEEN coalesce($11::float8, 0) AND coalesce($12::float8, 1)
+                 AND ($13::uuid IS NULL OR conversation_id = $13)
+                 AND coalesce(create_time >= $14, true) AND coalesce(create_time < $15, true)
+                 AND coalesce(greatest(update_time, recall_time) < $16, true)
+               ORDER BY create_time DESC, id DESC LIMIT $7"#,
+            tx.tenant().0,
+            scope,
+            state as i32,
+            member,
+            before.0,
+            before.1,
+            most,
+            &self.types,
+            &self.tags,
+            self.metadata,
+            self.importance[0],
+            self.importance[1],
+            self.conversation,
+            self.created[0],
+            self.created[1],
+            self.idle_since,
+        );
+        Ok(found.fetch_all(&mut **tx).await?)
+    }
+}
+
+pub async fn list(permit: &Permit, request: pb::ListMemoriesRequest) -> Result<pb::ListMemoriesResponse> {
+    let state = match MemoryState::try_from(request.state) {
+        Ok(MemoryState::Unspecified) => MemoryState::Active,
+        known => known.map_err(|_| Error::invalid("state", "must be one that is known"))?,
+    };
+    let (filter, limits) = (Filter::parse(request.filter)?.unwrap_or_default(), &permit.retrieval.limits);
+    let query = format!("memories {} {} {state:?} {filter:?}", permit.scope, permit.member);
+    let (pager, mut tx) = (Pager::new(limits, &query, request.page_size, &request.page_token)?, permit.begin().await?);
+    let before = (pager.before_time()?, pager.after_id());
+    let found = filter.find(&mut tx, permit.scope, (state, permit.member.0), before, pager.fetch()).await?;
+
+    // Only the texts that fit are read.
+    let mut bytes = 0;
+    let fits = |one: &&Found| {
+        bytes += one.bytes as usize;
+        bytes == one.bytes as usize || bytes <= limits.page_bytes
+    };
+    let ids = Vec::from_iter(found.iter().take(pager.size()).take_while(fits).map(|one| one.id));
+    let rows = permit.visible(&mut tx, &ids).await?.into_iter();
+    let rows = rows.map(|row| Ok((Cursor::at_time(row.create_time, row.id), row.into_proto()?)));
+    let (memories, mut next_page_token) = pager.page(rows.collect::<Result<Vec<_>>>()?);
+    if next_page_token.is_empty() && ids.len() < found.len() {
+        let last = &found[ids.len() - 1];
+        next_page_token = pager.token(&Cursor::at_time(last.create_time, last.id));
+    }
+    Ok(pb::ListMemoriesResponse { memories, next_page_token })
+}

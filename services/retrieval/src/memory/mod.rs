@@ -1,0 +1,179 @@
+//! Memories. Each is in one scope, a project's or a member's, and every statement here names that scope.
+//!
+//! A write locks its scope, changes the memories and their passages together, and asks the journal again before it
+//! commits. A memory that someone whose words it came from has not approved is seen only through `screen`.
+
+mod capture;
+mod cleanup;
+mod curation_grpc;
+mod draft;
+mod grpc;
+mod indexing;
+mod links;
+mod list;
+mod permit;
+mod recalls;
+pub mod remove;
+pub mod rescan;
+mod review;
+mod revise;
+mod save;
+mod settings;
+pub mod similar;
+
+use std::collections::HashSet;
+
+pub use capture::{Capture, follow_page};
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    journal::v1::EntryReference,
+    retrieval::v1::{self as pb, MemoryState},
+    timestamp,
+};
+use custody_runtime::{Error, Reason, Result, caller::Principal, ids, store::Tx, text};
+pub use indexing::{REBUILDS, Rebuilder, queue_rebuild};
+pub use list::Filter;
+pub use permit::Permit;
+pub use recalls::Recalls;
+use uuid::Uuid;
+
+use crate::Retrieval;
+
+/// How many entries the journal is asked about at once.
+const ASKED_ENTRIES: usize = 10_000;
+
+/// A row of `live_memories`.
+#[derive(Clone)]
+pub struct Row {
+    id: Uuid,
+    version: i64,
+    state: i32,
+    r#type: i32,
+    title: String,
+    text: Vec<u8>,
+    tags: Vec<String>,
+    metadata: String,
+    importance: f64,
+    writer_ids: Vec<Uuid>,
+    awaited_ids: Vec<Uuid>,
+    conversation_id: Option<Uuid>,
+    source_ids: Vec<Uuid>,
+    successor_id: Option<Uuid>,
+    pub sequence: Option<i64>,
+    expire_time: Option<DateTime<Utc>>,
+    create_time: DateTime<Utc>,
+    update_time: DateTime<Utc>,
+    recall_time: Option<DateTime<Utc>>,
+    recall_count: i64,
+    entry_conversations: Vec<Uuid>,
+    entry_sequences: Vec<i64>,
+    entry_ids: Vec<Uuid>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct SourceEntry {
+    conversation: Uuid,
+    sequence: i64,
+    id: Uuid,
+}
+
+impl Row {
+    /// In the order of `ids`, less those that are not there or have expired.
+    async fn load(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<Vec<Self>> {
+        Self::stored(tx, scope, ids, false).await
+    }
+
+    async fn stored(tx: &mut Tx, scope: Uuid, ids: &[Uuid], with_expired: bool) -> Result<Vec<Self>> {
+        let rows = sqlx::query_as_unchecked!(
+            Self,
+            "SELECT m.* FROM unnest($2::uuid[]) WITH ORDINALITY AS wanted (id, place),
+                             LATERAL (SELECT * FROM retrieval.live_memories($1, $3) WHERE id = wanted.id LIMIT 1) m
+             ORDER BY place",
+            scope,
+            ids,
+            with_expired,
+        );
+        Ok(rows.fetch_all(&mut **tx).await?)
+    }
+
+    /// Those whose passages have these sequences.
+    pub async fn indexed(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<Vec<Self>> {
+        let rows = sqlx::query_as_unchecked!(
+            Self,
+            "SELECT m.* FROM unnest($2::bigint[]) AS wanted (sequence),
+                             LATERAL (SELECT * FROM retrieval.live_memories($1)
+                                      WHERE state = 1 AND sequence = wanted.sequence LIMIT 1) m",
+            scope,
+            sequences,
+        );
+        Ok(rows.fetch_all(&mut **tx).await?)
+    }
+
+    fn is(&self, state: MemoryState) -> bool {
+        self.state == state as i32
+    }
+
+    fn entries(&self) -> impl Iterator<Item = SourceEntry> {
+        let places = self.entry_conversations.iter().zip(&self.entry_sequences);
+        places.zip(&self.entry_ids).map(|((&conversation, &sequence), &id)| SourceEntry { conversation, sequence, id })
+    }
+
+    pub fn into_proto(self) -> Result<pb::Memory> {
+        let texts = |ids: &[Uuid]| ids.iter().map(Uuid::to_string).collect();
+        let mut entries = Vec::from_iter(self.entries());
+        entries.sort();
+        Ok(pb::Memory {
+            id: self.id.to_string(),
+            version: self.version,
+            state: self.state,
+            text: text::stored(self.text)?,
+            title: self.title,
+            r#type: self.r#type,
+            importance: Some(self.importance),
+            tags: self.tags,
+            metadata: serde_json::from_str(&self.metadata)
+                .map_err(|_| Error::internal("stored metadata is unreadable"))?,
+            expire_time: self.expire_time.map(timestamp),
+            conversation_id: ids::text_or_empty(self.conversation_id),
+            source_entries: entries.into_iter().map(EntryReference::from).collect(),
+            source_memory_ids: texts(&self.source_ids),
+            writer_ids: texts(&self.writer_ids),
+            awaited_ids: texts(&self.awaited_ids),
+            successor_id: ids::text_or_empty(self.successor_id),
+            create_time: Some(timestamp(self.create_time)),
+            update_time: Some(timestamp(self.update_time)),
+            recall_time: self.recall_time.map(timestamp),
+            recall_count: self.recall_count,
+        })
+    }
+}
+
+impl From<SourceEntry> for EntryReference {
+    fn from(SourceEntry { conversation, sequence, id }: SourceEntry) -> Self {
+        Self { conversation_id: conversation.to_string(), sequence, entry_id: id.to_string() }
+    }
+}
+
+/// Leaves out each memory that awaits an approval, unless the caller, and the room if any, may read all its entries.
+pub async fn screen(retrieval: &Retrieval, caller: &Principal, room_id: &str, mut rows: Vec<Row>) -> Result<Vec<Row>> {
+    let asked = Vec::from_iter(rows.iter().filter(|row| !row.awaited_ids.is_empty()).flat_map(Row::entries));
+    let mut readable = HashSet::new();
+    for entries in asked.chunks(ASKED_ENTRIES) {
+        let entries = entries.iter().copied().map(EntryReference::from).collect();
+        readable.extend(retrieval.journal.filter(caller, room_id, entries, Vec::new()).await?.entry_ids);
+    }
+    rows.retain(|row| row.awaited_ids.is_empty() || row.entry_ids.iter().all(|id| readable.contains(&id.to_string())));
+    Ok(rows)
+}
+
+fn not_found() -> Error {
+    Error::new(
+        Reason::MemoryNotFound,
+        "this scope has no such memory, or none in a state that allows this; check the scope and the id",
+    )
+}
+
+fn parse_ids(field: &str, given: &[String]) -> Result<Vec<Uuid>> {
+    let (ids, mut seen) = (given.iter().map(|id| ids::parse(field, id)).collect::<Result<Vec<_>>>()?, HashSet::new());
+    Ok(ids.into_iter().filter(|id| seen.insert(*id)).collect())
+}

@@ -1,0 +1,151 @@
+//! Removing memories. Their links and their entries' rows go by foreign key, and their vectors with their passages.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    iter,
+};
+
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    store::{
+        Tx,
+        requests::{Attempt, Made},
+    },
+};
+use uuid::Uuid;
+
+use super::{Permit, indexing};
+use crate::index::Marks;
+
+/// From a scope that is locked. Returns how many were there.
+pub(super) async fn remove(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<usize> {
+    let removed = sqlx::query!(
+        "DELETE FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)
+         RETURNING id, sequence, successor_id",
+        tx.tenant().0,
+        scope,
+        ids,
+    );
+    let removed = removed.fetch_all(&mut **tx).await?;
+    let successors = HashMap::<_, _>::from_iter(removed.iter().filter_map(|row| Some((row.id, row.successor_id?))));
+    bridge(tx, scope, &successors).await?;
+    indexing::remove(tx, scope, removed.iter().filter_map(|row| row.sequence).collect()).await.map(|()| removed.len())
+}
+
+/// What a removed memory superseded is now superseded by its successor, so that no line of wordings has a gap.
+async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> Result<()> {
+    if successors.is_empty() {
+        return Ok(());
+    }
+    let last = |id: &Uuid| iter::successors(Some(id), |id| successors.get(id)).last().copied().unwrap_or(*id);
+    let (removed, heirs): (Vec<_>, Vec<_>) = successors.keys().map(|id| (*id, last(id))).unzip();
+    sqlx::query!(
+        "UPDATE retrieval.memories SET successor_id = ($4::uuid[])[array_position($3::uuid[], successor_id)]
+         WHERE tenant_id = $1 AND scope_id = $2 AND successor_id = ANY ($3)",
+        tx.tenant().0,
+        scope,
+        &removed,
+        &heirs,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// With all that it superseded. It may have expired, or have sources that the caller can no longer read. Another
+/// member's candidate is not there.
+pub(super) async fn delete(permit: &Permit, attempt: Attempt, id: Uuid) -> Result<bool> {
+    let mut tx = permit.lock().await?;
+    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
+        return Ok(true);
+    }
+    let found = sqlx::query_scalar!(
+        r#"WITH RECURSIVE wordings AS (
+               SELECT id FROM retrieval.memories
+               WHERE tenant_id = $1 AND scope_id = $2 AND id = $3 AND (state <> 2 OR $4 = ANY (writer_ids || awaited_ids))
+               UNION ALL SELECT m.id FROM wordings w
+               JOIN retrieval.memories m ON m.tenant_id = $1 AND m.scope_id = $2 AND m.successor_id = w.id)
+           SELECT id AS "id!" FROM wordings"#,
+        permit.tenant.0,
+        permit.scope,
+        id,
+        permit.member.0,
+    );
+    let found = found.fetch_all(&mut *tx).await?;
+    if found.is_empty() {
+        return Ok(false);
+    }
+    let count = remove(&mut tx, permit.scope, &found).await?;
+    permit.event(&tx, Action::MemoryDelete).count(count).record(&mut tx).await?;
+    attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
+    permit.commit(tx).await.map(|()| true)
+}
+
+/// The scopes that have a memory from these entries or, with none named, from any of the conversation.
+pub(super) async fn sourced_scopes(
+    tx: &mut Tx,
+    conversation: Uuid,
+    sequences: Option<&[i64]>,
+) -> Result<BTreeSet<Uuid>> {
+    let scopes = sqlx::query_scalar!(
+        r#"SELECT scope_id AS "id!" FROM retrieval.memory_entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3)
+           UNION SELECT scope_id FROM retrieval.memory_entries WHERE tenant_id = $1 AND conversation_id = $2 AND $3 IS NULL"#,
+        tx.tenant().0,
+        conversation,
+        sequences,
+    );
+    Ok(scopes.fetch_all(&mut **tx).await?.into_iter().collect())
+}
+
+/// From a scope that is locked: all that came from these entries or, with none named, all that came from the
+/// conversation and was never approved. What those superseded, if it has other sources, is active again.
+pub(super) async fn withdraw(tx: &mut Tx, scope: Uuid, conversation: Uuid, sequences: Option<&[i64]>) -> Result<()> {
+    let found = sqlx::query_scalar!(
+        r#"SELECT memory_id AS "id!" FROM retrieval.memory_entries
+           WHERE tenant_id = $1 AND scope_id = $2 AND conversation_id = $3 AND sequence = ANY ($4)
+           UNION SELECT memory_id FROM retrieval.memory_entries e
+                 WHERE tenant_id = $1 AND scope_id = $2 AND conversation_id = $3 AND $4 IS NULL
+                   AND (SELECT awaited_ids <> '{}' FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = e.memory_id)"#,
+        tx.tenant().0,
+        scope,
+        conversation,
+        sequences,
+    );
+    let found = found.fetch_all(&mut **tx).await?;
+    let count = remove(tx, scope, &found).await?;
+    let restored = sqlx::query_scalar!(
+        "UPDATE retrieval.memories SET state = 1, successor_id = NULL, version = version + 1
+         WHERE tenant_id = $1 AND scope_id = $2 AND successor_id = ANY ($3) RETURNING id",
+        tx.tenant().0,
+        scope,
+        &found,
+    );
+    let restored = restored.fetch_all(&mut **tx).await?;
+    indexing::add(tx, scope, &restored).await?;
+    record(tx, scope, count).await
+}
+
+/// For a conversation or a project that is deleted, and whose scope is locked. The caller empties its index.
+pub async fn of_deleted(tx: &mut Tx, deleted: Uuid) -> Result<()> {
+    for scope in sourced_scopes(tx, deleted, None).await? {
+        Marks::lock_memories(tx, scope).await?;
+        withdraw(tx, scope, deleted, None).await?;
+    }
+    let removed = sqlx::query!(
+        "WITH unset AS (DELETE FROM retrieval.memory_settings WHERE tenant_id = $1 AND scope_id = $2),
+              uncounted AS (DELETE FROM retrieval.recall_days WHERE tenant_id = $1 AND scope_id = $2)
+         DELETE FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2",
+        tx.tenant().0,
+        deleted,
+    );
+    let count = removed.execute(&mut **tx).await?.rows_affected();
+    record(tx, deleted, count as usize).await
+}
+
+async fn record(tx: &mut Tx, scope: Uuid, count: usize) -> Result<()> {
+    if count == 0 {
+        return Ok(());
+    }
+    Event::new(tx, Actor::Service, Action::MemoryWithdraw, Resource::Memories(scope)).count(count).record(tx).await
+}

@@ -1,0 +1,102 @@
+//! Applies newer redaction rules to memories that passed others. One that has expired is still stored, so it counts.
+
+use custody_proto::retrieval::v1::RescanResponse;
+use custody_redact::Policy;
+use custody_runtime::{
+    Result,
+    background::compute,
+    ids::TenantId,
+    redaction::{Rules, rooted, tally},
+};
+use uuid::Uuid;
+
+use super::{Row, draft::Draft, revise};
+use crate::{Retrieval, index::Marks};
+
+pub struct Examined {
+    pub count: usize,
+    /// A scope and a memory.
+    pub last: Option<(Uuid, Uuid)>,
+    pub outdated: Vec<Outdated>,
+}
+
+/// The memories of one scope that passed other rules than its `policy`.
+pub struct Outdated {
+    scope: Uuid,
+    policy: Policy,
+    ids: Vec<Uuid>,
+}
+
+/// Adds to the counts.
+pub async fn page(
+    retrieval: &Retrieval,
+    tenant: TenantId,
+    rules: &Rules,
+    after: (Uuid, Uuid),
+    most: usize,
+    counts: &mut RescanResponse,
+) -> Result<Examined> {
+    let keys = sqlx::query!(
+        r#"SELECT scope_id, id, rules_version <> $4 AS "outdated!" FROM retrieval.memories
+           WHERE tenant_id = $1 AND (scope_id, id) > ($2, $3) ORDER BY scope_id, id LIMIT $5"#,
+        tenant.0,
+        after.0,
+        after.1,
+        rules.version(),
+        most as i64,
+    );
+    let keys = keys.fetch_all(&mut *retrieval.db.begin(tenant).await?).await?;
+    let outdated = Vec::from_iter(keys.iter().filter(|key| key.outdated).map(|key| (key.scope_id, key.id)));
+    let mut examined =
+        Examined { count: keys.len(), last: keys.last().map(|key| (key.scope_id, key.id)), outdated: Vec::new() };
+    for of_scope in Vec::from_iter(outdated.chunk_by(|a, b| a.0 == b.0)) {
+        let (scope, ids) = (of_scope[0].0, Vec::from_iter(of_scope.iter().map(|key| key.1)));
+        let policy = rooted(rules, &retrieval.journal.roots(tenant, scope).await?)?.derived;
+        let (rows, under) =
+            (Row::stored(&mut retrieval.db.begin(tenant).await?, scope, &ids, true).await?, policy.clone());
+        let mut so_far = std::mem::take(counts);
+        *counts = compute(move || {
+            for row in rows {
+                let mut found = false;
+                Draft::noting(&under, &mut row.into_proto()?, |redacted| {
+                    found |= tally(&mut so_far.finding_counts, redacted)
+                })?;
+                so_far.memory_count += i64::from(found);
+            }
+            Ok(so_far)
+        })
+        .await?;
+        examined.outdated.push(Outdated { scope, policy, ids });
+    }
+    Ok(examined)
+}
+
+/// Each is read again under its scope's lock.
+pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdated>) -> Result<()> {
+    for Outdated { scope, policy, ids } in outdated {
+        let mut tx = retrieval.db.begin(tenant).await?;
+        Marks::lock_memories(&mut tx, scope).await?;
+        let mut clean = Vec::new();
+        for row in Row::stored(&mut tx, scope, &ids, true).await? {
+            let (before, mut memory) = (row.clone().into_proto()?, row.clone().into_proto()?);
+            let draft = Draft::new(&policy, &mut memory)?;
+            if memory == before {
+                clean.push(row.id)
+            } else {
+                revise::rewrite(&mut tx, scope, &row, &draft, None).await?
+            }
+        }
+        sqlx::query!(
+            "UPDATE retrieval.memories SET rules_version = $4 WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
+            tenant.0,
+            scope,
+            &clean,
+            policy.version(),
+        )
+        .execute(&mut *tx)
+        .await?;
+        tx.commit().await?;
+    }
+    retrieval.progress.notify_waiters();
+    Ok(())
+}

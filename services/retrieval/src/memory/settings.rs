@@ -1,0 +1,89 @@
+//! A scope's settings: capture, automatic links, and the periods of clean-up.
+
+use chrono::{DateTime, Utc};
+use custody_proto::retrieval::v1::{CleanupPolicy, MemorySettings};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::Action,
+    store::{
+        Tx,
+        requests::{Attempt, Made},
+    },
+};
+use prost::Message;
+use uuid::Uuid;
+
+use super::Permit;
+
+const LONGEST_DAYS: i32 = 36_500;
+
+/// Each with its default: the types in their order, the three bands of importance, and the grace period.
+fn periods(policy: &mut CleanupPolicy) -> [(&mut Option<i32>, i32); 11] {
+    [
+        (&mut policy.conversation_days, 60),
+        (&mut policy.workspace_days, 30),
+        (&mut policy.repo_days, 45),
+        (&mut policy.preference_days, 180),
+        (&mut policy.lesson_days, 365),
+        (&mut policy.episodic_days, 7),
+        (&mut policy.procedural_days, 30),
+        (&mut policy.low_importance_days, 30),
+        (&mut policy.medium_importance_days, 90),
+        (&mut policy.high_importance_days, 180),
+        (&mut policy.grace_days, 7),
+    ]
+}
+
+/// Fills in the defaults, and returns the periods in the order above.
+pub fn days(settings: &mut MemorySettings) -> [i32; 11] {
+    periods(settings.cleanup.get_or_insert_default()).map(|(period, usual)| *period.get_or_insert(usual))
+}
+
+pub fn stale() -> Error {
+    Error::new(Reason::VersionStale, "the settings have changed; get them, and make the change again")
+}
+
+/// With the time since which it captures as it does now.
+pub async fn load(tx: &mut Tx, scope: Uuid) -> Result<(MemorySettings, DateTime<Utc>)> {
+    let found = sqlx::query!(
+        "SELECT settings, capture_time FROM retrieval.memory_settings WHERE tenant_id = $1 AND scope_id = $2",
+        tx.tenant().0,
+        scope
+    );
+    let (stored, since) =
+        found.fetch_optional(&mut **tx).await?.map(|row| (row.settings, row.capture_time)).unwrap_or_default();
+    let mut settings =
+        MemorySettings::decode(&stored[..]).map_err(|_| Error::internal("stored settings are unreadable"))?;
+    days(&mut settings);
+    Ok((settings, since))
+}
+
+pub async fn update(permit: &Permit, attempt: Attempt, mut given: MemorySettings) -> Result<MemorySettings> {
+    let in_range = days(&mut given).iter().all(|days| (0..=LONGEST_DAYS).contains(days));
+    for (field, holds, problem) in [
+        ("cleanup", in_range, "must have periods from 0 to 36,500 days"),
+        ("link_similarity", (0.0..=1.0).contains(&given.link_similarity), "must be from 0 to 1"),
+        ("capture", permit.is_project() || !given.capture, "is only for a project"),
+    ] {
+        holds.then_some(()).ok_or_else(|| Error::invalid(format!("settings.{field}"), problem))?;
+    }
+    let mut tx = permit.lock().await?;
+    let before = load(&mut tx, permit.scope).await?.0;
+    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
+        return Ok(before);
+    }
+    given.version = if given.version == before.version { before.version + 1 } else { return Err(stale()) };
+    sqlx::query!(
+        "INSERT INTO retrieval.memory_settings AS s (scope_id, settings, capture_time) VALUES ($1, $2, statement_timestamp())
+         ON CONFLICT (tenant_id, scope_id) DO UPDATE
+         SET settings = $2, capture_time = CASE WHEN $3 THEN excluded.capture_time ELSE s.capture_time END",
+        permit.scope,
+        given.encode_to_vec(),
+        (given.capture, given.capture_transcripts) != (before.capture, before.capture_transcripts),
+    )
+    .execute(&mut *tx)
+    .await?;
+    permit.event(&tx, Action::MemoryConfigure).count(given.version as usize).record(&mut tx).await?;
+    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
+    permit.commit(tx).await.map(|()| given)
+}

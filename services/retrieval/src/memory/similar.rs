@@ -1,0 +1,124 @@
+//! Memories that are alike: automatic links, and duplicates. Each is compared by its first passage.
+
+use std::collections::BTreeMap;
+
+use custody_proto::retrieval::v1::{Duplicate, FindDuplicateMemoriesResponse, LinkType};
+use custody_runtime::{
+    Result,
+    paging::{Cursor, Pager},
+    store::{Tx, column},
+};
+use pgvector::HalfVector;
+use uuid::Uuid;
+
+use super::{Permit, settings};
+use crate::{Retrieval, embedding::Vector, search::candidates::Survey};
+
+const MOST_ALIKE: usize = 5;
+const MOST_EXAMINED: usize = 100;
+
+/// The smaller id is first.
+type Pairs = BTreeMap<(Uuid, Uuid), f64>;
+
+/// For the memories with these sequences, which have just got their vectors. The scope is locked.
+pub async fn link(tx: &mut Tx, retrieval: &Retrieval, scope: Uuid, sequences: &[i64]) -> Result<()> {
+    let least = settings::load(tx, scope).await?.0.link_similarity;
+    if least == 0.0 {
+        return Ok(());
+    }
+    let pairs = Vec::from_iter(
+        alike(tx, retrieval, scope, sequences, least)
+            .await?
+            .into_iter()
+            .map(|(id, other, similarity)| ((id.min(other), id.max(other)), similarity))
+            .collect::<Pairs>(),
+    );
+    sqlx::query!(
+        "INSERT INTO retrieval.memory_links (scope_id, type, from_id, to_id, similarity)
+         SELECT $1, $2, * FROM unnest($3::uuid[], $4::uuid[], $5::float8[]) ON CONFLICT DO NOTHING",
+        scope,
+        LinkType::Related as i32,
+        &column(&pairs, |((from, _), _)| *from),
+        &column(&pairs, |((_, to), _)| *to),
+        &column(&pairs, |(_, similarity)| *similarity),
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// For each memory with one of these sequences: its id, another's, and their similarity.
+async fn alike(
+    tx: &mut Tx,
+    retrieval: &Retrieval,
+    scope: Uuid,
+    sequences: &[i64],
+    least: f64,
+) -> Result<Vec<(Uuid, Uuid, f64)>> {
+    let survey = Survey::take(tx, retrieval, &[scope]).await?;
+    let vectors = sqlx::query!(
+        r#"SELECT sequence, model, embedding AS "embedding: HalfVector" FROM retrieval.vectors
+           WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3) AND part = 0"#,
+        tx.tenant().0,
+        scope,
+        sequences,
+    );
+    let mut near = Vec::new();
+    for row in vectors.fetch_all(&mut **tx).await? {
+        let found = survey.by_meaning(tx, &row.model, &Vector(row.embedding), 4 * MOST_ALIKE).await?.into_iter();
+        // Half precision can put a vector's similarity to itself a little under 1, or over.
+        let found = found.map(|(key, similarity)| (key, if similarity > 0.999 { 1.0 } else { similarity }));
+        let found =
+            found.filter(|(key, similarity)| key.part == 0 && key.sequence != row.sequence && *similarity >= least);
+        near.extend(found.take(MOST_ALIKE).map(|(key, similarity)| (row.sequence, key.sequence, similarity)));
+    }
+    let pairs = sqlx::query!(
+        r#"SELECT one.id AS one, other.id AS other, similarity AS "similarity!"
+           FROM unnest($3::bigint[], $4::bigint[], $5::float8[]) AS near (first, second, similarity),
+                LATERAL (SELECT id FROM retrieval.memories
+                         WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence = first LIMIT 1) one,
+                LATERAL (SELECT id FROM retrieval.memories
+                         WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence = second LIMIT 1) other"#,
+        tx.tenant().0,
+        scope,
+        &column(&near, |near| near.0),
+        &column(&near, |near| near.1),
+        &column(&near, |near| near.2),
+    );
+    Ok(pairs.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.one, row.other, row.similarity)).collect())
+}
+
+/// A pair is reported with the memory that has the smaller id.
+pub(super) async fn duplicates(permit: &Permit, least: f64, pager: &Pager) -> Result<FindDuplicateMemoriesResponse> {
+    let (mut tx, most) = (permit.begin().await?, pager.size().min(MOST_EXAMINED));
+    let page = sqlx::query!(
+        r#"SELECT id, sequence, ARRAY(SELECT id FROM retrieval.memories
+                                      WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND digest = m.digest AND id > m.id
+                                      ORDER BY id LIMIT $5) AS "same!"
+           FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND id > $3 ORDER BY id LIMIT $4"#,
+        permit.tenant.0,
+        permit.scope,
+        pager.after_id(),
+        most as i64,
+        MOST_ALIKE as i64,
+    );
+    let page = page.fetch_all(&mut *tx).await?;
+    let sequences = Vec::from_iter(page.iter().filter_map(|row| row.sequence));
+    let near = alike(&mut tx, &permit.retrieval, permit.scope, &sequences, least).await?.into_iter();
+    let mut pairs: Pairs =
+        near.filter(|(id, other, _)| id < other).map(|(id, other, similarity)| ((id, other), similarity)).collect();
+    pairs.extend(page.iter().flat_map(|row| row.same.iter().map(|other| ((row.id, *other), 1.0))));
+    let active = permit
+        .active_among(&mut tx, &Vec::from_iter(pairs.keys().flat_map(|&(first, second)| [first, second])))
+        .await?;
+    pairs.retain(|(first, second), _| active.contains(first) && active.contains(second));
+    let duplicate = |((first, second), similarity): ((Uuid, Uuid), f64)| Duplicate {
+        first_id: first.to_string(),
+        second_id: second.to_string(),
+        similarity,
+    };
+    Ok(FindDuplicateMemoriesResponse {
+        duplicates: pairs.into_iter().map(duplicate).collect(),
+        next_page_token: page.get(most - 1).map(|last| pager.token(&Cursor::at_key(last.id))).unwrap_or_default(),
+    })
+}

@@ -1,0 +1,68 @@
+//! Something in each table of memories, and a case for each RPC about them.
+
+use custody_tests::{memory::*, *};
+use futures::TryStreamExt;
+
+use super::cases::{Ask, Case, EITHER, Expect::*, GATEWAY, RETRIEVAL, WORDS, case};
+
+#[derive(Clone, Default)]
+pub struct Notebook {
+    pub project: String,
+    linked: [Memory; 2],
+    candidate: String,
+}
+
+impl Notebook {
+    pub async fn fill(tenant: &Tenant, owner: &Member, chat: &str) -> Result<Self> {
+        let project = owner.create_project("Launch").await?.id;
+        let memories = owner.project_memories(&project);
+        owner.add_pointer(&project, library::Pointee::ConversationId(chat.into())).await?;
+        memories.configure(|settings| settings.capture = true).await?;
+        owner.say(chat, WORDS).await?;
+        let linked = memories.add([WORDS; 2]).await?;
+        memories.link(link(&linked[0], &linked[1])).await?;
+        tenant.indexed().await?;
+        Ok(Self { candidate: memories.all(State::Candidate).await?.remove(0).id, project, linked })
+    }
+
+    pub async fn state(&self, owner: &Member) -> Result<String> {
+        let memories = owner.project_memories(&self.project);
+        let (active, links) = (memories.all(State::Active).await?, memories.links(None).try_collect::<Vec<_>>().await?);
+        Ok(format!("{:?}", (active, memories.all(State::Candidate).await?, links, memories.settings().await?)))
+    }
+}
+
+#[rustfmt::skip]
+pub fn cases(ask: &Ask) -> Vec<Case> {
+    let Notebook { project, linked: [first, second], candidate } = ask.notebook.clone();
+    let scope = || Some(rpb::MemoryScope { scope: Some(rpb::memory_scope::Scope::ProjectId(project.clone())) });
+    let (hidden, memory_id, request_id) = (|| [(); 2].map(|()| Refused(Reason::ProjectNotFound)), || first.id.clone(), String::new);
+    let version = |memory: &Memory| rpb::MemoryVersion { id: memory.id.clone(), version: 1 };
+    let update_mask = Some(custody_proto::FieldMask { paths: vec!["text".into()] });
+    let principal = Some(pb::Principal { tenant: ask.tenant.clone(), identity: Some(pb::principal::Identity::Subject(ask.subject.clone())) });
+    vec![
+        case("SaveMemory", EITHER, rpb::SaveMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(note("a")) }, hidden()),
+        case("BatchSaveMemories", EITHER, rpb::BatchSaveMemoriesRequest { request_id: request_id(), scope: scope(), memories: vec![note("a")] }, hidden()),
+        case("GetMemory", EITHER, rpb::GetMemoryRequest { scope: scope(), memory_id: memory_id() }, hidden()),
+        case("UpdateMemory", EITHER, rpb::UpdateMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(first.clone()), update_mask }, hidden()),
+        case("SupersedeMemory", EITHER, rpb::SupersedeMemoryRequest { request_id: request_id(), scope: scope(), superseded: Some(version(&first)), memory: Some(note("a")) }, hidden()),
+        case("ListMemories", EITHER, rpb::ListMemoriesRequest { scope: scope(), ..Default::default() }, hidden()),
+        case("SearchMemories", EITHER, rpb::SearchMemoriesRequest { scope: scope(), query: WORDS.into(), ..Default::default() }, hidden()),
+        case("DeleteMemory", EITHER, rpb::DeleteMemoryRequest { request_id: request_id(), scope: scope(), memory_id: memory_id() }, [Harmless, Harmless]),
+        case("CreateMemoryLink", EITHER, rpb::CreateMemoryLinkRequest { request_id: request_id(), scope: scope(), link: Some(link(&second, &first)) }, hidden()),
+        case("DeleteMemoryLink", EITHER, rpb::DeleteMemoryLinkRequest { request_id: request_id(), scope: scope(), link: Some(link(&first, &second)) }, hidden()),
+        case("ListMemoryLinks", EITHER, rpb::ListMemoryLinksRequest { scope: scope(), ..Default::default() }, hidden()),
+        case("RecallRelatedMemories", EITHER, rpb::RecallRelatedMemoriesRequest { scope: scope(), memory_id: memory_id(), ..Default::default() }, hidden()),
+
+        case("GetMemorySettings", GATEWAY, rpb::GetMemorySettingsRequest { scope: scope() }, hidden()),
+        case("UpdateMemorySettings", GATEWAY, rpb::UpdateMemorySettingsRequest { request_id: request_id(), scope: scope(), settings: Some(rpb::MemorySettings { version: 1, ..Default::default() }) }, hidden()),
+        case("ReviewCandidates", GATEWAY, rpb::ReviewCandidatesRequest { request_id: request_id(), scope: scope(), memory_ids: vec![candidate], verdict: Verdict::Approve.into() }, hidden()),
+        case("FindDuplicateMemories", EITHER, rpb::FindDuplicateMemoriesRequest { scope: scope(), ..Default::default() }, hidden()),
+        case("MergeMemories", EITHER, rpb::MergeMemoriesRequest { scope: scope(), merged: vec![version(&first), version(&second)], ..Default::default() }, hidden()),
+        case("GetRecallReport", GATEWAY, rpb::GetRecallReportRequest { scope: scope(), days: 0 }, hidden()),
+        case("CleanUpMemories", GATEWAY, rpb::CleanUpMemoriesRequest { scope: scope(), apply: true, ..Default::default() }, hidden()),
+
+        case("CheckMemoryAccess", RETRIEVAL, pb::CheckMemoryAccessRequest { principal, project_id: project.clone(), r#use: pb::MemoryUse::Write.into(), ..Default::default() }, hidden()),
+        case("ReadProjectRoots", RETRIEVAL, pb::ReadProjectRootsRequest { tenant_id: ask.tenant_id.clone(), project_id: project.clone() }, [Harmless, NotApplicable("capture is for no member")]),
+    ]
+}
