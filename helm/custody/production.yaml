@@ -31,6 +31,9 @@ objects:
   caConfigMap: stores-ca
   credentialsSecret: custody-objects
 
+trail:
+  keySecret: custody-trail
+
 vault:
   url: https://vault.example.internal:8200
   caConfigMap: stores-ca

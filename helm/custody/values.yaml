@@ -64,17 +64,33 @@ valkey:
   # Empty to log in by certificate. Otherwise it has the key `password`.
   passwordSecret: ""
 
-# The bucket of the Library's files and of snapshots.
+# The bucket of the Library's files, of snapshots, and of the audit trail's checkpoints.
 objects:
   # Required: s3://bucket/prefix, gs://bucket/prefix or az://container/prefix.
   url: ""
+  # A bucket for the ledger of erasures, reached with the same options. Never restore it from a backup.
+  # Empty for the folder ledger/ under `url`.
+  ledgerUrl: ""
   # Options that are not secret, such as aws_region and aws_endpoint.
   options: {}
   # Trusted besides the public authorities.
   caConfigMap: ""
   # It has the key credentials.toml, a TOML file of the secret options. Empty for workload identity:
-  # give serviceAccountAnnotations to services.journal and services.sandbox-snapshot.
+  # give serviceAccountAnnotations to the services journal, sandbox-snapshot and audit.
   credentialsSecret: ""
+
+trail:
+  # Required. It has the key keys.pem, with the Ed25519 keys that sign the audit trail's checkpoints:
+  #   openssl genpkey -algorithm ed25519 -out keys.pem
+  #   kubectl create secret generic custody-trail --from-file keys.pem
+  keySecret: ""
+
+# A CronJob that removes what has outlived its tenant's retention window.
+cleanUp:
+  # In UTC, such as "17 3 * * *". Empty for none, and nothing is then removed until someone applies a clean-up.
+  schedule: ""
+  # The most conversations and items of one tenant that a run takes.
+  maxCount: 10000
 
 # Where the broker remembers credentials. Without it, nothing is remembered.
 vault:

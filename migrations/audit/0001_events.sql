@@ -14,7 +14,9 @@ CREATE TABLE events (
     grant_id      uuid,
     count         bigint NOT NULL,
     remaining     bigint NOT NULL,
-    PRIMARY KEY (tenant_id, id)
+    position      bigint NOT NULL,
+    PRIMARY KEY (tenant_id, id),
+    UNIQUE (tenant_id, position)
 );
 CREATE INDEX ON events (tenant_id, occur_time, id);
 CREATE INDEX ON events (tenant_id, actor_id, occur_time, id);
@@ -24,6 +26,6 @@ CALL isolate('events');
 CALL allow('events', 'SELECT, INSERT');
 CALL classify('events', 'id', 'tenant_id', 'id', 'actor_id', 'resource_id', 'grant_id');
 CALL classify('events', 'evidence', 'occur_time', 'service', 'action', 'outcome', 'actor_kind', 'resource_kind', 'count',
-              'remaining');
+              'remaining', 'position');
 
 CALL allow('_migrations', 'SELECT');

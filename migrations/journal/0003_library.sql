@@ -16,7 +16,7 @@ CREATE TABLE items (
     PRIMARY KEY (tenant_id, id),
     FOREIGN KEY (tenant_id, owner_id) REFERENCES members
 );
-CREATE INDEX ON items (tenant_id, owner_id, id) WHERE delete_time IS NULL;
+CREATE INDEX ON items (tenant_id, owner_id, id);
 CALL isolate('items');
 CALL allow('items', 'SELECT, INSERT, UPDATE (title, rules_version, delete_time)');
 CALL classify('items', 'id', 'tenant_id', 'id', 'owner_id', 'run_id');

@@ -16,6 +16,8 @@ CREATE TABLE scopes (
     total_length      bigint NOT NULL DEFAULT 0 CHECK (total_length >= 0),
     -- The last rebuild that emptied it.
     rebuild_id        uuid,
+    -- One more with each erasure of entries, so that an indexer that read before it reads again.
+    erasures          bigint NOT NULL DEFAULT 0,
     -- A tombstone, so that an indexer that read before the deletion cannot write after it.
     gone              boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant_id, id)
@@ -24,7 +26,7 @@ CREATE INDEX ON scopes (model) WHERE model <> '' AND model NOT LIKE 'provider:%'
 CALL isolate('scopes');
 CALL allow('scopes', 'SELECT, INSERT, UPDATE');
 CALL classify('scopes', 'id', 'tenant_id', 'id', 'rebuild_id', 'model');
-CALL classify('scopes', 'evidence', 'kind', 'gone');
+CALL classify('scopes', 'evidence', 'kind', 'erasures', 'gone');
 CALL classify('scopes', 'projection', 'indexed_sequence', 'embedded_sequence', 'passage_count', 'total_length');
 
 -- The scopes of any tenant that go by the fleet's own model, and are not marked for this one. It tells only ids.

@@ -9,7 +9,7 @@ CREATE TABLE memories (
     id              uuid NOT NULL,
     version         bigint NOT NULL DEFAULT 1,
     -- A MemoryState and a MemoryType.
-    state           integer NOT NULL CHECK (state BETWEEN 1 AND 3),
+    state           integer NOT NULL CHECK (state BETWEEN 1 AND 4),
     type            integer NOT NULL CHECK (type BETWEEN 1 AND 7),
     title           text NOT NULL,
     -- UTF-8 as bytes, so NUL survives.
@@ -140,5 +140,5 @@ BEGIN ATOMIC
         SELECT coalesce(array_agg(s.conversation_id), '{}') AS conversations, coalesce(array_agg(s.sequence), '{}') AS sequences,
                coalesce(array_agg(s.entry_id), '{}') AS ids
         FROM memory_entries s WHERE s.scope_id = scope AND s.memory_id = m.id) e
-    WHERE m.scope_id = scope AND (with_expired OR m.expire_time IS NULL OR m.expire_time > now());
+    WHERE m.scope_id = scope AND m.state <> 4 AND (with_expired OR m.expire_time IS NULL OR m.expire_time > now());
 END;

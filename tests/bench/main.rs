@@ -4,6 +4,7 @@ mod broker;
 mod claim;
 mod data;
 mod documents;
+mod erase;
 mod library;
 mod python;
 mod recall;
@@ -14,7 +15,8 @@ mod snapshot;
 
 use anyhow::{Result, ensure};
 
-const CASES: [&str; 9] = ["recall", "documents", "search", "scale", "snapshot", "claim", "redact", "broker", "library"];
+const CASES: [&str; 10] =
+    ["recall", "documents", "search", "scale", "snapshot", "claim", "redact", "broker", "library", "erase"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -47,6 +49,9 @@ async fn main() -> Result<()> {
     }
     if wanted("library") {
         library::run().await?;
+    }
+    if wanted("erase") {
+        erase::run().await?;
     }
     Ok(())
 }

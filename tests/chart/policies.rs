@@ -64,7 +64,7 @@ async fn a_store_is_open_to_its_users_and_the_outside_to_the_broker() -> Result<
 
     assert_eq!(callers("10.20.1.5", 5432).len(), 2 * SERVICES.len());
     assert_eq!(callers("10.20.2.5", 6379), ["journal"]);
-    assert_eq!(callers("10.20.3.5", 9000), ["journal", "sandbox-snapshot"]);
+    assert_eq!(callers("10.20.3.5", 9000), ["audit", "journal", "sandbox-snapshot"]);
     assert_eq!(callers("10.20.4.5", 8200), ["credential-broker"]);
     assert_eq!(callers("203.0.113.7", 443), ["credential-broker"]);
     assert!(callers("10.20.1.5", 22).is_empty() && callers("169.254.0.9", 80).is_empty());

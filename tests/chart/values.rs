@@ -20,6 +20,7 @@ async fn bad_values_are_refused_by_name() -> Result<()> {
         ("objects.url", json!(""), "objects.url is required"),
         ("objects.options.aws_secret_access_key", json!("word"), "put it in objects.credentialsSecret"),
         ("objects.options.azure_storage_account_key", json!("word"), "put it in objects.credentialsSecret"),
+        ("trail.keySecret", json!(""), "trail.keySecret is required"),
         ("vault.url", json!("http://host"), "/vault/url"),
         ("certificates.issuer.name", json!(""), "certificates.issuer.name is required"),
         ("certificates.issuer.kind", json!("Issuer"), "must be a ClusterIssuer"),

@@ -4,6 +4,7 @@
 
 mod audit {
     mod trail;
+    mod tree;
 }
 
 mod broker {
@@ -24,6 +25,7 @@ mod cli {
     mod import;
     mod inspect;
     mod library;
+    mod lifecycle;
     mod memory;
     mod runs;
     mod snapshot;
@@ -37,11 +39,14 @@ mod drills {
     mod crash;
     mod deadline;
     mod doctor;
+    mod erasure;
     mod lifecycle;
     mod load;
     mod outbox;
     mod postgres;
+    mod privacy_check;
     mod replicas;
+    mod restore;
     mod rolling;
     mod rotation;
     mod scheduler;
@@ -50,6 +55,7 @@ mod drills {
     mod snapshot_limits;
     mod stale_index;
     mod tour;
+    mod trail;
     mod valkey;
     mod vectors;
 }
@@ -75,6 +81,13 @@ mod library {
     mod projects;
     mod search;
     mod sharing;
+}
+
+mod lifecycle {
+    mod erasure;
+    mod export;
+    mod holds;
+    mod retention;
 }
 
 mod memory {
@@ -104,6 +117,8 @@ mod runs {
 mod runtime {
     mod callers;
     mod cases;
+    mod docket;
+    pub mod everything;
     mod inventory;
     mod metrics;
     mod notes;

@@ -10,6 +10,7 @@ mod fleet;
 pub mod library;
 mod member;
 pub mod memory;
+pub mod order;
 mod outcome;
 mod pgbouncer;
 pub mod raw;

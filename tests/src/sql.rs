@@ -22,12 +22,16 @@ impl Fleet {
         Ok(sqlx::query_scalar(query).fetch_all(&mut self.sql_as("postgres").await?).await?)
     }
 
-    /// Every row that any service holds for a tenant.
-    pub async fn dump(&self, tenant_id: &str) -> Result<Dump> {
+    pub(crate) async fn tenants_tables(&self) -> Result<Vec<String>> {
         let tables = "SELECT attrelid::regclass FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
                       WHERE attname = 'tenant_id' AND relkind = 'r'";
+        self.select(tables).await
+    }
+
+    /// Every row that any service holds for a tenant.
+    pub async fn dump(&self, tenant_id: &str) -> Result<Dump> {
         let rows = |table| format!("SELECT t::text FROM {table} t WHERE tenant_id = '{tenant_id}'");
-        let all = Vec::from_iter(self.select(tables).await?.into_iter().map(rows)).join(" UNION ALL ");
+        let all = Vec::from_iter(self.tenants_tables().await?.into_iter().map(rows)).join(" UNION ALL ");
         Ok(Dump(self.select(&all).await?.concat().to_lowercase()))
     }
 

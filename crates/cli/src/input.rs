@@ -14,6 +14,13 @@ impl Input {
         text.with_context(|| format!("cannot read {self}, which must exist and be saved as UTF-8"))
     }
 
+    pub fn open_blocking(&self) -> Result<Box<dyn io::Read>> {
+        Ok(match &self.0 {
+            Some(path) => Box::new(fs::File::open(path).with_context(|| format!("cannot open {self}"))?),
+            None => Box::new(io::stdin()),
+        })
+    }
+
     pub fn is_standard(&self) -> bool {
         self.0.is_none()
     }

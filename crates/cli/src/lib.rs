@@ -13,6 +13,7 @@ mod hint;
 mod index;
 mod input;
 mod library;
+mod lifecycle;
 mod member;
 mod memory;
 mod mount;
@@ -31,6 +32,8 @@ mod secret;
 mod service;
 mod snapshot;
 mod source;
+#[cfg(feature = "services")]
+mod stores;
 mod target;
 mod task;
 mod tenant;
@@ -152,9 +155,25 @@ enum Command {
     /// Connect a tenant to providers, such as a model's API
     #[command(subcommand)]
     Binding(binding::Command),
-    /// Read the audit trail, as an administrator
-    #[command(subcommand)]
+    /// Read, export and verify the audit trail, as an administrator
     Audit(audit::Command),
+    /// Choose how long the tenant keeps things, and clean up, as an administrator
+    Retention(lifecycle::retention::Command),
+    /// Place and release legal holds, as an administrator
+    Hold(lifecycle::hold::Command),
+    /// Destroy a member's, a chat's or a document's data in all five services, with a receipt
+    Erasure(lifecycle::erasure::Command),
+    /// Take a copy of all that the fleet holds about you
+    Export(lifecycle::export::Export),
+    /// Back up the database and the object store while the fleet runs, as the operator
+    #[cfg(feature = "services")]
+    Backup(stores::backup::Backup),
+    /// Replace all data with a backup's, as the operator. Later erasures are applied again
+    #[cfg(feature = "services")]
+    Restore(stores::restore::Restore),
+    /// Show where each class of data is stored and that erasure removes it, as the operator
+    #[cfg(feature = "services")]
+    PrivacyCheck(stores::privacy::Check),
     /// Replace the secrets and personal data in a text with markers; needs no fleet
     Redact(redaction::Redact),
     /// Choose what the tenant redacts, and apply that to old data, as an administrator
@@ -205,6 +224,16 @@ pub fn main() -> ExitCode {
         Command::Receipt(command) => block_on(command.run(&target, output)),
         Command::Binding(command) => block_on(command.run(&target, output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
+        Command::Retention(command) => block_on(command.run(&target, output)),
+        Command::Hold(command) => block_on(command.run(&target, output)),
+        Command::Erasure(command) => block_on(command.run(&target, output)),
+        Command::Export(command) => block_on(command.run(&target, output)),
+        #[cfg(feature = "services")]
+        Command::Backup(command) => block_on(command.run(&target, output)),
+        #[cfg(feature = "services")]
+        Command::Restore(command) => block_on(command.run(&target, output)),
+        #[cfg(feature = "services")]
+        Command::PrivacyCheck(command) => block_on(command.run(&target, output)),
         Command::Redact(redact) => block_on(redact.run(&target, output)),
         Command::Redaction(command) => block_on(command.run(&target, output)),
         #[cfg(feature = "services")]

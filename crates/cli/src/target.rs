@@ -56,7 +56,22 @@ impl Target {
         if has_claim() {
             return Ok(self.claim()?.member().clone());
         }
-        Ok(self.client("gateway", Config::from_env)?.member(&self.tenant(), &self.subject)?)
+        Ok(self.gateway()?.member(&self.tenant(), &self.subject)?)
+    }
+
+    pub fn gateway(&self) -> Result<Client> {
+        self.client("gateway", Config::from_env)
+    }
+
+    /// Fails if the variables point at another fleet.
+    #[cfg(feature = "services")]
+    pub fn local_fleet_in_use(&self) -> Result<LocalFleet> {
+        let (fleet, named) = (self.local_fleet()?, variable(URL_VARIABLES[0]).filter(|_| self.dir.is_none()));
+        ensure!(
+            named.is_none_or(|url| url == fleet.config("operator").journal_url),
+            "CUSTODY_JOURNAL_URL is not the local fleet's"
+        );
+        Ok(fleet)
     }
 
     pub fn claim(&self) -> Result<Claim> {

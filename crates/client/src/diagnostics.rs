@@ -20,14 +20,8 @@ impl Operator {
     /// One for each service.
     pub fn diagnostics(&self) -> Vec<Diagnostics> {
         let client = &self.client;
-        let channels = [
-            ("journal", &client.journal),
-            ("retrieval", &client.retrieval),
-            ("sandbox-snapshot", &client.sandbox_snapshot),
-            ("audit", &client.audit),
-            ("credential-broker", &client.credential_broker),
-        ];
-        channels
+        client
+            .channels()
             .map(|(service, channel)| Diagnostics { client: client.clone(), service, channel: channel.clone() })
             .into()
     }

@@ -25,7 +25,9 @@ mod conversations;
 mod diagnostics;
 mod entries;
 mod error;
+mod export;
 mod files;
+mod governance;
 mod library;
 mod member;
 mod memories;
@@ -48,6 +50,7 @@ pub use custody_proto as proto;
 pub use diagnostics::Diagnostics;
 pub use error::{Error, Result};
 pub use files::Download;
+pub use governance::Governance;
 pub use member::{Caller, Member, MemberChannel};
 pub use memories::Memories;
 pub use operator::Operator;
@@ -99,6 +102,16 @@ impl Client {
     /// Acts for the person whom the platform knows as `subject`. The certificate must be a gateway's.
     pub fn member(&self, tenant: &str, subject: &str) -> Result<Member> {
         Ok(Member { client: self.clone(), caller: Caller::new(tenant, subject)? })
+    }
+
+    fn channels(&self) -> [(&'static str, &Channel); 5] {
+        [
+            ("journal", &self.journal),
+            ("retrieval", &self.retrieval),
+            ("sandbox-snapshot", &self.sandbox_snapshot),
+            ("audit", &self.audit),
+            ("credential-broker", &self.credential_broker),
+        ]
     }
 
     /// Claims runs. The certificate must be a worker's.

@@ -120,6 +120,9 @@ pub(crate) fn prepare(layout: &Layout, workloads: &[Workload]) -> Result<()> {
         let key = KeyPair::generate()?;
         ca.write(&key, &ca_parameters().self_signed(&key)?)?;
     }
+    if !layout.checkpoint_keys().exists() {
+        files::write(&layout.checkpoint_keys(), &KeyPair::generate_for(&rcgen::PKCS_ED25519)?.serialize_pem())?;
+    }
     for subject in Subject::standard().chain(workloads.iter().map(|workload| Subject::caller(&workload.name))) {
         let identity = Identity::named(layout, &subject.name);
         if new_ca || !identity.certificate.exists() {

@@ -123,17 +123,22 @@ impl LocalFleet {
     /// Starts one process, or a further replica, unless it is running, and waits until it is ready.
     /// It migrates nothing.
     pub async fn start(&self, process: Process) -> Result<()> {
+        self.start_together(&[process]).await
+    }
+
+    /// As `start`. After a restore, the services become ready only together.
+    pub async fn start_together(&self, processes: &[Process]) -> Result<()> {
         let _turn = files::lock(&self.layout.lock()).await?;
         let mut record = self.record();
         ensure!(
-            process != Process::Minio || record.minio.is_some(),
+            !processes.contains(&Process::Minio) || record.minio.is_some(),
             "this fleet has no MinIO; `custody up --with s3` adds it"
         );
         ensure!(
-            process != Process::Vault || record.vault.is_some(),
+            !processes.contains(&Process::Vault) || record.vault.is_some(),
             "this fleet has no Vault; `custody up --with vault` adds it"
         );
-        launch::start(&self.layout, &mut record, &[process], Schemas::Leave).await
+        launch::start(&self.layout, &mut record, processes, Schemas::Leave).await
     }
 
     /// Shuts one process down cleanly, if it is running, and waits until it has ended.
@@ -208,6 +213,16 @@ impl LocalFleet {
     /// What the services keep their objects in: the folder, or MinIO's bucket.
     pub fn object_store(&self) -> Result<Arc<dyn ObjectStore>> {
         objects::open(&self.layout, &self.record())
+    }
+
+    /// How an operator's commands reach its stores, as TOML.
+    pub fn store_settings(&self) -> Result<String> {
+        settings::for_operator(&self.layout, &self.record())
+    }
+
+    /// The file of the keys that sign the trail's checkpoints.
+    pub fn checkpoint_keys(&self) -> PathBuf {
+        self.layout.checkpoint_keys()
     }
 
     /// The fleet's Vault, with its root token.

@@ -25,7 +25,7 @@ impl Layout {
     }
 
     pub fn create(&self) -> Result<()> {
-        let folders = ["logs", "objects", "overrides", "run", "settings", "tls/issued"];
+        let folders = ["ledger", "logs", "objects", "overrides", "run", "settings", "tls/issued"];
         folders.into_iter().try_for_each(|folder| files::create_private_folder(&self.root.join(folder)))
     }
 
@@ -51,6 +51,14 @@ impl Layout {
 
     pub fn objects(&self) -> PathBuf {
         self.root.join("objects")
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.root.join("ledger")
+    }
+
+    pub fn checkpoint_keys(&self) -> PathBuf {
+        self.root.join("checkpoint-keys.pem")
     }
 
     pub fn minio_data(&self) -> PathBuf {

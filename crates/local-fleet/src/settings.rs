@@ -87,8 +87,11 @@ fn listed(Workload { name, role, tenants }: Workload) -> Table {
 fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Table> {
     Ok(match (service, &record.models) {
         (Service::Journal, _) => {
-            let url = record.url(Process::Valkey);
+            let (url, ledger) = (record.url(Process::Valkey), objects::folder_url(&layout.ledger())?.to_string());
             let mut section = toml! {
+                [service.ledger]
+                url = ledger
+
                 [service.valkey]
                 url = url
             };
@@ -122,13 +125,33 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
             }
             section
         }
-        (Service::Retrieval, None) | (Service::Audit, _) => Table::new(),
+        (Service::Audit, _) => {
+            let (keys, mut section) = (text(&layout.checkpoint_keys()), objects_section(layout, record, service)?);
+            merge(&mut section, toml! { service = { checkpoint_keys = keys } });
+            section
+        }
+        (Service::Retrieval, None) => Table::new(),
     })
+}
+
+/// What `--stores` would say of this fleet.
+pub(crate) fn for_operator(layout: &Layout, record: &Record) -> Result<String> {
+    let (database, tools) =
+        (postgres::url_with_identity(layout, record, authority::SUPERUSER), text(&record.tools.bin()));
+    let objects = objects_section(layout, record, Service::Journal)?["service"]["objects"].clone();
+    let Identity { certificate, key, ca } = Identity::of_role(layout, &Service::Journal.role());
+    let (certificate, key, ca, url) = (text(&certificate), text(&key), text(&ca), record.url(Process::Valkey));
+    Ok(toml::to_string(&toml! {
+        database = database
+        tools = tools
+        objects = objects
+        valkey = { url = url, ca = ca, certificate = certificate, key = key }
+    })?)
 }
 
 fn objects_section(layout: &Layout, record: &Record, service: Service) -> Result<Table> {
     if record.minio.is_none() {
-        let url = objects::folder_url(layout)?.to_string();
+        let url = objects::folder_url(&layout.objects())?.to_string();
         return Ok(toml! {
             [service.objects]
             url = url

@@ -6,7 +6,7 @@ mod settings;
 use std::{io, ops::Range, path::PathBuf};
 
 use anyhow::Context as _;
-use custody_runtime::{Context, Error, Reason, Reloading, Result};
+use custody_runtime::{Context, Error, Reason, Reloading, Result, store::Db};
 pub use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 pub use probe::Probe;
@@ -17,6 +17,7 @@ pub struct Objects {
     store: Reloading<Box<dyn ObjectStore>>,
     folder: Option<PathBuf>,
     prefix: &'static str,
+    db: Db,
 }
 
 impl Objects {
@@ -24,12 +25,25 @@ impl Objects {
     pub fn open(context: &Context, settings: Option<Settings>, prefix: &'static str) -> anyhow::Result<Self> {
         let settings = settings.context("service.objects.url is required")?;
         let folder = settings.folder();
-        Ok(Self { store: context.reloading("service.objects", move |files| settings.open(files))?, folder, prefix })
+        Ok(Self {
+            store: context.reloading("service.objects", move |files| settings.open(files))?,
+            folder,
+            prefix,
+            db: context.db.clone(),
+        })
     }
 
     /// The object is durable once this returns.
     pub async fn put(&self, key: &Path, bytes: Vec<u8>) -> Result<()> {
         self.store.current().put(key, bytes.into()).await.map(drop).map_err(unavailable)
+    }
+
+    /// For a small object. `None` if it is missing.
+    pub async fn get(&self, key: &Path) -> Result<Option<Vec<u8>>> {
+        match self.store.current().get(key).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found.map_err(unavailable)?.bytes().await.map_err(unavailable)?.into())),
+        }
     }
 
     /// `None` for a range that the object does not have, because it is missing or too short.
@@ -58,12 +72,16 @@ impl Objects {
     }
 
     /// The objects directly in a folder.
-    pub async fn count(&self, folder: &Path) -> Result<usize> {
-        Ok(self.store.current().list_with_delimiter(Some(folder)).await.map_err(unavailable)?.objects.len())
+    pub async fn list(&self, folder: &Path) -> Result<Vec<Path>> {
+        let listed = self.store.current().list_with_delimiter(Some(folder)).await.map_err(unavailable)?;
+        Ok(listed.objects.into_iter().map(|object| object.location).collect())
     }
 
-    /// Succeeds if it is already gone.
+    /// Succeeds if it is already gone, and fails while a backup is being made.
     pub async fn remove(&self, key: &Path) -> Result<()> {
+        if self.db.is_being_backed_up().await? {
+            return Err(Error::new(Reason::StoreUnavailable, "no object is removed during a backup; call again later"));
+        }
         // A put that was killed leaves this file, which the store itself neither lists nor deletes.
         if let Some(folder) = &self.folder
             && let Err(error) = tokio::fs::remove_file(folder.join(format!("{key}#1"))).await

@@ -29,7 +29,7 @@ impl Settings {
         self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file")
     }
 
-    pub(crate) fn open(&self, files: &mut Files) -> anyhow::Result<Box<dyn ObjectStore>> {
+    pub fn open(&self, files: &mut Files) -> anyhow::Result<Box<dyn ObjectStore>> {
         // The three builders have the same methods, and no trait in common.
         macro_rules! bucket {
             ($builder:ty) => {{

@@ -16,7 +16,8 @@ use crate::{
 };
 
 pub(crate) const CONSUMER: &str = "audit";
-const EVENTS: Queue<pb::Event> = Queue::new(CONSUMER);
+/// The audit service takes in its own rows.
+pub const EVENTS: Queue<pb::Event> = Queue::new(CONSUMER);
 
 #[derive(Clone, Copy)]
 pub enum Actor<'a> {
@@ -46,6 +47,9 @@ pub enum Resource {
     Project(ProjectId),
     /// Of the project or the member with this id.
     Memories(Uuid),
+    Order(Uuid),
+    /// The first half of its root.
+    Checkpoint(Uuid),
 }
 
 /// Built from ids, enums and counts alone: no method takes text.
@@ -75,6 +79,8 @@ impl Event {
             Resource::Item(ItemId(id)) => (pb::ResourceKind::Item, id),
             Resource::Project(ProjectId(id)) => (pb::ResourceKind::Project, id),
             Resource::Memories(id) => (pb::ResourceKind::Memories, id),
+            Resource::Order(id) => (pb::ResourceKind::Order, id),
+            Resource::Checkpoint(id) => (pb::ResourceKind::Checkpoint, id),
         };
         Self(pb::Event {
             id: Uuid::now_v7().to_string(),
@@ -90,7 +96,12 @@ impl Event {
             grant_id: String::new(),
             count: 0,
             remaining_count: 0,
+            position: 0,
         })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.0.id
     }
 
     pub fn denied(self) -> Self {

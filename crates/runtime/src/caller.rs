@@ -60,6 +60,24 @@ impl Caller {
     }
 }
 
+/// Whoever may govern a tenant: a member, if they prove to be an administrator, or an operator who may act for it.
+pub enum Authority {
+    Member(Caller),
+    Operator(Arc<Workload>, TenantName),
+}
+
+impl Authority {
+    pub fn of<T>(request: &Request<T>) -> Result<Self> {
+        let workload = Workload::of(request)?;
+        if workload.role != Role::Operator {
+            return Caller::of(request).map(Self::Member);
+        }
+        let named =
+            sole(request.metadata(), TENANT_METADATA).map_err(|error| not_named(format!("the metadata {error}")))?;
+        Ok(Self::Operator(workload.clone(), workload.tenant(TENANT_METADATA, &named)?))
+    }
+}
+
 /// A workload that shows a token, for a tenant that it may act for. What the token is worth is not yet known.
 #[derive(Clone, Debug)]
 pub struct Claimant {

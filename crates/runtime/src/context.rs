@@ -13,6 +13,7 @@ use crate::{
     Role,
     background::{self, Job},
     diagnostics::Diagnose,
+    lifecycle::{Feed, Remote, Steward},
     limits::Limits,
     metrics::Counter,
     peer::Peer,
@@ -35,6 +36,8 @@ pub struct Service<S> {
 pub struct Wired {
     pub routes: Routes,
     pub diagnose: Box<dyn Diagnose>,
+    pub steward: Arc<dyn Steward>,
+    pub feed: Arc<dyn Feed>,
 }
 
 pub struct Context {
@@ -54,6 +57,10 @@ pub struct Context {
 impl Context {
     pub fn journal(&self) -> Result<Peer> {
         self.journal.clone().context("the journal is not its own peer")
+    }
+
+    pub fn feed(&self) -> Result<Arc<dyn Feed>> {
+        Ok(Arc::new(Remote(self.journal()?)))
     }
 
     /// For a service that needs a store besides its database. It is not ready until it says here that that answers.

@@ -75,7 +75,14 @@ impl DiagnosticsService for Diagnostics {
     async fn run_checks(&self, _: Request<pb::RunChecksRequest>) -> Reply<pb::RunChecksResponse> {
         let peers = join_all(self.peers.iter().map(|(name, peer)| reach(name, peer.clone())));
         let (database, peers, lags, own) = tokio::join!(self.database(), peers, self.lags(), self.own.checks());
-        let checks = [self.files(), database, peers, lags, own].concat();
+        let restore = warning(
+            "restore",
+            "later erasures are being applied to a restored database",
+            "wait, and check that all five services run",
+        );
+        let checks =
+            [self.files(), Vec::from_iter(crate::epoch::is_restoring().then_some(restore)), database, peers, lags, own]
+                .concat();
         Ok(Response::new(pb::RunChecksResponse { version: env!("CARGO_PKG_VERSION").to_owned(), checks }))
     }
 

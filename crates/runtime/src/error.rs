@@ -113,6 +113,8 @@ pub(crate) fn code(reason: Reason) -> Code {
         | UsageViewerRequired
         | NotTheOwner
         | NotMountable
+        | SecondAdministratorRequired
+        | DeletionForbidden
         | EgressRefused => Code::PermissionDenied,
         CallerNotNamed
         | FieldInvalid
@@ -127,12 +129,11 @@ pub(crate) fn code(reason: Reason) -> Code {
         MethodUnknown => Code::Unimplemented,
         DeadlineExceeded | StreamStalled => Code::DeadlineExceeded,
         Overloaded | RateLimited | QuotaExceeded => Code::ResourceExhausted,
-        StoreUnavailable | PeerUnavailable | ShuttingDown => Code::Unavailable,
+        StoreUnavailable | PeerUnavailable | ShuttingDown | Restoring => Code::Unavailable,
         TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
-        | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound => {
-            Code::NotFound
-        }
+        | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound
+        | OrderNotFound | HoldNotFound | EventNotFound => Code::NotFound,
         TenantExists => Code::AlreadyExists,
         LastAdministrator
         | OwnerIsFixed
@@ -151,6 +152,8 @@ pub(crate) fn code(reason: Reason) -> Code {
         | ReplyTooLarge
         | SourceMissing
         | RerankerRequired
+        | OrderNotPlanned
+        | OnHold
         | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
         | VersionStale

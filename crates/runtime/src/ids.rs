@@ -42,6 +42,14 @@ pub fn parse(field: &str, text: &str) -> Result<Uuid> {
     Uuid::try_parse(text).map_err(|_| Error::invalid(field, "must be an id: a UUID, as Custody returned it"))
 }
 
+pub fn parse_all(field: &str, texts: &[String]) -> Result<Vec<Uuid>> {
+    texts.iter().map(|text| parse(field, text)).collect()
+}
+
+pub fn texts(ids: &[Uuid]) -> Vec<String> {
+    ids.iter().map(Uuid::to_string).collect()
+}
+
 /// `None` for the empty string, which is how a proto leaves an id out.
 pub fn parse_optional(field: &str, text: &str) -> Result<Option<Uuid>> {
     (!text.is_empty()).then(|| parse(field, text)).transpose()

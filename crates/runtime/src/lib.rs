@@ -2,7 +2,7 @@
 //!
 //! A service gives [`main`] its role, its migrations and a function that wires its handlers. The
 //! runtime does the rest: settings, mutual TLS and roles, deadlines, load shedding, health,
-//! diagnostics, telemetry, delivery of audit events, and the drain.
+//! diagnostics, telemetry, delivery of audit events, its share of each order, exports, and the drain.
 
 pub mod audit;
 pub mod background;
@@ -11,9 +11,11 @@ mod command;
 mod context;
 pub mod deadline;
 pub mod diagnostics;
+pub mod epoch;
 mod error;
 pub mod fence;
 pub mod ids;
+pub mod lifecycle;
 pub mod limits;
 pub mod metrics;
 pub mod names;

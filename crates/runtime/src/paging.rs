@@ -1,4 +1,4 @@
-//! Pages bounded by count and by bytes, with tokens that work only for their own query.
+//! Pages bounded by count and by bytes, with tokens that work only for their own query and epoch.
 //!
 //! A token grants nothing: it holds a position, and each page is authorized afresh.
 
@@ -58,7 +58,7 @@ impl Pager {
             0 => DEFAULT_SIZE,
             size => size as usize,
         };
-        let query = ids::hashed(&[query.as_bytes()]);
+        let query = ids::hashed(&[query.as_bytes(), &crate::epoch::number().to_le_bytes()]);
         let cursor = (!page_token.is_empty()).then(|| decode(query, page_token).ok_or_else(invalid)).transpose()?;
         Ok(Self { query, size: size.min(limits.page_items), bytes: limits.page_bytes, cursor })
     }

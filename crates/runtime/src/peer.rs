@@ -115,7 +115,8 @@ pub fn relayed<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Res
 
 fn concerns_the_caller(reason: Reason) -> bool {
     // The reasons from TENANT_NOT_FOUND on are about resources, not about the call that carried them.
-    reason >= Reason::TenantNotFound || matches!(reason, Reason::RequestIdReused | Reason::DeadlineExceeded)
+    reason >= Reason::TenantNotFound
+        || matches!(reason, Reason::RequestIdReused | Reason::DeadlineExceeded | Reason::Restoring)
 }
 
 /// The next message of a stream that `peer` sends.

@@ -3,14 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
-use custody_proto::common::v1::diagnostics_service_server::DiagnosticsServiceServer;
+use custody_proto::common::v1::{
+    diagnostics_service_server::DiagnosticsServiceServer, export_service_server::ExportServiceServer,
+};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Context, Role, Service, Wired, audit, background,
     diagnostics::Diagnostics,
-    metrics, peer,
+    epoch, lifecycle, metrics, peer,
     reload::Reloads,
     server::{Server, status},
     settings::{self, Settings, role_name},
@@ -75,7 +77,10 @@ pub(crate) async fn serve<S: Default>(
     }
     context.spawn(requests::Expiry(context.db.clone()));
     context.spawn(backlog::Gauges::new(context.db.clone(), consumers.clone()));
-    let Wired { routes, diagnose } = wire(&context, settings.service)?;
+    epoch::note(&context.db, 1).await?;
+    let Wired { routes, diagnose, steward, feed } = wire(&context, settings.service)?;
+    context.spawn(lifecycle::Worker { db: context.db.clone(), feed: feed.clone(), steward: steward.clone() });
+    let routes = routes.add_service(ExportServiceServer::new(lifecycle::Exporter::new(&context, feed, steward)));
     let peers = [("journal", context.journal.clone()), ("audit", audit), ("credential_broker", context.broker.clone())];
     let routes = routes.add_service(DiagnosticsServiceServer::new(Diagnostics {
         own: diagnose,

@@ -5,7 +5,7 @@
 journal: {calls: [audit], stores: [database, valkey, objects]}
 retrieval: {calls: [journal, audit, credential-broker], stores: [database]}
 sandbox-snapshot: {calls: [journal, audit], stores: [database, objects]}
-audit: {calls: [journal], stores: [database]}
+audit: {calls: [journal], stores: [database, objects]}
 credential-broker: {calls: [journal, audit, credential-broker], stores: [database, vault]}
 {{- end }}
 

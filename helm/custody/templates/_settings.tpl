@@ -102,12 +102,19 @@ restarted might not understand it.
   {{- $_ := set $section "objects" (pick $stores.objects "url" "options") }}
   {{- include "custody.addStoreFiles" (dict "store" "objects" "into" $section.objects "folders" $folders "ca" $stores.objects.caConfigMap "secret" $stores.objects.credentialsSecret "key" "credentials.toml" "setting" "credentials") }}
 {{- end }}
+{{- if and (eq $service "journal") $.Values.objects.ledgerUrl }}
+  {{- $_ := set $section "ledger" (set (deepCopy $section.objects) "url" $.Values.objects.ledgerUrl) }}
+{{- end }}
 {{- if and (eq $service "journal") $stores.valkey.url }}
   {{- $_ := set $section "valkey" (pick $stores.valkey "url") }}
   {{- include "custody.addStoreFiles" (dict "store" "valkey" "into" $section.valkey "folders" $folders "ca" $stores.valkey.caConfigMap "secret" $stores.valkey.passwordSecret "key" "password" "setting" "password_file") }}
 {{- else if eq $service "retrieval" }}
   {{- $_ := set $settings.peers "credential_broker" (include "custody.url" (list $ "credential-broker")) }}
   {{- $_ := set $section "model" (dict "folder" "/opt/model" "reranker" "/opt/reranker" "onnx_runtime" "/opt/onnxruntime/libonnxruntime.so") }}
+{{- else if eq $service "audit" }}
+  {{- $keys := $.Values.trail.keySecret | default (include "custody.name" (list $ "trail")) }}
+  {{- $_ := set $folders "trail" (list (dict "secret" (dict "name" $keys "items" (list (dict "key" "keys.pem" "path" "keys.pem"))))) }}
+  {{- $_ := set $section "checkpoint_keys" "/etc/custody/trail/keys.pem" }}
 {{- else if eq $service "credential-broker" }}
   {{- $_ := set $section "replica_name" (include "custody.host" .) }}
   {{- if $stores.vault.url }}

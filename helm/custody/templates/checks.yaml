@@ -17,6 +17,7 @@
 {{- else }}
   {{- if not $used.database }}{{ fail "database.host is required; for a trial that brings its own stores, use -f evaluation.yaml" }}{{ end }}
   {{- if not $used.objects }}{{ fail "objects.url is required" }}{{ end }}
+  {{- if not $values.trail.keySecret }}{{ fail "trail.keySecret is required; values.yaml says how to make it" }}{{ end }}
   {{- if eq $certificates.source "evaluation" }}{{ fail "certificates.source=evaluation needs evaluation.enabled" }}{{ end }}
 {{- end }}
 
@@ -57,6 +58,7 @@
 {{- $taken := dict
   "listen" "" "status_listen" "" "peers" "" "service.replica_url" "" "tls" "certificates" "workloads" "clients"
   "database.url" "database" "database.transaction_pooling" "database.pgbouncer" "telemetry.otlp_url" "monitoring.otlpUrl"
+  "service.ledger" "objects.ledgerUrl" "service.checkpoint_keys" "trail.keySecret"
   "service.valkey" "valkey" "service.objects" "objects" "service.vault.url" "vault.url" "service.vault.login" "vault.login" }}
 {{- range $service, $_ := include "custody.fleet" . | fromYaml }}
   {{- $own := include "custody.own" (list $ $service) | fromYaml }}

@@ -28,6 +28,7 @@
     {{- include "custody.allow" (list $policies $service "ingress" (list (dict "from" . "ports" (list (dict "port" 9090))))) }}
   {{- end }}
 {{- end }}
+{{- if .Values.cleanUp.schedule }}{{ include "custody.allowCall" (list $ $policies "clean-up" "journal" 8443) }}{{ end }}
 {{- include "custody.allow" (list $policies "credential-broker" "egress" $egress.outside) }}
 {{- if .Values.evaluation.enabled }}
   {{- /* No selector names the API server. These are its ports in the common distributions. */}}

@@ -1,20 +1,24 @@
-//! Audit's counts.
+//! Audit's own checks and counts.
 
 use custody_runtime::{
     Result,
-    diagnostics::Diagnose,
+    diagnostics::{Check, Diagnose, ok, warning},
     names::TenantName,
-    peer::{self, Peer},
-    store::Db,
+    peer,
 };
 
-pub struct Examiner {
-    pub db: Db,
-    pub journal: Peer,
-}
+use crate::Audit;
 
 #[tonic::async_trait]
-impl Diagnose for Examiner {
+impl Diagnose for Audit {
+    async fn checks(&self) -> Vec<Check> {
+        let keys = match self.signers.current().verifier_keys().join(" and ") {
+            none if none.is_empty() => warning("checkpoints", "no key signs them", "set service.checkpoint_keys"),
+            keys => ok("checkpoints", format!("signed by {keys}")),
+        };
+        vec![self.objects.examine().await, keys]
+    }
+
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
         let mut tx = self.db.begin(peer::tenant_id(self.journal.clone(), tenant).await?).await?;
         let events = sqlx::query_scalar!(

@@ -2,37 +2,65 @@
 
 mod diagnose;
 mod trail;
+mod tree;
 
-use std::{ffi::OsString, process::ExitCode, sync::Arc};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
-use custody_proto::{
-    audit::v1::trail_service_server::TrailServiceServer, journal::v1::access_service_client::AccessServiceClient,
-};
-use custody_runtime::{Context, Role, Service, Wired, limits::Limits, peer::Peer, store::Db};
+use anyhow::{Context as _, ensure};
+use custody_objects::Objects;
+use custody_proto::audit::v1::trail_service_server::TrailServiceServer;
+use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, peer::Peer, store::Db};
+use custody_trail::Signers;
 use serde::Deserialize;
 use tonic::service::Routes;
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Settings {}
+use crate::tree::publish::{self, Publisher};
 
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    objects: Option<custody_objects::Settings>,
+    /// Without it, checkpoints are not signed.
+    checkpoint_keys: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    checkpoint_interval: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { objects: None, checkpoint_keys: None, checkpoint_interval: Duration::from_secs(2) }
+    }
+}
+
+#[derive(Clone)]
 struct Audit {
     db: Db,
     limits: Arc<Limits>,
     /// Asked about readers, and never to take events in.
-    journal: AccessServiceClient<Peer>,
+    journal: Peer,
+    objects: Objects,
+    signers: Reloading<Signers>,
 }
 
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
-    let migrations = sqlx::migrate!("../../migrations/audit");
-    custody_runtime::main(Service { role: Role::Audit, migrations, counters: &[], consumers: &[], wire }, arguments)
+    let (migrations, consumers) = (sqlx::migrate!("../../migrations/audit"), const { &[publish::GROWN.consumer] });
+    custody_runtime::main(Service { role: Role::Audit, migrations, counters: &[], consumers, wire }, arguments)
 }
 
-fn wire(context: &Context, _: Settings) -> anyhow::Result<Wired> {
-    let journal = AccessServiceClient::new(context.journal()?);
-    let audit = Audit { db: context.db.clone(), limits: context.limits.clone(), journal };
-    let diagnose = Box::new(diagnose::Examiner { db: context.db.clone(), journal: context.journal()? });
-    let routes = Routes::new(TrailServiceServer::new(audit).max_decoding_message_size(context.limits.request_bytes));
-    Ok(Wired { routes, diagnose })
+fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
+    let Settings { objects, checkpoint_keys, checkpoint_interval: interval } = settings;
+    ensure!((100..=60_000).contains(&interval.as_millis()), "service.checkpoint_interval must be from 100ms to 1m");
+    const KEYS: &str = "service.checkpoint_keys";
+    let signers = context.reloading(KEYS, move |files| match &checkpoint_keys {
+        Some(path) => Signers::from_pem(&files.read(KEYS, path)?).context(KEYS),
+        None => Ok(Signers::default()),
+    })?;
+    let (db, objects) = (context.db.clone(), Objects::open(context, objects, publish::PREFIX)?);
+    context.spawn(Publisher { db: db.clone(), objects: objects.clone(), signers: signers.clone(), interval });
+    context.spawn(trail::record::Intake(db.clone()));
+    let audit = Audit { db, limits: context.limits.clone(), journal: context.journal()?, objects, signers };
+    let routes =
+        Routes::new(TrailServiceServer::new(audit.clone()).max_decoding_message_size(context.limits.request_bytes));
+    Ok(Wired { routes, diagnose: Box::new(audit), steward: Arc::new(tree::expire::Expiry), feed: context.feed()? })
 }

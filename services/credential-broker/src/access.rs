@@ -20,7 +20,8 @@ use uuid::Uuid;
 pub struct Journal {
     access: AccessServiceClient<Peer>,
     peer: Peer,
-    tenants: Cache<TenantName, TenantId>,
+    /// By epoch, since a restore can give a name to another tenant.
+    tenants: Cache<(i64, TenantName), TenantId>,
     rules: Remote,
 }
 
@@ -46,11 +47,12 @@ impl Journal {
     }
 
     pub async fn tenant(&self, name: &TenantName) -> Result<TenantId> {
-        if let Some(id) = self.tenants.get(name).await {
+        let key = (custody_runtime::epoch::number(), name.clone());
+        if let Some(id) = self.tenants.get(&key).await {
             return Ok(id);
         }
         let id = peer::tenant_id(self.peer.clone(), name).await?;
-        self.tenants.insert(name.clone(), id).await;
+        self.tenants.insert(key, id).await;
         Ok(id)
     }
 

@@ -11,6 +11,7 @@ mod counters;
 mod credential;
 mod diagnose;
 mod egress;
+mod lifecycle;
 mod outbound;
 mod replica;
 mod reply;
@@ -99,6 +100,6 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         .add_service(CredentialServiceServer::new(broker.clone()).max_decoding_message_size(most))
         .add_service(BindingServiceServer::new(broker.clone()).max_decoding_message_size(most))
         .add_service(CallServiceServer::new(broker.clone()).max_decoding_message_size(most))
-        .add_service(ReplicaServiceServer::new(broker).max_decoding_message_size(most));
-    Ok(Wired { routes, diagnose })
+        .add_service(ReplicaServiceServer::new(broker.clone()).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose, steward: Arc::new(broker), feed: context.feed()? })
 }

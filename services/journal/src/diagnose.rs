@@ -31,7 +31,8 @@ impl Examiner {
 impl Diagnose for Examiner {
     async fn checks(&self) -> Vec<Check> {
         let waivers = attempt(redaction::CHECK, "mend the database first", redaction::examine(&self.journal.db));
-        <[_; 3]>::from(tokio::join!(self.valkey(), self.journal.files.objects.examine(), waivers)).into()
+        let ledger = async { Check { name: "ledger".into(), ..self.journal.ledger.objects.examine().await } };
+        <[_; 4]>::from(tokio::join!(self.valkey(), self.journal.files.objects.examine(), ledger, waivers)).into()
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {

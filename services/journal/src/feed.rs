@@ -215,6 +215,12 @@ async fn live(tx: &mut Tx, id: ConversationId) -> Result<Option<Live>> {
     Ok(found.fetch_optional(&mut **tx).await?)
 }
 
+pub async fn queue_everything(tx: &mut Tx) -> Result<()> {
+    let rebuild = Uuid::now_v7();
+    queue_rebuild(tx, rebuild, true).await?;
+    queue_rebuild(tx, rebuild, false).await.map(drop)
+}
+
 /// What is deleted or superseded is queued too, so that nothing of it stays, but is not counted.
 async fn queue_rebuild(tx: &mut Tx, rebuild: Uuid, documents: bool) -> Result<i64> {
     let (queue, mut after, mut live) = (if documents { DOCUMENTS } else { WORK }, Uuid::nil(), 0);

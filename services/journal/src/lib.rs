@@ -8,6 +8,7 @@ mod entry;
 mod feed;
 mod grant;
 mod library;
+mod lifecycle;
 mod member;
 mod notification;
 mod own_data;
@@ -33,12 +34,13 @@ use custody_proto::journal::v1::{
     conversation_service_server::ConversationServiceServer, entry_service_server::EntryServiceServer,
     index_feed_service_server::IndexFeedServiceServer, library_service_server::LibraryServiceServer,
     member_service_server::MemberServiceServer, notification_service_server::NotificationServiceServer,
-    own_data_service_server::OwnDataServiceServer, presence_service_server::PresenceServiceServer,
+    order_service_server::OrderServiceServer, own_data_service_server::OwnDataServiceServer,
+    parcel_service_server::ParcelServiceServer, presence_service_server::PresenceServiceServer,
     profile_service_server::ProfileServiceServer, project_service_server::ProjectServiceServer,
-    redaction_service_server::RedactionServiceServer, run_service_server::RunServiceServer,
-    sharing_service_server::SharingServiceServer, task_service_server::TaskServiceServer,
-    tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
-    usage_service_server::UsageServiceServer,
+    redaction_service_server::RedactionServiceServer, retention_service_server::RetentionServiceServer,
+    run_service_server::RunServiceServer, sharing_service_server::SharingServiceServer,
+    task_service_server::TaskServiceServer, tenant_service_server::TenantServiceServer,
+    trace_service_server::TraceServiceServer, usage_service_server::UsageServiceServer,
 };
 use custody_runtime::{
     CancellationToken, Context, Role, Service, Wired, limits::Limits, redaction::Compiled, store::Db,
@@ -58,6 +60,7 @@ struct Journal {
     wake: Arc<wake::Wake>,
     watches: Arc<Semaphore>,
     files: library::Files,
+    ledger: lifecycle::Ledger,
     presence: presence::Lifetimes,
     shutdown: CancellationToken,
 }
@@ -89,9 +92,14 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         wake: wake::Wake::start(context, settings.watch_poll, valkey.clone())?,
         watches: Arc::new(Semaphore::new(context.limits.watches)),
         files: library::Files::new(context, &settings)?,
+        ledger: lifecycle::Ledger::open(context, &settings)?,
         presence: settings.presence,
         shutdown: context.shutdown.clone(),
     };
+    // Nobody is served until the ledger has shown that the database was not restored.
+    custody_runtime::epoch::set_restoring(true);
+    context.spawn(lifecycle::Watch { journal: journal.clone(), has_looked: context.await_store() });
+    context.spawn(lifecycle::Driver(journal.clone()));
     context.spawn(task::Scheduler(context.db.clone()));
     context.spawn(run::Expiry(context.db.clone()));
     context.spawn(library::Sweep(journal.clone()));
@@ -115,6 +123,9 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         .add_service(UsageServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(RedactionServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(AccessServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(IndexFeedServiceServer::new(journal).max_decoding_message_size(most));
-    Ok(Wired { routes, diagnose })
+        .add_service(RetentionServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(OrderServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(ParcelServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(IndexFeedServiceServer::new(journal.clone()).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose, steward: Arc::new(journal.clone()), feed: Arc::new(journal) })
 }

@@ -106,6 +106,24 @@ impl PresenceService for Journal {
     }
 }
 
+/// Removes the presence of these members, conversations or tenants. Without Valkey it is left to expire.
+pub async fn forget(journal: &Journal, tenant: TenantId, ids: &[Uuid]) -> usize {
+    let (ids, mut cursor, mut count) = (custody_runtime::ids::texts(ids), 0, 0);
+    loop {
+        let (mut scan, mut removal) = (Pipeline::new(), Pipeline::new());
+        scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(format!("custody:presence:{tenant}:*")).arg("COUNT").arg(5000);
+        let Some(((next, mut keys),)) = ask::<((u64, Vec<String>),)>(journal, &scan).await else { return count };
+        keys.retain(|key| key.split(':').any(|part| ids.iter().any(|id| id == part)));
+        if !keys.is_empty() {
+            count += ask::<(usize,)>(journal, removal.del(keys)).await.unwrap_or_default().0;
+        }
+        if next == 0 {
+            return count;
+        }
+        cursor = next;
+    }
+}
+
 /// It has no room for a draft, and a secret is refused since a marker would be no reference.
 fn check_reference(reference: &str) -> Result<()> {
     let is_opaque = reference.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte));

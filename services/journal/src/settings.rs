@@ -17,6 +17,8 @@ pub struct Settings {
     pub watch_poll: Option<Duration>,
     pub presence: Lifetimes,
     pub objects: Option<custody_objects::Settings>,
+    /// Where the ledger of erasures is, if not with the other objects.
+    pub ledger: Option<custody_objects::Settings>,
     /// Uploads and downloads at once, on one replica.
     pub transfers: NonZeroU16,
     /// How long one message of an upload or a download may take.
@@ -31,6 +33,7 @@ impl Default for Settings {
             watch_poll: None,
             presence: Lifetimes::default(),
             objects: None,
+            ledger: None,
             transfers: const { NonZeroU16::new(32).unwrap() },
             stall: Duration::from_secs(600),
         }

@@ -5,6 +5,7 @@ mod diagnose;
 mod embedding;
 mod index;
 mod journal;
+mod lifecycle;
 mod memory;
 mod rescan;
 mod search;
@@ -57,6 +58,8 @@ struct Retrieval {
     limits: Arc<Limits>,
     tuning: Tuning,
     journal: journal::Journal,
+    /// The journal too, for its holds.
+    holds: Peer,
     broker: Option<Peer>,
     rules: Remote,
     models: Models,
@@ -94,6 +97,7 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
         limits: context.limits.clone(),
         tuning: vectors,
         journal: journal::Journal::new(context.journal()?),
+        holds: context.journal()?,
         broker: context.broker.clone(),
         rules: Remote::new(context.journal()?),
         models: model.as_ref().map(Models::load).transpose()?.unwrap_or_default(),
@@ -118,6 +122,6 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
         .add_service(MemoryServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
         .add_service(CurationServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
         .add_service(RescanServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(IndexServiceServer::new(retrieval).max_decoding_message_size(most));
-    Ok(Wired { routes, diagnose })
+        .add_service(IndexServiceServer::new(retrieval.clone()).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose, steward: Arc::new(retrieval), feed: context.feed()? })
 }

@@ -14,6 +14,7 @@ use tonic::Streaming;
 #[derive(Clone)]
 pub struct Journal {
     access: AccessServiceClient<Peer>,
+    peer: Peer,
     db: Db,
 }
 
@@ -39,7 +40,11 @@ struct Asked {
 
 impl Journal {
     pub fn new(peer: Peer, db: Db) -> Self {
-        Self { access: AccessServiceClient::new(peer), db }
+        Self { access: AccessServiceClient::new(peer.clone()), peer, db }
+    }
+
+    pub async fn held(&self, tenant: TenantId) -> Result<Vec<uuid::Uuid>> {
+        custody_runtime::lifecycle::held(&self.peer, tenant).await
     }
 
     /// For a read.

@@ -7,6 +7,7 @@ mod collect;
 mod counters;
 mod diagnose;
 mod grpc;
+mod lifecycle;
 mod manifest;
 mod mount;
 mod pack;
@@ -69,6 +70,6 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     let diagnose = Box::new(diagnose::Examiner { service: service.clone(), journal: context.journal()? });
     let routes = Routes::new(SnapshotServiceServer::new(service.clone()).max_decoding_message_size(most))
         .add_service(MountServiceServer::new(service.clone()).max_decoding_message_size(most))
-        .add_service(TransferServiceServer::new(service).max_decoding_message_size(most));
-    Ok(Wired { routes, diagnose })
+        .add_service(TransferServiceServer::new(service.clone()).max_decoding_message_size(most));
+    Ok(Wired { routes, diagnose, steward: Arc::new(service), feed: context.feed()? })
 }

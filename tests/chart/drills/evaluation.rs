@@ -27,6 +27,7 @@ async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_throug
         (Node::new(&cluster).await?, cluster.helm(NAMESPACE)?, Api::cleartext("127.0.0.1").await?);
     node.network.add_host("provider.test", 8080, End::host("203.0.113.7"), provider.url["http://".len()..].parse()?);
     let values = Values::of("evaluation");
+    let cron_job = format!("/apis/batch/v1/namespaces/{NAMESPACE}/cronjobs/custody-clean-up");
 
     node.during(async {
         let notes = helm.chart("install --wait custody", &values).await?;
@@ -46,6 +47,10 @@ async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_throug
                 "credential-broker": { "settings": { "service": { "egress": { "origins": ["http://provider.test:8080"] } } } },
             },
         }));
+        let changed = changed.with(json!({ "cleanUp": { "schedule": "* * * * *" } }));
+        console.shell("custody tenant create brief --admin admin").await?;
+        console.shell("custody chat create --title Old --tenant brief --as admin").await?;
+        console.shell("custody retention set conversations=1s --tenant brief --as admin").await?;
         let long_title = "custody chat create --title 'A title of more than twenty bytes'";
         console.shell(long_title).await?;
         helm.chart("upgrade --wait --wait-for-jobs custody", &changed).await?;
@@ -57,6 +62,15 @@ async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_throug
         let record = helm.run("get all custody").await?;
         assert!(!record.contains(first["custody-minio"]["password"].text()) && !record.contains("PRIVATE KEY"));
         console.shell("echo provider-key | custody binding put model http://provider.test:8080/v1").await?;
+
+        eventually("the CronJob has cleaned up", async || {
+            let left = console.shell("custody chat list --json --tenant brief --as admin").await?;
+            let job = cluster.api.get(&cron_job).await?;
+            Ok((!left.contains("Old") && job["status"]["lastSuccessfulTime"].is_string()).then_some(()))
+        })
+        .await?;
+        // A run would fail while the stores are away.
+        cluster.api.patch(&cron_job, json!({ "spec": { "suspend": true } })).await?;
 
         // Each store, and the broker that read the binding, must start again from what is on the volumes.
         for component in ["postgres", "minio", "vault", "valkey", "credential-broker"] {

@@ -33,6 +33,8 @@ async fn provide_stores(cluster: &Cluster, node: &Node) -> Result<Value> {
     cluster.api.create(&format!("{base}/configmaps"), trusted).await?;
     let credentials = json!({ "metadata": { "name": "custody-objects" }, "stringData": minio });
     cluster.api.create(&format!("{base}/secrets"), credentials).await?;
+    let keys = json!({ "metadata": { "name": "custody-trail" }, "stringData": secret("custody-trail").await? });
+    cluster.api.create(&format!("{base}/secrets"), keys).await?;
     Ok(ca)
 }
 
@@ -99,7 +101,7 @@ async fn clients_take_the_tour_of_a_production_fleet_whose_policies_allow_just_t
         "console": { "enabled": false },
         "database": { "host": "custody-postgres.stores.svc", "name": "production" },
         "valkey": { "url": "rediss://custody-valkey.stores.svc:6379" },
-        "objects": { "options": { "aws_endpoint": "https://custody-minio.stores.svc:9000" } },
+        "objects": { "ledgerUrl": "s3://custody/apart", "options": { "aws_endpoint": "https://custody-minio.stores.svc:9000" } },
         // Without Vault, one replica of the broker holds a binding's secret, and the other must call it.
         "vault": { "url": "" },
         "monitoring": { "otlpUrl": "http://collector.test:4317" },

@@ -17,7 +17,7 @@ use super::{
 };
 
 /// With no metrics, an autoscaler only keeps a Deployment within its bounds.
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,horizontalpodautoscaling,disruption,garbagecollector,\
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,cronjob,horizontalpodautoscaling,disruption,garbagecollector,\
                            serviceaccount,root-ca-cert-publisher";
 
 pub struct Cluster {

@@ -65,9 +65,9 @@ async fn doctor_finds_each_fault_of_the_other_stores_and_of_certificates() -> Re
     let credentials = fleet.dir().join("minio-credentials.toml");
     let right = fs::read_to_string(&credentials)?;
     fs::write(&credentials, "aws_access_key_id = 'nobody'\naws_secret_access_key = 'hunter22'")?;
-    let users = ["journal bucket", "sandbox-snapshot bucket"];
-    let both_fail = async || Ok(Some(fleet.doctor().await?).filter(|report| report.failures() == users));
-    let report = eventually("the bucket alone fails", both_fail).await?;
+    let users = ["journal bucket", "sandbox-snapshot bucket", "audit bucket"];
+    let all_fail = async || Ok(Some(fleet.doctor().await?).filter(|report| report.failures() == users));
+    let report = eventually("the bucket alone fails", all_fail).await?;
     for said in users.map(|check| report.of(check)) {
         assert!(said.contains("cannot write an object") && !said.contains("hunter22"), "{said}");
     }

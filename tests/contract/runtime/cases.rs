@@ -7,6 +7,7 @@ use custody_tests::{Reason, desk, entry, pb, run};
 use prost::Message;
 
 use super::{
+    docket::{self, Docket},
     notes::{self, Notebook},
     shelf::{self, Shelf},
 };
@@ -28,6 +29,7 @@ pub struct Ask {
     pub outside: Outside,
     pub shelf: Shelf,
     pub notebook: Notebook,
+    pub docket: Docket,
     /// Of the worker's claim on the turn.
     pub claim: String,
     /// If set, it is shown in place of `subject`.
@@ -94,6 +96,7 @@ pub fn case(
 #[rustfmt::skip]
 pub fn cases(ask: &Ask) -> Vec<Case> {
     use Expect::*;
+    const PEERS: &[&str] = &["retrieval", "sandbox-snapshot", "audit", "credential-broker"];
     const OPERATOR: &[&str] = &["operator"];
     let (chat, tenant, request_id, page_token) = (|| ask.chat.clone(), || ask.tenant.clone(), String::new, String::new);
     let principal = || Some(pb::Principal { tenant: tenant(), identity: Some(pb::principal::Identity::Subject(ask.subject.clone())) });
@@ -174,10 +177,10 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("ListNotifications", GATEWAY, pb::ListNotificationsRequest::default(), lacks(&ask.notification_id)),
         case("MarkNotificationRead", GATEWAY, pb::MarkNotificationReadRequest { notification_id: ask.notification_id.clone() }, no_notification()),
 
-        case("CheckAccess", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::CheckAccessRequest { principal: principal(), permission: pb::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
+        case("CheckAccess", PEERS, pb::CheckAccessRequest { principal: principal(), permission: pb::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
         case("CheckUse", BROKER, pb::CheckUseRequest { principal: principal(), r#use: reading(), with_entered_credential: false }, hidden()),
         case("FilterUsableOperations", BROKER, pb::FilterUsableOperationsRequest { principal: principal(), conversation_id: chat(), uses: Vec::new() }, hidden()),
-        case("ResolveTenant", &["retrieval", "sandbox-snapshot", "audit", "credential-broker"], pb::ResolveTenantRequest { tenant: tenant() }, fleets()),
+        case("ResolveTenant", PEERS, pb::ResolveTenantRequest { tenant: tenant() }, fleets()),
         case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), ..Default::default() }, lacks(&ask.chat)),
         case("FilterReadable", RETRIEVAL, pb::FilterReadableRequest { principal: principal(), entries: vec![reference], ..Default::default() }, lacks(&ask.entry_id)),
 
@@ -248,6 +251,8 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("Rescan", GATEWAY, retrieval::RescanRequest { apply: true, ..Default::default() }, administrators(Harmless)),
 
         case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
-        case("ListEvents", GATEWAY, audit::ListEventsRequest { resource_id: chat(), ..Default::default() }, administrators(Lacks(chat()))),
-    ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).collect()
+        case("PullParcel", PEERS, pb::PullParcelRequest {}, fleets()),
+        case("ReportParcel", PEERS, pb::ReportParcelRequest::default(), fleets()),
+        case("ListHeld", &["retrieval", "sandbox-snapshot"], pb::ListHeldRequest { tenant_id: ask.tenant_id.clone() }, fleets()),
+    ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).chain(docket::cases(ask)).collect()
 }

@@ -1,7 +1,7 @@
-use custody_proto::audit::v1::ListEventsRequest;
 use custody_tests::*;
-use futures::TryStreamExt;
 use sqlx::{AssertSqlSafe, PgConnection};
+
+use super::everything;
 
 /// Every table of every service, less the migrator's own.
 const TABLES: &str = "SELECT c.*, c.oid::regclass::text AS name FROM pg_class c
@@ -30,14 +30,19 @@ async fn every_column_is_classified() -> Result<()> {
 }
 
 #[tokio::test]
-async fn only_the_queues_and_the_directory_lack_forced_row_level_security() -> Result<()> {
+async fn only_the_queues_the_directory_and_the_epoch_lack_forced_row_level_security() -> Result<()> {
     let open = format!("SELECT name FROM ({TABLES}) t WHERE NOT (relrowsecurity AND relforcerowsecurity) ORDER BY 1");
     let expected = [
+        "audit.installation",
         "audit.outbox",
+        "credential_broker.installation",
         "credential_broker.outbox",
+        "journal.installation",
         "journal.outbox",
         "journal.tenants",
+        "retrieval.installation",
         "retrieval.outbox",
+        "sandbox_snapshot.installation",
         "sandbox_snapshot.outbox",
         "sandbox_snapshot.schedule",
     ];
@@ -48,43 +53,18 @@ async fn only_the_queues_and_the_directory_lack_forced_row_level_security() -> R
 #[tokio::test]
 async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let sandboxes = [Sandbox::new(fleet).await?, Sandbox::new(fleet).await?];
+    let sandboxes = [everything::fill(fleet).await?, everything::fill(fleet).await?];
     let tenants = sandboxes.each_ref().map(|sandbox| &sandbox.tenant);
-    for sandbox @ Sandbox { tenant, owner, chat, .. } in &sandboxes {
-        owner.say(chat, "hello").await?;
-        save::Save::begin(owner, chat, &sandbox.save().await?.snapshot.id).await?;
-        let claim = async |run_id: String| owner.claim_run(&run_id, run::LEASE).await;
-        let workspace = run::allow(run::Kind::Workspace, chat, &[run::Read]);
-        let turn = claim(owner.start_turn(run::turn(chat, &[workspace])).await?.id).await?;
-        turn.record_steps(vec![run::step([])]).await?;
-        turn.member().workspace(chat).get().await?;
-        let api = api::Api::start(fleet).await?;
-        let operation_id = desk::approve_all(tenant, api.source()).await?.1["getItem"].id.clone();
-        tenant.operator.put_binding(&tenant.name, api.binding("model"), None).await?;
-        owner.reserve_call(desk::bpb::ReserveCallRequest { operation_id, ..Default::default() }).await?;
-        turn.member().list_receipts(None).try_next().await?;
-        let task = owner.create_task(run::task(chat)).await?;
-        claim(owner.run_task(&task.id).await?.run_id).await?.complete(Default::default()).await?;
-        tenant.admin().approve_public_search(&run::new_id(), &[]).await?;
-        let shelf = super::shelf::Shelf::fill(owner, chat).await?;
-        library::Shelves::found(turn.member(), library::query("launch")).await?;
-        owner.update_collection(&shelf.collection, vec![shelf.document.id], vec![]).await?;
-        let notebook = super::notes::Notebook::fill(tenant, owner, chat).await?;
-        memory::Notes::find(&owner.project_memories(&notebook.project), "launch").await?;
-        let counted = async || {
-            Ok((owner.project_memories(&notebook.project).recall_report(0).await?.search_count > 0).then_some(()))
-        };
-        eventually("the search is counted", counted).await?;
-        turn.complete(Default::default()).await?;
-        let own = run::allow(run::Kind::Memories, "", &[run::Read]);
-        let turn = claim(owner.start_turn(run::turn(chat, &[own])).await?.id).await?;
-        memory::Notes::find(&turn.member().own_memories(), "launch").await?;
-        let provider = memory::Provider::start(fleet, tenant).await?;
-        provider.serve(tenant, 0).await?;
-        crate::redaction::change(tenant, |_| {}).await?;
-        tenant.operator.rebuild_index(&tenant.name).await?;
-        tenant.indexed().await?;
-        tenant.events(ListEventsRequest::default(), 1).await?;
+    for Sandbox { tenant, chat, .. } in &sandboxes {
+        tenant.member("leaver").get_self().await?;
+        tenant.erase(order::subject("leaver")).await?;
+        tenant.retain(|policy| policy.conversations = order::SECOND).await?;
+        tenant.governance().place_hold(order::conversation(chat), "").await?;
+        tenant.preview().await?;
+        // These last only as long as a parcel.
+        for schema in Service::ALL.map(Service::schema) {
+            fleet.sql(&format!("INSERT INTO {schema}.tallies VALUES ('{0}', '{0}', '', 0)", tenant.id)).await?;
+        }
     }
 
     // Audit has no write that takes a request id, so that table has no row to show.

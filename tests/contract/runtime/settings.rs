@@ -37,6 +37,8 @@ async fn a_bad_setting_stops_the_start_and_is_named() -> Result<()> {
         (Service::Journal, "MAX_CONNECTION_AGE", "0s", "max_connection_age"),
         (Service::CredentialBroker, "SERVICE__VAULT__URL", "http://127.0.0.1", "service.vault.url"),
         (Service::CredentialBroker, "SERVICE__EGRESS__CA", "/no/such/file", "service.egress.ca"),
+        (Service::Audit, "SERVICE__CHECKPOINT_KEYS", &another_key, "service.checkpoint_keys"),
+        (Service::Journal, "SERVICE__LEDGER__URL", "file:///no/such/folder", "service.ledger"),
         (Service::Audit, "TELEMETRY__LOG_LEVEL", "loud", "telemetry.log_level"),
         (Service::Retrieval, "SERVICE__MODEL__FOLDER", "/no/such/folder", "service.model.folder"),
         (Service::Retrieval, "SERVICE__MODEL__ONNX_RUNTIME", "/no/such/library.so", "service.model.onnx_runtime"),

@@ -1,5 +1,4 @@
 use custody_local_fleet::Workload;
-use custody_proto::audit::v1::ListEventsRequest;
 use custody_tests::{save::*, *};
 use futures::TryStreamExt;
 use prost_reflect::{DescriptorPool, MethodDescriptor};
@@ -10,6 +9,7 @@ use tonic::{
 
 use super::{
     cases::{Ask, Case, Expect, WORDS, cases},
+    docket::{self, Docket},
     notes::{self, Notebook},
     shelf::{self, Shelf},
 };
@@ -70,9 +70,6 @@ impl<'a> Walk<'a> {
         let owner = home.admin();
         let chat = owner.chat_with("guest", Role::Viewer, &[WORDS]).await?;
         owner.searchable(&chat).await?;
-        if method.parent_service().name() == "TrailService" {
-            home.events(ListEventsRequest { resource_id: chat.clone(), ..Default::default() }, 1).await?;
-        }
         let (entry_id, owner_id) = (owner.read(&chat).await?.remove(0).id, owner.get_self().await?.id);
         let subject = if method.name() == "LeaveConversation" { "guest" } else { "admin" }.into();
         let mut snapshot_id = String::new();
@@ -95,7 +92,19 @@ impl<'a> Walk<'a> {
             Vec::new()
         };
         walk.add_runs(allowances).await?;
+        walk.right = walk.with_docket().await?;
         Ok(walk)
+    }
+
+    fn is_governance(&self) -> bool {
+        docket::cases(&self.right).iter().any(|case| case.rpc == self.method.name())
+    }
+
+    /// With a new one, since a call that succeeds can use it up.
+    async fn with_docket(&self) -> Result<Ask> {
+        let docket =
+            if self.is_governance() { Docket::fill(&self.home, &self.right.chat).await? } else { Docket::default() };
+        Ok(Ask { docket, ..self.right.clone() })
     }
 
     /// Returns what a claim needs in order to use it all.
@@ -250,7 +259,9 @@ impl<'a> Walk<'a> {
         }
         assert_eq!(self.state().await?, before, "{name}: a wrong caller changed something");
 
-        for role in roles {
+        for (at, role) in roles.into_iter().enumerate() {
+            let is_used_up = at > 0 && ["UpdateRetentionPolicy", "ReleaseHold", "ApproveOrder"].contains(&name);
+            let right = if is_used_up { &self.with_docket().await? } else { right };
             let response = self.call(role, right).await?.unwrap_or_else(|status| panic!("{name} by {role}: {status}"));
             assert!(lacking.iter().all(|text| response.contains(text)), "{name} shows the right caller nothing either");
         }
@@ -278,6 +289,9 @@ impl<'a> Walk<'a> {
         }
         if !self.right.shelf.project.is_empty() {
             state += &self.right.shelf.state(&owner).await?;
+        }
+        if self.is_governance() {
+            state += &Docket::state(&self.home).await?;
         }
         if !self.right.notebook.project.is_empty() {
             state += &self.right.notebook.state(&owner).await?;

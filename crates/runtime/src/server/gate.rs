@@ -95,6 +95,9 @@ impl Gate {
             Admits::AnyWorkload => (None, None),
             Admits::Roles(roles, method) => {
                 admit(workload.role, roles)?;
+                if matches!(workload.role, Role::Gateway | Role::Worker) {
+                    crate::epoch::refuse_if_restoring()?;
+                }
                 if matches!(workload.role, Role::Gateway | Role::Worker)
                     && let Some(principal) = Principal::named(&workload, &metadata)?
                 {

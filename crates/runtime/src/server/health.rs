@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Result, background::Job, store::Db};
+use crate::{Result, Role, background::Job, epoch, store::Db};
 
 /// In `grpc.health.v1` it is the service "", and "liveness" serves for as long as the process runs.
 #[derive(Clone)]
@@ -26,6 +26,7 @@ pub(super) struct Readiness {
     pub health: Health,
     pub db: Db,
     pub other_store: watch::Receiver<bool>,
+    pub role: Role,
 }
 
 impl Job for Readiness {
@@ -33,12 +34,14 @@ impl Job for Readiness {
 
     async fn round(&mut self) -> Result<()> {
         let database = self.db.is_writable().await;
-        let ready = database && *self.other_store.borrow_and_update();
+        // The journal must stay within the others' reach, since it hands out the work that ends a restore.
+        let is_restoring = epoch::is_restoring() && self.role != Role::Journal;
+        let ready = database && *self.other_store.borrow_and_update() && !is_restoring;
         if ready != *self.health.ready.borrow() {
             if ready {
                 tracing::info!(ready, "readiness changed with the stores");
             } else {
-                tracing::warn!(ready, database, "readiness changed with the stores");
+                tracing::warn!(ready, database, is_restoring, "readiness changed with the stores");
             }
             self.health.report(ready).await;
         }

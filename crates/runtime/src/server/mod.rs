@@ -53,7 +53,7 @@ impl Server {
         let other_store = context.other_store.subscribe();
         let answers = *other_store.borrow();
         health.report(answers).await;
-        let readiness = background::spawn(Readiness { health: health.clone(), db: probe, other_store }, stop);
+        let readiness = background::spawn(Readiness { health: health.clone(), db: probe, other_store, role }, stop);
         tracing::info!(listen = %context.listen, "serving");
 
         // A load balancer takes a while to notice, and sends new connections until it has.

@@ -25,6 +25,8 @@ pub(crate) use self::connect::Database;
 pub use self::untenanted::Untenanted;
 use crate::{Result, Role, deadline, ids::TenantId, metrics};
 
+pub const BACKUP_LOCK: i64 = i64::from_be_bytes(*b"cbackup1");
+
 #[derive(Clone)]
 pub struct Db {
     pool: PgPool,
@@ -106,6 +108,12 @@ impl Db {
         // A UUID and a number are all that went into it.
         let inner = self.pool.begin_with(AssertSqlSafe(begin)).await?;
         Ok(Tx { inner, tenant, service: self.service, request_id_lifetime: self.request_id_lifetime })
+    }
+
+    /// A backup holds this lock, since the rows that it has read name objects that it has yet to copy.
+    pub async fn is_being_backed_up(&self) -> Result<bool> {
+        let free = sqlx::query_scalar!("SELECT pg_try_advisory_xact_lock_shared($1)", BACKUP_LOCK);
+        Ok(free.fetch_one(self.without_tenant()).await? != Some(true))
     }
 
     /// For the queue and the directory of tenants. Every other table is empty through this.

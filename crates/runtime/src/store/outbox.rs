@@ -75,6 +75,17 @@ impl<M: Message + Default> Queue<M> {
         Ok(())
     }
 
+    /// As `acknowledge`, with the rest of `tx`. It returns the item, unless another has acknowledged it.
+    pub async fn take(&self, tx: &mut Tx, id: i64) -> Result<Option<M>> {
+        let taken = sqlx::query_scalar!(
+            "DELETE FROM outbox WHERE id = $2 AND consumer = $1 AND tenant_id = current_tenant() RETURNING item",
+            self.consumer,
+            id,
+        );
+        let decode = |item: Vec<u8>| M::decode(&item[..]).map_err(|_| Error::internal("an outbox row is unreadable"));
+        taken.fetch_optional(&mut **tx).await?.map(decode).transpose()
+    }
+
     /// Ends a lease early, which puts the rows at the back of the queue.
     pub async fn release(&self, db: &Db, ids: &[i64]) -> Result<()> {
         self.renew(db, ids, Duration::ZERO).await

@@ -1,10 +1,10 @@
 #!/bin/sh
 # Fills in the evaluation's Secrets, and leaves alone those that are already right.
 #
-#   secrets.sh NAMESPACE CA_SECRET MINIO_SECRET
+#   secrets.sh NAMESPACE CA_SECRET MINIO_SECRET TRAIL_SECRET
 set -eu
 
-home=$1 ca=$2 minio=$3
+home=$1 ca=$2 minio=$3 trail=$4
 account=/var/run/secrets/kubernetes.io/serviceaccount
 export HOME=/tmp KUBECONFIG=/tmp/kubeconfig
 umask 077
@@ -51,6 +51,12 @@ if [ ! -s password ]; then
     printf %s "$password" >password
     printf 'aws_access_key_id = "%s"\naws_secret_access_key = "%s"\n' "$user" "$password" >credentials.toml
     store "$home" "$minio" user password credentials.toml
+fi
+
+fetch "$home" "$trail" keys.pem
+if [ ! -s keys.pem ]; then
+    openssl genpkey -algorithm ed25519 -out keys.pem
+    store "$home" "$trail" keys.pem
 fi
 
 while read -r namespace secret common_name uses names; do

@@ -6,7 +6,8 @@ those that need it. So their values survive an upgrade or a rollback, and are in
 {{- $named := list . "secrets" }}
 {{- $ca := include "custody.name" (list . "ca") }}
 {{- $minio := include "custody.name" (list . "minio") }}
-{{- $secrets := dict .Release.Namespace (list $ca $minio) }}
+{{- $trail := include "custody.name" (list . "trail") }}
+{{- $secrets := dict .Release.Namespace (list $ca $minio $trail) }}
 {{- $lines := list }}
 {{- range include "custody.identities" . | fromYaml }}
   {{- if .secret }}
@@ -54,7 +55,7 @@ data: {{- toYaml $data | nindent 2 }}
 {{ include "custody.job" (dict
   "root" . "component" "secrets" "target" "evaluation" "scratch" true
   "folders" (dict "scripts" (list (dict "configMap" (dict "name" (include "custody.name" $named)))))
-  "container" (dict "command" (list "sh" "/etc/custody/scripts/secrets.sh" .Release.Namespace $ca $minio))
+  "container" (dict "command" (list "sh" "/etc/custody/scripts/secrets.sh" .Release.Namespace $ca $minio $trail))
   "spec" (dict "restartPolicy" "Never" "automountServiceAccountToken" true)
   "annotations" (dict "checksum/scripts" (toJson $data | sha256sum))) }}
 {{- end }}

@@ -1,22 +1,22 @@
-use custody_proto::{
-    audit::v1::{self as pb, trail_service_server::TrailService},
-    journal::v1::{CheckAccessRequest, Permission},
-};
+use custody_proto::audit::v1::{self as pb, trail_service_server::TrailService};
 use custody_runtime::{
     Error, Reply, Result,
-    caller::{Caller, Principal, Workload},
-    ids::{MemberId, TenantId},
+    caller::{Authority, Workload},
+    ids,
     paging::Pager,
-    peer,
 };
 use tonic::{Request, Response};
 
 use super::{
     Row,
     list::{Filter, list},
+    reader::Reader,
     record::record,
 };
-use crate::Audit;
+use crate::{
+    Audit,
+    tree::{Tree, read},
+};
 
 #[tonic::async_trait]
 impl TrailService for Audit {
@@ -30,16 +30,47 @@ impl TrailService for Audit {
     }
 
     async fn list_events(&self, request: Request<pb::ListEventsRequest>) -> Reply<pb::ListEventsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let filter = Filter::of(&request)?;
-        let (principal, permission) = (Some(Principal::Member(caller).forward()), Permission::ReadAuditTrail.into());
-        let question = CheckAccessRequest { principal, permission, resource_id: String::new() };
-        let allowed = peer::answer("journal", self.journal.clone().check_access(question).await)?;
-        let reader = MemberId::parse("member_id", &allowed.member_id)?;
-        let query = format!("events {reader} {filter:?}");
+        let (authority, request) = (Authority::of(&request)?, request.into_inner());
+        let (filter, mut reader) = (Filter::of(&request)?, Reader::admit(self, authority).await?);
+        let query = format!("events {} {} {filter:?}", reader.tx.tenant(), reader.id());
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
-        let tx = self.db.begin(TenantId::parse("tenant_id", &allowed.tenant_id)?).await?;
-        let (events, next_page_token) = list(tx, reader, &filter, &pager).await?;
+        let (events, next_page_token) = list(&mut reader.tx, &filter, &pager).await?;
+        reader.has_read(events.len()).await?;
         Ok(Response::new(pb::ListEventsResponse { events, next_page_token }))
+    }
+
+    async fn export_events(&self, request: Request<pb::ExportEventsRequest>) -> Reply<pb::ExportEventsResponse> {
+        let mut reader = Reader::admit(self, Authority::of(&request)?).await?;
+        let page = read::export(self, &mut reader.tx, request.get_ref()).await?;
+        reader.has_read(page.events.len()).await?;
+        Ok(Response::new(page))
+    }
+
+    async fn get_checkpoint(&self, request: Request<pb::GetCheckpointRequest>) -> Reply<pb::GetCheckpointResponse> {
+        let checkpoint = Tree::read(&mut Reader::admit(self, Authority::of(&request)?).await?.tx).await?.checkpoint;
+        Ok(Response::new(pb::GetCheckpointResponse {
+            checkpoint,
+            verifier_keys: self.signers.current().verifier_keys(),
+        }))
+    }
+
+    async fn get_inclusion_proof(
+        &self,
+        request: Request<pb::GetInclusionProofRequest>,
+    ) -> Reply<pb::GetInclusionProofResponse> {
+        let (authority, request) = (Authority::of(&request)?, request.into_inner());
+        let (id, mut reader) = (ids::parse("event_id", &request.event_id)?, Reader::admit(self, authority).await?);
+        let proof = read::inclusion(&mut reader.tx, id, request.tree_size).await?;
+        reader.has_read(1).await?;
+        Ok(Response::new(proof))
+    }
+
+    async fn get_consistency_proof(
+        &self,
+        request: Request<pb::GetConsistencyProofRequest>,
+    ) -> Reply<pb::GetConsistencyProofResponse> {
+        let (mut reader, request) = (Reader::admit(self, Authority::of(&request)?).await?, request.into_inner());
+        let hashes = read::consistency(&mut reader.tx, request.old_size, request.new_size).await?;
+        Ok(Response::new(pb::GetConsistencyProofResponse { hashes }))
     }
 }

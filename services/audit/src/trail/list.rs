@@ -1,17 +1,16 @@
-//! An administrator's read of the trail, which is itself an event.
+//! The events that meet a filter.
 
 use chrono::{DateTime, Utc};
 use custody_proto::audit::v1 as pb;
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::{MemberId, parse_optional},
+    ids::parse_optional,
     paging::{Cursor, Pager},
     store::Tx,
 };
 use uuid::Uuid;
 
-use super::{Row, record, time};
+use super::{Row, time};
 
 #[derive(Debug)]
 pub struct Filter {
@@ -36,9 +35,9 @@ impl Filter {
     }
 }
 
-pub async fn list(mut tx: Tx, reader: MemberId, filter: &Filter, pager: &Pager) -> Result<(Vec<pb::Event>, String)> {
+pub async fn list(tx: &mut Tx, filter: &Filter, pager: &Pager) -> Result<(Vec<pb::Event>, String)> {
     // Which index suits the query depends on which filters are set.
-    sqlx::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut *tx).await?;
+    sqlx::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut **tx).await?;
     let rows = sqlx::query_as!(
         Row,
         "SELECT * FROM audit.events
@@ -58,11 +57,7 @@ pub async fn list(mut tx: Tx, reader: MemberId, filter: &Filter, pager: &Pager) 
         filter.end,
         pager.fetch(),
     )
-    .fetch_all(&mut *tx)
+    .fetch_all(&mut **tx)
     .await?;
-    let (events, token) = pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.occur_time, row.id), row.into())));
-    let read = Event::new(&tx, Actor::Member(reader), Action::TrailRead, Resource::Tenant).count(events.len());
-    record::insert(&mut tx, &[read.into_proto().try_into()?]).await?;
-    tx.commit().await?;
-    Ok((events, token))
+    Ok(pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.occur_time, row.id), row.into()))))
 }

@@ -2,9 +2,10 @@
 
 mod grpc;
 mod list;
-mod record;
+mod reader;
+pub mod record;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use custody_proto::{Timestamp, audit::v1 as pb, date_time, timestamp};
 use custody_runtime::{
     Error, Result,
@@ -14,20 +15,22 @@ use uuid::Uuid;
 
 /// An event whose every string has proved to be an id. Enums stay numbers, so that a newer
 /// service's events are kept during a rollout.
-struct Row {
-    tenant_id: Uuid,
-    id: Uuid,
-    occur_time: DateTime<Utc>,
-    service: i32,
-    action: i32,
-    outcome: i32,
-    actor_kind: i32,
-    actor_id: Option<Uuid>,
-    resource_kind: i32,
-    resource_id: Option<Uuid>,
-    grant_id: Option<Uuid>,
-    count: i64,
-    remaining: i64,
+#[derive(Clone)]
+pub struct Row {
+    pub tenant_id: Uuid,
+    pub id: Uuid,
+    pub occur_time: DateTime<Utc>,
+    pub service: i32,
+    pub action: i32,
+    pub outcome: i32,
+    pub actor_kind: i32,
+    pub actor_id: Option<Uuid>,
+    pub resource_kind: i32,
+    pub resource_id: Option<Uuid>,
+    pub grant_id: Option<Uuid>,
+    pub count: i64,
+    pub remaining: i64,
+    pub position: i64,
 }
 
 impl TryFrom<pb::Event> for Row {
@@ -39,6 +42,8 @@ impl TryFrom<pb::Event> for Row {
             id: parse("events.id", &event.id)?,
             occur_time: time("events.occur_time", event.occur_time)?
                 .filter(|time| time.timestamp() >= 0)
+                // The leaf must be of the time that is stored.
+                .map(|time| time.trunc_subsecs(6))
                 .ok_or_else(|| Error::invalid("events.occur_time", "is required, and must not be before 1970"))?,
             service: event.service,
             action: event.action,
@@ -50,6 +55,7 @@ impl TryFrom<pb::Event> for Row {
             grant_id: parse_optional("events.grant_id", &event.grant_id)?,
             count: event.count,
             remaining: event.remaining_count,
+            position: 0,
         })
     }
 }
@@ -70,6 +76,7 @@ impl From<Row> for pb::Event {
             grant_id: text_or_empty(row.grant_id),
             count: row.count,
             remaining_count: row.remaining,
+            position: row.position,
         }
     }
 }

@@ -109,7 +109,7 @@ async fn write(
     let written = sqlx::query!(
         "WITH receipt AS (
              INSERT INTO credential_broker.receipts AS r (id, member_id, run_id, operation_id, schema_digest, effect, status)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)
+             SELECT $1, $2, $3, $4, $5, $6, $7 WHERE NOT is_erased(ARRAY[$2::uuid])
              ON CONFLICT (tenant_id, id) DO UPDATE SET schema_digest = $5, effect = $6, status = $7, update_time = clock_timestamp()
              WHERE r.operation_id = $4 AND r.status IN ($7, $8)
              RETURNING create_time, update_time),

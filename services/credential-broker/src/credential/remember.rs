@@ -56,6 +56,7 @@ pub async fn remember(
         if let Some(made) = attempt.earlier(&mut tx, owner.0).await? {
             return Ok((Credential::get(&mut tx, owner, made.first_id()?).await?, Some(stored)));
         }
+        custody_runtime::lifecycle::refuse_if_erased(&mut tx, &[owner.0]).await?;
         tx.take_turn(ids::hashed(&[b"credentials", owner.0.as_bytes()])).await?;
         let most = broker.settings.quota.member_credentials;
         let made = sqlx::query!(

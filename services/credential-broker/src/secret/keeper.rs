@@ -99,7 +99,7 @@ impl Keeper {
         }
     }
 
-    pub(super) async fn remove(&self, stored: &Stored) -> Result<()> {
+    pub async fn remove(&self, stored: &Stored) -> Result<()> {
         self.held().remove(&stored.id);
         if stored.replica.is_some() { Ok(()) } else { self.vault()?.remove(stored).await }
     }

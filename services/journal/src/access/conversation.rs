@@ -13,7 +13,7 @@ use custody_runtime::{
 };
 
 use super::{Bar, Denial, Tried, Verdict, turn_of};
-use crate::Journal;
+use crate::{Journal, lifecycle::retention};
 
 pub trait Need {
     const LEAST: ParticipantRole;
@@ -117,7 +117,13 @@ pub async fn end<A: Need>(
     {
         return Ok(None);
     }
-    settle(journal, caller, tx, standing, action).await.map(Some)
+    let mut permit = settle(journal, caller, tx, standing, action).await?;
+    if action == Action::ConversationDelete && retention::load(&mut permit.tx).await?.forbids_chat_deletion {
+        drop(permit);
+        let tried = Tried::ByMember(caller, action, Resource::Conversation(id));
+        return tried.decide(journal, async { Err(Denial::DeletionForbidden.into()) }).await;
+    }
+    Ok(Some(permit))
 }
 
 /// Decides many appends under the locks, in the order asked.

@@ -31,6 +31,7 @@ pub enum Denial {
     NoSuchProject,
     NotTheOwner,
     NotMountable,
+    DeletionForbidden,
 }
 
 /// What the General profile rules out.
@@ -186,6 +187,9 @@ impl Denial {
                 "this member is in no such project; check the id, or ask its owner to add them",
             ),
             Self::NotTheOwner => (Reason::NotTheOwner, "only its owner may change or share this; ask them"),
+            Self::DeletionForbidden => {
+                (Reason::DeletionForbidden, "the tenant's retention policy forbids members to delete conversations")
+            }
             Self::NotMountable => (
                 Reason::NotMountable,
                 "a run mounts only what is attached in its own private conversation, and documents that its searches \

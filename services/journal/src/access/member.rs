@@ -73,6 +73,15 @@ pub async fn administer_member(
     decide(journal, caller, Locks::On(subject), true, Action::MemberUpdate).await
 }
 
+/// Waits for these members' writes and for every change to a member, and holds up later ones until `tx` ends.
+pub async fn exclude(tx: &mut Tx, subjects: &[Subject]) -> Result<()> {
+    let tenant = tx.tenant();
+    for turn in [tenant.0].into_iter().chain(Vec::from_iter(subjects.iter().map(|subject| turn_of(tenant, subject)))) {
+        tx.take_turn(turn).await?;
+    }
+    Ok(())
+}
+
 async fn decide<A>(
     journal: &Journal,
     caller: &Caller,
@@ -86,10 +95,7 @@ async fn decide<A>(
         match locks {
             Locks::None => {}
             Locks::Own => tx.share_turns([turn_of(tenant, &caller.subject)]).await?,
-            Locks::On(subject) => {
-                tx.take_turn(tenant.0).await?;
-                tx.take_turn(turn_of(tenant, subject)).await?;
-            }
+            Locks::On(subject) => exclude(&mut tx, std::slice::from_ref(subject)).await?,
         }
         let found = sqlx::query!(
             "SELECT id, administrator, suspended FROM journal.members WHERE tenant_id = $1 AND subject = $2",

@@ -126,7 +126,8 @@ async fn describe(tx: &mut Tx, sources: &[Source], heads: &HashMap<Uuid, i64>) -
         "SELECT e.id, e.author_id, c.owner_id
          FROM unnest($2::uuid[], $3::bigint[], $4::uuid[]) WITH ORDINALITY AS asked (conversation_id, sequence, id, place),
               LATERAL (SELECT id, author_id FROM journal.entries
-                       WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND sequence = asked.sequence LIMIT 1) e,
+                       WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND sequence = asked.sequence
+                         AND body <> '' LIMIT 1) e,
               LATERAL (SELECT owner_id FROM journal.conversations WHERE tenant_id = $1 AND id = asked.conversation_id LIMIT 1) c
          WHERE e.id = coalesce(asked.id, e.id)
            AND (SELECT true FROM journal.entries

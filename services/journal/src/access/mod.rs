@@ -6,6 +6,7 @@
 //! waits for the write, or the write sees it.
 
 pub mod attach;
+mod authority;
 pub mod claim;
 mod conversation;
 mod denial;
@@ -21,6 +22,7 @@ pub mod resource;
 pub mod run;
 mod search;
 
+pub use authority::{Governor, govern};
 pub use conversation::{Contribute, Leave, Manage, Permit, Read, Seat, change, check, contributors, end, recheck};
 use custody_runtime::{
     ids::{self, TenantId},
@@ -29,7 +31,7 @@ use custody_runtime::{
 pub use denial::{Bar, Denial, Refusal, Tried, Verdict};
 pub use member::{
     Act, Administer, MemberPermit, ViewUsage, act, act_on_self, administer, administer_member, administer_tenant,
-    view_usage,
+    exclude, view_usage,
 };
 use uuid::Uuid;
 

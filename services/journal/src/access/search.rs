@@ -226,7 +226,7 @@ impl Searcher {
                           AND asked.sequence <= coalesce(last_sequence, asked.sequence) LIMIT 1) c,
                LATERAL (SELECT FROM journal.entries
                         WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
-                          AND sequence = asked.sequence AND id = asked.id LIMIT 1) e
+                          AND sequence = asked.sequence AND id = asked.id AND body <> '' LIMIT 1) e
                WHERE (SELECT true FROM journal.entries
                       WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
                         AND kind = 'retraction' AND target_sequence = asked.sequence LIMIT 1) IS NULL"#,

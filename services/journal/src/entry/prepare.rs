@@ -150,6 +150,7 @@ impl Checker<'_> {
             author_id,
             create_time,
             retracted,
+            erased,
             occur_time,
             token_count,
             import_key,
@@ -157,7 +158,7 @@ impl Checker<'_> {
             content,
         } = entry;
         // Output-only fields are ignored, so an entry that was read can be appended elsewhere.
-        (*id, *sequence, *author_id, *create_time, *retracted, *run_id) = Default::default();
+        (*id, *sequence, *author_id, *create_time, *retracted, *erased, *run_id) = Default::default();
         self.require(
             occur_time.is_none_or(|time| date_time(time).is_some()),
             ".occur_time",

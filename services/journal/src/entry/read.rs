@@ -90,7 +90,7 @@ async fn fetch(
                FROM marked WINDOW upto AS (ORDER BY sequence * $5::bigint)
            )
            SELECT sequence AS "sequence!", id AS "id!", author_id AS "author_id!", create_time AS "create_time!",
-                  kind AS "kind!", run_id, target_sequence, CASE WHEN NOT retracted THEN body END AS body,
+                  kind AS "kind!", run_id, target_sequence, CASE WHEN NOT retracted OR body = '' THEN body END AS body,
                   kind = 'tool_result' AND (SELECT true FROM journal.entries
                             WHERE tenant_id = $1 AND conversation_id = $2 AND kind = 'retraction'
                               AND target_sequence = sized.target_sequence LIMIT 1) IS NOT NULL AS "call_retracted!"
@@ -113,7 +113,8 @@ async fn fetch(
             sequence: row.sequence,
             author_id: row.author_id.to_string(),
             create_time: Some(timestamp(row.create_time)),
-            retracted: row.body.is_none(),
+            retracted: row.body.as_ref().is_none_or(Vec::is_empty),
+            erased: row.body.as_ref().is_some_and(Vec::is_empty),
             run_id: ids::text_or_empty(row.run_id),
             ..body.map_err(|_| Error::internal("a stored entry is unreadable"))?
         };

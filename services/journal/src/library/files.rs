@@ -61,7 +61,6 @@ impl Files {
         self.objects.put(&part(tenant, version, number), bytes).await
     }
 
-    /// The last part is sent only if the whole has its digest.
     pub(super) async fn send<T>(
         &self,
         tenant: TenantId,
@@ -69,26 +68,37 @@ impl Files {
         out: &mut Outgoing<T>,
         wrap: fn(Vec<u8>) -> T,
     ) -> Result<()> {
+        self.send_version(tenant, (file.version_id, file.size, &file.digest), out, wrap).await
+    }
+
+    /// The last part is sent only if the whole has its digest.
+    pub async fn send_version<T>(
+        &self,
+        tenant: TenantId,
+        (version, size, digest): (Uuid, i64, &[u8]),
+        out: &mut Outgoing<T>,
+        wrap: fn(Vec<u8>) -> T,
+    ) -> Result<()> {
         let damaged = || {
-            tracing::error!(version = %file.version_id, "a file is damaged or missing in the object store");
+            tracing::error!(%version, "a file is damaged or missing in the object store");
             crate::counters::DAMAGED_READS.add(1);
             Error::new(
                 Reason::ItemDamaged,
                 "the stored file is damaged or missing; upload it again, or restore the bucket",
             )
         };
-        let (size, mut whole) = (file.size as usize, Sha256::new());
+        let (size, mut whole) = (size as usize, Sha256::new());
         for (number, start) in (0..size).step_by(PART_BYTES).enumerate() {
             let range = 0..PART_BYTES.min(size - start) as u64;
             let bytes = self
                 .objects
-                .read(&part(tenant, file.version_id, number), &[range])
+                .read(&part(tenant, version, number), &[range])
                 .await?
                 .pop()
                 .flatten()
                 .ok_or_else(damaged)?;
             whole.update(&bytes);
-            if start + bytes.len() == size && whole.clone().finalize()[..] != file.digest {
+            if start + bytes.len() == size && whole.clone().finalize()[..] != *digest {
                 return Err(damaged());
             }
             for piece in bytes.chunks(PIECE_BYTES) {
@@ -99,11 +109,16 @@ impl Files {
     }
 
     /// From the last, so that what an interruption leaves still starts at 0. One more may be half written.
-    pub(super) async fn remove(&self, tenant: TenantId, version: Uuid) -> Result<()> {
-        for number in (0..=self.objects.count(&folder(tenant, version)).await?).rev() {
+    pub async fn remove(&self, tenant: TenantId, version: Uuid) -> Result<usize> {
+        let count = self.count(tenant, version).await?;
+        for number in (0..=count).rev() {
             self.objects.remove(&part(tenant, version, number)).await?;
         }
-        Ok(())
+        Ok(count)
+    }
+
+    pub async fn count(&self, tenant: TenantId, version: Uuid) -> Result<usize> {
+        Ok(self.objects.list(&folder(tenant, version)).await?.len())
     }
 }
 

@@ -46,9 +46,17 @@ pub async fn ensure(tx: &mut Tx, subject: &Subject) -> Result<MemberId> {
         if let Some(id) = find(tx, subject).await? {
             return Ok(id);
         }
-        sqlx::query!("INSERT INTO journal.members (subject) VALUES ($1) ON CONFLICT DO NOTHING", subject.as_str())
-            .execute(&mut **tx)
-            .await?;
+        // The lock makes the tenant's erasure wait for this member, and so find them.
+        let is_open = sqlx::query!(
+            "WITH open AS (SELECT FROM journal.tenants WHERE id = $1 AND NOT erased FOR SHARE),
+                  made AS (INSERT INTO journal.members (subject) SELECT $2 FROM open ON CONFLICT DO NOTHING)
+             SELECT FROM open",
+            tx.tenant().0,
+            subject.as_str(),
+        );
+        if is_open.execute(&mut **tx).await?.rows_affected() == 0 {
+            return Err(Error::new(Reason::TenantNotFound, "this tenant has been erased"));
+        }
     }
 }
 

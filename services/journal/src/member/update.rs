@@ -61,16 +61,18 @@ pub async fn other(
         return Err(Error::invalid("usage_viewer", "is only for an administrator; promote the member first"));
     }
     let tenant = tx.tenant().0;
-    sqlx::query!(
-        "UPDATE journal.members SET administrator = $3, suspended = $4, usage_viewer = $5 WHERE tenant_id = $1 AND id = $2",
+    let changed = sqlx::query!(
+        "UPDATE journal.members SET administrator = $3, suspended = $4, usage_viewer = $5
+         WHERE tenant_id = $1 AND id = $2 AND NOT erasing",
         tenant,
         id.0,
         administrator,
         suspended,
         usage_viewer,
-    )
-    .execute(&mut *tx)
-    .await?;
+    );
+    if changed.execute(&mut *tx).await?.rows_affected() == 0 {
+        return Err(Error::new(Reason::MemberNotFound, "this member is being erased"));
+    }
     let one_is_left = sqlx::query_scalar!(
         r#"SELECT EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND administrator AND NOT suspended) AS "left!""#,
         tenant

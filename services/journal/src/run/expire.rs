@@ -15,6 +15,7 @@ impl Job for Expiry {
     const NAME: &'static str = "run expiry";
 
     async fn round(&mut self) -> Result<()> {
+        custody_runtime::epoch::settled().await;
         let tenants = sqlx::query_scalar!(r#"SELECT journal.tenants_with_expired_runs() AS "id!""#);
         let mut ended = 0;
         for tenant in tenants.fetch_all(self.0.without_tenant()).await? {

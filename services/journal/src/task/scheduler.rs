@@ -28,6 +28,7 @@ impl Job for Scheduler {
     const NAME: &'static str = "scheduler";
 
     async fn round(&mut self) -> Result<()> {
+        custody_runtime::epoch::settled().await;
         let tenants = sqlx::query_scalar!(r#"SELECT journal.tenants_with_due_tasks() AS "id!""#);
         let (mut served, mut outcome) = (0, Ok(()));
         for tenant in tenants.fetch_all(self.0.without_tenant()).await? {

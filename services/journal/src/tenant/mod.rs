@@ -20,10 +20,10 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// A name never moves to another tenant, so what is found once is kept.
+/// Within an epoch a name never moves to another tenant, so what is found once is kept.
 pub struct Directory {
     db: Db,
-    known: RwLock<HashMap<TenantName, TenantId>>,
+    known: RwLock<HashMap<TenantName, (i64, TenantId)>>,
 }
 
 impl Directory {
@@ -32,7 +32,11 @@ impl Directory {
     }
 
     pub async fn id(&self, name: &TenantName) -> Result<TenantId> {
-        if let Some(id) = self.known.read().ok().and_then(|known| known.get(name).copied()) {
+        custody_runtime::epoch::refuse_if_restoring()?;
+        let epoch = custody_runtime::epoch::number();
+        if let Some((_, id)) =
+            self.known.read().ok().and_then(|known| known.get(name).copied()).filter(|(then, _)| *then == epoch)
+        {
             return Ok(id);
         }
         let found = sqlx::query_scalar!("SELECT id FROM journal.tenants WHERE name = $1", name.as_str());
@@ -40,7 +44,7 @@ impl Directory {
             Error::new(Reason::TenantNotFound, "no tenant has this name; check it, or have an operator create it")
         })?;
         if let Ok(mut known) = self.known.write() {
-            known.insert(name.clone(), id);
+            known.insert(name.clone(), (epoch, id));
         }
         Ok(id)
     }
@@ -110,7 +114,7 @@ async fn list(db: &Db, operator: &Workload, pager: &Pager) -> Result<(Vec<pb::Te
     let rows = sqlx::query_as!(
         Row,
         "SELECT id, name, create_time, secrets_waived FROM journal.tenants
-         WHERE name > $1 AND ($2::text[] IS NULL OR name = ANY ($2)) ORDER BY name LIMIT $3",
+         WHERE name > $1 AND NOT erased AND ($2::text[] IS NULL OR name = ANY ($2)) ORDER BY name LIMIT $3",
         pager.after_key(),
         allowed.as_deref(),
         pager.fetch(),

@@ -50,7 +50,7 @@ impl CatchUp {
         }
         let page = self.retrieval.journal.source(self.tenant, self.scope, marks.indexed).await?;
         if page.gone {
-            done.passages_removed += write::forget(self.begin().await?, self.scope).await?;
+            done.passages_removed += write::forget(&self.retrieval, self.begin().await?, self.scope).await?;
         }
         if page.entries.is_empty() {
             return Ok(true);
@@ -68,11 +68,11 @@ impl CatchUp {
 
         let mut tx = self.begin().await?;
         let locked = Marks::lock(&mut tx, self.scope).await?;
-        if locked.gone || locked.indexed != marks.indexed {
-            return Ok(false);
+        if locked.gone || (locked.indexed, locked.erasures) != (marks.indexed, marks.erasures) {
+            return Ok(locked.gone);
         }
         let counts = write::apply(&mut tx, self.scope, &locked, &changes).await?;
-        memory::follow_page(&mut tx, self.scope, capture, &changes.retracted).await?;
+        memory::follow_page(&self.retrieval, &mut tx, self.scope, capture, &changes.retracted).await?;
         tx.commit().await?;
         done.passages_added += counts.added;
         done.passages_removed += counts.removed;

@@ -48,7 +48,7 @@ impl Documents {
         }
         let is_written = Marks::read(&mut begin().await?, scope).await?.indexed > 0;
         let (Some(document), pieces) = journal.document(tenant, scope, is_written).await? else {
-            done.passages_removed += write::forget(begin().await?, scope).await?;
+            done.passages_removed += write::forget(&self.retrieval, begin().await?, scope).await?;
             return Ok(());
         };
         if is_written {

@@ -33,7 +33,8 @@ pub struct Marks {
     model: String,
     passages: i64,
     of_memories: bool,
-    /// Its source is deleted, and nothing of it will be indexed again.
+    erasures: i64,
+    /// Its source is deleted or erased, and nothing of it will be indexed again.
     pub gone: bool,
 }
 
@@ -42,7 +43,7 @@ impl Marks {
         let marks = sqlx::query_as!(
             Self,
             r#"SELECT indexed_sequence AS indexed, embedded_sequence AS embedded, model, passage_count AS passages,
-                      kind = 'memories' AS "of_memories!", gone
+                      kind = 'memories' AS "of_memories!", erasures, gone
                FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2"#,
             tx.tenant().0,
             scope
@@ -65,7 +66,7 @@ impl Marks {
             r#"INSERT INTO retrieval.scopes AS s (id, kind) VALUES ($1, $2)
                ON CONFLICT (tenant_id, id) DO UPDATE SET kind = CASE WHEN $2 = 'memories' THEN $2 ELSE s.kind END
                RETURNING indexed_sequence AS indexed, embedded_sequence AS embedded, model, passage_count AS passages,
-                         kind = 'memories' AS "of_memories!", gone"#,
+                         kind = 'memories' AS "of_memories!", erasures, gone OR is_erased(ARRAY[$1::uuid]) AS "gone!""#,
             scope,
             kind,
         );

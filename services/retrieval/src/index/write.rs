@@ -7,6 +7,7 @@ use custody_runtime::{
     background::compute,
     deadline,
     ids::TenantId,
+    lifecycle,
     store::{Db, Tx, column},
 };
 use tokio::time::Instant;
@@ -18,7 +19,7 @@ use super::{
     embedder,
     passages::{Changes, Passage, Source},
 };
-use crate::memory;
+use crate::{Retrieval, memory};
 
 /// Emptying a large scope is one statement. Cut short, it would fail again at every try.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -103,9 +104,10 @@ pub async fn start_over(mut tx: Tx, scope: Uuid, rebuild: Uuid) -> Result<i64> {
 }
 
 /// Empties a scope for good.
-pub async fn forget(mut tx: Tx, scope: Uuid) -> Result<i64> {
+pub async fn forget(retrieval: &Retrieval, mut tx: Tx, scope: Uuid) -> Result<i64> {
+    let held = lifecycle::held(&retrieval.holds, tx.tenant()).await?;
     Marks::lock(&mut tx, scope).await?;
-    memory::remove::of_deleted(&mut tx, scope).await?;
+    memory::remove::of_deleted(&mut tx, scope, &held).await?;
     let removed = clear(&mut tx, scope, true).await?;
     tx.commit().await.map(|()| removed)
 }

@@ -13,6 +13,7 @@ use custody_runtime::{
     Result,
     background::compute,
     ids::{self, TenantId},
+    lifecycle,
     redaction::{Rules, rooted},
     store::Tx,
 };
@@ -114,6 +115,7 @@ fn candidates(
 
 /// In the transaction that indexes the page, with the conversation locked.
 pub async fn follow_page(
+    retrieval: &Retrieval,
     tx: &mut Tx,
     conversation: Uuid,
     mut capture: Option<Capture>,
@@ -124,6 +126,7 @@ pub async fn follow_page(
     } else {
         remove::sourced_scopes(tx, conversation, Some(retracted)).await?
     };
+    let held = if scopes.is_empty() { Vec::new() } else { lifecycle::held(&retrieval.holds, tx.tenant()).await? };
     scopes.extend(capture.as_ref().map(|capture| capture.project));
     for scope in scopes {
         let is_gone = Marks::lock_memories(tx, scope).await?.gone;
@@ -131,7 +134,7 @@ pub async fn follow_page(
             capture.store(tx, conversation).await?;
         }
         if !retracted.is_empty() {
-            remove::withdraw(tx, scope, conversation, Some(retracted)).await?;
+            remove::withdraw(tx, scope, conversation, Some(retracted), &held).await?;
         }
     }
     Ok(())

@@ -22,7 +22,7 @@ pub fn most(max_delete: Option<i32>) -> Result<i64> {
 }
 
 pub async fn preview(permit: &Permit, most: i64) -> Result<CleanUpMemoriesResponse> {
-    Ok(select(&mut permit.begin().await?, permit.scope, most).await?.1)
+    Ok(select(permit, &mut permit.begin().await?, most).await?.1)
 }
 
 pub async fn apply(permit: &Permit, attempt: Attempt, most: i64) -> Result<CleanUpMemoriesResponse> {
@@ -37,8 +37,8 @@ pub async fn apply(permit: &Permit, attempt: Attempt, most: i64) -> Result<Clean
             applied: true,
         });
     }
-    let (selected, response) = select(&mut tx, permit.scope, most).await?;
-    let count = remove::remove(&mut tx, permit.scope, &selected).await?;
+    let (selected, response) = select(permit, &mut tx, most).await?;
+    let count = remove::remove(permit, &mut tx, &selected).await?;
     permit
         .event(&tx, Action::MemoryCleanUp)
         .count(count)
@@ -53,14 +53,15 @@ pub async fn apply(permit: &Permit, attempt: Attempt, most: i64) -> Result<Clean
     permit.commit(tx).await.map(|()| CleanUpMemoriesResponse { applied: true, ..response })
 }
 
-async fn select(tx: &mut Tx, scope: Uuid, most: i64) -> Result<(Vec<Uuid>, CleanUpMemoriesResponse)> {
+async fn select(permit: &Permit, tx: &mut Tx, most: i64) -> Result<(Vec<Uuid>, CleanUpMemoriesResponse)> {
+    let (scope, held) = (permit.scope, permit.held().await?);
     let mut settings = settings::load(tx, scope).await?.0;
     if settings.cleanup.is_some_and(|policy| policy.disabled) {
         return Ok(Default::default());
     }
     let rows = sqlx::query!(
-        r#"SELECT id, state, count(*) OVER () AS "eligible!" FROM retrieval.memories
-           WHERE tenant_id = $1 AND scope_id = $2
+        r#"SELECT id, state, count(*) OVER () AS "eligible!" FROM retrieval.memories m
+           WHERE tenant_id = $1 AND scope_id = $2 AND state <> 4 AND NOT retrieval.is_held(m, $5)
              AND (expire_time <= now() OR update_time < now() - make_interval(hours => 24 * greatest(
                       ($3::integer[])[type], $3[CASE WHEN importance < 0.3 THEN 8 WHEN importance < 0.6 THEN 9 ELSE 10 END], $3[11])))
            ORDER BY update_time, id LIMIT $4"#,
@@ -68,6 +69,7 @@ async fn select(tx: &mut Tx, scope: Uuid, most: i64) -> Result<(Vec<Uuid>, Clean
         scope,
         &settings::days(&mut settings)[..],
         most,
+        &held,
     );
     let rows = rows.fetch_all(&mut **tx).await?;
     let response = CleanUpMemoriesResponse {

@@ -13,6 +13,7 @@ use custody_runtime::{
     caller::Principal,
     fence::Fence,
     ids::{self, MemberId, TenantId},
+    lifecycle,
     redaction::rooted,
     store::Tx,
 };
@@ -91,6 +92,10 @@ impl Permit {
         Ok(rooted(&rules, &self.answer.roots)?.derived)
     }
 
+    pub(super) async fn held(&self) -> Result<Vec<Uuid>> {
+        lifecycle::held(&self.retrieval.holds, self.tenant).await
+    }
+
     pub(super) async fn begin(&self) -> Result<Tx> {
         self.retrieval.db.begin(self.tenant).await
     }
@@ -98,6 +103,7 @@ impl Permit {
     /// It locks the sources' conversations too. So either `commit` learns of a retraction, or the indexer sees the memory.
     pub(super) async fn lock(&self) -> Result<Tx> {
         let mut tx = self.begin().await?;
+        lifecycle::refuse_if_erased(&mut tx, &[self.member.0]).await?;
         if let Some(fence) = self.fence()? {
             fence.check(&mut tx).await?;
         }

@@ -77,7 +77,7 @@ impl Job for Recalls {
                  )
                  INSERT INTO retrieval.recall_days AS d (scope_id, day, searches, empty, unmatched, hits)
                  SELECT $2, (now() AT TIME ZONE 'UTC')::date, $5, $6, $7, $8
-                 WHERE NOT EXISTS (SELECT FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2 AND gone)
+                 WHERE NOT EXISTS (SELECT FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2 AND gone) AND NOT is_erased(ARRAY[$2::uuid])
                  ON CONFLICT (tenant_id, scope_id, day) DO UPDATE
                  SET searches = d.searches + $5, empty = d.empty + $6, unmatched = d.unmatched + $7, hits = d.hits + $8",
                 tenant.0,

@@ -1,4 +1,6 @@
 //! Removing memories. Their links and their entries' rows go by foreign key, and their vectors with their passages.
+//!
+//! One that a hold covers only leaves the index and gets the state 4, which nothing returns, until the hold's release.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -19,13 +21,25 @@ use super::{Permit, indexing};
 use crate::index::Marks;
 
 /// From a scope that is locked. Returns how many were there.
-pub(super) async fn remove(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<usize> {
+pub(super) async fn remove(permit: &Permit, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
+    unless_held(tx, permit.scope, ids, &permit.held().await?).await
+}
+
+/// As `remove`.
+pub async fn unless_held(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let removed = sqlx::query!(
-        "DELETE FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)
-         RETURNING id, sequence, successor_id",
+        r#"WITH found AS MATERIALIZED (
+               SELECT id, state, sequence, successor_id, retrieval.is_held(m, $4) AS held FROM retrieval.memories m
+               WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)),
+           kept AS (UPDATE retrieval.memories SET state = 4, sequence = NULL, successor_id = NULL
+                    WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY (ARRAY(SELECT id FROM found WHERE held))),
+           gone AS (DELETE FROM retrieval.memories
+                    WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY (ARRAY(SELECT id FROM found WHERE NOT held)))
+           SELECT id AS "id!", sequence, successor_id FROM found WHERE NOT (held AND state = 4)"#,
         tx.tenant().0,
         scope,
         ids,
+        held,
     );
     let removed = removed.fetch_all(&mut **tx).await?;
     let successors = HashMap::<_, _>::from_iter(removed.iter().filter_map(|row| Some((row.id, row.successor_id?))));
@@ -63,7 +77,8 @@ pub(super) async fn delete(permit: &Permit, attempt: Attempt, id: Uuid) -> Resul
     let found = sqlx::query_scalar!(
         r#"WITH RECURSIVE wordings AS (
                SELECT id FROM retrieval.memories
-               WHERE tenant_id = $1 AND scope_id = $2 AND id = $3 AND (state <> 2 OR $4 = ANY (writer_ids || awaited_ids))
+               WHERE tenant_id = $1 AND scope_id = $2 AND id = $3 AND state <> 4
+                 AND (state <> 2 OR $4 = ANY (writer_ids || awaited_ids))
                UNION ALL SELECT m.id FROM wordings w
                JOIN retrieval.memories m ON m.tenant_id = $1 AND m.scope_id = $2 AND m.successor_id = w.id)
            SELECT id AS "id!" FROM wordings"#,
@@ -76,7 +91,7 @@ pub(super) async fn delete(permit: &Permit, attempt: Attempt, id: Uuid) -> Resul
     if found.is_empty() {
         return Ok(false);
     }
-    let count = remove(&mut tx, permit.scope, &found).await?;
+    let count = remove(permit, &mut tx, &found).await?;
     permit.event(&tx, Action::MemoryDelete).count(count).record(&mut tx).await?;
     attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
     permit.commit(tx).await.map(|()| true)
@@ -100,7 +115,13 @@ pub(super) async fn sourced_scopes(
 
 /// From a scope that is locked: all that came from these entries or, with none named, all that came from the
 /// conversation and was never approved. What those superseded, if it has other sources, is active again.
-pub(super) async fn withdraw(tx: &mut Tx, scope: Uuid, conversation: Uuid, sequences: Option<&[i64]>) -> Result<()> {
+pub(super) async fn withdraw(
+    tx: &mut Tx,
+    scope: Uuid,
+    conversation: Uuid,
+    sequences: Option<&[i64]>,
+    held: &[Uuid],
+) -> Result<()> {
     let found = sqlx::query_scalar!(
         r#"SELECT memory_id AS "id!" FROM retrieval.memory_entries
            WHERE tenant_id = $1 AND scope_id = $2 AND conversation_id = $3 AND sequence = ANY ($4)
@@ -113,31 +134,56 @@ pub(super) async fn withdraw(tx: &mut Tx, scope: Uuid, conversation: Uuid, seque
         sequences,
     );
     let found = found.fetch_all(&mut **tx).await?;
-    let count = remove(tx, scope, &found).await?;
+    let count = take_back(tx, scope, &found, held).await?;
+    record(tx, scope, count).await
+}
+
+/// From a scope that is locked: these, and every memory that came from one of them.
+pub async fn erase(tx: &mut Tx, scope: Uuid, mut ids: Vec<Uuid>, held: &[Uuid]) -> Result<usize> {
+    let mut latest = ids.clone();
+    while !latest.is_empty() {
+        let derived = sqlx::query_scalar!(
+            "SELECT id FROM retrieval.memories
+             WHERE tenant_id = $1 AND scope_id = $2 AND source_ids <> '{}' AND source_ids && $3 AND id <> ALL ($4)",
+            tx.tenant().0,
+            scope,
+            &latest,
+            &ids,
+        );
+        latest = derived.fetch_all(&mut **tx).await?;
+        ids.extend(&latest);
+    }
+    take_back(tx, scope, &ids, held).await
+}
+
+async fn take_back(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
+    let count = unless_held(tx, scope, ids, held).await?;
     let restored = sqlx::query_scalar!(
         "UPDATE retrieval.memories SET state = 1, successor_id = NULL, version = version + 1
          WHERE tenant_id = $1 AND scope_id = $2 AND successor_id = ANY ($3) RETURNING id",
         tx.tenant().0,
         scope,
-        &found,
+        ids,
     );
     let restored = restored.fetch_all(&mut **tx).await?;
-    indexing::add(tx, scope, &restored).await?;
-    record(tx, scope, count).await
+    indexing::add(tx, scope, &restored).await.map(|()| count)
 }
 
 /// For a conversation or a project that is deleted, and whose scope is locked. The caller empties its index.
-pub async fn of_deleted(tx: &mut Tx, deleted: Uuid) -> Result<()> {
+pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()> {
     for scope in sourced_scopes(tx, deleted, None).await? {
         Marks::lock_memories(tx, scope).await?;
-        withdraw(tx, scope, deleted, None).await?;
+        withdraw(tx, scope, deleted, None, held).await?;
     }
     let removed = sqlx::query!(
         "WITH unset AS (DELETE FROM retrieval.memory_settings WHERE tenant_id = $1 AND scope_id = $2),
-              uncounted AS (DELETE FROM retrieval.recall_days WHERE tenant_id = $1 AND scope_id = $2)
-         DELETE FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2",
+              uncounted AS (DELETE FROM retrieval.recall_days WHERE tenant_id = $1 AND scope_id = $2),
+              kept AS (UPDATE retrieval.memories m SET state = 4, sequence = NULL, successor_id = NULL
+                       WHERE tenant_id = $1 AND scope_id = $2 AND retrieval.is_held(m, $3))
+         DELETE FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND NOT retrieval.is_held(m, $3)",
         tx.tenant().0,
         deleted,
+        held,
     );
     let count = removed.execute(&mut **tx).await?.rows_affected();
     record(tx, deleted, count as usize).await

@@ -39,7 +39,7 @@ pub async fn review(permit: &Permit, attempt: Attempt, ids: &[Uuid], verdict: Ve
         indexing::add(&mut tx, permit.scope, &published).await?;
         action = Action::MemoryApprove;
     } else {
-        remove::remove(&mut tx, permit.scope, ids).await?;
+        remove::remove(permit, &mut tx, ids).await?;
     }
     permit.event(&tx, action).count(ids.len()).record(&mut tx).await?;
     let number = published.len() as i64;

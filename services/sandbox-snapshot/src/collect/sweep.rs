@@ -11,14 +11,22 @@ use crate::{
 const CHUNKS_AT_ONCE: u64 = 200_000;
 
 pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
-    let mut tx = workspace.lock(&service.db).await?;
+    let (held, mut tx) = (service.journal.held(workspace.tenant).await?, workspace.lock(&service.db).await?);
+    let is_held = sqlx::query_scalar!(
+        r#"SELECT ARRAY[tenant_id, member_id, conversation_id] && $2 AS "held!" FROM sandbox_snapshot.workspaces WHERE id = $1"#,
+        workspace.id,
+        &held,
+    );
+    // It may have been erased.
+    let Some(is_held) = is_held.fetch_optional(&mut *tx).await? else { return Ok(()) };
     let rules = Rules::of(&mut tx, workspace, &service.settings).await?;
     rules.apply(&mut tx, workspace).await?;
     sqlx::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1 AND expire_time <= now()", workspace.id)
         .execute(&mut *tx)
         .await?;
-    let finished = remove_chunks(&mut tx, workspace).await? < CHUNKS_AT_ONCE;
-    if finished {
+    // Under a hold, a snapshot that has ended keeps its row and its chunks. The release brings the collector back.
+    let finished = is_held || remove_chunks(&mut tx, workspace).await? < CHUNKS_AT_ONCE;
+    if finished && !is_held {
         // A save may pin a deleted snapshot's chunks, so the row stays to hasten the sweep after that save.
         let on_request = sqlx::query_scalar!(
             r#"WITH gone AS (DELETE FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND (ended = 'expired'

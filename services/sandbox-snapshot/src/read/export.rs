@@ -2,7 +2,7 @@
 
 use std::{io, sync::mpsc};
 
-use custody_archive::Writer;
+use custody_archive::{Compression, Writer};
 use custody_proto::sandbox_snapshot::v1 as pb;
 use custody_runtime::{Error, Result, background::compute, caller::Principal};
 use custody_snapshot_format::Piece;
@@ -12,8 +12,8 @@ use super::{DATA_BYTES, content::Content};
 use crate::{
     Snapshots,
     manifest::Manifest,
-    snapshot,
-    stream::{Responses, respond},
+    snapshot::{self, Snapshot},
+    stream::{Outgoing, Responses, respond},
 };
 
 pub async fn export(
@@ -25,20 +25,44 @@ pub async fn export(
     let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;
     let slot = service.transfers.take(permit.tenant, permit.member)?;
     let mut snapshot = Some(found.described.clone());
-    let mut content = Content::tree(&Manifest::open(service, found).await?, &path, true).await?;
+    let content = Content::tree(&Manifest::open(service, found).await?, &path, true).await?;
     Ok(respond(service, permit, slot, async move |mut out| {
-        let (sink, written) = mpsc::channel();
-        let mut writing =
-            Some(Writer::new(io::BufWriter::with_capacity(DATA_BYTES, Sink(sink)), compression).map_err(fault)?);
-        while let Some(writer) = writing {
-            let pieces = content.next_pieces().await?;
-            writing = compute(move || write(writer, pieces)).await?;
-            while let Ok(data) = written.try_recv() {
-                out.send(pb::ExportArchiveResponse { snapshot: snapshot.take(), data }).await?;
-            }
-        }
-        Ok(())
+        stream(content, compression, &mut out, move |data| pb::ExportArchiveResponse {
+            snapshot: snapshot.take(),
+            data,
+        })
+        .await
     }))
+}
+
+/// All of a snapshot, for a member's export.
+pub async fn whole<T>(
+    service: &Snapshots,
+    found: Snapshot,
+    out: &mut Outgoing<T>,
+    wrap: fn(Vec<u8>) -> T,
+) -> Result<()> {
+    let content = Content::tree(&Manifest::open(service, found).await?, &super::parse_path(b"")?, true).await?;
+    stream(content, Compression::Unspecified, out, wrap).await
+}
+
+async fn stream<T>(
+    mut content: Content,
+    compression: Compression,
+    out: &mut Outgoing<T>,
+    mut wrap: impl FnMut(Vec<u8>) -> T,
+) -> Result<()> {
+    let (sink, written) = mpsc::channel();
+    let mut writing =
+        Some(Writer::new(io::BufWriter::with_capacity(DATA_BYTES, Sink(sink)), compression).map_err(fault)?);
+    while let Some(writer) = writing {
+        let pieces = content.next_pieces().await?;
+        writing = compute(move || write(writer, pieces)).await?;
+        while let Ok(data) = written.try_recv() {
+            out.send(wrap(data)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// With no pieces it ends the archive, and the writer is spent.

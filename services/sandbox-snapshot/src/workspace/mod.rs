@@ -37,6 +37,7 @@ impl Workspace {
                 return Ok(workspace);
             }
             let mut tx = db.begin(permit.tenant).await?;
+            custody_runtime::lifecycle::refuse_if_erased(&mut tx, &[permit.member.0, permit.conversation.0]).await?;
             sqlx::query!(
                 "WITH made AS (INSERT INTO sandbox_snapshot.workspaces (conversation_id, member_id) VALUES ($1, $2)
                                ON CONFLICT DO NOTHING RETURNING id)

@@ -1,31 +1,51 @@
 //! `custody audit`.
 
+mod proof;
+
 use anyhow::Result;
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use custody_client::{
     ErrorReason, Member,
     proto::{
-        audit::v1::{Action, Event, ListEventsRequest, Outcome},
+        audit::v1::{Action, ListEventsRequest, Outcome},
         timestamp,
     },
 };
 use futures::StreamExt;
-use serde_json::{Value, json};
 use uuid::Uuid;
 
+pub use self::proof::Pinned;
 use crate::{
-    output::{Output, enum_word, time},
+    input::Input,
+    lifecycle::Who,
+    output::{Output, enum_word},
     target::Target,
     words::one_of,
 };
 
 const COLUMNS: &[&str] = &["time", "action", "outcome", "actor_id", "resource_id", "grant_id", "count"];
 
+#[derive(Args)]
+pub struct Command {
+    #[command(subcommand)]
+    task: Task,
+    #[command(flatten)]
+    who: Who,
+}
+
 #[derive(Subcommand)]
-pub enum Command {
+enum Task {
     /// List the events that match every filter, latest first
     List(Filters),
+    /// Print the trail as JSON Lines, in order, ending with a signed checkpoint
+    Export(proof::Export),
+    /// Check that no event of the live trail, or of an export, was changed, removed or moved
+    Verify(proof::Verify),
+    /// Print the latest checkpoint, to keep and verify against later
+    Checkpoint,
+    /// Print the verifier keys of a file of signing keys, or of the local fleet; needs no fleet to be running
+    Key { file: Option<Input> },
 }
 
 #[derive(Args)]
@@ -55,11 +75,19 @@ pub struct Filters {
 
 impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let Self::List(filters) = self;
-        let (caller, limit) = (target.member()?, filters.limit.unwrap_or(usize::MAX));
-        let events = caller.list_events(ListEventsRequest {
+        let reader = || self.who.governance(target);
+        let filters = match self.task {
+            Task::List(filters) => filters,
+            Task::Export(export) => return export.run(&reader()?).await,
+            Task::Verify(verify) => return verify.run(reader, output).await,
+            Task::Checkpoint => return proof::checkpoint(&reader()?, output).await,
+            Task::Key { file } => return proof::key(file, target, output),
+        };
+        let limit = filters.limit.unwrap_or(usize::MAX);
+        let events = reader()?.list_events(ListEventsRequest {
             actor_id: match filters.actor {
-                Some(actor) => actor_id(&caller, actor).await?,
+                Some(id) if self.who.operator => id,
+                Some(actor) => actor_id(&target.member()?, actor).await?,
                 None => String::new(),
             },
             resource_id: filters.resource.unwrap_or_default(),
@@ -70,7 +98,7 @@ impl Command {
             page_size: limit.min(1000) as i32,
             ..Default::default()
         });
-        output.list(COLUMNS, events.take(limit), record).await
+        output.list(COLUMNS, events.take(limit), custody_trail::line::event).await
     }
 }
 
@@ -82,24 +110,6 @@ async fn actor_id(caller: &Member, actor: String) -> Result<String> {
         }
         member => Ok(member?.id),
     }
-}
-
-fn record(event: &Event) -> Value {
-    let id = |id: &String| Some(id.clone()).filter(|id| !id.is_empty());
-    json!({
-        "id": event.id,
-        "time": time(event.occur_time),
-        "service": enum_word(event.service().as_str_name(), "WORKLOAD_ROLE_"),
-        "action": action_word(event.action()),
-        "outcome": outcome_word(event.outcome()),
-        "actor_kind": enum_word(event.actor_kind().as_str_name(), "ACTOR_KIND_"),
-        "actor_id": id(&event.actor_id),
-        "resource_kind": enum_word(event.resource_kind().as_str_name(), "RESOURCE_KIND_"),
-        "resource_id": id(&event.resource_id),
-        "grant_id": id(&event.grant_id),
-        "count": event.count,
-        "remaining": event.remaining_count,
-    })
 }
 
 fn action_word(action: Action) -> String {

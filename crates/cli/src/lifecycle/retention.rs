@@ -1,0 +1,185 @@
+//! `custody retention`.
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand, builder::BoolishValueParser};
+use custody_client::{
+    ErrorReason, Governance,
+    proto::{
+        Duration,
+        journal::v1::{Fate, Order, OrderState, RetentionPolicy},
+    },
+};
+use futures::TryStreamExt;
+use serde_json::json;
+
+use super::{Who, erasure::wait, show};
+use crate::{
+    output::{self, Output},
+    target::Target,
+};
+
+#[derive(Args)]
+pub struct Command {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    who: Who,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Show how long the tenant keeps each kind of thing
+    Show,
+    /// Change windows. It removes nothing
+    Set {
+        /// Such as conversations=90d, or traces=forever. `show` lists the names
+        #[arg(value_name = "NAME=TIME", required_unless_present = "forbid_chat_deletion")]
+        windows: Vec<String>,
+        /// Whether members are refused when they delete a chat
+        #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+        forbid_chat_deletion: Option<bool>,
+    },
+    /// Preview what has outlived its window
+    Cleanup {
+        /// Remove it too
+        #[arg(long)]
+        apply: bool,
+        /// Apply the preview that has this id, and nothing newer
+        #[arg(long, value_name = "ID", requires = "apply", conflicts_with_all = ["all_tenants", "max_count"])]
+        preview: Option<String>,
+        /// The most chats and items to take [default: 10000]
+        #[arg(long, value_name = "N")]
+        max_count: Option<i32>,
+        /// Do so for each tenant, as the operator
+        #[arg(long)]
+        all_tenants: bool,
+    },
+}
+
+fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration>); 12] {
+    [
+        ("conversations", &mut policy.conversations),
+        ("deleted", &mut policy.deleted),
+        ("documents", &mut policy.documents),
+        ("snapshots", &mut policy.snapshots),
+        ("occurrences", &mut policy.occurrences),
+        ("runs", &mut policy.runs),
+        ("traces", &mut policy.traces),
+        ("notifications", &mut policy.notifications),
+        ("receipts", &mut policy.receipts),
+        ("exports", &mut policy.exports),
+        ("audit", &mut policy.audit),
+        ("maximum", &mut policy.maximum),
+    ]
+}
+
+impl Command {
+    pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        let governance = || self.who.governance(target);
+        match &self.action {
+            Action::Show => print(governance()?.get_retention_policy().await?, output),
+            Action::Set { windows, forbid_chat_deletion } => {
+                let mut policy = governance()?.get_retention_policy().await?;
+                windows.iter().try_for_each(|window| set(&mut policy, window))?;
+                policy.forbids_chat_deletion = forbid_chat_deletion.unwrap_or(policy.forbids_chat_deletion);
+                print(governance()?.update_retention_policy(policy).await?, output)
+            }
+            Action::Cleanup { all_tenants: true, apply, max_count, .. } => {
+                clean_up_all(target, *apply, *max_count, output).await
+            }
+            Action::Cleanup { apply, preview, max_count, .. } => {
+                let order = clean_up(&governance()?, preview.clone(), *apply, *max_count).await?;
+                show::print(&order, output)?;
+                if order.state() == OrderState::Planned && !output.json {
+                    output::note(&format!(
+                        "`custody retention cleanup --apply --preview {}` removes this, and nothing newer.",
+                        order.id
+                    ));
+                }
+                ensure!(!order.paused, "the clean-up is not complete");
+                Ok(())
+            }
+        }
+    }
+}
+
+fn set(policy: &mut RetentionPolicy, given: &str) -> Result<()> {
+    let given = given.to_ascii_lowercase();
+    let (name, time) = given.split_once('=').context("write each window as NAME=TIME, such as conversations=90d")?;
+    let names = windows(policy).map(|(name, _)| name).join(", ");
+    let (_, window) = windows(policy)
+        .into_iter()
+        .find(|(known, _)| *known == name)
+        .with_context(|| format!("the windows are {names}"))?;
+    // In `humantime` a capital M is a month, which lower case has just made a minute.
+    let is_ambiguous = time.trim_end().ends_with('m')
+        && time.trim_end().trim_end_matches('m').trim_end().ends_with(|c: char| c.is_ascii_digit());
+    ensure!(!is_ambiguous, "`m` could be minutes or months; write `min` or `months`");
+    *window = match time {
+        "forever" => None,
+        _ => Some(
+            humantime::parse_duration(time)
+                .context("write a time like 90d, 12h or 2years, or `forever`")?
+                .try_into()?,
+        ),
+    };
+    Ok(())
+}
+
+fn print(mut policy: RetentionPolicy, output: Output) -> Result<()> {
+    let (revision, forbids) = (policy.revision, policy.forbids_chat_deletion);
+    let windows = windows(&mut policy).map(|(name, window)| (name, window.map(|window| window.seconds as u64)));
+    let spell = |seconds: u64| match seconds % 86_400 {
+        0 => format!("{}d", seconds / 86_400),
+        _ => humantime::format_duration(std::time::Duration::from_secs(seconds)).to_string(),
+    };
+    let rows =
+        windows.map(|(name, seconds)| json!({ "window": name, "kept": seconds.map_or("forever".to_owned(), spell) }));
+    let seconds = serde_json::Value::from_iter(windows);
+    let deletion = if forbids { "Members may not delete chats." } else { "Members may delete chats." };
+    let record = json!({ "revision": revision, "seconds": seconds, "forbids_chat_deletion": forbids });
+    output.result(&record, &format!("{}\n\n{deletion}", output::table(&["window", "kept"], &rows)))
+}
+
+async fn clean_up(governance: &Governance, preview: Option<String>, apply: bool, most: Option<i32>) -> Result<Order> {
+    let id = match preview {
+        Some(id) => id,
+        None => governance.plan_clean_up(most.unwrap_or_default()).await?.id,
+    };
+    let planned = wait(governance, &id).await?;
+    ensure!(
+        planned.kind() == custody_client::proto::journal::v1::OrderKind::CleanUp,
+        "that id is not of a clean-up's preview"
+    );
+    if !apply {
+        return Ok(planned);
+    }
+    governance.approve_order(&id).await?;
+    wait(governance, &id).await
+}
+
+/// One tenant's hold or failure keeps no other from its clean-up.
+async fn clean_up_all(target: &Target, apply: bool, most: Option<i32>, output: Output) -> Result<()> {
+    let (operator, mut rows, mut failures) = (target.operator()?, Vec::new(), 0);
+    for tenant in operator.list_tenants().try_collect::<Vec<_>>().await? {
+        let governance = operator.governance(&tenant.name)?;
+        if governance.get_retention_policy().await?.revision == 0 {
+            continue;
+        }
+        match clean_up(&governance, None, apply, most).await {
+            Ok(order) => {
+                let counts = if apply { &order.done } else { &order.planned };
+                let rows_gone: i64 = counts.iter().filter(|one| one.fate() == Fate::Removed).map(|one| one.count).sum();
+                rows.push(json!({ "tenant": tenant.name, "id": order.id, "state": show::record(&order)["state"], "count": rows_gone }));
+            }
+            Err(error) => {
+                let reason = error.downcast_ref::<custody_client::Error>().and_then(custody_client::Error::reason);
+                failures += usize::from(reason != Some(ErrorReason::OnHold));
+                output::note(&format!("{}: {error:#}", tenant.name));
+            }
+        }
+    }
+    output.table(&["tenant", "id", "state", "count"], &rows)?;
+    ensure!(failures == 0, "{failures} of the tenants were not cleaned up");
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! What an administrator or an operator does for one tenant: retention, holds, orders and the trail's proofs.
+
+use std::time::Duration;
+
+use custody_proto::{
+    audit::v1::{self as audit, trail_service_client::TrailServiceClient},
+    journal::v1::{
+        self as pb, OrderState, order_service_client::OrderServiceClient,
+        retention_service_client::RetentionServiceClient, target::Target,
+    },
+};
+
+use crate::{
+    Caller, Client, Items, Member, MemberChannel, Operator, Result,
+    call::{call, list, request_id},
+};
+
+/// An administrator, or an operator acting for one tenant. A method named after an RPC has its rules and errors.
+#[derive(Clone, Debug)]
+pub struct Governance {
+    client: Client,
+    caller: Caller,
+}
+
+impl Member {
+    /// The member must be an administrator.
+    pub fn governance(&self) -> Governance {
+        Governance { client: self.client.clone(), caller: self.caller.clone() }
+    }
+}
+
+impl Operator {
+    /// Acts for the tenant of this name.
+    pub fn governance(&self, tenant: &str) -> Result<Governance> {
+        // The services read no member from an operator's call.
+        Ok(Governance { client: self.client.clone(), caller: Caller::new(tenant, "operator")? })
+    }
+}
+
+fn target(target: Target) -> Option<pb::Target> {
+    Some(pb::Target { target: Some(target) })
+}
+
+impl Governance {
+    /// The journal's generated `RetentionService`.
+    pub fn retention(&self) -> RetentionServiceClient<MemberChannel> {
+        RetentionServiceClient::with_interceptor(self.client.journal.clone(), self.caller.clone())
+    }
+
+    /// The journal's generated `OrderService`.
+    pub fn orders(&self) -> OrderServiceClient<MemberChannel> {
+        OrderServiceClient::with_interceptor(self.client.journal.clone(), self.caller.clone())
+    }
+
+    /// Audit's generated `TrailService`.
+    pub fn trail(&self) -> TrailServiceClient<MemberChannel> {
+        TrailServiceClient::with_interceptor(self.client.audit.clone(), self.caller.clone())
+    }
+
+    /// How long the tenant keeps things.
+    pub async fn get_retention_policy(&self) -> Result<pb::RetentionPolicy> {
+        Ok(call!(self.retention().get_retention_policy(pb::GetRetentionPolicyRequest {}))
+            .await?
+            .policy
+            .unwrap_or_default())
+    }
+
+    /// Replaces the policy whose revision `policy` has.
+    pub async fn update_retention_policy(&self, policy: pb::RetentionPolicy) -> Result<pb::RetentionPolicy> {
+        let request = pb::UpdateRetentionPolicyRequest { request_id: request_id(), policy: Some(policy) };
+        Ok(call!(self.retention().update_retention_policy(request)).await?.policy.unwrap_or_default())
+    }
+
+    /// Keeps `what` from every removal.
+    pub async fn place_hold(&self, what: Target, reference: &str) -> Result<pb::Hold> {
+        let hold = Some(pb::Hold { target: target(what), reference: reference.to_owned(), ..Default::default() });
+        Ok(call!(self.retention().place_hold(pb::PlaceHoldRequest { request_id: request_id(), hold }))
+            .await?
+            .hold
+            .unwrap_or_default())
+    }
+
+    /// What was deleted or erased under it is then removed.
+    pub async fn release_hold(&self, id: &str) -> Result<()> {
+        let request = pb::ReleaseHoldRequest { request_id: request_id(), hold_id: id.to_owned() };
+        call!(self.retention().release_hold(request)).await.map(drop)
+    }
+
+    /// Latest first.
+    pub fn list_holds(&self) -> Items<pb::Hold> {
+        list!(self.retention().list_holds(pb::ListHoldsRequest::default()).holds)
+    }
+
+    /// It returns at once, and [`Governance::wait_for_order`] gives the counts.
+    pub async fn plan_erasure(&self, what: Target, reference: &str) -> Result<pb::Order> {
+        let request =
+            pb::PlanErasureRequest { request_id: request_id(), target: target(what), reference: reference.to_owned() };
+        Ok(call!(self.orders().plan_erasure(request)).await?.order.unwrap_or_default())
+    }
+
+    /// As `plan_erasure`, for what has outlived its window.
+    pub async fn plan_clean_up(&self, max_count: i32) -> Result<pb::Order> {
+        let request = pb::PlanCleanUpRequest { request_id: request_id(), max_count };
+        Ok(call!(self.orders().plan_clean_up(request)).await?.order.unwrap_or_default())
+    }
+
+    /// Records that the member with this subject is owed an export.
+    pub async fn order_export(&self, subject: &str, reference: &str) -> Result<pb::Order> {
+        let request = pb::OrderExportRequest {
+            request_id: request_id(),
+            member_subject: subject.to_owned(),
+            reference: reference.to_owned(),
+        };
+        Ok(call!(self.orders().order_export(request)).await?.order.unwrap_or_default())
+    }
+
+    /// Starts a planned order, which cannot be undone.
+    pub async fn approve_order(&self, id: &str) -> Result<pb::Order> {
+        let request = pb::ApproveOrderRequest { request_id: request_id(), order_id: id.to_owned() };
+        Ok(call!(self.orders().approve_order(request)).await?.order.unwrap_or_default())
+    }
+
+    /// Drops an order that has not been approved.
+    pub async fn cancel_order(&self, id: &str) -> Result<pb::Order> {
+        Ok(call!(self.orders().cancel_order(pb::CancelOrderRequest { order_id: id.to_owned() }))
+            .await?
+            .order
+            .unwrap_or_default())
+    }
+
+    /// With its counts.
+    pub async fn get_order(&self, id: &str) -> Result<pb::Order> {
+        Ok(call!(self.orders().get_order(pb::GetOrderRequest { order_id: id.to_owned() }))
+            .await?
+            .order
+            .unwrap_or_default())
+    }
+
+    /// Latest first.
+    pub fn list_orders(&self, kind: pb::OrderKind) -> Items<pb::Order> {
+        list!(self.orders().list_orders(pb::ListOrdersRequest { kind: kind.into(), ..Default::default() }).orders)
+    }
+
+    /// Waits, with no deadline, until the order is planned, complete, cancelled, or paused by a hold.
+    pub async fn wait_for_order(&self, id: &str) -> Result<pb::Order> {
+        loop {
+            let order = self.get_order(id).await?;
+            if order.paused || !matches!(order.state(), OrderState::Planning | OrderState::Running) {
+                return Ok(order);
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    /// The events that match the request, latest first.
+    pub fn list_events(&self, request: audit::ListEventsRequest) -> Items<audit::Event> {
+        list!(self.trail().list_events(request).events)
+    }
+
+    /// One page of the trail, in the tree's order.
+    pub async fn export_events(&self, request: audit::ExportEventsRequest) -> Result<audit::ExportEventsResponse> {
+        call!(self.trail().export_events(request)).await
+    }
+
+    /// The latest checkpoint, and the keys that sign now.
+    pub async fn get_checkpoint(&self) -> Result<audit::GetCheckpointResponse> {
+        call!(self.trail().get_checkpoint(audit::GetCheckpointRequest {})).await
+    }
+
+    /// The event, and its path in the tree of that size.
+    pub async fn get_inclusion_proof(
+        &self,
+        event_id: &str,
+        tree_size: i64,
+    ) -> Result<audit::GetInclusionProofResponse> {
+        call!(
+            self.trail()
+                .get_inclusion_proof(audit::GetInclusionProofRequest { event_id: event_id.to_owned(), tree_size })
+        )
+        .await
+    }
+
+    /// The hashes that lead from the tree of one size to that of another.
+    pub async fn get_consistency_proof(&self, old_size: i64, new_size: i64) -> Result<Vec<Vec<u8>>> {
+        Ok(call!(self.trail().get_consistency_proof(audit::GetConsistencyProofRequest { old_size, new_size }))
+            .await?
+            .hashes)
+    }
+}

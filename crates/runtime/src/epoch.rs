@@ -1,0 +1,47 @@
+//! The installation's epoch, which each restore advances, and whether one is still being made safe.
+
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicI64, Ordering::Relaxed},
+};
+
+use tokio::sync::watch;
+
+use crate::{Error, Reason, Result, store::Db};
+
+static NUMBER: AtomicI64 = AtomicI64::new(0);
+static RESTORING: LazyLock<watch::Sender<bool>> = LazyLock::new(|| watch::Sender::new(false));
+
+pub fn number() -> i64 {
+    NUMBER.load(Relaxed)
+}
+
+pub fn is_restoring() -> bool {
+    *RESTORING.borrow()
+}
+
+pub fn set_restoring(restoring: bool) {
+    RESTORING.send_replace(restoring);
+}
+
+/// Returns once the fleet is not restoring.
+pub async fn settled() {
+    _ = RESTORING.subscribe().wait_for(|restoring| !restoring).await;
+}
+
+pub fn refuse_if_restoring() -> Result<()> {
+    if !is_restoring() {
+        return Ok(());
+    }
+    let cause = "the database was restored, and the fleet is applying later erasures to it; call again shortly";
+    Err(Error::new(Reason::Restoring, cause).retry_after(std::time::Duration::from_secs(1)))
+}
+
+/// Takes the later of `heard` and the stored epoch.
+pub async fn note(db: &Db, heard: i64) -> Result<()> {
+    if heard > number() {
+        let stored = sqlx::query_scalar!("UPDATE installation SET epoch = greatest(epoch, $1) RETURNING epoch", heard);
+        NUMBER.fetch_max(stored.fetch_one(db.without_tenant()).await?, Relaxed);
+    }
+    Ok(())
+}

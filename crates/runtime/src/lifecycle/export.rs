@@ -1,0 +1,78 @@
+//! A service's part of a member's export.
+
+use std::{num::NonZeroU16, sync::Arc, time::Duration};
+
+use custody_proto::common::v1::{
+    ExportOwnDataRequest, ExportOwnDataResponse as Piece, export_service_server::ExportService,
+};
+use tonic::Request;
+
+use super::{Feed, Steward, rows};
+use crate::{
+    Context, Reply, Result,
+    audit::{Action, Actor, Event, Resource},
+    caller::Caller,
+    slots::Slots,
+    store::Db,
+    stream::{Outgoing, Patience, Responses},
+};
+
+const AT_ONCE: NonZeroU16 = NonZeroU16::new(8).unwrap();
+const STALL: Duration = Duration::from_secs(600);
+const PIECE_BYTES: usize = 1 << 20;
+
+/// Files, one after another.
+pub struct Archive(Outgoing<Piece>);
+
+impl Archive {
+    /// Starts a file, and returns the stream for its bytes, with what makes a message of each piece.
+    pub async fn start(&mut self, path: String) -> Result<(&mut Outgoing<Piece>, fn(Vec<u8>) -> Piece)> {
+        self.0.send(Piece { path, data: Vec::new() }).await?;
+        Ok((&mut self.0, |data| Piece { path: String::new(), data }))
+    }
+
+    pub(super) async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        for data in bytes.chunks(PIECE_BYTES) {
+            self.0.send(Piece { path: String::new(), data: data.to_vec() }).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Exporter {
+    db: Db,
+    feed: Arc<dyn Feed>,
+    steward: Arc<dyn Steward>,
+    slots: Slots,
+    patience: Patience,
+}
+
+impl Exporter {
+    pub fn new(context: &Context, feed: Arc<dyn Feed>, steward: Arc<dyn Steward>) -> Self {
+        let (slots, patience) = (Slots::new("its limit of exports", AT_ONCE), Patience::new(context, STALL));
+        Self { db: context.db.clone(), feed, steward, slots, patience }
+    }
+}
+
+#[tonic::async_trait]
+impl ExportService for Exporter {
+    type ExportOwnDataStream = Responses<Piece>;
+
+    async fn export_own_data(&self, request: Request<ExportOwnDataRequest>) -> Reply<Self::ExportOwnDataStream> {
+        let (caller, db, feed, steward) =
+            (Caller::of(&request)?, self.db.clone(), self.feed.clone(), self.steward.clone());
+        let (tenant, member) = feed.identify(&caller).await?;
+        let (slot, mut tx) = (self.slots.take(tenant, member)?, db.begin(tenant).await?);
+        Event::new(&tx, Actor::Member(member), Action::MemberExport, Resource::Member(member)).record(&mut tx).await?;
+        tx.commit().await?;
+        let confirm = move || {
+            let (feed, caller) = (feed.clone(), caller.clone());
+            async move { feed.identify(&caller).await.map(drop) }
+        };
+        Ok(self.patience.respond(slot, confirm, move |out| async move {
+            let mut archive = Archive(out);
+            rows::write_all(&db, tenant, member, &mut archive).await?;
+            steward.export(tenant, member, &mut archive).await
+        }))
+    }
+}

@@ -1,0 +1,53 @@
+//! What the lifecycle needs of the journal.
+
+use custody_proto::journal::v1::{
+    self as pb, access_service_client::AccessServiceClient, parcel_service_client::ParcelServiceClient,
+};
+use uuid::Uuid;
+
+use crate::{
+    Result,
+    caller::{Caller, Principal},
+    epoch,
+    ids::{self, MemberId, TenantId},
+    peer::{Peer, answer},
+};
+
+/// The journal answers itself, and the other services call it.
+#[tonic::async_trait]
+pub trait Feed: Send + Sync + 'static {
+    async fn pull(&self) -> Result<pb::PullParcelResponse>;
+
+    async fn report(&self, report: pb::ReportParcelRequest) -> Result<()>;
+
+    /// Fails unless the caller is an active member.
+    async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)>;
+}
+
+pub struct Remote(pub Peer);
+
+#[tonic::async_trait]
+impl Feed for Remote {
+    async fn pull(&self) -> Result<pb::PullParcelResponse> {
+        let pulled = ParcelServiceClient::new(self.0.clone()).pull_parcel(pb::PullParcelRequest {}).await;
+        answer("journal", pulled).inspect(|pulled| epoch::set_restoring(pulled.restoring))
+    }
+
+    async fn report(&self, report: pb::ReportParcelRequest) -> Result<()> {
+        answer("journal", ParcelServiceClient::new(self.0.clone()).report_parcel(report).await).map(drop)
+    }
+
+    async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)> {
+        let (principal, permission) = (Some(Principal::Member(caller.clone()).forward()), pb::Permission::Act.into());
+        let question = pb::CheckAccessRequest { principal, permission, resource_id: String::new() };
+        let allowed = answer("journal", AccessServiceClient::new(self.0.clone()).check_access(question).await)?;
+        Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?))
+    }
+}
+
+/// The members, conversations and items that are held, and the tenant if it is.
+pub async fn held(journal: &Peer, tenant: TenantId) -> Result<Vec<Uuid>> {
+    let request = pb::ListHeldRequest { tenant_id: tenant.to_string() };
+    let listed = answer("journal", ParcelServiceClient::new(journal.clone()).list_held(request).await)?;
+    ids::parse_all("held_ids", &listed.held_ids)
+}

@@ -1,0 +1,111 @@
+//! A member's rows as JSON Lines, one file for each of the schema's export rules.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use futures::TryStreamExt;
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use serde_json::{Map, Value};
+use sqlx::AssertSqlSafe;
+
+use super::Archive;
+use crate::{
+    Error, Result,
+    ids::{MemberId, TenantId},
+    store::Db,
+};
+
+const PAGE_ROWS: usize = 1000;
+const PAGE_BYTES: usize = 4 << 20;
+
+static PROTOS: LazyLock<Option<DescriptorPool>> =
+    LazyLock::new(|| DescriptorPool::decode(custody_proto::DESCRIPTORS).ok());
+
+struct Rule {
+    relation: String,
+    predicate: String,
+    hidden: Vec<String>,
+    /// JSON.
+    decoded: String,
+    /// The primary key's columns, with commas.
+    key: String,
+}
+
+pub async fn write_all(db: &Db, tenant: TenantId, member: MemberId, archive: &mut Archive) -> Result<()> {
+    let rules = sqlx::query_as_unchecked!(
+        Rule,
+        "SELECT relation, predicate, hidden, decoded::text,
+                (SELECT string_agg(quote_ident(attname), ', ' ORDER BY place)
+                 FROM pg_index, unnest(indkey) WITH ORDINALITY AS k (number, place), pg_attribute
+                 WHERE indrelid = relation::regclass AND indisprimary AND attrelid = indrelid AND attnum = number) AS key
+         FROM export_rules()"
+    );
+    for rule in rules.fetch_all(db.without_tenant()).await? {
+        let (mut last, mut most) = (None, 16);
+        loop {
+            let page = rule.page(db, tenant, member, last.as_deref(), most).await?;
+            if page.is_empty() {
+                break;
+            }
+            if last.is_none() {
+                archive.start(format!("{}.jsonl", rule.relation)).await?;
+            }
+            let lines = page.iter().map(|row| rule.line(row).ok_or_else(|| Error::internal("a row is unreadable")));
+            archive.write(lines.collect::<Result<String>>()?.as_bytes()).await?;
+            (most, last) = (PAGE_ROWS.min(2 * page.len()), page.into_iter().next_back());
+        }
+    }
+    Ok(())
+}
+
+impl Rule {
+    /// The rows after `last`, each as JSON. All of the statement's text is from the migrations.
+    async fn page(
+        &self,
+        db: &Db,
+        tenant: TenantId,
+        member: MemberId,
+        last: Option<&str>,
+        most: usize,
+    ) -> Result<Vec<String>> {
+        let Self { relation, predicate, key, .. } = self;
+        let after = match last {
+            Some(_) => format!("AND ({key}) > (SELECT {key} FROM jsonb_populate_record(NULL::{relation}, $2::jsonb))"),
+            None => String::new(),
+        };
+        let query = format!(
+            "SELECT to_jsonb(t)::text FROM {relation} t WHERE tenant_id = current_tenant() AND ({predicate}) {after}
+             ORDER BY {key} LIMIT {most}"
+        );
+        let mut tx = db.begin(tenant).await?;
+        let mut rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(query))
+            .persistent(false)
+            .bind(member.0)
+            .bind(last)
+            .fetch(&mut *tx);
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        while let Some(row) = rows.try_next().await? {
+            if bytes < PAGE_BYTES {
+                bytes += row.len();
+                page.push(row);
+            }
+        }
+        Ok(page)
+    }
+
+    fn line(&self, row: &str) -> Option<String> {
+        let mut row: Map<String, Value> = serde_json::from_str(row).ok()?;
+        row.retain(|name, _| name != "tenant_id" && !self.hidden.contains(name));
+        for (name, form) in serde_json::from_str::<HashMap<String, String>>(&self.decoded).ok()? {
+            let value = row.get_mut(&name)?;
+            let bytes = hex::decode(value.as_str()?.strip_prefix("\\x")?).ok()?;
+            *value = if form == "text" { String::from_utf8(bytes).ok()?.into() } else { message(&form, &bytes)? };
+        }
+        Some(format!("{}\n", Value::Object(row)))
+    }
+}
+
+fn message(name: &str, bytes: &[u8]) -> Option<Value> {
+    let message = DynamicMessage::decode(PROTOS.as_ref()?.get_message_by_name(name)?, bytes).ok()?;
+    let options = SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false);
+    message.serialize_with_options(serde_json::value::Serializer, &options).ok()
+}

@@ -1,0 +1,197 @@
+//! One parcel, and the rules that apply to it. migrations/shared/0002_lifecycle.sql gives their form.
+
+use chrono::{DateTime, Utc};
+pub use custody_proto::journal::v1::ParcelSubject as Subject;
+use custody_proto::{
+    date_time,
+    journal::v1::{Fate, PullParcelResponse, StoreCount},
+};
+use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow};
+use uuid::Uuid;
+
+use super::Steward;
+use crate::{
+    Result,
+    ids::{self, TenantId},
+    store::{Db, Tx},
+};
+
+const ROWS_AT_ONCE: i32 = 5000;
+
+pub struct Work {
+    db: Db,
+    pub tenant: TenantId,
+    pub(super) id: Uuid,
+    pub subject: Subject,
+    pub ids: Vec<Uuid>,
+    pub held: Vec<Uuid>,
+    pub conversation: Option<Uuid>,
+    pub sequences: Vec<i64>,
+    cutoff: Option<DateTime<Utc>>,
+    counting: bool,
+    rules: Vec<Rule>,
+    /// For a plan of a member's erasure: the member, and the rules that their own parcel will count by.
+    member: Option<Uuid>,
+    members_rules: Vec<Rule>,
+}
+
+struct Rule {
+    relation: String,
+    action: String,
+    predicate: String,
+}
+
+fn word(subject: Subject) -> String {
+    subject.as_str_name().trim_start_matches("PARCEL_SUBJECT_").to_ascii_lowercase()
+}
+
+async fn rules(tx: &mut Tx, subject: Subject) -> Result<Vec<Rule>> {
+    let rules = sqlx::query_as_unchecked!(Rule, "SELECT * FROM rules_for($1)", word(subject));
+    Ok(rules.fetch_all(&mut **tx).await?)
+}
+
+impl Work {
+    pub(super) async fn open(db: &Db, pulled: PullParcelResponse) -> Result<Option<Self>> {
+        let Some(parcel) = pulled.parcel else { return Ok(None) };
+        let tenant = TenantId::parse("tenant_id", &pulled.tenant_id)?;
+        let mut tx = db.begin(tenant).await?;
+        // A subject of a later release is left to a replica that knows it.
+        let subject = Subject::try_from(parcel.subject).map_err(|_| crate::Error::internal("an unknown subject"))?;
+        let member = ids::parse_optional("member_id", &parcel.member_id)?;
+        let overlaps = parcel.counting && member.is_some() && subject != Subject::Member;
+        Ok(Some(Self {
+            db: db.clone(),
+            tenant,
+            id: ids::parse("id", &parcel.id)?,
+            subject,
+            ids: ids::parse_all("ids", &parcel.ids)?,
+            held: ids::parse_all("held_ids", &pulled.held_ids)?,
+            conversation: ids::parse_optional("conversation_id", &parcel.conversation_id)?,
+            sequences: parcel.sequences,
+            cutoff: parcel.cutoff_time.and_then(date_time),
+            counting: parcel.counting,
+            rules: rules(&mut tx, subject).await?,
+            member,
+            members_rules: if overlaps { rules(&mut tx, Subject::Member).await? } else { Vec::new() },
+        }))
+    }
+
+    pub async fn begin(&self) -> Result<Tx> {
+        self.db.begin(self.tenant).await
+    }
+
+    /// `columns` of the rows that are the service's own to remove from `relation`, at most `most`.
+    pub async fn own<T>(&self, relation: &str, columns: &'static str, most: u32) -> Result<Vec<T>>
+    where
+        T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
+    {
+        let Some(rule) = self.rules.iter().find(|rule| rule.relation == relation && rule.action == "own") else {
+            return Ok(Vec::new());
+        };
+        self.select(&mut self.begin().await?, columns, rule, &format!("LIMIT {most}"), &self.held).await
+    }
+
+    /// For the transaction that removed them.
+    pub async fn tally(&self, tx: &mut Tx, store: &str, count: usize) -> Result<()> {
+        sqlx::query!(
+            "INSERT INTO tallies AS t (parcel_id, store, count) VALUES ($1, $2, $3)
+             ON CONFLICT (tenant_id, parcel_id, store) DO UPDATE SET count = t.count + $3",
+            self.id,
+            store,
+            count as i64,
+        )
+        .execute(&mut **tx)
+        .await?;
+        Ok(())
+    }
+
+    /// Does one batch. If there was none left, it returns the parcel's counts.
+    pub(super) async fn advance(&self, steward: &dyn Steward) -> Result<Option<Vec<StoreCount>>> {
+        let mut removed = Vec::new();
+        if self.counting {
+            removed.extend(steward.count(self).await?.into_iter().map(|(store, count)| (store.to_owned(), count)));
+        } else {
+            self.bury().await?;
+            if steward.remove(self).await? || self.apply_rules().await? {
+                return Ok(None);
+            }
+        }
+        let mut tx = self.begin().await?;
+        let tallies = sqlx::query!("SELECT store, count FROM tallies WHERE parcel_id = $1", self.id);
+        removed.extend(tallies.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.store, row.count)));
+        let mut counts = Vec::from_iter(removed.into_iter().map(|(store, count)| (store, Fate::Removed, count)));
+        for rule in &self.rules {
+            let (store, is_kept) = (|| rule.relation.clone(), rule.action == "keep");
+            let left = self.size(&mut tx, rule, &self.held).await?;
+            if is_kept || self.counting {
+                counts.push((store(), if is_kept { Fate::Evidence } else { Fate::Removed }, left));
+            }
+            if !self.held.is_empty() {
+                counts.push((store(), Fate::Held, self.size(&mut tx, rule, &[]).await? - left));
+            }
+        }
+        counts.retain(|(.., count)| *count > 0);
+        let count = |(store, fate, count)| StoreCount { store, fate: fate as i32, count, ..Default::default() };
+        Ok(Some(counts.into_iter().map(count).collect()))
+    }
+
+    /// The tombstones wait for every write that has passed `is_erased`, and stop all later ones.
+    async fn bury(&self) -> Result<()> {
+        if self.ids.is_empty() || self.subject == Subject::Evidence {
+            return Ok(());
+        }
+        let mut tx = self.begin().await?;
+        sqlx::query!(
+            "WITH new AS (INSERT INTO erased (id) SELECT unnest($1::uuid[]) ON CONFLICT DO NOTHING RETURNING id)
+             SELECT FROM new, pg_advisory_xact_lock(hashtextextended(id::text, 0))",
+            &self.ids,
+        )
+        .execute(&mut *tx)
+        .await?;
+        tx.commit().await
+    }
+
+    async fn apply_rules(&self) -> Result<bool> {
+        let mut tx = self.begin().await?;
+        let found = sqlx::query_scalar!(
+            r#"SELECT erase_rows($1, $2, $3, $4, $5, $6, $7, $8) AS "found!""#,
+            self.id,
+            word(self.subject),
+            &self.ids,
+            &self.held,
+            self.cutoff,
+            self.conversation,
+            &self.sequences,
+            ROWS_AT_ONCE,
+        );
+        let found = found.fetch_one(&mut *tx).await?;
+        tx.commit().await.map(|()| found > 0)
+    }
+
+    async fn size(&self, tx: &mut Tx, rule: &Rule, held: &[Uuid]) -> Result<i64> {
+        let twice = self.members_rules.iter().find(|theirs| theirs.relation == rule.relation);
+        let once = twice.map_or(String::new(), |theirs| {
+            format!("AND ({}) IS NOT TRUE", theirs.predicate.replace("$1", "ARRAY[$6]"))
+        });
+        Ok(self.select::<(i64,)>(tx, "count(*)", rule, &once, held).await?.first().map_or(0, |row| row.0))
+    }
+
+    /// All of the statement's text is from the migrations and from the code.
+    async fn select<T>(&self, tx: &mut Tx, columns: &str, rule: &Rule, more: &str, held: &[Uuid]) -> Result<Vec<T>>
+    where
+        T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
+    {
+        let Rule { relation, predicate, .. } = rule;
+        let query =
+            format!("SELECT {columns} FROM {relation} t WHERE tenant_id = current_tenant() AND ({predicate}) {more}");
+        let query = sqlx::query_as(AssertSqlSafe(query)).persistent(false).bind(&self.ids).bind(held).bind(self.cutoff);
+        Ok(query.bind(self.conversation).bind(&self.sequences).bind(self.member).fetch_all(&mut **tx).await?)
+    }
+
+    /// Once the journal has its counts.
+    pub(super) async fn forget(&self) -> Result<()> {
+        let mut tx = self.begin().await?;
+        sqlx::query!("DELETE FROM tallies WHERE parcel_id = $1", self.id).execute(&mut *tx).await?;
+        tx.commit().await
+    }
+}

@@ -1,0 +1,106 @@
+//! The lines of an export. Each is a JSON object: where a run of events starts, an event, or a checkpoint.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use chrono::{DateTime, SecondsFormat, Utc};
+use custody_proto::{
+    audit::v1::{Action, ActorKind, Event, Outcome, ResourceKind},
+    common::v1::WorkloadRole,
+    date_time, timestamp,
+};
+use serde_json::{Value, json};
+
+use crate::{Frontier, hashes};
+
+pub(crate) enum Line {
+    Start(Frontier),
+    Event(Event),
+    Checkpoint(String),
+}
+
+/// One of a later release stays a number.
+macro_rules! word {
+    ($kind:ty, $prefix:literal, $number:expr) => {
+        <$kind>::try_from($number)
+            .map_or(json!($number), |known| json!(known.as_str_name().trim_start_matches($prefix).to_ascii_lowercase()))
+    };
+}
+
+macro_rules! number {
+    ($kind:ty, $prefix:literal, $value:expr) => {
+        match $value.as_str() {
+            Some(word) => <$kind>::from_str_name(&format!("{}{}", $prefix, word.to_ascii_uppercase()))? as i32,
+            None => i32::try_from($value.as_i64()?).ok()?,
+        }
+    };
+}
+
+pub fn start(frontier: &Frontier) -> Value {
+    let roots = Vec::from_iter(frontier.roots().iter().map(|root| BASE64_STANDARD.encode(root.0)));
+    json!({ "start": frontier.size(), "frontier": roots })
+}
+
+pub fn checkpoint(note: &str) -> Value {
+    json!({ "checkpoint": note })
+}
+
+pub fn event(event: &Event) -> Value {
+    let id = |id: &String| Some(id.clone()).filter(|id| !id.is_empty());
+    json!({
+        "position": event.position,
+        "id": event.id,
+        "tenant_id": event.tenant_id,
+        "time": event.occur_time.and_then(date_time).map(|time| time.to_rfc3339_opts(SecondsFormat::Micros, true)),
+        "service": word!(WorkloadRole, "WORKLOAD_ROLE_", event.service),
+        "action": word!(Action, "ACTION_", event.action),
+        "outcome": word!(Outcome, "OUTCOME_", event.outcome),
+        "actor_kind": word!(ActorKind, "ACTOR_KIND_", event.actor_kind),
+        "actor_id": id(&event.actor_id),
+        "resource_kind": word!(ResourceKind, "RESOURCE_KIND_", event.resource_kind),
+        "resource_id": id(&event.resource_id),
+        "grant_id": id(&event.grant_id),
+        "count": event.count,
+        "remaining": event.remaining_count,
+    })
+}
+
+impl Line {
+    /// `None` also if it has a field that no hash would cover.
+    pub fn parse(text: &str) -> Option<Self> {
+        let line: Value = serde_json::from_str(text).ok()?;
+        let (read, whole) = if let Some(note) = line["checkpoint"].as_str() {
+            (Self::Checkpoint(note.to_owned()), checkpoint(note))
+        } else if let Some(size) = line["start"].as_u64() {
+            let roots = line["frontier"].as_array()?.iter().map(|root| BASE64_STANDARD.decode(root.as_str()?).ok());
+            let frontier = Frontier::new(size, hashes(roots.collect::<Option<Vec<_>>>()?)?)?;
+            (Self::Start(frontier.clone()), start(&frontier))
+        } else {
+            let read = read_event(&line)?;
+            (Self::Event(read.clone()), event(&read))
+        };
+        // No value holds `":`, so this also counts a key that is given twice, which readers take differently.
+        (whole.as_object()?.len() == text.matches("\":").count().max(line.as_object()?.len())).then_some(read)
+    }
+}
+
+fn read_event(line: &Value) -> Option<Event> {
+    let is_id = |id: &&str| id.len() == 36 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let id = |name| Some(if line.get(name)?.is_null() { "" } else { line[name].as_str().filter(is_id)? }.to_owned());
+    let time =
+        line["time"].as_str()?.parse::<DateTime<Utc>>().ok().filter(|time| time.timestamp_subsec_nanos() % 1000 == 0);
+    Some(Event {
+        position: line["position"].as_i64()?,
+        id: id("id")?,
+        tenant_id: id("tenant_id")?,
+        occur_time: Some(timestamp(time?)),
+        service: number!(WorkloadRole, "WORKLOAD_ROLE_", line["service"]),
+        action: number!(Action, "ACTION_", line["action"]),
+        outcome: number!(Outcome, "OUTCOME_", line["outcome"]),
+        actor_kind: number!(ActorKind, "ACTOR_KIND_", line["actor_kind"]),
+        actor_id: id("actor_id")?,
+        resource_kind: number!(ResourceKind, "RESOURCE_KIND_", line["resource_kind"]),
+        resource_id: id("resource_id")?,
+        grant_id: id("grant_id")?,
+        count: line["count"].as_i64()?,
+        remaining_count: line["remaining"].as_i64()?,
+    })
+}

@@ -1,0 +1,50 @@
+-- A memory that is removed under a hold gets the state 4: it stays stored, and nothing returns it.
+CREATE FUNCTION is_held(memory memories, held uuid[]) RETURNS boolean LANGUAGE sql STABLE
+RETURN cardinality(held) > 0
+   AND ((memory.writer_ids || memory.tenant_id || memory.scope_id || memory.conversation_id) && held
+        OR EXISTS (SELECT FROM memory_entries
+                   WHERE scope_id = memory.scope_id AND memory_id = memory.id AND conversation_id = ANY (held)));
+
+CREATE INDEX ON memories (tenant_id, conversation_id) WHERE conversation_id IS NOT NULL;
+CREATE INDEX ON memories (tenant_id, scope_id) WHERE source_ids <> '{}';
+
+CREATE FUNCTION erasure_rules() RETURNS TABLE (subjects text[], relation text, action text, predicate text)
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT string_to_array(subjects, ' '), relation, action, predicate FROM (VALUES
+        ('member', 'memories', 'own', '(writer_ids && $1 OR scope_id = ANY ($1)) AND NOT is_held(t, $2)'),
+        ('conversations', 'memories', 'own',
+         'NOT is_held(t, $2) AND (scope_id, id) IN (
+              SELECT scope_id, memory_id FROM memory_entries WHERE conversation_id = ANY ($1)
+              UNION SELECT scope_id, id FROM memories WHERE conversation_id = ANY ($1))'),
+        ('expired_conversations', 'memories', 'own',
+         'NOT is_held(t, $2) AND awaited_ids <> ''{}''
+          AND (scope_id, id) IN (SELECT scope_id, memory_id FROM memory_entries WHERE conversation_id = ANY ($1))'),
+        ('entries', 'memories', 'own',
+         'NOT is_held(t, $2) AND (scope_id, id) IN (
+              SELECT scope_id, memory_id FROM memory_entries WHERE conversation_id = $4 AND sequence = ANY ($5))'),
+        ('projects', 'memories', 'own', 'scope_id = ANY ($1) AND NOT is_held(t, $2)'),
+        ('memories', 'memories', 'own', 'update_time < $3 AND NOT is_held(t, $2)'),
+        ('released', 'memories', 'own', 'state = 4 AND NOT is_held(t, $2)'),
+        ('entries', 'passages', 'own', 'scope_id = $4 AND sequence = ANY ($5)'),
+        ('conversations expired_conversations versions', 'postings', 'remove', 'scope_id = ANY ($1)'),
+        ('conversations expired_conversations versions', 'vectors', 'remove', 'scope_id = ANY ($1)'),
+        ('conversations expired_conversations versions', 'passages', 'remove', 'scope_id = ANY ($1)'),
+        ('conversations expired_conversations', 'captures', 'remove', 'conversation_id = ANY ($1)'),
+        ('conversations expired_conversations versions', 'scopes', 'remove', 'id = ANY ($1)'),
+        ('member projects', 'memory_settings', 'remove', 'scope_id = ANY ($1)'),
+        ('member projects', 'recall_days', 'remove', 'scope_id = ANY ($1)'),
+        ('member', 'requests', 'remove', 'caller_id = ANY ($1)')
+    ) AS rules (subjects, relation, action, predicate);
+END;
+
+CREATE FUNCTION export_rules() RETURNS TABLE (relation text, predicate text, hidden text[], decoded jsonb)
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT relation, predicate, hidden::text[], decoded::jsonb FROM (VALUES
+        ('memories', 'writer_ids = ARRAY[$1] AND awaited_ids <@ ARRAY[$1]', '{digest,sequence}', '{"text": "text"}'),
+        ('memory_settings', 'scope_id = $1', '{}', '{"settings": "custody.retrieval.v1.MemorySettings"}'),
+        ('memory_links', 'scope_id = $1', '{}', '{}'),
+        ('recall_days', 'scope_id = $1', '{}', '{}')
+    ) AS rules (relation, predicate, hidden, decoded);
+END;

@@ -1,0 +1,66 @@
+//! Who reads the trail. A read of events is itself an event.
+
+use std::sync::Arc;
+
+use custody_proto::journal::v1::{CheckAccessRequest, Permission, access_service_client::AccessServiceClient};
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    caller::{Authority, Principal, Workload},
+    ids::{MemberId, TenantId},
+    peer,
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::record;
+use crate::Audit;
+
+pub struct Reader {
+    pub tx: Tx,
+    who: Who,
+}
+
+enum Who {
+    Administrator(MemberId),
+    Operator(Arc<Workload>),
+}
+
+impl Reader {
+    pub async fn admit(audit: &Audit, authority: Authority) -> Result<Self> {
+        let (tenant, who) = match authority {
+            Authority::Operator(workload, name) => {
+                (peer::tenant_id(audit.journal.clone(), &name).await?, Who::Operator(workload))
+            }
+            Authority::Member(caller) => {
+                let (principal, permission) =
+                    (Some(Principal::Member(caller).forward()), Permission::ReadAuditTrail.into());
+                let question = CheckAccessRequest { principal, permission, resource_id: String::new() };
+                let allowed = peer::answer(
+                    "journal",
+                    AccessServiceClient::new(audit.journal.clone()).check_access(question).await,
+                )?;
+                let member = MemberId::parse("member_id", &allowed.member_id)?;
+                (TenantId::parse("tenant_id", &allowed.tenant_id)?, Who::Administrator(member))
+            }
+        };
+        Ok(Self { tx: audit.db.begin(tenant).await?, who })
+    }
+
+    pub fn id(&self) -> Uuid {
+        match &self.who {
+            Who::Administrator(member) => member.0,
+            Who::Operator(workload) => workload.id,
+        }
+    }
+
+    pub async fn has_read(mut self, count: usize) -> Result<()> {
+        let actor = match &self.who {
+            Who::Administrator(member) => Actor::Member(*member),
+            Who::Operator(workload) => Actor::Operator(workload),
+        };
+        let event = Event::new(&self.tx, actor, Action::TrailRead, Resource::Tenant).count(count);
+        record::own(&mut self.tx, event).await?;
+        self.tx.commit().await
+    }
+}

@@ -1,0 +1,50 @@
+//! Audit's part in orders. The trail says how far it will expire, and does so once a checkpoint has signed that.
+
+use std::time::Duration;
+
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    lifecycle::{Steward, Subject, Work},
+};
+
+use super::Tree;
+use crate::trail::record;
+
+const AT_ONCE: i32 = 5000;
+
+pub struct Expiry;
+
+#[tonic::async_trait]
+impl Steward for Expiry {
+    async fn remove(&self, work: &Work) -> Result<bool> {
+        if work.subject != Subject::Events {
+            return Ok(false);
+        }
+        let [(Some(last),)] = work.own::<(Option<i64>,)>("events", "max(position)", 1).await?[..] else {
+            return Ok(false);
+        };
+        let mut tx = work.begin().await?;
+        let tree = Tree::read(&mut tx).await?;
+        if tree.expiry <= last {
+            let position = Tree::lock(&mut tx).await?.size;
+            let event = Event::new(&tx, Actor::Service, Action::TrailExpire, Resource::Tenant);
+            record::own(&mut tx, event.count(last as usize + 1)).await?;
+            sqlx::query!(
+                "UPDATE audit.trees SET expiry = $2, expiry_position = $3 WHERE tenant_id = $1",
+                work.tenant.0,
+                last + 1,
+                position,
+            )
+            .execute(&mut *tx)
+            .await?;
+        } else if tree.checkpoint_size <= tree.expiry_position {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        } else {
+            let removed = sqlx::query_scalar!(r#"SELECT audit.expire_events($1) AS "removed!""#, AT_ONCE);
+            let removed = removed.fetch_one(&mut *tx).await?;
+            work.tally(&mut tx, "events", removed as usize).await?;
+        }
+        tx.commit().await.map(|()| true)
+    }
+}

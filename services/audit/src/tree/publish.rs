@@ -1,0 +1,107 @@
+//! Signs each tree that has grown, and puts the checkpoint in the object store.
+//!
+//! No two checkpoints of one origin may disagree. So a tree that does not continue the one that was last published, as
+//! after a restore, goes on in a new epoch, with an event that cites that checkpoint.
+
+use std::time::Duration;
+
+use custody_objects::{Objects, Path};
+use custody_runtime::{
+    Error, Reloading, Result,
+    audit::{Action, Actor, Event, Resource},
+    background::Job,
+    epoch,
+    ids::{self, TenantId},
+    store::{Db, Tx, outbox::Queue},
+};
+use custody_trail::{Checkpoint, Frontier, Proof, Signers};
+use uuid::Uuid;
+
+use super::{Tree, damaged, prove};
+use crate::trail::record;
+
+pub const GROWN: Queue<()> = Queue::new("checkpoints");
+pub const PREFIX: &str = "audit";
+const LEASE: Duration = Duration::from_secs(10);
+const AT_ONCE: i64 = 20;
+
+pub async fn queue(tx: &mut Tx) -> Result<()> {
+    GROWN.push(tx, [()]).await
+}
+
+pub struct Publisher {
+    pub db: Db,
+    pub objects: Objects,
+    pub signers: Reloading<Signers>,
+    pub interval: Duration,
+}
+
+impl Job for Publisher {
+    const NAME: &'static str = "checkpoints";
+
+    async fn round(&mut self) -> Result<()> {
+        let claimed = GROWN.claim(&self.db, AT_ONCE, LEASE).await?;
+        for row in &claimed {
+            match self.publish(row.tenant).await? {
+                true => GROWN.acknowledge(&self.db, &[row.id]).await?,
+                false => GROWN.renew(&self.db, &[row.id], self.interval).await?,
+            }
+        }
+        if claimed.len() < AT_ONCE as usize {
+            tokio::time::sleep(self.interval).await;
+        }
+        Ok(())
+    }
+}
+
+impl Publisher {
+    /// Returns whether the checkpoint covers the whole tree.
+    async fn publish(&self, tenant: TenantId) -> Result<bool> {
+        let (mut tx, key) =
+            (self.db.begin(tenant).await?, Path::from_iter([PREFIX, &tenant.to_string(), "checkpoint"]));
+        tx.take_turn(ids::hashed(&[b"checkpoint", tenant.0.as_bytes()])).await?;
+        let last = self.objects.get(&key).await?.and_then(|bytes| Checkpoint::parse(str::from_utf8(&bytes).ok()?));
+        let tree = Tree::read(&mut tx).await?;
+        if tree.epoch < epoch::number() || !continues(&mut tx, &tree, last.as_ref()).await? {
+            return begin_epoch(tx, last.or(Checkpoint::parse(&tree.checkpoint))).await.map(|()| false);
+        }
+        let (epoch, size, root) = (tree.epoch as u64, tree.size as u64, tree.frontier()?.root());
+        let note = self.signers.current().sign(&Checkpoint { tenant_id: tenant.to_string(), epoch, size, root });
+        let note = note.map_err(|_| Error::internal("a checkpoint could not be signed"))?;
+        self.objects.put(&key, note.clone().into()).await?;
+        let queued = sqlx::query_scalar!(
+            "UPDATE audit.trees SET checkpoint = $2, checkpoint_size = $3, queued = size > $3 WHERE tenant_id = $1 RETURNING queued",
+            tenant.0,
+            note,
+            tree.size,
+        );
+        let queued = queued.fetch_one(&mut *tx).await?;
+        tx.commit().await.map(|()| !queued)
+    }
+}
+
+async fn continues(tx: &mut Tx, tree: &Tree, last: Option<&Checkpoint>) -> Result<bool> {
+    let Some(last) = last.filter(|last| last.epoch >= tree.epoch as u64) else { return Ok(true) };
+    if last.epoch > tree.epoch as u64 || last.size > tree.size as u64 {
+        return Ok(false);
+    }
+    let roots = prove(tx, Proof::Frontier { size: last.size }).await?;
+    Ok(Frontier::new(last.size, roots).ok_or_else(damaged)?.root() == last.root)
+}
+
+async fn begin_epoch(mut tx: Tx, last: Option<Checkpoint>) -> Result<()> {
+    let (published, size, root) = last.map_or((0, 0, [0; 32]), |last| (last.epoch as i64, last.size, last.root.0));
+    sqlx::query!(
+        "UPDATE audit.trees SET epoch = greatest(epoch + 1, $2, $3) WHERE tenant_id = $1",
+        tx.tenant().0,
+        published.saturating_add(1),
+        epoch::number(),
+    )
+    .execute(&mut *tx)
+    .await?;
+    let [first, second] = [&root[..16], &root[16..]].map(|half| Uuid::from_slice(half).unwrap_or_default());
+    let event = Event::new(&tx, Actor::Service, Action::TrailRestore, Resource::Checkpoint(first));
+    record::own(&mut tx, event.grant(second).count(size as usize)).await?;
+    tracing::warn!(tenant = %tx.tenant(), "the database was restored or changed, so the trail begins a new epoch");
+    tx.commit().await
+}

@@ -1,0 +1,46 @@
+//! What an order's plan found, and what it has done.
+
+use custody_proto::journal::v1::StoreCount;
+use custody_runtime::{Result, ids, store::Tx};
+use uuid::Uuid;
+
+pub async fn add(tx: &mut Tx, order: Uuid, planned: bool, count: &StoreCount) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO journal.order_counts AS c (order_id, planned, service, store, fate, count, ids)
+         VALUES ($1, $2, $3, $4, $5, $6, ($7::uuid[])[:100])
+         ON CONFLICT (tenant_id, order_id, planned, service, store, fate)
+         DO UPDATE SET count = c.count + $6, ids = (c.ids || $7)[:100]",
+        order,
+        planned,
+        count.service,
+        count.store,
+        count.fate,
+        count.count,
+        &ids::parse_all("ids", &count.ids)?,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// The planned, and the done.
+pub async fn load(tx: &mut Tx, order: Uuid) -> Result<[Vec<StoreCount>; 2]> {
+    let rows = sqlx::query!(
+        "SELECT planned, service, store, fate, count, ids FROM journal.order_counts WHERE tenant_id = $1 AND order_id = $2
+         ORDER BY fate, service, store",
+        tx.tenant().0,
+        order,
+    );
+    let mut both = [Vec::new(), Vec::new()];
+    for row in rows.fetch_all(&mut **tx).await? {
+        let count = StoreCount {
+            service: row.service,
+            store: row.store,
+            fate: row.fate,
+            count: row.count,
+            ids: ids::texts(&row.ids),
+        };
+        both[usize::from(!row.planned)].push(count);
+    }
+    Ok(both)
+}

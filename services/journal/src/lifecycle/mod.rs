@@ -1,0 +1,22 @@
+//! Retention, holds and orders.
+//!
+//! An order is cut into parcels twice: to count them for its plan, and once it is approved to carry them out. Each
+//! step commits with the parcels that it makes, and each report with its counts, so a crash only delays it.
+
+mod counts;
+mod grpc;
+mod hold;
+mod ledger;
+mod order;
+mod parcel;
+mod receipt;
+mod restore;
+pub mod retention;
+mod review;
+mod steps;
+mod steward;
+mod target;
+
+pub use ledger::Ledger;
+pub use restore::Watch;
+pub use steps::Driver;

@@ -1,0 +1,197 @@
+//! An order's row.
+
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    journal::v1::{self as pb, OrderKind, OrderState},
+    timestamp,
+};
+use custody_runtime::{
+    Error, Reason, Result, ids,
+    paging::{Cursor, Pager},
+    store::Tx,
+};
+use prost::Message;
+use uuid::Uuid;
+
+use super::{counts, parcel::SERVICES, steps, target::Target};
+
+pub struct Order {
+    pub id: Uuid,
+    pub kind: OrderKind,
+    pub state: OrderState,
+    pub target: Target,
+    pub reference: String,
+    pub planner_id: Option<Uuid>,
+    pub approver_id: Option<Uuid>,
+    pub step: usize,
+    /// The last key that the step has taken.
+    pub last: (Uuid, i64),
+    pub budget: i64,
+    pub parcels: Vec<i64>,
+    pub replayed_held: Option<Vec<Uuid>>,
+    pub create_time: DateTime<Utc>,
+    /// The rest, as a list shows it.
+    pub shown: pb::Order,
+}
+
+impl Order {
+    pub async fn lock(tx: &mut Tx, id: Uuid) -> Result<Self> {
+        sqlx::query!(
+            "SELECT FROM journal.orders WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE",
+            tx.tenant().0,
+            id
+        )
+        .execute(&mut **tx)
+        .await?;
+        Self::get(tx, id).await
+    }
+
+    pub async fn get(tx: &mut Tx, id: Uuid) -> Result<Self> {
+        let missing = || Error::new(Reason::OrderNotFound, "the tenant has no such order; check the id");
+        Self::all(tx, &[id]).await?.pop().ok_or_else(missing)
+    }
+
+    /// Latest first.
+    async fn all(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Self>> {
+        let rows = sqlx::query!(
+            "SELECT * FROM journal.orders WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY create_time DESC, id DESC",
+            tx.tenant().0,
+            ids,
+        );
+        let orders = rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
+            let target = Target::decode(&row.target)?;
+            let awaited = SERVICES.iter().zip(&row.parcels).filter(|(_, count)| **count > 0);
+            let shown = pb::Order {
+                id: row.id.to_string(),
+                kind: row.kind,
+                state: row.state,
+                target: Some(target.to_proto()),
+                reference: row.reference.clone(),
+                planner_id: ids::text_or_empty(row.planner_id),
+                approver_id: ids::text_or_empty(row.approver_id),
+                create_time: Some(timestamp(row.create_time)),
+                approve_time: row.approve_time.map(timestamp),
+                end_time: row.end_time.map(timestamp),
+                awaited: awaited.map(|(service, _)| *service as i32).collect(),
+                paused: row.paused,
+                receipt: row.receipt,
+                event_id: ids::text_or_empty(row.event_id),
+                ..Default::default()
+            };
+            Ok(Self {
+                id: row.id,
+                kind: shown.kind(),
+                state: shown.state(),
+                target,
+                reference: row.reference,
+                planner_id: row.planner_id,
+                approver_id: row.approver_id,
+                step: row.step as usize,
+                last: (row.last_id, row.last_number),
+                budget: row.budget,
+                parcels: row.parcels,
+                replayed_held: row.replayed_held,
+                create_time: row.create_time,
+                shown,
+            })
+        });
+        orders.collect()
+    }
+
+    pub fn is_counting(&self) -> bool {
+        self.state == OrderState::Planning
+    }
+
+    /// Whether a hold stops all of it, and not only some of what it would take.
+    pub fn is_stopped_by(&self, tx: &Tx, held: &[Uuid]) -> bool {
+        match (self.kind, &self.target) {
+            _ if self.is_counting() || self.replayed_held.is_some() => false,
+            (OrderKind::Erasure, Target::Tenant) => !held.is_empty(),
+            (OrderKind::Erasure | OrderKind::CleanUp, target) => {
+                held.iter().any(|id| *id == tx.tenant().0 || Some(*id) == target.member())
+            }
+            _ => false,
+        }
+    }
+
+    pub async fn pause(&self, tx: &mut Tx) -> Result<()> {
+        sqlx::query!(
+            "UPDATE journal.orders SET paused = true WHERE tenant_id = $1 AND id = $2 AND NOT paused",
+            tx.tenant().0,
+            self.id
+        )
+        .execute(&mut **tx)
+        .await?;
+        Ok(())
+    }
+}
+
+pub async fn describe(tx: &mut Tx, id: Uuid) -> Result<pb::Order> {
+    let shown = Order::get(tx, id).await?.shown;
+    let [planned, done] = counts::load(tx, id).await?;
+    Ok(pb::Order { planned, done, ..shown })
+}
+
+pub async fn list(tx: &mut Tx, kind: i32, pager: &Pager) -> Result<(Vec<pb::Order>, String)> {
+    let ids = sqlx::query_scalar!(
+        "SELECT id FROM journal.orders WHERE tenant_id = $1 AND $2 IN (0, kind) AND (create_time, id) < ($3, $4)
+         ORDER BY create_time DESC, id DESC LIMIT $5",
+        tx.tenant().0,
+        kind,
+        pager.before_time()?,
+        pager.after_id(),
+        pager.fetch(),
+    );
+    let ids = ids.fetch_all(&mut **tx).await?;
+    let orders = Order::all(tx, &ids).await?.into_iter();
+    Ok(pager.page(orders.map(|order| (Cursor::at_time(order.create_time, order.id), order.shown))))
+}
+
+pub struct New {
+    pub id: Uuid,
+    pub kind: OrderKind,
+    pub state: OrderState,
+    pub target: Target,
+    pub reference: String,
+    pub planner_id: Option<Uuid>,
+    pub approver_id: Option<Uuid>,
+    pub budget: i64,
+    pub replayed_held: Option<Vec<Uuid>>,
+}
+
+impl New {
+    pub fn running(kind: OrderKind, target: Target) -> Self {
+        let (reference, planner_id, approver_id, budget, replayed_held) = Default::default();
+        let (id, state) = (Uuid::now_v7(), OrderState::Running);
+        Self { id, kind, state, target, reference, planner_id, approver_id, budget, replayed_held }
+    }
+
+    /// An order of this id that was never approved gives way to it. It returns false if one has been.
+    pub async fn insert(self, tx: &mut Tx) -> Result<bool> {
+        let made = sqlx::query!(
+            "INSERT INTO journal.orders AS o (id, kind, state, target, member_id, reference, planner_id, approver_id, budget,
+                                              replayed_held, approve_time, end_time)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, CASE WHEN $3 = 3 THEN clock_timestamp() END,
+                     CASE WHEN $3 = 4 THEN clock_timestamp() END)
+             ON CONFLICT (tenant_id, id) DO UPDATE
+             SET state = $3, approver_id = $8, replayed_held = $10, approve_time = excluded.approve_time, end_time = NULL,
+                 step = DEFAULT, last_id = DEFAULT, last_number = DEFAULT
+             WHERE o.approve_time IS NULL",
+            self.id,
+            self.kind as i32,
+            self.state as i32,
+            self.target.to_proto().encode_to_vec(),
+            self.target.member(),
+            self.reference,
+            self.planner_id,
+            self.approver_id,
+            self.budget,
+            self.replayed_held.as_deref(),
+        );
+        let is_made = made.execute(&mut **tx).await?.rows_affected() > 0;
+        if is_made && matches!(self.state, OrderState::Planning | OrderState::Running) {
+            steps::queue(tx, self.id).await?;
+        }
+        Ok(is_made)
+    }
+}

@@ -1,0 +1,107 @@
+//! Whole conversations: one that is named, those that a member owns, or those that have expired.
+
+use custody_proto::journal::v1::ParticipantRole;
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::ConversationId,
+};
+use uuid::Uuid;
+
+use super::{AT_ONCE, Fate, OrderKind, Progress, Subject, Target, Turn};
+use crate::wake::Topic;
+
+impl Turn {
+    pub(super) async fn conversations(&mut self) -> Progress {
+        let (ids, is_real) = (self.next_conversations().await?, !self.order.is_counting());
+        let (is_clean_up, member) = (self.order.kind == OrderKind::CleanUp, self.order.target.member());
+        sqlx::query!(
+            "SELECT FROM journal.conversations WHERE tenant_id = $1 AND id = ANY ($2) AND $3 ORDER BY id FOR NO KEY UPDATE",
+            self.tenant(),
+            &ids,
+            is_real,
+        )
+        .execute(&mut *self.tx)
+        .await?;
+        let rows = sqlx::query!(
+            r#"SELECT id, journal.is_held(c, $3) AS "held!", journal.is_shared(c) AS "shared!",
+                      journal.has_expired(update_time, delete_time, $4::timestamptz[]) AS "expired!"
+               FROM journal.conversations c WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id"#,
+            self.tenant(),
+            &ids,
+            &self.held,
+            self.cutoffs(self.policy.conversations) as _,
+        );
+        let fates = Vec::from_iter(rows.fetch_all(&mut *self.tx).await?.into_iter().map(|row| match () {
+            () if is_clean_up && !row.expired => (row.id, Fate::Revived),
+            () if member.is_some() && row.shared && !self.held.contains(&row.id) => (row.id, Fate::HandedOver),
+            () => (row.id, if row.held { Fate::Held } else { Fate::Removed }),
+        }));
+        for (id, _) in fates.iter().filter(|(_, fate)| is_real && *fate == Fate::HandedOver) {
+            self.hand_over(*id).await?;
+        }
+        let doomed = self.settle("conversations", fates).await?;
+        if is_real {
+            sqlx::query!(
+                "UPDATE journal.conversations SET delete_time = coalesce(delete_time, clock_timestamp()) WHERE tenant_id = $1 AND id = ANY ($2)",
+                self.tenant(),
+                &doomed,
+            )
+            .execute(&mut *self.tx)
+            .await?;
+            self.woken.extend(doomed.iter().map(|id| Topic::from(ConversationId(*id))));
+        }
+        self.send(if is_clean_up { Subject::ExpiredConversations } else { Subject::Conversations }, &doomed).await?;
+        Ok(ids.last().map(|id| (*id, 0)))
+    }
+
+    async fn next_conversations(&mut self) -> Result<Vec<Uuid>> {
+        let (tenant, after) = (self.tenant(), self.order.last.0);
+        Ok(match self.order.target {
+            Target::Conversation(id) => Vec::from_iter(Some(id).filter(|id| *id > after)),
+            Target::Member(owner) => {
+                let owned = sqlx::query_scalar!(
+                    "SELECT id FROM journal.conversations WHERE tenant_id = $1 AND owner_id = $2 AND id > $3 ORDER BY id LIMIT $4",
+                    tenant,
+                    owner,
+                    after,
+                    AT_ONCE,
+                );
+                owned.fetch_all(&mut *self.tx).await?
+            }
+            _ if self.order.is_counting() => {
+                let expired = sqlx::query_scalar!(
+                    "SELECT id FROM journal.conversations
+                     WHERE tenant_id = $1 AND id > $2 AND journal.has_expired(update_time, delete_time, $3::timestamptz[]) ORDER BY id LIMIT $4",
+                    tenant,
+                    after,
+                    self.cutoffs(self.policy.conversations) as _,
+                    AT_ONCE,
+                );
+                expired.fetch_all(&mut *self.tx).await?
+            }
+            _ => self.previewed(false).await?,
+        })
+    }
+
+    /// To the participant who has been there longest, of those who are active and have the highest role.
+    async fn hand_over(&mut self, id: Uuid) -> Result<()> {
+        sqlx::query!(
+            "WITH heir AS (
+                 UPDATE journal.grants SET role = $3 WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = (
+                     SELECT member_id FROM journal.grants g JOIN journal.members m ON m.tenant_id = $1 AND m.id = g.member_id
+                     WHERE g.tenant_id = $1 AND conversation_id = $2 AND role <> $3
+                     ORDER BY suspended, role DESC, g.create_time, member_id LIMIT 1)
+                 RETURNING member_id),
+             gone AS (DELETE FROM journal.grants WHERE tenant_id = $1 AND conversation_id = $2 AND role = $3)
+             UPDATE journal.conversations SET owner_id = heir.member_id, title = '' FROM heir WHERE tenant_id = $1 AND id = $2",
+            self.tenant(),
+            id,
+            ParticipantRole::Owner as i32,
+        )
+        .execute(&mut *self.tx)
+        .await?;
+        let resource = Resource::Conversation(ConversationId(id));
+        Event::new(&self.tx, Actor::Service, Action::ConversationHandOver, resource).record(&mut self.tx).await
+    }
+}

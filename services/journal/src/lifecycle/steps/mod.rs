@@ -1,0 +1,236 @@
+//! Cuts orders into parcels, one bounded step to a transaction. A plan takes the same steps, and changes nothing.
+
+mod conversations;
+mod entries;
+mod fence;
+mod library;
+mod whole;
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use custody_proto::journal::v1::{
+    Fate, OrderKind, OrderState, Parcel, ParcelSubject as Subject, RetentionPolicy, StoreCount,
+};
+use custody_runtime::{
+    Result, Role,
+    background::Job,
+    ids::{self, TenantId},
+    store::{Tx, outbox::Queue},
+};
+use uuid::Uuid;
+
+use super::{counts, hold, order::Order, parcel, receipt, retention, target::Target};
+use crate::{Journal, wake::Topic};
+
+const ORDERS: Queue<Queued> = Queue::new("orders");
+const LEASE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(500);
+/// How many conversations or items one step takes.
+const AT_ONCE: i64 = 100;
+
+#[derive(prost::Message)]
+struct Queued {
+    #[prost(string, tag = "1")]
+    order_id: String,
+}
+
+pub async fn queue(tx: &mut Tx, order: Uuid) -> Result<()> {
+    ORDERS.push(tx, [Queued { order_id: order.to_string() }]).await
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Fence,
+    Members,
+    Conversations,
+    Items,
+    Projects,
+    Entries,
+    Files,
+    Whole,
+}
+
+fn steps(order: &Order) -> &'static [Step] {
+    use Step::*;
+    match (order.kind, &order.target) {
+        (OrderKind::Erasure, Target::Tenant) => &[Fence, Members, Files, Whole],
+        (OrderKind::Erasure, Target::Member(_)) => &[Fence, Conversations, Items, Projects, Entries, Whole],
+        (OrderKind::Erasure, Target::Conversation(_)) => &[Conversations, Whole],
+        (OrderKind::Erasure, Target::Entries(..)) => &[Entries, Whole],
+        (OrderKind::Erasure, Target::Item(_)) => &[Items, Whole],
+        (OrderKind::CleanUp, _) => &[Conversations, Items, Whole],
+        _ => &[Whole],
+    }
+}
+
+/// The last key that a step took, or `None` once it has taken all.
+type Progress = Result<Option<(Uuid, i64)>>;
+
+/// One step of an order that is locked.
+struct Turn {
+    tx: Tx,
+    order: Order,
+    held: Vec<Uuid>,
+    policy: RetentionPolicy,
+    woken: Vec<Topic>,
+}
+
+pub struct Driver(pub Journal);
+
+impl Job for Driver {
+    const NAME: &'static str = "orders";
+
+    async fn round(&mut self) -> Result<()> {
+        let db = &self.0.db;
+        let Some(claimed) = ORDERS.claim(db, 1, LEASE).await?.pop() else {
+            tokio::time::sleep(POLL).await;
+            return Ok(());
+        };
+        match self.drive(claimed.tenant, ids::parse("order_id", &claimed.item.order_id)?).await? {
+            Some(pause) => ORDERS.renew(db, &[claimed.id], pause).await,
+            None => ORDERS.acknowledge(db, &[claimed.id]).await,
+        }
+    }
+}
+
+impl Driver {
+    /// Returns when to come back, unless the order is at rest.
+    async fn drive(&self, tenant: TenantId, id: Uuid) -> Result<Option<Duration>> {
+        let mut tx = self.0.db.begin(tenant).await?;
+        let (held, order) = (hold::held(&mut tx).await?, Order::lock(&mut tx, id).await?);
+        if !matches!(order.state, OrderState::Planning | OrderState::Running) {
+            return Ok(None);
+        }
+        if order.is_stopped_by(&tx, &held) {
+            order.pause(&mut tx).await?;
+            return tx.commit().await.map(|()| Some(LEASE));
+        }
+        let Some(step) = steps(&order).get(order.step) else { return finish(tx, &order).await };
+        let is_first = (order.step, order.last) == Default::default();
+        if is_first && order.kind == OrderKind::Erasure && !order.is_counting() && order.replayed_held.is_none() {
+            self.0.ledger.record(tenant, &order, &held).await?;
+        }
+        let (held, policy) = (order.replayed_held.clone().unwrap_or(held), retention::load(&mut tx).await?);
+        let mut turn = Turn { tx, order, held, policy, woken: Vec::new() };
+        let last = match step {
+            Step::Fence => turn.fence().await,
+            Step::Members => turn.members().await,
+            Step::Conversations => turn.conversations().await,
+            Step::Items => turn.items().await,
+            Step::Projects => turn.projects().await,
+            Step::Entries => turn.entries().await,
+            Step::Files => turn.files().await,
+            Step::Whole => turn.whole().await,
+        }?;
+        self.0.wake.announce(turn.save(last).await?);
+        Ok(Some(Duration::ZERO))
+    }
+}
+
+async fn finish(mut tx: Tx, order: &Order) -> Result<Option<Duration>> {
+    if order.parcels.iter().any(|count| *count > 0) {
+        return Ok(Some(POLL / 2));
+    }
+    if order.is_counting() {
+        let planned = OrderState::Planned as i32;
+        sqlx::query!(
+            "UPDATE journal.orders SET state = $3 WHERE tenant_id = $1 AND id = $2",
+            tx.tenant().0,
+            order.id,
+            planned
+        )
+        .execute(&mut *tx)
+        .await?;
+    } else {
+        receipt::issue(&mut tx, order).await?;
+    }
+    tx.commit().await.map(|()| None)
+}
+
+impl Turn {
+    fn tenant(&self) -> Uuid {
+        self.tx.tenant().0
+    }
+
+    async fn send(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.send_parcel(Parcel { subject: subject.into(), ids: ids::texts(ids), ..Default::default() }).await
+    }
+
+    async fn send_parcel(&mut self, parcel: Parcel) -> Result<()> {
+        parcel::send(&mut self.tx, &mut self.order, parcel::concerned(parcel.subject()), parcel).await
+    }
+
+    async fn count(&mut self, store: &str, fate: Fate, count: usize, ids: &[Uuid]) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let (service, store, fate) = (Role::Journal as i32, store.to_owned(), fate as i32);
+        let count = StoreCount { service, store, fate, count: count as i64, ids: ids::texts(ids) };
+        counts::add(&mut self.tx, self.order.id, self.order.is_counting(), &count).await
+    }
+
+    /// Counts those that stay, and returns those that go. A clean-up's preview also keeps to its bound, and notes them.
+    async fn settle(&mut self, store: &str, mut fates: Vec<(Uuid, Fate)>) -> Result<Vec<Uuid>> {
+        if self.order.kind == OrderKind::CleanUp && self.order.is_counting() {
+            for (_, fate) in fates.iter_mut().filter(|(_, fate)| *fate == Fate::Removed) {
+                self.order.budget -= 1;
+                *fate = if self.order.budget < 0 { Fate::Postponed } else { *fate };
+            }
+            let previewed = fates.iter().filter(|(_, fate)| *fate != Fate::Postponed).map(|(id, _)| *id);
+            sqlx::query!(
+                "INSERT INTO journal.previewed (order_id, is_item, id) SELECT $1, $2, unnest($3::uuid[])",
+                self.order.id,
+                store == "items",
+                &Vec::from_iter(previewed),
+            )
+            .execute(&mut *self.tx)
+            .await?;
+        }
+        let with = |wanted| Vec::from_iter(fates.iter().filter(|(_, fate)| *fate == wanted).map(|(id, _)| *id));
+        for fate in [Fate::Held, Fate::Revived, Fate::Postponed, Fate::HandedOver] {
+            self.count(store, fate, with(fate).len(), &with(fate)).await?;
+        }
+        Ok(with(Fate::Removed))
+    }
+
+    /// For a clean-up that is applied: the next of those that its preview found.
+    async fn previewed(&mut self, is_item: bool) -> Result<Vec<Uuid>> {
+        let ids = sqlx::query_scalar!(
+            "SELECT id FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2 AND is_item = $3 AND id > $4 ORDER BY id LIMIT $5",
+            self.tenant(),
+            self.order.id,
+            is_item,
+            self.order.last.0,
+            AT_ONCE,
+        );
+        Ok(ids.fetch_all(&mut *self.tx).await?)
+    }
+
+    /// As `has_expired` takes them. They count back from the preview.
+    fn cutoffs(&self, window: Option<custody_proto::Duration>) -> Vec<Option<DateTime<Utc>>> {
+        [window, self.policy.deleted, self.policy.maximum]
+            .map(|window| retention::cutoff(window, self.order.create_time))
+            .into()
+    }
+
+    async fn save(mut self, last: Option<(Uuid, i64)>) -> Result<Vec<Topic>> {
+        let (last_id, last_number) = last.unwrap_or_default();
+        sqlx::query!(
+            "UPDATE journal.orders SET step = $3, last_id = $4, last_number = $5, budget = $6, parcels = $7 WHERE tenant_id = $1 AND id = $2",
+            self.tenant(),
+            self.order.id,
+            self.order.step as i32 + i32::from(last.is_none()),
+            last_id,
+            last_number,
+            self.order.budget,
+            &self.order.parcels,
+        )
+        .execute(&mut *self.tx)
+        .await?;
+        self.tx.commit().await.map(|()| self.woken)
+    }
+}

@@ -1,0 +1,78 @@
+//! An order's last step: the parcels that need no list.
+
+use custody_proto::{journal::v1::RetentionPolicy, timestamp};
+use custody_runtime::Result;
+
+use super::{Fate, OrderKind, Parcel, Progress, Subject, Target, Turn, counts, retention};
+
+impl Turn {
+    pub(super) async fn whole(&mut self) -> Progress {
+        let id = [self.order.target.id(&self.tx)];
+        let bare = |subject: Subject| Parcel { subject: subject.into(), ..Default::default() };
+        match self.order.kind {
+            OrderKind::CleanUp => self.windows().await?,
+            OrderKind::Release => self.send_parcel(bare(Subject::Released)).await?,
+            OrderKind::Restore => {
+                self.send_parcel(bare(Subject::Restored)).await?;
+                // Its budget says whether the backup had no index.
+                if self.order.budget > 0 {
+                    self.send_parcel(bare(Subject::Unindexed)).await?;
+                }
+            }
+            _ => {
+                match self.order.target {
+                    Target::Tenant => self.send(Subject::Tenant, &id).await?,
+                    Target::Member(_) => self.send(Subject::Member, &id).await?,
+                    _ => {}
+                }
+                self.send(Subject::Evidence, &id).await?;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn windows(&mut self) -> Result<()> {
+        let RetentionPolicy {
+            deleted,
+            snapshots,
+            occurrences,
+            runs,
+            traces,
+            notifications,
+            receipts,
+            exports,
+            audit,
+            maximum,
+            ..
+        } = self.policy;
+        for (subject, window) in [
+            (Subject::DeletedTasks, deleted),
+            (Subject::Snapshots, snapshots),
+            (Subject::Occurrences, occurrences),
+            (Subject::Traces, traces),
+            (Subject::Notifications, notifications),
+            (Subject::Runs, runs),
+            (Subject::Receipts, receipts),
+            (Subject::Exports, exports),
+            (Subject::Events, audit),
+            (Subject::Memories, None),
+        ] {
+            let [own, longest] = [window, maximum].map(|window| retention::cutoff(window, self.order.create_time));
+            if let Some(cutoff) = own.max(longest) {
+                self.send_parcel(Parcel {
+                    subject: subject.into(),
+                    cutoff_time: Some(timestamp(cutoff)),
+                    ..Default::default()
+                })
+                .await?;
+            }
+        }
+        let [planned, _] = counts::load(&mut self.tx, self.order.id).await?;
+        for postponed in planned.iter().filter(|one| one.fate() == Fate::Postponed) {
+            if !self.order.is_counting() {
+                counts::add(&mut self.tx, self.order.id, false, postponed).await?;
+            }
+        }
+        Ok(())
+    }
+}

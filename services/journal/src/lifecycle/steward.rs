@@ -1,0 +1,98 @@
+//! The journal's own share of parcels and exports: the Library's files, and presence.
+
+use custody_proto::journal::v1::{self as pb, OrderKind, OrderState};
+use custody_runtime::{
+    Result, Role,
+    caller::Caller,
+    ids::{MemberId, TenantId},
+    lifecycle::{Archive, Feed, Steward, Subject, Work},
+};
+use uuid::Uuid;
+
+use super::{order::New, parcel, target::Target};
+use crate::{Journal, access, presence};
+
+#[tonic::async_trait]
+impl Feed for Journal {
+    async fn pull(&self) -> Result<pb::PullParcelResponse> {
+        parcel::pull(&self.db, Role::Journal).await
+    }
+
+    async fn report(&self, report: pb::ReportParcelRequest) -> Result<()> {
+        parcel::report(&self.db, Role::Journal, report).await
+    }
+
+    async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)> {
+        access::act(self, caller).await.map(|permit| (permit.tx.tenant(), permit.member))
+    }
+}
+
+#[tonic::async_trait]
+impl Steward for Journal {
+    async fn remove(&self, work: &Work) -> Result<bool> {
+        for version in work.ids.iter().filter(|_| work.subject == Subject::Versions) {
+            let (count, mut tx) = (self.files.remove(work.tenant, *version).await?, work.begin().await?);
+            work.tally(&mut tx, "objects", count).await?;
+            tx.commit().await?;
+        }
+        if matches!(work.subject, Subject::Tenant | Subject::Member | Subject::Conversations) {
+            let (count, mut tx) = (presence::forget(self, work.tenant, &work.ids).await, work.begin().await?);
+            work.tally(&mut tx, "presence", count).await?;
+            tx.commit().await?;
+        }
+        Ok(false)
+    }
+
+    async fn count(&self, work: &Work) -> Result<Vec<(&'static str, i64)>> {
+        let mut count = 0;
+        for version in work.ids.iter().filter(|_| work.subject == Subject::Versions) {
+            count += self.files.count(work.tenant, *version).await? as i64;
+        }
+        Ok(vec![("objects", count)])
+    }
+
+    async fn export(&self, tenant: TenantId, member: MemberId, archive: &mut Archive) -> Result<()> {
+        self.note_export(tenant, member).await?;
+        let mut last = (Uuid::nil(), 0);
+        loop {
+            let next = sqlx::query!(
+                "SELECT v.item_id, v.number, v.id, v.size, v.digest FROM journal.items i
+                 JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = i.id
+                 WHERE i.tenant_id = $1 AND i.owner_id = $2 AND i.kind IN (5, 6) AND (v.item_id, v.number) > ($3, $4)
+                 ORDER BY v.item_id, v.number LIMIT 1000",
+                tenant.0,
+                member.0,
+                last.0,
+                last.1,
+            );
+            let next = next.fetch_all(&mut *self.db.begin(tenant).await?).await?;
+            let Some(end) = next.last() else { return Ok(()) };
+            last = (end.item_id, end.number);
+            for file in next {
+                let (out, wrap) = archive.start(format!("files/{}/{}", file.item_id, file.number)).await?;
+                self.files.send_version(tenant, (file.id, file.size, &file.digest), out, wrap).await?;
+            }
+        }
+    }
+}
+
+impl Journal {
+    /// It completes the orders that wait for this member, or else makes a record of its own.
+    async fn note_export(&self, tenant: TenantId, member: MemberId) -> Result<()> {
+        let mut tx = self.db.begin(tenant).await?;
+        let ordered = sqlx::query!(
+            "UPDATE journal.orders SET state = $5, end_time = clock_timestamp()
+             WHERE tenant_id = $1 AND member_id = $2 AND kind = $3 AND state = $4",
+            tenant.0,
+            member.0,
+            OrderKind::Export as i32,
+            OrderState::Planned as i32,
+            OrderState::Complete as i32,
+        );
+        if ordered.execute(&mut *tx).await?.rows_affected() == 0 {
+            let own = New::running(OrderKind::Export, Target::Member(member.0));
+            New { state: OrderState::Complete, planner_id: Some(member.0), ..own }.insert(&mut tx).await?;
+        }
+        tx.commit().await
+    }
+}

@@ -1,0 +1,117 @@
+//! The service's part in orders and exports: packs, expiry, and each workspace as an archive.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::{MemberId, TenantId},
+    lifecycle::{Archive, Steward, Subject, Work},
+};
+use uuid::Uuid;
+
+use crate::{
+    Snapshots,
+    pack::PackId,
+    read,
+    snapshot::{self, Choice},
+    workspace::Workspace,
+};
+
+#[tonic::async_trait]
+impl Steward for Snapshots {
+    async fn remove(&self, work: &Work) -> Result<bool> {
+        match work.subject {
+            Subject::Released => revisit(work).await.map(|()| false),
+            Subject::Snapshots => self.expire(work).await,
+            _ => self.remove_packs(work).await,
+        }
+    }
+
+    /// The latest snapshot of each workspace, also in conversations that the member has left.
+    async fn export(&self, tenant: TenantId, member: MemberId, archive: &mut Archive) -> Result<()> {
+        let ids = sqlx::query_scalar!(
+            "SELECT id FROM sandbox_snapshot.workspaces WHERE member_id = $1 ORDER BY id",
+            member.0
+        );
+        for id in ids.fetch_all(&mut *self.db.begin(tenant).await?).await? {
+            let workspace = Workspace { tenant, id };
+            let latest = snapshot::find(&mut workspace.begin(&self.db).await?, workspace, Choice::Latest).await?;
+            if let Some(latest) = latest {
+                let (out, wrap) = archive.start(format!("workspaces/{id}.tar")).await?;
+                read::export::whole(self, latest, out, wrap).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Snapshots {
+    /// Ending the saves stops their writers. One that is putting a pack finds that it cannot be made ready, and removes it.
+    async fn remove_packs(&self, work: &Work) -> Result<bool> {
+        let packs = work.own::<(Uuid, Uuid)>("packs", "workspace_id, id", 20).await?;
+        for (workspace, id) in &packs {
+            let workspace = Workspace { tenant: work.tenant, id: *workspace };
+            let mut tx = workspace.lock(&self.db).await?;
+            sqlx::query!(
+                "WITH ended AS (DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1),
+                      emptied AS (DELETE FROM sandbox_snapshot.chunks WHERE workspace_id = $1 AND pack_id = $2)
+                 UPDATE sandbox_snapshot.packs SET state = 'removing', due_time = now() + interval '1 hour' WHERE workspace_id = $1 AND id = $2",
+                workspace.id,
+                id,
+            )
+            .execute(&mut *tx)
+            .await?;
+            tx.commit().await?;
+            self.objects.remove(&PackId { workspace, id: *id }.key()).await?;
+            let mut tx = work.begin().await?;
+            let gone = sqlx::query!(
+                "DELETE FROM sandbox_snapshot.packs WHERE workspace_id = $1 AND id = $2",
+                workspace.id,
+                id
+            );
+            let gone = gone.execute(&mut *tx).await?.rows_affected();
+            work.tally(&mut tx, "packs", gone as usize).await?;
+            tx.commit().await?;
+        }
+        Ok(!packs.is_empty())
+    }
+
+    /// It ends them, and leaves their chunks to the collector.
+    async fn expire(&self, work: &Work) -> Result<bool> {
+        let mut workspaces = BTreeMap::<Uuid, Vec<Uuid>>::new();
+        for (workspace, id) in work.own::<(Uuid, Uuid)>("snapshots", "workspace_id, id", 200).await? {
+            workspaces.entry(workspace).or_default().push(id);
+        }
+        for (id, snapshots) in &workspaces {
+            let workspace = Workspace { tenant: work.tenant, id: *id };
+            let mut tx = workspace.lock(&self.db).await?;
+            let ended = sqlx::query!(
+                "UPDATE sandbox_snapshot.snapshots SET ended = 'deleted' WHERE workspace_id = $1 AND id = ANY ($2) AND ended IS NULL",
+                id,
+                snapshots,
+            );
+            let count = ended.execute(&mut *tx).await?.rows_affected() as usize;
+            Event::new(&tx, Actor::Service, Action::SnapshotExpire, Resource::Workspace(*id))
+                .count(count)
+                .record(&mut tx)
+                .await?;
+            workspace.collect_in(&mut tx, Duration::ZERO).await?;
+            work.tally(&mut tx, "snapshots", count).await?;
+            tx.commit().await?;
+        }
+        Ok(!workspaces.is_empty())
+    }
+}
+
+async fn revisit(work: &Work) -> Result<()> {
+    let mut tx = work.begin().await?;
+    sqlx::query!(
+        "UPDATE sandbox_snapshot.schedule SET due_time = now() WHERE tenant_id = $1
+           AND workspace_id IN (SELECT workspace_id FROM sandbox_snapshot.snapshots WHERE ended IS NOT NULL)",
+        work.tenant.0,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await
+}

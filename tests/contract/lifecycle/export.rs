@@ -1,0 +1,87 @@
+use std::{collections::BTreeMap, fs::File, io::Read};
+
+use custody_tests::{library::Shelves, order::*, *};
+use futures::TryStreamExt;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::runtime::everything;
+
+#[tokio::test]
+async fn an_export_has_all_five_services_part_and_nothing_of_another_members() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let (Sandbox { tenant, owner, .. }, folder) = (&everything::fill(fleet).await?, tempfile::tempdir()?);
+    let neighbour = tenant.member("quokka");
+    let room = neighbour.chat_with("owner", Role::Contributor, &["quokka's post"]).await?;
+    neighbour.artifact("Quokka", "quokka's file").await?;
+    neighbour.own_memories().save(memory::note("quokka's memory")).await?;
+    owner.append(&room, vec![entry::message("a wombat\n\"quoted\" é"); 100]).await?;
+    let upload = owner.artifact("Noise", tree::noise(1, 5 << 20)).await?;
+    let ordered = tenant.admin().governance().order_export("owner", "TICKET-7").await?;
+    let take = async |subject: &str| {
+        let path = folder.path().join(subject);
+        fleet.run(&["export", path.to_str().unwrap(), "--tenant", &tenant.name, "--as", subject]).await?;
+        let (mut archive, mut files) = (zip::ZipArchive::new(File::open(path)?)?, BTreeMap::<String, Vec<u8>>::new());
+        for index in 0..archive.len() {
+            let mut file = archive.by_index(index)?;
+            let name = file.name()?.into_owned();
+            file.read_to_end(files.entry(name).or_default())?;
+        }
+        anyhow::Ok(files)
+    };
+    let holds = |files: &BTreeMap<_, Vec<u8>>, word| {
+        files.values().any(|bytes| String::from_utf8_lossy(bytes).to_lowercase().contains(word))
+    };
+
+    assert!(!holds(&take("admin").await?, "wombat"));
+    assert_eq!(tenant.governance().get_order(&ordered.id).await?.state(), OrderState::Planned);
+    let mut files = take("owner").await?;
+
+    assert_eq!(tenant.governance().get_order(&ordered.id).await?.state(), OrderState::Complete);
+    let manifest: Value = serde_json::from_slice(&files.remove("manifest.json").unwrap())?;
+    let listed = manifest["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| (one["path"].as_str().unwrap(), one["sha256"].as_str().unwrap().to_owned()));
+    assert_eq!(
+        BTreeMap::from_iter(listed),
+        BTreeMap::from_iter(files.iter().map(|(path, bytes)| (&**path, hex(&Sha256::digest(bytes)))))
+    );
+    for table in [
+        "journal/tasks",
+        "retrieval/memories",
+        "sandbox-snapshot/snapshots",
+        "audit/events",
+        "credential-broker/receipts",
+    ] {
+        assert!(files.contains_key(&format!("{table}.jsonl")), "{table} is not in {:?}", files.keys());
+    }
+    let entries = serde_json::Deserializer::from_slice(&files["journal/entries.jsonl"]).into_iter::<Value>();
+    assert_eq!(
+        entries.filter(|row| row.as_ref().unwrap()["body"]["message"]["text"] == "a wombat\n\"quoted\" é").count(),
+        100
+    );
+    assert!(files[&format!("journal/files/{}/1", upload.id)] == tree::noise(1, 5 << 20));
+    assert!(files.iter().any(|(path, bytes)| path.ends_with(".tar") && bytes.windows(6).any(|word| word == b"launch")));
+    assert!(!holds(&files, "quokka"));
+    assert_eq!(count(&tenant.erase(subject("owner")).await?.done, "exports", Fate::Exported), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_service_gives_an_export_to_a_suspended_member_or_through_any_role_but_a_gateway() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    tenant.set_suspended("barred", true).await?;
+    let others = ["worker", "operator"].into_iter().chain(Service::ALL.map(Service::name));
+
+    for (role, reason) in
+        others.map(|role| (role, Reason::RoleNotAdmitted)).chain([("gateway", Reason::MemberSuspended)])
+    {
+        for (service, mut part) in fleet.client(role)?.member(&tenant.name, "barred")?.export_own_data() {
+            assert_eq!(part.try_next().await.reason(), reason, "{service} by {role}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Erasures, clean-ups and retention, in few words.
+
+use anyhow::{Result, ensure};
+use custody_client::Governance;
+use futures::TryStreamExt;
+
+pub use crate::pb::{Fate, Order, OrderKind, OrderState, RetentionPolicy, target::Target};
+use crate::{Fleet, Tenant, eventually, pb::StoreCount};
+
+pub const SECOND: Option<custody_proto::Duration> = Some(custody_proto::Duration { seconds: 1, nanos: 0 });
+
+pub fn days(count: i64) -> Option<custody_proto::Duration> {
+    Some(custody_proto::Duration { seconds: count * 86_400, nanos: 0 })
+}
+
+pub fn subject(subject: &str) -> Target {
+    Target::MemberSubject(subject.into())
+}
+
+pub fn conversation(id: &str) -> Target {
+    Target::ConversationId(id.into())
+}
+
+pub fn count(counts: &[StoreCount], store: &str, fate: Fate) -> i64 {
+    counts.iter().filter(|one| one.store == store && one.fate() == fate).map(|one| one.count).sum()
+}
+
+impl Tenant {
+    /// The operator's.
+    pub fn governance(&self) -> Governance {
+        self.operator.governance(&self.name).expect("a tenant's name")
+    }
+
+    /// Once it is no longer being counted or carried out.
+    pub async fn settled(&self, order: &Order) -> Result<Order> {
+        eventually("the order is at rest", async || Ok(Some(self.governance().wait_for_order(&order.id).await?))).await
+    }
+
+    pub async fn plan(&self, what: Target) -> Result<Order> {
+        self.settled(&self.governance().plan_erasure(what, "").await?).await
+    }
+
+    pub async fn preview(&self) -> Result<Order> {
+        self.settled(&self.governance().plan_clean_up(0).await?).await
+    }
+
+    pub async fn apply(&self, planned: &Order) -> Result<Order> {
+        let order = self.settled(&self.governance().approve_order(&planned.id).await?).await?;
+        ensure!(order.state() == OrderState::Complete, "it is not complete: {order:?}");
+        Ok(order)
+    }
+
+    pub async fn erase(&self, what: Target) -> Result<Order> {
+        self.apply(&self.plan(what).await?).await
+    }
+
+    pub async fn clean_up(&self) -> Result<Order> {
+        self.apply(&self.preview().await?).await
+    }
+
+    /// Replaces the whole policy.
+    pub async fn retain(&self, edit: impl FnOnce(&mut RetentionPolicy)) -> Result<()> {
+        let revision = self.governance().get_retention_policy().await?.revision;
+        let mut policy = RetentionPolicy { revision, ..Default::default() };
+        edit(&mut policy);
+        Ok(self.governance().update_retention_policy(policy).await.map(drop)?)
+    }
+}
+
+impl Fleet {
+    /// The keys of a tenant's files and packs.
+    pub async fn keys(&self, tenant_id: &str) -> Result<Vec<String>> {
+        let (store, mut keys) = (self.object_store()?, Vec::new());
+        for folder in ["library", "snapshots"] {
+            let listed = store.list(Some(&format!("{folder}/{tenant_id}").into()));
+            keys.extend(listed.map_ok(|object| object.location.to_string()).try_collect::<Vec<_>>().await?);
+        }
+        Ok(keys)
+    }
+
+    /// Sorted: the tables with a row of the tenant's that has this text in it.
+    pub async fn tables_with(&self, tenant_id: &str, text: &str) -> Result<Vec<String>> {
+        let found =
+            |table| format!("SELECT '{table}' FROM {table} t WHERE tenant_id = '{tenant_id}' AND t::text ~ '{text}'");
+        let all = Vec::from_iter(self.tenants_tables().await?.into_iter().map(found)).join(" UNION ");
+        let mut tables = self.select(&all).await?;
+        tables.sort();
+        Ok(tables)
+    }
+}
