@@ -64,6 +64,7 @@ CREATE FUNCTION export_rules() RETURNS TABLE (relation text, predicate text, hid
 LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
     SELECT relation, predicate, hidden::text[], decoded::jsonb FROM (VALUES
-        ('events', 'actor_id = $1 OR resource_id = $1', '{}', '{}')
+        -- A member is not told that a hold was placed on them, or released.
+        ('events', 'actor_id = $1 OR resource_id = $1 AND action NOT IN (1602, 1603)', '{}', '{}')
     ) AS rules (relation, predicate, hidden, decoded);
 END;

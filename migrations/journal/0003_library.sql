@@ -279,3 +279,15 @@ BEGIN ATOMIC
            OR EXISTS (SELECT FROM granted(run_grant) g WHERE g.item_id = s.id
                       AND coalesce(g.version, s.number) = s.number AND coalesce(g.digest, s.digest) = s.digest));
 END;
+
+-- Whether a run could use something that its member has since lost: a conversation (1), its workspace (2), a project's
+-- memories (11) or an item that the grant names, or a document that a search of the Library (10) returned.
+CREATE FUNCTION has_lost_sources(reader uuid, run uuid, run_grant uuid) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM allowances a WHERE a.grant_id = run_grant AND a.kind IN (1, 2)
+                 AND NOT EXISTS (SELECT FROM searchable_conversations(reader, '{}', NULL) WHERE id = a.resource_id))
+    OR EXISTS (SELECT FROM allowances a WHERE a.grant_id = run_grant AND a.kind = 11
+                 AND a.resource_id <> '00000000-0000-0000-0000-000000000000'
+                 AND NOT EXISTS (SELECT FROM project_members WHERE project_id = a.resource_id AND member_id = reader))
+    OR EXISTS (SELECT FROM (SELECT item_id FROM granted(run_grant) WHERE kind <> 10
+                            UNION ALL SELECT item_id FROM run_files WHERE run_id = run) used
+               WHERE NOT EXISTS (SELECT FROM reach(reader) WHERE item_id = used.item_id OFFSET 0));

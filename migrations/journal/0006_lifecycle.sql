@@ -14,9 +14,16 @@ ALTER TABLE members ADD erasing boolean NOT NULL DEFAULT false CHECK (suspended 
 CALL allow('members', 'UPDATE (erasing)');
 CALL classify('members', 'evidence', 'erasing');
 
+-- The head when entries were last erased, and when that was.
+ALTER TABLE conversations ADD blank_head bigint, ADD blank_time timestamptz;
+CALL allow('conversations', 'UPDATE (blank_head, blank_time)');
+CALL classify('conversations', 'evidence', 'blank_head', 'blank_time');
+
 -- What is held outlasts its owner's row, and what is shared passes to another.
 ALTER TABLE conversations DROP CONSTRAINT conversations_tenant_id_owner_id_fkey;
 ALTER TABLE items DROP CONSTRAINT items_tenant_id_owner_id_fkey;
+ALTER TABLE runs DROP CONSTRAINT runs_tenant_id_member_id_fkey;
+ALTER TABLE run_grants DROP CONSTRAINT run_grants_tenant_id_member_id_fkey;
 CALL allow('conversations', 'UPDATE (owner_id)');
 CALL allow('projects', 'UPDATE (owner_id)');
 
@@ -32,19 +39,30 @@ CALL classify('retention_policies', 'id', 'tenant_id');
 CALL classify('retention_policies', 'evidence', 'policy');
 
 CREATE TABLE holds (
-    tenant_id   uuid NOT NULL,
-    id          uuid NOT NULL DEFAULT gen_random_uuid(),
+    tenant_id    uuid NOT NULL,
+    id           uuid NOT NULL DEFAULT gen_random_uuid(),
     -- A custody.journal.v1.Target, and the one id in it, or the tenant's.
-    target      bytea NOT NULL,
-    held_id     uuid NOT NULL,
-    reference   text NOT NULL,
-    create_time timestamptz NOT NULL DEFAULT clock_timestamp(),
+    target       bytea NOT NULL,
+    held_id      uuid NOT NULL,
+    -- The items that have left a conversation while this held it. They are held too.
+    detached_ids uuid[] NOT NULL DEFAULT '{}',
+    reference    text NOT NULL,
+    create_time  timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (tenant_id, id)
 );
 CALL isolate('holds');
-CALL allow('holds', 'SELECT, INSERT, DELETE');
-CALL classify('holds', 'id', 'tenant_id', 'id', 'target', 'held_id', 'reference');
+CALL allow('holds', 'SELECT, INSERT, UPDATE (detached_ids), DELETE');
+CALL classify('holds', 'id', 'tenant_id', 'id', 'target', 'held_id', 'detached_ids', 'reference');
 CALL classify('holds', 'evidence', 'create_time');
+
+CREATE FUNCTION hold_detached() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE journal.holds
+    SET detached_ids = ARRAY(SELECT unnest(detached_ids) UNION SELECT item_id FROM detached WHERE conversation_id = held_id)
+    WHERE (tenant_id, held_id) IN (SELECT tenant_id, conversation_id FROM detached);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER hold_detached AFTER DELETE ON attachments REFERENCING OLD TABLE AS detached EXECUTE FUNCTION hold_detached();
 
 -- Its row lock orders its steps, and the reports of its parcels.
 CREATE TABLE orders (
@@ -124,19 +142,35 @@ RETURN coalesce(touched < cutoffs[3], false)
 
 -- Only files have a window of their own. A deleted artifact that a room has kept follows that room.
 CREATE FUNCTION has_expired(item items, cutoffs timestamptz[]) RETURNS boolean LANGUAGE sql STABLE
-RETURN has_expired(CASE WHEN item.kind IN (5, 6) THEN (SELECT max(create_time) FROM versions WHERE item_id = item.id) END,
-                   CASE WHEN NOT EXISTS (SELECT FROM attachments WHERE item_id = item.id) THEN item.delete_time END, cutoffs);
+RETURN (SELECT CASE WHEN item.kind IN (5, 6)
+                    THEN has_expired((SELECT max(create_time) FROM versions WHERE item_id = item.id), deleted, cutoffs)
+                    ELSE has_expired(deleted, deleted, ARRAY[NULL, cutoffs[2], cutoffs[3]]) END
+        FROM (SELECT CASE WHEN NOT EXISTS (SELECT FROM attachments WHERE item_id = item.id) THEN item.delete_time END) t (deleted));
 
 CREATE FUNCTION is_held(chat conversations, held uuid[]) RETURNS boolean LANGUAGE sql STABLE
 RETURN ARRAY[chat.tenant_id, chat.id, chat.owner_id] && held
-    OR EXISTS (SELECT FROM entries WHERE author_id = ANY (held) AND conversation_id = chat.id);
+    OR EXISTS (SELECT FROM entries WHERE author_id = ANY (held) AND conversation_id = chat.id)
+    OR EXISTS (SELECT FROM runs WHERE member_id = ANY (held) AND lane_id = chat.id);
 
 CREATE FUNCTION is_held(item items, held uuid[]) RETURNS boolean LANGUAGE sql STABLE
 RETURN ARRAY[item.tenant_id, item.id, item.owner_id] && held
     OR EXISTS (SELECT FROM attachments WHERE item_id = item.id AND conversation_id = ANY (held));
 
+CREATE FUNCTION held_runs(members uuid[], held uuid[]) RETURNS SETOF runs LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM runs WHERE cardinality(held) > 0 AND member_id = ANY (members) AND conversation_id = ANY (held);
+END;
+
+-- Those who could take a conversation over from its owner.
+CREATE FUNCTION heirs(chat conversations) RETURNS TABLE (id uuid, suspended boolean, role integer, since timestamptz)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT m.id, m.suspended, g.role, g.create_time FROM grants g JOIN members m ON m.tenant_id = g.tenant_id AND m.id = g.member_id
+    WHERE g.conversation_id = chat.id AND m.id <> chat.owner_id AND NOT m.erasing;
+END;
+
 CREATE FUNCTION is_shared(chat conversations) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM grants WHERE conversation_id = chat.id AND member_id <> chat.owner_id);
+RETURN EXISTS (SELECT FROM heirs(chat));
 
 CREATE FUNCTION is_in_use(run_grant uuid) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM runs WHERE grant_id = run_grant) OR EXISTS (SELECT FROM tasks WHERE grant_id = run_grant)
@@ -195,13 +229,16 @@ BEGIN ATOMIC
         ('member', 'tasks', 'remove', 'member_id = ANY ($1)'),
         ('member', 'notifications', 'remove', 'member_id = ANY ($1)'),
         ('member', 'occurrences', 'remove', 'member_id = ANY ($1)'),
-        ('member', 'steps', 'remove', 'member_id = ANY ($1)'),
-        ('member', 'turn_inputs', 'remove', 'member_id = ANY ($1)'),
-        ('member', 'claims', 'remove', 'run_id IN (SELECT id FROM runs WHERE member_id = ANY ($1))'),
-        ('member', 'run_files', 'remove', 'run_id IN (SELECT id FROM runs WHERE member_id = ANY ($1))'),
-        ('member', 'runs', 'remove', 'member_id = ANY ($1)'),
-        ('member', 'allowances', 'remove', 'grant_id IN (SELECT id FROM run_grants WHERE member_id = ANY ($1))'),
-        ('member', 'run_grants', 'remove', 'member_id = ANY ($1)'),
+        ('member', 'steps', 'remove', 'member_id = ANY ($1) AND run_id NOT IN (SELECT id FROM held_runs($1, $2))'),
+        ('member', 'turn_inputs', 'remove', 'member_id = ANY ($1) AND run_id NOT IN (SELECT id FROM held_runs($1, $2))'),
+        ('member', 'claims', 'remove',
+         'run_id IN (SELECT id FROM runs WHERE member_id = ANY ($1) EXCEPT SELECT id FROM held_runs($1, $2))'),
+        ('member', 'run_files', 'remove',
+         'run_id IN (SELECT id FROM runs WHERE member_id = ANY ($1) EXCEPT SELECT id FROM held_runs($1, $2))'),
+        ('member', 'runs', 'remove', 'member_id = ANY ($1) AND id NOT IN (SELECT id FROM held_runs($1, $2))'),
+        ('member', 'allowances', 'remove',
+         'grant_id IN (SELECT id FROM run_grants WHERE member_id = ANY ($1) EXCEPT SELECT grant_id FROM held_runs($1, $2))'),
+        ('member', 'run_grants', 'remove', 'member_id = ANY ($1) AND id NOT IN (SELECT grant_id FROM held_runs($1, $2))'),
         ('member', 'preferences', 'remove', 'member_id = ANY ($1)'),
         ('member', 'compressions', 'remove', 'member_id = ANY ($1)'),
         ('member', 'usage', 'remove', 'member_id = ANY ($1)'),
@@ -252,7 +289,7 @@ BEGIN ATOMIC
         ('allowances', 'grant_id IN (SELECT id FROM run_grants WHERE member_id = $1)', '{}', '{}'),
         ('turn_inputs', 'member_id = $1', '{}', '{"instructions": "text", "private_context": "text"}'),
         ('steps', 'member_id = $1', '{}', '{"body": "custody.journal.v1.Step"}'),
-        ('notifications', 'member_id = $1', '{}', '{"text": "text"}'),
+        ('notifications', 'member_id = $1 AND NOT has_lost_sources($1, run_id, grant_id)', '{}', '{"text": "text"}'),
         ('preferences', 'member_id = $1', '{}', '{"value": "text"}'),
         ('compressions', 'member_id = $1', '{}', '{}'),
         ('usage', 'member_id = $1', '{}', '{}')

@@ -42,7 +42,7 @@ CREATE FUNCTION export_rules() RETURNS TABLE (relation text, predicate text, hid
 LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
     SELECT relation, predicate, hidden::text[], decoded::jsonb FROM (VALUES
-        ('memories', 'writer_ids = ARRAY[$1] AND awaited_ids <@ ARRAY[$1]', '{digest,sequence}', '{"text": "text"}'),
+        ('memories', 'writer_ids = ARRAY[$1]', '{digest,sequence}', '{"text": "text"}'),
         ('memory_settings', 'scope_id = $1', '{}', '{"settings": "custody.retrieval.v1.MemorySettings"}'),
         ('memory_links', 'scope_id = $1', '{}', '{}'),
         ('recall_days', 'scope_id = $1', '{}', '{}')

@@ -6,6 +6,7 @@ use custody_proto::journal::v1::{self as pb, index_feed_service_server::IndexFee
 use custody_runtime::{
     Reply, Result,
     caller::Workload,
+    epoch,
     ids::{self, ConversationId, TenantId},
     limits::not_negative,
     store::{
@@ -56,6 +57,10 @@ impl IndexFeedService for Journal {
         };
         let (queue, topic) =
             if request.get_ref().documents { (DOCUMENTS, Topic::DOCUMENTS) } else { (WORK, Topic::FEED) };
+        // Until a restore's erasures are applied again, the work would have their text in it.
+        if tokio::time::timeout(LONG_POLL, epoch::settled()).await.is_err() {
+            return Ok(Response::new(pb::PullIndexWorkResponse::default()));
+        }
         let mut listener = self.wake.listen([topic]);
         let mut claimed = queue.claim(&self.db, most, LEASE).await?;
         if claimed.is_empty() {

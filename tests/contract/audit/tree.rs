@@ -26,7 +26,8 @@ impl Trail {
             chat = self.tenant.admin().chat(&[]).await?;
         }
         let filter = custody_proto::audit::v1::ListEventsRequest { resource_id: chat, ..Default::default() };
-        let (last, keys) = (self.tenant.events(filter, 1).await?[0].position as u64, Keys::new(&[self.key.clone()])?);
+        let (last, keys) =
+            (self.tenant.events(filter, 1).await?[0].position as u64, Keys::new(std::slice::from_ref(&self.key))?);
         let served = eventually("a checkpoint covers them", async || {
             Ok(keys
                 .open(&self.tenant.governance().get_checkpoint().await?.checkpoint)

@@ -59,3 +59,25 @@ async fn an_erasure_waits_for_a_service_that_is_away_and_for_a_hold_that_came_me
     assert!(!fleet.dump(&tenant.id).await?.holds("quokka"));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_late_hold_on_its_owner_pauses_the_erasure_of_a_conversation() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let Sandbox { tenant, chat, .. } = &everything::fill(&fleet).await?;
+    let (planned, governance) = (tenant.plan(conversation(chat)).await?, tenant.governance());
+    let mut stop = fleet.hold("LOCK journal.erased").await?;
+    governance.approve_order(&planned.id).await?;
+    stop.blocks(1).await?;
+
+    let hold = governance.place_hold(subject("owner"), "").await?;
+    // The batch that had begun is lost, so the parcel is taken again.
+    fleet.kill(JOURNAL).await?;
+    stop.commit().await?;
+    fleet.start(JOURNAL).await?;
+
+    let is_stored = async || anyhow::Ok(fleet.tables_with(&tenant.id, chat).await?.contains(&"journal.entries".into()));
+    assert!(tenant.settled(&planned).await?.paused && is_stored().await?);
+    governance.release_hold(&hold.id).await?;
+    assert!(tenant.settled(&planned).await?.state() == OrderState::Complete && !is_stored().await?);
+    Ok(())
+}

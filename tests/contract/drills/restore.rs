@@ -93,6 +93,12 @@ async fn after_a_restore_by_other_tools_nobody_is_served_until_the_erasures_are_
     let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
     let (tenant, dump) = (fleet.new_tenant().await?, folder.path().join("dump"));
     leave_traces(&tenant.member("leaver"), "quokka").await?;
+    // Their erasures are applied again side by side.
+    for (owner, guest) in [("leaver", "partner"), ("partner", "leaver")] {
+        let owner = tenant.member(owner);
+        owner.add_project_member(&owner.create_project("quokka").await?.id, guest).await?;
+        tenant.member(guest).say(&owner.chat_with(guest, Role::Contributor, &["quokka"]).await?, "quokka").await?;
+    }
     let chat = leave_traces(&tenant.admin(), "wombat").await?;
     tenant.indexed().await?;
     let tool = async |name: &str, arguments: &[&str]| {
@@ -103,7 +109,9 @@ async fn after_a_restore_by_other_tools_nobody_is_served_until_the_erasures_are_
         Ok(())
     };
     tool("pg_dump", &["--format=custom", "--file"]).await?;
-    tenant.erase(subject("leaver")).await?;
+    tenant.erase(subject("partner")).await?;
+    let erasure = tenant.settled(&tenant.governance().plan_erasure(subject("leaver"), "TICKET-7").await?).await?;
+    tenant.apply(&erasure).await?;
     for service in Service::ALL {
         fleet.stop(Process::Service(service, 0)).await?;
     }
@@ -120,7 +128,8 @@ async fn after_a_restore_by_other_tools_nobody_is_served_until_the_erasures_are_
     let dump = fleet.dump(&tenant.id).await?;
     assert!(!dump.holds("quokka") && dump.holds("wombat"));
     let erasures: Vec<_> = tenant.governance().list_orders(OrderKind::Erasure).try_collect().await?;
-    assert!(matches!(&erasures[..], [only] if only.state() == OrderState::Complete));
+    let replayed = Vec::from_iter(erasures.iter().map(|one| (one.state(), one.id == erasure.id, &*one.reference)));
+    assert_eq!(replayed, [(OrderState::Complete, true, "TICKET-7"), (OrderState::Complete, false, "")]);
     Ok(())
 }
 

@@ -60,10 +60,32 @@ async fn an_erased_members_room_passes_on_and_their_posts_keep_only_their_place(
     assert_eq!((Chats::find(&viewer, "quokka").await?.len(), Chats::find(&viewer, "after").await?.len()), (0, 1));
     let dump = fleet.dump(&tenant.id).await?;
     assert!(!dump.holds("quokka") && !dump.holds("leaver"));
-    assert_eq!(heir.append(&room, [entry::message("next")]).await?.head, 5);
+    let late = heir.append(&room, [entry::summary("they have a quokka", 1, 4)]).await;
+    assert_eq!(late.reason(), Reason::EarlierEntryMissing);
+    assert_eq!(heir.append(&room, [entry::message("next"), entry::summary("little is left", 1, 5)]).await?.head, 6);
+    let read = fleet.run(&["chat", "read", &room, "--tenant", &tenant.name, "--as", "viewer"]).await?;
+    assert_eq!(read[1]["kind"], "erased");
     assert_ne!(leaver.get_self().await?.id, old_id, "who comes back is a new member");
     assert_eq!(leaver.read(&room).await.reason(), Reason::ConversationNotFound);
     fleet.run(&["audit", "verify", "--tenant", &tenant.name, "--as", "admin"]).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn nothing_passes_between_two_members_who_are_erased_at_once() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    for (owner, guest) in [("one", "two"), ("two", "one")] {
+        let owner = tenant.member(owner);
+        owner.chat_with(guest, Role::Contributor, &["a quokka"]).await?;
+        owner.add_project_member(&owner.create_project("Quokkas").await?.id, guest).await?;
+    }
+    let (one, two) = tokio::try_join!(tenant.plan(subject("one")), tenant.plan(subject("two")))?;
+
+    tokio::try_join!(tenant.apply(&one), tenant.apply(&two))?;
+
+    let left = fleet.tables_with(&tenant.id, "").await?;
+    assert!(!left.iter().any(|table| table.ends_with(".conversations") || table.ends_with(".projects")), "{left:?}");
     Ok(())
 }
 

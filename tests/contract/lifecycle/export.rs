@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, fs::File, io::Read};
 
+use custody_proto::audit::v1::{Action, ListEventsRequest};
 use custody_tests::{library::Shelves, order::*, *};
 use futures::TryStreamExt;
 use serde_json::Value;
@@ -16,6 +17,15 @@ async fn an_export_has_all_five_services_part_and_nothing_of_another_members() -
     neighbour.artifact("Quokka", "quokka's file").await?;
     neighbour.own_memories().save(memory::note("quokka's memory")).await?;
     owner.append(&room, vec![entry::message("a wombat\n\"quoted\" é"); 100]).await?;
+    owner.own_memories().save(memory::from_entry("a numbat", &room, 1)).await?;
+    let lost = neighbour.chat_with("owner", Role::Contributor, &[]).await?;
+    let run_id = owner.run_task(&owner.create_task(run::task(&lost)).await?.id).await?.run_id;
+    let told = pb::CompleteRunRequest { notification_text: "quokka's salary".into(), ..Default::default() };
+    owner.claim_run(&run_id, run::LEASE).await?.complete(told).await?;
+    neighbour.unshare_conversation(&lost, "owner").await?;
+    let hold = tenant.governance().place_hold(subject("owner"), "").await?;
+    tenant.governance().release_hold(&hold.id).await?;
+    tenant.events(ListEventsRequest { action: Action::HoldRelease.into(), ..Default::default() }, 1).await?;
     let upload = owner.artifact("Noise", tree::noise(1, 5 << 20)).await?;
     let ordered = tenant.admin().governance().order_export("owner", "TICKET-7").await?;
     let take = async |subject: &str| {
@@ -29,7 +39,7 @@ async fn an_export_has_all_five_services_part_and_nothing_of_another_members() -
         }
         anyhow::Ok(files)
     };
-    let holds = |files: &BTreeMap<_, Vec<u8>>, word| {
+    let holds = |files: &BTreeMap<_, Vec<u8>>, word: &str| {
         files.values().any(|bytes| String::from_utf8_lossy(bytes).to_lowercase().contains(word))
     };
 
@@ -64,7 +74,7 @@ async fn an_export_has_all_five_services_part_and_nothing_of_another_members() -
     );
     assert!(files[&format!("journal/files/{}/1", upload.id)] == tree::noise(1, 5 << 20));
     assert!(files.iter().any(|(path, bytes)| path.ends_with(".tar") && bytes.windows(6).any(|word| word == b"launch")));
-    assert!(!holds(&files, "quokka"));
+    assert!(holds(&files, "numbat") && !holds(&files, "quokka") && !holds(&files, &hold.id));
     assert_eq!(count(&tenant.erase(subject("owner")).await?.done, "exports", Fate::Exported), 1);
     Ok(())
 }

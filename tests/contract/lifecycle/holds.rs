@@ -1,4 +1,5 @@
 use custody_tests::{
+    library::Shelves,
     memory::{Notes, State},
     order::*,
     *,
@@ -55,5 +56,67 @@ async fn a_receipt_names_what_a_hold_kept_and_the_release_finishes_the_erasure()
     let successor = tenant.governance().list_orders(OrderKind::Erasure).try_next().await?.unwrap();
     assert_eq!(count(&tenant.settled(&successor).await?.done, "conversations", Fate::Removed), 1);
     assert!(successor.id != order.id && !fleet.dump(&tenant.id).await?.holds("quokka"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_held_conversation_keeps_a_leavers_runs_and_the_documents_that_have_left_it() -> Result<()> {
+    let room @ run::Room { fleet, tenant, owner, chat, .. } = &run::Room::shared().await?;
+    let (leaver, other) =
+        (room.join("leaver", Role::Contributor).await?, owner.chat_with("leaver", Role::Contributor, &[]).await?);
+    for chat in [chat, &other] {
+        let claim = room.start_and_claim(&leaver, run::turn(chat, &[])).await?;
+        claim.record_steps(vec![run::step([])]).await?;
+        claim.complete(Default::default()).await?;
+    }
+    let (deleted, retracted) = (owner.document("One", "a numbat").await?, owner.document("Two", "a bilby").await?);
+    owner.attach(chat, &deleted).await?;
+    let sequence = owner.attach(chat, &retracted).await?;
+    let hold = tenant.governance().place_hold(conversation(chat), "").await?;
+
+    owner.delete_item(&deleted.id).await?;
+    owner.append(chat, [entry::retraction(sequence)]).await?;
+    let order = tenant.erase(subject("leaver")).await?;
+
+    for store in ["runs", "steps"] {
+        assert_eq!([Fate::Removed, Fate::Held].map(|fate| count(&order.done, store, fate)), [1, 1], "{store}");
+    }
+    let mut plans = Vec::new();
+    for item in [deleted, retracted] {
+        let planned = plans.push_mut(tenant.plan(Target::DocumentId(item.id)).await?);
+        assert_eq!(tenant.governance().approve_order(&planned.id).await.reason(), Reason::OnHold);
+    }
+
+    tenant.governance().release_hold(&hold.id).await?;
+    let successor = tenant.governance().list_orders(OrderKind::Erasure).try_next().await?.unwrap();
+    assert_eq!(count(&tenant.settled(&successor).await?.done, "runs", Fate::Removed), 1);
+    for planned in &plans {
+        tenant.apply(planned).await?;
+    }
+    assert!(fleet.keys(&tenant.id).await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_hold_on_a_member_keeps_all_of_a_room_that_they_posted_in() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let (leaver, witness) = (tenant.member("leaver"), tenant.member("witness"));
+    let room = leaver.chat_with("witness", Role::Contributor, &["a quokka"]).await?;
+    witness.say(&room, "I saw it").await?;
+    let hold = tenant.governance().place_hold(subject("witness"), "").await?;
+
+    let chosen = pb::ChosenEntries { conversation_id: room.clone(), sequences: vec![1], ..Default::default() };
+    let planned = tenant.plan(Target::Entries(chosen)).await?;
+    assert_eq!(tenant.governance().approve_order(&planned.id).await.reason(), Reason::OnHold);
+    let order = tenant.erase(subject("leaver")).await?;
+
+    assert_eq!(["conversations", "entries"].map(|store| count(&order.done, store, Fate::Held)), [1, 1]);
+    assert_eq!(Chats::texts(&witness, &room).await?, ["a quokka", "I saw it"]);
+
+    tenant.governance().release_hold(&hold.id).await?;
+    tenant.settled(&tenant.governance().list_orders(OrderKind::Erasure).try_next().await?.unwrap()).await?;
+    assert_eq!(Chats::texts(&witness, &room).await?, ["", "I saw it"]);
+    assert_eq!(witness.get_conversation(&room).await?.owner_id, witness.get_self().await?.id);
     Ok(())
 }

@@ -130,3 +130,26 @@ async fn a_tenant_can_forbid_members_to_delete_chats() -> Result<()> {
     tenant.retain(|_| {}).await?;
     Ok(owner.delete_conversation(&chat).await?)
 }
+
+#[tokio::test]
+async fn the_maximum_takes_a_deleted_prompt_and_leaves_one_that_is_in_use() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    owner.create_item(run::Kind::Prompt, "Kept", "a wombat").await?;
+    let deleted = owner.create_item(run::Kind::Prompt, "Deleted", "a quokka").await?.id;
+    owner.delete_item(&deleted).await?;
+    let age = format!(
+        "UPDATE journal.items SET delete_time = now() - interval '1 year' WHERE id = '{deleted}';
+         UPDATE journal.versions SET create_time = now() - interval '1 year' WHERE tenant_id = '{}'",
+        tenant.id
+    );
+    fleet.sql(&age).await?;
+    tenant.retain(|policy| policy.maximum = days(30)).await?;
+
+    tenant.clean_up().await?;
+
+    let dump = fleet.dump(&tenant.id).await?;
+    assert!(dump.holds("wombat") && !dump.holds("quokka"));
+    Ok(())
+}

@@ -117,7 +117,11 @@ fn status(result: &ToolResult) -> String {
 
 /// A later release can add kinds of entry.
 fn absent(entry: &Entry) -> &'static str {
-    if entry.retracted { "retracted" } else { "unknown" }
+    match entry {
+        Entry { erased: true, .. } => "erased",
+        Entry { retracted: true, .. } => "retracted",
+        _ => "unknown",
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! `custody erasure`.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use custody_client::{
@@ -106,7 +108,9 @@ pub async fn wait(governance: &Governance, id: &str) -> Result<Order> {
 
 /// Returns the position of the receipt's event, which a checkpoint covers a few seconds after the order's end.
 pub async fn anchor(governance: &Governance, order: &Order, keys: &Keys) -> Result<i64> {
-    for _ in 0..240 {
+    let ended = SystemTime::try_from(order.end_time.unwrap_or_default())?;
+    let is_recent = ended.elapsed().unwrap_or_default() < Duration::from_secs(120);
+    for _ in 0..if is_recent { 240 } else { 4 } {
         let note = governance.get_checkpoint().await?.checkpoint;
         if !note.is_empty() {
             let checkpoint = keys.open(&note).context("the trail's checkpoint is refused")?;
@@ -127,7 +131,11 @@ pub async fn anchor(governance: &Governance, order: &Order, keys: &Keys) -> Resu
                 }
             }
         }
-        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
-    bail!("no checkpoint covers the receipt's event; it may have expired from the trail")
+    bail!(
+        "no checkpoint covers the receipt's event, which may have expired from the trail; \
+         `custody erasure show {} --json` has the receipt, unchecked",
+        order.id
+    )
 }

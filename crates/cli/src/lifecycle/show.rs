@@ -44,6 +44,7 @@ pub fn record(order: &Order) -> Value {
         "planned": Vec::from_iter(order.planned.iter().map(count)),
         "done": Vec::from_iter(order.done.iter().map(count)),
         "event_id": id_or_null(&order.event_id),
+        "receipt": id_or_null(&order.receipt),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use custody_proto::journal::v1::{self as pb, ResourceKind};
+use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result,
     paging::{Cursor, Pager},
@@ -45,35 +45,18 @@ pub async fn conversations(mut permit: MemberPermit<Act>, pager: &Pager) -> Resu
     })))
 }
 
-/// Those of the member's runs that could use something which they have since lost: a conversation or an item that
-/// the grant names, or a document that a search returned.
+/// Those of the member's runs that could use something which they have since lost.
 pub async fn runs_with_lost_sources(
     permit: &mut MemberPermit<Act>,
     runs: &[Uuid],
     grants: &[Uuid],
 ) -> Result<HashSet<Uuid>> {
     let lost = sqlx::query_scalar!(
-        r#"SELECT run AS "run!" FROM unnest($3::uuid[], $4::uuid[]) AS asked (run, run_grant)
-           WHERE EXISTS (
-               SELECT FROM journal.allowances a
-               WHERE a.tenant_id = $1 AND a.grant_id = run_grant AND a.kind IN ($5, $6) AND NOT EXISTS (
-                   SELECT FROM journal.searchable_conversations($2, '{}', NULL) WHERE id = a.resource_id))
-              OR EXISTS (
-               SELECT FROM journal.allowances a
-               WHERE a.tenant_id = $1 AND a.grant_id = run_grant AND a.kind = 11
-                 AND a.resource_id <> '00000000-0000-0000-0000-000000000000' AND NOT EXISTS (
-                   SELECT FROM journal.project_members WHERE tenant_id = $1 AND project_id = a.resource_id AND member_id = $2))
-              OR EXISTS (
-               SELECT FROM (SELECT item_id FROM journal.granted(run_grant) WHERE kind <> $7
-                            UNION ALL SELECT item_id FROM journal.run_files WHERE tenant_id = $1 AND run_id = run) used
-               WHERE NOT EXISTS (SELECT FROM journal.reach($2) WHERE item_id = used.item_id OFFSET 0))"#,
-        permit.tx.tenant().0,
+        r#"SELECT run AS "run!" FROM unnest($2::uuid[], $3::uuid[]) AS asked (run, run_grant)
+           WHERE journal.has_lost_sources($1, run, run_grant)"#,
         permit.member.0,
         runs,
         grants,
-        ResourceKind::Conversation as i32,
-        ResourceKind::Workspace as i32,
-        ResourceKind::Library as i32,
     );
     Ok(lost.fetch_all(&mut *permit.tx).await?.into_iter().collect())
 }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::access::Governor;
 
-const MOST: usize = 1000;
+const MOST: i64 = 1000;
 
 struct Row {
     id: Uuid,
@@ -47,8 +47,28 @@ fn turn(tx: &Tx) -> Uuid {
 /// No hold is placed or released until `tx` ends. Call it before locking an order.
 pub async fn held(tx: &mut Tx) -> Result<Vec<Uuid>> {
     tx.share_turns([turn(tx)]).await?;
-    let held = sqlx::query_scalar!("SELECT held_id FROM journal.holds WHERE tenant_id = $1", tx.tenant().0);
+    let held = sqlx::query_scalar!(
+        r#"SELECT unnest(held_id || detached_ids) AS "id!" FROM journal.holds WHERE tenant_id = $1"#,
+        tx.tenant().0
+    );
     Ok(held.fetch_all(&mut **tx).await?)
+}
+
+/// Whether any of these conversations, items and versions is held.
+pub async fn covers_any(tx: &mut Tx, held: &[Uuid], ids: &[Uuid]) -> Result<bool> {
+    if held.is_empty() {
+        return Ok(false);
+    }
+    let covered = sqlx::query_scalar!(
+        r#"SELECT $2::uuid[] && $3::uuid[]
+               OR EXISTS (SELECT FROM journal.conversations c WHERE tenant_id = $1 AND id = ANY ($2) AND journal.is_held(c, $3))
+               OR EXISTS (SELECT FROM journal.items i WHERE tenant_id = $1 AND journal.is_held(i, $3) AND id = ANY (
+                              $2 || ARRAY(SELECT item_id FROM journal.versions WHERE tenant_id = $1 AND id = ANY ($2)))) AS "covered!""#,
+        tx.tenant().0,
+        ids,
+        held,
+    );
+    Ok(covered.fetch_one(&mut **tx).await?)
 }
 
 fn not_found() -> Error {
@@ -73,7 +93,8 @@ pub async fn place(mut governor: Governor, request_id: &str, hold: pb::Hold) -> 
         );
         return row.fetch_optional(&mut **tx).await?.ok_or_else(not_found)?.into_proto();
     }
-    if held(tx).await?.len() >= MOST {
+    let count = sqlx::query_scalar!(r#"SELECT count(*) AS "count!" FROM journal.holds WHERE tenant_id = $1"#, tenant.0);
+    if count.fetch_one(&mut **tx).await? >= MOST {
         return Err(Error::new(
             Reason::QuotaExceeded,
             "the tenant has 1,000 holds; release some, or hold the whole tenant",

@@ -38,6 +38,8 @@ pub(super) struct Entry {
     pub approver_id: String,
     #[prost(string, repeated, tag = "6")]
     pub held_ids: Vec<String>,
+    #[prost(string, tag = "7")]
+    pub reference: String,
 }
 
 #[derive(Message)]
@@ -67,6 +69,7 @@ impl Ledger {
             planner_id: ids::text_or_empty(order.planner_id),
             approver_id: ids::text_or_empty(order.approver_id),
             held_ids: ids::texts(held),
+            reference: order.reference.clone(),
         };
         self.objects.put(&key(&["erasures", &entry.order_id]), entry.encode_to_vec()).await?;
         self.advance().await

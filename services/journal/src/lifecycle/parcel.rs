@@ -64,8 +64,10 @@ pub async fn pull(db: &Db, service: Role) -> Result<pb::PullParcelResponse> {
         let (mut tx, parcel) = (db.begin(claimed.tenant).await?, claimed.item);
         let (held, order) =
             (hold::held(&mut tx).await?, Order::get(&mut tx, ids::parse("order_id", &parcel.order_id)?).await?);
-        let is_named = |id: &String| parcel.ids.contains(id) || parcel.conversation_id == *id;
-        let is_held = !parcel.counting && order.replayed_held.is_none() && ids::texts(&held).iter().any(is_named);
+        let mut named = ids::parse_all("ids", &parcel.ids)?;
+        named.extend(ids::parse_optional("conversation_id", &parcel.conversation_id)?);
+        let destroys = !parcel.counting && parcel.subject() != Subject::Evidence;
+        let is_held = destroys && order.replayed_held.is_none() && hold::covers_any(&mut tx, &held, &named).await?;
         if is_held || order.is_stopped_by(&tx, &held) {
             order.pause(&mut tx).await?;
             tx.commit().await?;

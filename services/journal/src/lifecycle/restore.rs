@@ -107,6 +107,7 @@ fn erasure(entry: Entry) -> Result<New> {
         id: ids::parse("order_id", &entry.order_id)?,
         planner_id: ids::parse_optional("planner_id", &entry.planner_id)?,
         approver_id: ids::parse_optional("approver_id", &entry.approver_id)?,
+        reference: entry.reference,
         replayed_held: Some(ids::parse_all("held_ids", &entry.held_ids)?),
         ..New::running(OrderKind::Erasure, Target::read(entry.target.and_then(|target| target.target))?)
     })

@@ -66,11 +66,11 @@ pub async fn approve(mut governor: Governor, attempt: Attempt, id: Uuid) -> Resu
         let remedy = "whoever planned an erasure cannot approve it; ask another administrator, or an operator";
         return Err(Error::new(Reason::SecondAdministratorRequired, remedy));
     }
-    let (is_held, is_last) = obstacles(tx, &order.target, &held).await?;
-    if is_held || order.is_stopped_by(tx, &held) {
+    let target = order.target.id(tx);
+    if hold::covers_any(tx, &held, &[target]).await? || order.is_stopped_by(tx, &held) {
         return Err(Error::new(Reason::OnHold, "a legal hold covers this; it must be released first"));
     }
-    if is_last {
+    if is_last_administrator(tx, target).await? {
         return Err(Error::new(
             Reason::LastAdministrator,
             "the tenant would have no active administrator; make another member one first",
@@ -80,19 +80,13 @@ pub async fn approve(mut governor: Governor, attempt: Attempt, id: Uuid) -> Resu
     conclude(governor, Some(attempt), Action::OrderApprove, &order.target, id).await
 }
 
-/// Whether a conversation or an item is held, and whether a member is the last administrator.
-async fn obstacles(tx: &mut Tx, target: &Target, held: &[Uuid]) -> Result<(bool, bool)> {
-    let found = sqlx::query!(
-        r#"SELECT EXISTS (SELECT FROM journal.conversations c WHERE tenant_id = $1 AND id = $2
-                            AND CASE WHEN $4 THEN ARRAY[id, owner_id] && $3 ELSE journal.is_held(c, $3) END)
-                  OR EXISTS (SELECT FROM journal.items i WHERE tenant_id = $1 AND id = $2 AND journal.is_held(i, $3)) AS "held!",
-                  (SELECT bool_and(id = $2) FROM journal.members WHERE tenant_id = $1 AND administrator AND NOT suspended) AS last"#,
+async fn is_last_administrator(tx: &mut Tx, id: Uuid) -> Result<bool> {
+    let is_last = sqlx::query_scalar!(
+        "SELECT bool_and(id = $2) FROM journal.members WHERE tenant_id = $1 AND administrator AND NOT suspended",
         tx.tenant().0,
-        target.id(tx),
-        held,
-        matches!(target, Target::Entries(..)),
+        id,
     );
-    Ok(found.fetch_one(&mut **tx).await.map(|found| (found.held, found.last == Some(true)))?)
+    Ok(is_last.fetch_one(&mut **tx).await? == Some(true))
 }
 
 pub async fn cancel(mut governor: Governor, id: Uuid) -> Result<pb::Order> {

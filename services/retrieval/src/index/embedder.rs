@@ -73,6 +73,8 @@ impl Job for Embedder {
 
     async fn round(&mut self) -> Result<()> {
         let Retrieval { db, progress, models, .. } = &self.retrieval;
+        // A provider must not be sent what a restore has yet to erase again.
+        custody_runtime::epoch::settled().await;
         let indexed_more = progress.notified();
         let Some(claimed) = BEHIND.claim(db, 1, LEASE).await?.pop() else {
             tokio::select! {

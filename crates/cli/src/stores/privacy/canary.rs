@@ -1,13 +1,16 @@
 //! The canaries, where each belongs, and the life of a member who leaves them there.
 
-use std::fs;
+use std::{
+    fs,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Result;
 use custody_client::{
     Client, ErrorReason,
     proto::{
         credential_broker::v1 as broker,
-        journal::v1::{self as pb, ParticipantRole, ResourceKind},
+        journal::v1::{self as pb, ParticipantRole, ResourceKind, entry::Content, task::Schedule},
         retrieval::v1::{Memory, SearchRequest, WaitUntilSearchableRequest},
     },
     snapshot::{Parent, SaveOptions},
@@ -57,7 +60,8 @@ impl Flock {
 
 /// With what could not be tried.
 pub async fn plant(gateway: &Client, tenant: &str, searches_valkey: bool) -> Result<(Vec<Canary>, Vec<String>)> {
-    const ENTRY: &[&str] = &["journal.entries.body", INDEX[0]];
+    const BODY: &[&str] = &["journal.entries.body"];
+    const ENTRY: &[&str] = &[BODY[0], INDEX[0]];
     let (mut flock, mut skipped) = (Flock::default(), Vec::new());
     let subject = flock.add("Subject", "personal", &["journal.members.subject"], &[]);
     let (member, neighbour) = (gateway.member(tenant, &subject)?, gateway.member(tenant, "neighbour")?);
@@ -81,6 +85,18 @@ pub async fn plant(gateway: &Client, tenant: &str, searches_valkey: bool) -> Res
     member.share_conversation(&room, "neighbour", ParticipantRole::Contributor).await?;
     member.say(&room, &flock.add("Post in a shared room", "content", ENTRY, &INDEX)).await?;
     neighbour.say(&room, &flock.add("Another member's message", "content", ENTRY, &INDEX)).await?;
+    let in_room = |content| pb::AppendEntriesRequest {
+        conversation_id: room.clone(),
+        entries: vec![pb::Entry { content: Some(content), ..Default::default() }],
+        ..Default::default()
+    };
+    let text = flock.add("Summary of their post", "content", BODY, &[]);
+    neighbour
+        .append_entries(in_room(Content::Summary(pb::Summary { text, first_sequence: 1, last_sequence: 1 })))
+        .await?;
+    let arguments = format!("[\"{}\"]", flock.add("Tool call in a shared room", "content", BODY, &[]));
+    let call = pb::ToolCall { call_id: "1".into(), name: "lookup".into(), arguments, withheld: false };
+    member.append_entries(in_room(Content::ToolCall(call))).await?;
     let run_reference = flock.add("Presence", "id", &["valkey"], &[]);
     let presence = pb::Presence { here: true, run_reference, ..Default::default() };
     if !(searches_valkey && member.set_presence(&room, presence).await?) {
@@ -104,6 +120,27 @@ pub async fn plant(gateway: &Client, tenant: &str, searches_valkey: bool) -> Res
     };
     let body = flock.add("Document", "content", &["bucket library", INDEX[0]], &INDEX);
     let document_id = member.upload_item(header, body.as_bytes()).await?.id;
+
+    let prompt = flock.add("Prompt", "content", &["journal.versions.text"], &[]);
+    member.create_item(ResourceKind::Prompt, "Prompt", &prompt).await?;
+
+    let task = pb::Task {
+        instructions: flock.add("Task", "content", &["journal.tasks.instructions"], &[]),
+        schedule: Some(Schedule::OnceTime((SystemTime::now() + Duration::from_secs(30 * 86_400)).into())),
+        grant: Some(pb::Grant::default()),
+        ..Default::default()
+    };
+    member.create_task(task).await?;
+    let private_context = flock.add("Turn's private context", "content", &["journal.turn_inputs.private_context"], &[]);
+    let grant = Some(pb::Grant::default());
+    member
+        .start_turn(pb::StartTurnRequest {
+            conversation_id: room.clone(),
+            private_context,
+            grant,
+            ..Default::default()
+        })
+        .await?;
 
     let sandbox = tempfile::tempdir()?;
     let file = flock.add("Sandbox file's name", "content", &["bucket snapshots"], &[]);

@@ -44,6 +44,8 @@ pub struct Known {
     latest_calls: HashMap<(Uuid, Uuid), i64>,
     /// The authors of entries that can be retracted.
     authors: HashMap<(Uuid, i64), MemberId>,
+    /// The heads at which entries were lately erased. A summary that ends no later may have been made from them.
+    blank_heads: HashMap<Uuid, i64>,
 }
 
 /// A key includes its author, so that one member's keys never meet another's.
@@ -55,6 +57,7 @@ impl Known {
     pub async fn load(tx: &mut Tx, appends: &[(&Seat<Contribute>, &Append)]) -> Result<Self> {
         let columns = || (Vec::new(), Vec::new());
         let (mut imports, mut calls, mut targets) = (columns(), columns(), (Vec::new(), Vec::new()));
+        let mut summarized = Vec::new();
         for (seat, append) in appends {
             let id = seat.conversation.0;
             for entry in &append.batch.entries {
@@ -62,7 +65,8 @@ impl Known {
                 match &entry.shape {
                     Shape::ToolResult { call_id } => calls.extend([(id, key(seat, call_id))]),
                     Shape::Retraction { sequence } => targets.extend([(id, *sequence)]),
-                    Shape::Message | Shape::ToolCall { .. } | Shape::Summary { .. } => {}
+                    Shape::Summary { .. } => summarized.push(id),
+                    Shape::Message | Shape::ToolCall { .. } => {}
                 }
             }
         }
@@ -105,6 +109,15 @@ impl Known {
             let rows = rows.fetch_all(&mut **tx).await?.into_iter();
             known.authors.extend(rows.map(|row| ((row.conversation_id, row.sequence), MemberId(row.author_id))));
         }
+        if !summarized.is_empty() {
+            let rows = sqlx::query!(
+                r#"SELECT id, blank_head AS "head!" FROM journal.conversations
+                   WHERE tenant_id = $1 AND id = ANY ($2) AND blank_time > now() - interval '1 hour'"#,
+                tenant,
+                &summarized,
+            );
+            known.blank_heads.extend(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.id, row.head)));
+        }
         Ok(known)
     }
 
@@ -142,6 +155,10 @@ impl Known {
                         missing("tool_result.call_id", "names no earlier call by this member; append the call first")
                     })?;
                     (kind::TOOL_RESULT, Some(*call), None)
+                }
+                Shape::Summary { last_sequence } if self.blank_heads.get(&id) >= Some(last_sequence) => {
+                    let problem = "must be an entry that came after this conversation's last erasure; read it again";
+                    return Err(missing("summary.last_sequence", problem));
                 }
                 Shape::Summary { last_sequence } if *last_sequence <= head => (kind::SUMMARY, None, None),
                 Shape::Summary { .. } => return Err(missing("summary.last_sequence", "must be before the summary")),

@@ -34,8 +34,8 @@ impl Turn {
         );
         let fates = Vec::from_iter(rows.fetch_all(&mut *self.tx).await?.into_iter().map(|row| match () {
             () if is_clean_up && !row.expired => (row.id, Fate::Revived),
-            () if member.is_some() && row.shared && !self.held.contains(&row.id) => (row.id, Fate::HandedOver),
-            () => (row.id, if row.held { Fate::Held } else { Fate::Removed }),
+            () if row.held => (row.id, Fate::Held),
+            () => (row.id, if member.is_some() && row.shared { Fate::HandedOver } else { Fate::Removed }),
         }));
         for (id, _) in fates.iter().filter(|(_, fate)| is_real && *fate == Fate::HandedOver) {
             self.hand_over(*id).await?;
@@ -89,9 +89,8 @@ impl Turn {
         sqlx::query!(
             "WITH heir AS (
                  UPDATE journal.grants SET role = $3 WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = (
-                     SELECT member_id FROM journal.grants g JOIN journal.members m ON m.tenant_id = $1 AND m.id = g.member_id
-                     WHERE g.tenant_id = $1 AND conversation_id = $2 AND role <> $3
-                     ORDER BY suspended, role DESC, g.create_time, member_id LIMIT 1)
+                     SELECT h.id FROM journal.conversations c, journal.heirs(c) h WHERE c.tenant_id = $1 AND c.id = $2
+                     ORDER BY h.suspended, h.role DESC, h.since, h.id LIMIT 1)
                  RETURNING member_id),
              gone AS (DELETE FROM journal.grants WHERE tenant_id = $1 AND conversation_id = $2 AND role = $3)
              UPDATE journal.conversations SET owner_id = heir.member_id, title = '' FROM heir WHERE tenant_id = $1 AND id = $2",

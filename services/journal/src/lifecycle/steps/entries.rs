@@ -14,7 +14,6 @@ const AT_ONCE: i64 = 1000;
 struct Found {
     conversation_id: Uuid,
     sequence: i64,
-    author_id: Uuid,
 }
 
 impl Turn {
@@ -24,31 +23,30 @@ impl Turn {
         found.retain(|one| one.conversation_id == conversation);
         let (member, is_first) = (self.order.target.member(), self.order.last.0 != conversation);
         let standing = sqlx::query!(
-            r#"SELECT ARRAY[tenant_id, id, owner_id] && $3 AS "held!",
-                      owner_id = $4 AND NOT journal.is_shared(c) AND NOT journal.is_held(c, $3) AS goes_whole
+            r#"SELECT journal.is_held(c, $3) AS "held!", owner_id = $4 AND NOT journal.is_shared(c) AS private
                FROM journal.conversations c WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE"#,
             self.tenant(),
             conversation,
             &self.held,
             member,
         );
-        let standing = standing.fetch_optional(&mut *self.tx).await?.filter(|found| found.goes_whole != Some(true));
+        // A private conversation that is not held goes whole.
+        let standing =
+            standing.fetch_optional(&mut *self.tx).await?.filter(|found| found.held || found.private != Some(true));
         let Some(standing) = standing else { return Ok(Some((conversation, i64::MAX))) };
         let last = found.last().map(|last| (conversation, last.sequence)).filter(|_| member.is_some());
-        let (held, mut doomed): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|one| standing.held || self.held.contains(&one.author_id));
-        self.count("entries", Fate::Held, held.len(), &[]).await?;
-        if doomed.is_empty() {
-            return Ok(last);
+        if standing.held {
+            return self.count("entries", Fate::Held, found.len(), &[]).await.map(|()| last);
         }
+        let mut sequences = column(&found, |one| one.sequence);
         // A plan has counted a conversation's summaries with its first entries.
         if is_first || !self.order.is_counting() {
-            doomed.extend(self.derived(conversation, &column(&doomed, |one| one.sequence)).await?);
+            sequences.extend(self.derived(conversation, &sequences).await?);
         }
-        let sequences = column(&doomed, |one| one.sequence);
         if !self.order.is_counting() {
             sqlx::query!(
-                "WITH detached AS (DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $3 AND sequence = ANY ($4))
+                "WITH detached AS (DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $3 AND sequence = ANY ($4)),
+                      fenced AS (UPDATE journal.conversations SET blank_head = head, blank_time = now() WHERE tenant_id = $1 AND id = $3)
                  SELECT FROM journal.blank_entries($2, $3, $4)",
                 self.tenant(),
                 self.order.id,
@@ -59,7 +57,7 @@ impl Turn {
             .await?;
             self.woken.push(ConversationId(conversation).into());
         }
-        self.count("entries", Fate::Removed, doomed.len(), &[]).await?;
+        self.count("entries", Fate::Removed, sequences.len(), &[]).await?;
         let parcel = Parcel {
             subject: Subject::Entries.into(),
             conversation_id: ids::text_or_empty(Some(conversation)),
@@ -74,7 +72,7 @@ impl Turn {
             Target::Entries(conversation, sequences, ids) if self.order.last.0.is_nil() => {
                 let chosen = sqlx::query_as!(
                     Found,
-                    "SELECT conversation_id, sequence, author_id FROM journal.entries
+                    "SELECT conversation_id, sequence FROM journal.entries
                      WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3) AND id = ANY ($4)
                        AND kind <> 'retraction' AND body <> '' ORDER BY sequence",
                     self.tenant(),
@@ -87,7 +85,7 @@ impl Turn {
             Target::Member(author) => {
                 let posts = sqlx::query_as!(
                     Found,
-                    "SELECT conversation_id, sequence, author_id FROM journal.entries
+                    "SELECT conversation_id, sequence FROM journal.entries
                      WHERE tenant_id = $1 AND author_id = $2 AND (conversation_id, sequence) > ($3, $4)
                        AND kind <> 'retraction' AND body <> '' ORDER BY conversation_id, sequence LIMIT $5",
                     self.tenant(),
@@ -103,19 +101,17 @@ impl Turn {
     }
 
     /// Every later summary, since one often repeats the one before it, and the results of chosen calls.
-    async fn derived(&mut self, conversation: Uuid, sequences: &[i64]) -> Result<Vec<Found>> {
-        let derived = sqlx::query_as_unchecked!(
-            Found,
-            "SELECT conversation_id, sequence, author_id FROM (
+    async fn derived(&mut self, conversation: Uuid, sequences: &[i64]) -> Result<Vec<i64>> {
+        let derived = sqlx::query_scalar!(
+            r#"SELECT sequence AS "sequence!" FROM (
                  SELECT * FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence > ($3::bigint[])[1] AND kind = 'summary'
                  UNION ALL SELECT * FROM journal.entries
-                           WHERE $5::uuid IS NULL AND tenant_id = $1 AND conversation_id = $2 AND sequence > $3[1]
+                           WHERE $4::uuid IS NULL AND tenant_id = $1 AND conversation_id = $2 AND sequence > $3[1]
                              AND kind = 'tool_result' AND target_sequence = ANY ($3)) later
-             WHERE body <> '' AND sequence <> ALL ($3) AND author_id <> ALL ($4) AND author_id IS DISTINCT FROM $5",
+             WHERE body <> '' AND sequence <> ALL ($3) AND author_id IS DISTINCT FROM $4"#,
             self.tenant(),
             conversation,
             sequences,
-            &self.held,
             self.order.target.member(),
         );
         Ok(derived.fetch_all(&mut *self.tx).await?)

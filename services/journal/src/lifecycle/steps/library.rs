@@ -100,7 +100,7 @@ impl Turn {
         let is_real = !self.order.is_counting();
         let rows = sqlx::query!(
             "SELECT id, (SELECT member_id FROM journal.project_members pm JOIN journal.members m ON m.tenant_id = $1 AND m.id = pm.member_id
-                         WHERE pm.tenant_id = $1 AND project_id = p.id AND member_id <> $2 ORDER BY suspended, member_id LIMIT 1) AS heir
+                         WHERE pm.tenant_id = $1 AND project_id = p.id AND member_id <> $2 AND NOT erasing ORDER BY suspended, member_id LIMIT 1) AS heir
              FROM journal.projects p WHERE tenant_id = $1 AND owner_id = $2 AND id > $3 ORDER BY id LIMIT $4",
             self.tenant(),
             self.order.target.member(),

@@ -98,7 +98,10 @@ impl Driver {
     /// Returns when to come back, unless the order is at rest.
     async fn drive(&self, tenant: TenantId, id: Uuid) -> Result<Option<Duration>> {
         let mut tx = self.0.db.begin(tenant).await?;
-        let (held, order) = (hold::held(&mut tx).await?, Order::lock(&mut tx, id).await?);
+        let held = hold::held(&mut tx).await?;
+        // One step at a time in a tenant, so that nothing passes to a member whom another order has just fenced.
+        tx.take_turn(ids::hashed(&[b"orders", tenant.0.as_bytes()])).await?;
+        let order = Order::lock(&mut tx, id).await?;
         if !matches!(order.state, OrderState::Planning | OrderState::Running) {
             return Ok(None);
         }
