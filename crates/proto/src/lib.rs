@@ -1,5 +1,6 @@
 //! Rust types generated from Custody's protos. Internal: programs use them through `custody-client`.
 
+mod log;
 mod secret;
 
 use chrono::{DateTime, Utc};

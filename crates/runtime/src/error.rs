@@ -51,6 +51,11 @@ impl Error {
         Self::decode(status).unwrap_or_else(Self::malformed)
     }
 
+    pub fn room_outside_project() -> Self {
+        let remedy = "the answer would reach someone who is not in the project; add them to it, or use another conversation";
+        Self::new(Reason::RoomOutsideProject, remedy)
+    }
+
     pub fn shutting_down() -> Self {
         Self::new(Reason::ShuttingDown, "this replica is stopping; call again")
     }
@@ -133,7 +138,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
         | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound
-        | OrderNotFound | HoldNotFound | EventNotFound => Code::NotFound,
+        | OrderNotFound | HoldNotFound | EventNotFound | ProjectEventNotFound | BeliefNotFound => Code::NotFound,
         TenantExists => Code::AlreadyExists,
         LastAdministrator
         | OwnerIsFixed
@@ -154,6 +159,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         | RerankerRequired
         | OrderNotPlanned
         | OnHold
+        | RoomOutsideProject
         | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
         | VersionStale

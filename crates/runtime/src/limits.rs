@@ -39,6 +39,11 @@ pub struct Limits {
     pub member_preferences: usize,
     pub usage_days: usize,
     pub memory_bytes: usize,
+    /// A project's event, an experience, or a cached decision.
+    pub event_bytes: usize,
+    /// One member's context cache in one conversation.
+    pub cache_items: usize,
+    pub cache_bytes: usize,
     #[serde(with = "humantime_serde")]
     pub lease: Duration,
     #[serde(with = "humantime_serde")]
@@ -80,6 +85,9 @@ impl Default for Limits {
             member_preferences: 1000,
             usage_days: 366,
             memory_bytes: 16 * KIB,
+            event_bytes: 16 * KIB,
+            cache_items: 500,
+            cache_bytes: 32 * MIB,
             lease: Duration::from_secs(15 * 60),
             run_lifetime: Duration::from_secs(7 * 24 * 60 * 60),
             in_flight: 512,
@@ -118,6 +126,9 @@ impl Limits {
             ("member_preferences", self.member_preferences, 1, 100_000),
             ("usage_days", self.usage_days, 1, 3660),
             ("memory_bytes", self.memory_bytes, 1024, MIB),
+            ("event_bytes", self.event_bytes, 1024, 24 * KIB),
+            ("cache_items", self.cache_items, 1, 10_000),
+            ("cache_bytes", self.cache_bytes, 1, GIB),
             ("in_flight", self.in_flight, 1, 1_000_000),
             ("watches", self.watches, 1, 1_000_000),
         ];

@@ -34,3 +34,38 @@ pub fn name(limits: &Limits, policy: &Policy, field: &str, text: &str) -> Result
     }
     line(limits, policy, field, text)
 }
+
+const LABEL_BYTES: usize = 64;
+
+/// A short name by which records are grouped, with its case and spacing made plain.
+pub fn label_key(field: &str, text: &str) -> Result<String> {
+    let key = plain(text);
+    if key.is_empty() || key.len() > LABEL_BYTES || key.contains(char::is_control) {
+        return Err(Error::invalid(field, "must be from 1 to 64 bytes, with no control character"));
+    }
+    Ok(key)
+}
+
+/// As `label_key`, to store. A finding is refused, since two labels that redact alike would become one.
+pub fn label(policy: &Policy, field: &str, text: &str) -> Result<String> {
+    let key = label_key(field, text)?;
+    if policy.redact(text).as_str() != text {
+        return Err(Error::invalid(field, "must hold nothing that redaction finds, such as a secret, an address or a path"));
+    }
+    Ok(key)
+}
+
+/// In lower case, with single spaces.
+pub fn plain(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase()
+}
+
+/// One line of at most `most` bytes, which ends in an ellipsis if the text was longer.
+pub fn gist(text: &str, most: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let line = Vec::from_iter(words).join(" ");
+    if line.len() <= most {
+        return line;
+    }
+    format!("{}…", line[..line.floor_char_boundary(most.saturating_sub('…'.len_utf8()))].trim_end())
+}

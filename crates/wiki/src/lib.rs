@@ -13,6 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use custody_proto::retrieval::v1::{Memory, MemoryLink};
+pub use page::escaped;
 use serde::{Deserialize, Serialize};
 
 pub const MANIFEST: &str = "custody-manifest.json";

@@ -117,7 +117,7 @@ fn front_matter(memory: &Memory) -> String {
 }
 
 /// No line can then be a link, an embed, HTML, a heading, a comment or a block of code that a plugin runs.
-fn escaped(line: &str) -> String {
+pub fn escaped(line: &str) -> String {
     let mut escaped = String::new();
     for (at, c) in line.char_indices() {
         let is_markup = "\\`*[]<>#|~$%&^".contains(c)

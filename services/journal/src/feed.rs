@@ -19,7 +19,7 @@ use custody_runtime::{
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use crate::{Journal, entry, library, project, redaction, wake::Topic};
+use crate::{Journal, entry, library, log, project, redaction, wake::Topic};
 
 pub const WORK: Queue<pb::IndexWork> = Queue::new("retrieval");
 pub const DOCUMENTS: Queue<pb::IndexWork> = Queue::new("documents");
@@ -35,6 +35,16 @@ pub async fn note_deleted_project(tx: &mut Tx, project: Uuid) -> Result<()> {
     WORK.push(tx, work([project], None)).await
 }
 
+/// What a run has logged is distilled when it ends.
+pub async fn note_ended_run(tx: &mut Tx, run: Uuid, member: Uuid) -> Result<()> {
+    let work = work(log::projects_of_run(tx, run, member).await?, None);
+    if work.is_empty() {
+        return Ok(());
+    }
+    let of_run = |work| pb::IndexWork { member_id: member.to_string(), run_id: run.to_string(), ..work };
+    WORK.push(tx, Vec::from_iter(work.into_iter().map(of_run))).await
+}
+
 pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
     DOCUMENTS.push(tx, work(versions, None)).await
 }
@@ -42,7 +52,7 @@ pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
 fn work(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<pb::IndexWork> {
     scopes
         .into_iter()
-        .map(|id| pb::IndexWork { scope_id: id.to_string(), rebuild_id: ids::text_or_empty(rebuild) })
+        .map(|id| pb::IndexWork { scope_id: id.to_string(), rebuild_id: ids::text_or_empty(rebuild), ..Default::default() })
         .collect()
 }
 
@@ -125,6 +135,14 @@ impl IndexFeedService for Journal {
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
         let roots = project::roots::of_project(tx, ids::parse("project_id", &request.project_id)?).await?;
         Ok(Response::new(pb::ReadProjectRootsResponse { roots }))
+    }
+
+    async fn read_session_events(
+        &self,
+        request: Request<pb::ReadSessionEventsRequest>,
+    ) -> Reply<pb::ReadSessionEventsResponse> {
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
+        Ok(Response::new(log::of_session(&mut tx, &self.limits, request.get_ref()).await?))
     }
 
     async fn read_document_source(

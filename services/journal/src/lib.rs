@@ -1,6 +1,7 @@
 //! The journal: tenants, members, conversations, tasks and runs, the Library, projects, and every access decision.
 
 mod access;
+mod agent_rule;
 mod conversation;
 mod counters;
 mod diagnose;
@@ -9,6 +10,7 @@ mod feed;
 mod grant;
 mod library;
 mod lifecycle;
+mod log;
 mod member;
 mod notification;
 mod own_data;
@@ -30,7 +32,7 @@ mod wake;
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
 use custody_proto::journal::v1::{
-    access_service_server::AccessServiceServer, claim_service_server::ClaimServiceServer,
+    access_service_server::AccessServiceServer, agent_rule_service_server::AgentRuleServiceServer, project_log_service_server::ProjectLogServiceServer, claim_service_server::ClaimServiceServer,
     conversation_service_server::ConversationServiceServer, entry_service_server::EntryServiceServer,
     index_feed_service_server::IndexFeedServiceServer, library_service_server::LibraryServiceServer,
     member_service_server::MemberServiceServer, notification_service_server::NotificationServiceServer,
@@ -100,6 +102,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
     custody_runtime::epoch::set_restoring(true);
     context.spawn(lifecycle::Watch { journal: journal.clone(), has_looked: context.await_store() });
     context.spawn(lifecycle::Driver(journal.clone()));
+    context.spawn(lifecycle::purge::Purge(context.db.clone()));
     context.spawn(task::Scheduler(context.db.clone()));
     context.spawn(run::Expiry(context.db.clone()));
     context.spawn(library::Sweep(journal.clone()));
@@ -118,6 +121,8 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         .add_service(LibraryServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(SharingServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(ProjectServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(ProjectLogServiceServer::new(journal.clone()).max_decoding_message_size(most))
+        .add_service(AgentRuleServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(PresenceServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(OwnDataServiceServer::new(journal.clone()).max_decoding_message_size(most))
         .add_service(UsageServiceServer::new(journal.clone()).max_decoding_message_size(most))

@@ -79,6 +79,15 @@ impl Journal {
         relayed(NAME, self.access.clone().check_memory_access(request).await)
     }
 
+    pub async fn brief_source(&self, caller: &Principal, project_id: &str, room_id: &str) -> Result<pb::ReadBriefSourceResponse> {
+        let (principal, project_id, conversation_id) = (Some(caller.forward()), project_id.to_owned(), room_id.to_owned());
+        relayed(NAME, self.access.clone().read_brief_source(pb::ReadBriefSourceRequest { principal, project_id, conversation_id }).await)
+    }
+
+    pub async fn session_events(&self, request: pb::ReadSessionEventsRequest) -> Result<pb::ReadSessionEventsResponse> {
+        answer(NAME, self.feed.clone().read_session_events(request).await)
+    }
+
     pub async fn roots(&self, tenant: TenantId, project: Uuid) -> Result<Vec<String>> {
         let request = pb::ReadProjectRootsRequest { tenant_id: tenant.to_string(), project_id: project.to_string() };
         Ok(answer(NAME, self.feed.clone().read_project_roots(request).await)?.roots)

@@ -1,5 +1,7 @@
-//! Retrieval: agents' memories, a search index that is a projection of them and of the journal, and search over it.
+//! Retrieval: agents' memories, a search index that is a projection of them and of the journal, search over it, and
+//! what carries a project's work from one agent to the next.
 
+mod continuity;
 mod counters;
 mod diagnose;
 mod embedding;
@@ -15,7 +17,8 @@ use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use custody_proto::retrieval::v1::{
-    curation_service_server::CurationServiceServer, index_service_server::IndexServiceServer,
+    context_cache_service_server::ContextCacheServiceServer, continuity_service_server::ContinuityServiceServer,
+    experience_service_server::ExperienceServiceServer, curation_service_server::CurationServiceServer, index_service_server::IndexServiceServer,
     memory_service_server::MemoryServiceServer, rescan_service_server::RescanServiceServer,
     search_service_server::SearchServiceServer,
 };
@@ -121,6 +124,9 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
     let routes = Routes::new(SearchServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
         .add_service(MemoryServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
         .add_service(CurationServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
+        .add_service(ContinuityServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
+        .add_service(ContextCacheServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
+        .add_service(ExperienceServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
         .add_service(RescanServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
         .add_service(IndexServiceServer::new(retrieval.clone()).max_decoding_message_size(most));
     Ok(Wired { routes, diagnose, steward: Arc::new(retrieval), feed: context.feed()? })

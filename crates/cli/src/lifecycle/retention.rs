@@ -56,7 +56,7 @@ enum Action {
     },
 }
 
-fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration>); 12] {
+fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration>); 13] {
     [
         ("conversations", &mut policy.conversations),
         ("deleted", &mut policy.deleted),
@@ -68,6 +68,7 @@ fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration
         ("notifications", &mut policy.notifications),
         ("receipts", &mut policy.receipts),
         ("exports", &mut policy.exports),
+        ("project-logs", &mut policy.project_logs),
         ("audit", &mut policy.audit),
         ("maximum", &mut policy.maximum),
     ]

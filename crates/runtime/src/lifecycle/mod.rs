@@ -44,9 +44,14 @@ pub trait Steward: Send + Sync + 'static {
     }
 }
 
-/// For a write that was allowed a moment ago. If it passes, an erasure of any of `ids` waits for `tx` to end.
+/// If none is, an erasure of any of `ids` waits for `tx` to end.
+pub async fn is_erased(tx: &mut Tx, ids: &[Uuid]) -> Result<bool> {
+    Ok(sqlx::query_scalar!(r#"SELECT is_erased($1) AS "erased!""#, ids).fetch_one(&mut **tx).await?)
+}
+
+/// For a write that was allowed a moment ago.
 pub async fn refuse_if_erased(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
-    if sqlx::query_scalar!(r#"SELECT is_erased($1) AS "erased!""#, ids).fetch_one(&mut **tx).await? {
+    if is_erased(tx, ids).await? {
         return Err(Error::new(Reason::MemberSuspended, "the member or the conversation is being erased"));
     }
     Ok(())

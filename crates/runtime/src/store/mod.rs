@@ -49,6 +49,11 @@ pub fn column<'a, R, T>(rows: &'a [R], field: fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(field).collect()
 }
 
+/// An array of ids or numbers, as text to cast. An array cannot hold arrays of differing lengths, so rows' lists travel so.
+pub fn list(items: impl IntoIterator<Item: ToString>) -> String {
+    format!("{{{}}}", Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(","))
+}
+
 impl Db {
     pub(crate) fn new(
         login: &Reloading<PgConnectOptions>,

@@ -133,12 +133,11 @@ impl Ledger {
         for (digest, made) in self.added.iter().filter_map(|key| self.records.remove(key)) {
             digests.push(digest);
             numbers.push(made.number);
-            // An array cannot hold arrays of differing lengths, so each list travels as text.
-            lists.push(made.ids.iter().map(Uuid::to_string).collect::<Vec<_>>().join(","));
+            lists.push(super::list(made.ids));
         }
         let saved = sqlx::query!(
             "INSERT INTO requests (caller_id, key, digest, made_ids, made_number, expire_time)
-             SELECT caller_id, key, digest, string_to_array(list, ',')::uuid[], number, now() + make_interval(secs => $6)
+             SELECT caller_id, key, digest, list::uuid[], number, now() + make_interval(secs => $6)
              FROM unnest($1::uuid[], $2::uuid[], $3::bytea[], $4::text[], $5::bigint[])
                   AS new (caller_id, key, digest, list, number)
              ON CONFLICT DO NOTHING",

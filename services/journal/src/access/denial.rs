@@ -29,6 +29,7 @@ pub enum Denial {
     NoSuchItem,
     NoSuchLink,
     NoSuchProject,
+    RoomOutsideProject,
     NotTheOwner,
     NotMountable,
     DeletionForbidden,
@@ -186,6 +187,7 @@ impl Denial {
                 Reason::ProjectNotFound,
                 "this member is in no such project; check the id, or ask its owner to add them",
             ),
+            Self::RoomOutsideProject => return Error::room_outside_project(),
             Self::NotTheOwner => (Reason::NotTheOwner, "only its owner may change or share this; ask them"),
             Self::DeletionForbidden => {
                 (Reason::DeletionForbidden, "the tenant's retention policy forbids members to delete conversations")
@@ -207,7 +209,7 @@ impl Bar {
             Self::Use(ResourceKind::Workspace) => "have a workspace",
             Self::Use(ResourceKind::Document | ResourceKind::Artifact) => "use or attach documents or artifacts",
             Self::Use(ResourceKind::Prompt | ResourceKind::Collection | ResourceKind::Library) => "use the Library",
-            Self::Use(ResourceKind::Memories) => "use memories",
+            Self::Use(ResourceKind::Memories) => "use memories, rules or a project's log",
             Self::Use(ResourceKind::Agent) => "hand work to another agent",
             Self::Use(_) => "use any tool but an approved public search, which it reads with no member's credential",
             Self::Instructions => "hold a system message, since that may carry saved instructions",

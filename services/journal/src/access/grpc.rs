@@ -3,7 +3,7 @@ use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
     caller::{Principal, Workload},
-    ids::{self, ConversationId, MemberId},
+    ids::{self, ConversationId, MemberId, ProjectId},
     store::Tx,
     stream::Responses,
 };
@@ -11,7 +11,7 @@ use tonic::{Request, Response};
 use uuid::Uuid;
 
 use super::{Denial, Manage, Tried, claim::Delegate, memory, operations, resource, search};
-use crate::{Journal, library, resource::Use};
+use crate::{Journal, agent_rule, library, log, resource::Use};
 
 const MOST_REFERENCES: usize = 10_000;
 
@@ -64,6 +64,16 @@ impl AccessService for Journal {
         request.entries = references("entries", request.entries)?;
         request.conversation_ids = references("conversation_ids", request.conversation_ids)?;
         Ok(Response::new(memory::check(self, &principal, &request).await?))
+    }
+
+    async fn read_brief_source(&self, request: Request<pb::ReadBriefSourceRequest>) -> Reply<pb::ReadBriefSourceResponse> {
+        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let principal = Principal::forwarded(&service, request.principal)?;
+        let project = ProjectId::parse("project_id", &request.project_id)?;
+        let room = ids::parse_optional("conversation_id", &request.conversation_id)?.map(ConversationId);
+        let mut reader = super::log::read(self, &principal, Some(project), room).await?;
+        let state = Some(log::state::derive(reader.tx(), project.0).await?);
+        Ok(Response::new(pb::ReadBriefSourceResponse { state, rules: agent_rule::resolve(&mut reader).await?.rules }))
     }
 
     async fn resolve_tenant(&self, request: Request<pb::ResolveTenantRequest>) -> Reply<pb::ResolveTenantResponse> {

@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{Journal, redaction, resource::Use};
 
-struct Source {
-    conversation: Uuid,
+pub(super) struct Source {
+    pub conversation: Uuid,
     sequence: i64,
     id: Option<Uuid>,
 }
@@ -65,6 +65,8 @@ pub async fn check(
         response.redaction_revision = redaction::revision(&mut **tx, tenant).await?;
         (response.tenant_id, response.member_id) = (tenant.to_string(), member.to_string());
         response.fence = delegate.as_ref().map(|delegate| delegate.fence.clone());
+        response.run_id = ids::text_or_empty(delegate.as_ref().map(|delegate| delegate.run.0));
+        response.conversation_id = ids::text_or_empty(delegate.as_ref().and_then(|one| Some(one.room.conversation?.0)));
         response.closed_to_room = asked == MemoryUse::Search && !searcher.covers_memories(project).await?;
         Ok(response)
     };
@@ -73,7 +75,7 @@ pub async fn check(
 }
 
 impl Source {
-    fn parse(entry: &pb::EntryReference) -> Result<Self> {
+    pub fn parse(entry: &pb::EntryReference) -> Result<Self> {
         Ok(Self {
             conversation: ids::parse("source_entries.conversation_id", &entry.conversation_id)?,
             sequence: entry.sequence,
@@ -83,7 +85,7 @@ impl Source {
 }
 
 /// How far the principal may read each conversation.
-async fn heads(
+pub(super) async fn heads(
     tx: &mut Tx,
     principal: &Principal,
     delegate: Option<&Delegate>,
@@ -103,7 +105,7 @@ async fn heads(
     Ok(heads)
 }
 
-async fn in_no_other_project(tx: &mut Tx, project: ProjectId, conversations: Vec<Uuid>) -> Result<()> {
+pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, conversations: Vec<Uuid>) -> Result<()> {
     if conversations.is_empty() {
         return Ok(());
     }
@@ -114,11 +116,11 @@ async fn in_no_other_project(tx: &mut Tx, project: ProjectId, conversations: Vec
         &conversations,
         project.0,
     );
-    let remedy = "the conversation belongs to another project; keep its memories there";
+    let remedy = "the conversation belongs to another project; use that project";
     other.fetch_optional(&mut **tx).await?.map_or(Ok(()), |_| Err(Error::new(Reason::ConversationHasProject, remedy)))
 }
 
-async fn describe(tx: &mut Tx, sources: &[Source], heads: &HashMap<Uuid, i64>) -> Result<Vec<pb::SourceEntry>> {
+pub(super) async fn describe(tx: &mut Tx, sources: &[Source], heads: &HashMap<Uuid, i64>) -> Result<Vec<pb::SourceEntry>> {
     if sources.is_empty() {
         return Ok(Vec::new());
     }

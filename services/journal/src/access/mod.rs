@@ -12,6 +12,7 @@ mod conversation;
 mod denial;
 mod grpc;
 pub mod item;
+pub mod log;
 mod member;
 mod memory;
 pub mod mount;

@@ -69,7 +69,7 @@ pub struct Searcher {
     others: Vec<Uuid>,
     pub(super) delegate: Option<Delegate>,
     /// The General rooms that it is for. Each confines it to that room's own text.
-    general: Vec<Uuid>,
+    pub(super) general: Vec<Uuid>,
 }
 
 pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowing) -> Result<Searcher> {

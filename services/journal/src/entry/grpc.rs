@@ -116,7 +116,7 @@ impl Journal {
         if !batch.lost_path {
             return Ok(batch);
         }
-        let roots = project::roots::of_conversation(self.tenants.begin(tenant).await?, id).await?;
+        let roots = project::roots::of_conversation(&mut self.tenants.begin(tenant).await?, id).await?;
         if roots.is_empty() { Ok(batch) } else { under(Arc::new(rooted(&rules, &roots)?)).await }
     }
 }

@@ -45,6 +45,18 @@ pub async fn page(permit: &mut Permit<Read>, limits: &Limits, span: Span) -> Res
     fetch(&mut permit.tx, limits, seat.conversation, seat.head, Some(seat.member), span).await
 }
 
+/// One entry, for a member whom `access` has just found to be able to read it.
+pub async fn one(
+    tx: &mut Tx,
+    limits: &Limits,
+    id: ConversationId,
+    sequence: i64,
+    reader: MemberId,
+) -> Result<Option<pb::Entry>> {
+    let span = Span { sequences: sequence..=sequence, backwards: false, most: 1 };
+    Ok(fetch(tx, limits, id, sequence, Some(reader), span).await?.pop().map(|found| found.entry))
+}
+
 /// One page for no member, so with every tool payload withheld.
 pub async fn for_index(
     tx: &mut Tx,

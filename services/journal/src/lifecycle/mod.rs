@@ -9,6 +9,7 @@ mod hold;
 mod ledger;
 mod order;
 mod parcel;
+pub mod purge;
 mod receipt;
 mod restore;
 pub mod retention;

@@ -34,11 +34,11 @@ pub fn concerned(subject: Subject) -> &'static [Role] {
     match subject {
         Tenant | Member | Evidence | Restored | Unspecified => &SERVICES,
         Conversations | ExpiredConversations => &[Journal, Retrieval, SandboxSnapshot],
-        Entries | Versions | Projects => &[Journal, Retrieval],
+        Entries | Versions | Projects | ProjectLogs => &[Journal, Retrieval],
         Items | Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks => &[Journal],
         Memories | Unindexed => &[Retrieval],
         Snapshots => &[SandboxSnapshot],
-        Released => &[Retrieval, SandboxSnapshot],
+        Released => &[Journal, Retrieval, SandboxSnapshot],
         Receipts => &[CredentialBroker],
         Events => &[Audit],
     }

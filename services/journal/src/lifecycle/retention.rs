@@ -35,7 +35,7 @@ pub(super) async fn update(
     mut policy: RetentionPolicy,
 ) -> Result<RetentionPolicy> {
     let RetentionPolicy { conversations, deleted, documents, snapshots, occurrences, runs, traces, .. } = policy;
-    let RetentionPolicy { notifications, receipts, exports, audit, maximum, .. } = policy;
+    let RetentionPolicy { notifications, receipts, exports, project_logs, audit, maximum, .. } = policy;
     let windows = [
         conversations,
         deleted,
@@ -47,6 +47,7 @@ pub(super) async fn update(
         notifications,
         receipts,
         exports,
+        project_logs,
         audit,
         maximum,
     ];

@@ -1,5 +1,5 @@
 //! Projects. Deleting one removes its row, and with it the rows of its members, pointers and grants.
-//! Retrieval then removes its memories, which nobody can reach meanwhile.
+//! Its log, its rules and what retrieval holds go soon after, and nobody can reach them meanwhile.
 
 mod grpc;
 mod members;
@@ -116,6 +116,7 @@ async fn delete(ProjectPermit { mut tx, member, project }: ProjectPermit, attemp
     sqlx::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant().0, project.id)
         .execute(&mut *tx)
         .await?;
+    crate::lifecycle::purge::queue(&mut tx, project.id).await?;
     crate::feed::note_deleted_project(&mut tx, project.id).await?;
     event(&tx, Actor::Member(member), Action::ProjectDelete, project.id).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made::default()).await?;

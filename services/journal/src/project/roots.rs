@@ -45,14 +45,14 @@ pub async fn set(
     Ok(Row { roots, ..project })
 }
 
-pub async fn of_conversation(mut tx: Tx, id: ConversationId) -> Result<Vec<String>> {
+pub async fn of_conversation(tx: &mut Tx, id: ConversationId) -> Result<Vec<String>> {
     let roots = sqlx::query_scalar!(
         "SELECT roots FROM journal.pointers c JOIN journal.projects p ON p.tenant_id = $1 AND p.id = c.project_id
          WHERE c.tenant_id = $1 AND c.resource_id = $2 AND c.kind = 1",
         tx.tenant().0,
         id.0,
     );
-    Ok(roots.fetch_optional(&mut *tx).await?.unwrap_or_default())
+    Ok(roots.fetch_optional(&mut **tx).await?.unwrap_or_default())
 }
 
 pub async fn of_project(mut tx: Tx, id: Uuid) -> Result<Vec<String>> {

@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 use crate::{
     access::{Administer, MemberPermit},
-    entry,
+    entry, log,
 };
 
 /// Records are in this order.
@@ -80,8 +80,13 @@ fn flag(rules: &Rules, kind: RecordKind, row: Row) -> Result<Option<pb::FlaggedR
         for (text, policy) in entry::texts(&mut stored, rules) {
             tally(&mut finding_counts, &policy.redact(text));
         }
+    } else if kind == RecordKind::ProjectEvent {
+        let event = log::decode(&body)?;
+        for text in [event.subject, event.text] {
+            tally(&mut finding_counts, &rules.derived.redact(&text));
+        }
     } else {
-        let is_derived = matches!(kind, RecordKind::Notification | RecordKind::ProjectName);
+        let is_derived = matches!(kind, RecordKind::Notification | RecordKind::ProjectName | RecordKind::AgentRule);
         for text in [row.line, text::stored(body)?] {
             tally(&mut finding_counts, &if is_derived { &rules.derived } else { &rules.authored }.redact(&text));
         }
@@ -116,6 +121,10 @@ async fn fetch(tx: &mut Tx, after: Place, most: usize, bytes: usize, version: i3
                           WHERE $2 = 7 AND tenant_id = $1 AND id > $3 ORDER BY 1 LIMIT $5)
                UNION ALL (SELECT id, 0, NULL, rules_version, display_name, '' FROM journal.members
                           WHERE $2 = 8 AND tenant_id = $1 AND id > $3 ORDER BY 1 LIMIT $5)
+               UNION ALL (SELECT project_id, sequence, NULL, rules_version, '', body FROM journal.project_events
+                          WHERE $2 = 9 AND tenant_id = $1 AND (project_id, sequence) > ($3, $4) ORDER BY 1, 2 LIMIT $5)
+               UNION ALL (SELECT scope_id, 0, NULL, min(rules_version), string_agg(name || E'\n' || text, E'\n'), ''
+                          FROM journal.agent_rules WHERE $2 = 10 AND tenant_id = $1 AND scope_id > $3 GROUP BY 1 ORDER BY 1 LIMIT $5)
            ), sized AS (
                SELECT *, sum(octet_length(body)) FILTER (WHERE version <> $6)
                          OVER (ORDER BY id, number ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS before

@@ -137,6 +137,7 @@ pub async fn end(tx: &mut Tx, run: &Row, how: End<'_>) -> Result<()> {
     )
     .execute(&mut **tx)
     .await?;
+    crate::feed::note_ended_run(tx, run.id, run.member_id).await?;
     if run.task_id.is_some() && state != RunState::Cancelled {
         notification::add(tx, run, state, class, text).await?;
     }

@@ -1,4 +1,4 @@
-//! Brings one conversation's index up to its head.
+//! Brings one conversation's index up to its head, or does what waits for a project.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -17,6 +17,7 @@ use uuid::Uuid;
 use super::{Marks, passages, write};
 use crate::{
     Retrieval,
+    continuity::distill::Session,
     memory::{self, Capture},
 };
 
@@ -29,11 +30,15 @@ pub struct CatchUp {
 
 impl CatchUp {
     /// Acknowledges the work `ids` when it is done. If this fails, they come back after their lease.
-    pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>) -> Result<()> {
+    pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>) -> Result<()> {
         let mut done = Done { ids, ..Default::default() };
         for rebuild in rebuilds {
             let _turn = self.turns.acquire().await;
             done.passages_removed += write::start_over(self.begin().await?, self.scope, rebuild).await?;
+        }
+        for (member, id) in ended_runs {
+            let _turn = self.turns.acquire().await;
+            Session { tenant: self.tenant, project: self.scope, member, id }.distill_all(&self.retrieval).await?;
         }
         let mut goal = None;
         while !self.index_a_page(&mut goal, &mut done).await? {}

@@ -40,6 +40,8 @@ struct InHand {
     /// The work that the next task will do and acknowledge.
     waiting: BTreeSet<i64>,
     rebuilds: BTreeSet<Uuid>,
+    /// For a project: the runs to distil, each after its member.
+    ended_runs: BTreeSet<(Uuid, Uuid)>,
 }
 
 impl Job for Indexer {
@@ -61,6 +63,8 @@ impl Job for Indexer {
             let scope = self.scopes.entry((tenant, ids::parse("scope_id", &work.scope_id)?)).or_default();
             scope.waiting.insert(claimed.id);
             scope.rebuilds.extend(rebuild);
+            let member = ids::parse_optional("member_id", &work.member_id)?;
+            scope.ended_runs.extend(member.zip(ids::parse_optional("run_id", &work.run_id)?));
         }
         self.start_tasks();
         Ok(())
@@ -88,10 +92,10 @@ impl Indexer {
 
     fn start_tasks(&mut self) {
         for (&(tenant, scope), in_hand) in self.scopes.iter_mut().filter(|(_, in_hand)| in_hand.running.is_none()) {
-            let InHand { waiting, rebuilds, .. } = std::mem::take(in_hand);
+            let InHand { waiting, rebuilds, ended_runs, .. } = std::mem::take(in_hand);
             let catch_up = CatchUp { retrieval: self.retrieval.clone(), turns: self.turns.clone(), tenant, scope };
             let task = self.tasks.spawn(async move {
-                if let Err(error) = catch_up.run(Vec::from_iter(waiting), rebuilds).await {
+                if let Err(error) = catch_up.run(Vec::from_iter(waiting), rebuilds, ended_runs).await {
                     tracing::warn!(%scope, reason = error.reason().wire_name(), "indexing failed and will be tried again");
                 }
             });

@@ -108,6 +108,7 @@ pub async fn forget(retrieval: &Retrieval, mut tx: Tx, scope: Uuid) -> Result<i6
     let held = lifecycle::held(&retrieval.holds, tx.tenant()).await?;
     Marks::lock(&mut tx, scope).await?;
     memory::remove::of_deleted(&mut tx, scope, &held).await?;
+    crate::continuity::of_deleted(&mut tx, scope, &held).await?;
     let removed = clear(&mut tx, scope, true).await?;
     tx.commit().await.map(|()| removed)
 }

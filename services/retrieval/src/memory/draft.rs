@@ -11,6 +11,7 @@ use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Result, ids,
     limits::{Limits, within},
+    text,
 };
 use uuid::Uuid;
 
@@ -98,7 +99,7 @@ impl Draft {
         (memory.title, memory.text) = (redact(memory.title.trim()), redact(&memory.text));
         let mut seen = HashSet::new();
         memory.tags = memory.tags.iter().map(|tag| redact(tag.trim())).filter(|tag| seen.insert(tag.clone())).collect();
-        let words = Vec::from_iter(memory.text.split_whitespace()).join(" ").to_lowercase();
+        let words = text::plain(&memory.text);
         Ok(Self {
             kind: memory.r#type.max(MemoryType::Conversation.into()),
             title: memory.title.clone(),

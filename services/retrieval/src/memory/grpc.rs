@@ -72,7 +72,7 @@ impl MemoryService for Retrieval {
     async fn list_memories(&self, request: Request<pb::ListMemoriesRequest>) -> Reply<pb::ListMemoriesResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let permit = Permit::ask(self, caller, request.scope.clone(), MemoryUse::Read).await?;
-        Ok(Response::new(list::list(&permit, request).await?))
+        Ok(Response::new(list(&permit, request).await?))
     }
 
     async fn search_memories(&self, request: Request<pb::SearchMemoriesRequest>) -> Reply<pb::SearchMemoriesResponse> {

@@ -32,7 +32,9 @@ use custody_proto::{
 };
 use custody_runtime::{Error, Reason, Result, caller::Principal, ids, store::Tx, text};
 pub use indexing::{REBUILDS, Rebuilder, queue_rebuild};
-pub use list::Filter;
+pub use draft::Draft;
+pub use list::{Filter, list};
+pub use save::{New, insert};
 pub use permit::Permit;
 pub use recalls::Recalls;
 use uuid::Uuid;
@@ -68,10 +70,11 @@ pub struct Row {
     entry_conversations: Vec<Uuid>,
     entry_sequences: Vec<i64>,
     entry_ids: Vec<Uuid>,
+    event_sequences: Vec<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct SourceEntry {
+pub struct SourceEntry {
     conversation: Uuid,
     sequence: i64,
     id: Uuid,
@@ -144,6 +147,7 @@ impl Row {
             update_time: Some(timestamp(self.update_time)),
             recall_time: self.recall_time.map(timestamp),
             recall_count: self.recall_count,
+            source_event_sequences: self.event_sequences,
         })
     }
 }

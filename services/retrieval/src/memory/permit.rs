@@ -24,7 +24,7 @@ use crate::{Retrieval, index::Marks};
 
 pub struct Permit {
     pub(super) retrieval: Retrieval,
-    pub(super) caller: Principal,
+    pub caller: Principal,
     pub tenant: TenantId,
     pub member: MemberId,
     pub scope: Uuid,
@@ -54,7 +54,7 @@ impl Permit {
     }
 
     /// `asked` lacks only the principal and the project.
-    pub(super) async fn ask_for(
+    pub async fn ask_for(
         retrieval: &Retrieval,
         caller: Principal,
         scope: Option<MemoryScope>,
@@ -87,7 +87,7 @@ impl Permit {
         self.answer.fence.clone().map(Fence::parse).transpose()
     }
 
-    pub(super) async fn policy(&self) -> Result<Policy> {
+    pub async fn policy(&self) -> Result<Policy> {
         let rules = self.retrieval.rules.at(self.tenant, self.answer.redaction_revision).await?;
         Ok(rooted(&rules, &self.answer.roots)?.derived)
     }
@@ -96,16 +96,32 @@ impl Permit {
         lifecycle::held(&self.retrieval.holds, self.tenant).await
     }
 
-    pub(super) async fn begin(&self) -> Result<Tx> {
+    pub async fn begin(&self) -> Result<Tx> {
         self.retrieval.db.begin(self.tenant).await
     }
 
-    /// It locks the sources' conversations too. So either `commit` learns of a retraction, or the indexer sees the memory.
-    pub(super) async fn lock(&self) -> Result<Tx> {
+    /// For a write that takes its own locks.
+    pub async fn enter(&self) -> Result<Tx> {
         let mut tx = self.begin().await?;
         lifecycle::refuse_if_erased(&mut tx, &[self.member.0]).await?;
         if let Some(fence) = self.fence()? {
             fence.check(&mut tx).await?;
+        }
+        Ok(tx)
+    }
+
+    /// It locks the sources' conversations too. So either `commit` learns of a retraction, or the indexer sees the memory.
+    pub async fn lock(&self) -> Result<Tx> {
+        self.lock_in(None).await
+    }
+
+    /// As `lock`, for a write that cites no entry, and that goes when `conversation` does.
+    pub async fn lock_in(&self, conversation: Option<Uuid>) -> Result<Tx> {
+        let mut tx = self.enter().await?;
+        if let Some(conversation) = conversation
+            && Marks::lock(&mut tx, conversation).await?.gone
+        {
+            return Err(Error::new(Reason::ConversationNotFound, "the conversation has been deleted"));
         }
         let conversations = Vec::from_iter(self.asked.entries.iter().map(|entry| entry.conversation_id.clone()));
         for conversation in BTreeSet::from_iter(parse_ids("source_entries", &conversations)?) {
@@ -117,7 +133,7 @@ impl Permit {
         Ok(tx)
     }
 
-    pub(super) async fn commit(&self, tx: Tx) -> Result<()> {
+    pub async fn commit(&self, tx: Tx) -> Result<()> {
         self.retrieval.journal.check_memories(self.asked.clone()).await?;
         tx.commit().await?;
         self.retrieval.progress.notify_waiters();
@@ -156,7 +172,7 @@ impl Permit {
     }
 
     /// It names no member of a project but its owner, since the trail must not show who is in it.
-    pub(super) fn event(&self, tx: &Tx, action: Action) -> Event {
+    pub fn event(&self, tx: &Tx, action: Action) -> Event {
         let actor = match &self.caller {
             Principal::Claim(claimant) => Actor::Worker(claimant.workload),
             Principal::Member(_) if self.is_project() && self.asked.r#use() != MemoryUse::Manage => Actor::Participant,

@@ -13,7 +13,7 @@ use custody_runtime::{
     caller::Principal,
     ids,
     store::{
-        Tx, column,
+        Tx, column, list,
         requests::{Attempt, Made},
     },
 };
@@ -34,13 +34,16 @@ pub struct New {
     pub conversation: Option<Uuid>,
     pub entries: BTreeSet<SourceEntry>,
     pub sources: Vec<Uuid>,
+    /// Of the project's log.
+    pub events: Vec<i64>,
+    pub experienced_in: BTreeSet<Uuid>,
     pub create_time: Option<DateTime<Utc>>,
     pub update_time: Option<DateTime<Utc>>,
 }
 
 impl New {
     pub fn by(writer: Uuid, draft: Draft) -> Self {
-        let (awaited, conversation, entries, sources, create_time, update_time) = Default::default();
+        let (awaited, conversation, entries, sources, events, experienced_in, create_time, update_time) = Default::default();
         Self {
             id: Uuid::new_v4(),
             draft,
@@ -49,6 +52,8 @@ impl New {
             conversation,
             entries,
             sources,
+            events,
+            experienced_in,
             create_time,
             update_time,
         }
@@ -148,25 +153,22 @@ pub async fn inherit(permit: &Permit, tx: &mut Tx, all: &mut [New]) -> Result<()
 
 /// Into a scope that is locked. In a project, one that awaits anybody is a candidate.
 pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> Result<()> {
-    // An array cannot hold arrays of differing lengths, so each memory's lists travel as text.
-    fn list<'a>(ids: impl IntoIterator<Item = &'a Uuid>) -> String {
-        format!("{{{}}}", Vec::from_iter(ids.into_iter().map(Uuid::to_string)).join(","))
-    }
     let entries = Vec::from_iter(all.iter().flat_map(|new| new.entries.iter().map(|entry| (new.id, *entry))));
     // Times rise through a batch, so that a list keeps its order.
     let active = sqlx::query!(
         "WITH made AS (
              INSERT INTO retrieval.memories (scope_id, id, state, type, title, text, tags, metadata, digest, rules_version,
                                              importance, writer_ids, awaited_ids, conversation_id, source_ids, expire_time,
-                                             create_time, update_time)
+                                             create_time, update_time, event_sequences, experienced_in)
              SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' THEN 2 ELSE 1 END, type, title, text,
                     ARRAY(SELECT jsonb_array_elements_text(tags::jsonb)), metadata::jsonb, digest, rules_version, importance,
-                    writers::uuid[], awaited::uuid[], conversation, sources::uuid[], expiry, made.time, greatest(made.time, updated)
+                    writers::uuid[], awaited::uuid[], conversation, sources::uuid[], expiry, made.time, greatest(made.time, updated),
+                    events::bigint[], experienced::uuid[]
              FROM unnest($3::uuid[], $4::integer[], $5::text[], $6::bytea[], $7::text[], $8::text[], $9::uuid[], $10::integer[],
                          $11::float8[], $12::text[], $13::text[], $14::uuid[], $15::text[], $16::timestamptz[], $17::timestamptz[],
-                         $22::timestamptz[])
+                         $22::timestamptz[], $23::text[], $24::text[])
                   WITH ORDINALITY AS new (id, type, title, text, tags, metadata, digest, rules_version, importance, writers,
-                                          awaited, conversation, sources, expiry, created, updated, place),
+                                          awaited, conversation, sources, expiry, created, updated, events, experienced, place),
                   LATERAL (SELECT coalesce(created, statement_timestamp() + place * interval '1 microsecond')) AS made (time)
              RETURNING id, state
          ), sourced AS (
@@ -196,6 +198,8 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         &column(&entries, |(_, entry)| entry.sequence),
         &column(&entries, |(_, entry)| entry.id),
         &column(all, |new| new.update_time) as _,
+        &column(all, |new| list(&new.events)),
+        &column(all, |new| list(&new.experienced_in)),
     );
     let active = Vec::from_iter(active.fetch_all(&mut **tx).await?.into_iter().map(|row| row.id));
     indexing::add(tx, scope, &active).await

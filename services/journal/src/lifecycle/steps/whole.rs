@@ -41,6 +41,7 @@ impl Turn {
             notifications,
             receipts,
             exports,
+            project_logs,
             audit,
             maximum,
             ..
@@ -54,6 +55,7 @@ impl Turn {
             (Subject::Runs, runs),
             (Subject::Receipts, receipts),
             (Subject::Exports, exports),
+            (Subject::ProjectLogs, project_logs),
             (Subject::Events, audit),
             (Subject::Memories, None),
         ] {

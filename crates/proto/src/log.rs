@@ -1,0 +1,24 @@
+//! How a project's events read.
+
+use crate::journal::v1::{ProjectEvent, ProjectEventKind, ProjectEventStatus};
+
+impl ProjectEvent {
+    /// Its subject and its text.
+    pub fn words(&self) -> String {
+        Vec::from_iter([self.subject.trim(), self.text.trim()].into_iter().filter(|part| !part.is_empty())).join(": ")
+    }
+}
+
+impl ProjectEventKind {
+    /// Such as `work_item`.
+    pub fn word(self) -> String {
+        self.as_str_name().trim_start_matches("PROJECT_EVENT_KIND_").to_ascii_lowercase()
+    }
+}
+
+impl ProjectEventStatus {
+    /// Such as `blocked`.
+    pub fn word(self) -> String {
+        self.as_str_name().trim_start_matches("PROJECT_EVENT_STATUS_").to_ascii_lowercase()
+    }
+}

@@ -1,0 +1,96 @@
+use custody_proto::journal::v1::{self as pb, ProjectEventKind, project_log_service_server::ProjectLogService};
+use custody_runtime::{
+    Error, Reply,
+    background::compute,
+    caller::Principal,
+    ids::{self, ConversationId, ProjectId},
+    limits::not_negative,
+    paging::{Cursor, Pager},
+    redaction::rooted,
+    store::requests::Attempt,
+};
+use tonic::{Request, Response};
+
+use super::{Selection, append, front_page, state};
+use crate::{Journal, access::log};
+
+#[tonic::async_trait]
+impl ProjectLogService for Journal {
+    async fn append_project_events(
+        &self,
+        request: Request<pb::AppendProjectEventsRequest>,
+    ) -> Reply<pb::AppendProjectEventsResponse> {
+        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let project = ProjectId::parse("project_id", &request.project_id)?;
+        let conversation = ids::parse_optional("conversation_id", &request.conversation_id)?.map(ConversationId);
+        let session = ids::parse_optional("session_id", &request.session_id)?.unwrap_or_default();
+        append::check(&self.limits, &mut request.events)?;
+        let rules = self.rules(caller.tenant()).await?;
+        let cited = Vec::from_iter(append::cited_entries(&mut request.events).map(|entry| &*entry));
+        custody_runtime::limits::within("references", cited.len(), "batch_entries", self.limits.batch_entries)?;
+        let writer = log::write(self, &caller, project, conversation, &cited).await?;
+
+        for (entry, id) in append::cited_entries(&mut request.events).zip(&writer.entry_ids) {
+            entry.entry_id.clone_from(id);
+        }
+        let policy = rooted(&rules, &writer.project.roots)?.derived;
+        let request = compute(move || {
+            append::redact(&policy, &mut request.events);
+            Ok(request)
+        });
+        let request = request.await?;
+        let attempt = Attempt::new("AppendProjectEvents", &request.request_id, &request)?;
+        let (session, count) = (writer.run.map_or(session, |run| run.0), request.events.len());
+        let first = append::append(writer, attempt, session, request.events, rules.version()).await?;
+        Ok(Response::new(pb::AppendProjectEventsResponse { sequences: (first..).take(count).collect() }))
+    }
+
+    async fn list_project_events(
+        &self,
+        request: Request<pb::ListProjectEventsRequest>,
+    ) -> Reply<pb::ListProjectEventsResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let project = ProjectId::parse("project_id", &request.project_id)?;
+        if request.kinds().filter(|kind| *kind != ProjectEventKind::Unspecified).count() < request.kinds.len() {
+            return Err(Error::invalid("kinds", "must be known ones").into());
+        }
+        let before = Some(not_negative("before_sequence", request.before_sequence)?).filter(|before| *before > 0);
+        let mut selection = Selection {
+            project: project.0,
+            session: ids::parse_optional("session_id", &request.session_id)?,
+            author: None,
+            between: (not_negative("after_sequence", request.after_sequence)?, before.unwrap_or(i64::MAX)),
+            backwards: request.backwards,
+            kinds: request.kinds,
+        };
+        let pager = Pager::new(&self.limits, &format!("log {selection:?}"), request.page_size, &request.page_token)?;
+        let bound = if selection.backwards { &mut selection.between.1 } else { &mut selection.between.0 };
+        *bound = pager.after_number().unwrap_or(*bound);
+        let mut reader = log::read(self, &caller, Some(project), None).await?;
+        let (events, more) = selection.page(reader.tx(), pager.size(), self.limits.page_bytes).await?;
+        let last = events.last().filter(|_| more);
+        let next_page_token = last.map(|last| pager.token(&Cursor::at_number(last.sequence))).unwrap_or_default();
+        Ok(Response::new(pb::ListProjectEventsResponse { events, next_page_token }))
+    }
+
+    async fn expand_project_event(
+        &self,
+        request: Request<pb::ExpandProjectEventRequest>,
+    ) -> Reply<pb::ExpandProjectEventResponse> {
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let (project, sequence) = (ProjectId::parse("project_id", &request.project_id)?, request.sequence);
+        let query = format!("expansions {project} {sequence}");
+        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        let mut reader = log::read(self, &caller, Some(project), None).await?;
+        let (expansions, next_page_token) = super::expand(&mut reader, &self.limits, (project.0, sequence), &pager).await?;
+        Ok(Response::new(pb::ExpandProjectEventResponse { expansions, next_page_token }))
+    }
+
+    async fn get_project_state(&self, request: Request<pb::GetProjectStateRequest>) -> Reply<pb::GetProjectStateResponse> {
+        let (caller, project) = (Principal::of(&request)?, ProjectId::parse("project_id", &request.get_ref().project_id)?);
+        let mut reader = log::read(self, &caller, Some(project), None).await?;
+        let state = state::derive(reader.tx(), project.0).await?;
+        let front_page = front_page::render(&reader.project.map(|project| project.name).unwrap_or_default(), &state);
+        Ok(Response::new(pb::GetProjectStateResponse { state: Some(state), front_page }))
+    }
+}

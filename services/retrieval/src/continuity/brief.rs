@@ -1,0 +1,87 @@
+//! Gathers what a brief could say. Only active memories are read, so no belief and no candidate is among it.
+
+use std::collections::HashSet;
+
+use custody_proto::{
+    journal::v1::{ProjectEvent, ProjectEventStatus as Status, ProjectState},
+    retrieval::v1::{self as pb, BriefItem, BriefSection as Section, Memory, MemoryType, brief_item::Source, hit},
+};
+use custody_runtime::{Error, Result, caller::Principal, text::gist};
+
+use super::budget;
+use crate::{
+    Retrieval,
+    journal::Readable,
+    memory::{self, Permit},
+    search::{self, Query},
+};
+
+const USUAL_BUDGET: i32 = 2000;
+/// Of the latest lessons, the most important are offered.
+const LESSONS_READ: i32 = 100;
+const MEMORIES: usize = 10;
+const GOAL_QUERY_BYTES: usize = 500;
+
+pub async fn brief(retrieval: &Retrieval, caller: Principal, request: pb::GetBriefRequest) -> Result<pb::GetBriefResponse> {
+    let tokens = match request.token_budget {
+        0 => USUAL_BUDGET,
+        tokens @ 200..=100_000 => tokens,
+        _ => return Err(Error::invalid("token_budget", "must be from 200 to 100,000, or 0 for 2,000")),
+    };
+    let source = retrieval.journal.brief_source(&caller, &request.project_id, &request.conversation_id).await?;
+    let permit = super::leave_to_read(retrieval, caller, &request.project_id, &request.conversation_id).await?;
+    let state = source.state.unwrap_or_default();
+
+    let mut lessons = latest(&permit, vec![MemoryType::Lesson.into()], LESSONS_READ).await?;
+    lessons.sort_by(|a, b| b.importance().total_cmp(&a.importance()));
+    lessons.truncate(MEMORIES);
+    let about_goal = || gist(&state.goals.first().map(ProjectEvent::words).unwrap_or_default(), GOAL_QUERY_BYTES.min(retrieval.limits.query_bytes));
+    let query = Some(request.query).filter(|query| !query.trim().is_empty()).unwrap_or_else(about_goal);
+    let relevant = match query.is_empty() {
+        true => latest(&permit, Vec::new(), MEMORIES as i32).await?,
+        false => found(retrieval, &permit, query, &request.conversation_id).await?,
+    };
+
+    let rules = source.rules.into_iter().map(|rule| item(Section::Rules, rule.text.clone(), Source::Rule(rule)));
+    let mut seen = HashSet::new();
+    let memories = lessons.into_iter().map(|one| (Section::Lessons, one));
+    let memories = memories.chain(relevant.into_iter().map(|one| (Section::Memories, one)));
+    let memories = memories.filter(|(_, memory)| seen.insert(memory.id.clone())).map(|(section, memory)| {
+        let title = if memory.title.is_empty() { String::new() } else { format!("{}: ", memory.title) };
+        item(section, title + &memory.text, Source::MemoryId(memory.id))
+    });
+    Ok(budget::fit(rules.chain(of_state(&state)).chain(memories).collect(), tokens as usize))
+}
+
+fn item(section: Section, text: String, source: Source) -> BriefItem {
+    BriefItem { section: section.into(), text, source: Some(source) }
+}
+
+fn of_state(state: &ProjectState) -> impl Iterator<Item = BriefItem> {
+    let others = state.failures.iter().filter(|failure| Some(*failure) != state.last_failure.as_ref());
+    let rest = state.hand_off.iter().chain(&state.work_items).chain(others).chain(&state.decisions);
+    let rest = rest.chain(&state.summary).chain(&state.file_changes);
+    let events = state.goals.iter().map(|event| (Section::Goals, event));
+    let events = events.chain(state.last_failure.iter().map(|event| (Section::LastFailure, event)));
+    let events = events.chain(state.checkpoint.iter().map(|event| (Section::Checkpoint, event)));
+    events.chain(rest.map(|event| (Section::State, event))).map(|(section, event)| {
+        let blocked = if event.status() == Status::Blocked { "(blocked) " } else { "" };
+        let kind = if section == Section::State { format!("{}: ", event.kind().word().replace('_', " ")) } else { String::new() };
+        item(section, format!("{kind}{blocked}{}", event.words()), Source::EventSequence(event.sequence))
+    })
+}
+
+async fn latest(permit: &Permit, types: Vec<i32>, page_size: i32) -> Result<Vec<Memory>> {
+    let filter = Some(pb::MemoryFilter { types, ..Default::default() });
+    Ok(memory::list(permit, pb::ListMemoriesRequest { filter, page_size, ..Default::default() }).await?.memories)
+}
+
+async fn found(retrieval: &Retrieval, permit: &Permit, query: String, room_id: &str) -> Result<Vec<Memory>> {
+    let query = Query::parse(retrieval, query, 0, 0, false, room_id)?;
+    let (hits, _) = search::search(retrieval, &permit.caller, &Readable::of_memories(permit), &query, None).await?;
+    let memories = hits.into_iter().filter_map(|hit| match hit.source {
+        Some(hit::Source::Memory(memory)) => Some(Memory { text: hit.text, ..memory }),
+        _ => None,
+    });
+    Ok(memories.collect())
+}

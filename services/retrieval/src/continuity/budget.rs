@@ -1,0 +1,90 @@
+//! Trims a brief to its budget.
+//!
+//! The latest goal and the last failure get their place first, in at most an eighth of the budget each, so that no
+//! number of rules crowds them out. Then come the rules, whole. The other sections then take turns, an item each.
+
+use std::fmt::Write;
+
+use custody_proto::{
+    journal::v1::agent_rule_scope::Scope,
+    retrieval::v1::{BriefItem, BriefSection as Section, GetBriefResponse, brief_item::Source},
+};
+use custody_runtime::text::gist;
+
+/// Fewer than a model's tokenizer takes of English, and about as many as it takes of code or of Chinese.
+const TOKEN_BYTES: usize = 3;
+/// Kept for the line that says what was left out.
+const FOOTER_BYTES: usize = 48;
+const LEAST_SHARE_BYTES: usize = 120;
+
+fn heading(section: Section) -> &'static str {
+    match section {
+        Section::Rules => "Rules\n",
+        Section::Goals => "Goals\n",
+        Section::LastFailure => "Last failure\n",
+        Section::Checkpoint => "Checkpoint\n",
+        Section::State | Section::Unspecified => "State\n",
+        Section::Lessons => "Lessons\n",
+        Section::Memories => "Memories\n",
+    }
+}
+
+/// It starts with its source, and users' text cannot start another line.
+fn line(item: &BriefItem) -> String {
+    let source = match &item.source {
+        Some(Source::Rule(rule)) => match rule.scope.as_ref().and_then(|scope| scope.scope.as_ref()) {
+            Some(Scope::Tenant(_)) | None => format!("tenant rule {}", rule.name),
+            Some(Scope::ProjectId(_)) => format!("project rule {}", rule.name),
+            Some(Scope::ConversationId(_)) => format!("conversation rule {}", rule.name),
+        },
+        Some(Source::EventSequence(sequence)) => format!("event {sequence}"),
+        Some(Source::MemoryId(id)) => format!("memory {id}"),
+        None => String::new(),
+    };
+    format!("[{}] {}\n", source.replace(['[', ']'], " "), item.text)
+}
+
+/// `offered` are in the order of their sections, and within each the most important first.
+pub fn fit(mut offered: Vec<BriefItem>, tokens: usize) -> GetBriefResponse {
+    let bytes = tokens * TOKEN_BYTES;
+    let mut turns = Vec::new();
+    for section in offered.chunk_by(|a, b| a.section == b.section) {
+        turns.extend((0..section.len()).map(|place| match (section[0].section(), place) {
+            (Section::Goals | Section::LastFailure, 0) => 0,
+            (Section::Rules, _) => 1,
+            _ => 2 + place,
+        }));
+    }
+    let mut order = Vec::from_iter(0..offered.len());
+    order.sort_by_key(|at| turns[*at]);
+
+    let (mut room, mut chosen, mut headed) = (bytes - FOOTER_BYTES, vec![false; offered.len()], Vec::new());
+    for at in order {
+        let (item, share) = (&mut offered[at], LEAST_SHARE_BYTES.max(bytes / 8));
+        item.text = gist(&item.text, if item.section() == Section::Rules { usize::MAX } else { share });
+        let cost = line(item).len() + if headed.contains(&item.section) { 0 } else { heading(item.section()).len() + 1 };
+        if cost <= room {
+            (room, chosen[at]) = (room - cost, true);
+            headed.push(item.section);
+        }
+    }
+
+    let mut brief = GetBriefResponse::default();
+    for (item, is_chosen) in offered.into_iter().zip(chosen) {
+        if !is_chosen {
+            brief.omitted_count += 1;
+            brief.omitted_rule_count += i32::from(item.section() == Section::Rules);
+            continue;
+        }
+        if brief.items.last().is_none_or(|last| last.section != item.section) {
+            brief.text.extend([if brief.items.is_empty() { "" } else { "\n" }, heading(item.section())]);
+        }
+        brief.text += &line(&item);
+        brief.items.push(item);
+    }
+    if brief.omitted_count > 0 {
+        let (rules, others) = (brief.omitted_rule_count, brief.omitted_count - brief.omitted_rule_count);
+        _ = write!(brief.text, "\nDid not fit: {rules} rules, {others} other items\n");
+    }
+    GetBriefResponse { token_count: brief.text.len().div_ceil(TOKEN_BYTES) as i32, ..brief }
+}

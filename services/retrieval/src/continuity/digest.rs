@@ -1,0 +1,52 @@
+//! The words of a distillation, by rule and with no model.
+
+use std::collections::{HashMap, HashSet};
+
+use custody_proto::journal::v1::{ProjectEvent, ProjectEventKind as Kind, ProjectEventStatus as Status};
+use custody_runtime::text::gist;
+
+/// How many things a line names, and how much it says of each.
+const NAMED: usize = 4;
+const PART_BYTES: usize = 160;
+
+/// Whether anything went wrong in them.
+pub fn has_failure(events: &[&ProjectEvent]) -> bool {
+    events.iter().any(|event| event.status() == Status::Failed || event.kind() == Kind::Failure)
+}
+
+/// What went wrong comes first. `events` are in the log's order. It is empty if they only close earlier ones.
+pub fn text(events: &[&ProjectEvent]) -> String {
+    // From the latest back: the tools and commands that have since worked, and how each line of events ended.
+    let (mut worked, mut endings) = (HashSet::new(), HashMap::new());
+    let [mut failed, mut fixed, mut decided, mut changed, mut ran, mut used] = [const { Vec::new() }; 6];
+    for event in events.iter().rev() {
+        let name = || if event.subject.trim().is_empty() { event.text.clone() } else { event.subject.clone() };
+        let line = if event.updates == 0 { event.sequence } else { event.updates };
+        let (latest, ending) = *endings.entry(line).or_insert((event.sequence, event.status()));
+        match (event.kind(), ending) {
+            (_, Status::Failed) if worked.contains(&(event.kind, &event.subject)) => fixed.push(event.words()),
+            (_, Status::Failed) | (Kind::Failure, Status::Open | Status::Blocked) => failed.push(event.words()),
+            (Kind::Failure, Status::Done) => fixed.push(event.words()),
+            (Kind::Decision, Status::Done) if latest == event.sequence => decided.push(event.words()),
+            (Kind::FileChange, _) => changed.push(name()),
+            (Kind::Command | Kind::ToolUse, _) => {
+                worked.extend(Some((event.kind, &event.subject)).filter(|_| !event.subject.is_empty()));
+                if event.kind() == Kind::Command { &mut ran } else { &mut used }.push(name());
+            }
+            _ => {}
+        }
+    }
+    let parts = [("Failed", failed), ("Failed, then fixed", fixed), ("Decided", decided)];
+    let parts = parts.into_iter().chain([("Changed", changed), ("Ran", ran), ("Used", used)]);
+    Vec::from_iter(parts.filter_map(|(lead, things)| line(lead, &things))).join("\n")
+}
+
+/// `things` start with the latest.
+fn line(lead: &str, things: &[String]) -> Option<String> {
+    let mut seen = HashSet::new();
+    let things = things.iter().map(|thing| gist(thing, PART_BYTES));
+    let distinct = Vec::from_iter(things.filter(|thing| !thing.is_empty() && seen.insert(thing.clone())));
+    let more = distinct.len().saturating_sub(NAMED);
+    let more = if more > 0 { format!("; and {more} more") } else { String::new() };
+    (!distinct.is_empty()).then(|| format!("{lead}: {}{more}", distinct[..distinct.len().min(NAMED)].join("; ")))
+}

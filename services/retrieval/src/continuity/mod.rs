@@ -1,0 +1,47 @@
+//! What carries a project's work from one agent to the next: the brief, distillation, experience and the context cache.
+//!
+//! All of it is reached with the leave that the project's memories need, and changed under their scope's lock.
+
+mod belief;
+mod brief;
+mod budget;
+mod cache;
+mod digest;
+pub mod distill;
+mod experience;
+mod grpc;
+
+use custody_proto::retrieval::v1::{MemoryScope, memory_scope::Scope};
+use custody_runtime::{Error, Result, caller::Principal, ids, store::Tx};
+use uuid::Uuid;
+
+use crate::{Retrieval, memory::Permit};
+
+fn scope(project_id: &str) -> Result<Option<MemoryScope>> {
+    let project = ids::parse("project_id", project_id)?;
+    Ok(Some(MemoryScope { scope: Some(Scope::ProjectId(project.to_string())) }))
+}
+
+/// For a read whose answer may enter a room.
+async fn leave_to_read(retrieval: &Retrieval, caller: Principal, project_id: &str, room_id: &str) -> Result<Permit> {
+    let permit = Permit::to_search(retrieval, caller, scope(project_id)?, room_id.to_owned()).await?;
+    if permit.answer.closed_to_room { Err(Error::room_outside_project()) } else { Ok(permit) }
+}
+
+/// For a conversation or a project that is deleted, and whose scope is locked. A conversation's experiences stay.
+pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()> {
+    sqlx::query!(
+        "WITH unsalted AS (DELETE FROM retrieval.cache_salts WHERE tenant_id = $1 AND conversation_id = $2),
+              undistilled AS (DELETE FROM retrieval.distillations WHERE tenant_id = $1 AND project_id = $2),
+              untried AS (DELETE FROM retrieval.experiences
+                          WHERE tenant_id = $1 AND project_id = $2 AND NOT ARRAY[tenant_id, member_id, conversation_id] && $3)
+         DELETE FROM retrieval.cache_items
+         WHERE tenant_id = $1 AND (conversation_id = $2 OR project_id = $2) AND NOT ARRAY[tenant_id, member_id, conversation_id] && $3",
+        tx.tenant().0,
+        deleted,
+        held,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
