@@ -4,6 +4,7 @@ mod audit;
 mod binding;
 mod call;
 mod chat;
+mod continuity;
 mod credential;
 mod db;
 mod doctor;
@@ -14,6 +15,7 @@ mod index;
 mod input;
 mod library;
 mod lifecycle;
+mod mcp;
 mod member;
 mod memory;
 mod mount;
@@ -43,7 +45,7 @@ mod words;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use custody_client::proto::journal::v1::ResourceKind;
 
 use crate::{
@@ -119,6 +121,18 @@ enum Command {
     Usage(usage::Usage),
     /// Keep, find and govern what agents remember
     Memory(memory::Command),
+    /// Keep a project's log: goals, work, failures, decisions, checkpoints and summaries
+    Log(continuity::log::Command),
+    /// Set standing instructions for agents, for the tenant, a project or a chat
+    Rule(continuity::rule::Command),
+    /// Print what a fresh agent on a project should know
+    Brief(continuity::Brief),
+    /// Record what agents try, and approve the beliefs that it adds up to
+    Experience(continuity::experience::Command),
+    /// Keep file reads and tool output for one chat, and fetch parts of them
+    Cache(continuity::cache::Command),
+    /// Serve a project's log and memories to an MCP client, over standard input and output
+    Mcp(mcp::Mcp),
     /// Find messages, documents and a project's memories by their words and their meaning
     Search(search::Search),
     /// Look after the search index
@@ -179,10 +193,17 @@ enum Command {
     /// Choose what the tenant redacts, and apply that to old data, as an administrator
     #[command(subcommand)]
     Redaction(redaction::Command),
+    /// Print a script that completes this command in a shell; needs no fleet
+    Completions { shell: clap_complete::Shell },
     /// Run one of the embedded services
     #[cfg(feature = "services")]
     #[command(hide = true)]
     Service(service::Service),
+}
+
+/// Every command and option.
+pub fn definition() -> clap::Command {
+    Cli::command()
 }
 
 /// Runs the command that the process's arguments name.
@@ -211,6 +232,17 @@ pub fn main() -> ExitCode {
         Command::Usage(command) => block_on(command.run(&target, output)),
         Command::Mount(command) => block_on(command.run(&target, output)),
         Command::Memory(command) => block_on(command.run(&target, output)),
+        Command::Log(command) => block_on(command.run(&target, output)),
+        Command::Rule(command) => block_on(command.run(&target, output)),
+        Command::Brief(command) => block_on(command.run(&target, output)),
+        Command::Experience(command) => block_on(command.run(&target, output)),
+        Command::Cache(command) => block_on(command.run(&target, output)),
+        Command::Mcp(command) => block_on(command.run(&target)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut definition(), "custody", &mut script);
+            output::raw(&script)
+        }
         Command::Search(search) => block_on(search.run(&target, output)),
         Command::Index(command) => block_on(command.run(&target, output)),
         Command::Snapshot(command) => block_on(command.run(&target, output)),
@@ -262,8 +294,6 @@ fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

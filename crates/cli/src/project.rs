@@ -41,7 +41,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "roots")]
         clear: bool,
     },
-    /// Remove it with its pointers, grants and memories. Its chats and documents stay
+    /// Remove it with its pointers, grants, memories, log and rules. Its chats and documents stay
     Delete { project: String },
     /// Add a member
     Add { project: String, member: String },

@@ -21,6 +21,7 @@
 pub mod broker;
 mod call;
 mod config;
+mod continuity;
 mod conversations;
 mod diagnostics;
 mod entries;
@@ -46,6 +47,7 @@ use std::time::Duration;
 
 pub use call::Items;
 pub use config::Config;
+pub use continuity::ProjectWork;
 pub use custody_proto as proto;
 pub use diagnostics::Diagnostics;
 pub use error::{Error, Result};

@@ -1,6 +1,6 @@
 //! `custody chat`.
 
-pub mod entry;
+pub pub mod entry;
 mod import;
 mod read;
 

@@ -15,6 +15,7 @@ use custody_client::{
 };
 use serde_json::{Value, json};
 
+pub use self::fields::type_word;
 use self::fields::{Fields, Filter, Sources};
 use crate::{
     input::Input,
@@ -244,7 +245,7 @@ pub fn record(memory: &Memory) -> Value {
         "id": memory.id,
         "text": memory.text,
         "title": memory.title,
-        "type": fields::type_word(memory.r#type()),
+        "type": type_word(memory.r#type()),
         "importance": memory.importance,
         "tags": memory.tags,
         "metadata": memory.metadata,
@@ -253,6 +254,7 @@ pub fn record(memory: &Memory) -> Value {
         "chat_id": id_or_null(&memory.conversation_id),
         "source_entries": Vec::from_iter(entries),
         "source_memory_ids": memory.source_memory_ids,
+        "source_event_sequences": memory.source_event_sequences,
         "writer_ids": memory.writer_ids,
         "awaited_ids": memory.awaited_ids,
         "successor_id": id_or_null(&memory.successor_id),
@@ -272,6 +274,6 @@ fn state_word(state: MemoryState) -> String {
     enum_word(state.as_str_name(), "MEMORY_STATE_")
 }
 
-fn link_word(kind: LinkType) -> String {
+pub fn link_word(kind: LinkType) -> String {
     enum_word(kind.as_str_name(), "LINK_TYPE_")
 }

@@ -7,11 +7,11 @@ use std::{
 
 use anyhow::Result;
 use custody_client::{
-    Client, ErrorReason,
+    Client, ErrorReason, Member,
     proto::{
         credential_broker::v1 as broker,
         journal::v1::{self as pb, ParticipantRole, ResourceKind, entry::Content, task::Schedule},
-        retrieval::v1::{Memory, SearchRequest, WaitUntilSearchableRequest},
+        retrieval::v1::{AttemptOutcome, CacheItem, CacheItemKind, Experience, Memory, SearchRequest, WaitUntilSearchableRequest},
     },
     snapshot::{Parent, SaveOptions},
 };
@@ -56,6 +56,25 @@ impl Flock {
         self.0.push(Canary { what, class, word: word.clone(), home, also, stays: what == "Another member's message" });
         word
     }
+}
+
+/// In a project that outlasts the member.
+async fn plant_in_project(flock: &mut Flock, member: &Member, project: &str, chat: &str) -> Result<()> {
+    const EVENT: &[&str] = &["journal.project_events.body", "retrieval.memories.text"];
+    let work = member.work_on(project);
+    let text = flock.add("Project's event, distilled", "content", EVENT, &INDEX);
+    work.log(vec![pb::ProjectEvent { kind: pb::ProjectEventKind::Failure.into(), text, ..Default::default() }]).await?;
+    work.distill().await?;
+    let text = flock.add("Project's rule", "content", &["journal.agent_rules.text"], &[]);
+    let rule = pb::AgentRule { name: "rule".into(), text, ..Default::default() };
+    member.put_agent_rule(pb::agent_rule_scope::Scope::ProjectId(project.into()), rule).await?;
+    let attempt = flock.add("Experience", "content", &["retrieval.experiences.attempt"], &[]);
+    let outcome = AttemptOutcome::Failure.into();
+    work.record(Experience { capability: "test".into(), attempt, outcome, ..Default::default() }).await?;
+    let name = format!("/home/{}/notes.txt", flock.add("Cached file's path", "personal", &[], &[]));
+    let text = flock.add("Cached file", "content", &["retrieval.cache_items.text"], &[]);
+    let item = CacheItem { kind: CacheItemKind::FileRead.into(), name, text, ..Default::default() };
+    Ok(work.in_conversation(chat).cache(item).await.map(drop)?)
 }
 
 /// With what could not be tried.
@@ -110,6 +129,7 @@ pub async fn plant(gateway: &Client, tenant: &str, searches_valkey: bool) -> Res
     let remembered = flock.add("Memory", "content", &["retrieval.memories.text", INDEX[0]], &INDEX);
     let text = format!("{remembered} {}@example.com", flock.add("Address in a memory", "personal", &[], &[]));
     member.project_memories(&project).save(Memory { text, ..Default::default() }).await?;
+    plant_in_project(&mut flock, &member, &project, &private).await?;
 
     let title = flock.add("Document's title", "content", &["journal.items.title"], &["journal.versions.file_name"]);
     let header = pb::UploadHeader {

@@ -1,0 +1,93 @@
+//! `custody mcp`: one member's work on one project, as tools over standard input and output.
+//!
+//! The server holds the member, the project and the chat. No tool's arguments can name any of them.
+
+mod cache;
+mod log;
+mod memory;
+mod word;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use custody_client::{Member, ProjectWork};
+use rmcp::{
+    ServerHandler, ServiceExt,
+    handler::server::router::tool::ToolRouter,
+    model::{Implementation, ServerCapabilities, ServerConfig},
+    tool_handler,
+};
+use serde_json::Value;
+use tokio::signal::unix::{SignalKind, signal};
+use uuid::Uuid;
+
+use self::word::Word;
+use crate::{continuity::Place, target::Target};
+
+const INSTRUCTIONS: &str = "These tools keep one project's work between sessions. Call `brief` first. As you work, `log` goals, \
+    failures, decisions and what you change, and `remember` what will still be true later. Log a checkpoint before you stop.";
+
+#[derive(Args)]
+pub struct Mcp {
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Clone)]
+struct Server {
+    member: Member,
+    work: ProjectWork,
+    tools: ToolRouter<Self>,
+}
+
+/// An error is a tool's result too, so that the model reads its remedy.
+type Answer = Result<String, String>;
+
+fn refusal(error: impl Into<anyhow::Error>) -> String {
+    format!("{:#}", error.into())
+}
+
+/// One line of JSON for each record, with those of `fields` that have a value.
+fn lines(records: impl IntoIterator<Item = Value>, fields: &[&str], if_none: &str) -> String {
+    let is_empty = |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
+    let lines = Vec::from_iter(records.into_iter().map(|record| {
+        let kept = fields.iter().map(|name| (*name, record[name].clone())).filter(|(_, value)| !is_empty(value));
+        Value::from_iter(kept).to_string()
+    }));
+    if lines.is_empty() { if_none.to_owned() } else { lines.join("\n") }
+}
+
+#[tool_handler(router = self.tools)]
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("custody", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+}
+
+impl Mcp {
+    pub async fn run(self, target: &Target) -> Result<()> {
+        let (member, work) = (target.member()?, self.place.work(target).await?.in_session(&Uuid::new_v4().to_string()));
+        // A wrong project or chat fails here, where a client shows it, and not in the model's first call.
+        member.resolve_agent_rules(work.project_id(), work.conversation_id()).await?;
+        let mut tools = Server::log_tools() + Server::memory_tools();
+        if !work.conversation_id().is_empty() {
+            tools += Server::cache_tools();
+        }
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut hang_up = signal(SignalKind::hangup())?;
+        let serve = async {
+            let running = Server { member, work: work.clone(), tools }.serve(rmcp::transport::stdio()).await;
+            running.context("no MCP client began a session on standard input")?.waiting().await?;
+            anyhow::Ok(())
+        };
+        let served = tokio::select! {
+            served = serve => served,
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+            _ = hang_up.recv() => Ok(()),
+        };
+        work.distill().await.context("this session's events are in the log, and could not be distilled")?;
+        served
+    }
+}

@@ -1,0 +1,63 @@
+//! Proto enums as the words of a tool's schema, which are those of the command line.
+
+use std::borrow::Cow;
+
+use custody_client::proto::{
+    journal::v1::{ProjectEventKind, ProjectEventStatus},
+    retrieval::v1::{AttemptOutcome, CacheItemKind, LinkType, MemoryType},
+};
+use rmcp::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::{
+    continuity::{cache, experience},
+    memory,
+    words::values,
+};
+
+pub trait Worded: TryFrom<i32> + Copy {
+    const WORD: fn(Self) -> String;
+}
+
+impl Worded for ProjectEventKind {
+    const WORD: fn(Self) -> String = Self::word;
+}
+impl Worded for ProjectEventStatus {
+    const WORD: fn(Self) -> String = Self::word;
+}
+impl Worded for AttemptOutcome {
+    const WORD: fn(Self) -> String = experience::outcome_word;
+}
+impl Worded for CacheItemKind {
+    const WORD: fn(Self) -> String = cache::kind_word;
+}
+impl Worded for MemoryType {
+    const WORD: fn(Self) -> String = memory::type_word;
+}
+impl Worded for LinkType {
+    const WORD: fn(Self) -> String = memory::link_word;
+}
+
+pub struct Word<E>(pub E);
+
+impl<'de, E: Worded> Deserialize<'de> for Word<E> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let given = String::deserialize(deserializer)?;
+        let unknown = || Error::custom(format!("`{given}` is not one of: {}", Vec::from_iter(values().map(E::WORD)).join(", ")));
+        values().find(|value| E::WORD(*value) == given).map(Self).ok_or_else(unknown)
+    }
+}
+
+impl<E: Worded> JsonSchema for Word<E> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        std::any::type_name::<E>().into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "enum": Vec::from_iter(values().map(E::WORD)) })
+    }
+}
