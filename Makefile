@@ -7,7 +7,7 @@ TARGET = $(shell cargo metadata --no-deps --format-version 1 | sed 's/.*"target_
 TEST = cargo test --locked --workspace --no-fail-fast -- --test-threads=4
 DESCRIBE = cargo run --locked --quiet --example with_stores -- scripts/describe-queries.sh
 
-.PHONY: demo build setup test test-quick bench lint sqlx sqlx-check
+.PHONY: demo build setup test test-quick bench lint docs sqlx sqlx-check
 
 demo: build
 	demo/tour.sh "$(TARGET)/debug/custody"
@@ -32,6 +32,9 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	buf="$$(scripts/conda-install.sh buf buf=1.66)/bin/buf" && "$$buf" lint proto && "$$buf" format --diff --exit-code proto
 	ruff="$$(scripts/conda-install.sh ruff ruff=0.16)/bin/ruff" && "$$ruff" check && "$$ruff" format --check
+
+docs:
+	CUSTODY_WRITE_DOCS=1 cargo test --locked --workspace --test contract -- reference::api reference::commands
 
 sqlx:
 	$(DESCRIBE)

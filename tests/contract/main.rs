@@ -22,13 +22,25 @@ mod broker {
 mod cli {
     mod broker;
     mod commands;
+    mod continuity;
     mod import;
     mod inspect;
     mod library;
     mod lifecycle;
     mod memory;
     mod runs;
+    mod shell;
     mod snapshot;
+}
+
+mod continuity {
+    mod brief;
+    mod cache;
+    mod distill;
+    mod erasure;
+    mod experience;
+    mod log;
+    mod rules;
 }
 
 mod drills {
@@ -101,6 +113,8 @@ mod memory {
 
 mod redaction;
 
+mod reference;
+
 mod retrieval {
     mod index;
     mod search;
@@ -120,10 +134,11 @@ mod runtime {
     mod docket;
     pub mod everything;
     mod inventory;
+    mod logbook;
     mod metrics;
     mod notes;
     mod schema;
-    mod settings;
+    pub mod settings;
     mod shelf;
     mod telemetry;
     mod walk;

@@ -22,6 +22,7 @@ mod status;
 mod traffic;
 pub mod tree;
 mod valkey;
+pub mod work;
 
 pub use anyhow::Result;
 pub use balancer::Balancer;

@@ -73,8 +73,15 @@ impl Member {
     }
 
     /// The tenant's rules, with those of the project and the conversation. Either id may be empty.
-    pub async fn resolve_agent_rules(&self, project_id: &str, conversation_id: &str) -> Result<pb::ResolveAgentRulesResponse> {
-        let request = pb::ResolveAgentRulesRequest { project_id: project_id.to_owned(), conversation_id: conversation_id.to_owned() };
+    pub async fn resolve_agent_rules(
+        &self,
+        project_id: &str,
+        conversation_id: &str,
+    ) -> Result<pb::ResolveAgentRulesResponse> {
+        let request = pb::ResolveAgentRulesRequest {
+            project_id: project_id.to_owned(),
+            conversation_id: conversation_id.to_owned(),
+        };
         call!(self.agent_rules().resolve_agent_rules(request)).await
     }
 }
@@ -114,7 +121,13 @@ impl ProjectWork {
     /// Adds all or none, and returns their sequences.
     pub async fn log(&self, events: Vec<pb::ProjectEvent>) -> Result<Vec<i64>> {
         let ((member, project_id, conversation_id), session_id) = (self.parts(), self.session_id.clone());
-        let request = pb::AppendProjectEventsRequest { request_id: request_id(), project_id, events, conversation_id, session_id };
+        let request = pb::AppendProjectEventsRequest {
+            request_id: request_id(),
+            project_id,
+            events,
+            conversation_id,
+            session_id,
+        };
         Ok(call!(member.project_log().append_project_events(request)).await?.sequences)
     }
 
@@ -161,7 +174,8 @@ impl ProjectWork {
     /// Stores an item in the conversation's cache, and returns it without its text.
     pub async fn cache(&self, item: rpb::CacheItem) -> Result<rpb::CacheItem> {
         let (member, project_id, conversation_id) = self.parts();
-        let request = rpb::PutCacheItemRequest { request_id: request_id(), project_id, conversation_id, item: Some(item) };
+        let request =
+            rpb::PutCacheItemRequest { request_id: request_id(), project_id, conversation_id, item: Some(item) };
         Ok(call!(member.context_cache().put_cache_item(request)).await?.item.unwrap_or_default())
     }
 
@@ -183,7 +197,8 @@ impl ProjectWork {
     /// Latest first: those of one capability or, if that is empty, all.
     pub fn experiences(&self, capability: &str) -> Items<rpb::Experience> {
         let (member, project_id, _) = self.parts();
-        let request = rpb::ListExperiencesRequest { project_id, capability: capability.to_owned(), ..Default::default() };
+        let request =
+            rpb::ListExperiencesRequest { project_id, capability: capability.to_owned(), ..Default::default() };
         list!(member.experience().list_experiences(request).experiences)
     }
 
@@ -203,7 +218,8 @@ impl ProjectWork {
     /// Returns the id of the memory that an approved belief becomes, and otherwise an empty one.
     pub async fn review(&self, belief_id: &str, verdict: rpb::Verdict) -> Result<String> {
         let ((member, project_id, _), belief_id) = (self.parts(), belief_id.to_owned());
-        let request = rpb::ReviewBeliefRequest { request_id: request_id(), project_id, belief_id, verdict: verdict.into() };
+        let request =
+            rpb::ReviewBeliefRequest { request_id: request_id(), project_id, belief_id, verdict: verdict.into() };
         Ok(call!(member.experience().review_belief(request)).await?.memory_id)
     }
 }

@@ -52,7 +52,8 @@ impl Error {
     }
 
     pub fn room_outside_project() -> Self {
-        let remedy = "the answer would reach someone who is not in the project; add them to it, or use another conversation";
+        let remedy =
+            "the answer would reach someone who is not in the project; add them to it, or use another conversation";
         Self::new(Reason::RoomOutsideProject, remedy)
     }
 

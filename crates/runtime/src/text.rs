@@ -50,7 +50,10 @@ pub fn label_key(field: &str, text: &str) -> Result<String> {
 pub fn label(policy: &Policy, field: &str, text: &str) -> Result<String> {
     let key = label_key(field, text)?;
     if policy.redact(text).as_str() != text {
-        return Err(Error::invalid(field, "must hold nothing that redaction finds, such as a secret, an address or a path"));
+        return Err(Error::invalid(
+            field,
+            "must hold nothing that redaction finds, such as a secret, an address or a path",
+        ));
     }
     Ok(key)
 }

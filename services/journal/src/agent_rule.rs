@@ -42,7 +42,9 @@ impl Scope {
         match given.as_ref().and_then(|given| given.scope.as_ref()) {
             Some(agent_rule_scope::Scope::Tenant(true)) => Ok(Self::Tenant),
             Some(agent_rule_scope::Scope::ProjectId(id)) => ProjectId::parse(field, id).map(Self::Project),
-            Some(agent_rule_scope::Scope::ConversationId(id)) => ConversationId::parse(field, id).map(Self::Conversation),
+            Some(agent_rule_scope::Scope::ConversationId(id)) => {
+                ConversationId::parse(field, id).map(Self::Conversation)
+            }
             _ => Err(Error::invalid(field, "is required: tenant, a project_id or a conversation_id")),
         }
     }

@@ -52,7 +52,11 @@ pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
 fn work(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<pb::IndexWork> {
     scopes
         .into_iter()
-        .map(|id| pb::IndexWork { scope_id: id.to_string(), rebuild_id: ids::text_or_empty(rebuild), ..Default::default() })
+        .map(|id| pb::IndexWork {
+            scope_id: id.to_string(),
+            rebuild_id: ids::text_or_empty(rebuild),
+            ..Default::default()
+        })
         .collect()
 }
 

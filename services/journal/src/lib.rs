@@ -32,13 +32,14 @@ mod wake;
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
 use custody_proto::journal::v1::{
-    access_service_server::AccessServiceServer, agent_rule_service_server::AgentRuleServiceServer, project_log_service_server::ProjectLogServiceServer, claim_service_server::ClaimServiceServer,
-    conversation_service_server::ConversationServiceServer, entry_service_server::EntryServiceServer,
-    index_feed_service_server::IndexFeedServiceServer, library_service_server::LibraryServiceServer,
-    member_service_server::MemberServiceServer, notification_service_server::NotificationServiceServer,
-    order_service_server::OrderServiceServer, own_data_service_server::OwnDataServiceServer,
-    parcel_service_server::ParcelServiceServer, presence_service_server::PresenceServiceServer,
-    profile_service_server::ProfileServiceServer, project_service_server::ProjectServiceServer,
+    access_service_server::AccessServiceServer, agent_rule_service_server::AgentRuleServiceServer,
+    claim_service_server::ClaimServiceServer, conversation_service_server::ConversationServiceServer,
+    entry_service_server::EntryServiceServer, index_feed_service_server::IndexFeedServiceServer,
+    library_service_server::LibraryServiceServer, member_service_server::MemberServiceServer,
+    notification_service_server::NotificationServiceServer, order_service_server::OrderServiceServer,
+    own_data_service_server::OwnDataServiceServer, parcel_service_server::ParcelServiceServer,
+    presence_service_server::PresenceServiceServer, profile_service_server::ProfileServiceServer,
+    project_log_service_server::ProjectLogServiceServer, project_service_server::ProjectServiceServer,
     redaction_service_server::RedactionServiceServer, retention_service_server::RetentionServiceServer,
     run_service_server::RunServiceServer, sharing_service_server::SharingServiceServer,
     task_service_server::TaskServiceServer, tenant_service_server::TenantServiceServer,

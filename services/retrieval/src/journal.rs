@@ -79,9 +79,21 @@ impl Journal {
         relayed(NAME, self.access.clone().check_memory_access(request).await)
     }
 
-    pub async fn brief_source(&self, caller: &Principal, project_id: &str, room_id: &str) -> Result<pb::ReadBriefSourceResponse> {
-        let (principal, project_id, conversation_id) = (Some(caller.forward()), project_id.to_owned(), room_id.to_owned());
-        relayed(NAME, self.access.clone().read_brief_source(pb::ReadBriefSourceRequest { principal, project_id, conversation_id }).await)
+    pub async fn brief_source(
+        &self,
+        caller: &Principal,
+        project_id: &str,
+        room_id: &str,
+    ) -> Result<pb::ReadBriefSourceResponse> {
+        let (principal, project_id, conversation_id) =
+            (Some(caller.forward()), project_id.to_owned(), room_id.to_owned());
+        relayed(
+            NAME,
+            self.access
+                .clone()
+                .read_brief_source(pb::ReadBriefSourceRequest { principal, project_id, conversation_id })
+                .await,
+        )
     }
 
     pub async fn session_events(&self, request: pb::ReadSessionEventsRequest) -> Result<pb::ReadSessionEventsResponse> {

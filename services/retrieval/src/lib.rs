@@ -18,9 +18,9 @@ use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 use anyhow::ensure;
 use custody_proto::retrieval::v1::{
     context_cache_service_server::ContextCacheServiceServer, continuity_service_server::ContinuityServiceServer,
-    experience_service_server::ExperienceServiceServer, curation_service_server::CurationServiceServer, index_service_server::IndexServiceServer,
-    memory_service_server::MemoryServiceServer, rescan_service_server::RescanServiceServer,
-    search_service_server::SearchServiceServer,
+    curation_service_server::CurationServiceServer, experience_service_server::ExperienceServiceServer,
+    index_service_server::IndexServiceServer, memory_service_server::MemoryServiceServer,
+    rescan_service_server::RescanServiceServer, search_service_server::SearchServiceServer,
 };
 use custody_runtime::{
     CancellationToken, Context, Role, Service, Wired, limits::Limits, peer::Peer, redaction::Remote, store::Db,

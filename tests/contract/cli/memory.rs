@@ -3,23 +3,9 @@ use std::fs;
 use custody_tests::*;
 use serde_json::{Value, json};
 
-struct Shell(&'static Fleet, Tenant);
+use super::shell::Shell;
 
 impl Shell {
-    async fn new() -> Result<Self> {
-        let fleet = Fleet::shared().await?;
-        let shell = Self(fleet, fleet.new_tenant().await?);
-        shell.run("project create Launch").await.and(shell.run("project create Other").await).map(|_| shell)
-    }
-
-    /// `_` in a word is a space.
-    async fn run(&self, line: &str) -> Result<Vec<Value>> {
-        let words = Vec::from_iter(
-            line.split(' ').map(|word| if word.starts_with('/') { word.into() } else { word.replace('_', " ") }),
-        );
-        self.0.run(&Vec::from_iter(words.iter().map(String::as_str).chain(["--tenant", &self.1.name]))).await
-    }
-
     async fn memory(&self, line: &str) -> Result<Vec<Value>> {
         self.run(&format!("memory {line} --project Launch")).await
     }

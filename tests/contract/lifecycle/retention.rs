@@ -51,7 +51,7 @@ async fn with_no_window_nothing_expires_and_each_window_takes_only_its_own() -> 
     owner.delete_conversation(&owner.chat(&["gone"]).await?).await?;
     owner.export_own_data().remove(0).1.try_collect::<Vec<_>>().await?;
     type Window = fn(&mut RetentionPolicy);
-    let windows: [(Window, &[&str]); 12] = [
+    let windows: [(Window, &[&str]); 13] = [
         (|_| {}, &[]),
         (|policy| policy.traces = SECOND, &["steps"]),
         (|policy| policy.notifications = SECOND, &["notifications"]),
@@ -59,6 +59,7 @@ async fn with_no_window_nothing_expires_and_each_window_takes_only_its_own() -> 
         (|policy| policy.receipts = SECOND, &["receipts"]),
         (|policy| policy.runs = SECOND, &["runs"]),
         (|policy| policy.exports = SECOND, &["orders"]),
+        (|policy| policy.project_logs = SECOND, &["cache_items", "experiences", "project_events"]),
         (|policy| policy.snapshots = SECOND, &["snapshots"]),
         (|policy| policy.deleted = SECOND, &["conversations"]),
         (|policy| policy.documents = SECOND, &["items"]),

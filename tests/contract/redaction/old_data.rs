@@ -23,6 +23,8 @@ async fn the_preview_names_each_record_that_newer_rules_would_change_and_changes
     let (prompt, project) =
         (owner.create_item(Kind::Prompt, "a", TEXT).await?.id, owner.create_project(TEXT).await?.id);
     owner.set_preference("key", Some(TEXT)).await?;
+    owner.work_on(&project).log(vec![work::event(work::Kind::Goal, TEXT)]).await?;
+    owner.put_agent_rule(work::Scope::ConversationId(chat.clone()), work::rule("a", TEXT)).await?;
     let task = owner.create_task(pb::Task { instructions: TEXT.into(), ..run::task(&chat) }).await?.id;
     assert_eq!(admin.preview_journal_redaction().try_next().await?, None);
 
@@ -42,6 +44,8 @@ async fn the_preview_names_each_record_that_newer_rules_would_change_and_changes
         flagged(RecordKind::ItemVersion, &prompt, 1, "", 1),
         flagged(RecordKind::Task, &task, 0, "", 1),
         flagged(RecordKind::ProjectName, &project, 0, "", 1),
+        flagged(RecordKind::ProjectEvent, &project, 1, "", 1),
+        flagged(RecordKind::AgentRule, &chat, 0, "", 1),
     ];
     assert_eq!(admin.preview_journal_redaction().try_collect::<Vec<_>>().await?, expected);
     let (mut request, mut found) =

@@ -8,6 +8,7 @@ use prost::Message;
 
 use super::{
     docket::{self, Docket},
+    logbook::{self, Logbook},
     notes::{self, Notebook},
     shelf::{self, Shelf},
 };
@@ -29,6 +30,7 @@ pub struct Ask {
     pub outside: Outside,
     pub shelf: Shelf,
     pub notebook: Notebook,
+    pub logbook: Logbook,
     pub docket: Docket,
     /// Of the worker's claim on the turn.
     pub claim: String,
@@ -254,5 +256,5 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("PullParcel", PEERS, pb::PullParcelRequest {}, fleets()),
         case("ReportParcel", PEERS, pb::ReportParcelRequest::default(), fleets()),
         case("ListHeld", &["retrieval", "sandbox-snapshot"], pb::ListHeldRequest { tenant_id: ask.tenant_id.clone() }, fleets()),
-    ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).chain(docket::cases(ask)).collect()
+    ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).chain(logbook::cases(ask)).chain(docket::cases(ask)).collect()
 }

@@ -27,6 +27,7 @@ pub async fn fill(fleet: &Fleet) -> Result<Sandbox> {
     library::Shelves::found(turn.member(), library::query("launch")).await?;
     owner.update_collection(&shelf.collection, vec![shelf.document.id], vec![]).await?;
     let notebook = super::notes::Notebook::fill(tenant, owner, chat).await?;
+    super::logbook::Logbook::fill(owner, &notebook.project, chat).await?;
     memory::Notes::find(&owner.project_memories(&notebook.project), "launch").await?;
     let counted =
         async || Ok((owner.project_memories(&notebook.project).recall_report(0).await?.search_count > 0).then_some(()));

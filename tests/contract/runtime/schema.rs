@@ -90,13 +90,15 @@ async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> 
 #[tokio::test]
 async fn a_service_cannot_edit_history_or_read_another_services_schema() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    for (role, table, foreign) in
-        [("custody_journal", "journal.entries", "audit.events"), ("custody_audit", "audit.events", "journal.entries")]
-    {
+    for (role, table, foreign) in [
+        ("custody_journal", "journal.entries", "audit.events"),
+        ("custody_journal", "journal.project_events", "retrieval.experiences"),
+        ("custody_audit", "audit.events", "journal.entries"),
+    ] {
         let mut service = fleet.sql_as(role).await?;
         assert!(!refused(&mut service, &format!("SELECT FROM {table}")).await);
         for statement in [
-            format!("UPDATE {table} SET id = id"),
+            format!("UPDATE {table} SET tenant_id = tenant_id"),
             format!("DELETE FROM {table}"),
             format!("TRUNCATE {table}"),
             format!("ALTER TABLE {table} DISABLE ROW LEVEL SECURITY"),

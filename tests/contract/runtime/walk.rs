@@ -10,6 +10,7 @@ use tonic::{
 use super::{
     cases::{Ask, Case, Expect, WORDS, cases},
     docket::{self, Docket},
+    logbook::{self, Logbook},
     notes::{self, Notebook},
     shelf::{self, Shelf},
 };
@@ -88,6 +89,11 @@ impl<'a> Walk<'a> {
         } else if notes::cases(&walk.right).iter().any(|case| case.rpc == walk.method.name()) {
             walk.right.notebook = Notebook::fill(&walk.home, &owner, &walk.right.chat).await?;
             vec![run::allow(run::Kind::Memories, &walk.right.notebook.project, &[run::Read, run::Write])]
+        } else if logbook::cases(&walk.right).iter().any(|case| case.rpc == walk.method.name()) {
+            let project = owner.create_project("Launch").await?.id;
+            owner.add_project_member(&project, "guest").await?;
+            walk.right.logbook = Logbook::fill(&owner, &project, &walk.right.chat).await?;
+            vec![run::allow(run::Kind::Memories, &project, &[run::Read, run::Write])]
         } else {
             Vec::new()
         };
@@ -295,6 +301,9 @@ impl<'a> Walk<'a> {
         }
         if !self.right.notebook.project.is_empty() {
             state += &self.right.notebook.state(&owner).await?;
+        }
+        if !self.right.logbook.project.is_empty() {
+            state += &self.right.logbook.state(&owner, chat).await?;
         }
         Ok(state)
     }

@@ -66,7 +66,10 @@ impl AccessService for Journal {
         Ok(Response::new(memory::check(self, &principal, &request).await?))
     }
 
-    async fn read_brief_source(&self, request: Request<pb::ReadBriefSourceRequest>) -> Reply<pb::ReadBriefSourceResponse> {
+    async fn read_brief_source(
+        &self,
+        request: Request<pb::ReadBriefSourceRequest>,
+    ) -> Reply<pb::ReadBriefSourceResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
         let project = ProjectId::parse("project_id", &request.project_id)?;

@@ -97,7 +97,8 @@ pub async fn write(
     let decision = async {
         let (mut tx, member, delegate, conversation) = match principal {
             Principal::Member(caller) => {
-                let MemberPermit { mut tx, member, .. } = super::act_on_self(journal, caller, Action::ProjectLog).await?;
+                let MemberPermit { mut tx, member, .. } =
+                    super::act_on_self(journal, caller, Action::ProjectLog).await?;
                 if let Some(named) = conversation {
                     conversation::lock(&mut tx, &[(&caller.subject, named)]).await?;
                     conversation::seat::<Read>(&mut tx, &caller.subject, named).await?;
@@ -118,7 +119,8 @@ pub async fn write(
         if !named.is_empty() && pointed(&mut tx, id.0, &Vec::from_iter(named)).await?.len() < heads.len() {
             return Err(Error::invalid("references", "must cite only conversations that the project points to").into());
         }
-        let entry_ids = memory::describe(&mut tx, &sources, &heads).await?.into_iter().map(|one| one.entry_id).collect();
+        let entry_ids =
+            memory::describe(&mut tx, &sources, &heads).await?.into_iter().map(|one| one.entry_id).collect();
         Ok(Writer { tx, member, project, conversation, run: delegate.map(|delegate| delegate.run), entry_ids })
     };
     Tried::by(principal, Action::ProjectLog, Resource::Project(id)).decide(journal, decision).await
@@ -157,7 +159,11 @@ pub async fn rule(
         }
         Scope::Conversation(id) => {
             let Permit { mut tx, seat } = super::change::<Manage>(journal, caller, id, action).await?;
-            Ok(RulePermit { roots: crate::project::roots::of_conversation(&mut tx, id).await?, tx, member: seat.member })
+            Ok(RulePermit {
+                roots: crate::project::roots::of_conversation(&mut tx, id).await?,
+                tx,
+                member: seat.member,
+            })
         }
         Scope::Project(id) => {
             let decision = async {

@@ -120,7 +120,11 @@ pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, convers
     other.fetch_optional(&mut **tx).await?.map_or(Ok(()), |_| Err(Error::new(Reason::ConversationHasProject, remedy)))
 }
 
-pub(super) async fn describe(tx: &mut Tx, sources: &[Source], heads: &HashMap<Uuid, i64>) -> Result<Vec<pb::SourceEntry>> {
+pub(super) async fn describe(
+    tx: &mut Tx,
+    sources: &[Source],
+    heads: &HashMap<Uuid, i64>,
+) -> Result<Vec<pb::SourceEntry>> {
     if sources.is_empty() {
         return Ok(Vec::new());
     }

@@ -24,7 +24,9 @@ struct Deleted {
 }
 
 pub async fn queue(tx: &mut Tx, project: Uuid) -> Result<()> {
-    sqlx::query!("INSERT INTO journal.erased (id) VALUES ($1) ON CONFLICT DO NOTHING", project).execute(&mut **tx).await?;
+    sqlx::query!("INSERT INTO journal.erased (id) VALUES ($1) ON CONFLICT DO NOTHING", project)
+        .execute(&mut **tx)
+        .await?;
     PROJECTS.push(tx, [Deleted { project_id: project.to_string() }]).await
 }
 
@@ -38,7 +40,8 @@ impl Job for Purge {
             tokio::time::sleep(POLL).await;
             return Ok(());
         };
-        let (project, mut tx) = (ids::parse("project_id", &claimed.item.project_id)?, self.0.begin(claimed.tenant).await?);
+        let (project, mut tx) =
+            (ids::parse("project_id", &claimed.item.project_id)?, self.0.begin(claimed.tenant).await?);
         let held = hold::held(&mut tx).await?;
         let found = sqlx::query_scalar!(
             r#"SELECT journal.erase_rows($1, 'projects', ARRAY[$1::uuid], $2, NULL, NULL, '{}', $3) AS "found!""#,

@@ -70,10 +70,18 @@ pub fn check(limits: &Limits, events: &mut [pb::ProjectEvent]) -> Result<()> {
         for (name, holds, problem) in [
             ("kind", kind != Kind::Unspecified, "is required"),
             ("status", statuses(kind).contains(&event.status()), &format!("must, for this kind, be one of: {words}")),
-            ("updates", updates == 0 || can_be_updated(kind), "is only for a failure, a decision, a work item or a goal"),
+            (
+                "updates",
+                updates == 0 || can_be_updated(kind),
+                "is only for a failure, a decision, a work item or a goal",
+            ),
             ("text", has_words || (updates != 0 && !stands(event)), "or the subject is required"),
             ("references", event.references.len() <= MOST_REFERENCES, "must be at most 64"),
-            ("references", event.references.iter().all(is_well_formed), "must each be an event, an entry or a memory's id"),
+            (
+                "references",
+                event.references.iter().all(is_well_formed),
+                "must each be an event, an entry or a memory's id",
+            ),
             ("range", range.is_some() == (kind == Kind::Summary), "is required for a summary, and for no other kind"),
             ("range", range.is_none_or(is_bounded), "must be of 1 to 1,000 sequences, which start at 1"),
         ] {
@@ -185,9 +193,11 @@ async fn lines(tx: &mut Tx, project: Uuid, events: &[pb::ProjectEvent]) -> Resul
         project,
         &named,
     );
-    let found = HashMap::<_, _>::from_iter(found.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.sequence, row)));
+    let found =
+        HashMap::<_, _>::from_iter(found.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.sequence, row)));
     if found.len() < named.len() {
-        let remedy = "an event that is updated or cited is not in the log; name one by the sequence that its append returned";
+        let remedy =
+            "an event that is updated or cited is not in the log; name one by the sequence that its append returned";
         return Err(Error::new(Reason::SourceMissing, remedy));
     }
     if updated.iter().any(|event| found[&event.updates].kind != event.kind) {

@@ -82,12 +82,17 @@ impl ProjectLogService for Journal {
         let query = format!("expansions {project} {sequence}");
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
         let mut reader = log::read(self, &caller, Some(project), None).await?;
-        let (expansions, next_page_token) = super::expand(&mut reader, &self.limits, (project.0, sequence), &pager).await?;
+        let (expansions, next_page_token) =
+            super::expand(&mut reader, &self.limits, (project.0, sequence), &pager).await?;
         Ok(Response::new(pb::ExpandProjectEventResponse { expansions, next_page_token }))
     }
 
-    async fn get_project_state(&self, request: Request<pb::GetProjectStateRequest>) -> Reply<pb::GetProjectStateResponse> {
-        let (caller, project) = (Principal::of(&request)?, ProjectId::parse("project_id", &request.get_ref().project_id)?);
+    async fn get_project_state(
+        &self,
+        request: Request<pb::GetProjectStateRequest>,
+    ) -> Reply<pb::GetProjectStateResponse> {
+        let (caller, project) =
+            (Principal::of(&request)?, ProjectId::parse("project_id", &request.get_ref().project_id)?);
         let mut reader = log::read(self, &caller, Some(project), None).await?;
         let state = state::derive(reader.tx(), project.0).await?;
         let front_page = front_page::render(&reader.project.map(|project| project.name).unwrap_or_default(), &state);

@@ -153,7 +153,8 @@ async fn expand(
     (project, sequence): (Uuid, i64),
     pager: &Pager,
 ) -> Result<(Vec<pb::Expansion>, String)> {
-    let missing = || Error::new(Reason::ProjectEventNotFound, "the project's log has no such event; check the sequence");
+    let missing =
+        || Error::new(Reason::ProjectEventNotFound, "the project's log has no such event; check the sequence");
     let event = load(reader.tx(), project, &[sequence]).await?.pop().ok_or_else(missing)?;
     let (mut expansions, mut bytes) = (Vec::new(), 0);
     let rest = (1..).zip(event.references).filter(|(place, _)| Some(*place) > pager.after_number());

@@ -16,9 +16,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::experience;
-use crate::{
-    memory::{Draft, New, Permit, insert},
-};
+use crate::memory::{Draft, New, Permit, insert};
 
 /// How many attempts that state no lesson make a tendency.
 const ENOUGH: i64 = 3;
@@ -48,7 +46,8 @@ async fn waiting(tx: &mut Tx, project: Uuid, first: Uuid, most: i64) -> Result<V
     );
     let beliefs = rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
         let (verb, count) = if row.succeeded { ("work", row.successes) } else { ("fail", row.failures) };
-        let tendency = format!("{} tends to {verb}: {count} of {} attempts did.", row.capability, row.successes + row.failures);
+        let tendency =
+            format!("{} tends to {verb}: {count} of {} attempts did.", row.capability, row.successes + row.failures);
         pb::Belief {
             id: row.belief_id.to_string(),
             text: if row.lesson.is_empty() { tendency } else { row.lesson },
@@ -96,7 +95,13 @@ pub async fn review(permit: &Permit, attempt: Attempt, id: Uuid, verdict: Verdic
         let events = BTreeSet::from_iter(support.iter().flat_map(|row| row.event_sequences.iter().copied()));
         let events = events.into_iter().rev().take(MOST_EVENTS).rev().collect();
         let draft = Draft::new(&policy, &mut memory)?;
-        insert(&mut tx, permit.scope, true, &[New { id, writers, events, experienced_in, ..New::by(Uuid::nil(), draft) }]).await?;
+        insert(
+            &mut tx,
+            permit.scope,
+            true,
+            &[New { id, writers, events, experienced_in, ..New::by(Uuid::nil(), draft) }],
+        )
+        .await?;
     }
     let action = if memory_id.is_some() { Action::BeliefApprove } else { Action::BeliefReject };
     permit.event(&tx, action).count(support.len()).record(&mut tx).await?;

@@ -22,7 +22,11 @@ const LESSONS_READ: i32 = 100;
 const MEMORIES: usize = 10;
 const GOAL_QUERY_BYTES: usize = 500;
 
-pub async fn brief(retrieval: &Retrieval, caller: Principal, request: pb::GetBriefRequest) -> Result<pb::GetBriefResponse> {
+pub async fn brief(
+    retrieval: &Retrieval,
+    caller: Principal,
+    request: pb::GetBriefRequest,
+) -> Result<pb::GetBriefResponse> {
     let tokens = match request.token_budget {
         0 => USUAL_BUDGET,
         tokens @ 200..=100_000 => tokens,
@@ -35,7 +39,12 @@ pub async fn brief(retrieval: &Retrieval, caller: Principal, request: pb::GetBri
     let mut lessons = latest(&permit, vec![MemoryType::Lesson.into()], LESSONS_READ).await?;
     lessons.sort_by(|a, b| b.importance().total_cmp(&a.importance()));
     lessons.truncate(MEMORIES);
-    let about_goal = || gist(&state.goals.first().map(ProjectEvent::words).unwrap_or_default(), GOAL_QUERY_BYTES.min(retrieval.limits.query_bytes));
+    let about_goal = || {
+        gist(
+            &state.goals.first().map(ProjectEvent::words).unwrap_or_default(),
+            GOAL_QUERY_BYTES.min(retrieval.limits.query_bytes),
+        )
+    };
     let query = Some(request.query).filter(|query| !query.trim().is_empty()).unwrap_or_else(about_goal);
     let relevant = match query.is_empty() {
         true => latest(&permit, Vec::new(), MEMORIES as i32).await?,
@@ -66,7 +75,11 @@ fn of_state(state: &ProjectState) -> impl Iterator<Item = BriefItem> {
     let events = events.chain(state.checkpoint.iter().map(|event| (Section::Checkpoint, event)));
     events.chain(rest.map(|event| (Section::State, event))).map(|(section, event)| {
         let blocked = if event.status() == Status::Blocked { "(blocked) " } else { "" };
-        let kind = if section == Section::State { format!("{}: ", event.kind().word().replace('_', " ")) } else { String::new() };
+        let kind = if section == Section::State {
+            format!("{}: ", event.kind().word().replace('_', " "))
+        } else {
+            String::new()
+        };
         item(section, format!("{kind}{blocked}{}", event.words()), Source::EventSequence(event.sequence))
     })
 }

@@ -62,7 +62,8 @@ pub fn fit(mut offered: Vec<BriefItem>, tokens: usize) -> GetBriefResponse {
     for at in order {
         let (item, share) = (&mut offered[at], LEAST_SHARE_BYTES.max(bytes / 8));
         item.text = gist(&item.text, if item.section() == Section::Rules { usize::MAX } else { share });
-        let cost = line(item).len() + if headed.contains(&item.section) { 0 } else { heading(item.section()).len() + 1 };
+        let cost =
+            line(item).len() + if headed.contains(&item.section) { 0 } else { heading(item.section()).len() + 1 };
         if cost <= room {
             (room, chosen[at]) = (room - cost, true);
             headed.push(item.section);

@@ -30,7 +30,9 @@ const LAST_FIRST_LINE: i32 = 1_000_000_000;
 pub fn check(limits: &Limits, item: &pb::CacheItem) -> Result<()> {
     match item.kind() {
         Kind::Unspecified => return Err(Error::invalid("item.kind", "is required")),
-        Kind::FileRead if item.name.is_empty() => return Err(Error::invalid("item.name", "is required: the file's path")),
+        Kind::FileRead if item.name.is_empty() => {
+            return Err(Error::invalid("item.name", "is required: the file's path"));
+        }
         Kind::Decision => within("item.text", item.text.len(), "event_bytes", limits.event_bytes)?,
         _ => within("item.text", item.text.len(), "entry_bytes", limits.entry_bytes)?,
     }
@@ -78,9 +80,12 @@ pub async fn put(
         Ok(pb::CacheItem { kind: given.kind, name, text, first_line: given.first_line.max(1), ..Default::default() })
     });
     let (item, mut tx) = (item.await?, permit.lock_in(Some(conversation)).await?);
-    sqlx::query!("INSERT INTO retrieval.cache_salts (conversation_id) VALUES ($1) ON CONFLICT DO NOTHING", conversation)
-        .execute(&mut *tx)
-        .await?;
+    sqlx::query!(
+        "INSERT INTO retrieval.cache_salts (conversation_id) VALUES ($1) ON CONFLICT DO NOTHING",
+        conversation
+    )
+    .execute(&mut *tx)
+    .await?;
     let path_digest = digest(&mut tx, conversation, &path).await?.filter(|_| item.kind() == Kind::FileRead);
     // With the digest in it, two paths that redact alike are not one request.
     request.item = Some(pb::CacheItem { id: ids::text_or_empty(path_digest), ..item.clone() });
@@ -141,8 +146,13 @@ struct Row {
     create_time: DateTime<Utc>,
 }
 
-pub async fn fetch(permit: &Permit, conversation: Uuid, request: pb::FetchCacheItemsRequest) -> Result<Vec<pb::CacheItem>> {
-    let (first, count) = (not_negative("first_line", request.first_line)?, not_negative("line_count", request.line_count)?);
+pub async fn fetch(
+    permit: &Permit,
+    conversation: Uuid,
+    request: pb::FetchCacheItemsRequest,
+) -> Result<Vec<pb::CacheItem>> {
+    let (first, count) =
+        (not_negative("first_line", request.first_line)?, not_negative("line_count", request.line_count)?);
     let (count, mut tx) = (if count == 0 { USUAL_LINES } else { count }, permit.begin().await?);
     let (kind, key, most) = match &request.selector {
         Some(Selector::Path(path)) => (Kind::Unspecified, digest(&mut tx, conversation, path).await?, 1),
@@ -174,7 +184,8 @@ pub async fn fetch(permit: &Permit, conversation: Uuid, request: pb::FetchCacheI
             first => first,
         };
         let start = wanted.max(cached);
-        let lines = text.split_inclusive('\n').skip((start - cached) as usize).take((wanted + count - start).max(0) as usize);
+        let lines =
+            text.split_inclusive('\n').skip((start - cached) as usize).take((wanted + count - start).max(0) as usize);
         Ok(pb::CacheItem {
             id: row.id.to_string(),
             kind: row.kind,

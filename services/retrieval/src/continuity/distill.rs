@@ -64,7 +64,12 @@ impl Session {
         }
     }
 
-    pub async fn distill(self, retrieval: &Retrieval, permit: &Permit, attempt: Attempt) -> Result<DistillEventsResponse> {
+    pub async fn distill(
+        self,
+        retrieval: &Retrieval,
+        permit: &Permit,
+        attempt: Attempt,
+    ) -> Result<DistillEventsResponse> {
         let (page, mut tx) = (self.read(retrieval).await?, permit.enter().await?);
         if let Some(made) = attempt.earlier(&mut tx, self.member).await? {
             return Ok(DistillEventsResponse { memory_ids: ids::texts(&made.ids), more: made.number > 0 });

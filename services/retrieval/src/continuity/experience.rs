@@ -58,7 +58,8 @@ pub async fn record(permit: &Permit, mut request: pb::RecordExperienceRequest) -
             let (id, succeeded) = (Uuid::new_v4(), new.outcome() == AttemptOutcome::Success);
             let lesson = text::plain(&new.lesson);
             let tendency: &[u8] = if lesson.is_empty() { &[succeeded.into()] } else { &[] };
-            let belief = [permit.scope.as_bytes(), new.capability.as_bytes(), lesson.trim_end_matches('.').as_bytes(), tendency];
+            let belief =
+                [permit.scope.as_bytes(), new.capability.as_bytes(), lesson.trim_end_matches('.').as_bytes(), tendency];
             sqlx::query!(
                 "INSERT INTO retrieval.experiences (project_id, id, member_id, conversation_id, capability, succeeded, attempt,
                                                     evidence, event_sequences, lesson, belief_id, rules_version)
@@ -89,7 +90,13 @@ pub async fn record(permit: &Permit, mut request: pb::RecordExperienceRequest) -
 }
 
 /// Of the one that is named, or else of those after `after`.
-pub async fn tallies(tx: &mut Tx, project: Uuid, named: Option<&str>, after: &str, most: i64) -> Result<Vec<pb::Capability>> {
+pub async fn tallies(
+    tx: &mut Tx,
+    project: Uuid,
+    named: Option<&str>,
+    after: &str,
+    most: i64,
+) -> Result<Vec<pb::Capability>> {
     let rows = sqlx::query!(
         r#"SELECT capability, count(*) FILTER (WHERE succeeded) AS "successes!", count(*) FILTER (WHERE NOT succeeded) AS "failures!"
            FROM retrieval.experiences

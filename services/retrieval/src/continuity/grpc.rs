@@ -21,7 +21,13 @@ use crate::{Retrieval, memory::Permit};
 
 impl Retrieval {
     /// The caller must also be able to read the conversation.
-    async fn leave_in(&self, caller: Principal, project_id: &str, conversation: Option<Uuid>, to: MemoryUse) -> Result<Permit> {
+    async fn leave_in(
+        &self,
+        caller: Principal,
+        project_id: &str,
+        conversation: Option<Uuid>,
+        to: MemoryUse,
+    ) -> Result<Permit> {
         let conversation_ids = ids::texts(conversation.as_slice());
         let asked = CheckMemoryAccessRequest { r#use: to.into(), conversation_ids, ..Default::default() };
         Permit::ask_for(self, caller, scope(project_id)?, asked).await
@@ -56,7 +62,10 @@ impl ContextCacheService for Retrieval {
         Ok(Response::new(pb::PutCacheItemResponse { item: Some(item) }))
     }
 
-    async fn fetch_cache_items(&self, request: Request<pb::FetchCacheItemsRequest>) -> Reply<pb::FetchCacheItemsResponse> {
+    async fn fetch_cache_items(
+        &self,
+        request: Request<pb::FetchCacheItemsRequest>,
+    ) -> Reply<pb::FetchCacheItemsResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let conversation = ids::parse("conversation_id", &request.conversation_id)?;
         let permit = self.leave_in(caller, &request.project_id, Some(conversation), MemoryUse::Read).await?;
@@ -66,7 +75,10 @@ impl ContextCacheService for Retrieval {
 
 #[tonic::async_trait]
 impl ExperienceService for Retrieval {
-    async fn record_experience(&self, request: Request<pb::RecordExperienceRequest>) -> Reply<pb::RecordExperienceResponse> {
+    async fn record_experience(
+        &self,
+        request: Request<pb::RecordExperienceRequest>,
+    ) -> Reply<pb::RecordExperienceResponse> {
         let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
         let given = request.experience.get_or_insert_default();
         experience::check(&self.limits, given)?;
@@ -75,9 +87,13 @@ impl ExperienceService for Retrieval {
         Ok(Response::new(experience::record(&permit, request).await?))
     }
 
-    async fn list_experiences(&self, request: Request<pb::ListExperiencesRequest>) -> Reply<pb::ListExperiencesResponse> {
+    async fn list_experiences(
+        &self,
+        request: Request<pb::ListExperiencesRequest>,
+    ) -> Reply<pb::ListExperiencesResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let capability = (!request.capability.is_empty()).then(|| text::label_key("capability", &request.capability)).transpose()?;
+        let capability =
+            (!request.capability.is_empty()).then(|| text::label_key("capability", &request.capability)).transpose()?;
         let permit = leave_to_read(self, caller, &request.project_id, "").await?;
         let query = format!("experiences {} {capability:?}", permit.scope);
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
@@ -85,11 +101,15 @@ impl ExperienceService for Retrieval {
         Ok(Response::new(pb::ListExperiencesResponse { experiences, next_page_token }))
     }
 
-    async fn list_capabilities(&self, request: Request<pb::ListCapabilitiesRequest>) -> Reply<pb::ListCapabilitiesResponse> {
+    async fn list_capabilities(
+        &self,
+        request: Request<pb::ListCapabilitiesRequest>,
+    ) -> Reply<pb::ListCapabilitiesResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let permit = leave_to_read(self, caller, &request.project_id, "").await?;
         let query = format!("capabilities {}", permit.scope);
-        let (pager, mut tx) = (Pager::new(&self.limits, &query, request.page_size, &request.page_token)?, permit.begin().await?);
+        let (pager, mut tx) =
+            (Pager::new(&self.limits, &query, request.page_size, &request.page_token)?, permit.begin().await?);
         let found = experience::tallies(&mut tx, permit.scope, None, pager.after_key(), pager.fetch()).await?;
         let (capabilities, next_page_token) = pager.page(found.into_iter().map(|one| (Cursor::at_key(&one.name), one)));
         Ok(Response::new(pb::ListCapabilitiesResponse { capabilities, next_page_token }))
@@ -98,14 +118,18 @@ impl ExperienceService for Retrieval {
     async fn list_beliefs(&self, request: Request<pb::ListBeliefsRequest>) -> Reply<pb::ListBeliefsResponse> {
         let (caller, request) = (Principal::member(&request)?, request.into_inner());
         let permit = leave_to_read(self, caller, &request.project_id, "").await?;
-        let pager = Pager::new(&self.limits, &format!("beliefs {}", permit.scope), request.page_size, &request.page_token)?;
+        let pager =
+            Pager::new(&self.limits, &format!("beliefs {}", permit.scope), request.page_size, &request.page_token)?;
         let (beliefs, next_page_token) = belief::list(&permit, &pager).await?;
         Ok(Response::new(pb::ListBeliefsResponse { beliefs, next_page_token }))
     }
 
     async fn review_belief(&self, request: Request<pb::ReviewBeliefRequest>) -> Reply<pb::ReviewBeliefResponse> {
         let (caller, request) = (Principal::member(&request)?, request.into_inner());
-        let (id, attempt) = (ids::parse("belief_id", &request.belief_id)?, Attempt::new("ReviewBelief", &request.request_id, &request)?);
+        let (id, attempt) = (
+            ids::parse("belief_id", &request.belief_id)?,
+            Attempt::new("ReviewBelief", &request.request_id, &request)?,
+        );
         if request.verdict() == Verdict::Unspecified {
             return Err(Error::invalid("verdict", "must be approve or reject").into());
         }

@@ -31,12 +31,12 @@ use custody_proto::{
     timestamp,
 };
 use custody_runtime::{Error, Reason, Result, caller::Principal, ids, store::Tx, text};
-pub use indexing::{REBUILDS, Rebuilder, queue_rebuild};
 pub use draft::Draft;
+pub use indexing::{REBUILDS, Rebuilder, queue_rebuild};
 pub use list::{Filter, list};
-pub use save::{New, insert};
 pub use permit::Permit;
 pub use recalls::Recalls;
+pub use save::{New, insert};
 use uuid::Uuid;
 
 use crate::Retrieval;

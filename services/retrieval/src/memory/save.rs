@@ -43,7 +43,8 @@ pub struct New {
 
 impl New {
     pub fn by(writer: Uuid, draft: Draft) -> Self {
-        let (awaited, conversation, entries, sources, events, experienced_in, create_time, update_time) = Default::default();
+        let (awaited, conversation, entries, sources, events, experienced_in, create_time, update_time) =
+            Default::default();
         Self {
             id: Uuid::new_v4(),
             draft,
