@@ -1,6 +1,6 @@
 //! `custody chat`.
 
-pub pub mod entry;
+pub mod entry;
 mod import;
 mod read;
 

@@ -69,22 +69,28 @@ impl Command {
             Action::Put { file, kind, name, first_line } => {
                 let path = || Some(file.to_string()).filter(|_| kind == Kind::FileRead && !file.is_standard());
                 let (name, text) = (name.or_else(path).unwrap_or_default(), file.read()?);
-                let item = work.cache(CacheItem { kind: kind.into(), name, text, first_line, ..Default::default() }).await?;
+                let item =
+                    work.cache(CacheItem { kind: kind.into(), name, text, first_line, ..Default::default() }).await?;
                 output.result(&record(&item), &item.id)
             }
             Action::Get { path, item, last_error, from, lines, .. } => {
                 let other = if last_error { Selector::LastError(true) } else { Selector::Decisions(true) };
                 let selector = path.map(Selector::Path).or(item.map(Selector::ItemId)).or(Some(other));
                 let (first_line, line_count) = (from.unwrap_or_default(), lines);
-                let items = work.fetch(FetchCacheItemsRequest { selector, first_line, line_count, ..Default::default() }).await?;
+                let items = work
+                    .fetch(FetchCacheItemsRequest { selector, first_line, line_count, ..Default::default() })
+                    .await?;
                 ensure!(!items.is_empty(), "{NOT_CACHED}");
-                items.iter().try_for_each(|item| output.result(&record(item), &Vec::from_iter(item.text.lines()).join("\n")))
+                items
+                    .iter()
+                    .try_for_each(|item| output.result(&record(item), &Vec::from_iter(item.text.lines()).join("\n")))
             }
         }
     }
 }
 
-pub const NOT_CACHED: &str = "this chat's cache has nothing of that; it was never put there, or newer items have displaced it";
+pub const NOT_CACHED: &str =
+    "this chat's cache has nothing of that; it was never put there, or newer items have displaced it";
 
 pub fn kind_word(kind: Kind) -> String {
     enum_word(kind.as_str_name(), "CACHE_ITEM_KIND_")

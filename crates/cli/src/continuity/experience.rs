@@ -59,20 +59,35 @@ impl Command {
             Action::Add { capability, outcome, attempt, evidence, cite_event, lesson } => {
                 let [evidence, lesson] = [evidence, lesson].map(Option::unwrap_or_default);
                 let (outcome, event_sequences) = (outcome.into(), cite_event);
-                let made = Experience { capability, outcome, attempt, evidence, event_sequences, lesson, ..Default::default() };
+                let made = Experience {
+                    capability,
+                    outcome,
+                    attempt,
+                    evidence,
+                    event_sequences,
+                    lesson,
+                    ..Default::default()
+                };
                 let made = work.record(made).await?;
                 let capability = made.capability.unwrap_or_default();
                 let record = json!({ "id": made.experience_id, "capability": capability_record(&capability) });
-                output.created(&record, &format!("The confidence in {} is now {:.2}.", capability.name, capability.confidence))
+                output.created(
+                    &record,
+                    &format!("The confidence in {} is now {:.2}.", capability.name, capability.confidence),
+                )
             }
             Action::List { capability } => {
                 let columns = ["create_time", "capability", "outcome", "attempt", "evidence", "lesson"];
                 output.list(&columns, work.experiences(&capability.unwrap_or_default()), record).await
             }
             Action::Capabilities => {
-                output.list(&["name", "successes", "failures", "confidence"], work.capabilities(), capability_record).await
+                output
+                    .list(&["name", "successes", "failures", "confidence"], work.capabilities(), capability_record)
+                    .await
             }
-            Action::Beliefs => output.list(&["id", "capability", "support", "text"], work.beliefs(), belief_record).await,
+            Action::Beliefs => {
+                output.list(&["id", "capability", "support", "text"], work.beliefs(), belief_record).await
+            }
             Action::Approve { belief } => {
                 output.created(&json!({ "id": work.review(&belief, Verdict::Approve).await? }), "It is now a memory.")
             }

@@ -110,7 +110,9 @@ impl Command {
                     text: add.text.unwrap_or_default(),
                     updates: add.updates.unwrap_or_default(),
                     references: references(&work, add.cite_event, add.cite_entry, add.cite_memory),
-                    range: add.range.map(|range| SummarizedRange { event_count: add.event_count.unwrap_or(0), ..range }),
+                    range: add
+                        .range
+                        .map(|range| SummarizedRange { event_count: add.event_count.unwrap_or(0), ..range }),
                     ..Default::default()
                 };
                 let sequence = work.log(vec![event]).await?.pop().unwrap_or_default();
@@ -127,9 +129,13 @@ impl Command {
                     ..Default::default()
                 };
                 let events = work.events(request).take(limit.map_or(usize::MAX, |limit| limit as usize));
-                output.list(&["sequence", "create_time", "kind", "status", "updates", "subject", "text"], events, record).await
+                output
+                    .list(&["sequence", "create_time", "kind", "status", "updates", "subject", "text"], events, record)
+                    .await
             }
-            Action::Expand { sequence } => output.table(&["cites", "available", "text"], &expand(&work, sequence).await?),
+            Action::Expand { sequence } => {
+                output.table(&["cites", "available", "text"], &expand(&work, sequence).await?)
+            }
             Action::State => {
                 let page = work.state().await?;
                 let state = page.state.unwrap_or_default();
@@ -160,10 +166,19 @@ impl Command {
 }
 
 /// The entries are of the work's own conversation.
-pub fn references(work: &ProjectWork, events: Vec<i64>, entries: Vec<i64>, memories: Vec<String>) -> Vec<ProjectReference> {
-    let entry = |sequence| EntryReference { conversation_id: work.conversation_id().into(), sequence, entry_id: String::new() };
+pub fn references(
+    work: &ProjectWork,
+    events: Vec<i64>,
+    entries: Vec<i64>,
+    memories: Vec<String>,
+) -> Vec<ProjectReference> {
+    let entry =
+        |sequence| EntryReference { conversation_id: work.conversation_id().into(), sequence, entry_id: String::new() };
     let cited = events.into_iter().map(Cited::EventSequence).chain(entries.into_iter().map(entry).map(Cited::Entry));
-    cited.chain(memories.into_iter().map(Cited::MemoryId)).map(|cited| ProjectReference { target: Some(cited) }).collect()
+    cited
+        .chain(memories.into_iter().map(Cited::MemoryId))
+        .map(|cited| ProjectReference { target: Some(cited) })
+        .collect()
 }
 
 fn citation(reference: &ProjectReference) -> String {
@@ -182,7 +197,9 @@ pub async fn expand(work: &ProjectWork, sequence: i64) -> Result<Vec<Value>> {
         let reference = expansion.reference.unwrap_or_default();
         let found = match (expansion.target, &reference.target) {
             (Some(Found::Event(event)), _) => Some((event.words().into(), record(&event))),
-            (Some(Found::Entry(entry)), _) => Some(chat::entry::record(&entry)).map(|entry| (entry["text"].clone(), entry)),
+            (Some(Found::Entry(entry)), _) => {
+                Some(chat::entry::record(&entry)).map(|entry| (entry["text"].clone(), entry))
+            }
             (None, Some(Cited::MemoryId(id))) => match work.memories().get(id).await {
                 Err(error) if error.reason() == Some(ErrorReason::MemoryNotFound) => None,
                 found => Some(memory::record(&found?)).map(|memory| (memory["text"].clone(), memory)),
@@ -190,7 +207,9 @@ pub async fn expand(work: &ProjectWork, sequence: i64) -> Result<Vec<Value>> {
             (None, _) => None,
         };
         let (text, target): (Option<Value>, _) = found.unzip();
-        records.push(json!({ "cites": citation(&reference), "available": target.is_some(), "text": text, "target": target }));
+        records.push(
+            json!({ "cites": citation(&reference), "available": target.is_some(), "text": text, "target": target }),
+        );
     }
     Ok(records)
 }

@@ -69,7 +69,11 @@ impl Command {
             }
             Action::List => {
                 let found = caller.resolve_agent_rules(&project.unwrap_or_default(), &chat.unwrap_or_default()).await?;
-                let all = found.rules.iter().map(|rule| (rule, true)).chain(found.overridden.iter().map(|rule| (rule, false)));
+                let all = found
+                    .rules
+                    .iter()
+                    .map(|rule| (rule, true))
+                    .chain(found.overridden.iter().map(|rule| (rule, false)));
                 let rows = all.map(|(rule, applies)| {
                     let mut row = record(rule);
                     row["applies"] = applies.into();

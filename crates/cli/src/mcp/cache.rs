@@ -1,6 +1,8 @@
 //! The tools about the context cache, which a server has only with a chat.
 
-use custody_client::proto::retrieval::v1::{CacheItem, CacheItemKind, FetchCacheItemsRequest, fetch_cache_items_request::Selector};
+use custody_client::proto::retrieval::v1::{
+    CacheItem, CacheItemKind, FetchCacheItemsRequest, fetch_cache_items_request::Selector,
+};
 use rmcp::{handler::server::wrapper::Parameters, schemars, tool, tool_router};
 use serde::Deserialize;
 
@@ -43,7 +45,8 @@ impl Server {
     /// after it has left your context. A file replaces its earlier copy, and the oldest items make room.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn cache(&self, Parameters(Put { kind, name, text, first_line }): Parameters<Put>) -> Answer {
-        let item = self.work.cache(CacheItem { kind: kind.0.into(), name, text, first_line, ..Default::default() }).await;
+        let item =
+            self.work.cache(CacheItem { kind: kind.0.into(), name, text, first_line, ..Default::default() }).await;
         Ok(lines([record(&item.map_err(refusal)?)], FIELDS, ""))
     }
 

@@ -14,7 +14,8 @@ use serde::Deserialize;
 use super::{Answer, Server, Word, lines, refusal};
 use crate::continuity::{self, experience::capability_record, log};
 
-const EVENT_FIELDS: &[&str] = &["sequence", "kind", "status", "subject", "text", "updates", "cites", "range", "create_time"];
+const EVENT_FIELDS: &[&str] =
+    &["sequence", "kind", "status", "subject", "text", "updates", "cites", "range", "create_time"];
 const CAPABILITY_FIELDS: &[&str] = &["name", "successes", "failures", "confidence"];
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
@@ -165,9 +166,15 @@ impl Server {
             let expanded = log::expand(&self.work, expand).await.map_err(refusal)?;
             return Ok(lines(expanded, &["cites", "available", "text"], "That event cites nothing."));
         }
-        let (kinds, most) = (kinds.into_iter().map(|kind| kind.0.into()).collect(), if limit == 0 { 20 } else { limit.min(200) });
-        let request =
-            ListProjectEventsRequest { kinds, before_sequence: before, backwards: true, page_size: most.into(), ..Default::default() };
+        let (kinds, most) =
+            (kinds.into_iter().map(|kind| kind.0.into()).collect(), if limit == 0 { 20 } else { limit.min(200) });
+        let request = ListProjectEventsRequest {
+            kinds,
+            before_sequence: before,
+            backwards: true,
+            page_size: most.into(),
+            ..Default::default()
+        };
         let events: Vec<_> = self.work.events(request).take(most.into()).try_collect().await.map_err(refusal)?;
         Ok(lines(events.iter().map(log::record), EVENT_FIELDS, "The log has no such events."))
     }
@@ -183,7 +190,8 @@ impl Server {
     /// rule. It cannot change a fixed rule.
     #[tool(annotations(destructive_hint = true, idempotent_hint = true, open_world_hint = false))]
     async fn set_rule(&self, Parameters(SetRule { name, text, priority }): Parameters<SetRule>) -> Answer {
-        let (project, name) = (self.work.project_id(), Vec::from_iter(name.split_whitespace()).join(" ").to_lowercase());
+        let (project, name) =
+            (self.work.project_id(), Vec::from_iter(name.split_whitespace()).join(" ").to_lowercase());
         let present = self.member.resolve_agent_rules(project, "").await.map_err(refusal)?.rules;
         if present.iter().any(|rule| rule.fixed && rule.name == name) {
             return Err("the rule of that name is fixed; a person can change it with `custody rule`".to_owned());
@@ -203,7 +211,8 @@ impl Server {
     async fn record_experience(&self, Parameters(given): Parameters<Attempt>) -> Answer {
         let Attempt { capability, attempt, outcome, evidence, cite_events: event_sequences, lesson } = given;
         let outcome = outcome.0.into();
-        let experience = Experience { capability, attempt, outcome, evidence, event_sequences, lesson, ..Default::default() };
+        let experience =
+            Experience { capability, attempt, outcome, evidence, event_sequences, lesson, ..Default::default() };
         let capability = self.work.record(experience).await.map_err(refusal)?.capability;
         Ok(lines(capability.as_ref().map(capability_record), CAPABILITY_FIELDS, ""))
     }

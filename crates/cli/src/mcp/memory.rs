@@ -1,8 +1,8 @@
 //! The tools about the project's memories.
 
 use custody_client::proto::retrieval::v1::{
-    LinkType, Memory, MemoryFilter, MemoryLink, MemoryState, MemoryType, RecallRelatedMemoriesRequest, SearchMemoriesRequest,
-    hit::Source,
+    LinkType, Memory, MemoryFilter, MemoryLink, MemoryState, MemoryType, RecallRelatedMemoriesRequest,
+    SearchMemoriesRequest, hit::Source,
 };
 use futures::{StreamExt, TryStreamExt};
 use rmcp::{handler::server::wrapper::Parameters, schemars, tool, tool_router};
@@ -12,8 +12,18 @@ use serde_json::json;
 use super::{Answer, Server, Word, lines, refusal};
 use crate::memory::{link_word, record};
 
-const FIELDS: &[&str] =
-    &["id", "type", "title", "text", "importance", "tags", "source_event_sequences", "successor_id", "link", "update_time"];
+const FIELDS: &[&str] = &[
+    "id",
+    "type",
+    "title",
+    "text",
+    "importance",
+    "tags",
+    "source_event_sequences",
+    "successor_id",
+    "link",
+    "update_time",
+];
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -84,7 +94,8 @@ impl Server {
         for link in &links {
             memories.get(&link.to).await.map_err(refusal)?;
         }
-        let (r#type, conversation_id) = (r#type.map_or(0, |kind| kind.0.into()), self.work.conversation_id().to_owned());
+        let (r#type, conversation_id) =
+            (r#type.map_or(0, |kind| kind.0.into()), self.work.conversation_id().to_owned());
         let new = Memory { text, r#type, importance, tags, conversation_id, ..Default::default() };
         let saved = match supersedes.is_empty() {
             true => memories.save(new).await,
@@ -92,8 +103,16 @@ impl Server {
         };
         let saved = saved.map_err(refusal)?;
         for Link { to, r#type } in links {
-            let link = MemoryLink { from_id: saved.id.clone(), to_id: to, r#type: r#type.map_or(0, |kind| kind.0.into()), similarity: None };
-            memories.link(link).await.map_err(|error| format!("it is saved as {}, and not linked: {}", saved.id, refusal(error)))?;
+            let link = MemoryLink {
+                from_id: saved.id.clone(),
+                to_id: to,
+                r#type: r#type.map_or(0, |kind| kind.0.into()),
+                similarity: None,
+            };
+            memories
+                .link(link)
+                .await
+                .map_err(|error| format!("it is saved as {}, and not linked: {}", saved.id, refusal(error)))?;
         }
         Ok(lines([record(&saved)], FIELDS, ""))
     }
@@ -103,7 +122,8 @@ impl Server {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn recall(&self, Parameters(Recall { query, id, types, tags, limit }): Parameters<Recall>) -> Answer {
         let (memories, room_id) = (self.work.memories(), self.work.conversation_id().to_owned());
-        let filter = MemoryFilter { types: types.into_iter().map(|kind| kind.0.into()).collect(), tags, ..Default::default() };
+        let filter =
+            MemoryFilter { types: types.into_iter().map(|kind| kind.0.into()).collect(), tags, ..Default::default() };
         let (limit, mut found) = (if limit == 0 { 10 } else { i32::from(limit) }, Vec::new());
         if !id.is_empty() {
             let memory = memories.get(&id).await.map_err(refusal)?;
@@ -117,7 +137,8 @@ impl Server {
                 }
             }
         } else if query.trim().is_empty() {
-            let latest = memories.list(MemoryState::Active, filter).take(limit as usize).map_ok(|memory| record(&memory));
+            let latest =
+                memories.list(MemoryState::Active, filter).take(limit as usize).map_ok(|memory| record(&memory));
             found = latest.try_collect().await.map_err(refusal)?;
         } else {
             let request = SearchMemoriesRequest { query, filter: Some(filter), limit, room_id, ..Default::default() };

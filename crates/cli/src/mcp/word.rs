@@ -43,7 +43,8 @@ pub struct Word<E>(pub E);
 impl<'de, E: Worded> Deserialize<'de> for Word<E> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let given = String::deserialize(deserializer)?;
-        let unknown = || Error::custom(format!("`{given}` is not one of: {}", Vec::from_iter(values().map(E::WORD)).join(", ")));
+        let unknown =
+            || Error::custom(format!("`{given}` is not one of: {}", Vec::from_iter(values().map(E::WORD)).join(", ")));
         values().find(|value| E::WORD(*value) == given).map(Self).ok_or_else(unknown)
     }
 }

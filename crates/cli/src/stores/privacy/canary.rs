@@ -11,7 +11,9 @@ use custody_client::{
     proto::{
         credential_broker::v1 as broker,
         journal::v1::{self as pb, ParticipantRole, ResourceKind, entry::Content, task::Schedule},
-        retrieval::v1::{AttemptOutcome, CacheItem, CacheItemKind, Experience, Memory, SearchRequest, WaitUntilSearchableRequest},
+        retrieval::v1::{
+            AttemptOutcome, CacheItem, CacheItemKind, Experience, Memory, SearchRequest, WaitUntilSearchableRequest,
+        },
     },
     snapshot::{Parent, SaveOptions},
 };
