@@ -1,0 +1,1 @@
+"""Custody behind other libraries' interfaces. Each module needs the extra that has its name."""
