@@ -1,7 +1,9 @@
 """Stubs for a Custody fleet, and a channel to give them.
 
-designer = Client(Config.from_env()).member("local", "designer")
-ConversationServiceStub(designer).CreateConversation(CreateConversationRequest(title="Launch"))
+For example:
+
+    designer = Client(Config.from_env()).member("local", "designer")
+    ConversationServiceStub(designer).CreateConversation(CreateConversationRequest(title="Launch"))
 """
 
 from custody import _tokens

@@ -54,7 +54,7 @@ def without_orphans(items: list[Item]) -> list[Item]:
     """A model's API refuses an output whose call is retracted, or lies before the window."""
     called, kept = set(), []
     for item in items:
-        if not item.get("type", "").endswith("_call_output"):
+        if not (item.get("type") or "").endswith("_call_output"):
             called.add(item.get("call_id"))
         if item.get("call_id") in called:
             kept.append(item)
