@@ -61,7 +61,8 @@ export class Client {
 
 /** Node reads these options at each connection, so a renewed certificate needs no new client. */
 function renewing({ ca, certificate, key }: Config): { readonly secureContext: SecureContext } {
-  const read = () => createSecureContext({ ca: readFileSync(ca), cert: readFileSync(certificate), key: readFileSync(key) });
+  const read = () =>
+    createSecureContext({ ca: readFileSync(ca), cert: readFileSync(certificate), key: readFileSync(key) });
   let latest = read();
   return {
     get secureContext() {

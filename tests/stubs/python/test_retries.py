@@ -1,13 +1,17 @@
 import asyncio
+import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import grpc
 import pytest
 from actions import custody, eventually, new_chat, say, saying, texts
 from custody import Client, Config, CustodyError
+from custody.audit.v1.trail_pb2 import ListEventsRequest
+from custody.audit.v1.trail_pb2_grpc import TrailServiceStub
 from custody.journal.v1.entries_pb2 import WatchEntriesRequest
 from custody.journal.v1.entries_pb2_grpc import EntryServiceStub
 from relay import Relay
@@ -53,6 +57,32 @@ def test_a_write_whose_answer_was_lost_is_made_once(member, subject):
         relay.cut()
         assert append.result().head == 1
     assert texts(member, chat) == ["once"]
+
+
+@pytest.fixture
+def slow_audit():
+    def restart(settings):
+        overrides = Path(os.environ["CUSTODY_DIR"], "overrides")
+        overrides.mkdir(exist_ok=True)
+        (overrides / "audit.toml").write_text(settings)
+        subprocess.run(["stop-service", "audit"], check=True)
+        custody("up")
+
+    restart("limits = { tenant_rate = 1 }")
+    yield
+    restart("")
+
+
+def test_a_call_over_the_rate_waits_as_long_as_the_service_asks(slow_audit):
+    def trail(retries):
+        return TrailServiceStub(Client(Config.from_env(), retries=retries).member("local", "admin"))
+
+    hasty, patient = trail(0), trail(1)
+    with pytest.raises(CustodyError, match="RATE_LIMITED") as refusal:
+        for _ in range(100):
+            hasty.ListEvents(ListEventsRequest())
+    assert refusal.value.retry_delay > 0
+    assert patient.ListEvents(ListEventsRequest()).events
 
 
 def test_replaced_certificates_need_no_new_client(subject, tmp_path):

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -88,10 +89,16 @@ def test_a_name_that_redaction_changes_is_refused_and_nothing_stays(member, stor
     assert not memories(member)
 
 
-def test_writers_at_once_leave_one_memory(member, store):
-    with ThreadPoolExecutor(6) as threads:
-        list(threads.map(lambda n: store.put(("a",), "k", {"n": n}), range(12)))
-    assert len(memories(member)) == 1
+def test_writers_at_once_leave_one_memory_for_each_key(member, store):
+    def put(key):
+        together.wait()
+        store.put(("a",), key, {"n": 1})
+
+    together = threading.Barrier(3)
+    with ThreadPoolExecutor(3) as threads:
+        for key in ["x", "y", "z", "z"]:
+            list(threads.map(put, [key] * 3))
+    assert len(memories(member)) == 3
 
 
 def test_other_memories_and_unindexed_items_stay_out_of_a_query(member, store):

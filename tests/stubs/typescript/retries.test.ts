@@ -2,13 +2,14 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { copyFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { test } from "node:test";
 import { promisify } from "node:util";
 
 import { Code } from "@connectrpc/connect";
-import { Client, configFromEnv } from "@custody/client";
+import { Client, configFromEnv, refusalOf } from "@custody/client";
+import { TrailService } from "@custody/client/audit/v1/trail_pb";
 import { EntryService } from "@custody/client/journal/v1/entries_pb";
 
 import { client, eventually, newChat, say, texts } from "./actions.ts";
@@ -64,6 +65,24 @@ test("a write whose answer was lost is made once", async (context) => {
 
   assert.equal((await append).head, 1n);
   assert.deepEqual([await texts(direct, chat), links.length], [["once"], 2]);
+});
+
+test("a call over the rate waits as long as the service asks", async (context) => {
+  async function restartAudit(settings: string) {
+    mkdirSync(`${process.env.CUSTODY_DIR}/overrides`, { recursive: true });
+    writeFileSync(`${process.env.CUSTODY_DIR}/overrides/audit.toml`, settings);
+    await run("stop-service", ["audit"]);
+    await run("custody", ["up"]);
+  }
+  const trail = (retries: number) => new Client(config, { retries }).member("local", "admin").stub(TrailService);
+  const [hasty, patient] = [trail(0), trail(1)];
+  context.after(() => restartAudit(""));
+  await restartAudit("limits = { tenant_rate = 1 }");
+
+  const burst = await Promise.all(Array.from({ length: 10 }, () => hasty.listEvents({}).catch((error) => error)));
+
+  assert.ok(burst.some((outcome) => refusalOf(outcome)?.reason === "RATE_LIMITED"));
+  assert.notEqual((await patient.listEvents({})).events.length, 0);
 });
 
 test("replaced certificates need no new client", async () => {
