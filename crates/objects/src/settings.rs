@@ -22,9 +22,21 @@ pub struct Settings {
     options: HashMap<String, String>,
     /// A TOML file of the options that are secret.
     credentials: Option<PathBuf>,
+    #[serde(skip)]
+    section: Option<String>,
 }
 
 impl Settings {
+    /// For one that was read from another section, which its errors then name.
+    pub fn in_section(self, section: &str) -> Self {
+        Self { section: Some(section.to_owned()), ..self }
+    }
+
+    /// With `more` after it, as a message starts.
+    fn named(&self, more: &str) -> String {
+        format!("{}{more}", self.section.as_deref().unwrap_or("service.objects"))
+    }
+
     pub(crate) fn folder(&self) -> Option<PathBuf> {
         self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file")
     }
@@ -37,7 +49,7 @@ impl Settings {
                     RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(60), ..Default::default() };
                 let builder = <$builder>::from_env().with_client_options(self.client(files)?).with_retry(retry);
                 let builder = self.configure(files, builder.with_url(self.url.as_str()), <$builder>::with_config)?;
-                let store = builder.build().context("service.objects cannot be used")?;
+                let store = builder.build().context(self.named(" cannot be used"))?;
                 Box::new(PrefixStore::new(store, Path::from_url_path(self.url.path())?))
             }};
         }
@@ -47,10 +59,10 @@ impl Settings {
             "az" => bucket!(MicrosoftAzureBuilder),
             "file" => {
                 let path = self.folder().filter(|path| path.is_dir());
-                let path = path.context("service.objects.url must name a folder that exists")?;
+                let path = path.context(self.named(".url must name a folder that exists"))?;
                 Box::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true).with_automatic_cleanup(true))
             }
-            _ => bail!("service.objects.url must start with file://, s3://, gs:// or az://"),
+            _ => bail!(self.named(".url must start with file://, s3://, gs:// or az://")),
         })
     }
 
@@ -58,21 +70,22 @@ impl Settings {
         // The time covers a whole request, which is one pack or part at most, and never waits on a caller.
         let client = ClientOptions::new().with_timeout(Duration::from_secs(120));
         let Some(path) = &self.ca else { return Ok(client) };
-        let pem = files.read("service.objects.ca", path)?;
-        let authorities = Certificate::from_pem_bundle(&pem).context("service.objects.ca is not PEM")?;
+        let pem = files.read(&self.named(".ca"), path)?;
+        let authorities = Certificate::from_pem_bundle(&pem).context(self.named(".ca is not PEM"))?;
         Ok(authorities.into_iter().fold(client, ClientOptions::with_root_certificate))
     }
 
     fn configure<B, K: FromStr>(&self, files: &mut Files, builder: B, set: fn(B, K, String) -> B) -> anyhow::Result<B> {
         let mut options = self.options.clone();
         if let Some(path) = &self.credentials {
-            let text = files.read("service.objects.credentials", path)?;
+            let text = files.read(&self.named(".credentials"), path)?;
             // The parser's own message would quote the file.
             let secret: Option<HashMap<String, String>> = toml::from_slice(&text).ok();
-            options.extend(secret.context("service.objects.credentials must be a TOML file of strings")?);
+            options.extend(secret.context(self.named(".credentials must be a TOML file of strings"))?);
         }
         options.into_iter().try_fold(builder, |builder, (name, value)| {
-            let key = name.parse().map_err(|_| anyhow!("service.objects: this kind of store has no option {name}"))?;
+            let key =
+                name.parse().map_err(|_| anyhow!("{}{name}", self.named(": this kind of store has no option ")))?;
             Ok(set(builder, key, value))
         })
     }

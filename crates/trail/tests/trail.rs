@@ -137,6 +137,8 @@ fn the_public_vectors_pass() -> Result<()> {
             let proof = Vec::from_iter(case["proof"].as_array().into_iter().flatten().map(hash));
             let pair = |number: &str, root: &str| (case[number].as_u64().unwrap(), hash(&case[root]));
             let holds = match name {
+                // A leaf's hash of another length cannot be parsed, so it proves nothing.
+                "inclusion" if Hash::parse_hash(case["leafHash"].as_str().unwrap_or_default()).is_err() => false,
                 "inclusion" => is_included(&proof, pair("leafIdx", "leafHash"), pair("treeSize", "root")),
                 _ => is_consistent(&proof, pair("size1", "root1"), pair("size2", "root2")),
             };

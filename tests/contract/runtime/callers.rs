@@ -69,7 +69,12 @@ async fn reflection_lists_what_a_service_serves() -> Result<()> {
     let names: Vec<_> = list.service.into_iter().map(|service| service.name).collect();
     assert_eq!(
         names,
-        ["grpc.health.v1.Health", "custody.audit.v1.TrailService", "custody.common.v1.DiagnosticsService"]
+        [
+            "grpc.health.v1.Health",
+            "custody.audit.v1.TrailService",
+            "custody.common.v1.DiagnosticsService",
+            "custody.common.v1.ExportService"
+        ]
     );
     Ok(())
 }

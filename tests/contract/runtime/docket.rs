@@ -17,6 +17,8 @@ pub struct Docket {
 impl Docket {
     pub async fn fill(tenant: &Tenant, chat: &str) -> Result<Self> {
         let governance = tenant.governance();
+        // No other tenant has a member of this name.
+        tenant.member(chat).get_self().await?;
         let order = tenant.plan(order::conversation(&tenant.admin().chat(&[]).await?)).await?.id;
         let first_event = eventually("a checkpoint covers the chat", async || {
             let events = governance.export_events(Default::default()).await?.events;
@@ -51,7 +53,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
 
         case("PlanErasure", GOVERNORS, pb::PlanErasureRequest { target: target(), ..Default::default() }, no_chat()),
         case("PlanCleanUp", GOVERNORS, pb::PlanCleanUpRequest::default(), administrators(Harmless)),
-        case("OrderExport", GOVERNORS, pb::OrderExportRequest { member_subject: "guest".into(), ..Default::default() }, administrators(Refused(Reason::MemberNotFound))),
+        case("OrderExport", GOVERNORS, pb::OrderExportRequest { member_subject: ask.chat.clone(), ..Default::default() }, administrators(Refused(Reason::MemberNotFound))),
         case("ApproveOrder", GOVERNORS, pb::ApproveOrderRequest { request_id: request_id(), order_id: order_id() }, no_order()),
         case("CancelOrder", GOVERNORS, pb::CancelOrderRequest { order_id: order_id() }, no_order()),
         case("GetOrder", GOVERNORS, pb::GetOrderRequest { order_id: order_id() }, no_order()),

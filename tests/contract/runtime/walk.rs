@@ -245,7 +245,11 @@ impl<'a> Walk<'a> {
         }
         for (identity, ask, expect) in trials {
             match expect {
-                Expect::Refused(reason) => assert_eq!(self.call(&identity, &ask).await?.reason(), reason, "{name}"),
+                Expect::Refused(reason) => {
+                    let answer = self.call(&identity, &ask).await?;
+                    assert!(answer.is_err(), "{name} was allowed to {} of {}", ask.subject, ask.tenant);
+                    assert_eq!(answer.reason(), reason, "{name}");
+                }
                 Expect::Lacks(text) => {
                     assert!(!self.call(&identity, &ask).await??.contains(&text), "{name} as {}", ask.subject);
                     lacking.push(text);

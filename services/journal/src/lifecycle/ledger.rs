@@ -56,7 +56,7 @@ fn key(parts: &[&str]) -> Path {
 
 impl Ledger {
     pub fn open(context: &Context, settings: &Settings) -> anyhow::Result<Self> {
-        let store = settings.ledger.clone().or(settings.objects.clone());
+        let store = settings.ledger.clone().map(|own| own.in_section("service.ledger")).or(settings.objects.clone());
         Ok(Self { db: context.db.clone(), objects: Objects::open(context, store, PREFIX)? })
     }
 
