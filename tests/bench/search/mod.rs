@@ -20,7 +20,7 @@ use crate::{
 };
 
 const PACKAGES: [&str; 4] =
-    ["mem0ai==2.2.1", "psycopg[binary,pool]==3.3.11", "onnxruntime==1.32.0", "tokenizers==1.0.1"];
+    ["mem0ai==2.2.1", "psycopg[binary,pool]==3.3.11", "onnxruntime==1.32.0", "tokenizers==0.23.3"];
 const FEW: usize = 1000;
 const MANY: usize = 100_000;
 const QUERIES: usize = 200;
