@@ -5,13 +5,13 @@ pub mod candidates;
 mod cues;
 mod grpc;
 mod hits;
+mod meaning;
 mod rank;
 mod wait;
 
 use std::{
     collections::{BTreeSet, HashSet},
     sync::Arc,
-    time::Duration,
 };
 
 use custody_proto::retrieval::v1::{self as pb, SearchMode, hit::Source};
@@ -19,25 +19,18 @@ use custody_redact::without_markers;
 use custody_runtime::{
     Error, Reason, Result,
     caller::Principal,
-    deadline,
     limits::{Limits, not_negative, within},
     redaction::Rules,
 };
-use tokio::time::Instant;
 
 use self::{
     candidates::Survey,
     cues::Cues,
     hits::Checker,
+    meaning::HeadStart,
     rank::{Candidate, Key, Ranking},
 };
-use crate::{
-    Retrieval, counters,
-    embedding::{Embedding, Reranker, Vector},
-    journal::Readable,
-    memory::Filter,
-    terms::query_terms,
-};
+use crate::{Retrieval, embedding::Reranker, journal::Readable, memory::Filter, terms::query_terms};
 
 const DEFAULT_HITS: usize = 10;
 /// How many passages each kind of evidence puts forward. A memory has no neighbours to gain from, so it takes fewer.
@@ -46,8 +39,6 @@ const MEMORY_CANDIDATES: usize = 200;
 /// How many of the best messages are read, for their speakers, times and lengths.
 const SHORTLIST: usize = 100;
 const RERANKED: usize = 30;
-/// After this, a search goes on without its provider.
-const PROVIDER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What both search RPCs ask.
 pub struct Query {
@@ -56,6 +47,7 @@ pub struct Query {
     mode: SearchMode,
     reranker: Option<Reranker>,
     room_id: String,
+    head_start: Option<HeadStart>,
 }
 
 impl Query {
@@ -74,7 +66,9 @@ impl Query {
         let missing = || Error::new(Reason::RerankerRequired, "there is no cross-encoder; set service.model.reranker");
         let reranker = rerank.then(|| retrieval.models.reranker.clone().ok_or_else(missing)).transpose()?;
         let (limit, mode) = (hit_limit(&retrieval.limits, limit)?, asked_mode(mode)?);
-        Ok(Self { text, limit, mode, reranker, room_id: room_id.to_owned() })
+        let encoder = retrieval.models.queries.clone().filter(|_| mode != SearchMode::Keyword);
+        let head_start = encoder.map(|encoder| HeadStart::new(encoder, &text));
+        Ok(Self { text, limit, mode, reranker, room_id: room_id.to_owned(), head_start })
     }
 }
 
@@ -163,44 +157,27 @@ async fn gather(
         });
     }
     let most = if readable.is_only_memories() { MEMORY_CANDIDATES.max(query.limit) } else { CANDIDATES };
-    // The transaction ends with this half, so no connection waits for a provider.
+    if let Some((filter, scope)) = filter.zip(readable.memories) {
+        survey.narrow_to(filter.sequences(&mut tx, scope).await?);
+    }
+    // The transaction ends with this half, so no connection waits for a provider, or for the other half's connection.
     let by_keyword = async {
         let mut tx = tx;
-        if let Some((filter, scope)) = filter.zip(readable.memories) {
-            survey.narrow_to(filter.sequences(&mut tx, scope).await?);
-        }
         survey.by_keyword(&mut tx, query_terms(text), most).await
     };
-    let (matches, meaning) =
-        tokio::try_join!(by_keyword, embed(retrieval, readable, &rules, embedding.as_ref(), text))?;
-    let by_meaning = match embedding.as_ref().zip(meaning.as_ref()) {
-        Some((embedding, vector)) => {
-            survey.by_meaning(&mut retrieval.db.begin(readable.tenant).await?, embedding.model(), vector, most).await?
-        }
-        None => Vec::new(),
+    let by_meaning = async {
+        let Some(embedding) = &embedding else { return Ok(None) };
+        let vector = meaning::of(retrieval, readable.tenant, &rules, embedding, text, query.head_start.as_ref());
+        let Some(vector) = vector.await? else { return Ok(None) };
+        let mut tx = retrieval.db.begin(readable.tenant).await?;
+        survey.by_meaning(&mut tx, embedding.model(), &vector, most).await.map(Some)
     };
+    let (matches, by_meaning) = tokio::try_join!(by_keyword, by_meaning)?;
     let matches_a_memory = matches.iter().any(|one| Some(one.key.scope) == readable.memories);
-    let mode = served_mode(query.mode, meaning.is_some());
+    let mode = served_mode(query.mode, by_meaning.is_some());
     let matches = if mode == SearchMode::Vector { Vec::new() } else { matches };
-    Ok(Found { ranking: Ranking::new(matches, by_meaning, survey.conversations), mode, matches_a_memory })
-}
-
-async fn embed(
-    retrieval: &Retrieval,
-    readable: &Readable,
-    rules: &Rules,
-    embedding: Option<&Embedding>,
-    text: &str,
-) -> Result<Option<Vector>> {
-    let Some(embedding) = embedding else { return Ok(None) };
-    let work = embedding.embed(retrieval, readable.tenant, (rules, &rules.authored), vec![text.to_owned()]);
-    if matches!(embedding, Embedding::Local(_)) {
-        return Ok(work.await?.pop());
-    }
-    let half = deadline::current().saturating_duration_since(Instant::now()) / 2;
-    let patience = PROVIDER_PATIENCE.min(retrieval.tuning.provider_timeout).min(half);
-    let embedded = deadline::until(Instant::now() + patience, work).await;
-    Ok(embedded.inspect_err(|_| counters::PROVIDER_FAILURES.add(1)).unwrap_or_default().pop())
+    let ranking = Ranking::new(matches, by_meaning.unwrap_or_default(), survey.conversations);
+    Ok(Found { ranking, mode, matches_a_memory })
 }
 
 /// The index may be behind, so what the journal refuses is struck out and the rest ranked again.

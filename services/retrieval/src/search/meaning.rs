@@ -1,0 +1,58 @@
+//! A query's vector.
+
+use std::time::Duration;
+
+use custody_runtime::{Result, deadline, ids::TenantId, redaction::Rules};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Retrieval, counters,
+    embedding::{Embedding, Encoder, Vector},
+};
+
+/// After this, a search goes on without its provider.
+const PROVIDER_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The local model reads a query while the journal is asked about the caller, so before the tenant's rules are
+/// known. The vector is used only if those rules leave the query as it is.
+pub struct HeadStart {
+    text: String,
+    vector: Shared<BoxFuture<'static, Option<Vector>>>,
+}
+
+impl HeadStart {
+    pub fn new(encoder: Encoder, text: &str) -> Self {
+        let read = text.to_owned();
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { encoder.embed(read).await.ok() }));
+        Self { text: text.to_owned(), vector: task.map(|ended| ended.ok().flatten()).boxed().shared() }
+    }
+}
+
+/// `text` is redacted. `None` if a provider fails.
+pub async fn of(
+    retrieval: &Retrieval,
+    tenant: TenantId,
+    rules: &Rules,
+    embedding: &Embedding,
+    text: &str,
+    head_start: Option<&HeadStart>,
+) -> Result<Option<Vector>> {
+    let work = embedding.embed(retrieval, tenant, (rules, &rules.authored), vec![text.to_owned()]);
+    if matches!(embedding, Embedding::Local(_)) {
+        if let Some(early) = head_start.filter(|early| early.text == text)
+            && let Some(vector) = early.vector.clone().await
+        {
+            return Ok(Some(vector));
+        }
+        return Ok(work.await?.pop());
+    }
+    let half = deadline::current().saturating_duration_since(Instant::now()) / 2;
+    let patience = PROVIDER_PATIENCE.min(retrieval.tuning.provider_timeout).min(half);
+    let embedded = deadline::until(Instant::now() + patience, work).await;
+    Ok(embedded.inspect_err(|_| counters::PROVIDER_FAILURES.add(1)).unwrap_or_default().pop())
+}
