@@ -24,9 +24,9 @@ impl Objects {
     /// All of the service's keys start with `prefix`.
     pub fn open(context: &Context, settings: Option<Settings>, prefix: &'static str) -> anyhow::Result<Self> {
         let settings = settings.context("service.objects.url is required")?;
-        let folder = settings.folder();
+        let (folder, section) = (settings.folder(), settings.section());
         Ok(Self {
-            store: context.reloading("service.objects", move |files| settings.open(files))?,
+            store: context.reloading(section, move |files| settings.open(files))?,
             folder,
             prefix,
             db: context.db.clone(),

@@ -23,18 +23,22 @@ pub struct Settings {
     /// A TOML file of the options that are secret.
     credentials: Option<PathBuf>,
     #[serde(skip)]
-    section: Option<String>,
+    section: Option<&'static str>,
 }
 
 impl Settings {
     /// For one that was read from another section, which its errors then name.
-    pub fn in_section(self, section: &str) -> Self {
-        Self { section: Some(section.to_owned()), ..self }
+    pub fn in_section(self, section: &'static str) -> Self {
+        Self { section: Some(section), ..self }
+    }
+
+    pub(crate) fn section(&self) -> &'static str {
+        self.section.unwrap_or("service.objects")
     }
 
     /// With `more` after it, as a message starts.
     fn named(&self, more: &str) -> String {
-        format!("{}{more}", self.section.as_deref().unwrap_or("service.objects"))
+        format!("{}{more}", self.section())
     }
 
     pub(crate) fn folder(&self) -> Option<PathBuf> {

@@ -89,7 +89,8 @@ async fn a_rebuild_that_is_delivered_twice_empties_a_conversation_once() -> Resu
     let tenant = fleet.new_tenant().await?;
     let chat = tenant.member("owner").chat(&["hello"]).await?;
     tenant.indexed().await?;
-    let work = pb::IndexWork { scope_id: chat.clone(), rebuild_id: uuid::Uuid::new_v4().to_string() };
+    let work =
+        pb::IndexWork { scope_id: chat.clone(), rebuild_id: uuid::Uuid::new_v4().to_string(), ..Default::default() };
     let written_by =
         async || fleet.select(&format!("SELECT xmin FROM retrieval.passages WHERE scope_id = '{chat}'")).await;
     let deliver = async || {
