@@ -43,7 +43,8 @@ async fn a_session_is_distilled_once_into_a_short_memory_that_names_its_events()
 async fn what_a_turn_logged_is_distilled_when_it_ends_however_it_ends() -> Result<()> {
     let room = run::Room::shared().await?;
     let id = room.owner.create_project("Launch").await?.id;
-    let (memories, grant) = (room.owner.project_memories(&id), [run::allow(run::Kind::Memories, &id, &[run::Write])]);
+    let (memories, grant) =
+        (room.owner.project_memories(&id), [run::allow(run::Kind::Memories, &id, &[run::Read, run::Write])]);
     for (command, is_completed) in [("make one", true), ("make two", false)] {
         let (before, claim) = (memories.all(State::Active).await?.len(), room.turn(&grant).await?);
         claim.member().work_on(&id).log(vec![about(Kind::Command, command)]).await?;
