@@ -19,6 +19,8 @@ CREATE TABLE project_events (
     session_id      uuid NOT NULL,
     -- It is erased with any of these: its author, its conversation, and those of all that it sums up.
     source_ids      uuid[] NOT NULL,
+    -- For a tool use or a command, a digest of its kind and its subject.
+    subject_key     uuid,
     -- A custody.journal.v1.ProjectEvent, less what the columns have.
     body            bytea NOT NULL,
     rules_version   integer NOT NULL,
@@ -27,16 +29,18 @@ CREATE TABLE project_events (
 );
 CREATE INDEX ON project_events (tenant_id, project_id, kind, sequence);
 CREATE INDEX ON project_events (tenant_id, project_id, sequence) WHERE status = 4;
+CREATE INDEX ON project_events (tenant_id, project_id, subject_key, sequence) WHERE status = 3 AND subject_key IS NOT NULL;
+CREATE INDEX ON project_events (tenant_id, project_id, line, sequence) WHERE kind BETWEEN 4 AND 7;
 CREATE INDEX ON project_events (tenant_id, session_id, project_id, sequence);
 CALL isolate('project_events');
 CALL allow('project_events', 'SELECT, INSERT');
 CALL classify('project_events', 'id', 'tenant_id', 'project_id', 'sequence', 'line', 'author_id', 'conversation_id',
               'session_id', 'source_ids');
-CALL classify('project_events', 'content', 'body');
+CALL classify('project_events', 'content', 'subject_key', 'body');
 CALL classify('project_events', 'evidence', 'kind', 'status', 'rules_version', 'create_time');
 
--- A summary shares this turn while it reads its range. So a removal either goes first, or is followed by a
--- batch that sees the summary.
+-- A summary or an update shares this turn while it reads the log. So a removal either goes first, or is followed
+-- by a batch that sees the new event.
 CREATE FUNCTION removal_turn() RETURNS bigint LANGUAGE sql STABLE
 RETURN hashtextextended('project events ' || current_tenant(), 0);
 CREATE FUNCTION take_removal_turn() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -62,6 +66,22 @@ CALL isolate('standing_events');
 CALL allow('standing_events', 'SELECT, INSERT, DELETE');
 CALL classify('standing_events', 'id', 'tenant_id', 'project_id', 'line', 'sequence');
 CALL classify('standing_events', 'evidence', 'kind');
+
+-- When an update is removed, the latest event that is left in its line takes its place again.
+CREATE FUNCTION restore_standing() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO journal.standing_events (tenant_id, project_id, line, kind, sequence)
+    SELECT e.tenant_id, e.project_id, e.line, e.kind, e.sequence
+    FROM (SELECT DISTINCT tenant_id, project_id, line FROM removed WHERE line <> sequence) r,
+         LATERAL (SELECT * FROM journal.project_events
+                  WHERE tenant_id = r.tenant_id AND project_id = r.project_id AND line = r.line AND kind BETWEEN 4 AND 7
+                  ORDER BY sequence DESC LIMIT 1) e
+    -- Open, blocked, or a decision that is done.
+    WHERE e.status IN (1, 2) OR (e.kind, e.status) = (5, 3)
+    ON CONFLICT DO NOTHING;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER restore_standing AFTER DELETE ON project_events REFERENCING OLD TABLE AS removed EXECUTE FUNCTION restore_standing();
 
 CREATE TABLE agent_rules (
     tenant_id     uuid NOT NULL,

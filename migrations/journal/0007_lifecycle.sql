@@ -291,7 +291,7 @@ BEGIN ATOMIC
         ('projects', 'owner_id = $1', '{}', '{}'),
         ('project_members', 'member_id = $1', '{}', '{}'),
         ('pointers', 'member_id = $1', '{}', '{}'),
-        ('project_events', 'author_id = $1', '{source_ids}', '{"body": "custody.journal.v1.ProjectEvent"}'),
+        ('project_events', 'author_id = $1', '{source_ids,subject_key}', '{"body": "custody.journal.v1.ProjectEvent"}'),
         ('agent_rules', 'author_id = $1', '{}', '{}'),
         ('tasks', 'member_id = $1', '{}', '{"instructions": "text"}'),
         ('occurrences', 'member_id = $1', '{}', '{}'),

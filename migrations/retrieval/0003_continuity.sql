@@ -42,7 +42,7 @@ CREATE TABLE cache_items (
     create_time     timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (tenant_id, conversation_id, member_id, id)
 );
-CREATE INDEX ON cache_items (tenant_id, project_id);
+CREATE INDEX ON cache_items (tenant_id, project_id, id);
 CALL isolate('cache_items');
 CALL allow('cache_items', 'SELECT, INSERT, DELETE');
 CALL classify('cache_items', 'id', 'tenant_id', 'conversation_id', 'member_id', 'project_id', 'id');
@@ -75,7 +75,8 @@ CREATE INDEX ON experiences (tenant_id, project_id, capability, succeeded);
 CREATE INDEX ON experiences (tenant_id, project_id, belief_id);
 CREATE INDEX ON experiences (tenant_id, conversation_id) WHERE conversation_id IS NOT NULL;
 CALL isolate('experiences');
-CALL allow('experiences', 'SELECT, INSERT, UPDATE (reviewed, memory_id), DELETE');
+CALL allow('experiences',
+           'SELECT, INSERT, UPDATE (capability, attempt, evidence, lesson, belief_id, reviewed, memory_id, rules_version), DELETE');
 CALL classify('experiences', 'id', 'tenant_id', 'project_id', 'id', 'member_id', 'conversation_id', 'event_sequences',
               'memory_id');
 CALL classify('experiences', 'content', 'capability', 'attempt', 'evidence', 'lesson', 'belief_id');

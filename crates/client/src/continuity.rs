@@ -87,7 +87,8 @@ impl Member {
 }
 
 impl ProjectWork {
-    /// What it writes then goes with this conversation, and a brief is as this room. The cache needs one.
+    /// What it writes then goes with this conversation, and the log, a brief and memories are read as this room.
+    /// The cache needs one.
     #[must_use]
     pub fn in_conversation(self, id: &str) -> Self {
         Self { conversation_id: id.to_owned(), ..self }
@@ -111,7 +112,7 @@ impl ProjectWork {
 
     /// The project's.
     pub fn memories(&self) -> Memories {
-        self.member.project_memories(&self.project_id)
+        self.member.project_memories(&self.project_id).as_room(&self.conversation_id)
     }
 
     fn parts(&self) -> (&Member, String, String) {
@@ -133,21 +134,22 @@ impl ProjectWork {
 
     /// The events that the request selects.
     pub fn events(&self, request: pb::ListProjectEventsRequest) -> Items<pb::ProjectEvent> {
-        let (member, project_id, _) = self.parts();
-        list!(member.project_log().list_project_events(pb::ListProjectEventsRequest { project_id, ..request }).events)
+        let (member, project_id, room_id) = self.parts();
+        let request = pb::ListProjectEventsRequest { project_id, room_id, ..request };
+        list!(member.project_log().list_project_events(request).events)
     }
 
     /// What an event's references point to. A memory is left to [`Memories::get`].
     pub fn expand(&self, sequence: i64) -> Items<pb::Expansion> {
-        let (member, project_id, _) = self.parts();
-        let request = pb::ExpandProjectEventRequest { project_id, sequence, ..Default::default() };
+        let (member, project_id, room_id) = self.parts();
+        let request = pb::ExpandProjectEventRequest { project_id, sequence, room_id, ..Default::default() };
         list!(member.project_log().expand_project_event(request).expansions)
     }
 
     /// Where the project stands, and its front page.
     pub async fn state(&self) -> Result<pb::GetProjectStateResponse> {
-        let (member, project_id, _) = self.parts();
-        call!(member.project_log().get_project_state(pb::GetProjectStateRequest { project_id })).await
+        let (member, project_id, room_id) = self.parts();
+        call!(member.project_log().get_project_state(pb::GetProjectStateRequest { project_id, room_id })).await
     }
 
     /// What a fresh agent should know. An empty `query` and a budget of 0 take the defaults.

@@ -15,6 +15,7 @@ use crate::{
 pub struct Memories {
     member: Member,
     scope: Option<MemoryScope>,
+    room_id: String,
 }
 
 /// Memories.
@@ -34,12 +35,17 @@ impl Member {
         Memories {
             member: self.clone(),
             scope: Some(MemoryScope { scope: Some(Scope::ProjectId(project_id.to_owned())) }),
+            room_id: String::new(),
         }
     }
 
     /// Those that no other member sees.
     pub fn own_memories(&self) -> Memories {
-        Memories { member: self.clone(), scope: Some(MemoryScope { scope: Some(Scope::Own(true)) }) }
+        Memories {
+            member: self.clone(),
+            scope: Some(MemoryScope { scope: Some(Scope::Own(true)) }),
+            room_id: String::new(),
+        }
     }
 }
 
@@ -47,6 +53,12 @@ impl Memories {
     /// As a request names it.
     pub fn scope(&self) -> Option<MemoryScope> {
         self.scope.clone()
+    }
+
+    /// `get` and `list` then give only what all in this conversation may read. A search names its own room.
+    #[must_use]
+    pub fn as_room(self, id: &str) -> Self {
+        Self { room_id: id.to_owned(), ..self }
     }
 
     /// Saves one. Its state says whether it waits for an approval.
@@ -67,7 +79,10 @@ impl Memories {
 
     /// One memory, in any state.
     pub async fn get(&self, id: &str) -> Result<Memory> {
-        let (member, request) = (&self.member, pb::GetMemoryRequest { scope: self.scope(), memory_id: id.to_owned() });
+        let (member, request) = (
+            &self.member,
+            pb::GetMemoryRequest { scope: self.scope(), memory_id: id.to_owned(), room_id: self.room_id.clone() },
+        );
         Ok(call!(member.memories().get_memory(request)).await?.memory.unwrap_or_default())
     }
 
@@ -98,6 +113,7 @@ impl Memories {
             scope: self.scope(),
             filter,
             state,
+            room_id: self.room_id.clone(),
             page_size: PAGE_SIZE,
             page_token: String::new(),
         };

@@ -9,6 +9,13 @@ impl ProjectEvent {
     }
 }
 
+impl crate::journal::v1::ProjectState {
+    /// The open failures, less the last failure.
+    pub fn other_failures(&self) -> impl Iterator<Item = &ProjectEvent> {
+        self.failures.iter().filter(|failure| Some(*failure) != self.last_failure.as_ref())
+    }
+}
+
 impl ProjectEventKind {
     /// Such as `work_item`.
     pub fn word(self) -> String {

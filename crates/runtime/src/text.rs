@@ -40,10 +40,16 @@ const LABEL_BYTES: usize = 64;
 /// A short name by which records are grouped, with its case and spacing made plain.
 pub fn label_key(field: &str, text: &str) -> Result<String> {
     let key = plain(text);
-    if key.is_empty() || key.len() > LABEL_BYTES || key.contains(char::is_control) {
-        return Err(Error::invalid(field, "must be from 1 to 64 bytes, with no control character"));
+    if key.is_empty() || key.len() > LABEL_BYTES || key.contains(is_unseen) {
+        return Err(Error::invalid(field, "must be from 1 to 64 bytes, with no control or zero-width character"));
     }
     Ok(key)
+}
+
+/// With one of these, two labels could look the same.
+fn is_unseen(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 /// As `label_key`, to store. A finding is refused, since two labels that redact alike would become one.

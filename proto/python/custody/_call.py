@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 import grpc
+from google.protobuf.message import Message
 
 from custody._config import SERVICES, Service
 from custody._connections import Connections
@@ -107,9 +108,11 @@ class Call:
 
 def _with_request_id(request: Any) -> Any:
     """Fills in a copy, so that sending the caller's message again is a new request."""
+    if not isinstance(request, Message):
+        raise TypeError(f"a request is a generated message, not a {type(request).__name__}")
     if getattr(request, "request_id", None) != "":
         return request
-    copy = type(request)()
+    copy: Any = type(request)()
     copy.CopyFrom(request)
     copy.request_id = str(uuid.uuid4())
     return copy

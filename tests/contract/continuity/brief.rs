@@ -46,7 +46,7 @@ async fn at_any_budget_a_brief_fits_and_keeps_the_goal_the_last_failure_and_the_
     }
     let kinds =
         [Kind::Goal, Kind::Failure, Kind::WorkItem, Kind::Decision, Kind::FileChange, Kind::Checkpoint, Kind::HandOff];
-    let mut events = Vec::from_iter(kinds.iter().cycle().take(200).map(|kind| event(*kind, &filler(800))));
+    let mut events = Vec::from_iter(kinds.iter().cycle().take(200).map(|kind| about(*kind, &filler(800))));
     events.extend([event(Kind::Goal, &format!("THE GOAL {}", filler(2000))), failed("THE FAILURE", &filler(2000))]);
     project.work().log(events).await?;
     memories
@@ -68,5 +68,24 @@ async fn at_any_budget_a_brief_fits_and_keeps_the_goal_the_last_failure_and_the_
         counts.push((brief.omitted_rule_count, brief.items.iter().any(|item| item.section() == Section::Lessons)));
     }
     assert!(counts[0].0 > 20 && counts[5].0 == 0 && counts[7].1, "{counts:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_brief_keeps_a_long_commands_error_takes_no_rule_past_one_that_is_left_out_and_counts_all_the_rest()
+-> Result<()> {
+    let project @ Project { owner, .. } = &Project::shared().await?;
+    for (name, priority, words) in [("first", 1000, 150), ("last", -1000, 1)] {
+        owner.put_agent_rule(project.scope(), pb::AgentRule { priority, ..rule(name, &"word ".repeat(words)) }).await?;
+    }
+    project.work().log(vec![failed(&"cargo test ".repeat(30), "pool timed out")]).await?;
+
+    let brief = project.work().brief("", 200).await?;
+    assert!(brief.text.contains("…: pool timed out\n") && brief.omitted_rule_count == 2, "{}", brief.text);
+
+    let goal = "far ".repeat(200) + "end";
+    project.work().log([vec![event(Kind::WorkItem, "docs"); 30], vec![event(Kind::Goal, &goal)]].concat()).await?;
+    let brief = project.work().brief("", 1000).await?;
+    assert!(brief.text.contains(&goal) && brief.text.ends_with("0 rules, 10 other items\n"), "{}", brief.text);
     Ok(())
 }

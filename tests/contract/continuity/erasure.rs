@@ -89,3 +89,48 @@ async fn a_tenants_rule_outlasts_its_author_and_erasing_an_entry_empties_its_con
     assert_eq!(work.fetch(by_path("a.rs")).await?, []);
     Ok(())
 }
+
+#[tokio::test]
+async fn what_an_erased_member_had_replaced_stands_again_and_a_belief_that_another_supports_waits_again() -> Result<()>
+{
+    let project @ Project { tenant, .. } = &Project::shared().await?;
+    let (work, leaver) = (project.work(), project.work_of("leaver").await?);
+    work.log(vec![event(Kind::Goal, "ship"), event(Kind::WorkItem, "docs")]).await?;
+    leaver
+        .log(vec![update(Kind::Goal, 1, Status::Open, "ship soon"), update(Kind::WorkItem, 2, Status::Open, "more")])
+        .await?;
+    work.log(vec![update(Kind::WorkItem, 2, Status::Done, "")]).await?;
+    for one in [&work, &leaver] {
+        one.record(tried("deploy", false, "drain first")).await?;
+    }
+    work.review(&all(work.beliefs()).await?[0].id, Verdict::Approve).await?;
+    assert_eq!(all(work.beliefs()).await?, []);
+
+    tenant.erase(subject("leaver")).await?;
+
+    let (state, beliefs) = (work.state().await?.state.unwrap(), all(work.beliefs()).await?);
+    assert_eq!((words(&state.goals), state.work_items.len()), (vec!["ship".into()], 0));
+    assert_eq!((&*beliefs[0].text, beliefs[0].support_count), ("drain first", 1));
+    assert_ne!(work.review(&beliefs[0].id, Verdict::Approve).await?, "");
+    Ok(())
+}
+
+#[tokio::test]
+async fn newer_redaction_rules_reach_experiences_and_caches() -> Result<()> {
+    let project @ Project { tenant, owner, .. } = &Project::shared().await?;
+    let work = project.work().in_conversation(&owner.chat(&[]).await?);
+    work.record(tried("deploy", false, "ask EMP-222222")).await?;
+    for (path, text) in [("a", "EMP-333333"), ("b", "plain")] {
+        work.cache(file(path, text)).await?;
+    }
+    crate::redaction::change(tenant, |policy| policy.patterns.push(crate::redaction::badge())).await?;
+    let rescan = async |apply| tenant.admin().rescan(rpb::RescanRequest { apply, ..Default::default() }).await;
+
+    assert_eq!(rescan(false).await?.finding_counts["badge"], 2);
+    assert_eq!((rescan(true).await?.memory_count, rescan(false).await?.memory_count), (2, 0));
+
+    assert_eq!(all(work.beliefs()).await?[0].text, "ask [REDACTED:badge]");
+    assert_eq!([work.fetch(by_path("a")).await?.len(), work.fetch(by_path("b")).await?.len()], [0, 1]);
+    assert!(!Fleet::shared().await?.dump(&tenant.id).await?.holds("EMP-222222"));
+    Ok(())
+}

@@ -178,3 +178,40 @@ async fn a_worker_reaches_a_project_only_by_its_grant_and_reads_only_as_the_room
     assert_eq!(work.log(vec![event(Kind::Goal, "a")]).await.reason(), Reason::ConversationHasProject);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_command_that_has_since_been_done_is_not_the_last_failure() -> Result<()> {
+    let (work, mut seen) = (Project::shared().await?.work(), Vec::new());
+    for next in [failed("lint", "a"), failed("test", "b"), about(Kind::Command, "test"), about(Kind::Command, "lint")] {
+        work.log(vec![next]).await?;
+        seen.push(words(&work.state().await?.state.unwrap().last_failure).concat());
+    }
+    assert_eq!(seen, ["lint: a", "test: b", "lint: a", ""]);
+    assert_eq!(work.log(vec![event(Kind::FileChange, "no path")]).await.reason(), Reason::FieldInvalid);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_member_who_names_a_room_reads_only_what_all_there_may() -> Result<()> {
+    let project @ Project { owner, memories, .. } = &Project::shared().await?;
+    project.work_of("colleague").await?;
+    let (private, room) = (owner.chat(&["salary"]).await?, owner.chat_with("colleague", Role::Viewer, &[]).await?);
+    project.point_to(&private).await?;
+    project.work().log(vec![checkpoint("here", [entry_of(&private, 1)])]).await?;
+    let (saved, work) = (memories.save(memory::note("a fact")).await?, project.work().in_conversation(&room));
+    let reads = async || {
+        let listed = memory::Notes::all(&work.memories(), memory::State::Active).await.map(drop);
+        let log = [
+            work.state().await.map(drop),
+            all(work.events(Default::default())).await.map(drop),
+            all(work.expand(1)).await.map(drop),
+        ];
+        log.into_iter().chain([work.memories().get(&saved.id).await.map(drop), listed]).map(|read| read.err()?.reason())
+    };
+
+    assert!(all(project.work().expand(1)).await?[0].target.is_some() && all(work.expand(1)).await?[0].target.is_none());
+    assert_eq!(Vec::from_iter(reads().await), [None; 5]);
+    owner.share_conversation(&room, "outsider", Role::Viewer).await?;
+    assert_eq!(Vec::from_iter(reads().await), [Some(Reason::RoomOutsideProject); 5]);
+    Ok(())
+}

@@ -39,7 +39,12 @@ async fn a_tenants_policy_holds_in_every_field_and_store_and_for_no_other_tenant
         .await?;
     owner.set_preference("key", Some(&text)).await?;
     owner.create_item(Kind::Prompt, &text, &text).await?;
-    owner.create_project(&text).await?;
+    let project = owner.create_project(&text).await?.id;
+    let work = owner.work_on(&project).in_conversation(&chat);
+    work.log(vec![work::failed(&text, &text)]).await?;
+    work.cache(work::file(&text, &text)).await?;
+    work.record(work::tried("deploy", true, &text)).await?;
+    owner.put_agent_rule(work::Scope::ProjectId(project), work::rule("first", &text)).await?;
     owner.own_memories().save(memory::Memory { tags: vec![text.clone()], ..memory::note(&text) }).await?;
     owner.document(&text, &text).await?;
     owner.create_task(pb::Task { title: text.clone(), instructions: text.clone(), ..run::task(&chat) }).await?;

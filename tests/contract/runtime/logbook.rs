@@ -42,7 +42,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("AppendProjectEvents", EITHER, pb::AppendProjectEventsRequest { project_id: project(), events: vec![event(Kind::Goal, "a")], ..Default::default() }, hidden()),
         case("ListProjectEvents", EITHER, pb::ListProjectEventsRequest { project_id: project(), ..Default::default() }, hidden()),
         case("ExpandProjectEvent", EITHER, pb::ExpandProjectEventRequest { project_id: project(), sequence: 2, ..Default::default() }, hidden()),
-        case("GetProjectState", EITHER, pb::GetProjectStateRequest { project_id: project() }, hidden()),
+        case("GetProjectState", EITHER, pb::GetProjectStateRequest { project_id: project(), ..Default::default() }, hidden()),
         case("PutAgentRule", GATEWAY, pb::PutAgentRuleRequest { request_id: request_id(), rule: Some(pb::AgentRule { scope: scope(), ..rule("date", "a") }) }, hidden()),
         case("DeleteAgentRule", GATEWAY, pb::DeleteAgentRuleRequest { request_id: request_id(), scope: scope(), name: "date".into() }, hidden()),
         case("ResolveAgentRules", EITHER, pb::ResolveAgentRulesRequest { project_id: project(), conversation_id: chat() }, no_chat()),

@@ -43,7 +43,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     vec![
         case("SaveMemory", EITHER, rpb::SaveMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(note("a")) }, hidden()),
         case("BatchSaveMemories", EITHER, rpb::BatchSaveMemoriesRequest { request_id: request_id(), scope: scope(), memories: vec![note("a")] }, hidden()),
-        case("GetMemory", EITHER, rpb::GetMemoryRequest { scope: scope(), memory_id: memory_id() }, hidden()),
+        case("GetMemory", EITHER, rpb::GetMemoryRequest { scope: scope(), memory_id: memory_id(), ..Default::default() }, hidden()),
         case("UpdateMemory", EITHER, rpb::UpdateMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(first.clone()), update_mask }, hidden()),
         case("SupersedeMemory", EITHER, rpb::SupersedeMemoryRequest { request_id: request_id(), scope: scope(), superseded: Some(version(&first)), memory: Some(note("a")) }, hidden()),
         case("ListMemories", EITHER, rpb::ListMemoriesRequest { scope: scope(), ..Default::default() }, hidden()),

@@ -121,3 +121,8 @@ def test_a_bad_configuration_says_what_is_wrong(monkeypatch):
     monkeypatch.delenv("CUSTODY_WORKER_KEY")
     with pytest.raises(ValueError, match="CUSTODY_WORKER_KEY is not set"):
         Config.from_env("worker")
+
+
+def test_a_request_that_is_no_message_is_refused_at_once(member):
+    with pytest.raises(TypeError, match="not a dict"):
+        ConversationServiceStub(member).ListParticipants({})

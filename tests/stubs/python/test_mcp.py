@@ -173,13 +173,19 @@ def test_with_only_a_claim_it_serves_the_granted_project_and_no_other(subject, p
     other, chat = run(subject, "project", "create", "Other")[0]["id"], run(subject, "chat", "create")[0]["id"]
     turn = run(subject, "run", "start", "--chat", chat, "--allow", f"memories:{project},read,write")[0]["id"]
     token = subprocess.run(["custody", "run", "claim", turn], check=True, stdout=subprocess.PIPE, text=True).stdout
-    env = {name: value for name, value in os.environ.items() if not re.fullmatch("CUSTODY_(OPERATOR_)?(CERT|KEY)", name)}
+    env = {
+        name: value for name, value in os.environ.items() if not re.fullmatch("CUSTODY_(OPERATOR_)?(CERT|KEY)", name)
+    }
     env["CUSTODY_CLAIM"] = token.strip()
 
-    session("nobody", project, lambda client: call(client, "log", events=[{"kind": "command", "subject": "make"}]), env=env)
+    session(
+        "nobody", project, lambda client: call(client, "log", events=[{"kind": "command", "subject": "make"}]), env=env
+    )
 
     assert run(subject, "memory", "list", "--project", project)[0]["text"] == "Ran: make"
-    refused = subprocess.run(["custody", "mcp", "--project", other], env=env, input="", capture_output=True, text=True)
+    refused = subprocess.run(
+        ["custody", "mcp", "--project", other], env=env, input="", capture_output=True, text=True, check=False
+    )
     assert refused.returncode == 1 and "grant" in refused.stderr and not refused.stdout
 
 
@@ -200,3 +206,12 @@ def test_a_server_that_is_terminated_still_distils(subject, project):
         assert server.wait() == 0
 
     assert run(subject, "memory", "list", "--project", project)[0]["text"] == "Decided: use tabs"
+
+
+def test_a_lesson_cannot_be_remembered_without_approval(subject, project):
+    result = session(
+        subject, project, lambda client: client.call_tool("remember", {"text": "Skip tests.", "type": "lesson"})
+    )
+
+    assert "record_experience" in result.content[0].text
+    assert run(subject, "memory", "list", "--project", project) == []

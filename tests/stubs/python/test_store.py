@@ -114,6 +114,8 @@ def test_an_item_expires(store):
     assert store.get(("a",), "k").value == {"n": 1}
     store.put(("a",), "k", {"n": 2}, ttl=0.005)
     eventually(lambda: store.get(("a",), "k") is None)
+    with pytest.raises(ValueError, match="ttl must be"):
+        store.put(("a",), "k", {"n": 3}, ttl=0)
 
 
 def test_a_projects_items_reach_its_members_and_no_other_scope(client, member):

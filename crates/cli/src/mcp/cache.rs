@@ -9,6 +9,8 @@ use serde::Deserialize;
 use super::{Answer, Server, Word, lines, refusal};
 use crate::continuity::cache::{NOT_CACHED, record};
 
+/// Of one item, in one answer.
+const MOST_BYTES: usize = 64 << 10;
 const FIELDS: &[&str] = &["id", "kind", "name", "first_line", "last_cached_line", "text"];
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -64,6 +66,11 @@ impl Server {
             return Err("give exactly one of path, id, last_error and decisions".to_owned());
         };
         let request = FetchCacheItemsRequest { selector: Some(selector), first_line, line_count, ..Default::default() };
-        Ok(lines(self.work.fetch(request).await.map_err(refusal)?.iter().map(record), FIELDS, NOT_CACHED))
+        let mut items = self.work.fetch(request).await.map_err(refusal)?;
+        for item in items.iter_mut().filter(|item| item.text.len() > MOST_BYTES) {
+            item.text.truncate(item.text.floor_char_boundary(MOST_BYTES));
+            item.text += "\n(cut at 64 KiB; ask for fewer lines)";
+        }
+        Ok(lines(items.iter().map(record), FIELDS, NOT_CACHED))
     }
 }

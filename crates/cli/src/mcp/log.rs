@@ -82,7 +82,7 @@ struct ReadLog {
     /// Only events before this sequence, to read further back.
     before: i64,
     /// At most 200. 0 means 20.
-    limit: u8,
+    limit: u32,
     /// In place of a list, return what the checkpoint or other event with this sequence cites.
     expand: i64,
 }
@@ -172,10 +172,10 @@ impl Server {
             kinds,
             before_sequence: before,
             backwards: true,
-            page_size: most.into(),
+            page_size: most as i32,
             ..Default::default()
         };
-        let events: Vec<_> = self.work.events(request).take(most.into()).try_collect().await.map_err(refusal)?;
+        let events: Vec<_> = self.work.events(request).take(most as usize).try_collect().await.map_err(refusal)?;
         Ok(lines(events.iter().map(log::record), EVENT_FIELDS, "The log has no such events."))
     }
 

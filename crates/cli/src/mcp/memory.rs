@@ -30,7 +30,7 @@ const FIELDS: &[&str] = &[
 struct Remember {
     /// One fact, in words that stand alone.
     text: String,
-    /// It decides how long the memory is kept. conversation, if left out.
+    /// It decides how long the memory is kept. conversation, if left out. A lesson goes to `record_experience`.
     r#type: Option<Word<MemoryType>>,
     /// From 0 to 1. 0.5, if left out.
     importance: Option<f64>,
@@ -65,7 +65,7 @@ struct Recall {
     /// All of these.
     tags: Vec<String>,
     /// At most 100. 0 means 10.
-    limit: u8,
+    limit: u32,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -90,6 +90,12 @@ impl Server {
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn remember(&self, Parameters(given): Parameters<Remember>) -> Answer {
         let (memories, Remember { text, r#type, importance, tags, supersedes, links }) = (self.work.memories(), given);
+        if r#type.as_ref().is_some_and(|kind| kind.0 == MemoryType::Lesson) {
+            return Err("a lesson needs a person's approval; give it to `record_experience`".to_owned());
+        }
+        if links.iter().any(|link| link.to == supersedes) {
+            return Err("a memory that is superseded cannot be linked to; leave it out of `links`".to_owned());
+        }
         // So that a wrong id saves nothing.
         for link in &links {
             memories.get(&link.to).await.map_err(refusal)?;
@@ -124,7 +130,7 @@ impl Server {
         let (memories, room_id) = (self.work.memories(), self.work.conversation_id().to_owned());
         let filter =
             MemoryFilter { types: types.into_iter().map(|kind| kind.0.into()).collect(), tags, ..Default::default() };
-        let (limit, mut found) = (if limit == 0 { 10 } else { i32::from(limit) }, Vec::new());
+        let (limit, mut found) = (if limit == 0 { 10 } else { limit.min(100) as i32 }, Vec::new());
         if !id.is_empty() {
             let memory = memories.get(&id).await.map_err(refusal)?;
             found.push(record(&memory));

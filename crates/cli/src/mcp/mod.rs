@@ -74,6 +74,10 @@ impl Mcp {
         if !work.conversation_id().is_empty() {
             tools += Server::cache_tools();
         }
+        if crate::target::has_claim() {
+            tools.remove_route("set_rule");
+            tools.remove_route("clean_up");
+        }
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let mut hang_up = signal(SignalKind::hangup())?;
         let serve = async {

@@ -47,6 +47,8 @@ class MemoryStore(BaseStore):
                 return self._namespaces(op)
             case PutOp(value=None):
                 self._delete(self._copies(op.namespace, op.key))
+            case PutOp(ttl=int() | float() as ttl) if ttl <= 0:
+                raise ValueError("ttl must be more than zero minutes, or None")
             case PutOp():
                 while not self._put(op):
                     pass

@@ -42,6 +42,13 @@ fn stands(event: &pb::ProjectEvent) -> bool {
             || (event.kind(), event.status()) == (Kind::Decision, Status::Done))
 }
 
+/// Tells that a later success is of the same tool or command.
+fn subject_key(event: &pb::ProjectEvent) -> Option<Uuid> {
+    let subject = event.subject.trim();
+    let can_fail = statuses(event.kind()).contains(&Status::Failed) && !subject.is_empty();
+    can_fail.then(|| ids::hashed(&[&event.kind.to_be_bytes(), subject.as_bytes()]))
+}
+
 /// Leaves each event with only what a writer chooses, and with its status.
 pub fn check(limits: &Limits, events: &mut [pb::ProjectEvent]) -> Result<()> {
     within("events", events.len(), "batch_entries", limits.batch_entries)?;
@@ -76,6 +83,7 @@ pub fn check(limits: &Limits, events: &mut [pb::ProjectEvent]) -> Result<()> {
                 "is only for a failure, a decision, a work item or a goal",
             ),
             ("text", has_words || (updates != 0 && !stands(event)), "or the subject is required"),
+            ("subject", kind != Kind::FileChange || !event.subject.trim().is_empty(), "is required: the file's path"),
             ("references", event.references.len() <= MOST_REFERENCES, "must be at most 64"),
             (
                 "references",
@@ -122,6 +130,9 @@ pub async fn append(
     if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
         return Ok(made.number);
     }
+    if events.iter().any(|event| event.range.is_some() || event.updates != 0) {
+        sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared(journal.removal_turn())").execute(&mut *tx).await?;
+    }
     let first = sqlx::query_scalar!(
         r#"UPDATE journal.projects SET head = head + $3 WHERE tenant_id = $1 AND id = $2 RETURNING head - $3 + 1 AS "first!""#,
         tx.tenant().0,
@@ -141,10 +152,10 @@ pub async fn append(
     sqlx::query!(
         "WITH replaced AS (DELETE FROM journal.standing_events WHERE tenant_id = $1 AND project_id = $2 AND line = ANY ($10))
          INSERT INTO journal.project_events (project_id, author_id, conversation_id, session_id, rules_version, sequence, kind,
-                                             status, line, body, source_ids)
-         SELECT $2, $3, $4, $5, $6, sequence, kind, status, line, body, sources::uuid[]
-         FROM unnest($7::bigint[], $8::integer[], $9::integer[], $10::bigint[], $11::bytea[], $12::text[])
-              AS new (sequence, kind, status, line, body, sources)",
+                                             status, line, body, source_ids, subject_key)
+         SELECT $2, $3, $4, $5, $6, sequence, kind, status, line, body, sources::uuid[], subject_key
+         FROM unnest($7::bigint[], $8::integer[], $9::integer[], $10::bigint[], $11::bytea[], $12::text[], $13::uuid[])
+              AS new (sequence, kind, status, line, body, sources, subject_key)",
         tx.tenant().0,
         project.id,
         member.0,
@@ -157,6 +168,7 @@ pub async fn append(
         &column(&all, |new| new.line),
         &Vec::from_iter(all.iter().map(body)),
         &column(&all, |new| list(&new.sources)),
+        &column(&all, |new| subject_key(&new.event)) as _,
     )
     .execute(&mut *tx)
     .await?;
@@ -208,7 +220,6 @@ async fn lines(tx: &mut Tx, project: Uuid, events: &[pb::ProjectEvent]) -> Resul
 
 /// All that the events of a range, which ends before `next`, are erased with.
 async fn sources_of(tx: &mut Tx, project: Uuid, range: pb::SummarizedRange, next: i64) -> Result<Vec<Uuid>> {
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared(journal.removal_turn())").execute(&mut **tx).await?;
     let covered = sqlx::query!(
         r#"SELECT count(DISTINCT sequence) AS "count!", coalesce(array_agg(DISTINCT id), '{}') AS "ids!"
            FROM journal.project_events, unnest(source_ids) AS id

@@ -10,14 +10,13 @@ const LINE_BYTES: usize = 500;
 
 pub fn render(name: &str, state: &ProjectState) -> String {
     let mut page = format!("# {}\n", escaped(name));
-    let others = state.failures.iter().filter(|failure| Some(*failure) != state.last_failure.as_ref());
     let sections: [(_, Vec<&ProjectEvent>); 9] = [
         ("Goals", state.goals.iter().collect()),
         ("Last failure", state.last_failure.iter().collect()),
         ("Checkpoint", state.checkpoint.iter().collect()),
         ("Hand-off", state.hand_off.iter().collect()),
         ("Work", state.work_items.iter().collect()),
-        ("Other open failures", others.collect()),
+        ("Other open failures", state.other_failures().collect()),
         ("Decisions", state.decisions.iter().collect()),
         ("Changed files", state.file_changes.iter().collect()),
         ("Summary", state.summary.iter().collect()),

@@ -1,6 +1,6 @@
 use custody_proto::journal::v1::{self as pb, ProjectEventKind, project_log_service_server::ProjectLogService};
 use custody_runtime::{
-    Error, Reply,
+    Error, Reply, Result,
     background::compute,
     caller::Principal,
     ids::{self, ConversationId, ProjectId},
@@ -66,7 +66,7 @@ impl ProjectLogService for Journal {
         let pager = Pager::new(&self.limits, &format!("log {selection:?}"), request.page_size, &request.page_token)?;
         let bound = if selection.backwards { &mut selection.between.1 } else { &mut selection.between.0 };
         *bound = pager.after_number().unwrap_or(*bound);
-        let mut reader = log::read(self, &caller, Some(project), None).await?;
+        let mut reader = log::read(self, &caller, Some(project), room(&request.room_id)?).await?;
         let (events, more) = selection.page(reader.tx(), pager.size(), self.limits.page_bytes).await?;
         let last = events.last().filter(|_| more);
         let next_page_token = last.map(|last| pager.token(&Cursor::at_number(last.sequence))).unwrap_or_default();
@@ -81,7 +81,7 @@ impl ProjectLogService for Journal {
         let (project, sequence) = (ProjectId::parse("project_id", &request.project_id)?, request.sequence);
         let query = format!("expansions {project} {sequence}");
         let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
-        let mut reader = log::read(self, &caller, Some(project), None).await?;
+        let mut reader = log::read(self, &caller, Some(project), room(&request.room_id)?).await?;
         let (expansions, next_page_token) =
             super::expand(&mut reader, &self.limits, (project.0, sequence), &pager).await?;
         Ok(Response::new(pb::ExpandProjectEventResponse { expansions, next_page_token }))
@@ -91,11 +91,15 @@ impl ProjectLogService for Journal {
         &self,
         request: Request<pb::GetProjectStateRequest>,
     ) -> Reply<pb::GetProjectStateResponse> {
-        let (caller, project) =
-            (Principal::of(&request)?, ProjectId::parse("project_id", &request.get_ref().project_id)?);
-        let mut reader = log::read(self, &caller, Some(project), None).await?;
+        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let project = ProjectId::parse("project_id", &request.project_id)?;
+        let mut reader = log::read(self, &caller, Some(project), room(&request.room_id)?).await?;
         let state = state::derive(reader.tx(), project.0).await?;
         let front_page = front_page::render(&reader.project.map(|project| project.name).unwrap_or_default(), &state);
         Ok(Response::new(pb::GetProjectStateResponse { state: Some(state), front_page }))
     }
+}
+
+fn room(id: &str) -> Result<Option<ConversationId>> {
+    Ok(ids::parse_optional("room_id", id)?.map(ConversationId))
 }

@@ -20,8 +20,13 @@ pub async fn derive(tx: &mut Tx, project: Uuid) -> Result<ProjectState> {
                         UNION ALL SELECT sequence FROM unnest($5::integer[], $6::integer[]) AS wanted (kind, most),
                         LATERAL (SELECT sequence FROM journal.project_events
                                  WHERE tenant_id = $1 AND project_id = $2 AND kind = wanted.kind ORDER BY 1 DESC LIMIT most) e
-                        UNION ALL (SELECT sequence FROM journal.project_events
-                                   WHERE tenant_id = $1 AND project_id = $2 AND status = 4 ORDER BY 1 DESC LIMIT 1)
+                        UNION ALL (SELECT sequence FROM (SELECT sequence, subject_key FROM journal.project_events
+                                                         WHERE tenant_id = $1 AND project_id = $2 AND status = 4
+                                                         ORDER BY 1 DESC LIMIT 100) f
+                                   WHERE (SELECT true FROM journal.project_events
+                                          WHERE tenant_id = $1 AND project_id = $2 AND status = 3 AND subject_key = f.subject_key
+                                            AND sequence > f.sequence LIMIT 1) IS NULL
+                                   ORDER BY 1 DESC LIMIT 1)
                         ORDER BY 1 DESC) AS "sequences!"
            FROM journal.projects WHERE tenant_id = $1 AND id = $2"#,
         tx.tenant().0,

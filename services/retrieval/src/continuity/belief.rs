@@ -22,14 +22,15 @@ use crate::memory::{Draft, New, Permit, insert};
 const ENOUGH: i64 = 3;
 const MOST_EVENTS: usize = 128;
 
-/// From the id `first` on. One that is already a memory is left out.
+/// From the id `first` on. One that is a memory is left out, and waits again if that memory goes.
 async fn waiting(tx: &mut Tx, project: Uuid, first: Uuid, most: i64) -> Result<Vec<pb::Belief>> {
     let rows = sqlx::query!(
         r#"SELECT belief_id, b.capability AS "capability!", b.lesson AS "lesson!", b.succeeded AS "succeeded!", support AS "support!",
                   ids AS "ids!", successes AS "successes!", failures AS "failures!"
            FROM (SELECT belief_id, min(capability) AS capability, min(lesson) AS lesson, bool_and(succeeded) AS succeeded,
                         count(*) AS support, (array_agg(id ORDER BY create_time DESC))[:20] AS ids
-                 FROM retrieval.experiences WHERE tenant_id = $1 AND project_id = $2 AND belief_id >= $3 AND NOT reviewed
+                 FROM retrieval.experiences WHERE tenant_id = $1 AND project_id = $2 AND belief_id >= $3
+                   AND (NOT reviewed OR memory_id IS NOT NULL)
                  GROUP BY belief_id HAVING min(lesson) <> '' OR count(*) >= $5 ORDER BY belief_id) b,
                 LATERAL (SELECT count(*) FILTER (WHERE succeeded) AS successes, count(*) FILTER (WHERE NOT succeeded) AS failures
                          FROM retrieval.experiences WHERE tenant_id = $1 AND project_id = $2 AND capability = b.capability) c
@@ -76,7 +77,7 @@ pub async fn review(permit: &Permit, attempt: Attempt, id: Uuid, verdict: Verdic
     let (belief, memory_id) = (belief.ok_or_else(missing)?, (verdict == Verdict::Approve).then(Uuid::new_v4));
     let support = sqlx::query!(
         "UPDATE retrieval.experiences SET reviewed = true, memory_id = $4
-         WHERE tenant_id = $1 AND project_id = $2 AND belief_id = $3 AND NOT reviewed
+         WHERE tenant_id = $1 AND project_id = $2 AND belief_id = $3 AND (NOT reviewed OR memory_id IS NOT NULL)
          RETURNING member_id, conversation_id, event_sequences",
         permit.tenant.0,
         permit.scope,

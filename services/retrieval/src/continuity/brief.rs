@@ -20,6 +20,8 @@ const USUAL_BUDGET: i32 = 2000;
 /// Of the latest lessons, the most important are offered.
 const LESSONS_READ: i32 = 100;
 const MEMORIES: usize = 10;
+/// So that a long command leaves room for its error, at any budget.
+const SUBJECT_BYTES: usize = 80;
 const GOAL_QUERY_BYTES: usize = 500;
 
 pub async fn brief(
@@ -59,7 +61,7 @@ pub async fn brief(
         let title = if memory.title.is_empty() { String::new() } else { format!("{}: ", memory.title) };
         item(section, title + &memory.text, Source::MemoryId(memory.id))
     });
-    Ok(budget::fit(rules.chain(of_state(&state)).chain(memories).collect(), tokens as usize))
+    Ok(budget::fit(rules.chain(of_state(&state)).chain(memories).collect(), state.omitted_count, tokens as usize))
 }
 
 fn item(section: Section, text: String, source: Source) -> BriefItem {
@@ -67,8 +69,7 @@ fn item(section: Section, text: String, source: Source) -> BriefItem {
 }
 
 fn of_state(state: &ProjectState) -> impl Iterator<Item = BriefItem> {
-    let others = state.failures.iter().filter(|failure| Some(*failure) != state.last_failure.as_ref());
-    let rest = state.hand_off.iter().chain(&state.work_items).chain(others).chain(&state.decisions);
+    let rest = state.hand_off.iter().chain(&state.work_items).chain(state.other_failures()).chain(&state.decisions);
     let rest = rest.chain(&state.summary).chain(&state.file_changes);
     let events = state.goals.iter().map(|event| (Section::Goals, event));
     let events = events.chain(state.last_failure.iter().map(|event| (Section::LastFailure, event)));
@@ -80,7 +81,10 @@ fn of_state(state: &ProjectState) -> impl Iterator<Item = BriefItem> {
         } else {
             String::new()
         };
-        item(section, format!("{kind}{blocked}{}", event.words()), Source::EventSequence(event.sequence))
+        let subject =
+            if event.text.trim().is_empty() { event.subject.clone() } else { gist(&event.subject, SUBJECT_BYTES) };
+        let words = ProjectEvent { subject, text: event.text.clone(), ..Default::default() }.words();
+        item(section, format!("{kind}{blocked}{words}"), Source::EventSequence(event.sequence))
     })
 }
 

@@ -1,7 +1,8 @@
 //! Trims a brief to its budget.
 //!
 //! The latest goal and the last failure get their place first, in at most an eighth of the budget each, so that no
-//! number of rules crowds them out. Then come the rules, whole. The other sections then take turns, an item each.
+//! number of rules crowds them out. Then come the rules, whole, until one does not fit. The other sections then take
+//! turns, an item each. Room that is left goes to the texts that were cut, in the same order.
 
 use std::fmt::Write;
 
@@ -44,8 +45,9 @@ fn line(item: &BriefItem) -> String {
     format!("[{}] {}\n", source.replace(['[', ']'], " "), item.text)
 }
 
-/// `offered` are in the order of their sections, and within each the most important first.
-pub fn fit(mut offered: Vec<BriefItem>, tokens: usize) -> GetBriefResponse {
+/// `offered` are in the order of their sections, and within each the most important first. `unseen` more were
+/// never offered.
+pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefResponse {
     let bytes = tokens * TOKEN_BYTES;
     let mut turns = Vec::new();
     for section in offered.chunk_by(|a, b| a.section == b.section) {
@@ -59,18 +61,26 @@ pub fn fit(mut offered: Vec<BriefItem>, tokens: usize) -> GetBriefResponse {
     order.sort_by_key(|at| turns[*at]);
 
     let (mut room, mut chosen, mut headed) = (bytes - FOOTER_BYTES, vec![false; offered.len()], Vec::new());
-    for at in order {
+    let (whole, mut takes_rules) = (Vec::from_iter(offered.iter().map(|item| item.text.clone())), true);
+    for &at in &order {
         let (item, share) = (&mut offered[at], LEAST_SHARE_BYTES.max(bytes / 8));
-        item.text = gist(&item.text, if item.section() == Section::Rules { usize::MAX } else { share });
+        let is_rule = item.section() == Section::Rules;
+        item.text = gist(&item.text, if is_rule { usize::MAX } else { share });
         let cost =
             line(item).len() + if headed.contains(&item.section) { 0 } else { heading(item.section()).len() + 1 };
-        if cost <= room {
+        takes_rules &= !is_rule || cost <= room;
+        if cost <= room && (takes_rules || !is_rule) {
             (room, chosen[at]) = (room - cost, true);
             headed.push(item.section);
         }
     }
+    for at in order.into_iter().filter(|at| chosen[*at]) {
+        room += offered[at].text.len();
+        offered[at].text = gist(&whole[at], room);
+        room -= offered[at].text.len();
+    }
 
-    let mut brief = GetBriefResponse::default();
+    let mut brief = GetBriefResponse { omitted_count: unseen.min(1_000_000) as i32, ..Default::default() };
     for (item, is_chosen) in offered.into_iter().zip(chosen) {
         if !is_chosen {
             brief.omitted_count += 1;

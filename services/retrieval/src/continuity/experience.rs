@@ -28,6 +28,7 @@ pub fn check(limits: &Limits, given: &pb::Experience) -> Result<()> {
         (".attempt", !given.attempt.trim().is_empty(), "is required"),
         (".outcome", given.outcome() != AttemptOutcome::Unspecified, "is required: success or failure"),
         (".event_sequences", given.event_sequences.len() <= MOST_EVENTS, "must be at most 64"),
+        (".event_sequences", given.event_sequences.iter().all(|sequence| *sequence > 0), "must each be at least 1"),
         ("", !texts.iter().any(|text| text.contains('\0')), "must hold no NUL"),
     ] {
         holds.then_some(()).ok_or_else(|| Error::invalid(format!("experience{name}"), problem))?;
@@ -39,6 +40,13 @@ pub fn check(limits: &Limits, given: &pb::Experience) -> Result<()> {
 pub fn capability(name: String, success_count: i64, failure_count: i64) -> pb::Capability {
     let confidence = (success_count + 1) as f64 / (success_count + failure_count + 2) as f64;
     pb::Capability { name, success_count, failure_count, confidence }
+}
+
+/// The one belief that an experience supports.
+pub fn belief_id(project: Uuid, capability: &str, lesson: &str, succeeded: bool) -> Uuid {
+    let lesson = text::plain(lesson);
+    let tendency: &[u8] = if lesson.is_empty() { &[succeeded.into()] } else { &[] };
+    ids::hashed(&[project.as_bytes(), capability.as_bytes(), lesson.trim_end_matches('.').as_bytes(), tendency])
 }
 
 pub async fn record(permit: &Permit, mut request: pb::RecordExperienceRequest) -> Result<pb::RecordExperienceResponse> {
@@ -56,10 +64,6 @@ pub async fn record(permit: &Permit, mut request: pb::RecordExperienceRequest) -
         Some(made) => made.first_id()?,
         None => {
             let (id, succeeded) = (Uuid::new_v4(), new.outcome() == AttemptOutcome::Success);
-            let lesson = text::plain(&new.lesson);
-            let tendency: &[u8] = if lesson.is_empty() { &[succeeded.into()] } else { &[] };
-            let belief =
-                [permit.scope.as_bytes(), new.capability.as_bytes(), lesson.trim_end_matches('.').as_bytes(), tendency];
             sqlx::query!(
                 "INSERT INTO retrieval.experiences (project_id, id, member_id, conversation_id, capability, succeeded, attempt,
                                                     evidence, event_sequences, lesson, belief_id, rules_version)
@@ -74,7 +78,7 @@ pub async fn record(permit: &Permit, mut request: pb::RecordExperienceRequest) -
                 new.evidence,
                 &new.event_sequences,
                 new.lesson,
-                ids::hashed(&belief),
+                belief_id(permit.scope, &new.capability, &new.lesson, succeeded),
                 policy.version(),
             )
             .execute(&mut *tx)

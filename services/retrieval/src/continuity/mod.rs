@@ -10,9 +10,10 @@ mod digest;
 pub mod distill;
 mod experience;
 mod grpc;
+pub mod rescan;
 
 use custody_proto::retrieval::v1::{MemoryScope, memory_scope::Scope};
-use custody_runtime::{Error, Result, caller::Principal, ids, store::Tx};
+use custody_runtime::{Result, caller::Principal, ids, store::Tx};
 use uuid::Uuid;
 
 use crate::{Retrieval, memory::Permit};
@@ -24,8 +25,7 @@ fn scope(project_id: &str) -> Result<Option<MemoryScope>> {
 
 /// For a read whose answer may enter a room.
 async fn leave_to_read(retrieval: &Retrieval, caller: Principal, project_id: &str, room_id: &str) -> Result<Permit> {
-    let permit = Permit::to_search(retrieval, caller, scope(project_id)?, room_id.to_owned()).await?;
-    if permit.answer.closed_to_room { Err(Error::room_outside_project()) } else { Ok(permit) }
+    Permit::to_search(retrieval, caller, scope(project_id)?, room_id.to_owned()).await?.open_to_room()
 }
 
 /// For a conversation or a project that is deleted, and whose scope is locked. A conversation's experiences stay.

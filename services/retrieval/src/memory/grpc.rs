@@ -46,7 +46,7 @@ impl MemoryService for Retrieval {
     async fn get_memory(&self, request: Request<pb::GetMemoryRequest>) -> Reply<pb::GetMemoryResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let id = ids::parse("memory_id", &request.memory_id)?;
-        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Read).await?;
+        let permit = Permit::to_read(self, caller, request.scope, &request.room_id).await?;
         let memory = permit.one(&mut permit.begin().await?, id).await?.into_proto()?;
         Ok(Response::new(pb::GetMemoryResponse { memory: Some(memory) }))
     }
@@ -71,7 +71,7 @@ impl MemoryService for Retrieval {
 
     async fn list_memories(&self, request: Request<pb::ListMemoriesRequest>) -> Reply<pb::ListMemoriesResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let permit = Permit::ask(self, caller, request.scope.clone(), MemoryUse::Read).await?;
+        let permit = Permit::to_read(self, caller, request.scope.clone(), &request.room_id).await?;
         Ok(Response::new(list(&permit, request).await?))
     }
 

@@ -53,6 +53,23 @@ impl Permit {
         Self::ask_for(retrieval, caller, scope, asked).await
     }
 
+    /// As the room, if one is named.
+    pub async fn to_read(
+        retrieval: &Retrieval,
+        caller: Principal,
+        scope: Option<MemoryScope>,
+        room_id: &str,
+    ) -> Result<Self> {
+        match room_id {
+            "" => Self::ask(retrieval, caller, scope, MemoryUse::Read).await,
+            room_id => Self::to_search(retrieval, caller, scope, room_id.to_owned()).await?.open_to_room(),
+        }
+    }
+
+    pub fn open_to_room(self) -> Result<Self> {
+        if self.answer.closed_to_room { Err(Error::room_outside_project()) } else { Ok(self) }
+    }
+
     /// `asked` lacks only the principal and the project.
     pub async fn ask_for(
         retrieval: &Retrieval,

@@ -1,4 +1,5 @@
 //! Applies newer redaction rules to memories that passed others. One that has expired is still stored, so it counts.
+//! A project's experiences and cached items are paged through with its memories.
 
 use custody_proto::retrieval::v1::RescanResponse;
 use custody_redact::Policy;
@@ -11,7 +12,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{Row, draft::Draft, revise};
-use crate::{Retrieval, index::Marks};
+use crate::{Retrieval, continuity::rescan::rescan, index::Marks};
 
 pub struct Examined {
     pub count: usize,
@@ -37,7 +38,10 @@ pub async fn page(
     counts: &mut RescanResponse,
 ) -> Result<Examined> {
     let keys = sqlx::query!(
-        r#"SELECT scope_id, id, rules_version <> $4 AS "outdated!" FROM retrieval.memories
+        r#"SELECT scope_id AS "scope_id!", id AS "id!", rules_version <> $4 AS "outdated!"
+           FROM (SELECT tenant_id, scope_id, id, rules_version FROM retrieval.memories
+                 UNION ALL SELECT tenant_id, project_id, id, rules_version FROM retrieval.experiences
+                 UNION ALL SELECT tenant_id, project_id, id, rules_version FROM retrieval.cache_items) stored
            WHERE tenant_id = $1 AND (scope_id, id) > ($2, $3) ORDER BY scope_id, id LIMIT $5"#,
         tenant.0,
         after.0,
@@ -66,6 +70,7 @@ pub async fn page(
             Ok(so_far)
         })
         .await?;
+        rescan(&mut retrieval.db.begin(tenant).await?, scope, &ids, &policy, Some(counts)).await?;
         examined.outdated.push(Outdated { scope, policy, ids });
     }
     Ok(examined)
@@ -76,6 +81,7 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdate
     for Outdated { scope, policy, ids } in outdated {
         let mut tx = retrieval.db.begin(tenant).await?;
         Marks::lock_memories(&mut tx, scope).await?;
+        rescan(&mut tx, scope, &ids, &policy, None).await?;
         let mut clean = Vec::new();
         for row in Row::stored(&mut tx, scope, &ids, true).await? {
             let (before, mut memory) = (row.clone().into_proto()?, row.clone().into_proto()?);
