@@ -49,6 +49,8 @@ pub struct Limits {
     #[serde(with = "humantime_serde")]
     pub run_lifetime: Duration,
     pub in_flight: usize,
+    /// Of those calls' requests.
+    pub in_flight_bytes: usize,
     pub watches: usize,
     /// Calls a second, for one tenant on one replica.
     pub tenant_rate: NonZeroU32,
@@ -91,6 +93,7 @@ impl Default for Limits {
             lease: Duration::from_secs(15 * 60),
             run_lifetime: Duration::from_secs(7 * 24 * 60 * 60),
             in_flight: 512,
+            in_flight_bytes: 32 * MIB,
             watches: 10_000,
             tenant_rate: const { NonZeroU32::new(20_000).unwrap() },
             default_deadline: Duration::from_secs(30),
@@ -130,6 +133,7 @@ impl Limits {
             ("cache_items", self.cache_items, 1, 10_000),
             ("cache_bytes", self.cache_bytes, 1, GIB),
             ("in_flight", self.in_flight, 1, 1_000_000),
+            ("in_flight_bytes", self.in_flight_bytes, 64 * KIB, 1024 * GIB),
             ("watches", self.watches, 1, 1_000_000),
         ];
         for (name, value, least, most) in ranges {

@@ -4,6 +4,11 @@ use std::time::Duration;
 
 use custody_runtime::{Error, Reason, Result};
 
+/// `None` if it is negative. prost's own conversion overflows on the most negative one.
+pub fn parse(given: custody_proto::Duration) -> Option<Duration> {
+    (given.seconds >= 0).then(|| given.try_into().ok())?
+}
+
 /// At least a second, and at most the setting `limits.<limit>`, which also bounds `usual`.
 pub fn limited(
     field: &str,
@@ -13,7 +18,7 @@ pub fn limited(
     maximum: Duration,
 ) -> Result<Duration> {
     let Some(given) = given else { return Ok(usual.min(maximum)) };
-    let given = Duration::try_from(given).ok().filter(|given| given.as_secs() > 0);
+    let given = parse(given).filter(|given| given.as_secs() > 0);
     let given = given.ok_or_else(|| Error::invalid(field, "must be at least a second"))?;
     if given > maximum {
         let seconds = maximum.as_secs();

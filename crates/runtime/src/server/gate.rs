@@ -8,12 +8,13 @@ use heck::ToShoutySnakeCase;
 use hyper::body::Incoming;
 use opentelemetry::{KeyValue, global, metrics::Histogram};
 use prost_reflect::MethodDescriptor;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::time::Instant;
 use tonic::{Code, Status, body::Body, service::Routes};
 use tower::ServiceExt;
 use tracing::{Instrument, Span, field::Empty};
 
 use super::{
+    load::{Budget, Holder},
     methods::{Admits, Methods},
     weigh,
 };
@@ -37,7 +38,8 @@ pub(super) struct Gate {
     methods: Methods,
     limits: Arc<Limits>,
     rates: DefaultKeyedRateLimiter<TenantName>,
-    in_flight: Semaphore,
+    calls: Budget,
+    bytes: Budget,
     durations: Histogram<f64>,
 }
 
@@ -49,7 +51,9 @@ impl Gate {
             .with_boundaries(vec![0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0])
             .build();
         let rates = DefaultKeyedRateLimiter::keyed(Quota::per_second(limits.tenant_rate));
-        Self { routes, methods, rates, in_flight: Semaphore::new(limits.in_flight), limits, durations }
+        let calls = Budget::new("limits.in_flight", limits.in_flight);
+        let bytes = Budget::new("limits.in_flight_bytes", limits.in_flight_bytes);
+        Self { routes, methods, rates, calls, bytes, limits, durations }
     }
 
     /// A stream is measured, and counts as in flight, only until it opens.
@@ -91,6 +95,7 @@ impl Gate {
             Error::new(Reason::WorkloadUnknown, remedy)
         })?;
         let (metadata, mut extensions, body) = request.into_parts();
+        let mut holder = None;
         let (_slot, method) = match admits.ok_or_else(method_unknown)? {
             Admits::AnyWorkload => (None, None),
             Admits::Roles(roles, method) => {
@@ -102,9 +107,10 @@ impl Gate {
                     && let Some(principal) = Principal::named(&workload, &metadata)?
                 {
                     self.count_toward_rate(principal.tenant())?;
+                    holder = Some(principal.tenant().clone());
                     extensions.insert(principal);
                 }
-                (Some(self.in_flight.try_acquire().map_err(|_| Error::overloaded("limits.in_flight"))?), Some(method))
+                (Some(self.calls.take(&holder, 1)?), Some(method))
             }
         };
         extensions.insert(workload);
@@ -115,18 +121,27 @@ impl Gate {
         (*request.headers_mut(), *request.extensions_mut()) = (metadata.into_headers(), extensions);
         // An upload may take as long as it keeps moving, which its handler sees to.
         if timeout.is_none() && method.is_some_and(MethodDescriptor::is_client_streaming) {
-            return self.dispatch(method, request).await;
+            return self.dispatch(method, &holder, request).await;
         }
         let deadline = Instant::now() + timeout.unwrap_or(self.limits.default_deadline);
-        deadline::until(deadline, self.dispatch(method, request)).await
+        deadline::until(deadline, self.dispatch(method, &holder, request)).await
     }
 
-    async fn dispatch(&self, method: Option<&MethodDescriptor>, request: http::Request<Incoming>) -> Result<Response> {
+    async fn dispatch(
+        &self,
+        method: Option<&MethodDescriptor>,
+        holder: &Holder,
+        request: http::Request<Incoming>,
+    ) -> Result<Response> {
         let (head, body) = request.into_parts();
-        let body = match method {
-            Some(method) if method.is_client_streaming() => weigh::stream(self.limits.clone(), method.input(), body),
-            Some(method) => weigh::request(&self.limits, method.input(), body).await?,
-            None => Body::new(body),
+        let (body, _share) = match method {
+            Some(method) if method.is_client_streaming() => {
+                (weigh::stream(self.limits.clone(), method.input(), body), None)
+            }
+            Some(method) => {
+                weigh::request(&self.limits, method.input(), body, |length| self.bytes.take(holder, length)).await?
+            }
+            None => (Body::new(body), None),
         };
         let request = http::Request::from_parts(head, body);
         let handled = AssertUnwindSafe(self.routes.clone().oneshot(request)).catch_unwind().await;

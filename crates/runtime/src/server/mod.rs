@@ -3,6 +3,7 @@
 mod connection;
 mod gate;
 mod health;
+mod load;
 mod methods;
 pub(crate) mod status;
 mod weigh;

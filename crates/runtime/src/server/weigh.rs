@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use futures::stream;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
+use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use prost::{
     bytes::{Bytes, BytesMut},
@@ -21,15 +21,21 @@ use crate::{
 /// gRPC's flag and length.
 const FRAME_BYTES: usize = 5;
 
-/// For an RPC that takes one message.
-pub(super) async fn request(limits: &Limits, message: MessageDescriptor, body: Incoming) -> Result<Body> {
-    let bytes = match Limited::new(body, FRAME_BYTES + limits.request_bytes).collect().await {
-        Ok(collected) => collected.to_bytes(),
-        Err(error) if error.is::<LengthLimitError>() => return Err(too_long(limits)),
-        Err(_) => return Err(cut_short()),
-    };
-    check_items(limits, message, &bytes)?;
-    Ok(Body::new(Full::new(bytes)))
+/// For an RPC that takes one message. `admit` gets its length before the rest of it is read.
+pub(super) async fn request<T>(
+    limits: &Limits,
+    message: MessageDescriptor,
+    mut body: Incoming,
+    admit: impl FnOnce(usize) -> Result<T>,
+) -> Result<(Body, Option<T>)> {
+    let mut buffer = BytesMut::new();
+    let admitted = next_length(limits, &mut body, &mut buffer).await?.map(admit).transpose()?;
+    let framed = next_message(limits, &mut body, &mut buffer).await?.unwrap_or_default();
+    if !buffer.is_empty() || read(&mut body, &mut buffer, 1).await? {
+        return Err(Error::malformed());
+    }
+    check_items(limits, message, &framed)?;
+    Ok((Body::new(Full::new(framed)), admitted))
 }
 
 /// For an RPC that takes a stream. A refusal reaches the handler in place of the message.
@@ -46,24 +52,31 @@ pub(super) fn stream(limits: Arc<Limits>, message: MessageDescriptor, body: Inco
 }
 
 async fn next_message(limits: &Limits, body: &mut Incoming, buffer: &mut BytesMut) -> Result<Option<Bytes>> {
-    loop {
-        if let Some(&[_, a, b, c, d]) = buffer.first_chunk::<FRAME_BYTES>() {
-            let length = u32::from_be_bytes([a, b, c, d]) as usize;
-            if length > limits.request_bytes {
-                return Err(too_long(limits));
-            }
-            if buffer.len() >= FRAME_BYTES + length {
-                return Ok(Some(buffer.split_to(FRAME_BYTES + length).freeze()));
-            }
-            buffer.reserve(FRAME_BYTES + length - buffer.len());
-        }
+    let Some(length) = next_length(limits, body, buffer).await? else { return Ok(None) };
+    read(body, buffer, FRAME_BYTES + length).await?;
+    Ok(Some(buffer.split_to(FRAME_BYTES + length).freeze()))
+}
+
+async fn next_length(limits: &Limits, body: &mut Incoming, buffer: &mut BytesMut) -> Result<Option<usize>> {
+    read(body, buffer, FRAME_BYTES).await?;
+    match buffer.first_chunk().map(|&[_, a, b, c, d]| u32::from_be_bytes([a, b, c, d]) as usize) {
+        Some(length) if length > limits.request_bytes => Err(too_long(limits)),
+        length => Ok(length),
+    }
+}
+
+/// Until the buffer has `wanted` bytes. `false` if it is empty and the body has ended.
+async fn read(body: &mut Incoming, buffer: &mut BytesMut, wanted: usize) -> Result<bool> {
+    buffer.reserve(wanted.saturating_sub(buffer.len()));
+    while buffer.len() < wanted {
         match body.frame().await {
             Some(Ok(frame)) => buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data)),
-            None if buffer.is_empty() => return Ok(None),
+            None if buffer.is_empty() => return Ok(false),
             // tonic would show a cancelled stream to the handler as one that had ended.
             None | Some(Err(_)) => return Err(cut_short()),
         }
     }
+    Ok(true)
 }
 
 fn too_long(limits: &Limits) -> Error {

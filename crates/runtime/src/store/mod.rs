@@ -105,12 +105,23 @@ impl Db {
     /// Every setting here ends with the transaction, so nothing stays on a pooled connection, and
     /// PostgreSQL itself stops a statement whose caller has given up.
     pub async fn begin(&self, tenant: TenantId) -> Result<Tx> {
+        self.begin_with(tenant, "").await
+    }
+
+    /// As `begin`, for a busy path whose every statement goes by an index. Each is then planned once on a connection.
+    /// PostgreSQL would plan one that takes an array for each call, which takes longer than running it.
+    pub async fn begin_by_index(&self, tenant: TenantId) -> Result<Tx> {
+        self.begin_with(tenant, "; SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off")
+            .await
+    }
+
+    async fn begin_with(&self, tenant: TenantId, settings: &'static str) -> Result<Tx> {
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL custody.tenant = '{tenant}'; \
-             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '30s'",
+             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '30s'{settings}",
             deadline::remaining().as_millis(),
         );
-        // A UUID and a number are all that went into it.
+        // A UUID, a number and constants are all that went into it.
         let inner = self.pool.begin_with(AssertSqlSafe(begin)).await?;
         Ok(Tx { inner, tenant, service: self.service, request_id_lifetime: self.request_id_lifetime })
     }

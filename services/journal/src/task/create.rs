@@ -70,7 +70,7 @@ impl NewTask {
             }
             None => return Err(Error::invalid("task.schedule", "is required: once_time or cron")),
         };
-        let retry_delay = task.retry_delay.map_or(Some(USUAL_RETRY_DELAY), |delay| delay.try_into().ok());
+        let retry_delay = task.retry_delay.map_or(Some(USUAL_RETRY_DELAY), crate::span::parse);
         let retry_delay = retry_delay.filter(|delay| *delay <= LONGEST_RETRY_DELAY);
         Ok(Self {
             title,

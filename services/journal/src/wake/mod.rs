@@ -138,7 +138,8 @@ impl Listener {
     /// Returns at once if there has been a hint since it last returned.
     pub async fn wait(&mut self) {
         let poll = if self.wake.is_linked() { self.wake.poll_with_valkey } else { POLL_WITHOUT_VALKEY };
-        _ = tokio::time::timeout(poll, self.bell.notified()).await;
+        // Watches that opened together do not poll together.
+        _ = tokio::time::timeout(poll.mul_f64(rand::random_range(0.5..1.0)), self.bell.notified()).await;
     }
 }
 

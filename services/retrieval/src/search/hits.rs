@@ -51,7 +51,7 @@ impl<'a> Checker<'a> {
         if keys.is_empty() {
             return Ok(());
         }
-        let mut tx = self.retrieval.db.begin(self.readable.tenant).await?;
+        let mut tx = self.retrieval.db.begin_by_index(self.readable.tenant).await?;
         let rows = sqlx::query!(
             "SELECT p.scope_id, p.sequence, p.part, p.label, p.text, p.length, p.entry_id, p.time, p.place
              FROM unnest($2::uuid[], $3::bigint[], $4::integer[]) AS wanted (scope_id, sequence, part),
@@ -98,7 +98,8 @@ impl<'a> Checker<'a> {
         let Some(scope) = self.readable.memories.filter(|_| !keys.is_empty()) else { return Ok(()) };
         let sequences = column(&keys, |key| key.sequence);
         let rows =
-            memory::Row::indexed(&mut self.retrieval.db.begin(self.readable.tenant).await?, scope, &sequences).await?;
+            memory::Row::indexed(&mut self.retrieval.db.begin_by_index(self.readable.tenant).await?, scope, &sequences)
+                .await?;
         for row in memory::screen(self.retrieval, self.caller, self.room_id, rows).await? {
             let (sequence, memory) = (row.sequence, row.into_proto()?);
             for key in keys.iter().filter(|key| Some(key.sequence) == sequence) {

@@ -146,7 +146,9 @@ async fn gather(
     rules: Arc<Rules>,
     filter: Option<&Filter>,
 ) -> Result<Found> {
-    let mut tx = retrieval.db.begin(readable.tenant).await?;
+    // A filter's statement needs a plan for its own values.
+    let (db, tenant) = (&retrieval.db, readable.tenant);
+    let mut tx = if filter.is_some() { db.begin(tenant).await? } else { db.begin_by_index(tenant).await? };
     let mut survey = Survey::take(&mut tx, retrieval, &readable.all_scopes()).await?;
     let embedding = survey.embedding.take().filter(|_| query.mode != SearchMode::Keyword);
     if survey.is_empty() || text.trim().is_empty() {
@@ -169,7 +171,7 @@ async fn gather(
         let Some(embedding) = &embedding else { return Ok(None) };
         let vector = meaning::of(retrieval, readable.tenant, &rules, embedding, text, query.head_start.as_ref());
         let Some(vector) = vector.await? else { return Ok(None) };
-        let mut tx = retrieval.db.begin(readable.tenant).await?;
+        let mut tx = db.begin_by_index(tenant).await?;
         survey.by_meaning(&mut tx, embedding.model(), &vector, most).await.map(Some)
     };
     let (matches, by_meaning) = tokio::try_join!(by_keyword, by_meaning)?;

@@ -35,7 +35,7 @@ pub struct Staged {
 }
 
 pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Staged> {
-    let mut tx = db.begin(tenant).await?;
+    let mut tx = db.begin_by_index(tenant).await?;
     let seats = seats(&mut tx, appends).await?;
     let allowed: Vec<_> =
         seats.iter().zip(appends).filter_map(|(seat, append)| Some((seat.as_ref().ok()?, *append))).collect();
