@@ -1,57 +1,54 @@
 //! `make bench` runs every case, and `make bench CASE=name` one. Each that needs a fleet starts its own.
 
+mod append;
+mod audit;
 mod broker;
 mod claim;
 mod data;
 mod documents;
 mod erase;
 mod library;
+mod load;
+mod overload;
 mod python;
+mod read;
 mod recall;
 mod redact;
 mod report;
 mod search;
 mod snapshot;
+mod watch;
 
 use anyhow::{Result, ensure};
-
-const CASES: [&str; 10] =
-    ["recall", "documents", "search", "scale", "snapshot", "claim", "redact", "broker", "library", "erase"];
+use futures::FutureExt;
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    let cases = [
+        ("append", append::beside_pgbench().boxed_local()),
+        ("latency", append::beside_langgraph().boxed_local()),
+        ("read", read::run().boxed_local()),
+        ("audit", audit::run().boxed_local()),
+        ("watch", watch::run().boxed_local()),
+        ("overload", overload::run().boxed_local()),
+        ("recall", recall::run().boxed_local()),
+        ("documents", documents::run().boxed_local()),
+        ("search", search::beside_mem0().boxed_local()),
+        ("scale", search::at_scale().boxed_local()),
+        ("redact", async { redact::run() }.boxed_local()),
+        ("snapshot", snapshot::run().boxed_local()),
+        ("claim", claim::run().boxed_local()),
+        ("broker", broker::run().boxed_local()),
+        ("library", library::run().boxed_local()),
+        ("erase", erase::run().boxed_local()),
+    ];
+    let names = cases.each_ref().map(|(name, _)| *name);
     let asked: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    ensure!(asked.iter().all(|name| CASES.contains(&name.as_str())), "the cases are: {}", CASES.join(", "));
-    let wanted = |name: &str| asked.is_empty() || asked.iter().any(|one| one == name);
-    if wanted("recall") {
-        recall::run().await?;
+    ensure!(asked.iter().all(|name| names.contains(&name.as_str())), "the cases are: {}", names.join(", "));
+    let mut failed = Vec::new();
+    for (name, case) in cases.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|one| one == name)) {
+        failed.extend(case.await.err().map(|error| format!("{name}: {error:#}")));
     }
-    if wanted("documents") {
-        documents::run().await?;
-    }
-    if wanted("search") {
-        search::beside_mem0().await?;
-    }
-    if wanted("scale") {
-        search::at_scale().await?;
-    }
-    if wanted("redact") {
-        redact::run()?;
-    }
-    if wanted("snapshot") {
-        snapshot::run().await?;
-    }
-    if wanted("claim") {
-        claim::run().await?;
-    }
-    if wanted("broker") {
-        broker::run().await?;
-    }
-    if wanted("library") {
-        library::run().await?;
-    }
-    if wanted("erase") {
-        erase::run().await?;
-    }
+    ensure!(failed.is_empty(), "{}", failed.join("\n"));
     Ok(())
 }

@@ -20,6 +20,7 @@ impl Python {
 
     pub fn command(&self) -> Command {
         let mut python = Command::new(self.0.path().join("bin/python"));
+        python.env("LANGSMITH_TRACING", "false").env("LANGCHAIN_TRACING_V2", "false");
         python.env("DO_NOT_TRACK", "1").env("MEM0_TELEMETRY", "False").env("MEM0_DIR", self.0.path());
         python
     }

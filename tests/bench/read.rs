@@ -1,0 +1,81 @@
+//! A read and an access check, in a fleet with ten times the entries, conversations and members of another.
+
+use anyhow::{Result, ensure};
+use custody_tests::{
+    Fleet, Member, RETRIEVAL, Service,
+    pb::{self, access_service_client::AccessServiceClient},
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use tonic::transport::Channel;
+
+use crate::{
+    load,
+    report::{Targets, heading, median, milliseconds},
+};
+
+const MEMBERS: usize = 50;
+const CHATS: usize = 10;
+const ENTRIES: usize = 100;
+const ROUNDS: usize = 1000;
+
+struct Side {
+    _fleet: Fleet,
+    tenant: String,
+    speakers: Vec<(Member, Vec<String>)>,
+    access: AccessServiceClient<Channel>,
+}
+
+pub async fn run() -> Result<()> {
+    let (mut sides, mut rounds) = ([Side::fill(MEMBERS).await?, Side::fill(10 * MEMBERS).await?], Vec::new());
+    for round in 0..ROUNDS {
+        rounds.push([sides[0].time(round).await?, sides[1].time(round).await?]);
+    }
+    let mut targets = Targets::default();
+    heading(&format!("By the entries in the fleet, median of {ROUNDS}"), &["50,000", "500,000", "ratio", "at most"]);
+    for (at, name) in ["the last 50 entries, ms", "an access check, ms"].into_iter().enumerate() {
+        let [few, many] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side][at])));
+        targets.print(name, &[few, many], many / few, 1.2);
+    }
+    targets.check()
+}
+
+impl Side {
+    async fn fill(members: usize) -> Result<Self> {
+        let fleet = Fleet::own().await?;
+        fleet.stop(RETRIEVAL).await?;
+        let tenant = fleet.new_tenant().await?;
+        let speakers = load::speakers(&tenant, members, CHATS).await?;
+        let chats = speakers.iter().flat_map(|(member, chats)| chats.iter().map(move |chat| (member, chat)));
+        let appends = stream::iter(chats).map(|(member, chat)| load::append(member, chat, 0, ENTRIES));
+        appends.buffered(8).try_collect::<()>().await?;
+        for statement in ["VACUUM ANALYZE", "CHECKPOINT"] {
+            fleet.sql(statement).await?;
+        }
+        let access = AccessServiceClient::new(fleet.config("retrieval").channel(&fleet.url(Service::Journal, 0)?)?);
+        Ok(Self { _fleet: fleet, tenant: tenant.name, speakers, access })
+    }
+
+    /// The rounds go through all the members, and their conversations.
+    async fn time(&mut self, round: usize) -> Result<[f64; 2]> {
+        let number = round % self.speakers.len();
+        let (member, chats) = &self.speakers[number];
+        let chat = &chats[round / self.speakers.len() % CHATS];
+        let last = pb::ListEntriesRequest {
+            conversation_id: chat.clone(),
+            backwards: true,
+            page_size: 50,
+            ..Default::default()
+        };
+        let read = async {
+            ensure!(member.entries().list_entries(last).await?.get_ref().entries.len() == 50, "a read fell short");
+            Ok(())
+        };
+        let identity = Some(pb::principal::Identity::Subject(format!("member {number}")));
+        let check = pb::CheckAccessRequest {
+            principal: Some(pb::Principal { tenant: self.tenant.clone(), identity }),
+            permission: pb::Permission::ReadConversation.into(),
+            resource_id: chat.clone(),
+        };
+        Ok([milliseconds(read).await?, milliseconds(self.access.check_access(check)).await?])
+    }
+}
