@@ -47,6 +47,7 @@ mod drills {
     mod broker_crash;
     mod broker_leaks;
     mod broker_vault;
+    mod chaos;
     mod claims;
     mod crash;
     mod deadline;
@@ -134,9 +135,13 @@ mod runtime {
     mod docket;
     pub mod everything;
     mod inventory;
+    mod limits;
     mod logbook;
+    mod malformed;
     mod metrics;
     mod notes;
+    mod released;
+    mod scene;
     mod schema;
     pub mod settings;
     mod shelf;

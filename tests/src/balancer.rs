@@ -35,6 +35,11 @@ impl Balancer {
         Ok(balancer)
     }
 
+    /// Sends connections to these URLs from now on, whether they answer or not.
+    pub fn keep(&self, urls: &[String]) {
+        self.ready.lock().unwrap().extend(urls.iter().map(|url| url.replace("https://", "")));
+    }
+
     /// Starts the replica, and sends it connections for as long as this run of it says that it is ready.
     pub async fn add(&self, fleet: &Fleet, service: Service, replica: usize) -> Result<()> {
         fleet.start(Process::Service(service, replica)).await?;

@@ -8,8 +8,10 @@ mod doctor;
 pub mod entry;
 mod fleet;
 pub mod library;
+mod link;
 mod member;
 pub mod memory;
+pub mod mutate;
 pub mod order;
 mod outcome;
 mod pgbouncer;
@@ -31,6 +33,7 @@ pub use custody_client::{ErrorReason as Reason, Member};
 pub use custody_local_fleet::{Process, Service};
 pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
 pub use fleet::{AUDIT, BROKER, Fleet, JOURNAL, RETRIEVAL, SNAPSHOTS, Tenant, program};
+pub use link::{Link, LinkState};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};
 pub use pgbouncer::PgBouncer;
@@ -42,4 +45,9 @@ pub use traffic::Traffic;
 /// Shaped like a provider's key, and built here so that no scanner finds one in the source.
 pub fn fake_key() -> String {
     format!("{}_{}", "ghp", "Zq7x".repeat(9))
+}
+
+/// A number from the environment, for a longer or another run of a seeded test.
+pub fn knob(variable: &str, usual: u64) -> Result<u64> {
+    Ok(std::env::var(variable).ok().filter(|value| !value.is_empty()).map_or(Ok(usual), |value| value.parse())?)
 }

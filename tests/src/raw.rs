@@ -1,8 +1,9 @@
 //! Calls any RPC by its name, with bytes.
 
+use futures::TryStreamExt;
 use prost::bytes::{Buf, BufMut};
 use tonic::{
-    Request, Status,
+    Request, Status, Streaming,
     client::Grpc,
     codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
     transport::Channel,
@@ -15,14 +16,32 @@ pub async fn call(
     metadata: &[(&'static str, &str)],
     body: Vec<u8>,
 ) -> Result<Vec<u8>, Status> {
+    open(channel, rpc, metadata, body).await?.message().await?.ok_or_else(|| Status::unknown("no response"))
+}
+
+/// As `call`, for all the responses.
+pub async fn call_all(
+    channel: Channel,
+    rpc: &str,
+    metadata: &[(&'static str, &str)],
+    body: Vec<u8>,
+) -> Result<Vec<Vec<u8>>, Status> {
+    open(channel, rpc, metadata, body).await?.try_collect().await
+}
+
+async fn open(
+    channel: Channel,
+    rpc: &str,
+    metadata: &[(&'static str, &str)],
+    body: Vec<u8>,
+) -> Result<Streaming<Vec<u8>>, Status> {
     let mut request = Request::new(body);
     for (key, value) in metadata {
         request.metadata_mut().append(*key, value.parse().expect("an ASCII value"));
     }
     let mut grpc = Grpc::new(channel);
     grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-    let mut responses = grpc.server_streaming(request, format!("/{rpc}").parse().expect("a path"), Bytes).await?;
-    responses.get_mut().message().await?.ok_or_else(|| Status::unknown("no response"))
+    Ok(grpc.server_streaming(request, format!("/{rpc}").parse().expect("a path"), Bytes).await?.into_inner())
 }
 
 struct Bytes;

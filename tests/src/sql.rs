@@ -22,7 +22,7 @@ impl Fleet {
         Ok(sqlx::query_scalar(query).fetch_all(&mut self.sql_as("postgres").await?).await?)
     }
 
-    pub(crate) async fn tenants_tables(&self) -> Result<Vec<String>> {
+    pub async fn tenants_tables(&self) -> Result<Vec<String>> {
         let tables = "SELECT attrelid::regclass FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
                       WHERE attname = 'tenant_id' AND relkind = 'r'";
         self.select(tables).await

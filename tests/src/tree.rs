@@ -119,3 +119,17 @@ pub fn fill_at_random(top: &Path, seed: u64) -> Result<()> {
     }
     Ok(())
 }
+
+/// The files under `path` that hold any of `forms`.
+pub fn holders(path: &Path, forms: &[String]) -> Vec<String> {
+    if let Ok(entries) = fs::read_dir(path) {
+        return entries.flatten().flat_map(|entry| holders(&entry.path(), forms)).collect();
+    }
+    let bytes = fs::read(path).unwrap_or_default();
+    Vec::from_iter(
+        forms
+            .iter()
+            .any(|form| memchr::memmem::find(&bytes, form.as_bytes()).is_some())
+            .then(|| path.display().to_string()),
+    )
+}

@@ -1,23 +1,9 @@
-use std::{fs, path::Path};
+use std::fs;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use custody_tests::{api::*, desk::*, *};
+use custody_tests::{api::*, desk::*, tree::holders, *};
 
 const CANARY: &str = "xylocanary-secret";
-
-/// The files under `path` that hold any of `forms`.
-fn holders(path: &Path, forms: &[String]) -> Vec<String> {
-    if let Ok(entries) = fs::read_dir(path) {
-        return entries.flatten().flat_map(|entry| holders(&entry.path(), forms)).collect();
-    }
-    let bytes = fs::read(path).unwrap_or_default();
-    Vec::from_iter(
-        forms
-            .iter()
-            .any(|form| memchr::memmem::find(&bytes, form.as_bytes()).is_some())
-            .then(|| path.display().to_string()),
-    )
-}
 
 #[tokio::test]
 async fn no_secret_reaches_a_store_a_file_a_log_a_span_or_an_error() -> Result<()> {

@@ -1,4 +1,4 @@
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use custody_proto::audit::v1::{Action, ListEventsRequest};
 use custody_tests::{
@@ -128,8 +128,9 @@ async fn after_a_restore_by_other_tools_nobody_is_served_until_the_erasures_are_
     let dump = fleet.dump(&tenant.id).await?;
     assert!(!dump.holds("quokka") && dump.holds("wombat"));
     let erasures: Vec<_> = tenant.governance().list_orders(OrderKind::Erasure).try_collect().await?;
-    let replayed = Vec::from_iter(erasures.iter().map(|one| (one.state(), one.id == erasure.id, &*one.reference)));
-    assert_eq!(replayed, [(OrderState::Complete, true, "TICKET-7"), (OrderState::Complete, false, "")]);
+    let replayed = BTreeSet::from_iter(erasures.iter().map(|one| (one.state(), one.id == erasure.id, &*one.reference)));
+    let expected = [(OrderState::Complete, true, "TICKET-7"), (OrderState::Complete, false, "")];
+    assert_eq!((erasures.len(), replayed), (2, expected.into()));
     Ok(())
 }
 

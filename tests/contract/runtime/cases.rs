@@ -39,6 +39,11 @@ pub struct Ask {
 }
 
 impl Ask {
+    pub fn metadata(&self) -> [(&'static str, &str); 2] {
+        let who = self.token.as_deref().map_or(("custody-member", &*self.subject), |token| ("custody-claim", token));
+        [("custody-tenant", &self.tenant), who]
+    }
+
     pub fn forwarded_claim(&self) -> Option<pb::Principal> {
         let workload_id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, b"spiffe://custody.local/worker").to_string();
         let shown = pb::ShownClaim { token: Some(pb::ClaimToken { value: self.claim.clone() }), workload_id };

@@ -1,0 +1,180 @@
+//! The checker: what the fleet holds at the end, against the history.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
+
+use custody_client::snapshot::{RestoreOptions, Which};
+use custody_proto::audit::v1::{Action, Outcome};
+use custody_tests::{
+    memory::{Notes, State},
+    *,
+};
+use futures::TryStreamExt;
+
+use super::{
+    history::History,
+    rig::{Rig, SECRET},
+    workload::{CONTENT, files, label},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Promise {
+    WritesAreThereOnceAndInOrder,
+    NoReadFollowsARevocation,
+    EachChangeHasOneEvent,
+    TheTreeVerifies,
+    TheIndexEqualsARebuild,
+    EverySnapshotRestores,
+    NoOutsideWriteIsSentTwice,
+    NoCanaryLeaks,
+}
+
+impl Promise {
+    pub const ALL: [Self; 8] = [
+        Self::WritesAreThereOnceAndInOrder,
+        Self::NoReadFollowsARevocation,
+        Self::EachChangeHasOneEvent,
+        Self::TheTreeVerifies,
+        Self::TheIndexEqualsARebuild,
+        Self::EverySnapshotRestores,
+        Self::NoOutsideWriteIsSentTwice,
+        Self::NoCanaryLeaks,
+    ];
+
+    pub async fn breaches(self, rig: &Rig, history: &History) -> Result<Vec<String>> {
+        match self {
+            Self::WritesAreThereOnceAndInOrder => writes(rig, history).await,
+            Self::NoReadFollowsARevocation => Ok(revocations(history)),
+            Self::EachChangeHasOneEvent => events(rig, history).await,
+            Self::TheTreeVerifies => {
+                let verified = rig.fleet.run(&["audit", "verify", "--operator", "--tenant", &rig.tenant.name]).await;
+                Ok(Vec::from_iter(verified.err().map(|error| format!("the tree does not verify: {error}"))))
+            }
+            Self::TheIndexEqualsARebuild => index(rig).await,
+            Self::EverySnapshotRestores => snapshots(rig, history).await,
+            Self::NoOutsideWriteIsSentTwice => Ok(outside_writes(rig, history)),
+            Self::NoCanaryLeaks => canaries(rig).await,
+        }
+    }
+}
+
+/// Each of `expected` must be in `found` once. So may others that `optional` allows, and no more.
+fn once_each(expected: Vec<String>, found: Vec<String>, optional: impl Fn(&str) -> bool) -> Vec<String> {
+    let (expected, mut counts) = (BTreeSet::from_iter(expected), BTreeMap::new());
+    found.into_iter().for_each(|one| *counts.entry(one).or_insert(0) += 1);
+    let lost = expected.iter().filter(|one| !counts.contains_key(*one)).map(|one| format!("{one} is lost"));
+    let repeated = counts.iter().filter(|(_, count)| **count > 1).map(|(one, _)| format!("{one} is repeated"));
+    let strange = counts.keys().filter(|one| !expected.contains(*one) && !optional(one));
+    lost.chain(repeated).chain(strange.map(|one| format!("{one} should not be there"))).collect()
+}
+
+async fn writes(rig: &Rig, history: &History) -> Result<Vec<String>> {
+    let stored = rig.owner.own_memories().texts(State::Active).await?;
+    let mut breaches = once_each(history.memories.borrow().clone(), stored, |_| false);
+    let chats = BTreeSet::from_iter(history.appends.borrow().iter().map(|append| append.chat.clone()));
+    for chat in chats {
+        let entries = rig.owner.read(&chat).await?;
+        let (labels, all) = (Vec::from_iter(entries.iter().map(label)), history.appends.borrow());
+        let appends = Vec::from_iter(all.iter().filter(|append| append.chat == chat));
+        let mut acknowledged =
+            Vec::from_iter(appends.iter().filter_map(|append| Some((append.acknowledged?, *append))));
+        let expected = acknowledged.iter().map(|(_, append)| append.label.clone()).collect();
+        breaches
+            .extend(once_each(expected, labels.clone(), |label| appends.iter().any(|append| append.label == label)));
+        if entry::sequences(&entries) != Vec::from_iter(1..=entries.len() as i64) {
+            breaches.push(format!("{chat} has a gap"));
+        }
+        // None may follow an entry whose append began only after its own was acknowledged.
+        acknowledged.sort_by_key(|((_, sequence), _)| *sequence);
+        let mut latest_start = None;
+        for ((time, sequence), append) in acknowledged {
+            if labels.get(sequence as usize - 1) != Some(&append.label) || latest_start > Some(time) {
+                breaches.push(format!("{} is out of order", append.label));
+            }
+            latest_start = latest_start.max(Some(append.began));
+        }
+        if history.watched.borrow().get(&chat).is_some_and(|watched| !labels.starts_with(watched)) {
+            breaches.push(format!("a watch of {chat} delivered other entries"));
+        }
+    }
+    Ok(breaches)
+}
+
+fn revocations(history: &History) -> Vec<String> {
+    let (revoked, reads) = (BTreeMap::from_iter(history.shared.borrow().clone()), history.reads.borrow());
+    let late = reads.iter().filter(|read| read.succeeded && revoked[&read.chat].is_some_and(|time| time < read.began));
+    late.map(|read| format!("{} was read after its revocation", read.chat)).collect()
+}
+
+async fn events(rig: &Rig, history: &History) -> Result<Vec<String>> {
+    let waiting = Service::ALL.map(|one| format!("SELECT id FROM {}.outbox WHERE consumer = 'audit'", one.schema()));
+    let waiting = waiting.join(" UNION ALL ");
+    eventually("the outboxes are empty", async || Ok(rig.fleet.select(&waiting).await?.is_empty().then_some(())))
+        .await?;
+    let mut events = rig.tenant.events(Default::default(), 1).await?;
+    events.retain(|event| event.outcome() == Outcome::Done);
+
+    let (audited, named) = (history.audited.borrow(), |action: Action, id: &str| format!("{action:?} of {id}"));
+    let expected = audited.iter().map(|(action, id)| named(*action, id)).collect();
+    let about = events.iter().filter(|event| audited.iter().any(|(_, id)| *id == event.resource_id));
+    let mut breaches =
+        once_each(expected, about.map(|event| named(event.action(), &event.resource_id)).collect(), |_| false);
+    // A call that is killed between its event and its sending has an event too.
+    if events.iter().filter(|event| event.action() == Action::CallSend).count() < rig.api.seen().len() {
+        breaches.push("an outside write has no event".into());
+    }
+    Ok(breaches)
+}
+
+/// A rebuild numbers memories afresh, so a passage goes by its scope and text.
+async fn index(rig: &Rig) -> Result<Vec<String>> {
+    let passages = "SELECT (scope_id, encode(text, 'escape'), entry_id, length,
+                            ARRAY(SELECT (term, frequency) FROM retrieval.postings t
+                                  WHERE (t.tenant_id, t.scope_id, t.sequence, t.part) = (p.tenant_id, p.scope_id, p.sequence, p.part)
+                                  ORDER BY term),
+                            md5(v.embedding::text))::text
+                    FROM retrieval.passages p LEFT JOIN retrieval.vectors v USING (tenant_id, scope_id, sequence, part)
+                    UNION ALL SELECT (id, passage_count, total_length)::text FROM retrieval.scopes WHERE passage_count > 0";
+    let current = async || {
+        rig.tenant.indexed().await?;
+        rig.fleet.select(passages).await
+    };
+    let kept = current().await?;
+    rig.tenant.operator.rebuild_index(&rig.tenant.name).await?;
+    Ok(once_each(current().await?, kept, |_| false))
+}
+
+async fn snapshots(rig: &Rig, history: &History) -> Result<Vec<String>> {
+    let workspace = rig.owner.workspace(&history.workspace.borrow());
+    let published: Vec<_> = workspace.list_snapshots().map_ok(|snapshot| snapshot.id).try_collect().await?;
+    let rounds = BTreeMap::from_iter(history.snapshots.borrow().clone());
+    let mut breaches = once_each(rounds.keys().cloned().collect(), published.clone(), |_| true);
+    for id in published {
+        let restore = async {
+            let folder = tempfile::tempdir()?;
+            workspace.restore(Which::Id(id.clone()), folder.path(), RestoreOptions::default()).await?;
+            let read = |name| fs::read(folder.path().join(name)).unwrap_or_default();
+            let round = rounds.get(&id).copied().unwrap_or(String::from_utf8(read("round"))?.parse()?);
+            anyhow::ensure!(files(round).into_iter().all(|(name, bytes)| read(name) == bytes), "its files differ");
+            Ok(())
+        };
+        breaches.extend(restore.await.err().map(|error| format!("{id} does not restore: {error}")));
+    }
+    Ok(breaches)
+}
+
+fn outside_writes(rig: &Rig, history: &History) -> Vec<String> {
+    let name = |seen: &api::Seen| Some(seen.body.parse::<serde_json::Value>().ok()?["name"].as_str()?.to_owned());
+    once_each(history.sent.borrow().clone(), rig.api.seen().iter().filter_map(name).collect(), |_| true)
+}
+
+/// The fleet's folder has PostgreSQL's files and its log of changes, the bucket, and every process's log.
+async fn canaries(rig: &Rig) -> Result<Vec<String>> {
+    rig.fleet.sql("CHECKPOINT").await?;
+    let logs = rig.fleet.log_path(JOURNAL).with_file_name("");
+    let holders =
+        [tree::holders(rig.fleet.dir(), &[SECRET.into(), fake_key()]), tree::holders(&logs, &[CONTENT.into()])];
+    Ok(holders.concat().into_iter().map(|path| format!("{path} holds a canary")).collect())
+}
