@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
@@ -21,7 +22,7 @@ if __name__ == "__main__":
         graph = builder.compile(checkpointer=saver)
         for text in given["texts"]:
             started = time.perf_counter()
-            state = graph.invoke({"messages": [("user", text)]}, {"configurable": {"thread_id": thread}})
+            state = graph.invoke(MessagesState(messages=[HumanMessage(text)]), {"configurable": {"thread_id": thread}})
             times.append((time.perf_counter() - started) * 1000)
     if len(state["messages"]) != len(times):
         sys.exit("the thread lacks some of its messages")
