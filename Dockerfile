@@ -27,6 +27,8 @@ EXPOSE 8443 9090
 
 FROM service AS journal
 COPY --from=build /roots/journal /
+# Otherwise the C library keeps the freed memory of large requests apart for each thread.
+ENV MALLOC_ARENA_MAX=2
 ENTRYPOINT ["/usr/local/bin/custody-journal"]
 
 FROM service AS retrieval

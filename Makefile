@@ -11,6 +11,7 @@ CUSTODY_BIN ?=
 SEED ?= 1
 FAULTS ?= 200
 TEST = cargo test --locked --workspace --no-fail-fast -- --test-threads=4
+BUF = "$$(scripts/conda-install.sh buf buf=1.66)/bin/buf"
 DESCRIBE = cargo run --locked --quiet --example with_stores -- scripts/describe-queries.sh
 
 .PHONY: demo build setup stubs test test-quick test-stubs drill bench lint lint-stubs docs baseline sqlx sqlx-check
@@ -46,19 +47,20 @@ bench:
 lint: lint-stubs
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	buf="$$(scripts/conda-install.sh buf buf=1.66)/bin/buf" && "$$buf" lint proto && "$$buf" format --diff --exit-code proto \
-	    && for released in tests/released/*/api.binpb; do "$$buf" breaking proto --against "$$released" || exit; done
+	$(BUF) lint proto
+	$(BUF) format --diff --exit-code proto
+	for released in tests/released/*/api.binpb; do $(BUF) breaking proto --against "$$released" || exit; done
 	"$$(scripts/conda-install.sh cargo-deny cargo-deny=0.19)/bin/cargo-deny" --locked check licenses bans sources
 	ruff="$$(scripts/conda-install.sh ruff ruff=0.16)/bin/ruff" && "$$ruff" check && "$$ruff" format --check
 
 docs:
 	CUSTODY_WRITE_DOCS=1 cargo test --locked --workspace --test contract -- reference::api reference::commands
 
-# What later releases are held to: this one's API, a backup, and its answers. Run it only before a version is released.
+# What later releases are held to: this one's API, a backup, and its answers. It refuses a version that has them.
 baseline: setup
-	rm -rf tests/released/$(VERSION)
+	mkdir tests/released/$(VERSION)
+	$(BUF) build proto --exclude-source-info -o tests/released/$(VERSION)/api.binpb
 	CUSTODY_WRITE_RELEASE=1 cargo test --locked --workspace --test contract -- --nocapture runtime::released
-	"$$(scripts/conda-install.sh buf buf=1.66)/bin/buf" build proto --exclude-source-info -o tests/released/$(VERSION)/api.binpb
 
 lint-stubs: stubs
 	scripts/stubs/lint.sh

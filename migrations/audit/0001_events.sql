@@ -11,7 +11,7 @@ CREATE TABLE events (
     actor_id      uuid,
     resource_kind integer NOT NULL,
     resource_id   uuid,
-    grant_id      uuid,
+    related_id    uuid,
     count         bigint NOT NULL,
     remaining     bigint NOT NULL,
     position      bigint NOT NULL,
@@ -24,7 +24,7 @@ CREATE INDEX ON events (tenant_id, resource_id, occur_time, id);
 CREATE INDEX ON events (tenant_id, action, occur_time, id);
 CALL isolate('events');
 CALL allow('events', 'SELECT, INSERT');
-CALL classify('events', 'id', 'tenant_id', 'id', 'actor_id', 'resource_id', 'grant_id');
+CALL classify('events', 'id', 'tenant_id', 'id', 'actor_id', 'resource_id', 'related_id');
 CALL classify('events', 'evidence', 'occur_time', 'service', 'action', 'outcome', 'actor_kind', 'resource_kind', 'count',
               'remaining', 'position');
 

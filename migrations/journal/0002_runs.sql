@@ -5,11 +5,11 @@
 CREATE TABLE run_grants (
     tenant_id        uuid NOT NULL,
     id               uuid NOT NULL DEFAULT gen_random_uuid(),
+    -- No foreign key: what is held outlasts its member's row.
     member_id        uuid NOT NULL,
     correlation_id   uuid,
     lifetime_seconds double precision NOT NULL CHECK (lifetime_seconds > 0),
-    PRIMARY KEY (tenant_id, id),
-    FOREIGN KEY (tenant_id, member_id) REFERENCES members
+    PRIMARY KEY (tenant_id, id)
 );
 CALL isolate('run_grants');
 CALL allow('run_grants', 'SELECT, INSERT');
@@ -38,6 +38,7 @@ CALL classify('allowances', 'evidence', 'kind', 'effect');
 CREATE TABLE runs (
     tenant_id       uuid NOT NULL,
     id              uuid NOT NULL DEFAULT gen_random_uuid(),
+    -- No foreign key: what is held outlasts its member's row.
     member_id       uuid NOT NULL,
     conversation_id uuid,
     task_id         uuid,
@@ -62,7 +63,6 @@ CREATE TABLE runs (
     end_time        timestamptz CHECK ((end_time IS NULL) = (state IN (1, 2))),
     CHECK ((claim_id IS NOT NULL) = (state = 2)),
     PRIMARY KEY (tenant_id, id),
-    FOREIGN KEY (tenant_id, member_id) REFERENCES members,
     FOREIGN KEY (tenant_id, grant_id) REFERENCES run_grants
 ) WITH (autovacuum_vacuum_scale_factor = 0.01);
 CREATE INDEX ON runs (tenant_id, member_id, create_time, id);

@@ -5,6 +5,7 @@
 CREATE TABLE items (
     tenant_id     uuid NOT NULL,
     id            uuid NOT NULL DEFAULT gen_random_uuid(),
+    -- No foreign key: what is held outlasts its member's row.
     owner_id      uuid NOT NULL,
     kind          integer NOT NULL CHECK (kind BETWEEN 5 AND 9),
     title         text NOT NULL,
@@ -13,8 +14,7 @@ CREATE TABLE items (
     run_id        uuid,
     create_time   timestamptz NOT NULL DEFAULT clock_timestamp(),
     delete_time   timestamptz,
-    PRIMARY KEY (tenant_id, id),
-    FOREIGN KEY (tenant_id, owner_id) REFERENCES members
+    PRIMARY KEY (tenant_id, id)
 );
 CREATE INDEX ON items (tenant_id, owner_id, id);
 CALL isolate('items');
@@ -60,14 +60,16 @@ CREATE TABLE projects (
     rules_version integer NOT NULL,
     roots         text[] NOT NULL DEFAULT '{}',
     create_time   timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- Of its log.
+    head          bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant_id, id),
     FOREIGN KEY (tenant_id, owner_id) REFERENCES members
 );
 CALL isolate('projects');
-CALL allow('projects', 'SELECT, INSERT, UPDATE (name, rules_version, roots), DELETE');
+CALL allow('projects', 'SELECT, INSERT, UPDATE (name, rules_version, roots, head, owner_id), DELETE');
 CALL classify('projects', 'id', 'tenant_id', 'id', 'owner_id');
 CALL classify('projects', 'content', 'name', 'roots');
-CALL classify('projects', 'evidence', 'rules_version', 'create_time');
+CALL classify('projects', 'evidence', 'head', 'rules_version', 'create_time');
 
 -- The owner has one too. What a member brought to a project goes with this row.
 CREATE TABLE project_members (

@@ -1,9 +1,5 @@
 -- What a member keeps for themselves, and the counts behind usage. Days are in UTC.
 
-ALTER TABLE members ADD usage_viewer boolean NOT NULL DEFAULT false CHECK (administrator OR NOT usage_viewer);
-CALL allow('members', 'UPDATE (usage_viewer)');
-CALL classify('members', 'evidence', 'usage_viewer');
-
 CREATE TABLE preferences (
     tenant_id     uuid NOT NULL,
     member_id     uuid NOT NULL,

@@ -1,11 +1,4 @@
--- Tenants' redaction policies. The revision is in the directory, so that one statement with no
--- transaction tells a replica whether the rules that it has compiled are current.
-
-ALTER TABLE tenants
-    ADD redaction_revision integer NOT NULL DEFAULT 0 CHECK (redaction_revision < 1000000),
-    ADD secrets_waived boolean NOT NULL DEFAULT false;
-CALL allow('tenants', 'UPDATE (redaction_revision, secrets_waived)');
-CALL classify('tenants', 'evidence', 'redaction_revision', 'secrets_waived');
+-- Tenants' redaction policies.
 
 -- A tenant with no row has the defaults.
 CREATE TABLE redaction_policies (

@@ -1,9 +1,5 @@
 -- Projects' logs, and rules for agents. Neither has a key to `projects`: a hold keeps their rows past a project's end.
 
-ALTER TABLE projects ADD head bigint NOT NULL DEFAULT 0;
-CALL allow('projects', 'UPDATE (head)');
-CALL classify('projects', 'evidence', 'head');
-
 CREATE TABLE project_events (
     tenant_id       uuid NOT NULL,
     project_id      uuid NOT NULL,

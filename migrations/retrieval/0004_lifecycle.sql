@@ -5,6 +5,12 @@ RETURN cardinality(held) > 0
         OR EXISTS (SELECT FROM memory_entries
                    WHERE scope_id = memory.scope_id AND memory_id = memory.id AND conversation_id = ANY (held)));
 
+CREATE FUNCTION is_held(one experiences, held uuid[]) RETURNS boolean LANGUAGE sql STABLE
+RETURN ARRAY[one.tenant_id, one.member_id, one.conversation_id] && held;
+
+CREATE FUNCTION is_held(one cache_items, held uuid[]) RETURNS boolean LANGUAGE sql STABLE
+RETURN ARRAY[one.tenant_id, one.member_id, one.conversation_id] && held;
+
 CREATE FUNCTION is_gone(scope uuid) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM scopes WHERE id = scope AND gone) OR EXISTS (SELECT FROM erased WHERE id = scope);
 
@@ -40,15 +46,15 @@ BEGIN ATOMIC
         ('member projects', 'memory_settings', 'remove', 'scope_id = ANY ($1)'),
         ('member projects', 'recall_days', 'remove', 'scope_id = ANY ($1)'),
         ('member projects conversations', 'experiences', 'remove',
-         'ARRAY[member_id, project_id, conversation_id] && $1 AND NOT ARRAY[tenant_id, member_id, conversation_id] && $2'),
-        ('project_logs', 'experiences', 'remove', 'create_time < $3 AND NOT ARRAY[tenant_id, member_id, conversation_id] && $2'),
-        ('released', 'experiences', 'remove', 'is_gone(project_id) AND NOT ARRAY[tenant_id, member_id, conversation_id] && $2'),
+         'ARRAY[member_id, project_id, conversation_id] && $1 AND NOT is_held(t, $2)'),
+        ('project_logs', 'experiences', 'remove', 'create_time < $3 AND NOT is_held(t, $2)'),
+        ('released', 'experiences', 'remove', 'is_gone(project_id) AND NOT is_held(t, $2)'),
         ('member projects conversations expired_conversations', 'cache_items', 'remove',
-         'ARRAY[member_id, project_id, conversation_id] && $1 AND NOT ARRAY[tenant_id, member_id, conversation_id] && $2'),
-        ('entries', 'cache_items', 'remove', 'conversation_id = $4 AND NOT ARRAY[tenant_id, member_id, conversation_id] && $2'),
-        ('project_logs', 'cache_items', 'remove', 'create_time < $3 AND NOT ARRAY[tenant_id, member_id, conversation_id] && $2'),
+         'ARRAY[member_id, project_id, conversation_id] && $1 AND NOT is_held(t, $2)'),
+        ('entries', 'cache_items', 'remove', 'conversation_id = $4 AND NOT is_held(t, $2)'),
+        ('project_logs', 'cache_items', 'remove', 'create_time < $3 AND NOT is_held(t, $2)'),
         ('released', 'cache_items', 'remove',
-         '(is_gone(project_id) OR is_gone(conversation_id)) AND NOT ARRAY[tenant_id, member_id, conversation_id] && $2'),
+         '(is_gone(project_id) OR is_gone(conversation_id)) AND NOT is_held(t, $2)'),
         ('conversations expired_conversations', 'cache_salts', 'remove', 'conversation_id = ANY ($1)'),
         ('member projects', 'distillations', 'remove', 'ARRAY[member_id, project_id] && $1'),
         ('project_logs', 'distillations', 'remove', 'update_time < $3 AND NOT ARRAY[tenant_id, member_id] && $2'),

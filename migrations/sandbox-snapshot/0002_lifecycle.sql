@@ -1,10 +1,12 @@
 CREATE INDEX ON workspaces (tenant_id, member_id);
 
+CREATE FUNCTION is_held(one workspaces, held uuid[]) RETURNS boolean LANGUAGE sql STABLE
+RETURN ARRAY[one.tenant_id, one.member_id, one.conversation_id] && held;
+
 -- Those of any of these members or conversations, less those that are held.
 CREATE FUNCTION workspaces_of(ids uuid[], held uuid[]) RETURNS TABLE (id uuid) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT id FROM workspaces WHERE (member_id = ANY (ids) OR conversation_id = ANY (ids))
-                                AND NOT ARRAY[tenant_id, member_id, conversation_id] && held;
+    SELECT id FROM workspaces w WHERE (member_id = ANY (ids) OR conversation_id = ANY (ids)) AND NOT is_held(w, held);
 END;
 
 CREATE FUNCTION erasure_rules() RETURNS TABLE (subjects text[], relation text, action text, predicate text)
@@ -25,7 +27,7 @@ BEGIN ATOMIC
         ('member', 'requests', 'remove', 'caller_id = ANY ($1)'),
         ('snapshots', 'snapshots', 'own',
          'ended IS NULL AND create_time < $3 AND workspace_id IN (
-              SELECT id FROM workspaces WHERE NOT ARRAY[member_id, conversation_id] && $2)')
+              SELECT id FROM workspaces w WHERE NOT is_held(w, $2))')
     ) AS rules (subjects, relation, action, predicate);
 END;
 

@@ -46,6 +46,16 @@ CALL allow('outbox', 'SELECT, INSERT, UPDATE (available_at), DELETE');
 CALL classify('outbox', 'id', 'id', 'tenant_id', 'item');
 CALL classify('outbox', 'evidence', 'consumer', 'due_time', 'available_at');
 
+-- Leases the rows that have waited longest. A queue is mostly empty, and a plan made then would sort a whole backlog for each claim.
+CREATE FUNCTION claim_outbox(wanted text, most bigint, seconds float8) RETURNS SETOF outbox LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_sort = off AS $$
+BEGIN
+    RETURN QUERY UPDATE outbox SET available_at = now() + make_interval(secs => seconds)
+    WHERE id = ANY (ARRAY(SELECT id FROM outbox WHERE consumer = wanted AND available_at <= now()
+                          ORDER BY available_at LIMIT most FOR UPDATE SKIP LOCKED))
+    RETURNING *;
+END $$;
+
 -- Writes that succeeded, so that a repeat can be answered with what the first call made.
 CREATE TABLE requests (
     tenant_id   uuid NOT NULL,

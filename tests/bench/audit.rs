@@ -11,38 +11,43 @@ use custody_tests::{Fleet, Service};
 use uuid::Uuid;
 
 use crate::{
-    load::{self, ROUNDS},
-    report::{Targets, heading, median},
+    load::{self, CALLERS, ROUNDS},
+    report::{Targets, heading, median, row},
 };
 
 /// As the services' outboxes deliver them.
 const BATCH: usize = 500;
-const TENANTS: usize = 4;
+const SENDERS: usize = 4;
+const TENANTS: usize = 100;
 
 pub async fn run() -> Result<()> {
     let (fleet, mut tenants, mut rounds) = (Fleet::own().await?, Vec::new(), Vec::new());
     for _ in 0..TENANTS {
-        tenants.push((fleet.new_tenant().await?.id, [(); 64].map(|()| Uuid::new_v4().to_string())));
+        tenants.push(fleet.new_tenant().await?.id);
     }
+    let (members, sent) = ([(); 64].map(|()| Uuid::new_v4().to_string()), Cell::new(0));
     let trail = TrailServiceClient::new(fleet.config("journal").channel(&fleet.url(Service::Audit, 0)?)?);
-    let sent = Cell::new(0);
-    let deliver = async |sender: usize, _| {
-        let (tenant, members) = &tenants[sender];
-        let events = members.iter().cycle().take(BATCH).map(|member| event(tenant, member)).collect();
-        trail.clone().record_events(pb::RecordEventsRequest { events }).await?;
-        sent.update(|sent| sent + BATCH);
-        Ok(())
+    let events = async |tenants_each: usize| {
+        let deliver = async |sender: usize, _| {
+            let tenants = tenants.iter().cycle().skip(sender).take(tenants_each).cycle();
+            let events = tenants.zip(members.iter().cycle()).take(BATCH).map(|(tenant, member)| event(tenant, member));
+            trail.clone().record_events(pb::RecordEventsRequest { events: events.collect() }).await?;
+            sent.update(|sent| sent + BATCH);
+            Ok(())
+        };
+        anyhow::Ok(BATCH as f64 * load::rate(SENDERS, deliver).await?)
     };
     for _ in 0..ROUNDS {
-        rounds.push([load::pgbench(&fleet).await?, BATCH as f64 * load::rate(TENANTS, &deliver).await?]);
+        rounds.push([load::pgbench(&fleet, CALLERS).await?, events(1).await?, events(TENANTS).await?]);
     }
     let leaves: usize = fleet.select("SELECT sum(size) FROM audit.trees").await?[0].parse()?;
     ensure!(leaves >= sent.get(), "the trees lack some of the events");
 
-    let ([floor, ours], mut targets) =
-        ([0, 1].map(|at| median(rounds.iter().map(|round| round[at]))), Targets::default());
-    heading("Events a second", &["Custody", "pgbench", "ratio", "at least"]);
-    targets.print_least("in batches of 500", &[ours, floor], ours / floor, 1.0);
+    let [floor, whole, mixed] = [0, 1, 2].map(|at| median(rounds.iter().map(|round| round[at])));
+    let mut targets = Targets::default();
+    heading("Events a second, in batches of 500", &["Custody", "pgbench", "ratio", "at least"]);
+    targets.print_least("each of one tenant", &[whole, floor], whole / floor, 1.0);
+    row("each of 100 tenants", &[mixed, floor, mixed / floor]);
     targets.print_peaks(&fleet, "Memory", 256.0)?;
     targets.check()
 }

@@ -54,13 +54,13 @@ pub async fn rate(callers: usize, call: impl AsyncFn(usize, usize) -> Result<()>
 }
 
 /// Rows a second, over one round: each a prepared insert in its own transaction, over TLS, into a table with one index.
-pub async fn pgbench(fleet: &Fleet) -> Result<f64> {
+pub async fn pgbench(fleet: &Fleet, clients: usize) -> Result<f64> {
     fleet
         .sql("CREATE TABLE IF NOT EXISTS floor (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, body text)")
         .await?;
     let script = fleet.dir().join("insert.sql");
     fs::write(&script, format!("INSERT INTO floor (body) VALUES ('{}')", text(0)))?;
-    let options = format!("--no-vacuum --protocol=prepared --client={CALLERS} --jobs=2 --time={}", ROUND.as_secs());
+    let options = format!("--no-vacuum --protocol=prepared --client={clients} --jobs=2 --time={}", ROUND.as_secs());
     let mut pgbench = Command::new(Tools::install().await?.bin().join("pgbench"));
     let report =
         output(pgbench.args(options.split(' ')).arg("--file").arg(script).arg(fleet.database_url("postgres")))?;

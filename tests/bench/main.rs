@@ -22,7 +22,8 @@ mod watch;
 use anyhow::{Result, ensure};
 use futures::FutureExt;
 
-#[tokio::main]
+/// One thread, as each of pgbench's jobs is, so that a call is not handed from one to another.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let cases = [
         ("append", append::beside_pgbench().boxed_local()),

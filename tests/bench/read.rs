@@ -1,8 +1,9 @@
 //! A read and an access check, in a fleet with ten times the entries, conversations and members of another.
+//! One room in each has all its members, and so ten times the participants and the length too.
 
 use anyhow::{Result, ensure};
 use custody_tests::{
-    Fleet, Member, RETRIEVAL, Service,
+    Chats, Fleet, Member, RETRIEVAL, Role, Service,
     pb::{self, access_service_client::AccessServiceClient},
 };
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,17 +23,25 @@ struct Side {
     _fleet: Fleet,
     tenant: String,
     speakers: Vec<(Member, Vec<String>)>,
+    room: String,
     access: AccessServiceClient<Channel>,
 }
 
 pub async fn run() -> Result<()> {
     let (mut sides, mut rounds) = ([Side::fill(MEMBERS).await?, Side::fill(10 * MEMBERS).await?], Vec::new());
     for round in 0..ROUNDS {
-        rounds.push([sides[0].time(round).await?, sides[1].time(round).await?]);
+        let [few, many] = &mut sides;
+        let own = [few.time(round, false).await?, many.time(round, false).await?];
+        let shared = [few.time(round, true).await?, many.time(round, true).await?];
+        rounds.push([0, 1].map(|side| [own[side], shared[side]].concat()));
     }
     let mut targets = Targets::default();
     heading(&format!("By the entries in the fleet, median of {ROUNDS}"), &["50,000", "500,000", "ratio", "at most"]);
-    for (at, name) in ["the last 50 entries, ms", "an access check, ms"].into_iter().enumerate() {
+    for (at, name) in
+        ["the last 50 entries, ms", "an access check, ms", "the last 50 of the room, ms", "a check in the room, ms"]
+            .into_iter()
+            .enumerate()
+    {
         let [few, many] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side][at])));
         targets.print(name, &[few, many], many / few, 1.2);
     }
@@ -48,18 +57,23 @@ impl Side {
         let chats = speakers.iter().flat_map(|(member, chats)| chats.iter().map(move |chat| (member, chat)));
         let appends = stream::iter(chats).map(|(member, chat)| load::append(member, chat, 0, ENTRIES));
         appends.buffered(8).try_collect::<()>().await?;
+        let (host, room) = (tenant.admin(), tenant.admin().chat(&[]).await?);
+        for number in 0..members {
+            host.share_conversation(&room, &format!("member {number}"), Role::Viewer).await?;
+            load::append(&host, &room, 0, ENTRIES).await?;
+        }
         for statement in ["VACUUM ANALYZE", "CHECKPOINT"] {
             fleet.sql(statement).await?;
         }
         let access = AccessServiceClient::new(fleet.config("retrieval").channel(&fleet.url(Service::Journal, 0)?)?);
-        Ok(Self { _fleet: fleet, tenant: tenant.name, speakers, access })
+        Ok(Self { _fleet: fleet, tenant: tenant.name, speakers, room, access })
     }
 
     /// The rounds go through all the members, and their conversations.
-    async fn time(&mut self, round: usize) -> Result<[f64; 2]> {
+    async fn time(&mut self, round: usize, in_room: bool) -> Result<[f64; 2]> {
         let number = round % self.speakers.len();
         let (member, chats) = &self.speakers[number];
-        let chat = &chats[round / self.speakers.len() % CHATS];
+        let chat = if in_room { &self.room } else { &chats[round / self.speakers.len() % CHATS] };
         let last = pb::ListEntriesRequest {
             conversation_id: chat.clone(),
             backwards: true,

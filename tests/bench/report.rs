@@ -5,7 +5,7 @@ use std::{fs, time::Instant};
 use anyhow::{Context, Result, ensure};
 use custody_tests::{Fleet, Process, Service};
 
-const MIB: f64 = (1 << 20) as f64;
+pub const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Default)]
 pub struct Targets {

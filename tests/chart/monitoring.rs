@@ -47,6 +47,7 @@ fn metrics(fleet: &str, service: &str, seconds: f64) -> String {
         ("custody_outbox_rows", r#"consumer="audit","#.into(), 3.0),
         lag("audit", when("AuditLag", 3600.0, 1.0)),
         lag("embedder", when("IndexLag", 3600.0, 1.0)),
+        lag("parcels.retrieval", when("OrderLag", 100_000.0, 3600.0)),
         lag("vault", when("VaultLag", 3600.0, 1.0)),
         (left, r#"certificate="own","#.into(), when("CertificateExpiring", 2.0, 11.0) * day),
         (lifetime, r#"certificate="own","#.into(), 30.0 * day),

@@ -56,6 +56,7 @@ mod drills {
     mod lifecycle;
     mod load;
     mod outbox;
+    mod pool;
     mod postgres;
     mod privacy_check;
     mod replicas;
@@ -130,10 +131,12 @@ mod runs {
 }
 
 mod runtime {
+    mod bounds;
     mod callers;
     mod cases;
     mod docket;
     pub mod everything;
+    mod fixed_limits;
     mod inventory;
     mod limits;
     mod logbook;

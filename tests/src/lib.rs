@@ -7,6 +7,7 @@ pub mod desk;
 mod doctor;
 pub mod entry;
 mod fleet;
+pub mod flood;
 pub mod library;
 mod link;
 mod member;
@@ -38,7 +39,7 @@ pub use member::Chats;
 pub use outcome::{Refusal, eventually};
 pub use pgbouncer::PgBouncer;
 pub use sandbox::{Sandbox, refused};
-pub use sql::{Dump, Hold, hex, outbox_insert};
+pub use sql::{Dump, Hold, outbox_insert};
 pub use status::{STATUS, StatusPort, override_all};
 pub use traffic::Traffic;
 

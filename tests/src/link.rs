@@ -1,6 +1,12 @@
 //! A proxy on loopback between the services and a store, which can be stalled or cut.
 
-use std::net::SocketAddr;
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use anyhow::Result;
 use tokio::{
@@ -26,19 +32,26 @@ pub enum LinkState {
 pub struct Link {
     pub port: u16,
     state: watch::Sender<LinkState>,
+    connections: Arc<AtomicUsize>,
 }
 
 impl Link {
     /// `port` is the store's, on loopback.
     pub async fn to(port: u16) -> Result<Self> {
         let (listener, (state, watched)) = (TcpListener::bind("127.0.0.1:0").await?, watch::channel(LinkState::Open));
-        let link = Self { port: listener.local_addr()?.port(), state };
+        let link = Self { port: listener.local_addr()?.port(), state, connections: Arc::default() };
+        let connections = link.connections.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
+                connections.fetch_add(1, Relaxed);
                 tokio::spawn(carry(client, ([127, 0, 0, 1], port).into(), watched.clone()));
             }
         });
         Ok(link)
+    }
+
+    pub fn has_been_used(&self) -> bool {
+        self.connections.load(Relaxed) > 0
     }
 
     pub fn set(&self, state: LinkState) {

@@ -100,6 +100,6 @@ fn texts() -> Vec<String> {
         ["", " \n", "a\0b", "%_\\'\";{}--", "../..", "\u{202e}é\u{301}🙂İ", "-1", "9999-12-31", "[REDACTED:secret]"];
     let ids = [uuid::Uuid::nil(), uuid::Uuid::max()].map(|id| id.to_string());
     // The first does not compress, so it is too long for a row of an index.
-    let long = [crate::hex(&crate::tree::noise(1, 3500)), "語".repeat(341), "[".repeat(70_000), crate::fake_key()];
+    let long = [hex::encode(crate::tree::noise(1, 3500)), "語".repeat(341), "[".repeat(70_000), crate::fake_key()];
     short.map(String::from).into_iter().chain(ids).chain(long).collect()
 }

@@ -16,32 +16,32 @@ pub async fn call(
     metadata: &[(&'static str, &str)],
     body: Vec<u8>,
 ) -> Result<Vec<u8>, Status> {
-    open(channel, rpc, metadata, body).await?.message().await?.ok_or_else(|| Status::unknown("no response"))
+    open(channel, rpc, metadata, vec![body]).await?.message().await?.ok_or_else(|| Status::unknown("no response"))
 }
 
-/// As `call`, for all the responses.
+/// As `call`, with any number of requests, for all the responses.
 pub async fn call_all(
     channel: Channel,
     rpc: &str,
     metadata: &[(&'static str, &str)],
-    body: Vec<u8>,
+    bodies: Vec<Vec<u8>>,
 ) -> Result<Vec<Vec<u8>>, Status> {
-    open(channel, rpc, metadata, body).await?.try_collect().await
+    open(channel, rpc, metadata, bodies).await?.try_collect().await
 }
 
 async fn open(
     channel: Channel,
     rpc: &str,
     metadata: &[(&'static str, &str)],
-    body: Vec<u8>,
+    bodies: Vec<Vec<u8>>,
 ) -> Result<Streaming<Vec<u8>>, Status> {
-    let mut request = Request::new(body);
+    let mut request = Request::new(futures::stream::iter(bodies));
     for (key, value) in metadata {
         request.metadata_mut().append(*key, value.parse().expect("an ASCII value"));
     }
     let mut grpc = Grpc::new(channel);
     grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-    Ok(grpc.server_streaming(request, format!("/{rpc}").parse().expect("a path"), Bytes).await?.into_inner())
+    Ok(grpc.streaming(request, format!("/{rpc}").parse().expect("a path"), Bytes).await?.into_inner())
 }
 
 struct Bytes;

@@ -10,10 +10,16 @@ impl Fleet {
         Ok(PgConnection::connect(&self.database_url(role)).await?)
     }
 
-    /// Runs a script as the superuser.
+    /// Runs a script as the superuser. One that locks two tables can lose a deadlock to a service's own work, and is
+    /// then run again.
     pub async fn sql(&self, script: &str) -> Result<()> {
-        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut self.sql_as("postgres").await?).await?;
-        Ok(())
+        let mut connection = self.sql_as("postgres").await?;
+        loop {
+            match sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await {
+                Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("40P01") => {}
+                outcome => return Ok(outcome.map(drop)?),
+            }
+        }
     }
 
     /// The first column, as text, of a query that the superuser runs.
@@ -46,6 +52,11 @@ impl Fleet {
     pub async fn hold_chat(&self, chat: &str) -> Result<Hold> {
         self.hold(&format!("SELECT FROM journal.conversations WHERE id = '{chat}' FOR UPDATE")).await
     }
+
+    /// Makes every event of the tenant's wait, if it has a tree yet.
+    pub async fn hold_tree(&self, tenant_id: &str) -> Result<Hold> {
+        self.hold(&format!("SELECT FROM audit.trees WHERE tenant_id = '{tenant_id}' FOR UPDATE")).await
+    }
 }
 
 pub struct Dump(String);
@@ -53,7 +64,7 @@ pub struct Dump(String);
 impl Dump {
     /// As text in any letter case, or as bytes.
     pub fn holds(&self, text: &str) -> bool {
-        self.0.contains(&text.to_lowercase()) || self.0.contains(&hex(text.as_bytes()))
+        self.0.contains(&text.to_lowercase()) || self.0.contains(&hex::encode(text.as_bytes()))
     }
 }
 
@@ -80,13 +91,8 @@ impl Hold {
     }
 }
 
-/// As PostgreSQL spells a `bytea`.
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// A statement that puts an item in the journal's outbox.
 pub fn outbox_insert(tenant_id: &str, consumer: &str, item: &impl prost::Message) -> String {
-    let hex = hex(&item.encode_to_vec());
+    let hex = hex::encode(item.encode_to_vec());
     format!("INSERT INTO journal.outbox (tenant_id, consumer, item) VALUES ('{tenant_id}', '{consumer}', '\\x{hex}')")
 }

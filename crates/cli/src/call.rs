@@ -77,7 +77,9 @@ impl Call {
         }
         // The broker's own errors say what became of the call.
         let in_doubt = |error: anyhow::Error| match (error.downcast_ref::<custody_client::Error>(), &reserved.receipt) {
-            (Some(cause), Some(receipt)) if matches!(cause.reason(), None | Some(ErrorReason::PeerUnavailable)) => {
+            (Some(cause), Some(receipt))
+                if matches!(cause.reason(), None | Some(ErrorReason::PeerUnavailable | ErrorReason::Overloaded)) =>
+            {
                 error.context(format!("the call may have been sent; `custody receipt get {}` says", receipt.id))
             }
             _ => error,

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use serde_json::json;
 
 use crate::{
-    output::{self, Output, counted, enum_word, one_line, spinner},
+    output::{self, Output, counted, one_line, spinner},
     target::Target,
 };
 
@@ -27,7 +27,7 @@ pub async fn run(target: &Target, output: Output) -> Result<()> {
         json!({
             "part": part,
             "check": check.name,
-            "status": enum_word(check.status().as_str_name(), "CHECK_STATUS_"),
+            "status": check.status().word(),
             "finding": check.finding,
             "remedy": Some(&check.remedy).filter(|remedy| !remedy.is_empty()),
         })

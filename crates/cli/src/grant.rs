@@ -7,7 +7,7 @@ use clap::Args;
 use custody_client::proto::journal::v1::{self as pb, Effect, ResourceKind};
 use serde_json::{Value, json};
 
-use crate::{output::enum_word, words};
+use crate::words;
 
 #[derive(Args)]
 pub struct Grant {
@@ -65,7 +65,8 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
         first => first.and_then(|first| first.split_once(':')).filter(|(_, id)| !id.is_empty()),
     };
     let (kind, id) = named.ok_or("write it like operation:ID,read")?;
-    let kind = words::values().find(|known| kind_word(*known) == kind).ok_or("no such kind; --help lists them")?;
+    let kind =
+        words::values().find(|known: &ResourceKind| known.word() == kind).ok_or("no such kind; --help lists them")?;
     let mut resource = pb::Resource { kind: kind.into(), id: id.to_owned(), ..Default::default() };
     let mut allowance = pb::Allowance::default();
     for part in parts {
@@ -74,7 +75,7 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
             Some(("digest", text)) => resource.digest = digest(text)?.into(),
             Some(("credential", id)) => allowance.credential_id = id.to_owned(),
             _ => {
-                let effect = words::values().find(|known| effect_word(*known) == part);
+                let effect = words::values().find(|known: &Effect| known.word() == part);
                 allowance.push_effects(
                     effect.ok_or("after the id come read, write, invoke, revision=, digest= or credential=")?,
                 );
@@ -98,7 +99,7 @@ pub fn resource_text(resource: &pb::Resource) -> String {
     let digest = (!resource.digest.is_empty()).then(|| format!(",digest={}", hex::encode(&resource.digest)));
     format!(
         "{}{}{}{}{}",
-        kind_word(resource.kind()),
+        resource.kind().word(),
         if resource.id.is_empty() { "" } else { ":" },
         resource.id,
         revision.unwrap_or_default(),
@@ -108,7 +109,7 @@ pub fn resource_text(resource: &pb::Resource) -> String {
 
 fn allowance_text(allowance: &pb::Allowance) -> String {
     let credential = (!allowance.credential_id.is_empty()).then(|| format!("credential={}", allowance.credential_id));
-    let parts = allowance.resource.iter().map(resource_text).chain(allowance.effects().map(effect_word));
+    let parts = allowance.resource.iter().map(resource_text).chain(allowance.effects().map(Effect::word));
     Vec::from_iter(parts.chain(credential)).join(",")
 }
 
@@ -127,14 +128,6 @@ pub fn record(grant: Option<&pb::Grant>) -> Value {
 /// A line for each allowance.
 pub fn lines(grant: Option<&pb::Grant>) -> String {
     grant.iter().flat_map(|grant| &grant.allowances).map(|one| format!("\nAllows {}", allowance_text(one))).collect()
-}
-
-pub fn kind_word(kind: ResourceKind) -> String {
-    enum_word(kind.as_str_name(), "RESOURCE_KIND_")
-}
-
-pub fn effect_word(effect: Effect) -> String {
-    enum_word(effect.as_str_name(), "EFFECT_")
 }
 
 #[cfg(test)]

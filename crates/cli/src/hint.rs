@@ -34,7 +34,7 @@ pub fn hint(error: &custody_client::Error) -> Option<&'static str> {
             Some("for a local fleet, `custody up --allow ORIGIN` opens one to the broker")
         }
         Some(ErrorReason::OutcomeUnknown) => {
-            Some("`custody receipt settle ID done`, or `not-done`, records what you find")
+            Some("`custody receipt settle ID done`, or `not_done`, records what you find")
         }
         Some(ErrorReason::ArgumentsInvalid) => Some("`custody source tool` shows the schema"),
         Some(ErrorReason::SourceNotFound) => Some("`custody source list` shows the sources"),

@@ -14,7 +14,6 @@ use tonic::Code;
 
 use crate::{
     output::{Output, counted, spinner},
-    search::mode_word,
     target::Target,
 };
 
@@ -28,7 +27,7 @@ pub enum Command {
         #[arg(long, value_name = "ID")]
         chat: Option<String>,
         /// Fail after this long, such as 90s or 10m
-        #[arg(long, value_name = "DURATION", default_value = "1h")]
+        #[arg(long, value_name = "TIME", default_value = "1h")]
         timeout: humantime::Duration,
     },
     /// Show how much is indexed and how much is pending, as the operator
@@ -127,7 +126,7 @@ async fn wait_for_chat(target: &Target, chat: &str) -> Result<Value> {
     // The head is fixed first, so that a busy chat cannot put the goal off at each new call.
     let sequence = caller.get_conversation(chat).await?.head;
     let request = WaitUntilSearchableRequest { conversation_id: chat.to_owned(), sequence, ..Default::default() };
-    Ok(json!({ "id": chat, "sequence": sequence, "mode": mode_word(wait(&caller, request).await?) }))
+    Ok(json!({ "id": chat, "sequence": sequence, "mode": wait(&caller, request).await?.word() }))
 }
 
 /// However long it takes.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     output::{Output, time},
-    run::{class_or_null, state_word},
+    run::class_or_null,
     target::Target,
 };
 
@@ -40,7 +40,7 @@ fn record(notification: &Notification) -> Value {
         "id": notification.id,
         "task_id": notification.task_id,
         "run_id": notification.run_id,
-        "run_state": state_word(notification.run_state()),
+        "run_state": notification.run_state().word(),
         "error_class": class_or_null(notification.error_class()),
         "text": (!notification.withheld).then_some(&notification.text),
         "withheld": notification.withheld,

@@ -128,11 +128,6 @@ pub fn time(time: Option<Timestamp>) -> Option<String> {
     Some(date_time(time?)?.to_rfc3339_opts(SecondsFormat::AutoSi, true))
 }
 
-/// `PARTICIPANT_ROLE_VIEWER` is `viewer` after the prefix `PARTICIPANT_ROLE_`.
-pub fn enum_word(name: &str, prefix: &str) -> String {
-    name.strip_prefix(prefix).unwrap_or(name).to_ascii_lowercase()
-}
-
 /// A proto leaves an id out as the empty string.
 pub fn id_or_null(id: &str) -> Option<&str> {
     Some(id).filter(|id| !id.is_empty())

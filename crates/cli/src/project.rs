@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    grant::kind_word,
     library,
     output::{Output, one_line, time},
     target::Target,
@@ -152,5 +151,5 @@ fn member_record(member: &ProjectMember) -> Value {
 
 fn pointer_record(pointer: &Pointer) -> Value {
     let resource = pointer.resource.clone().unwrap_or_default();
-    json!({ "id": resource.id, "kind": kind_word(resource.kind()), "title": pointer.title })
+    json!({ "id": resource.id, "kind": resource.kind().word(), "title": pointer.title })
 }

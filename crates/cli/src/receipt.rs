@@ -6,8 +6,7 @@ use custody_client::proto::credential_broker::v1::Receipt;
 use serde_json::{Value, json};
 
 use crate::{
-    grant::effect_word,
-    output::{Output, enum_word, id_or_null, table, time},
+    output::{Output, id_or_null, table, time},
     target::Target,
 };
 
@@ -28,6 +27,7 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[value(rename_all = "snake_case")]
 pub enum Outcome {
     Done,
     NotDone,
@@ -49,7 +49,7 @@ pub fn record(receipt: &Receipt) -> Value {
     json!({
         "id": receipt.id,
         "status": status_word(receipt),
-        "effect": effect_word(receipt.effect()),
+        "effect": receipt.effect().word(),
         "operation_id": receipt.operation_id,
         "digest": hex::encode(&receipt.schema_digest),
         "run_id": id_or_null(&receipt.run_id),
@@ -59,5 +59,5 @@ pub fn record(receipt: &Receipt) -> Value {
 }
 
 pub fn status_word(receipt: &Receipt) -> String {
-    enum_word(receipt.status().as_str_name(), "CALL_STATUS_")
+    receipt.status().word()
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     input::{Input, numbered_lines},
     memory,
-    output::{self, Output, enum_word, one_line, progress, time},
+    output::{self, Output, one_line, progress, time},
     project,
     target::Target,
     words::one_of,
@@ -39,7 +39,7 @@ pub struct Search {
     #[arg(long)]
     project: Option<String>,
     /// Search one kind of source [default: all]
-    #[arg(long, value_parser = one_of(|source: SearchSource| enum_word(source.as_str_name(), "SEARCH_SOURCE_")))]
+    #[arg(long, value_parser = one_of(SearchSource::word))]
     only: Option<SearchSource>,
     #[command(flatten)]
     how: How,
@@ -136,7 +136,7 @@ impl Search {
 pub fn print(query: &str, hits: &[Hit], mode: SearchMode, known: &[&str], output: Output) -> Result<()> {
     let hits: Vec<_> = hits.iter().map(record).collect();
     if output.json {
-        return output.result(&json!({ "query": query, "mode": mode_word(mode), "hits": hits }), "");
+        return output.result(&json!({ "query": query, "mode": mode.word(), "hits": hits }), "");
     }
     if hits.is_empty() {
         return output::line("No hits.");
@@ -148,10 +148,6 @@ pub fn print(query: &str, hits: &[Hit], mode: SearchMode, known: &[&str], output
     output.table(&Vec::from_iter(columns.into_iter().filter(tells)), &hits)
 }
 
-pub fn mode_word(mode: SearchMode) -> String {
-    enum_word(mode.as_str_name(), "SEARCH_MODE_")
-}
-
 fn record(hit: &Hit) -> Value {
     let mut record = json!({ "text": hit.text, "score": hit.score, "title": hit.title });
     if let Some(Source::Message(message)) = &hit.source {
@@ -159,7 +155,7 @@ fn record(hit: &Hit) -> Value {
         record["chat_id"] = json!(message.conversation_id);
         record["entry_id"] = json!(message.entry_id);
         record["speaker"] = json!(message.speaker);
-        record["time"] = json!(time(message.time));
+        record["time"] = json!(time(message.occur_time));
     }
     if let Some(Source::Document(document)) = &hit.source {
         record["document_id"] = json!(document.document_id);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use custody_client::proto::credential_broker::v1::{self as pb, KeyPlace, SecretKind, SecretText, secret::Kind};
 
-use crate::{input::Input, output::enum_word};
+use crate::input::Input;
 
 const INPUT_BYTES: u64 = 64 << 10;
 
@@ -20,11 +20,11 @@ pub struct SecretOptions {
     /// What it is [default: bearer]
     #[arg(long, value_enum)]
     kind: Option<Form>,
-    /// For api-key: where it goes, such as header:X-Api-Key, query:key or cookie:session [default: as the document says]
+    /// For api_key: where it goes, such as header:X-Api-Key, query:key or cookie:session [default: as the document says]
     #[arg(long = "in", value_name = "PLACE:NAME", value_parser = place)]
     place: Option<(KeyPlace, String)>,
     /// For OAuth: where tokens come from
-    #[arg(long, value_name = "URL", requires = "client_id", required_if_eq_any = [("kind", "oauth-client"), ("kind", "oauth-refresh")])]
+    #[arg(long, value_name = "URL", requires = "client_id", required_if_eq_any = [("kind", "oauth_client"), ("kind", "oauth_refresh")])]
     token_url: Option<String>,
     /// For OAuth
     #[arg(long, value_name = "ID", requires = "token_url")]
@@ -32,7 +32,7 @@ pub struct SecretOptions {
     /// For OAuth. Repeat it for each
     #[arg(long, requires = "token_url")]
     scope: Vec<String>,
-    /// For oauth-client, if the provider wants one
+    /// For oauth_client, if the provider wants one
     #[arg(long, requires = "token_url")]
     audience: Option<String>,
     /// For OAuth: send the client's secret in the form, and not by the Basic scheme
@@ -41,12 +41,13 @@ pub struct SecretOptions {
     /// For OAuth: bind the tokens to a key that the broker makes
     #[arg(long, requires = "token_url")]
     dpop: bool,
-    /// For client-certificate: a PEM file of the certificate and its chain
-    #[arg(long, value_name = "FILE", required_if_eq("kind", "client-certificate"))]
+    /// For client_certificate: a PEM file of the certificate and its chain
+    #[arg(long, value_name = "FILE", required_if_eq("kind", "client_certificate"))]
     chain: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[value(rename_all = "snake_case")]
 enum Form {
     /// A token
     Bearer,
@@ -76,7 +77,7 @@ pub fn api_key(key: SecretText, place: Option<(KeyPlace, String)>) -> Kind {
 }
 
 pub fn kind_word(kind: SecretKind) -> Option<String> {
-    (kind != SecretKind::Unspecified).then(|| enum_word(kind.as_str_name(), "SECRET_KIND_"))
+    (kind != SecretKind::Unspecified).then(|| kind.word())
 }
 
 impl SecretOptions {
@@ -91,11 +92,11 @@ impl SecretOptions {
     /// `destination` is where it will go, for the prompt.
     pub fn read(&self, destination: &str) -> Result<pb::Secret> {
         let is_oauth = matches!(self.form(), Form::OauthClient | Form::OauthRefresh);
-        ensure!(self.place.is_none() || self.form() == Form::ApiKey, "--in needs --kind api-key");
-        ensure!(self.token_url.is_none() || is_oauth, "--token-url needs --kind oauth-client or oauth-refresh");
+        ensure!(self.place.is_none() || self.form() == Form::ApiKey, "--in needs --kind api_key");
+        ensure!(self.token_url.is_none() || is_oauth, "--token-url needs --kind oauth_client or oauth_refresh");
         ensure!(
             self.chain.is_none() || self.form() == Form::ClientCertificate,
-            "--chain needs --kind client-certificate"
+            "--chain needs --kind client_certificate"
         );
         let oauth = |client_secret, refresh_token| {
             Kind::Oauth(pb::OAuth {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     grant::{self, Grant},
-    output::{self, Output, enum_word, id_or_null, time},
+    output::{self, Output, id_or_null, time},
     target::Target,
 };
 
@@ -135,7 +135,7 @@ fn record(task: &pb::Task) -> Value {
         "id": task.id,
         "title": task.title,
         "instructions": task.grant.as_ref().map(|_| &task.instructions),
-        "state": enum_word(task.state().as_str_name(), "TASK_STATE_"),
+        "state": task.state().word(),
         "once_time": time(once),
         "cron": cron.map(|cron| &cron.expression),
         "time_zone": cron.map(|cron| &cron.time_zone),
@@ -153,7 +153,7 @@ fn occurrence_record(occurrence: &pb::Occurrence) -> Value {
         "id": occurrence.id,
         "task_id": occurrence.task_id,
         "due_time": time(occurrence.due_time),
-        "kind": enum_word(occurrence.kind().as_str_name(), "OCCURRENCE_KIND_"),
+        "kind": occurrence.kind().word(),
         "run_id": id_or_null(&occurrence.run_id),
     })
 }

@@ -10,7 +10,13 @@ pub fn values<E: TryFrom<i32>>() -> impl Iterator<Item = E> {
 pub fn one_of<E: TryFrom<i32> + Copy + Send + Sync + 'static>(
     word: fn(E) -> String,
 ) -> impl TypedValueParser<Value = E> {
-    let values: Vec<E> = values().collect();
+    among(values().collect(), word)
+}
+
+pub fn among<E: Copy + Send + Sync + 'static>(
+    values: Vec<E>,
+    word: fn(E) -> String,
+) -> impl TypedValueParser<Value = E> {
     PossibleValuesParser::new(values.iter().map(|&value| &*word(value).leak()))
         .try_map(move |chosen| values.iter().copied().find(|&value| word(value) == chosen).ok_or("unknown value"))
 }

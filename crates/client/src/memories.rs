@@ -185,7 +185,7 @@ impl Memories {
         Ok(call!(member.curation().get_memory_settings(request)).await?.settings.unwrap_or_default())
     }
 
-    /// Replaces the settings whose version `settings` has. For the owner.
+    /// Replaces the settings whose revision `settings` has. For the owner.
     pub async fn update_settings(&self, settings: pb::MemorySettings) -> Result<pb::MemorySettings> {
         let request =
             pb::UpdateMemorySettingsRequest { request_id: request_id(), scope: self.scope(), settings: Some(settings) };

@@ -36,7 +36,7 @@ impl Operator {
         let request = CreateTenantRequest {
             request_id: request_id(),
             name: name.to_owned(),
-            administrator: administrator.to_owned(),
+            administrator_subject: administrator.to_owned(),
         };
         Ok(call!(self.tenants().create_tenant(request)).await?.tenant.unwrap_or_default())
     }

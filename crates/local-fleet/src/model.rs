@@ -115,7 +115,7 @@ async fn download(url: &str, sha256: Option<&str>, path: &Path) -> Result<()> {
         hasher.update(&chunk);
         progress.inc(chunk.len() as u64);
     }
-    let found: String = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    let found = hex::encode(hasher.finalize());
     let sha256 = sha256.unwrap_or(&found);
     ensure!(found == sha256, "its SHA-256 is {found}, and this release needs {sha256}");
     file.sync_all()?;

@@ -42,6 +42,8 @@ fn command(layout: &Layout, record: &Record, service: Service, verb: &str, setti
         record.program.as_ref().context("this fleet has only its stores; bring it up with a program first")?;
     let mut command = daemon::command(program);
     command.args(["service", service.name(), verb, "--settings"]).arg(settings).current_dir(layout.root());
+    // As its image has it.
+    command.envs((service == Service::Journal).then_some(("MALLOC_ARENA_MAX", "2")));
     Ok(command)
 }
 

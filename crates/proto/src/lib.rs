@@ -36,6 +36,15 @@ pub const CLAIM_METADATA: &str = "custody-claim";
 /// The domain of every `google.rpc.ErrorInfo` that a service sends.
 pub const ERROR_DOMAIN: &str = "custody";
 
+include!(concat!(env!("OUT_DIR"), "/words.rs"));
+
+impl common::v1::WorkloadRole {
+    /// As settings and commands spell it: `sandbox-snapshot`.
+    pub fn name(self) -> String {
+        self.word().replace('_', "-")
+    }
+}
+
 impl common::v1::ErrorReason {
     const PREFIX: &str = "ERROR_REASON_";
 
@@ -75,6 +84,11 @@ impl journal::v1::ItemSelector {
     pub fn link(key: &str) -> Self {
         Self { by: Some(journal::v1::item_selector::By::LinkKey(key.to_owned())), version: 0 }
     }
+}
+
+/// In lower case, with single spaces, as the names of rules and the like are compared.
+pub fn plain(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase()
 }
 
 pub fn timestamp(time: DateTime<Utc>) -> Timestamp {

@@ -43,6 +43,7 @@ pub enum Resource {
     Operation(Uuid),
     Source(Uuid),
     Credential(Uuid),
+    Binding(Uuid),
     Item(ItemId),
     Project(ProjectId),
     /// Of the project or the member with this id.
@@ -76,6 +77,7 @@ impl Event {
             Resource::Operation(id) => (pb::ResourceKind::Operation, id),
             Resource::Source(id) => (pb::ResourceKind::Source, id),
             Resource::Credential(id) => (pb::ResourceKind::Credential, id),
+            Resource::Binding(id) => (pb::ResourceKind::Binding, id),
             Resource::Item(ItemId(id)) => (pb::ResourceKind::Item, id),
             Resource::Project(ProjectId(id)) => (pb::ResourceKind::Project, id),
             Resource::Memories(id) => (pb::ResourceKind::Memories, id),
@@ -93,7 +95,7 @@ impl Event {
             actor_id: text_or_empty(actor_id),
             resource_kind: resource_kind.into(),
             resource_id: resource_id.to_string(),
-            grant_id: String::new(),
+            related_id: String::new(),
             count: 0,
             remaining_count: 0,
             position: 0,
@@ -108,8 +110,8 @@ impl Event {
         Self(pb::Event { outcome: pb::Outcome::Denied.into(), ..self.0 })
     }
 
-    pub fn grant(self, id: Uuid) -> Self {
-        Self(pb::Event { grant_id: id.to_string(), ..self.0 })
+    pub fn related(self, id: Uuid) -> Self {
+        Self(pb::Event { related_id: id.to_string(), ..self.0 })
     }
 
     pub fn count(self, count: usize) -> Self {

@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::{Error, Result};
+use crate::{Error, Result, holder::Holder};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -40,13 +40,18 @@ pub(crate) fn spawn<J: Job>(mut job: J, shutdown: CancellationToken) -> JoinHand
     }))
 }
 
+/// As `tokio::spawn`, but the work takes from its starter's share of the replica.
+pub fn detach<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    tokio::spawn(Holder::current().doing(work))
+}
+
 /// Starts work now, beside its caller. It runs to its end even if the result is never awaited, so a
 /// caller who waits on a slow client leaves no transaction or request hanging.
 pub struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T: Send + 'static> Task<T> {
     pub fn start(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
-        Self(tokio::spawn(work.in_current_span()))
+        Self(detach(work.in_current_span()))
     }
 
     pub async fn result(self) -> Result<T> {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Service,
     serve::serve,
-    settings::{self, MigrationSettings, role_name},
+    settings::{self, MigrationSettings},
     store::schema::Schema,
 };
 
@@ -33,7 +33,7 @@ enum Command {
 
 /// `arguments` come after the program's name.
 pub fn main<S: DeserializeOwned + Default>(service: Service<S>, arguments: Vec<OsString>) -> ExitCode {
-    let name = role_name(service.role);
+    let name = service.role.name();
     let command = Command::parse_from([format!("custody-{name}").into()].into_iter().chain(arguments));
     match run(command, service) {
         Ok(()) => ExitCode::SUCCESS,

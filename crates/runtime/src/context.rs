@@ -82,3 +82,12 @@ impl Context {
         self.reloads.add(section, make)
     }
 }
+
+/// The routes of one handler, behind each of these generated servers. They take requests up to the limit in the settings.
+#[macro_export]
+macro_rules! routes {
+    ($context:expr, $handler:expr, [$($server:ident),+ $(,)?]) => {
+        tonic::service::Routes::default()
+            $(.add_service($server::new($handler.clone()).max_decoding_message_size($context.limits.request_bytes)))+
+    };
+}

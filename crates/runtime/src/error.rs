@@ -156,7 +156,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         | OutcomeUnknown
         | OutcomeKnown
         | ReplyTooLarge
-        | SourceMissing
+        | ReferenceMissing
         | RerankerRequired
         | OrderNotPlanned
         | OnHold

@@ -38,7 +38,7 @@ pub struct Limits {
     pub preference_bytes: usize,
     pub member_preferences: usize,
     pub usage_days: usize,
-    pub memory_bytes: usize,
+    pub memory_text_bytes: usize,
     /// A project's event, an experience, or a cached decision.
     pub event_bytes: usize,
     /// One member's context cache in one conversation.
@@ -51,6 +51,8 @@ pub struct Limits {
     pub in_flight: usize,
     /// Of those calls' requests.
     pub in_flight_bytes: usize,
+    /// Of responses that callers have yet to read.
+    pub unread_bytes: usize,
     pub watches: usize,
     /// Calls a second, for one tenant on one replica.
     pub tenant_rate: NonZeroU32,
@@ -86,7 +88,7 @@ impl Default for Limits {
             preference_bytes: 64 * KIB,
             member_preferences: 1000,
             usage_days: 366,
-            memory_bytes: 16 * KIB,
+            memory_text_bytes: 16 * KIB,
             event_bytes: 16 * KIB,
             cache_items: 500,
             cache_bytes: 32 * MIB,
@@ -94,6 +96,7 @@ impl Default for Limits {
             run_lifetime: Duration::from_secs(7 * 24 * 60 * 60),
             in_flight: 512,
             in_flight_bytes: 32 * MIB,
+            unread_bytes: 64 * MIB,
             watches: 10_000,
             tenant_rate: const { NonZeroU32::new(20_000).unwrap() },
             default_deadline: Duration::from_secs(30),
@@ -128,12 +131,13 @@ impl Limits {
             ("preference_bytes", self.preference_bytes, 1, MIB),
             ("member_preferences", self.member_preferences, 1, 100_000),
             ("usage_days", self.usage_days, 1, 3660),
-            ("memory_bytes", self.memory_bytes, 1024, MIB),
+            ("memory_text_bytes", self.memory_text_bytes, 1024, MIB),
             ("event_bytes", self.event_bytes, 1024, 24 * KIB),
             ("cache_items", self.cache_items, 1, 10_000),
             ("cache_bytes", self.cache_bytes, 1, GIB),
             ("in_flight", self.in_flight, 1, 1_000_000),
             ("in_flight_bytes", self.in_flight_bytes, 64 * KIB, 1024 * GIB),
+            ("unread_bytes", self.unread_bytes, 64 * KIB, 1024 * GIB),
             ("watches", self.watches, 1, 1_000_000),
         ];
         for (name, value, least, most) in ranges {
@@ -164,15 +168,30 @@ pub fn within(field: impl Display, size: usize, limit: &str, maximum: usize) -> 
 
 pub(crate) fn exceeded(field: &dyn Display, verb: &str, limit: &str, maximum: usize) -> Error {
     let message = format!("{field} {verb} the limit of {maximum}; send less, or raise limits.{limit}");
+    refusal(field, message, limit, maximum)
+}
+
+/// For input over the setting `limits.<limit>`.
+pub fn refusal(field: &dyn Display, message: String, limit: &str, maximum: impl Display) -> Error {
     let error = Error::new(Reason::LimitExceeded, message).with("field", field);
     error.with("limit", format!("limits.{limit}")).with("maximum", maximum)
+}
+
+/// For one more of what there are already `maximum` of.
+pub fn full(message: impl Into<String>, maximum: impl Display) -> Error {
+    Error::new(Reason::QuotaExceeded, message.into()).with("maximum", maximum)
+}
+
+/// Refuses `field` for its `problem`, unless all is well with it.
+pub fn require(is_well: bool, field: impl Display, problem: &str) -> Result<()> {
+    if is_well { Ok(()) } else { Err(Error::invalid(field, problem)) }
 }
 
 /// `holder` would have more than `most` of `unit`, which is the value of the setting `service.quota.<setting>`.
 pub fn over_quota(holder: &str, most: u64, unit: &str, remedy: &str, setting: &str) -> Error {
     let limit = format!("service.quota.{setting}");
     let message = format!("{holder} would be over its quota of {most} {unit}; {remedy}, or raise {limit}");
-    Error::new(Reason::QuotaExceeded, message).with("limit", limit).with("maximum", most)
+    full(message, most).with("limit", limit)
 }
 
 /// A number that a proto cannot keep from being negative.

@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::Context;
-use custody_proto::journal::v1::{ResolveTenantRequest, access_service_client::AccessServiceClient};
+use custody_proto::journal::v1::{
+    CheckAccessRequest, CheckAccessResponse, Permission, ResolveTenantRequest,
+    access_service_client::AccessServiceClient,
+};
 use custody_tls::{Identity, Reloading};
 use futures::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
@@ -18,12 +21,15 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 use tower::{BoxError, Service, ServiceExt};
+use uuid::Uuid;
 
-use crate::{Error, Reason, Result, deadline, ids::TenantId, names::TenantName, telemetry};
+use crate::{
+    Error, Reason, Result, caller::Principal, deadline, holder::Holder, ids::TenantId, names::TenantName, telemetry,
+};
 
 const RESENDS: usize = 2;
 
-/// A connection that carries the deadline and the trace of the work in hand.
+/// A connection that carries the deadline, the trace and the holder of the work in hand.
 pub type Peer = InterceptedService<Resend, Propagate>;
 
 #[derive(Clone)]
@@ -33,6 +39,7 @@ impl Interceptor for Propagate {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         request.set_timeout(deadline::remaining());
         telemetry::inject(request.metadata_mut());
+        Holder::current().send(request.metadata_mut());
         Ok(request)
     }
 }
@@ -88,7 +95,19 @@ pub async fn tenant_id(journal: Peer, name: &TenantName) -> Result<TenantId> {
     TenantId::parse("tenant_id", &response.tenant_id)
 }
 
-/// A peer's verdict on our caller's request goes back to them. Any other failure is no answer.
+/// `resource` is for a permission that takes one.
+pub async fn check_access(
+    journal: &Peer,
+    principal: &Principal,
+    permission: Permission,
+    resource: Option<Uuid>,
+) -> Result<CheckAccessResponse> {
+    let (principal, resource_id) = (Some(principal.forward()), crate::ids::text_or_empty(resource));
+    let request = CheckAccessRequest { principal, permission: permission.into(), resource_id };
+    answer("journal", AccessServiceClient::new(journal.clone()).check_access(request).await)
+}
+
+/// A peer's verdict on our caller's request goes back to them, as does its being too busy. Any other failure is no answer.
 pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Result<T> {
     let status = match reply {
         Ok(response) => return Ok(response.into_inner()),
@@ -98,6 +117,9 @@ pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Resu
     let reason = error.as_ref().map(Error::reason);
     match error {
         Some(error) if concerns_the_caller(error.reason()) => Err(error),
+        Some(error) if error.reason() == Reason::Overloaded => {
+            Err(error.adding(&format!("the replica is the {peer} service's")))
+        }
         _ => {
             tracing::warn!(peer, code = ?status.code(), reason = reason.map(Reason::wire_name), "no answer from a peer");
             Err(Error::new(Reason::PeerUnavailable, format!("the {peer} service did not answer; call again")))
@@ -108,8 +130,7 @@ pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Resu
 /// As `answer`, for a call that carries our caller's own fields, so that a fault in them is the caller's.
 pub fn relayed<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Result<T> {
     let refusal = reply.as_ref().err().and_then(Error::decode);
-    let theirs =
-        |error: &Error| matches!(error.reason(), Reason::FieldInvalid | Reason::LimitExceeded | Reason::Overloaded);
+    let theirs = |error: &Error| matches!(error.reason(), Reason::FieldInvalid | Reason::LimitExceeded);
     refusal.filter(theirs).map_or_else(|| answer(peer, reply), Err)
 }
 

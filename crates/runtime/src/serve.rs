@@ -15,7 +15,7 @@ use crate::{
     epoch, lifecycle, metrics, peer,
     reload::Reloads,
     server::{Server, status},
-    settings::{self, Settings, role_name},
+    settings::{self, Settings},
     store::{Db, backlog, requests, schema::Schema},
     telemetry::Telemetry,
 };
@@ -41,7 +41,7 @@ pub(crate) async fn serve<S: Default>(
         move |files| database.options(files, Some(&tls), role)
     })?;
     let connect = |peer: Role, url: Option<String>| {
-        let setting = format!("peers.{}", role_name(peer));
+        let setting = format!("peers.{}", peer.name());
         let connect =
             || peer::connect(&setting, &url.with_context(|| format!("{setting} is required"))?, None, &identity);
         (peer != role).then(connect).transpose()
@@ -50,7 +50,7 @@ pub(crate) async fn serve<S: Default>(
     let broker = peers.credential_broker.map(|url| peer::connect("peers.credential_broker", &url, None, &identity));
     let broker = broker.transpose()?;
 
-    let telemetry = Telemetry::start(&role_name(role), &settings.telemetry, &identity)?;
+    let telemetry = Telemetry::start(&role.name(), &settings.telemetry, &identity)?;
     let (ready, shutdown) = (watch::Sender::new(false), CancellationToken::new());
     background::spawn(reloads.clone(), shutdown.clone());
     metrics::start(counters, &identity, &reloads, ready.subscribe());

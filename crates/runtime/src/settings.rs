@@ -105,8 +105,8 @@ impl ListedWorkload {
     fn check(&self, setting: &str) -> Result<Workload> {
         ensure!(self.uri.starts_with("spiffe://"), "{setting}.uri must start with spiffe://");
         let roles = || (1..).map_while(|number| Role::try_from(number).ok());
-        let role = roles().find(|role| role_name(*role) == self.role).with_context(|| {
-            format!("{setting}.role must be one of {}", roles().map(role_name).collect::<Vec<_>>().join(", "))
+        let role = roles().find(|role| role.name() == self.role).with_context(|| {
+            format!("{setting}.role must be one of {}", roles().map(Role::name).collect::<Vec<_>>().join(", "))
         })?;
         let field = format!("{setting}.tenants");
         let tenants = if self.tenants == ["*"] {
@@ -119,9 +119,4 @@ impl ListedWorkload {
         };
         Ok(Workload { id: Uuid::new_v5(&Uuid::NAMESPACE_URL, self.uri.as_bytes()), role, tenants })
     }
-}
-
-/// A role as settings, logs and messages spell it: `sandbox-snapshot`.
-pub(crate) fn role_name(role: Role) -> String {
-    role.as_str_name().trim_start_matches("WORKLOAD_ROLE_").to_lowercase().replace('_', "-")
 }

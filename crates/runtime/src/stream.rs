@@ -11,7 +11,7 @@ use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status, Streaming};
 
-use crate::{Context, Error, Reason, Result, background::Task, slots::Slot};
+use crate::{Context, Error, Reason, Result, background::Task, load::Slot};
 
 const RECHECK: Duration = Duration::from_secs(1);
 
@@ -41,7 +41,7 @@ pub struct Patience {
 }
 
 impl Patience {
-    /// `stall` is the setting `service.stall`.
+    /// `stall` is the setting `service.stall_timeout`.
     pub fn new(context: &Context, stall: Duration) -> Self {
         Self { opening: context.limits.default_deadline, stall, shutdown: context.shutdown.clone() }
     }
@@ -75,7 +75,8 @@ impl Patience {
     async fn wait<T>(&self, caller: impl Future<Output = T>) -> Result<T> {
         let waited = self.shutdown.run_until_cancelled(tokio::time::timeout(self.stall, caller)).await;
         waited.ok_or_else(Error::shutting_down)?.map_err(|_| {
-            let message = format!("no message moved for {} seconds (service.stall); call again", self.stall.as_secs());
+            let message =
+                format!("no message moved for {} seconds (service.stall_timeout); call again", self.stall.as_secs());
             Error::new(Reason::StreamStalled, message)
         })
     }

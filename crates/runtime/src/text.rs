@@ -1,5 +1,6 @@
 //! Text that has a column of its own.
 
+pub use custody_proto::plain;
 use custody_redact::{Policy, Redacted};
 
 use crate::{
@@ -62,11 +63,6 @@ pub fn label(policy: &Policy, field: &str, text: &str) -> Result<String> {
         ));
     }
     Ok(key)
-}
-
-/// In lower case, with single spaces.
-pub fn plain(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase()
 }
 
 /// One line of at most `most` bytes, which ends in an ellipsis if the text was longer.

@@ -15,7 +15,8 @@ pub type Hash = [u8; 32];
 const LEAST_BYTES: usize = 256 * 1024;
 const USUAL_BYTES: usize = 1024 * 1024;
 pub const MOST_BYTES: usize = 4 * 1024 * 1024;
-const LEVEL: i32 = 3;
+/// On a Python environment, level 3 takes a fifth longer to store 3.5% less.
+const LEVEL: i32 = 2;
 
 thread_local! {
     // Making a context costs more than compressing a small file.

@@ -19,9 +19,8 @@ pub(crate) enum Line {
 
 /// One of a later release stays a number.
 macro_rules! word {
-    ($kind:ty, $prefix:literal, $number:expr) => {
-        <$kind>::try_from($number)
-            .map_or(json!($number), |known| json!(known.as_str_name().trim_start_matches($prefix).to_ascii_lowercase()))
+    ($kind:ty, $number:expr) => {
+        <$kind>::try_from($number).map_or(json!($number), |known| json!(known.word()))
     };
 }
 
@@ -50,14 +49,14 @@ pub fn event(event: &Event) -> Value {
         "id": event.id,
         "tenant_id": event.tenant_id,
         "time": event.occur_time.and_then(date_time).map(|time| time.to_rfc3339_opts(SecondsFormat::Micros, true)),
-        "service": word!(WorkloadRole, "WORKLOAD_ROLE_", event.service),
-        "action": word!(Action, "ACTION_", event.action),
-        "outcome": word!(Outcome, "OUTCOME_", event.outcome),
-        "actor_kind": word!(ActorKind, "ACTOR_KIND_", event.actor_kind),
+        "service": word!(WorkloadRole, event.service),
+        "action": word!(Action, event.action),
+        "outcome": word!(Outcome, event.outcome),
+        "actor_kind": word!(ActorKind, event.actor_kind),
         "actor_id": id(&event.actor_id),
-        "resource_kind": word!(ResourceKind, "RESOURCE_KIND_", event.resource_kind),
+        "resource_kind": word!(ResourceKind, event.resource_kind),
         "resource_id": id(&event.resource_id),
-        "grant_id": id(&event.grant_id),
+        "related_id": id(&event.related_id),
         "count": event.count,
         "remaining": event.remaining_count,
     })
@@ -99,7 +98,7 @@ fn read_event(line: &Value) -> Option<Event> {
         actor_id: id("actor_id")?,
         resource_kind: number!(ResourceKind, "RESOURCE_KIND_", line["resource_kind"]),
         resource_id: id("resource_id")?,
-        grant_id: id("grant_id")?,
+        related_id: id("related_id")?,
         count: line["count"].as_i64()?,
         remaining_count: line["remaining"].as_i64()?,
     })

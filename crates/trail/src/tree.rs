@@ -11,10 +11,10 @@ const LARGEST: u64 = 1 << 62;
 /// Stored trees depend on it, so it must never change.
 pub fn leaf(event: &Event) -> Hash {
     let Event { id, tenant_id, service, action, outcome, actor_kind, actor_id, resource_kind, resource_id, .. } = event;
-    let Event { grant_id, count, remaining_count, occur_time, .. } = event;
+    let Event { related_id, count, remaining_count, occur_time, .. } = event;
     let time = occur_time.and_then(date_time).map_or(0, |time| time.timestamp_micros());
     let who = format!("{id},{tenant_id},{time},{service},{action},{outcome},{actor_kind},{actor_id}");
-    record_hash(format!("1,{who},{resource_kind},{resource_id},{grant_id},{count},{remaining_count}").as_bytes())
+    record_hash(format!("1,{who},{resource_kind},{resource_id},{related_id},{count},{remaining_count}").as_bytes())
 }
 
 /// `None` unless each is 32 bytes.

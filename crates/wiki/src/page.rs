@@ -68,7 +68,7 @@ fn phrases(kind: LinkType) -> [&'static str; 2] {
 }
 
 fn kind(memory: &Memory) -> String {
-    memory.r#type().as_str_name().trim_start_matches("MEMORY_TYPE_").to_ascii_lowercase()
+    memory.r#type().word()
 }
 
 fn title(memory: &Memory) -> String {

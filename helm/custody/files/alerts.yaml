@@ -62,11 +62,11 @@ groups:
 
       - alert: CustodyPoolExhausted
         expr: |
-          avg_over_time(custody_db_connections{state="used"}[5m]) / ignoring (state) custody_db_connections_limit > 0.9
+          avg_over_time(custody_db_connections{state="used"}[5m]) / ignoring (state) custody_db_connections_limit > 0.7
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.service }} at {{ $labels.instance }} uses nearly all of its database connections."
+          summary: "{{ $labels.service }} at {{ $labels.instance }} uses most of its database connections."
 
       - alert: CustodyAuditLag
         expr: max by (namespace, service) (custody_outbox_lag_seconds{consumer="audit"}) > 300
@@ -88,6 +88,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A secret has waited {{ $value | humanizeDuration }} to be removed from Vault."
+
+      - alert: CustodyOrderLag
+        expr: max by (namespace, service) (custody_outbox_lag_seconds{consumer=~"orders|parcels.journal|parcels.retrieval|parcels.sandbox_snapshot|parcels.audit|parcels.credential_broker"}) > 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An erasure or a clean-up has been unfinished for {{ $value | humanizeDuration }}."
 
       - alert: CustodyCertificateExpiring
         # Under a fifth of its life is left, and under 30 days. cert-manager renews at a third.

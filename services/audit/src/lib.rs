@@ -12,7 +12,6 @@ use custody_proto::audit::v1::trail_service_server::TrailServiceServer;
 use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, peer::Peer, store::Db};
 use custody_trail::Signers;
 use serde::Deserialize;
-use tonic::service::Routes;
 
 use crate::tree::publish::{self, Publisher};
 
@@ -60,7 +59,6 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(Publisher { db: db.clone(), objects: objects.clone(), signers: signers.clone(), interval });
     context.spawn(trail::record::Intake(db.clone()));
     let audit = Audit { db, limits: context.limits.clone(), journal: context.journal()?, objects, signers };
-    let routes =
-        Routes::new(TrailServiceServer::new(audit.clone()).max_decoding_message_size(context.limits.request_bytes));
+    let routes = custody_runtime::routes!(context, audit, [TrailServiceServer]);
     Ok(Wired { routes, diagnose: Box::new(audit), steward: Arc::new(tree::expire::Expiry), feed: context.feed()? })
 }

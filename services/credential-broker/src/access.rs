@@ -70,12 +70,7 @@ impl Journal {
     }
 
     async fn check(&self, principal: &Principal, permission: Permission) -> Result<Permit> {
-        let request = pb::CheckAccessRequest {
-            principal: Some(principal.forward()),
-            permission: permission.into(),
-            ..Default::default()
-        };
-        let allowed = answer("journal", self.access.clone().check_access(request).await)?;
+        let allowed = peer::check_access(&self.peer, principal, permission, None).await?;
         Permit::new(principal, [allowed.tenant_id, allowed.member_id, allowed.run_id], allowed.fence)
     }
 

@@ -26,8 +26,7 @@ use custody_proto::credential_broker::v1::{
     credential_service_server::CredentialServiceServer, replica_service_server::ReplicaServiceServer,
     source_service_server::SourceServiceServer, tool_service_server::ToolServiceServer,
 };
-use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, slots::Slots, store::Db};
-use tonic::service::Routes;
+use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, load::Slots, store::Db};
 
 use crate::settings::Settings;
 
@@ -93,13 +92,18 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(secret::Expiry(broker.clone()));
     context.spawn(secret::Removal(broker.clone()));
     context.spawn(call::Sweep(broker.clone()));
-    let most = context.limits.request_bytes;
     let diagnose = Box::new(broker.clone());
-    let routes = Routes::new(SourceServiceServer::new(broker.clone()).max_decoding_message_size(most))
-        .add_service(ToolServiceServer::new(broker.clone()).max_decoding_message_size(most))
-        .add_service(CredentialServiceServer::new(broker.clone()).max_decoding_message_size(most))
-        .add_service(BindingServiceServer::new(broker.clone()).max_decoding_message_size(most))
-        .add_service(CallServiceServer::new(broker.clone()).max_decoding_message_size(most))
-        .add_service(ReplicaServiceServer::new(broker.clone()).max_decoding_message_size(most));
+    let routes = custody_runtime::routes!(
+        context,
+        broker,
+        [
+            SourceServiceServer,
+            ToolServiceServer,
+            CredentialServiceServer,
+            BindingServiceServer,
+            CallServiceServer,
+            ReplicaServiceServer
+        ]
+    );
     Ok(Wired { routes, diagnose, steward: Arc::new(broker), feed: context.feed()? })
 }

@@ -61,10 +61,7 @@ impl Outbound {
             Some(Kind::ApiKey(key)) => add_key(&mut parts, key, target.security)?,
             Some(Kind::ClientCertificate(pair)) => {
                 let identity = egress::identity(pair.chain.as_bytes(), text(&pair.key).as_bytes());
-                way = broker
-                    .egress
-                    .current()
-                    .way_as(target.server, identity.ok_or_else(|| secret::needed("the stored secret is damaged"))?)?;
+                way = broker.egress.current().way_as(target.server, identity.ok_or_else(secret::damaged)?)?;
             }
         }
 

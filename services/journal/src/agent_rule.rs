@@ -8,7 +8,7 @@ use custody_proto::{
     timestamp,
 };
 use custody_runtime::{
-    Error, Reason, Reply, Result,
+    Error, Reply, Result,
     audit::{Action, Actor, Event, Resource},
     caller::{Caller, Principal},
     ids::{self, ConversationId, MemberId, ProjectId},
@@ -208,7 +208,7 @@ async fn insert(tx: &mut Tx, scope: Scope, author: MemberId, rule: &pb::AgentRul
         MOST_IN_A_SCOPE,
     );
     if made.execute(&mut **tx).await?.rows_affected() == 0 {
-        return Err(Error::new(Reason::QuotaExceeded, "this scope has 100 rules; delete or merge some"));
+        return Err(custody_runtime::limits::full("this scope has 100 rules; delete or merge some", MOST_IN_A_SCOPE));
     }
     Ok(())
 }

@@ -114,7 +114,7 @@ pub async fn load(tx: &mut Tx, id: Uuid) -> Result<pb::Grant> {
     let allowances = rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
         let kind = row.kind.try_into().unwrap_or_default();
         let target = Target { kind, id: row.resource_id, revision: row.revision, digest: row.digest };
-        let credential_id = ids::text_or_empty(row.credential_id);
+        let credential_id = row.credential_id.map(|id| id.urn().to_string()).unwrap_or_default();
         pb::Allowance { resource: Some(target.into_proto()), effects: row.effects, credential_id }
     });
     Ok(pb::Grant {

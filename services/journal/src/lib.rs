@@ -46,10 +46,8 @@ use custody_proto::journal::v1::{
     trace_service_server::TraceServiceServer, usage_service_server::UsageServiceServer,
 };
 use custody_runtime::{
-    CancellationToken, Context, Role, Service, Wired, limits::Limits, redaction::Compiled, store::Db,
+    CancellationToken, Context, Role, Service, Wired, limits::Limits, load::Budget, redaction::Compiled, store::Db,
 };
-use tokio::sync::Semaphore;
-use tonic::service::Routes;
 
 use crate::settings::Settings;
 
@@ -61,24 +59,31 @@ struct Journal {
     compiled: Compiled,
     lanes: Arc<entry::Lanes>,
     wake: Arc<wake::Wake>,
-    watches: Arc<Semaphore>,
+    watches: Budget,
     files: library::Files,
     ledger: lifecycle::Ledger,
     presence: presence::Lifetimes,
     shutdown: CancellationToken,
 }
 
+const CONSUMERS: &[&str] = &[
+    feed::WORK.consumer,
+    feed::DOCUMENTS.consumer,
+    library::UPLOADS.consumer,
+    lifecycle::purge::PROJECTS.consumer,
+    lifecycle::ORDERS.consumer,
+    lifecycle::PARCELS[0].consumer,
+    lifecycle::PARCELS[1].consumer,
+    lifecycle::PARCELS[2].consumer,
+    lifecycle::PARCELS[3].consumer,
+    lifecycle::PARCELS[4].consumer,
+];
+
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let migrations = sqlx::migrate!("../../migrations/journal");
     custody_runtime::main(
-        Service {
-            role: Role::Journal,
-            migrations,
-            counters: counters::ALL,
-            consumers: &[feed::WORK.consumer, feed::DOCUMENTS.consumer, library::UPLOADS.consumer],
-            wire,
-        },
+        Service { role: Role::Journal, migrations, counters: counters::ALL, consumers: CONSUMERS, wire },
         arguments,
     )
 }
@@ -92,8 +97,8 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         tenants: Arc::new(tenant::Directory::new(context.db.clone())),
         compiled: Compiled::default(),
         lanes: Arc::default(),
-        wake: wake::Wake::start(context, settings.watch_poll, valkey.clone())?,
-        watches: Arc::new(Semaphore::new(context.limits.watches)),
+        wake: wake::Wake::start(context, settings.watch_poll, valkey.clone()),
+        watches: Budget::new("limits.watches", context.limits.watches),
         files: library::Files::new(context, &settings)?,
         ledger: lifecycle::Ledger::open(context, &settings)?,
         presence: settings.presence,
@@ -107,31 +112,36 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(task::Scheduler(context.db.clone()));
     context.spawn(run::Expiry(context.db.clone()));
     context.spawn(library::Sweep(journal.clone()));
-    let most = context.limits.request_bytes;
     let diagnose = Box::new(diagnose::Examiner { journal: journal.clone(), valkey });
-    let routes = Routes::new(TenantServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(MemberServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(ConversationServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(EntryServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(RunServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(ClaimServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(TaskServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(TraceServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(NotificationServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(ProfileServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(LibraryServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(SharingServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(ProjectServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(ProjectLogServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(AgentRuleServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(PresenceServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(OwnDataServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(UsageServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(RedactionServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(AccessServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(RetentionServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(OrderServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(ParcelServiceServer::new(journal.clone()).max_decoding_message_size(most))
-        .add_service(IndexFeedServiceServer::new(journal.clone()).max_decoding_message_size(most));
+    let routes = custody_runtime::routes!(
+        context,
+        journal,
+        [
+            TenantServiceServer,
+            MemberServiceServer,
+            ConversationServiceServer,
+            EntryServiceServer,
+            RunServiceServer,
+            ClaimServiceServer,
+            TaskServiceServer,
+            TraceServiceServer,
+            NotificationServiceServer,
+            ProfileServiceServer,
+            LibraryServiceServer,
+            SharingServiceServer,
+            ProjectServiceServer,
+            ProjectLogServiceServer,
+            AgentRuleServiceServer,
+            PresenceServiceServer,
+            OwnDataServiceServer,
+            UsageServiceServer,
+            RedactionServiceServer,
+            AccessServiceServer,
+            RetentionServiceServer,
+            OrderServiceServer,
+            ParcelServiceServer,
+            IndexFeedServiceServer
+        ]
+    );
     Ok(Wired { routes, diagnose, steward: Arc::new(journal.clone()), feed: Arc::new(journal) })
 }

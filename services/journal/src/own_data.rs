@@ -7,7 +7,7 @@ use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
     caller::Caller,
-    limits::{Limits, not_negative, within},
+    limits::{Limits, not_negative},
     paging::{Cursor, Pager},
     store::requests::{Attempt, Made},
     text,
@@ -117,12 +117,11 @@ async fn set(
             value.rules_version(),
             is_new,
         );
-        within(
-            "preferences",
-            others.fetch_one(&mut *tx).await? as usize + 1,
-            "member_preferences",
-            limits.member_preferences,
-        )?;
+        let most = limits.member_preferences;
+        if others.fetch_one(&mut *tx).await? as usize >= most {
+            let message = format!("the member has {most} preferences; remove some, or raise limits.member_preferences");
+            return Err(custody_runtime::limits::full(message, most).with("limit", "limits.member_preferences"));
+        }
     }
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await

@@ -14,7 +14,7 @@ pub struct Settings {
     pub valkey: Option<valkey::Settings>,
     /// How often a watch looks for itself while Valkey is there.
     #[serde(with = "humantime_serde")]
-    pub watch_poll: Option<Duration>,
+    pub watch_poll: Duration,
     pub presence: Lifetimes,
     pub objects: Option<custody_objects::Settings>,
     /// Where the ledger of erasures is, if not with the other objects.
@@ -23,19 +23,19 @@ pub struct Settings {
     pub transfers: NonZeroU16,
     /// How long one message of an upload or a download may take.
     #[serde(with = "humantime_serde")]
-    pub stall: Duration,
+    pub stall_timeout: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             valkey: None,
-            watch_poll: None,
+            watch_poll: Duration::from_secs(10),
             presence: Lifetimes::default(),
             objects: None,
             ledger: None,
             transfers: const { NonZeroU16::new(32).unwrap() },
-            stall: Duration::from_secs(600),
+            stall_timeout: Duration::from_secs(600),
         }
     }
 }
@@ -43,9 +43,13 @@ impl Default for Settings {
 impl Settings {
     pub fn check(&self) -> anyhow::Result<()> {
         let Lifetimes { here, typing, run } = self.presence;
-        for (name, time) in
-            [("stall", self.stall), ("presence.here", here), ("presence.typing", typing), ("presence.run", run)]
-        {
+        for (name, time) in [
+            ("stall_timeout", self.stall_timeout),
+            ("watch_poll", self.watch_poll),
+            ("presence.here", here),
+            ("presence.typing", typing),
+            ("presence.run", run),
+        ] {
             ensure!((1..=24 * 3600).contains(&time.as_secs()), "service.{name} must be from 1s to 24h");
         }
         Ok(())

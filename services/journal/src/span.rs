@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Error, Reason, Result};
+use custody_runtime::{Error, Result, limits};
 
 /// `None` if it is negative. prost's own conversion overflows on the most negative one.
 pub fn parse(given: custody_proto::Duration) -> Option<Duration> {
@@ -23,8 +23,7 @@ pub fn limited(
     if given > maximum {
         let seconds = maximum.as_secs();
         let message = format!("{field} is over the limit of {seconds} seconds; ask for less, or raise limits.{limit}");
-        let error = Error::new(Reason::LimitExceeded, message).with("field", field);
-        return Err(error.with("limit", format!("limits.{limit}")).with("maximum", seconds));
+        return Err(limits::refusal(&field, message, limit, seconds));
     }
     Ok(given)
 }

@@ -65,9 +65,7 @@ impl Journal {
 
     /// For a permission that takes no resource.
     pub async fn check(&self, caller: &Principal, permission: pb::Permission) -> Result<(TenantId, MemberId)> {
-        let (principal, permission) = (Some(caller.forward()), permission.into());
-        let request = pb::CheckAccessRequest { principal, permission, ..Default::default() };
-        let allowed = answer(NAME, self.access.clone().check_access(request).await)?;
+        let allowed = peer::check_access(&self.peer, caller, permission, None).await?;
         Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?))
     }
 
@@ -107,12 +105,7 @@ impl Journal {
 
     /// Of a conversation that the caller may read.
     pub async fn head(&self, caller: &Principal, id: ConversationId) -> Result<(TenantId, i64)> {
-        let request = pb::CheckAccessRequest {
-            principal: Some(caller.forward()),
-            permission: pb::Permission::ReadConversation.into(),
-            resource_id: id.to_string(),
-        };
-        let allowed = answer(NAME, self.access.clone().check_access(request).await)?;
+        let allowed = peer::check_access(&self.peer, caller, pb::Permission::ReadConversation, Some(id.0)).await?;
         Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, allowed.head))
     }
 

@@ -27,7 +27,6 @@ use custody_runtime::{
 };
 use serde::Deserialize;
 use tokio::sync::Notify;
-use tonic::service::Routes;
 
 use crate::embedding::Models;
 
@@ -119,15 +118,20 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
     }
     context.spawn(memory::Rebuilder(retrieval.clone()));
     context.spawn(retrieval.recalls.clone());
-    let most = context.limits.request_bytes;
     let diagnose = Box::new(diagnose::Examiner { retrieval: retrieval.clone() });
-    let routes = Routes::new(SearchServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(MemoryServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(CurationServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(ContinuityServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(ContextCacheServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(ExperienceServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(RescanServiceServer::new(retrieval.clone()).max_decoding_message_size(most))
-        .add_service(IndexServiceServer::new(retrieval.clone()).max_decoding_message_size(most));
+    let routes = custody_runtime::routes!(
+        context,
+        retrieval,
+        [
+            SearchServiceServer,
+            MemoryServiceServer,
+            CurationServiceServer,
+            ContinuityServiceServer,
+            ContextCacheServiceServer,
+            ExperienceServiceServer,
+            RescanServiceServer,
+            IndexServiceServer
+        ]
+    );
     Ok(Wired { routes, diagnose, steward: Arc::new(retrieval), feed: context.feed()? })
 }

@@ -6,7 +6,7 @@ use custody_runtime::{
     caller::Principal,
     fence::Fence,
     ids::{ConversationId, MemberId, TenantId},
-    peer::{Peer, answer, relayed},
+    peer::{self, Peer, relayed},
     store::Db,
 };
 use tonic::Streaming;
@@ -89,11 +89,6 @@ impl Journal {
     }
 
     async fn ask(&self, asked: &Asked) -> Result<pb::CheckAccessResponse> {
-        let request = pb::CheckAccessRequest {
-            principal: Some(asked.principal.forward()),
-            permission: asked.permission.into(),
-            resource_id: asked.conversation.to_string(),
-        };
-        answer("journal", self.access.clone().check_access(request).await)
+        peer::check_access(&self.peer, &asked.principal, asked.permission, Some(asked.conversation.0)).await
     }
 }

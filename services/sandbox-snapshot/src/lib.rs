@@ -25,8 +25,7 @@ use custody_proto::sandbox_snapshot::v1::{
     mount_service_server::MountServiceServer, snapshot_service_server::SnapshotServiceServer,
     transfer_service_server::TransferServiceServer,
 };
-use custody_runtime::{Context, Role, Service, Wired, limits::Limits, slots::Slots, store::Db, stream::Patience};
-use tonic::service::Routes;
+use custody_runtime::{Context, Role, Service, Wired, limits::Limits, load::Slots, store::Db, stream::Patience};
 
 use crate::settings::Settings;
 
@@ -61,15 +60,13 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         limits: context.limits.clone(),
         transfers: Slots::new("service.transfers", settings.transfers),
         listings: Slots::new("service.transfers", settings.transfers),
-        patience: Patience::new(context, settings.stall),
+        patience: Patience::new(context, settings.stall_timeout),
         settings: Arc::new(settings),
     };
     context.spawn(Probe { objects: service.objects.clone(), answers: context.await_store() });
     context.spawn(collect::Collector(service.clone()));
-    let most = context.limits.request_bytes;
     let diagnose = Box::new(diagnose::Examiner { service: service.clone(), journal: context.journal()? });
-    let routes = Routes::new(SnapshotServiceServer::new(service.clone()).max_decoding_message_size(most))
-        .add_service(MountServiceServer::new(service.clone()).max_decoding_message_size(most))
-        .add_service(TransferServiceServer::new(service.clone()).max_decoding_message_size(most));
+    let routes =
+        custody_runtime::routes!(context, service, [SnapshotServiceServer, MountServiceServer, TransferServiceServer]);
     Ok(Wired { routes, diagnose, steward: Arc::new(service), feed: context.feed()? })
 }

@@ -36,8 +36,8 @@ impl MountService for Snapshots {
 
 /// A long title keeps its end, which has the extension.
 fn name(item: &Item) -> String {
-    let digest = item.version.iter().flat_map(|version| &version.digest).take(8);
+    let digest = Vec::from_iter(item.version.iter().flat_map(|version| &version.digest).copied().take(8));
     let title = item.title.replace(['/', '\\'], "_");
     let title = &title[title.ceil_char_boundary(title.len().saturating_sub(TITLE_BYTES))..];
-    format!("{}-{title}", String::from_iter(digest.map(|byte| format!("{byte:02x}"))))
+    format!("{}-{title}", hex::encode(digest))
 }

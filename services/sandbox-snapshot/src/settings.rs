@@ -25,7 +25,7 @@ pub struct Settings {
     pub transfers: NonZeroU16,
     /// How long one message of a stream may take.
     #[serde(with = "humantime_serde")]
-    pub stall: Duration,
+    pub stall_timeout: Duration,
     /// How long a save that makes no progress keeps its chunks.
     #[serde(with = "humantime_serde")]
     pub resume_window: Duration,
@@ -42,7 +42,7 @@ impl Default for Settings {
             keep_last: None,
             idle_expiry: None,
             transfers: const { NonZeroU16::new(32).unwrap() },
-            stall: Duration::from_secs(600),
+            stall_timeout: Duration::from_secs(600),
             resume_window: Duration::from_secs(3600),
             rewrite_after: Duration::from_secs(24 * 3600),
         }
@@ -58,7 +58,7 @@ impl Settings {
         ensure!(self.keep_last.is_none_or(|count| count > 0), "service.keep_last must be at least 1, or be left out");
         let times = [
             ("idle_expiry", self.idle_expiry.unwrap_or(LONGEST_TIME)),
-            ("stall", self.stall),
+            ("stall_timeout", self.stall_timeout),
             ("resume_window", self.resume_window),
             ("rewrite_after", self.rewrite_after),
         ];

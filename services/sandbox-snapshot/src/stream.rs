@@ -1,7 +1,7 @@
 //! Streams of responses, which end with their permit.
 
 pub use custody_runtime::stream::{Outgoing, Responses};
-use custody_runtime::{Result, slots::Slot};
+use custody_runtime::{Result, load::Slot};
 use tonic::Response;
 
 use crate::{Snapshots, access::Permit};

@@ -1,8 +1,9 @@
 //! Appends: many callers beside pgbench, and one caller beside LangGraph.
 
 use anyhow::Result;
-use custody_tests::{Chats, Fleet, RETRIEVAL};
+use custody_tests::{Chats, Fleet, RETRIEVAL, Service};
 use serde_json::json;
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{
     load::{self, CALLERS, ROUNDS, append, rate},
@@ -34,8 +35,10 @@ pub async fn beside_pgbench() -> Result<()> {
     }
     targets.print_peaks(&fleet, "Memory, with the indexer running", 256.0)?;
     fleet.stop(RETRIEVAL).await?;
+    // As autovacuum would within a minute.
+    fleet.sql("ANALYZE").await?;
     for _ in 0..ROUNDS {
-        rounds.push([load::pgbench(&fleet).await?, entries(1).await?, entries(BATCH).await?]);
+        rounds.push([load::pgbench(&fleet, CALLERS).await?, entries(1).await?, entries(BATCH).await?]);
     }
 
     let [floor, single, batched] = [0, 1, 2].map(|at| median(rounds.iter().map(|round| round[at])));
@@ -65,6 +68,14 @@ pub async fn beside_langgraph() -> Result<()> {
     let [ours, theirs] = [ours, theirs].map(|times| median(times.into_iter()));
     heading(&format!("One caller's append, up to entry {TURNS}"), &["Custody", "LangGraph", "ratio", "at most"]);
     targets.print("median, ms", &[ours, theirs], ours / theirs, 0.1);
+    let mut health = HealthClient::new(fleet.config("gateway").channel(&fleet.url(Service::Journal, 0)?)?);
+    let mut checks = Vec::new();
+    for _ in 0..TURNS {
+        checks.push(milliseconds(health.check(HealthCheckRequest::default())).await?);
+    }
+    let (check, insert) = (median(checks.into_iter()), 1000.0 / load::pgbench(&fleet, 1).await?);
+    row("a health check, ms", &[check, theirs, check / theirs]);
+    row("pgbench's insert, mean ms", &[insert, theirs, insert / theirs]);
 
     let (long, mut pairs) = (member.chat(&[]).await?, Vec::new());
     for first in (0..LONG).step_by(1000) {

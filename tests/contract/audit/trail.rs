@@ -46,7 +46,7 @@ async fn the_trail_has_each_change_of_access_and_never_says_who_had_it() -> Resu
         (ConversationRename, ""),
         (ConversationDelete, ""),
     ];
-    assert_eq!(events.iter().map(|event| (event.action(), event.grant_id.as_str())).collect::<Vec<_>>(), expected);
+    assert_eq!(events.iter().map(|event| (event.action(), event.related_id.as_str())).collect::<Vec<_>>(), expected);
     assert_ne!(first.grant_id, second.grant_id);
     let whole_trail = format!("{:?}", tenant.events(ListEventsRequest::default(), 10).await?);
     assert!(whole_trail.contains(&owner.get_self().await?.id) && !whole_trail.contains(&first.member_id));

@@ -54,15 +54,15 @@ async fn a_person_registers_approves_remembers_calls_and_settles() -> Result<()>
     let replace = format!("credential replace {credential} --kind bearer --as kim");
     assert!(run(&replace, "one\ntwo\n").await?.2.contains("more lines"));
     assert_eq!(json(&replace, "t0ken\n").await?[0]["kind"], "bearer");
-    assert_eq!(json("call listPrices --once --kind api-key", "k3y-value\n").await?[0]["reply"]["body"], "done");
+    assert_eq!(json("call listPrices --once --kind api_key", "k3y-value\n").await?[0]["reply"]["body"], "done");
     assert_eq!(api.last().target, "/api/prices?api_key=k3y-value");
-    assert!(!run("call listPrices --kind api-key", "k3y-value\n").await?.0);
+    assert!(!run("call listPrices --kind api_key", "k3y-value\n").await?.0);
 
     api.answer(|_| StatusCode::BAD_GATEWAY);
     assert!(run("call createItem --file -", desk::NEW_ITEM).await?.2.contains("is unknown"));
     assert!(run("call createItem --file -", desk::NEW_ITEM).await?.2.contains("custody receipt settle"));
     let receipt = id(json("receipt list", "").await?);
-    assert_eq!(json(&format!("receipt settle {receipt} not-done"), "").await?[0]["status"], "settled_not_done");
+    assert_eq!(json(&format!("receipt settle {receipt} not_done"), "").await?[0]["status"], "settled_not_done");
 
     assert_eq!(json(&format!("credential forget {credential} --as kim"), "").await?[0]["forgotten"], true);
     assert_eq!(json(&format!("source withdraw {source} --all"), "").await?[0]["withdrawn_count"], 3);

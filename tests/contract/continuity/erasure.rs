@@ -35,7 +35,7 @@ async fn erasing_a_member_or_a_conversation_takes_their_work_and_every_summary_a
         }
         assert_eq!(logged(&work).await?, ["wombat", "a wombat"]);
         assert_eq!(Notes::texts(memories, State::Active).await?, ["Decided: wombat", "wombat"]);
-        assert_eq!(work.log(vec![summary("a late quokka", 1, 2)]).await.reason(), Reason::SourceMissing);
+        assert_eq!(work.log(vec![summary("a late quokka", 1, 2)]).await.reason(), Reason::ReferenceMissing);
         let range = Some(pb::SummarizedRange { first_sequence: 1, last_sequence: 5, event_count: 2 });
         work.log(vec![Event { range, ..event(Kind::Summary, "only a wombat") }]).await?;
         assert!(!fleet.dump(&tenant.id).await?.holds("quokka"));
@@ -60,7 +60,7 @@ async fn deleting_a_project_takes_all_its_work_but_what_a_hold_keeps_until_its_r
 
     until_gone("wombat").await?;
     assert_eq!(logged(&held.work_on(id)).await.reason(), Reason::ProjectNotFound);
-    let kept = fleet.tables_with(&tenant.id, &format!("quokka|{}", hex(b"quokka"))).await?;
+    let kept = fleet.tables_with(&tenant.id, &format!("quokka|{}", hex::encode(b"quokka"))).await?;
     assert!(
         kept.len() == STORES.len() && STORES.iter().all(|store| kept.iter().any(|one| one.ends_with(store))),
         "{kept:?}"

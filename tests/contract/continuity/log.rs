@@ -68,13 +68,13 @@ async fn a_bad_event_is_named_and_its_batch_adds_nothing() -> Result<()> {
         (update(Kind::Goal, 0, Status::Failed, "a"), Reason::FieldInvalid),
         (update(Kind::WorkItem, 1, Status::Done, ""), Reason::FieldInvalid),
         (update(Kind::Command, 1, Status::Done, "a"), Reason::FieldInvalid),
-        (update(Kind::Goal, 2, Status::Done, ""), Reason::SourceMissing),
-        (checkpoint("a", [Cited::EventSequence(7)]), Reason::SourceMissing),
+        (update(Kind::Goal, 2, Status::Done, ""), Reason::ReferenceMissing),
+        (checkpoint("a", [Cited::EventSequence(7)]), Reason::ReferenceMissing),
         (checkpoint("a", [Cited::MemoryId("a".into())]), Reason::FieldInvalid),
         (checkpoint("a", vec![Cited::EventSequence(1); 65]), Reason::FieldInvalid),
         (event(Kind::Summary, "a"), Reason::FieldInvalid),
         (summary("a", 1, 1001), Reason::FieldInvalid),
-        (summary("a", 1, 2), Reason::SourceMissing),
+        (summary("a", 1, 2), Reason::ReferenceMissing),
         (event(Kind::Goal, &"a".repeat(16 * 1024 + 1)), Reason::LimitExceeded),
     ];
     for (bad, reason) in cases {

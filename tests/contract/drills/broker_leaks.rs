@@ -42,8 +42,12 @@ async fn no_secret_reaches_a_store_a_file_a_log_a_span_or_an_error() -> Result<(
     fleet.sql("CHECKPOINT").await?;
     let keys = fleet.valkey_cli().args(["--scan", "--pattern", "custody:*"]).output()?;
     assert!(keys.status.success() && keys.stdout.trim_ascii().is_empty(), "Valkey should hold nothing");
-    let forms =
-        [CANARY.into(), hex(CANARY.as_bytes()), BASE64_STANDARD.encode(&CANARY[..15]), waiting.token.unwrap().value];
+    let forms = [
+        CANARY.into(),
+        hex::encode(CANARY.as_bytes()),
+        BASE64_STANDARD.encode(&CANARY[..15]),
+        waiting.token.unwrap().value,
+    ];
     for text in [said, collector.text()] {
         assert!(!forms.iter().any(|form| text.contains(form)), "{text}");
     }

@@ -74,7 +74,7 @@ async fn no_token_is_in_either_store_or_any_log_and_what_is_stored_cannot_act() 
     for claim in &claims {
         let token = token(claim);
         let secret = token.trim_start_matches("custody_claim_");
-        assert!(dump.holds(&hex(blake3::hash(token.as_bytes()).as_bytes())));
+        assert!(dump.holds(&hex::encode(blake3::hash(token.as_bytes()).as_bytes())));
         assert!(
             !dump.holds(secret) && !installation.holds(secret) && !logs.contains(secret) && !wake_up.contains(secret)
         );

@@ -1,3 +1,5 @@
+use std::{pin::pin, time::Duration};
+
 use custody_tests::{entry::*, *};
 use futures::{StreamExt, stream::FuturesUnordered};
 
@@ -26,7 +28,7 @@ async fn calls_and_watches_past_their_limits_are_shed_with_a_retry_delay() -> Re
         assert_eq!((shed.reason(), shed.retry_delay().is_some()), (Some(Reason::Overloaded), true));
     }
     hold.commit().await?;
-    let admitted = calls.filter(|outcome| std::future::ready(outcome.is_ok())).count().await;
+    let admitted = flood::successes(calls).await;
     assert!(admitted > 0);
     assert_eq!(owner.read(&chat).await?.len(), admitted);
     Ok(())
@@ -64,13 +66,103 @@ async fn a_flood_of_ten_times_the_calls_or_the_bytes_is_shed_and_leaves_another_
             assert!(shed.to_string().split([' ', ';', ',']).any(|word| word == format!("limits.{limit}")), "{shed}");
         }
 
+        if bytes > 1 {
+            let (header, data) = (Some(library::header(run::Kind::Artifact, "a")), text.clone().into());
+            let upload = futures::stream::iter([pb::UploadItemRequest { header, data, last: true }]);
+            assert_eq!(busy.library().upload_item(upload).await.reason(), Reason::Overloaded);
+        }
         say(&quiet, &calm).await?;
 
         hold.commit().await?;
-        let admitted = calls.filter(|outcome| std::future::ready(outcome.is_ok())).count().await;
+        let admitted = flood::successes(calls).await;
         // The other services' long polls count as calls.
         assert!(admitted == most || bytes == 1 && admitted > 0, "{limit}: {admitted}");
         say(&busy, &flooded).await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_flood_of_another_service_takes_only_its_tenants_share_of_the_journal() -> Result<()> {
+    let fleet = Fleet::overriding(Service::Journal, "limits.in_flight = 32").await?;
+    let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
+    let (flooded, calm) = (busy.chat(&[]).await?, quiet.chat(&[]).await?);
+    for service in flood::BEHIND_THE_JOURNAL {
+        let hold = fleet.hold("LOCK TABLE journal.members").await?;
+        let mut calls: FuturesUnordered<_> = (0..48).map(|_| flood::read(service, &busy, &flooded)).collect();
+        for _ in 0..24 {
+            assert_eq!(calls.next().await.unwrap().reason(), Reason::Overloaded, "{service}");
+        }
+
+        let mut other = pin!(flood::read(service, &quiet, &calm));
+        let early = tokio::time::timeout(Duration::from_millis(500), &mut other).await;
+        assert!(early.is_err(), "{service} did not wait for the journal: {early:?}");
+        hold.commit().await?;
+
+        other.await?;
+        calls.count().await;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_flood_of_claims_leaves_an_operator_served() -> Result<()> {
+    let fleet = Fleet::overriding(Service::Journal, "limits.in_flight = 32").await?;
+    let (tenant, worker) = (fleet.new_tenant().await?, fleet.client("worker")?.worker());
+    let claim = async |_| {
+        let (request_id, run_id) = (run::new_id(), run::new_id());
+        worker
+            .claims()
+            .claim_run(pb::ClaimRunRequest { request_id, tenant: tenant.name.clone(), run_id, lease: None })
+            .await
+    };
+    let hold = fleet.hold("LOCK TABLE journal.runs").await?;
+    let mut calls: FuturesUnordered<_> = (0..48).map(claim).collect();
+    for _ in 0..24 {
+        assert_eq!(calls.next().await.unwrap().reason(), Reason::Overloaded);
+    }
+
+    tenant.operator.tenants().list_tenants(pb::ListTenantsRequest::default()).await?;
+
+    hold.commit().await
+}
+
+#[tokio::test]
+async fn one_tenants_watches_and_unread_responses_leave_another_served() -> Result<()> {
+    let fleet = Fleet::overriding(Service::Journal, "[limits]\nwatches = 20\nunread_bytes = 8_000_000").await?;
+    let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
+    let (text, long, short) = ("x".repeat(1_000_000), busy.chat(&[]).await?, quiet.chat(&[]).await?);
+    busy.append(&long, vec![message(&text); 6]).await?;
+    quiet.say(&short, &text).await?;
+    let watch = async |member: &Member, chat: &str| {
+        member
+            .entries()
+            .watch_entries(pb::WatchEntriesRequest { conversation_id: chat.into(), after_sequence: Some(0) })
+            .await
+    };
+    let page = async |member: &Member, chat: &str| {
+        member
+            .entries()
+            .list_entries(pb::ListEntriesRequest { conversation_id: chat.into(), ..Default::default() })
+            .await
+    };
+
+    let empty = busy.chat(&[]).await?;
+    let waiting = futures::future::try_join_all((0..15).map(|_| watch(&busy, &empty))).await?;
+    assert_eq!(watch(&busy, &empty).await.reason(), Reason::Overloaded);
+    watch(&quiet, &short).await?;
+    drop(waiting);
+
+    let mut idlers = Vec::new();
+    while idlers.len() < 8 {
+        idlers.push(eventually("a watch opens", async || Ok(watch(&busy, &long).await.ok())).await?);
+    }
+    let shed =
+        eventually("unread responses fill the tenant's share", async || Ok(page(&busy, &long).await.err())).await?;
+    assert!(shed.code() == tonic::Code::ResourceExhausted && shed.message().contains("limits.unread_bytes"), "{shed}");
+    assert!(fleet.log(JOURNAL)?.contains("a response was refused"));
+    assert_eq!(page(&quiet, &short).await?.get_ref().entries.len(), 1);
+    busy.say(&long, "small answers still come").await?;
+    drop(idlers);
+    eventually("closed watches free their bytes", async || Ok(page(&busy, &long).await.ok())).await.map(drop)
 }

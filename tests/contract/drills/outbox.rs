@@ -28,7 +28,7 @@ async fn with_audit_stopped_500_changes_go_through_and_exactly_500_events_arrive
     eventually("the outbox is empty", async || Ok(fleet.select(waiting).await?.is_empty().then_some(()))).await?;
 
     let mut recorded: Vec<_> =
-        tenant.events(of(Action::ConversationShare), 0).await?.into_iter().map(|event| event.grant_id).collect();
+        tenant.events(of(Action::ConversationShare), 0).await?.into_iter().map(|event| event.related_id).collect();
     grants.sort();
     recorded.sort();
     assert_eq!((recorded.len(), recorded), (500, grants));

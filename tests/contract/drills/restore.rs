@@ -79,8 +79,8 @@ async fn after_a_backup_an_erasure_and_a_restore_no_canary_is_found_and_the_rest
     assert_eq!(stale.reason(), Reason::PageTokenInvalid);
     let cited =
         tenant.events(ListEventsRequest { action: Action::TrailRestore.into(), ..Default::default() }, 1).await?;
-    let root = [&cited[0].resource_id, &cited[0].grant_id].map(|half| half.replace('-', "")).concat();
-    assert_eq!((cited[0].count as u64, root), (published.size, hex(&published.root.0)));
+    let root = [&cited[0].resource_id, &cited[0].related_id].map(|half| half.replace('-', "")).concat();
+    assert_eq!((cited[0].count as u64, root), (published.size, hex::encode(published.root.0)));
     eventually("the new epoch is signed", async || {
         let verified = fleet.run(&["audit", "verify", "--operator", "--tenant", &tenant.name]).await?.remove(0);
         Ok((verified["epoch"] == 2 && verified["restores"] == 1).then_some(()))

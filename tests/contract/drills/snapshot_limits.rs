@@ -48,7 +48,7 @@ async fn what_would_pass_a_quota_is_refused_and_leaves_nothing() -> Result<()> {
 #[tokio::test]
 async fn a_slow_restore_goes_on_and_a_stalled_one_is_ended() -> Result<()> {
     for s3 in [false, true] {
-        let fleet = Fleet::snapshots(s3, "service.stall = '3s'\nlimits.default_deadline = '2s'").await?;
+        let fleet = Fleet::snapshots(s3, "service.stall_timeout = '3s'\nlimits.default_deadline = '2s'").await?;
         let sandbox = Sandbox::new(&fleet).await?;
         // Far more than the connection's buffers hold, so the service has to wait for its reader.
         sandbox.write("file", noise(1, 4 * MIB).repeat(24))?;

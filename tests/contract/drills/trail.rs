@@ -7,6 +7,45 @@ use custody_proto::{
 use custody_tests::*;
 use custody_trail::{Checkpoint, Keys};
 
+fn deletion(tenant_id: &str) -> Event {
+    Event {
+        id: run::new_id(),
+        tenant_id: tenant_id.into(),
+        occur_time: Some(std::time::SystemTime::now().into()),
+        service: WorkloadRole::Journal.into(),
+        action: Action::ConversationDelete.into(),
+        ..Default::default()
+    }
+}
+
+async fn deletions(fleet: &Fleet) -> Result<usize> {
+    let stored = format!("SELECT count(*) FROM audit.events WHERE action = {}", Action::ConversationDelete as i32);
+    Ok(fleet.select(&stored).await?[0].parse()?)
+}
+
+#[tokio::test]
+async fn a_locked_tree_keeps_no_other_tenants_events_out_of_the_trail() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let mut tenants = [fleet.new_tenant().await?.id, fleet.new_tenant().await?.id, fleet.new_tenant().await?.id];
+    tenants.sort();
+    let trail = TrailServiceClient::new(fleet.config("journal").channel(&fleet.url(Service::Audit, 0)?)?);
+    let deliver = async || {
+        let events = tenants.iter().map(|tenant| deletion(tenant)).collect();
+        anyhow::Ok(trail.clone().record_events(RecordEventsRequest { events }).await?.into_inner().recorded_count)
+    };
+    deliver().await?;
+    let hold = fleet.hold_tree(&tenants[1]).await?;
+
+    let release = async {
+        eventually("the others' are in", async || Ok((deletions(&fleet).await? == 5).then_some(()))).await?;
+        hold.commit().await
+    };
+    let (recorded, ()) = tokio::try_join!(deliver(), release)?;
+
+    assert_eq!((recorded, deletions(&fleet).await?), (3, 6));
+    Ok(())
+}
+
 #[tokio::test]
 async fn thirty_two_writers_on_two_replicas_grow_one_tree_whose_key_can_be_changed() -> Result<()> {
     let fleet = Fleet::own().await?;
@@ -14,15 +53,7 @@ async fn thirty_two_writers_on_two_replicas_grow_one_tree_whose_key_can_be_chang
     let tenant = fleet.new_tenant().await?;
     let write = async |writer: usize| {
         for round in 0..10 {
-            let event = |_| Event {
-                id: run::new_id(),
-                tenant_id: tenant.id.clone(),
-                occur_time: Some(std::time::SystemTime::now().into()),
-                service: WorkloadRole::Journal.into(),
-                action: Action::ConversationDelete.into(),
-                ..Default::default()
-            };
-            let request = RecordEventsRequest { events: (0..3).map(event).collect() };
+            let request = RecordEventsRequest { events: (0..3).map(|_| deletion(&tenant.id)).collect() };
             // Some are delivered again, to the other replica.
             for replica in (writer..).take(1 + usize::from(round == 0)) {
                 let channel = fleet.config("journal").channel(&fleet.url(Service::Audit, replica % 2)?)?;
@@ -46,8 +77,7 @@ async fn thirty_two_writers_on_two_replicas_grow_one_tree_whose_key_can_be_chang
         .await?;
     let old = keys().await?.remove(0);
     assert!(verify(&old).await?[0]["size"].as_u64() > Some(960));
-    let stored = format!("SELECT count(*) FROM audit.events WHERE action = {}", Action::ConversationDelete as i32);
-    assert_eq!(fleet.select(&stored).await?, ["960"]);
+    assert_eq!(deletions(&fleet).await?, 960);
 
     let (first, second) = (
         fs::read_to_string(fleet.checkpoint_keys())?,

@@ -122,6 +122,6 @@ async fn a_pasted_key_reaches_no_store_from_any_field() -> Result<()> {
     assert!(renamed.title.contains("[REDACTED:url_credential]") && !renamed.title.contains("hunter22"));
     let stored = fleet.dump(&tenant.id).await?;
     // The title is stored as text, and the entries as bytes.
-    assert!(stored.holds("landmark") && stored.holds(&hex(b"landmark")) && !stored.holds(&key[4..]));
+    assert!(stored.holds("landmark") && stored.holds(&hex::encode(b"landmark")) && !stored.holds(&key[4..]));
     Ok(())
 }

@@ -11,8 +11,11 @@ async fn a_new_tenant_works_at_once_and_its_name_is_taken() -> Result<()> {
     let (operator, name) = (fleet.client("operator")?.operator(), uuid::Uuid::new_v4().to_string());
     let founder = fleet.client("gateway")?.member(&name, "founder")?;
     assert_eq!(founder.get_self().await.reason(), Reason::TenantNotFound);
-    let request =
-        pb::CreateTenantRequest { request_id: name.clone(), name: name.clone(), administrator: "founder".into() };
+    let request = pb::CreateTenantRequest {
+        request_id: name.clone(),
+        name: name.clone(),
+        administrator_subject: "founder".into(),
+    };
 
     let created = operator.tenants().create_tenant(request.clone()).await?.into_inner();
 

@@ -124,7 +124,7 @@ async fn preferences_and_compression_statistics_are_invisible_to_all_others() ->
     {
         owner.set_preference(key, value).await?;
     }
-    assert_eq!(owner.set_preference("third", Some("")).await.reason(), Reason::LimitExceeded);
+    assert_eq!(owner.set_preference("third", Some("")).await.reason(), Reason::QuotaExceeded);
     owner.report_compression(900, 100).await?;
     fleet.sql("UPDATE journal.compressions SET day = day - 3").await?;
     owner.report_compression(50, 5).await?;

@@ -107,7 +107,7 @@ async fn a_turn_mounts_only_its_private_chats_attachments_and_its_own_search_res
     let events =
         room.tenant.events(ListEventsRequest { action: Action::ItemMount.into(), ..Default::default() }, 2).await?;
     let (mut said, grant) = (
-        Vec::from_iter(events.into_iter().map(|event| (event.resource_id, event.count, event.grant_id))),
+        Vec::from_iter(events.into_iter().map(|event| (event.resource_id, event.count, event.related_id))),
         run_of(&turn.0).grant.unwrap().id,
     );
     said.sort_by_key(|(id, ..)| *id == found.id);

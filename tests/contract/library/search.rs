@@ -62,7 +62,7 @@ async fn a_file_that_cannot_be_read_says_why_and_fails_alone() -> Result<()> {
     assert_eq!(version(&owner.document("fine.pdf", &pdf).await?).index_state(), IndexState::Indexed);
     assert_eq!(fleet.pid(RETRIEVAL), Some(retrieval));
 
-    fleet.restart_with(Service::Retrieval, "service.documents.time = '1ms'").await?;
+    fleet.restart_with(Service::Retrieval, "service.documents.timeout = '1ms'").await?;
     let slow = owner.settled(&upload().await?).await?;
     assert_eq!(version(&slow).index_failure(), IndexFailure::TimedOut);
     fleet.restart_with(Service::Retrieval, "service = {}").await?;

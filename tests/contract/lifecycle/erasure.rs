@@ -163,7 +163,7 @@ async fn chosen_entries_and_a_document_go_alone() -> Result<()> {
 
     let chosen = pb::ChosenEntries { conversation_id: chat.clone(), sequences: vec![3, 2], ..Default::default() };
     let (entries, item) =
-        tokio::try_join!(tenant.erase(Target::Entries(chosen)), tenant.erase(Target::DocumentId(document.id)))?;
+        tokio::try_join!(tenant.erase(Target::Entries(chosen)), tenant.erase(Target::ItemId(document.id)))?;
 
     assert_eq!(Chats::texts(&owner, &chat).await?, ["a wombat", "", "", ""]);
     assert_eq!((count(&entries.done, "entries", Fate::Removed), count(&item.done, "objects", Fate::Removed)), (3, 2));

@@ -56,7 +56,7 @@ async fn an_export_has_all_five_services_part_and_nothing_of_another_members() -
         .map(|one| (one["path"].as_str().unwrap(), one["sha256"].as_str().unwrap().to_owned()));
     assert_eq!(
         BTreeMap::from_iter(listed),
-        BTreeMap::from_iter(files.iter().map(|(path, bytes)| (&**path, hex(&Sha256::digest(bytes)))))
+        BTreeMap::from_iter(files.iter().map(|(path, bytes)| (&**path, hex::encode(Sha256::digest(bytes)))))
     );
     for table in [
         "journal/tasks",

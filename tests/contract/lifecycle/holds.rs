@@ -60,6 +60,39 @@ async fn a_receipt_names_what_a_hold_kept_and_the_release_finishes_the_erasure()
 }
 
 #[tokio::test]
+async fn a_release_also_finishes_an_erasure_whose_batch_began_under_the_hold() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let tenant = fleet.new_tenant().await?;
+    let (chat, _) = (tenant.admin().chat(&[]).await?, tenant.member("leaver").chat(&[]).await?);
+    let hold = tenant.governance().place_hold(conversation(&chat), "").await?;
+    let planned = tenant.plan(subject("leaver")).await?;
+    // The test does that service's first batch in its place.
+    fleet.stop(SNAPSHOTS).await?;
+    let channel = fleet.config("sandbox-snapshot").channel(&fleet.url(Service::Journal, 0)?)?;
+    let mut parcels = pb::parcel_service_client::ParcelServiceClient::new(channel);
+    tenant.governance().approve_order(&planned.id).await?;
+    let pulled = eventually("a parcel comes", async || {
+        let pulled = parcels.pull_parcel(pb::PullParcelRequest {}).await?.into_inner();
+        Ok(pulled.parcel.is_some().then_some(pulled))
+    })
+    .await?;
+    let erasures = async || tenant.governance().list_orders(OrderKind::Erasure).try_collect::<Vec<_>>().await;
+
+    tenant.governance().release_hold(&hold.id).await?;
+    assert_eq!((pulled.held_ids, erasures().await?.len()), (vec![chat], 1));
+    let kept = pb::StoreCount { store: "snapshots".into(), fate: Fate::Held.into(), count: 1, ..Default::default() };
+    let (lease_id, tenant_id, parcel_id) = (pulled.lease_id, pulled.tenant_id, pulled.parcel.unwrap().id);
+    parcels
+        .report_parcel(pb::ReportParcelRequest { lease_id, tenant_id, parcel_id, done: true, counts: vec![kept] })
+        .await?;
+
+    fleet.start(SNAPSHOTS).await?;
+    let successor = tenant.settled(&erasures().await?[0]).await?;
+    assert_eq!((successor.state(), erasures().await?.len()), (OrderState::Complete, 2));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_held_conversation_keeps_a_leavers_runs_and_the_documents_that_have_left_it() -> Result<()> {
     let room @ run::Room { fleet, tenant, owner, chat, .. } = &run::Room::shared().await?;
     let (leaver, other) =
@@ -83,7 +116,7 @@ async fn a_held_conversation_keeps_a_leavers_runs_and_the_documents_that_have_le
     }
     let mut plans = Vec::new();
     for item in [deleted, retracted] {
-        let planned = plans.push_mut(tenant.plan(Target::DocumentId(item.id)).await?);
+        let planned = plans.push_mut(tenant.plan(Target::ItemId(item.id)).await?);
         assert_eq!(tenant.governance().approve_order(&planned.id).await.reason(), Reason::OnHold);
     }
 

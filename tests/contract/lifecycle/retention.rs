@@ -121,7 +121,7 @@ async fn a_tenant_can_forbid_members_to_delete_chats() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
     let (owner, governance) = (tenant.member("owner"), tenant.admin().governance());
     let chat = owner.chat(&[]).await?;
-    let forbidding = RetentionPolicy { forbids_chat_deletion: true, ..Default::default() };
+    let forbidding = RetentionPolicy { forbids_conversation_deletion: true, ..Default::default() };
     governance.update_retention_policy(forbidding).await?;
 
     assert_eq!(owner.delete_conversation(&chat).await.reason(), Reason::DeletionForbidden);

@@ -166,7 +166,7 @@ async fn the_recall_report_counts_searches_and_keeps_no_query() -> Result<()> {
         recalled_count: 2,
     };
     assert_eq!(report, expected);
-    let idle = memories.list(State::Active, MemoryFilter { idle_since: days_ago(30.0), ..Default::default() });
+    let idle = memories.list(State::Active, MemoryFilter { idle_since_time: days_ago(30.0), ..Default::default() });
     assert_eq!(idle.map_ok(|memory| memory.text).try_collect::<Vec<_>>().await?, ["lunch"]);
     assert!(!fleet.dump(&tenant.id).await?.holds("xylophon"));
     Ok(())

@@ -125,7 +125,7 @@ async fn a_write_is_refused_if_its_conversation_belongs_to_another_project() -> 
         assert_eq!(other.save(memory.clone()).await.reason(), Reason::ConversationHasProject);
         memories.save(memory).await?;
     }
-    assert_eq!(memories.save(from_entry("a", &chat, 2)).await.reason(), Reason::SourceMissing);
+    assert_eq!(memories.save(from_entry("a", &chat, 2)).await.reason(), Reason::ReferenceMissing);
     assert_eq!(memories.save(in_chat(&tenant.admin().chat(&[]).await?)).await.reason(), Reason::ConversationNotFound);
     assert_eq!((other.all(State::Active).await?.len(), memories.all(State::Active).await?.len()), (1, 2));
     Ok(())

@@ -75,7 +75,7 @@ async fn each_filter_narrows_a_list_and_a_search_alike() -> Result<()> {
     memories.wait_until_searchable().await?;
     let none = MemoryFilter::default;
     for (filter, expected) in [
-        (MemoryFilter { idle_since: days_ago(30.0), ..none() }, "2"),
+        (MemoryFilter { idle_since_time: days_ago(30.0), ..none() }, "2"),
         (MemoryFilter { types: vec![Type::Lesson.into(), Type::Repo.into()], ..none() }, "0"),
         (MemoryFilter { tags: tags(&["a"]), ..none() }, "01"),
         (MemoryFilter { tags: tags(&["b", "a"]), ..none() }, "0"),

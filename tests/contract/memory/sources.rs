@@ -119,7 +119,7 @@ async fn a_retraction_withdraws_all_that_came_from_the_entry_and_a_deletion_what
     owner.append(&chat, [retraction(1)]).await?;
     assert!(!holds("xylophon").await? && holds("zither").await?);
     assert_eq!(memories.find("other").await?, ["other"]);
-    assert_eq!(memories.save(from_entry("again", &chat, 1)).await.reason(), Reason::SourceMissing);
+    assert_eq!(memories.save(from_entry("again", &chat, 1)).await.reason(), Reason::ReferenceMissing);
 
     owner.delete_conversation(&chat).await?;
     assert!(!holds("zither").await?);

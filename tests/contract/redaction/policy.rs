@@ -169,3 +169,21 @@ async fn a_path_under_a_projects_root_becomes_relative_in_its_conversations_alon
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn an_append_that_waited_for_its_conversation_goes_by_the_policy_of_the_time_that_it_is_stored() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let chat = owner.chat(&["hello"]).await?;
+    let mut hold = fleet.hold_chat(&chat).await?;
+    let meanwhile = async {
+        hold.blocks(1).await?;
+        let ticket = pb::RedactionPattern { name: "ticket".into(), expression: "TK-[0-9]{6}".into() };
+        change(&tenant, |policy| policy.patterns = vec![ticket]).await?;
+        hold.commit().await
+    };
+    tokio::try_join!(async { Ok(owner.say(&chat, "see TK-123456").await?) }, meanwhile)?;
+    assert_eq!(owner.texts(&chat).await?[1], "see [REDACTED:ticket]");
+    Ok(())
+}

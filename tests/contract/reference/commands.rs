@@ -6,8 +6,11 @@ use custody_tests::Result;
 use super::{cell, expect_page};
 
 fn row(argument: &Arg) -> Option<String> {
-    let mut said =
-        argument.get_help().map(|help| format!("{}.", help.to_string().trim_end_matches('.'))).unwrap_or_default();
+    let mut said = argument
+        .get_long_help()
+        .or(argument.get_help())
+        .map(|help| format!("{}.", help.to_string().replace("\n\n", " ").trim_end_matches('.')))
+        .unwrap_or_default();
     let code = |words: Vec<String>| Vec::from_iter(words.iter().map(|word| format!("`{word}`"))).join(", ");
     if argument.get_action().takes_values() {
         let values = Vec::from_iter(argument.get_possible_values().iter().map(|value| value.get_name().to_owned()));

@@ -41,7 +41,7 @@ async fn a_claim_reaches_only_the_granted_resources_and_effects() -> Result<()> 
 async fn a_grant_holds_a_resource_to_its_revision_digest_and_credential() -> Result<()> {
     let room @ Room { owner, .. } = &Room::shared().await?;
     let notes = owner.chat(&["draft one", "draft two"]).await?;
-    let (operation, credential_id) = (new_id(), new_id());
+    let (operation, credential_id) = (new_id(), format!("urn:uuid:{}", new_id()));
     let at = |revision, byte| {
         Some(pb::Resource { revision, digest: vec![byte; 32], ..resource(Kind::Operation, &operation) })
     };

@@ -130,7 +130,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     let gateway_id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, b"spiffe://custody.local/gateway").to_string();
 
     vec![
-        case("CreateTenant", OPERATOR, pb::CreateTenantRequest { request_id: request_id(), name: chat(), administrator: "admin".into() }, operators()),
+        case("CreateTenant", OPERATOR, pb::CreateTenantRequest { request_id: request_id(), name: chat(), administrator_subject: "admin".into() }, operators()),
         case("ListTenants", OPERATOR, pb::ListTenantsRequest { page_size: 1000, page_token: page_token() }, operators()),
 
         case("GetSelf", GATEWAY, pb::GetSelfRequest {}, lacks(&ask.owner_id)),

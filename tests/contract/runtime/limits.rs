@@ -1,4 +1,4 @@
-//! Each limit in the docs, at its value and one over.
+//! Each limit that a setting gives, at its value and one over.
 
 use std::{collections::BTreeMap, fs, time::Duration};
 
@@ -45,7 +45,7 @@ const INEXACT: [&str; 9] = [
     "request_id_lifetime",
     "quota.workspace_bytes",
     "quota.tenant_bytes",
-    "page_bytes",
+    "unread_bytes",
 ];
 
 /// The rows of the table of limits, and the quotas. A time is in seconds.
@@ -95,7 +95,8 @@ async fn each_limit_takes_its_value_and_refuses_one_more() -> Result<()> {
     for (name, value) in limits {
         faults.extend(reach(&fleet, &name, value).await.err().map(|error| format!("{name} at {value}: {error:#}")));
         match reach(&fleet, &name, value + 1).await {
-            Err(error) if format!("{error:#}").contains(&name) => {}
+            Err(error)
+                if format!("{error:#}").contains(if name == "tenant" { "name must be 1 to 63" } else { &name }) => {}
             outcome => faults.push(format!("{name} over {value}: {outcome:?}")),
         }
     }
@@ -104,7 +105,7 @@ async fn each_limit_takes_its_value_and_refuses_one_more() -> Result<()> {
 }
 
 /// With the text that makes it `bytes` long when it is encoded.
-fn sized<M: Message>(bytes: usize, make: impl Fn(String) -> M) -> M {
+pub fn sized<M: Message>(bytes: usize, make: impl Fn(String) -> M) -> M {
     let mut sizes = (bytes - 100..bytes).rev().map(|size| make("x".repeat(size)));
     sizes.find(|message| message.encoded_len() == bytes).expect("a size that fits")
 }
@@ -118,7 +119,7 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
     let lifetime = Duration::from_secs(size as u64);
     match name {
         "subject" => _ = owner.share_conversation(chat, &text, Role::Viewer).await?,
-        "tenant" => _ = fleet.tenant_named(&text).await.map_err(|error| error.context(name.to_owned()))?,
+        "tenant" => _ = fleet.tenant_named(&text).await?,
         "request_id" => {
             _ = owner
                 .append_entries(pb::AppendEntriesRequest { request_id: text, ..append(chat, [message("a")]) })
@@ -156,7 +157,15 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
                 pb::ListEntriesRequest { conversation_id: chat.clone(), page_size: size as i32, ..Default::default() };
             got(owner.entries().list_entries(page).await?.get_ref().entries.len())?;
         }
-        "memory_bytes" => _ = owner.own_memories().save(note(&text)).await?,
+        "page_bytes" => {
+            // Each entry counts as 200 bytes more than its body.
+            let bodies = [1 << 20, size - (1 << 20) - 400];
+            let chat = owner.chat(&[]).await?;
+            owner.append(&chat, bodies.map(|bytes| sized(bytes, |text| message(&text)))).await?;
+            let page = pb::ListEntriesRequest { conversation_id: chat, ..Default::default() };
+            got(size * (owner.entries().list_entries(page).await?.get_ref().entries.len() - 1))?;
+        }
+        "memory_text_bytes" => _ = owner.own_memories().save(note(&text)).await?,
         "event_bytes" => _ = project().await?.log(vec![work::event(work::Kind::Decision, &text)]).await?,
         "cache_items" | "cache_bytes" => {
             let (work, sizes) =
@@ -266,7 +275,7 @@ async fn reach_in_the_broker(fleet: &Fleet, name: &str, size: usize) -> Result<(
     }
 }
 
-async fn each<T>(count: usize, call: impl AsyncFn(usize) -> custody_client::Result<T>) -> Result<()> {
+pub async fn each<T>(count: usize, call: impl AsyncFn(usize) -> custody_client::Result<T>) -> Result<()> {
     for at in 0..count {
         call(at).await?;
     }

@@ -2,11 +2,16 @@
 
 use std::time::Duration;
 
+use custody_proto::sandbox_snapshot::v1::{
+    SaveRequest,
+    save_request::{Finish, Offer, Step, Upload},
+};
 use custody_tests::*;
 use futures::{StreamExt, TryStreamExt, stream};
-use prost_reflect::{DynamicMessage, MethodDescriptor};
+use prost::Message;
+use prost_reflect::{DynamicMessage, MethodDescriptor, Value};
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
-use tonic::Code;
+use tonic::{Code, transport::Channel};
 
 use super::{
     cases::{Ask, Expect},
@@ -15,18 +20,42 @@ use super::{
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A call that starts so, and succeeds, leaves nothing for the next to act on. So the next gets a new scene.
+const USE_UP: [&str; 14] = [
+    "Approve",
+    "Cancel",
+    "Claim",
+    "Complete",
+    "Delete",
+    "Forget",
+    "Invoke",
+    "Leave",
+    "Merge",
+    "Release",
+    "Settle",
+    "StartTurn",
+    "Supersede",
+    "UpdateMemory",
+];
 
 #[tokio::test]
 async fn no_malformed_or_boundary_request_panics_hangs_or_gets_internal() -> Result<()> {
     let (seed, most) = (knob("CUSTODY_SEED", 1)?, knob("CUSTODY_VARIANTS", 12)?);
-    let (fleet, _, methods) = start().await?;
+    let (fleet, other, methods) = start().await?;
+    let pool = methods[0].parent_pool().clone();
 
     let trials = stream::iter(methods).map(|method| trial(&fleet, method, seed, most as usize));
-    let (counts, faults): (Vec<_>, Vec<_>) = trials.buffer_unordered(2).try_collect().await?;
+    let mut tallies: Vec<_> = trials.buffer_unordered(2).try_collect().await?;
+    let common = pool.services().filter(|service| service.package_name() == "custody.common.v1");
+    for method in common.flat_map(|service| Vec::from_iter(service.methods())) {
+        tallies.push(trial_of_common(&fleet, method, &other.name).await?);
+    }
 
-    let [sent, accepted] = [0, 1].map(|at| counts.iter().map(|count: &[usize; 2]| count[at]).sum::<usize>());
-    println!("{sent} requests to {} RPCs, of which {accepted} were accepted", counts.len());
-    assert!(faults.iter().all(Vec::is_empty), "with seed {seed}:\n{}", faults.concat().join("\n"));
+    let (sent, accepted) =
+        tallies.iter().fold((0, 0), |(sent, accepted), one| (sent + one.sent, accepted + one.accepted));
+    println!("{sent} requests to {} RPCs, of which {accepted} were accepted", tallies.len());
+    let faults = Vec::from_iter(tallies.into_iter().flat_map(|tally| tally.faults));
+    assert!(faults.is_empty(), "with seed {seed}:\n{}", faults.join("\n"));
     assert!(accepted > sent / 20 && accepted < sent, "the variants should pass some checks, and fail others");
     // What was accepted must not trip a job later.
     for service in Service::ALL {
@@ -36,30 +65,116 @@ async fn no_malformed_or_boundary_request_panics_hangs_or_gets_internal() -> Res
     Ok(())
 }
 
-/// How many were sent and accepted, and the faults.
-async fn trial(fleet: &Fleet, method: MethodDescriptor, seed: u64, most: usize) -> Result<([usize; 2], Vec<String>)> {
-    let scene = Scene::new(fleet, method.clone()).await?;
-    let case = scene.case(&scene.right);
-    let is_workers = case.roles[0] == "worker" || matches!(case.wrong_member, Expect::NeedsClaim);
-    let token =
-        is_workers.then(|| if scene.right.claim.is_empty() { "needless".into() } else { scene.right.claim.clone() });
-    let (ask, channel) =
-        (Ask { token, ..scene.right.clone() }, scene.channel(if is_workers { "worker" } else { case.roles[0] })?);
-    let mut variants = mutate::variants(&DynamicMessage::decode(method.input(), &*scene.case(&ask).request)?);
-    variants.shuffle(&mut StdRng::seed_from_u64(seed));
-    variants.truncate(most);
+#[derive(Default)]
+struct Tally {
+    sent: usize,
+    accepted: usize,
+    faults: Vec<String>,
+}
 
-    let (mut counts, mut faults) = ([variants.len(), 0], Vec::new());
-    for (name, request) in variants {
+/// The messages of one call, under a name that tells how they depart from a good call's.
+type Variant = (String, Vec<Vec<u8>>);
+
+impl Tally {
+    /// Returns whether it was accepted.
+    async fn send(
+        &mut self,
+        channel: Channel,
+        method: &MethodDescriptor,
+        ask: &Ask,
+        (name, mut requests): Variant,
+    ) -> bool {
+        let call = async {
+            if method.name().starts_with("Watch") {
+                return raw::call(channel, &path(method), &ask.metadata(), requests.remove(0)).await.map(drop);
+            }
+            raw::call_all(channel, &path(method), &ask.metadata(), requests).await.map(drop)
+        };
         let answer =
-            tokio::time::timeout(PATIENCE, raw::call(channel.clone(), &path(&method), &ask.metadata(), request)).await;
-        match answer.map(|answer| answer.map_err(custody_client::Error::from)) {
-            Ok(Ok(_)) => counts[1] += 1,
+            tokio::time::timeout(PATIENCE, call).await.map(|answer| answer.map_err(custody_client::Error::from));
+        self.sent += 1;
+        match &answer {
+            Ok(Ok(())) => self.accepted += 1,
             Ok(Err(error))
                 if error.reason().is_some() && ![Code::Internal, Code::DeadlineExceeded].contains(&error.code()) => {}
-            Ok(Err(error)) => faults.push(format!("{} with {name}: {:?}: {error}", method.name(), error.code())),
-            Err(_) => faults.push(format!("{} with {name} hangs", method.name())),
+            Ok(Err(error)) => self.faults.push(format!("{} with {name}: {:?}: {error}", method.name(), error.code())),
+            Err(_) => self.faults.push(format!("{} with {name} hangs", method.name())),
+        }
+        matches!(answer, Ok(Ok(())))
+    }
+}
+
+async fn trial(fleet: &Fleet, method: MethodDescriptor, seed: u64, most: usize) -> Result<Tally> {
+    let uses_up = method.name() == "Save" || USE_UP.iter().any(|verb| method.name().starts_with(verb));
+    let mut tally = Tally::default();
+    'scenes: loop {
+        let scene = Scene::new(fleet, method.clone()).await?;
+        let case = scene.case(&scene.right);
+        let is_workers = case.roles[0] == "worker" || matches!(case.wrong_member, Expect::NeedsClaim);
+        let token = is_workers
+            .then(|| if scene.right.claim.is_empty() { "needless".into() } else { scene.right.claim.clone() });
+        let (ask, channel) =
+            (Ask { token, ..scene.right.clone() }, scene.channel(if is_workers { "worker" } else { case.roles[0] })?);
+        let mut variants = Vec::new();
+        for good in good_calls(&method, &ask, scene.case(&ask).request) {
+            variants.extend(self::variants(&method, &good)?);
+        }
+        variants.shuffle(&mut StdRng::seed_from_u64(seed));
+        for variant in variants.into_iter().take(most).skip(tally.sent) {
+            if tally.send(channel.clone(), &method, &ask, variant).await && uses_up {
+                continue 'scenes;
+            }
+        }
+        return Ok(tally);
+    }
+}
+
+/// For an RPC that every service has.
+async fn trial_of_common(fleet: &Fleet, method: MethodDescriptor, tenant: &str) -> Result<Tally> {
+    let (ask, mut tally) =
+        (Ask { tenant: tenant.into(), subject: "admin".into(), ..Default::default() }, Tally::default());
+    let mut good = DynamicMessage::new(method.input());
+    _ = good.try_set_field_by_name("tenant", Value::String(tenant.into()));
+    let role = if method.name() == "ExportOwnData" { "gateway" } else { "operator" };
+    for service in Service::ALL {
+        let channel = fleet.config(role).channel(&fleet.url(service, 0)?)?;
+        for variant in variants(&method, &[good.encode_to_vec()])? {
+            tally.send(channel.clone(), &method, &ask, variant).await;
         }
     }
-    Ok((counts, faults))
+    Ok(tally)
+}
+
+/// Each is the messages of one call. Where a request is one of several kinds, there is a call for each.
+fn good_calls(method: &MethodDescriptor, ask: &Ask, usual: Vec<u8>) -> Vec<Vec<Vec<u8>>> {
+    match method.name() {
+        "AppendEntries" => {
+            let others =
+                [entry::call("c", "{}"), entry::result("c", "a"), entry::summary("a", 1, 1), entry::retraction(1)];
+            let others = others.map(|one| entry::append(&ask.chat, [one]).encode_to_vec());
+            others.into_iter().chain([usual]).map(|request| vec![request]).collect()
+        }
+        "Save" => {
+            let (chunks, entries) = (vec![save::chunk(b"new")], vec![save::file("file", b"new")]);
+            let steps = [
+                Step::Offer(Offer { hashes: vec![chunks[0].hash.clone()] }),
+                Step::Upload(Upload { chunks, entries: vec![save::folder("")] }),
+                Step::Upload(Upload { chunks: Vec::new(), entries }),
+                Step::Finish(Finish {}),
+            ];
+            let steps = steps.map(|step| SaveRequest { step: Some(step) }.encode_to_vec());
+            vec![[&[usual][..], &steps].concat()]
+        }
+        _ => vec![vec![usual]],
+    }
+}
+
+fn variants(method: &MethodDescriptor, good: &[Vec<u8>]) -> Result<Vec<Variant>> {
+    let mut all = Vec::new();
+    for (at, request) in good.iter().enumerate() {
+        for (name, changed) in mutate::variants(&DynamicMessage::decode(method.input(), &**request)?) {
+            all.push((format!("{name}, in message {at}"), [&good[..at], &[changed], &good[at + 1..]].concat()));
+        }
+    }
+    Ok(all)
 }

@@ -56,8 +56,9 @@ async fn the_alerts_the_dashboard_and_the_manual_name_just_the_metrics_that_a_fl
     let queries = [under(&alerts()?, "expr").join("\n"), under(&dashboard, "expr").join("\n")].join("\n");
     let (metrics, labels) = (found(r"(?m)^(\w+)\{", &scraped), found(r#"[{,](\w+)=""#, &scraped));
 
-    // In a query, a word with an underscore is a metric, a label, a function or a variable of Grafana's.
-    let named = found(r"[^\w$]([a-z]+_\w+)\b(?:[^(]|$)", &queries);
+    // Outside a query's quotes, a word with an underscore is a metric, a label, a function or a variable of Grafana's.
+    let unquoted = String::from_iter(queries.split('"').step_by(2));
+    let named = found(r"[^\w$]([a-z]+_\w+)\b(?:[^(]|$)", &unquoted);
     assert!(named.len() > 20, "{named:?}");
     assert_eq!(&(&named - &metrics) - &labels, BTreeSet::new());
     for label in ["service", "consumer", "state"] {

@@ -55,7 +55,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("RecallRelatedMemories", EITHER, rpb::RecallRelatedMemoriesRequest { scope: scope(), memory_id: memory_id(), ..Default::default() }, hidden()),
 
         case("GetMemorySettings", GATEWAY, rpb::GetMemorySettingsRequest { scope: scope() }, hidden()),
-        case("UpdateMemorySettings", GATEWAY, rpb::UpdateMemorySettingsRequest { request_id: request_id(), scope: scope(), settings: Some(rpb::MemorySettings { version: 1, ..Default::default() }) }, hidden()),
+        case("UpdateMemorySettings", GATEWAY, rpb::UpdateMemorySettingsRequest { request_id: request_id(), scope: scope(), settings: Some(rpb::MemorySettings { revision: 1, ..Default::default() }) }, hidden()),
         case("ReviewCandidates", GATEWAY, rpb::ReviewCandidatesRequest { request_id: request_id(), scope: scope(), memory_ids: vec![candidate], verdict: Verdict::Approve.into() }, hidden()),
         case("FindDuplicateMemories", EITHER, rpb::FindDuplicateMemoriesRequest { scope: scope(), ..Default::default() }, hidden()),
         case("MergeMemories", EITHER, rpb::MergeMemoriesRequest { scope: scope(), merged: vec![version(&first), version(&second)], ..Default::default() }, hidden()),

@@ -46,7 +46,7 @@ async fn a_bad_setting_stops_the_start_and_is_named() -> Result<()> {
         (Service::SandboxSnapshot, "SERVICE__OBJECTS__URL", "file:///no/such/folder", "service.objects.url"),
         (Service::SandboxSnapshot, "SERVICE__QUOTA__WORKSPACE_BYTES", "0", "service.quota.workspace_bytes"),
         (Service::SandboxSnapshot, "SERVICE__KEEP_LAST", "0", "service.keep_last"),
-        (Service::SandboxSnapshot, "SERVICE__STALL", "0s", "service.stall"),
+        (Service::SandboxSnapshot, "SERVICE__STALL_TIMEOUT", "0s", "service.stall_timeout"),
     ];
     for (service, variable, value, setting) in cases {
         let message = complaint(fleet, service, &[(variable, value)]).await?;

@@ -101,6 +101,8 @@ async fn no_name_or_byte_of_a_file_is_in_the_database() -> Result<()> {
         rows += &fleet.select(&format!("SELECT t::text FROM sandbox_snapshot.{table} t")).await?.concat();
     }
     assert!(rows.contains(&id));
-    assert!(["quokkas".into(), hex(b"quokkas"), hex(&noise(1, 8))].iter().all(|text| !rows.contains(text)));
+    assert!(
+        ["quokkas".into(), hex::encode(b"quokkas"), hex::encode(noise(1, 8))].iter().all(|text| !rows.contains(text))
+    );
     Ok(())
 }

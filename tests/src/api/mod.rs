@@ -10,6 +10,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -64,6 +65,7 @@ struct State {
     document: String,
     seen: Vec<Seen>,
     answers: Answers,
+    delay: Duration,
 }
 
 pub struct Api {
@@ -118,7 +120,12 @@ impl Api {
 
     fn serve(scheme: &str, listener: impl Listener<Addr = SocketAddr>) -> Result<Self> {
         let answers: Answers = Arc::new(|_| Some("done".into_response()));
-        let state = Arc::new(Mutex::new(State { document: document().to_string(), seen: Vec::new(), answers }));
+        let state = Arc::new(Mutex::new(State {
+            document: document().to_string(),
+            seen: Vec::new(),
+            answers,
+            delay: Duration::ZERO,
+        }));
         let (url, shared) = (format!("{scheme}://{}", listener.local_addr()?), state.clone());
         let routes = axum::Router::new().fallback(move |request| answer(shared.clone(), request));
         Ok(Self { url, state, server: tokio::spawn(async { drop(axum::serve(listener, routes).await) }) })
@@ -139,6 +146,11 @@ impl Api {
 
     pub fn answer<R: IntoResponse>(&self, answers: impl Fn(&Seen) -> R + Send + Sync + 'static) {
         self.state.lock().unwrap().answers = Arc::new(move |seen| Some(answers(seen).into_response()));
+    }
+
+    /// Each answer then comes this long after its request.
+    pub fn delay(&self, delay: Duration) {
+        self.state.lock().unwrap().delay = delay;
     }
 
     pub fn hang(&self) {
@@ -171,11 +183,14 @@ async fn answer(state: Arc<Mutex<State>>, request: Request) -> Response {
     }
     let body = String::from_utf8_lossy(&to_bytes(body, usize::MAX).await.unwrap_or_default()).into_owned();
     let seen = Seen { method: head.method.to_string(), target: head.uri.to_string(), headers: head.headers, body };
-    let answers = {
+    let (answers, delay) = {
         let mut state = state.lock().unwrap();
         state.seen.push(seen.clone());
-        state.answers.clone()
+        (state.answers.clone(), state.delay)
     };
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
     match answers(&seen) {
         Some(response) => response,
         None => std::future::pending().await,

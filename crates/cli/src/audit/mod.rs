@@ -16,15 +16,9 @@ use futures::StreamExt;
 use uuid::Uuid;
 
 pub use self::proof::Pinned;
-use crate::{
-    input::Input,
-    lifecycle::Who,
-    output::{Output, enum_word},
-    target::Target,
-    words::one_of,
-};
+use crate::{input::Input, lifecycle::Who, output::Output, target::Target, words::one_of};
 
-const COLUMNS: &[&str] = &["time", "action", "outcome", "actor_id", "resource_id", "grant_id", "count"];
+const COLUMNS: &[&str] = &["time", "action", "outcome", "actor_id", "resource_id", "related_id", "count"];
 
 #[derive(Args)]
 pub struct Command {
@@ -57,10 +51,10 @@ pub struct Filters {
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     resource: Option<String>,
     /// What was done, or tried
-    #[arg(long, value_parser = one_of(action_word))]
+    #[arg(long, value_parser = one_of(Action::word))]
     action: Option<Action>,
     /// Whether it happened
-    #[arg(long, value_parser = one_of(outcome_word))]
+    #[arg(long, value_parser = one_of(Outcome::word))]
     outcome: Option<Outcome>,
     /// At or after this time: 2025-03-04T09:30:00Z, a day in UTC, or a time ago such as 2h
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, Utc::now()))]
@@ -110,14 +104,6 @@ async fn actor_id(caller: &Member, actor: String) -> Result<String> {
         }
         member => Ok(member?.id),
     }
-}
-
-fn action_word(action: Action) -> String {
-    enum_word(action.as_str_name(), "ACTION_")
-}
-
-fn outcome_word(outcome: Outcome) -> String {
-    enum_word(outcome.as_str_name(), "OUTCOME_")
 }
 
 pub fn parse_time(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     grant,
-    output::{enum_word, id_or_null, one_line, time, to_the_second},
+    output::{id_or_null, one_line, time, to_the_second},
 };
 
 const WITHHELD: &str = "(only its author can read this)";
@@ -108,11 +108,11 @@ pub fn text(entry: &Entry, author: &str) -> String {
 }
 
 fn role(message: &Message) -> String {
-    enum_word(message.role().as_str_name(), "MESSAGE_ROLE_")
+    message.role().word()
 }
 
 fn status(result: &ToolResult) -> String {
-    enum_word(result.status().as_str_name(), "TOOL_STATUS_")
+    result.status().word()
 }
 
 /// A later release can add kinds of entry.

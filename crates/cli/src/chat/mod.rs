@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::{
     input::Input,
-    output::{Output, counted, enum_word, id_or_null, one_line, time},
+    output::{Output, counted, id_or_null, one_line, time},
     target::{Target, has_claim},
     words::one_of,
 };
@@ -33,7 +33,7 @@ pub enum Command {
         #[arg(long)]
         title: Option<String>,
         /// For good. A General room's assistant may search the public web, and sees nothing private.
-        #[arg(long, default_value = "standard", value_parser = one_of(profile_word))]
+        #[arg(long, default_value = "standard", value_parser = one_of(AssistantProfile::word))]
         profile: AssistantProfile,
     },
     /// List your chats
@@ -125,7 +125,7 @@ impl Command {
                     Some(Role::Contributor) => ParticipantRole::Contributor,
                 };
                 let participant = caller.share_conversation(&id, &member, role).await?;
-                let text = format!("{} is now a {}.", one_line(&member), role_word(participant.role()));
+                let text = format!("{} is now a {}.", one_line(&member), participant.role().word());
                 output.result(&participant_record(&participant), &text)
             }
             Self::Unshare { id, member } => {
@@ -174,8 +174,8 @@ fn chat_record(chat: &Conversation) -> Value {
         "id": chat.id,
         "title": chat.title,
         "owner_id": chat.owner_id,
-        "role": role_word(chat.caller_role()),
-        "profile": profile_word(chat.profile()),
+        "role": chat.caller_role().word(),
+        "profile": chat.profile().word(),
         "project_id": id_or_null(&chat.project_id),
         "head": chat.head,
         "create_time": time(chat.create_time),
@@ -190,14 +190,6 @@ fn participant_record(participant: &Participant) -> Value {
         "member_id": participant.member_id,
         "subject": participant.subject,
         "display_name": participant.display_name,
-        "role": role_word(participant.role()),
+        "role": participant.role().word(),
     })
-}
-
-fn role_word(role: ParticipantRole) -> String {
-    enum_word(role.as_str_name(), "PARTICIPANT_ROLE_")
-}
-
-pub fn profile_word(profile: AssistantProfile) -> String {
-    enum_word(profile.as_str_name(), "ASSISTANT_PROFILE_")
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Place;
 use crate::{
     input::Input,
-    output::{Output, enum_word, time},
+    output::{Output, time},
     target::Target,
     words::one_of,
 };
@@ -28,7 +28,7 @@ enum Action {
     /// Cache a file's text, and print the item's id
     Put {
         file: Input,
-        #[arg(long, default_value = "file_read", value_parser = one_of(kind_word))]
+        #[arg(long, default_value = "file_read", value_parser = one_of(Kind::word))]
         kind: Kind,
         /// The path to find it by, or the tool's name [default: FILE, for a file read]
         #[arg(long)]
@@ -92,14 +92,10 @@ impl Command {
 pub const NOT_CACHED: &str =
     "this chat's cache has nothing of that; it was never put there, or newer items have displaced it";
 
-pub fn kind_word(kind: Kind) -> String {
-    enum_word(kind.as_str_name(), "CACHE_ITEM_KIND_")
-}
-
 pub fn record(item: &CacheItem) -> Value {
     json!({
         "id": item.id,
-        "kind": kind_word(item.kind()),
+        "kind": item.kind().word(),
         "name": item.name,
         "text": item.text,
         "first_line": item.first_line,

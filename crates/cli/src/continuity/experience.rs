@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Place;
 use crate::{
-    output::{Output, enum_word, id_or_null, time},
+    output::{Output, id_or_null, time},
     target::Target,
     words::one_of,
 };
@@ -26,7 +26,7 @@ enum Action {
     Add {
         /// What was being done, such as deploy
         capability: String,
-        #[arg(value_parser = one_of(outcome_word))]
+        #[arg(value_parser = one_of(AttemptOutcome::word))]
         outcome: AttemptOutcome,
         /// How it was tried
         attempt: String,
@@ -99,15 +99,11 @@ impl Command {
     }
 }
 
-pub fn outcome_word(outcome: AttemptOutcome) -> String {
-    enum_word(outcome.as_str_name(), "ATTEMPT_OUTCOME_")
-}
-
 fn record(experience: &Experience) -> Value {
     json!({
         "id": experience.id,
         "capability": experience.capability,
-        "outcome": outcome_word(experience.outcome()),
+        "outcome": experience.outcome().word(),
         "attempt": experience.attempt,
         "evidence": experience.evidence,
         "event_sequences": experience.event_sequences,

@@ -13,11 +13,7 @@ use custody_client::{
 };
 use serde_json::{Value, json};
 
-use crate::{
-    output::{Output, enum_word},
-    project,
-    target::Target,
-};
+use crate::{output::Output, project, target::Target};
 
 #[derive(Args)]
 #[command(next_help_heading = "Scope")]
@@ -68,7 +64,7 @@ impl Brief {
 pub const EMPTY_BRIEF: &str = "This project has no rules, events or memories yet.";
 
 fn item_record(item: &BriefItem) -> Value {
-    let mut record = json!({ "section": enum_word(item.section().as_str_name(), "BRIEF_SECTION_"), "text": item.text });
+    let mut record = json!({ "section": item.section().word(), "text": item.text });
     match &item.source {
         Some(Source::Rule(one)) => record["rule"] = rule::record(one),
         Some(Source::EventSequence(sequence)) => record["sequence"] = (*sequence).into(),

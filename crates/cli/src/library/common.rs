@@ -9,7 +9,7 @@ use custody_client::{
 use serde_json::{Value, json};
 
 use super::{files::Save, record, show};
-use crate::{grant::kind_word, output::Output};
+use crate::output::Output;
 
 #[derive(Subcommand)]
 pub enum Common {
@@ -71,12 +71,7 @@ impl Common {
 /// An id that was pasted into another kind's command must change nothing.
 pub async fn require(caller: &Member, id: &str, kind: ResourceKind) -> Result<()> {
     let found = caller.get_item(id).await?.item.unwrap_or_default().kind();
-    ensure!(
-        found == kind,
-        "that id is of the kind {}, and this command is for the kind {}",
-        kind_word(found),
-        kind_word(kind)
-    );
+    ensure!(found == kind, "that id is of the kind {}, and this command is for the kind {}", found.word(), kind.word());
     Ok(())
 }
 

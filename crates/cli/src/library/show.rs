@@ -3,10 +3,7 @@
 use custody_client::proto::journal::v1::{IndexFailure, IndexState, Item, ResourceKind, Version};
 use serde_json::{Value, json};
 
-use crate::{
-    grant::kind_word,
-    output::{enum_word, time},
-};
+use crate::output::time;
 
 pub fn columns(kind: ResourceKind) -> &'static [&'static str] {
     match kind {
@@ -20,7 +17,7 @@ pub fn columns(kind: ResourceKind) -> &'static [&'static str] {
 pub fn record(item: &Item) -> Value {
     let mut record = json!({
         "id": item.id,
-        "kind": kind_word(item.kind()),
+        "kind": item.kind().word(),
         "title": item.title,
         "owner_id": item.owner_id,
         "in_corpus": item.in_corpus,
@@ -41,8 +38,8 @@ pub fn version_record(version: &Version) -> Value {
         "size_bytes": version.size_bytes,
         "digest": hex::encode(&version.digest),
         "create_time": time(version.create_time),
-        "status": (state != IndexState::Unspecified).then(|| enum_word(state.as_str_name(), "INDEX_STATE_")),
-        "failure": (state == IndexState::Failed).then(|| enum_word(failure.as_str_name(), "INDEX_FAILURE_")),
+        "status": (state != IndexState::Unspecified).then(|| state.word()),
+        "failure": (state == IndexState::Failed).then(|| failure.word()),
     })
 }
 

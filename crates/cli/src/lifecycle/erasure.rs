@@ -34,7 +34,7 @@ enum Action {
         #[command(flatten)]
         what: What,
         /// Only the entries of --chat with these sequences, separated by commas
-        #[arg(long, value_name = "N", value_delimiter = ',', conflicts_with_all = ["member", "doc", "whole_tenant"])]
+        #[arg(long, value_name = "N", value_delimiter = ',', conflicts_with_all = ["member", "item", "whole_tenant"])]
         entries: Vec<i64>,
         /// Your own, such as a ticket's number. It is kept for good
         #[arg(long, default_value = "")]
@@ -121,7 +121,7 @@ pub async fn anchor(governance: &Governance, order: &Order, keys: &Keys) -> Resu
                     let (event, path) = (proof.event.unwrap_or_default(), hashes(&proof.hashes).unwrap_or_default());
                     let digest = Uuid::from_slice(&Sha256::digest(&order.receipt)[..16])?.to_string();
                     ensure!(
-                        event.resource_id == order.id && event.grant_id == digest,
+                        event.resource_id == order.id && event.related_id == digest,
                         "the receipt is not the one that the trail anchors"
                     );
                     let holds =

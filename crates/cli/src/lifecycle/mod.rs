@@ -36,15 +36,15 @@ pub struct What {
     chat: Option<String>,
     /// A document, or another item of the Library
     #[arg(long, value_name = "ID")]
-    doc: Option<String>,
+    item: Option<String>,
     /// All of the tenant
     #[arg(long)]
     whole_tenant: bool,
 }
 
 impl From<What> for Named {
-    fn from(What { member, chat, doc, .. }: What) -> Self {
-        let named = member.map(Self::MemberSubject).or(chat.map(Self::ConversationId)).or(doc.map(Self::DocumentId));
+    fn from(What { member, chat, item, .. }: What) -> Self {
+        let named = member.map(Self::MemberSubject).or(chat.map(Self::ConversationId)).or(item.map(Self::ItemId));
         named.unwrap_or(Self::Tenant(true))
     }
 }

@@ -68,7 +68,7 @@ fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration
         ("notifications", &mut policy.notifications),
         ("receipts", &mut policy.receipts),
         ("exports", &mut policy.exports),
-        ("project-logs", &mut policy.project_logs),
+        ("project_logs", &mut policy.project_logs),
         ("audit", &mut policy.audit),
         ("maximum", &mut policy.maximum),
     ]
@@ -82,7 +82,8 @@ impl Command {
             Action::Set { windows, forbid_chat_deletion } => {
                 let mut policy = governance()?.get_retention_policy().await?;
                 windows.iter().try_for_each(|window| set(&mut policy, window))?;
-                policy.forbids_chat_deletion = forbid_chat_deletion.unwrap_or(policy.forbids_chat_deletion);
+                policy.forbids_conversation_deletion =
+                    forbid_chat_deletion.unwrap_or(policy.forbids_conversation_deletion);
                 print(governance()?.update_retention_policy(policy).await?, output)
             }
             Action::Cleanup { all_tenants: true, apply, max_count, .. } => {
@@ -128,7 +129,7 @@ fn set(policy: &mut RetentionPolicy, given: &str) -> Result<()> {
 }
 
 fn print(mut policy: RetentionPolicy, output: Output) -> Result<()> {
-    let (revision, forbids) = (policy.revision, policy.forbids_chat_deletion);
+    let (revision, forbids) = (policy.revision, policy.forbids_conversation_deletion);
     let windows = windows(&mut policy).map(|(name, window)| (name, window.map(|window| window.seconds as u64)));
     let spell = |seconds: u64| match seconds % 86_400 {
         0 => format!("{}d", seconds / 86_400),
@@ -138,7 +139,7 @@ fn print(mut policy: RetentionPolicy, output: Output) -> Result<()> {
         windows.map(|(name, seconds)| json!({ "window": name, "kept": seconds.map_or("forever".to_owned(), spell) }));
     let seconds = serde_json::Value::from_iter(windows);
     let deletion = if forbids { "Members may not delete chats." } else { "Members may delete chats." };
-    let record = json!({ "revision": revision, "seconds": seconds, "forbids_chat_deletion": forbids });
+    let record = json!({ "revision": revision, "seconds": seconds, "forbids_conversation_deletion": forbids });
     output.result(&record, &format!("{}\n\n{deletion}", output::table(&["window", "kept"], &rows)))
 }
 

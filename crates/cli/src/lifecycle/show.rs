@@ -4,7 +4,7 @@ use anyhow::Result;
 use custody_client::proto::journal::v1::{self as pb, Fate, Order, OrderState, StoreCount, target::Target as Named};
 use serde_json::{Value, json};
 
-use crate::output::{self, Output, enum_word, id_or_null, time};
+use crate::output::{self, Output, id_or_null, time};
 
 pub const COLUMNS: &[&str] = &["id", "state", "target", "target_id", "reference", "create_time"];
 
@@ -13,34 +13,29 @@ pub fn target(target: &Option<pb::Target>) -> (&'static str, Option<&str>) {
         Some(Named::MemberId(id) | Named::MemberSubject(id)) => ("member", Some(id)),
         Some(Named::ConversationId(id)) => ("chat", Some(id)),
         Some(Named::Entries(chosen)) => ("entries", Some(&chosen.conversation_id)),
-        Some(Named::DocumentId(id)) => ("doc", Some(id)),
+        Some(Named::ItemId(id)) => ("item", Some(id)),
         Some(Named::Tenant(_)) | None => ("tenant", None),
     }
 }
 
-fn service(name: &str) -> String {
-    enum_word(name, "WORKLOAD_ROLE_").replace('_', "-")
-}
-
 fn count(one: &StoreCount) -> Value {
-    let (fate, count) =
-        (enum_word(one.fate().as_str_name(), "FATE_"), Some(one.count).filter(|_| one.fate() != Fate::InBackups));
-    json!({ "service": service(one.service().as_str_name()), "store": one.store, "fate": fate, "count": count, "ids": one.ids })
+    let (fate, count) = (one.fate().word(), Some(one.count).filter(|_| one.fate() != Fate::InBackups));
+    json!({ "service": one.service().name(), "store": one.store, "fate": fate, "count": count, "ids": one.ids })
 }
 
 pub fn record(order: &Order) -> Value {
     let (kind, id) = target(&order.target);
     json!({
         "id": order.id,
-        "kind": enum_word(order.kind().as_str_name(), "ORDER_KIND_"),
-        "state": enum_word(order.state().as_str_name(), "ORDER_STATE_"),
+        "kind": order.kind().word(),
+        "state": order.state().word(),
         "target": kind,
         "target_id": id,
         "reference": id_or_null(&order.reference),
         "create_time": time(order.create_time),
         "end_time": time(order.end_time),
         "paused": order.paused,
-        "awaited": Vec::from_iter(order.awaited().map(|role| service(role.as_str_name()))),
+        "awaited": Vec::from_iter(order.awaited().map(|role| role.name())),
         "planned": Vec::from_iter(order.planned.iter().map(count)),
         "done": Vec::from_iter(order.done.iter().map(count)),
         "event_id": id_or_null(&order.event_id),
@@ -54,9 +49,9 @@ pub fn text(order: &Order) -> String {
     let mut lines =
         vec![output::table(&["service", "store", "fate", "count"], &Vec::from_iter(counts.iter().map(count)))];
     for one in counts.iter().filter(|one| !one.ids.is_empty()) {
-        lines.push(format!("\n{}, {}: {}", one.store, enum_word(one.fate().as_str_name(), "FATE_"), one.ids.join(" ")));
+        lines.push(format!("\n{}, {}: {}", one.store, one.fate().word(), one.ids.join(" ")));
     }
-    let awaited = Vec::from_iter(order.awaited().map(|role| service(role.as_str_name())));
+    let awaited = Vec::from_iter(order.awaited().map(|role| role.name()));
     lines.push(match order.state() {
         _ if order.paused => "\nA hold has paused it.".to_owned(),
         OrderState::Planned => "\nThis is a plan, and nothing has been removed.".to_owned(),

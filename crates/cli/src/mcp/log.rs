@@ -190,8 +190,7 @@ impl Server {
     /// rule. It cannot change a fixed rule.
     #[tool(annotations(destructive_hint = true, idempotent_hint = true, open_world_hint = false))]
     async fn set_rule(&self, Parameters(SetRule { name, text, priority }): Parameters<SetRule>) -> Answer {
-        let (project, name) =
-            (self.work.project_id(), Vec::from_iter(name.split_whitespace()).join(" ").to_lowercase());
+        let (project, name) = (self.work.project_id(), custody_client::proto::plain(&name));
         let present = self.member.resolve_agent_rules(project, "").await.map_err(refusal)?.rules;
         if present.iter().any(|rule| rule.fixed && rule.name == name) {
             return Err("the rule of that name is fixed; a person can change it with `custody rule`".to_owned());

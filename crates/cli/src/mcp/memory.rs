@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Answer, Server, Word, lines, refusal};
-use crate::memory::{link_word, record};
+use crate::memory::record;
 
 const FIELDS: &[&str] = &[
     "id",
@@ -138,7 +138,7 @@ impl Server {
                 let request = RecallRelatedMemoriesRequest { memory_id: id, limit, room_id, ..Default::default() };
                 for related in memories.related(request).await.map_err(refusal)? {
                     let mut linked = record(&related.memory.unwrap_or_default());
-                    linked["link"] = related.link.map(|link| link_word(link.r#type())).into();
+                    linked["link"] = related.link.map(|link| link.r#type().word()).into();
                     found.push(linked);
                 }
             }

@@ -9,11 +9,7 @@ use custody_client::proto::{
 use rmcp::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::{
-    continuity::{cache, experience},
-    memory,
-    words::values,
-};
+use crate::words::values;
 
 pub trait Worded: TryFrom<i32> + Copy {
     const WORD: fn(Self) -> String;
@@ -26,16 +22,16 @@ impl Worded for ProjectEventStatus {
     const WORD: fn(Self) -> String = Self::word;
 }
 impl Worded for AttemptOutcome {
-    const WORD: fn(Self) -> String = experience::outcome_word;
+    const WORD: fn(Self) -> String = Self::word;
 }
 impl Worded for CacheItemKind {
-    const WORD: fn(Self) -> String = cache::kind_word;
+    const WORD: fn(Self) -> String = Self::word;
 }
 impl Worded for MemoryType {
-    const WORD: fn(Self) -> String = memory::type_word;
+    const WORD: fn(Self) -> String = Self::word;
 }
 impl Worded for LinkType {
-    const WORD: fn(Self) -> String = memory::link_word;
+    const WORD: fn(Self) -> String = Self::word;
 }
 
 pub struct Word<E>(pub E);

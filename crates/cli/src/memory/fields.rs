@@ -13,16 +13,16 @@ use custody_client::proto::{
     retrieval::v1::{Memory, MemoryFilter, MemoryType},
 };
 
-use crate::{audit, output::enum_word, words::one_of};
+use crate::{audit, words::one_of};
 
 #[derive(Args)]
 pub struct Fields {
     #[arg(long)]
     title: Option<String>,
-    /// [default: conversation]
-    #[arg(long = "type", value_name = "TYPE", value_parser = one_of(type_word))]
+    /// For a new memory, conversation by default
+    #[arg(long = "type", value_name = "TYPE", value_parser = one_of(MemoryType::word))]
     kind: Option<MemoryType>,
-    /// From 0 to 1 [default: 0.5]
+    /// From 0 to 1. For a new memory, 0.5 by default
     #[arg(long, value_name = "X")]
     importance: Option<f64>,
     /// Can be repeated. Together they replace those that it had, and an empty one leaves none
@@ -88,7 +88,7 @@ impl Sources {
 #[command(next_help_heading = "Filters")]
 pub struct Filter {
     /// Of this type; can be repeated, for any of them
-    #[arg(long = "type", value_name = "TYPE", value_parser = one_of(type_word))]
+    #[arg(long = "type", value_name = "TYPE", value_parser = one_of(MemoryType::word))]
     kind: Vec<MemoryType>,
     /// With this tag; can be repeated, for all of them
     #[arg(long)]
@@ -127,7 +127,7 @@ impl Filter {
             conversation_id: self.chat.unwrap_or_default(),
             start_time: self.since,
             end_time: self.until,
-            idle_since: self.idle.map(|span| ago(span).into()),
+            idle_since_time: self.idle.map(|span| ago(span).into()),
         })
     }
 }
@@ -139,8 +139,4 @@ fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
 fn pairs(given: &[String]) -> Result<BTreeMap<String, String>> {
     let pair = |text: &String| text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()));
     given.iter().map(pair).collect::<Option<_>>().context("write each --meta as KEY=VALUE")
-}
-
-pub fn type_word(kind: MemoryType) -> String {
-    enum_word(kind.as_str_name(), "MEMORY_TYPE_")
 }

@@ -15,11 +15,10 @@ use custody_client::{
 };
 use serde_json::{Value, json};
 
-pub use self::fields::type_word;
 use self::fields::{Fields, Filter, Sources};
 use crate::{
     input::Input,
-    output::{self, Output, enum_word, id_or_null, time},
+    output::{self, Output, id_or_null, time},
     project, search,
     target::Target,
     words::one_of,
@@ -52,12 +51,12 @@ enum Action {
     },
     /// Save the memories in a file of JSON or JSON Lines
     Import {
-        /// Each has "text", and any of "title", "type", "importance", "tags", "metadata", "created_at" and "expires_at"
+        /// Each has "text", and any of "title", "type", "importance", "tags" or "categories", "metadata", "created_at", "updated_at" and "expires_at"
         file: Input,
     },
     /// List memories, latest first
     List {
-        #[arg(long, default_value = "active", value_parser = one_of(state_word))]
+        #[arg(long, default_value = "active", value_parser = one_of(MemoryState::word))]
         state: MemoryState,
         #[command(flatten)]
         filter: Filter,
@@ -116,7 +115,7 @@ enum Action {
 struct Link {
     from: String,
     to: String,
-    #[arg(long = "type", value_name = "TYPE", default_value = "related", value_parser = one_of(link_word))]
+    #[arg(long = "type", value_name = "TYPE", default_value = "related", value_parser = one_of(LinkType::word))]
     kind: LinkType,
 }
 
@@ -187,7 +186,7 @@ impl Command {
                 let rows = memories.related(request).await?.into_iter().map(|related| {
                     let mut record = row(&related.memory.unwrap_or_default(), output);
                     (record["depth"], record["link"]) =
-                        (related.depth.into(), related.link.map(|link| link_word(link.r#type())).into());
+                        (related.depth.into(), related.link.map(|link| link.r#type().word()).into());
                     record
                 });
                 output.table(&["id", "depth", "link", "summary"], &Vec::from_iter(rows))
@@ -245,11 +244,11 @@ pub fn record(memory: &Memory) -> Value {
         "id": memory.id,
         "text": memory.text,
         "title": memory.title,
-        "type": type_word(memory.r#type()),
+        "type": memory.r#type().word(),
         "importance": memory.importance,
         "tags": memory.tags,
         "metadata": memory.metadata,
-        "state": state_word(memory.state()),
+        "state": memory.state().word(),
         "version": memory.version,
         "chat_id": id_or_null(&memory.conversation_id),
         "source_entries": Vec::from_iter(entries),
@@ -267,13 +266,5 @@ pub fn record(memory: &Memory) -> Value {
 }
 
 fn link_record(link: &MemoryLink) -> Value {
-    json!({ "from_id": link.from_id, "to_id": link.to_id, "type": link_word(link.r#type()), "similarity": link.similarity })
-}
-
-fn state_word(state: MemoryState) -> String {
-    enum_word(state.as_str_name(), "MEMORY_STATE_")
-}
-
-pub fn link_word(kind: LinkType) -> String {
-    enum_word(kind.as_str_name(), "LINK_TYPE_")
+    json!({ "from_id": link.from_id, "to_id": link.to_id, "type": link.r#type().word(), "similarity": link.similarity })
 }

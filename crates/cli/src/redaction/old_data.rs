@@ -14,7 +14,7 @@ use custody_redact::Kind;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
-use crate::output::{self, Output, counted, enum_word, id_or_null, spinner};
+use crate::output::{self, Output, counted, id_or_null, spinner};
 
 const COLUMNS: &[&str] = &["record", "id", "number", "entry_id", "findings"];
 const ROTATE: &str = "Rotate every credential that was found: whoever could read it has seen it, and backups hold it.";
@@ -121,7 +121,7 @@ fn aside(counts: &Counts) -> String {
 fn record(flagged: &FlaggedRecord, for_programs: bool) -> Value {
     let counts = Counts::from_iter(flagged.finding_counts.clone());
     json!({
-        "record": enum_word(flagged.kind().as_str_name(), "RECORD_KIND_"),
+        "record": flagged.kind().word(),
         "id": flagged.id,
         "number": Some(flagged.number).filter(|number| *number > 0),
         "entry_id": id_or_null(&flagged.entry_id),

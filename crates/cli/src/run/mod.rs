@@ -5,13 +5,12 @@ mod work;
 
 use anyhow::Result;
 use clap::Subcommand;
-use custody_client::proto::journal::v1::{self as pb, ErrorClass, RunState, list_runs_request::Scope};
+use custody_client::proto::journal::v1::{self as pb, ErrorClass, list_runs_request::Scope};
 use serde_json::{Value, json};
 
 use crate::{
-    chat::profile_word,
     grant::{self, Grant},
-    output::{self, Output, enum_word, id_or_null, time},
+    output::{self, Output, id_or_null, time},
     target::Target,
 };
 
@@ -100,8 +99,8 @@ fn record(run: &pb::Run) -> Value {
         "member_id": run.member_id,
         "chat_id": id_or_null(&run.conversation_id),
         "task_id": id_or_null(&run.task_id),
-        "profile": profile_word(run.profile()),
-        "state": state_word(run.state()),
+        "profile": run.profile().word(),
+        "state": run.state().word(),
         "error_class": class_or_null(run.error_class()),
         "attempts": run.attempt_count,
         "max_attempts": run.max_attempts,
@@ -112,14 +111,6 @@ fn record(run: &pb::Run) -> Value {
     })
 }
 
-pub fn state_word(state: RunState) -> String {
-    enum_word(state.as_str_name(), "RUN_STATE_")
-}
-
-fn class_word(class: ErrorClass) -> String {
-    enum_word(class.as_str_name(), "ERROR_CLASS_")
-}
-
 pub fn class_or_null(class: ErrorClass) -> Option<String> {
-    (class != ErrorClass::Unspecified).then(|| class_word(class))
+    (class != ErrorClass::Unspecified).then(|| class.word())
 }

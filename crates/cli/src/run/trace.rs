@@ -14,7 +14,7 @@ use super::class_or_null;
 use crate::{
     chat::entry,
     grant,
-    output::{Output, enum_word, time},
+    output::{Output, time},
 };
 
 const COLUMNS: &[&str] = &[
@@ -35,7 +35,7 @@ pub async fn list(caller: &Member, run_id: &str, output: Output) -> Result<()> {
 
 pub async fn follow(caller: &Member, run_id: &str, step: i32, index: i32, output: Output) -> Result<()> {
     let found = caller.follow_reference(run_id, step, index).await?;
-    let state = enum_word(found.state().as_str_name(), "PAYLOAD_STATE_");
+    let state = found.state().word();
     let text = match &found.entry {
         Some(entry) => entry::text(entry, &entry.author_id),
         None if found.state() == PayloadState::Redacted => format!("{state}: you may not read it"),
@@ -49,8 +49,8 @@ fn record(step: &Step) -> Value {
     json!({
         "number": step.number,
         "attempt": step.attempt,
-        "kind": enum_word(step.kind().as_str_name(), "STEP_KIND_"),
-        "status": enum_word(step.status().as_str_name(), "STEP_STATUS_"),
+        "kind": step.kind().word(),
+        "status": step.status().word(),
         "error_class": class_or_null(step.error_class()),
         "start_time": time(step.start_time),
         "end_time": time(step.end_time),

@@ -7,13 +7,13 @@ use clap::{Args, Subcommand};
 use custody_client::proto::journal::v1::{self as pb, ErrorClass};
 use serde_json::json;
 
-use super::{COLUMNS, class_word, record};
+use super::{COLUMNS, record};
 use crate::{
     chat::entry,
     grant,
     output::{self, Output, time, to_the_second},
     target::Target,
-    words::one_of,
+    words::{among, values},
 };
 
 #[derive(Subcommand)]
@@ -42,7 +42,7 @@ pub enum Command {
     /// With a claim: end the run
     Complete {
         /// The run failed, in this way
-        #[arg(long, value_name = "CLASS", value_parser = one_of(class_word))]
+        #[arg(long, value_name = "CLASS", value_parser = among(values().filter(|class| *class < ErrorClass::LeaseLapsed).collect(), ErrorClass::word))]
         failed: Option<ErrorClass>,
         /// Queue it again, if it has an attempt left
         #[arg(long, requires = "failed")]

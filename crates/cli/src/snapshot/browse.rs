@@ -12,13 +12,13 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::{note_path, shown_bytes};
-use crate::output::{Output, byte_progress, enum_word, time};
+use crate::output::{Output, byte_progress, time};
 
 pub async fn files((workspace, which): (Workspace, Which), path: &Path, output: Output) -> Result<()> {
     let record = |entry: &Entry| {
         json!({
             "path": shown_bytes(&entry.path),
-            "kind": enum_word(entry.kind().as_str_name(), "ENTRY_KIND_"),
+            "kind": entry.kind().word(),
             "mode": format!("{:04o}", entry.mode),
             "size_bytes": entry.size,
             "modify_time": time(entry.modify_time),
@@ -33,7 +33,7 @@ pub async fn diff(workspace: &Workspace, old: &str, new: Option<String>, output:
     let record = |change: &Change| {
         json!({
             "path": shown_bytes(&change.path),
-            "change": enum_word(change.kind().as_str_name(), "CHANGE_KIND_"),
+            "change": change.kind().word(),
             "old_size_bytes": change.old_entry.as_ref().map(|entry| entry.size),
             "new_size_bytes": change.new_entry.as_ref().map(|entry| entry.size),
         })

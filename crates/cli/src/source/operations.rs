@@ -8,10 +8,7 @@ use custody_client::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{
-    grant::effect_word,
-    output::{self, enum_word, id_or_null, one_line},
-};
+use crate::output::{self, id_or_null, one_line};
 
 /// The best `most` of those that the caller could use.
 pub async fn search(
@@ -87,12 +84,12 @@ pub fn record(operation: &Operation) -> Value {
         "id": operation.id,
         "source_id": operation.source_id,
         "name": operation.name,
-        "state": enum_word(operation.state().as_str_name(), "OPERATION_STATE_"),
+        "state": operation.state().word(),
         "reason": id_or_null(&operation.omit_reason),
     });
     if operation.state() != OperationState::Omitted {
         let Operation { method, path, summary, destination, .. } = operation;
-        let (effect, digest) = (&effect_word(operation.effect()), &hex::encode(&operation.schema_digest));
+        let (effect, digest) = (&operation.effect().word(), &hex::encode(&operation.schema_digest));
         let more = [
             ("effect", effect),
             ("method", method),

@@ -12,7 +12,7 @@ use crate::{
     Context, Reply, Result,
     audit::{Action, Actor, Event, Resource},
     caller::Caller,
-    slots::Slots,
+    load::Slots,
     store::Db,
     stream::{Outgoing, Patience, Responses},
 };

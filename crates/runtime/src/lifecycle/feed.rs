@@ -1,8 +1,6 @@
 //! What the lifecycle needs of the journal.
 
-use custody_proto::journal::v1::{
-    self as pb, access_service_client::AccessServiceClient, parcel_service_client::ParcelServiceClient,
-};
+use custody_proto::journal::v1::{self as pb, parcel_service_client::ParcelServiceClient};
 use uuid::Uuid;
 
 use crate::{
@@ -10,7 +8,7 @@ use crate::{
     caller::{Caller, Principal},
     epoch,
     ids::{self, MemberId, TenantId},
-    peer::{Peer, answer},
+    peer::{Peer, answer, check_access},
 };
 
 /// The journal answers itself, and the other services call it.
@@ -38,9 +36,7 @@ impl Feed for Remote {
     }
 
     async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)> {
-        let (principal, permission) = (Some(Principal::Member(caller.clone()).forward()), pb::Permission::Act.into());
-        let question = pb::CheckAccessRequest { principal, permission, resource_id: String::new() };
-        let allowed = answer("journal", AccessServiceClient::new(self.0.clone()).check_access(question).await)?;
+        let allowed = check_access(&self.0, &Principal::Member(caller.clone()), pb::Permission::Act, None).await?;
         Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?))
     }
 }

@@ -41,12 +41,8 @@ struct Rule {
     predicate: String,
 }
 
-fn word(subject: Subject) -> String {
-    subject.as_str_name().trim_start_matches("PARCEL_SUBJECT_").to_ascii_lowercase()
-}
-
 async fn rules(tx: &mut Tx, subject: Subject) -> Result<Vec<Rule>> {
-    let rules = sqlx::query_as_unchecked!(Rule, "SELECT * FROM rules_for($1)", word(subject));
+    let rules = sqlx::query_as_unchecked!(Rule, "SELECT * FROM rules_for($1)", subject.word());
     Ok(rules.fetch_all(&mut **tx).await?)
 }
 
@@ -156,7 +152,7 @@ impl Work {
         let found = sqlx::query_scalar!(
             r#"SELECT erase_rows($1, $2, $3, $4, $5, $6, $7, $8) AS "found!""#,
             self.id,
-            word(self.subject),
+            self.subject.word(),
             &self.ids,
             &self.held,
             self.cutoff,

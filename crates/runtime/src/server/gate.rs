@@ -14,17 +14,17 @@ use tower::ServiceExt;
 use tracing::{Instrument, Span, field::Empty};
 
 use super::{
-    load::{Budget, Holder},
     methods::{Admits, Methods},
-    weigh,
+    unread, weigh,
 };
 use crate::{
     Error, Reason, Result, Role,
     caller::{Principal, Workload},
     deadline, error,
+    holder::Holder,
     limits::{self, Limits},
+    load::Budget,
     names::TenantName,
-    settings::role_name,
     telemetry,
 };
 
@@ -40,6 +40,7 @@ pub(super) struct Gate {
     rates: DefaultKeyedRateLimiter<TenantName>,
     calls: Budget,
     bytes: Budget,
+    unread: Budget,
     durations: Histogram<f64>,
 }
 
@@ -53,7 +54,8 @@ impl Gate {
         let rates = DefaultKeyedRateLimiter::keyed(Quota::per_second(limits.tenant_rate));
         let calls = Budget::new("limits.in_flight", limits.in_flight);
         let bytes = Budget::new("limits.in_flight_bytes", limits.in_flight_bytes);
-        Self { routes, methods, rates, calls, bytes, limits, durations }
+        let unread = Budget::new("limits.unread_bytes", limits.unread_bytes);
+        Self { routes, methods, rates, calls, bytes, unread, limits, durations }
     }
 
     /// A stream is measured, and counts as in flight, only until it opens.
@@ -95,20 +97,20 @@ impl Gate {
             Error::new(Reason::WorkloadUnknown, remedy)
         })?;
         let (metadata, mut extensions, body) = request.into_parts();
-        let mut holder = None;
+        let mut holder = Holder::Workload(workload.id);
         let (_slot, method) = match admits.ok_or_else(method_unknown)? {
             Admits::AnyWorkload => (None, None),
             Admits::Roles(roles, method) => {
                 admit(workload.role, roles)?;
                 if matches!(workload.role, Role::Gateway | Role::Worker) {
                     crate::epoch::refuse_if_restoring()?;
-                }
-                if matches!(workload.role, Role::Gateway | Role::Worker)
-                    && let Some(principal) = Principal::named(&workload, &metadata)?
-                {
-                    self.count_toward_rate(principal.tenant())?;
-                    holder = Some(principal.tenant().clone());
-                    extensions.insert(principal);
+                    if let Some(principal) = Principal::named(&workload, &metadata)? {
+                        self.count_toward_rate(principal.tenant())?;
+                        holder = Holder::Tenant(principal.tenant().clone());
+                        extensions.insert(principal);
+                    }
+                } else if workload.role != Role::Operator {
+                    holder = Holder::received(&metadata);
                 }
                 (Some(self.calls.take(&holder, 1)?), Some(method))
             }
@@ -136,7 +138,11 @@ impl Gate {
         let (head, body) = request.into_parts();
         let (body, _share) = match method {
             Some(method) if method.is_client_streaming() => {
-                (weigh::stream(self.limits.clone(), method.input(), body), None)
+                let (bytes, holder) = (self.bytes.clone(), holder.clone());
+                (
+                    weigh::stream(self.limits.clone(), method.input(), body, move |length| bytes.take(&holder, length)),
+                    None,
+                )
             }
             Some(method) => {
                 weigh::request(&self.limits, method.input(), body, |length| self.bytes.take(holder, length)).await?
@@ -144,10 +150,14 @@ impl Gate {
             None => (Body::new(body), None),
         };
         let request = http::Request::from_parts(head, body);
-        let handled = AssertUnwindSafe(self.routes.clone().oneshot(request)).catch_unwind().await;
+        let handler = holder.clone().doing(self.routes.clone().oneshot(request));
+        let handled = AssertUnwindSafe(handler).catch_unwind().await;
         let Ok(response) = handled.map_err(|_| Error::internal("a handler panicked"))?;
         match Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok) {
-            None => Ok(response),
+            None => Ok(match method.filter(|method| unread::counts(method)) {
+                Some(method) => response.map(|body| self.bound_unread(body, method.clone(), holder.clone())),
+                None => response,
+            }),
             Some(status) => match Error::decode(&status) {
                 Some(error) => Err(error),
                 // The health protocol's own answer for a name that it does not know.
@@ -155,6 +165,18 @@ impl Gate {
                 None => Err(self.explain(&status)),
             },
         }
+    }
+
+    /// By then the call has been measured as a success, so a refusal is measured as a call of its own.
+    fn bound_unread(&self, body: Body, method: MethodDescriptor, holder: Holder) -> Body {
+        let (budget, durations) = (self.unread.clone(), self.durations.clone());
+        unread::bound(body, move |length| {
+            budget.take(&holder, length).inspect_err(|error| {
+                let name = format!("{}/{}", method.parent_service().full_name(), method.name());
+                durations.record(0.0, &labels(&name, Some(error.reason())));
+                tracing::info!(rpc = name, "a response was refused, since too many are unread");
+            })
+        })
     }
 
     /// Gives a reason to a refusal that tonic made before any handler ran.
@@ -178,12 +200,7 @@ impl Gate {
 
     fn observe(&self, span: &Span, method: &str, reason: Option<Reason>, started: Instant) {
         let (elapsed, outcome) = (started.elapsed(), reason.map_or("OK", Reason::wire_name));
-        let labels = [
-            KeyValue::new("rpc.method", method.to_owned()),
-            KeyValue::new("reason", outcome),
-            KeyValue::new("rpc.response.status_code", code_name(reason.map_or(Code::Ok, error::code))),
-        ];
-        self.durations.record(elapsed.as_secs_f64(), &labels);
+        self.durations.record(elapsed.as_secs_f64(), &labels(method, reason));
         let micros = elapsed.as_micros() as u64;
         if reason.is_none() {
             return span.in_scope(|| tracing::debug!(micros, "a call succeeded"));
@@ -193,12 +210,20 @@ impl Gate {
     }
 }
 
+fn labels(method: &str, reason: Option<Reason>) -> [KeyValue; 3] {
+    [
+        KeyValue::new("rpc.method", method.to_owned()),
+        KeyValue::new("reason", reason.map_or("OK", Reason::wire_name)),
+        KeyValue::new("rpc.response.status_code", code_name(reason.map_or(Code::Ok, error::code))),
+    ]
+}
+
 fn admit(role: Role, admitted: &[Role]) -> Result<()> {
     if admitted.contains(&role) {
         return Ok(());
     }
-    let admitted = admitted.iter().copied().map(role_name).collect::<Vec<_>>().join(", ");
-    let message = format!("this workload has the role {}, and this RPC admits only: {admitted}", role_name(role));
+    let admitted = admitted.iter().copied().map(Role::name).collect::<Vec<_>>().join(", ");
+    let message = format!("this workload has the role {}, and this RPC admits only: {admitted}", role.name());
     Err(Error::new(Reason::RoleNotAdmitted, message))
 }
 

@@ -7,7 +7,7 @@ use custody_proto::DESCRIPTORS;
 use prost_reflect::{DescriptorPool, MethodDescriptor, Value};
 use tonic::service::Routes;
 
-use crate::{Role, settings::role_name};
+use crate::Role;
 
 const INFRASTRUCTURE: [&str; 4] = [
     "grpc.health.v1.Health/Check",
@@ -32,7 +32,7 @@ impl Methods {
     pub fn of(service: Role) -> Result<Self> {
         let pool = DescriptorPool::decode(DESCRIPTORS)?;
         let admits = pool.get_extension_by_name("custody.common.v1.admits").context("the protos lack `admits`")?;
-        let packages = [format!("custody.{}.", role_name(service).replace('-', "_")), "custody.common.".to_owned()];
+        let packages = [format!("custody.{}.", service.word()), "custody.common.".to_owned()];
         let mut by_name: HashMap<_, _> = INFRASTRUCTURE.map(|name| (name.to_owned(), Admits::AnyWorkload)).into();
         let mut services = vec!["grpc.health.v1.Health".to_owned()];
         for service in

@@ -3,9 +3,9 @@
 mod connection;
 mod gate;
 mod health;
-mod load;
 mod methods;
 pub(crate) mod status;
+mod unread;
 mod weigh;
 
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};

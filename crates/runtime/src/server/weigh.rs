@@ -38,16 +38,28 @@ pub(super) async fn request<T>(
     Ok((Body::new(Full::new(framed)), admitted))
 }
 
-/// For an RPC that takes a stream. A refusal reaches the handler in place of the message.
-pub(super) fn stream(limits: Arc<Limits>, message: MessageDescriptor, body: Incoming) -> Body {
-    let messages = stream::try_unfold((body, BytesMut::new()), move |(mut body, mut buffer)| {
-        let (limits, message) = (limits.clone(), message.clone());
-        async move {
-            let Some(framed) = next_message(&limits, &mut body, &mut buffer).await? else { return Ok(None) };
-            check_items(&limits, message, &framed)?;
-            Ok::<_, Status>(Some((Frame::data(framed), (body, buffer))))
-        }
-    });
+/// For an RPC that takes a stream. A refusal reaches the handler in place of the message. `admit` gets the length of the
+/// first, and what it gives is kept until the handler asks for the second, by when that has a slot.
+pub(super) fn stream<T: Send + 'static>(
+    limits: Arc<Limits>,
+    message: MessageDescriptor,
+    body: Incoming,
+    admit: impl FnOnce(usize) -> Result<T> + Send + 'static,
+) -> Body {
+    let messages = stream::try_unfold(
+        (body, BytesMut::new(), Some(admit), None),
+        move |(mut body, mut buffer, admit, earlier)| {
+            let (limits, message) = (limits.clone(), message.clone());
+            drop(earlier);
+            async move {
+                let length = next_length(&limits, &mut body, &mut buffer).await?;
+                let admitted = admit.zip(length).map(|(admit, length)| admit(length)).transpose()?;
+                let Some(framed) = next_message(&limits, &mut body, &mut buffer).await? else { return Ok(None) };
+                check_items(&limits, message, &framed)?;
+                Ok::<_, Status>(Some((Frame::data(framed), (body, buffer, None, admitted))))
+            }
+        },
+    );
     Body::new(StreamBody::new(messages))
 }
 

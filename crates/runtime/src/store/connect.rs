@@ -13,7 +13,6 @@ use tokio::time::Instant;
 
 use crate::{
     Role,
-    settings::role_name,
     tls::{Login, Proof, Tls},
 };
 
@@ -63,7 +62,7 @@ impl Database {
             .ssl_root_cert_from_pem(ca)
             // PgBouncer refuses this parameter, and it has no bearing on binary results.
             .extra_float_digits(None)
-            .application_name(&format!("custody-{}", role_name(service)))
+            .application_name(&format!("custody-{}", service.name()))
             .disable_statement_logging())
     }
 

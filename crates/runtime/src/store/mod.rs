@@ -23,22 +23,31 @@ use uuid::Uuid;
 
 pub(crate) use self::connect::Database;
 pub use self::untenanted::Untenanted;
-use crate::{Result, Role, deadline, ids::TenantId, metrics};
+use crate::{
+    Error, Result, Role, deadline,
+    ids::TenantId,
+    load::{Lines, Place},
+    metrics,
+};
 
+const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
 pub const BACKUP_LOCK: i64 = i64::from_be_bytes(*b"cbackup1");
 
 #[derive(Clone)]
 pub struct Db {
     pool: PgPool,
+    /// One holder's transactions leave a quarter of the pool to the others.
+    lines: Lines,
     /// Whether a transaction pooler stands before PostgreSQL.
     pooler: bool,
     service: Role,
     request_id_lifetime: Duration,
 }
 
-/// A transaction that sees and writes one tenant's rows. Dropping it rolls it back.
+/// A transaction that sees and writes one tenant's rows at a time. Dropping it rolls it back.
 pub struct Tx {
     inner: Transaction<'static, Postgres>,
+    _place: Place,
     tenant: TenantId,
     service: Role,
     request_id_lifetime: Duration,
@@ -65,7 +74,7 @@ impl Db {
         let mut logins = login.subscribe();
         let pool = PgPoolOptions::new()
             .max_connections(connections)
-            .acquire_timeout(Duration::from_secs(5))
+            .acquire_timeout(CONNECTION_PATIENCE)
             // A connection that has just been used is not worth a round trip to test.
             .test_before_acquire(false)
             .before_acquire(|connection, meta| {
@@ -76,6 +85,11 @@ impl Db {
                     Ok(true)
                 })
             })
+            // Otherwise each connection keeps room for the largest statement and row that it has carried.
+            .after_release(|connection, _| {
+                connection.shrink_buffers();
+                Box::pin(async { Ok(true) })
+            })
             .connect_lazy_with((**logins.borrow()).clone());
         let renewed = pool.clone();
         tokio::spawn(async move {
@@ -83,7 +97,7 @@ impl Db {
                 renewed.set_connect_options((**logins.borrow()).clone());
             }
         });
-        Self { pool, pooler, service, request_id_lifetime }
+        Self { pool, lines: Lines::new((connections as usize * 3).div_ceil(4)), pooler, service, request_id_lifetime }
     }
 
     /// Keeps the metrics of this pool.
@@ -116,6 +130,8 @@ impl Db {
     }
 
     async fn begin_with(&self, tenant: TenantId, settings: &'static str) -> Result<Tx> {
+        let _place = tokio::time::timeout(CONNECTION_PATIENCE, self.lines.wait()).await;
+        let _place = _place.map_err(|_| Error::overloaded("one tenant's share of database.connections"))?;
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL custody.tenant = '{tenant}'; \
              SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '30s'{settings}",
@@ -123,7 +139,7 @@ impl Db {
         );
         // A UUID, a number and constants are all that went into it.
         let inner = self.pool.begin_with(AssertSqlSafe(begin)).await?;
-        Ok(Tx { inner, tenant, service: self.service, request_id_lifetime: self.request_id_lifetime })
+        Ok(Tx { inner, _place, tenant, service: self.service, request_id_lifetime: self.request_id_lifetime })
     }
 
     /// A backup holds this lock, since the rows that it has read name objects that it has yet to copy.
@@ -147,7 +163,7 @@ impl Tx {
         self.service
     }
 
-    /// Moves the rest of the transaction to another tenant, as one that it has just created.
+    /// Moves the rest of the transaction to another tenant.
     pub async fn enter(&mut self, tenant: TenantId) -> Result<()> {
         sqlx::query!("SELECT set_config('custody.tenant', $1, true)", tenant.to_string())
             .fetch_one(&mut **self)
@@ -165,7 +181,7 @@ impl Tx {
 
     /// As `take_turn`, but transactions that share a turn do not wait for one another.
     pub async fn share_turns(&mut self, keys: impl IntoIterator<Item = Uuid>) -> Result<()> {
-        let numbers = Vec::from_iter(keys.into_iter().map(lock_number).collect::<BTreeSet<_>>());
+        let numbers = turn_numbers(keys);
         let share = sqlx::query!("SELECT FROM unnest($1::bigint[]) AS n, pg_advisory_xact_lock_shared(n)", &numbers);
         share.execute(&mut **self).await?;
         Ok(())
@@ -174,6 +190,11 @@ impl Tx {
     pub async fn commit(self) -> Result<()> {
         Ok(self.inner.commit().await?)
     }
+}
+
+/// The advisory locks of these turns, in the order in which to take them.
+pub fn turn_numbers(keys: impl IntoIterator<Item = Uuid>) -> Vec<i64> {
+    Vec::from_iter(keys.into_iter().map(lock_number).collect::<BTreeSet<_>>())
 }
 
 fn lock_number(key: Uuid) -> i64 {

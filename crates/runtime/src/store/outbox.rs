@@ -1,6 +1,9 @@
 //! The outbox: work that commits with the change that caused it, and is delivered at least once.
 //!
 //! Rows are claimed and then deleted. A cursor over ids would skip a row that commits late.
+//!
+//! The table is mostly empty, so its statistics say little of a backlog. Statements about known rows are therefore planned
+//! afresh, and `IS TRUE` keeps them from going through all of a consumer's rows by its index.
 
 use std::{marker::PhantomData, time::Duration};
 
@@ -49,11 +52,7 @@ impl<M: Message + Default> Queue<M> {
     /// Takes the rows that have waited longest. Nobody else gets them until the lease is over.
     pub async fn claim(&self, db: &Db, most: i64, lease: Duration) -> Result<Vec<Claimed<M>>> {
         let rows = sqlx::query!(
-            "UPDATE outbox SET available_at = now() + make_interval(secs => $3)
-             WHERE id = ANY (ARRAY(
-                 SELECT id FROM outbox WHERE consumer = $1 AND available_at <= now()
-                 ORDER BY available_at LIMIT $2 FOR UPDATE SKIP LOCKED))
-             RETURNING id, tenant_id, item",
+            r#"SELECT id AS "id!", tenant_id AS "tenant_id!", item AS "item!" FROM claim_outbox($1, $2, $3)"#,
             self.consumer,
             most,
             lease.as_secs_f64(),
@@ -69,7 +68,8 @@ impl<M: Message + Default> Queue<M> {
     }
 
     pub async fn acknowledge(&self, db: &Db, ids: &[i64]) -> Result<()> {
-        sqlx::query!("DELETE FROM outbox WHERE id = ANY ($2) AND consumer = $1", self.consumer, ids)
+        sqlx::query!("DELETE FROM outbox WHERE id = ANY ($2) AND (consumer = $1) IS TRUE", self.consumer, ids)
+            .persistent(false)
             .execute(db.without_tenant())
             .await?;
         Ok(())
@@ -78,7 +78,7 @@ impl<M: Message + Default> Queue<M> {
     /// As `acknowledge`, with the rest of `tx`. It returns the item, unless another has acknowledged it.
     pub async fn take(&self, tx: &mut Tx, id: i64) -> Result<Option<M>> {
         let taken = sqlx::query_scalar!(
-            "DELETE FROM outbox WHERE id = $2 AND consumer = $1 AND tenant_id = current_tenant() RETURNING item",
+            "DELETE FROM outbox WHERE id = $2 AND (consumer = $1) IS TRUE AND tenant_id = current_tenant() RETURNING item",
             self.consumer,
             id,
         );
@@ -94,11 +94,12 @@ impl<M: Message + Default> Queue<M> {
     /// Starts the rows' lease afresh.
     pub async fn renew(&self, db: &Db, ids: &[i64], lease: Duration) -> Result<()> {
         sqlx::query!(
-            "UPDATE outbox SET available_at = now() + make_interval(secs => $3) WHERE id = ANY ($2) AND consumer = $1",
+            "UPDATE outbox SET available_at = now() + make_interval(secs => $3) WHERE id = ANY ($2) AND (consumer = $1) IS TRUE",
             self.consumer,
             ids,
             lease.as_secs_f64(),
         )
+        .persistent(false)
         .execute(db.without_tenant())
         .await?;
         Ok(())

@@ -8,7 +8,6 @@ use sqlx::{
 use crate::{
     Role,
     diagnostics::{Check, CheckStatus, failed, ok},
-    settings::role_name,
 };
 
 const BOOTSTRAP: &str = "apply the SQL that `custody db bootstrap` prints";
@@ -26,7 +25,7 @@ impl Schema {
         for (table, migrator) in &mut migrators {
             migrator.dangerous_set_table_name(*table);
         }
-        Self { name: role_name(service).replace('-', "_"), migrators }
+        Self { name: service.word(), migrators }
     }
 
     pub async fn connect(&self, options: &PgConnectOptions) -> Result<PgConnection> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use custody_proto::journal::v1::{CheckAccessRequest, Permission, access_service_client::AccessServiceClient};
+use custody_proto::journal::v1::Permission;
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
@@ -33,13 +33,8 @@ impl Reader {
                 (peer::tenant_id(audit.journal.clone(), &name).await?, Who::Operator(workload))
             }
             Authority::Member(caller) => {
-                let (principal, permission) =
-                    (Some(Principal::Member(caller).forward()), Permission::ReadAuditTrail.into());
-                let question = CheckAccessRequest { principal, permission, resource_id: String::new() };
-                let allowed = peer::answer(
-                    "journal",
-                    AccessServiceClient::new(audit.journal.clone()).check_access(question).await,
-                )?;
+                let principal = Principal::Member(caller);
+                let allowed = peer::check_access(&audit.journal, &principal, Permission::ReadAuditTrail, None).await?;
                 let member = MemberId::parse("member_id", &allowed.member_id)?;
                 (TenantId::parse("tenant_id", &allowed.tenant_id)?, Who::Administrator(member))
             }

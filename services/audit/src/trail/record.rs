@@ -6,67 +6,101 @@ use custody_runtime::{
     Result,
     audit::{EVENTS, Event},
     background::Job,
+    deadline,
     ids::TenantId,
     store::{Db, Tx, column},
 };
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
 
 use super::Row;
 use crate::tree::Tree;
 
+/// These share a commit. Their trees are locked in the order of their ids, so no two deliveries deadlock.
+const TENANTS_TOGETHER: usize = 16;
+const AT_ONCE: usize = 2;
+/// How long one tenant's tree, if it stays locked, can hold up the others of its group.
+const GROUP_PATIENCE: Duration = Duration::from_secs(1);
+
 /// Returns how many were new. If it fails partway, the sender delivers all of them again.
 pub async fn record(db: &Db, mut rows: Vec<Row>) -> Result<usize> {
     rows.sort_by_key(|row| (row.tenant_id, row.id));
-    let mut new = 0;
-    for of_tenant in Vec::from_iter(rows.chunk_by(|a, b| a.tenant_id == b.tenant_id)) {
-        let mut tx = db.begin(TenantId(of_tenant[0].tenant_id)).await?;
-        new += insert(&mut tx, of_tenant.to_vec()).await?;
-        tx.commit().await?;
+    rows.dedup_by_key(|row| (row.tenant_id, row.id));
+    let tenants = Vec::from_iter(rows.chunk_by(|a, b| a.tenant_id == b.tenant_id));
+    sum(tenants.chunks(TENANTS_TOGETHER).map(|group| record_group(db, group)).collect()).await
+}
+
+async fn record_group(db: &Db, tenants: &[&[Row]]) -> Result<usize> {
+    if tenants.len() > 1
+        && let Ok((tx, new)) = deadline::until(Instant::now() + GROUP_PATIENCE, stage(db, tenants)).await
+    {
+        return tx.commit().await.map(|()| new);
     }
-    Ok(new)
+    sum(tenants.iter().map(|rows| record_alone(db, rows)).collect()).await
+}
+
+async fn record_alone(db: &Db, rows: &[Row]) -> Result<usize> {
+    let (tx, new) = stage(db, &[rows]).await?;
+    tx.commit().await.map(|()| new)
+}
+
+async fn sum(counts: Vec<impl Future<Output = Result<usize>>>) -> Result<usize> {
+    Ok(stream::iter(counts).buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().sum())
+}
+
+async fn stage(db: &Db, tenants: &[&[Row]]) -> Result<(Tx, usize)> {
+    let (mut tx, mut new) = (db.begin_by_index(TenantId(tenants[0][0].tenant_id)).await?, 0);
+    for rows in tenants {
+        if tx.tenant().0 != rows[0].tenant_id {
+            tx.enter(TenantId(rows[0].tenant_id)).await?;
+        }
+        new += insert(&mut tx, rows).await?;
+    }
+    Ok((tx, new))
 }
 
 /// An event of this service's.
 pub async fn own(tx: &mut Tx, event: Event) -> Result<()> {
-    insert(tx, vec![event.into_proto().try_into()?]).await.map(drop)
+    insert(tx, &[event.into_proto().try_into()?]).await.map(drop)
 }
 
-async fn insert(tx: &mut Tx, mut rows: Vec<Row>) -> Result<usize> {
+/// No two of `rows` have one id. Those that are new take the tree's next positions, in order.
+async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<usize> {
     let tree = Tree::lock(tx).await?;
-    let known = sqlx::query_scalar!(
-        "SELECT e.id FROM unnest($2::uuid[]) AS wanted, LATERAL (SELECT id FROM audit.events WHERE tenant_id = $1 AND id = wanted LIMIT 1) e",
-        tx.tenant().0,
-        &column(&rows, |row| row.id),
-    );
-    let mut seen = HashSet::<_>::from_iter(known.fetch_all(&mut **tx).await?);
-    rows.retain(|row| seen.insert(row.id));
-    if rows.is_empty() {
-        return Ok(0);
-    }
-    rows.iter_mut().zip(tree.size()..).for_each(|(row, position)| row.position = position);
-    sqlx::query!(
+    let new = sqlx::query_scalar!(
         "INSERT INTO audit.events (id, occur_time, service, action, outcome, actor_kind, actor_id, resource_kind,
-                                   resource_id, grant_id, count, remaining, position)
-         SELECT * FROM unnest($1::uuid[], $2::timestamptz[], $3::integer[], $4::integer[], $5::integer[], $6::integer[],
-                              $7::uuid[], $8::integer[], $9::uuid[], $10::uuid[], $11::bigint[], $12::bigint[],
-                              $13::bigint[])",
-        &column(&rows, |row| row.id),
-        &column(&rows, |row| row.occur_time),
-        &column(&rows, |row| row.service),
-        &column(&rows, |row| row.action),
-        &column(&rows, |row| row.outcome),
-        &column(&rows, |row| row.actor_kind),
-        &column(&rows, |row| row.actor_id) as _,
-        &column(&rows, |row| row.resource_kind),
-        &column(&rows, |row| row.resource_id) as _,
-        &column(&rows, |row| row.grant_id) as _,
-        &column(&rows, |row| row.count),
-        &column(&rows, |row| row.remaining),
-        &column(&rows, |row| row.position),
-    )
-    .execute(&mut **tx)
-    .await?;
-    let (count, leaves) = (rows.len(), Vec::from_iter(rows.into_iter().map(|row| custody_trail::leaf(&row.into()))));
-    tree.grow(tx, leaves.into_iter()).await.map(|()| count)
+                                   resource_id, related_id, count, remaining, position)
+         SELECT e.id, occur_time, service, action, outcome, actor_kind, actor_id, resource_kind, resource_id, related_id,
+                count, remaining, $14::bigint + row_number() OVER (ORDER BY number) - 1
+         FROM unnest($1::uuid[], $2::timestamptz[], $3::integer[], $4::integer[], $5::integer[], $6::integer[],
+                     $7::uuid[], $8::integer[], $9::uuid[], $10::uuid[], $11::bigint[], $12::bigint[])
+              WITH ORDINALITY AS e (id, occur_time, service, action, outcome, actor_kind, actor_id, resource_kind,
+                                    resource_id, related_id, count, remaining, number)
+         WHERE (SELECT true FROM audit.events known WHERE tenant_id = $13 AND known.id = e.id) IS NULL
+         RETURNING id",
+        &column(rows, |row| row.id),
+        &column(rows, |row| row.occur_time),
+        &column(rows, |row| row.service),
+        &column(rows, |row| row.action),
+        &column(rows, |row| row.outcome),
+        &column(rows, |row| row.actor_kind),
+        &column(rows, |row| row.actor_id) as _,
+        &column(rows, |row| row.resource_kind),
+        &column(rows, |row| row.resource_id) as _,
+        &column(rows, |row| row.related_id) as _,
+        &column(rows, |row| row.count),
+        &column(rows, |row| row.remaining),
+        tx.tenant().0,
+        tree.size(),
+    );
+    let new = HashSet::<_>::from_iter(new.fetch_all(&mut **tx).await?);
+    if !new.is_empty() {
+        let placed = rows.iter().filter(|row| new.contains(&row.id)).zip(tree.size()..);
+        let leaves =
+            Vec::from_iter(placed.map(|(row, position)| custody_trail::leaf(&Row { position, ..*row }.into())));
+        tree.grow(tx, leaves.into_iter()).await?;
+    }
+    Ok(new.len())
 }
 
 /// Takes in the events that the runtime has left in this service's own outbox.

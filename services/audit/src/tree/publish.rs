@@ -101,7 +101,7 @@ async fn begin_epoch(mut tx: Tx, last: Option<Checkpoint>) -> Result<()> {
     .await?;
     let [first, second] = [&root[..16], &root[16..]].map(|half| Uuid::from_slice(half).unwrap_or_default());
     let event = Event::new(&tx, Actor::Service, Action::TrailRestore, Resource::Checkpoint(first));
-    record::own(&mut tx, event.grant(second).count(size as usize)).await?;
+    record::own(&mut tx, event.related(second).count(size as usize)).await?;
     tracing::warn!(tenant = %tx.tenant(), "the database was restored or changed, so the trail begins a new epoch");
     tx.commit().await
 }

@@ -48,7 +48,7 @@ pub async fn call(
         let refusal =
             Error::new(Reason::CredentialNotBound, "the path is not one of the binding's; an operator can add it");
         let Some(permit) = permit else { return Err(refusal) };
-        return Err(permit.deny(&broker.db, Resource::Credential(id), refusal).await);
+        return Err(permit.deny(&broker.db, Resource::Binding(id), refusal).await);
     }
 
     let stored = binding.stored();

@@ -127,7 +127,7 @@ async fn finish(
     old: Option<Binding>,
 ) -> Result<Option<Stored>> {
     let old = Keeper::discard(&mut tx, old.and_then(|old| old.stored())).await?;
-    Event::new(&tx, Actor::Operator(operator), action, Resource::Credential(id)).record(&mut tx).await?;
+    Event::new(&tx, Actor::Operator(operator), action, Resource::Binding(id)).record(&mut tx).await?;
     attempt.record(&mut tx, operator.id, Made::id(id)).await?;
     tx.commit().await.map(|()| old)
 }

@@ -7,7 +7,7 @@ use custody_proto::credential_broker::v1::{self as pb, CallStatus};
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
-    slots::Slot,
+    load::Slot,
     stream::{self, Responses},
 };
 use http::header::RETRY_AFTER;

@@ -50,8 +50,7 @@ impl Prover {
     pub fn new(bundle: &Bundle, url: &Url, token: Option<&str>) -> Result<Option<Self>> {
         let Some(encoded) = &bundle.dpop_key else { return Ok(None) };
         let document = BASE64.decode(&encoded.value).map(Zeroizing::new).unwrap_or_default();
-        let key =
-            EcdsaKeyPair::from_pkcs8(&ES256, &document).map_err(|_| super::needed("the stored secret is damaged"))?;
+        let key = EcdsaKeyPair::from_pkcs8(&ES256, &document).map_err(|_| super::damaged())?;
         let token_hash = token.map(|token| BASE64.encode(digest(&SHA256, token.as_bytes())));
         Ok(Some(Self { key, url: url.clone(), token_hash }))
     }

@@ -61,7 +61,7 @@ impl Secret {
     }
 
     pub fn open(&self) -> Result<Bundle> {
-        Bundle::decode(&**self.0).map_err(|_| needed("the stored secret is damaged"))
+        Bundle::decode(&**self.0).map_err(|_| damaged())
     }
 
     pub fn kind(&self) -> Result<pb::SecretKind> {
@@ -125,6 +125,10 @@ impl Bundle {
 /// Empty if it is not set.
 pub fn text(secret: &Option<SecretText>) -> &str {
     secret.as_ref().map_or("", |secret| &secret.value)
+}
+
+pub fn damaged() -> Error {
+    needed("the stored secret is damaged")
 }
 
 pub fn needed(cause: &str) -> Error {

@@ -105,7 +105,7 @@ async fn ask(broker: &Broker, secret: &Secret) -> Result<(StatusCode, Answer)> {
 fn request(secret: &Secret) -> Result<(Request, Option<Prover>)> {
     let bundle = secret.open()?;
     let client = bundle.oauth().ok_or_else(|| Error::internal("a secret changed its kind"))?;
-    let url = Url::parse(&client.token_url).map_err(|_| needed("the stored secret is damaged"))?;
+    let url = Url::parse(&client.token_url).map_err(|_| super::damaged())?;
     let (client_secret, refresh_token, scope) =
         (text(&client.client_secret), text(&client.refresh_token), client.scopes.join(" "));
     let encoded = |value| Zeroizing::new(encode_component(value));

@@ -120,7 +120,7 @@ impl Vault {
         }
         let Data { data: Entry { data, metadata } } = parse("a read", &answer)?;
         let encoded = BASE64_STANDARD.decode(&*data.bundle).map(Zeroizing::new).ok().filter(|bytes| !bytes.is_empty());
-        let encoded = encoded.ok_or_else(|| super::needed("the stored secret is damaged"))?;
+        let encoded = encoded.ok_or_else(super::damaged)?;
         Ok(Some((Secret(Arc::new(Locked::copy(&encoded)?)), metadata.version)))
     }
 

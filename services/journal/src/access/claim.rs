@@ -13,7 +13,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{Contribute, Denial, Refusal, Tried, Verdict, conversation, resource::Room};
+use super::{Contribute, Denial, Refusal, Room, Tried, Verdict, conversation};
 use crate::Journal;
 
 /// A claim that could act a moment ago. Only this module makes one.
@@ -60,7 +60,7 @@ async fn locked(journal: &Journal, claimant: &Claimant, ending: Option<Attempt>)
         let mut tx = journal.tenants.begin(&claimant.tenant).await?;
         let (seen, _) = find(&mut tx, claimant).await?;
         let room = seen.room.conversation.unwrap_or(ConversationId(Uuid::nil()));
-        conversation::lock(&mut tx, &[(&seen.subject, room)]).await?;
+        super::standing::lock(&mut tx, (&seen.subject, room)).await?;
         crate::run::lock(&mut tx, seen.run).await?;
         let (delegate, live) = find(&mut tx, claimant).await?;
         let repeat = match ending {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use custody_proto::journal::v1::{AssistantProfile, ParticipantRole};
 use custody_runtime::{
-    Error, Result,
+    Result,
     audit::{Action, Resource},
     caller::Caller,
     ids::{ConversationId, MemberId},
@@ -12,7 +12,10 @@ use custody_runtime::{
     store::{Tx, requests::Attempt},
 };
 
-use super::{Bar, Denial, Tried, Verdict, turn_of};
+use super::{
+    Bar, Denial, Tried, Verdict,
+    standing::{self, Asked, Standing},
+};
 use crate::{Journal, lifecycle::retention};
 
 pub trait Need {
@@ -71,8 +74,6 @@ pub struct Permit<A> {
     pub seat: Seat<A>,
 }
 
-type Asked<'a> = (&'a Subject, ConversationId);
-
 /// Decides with no lock, which is enough for a read. `action` is what a denial records.
 pub async fn check<A: Need>(
     journal: &Journal,
@@ -81,14 +82,14 @@ pub async fn check<A: Need>(
     action: Action,
 ) -> Result<Permit<A>> {
     let mut tx = journal.tenants.begin(&caller.tenant).await?;
-    let standing = standing(&mut tx, (&caller.subject, id)).await?;
+    let standing = standing::read(&mut tx, (&caller.subject, id)).await?;
     settle(journal, caller, tx, standing, action).await
 }
 
 /// For an open watch. Its end is not audited: the event would show who had access, and was present.
 pub async fn recheck(journal: &Journal, caller: &Caller, id: ConversationId) -> Result<Permit<Read>> {
     let mut tx = journal.tenants.begin(&caller.tenant).await?;
-    let seat = standing(&mut tx, (&caller.subject, id)).await?.seat().map_err(Denial::error)?;
+    let seat = standing::read(&mut tx, (&caller.subject, id)).await?.seat().map_err(Denial::error)?;
     Ok(Permit { tx, seat })
 }
 
@@ -118,7 +119,7 @@ pub async fn end<A: Need>(
         return Ok(None);
     }
     let mut permit = settle(journal, caller, tx, standing, action).await?;
-    if action == Action::ConversationDelete && retention::load(&mut permit.tx).await?.forbids_chat_deletion {
+    if action == Action::ConversationDelete && retention::load(&mut permit.tx).await?.forbids_conversation_deletion {
         drop(permit);
         let tried = Tried::ByMember(caller, action, Resource::Conversation(id));
         return tried.decide(journal, async { Err(Denial::DeletionForbidden.into()) }).await;
@@ -126,10 +127,10 @@ pub async fn end<A: Need>(
     Ok(Some(permit))
 }
 
-/// Decides many appends under the locks, in the order asked.
-pub async fn contributors(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<Vec<Result<Seat<Contribute>, Denial>>> {
-    lock(tx, asked).await?;
-    Ok(standings(tx, asked).await?.iter().map(Standing::seat).collect())
+/// Decides many appends under the locks, in the order asked. The revision of the tenant's redaction policy comes with them.
+pub async fn contributors(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Result<Seat<Contribute>, Denial>>, i32)> {
+    let (standings, revision) = standing::lock_all(tx, asked).await?;
+    Ok((standings.iter().map(Standing::seat).collect(), revision))
 }
 
 async fn settle<A: Need>(
@@ -145,15 +146,12 @@ async fn settle<A: Need>(
 
 /// One step of a larger decision.
 pub(super) async fn seat<A: Need>(tx: &mut Tx, subject: &Subject, id: ConversationId) -> Verdict<Seat<A>> {
-    Ok(standing(tx, (subject, id)).await?.seat()?)
+    Ok(standing::read(tx, (subject, id)).await?.seat()?)
 }
 
-struct Standing {
-    conversation: ConversationId,
-    member: Option<MemberId>,
-    suspended: bool,
-    /// With the head, if the member takes part and the conversation is not deleted.
-    place: Option<(ParticipantRole, AssistantProfile, i64)>,
+/// As `seat`, under the locks.
+pub(super) async fn locked_seat<A: Need>(tx: &mut Tx, subject: &Subject, id: ConversationId) -> Verdict<Seat<A>> {
+    Ok(standing::lock(tx, (subject, id)).await?.seat()?)
 }
 
 impl Standing {
@@ -169,56 +167,6 @@ impl Standing {
 
 async fn locked_standing(journal: &Journal, caller: &Caller, id: ConversationId) -> Result<(Tx, Standing)> {
     let mut tx = journal.tenants.begin(&caller.tenant).await?;
-    lock(&mut tx, &[(&caller.subject, id)]).await?;
-    let standing = standing(&mut tx, (&caller.subject, id)).await?;
+    let standing = standing::lock(&mut tx, (&caller.subject, id)).await?;
     Ok((tx, standing))
-}
-
-/// Standings are read by a later statement, which sees whatever these locks waited for.
-pub(super) async fn lock(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<()> {
-    let tenant = tx.tenant();
-    tx.share_turns(asked.iter().map(|(subject, _)| turn_of(tenant, subject)).collect::<Vec<_>>()).await?;
-    let ids: Vec<_> = asked.iter().map(|(_, id)| id.0).collect();
-    sqlx::query!(
-        "SELECT FROM journal.conversations WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id FOR NO KEY UPDATE",
-        tenant.0,
-        &ids
-    )
-    .execute(&mut **tx)
-    .await?;
-    Ok(())
-}
-
-async fn standing(tx: &mut Tx, asked: Asked<'_>) -> Result<Standing> {
-    standings(tx, &[asked]).await?.pop().ok_or_else(|| Error::internal("a question had no answer"))
-}
-
-/// One statement, so the member, the grant and the head are all of one instant.
-async fn standings(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<Vec<Standing>> {
-    let (subjects, ids): (Vec<_>, Vec<_>) =
-        asked.iter().map(|(subject, id)| (subject.as_str().to_owned(), id.0)).unzip();
-    let rows = sqlx::query!(
-        r#"SELECT m.id AS "member?", m.suspended AS "suspended?", g.role AS "role?", c.head AS "head?",
-                  c.profile AS "profile?"
-           FROM unnest($2::text[], $3::uuid[]) WITH ORDINALITY AS asked (subject, id, place)
-           LEFT JOIN LATERAL (SELECT id, suspended FROM journal.members
-                              WHERE tenant_id = $1 AND subject = asked.subject LIMIT 1) m ON true
-           LEFT JOIN LATERAL (SELECT role FROM journal.grants
-                              WHERE tenant_id = $1 AND conversation_id = asked.id AND member_id = m.id LIMIT 1) g ON true
-           LEFT JOIN LATERAL (SELECT head, profile FROM journal.conversations
-                              WHERE tenant_id = $1 AND id = asked.id AND delete_time IS NULL LIMIT 1) c ON true
-           ORDER BY asked.place"#,
-        tx.tenant().0,
-        &subjects,
-        &ids,
-    )
-    .fetch_all(&mut **tx)
-    .await?;
-    let standings = rows.into_iter().zip(asked).map(|(row, (_, conversation))| Standing {
-        conversation: *conversation,
-        member: row.member.map(MemberId),
-        suspended: row.suspended == Some(true),
-        place: row.role.and_then(|role| Some((role.try_into().ok()?, row.profile?.try_into().ok()?, row.head?))),
-    });
-    Ok(standings.collect())
 }

@@ -100,8 +100,7 @@ pub async fn write(
                 let MemberPermit { mut tx, member, .. } =
                     super::act_on_self(journal, caller, Action::ProjectLog).await?;
                 if let Some(named) = conversation {
-                    conversation::lock(&mut tx, &[(&caller.subject, named)]).await?;
-                    conversation::seat::<Read>(&mut tx, &caller.subject, named).await?;
+                    conversation::locked_seat::<Read>(&mut tx, &caller.subject, named).await?;
                 }
                 (tx, member, None, conversation)
             }

@@ -150,7 +150,7 @@ pub(super) async fn describe(
         || sources.iter().any(|source| Some(&source.sequence) > heads.get(&source.conversation))
     {
         let remedy = "a source entry is not there, or is retracted; name entries that can be read";
-        return Err(Error::new(Reason::SourceMissing, remedy));
+        return Err(Error::new(Reason::ReferenceMissing, remedy));
     }
     let describe = rows.into_iter().map(|row| pb::SourceEntry {
         entry_id: row.id.to_string(),

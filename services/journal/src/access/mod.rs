@@ -20,8 +20,10 @@ mod operations;
 pub mod project;
 pub mod readable;
 pub mod resource;
+mod room;
 pub mod run;
 mod search;
+mod standing;
 
 pub use authority::{Governor, govern};
 pub use conversation::{Contribute, Leave, Manage, Permit, Read, Seat, change, check, contributors, end, recheck};
@@ -34,6 +36,7 @@ pub use member::{
     Act, Administer, MemberPermit, ViewUsage, act, act_on_self, administer, administer_member, administer_tenant,
     exclude, view_usage,
 };
+pub use room::Room;
 use uuid::Uuid;
 
 /// The turn that a member's writes share, and that a change to the member takes.

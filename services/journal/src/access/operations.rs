@@ -35,7 +35,7 @@ pub async fn usable(
     let usable = asked.iter().filter(|one| {
         let fits = |stated| same(stated, &one.target.digest).is_ok();
         let in_grant = || granted.get(&(one.target.id, one.effect as i32)).cloned().is_some_and(fits);
-        resource::profile_rule(room, approved.get(&one.target.id).cloned(), one).is_ok_and(fits)
+        super::room::profile_rule(room, approved.get(&one.target.id).cloned(), one).is_ok_and(fits)
             && (delegate.is_none() || in_grant())
     });
     Ok(usable.map(|one| one.target.id).collect())

@@ -13,10 +13,10 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{
-    Read, Tried,
+    Read, Room, Tried,
     claim::Delegate,
     conversation, item, project,
-    resource::{self, Entered, Room},
+    resource::{self, Entered},
 };
 use crate::{
     Journal,
@@ -145,6 +145,10 @@ pub(super) async fn audience(
 
 impl Searcher {
     pub async fn scopes(mut self, narrowing: &Narrowing, after: Uuid) -> Result<pb::ListReadableScopesResponse> {
+        if narrowing.conversation.is_some() || narrowing.project.is_some() || narrowing.document.is_some() {
+            // A plan that was kept for all values would go through all that the member may read.
+            sqlx::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut *self.tx).await?;
+        }
         let scopes = sqlx::query_scalar!(
             r#"SELECT id AS "id!" FROM (
                    SELECT c.id FROM journal.searchable_conversations($2, $3, $4) c

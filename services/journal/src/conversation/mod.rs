@@ -135,7 +135,7 @@ async fn delete(Permit { mut tx, seat }: Permit<Manage>, wake: &Wake, attempt: A
     )
     .execute(&mut *tx)
     .await?;
-    feed::note_changes(&mut tx, &[seat.conversation]).await?;
+    feed::WORK.push(&mut tx, [feed::change(seat.conversation)]).await?;
     owners_event(&tx, &seat, Action::ConversationDelete).record(&mut tx).await?;
     attempt.record(&mut tx, seat.member.0, Made::default()).await?;
     tx.commit().await?;

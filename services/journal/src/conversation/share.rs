@@ -38,7 +38,7 @@ pub async fn share(
         None => {
             let (grant, role, changed) = put(&mut tx, seat.conversation, holder, role).await?;
             if changed {
-                owners_event(&tx, &seat, Action::ConversationShare).grant(grant).record(&mut tx).await?;
+                owners_event(&tx, &seat, Action::ConversationShare).related(grant).record(&mut tx).await?;
             }
             let made = Made { ids: vec![grant], number: role.into() };
             attempt.record(&mut tx, seat.member.0, made.clone()).await?;
@@ -90,7 +90,7 @@ pub async fn unshare(
         None => None,
     };
     if let Some(grant) = grant {
-        owners_event(&tx, &seat, Action::ConversationUnshare).grant(grant).record(&mut tx).await?;
+        owners_event(&tx, &seat, Action::ConversationUnshare).related(grant).record(&mut tx).await?;
     }
     attempt.record(&mut tx, seat.member.0, grant.map(Made::id).unwrap_or_default()).await?;
     tx.commit().await?;
@@ -104,7 +104,7 @@ pub async fn leave(Permit { mut tx, seat }: Permit<Leave>, wake: &Wake, attempt:
     }
     if let Some(grant) = remove(&mut tx, seat.conversation, seat.member).await? {
         let resource = Resource::Conversation(seat.conversation);
-        Event::new(&tx, Actor::Participant, Action::ConversationLeave, resource).grant(grant).record(&mut tx).await?;
+        Event::new(&tx, Actor::Participant, Action::ConversationLeave, resource).related(grant).record(&mut tx).await?;
     }
     attempt.record(&mut tx, seat.member.0, Made::default()).await?;
     tx.commit().await?;

@@ -3,6 +3,7 @@
 //! `prepare` is the only way in, and redacts. `read` is the only way out, and withholds.
 
 mod append;
+mod check;
 pub mod context;
 mod grpc;
 mod prepare;

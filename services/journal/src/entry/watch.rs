@@ -1,11 +1,12 @@
 //! A watch is a series of ordinary reads, each authorized afresh, with a wait between them.
 //!
-//! Nothing is read until the client can take it, so a slow watcher holds no buffer and delays nobody.
+//! It reads at most two responses ahead of what its client takes, so a slow watcher holds little and delays nobody.
 
 use custody_proto::journal::v1 as pb;
-use custody_runtime::{Error, Result, audit::Action, caller::Caller, ids::ConversationId};
+use custody_runtime::{
+    Error, Result, audit::Action, caller::Caller, holder::Holder, ids::ConversationId, limits::Limits, load::Share,
+};
 use futures::{Stream, StreamExt, stream};
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::read::{self, Span};
 use crate::{
@@ -14,13 +15,18 @@ use crate::{
     wake::Listener,
 };
 
+/// Of one response, unless its first entry alone is larger.
+const RESPONSE_BYTES: usize = 16 * 1024;
+/// More than fit in a response.
+const RESPONSE_ENTRIES: usize = 100;
+
 struct Watch {
     journal: Journal,
     caller: Caller,
     conversation: ConversationId,
     after: i64,
     listener: Listener,
-    _slot: OwnedSemaphorePermit,
+    _slot: Share,
 }
 
 pub async fn open(
@@ -29,7 +35,8 @@ pub async fn open(
     conversation: ConversationId,
     after: Option<i64>,
 ) -> Result<impl Stream<Item = Result<pb::WatchEntriesResponse>>> {
-    let slot = journal.watches.clone().try_acquire_owned().map_err(|_| Error::overloaded("limits.watches"))?;
+    let holder = Holder::current();
+    let slot = journal.watches.take(&holder, 1)?;
     let mut permit = access::check::<Read>(&journal, &caller, conversation, Action::ConversationRead).await?;
     let after = after.unwrap_or(permit.seat.head);
     if after > permit.seat.head {
@@ -39,7 +46,9 @@ pub async fn open(
     let listener = journal.wake.listen([conversation.into(), permit.seat.member.into()]);
     let mut watch = Watch { journal, caller, conversation, after, listener, _slot: slot };
     let first = watch.read(&mut permit).await?;
-    let rest = stream::try_unfold(watch, |mut watch| async { Ok(Some((watch.next().await?, watch))) });
+    let rest = stream::try_unfold(watch, move |mut watch| {
+        holder.clone().doing(async { Ok(Some((watch.next().await?, watch))) })
+    });
     Ok(stream::iter([Ok(first)]).chain(rest))
 }
 
@@ -57,8 +66,13 @@ impl Watch {
     }
 
     async fn read(&mut self, permit: &mut access::Permit<Read>) -> Result<pb::WatchEntriesResponse> {
-        let limits = &self.journal.limits;
-        let page = read::page(permit, limits, Span::after(self.after, limits)).await?;
+        let Limits { page_items, page_bytes, .. } = *self.journal.limits;
+        let limits = Limits {
+            page_items: page_items.min(RESPONSE_ENTRIES),
+            page_bytes: page_bytes.min(RESPONSE_BYTES),
+            ..*self.journal.limits
+        };
+        let page = read::page(permit, &limits, Span::after(self.after, &limits)).await?;
         let entries: Vec<_> = page.into_iter().map(|found| found.entry).collect();
         self.after = entries.last().map_or(self.after, |entry| entry.sequence);
         Ok(pb::WatchEntriesResponse { entries, after_sequence: self.after })

@@ -8,7 +8,7 @@ use custody_runtime::{
     Context, Error, Reason, Result,
     background::Job,
     ids::{self, TenantId},
-    slots::Slots,
+    load::Slots,
     store::{Db, outbox::Queue},
     stream::{Outgoing, Patience},
 };
@@ -54,7 +54,12 @@ impl Files {
     pub fn new(context: &Context, settings: &Settings) -> anyhow::Result<Self> {
         let slots = || Slots::new("service.transfers", settings.transfers);
         let objects = Objects::open(context, settings.objects.clone(), PREFIX)?;
-        Ok(Self { objects, patience: Patience::new(context, settings.stall), transfers: slots(), feeds: slots() })
+        Ok(Self {
+            objects,
+            patience: Patience::new(context, settings.stall_timeout),
+            transfers: slots(),
+            feeds: slots(),
+        })
     }
 
     pub(super) async fn put(&self, tenant: TenantId, version: Uuid, number: usize, bytes: Vec<u8>) -> Result<()> {

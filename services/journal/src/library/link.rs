@@ -58,7 +58,7 @@ pub async fn publish(
         item.title,
     );
     let link = link.fetch_one(&mut *tx).await?;
-    event(&tx, member, Action::LinkPublish, item.id).grant(link.id).count(version as usize).record(&mut tx).await?;
+    event(&tx, member, Action::LinkPublish, item.id).related(link.id).count(version as usize).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made::id(link.id)).await?;
     tx.commit().await?;
     Ok(link.into())
@@ -77,7 +77,7 @@ pub async fn revoke(ItemPermit { mut tx, member, item }: ItemPermit, attempt: At
     );
     let revoked = revoked.fetch_optional(&mut *tx).await?;
     if let Some(version) = revoked {
-        event(&tx, member, Action::LinkRevoke, item.id).grant(link).count(version as usize).record(&mut tx).await?;
+        event(&tx, member, Action::LinkRevoke, item.id).related(link).count(version as usize).record(&mut tx).await?;
     }
     attempt.record(&mut tx, member.0, Made { ids: Vec::new(), number: revoked.unwrap_or_default() }).await?;
     tx.commit().await?;

@@ -99,7 +99,7 @@ async fn count(ClaimPermit { mut tx, delegate }: ClaimPermit, limits: &Limits, m
     within("files", total.bytes as usize, "mount_bytes", limits.mount_bytes)?;
     let events = mounts.iter().map(|file| {
         let event = Event::new(&tx, Actor::Worker(delegate.worker), Action::ItemMount, Resource::Item(ItemId(file.id)));
-        event.grant(delegate.grant).count(file.number as usize)
+        event.related(delegate.grant).count(file.number as usize)
     });
     let events = events.collect();
     Event::record_all(&mut tx, events).await?;

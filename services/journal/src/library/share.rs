@@ -94,7 +94,7 @@ pub async fn share(
     );
     let share = share.fetch_one(&mut *tx).await?;
     if share.is_new {
-        event(&tx, member, grantee.actions()[0], item.id).grant(share.id).record(&mut tx).await?;
+        event(&tx, member, grantee.actions()[0], item.id).related(share.id).record(&mut tx).await?;
     }
     attempt.record(&mut tx, member.0, Made::id(share.id)).await?;
     tx.commit().await?;
@@ -129,7 +129,7 @@ pub async fn unshare(
     );
     let ended = ended.fetch_optional(&mut *tx).await?;
     if let Some(share) = ended {
-        event(&tx, member, grantee.actions()[1], item).grant(share).record(&mut tx).await?;
+        event(&tx, member, grantee.actions()[1], item).related(share).record(&mut tx).await?;
     }
     attempt.record(&mut tx, member.0, ended.map(Made::id).unwrap_or_default()).await?;
     tx.commit().await?;

@@ -72,7 +72,7 @@ pub async fn put(
     }
     let action = if before.is_some() { Action::ItemUpdate } else { Action::ItemCreate };
     let event = Event::new(&tx, actor, action, Resource::Item(ItemId(id))).count(number as usize);
-    delegate.iter().fold(event, |event, delegate| event.grant(delegate.grant)).record(&mut tx).await?;
+    delegate.iter().fold(event, |event, delegate| event.related(delegate.grant)).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made { ids: vec![id], number }).await?;
     let item = item::made(&mut tx, member, ItemId(id), Some(number)).await?;
     tx.commit().await?;

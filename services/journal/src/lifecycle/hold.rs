@@ -45,8 +45,13 @@ fn turn(tx: &Tx) -> Uuid {
 }
 
 /// No hold is placed or released until `tx` ends. Call it before locking an order.
+pub async fn freeze(tx: &mut Tx) -> Result<()> {
+    tx.share_turns([turn(tx)]).await
+}
+
+/// They are frozen.
 pub async fn held(tx: &mut Tx) -> Result<Vec<Uuid>> {
-    tx.share_turns([turn(tx)]).await?;
+    freeze(tx).await?;
     let held = sqlx::query_scalar!(
         r#"SELECT unnest(held_id || detached_ids) AS "id!" FROM journal.holds WHERE tenant_id = $1"#,
         tx.tenant().0
@@ -95,9 +100,9 @@ pub async fn place(mut governor: Governor, request_id: &str, hold: pb::Hold) -> 
     }
     let count = sqlx::query_scalar!(r#"SELECT count(*) AS "count!" FROM journal.holds WHERE tenant_id = $1"#, tenant.0);
     if count.fetch_one(&mut **tx).await? >= MOST {
-        return Err(Error::new(
-            Reason::QuotaExceeded,
+        return Err(custody_runtime::limits::full(
             "the tenant has 1,000 holds; release some, or hold the whole tenant",
+            MOST,
         ));
     }
     let row = sqlx::query_as!(
@@ -109,11 +114,10 @@ pub async fn place(mut governor: Governor, request_id: &str, hold: pb::Hold) -> 
     );
     let row = row.fetch_one(&mut **tx).await?;
     attempt.record(tx, governor.id, Made::id(row.id)).await?;
-    governor.event(Action::HoldPlace, target.resource()).grant(row.id).record(&mut governor.tx).await?;
+    governor.event(Action::HoldPlace, target.resource()).related(row.id).record(&mut governor.tx).await?;
     governor.tx.commit().await.and(row.into_proto())
 }
 
-/// Each erasure that a hold cut short gets a successor, which takes what is now free.
 pub async fn release(mut governor: Governor, attempt: Attempt, id: Uuid) -> Result<()> {
     let (tenant, tx) = (governor.tx.tenant(), &mut governor.tx);
     tx.take_turn(turn(tx)).await?;
@@ -127,25 +131,36 @@ pub async fn release(mut governor: Governor, attempt: Attempt, id: Uuid) -> Resu
         id,
     );
     let target = Target::decode(&target.fetch_optional(&mut **tx).await?.ok_or_else(not_found)?)?;
+    New { planner_id: Some(governor.id), ..New::running(OrderKind::Release, Target::Tenant) }.insert(tx).await?;
+    follow(tx, None).await?;
+    attempt.record(tx, governor.id, Made::default()).await?;
+    governor.event(Action::HoldRelease, target.resource()).related(id).record(&mut governor.tx).await?;
+    governor.tx.commit().await
+}
+
+/// Each erasure that a hold cut short gets a successor, which takes what is now free. `late` is an order that has only
+/// now learnt of that, from a batch that may have begun before a release.
+pub async fn follow(tx: &mut Tx, late: Option<Uuid>) -> Result<()> {
     let cut_short = sqlx::query_scalar!(
         "UPDATE journal.orders o SET followed = true WHERE tenant_id = $1 AND kind = $2 AND NOT followed
            AND state IN ($3, $4)
            AND EXISTS (SELECT FROM journal.order_counts WHERE tenant_id = $1 AND order_id = o.id AND NOT planned AND fate = $5)
+           AND ($6::uuid IS NULL OR id = $6 AND EXISTS (
+                    SELECT FROM journal.orders r WHERE tenant_id = $1 AND kind = $7 AND r.approve_time > o.approve_time))
          RETURNING id",
-        tenant.0,
+        tx.tenant().0,
         OrderKind::Erasure as i32,
         OrderState::Running as i32,
         OrderState::Complete as i32,
         Fate::Held as i32,
+        late,
+        OrderKind::Release as i32,
     );
     for earlier in cut_short.fetch_all(&mut **tx).await? {
         let Order { target, reference, planner_id, approver_id, .. } = Order::lock(tx, earlier).await?;
         New { reference, planner_id, approver_id, ..New::running(OrderKind::Erasure, target) }.insert(tx).await?;
     }
-    New { planner_id: Some(governor.id), ..New::running(OrderKind::Release, Target::Tenant) }.insert(tx).await?;
-    attempt.record(tx, governor.id, Made::default()).await?;
-    governor.event(Action::HoldRelease, target.resource()).grant(id).record(&mut governor.tx).await?;
-    governor.tx.commit().await
+    Ok(())
 }
 
 pub async fn list(tx: &mut Tx, pager: &Pager) -> Result<(Vec<pb::Hold>, String)> {

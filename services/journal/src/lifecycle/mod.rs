@@ -19,5 +19,6 @@ mod steward;
 mod target;
 
 pub use ledger::Ledger;
+pub use parcel::PARCELS;
 pub use restore::Watch;
-pub use steps::Driver;
+pub use steps::{Driver, ORDERS};

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::{counts, hold, order::Order};
 
 pub const SERVICES: [Role; 5] = [Journal, Retrieval, SandboxSnapshot, Audit, CredentialBroker];
-const QUEUES: [Queue<pb::Parcel>; 5] = [
+pub const PARCELS: [Queue<pb::Parcel>; 5] = [
     Queue::new("parcels.journal"),
     Queue::new("parcels.retrieval"),
     Queue::new("parcels.sandbox_snapshot"),
@@ -50,7 +50,7 @@ pub async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parce
     let parcel =
         pb::Parcel { id: Uuid::new_v4().to_string(), order_id, member_id, counting: order.is_counting(), ..parcel };
     for service in to {
-        QUEUES[place(*service)].push(tx, [parcel.clone()]).await?;
+        PARCELS[place(*service)].push(tx, [parcel.clone()]).await?;
         order.parcels[place(*service)] += 1;
     }
     Ok(())
@@ -60,7 +60,7 @@ pub async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parce
 pub async fn pull(db: &Db, service: Role) -> Result<pb::PullParcelResponse> {
     let mut response =
         pb::PullParcelResponse { epoch: epoch::number(), restoring: epoch::is_restoring(), ..Default::default() };
-    while let Some(claimed) = QUEUES[place(service)].claim(db, 1, LEASE).await?.pop() {
+    while let Some(claimed) = PARCELS[place(service)].claim(db, 1, LEASE).await?.pop() {
         let (mut tx, parcel) = (db.begin(claimed.tenant).await?, claimed.item);
         let (held, order) =
             (hold::held(&mut tx).await?, Order::get(&mut tx, ids::parse("order_id", &parcel.order_id)?).await?);
@@ -82,11 +82,15 @@ pub async fn pull(db: &Db, service: Role) -> Result<pb::PullParcelResponse> {
 }
 
 pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> Result<()> {
-    let queue = &QUEUES[place(service)];
+    let queue = &PARCELS[place(service)];
     if !report.done {
         return queue.release(db, &[report.lease_id]).await;
     }
     let mut tx = db.begin(TenantId::parse("tenant_id", &report.tenant_id)?).await?;
+    let was_cut_short = report.counts.iter().any(|count| count.fate() == pb::Fate::Held);
+    if was_cut_short {
+        hold::freeze(&mut tx).await?;
+    }
     // After a restore, a lease's id can be another parcel's.
     let taken = queue.take(&mut tx, report.lease_id).await?;
     let Some(parcel) = taken.filter(|parcel| parcel.id == report.parcel_id) else { return Ok(()) };
@@ -101,6 +105,9 @@ pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> 
     .await?;
     for count in report.counts {
         counts::add(&mut tx, order, parcel.counting, &StoreCount { service: service as i32, ..count }).await?;
+    }
+    if was_cut_short {
+        hold::follow(&mut tx, Some(order)).await?;
     }
     tx.commit().await
 }

@@ -12,13 +12,13 @@ use uuid::Uuid;
 
 use super::hold;
 
-const PROJECTS: Queue<Deleted> = Queue::new("deleted_projects");
+pub const PROJECTS: Queue<Deleted> = Queue::new("deleted_projects");
 const LEASE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_secs(1);
 const ROWS_AT_ONCE: i32 = 5000;
 
 #[derive(prost::Message)]
-struct Deleted {
+pub struct Deleted {
     #[prost(string, tag = "1")]
     project_id: String,
 }

@@ -32,7 +32,7 @@ pub async fn issue(tx: &mut Tx, order: &Order) -> Result<()> {
     let sum = |fates: &[Fate]| {
         shown.done.iter().filter(|one| fates.contains(&one.fate())).map(|one| one.count as usize).sum()
     };
-    let event = Event::new(tx, Actor::Service, Action::OrderComplete, Resource::Order(order.id)).grant(anchor);
+    let event = Event::new(tx, Actor::Service, Action::OrderComplete, Resource::Order(order.id)).related(anchor);
     let event = event.count(sum(&[Fate::Removed])).remaining(sum(&[Fate::Held, Fate::Revived, Fate::Postponed]));
     sqlx::query!(
         "WITH forgotten AS (DELETE FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2),
@@ -81,19 +81,17 @@ async fn note_copies(tx: &mut Tx, order: &Order) -> Result<()> {
 }
 
 fn document(tx: &Tx, order: &pb::Order) -> Value {
-    let word = |name: &str, prefix| name.trim_start_matches(prefix).to_ascii_lowercase();
     let time = |time: Option<Timestamp>| {
         time.and_then(date_time).map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true))
     };
     let count = |one: &StoreCount| {
-        let (service, fate) =
-            (word(one.service().as_str_name(), "WORKLOAD_ROLE_"), word(one.fate().as_str_name(), "FATE_"));
+        let (service, fate) = (one.service().word(), one.fate().word());
         json!({ "service": service, "store": one.store, "fate": fate, "count": one.count, "ids": one.ids })
     };
     let target = match order.target.clone().unwrap_or_else(|| Target::Tenant.to_proto()).target {
         Some(Named::MemberId(id)) => json!({ "member_id": id }),
         Some(Named::ConversationId(id)) => json!({ "conversation_id": id }),
-        Some(Named::DocumentId(id)) => json!({ "document_id": id }),
+        Some(Named::ItemId(id)) => json!({ "item_id": id }),
         Some(Named::Entries(chosen)) => {
             json!({ "conversation_id": chosen.conversation_id, "entry_ids": chosen.entry_ids })
         }
@@ -103,7 +101,7 @@ fn document(tx: &Tx, order: &pb::Order) -> Value {
         "format": 1,
         "id": order.id,
         "tenant_id": tx.tenant().to_string(),
-        "kind": word(order.kind().as_str_name(), "ORDER_KIND_"),
+        "kind": order.kind().word(),
         "target": target,
         "reference": order.reference,
         "planner_id": order.planner_id,

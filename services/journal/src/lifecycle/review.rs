@@ -118,7 +118,7 @@ async fn conclude(
     target: &Target,
     id: Uuid,
 ) -> Result<pb::Order> {
-    governor.event(action, target.resource()).grant(id).record(&mut governor.tx).await?;
+    governor.event(action, target.resource()).related(id).record(&mut governor.tx).await?;
     if let Some(attempt) = attempt {
         attempt.record(&mut governor.tx, governor.id, Made::id(id)).await?;
     }

@@ -61,7 +61,7 @@ impl Target {
             Some(Given::Tenant(true)) => Self::Tenant,
             Some(Given::MemberId(id)) => Self::Member(ids::parse("target.member_id", &id)?),
             Some(Given::ConversationId(id)) => Self::Conversation(ids::parse("target.conversation_id", &id)?),
-            Some(Given::DocumentId(id)) => Self::Item(ids::parse("target.document_id", &id)?),
+            Some(Given::ItemId(id)) => Self::Item(ids::parse("target.item_id", &id)?),
             Some(Given::Entries(pb::ChosenEntries { conversation_id, sequences, entry_ids })) => Self::Entries(
                 ids::parse("conversation_id", &conversation_id)?,
                 sequences,
@@ -76,7 +76,7 @@ impl Target {
             Self::Tenant => Given::Tenant(true),
             Self::Member(id) => Given::MemberId(id.to_string()),
             Self::Conversation(id) => Given::ConversationId(id.to_string()),
-            Self::Item(id) => Given::DocumentId(id.to_string()),
+            Self::Item(id) => Given::ItemId(id.to_string()),
             Self::Entries(id, sequences, entries) => Given::Entries(pb::ChosenEntries {
                 conversation_id: id.to_string(),
                 sequences: sequences.clone(),

@@ -93,7 +93,7 @@ pub fn check(limits: &Limits, events: &mut [pb::ProjectEvent]) -> Result<()> {
             ("range", range.is_some() == (kind == Kind::Summary), "is required for a summary, and for no other kind"),
             ("range", range.is_none_or(is_bounded), "must be of 1 to 1,000 sequences, which start at 1"),
         ] {
-            holds.then_some(()).ok_or_else(|| Error::invalid(format!("events[{at}].{name}"), problem))?;
+            custody_runtime::limits::require(holds, format_args!("events[{at}].{name}"), problem)?;
         }
     }
     Ok(())
@@ -210,7 +210,7 @@ async fn lines(tx: &mut Tx, project: Uuid, events: &[pb::ProjectEvent]) -> Resul
     if found.len() < named.len() {
         let remedy =
             "an event that is updated or cited is not in the log; name one by the sequence that its append returned";
-        return Err(Error::new(Reason::SourceMissing, remedy));
+        return Err(Error::new(Reason::ReferenceMissing, remedy));
     }
     if updated.iter().any(|event| found[&event.updates].kind != event.kind) {
         return Err(Error::invalid("events.updates", "must name an event of the same kind"));
@@ -237,7 +237,7 @@ async fn sources_of(tx: &mut Tx, project: Uuid, range: pb::SummarizedRange, next
             covered.count,
             next - 1
         );
-        return Err(Error::new(Reason::SourceMissing, remedy));
+        return Err(Error::new(Reason::ReferenceMissing, remedy));
     }
     Ok(covered.ids)
 }

@@ -34,7 +34,10 @@ pub async fn add(
     );
     let place = place.fetch_one(&mut *tx).await?;
     if place.is_new {
-        event(&tx, Actor::Member(member), Action::ProjectAddMember, project.id).grant(place.id).record(&mut tx).await?;
+        event(&tx, Actor::Member(member), Action::ProjectAddMember, project.id)
+            .related(place.id)
+            .record(&mut tx)
+            .await?;
     }
     attempt.record(&mut tx, member.0, Made::id(place.id)).await?;
     tx.commit().await?;
@@ -63,7 +66,7 @@ pub async fn remove(
     let ended = ended.fetch_optional(&mut *tx).await?;
     if let Some(grant) = ended {
         let actor = if removed == Some(member) { Actor::Participant } else { Actor::Member(member) };
-        event(&tx, actor, Action::ProjectRemoveMember, project.id).grant(grant).record(&mut tx).await?;
+        event(&tx, actor, Action::ProjectRemoveMember, project.id).related(grant).record(&mut tx).await?;
     }
     attempt.record(&mut tx, member.0, ended.map(Made::id).unwrap_or_default()).await?;
     tx.commit().await?;

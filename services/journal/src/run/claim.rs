@@ -141,7 +141,7 @@ impl Claiming {
         .fetch_one(&mut **tx)
         .await?;
         let event = Event::new(tx, Actor::Worker(self.worker), Action::RunClaim, Resource::Run(RunId(run.id)));
-        event.grant(run.grant_id).count(run.attempt_count as usize + 1).record(tx).await?;
+        event.related(run.grant_id).count(run.attempt_count as usize + 1).record(tx).await?;
         Ok(Some((id, describe(tx, RunId(run.id), id, &token).await?)))
     }
 

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::Row;
 use crate::{
-    access::{claim::may_run, resource::Room},
+    access::{Room, claim::may_run},
     notification,
 };
 
@@ -66,7 +66,7 @@ pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<
         if task.is_some() { 0.0 } else { TURN_PATIENCE.as_secs_f64() },
     );
     let id = RunId(made.fetch_one(&mut **tx).await?);
-    Event::new(tx, actor, Action::RunStart, Resource::Run(id)).grant(new.grant).record(tx).await?;
+    Event::new(tx, actor, Action::RunStart, Resource::Run(id)).related(new.grant).record(tx).await?;
     Ok(Some(id))
 }
 
@@ -141,5 +141,5 @@ pub async fn end(tx: &mut Tx, run: &Row, how: End<'_>) -> Result<()> {
     if run.task_id.is_some() && state != RunState::Cancelled {
         notification::add(tx, run, state, class, text).await?;
     }
-    Event::new(tx, actor, action, Resource::Run(RunId(run.id))).grant(run.grant_id).record(tx).await
+    Event::new(tx, actor, action, Resource::Run(RunId(run.id))).related(run.grant_id).record(tx).await
 }

@@ -14,10 +14,7 @@ use custody_runtime::{
 
 use super::life::{self, NewRun};
 use crate::{
-    access::{
-        Contribute, Permit, Verdict,
-        resource::{self, Room},
-    },
+    access::{Contribute, Permit, Room, Verdict, resource},
     grant::Grant,
 };
 

@@ -81,7 +81,7 @@ pub async fn complete(ClaimPermit { mut tx, delegate }: ClaimPermit, completion:
         Some(time) => {
             queue_again(&mut tx, &run, class, time).await?;
             let event = Event::new(&tx, Actor::Worker(worker), Action::RunComplete, Resource::Run(delegate.run));
-            event.grant(run.grant_id).record(&mut tx).await?;
+            event.related(run.grant_id).record(&mut tx).await?;
         }
         None => life::end(&mut tx, &run, End::Completed { worker, class, text: &text }).await?,
     }

@@ -8,7 +8,7 @@ use custody_proto::{
 };
 use custody_redact::{Policy, Redacted};
 use custody_runtime::{
-    Error, Reason, Result,
+    Error, Result,
     audit::{Action, Actor, Event, Resource},
     ids::{self, ConversationId, MemberId, TaskId},
     limits::Limits,
@@ -120,7 +120,7 @@ pub async fn create(permit: MemberPermit<Act>, subject: &Subject, limits: &Limit
     .fetch_one(&mut *tx)
     .await?;
     let event = Event::new(&tx, Actor::Member(member), Action::TaskCreate, Resource::Task(TaskId(id)));
-    event.grant(grant).record(&mut tx).await?;
+    event.related(grant).record(&mut tx).await?;
     new.attempt.record(&mut tx, member.0, Made::id(id)).await?;
     let task = super::describe(&mut tx, id).await?;
     tx.commit().await?;
@@ -138,5 +138,5 @@ async fn check_quota(tx: &mut Tx, member: MemberId, most: usize) -> Result<()> {
         return Ok(());
     }
     let message = format!("this member has {most} scheduled or paused tasks; cancel one, or raise limits.member_tasks");
-    Err(Error::new(Reason::QuotaExceeded, message).with("limit", "limits.member_tasks").with("maximum", most))
+    Err(custody_runtime::limits::full(message, most).with("limit", "limits.member_tasks"))
 }

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::Row;
 use crate::{
-    access::resource::Room,
+    access::Room,
     run::life::{self, NewRun},
 };
 

@@ -9,7 +9,7 @@ impl TenantService for Journal {
     async fn create_tenant(&self, request: Request<pb::CreateTenantRequest>) -> Reply<pb::CreateTenantResponse> {
         let (operator, request) = (Workload::of(&request)?, request.into_inner());
         let name = operator.tenant("name", &request.name)?;
-        let administrator = Subject::parse("administrator", &request.administrator)?;
+        let administrator = Subject::parse("administrator_subject", &request.administrator_subject)?;
         let attempt = Attempt::new("CreateTenant", &request.request_id, &request)?;
         let tenant = super::create(&self.db, &operator, attempt, &name, &administrator).await?;
         Ok(Response::new(pb::CreateTenantResponse { tenant: Some(tenant) }))

@@ -23,7 +23,6 @@ use redis::aio::MultiplexedConnection;
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
-const POLL_WITH_VALKEY: Duration = Duration::from_secs(10);
 const POLL_WITHOUT_VALKEY: Duration = Duration::from_secs(1);
 const UNSENT_HINTS: usize = 4096;
 
@@ -67,13 +66,7 @@ pub struct Listener {
 }
 
 impl Wake {
-    pub fn start(
-        context: &Context,
-        watch_poll: Option<Duration>,
-        valkey: Option<Reloading<redis::Client>>,
-    ) -> anyhow::Result<Arc<Self>> {
-        let poll_with_valkey = watch_poll.unwrap_or(POLL_WITH_VALKEY);
-        anyhow::ensure!(poll_with_valkey >= POLL_WITHOUT_VALKEY, "service.watch_poll must be at least 1s");
+    pub fn start(context: &Context, poll_with_valkey: Duration, valkey: Option<Reloading<redis::Client>>) -> Arc<Self> {
         let (to_other_replicas, unsent) = mpsc::channel(UNSENT_HINTS);
         let wake = Arc::new(Self {
             bells: Mutex::default(),
@@ -87,7 +80,7 @@ impl Wake {
             let wake = wake.clone();
             metrics::flag("custody.valkey.linked", move || wake.is_linked());
         }
-        Ok(wake)
+        wake
     }
 
     /// Call it after the commit. It never waits.

@@ -5,7 +5,7 @@ use custody_proto::{
     timestamp,
 };
 use custody_runtime::{
-    Error, Result, ids,
+    Result, ids,
     limits::{Limits, within},
     paging::{Cursor, Pager},
     store::{
@@ -23,7 +23,7 @@ const MOST_EVENTS: usize = 64;
 pub fn check(limits: &Limits, given: &pb::Experience) -> Result<()> {
     let texts = [&given.attempt, &given.evidence, &given.lesson];
     within("experience", texts.iter().map(|text| text.len()).sum(), "event_bytes", limits.event_bytes)?;
-    within("experience.lesson", given.lesson.len(), "memory_bytes", limits.memory_bytes)?;
+    within("experience.lesson", given.lesson.len(), "memory_text_bytes", limits.memory_text_bytes)?;
     for (name, holds, problem) in [
         (".attempt", !given.attempt.trim().is_empty(), "is required"),
         (".outcome", given.outcome() != AttemptOutcome::Unspecified, "is required: success or failure"),
@@ -31,7 +31,7 @@ pub fn check(limits: &Limits, given: &pb::Experience) -> Result<()> {
         (".event_sequences", given.event_sequences.iter().all(|sequence| *sequence > 0), "must each be at least 1"),
         ("", !texts.iter().any(|text| text.contains('\0')), "must hold no NUL"),
     ] {
-        holds.then_some(()).ok_or_else(|| Error::invalid(format!("experience{name}"), problem))?;
+        custody_runtime::limits::require(holds, format_args!("experience{name}"), problem)?;
     }
     Ok(())
 }

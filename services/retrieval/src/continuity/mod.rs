@@ -33,10 +33,10 @@ pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()>
     sqlx::query!(
         "WITH unsalted AS (DELETE FROM retrieval.cache_salts WHERE tenant_id = $1 AND conversation_id = $2),
               undistilled AS (DELETE FROM retrieval.distillations WHERE tenant_id = $1 AND project_id = $2),
-              untried AS (DELETE FROM retrieval.experiences
-                          WHERE tenant_id = $1 AND project_id = $2 AND NOT ARRAY[tenant_id, member_id, conversation_id] && $3)
-         DELETE FROM retrieval.cache_items
-         WHERE tenant_id = $1 AND (conversation_id = $2 OR project_id = $2) AND NOT ARRAY[tenant_id, member_id, conversation_id] && $3",
+              untried AS (DELETE FROM retrieval.experiences t
+                          WHERE tenant_id = $1 AND project_id = $2 AND NOT retrieval.is_held(t, $3))
+         DELETE FROM retrieval.cache_items t
+         WHERE tenant_id = $1 AND (conversation_id = $2 OR project_id = $2) AND NOT retrieval.is_held(t, $3)",
         tx.tenant().0,
         deleted,
         held,

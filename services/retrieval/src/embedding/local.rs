@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
-use custody_runtime::{Error, Result, background::compute};
+use custody_runtime::{Error, Result, background::compute, load::Lines};
 use ort::{environment::Environment, session::Session, value::Tensor};
 use serde::Deserialize;
 use tokenizers::{EncodeInput, Tokenizer, TruncationParams};
@@ -49,6 +49,8 @@ pub struct Reranker(Network);
 struct Network {
     id: Arc<str>,
     session: Arc<Mutex<Session>>,
+    /// Tenants take turns, each with one text being read and one next.
+    lines: Lines,
     tokenizer: Arc<Tokenizer>,
 }
 
@@ -91,13 +93,14 @@ impl Network {
         };
         let session = Arc::new(Mutex::new(open().context("model.onnx")?));
         let digest = blake3::Hasher::new().update(&weights).update(&vocabulary).finalize().to_hex();
-        Ok(Self { id: digest[..16].into(), session, tokenizer: Arc::new(tokenizer) })
+        Ok(Self { id: digest[..16].into(), session, lines: Lines::new(2), tokenizer: Arc::new(tokenizer) })
     }
 
     async fn work<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Session, &Tokenizer) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
+        let _place = self.lines.wait().await;
         let (mut session, tokenizer) = (self.session.clone().lock_owned().await, self.tokenizer.clone());
         // The model's own message could quote the text.
         compute(move || work(&mut session, &tokenizer).map_err(|_| Error::internal("the model failed"))).await

@@ -61,7 +61,7 @@ impl IndexService for Retrieval {
         let (provider, resource) = match request.provider.clone() {
             Some(given) => {
                 let binding = ids::parse("provider.binding_id", &given.binding_id)?;
-                (Some(Provider::try_out(self, tenant, given).await?), Resource::Credential(binding))
+                (Some(Provider::try_out(self, tenant, given).await?), Resource::Binding(binding))
             }
             None => (None, Resource::Tenant),
         };

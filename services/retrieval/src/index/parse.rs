@@ -20,14 +20,14 @@ const MIB: usize = 1 << 20;
 pub struct Parsing {
     pub parsers: u8,
     #[serde(with = "humantime_serde")]
-    time: Duration,
+    timeout: Duration,
     memory_bytes: u64,
     text_bytes: usize,
 }
 
 impl Default for Parsing {
     fn default() -> Self {
-        Self { parsers: 2, time: Duration::from_secs(60), memory_bytes: 512 * MIB as u64, text_bytes: 32 * MIB }
+        Self { parsers: 2, timeout: Duration::from_secs(60), memory_bytes: 512 * MIB as u64, text_bytes: 32 * MIB }
     }
 }
 
@@ -35,8 +35,8 @@ impl Parsing {
     pub fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(self.parsers > 0, "service.documents.parsers must be at least 1");
         anyhow::ensure!(
-            !self.time.is_zero() && self.time.as_secs() <= 3600,
-            "service.documents.time must be more than zero and at most 1h"
+            !self.timeout.is_zero() && self.timeout.as_secs() <= 3600,
+            "service.documents.timeout must be more than zero and at most 1h"
         );
         anyhow::ensure!(self.memory_bytes >= 64 * MIB as u64, "service.documents.memory_bytes must be at least 64 MiB");
         anyhow::ensure!(
@@ -59,7 +59,7 @@ impl Parsing {
             let piece = peer::next("journal", &mut pieces).await.map_err(io::Error::other)?;
             Ok(piece.map(|piece| (piece.data, pieces)))
         });
-        let caps = Caps { time: self.time, memory_bytes: self.memory_bytes, text_bytes: self.text_bytes };
+        let caps = Caps { time: self.timeout, memory_bytes: self.memory_bytes, text_bytes: self.text_bytes };
         let media_type = document.version.as_ref().map_or("", |version| &version.media_type);
         match custody_extract::extract(child, caps, &document.title, media_type, data)
             .await

@@ -37,7 +37,7 @@ const OPENING_BYTES: usize = 280;
 pub struct Capture {
     project: Uuid,
     /// The version of the settings that they were made under.
-    version: i64,
+    revision: i64,
     /// Each with its entry's sequence.
     candidates: Vec<(i64, New)>,
 }
@@ -58,16 +58,16 @@ impl Capture {
         }
         let since = since.max(page.project_time.and_then(date_time).unwrap_or(since));
         let policy = rooted(rules, &retrieval.journal.roots(tenant, project).await?)?.derived;
-        let most = if settings.capture_transcripts { retrieval.limits.memory_bytes } else { OPENING_BYTES };
+        let most = if settings.capture_transcripts { retrieval.limits.memory_text_bytes } else { OPENING_BYTES };
         let candidates = compute(move || candidates(conversation, &page, &policy, since, most)).await?;
-        Ok(Some(Self { project, version: settings.version, candidates })
+        Ok(Some(Self { project, revision: settings.revision, candidates })
             .filter(|capture| !capture.candidates.is_empty()))
     }
 
     /// The project's scope is locked.
     async fn store(self, tx: &mut Tx, conversation: Uuid) -> Result<()> {
         let now = settings::load(tx, self.project).await?.0;
-        if now.version != self.version && !(now.capture && now.capture_transcripts) {
+        if now.revision != self.revision && !(now.capture && now.capture_transcripts) {
             return Err(settings::stale());
         }
         let captured = sqlx::query_scalar!(

@@ -38,7 +38,7 @@ pub struct Draft {
 
 /// `field` is the memory's path in its request. Its text may still be missing.
 pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
-    within(format_args!("{field}.text"), memory.text.len(), "memory_bytes", limits.memory_bytes)?;
+    within(format_args!("{field}.text"), memory.text.len(), "memory_text_bytes", limits.memory_text_bytes)?;
     within(format_args!("{field}.title"), memory.title.len(), "name_bytes", limits.name_bytes)?;
     let is_line = |text: &str| !text.contains(char::is_control);
     let is_tag = |tag: &String| (1..=TAG_BYTES).contains(&tag.trim().len()) && is_line(tag);
@@ -66,7 +66,7 @@ pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
         ("source_entries", memory.source_entries.len() <= MOST_SOURCES, "must be at most 128"),
         ("source_memory_ids", memory.source_memory_ids.len() <= MOST_SOURCES, "must be at most 128"),
     ] {
-        holds.then_some(()).ok_or_else(|| Error::invalid(format!("{field}.{name}"), problem))?;
+        custody_runtime::limits::require(holds, format_args!("{field}.{name}"), problem)?;
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ pub struct Filter {
     importance: [Option<f64>; 2],
     conversation: Option<Uuid>,
     created: [Option<DateTime<Utc>>; 2],
-    idle_since: Option<DateTime<Utc>>,
+    idle_since_time: Option<DateTime<Utc>>,
 }
 
 struct Found {
@@ -54,7 +54,7 @@ impl Filter {
                 "must have at most 256 values, and no NUL",
             ),
         ] {
-            holds.then_some(()).ok_or_else(|| Error::invalid(field, problem))?;
+            custody_runtime::limits::require(holds, field, problem)?;
         }
         Ok(Some(Self {
             metadata: Some(&given.metadata)
@@ -63,7 +63,7 @@ impl Filter {
             importance,
             conversation: ids::parse_optional("filter.conversation_id", &given.conversation_id)?,
             created: [time("filter.start_time", given.start_time)?, time("filter.end_time", given.end_time)?],
-            idle_since: time("filter.idle_since", given.idle_since)?,
+            idle_since_time: time("filter.idle_since_time", given.idle_since_time)?,
             types: given.types,
             tags: given.tags.iter().map(|tag| tag.trim().to_owned()).collect(),
         }))
@@ -113,7 +113,7 @@ impl Filter {
             self.conversation,
             self.created[0],
             self.created[1],
-            self.idle_since,
+            self.idle_since_time,
         );
         Ok(found.fetch_all(&mut **tx).await?)
     }

@@ -134,7 +134,8 @@ pub async fn merge(permit: &Permit, mut request: pb::MergeMemoriesRequest) -> Re
     }
     let (limits, policy) = (&permit.retrieval.limits, permit.policy().await?);
     request.text =
-        custody_runtime::text::body(&policy, "text", &request.text, "memory_bytes", limits.memory_bytes)?.into_string();
+        custody_runtime::text::body(&policy, "text", &request.text, "memory_text_bytes", limits.memory_text_bytes)?
+            .into_string();
     let (attempt, mut tx) = (Attempt::new("MergeMemories", &request.request_id, &request)?, permit.lock().await?);
     if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
         return made.first_id();

@@ -65,14 +65,14 @@ pub async fn update(permit: &Permit, attempt: Attempt, mut given: MemorySettings
         ("link_similarity", (0.0..=1.0).contains(&given.link_similarity), "must be from 0 to 1"),
         ("capture", permit.is_project() || !given.capture, "is only for a project"),
     ] {
-        holds.then_some(()).ok_or_else(|| Error::invalid(format!("settings.{field}"), problem))?;
+        custody_runtime::limits::require(holds, format_args!("settings.{field}"), problem)?;
     }
     let mut tx = permit.lock().await?;
     let before = load(&mut tx, permit.scope).await?.0;
     if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
         return Ok(before);
     }
-    given.version = if given.version == before.version { before.version + 1 } else { return Err(stale()) };
+    given.revision = if given.revision == before.revision { before.revision + 1 } else { return Err(stale()) };
     sqlx::query!(
         "INSERT INTO retrieval.memory_settings AS s (scope_id, settings, capture_time) VALUES ($1, $2, statement_timestamp())
          ON CONFLICT (tenant_id, scope_id) DO UPDATE
@@ -83,7 +83,7 @@ pub async fn update(permit: &Permit, attempt: Attempt, mut given: MemorySettings
     )
     .execute(&mut *tx)
     .await?;
-    permit.event(&tx, Action::MemoryConfigure).count(given.version as usize).record(&mut tx).await?;
+    permit.event(&tx, Action::MemoryConfigure).count(given.revision as usize).record(&mut tx).await?;
     attempt.record(&mut tx, permit.member.0, Made::default()).await?;
     permit.commit(tx).await.map(|()| given)
 }

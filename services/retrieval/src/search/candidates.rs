@@ -60,6 +60,11 @@ impl Survey {
         self.small.is_empty() && self.large.is_empty()
     }
 
+    /// Whether keywords are looked up in less time than a query takes to embed, so that a second connection gains nothing.
+    pub fn is_quick(&self, retrieval: &Retrieval) -> bool {
+        self.passages <= retrieval.tuning.exact_passages as f64
+    }
+
     /// For one scope. A graph misses rows under a narrow filter, so it is then scanned exactly.
     pub fn narrow_to(&mut self, sequences: Vec<i64>) {
         self.small.append(&mut self.large);

@@ -8,7 +8,11 @@ use custody_proto::{
     retrieval::v1::{self as pb, hit::Source},
     timestamp,
 };
-use custody_runtime::{Result, caller::Principal, store::column};
+use custody_runtime::{
+    Result,
+    caller::Principal,
+    store::{Tx, column},
+};
 use uuid::Uuid;
 
 use super::rank::Key;
@@ -20,6 +24,8 @@ pub struct Checker<'a> {
     caller: &'a Principal,
     readable: &'a Readable,
     room_id: &'a str,
+    /// The first read takes it, so it has ended before the journal is asked.
+    open: Option<Tx>,
     stored: HashMap<Key, Stored>,
     allowed: HashMap<Key, pb::Hit>,
     pub refused_any: bool,
@@ -34,16 +40,27 @@ struct Stored {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(retrieval: &'a Retrieval, caller: &'a Principal, readable: &'a Readable, room_id: &'a str) -> Self {
+    pub fn new(
+        retrieval: &'a Retrieval,
+        caller: &'a Principal,
+        readable: &'a Readable,
+        room_id: &'a str,
+        open: Option<Tx>,
+    ) -> Self {
         Self {
             retrieval,
             caller,
             readable,
             room_id,
+            open,
             stored: HashMap::new(),
             allowed: HashMap::new(),
             refused_any: false,
         }
+    }
+
+    async fn begin(&mut self) -> Result<Tx> {
+        super::resume(&self.retrieval.db, self.readable.tenant, self.open.take()).await
     }
 
     pub async fn load(&mut self, mut keys: Vec<Key>) -> Result<()> {
@@ -51,7 +68,7 @@ impl<'a> Checker<'a> {
         if keys.is_empty() {
             return Ok(());
         }
-        let mut tx = self.retrieval.db.begin_by_index(self.readable.tenant).await?;
+        let mut tx = self.begin().await?;
         let rows = sqlx::query!(
             "SELECT p.scope_id, p.sequence, p.part, p.label, p.text, p.length, p.entry_id, p.time, p.place
              FROM unnest($2::uuid[], $3::bigint[], $4::integer[]) AS wanted (scope_id, sequence, part),
@@ -97,9 +114,7 @@ impl<'a> Checker<'a> {
     async fn check_memories(&mut self, keys: Vec<Key>) -> Result<()> {
         let Some(scope) = self.readable.memories.filter(|_| !keys.is_empty()) else { return Ok(()) };
         let sequences = column(&keys, |key| key.sequence);
-        let rows =
-            memory::Row::indexed(&mut self.retrieval.db.begin_by_index(self.readable.tenant).await?, scope, &sequences)
-                .await?;
+        let rows = memory::Row::indexed(&mut self.begin().await?, scope, &sequences).await?;
         for row in memory::screen(self.retrieval, self.caller, self.room_id, rows).await? {
             let (sequence, memory) = (row.sequence, row.into_proto()?);
             for key in keys.iter().filter(|key| Some(key.sequence) == sequence) {
@@ -162,7 +177,7 @@ impl Stored {
                     sequence: key.sequence,
                     entry_id,
                     speaker: label,
-                    time,
+                    occur_time: time,
                 };
                 (title, Source::Message(source))
             }

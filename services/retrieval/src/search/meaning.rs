@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Result, deadline, ids::TenantId, redaction::Rules};
+use custody_runtime::{Result, background::detach, deadline, ids::TenantId, redaction::Rules};
 use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
@@ -28,7 +28,7 @@ pub struct HeadStart {
 impl HeadStart {
     pub fn new(encoder: Encoder, text: &str) -> Self {
         let read = text.to_owned();
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { encoder.embed(read).await.ok() }));
+        let task = AbortOnDropHandle::new(detach(async move { encoder.embed(read).await.ok() }));
         Self { text: text.to_owned(), vector: task.map(|ended| ended.ok().flatten()).boxed().shared() }
     }
 }

@@ -11,7 +11,9 @@ mod wait;
 
 use std::{
     collections::{BTreeSet, HashSet},
+    pin::pin,
     sync::Arc,
+    time::Duration,
 };
 
 use custody_proto::retrieval::v1::{self as pb, SearchMode, hit::Source};
@@ -19,8 +21,10 @@ use custody_redact::without_markers;
 use custody_runtime::{
     Error, Reason, Result,
     caller::Principal,
+    ids::TenantId,
     limits::{Limits, not_negative, within},
     redaction::Rules,
+    store::{Db, Tx},
 };
 
 use self::{
@@ -30,7 +34,13 @@ use self::{
     meaning::HeadStart,
     rank::{Candidate, Key, Ranking},
 };
-use crate::{Retrieval, embedding::Reranker, journal::Readable, memory::Filter, terms::query_terms};
+use crate::{
+    Retrieval,
+    embedding::{Reranker, Vector},
+    journal::Readable,
+    memory::Filter,
+    terms::query_terms,
+};
 
 const DEFAULT_HITS: usize = 10;
 /// How many passages each kind of evidence puts forward. A memory has no neighbours to gain from, so it takes fewer.
@@ -39,6 +49,8 @@ const MEMORY_CANDIDATES: usize = 200;
 /// How many of the best messages are read, for their speakers, times and lengths.
 const SHORTLIST: usize = 100;
 const RERANKED: usize = 30;
+/// How long a search keeps its connection while it waits for its query's vector.
+const CONNECTION_PATIENCE: Duration = Duration::from_millis(10);
 
 /// What both search RPCs ask.
 pub struct Query {
@@ -102,7 +114,7 @@ pub async fn search(
     let (mut filter, everything) = (filter, Filter::default());
     let (mut hits, found) = loop {
         let mut found = gather(retrieval, readable, query, &text, rules.clone(), filter).await?;
-        let mut checker = Checker::new(retrieval, caller, readable, &query.room_id);
+        let mut checker = Checker::new(retrieval, caller, readable, &query.room_id, found.open.take());
         let most = if query.reranker.is_some() { query.limit.max(RERANKED) } else { query.limit };
         let hits = choose(&mut found.ranking, &mut checker, &Cues::of(&text), most).await?;
         // Memories that have expired are still in the index, and can crowd out the others. A filter leaves them out.
@@ -136,6 +148,8 @@ struct Found {
     ranking: Ranking,
     mode: SearchMode,
     matches_a_memory: bool,
+    /// For the first read of the hits.
+    open: Option<Tx>,
 }
 
 async fn gather(
@@ -156,30 +170,64 @@ async fn gather(
             ranking: Ranking::default(),
             mode: served_mode(query.mode, embedding.is_some()),
             matches_a_memory: false,
+            open: None,
         });
     }
     let most = if readable.is_only_memories() { MEMORY_CANDIDATES.max(query.limit) } else { CANDIDATES };
     if let Some((filter, scope)) = filter.zip(readable.memories) {
         survey.narrow_to(filter.sequences(&mut tx, scope).await?);
     }
-    // The transaction ends with this half, so no connection waits for a provider, or for the other half's connection.
-    let by_keyword = async {
-        let mut tx = tx;
-        survey.by_keyword(&mut tx, query_terms(text), most).await
-    };
-    let by_meaning = async {
+    let vector = async {
         let Some(embedding) = &embedding else { return Ok(None) };
-        let vector = meaning::of(retrieval, readable.tenant, &rules, embedding, text, query.head_start.as_ref());
-        let Some(vector) = vector.await? else { return Ok(None) };
-        let mut tx = db.begin_by_index(tenant).await?;
-        survey.by_meaning(&mut tx, embedding.model(), &vector, most).await.map(Some)
+        let vector = meaning::of(retrieval, tenant, &rules, embedding, text, query.head_start.as_ref()).await?;
+        Ok(vector.map(|vector| (embedding.model(), vector)))
     };
-    let (matches, by_meaning) = tokio::try_join!(by_keyword, by_meaning)?;
+    let (matches, (by_meaning, open)) = if survey.is_quick(retrieval) {
+        let matches = survey.by_keyword(&mut tx, query_terms(text), most).await?;
+        (matches, nearest(db, tenant, Some(tx), &survey, vector, most).await?)
+    } else {
+        // Each half's transaction ends with it, so no connection waits for the other half.
+        let by_keyword = async {
+            let mut tx = tx;
+            survey.by_keyword(&mut tx, query_terms(text), most).await
+        };
+        let by_meaning = async { Ok((nearest(db, tenant, None, &survey, vector, most).await?.0, None)) };
+        tokio::try_join!(by_keyword, by_meaning)?
+    };
     let matches_a_memory = matches.iter().any(|one| Some(one.key.scope) == readable.memories);
     let mode = served_mode(query.mode, by_meaning.is_some());
     let matches = if mode == SearchMode::Vector { Vec::new() } else { matches };
     let ranking = Ranking::new(matches, by_meaning.unwrap_or_default(), survey.conversations);
-    Ok(Found { ranking, mode, matches_a_memory })
+    Ok(Found { ranking, mode, matches_a_memory, open })
+}
+
+/// `None` if the query gets no vector. It hands on the transaction that it ends with.
+async fn nearest(
+    db: &Db,
+    tenant: TenantId,
+    open: Option<Tx>,
+    survey: &Survey,
+    vector: impl Future<Output = Result<Option<(&str, Vector)>>>,
+    most: usize,
+) -> Result<(Option<Vec<Candidate>>, Option<Tx>)> {
+    let mut vector = pin!(vector);
+    let (vector, open) = match tokio::time::timeout(CONNECTION_PATIENCE, &mut vector).await {
+        Ok(vector) => (vector?, open),
+        Err(_) => {
+            drop(open);
+            (vector.await?, None)
+        }
+    };
+    let Some((model, vector)) = vector else { return Ok((None, open)) };
+    let mut tx = resume(db, tenant, open).await?;
+    Ok((Some(survey.by_meaning(&mut tx, model, &vector, most).await?), Some(tx)))
+}
+
+async fn resume(db: &Db, tenant: TenantId, open: Option<Tx>) -> Result<Tx> {
+    match open {
+        Some(tx) => Ok(tx),
+        None => db.begin_by_index(tenant).await,
+    }
 }
 
 /// The index may be behind, so what the journal refuses is struck out and the rest ranked again.

@@ -13,7 +13,7 @@ const CHUNKS_AT_ONCE: u64 = 200_000;
 pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
     let (held, mut tx) = (service.journal.held(workspace.tenant).await?, workspace.lock(&service.db).await?);
     let is_held = sqlx::query_scalar!(
-        r#"SELECT ARRAY[tenant_id, member_id, conversation_id] && $2 AS "held!" FROM sandbox_snapshot.workspaces WHERE id = $1"#,
+        r#"SELECT sandbox_snapshot.is_held(w, $2) AS "held!" FROM sandbox_snapshot.workspaces w WHERE id = $1"#,
         workspace.id,
         &held,
     );

@@ -55,8 +55,8 @@ async fn run(
 }
 
 async fn converse(save: &mut Save, requests: &mut Requests, out: &mut Outgoing<pb::SaveResponse>) -> Result<Snapshot> {
-    let most_bytes = save.service.settings.quota.snapshot_bytes as i64;
-    out.send(answer(Answer::Begun(Begun { parent_is_whole: save.lease.parent_is_whole, most_bytes }))).await?;
+    let max_bytes = save.service.settings.quota.snapshot_bytes as i64;
+    out.send(answer(Answer::Begun(Begun { parent_is_whole: save.lease.parent_is_whole, max_bytes }))).await?;
     loop {
         let ended = || Error::new(Reason::RequestMalformed, "the stream ended before `finish`, so nothing was saved");
         match save.service.patience.receive(requests).await?.ok_or_else(ended)?.step {

@@ -4,7 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
     fmt,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use custody_proto::audit::v1::Action;
@@ -18,8 +18,19 @@ pub struct Append {
     pub acknowledged: Option<(Instant, i64)>,
 }
 
+/// Each is answered by another service.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Entries,
+    Workspace,
+    Search,
+}
+
+pub const WAYS: [Way; 3] = [Way::Entries, Way::Workspace, Way::Search];
+
 pub struct GuestRead {
     pub chat: String,
+    pub way: Way,
     pub began: Instant,
     pub succeeded: bool,
 }
@@ -31,6 +42,7 @@ pub struct History {
     pub watched: RefCell<BTreeMap<String, Vec<String>>>,
     /// The texts of the memories that were saved and not deleted.
     pub memories: RefCell<Vec<String>>,
+    pub deleted_memories: Cell<usize>,
     /// The conversations that were shared with the guest, and when each one's revocation was acknowledged.
     pub shared: RefCell<Vec<(String, Option<Instant>)>>,
     pub reads: RefCell<Vec<GuestRead>>,
@@ -40,17 +52,34 @@ pub struct History {
     pub snapshots: RefCell<Vec<(String, u64)>>,
     /// The arguments of the outside writes that were answered.
     pub sent: RefCell<Vec<String>>,
+    /// The outside writes whose outcome the broker could not know.
+    pub settled: Cell<usize>,
+    /// The trail's, from halfway through the faults.
+    pub checkpoint: RefCell<String>,
     pub failed_calls: Cell<usize>,
-    has_ended: Cell<bool>,
+    end: Cell<Option<Instant>>,
 }
 
 impl History {
     pub fn end(&self) {
-        self.has_ended.set(true);
+        self.end.set(Some(Instant::now()));
     }
 
     pub fn has_ended(&self) -> bool {
-        self.has_ended.get()
+        self.end.get().is_some()
+    }
+
+    /// Whether a conversation's watch has yet to deliver an entry that was acknowledged before the end.
+    pub fn watch_is_behind(&self, chat: &str) -> bool {
+        let (delivered, appends) = (self.watched.borrow().get(chat).map_or(0, Vec::len) as i64, self.appends.borrow());
+        let mut acknowledged =
+            appends.iter().filter(|append| append.chat == chat).filter_map(|append| append.acknowledged);
+        acknowledged.any(|(time, sequence)| Some(time) < self.end.get() && sequence > delivered)
+    }
+
+    /// A watch goes on after the end until it has caught up, or has had ample time to.
+    pub fn needs_watch(&self, chat: &str) -> bool {
+        self.end.get().is_none_or(|end| end.elapsed() < Duration::from_secs(45) && self.watch_is_behind(chat))
     }
 
     fn counts(&self) -> [(&str, usize); 8] {
@@ -81,6 +110,6 @@ impl History {
 impl fmt::Display for History {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.counts().iter().try_for_each(|(name, count)| write!(formatter, "{count} {name}, "))?;
-        write!(formatter, "{} failed calls", self.failed_calls.get())
+        write!(formatter, "{} of unknown outcome, {} failed calls", self.settled.get(), self.failed_calls.get())
     }
 }

@@ -20,8 +20,14 @@ async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach
     let faults = Fault::draw(&mut StdRng::seed_from_u64(seed), count as usize);
 
     let disturb = async {
-        for together in &faults {
+        for (at, together) in faults.iter().enumerate() {
             history.shows_progress().await?;
+            if at == faults.len() / 2 {
+                let signed = async || {
+                    Ok(rig.tenant.governance().get_checkpoint().await.ok().filter(|one| !one.checkpoint.is_empty()))
+                };
+                history.checkpoint.replace(eventually("there is a checkpoint", signed).await?.checkpoint);
+            }
             println!("{together:?}");
             faults::inflict(&rig, together).await?;
         }
@@ -31,6 +37,10 @@ async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach
     };
     tokio::try_join!(disturb, workload::run(&rig, &history, seed))?;
     println!("seed {seed}, {count} faults: {history}");
+    assert!(rig.links.iter().all(Link::has_been_used), "a store was reached around its link");
+    for way in history::WAYS {
+        assert!(history.reads.borrow().iter().any(|read| read.way == way && read.succeeded), "{way:?} never succeeded");
+    }
 
     for promise in Promise::ALL {
         assert_eq!(promise.breaches(&rig, &history).await?, [""; 0], "{promise:?}, with seed {seed}");

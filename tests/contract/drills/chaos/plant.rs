@@ -1,41 +1,51 @@
-//! Breaches that are made on purpose, in the real stores, for the checker to catch.
+//! Breaches that are made on purpose, in the real stores and logs or in what a watch delivered, for the checker to catch.
 
-use custody_proto::audit::v1::Action;
+use std::{fs::File, io::Write};
+
+use custody_proto::audit::v1::{Action, Outcome};
 use custody_tests::*;
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 
 use super::{
-    history::History,
+    history::{History, Way},
     promises::Promise,
     rig::{Rig, SECRET},
-    workload::Caller,
+    workload::{CONTENT, Caller},
 };
 
 #[derive(Clone, Copy, Debug)]
 pub enum Plant {
     WrongPosting,
+    OrphanPosting,
     SwappedEntries,
     RepeatedEntry,
+    SilentWatch,
     LostMemory,
     RevivedGrant,
     ChangedEvent,
     LostEvent,
+    RepeatedEvent,
     DamagedPack,
     SecondSending,
+    LoggedContent,
     StoredSecret,
 }
 
-pub const ALL: [Plant; 10] = [
+pub const ALL: [Plant; 14] = [
     Plant::WrongPosting,
+    Plant::OrphanPosting,
     Plant::SwappedEntries,
     Plant::RepeatedEntry,
+    Plant::SilentWatch,
     Plant::LostMemory,
     Plant::RevivedGrant,
     Plant::ChangedEvent,
     Plant::LostEvent,
+    Plant::RepeatedEvent,
     Plant::DamagedPack,
     Plant::SecondSending,
+    Plant::LoggedContent,
     Plant::StoredSecret,
 ];
 
@@ -50,14 +60,18 @@ impl Plant {
             Self::RevivedGrant => "after its revocation",
             Self::ChangedEvent => "does not verify",
             Self::DamagedPack => "does not restore",
-            Self::StoredSecret => "holds a canary",
+            Self::OrphanPosting => "has no passage",
+            Self::SilentWatch => "fell silent",
+            Self::RepeatedEvent => "CallSend has",
+            Self::LoggedContent => ".log holds a canary",
+            Self::StoredSecret => "postgres/",
         }
     }
 
     /// Returns the promise that it breaks.
     pub async fn commit(self, rig: &Rig, history: &History) -> Result<Promise> {
         let (chat, revoked) = (history.workspace.borrow().clone(), history.shared.borrow().last().cloned().unwrap().0);
-        let (caller, of_chat) = (Caller { rig, history }, format!("conversation_id = '{chat}'"));
+        let (caller, of_chat) = (Caller::new(rig, history), format!("conversation_id = '{chat}'"));
         let (promise, statement) = match self {
             Self::WrongPosting => (
                 Promise::TheIndexEqualsARebuild,
@@ -81,9 +95,34 @@ impl Plant {
             }
             Self::RevivedGrant => {
                 rig.owner.share_conversation(&revoked, "guest", Role::Viewer).await?;
-                return caller.read(0, 0).await.map(|()| Promise::NoReadFollowsARevocation);
+                return caller.read(0, Way::Entries).await.map(|()| Promise::NoReadFollowsARevocation);
             }
-            Self::ChangedEvent => (Promise::TheTreeVerifies, "UPDATE audit.events SET count = 9 WHERE position = 1".into()),
+            Self::ChangedEvent => (Promise::TheTreeVerifies, format!(
+                "UPDATE audit.events SET count = 9 WHERE id = (SELECT id FROM audit.events WHERE tenant_id = '{}' ORDER BY position DESC LIMIT 1)",
+                rig.tenant.id
+            )),
+            Self::RepeatedEvent => (
+                Promise::EachChangeHasOneEvent,
+                format!(
+                    "INSERT INTO audit.events SELECT copy.* FROM audit.events e,
+                     jsonb_populate_record(e, jsonb_build_object('id', gen_random_uuid(), 'position', e.position + 1000000)) AS copy
+                     WHERE e.action = {} AND e.outcome = {} LIMIT 1",
+                    Action::CallSend as i32,
+                    Outcome::Done as i32
+                ),
+            ),
+            Self::OrphanPosting => (
+                Promise::TheIndexEqualsARebuild,
+                format!("INSERT INTO retrieval.postings VALUES ('{}', '{chat}', 'stray', 0, 0, 1, 1)", rig.tenant.id),
+            ),
+            Self::SilentWatch => {
+                history.watched.borrow_mut().values_mut().for_each(|labels| labels.truncate(labels.len() / 2));
+                return Ok(Promise::WritesAreThereOnceAndInOrder);
+            }
+            Self::LoggedContent => {
+                write!(File::options().append(true).open(rig.fleet.log_path(JOURNAL))?, "{CONTENT}")?;
+                return Ok(Promise::NoCanaryLeaks);
+            }
             Self::LostEvent => (
                 Promise::EachChangeHasOneEvent,
                 format!("DELETE FROM audit.events WHERE action = {} AND resource_id = '{revoked}'", Action::ConversationUnshare as i32),
@@ -96,7 +135,12 @@ impl Plant {
                 }
                 return Ok(Promise::EverySnapshotRestores);
             }
-            Self::SecondSending => return caller.send(0).await.map(|()| Promise::NoOutsideWriteIsSentTwice),
+            Self::SecondSending => {
+                // The first round's write may never have been sent, and one of unknown outcome can hold up this one.
+                let is_repeated = || rig.api.seen().iter().filter(|seen| seen.body.contains("bolt-0-")).count() > 1;
+                eventually("it is sent again", async || caller.send(0).await.map(|()| is_repeated().then_some(()))).await?;
+                return Ok(Promise::NoOutsideWriteIsSentTwice);
+            }
             Self::StoredSecret => {
                 (Promise::NoCanaryLeaks, format!("UPDATE journal.conversations SET title = '{SECRET}' WHERE id = '{chat}'"))
             }

@@ -48,10 +48,7 @@ impl Promise {
             Self::WritesAreThereOnceAndInOrder => writes(rig, history).await,
             Self::NoReadFollowsARevocation => Ok(revocations(history)),
             Self::EachChangeHasOneEvent => events(rig, history).await,
-            Self::TheTreeVerifies => {
-                let verified = rig.fleet.run(&["audit", "verify", "--operator", "--tenant", &rig.tenant.name]).await;
-                Ok(Vec::from_iter(verified.err().map(|error| format!("the tree does not verify: {error}"))))
-            }
+            Self::TheTreeVerifies => tree(rig, history).await,
             Self::TheIndexEqualsARebuild => index(rig).await,
             Self::EverySnapshotRestores => snapshots(rig, history).await,
             Self::NoOutsideWriteIsSentTwice => Ok(outside_writes(rig, history)),
@@ -98,6 +95,9 @@ async fn writes(rig: &Rig, history: &History) -> Result<Vec<String>> {
         if history.watched.borrow().get(&chat).is_some_and(|watched| !labels.starts_with(watched)) {
             breaches.push(format!("a watch of {chat} delivered other entries"));
         }
+        if history.watched.borrow().contains_key(&chat) && history.watch_is_behind(&chat) {
+            breaches.push(format!("a watch of {chat} fell silent"));
+        }
     }
     Ok(breaches)
 }
@@ -116,16 +116,34 @@ async fn events(rig: &Rig, history: &History) -> Result<Vec<String>> {
     let mut events = rig.tenant.events(Default::default(), 1).await?;
     events.retain(|event| event.outcome() == Outcome::Done);
 
+    // A receipt leaves RESERVED and NOT_SENT, and gets its event, in one transaction before its call is sent.
+    let sendings =
+        rig.fleet.select("SELECT id FROM credential_broker.receipts WHERE status NOT IN (1, 5)").await?.len();
+
     let (audited, named) = (history.audited.borrow(), |action: Action, id: &str| format!("{action:?} of {id}"));
     let expected = audited.iter().map(|(action, id)| named(*action, id)).collect();
     let about = events.iter().filter(|event| audited.iter().any(|(_, id)| *id == event.resource_id));
     let mut breaches =
         once_each(expected, about.map(|event| named(event.action(), &event.resource_id)).collect(), |_| false);
-    // A call that is killed between its event and its sending has an event too.
-    if events.iter().filter(|event| event.action() == Action::CallSend).count() < rig.api.seen().len() {
-        breaches.push("an outside write has no event".into());
+    let sendings = sendings.max(rig.api.seen().len());
+    for (action, count) in [(Action::MemoryDelete, history.deleted_memories.get()), (Action::CallSend, sendings)] {
+        let found = events.iter().filter(|event| event.action() == action).count();
+        breaches.extend((found != count).then(|| format!("{action:?} has {found} events, and not {count}")));
     }
     Ok(breaches)
+}
+
+/// All of it must be signed, and agree with the checkpoint from halfway.
+async fn tree(rig: &Rig, history: &History) -> Result<Vec<String>> {
+    let of_tenant = format!("WHERE tenant_id = '{}'", rig.tenant.id);
+    let count = rig.fleet.select(&format!("SELECT count(*) FROM audit.events {of_tenant}")).await?.remove(0);
+    let signed = format!("SELECT size FROM audit.trees {of_tenant} AND checkpoint_size >= {count}");
+    eventually("a checkpoint covers every event", async || Ok(rig.fleet.select(&signed).await?.pop())).await?;
+    let pinned = rig.fleet.dir().join("pinned-checkpoint");
+    fs::write(&pinned, &*history.checkpoint.borrow())?;
+    let verify =
+        ["audit", "verify", "--operator", "--tenant", &rig.tenant.name, "--checkpoint", pinned.to_str().unwrap()];
+    Ok(Vec::from_iter(rig.fleet.run(&verify).await.err().map(|error| format!("the tree does not verify: {error}"))))
 }
 
 /// A rebuild numbers memories afresh, so a passage goes by its scope and text.
@@ -138,12 +156,21 @@ async fn index(rig: &Rig) -> Result<Vec<String>> {
                     FROM retrieval.passages p LEFT JOIN retrieval.vectors v USING (tenant_id, scope_id, sequence, part)
                     UNION ALL SELECT (id, passage_count, total_length)::text FROM retrieval.scopes WHERE passage_count > 0";
     let current = async || {
-        rig.tenant.indexed().await?;
+        // A long drill leaves more to embed than one wait allows for, so it waits for as long as the work moves.
+        let mut before = None;
+        while let Err(error) = rig.tenant.indexed().await {
+            let now = Some(rig.tenant.operator.get_index_status(&rig.tenant.name).await?);
+            anyhow::ensure!(now != before, "{error}: {now:?}");
+            before = now;
+        }
         rig.fleet.select(passages).await
     };
     let kept = current().await?;
+    let orphans = "SELECT term || ' has no passage' FROM retrieval.postings
+                   LEFT JOIN retrieval.passages p USING (tenant_id, scope_id, sequence, part) WHERE p.text IS NULL";
+    let orphans = rig.fleet.select(orphans).await?;
     rig.tenant.operator.rebuild_index(&rig.tenant.name).await?;
-    Ok(once_each(current().await?, kept, |_| false))
+    Ok([orphans, once_each(current().await?, kept, |_| false)].concat())
 }
 
 async fn snapshots(rig: &Rig, history: &History) -> Result<Vec<String>> {

@@ -18,9 +18,9 @@ pub struct Rig {
     pub api: api::Api,
     /// An outside write, with a remembered secret.
     pub write: bpb::ReserveCallRequest,
-    /// Both call through the balancers.
     pub owner: Member,
-    pub guest: Member,
+    /// With the balancers' addresses.
+    gateway: Config,
 }
 
 pub fn replicas() -> Vec<Process> {
@@ -62,8 +62,18 @@ impl Rig {
         let write = desk.request("createItem", using(&desk.remember(bearer(SECRET)).await?));
         let Desk { tenant, api, .. } = desk;
         let Config { ca, certificate, key, .. } = fleet.config("gateway");
-        let gateway = Client::connect(&Config::new(urls, ca, certificate, key))?.with_timeout(Duration::from_secs(10));
-        let (owner, guest) = (gateway.member(&tenant.name, "owner")?, gateway.member(&tenant.name, "guest")?);
-        Ok(Self { fleet, links, tenant, api, write, owner, guest })
+        // So that faults fall between a write's sending and its answer.
+        api.delay(Duration::from_millis(400));
+        let gateway = Config::new(urls, ca, certificate, key);
+        Ok(Self { fleet, links, owner: connect(&gateway, &tenant, "owner")?, tenant, api, write, gateway })
     }
+
+    /// On connections of their own, so that callers are at different replicas at once.
+    pub fn member(&self, subject: &str) -> Member {
+        connect(&self.gateway, &self.tenant, subject).expect("settings that have worked once")
+    }
+}
+
+fn connect(gateway: &Config, tenant: &Tenant, subject: &str) -> Result<Member> {
+    Ok(Client::connect(gateway)?.with_timeout(Duration::from_secs(10)).member(&tenant.name, subject)?)
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use custody_client::{
     Error,
     snapshot::{self, Parent, SaveOptions},
@@ -21,7 +21,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tonic::Code;
 
 use super::{
-    history::{Append, GuestRead, History},
+    history::{Append, GuestRead, History, WAYS, Way},
     rig::Rig,
 };
 
@@ -32,35 +32,38 @@ const MOST_ROUNDS: u64 = 100_000;
 const UNSURE: [Reason; 2] = [Reason::OutcomeUnknown, Reason::ReservationOver];
 const PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy)]
 pub struct Caller<'a> {
-    pub rig: &'a Rig,
-    pub history: &'a History,
+    rig: &'a Rig,
+    history: &'a History,
+    owner: Member,
+    /// The owner again, who may be at another replica.
+    twin: Member,
+    guest: Member,
 }
 
 pub async fn run(rig: &Rig, history: &History, seed: u64) -> Result<()> {
-    let (caller, chats) = (Caller { rig, history }, [rig.owner.chat(&[]).await?, rig.owner.chat(&[]).await?]);
+    let chats = [rig.owner.chat(&[]).await?, rig.owner.chat(&[]).await?];
     history.workspace.replace(chats[0].clone());
-    let random = |number: u64| StdRng::seed_from_u64(seed << 8 | number);
+    let (caller, random) = (|| Caller::new(rig, history), |number: u64| StdRng::seed_from_u64(seed << 8 | number));
     let writer = |number: u64| {
         let chat = &chats[number as usize % 2];
-        caller.repeat(random(number), async move |round, random| {
+        caller().repeat(random(number), async move |caller, round, random| {
             caller.append(chat, format!("w{number}n{round}"), random.random_bool(0.3)).await
         })
     };
     let reader = |number| {
-        caller.repeat(random(number), async move |_, random| {
-            caller.read(random.random_range(0..3), random.random_range(0..3)).await
+        caller().repeat(random(number), async |caller, _, random| {
+            caller.read(random.random_range(0..3), WAYS[random.random_range(0..3)]).await
         })
     };
     tokio::try_join!(
         try_join_all((0..4).map(writer)),
         try_join_all((4..6).map(reader)),
-        try_join_all(chats.iter().map(|chat| caller.repeat(random(6), async |_, _| caller.watch(chat).await))),
-        caller.repeat(random(7), async |_, _| caller.share_and_revoke().await),
-        caller.repeat(random(8), async |round, _| caller.remember(round).await),
-        caller.repeat(random(9), async |round, _| caller.save(round).await),
-        caller.repeat(random(10), async |round, _| caller.send(round).await),
+        try_join_all(chats.iter().map(|chat| caller().watch(chat))),
+        caller().repeat(random(7), async |caller, _, _| caller.share_and_revoke().await),
+        caller().repeat(random(8), async |caller, round, _| caller.remember(round).await),
+        caller().repeat(random(9), async |caller, round, _| caller.save(round).await),
+        caller().repeat(random(10), async |caller, round, _| caller.send(round).await),
     )?;
     Ok(())
 }
@@ -75,17 +78,21 @@ pub fn files(round: u64) -> [(&'static str, Vec<u8>); 3] {
     [("round", round.to_string().into()), ("old", tree::noise(round / 10, 100_000)), ("new", tree::noise(!round, 5000))]
 }
 
-impl Caller<'_> {
-    async fn repeat(self, mut random: StdRng, step: impl AsyncFn(u64, &mut StdRng) -> Result<()>) -> Result<()> {
+impl<'a> Caller<'a> {
+    pub fn new(rig: &'a Rig, history: &'a History) -> Self {
+        Self { rig, history, owner: rig.member("owner"), twin: rig.member("owner"), guest: rig.member("guest") }
+    }
+
+    async fn repeat(self, mut random: StdRng, step: impl AsyncFn(&Self, u64, &mut StdRng) -> Result<()>) -> Result<()> {
         for round in (0..MOST_ROUNDS).take_while(|_| !self.history.has_ended()) {
-            step(round, &mut random).await?;
+            step(&self, round, &mut random).await?;
             tokio::time::sleep(Duration::from_millis(random.random_range(50..400))).await;
         }
         Ok(())
     }
 
     /// `None` if it failed as a fault can make it fail.
-    async fn attempt<T, E: Into<Error>>(self, call: impl Future<Output = Result<T, E>>) -> Result<Option<T>> {
+    async fn attempt<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<Option<T>> {
         let error: Error = match tokio::time::timeout(PATIENCE, call).await {
             Ok(Ok(answer)) => return Ok(Some(answer)),
             Ok(Err(error)) => error.into(),
@@ -101,37 +108,38 @@ impl Caller<'_> {
     }
 
     /// Sends the same request until it is answered.
-    async fn persist<T, E: Into<Error>>(self, call: impl AsyncFn() -> Result<T, E>) -> Result<T> {
+    async fn persist<T, E: Into<Error>>(&self, call: impl AsyncFn() -> Result<T, E>) -> Result<T> {
         eventually("a call is answered", async || self.attempt(call()).await).await
     }
 
-    async fn append(self, chat: &str, label: String, gives_up: bool) -> Result<()> {
+    async fn append(&self, chat: &str, label: String, gives_up: bool) -> Result<()> {
         let entries = [entry::message(&format!("{label} {CONTENT} {}", fake_key()))];
         let request = pb::AppendEntriesRequest { request_id: run::new_id(), ..entry::append(chat, entries) };
-        let (began, call) = (Instant::now(), async || self.rig.owner.entries().append_entries(request.clone()).await);
+        let (began, call) = (Instant::now(), async || self.owner.entries().append_entries(request.clone()).await);
         let answer = if gives_up { self.attempt(call()).await? } else { Some(self.persist(call).await?) };
         let acknowledged = answer.map(|answer| (Instant::now(), answer.get_ref().entries[0].sequence));
         self.history.appends.borrow_mut().push(Append { chat: chat.into(), label, began, acknowledged });
         Ok(())
     }
 
-    /// From where the last watch ended, until this one fails or falls silent.
+    /// It opens another only when one fails, so one that falls silent stays behind.
     async fn watch(self, chat: &str) -> Result<()> {
-        let after = self.history.watched.borrow().get(chat).map_or(0, Vec::len) as i64;
-        let Some(mut entries) = self.attempt(self.rig.owner.watch_entries(chat, Some(after))).await? else {
-            return Ok(());
-        };
-        while !self.history.has_ended()
-            && let Ok(Some(entry)) = tokio::time::timeout(Duration::from_secs(3), entries.next()).await
-            && let Some(entry) = self.attempt(async { entry }).await?
-        {
-            self.history.watched.borrow_mut().entry(chat.into()).or_default().push(label(&entry));
+        while self.history.needs_watch(chat) {
+            let after = self.history.watched.borrow().get(chat).map_or(0, Vec::len) as i64;
+            let Some(mut entries) = self.attempt(self.owner.watch_entries(chat, Some(after))).await? else { continue };
+            while self.history.needs_watch(chat) {
+                let Ok(next) = tokio::time::timeout(Duration::from_millis(500), entries.next()).await else { continue };
+                let Some(entry) = self.attempt(std::future::ready(next.context("a watch ended")?)).await? else {
+                    break;
+                };
+                self.history.watched.borrow_mut().entry(chat.into()).or_default().push(label(&entry));
+            }
         }
         Ok(())
     }
 
-    async fn share_and_revoke(self) -> Result<()> {
-        let (stub, subject) = (|| self.rig.owner.conversations(), || "guest".to_owned());
+    async fn share_and_revoke(&self) -> Result<()> {
+        let (stub, subject) = (|| self.owner.conversations(), || "guest".to_owned());
         let create = pb::CreateConversationRequest { request_id: run::new_id(), title: CONTENT.into(), profile: 0 };
         let made = self.persist(async || stub().create_conversation(create.clone()).await).await?;
         let chat = made.into_inner().conversation.unwrap_or_default().id;
@@ -144,7 +152,10 @@ impl Caller<'_> {
         self.persist(async || stub().share_conversation(share.clone()).await).await?;
         audited(Action::ConversationShare);
         self.history.shared.borrow_mut().push((chat.clone(), None));
-        tokio::time::sleep(Duration::from_millis(600)).await;
+        let indexed = rpb::WaitUntilSearchableRequest { conversation_id: chat.clone(), ..Default::default() };
+        // The indexer that has the work may have been killed.
+        _ = tokio::time::timeout(Duration::from_secs(1), self.owner.wait_until_searchable(indexed)).await;
+        try_join_all(WAYS.map(|way| self.read(0, way))).await?;
 
         let revoke = pb::UnshareConversationRequest {
             request_id: run::new_id(),
@@ -154,32 +165,34 @@ impl Caller<'_> {
         self.persist(async || stub().unshare_conversation(revoke.clone()).await).await?;
         self.history.shared.borrow_mut().last_mut().expect("this one").1 = Some(Instant::now());
         audited(Action::ConversationUnshare);
-        Ok(())
+        try_join_all(WAYS.map(|way| self.read(0, way))).await.map(drop)
     }
 
-    /// The guest reads one of the last conversations that were shared, in one of three ways.
-    pub async fn read(self, back: usize, way: usize) -> Result<()> {
+    /// The guest reads one of the last conversations that were shared.
+    pub async fn read(&self, back: usize, way: Way) -> Result<()> {
         let Some((chat, _)) = self.history.shared.borrow().iter().nth_back(back).cloned() else { return Ok(()) };
-        let (guest, began) = (&self.rig.guest, Instant::now());
+        let (guest, began) = (&self.guest, Instant::now());
         let read = async {
             let outcome = match way {
-                0 => guest.read(&chat).await.map(|_| true),
-                1 => guest.workspace(&chat).get().await.map(|_| true),
-                _ => guest.search(library::query(CONTENT)).await.map(|found| format!("{found:?}").contains(&chat)),
+                Way::Entries => guest.read(&chat).await.map(|_| true),
+                Way::Workspace => guest.workspace(&chat).get().await.map(|_| true),
+                Way::Search => {
+                    guest.search(library::query(CONTENT)).await.map(|found| format!("{found:?}").contains(&chat))
+                }
             };
             outcome.or_else(
                 |error| if error.reason() == Some(Reason::ConversationNotFound) { Ok(false) } else { Err(error) },
             )
         };
         if let Some(succeeded) = self.attempt(read).await? {
-            self.history.reads.borrow_mut().push(GuestRead { chat, began, succeeded });
+            self.history.reads.borrow_mut().push(GuestRead { chat, way, began, succeeded });
         }
         Ok(())
     }
 
-    async fn remember(self, round: u64) -> Result<()> {
+    async fn remember(&self, round: u64) -> Result<()> {
         let (stub, scope, text) =
-            (|| self.rig.owner.memories(), self.rig.owner.own_memories().scope(), format!("m{round} {CONTENT}"));
+            (|| self.owner.memories(), self.owner.own_memories().scope(), format!("m{round} {CONTENT}"));
         let save =
             rpb::SaveMemoryRequest { request_id: run::new_id(), scope: scope.clone(), memory: Some(note(&text)) };
         let saved = self.persist(async || stub().save_memory(save.clone()).await).await?;
@@ -189,11 +202,13 @@ impl Caller<'_> {
         }
         let memory_id = saved.into_inner().memory.unwrap_or_default().id;
         let delete = rpb::DeleteMemoryRequest { request_id: run::new_id(), scope, memory_id };
-        self.persist(async || stub().delete_memory(delete.clone()).await).await.map(drop)
+        self.persist(async || stub().delete_memory(delete.clone()).await).await?;
+        self.history.deleted_memories.update(|count| count + 1);
+        Ok(())
     }
 
-    async fn save(self, round: u64) -> Result<()> {
-        let (workspace, folder) = (self.rig.owner.workspace(&self.history.workspace.borrow()), tempfile::tempdir()?);
+    async fn save(&self, round: u64) -> Result<()> {
+        let (workspace, folder) = (self.owner.workspace(&self.history.workspace.borrow()), tempfile::tempdir()?);
         files(round).into_iter().try_for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes))?;
         let save = async {
             match workspace.save(folder.path(), SaveOptions::new(Parent::Latest)).await {
@@ -207,33 +222,38 @@ impl Caller<'_> {
         Ok(())
     }
 
-    /// Invokes one reservation again and again, as a caller does who never heard the outcome.
-    pub async fn send(self, round: u64) -> Result<()> {
-        let (owner, name) = (&self.rig.owner, format!("bolt-{round}-"));
+    /// Invokes one reservation twice at once and then again, as a caller does who never heard the outcome.
+    pub async fn send(&self, round: u64) -> Result<()> {
+        let name = format!("bolt-{round}-");
         let arguments = serde_json::json!({ "body": { "name": name } }).to_string();
-        let call = async || {
-            let reserved = owner.reserve_call(self.rig.write.clone()).await?;
-            let first = owner.invoke_call(&reserved, &arguments).await;
-            let second = owner.invoke_call(&reserved, &arguments).await;
-            first.or(second).map(|invoked| invoked.receipt.status() == CallStatus::Succeeded)
-        };
-        match self.attempt(call()).await {
-            Ok(Some(true)) => self.history.sent.borrow_mut().push(name),
-            Err(error)
-                if !error.downcast_ref().and_then(Error::reason).is_some_and(|reason| UNSURE.contains(&reason)) =>
-            {
-                return Err(error);
-            }
-            _ => _ = self.attempt(self.settle()).await?,
+        let mut succeeded = false;
+        if let Some(reserved) = self.attempt_outside(self.owner.reserve_call(self.rig.write.clone())).await? {
+            let invoke = async |member: &Member| self.attempt_outside(member.invoke_call(&reserved, &arguments)).await;
+            let (first, second) = tokio::try_join!(invoke(&self.owner), invoke(&self.twin))?;
+            let mut answers = [first, second, invoke(&self.owner).await?].into_iter().flatten();
+            succeeded = answers.any(|invoked| invoked.receipt.status() == CallStatus::Succeeded);
+        }
+        if succeeded {
+            self.history.sent.borrow_mut().push(name);
+        } else {
+            self.attempt(self.settle()).await?;
         }
         Ok(())
     }
 
+    async fn attempt_outside<T>(&self, call: impl Future<Output = custody_client::Result<T>>) -> Result<Option<T>> {
+        let is_unsure = |error: &Error| error.reason().is_some_and(|reason| UNSURE.contains(&reason));
+        let call =
+            async { call.await.map(Some).or_else(|error| if is_unsure(&error) { Ok(None) } else { Err(error) }) };
+        Ok(self.attempt(call).await?.flatten())
+    }
+
     /// A write of unknown outcome holds up the next one, until a person has settled it.
-    async fn settle(self) -> custody_client::Result<()> {
-        let receipts: Vec<_> = self.rig.owner.list_receipts(None).try_collect().await?;
+    async fn settle(&self) -> custody_client::Result<()> {
+        let receipts: Vec<_> = self.owner.list_receipts(None).try_collect().await?;
         for receipt in receipts.iter().filter(|receipt| receipt.status() == CallStatus::Unknown) {
-            self.rig.owner.settle_receipt(&receipt.id, true).await?;
+            self.owner.settle_receipt(&receipt.id, true).await?;
+            self.history.settled.update(|count| count + 1);
         }
         Ok(())
     }

@@ -42,7 +42,7 @@ pub async fn attempt(workspace: &Workspace, header: &SaveHeader, job: &Job, save
     let parent = (begun.parent_is_whole && !job.options.reread).then(|| header.parent_id.clone());
     let (previous, (batcher, batches)) = (Previous::of(workspace, parent), mpsc::channel(1));
     let (walk_job, (answers, mut wanted)) = (job.clone(), mpsc::unbounded_channel());
-    let walk = on_thread(move || walk::walk(&walk_job, top, previous, Batcher::new(batcher), begun.most_bytes as u64));
+    let walk = on_thread(move || walk::walk(&walk_job, top, previous, Batcher::new(batcher), begun.max_bytes as u64));
     let send = async {
         let (walked, sent_bytes) = match tokio::try_join!(walk, upload(batches, &mut wanted, &steps)) {
             // The service frees what has come, and gives the error.

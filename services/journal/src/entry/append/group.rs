@@ -12,6 +12,7 @@ use custody_runtime::{
         requests::{Ledger, Made},
     },
 };
+use prost::Message;
 
 use super::{
     Append, Outcome, Refusal,
@@ -36,14 +37,13 @@ pub struct Staged {
 
 pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Staged> {
     let mut tx = db.begin_by_index(tenant).await?;
-    let seats = seats(&mut tx, appends).await?;
+    let (seats, revision) = seats(&mut tx, appends).await?;
     let allowed: Vec<_> =
         seats.iter().zip(appends).filter_map(|(seat, append)| Some((seat.as_ref().ok()?, *append))).collect();
     let attempts: Vec<_> = allowed.iter().map(|(seat, append)| (seat.member.0, append.batch.attempt)).collect();
     let mut ledger = Ledger::load(&mut tx, attempts).await?;
     let mut known = Known::load(&mut tx, &allowed).await?;
     let attachables = attachables(&mut tx, &seats, appends).await?;
-    let revision = redaction::revision(&mut *tx, tenant).await?;
 
     let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
     for ((seat, append), attachable) in seats.iter().zip(appends).zip(&attachables) {
@@ -59,12 +59,12 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
 }
 
 /// A claim's append also needs its member's seat in the run's own conversation, and its lease.
-async fn seats(tx: &mut Tx, appends: &[&Append]) -> Result<Vec<Result<Seat<Contribute>, Denial>>> {
+async fn seats(tx: &mut Tx, appends: &[&Append]) -> Result<(Vec<Result<Seat<Contribute>, Denial>>, i32)> {
     let other_room =
         |append: &Append| append.delegate.as_ref()?.room.conversation.filter(|room| *room != append.conversation);
     let targets = appends.iter().map(|append| (&append.subject, append.conversation));
     let rooms = appends.iter().filter_map(|append| Some((&append.subject, other_room(append)?)));
-    let mut seats = access::contributors(tx, &Vec::from_iter(targets.chain(rooms))).await?;
+    let (mut seats, revision) = access::contributors(tx, &Vec::from_iter(targets.chain(rooms))).await?;
     let mut rooms = seats.split_off(appends.len()).into_iter();
     let delegates: Vec<_> = appends.iter().map(|append| append.delegate.as_ref()).collect();
     let live = access::claim::still_live(tx, &delegates).await?;
@@ -72,7 +72,7 @@ async fn seats(tx: &mut Tx, appends: &[&Append]) -> Result<Vec<Result<Seat<Contr
         other_room(append).and_then(|_| rooms.next()).transpose()?;
         if live { seat } else { Err(Denial::ClaimLost) }
     });
-    Ok(decided.collect())
+    Ok((decided.collect(), revision))
 }
 
 async fn attachables(
@@ -113,18 +113,20 @@ fn add<'a>(
 
 /// Returns the conversations that changed.
 async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
+    // A conversation's rows come in the order of their sequences.
+    let heads = BTreeMap::from_iter(rows.iter().map(|row| (row.conversation, row.sequence)));
+    let changed = Vec::from_iter(heads.keys().copied());
     // The statement starts under the conversations' locks, so times rise with sequences.
-    let changed = sqlx::query_scalar!(
+    sqlx::query!(
         "WITH made AS (
              INSERT INTO journal.entries (conversation_id, sequence, id, author_id, kind, body, target_sequence,
                                           call_key, import_key, run_id, rules_version, create_time)
              SELECT *, statement_timestamp()
              FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
-                         $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[])
-             RETURNING conversation_id, sequence)
-         UPDATE journal.conversations c
-         SET head = (SELECT max(sequence) FROM made WHERE conversation_id = c.id), update_time = statement_timestamp()
-         WHERE tenant_id = $1 AND id = ANY ($2) RETURNING id",
+                         $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[])),
+         noted AS (INSERT INTO outbox (consumer, item) SELECT $15, unnest($16::bytea[]))
+         UPDATE journal.conversations SET head = ($14::bigint[])[array_position($13, id)], update_time = statement_timestamp()
+         WHERE tenant_id = $1 AND id = ANY ($13::uuid[])",
         tx.tenant().0,
         &column(rows, |row| row.conversation.0),
         &column(rows, |row| row.sequence),
@@ -137,11 +139,13 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
         &column(rows, |row| row.import_key) as _,
         &column(rows, |row| row.run) as _,
         &column(rows, |row| row.rules_version),
+        &column(&changed, |id| id.0),
+        &Vec::from_iter(heads.into_values()),
+        feed::WORK.consumer,
+        &column(&changed, |id| feed::change(*id).encode_to_vec()),
     )
-    .fetch_all(&mut **tx)
+    .execute(&mut **tx)
     .await?;
-    let changed: Vec<_> = changed.into_iter().map(ConversationId).collect();
-    feed::note_changes(tx, &changed).await?;
     usage::count_entries(
         tx,
         rows.iter().filter_map(|row| Some((row.author, row.conversation, row.counted?))).collect(),

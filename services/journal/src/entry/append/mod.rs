@@ -16,6 +16,7 @@ use std::{
 use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
+    background::detach,
     caller::Principal,
     deadline,
     ids::{ConversationId, TenantId},
@@ -30,8 +31,8 @@ use crate::{
     access::{self, Contribute, Refusal, Tried, claim::Delegate},
 };
 
-/// How many groups one tenant can have in progress on one replica.
-const LANES: u128 = 4;
+/// How many groups one tenant can have in progress on one replica. More would be smaller, and each has a fixed cost.
+const LANES: u128 = 2;
 const GROUP_APPENDS: usize = 128;
 const GROUP_BYTES: usize = 4 * 1024 * 1024;
 /// How long one append that is stuck, as on a lock, can hold up the others of its group.
@@ -77,7 +78,7 @@ pub async fn append(
     let (reply, outcome) = oneshot::channel();
     let append = Append { subject, delegate, conversation, batch };
     if journal.lanes.join(lane, Waiting { append, deadline: deadline::current(), reply }) {
-        tokio::spawn(drive(journal.clone(), lane));
+        detach(drive(journal.clone(), lane));
     }
     let outcome = async { outcome.await.map_err(|_| Error::internal("a group of appends was abandoned"))? };
     tried(principal, conversation).decide(journal, outcome).await
@@ -140,7 +141,7 @@ async fn drive(journal: Journal, lane: Lane) {
     let journal = Arc::new(journal);
     while let Some(group) = journal.lanes.next_group(lane) {
         // A task of its own, so that a panic fails one group and not the lane.
-        _ = tokio::spawn(run(journal.clone(), lane.0, group)).await;
+        _ = detach(run(journal.clone(), lane.0, group)).await;
     }
 }
 
@@ -158,7 +159,7 @@ async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
             }
         }
         // Nothing was committed, and the fault may be one append's alone.
-        Err(_) => group.into_iter().for_each(|waiting| _ = tokio::spawn(run_alone(journal.clone(), tenant, waiting))),
+        Err(_) => group.into_iter().for_each(|waiting| _ = detach(run_alone(journal.clone(), tenant, waiting))),
     }
 }
 

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::{Append, Refusal};
 use crate::{
     access::{Contribute, Seat, attach::Attachable},
-    entry::{kind, prepare::Shape},
+    entry::{check::Shape, kind},
     library::Seen,
     usage::Counted,
 };

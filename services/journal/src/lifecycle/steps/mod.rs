@@ -23,14 +23,14 @@ use uuid::Uuid;
 use super::{counts, hold, order::Order, parcel, receipt, retention, target::Target};
 use crate::{Journal, wake::Topic};
 
-const ORDERS: Queue<Queued> = Queue::new("orders");
+pub const ORDERS: Queue<Queued> = Queue::new("orders");
 const LEASE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(500);
 /// How many conversations or items one step takes.
 const AT_ONCE: i64 = 100;
 
 #[derive(prost::Message)]
-struct Queued {
+pub struct Queued {
     #[prost(string, tag = "1")]
     order_id: String,
 }

@@ -1,0 +1,58 @@
+//! Bounds the responses that callers have yet to read. HTTP/2 keeps each until its caller makes room for it.
+
+use futures::{StreamExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use prost::bytes::Bytes;
+use prost_reflect::MethodDescriptor;
+use tonic::{Status, body::Body};
+
+use crate::{Result, load::Share};
+
+/// A response up to this size is never refused.
+const SMALL_RESPONSE_BYTES: usize = 32 * 1024;
+
+/// RPCs whose names start so change nothing, so a caller who is refused the answer has lost nothing.
+const READS: [&str; 13] = [
+    "Compare", "Expand", "Export", "Fetch", "Find", "Follow", "Get", "List", "Preview", "Read", "Recall", "Resolve",
+    "Search",
+];
+
+struct Counted {
+    bytes: Bytes,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Every other stream has a slot, which bounds it.
+pub(super) fn counts(method: &MethodDescriptor) -> bool {
+    let verbs: &[&str] = if method.is_server_streaming() { &["Watch"] } else { &READS };
+    verbs.iter().any(|verb| method.name().starts_with(verb))
+}
+
+/// `admit` gets the length of each large message. One that it refuses ends the call in its place.
+pub(super) fn bound(body: Body, admit: impl Fn(usize) -> Result<Share> + Send + 'static) -> Body {
+    let frames = stream::unfold(Some((body, admit)), |open| async {
+        let (mut body, admit) = open?;
+        let frame = match body.frame().await?.map(Frame::into_data) {
+            Ok(Ok(bytes)) if bytes.len() > SMALL_RESPONSE_BYTES => match admit(bytes.len()) {
+                Ok(_share) => Ok(Frame::data(Bytes::from_owner(Counted { bytes, _share }))),
+                Err(error) => {
+                    let mut trailers = http::HeaderMap::new();
+                    return Some((
+                        Status::from(error).add_header(&mut trailers).map(|()| Frame::trailers(trailers)),
+                        None,
+                    ));
+                }
+            },
+            other => other.map(|data| data.map_or_else(|trailers| trailers, Frame::data)),
+        };
+        Some((frame, Some((body, admit))))
+    });
+    Body::new(StreamBody::new(frames.fuse()))
+}

@@ -1,0 +1,73 @@
+//! Where a use takes place, and what that room's profile allows.
+
+use custody_proto::journal::v1::{AssistantProfile, Effect, ResourceKind};
+use custody_runtime::{ids::ConversationId, store::Tx};
+
+use super::{Bar, Denial, Seat, Verdict};
+use crate::resource::Use;
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub conversation: Option<ConversationId>,
+    pub profile: AssistantProfile,
+}
+
+impl Room {
+    pub const NONE: Self = Self { conversation: None, profile: AssistantProfile::Standard };
+
+    pub fn of<A>(seat: &Seat<A>) -> Self {
+        Self { conversation: Some(seat.conversation), profile: seat.profile }
+    }
+
+    pub fn is_general(self) -> bool {
+        self.profile == AssistantProfile::General
+    }
+
+    /// Whether the profile lets it use this conversation.
+    pub(super) fn reaches(self, id: ConversationId) -> bool {
+        !self.is_general() || self.conversation == Some(id)
+    }
+}
+
+/// Returns the digest that an approval ties the resource to.
+pub(super) async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verdict<Option<Vec<u8>>> {
+    let (kind, id, mut approval) = (asked.target.kind, asked.target.id, None);
+    if kind == ResourceKind::Operation {
+        let found = sqlx::query_scalar!(
+            "SELECT digest FROM journal.public_searches WHERE tenant_id = $1 AND operation_id = $2",
+            tx.tenant().0,
+            id,
+        );
+        approval = found.fetch_optional(&mut **tx).await?;
+    }
+    Ok(profile_rule(room, approval, asked)?)
+}
+
+/// `approval` is set, with any digest, if the resource is an approved public search.
+pub(super) fn profile_rule(
+    room: Room,
+    approval: Option<Option<Vec<u8>>>,
+    asked: &Use,
+) -> Result<Option<Vec<u8>>, Denial> {
+    let (kind, id) = (asked.target.kind, asked.target.id);
+    if !room.is_general() {
+        return if approval.is_some() { Err(Denial::OperationWithheld) } else { Ok(None) };
+    }
+    let allowed = match kind {
+        ResourceKind::Conversation => room.reaches(ConversationId(id)),
+        ResourceKind::ModelBinding => true,
+        ResourceKind::Operation => {
+            approval.is_some() && asked.effect == Effect::Read && asked.credential.is_none() && !asked.entered
+        }
+        ResourceKind::Unspecified
+        | ResourceKind::Workspace
+        | ResourceKind::Document
+        | ResourceKind::Artifact
+        | ResourceKind::Agent
+        | ResourceKind::Prompt
+        | ResourceKind::Collection
+        | ResourceKind::Memories
+        | ResourceKind::Library => false,
+    };
+    if allowed { Ok(approval.flatten()) } else { Err(Denial::General(Bar::Use(kind))) }
+}

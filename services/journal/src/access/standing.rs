@@ -1,0 +1,73 @@
+//! The facts that a decision about a conversation rests on.
+
+use custody_proto::journal::v1::{AssistantProfile, ParticipantRole};
+use custody_runtime::{
+    Error, Result,
+    ids::{ConversationId, MemberId},
+    names::Subject,
+    store::{Tx, column, turn_numbers},
+};
+use uuid::Uuid;
+
+use super::turn_of;
+
+pub type Asked<'a> = (&'a Subject, ConversationId);
+
+pub struct Standing {
+    pub conversation: ConversationId,
+    pub member: Option<MemberId>,
+    pub suspended: bool,
+    /// With the head, if the member takes part and the conversation is not deleted.
+    pub place: Option<(ParticipantRole, AssistantProfile, i64)>,
+}
+
+struct Row {
+    member: Option<Uuid>,
+    suspended: Option<bool>,
+    role: Option<i32>,
+    head: Option<i64>,
+    profile: Option<i32>,
+    revision: Option<i32>,
+}
+
+impl Row {
+    fn standing(self, conversation: ConversationId) -> Standing {
+        Standing {
+            conversation,
+            member: self.member.map(MemberId),
+            suspended: self.suspended == Some(true),
+            place: self.role.and_then(|role| Some((role.try_into().ok()?, self.profile?.try_into().ok()?, self.head?))),
+        }
+    }
+}
+
+pub async fn read(tx: &mut Tx, (subject, id): Asked<'_>) -> Result<Standing> {
+    let row = sqlx::query_as!(
+        Row,
+        "SELECT member, suspended, role, head, profile, NULL::integer AS revision
+         FROM journal.standings(ARRAY[$1::text], ARRAY[$2::uuid])",
+        subject.as_str(),
+        id.0,
+    );
+    Ok(row.fetch_one(&mut **tx).await?.standing(id))
+}
+
+pub async fn lock(tx: &mut Tx, asked: Asked<'_>) -> Result<Standing> {
+    lock_all(tx, &[asked]).await?.0.pop().ok_or_else(|| Error::internal("a question had no answer"))
+}
+
+/// Shares the members' turns, and locks the conversations' rows. An append is spared an exchange by the revision of
+/// the tenant's redaction policy, which comes with the standings.
+pub async fn lock_all(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Standing>, i32)> {
+    let tenant = tx.tenant();
+    let rows = sqlx::query_as!(
+        Row,
+        "SELECT member, suspended, role, head, profile, revision FROM journal.locked_standings($1, $2, $3) ORDER BY place",
+        &turn_numbers(asked.iter().map(|(subject, _)| turn_of(tenant, subject))),
+        &column(asked, |(subject, _)| subject.as_str()) as _,
+        &column(asked, |(_, id)| id.0),
+    );
+    let rows = rows.fetch_all(&mut **tx).await?;
+    let revision = rows.first().and_then(|row| row.revision).unwrap_or_default();
+    Ok((rows.into_iter().zip(asked).map(|(row, (_, id))| row.standing(*id)).collect(), revision))
+}

@@ -1,0 +1,208 @@
+//! Hands retrieval its work, and the text that the work needs.
+
+use std::time::Duration;
+
+use custody_proto::journal::v1::{self as pb, index_feed_service_server::IndexFeedService};
+use custody_runtime::{
+    Reply, Result,
+    caller::Workload,
+    epoch,
+    ids::{self, ConversationId, TenantId},
+    limits::not_negative,
+    store::{
+        Tx,
+        requests::{Attempt, Made},
+    },
+    stream::Responses,
+};
+use tonic::{Request, Response};
+use uuid::Uuid;
+
+use super::{DOCUMENTS, WORK, queue_rebuild, work};
+use crate::{Journal, entry, library, log, project, redaction, wake::Topic};
+
+/// Work that is done twice does no harm, so the lease is short and a crash costs little.
+const LEASE: Duration = Duration::from_secs(10);
+const LONG_POLL: Duration = Duration::from_secs(1);
+
+#[tonic::async_trait]
+impl IndexFeedService for Journal {
+    type ReadDocumentSourceStream = Responses<pb::ReadDocumentSourceResponse>;
+
+    async fn pull_index_work(&self, request: Request<pb::PullIndexWorkRequest>) -> Reply<pb::PullIndexWorkResponse> {
+        let most = match not_negative("max_count", request.get_ref().max_count)? {
+            0 => 100,
+            most => most.min(self.limits.page_items as i64),
+        };
+        let (queue, topic) =
+            if request.get_ref().documents { (DOCUMENTS, Topic::DOCUMENTS) } else { (WORK, Topic::FEED) };
+        // Until a restore's erasures are applied again, the work would have their text in it.
+        if tokio::time::timeout(LONG_POLL, epoch::settled()).await.is_err() {
+            return Ok(Response::new(pb::PullIndexWorkResponse::default()));
+        }
+        let mut listener = self.wake.listen([topic]);
+        let mut claimed = queue.claim(&self.db, most, LEASE).await?;
+        if claimed.is_empty() {
+            let woken = self.shutdown.run_until_cancelled(tokio::time::timeout(LONG_POLL, listener.wait())).await;
+            if let Some(Ok(())) = woken {
+                claimed = queue.claim(&self.db, most, LEASE).await?;
+            }
+        }
+        let claimed = claimed.into_iter().map(|row| pb::ClaimedIndexWork {
+            id: row.id,
+            tenant_id: row.tenant.to_string(),
+            work: Some(row.item),
+        });
+        Ok(Response::new(pb::PullIndexWorkResponse { claimed: claimed.collect() }))
+    }
+
+    async fn acknowledge_index_work(
+        &self,
+        request: Request<pb::AcknowledgeIndexWorkRequest>,
+    ) -> Reply<pb::AcknowledgeIndexWorkResponse> {
+        let request = request.into_inner();
+        let added = not_negative("passages_added", request.passages_added)?;
+        let removed = not_negative("passages_removed", request.passages_removed)?;
+        let queue = if request.documents { DOCUMENTS } else { WORK };
+        queue.acknowledge(&self.db, &request.ids).await?;
+        if !request.continuing_ids.is_empty() {
+            queue.renew(&self.db, &request.continuing_ids, LEASE).await?;
+        }
+        crate::counters::PASSAGES_ADDED.add(added as u64);
+        crate::counters::PASSAGES_REMOVED.add(removed as u64);
+        Ok(Response::new(pb::AcknowledgeIndexWorkResponse {}))
+    }
+
+    async fn read_index_source(
+        &self,
+        request: Request<pb::ReadIndexSourceRequest>,
+    ) -> Reply<pb::ReadIndexSourceResponse> {
+        let request = request.into_inner();
+        let tenant = TenantId::parse("tenant_id", &request.tenant_id)?;
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let after = not_negative("after_sequence", request.after_sequence)?;
+        let mut tx = self.db.begin(tenant).await?;
+        let Some(Live { head, owner_id, project_id, project_time }) = live(&mut tx, id).await? else {
+            return Ok(Response::new(pb::ReadIndexSourceResponse { gone: true, ..Default::default() }));
+        };
+        Ok(Response::new(pb::ReadIndexSourceResponse {
+            entries: entry::for_index(&mut tx, &self.limits, id, head, after).await?,
+            head,
+            gone: false,
+            redaction_revision: redaction::revision(&mut *tx, tenant).await?,
+            owner_id: owner_id.to_string(),
+            project_id: ids::text_or_empty(project_id),
+            project_time: project_time.map(custody_proto::timestamp),
+        }))
+    }
+
+    async fn read_project_roots(
+        &self,
+        request: Request<pb::ReadProjectRootsRequest>,
+    ) -> Reply<pb::ReadProjectRootsResponse> {
+        let request = request.into_inner();
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        let roots = project::roots::of_project(tx, ids::parse("project_id", &request.project_id)?).await?;
+        Ok(Response::new(pb::ReadProjectRootsResponse { roots }))
+    }
+
+    async fn read_session_events(
+        &self,
+        request: Request<pb::ReadSessionEventsRequest>,
+    ) -> Reply<pb::ReadSessionEventsResponse> {
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
+        Ok(Response::new(log::of_session(&mut tx, &self.limits, request.get_ref()).await?))
+    }
+
+    async fn read_document_source(
+        &self,
+        request: Request<pb::ReadDocumentSourceRequest>,
+    ) -> Reply<Self::ReadDocumentSourceStream> {
+        let request = request.into_inner();
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        Ok(library::index::source(self, tx, ids::parse("version_id", &request.version_id)?, request.without_data)
+            .await?)
+    }
+
+    async fn report_document_index(
+        &self,
+        request: Request<pb::ReportDocumentIndexRequest>,
+    ) -> Reply<pb::ReportDocumentIndexResponse> {
+        let request = request.into_inner();
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        library::index::report(tx, ids::parse("version_id", &request.version_id)?, request.failure).await?;
+        Ok(Response::new(pb::ReportDocumentIndexResponse {}))
+    }
+
+    async fn get_index_backlog(
+        &self,
+        request: Request<pb::GetIndexBacklogRequest>,
+    ) -> Reply<pb::GetIndexBacklogResponse> {
+        let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
+        let tenant = self.tenants.id(&name).await?;
+        let work_count = WORK.count(&self.db, tenant).await? + DOCUMENTS.count(&self.db, tenant).await?;
+        Ok(Response::new(pb::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count }))
+    }
+
+    async fn queue_index_rebuild(
+        &self,
+        request: Request<pb::QueueIndexRebuildRequest>,
+    ) -> Reply<pb::QueueIndexRebuildResponse> {
+        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let attempt = Attempt::new("QueueIndexRebuild", &request.request_id, &request)?;
+        let mut tx = self.tenants.begin(&service.tenant("tenant", &request.tenant)?).await?;
+        let tenant_id = tx.tenant().to_string();
+        // Both counts are kept in the record's one number.
+        let counts = match attempt.earlier(&mut tx, service.id).await? {
+            Some(made) => made.number,
+            None => {
+                let rebuild = Uuid::now_v7();
+                let number =
+                    queue_rebuild(&mut tx, rebuild, true).await? << 32 | queue_rebuild(&mut tx, rebuild, false).await?;
+                attempt.record(&mut tx, service.id, Made { ids: Vec::new(), number }).await?;
+                number
+            }
+        };
+        tx.commit().await?;
+        self.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
+        let (document_count, conversation_count) = (counts >> 32, counts & 0xffff_ffff);
+        Ok(Response::new(pb::QueueIndexRebuildResponse { tenant_id, conversation_count, document_count }))
+    }
+
+    async fn queue_reindex(&self, request: Request<pb::QueueReindexRequest>) -> Reply<pb::QueueReindexResponse> {
+        let request = request.into_inner();
+        let rebuild = Some(ids::parse("rebuild_id", &request.rebuild_id)?);
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        for (queue, field, given) in
+            [(WORK, "conversation_ids", request.conversation_ids), (DOCUMENTS, "version_ids", request.version_ids)]
+        {
+            let scopes = ids::parse_all(field, &given)?;
+            queue.push(&mut tx, work(scopes, rebuild)).await?;
+        }
+        tx.commit().await?;
+        self.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
+        Ok(Response::new(pb::QueueReindexResponse {}))
+    }
+}
+
+struct Live {
+    head: i64,
+    owner_id: Uuid,
+    project_id: Option<Uuid>,
+    project_time: Option<chrono::DateTime<chrono::Utc>>,
+}
+
+/// A project and a member read as empty conversations, so that no stray work can cost them their memories.
+async fn live(tx: &mut Tx, id: ConversationId) -> Result<Option<Live>> {
+    let found = sqlx::query_as!(
+        Live,
+        r#"SELECT head AS "head!", owner_id AS "owner_id!", p.project_id, p.create_time AS project_time
+           FROM journal.conversations c LEFT JOIN journal.pointers p ON p.tenant_id = $1 AND p.resource_id = $2 AND p.kind = 1
+           WHERE c.tenant_id = $1 AND id = $2 AND delete_time IS NULL
+           UNION ALL SELECT 0, owner_id, NULL, NULL FROM journal.projects WHERE tenant_id = $1 AND id = $2
+           UNION ALL SELECT 0, id, NULL, NULL FROM journal.members WHERE tenant_id = $1 AND id = $2 LIMIT 1"#,
+        tx.tenant().0,
+        id.0
+    );
+    Ok(found.fetch_optional(&mut **tx).await?)
+}

@@ -1,0 +1,56 @@
+use custody_tests::{
+    pb::access_service_client::AccessServiceClient,
+    run::{Kind, Room},
+    *,
+};
+
+use super::{Bound, try_each};
+
+const BOUNDS: &[Bound] = &[
+    ("uses to filter", 10_000, 10_001, "uses must be at most 10000"),
+    ("entries to filter", 10_000, 10_001, "entries must be at most 10000"),
+    ("versions to filter", 10_000, 10_001, "version_ids must be at most 10000"),
+    ("a write's entries", 10_000, 10_001, "entries must be at most 10000"),
+    ("a write's conversations", 10_000, 10_001, "conversation_ids must be at most 10000"),
+];
+
+#[tokio::test]
+async fn a_check_of_access_takes_each_bound_and_refuses_the_next_value() {
+    try_each(BOUNDS, reach).await;
+}
+
+/// In a new tenant, as the service that makes the call.
+async fn reach(name: &str, value: i64) -> Result<()> {
+    let (fleet, size) = (Fleet::shared_with_vault().await?, value as usize);
+    let Room { tenant, owner, chat, .. } = &Room::new(fleet).await?;
+    let config = fleet.config(if name == "uses to filter" { "credential-broker" } else { "retrieval" });
+    let mut access = AccessServiceClient::new(config.channel(&config.journal_url)?);
+    let identity = Some(pb::principal::Identity::Subject("owner".into()));
+    let principal = Some(pb::Principal { tenant: tenant.name.clone(), identity });
+    let entry_id = owner.read(chat).await?.remove(0).id;
+    let entries = vec![pb::EntryReference { conversation_id: chat.clone(), sequence: 1, entry_id }; size];
+    let filter = pb::FilterReadableRequest { principal: principal.clone(), ..Default::default() };
+    let r#use = pb::MemoryUse::Write.into();
+    let write = pb::CheckMemoryAccessRequest { principal: principal.clone(), r#use, ..Default::default() };
+    match name {
+        "uses to filter" => {
+            let uses = vec![run::using(Kind::Operation, &run::new_id(), run::Read); size];
+            let request = pb::FilterUsableOperationsRequest { principal, uses, ..Default::default() };
+            access.filter_usable_operations(request).await?;
+        }
+        "entries to filter" => _ = access.filter_readable(pb::FilterReadableRequest { entries, ..filter }).await?,
+        "versions to filter" => {
+            let version_ids = vec![run::new_id(); size];
+            access.filter_readable(pb::FilterReadableRequest { version_ids, ..filter }).await?;
+        }
+        "a write's entries" => {
+            access.check_memory_access(pb::CheckMemoryAccessRequest { entries, ..write }).await?;
+        }
+        "a write's conversations" => {
+            let conversation_ids = vec![chat.clone(); size];
+            access.check_memory_access(pb::CheckMemoryAccessRequest { conversation_ids, ..write }).await?;
+        }
+        _ => unreachable!("{name}"),
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+use custody_tests::{
+    api::StatusCode,
+    desk::{Desk, Kind, api_key, bearer, bpb, oauth_client, secret},
+    *,
+};
+
+use super::{Bound, try_each};
+use crate::runtime::limits::sized;
+
+const BOUNDS: &[Bound] = &[
+    ("a secret", 32 << 10, (32 << 10) + 1, "secret must be at most 32 KiB"),
+    ("a token", 4, 3, "4 bytes to 8 KiB"),
+    ("a key", 8192, 8193, "4 bytes to 8 KiB"),
+    ("a key", 4, 3, "4 bytes to 8 KiB"),
+    ("a credential's destinations", 16, 17, "destinations must have from 1 to 16"),
+    ("a credential's destinations", 1, 0, "destinations must have from 1 to 16"),
+    ("a credential's operations", 10_000, 10_001, "operation_ids must have from 1 to 10000"),
+    ("a credential's operations", 1, 0, "operation_ids must have from 1 to 10000"),
+    ("a query", 8192, 8193, "limits.query_bytes"),
+    ("a document", 32 << 20, (32 << 20) + 1, "over 33554432 bytes"),
+    ("a document's levels", 100, 101, "more than 100 levels"),
+    ("a document's redirects", 5, 6, "more than 5 times"),
+];
+
+#[tokio::test]
+async fn the_broker_takes_each_bound_and_refuses_the_next_value() {
+    try_each(BOUNDS, reach).await;
+}
+
+/// In a new tenant.
+async fn reach(name: &str, value: i64) -> Result<()> {
+    let (desk, size) = (Desk::shared().await?, value as usize);
+    let (other, admin) = (api::Api::start(desk.fleet).await?, desk.tenant.admin());
+    let (text, document) = (|| "x".repeat(size), api::document().to_string());
+    let credential = bpb::Credential {
+        destinations: vec![desk.api.url.clone()],
+        operation_ids: vec![desk.operations["getItem"].id.clone()],
+        ..Default::default()
+    };
+    match name {
+        "a secret" => {
+            let client = sized(size, |audience| secret(Kind::Oauth(bpb::OAuth { audience, ..oauth_client(&other) })));
+            desk.remember(client).await?;
+        }
+        "a token" => _ = desk.remember(bearer(&text())).await?,
+        "a key" => _ = desk.remember(api_key(&text(), bpb::KeyPlace::Query, "key")).await?,
+        "a credential's destinations" => {
+            // They are stored, and never called.
+            let destinations = (0..size).map(|at| format!("https://api{at}.test")).collect();
+            desk.owner.remember_credential(bpb::Credential { destinations, ..credential }, bearer("a token")).await?;
+        }
+        "a credential's operations" => {
+            let operation_ids = (0..size).map(|_| run::new_id()).collect();
+            desk.owner.remember_credential(bpb::Credential { operation_ids, ..credential }, bearer("a token")).await?;
+        }
+        "a query" => {
+            desk.owner.search_operations(bpb::SearchOperationsRequest { query: text(), ..Default::default() }).await?;
+        }
+        "a document" => {
+            other.publish(format!("{document}{}", " ".repeat(size - document.len())));
+            admin.register_source(other.source()).await?;
+        }
+        "a document's levels" => {
+            // The document's own object is the first level.
+            let nested = "[".repeat(size - 1) + &"]".repeat(size - 1);
+            other.publish(format!("{{\"x-nested\":{nested},{}", &document[1..]));
+            admin.register_source(other.source()).await?;
+        }
+        "a document's redirects" => {
+            other.answer(|seen| {
+                let left: usize = seen.target[1..].parse().unwrap();
+                let next = if left == 1 { "/openapi.json".to_owned() } else { format!("/{}", left - 1) };
+                (StatusCode::TEMPORARY_REDIRECT, [("location", next)])
+            });
+            let document_url = format!("{}/{size}", other.url);
+            admin.register_source(bpb::Source { document_url, ..Default::default() }).await?;
+        }
+        _ => unreachable!("{name}"),
+    }
+    Ok(())
+}

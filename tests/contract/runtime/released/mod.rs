@@ -1,0 +1,117 @@
+//! Each folder in `released/` has a backup that one release made, with that release's answers to every read, and its
+//! ledger and trail. All later releases must restore it and give the same answers.
+//!
+//! `make baseline` makes this release's folder.
+
+mod compare;
+mod make;
+mod variety;
+
+use std::{collections::BTreeSet, env, fs, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use custody_tests::*;
+use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor};
+use serde::{Deserialize, Serialize};
+
+use super::scene::{path, url};
+
+/// A member who is in the backup, and whose erasure is only in the ledger.
+const ERASED_LATER: &str = "late leaver";
+
+#[derive(Serialize, Deserialize)]
+struct Answers {
+    tenant: String,
+    /// A table, and the rows that it had.
+    tables: Vec<(String, u64)>,
+    /// For the trail's export.
+    verifier_key: String,
+    reads: Vec<Read>,
+}
+
+/// The messages are in base64.
+#[derive(Serialize, Deserialize)]
+struct Read {
+    rpc: String,
+    role: String,
+    request: String,
+    responses: Vec<String>,
+    /// The fields in which two restores differed, since a restore sets some times and tokens.
+    unsettled: BTreeSet<String>,
+}
+
+#[tokio::test]
+async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
+    if env::var_os("CUSTODY_WRITE_RELEASE").is_some() {
+        make::write(&Path::new("released").join(env!("CARGO_PKG_VERSION"))).await?;
+    }
+    let mut folders = Vec::from_iter(fs::read_dir("released")?.flatten().map(|entry| entry.path()));
+    folders.retain(|folder| folder.is_dir());
+    assert!(!folders.is_empty());
+    for folder in folders {
+        let answers: Answers = serde_json::from_slice(&fs::read(folder.join("answers.json"))?)?;
+        let (fleet, api) = (restored(&folder, &answers.tenant).await?, api(&folder)?);
+        for (table, rows) in &answers.tables {
+            assert!(count(&fleet, table).await? >= *rows, "{table} has lost rows");
+        }
+        assert_eq!(count(&fleet, &format!("journal.members WHERE subject = '{ERASED_LATER}'")).await?, 0);
+        for read in &answers.reads {
+            let (method, now) = (method(&api, &read.rpc)?, ask(&fleet, &api, &answers.tenant, read).await?);
+            let decode = |text| Ok(DynamicMessage::decode(method.output(), &*BASE64_STANDARD.decode(text)?)?);
+            let then = read.responses.iter().map(decode).collect::<Result<Vec<_>>>()?;
+            let changed = &compare::differences(&then, &now) - &read.unsettled;
+            assert!(changed.is_empty(), "{} differs in {changed:?}", read.rpc);
+        }
+        let [export, checkpoint] = ["trail.jsonl", "checkpoint"].map(|name| folder.join(name).display().to_string());
+        fleet.run(&["audit", "verify", &export, "--checkpoint", &checkpoint, "--key", &answers.verifier_key]).await?;
+    }
+    Ok(())
+}
+
+async fn restored(folder: &Path, tenant: &str) -> Result<Fleet> {
+    // The backup names mocks on ports that are no longer theirs.
+    let fleet = Fleet::overriding(Service::CredentialBroker, "service.egress.networks = []").await?;
+    copy_ledger(folder, &fleet.dir().join("ledger"))?;
+    fleet.run(&["restore", folder.join("backup").to_str().unwrap(), "--yes"]).await?;
+    let operator = fleet.client("operator")?.operator();
+    eventually("the index is rebuilt, and the trail is signed", async || {
+        let is_signed = fleet.run(&["audit", "verify", "--operator", "--tenant", tenant]).await.is_ok();
+        let is_at_rest = count(&fleet, "journal.outbox WHERE consumer = 'orders'").await? == 0;
+        Ok((is_signed && is_at_rest && operator.get_index_status(tenant).await?.pending_change_count == 0)
+            .then_some(()))
+    })
+    .await?;
+    Ok(fleet)
+}
+
+fn copy_ledger(from: &Path, to: &Path) -> Result<()> {
+    let [from, to] = [from, to].map(|store| store.join("ledger/erasures"));
+    fs::create_dir_all(&to)?;
+    for entry in fs::read_dir(from)?.flatten() {
+        fs::copy(entry.path(), to.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+/// Responses are read as that release defined them, so a later one may add fields.
+fn api(folder: &Path) -> Result<DescriptorPool> {
+    Ok(DescriptorPool::decode(&*fs::read(folder.join("api.binpb"))?)?)
+}
+
+fn method(api: &DescriptorPool, rpc: &str) -> Result<MethodDescriptor> {
+    let found = api.services().flat_map(|service| Vec::from_iter(service.methods())).find(|one| path(one) == rpc);
+    found.ok_or_else(|| anyhow::anyhow!("there is no {rpc}"))
+}
+
+async fn count(fleet: &Fleet, rows: &str) -> Result<u64> {
+    Ok(fleet.select(&format!("SELECT count(*) FROM {rows}")).await?[0].parse()?)
+}
+
+async fn ask(fleet: &Fleet, api: &DescriptorPool, tenant: &str, read: &Read) -> Result<Vec<DynamicMessage>> {
+    let (method, metadata) = (method(api, &read.rpc)?, [("custody-tenant", tenant), ("custody-member", "admin")]);
+    let (channel, request) =
+        (fleet.config(&read.role).channel(&url(fleet, &method)?)?, BASE64_STANDARD.decode(&read.request)?);
+    let responses = raw::call_all(channel, &read.rpc, &metadata, vec![request]).await;
+    let responses = responses.map_err(|status| anyhow::anyhow!("{}: {status}", read.rpc))?;
+    responses.iter().map(|bytes| Ok(DynamicMessage::decode(method.output(), &**bytes)?)).collect()
+}
