@@ -26,8 +26,8 @@ CREATE TABLE memories (
     source_ids      uuid[] NOT NULL,
     -- Of the project's log.
     event_sequences bigint[] NOT NULL,
-    -- The conversations of the experiences that it came from. It is erased with any of them.
-    experienced_in  uuid[] NOT NULL,
+    -- Those of the experiences and the memories that it came from, which may be gone. It is erased with any of them.
+    source_conversations uuid[] NOT NULL,
     successor_id    uuid CHECK ((successor_id IS NOT NULL) = (state = 3)),
     -- Of its passages. An active memory has none only while its scope is being indexed again.
     sequence        bigint CHECK (sequence IS NULL OR state = 1),
@@ -45,7 +45,7 @@ CREATE INDEX ON memories (tenant_id, scope_id, successor_id) WHERE successor_id 
 CALL isolate('memories');
 CALL allow('memories', 'SELECT, INSERT, UPDATE, DELETE');
 CALL classify('memories', 'id', 'tenant_id', 'scope_id', 'id', 'writer_ids', 'conversation_id', 'source_ids', 'event_sequences',
-              'experienced_in', 'successor_id');
+              'source_conversations', 'successor_id');
 CALL classify('memories', 'content', 'title', 'text', 'tags', 'metadata', 'digest');
 CALL classify('memories', 'personal', 'awaited_ids');
 CALL classify('memories', 'projection', 'sequence');
@@ -136,12 +136,13 @@ CREATE FUNCTION live_memories(scope uuid, with_expired boolean DEFAULT false) RE
     importance double precision, writer_ids uuid[], awaited_ids uuid[], conversation_id uuid, source_ids uuid[],
     successor_id uuid, sequence bigint, expire_time timestamptz, create_time timestamptz, update_time timestamptz,
     recall_time timestamptz, recall_count bigint, entry_conversations uuid[], entry_sequences bigint[], entry_ids uuid[],
-    event_sequences bigint[])
+    event_sequences bigint[], source_conversations uuid[])
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT m.id, m.version, m.state, m.type, m.title, m.text, m.tags, m.metadata::text, m.importance, m.writer_ids,
            m.awaited_ids, m.conversation_id, m.source_ids, m.successor_id, m.sequence, m.expire_time, m.create_time,
-           m.update_time, m.recall_time, m.recall_count, e.conversations, e.sequences, e.ids, m.event_sequences
+           m.update_time, m.recall_time, m.recall_count, e.conversations, e.sequences, e.ids, m.event_sequences,
+           m.source_conversations
     FROM memories m, LATERAL (
         SELECT coalesce(array_agg(s.conversation_id), '{}') AS conversations, coalesce(array_agg(s.sequence), '{}') AS sequences,
                coalesce(array_agg(s.entry_id), '{}') AS ids

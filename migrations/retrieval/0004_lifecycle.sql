@@ -1,7 +1,7 @@
 -- A memory that is removed under a hold gets the state 4: it stays stored, and nothing returns it.
 CREATE FUNCTION is_held(memory memories, held uuid[]) RETURNS boolean LANGUAGE sql STABLE
 RETURN cardinality(held) > 0
-   AND ((memory.writer_ids || memory.experienced_in || memory.tenant_id || memory.scope_id || memory.conversation_id) && held
+   AND ((memory.writer_ids || memory.source_conversations || memory.tenant_id || memory.scope_id || memory.conversation_id) && held
         OR EXISTS (SELECT FROM memory_entries
                    WHERE scope_id = memory.scope_id AND memory_id = memory.id AND conversation_id = ANY (held)));
 
@@ -16,7 +16,7 @@ RETURN EXISTS (SELECT FROM scopes WHERE id = scope AND gone) OR EXISTS (SELECT F
 
 CREATE INDEX ON memories (tenant_id, conversation_id) WHERE conversation_id IS NOT NULL;
 CREATE INDEX ON memories (tenant_id, scope_id) WHERE source_ids <> '{}';
-CREATE INDEX ON memories (tenant_id) WHERE experienced_in <> '{}';
+CREATE INDEX ON memories (tenant_id) WHERE source_conversations <> '{}';
 
 CREATE FUNCTION erasure_rules() RETURNS TABLE (subjects text[], relation text, action text, predicate text)
 LANGUAGE sql IMMUTABLE
@@ -27,7 +27,7 @@ BEGIN ATOMIC
          'NOT is_held(t, $2) AND (scope_id, id) IN (
               SELECT scope_id, memory_id FROM memory_entries WHERE conversation_id = ANY ($1)
               UNION SELECT scope_id, id FROM memories WHERE conversation_id = ANY ($1)
-              UNION SELECT scope_id, id FROM memories WHERE experienced_in <> ''{}'' AND experienced_in && $1)'),
+              UNION SELECT scope_id, id FROM memories WHERE source_conversations <> ''{}'' AND source_conversations && $1)'),
         ('expired_conversations', 'memories', 'own',
          'NOT is_held(t, $2) AND awaited_ids <> ''{}''
           AND (scope_id, id) IN (SELECT scope_id, memory_id FROM memory_entries WHERE conversation_id = ANY ($1))'),

@@ -65,6 +65,14 @@ pub async fn remember(
     member.remember_credential(bpb::Credential { destinations, operation_ids, ..Default::default() }, secret).await
 }
 
+/// Of the tenant's secrets, within the mount.
+pub async fn vault_paths(fleet: &Fleet, tenant: &Tenant) -> Result<Vec<String>> {
+    let folder = format!("custody/{}", tenant.id);
+    let listed = fleet.vault()?.call(Method::GET, &format!("secret/metadata/{folder}?list=true"), Value::Null).await?;
+    let keys = listed["data"]["keys"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    Ok(keys.map(|key| format!("{folder}/{key}")).collect())
+}
+
 /// A call, with its whole reply.
 #[derive(Debug)]
 pub struct Called {
@@ -171,12 +179,9 @@ impl<'a> Desk<'a> {
     /// Every version of each of the tenant's secrets that Vault can still give, decoded.
     pub async fn in_vault(&self) -> Result<Vec<String>> {
         use base64::{Engine, prelude::BASE64_STANDARD};
-        let (vault, folder, mut found) = (self.fleet.vault()?, format!("custody/{}", self.tenant.id), Vec::new());
+        let (vault, mut found) = (self.fleet.vault()?, Vec::new());
         let get = async |path: String| vault.call(Method::GET, &path, Value::Null).await;
-        for key in
-            get(format!("secret/metadata/{folder}?list=true")).await?["data"]["keys"].as_array().into_iter().flatten()
-        {
-            let path = format!("{folder}/{}", key.as_str().unwrap_or_default());
+        for path in vault_paths(self.fleet, &self.tenant).await? {
             for (version, _) in
                 get(format!("secret/metadata/{path}")).await?["data"]["versions"].as_object().into_iter().flatten()
             {

@@ -150,6 +150,29 @@ async fn a_conversation_goes_with_all_that_was_derived_from_it() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_memory_goes_with_its_conversation_though_the_memories_between_them_are_gone() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let (owner, mut parts) = (tenant.member("owner"), Vec::new());
+    let memories = owner.own_memories();
+    for text in ["a wombat", "a quokka"] {
+        parts.push(memories.save(memory::Memory { conversation_id: owner.chat(&[]).await?, ..note(text) }).await?);
+    }
+    let from =
+        |source: &memory::Memory, text| memory::Memory { source_memory_ids: vec![source.id.clone()], ..note(text) };
+    let between = memories.save(from(&parts[1], "quokka, second hand")).await?;
+    memories.save(from(&between, "quokka, third hand")).await?;
+    memories.merge(&parts, "").await?;
+    assert!(memories.delete(&parts[1].id).await? && memories.delete(&between.id).await?);
+
+    tenant.erase(conversation(&parts[1].conversation_id)).await?;
+
+    assert!(!fleet.dump(&tenant.id).await?.holds("quokka"));
+    assert_eq!(Notes::texts(&memories, State::Active).await?, ["a wombat"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn chosen_entries_and_a_document_go_alone() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;

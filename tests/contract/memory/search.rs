@@ -170,6 +170,9 @@ async fn a_claim_uses_only_the_memories_that_it_is_granted_and_searches_them_as_
     assert_eq!(counts().await?, [0, 0, 0, 0]);
     owner.add_project_member(&project, "guest").await?;
     assert_eq!(counts().await?, [0, 1, 1, 1]);
-    assert_eq!(worker.project_memories(&project).save(from_entry("asked", chat, 1)).await?.state(), State::Active);
+
+    let cited = worker.project_memories(&project).save(from_entry("asked", chat, 1)).await?;
+    assert_eq!(cited.state(), State::Candidate, "a worker approved for its member");
+    assert_eq!(owner.project_memories(&project).review(vec![cited.id], Verdict::Approve).await?, 1);
     Ok(())
 }

@@ -44,6 +44,29 @@ async fn a_memory_from_anothers_words_reaches_the_project_only_when_they_and_the
 }
 
 #[tokio::test]
+async fn two_private_chats_are_drawn_on_by_a_merge_and_neither_owner_sees_the_others_words_before() -> Result<()> {
+    let project @ Project { tenant, memories, .. } = &Project::shared().await?;
+    let (mut owners, mut cited) = (Vec::new(), Vec::new());
+    let saver = project.joined_by("saver").await?;
+    for name in ["left", "right"] {
+        owners.push(project.joined_by(name).await?);
+        cited.push(from_entry(name, &tenant.member(name).chat_with("saver", Role::Viewer, &["private"]).await?, 1));
+    }
+    let source_entries = cited.iter().flat_map(|memory| memory.source_entries.clone()).collect();
+    saver.save(Memory { source_entries, ..note("both") }).await?;
+
+    for (owner, cited) in owners.iter().zip(cited) {
+        let candidate = saver.save(cited).await?;
+        assert_eq!(owner.texts(State::Candidate).await?, [candidate.text]);
+        owner.review(vec![candidate.id], Verdict::Approve).await?;
+    }
+
+    saver.merge(&saver.all(State::Active).await?, "merged").await?;
+    assert_eq!(memories.texts(State::Active).await?, ["merged"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_members_own_memory_of_anothers_words_is_theirs_only_while_they_may_read_those() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
     let (host, own) = (tenant.member("host"), tenant.member("guest").own_memories());
@@ -68,7 +91,7 @@ async fn a_members_own_memory_of_anothers_words_is_theirs_only_while_they_may_re
 async fn capture_is_off_until_the_owner_turns_it_on_and_then_offers_each_later_message_once() -> Result<()> {
     let project @ Project { tenant, owner, memories, .. } = &Project::shared().await?;
     let (colleague, long) =
-        (project.joined_by("colleague").await?, format!("Mail kim@example.com. {}", "It goes on. ".repeat(40)));
+        (project.joined_by("colleague").await?, format!("Mail kim@example.com.\n\n{}", "it goes on, ".repeat(40)));
     let (chat, elsewhere) = (owner.chat(&[]).await?, owner.chat(&[]).await?);
     project.point_to(&chat).await?;
     let offered = async |text: &str| {
@@ -84,10 +107,10 @@ async fn capture_is_off_until_the_owner_turns_it_on_and_then_offers_each_later_m
 
     memories.configure(|settings| (settings.capture, settings.capture_transcripts) = (true, false)).await?;
     let opening = offered(&long).await?.remove(0);
-    assert!(opening.text.starts_with("Mail [REDACTED:email]. It") && (200..=280).contains(&opening.text.len()));
+    let whole = long.replace("kim@example.com", "[REDACTED:email]");
+    assert_eq!(opening.text, whole[..280]);
     memories.configure(|settings| settings.capture_transcripts = true).await?;
     let both = offered(&long).await?;
-    let whole = long.replace("kim@example.com", "[REDACTED:email]");
     assert_eq!((both.len(), &both[1].text, both[1].source_entries[0].sequence), (2, &whole, 7));
     assert_eq!([colleague.texts(State::Candidate).await?, colleague.find("mail").await?], [[""; 0]; 2]);
 

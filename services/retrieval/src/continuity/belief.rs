@@ -90,7 +90,7 @@ pub async fn review(permit: &Permit, attempt: Attempt, id: Uuid, verdict: Verdic
     }
     if let Some(id) = memory_id {
         let writers = Vec::from_iter(BTreeSet::from_iter(support.iter().map(|row| row.member_id)));
-        let experienced_in = support.iter().filter_map(|row| row.conversation_id).collect();
+        let source_conversations = support.iter().filter_map(|row| row.conversation_id).collect();
         let tags = belief.capability.into_iter().map(|capability| capability.name).collect();
         let mut memory = Memory { text: belief.text, r#type: MemoryType::Lesson.into(), tags, ..Default::default() };
         let events = BTreeSet::from_iter(support.iter().flat_map(|row| row.event_sequences.iter().copied()));
@@ -100,7 +100,7 @@ pub async fn review(permit: &Permit, attempt: Attempt, id: Uuid, verdict: Verdic
             &mut tx,
             permit.scope,
             true,
-            &[New { id, writers, events, experienced_in, ..New::by(Uuid::nil(), draft) }],
+            &[New { id, writers, events, source_conversations, ..New::by(Uuid::nil(), draft) }],
         )
         .await?;
     }

@@ -26,12 +26,9 @@ use super::{
     save::{self, New},
     settings,
 };
-use crate::{
-    Retrieval,
-    index::{Marks, passages::split},
-};
+use crate::{Retrieval, index::Marks};
 
-/// Without transcripts, a candidate holds the sentences that fit in this.
+/// Without transcripts, a candidate holds this much of its message.
 const OPENING_BYTES: usize = 280;
 
 pub struct Capture {
@@ -97,9 +94,11 @@ fn candidates(
     for entry in page.entries.iter().filter(|entry| entry.create_time.and_then(date_time) >= Some(since)) {
         let Some(Content::Message(message)) = &entry.content else { continue };
         // It is redacted before it is cut, since half a finding would not be found.
-        let text = policy.redact(&message.text).into_string();
-        let opening = split(&text[..text.floor_char_boundary(2 * most)], most).first().map(ToString::to_string);
-        let Some(text) = opening.filter(|_| message.role() != MessageRole::System) else { continue };
+        let mut text = policy.redact(message.text.trim_start()).into_string();
+        text.truncate(text.floor_char_boundary(most));
+        if text.is_empty() || message.role() == MessageRole::System {
+            continue;
+        }
         let (author, id) = (ids::parse("author_id", &entry.author_id)?, ids::parse("id", &entry.id)?);
         let mut memory = Memory { text, tags: vec!["captured".into()], ..Default::default() };
         let new = New {

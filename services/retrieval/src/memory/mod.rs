@@ -71,6 +71,7 @@ pub struct Row {
     entry_sequences: Vec<i64>,
     entry_ids: Vec<Uuid>,
     event_sequences: Vec<i64>,
+    source_conversations: Vec<Uuid>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -116,7 +116,7 @@ pub async fn supersede(permit: &Permit, attempt: Attempt, read: pb::MemoryVersio
     if permit.is_project() && new.iter().any(|new| !new.awaited.is_empty()) {
         return Err(Error::invalid(
             "memory.source_entries",
-            "need another member's approval; save it, and merge the two later",
+            "need an approval first; save it, and merge the two later",
         ));
     }
     let mut tx = permit.lock().await?;

@@ -36,14 +36,14 @@ pub struct New {
     pub sources: Vec<Uuid>,
     /// Of the project's log.
     pub events: Vec<i64>,
-    pub experienced_in: BTreeSet<Uuid>,
+    pub source_conversations: BTreeSet<Uuid>,
     pub create_time: Option<DateTime<Utc>>,
     pub update_time: Option<DateTime<Utc>>,
 }
 
 impl New {
     pub fn by(writer: Uuid, draft: Draft) -> Self {
-        let (awaited, conversation, entries, sources, events, experienced_in, create_time, update_time) =
+        let (awaited, conversation, entries, sources, events, source_conversations, create_time, update_time) =
             Default::default();
         Self {
             id: Uuid::new_v4(),
@@ -54,15 +54,16 @@ impl New {
             entries,
             sources,
             events,
-            experienced_in,
+            source_conversations,
             create_time,
             update_time,
         }
     }
 
-    /// So that whatever removes an entry finds all that came from it, with no walk.
+    /// So that whatever removes an entry or a conversation finds all that came from it, though the memories between are gone.
     pub fn inherit(&mut self, source: &Row) -> Result<()> {
         self.entries.extend(source.entries());
+        self.source_conversations.extend(source.source_conversations.iter().chain(&source.conversation_id));
         self.awaited.extend(&source.awaited_ids);
         if self.entries.len() > MOST_SOURCES {
             return Err(Error::invalid(
@@ -115,7 +116,10 @@ pub async fn prepare(
             });
             new.awaited.extend(parse_ids("owners", &[found.author_id.clone(), found.conversation_owner_id.clone()])?);
         }
-        new.awaited.remove(&permit.member.0);
+        // To save is to approve, which no worker can do for its member.
+        if !permit.is_project() || matches!(permit.caller, Principal::Member(_)) {
+            new.awaited.remove(&permit.member.0);
+        }
         all.push(new);
     }
     Ok((permit, all))
@@ -160,7 +164,7 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         "WITH made AS (
              INSERT INTO retrieval.memories (scope_id, id, state, type, title, text, tags, metadata, digest, rules_version,
                                              importance, writer_ids, awaited_ids, conversation_id, source_ids, expire_time,
-                                             create_time, update_time, event_sequences, experienced_in)
+                                             create_time, update_time, event_sequences, source_conversations)
              SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' THEN 2 ELSE 1 END, type, title, text,
                     ARRAY(SELECT jsonb_array_elements_text(tags::jsonb)), metadata::jsonb, digest, rules_version, importance,
                     writers::uuid[], awaited::uuid[], conversation, sources::uuid[], expiry, made.time, greatest(made.time, updated),
@@ -200,7 +204,7 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         &column(&entries, |(_, entry)| entry.id),
         &column(all, |new| new.update_time) as _,
         &column(all, |new| list(&new.events)),
-        &column(all, |new| list(&new.experienced_in)),
+        &column(all, |new| list(&new.source_conversations)),
     );
     let active = Vec::from_iter(active.fetch_all(&mut **tx).await?.into_iter().map(|row| row.id));
     indexing::add(tx, scope, &active).await

@@ -7,7 +7,7 @@ use custody_proto::retrieval::v1::GetIndexStatusRequest;
 use custody_tests::*;
 use prost::Message;
 
-use super::{Answers, ERASED_LATER, Read, api, ask, compare, copy_ledger, count, restored, variety};
+use super::{Answers, ERASED_LATER, Read, api, ask, compare, copy_ledger, count, restored, variety, vault};
 use crate::runtime::{
     cases::{Expect, cases},
     everything,
@@ -64,6 +64,7 @@ pub async fn write(folder: &Path) -> Result<()> {
             asked.push((case.rpc, case.roles[0], case.request));
         }
     }
+    vault::fill(&fleet, home).await?;
     home.member(ERASED_LATER).chat(&["a word before leaving"]).await?;
     // A restored trail grows with each wait for it, so it is counted here.
     let mut backed_up = HashMap::new();
@@ -71,6 +72,7 @@ pub async fn write(folder: &Path) -> Result<()> {
         backed_up.insert(table.clone(), count(&fleet, &table).await?);
     }
     fleet.run(&["backup", folder.join("backup").to_str().unwrap()]).await?;
+    vault::keep(&fleet, home, folder).await?;
     home.erase(order::subject(ERASED_LATER)).await?;
     let verifier_key = keep_ledger_and_trail(&fleet, home, folder).await?;
 

@@ -1,11 +1,12 @@
 //! Each folder in `released/` has a backup that one release made, with that release's answers to every read, and its
-//! ledger and trail. All later releases must restore it and give the same answers.
+//! ledger, trail and Vault entries. All later releases must restore it and give the same answers.
 //!
 //! `make baseline` makes this release's folder.
 
 mod compare;
 mod make;
 mod variety;
+mod vault;
 
 use std::{collections::BTreeSet, env, fs, path::Path};
 
@@ -64,13 +65,16 @@ async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
         }
         let [export, checkpoint] = ["trail.jsonl", "checkpoint"].map(|name| folder.join(name).display().to_string());
         fleet.run(&["audit", "verify", &export, "--checkpoint", &checkpoint, "--key", &answers.verifier_key]).await?;
+        vault::check(&fleet, &answers.tenant).await?;
     }
     Ok(())
 }
 
 async fn restored(folder: &Path, tenant: &str) -> Result<Fleet> {
     // The backup names mocks on ports that are no longer theirs.
-    let fleet = Fleet::overriding(Service::CredentialBroker, "service.egress.networks = []").await?;
+    let closed = vec![(Service::CredentialBroker, "service.egress.networks = []".parse()?)];
+    let fleet = Fleet::with(|options| (options.overrides, options.vault) = (closed, true)).await?;
+    vault::put_back(&fleet, folder).await?;
     copy_ledger(folder, &fleet.dir().join("ledger"))?;
     fleet.run(&["restore", folder.join("backup").to_str().unwrap(), "--yes"]).await?;
     let operator = fleet.client("operator")?.operator();
