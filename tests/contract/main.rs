@@ -64,6 +64,7 @@ mod drills {
     mod rolling;
     mod rotation;
     mod scheduler;
+    mod slots;
     mod snapshot_collectors;
     mod snapshot_crash;
     mod snapshot_limits;

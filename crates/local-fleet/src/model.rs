@@ -55,13 +55,16 @@ pub async fn install_model(chosen: Option<&str>) -> Result<PathBuf> {
         );
         return Ok(path::absolute(chosen)?);
     }
+    install(&named(chosen)?).await
+}
+
+fn named(chosen: &str) -> Result<Model<'_>> {
     let is_word = |word: &str| {
         word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     let is_repository = chosen.split_once('/').is_some_and(|(owner, name)| is_word(owner) && is_word(name));
     ensure!(is_repository, "the model must be a folder, or a repository such as {}", EMBEDDER.repository);
-    install(&Model { repository: chosen, networks: &["onnx/model_quantized.onnx", "onnx/model.onnx"], pinned: None })
-        .await
+    Ok(Model { repository: chosen, networks: &["onnx/model_quantized.onnx", "onnx/model.onnx"], pinned: None })
 }
 
 /// As `install_model`, for the cross-encoder.
@@ -69,9 +72,13 @@ pub async fn install_reranker() -> Result<PathBuf> {
     install(&RERANKER).await
 }
 
-async fn install(Model { repository, networks, pinned }: &Model<'_>) -> Result<PathBuf> {
-    let (models, endpoint) =
-        (cache_dir()?.join("models"), env::var("HF_ENDPOINT").ok().filter(|value| !value.is_empty()));
+async fn install(model: &Model<'_>) -> Result<PathBuf> {
+    let endpoint = env::var("HF_ENDPOINT").ok().filter(|value| !value.is_empty());
+    let endpoint = endpoint.as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/');
+    fetch(model, endpoint, &cache_dir()?.join("models")).await
+}
+
+async fn fetch(Model { repository, networks, pinned }: &Model<'_>, endpoint: &str, models: &Path) -> Result<PathBuf> {
     let folder = models.join(repository);
     if FILES.iter().all(|name| folder.join(name).exists()) {
         return Ok(folder);
@@ -80,7 +87,6 @@ async fn install(Model { repository, networks, pinned }: &Model<'_>) -> Result<P
     created.with_context(|| format!("cannot create {}", folder.display()))?;
     let _turn = files::lock(&models.join("install.lock")).await?;
 
-    let endpoint = endpoint.as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/');
     for (at, sources) in [*networks, &FILES[1..]].into_iter().enumerate() {
         let (path, mut outcome) = (folder.join(FILES[at]), Ok(()));
         for source in sources.iter().filter(|_| !path.exists()) {
@@ -133,16 +139,45 @@ mod tests {
 
     const SHA256_OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
 
-    async fn serve_once(body: &'static str) -> Result<String> {
+    /// Returns its origin. It has these paths, with these bodies.
+    async fn hub(files: &'static [(&str, &str)]) -> Result<String> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let url = format!("http://{}/", listener.local_addr()?);
+        let url = format!("http://{}", listener.local_addr()?);
         tokio::spawn(async move {
-            let mut lines = BufReader::new(listener.accept().await?.0).lines();
-            while lines.next_line().await?.is_some_and(|line| !line.is_empty()) {}
-            let response = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-            lines.get_mut().write_all(response.as_bytes()).await
+            while let Ok((socket, _)) = listener.accept().await {
+                let mut lines = BufReader::new(socket).lines();
+                let asked = lines.next_line().await?.unwrap_or_default();
+                while lines.next_line().await?.is_some_and(|line| !line.is_empty()) {}
+                let found = files.iter().find(|(path, _)| asked.split(' ').nth(1) == Some(path));
+                let (status, body) = found.map_or((404, ""), |(_, body)| (200, body));
+                let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}", body.len());
+                lines.get_mut().write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await?;
+            }
+            anyhow::Ok(())
         });
         Ok(url)
+    }
+
+    #[tokio::test]
+    async fn a_named_model_is_its_quantized_network_or_else_its_plain_one() -> Result<()> {
+        let models = tempfile::tempdir()?;
+        let hub = hub(&[
+            ("/a/both/resolve/main/onnx/model_quantized.onnx", "quantized"),
+            ("/a/both/resolve/main/onnx/model.onnx", "plain"),
+            ("/a/both/resolve/main/tokenizer.json", "{}"),
+            ("/a/one/resolve/main/onnx/model.onnx", "plain"),
+            ("/a/one/resolve/main/tokenizer.json", "{}"),
+        ])
+        .await?;
+
+        for (name, network) in [("a/both", "quantized"), ("a/one", "plain")] {
+            let folder = fetch(&named(name)?, &hub, models.path()).await?;
+            assert_eq!(FILES.map(|file| fs::read_to_string(folder.join(file)).unwrap()), [network, "{}"]);
+        }
+        let missing = fetch(&named("a/none")?, &hub, models.path()).await.unwrap_err();
+        assert!(missing.to_string().contains("onnx/model.onnx of a/none"), "{missing}");
+        assert!(["../up", "a/../b", "plain"].iter().all(|name| named(name).is_err()));
+        Ok(())
     }
 
     #[tokio::test]
@@ -150,11 +185,11 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("model.onnx");
 
-        let refused = download(&serve_once("something else").await?, Some(SHA256_OF_ABC), &path).await.unwrap_err();
+        let refused = download(&hub(&[("/", "something else")]).await?, Some(SHA256_OF_ABC), &path).await.unwrap_err();
         assert!(refused.to_string().contains(SHA256_OF_ABC), "{refused}");
         assert!(!path.exists());
 
-        download(&serve_once("abc").await?, Some(SHA256_OF_ABC), &path).await?;
+        download(&hub(&[("/", "abc")]).await?, Some(SHA256_OF_ABC), &path).await?;
         assert_eq!(fs::read_to_string(path)?, "abc");
         Ok(())
     }

@@ -149,3 +149,20 @@ async fn a_source_that_cannot_be_read_is_refused_or_left_out_alone() -> Result<(
     assert_eq!((found.operations.len(), found.unreadable_source_ids), (desk.operations.len(), vec![source.id]));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_document_is_fetched_again_after_its_lifetime_and_must_fit_in_the_cache() -> Result<()> {
+    let settings = "[service]\ndocument_lifetime = '1s'\ndocument_cache_bytes = 4_194_304";
+    let fleet = Fleet::overriding(Service::CredentialBroker, settings).await?;
+    let (desk, mut large) = (Desk::new(&fleet).await?, api::document());
+    for at in 0..15_000 {
+        large["paths"][format!("/more/{at}")] = json!({ "get": { "description": "Gets more. ".repeat(30) } });
+    }
+
+    desk.api.publish(large);
+
+    let listed = async || Ok(desk.tenant.admin().list_operations(&desk.source.id).try_next().await.err());
+    let refusal = eventually("the new document is read", listed).await?;
+    assert!(refusal.to_string().contains("service.document_cache_bytes"), "{refusal}");
+    Ok(())
+}

@@ -42,6 +42,7 @@ async fn a_tenant_over_its_rate_does_not_slow_another() -> Result<()> {
     let calls =
         futures::future::join_all((0..100).map(async |_| busy.members().get_self(pb::GetSelfRequest {}).await)).await;
 
+    assert!(calls.iter().flatten().count() >= 3);
     let refusal = calls.into_iter().collect::<Result<Vec<_>, _>>().refusal();
     assert_eq!((refusal.reason(), refusal.retry_delay().is_some()), (Some(Reason::RateLimited), true));
     quiet.members().get_self(pb::GetSelfRequest {}).await?;

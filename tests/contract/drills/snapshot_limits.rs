@@ -48,19 +48,22 @@ async fn what_would_pass_a_quota_is_refused_and_leaves_nothing() -> Result<()> {
 #[tokio::test]
 async fn a_slow_restore_goes_on_and_a_stalled_one_is_ended() -> Result<()> {
     for s3 in [false, true] {
-        let fleet = Fleet::snapshots(s3, "service.stall_timeout = '3s'\nlimits.default_deadline = '2s'").await?;
+        let fleet = Fleet::snapshots(s3, "").await?;
         let sandbox = Sandbox::new(&fleet).await?;
         // Far more than the connection's buffers hold, so the service has to wait for its reader.
         sandbox.write("file", noise(1, 4 * MIB).repeat(24))?;
         let id = sandbox.save().await?.snapshot.id;
+        let short = "service.stall_timeout = '3s'\nlimits.default_deadline = '2s'";
+        fleet.restart_with(Service::SandboxSnapshot, short).await?;
+        sandbox.workspace.get().await?;
         let request = RestoreRequest { snapshot: sandbox.latest(), ..Default::default() };
         // Each has a connection of its own.
         let open = async || {
             let owner = fleet.client("gateway")?.member(&sandbox.tenant.name, "owner")?;
             Result::<_>::Ok(owner.transfers().restore(request.clone()).await?.into_inner())
         };
-        let (mut stalled, mut slow) = (open().await?, open().await?);
         let mut silent = Save::begin(&sandbox.owner, &sandbox.chat, &id).await?;
+        let (mut stalled, mut slow) = (open().await?, open().await?);
 
         let mut received = 0;
         while let Some(response) = slow.message().await? {
@@ -107,19 +110,4 @@ async fn a_folder_that_proves_too_large_part_way_leaves_nothing() -> Result<()> 
 
     assert_ne!(fleet.select("SELECT last_chunk::text FROM sandbox_snapshot.workspaces").await?, ["0"]);
     sandbox.until_no_object().await
-}
-
-#[tokio::test]
-async fn no_member_and_no_tenant_can_hold_every_transfer() -> Result<()> {
-    let fleet = Fleet::snapshots(false, "service.transfers = 4").await?;
-    let (busy, other) = (fleet.new_tenant().await?, fleet.new_tenant().await?);
-    let begin = async |member: Member| Result::<_>::Ok(Save::begin(&member, &member.chat(&[]).await?, "").await);
-
-    let mut held = vec![begin(busy.member("first")).await??];
-    assert_eq!(begin(busy.member("first")).await?.reason(), Reason::Overloaded);
-    held.extend([begin(busy.member("second")).await??, begin(busy.member("third")).await??]);
-    assert_eq!(begin(busy.member("fourth")).await?.reason(), Reason::Overloaded);
-
-    held.push(begin(other.member("first")).await??);
-    Ok(())
 }

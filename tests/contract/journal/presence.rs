@@ -9,29 +9,33 @@ async fn seen(reader: &Member, chat: &str) -> Result<Option<Vec<(bool, bool, Str
     Ok(present.map(|all| all.into_iter().map(|one| (one.here, one.typing, one.run_reference)).collect()))
 }
 
-async fn linked(member: &Member, chat: &str) -> Result<()> {
-    eventually("presence is available", async || seen(member, chat).await).await.map(drop)
+/// Presence is unavailable for a call in which Valkey is slow.
+async fn linked(member: &Member, chat: &str) -> Result<Vec<(bool, bool, String)>> {
+    eventually("presence is available", async || seen(member, chat).await).await
+}
+
+async fn set(member: &Member, chat: &str, presence: pb::Presence) -> Result<()> {
+    eventually("it is set", async || Ok(member.set_presence(chat, presence.clone()).await?.then_some(()))).await
 }
 
 #[tokio::test]
 async fn presence_is_seen_by_participants_alone_and_ends_with_access() -> Result<()> {
     let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
     let (viewer, writer) = (room.join("viewer", Role::Viewer).await?, room.join("writer", Role::Contributor).await?);
-    linked(owner, chat).await?;
 
-    assert!(writer.set_presence(chat, doing(true, "run_7")).await?);
+    set(&writer, chat, doing(true, "run_7")).await?;
 
-    assert_eq!(seen(&viewer, chat).await?, Some(vec![(true, true, "run_7".into())]));
+    assert_eq!(linked(&viewer, chat).await?, [(true, true, "run_7".into())]);
     assert_eq!(tenant.admin().list_presence(chat).await.reason(), Reason::ConversationNotFound);
     assert_eq!(viewer.set_presence(chat, doing(true, "")).await.reason(), Reason::ParticipantRoleTooLow);
     for reference in ["a draft of my reply", &fake_key(), &"x".repeat(129)] {
         assert_eq!(owner.set_presence(chat, doing(false, reference)).await.reason(), Reason::FieldInvalid);
     }
-    viewer.set_presence(chat, doing(false, "")).await?;
+    set(&viewer, chat, doing(false, "")).await?;
     owner.unshare_conversation(chat, "writer").await?;
-    assert_eq!(seen(owner, chat).await?, Some(vec![(true, false, String::new())]));
-    viewer.set_presence(chat, Default::default()).await?;
-    assert_eq!(seen(owner, chat).await?, Some(vec![]));
+    assert_eq!(linked(owner, chat).await?, [(true, false, String::new())]);
+    set(&viewer, chat, Default::default()).await?;
+    assert_eq!(linked(owner, chat).await?, []);
     Ok(())
 }
 
@@ -58,5 +62,5 @@ async fn presence_expires_leaves_nothing_anywhere_and_degrades_without_valkey() 
     owner.say(chat, "still durable").await?;
     library::Shelves::document(owner, "a.txt", "still indexed").await?;
     fleet.start(Process::Valkey).await?;
-    linked(owner, chat).await
+    linked(owner, chat).await.map(drop)
 }

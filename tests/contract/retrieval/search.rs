@@ -162,3 +162,25 @@ async fn the_check_of_a_hit_goes_by_access_at_that_moment() -> Result<()> {
     assert_eq!((answer.entry_ids, answer.titles.len()), (vec![entries[3].entry_id.clone()], 1));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_search_reaches_past_one_page_of_fifty_thousand_conversations() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let chat = owner.chat(&["a quokka"]).await?;
+    tenant.indexed().await?;
+    // Their ids sort before the real one's, which is so the last of a full page, and then the first of the next.
+    for numbers in ["1, 49999", "50000, 50000"] {
+        for (table, column) in [("conversations", "id"), ("grants", "conversation_id")] {
+            let copies = format!(
+                "INSERT INTO journal.{table} SELECT copy.* FROM journal.{table} t, generate_series({numbers}) AS n,
+                     jsonb_populate_record(t, jsonb_build_object('{column}', lpad(to_hex(n), 32, '0'))) AS copy
+                 WHERE t.{column} = '{chat}'; ANALYZE journal.{table}"
+            );
+            fleet.sql(&copies).await?;
+        }
+        assert_eq!(owner.find("quokka").await?, ["a quokka"]);
+    }
+    Ok(())
+}

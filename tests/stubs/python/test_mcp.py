@@ -154,6 +154,17 @@ def test_a_client_gets_nothing_of_another_project_by_id_link_or_search(subject, 
     assert session(subject, other, read, "--chat", chat) == [True] * len(reads)
 
 
+def test_a_cached_item_is_cut_only_past_64_kib(subject, project):
+    chat = run(subject, "chat", "create")[0]["id"]
+
+    async def work(client):
+        for size, ending in [(65536, ""), (65537, "\n(cut at 64 KiB; ask for fewer lines)")]:
+            await call(client, "cache", kind="file_read", name="a.txt", text="z" * size)
+            assert json.loads(await call(client, "fetch_cached", path="a.txt"))["text"] == "z" * 65536 + ending
+
+    session(subject, project, work, "--chat", chat)
+
+
 def test_clean_up_previews_unless_applied_and_a_fixed_rule_stays(subject, project, tmp_path):
     (tmp_path / "old.jsonl").write_text('{"text": "old", "created_at": "2020-01-02"}')
     run(subject, "memory", "import", str(tmp_path / "old.jsonl"), "--project", project)

@@ -95,7 +95,9 @@ impl Plant {
             }
             Self::RevivedGrant => {
                 rig.owner.share_conversation(&revoked, "guest", Role::Viewer).await?;
-                return caller.read(0, Way::Entries).await.map(|()| Promise::NoReadFollowsARevocation);
+                let (reads, before) = (|| history.reads.borrow().len(), history.reads.borrow().len());
+                let read = async || caller.read(0, Way::Entries).await.map(|()| (reads() > before).then_some(()));
+                return eventually("a read is answered", read).await.map(|()| Promise::NoReadFollowsARevocation);
             }
             Self::ChangedEvent => (Promise::TheTreeVerifies, format!(
                 "UPDATE audit.events SET count = 9 WHERE id = (SELECT id FROM audit.events WHERE tenant_id = '{}' ORDER BY position DESC LIMIT 1)",
