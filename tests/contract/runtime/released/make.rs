@@ -7,7 +7,7 @@ use custody_proto::retrieval::v1::GetIndexStatusRequest;
 use custody_tests::*;
 use prost::Message;
 
-use super::{Answers, ERASED_LATER, Read, api, ask, compare, copy_ledger, count, restored, variety, vault};
+use super::{Answers, ERASED_LATER, Read, api, ask, compare, copy_ledger, count, count_kept, restored, variety, vault};
 use crate::runtime::{
     cases::{Expect, cases},
     everything,
@@ -80,7 +80,8 @@ pub async fn write(folder: &Path) -> Result<()> {
     let fleets = [restored(folder, &tenant).await?, restored(folder, &tenant).await?];
     for table in fleet.tenants_tables().await? {
         if !PERISHABLE.iter().any(|name| table.ends_with(&format!(".{name}"))) {
-            tables.push((table.clone(), backed_up.get(&table).copied().unwrap_or(count(&fleets[0], &table).await?)));
+            let rows = backed_up.get(&table).copied().unwrap_or(count_kept(&fleets[0], &table).await?);
+            tables.push((table, rows));
         }
     }
     assert_eq!(Vec::from_iter(tables.iter().filter(|(_, rows)| *rows == 0)), [] as [&(String, u64); 0]);

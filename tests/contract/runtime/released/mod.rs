@@ -53,7 +53,7 @@ async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
         let answers: Answers = serde_json::from_slice(&fs::read(folder.join("answers.json"))?)?;
         let (fleet, api) = (restored(&folder, &answers.tenant).await?, api(&folder)?);
         for (table, rows) in &answers.tables {
-            assert!(count(&fleet, table).await? >= *rows, "{table} has lost rows");
+            assert!(count_kept(&fleet, table).await? >= *rows, "{table} has lost rows");
         }
         assert_eq!(count(&fleet, &format!("journal.members WHERE subject = '{ERASED_LATER}'")).await?, 0);
         for read in &answers.reads {
@@ -109,6 +109,12 @@ fn method(api: &DescriptorPool, rpc: &str) -> Result<MethodDescriptor> {
 
 async fn count(fleet: &Fleet, rows: &str) -> Result<u64> {
     Ok(fleet.select(&format!("SELECT count(*) FROM {rows}")).await?[0].parse()?)
+}
+
+/// Leaves out what the restore's own orders counted, which falls as the backup's request ids and reservations expire.
+async fn count_kept(fleet: &Fleet, table: &str) -> Result<u64> {
+    let earlier = "WHERE order_id IN (SELECT id FROM journal.orders WHERE replayed_held IS NULL)";
+    count(fleet, &format!("{table} {}", if table == "journal.order_counts" { earlier } else { "" })).await
 }
 
 async fn ask(fleet: &Fleet, api: &DescriptorPool, tenant: &str, read: &Read) -> Result<Vec<DynamicMessage>> {
