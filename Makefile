@@ -1,4 +1,4 @@
-# Every cargo command here covers the whole workspace, so that all of them share one build of the dependencies.
+# Every cargo command here covers the whole workspace, so that those of one profile share one build of the dependencies.
 
 # Public data for the benchmarks. docs/performance.md says what goes in it.
 export CUSTODY_DATA ?= $(abspath ../shared/data)
@@ -10,11 +10,15 @@ CUSTODY_BIN ?=
 # For `make drill`.
 SEED ?= 1
 FAULTS ?= 200
-TEST = cargo test --locked --workspace --no-fail-fast -- --test-threads=4
+# For `make test`: one area, such as journal. scripts/test.sh lists them.
+ONLY ?=
+# The `custody` command, as the tests build it.
+TESTED = $(TARGET)/debug/custody-under-test
 BUF = "$$(scripts/conda-install.sh buf buf=1.66)/bin/buf"
-DESCRIBE = cargo run --locked --quiet --example with_stores -- scripts/describe-queries.sh
+DESCRIBE = cargo run --locked --profile test --example with_stores -- scripts/describe-queries.sh
+STUB_SOURCES = $(shell find proto/custody proto/python proto/typescript scripts/stubs -not -name __pycache__) Cargo.toml LICENSE
 
-.PHONY: demo build setup stubs test test-quick test-stubs drill bench lint lint-stubs docs baseline sqlx sqlx-check
+.PHONY: demo build setup stubs test test-quick test-stubs run-stubs-tests drill bench lint lint-others lint-stubs docs baseline sqlx sqlx-check
 
 demo: build
 	demo/tour.sh "$(TARGET)/debug/custody"
@@ -22,31 +26,40 @@ demo: build
 build:
 	cargo build --locked --workspace --bin custody
 
-setup: build
-	"$(TARGET)/debug/custody" setup --with s3,vault
+setup:
+	cargo test --locked --workspace --no-run
+	"$(TESTED)" setup --with s3,vault
 
-stubs:
+stubs: target/stubs/built
+
+target/stubs/built: $(STUB_SOURCES)
 	scripts/stubs/build.sh
+	touch $@
 
 test: setup
-	$(TEST)
-	$(MAKE) test-stubs
+	scripts/test.sh $(ONLY)
 
 test-quick: setup
-	$(TEST) --skip drills::
+	scripts/test.sh --quick $(ONLY)
 
-test-stubs: stubs $(if $(CUSTODY_BIN),,build)
-	scripts/stubs/test.sh "$(or $(CUSTODY_BIN),$(TARGET)/debug/custody)"
+test-stubs: $(if $(CUSTODY_BIN),,setup)
+	$(MAKE) run-stubs-tests
+
+run-stubs-tests: stubs
+	scripts/stubs/test.sh "$(or $(CUSTODY_BIN),$(TESTED))"
 
 drill: setup
+	CUSTODY_RECOVERY_SECONDS=30 cargo test --locked --workspace --test contract -- --nocapture --test-threads=1 drills::failover
 	CUSTODY_SEED=$(SEED) CUSTODY_FAULTS=$(FAULTS) cargo test --locked --workspace --test contract -- --nocapture drills::chaos
 
 bench:
 	cargo bench --locked --workspace --bench bench -- $(CASE)
 
-lint: lint-stubs
-	cargo fmt --all --check
+lint: lint-others
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+lint-others: lint-stubs
+	cargo fmt --all --check
 	$(BUF) lint proto
 	$(BUF) format --diff --exit-code proto
 	for released in tests/released/*/api.binpb; do $(BUF) breaking proto --against "$$released" || exit; done

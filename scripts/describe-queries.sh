@@ -18,9 +18,11 @@ done
 
 described=$(mktemp -d)
 trap 'rm -rf "$described"' EXIT
-# A query is described only when its crate is compiled, and every service depends on this one.
+# A query is described only when its crate is compiled, and every service depends on this one. It compiles
+# everything as the tests do, so that they need not do it again.
 touch crates/runtime/src/lib.rs
-SQLX_OFFLINE=false SQLX_OFFLINE_DIR=$described cargo check --locked --workspace
+SQLX_OFFLINE=false SQLX_OFFLINE_DIR=$described \
+    cargo build --locked --workspace --profile test --bins --tests --examples --bench bench
 
 if [ "${1:-}" = --check ]; then
     diff -r .sqlx "$described" || { echo ".sqlx/ is out of date; run make sqlx" >&2; exit 1; }

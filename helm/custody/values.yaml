@@ -48,6 +48,10 @@ database:
   name: custody
   # Empty if the fleet's CA signed the server's certificate. The same goes for the other stores.
   caConfigMap: ""
+  # "ca" accepts any certificate from caConfigMap's authority, for a server whose certificate has no name.
+  verify: full
+  # For a host that reports fsync=off and makes commits durable another way.
+  allowFsyncOff: false
   # Empty to log in by certificate. Otherwise it has a key for each role, such as custody_journal
   # and custody_journal_owner, and each pod mounts only its own.
   passwordSecret: ""

@@ -45,6 +45,8 @@ fn metrics(fleet: &str, service: &str, seconds: f64) -> String {
         ("custody_db_connections", r#"state="idle","#.into(), when("PoolExhausted", 0.0, 15.0)),
         ("custody_db_connections_limit", String::new(), 16.0),
         ("custody_outbox_rows", r#"consumer="audit","#.into(), 3.0),
+        ("custody_outbox_failed_rows", r#"consumer="documents","#.into(), when("WorkFailing", 2.0, 0.0)),
+        ("custody_job_failing_items", r#"job_name="scheduler","#.into(), 0.0),
         lag("audit", when("AuditLag", 3600.0, 1.0)),
         lag("embedder", when("IndexLag", 3600.0, 1.0)),
         lag("parcels.retrieval", when("OrderLag", 100_000.0, 3600.0)),

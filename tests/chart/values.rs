@@ -15,6 +15,7 @@ async fn bad_values_are_refused_by_name() -> Result<()> {
         ("database.host", json!(""), "database.host is required"),
         ("database.host", json!("user:word@host"), "/database/host"),
         ("database.password", json!("word"), "'password' not allowed"),
+        ("database", json!({ "verify": "ca", "caConfigMap": "" }), "needs database.caConfigMap"),
         ("valkey.url", json!("rediss://user:word@host"), "/valkey/url"),
         ("valkey.url", json!("redis://host"), "/valkey/url"),
         ("objects.url", json!(""), "objects.url is required"),
@@ -116,5 +117,18 @@ async fn a_service_can_turn_a_default_off() -> Result<()> {
     assert!(manifests.get("HorizontalPodAutoscaler", "custody-audit").is_err());
     assert_eq!(manifests.get("Deployment", "custody-audit")?["spec"]["replicas"], 0);
     assert_eq!(manifests.pod("audit")?["spec"]["topologySpreadConstraints"], json!([]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_managed_database_loosens_only_the_check_that_is_named() -> Result<()> {
+    let managed = json!({ "database": { "verify": "ca", "caConfigMap": "instance", "allowFsyncOff": true } });
+    let loosened = async |values: Values| {
+        let database = values.render().await?.settings("journal")?["database"].take();
+        anyhow::Ok(json!([database["verify"], database["allow_fsync_off"]]))
+    };
+
+    assert_eq!(loosened(Values::of("production")).await?, json!([null, null]));
+    assert_eq!(loosened(Values::of("production").with(managed)).await?, json!(["ca", true]));
     Ok(())
 }

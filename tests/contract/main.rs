@@ -53,8 +53,11 @@ mod drills {
     mod deadline;
     mod doctor;
     mod erasure;
+    mod failing_work;
+    mod failover;
     mod lifecycle;
     mod load;
+    mod managed;
     mod outbox;
     mod pool;
     mod postgres;
@@ -71,6 +74,7 @@ mod drills {
     mod stale_index;
     mod tour;
     mod trail;
+    mod turns;
     mod valkey;
     mod vectors;
 }
@@ -121,6 +125,7 @@ mod reference;
 mod retrieval {
     mod index;
     mod search;
+    mod unicode;
 }
 
 mod runs {

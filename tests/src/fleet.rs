@@ -76,8 +76,8 @@ impl Fleet {
     }
 
     pub async fn with(adjust: impl FnOnce(&mut Options)) -> Result<Self> {
-        let dir = tempfile::Builder::new().prefix("custody-test-").tempdir()?.keep();
-        let reaper = reaper(&dir)?;
+        let (dir, reaper) = new_folder()?;
+        copy_folder(migrated_database().await?, &dir.join("postgres")).await?;
         let mut options = Options { model: false, ..Options::new(program()) };
         adjust(&mut options);
         options.overrides.insert(0, (Service::CredentialBroker, EGRESS.parse()?));
@@ -148,12 +148,31 @@ impl Deref for Fleet {
     }
 }
 
-/// Takes the fleet down when its input closes, as it does however this process ends.
-fn reaper(dir: &Path) -> Result<Child> {
+/// Every fleet starts from a copy. The stubs' tests and the local fleet's own start from nothing.
+async fn migrated_database() -> Result<&'static Path> {
+    static MADE: OnceCell<(PathBuf, Child)> = OnceCell::const_new();
+    let make = async || {
+        let (dir, reaper) = new_folder()?;
+        anyhow::Ok((LocalFleet::make_database(dir, &program()).await?, reaper))
+    };
+    Ok(&MADE.get_or_try_init(make).await?.0)
+}
+
+/// With its owner and its modes.
+pub(crate) async fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    let copied = tokio::process::Command::new("cp").arg("-a").args([from, to]).status().await?;
+    ensure!(copied.success(), "cannot copy {}", from.display());
+    Ok(())
+}
+
+/// With a process that takes the fleet down when its input closes, as it does however this process ends.
+fn new_folder() -> Result<(PathBuf, Child)> {
+    let parent = std::env::var_os("CUSTODY_FLEETS_IN").map_or_else(std::env::temp_dir, PathBuf::from);
+    let dir = tempfile::Builder::new().prefix("custody-test-").tempdir_in(parent)?.keep();
     let script = r#"read -r _; "$0" down --dir "$1"; [ -n "$CUSTODY_KEEP_FLEETS" ] || rm -rf "$1""#;
     let mut shell = Command::new("sh");
-    shell.args(["-c", script]).arg(program()).arg(dir).process_group(0);
-    Ok(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
+    shell.args(["-c", script]).arg(program()).arg(&dir).process_group(0);
+    Ok((dir, shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
 }
 
 pub struct Tenant {
@@ -193,6 +212,7 @@ impl Tenant {
     pub async fn indexed(&self) -> Result<()> {
         eventually("the index catches up", async || {
             let status = self.operator.get_index_status(&self.name).await?;
+            ensure!(status.failed_count == 0, "indexing was given up");
             Ok((status.pending_change_count == 0 && status.pending_vector_count == 0).then_some(()))
         })
         .await

@@ -16,6 +16,7 @@ pub mod mutate;
 pub mod order;
 mod outcome;
 mod pgbouncer;
+pub mod postgres;
 pub mod raw;
 pub mod run;
 mod sandbox;

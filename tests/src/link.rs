@@ -1,14 +1,15 @@
-//! A proxy on loopback between the services and a store, which can be stalled or cut.
+//! A proxy on loopback between the services and a store, which can be stalled, cut, silenced or led elsewhere.
 
 use std::{
+    fs,
     net::SocketAddr,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicU16, AtomicUsize, Ordering::Relaxed},
     },
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{
@@ -17,6 +18,8 @@ use tokio::{
     },
     sync::watch,
 };
+
+use crate::{Fleet, Process, Service};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LinkState {
@@ -33,25 +36,43 @@ pub struct Link {
     pub port: u16,
     state: watch::Sender<LinkState>,
     connections: Arc<AtomicUsize>,
+    target: Arc<AtomicU16>,
+    silences: watch::Sender<()>,
 }
 
 impl Link {
     /// `port` is the store's, on loopback.
     pub async fn to(port: u16) -> Result<Self> {
         let (listener, (state, watched)) = (TcpListener::bind("127.0.0.1:0").await?, watch::channel(LinkState::Open));
-        let link = Self { port: listener.local_addr()?.port(), state, connections: Arc::default() };
-        let connections = link.connections.clone();
+        let (target, silences) = (Arc::new(AtomicU16::new(port)), watch::Sender::new(()));
+        let link = Self { port: listener.local_addr()?.port(), state, connections: Arc::default(), target, silences };
+        let (connections, target, silences) = (link.connections.clone(), link.target.clone(), link.silences.clone());
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 connections.fetch_add(1, Relaxed);
-                tokio::spawn(carry(client, ([127, 0, 0, 1], port).into(), watched.clone()));
+                let store = ([127, 0, 0, 1], target.load(Relaxed)).into();
+                tokio::spawn(carry(client, store, watched.clone(), silences.subscribe()));
             }
         });
         Ok(link)
     }
 
+    /// The connections that are open never carry another byte, and are never closed. New ones work.
+    pub fn silence(&self) {
+        self.silences.send_replace(());
+    }
+
+    /// For new connections, as when a name is given another address.
+    pub fn lead_to(&self, port: u16) {
+        self.target.store(port, Relaxed);
+    }
+
+    pub fn connections(&self) -> usize {
+        self.connections.load(Relaxed)
+    }
+
     pub fn has_been_used(&self) -> bool {
-        self.connections.load(Relaxed) > 0
+        self.connections() > 0
     }
 
     pub fn set(&self, state: LinkState) {
@@ -59,21 +80,58 @@ impl Link {
     }
 }
 
-async fn carry(client: TcpStream, store: SocketAddr, mut state: watch::Receiver<LinkState>) -> Result<()> {
-    let store = TcpStream::connect(store).await?;
-    client.set_nodelay(true).and(store.set_nodelay(true))?;
-    let ((from_client, to_client), (from_store, to_store)) = (client.into_split(), store.into_split());
-    let requests = pump(from_client, to_store, state.clone(), &[LinkState::Open, LinkState::Deaf]);
-    let replies = pump(from_store, to_client, state.clone(), &[LinkState::Open]);
-    tokio::select! {
-        ended = async { tokio::try_join!(requests, replies) } => ended.map(drop),
-        _ = state.wait_for(|state| *state == LinkState::Cut) => Ok(()),
+impl Fleet {
+    pub fn port(&self, process: Process) -> Result<u16> {
+        let status = self.status().into_iter().find(|status| status.process == process).context("no such process")?;
+        url::Url::parse(&status.url)?.port().context("no port")
+    }
+
+    /// Stops the services. From their next start they reach each of `targets` through a link, and have `more` over
+    /// their settings. The links are in the targets' order.
+    pub async fn put_links_before(&self, targets: &[Process], more: toml::Table) -> Result<Vec<Link>> {
+        let mut links = Vec::new();
+        for target in targets {
+            links.push(Link::to(self.port(*target)?).await?);
+        }
+        for service in Service::ALL {
+            let mut settings = fs::read_to_string(self.settings_path(service, 0))?;
+            for (target, link) in targets.iter().zip(&links) {
+                let moved = regex::Regex::new(&format!(r":{}\b", self.port(*target)?))?;
+                settings = moved.replace_all(&settings, format!(":{}", link.port)).into_owned();
+            }
+            let mut settings: toml::Table = settings.parse()?;
+            settings.extend(more.clone());
+            settings.remove("listen");
+            fs::write(self.dir().join(format!("overrides/{service}.toml")), settings.to_string())?;
+            self.stop(Process::Service(service, 0)).await?;
+        }
+        Ok(links)
     }
 }
 
+async fn carry(
+    client: TcpStream,
+    store: SocketAddr,
+    mut state: watch::Receiver<LinkState>,
+    mut silences: watch::Receiver<()>,
+) -> Result<()> {
+    let store = TcpStream::connect(store).await?;
+    client.set_nodelay(true).and(store.set_nodelay(true))?;
+    let ((mut from_client, mut to_client), (mut from_store, mut to_store)) = (client.into_split(), store.into_split());
+    let requests = pump(&mut from_client, &mut to_store, state.clone(), &[LinkState::Open, LinkState::Deaf]);
+    let replies = pump(&mut from_store, &mut to_client, state.clone(), &[LinkState::Open]);
+    tokio::select! {
+        biased;
+        _ = silences.changed() => {}
+        ended = async { tokio::try_join!(requests, replies) } => return ended.map(drop),
+        _ = state.wait_for(|state| *state == LinkState::Cut) => return Ok(()),
+    }
+    std::future::pending().await
+}
+
 async fn pump(
-    mut from: OwnedReadHalf,
-    mut to: OwnedWriteHalf,
+    from: &mut OwnedReadHalf,
+    to: &mut OwnedWriteHalf,
     mut state: watch::Receiver<LinkState>,
     passes: &[LinkState],
 ) -> Result<()> {
@@ -82,7 +140,7 @@ async fn pump(
         let length = from.read(&mut buffer).await?;
         state.wait_for(|state| passes.contains(state)).await?;
         if length == 0 {
-            return Ok(());
+            return Ok(to.shutdown().await?);
         }
         to.write_all(&buffer[..length]).await?;
     }

@@ -1,6 +1,6 @@
 //! Reading refusals, and waiting for conditions.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use custody_client::Error;
@@ -30,12 +30,15 @@ impl<T, E: Into<Error>> Refusal for Result<T, E> {
 
 /// Asks until the answer is `Some`.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
+    let started = Instant::now();
     let wait = async {
         loop {
             if let Some(found) = probe().await? {
                 return Ok(found);
             }
-            tokio::time::sleep(Duration::from_millis(25)).await;
+            // Asking often through a long wait would take the processor from what is waited for.
+            let pause = (started.elapsed() / 5).clamp(Duration::from_millis(20), Duration::from_millis(500));
+            tokio::time::sleep(pause).await;
         }
     };
     tokio::time::timeout(PATIENCE, wait).await.with_context(|| format!("gave up waiting until {what}"))?

@@ -1,17 +1,19 @@
 //! PgBouncer in transaction mode, in front of a fleet's PostgreSQL.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{fs, process::Stdio};
 
 use anyhow::{Context, Result, ensure};
 use custody_local_fleet::cache_dir;
-use nix::unistd::{User, geteuid};
 use tempfile::TempDir;
 use tokio::{
     net::{TcpListener, TcpStream},
     process::{Child, Command},
 };
 
-use crate::{Fleet, eventually};
+use crate::{
+    Fleet, eventually,
+    postgres::{as_postgres_user, postgres_folder},
+};
 
 pub struct PgBouncer {
     pub port: u16,
@@ -27,7 +29,7 @@ impl PgBouncer {
         ensure!(installed.status.success(), "cannot install PgBouncer");
         let prefix = String::from_utf8(installed.stdout)?.trim_end().to_owned();
 
-        let (folder, port) = (TempDir::new()?, TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port());
+        let (folder, port) = (postgres_folder()?, TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port());
         let upstream = url::Url::parse(&fleet.database_url("postgres"))?.port().context("no port")?;
         let (login, clients) = if by_certificate { ("cert", "verify-full") } else { ("scram-sha-256", "require") };
         // So few server connections, taken in turn, that a client seldom has the same one twice.
@@ -59,14 +61,9 @@ server_tls_ca_file = ca.crt
             fs::write(folder.path().join(name), fs::read(fleet.dir().join("tls").join(name))?)?;
         }
 
-        let mut command = Command::new(format!("{prefix}/usr/sbin/pgbouncer"));
+        let mut command = as_postgres_user(format!("{prefix}/usr/sbin/pgbouncer"))?;
         command.args(["--quiet", "pgbouncer.ini"]).current_dir(folder.path()).kill_on_drop(true);
         command.env("LD_LIBRARY_PATH", format!("{prefix}/usr/lib/{}-linux-gnu", std::env::consts::ARCH));
-        // It refuses to run as root.
-        if geteuid().is_root() {
-            fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755))?;
-            command.uid(User::from_name("nobody")?.context("root needs the user nobody")?.uid.as_raw());
-        }
         let mut process = command.spawn()?;
         eventually("PgBouncer listens", async || {
             ensure!(process.try_wait()?.is_none(), "PgBouncer ended");

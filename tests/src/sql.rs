@@ -1,5 +1,7 @@
 //! The fleet's database, as its operator sees it.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
@@ -24,8 +26,25 @@ impl Fleet {
 
     /// The first column, as text, of a query that the superuser runs.
     pub async fn select(&self, query: &str) -> Result<Vec<String>> {
+        thread_local! {
+            /// The last connection, with its URL. Each test has a thread of its own, and a login costs more than a query.
+            static KEPT: RefCell<Option<(String, PgConnection)>> = RefCell::default();
+        }
+        let url = self.database_url("postgres");
+        let mut kept = KEPT.take().filter(|kept| kept.0 == url).map(|kept| kept.1);
+        if let Some(connection) = &mut kept
+            && connection.ping().await.is_err()
+        {
+            kept = None;
+        }
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => PgConnection::connect(&url).await?,
+        };
         let query = AssertSqlSafe(format!("SELECT first::text FROM ({query}) AS found (first)"));
-        Ok(sqlx::query_scalar(query).fetch_all(&mut self.sql_as("postgres").await?).await?)
+        let found = sqlx::query_scalar(query).persistent(false).fetch_all(&mut connection).await?;
+        KEPT.set(Some((url, connection)));
+        Ok(found)
     }
 
     pub async fn tenants_tables(&self) -> Result<Vec<String>> {
@@ -46,6 +65,20 @@ impl Fleet {
         let mut connection = self.sql_as("postgres").await?;
         sqlx::raw_sql(AssertSqlSafe(format!("BEGIN; {statement}"))).execute(&mut connection).await?;
         Ok(Hold(connection))
+    }
+
+    /// Makes this write, such as `INSERT ON retrieval.passages`, fail for each row that meets the condition.
+    pub async fn poison(&self, write: &str, condition: &str) -> Result<()> {
+        self.sql(&format!(
+            "CREATE OR REPLACE FUNCTION public.poison() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'poisoned'; END $$;
+             CREATE TRIGGER poison BEFORE {write} FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION public.poison()"
+        ))
+        .await
+    }
+
+    /// Undoes every `poison`.
+    pub async fn cure(&self) -> Result<()> {
+        self.sql("DROP FUNCTION public.poison CASCADE").await
     }
 
     /// Makes every write to the conversation wait.

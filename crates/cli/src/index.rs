@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use custody_client::{
     Member,
@@ -30,10 +30,16 @@ pub enum Command {
         #[arg(long, value_name = "TIME", default_value = "1h")]
         timeout: humantime::Duration,
     },
-    /// Show how much is indexed and how much is pending, as the operator
+    /// Show how much is indexed and how much is pending or has failed, as the operator
     Status,
     /// Order the tenant's index to be made again from the journal, as the operator
     Rebuild,
+    /// Try again the indexing that kept failing and was given up, as the operator
+    Retry {
+        /// For every tenant that has any
+        #[arg(long)]
+        all_tenants: bool,
+    },
     /// Choose where the tenant's vectors come from, as the operator. All are then made again
     Provider {
         /// The name of a binding that reaches an OpenAI-compatible API
@@ -72,7 +78,16 @@ impl Command {
             Self::Status => {
                 let status = target.operator()?.get_index_status(&target.tenant()).await?;
                 output.table(
-                    &["chats", "documents", "memories", "passages", "pending_changes", "pending_vectors", "model"],
+                    &[
+                        "chats",
+                        "documents",
+                        "memories",
+                        "passages",
+                        "pending_changes",
+                        "pending_vectors",
+                        "failed",
+                        "model",
+                    ],
                     &[record(&status)],
                 )
             }
@@ -95,6 +110,7 @@ impl Command {
                     format!("Vectors now come from {source}. `custody index wait` returns when all are made again.");
                 output.result(&json!({ "vector_size": size }), &text)
             }
+            Self::Retry { all_tenants } => retry(target, all_tenants, output).await,
             Self::Rebuild => {
                 let queued = target.operator()?.rebuild_index(&target.tenant()).await?;
                 let (chats, documents) = (queued.conversation_count, queued.document_count);
@@ -107,11 +123,39 @@ impl Command {
     }
 }
 
+async fn retry(target: &Target, all_tenants: bool, output: Output) -> Result<()> {
+    let (operator, mut retried) = (target.operator()?, 0);
+    let tenants = match all_tenants {
+        true => operator.list_tenants().map_ok(|tenant| tenant.name).try_collect().await?,
+        false => vec![target.tenant()],
+    };
+    for tenant in tenants {
+        if operator.get_index_status(&tenant).await?.failed_count > 0 {
+            retried += operator.retry_index(&tenant).await?.retried_count;
+        }
+    }
+    let text = match retried {
+        0 => "Nothing had been given up.".to_owned(),
+        _ => {
+            format!("Queued {} again. `custody index wait` returns when that is done.", counted(retried, "job", "jobs"))
+        }
+    };
+    output.result(&json!({ "retried": retried }), &text)
+}
+
 async fn wait_for_tenant(target: &Target) -> Result<Value> {
     let (operator, tenant, waiting) = (target.operator()?, target.tenant(), spinner("Indexing"));
     loop {
         let status = operator.get_index_status(&tenant).await?;
         match (status.pending_change_count, status.pending_vector_count) {
+            (0, 0) if status.failed_count > 0 => bail!(
+                "indexing was given up for {}; see `custody doctor`, and then run `custody index retry`",
+                counted(
+                    status.failed_count,
+                    "chat, document or scope of memories",
+                    "chats, documents or scopes of memories"
+                )
+            ),
             (0, 0) => return Ok(record(&status)),
             (changes, vectors) => {
                 waiting.set_message(format!("Indexing: {changes} changes and {vectors} vectors to go"))
@@ -147,6 +191,7 @@ fn record(status: &GetIndexStatusResponse) -> Value {
         "passages": status.passage_count,
         "pending_changes": status.pending_change_count,
         "pending_vectors": status.pending_vector_count,
+        "failed": status.failed_count,
         "model": Some(status.provider.as_ref().map_or(&status.model, |provider| &provider.model)).filter(|model| !model.is_empty()),
         "binding_id": status.provider.as_ref().map(|provider| &provider.binding_id),
     })

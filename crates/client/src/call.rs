@@ -62,23 +62,38 @@ pub(crate) async fn unary<Q: Clone, R, F>(timeout: Duration, message: Q, send: i
 where
     F: Future<Output = Result<Response<R>, Status>>,
 {
-    let deadline = Instant::now() + timeout;
-    let mut backoff = Backoff::default();
+    let mut tries = Tries { timeout, deadline: Instant::now() + timeout, backoff: Backoff::default() };
     loop {
         let mut request = Request::new(message.clone());
-        request.set_timeout(deadline.saturating_duration_since(Instant::now()));
-        let error = match send(request).await {
+        request.set_timeout(tries.remaining());
+        match send(request).await {
             Ok(response) => return Ok(response.into_inner()),
-            // tonic reports its own timer, which races the service's, as a cancellation.
-            Err(status) if status.code() == Code::Cancelled && status.message() == "Timeout expired" => {
-                return Err(timed_out(timeout));
-            }
-            Err(status) => Error::from(status),
-        };
-        match backoff.pause_after(&error) {
-            Some(pause) if pause < deadline.saturating_duration_since(Instant::now()) => sleep(pause).await,
-            _ => return Err(error),
+            Err(status) => tries.wait_after(status).await?,
         }
+    }
+}
+
+struct Tries {
+    timeout: Duration,
+    deadline: Instant,
+    backoff: Backoff,
+}
+
+impl Tries {
+    fn remaining(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// Fails if there is to be no other try.
+    async fn wait_after(&mut self, status: Status) -> Result<()> {
+        // tonic reports its own timer, which races the service's, as a cancellation.
+        if status.code() == Code::Cancelled && status.message() == "Timeout expired" {
+            return Err(timed_out(self.timeout));
+        }
+        let error = Error::from(status);
+        let pause = self.backoff.pause_after(&error).filter(|pause| *pause < self.remaining());
+        sleep(pause.ok_or(error)?).await;
+        Ok(())
     }
 }
 

@@ -63,7 +63,16 @@ impl Operator {
 
     /// Orders a tenant's index to be made again from the journal.
     pub async fn rebuild_index(&self, tenant: &str) -> Result<RebuildIndexResponse> {
-        let request = RebuildIndexRequest { request_id: request_id(), tenant: tenant.to_owned() };
+        self.queue_index_work(tenant, false).await
+    }
+
+    /// Has the indexing that was given up for a tenant tried again.
+    pub async fn retry_index(&self, tenant: &str) -> Result<RebuildIndexResponse> {
+        self.queue_index_work(tenant, true).await
+    }
+
+    async fn queue_index_work(&self, tenant: &str, only_failed: bool) -> Result<RebuildIndexResponse> {
+        let request = RebuildIndexRequest { request_id: request_id(), tenant: tenant.to_owned(), only_failed };
         call!(self.index().rebuild_index(request)).await
     }
 }

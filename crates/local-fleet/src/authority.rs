@@ -117,7 +117,7 @@ pub(crate) fn prepare(layout: &Layout, workloads: &[Workload]) -> Result<()> {
     let ca = Identity::named(layout, CA);
     let new_ca = !ca.certificate.exists();
     if new_ca {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         ca.write(&key, &ca_parameters().self_signed(&key)?)?;
     }
     if !layout.checkpoint_keys().exists() {
@@ -162,11 +162,16 @@ fn sign(layout: &Layout, subject: &Subject, uris: &[&str], identity: &Identity) 
 
     let path = Identity::named(layout, CA).key;
     let ca_key = KeyPair::from_pem(&files::read(&path)?).with_context(|| format!("{} holds no key", path.display()))?;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     identity.write(&key, &parameters.signed_by(&key, &Issuer::new(ca_parameters(), ca_key))?)
 }
 
 /// These and the key are all that signing needs. A change here would break existing fleets.
+/// OpenSSL, which PostgreSQL and Valkey use, takes many times longer over a handshake with rcgen's default curve.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 fn ca_parameters() -> CertificateParams {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name = common_name("Custody local fleet CA");

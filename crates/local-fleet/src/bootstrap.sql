@@ -7,6 +7,13 @@
 
 BEGIN;
 
+DO $$
+BEGIN
+    IF current_setting('server_version_num')::integer < 160000 THEN
+        RAISE 'Custody needs PostgreSQL 16 or later';
+    END IF;
+END $$;
+
 CREATE EXTENSION IF NOT EXISTS vector SCHEMA public;
 
 DO $$

@@ -104,7 +104,10 @@ impl Daemon {
             };
             match answer {
                 Ok(()) => return Ok(()),
-                Err(_) if began.elapsed() < START_LIMIT => sleep(POLL).await,
+                // A probe costs a handshake, which takes time from the process that it waits for.
+                Err(_) if began.elapsed() < START_LIMIT => {
+                    sleep((began.elapsed() / 4).clamp(POLL * 2, POLL * 10)).await
+                }
                 Err(error) => {
                     bail!("{} is not ready after {START_LIMIT:?}: {error:#}. {}", self.process, self.end_of_log())
                 }

@@ -106,6 +106,18 @@ impl LocalFleet {
         Ok(Self { layout, as_opened: record })
     }
 
+    /// Makes a database with every schema migrated, and returns its folder. A new fleet that is given a copy, as its
+    /// folder `postgres`, comes up sooner.
+    pub async fn make_database(dir: impl AsRef<Path>, program: &Path) -> Result<PathBuf> {
+        let fleet = Self::up_stores(dir).await?;
+        let mut record = fleet.record();
+        record.program = Some(path::absolute(program)?);
+        for service in Service::ALL {
+            service::migrate(&fleet.layout, &record, service).await?;
+        }
+        fleet.down().await.map(|()| fleet.layout.postgres_data())
+    }
+
     /// Opens a fleet that has been brought up before, running or not, and starts nothing.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
         let layout = Layout::new(dir.as_ref())?;
@@ -139,6 +151,12 @@ impl LocalFleet {
             "this fleet has no Vault; `custody up --with vault` adds it"
         );
         launch::start(&self.layout, &mut record, processes, Schemas::Leave).await
+    }
+
+    /// As `start_together`, for a database that may be from an earlier release.
+    pub async fn migrate_and_start(&self, processes: &[Process]) -> Result<()> {
+        let _turn = files::lock(&self.layout.lock()).await?;
+        launch::start(&self.layout, &mut self.record(), processes, Schemas::Migrate).await
     }
 
     /// Shuts one process down cleanly, if it is running, and waits until it has ended.

@@ -3,14 +3,25 @@
 mod probe;
 mod settings;
 
-use std::{io, ops::Range, path::PathBuf};
+use std::{io, ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
-use custody_runtime::{Context, Error, Reason, Reloading, Result, store::Db};
+use custody_runtime::{
+    Context, Error, Reason, Reloading, Result,
+    background::{compute, waiting},
+    store::Db,
+};
 pub use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 pub use probe::Probe;
 pub use settings::Settings;
+
+/// How long a first try may take, with a second more for each MiB that it moves.
+const FIRST_TRY: Duration = Duration::from_secs(8);
+/// How long the client goes on with a second try, over all its own retries.
+const SECOND_TRY: Duration = Duration::from_secs(180);
+
+type Store = Arc<Box<dyn ObjectStore>>;
 
 #[derive(Clone)]
 pub struct Objects {
@@ -33,16 +44,50 @@ impl Objects {
         })
     }
 
+    /// A bucket's connections can go silent, as in a failover of its gateway. So a request that takes long is made again,
+    /// by a new client that has none of them. `bytes` is how much it moves.
+    async fn ask<T, F: Future<Output = T>>(&self, bytes: u64, request: impl Fn(Store) -> F) -> T {
+        let (store, patience) = (self.store.current(), FIRST_TRY + Duration::from_secs(bytes >> 20));
+        let _wait = waiting(patience + SECOND_TRY);
+        if self.folder.is_none() {
+            match tokio::time::timeout(patience, request(store.clone())).await {
+                Ok(answer) => return answer,
+                Err(_) => self.replace(&store).await,
+            }
+        }
+        request(self.store.current()).await
+    }
+
+    /// It does nothing if another request has already replaced that client.
+    async fn replace(&self, silent: &Store) {
+        if Arc::ptr_eq(silent, &self.store.current()) {
+            tracing::warn!("the object store is slow to answer, so its connections are being replaced");
+            let store = self.store.clone();
+            _ = compute(move || store.renew().map_err(unavailable)).await;
+        }
+    }
+
+    /// A request that fails while the store still answers was refused for its object, as when that object's encryption key
+    /// has been revoked.
+    async fn judge<T>(&self, outcome: Result<T, impl std::fmt::Display>) -> Result<T> {
+        match outcome.map_err(unavailable) {
+            Err(error) => Err(error.refused(self.answers().await.is_ok())),
+            done => done,
+        }
+    }
+
     /// The object is durable once this returns.
     pub async fn put(&self, key: &Path, bytes: Vec<u8>) -> Result<()> {
-        self.store.current().put(key, bytes.into()).await.map(drop).map_err(unavailable)
+        let payload = &PutPayload::from(bytes);
+        let put = |store: Store| async move { store.put(key, payload.clone()).await };
+        self.judge(self.ask(payload.content_length() as u64, put).await).await.map(drop)
     }
 
     /// For a small object. `None` if it is missing.
     pub async fn get(&self, key: &Path) -> Result<Option<Vec<u8>>> {
-        match self.store.current().get(key).await {
+        match self.ask(0, |store| async move { store.get(key).await?.bytes().await }).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            found => Ok(Some(found.map_err(unavailable)?.bytes().await.map_err(unavailable)?.into())),
+            found => Ok(Some(self.judge(found).await?.into())),
         }
     }
 
@@ -50,13 +95,13 @@ impl Objects {
     pub async fn read(&self, key: &Path, ranges: &[Range<u64>]) -> Result<Vec<Option<Vec<u8>>>> {
         let length = match self.read_below(key, ranges, u64::MAX).await {
             Ok(pieces) => return Ok(pieces),
-            Err(_) => match self.store.current().head(key).await {
+            Err(_) => match self.ask(0, |store| async move { store.head(key).await }).await {
                 Ok(found) => found.size,
                 Err(object_store::Error::NotFound { .. }) => return Ok(vec![None; ranges.len()]),
-                Err(error) => return Err(unavailable(error)),
+                Err(error) => return self.judge(Err(error)).await,
             },
         };
-        self.read_below(key, ranges, length).await.map_err(unavailable)
+        self.judge(self.read_below(key, ranges, length).await).await
     }
 
     async fn read_below(
@@ -65,16 +110,18 @@ impl Objects {
         ranges: &[Range<u64>],
         length: u64,
     ) -> object_store::Result<Vec<Option<Vec<u8>>>> {
-        let present: Vec<_> = ranges.iter().filter(|range| range.end <= length).cloned().collect();
-        let mut pieces = self.store.current().get_ranges(key, &present).await?.into_iter();
+        let present = &Vec::from_iter(ranges.iter().filter(|range| range.end <= length).cloned());
+        let bytes = present.iter().map(|range| range.end - range.start).sum();
+        let mut pieces =
+            self.ask(bytes, |store| async move { store.get_ranges(key, present).await }).await?.into_iter();
         // A copy, since a slice would keep the gaps between the ranges in memory too.
         Ok(ranges.iter().map(|range| (range.end <= length).then(|| Some(pieces.next()?.to_vec()))?).collect())
     }
 
     /// The objects directly in a folder.
     pub async fn list(&self, folder: &Path) -> Result<Vec<Path>> {
-        let listed = self.store.current().list_with_delimiter(Some(folder)).await.map_err(unavailable)?;
-        Ok(listed.objects.into_iter().map(|object| object.location).collect())
+        let listed = self.ask(0, |store| async move { store.list_with_delimiter(Some(folder)).await }).await;
+        Ok(listed.map_err(unavailable)?.objects.into_iter().map(|object| object.location).collect())
     }
 
     /// Succeeds if it is already gone, and fails while a backup is being made.
@@ -87,11 +134,11 @@ impl Objects {
             && let Err(error) = tokio::fs::remove_file(folder.join(format!("{key}#1"))).await
             && error.kind() != io::ErrorKind::NotFound
         {
-            return Err(unavailable(error));
+            return self.judge(Err(error)).await;
         }
-        match self.store.current().delete(key).await {
-            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-            Err(error) => Err(unavailable(error)),
+        match self.ask(0, |store| async move { store.delete(key).await }).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            removed => self.judge(removed).await,
         }
     }
 }

@@ -5,13 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use custody_runtime::{
     Result,
-    background::Job,
+    background::{Job, rest, waiting},
     diagnostics::{Check, attempt, ok},
 };
 use object_store::{ObjectStoreExt, path::Path};
 use tokio::sync::watch;
 
 use crate::{Objects, unavailable};
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Objects {
     pub async fn examine(&self) -> Check {
@@ -22,6 +24,19 @@ impl Objects {
             Ok(ok("bucket", "an object was written, read, listed and removed"))
         };
         attempt("bucket", remedy, trial).await
+    }
+
+    pub(crate) async fn answers(&self) -> Result<()> {
+        if self.folder.as_ref().is_some_and(|path| !path.is_dir()) {
+            return Err(unavailable("its folder is missing"));
+        }
+        // Unlike a read of a missing key, a list fails if the bucket itself is missing.
+        let (store, nothing, _wait) = (self.store.current(), self.probe_folder(), waiting(PATIENCE));
+        let listed = tokio::time::timeout(PATIENCE, store.list_with_delimiter(Some(&nothing))).await;
+        if listed.is_err() {
+            self.replace(&store).await;
+        }
+        listed.map_err(unavailable)?.map(drop).map_err(unavailable)
     }
 
     fn probe_folder(&self) -> Path {
@@ -55,15 +70,9 @@ impl Job for Probe {
     const NAME: &'static str = "object store probe";
 
     async fn round(&mut self) -> Result<()> {
-        // Unlike a read of a missing key, a list fails if the bucket itself is missing.
-        let nothing = self.objects.probe_folder();
-        let store = self.objects.store.current();
-        let list = store.list_with_delimiter(Some(&nothing));
-        let listed = tokio::time::timeout(Duration::from_secs(5), list).await;
-        let outcome = listed.map_err(unavailable).and_then(|listed| listed.map_err(unavailable));
-        self.answers.send_replace(outcome.is_ok() && self.objects.folder.as_ref().is_none_or(|path| path.is_dir()));
+        let outcome = self.objects.answers().await;
+        self.answers.send_replace(outcome.is_ok());
         outcome?;
-        tokio::time::sleep(Duration::from_secs(5)).await;
-        Ok(())
+        rest(Duration::from_secs(5)).await
     }
 }

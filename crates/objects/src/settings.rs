@@ -48,19 +48,20 @@ impl Settings {
     pub fn open(&self, files: &mut Files) -> anyhow::Result<Box<dyn ObjectStore>> {
         // The three builders have the same methods, and no trait in common.
         macro_rules! bucket {
-            ($builder:ty) => {{
+            ($builder:ty, $prefix:literal) => {{
                 let retry =
                     RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(60), ..Default::default() };
                 let builder = <$builder>::from_env().with_client_options(self.client(files)?).with_retry(retry);
+                let builder = with_variables(builder, $prefix, <$builder>::with_config);
                 let builder = self.configure(files, builder.with_url(self.url.as_str()), <$builder>::with_config)?;
                 let store = builder.build().context(self.named(" cannot be used"))?;
                 Box::new(PrefixStore::new(store, Path::from_url_path(self.url.path())?))
             }};
         }
         Ok(match self.url.scheme() {
-            "s3" => bucket!(AmazonS3Builder),
-            "gs" => bucket!(GoogleCloudStorageBuilder),
-            "az" => bucket!(MicrosoftAzureBuilder),
+            "s3" => bucket!(AmazonS3Builder, "AWS_"),
+            "gs" => bucket!(GoogleCloudStorageBuilder, "GOOGLE_"),
+            "az" => bucket!(MicrosoftAzureBuilder, "AZURE_"),
             "file" => {
                 let path = self.folder().filter(|path| path.is_dir());
                 let path = path.context(self.named(".url must name a folder that exists"))?;
@@ -93,4 +94,13 @@ impl Settings {
             Ok(set(builder, key, value))
         })
     }
+}
+
+/// `with_client_options` discards what `from_env` has read for the HTTP client, such as AWS_PROXY_URL. This reads it again.
+fn with_variables<B, K: FromStr>(builder: B, prefix: &str, set: fn(B, K, String) -> B) -> B {
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        let key = name.to_str().filter(|name| name.starts_with(prefix))?.to_ascii_lowercase().parse().ok()?;
+        Some((key, value.into_string().ok()?))
+    });
+    variables.fold(builder, |builder, (key, value)| set(builder, key, value))
 }

@@ -2,6 +2,7 @@
 
 mod log;
 mod secret;
+pub mod wire;
 
 use chrono::{DateTime, Utc};
 pub use prost_types::{Duration, FieldMask, Timestamp};

@@ -8,11 +8,14 @@ use uuid::Uuid;
 
 use crate::{
     Result,
-    background::Job,
+    background::{Job, rest},
     caller::Workload,
     ids::{ConversationId, ItemId, MemberId, ProjectId, RunId, TaskId, TenantId, text_or_empty},
     peer::{self, Peer},
-    store::{Db, Tx, outbox::Queue},
+    store::{
+        Db, Tx,
+        outbox::{Claimed, Queue},
+    },
 };
 
 pub(crate) const CONSUMER: &str = "audit";
@@ -137,36 +140,31 @@ impl Event {
     }
 }
 
-pub(crate) struct Relay {
-    db: Db,
-    trail: TrailServiceClient<Peer>,
-    /// It shrinks after a failure, so that one event that audit refuses cannot hold back the rest.
-    batch: i64,
+/// The next batch of events to deliver. If there is none, it waits a little before it says so.
+pub async fn next_batch(db: &Db) -> Result<Vec<Claimed<pb::Event>>> {
+    let claimed = EVENTS.claim(db, 500).await?;
+    if claimed.is_empty() {
+        EVENTS.wait(db).await;
+        // So that the events of one burst travel together.
+        rest(Duration::from_millis(50)).await?;
+    }
+    Ok(claimed)
 }
 
-impl Relay {
-    const MOST: i64 = 500;
-
-    pub fn new(db: Db, audit: Peer) -> Self {
-        Self { db, trail: TrailServiceClient::new(audit), batch: Self::MOST }
-    }
+pub(crate) struct Relay {
+    pub db: Db,
+    pub audit: Peer,
 }
 
 impl Job for Relay {
     const NAME: &'static str = "audit relay";
 
     async fn round(&mut self) -> Result<()> {
-        let claimed = EVENTS.claim(&self.db, self.batch, Duration::from_secs(10)).await?;
-        if claimed.is_empty() {
-            tokio::time::sleep(Duration::from_millis(200)).await;
-            return Ok(());
-        }
-        let (ids, events): (Vec<_>, Vec<_>) = claimed.into_iter().map(|row| (row.id, row.item)).unzip();
-        let delivered = peer::answer("audit", self.trail.record_events(pb::RecordEventsRequest { events }).await);
-        self.batch = if delivered.is_ok() { self.batch * 2 } else { ids.len() as i64 / 2 }.clamp(1, Self::MOST);
-        match delivered {
-            Ok(_) => EVENTS.acknowledge(&self.db, &ids).await,
-            Err(error) => EVENTS.release(&self.db, &ids).await.and(Err(error)),
-        }
+        let send = |rows: &[Claimed<pb::Event>]| {
+            let request = pb::RecordEventsRequest { events: rows.iter().map(|row| row.item.clone()).collect() };
+            let mut trail = TrailServiceClient::new(self.audit.clone());
+            async move { peer::answer("audit", trail.record_events(request).await).map(drop) }
+        };
+        EVENTS.deliver(&self.db, &next_batch(&self.db).await?, send).await
     }
 }

@@ -3,15 +3,15 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context as _, Result};
+use custody_proto::wire::server::Route;
 use custody_tls::{Files, Identity, Reloading};
 use sqlx::migrate::Migrator;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
 
 use crate::{
     Role,
-    background::{self, Job},
+    background::{Job, Jobs},
     diagnostics::Diagnose,
     lifecycle::{Feed, Remote, Steward},
     limits::Limits,
@@ -34,7 +34,7 @@ pub struct Service<S> {
 }
 
 pub struct Wired {
-    pub routes: Routes,
+    pub routes: Vec<Route>,
     pub diagnose: Box<dyn Diagnose>,
     pub steward: Arc<dyn Steward>,
     pub feed: Arc<dyn Feed>,
@@ -52,6 +52,7 @@ pub struct Context {
     pub broker: Option<Peer>,
     pub(crate) journal: Option<Peer>,
     pub(crate) reloads: Reloads,
+    pub(crate) jobs: Jobs,
 }
 
 impl Context {
@@ -70,7 +71,7 @@ impl Context {
     }
 
     pub fn spawn(&self, job: impl Job) {
-        background::spawn(job, self.shutdown.clone());
+        self.jobs.spawn(job, self.shutdown.clone());
     }
 
     /// Makes a value now, and again whenever a file that `make` read has changed. `section` names it in the log.
@@ -83,11 +84,11 @@ impl Context {
     }
 }
 
-/// The routes of one handler, behind each of these generated servers. They take requests up to the limit in the settings.
+/// The routes of one handler, for each of these generated servers.
 #[macro_export]
 macro_rules! routes {
-    ($context:expr, $handler:expr, [$($server:ident),+ $(,)?]) => {
-        tonic::service::Routes::default()
-            $(.add_service($server::new($handler.clone()).max_decoding_message_size($context.limits.request_bytes)))+
-    };
+    ($handler:expr, [$($server:ident),+ $(,)?]) => {{
+        let handler = std::sync::Arc::new($handler.clone());
+        Vec::from_iter([$($server::routes(&handler)),+].into_iter().flatten())
+    }};
 }

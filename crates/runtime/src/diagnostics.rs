@@ -6,18 +6,18 @@ use custody_proto::common::v1::{self as pb, diagnostics_service_server::Diagnost
 pub use custody_proto::common::v1::{Check, CheckStatus};
 use custody_tls::{Identity, Reloading};
 use futures::future::join_all;
-use sqlx::postgres::PgConnectOptions;
 use tonic::{Request, Response};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use crate::{
     Error, Reply, Result,
+    background::Jobs,
     caller::Workload,
     names::TenantName,
     peer::Peer,
     reload::Reloads,
     store::{
-        Db,
+        Db, Server,
         backlog::{self, Backlog},
         schema::Schema,
     },
@@ -31,6 +31,11 @@ const LONG_LAG: Duration = Duration::from_secs(300);
 #[tonic::async_trait]
 pub trait Diagnose: Send + Sync + 'static {
     async fn checks(&self) -> Vec<Check> {
+        Vec::new()
+    }
+
+    /// Made once, before the service takes calls. A failure stops the start, and a warning is logged.
+    async fn checks_at_start(&self) -> Vec<Check> {
         Vec::new()
     }
 
@@ -63,7 +68,8 @@ pub(crate) struct Diagnostics {
     pub own: Box<dyn Diagnose>,
     pub identity: Reloading<Identity>,
     pub reloads: Reloads,
-    pub database: Reloading<PgConnectOptions>,
+    pub jobs: Jobs,
+    pub database: Reloading<Server>,
     pub schema: Schema,
     pub db: Db,
     pub consumers: Vec<String>,
@@ -80,9 +86,8 @@ impl DiagnosticsService for Diagnostics {
             "later erasures are being applied to a restored database",
             "wait, and check that all five services run",
         );
-        let checks =
-            [self.files(), Vec::from_iter(crate::epoch::is_restoring().then_some(restore)), database, peers, lags, own]
-                .concat();
+        let restore = Vec::from_iter(crate::epoch::is_restoring().then_some(restore));
+        let checks = [self.files(), restore, database, peers, vec![self.jobs.examine()], lags, own].concat();
         Ok(Response::new(pb::RunChecksResponse { version: env!("CARGO_PKG_VERSION").to_owned(), checks }))
     }
 
@@ -111,10 +116,20 @@ impl Diagnostics {
 
     async fn lags(&self) -> Vec<Check> {
         let backlogs = in_time(async { Ok(backlog::measure(&self.db, &self.consumers).await?) }).await;
-        let check = |Backlog { consumer, rows, lag_seconds }| {
+        let check = |Backlog { consumer, rows, failed: failing, given_up, lag_seconds }| {
             let (name, lag) = (format!("lag.{consumer}"), Duration::from_secs(lag_seconds as u64));
             let finding = format!("{rows} waiting, the oldest for {}", humantime::format_duration(lag));
             match rows {
+                _ if given_up > 0 => failed(
+                    &name,
+                    format!("{given_up} given up after failing again and again"),
+                    "mend the cause, which retrieval's log gives, and then run `custody index retry --all-tenants`",
+                ),
+                _ if failing > 0 => failed(
+                    &name,
+                    format!("{failing} failing again and again"),
+                    "mend the cause, which the log of the service that does the work gives; it tries again each minute",
+                ),
                 0 => ok(&name, "nothing is waiting"),
                 _ if lag < LONG_LAG => ok(&name, finding),
                 _ => failed(&name, finding, format!("check that {consumer} runs and can be reached, or add replicas")),
@@ -122,7 +137,9 @@ impl Diagnostics {
         };
         match backlogs {
             Ok(backlogs) => backlogs.into_iter().map(check).collect(),
-            Err(cause) => vec![failed("lag", cause, "see the check of the database, or raise database.connections")],
+            Err(cause) => {
+                vec![failed("lag", cause, "see the check of the database; if that passes, raise database.connections")]
+            }
         }
     }
 }

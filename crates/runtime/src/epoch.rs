@@ -7,7 +7,7 @@ use std::sync::{
 
 use tokio::sync::watch;
 
-use crate::{Error, Reason, Result, store::Db};
+use crate::{Error, Reason, Result, background, store::Db};
 
 static NUMBER: AtomicI64 = AtomicI64::new(0);
 static RESTORING: LazyLock<watch::Sender<bool>> = LazyLock::new(|| watch::Sender::new(false));
@@ -26,6 +26,7 @@ pub fn set_restoring(restoring: bool) {
 
 /// Returns once the fleet is not restoring.
 pub async fn settled() {
+    let _wait = background::waiting(background::FOR_EVER);
     _ = RESTORING.subscribe().wait_for(|restoring| !restoring).await;
 }
 

@@ -6,10 +6,13 @@ use custody_proto::ERROR_DOMAIN;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::Reason;
+use crate::{Reason, store::is_disk_full};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type Reply<T> = Result<tonic::Response<T>, Status>;
+
+/// A key of the metadata, so that it reaches a service that calls this one.
+const REFUSED: &str = "refused";
 
 /// A refusal or a fault. The message names the cause and the remedy, and never quotes a request.
 #[derive(Clone, Debug)]
@@ -88,6 +91,22 @@ impl Error {
         self.reason
     }
 
+    /// Says whether the store or the peer refused this very work while it does other work, so that waiting will not help.
+    pub fn refused(self, is_refusal: bool) -> Self {
+        if is_refusal { self.with(REFUSED, true) } else { self }
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.metadata.iter().any(|(key, _)| key == REFUSED)
+    }
+
+    /// Whether a store or a service is away or busy, so that the work itself is not at fault.
+    pub fn is_outage(&self) -> bool {
+        use Reason::*;
+        !self.is_refusal()
+            && matches!(self.reason, StoreUnavailable | PeerUnavailable | ShuttingDown | Restoring | Overloaded)
+    }
+
     /// The error that a Custody service put in `status`, if one did.
     pub fn decode(status: &Status) -> Option<Self> {
         let info = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN)?;
@@ -161,6 +180,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         | OrderNotPlanned
         | OnHold
         | RoomOutsideProject
+        | IndexFailed
         | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
         | VersionStale
@@ -205,7 +225,9 @@ impl From<sqlx::Error> for Error {
             Some(state) if !passes(state) => Self::internal(&cause),
             _ => {
                 tracing::warn!(cause, at = %Location::caller(), "the database is unavailable");
-                Self::new(Reason::StoreUnavailable, "the database is unavailable; send the same request again")
+                let state =
+                    if is_disk_full(&error) { "the database's disk is full" } else { "the database is unavailable" };
+                Self::new(Reason::StoreUnavailable, format!("{state}; send the same request again"))
             }
         }
     }

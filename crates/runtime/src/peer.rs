@@ -15,7 +15,7 @@ use custody_tls::{Identity, Reloading};
 use futures::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
 use tonic::{
-    ConnectError, Request, Response, Status, TimeoutExpired,
+    Code, ConnectError, Request, Response, Status, TimeoutExpired,
     body::Body,
     service::{Interceptor, interceptor::InterceptedService},
     transport::{Channel, Endpoint},
@@ -24,7 +24,8 @@ use tower::{BoxError, Service, ServiceExt};
 use uuid::Uuid;
 
 use crate::{
-    Error, Reason, Result, caller::Principal, deadline, holder::Holder, ids::TenantId, names::TenantName, telemetry,
+    Error, Reason, Result, background::waiting, caller::Principal, deadline, holder::Holder, ids::TenantId,
+    names::TenantName, telemetry,
 };
 
 const RESENDS: usize = 2;
@@ -61,6 +62,7 @@ impl Service<http::Request<Body>> for Resend {
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let (channel, (head, body)) = (self.0.clone(), request.into_parts());
         Box::pin(async move {
+            let _wait = waiting(deadline::remaining());
             let message = Full::new(body.collect().await?.to_bytes());
             let send = || channel.clone().oneshot(http::Request::from_parts(head.clone(), Body::new(message.clone())));
             for _ in 0..RESENDS {
@@ -83,7 +85,8 @@ pub fn connect(setting: &str, url: &str, name: Option<&str>, identity: &Reloadin
     let endpoint = Endpoint::from_shared(url.to_owned())
         .with_context(|| format!("{setting} is not a URL"))?
         .connect_timeout(Duration::from_secs(3))
-        .http2_keep_alive_interval(Duration::from_secs(10))
+        // A link that has gone silent is given up after these two together.
+        .http2_keep_alive_interval(Duration::from_secs(5))
         .keep_alive_timeout(Duration::from_secs(10));
     let channel = custody_tls::channel(endpoint, name, identity.clone()).context(setting.to_owned())?;
     Ok(InterceptedService::new(Resend(channel), Propagate))
@@ -114,7 +117,7 @@ pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Resu
         Err(status) => status,
     };
     let error = Error::decode(&status);
-    let reason = error.as_ref().map(Error::reason);
+    let (reason, was_refused) = (error.as_ref().map(Error::reason), error.as_ref().is_some_and(Error::is_refusal));
     match error {
         Some(error) if concerns_the_caller(error.reason()) => Err(error),
         Some(error) if error.reason() == Reason::Overloaded => {
@@ -122,7 +125,11 @@ pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Resu
         }
         _ => {
             tracing::warn!(peer, code = ?status.code(), reason = reason.map(Reason::wire_name), "no answer from a peer");
-            Err(Error::new(Reason::PeerUnavailable, format!("the {peer} service did not answer; call again")))
+            let is_refusal = was_refused
+                || status.code() == Code::OutOfRange
+                || matches!(reason, Some(Reason::Internal | Reason::FieldInvalid | Reason::LimitExceeded));
+            let error = Error::new(Reason::PeerUnavailable, format!("the {peer} service did not answer; call again"));
+            Err(error.refused(is_refusal))
         }
     }
 }

@@ -65,7 +65,7 @@ impl Job for Reloads {
     const NAME: &'static str = "reloads";
 
     async fn round(&mut self) -> Result<()> {
-        tokio::time::sleep(POLL).await;
+        background::rest(POLL).await?;
         let reloads = self.clone();
         background::compute(move || {
             reloads.refresh();

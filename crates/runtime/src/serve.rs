@@ -2,32 +2,44 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use custody_proto::common::v1::{
     diagnostics_service_server::DiagnosticsServiceServer, export_service_server::ExportServiceServer,
 };
+use sqlx::migrate::Migrator;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Context, Role, Service, Wired, audit, background,
-    diagnostics::Diagnostics,
-    epoch, lifecycle, metrics, peer,
+    Context, Role, Wired, audit,
+    background::Jobs,
+    diagnostics::{Check, CheckStatus, Diagnostics},
+    epoch, lifecycle,
+    metrics::{self, Counter},
+    peer,
     reload::Reloads,
     server::{Server, status},
     settings::{self, Settings},
-    store::{Db, backlog, requests, schema::Schema},
+    store::{Db, Probe, backlog, requests, schema::Schema},
     telemetry::Telemetry,
 };
 
+/// A `Service`, less what depends on the type of its settings.
+pub(crate) struct Parts {
+    pub role: Role,
+    pub migrations: Migrator,
+    pub counters: &'static [Counter],
+    pub consumers: &'static [&'static str],
+}
+
+/// A service's `wire`, with its settings given.
+pub(crate) type Wire = Box<dyn FnOnce(&Context) -> Result<Wired>>;
+
 /// `stop` is cancelled by SIGTERM or SIGINT.
-pub(crate) async fn serve<S: Default>(
-    service: Service<S>,
-    settings: Settings<S>,
-    stop: CancellationToken,
-) -> Result<()> {
-    let Service { role, migrations, counters, consumers, wire } = service;
+pub(crate) async fn serve(service: Parts, settings: Settings, wire: Wire, stop: CancellationToken) -> Result<()> {
+    let Parts { role, migrations, counters, consumers } = service;
     let Settings { listen, drain_delay, drain, max_connection_age, tls, database, peers, limits, .. } = settings;
+    ensure!((1..=86_400).contains(&settings.job_timeout.as_secs()), "job_timeout must be from 1s to 24h");
     limits.check()?;
     ensure!(max_connection_age >= Duration::from_secs(1), "max_connection_age must be at least 1s");
     let (workloads, reloads) = (settings::workloads(&settings.workloads)?, Reloads::default());
@@ -38,7 +50,7 @@ pub(crate) async fn serve<S: Default>(
     })?;
     let login = reloads.add("database", {
         let (database, tls) = (database.clone(), tls.clone());
-        move |files| database.options(files, Some(&tls), role)
+        move |files| database.server(files, Some(&tls), role)
     })?;
     let connect = |peer: Role, url: Option<String>| {
         let setting = format!("peers.{}", peer.name());
@@ -52,48 +64,57 @@ pub(crate) async fn serve<S: Default>(
 
     let telemetry = Telemetry::start(&role.name(), &settings.telemetry, &identity)?;
     let (ready, shutdown) = (watch::Sender::new(false), CancellationToken::new());
-    background::spawn(reloads.clone(), shutdown.clone());
+    let jobs = Jobs::new(settings.job_timeout);
+    jobs.spawn(reloads.clone(), shutdown.clone());
     metrics::start(counters, &identity, &reloads, ready.subscribe());
     if let Some(address) = settings.status_listen {
-        status::start(address, ready.subscribe(), telemetry.prometheus.clone()).await?;
+        status::start(address, ready.subscribe(), jobs.clone(), telemetry.prometheus.clone()).await?;
     }
 
-    let schema = Schema::new(role, migrations);
-    let fit = async || schema.require(&login.current()).await;
+    let schema = Schema::new(role, migrations, &database);
+    let db = Db::new(login.clone(), &database, role, limits.request_id_lifetime);
+    let fit = async || {
+        schema.require(&login.current()).await?;
+        epoch::note(&db, 1).await.context("database.url")
+    };
     let waited = database.patiently(fit, |cause| tracing::warn!(cause, "waiting for the database"));
     let Some(waited) = stop.run_until_cancelled(waited).await else { return Ok(()) };
     waited?;
-    let pool = |size| Db::new(&login, size, database.transaction_pooling, role, limits.request_id_lifetime);
-    // Readiness has a connection of its own, so that a busy pool does not read as a lost database.
-    let (db, probe) = (pool(database.connections.get()), pool(1));
-    db.report_use();
 
-    let (limits, other_store) = (Arc::new(limits), watch::Sender::new(true));
-    let context = Context { listen, db, limits, tls, identity, shutdown, other_store, journal, broker, reloads };
+    let (limits, other_store, is_writable) = (Arc::new(limits), watch::Sender::new(true), watch::Sender::new(true));
+    let context = Context { listen, db, limits, tls, identity, shutdown, other_store, journal, broker, reloads, jobs };
+    context.spawn(Probe::new(context.db.clone(), is_writable.clone()));
     let mut consumers: Vec<_> = consumers.iter().map(ToString::to_string).collect();
     if let Some(audit) = &audit {
-        context.spawn(audit::Relay::new(context.db.clone(), audit.clone()));
+        context.spawn(audit::Relay { db: context.db.clone(), audit: audit.clone() });
         consumers.push(audit::CONSUMER.to_owned());
     }
     context.spawn(requests::Expiry(context.db.clone()));
     context.spawn(backlog::Gauges::new(context.db.clone(), consumers.clone()));
-    epoch::note(&context.db, 1).await?;
-    let Wired { routes, diagnose, steward, feed } = wire(&context, settings.service)?;
+    let Wired { mut routes, diagnose, steward, feed } = wire(&context)?;
+    for Check { name, finding, remedy, status } in diagnose.checks_at_start().await {
+        match CheckStatus::try_from(status) {
+            Ok(CheckStatus::Failed) => bail!("{name}: {finding}; {remedy}"),
+            Ok(CheckStatus::Warning) => tracing::warn!(check = name, finding, remedy, "a check gave a warning"),
+            _ => {}
+        }
+    }
     context.spawn(lifecycle::Worker { db: context.db.clone(), feed: feed.clone(), steward: steward.clone() });
-    let routes = routes.add_service(ExportServiceServer::new(lifecycle::Exporter::new(&context, feed, steward)));
+    routes.extend(ExportServiceServer::routes(&Arc::new(lifecycle::Exporter::new(&context, feed, steward))));
     let peers = [("journal", context.journal.clone()), ("audit", audit), ("credential_broker", context.broker.clone())];
-    let routes = routes.add_service(DiagnosticsServiceServer::new(Diagnostics {
+    routes.extend(DiagnosticsServiceServer::routes(&Arc::new(Diagnostics {
         own: diagnose,
         identity: context.identity.clone(),
         reloads: context.reloads.clone(),
+        jobs: context.jobs.clone(),
         database: login,
         schema,
         db: context.db.clone(),
         consumers,
         peers: peers.into_iter().filter_map(|(name, peer)| Some((name, peer?))).collect(),
-    }));
+    })));
 
-    Server { drain_delay, drain, max_connection_age, workloads, probe, ready, stop }
+    Server { drain_delay, drain, max_connection_age, workloads, is_writable: is_writable.subscribe(), ready, stop }
         .run(role, &context, routes)
         .await?;
     let _ = tokio::time::timeout(Duration::from_secs(1), tokio::task::spawn_blocking(|| telemetry.flush())).await;

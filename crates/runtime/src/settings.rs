@@ -4,15 +4,18 @@ use std::{collections::HashMap, net::SocketAddr, path::Path, sync::Arc, time::Du
 
 use anyhow::{Context, Result, anyhow, ensure};
 use config::{Config, Environment, File, FileFormat};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use uuid::Uuid;
 
 use crate::{Role, caller::Workload, limits::Limits, names::TenantName, store::Database, tls::Tls};
 
-/// `S` is the `[service]` section, which each service defines.
+/// What every service has.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Settings<S: Default> {
+pub(crate) struct Settings {
     pub listen: SocketAddr,
     pub status_listen: Option<SocketAddr>,
     #[serde(default = "default_connection_age", with = "humantime_serde")]
@@ -21,6 +24,8 @@ pub(crate) struct Settings<S: Default> {
     pub drain_delay: Duration,
     #[serde(default = "default_drain", with = "humantime_serde")]
     pub drain: Duration,
+    #[serde(default = "default_job_timeout", with = "humantime_serde")]
+    pub job_timeout: Duration,
     pub tls: Tls,
     pub database: Database,
     #[serde(default)]
@@ -30,8 +35,19 @@ pub(crate) struct Settings<S: Default> {
     pub limits: Limits,
     #[serde(default)]
     pub telemetry: Telemetry,
+    #[serde(default, rename = "service")]
+    _service: IgnoredAny,
+}
+
+/// The `[service]` section, which each service defines.
+#[derive(Deserialize)]
+pub(crate) struct Own<S: Default> {
     #[serde(default)]
     pub service: S,
+}
+
+fn default_job_timeout() -> Duration {
+    Duration::from_secs(5 * 60)
 }
 
 fn default_connection_age() -> Duration {

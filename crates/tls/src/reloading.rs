@@ -68,9 +68,18 @@ impl<T> Reloading<T> {
 
     /// Returns whether there is a new value. After an error the last good one stays.
     pub fn refresh(&self) -> Result<bool> {
+        self.make_again_if(Files::changed)
+    }
+
+    /// Makes the value again though no file has changed, as for a client whose connections have gone silent.
+    pub fn renew(&self) -> Result<()> {
+        self.make_again_if(|_| true).map(drop)
+    }
+
+    fn make_again_if(&self, is_due: fn(&Files) -> bool) -> Result<bool> {
         let (make, in_use) = &*self.source;
         let mut in_use = in_use.lock().unwrap_or_else(PoisonError::into_inner);
-        if !in_use.changed() {
+        if !is_due(&in_use) {
             return Ok(false);
         }
         let mut files = Files::default();

@@ -39,7 +39,7 @@ groups:
           histogram_quantile(0.95, sum by (namespace, service, rpc_method, le) (
             rate(rpc_server_call_duration_seconds_bucket{
               service=~"journal|retrieval|audit",
-              rpc_method!~".*(WatchEntries|UploadItem|PullIndexWork|WaitUntilSearchable|RebuildIndex|QueueIndexRebuild)"
+              rpc_method!~".*(WatchEntries|UploadItem|PullIndexWork|PullParcel|WaitUntilSearchable|RebuildIndex|QueueIndexRebuild)"
             }[5m])
           )) > 1
           and on (namespace, service) custody_ready
@@ -81,6 +81,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Search is {{ $value | humanizeDuration }} behind, at the {{ $labels.consumer }} step."
+
+      - alert: CustodyWorkFailing
+        expr: |
+          max by (namespace, service) (custody_outbox_failed_rows) > 0
+          or max by (namespace, service) (custody_job_failing_items) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some background work of {{ $labels.service }} fails each time it is tried."
 
       - alert: CustodyVaultLag
         expr: max by (namespace, service) (custody_outbox_lag_seconds{consumer="vault"}) > 900

@@ -48,6 +48,8 @@ restarted might not understand it.
 {{- $_ := set .settings "tls" (dict "certificate" "/etc/custody/tls/tls.crt" "key" "/etc/custody/tls/tls.key" "ca" "/etc/custody/tls/ca.crt") }}
 {{- $url := printf "postgres://%s@%s:%d/%s" $role .server.host (int .server.port) $database.name }}
 {{- $_ := set .settings "database" (dict "url" $url "wait" "10m") }}
+{{- if eq (toString $database.verify) "ca" }}{{ $_ := set .settings.database "verify" "ca" }}{{ end }}
+{{- if $database.allowFsyncOff }}{{ $_ := set .settings.database "allow_fsync_off" true }}{{ end }}
 {{- include "custody.addStoreFiles" (dict "store" "database" "into" .settings.database "folders" .folders "ca" $database.caConfigMap "secret" $database.passwordSecret "key" $role "setting" "password_file") }}
 {{- end }}
 

@@ -21,6 +21,10 @@
   {{- if eq $certificates.source "evaluation" }}{{ fail "certificates.source=evaluation needs evaluation.enabled" }}{{ end }}
 {{- end }}
 
+{{- if and (eq (toString $values.database.verify) "ca") (not $values.database.caConfigMap) }}
+  {{- fail "database.verify=ca needs database.caConfigMap, with an authority that signs for this server alone" }}
+{{- end }}
+
 {{- if and (eq $certificates.source "cert-manager") (not $certificates.issuer.name) }}
   {{- fail "certificates.issuer.name is required, unless you bring the certificates with certificates.source=secrets" }}
 {{- end }}

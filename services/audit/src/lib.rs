@@ -59,6 +59,6 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(Publisher { db: db.clone(), objects: objects.clone(), signers: signers.clone(), interval });
     context.spawn(trail::record::Intake(db.clone()));
     let audit = Audit { db, limits: context.limits.clone(), journal: context.journal()?, objects, signers };
-    let routes = custody_runtime::routes!(context, audit, [TrailServiceServer]);
+    let routes = custody_runtime::routes!(audit, [TrailServiceServer]);
     Ok(Wired { routes, diagnose: Box::new(audit), steward: Arc::new(tree::expire::Expiry), feed: context.feed()? })
 }

@@ -91,10 +91,9 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     }));
     context.spawn(secret::Expiry(broker.clone()));
     context.spawn(secret::Removal(broker.clone()));
-    context.spawn(call::Sweep(broker.clone()));
+    context.spawn(call::Sweep { broker: broker.clone(), setbacks: Default::default() });
     let diagnose = Box::new(broker.clone());
     let routes = custody_runtime::routes!(
-        context,
         broker,
         [
             SourceServiceServer,

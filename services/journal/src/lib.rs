@@ -5,6 +5,7 @@ mod agent_rule;
 mod conversation;
 mod counters;
 mod diagnose;
+mod due;
 mod entry;
 mod feed;
 mod grant;
@@ -109,12 +110,11 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(lifecycle::Watch { journal: journal.clone(), has_looked: context.await_store() });
     context.spawn(lifecycle::Driver(journal.clone()));
     context.spawn(lifecycle::purge::Purge(context.db.clone()));
-    context.spawn(task::Scheduler(context.db.clone()));
-    context.spawn(run::Expiry(context.db.clone()));
+    context.spawn(due::Clock::new(context.db.clone(), task::Scheduler));
+    context.spawn(due::Clock::new(context.db.clone(), run::Expiry));
     context.spawn(library::Sweep(journal.clone()));
     let diagnose = Box::new(diagnose::Examiner { journal: journal.clone(), valkey });
     let routes = custody_runtime::routes!(
-        context,
         journal,
         [
             TenantServiceServer,

@@ -9,9 +9,10 @@ use custody_runtime::{
     tls::{Login, Proof},
 };
 use redis::{
-    AsyncConnectionConfig, Client, ClientTlsConfig, IntoConnectionInfo, RedisResult, TlsCertificates,
+    AsyncConnectionConfig, Client, ClientTlsConfig, IntoConnectionInfo, RedisResult, TlsCertificates, Value,
     aio::MultiplexedConnection,
 };
+use rustls::RootCertStore;
 use serde::Deserialize;
 
 pub const CHECK: &str = "valkey";
@@ -44,10 +45,19 @@ impl Settings {
                         Some(ClientTlsConfig { client_cert: own.certificate_pem, client_key: own.key_pem.to_vec() })
                 }
             }
-            let certificates = TlsCertificates { client_tls, root_cert: Some(login.ca) };
+            let certificates = TlsCertificates { client_tls, root_cert: Some(with_public_authorities(login.ca)) };
             Client::build_with_tls(address.clone().set_redis_settings(session), certificates).context("service.valkey")
         })
     }
+}
+
+/// The client trusts only the authorities that it is given. Both are PEM.
+fn with_public_authorities(mut own: Vec<u8>) -> Vec<u8> {
+    let is_usable = |public: &_| RootCertStore::empty().add(Clone::clone(public)).is_ok();
+    for public in rustls_native_certs::load_native_certs().certs.into_iter().filter(is_usable) {
+        own.extend(format!("\n{}", pem::encode(&pem::Pem::new("CERTIFICATE", &*public))).bytes());
+    }
+    own
 }
 
 /// The caller must limit its waits. The client's own limits, of a second or less, take a busy node for a broken one.
@@ -56,9 +66,21 @@ pub async fn connect(client: &Client) -> RedisResult<MultiplexedConnection> {
     client.get_multiplexed_async_connection_with_config(&patient).await
 }
 
+/// A failed check if it is in cluster mode. A member's presence has keys on several of a cluster's nodes.
+pub async fn examine_mode(connection: &mut MultiplexedConnection) -> Option<Check> {
+    // Every user may ask this, unlike INFO.
+    let hello: HashMap<String, Value> = redis::cmd("HELLO").query_async(connection).await.ok()?;
+    let remedy = "use a Valkey with cluster mode off; a primary with replicas behind one address will do";
+    (*hello.get("mode")? == Value::BulkString("cluster".into()))
+        .then(|| failed(CHECK, "it is in cluster mode, where presence does not work", remedy))
+}
+
 /// Fails if it cannot be reached.
 pub async fn examine(client: &Client, linked: bool) -> Result<Check> {
     let mut connection = connect(client).await?;
+    if let Some(cluster) = examine_mode(&mut connection).await {
+        return Ok(cluster);
+    }
     redis::cmd("PING").exec_async(&mut connection).await?;
     let asked = redis::cmd("CONFIG").arg(&["GET", "save", "appendonly"]).query_async(&mut connection).await;
     let settings: HashMap<String, String> = asked.unwrap_or_default();

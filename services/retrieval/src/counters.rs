@@ -3,5 +3,6 @@
 custody_runtime::counters! {
     FAILED_DOCUMENTS = "custody.index.failed_documents";
     PASSAGES_EMBEDDED = "custody.index.passages_embedded";
+    SKIPPED_PASSAGES = "custody.index.skipped_passages";
     PROVIDER_FAILURES = "custody.index.provider_failures";
 }

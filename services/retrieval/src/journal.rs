@@ -152,9 +152,8 @@ impl Journal {
         answer(NAME, self.access.clone().record_hits(request).await).map(drop)
     }
 
-    pub async fn pull(&self, documents: bool, max_count: i32) -> Result<Vec<pb::ClaimedIndexWork>> {
-        Ok(answer(NAME, self.feed.clone().pull_index_work(pb::PullIndexWorkRequest { max_count, documents }).await)?
-            .claimed)
+    pub async fn pull(&self, request: pb::PullIndexWorkRequest) -> Result<Vec<pb::ClaimedIndexWork>> {
+        Ok(answer(NAME, self.feed.clone().pull_index_work(request).await)?.claimed)
     }
 
     /// The document, unless it is gone, and then its bytes.
@@ -190,6 +189,29 @@ impl Journal {
         answer(NAME, self.feed.clone().acknowledge_index_work(done).await).map(drop)
     }
 
+    /// Says how the work in `done.ids` went. A failure is the work's own, so the caller goes on to other work.
+    pub async fn settle(
+        &self,
+        tenant: TenantId,
+        mut done: pb::AcknowledgeIndexWorkRequest,
+        outcome: Result<()>,
+    ) -> Result<()> {
+        if let Err(error) = outcome {
+            tracing::warn!(%tenant, row = done.ids.first(), reason = error.reason().wire_name(), "indexing failed");
+            let unfinished = if error.is_outage() { &mut done.postponed_ids } else { &mut done.failed_ids };
+            std::mem::swap(unfinished, &mut done.ids);
+            done.tenant_id = tenant.to_string();
+        }
+        self.acknowledge(done).await
+    }
+
+    pub async fn has_given_up_on(&self, tenant: TenantId, conversation: Uuid) -> Result<bool> {
+        let (tenant_id, conversation_id) = (tenant.to_string(), conversation.to_string());
+        let request =
+            pb::ReadIndexSourceRequest { tenant_id, conversation_id, only_given_up: true, after_sequence: i64::MAX };
+        Ok(answer(NAME, self.feed.clone().read_index_source(request).await)?.given_up)
+    }
+
     pub async fn source(
         &self,
         tenant: TenantId,
@@ -197,7 +219,7 @@ impl Journal {
         after_sequence: i64,
     ) -> Result<pb::ReadIndexSourceResponse> {
         let (tenant_id, conversation_id) = (tenant.to_string(), scope.to_string());
-        let request = pb::ReadIndexSourceRequest { tenant_id, conversation_id, after_sequence };
+        let request = pb::ReadIndexSourceRequest { tenant_id, conversation_id, after_sequence, only_given_up: false };
         answer(NAME, self.feed.clone().read_index_source(request).await)
     }
 
@@ -209,7 +231,7 @@ impl Journal {
         answer(NAME, self.feed.clone().queue_reindex(request).await).map(drop)
     }
 
-    pub async fn queue_rebuild(&self, request_id: String, tenant: String) -> Result<pb::QueueIndexRebuildResponse> {
-        answer(NAME, self.feed.clone().queue_index_rebuild(pb::QueueIndexRebuildRequest { request_id, tenant }).await)
+    pub async fn queue_rebuild(&self, request: pb::QueueIndexRebuildRequest) -> Result<pb::QueueIndexRebuildResponse> {
+        answer(NAME, self.feed.clone().queue_index_rebuild(request).await)
     }
 }

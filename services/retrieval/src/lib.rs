@@ -113,14 +113,13 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
     }
     index::Embedder::all(&retrieval).into_iter().for_each(|embedder| context.spawn(embedder));
     match retrieval.models.passages.clone() {
-        Some(encoder) => context.spawn(index::Sweep { db: context.db.clone(), encoder }),
+        Some(encoder) => context.spawn(index::Sweep { db: context.db.clone(), encoder, setbacks: Default::default() }),
         None => tracing::warn!("service.model is not set, so search is by keyword only"),
     }
     context.spawn(memory::Rebuilder(retrieval.clone()));
     context.spawn(retrieval.recalls.clone());
     let diagnose = Box::new(diagnose::Examiner { retrieval: retrieval.clone() });
     let routes = custody_runtime::routes!(
-        context,
         retrieval,
         [
             SearchServiceServer,

@@ -1,5 +1,5 @@
 //! Turns text into the terms that keyword search matches. Passages and queries go the same way,
-//! so a change here needs a rebuild of the index.
+//! so a change to the terms of text that could be indexed before needs a rebuild of the index.
 
 use custody_redact::without_markers;
 use rust_stemmers::{Algorithm, Stemmer};
@@ -28,7 +28,9 @@ pub fn terms(text: &str) -> Vec<String> {
     let (text, stemmer) = (fold(&without_markers(text)), Stemmer::create(Algorithm::English));
     let stem = |word: &str| stemmer.stem(&word[..word.floor_char_boundary(TERM_BYTES)].to_lowercase()).into_owned();
     let mut terms = Vec::new();
-    for word in text.split(is_unspaced).flat_map(str::unicode_words) {
+    // Unicode joins a mark to whatever comes before it, even a space or a NUL. Splitting at those first keeps them out.
+    let divides = |letter: char| letter.is_whitespace() || letter.is_control() || is_unspaced(letter);
+    for word in text.split(divides).flat_map(str::unicode_words) {
         terms.push(stem(word));
         let parts = parts(word);
         if parts != [word] {
@@ -40,6 +42,7 @@ pub fn terms(text: &str) -> Vec<String> {
         let letters: Vec<char> = run.chars().collect();
         terms.extend(letters.windows(1).chain(letters.windows(2)).map(String::from_iter));
     }
+    terms.retain(|term| !term.is_empty());
     terms
 }
 
@@ -106,6 +109,13 @@ mod tests {
     #[test]
     fn markers_and_control_characters_give_no_term() {
         assert_eq!(terms("key\0[REDACTED:secret] 🎉"), ["key"]);
+    }
+
+    #[test]
+    fn a_mark_after_a_space_leaves_the_words_around_it_as_they_are() {
+        assert_eq!(terms("كتاب \u{64b} جديد"), ["كتاب", "\u{64b}", "جديد"]);
+        assert_eq!(terms("x \u{93f}y"), ["x", "\u{93f}", "y"]);
+        assert_eq!(terms("x\0\u{93f}"), ["x", "\u{93f}"]);
     }
 
     #[test]

@@ -64,9 +64,8 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         settings: Arc::new(settings),
     };
     context.spawn(Probe { objects: service.objects.clone(), answers: context.await_store() });
-    context.spawn(collect::Collector(service.clone()));
+    context.spawn(collect::Collector::new(service.clone()));
     let diagnose = Box::new(diagnose::Examiner { service: service.clone(), journal: context.journal()? });
-    let routes =
-        custody_runtime::routes!(context, service, [SnapshotServiceServer, MountServiceServer, TransferServiceServer]);
+    let routes = custody_runtime::routes!(service, [SnapshotServiceServer, MountServiceServer, TransferServiceServer]);
     Ok(Wired { routes, diagnose, steward: Arc::new(service), feed: context.feed()? })
 }

@@ -24,7 +24,13 @@ async fn a_request_cancelled_by_its_deadline_leaves_no_transaction_or_tenant_on_
                  INSERT INTO public.seen VALUES (TG_OP, coalesce(current_setting('custody.tenant', true), ''));
                  RETURN NULL;
              END $$;
-             CREATE TRIGGER note AFTER INSERT OR UPDATE ON journal.outbox EXECUTE FUNCTION public.note()",
+             CREATE TRIGGER note AFTER INSERT ON journal.outbox EXECUTE FUNCTION public.note();
+             GRANT INSERT ON public.seen TO custody_journal;
+             ALTER FUNCTION journal.claim_outbox RENAME TO claim_unseen;
+             CREATE FUNCTION journal.claim_outbox(text, bigint, float8, uuid, uuid[]) RETURNS SETOF journal.outbox LANGUAGE sql AS $$
+                 INSERT INTO public.seen VALUES ('claim', coalesce(current_setting('custody.tenant', true), ''));
+                 SELECT * FROM journal.claim_unseen($1, $2, $3, $4, $5)
+             $$",
         )
         .await?;
     owner.rename_conversation(&chat, "Kept").await?;
@@ -46,7 +52,7 @@ async fn a_request_cancelled_by_its_deadline_leaves_no_transaction_or_tenant_on_
             .await?;
     }
 
-    let claims = "SELECT tenant FROM public.seen WHERE operation = 'UPDATE'";
+    let claims = "SELECT tenant FROM public.seen WHERE operation = 'claim'";
     let so_far = fleet.select(claims).await?.len();
     eventually("the connection is used again", async || Ok((fleet.select(claims).await?.len() > so_far).then_some(())))
         .await?;

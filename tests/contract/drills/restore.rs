@@ -149,7 +149,7 @@ async fn no_object_goes_during_a_backup_and_a_damaged_backup_changes_nothing() -
         eventually("both stores have been refused", async || {
             let said = |process| {
                 fs::read_to_string(fleet.log_path(process))
-                    .is_ok_and(|log| log.contains(r#""job":"parcels","reason":"STORE_UNAVAILABLE""#))
+                    .is_ok_and(|log| log.contains(r#""reason":"STORE_UNAVAILABLE""#) && log.contains("a parcel failed"))
             };
             Ok((said(JOURNAL) && said(SNAPSHOTS)).then_some(()))
         })

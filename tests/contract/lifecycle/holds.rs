@@ -23,6 +23,7 @@ async fn a_hold_keeps_what_is_deleted_or_expired_until_its_release() -> Result<(
     tenant.retain(|policy| policy.maximum = SECOND).await?;
     let erasure = tenant.plan(subject("owner")).await?;
     assert_eq!(tenant.governance().approve_order(&erasure.id).await.reason(), Reason::OnHold);
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let order = tenant.clean_up().await?;
 
     assert_eq!(["conversations", "memories"].map(|store| count(&order.done, store, Fate::Held)), [1, 1]);
@@ -83,7 +84,14 @@ async fn a_release_also_finishes_an_erasure_whose_batch_began_under_the_hold() -
     let kept = pb::StoreCount { store: "snapshots".into(), fate: Fate::Held.into(), count: 1, ..Default::default() };
     let (lease_id, tenant_id, parcel_id) = (pulled.lease_id, pulled.tenant_id, pulled.parcel.unwrap().id);
     parcels
-        .report_parcel(pb::ReportParcelRequest { lease_id, tenant_id, parcel_id, done: true, counts: vec![kept] })
+        .report_parcel(pb::ReportParcelRequest {
+            failed: false,
+            lease_id,
+            tenant_id,
+            parcel_id,
+            done: true,
+            counts: vec![kept],
+        })
         .await?;
 
     fleet.start(SNAPSHOTS).await?;

@@ -103,3 +103,55 @@ async fn a_providers_refusal_silence_or_short_reply_loses_nothing_and_search_goe
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_refused_batch_is_split_and_the_one_text_is_shortened_or_skipped() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    for status in [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE, StatusCode::UNPROCESSABLE_ENTITY] {
+        let Project { tenant, memories, .. } = Project::new(fleet).await?;
+        let provider = Provider::start(fleet, &tenant).await?;
+        provider.api.answer(move |seen| {
+            let is_refused = ["forbidden", "encoding_format"].iter().any(|word| seen.body.contains(word));
+            if is_refused || seen.body.len() > 400 {
+                status.into_response()
+            } else {
+                embeddings(seen).to_string().into_response()
+            }
+        });
+        provider.serve(&tenant, 0).await?;
+        let long = "90 ".repeat(256);
+        let texts = ["east 10", &long, "forbidden 170", "west 150"];
+
+        memories.save_all(texts.map(note).into()).await?;
+
+        tenant.indexed().await?;
+        for (angle, expected) in [(12, "east 10"), (170, "west 150")] {
+            assert_eq!(nearest(&memories, angle).await?, (SearchMode::Hybrid, vec![expected.into()]));
+        }
+        assert_eq!(memories.find("forbidden").await?, ["forbidden 170"]);
+        let empty = format!(
+            "SELECT l2_norm(embedding) = 0 FROM retrieval.vectors WHERE tenant_id = '{}' ORDER BY sequence",
+            tenant.id
+        );
+        assert_eq!(fleet.select(&empty).await?, ["false", "false", "true", "false"]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_provider_that_refuses_everything_costs_no_passage_its_vector() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let Project { tenant, memories, .. } = Project::new(fleet).await?;
+    let provider @ Provider { api, .. } = &Provider::start(fleet, &tenant).await?;
+    provider.serve(&tenant, 0).await?;
+    api.answer(|_| StatusCode::BAD_REQUEST);
+
+    memories.save_all(vec![note("east 10"), note("north 80")]).await?;
+
+    api.has_seen(6).await?;
+    assert_eq!(tenant.operator.get_index_status(&tenant.name).await?.pending_vector_count, 2);
+    api.answer(|seen| embeddings(seen).to_string());
+    tenant.indexed().await?;
+    assert_eq!(nearest(&memories, 70).await?, (SearchMode::Hybrid, vec!["north 80".into()]));
+    Ok(())
+}

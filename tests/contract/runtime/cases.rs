@@ -191,16 +191,16 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), ..Default::default() }, lacks(&ask.chat)),
         case("FilterReadable", RETRIEVAL, pb::FilterReadableRequest { principal: principal(), entries: vec![reference], ..Default::default() }, lacks(&ask.entry_id)),
 
-        case("PullIndexWork", RETRIEVAL, pb::PullIndexWorkRequest { max_count: 1, documents: false }, fleets()),
+        case("PullIndexWork", RETRIEVAL, pb::PullIndexWorkRequest { max_count: 1, ..Default::default() }, fleets()),
         case("AcknowledgeIndexWork", RETRIEVAL, pb::AcknowledgeIndexWorkRequest::default(), fleets()),
-        case("ReadIndexSource", RETRIEVAL, pb::ReadIndexSourceRequest { tenant_id: ask.tenant_id.clone(), conversation_id: chat(), after_sequence: 0 }, [Lacks(WORDS.into()), NotApplicable("indexing is for no member")]),
+        case("ReadIndexSource", RETRIEVAL, pb::ReadIndexSourceRequest { tenant_id: ask.tenant_id.clone(), conversation_id: chat(), ..Default::default() }, [Lacks(WORDS.into()), NotApplicable("indexing is for no member")]),
         case("GetIndexBacklog", RETRIEVAL, pb::GetIndexBacklogRequest { tenant: tenant() }, fleets()),
-        case("QueueIndexRebuild", RETRIEVAL, pb::QueueIndexRebuildRequest { request_id: request_id(), tenant: tenant() }, fleets()),
+        case("QueueIndexRebuild", RETRIEVAL, pb::QueueIndexRebuildRequest { request_id: request_id(), tenant: tenant(), only_failed: false }, fleets()),
 
         case("Search", EITHER, retrieval::SearchRequest { query: WORDS.into(), limit: 100, ..Default::default() }, lacks(&ask.chat)),
         case("WaitUntilSearchable", EITHER, retrieval::WaitUntilSearchableRequest { conversation_id: chat(), ..Default::default() }, hidden()),
         case("GetIndexStatus", OPERATOR, retrieval::GetIndexStatusRequest { tenant: tenant() }, operators()),
-        case("RebuildIndex", OPERATOR, retrieval::RebuildIndexRequest { request_id: request_id(), tenant: tenant() }, operators()),
+        case("RebuildIndex", OPERATOR, retrieval::RebuildIndexRequest { request_id: request_id(), tenant: tenant(), only_failed: false }, operators()),
 
         case("Save", EITHER, snapshot::SaveRequest { step: Some(snapshot::save_request::Step::Header(header.clone())) }, hidden()),
         case("Restore", EITHER, snapshot::RestoreRequest { snapshot: latest(), ..Default::default() }, hidden()),

@@ -74,7 +74,7 @@ async fn the_alerts_the_dashboard_and_the_manual_name_just_the_metrics_that_a_fl
     families.remove("target_info");
     assert_eq!(found(r"`((?:custody|rpc_server)_\w+)`", section.unwrap()), families);
 
-    let fixed = "certificate consumer le reason rpc_method rpc_response_status_code service state";
+    let fixed = "certificate consumer job_name le reason rpc_method rpc_response_status_code service state";
     let of_process = |label: &&String| label.starts_with("service_") || label.starts_with("telemetry_sdk_");
     assert_eq!(labels.iter().filter(|label| !of_process(label)).cloned().collect::<Vec<_>>().join(" "), fixed);
     assert!(!scraped.contains(CANARY));

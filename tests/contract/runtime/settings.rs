@@ -63,8 +63,8 @@ async fn a_service_refuses_a_schema_it_does_not_know_and_a_role_that_bypasses_se
     let cases = [
         ("UPDATE audit._migrations SET version = 9999 WHERE version = 1", "does not know"),
         ("DELETE FROM audit._migrations", "run the `migrate` command"),
-        ("ALTER ROLE custody_audit SET synchronous_commit = off", "durable"),
         ("ALTER ROLE custody_audit BYPASSRLS", "row-level security"),
+        ("ALTER ROLE custody_audit SET synchronous_commit = off", "durable"),
     ];
     for (change, expected) in cases {
         fleet.sql(change).await?;

@@ -1,5 +1,6 @@
 use custody_tests::*;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
+use prost_reflect::MethodDescriptor;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig};
 
 use super::{
@@ -18,10 +19,7 @@ const CLAIMING: [&str; 2] = ["ClaimRun", "ClaimNextRun"];
 async fn every_rpc_refuses_no_certificate_a_wrong_role_a_wrong_tenant_and_a_wrong_member() -> Result<()> {
     let (fleet, other, methods) = start().await?;
     assert!(methods.len() > 30);
-    for method in methods {
-        Scene::new(&fleet, method).await?.run(&other).await?;
-    }
-    Ok(())
+    walk(methods, async |method| Scene::new(&fleet, method).await?.run(&other).await).await
 }
 
 #[tokio::test]
@@ -30,8 +28,16 @@ async fn every_rpc_that_takes_a_claim_refuses_one_that_is_another_workers_anothe
     let table = cases(&Ask::default());
     methods.retain(|method| table.iter().any(|case| case.rpc == method.name() && case.roles.contains(&"worker")));
     assert!(methods.len() > 20);
-    for method in methods {
-        Scene::new(&fleet, method).await?.run_as_worker(&other).await?;
+    walk(methods, async |method| Scene::new(&fleet, method).await?.run_as_worker(&other).await).await
+}
+
+/// Several at a time, since each has a tenant of its own. The RPCs that take any tenant's work come last, and alone.
+async fn walk(methods: Vec<MethodDescriptor>, step: impl AsyncFn(MethodDescriptor) -> Result<()>) -> Result<()> {
+    let takes_work =
+        |method: &MethodDescriptor| ["ClaimNextRun", "PullIndexWork", "PullParcel"].contains(&method.name());
+    let (alone, together): (Vec<_>, Vec<_>) = methods.into_iter().partition(takes_work);
+    for (methods, at_once) in [(together, 4), (alone, 1)] {
+        stream::iter(methods).map(|method| step(method)).buffer_unordered(at_once).try_collect::<()>().await?;
     }
     Ok(())
 }

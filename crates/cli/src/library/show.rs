@@ -54,6 +54,7 @@ pub fn failure(item: &Item) -> Option<&'static str> {
         IndexFailure::Malformed => "it is damaged, or is not what its name says",
         IndexFailure::TooLarge => "it has too much text, or needs too much memory; split it",
         IndexFailure::TimedOut => "reading it took too long; split it",
+        IndexFailure::GivenUp => "indexing it kept failing; ask an operator to run `custody doctor`",
         IndexFailure::Crashed | IndexFailure::Unspecified => "its parser could not read it",
     })
 }

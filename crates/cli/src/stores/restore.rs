@@ -79,8 +79,8 @@ impl Restore {
         let removed = remove_later_objects(&stores, &manifest).await?;
         let mut text = "Restored. Start the services: they serve nobody until later erasures have been applied again.";
         if let Some(fleet) = &stores.local {
-            let started = fleet.start_together(&services).await;
-            started.context("the data is restored; `custody up` migrates it and starts the services")?;
+            let started = fleet.migrate_and_start(&services).await;
+            started.context("the data is restored; `custody up` starts the services")?;
             until_open(target).await?;
             text = "Restored, with later erasures applied again. The index is being rebuilt.";
         }

@@ -10,7 +10,7 @@ mod work;
 
 use std::{sync::Arc, time::Duration};
 
-use custody_proto::journal::v1::ReportParcelRequest;
+use custody_proto::journal::v1::{PullParcelResponse, ReportParcelRequest};
 pub use export::Archive;
 pub(crate) use export::Exporter;
 pub use feed::{Feed, Remote, held};
@@ -19,13 +19,14 @@ pub use work::{Subject, Work};
 
 use crate::{
     Error, Reason, Result,
-    background::Job,
+    background::{Job, guarded, rest},
     epoch,
     ids::{MemberId, TenantId},
     store::{Db, Tx},
 };
 
-const POLL: Duration = Duration::from_secs(1);
+/// A pull waits for work by itself, except during a restore.
+const BETWEEN_PULLS: Duration = Duration::from_millis(100);
 
 /// What a service does that its rules cannot.
 #[tonic::async_trait]
@@ -69,15 +70,31 @@ impl Job for Worker {
     async fn round(&mut self) -> Result<()> {
         let pulled = self.feed.pull().await?;
         epoch::note(&self.db, pulled.epoch).await?;
-        let lease_id = pulled.lease_id;
-        let Some(work) = Work::open(&self.db, pulled).await? else {
-            tokio::time::sleep(POLL).await;
-            return Ok(());
-        };
+        let Some(parcel) = &pulled.parcel else { return rest(BETWEEN_PULLS).await };
+        let (lease_id, tenant_id, parcel_id) = (pulled.lease_id, pulled.tenant_id.clone(), parcel.id.clone());
+        let report = ReportParcelRequest { lease_id, tenant_id, parcel_id, ..Default::default() };
+        match guarded(self.advance(pulled, report.clone())).await {
+            Err(error) => {
+                let (parcel, reason) = (&report.parcel_id, error.reason().wire_name());
+                tracing::warn!(parcel, reason, "a parcel failed, and will be tried again");
+                // After an outage it comes back when its lease is over.
+                if error.is_outage() {
+                    Ok(())
+                } else {
+                    self.feed.report(ReportParcelRequest { failed: true, ..report }).await
+                }
+            }
+            done => done,
+        }
+    }
+}
+
+impl Worker {
+    async fn advance(&self, pulled: PullParcelResponse, report: ReportParcelRequest) -> Result<()> {
+        let Some(work) = Work::open(&self.db, pulled).await? else { return Ok(()) };
         let counts = work.advance(&*self.steward).await?;
-        let (tenant_id, parcel_id, done) = (work.tenant.to_string(), work.id.to_string(), counts.is_some());
-        let counts = counts.unwrap_or_default();
-        self.feed.report(ReportParcelRequest { lease_id, tenant_id, parcel_id, done, counts }).await?;
+        let done = counts.is_some();
+        self.feed.report(ReportParcelRequest { done, counts: counts.unwrap_or_default(), ..report }).await?;
         if done { work.forget().await } else { Ok(()) }
     }
 }

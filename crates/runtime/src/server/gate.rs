@@ -1,7 +1,8 @@
 //! What every call passes, in order: workload, role, tenant, rate, load, deadline, size, handler.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 
+use custody_proto::wire::server::Route;
 use futures::FutureExt;
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use heck::ToShoutySnakeCase;
@@ -34,7 +35,8 @@ type Response = http::Response<Body>;
 const RATES_KEPT: usize = 10_000;
 
 pub(super) struct Gate {
-    routes: Routes,
+    routes: HashMap<&'static str, Route>,
+    health: Routes,
     methods: Methods,
     limits: Arc<Limits>,
     rates: DefaultKeyedRateLimiter<TenantName>,
@@ -45,7 +47,7 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub fn new(routes: Routes, methods: Methods, limits: Arc<Limits>) -> Self {
+    pub fn new(routes: Vec<Route>, health: Routes, methods: Methods, limits: Arc<Limits>) -> Self {
         let durations = global::meter("custody")
             .f64_histogram("rpc.server.call.duration")
             .with_unit("s")
@@ -55,7 +57,8 @@ impl Gate {
         let calls = Budget::new("limits.in_flight", limits.in_flight);
         let bytes = Budget::new("limits.in_flight_bytes", limits.in_flight_bytes);
         let unread = Budget::new("limits.unread_bytes", limits.unread_bytes);
-        Self { routes, methods, rates, calls, bytes, unread, limits, durations }
+        let routes = routes.into_iter().map(|route| (route.path, route)).collect();
+        Self { routes, health, methods, rates, calls, bytes, unread, limits, durations }
     }
 
     /// A stream is measured, and counts as in flight, only until it opens.
@@ -150,9 +153,8 @@ impl Gate {
             None => (Body::new(body), None),
         };
         let request = http::Request::from_parts(head, body);
-        let handler = holder.clone().doing(self.routes.clone().oneshot(request));
-        let handled = AssertUnwindSafe(handler).catch_unwind().await;
-        let Ok(response) = handled.map_err(|_| Error::internal("a handler panicked"))?;
+        let handled = AssertUnwindSafe(holder.clone().doing(self.route(request))).catch_unwind().await;
+        let response = handled.map_err(|_| Error::internal("a handler panicked"))?;
         match Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok) {
             None => Ok(match method.filter(|method| unread::counts(method)) {
                 Some(method) => response.map(|body| self.bound_unread(body, method.clone(), holder.clone())),
@@ -165,6 +167,16 @@ impl Gate {
                 None => Err(self.explain(&status)),
             },
         }
+    }
+
+    async fn route(&self, request: http::Request<Body>) -> Response {
+        if let Some(route) = self.routes.get(request.uri().path()) {
+            return route.serve(request, self.limits.request_bytes).await;
+        }
+        let is_health = request.uri().path().starts_with("/grpc.health.");
+        let Ok(response) =
+            if is_health { self.health.clone() } else { self.methods.reflection() }.oneshot(request).await;
+        response
     }
 
     /// By then the call has been measured as a success, so a refusal is measured as a call of its own.

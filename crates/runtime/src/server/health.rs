@@ -1,13 +1,19 @@
-//! Readiness, which holds while the stores answer and the service is not stopping.
+//! Readiness, which holds while the stores answer and the service is not stopping, and liveness.
 
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Result, Role, background::Job, epoch, store::Db};
+use crate::{
+    Result, Role,
+    background::{Job, Jobs, waiting},
+    epoch,
+};
 
-/// In `grpc.health.v1` it is the service "", and "liveness" serves for as long as the process runs.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+/// In `grpc.health.v1` readiness is the service "", and "liveness" serves while every job makes progress.
 #[derive(Clone)]
 pub(super) struct Health {
     pub reporter: HealthReporter,
@@ -17,14 +23,20 @@ pub(super) struct Health {
 impl Health {
     pub async fn report(&self, ready: bool) {
         self.ready.send_replace(ready);
-        let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
-        self.reporter.set_service_status("", status).await;
+        self.set("", ready).await;
+    }
+
+    async fn set(&self, service: &str, serves: bool) {
+        let status = if serves { ServingStatus::Serving } else { ServingStatus::NotServing };
+        self.reporter.set_service_status(service, status).await;
     }
 }
 
 pub(super) struct Readiness {
     pub health: Health,
-    pub db: Db,
+    pub is_writable: watch::Receiver<bool>,
+    pub jobs: Jobs,
+    pub is_alive: bool,
     pub other_store: watch::Receiver<bool>,
     pub role: Role,
 }
@@ -33,7 +45,11 @@ impl Job for Readiness {
     const NAME: &'static str = "readiness";
 
     async fn round(&mut self) -> Result<()> {
-        let database = self.db.is_writable().await;
+        if self.is_alive != self.jobs.stalled().is_none() {
+            self.is_alive = !self.is_alive;
+            self.health.set("liveness", self.is_alive).await;
+        }
+        let database = *self.is_writable.borrow();
         // The journal must stay within the others' reach, since it hands out the work that ends a restore.
         let is_restoring = epoch::is_restoring() && self.role != Role::Journal;
         let ready = database && *self.other_store.borrow_and_update() && !is_restoring;
@@ -45,7 +61,8 @@ impl Job for Readiness {
             }
             self.health.report(ready).await;
         }
-        _ = tokio::time::timeout(Duration::from_millis(500), self.other_store.changed()).await;
+        let _wait = waiting(BETWEEN_LOOKS);
+        _ = tokio::time::timeout(BETWEEN_LOOKS, self.other_store.changed()).await;
         Ok(())
     }
 }

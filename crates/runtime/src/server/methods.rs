@@ -1,6 +1,6 @@
 //! The RPCs that a service offers and the roles that each admits, read from the protos.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::OnceLock};
 
 use anyhow::{Context, Result};
 use custody_proto::DESCRIPTORS;
@@ -26,6 +26,7 @@ pub(super) enum Admits {
 pub(super) struct Methods {
     by_name: HashMap<String, Admits>,
     services: Vec<String>,
+    reflection: OnceLock<Routes>,
 }
 
 impl Methods {
@@ -48,7 +49,7 @@ impl Methods {
                     .insert(format!("{}/{}", service.full_name(), method.name()), Admits::Roles(roles, method.clone()));
             }
         }
-        Ok(Self { by_name, services })
+        Ok(Self { by_name, services, reflection: OnceLock::new() })
     }
 
     /// The name comes from our table, so a caller's path never reaches a log or a label.
@@ -57,7 +58,13 @@ impl Methods {
         Some((name, admits))
     }
 
-    pub fn with_reflection(&self, routes: Routes) -> Result<Routes> {
+    /// It is made when first asked for, since reading the descriptors again would slow every start.
+    pub fn reflection(&self) -> Routes {
+        // Without it, a call gets UNIMPLEMENTED.
+        self.reflection.get_or_init(|| self.make_reflection().unwrap_or_default()).clone()
+    }
+
+    fn make_reflection(&self) -> Result<Routes> {
         let builder = || {
             let builder = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(DESCRIPTORS)
@@ -65,6 +72,6 @@ impl Methods {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
             self.services.iter().fold(builder, |builder, name| builder.with_service_name(name))
         };
-        Ok(routes.add_service(builder().build_v1()?).add_service(builder().build_v1alpha()?))
+        Ok(Routes::new(builder().build_v1()?).add_service(builder().build_v1alpha()?))
     }
 }

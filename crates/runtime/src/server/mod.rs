@@ -11,6 +11,7 @@ mod weigh;
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
+use custody_proto::wire::server::Route;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::Routes;
@@ -22,27 +23,26 @@ use self::{
     health::{Health, Readiness},
     methods::Methods,
 };
-use crate::{Context, Role, background, caller::Workload, store::Db};
+use crate::{Context, Role, caller::Workload};
 
 pub(crate) struct Server {
     pub drain_delay: Duration,
     pub drain: Duration,
     pub max_connection_age: Duration,
     pub workloads: HashMap<String, Arc<Workload>>,
-    pub probe: Db,
+    pub is_writable: watch::Receiver<bool>,
     pub ready: watch::Sender<bool>,
     /// Cancelled by SIGTERM or SIGINT.
     pub stop: CancellationToken,
 }
 
 impl Server {
-    pub async fn run(self, role: Role, context: &Context, routes: Routes) -> Result<()> {
-        let Self { drain_delay, drain, max_connection_age: max_age, workloads, probe, ready, stop } = self;
+    pub async fn run(self, role: Role, context: &Context, routes: Vec<Route>) -> Result<()> {
+        let Self { drain_delay, drain, max_connection_age: max_age, workloads, is_writable, ready, stop } = self;
         let methods = Methods::of(role)?;
         let (reporter, health_service) = tonic_health::server::health_reporter();
         reporter.set_service_status("liveness", ServingStatus::Serving).await;
-        let routes = methods.with_reflection(routes.add_service(health_service))?.prepare();
-        let gate = Gate::new(routes, methods, context.limits.clone());
+        let gate = Gate::new(routes, Routes::new(health_service).prepare(), methods, context.limits.clone());
         let (identity, shutdown) = (context.identity.clone(), context.shutdown.clone());
         let door = Arc::new(Door { identity, workloads, gate, max_age, drain, shutdown });
 
@@ -54,7 +54,10 @@ impl Server {
         let other_store = context.other_store.subscribe();
         let answers = *other_store.borrow();
         health.report(answers).await;
-        let readiness = background::spawn(Readiness { health: health.clone(), db: probe, other_store, role }, stop);
+        let jobs = context.jobs.clone();
+        let readiness = context
+            .jobs
+            .spawn(Readiness { health: health.clone(), is_writable, other_store, jobs, is_alive: true, role }, stop);
         tracing::info!(listen = %context.listen, "serving");
 
         // A load balancer takes a while to notice, and sends new connections until it has.

@@ -5,11 +5,18 @@ use std::time::Duration;
 use opentelemetry::{KeyValue, global, metrics::Gauge};
 
 use super::Db;
-use crate::{Result, background::Job};
+use crate::{
+    Result,
+    background::{Job, TRIES, rest},
+};
 
 pub(crate) struct Backlog {
     pub consumer: String,
+    /// Not counting those that have been given up.
     pub rows: i64,
+    /// Rows that keep failing, and how many of them have been given up.
+    pub failed: i64,
+    pub given_up: i64,
     /// For how long its oldest row has been due.
     pub lag_seconds: f64,
 }
@@ -17,18 +24,23 @@ pub(crate) struct Backlog {
 pub(crate) async fn measure(db: &Db, consumers: &[String]) -> Result<Vec<Backlog>> {
     let backlogs = sqlx::query_as!(
         Backlog,
-        r#"SELECT name AS "consumer!", count(id) AS "rows!",
-                  greatest(date_part('epoch', now() - min(due_time)), 0) AS "lag_seconds!"
+        r#"SELECT name AS "consumer!", count(id) FILTER (WHERE available_at < 'infinity') AS "rows!",
+                  count(id) FILTER (WHERE failures >= $2) AS "failed!",
+                  count(id) FILTER (WHERE available_at = 'infinity') AS "given_up!",
+                  greatest(date_part('epoch', now() - min(due_time) FILTER (WHERE available_at < 'infinity')), 0) AS "lag_seconds!"
            FROM unnest($1::text[]) AS name LEFT JOIN outbox ON consumer = name GROUP BY name ORDER BY name"#,
-        consumers
+        consumers,
+        TRIES,
     );
     Ok(backlogs.fetch_all(db.without_tenant()).await?)
 }
 
+/// Keeps the metrics current, and has work that was given up tried again.
 pub(crate) struct Gauges {
     db: Db,
     consumers: Vec<String>,
     rows: Gauge<i64>,
+    failed: Gauge<i64>,
     lag: Gauge<f64>,
 }
 
@@ -37,7 +49,13 @@ impl Gauges {
         let meter = global::meter("custody");
         let (rows, lag) =
             (meter.i64_gauge("custody.outbox.rows"), meter.f64_gauge("custody.outbox.lag").with_unit("s"));
-        Self { db, consumers, rows: rows.build(), lag: lag.build() }
+        Self {
+            db,
+            consumers,
+            rows: rows.build(),
+            failed: meter.i64_gauge("custody.outbox.failed_rows").build(),
+            lag: lag.build(),
+        }
     }
 }
 
@@ -45,12 +63,15 @@ impl Job for Gauges {
     const NAME: &'static str = "outbox gauges";
 
     async fn round(&mut self) -> Result<()> {
-        for Backlog { consumer, rows, lag_seconds } in measure(&self.db, &self.consumers).await? {
+        for Backlog { consumer, rows, failed, given_up, lag_seconds } in measure(&self.db, &self.consumers).await? {
             let label = [KeyValue::new("consumer", consumer)];
             self.rows.record(rows, &label);
+            self.failed.record(failed, &label);
             self.lag.record(lag_seconds, &label);
+            if given_up > 0 {
+                super::outbox::try_given_up_again(&self.db).await?;
+            }
         }
-        tokio::time::sleep(Duration::from_secs(10)).await;
-        Ok(())
+        rest(Duration::from_secs(10)).await
     }
 }

@@ -2,32 +2,37 @@
 
 pub(crate) mod backlog;
 mod connect;
+mod connection;
+mod fitness;
 pub mod outbox;
+mod pool;
+mod probe;
 pub mod requests;
 pub(crate) mod schema;
+mod tunnel;
 mod untenanted;
 
 use std::{
     collections::BTreeSet,
     ops::{Deref, DerefMut},
+    sync::Arc,
     time::Duration,
 };
 
 use custody_tls::Reloading;
-use opentelemetry::KeyValue;
-use sqlx::{
-    AssertSqlSafe, Connection, PgConnection, PgPool, Postgres, Transaction,
-    postgres::{PgConnectOptions, PgPoolOptions},
-};
 use uuid::Uuid;
 
-pub(crate) use self::connect::Database;
-pub use self::untenanted::Untenanted;
+pub(crate) use self::{
+    connect::{Database, Server},
+    fitness::is_disk_full,
+    probe::Probe,
+};
+pub use self::{connection::Connection, untenanted::Untenanted};
+use self::{outbox::Consumers, pool::Pool};
 use crate::{
     Error, Result, Role, deadline,
     ids::TenantId,
     load::{Lines, Place},
-    metrics,
 };
 
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
@@ -35,7 +40,8 @@ pub const BACKUP_LOCK: i64 = i64::from_be_bytes(*b"cbackup1");
 
 #[derive(Clone)]
 pub struct Db {
-    pool: PgPool,
+    pool: Arc<Pool>,
+    consumers: Consumers,
     /// One holder's transactions leave a quarter of the pool to the others.
     lines: Lines,
     /// Whether a transaction pooler stands before PostgreSQL.
@@ -46,7 +52,10 @@ pub struct Db {
 
 /// A transaction that sees and writes one tenant's rows at a time. Dropping it rolls it back.
 pub struct Tx {
-    inner: Transaction<'static, Postgres>,
+    connection: Connection,
+    consumers: Consumers,
+    /// The consumers that it has made work for.
+    to_ring: BTreeSet<&'static str>,
     _place: Place,
     tenant: TenantId,
     service: Role,
@@ -58,62 +67,35 @@ pub fn column<'a, R, T>(rows: &'a [R], field: fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(field).collect()
 }
 
-/// An array of ids or numbers, as text to cast. An array cannot hold arrays of differing lengths, so rows' lists travel so.
+/// An array, as text to cast. An array cannot hold arrays of differing lengths, so rows' lists travel so.
 pub fn list(items: impl IntoIterator<Item: ToString>) -> String {
-    format!("{{{}}}", Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(","))
+    let mut text = String::from("{");
+    for (at, item) in items.into_iter().enumerate() {
+        text.push_str(if at == 0 { "\"" } else { ",\"" });
+        for letter in item.to_string().chars() {
+            text.extend(matches!(letter, '"' | '\\').then_some('\\').into_iter().chain([letter]));
+        }
+        text.push('"');
+    }
+    text + "}"
 }
 
 impl Db {
     pub(crate) fn new(
-        login: &Reloading<PgConnectOptions>,
-        connections: u32,
-        pooler: bool,
+        server: Reloading<Server>,
+        settings: &Database,
         service: Role,
         request_id_lifetime: Duration,
     ) -> Self {
-        let mut logins = login.subscribe();
-        let pool = PgPoolOptions::new()
-            .max_connections(connections)
-            .acquire_timeout(CONNECTION_PATIENCE)
-            // A connection that has just been used is not worth a round trip to test.
-            .test_before_acquire(false)
-            .before_acquire(|connection, meta| {
-                Box::pin(async move {
-                    if meta.idle_for > Duration::from_secs(1) {
-                        connection.ping().await?;
-                    }
-                    Ok(true)
-                })
-            })
-            // Otherwise each connection keeps room for the largest statement and row that it has carried.
-            .after_release(|connection, _| {
-                connection.shrink_buffers();
-                Box::pin(async { Ok(true) })
-            })
-            .connect_lazy_with((**logins.borrow()).clone());
-        let renewed = pool.clone();
-        tokio::spawn(async move {
-            while logins.changed().await.is_ok() {
-                renewed.set_connect_options((**logins.borrow()).clone());
-            }
-        });
-        Self { pool, lines: Lines::new((connections as usize * 3).div_ceil(4)), pooler, service, request_id_lifetime }
-    }
-
-    /// Keeps the metrics of this pool.
-    pub(crate) fn report_use(&self) {
-        let (pool, limit) = (self.pool.clone(), self.pool.options().get_max_connections());
-        metrics::gauge("custody.db.connections.limit", "", move || [(None, limit.into())]);
-        metrics::gauge("custody.db.connections", "", move || {
-            let (open, idle) = (pool.size(), pool.num_idle() as u32);
-            [("used", open.saturating_sub(idle)), ("idle", idle)]
-                .map(|(state, count)| (Some(KeyValue::new("state", state)), count.into()))
-        });
-    }
-
-    pub(crate) async fn is_writable(&self) -> bool {
-        let writable = sqlx::query_scalar!("SELECT NOT pg_is_in_recovery()").fetch_one(self.without_tenant());
-        matches!(tokio::time::timeout(Duration::from_secs(2), writable).await, Ok(Ok(Some(true))))
+        let size = settings.connections.get() as usize;
+        Self {
+            pool: Pool::new(server, size),
+            consumers: Consumers::default(),
+            lines: Lines::new((size * 3).div_ceil(4)),
+            pooler: settings.transaction_pooling,
+            service,
+            request_id_lifetime,
+        }
     }
 
     /// Every setting here ends with the transaction, so nothing stays on a pooled connection, and
@@ -132,14 +114,18 @@ impl Db {
     async fn begin_with(&self, tenant: TenantId, settings: &'static str) -> Result<Tx> {
         let _place = tokio::time::timeout(CONNECTION_PATIENCE, self.lines.wait()).await;
         let _place = _place.map_err(|_| Error::overloaded("one tenant's share of database.connections"))?;
+        let (mut connection, limit) = (self.pool.lend().await?, deadline::remaining());
+        // If the link is lost, the second timeout frees the transaction's locks.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL custody.tenant = '{tenant}'; \
-             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '30s'{settings}",
-            deadline::remaining().as_millis(),
+             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '20s'{settings}",
+            limit.as_millis(),
         );
-        // A UUID, a number and constants are all that went into it.
-        let inner = self.pool.begin_with(AssertSqlSafe(begin)).await?;
-        Ok(Tx { inner, _place, tenant, service: self.service, request_id_lifetime: self.request_id_lifetime })
+        connection.begin(begin).await?;
+        connection.allow(limit);
+        let Self { service, request_id_lifetime, .. } = *self;
+        let (consumers, to_ring) = (self.consumers.clone(), BTreeSet::new());
+        Ok(Tx { connection, consumers, to_ring, _place, tenant, service, request_id_lifetime })
     }
 
     /// A backup holds this lock, since the rows that it has read name objects that it has yet to copy.
@@ -150,7 +136,7 @@ impl Db {
 
     /// For the queue and the directory of tenants. Every other table is empty through this.
     pub fn without_tenant(&self) -> Untenanted<'_> {
-        Untenanted { pool: &self.pool, pooler: self.pooler }
+        Untenanted(self)
     }
 }
 
@@ -187,8 +173,14 @@ impl Tx {
         Ok(())
     }
 
-    pub async fn commit(self) -> Result<()> {
-        Ok(self.inner.commit().await?)
+    fn ring_on_commit(&mut self, consumer: &'static str) {
+        self.to_ring.insert(consumer);
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.connection.commit().await?;
+        self.to_ring.iter().for_each(|consumer| self.consumers.get(consumer).bell.notify_one());
+        Ok(())
     }
 }
 
@@ -203,15 +195,15 @@ fn lock_number(key: Uuid) -> i64 {
 }
 
 impl Deref for Tx {
-    type Target = PgConnection;
+    type Target = Connection;
 
-    fn deref(&self) -> &PgConnection {
-        &self.inner
+    fn deref(&self) -> &Connection {
+        &self.connection
     }
 }
 
 impl DerefMut for Tx {
-    fn deref_mut(&mut self) -> &mut PgConnection {
-        &mut self.inner
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.connection
     }
 }

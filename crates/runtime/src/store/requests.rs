@@ -8,7 +8,11 @@ use prost::Message;
 use uuid::Uuid;
 
 use super::{Db, Tx};
-use crate::{Error, Reason, Result, background::Job, ids};
+use crate::{
+    Error, Reason, Result,
+    background::{Job, rest},
+    ids,
+};
 
 const ID_BYTES: usize = 128;
 
@@ -166,7 +170,7 @@ impl Job for Expiry {
         const BATCH: i32 = 5000;
         let removed = sqlx::query_scalar!(r#"SELECT remove_expired_requests($1) AS "removed!""#, BATCH);
         if removed.fetch_one(self.0.without_tenant()).await? < BATCH.into() {
-            tokio::time::sleep(self.0.request_id_lifetime.min(Duration::from_secs(60))).await;
+            rest(self.0.request_id_lifetime.min(Duration::from_secs(60))).await?;
         }
         Ok(())
     }

@@ -1,10 +1,9 @@
 //! Migrations, and the checks that a service makes of its database.
 
 use anyhow::{Context, Result, bail, ensure};
-use sqlx::{
-    Acquire, AssertSqlSafe, ConnectOptions, Connection, PgConnection, migrate::Migrator, postgres::PgConnectOptions,
-};
+use sqlx::{Acquire, AssertSqlSafe, Connection, PgConnection, migrate::Migrator};
 
+use super::{Database, Server, fitness};
 use crate::{
     Role,
     diagnostics::{Check, CheckStatus, failed, ok},
@@ -15,23 +14,29 @@ const BOOTSTRAP: &str = "apply the SQL that `custody db bootstrap` prints";
 /// One service's schema, as this release has it.
 pub(crate) struct Schema {
     name: String,
+    allow_fsync_off: bool,
     /// The shared migrations and then the service's own, each with its table of what was applied.
     migrators: [(&'static str, Migrator); 2],
 }
 
 impl Schema {
-    pub fn new(service: Role, own: Migrator) -> Self {
+    pub fn new(service: Role, own: Migrator, settings: &Database) -> Self {
         let mut migrators = [("_shared_migrations", sqlx::migrate!("../../migrations/shared")), ("_migrations", own)];
         for (table, migrator) in &mut migrators {
             migrator.dangerous_set_table_name(*table);
         }
-        Self { name: service.word(), migrators }
+        Self { name: service.word(), allow_fsync_off: settings.allow_fsync_off, migrators }
     }
 
-    pub async fn connect(&self, options: &PgConnectOptions) -> Result<PgConnection> {
-        let connected = tokio::time::timeout(std::time::Duration::from_secs(10), options.connect()).await;
-        let mut connection = connected.context("database.url: no answer")?.context("database.url: cannot connect")?;
-        let mut tx = Connection::begin(&mut connection).await?;
+    /// Fails if the migrations cannot run there. Whether fsync may be off is left to `serve`.
+    pub async fn connect_to_migrate(&self, server: &Server) -> Result<PgConnection> {
+        let mut connection = server.connect().await.context("database.url: cannot connect")?;
+        refuse(vec![fitness::examine(&mut connection, true).await?])?;
+        self.check_search_path(&mut connection).await.map(|()| connection)
+    }
+
+    async fn check_search_path(&self, connection: &mut PgConnection) -> Result<()> {
+        let mut tx = Connection::begin(connection).await?;
         let found = sqlx::query_scalar!("SELECT current_schema()::text").fetch_one(&mut *tx).await?;
         tx.commit().await?;
         let name = &self.name;
@@ -39,7 +44,7 @@ impl Schema {
             found.as_ref() == Some(name),
             "database.url: the role's search_path must start with {name}; {BOOTSTRAP}"
         );
-        Ok(connection)
+        Ok(())
     }
 
     pub async fn migrate(&self, connection: &mut PgConnection) -> Result<()> {
@@ -52,19 +57,24 @@ impl Schema {
     }
 
     /// Fails if the service must not serve from this database.
-    pub async fn require(&self, options: &PgConnectOptions) -> Result<()> {
-        let checks = self.examine(options).await?;
-        match checks.into_iter().find(|check| check.status() == CheckStatus::Failed) {
-            Some(Check { finding, remedy, .. }) => bail!("database.url: {finding}; {remedy}"),
-            None => Ok(()),
-        }
+    pub async fn require(&self, server: &Server) -> Result<()> {
+        refuse(self.examine(server).await?)
     }
 
     /// On a new connection, so that it tries the login with today's files.
-    pub async fn examine(&self, options: &PgConnectOptions) -> Result<Vec<Check>> {
-        let mut connection = self.connect(options).await?;
+    pub async fn examine(&self, server: &Server) -> Result<Vec<Check>> {
+        let mut connection = match server.connect().await {
+            Err(error) if fitness::is_disk_full(&error) => return Ok(vec![fitness::disk_full()]),
+            connected => connected.context("database.url: cannot connect")?,
+        };
+        let fitness = fitness::examine(&mut connection, self.allow_fsync_off).await?;
+        // On such a server the other checks would only mislead.
+        if fitness.status() == CheckStatus::Failed {
+            return Ok(vec![fitness]);
+        }
+        self.check_search_path(&mut connection).await?;
         let mut tx = Connection::begin(&mut connection).await?;
-        let checks = vec![privileges(&mut tx).await?, server(&mut tx).await?, self.version(&mut tx).await?];
+        let checks = vec![privileges(&mut tx).await?, fitness, self.version(&mut tx).await?];
         tx.rollback().await?;
         connection.close().await?;
         Ok(checks)
@@ -85,6 +95,13 @@ impl Schema {
             latest = known.last().map_or(0, |(version, _)| *version);
         }
         Ok(ok("schema", format!("at migration {latest}")))
+    }
+}
+
+fn refuse(checks: Vec<Check>) -> Result<()> {
+    match checks.into_iter().find(|check| check.status() == CheckStatus::Failed) {
+        Some(Check { finding, remedy, .. }) => bail!("database.url: {finding}; {remedy}"),
+        None => Ok(()),
     }
 }
 
@@ -130,20 +147,4 @@ async fn privileges(connection: &mut PgConnection) -> Result<Check> {
         return Ok(ok("privileges", format!("{} is confined to its schema, and to one tenant at a time", found.role)));
     };
     Ok(failed("privileges", finding, remedy))
-}
-
-async fn server(connection: &mut PgConnection) -> Result<Check> {
-    let found = sqlx::query!(
-        r#"SELECT current_setting('server_version') AS "version!", pg_is_in_recovery() AS "standby!",
-                  current_setting('fsync')::boolean AND current_setting('synchronous_commit') <> 'off' AS "durable!""#
-    )
-    .fetch_one(connection)
-    .await?;
-    Ok(if !found.durable {
-        failed("database", "commits would not be durable", "turn fsync and synchronous_commit on")
-    } else if found.standby {
-        failed("database", "the server is a standby", "name the primary")
-    } else {
-        ok("database", format!("PostgreSQL {}, with durable commits", found.version))
-    })
 }

@@ -1,38 +1,47 @@
 //! Statements that belong to no tenant.
 
-use futures::{
-    FutureExt, StreamExt, TryFutureExt, TryStreamExt,
-    future::BoxFuture,
-    stream::{self, BoxStream},
-};
+use std::fmt;
+
+use futures::{StreamExt, TryFutureExt, TryStreamExt, future::BoxFuture, stream};
 use sqlx::{
-    Describe, Either, Error, Execute, Executor, PgPool, Postgres, SqlStr,
-    postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo},
+    Describe, Error, Execute, Executor, Postgres, SqlStr,
+    postgres::{PgRow, PgStatement, PgTypeInfo},
 };
 
-/// sqlx prepares a statement and runs it in two exchanges. Behind a transaction pooler only a transaction keeps them
-/// on one server connection, so there each statement gets one.
-#[derive(Debug)]
-pub struct Untenanted<'a> {
-    pub(super) pool: &'a PgPool,
-    pub(super) pooler: bool,
+use super::{
+    Db,
+    connection::{Results, first_row, unsupported},
+};
+use crate::deadline;
+
+/// Runs each statement on whichever connection is free.
+pub struct Untenanted<'a>(pub(super) &'a Db);
+
+impl fmt::Debug for Untenanted<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Untenanted")
+    }
 }
 
 impl<'c> Executor<'c> for Untenanted<'c> {
     type Database = Postgres;
 
-    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<Either<PgQueryResult, PgRow>, Error>>
+    fn fetch_many<'e, 'q: 'e, E: 'q + Execute<'q, Postgres>>(self, query: E) -> Results<'e>
     where
         'c: 'e,
-        E: 'q + Execute<'q, Postgres>,
     {
-        if !self.pooler {
-            return self.pool.fetch_many(query);
-        }
         let all = async move {
-            let mut tx = self.pool.begin().await?;
-            let results: Vec<_> = tx.fetch_many(query).try_collect().await?;
-            tx.commit().await?;
+            let mut connection = self.0.pool.lend().await?;
+            // sqlx prepares a statement and runs it in two exchanges. Behind a transaction pooler only a transaction
+            // keeps them on one server connection.
+            if self.0.pooler {
+                connection.begin("BEGIN".to_owned()).await?;
+            }
+            connection.allow(deadline::remaining());
+            let results: Vec<_> = connection.fetch_many(query).try_collect().await?;
+            if self.0.pooler {
+                connection.commit().await?;
+            }
             Ok(stream::iter(results).map(Ok))
         };
         all.try_flatten_stream().boxed()
@@ -43,20 +52,20 @@ impl<'c> Executor<'c> for Untenanted<'c> {
         'c: 'e,
         E: 'q + Execute<'q, Postgres>,
     {
-        self.fetch_all(query).map_ok(|rows| rows.into_iter().next()).boxed()
+        first_row(self.fetch_many(query))
     }
 
-    fn prepare_with<'e>(self, sql: SqlStr, parameters: &'e [PgTypeInfo]) -> BoxFuture<'e, Result<PgStatement, Error>>
+    fn prepare_with<'e>(self, _: SqlStr, _: &'e [PgTypeInfo]) -> BoxFuture<'e, Result<PgStatement, Error>>
     where
         'c: 'e,
     {
-        self.pool.prepare_with(sql, parameters)
+        unsupported()
     }
 
-    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<Postgres>, Error>>
+    fn describe<'e>(self, _: SqlStr) -> BoxFuture<'e, Result<Describe<Postgres>, Error>>
     where
         'c: 'e,
     {
-        self.pool.describe(sql)
+        unsupported()
     }
 }

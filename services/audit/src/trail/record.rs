@@ -2,13 +2,14 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use custody_proto::audit::v1 as pb;
 use custody_runtime::{
     Result,
-    audit::{EVENTS, Event},
+    audit::{self, EVENTS, Event},
     background::Job,
     deadline,
     ids::TenantId,
-    store::{Db, Tx, column},
+    store::{Db, Tx, column, outbox::Claimed},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
@@ -110,13 +111,11 @@ impl Job for Intake {
     const NAME: &'static str = "own events";
 
     async fn round(&mut self) -> Result<()> {
-        let claimed = EVENTS.claim(&self.0, 500, Duration::from_secs(10)).await?;
-        if claimed.is_empty() {
-            tokio::time::sleep(Duration::from_secs(2)).await;
-            return Ok(());
-        }
-        let ids = column(&claimed, |row| row.id);
-        record(&self.0, claimed.into_iter().map(|row| row.item.try_into()).collect::<Result<_>>()?).await?;
-        EVENTS.acknowledge(&self.0, &ids).await
+        let db = &self.0;
+        let take_in = |claimed: &[Claimed<pb::Event>]| {
+            let rows: Result<_> = claimed.iter().map(|row| row.item.clone().try_into()).collect();
+            async move { record(db, rows?).await.map(drop) }
+        };
+        EVENTS.deliver(db, &audit::next_batch(db).await?, take_in).await
     }
 }

@@ -9,10 +9,13 @@ use custody_objects::{Objects, Path};
 use custody_runtime::{
     Error, Reloading, Result,
     audit::{Action, Actor, Event, Resource},
-    background::Job,
+    background::{Job, rest},
     epoch,
     ids::{self, TenantId},
-    store::{Db, Tx, outbox::Queue},
+    store::{
+        Db, Tx,
+        outbox::{Next, Queue},
+    },
 };
 use custody_trail::{Checkpoint, Frontier, Proof, Signers};
 use uuid::Uuid;
@@ -22,7 +25,6 @@ use crate::trail::record;
 
 pub const GROWN: Queue<()> = Queue::new("checkpoints");
 pub const PREFIX: &str = "audit";
-const LEASE: Duration = Duration::from_secs(10);
 const AT_ONCE: i64 = 20;
 
 pub async fn queue(tx: &mut Tx) -> Result<()> {
@@ -40,30 +42,26 @@ impl Job for Publisher {
     const NAME: &'static str = "checkpoints";
 
     async fn round(&mut self) -> Result<()> {
-        let claimed = GROWN.claim(&self.db, AT_ONCE, LEASE).await?;
+        let claimed = GROWN.claim(&self.db, AT_ONCE).await?;
         for row in &claimed {
-            match self.publish(row.tenant).await? {
-                true => GROWN.acknowledge(&self.db, &[row.id]).await?,
-                false => GROWN.renew(&self.db, &[row.id], self.interval).await?,
-            }
+            GROWN.attempt(&self.db, row, self.publish(row.tenant)).await?;
         }
-        if claimed.len() < AT_ONCE as usize {
-            tokio::time::sleep(self.interval).await;
-        }
-        Ok(())
+        if claimed.len() < AT_ONCE as usize { rest(self.interval).await } else { Ok(()) }
     }
 }
 
 impl Publisher {
-    /// Returns whether the checkpoint covers the whole tree.
-    async fn publish(&self, tenant: TenantId) -> Result<bool> {
+    /// It is done once the checkpoint covers the whole tree.
+    async fn publish(&self, tenant: TenantId) -> Result<Next> {
         let (mut tx, key) =
             (self.db.begin(tenant).await?, Path::from_iter([PREFIX, &tenant.to_string(), "checkpoint"]));
         tx.take_turn(ids::hashed(&[b"checkpoint", tenant.0.as_bytes()])).await?;
         let last = self.objects.get(&key).await?.and_then(|bytes| Checkpoint::parse(str::from_utf8(&bytes).ok()?));
         let tree = Tree::read(&mut tx).await?;
         if tree.epoch < epoch::number() || !continues(&mut tx, &tree, last.as_ref()).await? {
-            return begin_epoch(tx, last.or(Checkpoint::parse(&tree.checkpoint))).await.map(|()| false);
+            return begin_epoch(tx, last.or(Checkpoint::parse(&tree.checkpoint)))
+                .await
+                .map(|()| Next::After(self.interval));
         }
         let (epoch, size, root) = (tree.epoch as u64, tree.size as u64, tree.frontier()?.root());
         let note = self.signers.current().sign(&Checkpoint { tenant_id: tenant.to_string(), epoch, size, root });
@@ -76,7 +74,7 @@ impl Publisher {
             tree.size,
         );
         let queued = queued.fetch_one(&mut *tx).await?;
-        tx.commit().await.map(|()| !queued)
+        tx.commit().await.map(|()| if queued { Next::After(self.interval) } else { Next::Done })
     }
 }
 

@@ -4,7 +4,12 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Error, Reason, Result, background::Job, ids::TenantId, store::Tx};
+use custody_runtime::{
+    Error, Reason, Result,
+    background::{Job, Setbacks, rest},
+    ids::TenantId,
+    store::{Db, Tx},
+};
 use futures::future::join_all;
 use uuid::Uuid;
 
@@ -100,28 +105,37 @@ pub fn unknown(what: &str, receipt: Uuid) -> Error {
 }
 
 /// Removes reservations a day after they expire. Their receipts stay.
-pub struct Sweep(pub Broker);
+pub struct Sweep {
+    pub broker: Broker,
+    pub setbacks: Setbacks,
+}
 
 impl Job for Sweep {
     const NAME: &'static str = "reservation sweep";
 
     async fn round(&mut self) -> Result<()> {
         let tenants = sqlx::query_scalar!(r#"SELECT credential_broker.tenants_with_old_reservations() AS "tenant!""#);
-        let tenants = tenants.fetch_all(self.0.db.without_tenant()).await?;
+        let (db, paused) = (&self.broker.db, self.setbacks.paused());
+        let mut tenants = tenants.fetch_all(db.without_tenant()).await?;
+        tenants.retain(|tenant| !paused.contains(tenant));
         for tenant in &tenants {
-            let mut tx = self.0.db.begin(TenantId(*tenant)).await?;
-            give_up(&mut tx, None, &[]).await?;
-            sqlx::query!(
-                "DELETE FROM credential_broker.reservations WHERE tenant_id = $1 AND receipt_id = ANY (ARRAY(
-                     SELECT receipt_id FROM credential_broker.reservations
-                     WHERE tenant_id = $1 AND expire_time < now() - interval '1 day' LIMIT 5000 FOR UPDATE SKIP LOCKED))",
-                tenant,
-            )
-            .execute(&mut *tx)
-            .await?;
-            tx.commit().await?;
+            self.setbacks.attempt(&[*tenant], |_| sweep(db, TenantId(*tenant))).await?;
         }
-        tokio::time::sleep(Duration::from_millis(if tenants.is_empty() { 60_000 } else { 100 })).await;
-        Ok(())
+        self.setbacks.forget_old();
+        rest(Duration::from_millis(if tenants.is_empty() { 30_000 } else { 100 })).await
     }
+}
+
+async fn sweep(db: &Db, tenant: TenantId) -> Result<()> {
+    let mut tx = db.begin(tenant).await?;
+    give_up(&mut tx, None, &[]).await?;
+    sqlx::query!(
+        "DELETE FROM credential_broker.reservations WHERE tenant_id = $1 AND receipt_id = ANY (ARRAY(
+             SELECT receipt_id FROM credential_broker.reservations
+             WHERE tenant_id = $1 AND expire_time < now() - interval '1 day' LIMIT 5000 FOR UPDATE SKIP LOCKED))",
+        tenant.0,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await
 }

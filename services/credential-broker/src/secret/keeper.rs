@@ -22,6 +22,8 @@ use crate::replica::Replica;
 
 /// How long a copy from Vault is used, and how long a new secret may wait for its row.
 pub(super) const GRACE: Duration = Duration::from_secs(60);
+/// How long a read waits for a standby of Vault to show a secret that a row names.
+const STANDBY_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_COPIES: usize = 512;
 
 /// Names a secret, and gives no way to it.
@@ -44,6 +46,8 @@ pub struct Keeper {
 pub(super) struct Held {
     pub stored: Stored,
     secret: Secret,
+    /// In Vault.
+    version: u64,
     pub since: Instant,
 }
 
@@ -70,7 +74,7 @@ impl Keeper {
     ) -> Result<T> {
         let work = async {
             if stored.replica.is_some() {
-                self.hold(&stored, secret);
+                self.hold(&stored, secret, 0);
             } else {
                 let (vault, mut tx) = (self.vault()?, self.db.begin(stored.tenant).await?);
                 removal::order(&mut tx, &stored, GRACE).await?;
@@ -117,17 +121,33 @@ impl Keeper {
         if stored.replica.is_some() {
             return Ok((self.in_memory(stored).ok_or_else(lost)?, 0));
         }
-        let (secret, version) =
-            self.vault()?.read(stored).await?.ok_or_else(|| needed("the secret is no longer in Vault"))?;
-        self.hold(stored, secret.clone());
+        let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let (secret, version) = loop {
+            match self.vault()?.read(stored).await? {
+                Some(found) => break found,
+                None if started.elapsed() < STANDBY_PATIENCE && self.is_named(stored).await? => {}
+                None => return Err(needed("the secret is no longer in Vault")),
+            }
+            tokio::time::sleep(pause).await;
+            pause = Duration::from_secs(1).min(pause * 2);
+        };
+        // A standby can lag behind what this replica has seen.
+        if let Some(later) = self.held().get(&stored.id).filter(|held| held.version > version) {
+            return Ok((later.secret.clone(), later.version));
+        }
+        self.hold(stored, secret.clone(), version);
         Ok((secret, version))
+    }
+
+    pub(super) async fn is_named(&self, stored: &Stored) -> Result<bool> {
+        stored.is_named(&mut self.db.begin(stored.tenant).await?).await
     }
 
     /// False if it has changed since `version`, or is gone.
     pub(super) async fn update(&self, stored: &Stored, secret: &Secret, version: u64) -> Result<bool> {
         let written = stored.replica.is_some() || self.vault()?.write(stored, secret, version).await?;
         if written && let Some(held) = self.held().get_mut(&stored.id) {
-            held.secret = secret.clone();
+            (held.secret, held.version) = (secret.clone(), version + 1);
         }
         Ok(written)
     }
@@ -136,10 +156,10 @@ impl Keeper {
         self.held().get(&stored.id).filter(|held| held.stored.tenant == stored.tenant).map(|held| held.secret.clone())
     }
 
-    fn hold(&self, stored: &Stored, secret: Secret) {
+    fn hold(&self, stored: &Stored, secret: Secret, version: u64) {
         let mut held = self.held();
         if stored.replica.is_some() || held.len() < MOST_COPIES || held.contains_key(&stored.id) {
-            held.insert(stored.id, Held { stored: stored.clone(), secret, since: Instant::now() });
+            held.insert(stored.id, Held { stored: stored.clone(), secret, version, since: Instant::now() });
         }
     }
 

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use custody_runtime::{
     Result,
-    background::Job,
+    background::{Job, rest},
     ids,
-    store::{Tx, outbox::Queue},
+    store::{
+        Tx,
+        outbox::{Next, Queue},
+    },
 };
 use prost::Message;
 
@@ -37,8 +40,7 @@ impl Job for Expiry {
     async fn round(&mut self) -> Result<()> {
         self.0.waiting.expire();
         self.0.secrets.held().retain(|_, held| held.stored.replica.is_some() || held.since.elapsed() < GRACE);
-        tokio::time::sleep(Duration::from_millis(250)).await;
-        Ok(())
+        rest(Duration::from_millis(250)).await
     }
 }
 
@@ -60,25 +62,19 @@ impl Job for Removal {
         for stored in due {
             remove_unless_named(keeper, &stored).await?;
         }
-        let orders = ORDERS.claim(&keeper.db, 50, Duration::from_secs(10)).await?;
-        for order in &orders {
+        let Some(order) = ORDERS.next(&keeper.db).await? else { return Ok(()) };
+        let remove = async {
             let (row, id) =
                 (ids::parse("row_id", &order.item.row_id)?, ids::parse("secret_id", &order.item.secret_id)?);
             remove_unless_named(keeper, &Stored { tenant: order.tenant, row, id, replica: None }).await?;
-            ORDERS.acknowledge(&keeper.db, &[order.id]).await?;
-        }
-        if orders.is_empty() {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-        Ok(())
+            Ok(Next::Done)
+        };
+        ORDERS.attempt(&keeper.db, &order, remove).await
     }
 }
 
 async fn remove_unless_named(keeper: &Keeper, stored: &Stored) -> Result<()> {
-    let mut tx = keeper.db.begin(stored.tenant).await?;
-    let named = stored.is_named(&mut tx).await?;
-    drop(tx);
-    if named { Ok(()) } else { keeper.remove(stored).await }
+    if keeper.is_named(stored).await? { Ok(()) } else { keeper.remove(stored).await }
 }
 
 impl Stored {

@@ -58,7 +58,7 @@ fn is_stale(secret: &Secret) -> Result<bool> {
     }))
 }
 
-/// `None` while it is another's turn.
+/// `None` while it is another's turn, or while Vault has yet to show the latest version.
 async fn try_turn(broker: Broker, stored: Stored, old: Secret) -> Result<Option<Secret>> {
     let supersedes =
         |latest: &Secret| Ok::<_, Error>(!is_stale(latest)? && latest.open()?.token() != old.open()?.token());
@@ -72,7 +72,12 @@ async fn try_turn(broker: Broker, stored: Stored, old: Secret) -> Result<Option<
         if supersedes(&latest)? {
             return Ok(Some(latest));
         }
-        let renewed = oauth::exchange(&broker, &latest).await?;
+        // A standby of Vault can answer a read with an old version, whose refresh token is spent. Only the active node
+        // takes a write, and it takes this one only if the version is its latest.
+        if !broker.secrets.update(&stored, &latest, version).await? {
+            return Ok(None);
+        }
+        let (renewed, version) = (oauth::exchange(&broker, &latest).await?, version + 1);
         crate::counters::TOKEN_RENEWALS.add(1);
         for _ in 1..STORE_TRIES {
             if let Ok(written) = broker.secrets.update(&stored, &renewed, version).await {

@@ -2,14 +2,21 @@
 
 use std::{
     path::PathBuf,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use anyhow::ensure;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use custody_runtime::{Context, Error, Reason, Reloading, Result, ids::TenantId};
+use custody_runtime::{
+    Context, Error, Reason, Reloading, Result,
+    background::{compute, waiting},
+    ids::TenantId,
+};
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
@@ -21,6 +28,7 @@ use super::{Locked, Secret, Stored, header_value};
 use crate::egress;
 
 const ANSWER_BYTES: usize = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -66,6 +74,7 @@ pub struct Vault {
     client: Reloading<Client>,
     /// Our token, and when to log in again.
     session: Mutex<Option<(Arc<Locked>, Instant)>>,
+    has_wrong_mount: AtomicBool,
 }
 
 type Answer = (StatusCode, Zeroizing<Vec<u8>>);
@@ -82,9 +91,9 @@ impl Vault {
             if let Some(own) = &own {
                 tls = egress::with_identity(tls, own.read(files)?.pair);
             }
-            Ok(egress::builder(tls).timeout(Duration::from_secs(10)).build()?)
+            Ok(egress::builder(tls).timeout(PATIENCE).build()?)
         })?;
-        Ok(Self { settings: settings.clone(), client, session: Mutex::default() })
+        Ok(Self { settings: settings.clone(), client, session: Mutex::default(), has_wrong_mount: false.into() })
     }
 
     /// Logs in afresh, and reads a path that no tenant has.
@@ -158,7 +167,7 @@ impl Vault {
         loop {
             let token = self.token(refused.as_ref()).await?;
             let request = self.request(method.clone(), &path).header("x-vault-token", header_value(&[&token])?);
-            let answer = send(request.body(body.clone())).await?;
+            let answer = self.send(request.body(body.clone())).await?;
             // The token may have been revoked, or lost in a restore.
             if answer.0 != StatusCode::FORBIDDEN || refused.replace(token).is_some() {
                 return Ok(answer);
@@ -194,11 +203,45 @@ impl Vault {
             }
         };
         let request = self.request(Method::POST, &format!("auth/{}/login", login_mount.as_deref().unwrap_or(mount)));
-        let LoggedIn { auth } = parse("the login", &send(request.body(body.to_string())).await?)?;
+        let LoggedIn { auth } = parse("the login", &self.send(request.body(body.to_string())).await?)?;
         let lifetime = Duration::from_secs(if auth.lease_duration == 0 { 3600 } else { auth.lease_duration.into() });
         let token = Arc::new(Locked::copy(auth.client_token.as_bytes())?);
+        self.check_mount(&token).await?;
         *session = Some((token.clone(), Instant::now() + lifetime * 2 / 3));
         Ok(token)
+    }
+
+    /// Version 1 would take every request for a plain key, and so report a removal while the secret stays. Any token
+    /// that may use a mount may ask this, as Vault's own command does.
+    async fn check_mount(&self, token: &Locked) -> Result<()> {
+        let request = self.request(Method::GET, &format!("sys/internal/ui/mounts/{}", self.settings.mount));
+        let answer = self.send(request.header("x-vault-token", header_value(&[token])?)).await?;
+        let mount: serde_json::Value = parse("the question about its mount", &answer)?;
+        let is_fit = mount["data"]["options"]["version"] == "2";
+        self.has_wrong_mount.store(!is_fit, Relaxed);
+        if is_fit { Ok(()) } else { Err(unavailable("service.vault.mount is not KV version 2")) }
+    }
+
+    /// As of the last login.
+    pub fn has_wrong_mount(&self) -> bool {
+        self.has_wrong_mount.load(Relaxed)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Answer> {
+        let _wait = waiting(PATIENCE);
+        let response = match request.send().await {
+            Ok(response) => response,
+            Err(error) => {
+                // If one connection has gone silent, the client's others probably have too.
+                if error.is_timeout() {
+                    let client = self.client.clone();
+                    _ = compute(move || Ok(client.renew())).await;
+                }
+                return Err(unavailable("it cannot be reached"));
+            }
+        };
+        let (status, body) = (response.status(), egress::whole(response, ANSWER_BYTES).await.ok().flatten());
+        Ok((status, Zeroizing::new(body.ok_or_else(|| unavailable("its answer broke off"))?)))
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -208,18 +251,17 @@ impl Vault {
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Answer> {
-    let response = request.send().await.map_err(|_| unavailable("it cannot be reached"))?;
-    let (status, body) = (response.status(), egress::whole(response, ANSWER_BYTES).await.ok().flatten());
-    Ok((status, Zeroizing::new(body.ok_or_else(|| unavailable("its answer broke off"))?)))
-}
-
 fn says((_, body): &Answer, words: &str) -> bool {
     memchr::memmem::find(body, words.as_bytes()).is_some()
 }
 
 fn succeeded(what: &str, (status, _): &Answer) -> Result<()> {
-    if status.is_success() { Ok(()) } else { Err(unavailable(&format!("it answered {what} with {status}"))) }
+    if status.is_success() {
+        return Ok(());
+    }
+    // A standby that lags gives 412, and a busy Vault 429.
+    let is_refusal = status.is_client_error() && ![412, 429].contains(&status.as_u16());
+    Err(unavailable(&format!("it answered {what} with {status}")).refused(is_refusal))
 }
 
 fn parse<T: DeserializeOwned>(what: &str, answer: &Answer) -> Result<T> {

@@ -18,12 +18,12 @@ use custody_runtime::{
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use super::{DOCUMENTS, WORK, queue_rebuild, work};
+use super::{DOCUMENTS, WORK, fail, queue_rebuild, retry, scopes, work};
 use crate::{Journal, entry, library, log, project, redaction, wake::Topic};
 
-/// Work that is done twice does no harm, so the lease is short and a crash costs little.
-const LEASE: Duration = Duration::from_secs(10);
 const LONG_POLL: Duration = Duration::from_secs(1);
+/// For a caller with busy tenants, who will soon have room for their work again.
+const SHORT_POLL: Duration = Duration::from_millis(100);
 
 #[tonic::async_trait]
 impl IndexFeedService for Journal {
@@ -40,12 +40,14 @@ impl IndexFeedService for Journal {
         if tokio::time::timeout(LONG_POLL, epoch::settled()).await.is_err() {
             return Ok(Response::new(pb::PullIndexWorkResponse::default()));
         }
+        let busy = ids::parse_all("busy_tenant_ids", &request.get_ref().busy_tenant_ids)?;
+        let poll = if busy.is_empty() { LONG_POLL } else { SHORT_POLL };
         let mut listener = self.wake.listen([topic]);
-        let mut claimed = queue.claim(&self.db, most, LEASE).await?;
+        let mut claimed = queue.claim_except(&self.db, most, &busy).await?;
         if claimed.is_empty() {
-            let woken = self.shutdown.run_until_cancelled(tokio::time::timeout(LONG_POLL, listener.wait())).await;
+            let woken = self.shutdown.run_until_cancelled(tokio::time::timeout(poll, listener.wait())).await;
             if let Some(Ok(())) = woken {
-                claimed = queue.claim(&self.db, most, LEASE).await?;
+                claimed = queue.claim_except(&self.db, most, &busy).await?;
             }
         }
         let claimed = claimed.into_iter().map(|row| pb::ClaimedIndexWork {
@@ -64,9 +66,18 @@ impl IndexFeedService for Journal {
         let added = not_negative("passages_added", request.passages_added)?;
         let removed = not_negative("passages_removed", request.passages_removed)?;
         let queue = if request.documents { DOCUMENTS } else { WORK };
-        queue.acknowledge(&self.db, &request.ids).await?;
+        if !request.failed_ids.is_empty() {
+            let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+            fail(tx, request.documents, &request.failed_ids).await?;
+        }
+        if !request.postponed_ids.is_empty() {
+            queue.postpone(&self.db, &request.postponed_ids).await?;
+        }
+        if !request.ids.is_empty() {
+            queue.acknowledge(&self.db, &request.ids).await?;
+        }
         if !request.continuing_ids.is_empty() {
-            queue.renew(&self.db, &request.continuing_ids, LEASE).await?;
+            queue.renew(&self.db, &request.continuing_ids).await?;
         }
         crate::counters::PASSAGES_ADDED.add(added as u64);
         crate::counters::PASSAGES_REMOVED.add(removed as u64);
@@ -81,6 +92,10 @@ impl IndexFeedService for Journal {
         let tenant = TenantId::parse("tenant_id", &request.tenant_id)?;
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let after = not_negative("after_sequence", request.after_sequence)?;
+        if request.only_given_up {
+            let given_up = WORK.has_given_up_on(&self.db, tenant, id.0).await?;
+            return Ok(Response::new(pb::ReadIndexSourceResponse { given_up, ..Default::default() }));
+        }
         let mut tx = self.db.begin(tenant).await?;
         let Some(Live { head, owner_id, project_id, project_time }) = live(&mut tx, id).await? else {
             return Ok(Response::new(pb::ReadIndexSourceResponse { gone: true, ..Default::default() }));
@@ -93,6 +108,7 @@ impl IndexFeedService for Journal {
             owner_id: owner_id.to_string(),
             project_id: ids::text_or_empty(project_id),
             project_time: project_time.map(custody_proto::timestamp),
+            given_up: false,
         }))
     }
 
@@ -141,7 +157,9 @@ impl IndexFeedService for Journal {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
         let tenant = self.tenants.id(&name).await?;
         let work_count = WORK.count(&self.db, tenant).await? + DOCUMENTS.count(&self.db, tenant).await?;
-        Ok(Response::new(pb::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count }))
+        let failed = [WORK.given_up(&self.db, tenant).await?, DOCUMENTS.given_up(&self.db, tenant).await?];
+        let failed_count = scopes(failed.concat()).len() as i64;
+        Ok(Response::new(pb::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count, failed_count }))
     }
 
     async fn queue_index_rebuild(
@@ -156,9 +174,12 @@ impl IndexFeedService for Journal {
         let counts = match attempt.earlier(&mut tx, service.id).await? {
             Some(made) => made.number,
             None => {
-                let rebuild = Uuid::now_v7();
-                let number =
-                    queue_rebuild(&mut tx, rebuild, true).await? << 32 | queue_rebuild(&mut tx, rebuild, false).await?;
+                let (rebuild, [mut documents, mut conversations]) = (Uuid::now_v7(), retry(&mut tx).await?);
+                if !request.only_failed {
+                    documents = queue_rebuild(&mut tx, rebuild, true).await?;
+                    conversations = queue_rebuild(&mut tx, rebuild, false).await?;
+                }
+                let number = documents << 32 | conversations;
                 attempt.record(&mut tx, service.id, Made { ids: Vec::new(), number }).await?;
                 number
             }

@@ -2,6 +2,8 @@
 
 mod grpc;
 
+use std::collections::BTreeSet;
+
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result,
@@ -10,10 +12,10 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use crate::log;
+use crate::{library, log};
 
-pub const WORK: Queue<pb::IndexWork> = Queue::new("retrieval");
-pub const DOCUMENTS: Queue<pb::IndexWork> = Queue::new("documents");
+pub const WORK: Queue<pb::IndexWork> = Queue::of_index("retrieval");
+pub const DOCUMENTS: Queue<pb::IndexWork> = Queue::of_index("documents");
 
 /// The work that a change to a conversation leaves.
 pub fn change(conversation: ConversationId) -> pb::IndexWork {
@@ -47,6 +49,29 @@ fn work(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<pb
             ..Default::default()
         })
         .collect()
+}
+
+/// A document whose work is given up shows that to its readers.
+async fn fail(mut tx: Tx, documents: bool, rows: &[i64]) -> Result<()> {
+    if documents {
+        let versions = scopes(DOCUMENTS.fail(&mut tx, rows).await?);
+        library::index::note_given_up(&mut tx, &versions).await?;
+    } else {
+        WORK.fail(&mut tx, rows).await?;
+    }
+    tx.commit().await
+}
+
+/// Puts back the work that was given up. Returns how many documents it names, and how many conversations.
+async fn retry(tx: &mut Tx) -> Result<[i64; 2]> {
+    let versions = scopes(DOCUMENTS.retry(tx).await?);
+    library::index::note_retry(tx, &versions).await?;
+    Ok([versions, scopes(WORK.retry(tx).await?)].map(|scopes| scopes.len() as i64))
+}
+
+/// Each once.
+fn scopes(work: Vec<pb::IndexWork>) -> Vec<Uuid> {
+    Vec::from_iter(work.iter().filter_map(|work| work.scope_id.parse().ok()).collect::<BTreeSet<_>>())
 }
 
 pub async fn queue_everything(tx: &mut Tx) -> Result<()> {

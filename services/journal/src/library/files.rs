@@ -6,10 +6,13 @@ use std::time::Duration;
 use custody_objects::{Objects, Path};
 use custody_runtime::{
     Context, Error, Reason, Result,
-    background::Job,
+    background::{Job, rest},
     ids::{self, TenantId},
     load::Slots,
-    store::{Db, outbox::Queue},
+    store::{
+        Db,
+        outbox::{Claimed, Next, Queue},
+    },
     stream::{Outgoing, Patience},
 };
 use sha2::{Digest, Sha256};
@@ -140,23 +143,26 @@ impl Job for Sweep {
     const NAME: &'static str = "upload sweep";
 
     async fn round(&mut self) -> Result<()> {
-        let Journal { db, files, .. } = &self.0;
-        let claimed = UPLOADS.claim(db, 100, Duration::from_secs(60)).await?;
+        let claimed = UPLOADS.claim(&self.0.db, 100).await?;
         for order in &claimed {
-            let version = ids::parse("version_id", &order.item.version_id)?;
-            let named = sqlx::query!(
-                "SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2",
-                order.tenant.0,
-                version
-            );
-            if named.fetch_optional(&mut *db.begin(order.tenant).await?).await?.is_none() {
-                files.remove(order.tenant, version).await?;
-            }
-            UPLOADS.acknowledge(db, &[order.id]).await?;
+            UPLOADS.attempt(&self.0.db, order, self.remove_unless_named(order)).await?;
         }
-        if claimed.is_empty() {
-            tokio::time::sleep(Duration::from_secs(5)).await;
+        if claimed.is_empty() { rest(Duration::from_secs(5)).await } else { Ok(()) }
+    }
+}
+
+impl Sweep {
+    async fn remove_unless_named(&self, order: &Claimed<Upload>) -> Result<Next> {
+        let (Journal { db, files, .. }, version) = (&self.0, ids::parse("version_id", &order.item.version_id)?);
+        let named = sqlx::query!(
+            "SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2",
+            order.tenant.0,
+            version
+        );
+        let named = named.fetch_optional(&mut *db.begin(order.tenant).await?).await?;
+        if named.is_none() {
+            files.remove(order.tenant, version).await?;
         }
-        Ok(())
+        Ok(Next::Done)
     }
 }

@@ -60,6 +60,35 @@ pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {
     tx.commit().await
 }
 
+pub async fn note_given_up(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
+    sqlx::query!(
+        "UPDATE journal.versions SET index_state = $3, index_failure = $4
+         WHERE tenant_id = $1 AND id = ANY ($2) AND index_state NOT IN (0, $3, $5)",
+        tx.tenant().0,
+        versions,
+        IndexState::Failed as i32,
+        IndexFailure::GivenUp as i32,
+        IndexState::Superseded as i32,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+pub async fn note_retry(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
+    sqlx::query!(
+        "UPDATE journal.versions SET index_state = $3, index_failure = 0
+         WHERE tenant_id = $1 AND id = ANY ($2) AND index_failure = $4",
+        tx.tenant().0,
+        versions,
+        IndexState::Pending as i32,
+        IndexFailure::GivenUp as i32,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
 /// Queues a new version, and the removal of the one before unless a room can still search it.
 pub(super) async fn note_version(tx: &mut Tx, item: Uuid, number: i64, version: Uuid) -> Result<()> {
     let superseded = sqlx::query_scalar!(

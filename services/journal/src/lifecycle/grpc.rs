@@ -135,7 +135,7 @@ impl OrderService for Journal {
 #[tonic::async_trait]
 impl ParcelService for Journal {
     async fn pull_parcel(&self, request: Request<pb::PullParcelRequest>) -> Reply<pb::PullParcelResponse> {
-        Ok(Response::new(parcel::pull(&self.db, Workload::of(&request)?.role).await?))
+        Ok(Response::new(parcel::pull(&self.db, Workload::of(&request)?.role, &self.shutdown).await?))
     }
 
     async fn report_parcel(&self, request: Request<pb::ReportParcelRequest>) -> Reply<pb::ReportParcelResponse> {

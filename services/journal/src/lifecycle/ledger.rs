@@ -60,7 +60,7 @@ impl Ledger {
         Ok(Self { db: context.db.clone(), objects: Objects::open(context, store, PREFIX)? })
     }
 
-    /// Before the order destroys anything.
+    /// Before the order destroys anything, and with `advance` after it.
     pub(super) async fn record(&self, tenant: TenantId, order: &Order, held: &[Uuid]) -> Result<()> {
         let entry = Entry {
             tenant_id: tenant.to_string(),
@@ -71,8 +71,7 @@ impl Ledger {
             held_ids: ids::texts(held),
             reference: order.reference.clone(),
         };
-        self.objects.put(&key(&["erasures", &entry.order_id]), entry.encode_to_vec()).await?;
-        self.advance().await
+        self.objects.put(&key(&["erasures", &entry.order_id]), entry.encode_to_vec()).await
     }
 
     /// The database goes first, so it is never behind unless it was restored. The lock keeps the copy from falling.

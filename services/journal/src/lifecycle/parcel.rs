@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use custody_proto::journal::v1::{self as pb, ParcelSubject as Subject, StoreCount};
 use custody_runtime::{
-    Result,
+    CancellationToken, Result,
     Role::{self, Audit, CredentialBroker, Journal, Retrieval, SandboxSnapshot},
     epoch,
     ids::{self, TenantId},
-    store::{Db, Tx, outbox::Queue},
+    store::{
+        Db, Tx,
+        outbox::{Claimed, Queue},
+    },
 };
 use uuid::Uuid;
 
@@ -22,8 +25,8 @@ pub const PARCELS: [Queue<pb::Parcel>; 5] = [
     Queue::new("parcels.audit"),
     Queue::new("parcels.credential_broker"),
 ];
-/// A batch that is done twice does no harm, so the lease is short and a crash costs little.
-const LEASE: Duration = Duration::from_secs(10);
+/// The caller learns of a restore from the answer, and of parcels that another replica has sent only by asking again.
+const LONG_POLL: Duration = Duration::from_secs(1);
 
 fn place(service: Role) -> usize {
     SERVICES.iter().position(|one| *one == service).unwrap_or_default()
@@ -56,37 +59,57 @@ pub async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parce
     Ok(())
 }
 
-/// One that a later hold covers stays leased, and so comes up again.
-pub async fn pull(db: &Db, service: Role) -> Result<pb::PullParcelResponse> {
-    let mut response =
-        pb::PullParcelResponse { epoch: epoch::number(), restoring: epoch::is_restoring(), ..Default::default() };
-    while let Some(claimed) = PARCELS[place(service)].claim(db, 1, LEASE).await?.pop() {
-        let (mut tx, parcel) = (db.begin(claimed.tenant).await?, claimed.item);
-        let (held, order) =
-            (hold::held(&mut tx).await?, Order::get(&mut tx, ids::parse("order_id", &parcel.order_id)?).await?);
-        let mut named = ids::parse_all("ids", &parcel.ids)?;
-        named.extend(ids::parse_optional("conversation_id", &parcel.conversation_id)?);
-        let destroys = !parcel.counting && parcel.subject() != Subject::Evidence;
-        let is_held = destroys && order.replayed_held.is_none() && hold::covers_any(&mut tx, &held, &named).await?;
-        if is_held || order.is_stopped_by(&tx, &held) {
-            order.pause(&mut tx).await?;
-            tx.commit().await?;
-            continue;
+/// If there is no parcel it waits a little, so that the caller can ask again at once.
+pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<pb::PullParcelResponse> {
+    let (queue, mut leased) = (&PARCELS[place(service)], None);
+    while leased.is_none() {
+        let Some(claimed) = queue.claim(db, 1).await?.pop() else { break };
+        match lease(db, &claimed).await {
+            Err(error) if !error.is_outage() => queue.fail_alone(db, claimed.tenant, claimed.id).await?,
+            outcome => leased = outcome?,
         }
-        response.held_ids = ids::texts(&order.replayed_held.unwrap_or(held));
-        (response.parcel, response.lease_id, response.tenant_id) =
-            (Some(parcel), claimed.id, claimed.tenant.to_string());
-        break;
     }
-    Ok(response)
+    if leased.is_none() && !epoch::is_restoring() {
+        shutdown.run_until_cancelled(tokio::time::timeout(LONG_POLL, queue.wait(db))).await;
+    }
+    Ok(pb::PullParcelResponse {
+        epoch: epoch::number(),
+        restoring: epoch::is_restoring(),
+        ..leased.unwrap_or_default()
+    })
+}
+
+/// `None` for a parcel that a later hold covers. It stays leased, and so comes up again.
+async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::PullParcelResponse>> {
+    let (mut tx, parcel) = (db.begin(claimed.tenant).await?, &claimed.item);
+    let (held, order) =
+        (hold::held(&mut tx).await?, Order::get(&mut tx, ids::parse("order_id", &parcel.order_id)?).await?);
+    let mut named = ids::parse_all("ids", &parcel.ids)?;
+    named.extend(ids::parse_optional("conversation_id", &parcel.conversation_id)?);
+    let destroys = !parcel.counting && parcel.subject() != Subject::Evidence;
+    let is_held = destroys && order.replayed_held.is_none() && hold::covers_any(&mut tx, &held, &named).await?;
+    if is_held || order.is_stopped_by(&tx, &held) {
+        order.pause(&mut tx).await?;
+        return tx.commit().await.map(|()| None);
+    }
+    Ok(Some(pb::PullParcelResponse {
+        parcel: Some(parcel.clone()),
+        lease_id: claimed.id,
+        tenant_id: claimed.tenant.to_string(),
+        held_ids: ids::texts(&order.replayed_held.unwrap_or(held)),
+        ..Default::default()
+    }))
 }
 
 pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> Result<()> {
-    let queue = &PARCELS[place(service)];
-    if !report.done {
-        return queue.release(db, &[report.lease_id]).await;
+    let (queue, tenant) = (&PARCELS[place(service)], || TenantId::parse("tenant_id", &report.tenant_id));
+    if report.failed {
+        return queue.fail_alone(db, tenant()?, report.lease_id).await;
     }
-    let mut tx = db.begin(TenantId::parse("tenant_id", &report.tenant_id)?).await?;
+    if !report.done {
+        return queue.put_back(db, &[report.lease_id], Duration::ZERO).await;
+    }
+    let mut tx = db.begin(tenant()?).await?;
     let was_cut_short = report.counts.iter().any(|count| count.fate() == pb::Fate::Held);
     if was_cut_short {
         hold::freeze(&mut tx).await?;

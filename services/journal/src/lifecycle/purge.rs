@@ -6,15 +6,16 @@ use custody_runtime::{
     Result,
     background::Job,
     ids,
-    store::{Db, Tx, outbox::Queue},
+    store::{
+        Db, Tx,
+        outbox::{Claimed, Next, Queue},
+    },
 };
 use uuid::Uuid;
 
 use super::hold;
 
 pub const PROJECTS: Queue<Deleted> = Queue::new("deleted_projects");
-const LEASE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_secs(1);
 const ROWS_AT_ONCE: i32 = 5000;
 
 #[derive(prost::Message)]
@@ -36,10 +37,13 @@ impl Job for Purge {
     const NAME: &'static str = "deleted projects";
 
     async fn round(&mut self) -> Result<()> {
-        let Some(claimed) = PROJECTS.claim(&self.0, 1, LEASE).await?.pop() else {
-            tokio::time::sleep(POLL).await;
-            return Ok(());
-        };
+        let Some(claimed) = PROJECTS.next(&self.0).await? else { return Ok(()) };
+        PROJECTS.attempt(&self.0, &claimed, self.remove_a_batch(&claimed)).await
+    }
+}
+
+impl Purge {
+    async fn remove_a_batch(&self, claimed: &Claimed<Deleted>) -> Result<Next> {
         let (project, mut tx) =
             (ids::parse("project_id", &claimed.item.project_id)?, self.0.begin(claimed.tenant).await?);
         let held = hold::held(&mut tx).await?;
@@ -52,9 +56,6 @@ impl Job for Purge {
         let found = found.fetch_one(&mut *tx).await?;
         sqlx::query!("DELETE FROM journal.tallies WHERE parcel_id = $1", project).execute(&mut *tx).await?;
         tx.commit().await?;
-        match found {
-            0 => PROJECTS.acknowledge(&self.0, &[claimed.id]).await,
-            _ => PROJECTS.release(&self.0, &[claimed.id]).await,
-        }
+        Ok(if found == 0 { Next::Done } else { Next::After(Duration::ZERO) })
     }
 }

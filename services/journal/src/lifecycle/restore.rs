@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use custody_proto::journal::v1::{OrderKind, TaskState};
 use custody_runtime::{
     Result,
-    background::Job,
+    background::{Job, rest},
     epoch,
     ids::{self, TenantId},
     store::Tx,
@@ -52,8 +52,7 @@ impl Job for Watch {
         }
         epoch::set_restoring(own.replays > 0);
         self.has_looked.send_if_modified(|has| !std::mem::replace(has, true));
-        tokio::time::sleep(if own.replays > 0 { WHILE_RESTORING } else { BETWEEN_LOOKS }).await;
-        Ok(())
+        rest(if own.replays > 0 { WHILE_RESTORING } else { BETWEEN_LOOKS }).await
     }
 }
 

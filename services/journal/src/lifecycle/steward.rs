@@ -15,7 +15,7 @@ use crate::{Journal, access, presence};
 #[tonic::async_trait]
 impl Feed for Journal {
     async fn pull(&self) -> Result<pb::PullParcelResponse> {
-        parcel::pull(&self.db, Role::Journal).await
+        parcel::pull(&self.db, Role::Journal, &self.shutdown).await
     }
 
     async fn report(&self, report: pb::ReportParcelRequest) -> Result<()> {

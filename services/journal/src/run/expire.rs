@@ -2,39 +2,49 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Result, background::Job, ids::TenantId, store::Db};
+use custody_runtime::{
+    Result,
+    store::{Db, Tx},
+};
+use uuid::Uuid;
 
 use super::life;
+use crate::due::Due;
 
 const BATCH: i64 = 100;
-const PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Expiry(pub Db);
+pub struct Expiry;
 
-impl Job for Expiry {
+impl Due for Expiry {
     const NAME: &'static str = "run expiry";
+    const PAUSE: Duration = Duration::from_secs(1);
 
-    async fn round(&mut self) -> Result<()> {
-        custody_runtime::epoch::settled().await;
-        let tenants = sqlx::query_scalar!(r#"SELECT journal.tenants_with_expired_runs() AS "id!""#);
-        let mut ended = 0;
-        for tenant in tenants.fetch_all(self.0.without_tenant()).await? {
-            let mut tx = self.0.begin(TenantId(tenant)).await?;
-            let ids = sqlx::query_scalar!(
-                "SELECT id FROM journal.runs WHERE tenant_id = $1 AND end_time IS NULL AND expire_time <= now()
-                 LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED",
-                tenant,
-                BATCH,
-            );
-            let ids = ids.fetch_all(&mut *tx).await?;
-            for run in super::rows(&mut tx, &ids).await? {
-                life::expire(&mut tx, &run).await?;
-            }
-            tx.commit().await?;
-            ended += ids.len();
-        }
-        if ended == 0 {
-            tokio::time::sleep(PAUSE).await;
+    async fn tenants(db: &Db, paused: &[Uuid]) -> Result<Vec<Uuid>> {
+        let tenants = sqlx::query_scalar!(r#"SELECT journal.tenants_with_expired_runs($1) AS "id!""#, paused);
+        Ok(tenants.fetch_all(db.without_tenant()).await?)
+    }
+
+    async fn find(tx: &mut Tx, paused: &[Uuid]) -> Result<Vec<Uuid>> {
+        let expired = sqlx::query_scalar!(
+            "SELECT id FROM journal.runs WHERE tenant_id = $1 AND end_time IS NULL AND expire_time <= now() AND id <> ALL ($3)
+             LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED",
+            tx.tenant().0,
+            BATCH,
+            paused,
+        );
+        Ok(expired.fetch_all(&mut **tx).await?)
+    }
+
+    async fn serve(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
+        let expired = sqlx::query_scalar!(
+            "SELECT id FROM journal.runs WHERE tenant_id = $1 AND id = ANY ($2) AND end_time IS NULL AND expire_time <= now()
+             FOR NO KEY UPDATE SKIP LOCKED",
+            tx.tenant().0,
+            ids,
+        );
+        let expired = expired.fetch_all(&mut **tx).await?;
+        for run in super::rows(tx, &expired).await? {
+            life::expire(tx, &run).await?;
         }
         Ok(())
     }

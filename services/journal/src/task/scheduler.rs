@@ -9,58 +9,52 @@ use custody_proto::journal::v1::{OccurrenceKind, TaskState};
 use custody_runtime::{
     Result,
     audit::Actor,
-    background::Job,
-    ids::TenantId,
     store::{Db, Tx},
 };
+use uuid::Uuid;
 
 use super::{Row, move_on, occurrence};
-use crate::run::life;
+use crate::{due::Due, run::life};
 
 const TASKS_AT_ONCE: i64 = 25;
 /// After a long outage, a task's missed times are recorded over several rounds.
 const MISSED_AT_ONCE: usize = 1000;
-const PAUSE: Duration = Duration::from_millis(500);
 
-pub struct Scheduler(pub Db);
+pub struct Scheduler;
 
-impl Job for Scheduler {
+impl Due for Scheduler {
     const NAME: &'static str = "scheduler";
+    const PAUSE: Duration = Duration::from_millis(500);
 
-    async fn round(&mut self) -> Result<()> {
-        custody_runtime::epoch::settled().await;
-        let tenants = sqlx::query_scalar!(r#"SELECT journal.tenants_with_due_tasks() AS "id!""#);
-        let (mut served, mut outcome) = (0, Ok(()));
-        for tenant in tenants.fetch_all(self.0.without_tenant()).await? {
-            // One tenant's failure holds up no other.
-            match self.serve(TenantId(tenant)).await {
-                Ok(count) => served += count,
-                Err(error) => outcome = Err(error),
-            }
-        }
-        if served == 0 {
-            tokio::time::sleep(PAUSE).await;
-        }
-        outcome
+    async fn tenants(db: &Db, paused: &[Uuid]) -> Result<Vec<Uuid>> {
+        let tenants = sqlx::query_scalar!(r#"SELECT journal.tenants_with_due_tasks($1) AS "id!""#, paused);
+        Ok(tenants.fetch_all(db.without_tenant()).await?)
     }
-}
 
-impl Scheduler {
-    async fn serve(&self, tenant: TenantId) -> Result<usize> {
-        let mut tx = self.0.begin(tenant).await?;
+    async fn find(tx: &mut Tx, paused: &[Uuid]) -> Result<Vec<Uuid>> {
         let due = sqlx::query_scalar!(
-            "SELECT id FROM journal.tasks WHERE tenant_id = $1 AND next_time <= now()
+            "SELECT id FROM journal.tasks WHERE tenant_id = $1 AND next_time <= now() AND id <> ALL ($3)
              ORDER BY next_time LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED",
-            tenant.0,
+            tx.tenant().0,
             TASKS_AT_ONCE,
+            paused,
         );
-        let due = due.fetch_all(&mut *tx).await?;
-        life::lock_all_open(&mut tx, &due).await?;
-        for task in super::rows(&mut tx, &due).await? {
-            advance(&mut tx, &task).await?;
+        Ok(due.fetch_all(&mut **tx).await?)
+    }
+
+    async fn serve(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
+        let due = sqlx::query_scalar!(
+            "SELECT id FROM journal.tasks WHERE tenant_id = $1 AND id = ANY ($2) AND next_time <= now()
+             FOR NO KEY UPDATE SKIP LOCKED",
+            tx.tenant().0,
+            ids,
+        );
+        let due = due.fetch_all(&mut **tx).await?;
+        life::lock_all_open(tx, &due).await?;
+        for task in super::rows(tx, &due).await? {
+            advance(tx, &task).await?;
         }
-        tx.commit().await?;
-        Ok(due.len())
+        Ok(())
     }
 }
 

@@ -2,7 +2,11 @@
 
 use std::{collections::HashSet, convert::Infallible, io, sync::Arc, time::Duration};
 
-use custody_runtime::{Error, Reason, Reloading, Result, background::Job};
+use custody_runtime::{
+    Error, Reason, Reloading, Result,
+    background::{Job, waiting},
+    diagnostics::Check,
+};
 use futures::StreamExt;
 use redis::{AsyncTypedCommands, Client, RedisResult};
 use tokio::{sync::mpsc, time::timeout};
@@ -29,13 +33,18 @@ impl Link {
     }
 
     async fn carry(&mut self) -> RedisResult<Infallible> {
-        let client = self.client.current();
+        let (client, connecting) = (self.client.current(), waiting(SILENCE));
         let connect = async {
             let mut incoming = client.get_async_pubsub().await?;
             incoming.subscribe(CHANNEL).await?;
-            RedisResult::Ok((incoming.into_on_message(), valkey::connect(&client).await?))
+            let mut outgoing = valkey::connect(&client).await?;
+            if let Some(Check { finding, remedy, .. }) = valkey::examine_mode(&mut outgoing).await {
+                tracing::warn!(finding, remedy, "Valkey is not as the journal needs it");
+            }
+            RedisResult::Ok((incoming.into_on_message(), outgoing))
         };
         let (mut incoming, mut outgoing) = timeout(SILENCE, connect).await.map_err(io::Error::from)??;
+        drop(connecting);
         self.wake.set_link(Some(outgoing.clone()));
         tracing::info!("wake-ups pass through Valkey");
 
@@ -50,11 +59,13 @@ impl Link {
         };
         let send = async {
             loop {
+                let _wait = waiting(HEARTBEAT + SILENCE);
                 let mut topics = Vec::new();
                 _ = timeout(HEARTBEAT, self.unsent.recv_many(&mut topics, UNSENT_HINTS)).await;
                 let distinct: HashSet<_> = topics.into_iter().map(|topic| topic.0).collect();
                 let message: Vec<u8> = [self.replica].into_iter().chain(distinct).flat_map(Uuid::into_bytes).collect();
-                outgoing.publish(CHANNEL, message).await?;
+                // Other replicas' messages can keep coming while this connection is silent.
+                timeout(SILENCE, outgoing.publish(CHANNEL, message)).await.map_err(io::Error::from)??;
             }
         };
         tokio::select! {

@@ -2,13 +2,14 @@
 
 mod local;
 pub mod provider;
+mod refusal;
 
 use custody_redact::{Policy, without_markers};
 use custody_runtime::{Result, ids::TenantId, redaction::Rules, store::Tx};
 pub use local::{Encoder, Models, Reranker, Settings};
 use pgvector::HalfVector;
 
-use self::provider::Provider;
+use self::provider::{Fault, Provider};
 use crate::Retrieval;
 
 /// Each has a graph of its own in the schema.
@@ -60,17 +61,25 @@ impl Embedding {
         }
     }
 
-    /// The texts may have been stored under earlier rules, so each passes `policy` first. For a provider it passes that
-    /// boundary too.
-    pub async fn embed(
+    pub async fn of_query(&self, retrieval: &Retrieval, tenant: TenantId, rules: &Rules, text: &str) -> Result<Vector> {
+        let text = self.cleaned((rules, &rules.authored), text);
+        match self {
+            Self::Local(encoder) => encoder.embed(text).await,
+            Self::Outside(provider) => {
+                Ok(provider.embed(retrieval, tenant, &[text]).await.map_err(|failure| failure.error)?.remove(0))
+            }
+        }
+    }
+
+    /// One for each text, in order.
+    pub async fn of_passages(
         &self,
         retrieval: &Retrieval,
         tenant: TenantId,
-        (rules, policy): (&Rules, &Policy),
+        rules: (&Rules, &Policy),
         texts: Vec<String>,
-    ) -> Result<Vec<Vector>> {
-        let pass = |policy: &Policy, text: &str| without_markers(policy.redact(text).as_str()).into_owned();
-        let texts = Vec::from_iter(texts.iter().map(|text| pass(policy, text)));
+    ) -> Result<Vec<Vector>, Fault> {
+        let texts = Vec::from_iter(texts.iter().map(|text| self.cleaned(rules, text)));
         match self {
             Self::Local(encoder) => {
                 let mut vectors = Vec::new();
@@ -79,9 +88,17 @@ impl Embedding {
                 }
                 Ok(vectors)
             }
-            Self::Outside(provider) => {
-                provider.embed(retrieval, tenant, texts.iter().map(|text| pass(&rules.provider, text)).collect()).await
-            }
+            Self::Outside(provider) => refusal::embed_despite_refusals(provider, retrieval, tenant, &texts).await,
+        }
+    }
+
+    /// A text may have been stored under earlier rules, so it passes `policy` first. For a provider it passes that
+    /// boundary too.
+    fn cleaned(&self, (rules, policy): (&Rules, &Policy), text: &str) -> String {
+        let pass = |policy: &Policy, text: &str| without_markers(policy.redact(text).as_str()).into_owned();
+        match self {
+            Self::Local(_) => pass(policy, text),
+            Self::Outside(_) => pass(&rules.provider, &pass(policy, text)),
         }
     }
 }

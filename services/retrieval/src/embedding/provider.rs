@@ -19,6 +19,8 @@ use crate::Retrieval;
 
 const BROKER: &str = "credential-broker";
 const NAME_BYTES: usize = 256;
+/// A text that every provider takes.
+pub(super) const TRIAL: &str = "A trial.";
 
 #[derive(Clone)]
 pub struct Provider {
@@ -26,11 +28,38 @@ pub struct Provider {
     pub(super) model: String,
 }
 
+/// Why a call gave no vectors.
+pub(super) struct Failure {
+    /// The provider's HTTP status, or 0 if that was not the trouble.
+    pub status: i32,
+    pub error: Error,
+}
+
+/// Why a batch of passages has no vectors.
+pub enum Fault {
+    /// All of the tenant's work waits for the provider.
+    OfProvider(Error),
+    /// Only this batch's scope is held up.
+    OfWork(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { status: 0, error }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::OfWork(error)
+    }
+}
+
+/// It names no `encoding_format`: the default is numbers, and Voyage refuses "float".
 #[derive(Serialize)]
 struct Question<'a> {
     model: &'a str,
     input: Vec<&'a str>,
-    encoding_format: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     dimensions: Option<i32>,
 }
@@ -73,7 +102,8 @@ impl Provider {
             fits.then_some(()).ok_or_else(|| Error::invalid(format!("provider.{field}"), problem))?;
         }
         let settings = EmbeddingProvider { binding_id, path, ..given };
-        let values = ask(retrieval, tenant, &settings, &["A trial.".to_owned()]).await?.remove(0);
+        let values =
+            ask(retrieval, tenant, &settings, &[TRIAL.to_owned()]).await.map_err(|failure| failure.error)?.remove(0);
         let vector_size = values.len() as i32;
         if Vector::new(values).is_none() || ![0, vector_size].contains(&settings.dimensions) {
             return Err(failed(&format!(
@@ -88,13 +118,13 @@ impl Provider {
         &self,
         retrieval: &Retrieval,
         tenant: TenantId,
-        texts: Vec<String>,
-    ) -> Result<Vec<Vector>> {
+        texts: &[String],
+    ) -> Result<Vec<Vector>, Failure> {
         let fits = |values: &Vec<f32>| values.len() as i32 == self.settings.vector_size;
-        let answer = ask(retrieval, tenant, &self.settings, &texts).await?;
+        let answer = ask(retrieval, tenant, &self.settings, texts).await?;
         let vectors: Option<_> =
             answer.into_iter().map(|values| Some(values).filter(fits).and_then(Vector::new)).collect();
-        vectors.ok_or_else(|| failed("gave vectors of another size; set the provider again"))
+        vectors.ok_or_else(|| failed("gave vectors of another size; set the provider again").into())
     }
 }
 
@@ -104,12 +134,11 @@ async fn ask(
     tenant: TenantId,
     settings: &EmbeddingProvider,
     texts: &[String],
-) -> Result<Vec<Vec<f32>>> {
+) -> Result<Vec<Vec<f32>>, Failure> {
     let question = Question {
         model: &settings.model,
         // Providers refuse an empty text, as one that was all markers is.
         input: texts.iter().map(|text| if text.trim().is_empty() { "-" } else { text }).collect(),
-        encoding_format: "float",
         dimensions: Some(settings.dimensions).filter(|dimensions| *dimensions > 0),
     };
     let request = CallBindingRequest {
@@ -124,15 +153,16 @@ async fn ask(
     if status != 200 {
         let error = failed(&format!("answered with the status {status}; check the binding, the path and the model"));
         let wait = headers.iter().find(|header| header.name.eq_ignore_ascii_case("retry-after"));
-        return Err(match wait.and_then(|header| header.value.trim().parse().ok()) {
+        let error = match wait.and_then(|header| header.value.trim().parse().ok()) {
             Some(seconds) => error.retry_after(Duration::from_secs(seconds)),
             None => error,
-        });
+        };
+        return Err(Failure { status, error });
     }
     let mut all = serde_json::from_slice(&data).map_or(Vec::new(), |answer: Answer| answer.data);
     all.sort_by_key(|one| one.index);
     if !all.iter().map(|one| one.index).eq(0..texts.len()) {
-        return Err(failed("did not answer with one vector for each text; check the path"));
+        return Err(failed("did not answer with one vector for each text; check the path").into());
     }
     Ok(all.into_iter().map(|one| one.embedding).collect())
 }

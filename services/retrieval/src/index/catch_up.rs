@@ -6,12 +6,12 @@ use custody_proto::journal::v1::AcknowledgeIndexWorkRequest as Done;
 use custody_redact::Kind;
 use custody_runtime::{
     Result,
-    background::compute,
+    background::{FOR_EVER, compute, guarded, waiting},
     ids::{self, TenantId},
     redaction::rooted,
     store::Tx,
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use uuid::Uuid;
 
 use super::{Marks, passages, write};
@@ -23,26 +23,44 @@ use crate::{
 
 pub struct CatchUp {
     pub retrieval: Retrieval,
-    pub turns: Arc<Semaphore>,
+    pub turns: Turns,
     pub tenant: TenantId,
     pub scope: Uuid,
 }
 
+/// A task waits among its tenant's tasks first, so another tenant's does not wait behind all of them.
+pub struct Turns {
+    pub tenants: Arc<Semaphore>,
+    pub all: Arc<Semaphore>,
+}
+
+impl Turns {
+    async fn acquire(&self) -> [Option<SemaphorePermit<'_>>; 2] {
+        let _wait = waiting(FOR_EVER);
+        [self.tenants.acquire().await.ok(), self.all.acquire().await.ok()]
+    }
+}
+
 impl CatchUp {
-    /// Acknowledges the work `ids` when it is done. If this fails, they come back after their lease.
-    pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>) -> Result<()> {
+    /// Tells the journal how the work `ids` went. If it cannot, they come back after their lease.
+    pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>) {
         let mut done = Done { ids, ..Default::default() };
+        let outcome = guarded(self.work(rebuilds, ended_runs, &mut done)).await;
+        _ = self.retrieval.journal.settle(self.tenant, done, outcome).await;
+    }
+
+    async fn work(&self, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>, done: &mut Done) -> Result<()> {
         for rebuild in rebuilds {
             let _turn = self.turns.acquire().await;
-            done.passages_removed += write::start_over(self.begin().await?, self.scope, rebuild).await?;
+            done.passages_removed += write::start_over(&self.retrieval.db, self.tenant, self.scope, rebuild).await?;
         }
         for (member, id) in ended_runs {
             let _turn = self.turns.acquire().await;
             Session { tenant: self.tenant, project: self.scope, member, id }.distill_all(&self.retrieval).await?;
         }
         let mut goal = None;
-        while !self.index_a_page(&mut goal, &mut done).await? {}
-        self.retrieval.journal.acknowledge(done).await
+        while !self.index_a_page(&mut goal, done).await? {}
+        Ok(())
     }
 
     /// Returns whether the index has reached `goal`, which is the first head seen: whatever is
@@ -55,7 +73,7 @@ impl CatchUp {
         }
         let page = self.retrieval.journal.source(self.tenant, self.scope, marks.indexed).await?;
         if page.gone {
-            done.passages_removed += write::forget(&self.retrieval, self.begin().await?, self.scope).await?;
+            done.passages_removed += write::forget(&self.retrieval, self.tenant, self.scope).await?;
         }
         if page.entries.is_empty() {
             return Ok(true);
@@ -86,6 +104,6 @@ impl CatchUp {
     }
 
     async fn begin(&self) -> Result<Tx> {
-        write::begin(&self.retrieval.db, self.tenant).await
+        self.retrieval.db.begin(self.tenant).await
     }
 }

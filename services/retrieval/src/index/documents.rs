@@ -1,20 +1,20 @@
 //! Indexes one version of a document at a time. Its passages commit together, and never change after that.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use custody_proto::journal::v1::{AcknowledgeIndexWorkRequest as Done, IndexFailure, IndexState};
+use custody_proto::journal::v1::{
+    AcknowledgeIndexWorkRequest as Done, IndexFailure, IndexState, IndexWork, PullIndexWorkRequest,
+};
 use custody_runtime::{
     Result,
-    background::{Job, compute},
+    background::{Job, compute, detach, guarded},
     ids::{self, TenantId},
+    store::outbox::RENEWAL,
 };
-use uuid::Uuid;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Marks, Parsing, cut::Cut, write};
 use crate::Retrieval;
-
-/// Well within the journal's lease.
-const RENEWAL: Duration = Duration::from_secs(3);
 
 pub struct Documents {
     pub retrieval: Retrieval,
@@ -25,38 +25,38 @@ impl Job for Documents {
     const NAME: &'static str = "document indexer";
 
     async fn round(&mut self) -> Result<()> {
-        let Some(claimed) = self.retrieval.journal.pull(true, 1).await?.pop() else { return Ok(()) };
+        let request = PullIndexWorkRequest { max_count: 1, documents: true, ..Default::default() };
+        let Some(claimed) = self.retrieval.journal.pull(request).await?.pop() else { return Ok(()) };
         let (tenant, work) = (TenantId::parse("tenant_id", &claimed.tenant_id)?, claimed.work.unwrap_or_default());
-        let (scope, rebuild) =
-            (ids::parse("scope_id", &work.scope_id)?, ids::parse_optional("rebuild_id", &work.rebuild_id)?);
         let mut done = Done { ids: vec![claimed.id], documents: true, ..Default::default() };
-        tokio::select! {
-            indexed = self.index(tenant, scope, rebuild, &mut done) => indexed?,
-            never = self.keep_lease(claimed.id) => match never {},
-        }
+        let lease = self.keep_lease(claimed.id);
+        let outcome = guarded(self.index(tenant, work, &mut done)).await;
+        drop(lease);
         self.retrieval.progress.notify_waiters();
-        self.retrieval.journal.acknowledge(done).await
+        self.retrieval.journal.settle(tenant, done, outcome).await
     }
 }
 
 impl Documents {
-    async fn index(&self, tenant: TenantId, scope: Uuid, rebuild: Option<Uuid>, done: &mut Done) -> Result<()> {
+    async fn index(&self, tenant: TenantId, work: IndexWork, done: &mut Done) -> Result<()> {
+        let (scope, rebuild) =
+            (ids::parse("scope_id", &work.scope_id)?, ids::parse_optional("rebuild_id", &work.rebuild_id)?);
         let Retrieval { db, journal, models, rules, .. } = &self.retrieval;
-        let begin = || write::begin(db, tenant);
         if let Some(rebuild) = rebuild {
-            done.passages_removed += write::start_over(begin().await?, scope, rebuild).await?;
+            done.passages_removed += write::start_over(db, tenant, scope, rebuild).await?;
         }
-        let is_written = Marks::read(&mut begin().await?, scope).await?.indexed > 0;
+        let is_written = Marks::read(&mut db.begin(tenant).await?, scope).await?.indexed > 0;
         let (Some(document), pieces) = journal.document(tenant, scope, is_written).await? else {
-            done.passages_removed += write::forget(&self.retrieval, begin().await?, scope).await?;
+            done.passages_removed += write::forget(&self.retrieval, tenant, scope).await?;
             return Ok(());
         };
         if is_written {
             return journal.report(tenant, scope, IndexFailure::Unspecified).await;
         }
-        if rebuild.is_none()
-            && document.version.as_ref().is_some_and(|version| version.index_state() == IndexState::Failed)
-        {
+        let version = document.version.clone().unwrap_or_default();
+        let is_unreadable =
+            version.index_state() == IndexState::Failed && version.index_failure() != IndexFailure::GivenUp;
+        if rebuild.is_none() && is_unreadable {
             return Ok(());
         }
         let failure = match self.parsing.parse(&document, pieces).await? {
@@ -65,7 +65,7 @@ impl Documents {
                 let rules = rules.current(tenant).await?;
                 let cut = compute(move || Ok(Cut::new(extracted, owner, &rules.authored, encoder.as_ref()))).await?;
                 let failure = if cut.count() == 0 { IndexFailure::NoText } else { IndexFailure::Unspecified };
-                done.passages_added += write::document(begin().await?, scope, Arc::new(cut)).await?;
+                done.passages_added += write::document(db.begin(tenant).await?, scope, Arc::new(cut)).await?;
                 failure
             }
             Err(failure) => failure,
@@ -77,15 +77,14 @@ impl Documents {
         journal.report(tenant, scope, failure).await
     }
 
-    /// If a renewal fails, another replica may do the same work, which is harmless.
-    async fn keep_lease(&self, id: i64) -> Infallible {
-        loop {
-            tokio::time::sleep(RENEWAL).await;
-            _ = self
-                .retrieval
-                .journal
-                .acknowledge(Done { continuing_ids: vec![id], documents: true, ..Default::default() })
-                .await;
-        }
+    /// Until the result is dropped. If a renewal fails, another replica may do the same work, which is harmless.
+    fn keep_lease(&self, id: i64) -> AbortOnDropHandle<()> {
+        let journal = self.retrieval.journal.clone();
+        AbortOnDropHandle::new(detach(async move {
+            loop {
+                tokio::time::sleep(RENEWAL).await;
+                _ = journal.acknowledge(Done { continuing_ids: vec![id], documents: true, ..Default::default() }).await;
+            }
+        }))
     }
 }

@@ -12,9 +12,11 @@ use std::{
 use custody_runtime::{
     Error, Result,
     background::Job,
-    deadline,
     ids::{self, TenantId},
-    store::{Tx, column, outbox::Queue},
+    store::{
+        Tx, column,
+        outbox::{Claimed, Next, Queue},
+    },
 };
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -22,16 +24,15 @@ use uuid::Uuid;
 use super::{Marks, passages::searchable, seams};
 use crate::{
     Retrieval, counters,
-    embedding::{Embedding, Vector},
+    embedding::{Embedding, Vector, provider::Fault},
     memory,
 };
 
-pub const BEHIND: Queue<Behind> = Queue::new("embedder");
+pub const BEHIND: Queue<Behind> = Queue::of_index("embedder");
 /// Several, so that one which waits for a provider holds up no other tenant. They share the one local encoder.
 const EMBEDDERS: usize = 4;
 const BATCH: i64 = 16;
-const LEASE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(600);
 /// A scope's model while there is none.
@@ -40,17 +41,20 @@ const NONE: &str = "none";
 #[derive(Clone, prost::Message)]
 pub struct Behind {
     #[prost(string, tag = "1")]
-    scope_id: String,
+    pub scope_id: String,
 }
 
 pub async fn queue(tx: &mut Tx, scopes: &[Uuid]) -> Result<()> {
     BEHIND.push(tx, Vec::from_iter(scopes.iter().map(|scope| Behind { scope_id: scope.to_string() }))).await
 }
 
+/// For a scope that may have been given up.
+pub async fn try_again(tx: &mut Tx, scope: Uuid) -> Result<()> {
+    BEHIND.try_once_more(tx, Behind { scope_id: scope.to_string() }).await
+}
+
 pub struct Embedder {
     retrieval: Retrieval,
-    /// Only one is woken by the indexer. The others look each second.
-    listens: bool,
     pauses: Arc<Mutex<HashMap<TenantId, Pause>>>,
 }
 
@@ -72,48 +76,40 @@ impl Job for Embedder {
     const NAME: &'static str = "embedder";
 
     async fn round(&mut self) -> Result<()> {
-        let Retrieval { db, progress, models, .. } = &self.retrieval;
         // A provider must not be sent what a restore has yet to erase again.
         custody_runtime::epoch::settled().await;
-        let indexed_more = progress.notified();
-        let Some(claimed) = BEHIND.claim(db, 1, LEASE).await?.pop() else {
-            tokio::select! {
-                () = indexed_more, if self.listens => {}
-                () = tokio::time::sleep(POLL) => {}
-            }
-            return Ok(());
-        };
-        let (tenant, scope, work) = (claimed.tenant, ids::parse("scope_id", &claimed.item.scope_id)?, [claimed.id]);
-        let embedding = Embedding::of(&mut db.begin(tenant).await?, models.passages.as_ref()).await?;
-        let model = embedding.as_ref().map_or(NONE, Embedding::model);
-        if let Some(rest) = self.paused(tenant, model) {
-            return BEHIND.renew(db, &work, rest).await;
-        }
-        let (passages, vectors) = match &embedding {
-            None => Default::default(),
-            Some(embedding @ Embedding::Local(_)) => self.embed(tenant, scope, embedding).await?,
-            Some(embedding @ Embedding::Outside(_)) => {
-                let patience = self.retrieval.tuning.provider_timeout;
-                BEHIND.renew(db, &work, LEASE + patience).await?;
-                match deadline::until(Instant::now() + patience, self.embed(tenant, scope, embedding)).await {
-                    Ok(batch) => {
-                        self.pauses().remove(&tenant);
-                        batch
-                    }
-                    Err(error) => return BEHIND.renew(db, &work, self.pause(tenant, model, &error)).await,
-                }
-            }
-        };
-        let caught_up = self.store(db.begin(tenant).await?, scope, model, &passages, vectors).await?;
-        progress.notify_waiters();
-        if caught_up { BEHIND.acknowledge(db, &work).await } else { BEHIND.release(db, &work).await }
+        let Some(claimed) = BEHIND.next(&self.retrieval.db).await? else { return Ok(()) };
+        BEHIND.attempt(&self.retrieval.db, &claimed, self.do_a_batch(&claimed)).await
     }
 }
 
 impl Embedder {
     pub fn all(retrieval: &Retrieval) -> [Self; EMBEDDERS] {
         let pauses = Arc::<Mutex<_>>::default();
-        std::array::from_fn(|at| Self { retrieval: retrieval.clone(), listens: at == 0, pauses: pauses.clone() })
+        std::array::from_fn(|_| Self { retrieval: retrieval.clone(), pauses: pauses.clone() })
+    }
+
+    async fn do_a_batch(&self, claimed: &Claimed<Behind>) -> Result<Next> {
+        let Retrieval { db, progress, models, .. } = &self.retrieval;
+        let (tenant, scope) = (claimed.tenant, ids::parse("scope_id", &claimed.item.scope_id)?);
+        let embedding = Embedding::of(&mut db.begin(tenant).await?, models.passages.as_ref()).await?;
+        let model = embedding.as_ref().map_or(NONE, Embedding::model);
+        if let Some(rest) = self.paused(tenant, model) {
+            return Ok(Next::After(rest));
+        }
+        let batch = match &embedding {
+            None => Ok(Default::default()),
+            Some(embedding) => self.embed(tenant, scope, embedding).await,
+        };
+        let (passages, vectors) = match batch {
+            Ok(batch) => batch,
+            Err(Fault::OfWork(error)) => return Err(error),
+            Err(Fault::OfProvider(error)) => return Ok(Next::After(self.pause(tenant, model, &error))),
+        };
+        self.pauses().remove(&tenant);
+        let caught_up = self.store(db.begin(tenant).await?, scope, model, &passages, vectors).await?;
+        progress.notify_waiters();
+        Ok(if caught_up { Next::Done } else { Next::After(Duration::ZERO) })
     }
 
     fn pauses(&self) -> MutexGuard<'_, HashMap<TenantId, Pause>> {
@@ -129,14 +125,19 @@ impl Embedder {
         tracing::warn!(%tenant, reason = error.reason().wire_name(), "a provider failed and will be tried again");
         counters::PROVIDER_FAILURES.add(1);
         let mut pauses = self.pauses();
-        let doubled = pauses.get(&tenant).map_or(POLL / 2, |pause| LONGEST_PAUSE.min(pause.length * 2));
-        let length = error.retry_delay().map_or(doubled, |asked| asked.clamp(POLL / 2, LONGEST_ASKED_PAUSE));
+        let doubled = pauses.get(&tenant).map_or(FIRST_PAUSE, |pause| LONGEST_PAUSE.min(pause.length * 2));
+        let length = error.retry_delay().map_or(doubled, |asked| asked.clamp(FIRST_PAUSE, LONGEST_ASKED_PAUSE));
         pauses.insert(tenant, Pause { model: model.to_owned(), length, end: Instant::now() + length });
         length
     }
 
     /// A batch is from one scope.
-    async fn embed(&self, tenant: TenantId, scope: Uuid, embedding: &Embedding) -> Result<(Vec<Waiting>, Vec<Vector>)> {
+    async fn embed(
+        &self,
+        tenant: TenantId,
+        scope: Uuid,
+        embedding: &Embedding,
+    ) -> Result<(Vec<Waiting>, Vec<Vector>), Fault> {
         let mut tx = self.retrieval.db.begin(tenant).await?;
         let marks = Marks::read(&mut tx, scope).await?;
         let passages = waiting(&mut tx, scope, &marks, embedding.model(), BATCH).await?;
@@ -156,7 +157,7 @@ impl Embedder {
             let text = seams.get(at).map_or(text.clone(), |seam| seam.blank(&rules.provider, &text).into());
             searchable(&String::from_utf8_lossy(&one.label), &text)
         }));
-        Ok((passages, embedding.embed(&self.retrieval, tenant, (&rules, policy), texts).await?))
+        Ok((passages, embedding.of_passages(&self.retrieval, tenant, (&rules, policy), texts).await?))
     }
 
     /// Returns whether nothing more can be done for the scope.

@@ -1,4 +1,9 @@
-use custody_proto::retrieval::v1::{self as pb, index_service_server::IndexService};
+use std::collections::BTreeSet;
+
+use custody_proto::{
+    journal::v1::QueueIndexRebuildRequest,
+    retrieval::v1::{self as pb, index_service_server::IndexService},
+};
 use custody_runtime::{
     Error, Reply,
     audit::{Action, Actor, Event, Resource},
@@ -8,7 +13,7 @@ use custody_runtime::{
 };
 use tonic::{Request, Response};
 
-use super::switch;
+use super::{BEHIND, switch};
 use crate::{
     Retrieval,
     embedding::{Embedding, provider::Provider},
@@ -23,6 +28,9 @@ impl IndexService for Retrieval {
         let backlog = self.journal.backlog(name.as_str().to_owned()).await?;
         let tenant = TenantId::parse("tenant_id", &backlog.tenant_id)?;
         let rebuilds = memory::REBUILDS.count(&self.db, tenant).await?;
+        let unembedded = Vec::from_iter(BEHIND.given_up(&self.db, tenant).await?.into_iter().map(|work| work.scope_id));
+        let unbuilt = memory::REBUILDS.given_up(&self.db, tenant).await?.into_iter().map(|work| work.scope_id);
+        let failed = BTreeSet::from_iter(unbuilt.chain(unembedded.clone()));
         let mut tx = self.db.begin(tenant).await?;
         let embedding = Embedding::of(&mut tx, self.models.queries.as_ref()).await?;
         let counts = sqlx::query!(
@@ -30,7 +38,8 @@ impl IndexService for Retrieval {
                       count(*) FILTER (WHERE kind = 'document') AS "documents!",
                       (SELECT count(*) FROM retrieval.memories WHERE tenant_id = $1 AND state = 1) AS "memories!",
                       coalesce(sum(passage_count), 0)::bigint AS "passages!",
-                      coalesce(sum(CASE WHEN model <> $2 THEN passage_count
+                      coalesce(sum(CASE WHEN id::text = ANY ($3) THEN 0
+                                        WHEN model <> $2 THEN passage_count
                                         WHEN model = $2 AND embedded_sequence < indexed_sequence
                                         THEN (SELECT count(*) FROM retrieval.passages
                                               WHERE tenant_id = $1 AND scope_id = s.id AND sequence > s.embedded_sequence) END),
@@ -38,6 +47,7 @@ impl IndexService for Retrieval {
                FROM retrieval.scopes s WHERE tenant_id = $1 AND indexed_sequence > 0"#,
             tx.tenant().0,
             embedding.as_ref().map(Embedding::model),
+            &unembedded,
         );
         let counts = counts.fetch_one(&mut *tx).await.map_err(Error::from)?;
         Ok(Response::new(pb::GetIndexStatusResponse {
@@ -47,6 +57,7 @@ impl IndexService for Retrieval {
             passage_count: counts.passages,
             pending_change_count: backlog.work_count + rebuilds,
             pending_vector_count: counts.unembedded,
+            failed_count: backlog.failed_count + failed.len() as i64,
             model: embedding.as_ref().map_or("", Embedding::model).to_owned(),
             provider: if let Some(Embedding::Outside(provider)) = embedding { Some(provider.settings) } else { None },
         }))
@@ -83,19 +94,31 @@ impl IndexService for Retrieval {
         // The journal sees one caller, so two operators' ids must not meet there.
         let forwarded = Some(&request.request_id).filter(|id| !id.is_empty());
         let forwarded = forwarded.map(|id| ids::hashed(&[operator.id.as_bytes(), id.as_bytes()]));
-        let queued = self.journal.queue_rebuild(ids::text_or_empty(forwarded), request.tenant).await?;
+        let (request_id, only_failed) = (ids::text_or_empty(forwarded), request.only_failed);
+        let order = QueueIndexRebuildRequest { request_id, tenant: request.tenant, only_failed };
+        let queued = self.journal.queue_rebuild(order).await?;
+        let in_journal = queued.conversation_count + queued.document_count;
 
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &queued.tenant_id)?).await?;
-        if attempt.earlier(&mut tx, operator.id).await?.is_none() {
-            memory::queue_rebuild(&mut tx).await?;
-            let event = Event::new(&tx, Actor::Operator(&operator), Action::IndexRebuild, Resource::Tenant);
-            event.count((queued.conversation_count + queued.document_count) as usize).record(&mut tx).await?;
-            attempt.record(&mut tx, operator.id, Made::default()).await?;
-        }
+        let retried_count = match attempt.earlier(&mut tx, operator.id).await? {
+            Some(made) => made.number,
+            None => {
+                let own = BEHIND.retry(&mut tx).await?.len() + memory::REBUILDS.retry(&mut tx).await?.len();
+                let number = if only_failed { in_journal + own as i64 } else { 0 };
+                if !only_failed {
+                    memory::queue_rebuild(&mut tx).await?;
+                }
+                let event = Event::new(&tx, Actor::Operator(&operator), Action::IndexRebuild, Resource::Tenant);
+                event.count(in_journal.max(number) as usize).record(&mut tx).await?;
+                attempt.record(&mut tx, operator.id, Made { ids: Vec::new(), number }).await?;
+                number
+            }
+        };
         tx.commit().await?;
         Ok(Response::new(pb::RebuildIndexResponse {
             conversation_count: queued.conversation_count,
             document_count: queued.document_count,
+            retried_count,
         }))
     }
 }

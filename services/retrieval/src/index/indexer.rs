@@ -6,9 +6,10 @@ use std::{
     sync::Arc,
 };
 
+use custody_proto::journal::v1::{AcknowledgeIndexWorkRequest as Done, ClaimedIndexWork, PullIndexWorkRequest};
 use custody_runtime::{
     Result,
-    background::Job,
+    background::{self, Job},
     ids::{self, TenantId},
 };
 use tokio::{
@@ -17,19 +18,23 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::catch_up::CatchUp;
+use super::catch_up::{CatchUp, Turns};
 use crate::Retrieval;
 
-/// Tasks take turns a page at a time, so a long conversation does not hold up a short one.
-const PAGES_AT_ONCE: usize = 3;
-/// With this many conversations in hand, the rest of the work stays in the journal.
-const MOST_TASKS: usize = 32;
+/// Tasks take turns a page at a time, so a long conversation does not hold up a short one. One tenant never has all
+/// the turns.
+const PAGES_AT_ONCE: usize = 4;
+const TENANT_PAGES_AT_ONCE: usize = 3;
+/// With this many of a tenant's conversations in hand, the rest of its work stays in the journal.
+const TENANT_TASKS: usize = 32;
+const MOST_TASKS: usize = 1024;
 
 type Scope = (TenantId, Uuid);
 
 pub struct Indexer {
     retrieval: Retrieval,
     turns: Arc<Semaphore>,
+    tenants_turns: HashMap<TenantId, Arc<Semaphore>>,
     tasks: JoinSet<()>,
     scopes: HashMap<Scope, InHand>,
 }
@@ -48,25 +53,26 @@ impl Job for Indexer {
     const NAME: &'static str = "indexer";
 
     async fn round(&mut self) -> Result<()> {
+        while let Some(ended) = self.tasks.try_join_next_with_id() {
+            self.note_end(ended);
+        }
         let journal = self.retrieval.journal.clone();
-        let mut pull = pin!(journal.pull(false, 200));
+        let request = PullIndexWorkRequest { max_count: 200, documents: false, busy_tenant_ids: self.busy_tenants() };
+        let mut pull = pin!(journal.pull(request));
         let claimed = loop {
+            // Each task is watched for progress by itself.
+            let _wait = (self.tasks.len() >= MOST_TASKS).then(|| background::waiting(background::FOR_EVER));
             tokio::select! {
                 claimed = &mut pull, if self.tasks.len() < MOST_TASKS => break claimed?,
                 Some(ended) = self.tasks.join_next_with_id() => self.note_end(ended),
             }
         };
-        for claimed in claimed {
-            let work = claimed.work.unwrap_or_default();
-            let rebuild = ids::parse_optional("rebuild_id", &work.rebuild_id)?;
-            let tenant = TenantId::parse("tenant_id", &claimed.tenant_id)?;
-            let scope = self.scopes.entry((tenant, ids::parse("scope_id", &work.scope_id)?)).or_default();
-            scope.waiting.insert(claimed.id);
-            scope.rebuilds.extend(rebuild);
-            let member = ids::parse_optional("member_id", &work.member_id)?;
-            scope.ended_runs.extend(member.zip(ids::parse_optional("run_id", &work.run_id)?));
-        }
+        let unreadable = Vec::from_iter(claimed.into_iter().filter_map(|one| Some((self.take(&one).err()?, one))));
         self.start_tasks();
+        for (error, claimed) in unreadable {
+            let done = Done { ids: vec![claimed.id], ..Default::default() };
+            journal.settle(TenantId::parse("tenant_id", &claimed.tenant_id)?, done, Err(error)).await?;
+        }
         Ok(())
     }
 }
@@ -76,9 +82,30 @@ impl Indexer {
         Self {
             retrieval,
             turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
+            tenants_turns: HashMap::new(),
             tasks: JoinSet::new(),
             scopes: HashMap::new(),
         }
+    }
+
+    fn busy_tenants(&mut self) -> Vec<String> {
+        // Each task holds its tenant's turns once, and so does this map.
+        self.tenants_turns.retain(|_, turns| Arc::strong_count(turns) > 1);
+        let busy = self.tenants_turns.iter().filter(|(_, turns)| Arc::strong_count(turns) > TENANT_TASKS);
+        busy.map(|(tenant, _)| tenant.to_string()).collect()
+    }
+
+    fn take(&mut self, claimed: &ClaimedIndexWork) -> Result<()> {
+        let work = claimed.work.clone().unwrap_or_default();
+        let rebuild = ids::parse_optional("rebuild_id", &work.rebuild_id)?;
+        let ended_run =
+            ids::parse_optional("member_id", &work.member_id)?.zip(ids::parse_optional("run_id", &work.run_id)?);
+        let tenant = TenantId::parse("tenant_id", &claimed.tenant_id)?;
+        let scope = self.scopes.entry((tenant, ids::parse("scope_id", &work.scope_id)?)).or_default();
+        scope.waiting.insert(claimed.id);
+        scope.rebuilds.extend(rebuild);
+        scope.ended_runs.extend(ended_run);
+        Ok(())
     }
 
     fn note_end(&mut self, ended: Result<(task::Id, ()), JoinError>) {
@@ -93,12 +120,10 @@ impl Indexer {
     fn start_tasks(&mut self) {
         for (&(tenant, scope), in_hand) in self.scopes.iter_mut().filter(|(_, in_hand)| in_hand.running.is_none()) {
             let InHand { waiting, rebuilds, ended_runs, .. } = std::mem::take(in_hand);
-            let catch_up = CatchUp { retrieval: self.retrieval.clone(), turns: self.turns.clone(), tenant, scope };
-            let task = self.tasks.spawn(async move {
-                if let Err(error) = catch_up.run(Vec::from_iter(waiting), rebuilds, ended_runs).await {
-                    tracing::warn!(%scope, reason = error.reason().wire_name(), "indexing failed and will be tried again");
-                }
-            });
+            let own = self.tenants_turns.entry(tenant).or_insert_with(|| Semaphore::new(TENANT_PAGES_AT_ONCE).into());
+            let turns = Turns { tenants: own.clone(), all: self.turns.clone() };
+            let catch_up = CatchUp { retrieval: self.retrieval.clone(), turns, tenant, scope };
+            let task = self.tasks.spawn(background::apart(catch_up.run(Vec::from_iter(waiting), rebuilds, ended_runs)));
             in_hand.running = Some(task.id());
         }
     }

@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use custody_extract::{Caps, Extracted, Failure};
 use custody_proto::journal::v1::{IndexFailure, Item, ReadDocumentSourceResponse};
-use custody_runtime::{Error, Reason, Result, peer};
+use custody_runtime::{Error, Reason, Result, background::waiting, peer};
 use futures::stream;
 use serde::Deserialize;
 use tokio::process::Command;
@@ -61,6 +61,7 @@ impl Parsing {
         });
         let caps = Caps { time: self.timeout, memory_bytes: self.memory_bytes, text_bytes: self.text_bytes };
         let media_type = document.version.as_ref().map_or("", |version| &version.media_type);
+        let _wait = waiting(self.timeout);
         match custody_extract::extract(child, caps, &document.title, media_type, data)
             .await
             .map_err(io::Error::downcast::<Error>)

@@ -72,7 +72,7 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, flagged: Flagged) -> 
     let request = QueueReindexRequest { tenant_id, rebuild_id, conversation_ids: ids(false), version_ids: ids(true) };
     retrieval.journal.queue_reindex(request).await?;
     for scope in flagged.keys() {
-        write::start_over(write::begin(&retrieval.db, tenant).await?, *scope, rebuild).await?;
+        write::start_over(&retrieval.db, tenant, *scope, rebuild).await?;
     }
     Ok(flagged.len() as i64)
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use custody_proto::retrieval::v1::EmbeddingProvider;
 use custody_runtime::{
     Result,
-    background::Job,
+    background::{Job, Setbacks, rest},
     ids::TenantId,
     store::{Db, Tx},
 };
 use prost::Message;
+use uuid::Uuid;
 
 use super::embedder;
 use crate::embedding::Encoder;
@@ -21,6 +22,7 @@ const BETWEEN_SWEEPS: Duration = Duration::from_secs(300);
 pub struct Sweep {
     pub db: Db,
     pub encoder: Encoder,
+    pub setbacks: Setbacks,
 }
 
 impl Job for Sweep {
@@ -31,24 +33,31 @@ impl Job for Sweep {
             r#"SELECT tenant_id AS "tenant!", id AS "id!" FROM retrieval.scopes_of_other_models($1)"#,
             self.encoder.model()
         );
-        let found = found.fetch_all(self.db.without_tenant()).await?;
+        let (mut found, paused) = (found.fetch_all(self.db.without_tenant()).await?, self.setbacks.paused());
+        found.retain(|scope| !paused.contains(&scope.id));
         for scope in &found {
-            let mut tx = self.db.begin(TenantId(scope.tenant)).await?;
-            sqlx::query!(
-                "UPDATE retrieval.scopes SET model = '', embedded_sequence = 0 WHERE tenant_id = $1 AND id = $2",
-                scope.tenant,
-                scope.id,
-            )
-            .execute(&mut *tx)
-            .await?;
-            embedder::queue(&mut tx, &[scope.id]).await?;
-            tx.commit().await?;
+            self.setbacks.attempt(&[scope.id], |_| start_again(&self.db, TenantId(scope.tenant), scope.id)).await?;
         }
-        if found.is_empty() {
-            tokio::time::sleep(BETWEEN_SWEEPS).await;
+        self.setbacks.forget_old();
+        match (found.is_empty(), paused.is_empty()) {
+            (true, true) => rest(BETWEEN_SWEEPS).await,
+            (true, false) => rest(Duration::from_secs(1)).await,
+            (false, _) => Ok(()),
         }
-        Ok(())
     }
+}
+
+async fn start_again(db: &Db, tenant: TenantId, scope: Uuid) -> Result<()> {
+    let mut tx = db.begin(tenant).await?;
+    sqlx::query!(
+        "UPDATE retrieval.scopes SET model = '', embedded_sequence = 0 WHERE tenant_id = $1 AND id = $2",
+        tenant.0,
+        scope,
+    )
+    .execute(&mut *tx)
+    .await?;
+    embedder::queue(&mut tx, &[scope]).await?;
+    tx.commit().await
 }
 
 pub async fn set_provider(tx: &mut Tx, provider: Option<&EmbeddingProvider>) -> Result<()> {

@@ -8,7 +8,7 @@ use custody_runtime::{
     deadline,
     ids::TenantId,
     lifecycle,
-    store::{Db, Tx, column},
+    store::{Db, Tx, column, list},
 };
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -21,12 +21,15 @@ use super::{
 };
 use crate::{Retrieval, memory};
 
-/// Emptying a large scope is one statement. Cut short, it would fail again at every try.
-const PATIENCE: Duration = Duration::from_secs(3600);
 const BATCH: usize = 500;
 
-pub async fn begin(db: &Db, tenant: TenantId) -> Result<Tx> {
-    deadline::until(Instant::now() + PATIENCE, db.begin(tenant)).await
+/// Emptying a scope is one statement, which would fail again at every try if it were cut short. So its time limit grows with
+/// the scope. Returns the transaction with the scope locked.
+async fn begin_emptying(db: &Db, tenant: TenantId, scope: Uuid) -> Result<Tx> {
+    let passages = Marks::read(&mut db.begin(tenant).await?, scope).await?.passages;
+    let patience = Duration::from_secs(120) + Duration::from_millis(20 * passages.unsigned_abs());
+    let mut tx = deadline::until(Instant::now() + patience, db.begin(tenant)).await?;
+    Marks::lock(&mut tx, scope).await.map(|_| tx)
 }
 
 #[derive(Default)]
@@ -53,9 +56,11 @@ pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -
     )
     .execute(&mut **tx)
     .await?;
-    // A scope whose vectors were already behind is in the embedder's queue, or waits for a model.
+    // A scope whose vectors were already behind is in the embedder's queue, has been given up there, or waits for a model.
     if marks.embedded == marks.indexed && changes.last_sequence > marks.indexed {
         embedder::queue(tx, &[scope]).await?;
+    } else {
+        embedder::try_again(tx, scope).await?;
     }
     Ok(Counts { added, removed })
 }
@@ -90,8 +95,8 @@ pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
 }
 
 /// Empties a scope once for each rebuild, however often that work is delivered.
-pub async fn start_over(mut tx: Tx, scope: Uuid, rebuild: Uuid) -> Result<i64> {
-    Marks::lock(&mut tx, scope).await?;
+pub async fn start_over(db: &Db, tenant: TenantId, scope: Uuid, rebuild: Uuid) -> Result<i64> {
+    let mut tx = begin_emptying(db, tenant, scope).await?;
     let noted = sqlx::query!(
         "UPDATE retrieval.scopes SET rebuild_id = $3 WHERE tenant_id = $1 AND id = $2 AND rebuild_id IS DISTINCT FROM $3",
         tx.tenant().0,
@@ -104,9 +109,9 @@ pub async fn start_over(mut tx: Tx, scope: Uuid, rebuild: Uuid) -> Result<i64> {
 }
 
 /// Empties a scope for good.
-pub async fn forget(retrieval: &Retrieval, mut tx: Tx, scope: Uuid) -> Result<i64> {
-    let held = lifecycle::held(&retrieval.holds, tx.tenant()).await?;
-    Marks::lock(&mut tx, scope).await?;
+pub async fn forget(retrieval: &Retrieval, tenant: TenantId, scope: Uuid) -> Result<i64> {
+    let held = lifecycle::held(&retrieval.holds, tenant).await?;
+    let mut tx = begin_emptying(&retrieval.db, tenant, scope).await?;
     memory::remove::of_deleted(&mut tx, scope, &held).await?;
     crate::continuity::of_deleted(&mut tx, scope, &held).await?;
     let removed = clear(&mut tx, scope, true).await?;
@@ -128,6 +133,8 @@ async fn clear(tx: &mut Tx, scope: Uuid, gone: bool) -> Result<i64> {
     )
     .execute(&mut **tx)
     .await?;
+    // With nothing left to embed, the scope no longer counts as failed.
+    embedder::try_again(tx, scope).await?;
     Ok(removed.rows_affected() as i64)
 }
 
@@ -135,28 +142,26 @@ async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage], rules_version: i
     if passages.is_empty() {
         return Ok(());
     }
-    // An array cannot hold arrays of differing lengths, so each passage's lists travel as text.
-    // No term holds a space.
-    let terms = column(passages, |passage| Vec::from_iter(passage.frequencies.keys().map(String::as_str)).join(" "));
-    let counts = column(passages, |passage| Vec::from_iter(passage.frequencies.values().map(i32::to_string)).join(" "));
+    let terms = column(passages, |passage| list(passage.frequencies.keys()));
+    let counts = column(passages, |passage| list(passage.frequencies.values()));
     let places = column(passages, |passage| match passage.source {
-        Source::Document([page, start, end]) => Some(format!("{page} {start} {end}")),
+        Source::Document(place) => Some(list(place)),
         Source::Entry(..) | Source::Memory(_) => None,
     });
     sqlx::query!(
         "WITH new AS (
-             SELECT *, string_to_array(term_list, ' ') AS terms
+             SELECT *, term_list::text[] AS terms
              FROM unnest($2::bigint[], $3::integer[], $4::uuid[], $5::uuid[], $6::bytea[], $7::bytea[], $8::timestamptz[],
                          $9::integer[], $10::text[], $11::text[], $12::text[], $14::uuid[])
                   AS new (sequence, part, entry_id, author_id, label, text, time, length, term_list, count_list, place, memory_id)
          ), posted AS (
              INSERT INTO retrieval.postings (scope_id, term, sequence, part, frequency, length)
              SELECT $1, term, sequence, part, frequency, length
-             FROM new, unnest(terms, string_to_array(count_list, ' ')::integer[]) AS posting (term, frequency)
+             FROM new, unnest(terms, count_list::integer[]) AS posting (term, frequency)
          )
          INSERT INTO retrieval.passages (scope_id, sequence, part, entry_id, author_id, label, text, time, terms, length, place,
                                          rules_version, memory_id)
-         SELECT $1, sequence, part, entry_id, author_id, label, text, time, terms, length, string_to_array(place, ' ')::integer[], $13,
+         SELECT $1, sequence, part, entry_id, author_id, label, text, time, terms, length, place::integer[], $13,
                 memory_id
          FROM new",
         scope,

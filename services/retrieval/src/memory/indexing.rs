@@ -6,7 +6,10 @@ use custody_runtime::{
     Result,
     background::{Job, compute},
     ids,
-    store::{Tx, outbox::Queue},
+    store::{
+        Tx,
+        outbox::{Claimed, Next, Queue},
+    },
     text,
 };
 use uuid::Uuid;
@@ -20,15 +23,14 @@ use crate::{
     },
 };
 
-pub const REBUILDS: Queue<Rebuild> = Queue::new("memories");
+pub const REBUILDS: Queue<Rebuild> = Queue::of_index("memories");
 const REBUILT_AT_ONCE: i64 = 500;
-const LEASE: Duration = Duration::from_secs(30);
-const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, prost::Message)]
 pub struct Rebuild {
     #[prost(string, tag = "1")]
-    scope_id: String,
+    pub scope_id: String,
+    /// Empty once the scope has been emptied.
     #[prost(string, tag = "2")]
     rebuild_id: String,
 }
@@ -92,32 +94,34 @@ impl Job for Rebuilder {
     const NAME: &'static str = "memory rebuilder";
 
     async fn round(&mut self) -> Result<()> {
-        let Retrieval { db, progress, .. } = &self.0;
-        let Some(claimed) = REBUILDS.claim(db, 1, LEASE).await?.pop() else {
-            tokio::time::sleep(POLL).await;
-            return Ok(());
-        };
-        let (scope, rebuild) =
-            (ids::parse("scope_id", &claimed.item.scope_id)?, ids::parse("rebuild_id", &claimed.item.rebuild_id)?);
-        write::start_over(write::begin(db, claimed.tenant).await?, scope, rebuild).await?;
-        // The work is kept to the end. In turns, two rebuilds of one scope would each empty it for ever.
-        loop {
+        let Some(claimed) = REBUILDS.next(&self.0.db).await? else { return Ok(()) };
+        REBUILDS.attempt(&self.0.db, &claimed, self.do_a_batch(&claimed)).await
+    }
+}
+
+impl Rebuilder {
+    async fn do_a_batch(&self, claimed: &Claimed<Rebuild>) -> Result<Next> {
+        let (Retrieval { db, progress, .. }, Rebuild { scope_id, rebuild_id }) = (&self.0, &claimed.item);
+        let scope = ids::parse("scope_id", scope_id)?;
+        if let Some(rebuild) = ids::parse_optional("rebuild_id", rebuild_id)? {
+            write::start_over(db, claimed.tenant, scope, rebuild).await?;
+            // The rest is work that empties nothing. Otherwise two rebuilds of one scope, in turns, would never end.
             let mut tx = db.begin(claimed.tenant).await?;
-            Marks::lock_memories(&mut tx, scope).await?;
-            let next = sqlx::query_scalar!(
-                "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence IS NULL LIMIT $3",
-                claimed.tenant.0,
-                scope,
-                REBUILT_AT_ONCE,
-            );
-            let next = next.fetch_all(&mut *tx).await?;
-            add(&mut tx, scope, &next).await?;
-            tx.commit().await?;
-            progress.notify_waiters();
-            if next.is_empty() {
-                return REBUILDS.acknowledge(db, &[claimed.id]).await;
-            }
-            REBUILDS.renew(db, &[claimed.id], LEASE).await?;
+            REBUILDS.push(&mut tx, [Rebuild { scope_id: scope_id.clone(), rebuild_id: String::new() }]).await?;
+            return tx.commit().await.map(|()| Next::Done);
         }
+        let mut tx = db.begin(claimed.tenant).await?;
+        Marks::lock_memories(&mut tx, scope).await?;
+        let next = sqlx::query_scalar!(
+            "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence IS NULL LIMIT $3",
+            claimed.tenant.0,
+            scope,
+            REBUILT_AT_ONCE,
+        );
+        let next = next.fetch_all(&mut *tx).await?;
+        add(&mut tx, scope, &next).await?;
+        tx.commit().await?;
+        progress.notify_waiters();
+        Ok(if next.len() < REBUILT_AT_ONCE as usize { Next::Done } else { Next::After(Duration::ZERO) })
     }
 }

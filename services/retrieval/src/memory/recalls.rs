@@ -12,7 +12,7 @@ use std::{
 use custody_proto::retrieval::v1::{GetRecallReportResponse, Hit, hit::Source};
 use custody_runtime::{
     Result,
-    background::Job,
+    background::{Job, rest},
     ids::TenantId,
     store::{Db, Tx},
 };
@@ -61,13 +61,23 @@ impl Job for Recalls {
     const NAME: &'static str = "recall counts";
 
     async fn round(&mut self) -> Result<()> {
-        tokio::time::sleep(BETWEEN_WRITES).await;
+        rest(BETWEEN_WRITES).await?;
         let tallies = mem::take(&mut *self.unwritten());
+        let mut outcome = Ok(());
+        // A tally that cannot be written is dropped, and the others are still written.
         for ((tenant, scope), tally) in tallies {
-            let ((ids, counts), mut tx): ((Vec<Uuid>, Vec<i64>), _) =
-                (tally.hits.into_iter().unzip(), self.db.begin(tenant).await?);
-            // It takes no scope's lock, so it passes over a memory that a write holds.
-            sqlx::query!(
+            outcome = outcome.and(self.write(tenant, scope, tally).await);
+        }
+        outcome
+    }
+}
+
+impl Recalls {
+    async fn write(&self, tenant: TenantId, scope: Uuid, tally: Tally) -> Result<()> {
+        let ((ids, counts), mut tx): ((Vec<Uuid>, Vec<i64>), _) =
+            (tally.hits.into_iter().unzip(), self.db.begin(tenant).await?);
+        // It takes no scope's lock, so it passes over a memory that a write holds.
+        sqlx::query!(
                 "WITH recalled AS (
                      UPDATE retrieval.memories
                      SET recall_time = now(), recall_count = recall_count + ($4::bigint[])[array_position($3::uuid[], id)]
@@ -91,9 +101,7 @@ impl Job for Recalls {
             )
             .execute(&mut *tx)
             .await?;
-            tx.commit().await?;
-        }
-        Ok(())
+        tx.commit().await
     }
 }
 

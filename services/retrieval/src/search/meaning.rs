@@ -42,17 +42,17 @@ pub async fn of(
     text: &str,
     head_start: Option<&HeadStart>,
 ) -> Result<Option<Vector>> {
-    let work = embedding.embed(retrieval, tenant, (rules, &rules.authored), vec![text.to_owned()]);
+    let work = embedding.of_query(retrieval, tenant, rules, text);
     if matches!(embedding, Embedding::Local(_)) {
         if let Some(early) = head_start.filter(|early| early.text == text)
             && let Some(vector) = early.vector.clone().await
         {
             return Ok(Some(vector));
         }
-        return Ok(work.await?.pop());
+        return work.await.map(Some);
     }
     let half = deadline::current().saturating_duration_since(Instant::now()) / 2;
     let patience = PROVIDER_PATIENCE.min(retrieval.tuning.provider_timeout).min(half);
     let embedded = deadline::until(Instant::now() + patience, work).await;
-    Ok(embedded.inspect_err(|_| counters::PROVIDER_FAILURES.add(1)).unwrap_or_default().pop())
+    Ok(embedded.inspect_err(|_| counters::PROVIDER_FAILURES.add(1)).ok())
 }

@@ -8,12 +8,20 @@ use custody_runtime::{
     caller::Principal,
     ids::{ConversationId, TenantId},
 };
+use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::{Retrieval, embedding::Embedding, index::Marks};
+use crate::{
+    Retrieval,
+    embedding::Embedding,
+    index::{BEHIND, Marks},
+    memory::REBUILDS,
+};
 
 /// Another replica's progress is seen only by looking.
 const POLL: Duration = Duration::from_millis(200);
+/// How often a wait asks whether its work has been given up. Most waits end before the first time.
+const BETWEEN_DOUBTS: Duration = Duration::from_secs(1);
 
 /// `sequence` 0 means the head.
 pub async fn for_conversation(
@@ -42,7 +50,7 @@ pub async fn for_scope(
     goal: Option<i64>,
     by_meaning: bool,
 ) -> Result<Option<bool>> {
-    let mut first = i64::MAX;
+    let (mut first, mut asked) = (i64::MAX, Instant::now());
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
         let (marks, model) = look(retrieval, tenant, scope, by_meaning).await?;
@@ -50,6 +58,10 @@ pub async fn for_scope(
         first = first.min(marks.indexed);
         if marks.gone || goal.unwrap_or(first) <= marks.searchable(model.as_deref()) {
             return Ok((!marks.gone).then_some(model.is_some()));
+        }
+        if asked.elapsed() > BETWEEN_DOUBTS {
+            refuse_if_given_up(retrieval, tenant, scope, goal.unwrap_or(first) <= marks.indexed).await?;
+            asked = Instant::now();
         }
         _ = tokio::time::timeout(POLL, progress).await;
     }
@@ -66,6 +78,7 @@ pub async fn for_document(
     let missing = || Error::new(Reason::ItemNotFound, "the caller's searches cover no such document; check the id");
     let readable = retrieval.journal.readable(caller, &Narrowing { document_id, ..Default::default() }).await?;
     let version = *readable.all_scopes().first().ok_or_else(missing)?;
+    let mut asked = Instant::now();
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
         let found = retrieval.journal.filter(caller, "", Vec::new(), vec![version.to_string()]).await?;
@@ -77,10 +90,31 @@ pub async fn for_document(
         {
             return Ok(model.is_some());
         }
+        if state == IndexState::Indexed && asked.elapsed() > BETWEEN_DOUBTS {
+            refuse_if_given_up(retrieval, readable.tenant, version, true).await?;
+            asked = Instant::now();
+        }
         // A long document makes progress far more often than the journal should be asked.
         tokio::join!(tokio::time::sleep(POLL / 4), async { _ = tokio::time::timeout(POLL, progress).await });
     }
     Err(Error::shutting_down())
+}
+
+/// `lacks_only_vectors` if all that is waited for can be found by keyword.
+async fn refuse_if_given_up(
+    retrieval: &Retrieval,
+    tenant: TenantId,
+    scope: Uuid,
+    lacks_only_vectors: bool,
+) -> Result<()> {
+    let Retrieval { db, journal, .. } = retrieval;
+    let is_given_up = if lacks_only_vectors {
+        BEHIND.has_given_up_on(db, tenant, scope).await?
+    } else {
+        REBUILDS.has_given_up_on(db, tenant, scope).await? || journal.has_given_up_on(tenant, scope).await?
+    };
+    let cause = "indexing it kept failing, and was given up; ask an operator to run `custody doctor`";
+    if is_given_up { Err(Error::new(Reason::IndexFailed, cause)) } else { Ok(()) }
 }
 
 /// With the model whose vectors are waited for, if any are.

@@ -6,31 +6,46 @@ mod sweep;
 
 use std::time::Duration;
 
-use custody_runtime::{Result, background::Job, ids::TenantId};
+use custody_runtime::{
+    Result,
+    background::{Job, Setbacks, rest},
+    ids::TenantId,
+};
 
 use crate::{Snapshots, workspace::Workspace};
 
-const CLAIM: Duration = Duration::from_secs(30);
+const CLAIM: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub struct Collector(pub Snapshots);
+pub struct Collector {
+    service: Snapshots,
+    setbacks: Setbacks,
+}
 
 impl Job for Collector {
     const NAME: &'static str = "collector";
 
     async fn round(&mut self) -> Result<()> {
+        self.setbacks.forget_old();
         let Some(workspace) = self.claim().await? else {
             self.queue_the_idle().await?;
-            tokio::time::sleep(PAUSE).await;
-            return Ok(());
+            return rest(PAUSE).await;
         };
-        packs::tend(&self.0, workspace, CLAIM / 2).await?;
-        // It sets the next visit, which is at once if it has left packs to tend.
-        sweep::sweep(&self.0, workspace).await
+        let visit = |_| async {
+            packs::tend(&self.service, workspace, CLAIM / 2).await?;
+            // It sets the next visit, which is at once if it has left packs to tend.
+            sweep::sweep(&self.service, workspace).await
+        };
+        // After a failure the workspace comes up again when its claim is over.
+        self.setbacks.attempt(&[workspace.id], visit).await
     }
 }
 
 impl Collector {
+    pub fn new(service: Snapshots) -> Self {
+        Self { service, setbacks: Setbacks::default() }
+    }
+
     async fn claim(&self) -> Result<Option<Workspace>> {
         let claim = sqlx::query!(
             "UPDATE sandbox_snapshot.schedule SET due_time = now() + make_interval(secs => $1)
@@ -40,13 +55,13 @@ impl Collector {
              RETURNING tenant_id, workspace_id",
             CLAIM.as_secs_f64(),
         );
-        let claimed = claim.fetch_optional(self.0.db.without_tenant()).await?;
+        let claimed = claim.fetch_optional(self.service.db.without_tenant()).await?;
         Ok(claimed.map(|row| Workspace { tenant: TenantId(row.tenant_id), id: row.workspace_id }))
     }
 
     /// The operator may have set an expiry, or shortened it, since a workspace was last visited.
     async fn queue_the_idle(&self) -> Result<()> {
-        let Some(expiry) = self.0.settings.idle_expiry else { return Ok(()) };
+        let Some(expiry) = self.service.settings.idle_expiry else { return Ok(()) };
         sqlx::query!(
             "UPDATE sandbox_snapshot.schedule SET due_time = now()
              WHERE (tenant_id, workspace_id) IN (
@@ -54,7 +69,7 @@ impl Collector {
                  WHERE use_time <= now() - make_interval(secs => $1) LIMIT 100 FOR UPDATE SKIP LOCKED)",
             expiry.as_secs_f64(),
         )
-        .execute(self.0.db.without_tenant())
+        .execute(self.service.db.without_tenant())
         .await?;
         Ok(())
     }

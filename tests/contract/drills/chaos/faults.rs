@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_tests::*;
+use custody_tests::{postgres::*, *};
 use futures::future::try_join_all;
 use rand::{
     RngExt,
@@ -25,10 +25,13 @@ enum Kind {
     Stall(Process),
     /// The store's replies are held back and then lost, so a service cannot know whether its commit happened.
     Cut(Process),
+    /// The open connections to a store never answer again.
+    Silence(Process),
+    Failover(Failover),
 }
 
 impl Fault {
-    /// In groups of one or two, which happen together. Each twelve have every kind.
+    /// In groups of one or two, which happen together. Each fifteen have every kind. A failover comes alone.
     pub fn draw(random: &mut StdRng, count: usize) -> Vec<Vec<Self>> {
         let (mut kinds, mut groups) = (Vec::new(), Vec::new());
         while kinds.len() < count {
@@ -37,6 +40,8 @@ impl Fault {
             all.extend([Process::Postgres, Process::Valkey].map(Kind::Kill));
             all.extend([Process::Postgres, *STORES[1..].choose(random).expect("stores")].map(Kind::Stall));
             all.extend([Process::Postgres, Process::Minio, *STORES.choose(random).expect("stores")].map(Kind::Cut));
+            all.push(Kind::Silence(*STORES[1..].choose(random).expect("stores")));
+            all.extend([Failover::Silent, Failover::Demoted].map(Kind::Failover));
             all.shuffle(random);
             kinds.extend(all);
         }
@@ -48,12 +53,17 @@ impl Fault {
             let longest = if random.random_bool(0.1) { 15_000 } else { 1500 };
             let fault =
                 |kind: &Kind| Self { kind: *kind, lasts: Duration::from_millis(random.random_range(100..longest)) };
-            groups.push(group.iter().map(fault).collect());
+            let faults = Vec::from_iter(group.iter().map(fault));
+            groups.extend(faults.chunk_by(|one, next| !one.is_failover() && !next.is_failover()).map(Vec::from));
         }
         groups
     }
 
-    async fn inflict(&self, rig: &Rig) -> Result<()> {
+    pub fn is_failover(&self) -> bool {
+        matches!(self.kind, Kind::Failover(_))
+    }
+
+    async fn inflict(&self, rig: &Rig) -> Result<Option<OtherPostgres>> {
         let link = |store| &rig.links[STORES.iter().position(|one| *one == store).expect("a store")];
         match self.kind {
             Kind::Kill(process) => rig.fleet.kill(process).await?,
@@ -63,20 +73,23 @@ impl Fault {
                 tokio::time::sleep(Duration::from_millis(300)).await;
                 link(store).set(LinkState::Cut);
             }
+            Kind::Silence(store) => link(store).silence(),
+            Kind::Failover(kind) => return rig.fleet.fail_over(link(Process::Postgres), kind).await,
         }
         tokio::time::sleep(self.lasts).await;
-        Ok(())
+        Ok(None)
     }
 }
 
-/// Returns once all is mended. A service that was not killed must still be running.
-pub async fn inflict(rig: &Rig, together: &[Fault]) -> Result<()> {
-    try_join_all(together.iter().map(|fault| fault.inflict(rig))).await?;
+/// Returns once all is mended. A service that was not killed must still be running. An old primary runs on as a
+/// standby until the result is dropped.
+pub async fn inflict(rig: &Rig, together: &[Fault]) -> Result<Vec<Option<OtherPostgres>>> {
+    let demoted = try_join_all(together.iter().map(|fault| fault.inflict(rig))).await?;
     rig.links.iter().for_each(|link| link.set(LinkState::Open));
     let killed =
         together.iter().filter_map(|fault| if let Kind::Kill(process) = fault.kind { Some(process) } else { None });
     rig.fleet.start_together(&Vec::from_iter(killed)).await?;
     let ended = replicas().into_iter().find(|replica| rig.fleet.pid(*replica).is_none());
     anyhow::ensure!(ended.is_none(), "{ended:?} ended by itself");
-    Ok(())
+    Ok(demoted)
 }

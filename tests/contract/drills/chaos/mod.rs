@@ -15,13 +15,13 @@ use self::{faults::Fault, history::History, promises::Promise, rig::Rig};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach_of_each() -> Result<()> {
-    let (seed, count) = (knob("CUSTODY_SEED", 1)?, knob("CUSTODY_FAULTS", 12)?);
+    let (seed, count) = (knob("CUSTODY_SEED", 1)?, knob("CUSTODY_FAULTS", 15)?);
     let (rig, history) = (Rig::start().await?, History::default());
     let faults = Fault::draw(&mut StdRng::seed_from_u64(seed), count as usize);
 
     let disturb = async {
+        history.shows_progress().await?;
         for (at, together) in faults.iter().enumerate() {
-            history.shows_progress().await?;
             if at == faults.len() / 2 {
                 let signed = async || {
                     Ok(rig.tenant.governance().get_checkpoint().await.ok().filter(|one| !one.checkpoint.is_empty()))
@@ -29,9 +29,9 @@ async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach
                 history.checkpoint.replace(eventually("there is a checkpoint", signed).await?.checkpoint);
             }
             println!("{together:?}");
-            faults::inflict(&rig, together).await?;
+            let _demoted = faults::inflict(&rig, together).await?;
+            history.shows_progress().await?;
         }
-        history.shows_progress().await?;
         history.end();
         anyhow::Ok(())
     };

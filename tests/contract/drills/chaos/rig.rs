@@ -1,8 +1,7 @@
 //! Two replicas of each service behind balancers, with a link to each store.
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
-use anyhow::Context;
 use custody_client::{Client, Config};
 use custody_tests::{desk::*, *};
 use futures::future::try_join_all;
@@ -30,29 +29,13 @@ pub fn replicas() -> Vec<Process> {
 impl Rig {
     pub async fn start() -> Result<Self> {
         let fleet = Fleet::with(|options| (options.s3, options.vault, options.model) = (true, true, true)).await?;
-        let port = |store| {
-            let status = fleet.status().into_iter().find(|status| status.process == store).context("no such store")?;
-            anyhow::Ok(url::Url::parse(&status.url)?.port().context("no port")?)
-        };
-        let links = try_join_all(STORES.map(async |store| Link::to(port(store)?).await)).await?;
         let balancers = try_join_all(Service::ALL.map(|_| Balancer::start())).await?;
         let urls: [_; 5] = std::array::from_fn(|index| balancers[index].url.clone());
 
-        for service in Service::ALL {
-            let mut settings = fs::read_to_string(fleet.settings_path(service, 0))?;
-            for (store, link) in STORES.into_iter().zip(&links) {
-                let moved = regex::Regex::new(&format!(r":{}\b", port(store)?))?;
-                settings = moved.replace_all(&settings, format!(":{}", link.port)).into_owned();
-            }
-            let mut settings: toml::Table = settings.parse()?;
-            let [journal, _, _, audit, _] = urls.clone();
-            // New connections keep coming, so both replicas get calls.
-            settings.extend(toml::toml! { max_connection_age = "2s"  peers = { journal = journal, audit = audit } });
-            settings.remove("listen");
-            fs::create_dir_all(fleet.dir().join("overrides"))?;
-            fs::write(fleet.dir().join(format!("overrides/{service}.toml")), settings.to_string())?;
-            fleet.stop(Process::Service(service, 0)).await?;
-        }
+        let [journal, _, _, audit, _] = urls.clone();
+        // New connections keep coming, so both replicas get calls.
+        let more = toml::toml! { max_connection_age = "2s"  peers = { journal = journal, audit = audit } };
+        let links = fleet.put_links_before(&STORES, more).await?;
         fleet.start_together(&replicas()).await?;
         for (service, balancer) in Service::ALL.into_iter().zip(&balancers) {
             balancer.keep(&[fleet.url(service, 0)?, fleet.url(service, 1)?]);

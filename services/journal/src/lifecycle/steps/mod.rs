@@ -16,7 +16,10 @@ use custody_runtime::{
     Result, Role,
     background::Job,
     ids::{self, TenantId},
-    store::{Tx, outbox::Queue},
+    store::{
+        Tx,
+        outbox::{Next, Queue},
+    },
 };
 use uuid::Uuid;
 
@@ -24,8 +27,9 @@ use super::{counts, hold, order::Order, parcel, receipt, retention, target::Targ
 use crate::{Journal, wake::Topic};
 
 pub const ORDERS: Queue<Queued> = Queue::new("orders");
-const LEASE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(500);
+/// How often an order looks whether its hold has been released, and whether its parcels are done.
+const WHILE_HELD: Duration = Duration::from_secs(10);
+const WHILE_SENT: Duration = Duration::from_millis(200);
 /// How many conversations or items one step takes.
 const AT_ONCE: i64 = 100;
 
@@ -82,37 +86,36 @@ impl Job for Driver {
     const NAME: &'static str = "orders";
 
     async fn round(&mut self) -> Result<()> {
-        let db = &self.0.db;
-        let Some(claimed) = ORDERS.claim(db, 1, LEASE).await?.pop() else {
-            tokio::time::sleep(POLL).await;
-            return Ok(());
-        };
-        match self.drive(claimed.tenant, ids::parse("order_id", &claimed.item.order_id)?).await? {
-            Some(pause) => ORDERS.renew(db, &[claimed.id], pause).await,
-            None => ORDERS.acknowledge(db, &[claimed.id]).await,
-        }
+        let Some(claimed) = ORDERS.next(&self.0.db).await? else { return Ok(()) };
+        let drive = async { self.drive(claimed.tenant, ids::parse("order_id", &claimed.item.order_id)?, None).await };
+        ORDERS.attempt(&self.0.db, &claimed, drive).await
     }
 }
 
 impl Driver {
-    /// Returns when to come back, unless the order is at rest.
-    async fn drive(&self, tenant: TenantId, id: Uuid) -> Result<Option<Duration>> {
+    /// `recorded` are the holds with which it has just written the order to the ledger.
+    async fn drive(&self, tenant: TenantId, id: Uuid, recorded: Option<Vec<Uuid>>) -> Result<Next> {
         let mut tx = self.0.db.begin(tenant).await?;
         let held = hold::held(&mut tx).await?;
         // One step at a time in a tenant, so that nothing passes to a member whom another order has just fenced.
         tx.take_turn(ids::hashed(&[b"orders", tenant.0.as_bytes()])).await?;
         let order = Order::lock(&mut tx, id).await?;
         if !matches!(order.state, OrderState::Planning | OrderState::Running) {
-            return Ok(None);
+            return Ok(Next::Done);
         }
         if order.is_stopped_by(&tx, &held) {
             order.pause(&mut tx).await?;
-            return tx.commit().await.map(|()| Some(LEASE));
+            return tx.commit().await.map(|()| Next::After(WHILE_HELD));
         }
         let Some(step) = steps(&order).get(order.step) else { return finish(tx, &order).await };
         let is_first = (order.step, order.last) == Default::default();
-        if is_first && order.kind == OrderKind::Erasure && !order.is_counting() && order.replayed_held.is_none() {
+        let destroys = order.kind == OrderKind::Erasure && !order.is_counting();
+        if is_first && destroys && order.replayed_held.is_none() && recorded.as_ref() != Some(&held) {
             self.0.ledger.record(tenant, &order, &held).await?;
+            // The mark needs a transaction of its own, and the pool may have only this connection.
+            drop(tx);
+            self.0.ledger.advance().await?;
+            return Box::pin(self.drive(tenant, id, Some(held))).await;
         }
         let (held, policy) = (order.replayed_held.clone().unwrap_or(held), retention::load(&mut tx).await?);
         let mut turn = Turn { tx, order, held, policy, woken: Vec::new() };
@@ -127,13 +130,13 @@ impl Driver {
             Step::Whole => turn.whole().await,
         }?;
         self.0.wake.announce(turn.save(last).await?);
-        Ok(Some(Duration::ZERO))
+        Ok(Next::After(Duration::ZERO))
     }
 }
 
-async fn finish(mut tx: Tx, order: &Order) -> Result<Option<Duration>> {
+async fn finish(mut tx: Tx, order: &Order) -> Result<Next> {
     if order.parcels.iter().any(|count| *count > 0) {
-        return Ok(Some(POLL / 2));
+        return Ok(Next::After(WHILE_SENT));
     }
     if order.is_counting() {
         let planned = OrderState::Planned as i32;
@@ -148,7 +151,7 @@ async fn finish(mut tx: Tx, order: &Order) -> Result<Option<Duration>> {
     } else {
         receipt::issue(&mut tx, order).await?;
     }
-    tx.commit().await.map(|()| None)
+    tx.commit().await.map(|()| Next::Done)
 }
 
 impl Turn {

@@ -1,0 +1,108 @@
+//! Work that goes on between requests, or beside them.
+
+mod pulse;
+mod setbacks;
+
+use std::time::Duration;
+
+use futures::{FutureExt, future::BoxFuture};
+pub(crate) use pulse::Jobs;
+pub use pulse::{FOR_EVER, Wait, apart, guarded, waiting};
+pub(crate) use setbacks::{LONGEST_PAUSE, TRIES};
+pub use setbacks::{Setbacks, sift};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::{Error, Result, holder::Holder};
+
+/// A job's pause after a round that failed. It doubles up to the second.
+const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
+
+/// One round of a job that never ends. A round that finds nothing to do rests before it returns.
+pub trait Job: Send + 'static {
+    const NAME: &'static str;
+
+    fn round(&mut self) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// `Job` as an object, so that the loop around it is compiled once.
+trait AnyJob: Send {
+    fn round(&mut self) -> BoxFuture<'_, Result<()>>;
+}
+
+impl<J: Job> AnyJob for J {
+    fn round(&mut self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(Job::round(self))
+    }
+}
+
+impl Jobs {
+    /// Runs rounds until shutdown, with a growing pause after each failure. A round may be dropped
+    /// at any await, as it would be by a crash.
+    pub fn spawn<J: Job>(&self, job: J, shutdown: CancellationToken) -> JoinHandle<Option<()>> {
+        self.spawn_any(J::NAME, Box::new(job), shutdown)
+    }
+
+    fn spawn_any(
+        &self,
+        name: &'static str,
+        mut job: Box<dyn AnyJob>,
+        shutdown: CancellationToken,
+    ) -> JoinHandle<Option<()>> {
+        let pulse = self.add(name);
+        let rounds = pulse.clone().scope(async move {
+            let mut pause = PAUSES[0];
+            loop {
+                let outcome = guarded(job.round()).await;
+                pulse.end_round(&outcome);
+                let Err(error) = outcome else {
+                    pause = PAUSES[0];
+                    continue;
+                };
+                tracing::warn!(
+                    job = name,
+                    reason = error.reason().wire_name(),
+                    "a round failed and will be tried again"
+                );
+                _ = rest(pause).await;
+                pause = PAUSES[1].min(pause * 2);
+            }
+        });
+        let jobs = self.clone();
+        tokio::spawn(shutdown.run_until_cancelled_owned(rounds).inspect(move |_| jobs.remove(name)))
+    }
+}
+
+/// A job's pause. It never fails, so that a round can end with it.
+pub async fn rest(length: Duration) -> Result<()> {
+    let _wait = waiting(length);
+    tokio::time::sleep(length).await;
+    Ok(())
+}
+
+/// As `tokio::spawn`, but the work takes from its starter's share of the replica.
+pub fn detach<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    // Boxed, so that tokio's task is compiled once for each type of result.
+    tokio::spawn(Holder::current().doing(work.boxed()))
+}
+
+/// Starts work now, beside its caller. It runs to its end even if the result is never awaited, so a
+/// caller who waits on a slow client leaves no transaction or request hanging.
+pub struct Task<T>(JoinHandle<Result<T>>);
+
+impl<T: Send + 'static> Task<T> {
+    pub fn start(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        Self(detach(work.in_current_span()))
+    }
+
+    pub async fn result(self) -> Result<T> {
+        self.0.await.map_err(|_| Error::internal("a task panicked"))?
+    }
+}
+
+/// Runs work that needs the processor for long, on a thread that serves no calls.
+pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let work: Box<dyn FnOnce() -> Result<T> + Send> = Box::new(work);
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::internal("a computation panicked"))?
+}

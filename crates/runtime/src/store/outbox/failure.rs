@@ -1,0 +1,179 @@
+//! What becomes of a row whose work fails.
+//!
+//! In an outage it is tried again within seconds, for as long as that lasts. Any other failure counts against the row,
+//! and doubles its pause. After `TRIES` of those it is failed: `doctor` and a metric show it. A queue that may give up
+//! then sets it aside, and tries it only once an hour or when an operator asks. Any other queue goes on trying each minute.
+
+use std::time::Duration;
+
+use prost::Message;
+use uuid::Uuid;
+
+use super::{Claimed, Queue, decode};
+use crate::{
+    Result,
+    background::{LONGEST_PAUSE, TRIES},
+    ids::TenantId,
+    store::{Db, Tx},
+};
+
+const LONGEST_PAUSE_IN_OUTAGE: Duration = Duration::from_secs(10);
+
+impl<M: Message + Default> Queue<M> {
+    /// For work that met an outage. The pause grows with the row's age.
+    pub async fn postpone(&self, db: &Db, ids: &[i64]) -> Result<()> {
+        sqlx::query!(
+            "UPDATE outbox SET available_at = now() + least(interval '250ms' + (now() - due_time) / 4, make_interval(secs => $3))
+             WHERE id = ANY ($2) AND (consumer = $1 AND available_at < 'infinity') IS TRUE",
+            self.consumer,
+            ids,
+            LONGEST_PAUSE_IN_OUTAGE.as_secs_f64(),
+        )
+        .persistent(false)
+        .execute(db.without_tenant())
+        .await?;
+        db.consumers.get(self.consumer).ring_after(Duration::from_secs(1));
+        Ok(())
+    }
+
+    /// Counts a failure against these rows of the transaction's tenant, and returns the items that it has given up.
+    pub async fn fail(&self, tx: &mut Tx, ids: &[i64]) -> Result<Vec<M>> {
+        let failed = sqlx::query_scalar!(
+            "UPDATE outbox SET failures = failures + 1, due_time = CASE WHEN $3 AND failures + 1 >= $4 THEN now() ELSE due_time END,
+                   available_at = CASE WHEN $3 AND failures + 1 >= $4 THEN 'infinity'
+                                       ELSE now() + make_interval(secs => least(2 ^ least(failures, $4), $5)) END
+               WHERE id = ANY ($2) AND (consumer = $1 AND tenant_id = current_tenant() AND available_at < 'infinity') IS TRUE
+               RETURNING CASE WHEN available_at = 'infinity' THEN item END",
+            self.consumer,
+            ids,
+            self.may_give_up,
+            TRIES,
+            LONGEST_PAUSE.as_secs_f64(),
+        );
+        let failed = failed.persistent(false).fetch_all(&mut **tx).await?;
+        let given_up = Vec::from_iter(failed.into_iter().flatten());
+        if given_up.is_empty() {
+            return Ok(Vec::new());
+        }
+        tracing::error!(consumer = self.consumer, tenant = %tx.tenant(), "work kept failing, and is given up");
+        // One row stands for all that name the same work.
+        sqlx::query!(
+            "DELETE FROM outbox o
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = ANY ($2) AND available_at = 'infinity'
+               AND EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = o.tenant_id AND item = o.item
+                                                AND available_at = 'infinity' AND id > o.id)",
+            self.consumer,
+            &given_up,
+        )
+        .persistent(false)
+        .execute(&mut **tx)
+        .await?;
+        Ok(readable(given_up))
+    }
+
+    /// As `fail`, in a transaction of its own.
+    pub async fn fail_alone(&self, db: &Db, tenant: TenantId, id: i64) -> Result<()> {
+        let mut tx = db.begin(tenant).await?;
+        self.fail(&mut tx, &[id]).await?;
+        tx.commit().await
+    }
+
+    /// Has `deliver` do the rows together, and acknowledges them. A row that makes it fail holds back no other.
+    pub async fn deliver<'a, F>(
+        &self,
+        db: &Db,
+        rows: &'a [Claimed<M>],
+        deliver: impl Fn(&'a [Claimed<M>]) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>>,
+    {
+        let ids = |rows: &[Claimed<M>]| Vec::from_iter(rows.iter().map(|row| row.id));
+        let sifted = crate::background::sift(rows, |group| {
+            let (delivered, ids) = (deliver(group), ids(group));
+            async move {
+                delivered.await?;
+                self.acknowledge(db, &ids).await
+            }
+        });
+        match sifted.await {
+            Ok(failed) => {
+                for row in failed {
+                    tracing::warn!(consumer = self.consumer, tenant = %row.tenant, row = row.id, "work failed");
+                    self.fail_alone(db, row.tenant, row.id).await?;
+                }
+                Ok(())
+            }
+            Err(outage) => self.release(db, &ids(rows)).await.and(Err(outage)),
+        }
+    }
+
+    /// The tenant's items that have been given up.
+    pub async fn given_up(&self, db: &Db, tenant: TenantId) -> Result<Vec<M>> {
+        let items = sqlx::query_scalar!(
+            "SELECT item FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND available_at = 'infinity'",
+            self.consumer,
+            tenant.0,
+        );
+        Ok(readable(items.fetch_all(db.without_tenant()).await?))
+    }
+
+    /// Whether work that names `subject` has been given up, and no other such work is waiting.
+    pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, subject: Uuid) -> Result<bool> {
+        let subject = subject.to_string();
+        let found = sqlx::query_scalar!(
+            r#"SELECT CASE WHEN EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
+                                          AND available_at = 'infinity' AND position($3::bytea IN item) > 0)
+                      THEN NOT EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
+                                         AND available_at < 'infinity' AND position($3::bytea IN item) > 0)
+                      ELSE false END AS "found!""#,
+            self.consumer,
+            tenant.0,
+            subject.as_bytes(),
+        );
+        Ok(found.fetch_one(db.without_tenant()).await?)
+    }
+
+    /// If this work has been given up, it gets one more try.
+    pub async fn try_once_more(&self, tx: &mut Tx, item: M) -> Result<()> {
+        let revived = sqlx::query!(
+            "UPDATE outbox SET available_at = now()
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = $2 AND available_at = 'infinity'",
+            self.consumer,
+            item.encode_to_vec(),
+        );
+        if revived.execute(&mut **tx).await?.rows_affected() > 0 {
+            tx.ring_on_commit(self.consumer);
+        }
+        Ok(())
+    }
+
+    /// Puts back all that has been given up for the transaction's tenant, and returns it.
+    pub async fn retry(&self, tx: &mut Tx) -> Result<Vec<M>> {
+        let items = sqlx::query_scalar!(
+            "UPDATE outbox SET failures = 0, due_time = now(), available_at = now()
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND available_at = 'infinity' RETURNING item",
+            self.consumer,
+        );
+        let items = items.fetch_all(&mut **tx).await?;
+        tx.ring_on_commit(self.consumer);
+        Ok(readable(items))
+    }
+}
+
+/// Gives each row that was given up an hour ago one more try, since its cause may have passed. It keeps its count of
+/// failures, so it shows as failed until it is done.
+pub(crate) async fn try_given_up_again(db: &Db) -> Result<()> {
+    sqlx::query!(
+        "UPDATE outbox SET available_at = now() WHERE id = ANY (ARRAY(
+             SELECT id FROM outbox WHERE available_at = 'infinity' AND due_time < now() - interval '1 hour'
+             LIMIT 100 FOR UPDATE SKIP LOCKED))"
+    )
+    .execute(db.without_tenant())
+    .await?;
+    Ok(())
+}
+
+fn readable<M: Message + Default>(items: Vec<Vec<u8>>) -> Vec<M> {
+    items.iter().filter_map(|item| decode(item).ok()).collect()
+}

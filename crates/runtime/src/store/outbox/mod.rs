@@ -1,0 +1,244 @@
+//! The outbox: work that commits with the change that caused it, and is delivered at least once.
+//!
+//! Rows are claimed and then deleted. A cursor over ids would skip a row that commits late. Tenants take turns,
+//! so one tenant's backlog holds up no other.
+//!
+//! The table is mostly empty, so its statistics say little of a backlog. Statements about known rows are therefore planned
+//! afresh, and `IS TRUE` keeps them from going through all of a consumer's rows by its index.
+
+mod consumers;
+mod failure;
+
+use std::{marker::PhantomData, time::Duration};
+
+use prost::Message;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+pub(super) use self::{consumers::Consumers, failure::try_given_up_again};
+use super::{Db, Tx};
+use crate::{
+    Error, Result,
+    background::{guarded, rest, waiting},
+    ids::TenantId,
+};
+
+/// Work that is done twice does no harm, so a lease is short and a crash costs little.
+pub const LEASE: Duration = Duration::from_secs(10);
+/// Well within the lease.
+pub const RENEWAL: Duration = Duration::from_secs(3);
+/// A replica hears at once of the rows that it writes. This is how soon it finds those whose lease or pause has ended.
+const POLL: Duration = Duration::from_secs(4);
+/// So that a large backlog is not run through at full speed in an outage.
+const AFTER_OUTAGE: Duration = Duration::from_millis(20);
+
+/// The rows for one consumer. `M` must hold only ids, enums and counts: the table is shared by
+/// all tenants.
+pub struct Queue<M> {
+    pub consumer: &'static str,
+    may_give_up: bool,
+    item: PhantomData<fn(M) -> M>,
+}
+
+pub struct Claimed<M> {
+    pub id: i64,
+    pub tenant: TenantId,
+    pub item: M,
+}
+
+/// What is left of a row's work.
+pub enum Next {
+    Done,
+    /// The row goes back in the queue, and comes up again after this long.
+    After(Duration),
+}
+
+fn decode<M: Message + Default>(item: &[u8]) -> Result<M> {
+    M::decode(item).map_err(|_| Error::internal("an outbox row is unreadable"))
+}
+
+impl<M: Message + Default> Queue<M> {
+    /// Its work is never given up.
+    pub const fn new(consumer: &'static str) -> Self {
+        Self { consumer, may_give_up: false, item: PhantomData }
+    }
+
+    /// For work on the index, which is set aside if it keeps failing. Rows with the same item must mean the same work.
+    pub const fn of_index(consumer: &'static str) -> Self {
+        Self { consumer, may_give_up: true, item: PhantomData }
+    }
+
+    pub async fn push(&self, tx: &mut Tx, items: impl IntoIterator<Item = M>) -> Result<()> {
+        self.push_after(tx, Duration::ZERO, items).await
+    }
+
+    /// Nobody gets the rows until `delay` has passed.
+    pub async fn push_after(&self, tx: &mut Tx, delay: Duration, items: impl IntoIterator<Item = M>) -> Result<()> {
+        let items: Vec<_> = items.into_iter().map(|item| item.encode_to_vec()).collect();
+        sqlx::query!(
+            "INSERT INTO outbox (consumer, item, due_time, available_at)
+             SELECT $1, item, due, due FROM unnest($2::bytea[]) AS item, (SELECT now() + make_interval(secs => $3)) AS t (due)",
+            self.consumer,
+            &items,
+            delay.as_secs_f64(),
+        )
+            .execute(&mut **tx)
+            .await?;
+        if delay.is_zero() {
+            tx.ring_on_commit(self.consumer);
+        }
+        Ok(())
+    }
+
+    /// Takes each tenant's oldest rows, in turn. Nobody else gets them until the lease is over.
+    pub async fn claim(&self, db: &Db, most: i64) -> Result<Vec<Claimed<M>>> {
+        self.claim_except(db, most, &[]).await
+    }
+
+    /// As `claim`, but passes over these tenants.
+    pub async fn claim_except(&self, db: &Db, most: i64, tenants: &[Uuid]) -> Result<Vec<Claimed<M>>> {
+        let consumer = db.consumers.get(self.consumer);
+        let last_served = *consumer.last_served();
+        let rows = sqlx::query!(
+            r#"SELECT id AS "id!", tenant_id AS "tenant_id!", item AS "item!" FROM claim_outbox($1, $2, $3, $4, $5)"#,
+            self.consumer,
+            most,
+            LEASE.as_secs_f64(),
+            last_served,
+            tenants,
+        )
+        .fetch_all(db.without_tenant())
+        .await?;
+        if rows.len() as i64 == most {
+            // There may be more, for another of this replica's workers.
+            consumer.bell.notify_one();
+        }
+        let mut claimed = Vec::new();
+        for row in rows {
+            let (id, tenant) = (row.id, TenantId(row.tenant_id));
+            *consumer.last_served() = tenant.0;
+            match decode(&row.item) {
+                Ok(item) => claimed.push(Claimed { id, tenant, item }),
+                Err(_) => self.fail_alone(db, tenant, id).await?,
+            }
+        }
+        Ok(claimed)
+    }
+
+    /// Returns when there may be rows to claim.
+    pub async fn wait(&self, db: &Db) {
+        let (_wait, consumer) = (waiting(POLL), db.consumers.get(self.consumer));
+        _ = tokio::time::timeout(POLL, consumer.bell.notified()).await;
+    }
+
+    /// Claims one row. If there is none, it waits a little before it says so.
+    pub async fn next(&self, db: &Db) -> Result<Option<Claimed<M>>> {
+        let claimed = self.claim(db, 1).await?.pop();
+        if claimed.is_none() {
+            self.wait(db).await;
+        }
+        Ok(claimed)
+    }
+
+    /// Does a row's work, keeps its lease meanwhile, and records how it went. The work's failure is the row's, and is
+    /// not returned, so the job goes straight on to the next.
+    pub async fn attempt(&self, db: &Db, row: &Claimed<M>, work: impl Future<Output = Result<Next>>) -> Result<()> {
+        let lease = keep_lease(db.clone(), self.consumer, row.id);
+        let outcome = guarded(work).await;
+        drop(lease);
+        let error = match outcome {
+            Ok(Next::Done) => return self.acknowledge(db, &[row.id]).await,
+            Ok(Next::After(pause)) => return self.put_back(db, &[row.id], pause).await,
+            Err(error) => error,
+        };
+        let (consumer, reason) = (self.consumer, error.reason().wire_name());
+        tracing::warn!(consumer, tenant = %row.tenant, row = row.id, reason, "work failed");
+        if !error.is_outage() {
+            return self.fail_alone(db, row.tenant, row.id).await;
+        }
+        self.postpone(db, &[row.id]).await?;
+        rest(AFTER_OUTAGE).await
+    }
+
+    /// It also removes earlier rows for the same work that had been given up.
+    pub async fn acknowledge(&self, db: &Db, ids: &[i64]) -> Result<()> {
+        sqlx::query!(
+            "WITH done AS (DELETE FROM outbox WHERE id = ANY ($2) AND (consumer = $1) IS TRUE RETURNING id, tenant_id, item)
+             DELETE FROM outbox WHERE $3 AND id = ANY (ARRAY(
+                 SELECT earlier.id FROM done, LATERAL (
+                     SELECT id FROM outbox WHERE consumer = $1 AND tenant_id = done.tenant_id AND item = done.item
+                                             AND available_at = 'infinity' AND id < done.id OFFSET 0) earlier))",
+            self.consumer,
+            ids,
+            self.may_give_up,
+        )
+        .persistent(false)
+        .execute(db.without_tenant())
+        .await?;
+        Ok(())
+    }
+
+    /// As `acknowledge`, with the rest of `tx`. It returns the item, unless another has acknowledged it.
+    pub async fn take(&self, tx: &mut Tx, id: i64) -> Result<Option<M>> {
+        let taken = sqlx::query_scalar!(
+            "DELETE FROM outbox WHERE id = $2 AND (consumer = $1) IS TRUE AND tenant_id = current_tenant() RETURNING item",
+            self.consumer,
+            id,
+        );
+        taken.fetch_optional(&mut **tx).await?.as_deref().map(decode).transpose()
+    }
+
+    /// For work that has made progress and has more to do. The rows go to the back of their tenants' queues.
+    pub async fn put_back(&self, db: &Db, ids: &[i64], pause: Duration) -> Result<()> {
+        set_available(db, self.consumer, ids, pause, true).await?;
+        if pause < POLL {
+            db.consumers.get(self.consumer).ring_after(pause);
+        }
+        Ok(())
+    }
+
+    /// Ends a lease early.
+    async fn release(&self, db: &Db, ids: &[i64]) -> Result<()> {
+        set_available(db, self.consumer, ids, Duration::ZERO, false).await
+    }
+
+    /// Starts the rows' lease afresh.
+    pub async fn renew(&self, db: &Db, ids: &[i64]) -> Result<()> {
+        set_available(db, self.consumer, ids, LEASE, false).await
+    }
+
+    /// A tenant's rows that are neither acknowledged nor given up, claimed or not.
+    pub async fn count(&self, db: &Db, tenant: TenantId) -> Result<i64> {
+        let count = sqlx::query_scalar!(
+            r#"SELECT count(*) AS "count!" FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND available_at < 'infinity'"#,
+            self.consumer,
+            tenant.0
+        );
+        Ok(count.fetch_one(db.without_tenant()).await?)
+    }
+}
+
+/// Renews the lease until the result is dropped. It has a task of its own, so a renewal does not count as progress.
+fn keep_lease(db: Db, consumer: &'static str, id: i64) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(RENEWAL).await;
+            _ = set_available(&db, consumer, &[id], LEASE, false).await;
+        }
+    }))
+}
+
+async fn set_available(db: &Db, consumer: &str, ids: &[i64], after: Duration, has_progressed: bool) -> Result<()> {
+    sqlx::query!(
+        "UPDATE outbox SET available_at = now() + make_interval(secs => $3), failures = CASE WHEN $4 THEN 0 ELSE failures END
+         WHERE id = ANY ($2) AND (consumer = $1 AND available_at < 'infinity') IS TRUE",
+        consumer,
+        ids,
+        after.as_secs_f64(),
+        has_progressed,
+    )
+    .persistent(false)
+    .execute(db.without_tenant())
+    .await?;
+    Ok(())
+}

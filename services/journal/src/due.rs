@@ -1,0 +1,71 @@
+//! The job for things that fall due at a time in their own row: tasks, and runs that expire.
+
+use std::time::Duration;
+
+use custody_runtime::{
+    Result,
+    background::{Job, Setbacks, rest},
+    ids::TenantId,
+    store::{Db, Tx},
+};
+use uuid::Uuid;
+
+/// One kind of thing that falls due.
+pub trait Due: Send + Sync + 'static {
+    const NAME: &'static str;
+    /// Between looks that find nothing.
+    const PAUSE: Duration;
+
+    /// The tenants of those that are due, apart from `paused`.
+    fn tenants(db: &Db, paused: &[Uuid]) -> impl Future<Output = Result<Vec<Uuid>>> + Send;
+
+    /// A batch of those that are due, apart from `paused` and those that are locked.
+    fn find(tx: &mut Tx, paused: &[Uuid]) -> impl Future<Output = Result<Vec<Uuid>>> + Send;
+
+    /// Serves those that are still due and that no other replica has locked.
+    fn serve(tx: &mut Tx, ids: &[Uuid]) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// Serves a batch of each tenant in turn. A thing that fails is paused, and holds up no other.
+pub struct Clock<D> {
+    db: Db,
+    setbacks: Setbacks,
+    _kind: D,
+}
+
+impl<D: Due> Clock<D> {
+    pub fn new(db: Db, kind: D) -> Self {
+        Self { db, setbacks: Setbacks::default(), _kind: kind }
+    }
+
+    /// Whether it found any.
+    async fn serve(&mut self, tenant: TenantId) -> Result<bool> {
+        let db = &self.db;
+        let mut tx = db.begin(tenant).await?;
+        let due = D::find(&mut tx, &self.setbacks.paused()).await?;
+        // A rollback would come later, and until then the rows would be skipped as locked.
+        tx.commit().await?;
+        let serve = |ids| async move {
+            let mut tx = db.begin(tenant).await?;
+            D::serve(&mut tx, ids).await?;
+            tx.commit().await
+        };
+        self.setbacks.attempt(&due, serve).await?;
+        Ok(!due.is_empty())
+    }
+}
+
+impl<D: Due> Job for Clock<D> {
+    const NAME: &'static str = D::NAME;
+
+    async fn round(&mut self) -> Result<()> {
+        custody_runtime::epoch::settled().await;
+        self.setbacks.forget_old();
+        let (mut has_found, mut outcome) = (false, Ok(()));
+        for tenant in D::tenants(&self.db, &self.setbacks.paused()).await? {
+            let served = self.serve(TenantId(tenant)).await;
+            outcome = outcome.and(served.map(|found| has_found |= found));
+        }
+        if has_found { Ok(()) } else { rest(D::PAUSE).await.and(outcome) }
+    }
+}

@@ -1,0 +1,61 @@
+//! Gets a batch of passages past a provider that refuses some of them.
+
+use custody_runtime::{background::waiting, deadline, ids::TenantId};
+use futures::FutureExt;
+use tokio::time::Instant;
+
+use super::{
+    Vector,
+    provider::{Failure, Fault, Provider, TRIAL},
+};
+use crate::{Retrieval, counters};
+
+/// A text that is refused at this length is not refused for its length.
+const SHORTEST_BYTES: usize = 64;
+
+/// A batch that is refused is halved. So is a single text, and one that is still refused when short gets a vector of
+/// zeros, which is like no query. It is still found by keyword.
+pub async fn embed_despite_refusals(
+    provider: &Provider,
+    retrieval: &Retrieval,
+    tenant: TenantId,
+    texts: &[String],
+) -> Result<Vec<Vector>, Fault> {
+    let ask = |texts: Vec<String>| async move {
+        let patience = retrieval.tuning.provider_timeout;
+        let _wait = waiting(patience);
+        deadline::until(Instant::now() + patience, provider.embed(retrieval, tenant, &texts).map(Ok)).await?
+    };
+    let (mut vectors, mut batches) = (Vec::new(), vec![texts.to_vec()]);
+    while let Some(mut batch) = batches.pop() {
+        let Failure { status, error } = match ask(batch.clone()).await {
+            Ok(embedded) => {
+                vectors.extend(embedded);
+                continue;
+            }
+            Err(failure) => failure,
+        };
+        let is_refused = matches!(status, 400 | 413 | 422);
+        let is_shortest = matches!(&batch[..], [text] if text.len() <= SHORTEST_BYTES);
+        let is_busy = matches!(status, 429 | 503);
+        // A trial tells a fault of the provider's from one of these texts. A wrong model's name is refused too, and must
+        // not cost every passage its vector.
+        let is_in_doubt = !is_refused || is_shortest || batch.len() == texts.len() && vectors.is_empty();
+        if is_busy || is_in_doubt && ask(vec![TRIAL.to_owned()]).await.is_err() {
+            return Err(Fault::OfProvider(error));
+        }
+        if !is_refused {
+            return Err(Fault::OfWork(error));
+        }
+        if is_shortest {
+            counters::SKIPPED_PASSAGES.add(1);
+            vectors.extend(Vector::new(vec![0.0; provider.settings.vector_size as usize]));
+        } else if let [text] = &mut batch[..] {
+            text.truncate(text.floor_char_boundary(text.len() / 2));
+            batches.push(batch);
+        } else {
+            batches.extend([batch.split_off(batch.len() / 2), batch]);
+        }
+    }
+    Ok(vectors)
+}
