@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 
 from google.protobuf.field_mask_pb2 import FieldMask
@@ -13,8 +14,11 @@ from custody.adapters._records import SEARCHABLE, address, to_item, to_memory, u
 from custody.retrieval.v1 import memories_pb2 as pb
 from custody.retrieval.v1.memories_pb2_grpc import MemoryServiceStub
 from custody.retrieval.v1.memory_pb2 import Memory, MemoryFilter, MemoryScope
+from custody.retrieval.v1.search_pb2 import WaitUntilSearchableRequest
+from custody.retrieval.v1.search_pb2_grpc import SearchServiceStub
 
 _MOST_HITS = 100
+_VECTOR_WAIT_SECONDS = 5
 
 
 class MemoryStore(BaseStore):
@@ -28,6 +32,8 @@ class MemoryStore(BaseStore):
     def __init__(self, caller: Caller, *, project_id: str | None = None) -> None:
         self._memories = MemoryServiceStub(caller)
         self._scope = MemoryScope(own=True) if project_id is None else MemoryScope(project_id=project_id)
+        self._index = SearchServiceStub(caller)
+        self._has_written = False
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Does them one by one, in order. Those before a failure stay done."""
@@ -59,6 +65,7 @@ class MemoryStore(BaseStore):
         memory = to_memory(put)
         if not (copies := self._copies(put.namespace, put.key)):
             self._create(put, memory)
+            self._has_written = True
             return True
         memory.id, memory.version = copies[-1].id, copies[-1].version
         mask = FieldMask(paths=["text", "metadata", "expire_time"])
@@ -68,6 +75,7 @@ class MemoryStore(BaseStore):
             if error.reason in ("VERSION_STALE", "MEMORY_NOT_FOUND"):
                 return False
             raise
+        self._has_written = True
         self._delete(copies[:-1])
         return True
 
@@ -80,9 +88,18 @@ class MemoryStore(BaseStore):
         # Nothing makes a name unique, so writers who both found none each save one. All agree on which stays.
         self._delete(self._copies(put.namespace, put.key)[:-1])
 
+    def _wait_for_vectors(self) -> None:
+        """So that a query finds by meaning what this store has just put. If they are late, it still finds it by keyword."""
+        if self._has_written:
+            self._has_written = False
+            with suppress(CustodyError):
+                request = WaitUntilSearchableRequest(memory_scope=self._scope)
+                self._index.WaitUntilSearchable(request, timeout=_VECTOR_WAIT_SECONDS)
+
     def _search(self, search: SearchOp) -> list[SearchItem]:
         metadata, end = under(search.namespace_prefix), search.offset + search.limit
         if search.query:
+            self._wait_for_vectors()
             request = pb.SearchMemoriesRequest(
                 scope=self._scope,
                 query=search.query,
