@@ -2,7 +2,7 @@
 
 use std::{fs, process::Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use custody_local_fleet::cache_dir;
 use tempfile::TempDir;
 use tokio::{
@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use crate::{
-    Fleet, eventually,
+    Fleet, Process, eventually,
     postgres::{as_postgres_user, postgres_folder},
 };
 
@@ -30,7 +30,7 @@ impl PgBouncer {
         let prefix = String::from_utf8(installed.stdout)?.trim_end().to_owned();
 
         let (folder, port) = (postgres_folder()?, TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port());
-        let upstream = url::Url::parse(&fleet.database_url("postgres"))?.port().context("no port")?;
+        let upstream = fleet.port(Process::Postgres)?;
         let (login, clients) = if by_certificate { ("cert", "verify-full") } else { ("scram-sha-256", "require") };
         // So few server connections, taken in turn, that a client seldom has the same one twice.
         let settings = format!(

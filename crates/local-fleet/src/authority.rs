@@ -166,12 +166,12 @@ fn sign(layout: &Layout, subject: &Subject, uris: &[&str], identity: &Identity) 
     identity.write(&key, &parameters.signed_by(&key, &Issuer::new(ca_parameters(), ca_key))?)
 }
 
-/// These and the key are all that signing needs. A change here would break existing fleets.
 /// OpenSSL, which PostgreSQL and Valkey use, takes many times longer over a handshake with rcgen's default curve.
 fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
+/// These and the key are all that signing needs. A change here would break existing fleets.
 fn ca_parameters() -> CertificateParams {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name = common_name("Custody local fleet CA");

@@ -63,14 +63,16 @@ impl Job for Gauges {
     const NAME: &'static str = "outbox gauges";
 
     async fn round(&mut self) -> Result<()> {
-        for Backlog { consumer, rows, failed, given_up, lag_seconds } in measure(&self.db, &self.consumers).await? {
+        let backlogs = measure(&self.db, &self.consumers).await?;
+        let has_given_up = backlogs.iter().any(|backlog| backlog.given_up > 0);
+        for Backlog { consumer, rows, failed, lag_seconds, .. } in backlogs {
             let label = [KeyValue::new("consumer", consumer)];
             self.rows.record(rows, &label);
             self.failed.record(failed, &label);
             self.lag.record(lag_seconds, &label);
-            if given_up > 0 {
-                super::outbox::try_given_up_again(&self.db).await?;
-            }
+        }
+        if has_given_up {
+            super::outbox::try_given_up_again(&self.db).await?;
         }
         rest(Duration::from_secs(10)).await
     }

@@ -7,11 +7,10 @@ use custody_proto::journal::v1::{
 };
 use custody_runtime::{
     Result,
-    background::{Job, compute, detach, guarded},
+    background::{Job, compute, guarded},
     ids::{self, TenantId},
-    store::outbox::RENEWAL,
+    store::outbox::keep_lease,
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Marks, Parsing, cut::Cut, write};
 use crate::Retrieval;
@@ -29,7 +28,13 @@ impl Job for Documents {
         let Some(claimed) = self.retrieval.journal.pull(request).await?.pop() else { return Ok(()) };
         let (tenant, work) = (TenantId::parse("tenant_id", &claimed.tenant_id)?, claimed.work.unwrap_or_default());
         let mut done = Done { ids: vec![claimed.id], documents: true, ..Default::default() };
-        let lease = self.keep_lease(claimed.id);
+        let (journal, id) = (self.retrieval.journal.clone(), claimed.id);
+        let lease = keep_lease(move || {
+            let journal = journal.clone();
+            async move {
+                journal.acknowledge(Done { continuing_ids: vec![id], documents: true, ..Default::default() }).await
+            }
+        });
         let outcome = guarded(self.index(tenant, work, &mut done)).await;
         drop(lease);
         self.retrieval.progress.notify_waiters();
@@ -75,16 +80,5 @@ impl Documents {
             crate::counters::FAILED_DOCUMENTS.add(1);
         }
         journal.report(tenant, scope, failure).await
-    }
-
-    /// Until the result is dropped. If a renewal fails, another replica may do the same work, which is harmless.
-    fn keep_lease(&self, id: i64) -> AbortOnDropHandle<()> {
-        let journal = self.retrieval.journal.clone();
-        AbortOnDropHandle::new(detach(async move {
-            loop {
-                tokio::time::sleep(RENEWAL).await;
-                _ = journal.acknowledge(Done { continuing_ids: vec![id], documents: true, ..Default::default() }).await;
-            }
-        }))
     }
 }

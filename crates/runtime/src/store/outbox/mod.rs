@@ -19,14 +19,14 @@ pub(super) use self::{consumers::Consumers, failure::try_given_up_again};
 use super::{Db, Tx};
 use crate::{
     Error, Result,
-    background::{guarded, rest, waiting},
+    background::{detach, guarded, rest, waiting},
     ids::TenantId,
 };
 
 /// Work that is done twice does no harm, so a lease is short and a crash costs little.
-pub const LEASE: Duration = Duration::from_secs(10);
+const LEASE: Duration = Duration::from_secs(10);
 /// Well within the lease.
-pub const RENEWAL: Duration = Duration::from_secs(3);
+const RENEWAL: Duration = Duration::from_secs(3);
 /// A replica hears at once of the rows that it writes. This is how soon it finds those whose lease or pause has ended.
 const POLL: Duration = Duration::from_secs(4);
 /// So that a large backlog is not run through at full speed in an outage.
@@ -143,7 +143,11 @@ impl<M: Message + Default> Queue<M> {
     /// Does a row's work, keeps its lease meanwhile, and records how it went. The work's failure is the row's, and is
     /// not returned, so the job goes straight on to the next.
     pub async fn attempt(&self, db: &Db, row: &Claimed<M>, work: impl Future<Output = Result<Next>>) -> Result<()> {
-        let lease = keep_lease(db.clone(), self.consumer, row.id);
+        let (renewer, consumer, id) = (db.clone(), self.consumer, row.id);
+        let lease = keep_lease(move || {
+            let db = renewer.clone();
+            async move { set_available(&db, consumer, &[id], LEASE, false).await }
+        });
         let outcome = guarded(work).await;
         drop(lease);
         let error = match outcome {
@@ -151,7 +155,7 @@ impl<M: Message + Default> Queue<M> {
             Ok(Next::After(pause)) => return self.put_back(db, &[row.id], pause).await,
             Err(error) => error,
         };
-        let (consumer, reason) = (self.consumer, error.reason().wire_name());
+        let reason = error.reason().wire_name();
         tracing::warn!(consumer, tenant = %row.tenant, row = row.id, reason, "work failed");
         if !error.is_outage() {
             return self.fail_alone(db, row.tenant, row.id).await;
@@ -218,12 +222,17 @@ impl<M: Message + Default> Queue<M> {
     }
 }
 
-/// Renews the lease until the result is dropped. It has a task of its own, so a renewal does not count as progress.
-fn keep_lease(db: Db, consumer: &'static str, id: i64) -> AbortOnDropHandle<()> {
-    AbortOnDropHandle::new(tokio::spawn(async move {
+/// Calls `renew` in time, until the result is dropped. It has a task of its own, so a renewal does not count as progress.
+/// If one fails, another replica may do the same work, which is harmless.
+pub fn keep_lease<F>(renew: impl Fn() -> F + Send + 'static) -> AbortOnDropHandle<()>
+where
+    F: Future<Output = Result<()>> + Send,
+{
+    AbortOnDropHandle::new(detach(async move {
         loop {
             tokio::time::sleep(RENEWAL).await;
-            _ = set_available(&db, consumer, &[id], LEASE, false).await;
+            let renewal = renew();
+            _ = renewal.await;
         }
     }))
 }
