@@ -148,8 +148,11 @@ async fn no_object_goes_during_a_backup_and_a_damaged_backup_changes_nothing() -
         tenant.governance().approve_order(&planned.id).await?;
         eventually("both stores have been refused", async || {
             let said = |process| {
-                fs::read_to_string(fleet.log_path(process))
-                    .is_ok_and(|log| log.contains(r#""reason":"STORE_UNAVAILABLE""#) && log.contains("a parcel failed"))
+                fs::read_to_string(fleet.log_path(process)).is_ok_and(|log| {
+                    log.lines().any(|line| {
+                        line.contains("a parcel failed") && line.contains(r#""reason":"STORE_UNAVAILABLE""#)
+                    })
+                })
             };
             Ok((said(JOURNAL) && said(SNAPSHOTS)).then_some(()))
         })

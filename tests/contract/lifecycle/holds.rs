@@ -23,6 +23,7 @@ async fn a_hold_keeps_what_is_deleted_or_expired_until_its_release() -> Result<(
     tenant.retain(|policy| policy.maximum = SECOND).await?;
     let erasure = tenant.plan(subject("owner")).await?;
     assert_eq!(tenant.governance().approve_order(&erasure.id).await.reason(), Reason::OnHold);
+    // So that everything is older than a window of one second.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let order = tenant.clean_up().await?;
 

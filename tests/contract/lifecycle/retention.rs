@@ -50,6 +50,7 @@ async fn with_no_window_nothing_expires_and_each_window_takes_only_its_own() -> 
     let Sandbox { tenant, owner, .. } = &everything::fill(fleet).await?;
     owner.delete_conversation(&owner.chat(&["gone"]).await?).await?;
     owner.export_own_data().remove(0).1.try_collect::<Vec<_>>().await?;
+    // So that everything is older than a window of one second.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     type Window = fn(&mut RetentionPolicy);
     let windows: [(Window, &[&str]); 13] = [
