@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 skip=()
 if [ "${1:-}" = --quick ]; then
     # The drills, and the tests that go through every RPC, limit, setting or release.
-    for slow in drills:: library::model:: reference::settings:: runtime::{bounds,fixed_limits,limits,malformed,released,walk}::; do
+    for slow in drills:: {library,lifecycle}::model:: reference::settings:: runtime::{bounds,fixed_limits,limits,malformed,released,walk}::; do
         skip+=(--skip "$slow")
     done
     shift

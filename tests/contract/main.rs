@@ -106,7 +106,11 @@ mod lifecycle {
     mod erasure;
     mod export;
     mod holds;
+    mod model;
+    mod origins;
+    mod others;
     mod retention;
+    mod two_people;
 }
 
 mod memory {
@@ -129,6 +133,7 @@ mod retrieval {
 }
 
 mod runs {
+    mod audience;
     mod claims;
     mod profiles;
     mod tasks;
@@ -150,6 +155,7 @@ mod runtime {
     mod metrics;
     mod notes;
     mod released;
+    mod repeats;
     mod scene;
     mod schema;
     pub mod settings;

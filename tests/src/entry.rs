@@ -29,7 +29,11 @@ pub fn result(id: &str, output: &str) -> Entry {
 }
 
 pub fn summary(text: &str, first_sequence: i64, last_sequence: i64) -> Entry {
-    of(Content::Summary(pb::Summary { text: text.into(), first_sequence, last_sequence }))
+    summary_at(text, first_sequence, last_sequence, 0)
+}
+
+pub fn summary_at(text: &str, first_sequence: i64, last_sequence: i64, read_head: i64) -> Entry {
+    of(Content::Summary(pb::Summary { text: text.into(), first_sequence, last_sequence, read_head }))
 }
 
 pub fn retraction(sequence: i64) -> Entry {

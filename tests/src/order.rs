@@ -4,8 +4,12 @@ use anyhow::{Result, ensure};
 use custody_client::Governance;
 use futures::TryStreamExt;
 
+use crate::{
+    Fleet, Member, Tenant, eventually,
+    pb::{self, StoreCount},
+};
+
 pub use crate::pb::{Fate, Order, OrderKind, OrderState, RetentionPolicy, target::Target};
-use crate::{Fleet, Tenant, eventually, pb::StoreCount};
 
 pub const SECOND: Option<custody_proto::Duration> = Some(custody_proto::Duration { seconds: 1, nanos: 0 });
 
@@ -21,6 +25,20 @@ pub fn conversation(id: &str) -> Target {
     Target::ConversationId(id.into())
 }
 
+pub fn entries(chat: &str, sequences: &[i64]) -> Target {
+    Target::Entries(pb::ChosenEntries {
+        conversation_id: chat.into(),
+        sequences: sequences.into(),
+        entry_ids: Vec::new(),
+    })
+}
+
+/// All five parts of the member's export, as one text.
+pub async fn export(member: &Member) -> Result<String> {
+    let parts = member.export_own_data().into_iter().map(|(_, pieces)| pieces.map_ok(|piece| piece.data).try_concat());
+    Ok(String::from_utf8_lossy(&futures::future::try_join_all(parts).await?.concat()).into_owned())
+}
+
 pub fn count(counts: &[StoreCount], store: &str, fate: Fate) -> i64 {
     counts.iter().filter(|one| one.store == store && one.fate() == fate).map(|one| one.count).sum()
 }
@@ -29,6 +47,19 @@ impl Tenant {
     /// The operator's.
     pub fn governance(&self) -> Governance {
         self.operator.governance(&self.name).expect("a tenant's name")
+    }
+
+    /// The member `second`, whom the operator appoints.
+    pub async fn second_administrator(&self) -> Result<Governance> {
+        self.operator.appoint_administrator(&self.name, "second").await?;
+        Ok(self.member("second").governance())
+    }
+
+    /// Has the operator allow the current redaction policy to be tried on stored text, or applied too.
+    pub async fn allow_scan(&self, apply: bool) -> Result<()> {
+        let scan = pb::PatternScan { revision: self.admin().get_redaction_policy().await?.revision, apply };
+        let asked = self.admin().governance().plan_change(pb::change::Change::PatternScan(scan), "").await?;
+        Ok(self.governance().approve_order(&asked.id).await.map(drop)?)
     }
 
     /// Once it is no longer being counted or carried out.
@@ -76,6 +107,19 @@ impl Fleet {
             keys.extend(listed.map_ok(|object| object.location.to_string()).try_collect::<Vec<_>>().await?);
         }
         Ok(keys)
+    }
+
+    /// The columns and index expressions that can hold somebody's words, and that the planner has samples of.
+    pub async fn sampled_words(&self) -> Result<Vec<String>> {
+        self.select(
+"SELECT attrelid::regclass || '.' || attname
+             FROM pg_statistic JOIN pg_attribute ON (attrelid, attnum) = (starelid, staattnum) JOIN pg_class c ON c.oid = attrelid
+             WHERE pg_get_userbyid(relowner) LIKE 'custody%'
+               AND (relkind = 'i' AND relname !~ '^erasure_rules' OR col_description(attrelid, attnum) = 'content'
+                    OR col_description(attrelid, attnum) IN ('personal', 'projection')
+                       AND format_type(atttypid, NULL) ~ 'text|bytea|json|vec')",
+)
+.await
     }
 
     /// Sorted: the tables with a row of the tenant's that has this text in it.

@@ -29,7 +29,7 @@ pub fn resource(kind: Kind, id: &str) -> pb::Resource {
 
 pub fn allow(kind: Kind, id: &str, effects: &[Effect]) -> Allowance {
     let effects = effects.iter().map(|effect| *effect as i32).collect();
-    Allowance { resource: Some(resource(kind, id)), effects, credential_id: String::new() }
+    Allowance { resource: Some(resource(kind, id)), effects, ..Default::default() }
 }
 
 pub fn using(kind: Kind, id: &str, effect: Effect) -> pb::Use {

@@ -17,7 +17,7 @@ pub struct Grant {
     /// the id come any of read, write, revision=N, digest=HEX and credential=ID. With no effect, it may be read or
     /// invoked. `workspace` alone is the chat's, to read and write. `library` has no id: it lets the worker search your
     /// documents, and with `library,read,write` also make artifacts. `memories:PROJECT_ID` is a project's memories, and
-    /// `memories` your own.
+    /// `memories` your own. A worker reads only what everyone in its chat may read too, unless `disclose` follows the id.
     #[arg(long, value_name = "KIND:ID[,..]", value_parser = allowance)]
     allow: Vec<pb::Allowance>,
     /// From a run's creation to its deadline [default: 1h]
@@ -52,7 +52,7 @@ impl Grant {
 
 fn to_read_and_write(kind: ResourceKind, id: &str) -> pb::Allowance {
     let resource = Some(pb::Resource { kind: kind.into(), id: id.to_owned(), ..Default::default() });
-    pb::Allowance { resource, effects: vec![Effect::Read.into(), Effect::Write.into()], credential_id: String::new() }
+    pb::Allowance { resource, effects: vec![Effect::Read.into(), Effect::Write.into()], ..Default::default() }
 }
 
 pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
@@ -74,10 +74,12 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
             Some(("revision", number)) => resource.revision = number.parse().map_err(|_| "a revision is a number")?,
             Some(("digest", text)) => resource.digest = digest(text)?.into(),
             Some(("credential", id)) => allowance.credential_id = id.to_owned(),
+            None if part == "disclose" => allowance.disclose = true,
             _ => {
                 let effect = words::values().find(|known: &Effect| known.word() == part);
                 allowance.push_effects(
-                    effect.ok_or("after the id come read, write, invoke, revision=, digest= or credential=")?,
+                    effect
+                        .ok_or("after the id come read, write, invoke, disclose, revision=, digest= or credential=")?,
                 );
             }
         }
@@ -110,7 +112,7 @@ pub fn resource_text(resource: &pb::Resource) -> String {
 fn allowance_text(allowance: &pb::Allowance) -> String {
     let credential = (!allowance.credential_id.is_empty()).then(|| format!("credential={}", allowance.credential_id));
     let parts = allowance.resource.iter().map(resource_text).chain(allowance.effects().map(Effect::word));
-    Vec::from_iter(parts.chain(credential)).join(",")
+    Vec::from_iter(parts.chain(credential).chain(allowance.disclose.then(|| "disclose".to_owned()))).join(",")
 }
 
 /// Null if the grant was left out.

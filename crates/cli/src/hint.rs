@@ -47,7 +47,9 @@ pub fn hint(error: &custody_client::Error) -> Option<&'static str> {
             Some("`custody chat list --json` shows which, and `custody project unpoint` ends it")
         }
         Some(ErrorReason::UsageViewerRequired) => Some("`custody member allow-usage MEMBER` gives it"),
-        Some(ErrorReason::SecondAdministratorRequired) => Some("name another with --as, or give --operator"),
+        Some(ErrorReason::SecondAdministratorRequired) => {
+            Some("--as names another administrator, and --operator the operator")
+        }
         Some(ErrorReason::OnHold | ErrorReason::HoldNotFound) => Some("`custody hold list` shows the holds"),
         Some(ErrorReason::AdministratorRequired) => Some("name an administrator with --as"),
         Some(ErrorReason::PeerUnavailable | ErrorReason::StoreUnavailable) => Some(NO_ANSWER),

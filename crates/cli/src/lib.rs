@@ -175,6 +175,8 @@ enum Command {
     Retention(lifecycle::retention::Command),
     /// Place and release legal holds, as an administrator
     Hold(lifecycle::hold::Command),
+    /// Review and approve what takes two people
+    Order(lifecycle::order::Command),
     /// Destroy a member's, a chat's or a document's data in all five services, with a receipt
     Erasure(lifecycle::erasure::Command),
     /// Take a copy of all that the fleet holds about you
@@ -257,6 +259,7 @@ pub fn main() -> ExitCode {
         Command::Binding(command) => block_on(command.run(&target, output)),
         Command::Audit(command) => block_on(command.run(&target, output)),
         Command::Retention(command) => block_on(command.run(&target, output)),
+        Command::Order(command) => block_on(command.run(&target, output)),
         Command::Hold(command) => block_on(command.run(&target, output)),
         Command::Erasure(command) => block_on(command.run(&target, output)),
         Command::Export(command) => block_on(command.run(&target, output)),

@@ -9,6 +9,7 @@ use custody_client::{
 use serde_json::{Value, json};
 
 use crate::{
+    lifecycle::Who,
     output::{self, Output},
     target::Target,
 };
@@ -27,21 +28,48 @@ pub enum Command {
     Reinstate { member: String },
     /// Make a member an administrator
     Promote { member: String },
+    /// Make a member an administrator in their own right, as the operator. They can then be the second person for the others
+    Appoint { member: String },
     /// Take the administrator's role from a member
     Demote { member: String },
     /// Let an administrator see usage
     AllowUsage { member: String },
     /// Take that role from them
     DisallowUsage { member: String },
+    /// Pass a suspended or leaving member's rooms, projects and items to someone who can already read them
+    PassOn {
+        member: String,
+        /// The new owner
+        #[arg(long, value_name = "MEMBER")]
+        to: String,
+        /// Only these [default: all that the new owner can read]
+        #[arg(value_name = "ID")]
+        ids: Vec<String>,
+        #[command(flatten)]
+        who: Who,
+    },
 }
 
 impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let caller = target.member()?;
         let of = |subject| UpdateMemberRequest { subject, ..Default::default() };
         let request = match self {
-            Self::List => return output.list(COLUMNS, caller.list_members(), record).await,
-            Self::Name { name } => return output.table(COLUMNS, &[record(&caller.set_display_name(&name).await?)]),
+            Self::List => return output.list(COLUMNS, target.member()?.list_members(), record).await,
+            Self::Name { name } => {
+                return output.table(COLUMNS, &[record(&target.member()?.set_display_name(&name).await?)]);
+            }
+            Self::Appoint { member } => {
+                let appointed = target.operator()?.appoint_administrator(&target.tenant(), &member).await?;
+                return output.table(COLUMNS, &[record(&appointed)]);
+            }
+            Self::PassOn { member, to, ids, who } => {
+                let passed = who.governance(target)?.pass_ownership(&member, &to, &ids).await?;
+                let text = format!(
+                    "Passed on {}.",
+                    output::counted(passed.len(), "room, project or item", "rooms, projects and items")
+                );
+                return output.result(&json!({ "passed": passed }), &text);
+            }
             Self::Suspend { member } => UpdateMemberRequest { suspended: Some(true), ..of(member) },
             Self::Reinstate { member } => UpdateMemberRequest { suspended: Some(false), ..of(member) },
             Self::Promote { member } => UpdateMemberRequest { administrator: Some(true), ..of(member) },
@@ -49,6 +77,7 @@ impl Command {
             Self::AllowUsage { member } => UpdateMemberRequest { usage_viewer: Some(true), ..of(member) },
             Self::DisallowUsage { member } => UpdateMemberRequest { usage_viewer: Some(false), ..of(member) },
         };
+        let caller = target.member()?;
         let is_new = caller
             .get_member(&request.subject)
             .await

@@ -5,8 +5,8 @@ use std::time::Duration;
 use custody_proto::{
     audit::v1::{self as audit, trail_service_client::TrailServiceClient},
     journal::v1::{
-        self as pb, OrderState, order_service_client::OrderServiceClient,
-        retention_service_client::RetentionServiceClient, target::Target,
+        self as pb, OrderState, change::Change, member_service_client::MemberServiceClient,
+        order_service_client::OrderServiceClient, retention_service_client::RetentionServiceClient, target::Target,
     },
 };
 
@@ -52,6 +52,11 @@ impl Governance {
         OrderServiceClient::with_interceptor(self.client.journal.clone(), self.caller.clone())
     }
 
+    /// The journal's generated `MemberService`.
+    pub fn members(&self) -> MemberServiceClient<MemberChannel> {
+        MemberServiceClient::with_interceptor(self.client.journal.clone(), self.caller.clone())
+    }
+
     /// Audit's generated `TrailService`.
     pub fn trail(&self) -> TrailServiceClient<MemberChannel> {
         TrailServiceClient::with_interceptor(self.client.audit.clone(), self.caller.clone())
@@ -80,7 +85,7 @@ impl Governance {
             .unwrap_or_default())
     }
 
-    /// What was deleted or erased under it is then removed.
+    /// For an operator. What was deleted or erased under it is then removed.
     pub async fn release_hold(&self, id: &str) -> Result<()> {
         let request = pb::ReleaseHoldRequest { request_id: request_id(), hold_id: id.to_owned() };
         call!(self.retention().release_hold(request)).await.map(drop)
@@ -114,6 +119,36 @@ impl Governance {
         Ok(call!(self.orders().order_export(request)).await?.order.unwrap_or_default())
     }
 
+    /// Asks for a change that takes effect when a second person approves the order.
+    pub async fn plan_change(&self, change: Change, reference: &str) -> Result<pb::Order> {
+        let change = Some(pb::Change { change: Some(change) });
+        let request = pb::PlanChangeRequest { request_id: request_id(), change, reference: reference.to_owned() };
+        Ok(call!(self.orders().plan_change(request)).await?.order.unwrap_or_default())
+    }
+
+    /// What an order asks for, if `plan_change` made it.
+    pub async fn get_change(&self, order_id: &str) -> Result<Option<Change>> {
+        let found = call!(self.orders().get_order(pb::GetOrderRequest { order_id: order_id.to_owned() })).await?;
+        Ok(found.change.and_then(|asked| asked.change))
+    }
+
+    /// Passes these rooms, projects and items from one subject to another or, with none named, all that the second can read.
+    /// Returns those that passed.
+    pub async fn pass_ownership(&self, from: &str, to: &str, ids: &[String]) -> Result<Vec<String>> {
+        let mut passed = Vec::new();
+        loop {
+            let (from_subject, to_subject) = (from.to_owned(), to.to_owned());
+            let request =
+                pb::PassOwnershipRequest { request_id: request_id(), from_subject, to_subject, ids: ids.to_vec() };
+            let more = call!(self.members().pass_ownership(request)).await?.passed_ids;
+            let is_last = more.is_empty() || !ids.is_empty();
+            passed.extend(more);
+            if is_last {
+                return Ok(passed);
+            }
+        }
+    }
+
     /// Starts a planned order, which cannot be undone.
     pub async fn approve_order(&self, id: &str) -> Result<pb::Order> {
         let request = pb::ApproveOrderRequest { request_id: request_id(), order_id: id.to_owned() };
@@ -141,11 +176,15 @@ impl Governance {
         list!(self.orders().list_orders(pb::ListOrdersRequest { kind: kind.into(), ..Default::default() }).orders)
     }
 
-    /// Waits, with no deadline, until the order is planned, complete, cancelled, or paused by a hold.
+    /// Waits, with no deadline, until the order is planned, complete, cancelled, or paused by a hold. An export waits for its
+    /// member, so it is returned at once.
     pub async fn wait_for_order(&self, id: &str) -> Result<pb::Order> {
         loop {
             let order = self.get_order(id).await?;
-            if order.paused || !matches!(order.state(), OrderState::Planning | OrderState::Running) {
+            if order.paused
+                || order.kind() == pb::OrderKind::Export
+                || !matches!(order.state(), OrderState::Planning | OrderState::Running)
+            {
                 return Ok(order);
             }
             tokio::time::sleep(Duration::from_millis(250)).await;

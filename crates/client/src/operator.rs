@@ -1,7 +1,10 @@
 //! The calls of whoever runs the installation.
 
 use custody_proto::{
-    journal::v1::{CreateTenantRequest, ListTenantsRequest, Tenant, tenant_service_client::TenantServiceClient},
+    journal::v1::{
+        AppointAdministratorRequest, CreateTenantRequest, ListTenantsRequest, Member, Tenant,
+        tenant_service_client::TenantServiceClient,
+    },
     retrieval::v1::{
         EmbeddingProvider, GetIndexStatusRequest, GetIndexStatusResponse, RebuildIndexRequest, RebuildIndexResponse,
         SetEmbeddingProviderRequest, index_service_client::IndexServiceClient,
@@ -39,6 +42,16 @@ impl Operator {
             administrator_subject: administrator.to_owned(),
         };
         Ok(call!(self.tenants().create_tenant(request)).await?.tenant.unwrap_or_default())
+    }
+
+    /// Makes a member an administrator in their own right, who can be the second person for the others.
+    pub async fn appoint_administrator(&self, tenant: &str, subject: &str) -> Result<Member> {
+        let request = AppointAdministratorRequest {
+            request_id: request_id(),
+            tenant: tenant.to_owned(),
+            subject: subject.to_owned(),
+        };
+        Ok(call!(self.tenants().appoint_administrator(request)).await?.member.unwrap_or_default())
     }
 
     /// The tenants that the operator may act for, by name.

@@ -14,9 +14,19 @@ impl Member {
         SharingServiceClient::new(self.on(&self.client.journal))
     }
 
-    /// Lets a member, a project or the whole tenant read every version.
+    /// Lets a member, a project or the whole tenant read the current version and later ones.
     pub async fn share_item(&self, id: &str, who: Who) -> Result<pb::Share> {
+        self.share(id, who, false).await
+    }
+
+    /// As `share_item`, and the earlier versions too.
+    pub async fn share_item_with_earlier_versions(&self, id: &str, who: Who) -> Result<pb::Share> {
+        self.share(id, who, true).await
+    }
+
+    async fn share(&self, id: &str, who: Who, with_earlier_versions: bool) -> Result<pb::Share> {
         let request = pb::ShareItemRequest {
+            with_earlier_versions,
             request_id: request_id(),
             item_id: id.to_owned(),
             grantee: Some(pb::Grantee { who: Some(who) }),

@@ -89,7 +89,7 @@ impl LocalFleet {
         launch::start(&layout, &mut record, &wanted, Schemas::Migrate).await?;
         if !record.tenant_created {
             let config = |name| service::config(&record, Identity::named(&layout, name));
-            tenant::create(&config(OPERATOR), &config(GATEWAY)).await?;
+            tenant::create(&config(OPERATOR)).await?;
             record.tenant_created = true;
             record.save(&layout)?;
         }

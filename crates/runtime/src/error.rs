@@ -55,8 +55,8 @@ impl Error {
     }
 
     pub fn room_outside_project() -> Self {
-        let remedy =
-            "the answer would reach someone who is not in the project; add them to it, or use another conversation";
+        let remedy = "the answer would reach someone who is not in the project, or whose memories these are not; add \
+                      them to the project, or use another conversation";
         Self::new(Reason::RoomOutsideProject, remedy)
     }
 
@@ -181,6 +181,9 @@ pub(crate) fn code(reason: Reason) -> Code {
         | OnHold
         | RoomOutsideProject
         | IndexFailed
+        | NotPassable
+        | SourceWithdrawn
+        | RoomLacksAccess
         | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
         | VersionStale

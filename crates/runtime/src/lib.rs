@@ -21,6 +21,7 @@ pub mod limits;
 pub mod load;
 pub mod metrics;
 pub mod names;
+pub mod origins;
 pub mod paging;
 pub mod peer;
 pub mod redaction;

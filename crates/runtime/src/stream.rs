@@ -72,6 +72,10 @@ impl Patience {
         Response::new(spawn(slot, |sender| work(Outgoing { patience, confirm, confirmed: Instant::now(), sender })))
     }
 
+    async fn room<'a, T>(&self, sender: &'a mpsc::Sender<T>) -> Result<mpsc::Permit<'a, T>> {
+        self.wait(sender.reserve()).await?.map_err(|_| Error::new(Reason::StreamStalled, "the caller has gone"))
+    }
+
     async fn wait<T>(&self, caller: impl Future<Output = T>) -> Result<T> {
         let waited = self.shutdown.run_until_cancelled(tokio::time::timeout(self.stall, caller)).await;
         waited.ok_or_else(Error::shutting_down)?.map_err(|_| {
@@ -90,9 +94,13 @@ pub struct Outgoing<T> {
 }
 
 impl<T> Outgoing<T> {
+    /// Returns once the connection has taken all that was sent.
+    pub async fn drain(&self) -> Result<()> {
+        self.patience.room(&self.sender).await.map(drop)
+    }
+
     pub async fn send(&mut self, response: T) -> Result<()> {
-        let room = self.patience.wait(self.sender.reserve()).await?;
-        let room = room.map_err(|_| Error::new(Reason::StreamStalled, "the caller has gone"))?;
+        let room = self.patience.room(&self.sender).await?;
         // After the wait, so that a reader who pauses gains nothing by it.
         if self.confirmed.elapsed() > RECHECK {
             (self.confirm)().await?;

@@ -106,14 +106,15 @@ pub async fn find(tx: &mut Tx, scope: Scope, name: &str) -> Result<Option<pb::Ag
     Ok(load(tx, &[scope.key(tx).1], Some(name)).await?.pop().map(Into::into))
 }
 
-async fn remove(tx: &mut Tx, scope: Scope, name: &str) -> Result<bool> {
+/// Returns the rule's text and its author.
+async fn remove(tx: &mut Tx, scope: Scope, name: &str) -> Result<Option<(String, Option<Uuid>)>> {
     let removed = sqlx::query!(
-        "DELETE FROM journal.agent_rules WHERE tenant_id = $1 AND scope_id = $2 AND name = $3",
+        "DELETE FROM journal.agent_rules WHERE tenant_id = $1 AND scope_id = $2 AND name = $3 RETURNING text, author_id",
         tx.tenant().0,
         scope.key(tx).1,
         name,
     );
-    Ok(removed.execute(&mut **tx).await?.rows_affected() > 0)
+    Ok(removed.fetch_optional(&mut **tx).await?.map(|row| (row.text, row.author_id)))
 }
 
 pub async fn resolve(reader: &mut Reader) -> Result<pb::ResolveAgentRulesResponse> {
@@ -168,13 +169,15 @@ impl AgentRuleService for Journal {
         let attempt = Attempt::new("DeleteAgentRule", &request.request_id, &request)?;
         let RulePermit { mut tx, member, .. } =
             log::rule(self, &caller, (scope, &name), false, Action::AgentRuleDelete).await?;
-        let mut deleted = attempt.earlier(&mut tx, member.0).await?.is_some();
-        if !deleted && remove(&mut tx, scope, &name).await? {
-            scope.event(&tx, member, Action::AgentRuleDelete).record(&mut tx).await?;
-            attempt.record(&mut tx, member.0, Made::default()).await?;
-            tx.commit().await?;
-            deleted = true;
+        if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
+            return Ok(Response::new(pb::DeleteAgentRuleResponse { deleted: made.number != Made::NOTHING.number }));
         }
+        let deleted = remove(&mut tx, scope, &name).await?.is_some();
+        if deleted {
+            scope.event(&tx, member, Action::AgentRuleDelete).record(&mut tx).await?;
+        }
+        attempt.record(&mut tx, member.0, if deleted { Made::default() } else { Made::NOTHING }).await?;
+        tx.commit().await?;
         Ok(Response::new(pb::DeleteAgentRuleResponse { deleted }))
     }
 
@@ -190,7 +193,9 @@ impl AgentRuleService for Journal {
 }
 
 async fn insert(tx: &mut Tx, scope: Scope, author: MemberId, rule: &pb::AgentRule, rules_version: i32) -> Result<()> {
-    remove(tx, scope, &rule.name).await?;
+    // A rule's author is whoever wrote its text, so a new priority does not change that.
+    let same_words = remove(tx, scope, &rule.name).await?.filter(|(text, _)| *text == rule.text);
+    let author = same_words.and_then(|(_, author)| author).unwrap_or(author.0);
     let (level, scope_id) = scope.key(tx);
     let made = sqlx::query!(
         "INSERT INTO journal.agent_rules (level, scope_id, name, text, priority, fixed, author_id, rules_version)
@@ -203,7 +208,7 @@ async fn insert(tx: &mut Tx, scope: Scope, author: MemberId, rule: &pb::AgentRul
         rule.text,
         rule.priority,
         rule.fixed,
-        (level > 1).then_some(author.0),
+        (level > 1).then_some(author),
         rules_version,
         MOST_IN_A_SCOPE,
     );

@@ -2,11 +2,12 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use ResourceKind::{Artifact, Conversation, Document, Workspace};
 use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
     ids::{self, MemberId},
-    limits::{Limits, within},
+    limits::{Limits, require, within},
     store::{Tx, column},
 };
 use uuid::Uuid;
@@ -20,6 +21,7 @@ const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub struct Grant {
     pub uses: Vec<Use>,
+    disclosed: HashSet<(ResourceKind, Uuid)>,
     lifetime: Duration,
     correlation: Option<Uuid>,
 }
@@ -28,7 +30,7 @@ impl Grant {
     pub fn parse(limits: &Limits, field: &str, grant: &pb::Grant) -> Result<Self> {
         let pb::Grant { id: _, allowances, lifetime, correlation_id } = grant;
         within(format!("{field}.allowances"), allowances.len(), "grant_resources", limits.grant_resources)?;
-        let (mut uses, mut named) = (Vec::new(), HashSet::new());
+        let (mut uses, mut named, mut disclosed) = (Vec::new(), HashSet::new(), HashSet::new());
         for (index, allowance) in allowances.iter().enumerate() {
             let field = format!("{field}.allowances[{index}]");
             let target = Target::parse(&format!("{field}.resource"), allowance.resource.as_ref())?;
@@ -38,10 +40,20 @@ impl Grant {
                     "names a resource again; give it one allowance, with all its effects",
                 ));
             }
+            if allowance.disclose {
+                let fits = matches!(target.kind, Conversation | Workspace | Document | Artifact);
+                require(
+                    fits,
+                    format_args!("{field}.disclose"),
+                    "is only for a conversation, a workspace, a document or an artifact",
+                )?;
+                disclosed.insert((target.kind, target.id));
+            }
             uses.extend(parse_effects(&field, &target, allowance)?);
         }
         Ok(Self {
             uses,
+            disclosed,
             lifetime: span::limited(
                 &format!("{field}.lifetime"),
                 *lifetime,
@@ -57,9 +69,9 @@ impl Grant {
         let id = sqlx::query_scalar!(
             "WITH made AS (INSERT INTO journal.run_grants (member_id, correlation_id, lifetime_seconds)
                            VALUES ($1, $2, $3) RETURNING id),
-                  allowed AS (INSERT INTO journal.allowances (grant_id, kind, resource_id, effect, revision, digest, credential_id)
+                  allowed AS (INSERT INTO journal.allowances (grant_id, kind, resource_id, effect, revision, digest, credential_id, disclosed)
                               SELECT * FROM made,
-                                   unnest($4::integer[], $5::uuid[], $6::integer[], $7::bigint[], $8::bytea[], $9::uuid[]))
+                                   unnest($4::integer[], $5::uuid[], $6::integer[], $7::bigint[], $8::bytea[], $9::uuid[], $10::boolean[]))
              SELECT id FROM made",
             member.0,
             self.correlation,
@@ -70,6 +82,7 @@ impl Grant {
             &column(&self.uses, |one| one.target.revision) as _,
             &column(&self.uses, |one| one.target.digest.clone()) as _,
             &column(&self.uses, |one| one.credential) as _,
+&Vec::from_iter(self.uses.iter().map(|one| self.disclosed.contains(&(one.target.kind, one.target.id)))),
         );
         Ok(id.fetch_one(&mut **tx).await?)
     }
@@ -106,8 +119,8 @@ pub async fn load(tx: &mut Tx, id: Uuid) -> Result<pb::Grant> {
     );
     let grant = grant.fetch_one(&mut **tx).await?;
     let rows = sqlx::query!(
-        r#"SELECT kind, resource_id, revision, digest, credential_id, array_agg(effect ORDER BY effect) AS "effects!"
-           FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $2 GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2"#,
+        r#"SELECT kind, resource_id, revision, digest, credential_id, disclosed, array_agg(effect ORDER BY effect) AS "effects!"
+           FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $2 GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 2"#,
         tenant,
         id,
     );
@@ -115,7 +128,12 @@ pub async fn load(tx: &mut Tx, id: Uuid) -> Result<pb::Grant> {
         let kind = row.kind.try_into().unwrap_or_default();
         let target = Target { kind, id: row.resource_id, revision: row.revision, digest: row.digest };
         let credential_id = row.credential_id.map(|id| id.urn().to_string()).unwrap_or_default();
-        pb::Allowance { resource: Some(target.into_proto()), effects: row.effects, credential_id }
+        pb::Allowance {
+            resource: Some(target.into_proto()),
+            effects: row.effects,
+            credential_id,
+            disclose: row.disclosed,
+        }
     });
     Ok(pb::Grant {
         id: id.to_string(),

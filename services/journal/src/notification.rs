@@ -11,8 +11,9 @@ use custody_runtime::{
     audit::Action,
     caller::Caller,
     ids,
+    origins::{Origin, Origins},
     paging::{Cursor, Pager},
-    store::Tx,
+    store::{Tx, column},
     text,
 };
 use tonic::{Request, Response};
@@ -20,7 +21,10 @@ use uuid::Uuid;
 
 use crate::{
     Journal,
-    access::{self, Act, MemberPermit, readable},
+    access::{
+        self, Act, MemberPermit, readable,
+        sources::{self, Drawn},
+    },
     run,
 };
 
@@ -28,7 +32,7 @@ struct Row {
     id: Uuid,
     task_id: Uuid,
     run_id: Uuid,
-    grant_id: Uuid,
+    dropped: bool,
     run_state: i32,
     error_class: i32,
     text: Vec<u8>,
@@ -36,6 +40,7 @@ struct Row {
     read_time: Option<DateTime<Utc>>,
 }
 
+/// `run` still has the claim that wrote the text. If that is stale, the text is not stored.
 pub async fn add(
     tx: &mut Tx,
     run: &run::Row,
@@ -43,21 +48,29 @@ pub async fn add(
     class: ErrorClass,
     text: Option<&Redacted>,
 ) -> Result<()> {
+    let given = text.filter(|text| !text.as_str().is_empty());
+    let origins = match given.and(run.claim_id) {
+        Some(claim) => sources::origins(tx, claim, Drawn::Everything).await?,
+        None => Some(Origins::from_iter([Origin::writer(run.member_id)])),
+    };
+    let (text, id) = (given.filter(|_| origins.is_some()), Uuid::new_v4());
     sqlx::query!(
-        "INSERT INTO journal.notifications (member_id, task_id, run_id, grant_id, run_state, error_class, text, rules_version)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-        run.member_id,
-        run.task_id,
-        run.id,
-        run.grant_id,
-        state as i32,
-        class as i32,
-        text.map_or("", Redacted::as_str).as_bytes(),
-        text.map_or(0, Redacted::rules_version),
-    )
-    .execute(&mut **tx)
-    .await?;
-    Ok(())
+"INSERT INTO journal.notifications (id, member_id, task_id, run_id, grant_id, run_state, error_class, text, rules_version, dropped)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+id,
+run.member_id,
+run.task_id,
+run.id,
+run.grant_id,
+state as i32,
+class as i32,
+text.map_or("", Redacted::as_str).as_bytes(),
+text.map_or(0, Redacted::rules_version),
+origins.is_none(),
+)
+.execute(&mut **tx)
+.await?;
+    origins.unwrap_or_default().record(tx, id).await
 }
 
 #[tonic::async_trait]
@@ -91,7 +104,7 @@ async fn list(
 ) -> Result<Vec<(Cursor, pb::Notification)>> {
     let rows = sqlx::query_as!(
         Row,
-        "SELECT id, task_id, run_id, grant_id, run_state, error_class, text, create_time, read_time
+        "SELECT id, task_id, run_id, dropped, run_state, error_class, text, create_time, read_time
          FROM journal.notifications
          WHERE tenant_id = $1 AND member_id = $2 AND (read_time IS NULL OR NOT $3) AND (create_time, id) < ($4, $5)
          ORDER BY create_time DESC, id DESC LIMIT $6",
@@ -111,7 +124,7 @@ async fn mark_read(mut permit: MemberPermit<Act>, id: Uuid) -> Result<pb::Notifi
         Row,
         "UPDATE journal.notifications SET read_time = coalesce(read_time, clock_timestamp())
          WHERE tenant_id = $1 AND member_id = $2 AND id = $3
-         RETURNING id, task_id, run_id, grant_id, run_state, error_class, text, create_time, read_time",
+         RETURNING id, task_id, run_id, dropped, run_state, error_class, text, create_time, read_time",
         permit.tx.tenant().0,
         permit.member.0,
         id,
@@ -124,10 +137,9 @@ async fn mark_read(mut permit: MemberPermit<Act>, id: Uuid) -> Result<pb::Notifi
 }
 
 async fn describe(permit: &mut MemberPermit<Act>, rows: Vec<Row>) -> Result<Vec<(Cursor, pb::Notification)>> {
-    let (runs, grants): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.run_id, row.grant_id)).unzip();
-    let lost = readable::runs_with_lost_sources(permit, &runs, &grants).await?;
+    let lost = readable::withheld(permit, &column(&rows, |row| row.id)).await?;
     let describe = |row: Row| {
-        let withheld = lost.contains(&row.run_id) && !row.text.is_empty();
+        let withheld = row.dropped || lost.contains(&row.id) && !row.text.is_empty();
         let notification = pb::Notification {
             id: row.id.to_string(),
             task_id: row.task_id.to_string(),

@@ -2,12 +2,14 @@
 
 use custody_proto::journal::v1::{
     self as pb, access_service_client::AccessServiceClient, index_feed_service_client::IndexFeedServiceClient,
+    parcel_service_client::ParcelServiceClient,
 };
 use custody_runtime::{
     Error, Result,
     caller::Principal,
     ids::{self, ConversationId, MemberId, TenantId},
     names::TenantName,
+    origins::Origins,
     peer::{self, Peer, answer, relayed},
 };
 use tonic::Streaming;
@@ -63,10 +65,39 @@ impl Journal {
         }
     }
 
-    /// For a permission that takes no resource.
-    pub async fn check(&self, caller: &Principal, permission: pb::Permission) -> Result<(TenantId, MemberId)> {
+    /// With the revision of the policy that the administrator may try on stored text, or apply.
+    pub async fn may_scan(&self, caller: &Principal, apply: bool) -> Result<(TenantId, MemberId, i32)> {
+        let permission = if apply { pb::Permission::ApplyRedaction } else { pb::Permission::ManageRedaction };
         let allowed = peer::check_access(&self.peer, caller, permission, None).await?;
-        Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?))
+        let (tenant, member) =
+            (TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?);
+        Ok((tenant, member, allowed.redaction_revision))
+    }
+
+    /// Where these came from, and whether all the events are still there.
+    pub async fn origins(
+        &self,
+        tenant: TenantId,
+        project: Uuid,
+        event_sequences: Vec<i64>,
+        entries: Vec<pb::EntryReference>,
+    ) -> Result<(Origins, bool)> {
+        let (tenant_id, project_id) = (tenant.to_string(), project.to_string());
+        let request = pb::ReadOriginsRequest { tenant_id, project_id, event_sequences, entries };
+        let read = answer(NAME, self.feed.clone().read_origins(request).await)?;
+        Ok((Origins::parse(&read.origins)?, !read.incomplete))
+    }
+
+    pub async fn readable_sources(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {
+        let request = pb::ListReadableSourcesRequest { tenant_id: tenant.to_string(), member_id: member.to_string() };
+        ids::parse_all("source_ids", &answer(NAME, self.feed.clone().list_readable_sources(request).await)?.source_ids)
+    }
+
+    /// Before these are erased or withdrawn.
+    pub async fn follow_memories(&self, tenant: TenantId, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
+        let (tenant_id, order_id, memory_ids) = (tenant.to_string(), ids::text_or_empty(order), ids::texts(memories));
+        let request = pb::FollowMemoriesRequest { tenant_id, order_id, memory_ids };
+        answer(NAME, ParcelServiceClient::new(self.peer.clone()).follow_memories(request).await).map(drop)
     }
 
     pub async fn tenant(&self, name: &TenantName) -> Result<TenantId> {
@@ -130,21 +161,16 @@ impl Journal {
         }
     }
 
+    /// `asked` lacks only the principal and the room.
     pub async fn filter(
         &self,
         caller: &Principal,
         room_id: &str,
-        entries: Vec<pb::EntryReference>,
-        version_ids: Vec<String>,
+        asked: pb::FilterReadableRequest,
     ) -> Result<pb::FilterReadableResponse> {
-        let (principal, room_id) = (Some(caller.forward()), room_id.to_owned());
-        answer(
-            NAME,
-            self.access
-                .clone()
-                .filter_readable(pb::FilterReadableRequest { principal, room_id, entries, version_ids })
-                .await,
-        )
+        let request =
+            pb::FilterReadableRequest { principal: Some(caller.forward()), room_id: room_id.to_owned(), ..asked };
+        answer(NAME, self.access.clone().filter_readable(request).await)
     }
 
     pub async fn record_hits(&self, claim: &Principal, version_ids: Vec<String>) -> Result<()> {

@@ -7,8 +7,10 @@ mod diagnose;
 mod embedding;
 mod index;
 mod journal;
+mod kept;
 mod lifecycle;
 mod memory;
+mod recovery;
 mod rescan;
 mod search;
 mod terms;
@@ -82,7 +84,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             role: Role::Retrieval,
             migrations,
             counters: counters::ALL,
-            consumers: &[index::BEHIND.consumer, memory::REBUILDS.consumer],
+            consumers: &[index::BEHIND.consumer, memory::REBUILDS.consumer, recovery::SCOPES.consumer],
             wire,
         },
         arguments,
@@ -118,6 +120,7 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
     }
     context.spawn(memory::Rebuilder(retrieval.clone()));
     context.spawn(retrieval.recalls.clone());
+    context.spawn(recovery::Recovery(retrieval.clone()));
     let diagnose = Box::new(diagnose::Examiner { retrieval: retrieval.clone() });
     let routes = custody_runtime::routes!(
         retrieval,

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use Subject::*;
 use custody_runtime::{
     Result,
+    ids::{MemberId, TenantId},
     lifecycle::{Steward, Subject, Work},
+    origins,
 };
 use uuid::Uuid;
 
 use crate::{
     Retrieval,
     index::{Marks, passages::Changes, write},
-    memory::{self, remove},
+    memory::{self, labels, remove},
 };
 
 const MEMORIES_AT_ONCE: u32 = 1000;
@@ -24,25 +27,65 @@ impl Steward for Retrieval {
             memory::queue_rebuild(&mut tx).await?;
             tx.commit().await?;
         }
-        if let Some(conversation) = work.conversation {
+        if let (Subject::Passed, Some(owner)) = (work.subject, work.member) {
+            let mut tx = work.begin().await?;
+            origins::reassign(&mut tx, &work.ids, owner).await?;
+            tx.commit().await?;
+        }
+        // The indexer sees to a retraction, in the order of the entries.
+        if let (Subject::Entries, Some(conversation)) = (work.subject, work.conversation) {
             unindex(work, conversation).await?;
         }
-        let mut scopes = BTreeMap::<Uuid, Vec<Uuid>>::new();
-        for (scope, id) in work.own::<(Uuid, Uuid)>("memories", "scope_id, id", MEMORIES_AT_ONCE).await? {
-            scopes.entry(scope).or_default().push(id);
-        }
+        Ok(self.remove_memories(work).await? || remove_labels(work).await?)
+    }
+
+    async fn readable(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {
+        self.journal.readable_sources(tenant, member).await
+    }
+}
+
+impl Retrieval {
+    async fn remove_memories(&self, work: &Work) -> Result<bool> {
+        let scopes = by_scope(work, "memories").await?;
         for (scope, ids) in &scopes {
+            if matches!(work.subject, Member | Conversations | Entries | Items | Derived | Retracted) {
+                self.journal.follow_memories(work.tenant, work.order, ids).await?;
+            }
             let mut tx = work.begin().await?;
             Marks::lock_memories(&mut tx, *scope).await?;
             let count = match work.subject {
-                Subject::Memories | Subject::Released => remove::unless_held(&mut tx, *scope, ids, &work.held).await?,
-                _ => remove::erase(&mut tx, *scope, ids.clone(), &work.held).await?,
+                Memories | Released => remove::unless_held(&mut tx, *scope, ids, &work.held).await?,
+                _ => remove::take_back(&mut tx, *scope, ids, &work.held).await?,
             };
+            if work.order.is_none() {
+                remove::note_withdrawal(&mut tx, *scope, count).await?;
+            }
             work.tally(&mut tx, "memories", count).await?;
             tx.commit().await?;
         }
         Ok(!scopes.is_empty())
     }
+}
+
+async fn remove_labels(work: &Work) -> Result<bool> {
+    let scopes = by_scope(work, "memory_labels").await?;
+    for (scope, ids) in &scopes {
+        let mut tx = work.begin().await?;
+        Marks::lock_memories(&mut tx, *scope).await?;
+        let count = labels::remove(&mut tx, *scope, ids, &work.held).await?;
+        work.tally(&mut tx, "memory_labels", count).await?;
+        tx.commit().await?;
+    }
+    Ok(!scopes.is_empty())
+}
+
+/// The next rows to remove.
+async fn by_scope(work: &Work, relation: &str) -> Result<BTreeMap<Uuid, Vec<Uuid>>> {
+    let mut scopes = BTreeMap::<Uuid, Vec<Uuid>>::new();
+    for (scope, id) in work.own::<(Uuid, Uuid)>(relation, "scope_id, id", MEMORIES_AT_ONCE).await? {
+        scopes.entry(scope).or_default().push(id);
+    }
+    Ok(scopes)
 }
 
 /// An indexer that read the entries before they were erased finds the count of erasures changed, and reads again.

@@ -2,12 +2,9 @@
 //!
 //! Memories come first, and then the index. A token's `path` is a memory's id, or a passage's part.
 
-use custody_proto::{
-    journal::v1::Permission,
-    retrieval::v1::{self as pb, rescan_service_server::RescanService},
-};
+use custody_proto::retrieval::v1::{self as pb, rescan_service_server::RescanService};
 use custody_runtime::{
-    Reply,
+    Error, Reason, Reply,
     audit::{Action, Actor, Event, Resource},
     caller::Principal,
     paging::{Cursor, Pager},
@@ -23,9 +20,12 @@ impl RescanService for Retrieval {
         let (caller, request) = (Principal::member(&request)?, request.into_inner());
         let pager =
             Pager::new(&self.limits, &format!("rescan {}", request.apply), request.page_size, &request.page_token)?;
-        let (tenant, member) = self.journal.check(&caller, Permission::ManageRedaction).await?;
+        let (tenant, member, revision) = self.journal.may_scan(&caller, request.apply).await?;
         let (rules, mut response) = (self.rules.current(tenant).await?, pb::RescanResponse::default());
 
+        if rules.revision() != revision {
+            return Err(Error::new(Reason::VersionStale, "the redaction policy has just changed; call again").into());
+        }
         let (mut memories, mut scopes, mut room) = (Vec::new(), index::rescan::Flagged::new(), pager.size());
         let mut after = (pager.after_id(), pager.after_number().unwrap_or_default(), 0);
         match pager.after_path().map_or(Ok(Uuid::nil()), Uuid::from_slice) {

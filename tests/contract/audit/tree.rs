@@ -125,7 +125,7 @@ async fn the_live_trail_fails_once_its_table_is_edited() -> Result<()> {
 async fn expiry_takes_a_prefix_and_the_tree_still_proves_inclusion_and_consistency() -> Result<()> {
     let trail = Trail::new().await?;
     let (old, governance) = (trail.grow().await?, trail.tenant.governance());
-    trail.tenant.retain(|policy| policy.audit = order::SECOND).await?;
+    trail.tenant.retain(|policy| (policy.audit, policy.audit_floor) = (order::SECOND, order::SECOND)).await?;
     let expiry = eventually("the events are a second old", async || {
         Ok(Some(trail.tenant.preview().await?)
             .filter(|preview| order::count(&preview.planned, "events", order::Fate::Removed) >= old.size as i64))

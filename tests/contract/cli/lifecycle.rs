@@ -11,7 +11,17 @@ async fn an_administrator_sets_retention_holds_a_chat_and_erases_a_member() -> R
     let id = |rows: Vec<Value>| rows[0]["id"].as_str().unwrap().to_owned();
     let (chat, old) = (tenant.member("leaver").chat(&["one", "two"]).await?, tenant.admin().chat(&[]).await?);
 
-    let policy = run("retention set Conversations=90D traces=12h --forbid-chat-deletion on").await?.remove(0);
+    let windows = "retention set Conversations=90D traces=12h --forbid-chat-deletion on";
+    assert!(run(windows).await.unwrap_err().to_string().contains("--propose"));
+    let asked = id(run(&format!("{windows} --propose")).await?);
+    assert_eq!(
+        run(&format!("order show {asked}")).await?[0]["change"]["retention_policy"]["seconds"]["traces"],
+        12 * 3600
+    );
+    run("member appoint second").await?;
+    assert!(run(&format!("order approve {asked}")).await.is_err());
+    run(&format!("order approve {asked} --operator")).await?;
+    let policy = run("retention show").await?.remove(0);
     assert_eq!([&policy["seconds"]["conversations"], &policy["seconds"]["traces"]], [90 * 86_400, 12 * 3600]);
     for (window, cause) in [("chats=1d", "the windows are"), ("runs=6M", "minutes or months"), ("runs", "NAME=TIME")] {
         assert!(run(&format!("retention set {window}")).await.unwrap_err().to_string().contains(cause), "{window}");
@@ -30,12 +40,14 @@ async fn an_administrator_sets_retention_holds_a_chat_and_erases_a_member() -> R
     assert!(
         run(&format!("erasure approve {entries} --operator")).await.unwrap_err().to_string().contains("legal hold")
     );
-    run(&format!("hold release {hold}")).await?;
+    let release = id(run(&format!("hold release {hold} --propose")).await?);
+    fleet.run(&["order", "approve", &release, "--tenant", &tenant.name, "--as", "second"]).await?;
+    assert_eq!(run("order list").await?[0]["kind"], "release");
+    tenant.member("leaver").share_conversation(&chat, "heir", Role::Viewer).await?;
 
     let erasure = id(run("erasure plan --member leaver --reference TICKET-7").await?);
-    assert!(
-        run(&format!("erasure approve {erasure}")).await.unwrap_err().to_string().contains("another administrator")
-    );
+    assert!(run(&format!("erasure approve {erasure}")).await.unwrap_err().to_string().contains("ask an operator"));
+    assert_eq!(run("member pass-on leaver --to heir").await?[0]["passed"][0], chat);
     run(&format!("erasure approve {erasure} --operator")).await?;
     assert_eq!(run(&format!("erasure wait {erasure}")).await?[0]["state"], "complete");
     assert_eq!(run(&format!("erasure receipt {erasure}")).await?[0]["reference"], "TICKET-7");

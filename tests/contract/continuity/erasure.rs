@@ -124,6 +124,7 @@ async fn newer_redaction_rules_reach_experiences_and_caches() -> Result<()> {
         work.cache(file(path, text)).await?;
     }
     crate::redaction::change(tenant, |policy| policy.patterns.push(crate::redaction::badge())).await?;
+    tenant.allow_scan(true).await?;
     let rescan = async |apply| tenant.admin().rescan(rpb::RescanRequest { apply, ..Default::default() }).await;
 
     assert_eq!(rescan(false).await?.finding_counts["badge"], 2);

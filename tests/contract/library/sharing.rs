@@ -273,3 +273,30 @@ async fn the_trail_has_each_change_to_an_item_and_never_says_who_was_given_it() 
     assert!(!format!("{events:?}").contains(&guest_id));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_share_gives_the_current_version_and_later_ones_unless_it_asks_for_the_earlier() -> Result<()> {
+    let tenant = &Fleet::shared().await?.new_tenant().await?;
+    let (owner, reader) = (tenant.admin(), tenant.member("reader"));
+    let project = owner.create_project("Launch").await?.id;
+    owner.add_project_member(&project, "reader").await?;
+    for who in [member("reader"), Who::ProjectId(project), Who::Corpus(true)] {
+        let document = owner.document("plan.txt", "one").await?;
+        owner.replace(&document, "two").await?;
+        let numbers = async || {
+            anyhow::Ok(Vec::from_iter(
+                work::all(reader.list_versions(&document.id)).await?.iter().map(|one| one.number),
+            ))
+        };
+
+        assert_eq!(owner.share_item(&document.id, who.clone()).await?.first_version, 2);
+        owner.replace(&document, "three").await?;
+        assert_eq!(owner.share_item(&document.id, who.clone()).await?.first_version, 2);
+
+        assert_eq!(numbers().await?, [3, 2]);
+        assert_eq!(reader.content(ItemSelector::version(&document.id, 1)).await.reason(), Reason::ItemNotFound);
+        owner.share_item_with_earlier_versions(&document.id, who).await?;
+        assert_eq!(numbers().await?, [3, 2, 1]);
+    }
+    Ok(())
+}

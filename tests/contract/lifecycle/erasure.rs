@@ -263,9 +263,8 @@ async fn an_erasure_needs_a_second_administrator_or_an_operator() -> Result<()> 
     assert_eq!(tenant.governance().approve_order(&dropped.id).await.reason(), Reason::OrderNotPlanned);
     assert_eq!(tenant.member("owner").read(&chat).await?.len(), 1);
 
-    let promotion =
-        pb::UpdateMemberRequest { subject: "second".into(), administrator: Some(true), ..Default::default() };
-    let approver = tenant.admin().update_member(promotion).await?.id;
+    let approver = tenant.operator.appoint_administrator(&tenant.name, "second").await?.id;
+    let order = plan(conversation(&chat)).await?;
     let receipt: Value = tenant.settled(&second.approve_order(&order.id).await?).await?.receipt.parse()?;
     assert_eq!([&receipt["reference"], &receipt["approver_id"]], ["TICKET-7", &approver]);
     assert_eq!(first.cancel_order(&order.id).await.reason(), Reason::OrderNotPlanned);

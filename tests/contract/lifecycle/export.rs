@@ -95,3 +95,59 @@ async fn no_service_gives_an_export_to_a_suspended_member_or_through_any_role_bu
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn an_order_is_complete_only_when_every_part_has_been_sent_and_lets_a_suspended_member_take_it() -> Result<()> {
+    let (fleet, folder) = (Fleet::shared().await?, tempfile::tempdir()?);
+    let tenant = &fleet.new_tenant().await?;
+    let (leaver, path) = (tenant.member("leaver"), folder.path().join("export.zip"));
+    leaver.artifact("Noise", tree::noise(1, 24 << 20)).await?;
+    let take =
+        async || fleet.run(&["export", path.to_str().unwrap(), "--tenant", &tenant.name, "--as", "leaver"]).await;
+    tenant.set_suspended("leaver", true).await?;
+    assert!(take().await.is_err());
+    let ordered = tenant.admin().governance().order_export("leaver", "").await?;
+
+    for (service, mut pieces) in leaver.export_own_data() {
+        while pieces.try_next().await?.is_some() && service != "journal" {}
+    }
+
+    let begun = tenant.governance().get_order(&ordered.id).await?;
+    assert_eq!(
+        (begun.state(), Vec::from_iter(begun.awaited().map(|role| role.name()))),
+        (OrderState::Running, vec!["journal".to_owned()])
+    );
+    tenant.governance().cancel_order(&ordered.id).await?;
+    assert!(take().await.is_err());
+    let ordered = tenant.admin().governance().order_export("leaver", "").await?;
+    take().await?;
+    assert_eq!(tenant.governance().get_order(&ordered.id).await?.state(), OrderState::Complete);
+    assert_eq!(leaver.get_self().await.reason(), Reason::MemberSuspended);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_export_has_nothing_that_only_a_hold_keeps() -> Result<()> {
+    let sandbox @ Sandbox { tenant, owner, chat, .. } = &Sandbox::new(Fleet::shared().await?).await?;
+    sandbox.write("notes", "the launch moved")?;
+    let (snapshot, project) = (sandbox.save().await?.snapshot.id, owner.create_project("Launch").await?.id);
+    let (memory, work) =
+        (owner.own_memories().save(memory::note("a quokka")).await?, owner.work_on(&project).in_conversation(chat));
+    work.log(vec![work::event(work::Kind::Goal, "a quokka")]).await?;
+    work.record(work::tried("deploy", true, "a quokka")).await?;
+    work.cache(work::file("a.rs", "a quokka")).await?;
+    owner.put_agent_rule(work::Scope::ProjectId(project.clone()), work::rule("pets", "a quokka")).await?;
+    let shown = async || {
+        export(owner).await.map(|exported| (exported.matches("a quokka").count(), exported.contains("\"file_count\"")))
+    };
+    assert_eq!(shown().await?, (5, true));
+    tenant.governance().place_hold(subject("owner"), "").await?;
+
+    owner.own_memories().delete(&memory.id).await?;
+    owner.delete_project(&project).await?;
+    owner.workspace(chat).delete(&snapshot).await?;
+    tenant.indexed().await?;
+
+    assert_eq!(shown().await?, (0, false));
+    Ok(())
+}

@@ -65,7 +65,7 @@ async fn with_no_window_nothing_expires_and_each_window_takes_only_its_own() -> 
         (|policy| policy.snapshots = SECOND, &["snapshots"]),
         (|policy| policy.deleted = SECOND, &["conversations"]),
         (|policy| policy.documents = SECOND, &["items"]),
-        (|policy| policy.audit = SECOND, &["events"]),
+        (|policy| (policy.audit, policy.audit_floor) = (SECOND, SECOND), &["events"]),
         // An open save has kept the row of its expired parent.
         (|policy| policy.conversations = SECOND, &["conversations", "snapshots"]),
     ];

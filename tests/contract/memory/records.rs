@@ -272,6 +272,7 @@ async fn newer_rules_are_previewed_on_memories_and_then_applied_in_batches() -> 
     let saved = memories.add(["launch EMP-420017", "launch clean"]).await?;
     owner.own_memories().save(Memory { tags: vec!["EMP-420017".into()], ..note("mine") }).await?;
     crate::redaction::change(&tenant, |policy| policy.patterns = vec![crate::redaction::badge()]).await?;
+    tenant.allow_scan(true).await?;
 
     let preview = tenant.admin().rescan(rpb::RescanRequest::default()).await?;
     assert_eq!((preview.memory_count, preview.passage_count, preview.finding_counts["badge"]), (2, 0, 2));

@@ -29,6 +29,7 @@ async fn the_preview_names_each_record_that_newer_rules_would_change_and_changes
     assert_eq!(admin.preview_journal_redaction().try_next().await?, None);
 
     change(&tenant, |policy| policy.patterns = vec![badge()]).await?;
+    tenant.allow_scan(false).await?;
     owner.say(&chat, TEXT).await?;
 
     let flagged = |kind: RecordKind, id: &str, number, entry_id: &str, count| pb::FlaggedRecord {
@@ -73,6 +74,7 @@ async fn a_page_of_the_preview_is_bounded_by_bytes_too() -> Result<()> {
         admin.append(&chat, [entry::call(id, &long)]).await?;
     }
     change(&tenant, |policy| policy.patterns = vec![badge()]).await?;
+    tenant.allow_scan(false).await?;
 
     let first = admin.redaction().preview_journal_redaction(pb::PreviewJournalRedactionRequest::default()).await?;
     assert_eq!(first.into_inner().records.len(), 2);
@@ -145,6 +147,9 @@ async fn an_administrator_sets_a_policy_and_previews_it_and_an_operator_tries_it
     );
     assert!(run("redaction set --remove-pattern old").await.unwrap_err().to_string().contains("no pattern named old"));
 
+    assert!(run("redaction preview").await.unwrap_err().to_string().contains("--propose"));
+    let asked = run("redaction preview --propose").await?.remove(0);
+    run(&format!("order approve {} --operator", asked["id"].as_str().unwrap())).await?;
     let lines = run("redaction preview").await?;
     assert_eq!(json!([lines[0]["record"], lines[0]["id"], lines[0]["number"]]), json!(["entry", chat, 1]));
     assert_eq!(lines[1]["retrieval"], json!({ "memories": 0, "passages": 1, "findings": { "badge": 1 } }));
@@ -178,11 +183,12 @@ async fn an_apply_reaches_a_memory_that_has_expired_and_keeps_paths_relative_to_
     tenant.indexed().await?;
     assert!(fleet.dump(&tenant.id).await?.holds("EMP-999999"));
 
-    for command in ["set --authored path --pattern badge=EMP-[0-9]+", "apply"] {
-        fleet
-            .run(&Vec::from_iter(["redaction", "--tenant", &tenant.name].into_iter().chain(command.split(' '))))
-            .await?;
-    }
+    let run = async |line: &str| {
+        fleet.run(&Vec::from_iter(["redaction", "--tenant", &tenant.name].into_iter().chain(line.split(' ')))).await
+    };
+    run("set --authored path --pattern badge=EMP-[0-9]+").await?;
+    tenant.allow_scan(true).await?;
+    run("apply").await?;
 
     tenant.indexed().await?;
     assert!(!fleet.dump(&tenant.id).await?.holds("EMP-999999"));

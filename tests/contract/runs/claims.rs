@@ -47,8 +47,13 @@ async fn a_grant_holds_a_resource_to_its_revision_digest_and_credential() -> Res
     };
     let first_entry = Some(pb::Resource { revision: 1, ..resource(Kind::Conversation, &notes) });
     let allowances = [
-        pb::Allowance { resource: at(3, 7), effects: vec![Write.into()], credential_id: credential_id.clone() },
-        pb::Allowance { resource: first_entry, effects: vec![Read.into()], credential_id: String::new() },
+        pb::Allowance {
+            resource: at(3, 7),
+            effects: vec![Write.into()],
+            credential_id: credential_id.clone(),
+            disclose: false,
+        },
+        pb::Allowance { resource: first_entry, effects: vec![Read.into()], ..Default::default() },
     ];
     let claim = room.turn(&allowances).await?;
     let worker = claim.member();

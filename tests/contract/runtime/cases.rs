@@ -131,6 +131,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
 
     vec![
         case("CreateTenant", OPERATOR, pb::CreateTenantRequest { request_id: request_id(), name: chat(), administrator_subject: "admin".into() }, operators()),
+        case("AppointAdministrator", OPERATOR, pb::AppointAdministratorRequest { request_id: request_id(), tenant: tenant(), subject: "second".into() }, operators()),
         case("ListTenants", OPERATOR, pb::ListTenantsRequest { page_size: 1000, page_token: page_token() }, operators()),
 
         case("GetSelf", GATEWAY, pb::GetSelfRequest {}, lacks(&ask.owner_id)),
@@ -260,6 +261,9 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
         case("PullParcel", PEERS, pb::PullParcelRequest {}, fleets()),
         case("ReportParcel", PEERS, pb::ReportParcelRequest::default(), fleets()),
+        case("FollowMemories", RETRIEVAL, pb::FollowMemoriesRequest { tenant_id: ask.tenant_id.clone(), ..Default::default() }, fleets()),
+        case("NoteExport", PEERS, pb::NoteExportRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone(), order_ids: Vec::new() }, fleets()),
+        case("ListReadableSources", RETRIEVAL, pb::ListReadableSourcesRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone() }, [Lacks(chat()), NotApplicable("an export's member has been checked")]),
         case("ListHeld", &["retrieval", "sandbox-snapshot"], pb::ListHeldRequest { tenant_id: ask.tenant_id.clone() }, fleets()),
     ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).chain(logbook::cases(ask)).chain(docket::cases(ask)).collect()
 }

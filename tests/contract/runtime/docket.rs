@@ -18,7 +18,7 @@ impl Docket {
     pub async fn fill(tenant: &Tenant, chat: &str) -> Result<Self> {
         let governance = tenant.governance();
         // No other tenant has a member of this name.
-        tenant.member(chat).get_self().await?;
+        tenant.set_suspended(chat, true).await?;
         let order = tenant.plan(order::conversation(&tenant.admin().chat(&[]).await?)).await?.id;
         let first_event = eventually("a checkpoint covers the chat", async || {
             let events = governance.export_events(Default::default()).await?.events;
@@ -49,11 +49,13 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("UpdateRetentionPolicy", GOVERNORS, pb::UpdateRetentionPolicyRequest { request_id: request_id(), policy: Some(pb::RetentionPolicy { revision, ..Default::default() }) }, administrators(Harmless)),
         case("PlaceHold", GOVERNORS, pb::PlaceHoldRequest { request_id: request_id(), hold: Some(pb::Hold { target: target(), ..Default::default() }) }, no_chat()),
         case("ReleaseHold", GOVERNORS, pb::ReleaseHoldRequest { request_id: request_id(), hold_id: hold.clone() }, administrators(Refused(Reason::HoldNotFound))),
-        case("ListHolds", GOVERNORS, pb::ListHoldsRequest::default(), administrators(Lacks(hold))),
+        case("ListHolds", GOVERNORS, pb::ListHoldsRequest::default(), administrators(Lacks(hold.clone()))),
 
         case("PlanErasure", GOVERNORS, pb::PlanErasureRequest { target: target(), ..Default::default() }, no_chat()),
         case("PlanCleanUp", GOVERNORS, pb::PlanCleanUpRequest::default(), administrators(Harmless)),
         case("OrderExport", GOVERNORS, pb::OrderExportRequest { member_subject: ask.chat.clone(), ..Default::default() }, administrators(Refused(Reason::MemberNotFound))),
+        case("PlanChange", GOVERNORS, pb::PlanChangeRequest { change: Some(pb::Change { change: Some(pb::change::Change::ReleaseHoldId(hold.clone())) }), ..Default::default() }, administrators(Refused(Reason::HoldNotFound))),
+        case("PassOwnership", GOVERNORS, pb::PassOwnershipRequest { from_subject: ask.chat.clone(), to_subject: "admin".into(), ..Default::default() }, administrators(Refused(Reason::MemberNotFound))),
         case("ApproveOrder", GOVERNORS, pb::ApproveOrderRequest { request_id: request_id(), order_id: order_id() }, no_order()),
         case("CancelOrder", GOVERNORS, pb::CancelOrderRequest { order_id: order_id() }, no_order()),
         case("GetOrder", GOVERNORS, pb::GetOrderRequest { order_id: order_id() }, no_order()),

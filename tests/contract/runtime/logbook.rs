@@ -47,6 +47,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("DeleteAgentRule", GATEWAY, pb::DeleteAgentRuleRequest { request_id: request_id(), scope: scope(), name: "date".into() }, hidden()),
         case("ResolveAgentRules", EITHER, pb::ResolveAgentRulesRequest { project_id: project(), conversation_id: chat() }, no_chat()),
         case("ReadBriefSource", RETRIEVAL, pb::ReadBriefSourceRequest { principal, project_id: project(), conversation_id: String::new() }, hidden()),
+        case("ReadOrigins", RETRIEVAL, pb::ReadOriginsRequest { tenant_id: ask.tenant_id.clone(), project_id: project(), event_sequences: vec![1], entries: Vec::new() }, [Lacks(ask.owner_id.clone()), NotApplicable("distillation is for no member")]),
         case("ReadSessionEvents", RETRIEVAL, session, [Lacks(WORDS.into()), NotApplicable("distillation is for no member")]),
 
         case("GetBrief", EITHER, rpb::GetBriefRequest { project_id: project(), ..Default::default() }, hidden()),

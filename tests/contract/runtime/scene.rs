@@ -76,6 +76,7 @@ impl<'a> Scene<'a> {
         }
         if needs(notes::cases) {
             scene.right.notebook = Notebook::fill(&scene.home, &owner, &scene.right.chat).await?;
+            owner.add_project_member(&scene.right.notebook.project, "guest").await?;
             allowances.push(memories(&scene.right.notebook.project));
         }
         if needs(logbook::cases) {

@@ -30,18 +30,28 @@ async fn every_column_is_classified() -> Result<()> {
 }
 
 #[tokio::test]
-async fn only_the_queues_the_directory_and_the_epoch_lack_forced_row_level_security() -> Result<()> {
+async fn only_the_queues_the_directory_the_rules_and_the_epoch_lack_forced_row_level_security() -> Result<()> {
     let open = format!("SELECT name FROM ({TABLES}) t WHERE NOT (relrowsecurity AND relforcerowsecurity) ORDER BY 1");
     let expected = [
+        "audit.erasure_rules",
+        "audit.export_rules",
         "audit.installation",
         "audit.outbox",
+        "credential_broker.erasure_rules",
+        "credential_broker.export_rules",
         "credential_broker.installation",
         "credential_broker.outbox",
+        "journal.erasure_rules",
+        "journal.export_rules",
         "journal.installation",
         "journal.outbox",
         "journal.tenants",
+        "retrieval.erasure_rules",
+        "retrieval.export_rules",
         "retrieval.installation",
         "retrieval.outbox",
+        "sandbox_snapshot.erasure_rules",
+        "sandbox_snapshot.export_rules",
         "sandbox_snapshot.installation",
         "sandbox_snapshot.outbox",
         "sandbox_snapshot.schedule",
@@ -55,12 +65,16 @@ async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> 
     let fleet = Fleet::shared().await?;
     let sandboxes = [everything::fill(fleet).await?, everything::fill(fleet).await?];
     let tenants = sandboxes.each_ref().map(|sandbox| &sandbox.tenant);
-    for Sandbox { tenant, chat, .. } in &sandboxes {
+    for Sandbox { tenant, owner, chat, .. } in &sandboxes {
         tenant.member("leaver").get_self().await?;
         tenant.erase(order::subject("leaver")).await?;
         tenant.retain(|policy| policy.conversations = order::SECOND).await?;
         tenant.governance().place_hold(order::conversation(chat), "").await?;
         tenant.preview().await?;
+        // Under the hold, these leave their earlier wordings.
+        owner.rename_conversation(chat, "Renamed").await?;
+        let memory = owner.own_memories().save(memory::from_entry("a note", chat, 1)).await?;
+        owner.own_memories().update(memory::Memory { tags: vec!["tag".into()], ..memory }, &["tags"]).await?;
         // These last only as long as a parcel.
         for schema in Service::ALL.map(Service::schema) {
             fleet.sql(&format!("INSERT INTO {schema}.tallies VALUES ('{0}', '{0}', '', 0)", tenant.id)).await?;

@@ -69,7 +69,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("ListVersions", GATEWAY, pb::ListVersionsRequest { item_id: item_id(), ..Default::default() }, no_item()),
         case("UpdateCollection", GATEWAY, pb::UpdateCollectionRequest { collection_id: collection, add_ids: vec![item_id()], ..Default::default() }, no_item()),
         case("DeleteItem", GATEWAY, pb::DeleteItemRequest { request_id: request_id(), item_id: item_id() }, no_item()),
-        case("ShareItem", GATEWAY, pb::ShareItemRequest { request_id: request_id(), item_id: item_id(), grantee: Some(pb::Grantee { who: Some(member("newcomer")) }) }, no_item()),
+        case("ShareItem", GATEWAY, pb::ShareItemRequest { with_earlier_versions: false, request_id: request_id(), item_id: item_id(), grantee: Some(pb::Grantee { who: Some(member("newcomer")) }) }, no_item()),
         case("UnshareItem", GATEWAY, pb::UnshareItemRequest { request_id: request_id(), item_id: item_id(), grantee: guest() }, no_item()),
         case("ListShares", GATEWAY, pb::ListSharesRequest { item_id: item_id(), ..Default::default() }, no_item()),
         case("PublishLink", GATEWAY, pb::PublishLinkRequest { item_id: item_id(), ..Default::default() }, no_item()),

@@ -136,6 +136,10 @@ impl Scene<'_> {
         for (at, role) in roles.into_iter().enumerate() {
             let is_used_up = at > 0 && ["UpdateRetentionPolicy", "ReleaseHold", "ApproveOrder"].contains(&name);
             let right = if is_used_up { &self.with_docket().await? } else { right };
+            if (name, role) == ("ReleaseHold", "gateway") {
+                assert_eq!(self.call(role, right).await?.reason(), Reason::SecondAdministratorRequired);
+                continue;
+            }
             let response = self.call(role, right).await?.unwrap_or_else(|status| panic!("{name} by {role}: {status}"));
             assert!(lacking.iter().all(|text| response.contains(text)), "{name} shows the right caller nothing either");
         }

@@ -1,7 +1,7 @@
 //! The commands that every kind of item has.
 
 use anyhow::{Result, ensure};
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use custody_client::{
     Member,
     proto::journal::v1::{ItemSelector, ResourceKind, Share, grantee::Who},
@@ -28,8 +28,13 @@ pub enum Common {
     Versions { id: String },
     /// Change its title
     Rename { id: String, title: String },
-    /// Let a member read every version
-    Share { id: String, member: String },
+    /// Let a member read the current version and later ones
+    Share {
+        id: String,
+        member: String,
+        #[command(flatten)]
+        versions: Versions,
+    },
     /// End a member's share at once
     Unshare { id: String, member: String },
     /// List whom it is shared with
@@ -55,10 +60,16 @@ impl Common {
             Self::Rename { id, title } => {
                 output.table(show::columns(kind), &[record(&caller.update_item(&id, Some(&title), None).await?)])
             }
-            Self::Share { id, member } => share(caller, &id, Who::Subject(member), output).await,
+            Self::Share { id, member, versions } => share(caller, &id, Who::Subject(member), versions, output).await,
             Self::Unshare { id, member } => unshare(caller, &id, Who::Subject(member), output).await,
             Self::Shares { id } => {
-                output.list(&["id", "subject", "project_id", "corpus"], caller.list_shares(&id), share_record).await
+                output
+                    .list(
+                        &["id", "subject", "project_id", "corpus", "first_version"],
+                        caller.list_shares(&id),
+                        share_record,
+                    )
+                    .await
             }
             Self::Delete { id } => {
                 caller.delete_item(&id).await?;
@@ -75,9 +86,20 @@ pub async fn require(caller: &Member, id: &str, kind: ResourceKind) -> Result<()
     Ok(())
 }
 
-pub async fn share(caller: &Member, id: &str, who: Who, output: Output) -> Result<()> {
-    let share = caller.share_item(id, who).await?;
-    output.result(&share_record(&share), "Shared, for reading: every version, earlier and later ones too.")
+#[derive(Args)]
+pub struct Versions {
+    /// Give the earlier versions too, with whatever has been removed from them since
+    #[arg(long)]
+    with_earlier_versions: bool,
+}
+
+pub async fn share(caller: &Member, id: &str, who: Who, versions: Versions, output: Output) -> Result<()> {
+    let share = match versions.with_earlier_versions {
+        true => caller.share_item_with_earlier_versions(id, who).await?,
+        false => caller.share_item(id, who).await?,
+    };
+    output
+        .result(&share_record(&share), &format!("Shared, for reading: version {} and later ones.", share.first_version))
 }
 
 pub async fn unshare(caller: &Member, id: &str, who: Who, output: Output) -> Result<()> {
@@ -87,7 +109,7 @@ pub async fn unshare(caller: &Member, id: &str, who: Who, output: Output) -> Res
 }
 
 fn share_record(share: &Share) -> Value {
-    let mut record = json!({ "id": share.id, "subject": null, "project_id": null, "corpus": false });
+    let mut record = json!({ "id": share.id, "subject": null, "project_id": null, "corpus": false, "first_version": share.first_version });
     match share.grantee.clone().and_then(|grantee| grantee.who) {
         Some(Who::Subject(subject)) => record["subject"] = json!(subject),
         Some(Who::ProjectId(id)) => record["project_id"] = json!(id),

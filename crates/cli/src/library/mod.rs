@@ -37,6 +37,8 @@ pub enum Doc {
         id: String,
         #[arg(long)]
         project: String,
+        #[command(flatten)]
+        versions: common::Versions,
     },
     /// Take it back from a project
     Ungrant {
@@ -44,8 +46,12 @@ pub enum Doc {
         #[arg(long)]
         project: String,
     },
-    /// Put all its versions in the tenant's shared corpus, as its owner and an administrator
-    Publish { id: String },
+    /// Put its current version and later ones in the tenant's shared corpus, as its owner and an administrator
+    Publish {
+        id: String,
+        #[command(flatten)]
+        versions: common::Versions,
+    },
     /// Take it out of the corpus, as its owner or any administrator
     Withdraw { id: String },
     #[command(flatten)]
@@ -58,9 +64,11 @@ impl Doc {
         let to_project = async |named: &str| Result::<_>::Ok(Who::ProjectId(project::id(&caller, named).await?));
         match self {
             Self::Add { add, wait } => add.run(&caller, ResourceKind::Document, wait, output).await,
-            Self::Grant { id, project } => common::share(&caller, &id, to_project(&project).await?, output).await,
+            Self::Grant { id, project, versions } => {
+                common::share(&caller, &id, to_project(&project).await?, versions, output).await
+            }
             Self::Ungrant { id, project } => common::unshare(&caller, &id, to_project(&project).await?, output).await,
-            Self::Publish { id } => common::share(&caller, &id, Who::Corpus(true), output).await,
+            Self::Publish { id, versions } => common::share(&caller, &id, Who::Corpus(true), versions, output).await,
             Self::Withdraw { id } => common::unshare(&caller, &id, Who::Corpus(true), output).await,
             Self::Common(common) => common.run(&caller, ResourceKind::Document, output).await,
         }

@@ -40,7 +40,7 @@ enum Action {
         #[arg(long, default_value = "")]
         reference: String,
     },
-    /// Start a planned erasure, as another administrator or the operator. It cannot be undone
+    /// Start a planned erasure, as the second person. It cannot be undone
     Approve { id: String },
     /// Wait until every service has answered, and show what went and what remains
     Wait { id: String },
@@ -70,7 +70,7 @@ impl Command {
                     whole => whole,
                 };
                 let order = wait(&governance, &governance.plan_erasure(named, &reference).await?.id).await?;
-                let next = format!("Another administrator can start it with `custody erasure approve {}`.", order.id);
+                let next = format!("A second person can start it with `custody erasure approve {}`.", order.id);
                 output.created(&show::record(&order), &format!("{} {next}", show::text(&order)))
             }
             Action::Approve { id } => {

@@ -27,7 +27,7 @@ pub struct Export {
     /// The ZIP archive to write, with all that the fleet holds about the member who acts
     #[arg(required_unless_present_any = ["order", "list"], conflicts_with_all = ["order", "list", "operator"])]
     file: Option<PathBuf>,
-    /// As an administrator, record that this member is owed an export. Only they can take it
+    /// As an administrator, record that this member is owed an export. Only they can take it, even while suspended
     #[arg(long, value_name = "MEMBER")]
     order: Option<String>,
     /// Your own for --order, such as a ticket's number
@@ -65,7 +65,7 @@ async fn write(member: &Member, path: &Path) -> Result<usize> {
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).with_context(unwritable)?;
     let mut archive = ZipWriter::new(tempfile::NamedTempFile::new_in(folder).with_context(unwritable)?);
     let (options, progress) = (SimpleFileOptions::default().large_file(true), byte_progress("Exporting"));
-    let (id, mut files) = (member.get_self().await?.id, Vec::<(String, usize, Sha256)>::new());
+    let (mut own_row, mut files) = (Vec::new(), Vec::<(String, usize, Sha256)>::new());
     for (service, mut pieces) in member.export_own_data() {
         while let Some(piece) = pieces.try_next().await.with_context(|| format!("{service} did not give its part"))? {
             if !piece.path.is_empty() {
@@ -73,13 +73,20 @@ async fn write(member: &Member, path: &Path) -> Result<usize> {
                 archive.start_file(&name, options).with_context(unwritable)?;
                 files.push((name, 0, Sha256::new()));
             }
-            let (_, size, digest) = files.last_mut().context("a service sent data before any name")?;
+            let (name, size, digest) = files.last_mut().context("a service sent data before any name")?;
             archive.write_all(&piece.data).with_context(unwritable)?;
+            if name == "journal/members.jsonl" {
+                own_row.extend(&piece.data);
+            }
             *size += piece.data.len();
             digest.update(&piece.data);
             progress.inc(piece.data.len() as u64);
         }
     }
+    // A suspended member can make no other call that would give their id.
+    let id =
+        serde_json::from_slice::<serde_json::Value>(&own_row).context("the export lacks the member's own row")?["id"]
+            .take();
     let listed = files.iter().map(|(path, size, digest)| json!({ "path": path, "size_bytes": size, "sha256": hex::encode(digest.clone().finalize()) }));
     let manifest = json!({ "format": 1, "about": ABOUT, "member_id": id, "time": chrono::Utc::now(), "files": Vec::from_iter(listed) });
     archive.start_file("manifest.json", options)?;

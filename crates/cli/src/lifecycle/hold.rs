@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use custody_client::proto::journal::v1::Hold;
+use custody_client::proto::journal::v1::{Hold, change::Change};
 use serde_json::{Value, json};
 
-use super::{What, Who, show};
+use super::{What, Who, order, show};
 use crate::{
     output::{Output, id_or_null, time},
     target::Target,
@@ -29,8 +29,13 @@ enum Action {
         #[arg(long, default_value = "")]
         reference: String,
     },
-    /// End a hold. What was deleted or erased under it is then removed
-    Release { id: String },
+    /// End a hold, as the operator. What was deleted or erased under it is then removed
+    Release {
+        id: String,
+        /// Ask a second person to approve it, as an administrator must, and print the order's id
+        #[arg(long)]
+        propose: bool,
+    },
     /// List the holds in force
     List,
 }
@@ -42,7 +47,10 @@ impl Command {
             Action::Place { what, reference } => {
                 output.created(&record(&governance.place_hold(what.into(), &reference).await?), "The hold is in force.")
             }
-            Action::Release { id } => {
+            Action::Release { id, propose: true } => {
+                order::propose(&governance, Change::ReleaseHoldId(id), output).await
+            }
+            Action::Release { id, .. } => {
                 governance.release_hold(&id).await?;
                 output.result(&json!({ "id": id, "released": true }), "Released.")
             }

@@ -3,6 +3,7 @@
 pub mod erasure;
 pub mod export;
 pub mod hold;
+pub mod order;
 pub mod retention;
 pub mod show;
 

@@ -1,18 +1,18 @@
 //! `custody retention`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand, builder::BoolishValueParser};
 use custody_client::{
     ErrorReason, Governance,
     proto::{
         Duration,
-        journal::v1::{Fate, Order, OrderState, RetentionPolicy},
+        journal::v1::{Fate, Order, OrderState, RetentionPolicy, change::Change},
     },
 };
 use futures::TryStreamExt;
 use serde_json::json;
 
-use super::{Who, erasure::wait, show};
+use super::{Who, erasure::wait, order, show};
 use crate::{
     output::{self, Output},
     target::Target,
@@ -32,12 +32,15 @@ enum Action {
     Show,
     /// Change windows. It removes nothing
     Set {
-        /// Such as conversations=90d, or traces=forever. `show` lists the names
+        /// Such as conversations=90d, or traces=forever. `show` lists the names. Only the operator sets audit_floor
         #[arg(value_name = "NAME=TIME", required_unless_present = "forbid_chat_deletion")]
         windows: Vec<String>,
         /// Whether members are refused when they delete a chat
         #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         forbid_chat_deletion: Option<bool>,
+        /// Ask a second person to approve it, as an administrator must to shorten a window, and print the order's id
+        #[arg(long)]
+        propose: bool,
     },
     /// Preview what has outlived its window
     Cleanup {
@@ -56,7 +59,7 @@ enum Action {
     },
 }
 
-fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration>); 13] {
+fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration>); 14] {
     [
         ("conversations", &mut policy.conversations),
         ("deleted", &mut policy.deleted),
@@ -71,6 +74,7 @@ fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration
         ("project_logs", &mut policy.project_logs),
         ("audit", &mut policy.audit),
         ("maximum", &mut policy.maximum),
+        ("audit_floor", &mut policy.audit_floor),
     ]
 }
 
@@ -79,11 +83,14 @@ impl Command {
         let governance = || self.who.governance(target);
         match &self.action {
             Action::Show => print(governance()?.get_retention_policy().await?, output),
-            Action::Set { windows, forbid_chat_deletion } => {
+            Action::Set { windows, forbid_chat_deletion, propose } => {
                 let mut policy = governance()?.get_retention_policy().await?;
                 windows.iter().try_for_each(|window| set(&mut policy, window))?;
                 policy.forbids_conversation_deletion =
                     forbid_chat_deletion.unwrap_or(policy.forbids_conversation_deletion);
+                if *propose {
+                    return order::propose(&governance()?, Change::RetentionPolicy(policy), output).await;
+                }
                 print(governance()?.update_retention_policy(policy).await?, output)
             }
             Action::Cleanup { all_tenants: true, apply, max_count, .. } => {
@@ -118,6 +125,7 @@ fn set(policy: &mut RetentionPolicy, given: &str) -> Result<()> {
         && time.trim_end().trim_end_matches('m').trim_end().ends_with(|c: char| c.is_ascii_digit());
     ensure!(!is_ambiguous, "`m` could be minutes or months; write `min` or `months`");
     *window = match time {
+        "forever" if name == "audit_floor" => bail!("audit_floor must be a time, of at most 100years"),
         "forever" => None,
         _ => Some(
             humantime::parse_duration(time)
@@ -128,7 +136,14 @@ fn set(policy: &mut RetentionPolicy, given: &str) -> Result<()> {
     Ok(())
 }
 
-fn print(mut policy: RetentionPolicy, output: Output) -> Result<()> {
+fn print(policy: RetentionPolicy, output: Output) -> Result<()> {
+    let (record, text) = describe(policy);
+    output.result(&record, &text)
+}
+
+/// For programs, and for people.
+pub fn describe(mut policy: RetentionPolicy) -> (serde_json::Value, String) {
+    policy.audit_floor.get_or_insert(Duration { seconds: 365 * 86_400, nanos: 0 });
     let (revision, forbids) = (policy.revision, policy.forbids_conversation_deletion);
     let windows = windows(&mut policy).map(|(name, window)| (name, window.map(|window| window.seconds as u64)));
     let spell = |seconds: u64| match seconds % 86_400 {
@@ -140,7 +155,7 @@ fn print(mut policy: RetentionPolicy, output: Output) -> Result<()> {
     let seconds = serde_json::Value::from_iter(windows);
     let deletion = if forbids { "Members may not delete chats." } else { "Members may delete chats." };
     let record = json!({ "revision": revision, "seconds": seconds, "forbids_conversation_deletion": forbids });
-    output.result(&record, &format!("{}\n\n{deletion}", output::table(&["window", "kept"], &rows)))
+    (record, format!("{}\n\n{deletion}", output::table(&["window", "kept"], &rows)))
 }
 
 async fn clean_up(governance: &Governance, preview: Option<String>, apply: bool, most: Option<i32>) -> Result<Order> {

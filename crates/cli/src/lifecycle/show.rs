@@ -51,9 +51,16 @@ pub fn text(order: &Order) -> String {
     for one in counts.iter().filter(|one| !one.ids.is_empty()) {
         lines.push(format!("\n{}, {}: {}", one.store, one.fate().word(), one.ids.join(" ")));
     }
+    if counts.iter().any(|one| one.fate() == Fate::LostToOthers) {
+        lines.push(
+            "\nOther members will lose what is `lost_to_others`. `custody member pass-on` saves the items among it."
+                .to_owned(),
+        );
+    }
     let awaited = Vec::from_iter(order.awaited().map(|role| role.name()));
     lines.push(match order.state() {
         _ if order.paused => "\nA hold has paused it.".to_owned(),
+        OrderState::Planned if order.kind() == pb::OrderKind::Export => "\nIt waits for the member.".to_owned(),
         OrderState::Planned => "\nThis is a plan, and nothing has been removed.".to_owned(),
         OrderState::Complete => "\nIt is complete: every service has answered.".to_owned(),
         OrderState::Cancelled => "\nIt is cancelled.".to_owned(),

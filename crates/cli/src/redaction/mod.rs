@@ -5,15 +5,17 @@ mod old_data;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use custody_client::proto::journal::v1::{PersonalKinds, RedactionPattern, RedactionPolicy};
+use custody_client::proto::journal::v1::{self as pb, PersonalKinds, RedactionPattern, RedactionPolicy};
 use custody_redact::Kind;
-pub use filter::Redact;
 use serde_json::json;
 
 use crate::{
+    lifecycle::order,
     output::{Output, one_line},
     target::Target,
 };
+
+pub use filter::Redact;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -23,9 +25,14 @@ pub enum Command {
     #[command(arg_required_else_help = true)]
     Set(Change),
     /// Count what the policy finds in what was stored before it, and name the journal's records
-    Preview,
+    Preview {
+        #[command(flatten)]
+        second: Second,
+    },
     /// Redact memories and the index again under the policy. Back up first
     Apply {
+        #[command(flatten)]
+        second: Second,
         /// How many memories or passages each audited batch examines
         #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(i32).range(1..))]
         batch: i32,
@@ -124,8 +131,10 @@ impl Command {
                 let caller = target.member()?;
                 caller.update_redaction_policy(change.make(caller.get_redaction_policy().await?)?).await?
             }
-            Self::Preview => return old_data::preview(&target.member()?, output).await,
-            Self::Apply { batch } => return old_data::apply(&target.member()?, batch, output).await,
+            Self::Preview { second: Second { propose: true } } => return propose(target, false, output).await,
+            Self::Apply { second: Second { propose: true }, .. } => return propose(target, true, output).await,
+            Self::Preview { .. } => return old_data::preview(&target.member()?, output).await,
+            Self::Apply { batch, .. } => return old_data::apply(&target.member()?, batch, output).await,
             Self::WaiveSecrets => target.operator()?.set_secrets_waiver(&target.tenant(), true).await?,
             Self::EnforceSecrets => target.operator()?.set_secrets_waiver(&target.tenant(), false).await?,
         };
@@ -153,4 +162,17 @@ fn show(policy: RedactionPolicy, output: Output) -> Result<()> {
         "provider": provider, "patterns": patterns, "allowed_values": allowed_values,
     });
     output.result(&record, &text)
+}
+
+#[derive(Args)]
+pub struct Second {
+    /// Ask a second person to allow it, as a policy with its own patterns or allowed values needs, and print the order's id
+    #[arg(long)]
+    propose: bool,
+}
+
+async fn propose(target: &Target, apply: bool, output: Output) -> Result<()> {
+    let caller = target.member()?;
+    let scan = pb::PatternScan { revision: caller.get_redaction_policy().await?.revision, apply };
+    order::propose(&caller.governance(), pb::change::Change::PatternScan(scan), output).await
 }

@@ -69,7 +69,7 @@ impl Command {
                 output.result(&json!({ "lease_expire_time": until }), &format!("Held until {}.", to_the_second(&until)))
             }
             Self::Context => print_context(target.claim()?.read_context(Default::default()).await?, output),
-            Self::Check { resource: pb::Allowance { resource, effects, credential_id }, chat } => {
+            Self::Check { resource: pb::Allowance { resource, effects, credential_id, .. }, chat } => {
                 let asked = pb::Use { resource, effect: 0, credential_id, conversation_id: chat.unwrap_or_default() };
                 let caller = target.member()?;
                 for effect in effects {

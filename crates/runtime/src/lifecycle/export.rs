@@ -65,14 +65,17 @@ impl ExportService for Exporter {
         let (slot, mut tx) = (self.slots.take(tenant, member)?, db.begin(tenant).await?);
         Event::new(&tx, Actor::Member(member), Action::MemberExport, Resource::Member(member)).record(&mut tx).await?;
         tx.commit().await?;
+        let (orders, asked) = (feed.note_export(tenant, member, &[]).await?, feed.clone());
         let confirm = move || {
-            let (feed, caller) = (feed.clone(), caller.clone());
+            let (feed, caller) = (asked.clone(), caller.clone());
             async move { feed.identify(&caller).await.map(drop) }
         };
         Ok(self.patience.respond(slot, confirm, move |out| async move {
             let mut archive = Archive(out);
-            rows::write_all(&db, tenant, member, &mut archive).await?;
-            steward.export(tenant, member, &mut archive).await
+            rows::write_all(&db, tenant, member, &steward.readable(tenant, member).await?, &mut archive).await?;
+            steward.export(tenant, member, &mut archive).await?;
+            archive.0.drain().await?;
+            feed.note_export(tenant, member, &orders).await.map(drop)
         }))
     }
 }

@@ -18,8 +18,12 @@ pub trait Feed: Send + Sync + 'static {
 
     async fn report(&self, report: pb::ReportParcelRequest) -> Result<()>;
 
-    /// Fails unless the caller is an active member.
+    /// Fails unless the caller may take their export.
     async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)>;
+
+    /// With no orders, this service's part of an export is beginning, and it returns those that are open. Given those
+    /// again, the part has been sent whole.
+    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<Vec<Uuid>>;
 }
 
 pub struct Remote(pub Peer);
@@ -36,8 +40,15 @@ impl Feed for Remote {
     }
 
     async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)> {
-        let allowed = check_access(&self.0, &Principal::Member(caller.clone()), pb::Permission::Act, None).await?;
+        let allowed = check_access(&self.0, &Principal::Member(caller.clone()), pb::Permission::Export, None).await?;
         Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?))
+    }
+
+    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<Vec<Uuid>> {
+        let (tenant_id, member_id, order_ids) = (tenant.to_string(), member.to_string(), ids::texts(orders));
+        let request = pb::NoteExportRequest { tenant_id, member_id, order_ids };
+        let noted = answer("journal", ParcelServiceClient::new(self.0.clone()).note_export(request).await)?;
+        ids::parse_all("order_ids", &noted.order_ids)
     }
 }
 

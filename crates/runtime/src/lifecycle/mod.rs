@@ -39,6 +39,11 @@ pub trait Steward: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
+    /// For the rules of a member's export: the conversations, items and projects that they may read.
+    async fn readable(&self, _: TenantId, _: MemberId) -> Result<Vec<Uuid>> {
+        Ok(Vec::new())
+    }
+
     /// The files of a member's export, beside their rows.
     async fn export(&self, _: TenantId, _: MemberId, _: &mut Archive) -> Result<()> {
         Ok(())

@@ -6,6 +6,7 @@ use futures::TryStreamExt;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 use serde_json::{Map, Value};
 use sqlx::AssertSqlSafe;
+use uuid::Uuid;
 
 use super::Archive;
 use crate::{
@@ -30,19 +31,25 @@ struct Rule {
     key: String,
 }
 
-pub async fn write_all(db: &Db, tenant: TenantId, member: MemberId, archive: &mut Archive) -> Result<()> {
+pub async fn write_all(
+    db: &Db,
+    tenant: TenantId,
+    member: MemberId,
+    readable: &[Uuid],
+    archive: &mut Archive,
+) -> Result<()> {
     let rules = sqlx::query_as_unchecked!(
         Rule,
         "SELECT relation, predicate, hidden, decoded::text,
                 (SELECT string_agg(quote_ident(attname), ', ' ORDER BY place)
                  FROM pg_index, unnest(indkey) WITH ORDINALITY AS k (number, place), pg_attribute
                  WHERE indrelid = relation::regclass AND indisprimary AND attrelid = indrelid AND attnum = number) AS key
-         FROM export_rules()"
+         FROM export_rules ORDER BY relation"
     );
     for rule in rules.fetch_all(db.without_tenant()).await? {
         let (mut last, mut most) = (None, 16);
         loop {
-            let page = rule.page(db, tenant, member, last.as_deref(), most).await?;
+            let page = rule.page(db, tenant, (member, readable), last.as_deref(), most).await?;
             if page.is_empty() {
                 break;
             }
@@ -63,13 +70,13 @@ impl Rule {
         &self,
         db: &Db,
         tenant: TenantId,
-        member: MemberId,
+        (member, readable): (MemberId, &[Uuid]),
         last: Option<&str>,
         most: usize,
     ) -> Result<Vec<String>> {
         let Self { relation, predicate, key, .. } = self;
         let after = match last {
-            Some(_) => format!("AND ({key}) > (SELECT {key} FROM jsonb_populate_record(NULL::{relation}, $2::jsonb))"),
+            Some(_) => format!("AND ({key}) > (SELECT {key} FROM jsonb_populate_record(NULL::{relation}, $3::jsonb))"),
             None => String::new(),
         };
         let query = format!(
@@ -80,6 +87,7 @@ impl Rule {
         let mut rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(query))
             .persistent(false)
             .bind(member.0)
+            .bind(readable)
             .bind(last)
             .fetch(&mut *tx);
         let (mut page, mut bytes) = (Vec::new(), 0);

@@ -1,4 +1,4 @@
-//! One parcel, and the rules that apply to it. migrations/shared/0002_lifecycle.sql gives their form.
+//! One parcel, and the rules that apply to it. migrations/shared/0005_rules.sql gives their form.
 
 use chrono::{DateTime, Utc};
 pub use custody_proto::journal::v1::ParcelSubject as Subject;
@@ -22,16 +22,19 @@ pub struct Work {
     db: Db,
     pub tenant: TenantId,
     pub(super) id: Uuid,
+    pub order: Option<Uuid>,
     pub subject: Subject,
     pub ids: Vec<Uuid>,
     pub held: Vec<Uuid>,
     pub conversation: Option<Uuid>,
     pub sequences: Vec<i64>,
+    head: i64,
     cutoff: Option<DateTime<Utc>>,
     counting: bool,
     rules: Vec<Rule>,
-    /// For a plan of a member's erasure: the member, and the rules that their own parcel will count by.
-    member: Option<Uuid>,
+    /// The member whose erasure it is part of, or to whom items have passed.
+    pub member: Option<Uuid>,
+    /// For a plan of a member's erasure: the rules that their own parcel will count by.
     members_rules: Vec<Rule>,
 }
 
@@ -59,11 +62,13 @@ impl Work {
             db: db.clone(),
             tenant,
             id: ids::parse("id", &parcel.id)?,
+            order: ids::parse_optional("order_id", &parcel.order_id)?,
             subject,
             ids: ids::parse_all("ids", &parcel.ids)?,
             held: ids::parse_all("held_ids", &pulled.held_ids)?,
             conversation: ids::parse_optional("conversation_id", &parcel.conversation_id)?,
             sequences: parcel.sequences,
+            head: if parcel.head == 0 { i64::MAX } else { parcel.head },
             cutoff: parcel.cutoff_time.and_then(date_time),
             counting: parcel.counting,
             rules: rules(&mut tx, subject).await?,
@@ -108,6 +113,7 @@ impl Work {
             removed.extend(steward.count(self).await?.into_iter().map(|(store, count)| (store.to_owned(), count)));
         } else {
             self.bury().await?;
+            self.await_derivations().await?;
             if steward.remove(self).await? || self.apply_rules().await? {
                 return Ok(None);
             }
@@ -116,7 +122,11 @@ impl Work {
         let tallies = sqlx::query!("SELECT store, count FROM tallies WHERE parcel_id = $1", self.id);
         removed.extend(tallies.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.store, row.count)));
         let mut counts = Vec::from_iter(removed.into_iter().map(|(store, count)| (store, Fate::Removed, count)));
-        for rule in &self.rules {
+        for rule in self.rules.iter().filter(|rule| self.counting && rule.action == "shared") {
+            counts.push((rule.relation.clone(), Fate::LostToOthers, self.size(&mut tx, rule, &self.held).await?));
+        }
+        // Nobody reads the counts of a parcel that has no order.
+        for rule in self.rules.iter().filter(|rule| self.order.is_some() && rule.action != "shared") {
             let (store, is_kept) = (|| rule.relation.clone(), rule.action == "keep");
             let left = self.size(&mut tx, rule, &self.held).await?;
             if is_kept || self.counting {
@@ -133,24 +143,30 @@ impl Work {
 
     /// The tombstones wait for every write that has passed `is_erased`, and stop all later ones.
     async fn bury(&self) -> Result<()> {
-        if self.ids.is_empty() || self.subject == Subject::Evidence {
+        if self.ids.is_empty() || matches!(self.subject, Subject::Evidence | Subject::Passed) {
             return Ok(());
         }
         let mut tx = self.begin().await?;
         sqlx::query!(
-            "WITH new AS (INSERT INTO erased (id) SELECT unnest($1::uuid[]) ON CONFLICT DO NOTHING RETURNING id)
-             SELECT FROM new, pg_advisory_xact_lock(hashtextextended(id::text, 0))",
-            &self.ids,
+            "WITH new AS (INSERT INTO erased (id, order_id, subject) SELECT unnest($1::uuid[]), $2, $3 ON CONFLICT DO NOTHING RETURNING id)
+             SELECT FROM new, pg_advisory_xact_lock(hashtextextended(id::text, 0))", &self.ids, self.order, self.subject.word(),
         )
         .execute(&mut *tx)
         .await?;
         tx.commit().await
     }
 
+    /// Waits for the writes that may have drawn on what goes, so that the batch sees their rows.
+    async fn await_derivations(&self) -> Result<()> {
+        let mut tx = self.begin().await?;
+        sqlx::query!("SELECT FROM pg_advisory_xact_lock(derivation_turn())").execute(&mut *tx).await?;
+        tx.commit().await
+    }
+
     async fn apply_rules(&self) -> Result<bool> {
         let mut tx = self.begin().await?;
         let found = sqlx::query_scalar!(
-            r#"SELECT erase_rows($1, $2, $3, $4, $5, $6, $7, $8) AS "found!""#,
+            r#"SELECT erase_rows($1, $2, $3, $4, $5, $6, $7, $8, $9) AS "found!""#,
             self.id,
             self.subject.word(),
             &self.ids,
@@ -158,6 +174,7 @@ impl Work {
             self.cutoff,
             self.conversation,
             &self.sequences,
+            self.head,
             ROWS_AT_ONCE,
         );
         let found = found.fetch_one(&mut *tx).await?;
@@ -165,9 +182,10 @@ impl Work {
     }
 
     async fn size(&self, tx: &mut Tx, rule: &Rule, held: &[Uuid]) -> Result<i64> {
-        let twice = self.members_rules.iter().find(|theirs| theirs.relation == rule.relation);
+        let twice =
+            self.members_rules.iter().find(|theirs| theirs.relation == rule.relation && theirs.action != "shared");
         let once = twice.map_or(String::new(), |theirs| {
-            format!("AND ({}) IS NOT TRUE", theirs.predicate.replace("$1", "ARRAY[$6]"))
+            format!("AND ({}) IS NOT TRUE", theirs.predicate.replace("$1", "ARRAY[$7]").replace("$4", "NULL::uuid"))
         });
         Ok(self.select::<(i64,)>(tx, "count(*)", rule, &once, held).await?.first().map_or(0, |row| row.0))
     }
@@ -181,7 +199,13 @@ impl Work {
         let query =
             format!("SELECT {columns} FROM {relation} t WHERE tenant_id = current_tenant() AND ({predicate}) {more}");
         let query = sqlx::query_as(AssertSqlSafe(query)).persistent(false).bind(&self.ids).bind(held).bind(self.cutoff);
-        Ok(query.bind(self.conversation).bind(&self.sequences).bind(self.member).fetch_all(&mut **tx).await?)
+        Ok(query
+            .bind(self.conversation)
+            .bind(&self.sequences)
+            .bind(self.head)
+            .bind(self.member)
+            .fetch_all(&mut **tx)
+            .await?)
     }
 
     /// Once the journal has its counts.

@@ -38,6 +38,9 @@ pub struct Made {
 }
 
 impl Made {
+    /// For a removal that found nothing. It is recorded too, so that a repeat does not remove what has been made since.
+    pub const NOTHING: Self = Self { ids: Vec::new(), number: -1 };
+
     pub fn id(id: Uuid) -> Self {
         Self { ids: vec![id], number: 0 }
     }

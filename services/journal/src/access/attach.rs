@@ -9,7 +9,7 @@ use custody_runtime::{
     store::Tx,
 };
 
-use super::{Denial, Verdict, claim::Delegate, item};
+use super::{Denial, Verdict, audience, claim::Delegate, item};
 use crate::{entry::Batch, library::Seen, resource::Target};
 
 /// The version that each of a batch's attachments has come to.
@@ -42,6 +42,9 @@ pub async fn all(
         };
         if !seen.is_owned_by(author) && !seen.in_corpus && !is_there(tx, room, &seen).await? {
             return Err(if seen.deleted { Denial::NoSuchItem } else { Denial::NotTheOwner }.into());
+        }
+        if let Some(delegate) = delegate {
+            audience::attachment(tx, delegate, &seen, room).await?;
         }
         attachable.insert(target.clone(), seen);
     }

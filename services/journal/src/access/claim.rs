@@ -19,6 +19,7 @@ use crate::Journal;
 /// A claim that could act a moment ago. Only this module makes one.
 #[derive(Clone)]
 pub struct Delegate {
+    pub claim: Uuid,
     pub run: RunId,
     pub worker: Uuid,
     pub member: MemberId,
@@ -86,7 +87,7 @@ pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate
 async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
     let (digest, worker) = (claimant.token.digest(), claimant.workload);
     let found = sqlx::query!(
-        r#"SELECT c.run_id, c.fence, r.member_id, r.conversation_id, r.lane_id, r.profile, r.grant_id, m.subject,
+        r#"SELECT c.id, c.run_id, c.fence, r.member_id, r.conversation_id, r.lane_id, r.profile, r.grant_id, m.subject,
                   journal.is_live(r, c.id) AS "live!"
            FROM journal.claims c
            JOIN journal.runs r ON r.tenant_id = $1 AND r.id = c.run_id
@@ -99,6 +100,7 @@ async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
     let row = found.fetch_optional(&mut **tx).await?.ok_or(Denial::ClaimInvalid)?;
     let profile = AssistantProfile::try_from(row.profile).map_err(|_| Denial::ClaimInvalid)?;
     let delegate = Delegate {
+        claim: row.id,
         run: RunId(row.run_id),
         worker,
         member: MemberId(row.member_id),

@@ -30,6 +30,7 @@ pub enum Denial {
     NoSuchLink,
     NoSuchProject,
     RoomOutsideProject,
+    RoomLacksAccess,
     NotTheOwner,
     NotMountable,
     DeletionForbidden,
@@ -188,6 +189,10 @@ impl Denial {
                 "this member is in no such project; check the id, or ask its owner to add them",
             ),
             Self::RoomOutsideProject => return Error::room_outside_project(),
+            Self::RoomLacksAccess => (
+                Reason::RoomLacksAccess,
+                "the answer would reach someone who may not read this; share it with them, or let the run read it with `disclose`",
+            ),
             Self::NotTheOwner => (Reason::NotTheOwner, "only its owner may change or share this; ask them"),
             Self::DeletionForbidden => {
                 (Reason::DeletionForbidden, "the tenant's retention policy forbids members to delete conversations")

@@ -11,7 +11,7 @@ use tonic::{Request, Response};
 use uuid::Uuid;
 
 use super::{Denial, Manage, Tried, claim::Delegate, memory, operations, resource, search};
-use crate::{Journal, agent_rule, library, log, resource::Use};
+use crate::{Journal, agent_rule, library, log, redaction, resource::Use};
 
 const MOST_REFERENCES: usize = 10_000;
 
@@ -105,7 +105,9 @@ impl AccessService for Journal {
         let (entry_ids, titles) = searcher.entries(&entries).await?;
         let documents = searcher.versions(&versions).await?.into_iter();
         let documents = documents.map(|seen| (seen.version_id.to_string(), seen.into_proto())).collect();
-        Ok(Response::new(pb::FilterReadableResponse { entry_ids, titles, documents }))
+        let sources = ids::parse_all("source_ids", &references("source_ids", request.source_ids)?)?;
+        let source_ids = ids::texts(&searcher.sources(&sources).await?);
+        Ok(Response::new(pb::FilterReadableResponse { entry_ids, titles, documents, source_ids }))
     }
 
     async fn record_hits(&self, request: Request<pb::RecordHitsRequest>) -> Reply<pb::RecordHitsResponse> {
@@ -147,7 +149,8 @@ async fn check(
     let (kind, effect, action) = match (permission, principal) {
         (Unspecified, _) => return Err(Error::invalid("permission", "must be one that is known")),
         (
-            ManageConversation | ManageWorkspace | ReadAuditTrail | ManageSources | ManageRedaction,
+            ManageConversation | ManageWorkspace | ReadAuditTrail | ManageSources | ManageRedaction | ApplyRedaction
+            | Export,
             Principal::Claim(claimant),
         ) => {
             drop(super::claim::check(journal, claimant).await?);
@@ -157,12 +160,18 @@ async fn check(
             let entered = resource::enter(journal, principal, None, Action::MemberAct).await?;
             return Ok(by(entered.delegate, allowed(&entered.tx, entered.member, 0)));
         }
-        (ReadAuditTrail | ManageSources | ManageRedaction, Principal::Member(caller)) => {
-            let action = match permission {
-                ReadAuditTrail => Action::TrailRead,
-                ManageSources => Action::SourceManage,
-                _ => Action::RedactionPreview,
-            };
+        (Export, Principal::Member(caller)) => {
+            let (tenant, member) = super::export(journal, caller).await?;
+            let (tenant_id, member_id) = (tenant.to_string(), member.to_string());
+            return Ok(pb::CheckAccessResponse { tenant_id, member_id, ..Default::default() });
+        }
+        (ManageRedaction | ApplyRedaction, Principal::Member(caller)) => {
+            let mut permit = super::administer(journal, caller, Action::RedactionPreview).await?;
+            let redaction_revision = redaction::may_scan(&mut permit.tx, permission == ApplyRedaction).await?;
+            return Ok(pb::CheckAccessResponse { redaction_revision, ..allowed(&permit.tx, permit.member, 0) });
+        }
+        (ReadAuditTrail | ManageSources, Principal::Member(caller)) => {
+            let action = if permission == ReadAuditTrail { Action::TrailRead } else { Action::SourceManage };
             let permit = super::administer(journal, caller, action).await?;
             return Ok(allowed(&permit.tx, permit.member, 0));
         }

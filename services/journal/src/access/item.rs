@@ -11,9 +11,9 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{
-    Bar, Denial, MemberPermit, Tried, Verdict,
+    Bar, Denial, MemberPermit, Tried, Verdict, audience,
     claim::{self, ClaimPermit, Delegate},
-    resource,
+    resource, sources,
 };
 use crate::{
     Journal,
@@ -106,6 +106,12 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, 
     })
 }
 
+/// As the room.
+pub(super) async fn read_by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target) -> Verdict<Seen> {
+    let item = by_claim(tx, delegate, target, Effect::Read).await?;
+    audience::item(tx, delegate, &item).await.map(|()| item)
+}
+
 pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) -> Result<ItemPermit> {
     let decision = async {
         let resource::Entered { mut tx, member, delegate, .. } = resource::entering(journal, principal, None).await?;
@@ -114,7 +120,13 @@ pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) 
                 by_member(&mut tx, member, &Target::item(id, version), Effect::Read).await?
             }
             (Selector::Item(id, version), Some(delegate)) => {
-                by_claim(&mut tx, &delegate, &Target::item(id, version), Effect::Read).await?
+                let item = read_by_claim(&mut tx, &delegate, &Target::item(id, version)).await?;
+                if sources::note(&mut tx, delegate.claim, &[item.version_id]).await? {
+                    let tenant = tx.tenant();
+                    tx.commit().await?;
+                    tx = journal.db.begin(tenant).await?;
+                }
+                item
             }
             (Selector::Link(key), None) => linked(&mut tx, key).await?.ok_or(Denial::NoSuchLink)?,
             (Selector::Link(_), Some(_)) => return Err(Denial::NotGranted.into()),

@@ -9,6 +9,7 @@ use custody_runtime::{
     caller::{Caller, Principal},
     ids::{ConversationId, MemberId, ProjectId, RunId},
     limits::Limits,
+    origins::{self, Origins},
     store::{Tx, column},
 };
 use uuid::Uuid;
@@ -83,7 +84,9 @@ pub struct Writer {
     pub conversation: Option<ConversationId>,
     pub run: Option<RunId>,
     /// One for each entry that was cited, in order.
-    pub entry_ids: Vec<String>,
+    pub entries: Vec<pb::SourceEntry>,
+    /// Of the claim, if there is one.
+    pub origins: Origins,
 }
 
 pub async fn write(
@@ -118,9 +121,10 @@ pub async fn write(
         if !named.is_empty() && pointed(&mut tx, id.0, &Vec::from_iter(named)).await?.len() < heads.len() {
             return Err(Error::invalid("references", "must cite only conversations that the project points to").into());
         }
-        let entry_ids =
-            memory::describe(&mut tx, &sources, &heads).await?.into_iter().map(|one| one.entry_id).collect();
-        Ok(Writer { tx, member, project, conversation, run: delegate.map(|delegate| delegate.run), entry_ids })
+        origins::share_turn(&mut tx).await?;
+        let entries = memory::describe(&mut tx, &sources, &heads).await?;
+        let origins = memory::drawn(&mut tx, delegate.as_ref(), None, &[]).await?;
+        Ok(Writer { tx, member, project, conversation, run: delegate.map(|delegate| delegate.run), entries, origins })
     };
     Tried::by(principal, Action::ProjectLog, Resource::Project(id)).decide(journal, decision).await
 }

@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use custody_proto::journal::v1::OrderKind;
 use custody_runtime::{
-    Result,
+    Reason, Result,
     audit::{Action, Resource},
     caller::Caller,
-    ids::MemberId,
+    ids::{MemberId, TenantId},
     names::Subject,
     store::Tx,
 };
@@ -51,6 +52,26 @@ pub async fn administer(journal: &Journal, caller: &Caller, action: Action) -> R
 /// For an administrator's change to the tenant's rules.
 pub async fn administer_tenant(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Administer>> {
     decide(journal, caller, Locks::Own, true, action).await
+}
+
+/// A suspension can be for a stolen account, so a suspended member needs an order that somebody else has placed.
+pub async fn export(journal: &Journal, caller: &Caller) -> Result<(TenantId, MemberId)> {
+    let mut tx = journal.tenants.begin(&caller.tenant).await?;
+    let owed = sqlx::query_scalar!(
+"SELECT m.id FROM journal.members m JOIN journal.orders o ON o.tenant_id = $1 AND o.member_id = m.id
+         WHERE m.tenant_id = $1 AND m.subject = $2 AND NOT m.erasing AND o.kind = $3 AND o.end_time IS NULL AND o.planner_id <> m.id LIMIT 1",
+tx.tenant().0,
+caller.subject.as_str(),
+OrderKind::Export as i32,
+);
+    if let Some(member) = owed.fetch_optional(&mut *tx).await? {
+        return Ok((tx.tenant(), MemberId(member)));
+    }
+    drop(tx);
+    match act(journal, caller).await {
+        Err(error) if error.reason() == Reason::MemberSuspended => Err(error.adding("or order their export")),
+        permit => permit.map(|permit| (permit.tx.tenant(), permit.member)),
+    }
 }
 
 pub async fn view_usage(journal: &Journal, caller: &Caller) -> Result<MemberPermit<ViewUsage>> {

@@ -8,17 +8,19 @@ use custody_runtime::{
     audit::{Action, Resource},
     caller::Principal,
     ids::{self, ConversationId, ProjectId},
+    origins::{Origin, Origins},
     store::{Tx, column},
 };
 use uuid::Uuid;
 
 use super::{
-    Denial, Read, Tried, Verdict,
+    Denial, Read, Tried, Verdict, audience,
     claim::Delegate,
     conversation, project, resource,
     search::{self, Narrowing, Searcher},
+    sources::{self, Drawn},
 };
-use crate::{Journal, redaction, resource::Use};
+use crate::{Journal, log, redaction, resource::Use};
 
 pub(super) struct Source {
     pub conversation: Uuid,
@@ -56,22 +58,59 @@ pub async fn check(
             response.roots = found.roots;
         }
         let heads = heads(tx, principal, delegate.as_ref(), &named).await?;
+        if let Some(delegate) = delegate.as_ref().filter(|_| effect == Effect::Read) {
+            for id in &named {
+                audience::conversation(tx, delegate, ResourceKind::Conversation, *id).await?;
+            }
+        }
         if let Some(id) = project.filter(|_| asked == MemoryUse::Write) {
             let room = delegate.as_ref().and_then(|delegate| delegate.room.conversation);
             in_no_other_project(tx, id, Vec::from_iter(named.into_iter().chain(room.map(|room| room.0)))).await?;
         }
         response.entries = describe(tx, &sources, &heads).await?;
+        if request.derives {
+            let mut origins = drawn(tx, delegate.as_ref(), project, &request.event_sequences).await?;
+            for (id, head) in heads.iter().filter(|_| request.draws_on_conversations) {
+                origins.extend(sources::of_conversation(tx, *id, *head).await?);
+            }
+            response.origins = origins.to_proto();
+        }
         let tenant = tx.tenant();
         response.redaction_revision = redaction::revision(&mut **tx, tenant).await?;
         (response.tenant_id, response.member_id) = (tenant.to_string(), member.to_string());
         response.fence = delegate.as_ref().map(|delegate| delegate.fence.clone());
         response.run_id = ids::text_or_empty(delegate.as_ref().map(|delegate| delegate.run.0));
         response.conversation_id = ids::text_or_empty(delegate.as_ref().and_then(|one| Some(one.room.conversation?.0)));
-        response.closed_to_room = asked == MemoryUse::Search && !searcher.covers_memories(project).await?;
+        let is_for_room = asked == MemoryUse::Search || delegate.is_some();
+        response.closed_to_room = is_for_room && !searcher.covers_memories(project).await?;
         Ok(response)
     };
     let resource = project.map_or(Resource::Tenant, |id| Resource::Memories(id.0));
     Tried::by(principal, Action::MemoryUse, resource).decide(journal, decision).await
+}
+
+/// What a write came from besides the entries that it cites: its claim's sources, and those of the events that it cites.
+pub(super) async fn drawn(
+    tx: &mut Tx,
+    delegate: Option<&Delegate>,
+    project: Option<ProjectId>,
+    events: &[i64],
+) -> Result<Origins> {
+    let mut origins = match delegate {
+        Some(delegate) => sources::origins(tx, delegate.claim, Drawn::Content).await?.ok_or_else(sources::withdrawn)?,
+        None => Origins::default(),
+    };
+    if let Some(project) = project.filter(|_| !events.is_empty()) {
+        let (cited, is_whole) = log::origins(tx, project.0, events).await?;
+        if !is_whole {
+            return Err(Error::new(
+                Reason::ReferenceMissing,
+                "a cited event has been removed; cite events that can be read",
+            ));
+        }
+        origins.extend(cited.iter());
+    }
+    Ok(origins)
 }
 
 impl Source {
@@ -129,17 +168,17 @@ pub(super) async fn describe(
         return Ok(Vec::new());
     }
     let rows = sqlx::query!(
-        "SELECT e.id, e.author_id, c.owner_id
+        r#"SELECT e.id, e.author_id, c.owner_id, e.kind = 'summary' AS "is_summary!"
          FROM unnest($2::uuid[], $3::bigint[], $4::uuid[]) WITH ORDINALITY AS asked (conversation_id, sequence, id, place),
-              LATERAL (SELECT id, author_id FROM journal.entries
+              LATERAL (SELECT id, author_id, kind FROM journal.entries
                        WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND sequence = asked.sequence
-                         AND body <> '' LIMIT 1) e,
+                         AND body <> '' AND (kind <> 'summary' OR NOT journal.is_withdrawn(id)) LIMIT 1) e,
               LATERAL (SELECT owner_id FROM journal.conversations WHERE tenant_id = $1 AND id = asked.conversation_id LIMIT 1) c
          WHERE e.id = coalesce(asked.id, e.id)
            AND (SELECT true FROM journal.entries
                 WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND kind = 'retraction'
                   AND target_sequence = asked.sequence LIMIT 1) IS NULL
-         ORDER BY place",
+         ORDER BY place"#,
         tx.tenant().0,
         &column(sources, |source| source.conversation),
         &column(sources, |source| source.sequence),
@@ -152,10 +191,16 @@ pub(super) async fn describe(
         let remedy = "a source entry is not there, or is retracted; name entries that can be read";
         return Err(Error::new(Reason::ReferenceMissing, remedy));
     }
-    let describe = rows.into_iter().map(|row| pb::SourceEntry {
-        entry_id: row.id.to_string(),
-        author_id: row.author_id.to_string(),
-        conversation_owner_id: row.owner_id.to_string(),
-    });
-    Ok(describe.collect())
+    let mut described = Vec::new();
+    for (row, source) in rows.into_iter().zip(sources) {
+        let mut origins = Origins::of(tx, row.is_summary.then_some(row.id).as_slice()).await?;
+        origins.extend([Origin::entry(source.conversation, source.sequence, row.author_id)]);
+        described.push(pb::SourceEntry {
+            entry_id: row.id.to_string(),
+            author_id: row.author_id.to_string(),
+            conversation_owner_id: row.owner_id.to_string(),
+            origins: origins.to_proto(),
+        });
+    }
+    Ok(described)
 }

@@ -6,6 +6,7 @@
 //! waits for the write, or the write sees it.
 
 pub mod attach;
+mod audience;
 mod authority;
 pub mod claim;
 mod conversation;
@@ -23,6 +24,7 @@ pub mod resource;
 mod room;
 pub mod run;
 mod search;
+pub mod sources;
 mod standing;
 
 pub use authority::{Governor, govern};
@@ -34,7 +36,7 @@ use custody_runtime::{
 pub use denial::{Bar, Denial, Refusal, Tried, Verdict};
 pub use member::{
     Act, Administer, MemberPermit, ViewUsage, act, act_on_self, administer, administer_member, administer_tenant,
-    exclude, view_usage,
+    exclude, export, view_usage,
 };
 pub use room::Room;
 use uuid::Uuid;

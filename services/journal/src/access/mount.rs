@@ -9,9 +9,9 @@ use custody_runtime::{
 };
 
 use super::{
-    Denial, Tried, Verdict,
+    Denial, Tried, Verdict, audience,
     claim::{self, ClaimPermit, Delegate},
-    resource, search,
+    resource,
 };
 use crate::{Journal, library::Seen, resource::Use};
 
@@ -32,7 +32,7 @@ pub async fn all(
             return Err(Denial::NotMountable.into());
         }
         let (others, mut files) =
-            (search::audience(&mut tx, delegate.member, None, Some(&delegate)).await?, Vec::new());
+            (audience::others(&mut tx, delegate.member, None, Some(&delegate)).await?, Vec::new());
         for choice in choices {
             files.push(one(&mut tx, &delegate, &others, choice).await?);
         }

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result,
+    ids::MemberId,
     paging::{Cursor, Pager},
+    store::Tx,
 };
 use uuid::Uuid;
 
@@ -45,18 +47,18 @@ pub async fn conversations(mut permit: MemberPermit<Act>, pager: &Pager) -> Resu
     })))
 }
 
-/// Those of the member's runs that could use something which they have since lost.
-pub async fn runs_with_lost_sources(
-    permit: &mut MemberPermit<Act>,
-    runs: &[Uuid],
-    grants: &[Uuid],
-) -> Result<HashSet<Uuid>> {
-    let lost = sqlx::query_scalar!(
-        r#"SELECT run AS "run!" FROM unnest($2::uuid[], $3::uuid[]) AS asked (run, run_grant)
-           WHERE journal.has_lost_sources($1, run, run_grant)"#,
+/// Those of the member's notifications that came from something which they may no longer read.
+pub async fn withheld(permit: &mut MemberPermit<Act>, notifications: &[Uuid]) -> Result<HashSet<Uuid>> {
+    let withheld = sqlx::query_scalar!(
+        r#"SELECT id AS "id!" FROM unnest($2::uuid[]) AS id WHERE journal.is_withheld(id, $1)"#,
         permit.member.0,
-        runs,
-        grants,
+        notifications,
     );
-    Ok(lost.fetch_all(&mut *permit.tx).await?.into_iter().collect())
+    Ok(withheld.fetch_all(&mut *permit.tx).await?.into_iter().collect())
+}
+
+/// The conversations, items and projects that a member may read, or could if they were not suspended.
+pub async fn sources(mut tx: Tx, member: MemberId) -> Result<Vec<Uuid>> {
+    let readable = sqlx::query_scalar!(r#"SELECT DISTINCT id AS "id!" FROM journal.readable_sources($1)"#, member.0);
+    Ok(readable.fetch_all(&mut *tx).await?)
 }

@@ -11,7 +11,7 @@ use custody_runtime::{
 };
 
 use super::{
-    Bar, Contribute, Denial, Permit, Read, Seat, Tried, Verdict,
+    Bar, Contribute, Denial, Permit, Read, Seat, Tried, Verdict, audience,
     claim::{self, Delegate},
     conversation, item, project,
     room::{Room, profile_allows},
@@ -43,7 +43,7 @@ pub async fn check(
     let decision = async {
         let Entered { mut tx, member, subject, room, delegate, in_room } = entering(journal, principal, room).await?;
         let seat = match &delegate {
-            Some(delegate) => by_claim(&mut tx, delegate, asked).await?,
+            Some(delegate) => as_room(&mut tx, delegate, asked).await?,
             None => {
                 same(profile_allows(&mut tx, room, asked).await?, &asked.target.digest)?;
                 member_may(&mut tx, &subject, room, asked, in_room).await?
@@ -146,6 +146,18 @@ pub async fn append(
         Ok((delegate, seat.map_or(0, |seat| seat.head)))
     };
     Tried::ByClaim(claimant).decide(journal, decision).await
+}
+
+/// As `by_claim`, where what is read goes to the worker.
+async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Read>>> {
+    if asked.effect == Effect::Read && asked.target.is_item() {
+        return item::read_by_claim(tx, delegate, &asked.target).await.map(|_| None);
+    }
+    let seat = by_claim(tx, delegate, asked).await?;
+    if asked.effect == Effect::Read && seat.is_some() {
+        audience::conversation(tx, delegate, asked.target.kind, asked.target.id).await?;
+    }
+    Ok(seat)
 }
 
 /// A conversation's seat ends at the revision that the grant states.

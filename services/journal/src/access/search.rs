@@ -13,7 +13,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{
-    Read, Room, Tried,
+    Read, Room, Tried, audience,
     claim::Delegate,
     conversation, item, project,
     resource::{self, Entered},
@@ -104,7 +104,7 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
             )
             .await?;
         }
-        let others = audience(&mut tx, member, narrowing.room, delegate.as_ref()).await?;
+        let others = audience::others(&mut tx, member, narrowing.room, delegate.as_ref()).await?;
         let general =
             rooms.into_iter().filter(|room| room.is_general()).filter_map(|room| Some(room.conversation?.0)).collect();
         Ok(Searcher { tx, member, others, delegate, general })
@@ -116,31 +116,6 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
         _ => (Action::MemberAct, Resource::Tenant),
     };
     Tried::by(principal, action, resource).decide(journal, decision).await
-}
-
-/// Everyone but `member` who takes part in `room`, in a claim's own conversation, or in one that it may write.
-pub(super) async fn audience(
-    tx: &mut Tx,
-    member: MemberId,
-    room: Option<ConversationId>,
-    delegate: Option<&Delegate>,
-) -> Result<Vec<Uuid>> {
-    if room.is_none() && delegate.is_none() {
-        return Ok(Vec::new());
-    }
-    let rooms = room.into_iter().chain(delegate.and_then(|delegate| delegate.room.conversation));
-    let others = sqlx::query_scalar!(
-        "SELECT DISTINCT member_id FROM journal.grants
-         WHERE tenant_id = $1 AND member_id <> $2 AND conversation_id = ANY ($3 || ARRAY(
-             SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND effect = $6))",
-        tx.tenant().0,
-        member.0,
-        &Vec::from_iter(rooms.map(|room| room.0)),
-        delegate.map(|delegate| delegate.grant),
-        ResourceKind::Conversation as i32,
-        Effect::Write as i32,
-    );
-    Ok(others.fetch_all(&mut **tx).await?)
 }
 
 impl Searcher {
@@ -230,7 +205,8 @@ impl Searcher {
                           AND asked.sequence <= coalesce(last_sequence, asked.sequence) LIMIT 1) c,
                LATERAL (SELECT FROM journal.entries
                         WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
-                          AND sequence = asked.sequence AND id = asked.id AND body <> '' LIMIT 1) e
+                          AND sequence = asked.sequence AND id = asked.id AND body <> ''
+                                AND (kind <> 'summary' OR NOT journal.is_withdrawn(id)) LIMIT 1) e
                WHERE (SELECT true FROM journal.entries
                       WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
                         AND kind = 'retraction' AND target_sequence = asked.sequence LIMIT 1) IS NULL"#,
@@ -247,6 +223,20 @@ impl Searcher {
         .await?;
         let entry_ids = rows.iter().map(|row| row.id.to_string()).collect();
         Ok((entry_ids, rows.into_iter().map(|row| (row.conversation_id.to_string(), row.title)).collect()))
+    }
+
+    /// Those of some conversations and items that the member may read.
+    pub async fn sources(&mut self, asked: &[Uuid]) -> Result<Vec<Uuid>> {
+        if asked.is_empty() {
+            return Ok(Vec::new());
+        }
+        let readable = sqlx::query_scalar!(
+            r#"SELECT asked AS "id!" FROM unnest($2::uuid[]) AS asked
+               WHERE EXISTS (SELECT FROM journal.readable_sources($1) WHERE id = asked OFFSET 0)"#,
+            self.member.0,
+            asked,
+        );
+        Ok(readable.fetch_all(&mut *self.tx).await?)
     }
 
     /// Those that may be returned.

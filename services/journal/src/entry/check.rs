@@ -20,8 +20,16 @@ pub enum Shape {
     Message,
     ToolCall { call_id: String },
     ToolResult { call_id: String },
-    Summary { last_sequence: i64 },
+    Summary(Covered),
     Retraction { sequence: i64 },
+}
+
+/// A summary's range, and how far its writer had read.
+#[derive(Clone, Copy)]
+pub struct Covered {
+    pub first: i64,
+    pub last: i64,
+    pub read_head: i64,
 }
 
 /// Checks `entries[index]` and clears its output-only fields. Returns its shape and its attachments.
@@ -126,10 +134,12 @@ impl Checker<'_> {
         Ok(Shape::ToolResult { call_id: call_id.clone() })
     }
 
-    fn summary(&mut self, pb::Summary { first_sequence, last_sequence, .. }: &mut pb::Summary) -> Result<Shape> {
-        let ordered = (1..=*last_sequence).contains(first_sequence);
-        self.require(ordered, ".summary.first_sequence", "must be from 1 to last_sequence")?;
-        Ok(Shape::Summary { last_sequence: *last_sequence })
+    fn summary(&mut self, summary: &mut pb::Summary) -> Result<Shape> {
+        let (first, last, read_head) =
+            (summary.first_sequence, summary.last_sequence, std::mem::take(&mut summary.read_head));
+        self.require((1..=last).contains(&first), ".summary.first_sequence", "must be from 1 to last_sequence")?;
+        self.require(read_head >= 0, ".summary.read_head", "must not be negative")?;
+        Ok(Shape::Summary(Covered { first, last, read_head: read_head.max(last) }))
     }
 
     fn call_id(&self, path: &str, id: &str) -> Result<()> {

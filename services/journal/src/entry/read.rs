@@ -10,7 +10,8 @@ use custody_runtime::{
     Error, Result,
     ids::{self, ConversationId, MemberId},
     limits::Limits,
-    store::Tx,
+    origins::{Origin, Origins},
+    store::{Tx, column},
 };
 use prost::Message;
 
@@ -69,6 +70,25 @@ pub async fn for_index(
     Ok(found.into_iter().map(|found| found.entry).collect())
 }
 
+/// The entries that are there, each with its author and, for a summary, with what that came from.
+pub async fn origins(tx: &mut Tx, named: &[pb::EntryReference]) -> Result<Origins> {
+    if named.is_empty() {
+        return Ok(Origins::default());
+    }
+    let conversations = named.iter().map(|one| ids::parse("entries.conversation_id", &one.conversation_id));
+    let found = sqlx::query!(
+        "SELECT conversation_id, sequence, id, author_id FROM journal.entries
+         WHERE tenant_id = $1 AND (conversation_id, sequence) IN (SELECT * FROM unnest($2::uuid[], $3::bigint[]))",
+        tx.tenant().0,
+        &conversations.collect::<Result<Vec<_>>>()?,
+        &column(named, |one| one.sequence),
+    );
+    let found = found.fetch_all(&mut **tx).await?;
+    let mut origins = Origins::of(tx, &column(&found, |row| row.id)).await?;
+    origins.extend(found.iter().map(|row| Origin::entry(row.conversation_id, row.sequence, row.author_id)));
+    Ok(origins)
+}
+
 async fn fetch(
     tx: &mut Tx,
     limits: &Limits,
@@ -93,7 +113,8 @@ async fn fetch(
         r#"WITH marked AS MATERIALIZED (
                SELECT e.*, (SELECT true FROM journal.entries
                             WHERE tenant_id = $1 AND conversation_id = $2 AND kind = 'retraction'
-                              AND target_sequence = e.sequence LIMIT 1) IS NOT NULL AS retracted
+                              AND target_sequence = e.sequence LIMIT 1) IS NOT NULL
+                           OR kind = 'summary' AND journal.is_withdrawn(id) AS retracted
                FROM journal.entries e
                WHERE tenant_id = $1 AND conversation_id = $2 AND sequence BETWEEN $3 AND $4
            ), sized AS (

@@ -15,7 +15,7 @@ pub fn texts<'a>(entry: &'a mut pb::Entry, rules: &'a Rules) -> impl Iterator<It
         Some(Content::ToolResult(pb::ToolResult { call_id: _, status: _, output, withheld: _, call_sequence: _ })) => {
             (vec![output], &rules.authored)
         }
-        Some(Content::Summary(pb::Summary { text, first_sequence: _, last_sequence: _ })) => {
+        Some(Content::Summary(pb::Summary { text, first_sequence: _, last_sequence: _, read_head: _ })) => {
             (vec![text], &rules.derived)
         }
         Some(Content::Retraction(pb::Retraction { sequence: _ })) | None => (Vec::new(), &rules.authored),

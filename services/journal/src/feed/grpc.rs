@@ -7,8 +7,8 @@ use custody_runtime::{
     Reply, Result,
     caller::Workload,
     epoch,
-    ids::{self, ConversationId, TenantId},
-    limits::not_negative,
+    ids::{self, ConversationId, MemberId, TenantId},
+    limits::{not_negative, require},
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -19,7 +19,7 @@ use tonic::{Request, Response};
 use uuid::Uuid;
 
 use super::{DOCUMENTS, WORK, fail, queue_rebuild, retry, scopes, work};
-use crate::{Journal, entry, library, log, project, redaction, wake::Topic};
+use crate::{Journal, access, entry, library, log, project, redaction, wake::Topic};
 
 const LONG_POLL: Duration = Duration::from_secs(1);
 /// For a caller with busy tenants, who will soon have room for their work again.
@@ -128,6 +128,27 @@ impl IndexFeedService for Journal {
     ) -> Reply<pb::ReadSessionEventsResponse> {
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
         Ok(Response::new(log::of_session(&mut tx, &self.limits, request.get_ref()).await?))
+    }
+
+    async fn read_origins(&self, request: Request<pb::ReadOriginsRequest>) -> Reply<pb::ReadOriginsResponse> {
+        let request = request.into_inner();
+        let (project, is_few) = (ids::parse("project_id", &request.project_id)?, |count| count <= 10_000);
+        require(is_few(request.event_sequences.len()), "event_sequences", "must be at most 10,000")?;
+        require(is_few(request.entries.len()), "entries", "must be at most 10,000")?;
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        let (mut origins, is_whole) = log::origins(&mut tx, project, &request.event_sequences).await?;
+        origins.extend(entry::read::origins(&mut tx, &request.entries).await?.iter());
+        Ok(Response::new(pb::ReadOriginsResponse { origins: origins.to_proto(), incomplete: !is_whole }))
+    }
+
+    async fn list_readable_sources(
+        &self,
+        request: Request<pb::ListReadableSourcesRequest>,
+    ) -> Reply<pb::ListReadableSourcesResponse> {
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
+        let sources =
+            access::readable::sources(tx, MemberId::parse("member_id", &request.get_ref().member_id)?).await?;
+        Ok(Response::new(pb::ListReadableSourcesResponse { source_ids: ids::texts(&sources) }))
     }
 
     async fn read_document_source(

@@ -36,7 +36,7 @@ pub struct Seen {
     pub title: String,
     pub owner_id: Uuid,
     pub in_corpus: bool,
-    /// The reader has every version, and not only some by attachments.
+    /// The reader has the item itself, and not only some versions by attachments.
     pub whole: bool,
     /// A room has kept it.
     pub deleted: bool,

@@ -26,10 +26,8 @@ pub async fn record_hits(ClaimPermit { mut tx, delegate }: ClaimPermit, versions
          ON CONFLICT (tenant_id, run_id, item_id, version) DO UPDATE SET found = true",
         tx.tenant().0,
         delegate.run.0,
-        versions,
-    )
-    .execute(&mut *tx)
-    .await?;
+        versions, ).execute(&mut *tx).await?;
+    access::sources::note(&mut tx, delegate.claim, versions).await?;
     tx.commit().await
 }
 
@@ -87,6 +85,7 @@ async fn count(ClaimPermit { mut tx, delegate }: ClaimPermit, limits: &Limits, m
     )
     .execute(&mut *tx)
     .await?;
+    access::sources::note(&mut tx, delegate.claim, &column(mounts, |file| file.version_id)).await?;
     let total = sqlx::query!(
         r#"SELECT count(*) AS "files!", coalesce(sum(size), 0)::bigint AS "bytes!" FROM journal.run_files f
            JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = f.item_id AND v.number = f.version

@@ -56,12 +56,13 @@ impl Grantee {
     }
 }
 
-/// Returns the share's id.
+/// Returns the share's id, and the first version that it gives.
 pub async fn share(
     ItemPermit { mut tx, member, item }: ItemPermit,
     attempt: Attempt,
     grantee: &Grantee,
-) -> Verdict<Uuid> {
+    with_earlier_versions: bool,
+) -> Verdict<(Uuid, i64)> {
     let holder = match grantee {
         Grantee::Member(subject) => Some(member::ensure(&mut tx, subject).await?),
         _ if item.kind() != ResourceKind::Document => {
@@ -78,27 +79,29 @@ pub async fn share(
         return Err(Error::invalid("grantee.subject", "is the item's owner; name another member").into());
     }
     if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
-        return Ok(made.first_id()?);
+        return Ok((made.first_id()?, made.number.max(1)));
     }
     let share = sqlx::query!(
-        r#"WITH made AS (INSERT INTO journal.shares (item_id, owner_id, member_id, project_id) VALUES ($2, $3, $4, $5)
-                         ON CONFLICT DO NOTHING RETURNING id)
-           SELECT id AS "id!", true AS "is_new!" FROM made
-           UNION ALL SELECT id, false FROM journal.shares
-           WHERE tenant_id = $1 AND item_id = $2 AND (member_id, project_id) IS NOT DISTINCT FROM ($4, $5)"#,
+        r#"WITH before AS (SELECT first_version FROM journal.shares
+                           WHERE tenant_id = $1 AND item_id = $2 AND (member_id, project_id) IS NOT DISTINCT FROM ($4, $5))
+           INSERT INTO journal.shares AS s (item_id, owner_id, member_id, project_id, first_version)
+           SELECT id, $3, $4, $5, coalesce($6, first_version) FROM journal.items WHERE tenant_id = $1 AND id = $2
+           ON CONFLICT (tenant_id, item_id, member_id, project_id) DO UPDATE SET first_version = least(s.first_version, excluded.first_version)
+           RETURNING id, first_version, first_version IS DISTINCT FROM (TABLE before) AS "gives_more!""#,
         tx.tenant().0,
         item.id,
         member.0,
         holder.map(|holder| holder.0),
         grantee.project(),
+        (!with_earlier_versions).then_some(item.number),
     );
     let share = share.fetch_one(&mut *tx).await?;
-    if share.is_new {
+    if share.gives_more {
         event(&tx, member, grantee.actions()[0], item.id).related(share.id).record(&mut tx).await?;
     }
-    attempt.record(&mut tx, member.0, Made::id(share.id)).await?;
+    attempt.record(&mut tx, member.0, Made { ids: vec![share.id], number: share.first_version }).await?;
     tx.commit().await?;
-    Ok(share.id)
+    Ok((share.id, share.first_version))
 }
 
 /// The share that ended, if there was one.
@@ -138,7 +141,7 @@ pub async fn unshare(
 
 pub async fn list(ItemPermit { mut tx, item, .. }: ItemPermit, pager: &Pager) -> Result<(Vec<pb::Share>, String)> {
     let rows = sqlx::query!(
-        r#"SELECT s.id, s.project_id, m.subject AS "subject?"
+        r#"SELECT s.id, s.project_id, s.first_version, m.subject AS "subject?"
            FROM journal.shares s LEFT JOIN journal.members m ON m.tenant_id = $1 AND m.id = s.member_id
            WHERE s.tenant_id = $1 AND s.item_id = $2 AND s.id > $3 ORDER BY s.id LIMIT $4"#,
         tx.tenant().0,
@@ -149,6 +152,6 @@ pub async fn list(ItemPermit { mut tx, item, .. }: ItemPermit, pager: &Pager) ->
     Ok(pager.page(rows.fetch_all(&mut *tx).await?.into_iter().map(|row| {
         let who = row.subject.map(Who::Subject).or(row.project_id.map(|id| Who::ProjectId(id.to_string())));
         let grantee = Some(pb::Grantee { who: who.or(Some(Who::Corpus(true))) });
-        (Cursor::at_key(row.id), pb::Share { id: row.id.to_string(), grantee })
+        (Cursor::at_key(row.id), pb::Share { id: row.id.to_string(), grantee, first_version: row.first_version })
     })))
 }

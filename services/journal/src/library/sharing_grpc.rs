@@ -27,8 +27,10 @@ impl SharingService for Journal {
         let (attempt, [action, _]) = (Attempt::new("ShareItem", &request.request_id, &request)?, grantee.actions());
         let permit = item::change(self, &caller, id, action).await?;
         let tried = Tried::ByMember(&caller, action, Resource::Item(id));
-        let id = tried.decide(self, share::share(permit, attempt, &grantee)).await?.to_string();
-        Ok(Response::new(pb::ShareItemResponse { share: Some(pb::Share { id, grantee: request.grantee }) }))
+        let shared = share::share(permit, attempt, &grantee, request.with_earlier_versions);
+        let (id, first_version) = tried.decide(self, shared).await?;
+        let share = pb::Share { id: id.to_string(), grantee: request.grantee, first_version };
+        Ok(Response::new(pb::ShareItemResponse { share: Some(share) }))
     }
 
     async fn unshare_item(&self, request: Request<pb::UnshareItemRequest>) -> Reply<pb::UnshareItemResponse> {

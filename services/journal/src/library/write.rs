@@ -68,7 +68,7 @@ pub async fn put(
     }
     let number = before.as_ref().map_or(0, |item| item.number) + i64::from(content.is_some());
     if let Some(content) = content {
-        add_version(&mut tx, id, number, kind, content).await?;
+        add_version(&mut tx, id, number, kind, content, delegate.as_ref().map(|delegate| delegate.run.0)).await?;
     }
     let action = if before.is_some() { Action::ItemUpdate } else { Action::ItemCreate };
     let event = Event::new(&tx, actor, action, Resource::Item(ItemId(id))).count(number as usize);
@@ -80,11 +80,18 @@ pub async fn put(
     Ok(item)
 }
 
-async fn add_version(tx: &mut Tx, item: Uuid, number: i64, kind: ResourceKind, content: Content) -> Result<()> {
+async fn add_version(
+    tx: &mut Tx,
+    item: Uuid,
+    number: i64,
+    kind: ResourceKind,
+    content: Content,
+    run: Option<Uuid>,
+) -> Result<()> {
     let is_document = kind == ResourceKind::Document;
     sqlx::query!(
-        "INSERT INTO journal.versions (item_id, number, id, file_name, media_type, text, rules_version, size, digest, index_state)
-         SELECT id, $3, $4, coalesce($11, title), $5, $6, $7, $8, $9, $10 FROM journal.items WHERE tenant_id = $1 AND id = $2",
+        "INSERT INTO journal.versions (item_id, number, id, file_name, media_type, text, rules_version, size, digest, index_state, run_id)
+         SELECT id, $3, $4, coalesce($11, title), $5, $6, $7, $8, $9, $10, $12 FROM journal.items WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         item,
         number,
@@ -95,7 +102,7 @@ async fn add_version(tx: &mut Tx, item: Uuid, number: i64, kind: ResourceKind, c
         content.size as i64,
         content.digest,
         if is_document { IndexState::Pending } else { IndexState::Unspecified } as i32,
-        content.file_name.as_ref().map(Redacted::as_str),
+        content.file_name.as_ref().map(Redacted::as_str), run,
     )
     .execute(&mut **tx)
     .await?;

@@ -6,14 +6,14 @@ use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
     caller::{Authority, Workload},
-    ids::{self, TenantId},
+    ids::{self, MemberId, TenantId},
     paging::Pager,
     store::requests::Attempt,
 };
 use tonic::{Request, Response};
 
 use super::{
-    hold, order, parcel, retention,
+    change, export, hold, order, parcel, retention,
     review::{self, Plan},
 };
 use crate::{
@@ -104,6 +104,11 @@ impl OrderService for Journal {
         }))
     }
 
+    async fn plan_change(&self, request: Request<pb::PlanChangeRequest>) -> Reply<pb::PlanChangeResponse> {
+        let (governor, request) = self.governed(request, Action::OrderPlan).await?;
+        Ok(Response::new(pb::PlanChangeResponse { order: Some(review::plan_change(governor, request).await?) }))
+    }
+
     async fn approve_order(&self, request: Request<pb::ApproveOrderRequest>) -> Reply<pb::ApproveOrderResponse> {
         let (governor, request) = self.governed(request, Action::OrderApprove).await?;
         let attempt = Attempt::new("ApproveOrder", &request.request_id, &request)?;
@@ -119,8 +124,10 @@ impl OrderService for Journal {
 
     async fn get_order(&self, request: Request<pb::GetOrderRequest>) -> Reply<pb::GetOrderResponse> {
         let (mut governor, request) = self.governed(request, Action::RetentionRead).await?;
-        let order = order::describe(&mut governor.tx, ids::parse("order_id", &request.order_id)?).await?;
-        Ok(Response::new(pb::GetOrderResponse { order: Some(order) }))
+        let id = ids::parse("order_id", &request.order_id)?;
+        let order = Some(order::describe(&mut governor.tx, id).await?);
+        let change = change::load(&mut governor.tx, id).await?.map(|change| pb::Change { change: Some(change) });
+        Ok(Response::new(pb::GetOrderResponse { order, change }))
     }
 
     async fn list_orders(&self, request: Request<pb::ListOrdersRequest>) -> Reply<pb::ListOrdersResponse> {
@@ -141,6 +148,25 @@ impl ParcelService for Journal {
     async fn report_parcel(&self, request: Request<pb::ReportParcelRequest>) -> Reply<pb::ReportParcelResponse> {
         parcel::report(&self.db, Workload::of(&request)?.role, request.into_inner()).await?;
         Ok(Response::new(pb::ReportParcelResponse {}))
+    }
+
+    async fn follow_memories(&self, request: Request<pb::FollowMemoriesRequest>) -> Reply<pb::FollowMemoriesResponse> {
+        let request = request.into_inner();
+        let (order, memories) =
+            (ids::parse_optional("order_id", &request.order_id)?, ids::parse_all("memory_ids", &request.memory_ids)?);
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        parcel::follow_memories(tx, order, &memories).await?;
+        Ok(Response::new(pb::FollowMemoriesResponse {}))
+    }
+
+    async fn note_export(&self, request: Request<pb::NoteExportRequest>) -> Reply<pb::NoteExportResponse> {
+        let (service, request) = (Workload::of(&request)?.role, request.into_inner());
+        let (member, sent) =
+            (MemberId::parse("member_id", &request.member_id)?, ids::parse_all("order_ids", &request.order_ids)?);
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        Ok(Response::new(pb::NoteExportResponse {
+            order_ids: ids::texts(&export::note(tx, member, service, &sent).await?),
+        }))
     }
 
     async fn list_held(&self, request: Request<pb::ListHeldRequest>) -> Reply<pb::ListHeldResponse> {

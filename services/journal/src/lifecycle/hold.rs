@@ -49,6 +49,11 @@ pub async fn freeze(tx: &mut Tx) -> Result<()> {
     tx.share_turns([turn(tx)]).await
 }
 
+/// For a transaction that places or releases one. Call it before locking an order.
+pub async fn take_turn(tx: &mut Tx) -> Result<()> {
+    tx.take_turn(turn(tx)).await
+}
+
 /// They are frozen.
 pub async fn held(tx: &mut Tx) -> Result<Vec<Uuid>> {
     freeze(tx).await?;
@@ -64,15 +69,7 @@ pub async fn covers_any(tx: &mut Tx, held: &[Uuid], ids: &[Uuid]) -> Result<bool
     if held.is_empty() {
         return Ok(false);
     }
-    let covered = sqlx::query_scalar!(
-        r#"SELECT $2::uuid[] && $3::uuid[]
-               OR EXISTS (SELECT FROM journal.conversations c WHERE tenant_id = $1 AND id = ANY ($2) AND journal.is_held(c, $3))
-               OR EXISTS (SELECT FROM journal.items i WHERE tenant_id = $1 AND journal.is_held(i, $3) AND id = ANY (
-                              $2 || ARRAY(SELECT item_id FROM journal.versions WHERE tenant_id = $1 AND id = ANY ($2)))) AS "covered!""#,
-        tx.tenant().0,
-        ids,
-        held,
-    );
+    let covered = sqlx::query_scalar!(r#"SELECT journal.is_covered($1, $2) AS "covered!""#, ids, held);
     Ok(covered.fetch_one(&mut **tx).await?)
 }
 
@@ -83,7 +80,7 @@ fn not_found() -> Error {
 pub async fn place(mut governor: Governor, request_id: &str, hold: pb::Hold) -> Result<pb::Hold> {
     check_reference(&hold.reference)?;
     let (tenant, tx) = (governor.tx.tenant(), &mut governor.tx);
-    tx.take_turn(turn(tx)).await?;
+    take_turn(tx).await?;
     let target = Target::find(tx, hold.target.clone()).await?;
     if matches!(target, Target::Entries(..)) {
         return Err(Error::invalid("hold.target", "must not be entries; hold their conversation"));
@@ -118,12 +115,29 @@ pub async fn place(mut governor: Governor, request_id: &str, hold: pb::Hold) -> 
     governor.tx.commit().await.and(row.into_proto())
 }
 
+pub async fn require(tx: &mut Tx, id: Uuid) -> Result<()> {
+    let found = sqlx::query!("SELECT id FROM journal.holds WHERE tenant_id = $1 AND id = $2", tx.tenant().0, id);
+    found.fetch_optional(&mut **tx).await?.map(drop).ok_or_else(not_found)
+}
+
+/// By an operator alone.
 pub async fn release(mut governor: Governor, attempt: Attempt, id: Uuid) -> Result<()> {
-    let (tenant, tx) = (governor.tx.tenant(), &mut governor.tx);
-    tx.take_turn(turn(tx)).await?;
-    if attempt.earlier(tx, governor.id).await?.is_some() {
+    take_turn(&mut governor.tx).await?;
+    if attempt.earlier(&mut governor.tx, governor.id).await?.is_some() {
         return Ok(());
     }
+    if !governor.is_operator() {
+        require(&mut governor.tx, id).await?;
+        return Err(super::needs_second_person("releasing a hold"));
+    }
+    lift(&mut governor, id).await?;
+    attempt.record(&mut governor.tx, governor.id, Made::default()).await?;
+    governor.tx.commit().await
+}
+
+/// The transaction has the holds' turn.
+pub async fn lift(governor: &mut Governor, id: Uuid) -> Result<()> {
+    let (tenant, tx) = (governor.tx.tenant(), &mut governor.tx);
     let target = sqlx::query_scalar!(
         "WITH resumed AS (UPDATE journal.orders SET paused = false WHERE tenant_id = $1 AND paused)
          DELETE FROM journal.holds WHERE tenant_id = $1 AND id = $2 RETURNING target",
@@ -133,9 +147,7 @@ pub async fn release(mut governor: Governor, attempt: Attempt, id: Uuid) -> Resu
     let target = Target::decode(&target.fetch_optional(&mut **tx).await?.ok_or_else(not_found)?)?;
     New { planner_id: Some(governor.id), ..New::running(OrderKind::Release, Target::Tenant) }.insert(tx).await?;
     follow(tx, None).await?;
-    attempt.record(tx, governor.id, Made::default()).await?;
-    governor.event(Action::HoldRelease, target.resource()).related(id).record(&mut governor.tx).await?;
-    governor.tx.commit().await
+    governor.event(Action::HoldRelease, target.resource()).related(id).record(&mut governor.tx).await
 }
 
 /// Each erasure that a hold cut short gets a successor, which takes what is now free. `late` is an order that has only
@@ -157,8 +169,10 @@ pub async fn follow(tx: &mut Tx, late: Option<Uuid>) -> Result<()> {
         OrderKind::Release as i32,
     );
     for earlier in cut_short.fetch_all(&mut **tx).await? {
-        let Order { target, reference, planner_id, approver_id, .. } = Order::lock(tx, earlier).await?;
-        New { reference, planner_id, approver_id, ..New::running(OrderKind::Erasure, target) }.insert(tx).await?;
+        let Order { target, reference, planner_id, approver_id, budget, .. } = Order::lock(tx, earlier).await?;
+        New { reference, planner_id, approver_id, budget, ..New::running(OrderKind::Erasure, target) }
+            .insert(tx)
+            .await?;
     }
     Ok(())
 }

@@ -3,12 +3,15 @@
 //! An order is cut into parcels twice: to count them for its plan, and once it is approved to carry them out. Each
 //! step commits with the parcels that it makes, and each report with its counts, so a crash only delays it.
 
+mod change;
 mod counts;
+mod export;
 mod grpc;
 mod hold;
 mod ledger;
 mod order;
 mod parcel;
+mod passing;
 pub mod purge;
 mod receipt;
 mod restore;
@@ -18,7 +21,9 @@ mod steps;
 mod steward;
 mod target;
 
+pub use change::needs_second_person;
 pub use ledger::Ledger;
-pub use parcel::PARCELS;
+pub use parcel::{PARCELS, follow_retractions};
+pub use passing::pass;
 pub use restore::Watch;
 pub use steps::{Driver, ORDERS};

@@ -23,9 +23,11 @@ pub struct Order {
     pub reference: String,
     pub planner_id: Option<Uuid>,
     pub approver_id: Option<Uuid>,
-    pub step: usize,
+    /// The name of the next step.
+    pub step: String,
     /// The last key that the step has taken.
     pub last: (Uuid, i64),
+    /// For a clean-up: how many more things it may take. For an erasure of entries: the head at which they were blanked.
     pub budget: i64,
     pub parcels: Vec<i64>,
     pub replayed_held: Option<Vec<Uuid>>,
@@ -54,7 +56,9 @@ impl Order {
     /// Latest first.
     async fn all(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Self>> {
         let rows = sqlx::query!(
-            "SELECT * FROM journal.orders WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY create_time DESC, id DESC",
+            "SELECT id, kind, state, target, reference, planner_id, approver_id, step, last_id, last_number, budget, parcels, paused,
+                    replayed_held, receipt, event_id, create_time, approve_time, end_time
+             FROM journal.orders WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY create_time DESC, id DESC",
             tx.tenant().0,
             ids,
         );
@@ -86,7 +90,7 @@ impl Order {
                 reference: row.reference,
                 planner_id: row.planner_id,
                 approver_id: row.approver_id,
-                step: row.step as usize,
+                step: row.step,
                 last: (row.last_id, row.last_number),
                 budget: row.budget,
                 parcels: row.parcels,
@@ -157,24 +161,26 @@ pub struct New {
     pub approver_id: Option<Uuid>,
     pub budget: i64,
     pub replayed_held: Option<Vec<Uuid>>,
+    pub change: Option<pb::Change>,
 }
 
 impl New {
     pub fn running(kind: OrderKind, target: Target) -> Self {
-        let (reference, planner_id, approver_id, budget, replayed_held) = Default::default();
+        let (reference, planner_id, approver_id, budget, replayed_held, change) = Default::default();
         let (id, state) = (Uuid::now_v7(), OrderState::Running);
-        Self { id, kind, state, target, reference, planner_id, approver_id, budget, replayed_held }
+        Self { id, kind, state, target, reference, planner_id, approver_id, budget, replayed_held, change }
     }
 
     /// An order of this id that was never approved gives way to it. It returns false if one has been.
     pub async fn insert(self, tx: &mut Tx) -> Result<bool> {
-        let made = sqlx::query!(
-            "INSERT INTO journal.orders AS o (id, kind, state, target, member_id, reference, planner_id, approver_id, budget,
-                                              replayed_held, approve_time, end_time)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, CASE WHEN $3 = 3 THEN clock_timestamp() END,
+        // An export has no steps, and waits for each service from the start.
+        let is_export = self.kind == OrderKind::Export;
+        let made = sqlx::query!( "INSERT INTO journal.orders AS o (id, kind, state, target, member_id, reference, planner_id, approver_id, budget,
+                                              replayed_held, change, parcels, approve_time, end_time)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, CASE WHEN $3 IN (3, 4) THEN clock_timestamp() END,
                      CASE WHEN $3 = 4 THEN clock_timestamp() END)
              ON CONFLICT (tenant_id, id) DO UPDATE
-             SET state = $3, approver_id = $8, replayed_held = $10, approve_time = excluded.approve_time, end_time = NULL,
+             SET state = $3, approver_id = $8, replayed_held = $10, approve_time = excluded.approve_time, end_time = excluded.end_time,
                  step = DEFAULT, last_id = DEFAULT, last_number = DEFAULT
              WHERE o.approve_time IS NULL",
             self.id,
@@ -187,9 +193,11 @@ impl New {
             self.approver_id,
             self.budget,
             self.replayed_held.as_deref(),
+self.change.map(|change| change.encode_to_vec()),
+&[i64::from(is_export); SERVICES.len()][..],
         );
         let is_made = made.execute(&mut **tx).await?.rows_affected() > 0;
-        if is_made && matches!(self.state, OrderState::Planning | OrderState::Running) {
+        if is_made && !is_export && matches!(self.state, OrderState::Planning | OrderState::Running) {
             steps::queue(tx, self.id).await?;
         }
         Ok(is_made)

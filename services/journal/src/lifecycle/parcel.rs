@@ -7,7 +7,7 @@ use custody_runtime::{
     CancellationToken, Result,
     Role::{self, Audit, CredentialBroker, Journal, Retrieval, SandboxSnapshot},
     epoch,
-    ids::{self, TenantId},
+    ids::{self, ConversationId, TenantId},
     store::{
         Db, Tx,
         outbox::{Claimed, Queue},
@@ -28,7 +28,7 @@ pub const PARCELS: [Queue<pb::Parcel>; 5] = [
 /// The caller learns of a restore from the answer, and of parcels that another replica has sent only by asking again.
 const LONG_POLL: Duration = Duration::from_secs(1);
 
-fn place(service: Role) -> usize {
+pub fn place(service: Role) -> usize {
     SERVICES.iter().position(|one| *one == service).unwrap_or_default()
 }
 
@@ -37,9 +37,11 @@ pub fn concerned(subject: Subject) -> &'static [Role] {
     match subject {
         Tenant | Member | Evidence | Restored | Unspecified => &SERVICES,
         Conversations | ExpiredConversations => &[Journal, Retrieval, SandboxSnapshot],
-        Entries | Versions | Projects | ProjectLogs => &[Journal, Retrieval],
-        Items | Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks => &[Journal],
-        Memories | Unindexed => &[Retrieval],
+        Entries | Versions | Projects | ProjectLogs | Items | ExpiredItems | Derived | Retracted => {
+            &[Journal, Retrieval]
+        }
+        Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks => &[Journal],
+        Memories | Unindexed | Passed => &[Retrieval],
         Snapshots => &[SandboxSnapshot],
         Released => &[Journal, Retrieval, SandboxSnapshot],
         Receipts => &[CredentialBroker],
@@ -50,13 +52,71 @@ pub fn concerned(subject: Subject) -> &'static [Role] {
 /// The order is locked, and its caller saves `order.parcels`.
 pub async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parcel) -> Result<()> {
     let (order_id, member_id) = (order.id.to_string(), ids::text_or_empty(order.target.member()));
-    let parcel =
-        pb::Parcel { id: Uuid::new_v4().to_string(), order_id, member_id, counting: order.is_counting(), ..parcel };
     for service in to {
-        PARCELS[place(*service)].push(tx, [parcel.clone()]).await?;
         order.parcels[place(*service)] += 1;
     }
+    push(tx, to, pb::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
+}
+
+/// Retrieval's copy of a removal waits in the journal's, which `report` sends on. Otherwise retrieval could finish, and then
+/// distil an event that the journal had yet to remove.
+pub async fn push(tx: &mut Tx, to: &[Role], parcel: pb::Parcel) -> Result<()> {
+    let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
+    let parcel = pb::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
+    for service in to.iter().filter(|service| !waits || **service != Retrieval) {
+        let then_retrieval = waits && *service == Journal;
+        PARCELS[place(*service)].push(tx, [pb::Parcel { then_retrieval, ..parcel.clone() }]).await?;
+    }
     Ok(())
+}
+
+/// Withdraws what was derived from these entries until the conversation was at `head`.
+pub async fn follow_retractions(
+    tx: &mut Tx,
+    conversation: ConversationId,
+    sequences: Vec<i64>,
+    head: i64,
+) -> Result<()> {
+    let (subject, conversation_id) = (Subject::Retracted.into(), conversation.to_string());
+    push(
+        tx,
+        concerned(Subject::Retracted),
+        pb::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
+    )
+    .await
+}
+
+/// Removes the events that cite memories which retrieval is about to remove. An order is still waiting for retrieval then, so
+/// it waits for this too.
+pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
+    let cited = sqlx::query_scalar!(
+        "SELECT DISTINCT source_id FROM journal.origins WHERE tenant_id = $1 AND source_id = ANY ($2)",
+        tx.tenant().0,
+        memories,
+    );
+    let cited = cited.fetch_all(&mut *tx).await?;
+    if cited.is_empty() {
+        return Ok(());
+    }
+    let (to, parcel) = (
+        concerned(Subject::Derived),
+        pb::Parcel { subject: Subject::Derived.into(), ids: ids::texts(&cited), ..Default::default() },
+    );
+    if let Some(id) = order {
+        let mut order = Order::lock(&mut tx, id).await?;
+        send(&mut tx, &mut order, to, parcel).await?;
+        sqlx::query!(
+            "UPDATE journal.orders SET parcels = $3 WHERE tenant_id = $1 AND id = $2",
+            tx.tenant().0,
+            id,
+            &order.parcels
+        )
+        .execute(&mut *tx)
+        .await?;
+    } else {
+        push(&mut tx, to, parcel).await?;
+    }
+    tx.commit().await
 }
 
 /// If there is no parcel it waits a little, so that the caller can ask again at once.
@@ -82,21 +142,23 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
 /// `None` for a parcel that a later hold covers. It stays leased, and so comes up again.
 async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::PullParcelResponse>> {
     let (mut tx, parcel) = (db.begin(claimed.tenant).await?, &claimed.item);
-    let (held, order) =
-        (hold::held(&mut tx).await?, Order::get(&mut tx, ids::parse("order_id", &parcel.order_id)?).await?);
-    let mut named = ids::parse_all("ids", &parcel.ids)?;
-    named.extend(ids::parse_optional("conversation_id", &parcel.conversation_id)?);
-    let destroys = !parcel.counting && parcel.subject() != Subject::Evidence;
-    let is_held = destroys && order.replayed_held.is_none() && hold::covers_any(&mut tx, &held, &named).await?;
-    if is_held || order.is_stopped_by(&tx, &held) {
-        order.pause(&mut tx).await?;
-        return tx.commit().await.map(|()| None);
+    let mut held = hold::held(&mut tx).await?;
+    if let Some(id) = ids::parse_optional("order_id", &parcel.order_id)? {
+        let (order, mut named) = (Order::get(&mut tx, id).await?, ids::parse_all("ids", &parcel.ids)?);
+        named.extend(ids::parse_optional("conversation_id", &parcel.conversation_id)?);
+        let destroys = !parcel.counting && parcel.subject() != Subject::Evidence;
+        let is_held = destroys && order.replayed_held.is_none() && hold::covers_any(&mut tx, &held, &named).await?;
+        if is_held || order.is_stopped_by(&tx, &held) {
+            order.pause(&mut tx).await?;
+            return tx.commit().await.map(|()| None);
+        }
+        held = order.replayed_held.unwrap_or(held);
     }
     Ok(Some(pb::PullParcelResponse {
         parcel: Some(parcel.clone()),
         lease_id: claimed.id,
         tenant_id: claimed.tenant.to_string(),
-        held_ids: ids::texts(&order.replayed_held.unwrap_or(held)),
+        held_ids: ids::texts(&held),
         ..Default::default()
     }))
 }
@@ -117,7 +179,10 @@ pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> 
     // After a restore, a lease's id can be another parcel's.
     let taken = queue.take(&mut tx, report.lease_id).await?;
     let Some(parcel) = taken.filter(|parcel| parcel.id == report.parcel_id) else { return Ok(()) };
-    let order = ids::parse("order_id", &parcel.order_id)?;
+    if parcel.then_retrieval {
+        PARCELS[place(Retrieval)].push(&mut tx, [pb::Parcel { then_retrieval: false, ..parcel.clone() }]).await?;
+    }
+    let Some(order) = ids::parse_optional("order_id", &parcel.order_id)? else { return tx.commit().await };
     sqlx::query!(
         "UPDATE journal.orders SET parcels[$3] = parcels[$3] - 1 WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,

@@ -25,7 +25,7 @@ pub struct Deleted {
 }
 
 pub async fn queue(tx: &mut Tx, project: Uuid) -> Result<()> {
-    sqlx::query!("INSERT INTO journal.erased (id) VALUES ($1) ON CONFLICT DO NOTHING", project)
+    sqlx::query!("INSERT INTO journal.erased (id, subject) VALUES ($1, 'projects') ON CONFLICT DO NOTHING", project)
         .execute(&mut **tx)
         .await?;
     PROJECTS.push(tx, [Deleted { project_id: project.to_string() }]).await
@@ -48,7 +48,7 @@ impl Purge {
             (ids::parse("project_id", &claimed.item.project_id)?, self.0.begin(claimed.tenant).await?);
         let held = hold::held(&mut tx).await?;
         let found = sqlx::query_scalar!(
-            r#"SELECT journal.erase_rows($1, 'projects', ARRAY[$1::uuid], $2, NULL, NULL, '{}', $3) AS "found!""#,
+            r#"SELECT journal.erase_rows($1, 'projects', ARRAY[$1::uuid], $2, NULL, NULL, '{}', NULL, $3) AS "found!""#,
             project,
             &held,
             ROWS_AT_ONCE,

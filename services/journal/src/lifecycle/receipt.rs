@@ -51,11 +51,11 @@ pub async fn issue(tx: &mut Tx, order: &Order) -> Result<()> {
     event.record(tx).await
 }
 
-/// Any member's export can hold a part of what is erased, unless that is one member's own.
+/// Any member's export can hold a part of what is erased, unless that is one member's own. One that was begun counts.
 async fn note_copies(tx: &mut Tx, order: &Order) -> Result<()> {
     let exports = sqlx::query_scalar!(
         r#"SELECT count(*) AS "count!" FROM journal.orders
-           WHERE tenant_id = $1 AND kind = $2 AND state = $3 AND member_id = coalesce($4, member_id)"#,
+           WHERE tenant_id = $1 AND kind = $2 AND (state = $3 OR approve_time IS NOT NULL) AND member_id = coalesce($4, member_id)"#,
         tx.tenant().0,
         OrderKind::Export as i32,
         OrderState::Complete as i32,

@@ -1,22 +1,19 @@
 //! Planning, approving and cancelling.
 
-use custody_proto::journal::v1::{self as pb, OrderKind, OrderState};
+use custody_proto::journal::v1::{self as pb, OrderKind, OrderState, change::Change};
 use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
-    store::{
-        Tx,
-        requests::{Attempt, Made},
-    },
+    store::requests::{Attempt, Made},
 };
 use uuid::Uuid;
 
 use super::{
-    hold,
+    change, hold,
     order::{self, New, Order},
     target::{Target, check_reference},
 };
-use crate::access::Governor;
+use crate::{access::Governor, member::administrators};
 
 pub struct Plan {
     pub kind: OrderKind,
@@ -50,8 +47,29 @@ pub async fn plan(
     conclude(governor, Some(attempt), Action::OrderPlan, &target, id).await
 }
 
+pub async fn plan_change(mut governor: Governor, request: pb::PlanChangeRequest) -> Result<pb::Order> {
+    check_reference(&request.reference)?;
+    let attempt = Attempt::new("PlanChange", &request.request_id, &request)?;
+    if let Some(made) = attempt.earlier(&mut governor.tx, governor.id).await? {
+        return order::describe(&mut governor.tx, made.first_id()?).await;
+    }
+    let mut asked =
+        request.change.and_then(|given| given.change).ok_or_else(|| Error::invalid("change", "is required"))?;
+    let kind = change::check(&mut governor, &mut asked).await?;
+    let (state, planner_id, change) =
+        (OrderState::Planned, Some(governor.id), Some(pb::Change { change: Some(asked) }));
+    let new = New { state, reference: request.reference, planner_id, change, ..New::running(kind, Target::Tenant) };
+    let id = new.id;
+    new.insert(&mut governor.tx).await?;
+    conclude(governor, Some(attempt), Action::OrderPlan, &Target::Tenant, id).await
+}
+
 pub async fn approve(mut governor: Governor, attempt: Attempt, id: Uuid) -> Result<pb::Order> {
-    let (is_operator, tx) = (governor.is_operator(), &mut governor.tx);
+    let tx = &mut governor.tx;
+    let asked = change::load(tx, id).await?;
+    if let Some(Change::ReleaseHoldId(_)) = asked {
+        hold::take_turn(tx).await?;
+    }
     let (held, order) = (hold::held(tx).await?, Order::lock(tx, id).await?);
     if attempt.earlier(tx, governor.id).await?.is_some() {
         return order::describe(tx, id).await;
@@ -62,31 +80,26 @@ pub async fn approve(mut governor: Governor, attempt: Attempt, id: Uuid) -> Resu
             "this order is not waiting for approval; get it, to see its state",
         ));
     }
-    if order.kind == OrderKind::Erasure && order.planner_id == Some(governor.id) && !is_operator {
-        let remedy = "whoever planned an erasure cannot approve it; ask another administrator, or an operator";
-        return Err(Error::new(Reason::SecondAdministratorRequired, remedy));
+    // A clean-up only follows the windows, which two people have set.
+    if order.kind != OrderKind::CleanUp {
+        change::require_second_person(&mut governor, &order).await?;
     }
-    let target = order.target.id(tx);
-    if hold::covers_any(tx, &held, &[target]).await? || order.is_stopped_by(tx, &held) {
-        return Err(Error::new(Reason::OnHold, "a legal hold covers this; it must be released first"));
+    let mut approved = New { id, approver_id: Some(governor.id), ..New::running(order.kind, order.target.clone()) };
+    if let Some(asked) = asked {
+        change::make(&mut governor, asked).await?;
+        approved.state = OrderState::Complete;
+    } else {
+        let tx = &mut governor.tx;
+        let target = order.target.id(tx);
+        if hold::covers_any(tx, &held, &[target]).await? || order.is_stopped_by(tx, &held) {
+            return Err(Error::new(Reason::OnHold, "a legal hold covers this; it must be released first"));
+        }
     }
-    if is_last_administrator(tx, target).await? {
-        return Err(Error::new(
-            Reason::LastAdministrator,
-            "the tenant would have no active administrator; make another member one first",
-        ));
+    approved.insert(&mut governor.tx).await?;
+    if order.target.member().is_some() {
+        administrators::require_one(&mut governor.tx).await?;
     }
-    New { id, approver_id: Some(governor.id), ..New::running(order.kind, order.target.clone()) }.insert(tx).await?;
     conclude(governor, Some(attempt), Action::OrderApprove, &order.target, id).await
-}
-
-async fn is_last_administrator(tx: &mut Tx, id: Uuid) -> Result<bool> {
-    let is_last = sqlx::query_scalar!(
-        "SELECT bool_and(id = $2) FROM journal.members WHERE tenant_id = $1 AND administrator AND NOT suspended",
-        tx.tenant().0,
-        id,
-    );
-    Ok(is_last.fetch_one(&mut **tx).await? == Some(true))
 }
 
 pub async fn cancel(mut governor: Governor, id: Uuid) -> Result<pb::Order> {
@@ -95,6 +108,7 @@ pub async fn cancel(mut governor: Governor, id: Uuid) -> Result<pb::Order> {
     match order.state {
         OrderState::Cancelled => return order::describe(tx, id).await,
         OrderState::Planning | OrderState::Planned => {}
+        OrderState::Running if order.kind == OrderKind::Export => {}
         _ => {
             return Err(Error::new(Reason::OrderNotPlanned, "this order has been approved, so it cannot be cancelled"));
         }

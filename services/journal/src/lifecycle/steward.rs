@@ -1,6 +1,6 @@
 //! The journal's own share of parcels and exports: the Library's files, and presence.
 
-use custody_proto::journal::v1::{self as pb, OrderKind, OrderState};
+use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result, Role,
     caller::Caller,
@@ -9,7 +9,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{order::New, parcel, target::Target};
+use super::{export, parcel};
 use crate::{Journal, access, presence};
 
 #[tonic::async_trait]
@@ -23,7 +23,11 @@ impl Feed for Journal {
     }
 
     async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)> {
-        access::act(self, caller).await.map(|permit| (permit.tx.tenant(), permit.member))
+        access::export(self, caller).await
+    }
+
+    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<Vec<Uuid>> {
+        export::note(self.db.begin(tenant).await?, member, Role::Journal, orders).await
     }
 }
 
@@ -51,14 +55,17 @@ impl Steward for Journal {
         Ok(vec![("objects", count)])
     }
 
+    async fn readable(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {
+        access::readable::sources(self.db.begin(tenant).await?, member).await
+    }
+
     async fn export(&self, tenant: TenantId, member: MemberId, archive: &mut Archive) -> Result<()> {
-        self.note_export(tenant, member).await?;
         let mut last = (Uuid::nil(), 0);
         loop {
             let next = sqlx::query!(
                 "SELECT v.item_id, v.number, v.id, v.size, v.digest FROM journal.items i
                  JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = i.id
-                 WHERE i.tenant_id = $1 AND i.owner_id = $2 AND i.kind IN (5, 6) AND (v.item_id, v.number) > ($3, $4)
+                 WHERE i.tenant_id = $1 AND v.id IN (SELECT id FROM journal.versions_of($2)) AND i.kind IN (5, 6) AND (v.item_id, v.number) > ($3, $4)
                  ORDER BY v.item_id, v.number LIMIT 1000",
                 tenant.0,
                 member.0,
@@ -73,26 +80,5 @@ impl Steward for Journal {
                 self.files.send_version(tenant, (file.id, file.size, &file.digest), out, wrap).await?;
             }
         }
-    }
-}
-
-impl Journal {
-    /// It completes the orders that wait for this member, or else makes a record of its own.
-    async fn note_export(&self, tenant: TenantId, member: MemberId) -> Result<()> {
-        let mut tx = self.db.begin(tenant).await?;
-        let ordered = sqlx::query!(
-            "UPDATE journal.orders SET state = $5, end_time = clock_timestamp()
-             WHERE tenant_id = $1 AND member_id = $2 AND kind = $3 AND state = $4",
-            tenant.0,
-            member.0,
-            OrderKind::Export as i32,
-            OrderState::Planned as i32,
-            OrderState::Complete as i32,
-        );
-        if ordered.execute(&mut *tx).await?.rows_affected() == 0 {
-            let own = New::running(OrderKind::Export, Target::Member(member.0));
-            New { state: OrderState::Complete, planner_id: Some(member.0), ..own }.insert(&mut tx).await?;
-        }
-        tx.commit().await
     }
 }

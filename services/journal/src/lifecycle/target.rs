@@ -26,7 +26,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// Finds it, also if it has been deleted.
+    /// Finds it, also if it has been deleted or cleaned up.
     pub async fn find(tx: &mut Tx, given: Option<pb::Target>) -> Result<Self> {
         let target = match given.and_then(|given| given.target) {
             Some(Given::MemberSubject(subject)) => {
@@ -49,6 +49,9 @@ impl Target {
             (Self::Item(_), [_, _, false]) => (Reason::ItemNotFound, "item"),
             _ => return Ok(target),
         };
+        if may_have_left_traces(tx, target.id(tx), kind).await? {
+            return Ok(target);
+        }
         Err(Error::new(reason, format!("the tenant has no such {kind}; it may have been erased already")))
     }
 
@@ -122,13 +125,26 @@ async fn entries(tx: &mut Tx, mut chosen: pb::ChosenEntries) -> Result<Target> {
         &chosen.sequences,
     );
     let found = found.fetch_all(&mut **tx).await?;
-    if found.len() < chosen.sequences.len() {
+    let is_cleaned_up = found.is_empty() && may_have_left_traces(tx, conversation, "conversation").await?;
+    if found.len() < chosen.sequences.len() && !is_cleaned_up {
         return Err(Error::new(
             Reason::ConversationNotFound,
             "the tenant has no conversation with all of those entries",
         ));
     }
     Ok(Target::Entries(conversation, chosen.sequences, found))
+}
+
+/// Whether something that is gone can still have rows that came from it. A clean-up leaves those that were published. A
+/// tombstone with no subject is from a release whose erasures did not follow every source.
+async fn may_have_left_traces(tx: &mut Tx, id: Uuid, kind: &str) -> Result<bool> {
+    let found = sqlx::query!(
+        "SELECT id FROM journal.erased WHERE tenant_id = $1 AND id = $2 AND coalesce(subject = $3, true)",
+        tx.tenant().0,
+        id,
+        format!("expired_{kind}s"),
+    );
+    Ok(found.fetch_optional(&mut **tx).await?.is_some())
 }
 
 pub fn check_reference(reference: &str) -> Result<()> {

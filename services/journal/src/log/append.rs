@@ -9,8 +9,9 @@ use custody_redact::Policy;
 use custody_runtime::{
     Error, Reason, Result, ids,
     limits::{Limits, within},
+    origins::{self, Origin, Origins},
     store::{
-        Tx, column, list,
+        Tx, column,
         requests::{Attempt, Made},
     },
 };
@@ -113,15 +114,16 @@ pub fn redact(policy: &Policy, events: &mut [pb::ProjectEvent]) {
 }
 
 struct New {
+    id: Uuid,
     sequence: i64,
     line: i64,
-    sources: BTreeSet<Uuid>,
+    origins: Origins,
     event: pb::ProjectEvent,
 }
 
 /// Returns the first event's sequence.
 pub async fn append(
-    Writer { mut tx, member, project, conversation, .. }: Writer,
+    Writer { mut tx, member, project, conversation, entries, origins, .. }: Writer,
     attempt: Attempt,
     session: Uuid,
     events: Vec<pb::ProjectEvent>,
@@ -130,7 +132,7 @@ pub async fn append(
     if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
         return Ok(made.number);
     }
-    if events.iter().any(|event| event.range.is_some() || event.updates != 0) {
+    if events.iter().any(|event| event.range.is_some() || event.updates != 0 || !event.references.is_empty()) {
         sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared(journal.removal_turn())").execute(&mut *tx).await?;
     }
     let first = sqlx::query_scalar!(
@@ -141,22 +143,36 @@ pub async fn append(
     );
     let (first, lines) = (first.fetch_one(&mut *tx).await?, lines(&mut tx, project.id, &events).await?);
     let (conversation, mut all) = (conversation.map(|id| id.0), Vec::new());
+    let mut entries = entries.iter();
     for (sequence, event) in (first..).zip(events) {
-        let mut sources = BTreeSet::from_iter(conversation.into_iter().chain([member.0]));
+        let (mut origins, mut cited) = (origins.clone(), Vec::new());
         if let Some(range) = event.range {
-            sources.extend(sources_of(&mut tx, project.id, range, first).await?);
+            require_as_read(&mut tx, project.id, range, first).await?;
+            cited.extend(range.first_sequence..=range.last_sequence);
         }
-        all.push(New { sequence, line: lines.get(&event.updates).copied().unwrap_or(sequence), sources, event });
+        for target in event.references.iter().filter_map(|reference| reference.target.as_ref()) {
+            match target {
+                Target::EventSequence(sequence) => cited.push(*sequence),
+                Target::Entry(_) => {
+                    origins.extend(Origins::parse(entries.next().map_or(&[], |entry| &entry.origins))?.iter())
+                }
+                Target::MemoryId(id) => {
+                    origins.extend([Origin { source_id: ids::parse("memory_id", id)?, ..Origin::default() }])
+                }
+            }
+        }
+        origins.extend(super::origins(&mut tx, project.id, &cited).await?.0.iter());
+        let line = lines.get(&event.updates).copied().unwrap_or(sequence);
+        all.push(New { id: Uuid::new_v4(), sequence, line, origins, event });
     }
     let body = |new: &New| pb::ProjectEvent { kind: 0, status: 0, updates: 0, ..new.event.clone() }.encode_to_vec();
     sqlx::query!(
         "WITH replaced AS (DELETE FROM journal.standing_events WHERE tenant_id = $1 AND project_id = $2 AND line = ANY ($10))
          INSERT INTO journal.project_events (project_id, author_id, conversation_id, session_id, rules_version, sequence, kind,
-                                             status, line, body, source_ids, subject_key)
-         SELECT $2, $3, $4, $5, $6, sequence, kind, status, line, body, sources::uuid[], subject_key
-         FROM unnest($7::bigint[], $8::integer[], $9::integer[], $10::bigint[], $11::bytea[], $12::text[], $13::uuid[])
-              AS new (sequence, kind, status, line, body, sources, subject_key)",
-        tx.tenant().0,
+                                             status, line, body, id, subject_key, source_ids)
+         SELECT $2, $3, $4, $5, $6, *, array_remove(ARRAY[$3::uuid, $4::uuid], NULL)
+         FROM unnest($7::bigint[], $8::integer[], $9::integer[], $10::bigint[], $11::bytea[], $12::uuid[], $13::uuid[])",
+tx.tenant().0,
         project.id,
         member.0,
         conversation,
@@ -167,11 +183,12 @@ pub async fn append(
         &column(&all, |new| new.event.status),
         &column(&all, |new| new.line),
         &Vec::from_iter(all.iter().map(body)),
-        &column(&all, |new| list(&new.sources)),
+        &column(&all, |new| new.id),
         &column(&all, |new| subject_key(&new.event)) as _,
     )
     .execute(&mut *tx)
     .await?;
+    origins::record(&mut tx, &column(&all, |new| (new.id, &new.origins))).await?;
     let latest = BTreeMap::from_iter(all.iter().map(|new| (new.line, new)));
     let standing = Vec::from_iter(latest.into_values().filter(|new| stands(&new.event)).map(|new| new.sequence));
     sqlx::query!(
@@ -218,11 +235,10 @@ async fn lines(tx: &mut Tx, project: Uuid, events: &[pb::ProjectEvent]) -> Resul
     Ok(found.into_iter().map(|(sequence, row)| (sequence, row.line)).collect())
 }
 
-/// All that the events of a range, which ends before `next`, are erased with.
-async fn sources_of(tx: &mut Tx, project: Uuid, range: pb::SummarizedRange, next: i64) -> Result<Vec<Uuid>> {
+/// Fails unless a range, which must end before `next`, has the events that its summary's writer read.
+async fn require_as_read(tx: &mut Tx, project: Uuid, range: pb::SummarizedRange, next: i64) -> Result<()> {
     let covered = sqlx::query!(
-        r#"SELECT count(DISTINCT sequence) AS "count!", coalesce(array_agg(DISTINCT id), '{}') AS "ids!"
-           FROM journal.project_events, unnest(source_ids) AS id
+        r#"SELECT count(*) AS "count!" FROM journal.project_events
            WHERE tenant_id = $1 AND project_id = $2 AND sequence BETWEEN $3 AND $4"#,
         tx.tenant().0,
         project,
@@ -239,5 +255,5 @@ async fn sources_of(tx: &mut Tx, project: Uuid, range: pb::SummarizedRange, next
         );
         return Err(Error::new(Reason::ReferenceMissing, remedy));
     }
-    Ok(covered.ids)
+    Ok(())
 }

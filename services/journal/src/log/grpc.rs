@@ -30,8 +30,8 @@ impl ProjectLogService for Journal {
         custody_runtime::limits::within("references", cited.len(), "batch_entries", self.limits.batch_entries)?;
         let writer = log::write(self, &caller, project, conversation, &cited).await?;
 
-        for (entry, id) in append::cited_entries(&mut request.events).zip(&writer.entry_ids) {
-            entry.entry_id.clone_from(id);
+        for (entry, found) in append::cited_entries(&mut request.events).zip(&writer.entries) {
+            entry.entry_id.clone_from(&found.entry_id);
         }
         let policy = rooted(&rules, &writer.project.roots)?.derived;
         let request = compute(move || {

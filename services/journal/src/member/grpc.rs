@@ -1,12 +1,18 @@
 use custody_proto::journal::v1::{self as pb, get_member_request, member_service_server::MemberService};
 use custody_runtime::{
-    Error, Reply, audit::Action, caller::Caller, ids::MemberId, names::Subject, paging::Pager,
-    store::requests::Attempt, text,
+    Error, Reply,
+    audit::Action,
+    caller::{Authority, Caller},
+    ids::{self, MemberId},
+    names::Subject,
+    paging::Pager,
+    store::requests::Attempt,
+    text,
 };
 use tonic::{Request, Response};
 
 use super::{Key, update};
-use crate::{Journal, access};
+use crate::{Journal, access, lifecycle};
 
 #[tonic::async_trait]
 impl MemberService for Journal {
@@ -61,5 +67,11 @@ impl MemberService for Journal {
         };
         let member = update::other(permit, &self.wake, attempt, change).await?;
         Ok(Response::new(pb::UpdateMemberResponse { member: Some(member) }))
+    }
+
+    async fn pass_ownership(&self, request: Request<pb::PassOwnershipRequest>) -> Reply<pb::PassOwnershipResponse> {
+        let governor = access::govern(self, &Authority::of(&request)?, Action::MemberUpdate).await?;
+        let passed = lifecycle::pass(governor, request.into_inner()).await?;
+        Ok(Response::new(pb::PassOwnershipResponse { passed_ids: ids::texts(&passed) }))
     }
 }

@@ -1,5 +1,6 @@
 //! Members. Only this table holds a subject or a display name; everything else holds a random id.
 
+pub mod administrators;
 mod grpc;
 mod update;
 
@@ -60,14 +61,6 @@ pub async fn ensure(tx: &mut Tx, subject: &Subject) -> Result<MemberId> {
     }
 }
 
-pub async fn create_administrator(tx: &mut Tx, subject: &Subject) -> Result<MemberId> {
-    let id = sqlx::query_scalar!(
-        "INSERT INTO journal.members (subject, administrator) VALUES ($1, true) RETURNING id",
-        subject.as_str()
-    );
-    Ok(MemberId(id.fetch_one(&mut **tx).await?))
-}
-
 pub async fn get(tx: &mut Tx, id: MemberId) -> Result<pb::Member> {
     let row = sqlx::query_as!(
         Row,
@@ -81,6 +74,10 @@ pub async fn get(tx: &mut Tx, id: MemberId) -> Result<pb::Member> {
 
 fn not_found() -> Error {
     Error::new(Reason::MemberNotFound, "the tenant has no such member; a first call or a share makes one")
+}
+
+fn being_erased() -> Error {
+    Error::new(Reason::MemberNotFound, "this member is being erased")
 }
 
 enum Key {

@@ -3,12 +3,13 @@
 use custody_proto::journal::v1 as pb;
 use custody_redact::Redacted;
 use custody_runtime::{
-    Error, Reason, Result,
+    Error, Result,
     audit::{Action, Actor, Event, Resource},
     names::Subject,
     store::requests::{Attempt, Made},
 };
 
+use super::administrators;
 use crate::{
     access::{Act, Administer, MemberPermit},
     wake::Wake,
@@ -71,15 +72,11 @@ pub async fn other(
         usage_viewer,
     );
     if changed.execute(&mut *tx).await?.rows_affected() == 0 {
-        return Err(Error::new(Reason::MemberNotFound, "this member is being erased"));
+        return Err(super::being_erased());
     }
-    let one_is_left = sqlx::query_scalar!(
-        r#"SELECT EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND administrator AND NOT suspended) AS "left!""#,
-        tenant
-    );
-    if !one_is_left.fetch_one(&mut *tx).await? {
-        let remedy = "the tenant would have no active administrator; make another member one first";
-        return Err(Error::new(Reason::LastAdministrator, remedy));
+    administrators::require_one(&mut tx).await?;
+    if administrator && !before.administrator {
+        administrators::note_promotion(&mut tx, id, caller).await?;
     }
 
     let mut actions = Vec::new();

@@ -25,7 +25,8 @@ pub async fn add(
         return made.first_id().map(described);
     }
     let place = sqlx::query!(
-        r#"WITH made AS (INSERT INTO journal.project_members (project_id, member_id) VALUES ($2, $3) ON CONFLICT DO NOTHING RETURNING id)
+        r#"WITH made AS (INSERT INTO journal.project_members (project_id, member_id) VALUES ($2, $3) ON CONFLICT DO NOTHING RETURNING id),
+                noted AS (UPDATE journal.projects SET joiner_ids = joiner_ids || $3::uuid WHERE tenant_id = $1 AND id = $2 AND $3 <> ALL (joiner_ids))
            SELECT id AS "id!", true AS "is_new!" FROM made
            UNION ALL SELECT id, false FROM journal.project_members WHERE tenant_id = $1 AND project_id = $2 AND member_id = $3"#,
         tx.tenant().0,

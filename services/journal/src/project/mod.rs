@@ -56,7 +56,7 @@ async fn create(
         return made.first_id().map(ProjectId);
     }
     let id = sqlx::query_scalar!(
-        "WITH made AS (INSERT INTO journal.projects (owner_id, name, rules_version) VALUES ($1, $2, $3) RETURNING id)
+        "WITH made AS (INSERT INTO journal.projects (owner_id, name, rules_version, joiner_ids) VALUES ($1, $2, $3, ARRAY[$1::uuid]) RETURNING id)
          INSERT INTO journal.project_members (project_id, member_id) SELECT id, $1 FROM made RETURNING project_id",
         member.0,
         name.as_str(),

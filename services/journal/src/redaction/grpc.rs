@@ -57,7 +57,10 @@ impl RedactionService for Journal {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let pager = Pager::new(&self.limits, "redaction preview", request.page_size, &request.page_token)?;
         let rules = self.rules(&caller.tenant).await?;
-        let permit = access::administer(self, &caller, Action::RedactionPreview).await?;
+        let mut permit = access::administer(self, &caller, Action::RedactionPreview).await?;
+        if super::may_scan(&mut permit.tx, false).await? != rules.revision() {
+            return Err(super::stale().into());
+        }
         Ok(Response::new(preview::page(permit, &self.limits, rules, &pager).await?))
     }
 

@@ -24,6 +24,7 @@ use prost::Message;
 use crate::{
     Journal,
     access::{Administer, MemberPermit},
+    lifecycle,
 };
 
 pub const CHECK: &str = "redaction";
@@ -101,6 +102,36 @@ async fn update(
     }
     attempt.record(&mut tx, member.0, Made::default()).await?;
     commit(tx, Actor::Member(member), Action::RedactionUpdate).await
+}
+
+/// Returns the revision of the policy, if an administrator may try it on stored text, or apply it. Whether a tenant's own
+/// pattern or allowed value matches is an answer about members' content, so those take a second person.
+pub async fn may_scan(tx: &mut Tx, apply: bool) -> Result<i32> {
+    let policy = load(tx).await?;
+    let allowed = sqlx::query_scalar!(
+        "SELECT CASE WHEN $2 THEN appliable_revision ELSE previewable_revision END FROM journal.redaction_policies WHERE tenant_id = $1",
+        tx.tenant().0,
+        apply,
+    );
+    let is_allowed = allowed.fetch_optional(&mut **tx).await?.flatten() == Some(policy.revision);
+    if is_allowed || policy.patterns.is_empty() && policy.allowed_values.is_empty() {
+        return Ok(policy.revision);
+    }
+    let verb = if apply { "applying" } else { "previewing" };
+    Err(lifecycle::needs_second_person(&format!("{verb} a policy that has its own patterns or allowed values")))
+}
+
+pub async fn allow_scan(tx: &mut Tx, scan: pb::PatternScan) -> Result<()> {
+    sqlx::query!(
+"UPDATE journal.redaction_policies
+         SET previewable_revision = $2, appliable_revision = CASE WHEN $3 THEN $2 ELSE appliable_revision END WHERE tenant_id = $1",
+tx.tenant().0,
+scan.revision,
+scan.apply,
+)
+.execute(&mut **tx)
+.await?;
+    Ok(())
 }
 
 async fn waive(mut tx: Tx, operator: &Workload, attempt: Attempt, waived: bool) -> Result<pb::RedactionPolicy> {

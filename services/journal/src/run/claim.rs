@@ -140,6 +140,7 @@ impl Claiming {
         )
         .fetch_one(&mut **tx)
         .await?;
+        access::sources::begin(tx, run.id).await?;
         let event = Event::new(tx, Actor::Worker(self.worker), Action::RunClaim, Resource::Run(RunId(run.id)));
         event.related(run.grant_id).count(run.attempt_count as usize + 1).record(tx).await?;
         Ok(Some((id, describe(tx, RunId(run.id), id, &token).await?)))

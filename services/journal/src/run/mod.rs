@@ -34,7 +34,7 @@ pub struct Row {
     error_class: i32,
     max_attempts: i32,
     retry_seconds: f64,
-    claim_id: Option<Uuid>,
+    pub claim_id: Option<Uuid>,
     wait_time: DateTime<Utc>,
     deadline_time: DateTime<Utc>,
     expire_time: DateTime<Utc>,

@@ -2,7 +2,7 @@ use custody_proto::journal::v1::{self as pb, tenant_service_server::TenantServic
 use custody_runtime::{Reply, caller::Workload, names::Subject, paging::Pager, store::requests::Attempt};
 use tonic::{Request, Response};
 
-use crate::Journal;
+use crate::{Journal, member::administrators};
 
 #[tonic::async_trait]
 impl TenantService for Journal {
@@ -20,5 +20,18 @@ impl TenantService for Journal {
         let pager = Pager::new(&self.limits, "tenants", request.page_size, &request.page_token)?;
         let (tenants, next_page_token) = super::list(&self.db, &operator, &pager).await?;
         Ok(Response::new(pb::ListTenantsResponse { tenants, next_page_token }))
+    }
+
+    async fn appoint_administrator(
+        &self,
+        request: Request<pb::AppointAdministratorRequest>,
+    ) -> Reply<pb::AppointAdministratorResponse> {
+        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let (tenant, subject) =
+            (operator.tenant("tenant", &request.tenant)?, Subject::parse("subject", &request.subject)?);
+        let attempt = Attempt::new("AppointAdministrator", &request.request_id, &request)?;
+        let member =
+            administrators::appoint_once(self.tenants.begin(&tenant).await?, &operator, attempt, &subject).await?;
+        Ok(Response::new(pb::AppointAdministratorResponse { member: Some(member) }))
     }
 }

@@ -100,10 +100,8 @@ async fn create(
     attempt.record(&mut tx, operator.id, Made::id(row.id)).await?;
 
     tx.enter(TenantId(row.id)).await?;
-    let first = crate::member::create_administrator(&mut tx, administrator).await?;
-    let actor = Actor::Operator(operator);
-    Event::new(&tx, actor, Action::TenantCreate, Resource::Tenant).record(&mut tx).await?;
-    Event::new(&tx, actor, Action::MemberPromote, Resource::Member(first)).record(&mut tx).await?;
+    Event::new(&tx, Actor::Operator(operator), Action::TenantCreate, Resource::Tenant).record(&mut tx).await?;
+    crate::member::administrators::appoint(&mut tx, operator, administrator).await?;
     tx.commit().await?;
     Ok(row.into())
 }

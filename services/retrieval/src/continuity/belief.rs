@@ -7,9 +7,10 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
     ids,
+    origins::Origins,
     paging::{Cursor, Pager},
     store::{
-        Tx,
+        Tx, column,
         requests::{Attempt, Made},
     },
 };
@@ -78,7 +79,7 @@ pub async fn review(permit: &Permit, attempt: Attempt, id: Uuid, verdict: Verdic
     let support = sqlx::query!(
         "UPDATE retrieval.experiences SET reviewed = true, memory_id = $4
          WHERE tenant_id = $1 AND project_id = $2 AND belief_id = $3 AND (NOT reviewed OR memory_id IS NOT NULL)
-         RETURNING member_id, conversation_id, event_sequences",
+         RETURNING id, member_id, event_sequences",
         permit.tenant.0,
         permit.scope,
         id,
@@ -90,19 +91,14 @@ pub async fn review(permit: &Permit, attempt: Attempt, id: Uuid, verdict: Verdic
     }
     if let Some(id) = memory_id {
         let writers = Vec::from_iter(BTreeSet::from_iter(support.iter().map(|row| row.member_id)));
-        let source_conversations = support.iter().filter_map(|row| row.conversation_id).collect();
+        let origins = Origins::of(&mut tx, &column(&support, |row| row.id)).await?;
         let tags = belief.capability.into_iter().map(|capability| capability.name).collect();
         let mut memory = Memory { text: belief.text, r#type: MemoryType::Lesson.into(), tags, ..Default::default() };
         let events = BTreeSet::from_iter(support.iter().flat_map(|row| row.event_sequences.iter().copied()));
         let events = events.into_iter().rev().take(MOST_EVENTS).rev().collect();
         let draft = Draft::new(&policy, &mut memory)?;
-        insert(
-            &mut tx,
-            permit.scope,
-            true,
-            &[New { id, writers, events, source_conversations, ..New::by(Uuid::nil(), draft) }],
-        )
-        .await?;
+        insert(&mut tx, permit.scope, true, &[New { id, writers, events, origins, ..New::by(Uuid::nil(), draft) }])
+            .await?;
     }
     let action = if memory_id.is_some() { Action::BeliefApprove } else { Action::BeliefReject };
     permit.event(&tx, action).count(support.len()).record(&mut tx).await?;

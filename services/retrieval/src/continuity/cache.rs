@@ -19,7 +19,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use crate::memory::Permit;
+use crate::{kept, memory::Permit};
 
 const PATH_BYTES: usize = 4096;
 const USUAL_LINES: i64 = 200;
@@ -103,32 +103,45 @@ pub async fn put(
     }
     let id = Uuid::new_v4();
     // The new item is counted first, so it stays whatever its size.
-    let made = sqlx::query_scalar!(
-        "WITH ranked AS (
-             SELECT id, coalesce(path_digest = $7, false) AS replaced, 1 + count(*) OVER upto AS place,
-                    octet_length($9::bytea) + sum(octet_length(text)) OVER upto AS bytes
-             FROM retrieval.cache_items WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = $3
-             WINDOW upto AS (ORDER BY coalesce(path_digest = $7, false), kind <> 4, create_time DESC, id)),
-         evicted AS (DELETE FROM retrieval.cache_items WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = $3
-                       AND id IN (SELECT id FROM ranked WHERE replaced OR place > $12::bigint OR bytes > $13::bigint))
-         INSERT INTO retrieval.cache_items (conversation_id, member_id, project_id, id, kind, path_digest, name, text, first_line,
-                                            rules_version)
-         VALUES ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING create_time",
+    let evicted = sqlx::query_scalar!(
+        r#"SELECT id AS "id!" FROM (
+               SELECT id, coalesce(path_digest = $4, false) AS replaced, 1 + count(*) OVER upto AS place,
+                      $5::bigint + sum(octet_length(text)) OVER upto AS bytes
+               FROM retrieval.cache_items WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = $3
+               WINDOW upto AS (ORDER BY coalesce(path_digest = $4, false), kind <> 4, create_time DESC, id)
+           ) ranked WHERE replaced OR place > $6::bigint OR bytes > $7::bigint"#,
         permit.tenant.0,
         conversation,
         permit.member.0,
-        permit.scope,
-        id,
-        item.kind,
         path_digest,
-        item.name,
-        item.text.as_bytes(),
-        item.first_line,
-        rules_version,
+        item.text.len() as i64,
         limits.cache_items as i64,
         limits.cache_bytes as i64,
     );
+    let evicted = evicted.fetch_all(&mut *tx).await?;
+    if !evicted.is_empty() {
+        kept::keep(&mut tx, permit.scope, &evicted, &permit.held().await?).await?;
+    }
+    let made = sqlx::query_scalar!(
+"WITH evicted AS (DELETE FROM retrieval.cache_items WHERE tenant_id = $1 AND id = ANY ($12))
+         INSERT INTO retrieval.cache_items (conversation_id, member_id, project_id, id, kind, path_digest, name, text, first_line,
+                                            rules_version)
+         VALUES ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING create_time",
+permit.tenant.0,
+conversation,
+permit.member.0,
+permit.scope,
+id,
+item.kind,
+path_digest,
+item.name,
+item.text.as_bytes(),
+item.first_line,
+rules_version,
+&evicted,
+);
     let number = made.fetch_one(&mut *tx).await?.timestamp_micros();
+    permit.origins()?.record(&mut tx, id).await?;
     attempt.record(&mut tx, permit.member.0, Made { ids: vec![id], number }).await?;
     permit.commit(tx).await.map(|()| described(id, number))
 }

@@ -1,6 +1,6 @@
 //! Turns a session's new events into memories, once each.
 //!
-//! A memory has the events of one member in one conversation, so whatever erases those finds it.
+//! A memory has the events of one member in one conversation, and all the origins of those events.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use custody_proto::{
 use custody_runtime::{
     Result,
     ids::{self, TenantId},
-    lifecycle,
+    lifecycle, origins,
     redaction::rooted,
     store::{
         Tx, column,
@@ -52,10 +52,11 @@ impl Session {
         loop {
             let page = self.read(retrieval).await?;
             let mut tx = retrieval.db.begin(self.tenant).await?;
+            origins::share_turn(&mut tx).await?;
             if lifecycle::is_erased(&mut tx, &[self.member]).await? {
                 return Ok(());
             }
-            let stored = self.store(&mut tx, page).await?;
+            let stored = self.store(retrieval, &mut tx, page).await?;
             tx.commit().await?;
             retrieval.progress.notify_waiters();
             if !stored.more {
@@ -74,7 +75,7 @@ impl Session {
         if let Some(made) = attempt.earlier(&mut tx, self.member).await? {
             return Ok(DistillEventsResponse { memory_ids: ids::texts(&made.ids), more: made.number > 0 });
         }
-        let stored = self.store(&mut tx, page).await?;
+        let stored = self.store(retrieval, &mut tx, page).await?;
         let made = Made { ids: ids::parse_all("memory_ids", &stored.memory_ids)?, number: stored.more.into() };
         attempt.record(&mut tx, self.member, made).await?;
         permit.commit(tx).await.map(|()| stored)
@@ -127,10 +128,17 @@ impl Session {
         Ok(page)
     }
 
-    /// If another has distilled the same events meanwhile, it stores nothing and says that there is more.
-    async fn store(self, tx: &mut Tx, page: Page) -> Result<DistillEventsResponse> {
-        let mut kept = Vec::new();
-        for new in page.memories {
+    /// If another has distilled the same events meanwhile, or one of them has gone, it stores nothing and says that there is
+    /// more. `tx` shares the turn of derived rows.
+    async fn store(self, retrieval: &Retrieval, tx: &mut Tx, page: Page) -> Result<DistillEventsResponse> {
+        let (mut kept, again) = (Vec::new(), DistillEventsResponse { memory_ids: Vec::new(), more: true });
+        for mut new in page.memories {
+            let (origins, true) =
+                retrieval.journal.origins(self.tenant, self.project, new.events.clone(), Vec::new()).await?
+            else {
+                return Ok(again);
+            };
+            new.origins = origins;
             match new.conversation {
                 Some(conversation) if Marks::lock(tx, conversation).await?.gone => {}
                 _ => kept.push(new),
@@ -140,7 +148,7 @@ impl Session {
             return Ok(DistillEventsResponse::default());
         }
         if self.mark(tx).await? != page.marks.0 {
-            return Ok(DistillEventsResponse { memory_ids: Vec::new(), more: true });
+            return Ok(again);
         }
         sqlx::query!(
             "INSERT INTO retrieval.distillations (project_id, member_id, session_id, sequence) VALUES ($1, $2, $3, $4)

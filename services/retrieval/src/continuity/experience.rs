@@ -83,6 +83,7 @@ pub async fn record(permit: &Permit, mut request: pb::RecordExperienceRequest) -
             )
             .execute(&mut *tx)
             .await?;
+            permit.origins()?.record(&mut tx, id).await?;
             attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
             id
         }

@@ -32,6 +32,24 @@ impl Retrieval {
         let asked = CheckMemoryAccessRequest { r#use: to.into(), conversation_ids, ..Default::default() };
         Permit::ask_for(self, caller, scope(project_id)?, asked).await
     }
+
+    /// As `leave_in`, for a write that stores words. `asked` says what else they came from.
+    async fn leave_to_derive(
+        &self,
+        caller: Principal,
+        project_id: &str,
+        conversation: Option<Uuid>,
+        asked: CheckMemoryAccessRequest,
+    ) -> Result<Permit> {
+        let (r#use, conversation_ids) = (MemoryUse::Write.into(), ids::texts(conversation.as_slice()));
+        Permit::ask_for(
+            self,
+            caller,
+            scope(project_id)?,
+            CheckMemoryAccessRequest { r#use, conversation_ids, derives: true, ..asked },
+        )
+        .await
+    }
 }
 
 #[tonic::async_trait]
@@ -57,7 +75,8 @@ impl ContextCacheService for Retrieval {
         let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
         let conversation = ids::parse("conversation_id", &request.conversation_id)?;
         cache::check(&self.limits, request.item.get_or_insert_default())?;
-        let permit = self.leave_in(caller, &request.project_id, Some(conversation), MemoryUse::Write).await?;
+        let asked = CheckMemoryAccessRequest { draws_on_conversations: true, ..Default::default() };
+        let permit = self.leave_to_derive(caller, &request.project_id, Some(conversation), asked).await?;
         let item = cache::put(&permit, &self.limits, conversation, request).await?;
         Ok(Response::new(pb::PutCacheItemResponse { item: Some(item) }))
     }
@@ -83,7 +102,8 @@ impl ExperienceService for Retrieval {
         let given = request.experience.get_or_insert_default();
         experience::check(&self.limits, given)?;
         let conversation = ids::parse_optional("experience.conversation_id", &given.conversation_id)?;
-        let permit = self.leave_in(caller, &request.project_id, conversation, MemoryUse::Write).await?;
+        let asked = CheckMemoryAccessRequest { event_sequences: given.event_sequences.clone(), ..Default::default() };
+        let permit = self.leave_to_derive(caller, &request.project_id, conversation, asked).await?;
         Ok(Response::new(experience::record(&permit, request).await?))
     }
 

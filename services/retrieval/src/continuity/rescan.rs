@@ -6,16 +6,16 @@ use custody_runtime::{Result, background::compute, redaction::tally, store::Tx, 
 use uuid::Uuid;
 
 use super::experience::belief_id;
+use crate::kept;
 
-/// Of `ids`, those that are an experience or a cached item. It adds to the counts if it is given them, and otherwise
-/// makes the change, under the project's lock.
-pub async fn rescan(
-    tx: &mut Tx,
-    project: Uuid,
-    ids: &[Uuid],
-    policy: &Policy,
-    mut counts: Option<&mut RescanResponse>,
-) -> Result<()> {
+pub enum Mode<'a> {
+    Count(&'a mut RescanResponse),
+    /// Under the project's lock, with the ids that are held.
+    Apply(&'a [Uuid]),
+}
+
+/// Of `ids`, those that are an experience or a cached item.
+pub async fn rescan(tx: &mut Tx, project: Uuid, ids: &[Uuid], policy: &Policy, mut mode: Mode<'_>) -> Result<()> {
     let present = sqlx::query_scalar!(
         r#"SELECT id AS "id!" FROM retrieval.experiences WHERE tenant_id = $1 AND project_id = $2 AND id = ANY ($3)
            UNION ALL SELECT id FROM retrieval.cache_items WHERE tenant_id = $1 AND project_id = $2 AND id = ANY ($3)"#,
@@ -41,7 +41,12 @@ pub async fn rescan(
             Ok((Vec::from_iter(texts), findings))
         });
         let (texts, findings) = redact.await?;
-        if let Some(counts) = &mut counts {
+        if let Mode::Apply(held) = mode
+            && !findings.is_empty()
+        {
+            kept::keep(tx, project, &[id], held).await?;
+        }
+        if let Mode::Count(counts) = &mut mode {
             counts.memory_count += i64::from(!findings.is_empty());
             findings.into_iter().for_each(|(name, count)| *counts.finding_counts.entry(name).or_default() += count);
         } else if let (Some(succeeded), [capability, attempt, evidence, lesson, _]) = (row.succeeded, &texts[..]) {

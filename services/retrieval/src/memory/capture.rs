@@ -14,6 +14,7 @@ use custody_runtime::{
     background::compute,
     ids::{self, TenantId},
     lifecycle,
+    origins::{Origin, Origins},
     redaction::{Rules, rooted},
     store::Tx,
 };
@@ -105,6 +106,7 @@ fn candidates(
             awaited: [author, owner].into(),
             conversation: Some(conversation),
             entries: [SourceEntry { conversation, sequence: entry.sequence, id }].into(),
+            origins: Origins::from_iter([Origin::entry(conversation, entry.sequence, author)]),
             ..New::by(author, Draft::new(policy, &mut memory)?)
         };
         all.push((entry.sequence, new));
@@ -133,7 +135,10 @@ pub async fn follow_page(
             capture.store(tx, conversation).await?;
         }
         if !retracted.is_empty() {
-            remove::withdraw(tx, scope, conversation, Some(retracted), &held).await?;
+            let withdrawn = remove::withdraw(tx, scope, conversation, Some(retracted), &held).await?;
+            if !withdrawn.is_empty() {
+                retrieval.journal.follow_memories(tx.tenant(), None, &withdrawn).await?;
+            }
         }
     }
     Ok(())

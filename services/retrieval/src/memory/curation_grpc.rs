@@ -67,9 +67,9 @@ impl CurationService for Retrieval {
 
     async fn merge_memories(&self, request: Request<pb::MergeMemoriesRequest>) -> Reply<pb::MergeMemoriesResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let permit = Permit::ask(self, caller, request.scope.clone(), MemoryUse::Write).await?;
+        let permit = Permit::to_derive(self, caller, request.scope.clone()).await?;
         let id = revise::merge(&permit, request).await?;
-        Ok(Response::new(pb::MergeMemoriesResponse { memory: describe(&permit, id).await? }))
+        Ok(Response::new(pb::MergeMemoriesResponse { memory: describe(&permit, id, false).await? }))
     }
 
     async fn get_recall_report(

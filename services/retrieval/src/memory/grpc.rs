@@ -25,7 +25,7 @@ impl MemoryService for Retrieval {
         let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
         let ids = save::save(&permit, Attempt::new("SaveMemory", &request.request_id, &request)?, new).await?;
-        Ok(Response::new(pb::SaveMemoryResponse { memory: describe(&permit, ids[0]).await? }))
+        Ok(Response::new(pb::SaveMemoryResponse { memory: describe(&permit, ids[0], true).await? }))
     }
 
     async fn batch_save_memories(
@@ -53,9 +53,9 @@ impl MemoryService for Retrieval {
 
     async fn update_memory(&self, request: Request<pb::UpdateMemoryRequest>) -> Reply<pb::UpdateMemoryResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let permit = Permit::ask(self, caller, request.scope.clone(), MemoryUse::Write).await?;
+        let permit = Permit::to_derive(self, caller, request.scope.clone()).await?;
         let id = revise::update(&permit, request).await?;
-        Ok(Response::new(pb::UpdateMemoryResponse { memory: describe(&permit, id).await? }))
+        Ok(Response::new(pb::UpdateMemoryResponse { memory: describe(&permit, id, false).await? }))
     }
 
     async fn supersede_memory(
@@ -66,7 +66,7 @@ impl MemoryService for Retrieval {
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
         let attempt = Attempt::new("SupersedeMemory", &request.request_id, &request)?;
         let id = revise::supersede(&permit, attempt, request.superseded.unwrap_or_default(), new).await?;
-        Ok(Response::new(pb::SupersedeMemoryResponse { memory: describe(&permit, id).await? }))
+        Ok(Response::new(pb::SupersedeMemoryResponse { memory: describe(&permit, id, true).await? }))
     }
 
     async fn list_memories(&self, request: Request<pb::ListMemoriesRequest>) -> Reply<pb::ListMemoriesResponse> {
@@ -163,8 +163,13 @@ async fn prepare_one(
     Ok(prepared)
 }
 
-/// What a write made. If it has expired or been removed since, only its id is left.
-pub(super) async fn describe(permit: &Permit, id: Uuid) -> Result<Option<pb::Memory>> {
-    let found = permit.visible(&mut permit.begin().await?, &[id]).await?.pop();
-    found.map_or(Ok(pb::Memory { id: id.to_string(), ..Default::default() }), super::Row::into_proto).map(Some)
+/// What a write made. If it has expired or been removed since, only its id is left. A worker whose room may not read it gets
+/// its words back only if it has just given them all.
+pub(super) async fn describe(permit: &Permit, id: Uuid, is_all_given: bool) -> Result<Option<pb::Memory>> {
+    let bare = pb::Memory { id: id.to_string(), ..Default::default() };
+    let Some(row) = permit.visible(&mut permit.begin().await?, &[id]).await?.pop() else { return Ok(Some(bare)) };
+    if permit.answer.closed_to_room && !(is_all_given && row.version == 1) {
+        return Ok(Some(pb::Memory { version: row.version, state: row.state, ..bare }));
+    }
+    row.into_proto().map(Some)
 }

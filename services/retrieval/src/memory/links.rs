@@ -77,8 +77,8 @@ pub async fn create(permit: &Permit, attempt: Attempt, link: Link) -> Result<()>
 
 pub async fn delete(permit: &Permit, attempt: Attempt, link: Link) -> Result<bool> {
     let mut tx = permit.lock().await?;
-    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
-        return Ok(true);
+    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
+        return Ok(made.number != Made::NOTHING.number);
     }
     let removal = sqlx::query!(
         "DELETE FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND from_id = $3 AND to_id = $4 AND type = $5",
@@ -88,11 +88,9 @@ pub async fn delete(permit: &Permit, attempt: Attempt, link: Link) -> Result<boo
         link.to_id,
         link.r#type,
     );
-    if !link.is_visible(permit, &mut tx).await? || removal.execute(&mut *tx).await?.rows_affected() == 0 {
-        return Ok(false);
-    }
-    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
-    permit.commit(tx).await.map(|()| true)
+    let deleted = link.is_visible(permit, &mut tx).await? && removal.execute(&mut *tx).await?.rows_affected() > 0;
+    attempt.record(&mut tx, permit.member.0, if deleted { Made::default() } else { Made::NOTHING }).await?;
+    permit.commit(tx).await.map(|()| deleted)
 }
 
 pub async fn list(permit: &Permit, memory: Option<Uuid>, pager: &Pager) -> Result<pb::ListMemoryLinksResponse> {

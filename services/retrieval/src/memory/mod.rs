@@ -9,6 +9,7 @@ mod curation_grpc;
 mod draft;
 mod grpc;
 mod indexing;
+pub mod labels;
 mod links;
 mod list;
 mod permit;
@@ -21,30 +22,31 @@ mod save;
 mod settings;
 pub mod similar;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-pub use capture::{Capture, follow_page};
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    journal::v1::EntryReference,
+    journal::v1::{EntryReference, FilterReadableRequest},
     retrieval::v1::{self as pb, MemoryState},
     timestamp,
 };
 use custody_runtime::{Error, Reason, Result, caller::Principal, ids, store::Tx, text};
+use uuid::Uuid;
+
+use crate::Retrieval;
+
+pub use capture::{Capture, follow_page};
 pub use draft::Draft;
 pub use indexing::{REBUILDS, Rebuilder, queue_rebuild};
 pub use list::{Filter, list};
 pub use permit::Permit;
 pub use recalls::Recalls;
 pub use save::{New, insert};
-use uuid::Uuid;
-
-use crate::Retrieval;
 
 /// How many entries the journal is asked about at once.
 const ASKED_ENTRIES: usize = 10_000;
 
-/// A row of `live_memories`.
+/// A row of `guarded_memories`.
 #[derive(Clone)]
 pub struct Row {
     id: Uuid,
@@ -71,7 +73,8 @@ pub struct Row {
     entry_sequences: Vec<i64>,
     entry_ids: Vec<Uuid>,
     event_sequences: Vec<i64>,
-    source_conversations: Vec<Uuid>,
+    /// For a member's own memory: the sources that have other people's words.
+    guards: Vec<Uuid>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,7 +94,7 @@ impl Row {
         let rows = sqlx::query_as_unchecked!(
             Self,
             "SELECT m.* FROM unnest($2::uuid[]) WITH ORDINALITY AS wanted (id, place),
-                             LATERAL (SELECT * FROM retrieval.live_memories($1, $3) WHERE id = wanted.id LIMIT 1) m
+                             LATERAL (SELECT * FROM retrieval.guarded_memories($1, $3) WHERE id = wanted.id LIMIT 1) m
              ORDER BY place",
             scope,
             ids,
@@ -105,7 +108,7 @@ impl Row {
         let rows = sqlx::query_as_unchecked!(
             Self,
             "SELECT m.* FROM unnest($2::bigint[]) AS wanted (sequence),
-                             LATERAL (SELECT * FROM retrieval.live_memories($1)
+                             LATERAL (SELECT * FROM retrieval.guarded_memories($1, false)
                                       WHERE state = 1 AND sequence = wanted.sequence LIMIT 1) m",
             scope,
             sequences,
@@ -159,15 +162,27 @@ impl From<SourceEntry> for EntryReference {
     }
 }
 
-/// Leaves out each memory that awaits an approval, unless the caller, and the room if any, may read all its entries.
+/// Leaves out each memory that awaits an approval, unless the caller, and the room if any, may read all its entries. A
+/// member's own memory also needs them to be able to read every source of other people's words.
 pub async fn screen(retrieval: &Retrieval, caller: &Principal, room_id: &str, mut rows: Vec<Row>) -> Result<Vec<Row>> {
-    let asked = Vec::from_iter(rows.iter().filter(|row| !row.awaited_ids.is_empty()).flat_map(Row::entries));
-    let mut readable = HashSet::new();
-    for entries in asked.chunks(ASKED_ENTRIES) {
-        let entries = entries.iter().copied().map(EntryReference::from).collect();
-        readable.extend(retrieval.journal.filter(caller, room_id, entries, Vec::new()).await?.entry_ids);
+    let entries = Vec::from_iter(rows.iter().filter(|row| !row.awaited_ids.is_empty()).flat_map(Row::entries));
+    let guards = Vec::from_iter(BTreeSet::from_iter(rows.iter().flat_map(|row| row.guards.iter().copied())));
+    let (mut entries, mut guards, mut readable) =
+        (entries.chunks(ASKED_ENTRIES), guards.chunks(ASKED_ENTRIES), HashSet::new());
+    loop {
+        let asked = FilterReadableRequest {
+            entries: entries.next().into_iter().flatten().copied().map(EntryReference::from).collect(),
+            source_ids: ids::texts(guards.next().unwrap_or_default()),
+            ..Default::default()
+        };
+        if asked == FilterReadableRequest::default() {
+            break;
+        }
+        let answer = retrieval.journal.filter(caller, room_id, asked).await?;
+        readable.extend(answer.entry_ids.into_iter().chain(answer.source_ids));
     }
-    rows.retain(|row| row.awaited_ids.is_empty() || row.entry_ids.iter().all(|id| readable.contains(&id.to_string())));
+    let is_readable = |id: &Uuid| readable.contains(&id.to_string());
+    rows.retain(|row| row.awaited_ids.is_empty() || row.entry_ids.iter().chain(&row.guards).all(is_readable));
     Ok(rows)
 }
 

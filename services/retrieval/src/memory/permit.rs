@@ -14,6 +14,7 @@ use custody_runtime::{
     fence::Fence,
     ids::{self, MemberId, TenantId},
     lifecycle,
+    origins::{self, Origin, Origins},
     redaction::rooted,
     store::Tx,
 };
@@ -93,7 +94,25 @@ impl Permit {
             fence.note(&mut tx).await?;
             tx.commit().await?;
         }
-        Ok(permit)
+        // A search answers with nothing instead, and a write with no text.
+        if permit.asked.r#use() == MemoryUse::Read { permit.open_to_room() } else { Ok(permit) }
+    }
+
+    /// For a write that stores words, and names no source but its claim's.
+    pub async fn to_derive(retrieval: &Retrieval, caller: Principal, scope: Option<MemoryScope>) -> Result<Self> {
+        let asked = CheckMemoryAccessRequest { r#use: MemoryUse::Write.into(), derives: true, ..Default::default() };
+        Self::ask_for(retrieval, caller, scope, asked).await
+    }
+
+    /// Of the words that this permit writes: the member, and what the journal has added.
+    pub fn origins(&self) -> Result<Origins> {
+        let mut origins = Origins::parse(&self.answer.origins)?;
+        origins.extend([Origin::writer(self.member.0)]);
+        Ok(origins)
+    }
+
+    pub(super) fn is_for_claim(&self) -> bool {
+        matches!(self.caller, Principal::Claim(_))
     }
 
     pub(super) fn is_project(&self) -> bool {
@@ -109,7 +128,7 @@ impl Permit {
         Ok(rooted(&rules, &self.answer.roots)?.derived)
     }
 
-    pub(super) async fn held(&self) -> Result<Vec<Uuid>> {
+    pub async fn held(&self) -> Result<Vec<Uuid>> {
         lifecycle::held(&self.retrieval.holds, self.tenant).await
     }
 
@@ -120,6 +139,7 @@ impl Permit {
     /// For a write that takes its own locks.
     pub async fn enter(&self) -> Result<Tx> {
         let mut tx = self.begin().await?;
+        origins::share_turn(&mut tx).await?;
         lifecycle::refuse_if_erased(&mut tx, &[self.member.0]).await?;
         if let Some(fence) = self.fence()? {
             fence.check(&mut tx).await?;

@@ -71,8 +71,8 @@ async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> R
 /// member's candidate is not there.
 pub(super) async fn delete(permit: &Permit, attempt: Attempt, id: Uuid) -> Result<bool> {
     let mut tx = permit.lock().await?;
-    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
-        return Ok(true);
+    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
+        return Ok(made.number != Made::NOTHING.number);
     }
     let found = sqlx::query_scalar!(
         r#"WITH RECURSIVE wordings AS (
@@ -89,7 +89,8 @@ pub(super) async fn delete(permit: &Permit, attempt: Attempt, id: Uuid) -> Resul
     );
     let found = found.fetch_all(&mut *tx).await?;
     if found.is_empty() {
-        return Ok(false);
+        attempt.record(&mut tx, permit.member.0, Made::NOTHING).await?;
+        return permit.commit(tx).await.map(|()| false);
     }
     let count = remove(permit, &mut tx, &found).await?;
     permit.event(&tx, Action::MemoryDelete).count(count).record(&mut tx).await?;
@@ -114,14 +115,14 @@ pub(super) async fn sourced_scopes(
 }
 
 /// From a scope that is locked: all that came from these entries or, with none named, all that came from the
-/// conversation and was never approved. What those superseded, if it has other sources, is active again.
+/// conversation and was never approved. It returns them.
 pub(super) async fn withdraw(
     tx: &mut Tx,
     scope: Uuid,
     conversation: Uuid,
     sequences: Option<&[i64]>,
     held: &[Uuid],
-) -> Result<()> {
+) -> Result<Vec<Uuid>> {
     let found = sqlx::query_scalar!(
         r#"SELECT memory_id AS "id!" FROM retrieval.memory_entries
            WHERE tenant_id = $1 AND scope_id = $2 AND conversation_id = $3 AND sequence = ANY ($4)
@@ -135,28 +136,11 @@ pub(super) async fn withdraw(
     );
     let found = found.fetch_all(&mut **tx).await?;
     let count = take_back(tx, scope, &found, held).await?;
-    record(tx, scope, count).await
+    note_withdrawal(tx, scope, count).await.map(|()| found)
 }
 
-/// From a scope that is locked: these, and every memory that came from one of them.
-pub async fn erase(tx: &mut Tx, scope: Uuid, mut ids: Vec<Uuid>, held: &[Uuid]) -> Result<usize> {
-    let mut latest = ids.clone();
-    while !latest.is_empty() {
-        let derived = sqlx::query_scalar!(
-            "SELECT id FROM retrieval.memories
-             WHERE tenant_id = $1 AND scope_id = $2 AND source_ids <> '{}' AND source_ids && $3 AND id <> ALL ($4)",
-            tx.tenant().0,
-            scope,
-            &latest,
-            &ids,
-        );
-        latest = derived.fetch_all(&mut **tx).await?;
-        ids.extend(&latest);
-    }
-    take_back(tx, scope, &ids, held).await
-}
-
-async fn take_back(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
+/// From a scope that is locked. What they had superseded is active again.
+pub async fn take_back(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let count = unless_held(tx, scope, ids, held).await?;
     let restored = sqlx::query_scalar!(
         "UPDATE retrieval.memories SET state = 1, successor_id = NULL, version = version + 1
@@ -186,10 +170,10 @@ pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()>
         held,
     );
     let count = removed.execute(&mut **tx).await?.rows_affected();
-    record(tx, deleted, count as usize).await
+    note_withdrawal(tx, deleted, count as usize).await
 }
 
-async fn record(tx: &mut Tx, scope: Uuid, count: usize) -> Result<()> {
+pub async fn note_withdrawal(tx: &mut Tx, scope: Uuid, count: usize) -> Result<()> {
     if count == 0 {
         return Ok(());
     }

@@ -7,12 +7,18 @@ use custody_runtime::{
     Result,
     background::compute,
     ids::TenantId,
+    lifecycle,
     redaction::{Rules, rooted, tally},
 };
 use uuid::Uuid;
 
 use super::{Row, draft::Draft, revise};
-use crate::{Retrieval, continuity::rescan::rescan, index::Marks};
+use crate::{
+    Retrieval,
+    continuity::rescan::{Mode, rescan},
+    index::Marks,
+    kept,
+};
 
 pub struct Examined {
     pub count: usize,
@@ -70,7 +76,7 @@ pub async fn page(
             Ok(so_far)
         })
         .await?;
-        rescan(&mut retrieval.db.begin(tenant).await?, scope, &ids, &policy, Some(counts)).await?;
+        rescan(&mut retrieval.db.begin(tenant).await?, scope, &ids, &policy, Mode::Count(counts)).await?;
         examined.outdated.push(Outdated { scope, policy, ids });
     }
     Ok(examined)
@@ -81,7 +87,8 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdate
     for Outdated { scope, policy, ids } in outdated {
         let mut tx = retrieval.db.begin(tenant).await?;
         Marks::lock_memories(&mut tx, scope).await?;
-        rescan(&mut tx, scope, &ids, &policy, None).await?;
+        let held = lifecycle::held(&retrieval.holds, tenant).await?;
+        rescan(&mut tx, scope, &ids, &policy, Mode::Apply(&held)).await?;
         let mut clean = Vec::new();
         for row in Row::stored(&mut tx, scope, &ids, true).await? {
             let (before, mut memory) = (row.clone().into_proto()?, row.clone().into_proto()?);
@@ -89,7 +96,8 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdate
             if memory == before {
                 clean.push(row.id)
             } else {
-                revise::rewrite(&mut tx, scope, &row, &draft, None).await?
+                kept::keep(&mut tx, scope, &[row.id], &held).await?;
+                revise::rewrite(&mut tx, scope, &row, &draft).await?
             }
         }
         sqlx::query!(

@@ -8,7 +8,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{Permit, indexing, not_found, remove};
+use super::{Permit, indexing, not_found, remove, revise};
 
 /// Returns how many became active.
 pub async fn review(permit: &Permit, attempt: Attempt, ids: &[Uuid], verdict: Verdict) -> Result<i64> {
@@ -23,19 +23,25 @@ pub async fn review(permit: &Permit, attempt: Attempt, ids: &[Uuid], verdict: Ve
     }
     let (mut published, mut action) = (Vec::new(), Action::MemoryReject);
     if verdict == Verdict::Approve {
-        sqlx::query!(
-            "UPDATE retrieval.memories
-             SET awaited_ids = array_remove(awaited_ids, $4), state = CASE WHEN cardinality(awaited_ids) = 1 THEN 1 ELSE 2 END,
+        // A member's own memory goes on awaiting other authors, who are never asked: that only has it screened.
+        let approved = sqlx::query!(
+"UPDATE retrieval.memories
+             SET awaited_ids = array_remove(awaited_ids, $4), state = CASE WHEN cardinality(awaited_ids) = 1 OR scope_id = $4 THEN 1 ELSE 2 END,
                  version = version + 1, update_time = statement_timestamp()
-             WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
-            permit.tenant.0,
-            permit.scope,
-            ids,
-            member,
-        )
-        .execute(&mut *tx)
-        .await?;
-        published.extend(rows.iter().filter(|row| row.awaited_ids.len() == 1).map(|row| row.id));
+             WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) RETURNING id, state, replaced_ids",
+permit.tenant.0,
+permit.scope,
+ids,
+member,
+);
+        let approved = approved.fetch_all(&mut *tx).await?;
+        for row in ids
+            .iter()
+            .filter_map(|id| approved.iter().find(|row| row.id == *id && row.state == MemoryState::Active as i32))
+        {
+            revise::retire(&mut tx, permit.scope, &row.replaced_ids, row.id).await?;
+            published.push(row.id);
+        }
         indexing::add(&mut tx, permit.scope, &published).await?;
         action = Action::MemoryApprove;
     } else {

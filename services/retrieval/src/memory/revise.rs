@@ -15,10 +15,11 @@ use uuid::Uuid;
 use super::{
     Permit, Row,
     draft::{self, Draft},
-    indexing, not_found,
+    indexing, labels, not_found,
     save::{self, New},
     settings,
 };
+use crate::kept;
 
 const MERGED: std::ops::RangeInclusive<usize> = 2..=32;
 
@@ -53,8 +54,41 @@ pub async fn update(permit: &Permit, mut request: pb::UpdateMemoryRequest) -> Re
     }
     let read = pb::MemoryVersion { id: given.id.clone(), version: given.version };
     let before = current(permit, &mut tx, "memory", &[read]).await?.remove(0);
-    let mut memory = overlay(before.clone().into_proto()?, given, &paths)?;
-    rewrite(&mut tx, permit.scope, &before, &Draft::new(&policy, &mut memory)?, Some(permit.member.0)).await?;
+    let old = before.clone().into_proto()?;
+    let mut memory = overlay(old.clone(), given, &paths)?;
+    // What the rules of today change in a field that was not given is nobody's writing.
+    let (is_reworded, labelled) = (memory.text != old.text, labels::added(&old, &memory));
+    let (draft, scope) = (Draft::new(&policy, &mut memory)?, permit.scope);
+    let mut new = New { writers: before.writer_ids.clone(), ..New::under(permit, draft)? };
+    new.writers.extend(Some(permit.member.0).filter(|member| is_reworded && !before.writer_ids.contains(member)));
+    let replaced = std::slice::from_ref(&before);
+    if (is_reworded || !labelled.is_empty() || memory.r#type != old.r#type) && new.await_review(permit, replaced) {
+        new.origins.extend(labels::origins(&mut tx, scope, &[before.id]).await?.iter());
+        return succeed(permit, tx, attempt, replaced, new).await;
+    }
+    if is_reworded
+        || (&memory.title, &memory.tags, &memory.metadata, &memory.text)
+            != (&old.title, &old.tags, &old.metadata, &old.text)
+    {
+        kept::keep(&mut tx, scope, &[before.id], &permit.held().await?).await?;
+    }
+    labels::record(&mut tx, scope, before.id, &labelled, &new.origins).await?;
+    if is_reworded {
+        new.origins.record(&mut tx, before.id).await?;
+    }
+    sqlx::query!(
+        "UPDATE retrieval.memories SET update_time = statement_timestamp(), writer_ids = $4,
+                awaited_ids = ARRAY(SELECT DISTINCT unnest(awaited_ids || $5::uuid[]) ORDER BY 1)
+         WHERE tenant_id = $1 AND scope_id = $2 AND id = $3",
+        permit.tenant.0,
+        scope,
+        before.id,
+        &new.writers,
+        &Vec::from_iter(new.awaited.iter().copied().filter(|_| is_reworded)),
+    )
+    .execute(&mut *tx)
+    .await?;
+    rewrite(&mut tx, scope, &before, &new.draft).await?;
     attempt.record(&mut tx, permit.member.0, Made::id(before.id)).await?;
     permit.commit(tx).await.map(|()| before.id)
 }
@@ -80,17 +114,15 @@ fn overlay(mut memory: pb::Memory, given: pb::Memory, paths: &[String]) -> Resul
     Ok(memory)
 }
 
-/// With no `writer`, the change is the service's own, and does not make the memory younger.
-pub async fn rewrite(tx: &mut Tx, scope: Uuid, before: &Row, draft: &Draft, writer: Option<Uuid>) -> Result<()> {
+/// It leaves the memory's writers and its age as they are.
+pub async fn rewrite(tx: &mut Tx, scope: Uuid, before: &Row, draft: &Draft) -> Result<()> {
     let is_reworded = before.title != draft.title || before.text != draft.text.as_bytes();
     sqlx::query!(
         "WITH unlinked AS (DELETE FROM retrieval.memory_links
-                           WHERE tenant_id = $1 AND scope_id = $2 AND $14 AND similarity IS NOT NULL AND (from_id = $3 OR to_id = $3))
+                           WHERE tenant_id = $1 AND scope_id = $2 AND $13 AND similarity IS NOT NULL AND (from_id = $3 OR to_id = $3))
          UPDATE retrieval.memories
          SET version = version + 1, type = $4, title = $5, text = $6, tags = ARRAY(SELECT jsonb_array_elements_text($7::text::jsonb)),
-             metadata = $8::text::jsonb, digest = $9, rules_version = $10, importance = $11, expire_time = $12,
-             writer_ids = CASE WHEN $13::uuid <> ALL (writer_ids) THEN writer_ids || $13 ELSE writer_ids END,
-             update_time = CASE WHEN $13 IS NULL THEN update_time ELSE statement_timestamp() END
+             metadata = $8::text::jsonb, digest = $9, rules_version = $10, importance = $11, expire_time = $12
          WHERE tenant_id = $1 AND scope_id = $2 AND id = $3",
         tx.tenant().0,
         scope,
@@ -104,7 +136,6 @@ pub async fn rewrite(tx: &mut Tx, scope: Uuid, before: &Row, draft: &Draft, writ
         draft.rules_version,
         draft.importance,
         draft.expire_time,
-        writer,
         is_reworded,
     )
     .execute(&mut **tx)
@@ -144,7 +175,8 @@ pub async fn merge(permit: &Permit, mut request: pb::MergeMemoriesRequest) -> Re
     let days = settings::days(&mut settings::load(&mut tx, permit.scope).await?.0);
     let mut memory = union(old.iter().cloned().map(Row::into_proto).collect::<Result<_>>()?, request.text, &days);
     draft::check_whole(limits, "the merged memory", &memory)?;
-    let mut new = New::by(permit.member.0, Draft::new(&policy, &mut memory)?);
+    let mut new = New::under(permit, Draft::new(&policy, &mut memory)?)?;
+    new.origins.extend(labels::origins(&mut tx, permit.scope, &column(&old, |row| row.id)).await?.iter());
     for row in &old {
         new.writers.extend(Vec::from_iter(row.writer_ids.iter().filter(|id| !new.writers.contains(id))));
     }
@@ -170,7 +202,7 @@ fn union(all: Vec<pb::Memory>, text: String, days: &[i32]) -> pb::Memory {
     }
 }
 
-/// Their sources, and the links that were made by hand, pass to the successor.
+/// Their sources pass to the successor. One that waits for approval takes their place only then.
 async fn succeed(permit: &Permit, mut tx: Tx, attempt: Attempt, old: &[Row], mut new: New) -> Result<Uuid> {
     let id = new.id;
     for row in old {
@@ -178,28 +210,40 @@ async fn succeed(permit: &Permit, mut tx: Tx, attempt: Attempt, old: &[Row], mut
         new.conversation = new.conversation.or(row.conversation_id);
         new.sources.extend(Some(row.id).filter(|id| !new.sources.contains(id)));
     }
+    let waits = new.await_review(permit, old);
     save::insert(&mut tx, permit.scope, permit.is_project(), &[new]).await?;
-    sqlx::query!(
-        "WITH superseded AS (
+    if !waits {
+        retire(&mut tx, permit.scope, &column(old, |row| row.id), id).await?;
+    }
+    attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
+    permit.commit(tx).await.map(|()| id)
+}
+
+/// Supersedes those of `old` that are active. The links that were made by hand pass to the successor.
+pub async fn retire(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> Result<()> {
+    if old.is_empty() {
+        return Ok(());
+    }
+    let sequences = sqlx::query_scalar!(
+"WITH superseded AS (
              UPDATE retrieval.memories SET state = 3, successor_id = $4, sequence = NULL, version = version + 1
-             WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)
+             WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) AND state = 1
          ), unlinked AS (
              DELETE FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND (from_id = ANY ($3) OR to_id = ANY ($3))
              RETURNING CASE WHEN from_id = ANY ($3) THEN $4 ELSE from_id END AS from_id,
                        CASE WHEN to_id = ANY ($3) THEN $4 ELSE to_id END AS to_id, type, similarity
+         ), relinked AS (
+             INSERT INTO retrieval.memory_links (scope_id, from_id, to_id, type)
+             SELECT DISTINCT $2, CASE type WHEN 1 THEN least(from_id, to_id) ELSE from_id END,
+                    CASE type WHEN 1 THEN greatest(from_id, to_id) ELSE to_id END, type
+             FROM unlinked WHERE from_id <> to_id AND similarity IS NULL
          )
-         INSERT INTO retrieval.memory_links (scope_id, from_id, to_id, type)
-         SELECT DISTINCT $2, CASE type WHEN 1 THEN least(from_id, to_id) ELSE from_id END,
-                CASE type WHEN 1 THEN greatest(from_id, to_id) ELSE to_id END, type
-         FROM unlinked WHERE from_id <> to_id AND similarity IS NULL",
-        permit.tenant.0,
-        permit.scope,
-        &column(old, |row| row.id),
-        id,
-    )
-    .execute(&mut *tx)
-    .await?;
-    indexing::remove(&mut tx, permit.scope, old.iter().filter_map(|row| row.sequence).collect()).await?;
-    attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
-    permit.commit(tx).await.map(|()| id)
+         SELECT sequence FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
+tx.tenant().0,
+scope,
+old,
+successor,
+);
+    let sequences = sequences.fetch_all(&mut **tx).await?;
+    indexing::remove(tx, scope, sequences.into_iter().flatten().collect()).await
 }

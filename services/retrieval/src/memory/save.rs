@@ -12,6 +12,7 @@ use custody_runtime::{
     background::compute,
     caller::Principal,
     ids,
+    origins::{self, Origins},
     store::{
         Tx, column, list,
         requests::{Attempt, Made},
@@ -36,14 +37,17 @@ pub struct New {
     pub sources: Vec<Uuid>,
     /// Of the project's log.
     pub events: Vec<i64>,
-    pub source_conversations: BTreeSet<Uuid>,
+    /// Besides its writers, its conversation and those of its source memories, which the database adds.
+    pub origins: Origins,
+    /// For a candidate: what it supersedes when it is approved.
+    pub replaces: Vec<Uuid>,
     pub create_time: Option<DateTime<Utc>>,
     pub update_time: Option<DateTime<Utc>>,
 }
 
 impl New {
     pub fn by(writer: Uuid, draft: Draft) -> Self {
-        let (awaited, conversation, entries, sources, events, source_conversations, create_time, update_time) =
+        let (awaited, conversation, entries, sources, events, origins, replaces, create_time, update_time) =
             Default::default();
         Self {
             id: Uuid::new_v4(),
@@ -54,16 +58,33 @@ impl New {
             entries,
             sources,
             events,
-            source_conversations,
+            origins,
+            replaces,
             create_time,
             update_time,
         }
     }
 
-    /// So that whatever removes an entry or a conversation finds all that came from it, though the memories between are gone.
+    /// With the permit's origins. A member's own memory then awaits the other authors among them, so that it is screened.
+    pub fn under(permit: &Permit, draft: Draft) -> Result<Self> {
+        let origins = permit.origins()?;
+        Ok(Self { awaited: other_authors(permit, &origins), origins, ..Self::by(permit.member.0, draft) })
+    }
+
+    /// A lesson is in every later brief, so one from a worker waits for the worker's member.
+    pub fn await_review(&mut self, permit: &Permit, replaced: &[Row]) -> bool {
+        let mut kinds = replaced.iter().map(|row| row.r#type).chain([self.draft.kind]);
+        let waits = permit.is_for_claim() && kinds.any(|kind| kind == pb::MemoryType::Lesson as i32);
+        if waits {
+            self.awaited.insert(permit.member.0);
+            self.replaces = column(replaced, |row| row.id);
+        }
+        waits
+    }
+
+    /// It cites the entries that its source does, and awaits whom that awaits.
     pub fn inherit(&mut self, source: &Row) -> Result<()> {
         self.entries.extend(source.entries());
-        self.source_conversations.extend(source.source_conversations.iter().chain(&source.conversation_id));
         self.awaited.extend(&source.awaited_ids);
         if self.entries.len() > MOST_SOURCES {
             return Err(Error::invalid(
@@ -75,6 +96,11 @@ impl New {
     }
 }
 
+pub fn other_authors(permit: &Permit, origins: &Origins) -> BTreeSet<Uuid> {
+    let authors = origins.iter().map(|origin| origin.author_id);
+    authors.filter(|author| !permit.is_project() && !author.is_nil() && *author != permit.member.0).collect()
+}
+
 /// Checks the memories, gets leave to write them, and leaves them as they will be stored. `field` gives each one's path.
 pub async fn prepare(
     retrieval: &Retrieval,
@@ -83,7 +109,7 @@ pub async fn prepare(
     memories: &mut Vec<pb::Memory>,
     field: fn(usize) -> String,
 ) -> Result<(Permit, Vec<New>)> {
-    let mut asked = CheckMemoryAccessRequest { r#use: MemoryUse::Write.into(), ..Default::default() };
+    let mut asked = CheckMemoryAccessRequest { r#use: MemoryUse::Write.into(), derives: true, ..Default::default() };
     for (at, memory) in memories.iter().enumerate() {
         draft::check_whole(&retrieval.limits, &field(at), memory)?;
         asked.conversation_ids.extend(Some(memory.conversation_id.clone()).filter(|id| !id.is_empty()));
@@ -105,7 +131,7 @@ pub async fn prepare(
             sources: parse_ids("source_memory_ids", &memory.source_memory_ids)?,
             create_time: draft::time("create_time", memory.create_time)?,
             update_time: draft::time("update_time", memory.update_time)?,
-            ..New::by(permit.member.0, draft)
+            ..New::under(&permit, draft)?
         };
         for (named, found) in memory.source_entries.iter().zip(&mut described) {
             let conversation = ids::parse("source_entries", &named.conversation_id)?;
@@ -114,6 +140,7 @@ pub async fn prepare(
                 sequence: named.sequence,
                 id: ids::parse("entry_id", &found.entry_id)?,
             });
+            new.origins.extend(Origins::parse(&found.origins)?.iter());
             new.awaited.extend(parse_ids("owners", &[found.author_id.clone(), found.conversation_owner_id.clone()])?);
         }
         // To save is to approve, which no worker can do for its member.
@@ -131,6 +158,7 @@ pub async fn save(permit: &Permit, attempt: Attempt, mut all: Vec<New>) -> Resul
         return Ok(made.ids);
     }
     inherit(permit, &mut tx, &mut all).await?;
+    all.iter_mut().for_each(|new| _ = new.await_review(permit, &[]));
     insert(&mut tx, permit.scope, permit.is_project(), &all).await?;
     let ids = column(&all, |new| new.id);
     attempt.record(&mut tx, permit.member.0, Made { ids: ids.clone(), number: 0 }).await?;
@@ -156,7 +184,7 @@ pub async fn inherit(permit: &Permit, tx: &mut Tx, all: &mut [New]) -> Result<()
     Ok(())
 }
 
-/// Into a scope that is locked. In a project, one that awaits anybody is a candidate.
+/// Into a scope that is locked. A candidate is one that awaits anybody in a project, or its own member.
 pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> Result<()> {
     let entries = Vec::from_iter(all.iter().flat_map(|new| new.entries.iter().map(|entry| (new.id, *entry))));
     // Times rise through a batch, so that a list keeps its order.
@@ -164,16 +192,16 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         "WITH made AS (
              INSERT INTO retrieval.memories (scope_id, id, state, type, title, text, tags, metadata, digest, rules_version,
                                              importance, writer_ids, awaited_ids, conversation_id, source_ids, expire_time,
-                                             create_time, update_time, event_sequences, source_conversations)
-             SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' THEN 2 ELSE 1 END, type, title, text,
+                                             create_time, update_time, event_sequences, replaced_ids)
+             SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' OR $1 = ANY (awaited::uuid[]) THEN 2 ELSE 1 END, type, title, text,
                     ARRAY(SELECT jsonb_array_elements_text(tags::jsonb)), metadata::jsonb, digest, rules_version, importance,
                     writers::uuid[], awaited::uuid[], conversation, sources::uuid[], expiry, made.time, greatest(made.time, updated),
-                    events::bigint[], experienced::uuid[]
+                    events::bigint[], replaced::uuid[]
              FROM unnest($3::uuid[], $4::integer[], $5::text[], $6::bytea[], $7::text[], $8::text[], $9::uuid[], $10::integer[],
                          $11::float8[], $12::text[], $13::text[], $14::uuid[], $15::text[], $16::timestamptz[], $17::timestamptz[],
                          $22::timestamptz[], $23::text[], $24::text[])
                   WITH ORDINALITY AS new (id, type, title, text, tags, metadata, digest, rules_version, importance, writers,
-                                          awaited, conversation, sources, expiry, created, updated, events, experienced, place),
+                                          awaited, conversation, sources, expiry, created, updated, events, replaced, place),
                   LATERAL (SELECT coalesce(created, statement_timestamp() + place * interval '1 microsecond')) AS made (time)
              RETURNING id, state
          ), sourced AS (
@@ -204,8 +232,9 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         &column(&entries, |(_, entry)| entry.id),
         &column(all, |new| new.update_time) as _,
         &column(all, |new| list(&new.events)),
-        &column(all, |new| list(&new.source_conversations)),
+        &column(all, |new| list(&new.replaces)),
     );
     let active = Vec::from_iter(active.fetch_all(&mut **tx).await?.into_iter().map(|row| row.id));
+    origins::record(tx, &column(all, |new| (new.id, &new.origins))).await?;
     indexing::add(tx, scope, &active).await
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    journal::v1::{EntryReference, FilterReadableResponse},
+    journal::v1::{EntryReference, FilterReadableRequest, FilterReadableResponse},
     retrieval::v1::{self as pb, hit::Source},
     timestamp,
 };
@@ -142,8 +142,8 @@ impl<'a> Checker<'a> {
                 None => _ = versions.insert(scope),
             }
         }
-        let answer =
-            self.retrieval.journal.filter(self.caller, self.room_id, entries, Vec::from_iter(versions)).await?;
+        let asked = FilterReadableRequest { entries, version_ids: Vec::from_iter(versions), ..Default::default() };
+        let answer = self.retrieval.journal.filter(self.caller, self.room_id, asked).await?;
         let entries = HashSet::from_iter(answer.entry_ids.iter().map(String::as_str));
         self.allowed
             .extend(passages.into_iter().filter_map(|(key, stored)| Some((key, stored.hit(key, &answer, &entries)?))));

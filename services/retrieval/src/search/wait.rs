@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_proto::journal::v1::{IndexState, Narrowing};
+use custody_proto::journal::v1::{FilterReadableRequest, IndexState, Narrowing};
 use custody_runtime::{
     Error, Reason, Result,
     caller::Principal,
@@ -81,7 +81,8 @@ pub async fn for_document(
     let mut asked = Instant::now();
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
-        let found = retrieval.journal.filter(caller, "", Vec::new(), vec![version.to_string()]).await?;
+        let request = FilterReadableRequest { version_ids: vec![version.to_string()], ..Default::default() };
+        let found = retrieval.journal.filter(caller, "", request).await?;
         let state =
             found.documents.into_values().next().and_then(|item| item.version).ok_or_else(missing)?.index_state();
         let (marks, model) = look(retrieval, readable.tenant, version, by_meaning).await?;

@@ -51,7 +51,7 @@ impl Trial {
                 _ => members[owner].upload_item(header(kind, &title(item)), text((item, 1)).as_bytes()).await?,
             });
             let (readers, projects, holds) = Default::default();
-            world.items.push(Item { kind, owner, latest: 1, deleted: false, readers, projects, corpus: false, holds });
+            world.items.push(Item { kind, owner, latest: 1, deleted: false, readers, projects, corpus: None, holds });
             world.indexed.extend((kind == Document).then_some((item, 1)));
         }
         for (owner, member) in members.iter().enumerate() {

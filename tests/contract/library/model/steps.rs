@@ -65,6 +65,10 @@ struct Pick {
     any: usize,
 }
 
+fn gives_earlier(any: usize) -> bool {
+    any.is_multiple_of(3)
+}
+
 impl Trial {
     /// Whether the step was allowed. With `fit`, it looks for a choice that would change something.
     pub async fn step(&mut self, step: Step, fit: bool) -> Result<bool> {
@@ -127,7 +131,10 @@ impl Trial {
             Withdraw => owns || actor == 0,
             Link => owns && it.kind == Kind::Artifact,
             Collect => owns && it.kind == Kind::Collection && sees(any % world.items.len()),
-            Attach => in_room && (owns || it.corpus || world.is_posted(chat, (item, number))),
+            Attach => {
+                in_room
+                    && (owns || it.corpus.is_some_and(|first| first <= number) || world.is_posted(chat, (item, number)))
+            }
             Retract => {
                 self.post(chat, any).is_some_and(|post| in_room && (actor == post.author || actor == room.owner))
             }
@@ -143,9 +150,9 @@ impl Trial {
         let (it, room, team) =
             (&self.world.items[item], &self.world.chats[chat].members, &self.world.projects[project].members);
         match step {
-            Unshare => it.readers.contains(&other),
-            Ungrant => it.projects.contains(&project),
-            Withdraw => it.corpus,
+            Unshare => it.readers.contains_key(&other),
+            Ungrant => it.projects.contains_key(&project),
+            Withdraw => it.corpus.is_some(),
             Revoke => self.link(item).is_some(),
             ShareChat | UnshareChat => room.contains(&other) == (step == UnshareChat),
             Join | Remove => team.contains(&other) == (step == Remove),
@@ -171,14 +178,21 @@ impl Trial {
     ) -> custody_client::Result<i64> {
         let (who, subject, first) = (&self.members[actor], super::SUBJECTS[other], &self.items[item]);
         let (id, room, team) = (&first.id, &self.chats[chat], &self.projects[project]);
+        let share = async |with| {
+            if gives_earlier(any) {
+                who.share_item_with_earlier_versions(id, with).await
+            } else {
+                who.share_item(id, with).await
+            }
+        };
         match step {
-            Share => drop(who.share_item(id, member(subject)).await?),
+            Share => drop(share(member(subject)).await?),
             Unshare => drop(who.unshare_item(id, member(subject)).await?),
             Replace => drop(who.replace(first, text((item, self.world.items[item].latest + 1))).await?),
             Delete => who.delete_item(id).await?,
-            Grant => drop(who.share_item(id, Who::ProjectId(team.clone())).await?),
+            Grant => drop(share(Who::ProjectId(team.clone())).await?),
             Ungrant => drop(who.unshare_item(id, Who::ProjectId(team.clone())).await?),
-            Publish => drop(who.share_item(id, Who::Corpus(true)).await?),
+            Publish => drop(share(Who::Corpus(true)).await?),
             Withdraw => drop(who.unshare_item(id, Who::Corpus(true)).await?),
             Link => self.links.push(who.publish_link(id, number).await?),
             Revoke => drop(who.revoke_link(id, self.link(item).map_or(id, |link| &self.links[link].id)).await?),
@@ -209,8 +223,10 @@ impl Trial {
         let (link, post, paused) = (self.link(item), self.post(chat, any).map(|post| post.sequence), self.paused);
         let (count, world) = (self.items.len(), &mut self.world);
         let it = &mut world.items[item];
+        let first = if gives_earlier(any) { 1 } else { it.latest };
+        let widened = |before: Option<&i64>| before.map_or(first, |before| first.min(*before));
         match step {
-            Share => drop(it.readers.insert(other)),
+            Share => drop(it.readers.insert(other, widened(it.readers.get(&other)))),
             Unshare => drop(it.readers.remove(&other)),
             Replace => {
                 it.latest += 1;
@@ -223,9 +239,9 @@ impl Trial {
                 }
             }
             Delete => world.delete_item(item),
-            Grant => drop(it.projects.insert(project)),
+            Grant => drop(it.projects.insert(project, widened(it.projects.get(&project)))),
             Ungrant => drop(it.projects.remove(&project)),
-            Publish | Withdraw => it.corpus = step == Publish,
+            Publish | Withdraw => it.corpus = (step == Publish).then(|| widened(it.corpus.as_ref())),
             Link => world.links.push(Some((item, number))),
             Revoke => link.into_iter().for_each(|link| world.links[link] = None),
             Collect => drop(it.holds.insert(any % count)),

@@ -1,6 +1,6 @@
 //! Who may see what, worked out from the rules as the manual states them. It calls nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use custody_tests::run::Kind;
 
@@ -15,9 +15,10 @@ pub struct Item {
     pub owner: usize,
     pub latest: i64,
     pub deleted: bool,
-    pub readers: Set,
-    pub projects: Set,
-    pub corpus: bool,
+    /// These three have the first version that each share gives.
+    pub readers: BTreeMap<usize, i64>,
+    pub projects: BTreeMap<usize, i64>,
+    pub corpus: Option<i64>,
     pub holds: Set,
 }
 
@@ -53,9 +54,15 @@ impl World {
     }
 
     pub fn has_whole(&self, member: usize, item: usize) -> bool {
+        self.first_for(member, item).is_some()
+    }
+
+    /// The first version that the member has other than by an attachment.
+    fn first_for(&self, member: usize, item: usize) -> Option<i64> {
         let Item { owner, deleted, readers, projects, corpus, .. } = &self.items[item];
-        let by_project = projects.iter().any(|project| self.projects[*project].members.contains(&member));
-        !deleted && (*owner == member || *corpus || readers.contains(&member) || by_project)
+        let by_project = projects.iter().filter(|(project, _)| self.projects[**project].members.contains(&member));
+        let firsts = by_project.map(|(_, first)| first).chain(readers.get(&member)).chain(corpus).copied();
+        firsts.chain((*owner == member).then_some(1)).min().filter(|_| !deleted)
     }
 
     /// By its owner, since nobody else's post opens anything.
@@ -66,7 +73,7 @@ impl World {
     }
 
     pub fn reads(&self, member: usize, version: Version) -> bool {
-        self.has_whole(member, version.0)
+        self.first_for(member, version.0).is_some_and(|first| first <= version.1)
             || self.chats_of(&[member].into()).into_iter().any(|chat| self.is_posted(chat, version))
     }
 
@@ -103,7 +110,7 @@ impl World {
             post.version.0 != item || is_artifact && chats[post.chat].members.iter().any(|member| *member != owner)
         });
         self.links.iter_mut().for_each(|link| _ = link.take_if(|version| version.0 == item));
-        (self.items[item].deleted, self.items[item].corpus) = (true, false);
+        (self.items[item].deleted, self.items[item].corpus) = (true, None);
     }
 
     pub fn leave_project(&mut self, project: usize, member: usize) {

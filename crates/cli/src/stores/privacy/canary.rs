@@ -113,7 +113,12 @@ pub async fn plant(gateway: &Client, tenant: &str, searches_valkey: bool) -> Res
     };
     let text = flock.add("Summary of their post", "content", BODY, &[]);
     neighbour
-        .append_entries(in_room(Content::Summary(pb::Summary { text, first_sequence: 1, last_sequence: 1 })))
+        .append_entries(in_room(Content::Summary(pb::Summary {
+            text,
+            first_sequence: 1,
+            last_sequence: 1,
+            ..Default::default()
+        })))
         .await?;
     let arguments = format!("[\"{}\"]", flock.add("Tool call in a shared room", "content", BODY, &[]));
     let call = pb::ToolCall { call_id: "1".into(), name: "lookup".into(), arguments, withheld: false };

@@ -24,7 +24,7 @@ use crate::{
         attach::{self, Attachable},
     },
     entry::kind,
-    feed, redaction, usage,
+    feed, lifecycle, redaction, usage,
     wake::{Topic, Wake},
 };
 
@@ -54,6 +54,7 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
         outcomes.push(seat.and_then(|seat| add(&mut ledger, &mut known, &mut rows, seat, append, attachable)));
     }
     let changed = if rows.is_empty() { Vec::new() } else { write(&mut tx, &rows).await? };
+    known.withdrawals.record(&mut tx, &rows).await?;
     ledger.save(&mut tx).await?;
     Ok(Staged { tx, outcomes, changed })
 }
@@ -125,7 +126,10 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
              FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
                          $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[])),
          noted AS (INSERT INTO outbox (consumer, item) SELECT $15, unnest($16::bytea[]))
-         UPDATE journal.conversations SET head = ($14::bigint[])[array_position($13, id)], update_time = statement_timestamp()
+         UPDATE journal.conversations SET head = ($14::bigint[])[array_position($13, id)], update_time = statement_timestamp(),
+                author_ids = (SELECT CASE WHEN author_ids @> array_agg(author) THEN author_ids
+                                          ELSE ARRAY(SELECT DISTINCT unnest(author_ids || array_agg(author))) END
+                              FROM unnest($2, $5) AS posted (conversation, author) WHERE conversation = id)
          WHERE tenant_id = $1 AND id = ANY ($13::uuid[])",
         tx.tenant().0,
         &column(rows, |row| row.conversation.0),
@@ -153,13 +157,16 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
     .await?;
     super::attached::write(tx, rows).await?;
 
-    let mut retractions = BTreeMap::new();
+    let mut retractions = BTreeMap::<_, Vec<&Row>>::new();
     for row in rows.iter().filter(|row| row.kind == kind::RETRACTION) {
-        *retractions.entry(row.conversation).or_default() += 1;
+        retractions.entry(row.conversation).or_default().push(row);
     }
-    for (id, count) in retractions {
+    for (id, rows) in retractions {
         let event = Event::new(tx, Actor::Participant, Action::ConversationRetract, Resource::Conversation(id));
-        event.count(count).record(tx).await?;
+        event.count(rows.len()).record(tx).await?;
+        let head = rows.last().map_or(0, |last| last.sequence - 1);
+        lifecycle::follow_retractions(tx, id, rows.iter().filter_map(|row| row.target_sequence).collect(), head)
+            .await?;
     }
     Ok(changed)
 }

@@ -6,6 +6,7 @@
 mod attached;
 mod group;
 mod place;
+mod summary;
 
 use std::{
     collections::{HashMap, VecDeque},

@@ -12,10 +12,13 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{Append, Refusal};
+use super::{Append, Refusal, summary::Withdrawals};
 use crate::{
     access::{Contribute, Seat, attach::Attachable},
-    entry::{check::Shape, kind},
+    entry::{
+        check::{Covered, Shape},
+        kind,
+    },
     library::Seen,
     usage::Counted,
 };
@@ -26,6 +29,8 @@ pub struct Row<'a> {
     pub id: Uuid,
     pub author: MemberId,
     pub run: Option<Uuid>,
+    pub claim: Option<Uuid>,
+    pub covered: Option<Covered>,
     pub kind: &'static str,
     pub body: Cow<'a, [u8]>,
     pub rules_version: i32,
@@ -44,8 +49,10 @@ pub struct Known {
     latest_calls: HashMap<(Uuid, Uuid), i64>,
     /// The authors of entries that can be retracted.
     authors: HashMap<(Uuid, i64), MemberId>,
-    /// The heads at which entries were lately erased. A summary that ends no later may have been made from them.
-    blank_heads: HashMap<Uuid, i64>,
+    erased_calls: HashSet<(Uuid, i64)>,
+    /// The lowest sequence that the group has retracted in each conversation.
+    retracted: HashMap<Uuid, i64>,
+    pub withdrawals: Withdrawals,
 }
 
 /// A key includes its author, so that one member's keys never meet another's.
@@ -57,20 +64,19 @@ impl Known {
     pub async fn load(tx: &mut Tx, appends: &[(&Seat<Contribute>, &Append)]) -> Result<Self> {
         let columns = || (Vec::new(), Vec::new());
         let (mut imports, mut calls, mut targets) = (columns(), columns(), (Vec::new(), Vec::new()));
-        let mut summarized = Vec::new();
+        let (mut known, tenant) = (Self::default(), tx.tenant().0);
         for (seat, append) in appends {
+            known.withdrawals.load(tx, append).await?;
             let id = seat.conversation.0;
             for entry in &append.batch.entries {
                 imports.extend(entry.import_key.as_ref().map(|text| (id, key(seat, text))));
                 match &entry.shape {
                     Shape::ToolResult { call_id } => calls.extend([(id, key(seat, call_id))]),
                     Shape::Retraction { sequence } => targets.extend([(id, *sequence)]),
-                    Shape::Summary { .. } => summarized.push(id),
-                    Shape::Message | Shape::ToolCall { .. } => {}
+                    Shape::Summary(_) | Shape::Message | Shape::ToolCall { .. } => {}
                 }
             }
         }
-        let (mut known, tenant) = (Self::default(), tx.tenant().0);
         if !imports.0.is_empty() {
             let rows = sqlx::query!(
                 r#"SELECT asked.id AS "id!", asked.key AS "key!" FROM unnest($2::uuid[], $3::uuid[]) AS asked (id, key),
@@ -84,17 +90,20 @@ impl Known {
         }
         if !calls.0.is_empty() {
             let rows = sqlx::query!(
-                r#"SELECT asked.id AS "id!", asked.key AS "key!", e.sequence
+                r#"SELECT asked.id AS "id!", asked.key AS "key!", e.sequence, e.erased AS "erased!"
                    FROM unnest($2::uuid[], $3::uuid[]) AS asked (id, key),
-                   LATERAL (SELECT max(sequence) AS sequence FROM (
-                                SELECT sequence FROM journal.entries
-                                WHERE tenant_id = $1 AND conversation_id = asked.id AND call_key = asked.key OFFSET 0) calls) e"#,
+                        LATERAL (SELECT * FROM (
+                            SELECT sequence, body = '' AS erased FROM journal.entries
+                            WHERE tenant_id = $1 AND conversation_id = asked.id AND call_key = asked.key OFFSET 0) calls
+                            ORDER BY sequence DESC LIMIT 1) e"#,
                 tenant,
                 &calls.0,
                 &calls.1,
             );
-            let rows = rows.fetch_all(&mut **tx).await?.into_iter();
-            known.latest_calls.extend(rows.filter_map(|row| Some(((row.id, row.key), row.sequence?))));
+            for row in rows.fetch_all(&mut **tx).await? {
+                known.latest_calls.insert((row.id, row.key), row.sequence);
+                known.erased_calls.extend(row.erased.then_some((row.id, row.sequence)));
+            }
         }
         if !targets.0.is_empty() {
             let rows = sqlx::query!(
@@ -108,15 +117,6 @@ impl Known {
             );
             let rows = rows.fetch_all(&mut **tx).await?.into_iter();
             known.authors.extend(rows.map(|row| ((row.conversation_id, row.sequence), MemberId(row.author_id))));
-        }
-        if !summarized.is_empty() {
-            let rows = sqlx::query!(
-                r#"SELECT id, blank_head AS "head!" FROM journal.conversations
-                   WHERE tenant_id = $1 AND id = ANY ($2) AND blank_time > now() - interval '1 hour'"#,
-                tenant,
-                &summarized,
-            );
-            known.blank_heads.extend(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.id, row.head)));
         }
         Ok(known)
     }
@@ -154,14 +154,28 @@ impl Known {
                     let call = added.latest_calls.get(&call).or(self.latest_calls.get(&call)).ok_or_else(|| {
                         missing("tool_result.call_id", "names no earlier call by this member; append the call first")
                     })?;
-                    (kind::TOOL_RESULT, Some(*call), None)
+                    match (self.erased_calls.contains(&(id, *call)), import_key) {
+                        (false, _) => (kind::TOOL_RESULT, Some(*call), None),
+                        // The rest of an import goes on without it.
+                        (true, Some(_)) => continue,
+                        (true, None) => {
+                            return Err(missing("tool_result.call_id", "names a call that has been erased"));
+                        }
+                    }
                 }
-                Shape::Summary { last_sequence } if self.blank_heads.get(&id) >= Some(last_sequence) => {
-                    let problem = "must be an entry that came after this conversation's last erasure; read it again";
-                    return Err(missing("summary.last_sequence", problem));
+                Shape::Summary(covered) => {
+                    if covered.read_head > head {
+                        let field = if covered.last > head { "summary.last_sequence" } else { "summary.read_head" };
+                        return Err(missing(field, "must be before the summary"));
+                    }
+                    let is_overtaken = self.retracted.get(&id).is_some_and(|lowest| *lowest <= covered.last);
+                    if is_overtaken || !self.withdrawals.is_fresh(append, *covered)? {
+                        let problem = "must be past the last retraction or erasure of an entry that the summary could repeat; read the \
+                                       conversation again once it has a later entry, and give its head";
+                        return Err(missing("summary.read_head", problem));
+                    }
+                    (kind::SUMMARY, None, None)
                 }
-                Shape::Summary { last_sequence } if *last_sequence <= head => (kind::SUMMARY, None, None),
-                Shape::Summary { .. } => return Err(missing("summary.last_sequence", "must be before the summary")),
                 Shape::Retraction { sequence } => {
                     let target = (id, *sequence);
                     let author = added.authors.get(&target).or(self.authors.get(&target)).ok_or_else(|| {
@@ -182,6 +196,8 @@ impl Known {
                 id: Uuid::new_v4(),
                 author: seat.member,
                 run: append.delegate.as_ref().map(|delegate| delegate.run.0),
+                claim: append.delegate.as_ref().map(|delegate| delegate.claim),
+                covered: if let Shape::Summary(covered) = entry.shape { Some(covered) } else { None },
                 kind,
                 body: entry.pinned(attachable)?,
                 rules_version: append.batch.rules_version,
@@ -193,6 +209,8 @@ impl Known {
             });
         }
         self.heads.insert(id, head);
+        let retracted = rows.iter().filter(|row| row.kind == kind::RETRACTION).filter_map(|row| row.target_sequence);
+        self.retracted.extend(retracted.chain(self.retracted.get(&id).copied()).min().map(|lowest| (id, lowest)));
         self.imported.extend(added.imported);
         self.latest_calls.extend(added.latest_calls);
         self.authors.extend(added.authors);

@@ -1,4 +1,4 @@
-//! Whole conversations: one that is named, those that a member owns, or those that have expired.
+//! Whole conversations: one that is named, those that a member owns or that stayed for their posts, or those that have expired.
 
 use custody_proto::journal::v1::ParticipantRole;
 use custody_runtime::{
@@ -9,7 +9,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{AT_ONCE, Fate, OrderKind, Progress, Subject, Target, Turn};
-use crate::wake::Topic;
+use crate::{feed, wake::Topic};
 
 impl Turn {
     pub(super) async fn conversations(&mut self) -> Progress {
@@ -25,20 +25,32 @@ impl Turn {
         .await?;
         let rows = sqlx::query!(
             r#"SELECT id, journal.is_held(c, $3) AS "held!", journal.is_shared(c) AS "shared!",
+                      $5::uuid IS NOT NULL AND journal.has_others_words(c, $5) AS "has_others_words!",
                       journal.has_expired(update_time, delete_time, $4::timestamptz[]) AS "expired!"
                FROM journal.conversations c WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id"#,
             self.tenant(),
             &ids,
             &self.held,
             self.cutoffs(self.policy.conversations) as _,
+            member,
         );
-        let fates = Vec::from_iter(rows.fetch_all(&mut *self.tx).await?.into_iter().map(|row| match () {
+        let mut fates = Vec::from_iter(rows.fetch_all(&mut *self.tx).await?.into_iter().map(|row| match () {
             () if is_clean_up && !row.expired => (row.id, Fate::Revived),
             () if row.held => (row.id, Fate::Held),
-            () => (row.id, if member.is_some() && row.shared { Fate::HandedOver } else { Fate::Removed }),
+            () if member.is_some() && row.shared => (row.id, Fate::HandedOver),
+            () if row.has_others_words => (row.id, Fate::KeptForOthers),
+            () => (row.id, Fate::Removed),
         }));
-        for (id, _) in fates.iter().filter(|(_, fate)| is_real && *fate == Fate::HandedOver) {
-            self.hand_over(*id).await?;
+        // One that has been cleaned up has no row, but what came from it goes.
+        if matches!(self.order.target, Target::Conversation(_)) && fates.is_empty() {
+            fates.extend(ids.iter().map(|id| (*id, Fate::Removed)));
+        }
+        for (id, fate) in fates.iter().filter(|_| is_real) {
+            match fate {
+                Fate::HandedOver => self.hand_over(*id).await?,
+                Fate::KeptForOthers => self.close(*id).await?,
+                _ => {}
+            }
         }
         let doomed = self.settle("conversations", fates).await?;
         if is_real {
@@ -61,7 +73,11 @@ impl Turn {
             Target::Conversation(id) => Vec::from_iter(Some(id).filter(|id| *id > after)),
             Target::Member(owner) => {
                 let owned = sqlx::query_scalar!(
-                    "SELECT id FROM journal.conversations WHERE tenant_id = $1 AND owner_id = $2 AND id > $3 ORDER BY id LIMIT $4",
+                    r#"(SELECT id AS "id!" FROM journal.conversations WHERE tenant_id = $1 AND owner_id = $2 AND id > $3 ORDER BY id LIMIT $4)
+                       UNION ALL SELECT id FROM journal.conversations c WHERE tenant_id = $1 AND owner_id = journal.nobody() AND id > $3 AND EXISTS (
+                           SELECT FROM journal.entries
+                           WHERE tenant_id = $1 AND author_id = $2 AND conversation_id = c.id AND kind <> 'retraction' AND body <> '')
+                       ORDER BY 1 LIMIT $4"#,
                     tenant,
                     owner,
                     after,
@@ -82,6 +98,19 @@ impl Turn {
             }
             _ => self.previewed(false).await?,
         })
+    }
+
+    /// It is deleted, and loses its owner and its title. The former participants' posts stay, for their exports.
+    async fn close(&mut self, id: Uuid) -> Result<()> {
+        sqlx::query!(
+"UPDATE journal.conversations SET owner_id = journal.nobody(), title = '', delete_time = coalesce(delete_time, clock_timestamp())
+             WHERE tenant_id = $1 AND id = $2",
+self.tenant(),
+id,
+)
+.execute(&mut *self.tx)
+.await?;
+        feed::WORK.push(&mut self.tx, [feed::change(ConversationId(id))]).await
     }
 
     /// To the participant who has been there longest, of those who are active and have the highest role.

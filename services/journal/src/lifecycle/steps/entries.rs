@@ -1,10 +1,6 @@
 //! Entries in conversations that stay. Each loses its content, and keeps its place.
 
-use custody_runtime::{
-    Result,
-    ids::{self, ConversationId},
-    store::column,
-};
+use custody_runtime::{Result, ids::ConversationId, store::column};
 use uuid::Uuid;
 
 use super::{Fate, Parcel, Progress, Subject, Target, Turn};
@@ -17,98 +13,163 @@ struct Found {
 }
 
 impl Turn {
+    /// Those that are named, or a member's posts.
     pub(super) async fn entries(&mut self) -> Progress {
-        let mut found = self.next_entries().await?;
-        let Some(conversation) = found.first().map(|first| first.conversation_id) else { return Ok(None) };
-        found.retain(|one| one.conversation_id == conversation);
-        let (member, is_first) = (self.order.target.member(), self.order.last.0 != conversation);
-        let standing = sqlx::query!(
-            r#"SELECT journal.is_held(c, $3) AS "held!", owner_id = $4 AND NOT journal.is_shared(c) AS private
-               FROM journal.conversations c WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE"#,
-            self.tenant(),
-            conversation,
-            &self.held,
-            member,
-        );
-        // A private conversation that is not held goes whole.
-        let standing =
-            standing.fetch_optional(&mut *self.tx).await?.filter(|found| found.held || found.private != Some(true));
-        let Some(standing) = standing else { return Ok(Some((conversation, i64::MAX))) };
-        let last = found.last().map(|last| (conversation, last.sequence)).filter(|_| member.is_some());
-        if standing.held {
-            return self.count("entries", Fate::Held, found.len(), &[]).await.map(|()| last);
-        }
-        let mut sequences = column(&found, |one| one.sequence);
-        // A plan has counted a conversation's summaries with its first entries.
-        if is_first || !self.order.is_counting() {
-            sequences.extend(self.derived(conversation, &sequences).await?);
-        }
-        if !self.order.is_counting() {
-            sqlx::query!(
-                "WITH detached AS (DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $3 AND sequence = ANY ($4)),
-                      fenced AS (UPDATE journal.conversations SET blank_head = head, blank_time = now() WHERE tenant_id = $1 AND id = $3)
-                 SELECT FROM journal.blank_entries($2, $3, $4)",
-                self.tenant(),
-                self.order.id,
-                conversation,
-                &sequences,
-            )
-            .execute(&mut *self.tx)
-            .await?;
-            self.woken.push(ConversationId(conversation).into());
-        }
-        self.count("entries", Fate::Removed, sequences.len(), &[]).await?;
-        let parcel = Parcel {
-            subject: Subject::Entries.into(),
-            conversation_id: ids::text_or_empty(Some(conversation)),
-            sequences,
-            ..Default::default()
-        };
-        self.send_parcel(parcel).await.map(|()| last)
-    }
-
-    async fn next_entries(&mut self) -> Result<Vec<Found>> {
-        Ok(match &self.order.target {
-            Target::Entries(conversation, sequences, ids) if self.order.last.0.is_nil() => {
-                let chosen = sqlx::query_as!(
-                    Found,
-                    "SELECT conversation_id, sequence FROM journal.entries
-                     WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3) AND id = ANY ($4)
-                       AND kind <> 'retraction' AND body <> '' ORDER BY sequence",
-                    self.tenant(),
-                    conversation,
-                    sequences,
-                    ids,
-                );
-                chosen.fetch_all(&mut *self.tx).await?
+        match self.order.target.clone() {
+            Target::Entries(conversation, sequences, ids) => {
+                self.chosen(conversation, &sequences, &ids).await.map(|()| None)
             }
-            Target::Member(author) => {
+            target => {
                 let posts = sqlx::query_as!(
                     Found,
                     "SELECT conversation_id, sequence FROM journal.entries
                      WHERE tenant_id = $1 AND author_id = $2 AND (conversation_id, sequence) > ($3, $4)
                        AND kind <> 'retraction' AND body <> '' ORDER BY conversation_id, sequence LIMIT $5",
                     self.tenant(),
-                    author,
+                    target.member(),
                     self.order.last.0,
                     self.order.last.1,
                     AT_ONCE,
                 );
-                posts.fetch_all(&mut *self.tx).await?
+                let posts = posts.fetch_all(&mut *self.tx).await?;
+                self.blank_first_conversation(posts).await
             }
-            _ => Vec::new(),
-        })
+        }
     }
 
-    /// Every later summary, since one often repeats the one before it, and the results of chosen calls.
+    /// The summaries that workers made from the target, in other conversations.
+    pub(super) async fn summaries(&mut self) -> Progress {
+        let (ids, conversation, sequences) = match &self.order.target {
+            Target::Entries(conversation, sequences, _) => (Vec::new(), Some(*conversation), sequences.clone()),
+            target => (vec![target.id(&self.tx)], None, Vec::new()),
+        };
+        let rows = sqlx::query!(
+            r#"SELECT conversation_id, sequence, journal.holders(id) && $9 AS "held!" FROM journal.entries e
+               WHERE tenant_id = $1 AND kind = 'summary' AND body <> '' AND (conversation_id, sequence) > ($5, $6)
+                 AND id IN (SELECT * FROM journal.derived_from($2, $3, $4, $8))
+                 AND conversation_id <> ALL ($2) AND conversation_id IS DISTINCT FROM $3 AND author_id <> ALL ($2)
+                 AND NOT (SELECT author_ids && $2 AND $10 FROM journal.conversations WHERE tenant_id = $1 AND id = e.conversation_id)
+               ORDER BY conversation_id, sequence LIMIT $7"#,
+            self.tenant(),
+            &ids,
+            conversation,
+            &sequences,
+            self.order.last.0,
+            self.order.last.1,
+            AT_ONCE,
+            i64::MAX,
+            &self.held,
+            // A plan has counted those with the member's posts.
+            self.order.is_counting(),
+        );
+        let rows = rows.fetch_all(&mut *self.tx).await?;
+        if let Some(held) = rows.first().filter(|first| first.held) {
+            return self
+                .count("entries", Fate::Held, 1, &[])
+                .await
+                .map(|()| Some((held.conversation_id, held.sequence)));
+        }
+        let free = rows.into_iter().take_while(|row| !row.held);
+        self.blank_first_conversation(
+            free.map(|row| Found { conversation_id: row.conversation_id, sequence: row.sequence }).collect(),
+        )
+        .await
+    }
+
+    /// What came from them goes also if they are blank already, or their conversation has been cleaned up. After a restore,
+    /// another entry can have a sequence, and `ids` tells.
+    async fn chosen(&mut self, conversation: Uuid, sequences: &[i64], ids: &[Uuid]) -> Result<()> {
+        let rows = sqlx::query!(
+            r#"SELECT sequence, kind <> 'retraction' AND body <> '' AS "has_content!", id = ANY ($4) OR $4 = '{}' AS "is_chosen!"
+               FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3) ORDER BY sequence"#,
+            self.tenant(),
+            conversation,
+            sequences,
+            ids,
+        );
+        let rows = rows.fetch_all(&mut *self.tx).await?;
+        let full = Vec::from_iter(rows.iter().filter(|row| row.is_chosen && row.has_content).map(|row| row.sequence));
+        let mut empty = sequences.to_vec();
+        empty.retain(|sequence| {
+            !rows.iter().any(|row| row.sequence == *sequence && (row.has_content || !row.is_chosen))
+        });
+        if !full.is_empty() {
+            self.blank(conversation, full).await?;
+        }
+        if empty.is_empty() { Ok(()) } else { self.send_entries(conversation, empty, self.order.budget).await }
+    }
+
+    async fn blank_first_conversation(&mut self, mut found: Vec<Found>) -> Progress {
+        let Some(conversation) = found.first().map(|first| first.conversation_id) else { return Ok(None) };
+        found.retain(|one| one.conversation_id == conversation);
+        let sequences = column(&found, |one| one.sequence);
+        let last = sequences.last().copied().unwrap_or_default();
+        Ok(Some((conversation, if self.blank(conversation, sequences).await? { last } else { i64::MAX })))
+    }
+
+    /// `sequences` are in order. It returns false for a conversation that is gone, or that goes whole.
+    async fn blank(&mut self, conversation: Uuid, mut sequences: Vec<i64>) -> Result<bool> {
+        let (member, is_first) = (self.order.target.member(), self.order.last.0 != conversation);
+        let standing = sqlx::query!(
+            r#"SELECT head, journal.is_held(c, $3) AS "held!",
+                      $4::uuid IS NOT NULL AND owner_id = $4 AND NOT journal.is_shared(c) AND NOT journal.has_others_words(c, $4) AS "private!"
+               FROM journal.conversations c WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE"#,
+            self.tenant(),
+            conversation,
+            &self.held,
+            member,
+        );
+        let standing = standing.fetch_optional(&mut *self.tx).await?.filter(|found| found.held || !found.private);
+        let Some(standing) = standing else { return Ok(false) };
+        if standing.held {
+            return self.count("entries", Fate::Held, sequences.len(), &[]).await.map(|()| true);
+        }
+        // A plan has counted a conversation's summaries with its first entries.
+        if is_first || !self.order.is_counting() {
+            let derived = self.derived(conversation, &sequences).await?;
+            self.count_loss("summaries", derived.len(), &[]).await?;
+            sequences.extend(derived);
+        }
+        if !self.order.is_counting() {
+            sqlx::query!(
+                "WITH detached AS (DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $3 AND sequence = ANY ($4)),
+                      fenced AS (UPDATE journal.conversations
+                                 SET blank_head = head, blank_time = clock_timestamp(), blank_first = least(blank_first, ($4::bigint[])[1]),
+                                     author_ids = array_remove(author_ids, $5) WHERE tenant_id = $1 AND id = $3)
+                 SELECT FROM journal.blank_entries($2, $3, $4)",
+                self.tenant(),
+                self.order.id,
+                conversation,
+                &sequences,
+                member,
+            )
+            .execute(&mut *self.tx)
+            .await?;
+            self.woken.push(ConversationId(conversation).into());
+            if matches!(self.order.target, Target::Entries(chosen, ..) if chosen == conversation) {
+                // An order that a hold's release makes of this one finds the entries blank, and must take nothing newer.
+                self.order.budget = standing.head;
+            }
+        }
+        self.count("entries", Fate::Removed, sequences.len(), &[]).await?;
+        self.send_entries(conversation, sequences, standing.head).await.map(|()| true)
+    }
+
+    async fn send_entries(&mut self, conversation: Uuid, sequences: Vec<i64>, head: i64) -> Result<()> {
+        let (subject, conversation_id) = (Subject::Entries.into(), conversation.to_string());
+        self.send_parcel(Parcel { subject, conversation_id, sequences, head, ..Default::default() }).await
+    }
+
+    /// Every later summary, since one often repeats the one before it, and the results of chosen calls. A member's own are
+    /// among their posts.
     async fn derived(&mut self, conversation: Uuid, sequences: &[i64]) -> Result<Vec<i64>> {
         let derived = sqlx::query_scalar!(
             r#"SELECT sequence AS "sequence!" FROM (
-                 SELECT * FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence > ($3::bigint[])[1] AND kind = 'summary'
-                 UNION ALL SELECT * FROM journal.entries
-                           WHERE $4::uuid IS NULL AND tenant_id = $1 AND conversation_id = $2 AND sequence > $3[1]
-                             AND kind = 'tool_result' AND target_sequence = ANY ($3)) later
-             WHERE body <> '' AND sequence <> ALL ($3) AND author_id IS DISTINCT FROM $4"#,
+                   SELECT * FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence > ($3::bigint[])[1] AND kind = 'summary'
+                   UNION ALL SELECT * FROM journal.entries
+                   WHERE $4::uuid IS NULL AND tenant_id = $1 AND conversation_id = $2 AND sequence > $3[1]
+                     AND kind = 'tool_result' AND target_sequence = ANY ($3)) later
+               WHERE body <> '' AND sequence <> ALL ($3) AND author_id IS DISTINCT FROM $4"#,
             self.tenant(),
             conversation,
             sequences,

@@ -36,7 +36,13 @@ impl Turn {
             () if is_clean_up && !row.expired => (row.id, Fate::Revived),
             () => (row.id, if row.held { Fate::Held } else { Fate::Removed }),
         });
-        let doomed = self.settle("items", fates.collect()).await?;
+        let mut fates = Vec::from_iter(fates);
+        // One that has been cleaned up has no row, but what came from it goes.
+        if matches!(self.order.target, Target::Item(_)) && fates.is_empty() {
+            fates.extend(ids.iter().map(|id| (*id, Fate::Removed)));
+        }
+        let doomed = self.settle("items", fates).await?;
+        self.count_shared(&doomed).await?;
         let versions = sqlx::query_scalar!(
             "WITH ended AS (UPDATE journal.items SET delete_time = coalesce(delete_time, clock_timestamp())
                             WHERE tenant_id = $1 AND id = ANY ($2) AND $3)
@@ -46,11 +52,32 @@ impl Turn {
             is_real,
         );
         let versions = versions.fetch_all(&mut *self.tx).await?;
-        self.send(Subject::Items, &doomed).await?;
+        self.send(if is_clean_up { Subject::ExpiredItems } else { Subject::Items }, &doomed).await?;
         for some in versions.chunks(VERSIONS_AT_ONCE) {
             self.send(Subject::Versions, some).await?;
         }
         Ok(ids.last().map(|id| (*id, 0)))
+    }
+
+    async fn count_shared(&mut self, items: &[Uuid]) -> Result<()> {
+        let Some(owner) = self.order.target.member().filter(|_| self.order.is_counting()) else { return Ok(()) };
+        let shared = sqlx::query!(
+            r#"SELECT item_id AS "id!", bool_or(in_corpus) AS "in_corpus!" FROM (
+                   SELECT item_id, member_id IS NULL AND project_id IS NULL AS in_corpus FROM journal.shares
+                   WHERE tenant_id = $1 AND item_id = ANY ($2)
+                   UNION ALL SELECT item_id, false FROM journal.attachments a WHERE tenant_id = $1 AND item_id = ANY ($2) AND EXISTS (
+                       SELECT FROM journal.grants WHERE tenant_id = $1 AND conversation_id = a.conversation_id AND member_id <> $3)
+               ) given GROUP BY 1 ORDER BY 1"#,
+            self.tenant(),
+            items,
+            owner,
+        );
+        let shared = shared.fetch_all(&mut *self.tx).await?;
+        for (store, in_corpus) in [("corpus_documents", true), ("shared_items", false)] {
+            let ids = Vec::from_iter(shared.iter().filter(|row| row.in_corpus == in_corpus).map(|row| row.id));
+            self.count_loss(store, ids.len(), &ids).await?;
+        }
+        Ok(())
     }
 
     async fn next_items(&mut self) -> Result<Vec<Uuid>> {
@@ -81,8 +108,11 @@ impl Turn {
         })
     }
 
-    /// All of a tenant's. Its rows go with the tenant's own parcel.
+    /// All of a tenant's, whose rows go with the tenant's own parcel, or those that a member left behind in items that were passed on.
     pub(super) async fn files(&mut self) -> Progress {
+        if let Some(member) = self.order.target.member() {
+            return self.left_behind(member).await;
+        }
         let versions = sqlx::query_scalar!(
             "SELECT id FROM journal.versions WHERE tenant_id = $1 AND id > $2 ORDER BY id LIMIT $3",
             self.tenant(),
@@ -95,32 +125,61 @@ impl Turn {
         parcel::send(&mut self.tx, &mut self.order, &[Role::Journal], parcel).await.map(|()| Some((*last, 0)))
     }
 
-    /// One that has other members passes to one of them, without its name and its roots.
+    async fn left_behind(&mut self, member: Uuid) -> Progress {
+        let rows = sqlx::query!(
+            r#"SELECT id, journal.is_covered(ARRAY[id], $5) AS "held!" FROM journal.versions
+               WHERE tenant_id = $1 AND former_owner_id = $2 AND id > $3 ORDER BY id LIMIT $4"#,
+            self.tenant(),
+            member,
+            self.order.last.0,
+            VERSIONS_AT_ONCE as i64,
+            &self.held,
+        );
+        let rows = rows.fetch_all(&mut *self.tx).await?;
+        let fates = rows.iter().map(|row| (row.id, if row.held { Fate::Held } else { Fate::Removed }));
+        let doomed = self.settle("versions", fates.collect()).await?;
+        self.send(Subject::Versions, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
+    }
+
+    /// One that has other members passes to one of them, and one that had some stays for what they wrote. Both lose their name
+    /// and their roots.
     pub(super) async fn projects(&mut self) -> Progress {
         let is_real = !self.order.is_counting();
         let rows = sqlx::query!(
-            "SELECT id, (SELECT member_id FROM journal.project_members pm JOIN journal.members m ON m.tenant_id = $1 AND m.id = pm.member_id
-                         WHERE pm.tenant_id = $1 AND project_id = p.id AND member_id <> $2 AND NOT erasing ORDER BY suspended, member_id LIMIT 1) AS heir
-             FROM journal.projects p WHERE tenant_id = $1 AND owner_id = $2 AND id > $3 ORDER BY id LIMIT $4",
+            r#"SELECT id, (SELECT member_id FROM journal.project_members pm JOIN journal.members m ON m.tenant_id = $1 AND m.id = pm.member_id
+                           WHERE pm.tenant_id = $1 AND project_id = p.id AND member_id <> $2 AND NOT erasing
+                           ORDER BY suspended, member_id LIMIT 1) AS heir,
+                      joiner_ids IS NULL OR EXISTS (
+                          SELECT FROM journal.members WHERE tenant_id = $1 AND id = ANY (joiner_ids) AND id <> $2 AND NOT erasing) AS "was_shared!"
+               FROM journal.projects p WHERE tenant_id = $1 AND id > $3 AND (owner_id = $2 OR owner_id = journal.nobody() AND $2 = ANY (joiner_ids))
+               ORDER BY id LIMIT $4"#,
             self.tenant(),
             self.order.target.member(),
             self.order.last.0,
             AT_ONCE,
         );
         let rows = rows.fetch_all(&mut *self.tx).await?;
-        for (id, heir) in Vec::from_iter(rows.iter().filter(|_| is_real).filter_map(|row| Some((row.id, row.heir?)))) {
+        let fate = |heir: Option<Uuid>, was_shared| match (heir, was_shared) {
+            (Some(_), _) => Fate::HandedOver,
+            (None, true) => Fate::KeptForOthers,
+            (None, false) => Fate::Removed,
+        };
+        for row in rows.iter().filter(|row| is_real && fate(row.heir, row.was_shared) != Fate::Removed) {
             sqlx::query!(
-                "UPDATE journal.projects SET owner_id = $3, name = 'Untitled', roots = '{}' WHERE tenant_id = $1 AND id = $2",
-                self.tenant(),
-                id,
-                heir,
-            )
-            .execute(&mut *self.tx)
-            .await?;
-            let event = Event::new(&self.tx, Actor::Service, Action::ProjectHandOver, Resource::Project(ProjectId(id)));
-            event.record(&mut self.tx).await?;
+"UPDATE journal.projects SET owner_id = coalesce($3, journal.nobody()), name = 'Untitled', roots = '{}' WHERE tenant_id = $1 AND id = $2",
+self.tenant(),
+row.id,
+row.heir,
+)
+.execute(&mut *self.tx)
+.await?;
+            if row.heir.is_some() {
+                let event =
+                    Event::new(&self.tx, Actor::Service, Action::ProjectHandOver, Resource::Project(ProjectId(row.id)));
+                event.record(&mut self.tx).await?;
+            }
         }
-        let fates = rows.iter().map(|row| (row.id, if row.heir.is_some() { Fate::HandedOver } else { Fate::Removed }));
+        let fates = rows.iter().map(|row| (row.id, fate(row.heir, row.was_shared)));
         let doomed = self.settle("projects", fates.collect()).await?;
         self.send(Subject::Projects, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }

@@ -4,6 +4,7 @@ mod conversations;
 mod entries;
 mod fence;
 mod library;
+mod plan;
 mod whole;
 
 use std::time::Duration;
@@ -23,6 +24,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
+use self::plan::Step;
 use super::{counts, hold, order::Order, parcel, receipt, retention, target::Target};
 use crate::{Journal, wake::Topic};
 
@@ -43,29 +45,9 @@ pub async fn queue(tx: &mut Tx, order: Uuid) -> Result<()> {
     ORDERS.push(tx, [Queued { order_id: order.to_string() }]).await
 }
 
-#[derive(Clone, Copy)]
-enum Step {
-    Fence,
-    Members,
-    Conversations,
-    Items,
-    Projects,
-    Entries,
-    Files,
-    Whole,
-}
-
-fn steps(order: &Order) -> &'static [Step] {
-    use Step::*;
-    match (order.kind, &order.target) {
-        (OrderKind::Erasure, Target::Tenant) => &[Fence, Members, Files, Whole],
-        (OrderKind::Erasure, Target::Member(_)) => &[Fence, Conversations, Items, Projects, Entries, Whole],
-        (OrderKind::Erasure, Target::Conversation(_)) => &[Conversations, Whole],
-        (OrderKind::Erasure, Target::Entries(..)) => &[Entries, Whole],
-        (OrderKind::Erasure, Target::Item(_)) => &[Items, Whole],
-        (OrderKind::CleanUp, _) => &[Conversations, Items, Whole],
-        _ => &[Whole],
-    }
+/// One step at a time in a tenant, so that nothing passes to a member whom another order has just fenced.
+pub async fn take_turn(tx: &mut Tx) -> Result<()> {
+    tx.take_turn(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
 }
 
 /// The last key that a step took, or `None` once it has taken all.
@@ -97,8 +79,7 @@ impl Driver {
     async fn drive(&self, tenant: TenantId, id: Uuid, recorded: Option<Vec<Uuid>>) -> Result<Next> {
         let mut tx = self.0.db.begin(tenant).await?;
         let held = hold::held(&mut tx).await?;
-        // One step at a time in a tenant, so that nothing passes to a member whom another order has just fenced.
-        tx.take_turn(ids::hashed(&[b"orders", tenant.0.as_bytes()])).await?;
+        take_turn(&mut tx).await?;
         let order = Order::lock(&mut tx, id).await?;
         if !matches!(order.state, OrderState::Planning | OrderState::Running) {
             return Ok(Next::Done);
@@ -107,8 +88,13 @@ impl Driver {
             order.pause(&mut tx).await?;
             return tx.commit().await.map(|()| Next::After(WHILE_HELD));
         }
-        let Some(step) = steps(&order).get(order.step) else { return finish(tx, &order).await };
-        let is_first = (order.step, order.last) == Default::default();
+        let (steps, done) = (Step::all(&order), Step::done(&order)?);
+        let Some(step) = steps.get(done) else { return finish(tx, &order).await };
+        // Once the journal has done its parcels, no worker can add a summary of what they named.
+        if *step == Step::Summaries && !order.is_counting() && order.parcels[parcel::place(Role::Journal)] > 0 {
+            return Ok(Next::After(WHILE_SENT));
+        }
+        let is_first = (done, order.last) == Default::default();
         let destroys = order.kind == OrderKind::Erasure && !order.is_counting();
         if is_first && destroys && order.replayed_held.is_none() && recorded.as_ref() != Some(&held) {
             self.0.ledger.record(tenant, &order, &held).await?;
@@ -117,6 +103,8 @@ impl Driver {
             self.0.ledger.advance().await?;
             return Box::pin(self.drive(tenant, id, Some(held))).await;
         }
+        // The steps weigh the holds themselves, so no trigger is to keep a copy of what they change.
+        sqlx::query!("SELECT FROM set_config('custody.erasing', 'on', true)").execute(&mut *tx).await?;
         let (held, policy) = (order.replayed_held.clone().unwrap_or(held), retention::load(&mut tx).await?);
         let mut turn = Turn { tx, order, held, policy, woken: Vec::new() };
         let last = match step {
@@ -126,10 +114,12 @@ impl Driver {
             Step::Items => turn.items().await,
             Step::Projects => turn.projects().await,
             Step::Entries => turn.entries().await,
+            Step::Summaries => turn.summaries().await,
             Step::Files => turn.files().await,
             Step::Whole => turn.whole().await,
         }?;
-        self.0.wake.announce(turn.save(last).await?);
+        let next = Step::name(steps.get(done + usize::from(last.is_none())));
+        self.0.wake.announce(turn.save(next, last).await?);
         Ok(Next::After(Duration::ZERO))
     }
 }
@@ -179,6 +169,14 @@ impl Turn {
         counts::add(&mut self.tx, self.order.id, self.order.is_counting(), &count).await
     }
 
+    /// For the plan of a member's erasure: things that will go, and that other members have now.
+    async fn count_loss(&mut self, store: &str, count: usize, ids: &[Uuid]) -> Result<()> {
+        if self.order.is_counting() && self.order.target.member().is_some() {
+            self.count(store, Fate::LostToOthers, count, ids).await?;
+        }
+        Ok(())
+    }
+
     /// Counts those that stay, and returns those that go. A clean-up's preview also keeps to its bound, and notes them.
     async fn settle(&mut self, store: &str, mut fates: Vec<(Uuid, Fate)>) -> Result<Vec<Uuid>> {
         if self.order.kind == OrderKind::CleanUp && self.order.is_counting() {
@@ -197,7 +195,7 @@ impl Turn {
             .await?;
         }
         let with = |wanted| Vec::from_iter(fates.iter().filter(|(_, fate)| *fate == wanted).map(|(id, _)| *id));
-        for fate in [Fate::Held, Fate::Revived, Fate::Postponed, Fate::HandedOver] {
+        for fate in [Fate::Held, Fate::Revived, Fate::Postponed, Fate::HandedOver, Fate::KeptForOthers] {
             self.count(store, fate, with(fate).len(), &with(fate)).await?;
         }
         Ok(with(Fate::Removed))
@@ -223,13 +221,13 @@ impl Turn {
             .into()
     }
 
-    async fn save(mut self, last: Option<(Uuid, i64)>) -> Result<Vec<Topic>> {
+    async fn save(mut self, next_step: &str, last: Option<(Uuid, i64)>) -> Result<Vec<Topic>> {
         let (last_id, last_number) = last.unwrap_or_default();
         sqlx::query!(
             "UPDATE journal.orders SET step = $3, last_id = $4, last_number = $5, budget = $6, parcels = $7 WHERE tenant_id = $1 AND id = $2",
             self.tenant(),
             self.order.id,
-            self.order.step as i32 + i32::from(last.is_none()),
+            next_step,
             last_id,
             last_number,
             self.order.budget,

@@ -60,7 +60,9 @@ impl Turn {
             (Subject::Memories, None),
         ] {
             let [own, longest] = [window, maximum].map(|window| retention::cutoff(window, self.order.create_time));
-            if let Some(cutoff) = own.max(longest) {
+            let floor = retention::cutoff(Some(retention::audit_floor(&self.policy)), self.order.create_time);
+            let latest = own.max(longest);
+            if let Some(cutoff) = if subject == Subject::Events { latest.min(floor) } else { latest } {
                 self.send_parcel(Parcel {
                     subject: subject.into(),
                     cutoff_time: Some(timestamp(cutoff)),

@@ -1,0 +1,74 @@
+-- What takes two people, and what a hold keeps of changes.
+
+-- The administrators through whom this one came to the role, and since when they have it. Empty for one whom an operator
+-- appointed. NULL if that is not known: all of those count as appointed by the tenant's first administrator.
+ALTER TABLE members ADD appointer_ids uuid[], ADD appoint_time timestamptz;
+CALL allow('members', 'UPDATE (appointer_ids, appoint_time)');
+CALL classify('members', 'id', 'appointer_ids');
+CALL classify('members', 'evidence', 'appoint_time');
+CALL export_by('members', 'id = $1', '{appointer_ids}');
+
+-- Two administrators whose lines meet could be one person.
+CREATE FUNCTION line_of(administrator members) RETURNS uuid[] LANGUAGE sql STABLE
+RETURN coalesce(administrator.appointer_ids, ARRAY[administrator.tenant_id]) || administrator.id;
+
+-- The revisions whose patterns a second person has allowed to be tried on stored text, and to be applied to it.
+ALTER TABLE redaction_policies ADD previewable_revision integer, ADD appliable_revision integer;
+CALL allow('redaction_policies', 'UPDATE (previewable_revision, appliable_revision)');
+CALL classify('redaction_policies', 'evidence', 'previewable_revision', 'appliable_revision');
+
+-- `change` is the custody.journal.v1.Change that the order's approval makes. `step` becomes the name of the next step, so that
+-- a later release can add steps while orders are running.
+ALTER TABLE orders ADD change bytea, ALTER step DROP DEFAULT,
+    ALTER step TYPE text USING coalesce((CASE
+        WHEN kind = 2 THEN '{conversations,items,whole}'
+        WHEN kind <> 1 THEN '{whole}'
+        -- The number of the target's one field.
+        ELSE CASE get_byte(target, 0) >> 3
+            WHEN 2 THEN '{fence,conversations,items,projects,entries,whole}'
+            WHEN 3 THEN '{conversations,whole}'
+            WHEN 4 THEN '{entries,whole}'
+            WHEN 5 THEN '{items,whole}'
+            ELSE '{fence,members,files,whole}' END END::text[])[step + 1], 'finish'),
+    ALTER step SET DEFAULT 'start';
+CALL classify('orders', 'id', 'change');
+CREATE INDEX ON orders (tenant_id, member_id) WHERE member_id IS NOT NULL;
+
+-- An export that is owed waits for all five services.
+CALL confine_owner(false);
+UPDATE orders SET parcels = '{1,1,1,1,1}' WHERE kind = 3 AND state = 2;
+CALL confine_owner(true);
+CALL erase_by('exports', 'orders', 'remove',
+              'kind = 3 AND coalesce(end_time, CASE planner_id WHEN member_id THEN approve_time END) < $3 AND member_id <> ALL ($2)');
+
+-- Whether a hold covers any of these members, conversations, items and versions.
+CREATE FUNCTION is_covered(ids uuid[], held uuid[]) RETURNS boolean LANGUAGE sql STABLE
+RETURN cardinality(held) > 0 AND (
+    ids && held
+    OR EXISTS (SELECT FROM conversations c WHERE id = ANY (ids) AND is_held(c, held))
+    OR EXISTS (SELECT FROM items i WHERE is_held(i, held) AND id = ANY (ids || ARRAY(SELECT item_id FROM versions WHERE id = ANY (ids)))));
+
+-- Its arguments are the columns that name whose the row is.
+CREATE FUNCTION keep_wording() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    held uuid[] := ARRAY(SELECT unnest(held_id || detached_ids) FROM journal.holds);
+    ids uuid[];
+BEGIN
+    IF cardinality(held) > 0 AND current_setting('custody.erasing', true) IS DISTINCT FROM 'on' THEN
+        ids := OLD.tenant_id || ARRAY(SELECT value::uuid FROM jsonb_each_text(to_jsonb(OLD)) WHERE key = ANY (TG_ARGV) AND value IS NOT NULL);
+        INSERT INTO journal.kept (relation, wording, holder_ids) SELECT TG_TABLE_NAME, to_jsonb(OLD), ids WHERE journal.is_covered(ids, held);
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER keep_wording AFTER UPDATE OF title ON conversations FOR EACH ROW WHEN (OLD.title <> NEW.title)
+EXECUTE FUNCTION keep_wording('id', 'owner_id');
+CREATE TRIGGER keep_wording AFTER UPDATE OF title ON items FOR EACH ROW WHEN (OLD.title <> NEW.title)
+EXECUTE FUNCTION keep_wording('id', 'owner_id');
+CREATE TRIGGER keep_wording AFTER UPDATE OF display_name ON members FOR EACH ROW WHEN (OLD.display_name NOT IN ('', NEW.display_name))
+EXECUTE FUNCTION keep_wording('id');
+CREATE TRIGGER keep_wording AFTER UPDATE OF name, roots OR DELETE ON projects FOR EACH ROW EXECUTE FUNCTION keep_wording('owner_id');
+CREATE TRIGGER keep_wording AFTER DELETE ON preferences FOR EACH ROW EXECUTE FUNCTION keep_wording('member_id');
+CREATE TRIGGER keep_wording AFTER DELETE ON agent_rules FOR EACH ROW EXECUTE FUNCTION keep_wording('author_id', 'scope_id');
+
+CALL erase_by('released', 'kept', 'remove', 'NOT is_covered(holder_ids, $2)');
+CALL erase_by('member conversations items entries', 'kept', 'remove', 'holder_ids && ($1 || $4) AND NOT is_covered(holder_ids, $2)');

@@ -1,0 +1,105 @@
+-- Where derived rows came from. A service that has such rows calls create_origins() once, and derive() for each table.
+
+-- A write of derived rows shares this turn from before it checks its sources until it commits. A removal waits for the
+-- turn before each batch. So either the write learns that a source is gone, or the batch sees the new row.
+CREATE FUNCTION derivation_turn() RETURNS bigint LANGUAGE sql STABLE
+RETURN hashtextextended('derived rows ' || current_tenant(), 0);
+
+CREATE PROCEDURE create_origins() LANGUAGE plpgsql AS $procedure$
+BEGIN
+    -- One row for each source of a derived row, and each author of that source. It has no key to the source, which it
+    -- outlives. A source is a conversation, an item, a project, a memory, or the member who wrote the row.
+    CREATE TABLE origins (
+        tenant_id      uuid NOT NULL,
+        derived_id     uuid NOT NULL,
+        source_id      uuid NOT NULL,
+        -- Nil where the row has nobody's words from that source.
+        author_id      uuid NOT NULL,
+        -- Of a conversation: the entries that were drawn on, and its head at that time. Otherwise 0.
+        first_sequence bigint NOT NULL,
+        last_sequence  bigint NOT NULL,
+        head           bigint NOT NULL,
+        PRIMARY KEY (tenant_id, derived_id, source_id, author_id, first_sequence)
+    );
+    CREATE INDEX ON origins (tenant_id, source_id);
+    CREATE INDEX ON origins (tenant_id, author_id);
+    CALL isolate('origins');
+    CALL allow('origins', 'SELECT, INSERT, UPDATE (last_sequence, head), DELETE');
+    CALL classify('origins', 'id', 'tenant_id', 'derived_id', 'source_id', 'author_id', 'first_sequence', 'last_sequence', 'head');
+    CALL erase_by('tenant', 'origins', 'remove', 'tenant_id = ANY ($1)');
+
+    -- The rows that came from any of `ids`, or from these entries before the conversation had passed `until`.
+    CREATE FUNCTION derived_from(ids uuid[], conversation uuid, sequences bigint[], until bigint) RETURNS SETOF uuid
+    LANGUAGE sql STABLE AS $$
+        SELECT derived_id FROM origins WHERE source_id = ANY (ids)
+        UNION ALL SELECT derived_id FROM origins WHERE author_id = ANY (ids)
+        UNION ALL SELECT derived_id FROM origins
+        WHERE source_id = conversation AND head <= until
+          AND EXISTS (SELECT FROM unnest(sequences) AS one WHERE one BETWEEN first_sequence AND last_sequence)
+    $$;
+
+    -- A hold on any of these covers the row.
+    CREATE FUNCTION holders(derived uuid) RETURNS uuid[] LANGUAGE sql STABLE
+    RETURN ARRAY(SELECT DISTINCT id FROM origins, unnest(ARRAY[tenant_id, source_id, author_id]) AS id WHERE derived_id = derived);
+
+    -- Whether the row has other people's words from somewhere that is not among `readable`.
+    CREATE FUNCTION has_lost_words(derived uuid, member uuid, readable uuid[]) RETURNS boolean LANGUAGE sql STABLE
+    RETURN EXISTS (SELECT FROM origins WHERE derived_id = derived AND author_id NOT IN (member, nobody()) AND source_id <> ALL (readable));
+
+    -- A row as it was before a change or a removal that a hold covered. No RPC reads it.
+    CREATE TABLE kept (
+        tenant_id   uuid NOT NULL,
+        id          uuid NOT NULL DEFAULT gen_random_uuid(),
+        relation    text NOT NULL,
+        wording     jsonb NOT NULL,
+        -- It stays while a hold covers any of these.
+        holder_ids  uuid[] NOT NULL,
+        create_time timestamptz NOT NULL DEFAULT clock_timestamp(),
+        PRIMARY KEY (tenant_id, id)
+    );
+    CALL isolate('kept');
+    CALL allow('kept', 'SELECT, INSERT');
+    CALL classify('kept', 'id', 'tenant_id', 'id', 'holder_ids');
+    CALL classify('kept', 'content', 'wording');
+    CALL classify('kept', 'evidence', 'relation', 'create_time');
+END $procedure$;
+
+CREATE FUNCTION nobody() RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '00000000-0000-0000-0000-000000000000'::uuid;
+
+CREATE FUNCTION forget_origins() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    DELETE FROM origins
+    WHERE tenant_id = ANY (ARRAY(SELECT DISTINCT tenant_id FROM removed)) AND derived_id = ANY (ARRAY(SELECT id FROM removed));
+    RETURN NULL;
+END $$;
+
+-- Makes a table a derived one: each row has origins under its `id`, which go when it does. `own` is a query for the origins
+-- that the row `t` states in its own columns, as (source, author, first, last, head). They are recorded for the rows that
+-- are there, and for each new one. The service's code adds the rest.
+CREATE PROCEDURE derive(relation text, own text) LANGUAGE plpgsql AS $procedure$
+DECLARE
+    recording text := 'INSERT INTO origins SELECT t.tenant_id, t.id, o.source, o.author, o.first, max(o.last), min(o.head)
+                       FROM %I t, LATERAL (%s) AS o (source, author, first, last, head) WHERE o.source IS NOT NULL
+                       GROUP BY 1, 2, 3, 4, 5 ON CONFLICT DO NOTHING';
+BEGIN
+    EXECUTE format('CREATE TRIGGER forget_origins AFTER DELETE ON %I REFERENCING OLD TABLE AS removed
+                    EXECUTE FUNCTION forget_origins()', relation);
+    IF own IS NOT NULL THEN
+        EXECUTE format(recording, relation, own);
+        EXECUTE format('CREATE FUNCTION %I() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS %L',
+                       relation || '_origins', 'BEGIN ' || format(recording, 'made', own) || '; RETURN NULL; END');
+        EXECUTE format('CREATE TRIGGER record_origins AFTER INSERT ON %I REFERENCING NEW TABLE AS made EXECUTE FUNCTION %I()',
+                       relation, relation || '_origins');
+    END IF;
+END $procedure$;
+
+-- A migration that changes every tenant's rows calls this with false, and with true before it ends.
+CREATE PROCEDURE confine_owner(confined boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    relation regclass;
+BEGIN
+    FOR relation IN SELECT oid FROM pg_class WHERE relnamespace = current_schema()::regnamespace AND relrowsecurity ORDER BY oid LOOP
+        EXECUTE format('ALTER TABLE %s %s FORCE ROW LEVEL SECURITY', relation, CASE WHEN NOT confined THEN 'NO' END);
+    END LOOP;
+END $$;

@@ -1,0 +1,101 @@
+//! A worker reads as its room: only what everyone whom its answer can reach may read too.
+
+use custody_proto::journal::v1::{Effect, ResourceKind};
+use custody_runtime::{
+    Result,
+    ids::{ConversationId, MemberId},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::{Denial, Verdict, claim::Delegate};
+use crate::library::Seen;
+
+/// Everyone but `member` who takes part in `room`, in a claim's own conversation, or in one that it may write.
+pub(super) async fn others(
+    tx: &mut Tx,
+    member: MemberId,
+    room: Option<ConversationId>,
+    delegate: Option<&Delegate>,
+) -> Result<Vec<Uuid>> {
+    if room.is_none() && delegate.is_none() {
+        return Ok(Vec::new());
+    }
+    let rooms = room.into_iter().chain(delegate.and_then(|delegate| delegate.room.conversation));
+    let others = sqlx::query_scalar!(
+        "SELECT DISTINCT member_id FROM journal.grants
+         WHERE tenant_id = $1 AND member_id <> $2 AND conversation_id = ANY ($3 || ARRAY(
+             SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND effect = $6))",
+        tx.tenant().0,
+        member.0,
+        &Vec::from_iter(rooms.map(|room| room.0)),
+        delegate.map(|delegate| delegate.grant),
+        ResourceKind::Conversation as i32,
+        Effect::Write as i32,
+    );
+    Ok(others.fetch_all(&mut **tx).await?)
+}
+
+/// For a conversation, or for the workspace in it. The run's own is always open to it.
+pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: ResourceKind, id: Uuid) -> Verdict<()> {
+    if delegate.room.conversation == Some(ConversationId(id)) {
+        return Ok(());
+    }
+    let others = others(tx, delegate.member, None, Some(delegate)).await?;
+    let is_open = sqlx::query_scalar!(
+        r#"SELECT cardinality($3::uuid[]) = (SELECT count(*) FROM journal.grants
+                                             WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = ANY ($3))
+               OR EXISTS (SELECT FROM journal.allowances
+                          WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND resource_id = $2 AND disclosed) AS "open!""#,
+        tx.tenant().0,
+        id,
+        &others,
+        delegate.grant,
+        kind as i32,
+    );
+    allow(is_open.fetch_one(&mut **tx).await?)
+}
+
+/// Prompts and agents are the member's instructions for the run, as a turn's are, so only files are limited. What is
+/// attached in the run's own conversation, or in one that is disclosed, is as open as that conversation.
+pub(super) async fn item(tx: &mut Tx, delegate: &Delegate, item: &Seen) -> Verdict<()> {
+    if !matches!(item.kind(), ResourceKind::Document | ResourceKind::Artifact) {
+        return Ok(());
+    }
+    let others = others(tx, delegate.member, None, Some(delegate)).await?;
+    let is_disclosed = sqlx::query_scalar!(
+        r#"WITH disclosed AS (SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $2 AND disclosed AND kind <> 2)
+           SELECT $3::uuid IN (TABLE disclosed) OR EXISTS (
+               SELECT FROM journal.attachments WHERE tenant_id = $1 AND item_id = $3 AND version = $4 AND by_owner
+                 AND (conversation_id = $5 OR conversation_id IN (TABLE disclosed))) AS "disclosed!""#,
+        tx.tenant().0,
+        delegate.grant,
+        item.id,
+        item.number,
+        delegate.room.conversation.map(|room| room.0),
+    );
+    allow(is_disclosed.fetch_one(&mut **tx).await? || is_open_to(tx, delegate, item, &others).await?)
+}
+
+/// To attach is to share. A worker shares only what its run wrote.
+pub(super) async fn attachment(tx: &mut Tx, delegate: &Delegate, item: &Seen, room: ConversationId) -> Verdict<()> {
+    let others = others(tx, delegate.member, Some(room), None).await?;
+    allow(is_open_to(tx, delegate, item, &others).await?)
+}
+
+async fn is_open_to(tx: &mut Tx, delegate: &Delegate, item: &Seen, others: &[Uuid]) -> Result<bool> {
+    let is_open = sqlx::query_scalar!(
+        r#"SELECT EXISTS (SELECT FROM journal.versions WHERE tenant_id = $1 AND item_id = $2 AND number = $3 AND run_id = $4)
+               OR NOT EXISTS (SELECT FROM journal.lacking($5, $2, $3)) AS "open!""#,
+        tx.tenant().0,
+        item.id,
+        item.number,
+        delegate.run.0,
+        others,
+    );
+    Ok(is_open.fetch_one(&mut **tx).await?)
+}
+
+fn allow(is_open: bool) -> Verdict<()> {
+    if is_open { Ok(()) } else { Err(Denial::RoomLacksAccess.into()) }
+}

@@ -1,0 +1,85 @@
+//! What a claim has been able to read, and so where its writes came from.
+
+use custody_proto::journal::v1::ResourceKind::{Agent, Artifact, Collection, Conversation, Document, Memories, Prompt};
+use custody_runtime::{
+    Error, Reason, Result,
+    origins::{self, Origin, Origins},
+    store::Tx,
+};
+use uuid::Uuid;
+
+/// Which of a claim's sources a write has.
+#[derive(Clone, Copy)]
+pub enum Drawn {
+    /// Conversations and files. Prompts and agents are left out, or else the erasure of whoever wrote a team's agent would
+    /// take all that the team has learnt.
+    Content,
+    /// A notification is read by one member and is the source of nothing, so it has every kind.
+    Everything,
+}
+
+impl Drawn {
+    /// 0 is the run's member.
+    fn kinds(self) -> Vec<i32> {
+        let more = if let Self::Everything = self { &[Agent, Prompt, Collection, Memories][..] } else { &[] };
+        [Conversation, Document, Artifact].iter().chain(more).map(|kind| *kind as i32).chain([0]).collect()
+    }
+}
+
+/// For a claim that has just been made.
+pub async fn begin(tx: &mut Tx, run: Uuid) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
+         SELECT r.claim_id, s.source_id, s.kind FROM journal.runs r, journal.named_by(r) s
+         WHERE r.tenant_id = $1 AND r.id = $2
+           AND (s.kind = 0 OR EXISTS (SELECT FROM journal.readable_sources(r.member_id) WHERE id = s.source_id OFFSET 0))
+         ON CONFLICT DO NOTHING",
+        tx.tenant().0,
+        run,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// For versions that the claim is about to get. Returns whether any is of an item that is new to it.
+pub async fn note(tx: &mut Tx, claim: Uuid, versions: &[Uuid]) -> Result<bool> {
+    let noted = sqlx::query!(
+        "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
+         SELECT DISTINCT $2::uuid, i.id, i.kind FROM journal.versions v JOIN journal.items i ON i.tenant_id = $1 AND i.id = v.item_id
+         WHERE v.tenant_id = $1 AND v.id = ANY ($3) ORDER BY 2 ON CONFLICT DO NOTHING",
+        tx.tenant().0,
+        claim,
+        versions,
+    );
+    Ok(noted.execute(&mut **tx).await?.rows_affected() > 0)
+}
+
+/// `None` if one of them has been erased or retracted since the claim began, since the worker may still have its words.
+pub async fn origins(tx: &mut Tx, claim: Uuid, drawn: Drawn) -> Result<Option<Origins>> {
+    origins::share_turn(tx).await?;
+    let kinds = drawn.kinds();
+    let found = sqlx::query_as_unchecked!(Origin, "SELECT * FROM journal.origins_of_claim($1, $2)", claim, &kinds);
+    let found = found.fetch_all(&mut **tx).await?;
+    // This comes second, so that it also sees whatever has changed the origins.
+    let is_stale = sqlx::query_scalar!(r#"SELECT journal.is_stale($1, $2) AS "stale!""#, claim, &kinds);
+    Ok((!is_stale.fetch_one(&mut **tx).await?).then(|| found.into_iter().collect()))
+}
+
+/// For a write that can hold any of its entries up to `last`.
+pub async fn of_conversation(tx: &mut Tx, id: Uuid, last: i64) -> Result<Vec<Origin>> {
+    let origins = sqlx::query_as_unchecked!(
+        Origin,
+        "SELECT o.* FROM journal.conversations c, journal.origins_of_conversation(c, $3) o WHERE c.tenant_id = $1 AND c.id = $2",
+        tx.tenant().0,
+        id,
+        last,
+    );
+    Ok(origins.fetch_all(&mut **tx).await?)
+}
+
+pub fn withdrawn() -> Error {
+    let remedy = "something that this claim could read has been erased or retracted since it began; fail the run with \
+                  `retry`, and read again under a new claim";
+    Error::new(Reason::SourceWithdrawn, remedy)
+}

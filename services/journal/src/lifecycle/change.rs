@@ -1,0 +1,79 @@
+//! The two-person rule, and the changes that it covers besides erasure.
+
+use custody_proto::journal::v1::{self as pb, OrderKind, change::Change};
+use custody_runtime::{Error, Reason, Result, ids, store::Tx};
+use prost::Message;
+use uuid::Uuid;
+
+use super::{hold, order::Order, retention};
+use crate::{access::Governor, redaction};
+
+/// For a change that an administrator has tried to make alone. `what` starts the sentence.
+pub fn needs_second_person(what: &str) -> Error {
+    let remedy = "ask for it with PlanChange or `--propose`, and have an operator or another administrator approve";
+    Error::new(Reason::SecondAdministratorRequired, format!("{what} takes two people; {remedy}"))
+}
+
+/// An account that the planner promoted could be the planner's own, and so could one that promoted the planner, or one that
+/// the same administrator promoted. So the two must have come to the role by ways that have nobody in common.
+pub(super) async fn require_second_person(governor: &mut Governor, order: &Order) -> Result<()> {
+    if governor.is_operator() {
+        return Ok(());
+    }
+    let second = sqlx::query!(
+        r#"SELECT journal.line_of(m) && coalesce(
+                      (SELECT journal.line_of(p) FROM journal.members p WHERE tenant_id = $1 AND id = $3), ARRAY[$3::uuid]) AS "is_related!",
+                  coalesce(appoint_time >= $4, false) AS "is_new!"
+           FROM journal.members m WHERE tenant_id = $1 AND id = $2"#,
+        governor.tx.tenant().0,
+        governor.id,
+        order.planner_id,
+        order.create_time,
+    );
+    let second = second.fetch_one(&mut *governor.tx).await?;
+    let remedy = match () {
+        () if order.planner_id == Some(governor.id) => {
+            "whoever planned this cannot approve it; ask an operator, or an administrator whom an operator appointed"
+        }
+        () if second.is_related => {
+            "the planner's role and the approver's go back to the same administrator, so they could be one person; ask an \
+             operator to approve, or to appoint one of them with `custody member appoint`"
+        }
+        () if second.is_new => "the approver became an administrator after this was planned; plan it again",
+        () => return Ok(()),
+    };
+    Err(Error::new(Reason::SecondAdministratorRequired, remedy))
+}
+
+/// Fails unless the change could be made now. Returns the kind of order that asks for it.
+pub(super) async fn check(governor: &mut Governor, change: &mut Change) -> Result<OrderKind> {
+    match change {
+        Change::RetentionPolicy(policy) => retention::check(governor, policy).await.map(|_| OrderKind::RetentionChange),
+        Change::ReleaseHoldId(id) => {
+            hold::require(&mut governor.tx, ids::parse("change.release_hold_id", id)?).await?;
+            Ok(OrderKind::HoldRelease)
+        }
+        Change::PatternScan(scan) => {
+            let tenant = governor.tx.tenant();
+            let is_current = redaction::revision(&mut *governor.tx, tenant).await? == scan.revision;
+            if is_current { Ok(OrderKind::PatternScan) } else { Err(redaction::stale()) }
+        }
+    }
+}
+
+pub(super) async fn make(governor: &mut Governor, mut change: Change) -> Result<()> {
+    check(governor, &mut change).await?;
+    match change {
+        Change::RetentionPolicy(policy) => retention::save(governor, policy).await.map(drop),
+        Change::ReleaseHoldId(id) => hold::lift(governor, ids::parse("change.release_hold_id", &id)?).await,
+        Change::PatternScan(scan) => redaction::allow_scan(&mut governor.tx, scan).await,
+    }
+}
+
+/// What an order asks for, if it is one of these.
+pub(super) async fn load(tx: &mut Tx, order: Uuid) -> Result<Option<Change>> {
+    let stored =
+        sqlx::query_scalar!("SELECT change FROM journal.orders WHERE tenant_id = $1 AND id = $2", tx.tenant().0, order);
+    let stored = stored.fetch_optional(&mut **tx).await?.flatten().unwrap_or_default();
+    Ok(pb::Change::decode(&stored[..]).map_err(|_| Error::internal("an order's change is unreadable"))?.change)
+}

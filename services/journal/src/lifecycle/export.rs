@@ -1,0 +1,44 @@
+//! Export orders. One is complete when each of the five services has sent its whole part. `parcels` says which have not.
+
+use custody_proto::journal::v1::{OrderKind, OrderState};
+use custody_runtime::{
+    Result, Role,
+    ids::{self, MemberId},
+    store::Tx,
+};
+use uuid::Uuid;
+
+use super::{order::New, parcel, target::Target};
+
+/// With no `sent`, a part is beginning: it returns the member's open orders, and makes one of their own if there is none.
+/// Otherwise `service` has sent the part that began under those orders.
+pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) -> Result<Vec<Uuid>> {
+    tx.take_turn(ids::hashed(&[b"export", member.0.as_bytes()])).await?;
+    let open = sqlx::query_scalar!(
+        "UPDATE journal.orders SET state = $4, approve_time = coalesce(approve_time, clock_timestamp()),
+                parcels[$6] = CASE WHEN id = ANY ($7) THEN 0 ELSE parcels[$6] END
+         WHERE tenant_id = $1 AND member_id = $2 AND kind = $3 AND state IN ($4, $5) AND (id = ANY ($7) OR $7 = '{}') RETURNING id",
+        tx.tenant().0,
+        member.0,
+        OrderKind::Export as i32,
+        OrderState::Running as i32,
+        OrderState::Planned as i32,
+        parcel::place(service) as i32 + 1,
+        sent,
+    );
+    let mut open = open.fetch_all(&mut *tx).await?;
+    if open.is_empty() && sent.is_empty() {
+        let own = New { planner_id: Some(member.0), ..New::running(OrderKind::Export, Target::Member(member.0)) };
+        open.push(own.id);
+        own.insert(&mut tx).await?;
+    }
+    sqlx::query!(
+        "UPDATE journal.orders SET state = $3, end_time = clock_timestamp() WHERE tenant_id = $1 AND id = ANY ($2) AND 0 = ALL (parcels)",
+        tx.tenant().0,
+        &open,
+        OrderState::Complete as i32,
+    )
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await.map(|()| open)
+}

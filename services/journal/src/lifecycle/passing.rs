@@ -1,0 +1,188 @@
+//! Passes a leaving member's rooms, projects and items to someone who can already read them.
+
+use custody_proto::journal::v1::{self as pb, OrderKind, OrderState, ParcelSubject, ParticipantRole};
+use custody_runtime::{
+    Error, Reason, Result, Role,
+    audit::{Action, Resource},
+    ids::{self, ConversationId, ItemId, ProjectId},
+    names::Subject,
+    origins,
+    store::{
+        Tx,
+        requests::{Attempt, Made},
+    },
+};
+use uuid::Uuid;
+
+use super::{hold, parcel, steps};
+use crate::{access::Governor, member};
+
+const MOST: usize = 1000;
+
+pub async fn pass(mut governor: Governor, request: pb::PassOwnershipRequest) -> Result<Vec<Uuid>> {
+    custody_runtime::limits::require(request.ids.len() <= MOST, "ids", "must be at most 1,000")?;
+    let mut named = ids::parse_all("ids", &request.ids)?;
+    named.sort_unstable();
+    named.dedup();
+    let tx = &mut governor.tx;
+    let held = hold::held(tx).await?;
+    steps::take_turn(tx).await?;
+    let (from, to) =
+        (find(tx, "from_subject", &request.from_subject).await?, find(tx, "to_subject", &request.to_subject).await?);
+    // A digest of the request itself would outlast the subjects in it.
+    let asked = pb::PassOwnershipRequest { from_subject: from.to_string(), to_subject: to.to_string(), ..request };
+    let attempt = Attempt::new("PassOwnership", &asked.request_id, &asked)?;
+    if let Some(made) = attempt.earlier(tx, governor.id).await? {
+        return Ok(made.ids);
+    }
+    require_leaver_and_heir(tx, from, to).await?;
+    if held.contains(&from) || held.contains(&tx.tenant().0) {
+        return Err(Error::new(Reason::OnHold, "a legal hold covers what this member owns; it must be released first"));
+    }
+    let passing = Passing { from, to, named };
+    let rooms = passing.rooms(tx, MOST).await?;
+    let items = passing.items(tx, MOST - rooms.len()).await?;
+    let projects = passing.projects(tx, MOST - rooms.len() - items.len()).await?;
+    let passed = [&rooms[..], &projects, &items].concat();
+    if let Some(id) = passing.named.iter().find(|id| !passed.contains(id)) {
+        let remedy = format!("{id} is not a room, a project or an item of this member that the new owner can read");
+        return Err(Error::new(Reason::NotPassable, remedy));
+    }
+    let events =
+        (rooms.into_iter().map(|id| (Action::ConversationHandOver, Resource::Conversation(ConversationId(id)))))
+            .chain(projects.into_iter().map(|id| (Action::ProjectHandOver, Resource::Project(ProjectId(id)))))
+            .chain(items.into_iter().map(|id| (Action::ItemHandOver, Resource::Item(ItemId(id)))));
+    let events = events.map(|(action, resource)| governor.event(action, resource)).collect();
+    custody_runtime::audit::Event::record_all(&mut governor.tx, events).await?;
+    attempt.record(&mut governor.tx, governor.id, Made { ids: passed.clone(), number: 0 }).await?;
+    governor.tx.commit().await.map(|()| passed)
+}
+
+async fn find(tx: &mut Tx, field: &str, subject: &str) -> Result<Uuid> {
+    let missing = || Error::new(Reason::MemberNotFound, format!("{field} is no member of the tenant; check it"));
+    Ok(member::find(tx, &Subject::parse(field, subject)?).await?.ok_or_else(missing)?.0)
+}
+
+async fn require_leaver_and_heir(tx: &mut Tx, from: Uuid, to: Uuid) -> Result<()> {
+    let found = sqlx::query!(
+        r#"SELECT (SELECT suspended FROM journal.members WHERE tenant_id = $1 AND id = $2) OR EXISTS (
+                      SELECT FROM journal.orders WHERE tenant_id = $1 AND member_id = $2 AND kind = $4 AND state IN ($5, $6)) AS "is_leaving!",
+                  (SELECT erasing FROM journal.members WHERE tenant_id = $1 AND id = $2) AS "is_erasing!",
+                  (SELECT NOT suspended AND id <> $2 FROM journal.members WHERE tenant_id = $1 AND id = $3) AS "is_active!""#,
+        tx.tenant().0,
+        from,
+        to,
+        OrderKind::Erasure as i32,
+        OrderState::Planning as i32,
+        OrderState::Planned as i32,
+    );
+    let found = found.fetch_one(&mut **tx).await?;
+    let remedy = match () {
+        () if found.is_erasing => "this member's erasure has begun, so nothing of theirs can be passed on",
+        () if !found.is_leaving => "this member is not leaving; suspend them, or plan their erasure, first",
+        () if !found.is_active => "the new owner must be another member, who is not suspended",
+        () => return Ok(()),
+    };
+    Err(Error::new(Reason::NotPassable, remedy))
+}
+
+/// Each kind is locked first and checked again after, since a grant is ended under the same lock.
+struct Passing {
+    from: Uuid,
+    to: Uuid,
+    /// Empty for all.
+    named: Vec<Uuid>,
+}
+
+impl Passing {
+    /// The former owner stays as a contributor.
+    async fn rooms(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
+        let locked = sqlx::query_scalar!(
+            "SELECT id FROM journal.conversations c WHERE tenant_id = $1 AND owner_id = $2 AND delete_time IS NULL AND (id = ANY ($4) OR $4 = '{}')
+               AND EXISTS (SELECT FROM journal.grants WHERE tenant_id = $1 AND conversation_id = c.id AND member_id = $3)
+             ORDER BY id LIMIT $5 FOR NO KEY UPDATE",
+            tx.tenant().0,
+            self.from,
+            self.to,
+            &self.named,
+            most as i64,
+        );
+        let locked = locked.fetch_all(&mut **tx).await?;
+        let passed = sqlx::query_scalar!(
+            "WITH heir AS (UPDATE journal.grants SET role = $5 WHERE tenant_id = $1 AND conversation_id = ANY ($4) AND member_id = $3
+                           RETURNING conversation_id),
+                  former AS (UPDATE journal.grants SET role = $6 WHERE tenant_id = $1 AND conversation_id IN (TABLE heir) AND member_id = $2)
+             UPDATE journal.conversations SET owner_id = $3 WHERE tenant_id = $1 AND id IN (TABLE heir) RETURNING id",
+            tx.tenant().0,
+            self.from,
+            self.to,
+            &locked,
+            ParticipantRole::Owner as i32,
+            ParticipantRole::Contributor as i32,
+        );
+        Ok(passed.fetch_all(&mut **tx).await?)
+    }
+
+    async fn projects(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
+        let locked = sqlx::query_scalar!(
+            "SELECT id FROM journal.projects p WHERE tenant_id = $1 AND owner_id = $2 AND (id = ANY ($4) OR $4 = '{}')
+               AND EXISTS (SELECT FROM journal.project_members WHERE tenant_id = $1 AND project_id = p.id AND member_id = $3)
+             ORDER BY id LIMIT $5 FOR UPDATE",
+            tx.tenant().0,
+            self.from,
+            self.to,
+            &self.named,
+            most as i64,
+        );
+        let locked = locked.fetch_all(&mut **tx).await?;
+        let passed = sqlx::query_scalar!(
+            "UPDATE journal.projects p SET owner_id = $2 WHERE tenant_id = $1 AND id = ANY ($3)
+               AND EXISTS (SELECT FROM journal.project_members WHERE tenant_id = $1 AND project_id = p.id AND member_id = $2) RETURNING id",
+            tx.tenant().0,
+            self.to,
+            &locked,
+        );
+        Ok(passed.fetch_all(&mut **tx).await?)
+    }
+
+    /// The former owner gets a share. A share to a project that the new owner is not in stays the former owner's, and ends when
+    /// they leave that project.
+    async fn items(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
+        let locked = sqlx::query_scalar!(
+            "SELECT id FROM journal.items i WHERE tenant_id = $1 AND owner_id = $2 AND delete_time IS NULL AND (id = ANY ($4) OR $4 = '{}')
+               AND EXISTS (SELECT FROM journal.reach($3) WHERE item_id = i.id AND first IS NOT NULL OFFSET 0)
+             ORDER BY id LIMIT $5 FOR NO KEY UPDATE",
+            tx.tenant().0,
+            self.from,
+            self.to,
+            &self.named,
+            most as i64,
+        );
+        let locked = locked.fetch_all(&mut **tx).await?;
+        let passed = sqlx::query_scalar!(
+            "WITH had AS (SELECT i.id, i.first_version AS former_first, greatest(i.first_version, min(r.first)) AS first
+                          FROM journal.items i JOIN journal.reach($3) r ON r.item_id = i.id AND r.first IS NOT NULL
+                          WHERE i.tenant_id = $1 AND i.id = ANY ($4) GROUP BY i.id, i.first_version),
+                  left_behind AS (UPDATE journal.versions v SET former_owner_id = $2 FROM had
+                                  WHERE v.tenant_id = $1 AND v.item_id = had.id AND v.number < had.first AND v.former_owner_id IS NULL),
+                  needless AS (DELETE FROM journal.shares WHERE tenant_id = $1 AND item_id IN (SELECT id FROM had) AND member_id = $3),
+                  moved AS (UPDATE journal.shares s SET owner_id = $3
+                            WHERE tenant_id = $1 AND item_id IN (SELECT id FROM had) AND member_id IS DISTINCT FROM $3
+                              AND (project_id IS NULL OR EXISTS (
+                                  SELECT FROM journal.project_members WHERE tenant_id = $1 AND project_id = s.project_id AND member_id = $3))),
+                  former AS (INSERT INTO journal.shares (item_id, owner_id, member_id, first_version) SELECT id, $3, $2, former_first FROM had)
+             UPDATE journal.items i SET owner_id = $3, first_version = had.first FROM had WHERE i.tenant_id = $1 AND i.id = had.id RETURNING i.id",
+            tx.tenant().0,
+            self.from,
+            self.to,
+            &locked,
+        );
+        let passed = passed.fetch_all(&mut **tx).await?;
+        if !passed.is_empty() {
+            origins::reassign(tx, &passed, self.to).await?;
+            let (subject, ids, member_id) = (ParcelSubject::Passed.into(), ids::texts(&passed), self.to.to_string());
+            parcel::push(tx, &[Role::Retrieval], pb::Parcel { subject, ids, member_id, ..Default::default() }).await?;
+        }
+        Ok(passed)
+    }
+}

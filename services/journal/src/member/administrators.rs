@@ -1,0 +1,83 @@
+//! Who came to be an administrator through whom, and the rule that a tenant always has one.
+
+use custody_proto::journal::v1::{self as pb, OrderKind, OrderState};
+use custody_runtime::{
+    Error, Reason, Result,
+    audit::{Action, Actor, Event, Resource},
+    caller::Workload,
+    ids::{self, MemberId},
+    names::Subject,
+    store::{
+        Tx,
+        requests::{Attempt, Made},
+    },
+};
+
+use crate::access;
+
+/// For a change that `tx` has made. An administrator whose erasure has been approved no longer counts.
+pub async fn require_one(tx: &mut Tx) -> Result<()> {
+    // Of two such changes, the second sees the first.
+    tx.take_turn(ids::hashed(&[b"administrators", tx.tenant().0.as_bytes()])).await?;
+    let one_is_left = sqlx::query_scalar!(
+        r#"SELECT EXISTS (SELECT FROM journal.members m WHERE tenant_id = $1 AND administrator AND NOT suspended AND NOT EXISTS (
+               SELECT FROM journal.orders WHERE tenant_id = $1 AND member_id = m.id AND kind = $2 AND state = $3)) AS "left!""#,
+        tx.tenant().0,
+        OrderKind::Erasure as i32,
+        OrderState::Running as i32,
+    );
+    if one_is_left.fetch_one(&mut **tx).await? {
+        return Ok(());
+    }
+    let remedy = "the tenant would have no active administrator; make another member one first";
+    Err(Error::new(Reason::LastAdministrator, remedy))
+}
+
+/// The new administrator keeps those through whom they had the role before, so that a second promotion hides nothing.
+pub(super) async fn note_promotion(tx: &mut Tx, promoted: MemberId, by: MemberId) -> Result<()> {
+    sqlx::query!(
+        "UPDATE journal.members SET appoint_time = clock_timestamp(), appointer_ids = ARRAY(
+             SELECT unnest(appointer_ids) UNION (SELECT unnest(journal.line_of(m)) FROM journal.members m WHERE tenant_id = $1 AND id = $3))
+         WHERE tenant_id = $1 AND id = $2",
+        tx.tenant().0,
+        promoted.0,
+        by.0,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// By an operator. It reinstates a member who is suspended.
+pub async fn appoint(tx: &mut Tx, operator: &Workload, subject: &Subject) -> Result<MemberId> {
+    let id = super::ensure(tx, subject).await?;
+    let was_suspended = super::get(tx, id).await?.suspended;
+    let appointed = sqlx::query!(
+        "UPDATE journal.members SET administrator = true, suspended = false, appointer_ids = '{}',
+                appoint_time = CASE WHEN administrator AND appointer_ids = '{}' THEN appoint_time ELSE clock_timestamp() END
+         WHERE tenant_id = $1 AND id = $2 AND NOT erasing",
+        tx.tenant().0,
+        id.0,
+    );
+    if appointed.execute(&mut **tx).await?.rows_affected() == 0 {
+        return Err(super::being_erased());
+    }
+    for action in [Action::MemberPromote].into_iter().chain(was_suspended.then_some(Action::MemberReinstate)) {
+        Event::new(tx, Actor::Operator(operator), action, Resource::Member(id)).record(tx).await?;
+    }
+    Ok(id)
+}
+
+/// As `appoint`, in a tenant that is in use.
+pub async fn appoint_once(mut tx: Tx, operator: &Workload, attempt: Attempt, subject: &Subject) -> Result<pb::Member> {
+    access::exclude(&mut tx, std::slice::from_ref(subject)).await?;
+    let id = match attempt.earlier(&mut tx, operator.id).await? {
+        Some(made) => MemberId(made.first_id()?),
+        None => {
+            let id = appoint(&mut tx, operator, subject).await?;
+            attempt.record(&mut tx, operator.id, Made::id(id.0)).await.map(|()| id)?
+        }
+    };
+    let member = super::get(&mut tx, id).await?;
+    tx.commit().await.map(|()| member)
+}

@@ -1,0 +1,223 @@
+//! Seeded sequences of all that members, workers and administrators do, with a canary in every text. After each step, every read
+//! path, every export and the database must agree with `world`.
+//!
+//! `CUSTODY_SEED` chooses the first sequence, `CUSTODY_SEQUENCES` how many follow, and `CUSTODY_STEPS` their length. A new kind
+//! of data gets a `Kind` in `world`, a step that writes it, and a path in `reads`.
+
+mod changes;
+mod reads;
+mod removal;
+mod world;
+mod writes;
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use custody_tests::{order::Target, *};
+use rand::{
+    SeedableRng,
+    rngs::StdRng,
+    seq::{IndexedRandom, IteratorRandom, SliceRandom},
+};
+use world::{Kind, Source, Standing, State, Text, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Say,
+    Import,
+    Summarize,
+    Revise,
+    Remember,
+    Weigh,
+    Log,
+    Work,
+    ShareChat,
+    ShareDocument,
+    ShareProject,
+    Retract,
+    Suspend,
+    DeleteChat,
+    DeleteDocument,
+    DeleteProject,
+    Hold,
+    CleanUp,
+    EraseEntry,
+    EraseChat,
+    EraseDocument,
+    EraseMember,
+    PassOnAndErase,
+}
+
+/// Each removal follows one to three of the writes.
+const WRITES: [Step; 15] = {
+    use Step::*;
+    [
+        Say,
+        Say,
+        Import,
+        Summarize,
+        Revise,
+        Remember,
+        Remember,
+        Weigh,
+        Log,
+        Work,
+        Work,
+        Work,
+        ShareChat,
+        ShareDocument,
+        ShareProject,
+    ]
+};
+const REMOVALS: [Step; 15] = {
+    use Step::*;
+    [
+        Retract,
+        Retract,
+        Suspend,
+        DeleteChat,
+        DeleteDocument,
+        DeleteProject,
+        Hold,
+        Hold,
+        CleanUp,
+        EraseEntry,
+        EraseEntry,
+        EraseChat,
+        EraseDocument,
+        EraseMember,
+        PassOnAndErase,
+    ]
+};
+
+/// The model, and the id that stands for each of its parts in the fleet.
+struct Trial<'a> {
+    fleet: &'a Fleet,
+    tenant: Tenant,
+    world: World,
+    random: StdRng,
+    chats: Vec<String>,
+    projects: Vec<String>,
+    documents: Vec<pb::Item>,
+    /// Each with what it holds.
+    holds: Vec<(Source, String)>,
+    /// The texts that were appended with an import key.
+    imported: Vec<usize>,
+}
+
+fn subject(member: usize) -> String {
+    format!("member{member}")
+}
+
+fn canary(text: usize) -> String {
+    format!("common canary{text}z")
+}
+
+impl Trial<'_> {
+    fn member(&self, member: usize) -> Member {
+        self.tenant.member(&subject(member))
+    }
+
+    /// Returns its canary.
+    fn write(&mut self, kind: Kind, writer: usize, sources: impl IntoIterator<Item = Source>) -> String {
+        self.world.texts.push(Text { kind, writer, sources: sources.into_iter().collect(), state: State::Live });
+        canary(self.world.texts.len() - 1)
+    }
+
+    /// A number below `count` that fits.
+    fn choose(&mut self, count: usize, fits: impl Fn(&World, usize) -> bool) -> Option<usize> {
+        (0..count).filter(|one| fits(&self.world, *one)).choose(&mut self.random)
+    }
+
+    fn chat_of(&mut self, member: usize) -> Option<usize> {
+        self.choose(self.chats.len(), |world, chat| world.chats[chat].admits(member))
+    }
+
+    fn project_of(&mut self, member: usize) -> Option<usize> {
+        self.choose(self.projects.len(), |world, project| world.projects[project].admits(member))
+    }
+
+    /// Returns whether there was anything to take the step with.
+    async fn step(&mut self, step: Step) -> Result<bool> {
+        use Step::*;
+        self.replenish().await?;
+        let mut members =
+            Vec::from_iter((0..self.world.members.len()).filter(|one| self.world.members[*one] == Standing::Open));
+        members.shuffle(&mut self.random);
+        for member in members {
+            let done = match step {
+                Say | Import => self.say(member, step == Import).await?,
+                Summarize => self.summarize(member).await?,
+                Revise => self.revise(member).await?,
+                Remember => self.remember(member).await?,
+                Weigh => self.weigh(member).await?,
+                Log => self.log(member).await?,
+                Work => self.work(member).await?,
+                ShareChat | ShareDocument | ShareProject => self.share(step, member).await?,
+                Retract => self.retract(member).await?,
+                Suspend => self.suspend(member).await?,
+                DeleteChat | DeleteDocument | DeleteProject => self.delete(step, member).await?,
+                Hold => self.hold(member).await?,
+                CleanUp => self.clean_up().await?,
+                EraseEntry | EraseChat | EraseDocument | EraseMember | PassOnAndErase => {
+                    self.erase(step, member).await?
+                }
+            };
+            if done.is_some() {
+                return self.settle().await.map(|()| true);
+            }
+        }
+        self.settle().await.map(|()| false)
+    }
+
+    /// Waits for all that follows in the background.
+    async fn settle(&self) -> Result<()> {
+        let waiting = format!(
+            "SELECT consumer FROM journal.outbox WHERE tenant_id = '{}' AND consumer ~ '^(parcels|orders|deleted|retrieval|documents)' LIMIT 1",
+            self.tenant.id
+        );
+        eventually("the fleet is at rest", async || Ok(self.fleet.select(&waiting).await?.is_empty().then_some(())))
+            .await
+    }
+}
+
+/// Returns the steps that it took.
+async fn run(fleet: &Fleet, seed: u64, length: usize) -> Result<BTreeSet<Step>> {
+    let (tenant, random) = (fleet.new_tenant().await?, StdRng::seed_from_u64(seed));
+    let (world, chats, projects, documents, holds, imported) = Default::default();
+    let mut trial = Trial { fleet, tenant, world, random, chats, projects, documents, holds, imported };
+    let mut steps = Vec::from(WRITES);
+    while steps.len() < length {
+        let mut removals = REMOVALS;
+        removals.shuffle(&mut trial.random);
+        for removal in removals {
+            let count = (1..=3).choose(&mut trial.random).unwrap_or_default();
+            steps.extend(WRITES.sample(&mut trial.random, count).chain([&removal]));
+        }
+    }
+    let mut taken = Vec::new();
+    for step in steps {
+        let context = format!("seed {seed}, at {step:?} after {:?}", &taken[taken.len().saturating_sub(8)..]);
+        taken.extend(trial.step(step).await.context(context.clone())?.then_some(step));
+        trial.check().await.context(context)?;
+    }
+
+    for (_, hold) in &trial.holds {
+        trial.tenant.governance().release_hold(hold).await?;
+    }
+    trial.settle().await?;
+    trial.tenant.erase(Target::Tenant(true)).await?;
+    assert!(!fleet.dump(&trial.tenant.id).await?.holds("canary"), "seed {seed}: the tenant's erasure left a text");
+    assert_eq!(fleet.keys(&trial.tenant.id).await?, [""; 0]);
+    Ok(taken.into_iter().collect())
+}
+
+#[tokio::test]
+async fn nothing_erased_or_barred_is_readable_and_nothing_else_is_lost() -> Result<()> {
+    let (fleet, first, mut taken) = (Fleet::shared().await?, knob("CUSTODY_SEED", 1)?, BTreeSet::new());
+    for seed in first..first + knob("CUSTODY_SEQUENCES", 1)? {
+        taken.extend(run(fleet, seed, knob("CUSTODY_STEPS", 50)? as usize).await?);
+    }
+    assert!(taken.len() >= 20, "too little was tried: {taken:?}");
+    Ok(())
+}

@@ -1,0 +1,273 @@
+//! What exists, and where each text came from, worked out from the rules as the manual states them. It calls nothing, and it
+//! never forgets a source.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub type Set = BTreeSet<usize>;
+
+/// What a text can come from, and what can be held or erased. Each number is a place in one of the world's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Member(usize),
+    Chat(usize),
+    /// By its text.
+    Entry(usize),
+    Document(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Title {
+        chat: usize,
+    },
+    Message {
+        chat: usize,
+        sequence: i64,
+    },
+    Summary {
+        chat: usize,
+        sequence: i64,
+    },
+    Version {
+        document: usize,
+        number: i64,
+    },
+    /// A guarded one cites an entry of another member's, or of another member's chat.
+    OwnMemory {
+        guarded: bool,
+    },
+    Memory {
+        project: usize,
+    },
+    /// And the memory that it is distilled into.
+    Event {
+        project: usize,
+    },
+    Experience {
+        project: usize,
+    },
+    Cached {
+        project: usize,
+        chat: usize,
+    },
+    Notification {
+        project: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Live,
+    /// It is stored, and nobody reads it.
+    Retracted,
+    /// It is stored only for a hold.
+    Kept,
+    Destroyed,
+}
+
+/// Each has a canary of its own.
+#[derive(Debug)]
+pub struct Text {
+    pub kind: Kind,
+    pub writer: usize,
+    pub sources: BTreeSet<Source>,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Standing {
+    #[default]
+    Open,
+    /// A deleted chat or document, or a suspended member.
+    Closed,
+    CleanedUp,
+    Gone,
+}
+
+/// A chat or a project.
+#[derive(Default)]
+pub struct Group {
+    pub owner: Option<usize>,
+    pub members: Set,
+    pub standing: Standing,
+    /// Of a chat: all who have appended anything, and all who have started a turn.
+    pub posters: Set,
+    pub turn_takers: Set,
+    pub head: i64,
+}
+
+pub struct Document {
+    pub owner: usize,
+    /// The owner and those who have a share, each with the first version that they have.
+    pub readers: BTreeMap<usize, i64>,
+    pub latest: i64,
+    pub standing: Standing,
+}
+
+#[derive(Default)]
+pub struct World {
+    pub members: Vec<Standing>,
+    pub chats: Vec<Group>,
+    pub projects: Vec<Group>,
+    pub documents: Vec<Document>,
+    pub texts: Vec<Text>,
+    pub holds: BTreeSet<Source>,
+    /// A release takes up whatever a hold kept from these.
+    pub erased: Vec<Source>,
+}
+
+impl Kind {
+    pub fn chat(self) -> Option<usize> {
+        match self {
+            Self::Title { chat } | Self::Message { chat, .. } | Self::Summary { chat, .. } => Some(chat),
+            _ => None,
+        }
+    }
+
+    pub fn project(self) -> Option<usize> {
+        match self {
+            Self::Memory { project }
+            | Self::Event { project }
+            | Self::Experience { project }
+            | Self::Cached { project, .. } => Some(project),
+            _ => None,
+        }
+    }
+}
+
+impl Group {
+    pub fn of(owner: usize) -> Self {
+        Self { owner: Some(owner), members: [owner].into(), ..Self::default() }
+    }
+
+    pub fn admits(&self, member: usize) -> bool {
+        self.standing == Standing::Open && self.members.contains(&member)
+    }
+}
+
+impl Document {
+    pub fn gives(&self, member: usize, number: i64) -> bool {
+        self.standing == Standing::Open && self.readers.get(&member).is_some_and(|first| *first <= number)
+    }
+}
+
+impl World {
+    pub fn texts(&self, wanted: impl Fn(&Text) -> bool) -> Vec<usize> {
+        (0..self.texts.len()).filter(|text| wanted(&self.texts[*text])).collect()
+    }
+
+    /// A chat's entries that have not been erased, with their sequences.
+    pub fn entries(&self, of: usize) -> Vec<(usize, i64)> {
+        let entry = |(place, text): (usize, &Text)| match text.kind {
+            Kind::Message { chat, sequence } | Kind::Summary { chat, sequence }
+                if chat == of && text.state != State::Destroyed =>
+            {
+                Some((place, sequence))
+            }
+            _ => None,
+        };
+        self.texts.iter().enumerate().filter_map(entry).collect()
+    }
+
+    /// An entry, with its chat and its author.
+    pub fn citing(&self, entry: usize) -> [Source; 3] {
+        let Text { kind, writer, .. } = self.texts[entry];
+        [Source::Entry(entry), Source::Chat(kind.chat().expect("an entry")), Source::Member(writer)]
+    }
+
+    /// All that is in a chat now, and everyone who has posted there.
+    pub fn all_of(&self, chat: usize) -> BTreeSet<Source> {
+        let posters = self.chats[chat].posters.iter().filter(|member| self.members[**member] != Standing::Gone);
+        let entries = self.entries(chat).into_iter().map(|(entry, _)| Source::Entry(entry));
+        entries.chain(posters.copied().map(Source::Member)).chain([Source::Chat(chat)]).collect()
+    }
+
+    /// A document's owner is the author of what came from it.
+    pub fn came_from(&self, text: &Text, source: Source) -> bool {
+        let is_owners =
+            |one: &Source| matches!(one, Source::Document(id) if Source::Member(self.documents[*id].owner) == source);
+        source == Source::Member(text.writer) || text.sources.contains(&source) || text.sources.iter().any(is_owners)
+    }
+
+    pub fn is_covered(&self, source: Source) -> bool {
+        let is_held = |member: &usize| self.holds.contains(&Source::Member(*member));
+        self.holds.contains(&source)
+            || match source {
+                Source::Member(_) => false,
+                Source::Entry(entry) => self.is_covered(self.citing(entry)[1]),
+                Source::Chat(chat) => {
+                    let Group { owner, posters, turn_takers, standing, .. } = &self.chats[chat];
+                    matches!(standing, Standing::Open | Standing::Closed)
+                        && owner.iter().chain(posters).chain(turn_takers).any(is_held)
+                }
+                Source::Document(id) => {
+                    self.documents[id].standing != Standing::CleanedUp && is_held(&self.documents[id].owner)
+                }
+            }
+    }
+
+    pub fn is_held(&self, text: &Text) -> bool {
+        self.holds.iter().any(|held| self.came_from(text, *held))
+    }
+
+    pub fn may_read(&self, member: usize, source: Source) -> bool {
+        match source {
+            Source::Chat(chat) => self.chats[chat].admits(member),
+            Source::Document(id) => self.documents[id].gives(member, i64::MAX),
+            Source::Member(_) | Source::Entry(_) => true,
+        }
+    }
+
+    /// The chats and documents from which a text has the words of someone other than its writer.
+    pub fn borrowed(&self, text: &Text) -> Vec<Source> {
+        let has_others =
+            text.sources.iter().any(|source| matches!(source, Source::Member(member) if *member != text.writer));
+        let is_borrowed = |source: &Source| match source {
+            Source::Chat(_) => has_others,
+            Source::Document(id) => self.documents[*id].owner != text.writer,
+            Source::Member(_) | Source::Entry(_) => false,
+        };
+        text.sources.iter().copied().filter(is_borrowed).collect()
+    }
+
+    /// As if the member were not suspended.
+    pub fn reads(&self, member: usize, text: &Text) -> bool {
+        let may_read_all = |sources: &[Source]| sources.iter().all(|source| self.may_read(member, *source));
+        let (is_own, sources) = (text.writer == member, Vec::from_iter(text.sources.iter().copied()));
+        text.state == State::Live
+            && match text.kind {
+                Kind::Title { chat } | Kind::Message { chat, .. } | Kind::Summary { chat, .. } => {
+                    self.chats[chat].admits(member)
+                }
+                Kind::Version { document, number } => self.documents[document].gives(member, number),
+                Kind::OwnMemory { guarded } => {
+                    is_own && may_read_all(&if guarded { sources } else { self.borrowed(text) })
+                }
+                Kind::Memory { project } | Kind::Event { project } | Kind::Experience { project } => {
+                    self.projects[project].admits(member)
+                }
+                Kind::Cached { project, chat } => {
+                    is_own && self.projects[project].admits(member) && self.chats[chat].admits(member)
+                }
+                Kind::Notification { project } => {
+                    is_own && self.projects[project].admits(member) && may_read_all(&sources)
+                }
+            }
+    }
+
+    /// What they wrote, unless it has others' words that they can no longer read.
+    pub fn exports(&self, member: usize, text: &Text) -> bool {
+        let has_all = self.borrowed(text).into_iter().all(|source| self.may_read(member, source));
+        let is_live = text.state == State::Live;
+        text.writer == member
+            && match text.kind {
+                Kind::Title { .. } | Kind::Message { .. } | Kind::Version { .. } => text.state != State::Destroyed,
+                Kind::Summary { .. } | Kind::OwnMemory { .. } => is_live && has_all,
+                Kind::Memory { .. } | Kind::Event { .. } | Kind::Experience { .. } => {
+                    self.reads(member, text) || is_live && has_all
+                }
+                Kind::Cached { chat, .. } => is_live && has_all && self.chats[chat].standing == Standing::Open,
+                Kind::Notification { .. } => self.reads(member, text),
+            }
+    }
+}

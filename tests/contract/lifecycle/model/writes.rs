@@ -1,0 +1,313 @@
+//! The steps that write texts. Each returns `None` if the member has nothing to take it with.
+
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
+use custody_client::Claim;
+use custody_tests::{
+    library::{Pointee, Shelves},
+    memory::{Memory, Notes, Verdict, from_entry, note},
+    run::{Read, Write, allow},
+    *,
+};
+use rand::RngExt;
+
+use super::{
+    Trial, canary, reads, subject,
+    world::{Document, Group, Kind, Source, Standing, State},
+};
+
+/// The value, or else the step cannot be taken.
+macro_rules! need {
+    ($option:expr) => {
+        match $option {
+            Some(value) => value,
+            None => return Ok(None),
+        }
+    };
+}
+pub(super) use need;
+
+pub type Taken = Result<Option<()>>;
+
+impl Trial<'_> {
+    /// Keeps three members active, with three chats, two documents and a project among them.
+    pub async fn replenish(&mut self) -> Result<()> {
+        let open = |all: Vec<Standing>| all.into_iter().filter(|one| *one == Standing::Open).count();
+        let in_use = |groups: &[Group]| {
+            groups.iter().filter(|one| one.standing == Standing::Open && !one.members.is_empty()).count()
+        };
+        while open(self.world.members.clone()) < 3 {
+            self.member(self.world.members.len()).get_self().await?;
+            self.world.members.push(Standing::Open);
+        }
+        loop {
+            let mut active = || {
+                self.choose(self.world.members.len(), |world, one| world.members[one] == Standing::Open)
+                    .expect("three are")
+            };
+            let (owner, other) = (active(), active());
+            let (member, guests) = (self.member(owner), Some(other).filter(|other| *other != owner));
+            if in_use(&self.world.chats) < 3 {
+                let title = self.write(Kind::Title { chat: self.chats.len() }, owner, []);
+                self.chats.push(member.create_conversation(&title).await?.id);
+                self.world.chats.push(Group::of(owner));
+                if let Some(guest) = guests {
+                    self.toggle_chat(self.chats.len() - 1, guest).await?;
+                }
+            } else if open(self.world.documents.iter().map(|one| one.standing).collect()) < 2 {
+                let text = self.write(Kind::Version { document: self.documents.len(), number: 1 }, owner, []);
+                self.documents.push(member.document("notes.txt", text).await?);
+                self.world.documents.push(Document {
+                    owner,
+                    readers: [(owner, 1)].into(),
+                    latest: 1,
+                    standing: Standing::Open,
+                });
+                if let Some(reader) = guests {
+                    self.toggle_document(self.documents.len() - 1, reader).await?;
+                }
+            } else if in_use(&self.world.projects) < 1 {
+                self.projects.push(member.create_project("Launch").await?.id);
+                self.world.projects.push(Group::of(owner));
+                for one in (0..self.world.members.len()).filter(|one| *one != owner) {
+                    if self.world.members[one] == Standing::Open {
+                        self.toggle_project(self.projects.len() - 1, one).await?;
+                    }
+                }
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The next sequence.
+    pub fn post(&mut self, chat: usize, member: usize) -> i64 {
+        let chat = &mut self.world.chats[chat];
+        chat.posters.insert(member);
+        chat.head += 1;
+        chat.head
+    }
+
+    async fn say_in(&mut self, chat: usize, member: usize, import_key: String) -> Result<()> {
+        let sequence = self.post(chat, member);
+        let message =
+            pb::Entry { import_key, ..entry::message(&self.write(Kind::Message { chat, sequence }, member, [])) };
+        ensure!(
+            self.member(member).append(&self.chats[chat], [message]).await?.head == sequence,
+            "the head is not the model's"
+        );
+        Ok(())
+    }
+
+    pub async fn say(&mut self, member: usize, imports: bool) -> Taken {
+        let (chat, text) = (need!(self.chat_of(member)), self.world.texts.len());
+        self.imported.extend(imports.then_some(text));
+        self.say_in(chat, member, if imports { text.to_string() } else { String::new() }).await.map(Some)
+    }
+
+    /// It must add nothing, whatever has become of the entries.
+    pub async fn import_again(&self) -> Result<()> {
+        for &text in &self.imported {
+            let (writer, chat) = (self.world.texts[text].writer, self.world.texts[text].kind.chat().expect("an entry"));
+            if self.world.members[writer] == Standing::Open && self.world.chats[chat].admits(writer) {
+                let message = pb::Entry { import_key: text.to_string(), ..entry::message(&canary(text)) };
+                self.member(writer).append(&self.chats[chat], [message]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn summarize(&mut self, member: usize) -> Taken {
+        let chat = need!(self.chat_of(member));
+        self.say_in(chat, member, String::new()).await?;
+        self.append_summary(&self.member(member), member, chat, &[]).await.map(Some)
+    }
+
+    /// It goes on from the last one that can be read, and repeats it.
+    async fn append_summary(
+        &mut self,
+        caller: &Member,
+        member: usize,
+        chat: usize,
+        documents: &[Source],
+    ) -> Result<()> {
+        let (entries, head) = (self.world.entries(chat), self.world.chats[chat].head);
+        let is_summary = |text: usize| {
+            matches!(self.world.texts[text].kind, Kind::Summary { .. }) && self.world.texts[text].state == State::Live
+        };
+        let (first, mut sources) = match entries.iter().rfind(|(text, _)| is_summary(*text)) {
+            Some((earlier, sequence)) => (*sequence, self.world.texts[*earlier].sources.clone()),
+            None => (self.random.random_range(1..=head), BTreeSet::new()),
+        };
+        sources.extend(
+            entries.iter().filter(|(_, sequence)| *sequence >= first).flat_map(|(text, _)| self.world.citing(*text)),
+        );
+        let sequence = self.post(chat, member);
+        let text =
+            self.write(Kind::Summary { chat, sequence }, member, sources.into_iter().chain(documents.iter().copied()));
+        Ok(caller.append(&self.chats[chat], [entry::summary(&text, first, head)]).await.map(drop)?)
+    }
+
+    pub async fn revise(&mut self, member: usize) -> Taken {
+        let owned = |one: &Document| one.owner == member && one.standing == Standing::Open;
+        let document = need!(self.choose(self.documents.len(), |world, one| owned(&world.documents[one])));
+        self.world.documents[document].latest += 1;
+        let text = self.write(Kind::Version { document, number: self.world.documents[document].latest }, member, []);
+        let revised = self.member(member).replace(&self.documents[document], text).await?;
+        self.member(member).settled(&revised).await.map(|_| Some(()))
+    }
+
+    /// A message that the member can read, with its chat and its sequence.
+    pub fn message_for(
+        &mut self,
+        member: usize,
+        fits: impl Fn(&super::World, usize, usize) -> bool,
+    ) -> Option<(usize, usize, i64)> {
+        let entry = self.choose(self.world.texts.len(), |world, text| {
+            matches!(world.texts[text].kind, Kind::Message { chat, .. } if world.reads(member, &world.texts[text]) && fits(world, text, chat))
+        })?;
+        let Kind::Message { chat, sequence } = self.world.texts[entry].kind else { return None };
+        Some((entry, chat, sequence))
+    }
+
+    /// In a project, the entry's author and the chat's owner approve.
+    pub async fn remember(&mut self, member: usize) -> Taken {
+        let (entry, chat, sequence) =
+            need!(self.message_for(member, |world, _, chat| world.chats[chat].owner.is_some()));
+        let mut approvers =
+            BTreeSet::from_iter(self.world.chats[chat].owner.into_iter().chain([self.world.texts[entry].writer]));
+        approvers.remove(&member);
+        let can_approve = |one: &usize, project: usize| {
+            self.world.members[*one] == Standing::Open
+                && self.world.projects[project].admits(*one)
+                && self.world.chats[chat].admits(*one)
+        };
+        let project = (0..self.projects.len())
+            .find(|project| approvers.iter().chain([&member]).all(|one| can_approve(one, *project)));
+        let project = project.filter(|_| self.random.random_bool(0.7));
+        let kind =
+            project.map_or(Kind::OwnMemory { guarded: !approvers.is_empty() }, |project| Kind::Memory { project });
+        let memory = from_entry(&self.write(kind, member, self.world.citing(entry)), &self.chats[chat], sequence);
+        let Some(project) = project.map(|project| &self.projects[project]) else {
+            return Ok(Some(self.member(member).own_memories().save(memory).await.map(drop)?));
+        };
+        let saved = self.member(member).project_memories(project).save(memory).await?;
+        for approver in approvers {
+            self.member(approver).project_memories(project).review(vec![saved.id.clone()], Verdict::Approve).await?;
+        }
+        Ok(Some(()))
+    }
+
+    /// A new importance for each of a project's memories makes the member the writer of none.
+    pub async fn weigh(&mut self, member: usize) -> Taken {
+        let project = need!(self.project_of(member));
+        let memories = self.member(member).project_memories(&self.projects[project]);
+        for memory in memories.all(memory::State::Active).await? {
+            memories.update(Memory { importance: Some(0.9), ..memory }, &["importance"]).await?;
+        }
+        Ok(Some(()))
+    }
+
+    /// An event that cites a message in a chat of the member's, and its distillation.
+    pub async fn log(&mut self, member: usize) -> Taken {
+        let project = need!(self.project_of(member));
+        let (entry, chat, sequence) =
+            need!(self.message_for(member, |world, _, chat| world.chats[chat].owner == Some(member)));
+        let text = self.write(Kind::Event { project }, member, self.world.citing(entry));
+        let (caller, chat, project) = (self.member(member), &self.chats[chat], &self.projects[project]);
+        let event = work::Event {
+            kind: work::Kind::Decision.into(),
+            ..work::checkpoint(&text, [work::entry_of(chat, sequence)])
+        };
+        caller.add_pointer(project, Pointee::ConversationId(chat.clone())).await?;
+        let session = caller.work_on(project).in_session(&run::new_id());
+        session.log(vec![event]).await?;
+        session.distill().await?;
+        Ok(Some(caller.remove_pointer(project, chat).await?))
+    }
+
+    /// A turn or a task's run, which may search the Library, and writes one of everything without naming a source.
+    pub async fn work(&mut self, member: usize) -> Taken {
+        let (chat, project) = (need!(self.chat_of(member)), need!(self.project_of(member)));
+        self.say_in(chat, member, String::new()).await?;
+        let (chat_id, project_id, is_task) =
+            (self.chats[chat].clone(), self.projects[project].clone(), self.random.random());
+        let claim = self.claim(member, &chat_id, &project_id, is_task).await?;
+        self.world.chats[chat].turn_takers.extend((!is_task).then_some(member));
+        let worker = claim.member();
+        self.check_worker(worker, member, chat, project).await?;
+
+        let mut documents = Vec::new();
+        if self.random.random_bool(0.7) {
+            for text in reads::canaries(&worker.found(library::query("common")).await?.concat()) {
+                documents.extend(if let Kind::Version { document, .. } = self.world.texts[text].kind {
+                    Some(Source::Document(document))
+                } else {
+                    None
+                });
+            }
+        }
+        if self.random.random_bool(0.3) {
+            self.append_summary(worker, member, chat, &documents).await?;
+        }
+        let sources = Vec::from_iter(self.world.all_of(chat).into_iter().chain(documents));
+        let (mut write, work) =
+            (|kind| self.write(kind, member, sources.clone()), worker.work_on(&project_id).in_conversation(&chat_id));
+        worker.own_memories().save(note(&write(Kind::OwnMemory { guarded: false }))).await?;
+        work.memories().save(note(&write(Kind::Memory { project }))).await?;
+        work.log(vec![work::event(work::Kind::Decision, &write(Kind::Event { project }))]).await?;
+        work.record(work::tried("deploy", true, &write(Kind::Experience { project }))).await?;
+        work.cache(work::cached(memory::rpb::CacheItemKind::Decision, "", &write(Kind::Cached { project, chat })))
+            .await?;
+        let notification_text = if is_task { write(Kind::Notification { project }) } else { String::new() };
+        claim.complete(pb::CompleteRunRequest { notification_text, ..Default::default() }).await?;
+        Ok(Some(()))
+    }
+
+    async fn claim(&self, member: usize, chat: &str, project: &str, is_task: bool) -> Result<Claim> {
+        let memories = |id| allow(run::Kind::Memories, id, &[Read, Write]);
+        let (caller, allowed) =
+            (self.member(member), [memories(project), memories(""), allow(run::Kind::Library, "", &[Read])]);
+        let run_id = if is_task {
+            caller
+                .run_task(
+                    &caller.create_task(pb::Task { grant: run::grant(chat, &allowed), ..run::task(chat) }).await?.id,
+                )
+                .await?
+                .run_id
+        } else {
+            caller.start_turn(run::turn(chat, &allowed)).await?.id
+        };
+        Ok(self.fleet.client("worker")?.worker().claim_run(&self.tenant.name, &run_id, run::LEASE).await?)
+    }
+
+    /// The owner lets the member in, or out.
+    pub async fn toggle_chat(&mut self, chat: usize, member: usize) -> Result<()> {
+        let (owner, id) = (self.member(self.world.chats[chat].owner.expect("an owner")), &self.chats[chat]);
+        if self.world.chats[chat].members.remove(&member) {
+            return Ok(owner.unshare_conversation(id, &subject(member)).await.map(drop)?);
+        }
+        self.world.chats[chat].members.insert(member);
+        Ok(owner.share_conversation(id, &subject(member), Role::Contributor).await.map(drop)?)
+    }
+
+    pub async fn toggle_project(&mut self, project: usize, member: usize) -> Result<()> {
+        let (owner, id) = (self.member(self.world.projects[project].owner.expect("an owner")), &self.projects[project]);
+        if self.world.projects[project].members.remove(&member) {
+            return Ok(owner.remove_project_member(id, &subject(member)).await.map(drop)?);
+        }
+        self.world.projects[project].members.insert(member);
+        Ok(owner.add_project_member(id, &subject(member)).await.map(drop)?)
+    }
+
+    pub async fn toggle_document(&mut self, document: usize, member: usize) -> Result<()> {
+        let (owner, id) = (self.member(self.world.documents[document].owner), &self.documents[document].id);
+        let (document, who) = (&mut self.world.documents[document], library::member(&subject(member)));
+        if document.readers.remove(&member).is_some() {
+            return Ok(owner.unshare_item(id, who).await.map(drop)?);
+        }
+        document.readers.insert(member, document.latest);
+        Ok(owner.share_item(id, who).await.map(drop)?)
+    }
+}
