@@ -56,6 +56,7 @@ async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
             assert!(count_kept(&fleet, table).await? >= *rows, "{table} has lost rows");
         }
         assert_eq!(count(&fleet, &format!("journal.members WHERE subject = '{ERASED_LATER}'")).await?, 0);
+        check_origins(&fleet).await?;
         for read in &answers.reads {
             let (method, now) = (method(&api, &read.rpc)?, ask(&fleet, &api, &answers.tenant, read).await?);
             let decode = |text| Ok(DynamicMessage::decode(method.output(), &*BASE64_STANDARD.decode(text)?)?);
@@ -70,6 +71,18 @@ async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
     Ok(())
 }
 
+/// A derived row with no record would be withheld.
+async fn check_origins(fleet: &Fleet) -> Result<()> {
+    let tables = fleet.select("SELECT tgrelid::regclass FROM pg_trigger WHERE tgname = 'forget_origins'").await?;
+    assert!(tables.len() >= 5, "{tables:?}");
+    for table in tables.iter().filter(|table| *table != "journal.entries") {
+        let schema = table.split('.').next().unwrap_or_default();
+        let rows = format!("{table} t WHERE NOT EXISTS (SELECT FROM {schema}.origins WHERE derived_id = t.id)");
+        assert_eq!(count(fleet, &rows).await?, 0, "{table}");
+    }
+    Ok(())
+}
+
 async fn restored(folder: &Path, tenant: &str) -> Result<Fleet> {
     // The backup names mocks on ports that are no longer theirs.
     let closed = vec![(Service::CredentialBroker, "service.egress.networks = []".parse()?)];
@@ -80,7 +93,8 @@ async fn restored(folder: &Path, tenant: &str) -> Result<Fleet> {
     let operator = fleet.client("operator")?.operator();
     eventually("the index is rebuilt, and the trail is signed", async || {
         let is_signed = fleet.run(&["audit", "verify", "--operator", "--tenant", tenant]).await.is_ok();
-        let is_at_rest = count(&fleet, "journal.outbox WHERE consumer = 'orders'").await? == 0;
+        let is_at_rest = count(&fleet, "journal.outbox WHERE consumer = 'orders'").await? == 0
+ && count(&fleet, "retrieval.outbox WHERE consumer = 'origins'").await? == 0;
         Ok((is_signed && is_at_rest && operator.get_index_status(tenant).await?.pending_change_count == 0)
             .then_some(()))
     })
