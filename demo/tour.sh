@@ -169,7 +169,7 @@ alias custody="'$program'"
 custody chat say $chat 'The review is booked for Monday.' --as designer
 custody search 'how much money is left?' --as designer
 custody chat import $chat YOUR_TRANSCRIPT.jsonl --as designer
-custody snapshot save YOUR_FOLDER --chat $chat --as designer
+custody snapshot save YOUR_FOLDER --parent latest --chat $chat --as designer
 custody --help
 END
 $existing || echo "custody down"

@@ -128,7 +128,7 @@ impl Fleet {
     /// The `custody` command, pointed at this fleet.
     pub fn command(&self) -> tokio::process::Command {
         let mut command = tokio::process::Command::new(program());
-        command.envs(self.environment()).kill_on_drop(true);
+        command.envs(self.environment()).env("XDG_STATE_HOME", self.dir().join("state")).kill_on_drop(true);
         command
     }
 

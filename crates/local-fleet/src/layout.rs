@@ -11,6 +11,11 @@ pub fn default_dir() -> Result<PathBuf> {
     Ok(files::user_folder("XDG_DATA_HOME", ".local/share")?.join("custody/fleet"))
 }
 
+/// Where the command keeps what it remembers: `$XDG_STATE_HOME/custody`, or else `~/.local/state/custody`.
+pub fn state_dir() -> Result<PathBuf> {
+    Ok(files::user_folder("XDG_STATE_HOME", ".local/state")?.join("custody"))
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
     root: PathBuf,

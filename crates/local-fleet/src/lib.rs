@@ -24,7 +24,7 @@ mod valkey;
 mod vault;
 
 pub use fleet::{LocalFleet, Status};
-pub use layout::default_dir;
+pub use layout::{default_dir, state_dir};
 pub use model::{install_model, install_reranker};
 pub use options::{Options, Workload};
 pub use postgres::BOOTSTRAP_SQL;

@@ -1,3 +1,4 @@
+use custody_client::snapshot::Which;
 use custody_tests::{tree::*, *};
 use tempfile::TempDir;
 
@@ -6,7 +7,7 @@ async fn run(sandbox: &Sandbox, script: &str) -> Result<(TempDir, String)> {
     let (fleet, home) = (Fleet::shared().await?, TempDir::new()?);
     let (program, dir, tenant, chat) = (program(), fleet.dir(), &sandbox.tenant.name, &sandbox.chat);
     let start = format!(
-        "SANDBOX={:?}; snapshot() {{ {program:?} --dir {dir:?} --tenant {tenant} --as owner snapshot \"$@\" --chat {chat}; }}",
+        "export XDG_STATE_HOME=$PWD/state; SANDBOX={:?}; snapshot() {{ {program:?} --dir {dir:?} --tenant {tenant} --as owner snapshot \"$@\" --chat {chat}; }}",
         sandbox.folder()
     );
     let printed = shell(home.path(), &format!("{start}\n{script}")).await?;
@@ -59,5 +60,69 @@ async fn a_command_that_fails_says_what_to_do() -> Result<()> {
         assert!(printed.contains(expected), "{command}: {printed}");
     }
     assert_eq!(sandbox.snapshot_ids().await?.len(), 1);
+    Ok(())
+}
+
+/// `refused` runs a command that must fail, and prints why.
+const REFUSED: &str = r#"refused() { if snapshot "$@" 2>&1; then echo "not refused: $*" >&2; exit 1; fi; }"#;
+
+#[tokio::test]
+async fn a_save_takes_its_parent_from_the_folder_so_a_stale_folder_is_refused() -> Result<()> {
+    let sandbox = Sandbox::shared().await?;
+    let script = r#"
+        mkdir one; echo 1 > one/file
+        snapshot save one > first
+        snapshot restore stale > /dev/null
+        echo 2 > one/file; snapshot save one > /dev/null
+        mv one moved; echo 3 > moved/file; snapshot save moved > /dev/null
+        refused save stale
+        test "$(snapshot cat file)" = 3
+
+        snapshot restore stale --overwrite --path file > /dev/null
+        refused save stale > /dev/null
+        snapshot restore stale --overwrite > /dev/null
+        refused restore stale > /dev/null
+        refused restore stale --overwrite --snapshot 00000000-0000-4000-8000-000000000000 > /dev/null
+        echo 4 > stale/file; snapshot save stale > /dev/null
+
+        refused save moved > /dev/null
+        snapshot save moved --parent latest > /dev/null
+        snapshot save moved > /dev/null
+        refused save moved --parent "$(cat first)" > /dev/null
+        test "$(ls -A moved)" = file"#;
+
+    let (home, refusal) = run(&sandbox, &format!("{REFUSED}\n{script}")).await?;
+
+    let first = std::fs::read_to_string(home.path().join("first"))?;
+    assert!(refusal.contains(&format!("stale was last restored from or saved as {}", first.trim())), "{refusal}");
+    assert!(refusal.contains("restore it first") && refusal.contains("--parent latest"), "{refusal}");
+    assert_eq!(sandbox.snapshot_ids().await?.len(), 6);
+    check_same(&describe(&home.path().join("moved"))?, sandbox.restore(Which::Latest).await?.path())
+}
+
+#[tokio::test]
+async fn a_folder_that_is_not_known_to_be_a_snapshot_replaces_none() -> Result<()> {
+    let sandbox = Sandbox::shared().await?;
+    sandbox.shell("echo 1 > one; echo 2 > two").await?;
+    sandbox.save().await?;
+    let cases = [
+        ("mkdir box", ""),
+        ("snapshot restore other; cp -a other box", ""),
+        ("snapshot restore box; cp -a box copy; mv box away; mv copy box", ""),
+        ("snapshot restore box --path one", ""),
+        ("snapshot restore box; rm box/*; snapshot restore box --path one", ""),
+        ("snapshot restore box; for record in state/custody/folders/*/*; do echo '{' > $record; done", ""),
+        ("touch state; snapshot restore box", "give its next save --parent"),
+        ("XDG_STATE_HOME=$PWD/box/state; snapshot restore box; test ! -e box/state", "inside the folder"),
+    ];
+    for (steps, noted) in cases {
+        let (_, printed) = run(&sandbox, &format!("{REFUSED}\n{{ {steps}; }} 2>&1\nrefused save box")).await?;
+        assert!(printed.contains("no record of which snapshot box came from"), "{steps}: {printed}");
+        assert!(printed.contains(noted) && printed.contains("--parent latest"), "{steps}: {printed}");
+    }
+    assert_eq!(sandbox.snapshot_ids().await?.len(), 1);
+
+    let (_, printed) = run(&sandbox, "tar -cC $SANDBOX . | snapshot import - 2>&1").await?;
+    assert!(printed.contains("the latest in place of"), "{printed}");
     Ok(())
 }

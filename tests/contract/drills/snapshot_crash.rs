@@ -35,6 +35,7 @@ async fn kill_at(fleet: &Fleet, sandbox: &Sandbox, write: &str, condition: &str,
     let mut hold = trap(fleet, write, condition).await?;
     let mut command = fleet.command();
     command.args(["snapshot", "save", "--as", "owner", "--tenant", &sandbox.tenant.name, "--chat", &sandbox.chat]);
+    command.args(["--parent", "latest"]);
     let mut client = command.arg(sandbox.folder()).stderr(Stdio::null()).stdout(Stdio::null()).spawn()?;
     hold.blocks(1).await?;
     if service {

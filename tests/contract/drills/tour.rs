@@ -5,8 +5,9 @@ async fn the_tour_passes_its_own_checks_and_leaves_the_fleet_up() -> Result<()> 
     let fleet = Fleet::own().await?;
     fleet.down().await?;
 
-    let tour =
-        tokio::process::Command::new("../demo/tour.sh").arg(program()).env("CUSTODY_DIR", fleet.dir()).output().await?;
+    let mut tour = tokio::process::Command::new("../demo/tour.sh");
+    tour.arg(program()).env("CUSTODY_DIR", fleet.dir()).env("XDG_STATE_HOME", fleet.dir().join("state"));
+    let tour = tour.output().await?;
 
     assert!(
         tour.status.success(),

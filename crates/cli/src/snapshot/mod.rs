@@ -1,6 +1,7 @@
 //! `custody snapshot`.
 
 mod browse;
+mod lineage;
 mod restore;
 mod save;
 

@@ -2,15 +2,15 @@
 
 use std::{
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Component, PathBuf},
 };
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use custody_client::snapshot::{Error, Existing, RestoreOptions};
+use custody_client::snapshot::{Error, Existing, RestoreOptions, Which};
 use futures::TryStreamExt;
 
-use super::{Chosen, Compression, note_path, plain, progress, record, shown};
+use super::{Chosen, Compression, lineage::Lineage, note_path, plain, progress, record, shown};
 use crate::{
     output::{self, Output, byte_progress},
     target::Target,
@@ -36,6 +36,7 @@ pub struct Restore {
 
 impl Restore {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        let chat = self.chosen.chat.chat.clone();
         let ((workspace, which), bar) = (self.chosen.open(target)?, byte_progress("Restoring"));
         let mut options = RestoreOptions::default();
         (options.path, options.progress) = (self.path.unwrap_or_default(), progress(&bar));
@@ -44,10 +45,20 @@ impl Restore {
             (true, false) => Existing::Overwrite,
             (true, true) => Existing::Mirror,
         };
+        // Found first, so that a snapshot which is not there costs the folder nothing.
+        let which = Which::Id(workspace.get_snapshot(which).await?.id);
+        // A restore that breaks off leaves a folder that is no snapshot, and so does one of a single path into an empty
+        // folder. One path over other files is an edit of them.
+        let is_whole = options.path.components().all(|name| name == Component::CurDir);
+        let earlier = if is_whole || !self.overwrite { Lineage::take(&self.folder) } else { Lineage::default() };
         let outcome = workspace.restore(which, &self.folder, options).await;
         bar.finish_and_clear();
         match &outcome {
-            Err(error @ Error::NotEmpty(_)) => bail!("{error}; choose another folder, or pass --overwrite"),
+            Ok(snapshot) if is_whole => Lineage::default().with(&chat, &snapshot.id).record(&self.folder),
+            Err(error @ Error::NotEmpty(_)) => {
+                earlier.put_back(&self.folder);
+                bail!("{error}; choose another folder, or pass --overwrite")
+            }
             Err(Error::Damaged(paths)) => paths.iter().for_each(|path| note_path("damaged", &shown(path))),
             _ => {}
         }

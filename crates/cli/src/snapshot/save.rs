@@ -5,13 +5,14 @@ use std::{convert::Infallible, path::PathBuf};
 use anyhow::Result;
 use clap::Args;
 use custody_client::{
+    ErrorReason,
     proto::sandbox_snapshot::v1::Snapshot,
     snapshot::{Error, Note, NoteKind, Parent, SaveOptions},
 };
 use indicatif::HumanBytes;
 use serde_json::Value;
 
-use super::{Chat, Compression, note_path, plain, progress, record, shown, shown_bytes};
+use super::{Chat, Compression, lineage::Lineage, note_path, plain, progress, record, shown, shown_bytes};
 use crate::{
     input::{Input, numbered_lines},
     output::{self, Output, byte_progress, counted},
@@ -24,9 +25,6 @@ const SKIPPED: &str = "skipped, as it is a socket, a FIFO or a device";
 struct Common {
     #[command(flatten)]
     chat: Chat,
-    /// The snapshot that these files came from: its id, or `none`. The save fails if there is a later one
-    #[arg(long, value_name = "ID", default_value = "latest", value_parser = parse_parent)]
-    parent: Parent,
     /// The chat's entry that these files go with
     #[arg(long, value_name = "N")]
     sequence: Option<i64>,
@@ -47,8 +45,8 @@ fn parse_parent(text: &str) -> Result<Parent, Infallible> {
 }
 
 impl Common {
-    fn options(self) -> Result<SaveOptions> {
-        let mut options = SaveOptions::new(self.parent);
+    fn options(self, parent: Parent) -> Result<SaveOptions> {
+        let mut options = SaveOptions::new(parent);
         options.journal_sequence = self.sequence;
         for file in self.exclude_from {
             options.excludes.extend(numbered_lines(&file.read()?).map(|(_, line)| line.to_owned()));
@@ -64,6 +62,10 @@ pub struct Save {
     folder: PathBuf,
     #[command(flatten)]
     common: Common,
+    /// The snapshot that these files came from: its id, `none` or `latest`. The save fails if there is a later one
+    /// [default: what this folder was last restored from or saved as, or else none]
+    #[arg(long, value_name = "ID", value_parser = parse_parent)]
+    parent: Option<Parent>,
     /// Read every file, even one whose inode and change time are as they were
     #[arg(long)]
     reread: bool,
@@ -75,14 +77,27 @@ pub struct Save {
 impl Save {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         let (workspace, bar) = (self.common.chat.workspace(target)?, byte_progress("Saving"));
-        let mut options = self.common.options()?;
+        let (chat, lineage) = (self.common.chat.chat.clone(), Lineage::of(&self.folder));
+        let recorded = lineage.snapshot_in(&chat);
+        let parent = self.parent.clone().or(recorded.clone().map(Parent::Id)).unwrap_or(Parent::None);
+        let mut options = self.common.options(parent)?;
         (options.reread, options.strict, options.progress) = (self.reread, self.strict, progress(&bar));
         let outcome = workspace.save(&self.folder, options).await;
         bar.finish_and_clear();
         if let Err(Error::Unsteady(notes)) = &outcome {
             notes.iter().for_each(|note| note_path(word(note.kind), &shown(&note.path)));
         }
-        let saved = outcome.map_err(plain)?;
+        let saved = match outcome {
+            Err(Error::Call(error)) if error.reason() == Some(ErrorReason::ParentStale) && self.parent.is_none() => {
+                let folder = output::one_line(&shown(&self.folder));
+                return Err(anyhow::Error::new(error).context(match recorded {
+                    Some(id) => format!("{folder} was last restored from or saved as {id}"),
+                    None => format!("there is no record of which snapshot {folder} came from"),
+                }));
+            }
+            outcome => outcome.map_err(plain)?,
+        };
+        lineage.with(&chat, &saved.snapshot.id).record(&self.folder);
 
         let mut record = record(&saved.snapshot);
         (record["read_bytes"], record["sent_bytes"]) = (saved.read_bytes.into(), saved.sent_bytes.into());
@@ -115,6 +130,10 @@ pub struct Import {
     file: Input,
     #[command(flatten)]
     common: Common,
+    /// The snapshot that these files came from: its id, `none` or `latest`. The save fails if there is a later one
+    /// [default: latest]
+    #[arg(long, value_name = "ID", value_parser = parse_parent)]
+    parent: Option<Parent>,
     /// How the archive is compressed
     #[arg(long, value_enum, default_value_t)]
     compression: Compression,
@@ -123,7 +142,7 @@ pub struct Import {
 impl Import {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         let (workspace, bar) = (self.common.chat.workspace(target)?, byte_progress("Importing"));
-        let mut options = self.common.options()?;
+        let mut options = self.common.options(self.parent.clone().unwrap_or(Parent::Latest))?;
         options.progress = progress(&bar);
         let imported = workspace.import_archive(self.file.open().await?, self.compression.into(), options).await;
         bar.finish_and_clear();
@@ -135,6 +154,12 @@ impl Import {
             output::note(&format!("{more} more were skipped"));
         }
         let snapshot = imported.snapshot.unwrap_or_default();
+        if self.parent.is_none() && !snapshot.parent_id.is_empty() {
+            let replaced = &snapshot.parent_id;
+            output::note(&format!(
+                "note: this is now the latest in place of {replaced}; --parent refuses a stale archive"
+            ));
+        }
         let mut record = record(&snapshot);
         (record["skipped"], record["skipped_count"]) = (skipped.into(), imported.skipped_count.into());
         print(&snapshot, &record, output)
