@@ -1,6 +1,7 @@
 //! Writes one project's memories as a folder of linked Markdown. Internal.
 //!
 //! The manifest lists every file that an export has written and not removed. No other file is ever replaced or removed.
+//! Nor is one that has changed since it was written: that is moved aside first.
 
 mod page;
 
@@ -8,6 +9,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     io::{ErrorKind, Write},
+    iter,
     path::{Path, PathBuf},
 };
 
@@ -15,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use custody_proto::retrieval::v1::{Memory, MemoryLink};
 pub use page::escaped;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 pub const MANIFEST: &str = "custody-manifest.json";
 pub const NOTICE: &str = "This is a separate copy. Deleting or erasing a memory in Custody does not reach it.";
@@ -26,6 +29,9 @@ struct Manifest {
     project_id: String,
     notice: String,
     files: BTreeSet<String>,
+    /// Of each file as it was written. A file that has none here may have been edited.
+    #[serde(default)]
+    sha256: BTreeMap<String, String>,
 }
 
 /// A folder that is new, has no export, or has one of this project.
@@ -38,6 +44,14 @@ pub struct Written {
     pub pruned: usize,
 }
 
+/// A page that an export moved aside, and did not replace or prune.
+pub struct Kept {
+    pub page: String,
+    pub kept_as: String,
+    /// False if the manifest cannot tell whether it was edited.
+    pub is_edited: bool,
+}
+
 impl Folder {
     pub fn open(path: &Path, project_id: &str) -> Result<Self> {
         let new = Manifest {
@@ -45,6 +59,7 @@ impl Folder {
             project_id: project_id.to_owned(),
             notice: NOTICE.to_owned(),
             files: BTreeSet::new(),
+            sha256: BTreeMap::new(),
         };
         let unusable = || format!("cannot read {MANIFEST} in {}; export to another folder", path.display());
         let manifest = match fs::read_to_string(path.join(MANIFEST)) {
@@ -61,8 +76,15 @@ impl Folder {
         Ok(Self { path: path.to_owned(), manifest })
     }
 
-    /// A link is left out unless both its ends are among `memories`.
-    pub fn write(mut self, project_name: &str, memories: &[Memory], links: &[MemoryLink]) -> Result<Written> {
+    /// A link is left out unless both its ends are among `memories`. `on_kept` is told of each page as it is moved
+    /// aside, so also if the export then fails.
+    pub fn write(
+        mut self,
+        project_name: &str,
+        memories: &[Memory],
+        links: &[MemoryLink],
+        mut on_kept: impl FnMut(Kept),
+    ) -> Result<Written> {
         let pages: BTreeMap<String, String> = page::all(project_name, memories, links);
         fs::create_dir_all(&self.path).with_context(|| format!("cannot create {}", self.path.display()))?;
         for name in pages.keys().filter(|name| !self.manifest.files.contains(*name)) {
@@ -76,16 +98,44 @@ impl Folder {
         // The names go first, so that an export which is cut short leaves no file that the next would not know.
         self.manifest.files.extend(pages.keys().cloned());
         self.put_manifest()?;
-        pages.iter().try_for_each(|(name, text)| self.put(name, text))?;
+        for (name, text) in &pages {
+            self.keep_edits(name, Some(text))?.into_iter().for_each(&mut on_kept);
+            self.put(name, text)?;
+        }
         let mut pruned = 0;
         for name in self.manifest.files.iter().filter(|name| !pages.contains_key(*name)) {
+            self.keep_edits(name, None)?.into_iter().for_each(&mut on_kept);
             match fs::remove_file(self.path.join(name)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 removed => removed.map(|()| pruned += 1).with_context(|| format!("cannot remove {name}"))?,
             }
         }
+        self.manifest.sha256 = pages.iter().map(|(name, text)| (name.clone(), digest(text.as_bytes()))).collect();
         self.manifest.files = pages.into_keys().collect();
         self.put_manifest().map(|()| Written { pruned })
+    }
+
+    /// Moves a page aside, unless it is as the last export left it or as this one will.
+    fn keep_edits(&self, name: &str, next: Option<&str>) -> Result<Option<Kept>> {
+        let (path, written) = (self.path.join(name), self.manifest.sha256.get(name));
+        let unreadable = || format!("cannot read {}", path.display());
+        let is_file = match path.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            about => about.with_context(unreadable)?.is_file(),
+        };
+        if is_file {
+            let found = fs::read(&path).with_context(unreadable)?;
+            if written == Some(&digest(&found)) || next.is_some_and(|text| text.as_bytes() == found) {
+                return Ok(None);
+            }
+        }
+        // No page has a second dot in its name, so no export touches this file again.
+        let stem = name.trim_end_matches(".md");
+        let names = iter::once(format!("{stem}.edited.md")).chain((2_u32..).map(|n| format!("{stem}.edited-{n}.md")));
+        let mut free = names.filter(|name| self.path.join(name).symlink_metadata().is_err());
+        let kept_as = free.next().context("no name is free")?;
+        fs::rename(&path, self.path.join(&kept_as)).with_context(|| format!("cannot move {} aside", path.display()))?;
+        Ok(Some(Kept { page: name.to_owned(), kept_as, is_edited: written.is_some() }))
     }
 
     fn put_manifest(&self) -> Result<()> {
@@ -101,4 +151,8 @@ impl Folder {
         };
         write().map(drop).with_context(|| format!("cannot write {}", self.path.join(name).display()))
     }
+}
+
+fn digest(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
 }

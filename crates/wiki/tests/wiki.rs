@@ -11,7 +11,7 @@ fn memory(id: &str, title: &str, text: &str) -> Memory {
 }
 
 fn export(folder: &Path, memories: &[Memory], links: &[MemoryLink]) -> Result<usize> {
-    Ok(Folder::open(folder, "project")?.write("Launch", memories, links)?.pruned)
+    Ok(Folder::open(folder, "project")?.write("Launch", memories, links, drop)?.pruned)
 }
 
 fn names(folder: &Path) -> Result<BTreeSet<String>> {
@@ -82,7 +82,10 @@ fn only_what_an_export_wrote_is_pruned_or_replaced() -> Result<()> {
     fs::remove_file(at("one-a.md")).and(symlink(&kept, at("one-a.md")))?;
 
     assert_eq!(export(folder.path(), &[memory("a", "One", "1")], &[])?, 1);
-    assert_eq!(names(folder.path())?, [MANIFEST, "index.md", "notes-c.md", "one-a.md"].map(String::from).into());
+    assert_eq!(
+        names(folder.path())?,
+        [MANIFEST, "index.md", "notes-c.md", "one-a.edited.md", "one-a.md"].map(String::from).into()
+    );
     let refusal = export(folder.path(), &[memory("c", "Notes", "3")], &[]).unwrap_err();
     assert!(refusal.to_string().contains("is not from an export") && at("one-a.md").exists());
     assert_eq!([fs::read_to_string(&kept)?, fs::read_to_string(at("notes-c.md"))?], ["mine"; 2]);
@@ -100,5 +103,46 @@ fn a_manifest_of_another_project_or_with_a_foreign_path_is_refused() -> Result<(
         fs::write(folder.path().join(MANIFEST), changed)?;
         assert!(export(folder.path(), &[], &[]).is_err_and(|error| error.to_string().contains("cannot read")));
     }
+    Ok(())
+}
+
+/// Each page that was moved aside, and whether it is known to have been edited.
+fn kept_by_export(folder: &Path, memories: &[Memory]) -> Result<Vec<(String, bool)>> {
+    let mut kept = Vec::new();
+    Folder::open(folder, "project")?.write("Launch", memories, &[], |one| kept.push((one.kept_as, one.is_edited)))?;
+    Ok(kept)
+}
+
+#[test]
+fn a_second_edit_does_not_replace_the_first_and_a_changed_memory_is_no_edit() -> Result<()> {
+    let folder = tempdir()?;
+    let at = |name: &str| folder.path().join(name);
+    export(folder.path(), &[memory("a", "One", "1")], &[])?;
+    assert_eq!(kept_by_export(folder.path(), &[memory("a", "One", "2")])?, []);
+
+    for (edit, kept_as) in [(&b"first"[..], "one-a.edited.md"), (b"\xff", "one-a.edited-2.md")] {
+        fs::write(at("one-a.md"), edit)?;
+        assert_eq!(kept_by_export(folder.path(), &[memory("a", "One", "2")])?, [(kept_as.into(), true)]);
+    }
+
+    assert_eq!(kept_by_export(folder.path(), &[])?, []);
+    assert_eq!([fs::read(at("one-a.edited.md"))?, fs::read(at("one-a.edited-2.md"))?], [&b"first"[..], b"\xff"]);
+    Ok(())
+}
+
+#[test]
+fn under_a_manifest_without_digests_every_page_that_would_change_is_kept() -> Result<()> {
+    let folder = tempdir()?;
+    let memories = [memory("a", "One", "1"), memory("b", "Two", "2")];
+    export(folder.path(), &memories, &[])?;
+    let files = ["index.md", "one-a.md", "two-b.md"];
+    let manifest = json!({ "format": 1, "project_id": "project", "notice": NOTICE, "files": files });
+    fs::write(folder.path().join(MANIFEST), manifest.to_string())?;
+    fs::write(folder.path().join("two-b.md"), "mine")?;
+
+    assert_eq!(kept_by_export(folder.path(), &memories)?, [("two-b.edited.md".into(), false)]);
+
+    assert_eq!(fs::read_to_string(folder.path().join("two-b.edited.md"))?, "mine");
+    assert_eq!(kept_by_export(folder.path(), &[])?, []);
     Ok(())
 }

@@ -94,3 +94,29 @@ async fn a_filtered_export_has_direct_neighbours_and_no_dangling_link_and_keeps_
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn an_export_keeps_and_names_each_edited_page_that_it_would_replace_or_prune() -> Result<()> {
+    let (shell, folder) = (Shell::new().await?, tempfile::tempdir()?);
+    shell.add("alpha --tag chosen").await.and(shell.add("beta").await)?;
+    let export = format!("export {}", folder.path().display());
+    assert_eq!(shell.memory(&export).await?[0]["kept"], json!([]));
+    let mut pages = fs::read_dir(folder.path())?.map(|file| Ok(file?.path())).collect::<Result<Vec<_>>>()?;
+    pages.sort();
+    let [replaced, pruned, ..] = &pages[..] else { panic!("{pages:?}") };
+    fs::write(replaced, "my alpha").and(fs::write(pruned, "my beta"))?;
+
+    let mut again = shell.0.command();
+    again.args(["memory", "export", "--project", "Launch", "--tag", "chosen", "--tenant", &shell.1.name]);
+    let again = again.arg(folder.path()).output().await?;
+
+    let notes = String::from_utf8(again.stderr)?;
+    assert!(again.status.success(), "{notes}");
+    for (page, edit) in [(replaced, "my alpha"), (pruned, "my beta")] {
+        let kept = page.with_extension("edited.md");
+        assert_eq!(fs::read_to_string(&kept)?, edit);
+        assert!(notes.contains(&format!("was edited, so it is kept as {}", kept.file_name().unwrap().display())));
+    }
+    assert!(fs::read_to_string(replaced)?.contains("# alpha") && !pruned.exists());
+    Ok(())
+}

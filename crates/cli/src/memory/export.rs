@@ -11,7 +11,7 @@ use custody_client::{
     ErrorReason, Member, Memories,
     proto::retrieval::v1::{MemoryFilter, MemoryLink, MemoryState, memory_scope::Scope},
 };
-use custody_wiki::{Folder, NOTICE};
+use custody_wiki::{Folder, Kept, NOTICE};
 use futures::TryStreamExt;
 use serde_json::json;
 
@@ -48,16 +48,22 @@ impl Export {
                 }
             }
         }
-        let done = folder.write(&project.name, &all, &links)?;
         drop(working);
+        let mut kept = Vec::new();
+        let done = folder.write(&project.name, &all, &links, |Kept { page, kept_as, is_edited }| {
+            let why = if is_edited { "was edited" } else { "may have been edited" };
+            output::note(&format!("note: {page} {why}, so it is kept as {kept_as}"));
+            kept.push(kept_as);
+        })?;
         let place = one_line(&self.folder.to_string_lossy());
         let text = format!(
             "Wrote {} to {place}, and removed {} earlier pages.",
             counted(all.len(), "memory", "memories"),
             done.pruned
         );
-        output
-            .result(&json!({ "dir": place, "memories": all.len(), "pruned": done.pruned, "notice": NOTICE }), &text)?;
+        let record =
+            json!({ "dir": place, "memories": all.len(), "pruned": done.pruned, "kept": kept, "notice": NOTICE });
+        output.result(&record, &text)?;
         output::note(&format!("note: {NOTICE}"));
         Ok(())
     }
