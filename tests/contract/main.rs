@@ -53,6 +53,7 @@ mod drills {
     mod deadline;
     mod doctor;
     mod erasure;
+    mod erasure_verify;
     mod failing_work;
     mod failover;
     mod lifecycle;

@@ -56,12 +56,22 @@ enum Action {
         #[command(flatten)]
         pinned: Pinned,
     },
+    /// Search the stores for what a complete erasure should have removed, as the operator
+    #[cfg(feature = "services")]
+    Verify(crate::stores::verify::Verify),
 }
 
 impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        // `verify` calls no service, so it needs no certificate.
+        #[cfg(feature = "services")]
+        if let Action::Verify(verify) = self.action {
+            return verify.run(target, output).await;
+        }
         let governance = self.who.governance(target)?;
         match self.action {
+            #[cfg(feature = "services")]
+            Action::Verify(_) => unreachable!("it has returned above"),
             Action::Plan { what, entries, reference } => {
                 let named = match what.into() {
                     Named::ConversationId(conversation_id) if !entries.is_empty() => {

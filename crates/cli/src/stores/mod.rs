@@ -1,8 +1,11 @@
 //! The commands that take the operator's own credentials for the stores, since no RPC dumps one.
 
 pub mod backup;
+mod catalog;
 pub mod privacy;
 pub mod restore;
+mod valkey;
+pub mod verify;
 
 use std::{path::PathBuf, process::Stdio, sync::Arc};
 
@@ -14,6 +17,7 @@ use serde::Deserialize;
 use sqlx::{Connection, PgConnection};
 use tokio::process::Command;
 
+use self::valkey::Valkey;
 use crate::{input::Input, target::Target};
 
 #[derive(Args)]
@@ -32,15 +36,6 @@ struct Settings {
     valkey: Option<Valkey>,
     /// The folder of `pg_dump`, `pg_restore` and `psql`, if they are not on the path.
     tools: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Valkey {
-    url: String,
-    ca: Option<PathBuf>,
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
 }
 
 struct Stores {

@@ -1,106 +1,144 @@
-//! The verdicts, as a table and as one page.
+//! The verdicts, as tables and as one page.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use custody_client::proto::journal::v1::Order;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Canary, Sightings, scan::Column};
+use super::{
+    canary::{Flock, Stage},
+    finding::Topic,
+    scan::Scanner,
+    trial::Trial,
+};
 use crate::{
     lifecycle::show,
     output::{self, Output},
 };
 
-pub struct Report {
-    pub tenant: String,
-    pub canaries: Vec<Canary>,
-    pub before: Sightings,
-    pub after: Sightings,
-    pub order: Order,
-    /// The position of the receipt's event.
-    pub anchored: Result<i64, String>,
-    pub skipped: Vec<String>,
-    pub map: Vec<Column>,
-}
-
 const OK: &str = "ok";
 
-fn verdict(canary: &Canary, before: &BTreeSet<String>, after: &BTreeSet<String>) -> String {
-    let is_stray = |place: &&String| !canary.home.contains(&place.as_str()) && !canary.also.contains(&place.as_str());
-    let missing = |found: &BTreeSet<String>| canary.home.iter().find(|place| !found.contains(**place));
-    if let Some(place) = before.iter().chain(after).find(is_stray) {
-        format!("LEAK in {place}")
-    } else if let Some(place) = missing(before) {
-        format!("NOT SEEN in {place}, where it belongs")
-    } else if let Some(place) = missing(after).filter(|_| canary.stays) {
-        format!("LOST from {place}")
-    } else if let Some(place) = after.first().filter(|_| !canary.stays) {
-        format!("NOT ERASED from {place}")
-    } else {
-        OK.to_owned()
-    }
+/// Which fleet was checked.
+#[derive(Serialize)]
+pub struct Deployment {
+    pub name: String,
+    pub journal: String,
+    pub database: String,
+    /// Those that its checkpoints are signed with, as it names them.
+    pub keys: Vec<String>,
 }
 
-impl Report {
-    fn rows(&self) -> Vec<Value> {
-        let rows = self.canaries.iter().zip(self.before.iter().zip(&self.after)).map(|(canary, (before, after))| {
-            let may_be = BTreeSet::from_iter(canary.home.iter().chain(canary.also));
-            let verdict = verdict(canary, before, after);
-            json!({ "canary": canary.what, "class": canary.class, "may_be": may_be, "before": before, "after": after, "verdict": verdict })
+pub struct Report<'a> {
+    pub deployment: Deployment,
+    pub tenant: &'a str,
+    pub times: [DateTime<Utc>; 2],
+    pub flock: Flock,
+    pub trial: Trial,
+    pub scanner: Scanner<'a>,
+}
+
+impl Report<'_> {
+    /// `after` is where it was once the erasure that should take it was complete.
+    fn canaries(&self) -> Vec<Value> {
+        let rows = self.flock.canaries.iter().enumerate().map(|(at, canary)| {
+            let found = || self.trial.sightings.iter().map(move |(stage, all)| (*stage, &all[at]));
+            let after = |wanted| found().find(|(stage, _)| *stage == wanted).map(|(_, places)| places);
+            let (fault, goes_with) = (canary.fault(found()), canary.lot.goes_with);
+            let topic = match fault.as_deref() {
+                None => None,
+                Some(fault) if fault.starts_with("NOT ERASED") => Some(Topic::Erasure),
+                Some(fault) if !fault.starts_with("LOST") => Some(Topic::Storage),
+                Some(_) => Some(if goes_with == Stage::Release { Topic::Holds } else { Topic::Others }),
+            };
+            json!({
+                "canary": canary.what,
+                "class": canary.class,
+                "goes_with": goes_with.name(),
+                "may_be": BTreeSet::from_iter(canary.home.iter().chain(canary.also)),
+                "not_searched": canary.unsearched,
+                "before": after(Stage::Planting),
+                "after": after(goes_with),
+                "topic": topic,
+                "verdict": fault.as_deref().unwrap_or(OK),
+            })
         });
         rows.collect()
     }
 
-    pub fn passes(&self) -> bool {
-        self.rows().iter().all(|row| row["verdict"] == OK)
-            && self.anchored.is_ok()
-            && self.map.iter().all(|column| column.class != "unclassified")
+    fn checks(&self) -> Vec<Value> {
+        let in_order =
+            Topic::ALL.iter().flat_map(|topic| self.trial.findings.iter().filter(move |one| one.topic == *topic));
+        in_order
+            .map(|one| json!({ "check": one.claim, "topic": one.topic, "verdict": one.fault.as_deref().unwrap_or(OK) }))
+            .collect()
     }
 
-    fn remarks(&self) -> Vec<String> {
-        let anchor = match &self.anchored {
-            Ok(position) => format!("The signed trail anchors the erasure's receipt at position {position}."),
-            Err(cause) => format!("The erasure's receipt is NOT ANCHORED: {cause}."),
-        };
-        let unclassified = self.map.iter().filter(|column| column.class == "unclassified");
-        let unclassified = unclassified
-            .map(|Column { schema, table, name, .. }| format!("{schema}.{table}.{name} is NOT CLASSIFIED."));
-        [anchor].into_iter().chain(unclassified).chain(self.skipped.clone()).collect()
+    fn faults(&self) -> Vec<Value> {
+        self.canaries().into_iter().chain(self.checks()).filter(|row| row["verdict"] != OK).collect()
+    }
+
+    pub fn passes(&self) -> bool {
+        self.faults().is_empty()
     }
 
     pub fn print(&self, output: Output) -> Result<()> {
-        let mut rows = self.rows();
+        let mut rows = self.canaries();
         for row in rows.iter_mut().filter(|_| !output.json) {
+            row["goes_with"] =
+                json!(row["goes_with"].as_str().map(|stage| stage.trim_start_matches("the erasure of ")));
             for when in ["before", "after"] {
                 // The terminal has room for the tables, and not their columns.
                 let places = row[when].as_array().into_iter().flatten().filter_map(Value::as_str);
-                let stores =
-                    BTreeSet::from_iter(places.map(|place| place.rsplit_once('.').map_or(place, |(table, _)| table)));
-                row[when] = json!(Some(Vec::from_iter(stores).join(", ")).filter(|all| !all.is_empty()));
+                let tables = places.map(|place| place.rsplit_once('.').map_or(place, |(table, _)| table).to_owned());
+                let unsearched = row["not_searched"].as_str().map(|store| format!("{store} not searched"));
+                let stores = Vec::from_iter(BTreeSet::from_iter(tables.chain(unsearched)));
+                row[when] = json!(Some(stores.join(", ")).filter(|all| !all.is_empty()));
             }
         }
-        output.table(&["canary", "class", "before", "after", "verdict"], &rows)?;
-        output::note(&format!("\n{}", self.remarks().join("\n")));
+        output.table(&["canary", "class", "before", "goes_with", "after", "verdict"], &rows)?;
+        output::note("");
+        output.table(&["check", "verdict"], &self.checks())?;
+        output::note("");
+        for (store, _) in self.scanner.coverage().iter().filter(|(_, how)| how.is_none()) {
+            output::note(&format!("{store}: not searched. --stores names Valkey, and --log a file of logs."));
+        }
+        self.flock.skipped.iter().for_each(|remark| output::note(remark));
         Ok(())
     }
 
-    pub fn html(&self) -> Result<String> {
-        let tables = self.map.chunk_by(|a, b| (&a.schema, &a.table) == (&b.schema, &b.table)).map(|columns| {
-            let of = |class: &str| {
-                Vec::from_iter(columns.iter().filter(|column| column.class == class).map(|column| &column.name))
-            };
-            let name = format!("{}.{}", columns[0].schema, columns[0].table);
-            json!({ "name": name, "classes": (["content", "personal", "projection", "id", "evidence"].map(of)) })
+    /// `seal` is the tenant in whose trail the page will be anchored.
+    pub fn html(&self, seal: Option<&str>) -> Result<String> {
+        let (canaries, faults) = (self.canaries(), self.faults());
+        let answers = Topic::ALL.map(|topic| {
+            json!({ "question": topic.question(), "faults": faults.iter().filter(|row| row["topic"] == json!(topic)).count() })
         });
+        let stages = self.trial.orders.iter().map(|(stage, order)| {
+            let rows = Vec::from_iter(canaries.iter().filter(|row| row["goes_with"] == stage.name()));
+            json!({ "name": stage.name(), "rows": rows, "order": show::record(order) })
+        });
+        let tables = self.scanner.data_map().map(|table| {
+            let of = |class: &str| {
+                Vec::from_iter(table.columns.iter().filter(|one| one.class == class).map(|one| &one.name))
+            };
+            json!({ "name": table.full_name(), "classes": (["content", "personal", "projection", "id", "evidence"].map(of)) })
+        });
+        let [started, ended] = self.times.map(|time| time.format("%-d %B %Y, %H:%M:%S UTC").to_string());
         let facts = json!({
-            "passes": self.passes(),
+            "deployment": self.deployment,
             "tenant": self.tenant,
-            "time": chrono::Utc::now().format("%Y-%m-%d %H:%M UTC").to_string(),
+            "seal": seal,
+            "started": started,
+            "ended": ended,
             "release": env!("CARGO_PKG_VERSION"),
-            "rows": self.rows(),
-            "remarks": self.remarks(),
-            "counts": show::record(&self.order)["done"],
+            "canary_count": canaries.len(),
+            "answers": answers,
+            "faults": faults,
+            "coverage": self.scanner.coverage(),
+            "skipped": self.flock.skipped,
+            "checks": self.checks(),
+            "stages": Vec::from_iter(stages),
             "tables": Vec::from_iter(tables),
         });
         // The name's ending makes the engine escape every value.

@@ -9,39 +9,40 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
-use memchr::memmem;
-use object_store::ObjectStoreExt;
-use redis::{AsyncCommands, ClientTlsConfig, TlsCertificates};
+use object_store::{ObjectStoreExt, path::Path};
 use sqlx::{AssertSqlSafe, PgConnection};
+use uuid::Uuid;
 
-use super::{Canary, Sightings};
-use crate::stores::{Stores, Valkey, schemas};
+use super::{
+    canary::Canary,
+    finding::{Finding, Topic, fault_of},
+};
+use crate::stores::{
+    Stores,
+    catalog::{self, Column, Table},
+    schemas,
+};
 
-/// Of every table, Custody's or not, that is in the database.
-const COLUMNS: &str = "
-    SELECT n.nspname::text, c.relname::text, a.attname::text, coalesce(col_description(c.oid, a.attnum), 'unclassified'),
-           a.atttypid = 'bytea'::regtype, format('%I.%I', n.nspname, c.relname), quote_ident(a.attname)
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid
-    WHERE c.relkind IN ('r', 'm') AND a.attnum > 0 AND NOT a.attisdropped AND n.nspname !~ '^(pg_|information_schema$)'
-      AND c.relname NOT IN ('_migrations', '_shared_migrations')
-    ORDER BY 1, 2, a.attnum";
+/// The bucket's folders that have one folder for each tenant.
+const OF_TENANTS: [&str; 2] = ["library", "snapshots"];
 
-#[derive(Clone)]
-pub struct Column {
-    pub schema: String,
-    pub table: String,
-    pub name: String,
-    pub class: String,
-    is_bytes: bool,
-    /// The table and the column, for a statement.
-    quoted: [String; 2],
+/// For each canary, the places where it was found.
+pub type Sightings = Vec<BTreeSet<String>>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// The rows of all tenants, every key of the bucket, and the logs.
+    Everything,
+    /// The throwaway tenant's rows and objects. It takes no longer in a large deployment.
+    Tenant,
 }
 
 pub struct Scanner<'a> {
     stores: &'a Stores,
     database: PgConnection,
-    columns: Vec<Column>,
+    tables: Vec<Table>,
     logs: Vec<PathBuf>,
+    tenant: Uuid,
 }
 
 struct Hunt<'a>(&'a [Canary], Sightings);
@@ -49,38 +50,67 @@ struct Hunt<'a>(&'a [Canary], Sightings);
 impl Hunt<'_> {
     fn look(&mut self, place: &str, bytes: &[u8]) {
         for (canary, places) in self.0.iter().zip(&mut self.1) {
-            places.extend(memmem::find(bytes, canary.word.as_bytes()).map(|_| place.to_owned()));
+            places.extend(canary.is_in(bytes).then(|| place.to_owned()));
         }
     }
 }
 
 impl<'a> Scanner<'a> {
-    pub async fn open(stores: &'a Stores, logs: Vec<PathBuf>) -> Result<Self> {
-        Ok(Self { stores, database: stores.connect().await?, columns: Vec::new(), logs })
+    pub async fn open(stores: &'a Stores, logs: Vec<PathBuf>, tenant: Uuid) -> Result<Self> {
+        let mut database = stores.connect().await?;
+        Ok(Self { stores, tables: catalog::tables(&mut database).await?, database, logs, tenant })
     }
 
-    pub fn skipped(&self) -> Vec<String> {
-        let valkey =
-            self.stores.settings.valkey.is_none().then_some("Valkey was not searched, since --stores names none.");
-        valkey
-            .into_iter()
-            .chain(self.logs.is_empty().then_some("No log was searched; give --log."))
-            .map(String::from)
-            .collect()
+    /// Each store, with how it was searched if it was.
+    pub fn coverage(&self) -> Vec<(&'static str, Option<String>)> {
+        let (tables, logs) = (self.tables.len(), self.logs.len());
+        vec![
+            (
+                "Database",
+                Some(format!("Every column of all {tables} tables, with the search index and the audit trail")),
+            ),
+            ("Database statistics", Some("Whether pg_stats samples any column of people's words".into())),
+            (
+                "Object store",
+                Some("Every key, and every object but other tenants' files and snapshots, decompressed".into()),
+            ),
+            ("Valkey", self.stores.settings.valkey.as_ref().map(|_| "Every key and value".into())),
+            ("Logs", (logs > 0).then(|| format!("Every line of {}", crate::output::counted(logs, "file", "files")))),
+        ]
     }
 
-    pub fn data_map(&self) -> Vec<Column> {
-        self.columns.iter().filter(|column| schemas().contains(&&*column.schema)).cloned().collect()
+    /// Custody's own tables.
+    pub fn data_map(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().filter(|table| schemas().contains(&&*table.schema))
     }
 
-    pub async fn scan(&mut self, tenant_id: &str, canaries: &[Canary]) -> Result<Sightings> {
+    pub async fn catalog_findings(&mut self) -> Result<[Finding; 2]> {
+        let sampled = fault_of("SAMPLED", catalog::sampled_columns(&mut self.database).await?);
+        let unclassified = self.data_map().flat_map(|table| {
+            table.columns.iter().filter(|column| column.class == "unclassified").map(|column| table.place(column))
+        });
+        Ok([
+            Topic::Storage.finding("Every column has a class", fault_of("NOT CLASSIFIED", unclassified)),
+            Topic::Storage.finding("The database's statistics keep no sample of people's words", sampled),
+        ])
+    }
+
+    pub async fn scan(&mut self, canaries: &[Canary], reach: Reach) -> Result<Sightings> {
         let mut hunt = Hunt(canaries, vec![BTreeSet::new(); canaries.len()]);
-        self.tables(&mut hunt).await.context("cannot search the database")?;
-        self.bucket(tenant_id, &mut hunt).await.context("cannot search the bucket")?;
-        if let Some(settings) = &self.stores.settings.valkey {
-            valkey(settings, &mut hunt).await.context("cannot search Valkey")?;
+        // First, since what it holds soon expires.
+        if let Some(valkey) = &self.stores.settings.valkey {
+            let walk = valkey.walk(|key, value| [key, value].into_iter().for_each(|bytes| hunt.look("valkey", bytes)));
+            walk.await.context("cannot search Valkey")?;
         }
-        for path in &self.logs {
+        self.rows(&mut hunt, reach).await.context("cannot search the database")?;
+        let folders = match reach {
+            Reach::Everything => vec![None],
+            Reach::Tenant => OF_TENANTS.map(|folder| Some(format!("{folder}/{}", self.tenant).into())).into(),
+        };
+        for folder in folders {
+            self.bucket(folder, &mut hunt).await.context("cannot search the bucket")?;
+        }
+        for path in self.logs.iter().filter(|_| reach == Reach::Everything) {
             let mut read = || {
                 BufReader::new(fs::File::open(path)?)
                     .split(b'\n')
@@ -91,53 +121,40 @@ impl<'a> Scanner<'a> {
         Ok(hunt.1)
     }
 
-    /// All rows, of every tenant. The server does the matching, so no other tenant's data comes here.
-    async fn tables(&mut self, hunt: &mut Hunt<'_>) -> Result<()> {
-        let rows = sqlx::query_as(COLUMNS).fetch_all(&mut self.database).await?.into_iter();
-        let column = |(schema, table, name, class, is_bytes, relation, quoted)| Column {
-            schema,
-            table,
-            name,
-            class,
-            is_bytes,
-            quoted: [relation, quoted],
-        };
-        self.columns = rows.map(column).collect();
-        let any = format!("({})", Vec::from_iter(hunt.0.iter().map(|canary| canary.word.as_str())).join("|"));
-        for table in self.columns.chunk_by(|a, b| a.quoted[0] == b.quoted[0]) {
-            let text = |Column { is_bytes, quoted: [_, name], .. }: &Column| match is_bytes {
-                true => format!("encode(t.{name}, 'escape')"),
-                false => format!("t.{name}::text COLLATE \"default\""),
+    /// The server does the matching, so no other tenant's data comes here.
+    async fn rows(&mut self, hunt: &mut Hunt<'_>, reach: Reach) -> Result<()> {
+        // Bytes inside JSON or an array are written in hexadecimal.
+        let forms = hunt.0.iter().flat_map(|canary| [canary.word.clone(), hex::encode(&canary.word)]);
+        let any = format!("({})", Vec::from_iter(forms).join("|"));
+        for table in &self.tables {
+            let value = |(at, Column { kind, quoted, .. }): (usize, &Column)| match &**kind {
+                "bytea" => format!("({at}, encode(t.{quoted}, 'escape'))"),
+                _ => format!("({at}, t.{quoted}::text COLLATE \"default\")"),
             };
-            let values =
-                Vec::from_iter(table.iter().enumerate().map(|(at, column)| format!("({at}, {})", text(column))))
-                    .join(", ");
             let query = format!(
-                "SELECT DISTINCT v.place, lower(m.found[1]) FROM {} t, LATERAL (VALUES {values}) v (place, value),
-                 regexp_matches(v.value, $1, 'gi') m (found)",
-                table[0].quoted[0]
+                "SELECT DISTINCT v.place, lower(m.found[1]) FROM {} t, LATERAL (VALUES {}) v (place, value),
+                 regexp_matches(v.value, $2, 'gi') m (found) WHERE {}",
+                table.quoted,
+                Vec::from_iter(table.columns.iter().enumerate().map(value)).join(", "),
+                if reach == Reach::Tenant { table.of_tenant() } else { "true" },
             );
-            for (at, word) in sqlx::query_as::<_, (i32, String)>(AssertSqlSafe(query))
-                .bind(&any)
-                .fetch_all(&mut self.database)
-                .await?
-            {
-                let Column { schema, table, name, .. } = &table[at as usize];
-                hunt.look(&format!("{schema}.{table}.{name}"), word.as_bytes());
+            let found = sqlx::query_as::<_, (i32, String)>(AssertSqlSafe(query)).bind(self.tenant).bind(&any);
+            for (at, word) in found.fetch_all(&mut self.database).await? {
+                hunt.look(&table.place(&table.columns[at as usize]), &hex::decode(&word).unwrap_or(word.into()));
             }
         }
         Ok(())
     }
 
     /// Every key, and every object but the other tenants' files and packs.
-    async fn bucket(&self, tenant_id: &str, hunt: &mut Hunt<'_>) -> Result<()> {
-        let mut objects = self.stores.objects.list(None);
+    async fn bucket(&self, within: Option<Path>, hunt: &mut Hunt<'_>) -> Result<()> {
+        let (mut objects, tenant) = (self.stores.objects.list(within.as_ref()), self.tenant.to_string());
         while let Some(object) = objects.try_next().await? {
             let key: &str = object.location.as_ref();
             let mut parts = key.split('/');
             let (folder, owner) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
             hunt.look("bucket keys", key.as_bytes());
-            if ["library", "snapshots"].contains(&folder) && owner != tenant_id {
+            if OF_TENANTS.contains(&folder) && owner != tenant {
                 continue;
             }
             let bytes = match self.stores.objects.get(&object.location).await {
@@ -149,29 +166,5 @@ impl<'a> Scanner<'a> {
             hunt.look(&place, &zstd::decode_all(&bytes[..]).unwrap_or_default());
         }
         Ok(())
-    }
-}
-
-async fn valkey(Valkey { url, ca, certificate, key }: &Valkey, hunt: &mut Hunt<'_>) -> Result<()> {
-    let read = |path: &Option<PathBuf>| path.as_ref().map(fs::read).transpose();
-    let client_tls =
-        read(certificate)?.zip(read(key)?).map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
-    let client = redis::Client::build_with_tls(url.as_str(), TlsCertificates { client_tls, root_cert: read(ca)? })?;
-    let patient = redis::AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    let (mut connection, mut cursor) = (client.get_multiplexed_async_connection_with_config(&patient).await?, 0_u64);
-    loop {
-        let keys: Vec<Vec<u8>>;
-        (cursor, keys) = redis::cmd("SCAN").arg(cursor).arg(&["COUNT", "1000"]).query_async(&mut connection).await?;
-        for key in keys {
-            hunt.look("valkey", &key);
-            // Custody keeps only strings there.
-            hunt.look(
-                "valkey",
-                &connection.get::<_, Option<Vec<u8>>>(&key).await.unwrap_or_default().unwrap_or_default(),
-            );
-        }
-        if cursor == 0 {
-            return Ok(());
-        }
     }
 }
