@@ -4,7 +4,7 @@ CALL adopt_rules();
 CALL create_origins();
 
 -- What a claim has been able to read: what its grant named that was there when it began, and the files that it has read, found
--- or mounted. `kind` is a ResourceKind, or 0 for the run's member, whom every claim has.
+-- or mounted, each as its item and as its version. `kind` is a ResourceKind, or 0 for the run's member, whom every claim has.
 CREATE TABLE claim_sources (
     tenant_id uuid NOT NULL,
     claim_id  uuid NOT NULL,
@@ -17,6 +17,18 @@ CALL isolate('claim_sources');
 CALL allow('claim_sources', 'SELECT, INSERT');
 CALL classify('claim_sources', 'id', 'tenant_id', 'claim_id', 'source_id');
 CALL classify('claim_sources', 'evidence', 'kind');
+
+-- When an item is passed on, the versions that its new owner never had stay the former owner's, and go with them.
+-- `run_id` is the run that wrote it.
+ALTER TABLE versions ADD former_owner_id uuid, ADD run_id uuid;
+CREATE INDEX ON versions (tenant_id, former_owner_id, id) WHERE former_owner_id IS NOT NULL;
+CALL allow('versions', 'UPDATE (former_owner_id)');
+CALL classify('versions', 'id', 'former_owner_id', 'run_id');
+
+-- The author of what comes from an item or a version.
+CREATE FUNCTION owner_of(source uuid) RETURNS uuid LANGUAGE sql STABLE
+RETURN coalesce((SELECT owner_id FROM items WHERE id = source),
+                (SELECT coalesce(v.former_owner_id, i.owner_id) FROM versions v JOIN items i ON i.id = v.item_id WHERE v.id = source), nobody());
 
 CALL confine_owner(false);
 
@@ -54,7 +66,8 @@ BEGIN ATOMIC
     UNION SELECT a.resource_id, CASE a.kind WHEN 2 THEN 1 ELSE a.kind END FROM allowances a
     WHERE a.tenant_id = run.tenant_id AND a.grant_id = run.grant_id AND a.effect <> 2 AND a.kind NOT IN (3, 4)
       AND a.resource_id <> nobody()
-    UNION SELECT i.id, i.kind FROM run_files f JOIN items i ON i.tenant_id = f.tenant_id AND i.id = f.item_id
+    UNION SELECT unnest(ARRAY[i.id, v.id]), i.kind FROM run_files f JOIN items i ON i.tenant_id = f.tenant_id AND i.id = f.item_id
+    JOIN versions v ON (v.tenant_id, v.item_id, v.number) = (f.tenant_id, f.item_id, f.version)
     WHERE f.tenant_id = run.tenant_id AND f.run_id = run.id;
 END;
 
@@ -75,7 +88,7 @@ END;
 CREATE FUNCTION origins_of_claim(claim uuid, kinds integer[])
 RETURNS TABLE (source_id uuid, author_id uuid, first_sequence bigint, last_sequence bigint, head bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT s.source_id, CASE s.kind WHEN 0 THEN s.source_id ELSE coalesce((SELECT owner_id FROM items WHERE id = s.source_id), nobody()) END,
+    SELECT s.source_id, CASE s.kind WHEN 0 THEN s.source_id ELSE owner_of(s.source_id) END,
            0::bigint, 0::bigint, 0::bigint
     FROM claim_sources s WHERE s.claim_id = claim AND s.kind = ANY (kinds) AND s.kind <> 1
     UNION ALL SELECT o.* FROM claim_sources s JOIN conversations c ON c.id = s.source_id, origins_of_conversation(c, (
@@ -140,7 +153,8 @@ BEGIN ATOMIC
     SELECT s.source_id, coalesce(o.author_id, i.owner_id, CASE s.kind WHEN 0 THEN s.source_id ELSE nobody() END),
            coalesce(o.first_sequence, 0), coalesce(o.last_sequence, 0), coalesce(o.last_sequence, 0), s.kind
     FROM named_by(run) s
-    LEFT JOIN items i ON i.tenant_id = run.tenant_id AND i.id = s.source_id
+    LEFT JOIN versions v ON v.tenant_id = run.tenant_id AND v.id = s.source_id
+    LEFT JOIN items i ON i.tenant_id = run.tenant_id AND i.id = coalesce(v.item_id, s.source_id)
     LEFT JOIN LATERAL (
         SELECT o.* FROM conversations c, origins_of_conversation(c, (
             SELECT coalesce(max(sequence), 0) FROM entries
@@ -192,6 +206,8 @@ CALL erase_by('member', 'notifications', 'remove',
                AND NOT holders(id) && $2');
 CALL erase_by('member', 'notifications', 'shared',
               'id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND member_id <> ALL ($1) AND NOT holders(id) && $2');
+CALL erase_by('conversations items entries', 'notifications', 'shared',
+              'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND NOT holders(id) && $2 AND borrows(id, member_id, $1 || $4)');
 -- A notification that a hold keeps still needs its grant.
 CALL erase_by('member', 'run_grants', 'remove',
               'member_id = ANY ($1) AND id NOT IN (SELECT grant_id FROM held_runs($1, $2))
@@ -248,6 +264,8 @@ CALL erase_by('member conversations items entries derived', 'project_events', 'r
 CALL erase_by('member', 'project_events', 'shared',
               'id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND NOT is_held(t, $2)
                AND EXISTS (SELECT FROM project_members WHERE project_id = t.project_id AND member_id <> ALL ($1))');
+CALL erase_by('conversations items entries', 'project_events', 'shared',
+              'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND NOT is_held(t, $2)');
 CALL erase_by('retracted', 'project_events', 'withdraw', 'id IN (SELECT * FROM derived_from($1, $4, $5, $6))');
 CALL erase_by('projects', 'project_events', 'remove', 'project_id = ANY ($1) AND NOT is_held(t, $2)');
 CALL erase_by('project_logs', 'project_events', 'remove', 'create_time < $3 AND NOT is_held(t, $2)');

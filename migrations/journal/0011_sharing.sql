@@ -1,18 +1,13 @@
 -- Shares that start at a version, and things that outlast their owner.
 
 -- The first version that a share gives, and the first that an item's owner has. An item that was passed on starts, for its new
--- owner, where their share did. The versions before that are still the former owner's, and go with them.
+-- owner, where their share did.
 ALTER TABLE shares ADD first_version bigint NOT NULL DEFAULT 1;
 CALL allow('shares', 'UPDATE (first_version, owner_id)');
 CALL classify('shares', 'id', 'first_version');
 ALTER TABLE items ADD first_version bigint NOT NULL DEFAULT 1;
 CALL allow('items', 'UPDATE (first_version, owner_id)');
 CALL classify('items', 'id', 'first_version');
--- `run_id` is the run that wrote it.
-ALTER TABLE versions ADD former_owner_id uuid, ADD run_id uuid;
-CREATE INDEX ON versions (tenant_id, former_owner_id, id) WHERE former_owner_id IS NOT NULL;
-CALL allow('versions', 'UPDATE (former_owner_id)');
-CALL classify('versions', 'id', 'former_owner_id', 'run_id');
 
 CREATE FUNCTION left_behind(ids uuid[]) RETURNS TABLE (item_id uuid, version bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -96,11 +91,13 @@ BEGIN ATOMIC
                         AND coalesce(g.version, s.number) = s.number AND coalesce(g.digest, s.digest) = s.digest));
 END;
 
--- The conversations, items and projects that a member may read. An id can come more than once.
+-- The conversations, items, versions and projects that a member may read. An id can come more than once.
 CREATE FUNCTION readable_sources(reader uuid) RETURNS TABLE (id uuid) LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT c.id FROM grants g JOIN conversations c ON c.id = g.conversation_id WHERE g.member_id = reader AND c.delete_time IS NULL
     UNION ALL SELECT item_id FROM reach(reader)
+    UNION ALL SELECT v.id FROM versions v WHERE EXISTS (
+        SELECT FROM reach(reader) r WHERE r.item_id = v.item_id AND (r.version = v.number OR r.first <= v.number))
     UNION ALL SELECT project_id FROM project_members WHERE member_id = reader;
 END;
 

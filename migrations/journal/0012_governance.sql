@@ -18,8 +18,8 @@ CALL allow('redaction_policies', 'UPDATE (previewable_revision, appliable_revisi
 CALL classify('redaction_policies', 'evidence', 'previewable_revision', 'appliable_revision');
 
 -- `change` is the custody.journal.v1.Change that the order's approval makes. `step` becomes the name of the next step, so that
--- a later release can add steps while orders are running.
-ALTER TABLE orders ADD change bytea, ALTER step DROP DEFAULT,
+-- a later release can add steps while orders are running. `planner_line` is kept here because the planner can be erased.
+ALTER TABLE orders ADD change bytea, ADD planner_line uuid[], ALTER step DROP DEFAULT,
     ALTER step TYPE text USING coalesce((CASE
         WHEN kind = 2 THEN '{conversations,items,whole}'
         WHEN kind <> 1 THEN '{whole}'
@@ -31,7 +31,7 @@ ALTER TABLE orders ADD change bytea, ALTER step DROP DEFAULT,
             WHEN 5 THEN '{items,whole}'
             ELSE '{fence,members,files,whole}' END END::text[])[step + 1], 'finish'),
     ALTER step SET DEFAULT 'start';
-CALL classify('orders', 'id', 'change');
+CALL classify('orders', 'id', 'change', 'planner_line');
 CREATE INDEX ON orders (tenant_id, member_id) WHERE member_id IS NOT NULL;
 
 -- An export that is owed waits for all five services.
@@ -40,6 +40,18 @@ UPDATE orders SET parcels = '{1,1,1,1,1}' WHERE kind = 3 AND state = 2;
 CALL confine_owner(true);
 CALL erase_by('exports', 'orders', 'remove',
               'kind = 3 AND coalesce(end_time, CASE planner_id WHEN member_id THEN approve_time END) < $3 AND member_id <> ALL ($2)');
+
+-- It is deleted, and a clean-up would have removed it but for a hold. An export leaves it out, so as not to reveal that.
+ALTER TABLE conversations ADD overdue boolean NOT NULL DEFAULT false;
+CREATE INDEX ON conversations (tenant_id) WHERE overdue;
+CALL allow('conversations', 'UPDATE (overdue)');
+CALL classify('conversations', 'evidence', 'overdue');
+CALL export_by('conversations', 'owner_id = $1', '{author_ids,overdue}');
+ALTER TABLE items ADD overdue boolean NOT NULL DEFAULT false;
+CREATE INDEX ON items (tenant_id) WHERE overdue;
+CALL allow('items', 'UPDATE (overdue)');
+CALL classify('items', 'evidence', 'overdue');
+UPDATE export_rules SET hidden = hidden || '{overdue}' WHERE relation = 'items';
 
 -- Whether a hold covers any of these members, conversations, items and versions.
 CREATE FUNCTION is_covered(ids uuid[], held uuid[]) RETURNS boolean LANGUAGE sql STABLE

@@ -28,14 +28,15 @@ INSERT INTO origins SELECT a.tenant_id, a.id, writer, writer, 0, 0, 0
 FROM ancestors a JOIN memories m ON (m.tenant_id, m.scope_id, m.id) = (a.tenant_id, a.scope_id, a.ancestor_id), unnest(m.writer_ids) AS writer
 ON CONFLICT DO NOTHING;
 
--- That a member added to the title, the tags or the metadata of a memory. What takes this row away empties that field, and
--- leaves the text to those who wrote it.
+-- That a member gave a memory a title, a tag or a key of its metadata. What takes this row away removes that, and leaves the
+-- rest to those who wrote it. `digest` is of the tag or the key.
 CREATE TABLE memory_labels (
     tenant_id uuid NOT NULL,
     scope_id  uuid NOT NULL,
     memory_id uuid NOT NULL,
     id        uuid NOT NULL,
     field     text NOT NULL CHECK (field IN ('title', 'tags', 'metadata')),
+    digest    bytea NOT NULL,
     PRIMARY KEY (tenant_id, id),
     FOREIGN KEY (tenant_id, scope_id, memory_id) REFERENCES memories ON DELETE CASCADE
 );
@@ -44,7 +45,16 @@ CALL isolate('memory_labels');
 CALL allow('memory_labels', 'SELECT, INSERT, DELETE');
 CALL classify('memory_labels', 'id', 'tenant_id', 'scope_id', 'memory_id', 'id');
 CALL classify('memory_labels', 'evidence', 'field');
+CALL classify('memory_labels', 'projection', 'digest');
 CALL derive('memory_labels', NULL);
+
+CREATE FUNCTION label_digest(name text) RETURNS bytea LANGUAGE sql STABLE RETURN sha256(convert_to(name, 'UTF8'));
+
+-- Whether the memory has the tag or the key that a label is for. It has not once a redaction has reworded that.
+CREATE FUNCTION has_label(memory memories, field text, digest bytea) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM unnest(CASE field WHEN 'tags' THEN memory.tags WHEN 'title' THEN '{""}'
+                                  ELSE ARRAY(SELECT jsonb_object_keys(memory.metadata)) END) AS name
+               WHERE label_digest(name) = has_label.digest);
 
 -- As live_memories. A member's own memory also has `guards`: its sources that have other people's words.
 CREATE FUNCTION guarded_memories(scope uuid, with_expired boolean) RETURNS TABLE (
@@ -74,13 +84,15 @@ CALL erase_by('member conversations items entries derived', 'memories', 'own',
               'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND NOT is_held(t, $2)');
 CALL erase_by('member', 'memories', 'shared',
               'id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND state = 1 AND scope_id <> ALL ($1) AND NOT is_held(t, $2)');
+CALL erase_by('conversations items entries', 'memories', 'shared',
+              'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND state = 1 AND NOT is_held(t, $2)
+               AND (scope_id <> writer_ids[1] OR borrows(id, scope_id, $1 || $4))');
 CALL erase_by('retracted', 'memories', 'own', 'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND state <> 4');
 -- A clean-up takes those that nobody could approve or read any more.
 CALL erase_by('expired_conversations expired_items', 'memories', 'own',
               $$awaited_ids <> '{}' AND NOT is_held(t, $2) AND id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND (
                     EXISTS (SELECT FROM memory_entries WHERE scope_id = t.scope_id AND memory_id = t.id AND conversation_id = ANY ($1))
-                    OR state <> 2 AND EXISTS (SELECT FROM origins WHERE derived_id = t.id AND source_id = ANY ($1)
-                                                AND author_id NOT IN (t.scope_id, nobody())))$$);
+                    OR state <> 2 AND borrows(id, scope_id, $1))$$);
 CALL erase_by('member conversations items entries', 'memory_labels', 'own',
               'id IN (SELECT * FROM derived_from($1, $4, $5, $6))
                AND NOT EXISTS (SELECT FROM memories m WHERE scope_id = t.scope_id AND id = t.memory_id AND is_held(m, $2))');
@@ -99,7 +111,8 @@ CREATE OR REPLACE FUNCTION is_held(one experiences, held uuid[]) RETURNS boolean
 RETURN cardinality(held) > 0 AND holders(one.id) && held;
 CALL erase_by('member conversations items entries derived', 'experiences', 'remove',
               'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND NOT is_held(t, $2)');
-CALL erase_by('member', 'experiences', 'shared', 'id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND NOT is_held(t, $2)');
+CALL erase_by('member conversations items entries', 'experiences', 'shared',
+              'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND NOT is_held(t, $2)');
 CALL erase_by('retracted', 'experiences', 'withdraw', 'id IN (SELECT * FROM derived_from($1, $4, $5, $6))');
 CALL export_by('experiences', 'member_id = $1 AND NOT is_gone(project_id) AND (project_id = ANY ($2) OR NOT has_lost_words(id, $1, $2))',
                '{belief_id}');

@@ -8,7 +8,7 @@ RETURN hashtextextended('derived rows ' || current_tenant(), 0);
 CREATE PROCEDURE create_origins() LANGUAGE plpgsql AS $procedure$
 BEGIN
     -- One row for each source of a derived row, and each author of that source. It has no key to the source, which it
-    -- outlives. A source is a conversation, an item, a project, a memory, or the member who wrote the row.
+    -- outlives. A source is a conversation, an item, a version, a project, a memory, or the row's writer.
     CREATE TABLE origins (
         tenant_id      uuid NOT NULL,
         derived_id     uuid NOT NULL,
@@ -45,6 +45,10 @@ BEGIN
     -- Whether the row has other people's words from somewhere that is not among `readable`.
     CREATE FUNCTION has_lost_words(derived uuid, member uuid, readable uuid[]) RETURNS boolean LANGUAGE sql STABLE
     RETURN EXISTS (SELECT FROM origins WHERE derived_id = derived AND author_id NOT IN (member, nobody()) AND source_id <> ALL (readable));
+
+    -- Whether the row has other people's words from any of `sources`.
+    CREATE FUNCTION borrows(derived uuid, member uuid, sources uuid[]) RETURNS boolean LANGUAGE sql STABLE
+    RETURN EXISTS (SELECT FROM origins WHERE derived_id = derived AND author_id NOT IN (member, nobody()) AND source_id = ANY (sources));
 
     -- A row as it was before a change or a removal that a hold covered. No RPC reads it.
     CREATE TABLE kept (

@@ -4,12 +4,12 @@ use anyhow::Result;
 use clap::Subcommand;
 use custody_client::{
     ErrorReason,
-    proto::journal::v1::{Member, UpdateMemberRequest},
+    proto::journal::v1::{Member, Passing, UpdateMemberRequest, change::Change},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    lifecycle::Who,
+    lifecycle::{Who, order},
     output::{self, Output},
     target::Target,
 };
@@ -36,7 +36,7 @@ pub enum Command {
     AllowUsage { member: String },
     /// Take that role from them
     DisallowUsage { member: String },
-    /// Pass a suspended or leaving member's rooms, projects and items to someone who can already read them
+    /// Pass a suspended or leaving member's rooms, projects and items to someone who can already read them, as the operator
     PassOn {
         member: String,
         /// The new owner
@@ -45,6 +45,9 @@ pub enum Command {
         /// Only these [default: all that the new owner can read]
         #[arg(value_name = "ID")]
         ids: Vec<String>,
+        /// Ask a second person to approve it, as an administrator must, and print the order's id
+        #[arg(long)]
+        propose: bool,
         #[command(flatten)]
         who: Who,
     },
@@ -62,7 +65,11 @@ impl Command {
                 let appointed = target.operator()?.appoint_administrator(&target.tenant(), &member).await?;
                 return output.table(COLUMNS, &[record(&appointed)]);
             }
-            Self::PassOn { member, to, ids, who } => {
+            Self::PassOn { member, to, ids, who, propose: true } => {
+                let change = Change::Passing(Passing { from_subject: member, to_subject: to, ids });
+                return order::propose(&who.governance(target)?, change, output).await;
+            }
+            Self::PassOn { member, to, ids, who, .. } => {
                 let passed = who.governance(target)?.pass_ownership(&member, &to, &ids).await?;
                 let text = format!(
                     "Passed on {}.",

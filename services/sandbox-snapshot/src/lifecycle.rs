@@ -29,10 +29,11 @@ impl Steward for Snapshots {
     }
 
     /// The latest snapshot of each workspace, also in conversations that the member has left.
-    async fn export(&self, tenant: TenantId, member: MemberId, archive: &mut Archive) -> Result<()> {
+    async fn export(&self, tenant: TenantId, member: MemberId, overdue: &[Uuid], archive: &mut Archive) -> Result<()> {
         let ids = sqlx::query_scalar!(
-            "SELECT id FROM sandbox_snapshot.workspaces WHERE member_id = $1 ORDER BY id",
-            member.0
+            "SELECT id FROM sandbox_snapshot.workspaces WHERE member_id = $1 AND conversation_id <> ALL ($2) ORDER BY id",
+            member.0,
+            overdue,
         );
         for id in ids.fetch_all(&mut *self.db.begin(tenant).await?).await? {
             let workspace = Workspace { tenant, id };

@@ -47,7 +47,9 @@ async fn an_administrator_sets_retention_holds_a_chat_and_erases_a_member() -> R
 
     let erasure = id(run("erasure plan --member leaver --reference TICKET-7").await?);
     assert!(run(&format!("erasure approve {erasure}")).await.unwrap_err().to_string().contains("ask an operator"));
-    assert_eq!(run("member pass-on leaver --to heir").await?[0]["passed"][0], chat);
+    let passing = run("member pass-on leaver --to heir --propose").await?;
+    assert_eq!(passing[0]["change"]["passing"]["to"], "heir");
+    assert_eq!(run("member pass-on leaver --to heir --operator").await?[0]["passed"][0], chat);
     run(&format!("erasure approve {erasure} --operator")).await?;
     assert_eq!(run(&format!("erasure wait {erasure}")).await?[0]["state"], "complete");
     assert_eq!(run(&format!("erasure receipt {erasure}")).await?[0]["reference"], "TICKET-7");

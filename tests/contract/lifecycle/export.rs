@@ -151,3 +151,35 @@ async fn an_export_has_nothing_that_only_a_hold_keeps() -> Result<()> {
     assert_eq!(shown().await?, (0, false));
     Ok(())
 }
+
+#[tokio::test]
+async fn an_export_has_nothing_that_a_clean_up_would_have_removed_but_for_a_hold() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let sandbox @ Sandbox { tenant, owner, chat, .. } = &Sandbox::new(fleet).await?;
+    sandbox.write("notes", "a saved quokka")?;
+    sandbox.save().await?;
+    owner.say(chat, "a posted quokka").await?;
+    let document = owner.document("pets.txt", "a filed quokka").await?;
+    owner.chat(&["a wombat"]).await?;
+    tenant.governance().place_hold(subject("owner"), "").await?;
+    owner.delete_conversation(chat).await?;
+    owner.delete_item(&document.id).await?;
+    let words = ["a saved quokka", "a posted quokka", "a filed quokka", "pets.txt", "\"file_count\"", "a wombat"];
+    let shown = async || export(owner).await.map(|exported| words.map(|word| exported.contains(word)));
+    assert_eq!(shown().await?, [true; 6]);
+
+    tenant.retain(|policy| policy.deleted = days(1)).await?;
+    for table in ["conversations", "items"] {
+        fleet
+            .sql(&format!(
+                "UPDATE journal.{table} SET delete_time = delete_time - interval '2 days' WHERE tenant_id = '{}'",
+                tenant.id
+            ))
+            .await?;
+    }
+    tenant.clean_up().await?;
+
+    assert_eq!(shown().await?, [false, false, false, false, false, true]);
+    assert!(fleet.dump(&tenant.id).await?.holds("a posted quokka"));
+    Ok(())
+}

@@ -273,3 +273,36 @@ async fn no_text_is_in_the_planners_statistics() -> Result<()> {
     assert!(samples.contains(&chat) && !samples.contains("quokka") && !samples.contains(&hex::encode("quokka")));
     Ok(())
 }
+
+#[tokio::test]
+async fn what_came_from_an_earlier_version_stays_withheld_under_a_new_share_and_goes_with_its_author() -> Result<()> {
+    let room @ Room { fleet, tenant, owner, chat, .. } = &Room::shared().await?;
+    let author = tenant.member("author");
+    let document = author.document("pay.txt", "the quokka's salary").await?;
+    author.share_item(&document.id, library::member("owner")).await?;
+    let allowed = [allow(Kind::Library, "", &[Read]), allow(Kind::Memories, "", &[Read, Write])];
+    let claim = room.run_task(pb::Task { grant: run::grant(chat, &allowed), ..run::task(chat) }).await?;
+    let found = claim.member().found(query("salary")).await?;
+    claim.member().own_memories().save(memory::note(&found[0])).await?;
+    claim.complete(told(&found[0])).await?;
+    let shown = async || {
+        let (notifications, memories) =
+            (all(owner.list_notifications(false)).await?, owner.own_memories().all(memory::State::Active).await?);
+        anyhow::Ok(
+            [format!("{notifications:?}"), format!("{memories:?}"), export(owner).await?]
+                .map(|text| text.contains("quokka")),
+        )
+    };
+    assert_eq!(shown().await?, [true; 3]);
+
+    author.unshare_item(&document.id, library::member("owner")).await?;
+    author.settled(&author.replace(&document, "nothing").await?).await?;
+    author.share_item(&document.id, library::member("owner")).await?;
+    assert_eq!(shown().await?, [false; 3]);
+
+    tenant.set_suspended("author", true).await?;
+    assert_eq!(tenant.governance().pass_ownership("author", "owner", &[]).await?, [document.id]);
+    tenant.erase(subject("author")).await?;
+    assert!(!fleet.dump(&tenant.id).await?.holds("quokka"));
+    Ok(())
+}

@@ -4,6 +4,7 @@ use custody_tests::{
     library::{ItemSelector, Shelves, Who},
     memory::{Memory, Notes, Project, State, note},
     order::*,
+    pb::change::Change,
     work::{logged, rule},
     *,
 };
@@ -67,7 +68,7 @@ async fn what_former_members_wrote_outlasts_the_owner_of_the_room_and_the_projec
 }
 
 #[tokio::test]
-async fn the_plan_names_what_others_will_lose_and_an_administrator_passes_it_to_someone_who_reads_it() -> Result<()> {
+async fn the_plan_names_what_others_will_lose_and_two_people_pass_it_to_someone_who_reads_it() -> Result<()> {
     let (fleet, Project { tenant, owner: leaver, id: project, .. }) =
         (Fleet::shared().await?, &Project::shared().await?);
     let (heir, admin) = (tenant.member("heir"), tenant.admin().governance());
@@ -81,7 +82,7 @@ async fn the_plan_names_what_others_will_lose_and_an_administrator_passes_it_to_
     let room = leaver.chat_with("heir", Role::Viewer, &[]).await?;
     leaver.add_project_member(project, "heir").await?;
     let pass = async |to, ids: &[&String]| {
-        admin.pass_ownership("owner", to, &Vec::from_iter(ids.iter().map(|id| (*id).clone()))).await
+        tenant.governance().pass_ownership("owner", to, &Vec::from_iter(ids.iter().map(|id| (*id).clone()))).await
     };
     assert_eq!(pass("heir", &[&room]).await.reason(), Reason::NotPassable);
 
@@ -105,7 +106,17 @@ async fn the_plan_names_what_others_will_lose_and_an_administrator_passes_it_to_
     let hold = admin.place_hold(subject("owner"), "").await?;
     assert_eq!(pass("heir", &[]).await.reason(), Reason::OnHold);
     tenant.governance().release_hold(&hold.id).await?;
-    assert_eq!(pass("heir", &[]).await?, [room.clone(), project.clone(), handbook.id.clone()]);
+    assert_eq!(admin.pass_ownership("owner", "heir", &[]).await.reason(), Reason::SecondAdministratorRequired);
+    let passing = Change::Passing(pb::Passing {
+        from_subject: "owner".into(),
+        to_subject: "heir".into(),
+        ids: vec![room.clone()],
+    });
+    let asked = admin.plan_change(passing.clone(), "").await?;
+    assert_eq!(admin.get_change(&asked.id).await?, Some(passing));
+    assert_eq!(admin.approve_order(&asked.id).await.reason(), Reason::SecondAdministratorRequired);
+    tenant.governance().approve_order(&asked.id).await?;
+    assert_eq!(pass("heir", &[]).await?, [project.clone(), handbook.id.clone()]);
     assert_eq!(heir.content(ItemSelector::version(&handbook.id, 1)).await.reason(), Reason::ItemNotFound);
     assert!(!export(&heir).await?.contains("quokka") && export(leaver).await?.contains("since removed"));
 
@@ -117,5 +128,45 @@ async fn the_plan_names_what_others_will_lose_and_an_administrator_passes_it_to_
     heir.share_item_with_earlier_versions(&handbook.id, library::member("reader")).await?;
     assert!(!fleet.dump(&tenant.id).await?.holds("quokka"));
     assert_eq!(fleet.keys(&tenant.id).await?.iter().filter(|key| key.contains(&tenant.id)).count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_members_labels_go_alone_from_a_memory_its_successor_and_a_merged_one() -> Result<()> {
+    let (fleet, project @ Project { tenant, memories, .. }) = (Fleet::shared().await?, &Project::shared().await?);
+    let (theirs, mut labelled) = (project.joined_by("leaver").await?, Vec::new());
+    for text in ["kept", "superseded", "merged"] {
+        let (tags, metadata) = (vec!["ours".into()], [("ours".into(), "yes".into())].into());
+        let mut memory = memories.save(Memory { tags, metadata, ..note(text) }).await?;
+        memory.title = "quokka".into();
+        memory.tags.push("quokka".into());
+        memory.metadata.insert("pet".into(), "quokka".into());
+        labelled.push(theirs.update(memory, &["title", "tags", "metadata"]).await?);
+    }
+    let Memory { title, tags, metadata, .. } = labelled[1].clone();
+    memories.supersede(&labelled[1], Memory { title, tags, metadata, ..note("a successor") }).await?;
+    memories.merge(&[labelled[2].clone(), memories.save(note("another")).await?], "a union").await?;
+
+    tenant.erase(subject("leaver")).await?;
+
+    let left = memories.all(State::Active).await?;
+    assert_eq!(Notes::texts(memories, State::Active).await?, ["kept", "a successor", "a union"]);
+    assert!(left.iter().all(|one| one.tags == ["ours"] && one.metadata.keys().eq(["ours"])), "{left:?}");
+    assert!(!fleet.dump(&tenant.id).await?.holds("quokka"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_plans_for_a_chat_and_for_an_item_show_what_others_will_lose() -> Result<()> {
+    let project @ Project { tenant, owner, memories, .. } = &Project::shared().await?;
+    let (chat, document) = (owner.chat(&["we ship"]).await?, owner.document("plan.txt", "the plan").await?);
+    project.point_to(&chat).await?;
+    for scope in [memories, &owner.own_memories()] {
+        scope.save(Memory { conversation_id: chat.clone(), ..note("we ship") }).await?;
+    }
+    owner.share_item(&document.id, library::member("reader")).await?;
+
+    assert_eq!(count(&tenant.plan(conversation(&chat)).await?.planned, "memories", Fate::LostToOthers), 1);
+    assert_eq!(count(&tenant.plan(Target::ItemId(document.id)).await?.planned, "shared_items", Fate::LostToOthers), 1);
     Ok(())
 }

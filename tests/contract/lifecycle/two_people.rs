@@ -223,3 +223,32 @@ async fn two_erasures_at_once_leave_an_administrator_and_an_operator_can_appoint
     assert_eq!(all(tenant.member("new").list_members()).await?.len(), 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn an_order_remembers_who_promoted_its_planner_after_the_planner_is_erased() -> Result<()> {
+    let tenant = &Fleet::shared().await?.new_tenant().await?;
+    let chat = tenant.member("kim").chat(&["a quokka"]).await?;
+    promote(&tenant.admin(), "puppet", true).await?;
+    let planned =
+        tenant.settled(&tenant.member("puppet").governance().plan_erasure(conversation(&chat), "").await?).await?;
+
+    tenant.erase(subject("puppet")).await?;
+
+    assert_eq!(
+        tenant.admin().governance().approve_order(&planned.id).await.reason(),
+        Reason::SecondAdministratorRequired
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_new_pattern_does_not_reach_the_fields_that_an_update_leaves_alone() -> Result<()> {
+    let Project { tenant, memories, .. } = &Project::shared().await?;
+    let memory = memories.save(note("badge EMP-420017")).await?;
+    change(tenant, |policy| policy.patterns = vec![badge()]).await?;
+
+    let updated = memories.update(Memory { title: "EMP-420017".into(), ..memory }, &["title"]).await?;
+
+    assert_eq!([updated.title, updated.text], ["[REDACTED:badge]", "badge EMP-420017"]);
+    Ok(())
+}

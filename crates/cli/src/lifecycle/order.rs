@@ -4,8 +4,9 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use custody_client::{
     Governance,
-    proto::journal::v1::{Order, OrderKind, OrderState, change::Change},
+    proto::journal::v1::{Order, OrderKind, OrderState, Passing, change::Change},
 };
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::{Who, retention, show};
@@ -45,7 +46,7 @@ impl Command {
         };
         match governance.get_change(&order.id).await? {
             Some(change) => {
-                let (record, text) = describe(&order, change);
+                let (record, text) = describe(&governance, &order, change).await?;
                 output.result(&record, &text)
             }
             None => show::print(&order, output),
@@ -56,17 +57,30 @@ impl Command {
 /// For `--propose`. It prints the order's id.
 pub async fn propose(governance: &Governance, change: Change, output: Output) -> Result<()> {
     let order = governance.plan_change(change.clone(), "").await?;
-    let (record, text) = describe(&order, change);
+    let (record, text) = describe(governance, &order, change).await?;
     output.created(&record, &text)
 }
 
-fn describe(order: &Order, change: Change) -> (Value, String) {
+async fn describe(governance: &Governance, order: &Order, change: Change) -> Result<(Value, String)> {
     let (asked, text) = match change {
         Change::RetentionPolicy(policy) => {
             let (record, table) = retention::describe(policy);
             (json!({ "retention_policy": record }), format!("It asks for this retention policy.\n\n{table}"))
         }
-        Change::ReleaseHoldId(id) => (json!({ "release_hold_id": id }), format!("It asks to release the hold {id}.")),
+        Change::ReleaseHoldId(id) => {
+            let holds: Vec<_> = governance.list_holds().try_collect().await?;
+            let covered = holds.iter().find(|hold| hold.id == id).map(|hold| show::target(&hold.target));
+            let covered = covered.map(|(kind, id)| format!(", which covers the {kind} {}", id.unwrap_or("itself")));
+            (
+                json!({ "release_hold_id": id }),
+                format!("It asks to release the hold {id}{}.", covered.unwrap_or_default()),
+            )
+        }
+        Change::Passing(Passing { from_subject, to_subject, ids }) => {
+            let what = if ids.is_empty() { "up to 1,000 rooms, projects and items".to_owned() } else { ids.join(", ") };
+            let text = format!("It asks to pass {what} from {from_subject} to {to_subject}.");
+            (json!({ "passing": { "from": from_subject, "to": to_subject, "ids": ids } }), text)
+        }
         Change::PatternScan(scan) => {
             let (verb, revision) = (if scan.apply { "preview and apply" } else { "preview" }, scan.revision);
             let text = format!(
@@ -82,5 +96,5 @@ fn describe(order: &Order, change: Change) -> (Value, String) {
     };
     let mut record = show::record(order);
     record["change"] = asked;
-    (record, format!("{text}\n{standing}"))
+    Ok((record, format!("{text}\nIts planner has the id {}.\n{standing}", order.planner_id)))
 }

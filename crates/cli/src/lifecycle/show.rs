@@ -32,6 +32,7 @@ pub fn record(order: &Order) -> Value {
         "target": kind,
         "target_id": id,
         "reference": id_or_null(&order.reference),
+        "planner_id": id_or_null(&order.planner_id),
         "create_time": time(order.create_time),
         "end_time": time(order.end_time),
         "paused": order.paused,

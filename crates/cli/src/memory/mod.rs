@@ -208,7 +208,7 @@ async fn made(memories: &Memories, memory: Memory, output: Output) -> Result<()>
     _ = tokio::time::timeout(std::time::Duration::from_secs(2), memories.wait_until_searchable()).await;
     output.result(&record(&memory), &memory.id)?;
     if memory.state() == MemoryState::Candidate {
-        output::note("note: it is a candidate, until the others whose words it came from run `custody memory approve`");
+        output::note("note: it is a candidate, until those whom it awaits run `custody memory approve`");
     }
     Ok(())
 }

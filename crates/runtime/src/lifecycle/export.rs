@@ -12,6 +12,7 @@ use crate::{
     Context, Reply, Result,
     audit::{Action, Actor, Event, Resource},
     caller::Caller,
+    ids,
     load::Slots,
     store::Db,
     stream::{Outgoing, Patience, Responses},
@@ -65,15 +66,18 @@ impl ExportService for Exporter {
         let (slot, mut tx) = (self.slots.take(tenant, member)?, db.begin(tenant).await?);
         Event::new(&tx, Actor::Member(member), Action::MemberExport, Resource::Member(member)).record(&mut tx).await?;
         tx.commit().await?;
-        let (orders, asked) = (feed.note_export(tenant, member, &[]).await?, feed.clone());
+        let (noted, asked) = (feed.note_export(tenant, member, &[]).await?, feed.clone());
+        let (orders, overdue) =
+            (ids::parse_all("order_ids", &noted.order_ids)?, ids::parse_all("overdue_ids", &noted.overdue_ids)?);
         let confirm = move || {
             let (feed, caller) = (asked.clone(), caller.clone());
             async move { feed.identify(&caller).await.map(drop) }
         };
         Ok(self.patience.respond(slot, confirm, move |out| async move {
             let mut archive = Archive(out);
-            rows::write_all(&db, tenant, member, &steward.readable(tenant, member).await?, &mut archive).await?;
-            steward.export(tenant, member, &mut archive).await?;
+            let whose = rows::Whose { tenant, member, readable: steward.readable(tenant, member).await?, overdue };
+            rows::write_all(&db, &whose, &mut archive).await?;
+            steward.export(tenant, member, &whose.overdue, &mut archive).await?;
             archive.0.drain().await?;
             feed.note_export(tenant, member, &orders).await.map(drop)
         }))

@@ -23,7 +23,7 @@ pub trait Feed: Send + Sync + 'static {
 
     /// With no orders, this service's part of an export is beginning, and it returns those that are open. Given those
     /// again, the part has been sent whole.
-    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<Vec<Uuid>>;
+    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<pb::NoteExportResponse>;
 }
 
 pub struct Remote(pub Peer);
@@ -44,11 +44,10 @@ impl Feed for Remote {
         Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?))
     }
 
-    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<Vec<Uuid>> {
+    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<pb::NoteExportResponse> {
         let (tenant_id, member_id, order_ids) = (tenant.to_string(), member.to_string(), ids::texts(orders));
         let request = pb::NoteExportRequest { tenant_id, member_id, order_ids };
-        let noted = answer("journal", ParcelServiceClient::new(self.0.clone()).note_export(request).await)?;
-        ids::parse_all("order_ids", &noted.order_ids)
+        answer("journal", ParcelServiceClient::new(self.0.clone()).note_export(request).await)
     }
 }
 

@@ -44,8 +44,8 @@ pub trait Steward: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// The files of a member's export, beside their rows.
-    async fn export(&self, _: TenantId, _: MemberId, _: &mut Archive) -> Result<()> {
+    /// The files of a member's export, beside their rows. Those of the `overdue` conversations and items are left out.
+    async fn export(&self, _: TenantId, _: MemberId, _overdue: &[Uuid], _: &mut Archive) -> Result<()> {
         Ok(())
     }
 }

@@ -29,27 +29,33 @@ struct Rule {
     decoded: String,
     /// The primary key's columns, with commas.
     key: String,
+    /// The rows that go when conversations or items are cleaned up, as an erasure rule's predicate.
+    expired: Option<String>,
 }
 
-pub async fn write_all(
-    db: &Db,
-    tenant: TenantId,
-    member: MemberId,
-    readable: &[Uuid],
-    archive: &mut Archive,
-) -> Result<()> {
+pub struct Whose {
+    pub tenant: TenantId,
+    pub member: MemberId,
+    pub readable: Vec<Uuid>,
+    /// Conversations and items. The export has nothing that a clean-up of these would remove.
+    pub overdue: Vec<Uuid>,
+}
+
+pub async fn write_all(db: &Db, whose: &Whose, archive: &mut Archive) -> Result<()> {
     let rules = sqlx::query_as_unchecked!(
         Rule,
         "SELECT relation, predicate, hidden, decoded::text,
                 (SELECT string_agg(quote_ident(attname), ', ' ORDER BY place)
                  FROM pg_index, unnest(indkey) WITH ORDINALITY AS k (number, place), pg_attribute
-                 WHERE indrelid = relation::regclass AND indisprimary AND attrelid = indrelid AND attnum = number) AS key
+                 WHERE indrelid = relation::regclass AND indisprimary AND attrelid = indrelid AND attnum = number) AS key,
+                (SELECT string_agg('(' || e.predicate || ')', ' OR ') FROM erasure_rules e
+                 WHERE e.relation = export_rules.relation AND subject IN ('expired_conversations', 'expired_items')) AS expired
          FROM export_rules ORDER BY relation"
     );
     for rule in rules.fetch_all(db.without_tenant()).await? {
         let (mut last, mut most) = (None, 16);
         loop {
-            let page = rule.page(db, tenant, (member, readable), last.as_deref(), most).await?;
+            let page = rule.page(db, whose, last.as_deref(), most).await?;
             if page.is_empty() {
                 break;
             }
@@ -69,8 +75,7 @@ impl Rule {
     async fn page(
         &self,
         db: &Db,
-        tenant: TenantId,
-        (member, readable): (MemberId, &[Uuid]),
+        Whose { tenant, member, readable, overdue }: &Whose,
         last: Option<&str>,
         most: usize,
     ) -> Result<Vec<String>> {
@@ -79,16 +84,24 @@ impl Rule {
             Some(_) => format!("AND ({key}) > (SELECT {key} FROM jsonb_populate_record(NULL::{relation}, $3::jsonb))"),
             None => String::new(),
         };
+        let unless = self.expired.as_ref().filter(|_| !overdue.is_empty()).map_or(String::new(), |expired| {
+            let unheld = [("$2", "'{}'::uuid[]"), ("$4", "NULL::uuid"), ("$5", "NULL"), ("$6", "NULL"), ("$1", "$4")];
+            format!(
+                "AND ({}) IS NOT TRUE",
+                unheld.iter().fold(expired.clone(), |text, (from, to)| text.replace(from, to))
+            )
+        });
         let query = format!(
-            "SELECT to_jsonb(t)::text FROM {relation} t WHERE tenant_id = current_tenant() AND ({predicate}) {after}
+            "SELECT to_jsonb(t)::text FROM {relation} t WHERE tenant_id = current_tenant() AND ({predicate}) {unless} {after}
              ORDER BY {key} LIMIT {most}"
         );
-        let mut tx = db.begin(tenant).await?;
+        let mut tx = db.begin(*tenant).await?;
         let mut rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(query))
             .persistent(false)
             .bind(member.0)
             .bind(readable)
             .bind(last)
+            .bind(overdue)
             .fetch(&mut *tx);
         let (mut page, mut bytes) = (Vec::new(), 0);
         while let Some(row) = rows.try_next().await? {

@@ -57,7 +57,7 @@ pub async fn withheld(permit: &mut MemberPermit<Act>, notifications: &[Uuid]) ->
     Ok(withheld.fetch_all(&mut *permit.tx).await?.into_iter().collect())
 }
 
-/// The conversations, items and projects that a member may read, or could if they were not suspended.
+/// The conversations, items, versions and projects that a member may read, or could if they were not suspended.
 pub async fn sources(mut tx: Tx, member: MemberId) -> Result<Vec<Uuid>> {
     let readable = sqlx::query_scalar!(r#"SELECT DISTINCT id AS "id!" FROM journal.readable_sources($1)"#, member.0);
     Ok(readable.fetch_all(&mut *tx).await?)

@@ -42,11 +42,12 @@ pub async fn begin(tx: &mut Tx, run: Uuid) -> Result<()> {
     Ok(())
 }
 
-/// For versions that the claim is about to get. Returns whether any is of an item that is new to it.
+/// For versions that the claim is about to get. Returns whether any is new to it.
 pub async fn note(tx: &mut Tx, claim: Uuid, versions: &[Uuid]) -> Result<bool> {
     let noted = sqlx::query!(
         "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
-         SELECT DISTINCT $2::uuid, i.id, i.kind FROM journal.versions v JOIN journal.items i ON i.tenant_id = $1 AND i.id = v.item_id
+         SELECT DISTINCT $2::uuid, unnest(ARRAY[i.id, v.id]), i.kind
+         FROM journal.versions v JOIN journal.items i ON i.tenant_id = $1 AND i.id = v.item_id
          WHERE v.tenant_id = $1 AND v.id = ANY ($3) ORDER BY 2 ON CONFLICT DO NOTHING",
         tx.tenant().0,
         claim,

@@ -5,7 +5,7 @@ use custody_runtime::{Error, Reason, Result, ids, store::Tx};
 use prost::Message;
 use uuid::Uuid;
 
-use super::{hold, order::Order, retention};
+use super::{hold, order::Order, passing, retention};
 use crate::{access::Governor, redaction};
 
 /// For a change that an administrator has tried to make alone. `what` starts the sentence.
@@ -21,14 +21,13 @@ pub(super) async fn require_second_person(governor: &mut Governor, order: &Order
         return Ok(());
     }
     let second = sqlx::query!(
-        r#"SELECT journal.line_of(m) && coalesce(
-                      (SELECT journal.line_of(p) FROM journal.members p WHERE tenant_id = $1 AND id = $3), ARRAY[$3::uuid]) AS "is_related!",
-                  coalesce(appoint_time >= $4, false) AS "is_new!"
-           FROM journal.members m WHERE tenant_id = $1 AND id = $2"#,
+        r#"SELECT journal.line_of(m) && (coalesce(o.planner_line, ARRAY[$1, o.planner_id]) || (
+                      SELECT journal.line_of(p) FROM journal.members p WHERE tenant_id = $1 AND id = o.planner_id)) AS "is_related!",
+                  coalesce(m.appoint_time >= o.create_time, false) AS "is_new!"
+           FROM journal.members m, journal.orders o WHERE m.tenant_id = $1 AND m.id = $2 AND o.tenant_id = $1 AND o.id = $3"#,
         governor.tx.tenant().0,
         governor.id,
-        order.planner_id,
-        order.create_time,
+        order.id,
     );
     let second = second.fetch_one(&mut *governor.tx).await?;
     let remedy = match () {
@@ -58,6 +57,7 @@ pub(super) async fn check(governor: &mut Governor, change: &mut Change) -> Resul
             let is_current = redaction::revision(&mut *governor.tx, tenant).await? == scan.revision;
             if is_current { Ok(OrderKind::PatternScan) } else { Err(redaction::stale()) }
         }
+        Change::Passing(asked) => passing::check(&mut governor.tx, asked).await.map(|_| OrderKind::Passing),
     }
 }
 
@@ -67,7 +67,17 @@ pub(super) async fn make(governor: &mut Governor, mut change: Change) -> Result<
         Change::RetentionPolicy(policy) => retention::save(governor, policy).await.map(drop),
         Change::ReleaseHoldId(id) => hold::lift(governor, ids::parse("change.release_hold_id", &id)?).await,
         Change::PatternScan(scan) => redaction::allow_scan(&mut governor.tx, scan).await,
+        Change::Passing(asked) => passing::make(governor, &asked).await.map(drop),
     }
+}
+
+/// As `load`, for a caller.
+pub(super) async fn describe(tx: &mut Tx, order: Uuid) -> Result<Option<pb::Change>> {
+    let mut change = load(tx, order).await?;
+    if let Some(Change::Passing(asked)) = &mut change {
+        passing::name_by_subjects(tx, asked).await?;
+    }
+    Ok(change.map(|change| pb::Change { change: Some(change) }))
 }
 
 /// What an order asks for, if it is one of these.

@@ -1,6 +1,6 @@
 //! Export orders. One is complete when each of the five services has sent its whole part. `parcels` says which have not.
 
-use custody_proto::journal::v1::{OrderKind, OrderState};
+use custody_proto::journal::v1::{NoteExportResponse, OrderKind, OrderState};
 use custody_runtime::{
     Result, Role,
     ids::{self, MemberId},
@@ -12,7 +12,7 @@ use super::{order::New, parcel, target::Target};
 
 /// With no `sent`, a part is beginning: it returns the member's open orders, and makes one of their own if there is none.
 /// Otherwise `service` has sent the part that began under those orders.
-pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) -> Result<Vec<Uuid>> {
+pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) -> Result<NoteExportResponse> {
     tx.take_turn(ids::hashed(&[b"export", member.0.as_bytes()])).await?;
     let open = sqlx::query_scalar!(
         "UPDATE journal.orders SET state = $4, approve_time = coalesce(approve_time, clock_timestamp()),
@@ -40,5 +40,14 @@ pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) ->
     )
     .execute(&mut *tx)
     .await?;
-    tx.commit().await.map(|()| open)
+    let overdue = sqlx::query_scalar!(
+        r#"SELECT id AS "id!" FROM journal.conversations c WHERE tenant_id = $1 AND overdue AND (
+               $2 = ANY (author_ids) OR EXISTS (SELECT FROM journal.grants WHERE tenant_id = $1 AND conversation_id = c.id AND member_id = $2))
+           UNION ALL SELECT id FROM journal.items i WHERE tenant_id = $1 AND overdue AND (
+               owner_id = $2 OR EXISTS (SELECT FROM journal.versions WHERE tenant_id = $1 AND item_id = i.id AND former_owner_id = $2))"#,
+        tx.tenant().0,
+        member.0,
+    );
+    let overdue_ids = ids::texts(&overdue.fetch_all(&mut *tx).await?);
+    tx.commit().await.map(|()| NoteExportResponse { order_ids: ids::texts(&open), overdue_ids })
 }

@@ -126,7 +126,7 @@ impl OrderService for Journal {
         let (mut governor, request) = self.governed(request, Action::RetentionRead).await?;
         let id = ids::parse("order_id", &request.order_id)?;
         let order = Some(order::describe(&mut governor.tx, id).await?);
-        let change = change::load(&mut governor.tx, id).await?.map(|change| pb::Change { change: Some(change) });
+        let change = change::describe(&mut governor.tx, id).await?;
         Ok(Response::new(pb::GetOrderResponse { order, change }))
     }
 
@@ -164,9 +164,7 @@ impl ParcelService for Journal {
         let (member, sent) =
             (MemberId::parse("member_id", &request.member_id)?, ids::parse_all("order_ids", &request.order_ids)?);
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
-        Ok(Response::new(pb::NoteExportResponse {
-            order_ids: ids::texts(&export::note(tx, member, service, &sent).await?),
-        }))
+        Ok(Response::new(export::note(tx, member, service, &sent).await?))
     }
 
     async fn list_held(&self, request: Request<pb::ListHeldRequest>) -> Reply<pb::ListHeldResponse> {

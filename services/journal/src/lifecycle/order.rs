@@ -176,9 +176,10 @@ impl New {
         // An export has no steps, and waits for each service from the start.
         let is_export = self.kind == OrderKind::Export;
         let made = sqlx::query!( "INSERT INTO journal.orders AS o (id, kind, state, target, member_id, reference, planner_id, approver_id, budget,
-                                              replayed_held, change, parcels, approve_time, end_time)
+                                              replayed_held, change, parcels, approve_time, end_time, planner_line)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, CASE WHEN $3 IN (3, 4) THEN clock_timestamp() END,
-                     CASE WHEN $3 = 4 THEN clock_timestamp() END)
+                     CASE WHEN $3 = 4 THEN clock_timestamp() END,
+                     coalesce((SELECT journal.line_of(p) FROM journal.members p WHERE id = $7), '{}'))
              ON CONFLICT (tenant_id, id) DO UPDATE
              SET state = $3, approver_id = $8, replayed_held = $10, approve_time = excluded.approve_time, end_time = excluded.end_time,
                  step = DEFAULT, last_id = DEFAULT, last_number = DEFAULT

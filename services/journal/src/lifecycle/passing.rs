@@ -1,4 +1,6 @@
 //! Passes a leaving member's rooms, projects and items to someone who can already read them.
+//!
+//! An owner can share and delete, so this takes two people.
 
 use custody_proto::journal::v1::{self as pb, OrderKind, OrderState, ParcelSubject, ParticipantRole};
 use custody_runtime::{
@@ -14,32 +16,66 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{hold, parcel, steps};
+use super::{change, hold, parcel, steps};
 use crate::{access::Governor, member};
 
 const MOST: usize = 1000;
 
 pub async fn pass(mut governor: Governor, request: pb::PassOwnershipRequest) -> Result<Vec<Uuid>> {
-    custody_runtime::limits::require(request.ids.len() <= MOST, "ids", "must be at most 1,000")?;
-    let mut named = ids::parse_all("ids", &request.ids)?;
-    named.sort_unstable();
-    named.dedup();
-    let tx = &mut governor.tx;
-    let held = hold::held(tx).await?;
-    steps::take_turn(tx).await?;
-    let (from, to) =
-        (find(tx, "from_subject", &request.from_subject).await?, find(tx, "to_subject", &request.to_subject).await?);
-    // A digest of the request itself would outlast the subjects in it.
-    let asked = pb::PassOwnershipRequest { from_subject: from.to_string(), to_subject: to.to_string(), ..request };
-    let attempt = Attempt::new("PassOwnership", &asked.request_id, &asked)?;
-    if let Some(made) = attempt.earlier(tx, governor.id).await? {
+    let pb::PassOwnershipRequest { request_id, from_subject, to_subject, ids } = request;
+    let mut asked = pb::Passing { from_subject, to_subject, ids };
+    name_by_ids(&mut governor.tx, &mut asked).await?;
+    if !governor.is_operator() {
+        return Err(change::needs_second_person("passing on a member's things"));
+    }
+    let attempt = Attempt::new("PassOwnership", &request_id, &asked)?;
+    if let Some(made) = attempt.earlier(&mut governor.tx, governor.id).await? {
         return Ok(made.ids);
     }
+    let passed = make(&mut governor, &asked).await?;
+    attempt.record(&mut governor.tx, governor.id, Made { ids: passed.clone(), number: 0 }).await?;
+    governor.tx.commit().await.map(|()| passed)
+}
+
+/// Puts each member's id in place of their subject, since an order and a request's digest outlast the member.
+pub(super) async fn name_by_ids(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()> {
+    for (field, subject) in [("from_subject", &mut asked.from_subject), ("to_subject", &mut asked.to_subject)] {
+        let missing = || Error::new(Reason::MemberNotFound, format!("{field} is no member of the tenant; check it"));
+        *subject = member::find(tx, &Subject::parse(field, subject)?).await?.ok_or_else(missing)?.0.to_string();
+    }
+    Ok(())
+}
+
+/// Undoes `name_by_ids`.
+pub(super) async fn name_by_subjects(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()> {
+    for name in [&mut asked.from_subject, &mut asked.to_subject] {
+        let (tenant, id) = (tx.tenant().0, ids::parse("a member's id", name)?);
+        let subject =
+            sqlx::query_scalar!("SELECT subject FROM journal.members WHERE tenant_id = $1 AND id = $2", tenant, id);
+        *name = subject.fetch_optional(&mut **tx).await?.unwrap_or_default();
+    }
+    Ok(())
+}
+
+/// `asked` names its members by id.
+pub(super) async fn check(tx: &mut Tx, asked: &pb::Passing) -> Result<Passing> {
+    custody_runtime::limits::require(asked.ids.len() <= MOST, "ids", "must be at most 1,000")?;
+    let mut named = ids::parse_all("ids", &asked.ids)?;
+    named.sort_unstable();
+    named.dedup();
+    let (from, to) = (ids::parse("from_subject", &asked.from_subject)?, ids::parse("to_subject", &asked.to_subject)?);
+    let held = hold::held(tx).await?;
+    steps::take_turn(tx).await?;
     require_leaver_and_heir(tx, from, to).await?;
     if held.contains(&from) || held.contains(&tx.tenant().0) {
         return Err(Error::new(Reason::OnHold, "a legal hold covers what this member owns; it must be released first"));
     }
-    let passing = Passing { from, to, named };
+    Ok(Passing { from, to, named })
+}
+
+pub(super) async fn make(governor: &mut Governor, asked: &pb::Passing) -> Result<Vec<Uuid>> {
+    let tx = &mut governor.tx;
+    let passing = check(tx, asked).await?;
     let rooms = passing.rooms(tx, MOST).await?;
     let items = passing.items(tx, MOST - rooms.len()).await?;
     let projects = passing.projects(tx, MOST - rooms.len() - items.len()).await?;
@@ -53,22 +89,15 @@ pub async fn pass(mut governor: Governor, request: pb::PassOwnershipRequest) -> 
             .chain(projects.into_iter().map(|id| (Action::ProjectHandOver, Resource::Project(ProjectId(id)))))
             .chain(items.into_iter().map(|id| (Action::ItemHandOver, Resource::Item(ItemId(id)))));
     let events = events.map(|(action, resource)| governor.event(action, resource)).collect();
-    custody_runtime::audit::Event::record_all(&mut governor.tx, events).await?;
-    attempt.record(&mut governor.tx, governor.id, Made { ids: passed.clone(), number: 0 }).await?;
-    governor.tx.commit().await.map(|()| passed)
-}
-
-async fn find(tx: &mut Tx, field: &str, subject: &str) -> Result<Uuid> {
-    let missing = || Error::new(Reason::MemberNotFound, format!("{field} is no member of the tenant; check it"));
-    Ok(member::find(tx, &Subject::parse(field, subject)?).await?.ok_or_else(missing)?.0)
+    custody_runtime::audit::Event::record_all(&mut governor.tx, events).await.map(|_| passed)
 }
 
 async fn require_leaver_and_heir(tx: &mut Tx, from: Uuid, to: Uuid) -> Result<()> {
     let found = sqlx::query!(
-        r#"SELECT (SELECT suspended FROM journal.members WHERE tenant_id = $1 AND id = $2) OR EXISTS (
+        r#"SELECT EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $2 AND suspended) OR EXISTS (
                       SELECT FROM journal.orders WHERE tenant_id = $1 AND member_id = $2 AND kind = $4 AND state IN ($5, $6)) AS "is_leaving!",
-                  (SELECT erasing FROM journal.members WHERE tenant_id = $1 AND id = $2) AS "is_erasing!",
-                  (SELECT NOT suspended AND id <> $2 FROM journal.members WHERE tenant_id = $1 AND id = $3) AS "is_active!""#,
+                  NOT EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $2 AND NOT erasing) AS "is_erasing!",
+                  EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $3 AND NOT suspended AND id <> $2) AS "is_active!""#,
         tx.tenant().0,
         from,
         to,
@@ -87,7 +116,7 @@ async fn require_leaver_and_heir(tx: &mut Tx, from: Uuid, to: Uuid) -> Result<()
 }
 
 /// Each kind is locked first and checked again after, since a grant is ended under the same lock.
-struct Passing {
+pub(super) struct Passing {
     from: Uuid,
     to: Uuid,
     /// Empty for all.
@@ -178,9 +207,15 @@ impl Passing {
             &locked,
         );
         let passed = passed.fetch_all(&mut **tx).await?;
-        if !passed.is_empty() {
-            origins::reassign(tx, &passed, self.to).await?;
-            let (subject, ids, member_id) = (ParcelSubject::Passed.into(), ids::texts(&passed), self.to.to_string());
+        let versions = sqlx::query_scalar!(
+            "SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id = ANY ($2) AND former_owner_id IS NULL",
+            tx.tenant().0,
+            &passed,
+        );
+        let sources = [passed.clone(), versions.fetch_all(&mut **tx).await?].concat();
+        for some in sources.chunks(MOST) {
+            origins::reassign(tx, some, self.to).await?;
+            let (subject, ids, member_id) = (ParcelSubject::Passed.into(), ids::texts(some), self.to.to_string());
             parcel::push(tx, &[Role::Retrieval], pb::Parcel { subject, ids, member_id, ..Default::default() }).await?;
         }
         Ok(passed)

@@ -47,8 +47,11 @@ pub async fn plan(
     conclude(governor, Some(attempt), Action::OrderPlan, &target, id).await
 }
 
-pub async fn plan_change(mut governor: Governor, request: pb::PlanChangeRequest) -> Result<pb::Order> {
+pub async fn plan_change(mut governor: Governor, mut request: pb::PlanChangeRequest) -> Result<pb::Order> {
     check_reference(&request.reference)?;
+    if let Some(pb::Change { change: Some(Change::Passing(asked)) }) = &mut request.change {
+        super::passing::name_by_ids(&mut governor.tx, asked).await?;
+    }
     let attempt = Attempt::new("PlanChange", &request.request_id, &request)?;
     if let Some(made) = attempt.earlier(&mut governor.tx, governor.id).await? {
         return order::describe(&mut governor.tx, made.first_id()?).await;

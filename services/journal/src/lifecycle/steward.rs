@@ -26,7 +26,7 @@ impl Feed for Journal {
         access::export(self, caller).await
     }
 
-    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<Vec<Uuid>> {
+    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<pb::NoteExportResponse> {
         export::note(self.db.begin(tenant).await?, member, Role::Journal, orders).await
     }
 }
@@ -59,18 +59,20 @@ impl Steward for Journal {
         access::readable::sources(self.db.begin(tenant).await?, member).await
     }
 
-    async fn export(&self, tenant: TenantId, member: MemberId, archive: &mut Archive) -> Result<()> {
+    async fn export(&self, tenant: TenantId, member: MemberId, overdue: &[Uuid], archive: &mut Archive) -> Result<()> {
         let mut last = (Uuid::nil(), 0);
         loop {
             let next = sqlx::query!(
                 "SELECT v.item_id, v.number, v.id, v.size, v.digest FROM journal.items i
                  JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = i.id
                  WHERE i.tenant_id = $1 AND v.id IN (SELECT id FROM journal.versions_of($2)) AND i.kind IN (5, 6) AND (v.item_id, v.number) > ($3, $4)
+                   AND i.id <> ALL ($5)
                  ORDER BY v.item_id, v.number LIMIT 1000",
                 tenant.0,
                 member.0,
                 last.0,
                 last.1,
+                overdue,
             );
             let next = next.fetch_all(&mut *self.db.begin(tenant).await?).await?;
             let Some(end) = next.last() else { return Ok(()) };

@@ -20,6 +20,8 @@ const TAG_BYTES: usize = 128;
 const METADATA_PAIRS: usize = 64;
 const METADATA_BYTES: usize = 8 * 1024;
 pub const MOST_SOURCES: usize = 128;
+/// No rules have this version, so the next rescan looks at the memory.
+const NO_RULES: i32 = 0;
 const USUAL_IMPORTANCE: f64 = 0.5;
 
 /// The fields that a writer chooses, as they will be stored.
@@ -84,6 +86,10 @@ pub fn time(field: &str, time: Option<Timestamp>) -> Result<Option<DateTime<Utc>
     time.map(|time| read(time).ok_or_else(|| Error::invalid(field, "must lie in the years 1970 to 9999"))).transpose()
 }
 
+fn unwritable(_: serde_json::Error) -> Error {
+    Error::internal("a memory's metadata is not JSON")
+}
+
 impl Draft {
     /// It leaves `memory` as it will be stored, and shows `note` each text that it redacts.
     pub fn noting(policy: &Policy, memory: &mut Memory, mut note: impl FnMut(&Redacted)) -> Result<Self> {
@@ -92,24 +98,35 @@ impl Draft {
             note(&redacted);
             redacted.into_string()
         };
-        let unwritable = |_| Error::internal("a memory's metadata is not JSON");
         // As JSON, so that a key such as "password" says what its value is.
         let metadata = redact(&serde_json::to_string(&memory.metadata).map_err(unwritable)?);
         memory.metadata = serde_json::from_str::<BTreeMap<_, _>>(&metadata).map_err(unwritable)?;
         (memory.title, memory.text) = (redact(memory.title.trim()), redact(&memory.text));
         let mut seen = HashSet::new();
         memory.tags = memory.tags.iter().map(|tag| redact(tag.trim())).filter(|tag| seen.insert(tag.clone())).collect();
+        Self::as_it_is(memory, policy.version())
+    }
+
+    /// For a stored memory whose changed fields have been redacted. Newer rules reach its other fields only by a rescan, which
+    /// can take a second person.
+    pub fn revised(policy: &Policy, memory: &Memory) -> Result<Self> {
+        let mut redacted = memory.clone();
+        let draft = Self::new(policy, &mut redacted)?;
+        if redacted == *memory { Ok(draft) } else { Self::as_it_is(memory, NO_RULES) }
+    }
+
+    fn as_it_is(memory: &Memory, rules_version: i32) -> Result<Self> {
         let words = text::plain(&memory.text);
         Ok(Self {
             kind: memory.r#type.max(MemoryType::Conversation.into()),
             title: memory.title.clone(),
             text: memory.text.clone(),
             tags: serde_json::to_string(&memory.tags).map_err(unwritable)?,
-            metadata,
+            metadata: serde_json::to_string(&memory.metadata).map_err(unwritable)?,
             digest: ids::hashed(&[words.trim_end_matches('.').as_bytes()]),
             importance: memory.importance.unwrap_or(USUAL_IMPORTANCE),
             expire_time: time("expire_time", memory.expire_time)?,
-            rules_version: policy.version(),
+            rules_version,
         })
     }
 

@@ -1,55 +1,81 @@
 //! Titles, tags and metadata that were added to a memory after it was written.
 //!
 //! Whoever adds one does not become the memory's writer, or else their erasure would destroy a colleague's text. The addition
-//! has origins of its own, and when those go, its field is emptied.
+//! has origins of its own, and when those go, so does the title, the tag or the key.
 
 use custody_proto::retrieval::v1::Memory;
-use custody_runtime::{Result, origins::Origins, store::Tx};
+use custody_runtime::{
+    Result, ids,
+    origins::{self, Origins},
+    store::{Tx, column},
+};
 use uuid::Uuid;
 
 use super::indexing;
 use crate::kept;
 
-/// The fields that have words in `after` which they had not in `before`.
-pub fn added(before: &Memory, after: &Memory) -> Vec<&'static str> {
-    let fields = [
-        ("title", !after.title.is_empty() && after.title != before.title),
-        ("tags", after.tags.iter().any(|tag| !before.tags.contains(tag))),
-        ("metadata", after.metadata.iter().any(|(key, value)| before.metadata.get(key) != Some(value))),
-    ];
-    fields.into_iter().filter(|(_, has_more)| *has_more).map(|(field, _)| field).collect()
+/// A field, and the tag or the key in it.
+pub type Label = (&'static str, String);
+
+/// Those that have words in `after` which they had not in `before`.
+pub fn added(before: &Memory, after: &Memory) -> Vec<Label> {
+    let title = (!after.title.is_empty() && after.title != before.title).then(|| ("title", String::new()));
+    let tags = after.tags.iter().filter(|tag| !before.tags.contains(tag)).map(|tag| ("tags", tag.clone()));
+    let pairs = after.metadata.iter().filter(|(key, value)| before.metadata.get(*key) != Some(value));
+    title.into_iter().chain(tags).chain(pairs.map(|(key, _)| ("metadata", key.clone()))).collect()
 }
 
-pub async fn record(tx: &mut Tx, scope: Uuid, memory: Uuid, fields: &[&str], origins: &Origins) -> Result<()> {
-    for field in fields {
-        let id = Uuid::new_v4();
-        sqlx::query!(
-            "INSERT INTO retrieval.memory_labels (scope_id, memory_id, id, field) VALUES ($1, $2, $3, $4)",
-            scope,
-            memory,
-            id,
-            field,
-        )
-        .execute(&mut **tx)
-        .await?;
-        origins.record(tx, id).await?;
-    }
+/// For a memory that is changed in place. It forgets those that the change takes away.
+pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, origins: &Origins) -> Result<()> {
+    let is_gone = |(field, name): &Label| match *field {
+        "title" => after.title.is_empty(),
+        "metadata" => !after.metadata.contains_key(name),
+        _ => true,
+    };
+    let (new, gone) = (added(before, after), Vec::from_iter(added(after, before).into_iter().filter(is_gone)));
+    let made = sqlx::query_scalar!(
+        "WITH forgotten AS (DELETE FROM retrieval.memory_labels WHERE tenant_id = $1 AND scope_id = $2 AND memory_id = $3 AND (field, digest) IN (
+                                SELECT field, retrieval.label_digest(name) FROM unnest($4::text[], $5::text[]) AS gone (field, name)))
+         INSERT INTO retrieval.memory_labels (scope_id, memory_id, id, field, digest)
+         SELECT $2, $3, gen_random_uuid(), field, retrieval.label_digest(name) FROM unnest($6::text[], $7::text[]) AS new (field, name)
+         RETURNING id",
+        tx.tenant().0,
+        scope,
+        ids::parse("id", &before.id)?,
+        &column(&gone, |label| label.0.to_owned()),
+        &column(&gone, |label| label.1.clone()),
+        &column(&new, |label| label.0.to_owned()),
+        &column(&new, |label| label.1.clone()),
+    );
+    let made = made.fetch_all(&mut **tx).await?;
+    origins::record(tx, &Vec::from_iter(made.into_iter().map(|id| (id, origins)))).await
+}
+
+/// To a successor, for the titles, tags and keys that it has taken over.
+pub async fn carry(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> Result<()> {
+    sqlx::query!(
+        "WITH carried AS MATERIALIZED (
+             SELECT l.id, gen_random_uuid() AS copy, l.field, l.digest FROM retrieval.memory_labels l
+             JOIN retrieval.memories old ON old.tenant_id = $1 AND old.scope_id = $2 AND old.id = l.memory_id
+             JOIN retrieval.memories new ON new.tenant_id = $1 AND new.scope_id = $2 AND new.id = $4
+             WHERE l.tenant_id = $1 AND l.scope_id = $2 AND l.memory_id = ANY ($3)
+               AND CASE l.field WHEN 'title' THEN new.title = old.title
+                   ELSE retrieval.has_label(new, l.field, l.digest) OR NOT retrieval.has_label(old, l.field, l.digest) END),
+         copied AS (INSERT INTO retrieval.memory_labels (scope_id, memory_id, id, field, digest) SELECT $2, $4, copy, field, digest FROM carried)
+         INSERT INTO retrieval.origins (derived_id, source_id, author_id, first_sequence, last_sequence, head)
+         SELECT copy, source_id, author_id, first_sequence, last_sequence, head
+         FROM carried JOIN retrieval.origins ON tenant_id = $1 AND derived_id = carried.id",
+        tx.tenant().0,
+        scope,
+        old,
+        successor,
+    )
+    .execute(&mut **tx)
+    .await?;
     Ok(())
 }
 
-/// For a memory that takes over the fields of these.
-pub async fn origins(tx: &mut Tx, scope: Uuid, memories: &[Uuid]) -> Result<Origins> {
-    let labels = sqlx::query_scalar!(
-        "SELECT id FROM retrieval.memory_labels WHERE tenant_id = $1 AND scope_id = $2 AND memory_id = ANY ($3)",
-        tx.tenant().0,
-        scope,
-        memories,
-    );
-    let labels = labels.fetch_all(&mut **tx).await?;
-    Origins::of(tx, &labels).await
-}
-
-/// From a scope that is locked. Returns how many were there.
+/// From a scope that is locked. Returns how many were there. If a redaction has reworded a tag or a key, its whole field goes.
 pub async fn remove(tx: &mut Tx, scope: Uuid, labels: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let tenant = tx.tenant().0;
     let memories = sqlx::query_scalar!(
@@ -60,14 +86,21 @@ pub async fn remove(tx: &mut Tx, scope: Uuid, labels: &[Uuid], held: &[Uuid]) ->
     let memories = memories.fetch_all(&mut **tx).await?;
     kept::keep(tx, scope, &memories, held).await?;
     let retitled = sqlx::query_scalar!(
-        r#"WITH removed AS (DELETE FROM retrieval.memory_labels WHERE tenant_id = $1 AND id = ANY ($3) RETURNING memory_id, field),
+        r#"WITH removed AS (DELETE FROM retrieval.memory_labels WHERE tenant_id = $1 AND id = ANY ($3) RETURNING memory_id, field, digest),
                 emptied AS (
                     UPDATE retrieval.memories m SET version = version + 1,
                            title = CASE WHEN 'title' = ANY (fields) THEN '' ELSE title END,
-                           tags = CASE WHEN 'tags' = ANY (fields) THEN '{}' ELSE tags END,
-                           metadata = CASE WHEN 'metadata' = ANY (fields) THEN '{}' ELSE metadata END
-                    FROM (SELECT memory_id, array_agg(field) AS fields FROM removed GROUP BY 1) r
-                    WHERE m.tenant_id = $1 AND m.scope_id = $2 AND m.id = r.memory_id RETURNING m.id, fields)
+                           tags = ARRAY(SELECT tag FROM unnest(tags) AS tag WHERE NOT EXISTS (
+                               SELECT FROM removed r WHERE memory_id = m.id AND field = 'tags'
+                                 AND (r.digest = retrieval.label_digest(tag) OR NOT retrieval.has_label(m, field, r.digest)))),
+                           metadata = metadata - ARRAY(SELECT key FROM jsonb_object_keys(metadata) AS key WHERE EXISTS (
+                               SELECT FROM removed r WHERE memory_id = m.id AND field = 'metadata'
+                                 AND (r.digest = retrieval.label_digest(key) OR NOT retrieval.has_label(m, field, r.digest))))
+                    FROM (SELECT memory_id AS id, array_agg(field) AS fields FROM removed GROUP BY 1) labelled
+                    WHERE m.tenant_id = $1 AND m.scope_id = $2 AND m.id = labelled.id RETURNING m.id, fields),
+                -- Another member's label for the same key must not be taken for a reworded one later.
+                shared AS (DELETE FROM retrieval.memory_labels WHERE tenant_id = $1 AND scope_id = $2 AND id <> ALL ($3)
+                             AND (memory_id, field, digest) IN (TABLE removed))
            SELECT id AS "id!" FROM emptied WHERE 'title' = ANY (fields)"#,
         tenant,
         scope,

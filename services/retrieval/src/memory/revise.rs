@@ -55,15 +55,13 @@ pub async fn update(permit: &Permit, mut request: pb::UpdateMemoryRequest) -> Re
     let read = pb::MemoryVersion { id: given.id.clone(), version: given.version };
     let before = current(permit, &mut tx, "memory", &[read]).await?.remove(0);
     let old = before.clone().into_proto()?;
-    let mut memory = overlay(old.clone(), given, &paths)?;
-    // What the rules of today change in a field that was not given is nobody's writing.
+    let memory = overlay(old.clone(), given, &paths)?;
     let (is_reworded, labelled) = (memory.text != old.text, labels::added(&old, &memory));
-    let (draft, scope) = (Draft::new(&policy, &mut memory)?, permit.scope);
+    let (draft, scope) = (Draft::revised(&policy, &memory)?, permit.scope);
     let mut new = New { writers: before.writer_ids.clone(), ..New::under(permit, draft)? };
     new.writers.extend(Some(permit.member.0).filter(|member| is_reworded && !before.writer_ids.contains(member)));
     let replaced = std::slice::from_ref(&before);
     if (is_reworded || !labelled.is_empty() || memory.r#type != old.r#type) && new.await_review(permit, replaced) {
-        new.origins.extend(labels::origins(&mut tx, scope, &[before.id]).await?.iter());
         return succeed(permit, tx, attempt, replaced, new).await;
     }
     if is_reworded
@@ -72,7 +70,7 @@ pub async fn update(permit: &Permit, mut request: pb::UpdateMemoryRequest) -> Re
     {
         kept::keep(&mut tx, scope, &[before.id], &permit.held().await?).await?;
     }
-    labels::record(&mut tx, scope, before.id, &labelled, &new.origins).await?;
+    labels::record(&mut tx, scope, &old, &memory, &new.origins).await?;
     if is_reworded {
         new.origins.record(&mut tx, before.id).await?;
     }
@@ -176,7 +174,6 @@ pub async fn merge(permit: &Permit, mut request: pb::MergeMemoriesRequest) -> Re
     let mut memory = union(old.iter().cloned().map(Row::into_proto).collect::<Result<_>>()?, request.text, &days);
     draft::check_whole(limits, "the merged memory", &memory)?;
     let mut new = New::under(permit, Draft::new(&policy, &mut memory)?)?;
-    new.origins.extend(labels::origins(&mut tx, permit.scope, &column(&old, |row| row.id)).await?.iter());
     for row in &old {
         new.writers.extend(Vec::from_iter(row.writer_ids.iter().filter(|id| !new.writers.contains(id))));
     }
@@ -212,6 +209,7 @@ async fn succeed(permit: &Permit, mut tx: Tx, attempt: Attempt, old: &[Row], mut
     }
     let waits = new.await_review(permit, old);
     save::insert(&mut tx, permit.scope, permit.is_project(), &[new]).await?;
+    labels::carry(&mut tx, permit.scope, &column(old, |row| row.id), id).await?;
     if !waits {
         retire(&mut tx, permit.scope, &column(old, |row| row.id), id).await?;
     }

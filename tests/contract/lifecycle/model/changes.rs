@@ -79,6 +79,7 @@ impl Trial<'_> {
         match source {
             Source::Member(member) => order::subject(&subject(member)),
             Source::Chat(chat) => order::conversation(&self.chats[chat]),
+            Source::Version(_) => unreachable!("no order names a version"),
             Source::Document(document) => Target::ItemId(self.documents[document].id.clone()),
             Source::Entry(entry) => {
                 let Kind::Message { chat, sequence } = self.world.texts[entry].kind else {
@@ -158,7 +159,7 @@ impl Trial<'_> {
         }
         if step == Step::PassOnAndErase {
             let heir = need!(self.other_than(member));
-            self.tenant.admin().governance().pass_ownership(&subject(member), &subject(heir), &[]).await?;
+            self.tenant.governance().pass_ownership(&subject(member), &subject(heir), &[]).await?;
             self.world.pass_on(member, heir);
         }
         self.tenant.apply(&planned).await?;

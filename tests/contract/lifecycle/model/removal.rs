@@ -39,7 +39,11 @@ impl World {
     pub fn clean_up(&mut self) {
         let chats = (0..self.chats.len()).map(Source::Chat);
         for source in Vec::from_iter(chats.chain((0..self.documents.len()).map(Source::Document))) {
-            if *self.standing(source) != Standing::Closed || self.is_covered(source) {
+            if *self.standing(source) != Standing::Closed {
+                continue;
+            }
+            if self.is_covered(source) {
+                self.overdue.push(source);
                 continue;
             }
             *self.standing(source) = Standing::CleanedUp;
@@ -49,7 +53,7 @@ impl World {
                     Kind::OwnMemory { .. } => world.borrowed(text).contains(&source),
                     _ => false,
                 };
-                is_part_of(text, source) || is_unreadable && !world.is_held(text)
+                text.is_part_of(source) || is_unreadable && !world.is_held(text)
             });
         }
     }
@@ -69,9 +73,10 @@ impl World {
         match target {
             Source::Member(member) => self.erase_member(member),
             Source::Entry(entry) => self.blank(entry),
+            Source::Version(_) => unreachable!("no order names a version"),
             Source::Chat(_) | Source::Document(_) => {
                 *self.standing(target) = Standing::Gone;
-                self.set(State::Destroyed, |_, text| is_part_of(text, target));
+                self.set(State::Destroyed, |_, text| text.is_part_of(target));
             }
         }
         self.follow(target);
@@ -180,14 +185,7 @@ impl World {
             Source::Member(member) => &mut self.members[member],
             Source::Chat(chat) => &mut self.chats[chat].standing,
             Source::Document(document) => &mut self.documents[document].standing,
-            Source::Entry(_) => unreachable!("an entry has a state"),
+            Source::Entry(_) | Source::Version(_) => unreachable!("a text has a state"),
         }
-    }
-}
-
-fn is_part_of(text: &Text, source: Source) -> bool {
-    match text.kind {
-        Kind::Version { document, .. } => source == Source::Document(document),
-        kind => kind.chat().map(Source::Chat) == Some(source),
     }
 }

@@ -13,6 +13,8 @@ pub enum Source {
     /// By its text.
     Entry(usize),
     Document(usize),
+    /// By its text.
+    Version(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,6 +116,8 @@ pub struct World {
     pub holds: BTreeSet<Source>,
     /// A release takes up whatever a hold kept from these.
     pub erased: Vec<Source>,
+    /// The deleted chats and documents that a hold has kept from a clean-up.
+    pub overdue: Vec<Source>,
 }
 
 impl Kind {
@@ -131,6 +135,15 @@ impl Kind {
             | Self::Experience { project }
             | Self::Cached { project, .. } => Some(project),
             _ => None,
+        }
+    }
+}
+
+impl Text {
+    pub fn is_part_of(&self, source: Source) -> bool {
+        match self.kind {
+            Kind::Version { document, .. } => source == Source::Document(document),
+            kind => kind.chat().map(Source::Chat) == Some(source),
         }
     }
 }
@@ -182,10 +195,17 @@ impl World {
         entries.chain(posters.copied().map(Source::Member)).chain([Source::Chat(chat)]).collect()
     }
 
-    /// A document's owner is the author of what came from it.
+    /// The owner of a document or a version is the author of what came from it.
+    fn owner(&self, source: Source) -> Option<usize> {
+        match source {
+            Source::Document(id) => Some(self.documents[id].owner),
+            Source::Version(text) => Some(self.texts[text].writer),
+            _ => None,
+        }
+    }
+
     pub fn came_from(&self, text: &Text, source: Source) -> bool {
-        let is_owners =
-            |one: &Source| matches!(one, Source::Document(id) if Source::Member(self.documents[*id].owner) == source);
+        let is_owners = |one: &Source| self.owner(*one).map(Source::Member) == Some(source);
         source == Source::Member(text.writer) || text.sources.contains(&source) || text.sources.iter().any(is_owners)
     }
 
@@ -193,7 +213,7 @@ impl World {
         let is_held = |member: &usize| self.holds.contains(&Source::Member(*member));
         self.holds.contains(&source)
             || match source {
-                Source::Member(_) => false,
+                Source::Member(_) | Source::Version(_) => false,
                 Source::Entry(entry) => self.is_covered(self.citing(entry)[1]),
                 Source::Chat(chat) => {
                     let Group { owner, posters, turn_takers, standing, .. } = &self.chats[chat];
@@ -214,18 +234,20 @@ impl World {
         match source {
             Source::Chat(chat) => self.chats[chat].admits(member),
             Source::Document(id) => self.documents[id].gives(member, i64::MAX),
+            Source::Version(text) => {
+                matches!(self.texts[text].kind, Kind::Version { document, number } if self.documents[document].gives(member, number))
+            }
             Source::Member(_) | Source::Entry(_) => true,
         }
     }
 
-    /// The chats and documents from which a text has the words of someone other than its writer.
+    /// The chats, documents and versions from which a text has the words of someone other than its writer.
     pub fn borrowed(&self, text: &Text) -> Vec<Source> {
         let has_others =
             text.sources.iter().any(|source| matches!(source, Source::Member(member) if *member != text.writer));
         let is_borrowed = |source: &Source| match source {
             Source::Chat(_) => has_others,
-            Source::Document(id) => self.documents[*id].owner != text.writer,
-            Source::Member(_) | Source::Entry(_) => false,
+            _ => self.owner(*source).is_some_and(|owner| owner != text.writer),
         };
         text.sources.iter().copied().filter(is_borrowed).collect()
     }
@@ -260,6 +282,7 @@ impl World {
         let has_all = self.borrowed(text).into_iter().all(|source| self.may_read(member, source));
         let is_live = text.state == State::Live;
         text.writer == member
+            && !self.overdue.iter().any(|source| text.is_part_of(*source))
             && match text.kind {
                 Kind::Title { .. } | Kind::Message { .. } | Kind::Version { .. } => text.state != State::Destroyed,
                 Kind::Summary { .. } | Kind::OwnMemory { .. } => is_live && has_all,

@@ -241,11 +241,9 @@ impl Trial<'_> {
         let mut documents = Vec::new();
         if self.random.random_bool(0.7) {
             for text in reads::canaries(&worker.found(library::query("common")).await?.concat()) {
-                documents.extend(if let Kind::Version { document, .. } = self.world.texts[text].kind {
-                    Some(Source::Document(document))
-                } else {
-                    None
-                });
+                if let Kind::Version { document, .. } = self.world.texts[text].kind {
+                    documents.extend([Source::Document(document), Source::Version(text)]);
+                }
             }
         }
         if self.random.random_bool(0.3) {

@@ -60,17 +60,19 @@ impl Turn {
     }
 
     async fn count_shared(&mut self, items: &[Uuid]) -> Result<()> {
-        let Some(owner) = self.order.target.member().filter(|_| self.order.is_counting()) else { return Ok(()) };
+        if self.order.kind != OrderKind::Erasure || !self.order.is_counting() {
+            return Ok(());
+        }
         let shared = sqlx::query!(
             r#"SELECT item_id AS "id!", bool_or(in_corpus) AS "in_corpus!" FROM (
                    SELECT item_id, member_id IS NULL AND project_id IS NULL AS in_corpus FROM journal.shares
                    WHERE tenant_id = $1 AND item_id = ANY ($2)
                    UNION ALL SELECT item_id, false FROM journal.attachments a WHERE tenant_id = $1 AND item_id = ANY ($2) AND EXISTS (
-                       SELECT FROM journal.grants WHERE tenant_id = $1 AND conversation_id = a.conversation_id AND member_id <> $3)
+                       SELECT FROM journal.grants WHERE tenant_id = $1 AND conversation_id = a.conversation_id
+                         AND member_id <> journal.owner_of(a.item_id))
                ) given GROUP BY 1 ORDER BY 1"#,
             self.tenant(),
             items,
-            owner,
         );
         let shared = shared.fetch_all(&mut *self.tx).await?;
         for (store, in_corpus) in [("corpus_documents", true), ("shared_items", false)] {

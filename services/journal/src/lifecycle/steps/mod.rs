@@ -195,6 +195,17 @@ impl Turn {
             .await?;
         }
         let with = |wanted| Vec::from_iter(fates.iter().filter(|(_, fate)| *fate == wanted).map(|(id, _)| *id));
+        if self.order.kind == OrderKind::CleanUp && !self.order.is_counting() {
+            sqlx::query!(
+                "WITH chats AS (UPDATE journal.conversations SET overdue = true
+                                WHERE tenant_id = $1 AND id = ANY ($2) AND delete_time IS NOT NULL AND NOT overdue)
+                 UPDATE journal.items SET overdue = true WHERE tenant_id = $1 AND id = ANY ($2) AND delete_time IS NOT NULL AND NOT overdue",
+                self.tenant(),
+                &with(Fate::Held),
+            )
+            .execute(&mut *self.tx)
+            .await?;
+        }
         for fate in [Fate::Held, Fate::Revived, Fate::Postponed, Fate::HandedOver, Fate::KeptForOthers] {
             self.count(store, fate, with(fate).len(), &with(fate)).await?;
         }
