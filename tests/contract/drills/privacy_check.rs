@@ -146,6 +146,7 @@ async fn the_privacy_check_fails_when_a_reader_an_export_a_hold_or_a_guard_does(
                 "IF NEW.kind = 3 THEN NEW.parcels = '{{1,0,0,0,0}}';
                  ELSIF NEW.planner_id = {administrator} THEN
                      NEW.planner_id = gen_random_uuid();
+                     NEW.planner_line = '{{}}';
                      DELETE FROM journal.holds;
                      INSERT INTO journal.retention_policies VALUES (NEW.tenant_id, '\\x{shortened}') ON CONFLICT DO NOTHING;
                  END IF"

@@ -136,7 +136,7 @@ impl Scene<'_> {
         for (at, role) in roles.into_iter().enumerate() {
             let is_used_up = at > 0 && ["UpdateRetentionPolicy", "ReleaseHold", "ApproveOrder"].contains(&name);
             let right = if is_used_up { &self.with_docket().await? } else { right };
-            if (name, role) == ("ReleaseHold", "gateway") {
+            if ["ReleaseHold", "PassOwnership"].contains(&name) && role == "gateway" {
                 assert_eq!(self.call(role, right).await?.reason(), Reason::SecondAdministratorRequired);
                 continue;
             }

@@ -53,10 +53,11 @@ pub fn text(order: &Order) -> String {
         lines.push(format!("\n{}, {}: {}", one.store, one.fate().word(), one.ids.join(" ")));
     }
     if counts.iter().any(|one| one.fate() == Fate::LostToOthers) {
-        lines.push(
-            "\nOther members will lose what is `lost_to_others`. `custody member pass-on` saves the items among it."
-                .to_owned(),
-        );
+        let remedy = match target(&order.target).0 {
+            "member" => " `custody member pass-on` saves the items among it.",
+            _ => "",
+        };
+        lines.push(format!("\nOther members will lose what is `lost_to_others`.{remedy}"));
     }
     let awaited = Vec::from_iter(order.awaited().map(|role| role.name()));
     lines.push(match order.state() {

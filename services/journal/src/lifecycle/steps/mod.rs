@@ -169,9 +169,9 @@ impl Turn {
         counts::add(&mut self.tx, self.order.id, self.order.is_counting(), &count).await
     }
 
-    /// For the plan of a member's erasure: things that will go, and that other members have now.
+    /// For the plan of an erasure: things that will go, and that other members have now.
     async fn count_loss(&mut self, store: &str, count: usize, ids: &[Uuid]) -> Result<()> {
-        if self.order.is_counting() && self.order.target.member().is_some() {
+        if self.order.is_counting() && self.order.kind == OrderKind::Erasure {
             self.count(store, Fate::LostToOthers, count, ids).await?;
         }
         Ok(())
