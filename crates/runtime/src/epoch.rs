@@ -10,24 +10,34 @@ use tokio::sync::watch;
 use crate::{Error, Reason, Result, background, store::Db};
 
 static NUMBER: AtomicI64 = AtomicI64::new(0);
-static RESTORING: LazyLock<watch::Sender<bool>> = LazyLock::new(|| watch::Sender::new(false));
+/// `None` until the journal has compared itself with the ledger.
+static RESTORING: LazyLock<watch::Sender<Option<bool>>> = LazyLock::new(|| watch::Sender::new(Some(false)));
 
 pub fn number() -> i64 {
     NUMBER.load(Relaxed)
 }
 
 pub fn is_restoring() -> bool {
-    *RESTORING.borrow()
+    RESTORING.borrow().unwrap_or(true)
 }
 
 pub fn set_restoring(restoring: bool) {
-    RESTORING.send_replace(restoring);
+    RESTORING.send_replace(Some(restoring));
+}
+
+/// It counts as restoring until the next `set_restoring`.
+pub fn set_unknown() {
+    RESTORING.send_replace(None);
+}
+
+pub async fn known() {
+    _ = RESTORING.subscribe().wait_for(Option::is_some).await;
 }
 
 /// Returns once the fleet is not restoring.
 pub async fn settled() {
     let _wait = background::waiting(background::FOR_EVER);
-    _ = RESTORING.subscribe().wait_for(|restoring| !restoring).await;
+    _ = RESTORING.subscribe().wait_for(|restoring| *restoring == Some(false)).await;
 }
 
 pub fn refuse_if_restoring() -> Result<()> {

@@ -106,7 +106,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         shutdown: context.shutdown.clone(),
     };
     // Nobody is served until the ledger has shown that the database was not restored.
-    custody_runtime::epoch::set_restoring(true);
+    custody_runtime::epoch::set_unknown();
     context.spawn(lifecycle::Watch { journal: journal.clone(), has_looked: context.await_store() });
     context.spawn(lifecycle::Driver(journal.clone()));
     context.spawn(lifecycle::purge::Purge(context.db.clone()));

@@ -50,7 +50,7 @@ async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_throug
         let changed = changed.with(json!({ "cleanUp": { "schedule": "* * * * *" } }));
         console.shell("custody tenant create brief --admin admin").await?;
         console.shell("custody chat create --title Old --tenant brief --as admin").await?;
-        console.shell("custody retention set conversations=1s --tenant brief --as admin").await?;
+        console.shell("custody retention set conversations=1s --tenant brief --operator").await?;
         let long_title = "custody chat create --title 'A title of more than twenty bytes'";
         console.shell(long_title).await?;
         helm.chart("upgrade --wait --wait-for-jobs custody", &changed).await?;

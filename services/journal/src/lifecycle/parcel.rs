@@ -27,6 +27,8 @@ pub const PARCELS: [Queue<pb::Parcel>; 5] = [
 ];
 /// The caller learns of a restore from the answer, and of parcels that another replica has sent only by asking again.
 const LONG_POLL: Duration = Duration::from_secs(1);
+/// How long a pull waits for a new replica to compare itself with the ledger.
+const FIRST_LOOK: Duration = Duration::from_secs(3);
 
 pub fn place(service: Role) -> usize {
     SERVICES.iter().position(|one| *one == service).unwrap_or_default()
@@ -121,6 +123,8 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
 
 /// If there is no parcel it waits a little, so that the caller can ask again at once.
 pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<pb::PullParcelResponse> {
+    // A caller that heard of a restore only because this replica has just started would refuse its own callers.
+    shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
     let (queue, mut leased) = (&PARCELS[place(service)], None);
     while leased.is_none() {
         let Some(claimed) = queue.claim(db, 1).await?.pop() else { break };
