@@ -140,11 +140,22 @@ async fn a_checkpoint_expands_to_only_what_each_reader_may_read_now() -> Result<
     assert_eq!(expanded(&work).await?, ["use tabs", "one", "two"]);
     assert_eq!(expanded(&colleague).await?, ["use tabs", "-", "-"]);
     owner.share_conversation(&chat, "colleague", Role::Viewer).await?;
-    owner.append(&chat, [entry::retraction(1)]).await?;
-    assert_eq!(expanded(&colleague).await?, ["use tabs", "-", "two"]);
+    assert_eq!(expanded(&colleague).await?, ["use tabs", "one", "two"]);
     owner.remove_pointer(&project.id, &chat).await?;
     assert_eq!(expanded(&work).await?, ["use tabs", "-", "-"]);
     assert_eq!(all(work.expand(3)).await.reason(), Reason::ProjectEventNotFound);
+
+    project.point_to(&chat).await?;
+    owner.append(&chat, [entry::retraction(1)]).await?;
+    eventually("the checkpoint has gone with the entry that it cites", async || match expanded(&colleague).await {
+        Ok(texts) => {
+            assert_eq!(texts, ["use tabs", "-", "two"]);
+            Ok(None)
+        }
+        Err(_) => Ok(Some(())),
+    })
+    .await?;
+    assert_eq!(all(work.expand(2)).await.reason(), Reason::ProjectEventNotFound);
     Ok(())
 }
 
