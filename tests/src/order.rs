@@ -112,14 +112,14 @@ impl Fleet {
     /// The columns and index expressions that can hold somebody's words, and that the planner has samples of.
     pub async fn sampled_words(&self) -> Result<Vec<String>> {
         self.select(
-"SELECT attrelid::regclass || '.' || attname
+            "SELECT attrelid::regclass || '.' || attname
              FROM pg_statistic JOIN pg_attribute ON (attrelid, attnum) = (starelid, staattnum) JOIN pg_class c ON c.oid = attrelid
              WHERE pg_get_userbyid(relowner) LIKE 'custody%'
                AND (relkind = 'i' AND relname !~ '^erasure_rules' OR col_description(attrelid, attnum) = 'content'
                     OR col_description(attrelid, attnum) IN ('personal', 'projection')
                        AND format_type(atttypid, NULL) ~ 'text|bytea|json|vec')",
-)
-.await
+        )
+        .await
     }
 
     /// Sorted: the tables with a row of the tenant's that has this text in it.

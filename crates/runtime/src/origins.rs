@@ -126,7 +126,7 @@ pub async fn share_turn(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// For items and versions that have a new owner, with whose erasure what came from them now goes.
+/// Makes `owner` the author of what came from these items and versions, so that it now goes when `owner` is erased.
 pub async fn reassign(tx: &mut Tx, items: &[Uuid], owner: Uuid) -> Result<()> {
     sqlx::query!(
         "WITH former AS (DELETE FROM origins WHERE source_id = ANY ($1) AND author_id <> $2 RETURNING derived_id, source_id)

@@ -82,7 +82,7 @@ impl Grant {
             &column(&self.uses, |one| one.target.revision) as _,
             &column(&self.uses, |one| one.target.digest.clone()) as _,
             &column(&self.uses, |one| one.credential) as _,
-&Vec::from_iter(self.uses.iter().map(|one| self.disclosed.contains(&(one.target.kind, one.target.id)))),
+            &Vec::from_iter(self.uses.iter().map(|one| self.disclosed.contains(&(one.target.kind, one.target.id)))),
         );
         Ok(id.fetch_one(&mut **tx).await?)
     }

@@ -55,21 +55,21 @@ pub async fn add(
     };
     let (text, id) = (given.filter(|_| origins.is_some()), Uuid::new_v4());
     sqlx::query!(
-"INSERT INTO journal.notifications (id, member_id, task_id, run_id, grant_id, run_state, error_class, text, rules_version, dropped)
+        "INSERT INTO journal.notifications (id, member_id, task_id, run_id, grant_id, run_state, error_class, text, rules_version, dropped)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-id,
-run.member_id,
-run.task_id,
-run.id,
-run.grant_id,
-state as i32,
-class as i32,
-text.map_or("", Redacted::as_str).as_bytes(),
-text.map_or(0, Redacted::rules_version),
-origins.is_none(),
-)
-.execute(&mut **tx)
-.await?;
+        id,
+        run.member_id,
+        run.task_id,
+        run.id,
+        run.grant_id,
+        state as i32,
+        class as i32,
+        text.map_or("", Redacted::as_str).as_bytes(),
+        text.map_or(0, Redacted::rules_version),
+        origins.is_none(),
+    )
+    .execute(&mut **tx)
+    .await?;
     origins.unwrap_or_default().record(tx, id).await
 }
 

@@ -39,7 +39,7 @@ pub trait Steward: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// For the rules of a member's export: the conversations, items and projects that they may read.
+    /// For the rules of a member's export: the conversations, items, versions and projects that they may read.
     async fn readable(&self, _: TenantId, _: MemberId) -> Result<Vec<Uuid>> {
         Ok(Vec::new())
     }

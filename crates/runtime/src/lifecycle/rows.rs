@@ -85,6 +85,7 @@ impl Rule {
             None => String::new(),
         };
         let unless = self.expired.as_ref().filter(|_| !overdue.is_empty()).map_or(String::new(), |expired| {
+            // The rule's ids are this statement's $4. Nothing counts as held, and no entries are named.
             let unheld = [("$2", "'{}'::uuid[]"), ("$4", "NULL::uuid"), ("$5", "NULL"), ("$6", "NULL"), ("$1", "$4")];
             format!(
                 "AND ({}) IS NOT TRUE",

@@ -149,7 +149,10 @@ impl Work {
         let mut tx = self.begin().await?;
         sqlx::query!(
             "WITH new AS (INSERT INTO erased (id, order_id, subject) SELECT unnest($1::uuid[]), $2, $3 ON CONFLICT DO NOTHING RETURNING id)
-             SELECT FROM new, pg_advisory_xact_lock(hashtextextended(id::text, 0))", &self.ids, self.order, self.subject.word(),
+             SELECT FROM new, pg_advisory_xact_lock(hashtextextended(id::text, 0))",
+            &self.ids,
+            self.order,
+            self.subject.word(),
         )
         .execute(&mut *tx)
         .await?;

@@ -62,7 +62,6 @@ pub(super) async fn item(tx: &mut Tx, delegate: &Delegate, item: &Seen) -> Verdi
     if !matches!(item.kind(), ResourceKind::Document | ResourceKind::Artifact) {
         return Ok(());
     }
-    let others = others(tx, delegate.member, None, Some(delegate)).await?;
     let is_disclosed = sqlx::query_scalar!(
         r#"WITH disclosed AS (SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $2 AND disclosed AND kind <> 2)
            SELECT $3::uuid IN (TABLE disclosed) OR EXISTS (
@@ -74,7 +73,11 @@ pub(super) async fn item(tx: &mut Tx, delegate: &Delegate, item: &Seen) -> Verdi
         item.number,
         delegate.room.conversation.map(|room| room.0),
     );
-    allow(is_disclosed.fetch_one(&mut **tx).await? || is_open_to(tx, delegate, item, &others).await?)
+    if is_disclosed.fetch_one(&mut **tx).await? {
+        return Ok(());
+    }
+    let others = others(tx, delegate.member, None, Some(delegate)).await?;
+    allow(is_open_to(tx, delegate, item, &others).await?)
 }
 
 /// To attach is to share. A worker shares only what its run wrote.

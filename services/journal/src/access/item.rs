@@ -106,7 +106,7 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, 
     })
 }
 
-/// As the room.
+/// Fails unless the claim may read it, and so may everyone in the run's room.
 pub(super) async fn read_by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target) -> Verdict<Seen> {
     let item = by_claim(tx, delegate, target, Effect::Read).await?;
     audience::item(tx, delegate, &item).await.map(|()| item)

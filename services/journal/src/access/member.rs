@@ -58,12 +58,12 @@ pub async fn administer_tenant(journal: &Journal, caller: &Caller, action: Actio
 pub async fn export(journal: &Journal, caller: &Caller) -> Result<(TenantId, MemberId)> {
     let mut tx = journal.tenants.begin(&caller.tenant).await?;
     let owed = sqlx::query_scalar!(
-"SELECT m.id FROM journal.members m JOIN journal.orders o ON o.tenant_id = $1 AND o.member_id = m.id
+        "SELECT m.id FROM journal.members m JOIN journal.orders o ON o.tenant_id = $1 AND o.member_id = m.id
          WHERE m.tenant_id = $1 AND m.subject = $2 AND NOT m.erasing AND o.kind = $3 AND o.end_time IS NULL AND o.planner_id <> m.id LIMIT 1",
-tx.tenant().0,
-caller.subject.as_str(),
-OrderKind::Export as i32,
-);
+        tx.tenant().0,
+        caller.subject.as_str(),
+        OrderKind::Export as i32,
+    );
     if let Some(member) = owed.fetch_optional(&mut *tx).await? {
         return Ok((tx.tenant(), MemberId(member)));
     }

@@ -225,7 +225,7 @@ impl Searcher {
         Ok((entry_ids, rows.into_iter().map(|row| (row.conversation_id.to_string(), row.title)).collect()))
     }
 
-    /// Those of some conversations and items that the member may read.
+    /// Those of some conversations, items and versions that the member may read.
     pub async fn sources(&mut self, asked: &[Uuid]) -> Result<Vec<Uuid>> {
         if asked.is_empty() {
             return Ok(Vec::new());

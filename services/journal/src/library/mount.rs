@@ -26,7 +26,10 @@ pub async fn record_hits(ClaimPermit { mut tx, delegate }: ClaimPermit, versions
          ON CONFLICT (tenant_id, run_id, item_id, version) DO UPDATE SET found = true",
         tx.tenant().0,
         delegate.run.0,
-        versions, ).execute(&mut *tx).await?;
+        versions,
+    )
+    .execute(&mut *tx)
+    .await?;
     access::sources::note(&mut tx, delegate.claim, versions).await?;
     tx.commit().await
 }

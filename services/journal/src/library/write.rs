@@ -102,7 +102,8 @@ async fn add_version(
         content.size as i64,
         content.digest,
         if is_document { IndexState::Pending } else { IndexState::Unspecified } as i32,
-        content.file_name.as_ref().map(Redacted::as_str), run,
+        content.file_name.as_ref().map(Redacted::as_str),
+        run,
     )
     .execute(&mut **tx)
     .await?;

@@ -52,26 +52,33 @@ pub(super) async fn check(governor: &mut Governor, change: &mut Change) -> Resul
             hold::require(&mut governor.tx, ids::parse("change.release_hold_id", id)?).await?;
             Ok(OrderKind::HoldRelease)
         }
-        Change::PatternScan(scan) => {
-            let tenant = governor.tx.tenant();
-            let is_current = redaction::revision(&mut *governor.tx, tenant).await? == scan.revision;
-            if is_current { Ok(OrderKind::PatternScan) } else { Err(redaction::stale()) }
-        }
+        Change::PatternScan(scan) => require_current(&mut governor.tx, scan).await.map(|()| OrderKind::PatternScan),
         Change::Passing(asked) => passing::check(&mut governor.tx, asked).await.map(|_| OrderKind::Passing),
     }
 }
 
-pub(super) async fn make(governor: &mut Governor, mut change: Change) -> Result<()> {
-    check(governor, &mut change).await?;
+/// Checks it again, since things may have changed since it was planned.
+pub(super) async fn make(governor: &mut Governor, change: Change) -> Result<()> {
     match change {
-        Change::RetentionPolicy(policy) => retention::save(governor, policy).await.map(drop),
+        Change::RetentionPolicy(mut policy) => {
+            retention::check(governor, &mut policy).await?;
+            retention::save(governor, policy).await.map(drop)
+        }
         Change::ReleaseHoldId(id) => hold::lift(governor, ids::parse("change.release_hold_id", &id)?).await,
-        Change::PatternScan(scan) => redaction::allow_scan(&mut governor.tx, scan).await,
+        Change::PatternScan(scan) => {
+            require_current(&mut governor.tx, &scan).await?;
+            redaction::allow_scan(&mut governor.tx, scan).await
+        }
         Change::Passing(asked) => passing::make(governor, &asked).await.map(drop),
     }
 }
 
-/// As `load`, for a caller.
+async fn require_current(tx: &mut Tx, scan: &pb::PatternScan) -> Result<()> {
+    let tenant = tx.tenant();
+    if redaction::revision(&mut **tx, tenant).await? == scan.revision { Ok(()) } else { Err(redaction::stale()) }
+}
+
+/// What an order asks for, with its members named by subject, as `GetOrder` shows it.
 pub(super) async fn describe(tx: &mut Tx, order: Uuid) -> Result<Option<pb::Change>> {
     let mut change = load(tx, order).await?;
     if let Some(Change::Passing(asked)) = &mut change {

@@ -48,6 +48,6 @@ pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) ->
         tx.tenant().0,
         member.0,
     );
-    let overdue_ids = ids::texts(&overdue.fetch_all(&mut *tx).await?);
+    let overdue_ids = if sent.is_empty() { ids::texts(&overdue.fetch_all(&mut *tx).await?) } else { Vec::new() };
     tx.commit().await.map(|()| NoteExportResponse { order_ids: ids::texts(&open), overdue_ids })
 }

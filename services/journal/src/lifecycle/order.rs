@@ -175,7 +175,8 @@ impl New {
     pub async fn insert(self, tx: &mut Tx) -> Result<bool> {
         // An export has no steps, and waits for each service from the start.
         let is_export = self.kind == OrderKind::Export;
-        let made = sqlx::query!( "INSERT INTO journal.orders AS o (id, kind, state, target, member_id, reference, planner_id, approver_id, budget,
+        let made = sqlx::query!(
+            "INSERT INTO journal.orders AS o (id, kind, state, target, member_id, reference, planner_id, approver_id, budget,
                                               replayed_held, change, parcels, approve_time, end_time, planner_line)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, CASE WHEN $3 IN (3, 4) THEN clock_timestamp() END,
                      CASE WHEN $3 = 4 THEN clock_timestamp() END,
@@ -194,8 +195,8 @@ impl New {
             self.approver_id,
             self.budget,
             self.replayed_held.as_deref(),
-self.change.map(|change| change.encode_to_vec()),
-&[i64::from(is_export); SERVICES.len()][..],
+            self.change.map(|change| change.encode_to_vec()),
+            &[i64::from(is_export); SERVICES.len()][..],
         );
         let is_made = made.execute(&mut **tx).await?.rows_affected() > 0;
         if is_made && !is_export && matches!(self.state, OrderState::Planning | OrderState::Running) {

@@ -123,7 +123,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
 
 /// If there is no parcel it waits a little, so that the caller can ask again at once.
 pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<pb::PullParcelResponse> {
-    // A caller that heard of a restore only because this replica has just started would refuse its own callers.
+    // A new replica counts as restoring until it has read the ledger. A service that was told so would refuse its callers.
     shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
     let (queue, mut leased) = (&PARCELS[place(service)], None);
     while leased.is_none() {

@@ -172,7 +172,7 @@ pub async fn append(
                                              status, line, body, id, subject_key, source_ids)
          SELECT $2, $3, $4, $5, $6, *, array_remove(ARRAY[$3::uuid, $4::uuid], NULL)
          FROM unnest($7::bigint[], $8::integer[], $9::integer[], $10::bigint[], $11::bytea[], $12::uuid[], $13::uuid[])",
-tx.tenant().0,
+        tx.tenant().0,
         project.id,
         member.0,
         conversation,

@@ -123,14 +123,14 @@ pub async fn may_scan(tx: &mut Tx, apply: bool) -> Result<i32> {
 
 pub async fn allow_scan(tx: &mut Tx, scan: pb::PatternScan) -> Result<()> {
     sqlx::query!(
-"UPDATE journal.redaction_policies
+        "UPDATE journal.redaction_policies
          SET previewable_revision = $2, appliable_revision = CASE WHEN $3 THEN $2 ELSE appliable_revision END WHERE tenant_id = $1",
-tx.tenant().0,
-scan.revision,
-scan.apply,
-)
-.execute(&mut **tx)
-.await?;
+        tx.tenant().0,
+        scan.revision,
+        scan.apply,
+    )
+    .execute(&mut **tx)
+    .await?;
     Ok(())
 }
 

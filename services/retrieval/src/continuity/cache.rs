@@ -123,23 +123,23 @@ pub async fn put(
         kept::keep(&mut tx, permit.scope, &evicted, &permit.held().await?).await?;
     }
     let made = sqlx::query_scalar!(
-"WITH evicted AS (DELETE FROM retrieval.cache_items WHERE tenant_id = $1 AND id = ANY ($12))
+        "WITH evicted AS (DELETE FROM retrieval.cache_items WHERE tenant_id = $1 AND id = ANY ($12))
          INSERT INTO retrieval.cache_items (conversation_id, member_id, project_id, id, kind, path_digest, name, text, first_line,
                                             rules_version)
          VALUES ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING create_time",
-permit.tenant.0,
-conversation,
-permit.member.0,
-permit.scope,
-id,
-item.kind,
-path_digest,
-item.name,
-item.text.as_bytes(),
-item.first_line,
-rules_version,
-&evicted,
-);
+        permit.tenant.0,
+        conversation,
+        permit.member.0,
+        permit.scope,
+        id,
+        item.kind,
+        path_digest,
+        item.name,
+        item.text.as_bytes(),
+        item.first_line,
+        rules_version,
+        &evicted,
+    );
     let number = made.fetch_one(&mut *tx).await?.timestamp_micros();
     permit.origins()?.record(&mut tx, id).await?;
     attempt.record(&mut tx, permit.member.0, Made { ids: vec![id], number }).await?;

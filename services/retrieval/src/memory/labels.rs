@@ -25,7 +25,7 @@ pub fn added(before: &Memory, after: &Memory) -> Vec<Label> {
     title.into_iter().chain(tags).chain(pairs.map(|(key, _)| ("metadata", key.clone()))).collect()
 }
 
-/// For a memory that is changed in place. It forgets those that the change takes away.
+/// For a memory that is changed in place. It records the labels that the change adds, and drops those that it removes.
 pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, origins: &Origins) -> Result<()> {
     let is_gone = |(field, name): &Label| match *field {
         "title" => after.title.is_empty(),
@@ -33,6 +33,9 @@ pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, o
         _ => true,
     };
     let (new, gone) = (added(before, after), Vec::from_iter(added(after, before).into_iter().filter(is_gone)));
+    if new.is_empty() && gone.is_empty() {
+        return Ok(());
+    }
     let made = sqlx::query_scalar!(
         "WITH forgotten AS (DELETE FROM retrieval.memory_labels WHERE tenant_id = $1 AND scope_id = $2 AND memory_id = $3 AND (field, digest) IN (
                                 SELECT field, retrieval.label_digest(name) FROM unnest($4::text[], $5::text[]) AS gone (field, name)))

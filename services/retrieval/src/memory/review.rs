@@ -23,17 +23,17 @@ pub async fn review(permit: &Permit, attempt: Attempt, ids: &[Uuid], verdict: Ve
     }
     let (mut published, mut action) = (Vec::new(), Action::MemoryReject);
     if verdict == Verdict::Approve {
-        // A member's own memory goes on awaiting other authors, who are never asked: that only has it screened.
+        // A member's own memory needs only their approval. Other authors stay in `awaited_ids`, so that `screen` checks it.
         let approved = sqlx::query!(
-"UPDATE retrieval.memories
+            "UPDATE retrieval.memories
              SET awaited_ids = array_remove(awaited_ids, $4), state = CASE WHEN cardinality(awaited_ids) = 1 OR scope_id = $4 THEN 1 ELSE 2 END,
                  version = version + 1, update_time = statement_timestamp()
              WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) RETURNING id, state, replaced_ids",
-permit.tenant.0,
-permit.scope,
-ids,
-member,
-);
+            permit.tenant.0,
+            permit.scope,
+            ids,
+            member,
+        );
         let approved = approved.fetch_all(&mut *tx).await?;
         for row in ids
             .iter()

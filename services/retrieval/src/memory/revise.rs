@@ -64,10 +64,7 @@ pub async fn update(permit: &Permit, mut request: pb::UpdateMemoryRequest) -> Re
     if (is_reworded || !labelled.is_empty() || memory.r#type != old.r#type) && new.await_review(permit, replaced) {
         return succeed(permit, tx, attempt, replaced, new).await;
     }
-    if is_reworded
-        || (&memory.title, &memory.tags, &memory.metadata, &memory.text)
-            != (&old.title, &old.tags, &old.metadata, &old.text)
-    {
+    if is_reworded || (&memory.title, &memory.tags, &memory.metadata) != (&old.title, &old.tags, &old.metadata) {
         kept::keep(&mut tx, scope, &[before.id], &permit.held().await?).await?;
     }
     labels::record(&mut tx, scope, &old, &memory, &new.origins).await?;
@@ -223,7 +220,7 @@ pub async fn retire(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> 
         return Ok(());
     }
     let sequences = sqlx::query_scalar!(
-"WITH superseded AS (
+        "WITH superseded AS (
              UPDATE retrieval.memories SET state = 3, successor_id = $4, sequence = NULL, version = version + 1
              WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) AND state = 1
          ), unlinked AS (
@@ -237,11 +234,11 @@ pub async fn retire(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> 
              FROM unlinked WHERE from_id <> to_id AND similarity IS NULL
          )
          SELECT sequence FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
-tx.tenant().0,
-scope,
-old,
-successor,
-);
+        tx.tenant().0,
+        scope,
+        old,
+        successor,
+    );
     let sequences = sequences.fetch_all(&mut **tx).await?;
     indexing::remove(tx, scope, sequences.into_iter().flatten().collect()).await
 }

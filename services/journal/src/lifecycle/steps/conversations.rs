@@ -103,13 +103,13 @@ impl Turn {
     /// It is deleted, and loses its owner and its title. The former participants' posts stay, for their exports.
     async fn close(&mut self, id: Uuid) -> Result<()> {
         sqlx::query!(
-"UPDATE journal.conversations SET owner_id = journal.nobody(), title = '', delete_time = coalesce(delete_time, clock_timestamp())
+            "UPDATE journal.conversations SET owner_id = journal.nobody(), title = '', delete_time = coalesce(delete_time, clock_timestamp())
              WHERE tenant_id = $1 AND id = $2",
-self.tenant(),
-id,
-)
-.execute(&mut *self.tx)
-.await?;
+            self.tenant(),
+            id,
+        )
+        .execute(&mut *self.tx)
+        .await?;
         feed::WORK.push(&mut self.tx, [feed::change(ConversationId(id))]).await
     }
 

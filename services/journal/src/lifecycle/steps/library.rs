@@ -168,13 +168,13 @@ impl Turn {
         };
         for row in rows.iter().filter(|row| is_real && fate(row.heir, row.was_shared) != Fate::Removed) {
             sqlx::query!(
-"UPDATE journal.projects SET owner_id = coalesce($3, journal.nobody()), name = 'Untitled', roots = '{}' WHERE tenant_id = $1 AND id = $2",
-self.tenant(),
-row.id,
-row.heir,
-)
-.execute(&mut *self.tx)
-.await?;
+                "UPDATE journal.projects SET owner_id = coalesce($3, journal.nobody()), name = 'Untitled', roots = '{}' WHERE tenant_id = $1 AND id = $2",
+                self.tenant(),
+                row.id,
+                row.heir,
+            )
+            .execute(&mut *self.tx)
+            .await?;
             if row.heir.is_some() {
                 let event =
                     Event::new(&self.tx, Actor::Service, Action::ProjectHandOver, Resource::Project(ProjectId(row.id)));
