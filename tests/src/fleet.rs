@@ -125,6 +125,12 @@ impl Fleet {
         Ok(Tenant { name: name.to_owned(), id, operator, gateway: self.client("gateway")? })
     }
 
+    /// Another fleet's tenant, once it has been restored or moved to this one.
+    pub fn same_tenant(&self, tenant: &Tenant) -> Result<Tenant> {
+        let (name, id) = (tenant.name.clone(), tenant.id.clone());
+        Ok(Tenant { name, id, operator: self.client("operator")?.operator(), gateway: self.client("gateway")? })
+    }
+
     /// The `custody` command, pointed at this fleet.
     pub fn command(&self) -> tokio::process::Command {
         let mut command = tokio::process::Command::new(program());

@@ -8,6 +8,7 @@ mod doctor;
 pub mod entry;
 mod fleet;
 pub mod flood;
+mod ledger;
 pub mod library;
 mod link;
 mod member;

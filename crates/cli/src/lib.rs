@@ -181,10 +181,10 @@ enum Command {
     Erasure(lifecycle::erasure::Command),
     /// Take a copy of all that the fleet holds about you
     Export(lifecycle::export::Export),
-    /// Back up the database and the object store while the fleet runs, as the operator
+    /// Back up every tenant while the fleet runs, or check and prune backups, as the operator
     #[cfg(feature = "services")]
     Backup(stores::backup::Backup),
-    /// Replace all data with a backup's, as the operator. Later erasures are applied again
+    /// Replace all data with a backup's, as the operator. What was taken away since stays away
     #[cfg(feature = "services")]
     Restore(stores::restore::Restore),
     /// Show where each class of data is stored and that erasure removes it, as the operator

@@ -128,15 +128,19 @@ impl Search {
         }
         let only_messages = answer.hits.iter().all(|hit| matches!(hit.source, Some(Source::Message(_))));
         let known = if only_messages { &["chat_id", "title"][..] } else { &["chat_id"] };
-        print(query, &answer.hits, answer.mode(), if self.chat.is_some() { known } else { &[] }, output)
+        print(query, answer, if self.chat.is_some() { known } else { &[] }, output)
     }
 }
 
 /// A table leaves out the `known` columns, and those that no hit has.
-pub fn print(query: &str, hits: &[Hit], mode: SearchMode, known: &[&str], output: Output) -> Result<()> {
-    let hits: Vec<_> = hits.iter().map(record).collect();
+pub fn print(query: &str, answer: &SearchResponse, known: &[&str], output: Output) -> Result<()> {
+    let (hits, mode) = (Vec::from_iter(answer.hits.iter().map(record)), answer.mode().word());
     if output.json {
-        return output.result(&json!({ "query": query, "mode": mode.word(), "hits": hits }), "");
+        let record = json!({ "query": query, "mode": mode, "index_rebuilding": answer.index_rebuilding, "hits": hits });
+        return output.result(&record, "");
+    }
+    if answer.index_rebuilding {
+        output::note("note: the index is being rebuilt, so hits may be missing");
     }
     if hits.is_empty() {
         return output::line("No hits.");

@@ -35,6 +35,12 @@ impl Target {
         self.tenant.clone().or_else(|| variable("CUSTODY_TENANT")).unwrap_or_else(|| TENANT.to_owned())
     }
 
+    /// On the command line.
+    #[cfg(feature = "services")]
+    pub fn names_a_tenant(&self) -> bool {
+        self.tenant.is_some()
+    }
+
     pub fn dir(&self) -> Result<PathBuf> {
         self.dir.clone().or_else(|| variable("CUSTODY_DIR").map(PathBuf::from)).map_or_else(default_dir, Ok)
     }

@@ -30,17 +30,21 @@ pub enum Command {
         /// Only these tenants
         names: Vec<String>,
     },
+    #[cfg(feature = "services")]
+    #[command(flatten)]
+    Stores(crate::stores::tenant::Command),
 }
 
 impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let operator = target.operator()?;
         match self {
             Self::Create { name, admin } => {
-                output.table(COLUMNS, &[record(&operator.create_tenant(&name, &admin).await?)])
+                output.table(COLUMNS, &[record(&target.operator()?.create_tenant(&name, &admin).await?)])
             }
-            Self::List => output.list(COLUMNS, operator.list_tenants(), record).await,
-            Self::Inventory { names } => inventory(&operator, names, output).await,
+            Self::List => output.list(COLUMNS, target.operator()?.list_tenants(), record).await,
+            Self::Inventory { names } => inventory(&target.operator()?, names, output).await,
+            #[cfg(feature = "services")]
+            Self::Stores(command) => command.run(target, output).await,
         }
     }
 }

@@ -141,10 +141,12 @@ pub(crate) fn for_operator(layout: &Layout, record: &Record) -> Result<String> {
     let objects = objects_section(layout, record, Service::Journal)?["service"]["objects"].clone();
     let Identity { certificate, key, ca } = Identity::of_role(layout, &Service::Journal.role());
     let (certificate, key, ca, url) = (text(&certificate), text(&key), text(&ca), record.url(Process::Valkey));
+    let ledger = objects::folder_url(&layout.ledger())?.to_string();
     Ok(toml::to_string(&toml! {
         database = database
         tools = tools
         objects = objects
+        ledger = { url = ledger }
         valkey = { url = url, ca = ca, certificate = certificate, key = key }
     })?)
 }

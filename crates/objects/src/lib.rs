@@ -1,5 +1,6 @@
 //! The object store: a folder, S3, GCS or Azure. Internal.
 
+pub mod ledger;
 mod probe;
 mod settings;
 
@@ -13,7 +14,7 @@ use custody_runtime::{
 };
 pub use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
-pub use probe::Probe;
+pub use probe::{Probe, forgive_missing};
 pub use settings::Settings;
 
 /// How long a first try may take, with a second more for each MiB that it moves.
@@ -129,6 +130,11 @@ impl Objects {
         if self.db.is_being_backed_up().await? {
             return Err(Error::new(Reason::StoreUnavailable, "no object is removed during a backup; call again later"));
         }
+        self.remove_any_time(key).await
+    }
+
+    /// As `remove`, for an object that no row names.
+    pub async fn remove_any_time(&self, key: &Path) -> Result<()> {
         // A put that was killed leaves this file, which the store itself neither lists nor deletes.
         if let Some(folder) = &self.folder
             && let Err(error) = tokio::fs::remove_file(folder.join(format!("{key}#1"))).await
@@ -136,10 +142,7 @@ impl Objects {
         {
             return self.judge(Err(error)).await;
         }
-        match self.ask(0, |store| async move { store.delete(key).await }).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            removed => self.judge(removed).await,
-        }
+        self.judge(forgive_missing(self.ask(0, |store| async move { store.delete(key).await }).await)).await
     }
 }
 

@@ -6,9 +6,9 @@ use anyhow::{Context, ensure};
 use custody_runtime::{
     Result,
     background::{Job, rest, waiting},
-    diagnostics::{Check, attempt, ok},
+    diagnostics::{Check, attempt, ok, warning},
 };
-use object_store::{ObjectStoreExt, path::Path};
+use object_store::{GetOptions, ObjectStoreExt, path::Path};
 use tokio::sync::watch;
 
 use crate::{Objects, unavailable};
@@ -24,6 +24,39 @@ impl Objects {
             Ok(ok("bucket", "an object was written, read, listed and removed"))
         };
         attempt("bucket", remedy, trial).await
+    }
+
+    /// For a store of members' data: whether a backup would copy its objects, and whether a removed one is really gone.
+    pub async fn examine_copies(&self) -> Check {
+        const NAME: &str = "bucket's copies";
+        let trial = async {
+            let view = format!("objects_in_{}", self.prefix);
+            ensure!(self.db.has_relation(&view).await?, "there is no view {view}, so no backup has these objects");
+            Ok(match self.keeps_versions().await? {
+                true => warning(
+                    NAME,
+                    "the bucket keeps a removed object's earlier versions, which outlast an erasure",
+                    "turn versioning off, or have a lifecycle rule expire earlier versions as soon as your backups expire",
+                ),
+                false => ok(NAME, "a removed object could not be read back"),
+            })
+        };
+        attempt(NAME, "mend the bucket first", trial).await
+    }
+
+    /// Removes an object, and asks for it by the version that the store gave it.
+    async fn keeps_versions(&self) -> anyhow::Result<bool> {
+        let (store, key) = (self.store.current(), self.probe_folder().join("versions"));
+        let version = store.put(&key, "trial".into()).await.context("cannot write an object")?.version;
+        forgive_missing(store.delete(&key).await).context("cannot remove an object")?;
+        if version.is_none() {
+            return Ok(false);
+        }
+        match store.get_opts(&key, GetOptions { version, ..Default::default() }).await {
+            // An identity need not be allowed to read versions. Only a bucket that has them would refuse.
+            Ok(_) | Err(object_store::Error::PermissionDenied { .. }) => Ok(true),
+            Err(error) => forgive_missing(Err(error)).map(|()| false).context("cannot read an object's version"),
+        }
     }
 
     pub(crate) async fn answers(&self) -> Result<()> {
@@ -53,10 +86,15 @@ impl Objects {
             read => ensure!(read.context("cannot read an object")? == "ria", "an object came back changed"),
         }
         store.list_with_delimiter(Some(&self.probe_folder())).await.context("cannot list objects")?;
-        match store.delete(&key).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            removed => removed.context("cannot remove an object"),
-        }
+        forgive_missing(store.delete(&key).await).context("cannot remove an object")
+    }
+}
+
+/// For a removal, which has done its job if the object is not there.
+pub fn forgive_missing(outcome: object_store::Result<()>) -> object_store::Result<()> {
+    match outcome {
+        Err(object_store::Error::NotFound { .. }) => Ok(()),
+        outcome => outcome,
     }
 }
 

@@ -41,6 +41,43 @@ impl Settings {
         format!("{}{more}", self.section())
     }
 
+    /// The same kind of store and the same identity, at another address.
+    pub fn at(&self, url: Url) -> Self {
+        Self { url, ..self.clone() }
+    }
+
+    /// A folder on this machine.
+    pub fn of_folder(folder: &std::path::Path) -> anyhow::Result<Self> {
+        let url = folder.canonicalize().ok().and_then(|folder| Url::from_file_path(folder).ok());
+        let url = url.with_context(|| format!("there is no folder {}", folder.display()))?;
+        Ok(Self::of_url(url))
+    }
+
+    /// With whatever identity the environment gives.
+    pub fn of_url(url: Url) -> Self {
+        Self { url, ca: None, options: HashMap::new(), credentials: None, section: None }
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// Whether whatever restores or loses one of the two takes the other with it.
+    pub fn shares_a_bucket_with(&self, other: &Self) -> bool {
+        if let (Some(own), Some(other)) = (self.folder(), other.folder()) {
+            return own.starts_with(&other) || other.starts_with(&own);
+        }
+        let endpoint =
+            |one: &Self| one.options.iter().find(|(name, _)| name.ends_with("endpoint")).map(|(_, url)| url.clone());
+        (self.url.scheme(), self.url.host(), endpoint(self)) == (other.url.scheme(), other.url.host(), endpoint(other))
+    }
+
+    /// Whether a key names the same object in both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|one| one.url.path().trim_matches('/'));
+        self.shares_a_bucket_with(other) && own == others
+    }
+
     pub(crate) fn folder(&self) -> Option<PathBuf> {
         self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file")
     }

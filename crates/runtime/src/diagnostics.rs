@@ -83,7 +83,7 @@ impl DiagnosticsService for Diagnostics {
         let (database, peers, lags, own) = tokio::join!(self.database(), peers, self.lags(), self.own.checks());
         let restore = warning(
             "restore",
-            "later erasures are being applied to a restored database",
+            "the ledger is being applied to a restored database",
             "wait, and check that all five services run",
         );
         let restore = Vec::from_iter(crate::epoch::is_restoring().then_some(restore));

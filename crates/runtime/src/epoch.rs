@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::{Error, Reason, Result, background, store::Db};
 
 static NUMBER: AtomicI64 = AtomicI64::new(0);
-/// `None` until the journal has compared itself with the ledger.
+/// `None` until the journal has compared itself with the ledger, and applied its own share of what it lacked.
 static RESTORING: LazyLock<watch::Sender<Option<bool>>> = LazyLock::new(|| watch::Sender::new(Some(false)));
 
 pub fn number() -> i64 {
@@ -30,7 +30,13 @@ pub fn set_unknown() {
     RESTORING.send_replace(None);
 }
 
+/// Until then the holds may be those of a backup, so nothing may be removed.
+pub fn is_known() -> bool {
+    RESTORING.borrow().is_some()
+}
+
 pub async fn known() {
+    let _wait = background::waiting(background::FOR_EVER);
     _ = RESTORING.subscribe().wait_for(Option::is_some).await;
 }
 
@@ -44,7 +50,7 @@ pub fn refuse_if_restoring() -> Result<()> {
     if !is_restoring() {
         return Ok(());
     }
-    let cause = "the database was restored, and the fleet is applying later erasures to it; call again shortly";
+    let cause = "the database was restored, and the fleet is applying the ledger to it; call again shortly";
     Err(Error::new(Reason::Restoring, cause).retry_after(std::time::Duration::from_secs(1)))
 }
 

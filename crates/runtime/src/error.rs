@@ -13,6 +13,7 @@ pub type Reply<T> = Result<tonic::Response<T>, Status>;
 
 /// A key of the metadata, so that it reaches a service that calls this one.
 const REFUSED: &str = "refused";
+const FENCED: &str = "fenced";
 
 /// A refusal or a fault. The message names the cause and the remedy, and never quotes a request.
 #[derive(Clone, Debug)]
@@ -100,6 +101,16 @@ impl Error {
         self.metadata.iter().any(|(key, _)| key == REFUSED)
     }
 
+    /// For a tenant that is being restored or moved, while the others are served.
+    pub fn fenced() -> Self {
+        let error = Self::new(Reason::Restoring, "this tenant is being restored or moved; call again shortly");
+        error.with(FENCED, true).retry_after(Duration::from_secs(1))
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.metadata.iter().any(|(key, _)| key == FENCED)
+    }
+
     /// Whether a store or a service is away or busy, so that the work itself is not at fault.
     pub fn is_outage(&self) -> bool {
         use Reason::*;
@@ -184,6 +195,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         | NotPassable
         | SourceWithdrawn
         | RoomLacksAccess
+        | TenantMoved
         | ConversationHasProject => Code::FailedPrecondition,
         HeadMoved
         | VersionStale
@@ -225,6 +237,8 @@ impl From<sqlx::Error> for Error {
         };
         match cause.strip_prefix("SQLSTATE ") {
             Some("57014") => Self::deadline_exceeded(),
+            // From `admit` in migrations/shared/0007_admission.sql.
+            Some("CU001") => Self::fenced(),
             Some(state) if !passes(state) => Self::internal(&cause),
             _ => {
                 tracing::warn!(cause, at = %Location::caller(), "the database is unavailable");

@@ -16,6 +16,7 @@ mod error;
 pub mod fence;
 pub mod holder;
 pub mod ids;
+pub mod ledger;
 pub mod lifecycle;
 pub mod limits;
 pub mod load;

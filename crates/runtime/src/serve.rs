@@ -14,7 +14,7 @@ use crate::{
     Context, Role, Wired, audit,
     background::Jobs,
     diagnostics::{Check, CheckStatus, Diagnostics},
-    epoch, lifecycle,
+    epoch, ledger, lifecycle,
     metrics::{self, Counter},
     peer,
     reload::Reloads,
@@ -88,6 +88,13 @@ pub(crate) async fn serve(service: Parts, settings: Settings, wire: Wire, stop: 
     if let Some(audit) = &audit {
         context.spawn(audit::Relay { db: context.db.clone(), audit: audit.clone() });
         consumers.push(audit::CONSUMER.to_owned());
+    }
+    // The trail is evidence, so audit has no acts.
+    if role != Role::Audit {
+        consumers.push(ledger::ACTS.consumer.to_owned());
+        if let Some(journal) = context.journal.clone() {
+            context.spawn(ledger::Relay { db: context.db.clone(), journal });
+        }
     }
     context.spawn(requests::Expiry(context.db.clone()));
     context.spawn(backlog::Gauges::new(context.db.clone(), consumers.clone()));

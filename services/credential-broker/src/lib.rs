@@ -15,6 +15,7 @@ mod lifecycle;
 mod outbound;
 mod replica;
 mod reply;
+mod restore;
 mod secret;
 mod settings;
 mod source;

@@ -12,6 +12,7 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     caller::{Caller, Principal},
     ids::{self, ConversationId, MemberId, ProjectId},
+    ledger::Kind,
     redaction::rooted,
     store::{
         Tx,
@@ -25,6 +26,7 @@ use uuid::Uuid;
 use crate::{
     Journal,
     access::log::{self, Reader, RulePermit},
+    restore,
 };
 
 const TEXT_BYTES: usize = 2048;
@@ -174,6 +176,7 @@ impl AgentRuleService for Journal {
         }
         let deleted = remove(&mut tx, scope, &name).await?.is_some();
         if deleted {
+            restore::named_deletion(Kind::AgentRuleDeletion, scope.key(&tx).1, &name).record(&mut tx).await?;
             scope.event(&tx, member, Action::AgentRuleDelete).record(&mut tx).await?;
         }
         attempt.record(&mut tx, member.0, if deleted { Made::default() } else { Made::NOTHING }).await?;

@@ -31,8 +31,15 @@ impl Examiner {
 impl Diagnose for Examiner {
     async fn checks(&self) -> Vec<Check> {
         let waivers = attempt(redaction::CHECK, "mend the database first", redaction::examine(&self.journal.db));
-        let ledger = async { Check { name: "ledger".into(), ..self.journal.ledger.objects.examine().await } };
-        <[_; 4]>::from(tokio::join!(self.valkey(), self.journal.files.objects.examine(), ledger, waivers)).into()
+        let objects = &self.journal.files.objects;
+        let (valkey, bucket, copies, ledger, waivers) = tokio::join!(
+            self.valkey(),
+            objects.examine(),
+            objects.examine_copies(),
+            self.journal.ledger.examine(),
+            waivers
+        );
+        [vec![valkey, bucket, copies], ledger, vec![waivers]].concat()
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {

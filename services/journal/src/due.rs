@@ -63,8 +63,10 @@ impl<D: Due> Job for Clock<D> {
         self.setbacks.forget_old();
         let (mut has_found, mut outcome) = (false, Ok(()));
         for tenant in D::tenants(&self.db, &self.setbacks.paused()).await? {
-            let served = self.serve(TenantId(tenant)).await;
-            outcome = outcome.and(served.map(|found| has_found |= found));
+            match self.serve(TenantId(tenant)).await {
+                Err(error) if error.is_fenced() => {}
+                served => outcome = outcome.and(served.map(|found| has_found |= found)),
+            }
         }
         if has_found { Ok(()) } else { rest(D::PAUSE).await.and(outcome) }
     }

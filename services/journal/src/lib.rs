@@ -20,6 +20,7 @@ mod profile;
 mod project;
 mod redaction;
 mod resource;
+mod restore;
 mod run;
 mod settings;
 mod span;
@@ -62,7 +63,7 @@ struct Journal {
     wake: Arc<wake::Wake>,
     watches: Budget,
     files: library::Files,
-    ledger: lifecycle::Ledger,
+    ledger: restore::Ledger,
     presence: presence::Lifetimes,
     shutdown: CancellationToken,
 }
@@ -70,7 +71,9 @@ struct Journal {
 const CONSUMERS: &[&str] = &[
     feed::WORK.consumer,
     feed::DOCUMENTS.consumer,
+    feed::rebuilding::REBUILDS.consumer,
     library::UPLOADS.consumer,
+    restore::RESTORED.consumer,
     lifecycle::purge::PROJECTS.consumer,
     lifecycle::ORDERS.consumer,
     lifecycle::PARCELS[0].consumer,
@@ -101,13 +104,18 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         wake: wake::Wake::start(context, settings.watch_poll, valkey.clone()),
         watches: Budget::new("limits.watches", context.limits.watches),
         files: library::Files::new(context, &settings)?,
-        ledger: lifecycle::Ledger::open(context, &settings)?,
+        ledger: restore::Ledger::open(context, &settings)?,
         presence: settings.presence,
         shutdown: context.shutdown.clone(),
     };
     // Nobody is served until the ledger has shown that the database was not restored.
     custody_runtime::epoch::set_unknown();
-    context.spawn(lifecycle::Watch { journal: journal.clone(), has_looked: context.await_store() });
+    context.spawn(restore::Watch::new(journal.ledger.clone(), context.await_store()));
+    if let Some(mirror) = restore::Mirror::new(&journal.ledger) {
+        context.spawn(mirror);
+    }
+    context.spawn(restore::Aftermath(journal.clone()));
+    context.spawn(feed::rebuilding::Lookout(context.db.clone()));
     context.spawn(lifecycle::Driver(journal.clone()));
     context.spawn(lifecycle::purge::Purge(context.db.clone()));
     context.spawn(due::Clock::new(context.db.clone(), task::Scheduler));

@@ -7,6 +7,7 @@ use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
     caller::Caller,
+    ledger::Kind,
     limits::{Limits, not_negative},
     paging::{Cursor, Pager},
     store::requests::{Attempt, Made},
@@ -17,6 +18,7 @@ use tonic::{Request, Response};
 use crate::{
     Journal,
     access::{self, Act, MemberPermit},
+    restore,
 };
 
 const KEY_BYTES: usize = 128;
@@ -106,6 +108,9 @@ async fn set(
         key
     );
     let is_new = removed.execute(&mut *tx).await?.rows_affected() == 0;
+    if value.is_none() && !is_new {
+        restore::named_deletion(Kind::PreferenceDeletion, member.0, key).record(&mut tx).await?;
+    }
     if let Some(value) = value {
         let others = sqlx::query_scalar!(
             r#"WITH made AS (INSERT INTO journal.preferences (member_id, key, value, rules_version) VALUES ($2, $3, $4, $5))

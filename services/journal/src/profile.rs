@@ -10,6 +10,7 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     caller::{Caller, Principal},
     ids,
+    ledger::{self, Kind},
     paging::{Cursor, Pager},
     store::{
         Tx,
@@ -103,6 +104,7 @@ async fn withdraw(permit: MemberPermit<Administer>, attempt: Attempt, id: Uuid) 
     );
     let withdrawn = delete.execute(&mut *tx).await?.rows_affected() > 0;
     if withdrawn {
+        ledger::Act::new(Kind::PublicSearchWithdrawal, id).record(&mut tx).await?;
         let event = Event::new(&tx, Actor::Member(member), Action::PublicSearchWithdraw, Resource::Operation(id));
         event.record(&mut tx).await?;
     }

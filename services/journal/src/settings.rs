@@ -17,8 +17,10 @@ pub struct Settings {
     pub watch_poll: Duration,
     pub presence: Lifetimes,
     pub objects: Option<custody_objects::Settings>,
-    /// Where the ledger of erasures is, if not with the other objects.
+    /// Where the ledger is, if not with the other objects.
     pub ledger: Option<custody_objects::Settings>,
+    /// A second store that gets a copy of the ledger.
+    pub ledger_mirror: Option<custody_objects::Settings>,
     /// Uploads and downloads at once, on one replica.
     pub transfers: NonZeroU16,
     /// How long one message of an upload or a download may take.
@@ -34,6 +36,7 @@ impl Default for Settings {
             presence: Lifetimes::default(),
             objects: None,
             ledger: None,
+            ledger_mirror: None,
             transfers: const { NonZeroU16::new(32).unwrap() },
             stall_timeout: Duration::from_secs(600),
         }

@@ -30,6 +30,7 @@ pub struct Journal {
 pub struct Readable {
     pub tenant: TenantId,
     pub redaction_revision: i32,
+    pub index_rebuilding: bool,
     pub memories: Option<Uuid>,
     /// Conversations, and versions of documents.
     others: Vec<Uuid>,
@@ -41,6 +42,7 @@ impl Readable {
         Self {
             tenant: permit.tenant,
             redaction_revision: permit.answer.redaction_revision,
+            index_rebuilding: permit.answer.index_rebuilding,
             memories,
             others: Vec::new(),
         }
@@ -155,7 +157,8 @@ impl Journal {
             if page.next_page_token.is_empty() {
                 let memories = ids::parse_optional("project_id", &narrowing.project_id)?.filter(|_| page.with_memories);
                 let tenant = TenantId::parse("tenant_id", &page.tenant_id)?;
-                return Ok(Readable { tenant, redaction_revision: page.redaction_revision, memories, others });
+                let pb::ListReadableScopesResponse { redaction_revision, index_rebuilding, .. } = page;
+                return Ok(Readable { tenant, redaction_revision, index_rebuilding, memories, others });
             }
             page_token = page.next_page_token;
         }

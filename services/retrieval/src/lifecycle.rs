@@ -6,6 +6,7 @@ use Subject::*;
 use custody_runtime::{
     Result,
     ids::{MemberId, TenantId},
+    ledger::Act,
     lifecycle::{Steward, Subject, Work},
     origins,
 };
@@ -13,7 +14,7 @@ use uuid::Uuid;
 
 use crate::{
     Retrieval,
-    index::{Marks, passages::Changes, write},
+    index::{Marks, embedder::BEHIND, passages::Changes, write},
     memory::{self, labels, remove},
 };
 
@@ -37,6 +38,28 @@ impl Steward for Retrieval {
             unindex(work, conversation).await?;
         }
         Ok(self.remove_memories(work).await? || remove_labels(work).await?)
+    }
+
+    async fn redo(&self, work: &Work, act: &Act) -> Result<()> {
+        let mut tx = work.begin().await?;
+        let known = sqlx::query_scalar!(
+            "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
+            work.tenant.0,
+            act.id,
+            &act.ids,
+        );
+        let known = known.fetch_all(&mut *tx).await?;
+        if known.is_empty() {
+            return Ok(());
+        }
+        Marks::lock_memories(&mut tx, act.id).await?;
+        remove::unless_held(&mut tx, act.id, &known, &work.held).await?;
+        tx.commit().await
+    }
+
+    async fn must_wait(&self, work: &Work) -> Result<bool> {
+        let (db, tenant) = (&self.db, work.tenant);
+        Ok(work.subject == Reindexed && memory::REBUILDS.count(db, tenant).await? + BEHIND.count(db, tenant).await? > 0)
     }
 
     async fn readable(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {

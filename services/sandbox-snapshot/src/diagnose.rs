@@ -17,7 +17,7 @@ pub struct Examiner {
 #[tonic::async_trait]
 impl Diagnose for Examiner {
     async fn checks(&self) -> Vec<Check> {
-        vec![self.service.objects.examine().await]
+        <[_; 2]>::from(tokio::join!(self.service.objects.examine(), self.service.objects.examine_copies())).into()
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {

@@ -6,6 +6,7 @@ use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
     ids::{MemberId, TenantId},
+    ledger::Act,
     lifecycle::{Archive, Steward, Subject, Work},
 };
 use uuid::Uuid;
@@ -26,6 +27,10 @@ impl Steward for Snapshots {
             Subject::Snapshots => self.expire(work).await,
             _ => self.remove_packs(work).await,
         }
+    }
+
+    async fn redo(&self, work: &Work, act: &Act) -> Result<()> {
+        snapshot::delete::again(self, work.tenant, act).await
     }
 
     /// The latest snapshot of each workspace, also in conversations that the member has left.

@@ -86,12 +86,12 @@ async fn a_release_also_finishes_an_erasure_whose_batch_began_under_the_hold() -
     let (lease_id, tenant_id, parcel_id) = (pulled.lease_id, pulled.tenant_id, pulled.parcel.unwrap().id);
     parcels
         .report_parcel(pb::ReportParcelRequest {
-            failed: false,
             lease_id,
             tenant_id,
             parcel_id,
             done: true,
             counts: vec![kept],
+            ..Default::default()
         })
         .await?;
 

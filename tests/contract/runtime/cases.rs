@@ -262,6 +262,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("PullParcel", PEERS, pb::PullParcelRequest {}, fleets()),
         case("ReportParcel", PEERS, pb::ReportParcelRequest::default(), fleets()),
         case("FollowMemories", RETRIEVAL, pb::FollowMemoriesRequest { tenant_id: ask.tenant_id.clone(), ..Default::default() }, fleets()),
+        case("RecordActs", &["retrieval", "sandbox-snapshot", "credential-broker"], pb::RecordActsRequest::default(), fleets()),
         case("NoteExport", PEERS, pb::NoteExportRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone(), order_ids: Vec::new() }, fleets()),
         case("ListReadableSources", RETRIEVAL, pb::ListReadableSourcesRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone() }, [Lacks(chat()), NotApplicable("an export's member has been checked")]),
         case("ListHeld", &["retrieval", "sandbox-snapshot"], pb::ListHeldRequest { tenant_id: ask.tenant_id.clone() }, fleets()),

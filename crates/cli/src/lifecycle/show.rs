@@ -19,8 +19,7 @@ pub fn target(target: &Option<pb::Target>) -> (&'static str, Option<&str>) {
 }
 
 fn count(one: &StoreCount) -> Value {
-    let (fate, count) = (one.fate().word(), Some(one.count).filter(|_| one.fate() != Fate::InBackups));
-    json!({ "service": one.service().name(), "store": one.store, "fate": fate, "count": count, "ids": one.ids })
+    json!({ "service": one.service().name(), "store": one.store, "fate": one.fate().word(), "count": one.count, "ids": one.ids })
 }
 
 pub fn record(order: &Order) -> Value {
@@ -39,6 +38,7 @@ pub fn record(order: &Order) -> Value {
         "awaited": Vec::from_iter(order.awaited().map(|role| role.name())),
         "planned": Vec::from_iter(order.planned.iter().map(count)),
         "done": Vec::from_iter(order.done.iter().map(count)),
+        "backups_expire_time": time(order.backups_expire_time),
         "event_id": id_or_null(&order.event_id),
         "receipt": id_or_null(&order.receipt),
     })
@@ -58,6 +58,12 @@ pub fn text(order: &Order) -> String {
             _ => "",
         };
         lines.push(format!("\nOther members will lose what is `lost_to_others`.{remedy}"));
+    }
+    if counts.iter().any(|one| one.fate() == Fate::InBackups && one.count > 0) {
+        lines.push(match time(order.backups_expire_time) {
+            Some(time) => format!("\nThe last of those backups expires at {}.", output::to_the_second(&time)),
+            None => "\nAt least one of those backups has no expiry.".to_owned(),
+        });
     }
     let awaited = Vec::from_iter(order.awaited().map(|role| role.name()));
     lines.push(match order.state() {

@@ -11,6 +11,7 @@ use custody_client::{
     Memories,
     proto::retrieval::v1::{
         LinkType, Memory, MemoryLink, MemoryState, RecallRelatedMemoriesRequest, SearchMemoriesRequest, SearchMode,
+        SearchResponse,
     },
 };
 use serde_json::{Value, json};
@@ -147,7 +148,8 @@ impl Command {
                 if found.mode() == SearchMode::Keyword && how.mode() != SearchMode::Keyword {
                     output::note(search::KEYWORD_ONLY);
                 }
-                search::print(&query, &found.hits, found.mode(), &[], output)
+                let (mode, index_rebuilding) = (found.mode, found.index_rebuilding);
+                search::print(&query, &SearchResponse { hits: found.hits, mode, index_rebuilding }, &[], output)
             }
             Action::Update { id, text, fields, if_version } => {
                 let mut memory = memories.get(&id).await?;

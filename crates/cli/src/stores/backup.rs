@@ -1,144 +1,184 @@
-//! `custody backup`. The dump and the list of objects are of one instant, and no object is removed until they are copied.
+//! `custody backup`.
 
 use std::{
-    fs,
-    io::Read,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
-use clap::Args;
-use custody_runtime::store::BACKUP_LOCK;
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path as Key};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use sha2::{Digest, Sha256};
+use anyhow::{Context, Result};
+use chrono::SecondsFormat;
+use clap::{Args, Subcommand};
+use custody_stores::{
+    backup::{self, Made, Place, Pruned, Recipient, Request},
+    ledger,
+};
+use serde_json::{Value, json};
+use uuid::Uuid;
 
-use super::{Access, schemas};
+use super::{Access, BARS, Unlock};
 use crate::{
-    output::{self, Output, counted, one_line, progress, spinner},
+    output::{self, Output, counted, id_or_null, one_line, time},
     target::Target,
 };
 
-pub const DUMP: &str = "database.dump";
-pub const MANIFEST: &str = "manifest.json";
-pub const FORMAT: u32 = 1;
-const INDEX: [&str; 3] = ["retrieval.passages", "retrieval.postings", "retrieval.vectors"];
-
-/// The journal and sandbox-snapshot lay their keys out so. A part of a file is 4 MiB.
-const KEYS: &str = "
-    SELECT format('library/%s/%s/%s', v.tenant_id, v.id, part)
-    FROM journal.versions v JOIN journal.items i ON (i.tenant_id, i.id) = (v.tenant_id, v.item_id),
-         generate_series(0, (v.size + 4194303) / 4194304 - 1) AS part
-    WHERE i.kind IN (5, 6)
-    UNION ALL SELECT format('snapshots/%s/%s/%s', tenant_id, workspace_id, id) FROM sandbox_snapshot.packs WHERE state = 'ready'";
-
-/// It is written last, so a folder that has one is whole.
-#[derive(Serialize, Deserialize)]
-pub struct Manifest {
-    pub format: u32,
-    pub release: String,
-    pub time: chrono::DateTime<chrono::Utc>,
-    pub dump_sha256: String,
-    /// Each key, with its SHA-256.
-    pub objects: Vec<(String, String)>,
+#[derive(Args)]
+#[command(subcommand_negates_reqs = true)]
+pub struct Backup {
+    /// A folder, or an address such as s3://bucket/prefix. It is new, or has this fleet's earlier backups
+    #[arg(required = true)]
+    place: Option<PathBuf>,
+    #[command(flatten)]
+    how: How,
+    #[command(subcommand)]
+    action: Option<Action>,
 }
 
 #[derive(Args)]
-pub struct Backup {
-    /// A folder that is new or empty
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
+pub struct How {
+    /// Encrypt it to this public key from `age-keygen`; can be repeated
+    #[arg(long = "recipient", value_name = "KEY")]
+    recipients: Vec<Recipient>,
+    /// When it expires, such as 30d. The place's expired backups are then removed
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    keep: Option<Duration>,
     #[command(flatten)]
     access: Access,
 }
 
+#[derive(Subcommand)]
+enum Action {
+    /// List the fleet's registered backups, or those in a place
+    List {
+        /// A folder or an address. It then needs no fleet
+        place: Option<PathBuf>,
+    },
+    /// Prove that a backup is whole; needs no fleet
+    Verify {
+        /// A folder or an address
+        place: PathBuf,
+        /// Which of its backups [default: the newest]
+        #[arg(long, value_name = "ID")]
+        backup: Option<Uuid>,
+        #[command(flatten)]
+        unlock: Unlock,
+    },
+    /// Remove a place's expired backups, and the objects that only they had
+    Prune {
+        /// A folder or an address
+        place: PathBuf,
+        /// Also remove those that are older than this, such as 30d
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+    },
+    /// Take a backup that you have destroyed yourself out of the register
+    Forget {
+        /// As `custody backup list` shows it
+        id: Uuid,
+    },
+}
+
+const COLUMNS: &[&str] = &["id", "time", "expire_time", "tenant_id", "complete", "place"];
+
 impl Backup {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let (stores, folder) = (self.access.open(target)?, &self.folder);
-        ensure!(
-            !fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()),
-            "{} is not empty",
-            folder.display()
-        );
-        let mut database = stores.connect().await?;
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder.join("objects"))
-            .with_context(|| format!("cannot create {}", folder.display()))?;
-        sqlx::query("SELECT pg_advisory_lock($1)").bind(BACKUP_LOCK).execute(&mut database).await?;
-        sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(&mut database).await?;
-        let instant: String = sqlx::query_scalar("SELECT pg_export_snapshot()").fetch_one(&mut database).await?;
-        let (time, dumping, mut dump) = (chrono::Utc::now(), spinner("Dumping the database"), stores.tool("pg_dump"));
-        dump.args(["--format=custom", "--snapshot", &instant, "--dbname", &stores.settings.database, "--file"])
-            .arg(folder.join(DUMP));
-        dump.args(schemas().map(|schema| format!("--schema={schema}")))
-            .args(INDEX.map(|table| format!("--exclude-table-data={table}")));
-        ensure!(dump.status().await.context("cannot run pg_dump")?.success(), "pg_dump failed");
-        let keys: Vec<String> = sqlx::query_scalar(KEYS).fetch_all(&mut database).await?;
-        sqlx::raw_sql("COMMIT").execute(&mut database).await?;
-        drop(dumping);
-
-        let (copies, copying) = (
-            LocalFileSystem::new_with_prefix(folder.join("objects"))?.with_fsync(true),
-            progress("Copying objects", keys.len()),
-        );
-        let copied = stream::iter(&keys)
-            .map(async |key| Ok(copy(&*stores.objects, &copies, key).await?.map(|digest| (key.clone(), digest))));
-        let objects: Vec<_> = copied
-            .buffered(8)
-            .inspect(|_: &Result<_>| copying.inc(1))
-            .try_filter_map(async |one| Ok(one))
-            .try_collect()
-            .await?;
-        // The lock is this connection's.
-        sqlx::raw_sql("SELECT")
-            .execute(&mut database)
-            .await
-            .context("the connection broke, so objects may have been removed meanwhile")?;
-        drop(copying);
-        let (count, missing) = (objects.len(), keys.len() - objects.len());
-        let release = env!("CARGO_PKG_VERSION").to_owned();
-        let manifest = Manifest { format: FORMAT, release, time, dump_sha256: digest(&folder.join(DUMP))?, objects };
-        fs::write(folder.join(MANIFEST), serde_json::to_vec(&manifest)?)?;
-        if missing > 0 {
-            output::note(&format!(
-                "warning: {missing} objects that rows name were not in the store; that is expected only during an erasure or a clean-up"
-            ));
+        let access = &self.how.access;
+        match self.action {
+            None => self.how.run(&self.place.context("name a place")?, None, target, output).await,
+            Some(Action::List { place }) => {
+                let records = match place {
+                    Some(place) => {
+                        let place = Place::open(&place, access.settings_if_any(target)?.as_ref())?;
+                        place.backups(&Default::default()).await?.iter().rev().map(backup::Backup::record).collect()
+                    }
+                    None => ledger::backups(&access.open(target)?.0).await?,
+                };
+                let records = records.iter().map(|one| {
+                    json!({ "id": one.id, "time": time(one.time), "expire_time": time(one.expire_time),
+                            "tenant_id": id_or_null(&one.tenant_id), "complete": one.complete, "place": one.place })
+                });
+                output.table(COLUMNS, &Vec::from_iter(records))
+            }
+            Some(Action::Verify { place, backup, unlock }) => {
+                let place = Place::open(&place, access.settings_if_any(target)?.as_ref())?;
+                let backup = place.choose(backup, &unlock.read()?).await?.remove(0);
+                backup.check(BARS).await?;
+                let decrypted = backup.is_encrypted() && !backup.identities.is_empty();
+                let keys = match (backup.is_encrypted(), decrypted) {
+                    (false, _) => "It is not encrypted.",
+                    (true, false) => "It is encrypted; --identity would also show that your key opens it.",
+                    (true, true) => "Your key opens every file.",
+                };
+                let (when, objects) = (when(&backup), counted(backup.object_count(), "object", "objects"));
+                let text = format!("The backup of {when} is whole, with {objects}. {keys}");
+                output.result(&record(&backup, json!({ "whole": true, "decrypted": decrypted })), &text)
+            }
+            Some(Action::Prune { place, older_than }) => {
+                let stores = access.open(target)?.0;
+                let Pruned { ids, kept, objects } =
+                    backup::prune(&stores, &Place::open(&place, Some(&stores.settings))?, older_than).await?;
+                let (gone, files) = (counted(ids.len(), "backup", "backups"), counted(objects, "object", "objects"));
+                let text = format!("Removed {gone} and {files}, and kept {kept}.");
+                output.result(&json!({ "removed_ids": ids, "removed_objects": objects, "kept": kept }), &text)
+            }
+            Some(Action::Forget { id }) => {
+                ledger::forget(&access.open(target)?.0, id).await?;
+                output.result(&json!({ "id": id }), "It is no longer registered, so no receipt will list it.")
+            }
         }
-        let place = one_line(&folder.to_string_lossy());
-        let text = format!(
-            "Backed up the database and {} to {place}. It is not encrypted.",
-            counted(count, "object", "objects")
-        );
-        output.result(&json!({ "dir": place, "objects": count, "missing": missing }), &text)
     }
 }
 
-/// Returns its SHA-256, unless it is missing. No object is over a few megabytes.
-pub async fn copy(from: &dyn ObjectStore, to: &dyn ObjectStore, key: &str) -> Result<Option<String>> {
-    let path = Key::parse(key)?;
-    let bytes = match from.get(&path).await {
-        Err(object_store::Error::NotFound { .. }) => return Ok(None),
-        found => found?.bytes().await?,
-    };
-    let digest = hex::encode(Sha256::digest(&bytes));
-    to.put(&path, bytes.into()).await.with_context(|| format!("cannot write the object {key}"))?;
-    Ok(Some(digest))
+pub fn when(backup: &backup::Backup) -> String {
+    backup.manifest.time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-pub fn digest(path: &Path) -> Result<String> {
-    let read = || {
-        let (mut file, mut hasher, mut buffer) = (fs::File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return std::io::Result::Ok(hex::encode(hasher.finalize())),
-                length => hasher.update(&buffer[..length]),
-            }
+/// With the fields of `more`.
+pub fn record(backup: &backup::Backup, more: Value) -> Value {
+    let manifest = &backup.manifest;
+    let own = json!({
+        "id": Some(manifest.id).filter(|id| !id.is_nil()),
+        "time": manifest.time,
+        "expire_time": manifest.expire_time,
+        "encrypted": backup.is_encrypted(),
+        "objects": backup.object_count(),
+    });
+    Value::Object([own, more].into_iter().filter_map(|fields| fields.as_object().cloned()).flatten().collect())
+}
+
+impl How {
+    /// Of one tenant, or of all.
+    pub async fn run(&self, place: &Path, tenant: Option<&str>, target: &Target, output: Output) -> Result<()> {
+        let stores = self.access.open(target)?.0;
+        let (dir, place) = (one_line(&place.to_string_lossy()), Place::create(place, &stores.settings)?);
+        let request = Request { place: &place, tenant, recipients: &self.recipients, keep: self.keep };
+        let Made { backup, copied, missing } = backup::make(&stores, request).await?;
+        if missing > 0 {
+            output::note(&format!(
+                "warning: {missing} objects that should be in the stores were not; that is expected only during an erasure or a clean-up"
+            ));
         }
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+        let pruned = match self.keep {
+            Some(_) => {
+                backup::prune(&stores, &place, None)
+                    .await
+                    .context("the backup is whole, but the expired ones remain")?
+                    .ids
+            }
+            None => Vec::new(),
+        };
+        let whose = tenant.map_or("every tenant".to_owned(), |name| format!("the tenant {name}"));
+        let mut text = format!(
+            "Backed up {whose} to {dir} as {}, with {}, of which {copied} had to be copied. It is {}encrypted.",
+            backup.manifest.id,
+            counted(backup.object_count(), "object", "objects"),
+            if backup.is_encrypted() { "" } else { "not " },
+        );
+        if !pruned.is_empty() {
+            text += &format!(" Removed {}.", counted(pruned.len(), "expired backup", "expired backups"));
+        }
+        output.result(
+            &record(&backup, json!({ "dir": dir, "copied": copied, "missing": missing, "pruned_ids": pruned })),
+            &text,
+        )
+    }
 }

@@ -1,90 +1,96 @@
-//! The commands that take the operator's own credentials for the stores, since no RPC dumps one.
+//! The commands that take the operator's own credentials for the stores. The work is `custody_stores`'s.
 
 pub mod backup;
-mod catalog;
 pub mod privacy;
 pub mod restore;
-mod valkey;
+pub mod tenant;
 pub mod verify;
 
-use std::{path::PathBuf, process::Stdio, sync::Arc};
+use std::{
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use custody_local_fleet::{LocalFleet, Service};
-use object_store::ObjectStore;
-use serde::Deserialize;
-use sqlx::{Connection, PgConnection};
-use tokio::process::Command;
+use custody_local_fleet::LocalFleet;
+use custody_stores::{Bars, Settings, Stores, backup::Identities};
 
-use self::valkey::Valkey;
-use crate::{input::Input, target::Target};
+use crate::{input::Input, output, target::Target};
+
+const BARS: Bars = Bars { count: output::progress, bytes: output::byte_progress, spinner: output::spinner };
 
 #[derive(Args)]
 pub struct Access {
     /// A TOML file that says how to reach the stores, for a fleet that is not local
-    #[arg(long, value_name = "FILE", env = "CUSTODY_STORES")]
+    #[arg(long, value_name = "FILE", env = "CUSTODY_STORES", global = true)]
     stores: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Settings {
-    /// For a role that bypasses row-level security.
-    database: String,
-    objects: custody_objects::Settings,
-    valkey: Option<Valkey>,
-    /// The folder of `pg_dump`, `pg_restore` and `psql`, if they are not on the path.
-    tools: Option<PathBuf>,
-}
-
-struct Stores {
-    settings: Settings,
-    objects: Arc<dyn ObjectStore>,
-    local: Option<LocalFleet>,
+fn read(file: &Path) -> Result<String> {
+    Input::from(file.as_os_str().to_owned()).read()
 }
 
 impl Access {
-    fn open(&self, target: &Target) -> Result<Stores> {
-        let (text, local) = match &self.stores {
-            Some(file) => (Input::from(file.clone().into_os_string()).read()?, None),
-            None => {
-                let fleet = target.local_fleet_in_use().context("for a fleet that is not local, give --stores")?;
-                (fleet.store_settings()?, Some(fleet))
-            }
-        };
-        // The parser's full message would quote the file.
-        let settings: Settings =
-            toml::from_str(&text).map_err(|error| anyhow!("--stores is refused: {}", error.message()))?;
-        let url =
-            url::Url::parse(&settings.database).ok().context("in --stores, `database` must be a postgres:// URL")?;
-        let has_password = url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
-        ensure!(!has_password, "other users could see a password in `database`; put it in PGPASSWORD or ~/.pgpass");
-        let objects = settings.objects.open(&mut Default::default())?.into();
-        Ok(Stores { settings, objects, local })
+    /// With the fleet, if it is the local one.
+    fn settings(&self, target: &Target) -> Result<(Settings, Option<LocalFleet>)> {
+        if let Some(file) = &self.stores {
+            return Ok((Settings::parse(&read(file)?)?, None));
+        }
+        let fleet = target.local_fleet_in_use().context("for a fleet that is not local, give --stores")?;
+        Ok((Settings::parse(&fleet.store_settings()?)?, Some(fleet)))
+    }
+
+    /// For a command that needs no fleet, and only a bucket's credentials if there are any.
+    fn settings_if_any(&self, target: &Target) -> Result<Option<Settings>> {
+        match self.settings(target) {
+            Err(_) if self.stores.is_none() => Ok(None),
+            found => Ok(Some(found?.0)),
+        }
+    }
+
+    fn open(&self, target: &Target) -> Result<(Stores, Option<LocalFleet>)> {
+        let (settings, local) = self.settings(target)?;
+        Ok((Stores::open(settings, BARS)?, local))
     }
 }
 
-impl Stores {
-    async fn connect(&self) -> Result<PgConnection> {
-        let mut connection =
-            PgConnection::connect(&self.settings.database).await.context("cannot connect to the database")?;
-        let sees_all =
-            sqlx::query_scalar::<_, bool>("SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user");
+#[derive(Args)]
+pub struct Unlock {
+    /// A file of private keys from `age-keygen`, for a backup that is encrypted; can be repeated
+    #[arg(long = "identity", value_name = "FILE")]
+    identities: Vec<PathBuf>,
+}
+
+impl Unlock {
+    fn read(&self) -> Result<Identities> {
+        let mut identities = Identities::default();
+        for file in &self.identities {
+            identities.add(&read(file)?).with_context(|| format!("{} is not a file of age keys", file.display()))?;
+        }
+        Ok(identities)
+    }
+}
+
+#[derive(Args)]
+pub struct Consent {
+    /// Do not ask first
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Consent {
+    /// `what` says what is about to happen, as "this replaces…".
+    fn ask(&self, what: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        ensure!(io::stdin().is_terminal(), "{what}; give --yes");
+        output::note(&format!("Note that {what}. Type `yes` to go on."));
         ensure!(
-            sees_all.fetch_one(&mut connection).await?,
-            "the database's role must be a superuser or have BYPASSRLS, or it sees no rows"
+            io::stdin().lines().next().transpose()?.is_some_and(|line| line.trim() == "yes"),
+            "nothing was changed"
         );
-        Ok(connection)
+        Ok(())
     }
-
-    fn tool(&self, name: &str) -> Command {
-        let mut command = Command::new(self.settings.tools.clone().unwrap_or_default().join(name));
-        command.stdin(Stdio::null()).kill_on_drop(true);
-        command
-    }
-}
-
-fn schemas() -> [&'static str; 5] {
-    Service::ALL.map(Service::schema)
 }

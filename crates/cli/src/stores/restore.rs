@@ -1,165 +1,182 @@
-//! `custody restore`. It leaves the ledger and the checkpoints alone, and the journal does the rest when it starts.
+//! `custody restore`.
 
-use std::{
-    collections::HashSet,
-    fs,
-    io::{self, IsTerminal},
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use chrono::{DateTime, SecondsFormat, Utc};
 use clap::Args;
+use custody_client::proto::common::v1::CheckStatus;
 use custody_local_fleet::{LocalFleet, Process};
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectStoreExt, local::LocalFileSystem};
-use serde_json::json;
-use tokio::io::AsyncWriteExt;
-
-use super::{
-    Access, Stores,
-    backup::{DUMP, FORMAT, MANIFEST, Manifest, copy, digest},
-    schemas,
+use custody_stores::{
+    Stores,
+    backup::{Backup, Place},
+    ledger::{Remedies, Source},
+    restore::{Basis, Options, Plan},
 };
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{Access, Consent, Unlock, backup};
 use crate::{
-    output::{self, Output, progress, spinner},
+    audit::parse_time,
+    output::{self, Output, spinner},
     target::Target,
 };
 
 #[derive(Args)]
 pub struct Restore {
-    /// A folder that `custody backup` wrote
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-    /// Do not ask first
+    /// A folder or an address that `custody backup` wrote to
+    #[arg(required_unless_present = "in_place")]
+    place: Option<PathBuf>,
+    /// Load no backup, since your own tools have restored the database, or its ledger has been lost
+    #[arg(long, conflicts_with_all = ["place", "backup", "whole_fleet"])]
+    in_place: bool,
+    /// Take a backup of one tenant too. That tenant is then all that the fleet has
     #[arg(long)]
-    yes: bool,
+    whole_fleet: bool,
     #[command(flatten)]
-    access: Access,
+    how: How,
+}
+
+#[derive(Args)]
+pub struct How {
+    /// Which of the place's backups [default: the newest]
+    #[arg(long, value_name = "ID")]
+    backup: Option<Uuid>,
+    #[command(flatten)]
+    unlock: Unlock,
+    /// Where there is a copy of the ledger: its mirror, or the place of a newer backup; can be repeated
+    #[arg(long, value_name = "PLACE")]
+    ledger_from: Vec<PathBuf>,
+    /// Go on without a whole ledger. What was erased or revoked since may come back, and each trail records this
+    #[arg(long)]
+    accept_ledger_loss: bool,
+    /// Leave the deletions after this time unapplied, such as 2025-03-04T09:30:00Z or 2h. Erasures always apply
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, Utc::now()))]
+    undo_deletions_after: Option<DateTime<Utc>>,
+    #[command(flatten)]
+    pub consent: Consent,
+    #[command(flatten)]
+    pub access: Access,
+}
+
+impl How {
+    /// Those to choose from, newest first.
+    pub async fn backups(&self, place: &std::path::Path, stores: &Stores) -> Result<Vec<Backup>> {
+        Place::open(place, Some(&stores.settings))?.choose(self.backup, &self.unlock.read()?).await
+    }
+
+    pub async fn options(&self, stores: &Stores) -> Result<Options> {
+        ensure!(
+            self.undo_deletions_after.is_none_or(|time| time <= Utc::now()),
+            "--undo-deletions-after is in the future"
+        );
+        let mut remedies = Remedies { accepts_loss: self.accept_ledger_loss, sources: Vec::new() };
+        for place in &self.ledger_from {
+            let place = Place::open(place, Some(&stores.settings)).context("--ledger-from")?;
+            remedies.sources.push(Source::at(place, &self.unlock.read()?).await?);
+        }
+        Ok(Options { remedies, undo_time: self.undo_deletions_after })
+    }
+
+    /// What was applied again, as the end of a sentence, and as fields. It claims no more than the ledger showed.
+    pub fn applied(&self, basis: &Basis) -> (String, Value) {
+        let show = |time: DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let mut text = match (&basis.loss, basis.known_until) {
+            (Some(loss), _) => {
+                format!("but what was erased or taken away since may be back, as {loss}. The trail records that.")
+            }
+            (None, Some(time)) => {
+                format!(
+                    "with what was erased or taken away until {} applied again. No copy of the ledger goes further.",
+                    show(time)
+                )
+            }
+            (None, None) => "with all that was erased or taken away since applied again.".to_owned(),
+        };
+        if let Some(time) = self.undo_deletions_after {
+            text += &format!(" Deletions after {} are undone, which the trail records.", show(time));
+        }
+        (text, json!({ "ledger_loss": basis.loss, "ledger_time": basis.known_until }))
+    }
 }
 
 impl Restore {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let (stores, manifest) = (self.access.open(target)?, checked(&self.folder)?);
-        if !self.yes {
-            ensure!(io::stdin().is_terminal(), "a restore replaces every tenant's data; give --yes");
-            output::note(&format!(
-                "This replaces every tenant's data with that of {}. Type `yes` to go on.",
-                manifest.time
-            ));
-            ensure!(
-                io::stdin().lines().next().transpose()?.is_some_and(|line| line.trim() == "yes"),
-                "nothing was restored"
-            );
-        }
-        let mut database = stores.connect().await?;
-        let services = Vec::from_iter(stores.local.iter().flat_map(LocalFleet::status).map(|one| one.process));
+        ensure!(
+            !target.names_a_tenant(),
+            "this replaces every tenant's data, so it takes no --tenant; `custody tenant restore` restores one"
+        );
+        let (stores, local) = self.how.access.open(target)?;
+        let backup = match &self.place {
+            Some(place) => {
+                let mut all = self.how.backups(place, &stores).await?.into_iter();
+                let found = all.find(|one| self.whole_fleet || one.manifest.tenant_id.is_none());
+                Some(found.context("that is a backup of one tenant, which `custody tenant restore` restores")?)
+            }
+            None => None,
+        };
+        let options = self.how.options(&stores).await?;
+        let plan = Plan::new(&stores, backup.as_ref(), &options).await?;
+        self.how.consent.ask(&match &backup {
+            Some(backup) => format!("this replaces every tenant's data with that of {}", backup::when(backup)),
+            None => "this treats the database as restored, which ends every open run".to_owned(),
+        })?;
+
+        let services = Vec::from_iter(local.iter().flat_map(LocalFleet::status).map(|one| one.process));
         let services = Vec::from_iter(services.into_iter().filter(|process| matches!(process, Process::Service(..))));
-        if let Some(fleet) = &stores.local {
-            futures::future::try_join_all(services.iter().map(|process| fleet.stop(*process))).await?;
+        match &local {
+            Some(fleet) => {
+                _ = futures::future::try_join_all(services.iter().map(|process| fleet.stop(*process))).await?
+            }
+            None => plan.require_stopped().await?,
         }
-        let roles = Vec::from(schemas().map(|schema| format!("custody_{schema}")));
-        let in_use = sqlx::query_scalar::<_, bool>(
-            "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = ANY ($1))",
-        );
-        let in_use = stores.local.is_none() && in_use.bind(roles).fetch_one(&mut database).await?;
-        ensure!(!in_use, "services are connected to the database; stop all five first");
-
-        // Objects first and last, so that whichever rows there are have theirs.
-        let (copies, copying) = (
-            LocalFileSystem::new_with_prefix(self.folder.join("objects"))?,
-            progress("Copying objects", manifest.objects.len()),
-        );
-        let copied = stream::iter(&manifest.objects).map(|(key, _)| copy(&copies, &*stores.objects, key));
-        copied.buffer_unordered(8).inspect(|_| copying.inc(1)).try_for_each(async |_| Ok(())).await?;
-        drop(copying);
-        let working = spinner("Restoring");
-        load(&stores, &self.folder.join(DUMP)).await?;
-        let removed = remove_later_objects(&stores, &manifest).await?;
-        let mut text = "Restored. Start the services: they serve nobody until later erasures have been applied again.";
-        if let Some(fleet) = &stores.local {
-            let started = fleet.migrate_and_start(&services).await;
-            started.context("the data is restored; `custody up` starts the services")?;
-            until_open(target).await?;
-            text = "Restored, with later erasures applied again. The index is being rebuilt.";
+        let restored = plan.run().await;
+        let (applied, mut fields) = self.how.applied(&plan.basis());
+        let text = match &local {
+            Some(fleet) => {
+                let _starting = spinner("Applying the ledger");
+                // Also after a failure, which has left the old data or the new.
+                let started = fleet.migrate_and_start(&services).await;
+                if started.is_err() && restored.is_err() {
+                    output::note("note: the services are stopped; `custody up` starts them");
+                }
+                fields["removed_objects"] = restored?.into();
+                started.context("the data is restored; `custody up` starts the services")?;
+                until_open(target).await?;
+                format!("Restored, {applied}")
+            }
+            None => {
+                fields["removed_objects"] = restored?.into();
+                format!("Loaded. Start the services. They serve nobody until the data is restored, {applied}")
+            }
+        };
+        if backup.is_some() {
+            output::note("The search index is rebuilt in the background, and a search says so until then.");
         }
-        drop(working);
-        output.result(
-            &json!({ "time": manifest.time, "objects": manifest.objects.len(), "removed_objects": removed }),
-            text,
-        )
+        output.result(&backup.as_ref().map_or(fields.clone(), |backup| backup::record(backup, fields)), &text)
     }
-}
-
-/// All of it, before anything is changed.
-fn checked(folder: &Path) -> Result<Manifest> {
-    let unusable = || format!("{} is not a whole backup", folder.display());
-    let manifest: Manifest =
-        serde_json::from_slice(&fs::read(folder.join(MANIFEST)).with_context(unusable)?).with_context(unusable)?;
-    ensure!(manifest.format == FORMAT, "the backup needs release {} or later", manifest.release);
-    let _checking = spinner("Checking the backup");
-    let objects = manifest.objects.iter().map(|(key, sha256)| (folder.join("objects").join(key), sha256));
-    for (path, sha256) in [(folder.join(DUMP), &manifest.dump_sha256)].into_iter().chain(objects) {
-        ensure!(digest(&path)? == *sha256, "{} has changed since the backup, so nothing was restored", path.display());
-    }
-    Ok(manifest)
-}
-
-/// In one transaction, which commits only if pg_restore has given all of it.
-async fn load(stores: &Stores, dump: &Path) -> Result<()> {
-    let mut psql = stores.tool("psql");
-    psql.args(["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=on", "--dbname", &stores.settings.database]);
-    let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().context("cannot run psql")?;
-    let mut reader = stores
-        .tool("pg_restore")
-        .arg("--file=-")
-        .arg(dump)
-        .stdout(Stdio::piped())
-        .spawn()
-        .context("cannot run pg_restore")?;
-    let (mut input, mut script) = psql.stdin.take().zip(reader.stdout.take()).context("cannot open a pipe")?;
-    let fed = async move {
-        let drop_all = format!(
-            "BEGIN; SET client_min_messages = warning; DROP SCHEMA IF EXISTS {} CASCADE;\n",
-            schemas().join(", ")
-        );
-        input.write_all(drop_all.as_bytes()).await?;
-        tokio::io::copy(&mut script, &mut input).await?;
-        ensure!(reader.wait().await?.success(), "pg_restore failed");
-        // This mark tells the journal of the restore, and that the index is missing.
-        Ok(input.write_all(b"UPDATE journal.installation SET mark = -1; COMMIT; ANALYZE;\n").await?)
-    };
-    let fed = fed.await;
-    ensure!(psql.wait().await?.success(), "psql failed, and the database is as it was");
-    fed.context("the database is as it was")
-}
-
-/// No row names them now, so no erasure would ever find them.
-async fn remove_later_objects(stores: &Stores, manifest: &Manifest) -> Result<usize> {
-    let (kept, mut removed) = (HashSet::<&str>::from_iter(manifest.objects.iter().map(|(key, _)| key.as_str())), 0);
-    for folder in ["library", "snapshots"] {
-        let later = stores
-            .objects
-            .list(Some(&folder.into()))
-            .try_filter(|object| std::future::ready(!kept.contains(object.location.as_ref())));
-        for key in later.map_ok(|object| object.location).try_collect::<Vec<_>>().await? {
-            stores
-                .objects
-                .delete(&key)
-                .await
-                .context("the database is restored, but later objects remain; run this again")?;
-            removed += 1;
-        }
-    }
-    Ok(removed)
 }
 
 /// Each service must have heard that the restore is over.
 async fn until_open(target: &Target) -> Result<()> {
     for service in target.operator()?.diagnostics() {
-        while service.run_checks().await?.checks.iter().any(|check| check.name == "restore") {
-            tokio::time::sleep(Duration::from_millis(250)).await;
+        let mut peer_waits = 0;
+        loop {
+            let checks = service.run_checks().await?.checks;
+            // A service says that it is ready a moment after it has heard.
+            let awaits_peer =
+                checks.iter().any(|check| check.name.starts_with("peers.") && check.status() == CheckStatus::Failed);
+            peer_waits += usize::from(awaits_peer);
+            if !checks.iter().any(|check| check.name == "restore") && (!awaits_peer || peer_waits > 50) {
+                break;
+            }
+            if let Some(check) =
+                checks.iter().find(|check| check.name == "ledger" && check.status() == CheckStatus::Failed)
+            {
+                bail!("the data is loaded, but nobody is served, since {}; {}", check.finding, check.remedy);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
     Ok(())

@@ -11,19 +11,21 @@ mod work;
 use std::{sync::Arc, time::Duration};
 
 use custody_proto::journal::v1::{PullParcelResponse, ReportParcelRequest};
-pub use export::Archive;
-pub(crate) use export::Exporter;
-pub use feed::{Feed, Remote, held};
 use uuid::Uuid;
-pub use work::{Subject, Work};
 
 use crate::{
     Error, Reason, Result,
     background::{Job, guarded, rest},
     epoch,
     ids::{MemberId, TenantId},
+    ledger::{self, Act},
     store::{Db, Tx},
 };
+
+pub use export::Archive;
+pub(crate) use export::Exporter;
+pub use feed::{Feed, Remote, held};
+pub use work::{Subject, Work};
 
 /// A pull waits for work by itself, except during a restore.
 const BETWEEN_PULLS: Duration = Duration::from_millis(100);
@@ -33,6 +35,16 @@ const BETWEEN_PULLS: Duration = Duration::from_millis(100);
 pub trait Steward: Send + Sync + 'static {
     /// One batch, which returns whether it did anything. The rules are applied once it has nothing more to do.
     async fn remove(&self, work: &Work) -> Result<bool>;
+
+    /// After a restore: does one of the service's acts again. It may have been done already.
+    async fn redo(&self, _: &Work, _: &Act) -> Result<()> {
+        Err(ledger::unreadable())
+    }
+
+    /// Whether the parcel must wait for other work of the service's.
+    async fn must_wait(&self, _: &Work) -> Result<bool> {
+        Ok(false)
+    }
 
     /// For a plan: the stores that no rule counts.
     async fn count(&self, _: &Work) -> Result<Vec<(&'static str, i64)>> {
@@ -97,6 +109,9 @@ impl Job for Worker {
 impl Worker {
     async fn advance(&self, pulled: PullParcelResponse, report: ReportParcelRequest) -> Result<()> {
         let Some(work) = Work::open(&self.db, pulled).await? else { return Ok(()) };
+        if self.steward.must_wait(&work).await? {
+            return self.feed.report(ReportParcelRequest { waiting: true, ..report }).await;
+        }
         let counts = work.advance(&*self.steward).await?;
         let done = counts.is_some();
         self.feed.report(ReportParcelRequest { done, counts: counts.unwrap_or_default(), ..report }).await?;

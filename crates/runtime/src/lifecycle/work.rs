@@ -1,7 +1,6 @@
 //! One parcel, and the rules that apply to it. migrations/shared/0005_rules.sql gives their form.
 
 use chrono::{DateTime, Utc};
-pub use custody_proto::journal::v1::ParcelSubject as Subject;
 use custody_proto::{
     date_time,
     journal::v1::{Fate, PullParcelResponse, StoreCount},
@@ -13,8 +12,11 @@ use super::Steward;
 use crate::{
     Result,
     ids::{self, TenantId},
+    ledger::Act,
     store::{Db, Tx},
 };
+
+pub use custody_proto::journal::v1::ParcelSubject as Subject;
 
 const ROWS_AT_ONCE: i32 = 5000;
 
@@ -28,6 +30,9 @@ pub struct Work {
     pub held: Vec<Uuid>,
     pub conversation: Option<Uuid>,
     pub sequences: Vec<i64>,
+    /// The tenant has moved to another fleet.
+    pub moved: bool,
+    acts: Vec<Act>,
     head: i64,
     cutoff: Option<DateTime<Utc>>,
     counting: bool,
@@ -68,6 +73,8 @@ impl Work {
             held: ids::parse_all("held_ids", &pulled.held_ids)?,
             conversation: ids::parse_optional("conversation_id", &parcel.conversation_id)?,
             sequences: parcel.sequences,
+            moved: parcel.moved,
+            acts: parcel.acts.into_iter().map(Act::parse).collect::<Result<_>>()?,
             head: if parcel.head == 0 { i64::MAX } else { parcel.head },
             cutoff: parcel.cutoff_time.and_then(date_time),
             counting: parcel.counting,
@@ -108,6 +115,12 @@ impl Work {
 
     /// Does one batch. If there was none left, it returns the parcel's counts.
     pub(super) async fn advance(&self, steward: &dyn Steward) -> Result<Option<Vec<StoreCount>>> {
+        if self.subject == Subject::Acts {
+            for act in &self.acts {
+                steward.redo(self, act).await?;
+            }
+            return Ok(Some(Vec::new()));
+        }
         let mut removed = Vec::new();
         if self.counting {
             removed.extend(steward.count(self).await?.into_iter().map(|(store, count)| (store.to_owned(), count)));

@@ -37,6 +37,8 @@ use crate::{
 
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
 pub const BACKUP_LOCK: i64 = i64::from_be_bytes(*b"cbackup1");
+/// How long the journal goes on what it last read of a tenant's state.
+pub const TENANT_LEASE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Db {
@@ -99,7 +101,7 @@ impl Db {
     }
 
     /// Every setting here ends with the transaction, so nothing stays on a pooled connection, and
-    /// PostgreSQL itself stops a statement whose caller has given up.
+    /// PostgreSQL itself stops a statement whose caller has given up. It fails for a tenant that is fenced.
     pub async fn begin(&self, tenant: TenantId) -> Result<Tx> {
         self.begin_with(tenant, "").await
     }
@@ -118,7 +120,8 @@ impl Db {
         // If the link is lost, the second timeout frees the transaction's locks.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL custody.tenant = '{tenant}'; \
-             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '20s'{settings}",
+             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '20s'{settings}; \
+             SELECT admit('{tenant}')",
             limit.as_millis(),
         );
         connection.begin(begin).await?;
@@ -132,6 +135,12 @@ impl Db {
     pub async fn is_being_backed_up(&self) -> Result<bool> {
         let free = sqlx::query_scalar!("SELECT pg_try_advisory_xact_lock_shared($1)", BACKUP_LOCK);
         Ok(free.fetch_one(self.without_tenant()).await? != Some(true))
+    }
+
+    /// Whether the service's schema has this table or view.
+    pub async fn has_relation(&self, name: &str) -> Result<bool> {
+        let found = sqlx::query_scalar!(r#"SELECT to_regclass($1) IS NOT NULL AS "found!""#, name);
+        Ok(found.fetch_one(self.without_tenant()).await?)
     }
 
     /// For the queue and the directory of tenants. Every other table is empty through this.
@@ -151,6 +160,14 @@ impl Tx {
 
     /// Moves the rest of the transaction to another tenant.
     pub async fn enter(&mut self, tenant: TenantId) -> Result<()> {
+        let enter = sqlx::query!("SELECT FROM set_config('custody.tenant', $1::uuid::text, true), admit($1)", tenant.0);
+        enter.execute(&mut **self).await?;
+        self.tenant = tenant;
+        Ok(())
+    }
+
+    /// As `enter`, also for a tenant that is fenced. It is for the work that ends a restore.
+    pub async fn enter_fenced(&mut self, tenant: TenantId) -> Result<()> {
         sqlx::query!("SELECT set_config('custody.tenant', $1, true)", tenant.to_string())
             .fetch_one(&mut **self)
             .await?;

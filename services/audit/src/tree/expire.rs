@@ -7,8 +7,9 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     lifecycle::{Steward, Subject, Work},
 };
+use custody_trail::Checkpoint;
 
-use super::Tree;
+use super::{Tree, publish};
 use crate::trail::record;
 
 const AT_ONCE: i32 = 5000;
@@ -18,6 +19,12 @@ pub struct Expiry;
 #[tonic::async_trait]
 impl Steward for Expiry {
     async fn remove(&self, work: &Work) -> Result<bool> {
+        // The other fleet may sign more checkpoints under the origin that the trail came with.
+        if work.subject == Subject::Arrived {
+            let mut tx = work.begin().await?;
+            let last = Checkpoint::parse(&Tree::lock(&mut tx).await?.checkpoint);
+            return publish::begin_epoch(tx, last).await.map(|()| false);
+        }
         if work.subject != Subject::Events {
             return Ok(false);
         }

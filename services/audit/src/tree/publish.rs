@@ -87,7 +87,7 @@ async fn continues(tx: &mut Tx, tree: &Tree, last: Option<&Checkpoint>) -> Resul
     Ok(Frontier::new(last.size, roots).ok_or_else(damaged)?.root() == last.root)
 }
 
-async fn begin_epoch(mut tx: Tx, last: Option<Checkpoint>) -> Result<()> {
+pub(super) async fn begin_epoch(mut tx: Tx, last: Option<Checkpoint>) -> Result<()> {
     let (published, size, root) = last.map_or((0, 0, [0; 32]), |last| (last.epoch as i64, last.size, last.root.0));
     sqlx::query!(
         "UPDATE audit.trees SET epoch = greatest(epoch + 1, $2, $3) WHERE tenant_id = $1",
@@ -100,6 +100,6 @@ async fn begin_epoch(mut tx: Tx, last: Option<Checkpoint>) -> Result<()> {
     let [first, second] = [&root[..16], &root[16..]].map(|half| Uuid::from_slice(half).unwrap_or_default());
     let event = Event::new(&tx, Actor::Service, Action::TrailRestore, Resource::Checkpoint(first));
     record::own(&mut tx, event.related(second).count(size as usize)).await?;
-    tracing::warn!(tenant = %tx.tenant(), "the database was restored or changed, so the trail begins a new epoch");
+    tracing::warn!(tenant = %tx.tenant(), "the trail was restored, moved or changed, so it begins a new epoch");
     tx.commit().await
 }

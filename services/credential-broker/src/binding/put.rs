@@ -6,6 +6,7 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     caller::Workload,
     ids::{self, TenantId},
+    ledger::{self, Act},
     limits::over_quota,
     names::TenantName,
     store::{
@@ -126,6 +127,9 @@ async fn finish(
     id: Uuid,
     old: Option<Binding>,
 ) -> Result<Option<Stored>> {
+    if let Some(old) = &old {
+        Act::new(ledger::Kind::CredentialEnd, id).numbers([old.update_time.timestamp_micros()]).record(&mut tx).await?;
+    }
     let old = Keeper::discard(&mut tx, old.and_then(|old| old.stored())).await?;
     Event::new(&tx, Actor::Operator(operator), action, Resource::Binding(id)).record(&mut tx).await?;
     attempt.record(&mut tx, operator.id, Made::id(id)).await?;

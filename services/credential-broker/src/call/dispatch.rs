@@ -141,6 +141,7 @@ impl Ready {
         if offered.effect == Effect::Write {
             Doubts::about(&mut tx, *permit, offered.id).await?.check()?;
         }
+        receipt.record(&mut tx, *permit).await?;
         permit.event(&tx, Action::CallSend, Resource::Operation(offered.id)).record(&mut tx).await?;
         tx.commit().await.map(|()| Some(receipt))
     }
@@ -173,6 +174,7 @@ async fn finish(broker: &Broker, permit: Permit, id: Uuid, status: CallStatus) -
             CallStatus::SettledNotDone as i32,
         );
         let receipt = receipt.fetch_one(&mut *tx).await?;
+        receipt.record(&mut tx, permit).await?;
         tx.commit().await.map(|()| receipt)
     };
     match record().await {

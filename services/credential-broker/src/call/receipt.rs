@@ -3,12 +3,14 @@
 use chrono::{DateTime, Utc};
 use custody_proto::{
     credential_broker::v1::{self as pb, CallStatus},
+    journal::v1::Effect,
     timestamp,
 };
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
     ids::{self, text_or_empty},
+    ledger::{Act, Detail, Kind},
     paging::{Cursor, Pager},
     store::Tx,
 };
@@ -49,6 +51,19 @@ impl Receipt {
     pub(super) async fn current(broker: &Broker, permit: Permit, id: Uuid) -> Result<Self> {
         doubt::mend(broker, permit).await?;
         Self::get(&mut broker.db.begin(permit.tenant).await?, permit, id).await
+    }
+
+    /// Puts a write's status in the ledger, so that no restore lets it be sent again.
+    pub(super) async fn record(&self, tx: &mut Tx, permit: Permit) -> Result<()> {
+        if self.effect != Effect::Write as i32 {
+            return Ok(());
+        }
+        Act::new(Kind::OutsideWrite, self.id)
+            .ids([permit.member.0, self.operation_id].into_iter().chain(self.run_id))
+            .numbers([self.status.into(), self.create_time.timestamp_micros(), self.update_time.timestamp_micros()])
+            .detail(Detail::SchemaDigest(self.schema_digest.clone()))
+            .record(tx)
+            .await
     }
 
     pub(super) fn is(&self, status: CallStatus) -> bool {
@@ -138,6 +153,7 @@ pub async fn settle(broker: &Broker, permit: Permit, id: Uuid, status: CallStatu
         ));
     }
     if settled {
+        receipt.record(&mut tx, permit).await?;
         permit.event(&tx, Action::CallSettle, Resource::Operation(receipt.operation_id)).record(&mut tx).await?;
     }
     tx.commit().await.map(|()| receipt)

@@ -8,6 +8,7 @@ use custody_runtime::{
     audit::{Action, Resource},
     caller::Principal,
     ids,
+    ledger::{Act, Kind},
     limits::over_quota,
     paging::{Cursor, Pager},
     store::requests::{Attempt, Made},
@@ -158,6 +159,7 @@ pub async fn forget(broker: &Broker, permit: Permit, id: Uuid) -> Result<bool> {
     );
     let Some(old) = old.fetch_optional(&mut *tx).await? else { return Ok(false) };
     let old = Keeper::discard(&mut tx, Some(Stored { tenant: permit.tenant, row: id, id: old, replica: None })).await?;
+    Act::new(Kind::CredentialEnd, id).record(&mut tx).await?;
     permit.event(&tx, Action::CredentialForget, Resource::Credential(id)).record(&mut tx).await?;
     tx.commit().await?;
     broker.secrets.remove_soon(old).await;

@@ -8,6 +8,7 @@ use custody_runtime::{
     audit::{Action, Event, Resource},
     caller::Principal,
     ids,
+    ledger::{Act, Kind},
     limits::over_quota,
     paging::{Cursor, Pager},
     store::{
@@ -179,6 +180,7 @@ pub async fn withdraw(broker: &Broker, permit: Permit, request: pb::WithdrawOper
         &operations,
     );
     let ended = ended.fetch_all(&mut *tx).await?;
+    Act::new(Kind::ApprovalWithdrawal, id).ids(ended.clone()).record(&mut tx).await?;
     finish(tx, permit, attempt, Action::OperationWithdraw, &ended).await.map(|()| ended.len() as i32)
 }
 

@@ -7,6 +7,7 @@ use custody_runtime::{
     audit::{Action, Resource},
     caller::Principal,
     ids,
+    ledger::{Act, Kind},
     limits::over_quota,
     paging::{Cursor, Pager},
     store::{
@@ -149,6 +150,7 @@ pub async fn delete(broker: &Broker, permit: Permit, id: Uuid, attempt: Attempt)
     if deleted.execute(&mut *tx).await?.rows_affected() == 0 {
         return Err(not_found());
     }
+    Act::new(Kind::SourceRemoval, id).record(&mut tx).await?;
     permit.event(&tx, Action::SourceDelete, Resource::Source(id)).record(&mut tx).await?;
     attempt.record(&mut tx, permit.member.0, Made::default()).await?;
     tx.commit().await

@@ -63,7 +63,9 @@ impl AccessService for Journal {
         let principal = Principal::forwarded(&service, request.principal.take())?;
         request.entries = references("entries", request.entries)?;
         request.conversation_ids = references("conversation_ids", request.conversation_ids)?;
-        Ok(Response::new(memory::check(self, &principal, &request).await?))
+        let index_rebuilding = self.tenants.is_rebuilding(principal.tenant()).await?;
+        let checked = memory::check(self, &principal, &request).await?;
+        Ok(Response::new(pb::CheckMemoryAccessResponse { index_rebuilding, ..checked }))
     }
 
     async fn read_brief_source(
@@ -92,7 +94,9 @@ impl AccessService for Journal {
         let principal = Principal::forwarded(&service, request.principal)?;
         let narrowing = search::Narrowing::parse(request.narrowing.unwrap_or_default())?;
         let after = ids::parse_optional("page_token", &request.page_token)?.unwrap_or_default();
-        Ok(Response::new(search::begin(self, &principal, &narrowing).await?.scopes(&narrowing, after).await?))
+        let index_rebuilding = self.tenants.is_rebuilding(principal.tenant()).await?;
+        let scopes = search::begin(self, &principal, &narrowing).await?.scopes(&narrowing, after).await?;
+        Ok(Response::new(pb::ListReadableScopesResponse { index_rebuilding, ..scopes }))
     }
 
     async fn filter_readable(&self, request: Request<pb::FilterReadableRequest>) -> Reply<pb::FilterReadableResponse> {

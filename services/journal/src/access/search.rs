@@ -162,6 +162,7 @@ impl Searcher {
             redaction_revision: crate::redaction::revision(&mut *self.tx, tenant).await?,
             next_page_token: ids::text_or_empty(scopes.get(PAGE_SCOPES - 1).copied()),
             scope_ids: scopes.iter().map(Uuid::to_string).collect(),
+            ..Default::default()
         })
     }
 

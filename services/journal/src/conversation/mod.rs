@@ -13,6 +13,7 @@ use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
     ids::{self, ConversationId},
+    ledger::{self, Kind},
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -128,19 +129,28 @@ async fn rename(
 }
 
 async fn delete(Permit { mut tx, seat }: Permit<Manage>, wake: &Wake, attempt: Attempt) -> Result<()> {
-    sqlx::query!(
-        "UPDATE journal.conversations SET delete_time = clock_timestamp() WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
-        seat.conversation.0,
-    )
-    .execute(&mut *tx)
-    .await?;
-    feed::WORK.push(&mut tx, [feed::change(seat.conversation)]).await?;
+    mark_deleted(&mut tx, seat.conversation, None).await?;
+    ledger::Act::new(Kind::ConversationDeletion, seat.conversation.0).record(&mut tx).await?;
     owners_event(&tx, &seat, Action::ConversationDelete).record(&mut tx).await?;
     attempt.record(&mut tx, seat.member.0, Made::default()).await?;
     tx.commit().await?;
     wake.announce([seat.conversation.into(), Topic::FEED]);
     Ok(())
+}
+
+/// As of `time`, or now. It does nothing to one that is deleted or missing.
+pub async fn mark_deleted(tx: &mut Tx, id: ConversationId, time: Option<DateTime<Utc>>) -> Result<()> {
+    let marked = sqlx::query!(
+        "UPDATE journal.conversations SET delete_time = coalesce($3, clock_timestamp())
+         WHERE tenant_id = $1 AND id = $2 AND delete_time IS NULL",
+        tx.tenant().0,
+        id.0,
+        time,
+    );
+    if marked.execute(&mut **tx).await?.rows_affected() == 0 {
+        return Ok(());
+    }
+    feed::WORK.push(tx, [feed::change(id)]).await
 }
 
 fn owners_event(tx: &Tx, seat: &Seat<Manage>, action: Action) -> Event {

@@ -5,6 +5,7 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
     ids::{ConversationId, MemberId},
+    ledger::{Act, Kind},
     names::Subject,
     paging::{Cursor, Pager},
     store::{
@@ -62,7 +63,7 @@ async fn put(
         r#"WITH before AS (SELECT role FROM journal.grants WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = $3)
            INSERT INTO journal.grants AS g (conversation_id, member_id, role) VALUES ($2, $3, coalesce($4::integer, $5))
            ON CONFLICT (tenant_id, conversation_id, member_id) DO UPDATE SET role = coalesce($4, g.role)
-           RETURNING id, role, role IS DISTINCT FROM (SELECT role FROM before) AS "changed!""#,
+           RETURNING id, role, (TABLE before) AS earlier_role"#,
         tx.tenant().0,
         conversation.0,
         holder.0,
@@ -71,7 +72,10 @@ async fn put(
     )
     .fetch_one(&mut **tx)
     .await?;
-    Ok((grant.id, grant.role, grant.changed))
+    if grant.earlier_role.is_some_and(|earlier| earlier != grant.role) {
+        Act::new(Kind::Grant, conversation.0).ids([grant.id]).numbers([grant.role.into()]).record(tx).await?;
+    }
+    Ok((grant.id, grant.role, grant.earlier_role != Some(grant.role)))
 }
 
 /// The grant that ended, if the subject had one.
@@ -119,7 +123,8 @@ async fn remove(tx: &mut Tx, conversation: ConversationId, holder: MemberId) -> 
         conversation.0,
         holder.0,
     );
-    Ok(removed.fetch_optional(&mut **tx).await?)
+    let Some(grant) = removed.fetch_optional(&mut **tx).await? else { return Ok(None) };
+    Act::new(Kind::Grant, conversation.0).ids([grant]).numbers([0]).record(tx).await.map(|()| Some(grant))
 }
 
 pub async fn participants(

@@ -11,7 +11,7 @@ pub mod read;
 mod texts;
 mod watch;
 
-pub use append::Lanes;
+pub use append::{Lanes, retraction};
 pub use prepare::Batch;
 pub use read::for_index;
 pub use texts::texts;

@@ -18,8 +18,8 @@ use custody_runtime::{
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use super::{DOCUMENTS, WORK, fail, queue_rebuild, retry, scopes, work};
-use crate::{Journal, access, entry, library, log, project, redaction, wake::Topic};
+use super::{DOCUMENTS, WORK, fail, queue_rebuild, rebuilding, retry, scopes, work};
+use crate::{Journal, access, entry, library, log, project, redaction, restore::RESTORED, wake::Topic};
 
 const LONG_POLL: Duration = Duration::from_secs(1);
 /// For a caller with busy tenants, who will soon have room for their work again.
@@ -177,7 +177,9 @@ impl IndexFeedService for Journal {
     ) -> Reply<pb::GetIndexBacklogResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
         let tenant = self.tenants.id(&name).await?;
-        let work_count = WORK.count(&self.db, tenant).await? + DOCUMENTS.count(&self.db, tenant).await?;
+        let work_count = RESTORED.count(&self.db, tenant).await?
+            + WORK.count(&self.db, tenant).await?
+            + DOCUMENTS.count(&self.db, tenant).await?;
         let failed = [WORK.given_up(&self.db, tenant).await?, DOCUMENTS.given_up(&self.db, tenant).await?];
         let failed_count = scopes(failed.concat()).len() as i64;
         Ok(Response::new(pb::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count, failed_count }))
@@ -189,7 +191,8 @@ impl IndexFeedService for Journal {
     ) -> Reply<pb::QueueIndexRebuildResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let attempt = Attempt::new("QueueIndexRebuild", &request.request_id, &request)?;
-        let mut tx = self.tenants.begin(&service.tenant("tenant", &request.tenant)?).await?;
+        let name = service.tenant("tenant", &request.tenant)?;
+        let mut tx = self.tenants.begin(&name).await?;
         let tenant_id = tx.tenant().to_string();
         // Both counts are kept in the record's one number.
         let counts = match attempt.earlier(&mut tx, service.id).await? {
@@ -199,6 +202,7 @@ impl IndexFeedService for Journal {
                 if !request.only_failed {
                     documents = queue_rebuild(&mut tx, rebuild, true).await?;
                     conversations = queue_rebuild(&mut tx, rebuild, false).await?;
+                    rebuilding::begin(&mut tx).await?;
                 }
                 let number = documents << 32 | conversations;
                 attempt.record(&mut tx, service.id, Made { ids: Vec::new(), number }).await?;
@@ -206,6 +210,7 @@ impl IndexFeedService for Journal {
             }
         };
         tx.commit().await?;
+        self.tenants.forget(&name);
         self.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
         let (document_count, conversation_count) = (counts >> 32, counts & 0xffff_ffff);
         Ok(Response::new(pb::QueueIndexRebuildResponse { tenant_id, conversation_count, document_count }))

@@ -1,6 +1,7 @@
 //! The work that the journal leaves for retrieval.
 
 mod grpc;
+pub mod rebuilding;
 
 use std::collections::BTreeSet;
 
@@ -77,7 +78,8 @@ fn scopes(work: Vec<pb::IndexWork>) -> Vec<Uuid> {
 pub async fn queue_everything(tx: &mut Tx) -> Result<()> {
     let rebuild = Uuid::now_v7();
     queue_rebuild(tx, rebuild, true).await?;
-    queue_rebuild(tx, rebuild, false).await.map(drop)
+    queue_rebuild(tx, rebuild, false).await?;
+    rebuilding::begin(tx).await
 }
 
 /// What is deleted or superseded is queued too, so that nothing of it stays, but is not counted.

@@ -9,6 +9,7 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
     ids::ItemId,
+    ledger::{Act, Kind},
     paging::{Cursor, Pager},
     store::requests::{Attempt, Made},
 };
@@ -77,6 +78,7 @@ pub async fn revoke(ItemPermit { mut tx, member, item }: ItemPermit, attempt: At
     );
     let revoked = revoked.fetch_optional(&mut *tx).await?;
     if let Some(version) = revoked {
+        Act::new(Kind::LinkRevocation, item.id).ids([link]).record(&mut tx).await?;
         event(&tx, member, Action::LinkRevoke, item.id).related(link).count(version as usize).record(&mut tx).await?;
     }
     attempt.record(&mut tx, member.0, Made { ids: Vec::new(), number: revoked.unwrap_or_default() }).await?;

@@ -27,6 +27,7 @@ use custody_runtime::{
 };
 pub use files::{Files, Sweep, UPLOADS};
 use uuid::Uuid;
+pub use write::mark_deleted;
 
 /// One version of an item, as one reader sees it.
 #[derive(Clone)]

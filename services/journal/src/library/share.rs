@@ -5,6 +5,7 @@ use custody_runtime::{
     Error, Result,
     audit::Action,
     ids::{ItemId, MemberId, ProjectId},
+    ledger::{Act, Kind},
     names::Subject,
     paging::{Cursor, Pager},
     store::{
@@ -132,6 +133,7 @@ pub async fn unshare(
     );
     let ended = ended.fetch_optional(&mut *tx).await?;
     if let Some(share) = ended {
+        Act::new(Kind::Unshare, item).ids([share]).record(&mut tx).await?;
         event(&tx, member, grantee.actions()[1], item).related(share).record(&mut tx).await?;
     }
     attempt.record(&mut tx, member.0, ended.map(Made::id).unwrap_or_default()).await?;

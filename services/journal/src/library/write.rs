@@ -1,11 +1,13 @@
 //! Making, changing and deleting items.
 
+use chrono::{DateTime, Utc};
 use custody_proto::journal::v1::{IndexState, ResourceKind};
 use custody_redact::Redacted;
 use custody_runtime::{
     Error, Result,
     audit::{Action, Event, Resource},
     ids::ItemId,
+    ledger::{self, Kind},
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -133,30 +135,43 @@ pub async fn collect(
     )
     .execute(&mut *tx)
     .await?;
+    if !removed.is_empty() {
+        ledger::Act::new(Kind::CollectionRemoval, item.id).ids(removed.iter().copied()).record(&mut tx).await?;
+    }
     event(&tx, member, Action::ItemUpdate, item.id).count(item.number as usize).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await
 }
 
 pub async fn delete(ItemPermit { mut tx, member, item }: ItemPermit, wake: &Wake, attempt: Attempt) -> Result<()> {
-    sqlx::query!(
-        "WITH unshared AS (DELETE FROM journal.shares WHERE tenant_id = $1 AND item_id = $2),
-              unlinked AS (DELETE FROM journal.links WHERE tenant_id = $1 AND item_id = $2),
-              detached AS (DELETE FROM journal.attachments a WHERE tenant_id = $1 AND item_id = $2 AND NOT ($4 AND EXISTS (
-                               SELECT FROM journal.grants
-                               WHERE tenant_id = $1 AND conversation_id = a.conversation_id AND member_id <> $3)))
-         UPDATE journal.items SET delete_time = clock_timestamp() WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
-        item.id,
-        member.0,
-        item.kind() == ResourceKind::Artifact,
-    )
-    .execute(&mut *tx)
-    .await?;
-    index::note_deletion(&mut tx, item.id).await?;
+    mark_deleted(&mut tx, item.id, None).await?;
+    ledger::Act::new(Kind::ItemDeletion, item.id).record(&mut tx).await?;
     event(&tx, member, Action::ItemDelete, item.id).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await?;
     wake.announce([Topic::DOCUMENTS]);
     Ok(())
+}
+
+/// As of `time`, or now. It does nothing to one that is deleted or missing. An artifact stays in the rooms that others share.
+pub async fn mark_deleted(tx: &mut Tx, id: Uuid, time: Option<DateTime<Utc>>) -> Result<()> {
+    let marked = sqlx::query!(
+        "WITH ended AS (UPDATE journal.items SET delete_time = coalesce($3, clock_timestamp())
+                        WHERE tenant_id = $1 AND id = $2 AND delete_time IS NULL RETURNING id, owner_id, kind),
+              unshared AS (DELETE FROM journal.shares WHERE tenant_id = $1 AND item_id = $2),
+              unlinked AS (DELETE FROM journal.links WHERE tenant_id = $1 AND item_id = $2),
+              detached AS (DELETE FROM journal.attachments a USING ended
+                           WHERE tenant_id = $1 AND item_id = $2 AND NOT (ended.kind = $4 AND EXISTS (
+                               SELECT FROM journal.grants
+                               WHERE tenant_id = $1 AND conversation_id = a.conversation_id AND member_id <> ended.owner_id)))
+         SELECT id FROM ended",
+        tx.tenant().0,
+        id,
+        time,
+        ResourceKind::Artifact as i32,
+    );
+    if marked.fetch_optional(&mut **tx).await?.is_none() {
+        return Ok(());
+    }
+    index::note_deletion(tx, id).await
 }

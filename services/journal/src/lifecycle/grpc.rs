@@ -6,6 +6,7 @@ use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
     caller::{Authority, Workload},
+    epoch,
     ids::{self, MemberId, TenantId},
     paging::Pager,
     store::requests::Attempt,
@@ -19,6 +20,7 @@ use super::{
 use crate::{
     Journal,
     access::{Governor, govern},
+    restore,
 };
 
 impl Journal {
@@ -159,6 +161,11 @@ impl ParcelService for Journal {
         Ok(Response::new(pb::FollowMemoriesResponse {}))
     }
 
+    async fn record_acts(&self, request: Request<pb::RecordActsRequest>) -> Reply<pb::RecordActsResponse> {
+        restore::take_acts(&self.db, Workload::of(&request)?.role, request.into_inner().acts).await?;
+        Ok(Response::new(pb::RecordActsResponse {}))
+    }
+
     async fn note_export(&self, request: Request<pb::NoteExportRequest>) -> Reply<pb::NoteExportResponse> {
         let (service, request) = (Workload::of(&request)?.role, request.into_inner());
         let (member, sent) =
@@ -168,6 +175,9 @@ impl ParcelService for Journal {
     }
 
     async fn list_held(&self, request: Request<pb::ListHeldRequest>) -> Reply<pb::ListHeldResponse> {
+        if !epoch::is_known() {
+            epoch::refuse_if_restoring()?;
+        }
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
         Ok(Response::new(pb::ListHeldResponse { held_ids: ids::texts(&hold::held(&mut tx).await?) }))
     }

@@ -9,6 +9,7 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
     ids,
+    ledger::{Act, Detail, Kind},
     paging::{Cursor, Pager},
     store::{
         Tx,
@@ -111,8 +112,10 @@ pub async fn place(mut governor: Governor, request_id: &str, hold: pb::Hold) -> 
     );
     let row = row.fetch_one(&mut **tx).await?;
     attempt.record(tx, governor.id, Made::id(row.id)).await?;
-    governor.event(Action::HoldPlace, target.resource()).related(row.id).record(&mut governor.tx).await?;
-    governor.tx.commit().await.and(row.into_proto())
+    let (id, hold) = (row.id, row.into_proto()?);
+    Act::new(Kind::Hold, id).detail(Detail::Hold(hold.clone())).record(tx).await?;
+    governor.event(Action::HoldPlace, target.resource()).related(id).record(&mut governor.tx).await?;
+    governor.tx.commit().await.map(|()| hold)
 }
 
 pub async fn require(tx: &mut Tx, id: Uuid) -> Result<()> {
@@ -137,17 +140,24 @@ pub async fn release(mut governor: Governor, attempt: Attempt, id: Uuid) -> Resu
 
 /// The transaction has the holds' turn.
 pub async fn lift(governor: &mut Governor, id: Uuid) -> Result<()> {
-    let (tenant, tx) = (governor.tx.tenant(), &mut governor.tx);
+    let tx = &mut governor.tx;
+    let target = remove(tx, id, Some(governor.id)).await?.ok_or_else(not_found)?;
+    Act::new(Kind::HoldRelease, id).record(tx).await?;
+    follow(tx, None).await?;
+    governor.event(Action::HoldRelease, target.resource()).related(id).record(&mut governor.tx).await
+}
+
+/// Returns what it held, unless there is no such hold.
+pub(super) async fn remove(tx: &mut Tx, id: Uuid, planner_id: Option<Uuid>) -> Result<Option<Target>> {
     let target = sqlx::query_scalar!(
         "WITH resumed AS (UPDATE journal.orders SET paused = false WHERE tenant_id = $1 AND paused)
          DELETE FROM journal.holds WHERE tenant_id = $1 AND id = $2 RETURNING target",
-        tenant.0,
+        tx.tenant().0,
         id,
     );
-    let target = Target::decode(&target.fetch_optional(&mut **tx).await?.ok_or_else(not_found)?)?;
-    New { planner_id: Some(governor.id), ..New::running(OrderKind::Release, Target::Tenant) }.insert(tx).await?;
-    follow(tx, None).await?;
-    governor.event(Action::HoldRelease, target.resource()).related(id).record(&mut governor.tx).await
+    let Some(target) = target.fetch_optional(&mut **tx).await? else { return Ok(None) };
+    New { planner_id, ..New::running(OrderKind::Release, Target::Tenant) }.insert(tx).await?;
+    Target::decode(&target).map(Some)
 }
 
 /// Each erasure that a hold cut short gets a successor, which takes what is now free. `late` is an order that has only

@@ -7,13 +7,14 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result, ids,
+    ledger::{Act, Detail, Kind},
     paging::{Cursor, Pager},
     store::Tx,
 };
 use prost::Message;
 use uuid::Uuid;
 
-use super::{counts, parcel::SERVICES, steps, target::Target};
+use super::{counts, hold, parcel::SERVICES, steps, target::Target};
 
 pub struct Order {
     pub id: Uuid,
@@ -28,6 +29,7 @@ pub struct Order {
     /// The last key that the step has taken.
     pub last: (Uuid, i64),
     /// For a clean-up: how many more things it may take. For an erasure of entries: the head at which they were blanked.
+    /// For an erasure of the tenant: 1 if it has moved to another fleet.
     pub budget: i64,
     pub parcels: Vec<i64>,
     pub replayed_held: Option<Vec<Uuid>>,
@@ -57,7 +59,7 @@ impl Order {
     async fn all(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Self>> {
         let rows = sqlx::query!(
             "SELECT id, kind, state, target, reference, planner_id, approver_id, step, last_id, last_number, budget, parcels, paused,
-                    replayed_held, receipt, event_id, create_time, approve_time, end_time
+                    replayed_held, receipt, event_id, create_time, approve_time, end_time, backups_expire_time
              FROM journal.orders WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY create_time DESC, id DESC",
             tx.tenant().0,
             ids,
@@ -77,6 +79,7 @@ impl Order {
                 approve_time: row.approve_time.map(timestamp),
                 end_time: row.end_time.map(timestamp),
                 awaited: awaited.map(|(service, _)| *service as i32).collect(),
+                backups_expire_time: row.backups_expire_time.map(timestamp),
                 paused: row.paused,
                 receipt: row.receipt,
                 event_id: ids::text_or_empty(row.event_id),
@@ -116,6 +119,38 @@ impl Order {
             }
             _ => false,
         }
+    }
+
+    /// Puts an erasure in the ledger: once it is approved, and again when it ends. `held` is what the holds name.
+    pub async fn record(&self, tx: &mut Tx, held: &[Uuid], running: bool) -> Result<()> {
+        if self.kind != OrderKind::Erasure || self.replayed_held.is_some() {
+            return Ok(());
+        }
+        let erasure = pb::RecordedErasure {
+            tenant_id: tx.tenant().to_string(),
+            order_id: self.id.to_string(),
+            target: Some(self.target.to_proto()),
+            planner_id: ids::text_or_empty(self.planner_id),
+            approver_id: ids::text_or_empty(self.approver_id),
+            held_ids: ids::texts(held),
+            reference: self.reference.clone(),
+            running,
+        };
+        Act::new(Kind::Erasure, self.id).numbers([self.budget]).detail(Detail::Erasure(erasure)).record(tx).await
+    }
+
+    /// Saves what `parcel::send` has counted.
+    pub async fn save_parcels(&self, tx: &mut Tx) -> Result<()> {
+        let tenant = tx.tenant().0;
+        sqlx::query!(
+            "UPDATE journal.orders SET parcels = $3 WHERE tenant_id = $1 AND id = $2",
+            tenant,
+            self.id,
+            &self.parcels
+        )
+        .execute(&mut **tx)
+        .await?;
+        Ok(())
     }
 
     pub async fn pause(&self, tx: &mut Tx) -> Result<()> {
@@ -201,6 +236,10 @@ impl New {
         let is_made = made.execute(&mut **tx).await?.rows_affected() > 0;
         if is_made && !is_export && matches!(self.state, OrderState::Planning | OrderState::Running) {
             steps::queue(tx, self.id).await?;
+        }
+        if is_made && (self.kind, self.state, &self.replayed_held) == (OrderKind::Erasure, OrderState::Running, &None) {
+            let held = hold::held(tx).await?;
+            Order::get(tx, self.id).await?.record(tx, &held, true).await?;
         }
         Ok(is_made)
     }

@@ -29,6 +29,7 @@ pub const PARCELS: [Queue<pb::Parcel>; 5] = [
 const LONG_POLL: Duration = Duration::from_secs(1);
 /// How long a pull waits for a new replica to compare itself with the ledger.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
+const WHILE_WAITING: Duration = Duration::from_secs(1);
 
 pub fn place(service: Role) -> usize {
     SERVICES.iter().position(|one| *one == service).unwrap_or_default()
@@ -37,22 +38,22 @@ pub fn place(service: Role) -> usize {
 pub fn concerned(subject: Subject) -> &'static [Role] {
     use Subject::*;
     match subject {
-        Tenant | Member | Evidence | Restored | Unspecified => &SERVICES,
+        Tenant | Member | Evidence | Acts | Unspecified => &SERVICES,
         Conversations | ExpiredConversations => &[Journal, Retrieval, SandboxSnapshot],
         Entries | Versions | Projects | ProjectLogs | Items | ExpiredItems | Derived | Retracted => {
             &[Journal, Retrieval]
         }
         Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks => &[Journal],
-        Memories | Unindexed | Passed => &[Retrieval],
+        Memories | Unindexed | Reindexed | Passed => &[Retrieval],
         Snapshots => &[SandboxSnapshot],
         Released => &[Journal, Retrieval, SandboxSnapshot],
-        Receipts => &[CredentialBroker],
-        Events => &[Audit],
+        Receipts | Restored => &[CredentialBroker],
+        Events | Arrived => &[Audit],
     }
 }
 
 /// The order is locked, and its caller saves `order.parcels`.
-pub async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parcel) -> Result<()> {
+pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parcel) -> Result<()> {
     let (order_id, member_id) = (order.id.to_string(), ids::text_or_empty(order.target.member()));
     for service in to {
         order.parcels[place(*service)] += 1;
@@ -70,6 +71,11 @@ pub async fn push(tx: &mut Tx, to: &[Role], parcel: pb::Parcel) -> Result<()> {
         PARCELS[place(*service)].push(tx, [pb::Parcel { then_retrieval, ..parcel.clone() }]).await?;
     }
     Ok(())
+}
+
+/// A parcel that belongs to no order, and names nothing.
+pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
+    push(tx, concerned(subject), pb::Parcel { subject: subject.into(), ..Default::default() }).await
 }
 
 /// Withdraws what was derived from these entries until the conversation was at `head`.
@@ -107,14 +113,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
     if let Some(id) = order {
         let mut order = Order::lock(&mut tx, id).await?;
         send(&mut tx, &mut order, to, parcel).await?;
-        sqlx::query!(
-            "UPDATE journal.orders SET parcels = $3 WHERE tenant_id = $1 AND id = $2",
-            tx.tenant().0,
-            id,
-            &order.parcels
-        )
-        .execute(&mut *tx)
-        .await?;
+        order.save_parcels(&mut tx).await?;
     } else {
         push(&mut tx, to, parcel).await?;
     }
@@ -126,7 +125,7 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
     // A new replica counts as restoring until it has read the ledger. A service that was told so would refuse its callers.
     shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
     let (queue, mut leased) = (&PARCELS[place(service)], None);
-    while leased.is_none() {
+    while leased.is_none() && epoch::is_known() {
         let Some(claimed) = queue.claim(db, 1).await?.pop() else { break };
         match lease(db, &claimed).await {
             Err(error) if !error.is_outage() => queue.fail_alone(db, claimed.tenant, claimed.id).await?,
@@ -156,7 +155,7 @@ async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::Pull
             order.pause(&mut tx).await?;
             return tx.commit().await.map(|()| None);
         }
-        held = order.replayed_held.unwrap_or(held);
+        held = order.replayed_held.filter(|_| order.kind == pb::OrderKind::Erasure).unwrap_or(held);
     }
     Ok(Some(pb::PullParcelResponse {
         parcel: Some(parcel.clone()),
@@ -173,7 +172,9 @@ pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> 
         return queue.fail_alone(db, tenant()?, report.lease_id).await;
     }
     if !report.done {
-        return queue.put_back(db, &[report.lease_id], Duration::ZERO).await;
+        return queue
+            .put_back(db, &[report.lease_id], if report.waiting { WHILE_WAITING } else { Duration::ZERO })
+            .await;
     }
     let mut tx = db.begin(tenant()?).await?;
     let was_cut_short = report.counts.iter().any(|count| count.fate() == pb::Fate::Held);

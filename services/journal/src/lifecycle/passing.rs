@@ -7,6 +7,7 @@ use custody_runtime::{
     Error, Reason, Result, Role,
     audit::{Action, Resource},
     ids::{self, ConversationId, ItemId, ProjectId},
+    ledger::{Act, Kind},
     names::Subject,
     origins,
     store::{
@@ -79,6 +80,7 @@ pub(super) async fn make(governor: &mut Governor, asked: &pb::Passing) -> Result
     let rooms = passing.rooms(tx, MOST).await?;
     let items = passing.items(tx, MOST - rooms.len()).await?;
     let projects = passing.projects(tx, MOST - rooms.len() - items.len()).await?;
+    passing.record(tx, &rooms, &projects, &items).await?;
     let passed = [&rooms[..], &projects, &items].concat();
     if let Some(id) = passing.named.iter().find(|id| !passed.contains(id)) {
         let remedy = format!("{id} is not a room, a project or an item of this member that the new owner can read");
@@ -117,13 +119,48 @@ async fn require_leaver_and_heir(tx: &mut Tx, from: Uuid, to: Uuid) -> Result<()
 
 /// Each kind is locked first and checked again after, since a grant is ended under the same lock.
 pub(super) struct Passing {
-    from: Uuid,
-    to: Uuid,
+    pub from: Uuid,
+    pub to: Uuid,
     /// Empty for all.
-    named: Vec<Uuid>,
+    pub named: Vec<Uuid>,
+}
+
+/// Puts projects that have passed from one owner to another in the ledger.
+pub(super) async fn record_projects(tx: &mut Tx, ids: &[Uuid], [from, to]: [Uuid; 2], by_erasure: bool) -> Result<()> {
+    let places = sqlx::query!(
+        "SELECT project_id, id FROM journal.project_members WHERE tenant_id = $1 AND project_id = ANY ($2) AND member_id = $3",
+        tx.tenant().0,
+        ids,
+        to,
+    );
+    let acts = (places.fetch_all(&mut **tx).await?.into_iter())
+        .map(|one| Act::new(Kind::ProjectPassing, one.project_id).ids([from, to, one.id]).numbers([by_erasure.into()]));
+    Act::record_all(tx, acts.collect()).await
 }
 
 impl Passing {
+    /// Puts what has passed in the ledger, with the new owner's way in, which a backup may not have.
+    async fn record(&self, tx: &mut Tx, rooms: &[Uuid], projects: &[Uuid], items: &[Uuid]) -> Result<()> {
+        let (tenant, from, to) = (tx.tenant().0, self.from, self.to);
+        let grants = sqlx::query!(
+            "SELECT conversation_id, id FROM journal.grants WHERE tenant_id = $1 AND conversation_id = ANY ($2) AND member_id = $3",
+            tenant,
+            rooms,
+            to,
+        );
+        let rooms = (grants.fetch_all(&mut **tx).await?.into_iter())
+            .map(|one| Act::new(Kind::RoomPassing, one.conversation_id).ids([from, to, one.id]).numbers([0]));
+        let items = sqlx::query!(
+            "SELECT id, first_version FROM journal.items WHERE tenant_id = $1 AND id = ANY ($2)",
+            tenant,
+            items
+        );
+        let items = (items.fetch_all(&mut **tx).await?.into_iter())
+            .map(|one| Act::new(Kind::ItemPassing, one.id).ids([from, to]).numbers([one.first_version]));
+        Act::record_all(tx, rooms.chain(items).collect()).await?;
+        record_projects(tx, projects, [from, to], false).await
+    }
+
     /// The former owner stays as a contributor.
     async fn rooms(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
         let locked = sqlx::query_scalar!(
@@ -176,7 +213,7 @@ impl Passing {
 
     /// The former owner gets a share. A share to a project that the new owner is not in stays the former owner's, and ends when
     /// they leave that project.
-    async fn items(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
+    pub async fn items(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
         let locked = sqlx::query_scalar!(
             "SELECT id FROM journal.items i WHERE tenant_id = $1 AND owner_id = $2 AND delete_time IS NULL AND (id = ANY ($4) OR $4 = '{}')
                AND EXISTS (SELECT FROM journal.reach($3) WHERE item_id = i.id AND first IS NOT NULL OFFSET 0)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     background::Job,
-    ids,
+    epoch, ids,
     store::{
         Db, Tx,
         outbox::{Claimed, Next, Queue},
@@ -37,6 +37,7 @@ impl Job for Purge {
     const NAME: &'static str = "deleted projects";
 
     async fn round(&mut self) -> Result<()> {
+        epoch::known().await;
         let Some(claimed) = PROJECTS.next(&self.0).await? else { return Ok(()) };
         PROJECTS.attempt(&self.0, &claimed, self.remove_a_batch(&claimed)).await
     }

@@ -1,5 +1,6 @@
 //! The end of an order: its receipt, and the event that anchors it in the trail.
 
+use custody_objects::ledger::may_hold;
 use custody_proto::{
     Timestamp, date_time,
     journal::v1::{self as pb, Fate, OrderKind, OrderState, StoreCount, target::Target as Named},
@@ -17,13 +18,15 @@ use uuid::Uuid;
 use super::{
     counts,
     order::{self, Order},
+    replay,
     target::Target,
 };
 
-/// The order is locked, and every service has answered.
-pub async fn issue(tx: &mut Tx, order: &Order) -> Result<()> {
+/// The order is locked, and every service has answered. `backups` are those that are registered.
+pub async fn issue(tx: &mut Tx, order: &Order, backups: &[pb::BackupRecord]) -> Result<()> {
     if order.kind == OrderKind::Erasure {
-        note_copies(tx, order).await?;
+        note_exports(tx, order).await?;
+        note_backups(tx, order, backups).await?;
     }
     let now = chrono::Utc::now();
     let shown = pb::Order { end_time: Some(custody_proto::timestamp(now)), ..order::describe(tx, order.id).await? };
@@ -35,8 +38,7 @@ pub async fn issue(tx: &mut Tx, order: &Order) -> Result<()> {
     let event = Event::new(tx, Actor::Service, Action::OrderComplete, Resource::Order(order.id)).related(anchor);
     let event = event.count(sum(&[Fate::Removed])).remaining(sum(&[Fate::Held, Fate::Revived, Fate::Postponed]));
     sqlx::query!(
-        "WITH forgotten AS (DELETE FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2),
-              replayed AS (UPDATE journal.installation SET replays = replays - 1 WHERE $7)
+        "WITH forgotten AS (DELETE FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2)
          UPDATE journal.orders SET state = $3, end_time = $4, receipt = $5, event_id = $6, paused = false WHERE tenant_id = $1 AND id = $2",
         tx.tenant().0,
         order.id,
@@ -44,15 +46,17 @@ pub async fn issue(tx: &mut Tx, order: &Order) -> Result<()> {
         now,
         receipt,
         ids::parse("event_id", event.id())?,
-        order.replayed_held.is_some(),
     )
     .execute(&mut **tx)
     .await?;
+    if order.replayed_held.is_some() {
+        replay::open_if_done(tx).await?;
+    }
     event.record(tx).await
 }
 
 /// Any member's export can hold a part of what is erased, unless that is one member's own. One that was begun counts.
-async fn note_copies(tx: &mut Tx, order: &Order) -> Result<()> {
+async fn note_exports(tx: &mut Tx, order: &Order) -> Result<()> {
     let exports = sqlx::query_scalar!(
         r#"SELECT count(*) AS "count!" FROM journal.orders
            WHERE tenant_id = $1 AND kind = $2 AND (state = $3 OR approve_time IS NOT NULL) AND member_id = coalesce($4, member_id)"#,
@@ -62,22 +66,31 @@ async fn note_copies(tx: &mut Tx, order: &Order) -> Result<()> {
         order.target.member(),
     );
     let exports = exports.fetch_one(&mut **tx).await?;
-    let copies = [("backups", Fate::InBackups, 0)].into_iter().chain((exports > 0).then_some((
-        "exports",
-        Fate::Exported,
-        exports,
-    )));
-    for (store, fate, count) in copies {
-        let count = StoreCount {
-            service: Role::Journal as i32,
-            store: store.into(),
-            fate: fate as i32,
-            count,
-            ids: Vec::new(),
-        };
-        counts::add(tx, order.id, false, &count).await?;
-    }
-    Ok(())
+    if exports == 0 { Ok(()) } else { note_copies(tx, order, "exports", Fate::Exported, exports, Vec::new()).await }
+}
+
+/// A backup is registered before it reads anything, so one that is missing here has none of the data.
+async fn note_backups(tx: &mut Tx, order: &Order, backups: &[pb::BackupRecord]) -> Result<()> {
+    let tenant = tx.tenant().0;
+    let made = sqlx::query_scalar!("SELECT create_time FROM journal.tenants WHERE id = $1", tenant);
+    let times = [made.fetch_one(&mut **tx).await?, chrono::Utc::now()].map(custody_proto::timestamp);
+    let holding = Vec::from_iter(backups.iter().filter(|backup| may_hold(backup, tenant, times)));
+    let ends: Option<Vec<_>> = holding.iter().map(|backup| date_time(backup.expire_time?)).collect();
+    sqlx::query!(
+        "UPDATE journal.orders SET backups_expire_time = $3 WHERE tenant_id = $1 AND id = $2",
+        tenant,
+        order.id,
+        ends.into_iter().flatten().max(),
+    )
+    .execute(&mut **tx)
+    .await?;
+    let ids = Vec::from_iter(holding.iter().map(|backup| backup.id.clone()));
+    note_copies(tx, order, "backups", Fate::InBackups, ids.len() as i64, ids).await
+}
+
+async fn note_copies(tx: &mut Tx, order: &Order, store: &str, fate: Fate, count: i64, ids: Vec<String>) -> Result<()> {
+    let count = StoreCount { service: Role::Journal as i32, store: store.into(), fate: fate as i32, count, ids };
+    counts::add(tx, order.id, false, &count).await
 }
 
 fn document(tx: &Tx, order: &pb::Order) -> Value {
@@ -108,6 +121,7 @@ fn document(tx: &Tx, order: &pb::Order) -> Value {
         "approver_id": order.approver_id,
         "approve_time": time(order.approve_time),
         "end_time": time(order.end_time),
+        "backups_expire_time": time(order.backups_expire_time),
         "counts": Vec::from_iter(order.done.iter().map(count)),
     })
 }

@@ -6,6 +6,7 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
     ids,
+    ledger::{Act, Detail, Kind},
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -114,12 +115,9 @@ async fn take_turn(tx: &mut Tx) -> Result<()> {
 /// `policy` has passed `check` in this transaction.
 pub(super) async fn save(governor: &mut Governor, mut policy: RetentionPolicy) -> Result<RetentionPolicy> {
     policy.revision += 1;
-    sqlx::query!(
-        "INSERT INTO journal.retention_policies (policy) VALUES ($1) ON CONFLICT (tenant_id) DO UPDATE SET policy = $1",
-        policy.encode_to_vec(),
-    )
-    .execute(&mut *governor.tx)
-    .await?;
+    store(&mut governor.tx, &policy).await?;
+    let act = Act::new(Kind::RetentionPolicy, governor.tx.tenant().0).detail(Detail::RetentionPolicy(policy));
+    act.record(&mut governor.tx).await?;
     let event = governor.event(Action::RetentionUpdate, Resource::Tenant).count(policy.revision as usize);
     event.record(&mut governor.tx).await.map(|()| policy)
 }
@@ -139,4 +137,14 @@ pub(super) async fn update(
     let policy = save(&mut governor, policy).await?;
     attempt.record(&mut governor.tx, governor.id, Made::default()).await?;
     governor.tx.commit().await.map(|()| policy)
+}
+
+pub async fn store(tx: &mut Tx, policy: &RetentionPolicy) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO journal.retention_policies (policy) VALUES ($1) ON CONFLICT (tenant_id) DO UPDATE SET policy = $1",
+        policy.encode_to_vec(),
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
 }

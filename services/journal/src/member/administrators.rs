@@ -6,6 +6,7 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     caller::Workload,
     ids::{self, MemberId},
+    ledger::{Act, Kind},
     names::Subject,
     store::{
         Tx,
@@ -48,6 +49,21 @@ pub(super) async fn note_promotion(tx: &mut Tx, promoted: MemberId, by: MemberId
     Ok(())
 }
 
+/// Puts the member's roles in the ledger, as they now are. Those that were gained count too, so that a restore which demotes
+/// one administrator also has the one who took over.
+pub(super) async fn record_standing(tx: &mut Tx, id: MemberId) -> Result<()> {
+    let now = sqlx::query!(
+        r#"SELECT administrator, suspended, usage_viewer, appoint_time, coalesce(appointer_ids, ARRAY[tenant_id]) AS "appointers!"
+           FROM journal.members WHERE tenant_id = $1 AND id = $2"#,
+        tx.tenant().0,
+        id.0,
+    );
+    let now = now.fetch_one(&mut **tx).await?;
+    let appointed = now.appoint_time.map_or(0, |time| time.timestamp_micros());
+    let numbers = [now.administrator.into(), now.suspended.into(), now.usage_viewer.into(), appointed];
+    Act::new(Kind::MemberStanding, id.0).ids(now.appointers).numbers(numbers).record(tx).await
+}
+
 /// By an operator. It reinstates a member who is suspended.
 pub async fn appoint(tx: &mut Tx, operator: &Workload, subject: &Subject) -> Result<MemberId> {
     let id = super::ensure(tx, subject).await?;
@@ -62,6 +78,7 @@ pub async fn appoint(tx: &mut Tx, operator: &Workload, subject: &Subject) -> Res
     if appointed.execute(&mut **tx).await?.rows_affected() == 0 {
         return Err(super::being_erased());
     }
+    record_standing(tx, id).await?;
     for action in [Action::MemberPromote].into_iter().chain(was_suspended.then_some(Action::MemberReinstate)) {
         Event::new(tx, Actor::Operator(operator), action, Resource::Member(id)).record(tx).await?;
     }

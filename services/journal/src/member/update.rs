@@ -92,6 +92,8 @@ pub async fn other(
     if actions.is_empty() {
         // The response still shows the member to the administrator.
         actions.push(Action::MemberRead);
+    } else {
+        administrators::record_standing(&mut tx, id).await?;
     }
     for action in actions {
         let event = Event::new(&tx, Actor::Member(caller), action, Resource::Member(id));

@@ -4,6 +4,7 @@ use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor},
+    ledger::{Act, Kind},
     names::Subject,
     paging::{Cursor, Pager},
     store::requests::{Attempt, Made},
@@ -66,6 +67,7 @@ pub async fn remove(
     );
     let ended = ended.fetch_optional(&mut *tx).await?;
     if let Some(grant) = ended {
+        Act::new(Kind::ProjectLeaving, project.id).ids([grant]).record(&mut tx).await?;
         let actor = if removed == Some(member) { Actor::Participant } else { Actor::Member(member) };
         event(&tx, actor, Action::ProjectRemoveMember, project.id).related(grant).record(&mut tx).await?;
     }

@@ -13,6 +13,7 @@ use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
     ids::ProjectId,
+    ledger::{self, Kind},
     paging::{Cursor, Pager},
     store::{
         Tx,
@@ -113,12 +114,17 @@ async fn rename(
 }
 
 async fn delete(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt) -> Result<()> {
-    sqlx::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant().0, project.id)
-        .execute(&mut *tx)
-        .await?;
-    crate::lifecycle::purge::queue(&mut tx, project.id).await?;
-    crate::feed::note_deleted_project(&mut tx, project.id).await?;
+    remove(&mut tx, project.id).await?;
+    ledger::Act::new(Kind::ProjectDeletion, project.id).record(&mut tx).await?;
     event(&tx, Actor::Member(member), Action::ProjectDelete, project.id).record(&mut tx).await?;
     attempt.record(&mut tx, member.0, Made::default()).await?;
     tx.commit().await
+}
+
+pub async fn remove(tx: &mut Tx, id: Uuid) -> Result<()> {
+    sqlx::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant().0, id)
+        .execute(&mut **tx)
+        .await?;
+    crate::lifecycle::purge::queue(tx, id).await?;
+    crate::feed::note_deleted_project(tx, id).await
 }

@@ -4,6 +4,7 @@ use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor},
+    ledger::{Act, Kind},
     paging::{Cursor, Pager},
     store::requests::{Attempt, Made},
 };
@@ -59,6 +60,7 @@ pub async fn remove(
         project.owner_id,
     );
     if removed.execute(&mut *tx).await?.rows_affected() > 0 {
+        Act::new(Kind::PointerRemoval, project.id).ids([target]).record(&mut tx).await?;
         event(&tx, Actor::Participant, Action::ProjectRemovePointer, project.id).record(&mut tx).await?;
     }
     attempt.record(&mut tx, member.0, Made::default()).await?;

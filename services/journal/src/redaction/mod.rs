@@ -12,6 +12,7 @@ use custody_runtime::{
     caller::Workload,
     diagnostics::{Check, ok, warning},
     ids::TenantId,
+    ledger::{Act, Detail, Kind},
     names::TenantName,
     redaction::Rules,
     store::{
@@ -151,9 +152,30 @@ async fn waive(mut tx: Tx, operator: &Workload, attempt: Attempt, waived: bool) 
 }
 
 async fn commit(mut tx: Tx, actor: Actor<'_>, action: Action) -> Result<pb::RedactionPolicy> {
+    let kinds = pb::RedactionPolicy { patterns: Vec::new(), allowed_values: Vec::new(), ..load(&mut tx).await? };
+    Act::new(Kind::RedactionPolicy, tx.tenant().0).detail(Detail::RedactionPolicy(kinds)).record(&mut tx).await?;
     let policy = describe(&mut tx).await?;
     Event::new(&tx, actor, action, Resource::Tenant).count(policy.revision as usize).record(&mut tx).await?;
     tx.commit().await.map(|()| policy)
+}
+
+/// After a restore: takes a later policy's kinds and waiver, beside the backup's own patterns and allowed values. The
+/// revision is a new one, so that no replica takes it for a policy that it has compiled.
+pub async fn catch_up(tx: &mut Tx, later: &pb::RedactionPolicy) -> Result<()> {
+    let pb::RedactionPolicy { patterns, allowed_values, revision, .. } = load(tx).await?;
+    let stored = pb::RedactionPolicy { patterns, allowed_values, revision: 0, secrets_waived: false, ..later.clone() };
+    sqlx::query!(
+        "WITH revised AS (UPDATE journal.tenants SET redaction_revision = $2, secrets_waived = $3 WHERE id = $1 RETURNING id)
+         INSERT INTO journal.redaction_policies (tenant_id, policy) SELECT id, $4 FROM revised
+         ON CONFLICT (tenant_id) DO UPDATE SET policy = $4",
+        tx.tenant().0,
+        revision.max(later.revision).saturating_add(1),
+        later.secrets_waived,
+        stored.encode_to_vec(),
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
 }
 
 pub async fn examine(db: &Db) -> anyhow::Result<Check> {

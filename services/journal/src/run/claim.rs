@@ -174,8 +174,10 @@ async fn tenants_to_try(journal: &Journal, names: Option<Vec<TenantName>>) -> Re
     let mut tenants = Vec::new();
     for name in &names {
         match journal.tenants.id(name).await {
-            // The settings may list a tenant before it is created.
-            Err(error) if error.reason() == Reason::TenantNotFound && names.len() > 1 => {}
+            // The settings may list a tenant before it is created, and after it has moved.
+            Err(error) if matches!(error.reason(), Reason::TenantNotFound | Reason::TenantMoved) && names.len() > 1 => {
+            }
+            Err(error) if error.is_fenced() && names.len() > 1 => {}
             found => tenants.push(found?),
         }
     }

@@ -5,11 +5,13 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
     ids::TaskId,
+    ledger::{Act, Kind},
     store::{
         Tx,
         requests::{Attempt, Made},
     },
 };
+use uuid::Uuid;
 
 use super::{Row, move_on, occurrence};
 use crate::{
@@ -34,11 +36,22 @@ impl Change {
             Self::Delete => Action::TaskDelete,
         }
     }
+
+    fn act(self, task: Uuid) -> Option<Act> {
+        let stop = |state: TaskState| Act::new(Kind::TaskStop, task).numbers([state as i64]);
+        match self {
+            Self::Pause => Some(stop(TaskState::Paused)),
+            Self::Resume => None,
+            Self::Cancel => Some(stop(TaskState::Cancelled)),
+            Self::Delete => Some(Act::new(Kind::TaskDeletion, task)),
+        }
+    }
 }
 
 pub async fn change(TaskPermit { mut tx, task }: TaskPermit, attempt: Attempt, change: Change) -> Result<pb::Task> {
     if attempt.earlier(&mut tx, task.member_id).await?.is_none() {
         if apply(&mut tx, &task, change).await? {
+            Act::record_all(&mut tx, Vec::from_iter(change.act(task.id))).await?;
             record(&mut tx, &task, change.action()).await?;
         }
         attempt.record(&mut tx, task.member_id, Made::default()).await?;

@@ -2,7 +2,7 @@
 
 mod grpc;
 
-use std::{collections::HashMap, sync::RwLock};
+use std::{collections::HashMap, sync::RwLock, time::Instant};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{journal::v1 as pb, timestamp};
@@ -10,20 +10,29 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
     caller::Workload,
+    epoch,
     ids::TenantId,
     names::{Subject, TenantName},
     paging::{Cursor, Pager},
     store::{
-        Db, Tx,
+        Db, TENANT_LEASE, Tx,
         requests::{Attempt, Made},
     },
 };
 use uuid::Uuid;
 
-/// Within an epoch a name never moves to another tenant, so what is found once is kept.
+/// A name is looked up again after `TENANT_LEASE`, so whoever fences a tenant knows when every replica has noticed.
 pub struct Directory {
     db: Db,
-    known: RwLock<HashMap<TenantName, (i64, TenantId)>>,
+    known: RwLock<HashMap<TenantName, Known>>,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    id: TenantId,
+    is_rebuilding: bool,
+    epoch: i64,
+    since: Instant,
 }
 
 impl Directory {
@@ -31,22 +40,48 @@ impl Directory {
         Self { db, known: RwLock::default() }
     }
 
+    /// Fails unless the tenant is being served.
     pub async fn id(&self, name: &TenantName) -> Result<TenantId> {
-        custody_runtime::epoch::refuse_if_restoring()?;
-        let epoch = custody_runtime::epoch::number();
-        if let Some((_, id)) =
-            self.known.read().ok().and_then(|known| known.get(name).copied()).filter(|(then, _)| *then == epoch)
-        {
-            return Ok(id);
+        Ok(self.find(name).await?.id)
+    }
+
+    /// Whether its search index is being rebuilt.
+    pub async fn is_rebuilding(&self, name: &TenantName) -> Result<bool> {
+        Ok(self.find(name).await?.is_rebuilding)
+    }
+
+    /// After this replica has changed the tenant's row.
+    pub fn forget(&self, name: &TenantName) {
+        if let Ok(mut known) = self.known.write() {
+            known.remove(name);
         }
-        let found = sqlx::query_scalar!("SELECT id FROM journal.tenants WHERE name = $1", name.as_str());
-        let id = found.fetch_optional(self.db.without_tenant()).await?.map(TenantId).ok_or_else(|| {
+    }
+
+    async fn find(&self, name: &TenantName) -> Result<Known> {
+        epoch::refuse_if_restoring()?;
+        let (epoch, since) = (epoch::number(), Instant::now());
+        let earlier = self.known.read().ok().and_then(|known| known.get(name).copied());
+        if let Some(known) = earlier.filter(|known| known.epoch == epoch && since < known.since + TENANT_LEASE) {
+            return Ok(known);
+        }
+        let found = sqlx::query!(
+            r#"SELECT id, state, rebuilding, journal.is_admitted(id) AS "is_admitted!" FROM journal.tenants WHERE name = $1"#,
+            name.as_str()
+        );
+        let found = found.fetch_optional(self.db.without_tenant()).await?.ok_or_else(|| {
             Error::new(Reason::TenantNotFound, "no tenant has this name; check it, or have an operator create it")
         })?;
-        if let Ok(mut known) = self.known.write() {
-            known.insert(name.clone(), (epoch, id));
+        if found.state == "moved" {
+            return Err(Error::new(Reason::TenantMoved, "this tenant has moved to another fleet; call that one"));
         }
-        Ok(id)
+        if found.state != "open" || !found.is_admitted {
+            return Err(Error::fenced());
+        }
+        let found = Known { id: TenantId(found.id), is_rebuilding: found.rebuilding, epoch, since };
+        if let Ok(mut known) = self.known.write() {
+            known.insert(name.clone(), found);
+        }
+        Ok(found)
     }
 
     pub async fn begin(&self, name: &TenantName) -> Result<Tx> {

@@ -7,7 +7,7 @@
 mod catch_up;
 mod cut;
 mod documents;
-mod embedder;
+pub mod embedder;
 mod grpc;
 mod indexer;
 mod parse;

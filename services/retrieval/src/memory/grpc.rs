@@ -82,7 +82,11 @@ impl MemoryService for Retrieval {
         let permit = Permit::to_search(self, caller, request.scope, request.room_id).await?;
         let (hits, mode) =
             search::search(self, &permit.caller, &Readable::of_memories(&permit), &query, filter.as_ref()).await?;
-        Ok(Response::new(pb::SearchMemoriesResponse { hits, mode: mode.into() }))
+        Ok(Response::new(pb::SearchMemoriesResponse {
+            hits,
+            mode: mode.into(),
+            index_rebuilding: permit.answer.index_rebuilding,
+        }))
     }
 
     async fn delete_memory(&self, request: Request<pb::DeleteMemoryRequest>) -> Reply<pb::DeleteMemoryResponse> {

@@ -10,6 +10,7 @@ use std::{
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
+    ledger::{Act, Kind},
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -20,12 +21,16 @@ use uuid::Uuid;
 use super::{Permit, indexing};
 use crate::index::Marks;
 
-/// From a scope that is locked. Returns how many were there.
+const IN_ONE_ACT: usize = 100;
+
+/// For a member, from a scope that is locked. Returns how many were there.
 pub(super) async fn remove(permit: &Permit, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
-    unless_held(tx, permit.scope, ids, &permit.held().await?).await
+    let count = unless_held(tx, permit.scope, ids, &permit.held().await?).await?;
+    let act = |some: &[Uuid]| Act::new(Kind::MemoryDeletion, permit.scope).ids(some.iter().copied());
+    Act::record_all(tx, ids.chunks(IN_ONE_ACT).map(act).collect()).await.map(|()| count)
 }
 
-/// As `remove`.
+/// From a scope that is locked. Returns how many were there.
 pub async fn unless_held(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let removed = sqlx::query!(
         r#"WITH found AS MATERIALIZED (

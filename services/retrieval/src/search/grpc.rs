@@ -30,7 +30,7 @@ impl SearchService for Retrieval {
         };
         let readable = self.journal.readable(&caller, &narrowing).await?;
         let (hits, mode) = super::search(self, &caller, &readable, &query, None).await?;
-        Ok(Response::new(pb::SearchResponse { hits, mode: mode.into() }))
+        Ok(Response::new(pb::SearchResponse { hits, mode: mode.into(), index_rebuilding: readable.index_rebuilding }))
     }
 
     async fn wait_until_searchable(

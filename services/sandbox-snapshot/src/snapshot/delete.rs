@@ -6,7 +6,8 @@ use custody_proto::sandbox_snapshot::v1::{self as pb, delete_snapshots_request::
 use custody_runtime::{
     Error, Result,
     audit::{Action, Actor, Event, Resource},
-    ids,
+    ids::{self, TenantId},
+    ledger::{Act, Kind},
     store::requests::{Attempt, Made},
 };
 
@@ -50,6 +51,7 @@ pub async fn delete(service: &Snapshots, permit: &Permit, request: &pb::DeleteSn
         let (actor, resource) = (Actor::Member(permit.member), Resource::Workspace(workspace.id));
         Event::new(&tx, actor, Action::SnapshotDelete, resource).count(count as usize).record(&mut tx).await?;
     }
+    Act::new(Kind::SnapshotDeletion, workspace.id).ids(only).record(&mut tx).await?;
     workspace.collect_in(&mut tx, Duration::ZERO).await?;
     attempt.record(&mut tx, permit.member.0, Made { ids: Vec::new(), number: count as i64 }).await?;
     tx.commit().await?;
@@ -58,4 +60,21 @@ pub async fn delete(service: &Snapshots, permit: &Permit, request: &pb::DeleteSn
         _ = service.objects.remove(&PackId { workspace, id }.key()).await;
     }
     Ok(count as i64)
+}
+
+/// After a restore.
+pub async fn again(service: &Snapshots, tenant: TenantId, act: &Act) -> Result<()> {
+    let workspace = Workspace { tenant, id: act.id };
+    let mut tx = workspace.lock(&service.db).await?;
+    sqlx::query!(
+        "UPDATE sandbox_snapshot.snapshots SET ended = 'deleted'
+         WHERE workspace_id = $1 AND coalesce(id = $2, create_time < $3) AND ended IS NULL",
+        workspace.id,
+        act.ids.first(),
+        act.time,
+    )
+    .execute(&mut *tx)
+    .await?;
+    workspace.collect_in(&mut tx, Duration::ZERO).await?;
+    tx.commit().await
 }

@@ -1,23 +1,25 @@
 //! A seeded mix of work on two replicas of each service while faults come and go, and then a check of what the fleet
-//! promised. `make drill` runs it alone, with more faults.
+//! promised, and a restore. `make drill` runs it alone, with more faults.
 
 mod faults;
 mod history;
 mod plant;
 mod promises;
+mod restore;
 mod rig;
 mod workload;
 
 use custody_tests::*;
 use rand::{SeedableRng, rngs::StdRng};
 
-use self::{faults::Fault, history::History, promises::Promise, rig::Rig};
+use self::{faults::Fault, history::History, promises::Promise, restore::Backup, rig::Rig};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach_of_each() -> Result<()> {
     let (seed, count) = (knob("CUSTODY_SEED", 1)?, knob("CUSTODY_FAULTS", 15)?);
     let (rig, history) = (Rig::start().await?, History::default());
     let faults = Fault::draw(&mut StdRng::seed_from_u64(seed), count as usize);
+    let backup = Backup::make(&rig, faults.len()).await?;
 
     let disturb = async {
         history.shows_progress().await?;
@@ -29,6 +31,7 @@ async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach
                 history.checkpoint.replace(eventually("there is a checkpoint", signed).await?.checkpoint);
             }
             println!("{together:?}");
+            backup.take_away(at).await?;
             let _demoted = faults::inflict(&rig, together).await?;
             history.shows_progress().await?;
         }
@@ -45,10 +48,11 @@ async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach
     for promise in Promise::ALL {
         assert_eq!(promise.breaches(&rig, &history).await?, [""; 0], "{promise:?}, with seed {seed}");
     }
+    let writes = Backup::writes(&rig).await?;
     for plant in plant::ALL {
         let promise = plant.commit(&rig, &history).await?;
         let breaches = promise.breaches(&rig, &history).await?;
         assert!(breaches.iter().any(|breach| breach.contains(plant.sign())), "{plant:?} gave only {breaches:?}");
     }
-    Ok(())
+    backup.restore_and_check(&rig, &writes).await
 }

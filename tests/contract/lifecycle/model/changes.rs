@@ -6,7 +6,7 @@ use rand::RngExt;
 
 use super::{
     Step, Trial, subject,
-    world::{Group, Kind, Source, Standing, State},
+    world::{Group, Kind, Source, Standing, State, World},
     writes::{Taken, need},
 };
 
@@ -33,6 +33,28 @@ impl Trial<'_> {
 
     pub async fn share(&mut self, step: Step, member: usize) -> Taken {
         let (owned, other) = (need!(self.owned_by(step, member)), need!(self.other_than(member)));
+        self.toggle(step, owned, other).await
+    }
+
+    pub async fn unshare(&mut self, step: Step, member: usize) -> Taken {
+        let sharing = match step {
+            Step::UnshareChat => Step::ShareChat,
+            Step::UnshareProject => Step::ShareProject,
+            _ => Step::ShareDocument,
+        };
+        let owned = need!(self.owned_by(sharing, member));
+        let has_it = |world: &World, one| match sharing {
+            Step::ShareChat => world.chats[owned].members.contains(&one),
+            Step::ShareProject => world.projects[owned].members.contains(&one),
+            _ => world.documents[owned].readers.contains_key(&one),
+        };
+        let other = need!(self.choose(self.world.members.len(), |world, one| one != member
+            && world.members[one] != Standing::Gone
+            && has_it(world, one)));
+        self.toggle(sharing, owned, other).await
+    }
+
+    async fn toggle(&mut self, step: Step, owned: usize, other: usize) -> Taken {
         match step {
             Step::ShareChat => self.toggle_chat(owned, other).await.map(Some),
             Step::ShareProject => self.toggle_project(owned, other).await.map(Some),

@@ -7,6 +7,7 @@
 mod changes;
 mod reads;
 mod removal;
+mod restore;
 mod world;
 mod writes;
 
@@ -46,6 +47,13 @@ enum Step {
     EraseDocument,
     EraseMember,
     PassOnAndErase,
+    /// These end a share, and make none.
+    UnshareChat,
+    UnshareDocument,
+    UnshareProject,
+    /// Each is a backup, some removals, and a restore.
+    RestoreFleet,
+    RestoreTenant,
 }
 
 /// Each removal follows one to three of the writes.
@@ -69,7 +77,7 @@ const WRITES: [Step; 15] = {
         ShareProject,
     ]
 };
-const REMOVALS: [Step; 15] = {
+const REMOVALS: [Step; 17] = {
     use Step::*;
     [
         Retract,
@@ -87,6 +95,8 @@ const REMOVALS: [Step; 15] = {
         EraseDocument,
         EraseMember,
         PassOnAndErase,
+        RestoreFleet,
+        RestoreTenant,
     ]
 };
 
@@ -139,8 +149,16 @@ impl Trial<'_> {
 
     /// Returns whether there was anything to take the step with.
     async fn step(&mut self, step: Step) -> Result<bool> {
-        use Step::*;
         self.replenish().await?;
+        match step {
+            Step::RestoreFleet | Step::RestoreTenant => self.restore(step == Step::RestoreFleet).await.map(|()| true),
+            _ => self.take(step).await,
+        }
+    }
+
+    /// As `step`, with only what there is already.
+    async fn take(&mut self, step: Step) -> Result<bool> {
+        use Step::*;
         let mut members =
             Vec::from_iter((0..self.world.members.len()).filter(|one| self.world.members[*one] == Standing::Open));
         members.shuffle(&mut self.random);
@@ -154,6 +172,8 @@ impl Trial<'_> {
                 Log => self.log(member).await?,
                 Work => self.work(member).await?,
                 ShareChat | ShareDocument | ShareProject => self.share(step, member).await?,
+                UnshareChat | UnshareDocument | UnshareProject => self.unshare(step, member).await?,
+                RestoreFleet | RestoreTenant => unreachable!("no member takes these"),
                 Retract => self.retract(member).await?,
                 Suspend => self.suspend(member).await?,
                 DeleteChat | DeleteDocument | DeleteProject => self.delete(step, member).await?,
@@ -173,7 +193,7 @@ impl Trial<'_> {
     /// Waits for all that follows in the background.
     async fn settle(&self) -> Result<()> {
         let waiting = format!(
-            "SELECT consumer FROM journal.outbox WHERE tenant_id = '{}' AND consumer ~ '^(parcels|orders|deleted|retrieval|documents)' LIMIT 1",
+            "SELECT consumer FROM journal.outbox WHERE tenant_id = '{}' AND consumer ~ '^(parcels|orders|deleted|retrieval|documents|restored|rebuilds)' LIMIT 1",
             self.tenant.id
         );
         eventually("the fleet is at rest", async || Ok(self.fleet.select(&waiting).await?.is_empty().then_some(())))
@@ -214,10 +234,12 @@ async fn run(fleet: &Fleet, seed: u64, length: usize) -> Result<BTreeSet<Step>> 
 
 #[tokio::test]
 async fn nothing_erased_or_barred_is_readable_and_nothing_else_is_lost() -> Result<()> {
-    let (fleet, first, mut taken) = (Fleet::shared().await?, knob("CUSTODY_SEED", 1)?, BTreeSet::new());
+    // Its own, since a restore takes all of it.
+    let fleet = &Fleet::with(|options| options.model = true).await?;
+    let (first, mut taken) = (knob("CUSTODY_SEED", 1)?, BTreeSet::new());
     for seed in first..first + knob("CUSTODY_SEQUENCES", 1)? {
         taken.extend(run(fleet, seed, knob("CUSTODY_STEPS", 50)? as usize).await?);
     }
-    assert!(taken.len() >= 20, "too little was tried: {taken:?}");
+    assert!(taken.len() >= 22, "too little was tried: {taken:?}");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Keeps the table of attachments in step with the entries.
+//! Records what new entries attach.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,6 @@ use custody_runtime::{
 };
 
 use super::place::Row;
-use crate::entry::kind;
 
 pub async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
     let attached = Vec::from_iter(rows.iter().flat_map(|row| row.attached.iter().map(move |seen| (row, *seen))));
@@ -39,18 +38,6 @@ pub async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
         });
         let events = events.collect();
         Event::record_all(tx, events).await?;
-    }
-    let retractions = Vec::from_iter(rows.iter().filter(|row| row.kind == kind::RETRACTION));
-    if !retractions.is_empty() {
-        sqlx::query!(
-            "DELETE FROM journal.attachments
-             WHERE tenant_id = $1 AND (conversation_id, sequence) IN (SELECT * FROM unnest($2::uuid[], $3::bigint[]))",
-            tx.tenant().0,
-            &column(&retractions, |row| row.conversation.0),
-            &column(&retractions, |row| row.target_sequence) as _,
-        )
-        .execute(&mut **tx)
-        .await?;
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ use prost::Message;
 use super::{
     Append, Outcome, Refusal,
     place::{Known, Row},
+    retraction,
 };
 use crate::{
     access::{
@@ -24,7 +25,7 @@ use crate::{
         attach::{self, Attachable},
     },
     entry::kind,
-    feed, lifecycle, redaction, usage,
+    feed, redaction, usage,
     wake::{Topic, Wake},
 };
 
@@ -164,9 +165,7 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
     for (id, rows) in retractions {
         let event = Event::new(tx, Actor::Participant, Action::ConversationRetract, Resource::Conversation(id));
         event.count(rows.len()).record(tx).await?;
-        let head = rows.last().map_or(0, |last| last.sequence - 1);
-        lifecycle::follow_retractions(tx, id, rows.iter().filter_map(|row| row.target_sequence).collect(), head)
-            .await?;
+        retraction::follow(tx, id, &rows).await?;
     }
     Ok(changed)
 }

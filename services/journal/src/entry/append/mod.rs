@@ -6,6 +6,7 @@
 mod attached;
 mod group;
 mod place;
+pub mod retraction;
 mod summary;
 
 use std::{

@@ -5,6 +5,7 @@ use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
     ids::ConversationId,
+    ledger::{Act, Kind},
 };
 use uuid::Uuid;
 
@@ -45,6 +46,7 @@ impl Turn {
         if matches!(self.order.target, Target::Conversation(_)) && fates.is_empty() {
             fates.extend(ids.iter().map(|id| (*id, Fate::Removed)));
         }
+        self.keep_to_resolution(&mut fates).await?;
         for (id, fate) in fates.iter().filter(|_| is_real) {
             match fate {
                 Fate::HandedOver => self.hand_over(*id).await?,
@@ -63,7 +65,7 @@ impl Turn {
             .await?;
             self.woken.extend(doomed.iter().map(|id| Topic::from(ConversationId(*id))));
         }
-        self.send(if is_clean_up { Subject::ExpiredConversations } else { Subject::Conversations }, &doomed).await?;
+        self.destroy(if is_clean_up { Subject::ExpiredConversations } else { Subject::Conversations }, &doomed).await?;
         Ok(ids.last().map(|id| (*id, 0)))
     }
 
@@ -115,20 +117,22 @@ impl Turn {
 
     /// To the participant who has been there longest, of those who are active and have the highest role.
     async fn hand_over(&mut self, id: Uuid) -> Result<()> {
-        sqlx::query!(
+        let heir = sqlx::query!(
             "WITH heir AS (
                  UPDATE journal.grants SET role = $3 WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = (
                      SELECT h.id FROM journal.conversations c, journal.heirs(c) h WHERE c.tenant_id = $1 AND c.id = $2
                      ORDER BY h.suspended, h.role DESC, h.since, h.id LIMIT 1)
-                 RETURNING member_id),
+                 RETURNING member_id, id AS grant_id),
              gone AS (DELETE FROM journal.grants WHERE tenant_id = $1 AND conversation_id = $2 AND role = $3)
-             UPDATE journal.conversations SET owner_id = heir.member_id, title = '' FROM heir WHERE tenant_id = $1 AND id = $2",
+             UPDATE journal.conversations SET owner_id = heir.member_id, title = '' FROM heir WHERE tenant_id = $1 AND id = $2
+             RETURNING heir.member_id, heir.grant_id",
             self.tenant(),
             id,
             ParticipantRole::Owner as i32,
-        )
-        .execute(&mut *self.tx)
-        .await?;
+        );
+        let heir = heir.fetch_one(&mut *self.tx).await?;
+        let ids = [self.order.target.id(&self.tx), heir.member_id, heir.grant_id];
+        Act::new(Kind::RoomPassing, id).ids(ids).numbers([1]).record(&mut self.tx).await?;
         let resource = Resource::Conversation(ConversationId(id));
         Event::new(&self.tx, Actor::Service, Action::ConversationHandOver, resource).record(&mut self.tx).await
     }

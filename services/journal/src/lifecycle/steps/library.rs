@@ -8,6 +8,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{AT_ONCE, Fate, OrderKind, Parcel, Progress, Subject, Target, Turn, parcel};
+use crate::lifecycle::passing;
 
 /// Each takes several requests of the object store.
 const VERSIONS_AT_ONCE: usize = 20;
@@ -41,6 +42,7 @@ impl Turn {
         if matches!(self.order.target, Target::Item(_)) && fates.is_empty() {
             fates.extend(ids.iter().map(|id| (*id, Fate::Removed)));
         }
+        self.keep_to_resolution(&mut fates).await?;
         let doomed = self.settle("items", fates).await?;
         self.count_shared(&doomed).await?;
         let versions = sqlx::query_scalar!(
@@ -52,7 +54,7 @@ impl Turn {
             is_real,
         );
         let versions = versions.fetch_all(&mut *self.tx).await?;
-        self.send(if is_clean_up { Subject::ExpiredItems } else { Subject::Items }, &doomed).await?;
+        self.destroy(if is_clean_up { Subject::ExpiredItems } else { Subject::Items }, &doomed).await?;
         for some in versions.chunks(VERSIONS_AT_ONCE) {
             self.send(Subject::Versions, some).await?;
         }
@@ -166,7 +168,9 @@ impl Turn {
             (None, true) => Fate::KeptForOthers,
             (None, false) => Fate::Removed,
         };
-        for row in rows.iter().filter(|row| is_real && fate(row.heir, row.was_shared) != Fate::Removed) {
+        let mut fates = Vec::from_iter(rows.iter().map(|row| (row.id, fate(row.heir, row.was_shared))));
+        self.keep_to_resolution(&mut fates).await?;
+        for (row, _) in rows.iter().zip(&fates).filter(|(_, (_, fate))| is_real && *fate != Fate::Removed) {
             sqlx::query!(
                 "UPDATE journal.projects SET owner_id = coalesce($3, journal.nobody()), name = 'Untitled', roots = '{}' WHERE tenant_id = $1 AND id = $2",
                 self.tenant(),
@@ -175,14 +179,15 @@ impl Turn {
             )
             .execute(&mut *self.tx)
             .await?;
-            if row.heir.is_some() {
+            if let Some(heir) = row.heir {
+                let former = self.order.target.id(&self.tx);
+                passing::record_projects(&mut self.tx, &[row.id], [former, heir], true).await?;
                 let event =
                     Event::new(&self.tx, Actor::Service, Action::ProjectHandOver, Resource::Project(ProjectId(row.id)));
                 event.record(&mut self.tx).await?;
             }
         }
-        let fates = rows.iter().map(|row| (row.id, fate(row.heir, row.was_shared)));
-        let doomed = self.settle("projects", fates.collect()).await?;
-        self.send(Subject::Projects, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
+        let doomed = self.settle("projects", fates).await?;
+        self.destroy(Subject::Projects, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }
 }

@@ -11,14 +11,16 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use custody_proto::journal::v1::{
-    Fate, OrderKind, OrderState, Parcel, ParcelSubject as Subject, RetentionPolicy, StoreCount,
+    BackupRecord, Fate, OrderKind, OrderState, Parcel, ParcelSubject as Subject, RetentionPolicy, StoreCount,
 };
 use custody_runtime::{
     Result, Role,
     background::Job,
+    epoch,
     ids::{self, TenantId},
+    ledger::{Act, Kind},
     store::{
-        Tx,
+        Tx, column,
         outbox::{Next, Queue},
     },
 };
@@ -68,15 +70,16 @@ impl Job for Driver {
     const NAME: &'static str = "orders";
 
     async fn round(&mut self) -> Result<()> {
+        epoch::known().await;
         let Some(claimed) = ORDERS.next(&self.0.db).await? else { return Ok(()) };
-        let drive = async { self.drive(claimed.tenant, ids::parse("order_id", &claimed.item.order_id)?, None).await };
+        let drive = async { self.drive(claimed.tenant, ids::parse("order_id", &claimed.item.order_id)?, false).await };
         ORDERS.attempt(&self.0.db, &claimed, drive).await
     }
 }
 
 impl Driver {
-    /// `recorded` are the holds with which it has just written the order to the ledger.
-    async fn drive(&self, tenant: TenantId, id: Uuid, recorded: Option<Vec<Uuid>>) -> Result<Next> {
+    /// `has_published` says that it has just written all that was waiting to the ledger.
+    async fn drive(&self, tenant: TenantId, id: Uuid, has_published: bool) -> Result<Next> {
         let mut tx = self.0.db.begin(tenant).await?;
         let held = hold::held(&mut tx).await?;
         take_turn(&mut tx).await?;
@@ -89,19 +92,26 @@ impl Driver {
             return tx.commit().await.map(|()| Next::After(WHILE_HELD));
         }
         let (steps, done) = (Step::all(&order), Step::done(&order)?);
-        let Some(step) = steps.get(done) else { return finish(tx, &order).await };
+        let is_last = done == steps.len();
+        if is_last && order.parcels.iter().any(|count| *count > 0) {
+            return Ok(Next::After(WHILE_SENT));
+        }
+        // The ledger has an erasure before it destroys anything, and what it resolved to before it has a receipt.
+        let destroys = order.kind == OrderKind::Erasure && !order.is_counting();
+        let is_first = (done, order.last) == Default::default();
+        if destroys && (is_first || is_last) && order.replayed_held.is_none() && !has_published {
+            // That needs transactions of its own, and the pool may have only this connection.
+            drop(tx);
+            self.0.ledger.publish_all().await?;
+            return Box::pin(self.drive(tenant, id, true)).await;
+        }
+        let Some(step) = steps.get(done) else {
+            let backups = if destroys { self.0.ledger.backups(&mut tx).await? } else { Vec::new() };
+            return finish(tx, &order, &held, &backups).await;
+        };
         // Once the journal has done its parcels, no worker can add a summary of what they named.
         if *step == Step::Summaries && !order.is_counting() && order.parcels[parcel::place(Role::Journal)] > 0 {
             return Ok(Next::After(WHILE_SENT));
-        }
-        let is_first = (done, order.last) == Default::default();
-        let destroys = order.kind == OrderKind::Erasure && !order.is_counting();
-        if is_first && destroys && order.replayed_held.is_none() && recorded.as_ref() != Some(&held) {
-            self.0.ledger.record(tenant, &order, &held).await?;
-            // The mark needs a transaction of its own, and the pool may have only this connection.
-            drop(tx);
-            self.0.ledger.advance().await?;
-            return Box::pin(self.drive(tenant, id, Some(held))).await;
         }
         // The steps weigh the holds themselves, so no trigger is to keep a copy of what they change.
         sqlx::query!("SELECT FROM set_config('custody.erasing', 'on', true)").execute(&mut *tx).await?;
@@ -124,10 +134,7 @@ impl Driver {
     }
 }
 
-async fn finish(mut tx: Tx, order: &Order) -> Result<Next> {
-    if order.parcels.iter().any(|count| *count > 0) {
-        return Ok(Next::After(WHILE_SENT));
-    }
+async fn finish(mut tx: Tx, order: &Order, held: &[Uuid], backups: &[BackupRecord]) -> Result<Next> {
     if order.is_counting() {
         let planned = OrderState::Planned as i32;
         sqlx::query!(
@@ -139,7 +146,8 @@ async fn finish(mut tx: Tx, order: &Order) -> Result<Next> {
         .execute(&mut *tx)
         .await?;
     } else {
-        receipt::issue(&mut tx, order).await?;
+        order.record(&mut tx, held, false).await?;
+        receipt::issue(&mut tx, order, backups).await?;
     }
     tx.commit().await.map(|()| Next::Done)
 }
@@ -177,6 +185,19 @@ impl Turn {
         Ok(())
     }
 
+    /// After a restore, what this order destroyed the first time has a tombstone, and goes whatever else is true of it.
+    async fn keep_to_resolution(&mut self, fates: &mut [(Uuid, Fate)]) -> Result<()> {
+        let buried = sqlx::query_scalar!(
+            "SELECT id FROM journal.erased WHERE tenant_id = $1 AND order_id = $2 AND id = ANY ($3)",
+            self.tenant(),
+            self.order.id,
+            &column(fates, |(id, _)| *id),
+        );
+        let buried = buried.fetch_all(&mut *self.tx).await?;
+        fates.iter_mut().filter(|(id, _)| buried.contains(id)).for_each(|(_, fate)| *fate = Fate::Removed);
+        Ok(())
+    }
+
     /// Counts those that stay, and returns those that go. A clean-up's preview also keeps to its bound, and notes them.
     async fn settle(&mut self, store: &str, mut fates: Vec<(Uuid, Fate)>) -> Result<Vec<Uuid>> {
         if self.order.kind == OrderKind::CleanUp && self.order.is_counting() {
@@ -210,6 +231,30 @@ impl Turn {
             self.count(store, fate, with(fate).len(), &with(fate)).await?;
         }
         Ok(with(Fate::Removed))
+    }
+
+    /// Puts in the ledger what a member's erasure has resolved to destroy, or what a clean-up takes. A restore then does not
+    /// decide again from a backup's membership.
+    async fn record_doomed(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
+        if self.order.is_counting() || self.order.replayed_held.is_some() || ids.is_empty() {
+            return Ok(());
+        }
+        let deletion = match subject {
+            Subject::ExpiredConversations => Kind::ConversationDeletion,
+            Subject::ExpiredItems => Kind::ItemDeletion,
+            _ if self.order.target.member().is_none() => return Ok(()),
+            _ => {
+                let act = Act::new(Kind::Destruction, self.order.id).ids(ids.iter().copied());
+                return act.numbers([subject as i64]).record(&mut self.tx).await;
+            }
+        };
+        Act::record_all(&mut self.tx, ids.iter().map(|id| Act::new(deletion, *id)).collect()).await
+    }
+
+    /// Sends what goes, and records that.
+    async fn destroy(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
+        self.record_doomed(subject, ids).await?;
+        self.send(subject, ids).await
     }
 
     /// For a clean-up that is applied: the next of those that its preview found.

@@ -1,7 +1,7 @@
 //! An order's last step: the parcels that need no list.
 
 use custody_proto::{journal::v1::RetentionPolicy, timestamp};
-use custody_runtime::Result;
+use custody_runtime::{Result, ids};
 
 use super::{Fate, OrderKind, Parcel, Progress, Subject, Target, Turn, counts, retention};
 
@@ -12,16 +12,15 @@ impl Turn {
         match self.order.kind {
             OrderKind::CleanUp => self.windows().await?,
             OrderKind::Release => self.send_parcel(bare(Subject::Released)).await?,
-            OrderKind::Restore => {
-                self.send_parcel(bare(Subject::Restored)).await?;
-                // Its budget says whether the backup had no index.
-                if self.order.budget > 0 {
-                    self.send_parcel(bare(Subject::Unindexed)).await?;
-                }
-            }
+            // One that nobody waits for runs beside new calls, which the broker must not doubt.
+            OrderKind::Restore if self.order.replayed_held.is_none() => {}
+            OrderKind::Restore => self.send_parcel(bare(Subject::Restored)).await?,
             _ => {
                 match self.order.target {
-                    Target::Tenant => self.send(Subject::Tenant, &id).await?,
+                    Target::Tenant => {
+                        let (ids, moved) = (ids::texts(&id), self.order.budget > 0);
+                        self.send_parcel(Parcel { ids, moved, ..bare(Subject::Tenant) }).await?
+                    }
                     Target::Member(_) => self.send(Subject::Member, &id).await?,
                     _ => {}
                 }

@@ -1,0 +1,73 @@
+//! Where the ledger keeps what. The journal writes it, and backups and restores read it. docs/ledger.md gives the format.
+
+use custody_proto::journal::v1::{self as pb, ActKind, act::Detail};
+use prost::{DecodeError, Message};
+use uuid::Uuid;
+
+use crate::Path;
+
+pub const PREFIX: &str = "ledger";
+/// The journal's queue of `RestoreNotice`s.
+pub const NOTICES: &str = "restores";
+
+/// The keys of the ledger with this id.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Keys(pub Uuid);
+
+impl Keys {
+    fn key(self, parts: &[&str]) -> Path {
+        Path::from_iter([PREFIX, &self.0.to_string()].iter().chain(parts).copied())
+    }
+
+    pub fn head(self) -> Path {
+        self.key(&["head"])
+    }
+
+    /// The keys sort as their positions do.
+    pub fn segment(self, position: i64) -> Path {
+        self.key(&["acts", &format!("{position:012}")])
+    }
+
+    pub fn backups(self) -> Path {
+        self.key(&["backups"])
+    }
+
+    pub fn backup(self, id: &str) -> Path {
+        self.key(&["backups", id])
+    }
+}
+
+/// It holds the id of the ledger that a database takes if it names none.
+pub fn current() -> Path {
+    Path::from_iter([PREFIX, "current"])
+}
+
+/// The folder in which release 0.1.0 kept each erasure. They stay there, as the ledger's beginning.
+pub fn first_erasures() -> Path {
+    Path::from_iter([PREFIX, "erasures"])
+}
+
+/// The head that release 0.1.0 kept.
+pub fn first_head() -> Path {
+    Path::from_iter([PREFIX, "mark"])
+}
+
+/// An object of `first_erasures`, as an act.
+pub fn first_erasure(bytes: &[u8]) -> Result<pb::Act, DecodeError> {
+    let erasure = pb::RecordedErasure::decode(bytes)?;
+    Ok(pb::Act {
+        kind: ActKind::Erasure.into(),
+        tenant_id: erasure.tenant_id.clone(),
+        time: Some(Default::default()),
+        id: erasure.order_id.clone(),
+        detail: Some(Detail::Erasure(erasure)),
+        ..Default::default()
+    })
+}
+
+/// Whether a backup can hold what a tenant had between two times.
+pub fn may_hold(backup: &pb::BackupRecord, tenant: Uuid, [from, until]: [custody_proto::Timestamp; 2]) -> bool {
+    let time = backup.time.and_then(custody_proto::date_time);
+    let is_of_tenant = backup.tenant_id.is_empty() || backup.tenant_id == tenant.to_string();
+    is_of_tenant && (custody_proto::date_time(from)..=custody_proto::date_time(until)).contains(&time)
+}

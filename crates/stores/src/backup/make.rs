@@ -1,0 +1,181 @@
+//! Makes a backup. The dump and the list of objects are of one instant, and no object is removed until they are copied.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_compression::tokio::write::GzipEncoder;
+use chrono::Utc;
+use custody_objects::ledger::{Keys, first_erasures};
+use custody_proto::journal::v1::BackupRecord;
+use custody_runtime::store::BACKUP_LOCK;
+use futures::{StreamExt, stream};
+use object_store::ObjectStoreExt;
+use sqlx::PgConnection;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio_util::io::InspectWriter;
+use uuid::Uuid;
+
+use super::{
+    Backup, DUMP, List, Manifest, Place, Recipient,
+    copy::Copier,
+    manifest::{BACKUPS, FORMAT, LedgerCopy, MANIFEST, OBJECTS, file_path},
+    prune, sealing,
+};
+use crate::{
+    Stores, catalog, keys,
+    ledger::{self, Source},
+    tenant,
+};
+
+pub struct Request<'a> {
+    pub place: &'a Place,
+    /// By its name. Otherwise it is of every tenant.
+    pub tenant: Option<&'a str>,
+    pub recipients: &'a [Recipient],
+    /// How long until it expires.
+    pub keep: Option<Duration>,
+}
+
+pub struct Made {
+    pub backup: Backup,
+    /// The objects that the place did not have.
+    pub copied: usize,
+    /// The objects that rows name, and the segments of the ledger, that were not in their stores.
+    pub missing: usize,
+}
+
+pub async fn make(stores: &Stores, request: Request<'_>) -> Result<Made> {
+    let Request { place, tenant, recipients, keep } = request;
+    let mut database = stores.connect().await?;
+    let postgres = stores.require_matching("pg_dump", &mut database).await?;
+    let keys = stores.require_ledger(&mut database).await?;
+    let tenant_id = match tenant {
+        Some(name) => Some(tenant::require_served(&mut database, name).await?.id),
+        None => None,
+    };
+    prune::take_turn(&mut database).await?;
+    let earlier = fitting_backups(place, keys, recipients).await?;
+    sqlx::query("SELECT pg_advisory_lock($1)").bind(BACKUP_LOCK).execute(&mut database).await?;
+
+    let time = Utc::now();
+    let expiry = |keep| {
+        time.checked_add_signed(chrono::TimeDelta::from_std(keep).ok()?).filter(|time| time.timestamp() < 1 << 37)
+    };
+    let manifest = Manifest {
+        format: FORMAT,
+        release: env!("CARGO_PKG_VERSION").to_owned(),
+        time,
+        dump_sha256: String::new(),
+        id: Uuid::now_v7(),
+        expire_time: keep.map(|keep| expiry(keep).context("--keep is too long")).transpose()?,
+        tenant_id,
+        recipients: sealing::names(recipients),
+        postgres: Some(postgres),
+        schema: Some(catalog::schema_digest(&mut database).await?),
+        ledger: None,
+        object_list: None,
+        objects: Default::default(),
+    };
+    let mut backup = Backup { place: place.clone(), manifest, identities: Default::default() };
+    // Before anything is read, so that the receipt of an erasure which ends meanwhile lists it.
+    ledger::register(stores, keys, &BackupRecord { complete: false, ..backup.record() }).await?;
+    let previous = earlier.iter().find(|one| one.manifest.tenant_id == tenant_id);
+    let copier = Copier { place, id: backup.manifest.id, recipients, previous };
+    match fill(stores, &mut database, &copier, keys, &mut backup.manifest).await {
+        Ok([copied, missing]) => {
+            ledger::register(stores, keys, &backup.record()).await?;
+            Ok(Made { backup, copied, missing })
+        }
+        Err(error) => {
+            // If this fails too, the record stays, and the next pruning removes what is left.
+            drop(database);
+            _ = prune::remove(stores, place, |_| false).await;
+            Err(error)
+        }
+    }
+}
+
+/// The place's backups, if the new one can share their objects.
+async fn fitting_backups(place: &Place, keys: Keys, recipients: &[Recipient]) -> Result<Vec<Backup>> {
+    let (top, name) = (place.store.list_with_delimiter(None).await?, &place.name);
+    let is_ours = top.common_prefixes.iter().all(|folder| [BACKUPS, OBJECTS].contains(&folder.as_ref()));
+    let earlier = place.backups(&Default::default()).await?;
+    ensure!(
+        top.objects.is_empty() && is_ours || earlier.first().is_some_and(|newest| newest.manifest.format > 1),
+        "{name} is not empty; name a place that is new or empty, or that has this release's backups"
+    );
+    for Backup { manifest, .. } in &earlier {
+        let is_of_fleet = manifest.ledger.as_ref().is_some_and(|copy| copy.id == keys.0);
+        ensure!(is_of_fleet, "{name} has another fleet's backups; name another place");
+        ensure!(
+            manifest.recipients == sealing::names(recipients),
+            "the backups in {name} share their objects, so they must have the same --recipient keys; name another place"
+        );
+    }
+    Ok(earlier)
+}
+
+/// Writes the files, and the manifest last. Returns how many objects it copied, and how many were missing.
+async fn fill(
+    stores: &Stores,
+    database: &mut PgConnection,
+    copier: &Copier<'_>,
+    keys: Keys,
+    manifest: &mut Manifest,
+) -> Result<[usize; 2]> {
+    sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(&mut *database).await?;
+    let applied = ledger::Named::by(database).await?.position;
+    let mut file = copier.place.write(file_path(manifest.id, DUMP), copier.recipients).await?;
+    let dumping = (stores.bars.bytes)("Dumping the database");
+    let out = InspectWriter::new(&mut file.out, |bytes: &[u8]| dumping.inc(bytes.len() as u64));
+    dump(stores, database, manifest.tenant_id, out).await?;
+    manifest.dump_sha256 = file.total().0;
+    drop(dumping);
+    let count = keys::open_named(database, manifest.tenant_id).await?;
+    sqlx::raw_sql("COMMIT").execute(&mut *database).await?;
+
+    let copying = (stores.bars.count)("Copying objects", count);
+    let objects = copier.copy(List::Objects, &*stores.objects, keys::read(database), copying).await?;
+    sqlx::query("SELECT pg_advisory_unlock($1)")
+        .bind(BACKUP_LOCK)
+        .execute(database)
+        .await
+        .context("the connection broke, so objects may have been removed meanwhile")?;
+
+    let head = Source::Store(stores.ledger.clone()).head(keys).await?.context("the ledger has gone")?;
+    let records = ledger::registered(stores, keys).await?.into_iter().filter(|record| record.complete);
+    let mut others = keys::in_folder(&*stores.ledger, &first_erasures()).await?;
+    others.extend(records.map(|record| keys.backup(&record.id)));
+    others.sort_by(|one, other| one.as_ref().cmp(other.as_ref()));
+    let (before, after) = others.split_at(others.partition_point(|key| key.as_ref() < keys.segment(0).as_ref()));
+    let all = before.iter().cloned().chain((1..=head.position).map(|at| keys.segment(at))).chain(after.iter().cloned());
+    let copying = (stores.bars.count)("Copying the ledger", head.position as usize + others.len());
+    let copy =
+        copier.copy(List::Ledger, &*stores.ledger, stream::iter(all).map(|key| Ok(key.to_string())), copying).await?;
+
+    let (position, epoch, mark) = (head.position, head.epoch, head.mark);
+    manifest.ledger = Some(LedgerCopy { id: keys.0, applied, position, epoch, mark, list: copy.list });
+    manifest.object_list = Some(objects.list);
+    copier.place.store.put(&file_path(manifest.id, MANIFEST), serde_json::to_vec_pretty(manifest)?.into()).await?;
+    Ok([objects.new, objects.missing + copy.missing])
+}
+
+/// Writes what `database`'s transaction sees, and ends the file. A tenant's dump has the schemas too, so that a later release can still load it.
+async fn dump(
+    stores: &Stores,
+    database: &mut PgConnection,
+    tenant: Option<Uuid>,
+    mut out: impl AsyncWrite + Unpin,
+) -> Result<()> {
+    let snapshot: String = sqlx::query_scalar("SELECT pg_export_snapshot()").fetch_one(&mut *database).await?;
+    let Some(tenant) = tenant else {
+        let index = tenant::INDEX.map(|table| format!("--exclude-table-data={table}"));
+        stores.dump(&snapshot, &[&["--format=custom".to_owned()], &index[..]].concat(), &mut out).await?;
+        return Ok(out.shutdown().await?);
+    };
+    let mut sql = GzipEncoder::new(out);
+    stores.dump(&snapshot, &["--section=pre-data".to_owned()], &mut sql).await?;
+    tenant::write_rows(database, tenant, false, &mut sql).await?;
+    stores.dump(&snapshot, &["--section=post-data".to_owned()], &mut sql).await?;
+    Ok(sql.shutdown().await?)
+}

@@ -1,0 +1,17 @@
+//! Backups. A place holds any number of one fleet's, which share their objects. docs/backups.md gives the layout.
+
+mod copy;
+mod make;
+mod manifest;
+mod place;
+mod prune;
+mod sealing;
+
+pub(crate) use self::manifest::{DUMP, List};
+pub use self::{
+    make::{Made, Request, make},
+    manifest::{Backup, Manifest},
+    place::Place,
+    prune::{Pruned, prune},
+    sealing::{Identities, Recipient},
+};

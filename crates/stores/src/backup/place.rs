@@ -1,0 +1,114 @@
+//! A folder or a bucket that holds backups, read and written as streams.
+
+use std::{cell::RefCell, fs, os::unix::fs::DirBuilderExt, rc::Rc};
+
+use anyhow::{Context, Result};
+use custody_objects::Settings as Bucket;
+use object_store::{
+    ObjectStoreExt,
+    buffered::{BufReader, BufWriter},
+    path::Path,
+};
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncBufRead, AsyncWriteExt};
+use tokio_util::io::{InspectReader, InspectWriter};
+use url::Url;
+
+use super::sealing::{self, Recipient};
+use crate::{Settings, Store};
+
+/// A bucket takes 10,000 parts of one file, so a dump can have 312 GiB.
+const PART_BYTES: usize = 32 << 20;
+/// Each read is a request of its own, so that none is open for as long as a load takes.
+const READ_BYTES: usize = 8 << 20;
+
+#[derive(Clone)]
+pub struct Place {
+    pub(crate) store: Store,
+    /// A whole path, or an address.
+    pub name: String,
+}
+
+/// The digest and the size of a file's bytes as they are stored, so they can be checked with no key.
+#[derive(Clone, Default)]
+struct Tally(Rc<RefCell<(Sha256, u64)>>);
+
+impl Tally {
+    fn counter(&self) -> impl FnMut(&[u8]) + use<> {
+        let tally = self.clone();
+        move |bytes| {
+            let (hasher, size) = &mut *tally.0.borrow_mut();
+            hasher.update(bytes);
+            *size += bytes.len() as u64;
+        }
+    }
+
+    fn total(self) -> (String, u64) {
+        let (hasher, size) = self.0.take();
+        (hex::encode(hasher.finalize()), size)
+    }
+}
+
+/// A file that appears, whole, only when it is finished.
+pub(super) struct NewFile {
+    pub out: sealing::Writer,
+    tally: Tally,
+}
+
+impl NewFile {
+    pub async fn finish(mut self) -> Result<(String, u64)> {
+        self.out.shutdown().await?;
+        Ok(self.total())
+    }
+
+    /// For one whose writer has been shut down.
+    pub fn total(self) -> (String, u64) {
+        self.tally.total()
+    }
+}
+
+impl Place {
+    /// `given` is a folder, or an address such as s3://bucket/prefix. `settings` have the credentials for one.
+    pub fn open(given: &std::path::Path, settings: Option<&Settings>) -> Result<Self> {
+        let (bucket, name) = match Self::address(given) {
+            Some(url) => {
+                let name = url.as_str().trim_end_matches('/').to_owned();
+                (settings.map_or_else(|| Bucket::of_url(url.clone()), |settings| settings.reach(url.clone())), name)
+            }
+            None => (Bucket::of_folder(given)?, given.canonicalize()?.to_string_lossy().into_owned()),
+        };
+        Ok(Self { store: crate::open(&bucket.in_section("the place's"))?, name })
+    }
+
+    /// As `open`, and it makes a folder that only its owner can read.
+    pub fn create(given: &std::path::Path, settings: &Settings) -> Result<Self> {
+        if Self::address(given).is_none() {
+            let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(given);
+            made.with_context(|| format!("cannot create {}", given.display()))?;
+        }
+        Self::open(given, Some(settings))
+    }
+
+    fn address(given: &std::path::Path) -> Option<Url> {
+        given.to_str().filter(|text| text.contains("://"))?.parse().ok()
+    }
+
+    pub(super) async fn write(&self, key: Path, recipients: &[Recipient]) -> Result<NewFile> {
+        let (file, tally) = (BufWriter::with_capacity(self.store.clone(), key, PART_BYTES), Tally::default());
+        let out = sealing::seal(recipients, InspectWriter::new(file.with_max_concurrency(1), tally.counter())).await?;
+        Ok(NewFile { out, tally })
+    }
+
+    pub(super) async fn digest(&self, key: &Path) -> Result<(String, u64)> {
+        let tally = Tally::default();
+        tokio::io::copy(&mut InspectReader::new(self.read(key).await?, tally.counter()), &mut tokio::io::sink())
+            .await?;
+        Ok(tally.total())
+    }
+
+    /// As it is stored.
+    pub(super) async fn read(&self, key: &Path) -> Result<impl AsyncBufRead + Unpin + use<>> {
+        let found = self.store.head(key).await.with_context(|| format!("cannot read {key} in {}", self.name))?;
+        Ok(BufReader::with_capacity(self.store.clone(), &found, READ_BYTES))
+    }
+}

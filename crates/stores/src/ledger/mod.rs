@@ -1,0 +1,91 @@
+//! The operator's side of the ledger: its copies, its register of backups, and the acts that have not reached it yet.
+
+mod mend;
+mod source;
+
+use anyhow::{Context, Result, ensure};
+use custody_objects::{forgive_missing, ledger::Keys};
+use custody_proto::journal::v1::BackupRecord;
+use custody_runtime::ledger::ACTS;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::ObjectStoreExt;
+use prost::Message;
+use sqlx::{AssertSqlSafe, PgConnection};
+use uuid::Uuid;
+
+pub(crate) use self::mend::Survey;
+pub use self::{mend::Remedies, source::Source};
+use crate::{AT_ONCE, SCHEMAS, Stores, keys};
+
+/// What a database says of its ledger.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Named {
+    /// `None` for a database that is new, or of release 0.1.0.
+    pub id: Option<Uuid>,
+    pub position: i64,
+}
+
+impl Named {
+    pub async fn by(database: &mut PgConnection) -> Result<Self> {
+        let has_one = "SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('journal.installation') AND attname = 'ledger_id')";
+        if !sqlx::query_scalar::<_, bool>(has_one).fetch_one(&mut *database).await? {
+            return Ok(Self::default());
+        }
+        let (id, position) =
+            sqlx::query_as("SELECT ledger_id, position FROM journal.installation").fetch_one(database).await?;
+        Ok(Self { id, position })
+    }
+}
+
+impl Stores {
+    /// The ledger of the fleet as it runs.
+    pub(crate) async fn require_ledger(&self, database: &mut PgConnection) -> Result<Keys> {
+        let keys = Keys(Named::by(database).await?.id.context(
+            "this fleet has not run this release yet; migrate and start it first, or use the command of the release that it runs",
+        )?);
+        ensure!(
+            keys::size(&*self.ledger, &keys.head()).await?.is_some(),
+            "the fleet's ledger is not where --stores says; give it a section `[ledger]` like the journal's `[service.ledger]`"
+        );
+        Ok(keys)
+    }
+}
+
+/// The acts that are still in an outbox, each service's in order.
+pub(crate) async fn waiting(database: &mut PgConnection) -> Result<Vec<Vec<u8>>> {
+    let rows =
+        SCHEMAS.map(|schema| format!("SELECT item, id, '{schema}' AS schema FROM {schema}.outbox WHERE consumer = $1"));
+    let query =
+        format!("SELECT item FROM ({}) waiting ORDER BY schema <> 'journal', schema, id", rows.join(" UNION ALL "));
+    Ok(sqlx::query_scalar(AssertSqlSafe(query)).bind(ACTS.consumer).fetch_all(database).await?)
+}
+
+pub(crate) async fn register(stores: &Stores, keys: Keys, record: &BackupRecord) -> Result<()> {
+    let put = stores.ledger.put(&keys.backup(&record.id), record.encode_to_vec().into()).await;
+    put.map(drop).context("cannot register the backup in the ledger")
+}
+
+pub(crate) async fn unregister(stores: &Stores, keys: Keys, id: &str) -> Result<()> {
+    forgive_missing(stores.ledger.delete(&keys.backup(id)).await)
+        .context("cannot remove a backup's record from the ledger")
+}
+
+/// Oldest first.
+pub(crate) async fn registered(stores: &Stores, keys: Keys) -> Result<Vec<BackupRecord>> {
+    let listed = stream::iter(keys::in_folder(&*stores.ledger, &keys.backups()).await?);
+    let found = listed.map(async |key| keys::get(&*stores.ledger, &key).await).buffered(AT_ONCE);
+    found.try_filter_map(async |bytes| Ok(bytes.map(BackupRecord::decode).transpose()?)).try_collect().await
+}
+
+/// The fleet's registered backups, oldest first.
+pub async fn backups(stores: &Stores) -> Result<Vec<BackupRecord>> {
+    registered(stores, stores.require_ledger(&mut stores.connect().await?).await?).await
+}
+
+/// For a backup that the operator has removed by other means.
+pub async fn forget(stores: &Stores, id: Uuid) -> Result<()> {
+    let (keys, id) = (stores.require_ledger(&mut stores.connect().await?).await?, id.to_string());
+    let is_known = keys::size(&*stores.ledger, &keys.backup(&id)).await?.is_some();
+    ensure!(is_known, "no such backup is registered; `custody backup list` shows those that are");
+    unregister(stores, keys, &id).await
+}

@@ -1,0 +1,89 @@
+//! Somewhere that has a copy of a ledger: a fleet's store, a mirror, or a backup.
+
+use anyhow::{Context, Result};
+use custody_objects::ledger::{self, Keys};
+use custody_proto::{journal::v1::LedgerHead, timestamp};
+use futures::TryStreamExt;
+use object_store::path::Path;
+use prost::Message;
+use uuid::Uuid;
+
+use crate::{
+    Store,
+    backup::{Backup, Identities, List, Place},
+    keys,
+};
+
+#[derive(Clone)]
+pub enum Source {
+    Store(Store),
+    Backup(Box<Backup>),
+}
+
+impl Source {
+    /// The newest backup in the place or, if it has none, the place as a store.
+    pub async fn at(place: Place, identities: &Identities) -> Result<Self> {
+        let newest = place.backups(identities).await?.into_iter().next();
+        Ok(newest.map_or(Self::Store(place.store), |backup| Self::Backup(backup.into())))
+    }
+
+    /// The ledger that its fleet used.
+    pub(crate) async fn current(&self) -> Result<Option<Uuid>> {
+        match self {
+            Self::Backup(backup) => Ok(backup.manifest.ledger.as_ref().map(|copy| copy.id)),
+            Self::Store(store) => {
+                let found = keys::get(&**store, &ledger::current()).await?;
+                found.map(|id| Uuid::try_parse_ascii(id.trim_ascii())).transpose().context("ledger/current is damaged")
+            }
+        }
+    }
+
+    /// Its position is that of the last segment, which can be past the one that was stored. `None` if it lacks this ledger.
+    pub(crate) async fn head(&self, keys: Keys) -> Result<Option<LedgerHead>> {
+        let store = match self {
+            Self::Store(store) => store,
+            Self::Backup(backup) => {
+                let (copy, time) = (backup.manifest.ledger.as_ref(), Some(timestamp(backup.manifest.time)));
+                let copy = copy.filter(|copy| copy.id == keys.0);
+                return Ok(copy.map(|copy| LedgerHead {
+                    epoch: copy.epoch,
+                    mark: copy.mark,
+                    position: copy.position,
+                    time,
+                }));
+            }
+        };
+        let Some(bytes) = keys::get(&**store, &keys.head()).await? else { return Ok(None) };
+        let mut head = LedgerHead::decode(bytes).context("the ledger's head is damaged")?;
+        while self.has(&keys.segment(head.position + 1)).await? {
+            head.position += 1;
+        }
+        Ok(Some(head))
+    }
+
+    pub(crate) async fn has(&self, key: &Path) -> Result<bool> {
+        match self {
+            Self::Store(store) => Ok(keys::size(&**store, key).await?.is_some()),
+            Self::Backup(backup) => backup.has_object(key.as_ref()).await,
+        }
+    }
+
+    pub(crate) async fn get(&self, key: &Path) -> Result<Option<Vec<u8>>> {
+        match self {
+            Self::Store(store) => Ok(keys::get(&**store, key).await?.map(Vec::from)),
+            Self::Backup(backup) if self.has(key).await? => backup.object(key.as_ref()).await.map(Some),
+            Self::Backup(_) => Ok(None),
+        }
+    }
+
+    /// For a folder with few objects.
+    pub(crate) async fn list(&self, folder: &Path) -> Result<Vec<Path>> {
+        match self {
+            Self::Store(store) => keys::in_folder(&**store, folder).await,
+            Self::Backup(backup) => {
+                let listed = backup.list(List::Ledger).and_then(async |one| Ok(Path::parse(one.key)?));
+                listed.try_filter(|key| std::future::ready(key.prefix_matches(folder))).try_collect().await
+            }
+        }
+    }
+}

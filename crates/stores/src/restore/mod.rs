@@ -1,0 +1,193 @@
+//! Restores the whole fleet. The journal applies the ledger when it starts.
+//!
+//! Objects are added first and removed last, and the database changes in one transaction. So whenever it is interrupted, the
+//! rows are the old ones or the new, and have their objects.
+
+pub(crate) mod notice;
+pub(crate) mod objects;
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use async_compression::tokio::bufread::GzipDecoder;
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    journal::v1::{RestoreNotice, RestoreOutcome},
+    timestamp,
+};
+use sqlx::{AssertSqlSafe, PgConnection};
+use tokio::io::{AsyncWrite, AsyncWriteExt, BufReader};
+use tokio_util::io::InspectReader;
+
+use crate::{
+    SCHEMAS, Stores,
+    backup::{Backup, DUMP},
+    ledger::{self, Named, Remedies, Survey},
+};
+
+#[derive(Default)]
+pub struct Options {
+    pub remedies: Remedies,
+    /// Deletions after it are left unapplied.
+    pub undo_time: Option<DateTime<Utc>>,
+}
+
+/// What the operator should know of the ledger that a restore went by.
+pub struct Basis {
+    /// Why nothing shows that it is whole.
+    pub loss: Option<String>,
+    /// Set if a copy stood in for the fleet's own. Nothing later is known.
+    pub known_until: Option<DateTime<Utc>>,
+}
+
+/// A restore that has been checked, and has changed nothing yet.
+pub struct Plan<'a> {
+    stores: &'a Stores,
+    /// `None` for a database that the operator's own tools have restored.
+    backup: Option<&'a Backup>,
+    options: &'a Options,
+    survey: Survey,
+}
+
+pub(crate) fn named_by(backup: &Backup) -> Named {
+    backup.manifest.ledger.as_ref().map_or(Named::default(), |copy| Named { id: Some(copy.id), position: copy.applied })
+}
+
+/// Fails unless this server can load it, and every file is as it was written.
+pub(crate) async fn check(stores: &Stores, database: &mut PgConnection, backup: &Backup) -> Result<()> {
+    let server = stores.require_matching("pg_restore", database).await?;
+    let made = backup.manifest.postgres.unwrap_or(server);
+    ensure!(made <= server, "the backup is of PostgreSQL {made}, and a server of {server} cannot load it");
+    backup.open_file(DUMP).await.context("nothing was restored")?;
+    backup.check(stores.bars).await.context("nothing was restored")
+}
+
+impl<'a> Plan<'a> {
+    pub async fn new(stores: &'a Stores, backup: Option<&'a Backup>, options: &'a Options) -> Result<Self> {
+        let mut database = stores.connect().await?;
+        if let Some(backup) = backup {
+            require_privileges(&mut database).await?;
+            check(stores, &mut database, backup).await?;
+        }
+        let live = Named::by(&mut database).await?;
+        let survey = Survey::of(stores, backup.map_or(live, named_by), live, backup, &options.remedies).await?;
+        Ok(Self { stores, backup, options, survey })
+    }
+
+    pub fn basis(&self) -> Basis {
+        Basis { loss: self.survey.loss.clone(), known_until: self.survey.known_until() }
+    }
+
+    pub async fn require_stopped(&self) -> Result<()> {
+        let in_use = sqlx::query_scalar::<_, bool>(
+            "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = ANY ($1))",
+        );
+        let in_use = in_use.bind(SCHEMAS.map(|schema| format!("custody_{schema}")));
+        let in_use = in_use.fetch_one(&mut self.stores.connect().await?).await?;
+        ensure!(!in_use, "services are connected to the database; stop all five first");
+        Ok(())
+    }
+
+    /// The services are stopped. Returns how many later objects it removed.
+    pub async fn run(&self) -> Result<usize> {
+        let (stores, mut database) = (self.stores, self.stores.connect().await?);
+        let notice = RestoreNotice {
+            undo_time: self.options.undo_time.map(timestamp),
+            ledger_lost: self.survey.loss.is_some(),
+            outcome: RestoreOutcome::Restored.into(),
+            ..Default::default()
+        };
+        let Some(backup) = self.backup else {
+            self.survey.mend(stores).await?;
+            let mark = "UPDATE journal.installation SET mark = CASE mark WHEN -1 THEN -1 ELSE -2 END";
+            sqlx::raw_sql(AssertSqlSafe(format!("{}{mark}", notice::statement(&notice))))
+                .execute(&mut database)
+                .await?;
+            return Ok(0);
+        };
+        // The database that is about to go has what had not reached the ledger when the services stopped.
+        let is_same_ledger =
+            self.survey.keys.is_some() && Named::by(&mut database).await?.id == self.survey.keys.map(|keys| keys.0);
+        let waiting = if is_same_ledger { ledger::waiting(&mut database).await? } else { Vec::new() };
+        let mut ending = String::from_iter(notice::of_acts(&RestoreNotice::default(), &waiting, true));
+        // This mark tells the journal of the restore, and that the index is missing.
+        ending += &format!("{}UPDATE journal.installation SET mark = -1;\n", notice::statement(&notice));
+
+        let added = objects::Added::new()?;
+        let loaded = async {
+            added.copy_from(stores, backup, None).await?;
+            self.survey.mend(stores).await?;
+            self.load(backup, &ending).await
+        };
+        if let Err(error) = loaded.await {
+            return Err(added.take_back(stores, error).await);
+        }
+        sqlx::raw_sql("ANALYZE").execute(&mut database).await?;
+        if let (Some(keys), true) = (self.survey.keys, backup.manifest.format > 1) {
+            ledger::register(stores, keys, &backup.record()).await?;
+        }
+        let removed = objects::remove_later(stores, &mut database, objects::listed(backup, None), None).await;
+        removed.context("the database is restored, but later objects remain; run this again")
+    }
+
+    /// In one transaction, which commits only if all of the dump has been read.
+    async fn load(&self, backup: &Backup, ending: &str) -> Result<()> {
+        let mut psql = self.stores.tool("psql");
+        psql.args([
+            "--no-psqlrc",
+            "--quiet",
+            "--set=ON_ERROR_STOP=on",
+            "--set=VERBOSITY=terse",
+            "--dbname",
+            &self.stores.settings.database,
+        ]);
+        let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().context("cannot run psql")?;
+        let mut input = psql.stdin.take().context("cannot open a pipe")?;
+        let fed = async move {
+            let begin = format!(
+                "BEGIN; SET client_min_messages = warning; DROP SCHEMA IF EXISTS {} CASCADE;\n",
+                SCHEMAS.join(", ")
+            );
+            input.write_all(begin.as_bytes()).await?;
+            write_sql(self.stores, backup, &[], &mut input).await?;
+            anyhow::Ok(input.write_all(format!("{ending}COMMIT;\n").as_bytes()).await?)
+        };
+        let fed = fed.await;
+        ensure!(psql.wait().await?.success(), "psql failed, and the database is as it was");
+        fed.context("the database is as it was")
+    }
+}
+
+/// Writes a backup's dump as SQL. `options` narrow what pg_restore gives, and a tenant's backup is given whole.
+pub(crate) async fn write_sql(
+    stores: &Stores,
+    backup: &Backup,
+    options: &[&str],
+    out: &mut (impl AsyncWrite + Unpin),
+) -> Result<()> {
+    let loading = (stores.bars.bytes)("Loading the database");
+    let dump = InspectReader::new(backup.open_file(DUMP).await?, |bytes: &[u8]| loading.inc(bytes.len() as u64));
+    if backup.manifest.tenant_id.is_some() {
+        tokio::io::copy(&mut GzipDecoder::new(BufReader::new(dump)), out).await?;
+        return Ok(());
+    }
+    let (mut script, feeding) = stores.unpack(dump, options)?;
+    tokio::try_join!(feeding, async { Ok(tokio::io::copy(&mut script, out).await?) }).map(drop)
+}
+
+/// A managed database has no superuser, so it names what is lacking before anything is stopped.
+async fn require_privileges(database: &mut PgConnection) -> Result<()> {
+    let lacking: Vec<String> = sqlx::query_scalar(
+        "SELECT CASE WHEN to_regrole(owner) IS NULL THEN 'the SQL of `custody db bootstrap`'
+                     ELSE format('GRANT %I TO %I WITH INHERIT TRUE, SET TRUE', owner, current_user) END
+         FROM unnest($1::text[]) AS owner WHERE NOT coalesce(pg_has_role(to_regrole(owner), 'USAGE') AND pg_has_role(to_regrole(owner), 'SET'), false)
+         UNION SELECT format('GRANT CREATE, TEMPORARY ON DATABASE %I TO %I', current_database(), current_user)
+         WHERE NOT (has_database_privilege(current_database(), 'CREATE') AND has_database_privilege(current_database(), 'TEMPORARY'))
+         ORDER BY 1",
+    )
+    .bind(SCHEMAS.map(|schema| format!("custody_{schema}_owner")))
+    .fetch_all(database)
+    .await?;
+    ensure!(lacking.is_empty(), "the database's role may not replace the schemas; first apply {}", lacking.join("; "));
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! Notices for the journal. They go in its outbox, which every release has, in the transaction that changes the rows.
+
+use custody_objects::ledger::NOTICES;
+use custody_proto::journal::v1::RestoreNotice;
+use prost::Message;
+use uuid::Uuid;
+
+/// The journal applies one notice in one transaction.
+pub const MOST_ACTS: usize = 250;
+
+pub fn statement(notice: &RestoreNotice) -> String {
+    let (tenant, item) = (Uuid::try_parse(&notice.tenant_id).unwrap_or_default(), hex::encode(notice.encode_to_vec()));
+    format!(
+        "INSERT INTO journal.outbox (tenant_id, consumer, item) VALUES ('{tenant}', '{NOTICES}', decode('{item}', 'hex'));\n"
+    )
+}
+
+/// The statements that hand over these acts, ahead of the notice `last`.
+pub fn of_acts(last: &RestoreNotice, acts: &[Vec<u8>], unrecorded: bool) -> impl Iterator<Item = String> {
+    acts.chunks(MOST_ACTS)
+        .map(move |acts| statement(&RestoreNotice { acts: acts.to_vec(), unrecorded, outcome: 0, ..last.clone() }))
+}

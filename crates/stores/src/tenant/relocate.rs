@@ -1,0 +1,188 @@
+//! Moves a tenant to another fleet: fence, copy, verify, and refuse it here.
+//!
+//! The old fleet marks it as leaving before the new one commits, so the two never both serve it. If the command stops after that
+//! mark, running it again finishes the move.
+
+use anyhow::{Context, Result, ensure};
+use custody_objects::ledger::may_hold;
+use custody_proto::{
+    journal::v1::{BackupRecord, RestoreNotice, RestoreOutcome},
+    timestamp,
+};
+use futures::TryStreamExt;
+use object_store::path::Path;
+use sqlx::{AssertSqlSafe, PgConnection};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio_util::io::InspectReader;
+use uuid::Uuid;
+
+use super::{Tenant, UNKNOWN, fence, load::Load, require_name, rows};
+use crate::{
+    AT_ONCE, Stores, catalog, keys, ledger,
+    restore::{notice, objects},
+};
+
+/// Whether the order that erases the old fleet's copy has ended.
+const IS_ERASED: &str = "
+    SELECT state = 'moved' AND NOT EXISTS (SELECT FROM journal.orders WHERE tenant_id = $1 AND replayed_held IS NOT NULL AND state = 3)
+    FROM journal.tenants WHERE id = $1";
+
+#[derive(Default)]
+pub struct Moved {
+    pub id: Uuid,
+    pub name: String,
+    /// These two are 0 if an earlier try had copied them.
+    pub rows: i64,
+    pub objects: usize,
+    /// The secrets that its rows name: those in Vault, and those that only a replica of the old broker has.
+    pub secrets: [i64; 2],
+    /// If not, it will be once the services of both fleets run.
+    pub is_finished: bool,
+}
+
+pub async fn relocate(from: &Stores, to: &Stores, name: &str, new_name: Option<&str>) -> Result<Moved> {
+    let (mut old, mut new) = (from.connect().await?, to.connect().await?);
+    let (old_keys, new_keys) = (from.require_ledger(&mut old).await?, to.require_ledger(&mut new).await?);
+    ensure!(old_keys != new_keys, "--to names this fleet, or one that was restored from its backup and has its ledger");
+    ensure!(
+        !from.settings.objects.overlaps(&to.settings.objects),
+        "the two fleets keep their objects in one place, so erasing the old copy would take the new; give them their own"
+    );
+    ensure!(
+        catalog::schema_digest(&mut old).await? == catalog::schema_digest(&mut new).await?,
+        "the two fleets have had different migrations; bring both to one release first"
+    );
+    let id = Tenant::named(&mut old, name).await?.context(UNKNOWN)?.id;
+    let mut moved = Moved { id, name: new_name.unwrap_or(name).to_owned(), ..Default::default() };
+    // So that what is plainly wrong costs the tenant no pause. It is checked again behind the fences.
+    has_arrived(&mut old, &mut new, &moved).await?;
+    Load::begin(&mut new).await?;
+    sqlx::raw_sql("ROLLBACK").execute(&mut new).await?;
+    fence::raise(to, &mut new, id).await?;
+    fence::raise(from, &mut old, id).await?;
+    let secrets =
+        "SELECT count(*) FILTER (WHERE replica_id IS NULL), count(replica_id) FROM credential_broker.credentials
+                   WHERE tenant_id = $1 AND secret_id IS NOT NULL";
+    moved.secrets = sqlx::query_as::<_, (i64, i64)>(secrets).bind(id).fetch_one(&mut old).await?.into();
+    let notice = |outcome: RestoreOutcome| RestoreNotice {
+        tenant_id: id.to_string(),
+        order_id: Uuid::now_v7().to_string(),
+        with_trail: outcome == RestoreOutcome::MovedIn,
+        outcome: outcome.into(),
+        ..Default::default()
+    };
+
+    if !has_arrived(&mut old, &mut new, &moved).await? {
+        let added = objects::Added::new()?;
+        let copied = async {
+            moved.objects = copy_objects(from, &mut old, to, &added, id).await?;
+            moved.rows = copy_rows(from, &mut old, &mut new, &moved).await?;
+            sqlx::raw_sql(AssertSqlSafe(notice::statement(&notice(RestoreOutcome::MovedIn)))).execute(&mut new).await?;
+            // An erasure in the new fleet must list the old one's backups.
+            let made = sqlx::query_scalar("SELECT create_time FROM journal.tenants WHERE id = $1")
+                .bind(id)
+                .fetch_one(&mut old)
+                .await?;
+            let times = [made, chrono::Utc::now()].map(timestamp);
+            for record in ledger::registered(from, old_keys).await?.into_iter().filter(|one| may_hold(one, id, times)) {
+                ledger::register(to, new_keys, &BackupRecord { tenant_id: id.to_string(), ..record }).await?;
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = copied.await {
+            return Err(added.take_back(to, error.context("the tenant has not moved")).await);
+        }
+        let committed = async {
+            sqlx::query("UPDATE journal.tenants SET state = 'leaving' WHERE id = $1")
+                .bind(id)
+                .execute(&mut old)
+                .await?;
+            sqlx::raw_sql("COMMIT").execute(&mut new).await
+        };
+        committed.await.context(UNFINISHED)?;
+    }
+    let mut left = notice::statement(&notice(RestoreOutcome::MovedOut));
+    // Its unfinished work went with it. Done here too, it could remove secrets that the new fleet still needs.
+    left += &format!(
+        "DELETE FROM journal.outbox WHERE tenant_id = '{id}' AND consumer ~ '^(orders|parcels)';
+         DELETE FROM credential_broker.outbox WHERE tenant_id = '{id}' AND consumer = 'vault';"
+    );
+    sqlx::raw_sql(AssertSqlSafe(left)).execute(&mut old).await.context(UNFINISHED)?;
+    let (is_served, is_erased) = tokio::try_join!(
+        fence::lower(to, &mut new, id, fence::IS_SERVED),
+        fence::lower(from, &mut old, id, IS_ERASED)
+    )?;
+    Ok(Moved { is_finished: is_served && is_erased, ..moved })
+}
+
+const UNFINISHED: &str = "the move is not finished; run this again";
+
+/// Whether an earlier try has committed in the new fleet. It fails if the tenant cannot move.
+async fn has_arrived(old: &mut PgConnection, new: &mut PgConnection, moved: &Moved) -> Result<bool> {
+    let here = Tenant::with_id(old, moved.id).await?.context(UNKNOWN)?;
+    ensure!(here.state != "moved", "the tenant has moved already");
+    ensure!(["open", "leaving"].contains(&&*here.state), "the tenant is being restored; try again once that has ended");
+    require_name(new, moved.id, &moved.name).await?;
+    let Some(there) = Tenant::with_id(new, moved.id).await? else { return Ok(false) };
+    if there.state != "moved" {
+        ensure!(
+            here.state == "leaving",
+            "the other fleet already has this tenant, as {}, and a move would replace that copy",
+            there.name
+        );
+        return Ok(true);
+    }
+    let is_erased = sqlx::query_scalar::<_, bool>(IS_ERASED).bind(moved.id).fetch_one(new).await?;
+    ensure!(is_erased, "the other fleet is still erasing the copy that it had before; try again shortly");
+    Ok(false)
+}
+
+/// Reads each one back. Returns how many there were.
+async fn copy_objects(
+    from: &Stores,
+    old: &mut PgConnection,
+    to: &Stores,
+    added: &objects::Added,
+    tenant: Uuid,
+) -> Result<usize> {
+    let count = keys::open_named(old, Some(tenant)).await?;
+    let copying = (from.bars.count)("Copying objects", count);
+    let copy = async |key: String| {
+        // One that is missing is being erased.
+        if let Some(bytes) = keys::get(&*from.objects, &Path::parse(&key)?).await? {
+            added.put(to, &key, bytes.clone()).await?;
+            ensure!(
+                keys::get(&*to.objects, &Path::parse(&key)?).await? == Some(bytes),
+                "the copy of the object {key} differs"
+            );
+        }
+        copying.inc(1);
+        Ok(())
+    };
+    keys::read(old).try_for_each_concurrent(AT_ONCE, &copy).await.map(|()| count)
+}
+
+/// With the search index. It leaves the new fleet's transaction open, and returns how many rows there are.
+async fn copy_rows(from: &Stores, old: &mut PgConnection, new: &mut PgConnection, moved: &Moved) -> Result<i64> {
+    let (mut out, sql) = tokio::io::duplex(1 << 20);
+    let copying = (from.bars.bytes)("Copying rows");
+    let sql = BufReader::new(InspectReader::new(sql, |bytes: &[u8]| copying.inc(bytes.len() as u64)));
+    let write = async {
+        sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(&mut *old).await?;
+        rows::write_rows(old, moved.id, true, &mut out).await?;
+        out.shutdown().await?;
+        let summary = rows::summary(old, moved.id).await?;
+        sqlx::raw_sql("COMMIT").execute(&mut *old).await?;
+        anyhow::Ok(summary)
+    };
+    let load = async {
+        Load::begin(new).await?;
+        Load { tenant: moved.id, name: &moved.name, with_trail: true }.run(new, sql).await?;
+        rows::summary(new, moved.id).await
+    };
+    let (sent, found) = tokio::try_join!(write, load)?;
+    for (sent, found) in sent.iter().zip(&found) {
+        ensure!(sent == found, "the copy of {} differs from the original", sent.0);
+    }
+    Ok(sent.iter().map(|(_, count, _)| count).sum())
+}

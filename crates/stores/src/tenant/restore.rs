@@ -1,0 +1,251 @@
+//! Restores one tenant, from its own backup or from the fleet's, into that fleet or another.
+//!
+//! Its rows, and notices of all that the ledger has for it since, commit together. The journal serves it once it has applied them.
+
+use anyhow::{Context, Result, bail, ensure};
+use chrono::TimeDelta;
+use custody_proto::{
+    date_time,
+    journal::v1::{Act, ActKind, RestoreNotice, RestoreOutcome},
+    timestamp,
+};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prost::Message;
+use sqlx::{AssertSqlSafe, PgConnection};
+use tokio::io::{AsyncWriteExt, BufReader, DuplexStream};
+use uuid::Uuid;
+
+use super::{
+    Tenant, fence,
+    load::{Blocks, Load, column},
+    require_name,
+    rows::DIRECTORY,
+};
+use crate::{
+    Stores,
+    backup::Backup,
+    catalog,
+    ledger::{self, Named, Remedies, Survey},
+    restore::{self, Basis, Options, notice, objects},
+};
+
+/// Another fleet's backup has no place in this fleet's ledger, so that is applied from a little before the backup's time.
+const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
+
+/// A restore that has been checked, and has changed nothing yet.
+pub struct Plan<'a> {
+    stores: &'a Stores,
+    pub backup: &'a Backup,
+    options: &'a Options,
+    id: Uuid,
+    pub name: String,
+    /// The fleet has the tenant now.
+    pub replaces: bool,
+    /// Of the backup's ledger, if that is not this fleet's.
+    foreign: Option<Survey>,
+    basis: Basis,
+}
+
+pub struct Restored {
+    pub objects: usize,
+    pub removed_objects: usize,
+    /// If not, it will be once the services run.
+    pub is_served: bool,
+}
+
+impl<'a> Plan<'a> {
+    /// It takes the first of `backups` that has the tenant.
+    pub async fn new(
+        stores: &'a Stores,
+        backups: &'a [Backup],
+        names: (&str, Option<&str>),
+        options: &'a Options,
+    ) -> Result<Self> {
+        let ((name, new_name), mut database) = (names, stores.connect().await?);
+        let keys = stores.require_ledger(&mut database).await?;
+        Load::begin(&mut database).await?;
+        sqlx::raw_sql("ROLLBACK").execute(&mut database).await?;
+        let here = Tenant::named(&mut database, name).await?.map(|tenant| tenant.id);
+        let (backup, id) = find(stores, &mut database, backups, name, here).await?;
+        let current = Tenant::with_id(&mut database, id).await?;
+        let has_left = current.as_ref().is_some_and(|tenant| ["moved", "leaving"].contains(&&*tenant.state));
+        ensure!(!has_left, "the tenant has moved to another fleet; restore it there, or move it back");
+        let name = new_name.or(current.as_ref().map(|tenant| &*tenant.name)).unwrap_or(name).to_owned();
+        require_name(&mut database, id, &name).await?;
+        restore::check(stores, &mut database, backup).await?;
+
+        let (data, live) = (restore::named_by(backup), Named::by(&mut database).await?);
+        let survey = Survey::of(stores, data, live, Some(backup), &options.remedies).await?;
+        let mut basis = Basis { loss: survey.loss.clone(), known_until: survey.known_until() };
+        let is_foreign = data.id != Some(keys.0);
+        // After a move, the acts are in the ledger of the fleet that it went to.
+        let has_moved = of_tenant(survey.acts(), id).try_any(async |act| act.kind() == ActKind::Move).await?;
+        if has_moved && !(is_foreign && current.is_some()) {
+            let loss = "the tenant moved to another fleet after this backup, and that fleet's ledger has what followed";
+            options.remedies.accept(loss)?;
+            basis.loss = Some(loss.to_owned());
+        }
+        let (replaces, foreign) = (current.is_some(), is_foreign.then_some(survey));
+        Ok(Self { stores, backup, options, id, name, replaces, foreign, basis })
+    }
+
+    pub fn basis(&self) -> &Basis {
+        &self.basis
+    }
+
+    pub async fn run(&self) -> Result<Restored> {
+        let (stores, backup, id, mut database) = (self.stores, self.backup, self.id, self.stores.connect().await?);
+        fence::raise(stores, &mut database, id).await?;
+        let added = objects::Added::new()?;
+        let loaded = async {
+            let count = added.copy_from(stores, backup, Some(id)).await?;
+            self.load(&mut database).await.map(|()| count)
+        };
+        let count = match loaded.await {
+            Ok(count) => count,
+            Err(error) => return Err(added.take_back(stores, error.context("the tenant is as it was")).await),
+        };
+        sqlx::raw_sql("COMMIT")
+            .execute(&mut database)
+            .await
+            .context("the tenant may not be restored; run this again")?;
+        if self.foreign.is_some() {
+            let record = custody_proto::journal::v1::BackupRecord { tenant_id: id.to_string(), ..backup.record() };
+            ledger::register(stores, stores.require_ledger(&mut database).await?, &record).await?;
+        }
+        let removed = objects::remove_later(stores, &mut database, objects::listed(backup, Some(id)), Some(id)).await;
+        let removed_objects = removed.context("the tenant is restored, but later objects remain; run this again")?;
+        let is_served = fence::lower(stores, &mut database, id, fence::IS_SERVED).await?;
+        Ok(Restored { objects: count, removed_objects, is_served })
+    }
+
+    /// All but the commit.
+    async fn load(&self, database: &mut PgConnection) -> Result<()> {
+        let (stores, backup, with_trail) = (self.stores, self.backup, !self.replaces);
+        // In this order, since an act leaves its outbox only once it is in the ledger.
+        let (waiting, live) = (ledger::waiting(database).await?, Named::by(database).await?);
+        let (from, since) = match self.foreign {
+            None => (restore::named_by(backup), None),
+            Some(_) => (
+                Named { position: if self.replaces { 0 } else { live.position }, ..live },
+                Some(backup.manifest.time - CLOCK_MARGIN),
+            ),
+        };
+        let own = match self.foreign {
+            None => Survey::of(stores, from, live, Some(backup), &self.options.remedies).await?,
+            Some(_) => {
+                Survey::of(
+                    stores,
+                    from,
+                    live,
+                    None,
+                    &Remedies { accepts_loss: self.options.remedies.accepts_loss, ..Default::default() },
+                )
+                .await?
+            }
+        };
+
+        Load::begin(database).await?;
+        let load = Load { tenant: self.id, name: &self.name, with_trail };
+        read_sql(stores, backup, &["--data-only"], async |sql| load.run(database, sql).await).await?;
+        let last = RestoreNotice {
+            tenant_id: self.id.to_string(),
+            order_id: Uuid::now_v7().to_string(),
+            undo_time: self.options.undo_time.map(timestamp),
+            ledger_lost: self.basis.loss.is_some() || own.loss.is_some(),
+            unindexed: true,
+            with_trail,
+            outcome: RestoreOutcome::Restored.into(),
+            ..Default::default()
+        };
+        if let Some(foreign) = &self.foreign {
+            hand_over(database, &last, of_tenant(foreign.acts(), self.id), true).await?;
+        }
+        let acts = of_tenant(own.acts().chain(stream::iter(waiting).map(Ok)), self.id);
+        let is_wanted = |act: &Act| act.kind() == ActKind::Erasure || act.time.and_then(date_time) > since;
+        hand_over(database, &last, acts.try_filter(|act| std::future::ready(is_wanted(act))), false).await?;
+        sqlx::raw_sql(AssertSqlSafe(notice::statement(&last))).execute(database).await?;
+        Ok(())
+    }
+}
+
+fn of_tenant(acts: impl Stream<Item = Result<Vec<u8>>>, tenant: Uuid) -> impl Stream<Item = Result<Act>> {
+    let (tenant, decode) =
+        (tenant.to_string(), async |act: Vec<u8>| Act::decode(&act[..]).context("an act of the ledger is damaged"));
+    acts.and_then(decode).try_filter(move |act| std::future::ready(act.tenant_id == tenant))
+}
+
+/// A move is left out, since the tenant is to be served here.
+async fn hand_over(
+    database: &mut PgConnection,
+    last: &RestoreNotice,
+    acts: impl Stream<Item = Result<Act>>,
+    unrecorded: bool,
+) -> Result<()> {
+    let acts = acts.try_filter_map(async |act| Ok((act.kind() != ActKind::Move).then(|| act.encode_to_vec())));
+    let mut chunks = std::pin::pin!(acts.try_chunks(notice::MOST_ACTS));
+    while let Some(acts) = chunks.try_next().await.map_err(|failed| failed.1)? {
+        sqlx::raw_sql(AssertSqlSafe(String::from_iter(notice::of_acts(last, &acts, unrecorded))))
+            .execute(&mut *database)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Gives a backup's SQL to `read`, which must read all of it. It fails unless the SQL was whole.
+async fn read_sql<T>(
+    stores: &Stores,
+    backup: &Backup,
+    options: &[&str],
+    read: impl AsyncFnOnce(BufReader<DuplexStream>) -> Result<T>,
+) -> Result<T> {
+    let (mut out, sql) = tokio::io::duplex(1 << 20);
+    let write = async {
+        restore::write_sql(stores, backup, options, &mut out).await?;
+        anyhow::Ok(out.shutdown().await?)
+    };
+    tokio::try_join!(write, read(BufReader::new(sql))).map(|((), found)| found)
+}
+
+/// The first backup that has a tenant with this name, or with the id that the name has `here`.
+async fn find<'a>(
+    stores: &Stores,
+    database: &mut PgConnection,
+    backups: &'a [Backup],
+    name: &str,
+    here: Option<Uuid>,
+) -> Result<(&'a Backup, Uuid)> {
+    stores.require_matching("pg_restore", database).await?;
+    let schema = catalog::schema_digest(database).await?;
+    for backup in backups {
+        let search = async |sql| {
+            let (mut blocks, mut found) = (Blocks::new(sql), None);
+            while let Some((table, columns)) = blocks.next().await? {
+                while let Some(fields) = blocks.row().await? {
+                    if table == DIRECTORY {
+                        let id = Uuid::try_parse_ascii(fields[column(&columns, "id")?])?;
+                        let has_name = fields[column(&columns, "name")?] == name.as_bytes();
+                        let has_left = column(&columns, "state").is_ok_and(|state| fields[state] == b"moved");
+                        found = if !has_left && (Some(id) == here || has_name && found.is_none()) {
+                            Some(id)
+                        } else {
+                            found
+                        };
+                    }
+                }
+            }
+            Ok(found)
+        };
+        let options = ["--data-only", "--schema=journal", "--table=tenants"];
+        let Some(id) = read_sql(stores, backup, &options, search).await.context("nothing was restored")? else {
+            continue;
+        };
+        ensure!(
+            backup.manifest.schema.as_ref() == Some(&schema),
+            "the backup is of another release's schemas; restore it into a new fleet of this release with `custody restore \
+             --whole-fleet`, which migrates it, and back the tenant up from there"
+        );
+        return Ok((backup, id));
+    }
+    bail!("no backup there has a tenant named {name}")
+}

@@ -1,0 +1,122 @@
+//! What an erasure was of, what came from that, and what a hold kept from it.
+
+use anyhow::{Context, Result, bail, ensure};
+use chrono::{DateTime, Utc};
+use custody_client::proto::journal::v1::{self as pb, OrderKind, OrderState, target::Target as Named};
+use prost::Message;
+use sqlx::{AssertSqlSafe, PgConnection};
+use uuid::Uuid;
+
+use crate::SCHEMAS;
+
+/// The order, and those with its target. A hold's release finishes an erasure as a new order.
+const ORDERS: &str = "
+    SELECT id, approve_time, end_time FROM journal.orders
+    WHERE tenant_id = $1 AND kind = $2 AND target = $3 AND approve_time IS NOT NULL ORDER BY approve_time";
+
+/// All that the holds cover, as docs/retention.md gives it. One that came after the erasure's end kept nothing from it.
+const HELD: &str = "
+    WITH named AS (SELECT unnest(held_id || detached_ids) AS id FROM journal.holds WHERE tenant_id = $1 AND create_time <= $2),
+    chats AS (SELECT id FROM journal.conversations WHERE tenant_id = $1 AND (id IN (TABLE named) OR owner_id IN (TABLE named))
+              UNION SELECT conversation_id FROM journal.entries WHERE tenant_id = $1 AND author_id IN (TABLE named)
+              UNION SELECT lane_id FROM journal.runs WHERE tenant_id = $1 AND member_id IN (TABLE named)),
+    items AS (SELECT id FROM journal.items WHERE tenant_id = $1 AND (id IN (TABLE named) OR owner_id IN (TABLE named))
+              UNION SELECT item_id FROM journal.attachments WHERE tenant_id = $1 AND conversation_id IN (TABLE named))
+    TABLE named UNION TABLE chats UNION TABLE items
+    UNION SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id IN (TABLE items)
+    UNION SELECT unnest(ARRAY[id, grant_id]) FROM journal.runs WHERE tenant_id = $1 AND conversation_id IN (TABLE chats)
+    UNION SELECT id FROM sandbox_snapshot.workspaces
+          WHERE tenant_id = $1 AND (member_id IN (TABLE named) OR conversation_id IN (TABLE chats))";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Member,
+    Conversation,
+    Entries,
+    Item,
+    Tenant,
+}
+
+pub struct Scope {
+    pub tenant: Uuid,
+    pub kind: Kind,
+    pub approve_time: DateTime<Utc>,
+    /// The target, and all that the order buried with it.
+    pub erased: Vec<Uuid>,
+    /// The order left no record of what its target owned.
+    pub only_target: bool,
+    /// What names one of those as its origin.
+    pub derived: Vec<Uuid>,
+    pub held: Vec<Uuid>,
+}
+
+impl Scope {
+    pub async fn of(database: &mut PgConnection, order: Uuid) -> Result<Self> {
+        let found = sqlx::query_as("SELECT tenant_id, state, target FROM journal.orders WHERE id = $1 AND kind = $2");
+        let found = found.bind(order).bind(OrderKind::Erasure as i32).fetch_optional(&mut *database).await?;
+        let (tenant, state, target): (Uuid, i32, Vec<u8>) =
+            found.context("these stores have no such erasure; `custody erasure list` shows a tenant's")?;
+        ensure!(
+            state == OrderState::Complete as i32,
+            "the erasure is not complete; `custody erasure show {order}` says why"
+        );
+
+        let orders = sqlx::query_as(ORDERS).bind(tenant).bind(OrderKind::Erasure as i32).bind(&target);
+        let orders: Vec<(Uuid, DateTime<Utc>, Option<DateTime<Utc>>)> = orders.fetch_all(&mut *database).await?;
+        let (approve_time, mut end_time) =
+            (orders.first().context("the erasure was never approved")?.1, DateTime::UNIX_EPOCH);
+        for (id, _, ended) in &orders {
+            let unfinished = || format!("the erasure goes on as {id}; `custody erasure wait {id}` follows it");
+            end_time = end_time.max(ended.with_context(unfinished)?);
+        }
+
+        let mut entries = pb::ChosenEntries::default();
+        let (kind, named) = match pb::Target::decode(&target[..])?.target {
+            Some(Named::MemberId(id)) => (Kind::Member, vec![id]),
+            Some(Named::ConversationId(id)) => (Kind::Conversation, vec![id]),
+            Some(Named::Entries(chosen)) => {
+                entries = chosen;
+                (Kind::Entries, entries.entry_ids.clone())
+            }
+            Some(Named::ItemId(id)) => (Kind::Item, vec![id]),
+            Some(Named::Tenant(_)) => (Kind::Tenant, vec![tenant.to_string()]),
+            _ => bail!("this program does not know the erasure's kind of target; use the fleet's own release"),
+        };
+        let buried = in_each(&SCHEMAS, "SELECT id FROM {schema}.erased WHERE tenant_id = $1 AND order_id = ANY ($2)");
+        let buried = sqlx::query_scalar(buried).bind(tenant).bind(Vec::from_iter(orders.iter().map(|one| one.0)));
+        let mut erased: Vec<Uuid> = buried.fetch_all(&mut *database).await?;
+        let only_target = erased.is_empty() && matches!(kind, Kind::Member | Kind::Item);
+        for id in named {
+            erased.push(id.parse()?);
+        }
+        erased.sort();
+        erased.dedup();
+
+        let mut held: Vec<Uuid> =
+            sqlx::query_scalar(HELD).bind(tenant).bind(end_time).fetch_all(&mut *database).await?;
+        held.extend(derived_from(database, tenant, &held, &Default::default()).await?);
+        let derived = derived_from(database, tenant, &erased, &entries).await?;
+        Ok(Self { tenant, kind, approve_time, erased, only_target, derived, held })
+    }
+}
+
+/// What has one of these members, conversations, items or entries among its origins. The entries' conversation may be gone.
+async fn derived_from(
+    database: &mut PgConnection,
+    tenant: Uuid,
+    ids: &[Uuid],
+    entries: &pb::ChosenEntries,
+) -> Result<Vec<Uuid>> {
+    let query = in_each(
+        &["journal", "retrieval"],
+        "SELECT derived_id FROM {schema}.origins WHERE tenant_id = $1 AND (
+             source_id = ANY ($2) OR author_id = ANY ($2) OR source_id = $3 AND EXISTS (
+                 SELECT FROM unnest($4::bigint[]) AS one WHERE one BETWEEN first_sequence AND last_sequence))",
+    );
+    let query = sqlx::query_scalar(query).bind(tenant).bind(ids).bind(entries.conversation_id.parse::<Uuid>().ok());
+    Ok(query.bind(&entries.sequences).fetch_all(database).await?)
+}
+
+fn in_each(schemas: &[&str], query: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(Vec::from_iter(schemas.iter().map(|schema| query.replace("{schema}", schema))).join(" UNION "))
+}

@@ -1,0 +1,53 @@
+-- The database names its ledger, and counts the segments that it has written there or applied from there. `sealed` are the
+-- outbox rows of the next segment, so that every replica writes the same bytes under one number.
+--
+-- A restore sets `mark` below 0: to -1 if the search index is missing. `replays` is 1 from then until everybody is served.
+ALTER TABLE installation ADD ledger_id uuid, ADD position bigint NOT NULL DEFAULT 0, ADD sealed bigint[] NOT NULL DEFAULT '{}';
+CALL classify('installation', 'evidence', 'ledger_id', 'position', 'sealed');
+
+--   open       It is served.
+--   loaded     Its rows have been restored. Nothing may touch them until the journal has applied the ledger.
+--   replaying  Erasures and other services' acts are being applied again, and its members are not served.
+--   leaving    Another fleet has its data, or is about to.
+--   moved      Another fleet serves it.
+ALTER TABLE tenants ADD state text NOT NULL DEFAULT 'open' CHECK (state IN ('open', 'loaded', 'replaying', 'leaving', 'moved')),
+                    ADD rebuilding boolean NOT NULL DEFAULT false;
+CREATE INDEX ON tenants (state) WHERE state <> 'open';
+CALL allow('tenants', 'UPDATE (state, rebuilding)');
+CALL classify('tenants', 'evidence', 'state', 'rebuilding');
+
+CREATE OR REPLACE FUNCTION is_admitted(tenant uuid) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT pg_try_advisory_xact_lock_shared(journal.tenant_lock(tenant)) THEN
+        RETURN false;
+    END IF;
+    -- A statement of its own, so that it sees what the lock's last holder committed.
+    RETURN NOT EXISTS (SELECT FROM journal.tenants WHERE id = tenant AND state IN ('loaded', 'leaving'));
+END $$;
+
+CREATE OR REPLACE FUNCTION tenants_with_claimable_runs() RETURNS SETOF uuid LANGUAGE sql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT tenant_id FROM (SELECT tenant_id, wait_time FROM runs
+                           WHERE end_time IS NULL AND task_id IS NOT NULL AND wait_time <= now()
+                             AND tenant_id NOT IN (SELECT id FROM tenants WHERE state <> 'open') AND is_admitted(tenant_id)
+                           ORDER BY wait_time LIMIT 100) AS first
+    GROUP BY tenant_id ORDER BY min(wait_time);
+END;
+
+-- Those in which a restore has runs to end, or tasks to pause.
+CREATE FUNCTION tenants_with_open_work() RETURNS SETOF uuid LANGUAGE sql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT tenant_id FROM runs WHERE end_time IS NULL UNION SELECT tenant_id FROM tasks WHERE next_time <= now();
+END;
+
+-- Of an erasure: when the last backup that held its data expires. NULL if there was none, or one has no end.
+ALTER TABLE orders ADD backups_expire_time timestamptz;
+CALL classify('orders', 'evidence', 'backups_expire_time');
+
+-- A backup copies the objects that a view `objects_in_FOLDER` names. A file is stored in parts of 4 MiB.
+CREATE VIEW objects_in_library WITH (security_invoker) AS
+SELECT v.tenant_id, format('library/%s/%s/%s', v.tenant_id, v.id, part) AS key
+FROM versions v JOIN items i ON (i.tenant_id, i.id) = (v.tenant_id, v.item_id), generate_series(0, (v.size + 4194303) / 4194304 - 1) AS part
+WHERE i.kind IN (5, 6);

@@ -1,0 +1,95 @@
+//! What the broker does after a restore: no write is sent twice, and no approval or credential comes back.
+
+use chrono::DateTime;
+use custody_proto::{credential_broker::v1::CallStatus, journal::v1::Effect};
+use custody_runtime::{
+    Result,
+    ids::TenantId,
+    ledger::{Act, Detail, Kind, unreadable},
+    lifecycle::is_erased,
+    store::{Db, Tx},
+};
+
+use crate::secret::{Keeper, Stored};
+
+/// A write that was reserved in the backup may have been sent since. The ledger's receipt for it, if there is one, is later
+/// than its row and so replaces this, whichever comes first. The nil tenant stands for all.
+pub async fn doubt_open_calls(db: &Db, tenant: TenantId) -> Result<()> {
+    let tenants = sqlx::query_scalar!(
+        r#"SELECT id AS "id!" FROM credential_broker.tenants_with_open_calls() AS id WHERE $1 IN (id, nobody())"#,
+        tenant.0
+    );
+    for tenant in tenants.fetch_all(db.without_tenant()).await? {
+        let mut tx = db.begin(TenantId(tenant)).await?;
+        sqlx::query!(
+            "UPDATE credential_broker.receipts SET status = CASE effect WHEN $2 THEN $3::integer ELSE $4 END
+             WHERE tenant_id = $1 AND status = ANY ($5)",
+            tenant,
+            Effect::Write as i32,
+            CallStatus::Unknown as i32,
+            CallStatus::NotSent as i32,
+            &[CallStatus::Reserved as i32, CallStatus::Sending as i32],
+        )
+        .execute(&mut *tx)
+        .await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+pub async fn redo(tx: &mut Tx, act: &Act) -> Result<()> {
+    let tenant = tx.tenant().0;
+    let removal = match act.kind {
+        Kind::OutsideWrite => return put_receipt(tx, act).await,
+        Kind::CredentialEnd => return end_credential(tx, act).await,
+        Kind::ApprovalWithdrawal => sqlx::query!(
+            "DELETE FROM credential_broker.approvals WHERE tenant_id = $1 AND operation_id = ANY ($2)",
+            tenant,
+            &act.ids
+        ),
+        Kind::SourceRemoval => {
+            sqlx::query!("DELETE FROM credential_broker.sources WHERE tenant_id = $1 AND id = $2", tenant, act.id)
+        }
+        _ => return Err(unreadable()),
+    };
+    Ok(removal.execute(&mut **tx).await.map(drop)?)
+}
+
+async fn end_credential(tx: &mut Tx, act: &Act) -> Result<()> {
+    let secret = sqlx::query_scalar!(
+        "DELETE FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND coalesce(update_time <= $3, true)
+         RETURNING CASE WHEN replica_id IS NULL THEN secret_id END",
+        tx.tenant().0,
+        act.id,
+        act.numbers.first().copied().and_then(DateTime::from_timestamp_micros),
+    );
+    let (secret, tenant) = (secret.fetch_optional(&mut **tx).await?.flatten(), tx.tenant());
+    Keeper::discard(tx, secret.map(|id| Stored { tenant, row: act.id, id, replica: None })).await.map(drop)
+}
+
+/// Nobody is sending it any more, so a write that the ledger last saw being sent is unknown.
+async fn put_receipt(tx: &mut Tx, act: &Act) -> Result<()> {
+    let ([member, operation], [status, made, changed]) = (act.first_ids()?, act.first_numbers()?);
+    let Some(Detail::SchemaDigest(digest)) = &act.detail else { return Err(unreadable()) };
+    if is_erased(tx, &[member]).await? {
+        return Ok(());
+    }
+    sqlx::query!(
+        "INSERT INTO credential_broker.receipts AS r
+             (id, member_id, run_id, operation_id, schema_digest, effect, status, create_time, update_time)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+         ON CONFLICT (tenant_id, id) DO UPDATE SET status = $7, update_time = $9 WHERE r.update_time < $9",
+        act.id,
+        member,
+        act.ids.get(2),
+        operation,
+        digest,
+        Effect::Write as i32,
+        if status == CallStatus::Sending as i64 { CallStatus::Unknown as i32 } else { status as i32 },
+        DateTime::from_timestamp_micros(made),
+        DateTime::from_timestamp_micros(changed),
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}

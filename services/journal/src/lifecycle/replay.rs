@@ -1,0 +1,238 @@
+//! Holds, erasures and changes of owner, done again after a restore.
+//!
+//! An order with `replayed_held` is one that its tenant waits for. An erasure goes by those holds, which are of its own time.
+
+use custody_proto::{
+    date_time,
+    journal::v1::{self as pb, OrderKind, OrderState, ParcelSubject, ParticipantRole},
+};
+use custody_runtime::{
+    Result, Role, ids,
+    ledger::{Act, Detail, Kind, unreadable},
+    store::Tx,
+};
+use prost::Message;
+use uuid::Uuid;
+
+use super::{
+    hold,
+    order::{New, Order},
+    parcel,
+    passing::Passing,
+    retention,
+    target::Target,
+};
+
+/// Closes the tenant until the restore's own order, and every erasure that is applied again, is complete.
+pub async fn await_orders(tx: &mut Tx, restore: Uuid) -> Result<()> {
+    let order =
+        New { id: restore, replayed_held: Some(Vec::new()), ..New::running(OrderKind::Restore, Target::Tenant) };
+    if order.insert(tx).await? {
+        sqlx::query!("UPDATE journal.tenants SET state = 'replaying' WHERE id = $1 AND state = 'open'", tx.tenant().0)
+            .execute(&mut **tx)
+            .await?;
+    }
+    Ok(())
+}
+
+/// For a tenant that had nothing to wait for, so that every restored tenant has the order and its receipt.
+pub async fn note(tx: &mut Tx, restore: Uuid) -> Result<()> {
+    New { id: restore, ..New::running(OrderKind::Restore, Target::Tenant) }.insert(tx).await.map(drop)
+}
+
+/// For the transaction that completes an order, which has the tenant's turn.
+pub(super) async fn open_if_done(tx: &mut Tx) -> Result<()> {
+    sqlx::query!(
+        "UPDATE journal.tenants SET state = 'open' WHERE id = $1 AND state = 'replaying'
+           AND NOT EXISTS (SELECT FROM journal.orders WHERE tenant_id = $1 AND state = $2 AND replayed_held IS NOT NULL)",
+        tx.tenant().0,
+        OrderState::Running as i32,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// Has another service do its acts again.
+pub async fn send(tx: &mut Tx, restore: Uuid, service: Role, acts: Vec<pb::Act>) -> Result<()> {
+    await_orders(tx, restore).await?;
+    let mut order = Order::lock(tx, restore).await?;
+    let parcel = pb::Parcel { subject: ParcelSubject::Acts.into(), acts, ..Default::default() };
+    parcel::send(tx, &mut order, &[service], parcel).await?;
+    order.save_parcels(tx).await
+}
+
+pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
+    match (act.kind, &act.detail) {
+        (Kind::Erasure, Some(Detail::Erasure(erasure))) => erase(tx, restore, act, erasure).await,
+        (Kind::Destruction, _) => bury(tx, act).await,
+        (Kind::Hold, Some(Detail::Hold(hold))) => place_hold(tx, act.id, hold).await,
+        (Kind::HoldRelease, _) => hold::remove(tx, act.id, None).await.map(drop),
+        (Kind::RetentionPolicy, Some(Detail::RetentionPolicy(policy))) => retention::store(tx, policy).await,
+        (Kind::RoomPassing, _) => pass_room(tx, act).await,
+        (Kind::ProjectPassing, _) => pass_project(tx, act).await,
+        (Kind::ItemPassing, _) => pass_item(tx, act).await,
+        (Kind::Move, _) => move_out(tx, act.id).await,
+        _ => Err(unreadable()),
+    }
+}
+
+/// One that the backup caught running is waited for too. `end_time` marks one that is known to have been completed.
+async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &pb::RecordedErasure) -> Result<()> {
+    let target = Target::read(erasure.target.clone().and_then(|target| target.target))?;
+    let (member, held) = (target.member(), ids::parse_all("held_ids", &erasure.held_ids)?);
+    let order = New {
+        id: act.id,
+        planner_id: ids::parse_optional("planner_id", &erasure.planner_id)?,
+        approver_id: ids::parse_optional("approver_id", &erasure.approver_id)?,
+        reference: erasure.reference.clone(),
+        budget: act.numbers.first().copied().unwrap_or_default(),
+        replayed_held: Some(held.clone()),
+        ..New::running(OrderKind::Erasure, target)
+    };
+    order.insert(tx).await?;
+    // The member is fenced now, so that no erasure which runs beside theirs passes anything to them.
+    let is_running = sqlx::query!(
+        "WITH caught AS (UPDATE journal.orders SET replayed_held = $4, paused = false, end_time = $5
+                         WHERE tenant_id = $1 AND id = $2 AND state = $3 RETURNING id),
+              fenced AS (UPDATE journal.members SET suspended = true, erasing = true
+                         WHERE tenant_id = $1 AND id = $6 AND EXISTS (TABLE caught))
+         SELECT id FROM caught",
+        tx.tenant().0,
+        act.id,
+        OrderState::Running as i32,
+        &held,
+        Some(act.time).filter(|_| !erasure.running),
+        member,
+    );
+    if is_running.fetch_optional(&mut **tx).await?.is_some() { await_orders(tx, restore).await } else { Ok(()) }
+}
+
+/// What a member's erasure destroyed gets its tombstone, and is theirs, whoever had it in the backup. Their order then takes it.
+async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
+    let subject = ParcelSubject::try_from(act.first_numbers::<1>()?[0] as i32).map_err(|_| unreadable())?;
+    sqlx::query!(
+        "WITH erasure AS (SELECT member_id FROM journal.orders WHERE tenant_id = $1 AND id = $2 AND state = $3),
+              chats AS (UPDATE journal.conversations SET owner_id = member_id, delete_time = coalesce(delete_time, $6)
+                        FROM erasure WHERE tenant_id = $1 AND id = ANY ($4)),
+              items AS (UPDATE journal.items SET owner_id = member_id, delete_time = coalesce(delete_time, $6)
+                        FROM erasure WHERE tenant_id = $1 AND id = ANY ($4)),
+              projects AS (UPDATE journal.projects SET owner_id = member_id FROM erasure WHERE tenant_id = $1 AND id = ANY ($4))
+         INSERT INTO journal.erased (id, order_id, subject) SELECT unnest($4::uuid[]), $2, $5 FROM erasure ON CONFLICT DO NOTHING",
+        tx.tenant().0,
+        act.id,
+        OrderState::Running as i32,
+        &act.ids,
+        subject.word(),
+        act.time,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// An erasure that was under way goes on as any other does, since this hold may stop it.
+async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
+    let target = Target::read(hold.target.clone().and_then(|target| target.target))?;
+    sqlx::query!(
+        "WITH overtaken AS (UPDATE journal.orders SET replayed_held = NULL
+                            WHERE tenant_id = current_tenant() AND kind = $6 AND state = $7 AND end_time IS NULL)
+         INSERT INTO journal.holds (id, target, held_id, reference, create_time) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+        id,
+        target.to_proto().encode_to_vec(),
+        target.id(tx),
+        hold.reference,
+        hold.create_time.and_then(date_time),
+        OrderKind::Erasure as i32,
+        OrderState::Running as i32,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// Refuses the tenant from now on, and erases this fleet's copy of its data.
+pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
+    sqlx::query!("UPDATE journal.tenants SET state = 'moved' WHERE id = $1", tx.tenant().0).execute(&mut **tx).await?;
+    let (reference, replayed_held) = ("moved".to_owned(), Some(Vec::new()));
+    let order = New { id, reference, budget: 1, replayed_held, ..New::running(OrderKind::Erasure, Target::Tenant) };
+    order.insert(tx).await.map(drop)
+}
+
+/// Nothing passes unless the backup has the new owner, and the thing is still the former owner's.
+async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
+    let ([from, to, grant], [by_erasure]) = (act.first_ids()?, act.first_numbers()?);
+    sqlx::query!(
+        "WITH passed AS (UPDATE journal.conversations SET owner_id = $4, title = CASE WHEN $6 THEN '' ELSE title END
+                         WHERE tenant_id = $1 AND id = $2 AND owner_id = $3
+                           AND EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $4) RETURNING id),
+              gone AS (DELETE FROM journal.grants WHERE tenant_id = $1 AND conversation_id IN (TABLE passed) AND member_id = $3 AND $6),
+              former AS (UPDATE journal.grants SET role = $8
+                         WHERE tenant_id = $1 AND conversation_id IN (TABLE passed) AND member_id = $3 AND NOT $6)
+         INSERT INTO journal.grants (conversation_id, member_id, id, role) SELECT id, $4, $5, $7 FROM passed
+         ON CONFLICT (tenant_id, conversation_id, member_id) DO UPDATE SET role = $7",
+        tx.tenant().0,
+        act.id,
+        from,
+        to,
+        grant,
+        by_erasure > 0,
+        ParticipantRole::Owner as i32,
+        ParticipantRole::Contributor as i32,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
+    let ([from, to, place], [by_erasure]) = (act.first_ids()?, act.first_numbers()?);
+    sqlx::query!(
+        "WITH passed AS (
+             UPDATE journal.projects SET owner_id = $4, name = CASE WHEN $6 THEN 'Untitled' ELSE name END,
+                    roots = CASE WHEN $6 THEN '{}' ELSE roots END,
+                    joiner_ids = CASE WHEN $4 <> ALL (joiner_ids) THEN joiner_ids || $4::uuid ELSE joiner_ids END
+             WHERE tenant_id = $1 AND id = $2 AND owner_id = $3
+               AND EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $4) RETURNING id)
+         INSERT INTO journal.project_members (project_id, member_id, id) SELECT id, $4, $5 FROM passed ON CONFLICT DO NOTHING",
+        tx.tenant().0,
+        act.id,
+        from,
+        to,
+        place,
+        by_erasure > 0,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// The former owner gets no share this time, since the ledger could not name it if it was ended later. A new owner who has none
+/// of the backup's versions gets nothing.
+async fn pass_item(tx: &mut Tx, act: &Act) -> Result<()> {
+    let (tenant, [from, to], [first]) = (tx.tenant().0, act.first_ids()?, act.first_numbers()?);
+    let shared = sqlx::query!(
+        "INSERT INTO journal.shares (item_id, owner_id, member_id, first_version)
+         SELECT id, $3, $4, $5 FROM journal.items WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 AND delete_time IS NULL
+           AND EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $4)
+           AND EXISTS (SELECT FROM journal.versions WHERE tenant_id = $1 AND item_id = $2 AND number >= $5)
+         ON CONFLICT (tenant_id, item_id, member_id, project_id) DO UPDATE SET first_version = $5",
+        tenant,
+        act.id,
+        from,
+        to,
+        first,
+    );
+    if shared.execute(&mut **tx).await?.rows_affected() > 0 {
+        Passing { from, to, named: vec![act.id] }.items(tx, 1).await?;
+        sqlx::query!(
+            "DELETE FROM journal.shares WHERE tenant_id = $1 AND item_id = $2 AND member_id = $3",
+            tenant,
+            act.id,
+            from
+        )
+        .execute(&mut **tx)
+        .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Copies the ledger to a second store. The mirror's head is written last, so it never claims a segment that it lacks.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use custody_objects::{
+    Objects, Path,
+    ledger::{self, Keys},
+};
+use custody_proto::journal::v1 as pb;
+use custody_runtime::{
+    Error, Result,
+    background::{Job, rest},
+    epoch,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use prost::Message;
+
+use super::{
+    Ledger,
+    ledger::{AT_ONCE, read},
+};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+/// So that a mirror which is far behind saves its progress.
+const MOST_SEGMENTS: i64 = 1000;
+
+pub(super) const AHEAD: &str = "the ledger is behind its mirror, so it has been restored or damaged";
+
+pub struct Mirror {
+    ledger: Ledger,
+    copy: Objects,
+    /// The database's mark when the mirror was last level.
+    mark: Option<i64>,
+    /// The records of backups that were complete when they were copied, and so will not change.
+    settled: BTreeSet<Path>,
+}
+
+impl Job for Mirror {
+    const NAME: &'static str = "ledger mirror";
+
+    async fn round(&mut self) -> Result<()> {
+        epoch::known().await;
+        let own = self.ledger.own().await?;
+        let Some(keys) = own.ledger_id.map(Keys).filter(|_| self.mark != Some(own.mark)) else {
+            return rest(BETWEEN_LOOKS).await;
+        };
+        if self.ledger.is_behind_its_mirror().await? {
+            return Err(Error::internal(AHEAD));
+        }
+        let copied = read::<pb::LedgerHead>(&self.copy, &keys.head()).await?;
+        let from = copied.map_or(0, |head| head.position);
+        let position = own.position.min(from + MOST_SEGMENTS).max(from);
+        self.copy_all((from + 1..=position).map(|at| keys.segment(at)).collect()).await?;
+        if self.mark.is_none() {
+            self.copy_all(self.ledger.objects.list(&ledger::first_erasures()).await?).await?;
+        }
+        let time = Some(custody_proto::timestamp(chrono::Utc::now()));
+        let head = pb::LedgerHead { epoch: own.epoch, mark: own.mark, position, time };
+        self.copy.put(&keys.head(), head.encode_to_vec()).await?;
+        if copied.is_none() {
+            self.copy.put(&ledger::current(), keys.0.to_string().into()).await?;
+        }
+        self.copy_backups(keys).await?;
+        self.mark = Some(own.mark).filter(|_| position >= own.position);
+        Ok(())
+    }
+}
+
+impl Mirror {
+    pub fn new(ledger: &Ledger) -> Option<Self> {
+        Some(Self { ledger: ledger.clone(), copy: ledger.mirror.clone()?, mark: None, settled: BTreeSet::new() })
+    }
+
+    async fn copy_all(&self, keys: Vec<Path>) -> Result<()> {
+        let copy = |key: Path| async move {
+            let bytes = self.ledger.objects.get(&key).await?.ok_or_else(|| Error::internal(super::recover::GAP))?;
+            self.copy.put(&key, bytes).await
+        };
+        stream::iter(keys).map(copy).buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    async fn copy_backups(&mut self, keys: Keys) -> Result<()> {
+        let folder = keys.backups();
+        let (own, copied) = tokio::try_join!(self.ledger.objects.list(&folder), self.copy.list(&folder))?;
+        for key in &own {
+            if !self.settled.contains(key)
+                && let Some(record) = read::<pb::BackupRecord>(&self.ledger.objects, key).await?
+            {
+                self.copy.put(key, record.encode_to_vec()).await?;
+                self.settled.extend(record.complete.then(|| key.clone()));
+            }
+        }
+        for key in copied.iter().filter(|key| !own.contains(key)) {
+            self.copy.remove_any_time(key).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Ledger {
+    pub(super) async fn is_behind_its_mirror(&self) -> Result<bool> {
+        let (Some(mirror), Some(id)) = (&self.mirror, self.own().await?.ledger_id) else { return Ok(false) };
+        let copied = read::<pb::LedgerHead>(mirror, &Keys(id).head()).await?.unwrap_or_default().position;
+        Ok(copied > 0 && self.objects.get(&Keys(id).segment(copied)).await?.is_none())
+    }
+}

@@ -1,0 +1,256 @@
+//! What was taken away after a backup stays away, whichever way the data is restored.
+
+use custody_client::snapshot::{Parent, SaveOptions};
+use custody_proto::audit::v1::Action;
+use custody_tests::{
+    desk::{CallStatus, Desk, NEW_ITEM, bearer, bpb},
+    library::Shelves,
+    memory::{Notes, State},
+    order::*,
+    *,
+};
+use futures::TryStreamExt;
+use pb::agent_rule_scope::Scope;
+
+use super::{SERVICES, back_up, count_of, restore, stop_services, text, tool};
+
+#[derive(Clone, Copy, Debug)]
+enum Way {
+    Command,
+    OwnTools,
+    OneTenant,
+}
+
+impl Way {
+    async fn back_up(self, fleet: &Fleet, folder: &std::path::Path) -> Result<()> {
+        match self {
+            Self::OwnTools => tool(fleet, "pg_dump", &["--format=custom", "--file"], &folder.join("dump")).await,
+            Self::Command | Self::OneTenant => back_up(fleet, folder, &[]).await.map(drop),
+        }
+    }
+
+    async fn restore(self, fleet: &Fleet, tenant: &Tenant, folder: &std::path::Path) -> Result<()> {
+        match self {
+            Self::Command => drop(restore(fleet, folder, &[]).await?),
+            Self::OneTenant => drop(fleet.run(&["tenant", "restore", &tenant.name, text(folder), "--yes"]).await?),
+            Self::OwnTools => {
+                fleet.ledger_is_level().await?;
+                stop_services(fleet).await?;
+                tool(fleet, "pg_restore", &["--clean", "--single-transaction"], &folder.join("dump")).await?;
+                fleet.start_together(&SERVICES).await?;
+            }
+        }
+        // The first answer must already be the right one.
+        eventually("members are served", async || Ok(tenant.admin().get_self().await.ok())).await.map(drop)
+    }
+}
+
+fn standing(subject: &str, administrator: bool) -> pb::UpdateMemberRequest {
+    pb::UpdateMemberRequest { subject: subject.into(), administrator: Some(administrator), ..Default::default() }
+}
+
+async fn every_later_change_holds(way: Way) -> Result<()> {
+    let (fleet, folder) = (Fleet::with(|options| options.vault = true).await?, tempfile::tempdir()?);
+    let desk @ Desk { tenant, owner, .. } = &Desk::new(&fleet).await?;
+    let (admin, guest, notes) = (tenant.admin(), tenant.member("guest"), owner.own_memories());
+    let mut chats = Vec::new();
+    for _ in 0..5 {
+        chats.push(owner.chat_with("guest", Role::Contributor, &["one", "two"]).await?);
+    }
+    let [unshared, deleted, retracted, demoted, held] = &chats[..] else { unreachable!() };
+    let (document, binned) = (owner.document("Shared", "words").await?, owner.document("Binned", "words").await?);
+    owner.share_item(&document.id, library::member("guest")).await?;
+    let page = owner.artifact("Page", "words").await?;
+    let link = owner.publish_link(&page.id, 1).await?;
+    let (project, ended) = (owner.create_project("Plans").await?.id, owner.create_project("Ended").await?.id);
+    owner.add_project_member(&project, "guest").await?;
+    let [forgotten, _] = notes.add(["forgotten", "remembered"]).await?;
+    tenant.member("suspect").get_self().await?;
+    admin.update_member(standing("deputy", true)).await?;
+    let (paused, removed) =
+        (owner.create_task(run::task(held)).await?.id, owner.create_task(run::task(held)).await?.id);
+    owner.set_preference("diet", Some("vegan")).await?;
+    admin.put_agent_rule(Scope::Tenant(true), work::rule("tone", "be brief")).await?;
+    let (workspace, files) = (owner.workspace(retracted), tempfile::tempdir()?);
+    workspace.save(files.path(), SaveOptions::new(Parent::None)).await?;
+    let credential = desk.remember(bearer("token")).await?;
+    tenant.operator.set_secrets_waiver(&tenant.name, true).await?;
+    // With this, a clean-up takes every chat that is not held.
+    tenant.retain(|policy| policy.conversations = SECOND).await?;
+    assert!(guest.get_item(pb::ItemSelector::link(&link.key)).await.is_ok());
+
+    way.back_up(&fleet, folder.path()).await?;
+    owner.unshare_conversation(unshared, "guest").await?;
+    owner.unshare_item(&document.id, library::member("guest")).await?;
+    owner.delete_conversation(deleted).await?;
+    owner.delete_item(&binned.id).await?;
+    notes.delete(&forgotten.id).await?;
+    owner.say(retracted, "lost with the backup's end").await?;
+    owner.append(retracted, [entry::retraction(1)]).await?;
+    owner.share_conversation(demoted, "guest", Role::Viewer).await?;
+    owner.revoke_link(&page.id, &link.id).await?;
+    owner.remove_project_member(&project, "guest").await?;
+    owner.delete_project(&ended).await?;
+    tenant.set_suspended("suspect", true).await?;
+    // Whoever was suspended and reinstated is not suspended.
+    tenant.set_suspended("guest", true).await?;
+    tenant.set_suspended("guest", false).await?;
+    admin.update_member(standing("deputy", false)).await?;
+    owner.pause_task(&paused).await?;
+    owner.delete_task(&removed).await?;
+    owner.set_preference("diet", None).await?;
+    admin.delete_agent_rule(Scope::Tenant(true), "tone").await?;
+    workspace.delete_all().await?;
+    owner.forget_credential(&credential.id).await?;
+    admin.withdraw_operations(&desk.source.id, vec![desk.operations["getItem"].id.clone()]).await?;
+    let write = bpb::ReserveCallRequest { request_id: "order 1".into(), ..desk.request("createItem", None) };
+    let receipt = desk::call(owner, write.clone(), NEW_ITEM).await?.receipt;
+    tenant.operator.set_secrets_waiver(&tenant.name, false).await?;
+    let hold = tenant.governance().place_hold(conversation(held), "CASE-1").await?;
+    let released = tenant.governance().place_hold(conversation(unshared), "CASE-2").await?;
+    tenant.governance().release_hold(&released.id).await?;
+    tenant.retain(|policy| (policy.conversations, policy.traces) = (SECOND, days(9))).await?;
+    way.restore(&fleet, tenant, folder.path()).await?;
+
+    assert_eq!(guest.read(unshared).await.reason(), Reason::ConversationNotFound);
+    assert_eq!(owner.texts(unshared).await?, ["one", "two"]);
+    assert_eq!(guest.get_item(document.id.as_str()).await.reason(), Reason::ItemNotFound);
+    assert_eq!(owner.read(deleted).await.reason(), Reason::ConversationNotFound);
+    assert_eq!(owner.get_item(binned.id.as_str()).await.reason(), Reason::ItemNotFound);
+    assert_eq!(notes.texts(State::Active).await?, ["remembered"]);
+    let entries =
+        Vec::from_iter(guest.read(retracted).await?.iter().map(|one| (one.retracted, entry::text(one).to_owned())));
+    assert_eq!(entries, [(true, String::new()), (false, "two".into()), (false, String::new())]);
+    assert_eq!(guest.say(demoted, "no").await.reason(), Reason::ParticipantRoleTooLow);
+    assert!(guest.get_item(pb::ItemSelector::link(&link.key)).await.is_err());
+    assert_eq!(guest.get_project(&project).await.reason(), Reason::ProjectNotFound);
+    assert_eq!(owner.get_project(&ended).await.reason(), Reason::ProjectNotFound);
+    assert_eq!(tenant.member("suspect").get_self().await.reason(), Reason::MemberSuspended);
+    assert!(!tenant.member("deputy").get_self().await?.administrator);
+    let tasks: Vec<_> = owner.list_tasks().map_ok(|task| (task.state(), task.id)).try_collect().await?;
+    assert_eq!(tasks, [(pb::TaskState::Paused, paused)]);
+    assert_eq!(work::all(owner.list_preferences()).await?, []);
+    assert!(!admin.delete_agent_rule(Scope::Tenant(true), "tone").await?);
+    assert_eq!(work::all(workspace.list_snapshots()).await?, []);
+    assert_eq!(work::all(owner.list_credentials()).await?, []);
+    assert_eq!(desk.call("getItem", desk::ITEM).await.reason(), Reason::OperationNotFound);
+    let again = owner.reserve_call(write).await?;
+    assert_eq!(
+        (again.token, again.receipt.map(|one| (one.status(), one.id))),
+        (None, Some((CallStatus::Succeeded, receipt.id)))
+    );
+    assert!(!admin.get_redaction_policy().await?.secrets_waived);
+    assert_eq!(work::all(tenant.governance().list_holds()).await?, [hold]);
+    assert_eq!(tenant.governance().get_retention_policy().await?.traces, days(9));
+
+    tenant.clean_up().await?;
+    assert_eq!(owner.read(demoted).await.reason(), Reason::ConversationNotFound);
+    assert_eq!(owner.texts(held).await?, ["one", "two"]);
+    assert_eq!(count_of(tenant, Action::TenantRestore, 1).await?, 1);
+    let ledger =
+        tree::holders(&fleet.dir().join("ledger"), &["diet".into(), "tone".into(), "suspect".into(), "CASE-1".into()]);
+    assert_eq!(ledger.len(), 1, "only the hold's reference is text: {ledger:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_later_change_holds_after_the_restore_command() -> Result<()> {
+    every_later_change_holds(Way::Command).await
+}
+
+#[tokio::test]
+async fn every_later_change_holds_after_a_restore_by_other_tools() -> Result<()> {
+    every_later_change_holds(Way::OwnTools).await
+}
+
+#[tokio::test]
+async fn every_later_change_holds_after_one_tenant_is_restored() -> Result<()> {
+    every_later_change_holds(Way::OneTenant).await
+}
+
+#[tokio::test]
+async fn an_erasure_keeps_to_what_it_resolved_to() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    let (leaver, removed, heir) = (tenant.member("leaver"), tenant.member("removed"), tenant.member("heir"));
+    heir.get_self().await?;
+    let destroyed = leaver.chat_with("removed", Role::Contributor, &["quokka"]).await?;
+    removed.say(&destroyed, "numbat").await?;
+    let handed_over = leaver.chat_with("removed", Role::Contributor, &[]).await?;
+    removed.say(&handed_over, "wombat").await?;
+    let saved = leaver.document("Saved", "bilby").await?;
+
+    back_up(&fleet, folder.path(), &[]).await?;
+    for chat in [&destroyed, &handed_over] {
+        leaver.unshare_conversation(chat, "removed").await?;
+    }
+    // The backup has neither of the heir's ways in, and has another's words in the room that is destroyed.
+    leaver.share_conversation(&handed_over, "heir", Role::Viewer).await?;
+    leaver.share_item(&saved.id, library::member("heir")).await?;
+    tenant.erase(entries(&destroyed, &[2])).await?;
+    let planned = tenant.plan(subject("leaver")).await?;
+    tenant.governance().pass_ownership("leaver", "heir", std::slice::from_ref(&saved.id)).await?;
+    tenant.apply(&planned).await?;
+    restore(&fleet, folder.path(), &[]).await?;
+
+    assert_eq!(fleet.select("SELECT id FROM journal.conversations").await?, [handed_over.as_str()]);
+    assert_eq!(removed.read(&handed_over).await.reason(), Reason::ConversationNotFound);
+    assert_eq!(heir.texts(&handed_over).await?, ["wombat"]);
+    assert_eq!(heir.content(saved.id.as_str()).await?, "bilby");
+    heir.delete_conversation(&handed_over).await?;
+    fleet.run(&["erasure", "verify", &planned.id]).await.map(drop)
+}
+
+#[tokio::test]
+async fn an_operator_can_undo_later_deletions_and_nothing_else() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let (meant, erased) = (owner.chat(&["meant"]).await?, owner.chat(&["quokka"]).await?);
+    let mistaken = owner.chat_with("guest", Role::Viewer, &["mistaken"]).await?;
+    let [memory] = owner.own_memories().add(["mistaken"]).await?;
+
+    back_up(&fleet, folder.path(), &[]).await?;
+    owner.delete_conversation(&meant).await?;
+    let time = chrono::Utc::now();
+    owner.unshare_conversation(&mistaken, "guest").await?;
+    owner.delete_conversation(&mistaken).await?;
+    owner.own_memories().delete(&memory.id).await?;
+    owner.delete_conversation(&erased).await?;
+    tenant.erase(conversation(&erased)).await?;
+    restore(&fleet, folder.path(), &["--undo-deletions-after", &time.to_rfc3339()]).await?;
+
+    assert_eq!(owner.texts(&mistaken).await?, ["mistaken"]);
+    assert_eq!(owner.own_memories().texts(State::Active).await?, ["mistaken"]);
+    assert_eq!(guest.read(&mistaken).await.reason(), Reason::ConversationNotFound);
+    assert_eq!(owner.read(&meant).await.reason(), Reason::ConversationNotFound);
+    assert!(!fleet.dump(&tenant.id).await?.holds("quokka"));
+    let filter = custody_proto::audit::v1::ListEventsRequest {
+        action: Action::TenantUndoDeletions.into(),
+        ..Default::default()
+    };
+    assert_eq!(tenant.events(filter, 1).await?[0].count, time.timestamp());
+    assert_eq!(count_of(&tenant, Action::TenantUndoDeletion, 3).await?, 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_request_waits_for_the_ledger_and_what_it_missed_is_still_applied() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let chat = owner.chat_with("guest", Role::Viewer, &["one"]).await?;
+    back_up(&fleet, folder.path(), &[]).await?;
+
+    // No segment can be sealed.
+    fleet.poison("UPDATE ON journal.installation", "NEW.sealed <> '{}'").await?;
+    owner.unshare_conversation(&chat, "guest").await?;
+    assert_eq!(fleet.select("SELECT count(*) FROM journal.outbox WHERE consumer = 'ledger'").await?, ["1"]);
+    // The second time, the act can only come from the ledger.
+    for _ in 0..2 {
+        restore(&fleet, folder.path(), &[]).await?;
+        assert_eq!(guest.read(&chat).await.reason(), Reason::ConversationNotFound);
+        fleet.ledger_is_level().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! A backup, then steps that only take away, and then a restore. The world must be as those steps left it.
+
+use custody_tests::Result;
+use rand::seq::SliceRandom;
+
+use super::{
+    Step::{self, *},
+    Trial,
+};
+
+/// A clean-up is not among them, since what it took comes back as deleted until the next one.
+const LATER: [Step; 13] = [
+    Retract,
+    Suspend,
+    UnshareChat,
+    UnshareDocument,
+    UnshareProject,
+    DeleteChat,
+    DeleteDocument,
+    DeleteProject,
+    EraseEntry,
+    EraseChat,
+    EraseDocument,
+    EraseMember,
+    PassOnAndErase,
+];
+
+impl Trial<'_> {
+    pub async fn restore(&mut self, whole_fleet: bool) -> Result<()> {
+        let (folder, name, mut later) = (tempfile::tempdir()?, self.tenant.name.clone(), LATER);
+        let (place, fleet) = (folder.path().to_str().unwrap(), self.fleet);
+        let run = async |verb, more: &[&str]| {
+            let command = if whole_fleet { vec![verb, place] } else { vec!["tenant", verb, &name, place] };
+            fleet.run(&[&command, more].concat()).await
+        };
+        self.settle().await?;
+        run("backup", &[]).await?;
+        later.shuffle(&mut self.random);
+        // A hold comes first. After a restore, it also keeps what was deleted before it was placed.
+        let steps = [&[Hold], &later[..6]].concat();
+        for step in &steps {
+            self.take(*step).await?;
+        }
+        println!("restoring after {steps:?}");
+        run("restore", &["--yes"]).await?;
+        self.settle().await
+    }
+}
