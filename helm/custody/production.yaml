@@ -25,6 +25,7 @@ valkey:
 
 objects:
   url: s3://custody
+  ledgerMirrorUrl: s3://custody-ledger
   options:
     aws_endpoint: https://s3.example.internal:9000
     aws_region: us-east-1

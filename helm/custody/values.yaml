@@ -72,9 +72,12 @@ valkey:
 objects:
   # Required: s3://bucket/prefix, gs://bucket/prefix or az://container/prefix.
   url: ""
-  # A bucket for the ledger of erasures, reached with the same options. Never restore it from a backup.
-  # Empty for the folder ledger/ under `url`.
+  # A bucket for the ledger, which keeps a restore from undoing erasures and revocations. It is reached with the
+  # same options. Never restore it from a backup. Empty for the folder ledger/ under `url`.
   ledgerUrl: ""
+  # Another bucket, reached likewise, that gets a copy of the ledger. Set this or `ledgerUrl`, so that losing one
+  # bucket does not lose both the data and the ledger.
+  ledgerMirrorUrl: ""
   # Options that are not secret, such as aws_region and aws_endpoint.
   options: {}
   # Trusted besides the public authorities.

@@ -10,7 +10,9 @@ CALL classify('installation', 'evidence', 'ledger_id', 'position', 'sealed');
 --   replaying  Erasures and other services' acts are being applied again, and its members are not served.
 --   leaving    Another fleet has its data, or is about to.
 --   moved      Another fleet serves it.
-ALTER TABLE tenants ADD state text NOT NULL DEFAULT 'open' CHECK (state IN ('open', 'loaded', 'replaying', 'leaving', 'moved')),
+--   vacated    It came back after a move, but the fleet has since been restored to a time before that.
+ALTER TABLE tenants ADD state text NOT NULL DEFAULT 'open'
+                        CHECK (state IN ('open', 'loaded', 'replaying', 'leaving', 'moved', 'vacated')),
                     ADD rebuilding boolean NOT NULL DEFAULT false;
 CREATE INDEX ON tenants (state) WHERE state <> 'open';
 CALL allow('tenants', 'UPDATE (state, rebuilding)');
@@ -42,12 +44,22 @@ BEGIN ATOMIC
     SELECT tenant_id FROM runs WHERE end_time IS NULL UNION SELECT tenant_id FROM tasks WHERE next_time <= now();
 END;
 
+-- A restore can leave one so, if its last administrator was demoted by one whom the backup does not have.
+CREATE POLICY administrators ON members FOR SELECT TO CURRENT_USER USING (administrator AND NOT suspended);
+CREATE FUNCTION tenants_without_administrator() RETURNS SETOF text LANGUAGE sql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT name FROM tenants t WHERE state = 'open' AND NOT erased
+      AND NOT EXISTS (SELECT FROM members WHERE tenant_id = t.id AND administrator AND NOT suspended) ORDER BY name;
+END;
+
 -- Of an erasure: when the last backup that held its data expires. NULL if there was none, or one has no end.
 ALTER TABLE orders ADD backups_expire_time timestamptz;
 CALL classify('orders', 'evidence', 'backups_expire_time');
 
--- A backup copies the objects that a view `objects_in_FOLDER` names. A file is stored in parts of 4 MiB.
+-- A backup copies the objects that a view `objects_in_FOLDER` names. A file is stored in parts of 4 MiB. A version with a
+-- tombstone is losing its parts.
 CREATE VIEW objects_in_library WITH (security_invoker) AS
 SELECT v.tenant_id, format('library/%s/%s/%s', v.tenant_id, v.id, part) AS key
 FROM versions v JOIN items i ON (i.tenant_id, i.id) = (v.tenant_id, v.item_id), generate_series(0, (v.size + 4194303) / 4194304 - 1) AS part
-WHERE i.kind IN (5, 6);
+WHERE i.kind IN (5, 6) AND NOT EXISTS (SELECT FROM erased e WHERE (e.tenant_id, e.id) = (v.tenant_id, v.id));

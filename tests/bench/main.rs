@@ -15,6 +15,7 @@ mod read;
 mod recall;
 mod redact;
 mod report;
+mod restore;
 mod search;
 mod snapshot;
 mod watch;
@@ -42,6 +43,7 @@ async fn main() -> Result<()> {
         ("broker", broker::run().boxed_local()),
         ("library", library::run().boxed_local()),
         ("erase", erase::run().boxed_local()),
+        ("restore", restore::run().boxed_local()),
     ];
     let names = cases.each_ref().map(|(name, _)| *name);
     let asked: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();

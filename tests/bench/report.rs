@@ -67,7 +67,11 @@ pub async fn milliseconds<T, E: Into<anyhow::Error>>(work: impl Future<Output = 
 }
 
 pub fn peak_bytes(fleet: &Fleet, process: Process) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", fleet.pid(process).context("it has ended")?))?;
+    peak_bytes_of(fleet.pid(process).context("it has ended")?)
+}
+
+pub fn peak_bytes_of(pid: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     Ok(peak.context("no VmHWM")?.trim().parse::<u64>()? * 1024)
 }

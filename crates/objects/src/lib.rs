@@ -3,6 +3,7 @@
 pub mod ledger;
 mod probe;
 mod settings;
+mod soft_deletion;
 
 use std::{io, ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
@@ -27,6 +28,7 @@ type Store = Arc<Box<dyn ObjectStore>>;
 #[derive(Clone)]
 pub struct Objects {
     store: Reloading<Box<dyn ObjectStore>>,
+    settings: Arc<Settings>,
     folder: Option<PathBuf>,
     prefix: &'static str,
     db: Db,
@@ -38,6 +40,7 @@ impl Objects {
         let settings = settings.context("service.objects.url is required")?;
         let (folder, section) = (settings.folder(), settings.section());
         Ok(Self {
+            settings: settings.clone().into(),
             store: context.reloading(section, move |files| settings.open(files))?,
             folder,
             prefix,

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use custody_runtime::{
     Result,
     background::{Job, rest, waiting},
-    diagnostics::{Check, attempt, ok, warning},
+    diagnostics::{Check, CheckStatus, attempt, failed, ok, warning},
 };
 use object_store::{GetOptions, ObjectStoreExt, path::Path};
 use tokio::sync::watch;
@@ -29,30 +29,42 @@ impl Objects {
     /// For a store of members' data: whether a backup would copy its objects, and whether a removed one is really gone.
     pub async fn examine_copies(&self) -> Check {
         const NAME: &str = "bucket's copies";
+        let (view, key) = (format!("objects_in_{}", self.prefix), self.probe_folder().join("removed"));
+        if matches!(self.db.has_relation(&view).await, Ok(false)) {
+            return failed(
+                NAME,
+                format!("there is no view {view}, so no backup has these objects"),
+                "make it as its migration does",
+            );
+        }
         let trial = async {
-            let view = format!("objects_in_{}", self.prefix);
-            ensure!(self.db.has_relation(&view).await?, "there is no view {view}, so no backup has these objects");
-            Ok(match self.keeps_versions().await? {
-                true => warning(
-                    NAME,
-                    "the bucket keeps a removed object's earlier versions, which outlast an erasure",
-                    "turn versioning off, or have a lifecycle rule expire earlier versions as soon as your backups expire",
-                ),
-                false => ok(NAME, "a removed object could not be read back"),
-            })
+            let finding = if self.keeps_versions(&key).await? {
+                "the bucket keeps a removed object's earlier versions, which outlast an erasure"
+            } else if self.settings.keeps_removed(&key).await? {
+                "the bucket has soft deletion, so removed objects outlast an erasure"
+            } else {
+                return Ok(ok(NAME, "a removed object is not kept"));
+            };
+            Ok(warning(NAME, finding, "turn that off, or have it keep them no longer than you keep backups"))
         };
-        attempt(NAME, "mend the bucket first", trial).await
+        // The check of the bucket itself fails if it does not work.
+        match attempt(NAME, "look yourself whether the bucket keeps versions, or has soft deletion", trial).await {
+            Check { finding, remedy, status, .. } if status == CheckStatus::Failed as i32 => {
+                warning(NAME, finding, remedy)
+            }
+            check => check,
+        }
     }
 
     /// Removes an object, and asks for it by the version that the store gave it.
-    async fn keeps_versions(&self) -> anyhow::Result<bool> {
-        let (store, key) = (self.store.current(), self.probe_folder().join("versions"));
-        let version = store.put(&key, "trial".into()).await.context("cannot write an object")?.version;
-        forgive_missing(store.delete(&key).await).context("cannot remove an object")?;
+    async fn keeps_versions(&self, key: &Path) -> anyhow::Result<bool> {
+        let store = self.store.current();
+        let version = store.put(key, "trial".into()).await.context("cannot write an object")?.version;
+        forgive_missing(store.delete(key).await).context("cannot remove an object")?;
         if version.is_none() {
             return Ok(false);
         }
-        match store.get_opts(&key, GetOptions { version, ..Default::default() }).await {
+        match store.get_opts(key, GetOptions { version, ..Default::default() }).await {
             // An identity need not be allowed to read versions. Only a bucket that has them would refuse.
             Ok(_) | Err(object_store::Error::PermissionDenied { .. }) => Ok(true),
             Err(error) => forgive_missing(Err(error)).map(|()| false).context("cannot read an object's version"),

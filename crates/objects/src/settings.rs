@@ -26,6 +26,18 @@ pub struct Settings {
     section: Option<&'static str>,
 }
 
+// The three builders have the same methods, and no trait in common.
+macro_rules! builder {
+    ($name:ident, $builder:ty, $prefix:literal) => {
+        pub(crate) fn $name(&self, files: &mut Files) -> anyhow::Result<$builder> {
+            let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(60), ..Default::default() };
+            let builder = <$builder>::from_env().with_client_options(self.client(files)?).with_retry(retry);
+            let builder = with_variables(builder, $prefix, <$builder>::with_config);
+            self.configure(files, builder.with_url(self.url.as_str()), <$builder>::with_config)
+        }
+    };
+}
+
 impl Settings {
     /// For one that was read from another section, which its errors then name.
     pub fn in_section(self, section: &'static str) -> Self {
@@ -74,8 +86,16 @@ impl Settings {
 
     /// Whether a key names the same object in both.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|one| one.url.path().trim_matches('/'));
-        self.shares_a_bucket_with(other) && own == others
+        self.path_to(other).is_some_and(|path| path.is_empty())
+    }
+
+    /// The folders that lead from this store's top to the other's, if that is inside it.
+    pub fn path_to(&self, other: &Self) -> Option<Vec<String>> {
+        let path =
+            |one: &Self| one.folder().and_then(|folder| Path::from_filesystem_path(folder).ok()).or(one.prefix().ok());
+        let (own, others) = (path(self)?, path(other)?);
+        let is_same_store = self.folder().is_some() && other.folder().is_some() || self.shares_a_bucket_with(other);
+        Some(others.prefix_match(&own).filter(|_| is_same_store)?.map(|part| part.as_ref().to_owned()).collect())
     }
 
     pub(crate) fn folder(&self) -> Option<PathBuf> {
@@ -83,22 +103,16 @@ impl Settings {
     }
 
     pub fn open(&self, files: &mut Files) -> anyhow::Result<Box<dyn ObjectStore>> {
-        // The three builders have the same methods, and no trait in common.
         macro_rules! bucket {
-            ($builder:ty, $prefix:literal) => {{
-                let retry =
-                    RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(60), ..Default::default() };
-                let builder = <$builder>::from_env().with_client_options(self.client(files)?).with_retry(retry);
-                let builder = with_variables(builder, $prefix, <$builder>::with_config);
-                let builder = self.configure(files, builder.with_url(self.url.as_str()), <$builder>::with_config)?;
-                let store = builder.build().context(self.named(" cannot be used"))?;
-                Box::new(PrefixStore::new(store, Path::from_url_path(self.url.path())?))
+            ($builder:expr) => {{
+                let store = $builder.build().context(self.named(" cannot be used"))?;
+                Box::new(PrefixStore::new(store, self.prefix()?))
             }};
         }
         Ok(match self.url.scheme() {
-            "s3" => bucket!(AmazonS3Builder, "AWS_"),
-            "gs" => bucket!(GoogleCloudStorageBuilder, "GOOGLE_"),
-            "az" => bucket!(MicrosoftAzureBuilder, "AZURE_"),
+            "s3" => bucket!(self.s3(files)?),
+            "gs" => bucket!(self.google(files)?),
+            "az" => bucket!(self.azure(files)?),
             "file" => {
                 let path = self.folder().filter(|path| path.is_dir());
                 let path = path.context(self.named(".url must name a folder that exists"))?;
@@ -108,7 +122,16 @@ impl Settings {
         })
     }
 
-    fn client(&self, files: &mut Files) -> anyhow::Result<ClientOptions> {
+    builder!(s3, AmazonS3Builder, "AWS_");
+    builder!(google, GoogleCloudStorageBuilder, "GOOGLE_");
+    builder!(azure, MicrosoftAzureBuilder, "AZURE_");
+
+    /// What comes before every key in the bucket.
+    pub(crate) fn prefix(&self) -> anyhow::Result<Path> {
+        Ok(Path::from_url_path(self.url.path())?)
+    }
+
+    pub(crate) fn client(&self, files: &mut Files) -> anyhow::Result<ClientOptions> {
         // The time covers a whole request, which is one pack or part at most, and never waits on a caller.
         let client = ClientOptions::new().with_timeout(Duration::from_secs(120));
         let Some(path) = &self.ca else { return Ok(client) };

@@ -103,7 +103,7 @@ impl Act {
     /// Whose data it is about.
     pub fn service(&self) -> Role {
         match self.kind {
-            Kind::MemoryDeletion => Role::Retrieval,
+            Kind::MemoryDeletion | Kind::MemorySettings | Kind::ProviderEnd => Role::Retrieval,
             Kind::SnapshotDeletion => Role::SandboxSnapshot,
             Kind::CredentialEnd | Kind::ApprovalWithdrawal | Kind::SourceRemoval | Kind::OutsideWrite => {
                 Role::CredentialBroker

@@ -111,3 +111,11 @@ impl Stores {
         Ok(connection)
     }
 }
+
+/// How many of the five have a connection to the database.
+async fn connected_services(database: &mut PgConnection) -> Result<usize> {
+    let count = sqlx::query_scalar::<_, i64>(
+        "SELECT count(DISTINCT usename) FROM pg_stat_activity WHERE datname = current_database() AND usename = ANY ($1)",
+    );
+    Ok(count.bind(SCHEMAS.map(|schema| format!("custody_{schema}"))).fetch_one(database).await? as usize)
+}

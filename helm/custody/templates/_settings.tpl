@@ -107,6 +107,9 @@ restarted might not understand it.
 {{- if and (eq $service "journal") $.Values.objects.ledgerUrl }}
   {{- $_ := set $section "ledger" (set (deepCopy $section.objects) "url" $.Values.objects.ledgerUrl) }}
 {{- end }}
+{{- if and (eq $service "journal") $.Values.objects.ledgerMirrorUrl }}
+  {{- $_ := set $section "ledger_mirror" (set (deepCopy $section.objects) "url" $.Values.objects.ledgerMirrorUrl) }}
+{{- end }}
 {{- if and (eq $service "journal") $stores.valkey.url }}
   {{- $_ := set $section "valkey" (pick $stores.valkey "url") }}
   {{- include "custody.addStoreFiles" (dict "store" "valkey" "into" $section.valkey "folders" $folders "ca" $stores.valkey.caConfigMap "secret" $stores.valkey.passwordSecret "key" "password" "setting" "password_file") }}

@@ -62,7 +62,7 @@
 {{- $taken := dict
   "listen" "" "status_listen" "" "peers" "" "service.replica_url" "" "tls" "certificates" "workloads" "clients"
   "database.url" "database" "database.transaction_pooling" "database.pgbouncer" "telemetry.otlp_url" "monitoring.otlpUrl"
-  "service.ledger" "objects.ledgerUrl" "service.checkpoint_keys" "trail.keySecret"
+  "service.ledger" "objects.ledgerUrl" "service.ledger_mirror" "objects.ledgerMirrorUrl" "service.checkpoint_keys" "trail.keySecret"
   "service.valkey" "valkey" "service.objects" "objects" "service.vault.url" "vault.url" "service.vault.login" "vault.login" }}
 {{- range $service, $_ := include "custody.fleet" . | fromYaml }}
   {{- $own := include "custody.own" (list $ $service) | fromYaml }}

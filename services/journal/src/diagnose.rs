@@ -6,7 +6,7 @@ use custody_runtime::{
     names::TenantName,
 };
 
-use crate::{Journal, redaction, valkey};
+use crate::{Journal, member::administrators, redaction, valkey};
 
 pub struct Examiner {
     pub journal: Journal,
@@ -32,14 +32,17 @@ impl Diagnose for Examiner {
     async fn checks(&self) -> Vec<Check> {
         let waivers = attempt(redaction::CHECK, "mend the database first", redaction::examine(&self.journal.db));
         let objects = &self.journal.files.objects;
-        let (valkey, bucket, copies, ledger, waivers) = tokio::join!(
+        let leaders =
+            attempt(administrators::CHECK, "mend the database first", administrators::examine(&self.journal.db));
+        let (valkey, bucket, copies, ledger, waivers, leaders) = tokio::join!(
             self.valkey(),
             objects.examine(),
             objects.examine_copies(),
             self.journal.ledger.examine(),
-            waivers
+            waivers,
+            leaders
         );
-        [vec![valkey, bucket, copies], ledger, vec![waivers]].concat()
+        [vec![valkey, bucket, copies], ledger, vec![waivers, leaders]].concat()
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {

@@ -6,7 +6,7 @@ use Subject::*;
 use custody_runtime::{
     Result,
     ids::{MemberId, TenantId},
-    ledger::Act,
+    ledger::{Act, Detail, Kind, unreadable},
     lifecycle::{Steward, Subject, Work},
     origins,
 };
@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use crate::{
     Retrieval,
-    index::{Marks, embedder::BEHIND, passages::Changes, write},
-    memory::{self, labels, remove},
+    index::{Marks, embedder::BEHIND, passages::Changes, switch, write},
+    memory::{self, labels, remove, settings},
 };
 
 const MEMORIES_AT_ONCE: u32 = 1000;
@@ -42,18 +42,14 @@ impl Steward for Retrieval {
 
     async fn redo(&self, work: &Work, act: &Act) -> Result<()> {
         let mut tx = work.begin().await?;
-        let known = sqlx::query_scalar!(
-            "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
-            work.tenant.0,
-            act.id,
-            &act.ids,
-        );
-        let known = known.fetch_all(&mut *tx).await?;
-        if known.is_empty() {
-            return Ok(());
+        match (act.kind, &act.detail) {
+            (Kind::MemoryDeletion, _) => remove::again(&mut tx, act, &work.held).await?,
+            (Kind::MemorySettings, Some(Detail::MemorySettings(later))) => {
+                settings::catch_up(&mut tx, act.id, later).await?
+            }
+            (Kind::ProviderEnd, _) => switch::set_provider(&mut tx, None).await?,
+            _ => return Err(unreadable()),
         }
-        Marks::lock_memories(&mut tx, act.id).await?;
-        remove::unless_held(&mut tx, act.id, &known, &work.held).await?;
         tx.commit().await
     }
 

@@ -101,7 +101,7 @@ async fn clients_take_the_tour_of_a_production_fleet_whose_policies_allow_just_t
         "console": { "enabled": false },
         "database": { "host": "custody-postgres.stores.svc", "name": "production" },
         "valkey": { "url": "rediss://custody-valkey.stores.svc:6379" },
-        "objects": { "ledgerUrl": "s3://custody/apart", "options": { "aws_endpoint": "https://custody-minio.stores.svc:9000" } },
+        "objects": { "ledgerUrl": "s3://custody/apart", "ledgerMirrorUrl": "s3://custody/mirror", "options": { "aws_endpoint": "https://custody-minio.stores.svc:9000" } },
         // Without Vault, one replica of the broker holds a binding's secret, and the other must call it.
         "vault": { "url": "" },
         "monitoring": { "otlpUrl": "http://collector.test:4317" },

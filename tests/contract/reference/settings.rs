@@ -40,6 +40,7 @@ async fn the_settings_page_has_every_setting_and_no_other() -> Result<()> {
             let sections = [
                 ("service.objects.", "The object store"),
                 ("service.ledger.", "The object store"),
+                ("service.ledger_mirror.", "The object store"),
                 ("service.", service.name()),
             ];
             let sections = sections.into_iter().chain([("limits.", "Limits"), ("", "Settings")]);

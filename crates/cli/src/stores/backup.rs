@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use chrono::SecondsFormat;
 use clap::{Args, Subcommand};
 use custody_stores::{
@@ -102,6 +102,7 @@ impl Backup {
                 let place = Place::open(&place, access.settings_if_any(target)?.as_ref())?;
                 let backup = place.choose(backup, &unlock.read()?).await?.remove(0);
                 backup.check(BARS).await?;
+                ensure!(backup.manifest.missing == 0, "every file is as it was written, but {}", lacks(&backup));
                 let decrypted = backup.is_encrypted() && !backup.identities.is_empty();
                 let keys = match (backup.is_encrypted(), decrypted) {
                     (false, _) => "It is not encrypted.",
@@ -128,6 +129,13 @@ impl Backup {
     }
 }
 
+pub fn lacks(backup: &backup::Backup) -> String {
+    format!(
+        "the backup lacks {} that the fleet's stores had lost",
+        counted(backup.manifest.missing, "object", "objects")
+    )
+}
+
 pub fn when(backup: &backup::Backup) -> String {
     backup.manifest.time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
@@ -151,13 +159,12 @@ impl How {
         let stores = self.access.open(target)?.0;
         let (dir, place) = (one_line(&place.to_string_lossy()), Place::create(place, &stores.settings)?);
         let request = Request { place: &place, tenant, recipients: &self.recipients, keep: self.keep };
-        let Made { backup, copied, missing } = backup::make(&stores, request).await?;
+        let Made { backup, copied } = backup::make(&stores, request).await?;
+        let missing = backup.manifest.missing;
         if missing > 0 {
-            output::note(&format!(
-                "warning: {missing} objects that should be in the stores were not; that is expected only during an erasure or a clean-up"
-            ));
+            output::note(&format!("warning: {}, so no earlier backup is pruned", lacks(&backup)));
         }
-        let pruned = match self.keep {
+        let pruned = match self.keep.filter(|_| missing == 0) {
             Some(_) => {
                 backup::prune(&stores, &place, None)
                     .await

@@ -11,7 +11,7 @@ use custody_stores::{
     Stores,
     backup::{Backup, Place},
     ledger::{Remedies, Source},
-    restore::{Basis, Options, Plan},
+    restore::{self, Basis, Held, Options, Plan, Restored},
 };
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -19,7 +19,7 @@ use uuid::Uuid;
 use super::{Access, Consent, Unlock, backup};
 use crate::{
     audit::parse_time,
-    output::{self, Output, spinner},
+    output::{self, Output, one_line, spinner},
     target::Target,
 };
 
@@ -40,7 +40,7 @@ pub struct Restore {
 
 #[derive(Args)]
 pub struct How {
-    /// Which of the place's backups [default: the newest]
+    /// Which of the place's backups [default: the newest, or the last before --undo-deletions-after]
     #[arg(long, value_name = "ID")]
     backup: Option<Uuid>,
     #[command(flatten)]
@@ -54,6 +54,12 @@ pub struct How {
     /// Leave the deletions after this time unapplied, such as 2025-03-04T09:30:00Z or 2h. Erasures always apply
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text, Utc::now()))]
     undo_deletions_after: Option<DateTime<Utc>>,
+    /// Where to back up each tenant that has a legal hold, before its data is replaced [default: the backup's place]
+    #[arg(long, value_name = "PLACE")]
+    keep_held_in: Option<PathBuf>,
+    /// Keep no such copy. What holds have come to cover since the backup is destroyed, and the trail records this
+    #[arg(long, conflicts_with = "keep_held_in")]
+    discard_held: bool,
     #[command(flatten)]
     pub consent: Consent,
     #[command(flatten)]
@@ -63,7 +69,16 @@ pub struct How {
 impl How {
     /// Those to choose from, newest first.
     pub async fn backups(&self, place: &std::path::Path, stores: &Stores) -> Result<Vec<Backup>> {
-        Place::open(place, Some(&stores.settings))?.choose(self.backup, &self.unlock.read()?).await
+        let mut all = Place::open(place, Some(&stores.settings))?.choose(self.backup, &self.unlock.read()?).await?;
+        if let Some(time) = self.undo_deletions_after {
+            let oldest = all.last().map(|oldest| oldest.manifest.time.to_rfc3339()).unwrap_or_default();
+            all.retain(|backup| backup.manifest.time <= time);
+            ensure!(
+                !all.is_empty(),
+                "a backup does not have what was deleted before it, so --undo-deletions-after must be {oldest} or later"
+            );
+        }
+        Ok(all)
     }
 
     pub async fn options(&self, stores: &Stores) -> Result<Options> {
@@ -76,7 +91,12 @@ impl How {
             let place = Place::open(place, Some(&stores.settings)).context("--ledger-from")?;
             remedies.sources.push(Source::at(place, &self.unlock.read()?).await?);
         }
-        Ok(Options { remedies, undo_time: self.undo_deletions_after })
+        let held = match &self.keep_held_in {
+            Some(place) => Held::In(Place::create(place, &stores.settings)?.into()),
+            None if self.discard_held => Held::Discarded,
+            None => Held::WithTheBackup,
+        };
+        Ok(Options { remedies, undo_time: self.undo_deletions_after, held })
     }
 
     /// What was applied again, as the end of a sentence, and as fields. It claims no more than the ledger showed.
@@ -88,7 +108,7 @@ impl How {
             }
             (None, Some(time)) => {
                 format!(
-                    "with what was erased or taken away until {} applied again. No copy of the ledger goes further.",
+                    "with what was erased or taken away until {} applied again. The copies of the ledger that it was given end there.",
                     show(time)
                 )
             }
@@ -99,6 +119,38 @@ impl How {
         }
         (text, json!({ "ledger_loss": basis.loss, "ledger_time": basis.known_until }))
     }
+}
+
+/// Notes what the operator has to know besides, and adds it to `fields`. `is_served` says that the ledger has been applied.
+pub async fn report(
+    stores: &Stores,
+    backup: Option<&Backup>,
+    restored: &Restored,
+    is_served: bool,
+    fields: &mut Value,
+) -> Result<()> {
+    if let Some(backup) = backup {
+        output::note("The search index is rebuilt in the background, and a search says so until then.");
+        if backup.manifest.missing > 0 {
+            output::note(&format!("warning: {}", backup::lacks(backup)));
+        }
+    }
+    for Backup { manifest, place, .. } in &restored.held {
+        let (tenant, id, place) = (manifest.tenant_id.unwrap_or_default(), manifest.id, one_line(&place.name));
+        output::note(&format!(
+            "The tenant {tenant} has a legal hold, so what was replaced is kept as the backup {id} in {place}."
+        ));
+    }
+    let leaderless = if is_served { restore::leaderless_tenants(stores).await? } else { Vec::new() };
+    for name in &leaderless {
+        output::note(&format!(
+            "warning: the tenant {name} has no active administrator; `custody member appoint` gives it one"
+        ));
+    }
+    fields["removed_objects"] = restored.removed_objects.into();
+    fields["held_backup_ids"] = json!(Vec::from_iter(restored.held.iter().map(|backup| backup.manifest.id)));
+    fields["without_administrator"] = json!(leaderless);
+    Ok(())
 }
 
 impl Restore {
@@ -133,7 +185,7 @@ impl Restore {
         }
         let restored = plan.run().await;
         let (applied, mut fields) = self.how.applied(&plan.basis());
-        let text = match &local {
+        let (restored, text) = match &local {
             Some(fleet) => {
                 let _starting = spinner("Applying the ledger");
                 // Also after a failure, which has left the old data or the new.
@@ -141,19 +193,17 @@ impl Restore {
                 if started.is_err() && restored.is_err() {
                     output::note("note: the services are stopped; `custody up` starts them");
                 }
-                fields["removed_objects"] = restored?.into();
+                let restored = restored?;
                 started.context("the data is restored; `custody up` starts the services")?;
                 until_open(target).await?;
-                format!("Restored, {applied}")
+                (restored, format!("Restored, {applied}"))
             }
-            None => {
-                fields["removed_objects"] = restored?.into();
-                format!("Loaded. Start the services. They serve nobody until the data is restored, {applied}")
-            }
+            None => (
+                restored?,
+                format!("Loaded. Start the services. They serve nobody until the data is restored, {applied}"),
+            ),
         };
-        if backup.is_some() {
-            output::note("The search index is rebuilt in the background, and a search says so until then.");
-        }
+        report(&stores, backup.as_ref(), &restored, local.is_some(), &mut fields).await?;
         output.result(&backup.as_ref().map_or(fields.clone(), |backup| backup::record(backup, fields)), &text)
     }
 }

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use custody_local_fleet::LocalFleet;
 use custody_stores::{
     Settings, Stores,
-    tenant::{Moved, Plan, Restored, relocate},
+    tenant::{Moved, Plan, relocate},
 };
 use serde_json::json;
 
@@ -69,20 +69,21 @@ impl Command {
                 if plan.replaces {
                     how.consent.ask(&format!("this replaces the data of the tenant {name} with that of {when}"))?;
                 }
-                let (Restored { objects, removed_objects, is_served }, (applied, fields)) =
+                let ((restored, objects, is_served), (applied, mut fields)) =
                     (plan.run().await?, how.applied(plan.basis()));
+                restore::report(&stores, Some(plan.backup), &restored, is_served, &mut fields).await?;
                 let mut text = match is_served {
                     true => format!("Restored the tenant {name} as of {when}, {applied}"),
                     false => format!(
-                        "Loaded the tenant {name} as of {when}. Once the services run it is restored, {applied}"
+                        "Loaded the tenant {name} as of {when}. It waits for a service, which `custody doctor` names. It is then \
+                         restored, {applied}"
                     ),
                 };
                 if !plan.replaces {
                     text += " Its remembered secrets work only if this fleet's broker finds them at the same paths in Vault.";
                 }
                 let mut record = backup::record(plan.backup, fields);
-                (record["name"], record["objects"], record["removed_objects"]) =
-                    (json!(name), json!(objects), json!(removed_objects));
+                (record["name"], record["objects"], record["served"]) = (json!(name), json!(objects), json!(is_served));
                 output.result(&record, &text)
             }
             Self::Move { name, to, new_name, consent, access } => {
@@ -105,7 +106,7 @@ fn print(
         vec![format!("Moved the tenant, with {copied} copied and verified. The other fleet has it as {name}.")];
     lines.push(match is_finished {
         true => "This fleet refuses it with TENANT_MOVED, and has erased its copy.".to_owned(),
-        false => "Once both fleets' services run, that one serves it, and this one erases its copy.".to_owned(),
+        false => "It waits for a service, which `custody doctor` names. The other fleet then serves it, and this one erases its copy.".to_owned(),
     });
     lines.push(match in_vault {
         0 => "It has no secrets in Vault.".to_owned(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_compression::tokio::write::GzipEncoder;
-use chrono::Utc;
+use chrono::{Datelike, Utc};
 use custody_objects::ledger::{Keys, first_erasures};
 use custody_proto::journal::v1::BackupRecord;
 use custody_runtime::store::BACKUP_LOCK;
@@ -40,63 +40,80 @@ pub struct Made {
     pub backup: Backup,
     /// The objects that the place did not have.
     pub copied: usize,
-    /// The objects that rows name, and the segments of the ledger, that were not in their stores.
-    pub missing: usize,
 }
 
 pub async fn make(stores: &Stores, request: Request<'_>) -> Result<Made> {
-    let Request { place, tenant, recipients, keep } = request;
     let mut database = stores.connect().await?;
-    let postgres = stores.require_matching("pg_dump", &mut database).await?;
-    let keys = stores.require_ledger(&mut database).await?;
-    let tenant_id = match tenant {
+    let tenant = match request.tenant {
         Some(name) => Some(tenant::require_served(&mut database, name).await?.id),
         None => None,
     };
-    prune::take_turn(&mut database).await?;
-    let earlier = fitting_backups(place, keys, recipients).await?;
-    sqlx::query("SELECT pg_advisory_lock($1)").bind(BACKUP_LOCK).execute(&mut database).await?;
+    take_turn(&mut database).await?;
+    let made = write(stores, &mut database, &request, tenant, false).await;
+    if made.is_err() {
+        // If this fails too, the record stays, and the next pruning removes what is left.
+        drop(database);
+        _ = prune::remove(stores, request.place, |_, _| false).await;
+    }
+    made
+}
 
+/// Until the connection ends, no service removes an object, and no other backup or pruning runs.
+pub(crate) async fn take_turn(database: &mut PgConnection) -> Result<()> {
+    prune::take_turn(database).await?;
+    sqlx::query("SELECT pg_advisory_lock($1)").bind(BACKUP_LOCK).execute(database).await?;
+    Ok(())
+}
+
+/// `database` has the turn, and `tenant_id` is of the request's tenant.
+pub(crate) async fn write(
+    stores: &Stores,
+    database: &mut PgConnection,
+    request: &Request<'_>,
+    tenant_id: Option<Uuid>,
+    for_hold: bool,
+) -> Result<Made> {
+    let Request { place, recipients, keep, .. } = *request;
+    let postgres = stores.require_matching("pg_dump", database).await?;
+    let keys = stores.require_ledger(database).await?;
+    let earlier = fitting_backups(stores, database, place, recipients).await?;
     let time = Utc::now();
-    let expiry = |keep| {
-        time.checked_add_signed(chrono::TimeDelta::from_std(keep).ok()?).filter(|time| time.timestamp() < 1 << 37)
-    };
+    // A record's time ends with the year 9999.
+    let expiry =
+        |keep| time.checked_add_signed(chrono::TimeDelta::from_std(keep).ok()?).filter(|time| time.year() < 9999);
     let manifest = Manifest {
         format: FORMAT,
         release: env!("CARGO_PKG_VERSION").to_owned(),
         time,
-        dump_sha256: String::new(),
         id: Uuid::now_v7(),
         expire_time: keep.map(|keep| expiry(keep).context("--keep is too long")).transpose()?,
         tenant_id,
+        for_hold,
         recipients: sealing::names(recipients),
         postgres: Some(postgres),
-        schema: Some(catalog::schema_digest(&mut database).await?),
-        ledger: None,
-        object_list: None,
-        objects: Default::default(),
+        schema: Some(catalog::schema_digest(database).await?),
+        ..Default::default()
     };
     let mut backup = Backup { place: place.clone(), manifest, identities: Default::default() };
     // Before anything is read, so that the receipt of an erasure which ends meanwhile lists it.
     ledger::register(stores, keys, &BackupRecord { complete: false, ..backup.record() }).await?;
     let previous = earlier.iter().find(|one| one.manifest.tenant_id == tenant_id);
     let copier = Copier { place, id: backup.manifest.id, recipients, previous };
-    match fill(stores, &mut database, &copier, keys, &mut backup.manifest).await {
-        Ok([copied, missing]) => {
-            ledger::register(stores, keys, &backup.record()).await?;
-            Ok(Made { backup, copied, missing })
-        }
-        Err(error) => {
-            // If this fails too, the record stays, and the next pruning removes what is left.
-            drop(database);
-            _ = prune::remove(stores, place, |_| false).await;
-            Err(error)
-        }
-    }
+    let copied = fill(stores, database, &copier, keys, &mut backup.manifest).await?;
+    ledger::register(stores, keys, &backup.record()).await?;
+    Ok(Made { backup, copied })
 }
 
 /// The place's backups, if the new one can share their objects.
-async fn fitting_backups(place: &Place, keys: Keys, recipients: &[Recipient]) -> Result<Vec<Backup>> {
+pub(crate) async fn fitting_backups(
+    stores: &Stores,
+    database: &mut PgConnection,
+    place: &Place,
+    recipients: &[Recipient],
+) -> Result<Vec<Backup>> {
+    let folders = Vec::from_iter(keys::views(database).await?.into_iter().map(|(folder, _)| folder));
+    place.require_apart(&stores.settings, &folders)?;
+    let (own, id) = (Source::Store(stores.ledger.clone()), ledger::Named::by(database).await?.id);
     let (top, name) = (place.store.list_with_delimiter(None).await?, &place.name);
     let is_ours = top.common_prefixes.iter().all(|folder| [BACKUPS, OBJECTS].contains(&folder.as_ref()));
     let earlier = place.backups(&Default::default()).await?;
@@ -105,8 +122,13 @@ async fn fitting_backups(place: &Place, keys: Keys, recipients: &[Recipient]) ->
         "{name} is not empty; name a place that is new or empty, or that has this release's backups"
     );
     for Backup { manifest, .. } in &earlier {
-        let is_of_fleet = manifest.ledger.as_ref().is_some_and(|copy| copy.id == keys.0);
-        ensure!(is_of_fleet, "{name} has another fleet's backups; name another place");
+        let copy = manifest.ledger.as_ref().filter(|copy| Some(copy.id) == id);
+        let copy = copy.with_context(|| format!("{name} has another fleet's backups; name another place"))?;
+        ensure!(
+            own.digest(Keys(copy.id), copy.position).await?.is_none_or(|digest| Some(digest) == copy.last_sha256)
+                && own.head(Keys(copy.id)).await?.is_none_or(|head| head.position >= copy.position),
+            "a backup in {name} has a part of the ledger that the fleet has lost; name another place"
+        );
         ensure!(
             manifest.recipients == sealing::names(recipients),
             "the backups in {name} share their objects, so they must have the same --recipient keys; name another place"
@@ -115,14 +137,14 @@ async fn fitting_backups(place: &Place, keys: Keys, recipients: &[Recipient]) ->
     Ok(earlier)
 }
 
-/// Writes the files, and the manifest last. Returns how many objects it copied, and how many were missing.
+/// Writes the files, and the manifest last. Returns how many objects it copied.
 async fn fill(
     stores: &Stores,
     database: &mut PgConnection,
     copier: &Copier<'_>,
     keys: Keys,
     manifest: &mut Manifest,
-) -> Result<[usize; 2]> {
+) -> Result<usize> {
     sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(&mut *database).await?;
     let applied = ledger::Named::by(database).await?.position;
     let mut file = copier.place.write(file_path(manifest.id, DUMP), copier.recipients).await?;
@@ -136,13 +158,11 @@ async fn fill(
 
     let copying = (stores.bars.count)("Copying objects", count);
     let objects = copier.copy(List::Objects, &*stores.objects, keys::read(database), copying).await?;
-    sqlx::query("SELECT pg_advisory_unlock($1)")
-        .bind(BACKUP_LOCK)
-        .execute(database)
-        .await
-        .context("the connection broke, so objects may have been removed meanwhile")?;
+    let has_held = sqlx::raw_sql("SELECT").execute(database).await;
+    has_held.context("the connection broke, so objects may have been removed meanwhile")?;
 
-    let head = Source::Store(stores.ledger.clone()).head(keys).await?.context("the ledger has gone")?;
+    let own = Source::Store(stores.ledger.clone());
+    let head = own.head(keys).await?.context("the ledger has gone")?;
     let records = ledger::registered(stores, keys).await?.into_iter().filter(|record| record.complete);
     let mut others = keys::in_folder(&*stores.ledger, &first_erasures()).await?;
     others.extend(records.map(|record| keys.backup(&record.id)));
@@ -154,10 +174,11 @@ async fn fill(
         copier.copy(List::Ledger, &*stores.ledger, stream::iter(all).map(|key| Ok(key.to_string())), copying).await?;
 
     let (position, epoch, mark) = (head.position, head.epoch, head.mark);
-    manifest.ledger = Some(LedgerCopy { id: keys.0, applied, position, epoch, mark, list: copy.list });
-    manifest.object_list = Some(objects.list);
+    let last_sha256 = own.digest(keys, position).await?;
+    manifest.ledger = Some(LedgerCopy { id: keys.0, applied, position, epoch, mark, last_sha256, list: copy.list });
+    (manifest.object_list, manifest.missing) = (Some(objects.list), objects.missing + copy.missing);
     copier.place.store.put(&file_path(manifest.id, MANIFEST), serde_json::to_vec_pretty(manifest)?.into()).await?;
-    Ok([objects.new, objects.missing + copy.missing])
+    Ok(objects.new)
 }
 
 /// Writes what `database`'s transaction sees, and ends the file. A tenant's dump has the schemas too, so that a later release can still load it.

@@ -19,7 +19,7 @@ pub(super) const BACKUPS: &str = "backups";
 pub(super) const OBJECTS: &str = "objects";
 
 /// It is written last, so a backup that has one is whole. Format 1 had only what has no default here, and `objects`.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub release: String,
@@ -39,6 +39,12 @@ pub struct Manifest {
     pub schema: Option<String>,
     pub ledger: Option<LedgerCopy>,
     pub object_list: Option<ListFile>,
+    /// The objects that rows name, and the segments of the ledger, that were not in their stores.
+    #[serde(default)]
+    pub missing: usize,
+    /// A restore made it, of a tenant with a legal hold. It is kept until the tenant has none, and restored only by its id.
+    #[serde(default)]
+    pub for_hold: bool,
     /// Format 1's list: each key, with its SHA-256.
     #[serde(default, skip_serializing)]
     pub objects: Vec<(String, String)>,
@@ -53,6 +59,8 @@ pub struct LedgerCopy {
     pub position: i64,
     pub epoch: i64,
     pub mark: i64,
+    /// Of the segment `position`. It tells this ledger from one that went another way under the same numbers.
+    pub last_sha256: Option<String>,
     pub list: ListFile,
 }
 
@@ -127,11 +135,11 @@ impl Place {
         Ok(all)
     }
 
-    /// As `backups`, or only the one with this id. It fails if there is none.
+    /// The one with this id, or else those that were not made for a hold. It fails if there is none.
     pub async fn choose(&self, id: Option<Uuid>, identities: &Identities) -> Result<Vec<Backup>> {
         let mut all = self.backups(identities).await?;
         ensure!(!all.is_empty(), "{} is not a whole backup, and holds none", self.name);
-        all.retain(|backup| id.is_none_or(|id| id == backup.manifest.id));
+        all.retain(|backup| id.map_or(!backup.manifest.for_hold, |id| id == backup.manifest.id));
         ensure!(!all.is_empty(), "{} has no such backup; `custody backup list` shows those that it has", self.name);
         Ok(all)
     }

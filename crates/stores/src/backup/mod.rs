@@ -7,11 +7,14 @@ mod place;
 mod prune;
 mod sealing;
 
-pub(crate) use self::manifest::{DUMP, List};
 pub use self::{
     make::{Made, Request, make},
     manifest::{Backup, Manifest},
     place::Place,
     prune::{Pruned, prune},
     sealing::{Identities, Recipient},
+};
+pub(crate) use self::{
+    make::{fitting_backups, take_turn, write},
+    manifest::{DUMP, List},
 };

@@ -2,8 +2,8 @@
 
 use std::{cell::RefCell, fs, os::unix::fs::DirBuilderExt, rc::Rc};
 
-use anyhow::{Context, Result};
-use custody_objects::Settings as Bucket;
+use anyhow::{Context, Result, ensure};
+use custody_objects::{Settings as Bucket, ledger};
 use object_store::{
     ObjectStoreExt,
     buffered::{BufReader, BufWriter},
@@ -14,7 +14,10 @@ use tokio::io::{AsyncBufRead, AsyncWriteExt};
 use tokio_util::io::{InspectReader, InspectWriter};
 use url::Url;
 
-use super::sealing::{self, Recipient};
+use super::{
+    manifest::{BACKUPS, OBJECTS},
+    sealing::{self, Recipient},
+};
 use crate::{Settings, Store};
 
 /// A bucket takes 10,000 parts of one file, so a dump can have 312 GiB.
@@ -27,6 +30,7 @@ pub struct Place {
     pub(crate) store: Store,
     /// A whole path, or an address.
     pub name: String,
+    bucket: Bucket,
 }
 
 /// The digest and the size of a file's bytes as they are stored, so they can be checked with no key.
@@ -77,7 +81,7 @@ impl Place {
             }
             None => (Bucket::of_folder(given)?, given.canonicalize()?.to_string_lossy().into_owned()),
         };
-        Ok(Self { store: crate::open(&bucket.in_section("the place's"))?, name })
+        Ok(Self { store: crate::open(&bucket.clone().in_section("the place"))?, name, bucket })
     }
 
     /// As `open`, and it makes a folder that only its owner can read.
@@ -87,6 +91,20 @@ impl Place {
             made.with_context(|| format!("cannot create {}", given.display()))?;
         }
         Self::open(given, Some(settings))
+    }
+
+    /// A restore empties the fleet's folders, and a pruning the place's, so neither may be inside the other's.
+    pub(super) fn require_apart(&self, settings: &Settings, folders: &[String]) -> Result<()> {
+        let starts_with = |path: Option<Vec<String>>, among: &[&str]| {
+            path.is_some_and(|path| path.first().is_none_or(|one| among.contains(&&**one)))
+        };
+        let fleets = Vec::from_iter(folders.iter().map(String::as_str).chain([ledger::PREFIX, "audit"]));
+        for store in [&settings.objects].into_iter().chain(&settings.ledger).chain(&settings.ledger_mirror) {
+            let is_mixed = starts_with(store.path_to(&self.bucket), &fleets)
+                || starts_with(self.bucket.path_to(store), &[BACKUPS, OBJECTS]);
+            ensure!(!is_mixed, "{} overlaps the fleet's own objects; name a place apart from them", self.name);
+        }
+        Ok(())
     }
 
     fn address(given: &std::path::Path) -> Option<Url> {

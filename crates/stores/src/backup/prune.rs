@@ -31,24 +31,41 @@ pub(super) async fn take_turn(database: &mut PgConnection) -> Result<()> {
     Ok(())
 }
 
-/// Removes those that have expired or are older than `age`, and what is left of any that was never finished.
+/// Removes those that have expired or are older than `age`, those that were made for a hold which has ended, and what
+/// is left of any that was never finished.
 pub async fn prune(stores: &Stores, place: &Place, age: Option<Duration>) -> Result<Pruned> {
     let now = Utc::now();
     let is_old = |one: &Manifest| age.is_some_and(|age| (now - one.time).to_std().is_ok_and(|found| found > age));
-    remove(stores, place, |one| is_old(one) || one.expire_time.is_some_and(|time| time <= now)).await
+    let goes = |one: &Manifest, held: &[Uuid]| match one.for_hold {
+        true => one.tenant_id.is_some_and(|tenant| !held.contains(&tenant)),
+        false => is_old(one) || one.expire_time.is_some_and(|time| time <= now),
+    };
+    remove(stores, place, goes).await
 }
 
-pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manifest) -> bool) -> Result<Pruned> {
+/// `goes` also gets the tenants that have a hold, or that this fleet cannot speak for.
+pub(super) async fn remove(
+    stores: &Stores,
+    place: &Place,
+    goes: impl Fn(&Manifest, &[Uuid]) -> bool,
+) -> Result<Pruned> {
     let (mut database, name) = (stores.connect().await?, &place.name);
     let keys = stores.require_ledger(&mut database).await?;
     take_turn(&mut database).await?;
     let _pruning = (stores.bars.spinner)("Pruning");
     let (all, mut records) = (place.backups(&Default::default()).await?, ledger::registered(stores, keys).await?);
-    records.retain(|record| record.place == *name || all.iter().any(|one| one.manifest.id.to_string() == record.id));
+    // A copy of a place has the same backups, and removing those leaves the originals.
+    records.retain(|record| record.place == *name);
+    let held = sqlx::query_scalar(
+        "SELECT id FROM unnest($1::uuid[]) AS named (id) WHERE id IN (SELECT tenant_id FROM journal.holds)
+            OR id NOT IN (SELECT id FROM journal.tenants WHERE state = 'open')",
+    );
+    let tenants = Vec::from_iter(all.iter().filter_map(|one| one.manifest.tenant_id));
+    let held: Vec<Uuid> = held.bind(tenants).fetch_all(&mut database).await?;
     ensure!(all.iter().all(|one| one.manifest.format > 1), "{name} is one backup of release 0.1.0; remove it yourself");
     // Whatever else has folders of these names is not ours to empty.
     ensure!(!all.is_empty() || !records.is_empty(), "{name} has no backups");
-    let (gone, kept): (Vec<_>, Vec<_>) = all.iter().partition(|one| goes(&one.manifest));
+    let (gone, kept): (Vec<_>, Vec<_>) = all.iter().partition(|one| goes(&one.manifest, &held));
     let ids = Vec::from_iter(gone.iter().map(|one| one.manifest.id));
     for id in &ids {
         place.store.delete(&file_path(*id, MANIFEST)).await?;

@@ -38,11 +38,11 @@ pub(crate) struct Survey {
     /// `None` for data of release 0.1.0, where no later ledger has begun.
     pub keys: Option<Keys>,
     /// The fleet's own store comes first.
-    sources: Vec<Source>,
-    /// The last segment that the data had.
-    applied: i64,
+    pub(super) sources: Vec<Source>,
+    /// The last segment of this ledger that the data had.
+    pub applied: i64,
     /// The furthest that any copy goes.
-    head: LedgerHead,
+    pub(super) head: LedgerHead,
     /// The fleet's own store lacks something.
     needs_mending: bool,
     /// Why nothing shows that it is whole.
@@ -69,12 +69,14 @@ impl Survey {
         let (keys, applied) = (id.map(Keys), data.position);
         let mut survey = Self { keys, sources, applied, head: LedgerHead::default(), needs_mending, loss: None };
         if let Some(keys) = keys {
-            let known = if live.id == id { live.position.max(applied) } else { applied };
-            survey.loss = survey.find_loss(keys, known, backup, remedies).await?;
+            let parted = survey.part_from(keys, backup).await?;
+            let known = if live.id == id { live.position.max(survey.applied) } else { survey.applied };
+            let missing = survey.find_loss(keys, known, data, backup.filter(|_| parted.is_none()), remedies).await?;
+            survey.loss = parted.or(missing);
             survey.loss.as_ref().map_or(Ok(()), |loss| remedies.accept(loss))?;
         }
         // Such a backup cannot be refused for that, and the trail records the doubt.
-        if data.id.is_none() && !survey.began_with_the_first_release().await? {
+        if data.id.is_none() && !began_with_the_first_release(&survey.sources).await? {
             survey.loss = Some("the data is of release 0.1.0, and this ledger has nothing of that release".to_owned());
         }
         Ok(survey)
@@ -85,6 +87,7 @@ impl Survey {
         &mut self,
         keys: Keys,
         known: i64,
+        data: Named,
         backup: Option<&Backup>,
         remedies: &Remedies,
     ) -> Result<Option<String>> {
@@ -93,11 +96,17 @@ impl Survey {
             heads.push(source.head(keys).await?);
         }
         for (source, head) in remedies.sources.iter().zip(&heads[1..]) {
+            // Such a source has no head of this release's.
+            if data.id.is_none() && head.is_none() && began_with_the_first_release(std::slice::from_ref(source)).await?
+            {
+                continue;
+            }
             let time =
                 head.context("--ledger-from has no copy of the ledger that this data names")?.time.and_then(date_time);
             let is_newer = matches!(source, Source::Store(_)) || time > backup.map(|backup| backup.manifest.time);
             ensure!(is_newer, "the newest backup at --ledger-from is no newer than this one, so it knows no more");
         }
+        self.require_one_history(keys, &heads).await?;
         for head in heads.iter().flatten() {
             let LedgerHead { epoch, mark, position, time } = self.head;
             let time = if head.mark >= mark { head.time } else { time };
@@ -140,11 +149,6 @@ impl Survey {
         Ok(None)
     }
 
-    async fn began_with_the_first_release(&self) -> Result<bool> {
-        Ok(holder(&self.sources, &ledger::first_head()).await?.is_some()
-            || !self.all_in(&ledger::first_erasures()).await?.is_empty())
-    }
-
     /// If a copy had to stand in for the fleet's own ledger: when that copy was last written.
     pub fn known_until(&self) -> Option<DateTime<Utc>> {
         self.head.time.and_then(date_time).filter(|_| self.needs_mending)
@@ -174,6 +178,11 @@ impl Survey {
                 copy(key, false).await?;
             }
             put(&keys.head(), self.head.encode_to_vec()).await?;
+        }
+        for source in &self.sources {
+            if let Source::Backup(backup) = source {
+                super::register_place(stores, keys, &backup.place).await?;
+            }
         }
         put(&ledger::current(), keys.0.to_string().into()).await
     }
@@ -212,6 +221,15 @@ impl Survey {
         }
         Ok(all)
     }
+}
+
+async fn began_with_the_first_release(sources: &[Source]) -> Result<bool> {
+    for source in sources {
+        if source.has(&ledger::first_head()).await? || !source.list(&ledger::first_erasures()).await?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The first of the sources that has it.

@@ -1,5 +1,6 @@
 //! The operator's side of the ledger: its copies, its register of backups, and the acts that have not reached it yet.
 
+mod history;
 mod mend;
 mod source;
 
@@ -13,9 +14,10 @@ use prost::Message;
 use sqlx::{AssertSqlSafe, PgConnection};
 use uuid::Uuid;
 
+use crate::{AT_ONCE, SCHEMAS, Stores, backup::Place, keys};
+
 pub(crate) use self::mend::Survey;
 pub use self::{mend::Remedies, source::Source};
-use crate::{AT_ONCE, SCHEMAS, Stores, keys};
 
 /// What a database says of its ledger.
 #[derive(Clone, Copy, Default)]
@@ -63,6 +65,18 @@ pub(crate) async fn waiting(database: &mut PgConnection) -> Result<Vec<Vec<u8>>>
 pub(crate) async fn register(stores: &Stores, keys: Keys, record: &BackupRecord) -> Result<()> {
     let put = stores.ledger.put(&keys.backup(&record.id), record.encode_to_vec().into()).await;
     put.map(drop).context("cannot register the backup in the ledger")
+}
+
+/// Registers those in a place that have this ledger and are not registered, as after the register was lost.
+pub(crate) async fn register_place(stores: &Stores, keys: Keys, place: &Place) -> Result<()> {
+    for backup in place.backups(&Default::default()).await? {
+        let (record, is_ours) =
+            (backup.record(), backup.manifest.ledger.as_ref().is_some_and(|copy| copy.id == keys.0));
+        if is_ours && keys::size(&*stores.ledger, &keys.backup(&record.id)).await?.is_none() {
+            register(stores, keys, &record).await?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) async fn unregister(stores: &Stores, keys: Keys, id: &str) -> Result<()> {

@@ -6,6 +6,7 @@ use custody_proto::{journal::v1::LedgerHead, timestamp};
 use futures::TryStreamExt;
 use object_store::path::Path;
 use prost::Message;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
@@ -59,6 +60,11 @@ impl Source {
             head.position += 1;
         }
         Ok(Some(head))
+    }
+
+    /// Of a segment, if it has it.
+    pub(crate) async fn digest(&self, keys: Keys, position: i64) -> Result<Option<String>> {
+        Ok(self.get(&keys.segment(position)).await?.map(|bytes| hex::encode(Sha256::digest(bytes))))
     }
 
     pub(crate) async fn has(&self, key: &Path) -> Result<bool> {

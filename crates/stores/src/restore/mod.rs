@@ -3,6 +3,7 @@
 //! Objects are added first and removed last, and the database changes in one transaction. So whenever it is interrupted, the
 //! rows are the old ones or the new, and have their objects.
 
+mod held;
 pub(crate) mod notice;
 pub(crate) mod objects;
 
@@ -21,15 +22,45 @@ use tokio_util::io::InspectReader;
 
 use crate::{
     SCHEMAS, Stores,
-    backup::{Backup, DUMP},
+    backup::{self, Backup, DUMP},
     ledger::{self, Named, Remedies, Survey},
 };
+
+pub use self::held::Held;
 
 #[derive(Default)]
 pub struct Options {
     pub remedies: Remedies,
     /// Deletions after it are left unapplied.
     pub undo_time: Option<DateTime<Utc>>,
+    pub held: Held,
+}
+
+impl Options {
+    /// The last notice of a restore, with all that the two kinds have in common.
+    pub(crate) fn notice(&self, backup: Option<&Backup>, basis: &Basis) -> RestoreNotice {
+        RestoreNotice {
+            undo_time: self.undo_time.map(timestamp),
+            ledger_lost: basis.loss.is_some(),
+            data_time: backup.map(|backup| timestamp(backup.manifest.time)),
+            outcome: RestoreOutcome::Restored.into(),
+            ..Default::default()
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Restored {
+    pub removed_objects: usize,
+    /// The backups that it made first, of the tenants that have a hold.
+    pub held: Vec<Backup>,
+}
+
+/// The names of those that a restore has left with no active administrator.
+pub async fn leaderless_tenants(stores: &Stores) -> Result<Vec<String>> {
+    Ok(sqlx::query_scalar("SELECT journal.tenants_without_administrator()")
+        .fetch_all(&mut stores.connect().await?)
+        .await?)
 }
 
 /// What the operator should know of the ledger that a restore went by.
@@ -70,7 +101,12 @@ impl<'a> Plan<'a> {
             check(stores, &mut database, backup).await?;
         }
         let live = Named::by(&mut database).await?;
-        let survey = Survey::of(stores, backup.map_or(live, named_by), live, backup, &options.remedies).await?;
+        let mut survey = Survey::of(stores, backup.map_or(live, named_by), live, backup, &options.remedies).await?;
+        if let Some(backup) = backup {
+            let waiting = waiting(&mut database, &survey).await?;
+            survey.check_ids(backup, waiting, None, &options.remedies).await?;
+            options.held.check(stores, &mut database, backup, None).await?;
+        }
         Ok(Self { stores, backup, options, survey })
     }
 
@@ -79,55 +115,47 @@ impl<'a> Plan<'a> {
     }
 
     pub async fn require_stopped(&self) -> Result<()> {
-        let in_use = sqlx::query_scalar::<_, bool>(
-            "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = ANY ($1))",
-        );
-        let in_use = in_use.bind(SCHEMAS.map(|schema| format!("custody_{schema}")));
-        let in_use = in_use.fetch_one(&mut self.stores.connect().await?).await?;
+        let in_use = crate::connected_services(&mut self.stores.connect().await?).await? > 0;
         ensure!(!in_use, "services are connected to the database; stop all five first");
         Ok(())
     }
 
-    /// The services are stopped. Returns how many later objects it removed.
-    pub async fn run(&self) -> Result<usize> {
+    /// The services are stopped.
+    pub async fn run(&self) -> Result<Restored> {
         let (stores, mut database) = (self.stores, self.stores.connect().await?);
-        let notice = RestoreNotice {
-            undo_time: self.options.undo_time.map(timestamp),
-            ledger_lost: self.survey.loss.is_some(),
-            outcome: RestoreOutcome::Restored.into(),
-            ..Default::default()
-        };
+        let notice = self.options.notice(self.backup, &self.basis());
         let Some(backup) = self.backup else {
             self.survey.mend(stores).await?;
             let mark = "UPDATE journal.installation SET mark = CASE mark WHEN -1 THEN -1 ELSE -2 END";
             sqlx::raw_sql(AssertSqlSafe(format!("{}{mark}", notice::statement(&notice))))
                 .execute(&mut database)
                 .await?;
-            return Ok(0);
+            return Ok(Restored::default());
         };
-        // The database that is about to go has what had not reached the ledger when the services stopped.
-        let is_same_ledger =
-            self.survey.keys.is_some() && Named::by(&mut database).await?.id == self.survey.keys.map(|keys| keys.0);
-        let waiting = if is_same_ledger { ledger::waiting(&mut database).await? } else { Vec::new() };
-        let mut ending = String::from_iter(notice::of_acts(&RestoreNotice::default(), &waiting, true));
+        backup::take_turn(&mut database).await?;
+        self.survey.mend(stores).await?;
+        let held = self.options.held.keep(stores, &mut database, backup, None).await?;
+        let acts = waiting(&mut database, &self.survey).await?;
+        let mut ending = String::from_iter(notice::of_acts(&RestoreNotice::default(), &acts, true));
+        ending += &notice::statement(&RestoreNotice { held_discarded: held.is_none(), ..notice });
         // This mark tells the journal of the restore, and that the index is missing.
-        ending += &format!("{}UPDATE journal.installation SET mark = -1;\n", notice::statement(&notice));
+        ending += "UPDATE journal.installation SET mark = -1;\n";
+        if self.survey.applied != named_by(backup).position {
+            ending += &format!("UPDATE journal.installation SET position = {};\n", self.survey.applied);
+        }
 
         let added = objects::Added::new()?;
         let loaded = async {
             added.copy_from(stores, backup, None).await?;
-            self.survey.mend(stores).await?;
             self.load(backup, &ending).await
         };
         if let Err(error) = loaded.await {
             return Err(added.take_back(stores, error).await);
         }
         sqlx::raw_sql("ANALYZE").execute(&mut database).await?;
-        if let (Some(keys), true) = (self.survey.keys, backup.manifest.format > 1) {
-            ledger::register(stores, keys, &backup.record()).await?;
-        }
         let removed = objects::remove_later(stores, &mut database, objects::listed(backup, None), None).await;
-        removed.context("the database is restored, but later objects remain; run this again")
+        let removed_objects = removed.context("the database is restored, but later objects remain; run this again")?;
+        Ok(Restored { removed_objects, held: held.unwrap_or_default() })
     }
 
     /// In one transaction, which commits only if all of the dump has been read.
@@ -156,6 +184,12 @@ impl<'a> Plan<'a> {
         ensure!(psql.wait().await?.success(), "psql failed, and the database is as it was");
         fed.context("the database is as it was")
     }
+}
+
+/// The database that is about to go has what has not reached the ledger, if that is the same one.
+async fn waiting(database: &mut PgConnection, survey: &Survey) -> Result<Vec<Vec<u8>>> {
+    let is_same = survey.keys.is_some() && Named::by(database).await?.id == survey.keys.map(|keys| keys.0);
+    if is_same { ledger::waiting(database).await } else { Ok(Vec::new()) }
 }
 
 /// Writes a backup's dump as SQL. `options` narrow what pg_restore gives, and a tenant's backup is given whole.

@@ -13,7 +13,7 @@ use uuid::Uuid;
 pub(crate) use self::rows::{INDEX, write_rows};
 pub use self::{
     relocate::{Moved, relocate},
-    restore::{Plan, Restored},
+    restore::Plan,
 };
 
 /// Its row in the directory. migrations/journal/0013_ledger.sql gives the states.
@@ -24,6 +24,11 @@ pub(crate) struct Tenant {
 }
 
 impl Tenant {
+    /// Its data here is erased, or is being erased.
+    fn has_left(&self) -> bool {
+        ["moved", "vacated"].contains(&&*self.state)
+    }
+
     /// `key` is its name or its id.
     async fn find(database: &mut PgConnection, column: &'static str, key: &str) -> Result<Option<Self>> {
         let query = format!("SELECT id, name, state FROM journal.tenants WHERE {column}::text = $1");
@@ -44,7 +49,7 @@ const UNKNOWN: &str = "the fleet has no such tenant; `custody tenant list` shows
 
 pub(crate) async fn require_served(database: &mut PgConnection, name: &str) -> Result<Tenant> {
     let tenant = Tenant::named(database, name).await?.context(UNKNOWN)?;
-    ensure!(tenant.state != "moved", "the tenant has moved to another fleet");
+    ensure!(!tenant.has_left(), "the tenant has left this fleet");
     ensure!(tenant.state == "open", "the tenant is being restored or moved; try again once that has ended");
     Ok(tenant)
 }
@@ -54,5 +59,12 @@ async fn require_name(database: &mut PgConnection, id: Uuid, name: &str) -> Resu
     custody_runtime::names::TenantName::parse("--new-name", name)?;
     let is_free = Tenant::named(database, name).await?.is_none_or(|other| other.id == id);
     ensure!(is_free, "another tenant of that fleet is named {name}; give this one another with --new-name");
+    Ok(())
+}
+
+/// For a tenant that has left. An erasure that was still running would take what comes in.
+async fn require_erased(database: &mut PgConnection, id: Uuid) -> Result<()> {
+    let is_erased = sqlx::query_scalar::<_, bool>(fence::IS_ERASED).bind(id).fetch_one(database).await?;
+    ensure!(is_erased, "that fleet is still erasing the copy that it had before; try again shortly");
     Ok(())
 }

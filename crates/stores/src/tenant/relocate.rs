@@ -16,16 +16,11 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio_util::io::InspectReader;
 use uuid::Uuid;
 
-use super::{Tenant, UNKNOWN, fence, load::Load, require_name, rows};
+use super::{Tenant, UNKNOWN, fence, load::Load, require_erased, require_name, rows};
 use crate::{
     AT_ONCE, Stores, catalog, keys, ledger,
     restore::{notice, objects},
 };
-
-/// Whether the order that erases the old fleet's copy has ended.
-const IS_ERASED: &str = "
-    SELECT state = 'moved' AND NOT EXISTS (SELECT FROM journal.orders WHERE tenant_id = $1 AND replayed_held IS NOT NULL AND state = 3)
-    FROM journal.tenants WHERE id = $1";
 
 #[derive(Default)]
 pub struct Moved {
@@ -110,7 +105,7 @@ pub async fn relocate(from: &Stores, to: &Stores, name: &str, new_name: Option<&
     sqlx::raw_sql(AssertSqlSafe(left)).execute(&mut old).await.context(UNFINISHED)?;
     let (is_served, is_erased) = tokio::try_join!(
         fence::lower(to, &mut new, id, fence::IS_SERVED),
-        fence::lower(from, &mut old, id, IS_ERASED)
+        fence::lower(from, &mut old, id, fence::IS_ERASED)
     )?;
     Ok(Moved { is_finished: is_served && is_erased, ..moved })
 }
@@ -120,11 +115,11 @@ const UNFINISHED: &str = "the move is not finished; run this again";
 /// Whether an earlier try has committed in the new fleet. It fails if the tenant cannot move.
 async fn has_arrived(old: &mut PgConnection, new: &mut PgConnection, moved: &Moved) -> Result<bool> {
     let here = Tenant::with_id(old, moved.id).await?.context(UNKNOWN)?;
-    ensure!(here.state != "moved", "the tenant has moved already");
+    ensure!(!here.has_left(), "the tenant has moved already");
     ensure!(["open", "leaving"].contains(&&*here.state), "the tenant is being restored; try again once that has ended");
     require_name(new, moved.id, &moved.name).await?;
     let Some(there) = Tenant::with_id(new, moved.id).await? else { return Ok(false) };
-    if there.state != "moved" {
+    if !there.has_left() {
         ensure!(
             here.state == "leaving",
             "the other fleet already has this tenant, as {}, and a move would replace that copy",
@@ -132,9 +127,7 @@ async fn has_arrived(old: &mut PgConnection, new: &mut PgConnection, moved: &Mov
         );
         return Ok(true);
     }
-    let is_erased = sqlx::query_scalar::<_, bool>(IS_ERASED).bind(moved.id).fetch_one(new).await?;
-    ensure!(is_erased, "the other fleet is still erasing the copy that it had before; try again shortly");
-    Ok(false)
+    require_erased(new, moved.id).await.map(|()| false)
 }
 
 /// Reads each one back. Returns how many there were.

@@ -6,8 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::TimeDelta;
 use custody_proto::{
     date_time,
-    journal::v1::{Act, ActKind, RestoreNotice, RestoreOutcome},
-    timestamp,
+    journal::v1::{Act, ActKind, RestoreNotice},
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost::Message;
@@ -18,7 +17,7 @@ use uuid::Uuid;
 use super::{
     Tenant, fence,
     load::{Blocks, Load, column},
-    require_name,
+    require_erased, require_name,
     rows::DIRECTORY,
 };
 use crate::{
@@ -26,7 +25,7 @@ use crate::{
     backup::Backup,
     catalog,
     ledger::{self, Named, Remedies, Survey},
-    restore::{self, Basis, Options, notice, objects},
+    restore::{self, Basis, Options, Restored, notice, objects},
 };
 
 /// Another fleet's backup has no place in this fleet's ledger, so that is applied from a little before the backup's time.
@@ -46,13 +45,6 @@ pub struct Plan<'a> {
     basis: Basis,
 }
 
-pub struct Restored {
-    pub objects: usize,
-    pub removed_objects: usize,
-    /// If not, it will be once the services run.
-    pub is_served: bool,
-}
-
 impl<'a> Plan<'a> {
     /// It takes the first of `backups` that has the tenant.
     pub async fn new(
@@ -68,24 +60,33 @@ impl<'a> Plan<'a> {
         let here = Tenant::named(&mut database, name).await?.map(|tenant| tenant.id);
         let (backup, id) = find(stores, &mut database, backups, name, here).await?;
         let current = Tenant::with_id(&mut database, id).await?;
-        let has_left = current.as_ref().is_some_and(|tenant| ["moved", "leaving"].contains(&&*tenant.state));
-        ensure!(!has_left, "the tenant has moved to another fleet; restore it there, or move it back");
+        let is_elsewhere = current.as_ref().is_some_and(|tenant| ["moved", "leaving"].contains(&&*tenant.state));
+        if current.as_ref().is_some_and(Tenant::has_left) {
+            require_erased(&mut database, id).await?;
+        }
         let name = new_name.or(current.as_ref().map(|tenant| &*tenant.name)).unwrap_or(name).to_owned();
         require_name(&mut database, id, &name).await?;
         restore::check(stores, &mut database, backup).await?;
 
         let (data, live) = (restore::named_by(backup), Named::by(&mut database).await?);
-        let survey = Survey::of(stores, data, live, Some(backup), &options.remedies).await?;
+        let mut survey = Survey::of(stores, data, live, Some(backup), &options.remedies).await?;
+        survey.check_ids(backup, ledger::waiting(&mut database).await?, Some(id), &options.remedies).await?;
         let mut basis = Basis { loss: survey.loss.clone(), known_until: survey.known_until() };
-        let is_foreign = data.id != Some(keys.0);
+        let (is_foreign, replaces) = (data.id != Some(keys.0), current.is_some_and(|tenant| !tenant.has_left()));
         // After a move, the acts are in the ledger of the fleet that it went to.
         let has_moved = of_tenant(survey.acts(), id).try_any(async |act| act.kind() == ActKind::Move).await?;
-        if has_moved && !(is_foreign && current.is_some()) {
-            let loss = "the tenant moved to another fleet after this backup, and that fleet's ledger has what followed";
-            options.remedies.accept(loss)?;
+        if is_elsewhere || has_moved && !(is_foreign && replaces) {
+            let loss =
+                "the tenant moved to another fleet after this backup, and only that fleet's ledger has what followed";
+            ensure!(
+                options.remedies.accepts_loss,
+                "nothing was restored, since {loss}. Restore it there, move it back, or use a later backup. If that fleet is lost, \
+                 give --accept-ledger-loss"
+            );
             basis.loss = Some(loss.to_owned());
         }
-        let (replaces, foreign) = (current.is_some(), is_foreign.then_some(survey));
+        options.held.check(stores, &mut database, backup, Some(id)).await?;
+        let foreign = is_foreign.then_some(survey);
         Ok(Self { stores, backup, options, id, name, replaces, foreign, basis })
     }
 
@@ -93,13 +94,15 @@ impl<'a> Plan<'a> {
         &self.basis
     }
 
-    pub async fn run(&self) -> Result<Restored> {
+    /// Also returns how many objects it has, and whether it is served yet.
+    pub async fn run(&self) -> Result<(Restored, usize, bool)> {
         let (stores, backup, id, mut database) = (self.stores, self.backup, self.id, self.stores.connect().await?);
         fence::raise(stores, &mut database, id).await?;
+        let held = self.options.held.keep(stores, &mut database, backup, Some(id)).await?;
         let added = objects::Added::new()?;
         let loaded = async {
             let count = added.copy_from(stores, backup, Some(id)).await?;
-            self.load(&mut database).await.map(|()| count)
+            self.load(&mut database, held.is_none()).await.map(|()| count)
         };
         let count = match loaded.await {
             Ok(count) => count,
@@ -116,34 +119,23 @@ impl<'a> Plan<'a> {
         let removed = objects::remove_later(stores, &mut database, objects::listed(backup, Some(id)), Some(id)).await;
         let removed_objects = removed.context("the tenant is restored, but later objects remain; run this again")?;
         let is_served = fence::lower(stores, &mut database, id, fence::IS_SERVED).await?;
-        Ok(Restored { objects: count, removed_objects, is_served })
+        Ok((Restored { removed_objects, held: held.unwrap_or_default() }, count, is_served))
     }
 
     /// All but the commit.
-    async fn load(&self, database: &mut PgConnection) -> Result<()> {
+    async fn load(&self, database: &mut PgConnection, held_discarded: bool) -> Result<()> {
         let (stores, backup, with_trail) = (self.stores, self.backup, !self.replaces);
         // In this order, since an act leaves its outbox only once it is in the ledger.
         let (waiting, live) = (ledger::waiting(database).await?, Named::by(database).await?);
-        let (from, since) = match self.foreign {
-            None => (restore::named_by(backup), None),
-            Some(_) => (
-                Named { position: if self.replaces { 0 } else { live.position }, ..live },
-                Some(backup.manifest.time - CLOCK_MARGIN),
-            ),
-        };
+        let (remedies, accepts_loss) = (&self.options.remedies, self.options.remedies.accepts_loss);
         let own = match self.foreign {
-            None => Survey::of(stores, from, live, Some(backup), &self.options.remedies).await?,
+            None => Survey::of(stores, restore::named_by(backup), live, Some(backup), remedies).await?,
             Some(_) => {
-                Survey::of(
-                    stores,
-                    from,
-                    live,
-                    None,
-                    &Remedies { accepts_loss: self.options.remedies.accepts_loss, ..Default::default() },
-                )
-                .await?
+                let from_the_start = Named { position: 0, ..live };
+                Survey::of(stores, from_the_start, live, None, &Remedies { accepts_loss, sources: Vec::new() }).await?
             }
         };
+        let since = self.foreign.as_ref().map(|_| backup.manifest.time - CLOCK_MARGIN);
 
         Load::begin(database).await?;
         let load = Load { tenant: self.id, name: &self.name, with_trail };
@@ -151,19 +143,20 @@ impl<'a> Plan<'a> {
         let last = RestoreNotice {
             tenant_id: self.id.to_string(),
             order_id: Uuid::now_v7().to_string(),
-            undo_time: self.options.undo_time.map(timestamp),
             ledger_lost: self.basis.loss.is_some() || own.loss.is_some(),
             unindexed: true,
             with_trail,
-            outcome: RestoreOutcome::Restored.into(),
-            ..Default::default()
+            held_discarded,
+            ..self.options.notice(Some(backup), &self.basis)
         };
         if let Some(foreign) = &self.foreign {
             hand_over(database, &last, of_tenant(foreign.acts(), self.id), true).await?;
         }
+        // This fleet's acts are later than the other's, so they are recorded again after those.
         let acts = of_tenant(own.acts().chain(stream::iter(waiting).map(Ok)), self.id);
         let is_wanted = |act: &Act| act.kind() == ActKind::Erasure || act.time.and_then(date_time) > since;
-        hand_over(database, &last, acts.try_filter(|act| std::future::ready(is_wanted(act))), false).await?;
+        hand_over(database, &last, acts.try_filter(|act| std::future::ready(is_wanted(act))), self.foreign.is_some())
+            .await?;
         sqlx::raw_sql(AssertSqlSafe(notice::statement(&last))).execute(database).await?;
         Ok(())
     }
@@ -175,14 +168,16 @@ fn of_tenant(acts: impl Stream<Item = Result<Vec<u8>>>, tenant: Uuid) -> impl St
     acts.and_then(decode).try_filter(move |act| std::future::ready(act.tenant_id == tenant))
 }
 
-/// A move is left out, since the tenant is to be served here.
+/// Moves are left out, since the tenant is to be served here.
 async fn hand_over(
     database: &mut PgConnection,
     last: &RestoreNotice,
     acts: impl Stream<Item = Result<Act>>,
     unrecorded: bool,
 ) -> Result<()> {
-    let acts = acts.try_filter_map(async |act| Ok((act.kind() != ActKind::Move).then(|| act.encode_to_vec())));
+    let acts = acts.try_filter_map(async |act| {
+        Ok((!matches!(act.kind(), ActKind::Move | ActKind::Restore)).then(|| act.encode_to_vec()))
+    });
     let mut chunks = std::pin::pin!(acts.try_chunks(notice::MOST_ACTS));
     while let Some(acts) = chunks.try_next().await.map_err(|failed| failed.1)? {
         sqlx::raw_sql(AssertSqlSafe(String::from_iter(notice::of_acts(last, &acts, unrecorded))))
@@ -225,7 +220,8 @@ async fn find<'a>(
                     if table == DIRECTORY {
                         let id = Uuid::try_parse_ascii(fields[column(&columns, "id")?])?;
                         let has_name = fields[column(&columns, "name")?] == name.as_bytes();
-                        let has_left = column(&columns, "state").is_ok_and(|state| fields[state] == b"moved");
+                        let has_left = column(&columns, "state")
+                            .is_ok_and(|state| [&b"moved"[..], b"vacated"].contains(&fields[state]));
                         found = if !has_left && (Some(id) == here || has_name && found.is_none()) {
                             Some(id)
                         } else {

@@ -180,6 +180,7 @@ impl IndexFeedService for Journal {
         let work_count = RESTORED.count(&self.db, tenant).await?
             + WORK.count(&self.db, tenant).await?
             + DOCUMENTS.count(&self.db, tenant).await?;
+        let work_count = work_count.max(rebuilding::is_being_queued(&self.db, tenant).await?.into());
         let failed = [WORK.given_up(&self.db, tenant).await?, DOCUMENTS.given_up(&self.db, tenant).await?];
         let failed_count = scopes(failed.concat()).len() as i64;
         Ok(Response::new(pb::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count, failed_count }))

@@ -12,6 +12,7 @@ use custody_runtime::{
         outbox::{Next, Queue},
     },
 };
+use prost::Message;
 
 use super::{DOCUMENTS, WORK};
 use crate::lifecycle::{PARCELS, parcel};
@@ -26,6 +27,18 @@ pub async fn begin(tx: &mut Tx) -> Result<()> {
         .execute(&mut **tx)
         .await?;
     REBUILDS.push(tx, [false]).await
+}
+
+/// Whether retrieval may not yet have all the work of a rebuild.
+pub async fn is_being_queued(db: &Db, tenant: TenantId) -> Result<bool> {
+    let (consumer, item) = (REBUILDS.consumer, false.encode_to_vec());
+    let row = sqlx::query!(
+        "SELECT id FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND item = $3 LIMIT 1",
+        consumer,
+        tenant.0,
+        item
+    );
+    Ok(row.fetch_optional(db.without_tenant()).await?.is_some())
 }
 
 pub struct Lookout(pub Db);

@@ -121,9 +121,14 @@ impl Order {
         }
     }
 
+    /// Whether it is done again after a restore, and the ledger already has how it ended.
+    pub fn is_repeat(&self) -> bool {
+        self.replayed_held.is_some() && self.shown.end_time.is_some()
+    }
+
     /// Puts an erasure in the ledger: once it is approved, and again when it ends. `held` is what the holds name.
     pub async fn record(&self, tx: &mut Tx, held: &[Uuid], running: bool) -> Result<()> {
-        if self.kind != OrderKind::Erasure || self.replayed_held.is_some() {
+        if self.kind != OrderKind::Erasure || self.is_repeat() {
             return Ok(());
         }
         let erasure = pb::RecordedErasure {

@@ -19,7 +19,7 @@ use super::{
     order::{New, Order},
     parcel,
     passing::Passing,
-    retention,
+    retention, review,
     target::Target,
 };
 
@@ -72,7 +72,9 @@ pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
         (Kind::RoomPassing, _) => pass_room(tx, act).await,
         (Kind::ProjectPassing, _) => pass_project(tx, act).await,
         (Kind::ItemPassing, _) => pass_item(tx, act).await,
+        (Kind::OrderCancellation, _) => review::mark_cancelled(tx, act.id).await,
         (Kind::Move, _) => move_out(tx, act.id).await,
+        (Kind::Restore, _) => vacate(tx).await,
         _ => Err(unreadable()),
     }
 }
@@ -93,7 +95,7 @@ async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &pb::RecordedEras
     order.insert(tx).await?;
     // The member is fenced now, so that no erasure which runs beside theirs passes anything to them.
     let is_running = sqlx::query!(
-        "WITH caught AS (UPDATE journal.orders SET replayed_held = $4, paused = false, end_time = $5
+        "WITH caught AS (UPDATE journal.orders SET replayed_held = $4, paused = false, end_time = coalesce($5, end_time)
                          WHERE tenant_id = $1 AND id = $2 AND state = $3 RETURNING id),
               fenced AS (UPDATE journal.members SET suspended = true, erasing = true
                          WHERE tenant_id = $1 AND id = $6 AND EXISTS (TABLE caught))
@@ -151,12 +153,30 @@ async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
     Ok(())
 }
 
-/// Refuses the tenant from now on, and erases this fleet's copy of its data.
+/// Refuses the tenant from now on, and erases this fleet's copy of its data. The ledger has the move, and not that erasure.
 pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
-    sqlx::query!("UPDATE journal.tenants SET state = 'moved' WHERE id = $1", tx.tenant().0).execute(&mut **tx).await?;
     let (reference, replayed_held) = ("moved".to_owned(), Some(Vec::new()));
-    let order = New { id, reference, budget: 1, replayed_held, ..New::running(OrderKind::Erasure, Target::Tenant) };
-    order.insert(tx).await.map(drop)
+    New { id, reference, budget: 1, replayed_held, ..New::running(OrderKind::Erasure, Target::Tenant) }
+        .insert(tx)
+        .await?;
+    sqlx::query!(
+        "WITH marked AS (UPDATE journal.orders SET end_time = coalesce(end_time, now()) WHERE tenant_id = $1 AND id = $2)
+         UPDATE journal.tenants SET state = 'moved' WHERE id = $1",
+        tx.tenant().0,
+        id,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// The tenant came back, with data that this database does not have. The copy from before it left has missed all that was taken
+/// away in the other fleet, so that still goes.
+async fn vacate(tx: &mut Tx) -> Result<()> {
+    sqlx::query!("UPDATE journal.tenants SET state = 'vacated' WHERE id = $1 AND state = 'moved'", tx.tenant().0)
+        .execute(&mut **tx)
+        .await?;
+    Ok(())
 }
 
 /// Nothing passes unless the backup has the new owner, and the thing is still the former owner's.

@@ -4,7 +4,11 @@ use custody_proto::journal::v1::{self as pb, OrderKind, OrderState, change::Chan
 use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
-    store::requests::{Attempt, Made},
+    ledger::{Act, Kind},
+    store::{
+        Tx,
+        requests::{Attempt, Made},
+    },
 };
 use uuid::Uuid;
 
@@ -116,16 +120,25 @@ pub async fn cancel(mut governor: Governor, id: Uuid) -> Result<pb::Order> {
             return Err(Error::new(Reason::OrderNotPlanned, "this order has been approved, so it cannot be cancelled"));
         }
     }
+    mark_cancelled(tx, id).await?;
+    Act::new(Kind::OrderCancellation, id).record(tx).await?;
+    conclude(governor, None, Action::OrderCancel, &order.target, id).await
+}
+
+/// It does nothing to one that has ended, or that has been approved and is no export.
+pub(super) async fn mark_cancelled(tx: &mut Tx, id: Uuid) -> Result<()> {
     sqlx::query!(
-        "WITH forgotten AS (DELETE FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2)
-         UPDATE journal.orders SET state = $3, end_time = clock_timestamp() WHERE tenant_id = $1 AND id = $2",
+        "WITH cancelled AS (UPDATE journal.orders SET state = $3, end_time = clock_timestamp()
+                            WHERE tenant_id = $1 AND id = $2 AND end_time IS NULL AND (approve_time IS NULL OR kind = $4) RETURNING id)
+         DELETE FROM journal.previewed WHERE tenant_id = $1 AND order_id IN (TABLE cancelled)",
         tx.tenant().0,
         id,
         OrderState::Cancelled as i32,
+        OrderKind::Export as i32,
     )
     .execute(&mut **tx)
     .await?;
-    conclude(governor, None, Action::OrderCancel, &order.target, id).await
+    Ok(())
 }
 
 async fn conclude(

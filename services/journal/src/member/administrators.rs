@@ -5,11 +5,12 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
     caller::Workload,
+    diagnostics::{Check, ok, warning},
     ids::{self, MemberId},
     ledger::{Act, Kind},
     names::Subject,
     store::{
-        Tx,
+        Db, Tx,
         requests::{Attempt, Made},
     },
 };
@@ -97,4 +98,20 @@ pub async fn appoint_once(mut tx: Tx, operator: &Workload, attempt: Attempt, sub
     };
     let member = super::get(&mut tx, id).await?;
     tx.commit().await.map(|()| member)
+}
+
+pub const CHECK: &str = "administrators";
+
+pub async fn examine(db: &Db) -> anyhow::Result<Check> {
+    let names =
+        sqlx::query_scalar!(r#"SELECT name AS "name!" FROM journal.tenants_without_administrator() AS name LIMIT 20"#);
+    let names = names.fetch_all(db.without_tenant()).await?;
+    Ok(match names.is_empty() {
+        true => ok(CHECK, "every tenant has one"),
+        false => warning(
+            CHECK,
+            format!("these tenants have none who is active: {}", names.join(", ")),
+            "run `custody member appoint SUBJECT --tenant NAME`",
+        ),
+    })
 }

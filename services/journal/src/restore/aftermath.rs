@@ -1,5 +1,7 @@
 //! What each tenant needs after a restore or a move, and nobody waits for: its order, the events in its trail, and its search index.
 
+use std::time::Duration;
+
 use custody_proto::journal::v1::{ParcelSubject, RestoreNotice, RestoreOutcome};
 use custody_runtime::{
     Result,
@@ -16,6 +18,7 @@ use crate::{
 };
 
 pub const RESTORED: Queue<RestoreNotice> = Queue::new("restored");
+const WHILE_REPLAYING: Duration = Duration::from_millis(200);
 
 pub struct Aftermath(pub Journal);
 
@@ -32,6 +35,11 @@ impl Job for Aftermath {
 impl Aftermath {
     async fn follow(&self, claimed: &Claimed<RestoreNotice>) -> Result<Next> {
         let mut tx = self.0.db.begin(claimed.tenant).await?;
+        // The index must not be rebuilt by an embedding provider that the ledger has yet to end.
+        let state = sqlx::query_scalar!("SELECT state FROM journal.tenants WHERE id = $1", claimed.tenant.0);
+        if state.fetch_one(&mut *tx).await? == "replaying" {
+            return Ok(Next::After(WHILE_REPLAYING));
+        }
         let Some(notice) = RESTORED.take(&mut tx, claimed.id).await? else { return Ok(Next::Done) };
         let event = |action| Event::new(&tx, Actor::Service, action, Resource::Tenant);
         let mut events = vec![event(match notice.outcome() {
@@ -39,6 +47,7 @@ impl Aftermath {
             RestoreOutcome::MovedOut => Action::TenantMoveOut,
             RestoreOutcome::Restored | RestoreOutcome::Unspecified => Action::TenantRestore,
         })];
+        events.extend(notice.held_discarded.then(|| event(Action::TenantDiscardHeld)));
         events.extend(notice.ledger_lost.then(|| event(Action::TenantAcceptLedgerLoss)));
         events.extend(
             notice.undo_time.map(|time| event(Action::TenantUndoDeletions).count(time.seconds.max(0) as usize)),

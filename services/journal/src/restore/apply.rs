@@ -33,17 +33,25 @@ impl Replay {
             tenants.entry(TenantId::parse("tenant_id", &act.tenant_id)?.0).or_default().push(Act::parse(act)?);
         }
         let named = Vec::from_iter(tenants.keys().copied());
-        let known = sqlx::query_scalar!("SELECT id FROM journal.tenants WHERE id = ANY ($1)", &named);
+        let known = sqlx::query!(
+            r#"SELECT id, state IN ('moved', 'vacated') AS "has_left!" FROM journal.tenants WHERE id = ANY ($1)"#,
+            &named
+        );
         for tenant in known.fetch_all(&mut **tx).await? {
-            tx.enter_fenced(TenantId(tenant)).await?;
-            self.apply_in_tenant(tx, tenants.remove(&tenant).unwrap_or_default()).await?;
+            tx.enter_fenced(TenantId(tenant.id)).await?;
+            self.apply_in_tenant(tx, tenants.remove(&tenant.id).unwrap_or_default(), tenant.has_left).await?;
         }
         Ok(())
     }
 
-    async fn apply_in_tenant(&self, tx: &mut Tx, acts: Vec<Act>) -> Result<()> {
+    /// Once a tenant has left, its later acts are about data that came back to the fleet after the backup.
+    async fn apply_in_tenant(&self, tx: &mut Tx, acts: Vec<Act>, mut has_left: bool) -> Result<()> {
         let mut shares = BTreeMap::<Role, Vec<pb::Act>>::new();
         for act in acts {
+            has_left |= act.kind == Kind::Move;
+            if has_left && !matches!(act.kind, Kind::Move | Kind::Restore) {
+                continue;
+            }
             if act.is_deletion() && self.undo_time.is_some_and(|time| act.time > time) {
                 let event = Event::new(tx, Actor::Service, Action::TenantUndoDeletion, Resource::Tenant);
                 event.related(act.id).record(tx).await?;

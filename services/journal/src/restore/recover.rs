@@ -3,6 +3,7 @@
 //! Every transaction here locks the installation's row and saves its progress, so replicas share the work in order, and one that
 //! is stopped partway leaves the rest to the next.
 
+use chrono::{DateTime, Utc};
 use custody_objects::ledger::{self, Keys, NOTICES};
 use custody_proto::{
     date_time,
@@ -126,11 +127,14 @@ async fn lock(ledger: &Ledger) -> Result<Option<Tx>> {
 async fn finish(tx: &mut Tx, head: &pb::LedgerHead, notice: pb::RestoreNotice) -> Result<()> {
     tx.enter(TenantId::INSTALLATION).await?;
     parcel::push_bare(tx, ParcelSubject::Restored).await?;
-    let mark = sqlx::query_scalar!("SELECT mark FROM journal.installation").fetch_one(&mut **tx).await?;
-    let (unindexed, outcome) = (mark == UNINDEXED, RestoreOutcome::Restored.into());
+    // With no backup to say, the data is of no later than when its mark would have risen next.
+    let own = sqlx::query!(r#"SELECT mark, mark_time + interval '1 minute' AS "latest!" FROM journal.installation"#);
+    let own = own.fetch_one(&mut **tx).await?;
+    record(tx, notice.data_time.and_then(date_time).unwrap_or(own.latest)).await?;
+    let (unindexed, outcome) = (own.mark == UNINDEXED, RestoreOutcome::Restored.into());
     sqlx::query!(
-        "WITH marked AS (UPDATE journal.tenants SET rebuilding = true WHERE $5 AND state <> 'moved'),
-              queued AS (INSERT INTO outbox (tenant_id, consumer, item) SELECT id, $3, $4 FROM journal.tenants WHERE state <> 'moved')
+        "WITH marked AS (UPDATE journal.tenants SET rebuilding = true WHERE $5 AND state NOT IN ('moved', 'vacated')),
+              queued AS (INSERT INTO outbox (tenant_id, consumer, item) SELECT id, $3, $4 FROM journal.tenants WHERE state NOT IN ('moved', 'vacated'))
          UPDATE journal.installation SET epoch = greatest(epoch, $1) + 1, mark = $2, mark_time = 'epoch'",
         head.epoch,
         head.mark,
@@ -162,6 +166,7 @@ pub(super) async fn tenant(ledger: &Ledger) -> Result<()> {
                 halt_runs(&mut tx).await?;
             }
             replay::await_orders(&mut tx, order).await?;
+            record(&mut tx, notice.data_time.and_then(date_time).unwrap_or_else(Utc::now)).await?;
             sqlx::query!(
                 "UPDATE journal.tenants SET state = 'replaying', rebuilding = rebuilding OR $2 WHERE id = $1",
                 tenant.0,
@@ -173,6 +178,11 @@ pub(super) async fn tenant(ledger: &Ledger) -> Result<()> {
     }
     RESTORED.push(&mut tx, [pb::RestoreNotice { acts: Vec::new(), ..notice }]).await?;
     tx.commit().await
+}
+
+/// Puts the restore itself in the ledger, so that a later one knows that the data went back to this time.
+async fn record(tx: &mut Tx, data_time: DateTime<Utc>) -> Result<()> {
+    Act::new(Kind::Restore, tx.tenant().0).numbers([data_time.timestamp_micros()]).record(tx).await
 }
 
 /// The oldest that is about the whole fleet, or about one tenant.

@@ -74,6 +74,10 @@ impl Directory {
         if found.state == "moved" {
             return Err(Error::new(Reason::TenantMoved, "this tenant has moved to another fleet; call that one"));
         }
+        if found.state == "vacated" {
+            let remedy = "this tenant came back to the fleet after the backup that was restored; have an operator restore the tenant";
+            return Err(Error::new(Reason::TenantNotFound, remedy));
+        }
         if found.state != "open" || !found.is_admitted {
             return Err(Error::fenced());
         }

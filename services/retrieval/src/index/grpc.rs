@@ -79,7 +79,7 @@ impl IndexService for Retrieval {
         let (attempt, mut tx) =
             (Attempt::new("SetEmbeddingProvider", &request.request_id, &request)?, self.db.begin(tenant).await?);
         if attempt.earlier(&mut tx, operator.id).await?.is_none() {
-            switch::set_provider(&mut tx, provider.as_ref()).await?;
+            switch::change_provider(&mut tx, provider.as_ref()).await?;
             Event::new(&tx, Actor::Operator(&operator), Action::IndexSetProvider, resource).record(&mut tx).await?;
             attempt.record(&mut tx, operator.id, Made::default()).await?;
             tx.commit().await?;

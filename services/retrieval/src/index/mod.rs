@@ -14,7 +14,7 @@ mod parse;
 pub mod passages;
 pub mod rescan;
 mod seams;
-mod switch;
+pub mod switch;
 pub mod write;
 
 use custody_runtime::{Result, store::Tx};

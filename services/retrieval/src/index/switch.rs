@@ -7,6 +7,7 @@ use custody_runtime::{
     Result,
     background::{Job, Setbacks, rest},
     ids::TenantId,
+    ledger::{Act, Kind},
     store::{Db, Tx},
 };
 use prost::Message;
@@ -58,6 +59,16 @@ async fn start_again(db: &Db, tenant: TenantId, scope: Uuid) -> Result<()> {
     .await?;
     embedder::queue(&mut tx, &[scope]).await?;
     tx.commit().await
+}
+
+/// The ledger records the end of the one that it had, so that no restore sends text there again.
+pub async fn change_provider(tx: &mut Tx, provider: Option<&EmbeddingProvider>) -> Result<()> {
+    let before = sqlx::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant().0);
+    let before = before.fetch_optional(&mut **tx).await?;
+    if before.is_some() && before != provider.map(Message::encode_to_vec) {
+        Act::new(Kind::ProviderEnd, tx.tenant().0).record(tx).await?;
+    }
+    set_provider(tx, provider).await
 }
 
 pub async fn set_provider(tx: &mut Tx, provider: Option<&EmbeddingProvider>) -> Result<()> {

@@ -19,7 +19,7 @@ pub mod rescan;
 mod review;
 mod revise;
 mod save;
-mod settings;
+pub mod settings;
 pub mod similar;
 
 use std::collections::{BTreeSet, HashSet};

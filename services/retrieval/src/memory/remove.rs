@@ -30,6 +30,22 @@ pub(super) async fn remove(permit: &Permit, tx: &mut Tx, ids: &[Uuid]) -> Result
     Act::record_all(tx, ids.chunks(IN_ONE_ACT).map(act).collect()).await.map(|()| count)
 }
 
+/// After a restore. A scope that has none of them is left alone, since locking one makes it.
+pub async fn again(tx: &mut Tx, act: &Act, held: &[Uuid]) -> Result<()> {
+    let known = sqlx::query_scalar!(
+        "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
+        tx.tenant().0,
+        act.id,
+        &act.ids,
+    );
+    let known = known.fetch_all(&mut **tx).await?;
+    if known.is_empty() {
+        return Ok(());
+    }
+    Marks::lock_memories(tx, act.id).await?;
+    unless_held(tx, act.id, &known, held).await.map(drop)
+}
+
 /// From a scope that is locked. Returns how many were there.
 pub async fn unless_held(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let removed = sqlx::query!(

@@ -5,6 +5,8 @@ use custody_proto::retrieval::v1::{CleanupPolicy, MemorySettings};
 use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
+    ledger::{Act, Detail, Kind, unreadable},
+    lifecycle::is_erased,
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -73,17 +75,35 @@ pub async fn update(permit: &Permit, attempt: Attempt, mut given: MemorySettings
         return Ok(before);
     }
     given.revision = if given.revision == before.revision { before.revision + 1 } else { return Err(stale()) };
+    store(&mut tx, permit.scope, &before, &given).await?;
+    Act::new(Kind::MemorySettings, permit.scope)
+        .detail(Detail::MemorySettings(given.encode_to_vec()))
+        .record(&mut tx)
+        .await?;
+    permit.event(&tx, Action::MemoryConfigure).count(given.revision as usize).record(&mut tx).await?;
+    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
+    permit.commit(tx).await.map(|()| given)
+}
+
+/// After a restore. Acts can reach this service out of order, so the later revision wins.
+pub async fn catch_up(tx: &mut Tx, scope: Uuid, later: &[u8]) -> Result<()> {
+    let (later, before) = (MemorySettings::decode(later).map_err(|_| unreadable())?, load(tx, scope).await?.0);
+    if later.revision <= before.revision || is_erased(tx, &[scope]).await? {
+        return Ok(());
+    }
+    store(tx, scope, &before, &later).await
+}
+
+async fn store(tx: &mut Tx, scope: Uuid, before: &MemorySettings, given: &MemorySettings) -> Result<()> {
     sqlx::query!(
         "INSERT INTO retrieval.memory_settings AS s (scope_id, settings, capture_time) VALUES ($1, $2, statement_timestamp())
          ON CONFLICT (tenant_id, scope_id) DO UPDATE
          SET settings = $2, capture_time = CASE WHEN $3 THEN excluded.capture_time ELSE s.capture_time END",
-        permit.scope,
+        scope,
         given.encode_to_vec(),
         (given.capture, given.capture_transcripts) != (before.capture, before.capture_transcripts),
     )
-    .execute(&mut *tx)
+    .execute(&mut **tx)
     .await?;
-    permit.event(&tx, Action::MemoryConfigure).count(given.revision as usize).record(&mut tx).await?;
-    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
-    permit.commit(tx).await.map(|()| given)
+    Ok(())
 }

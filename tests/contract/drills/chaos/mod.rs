@@ -32,6 +32,7 @@ async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach
             }
             println!("{together:?}");
             backup.take_away(at).await?;
+            history.deleted_memories.update(|count| count + 1);
             let _demoted = faults::inflict(&rig, together).await?;
             history.shows_progress().await?;
         }

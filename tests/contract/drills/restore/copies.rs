@@ -5,6 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 use age::secrecy::ExposeSecret;
 use custody_tests::{library::Shelves, order::*, *};
 use futures::TryStreamExt;
+use http::StatusCode;
 use object_store::ObjectStoreExt;
 use serde_json::{Value, json};
 
@@ -204,8 +205,7 @@ async fn the_privileges_that_the_manual_gives_are_enough_with_no_superuser() -> 
     eventually("the connections have ended", async || Ok(restore(&fleet, &place, &as_role).await.ok())).await?;
     fleet.start_together(&SERVICES).await?;
     assert_eq!(eventually("it is served", async || Ok(tenant.admin().texts(&chat).await.ok())).await?, ["quokka"]);
-    assert_eq!(fleet.doctor().await?.failures(), [""; 0]);
-    Ok(())
+    eventually("every check passes", async || Ok(fleet.doctor().await?.failures().is_empty().then_some(()))).await
 }
 
 #[tokio::test]
@@ -241,5 +241,39 @@ async fn a_backup_has_the_objects_of_whatever_view_a_service_adds_and_doctor_fai
 
     fleet.sql("DROP VIEW sandbox_snapshot.objects_in_snapshots").await?;
     assert_eq!(fleet.doctor().await?.failures(), ["sandbox-snapshot bucket's copies"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn soft_deletion_is_found_in_mocks_of_gcs_and_azure() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let (api, ca) = (api::Api::start(fleet).await?, fleet.config("gateway").ca);
+    let keeps = async |url: &str, options: String| {
+        let settings = format!("url = '{url}'\nca = '{}'\n[options]\n{options}", ca.display());
+        toml::from_str::<custody_objects::Settings>(&settings)?.keeps_removed(&"library/probe/removed".into()).await
+    };
+    let google = || keeps("gs://data/prod", format!("google_base_url = '{}'\ngoogle_bearer_token = 'token'", api.url));
+    let azure = || {
+        let account = "azure_storage_account_name = 'acme'\nazure_storage_access_key = 'a2V5'";
+        keeps("az://data/prod", format!("azure_storage_endpoint = '{}'\n{account}", api.url))
+    };
+
+    api.answer(|_| r#"{"items": [{"name": "prod/library/probe/removed", "softDeleteTime": "2025-03-04T09:30:00Z"}]}"#);
+    assert!(google().await?);
+    api.answer(|_| StatusCode::BAD_REQUEST);
+    assert!(!google().await?);
+    api.answer(|_| "<EnumerationResults><Blobs><Blob><Deleted>true</Deleted></Blob></Blobs></EnumerationResults>");
+    assert!(azure().await?);
+    api.answer(|_| "<EnumerationResults><Blobs /></EnumerationResults>");
+    assert!(!azure().await?);
+    api.answer(|_| StatusCode::FORBIDDEN);
+    assert_refused(azure().await, "403");
+
+    let asked = Vec::from_iter(api.seen().iter().map(|seen| seen.target.replace("%2F", "/")));
+    assert_eq!(asked[0], "/storage/v1/b/data/o?softDeleted=true&maxResults=1&prefix=prod/library/probe/removed");
+    assert_eq!(
+        asked[2],
+        "/data?restype=container&comp=list&include=deleted&maxresults=1&prefix=prod/library/probe/removed"
+    );
     Ok(())
 }

@@ -93,8 +93,7 @@ async fn restored(folder: &Path, tenant: &str) -> Result<Fleet> {
     let operator = fleet.client("operator")?.operator();
     eventually("the index is rebuilt, and the trail is signed", async || {
         let is_signed = fleet.run(&["audit", "verify", "--operator", "--tenant", tenant]).await.is_ok();
-        let is_at_rest = count(&fleet, "journal.outbox WHERE consumer IN ('orders', 'restored', 'rebuilds')").await?
-            == 0
+        let is_at_rest = count(&fleet, "journal.outbox WHERE consumer IN ('orders', 'restored')").await? == 0
             && count(&fleet, "retrieval.outbox WHERE consumer = 'origins'").await? == 0;
         Ok((is_signed && is_at_rest && operator.get_index_status(tenant).await?.pending_change_count == 0)
             .then_some(()))

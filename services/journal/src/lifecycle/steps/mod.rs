@@ -99,7 +99,7 @@ impl Driver {
         // The ledger has an erasure before it destroys anything, and what it resolved to before it has a receipt.
         let destroys = order.kind == OrderKind::Erasure && !order.is_counting();
         let is_first = (done, order.last) == Default::default();
-        if destroys && (is_first || is_last) && order.replayed_held.is_none() && !has_published {
+        if destroys && (is_first || is_last) && !order.is_repeat() && !has_published {
             // That needs transactions of its own, and the pool may have only this connection.
             drop(tx);
             self.0.ledger.publish_all().await?;
@@ -146,7 +146,7 @@ async fn finish(mut tx: Tx, order: &Order, held: &[Uuid], backups: &[BackupRecor
         .execute(&mut *tx)
         .await?;
     } else {
-        order.record(&mut tx, held, false).await?;
+        order.record(&mut tx, order.replayed_held.as_deref().unwrap_or(held), false).await?;
         receipt::issue(&mut tx, order, backups).await?;
     }
     tx.commit().await.map(|()| Next::Done)
@@ -187,6 +187,9 @@ impl Turn {
 
     /// After a restore, what this order destroyed the first time has a tombstone, and goes whatever else is true of it.
     async fn keep_to_resolution(&mut self, fates: &mut [(Uuid, Fate)]) -> Result<()> {
+        if self.order.replayed_held.is_none() {
+            return Ok(());
+        }
         let buried = sqlx::query_scalar!(
             "SELECT id FROM journal.erased WHERE tenant_id = $1 AND order_id = $2 AND id = ANY ($3)",
             self.tenant(),
@@ -236,7 +239,7 @@ impl Turn {
     /// Puts in the ledger what a member's erasure has resolved to destroy, or what a clean-up takes. A restore then does not
     /// decide again from a backup's membership.
     async fn record_doomed(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
-        if self.order.is_counting() || self.order.replayed_held.is_some() || ids.is_empty() {
+        if self.order.is_counting() || self.order.is_repeat() || ids.is_empty() {
             return Ok(());
         }
         let deletion = match subject {

@@ -1,0 +1,114 @@
+//! What follows when a fleet has gone back in time before: two ledgers under one id, and things that were made twice.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
+use custody_objects::ledger::Keys;
+use custody_proto::{
+    date_time,
+    journal::v1::{Act, ActKind, LedgerHead, act::Detail, target::Target},
+};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prost::Message;
+use uuid::Uuid;
+
+use super::{Remedies, Source, Survey};
+use crate::backup::Backup;
+
+impl Survey {
+    /// A fleet that went on without some segments has used their numbers again. If the backup has the lost ones, this goes back to
+    /// the last segment that the two share, so that the fleet's own are all applied. It then returns the loss.
+    pub(super) async fn part_from(&mut self, keys: Keys, backup: Option<&Backup>) -> Result<Option<String>> {
+        let Some((backup, copy)) = backup.and_then(|backup| Some((backup, backup.manifest.ledger.as_ref()?))) else {
+            return Ok(None);
+        };
+        let (own, carried) = (&self.sources[0], Source::Backup(backup.clone().into()));
+        let Some(head) = own.head(keys).await? else { return Ok(None) };
+        let end = head.position.min(copy.position);
+        let mut shared = end;
+        while shared > 0 && differ([own, &carried], keys, shared).await? {
+            shared -= 1;
+        }
+        if shared == end {
+            return Ok(None);
+        }
+        self.applied = self.applied.min(shared);
+        self.sources.pop();
+        Ok(Some("the fleet once went on without a part of the ledger that this backup has, so what followed the backup there is unknown".into()))
+    }
+
+    /// A member or a share that is made again after a restore gets a new id, so an act about it misses a later backup's row. `waiting`
+    /// have not reached the ledger yet.
+    pub async fn check_ids(
+        &mut self,
+        backup: &Backup,
+        waiting: Vec<Vec<u8>>,
+        only: Option<Uuid>,
+        remedies: &Remedies,
+    ) -> Result<()> {
+        if may_be_made_twice(backup, self.acts().chain(stream::iter(waiting).map(Ok)), only).await? {
+            let loss = "the data once went back to before this backup, and members or shares that were changed after that may have \
+                        other ids in it";
+            ensure!(
+                remedies.accepts_loss,
+                "nothing was restored, since {loss}. Restore a backup from before that time or after that restore. Or give \
+                 --accept-ledger-loss, and then repeat those erasures, suspensions and revocations"
+            );
+            self.loss = Some(loss.to_owned());
+        }
+        Ok(())
+    }
+
+    /// `heads` are those of the sources.
+    pub(super) async fn require_one_history(&self, keys: Keys, heads: &[Option<LedgerHead>]) -> Result<()> {
+        let copies = Vec::from_iter(
+            self.sources.iter().zip(heads).filter_map(|(source, head)| Some((source, (*head)?.position))),
+        );
+        for (at, (one, end)) in copies.iter().enumerate() {
+            for (other, others_end) in &copies[..at] {
+                ensure!(
+                    !differ([one, other], keys, *end.min(others_end)).await?,
+                    "a copy at --ledger-from has other acts under the same numbers, since a fleet once went on without them; leave it out"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn differ([one, other]: [&Source; 2], keys: Keys, position: i64) -> Result<bool> {
+    let (one, other) = tokio::try_join!(one.digest(keys, position), other.digest(keys, position))?;
+    Ok(one.zip(other).is_some_and(|(one, other)| one != other))
+}
+
+/// Whether any of the acts since a backup could be about a member or a share that the backup knows by another id.
+async fn may_be_made_twice(
+    backup: &Backup,
+    acts: impl Stream<Item = Result<Vec<u8>>>,
+    only: Option<Uuid>,
+) -> Result<bool> {
+    let (time, fleet, mut gone_back) = (backup.manifest.time, Uuid::nil().to_string(), HashSet::new());
+    let mut acts = std::pin::pin!(acts);
+    while let Some(act) = acts.try_next().await? {
+        let act = Act::decode(&act[..]).context("an act of the ledger is damaged")?;
+        let is_about_a_way_in = match (act.kind(), &act.detail) {
+            (ActKind::Restore, _) => {
+                let is_earlier =
+                    act.numbers.first() < Some(&time.timestamp_micros()) && act.time.and_then(date_time) > Some(time);
+                gone_back.extend(is_earlier.then(|| act.tenant_id.clone()));
+                false
+            }
+            (ActKind::Erasure, Some(Detail::Erasure(erasure))) => {
+                matches!(erasure.target.as_ref().and_then(|one| one.target.as_ref()), Some(Target::MemberId(_)))
+            }
+            (kind, _) => {
+                matches!(kind, ActKind::MemberStanding | ActKind::Grant | ActKind::Unshare | ActKind::ProjectLeaving)
+            }
+        };
+        let is_wanted = only.is_none_or(|id| id.to_string() == act.tenant_id);
+        if is_about_a_way_in && is_wanted && (gone_back.contains(&fleet) || gone_back.contains(&act.tenant_id)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
