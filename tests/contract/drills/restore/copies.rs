@@ -9,7 +9,7 @@ use http::StatusCode;
 use object_store::ObjectStoreExt;
 use serde_json::{Value, json};
 
-use super::{SERVICES, assert_refused, back_up, leave_traces, restore, stop_services, text};
+use super::{SERVICES, assert_refused, back_up, copy_folder, leave_traces, restore, stop_services, text};
 
 /// Writes the private key to a file, and returns the public one.
 #[expect(deprecated, reason = "most operators have X25519 keys")]
@@ -144,6 +144,41 @@ async fn a_backup_is_verified_without_a_fleet_and_any_changed_or_missing_file_is
         fs::remove_file(place.path().join(&name))?;
         assert_refused(verify(place.path()).await, &name);
         fs::write(place.path().join(&name), bytes)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_of_a_store_that_has_lost_an_object_is_not_called_whole_and_prunes_nothing() -> Result<()> {
+    let (fleet, place) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    tenant.admin().document("Lost", "words").await?;
+    fleet.object_store()?.delete(&fleet.keys(&tenant.id).await?[0].as_str().into()).await?;
+
+    // It has expired by the time that it is whole, so a pruning would take it.
+    let made = back_up(&fleet, place.path(), &["--keep", "1ms"]).await?;
+    assert_eq!((&made["missing"], &made["pruned_ids"]), (&json!(1), &json!([])));
+    assert_refused(fleet.run(&["backup", "verify", text(place.path())]).await, "lacks 1 object");
+    Ok(())
+}
+
+#[tokio::test]
+async fn pruning_a_copy_of_a_place_leaves_the_original_registered() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let [place, copy] = ["place", "copy"].map(|name| folder.path().join(name));
+    back_up(&fleet, &place, &[]).await?;
+    copy_folder(&place, &copy).await?;
+
+    assert_eq!(fleet.run(&["backup", "prune", text(&copy), "--older-than", "0s"]).await?[0]["kept"], 0);
+    assert_eq!(fleet.run(&["backup", "list"]).await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_place_among_the_fleets_own_objects_is_refused() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    for place in ["objects", "objects/library/safe", "ledger/ledger/safe", ""] {
+        assert_refused(back_up(&fleet, &fleet.dir().join(place), &[]).await, "overlaps the fleet's own objects");
     }
     Ok(())
 }

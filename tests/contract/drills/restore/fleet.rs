@@ -33,6 +33,7 @@ async fn after_a_backup_an_erasure_and_a_restore_no_canary_is_found_and_the_rest
     let page_token = owner.conversations().list_conversations(page.clone()).await?.into_inner().next_page_token;
 
     back_up(&fleet, folder.path(), &[]).await?;
+    let backed_up = chrono::Utc::now().to_rfc3339();
     tokio::try_join!(tenant.erase(subject("leaver")), gone.erase(Target::Tenant(true)))?;
     leave_traces(owner, "numbat").await?;
     owner.unshare_conversation(&unshared, "guest").await?;
@@ -45,7 +46,7 @@ async fn after_a_backup_an_erasure_and_a_restore_no_canary_is_found_and_the_rest
             .bytes()
             .await?;
     let published = Checkpoint::parse(str::from_utf8(&published)?).unwrap();
-    restore(&fleet, folder.path(), &["--undo-deletions-after", "1h"]).await?;
+    restore(&fleet, folder.path(), &["--undo-deletions-after", &backed_up]).await?;
 
     let dump = fleet.dump(&tenant.id).await?;
     assert!(!dump.holds("quokka") && !dump.holds("leaver") && !dump.holds("numbat"));

@@ -5,7 +5,7 @@ use std::fs;
 use custody_proto::audit::v1::Action;
 use custody_tests::{order::*, *};
 
-use super::{assert_refused, back_up, count_of, leave_traces, restore, stop_services, text, tool};
+use super::{assert_refused, back_up, copy_folder, count_of, leave_traces, restore, stop_services, text, tool};
 
 fn mirror_at(folder: &std::path::Path) -> String {
     format!("service.ledger_mirror.url = 'file://{}'", folder.display())
@@ -114,9 +114,7 @@ async fn after_other_tools_roll_back_the_database_and_the_ledger_the_mirror_stop
     let chat = tenant.member("owner").chat_with("guest", Role::Viewer, &["one"]).await?;
     fleet.ledger_is_level().await?;
     tool(&fleet, "pg_dump", &["--format=custom", "--file"], &dump).await?;
-    let copied =
-        tokio::process::Command::new("cp").arg("-a").args([&ledger, &folder.path().join("ledger")]).status().await?;
-    assert!(copied.success());
+    copy_folder(&ledger, &folder.path().join("ledger")).await?;
     tenant.member("owner").unshare_conversation(&chat, "guest").await?;
     fleet.ledger_is_level().await?;
     let position = fleet.select("SELECT position FROM journal.installation").await?.remove(0);
@@ -128,9 +126,7 @@ async fn after_other_tools_roll_back_the_database_and_the_ledger_the_mirror_stop
     stop_services(&fleet).await?;
     tool(&fleet, "pg_restore", &["--clean", "--single-transaction"], &dump).await?;
     fs::remove_dir_all(&ledger)?;
-    let copied =
-        tokio::process::Command::new("cp").arg("-a").args([&folder.path().join("ledger"), &ledger]).status().await?;
-    assert!(copied.success());
+    copy_folder(&folder.path().join("ledger"), &ledger).await?;
     let check = refusal_at_start(&fleet).await?;
     assert_eq!(tenant.member("guest").members().get_self(pb::GetSelfRequest {}).await.reason(), Reason::Restoring);
     assert!(check.starts_with("failed: the ledger is behind its mirror") && check.contains("--in-place"), "{check}");
@@ -171,5 +167,18 @@ async fn doctor_warns_of_a_ledger_in_the_datas_bucket_until_it_has_a_mirror() ->
     assert!(fleet.doctor().await?.of("journal ledger").starts_with("warning: it shares a bucket with the data"));
     fleet.restart_with(Service::Journal, &format!("{with_the_data}\n{}", mirror_at(mirror.path()))).await?;
     assert!(fleet.doctor().await?.of("journal ledger").starts_with("ok"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_of_the_first_release_takes_that_releases_ledger_or_says_that_it_has_none() -> Result<()> {
+    let (backup, leaver) =
+        ("released/0.1.0/backup".as_ref(), "SELECT id FROM journal.members WHERE subject = 'late leaver'");
+    for (remedy, is_whole) in [(&[][..], false), (&["--ledger-from", "released/0.1.0"], true)] {
+        // The backup names mocks on ports that are no longer theirs.
+        let fleet = Fleet::overriding(Service::CredentialBroker, "service.egress.networks = []").await?;
+        assert_eq!(restore(&fleet, backup, remedy).await?["ledger_loss"].is_null(), is_whole);
+        assert_eq!(fleet.select(leaver).await?.is_empty(), is_whole);
+    }
     Ok(())
 }

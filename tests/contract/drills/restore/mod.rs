@@ -1,6 +1,8 @@
 mod copies;
 mod fleet;
+mod held;
 mod ledger;
+mod repeated;
 mod taken;
 mod tenants;
 
@@ -54,4 +56,10 @@ const SERVICES: [Process; 5] = [JOURNAL, RETRIEVAL, SNAPSHOTS, AUDIT, BROKER];
 async fn count_of(tenant: &Tenant, action: custody_proto::audit::v1::Action, least: usize) -> Result<usize> {
     let filter = custody_proto::audit::v1::ListEventsRequest { action: action.into(), ..Default::default() };
     Ok(tenant.events(filter, least).await?.len())
+}
+
+async fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    let copied = tokio::process::Command::new("cp").arg("-a").args([from, to]).status().await?;
+    anyhow::ensure!(copied.success(), "cannot copy {from:?}");
+    Ok(())
 }

@@ -12,7 +12,7 @@ use custody_tests::{
 use futures::TryStreamExt;
 use pb::agent_rule_scope::Scope;
 
-use super::{SERVICES, back_up, count_of, restore, stop_services, text, tool};
+use super::{SERVICES, assert_refused, back_up, count_of, restore, stop_services, text, tool};
 
 #[derive(Clone, Copy, Debug)]
 enum Way {
@@ -75,6 +75,8 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     workspace.save(files.path(), SaveOptions::new(Parent::None)).await?;
     let credential = desk.remember(bearer("token")).await?;
     tenant.operator.set_secrets_waiver(&tenant.name, true).await?;
+    owner.project_memories(&project).configure(|settings| settings.capture = true).await?;
+    let dropped = tenant.plan(conversation(held)).await?;
     // With this, a clean-up takes every chat that is not held.
     tenant.retain(|policy| policy.conversations = SECOND).await?;
     assert!(guest.get_item(pb::ItemSelector::link(&link.key)).await.is_ok());
@@ -101,6 +103,8 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     owner.set_preference("diet", None).await?;
     admin.delete_agent_rule(Scope::Tenant(true), "tone").await?;
     workspace.delete_all().await?;
+    owner.project_memories(&project).configure(|settings| settings.capture = false).await?;
+    tenant.governance().cancel_order(&dropped.id).await?;
     owner.forget_credential(&credential.id).await?;
     admin.withdraw_operations(&desk.source.id, vec![desk.operations["getItem"].id.clone()]).await?;
     let write = bpb::ReserveCallRequest { request_id: "order 1".into(), ..desk.request("createItem", None) };
@@ -132,6 +136,8 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     assert_eq!(work::all(owner.list_preferences()).await?, []);
     assert!(!admin.delete_agent_rule(Scope::Tenant(true), "tone").await?);
     assert_eq!(work::all(workspace.list_snapshots()).await?, []);
+    assert!(!owner.project_memories(&project).settings().await?.capture);
+    assert_eq!(tenant.governance().get_order(&dropped.id).await?.state(), OrderState::Cancelled);
     assert_eq!(work::all(owner.list_credentials()).await?, []);
     assert_eq!(desk.call("getItem", desk::ITEM).await.reason(), Reason::OperationNotFound);
     let again = owner.reserve_call(write).await?;
@@ -218,6 +224,9 @@ async fn an_operator_can_undo_later_deletions_and_nothing_else() -> Result<()> {
     owner.own_memories().delete(&memory.id).await?;
     owner.delete_conversation(&erased).await?;
     tenant.erase(conversation(&erased)).await?;
+    // The newest backup lacks what is wanted, and none is old enough for an hour ago.
+    back_up(&fleet, folder.path(), &[]).await?;
+    assert_refused(restore(&fleet, folder.path(), &["--undo-deletions-after", "1h"]).await, "deleted before it");
     restore(&fleet, folder.path(), &["--undo-deletions-after", &time.to_rfc3339()]).await?;
 
     assert_eq!(owner.texts(&mistaken).await?, ["mistaken"]);
@@ -252,5 +261,40 @@ async fn no_request_waits_for_the_ledger_and_what_it_missed_is_still_applied() -
         assert_eq!(guest.read(&chat).await.reason(), Reason::ConversationNotFound);
         fleet.ledger_is_level().await?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_text_goes_to_an_embedding_provider_that_the_tenant_has_left() -> Result<()> {
+    let (fleet, folder) = (Fleet::with(|options| options.vault = true).await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    let provider = memory::Provider::start(&fleet, &tenant).await?;
+    provider.serve(&tenant, 0).await?;
+    tenant.admin().chat(&["wombat"]).await?;
+    tenant.indexed().await?;
+    back_up(&fleet, folder.path(), &[]).await?;
+    tenant.operator.set_embedding_provider(&tenant.name, None).await?;
+    tenant.indexed().await?;
+    let sent = provider.api.seen().len();
+
+    restore(&fleet, folder.path(), &[]).await?;
+    count_of(&tenant, Action::TenantRestore, 1).await?;
+    tenant.indexed().await?;
+    assert_eq!((tenant.admin().find("wombat").await?.len(), provider.api.seen().len()), (1, sent));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_tenant_whose_only_administrator_is_newer_than_the_backup_is_named() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    back_up(&fleet, folder.path(), &[]).await?;
+    tenant.operator.appoint_administrator(&tenant.name, "heir").await?;
+    tenant.member("heir").update_member(standing("admin", false)).await?;
+
+    assert_eq!(restore(&fleet, folder.path(), &[]).await?["without_administrator"], serde_json::json!([tenant.name]));
+    assert!(fleet.doctor().await?.of("journal administrators").contains(&tenant.name));
+    tenant.operator.appoint_administrator(&tenant.name, "heir").await?;
+    assert!(fleet.doctor().await?.of("journal administrators").starts_with("ok"));
     Ok(())
 }

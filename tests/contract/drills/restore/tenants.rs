@@ -190,3 +190,20 @@ async fn a_move_that_stops_at_the_switch_is_served_by_one_fleet_at_most_and_can_
     assert_eq!(arrived.admin().texts(&chat).await?, ["wombat", "new"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_tenants_restore_says_that_it_waits_for_a_service_which_is_away() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    let chat = tenant.admin().chat(&["one"]).await?;
+    back_up(&fleet, folder.path(), &[]).await?;
+    fleet.stop(SNAPSHOTS).await?;
+
+    assert_eq!(
+        fleet.run(&["tenant", "restore", &tenant.name, text(folder.path()), "--yes"]).await?[0]["served"],
+        false
+    );
+    fleet.start(SNAPSHOTS).await?;
+    assert_eq!(eventually("it is served", async || Ok(tenant.admin().texts(&chat).await.ok())).await?, ["one"]);
+    Ok(())
+}

@@ -125,10 +125,18 @@ async fn count(fleet: &Fleet, rows: &str) -> Result<u64> {
     Ok(fleet.select(&format!("SELECT count(*) FROM {rows}")).await?[0].parse()?)
 }
 
-/// Leaves out what the restore's own orders counted, which falls as the backup's request ids and reservations expire.
 async fn count_kept(fleet: &Fleet, table: &str) -> Result<u64> {
-    let earlier = "WHERE order_id IN (SELECT id FROM journal.orders WHERE replayed_held IS NULL)";
-    count(fleet, &format!("{table} {}", if table == "journal.order_counts" { earlier } else { "" })).await
+    let replayed = "order_id IN (SELECT id FROM journal.orders WHERE replayed_held IS NOT NULL)";
+    let rows = match table {
+        // What the restore's own orders counted falls as the backup's request ids and reservations expire.
+        "journal.order_counts" => format!("{table} WHERE NOT {replayed}"),
+        // Release 0.1.0 rebuilt the index while it erased, so it counted an empty scope for each chat that it erased again.
+        "retrieval.scopes" => format!(
+            "(SELECT id FROM {table} UNION SELECT id FROM journal.erased WHERE subject = 'conversations' AND {replayed}) scopes"
+        ),
+        _ => table.to_owned(),
+    };
+    count(fleet, &rows).await
 }
 
 async fn ask(fleet: &Fleet, api: &DescriptorPool, tenant: &str, read: &Read) -> Result<Vec<DynamicMessage>> {
