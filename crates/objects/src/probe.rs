@@ -38,7 +38,8 @@ impl Objects {
             );
         }
         let trial = async {
-            let finding = if self.keeps_versions(&key).await? {
+            // A folder has none. Its trial would also remove the empty folder that the bucket's own trial is writing in.
+            let finding = if self.folder.is_none() && self.keeps_versions(&key).await? {
                 "the bucket keeps a removed object's earlier versions, which outlast an erasure"
             } else if self.settings.keeps_removed(&key).await? {
                 "the bucket has soft deletion, so removed objects outlast an erasure"

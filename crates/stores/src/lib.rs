@@ -50,8 +50,11 @@ pub struct Settings {
 impl Settings {
     pub fn parse(text: &str) -> Result<Self> {
         // The parser's full message would quote the file.
-        let settings: Self =
-            toml::from_str(text).map_err(|error| anyhow!("--stores is refused: {}", error.message()))?;
+        let settings: Self = toml::from_str(text).map_err(|error| {
+            let before =
+                error.span().map_or(0, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
+            anyhow!("--stores is refused at line {}: {}", before + 1, error.message())
+        })?;
         let url = Url::parse(&settings.database).ok().context("in --stores, `database` must be a postgres:// URL")?;
         let has_password = url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
         ensure!(!has_password, "other users could see a password in `database`; put it in PGPASSWORD or ~/.pgpass");

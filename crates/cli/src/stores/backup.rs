@@ -69,6 +69,9 @@ enum Action {
         /// Also remove those that are older than this, such as 30d
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
         older_than: Option<Duration>,
+        /// Also remove this one, unless it was made for a hold and this fleet has a hold on its tenant
+        #[arg(long, value_name = "ID")]
+        backup: Option<Uuid>,
     },
     /// Take a backup that you have destroyed yourself out of the register
     Forget {
@@ -113,11 +116,16 @@ impl Backup {
                 let text = format!("The backup of {when} is whole, with {objects}. {keys}");
                 output.result(&record(&backup, json!({ "whole": true, "decrypted": decrypted })), &text)
             }
-            Some(Action::Prune { place, older_than }) => {
+            Some(Action::Prune { place, older_than, backup }) => {
                 let stores = access.open(target)?.0;
-                let Pruned { ids, kept, objects } =
-                    backup::prune(&stores, &Place::open(&place, Some(&stores.settings))?, older_than).await?;
+                let Pruned { ids, kept, kept_for_holds, objects } =
+                    backup::prune(&stores, &Place::open(&place, Some(&stores.settings))?, older_than, backup).await?;
                 let (gone, files) = (counted(ids.len(), "backup", "backups"), counted(objects, "object", "objects"));
+                for id in kept_for_holds {
+                    output::note(&format!(
+                        "The backup {id} is kept, since it was made for a legal hold that may be in force."
+                    ));
+                }
                 let text = format!("Removed {gone} and {files}, and kept {kept}.");
                 output.result(&json!({ "removed_ids": ids, "removed_objects": objects, "kept": kept }), &text)
             }
@@ -166,7 +174,7 @@ impl How {
         }
         let pruned = match self.keep.filter(|_| missing == 0) {
             Some(_) => {
-                backup::prune(&stores, &place, None)
+                backup::prune(&stores, &place, None, None)
                     .await
                     .context("the backup is whole, but the expired ones remain")?
                     .ids

@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, SecondsFormat, Utc};
 use clap::Args;
-use custody_client::proto::common::v1::CheckStatus;
+use custody_client::proto::common::v1::{Check, CheckStatus};
 use custody_local_fleet::{LocalFleet, Process};
 use custody_stores::{
     Stores,
@@ -106,6 +106,10 @@ impl How {
             (Some(loss), _) => {
                 format!("but what was erased or taken away since may be back, as {loss}. The trail records that.")
             }
+            (None, _) if basis.is_first_release => {
+                "with the ledger applied again. Release 0.1.0 recorded only erasures, so its other changes are undone."
+                    .to_owned()
+            }
             (None, Some(time)) => {
                 format!(
                     "with what was erased or taken away until {} applied again. The copies of the ledger that it was given end there.",
@@ -115,7 +119,10 @@ impl How {
             (None, None) => "with all that was erased or taken away since applied again.".to_owned(),
         };
         if let Some(time) = self.undo_deletions_after {
-            text += &format!(" Deletions after {} are undone, which the trail records.", show(time));
+            text += &format!(
+                " Deletions after {} are undone, which the trail records. Make a new backup, to keep what came back.",
+                show(time)
+            );
         }
         (text, json!({ "ledger_loss": basis.loss, "ledger_time": basis.known_until }))
     }
@@ -189,7 +196,10 @@ impl Restore {
             Some(fleet) => {
                 let _starting = spinner("Applying the ledger");
                 // Also after a failure, which has left the old data or the new.
-                let started = fleet.migrate_and_start(&services).await;
+                let started = tokio::select! {
+                    started = fleet.migrate_and_start(&services) => started,
+                    refusal = until_refused(target), if restored.is_ok() => return Err(refusal),
+                };
                 if started.is_err() && restored.is_err() {
                     output::note("note: the services are stopped; `custody up` starts them");
                 }
@@ -208,6 +218,23 @@ impl Restore {
     }
 }
 
+fn refusal(checks: &[Check]) -> Option<anyhow::Error> {
+    let check = checks.iter().find(|check| check.name == "ledger" && check.status() == CheckStatus::Failed)?;
+    Some(anyhow!("the data is loaded, but nobody is served, since {}; {}", check.finding, check.remedy))
+}
+
+/// A journal that will not go by its ledger never becomes ready.
+async fn until_refused(target: &Target) -> anyhow::Error {
+    loop {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        for service in target.operator().iter().flat_map(|operator| operator.diagnostics()) {
+            if let Some(refusal) = service.run_checks().await.ok().and_then(|report| refusal(&report.checks)) {
+                return refusal;
+            }
+        }
+    }
+}
+
 /// Each service must have heard that the restore is over.
 async fn until_open(target: &Target) -> Result<()> {
     for service in target.operator()?.diagnostics() {
@@ -221,11 +248,7 @@ async fn until_open(target: &Target) -> Result<()> {
             if !checks.iter().any(|check| check.name == "restore") && (!awaits_peer || peer_waits > 50) {
                 break;
             }
-            if let Some(check) =
-                checks.iter().find(|check| check.name == "ledger" && check.status() == CheckStatus::Failed)
-            {
-                bail!("the data is loaded, but nobody is served, since {}; {}", check.finding, check.remedy);
-            }
+            refusal(&checks).map_or(Ok(()), Err)?;
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }

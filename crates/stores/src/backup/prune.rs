@@ -1,7 +1,10 @@
 //! Removes backups. The manifest goes first, so none that is partly gone looks whole. The ledger's record goes last, so one that
 //! is not registered is really gone.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use chrono::Utc;
@@ -22,6 +25,8 @@ const TURN: i64 = i64::from_be_bytes(*b"cbackup2");
 pub struct Pruned {
     pub ids: Vec<Uuid>,
     pub kept: usize,
+    /// Of those that are kept, the copies that were made for a hold.
+    pub kept_for_holds: Vec<Uuid>,
     pub objects: usize,
 }
 
@@ -31,24 +36,34 @@ pub(super) async fn take_turn(database: &mut PgConnection) -> Result<()> {
     Ok(())
 }
 
-/// Removes those that have expired or are older than `age`, those that were made for a hold which has ended, and what
-/// is left of any that was never finished.
-pub async fn prune(stores: &Stores, place: &Place, age: Option<Duration>) -> Result<Pruned> {
-    let now = Utc::now();
-    let is_old = |one: &Manifest| age.is_some_and(|age| (now - one.time).to_std().is_ok_and(|found| found > age));
-    let goes = |one: &Manifest, held: &[Uuid]| match one.for_hold {
-        true => one.tenant_id.is_some_and(|tenant| !held.contains(&tenant)),
-        false => is_old(one) || one.expire_time.is_some_and(|time| time <= now),
-    };
-    remove(stores, place, goes).await
+/// What the fleet knows of a tenant's holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Holds {
+    None,
+    Some,
+    /// It does not serve the tenant.
+    Unknown,
 }
 
-/// `goes` also gets the tenants that have a hold, or that this fleet cannot speak for.
-pub(super) async fn remove(
-    stores: &Stores,
-    place: &Place,
-    goes: impl Fn(&Manifest, &[Uuid]) -> bool,
-) -> Result<Pruned> {
+/// Removes those that have expired, are older than `age` or are `named`, those that were made for a hold which has ended, and what
+/// is left of any that was never finished.
+pub async fn prune(stores: &Stores, place: &Place, age: Option<Duration>, named: Option<Uuid>) -> Result<Pruned> {
+    let now = Utc::now();
+    let is_old = |one: &Manifest| age.is_some_and(|age| (now - one.time).to_std().is_ok_and(|found| found > age));
+    let goes = |one: &Manifest, holds| match (one.for_hold, named == Some(one.id)) {
+        (true, is_named) => holds == Holds::None || is_named && holds == Holds::Unknown,
+        (false, is_named) => is_named || is_old(one) || one.expire_time.is_some_and(|time| time <= now),
+    };
+    if named.is_some() {
+        place.choose(named, &Default::default()).await?;
+    }
+    let pruned = remove(stores, place, goes).await?;
+    let is_held = named.is_some_and(|id| pruned.kept_for_holds.contains(&id));
+    ensure!(!is_held, "that backup was made for a legal hold, and its tenant still has one");
+    Ok(pruned)
+}
+
+pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manifest, Holds) -> bool) -> Result<Pruned> {
     let (mut database, name) = (stores.connect().await?, &place.name);
     let keys = stores.require_ledger(&mut database).await?;
     take_turn(&mut database).await?;
@@ -56,16 +71,23 @@ pub(super) async fn remove(
     let (all, mut records) = (place.backups(&Default::default()).await?, ledger::registered(stores, keys).await?);
     // A copy of a place has the same backups, and removing those leaves the originals.
     records.retain(|record| record.place == *name);
-    let held = sqlx::query_scalar(
-        "SELECT id FROM unnest($1::uuid[]) AS named (id) WHERE id IN (SELECT tenant_id FROM journal.holds)
-            OR id NOT IN (SELECT id FROM journal.tenants WHERE state = 'open')",
+    let served = sqlx::query_as(
+        "SELECT id, id IN (SELECT tenant_id FROM journal.holds) FROM journal.tenants WHERE state = 'open'",
     );
-    let tenants = Vec::from_iter(all.iter().filter_map(|one| one.manifest.tenant_id));
-    let held: Vec<Uuid> = held.bind(tenants).fetch_all(&mut database).await?;
+    let served = HashMap::<Uuid, bool>::from_iter(served.fetch_all(&mut database).await?);
+    let holds = |one: &Manifest| match one.tenant_id.and_then(|tenant| served.get(&tenant)) {
+        Some(true) => Holds::Some,
+        Some(false) => Holds::None,
+        None => Holds::Unknown,
+    };
     ensure!(all.iter().all(|one| one.manifest.format > 1), "{name} is one backup of release 0.1.0; remove it yourself");
+    ensure!(
+        all.iter().all(|one| one.manifest.ledger.as_ref().is_some_and(|copy| copy.id == keys.0)),
+        "{name} has another fleet's backups, and only that fleet knows its holds; give its --stores, or remove them yourself"
+    );
     // Whatever else has folders of these names is not ours to empty.
     ensure!(!all.is_empty() || !records.is_empty(), "{name} has no backups");
-    let (gone, kept): (Vec<_>, Vec<_>) = all.iter().partition(|one| goes(&one.manifest, &held));
+    let (gone, kept): (Vec<_>, Vec<_>) = all.iter().partition(|one| goes(&one.manifest, holds(&one.manifest)));
     let ids = Vec::from_iter(gone.iter().map(|one| one.manifest.id));
     for id in &ids {
         place.store.delete(&file_path(*id, MANIFEST)).await?;
@@ -78,9 +100,10 @@ pub(super) async fn remove(
     let listed = listed.map_ok(|one| format!("{OBJECTS}/{}", one.key));
     let objects = keys::remove_others(&mut database, &*place.store, &[OBJECTS.into()], listed).await?;
 
+    let kept_for_holds = kept.iter().filter(|one| one.manifest.for_hold).map(|one| one.manifest.id).collect();
     let kept = HashSet::<_>::from_iter(kept.iter().map(|one| one.manifest.id.to_string()));
     for record in records.iter().filter(|record| !kept.contains(&record.id)) {
         ledger::unregister(stores, keys, &record.id).await?;
     }
-    Ok(Pruned { ids, kept: kept.len(), objects })
+    Ok(Pruned { ids, kept: kept.len(), kept_for_holds, objects })
 }

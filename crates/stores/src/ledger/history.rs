@@ -1,6 +1,6 @@
 //! What follows when a fleet has gone back in time before: two ledgers under one id, and things that were made twice.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use custody_objects::ledger::Keys;
@@ -87,15 +87,23 @@ async fn may_be_made_twice(
     acts: impl Stream<Item = Result<Vec<u8>>>,
     only: Option<Uuid>,
 ) -> Result<bool> {
-    let (time, fleet, mut gone_back) = (backup.manifest.time, Uuid::nil().to_string(), HashSet::new());
+    let (time, fleet) = (backup.manifest.time.timestamp_micros(), Uuid::nil().to_string());
+    // When the fleet, or a tenant, first went back to before the backup.
+    let mut gone_back = HashMap::<String, i64>::new();
     let mut acts = std::pin::pin!(acts);
     while let Some(act) = acts.try_next().await? {
         let act = Act::decode(&act[..]).context("an act of the ledger is damaged")?;
         let is_about_a_way_in = match (act.kind(), &act.detail) {
             (ActKind::Restore, _) => {
-                let is_earlier =
-                    act.numbers.first() < Some(&time.timestamp_micros()) && act.time.and_then(date_time) > Some(time);
-                gone_back.extend(is_earlier.then(|| act.tenant_id.clone()));
+                let (data_time, done) =
+                    (act.numbers.first().copied().unwrap_or_default(), act.time.and_then(date_time));
+                let done = done.unwrap_or_default().timestamp_micros();
+                if data_time >= time {
+                    // Data from before it went back has the backup's ids.
+                    gone_back.retain(|whose, since| data_time >= *since || ![whose, &fleet].contains(&&act.tenant_id));
+                } else if done > time {
+                    gone_back.entry(act.tenant_id.clone()).or_insert(done);
+                }
                 false
             }
             (ActKind::Erasure, Some(Detail::Erasure(erasure))) => {
@@ -106,7 +114,8 @@ async fn may_be_made_twice(
             }
         };
         let is_wanted = only.is_none_or(|id| id.to_string() == act.tenant_id);
-        if is_about_a_way_in && is_wanted && (gone_back.contains(&fleet) || gone_back.contains(&act.tenant_id)) {
+        if is_about_a_way_in && is_wanted && (gone_back.contains_key(&fleet) || gone_back.contains_key(&act.tenant_id))
+        {
             return Ok(true);
         }
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use chrono::{DateTime, Utc};
 use custody_objects::ledger::{self, Keys};
 use custody_proto::{
     date_time,
@@ -14,7 +13,7 @@ use object_store::{ObjectStoreExt, path::Path};
 use prost::Message;
 
 use super::{Named, Source};
-use crate::{AT_ONCE, Stores, backup::Backup};
+use crate::{AT_ONCE, Stores, backup::Backup, restore::Basis};
 
 const REMEDIES: &str = "A restore would then bring back what was erased, deleted or revoked since. Give --ledger-from the ledger's \
                         mirror, or the place of a newer backup. Or give --accept-ledger-loss, which each trail records";
@@ -45,6 +44,7 @@ pub(crate) struct Survey {
     pub(super) head: LedgerHead,
     /// The fleet's own store lacks something.
     needs_mending: bool,
+    is_first_release: bool,
     /// Why nothing shows that it is whole.
     pub loss: Option<String>,
 }
@@ -66,17 +66,18 @@ impl Survey {
             id = if id.is_some() { id } else { source.current().await? };
         }
         let needs_mending = !remedies.sources.is_empty();
-        let (keys, applied) = (id.map(Keys), data.position);
-        let mut survey = Self { keys, sources, applied, head: LedgerHead::default(), needs_mending, loss: None };
+        let (keys, applied, is_first_release) = (id.map(Keys), data.position, data.id.is_none());
+        let mut survey =
+            Self { keys, sources, applied, head: LedgerHead::default(), needs_mending, is_first_release, loss: None };
         if let Some(keys) = keys {
             let parted = survey.part_from(keys, backup).await?;
             let known = if live.id == id { live.position.max(survey.applied) } else { survey.applied };
-            let missing = survey.find_loss(keys, known, data, backup.filter(|_| parted.is_none()), remedies).await?;
+            let missing = survey.find_loss(keys, known, backup.filter(|_| parted.is_none()), remedies).await?;
             survey.loss = parted.or(missing);
             survey.loss.as_ref().map_or(Ok(()), |loss| remedies.accept(loss))?;
         }
         // Such a backup cannot be refused for that, and the trail records the doubt.
-        if data.id.is_none() && !began_with_the_first_release(&survey.sources).await? {
+        if is_first_release && !began_with_the_first_release(&survey.sources).await? {
             survey.loss = Some("the data is of release 0.1.0, and this ledger has nothing of that release".to_owned());
         }
         Ok(survey)
@@ -87,7 +88,6 @@ impl Survey {
         &mut self,
         keys: Keys,
         known: i64,
-        data: Named,
         backup: Option<&Backup>,
         remedies: &Remedies,
     ) -> Result<Option<String>> {
@@ -97,7 +97,9 @@ impl Survey {
         }
         for (source, head) in remedies.sources.iter().zip(&heads[1..]) {
             // Such a source has no head of this release's.
-            if data.id.is_none() && head.is_none() && began_with_the_first_release(std::slice::from_ref(source)).await?
+            if self.is_first_release
+                && head.is_none()
+                && began_with_the_first_release(std::slice::from_ref(source)).await?
             {
                 continue;
             }
@@ -149,9 +151,9 @@ impl Survey {
         Ok(None)
     }
 
-    /// If a copy had to stand in for the fleet's own ledger: when that copy was last written.
-    pub fn known_until(&self) -> Option<DateTime<Utc>> {
-        self.head.time.and_then(date_time).filter(|_| self.needs_mending)
+    pub fn basis(&self) -> Basis {
+        let known_until = self.head.time.and_then(date_time).filter(|_| self.needs_mending && !self.is_first_release);
+        Basis { loss: self.loss.clone(), known_until, is_first_release: self.is_first_release }
     }
 
     /// Makes the fleet's store hold the ledger, and name it. A segment that is lost becomes an empty one.

@@ -22,7 +22,7 @@ pub use self::{mend::Remedies, source::Source};
 /// What a database says of its ledger.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Named {
-    /// `None` for a database that is new, or of release 0.1.0.
+    /// `None` for a database that is new, damaged, or of release 0.1.0.
     pub id: Option<Uuid>,
     pub position: i64,
 }
@@ -33,9 +33,9 @@ impl Named {
         if !sqlx::query_scalar::<_, bool>(has_one).fetch_one(&mut *database).await? {
             return Ok(Self::default());
         }
-        let (id, position) =
-            sqlx::query_as("SELECT ledger_id, position FROM journal.installation").fetch_one(database).await?;
-        Ok(Self { id, position })
+        let found =
+            sqlx::query_as("SELECT ledger_id, position FROM journal.installation").fetch_optional(database).await?;
+        Ok(found.map_or(Self::default(), |(id, position)| Self { id, position }))
     }
 }
 
@@ -53,10 +53,16 @@ impl Stores {
     }
 }
 
-/// The acts that are still in an outbox, each service's in order.
+/// The acts that are still in an outbox, each service's in order. A database that is to be replaced can have lost a schema.
 pub(crate) async fn waiting(database: &mut PgConnection) -> Result<Vec<Vec<u8>>> {
-    let rows =
-        SCHEMAS.map(|schema| format!("SELECT item, id, '{schema}' AS schema FROM {schema}.outbox WHERE consumer = $1"));
+    let rows = sqlx::query_scalar::<_, String>(
+        "SELECT format('SELECT item, id, %L AS schema FROM %I.outbox WHERE consumer = $1', name, name)
+         FROM unnest($1::text[]) AS name WHERE to_regclass(name || '.outbox') IS NOT NULL",
+    );
+    let rows = rows.bind(SCHEMAS).fetch_all(&mut *database).await?;
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
     let query =
         format!("SELECT item FROM ({}) waiting ORDER BY schema <> 'journal', schema, id", rows.join(" UNION ALL "));
     Ok(sqlx::query_scalar(AssertSqlSafe(query)).bind(ACTS.consumer).fetch_all(database).await?)

@@ -1,6 +1,14 @@
 //! A restore would destroy what a legal hold has come to cover since the backup. So each tenant with a hold is backed up first.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use custody_proto::{
+    journal::v1::{Act, ActKind, Hold, act::Detail},
+    timestamp,
+};
+use prost::Message;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
@@ -23,15 +31,33 @@ pub enum Held {
     Discarded,
 }
 
-/// The tenants that have a hold, of one or of all.
-async fn tenants(database: &mut PgConnection, only: Option<Uuid>) -> Result<Vec<Uuid>> {
+/// The holds that are in force, of one tenant or of all, as the acts that placed them.
+pub(crate) async fn holds(database: &mut PgConnection, only: Option<Uuid>) -> Result<Vec<Act>> {
     let has_table = sqlx::query_scalar::<_, bool>("SELECT to_regclass('journal.holds') IS NOT NULL");
     if !has_table.fetch_one(&mut *database).await? {
         return Ok(Vec::new());
     }
-    let held =
-        sqlx::query_scalar("SELECT DISTINCT tenant_id FROM journal.holds WHERE tenant_id = coalesce($1, tenant_id)");
-    Ok(held.bind(only).fetch_all(database).await?)
+    let rows = sqlx::query_as::<_, (Uuid, Uuid, Vec<u8>, String, DateTime<Utc>)>(
+        "SELECT tenant_id, id, target, reference, create_time FROM journal.holds WHERE tenant_id = coalesce($1, tenant_id)",
+    );
+    let mut acts = Vec::new();
+    for (tenant, id, target, reference, time) in rows.bind(only).fetch_all(database).await? {
+        let (id, time, target) = (id.to_string(), Some(timestamp(time)), Some(Message::decode(&target[..])?));
+        let detail = Some(Detail::Hold(Hold { id: id.clone(), target, reference, create_time: time }));
+        acts.push(Act {
+            kind: ActKind::Hold.into(),
+            tenant_id: tenant.to_string(),
+            time,
+            id,
+            detail,
+            ..Default::default()
+        });
+    }
+    Ok(acts)
+}
+
+async fn tenants(database: &mut PgConnection, only: Option<Uuid>) -> Result<BTreeSet<Uuid>> {
+    holds(database, only).await?.iter().map(|act| Ok(act.tenant_id.parse()?)).collect()
 }
 
 impl Held {

@@ -3,7 +3,7 @@
 //! Objects are added first and removed last, and the database changes in one transaction. So whenever it is interrupted, the
 //! rows are the old ones or the new, and have their objects.
 
-mod held;
+pub(crate) mod held;
 pub(crate) mod notice;
 pub(crate) mod objects;
 
@@ -16,6 +16,7 @@ use custody_proto::{
     journal::v1::{RestoreNotice, RestoreOutcome},
     timestamp,
 };
+use prost::Message;
 use sqlx::{AssertSqlSafe, PgConnection};
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufReader};
 use tokio_util::io::InspectReader;
@@ -69,6 +70,8 @@ pub struct Basis {
     pub loss: Option<String>,
     /// Set if a copy stood in for the fleet's own. Nothing later is known.
     pub known_until: Option<DateTime<Utc>>,
+    /// The data is of release 0.1.0, which recorded only erasures.
+    pub is_first_release: bool,
 }
 
 /// A restore that has been checked, and has changed nothing yet.
@@ -111,7 +114,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn basis(&self) -> Basis {
-        Basis { loss: self.survey.loss.clone(), known_until: self.survey.known_until() }
+        self.survey.basis()
     }
 
     pub async fn require_stopped(&self) -> Result<()> {
@@ -135,7 +138,11 @@ impl<'a> Plan<'a> {
         backup::take_turn(&mut database).await?;
         self.survey.mend(stores).await?;
         let held = self.options.held.keep(stores, &mut database, backup, None).await?;
-        let acts = waiting(&mut database, &self.survey).await?;
+        let mut acts = waiting(&mut database, &self.survey).await?;
+        // The database may be all that still knows of a hold.
+        if self.survey.loss.is_some() || Named::by(&mut database).await?.id != self.survey.keys.map(|keys| keys.0) {
+            acts.extend(held::holds(&mut database, None).await?.iter().map(Message::encode_to_vec));
+        }
         let mut ending = String::from_iter(notice::of_acts(&RestoreNotice::default(), &acts, true));
         ending += &notice::statement(&RestoreNotice { held_discarded: held.is_none(), ..notice });
         // This mark tells the journal of the restore, and that the index is missing.

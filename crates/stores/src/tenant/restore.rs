@@ -71,7 +71,7 @@ impl<'a> Plan<'a> {
         let (data, live) = (restore::named_by(backup), Named::by(&mut database).await?);
         let mut survey = Survey::of(stores, data, live, Some(backup), &options.remedies).await?;
         survey.check_ids(backup, ledger::waiting(&mut database).await?, Some(id), &options.remedies).await?;
-        let mut basis = Basis { loss: survey.loss.clone(), known_until: survey.known_until() };
+        let mut basis = survey.basis();
         let (is_foreign, replaces) = (data.id != Some(keys.0), current.is_some_and(|tenant| !tenant.has_left()));
         // After a move, the acts are in the ledger of the fleet that it went to.
         let has_moved = of_tenant(survey.acts(), id).try_any(async |act| act.kind() == ActKind::Move).await?;
@@ -136,6 +136,11 @@ impl<'a> Plan<'a> {
             }
         };
         let since = self.foreign.as_ref().map(|_| backup.manifest.time - CLOCK_MARGIN);
+        // The database may be all that still knows of a hold.
+        let holds = match since.is_some() || own.loss.is_some() || self.basis.loss.is_some() {
+            true => restore::held::holds(database, Some(self.id)).await?,
+            false => Vec::new(),
+        };
 
         Load::begin(database).await?;
         let load = Load { tenant: self.id, name: &self.name, with_trail };
@@ -157,6 +162,7 @@ impl<'a> Plan<'a> {
         let is_wanted = |act: &Act| act.kind() == ActKind::Erasure || act.time.and_then(date_time) > since;
         hand_over(database, &last, acts.try_filter(|act| std::future::ready(is_wanted(act))), self.foreign.is_some())
             .await?;
+        hand_over(database, &last, stream::iter(holds).map(Ok), true).await?;
         sqlx::raw_sql(AssertSqlSafe(notice::statement(&last))).execute(database).await?;
         Ok(())
     }

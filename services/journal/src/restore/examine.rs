@@ -13,12 +13,18 @@ use super::{
     mirror, recover,
 };
 
+const MIRROR_REMEDY: &str = "run `custody restore --in-place` with --ledger-from the mirror. To do without what only it has, \
+                             give `[service.ledger_mirror]` a new, empty place";
 pub(super) const REMEDY: &str = "check `[service.ledger]`, or run `custody restore --in-place` with --ledger-from a mirror or a \
                                  newer backup, or with --accept-ledger-loss";
 /// A daily backup has been missed by then.
 const OLD_BACKUP: Duration = Duration::from_secs(48 * 3600);
 /// The mirror's head is written at least once a minute.
 const OLD_MIRROR: Duration = Duration::from_secs(180);
+
+pub(super) fn remedy(cause: &str) -> &'static str {
+    if cause == mirror::AHEAD { MIRROR_REMEDY } else { REMEDY }
+}
 
 fn age(time: Option<custody_proto::Timestamp>) -> Duration {
     let seconds = (Utc::now() - time.and_then(date_time).unwrap_or_default()).num_seconds();
@@ -53,7 +59,9 @@ impl Ledger {
             {
                 failed("ledger", recover::GAP, REMEDY)
             }
-            _ if self.is_behind_its_mirror().await.unwrap_or_default() => failed("ledger", mirror::AHEAD, REMEDY),
+            _ if matches!(self.conflict_with_mirror().await, Ok(Some(mirror::AHEAD))) => {
+                failed("ledger", mirror::AHEAD, MIRROR_REMEDY)
+            }
             _ if self.is_with_the_data => warning(
                 "ledger",
                 "it shares a bucket with the data, so whatever loses or rolls back one takes the other",
@@ -66,6 +74,13 @@ impl Ledger {
     async fn examine_mirror(&self) -> anyhow::Result<Check> {
         const NAME: &str = "ledger's mirror";
         let Some(mirror) = &self.mirror else { return Ok(ok(NAME, "there is none")) };
+        if let Some(cause) = self.conflict_with_mirror().await?.filter(|cause| *cause != mirror::AHEAD) {
+            return Ok(failed(
+                NAME,
+                cause,
+                "give `[service.ledger_mirror]` a new, empty place; this one is no longer written",
+            ));
+        }
         let remedy = "if that lasts, the journal's log names the cause";
         Ok(match read::<pb::LedgerHead>(mirror, &self.keys().await?.head()).await? {
             None => warning(NAME, "it has no copy yet", remedy),

@@ -25,6 +25,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 const MOST_SEGMENTS: i64 = 1000;
 
 pub(super) const AHEAD: &str = "the ledger is behind its mirror, so it has been restored or damaged";
+const PARTED: &str = "the mirror has other acts under the ledger's numbers, since the fleet once went on without them";
 
 pub struct Mirror {
     ledger: Ledger,
@@ -44,20 +45,23 @@ impl Job for Mirror {
         let Some(keys) = own.ledger_id.map(Keys).filter(|_| self.mark != Some(own.mark)) else {
             return rest(BETWEEN_LOOKS).await;
         };
-        if self.ledger.is_behind_its_mirror().await? {
-            return Err(Error::internal(AHEAD));
+        if let Some(cause) = self.ledger.conflict_with_mirror().await? {
+            return Err(Error::internal(cause));
         }
         let copied = read::<pb::LedgerHead>(&self.copy, &keys.head()).await?;
         let from = copied.map_or(0, |head| head.position);
         let position = own.position.min(from + MOST_SEGMENTS).max(from);
         self.copy_all((from + 1..=position).map(|at| keys.segment(at)).collect()).await?;
         if self.mark.is_none() {
-            self.copy_all(self.ledger.objects.list(&ledger::first_erasures()).await?).await?;
+            let mut first = self.ledger.objects.list(&ledger::first_erasures()).await?;
+            first.extend(self.ledger.objects.get(&ledger::first_head()).await?.map(|_| ledger::first_head()));
+            self.copy_all(first).await?;
         }
         let time = Some(custody_proto::timestamp(chrono::Utc::now()));
         let head = pb::LedgerHead { epoch: own.epoch, mark: own.mark, position, time };
         self.copy.put(&keys.head(), head.encode_to_vec()).await?;
-        if copied.is_none() {
+        // A new fleet can be given a lost one's mirror, and a backup of release 0.1.0 must still find the lost one's ledger.
+        if copied.is_none() && self.copy.get(&ledger::current()).await?.is_none() {
             self.copy.put(&ledger::current(), keys.0.to_string().into()).await?;
         }
         self.copy_backups(keys).await?;
@@ -98,9 +102,14 @@ impl Mirror {
 }
 
 impl Ledger {
-    pub(super) async fn is_behind_its_mirror(&self) -> Result<bool> {
-        let (Some(mirror), Some(id)) = (&self.mirror, self.own().await?.ledger_id) else { return Ok(false) };
+    /// Why the mirror must be left as it is: it has acts that this ledger lacks.
+    pub(super) async fn conflict_with_mirror(&self) -> Result<Option<&'static str>> {
+        let (Some(mirror), Some(id)) = (&self.mirror, self.own().await?.ledger_id) else { return Ok(None) };
         let copied = read::<pb::LedgerHead>(mirror, &Keys(id).head()).await?.unwrap_or_default().position;
-        Ok(copied > 0 && self.objects.get(&Keys(id).segment(copied)).await?.is_none())
+        let last = Keys(id).segment(copied);
+        Ok(match tokio::try_join!(self.objects.get(&last), mirror.get(&last))? {
+            (None, _) if copied > 0 => Some(AHEAD),
+            (own, theirs) => Some(PARTED).filter(|_| own != theirs),
+        })
     }
 }

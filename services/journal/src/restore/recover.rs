@@ -128,9 +128,15 @@ async fn finish(tx: &mut Tx, head: &pb::LedgerHead, notice: pb::RestoreNotice) -
     tx.enter(TenantId::INSTALLATION).await?;
     parcel::push_bare(tx, ParcelSubject::Restored).await?;
     // With no backup to say, the data is of no later than when its mark would have risen next.
-    let own = sqlx::query!(r#"SELECT mark, mark_time + interval '1 minute' AS "latest!" FROM journal.installation"#);
+    let own = sqlx::query!(
+        r#"SELECT mark, mark_time + interval '1 minute' AS "latest!", EXISTS (SELECT FROM journal.tenants) AS "has_tenants!"
+           FROM journal.installation"#
+    );
     let own = own.fetch_one(&mut **tx).await?;
-    record(tx, notice.data_time.and_then(date_time).unwrap_or(own.latest)).await?;
+    // A new database has not gone back in time, although it is behind the ledger that it found.
+    if own.has_tenants {
+        record(tx, notice.data_time.and_then(date_time).unwrap_or(own.latest)).await?;
+    }
     let (unindexed, outcome) = (own.mark == UNINDEXED, RestoreOutcome::Restored.into());
     sqlx::query!(
         "WITH marked AS (UPDATE journal.tenants SET rebuilding = true WHERE $5 AND state NOT IN ('moved', 'vacated')),

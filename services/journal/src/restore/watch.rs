@@ -14,6 +14,7 @@ use tokio::{sync::watch, time::timeout};
 use super::{
     Ledger,
     ledger::{Own, Standing},
+    mirror::AHEAD,
     recover,
 };
 use crate::lifecycle::{PARCELS, parcel};
@@ -37,8 +38,10 @@ impl Job for Watch {
     async fn round(&mut self) -> Result<()> {
         let (ledger, db) = (&self.ledger, &self.ledger.db);
         let (own, mut standing) = ledger.compare().await?;
-        if !epoch::is_known() && matches!(timeout(MIRROR_PATIENCE, ledger.is_behind_its_mirror()).await, Ok(Ok(true))) {
-            standing = Standing::Unusable(super::mirror::AHEAD);
+        if !epoch::is_known()
+            && matches!(timeout(MIRROR_PATIENCE, ledger.conflict_with_mirror()).await, Ok(Ok(Some(AHEAD))))
+        {
+            standing = Standing::Unusable(AHEAD);
         }
         let keys = match standing {
             Standing::Level(keys) => keys,
@@ -78,7 +81,7 @@ impl Watch {
     fn refuse(&self, cause: &'static str) -> Error {
         epoch::set_unknown();
         self.set_ready(false);
-        tracing::error!(cause, remedy = super::examine::REMEDY, "the journal serves nobody without its ledger");
+        tracing::error!(cause, remedy = super::examine::remedy(cause), "the journal serves nobody without its ledger");
         Error::new(Reason::Restoring, cause)
     }
 

@@ -183,6 +183,15 @@ async fn a_place_among_the_fleets_own_objects_is_refused() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_fault_in_the_file_of_stores_is_named_by_its_line_and_not_quoted() -> Result<()> {
+    let (fleet, file) = (Fleet::shared().await?, tempfile::NamedTempFile::new()?);
+    fs::write(&file, "database = 'postgres://db/custody'\r\n\r\n[objects]\r\nurl hunter2\r\n")?;
+    let refusal = fleet.run(&["backup", "list", "--stores", text(file.path())]).await.unwrap_err().to_string();
+    assert!(refusal.contains("at line 4") && !refusal.contains("hunter2"), "{refusal}");
+    Ok(())
+}
+
 /// The fleet's own --stores, with one line replaced.
 fn stores_with(fleet: &Fleet, file: &Path, key: &str, value: &str) -> Result<()> {
     let mut settings: toml::Table = fleet.store_settings()?.parse()?;

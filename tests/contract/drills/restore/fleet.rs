@@ -219,3 +219,19 @@ async fn tenants_with_nothing_to_apply_keep_nobody_waiting_and_a_search_says_tha
     assert_eq!(count_of(&idle, Action::TenantRestore, 1).await?, 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_database_that_has_lost_a_schema_or_its_own_row_is_replaced() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    let chat = tenant.admin().chat(&["one"]).await?;
+    back_up(&fleet, folder.path(), &[]).await?;
+
+    for damage in ["DROP SCHEMA retrieval CASCADE", "DELETE FROM journal.installation", "DROP SCHEMA journal CASCADE"] {
+        stop_services(&fleet).await?;
+        fleet.sql(damage).await?;
+        restore(&fleet, folder.path(), &[]).await?;
+        assert_eq!(tenant.admin().texts(&chat).await?, ["one"], "{damage}");
+    }
+    Ok(())
+}

@@ -11,6 +11,16 @@ fn mirror_at(folder: &std::path::Path) -> String {
     format!("service.ledger_mirror.url = 'file://{}'", folder.display())
 }
 
+async fn mirror_is_level(fleet: &Fleet) -> Result<()> {
+    fleet.ledger_is_level().await?;
+    let position = fleet.select("SELECT position FROM journal.installation").await?.remove(0);
+    let level = format!("ok: it is at segment {position}: ");
+    eventually("the mirror is level", async || {
+        Ok((fleet.doctor().await?.of("journal ledger's mirror") == level).then_some(()))
+    })
+    .await
+}
+
 /// Starts a journal that will never be ready, and returns what `doctor` says of its ledger.
 async fn refusal_at_start(fleet: &Fleet) -> Result<String> {
     let said = eventually("the journal answers", async || {
@@ -32,13 +42,7 @@ async fn a_new_fleet_refuses_a_backup_until_it_has_its_ledger_or_the_loss_is_acc
     back_up(&lost, older.path(), &[]).await?;
     tenant.erase(subject("leaver")).await?;
     back_up(&lost, newer.path(), &[]).await?;
-    lost.ledger_is_level().await?;
-    let position = lost.select("SELECT position FROM journal.installation").await?.remove(0);
-    eventually("the mirror is level", async || {
-        Ok((lost.doctor().await?.of("journal ledger's mirror") == format!("ok: it is at segment {position}: "))
-            .then_some(()))
-    })
-    .await?;
+    mirror_is_level(&lost).await?;
     lost.down().await?;
 
     for (remedy, is_whole) in [
@@ -116,12 +120,7 @@ async fn after_other_tools_roll_back_the_database_and_the_ledger_the_mirror_stop
     tool(&fleet, "pg_dump", &["--format=custom", "--file"], &dump).await?;
     copy_folder(&ledger, &folder.path().join("ledger")).await?;
     tenant.member("owner").unshare_conversation(&chat, "guest").await?;
-    fleet.ledger_is_level().await?;
-    let position = fleet.select("SELECT position FROM journal.installation").await?.remove(0);
-    eventually("the mirror is level", async || {
-        Ok(fleet.doctor().await?.of("journal ledger's mirror").contains(&format!("segment {position}")).then_some(()))
-    })
-    .await?;
+    mirror_is_level(&fleet).await?;
 
     stop_services(&fleet).await?;
     tool(&fleet, "pg_restore", &["--clean", "--single-transaction"], &dump).await?;
@@ -180,5 +179,42 @@ async fn a_backup_of_the_first_release_takes_that_releases_ledger_or_says_that_i
         assert_eq!(restore(&fleet, backup, remedy).await?["ledger_loss"].is_null(), is_whole);
         assert_eq!(fleet.select(leaver).await?.is_empty(), is_whole);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_mirror_that_has_what_the_fleet_went_on_without_is_named_and_never_written_over() -> Result<()> {
+    let [mirror, folder] = [tempfile::tempdir()?, tempfile::tempdir()?];
+    let lost = Fleet::overriding(Service::Journal, &mirror_at(mirror.path())).await?;
+    let tenant = lost.new_tenant().await?;
+    let delete_chats = async |fleet: &Fleet, count| {
+        let admin = fleet.same_tenant(&tenant)?.admin();
+        for _ in 0..count {
+            admin.delete_conversation(&admin.chat(&[]).await?).await?;
+            fleet.ledger_is_level().await?;
+        }
+        anyhow::Ok(())
+    };
+    back_up(&lost, folder.path(), &[]).await?;
+    delete_chats(&lost, 2).await?;
+    mirror_is_level(&lost).await?;
+    let ledger = lost.select("SELECT ledger_id FROM journal.installation").await?.remove(0);
+    lost.down().await?;
+    let head = fs::read(mirror.path().join(format!("ledger/{ledger}/head")))?;
+
+    let new = Fleet::overriding(Service::Journal, &mirror_at(mirror.path())).await?;
+    mirror_is_level(&new).await?;
+    assert_eq!(fs::read_to_string(mirror.path().join("ledger/current"))?, ledger);
+    assert_refused(restore(&new, folder.path(), &["--accept-ledger-loss"]).await, "a new, empty place");
+    stop_services(&new).await?;
+    new.restart_with(Service::Journal, "service = {}").await?;
+    new.start_together(&[RETRIEVAL, SNAPSHOTS, AUDIT, BROKER]).await?;
+    eventually("it is served", async || Ok(new.same_tenant(&tenant)?.admin().get_self().await.ok())).await?;
+    delete_chats(&new, 4).await?;
+
+    new.restart_with(Service::Journal, &mirror_at(mirror.path())).await?;
+    delete_chats(&new, 1).await?;
+    assert!(new.doctor().await?.of("journal ledger's mirror").starts_with("failed: the mirror has other acts"));
+    assert_eq!(fs::read(mirror.path().join(format!("ledger/{ledger}/head")))?, head);
     Ok(())
 }

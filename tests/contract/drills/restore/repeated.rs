@@ -20,6 +20,10 @@ async fn a_backup_is_refused_if_a_member_in_it_may_have_been_made_again_and_susp
     restore(&fleet, older.path(), &[]).await?;
     restore(&fleet, newer.path(), &[]).await?;
     assert_eq!(tenant.member("late").texts(&chat).await?, ["one"]);
+    // The member has the backup's id again.
+    tenant.set_suspended("late", true).await?;
+    restore(&fleet, newer.path(), &[]).await?;
+    assert_eq!(tenant.member("late").get_self().await.reason(), Reason::MemberSuspended);
 
     restore(&fleet, older.path(), &[]).await?;
     tenant.member("late").get_self().await?;
@@ -136,5 +140,23 @@ async fn a_backup_from_before_a_move_never_serves_what_was_taken_away_in_the_oth
     eventually("the old copy is erased", async || Ok(restore_tenant(after.path()).await.ok())).await?;
     assert_eq!(owner.texts(&chat).await?, ["one"]);
     assert_eq!(guest.read(&chat).await.reason(), Reason::ConversationNotFound);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_was_done_in_a_new_database_does_not_stand_in_the_way_of_the_lost_ones_backup() -> Result<()> {
+    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let tenant = fleet.new_tenant().await?;
+    let chat = tenant.admin().chat(&["one"]).await?;
+    back_up(&fleet, folder.path(), &[]).await?;
+    fleet.down().await?;
+    fs::remove_dir_all(fleet.dir().join("postgres"))?;
+    fleet.run(&["up", "--no-model"]).await?;
+    let other = eventually("the new database is open", async || Ok(fleet.new_tenant().await.ok())).await?;
+    other.member("suspect").get_self().await?;
+    other.set_suspended("suspect", true).await?;
+
+    assert!(restore(&fleet, folder.path(), &[]).await?["ledger_loss"].is_null());
+    assert_eq!(tenant.admin().texts(&chat).await?, ["one"]);
     Ok(())
 }
