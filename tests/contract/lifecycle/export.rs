@@ -183,3 +183,20 @@ async fn an_export_has_nothing_that_a_clean_up_would_have_removed_but_for_a_hold
     assert!(fleet.dump(&tenant.id).await?.holds("a posted quokka"));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_summary_is_left_out_for_anothers_message_in_it_and_not_for_their_retraction() -> Result<()> {
+    let tenant = Fleet::shared().await?.new_tenant().await?;
+    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let room = owner.chat_with("guest", Role::Contributor, &["retracted"]).await?;
+    owner.append(&room, [entry::retraction(1)]).await?;
+    guest.append(&room, [entry::message("mine")]).await?;
+    guest.append(&room, [entry::summary("a wombat", 2, 3)]).await?;
+    owner.say(&room, "theirs").await?;
+    guest.append(&room, [entry::summary("a quokka", 4, 5)]).await?;
+    owner.delete_conversation(&room).await?;
+
+    let exported = export(&guest).await?;
+    assert_eq!((exported.contains("a wombat"), exported.contains("a quokka")), (true, false));
+    Ok(())
+}

@@ -62,6 +62,7 @@ impl Withdrawals {
     }
 
     /// A summary came from its range, from the last summary that can still be read, and from its claim's other sources.
+    /// An erased entry and a retraction have nobody's words.
     pub async fn record(&self, tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
         for (row, covered) in rows.iter().filter_map(|row| Some((row, row.covered?))) {
             sqlx::query!(
@@ -72,8 +73,8 @@ impl Withdrawals {
                            SELECT id FROM journal.entries
                            WHERE tenant_id = $1 AND conversation_id = $2 AND kind = 'summary' AND sequence < $4 AND body <> ''
                              AND NOT journal.is_withdrawn(id) ORDER BY sequence DESC LIMIT 1)
-                       UNION ALL SELECT $2, CASE WHEN body <> '' THEN author_id ELSE journal.nobody() END, $5, $6, 0 FROM journal.entries
-                       WHERE tenant_id = $1 AND conversation_id = $2 AND sequence BETWEEN $5 AND $6) drawn
+                       UNION ALL SELECT $2, CASE WHEN body <> '' AND kind <> 'retraction' THEN author_id ELSE journal.nobody() END, $5, $6, 0
+                       FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence BETWEEN $5 AND $6) drawn
                  GROUP BY source_id, author_id",
                 tx.tenant().0,
                 row.conversation.0,
