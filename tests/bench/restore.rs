@@ -9,14 +9,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 use custody_tests::{
-    AUDIT, BROKER, Chats, Fleet, JOURNAL, Process, RETRIEVAL, Role, SNAPSHOTS, Service, Tenant, entry,
-    library::Shelves, memory, pb, tree,
+    Chats, Fleet, JOURNAL, Role, SERVICES, Service, Tenant, entry, library::Shelves, memory, pb, tree,
 };
-use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::report::{MIB, Targets, heading, median, peak_bytes_of, percentile, row};
 
-const SERVICES: [Process; 5] = [JOURNAL, RETRIEVAL, SNAPSHOTS, AUDIT, BROKER];
 /// Each has 100 entries, and every fifth a file of 1 MiB.
 const CHATS: [usize; 2] = [300, 3000];
 const ACTS_TIMED: usize = 100;
@@ -50,7 +48,7 @@ async fn timed(fleet: &Fleet, arguments: &[&str], place: &Path) -> Result<[f64; 
 }
 
 async fn stop(fleet: &Fleet) -> Result<()> {
-    try_join_all(SERVICES.map(|service| fleet.stop(service))).await?;
+    fleet.stop_services().await?;
     let connected = "SELECT pid FROM pg_stat_activity WHERE usename LIKE 'custody%'";
     custody_tests::eventually("they have left", async || Ok(fleet.select(connected).await?.is_empty().then_some(())))
         .await

@@ -22,6 +22,7 @@ pub const RETRIEVAL: Process = Process::Service(Service::Retrieval, 0);
 pub const SNAPSHOTS: Process = Process::Service(Service::SandboxSnapshot, 0);
 pub const AUDIT: Process = Process::Service(Service::Audit, 0);
 pub const BROKER: Process = Process::Service(Service::CredentialBroker, 0);
+pub const SERVICES: [Process; 5] = [JOURNAL, RETRIEVAL, SNAPSHOTS, AUDIT, BROKER];
 
 /// The broker may reach the mocks, and no other address that is not public. `inside.test` stands for one of those.
 const EGRESS: &str = "[service.egress]
@@ -82,6 +83,10 @@ impl Fleet {
         adjust(&mut options);
         options.overrides.insert(0, (Service::CredentialBroker, EGRESS.parse()?));
         Ok(Self { local: LocalFleet::up(dir, options).await?, _reaper: reaper })
+    }
+
+    pub async fn stop_services(&self) -> Result<()> {
+        futures::future::try_join_all(SERVICES.map(|service| self.stop(service))).await.map(drop)
     }
 
     /// Each of these tables replaces the one of that name in the service's overrides.
@@ -165,7 +170,7 @@ async fn migrated_database() -> Result<&'static Path> {
 }
 
 /// With its owner and its modes.
-pub(crate) async fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+pub async fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     let copied = tokio::process::Command::new("cp").arg("-a").args([from, to]).status().await?;
     ensure!(copied.success(), "cannot copy {}", from.display());
     Ok(())

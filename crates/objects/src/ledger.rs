@@ -9,6 +9,9 @@ use crate::Path;
 pub const PREFIX: &str = "ledger";
 /// The journal's queue of `RestoreNotice`s.
 pub const NOTICES: &str = "restores";
+/// The values of `journal.installation.mark` that say the database has been restored: without its search index, and with it.
+pub const UNINDEXED: i64 = -1;
+pub const INDEXED: i64 = -2;
 
 /// The keys of the ledger with this id.
 #[derive(Clone, Copy, PartialEq)]

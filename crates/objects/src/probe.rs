@@ -38,7 +38,7 @@ impl Objects {
             );
         }
         let trial = async {
-            // A folder has none. Its trial would also remove the empty folder that the bucket's own trial is writing in.
+            // A folder keeps no versions. Trying there could also remove the subfolder that `try_out` is about to write in.
             let finding = if self.folder.is_none() && self.keeps_versions(&key).await? {
                 "the bucket keeps a removed object's earlier versions, which outlast an erasure"
             } else if self.settings.keeps_removed(&key).await? {

@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// The journal publishes its own rows.
+/// Each service queues its acts here. The others relay theirs to the journal, which writes them all to the ledger.
 pub const ACTS: Queue<pb::Act> = Queue::new("ledger");
 
 /// ledger.proto says what each kind keeps in which field.

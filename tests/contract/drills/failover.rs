@@ -13,8 +13,6 @@ use custody_proto::audit::v1::{Action, ListEventsRequest};
 use custody_tests::{desk::*, library::*, postgres::Failover, *};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-const SERVICES: [Process; 5] = [JOURNAL, RETRIEVAL, SNAPSHOTS, AUDIT, BROKER];
-
 async fn behind_links(targets: &[Process]) -> Result<(Fleet, Vec<Link>)> {
     let fleet = Fleet::with(|options| (options.s3, options.vault) = (true, true)).await?;
     let links = fleet.put_links_before(targets, STATUS.parse()?).await?;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use chrono::SecondsFormat;
+use chrono::{DateTime, SecondsFormat, Utc};
 use clap::{Args, Subcommand};
 use custody_stores::{
     backup::{self, Made, Place, Pruned, Recipient, Request},
@@ -112,7 +112,7 @@ impl Backup {
                     (true, false) => "It is encrypted; --identity would also show that your key opens it.",
                     (true, true) => "Your key opens every file.",
                 };
-                let (when, objects) = (when(&backup), counted(backup.object_count(), "object", "objects"));
+                let (when, objects) = (when(backup.manifest.time), counted(backup.object_count(), "object", "objects"));
                 let text = format!("The backup of {when} is whole, with {objects}. {keys}");
                 output.result(&record(&backup, json!({ "whole": true, "decrypted": decrypted })), &text)
             }
@@ -144,8 +144,8 @@ pub fn lacks(backup: &backup::Backup) -> String {
     )
 }
 
-pub fn when(backup: &backup::Backup) -> String {
-    backup.manifest.time.to_rfc3339_opts(SecondsFormat::Secs, true)
+pub fn when(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 /// With the fields of `more`.
@@ -166,8 +166,8 @@ impl How {
     pub async fn run(&self, place: &Path, tenant: Option<&str>, target: &Target, output: Output) -> Result<()> {
         let stores = self.access.open(target)?.0;
         let (dir, place) = (one_line(&place.to_string_lossy()), Place::create(place, &stores.settings)?);
-        let request = Request { place: &place, tenant, recipients: &self.recipients, keep: self.keep };
-        let Made { backup, copied } = backup::make(&stores, request).await?;
+        let request = Request { place: &place, recipients: &self.recipients, keep: self.keep };
+        let Made { backup, copied } = backup::make(&stores, request, tenant).await?;
         let missing = backup.manifest.missing;
         if missing > 0 {
             output::note(&format!("warning: {}, so no earlier backup is pruned", lacks(&backup)));

@@ -3,13 +3,13 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Utc};
 use clap::Args;
 use custody_client::proto::common::v1::{Check, CheckStatus};
 use custody_local_fleet::{LocalFleet, Process};
 use custody_stores::{
     Stores,
-    backup::{Backup, Place},
+    backup::{Backup, Identities, Place},
     ledger::{Remedies, Source},
     restore::{self, Basis, Held, Options, Plan, Restored},
 };
@@ -44,7 +44,7 @@ pub struct How {
     #[arg(long, value_name = "ID")]
     backup: Option<Uuid>,
     #[command(flatten)]
-    unlock: Unlock,
+    pub unlock: Unlock,
     /// Where there is a copy of the ledger: its mirror, or the place of a newer backup; can be repeated
     #[arg(long, value_name = "PLACE")]
     ledger_from: Vec<PathBuf>,
@@ -68,8 +68,13 @@ pub struct How {
 
 impl How {
     /// Those to choose from, newest first.
-    pub async fn backups(&self, place: &std::path::Path, stores: &Stores) -> Result<Vec<Backup>> {
-        let mut all = Place::open(place, Some(&stores.settings))?.choose(self.backup, &self.unlock.read()?).await?;
+    pub async fn backups(
+        &self,
+        place: &std::path::Path,
+        stores: &Stores,
+        identities: &Identities,
+    ) -> Result<Vec<Backup>> {
+        let mut all = Place::open(place, Some(&stores.settings))?.choose(self.backup, identities).await?;
         if let Some(time) = self.undo_deletions_after {
             let oldest = all.last().map(|oldest| oldest.manifest.time.to_rfc3339()).unwrap_or_default();
             all.retain(|backup| backup.manifest.time <= time);
@@ -81,7 +86,7 @@ impl How {
         Ok(all)
     }
 
-    pub async fn options(&self, stores: &Stores) -> Result<Options> {
+    pub async fn options(&self, stores: &Stores, identities: &Identities) -> Result<Options> {
         ensure!(
             self.undo_deletions_after.is_none_or(|time| time <= Utc::now()),
             "--undo-deletions-after is in the future"
@@ -89,7 +94,7 @@ impl How {
         let mut remedies = Remedies { accepts_loss: self.accept_ledger_loss, sources: Vec::new() };
         for place in &self.ledger_from {
             let place = Place::open(place, Some(&stores.settings)).context("--ledger-from")?;
-            remedies.sources.push(Source::at(place, &self.unlock.read()?).await?);
+            remedies.sources.push(Source::at(place, identities).await?);
         }
         let held = match &self.keep_held_in {
             Some(place) => Held::In(Place::create(place, &stores.settings)?.into()),
@@ -101,7 +106,6 @@ impl How {
 
     /// What was applied again, as the end of a sentence, and as fields. It claims no more than the ledger showed.
     pub fn applied(&self, basis: &Basis) -> (String, Value) {
-        let show = |time: DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Secs, true);
         let mut text = match (&basis.loss, basis.known_until) {
             (Some(loss), _) => {
                 format!("but what was erased or taken away since may be back, as {loss}. The trail records that.")
@@ -113,7 +117,7 @@ impl How {
             (None, Some(time)) => {
                 format!(
                     "with what was erased or taken away until {} applied again. The copies of the ledger that it was given end there.",
-                    show(time)
+                    backup::when(time)
                 )
             }
             (None, None) => "with all that was erased or taken away since applied again.".to_owned(),
@@ -121,7 +125,7 @@ impl How {
         if let Some(time) = self.undo_deletions_after {
             text += &format!(
                 " Deletions after {} are undone, which the trail records. Make a new backup, to keep what came back.",
-                show(time)
+                backup::when(time)
             );
         }
         (text, json!({ "ledger_loss": basis.loss, "ledger_time": basis.known_until }))
@@ -166,19 +170,21 @@ impl Restore {
             !target.names_a_tenant(),
             "this replaces every tenant's data, so it takes no --tenant; `custody tenant restore` restores one"
         );
-        let (stores, local) = self.how.access.open(target)?;
+        let ((stores, local), identities) = (self.how.access.open(target)?, self.how.unlock.read()?);
         let backup = match &self.place {
             Some(place) => {
-                let mut all = self.how.backups(place, &stores).await?.into_iter();
+                let mut all = self.how.backups(place, &stores, &identities).await?.into_iter();
                 let found = all.find(|one| self.whole_fleet || one.manifest.tenant_id.is_none());
                 Some(found.context("that is a backup of one tenant, which `custody tenant restore` restores")?)
             }
             None => None,
         };
-        let options = self.how.options(&stores).await?;
+        let options = self.how.options(&stores, &identities).await?;
         let plan = Plan::new(&stores, backup.as_ref(), &options).await?;
         self.how.consent.ask(&match &backup {
-            Some(backup) => format!("this replaces every tenant's data with that of {}", backup::when(backup)),
+            Some(backup) => {
+                format!("this replaces every tenant's data with that of {}", backup::when(backup.manifest.time))
+            }
             None => "this treats the database as restored, which ends every open run".to_owned(),
         })?;
 
@@ -241,7 +247,7 @@ async fn until_open(target: &Target) -> Result<()> {
         let mut peer_waits = 0;
         loop {
             let checks = service.run_checks().await?.checks;
-            // A service says that it is ready a moment after it has heard.
+            // A peer becomes ready a moment after the restore ends. One that stays away is waited for only five seconds or so.
             let awaits_peer =
                 checks.iter().any(|check| check.name.starts_with("peers.") && check.status() == CheckStatus::Failed);
             peer_waits += usize::from(awaits_peer);

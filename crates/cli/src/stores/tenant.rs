@@ -62,10 +62,11 @@ impl Command {
         match self {
             Self::Backup { name, place, how } => how.run(&place, Some(&name), target, output).await,
             Self::Restore { name, place, new_name, how } => {
-                let stores = how.access.open(target)?.0;
-                let (backups, options) = (how.backups(&place, &stores).await?, how.options(&stores).await?);
+                let (stores, identities) = (how.access.open(target)?.0, how.unlock.read()?);
+                let (backups, options) =
+                    (how.backups(&place, &stores, &identities).await?, how.options(&stores, &identities).await?);
                 let plan = Plan::new(&stores, &backups, (&name, new_name.as_deref()), &options).await?;
-                let (name, when) = (&plan.name, backup::when(plan.backup));
+                let (name, when) = (&plan.name, backup::when(plan.backup.manifest.time));
                 if plan.replaces {
                     how.consent.ask(&format!("this replaces the data of the tenant {name} with that of {when}"))?;
                 }

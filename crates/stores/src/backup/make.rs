@@ -29,8 +29,7 @@ use crate::{
 
 pub struct Request<'a> {
     pub place: &'a Place,
-    /// By its name. Otherwise it is of every tenant.
-    pub tenant: Option<&'a str>,
+
     pub recipients: &'a [Recipient],
     /// How long until it expires.
     pub keep: Option<Duration>,
@@ -42,9 +41,10 @@ pub struct Made {
     pub copied: usize,
 }
 
-pub async fn make(stores: &Stores, request: Request<'_>) -> Result<Made> {
+/// Of the tenant with this name, or else of every tenant.
+pub async fn make(stores: &Stores, request: Request<'_>, tenant: Option<&str>) -> Result<Made> {
     let mut database = stores.connect().await?;
-    let tenant = match request.tenant {
+    let tenant = match tenant {
         Some(name) => Some(tenant::require_served(&mut database, name).await?.id),
         None => None,
     };
@@ -65,7 +65,7 @@ pub(crate) async fn take_turn(database: &mut PgConnection) -> Result<()> {
     Ok(())
 }
 
-/// `database` has the turn, and `tenant_id` is of the request's tenant.
+/// As `make`, on a connection that has called `take_turn`.
 pub(crate) async fn write(
     stores: &Stores,
     database: &mut PgConnection,
@@ -73,10 +73,10 @@ pub(crate) async fn write(
     tenant_id: Option<Uuid>,
     for_hold: bool,
 ) -> Result<Made> {
-    let Request { place, recipients, keep, .. } = *request;
+    let Request { place, recipients, keep } = *request;
     let postgres = stores.require_matching("pg_dump", database).await?;
     let keys = stores.require_ledger(database).await?;
-    let earlier = fitting_backups(stores, database, place, recipients).await?;
+    let earlier = fitting_backups(stores, database, keys, place, recipients).await?;
     let time = Utc::now();
     // A record's time ends with the year 9999.
     let expiry =
@@ -108,12 +108,13 @@ pub(crate) async fn write(
 pub(crate) async fn fitting_backups(
     stores: &Stores,
     database: &mut PgConnection,
+    keys: Keys,
     place: &Place,
     recipients: &[Recipient],
 ) -> Result<Vec<Backup>> {
     let folders = Vec::from_iter(keys::views(database).await?.into_iter().map(|(folder, _)| folder));
     place.require_apart(&stores.settings, &folders)?;
-    let (own, id) = (Source::Store(stores.ledger.clone()), ledger::Named::by(database).await?.id);
+
     let (top, name) = (place.store.list_with_delimiter(None).await?, &place.name);
     let is_ours = top.common_prefixes.iter().all(|folder| [BACKUPS, OBJECTS].contains(&folder.as_ref()));
     let earlier = place.backups(&Default::default()).await?;
@@ -121,12 +122,15 @@ pub(crate) async fn fitting_backups(
         top.objects.is_empty() && is_ours || earlier.first().is_some_and(|newest| newest.manifest.format > 1),
         "{name} is not empty; name a place that is new or empty, or that has this release's backups"
     );
+    let own = Source::Store(stores.ledger.clone());
+    let head = own.head(keys).await?;
     for Backup { manifest, .. } in &earlier {
-        let copy = manifest.ledger.as_ref().filter(|copy| Some(copy.id) == id);
-        let copy = copy.with_context(|| format!("{name} has another fleet's backups; name another place"))?;
+        let copy = manifest
+            .copy_of(keys)
+            .with_context(|| format!("{name} has another fleet's backups; name another place"))?;
         ensure!(
-            own.digest(Keys(copy.id), copy.position).await?.is_none_or(|digest| Some(digest) == copy.last_sha256)
-                && own.head(Keys(copy.id)).await?.is_none_or(|head| head.position >= copy.position),
+            own.digest(keys, copy.position).await?.is_none_or(|digest| Some(digest) == copy.last_sha256)
+                && head.is_none_or(|head| head.position >= copy.position),
             "a backup in {name} has a part of the ledger that the fleet has lost; name another place"
         );
         ensure!(

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
+use custody_objects::ledger::Keys;
 use custody_proto::{journal::v1::BackupRecord, timestamp};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -48,6 +49,13 @@ pub struct Manifest {
     /// Format 1's list: each key, with its SHA-256.
     #[serde(default, skip_serializing)]
     pub objects: Vec<(String, String)>,
+}
+
+impl Manifest {
+    /// Its copy of the ledger, if that is the one with these keys.
+    pub(crate) fn copy_of(&self, keys: Keys) -> Option<&LedgerCopy> {
+        self.ledger.as_ref().filter(|copy| copy.id == keys.0)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

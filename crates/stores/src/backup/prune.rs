@@ -82,7 +82,7 @@ pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manife
     };
     ensure!(all.iter().all(|one| one.manifest.format > 1), "{name} is one backup of release 0.1.0; remove it yourself");
     ensure!(
-        all.iter().all(|one| one.manifest.ledger.as_ref().is_some_and(|copy| copy.id == keys.0)),
+        all.iter().all(|one| one.manifest.copy_of(keys).is_some()),
         "{name} has another fleet's backups, and only that fleet knows its holds; give its --stores, or remove them yourself"
     );
     // Whatever else has folders of these names is not ours to empty.

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use custody_objects::ledger::Keys;
 use custody_proto::{
     date_time,
     journal::v1::{Act, ActKind, LedgerHead, act::Detail, target::Target},
 };
-use futures::{Stream, StreamExt, TryStreamExt, stream};
-use prost::Message;
+use futures::{Stream, TryStreamExt};
 use uuid::Uuid;
 
 use super::{Remedies, Source, Survey};
@@ -46,7 +45,7 @@ impl Survey {
         only: Option<Uuid>,
         remedies: &Remedies,
     ) -> Result<()> {
-        if may_be_made_twice(backup, self.acts().chain(stream::iter(waiting).map(Ok)), only).await? {
+        if may_be_made_twice(backup, self.acts(waiting), only).await? {
             let loss = "the data once went back to before this backup, and members or shares that were changed after that may have \
                         other ids in it";
             ensure!(
@@ -82,24 +81,19 @@ async fn differ([one, other]: [&Source; 2], keys: Keys, position: i64) -> Result
 }
 
 /// Whether any of the acts since a backup could be about a member or a share that the backup knows by another id.
-async fn may_be_made_twice(
-    backup: &Backup,
-    acts: impl Stream<Item = Result<Vec<u8>>>,
-    only: Option<Uuid>,
-) -> Result<bool> {
+async fn may_be_made_twice(backup: &Backup, acts: impl Stream<Item = Result<Act>>, only: Option<Uuid>) -> Result<bool> {
     let (time, fleet) = (backup.manifest.time.timestamp_micros(), Uuid::nil().to_string());
     // When the fleet, or a tenant, first went back to before the backup.
     let mut gone_back = HashMap::<String, i64>::new();
     let mut acts = std::pin::pin!(acts);
     while let Some(act) = acts.try_next().await? {
-        let act = Act::decode(&act[..]).context("an act of the ledger is damaged")?;
         let is_about_a_way_in = match (act.kind(), &act.detail) {
             (ActKind::Restore, _) => {
                 let (data_time, done) =
                     (act.numbers.first().copied().unwrap_or_default(), act.time.and_then(date_time));
                 let done = done.unwrap_or_default().timestamp_micros();
                 if data_time >= time {
-                    // Data from before it went back has the backup's ids.
+                    // This restore undoes an earlier one if its data is from before that one, and so has the backup's ids.
                     gone_back.retain(|whose, since| data_time >= *since || ![whose, &fleet].contains(&&act.tenant_id));
                 } else if done > time {
                     gone_back.entry(act.tenant_id.clone()).or_insert(done);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use custody_objects::ledger::{self, Keys};
 use custody_proto::{
     date_time,
-    journal::v1::{LedgerHead, LedgerSegment},
+    journal::v1::{Act, LedgerHead, LedgerSegment},
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStoreExt, path::Path};
@@ -19,7 +19,6 @@ const REMEDIES: &str = "A restore would then bring back what was erased, deleted
                         mirror, or the place of a newer backup. Or give --accept-ledger-loss, which each trail records";
 
 /// What the operator offers where the fleet's own ledger will not do.
-#[derive(Default)]
 pub struct Remedies {
     pub sources: Vec<Source>,
     pub accepts_loss: bool,
@@ -41,9 +40,10 @@ pub(crate) struct Survey {
     /// The last segment of this ledger that the data had.
     pub applied: i64,
     /// The furthest that any copy goes.
-    pub(super) head: LedgerHead,
+    head: LedgerHead,
     /// The fleet's own store lacks something.
     needs_mending: bool,
+    /// The data is of release 0.1.0.
     is_first_release: bool,
     /// Why nothing shows that it is whole.
     pub loss: Option<String>,
@@ -76,7 +76,7 @@ impl Survey {
             survey.loss = parted.or(missing);
             survey.loss.as_ref().map_or(Ok(()), |loss| remedies.accept(loss))?;
         }
-        // Such a backup cannot be refused for that, and the trail records the doubt.
+        // Data of release 0.1.0 names no ledger, so nothing shows that this is the wrong one. It is restored, and the trail says so.
         if is_first_release && !began_with_the_first_release(&survey.sources).await? {
             survey.loss = Some("the data is of release 0.1.0, and this ledger has nothing of that release".to_owned());
         }
@@ -96,7 +96,7 @@ impl Survey {
             heads.push(source.head(keys).await?);
         }
         for (source, head) in remedies.sources.iter().zip(&heads[1..]) {
-            // Such a source has no head of this release's.
+            // A ledger that only release 0.1.0 wrote to has no head, and will still do for that release's data.
             if self.is_first_release
                 && head.is_none()
                 && began_with_the_first_release(std::slice::from_ref(source)).await?
@@ -189,12 +189,13 @@ impl Survey {
         put(&ledger::current(), keys.0.to_string().into()).await
     }
 
-    /// Each act that the data may have missed, in order.
-    pub fn acts(&self) -> impl Stream<Item = Result<Vec<u8>>> {
+    /// Each act that the data may have missed, in order, and then those of `waiting`, which have not reached the ledger yet.
+    pub fn acts(&self, waiting: Vec<Vec<u8>>) -> impl Stream<Item = Result<Act>> {
         let first = stream::once(async { self.all_in(&ledger::first_erasures()).await.map(stream::iter) });
-        let first = first.map_ok(|keys| keys.map(anyhow::Ok)).try_flatten().and_then(async |key| {
-            Ok(ledger::first_erasure(&self.get(&key).await?.unwrap_or_default())?.encode_to_vec())
-        });
+        let first = first
+            .map_ok(|keys| keys.map(anyhow::Ok))
+            .try_flatten()
+            .and_then(async |key| Ok(ledger::first_erasure(&self.get(&key).await?.unwrap_or_default())?));
         let keys = self
             .keys
             .into_iter()
@@ -204,7 +205,8 @@ impl Survey {
             let segment = LedgerSegment::decode(&bytes[..]).with_context(|| format!("{key} is damaged"))?;
             anyhow::Ok(stream::iter(segment.acts).map(Ok))
         });
-        first.chain(segments.buffered(AT_ONCE).try_flatten())
+        let later = segments.buffered(AT_ONCE).try_flatten().chain(stream::iter(waiting).map(Ok));
+        first.chain(later.and_then(async |act| Act::decode(&act[..]).context("an act of the ledger is damaged")))
     }
 
     async fn get(&self, key: &Path) -> Result<Option<Vec<u8>>> {

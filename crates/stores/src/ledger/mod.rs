@@ -76,9 +76,10 @@ pub(crate) async fn register(stores: &Stores, keys: Keys, record: &BackupRecord)
 /// Registers those in a place that have this ledger and are not registered, as after the register was lost.
 pub(crate) async fn register_place(stores: &Stores, keys: Keys, place: &Place) -> Result<()> {
     for backup in place.backups(&Default::default()).await? {
-        let (record, is_ours) =
-            (backup.record(), backup.manifest.ledger.as_ref().is_some_and(|copy| copy.id == keys.0));
-        if is_ours && keys::size(&*stores.ledger, &keys.backup(&record.id)).await?.is_none() {
+        let record = backup.record();
+        if backup.manifest.copy_of(keys).is_some()
+            && keys::size(&*stores.ledger, &keys.backup(&record.id)).await?.is_none()
+        {
             register(stores, keys, &record).await?;
         }
     }

@@ -44,8 +44,7 @@ impl Source {
         let store = match self {
             Self::Store(store) => store,
             Self::Backup(backup) => {
-                let (copy, time) = (backup.manifest.ledger.as_ref(), Some(timestamp(backup.manifest.time)));
-                let copy = copy.filter(|copy| copy.id == keys.0);
+                let (copy, time) = (backup.manifest.copy_of(keys), Some(timestamp(backup.manifest.time)));
                 return Ok(copy.map(|copy| LedgerHead {
                     epoch: copy.epoch,
                     mark: copy.mark,

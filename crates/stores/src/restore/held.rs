@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
+use custody_objects::ledger::Keys;
 use custody_proto::{
     journal::v1::{Act, ActKind, Hold, act::Detail},
     timestamp,
@@ -22,10 +23,8 @@ const REMEDY: &str = "a legal hold covers data that this would replace, and no c
                       place, or --discard-held, which the trail records";
 
 /// Where the copies go.
-#[derive(Default)]
 pub enum Held {
     /// Beside the backup that is restored.
-    #[default]
     WithTheBackup,
     In(Box<Place>),
     Discarded,
@@ -84,8 +83,8 @@ impl Held {
         if tenants(database, only).await?.is_empty() {
             return Ok(());
         }
-        Named::by(database).await?.id.context("the fleet has not run this release yet").context(REMEDY)?;
-        backup::fitting_backups(stores, database, place, &recipients).await.map(drop).context(REMEDY)
+        let id = Named::by(database).await?.id.context("the fleet has not run this release yet").context(REMEDY)?;
+        backup::fitting_backups(stores, database, Keys(id), place, &recipients).await.map(drop).context(REMEDY)
     }
 
     /// `database` has the backups' turn, and nobody writes. Returns the copies, or `None` if there is held data and it is discarded.
@@ -100,7 +99,7 @@ impl Held {
         let Some((place, recipients)) = self.destination(restored)? else {
             return Ok(held.is_empty().then_some(copies));
         };
-        let request = Request { place, tenant: None, recipients: &recipients, keep: None };
+        let request = Request { place, recipients: &recipients, keep: None };
         for tenant in held {
             copies.push(backup::write(stores, database, &request, Some(tenant), true).await.context(REMEDY)?.backup);
         }

@@ -12,6 +12,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use async_compression::tokio::bufread::GzipDecoder;
 use chrono::{DateTime, Utc};
+use custody_objects::ledger::{INDEXED, UNINDEXED};
 use custody_proto::{
     journal::v1::{RestoreNotice, RestoreOutcome},
     timestamp,
@@ -29,7 +30,6 @@ use crate::{
 
 pub use self::held::Held;
 
-#[derive(Default)]
 pub struct Options {
     pub remedies: Remedies,
     /// Deletions after it are left unapplied.
@@ -106,7 +106,7 @@ impl<'a> Plan<'a> {
         let live = Named::by(&mut database).await?;
         let mut survey = Survey::of(stores, backup.map_or(live, named_by), live, backup, &options.remedies).await?;
         if let Some(backup) = backup {
-            let waiting = waiting(&mut database, &survey).await?;
+            let waiting = waiting(&mut database, live, &survey).await?;
             survey.check_ids(backup, waiting, None, &options.remedies).await?;
             options.held.check(stores, &mut database, backup, None).await?;
         }
@@ -129,7 +129,9 @@ impl<'a> Plan<'a> {
         let notice = self.options.notice(self.backup, &self.basis());
         let Some(backup) = self.backup else {
             self.survey.mend(stores).await?;
-            let mark = "UPDATE journal.installation SET mark = CASE mark WHEN -1 THEN -1 ELSE -2 END";
+            let mark = format!(
+                "UPDATE journal.installation SET mark = CASE mark WHEN {UNINDEXED} THEN mark ELSE {INDEXED} END"
+            );
             sqlx::raw_sql(AssertSqlSafe(format!("{}{mark}", notice::statement(&notice))))
                 .execute(&mut database)
                 .await?;
@@ -138,15 +140,15 @@ impl<'a> Plan<'a> {
         backup::take_turn(&mut database).await?;
         self.survey.mend(stores).await?;
         let held = self.options.held.keep(stores, &mut database, backup, None).await?;
-        let mut acts = waiting(&mut database, &self.survey).await?;
+        let live = Named::by(&mut database).await?;
+        let mut acts = waiting(&mut database, live, &self.survey).await?;
         // The database may be all that still knows of a hold.
-        if self.survey.loss.is_some() || Named::by(&mut database).await?.id != self.survey.keys.map(|keys| keys.0) {
+        if self.survey.loss.is_some() || live.id != self.survey.keys.map(|keys| keys.0) {
             acts.extend(held::holds(&mut database, None).await?.iter().map(Message::encode_to_vec));
         }
         let mut ending = String::from_iter(notice::of_acts(&RestoreNotice::default(), &acts, true));
         ending += &notice::statement(&RestoreNotice { held_discarded: held.is_none(), ..notice });
-        // This mark tells the journal of the restore, and that the index is missing.
-        ending += "UPDATE journal.installation SET mark = -1;\n";
+        ending += &format!("UPDATE journal.installation SET mark = {UNINDEXED};\n");
         if self.survey.applied != named_by(backup).position {
             ending += &format!("UPDATE journal.installation SET position = {};\n", self.survey.applied);
         }
@@ -193,9 +195,9 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The database that is about to go has what has not reached the ledger, if that is the same one.
-async fn waiting(database: &mut PgConnection, survey: &Survey) -> Result<Vec<Vec<u8>>> {
-    let is_same = survey.keys.is_some() && Named::by(database).await?.id == survey.keys.map(|keys| keys.0);
+/// The acts that the database to be replaced has not yet written to the ledger. None count if it uses another ledger.
+async fn waiting(database: &mut PgConnection, live: Named, survey: &Survey) -> Result<Vec<Vec<u8>>> {
+    let is_same = survey.keys.is_some_and(|keys| live.id == Some(keys.0));
     if is_same { ledger::waiting(database).await } else { Ok(Vec::new()) }
 }
 

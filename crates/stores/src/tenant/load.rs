@@ -78,6 +78,12 @@ impl Load<'_> {
         begun.map(drop).context("the database's role needs GRANT SET ON PARAMETER session_replication_role")
     }
 
+    /// Fails as `begin` would, so that a missing privilege is named before the tenant is fenced.
+    pub async fn require_privilege(database: &mut PgConnection) -> Result<()> {
+        Self::begin(database).await?;
+        Ok(sqlx::raw_sql("ROLLBACK").execute(database).await.map(drop)?)
+    }
+
     /// The tenant is left in the state `loaded`.
     pub async fn run(&self, database: &mut PgConnection, sql: impl AsyncBufRead + Unpin) -> Result<()> {
         let mut tables = rows::tables(database).await?;
@@ -135,7 +141,7 @@ impl Load<'_> {
                 continue;
             }
             if let Some([id, consumer]) = queue {
-                // The rows have their effects already.
+                // The backup's waiting acts and notices are left out, since its other rows already show their effects.
                 if [b"ledger", NOTICES.as_bytes()].contains(&fields[consumer]) {
                     continue;
                 }

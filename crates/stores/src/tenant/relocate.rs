@@ -51,8 +51,7 @@ pub async fn relocate(from: &Stores, to: &Stores, name: &str, new_name: Option<&
     let mut moved = Moved { id, name: new_name.unwrap_or(name).to_owned(), ..Default::default() };
     // So that what is plainly wrong costs the tenant no pause. It is checked again behind the fences.
     has_arrived(&mut old, &mut new, &moved).await?;
-    Load::begin(&mut new).await?;
-    sqlx::raw_sql("ROLLBACK").execute(&mut new).await?;
+    Load::require_privilege(&mut new).await?;
     fence::raise(to, &mut new, id).await?;
     fence::raise(from, &mut old, id).await?;
     let secrets =

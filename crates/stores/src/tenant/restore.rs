@@ -28,7 +28,7 @@ use crate::{
     restore::{self, Basis, Options, Restored, notice, objects},
 };
 
-/// Another fleet's backup has no place in this fleet's ledger, so that is applied from a little before the backup's time.
+/// Another fleet's backup has no position in this fleet's ledger, so acts are chosen by time. The two clocks may differ by this.
 const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
 
 /// A restore that has been checked, and has changed nothing yet.
@@ -55,8 +55,7 @@ impl<'a> Plan<'a> {
     ) -> Result<Self> {
         let ((name, new_name), mut database) = (names, stores.connect().await?);
         let keys = stores.require_ledger(&mut database).await?;
-        Load::begin(&mut database).await?;
-        sqlx::raw_sql("ROLLBACK").execute(&mut database).await?;
+        Load::require_privilege(&mut database).await?;
         let here = Tenant::named(&mut database, name).await?.map(|tenant| tenant.id);
         let (backup, id) = find(stores, &mut database, backups, name, here).await?;
         let current = Tenant::with_id(&mut database, id).await?;
@@ -74,7 +73,7 @@ impl<'a> Plan<'a> {
         let mut basis = survey.basis();
         let (is_foreign, replaces) = (data.id != Some(keys.0), current.is_some_and(|tenant| !tenant.has_left()));
         // After a move, the acts are in the ledger of the fleet that it went to.
-        let has_moved = of_tenant(survey.acts(), id).try_any(async |act| act.kind() == ActKind::Move).await?;
+        let has_moved = of_tenant(survey.acts(Vec::new()), id).try_any(async |act| act.kind() == ActKind::Move).await?;
         if is_elsewhere || has_moved && !(is_foreign && replaces) {
             let loss =
                 "the tenant moved to another fleet after this backup, and only that fleet's ledger has what followed";
@@ -136,8 +135,9 @@ impl<'a> Plan<'a> {
             }
         };
         let since = self.foreign.as_ref().map(|_| backup.manifest.time - CLOCK_MARGIN);
+        let ledger_lost = self.basis.loss.is_some() || own.loss.is_some();
         // The database may be all that still knows of a hold.
-        let holds = match since.is_some() || own.loss.is_some() || self.basis.loss.is_some() {
+        let holds = match self.foreign.is_some() || ledger_lost {
             true => restore::held::holds(database, Some(self.id)).await?,
             false => Vec::new(),
         };
@@ -148,17 +148,17 @@ impl<'a> Plan<'a> {
         let last = RestoreNotice {
             tenant_id: self.id.to_string(),
             order_id: Uuid::now_v7().to_string(),
-            ledger_lost: self.basis.loss.is_some() || own.loss.is_some(),
+            ledger_lost,
             unindexed: true,
             with_trail,
             held_discarded,
             ..self.options.notice(Some(backup), &self.basis)
         };
         if let Some(foreign) = &self.foreign {
-            hand_over(database, &last, of_tenant(foreign.acts(), self.id), true).await?;
+            hand_over(database, &last, of_tenant(foreign.acts(Vec::new()), self.id), true).await?;
         }
         // This fleet's acts are later than the other's, so they are recorded again after those.
-        let acts = of_tenant(own.acts().chain(stream::iter(waiting).map(Ok)), self.id);
+        let acts = of_tenant(own.acts(waiting), self.id);
         let is_wanted = |act: &Act| act.kind() == ActKind::Erasure || act.time.and_then(date_time) > since;
         hand_over(database, &last, acts.try_filter(|act| std::future::ready(is_wanted(act))), self.foreign.is_some())
             .await?;
@@ -168,10 +168,9 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn of_tenant(acts: impl Stream<Item = Result<Vec<u8>>>, tenant: Uuid) -> impl Stream<Item = Result<Act>> {
-    let (tenant, decode) =
-        (tenant.to_string(), async |act: Vec<u8>| Act::decode(&act[..]).context("an act of the ledger is damaged"));
-    acts.and_then(decode).try_filter(move |act| std::future::ready(act.tenant_id == tenant))
+fn of_tenant(acts: impl Stream<Item = Result<Act>>, tenant: Uuid) -> impl Stream<Item = Result<Act>> {
+    let tenant = tenant.to_string();
+    acts.try_filter(move |act| std::future::ready(act.tenant_id == tenant))
 }
 
 /// Moves are left out, since the tenant is to be served here.

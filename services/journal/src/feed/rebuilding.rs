@@ -17,7 +17,7 @@ use prost::Message;
 use super::{DOCUMENTS, WORK};
 use crate::lifecycle::{PARCELS, parcel};
 
-/// An item is whether retrieval has been asked about its own queues.
+/// A row is false while the journal still has work of the rebuild to hand over, and true while retrieval finishes its own.
 pub const REBUILDS: Queue<bool> = Queue::new("rebuilds");
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 

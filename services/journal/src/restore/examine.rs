@@ -3,28 +3,25 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use custody_objects::ledger::Keys;
+use custody_objects::{Objects, ledger::Keys};
 use custody_proto::{date_time, journal::v1 as pb};
 use custody_runtime::diagnostics::{Check, CheckStatus, attempt, failed, ok, warning};
+use futures::future::OptionFuture;
 
 use super::{
     Ledger,
     ledger::{Standing, read},
-    mirror, recover,
+    mirror::Conflict,
+    recover,
 };
 
-const MIRROR_REMEDY: &str = "run `custody restore --in-place` with --ledger-from the mirror. To do without what only it has, \
-                             give `[service.ledger_mirror]` a new, empty place";
 pub(super) const REMEDY: &str = "check `[service.ledger]`, or run `custody restore --in-place` with --ledger-from a mirror or a \
                                  newer backup, or with --accept-ledger-loss";
+const MIRROR: &str = "ledger's mirror";
 /// A daily backup has been missed by then.
 const OLD_BACKUP: Duration = Duration::from_secs(48 * 3600);
 /// The mirror's head is written at least once a minute.
 const OLD_MIRROR: Duration = Duration::from_secs(180);
-
-pub(super) fn remedy(cause: &str) -> &'static str {
-    if cause == mirror::AHEAD { MIRROR_REMEDY } else { REMEDY }
-}
 
 fn age(time: Option<custody_proto::Timestamp>) -> Duration {
     let seconds = (Utc::now() - time.and_then(date_time).unwrap_or_default()).num_seconds();
@@ -34,12 +31,13 @@ fn age(time: Option<custody_proto::Timestamp>) -> Duration {
 impl Ledger {
     pub async fn examine(&self) -> Vec<Check> {
         let remedy = "check `[service.ledger_mirror]`, and that its identity may list, put, get and delete";
+        let mirror = self.mirror.as_ref().map(|mirror| attempt(MIRROR, remedy, self.examine_mirror(mirror)));
         let (own, mirror, backups) = tokio::join!(
             attempt("ledger", "mend the database and the ledger's bucket", self.examine_own()),
-            attempt("ledger's mirror", remedy, self.examine_mirror()),
+            OptionFuture::from(mirror),
             attempt("backups", "mend the ledger first", self.examine_backups()),
         );
-        [own].into_iter().chain(self.mirror.is_some().then_some(mirror)).chain([backups]).collect()
+        [own].into_iter().chain(mirror).chain([backups]).collect()
     }
 
     async fn keys(&self) -> anyhow::Result<Keys> {
@@ -59,8 +57,8 @@ impl Ledger {
             {
                 failed("ledger", recover::GAP, REMEDY)
             }
-            _ if matches!(self.conflict_with_mirror().await, Ok(Some(mirror::AHEAD))) => {
-                failed("ledger", mirror::AHEAD, MIRROR_REMEDY)
+            _ if self.is_behind_its_mirror().await.unwrap_or_default() => {
+                failed("ledger", Conflict::Ahead.cause(), Conflict::Ahead.remedy())
             }
             _ if self.is_with_the_data => warning(
                 "ledger",
@@ -71,23 +69,24 @@ impl Ledger {
         })
     }
 
-    async fn examine_mirror(&self) -> anyhow::Result<Check> {
-        const NAME: &str = "ledger's mirror";
-        let Some(mirror) = &self.mirror else { return Ok(ok(NAME, "there is none")) };
-        if let Some(cause) = self.conflict_with_mirror().await?.filter(|cause| *cause != mirror::AHEAD) {
-            return Ok(failed(
-                NAME,
-                cause,
-                "give `[service.ledger_mirror]` a new, empty place; this one is no longer written",
-            ));
+    async fn examine_mirror(&self, mirror: &Objects) -> anyhow::Result<Check> {
+        let keys = self.keys().await?;
+        let head = read::<pb::LedgerHead>(mirror, &keys.head()).await?;
+        // The check of the ledger itself reports a mirror that is ahead.
+        if let Some(parted @ Conflict::Parted) =
+            self.conflict_with(mirror, keys, head.unwrap_or_default().position).await?
+        {
+            return Ok(failed(MIRROR, parted.cause(), parted.remedy()));
         }
         let remedy = "if that lasts, the journal's log names the cause";
-        Ok(match read::<pb::LedgerHead>(mirror, &self.keys().await?.head()).await? {
-            None => warning(NAME, "it has no copy yet", remedy),
-            Some(head) if age(head.time) > OLD_MIRROR => {
-                warning(NAME, format!("it was last written {} ago", humantime::format_duration(age(head.time))), remedy)
-            }
-            Some(head) => ok(NAME, format!("it is at segment {}", head.position)),
+        Ok(match head {
+            None => warning(MIRROR, "it has no copy yet", remedy),
+            Some(head) if age(head.time) > OLD_MIRROR => warning(
+                MIRROR,
+                format!("it was last written {} ago", humantime::format_duration(age(head.time))),
+                remedy,
+            ),
+            Some(head) => ok(MIRROR, format!("it is at segment {}", head.position)),
         })
     }
 

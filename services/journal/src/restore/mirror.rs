@@ -24,8 +24,33 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 /// So that a mirror which is far behind saves its progress.
 const MOST_SEGMENTS: i64 = 1000;
 
-pub(super) const AHEAD: &str = "the ledger is behind its mirror, so it has been restored or damaged";
-const PARTED: &str = "the mirror has other acts under the ledger's numbers, since the fleet once went on without them";
+/// How a mirror comes to have acts that the ledger lacks. It is then left as it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Conflict {
+    Ahead,
+    Parted,
+}
+
+impl Conflict {
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Ahead => "the ledger is behind its mirror, so it has been restored or damaged",
+            Self::Parted => {
+                "the mirror has other acts under the ledger's numbers, since the fleet once went on without them"
+            }
+        }
+    }
+
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Ahead => {
+                "run `custody restore --in-place` with --ledger-from the mirror. To do without what only it has, \
+                 give `[service.ledger_mirror]` a new, empty place"
+            }
+            Self::Parted => "give `[service.ledger_mirror]` a new, empty place; this one is no longer written",
+        }
+    }
+}
 
 pub struct Mirror {
     ledger: Ledger,
@@ -45,11 +70,11 @@ impl Job for Mirror {
         let Some(keys) = own.ledger_id.map(Keys).filter(|_| self.mark != Some(own.mark)) else {
             return rest(BETWEEN_LOOKS).await;
         };
-        if let Some(cause) = self.ledger.conflict_with_mirror().await? {
-            return Err(Error::internal(cause));
-        }
         let copied = read::<pb::LedgerHead>(&self.copy, &keys.head()).await?;
         let from = copied.map_or(0, |head| head.position);
+        if let Some(conflict) = self.ledger.conflict_with(&self.copy, keys, from).await? {
+            return Err(Error::internal(conflict.cause()));
+        }
         let position = own.position.min(from + MOST_SEGMENTS).max(from);
         self.copy_all((from + 1..=position).map(|at| keys.segment(at)).collect()).await?;
         if self.mark.is_none() {
@@ -102,14 +127,18 @@ impl Mirror {
 }
 
 impl Ledger {
-    /// Why the mirror must be left as it is: it has acts that this ledger lacks.
-    pub(super) async fn conflict_with_mirror(&self) -> Result<Option<&'static str>> {
-        let (Some(mirror), Some(id)) = (&self.mirror, self.own().await?.ledger_id) else { return Ok(None) };
+    pub(super) async fn is_behind_its_mirror(&self) -> Result<bool> {
+        let (Some(mirror), Some(id)) = (&self.mirror, self.own().await?.ledger_id) else { return Ok(false) };
         let copied = read::<pb::LedgerHead>(mirror, &Keys(id).head()).await?.unwrap_or_default().position;
-        let last = Keys(id).segment(copied);
+        Ok(self.conflict_with(mirror, Keys(id), copied).await? == Some(Conflict::Ahead))
+    }
+
+    /// Compares the mirror's last segment, whose number is `copied`, with the ledger's.
+    pub(super) async fn conflict_with(&self, mirror: &Objects, keys: Keys, copied: i64) -> Result<Option<Conflict>> {
+        let last = keys.segment(copied);
         Ok(match tokio::try_join!(self.objects.get(&last), mirror.get(&last))? {
-            (None, _) if copied > 0 => Some(AHEAD),
-            (own, theirs) => Some(PARTED).filter(|_| own != theirs),
+            (None, _) if copied > 0 => Some(Conflict::Ahead),
+            (own, theirs) => Some(Conflict::Parted).filter(|_| own != theirs),
         })
     }
 }

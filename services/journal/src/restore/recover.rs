@@ -4,7 +4,7 @@
 //! is stopped partway leaves the rest to the next.
 
 use chrono::{DateTime, Utc};
-use custody_objects::ledger::{self, Keys, NOTICES};
+use custody_objects::ledger::{self, INDEXED, Keys, NOTICES, UNINDEXED};
 use custody_proto::{
     date_time,
     journal::v1::{self as pb, ErrorClass, ParcelSubject, RestoreOutcome, TaskState},
@@ -27,10 +27,6 @@ use crate::{
     lifecycle::{parcel, replay},
     run::life,
 };
-
-/// The marks of a database that has been restored: without its search index, and with it.
-const UNINDEXED: i64 = -1;
-const INDEXED: i64 = -2;
 
 pub(super) const GAP: &str = "the ledger lacks one of its segments";
 
@@ -127,7 +123,7 @@ async fn lock(ledger: &Ledger) -> Result<Option<Tx>> {
 async fn finish(tx: &mut Tx, head: &pb::LedgerHead, notice: pb::RestoreNotice) -> Result<()> {
     tx.enter(TenantId::INSTALLATION).await?;
     parcel::push_bare(tx, ParcelSubject::Restored).await?;
-    // With no backup to say, the data is of no later than when its mark would have risen next.
+    // After a restore by other tools, the data's time is unknown. The mark rises each minute, so it is at most a minute later.
     let own = sqlx::query!(
         r#"SELECT mark, mark_time + interval '1 minute' AS "latest!", EXISTS (SELECT FROM journal.tenants) AS "has_tenants!"
            FROM journal.installation"#

@@ -13,8 +13,9 @@ use tokio::{sync::watch, time::timeout};
 
 use super::{
     Ledger,
+    examine::REMEDY,
     ledger::{Own, Standing},
-    mirror::AHEAD,
+    mirror::Conflict,
     recover,
 };
 use crate::lifecycle::{PARCELS, parcel};
@@ -37,11 +38,9 @@ impl Job for Watch {
 
     async fn round(&mut self) -> Result<()> {
         let (ledger, db) = (&self.ledger, &self.ledger.db);
-        let (own, mut standing) = ledger.compare().await?;
-        if !epoch::is_known()
-            && matches!(timeout(MIRROR_PATIENCE, ledger.conflict_with_mirror()).await, Ok(Ok(Some(AHEAD))))
-        {
-            standing = Standing::Unusable(AHEAD);
+        let (own, standing) = ledger.compare().await?;
+        if !epoch::is_known() && matches!(timeout(MIRROR_PATIENCE, ledger.is_behind_its_mirror()).await, Ok(Ok(true))) {
+            return Err(self.refuse(Conflict::Ahead.cause(), Conflict::Ahead.remedy()));
         }
         let keys = match standing {
             Standing::Level(keys) => keys,
@@ -50,7 +49,7 @@ impl Job for Watch {
                 self.set_ready(true);
                 return recover::fleet(ledger, keys, &head, own.epoch).await;
             }
-            Standing::Unusable(cause) => return Err(self.refuse(cause)),
+            Standing::Unusable(cause) => return Err(self.refuse(cause, REMEDY)),
         };
         epoch::note(db, own.epoch).await?;
         let is_restoring = own.replays > 0 && self.is_replaying().await?;
@@ -78,10 +77,10 @@ impl Watch {
     }
 
     /// It is not ready either, so a rollout that names the wrong store stops at its first replica.
-    fn refuse(&self, cause: &'static str) -> Error {
+    fn refuse(&self, cause: &'static str, remedy: &str) -> Error {
         epoch::set_unknown();
         self.set_ready(false);
-        tracing::error!(cause, remedy = super::examine::remedy(cause), "the journal serves nobody without its ledger");
+        tracing::error!(cause, remedy, "the journal serves nobody without its ledger");
         Error::new(Reason::Restoring, cause)
     }
 

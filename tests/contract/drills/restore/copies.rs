@@ -9,7 +9,7 @@ use http::StatusCode;
 use object_store::ObjectStoreExt;
 use serde_json::{Value, json};
 
-use super::{SERVICES, assert_refused, back_up, copy_folder, leave_traces, restore, stop_services, text};
+use super::{assert_refused, back_up, leave_traces, restore, text};
 
 /// Writes the private key to a file, and returns the public one.
 #[expect(deprecated, reason = "most operators have X25519 keys")]
@@ -245,7 +245,7 @@ async fn the_privileges_that_the_manual_gives_are_enough_with_no_superuser() -> 
     restore_tenant().await?;
     fleet.sql(for_restores).await?;
     assert_refused(restore(&fleet, &place, &as_role).await, "stop all five");
-    stop_services(&fleet).await?;
+    fleet.stop_services().await?;
     eventually("the connections have ended", async || Ok(restore(&fleet, &place, &as_role).await.ok())).await?;
     fleet.start_together(&SERVICES).await?;
     assert_eq!(eventually("it is served", async || Ok(tenant.admin().texts(&chat).await.ok())).await?, ["quokka"]);

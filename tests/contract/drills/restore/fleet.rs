@@ -12,7 +12,7 @@ use custody_tests::{
 use custody_trail::Checkpoint;
 use futures::TryStreamExt;
 
-use super::{SERVICES, assert_refused, back_up, count_of, leave_traces, restore, stop_services, text, tool};
+use super::{assert_refused, back_up, count_of, leave_traces, restore, text, tool};
 
 #[tokio::test]
 async fn after_a_backup_an_erasure_and_a_restore_no_canary_is_found_and_the_rest_is_whole() -> Result<()> {
@@ -95,7 +95,7 @@ async fn after_a_restore_by_other_tools_nobody_is_served_until_the_erasures_are_
     tenant.erase(subject("partner")).await?;
     let erasure = tenant.settled(&tenant.governance().plan_erasure(subject("leaver"), "TICKET-7").await?).await?;
     tenant.apply(&erasure).await?;
-    stop_services(&fleet).await?;
+    fleet.stop_services().await?;
     tool(&fleet, "pg_restore", &["--clean", "--single-transaction"], &dump).await?;
     assert!(fleet.dump(&tenant.id).await?.holds("quokka"));
 
@@ -228,7 +228,7 @@ async fn a_database_that_has_lost_a_schema_or_its_own_row_is_replaced() -> Resul
     back_up(&fleet, folder.path(), &[]).await?;
 
     for damage in ["DROP SCHEMA retrieval CASCADE", "DELETE FROM journal.installation", "DROP SCHEMA journal CASCADE"] {
-        stop_services(&fleet).await?;
+        fleet.stop_services().await?;
         fleet.sql(damage).await?;
         restore(&fleet, folder.path(), &[]).await?;
         assert_eq!(tenant.admin().texts(&chat).await?, ["one"], "{damage}");

@@ -5,7 +5,7 @@ use std::fs;
 use custody_proto::audit::v1::Action;
 use custody_tests::{order::*, *};
 
-use super::{assert_refused, back_up, copy_folder, count_of, leave_traces, restore, stop_services, text, tool};
+use super::{assert_refused, back_up, count_of, leave_traces, restore, text, tool};
 
 fn mirror_at(folder: &std::path::Path) -> String {
     format!("service.ledger_mirror.url = 'file://{}'", folder.display())
@@ -90,7 +90,7 @@ async fn a_ledger_that_is_behind_or_has_a_gap_is_refused() -> Result<()> {
         fleet.ledger_is_level().await?;
     }
     back_up(&fleet, newer.path(), &[]).await?;
-    stop_services(&fleet).await?;
+    fleet.stop_services().await?;
     let last: u64 = fleet.select("SELECT position FROM journal.installation").await?[0].parse()?;
     let segment = |at: u64| ledger.join(format!("acts/{at:012}"));
 
@@ -122,7 +122,7 @@ async fn after_other_tools_roll_back_the_database_and_the_ledger_the_mirror_stop
     tenant.member("owner").unshare_conversation(&chat, "guest").await?;
     mirror_is_level(&fleet).await?;
 
-    stop_services(&fleet).await?;
+    fleet.stop_services().await?;
     tool(&fleet, "pg_restore", &["--clean", "--single-transaction"], &dump).await?;
     fs::remove_dir_all(&ledger)?;
     copy_folder(&folder.path().join("ledger"), &ledger).await?;
@@ -206,7 +206,7 @@ async fn a_mirror_that_has_what_the_fleet_went_on_without_is_named_and_never_wri
     mirror_is_level(&new).await?;
     assert_eq!(fs::read_to_string(mirror.path().join("ledger/current"))?, ledger);
     assert_refused(restore(&new, folder.path(), &["--accept-ledger-loss"]).await, "a new, empty place");
-    stop_services(&new).await?;
+    new.stop_services().await?;
     new.restart_with(Service::Journal, "service = {}").await?;
     new.start_together(&[RETRIEVAL, SNAPSHOTS, AUDIT, BROKER]).await?;
     eventually("it is served", async || Ok(new.same_tenant(&tenant)?.admin().get_self().await.ok())).await?;

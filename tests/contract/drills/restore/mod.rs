@@ -47,19 +47,7 @@ async fn tool(fleet: &Fleet, name: &str, arguments: &[&str], file: &Path) -> Res
     Ok(())
 }
 
-async fn stop_services(fleet: &Fleet) -> Result<()> {
-    futures::future::try_join_all(SERVICES.map(|service| fleet.stop(service))).await.map(drop)
-}
-
-const SERVICES: [Process; 5] = [JOURNAL, RETRIEVAL, SNAPSHOTS, AUDIT, BROKER];
-
 async fn count_of(tenant: &Tenant, action: custody_proto::audit::v1::Action, least: usize) -> Result<usize> {
     let filter = custody_proto::audit::v1::ListEventsRequest { action: action.into(), ..Default::default() };
     Ok(tenant.events(filter, least).await?.len())
-}
-
-async fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    let copied = tokio::process::Command::new("cp").arg("-a").args([from, to]).status().await?;
-    anyhow::ensure!(copied.success(), "cannot copy {from:?}");
-    Ok(())
 }

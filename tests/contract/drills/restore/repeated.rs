@@ -4,7 +4,7 @@ use std::fs;
 
 use custody_tests::{order::*, *};
 
-use super::{assert_refused, back_up, leave_traces, restore, stop_services, text};
+use super::{assert_refused, back_up, leave_traces, restore, text};
 
 const ACCEPT: &str = "--accept-ledger-loss";
 
@@ -52,7 +52,7 @@ async fn a_backup_with_a_lost_part_of_the_ledger_still_gets_the_acts_that_took_i
     }
     back_up(&fleet, newer.path(), &[]).await?;
     // The machine is lost, and only the older backup is at hand.
-    stop_services(&fleet).await?;
+    fleet.stop_services().await?;
     fs::remove_dir_all(fleet.dir().join("ledger/ledger"))?;
     fleet.sql("UPDATE journal.installation SET ledger_id = NULL, position = 0").await?;
     restore(&fleet, older.path(), &[ACCEPT]).await?;

@@ -12,7 +12,7 @@ use custody_tests::{
 use futures::TryStreamExt;
 use pb::agent_rule_scope::Scope;
 
-use super::{SERVICES, assert_refused, back_up, count_of, restore, stop_services, text, tool};
+use super::{assert_refused, back_up, count_of, restore, text, tool};
 
 #[derive(Clone, Copy, Debug)]
 enum Way {
@@ -35,7 +35,7 @@ impl Way {
             Self::OneTenant => drop(fleet.run(&["tenant", "restore", &tenant.name, text(folder), "--yes"]).await?),
             Self::OwnTools => {
                 fleet.ledger_is_level().await?;
-                stop_services(fleet).await?;
+                fleet.stop_services().await?;
                 tool(fleet, "pg_restore", &["--clean", "--single-transaction"], &folder.join("dump")).await?;
                 fleet.start_together(&SERVICES).await?;
             }
