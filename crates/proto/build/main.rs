@@ -1,5 +1,6 @@
 //! Compiles `proto/` with no `protoc`.
 
+mod requests;
 mod stubs;
 
 use std::{env, error::Error, fs, path::PathBuf};
@@ -23,6 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Encoded by protox because prost's own descriptor types would drop the `admits` option.
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     fs::write(out.join("words.rs"), words(&compiler.file_descriptor_set()))?;
+    fs::write(out.join("requests.rs"), requests::traits(&compiler.file_descriptor_set()))?;
     prost_build::Config::new()
         .service_generator(Box::new(stubs::Stubs))
         // A request's digest must not depend on the order of a map.

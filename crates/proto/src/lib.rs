@@ -38,6 +38,22 @@ pub const CLAIM_METADATA: &str = "custody-claim";
 pub const ERROR_DOMAIN: &str = "custody";
 
 include!(concat!(env!("OUT_DIR"), "/words.rs"));
+include!(concat!(env!("OUT_DIR"), "/requests.rs"));
+
+/// The request of a write, which its `request_id` makes safe to send again.
+pub trait Repeatable: prost::Message {
+    /// The name of its RPC, such as `CreateProject`.
+    const RPC: &str;
+
+    fn request_id(&self) -> &str;
+}
+
+/// The request for one page of a list.
+pub trait Paged {
+    fn page_size(&self) -> i32;
+
+    fn page_token(&self) -> &str;
+}
 
 impl common::v1::WorkloadRole {
     /// As settings and commands spell it: `sandbox-snapshot`.

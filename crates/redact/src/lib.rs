@@ -10,7 +10,7 @@ mod kind;
 mod marker;
 mod personal;
 mod policy;
-mod redacted;
+mod redaction;
 mod secret;
 mod stream;
 
@@ -20,7 +20,7 @@ use finding::Finding;
 pub use kind::Kind;
 pub use marker::{OPENING as MARKER_OPENING, markers, without_markers};
 pub use policy::{Policy, PolicyError, limits};
-pub use redacted::{Redacted, Span};
+pub use redaction::{Redaction, Span};
 use regex::Regex;
 pub use stream::{Counts, Filter, FilterError};
 
@@ -28,7 +28,7 @@ pub use stream::{Counts, Filter, FilterError};
 const BUILT_IN_VERSION: i32 = 1;
 
 /// Replaces every secret and URL credential in `text` with a marker, as the default [`Policy`] does.
-pub fn redact(text: &str) -> Redacted {
+pub fn redact(text: &str) -> Redaction {
     static DEFAULT: LazyLock<Policy> = LazyLock::new(Policy::default);
     DEFAULT.redact(text)
 }

@@ -1,14 +1,18 @@
 //! A tenant's redaction policy, compiled for each boundary. Internal.
 
+mod boundary;
+
 use custody_proto::journal::v1::{PersonalKinds, RedactionPolicy};
 use custody_redact::{Kind, Policy, PolicyError};
+
+pub use crate::boundary::{Authored, Boundary, Derived, Provider, Redacted};
 
 /// `RedactionPolicy` says which text each boundary covers.
 #[derive(Clone, Debug)]
 pub struct Rules {
-    pub authored: Policy,
-    pub derived: Policy,
-    pub provider: Policy,
+    pub authored: Boundary<Authored>,
+    pub derived: Boundary<Derived>,
+    pub provider: Boundary<Provider>,
 }
 
 /// Safe to log, as a [`PolicyError`] is.
@@ -34,30 +38,29 @@ impl Rules {
             kinds.map(|kinds| common.clone().with_personal(kinds)).ok_or(RulesError::Kind { boundary })
         };
         Ok(Self {
-            authored: at("authored", &policy.authored, &[])?,
-            derived: at("derived", &policy.derived, &Kind::PERSONAL)?,
-            provider: at("provider", &policy.provider, &Kind::PERSONAL)?.with_secrets_waived(false),
+            authored: Boundary::new(at("authored", &policy.authored, &[])?),
+            derived: Boundary::new(at("derived", &policy.derived, &Kind::PERSONAL)?),
+            provider: Boundary::new(at("provider", &policy.provider, &Kind::PERSONAL)?.with_secrets_waived(false)),
         })
     }
 
-    /// For text that is stored in a project with these roots.
+    /// Returns the policies for text that is stored in a project. A path under one of its roots becomes relative.
     pub fn with_roots(&self, roots: &[String]) -> Result<Self, PolicyError> {
-        let rooted = |policy: &Policy| policy.clone().with_roots(roots);
-        Ok(Self { authored: rooted(&self.authored)?, derived: rooted(&self.derived)?, provider: self.provider.clone() })
-    }
+        Ok(Self { authored: self.authored.with_roots(roots)?, derived: self.derived.with_roots(roots)?, provider: self.provider.clone() })
+}
 
-    pub fn revision(&self) -> i32 {
-        self.authored.revision()
+pub fn revision(&self) -> i32 {
+        self.authored.policy().revision()
     }
 
     /// As [`Policy::version`].
     pub fn version(&self) -> i32 {
-        self.authored.version()
+        self.authored.policy().version()
     }
 
     /// `policy`, which these were compiled from, with every boundary's kinds written out in their usual order.
     pub fn spell_out(&self, policy: RedactionPolicy) -> RedactionPolicy {
-        let [authored, derived, provider] = [&self.authored, &self.derived, &self.provider].map(|policy| {
+        let [authored, derived, provider] = [self.authored.policy(), self.derived.policy(), self.provider.policy()].map(|policy| {
             let kinds = Kind::PERSONAL.into_iter().filter(|kind| policy.finds(*kind));
             Some(PersonalKinds { kinds: kinds.map(|kind| kind.name().to_owned()).collect() })
         });

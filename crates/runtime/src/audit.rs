@@ -140,6 +140,16 @@ impl Event {
     }
 }
 
+/// This lets one event stand where several could.
+impl IntoIterator for Event {
+    type Item = Self;
+    type IntoIter = std::iter::Once<Self>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        std::iter::once(self)
+    }
+}
+
 /// The next batch of events to deliver. If there is none, it waits a little before it says so.
 pub async fn next_batch(db: &Db) -> Result<Vec<Claimed<pb::Event>>> {
     let claimed = EVENTS.claim(db, 500).await?;

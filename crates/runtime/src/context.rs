@@ -18,7 +18,7 @@ use crate::{
     metrics::Counter,
     peer::Peer,
     reload::Reloads,
-    store::Db,
+    store::{Db, outbox::{QueueJob, QueueLoop}},
     tls::Tls,
 };
 
@@ -72,6 +72,11 @@ impl Context {
 
     pub fn spawn(&self, job: impl Job) {
         self.jobs.spawn(job, self.shutdown.clone());
+    }
+
+    /// Starts a job that does the rows of its queue.
+    pub fn serve_queue(&self, job: impl QueueJob) {
+        self.spawn(QueueLoop { db: self.db.clone(), job });
     }
 
     /// Makes a value now, and again whenever a file that `make` read has changed. `section` names it in the log.

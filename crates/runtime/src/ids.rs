@@ -6,14 +6,31 @@ use uuid::Uuid;
 
 use crate::{Error, Result};
 
+/// Marks the types below, so that `sql::query!` accepts them wherever PostgreSQL expects a `uuid`.
+pub trait Id: Copy + Into<Uuid> {}
+
 macro_rules! id {
     ($name:ident) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]
+        #[sqlx(transparent)]
         pub struct $name(pub Uuid);
+
+        impl Id for $name {}
+
+        impl From<$name> for Uuid {
+            fn from(id: $name) -> Self {
+                id.0
+            }
+        }
 
         impl $name {
             pub fn parse(field: &str, text: &str) -> Result<Self> {
                 parse(field, text).map(Self)
+            }
+
+            /// Returns `None` for the empty string, which is how a proto leaves an id out.
+            pub fn parse_optional(field: &str, text: &str) -> Result<Option<Self>> {
+                Ok(parse_optional(field, text)?.map(Self))
             }
         }
 
@@ -55,8 +72,8 @@ pub fn parse_optional(field: &str, text: &str) -> Result<Option<Uuid>> {
     (!text.is_empty()).then(|| parse(field, text)).transpose()
 }
 
-pub fn text_or_empty(id: Option<Uuid>) -> String {
-    id.map(|id| id.to_string()).unwrap_or_default()
+pub fn text_or_empty(id: Option<impl Into<Uuid>>) -> String {
+    id.map(|id| id.into().to_string()).unwrap_or_default()
 }
 
 /// A fixed-size key for text that a caller chose, so that the text itself need not be stored.

@@ -30,6 +30,7 @@ mod reload;
 mod serve;
 mod server;
 mod settings;
+pub mod sql;
 pub mod store;
 pub mod stream;
 mod telemetry;

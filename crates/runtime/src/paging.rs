@@ -4,6 +4,7 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{DateTime, Utc};
+use custody_proto::Paged;
 use prost::Message;
 use uuid::Uuid;
 
@@ -38,11 +39,14 @@ impl Cursor {
         Self { number: time.timestamp_micros(), ..Self::at_key(id) }
     }
 
-    /// `id` is what the path is in.
+    /// The place of a path within the thing that `id` names, such as a snapshot.
     pub fn at_path(id: Uuid, path: &[u8]) -> Self {
         Self { path: path.to_vec(), ..Self::at_key(id) }
     }
 }
+
+/// A page's items, and the token for the next page. The token is empty after the last page.
+pub type Page<T> = (Vec<T>, String);
 
 pub struct Pager {
     query: Uuid,
@@ -52,8 +56,12 @@ pub struct Pager {
 }
 
 impl Pager {
-    /// `query` spells out the list, who reads it, and every filter.
-    pub fn new(limits: &Limits, query: &str, page_size: i32, page_token: &str) -> Result<Self> {
+    /// `query` describes the list, who reads it, and every filter. A token works only with the same description.
+    pub fn new(limits: &Limits, request: &impl Paged, query: &str) -> Result<Self> {
+        Self::of_fields(limits, request.page_size(), request.page_token(), query)
+    }
+
+    fn of_fields(limits: &Limits, page_size: i32, page_token: &str, query: &str) -> Result<Self> {
         let size = match not_negative("page_size", page_size)? {
             0 => DEFAULT_SIZE,
             size => size as usize,
@@ -89,7 +97,7 @@ impl Pager {
         Uuid::try_parse(self.after_key()).unwrap_or_default()
     }
 
-    /// For lists that start with the latest. On the first page, a time after every other.
+    /// The time in the cursor, for a list that starts with the latest. On the first page it is later than any row's.
     pub fn before_time(&self) -> Result<DateTime<Utc>> {
         let Some(micros) = self.after_number() else { return Ok(DateTime::<Utc>::MAX_UTC) };
         DateTime::from_timestamp_micros(micros).filter(|time| time.timestamp() >= 0).ok_or_else(invalid)
@@ -97,7 +105,7 @@ impl Pager {
 
     /// Takes a page from the front of `rows`, and makes the next token if any row is left.
     /// A page always holds its first item, whatever its size.
-    pub fn page<T: Message>(&self, rows: impl IntoIterator<Item = (Cursor, T)>) -> (Vec<T>, String) {
+    pub fn page<T: Message>(&self, rows: impl IntoIterator<Item = (Cursor, T)>) -> Page<T> {
         let (mut items, mut bytes, mut last) = (Vec::new(), 0, None);
         for (cursor, item) in rows {
             bytes += item.encoded_len();
@@ -110,6 +118,11 @@ impl Pager {
             last = Some(cursor);
         }
         (items, String::new())
+    }
+
+    /// Makes a page of rows that convert to the list's items. `cursor` gives a row's place in the list.
+    pub fn page_of<R: Into<T>, T: Message>(&self, rows: Vec<R>, cursor: impl Fn(&R) -> Cursor) -> Page<T> {
+        self.page(rows.into_iter().map(|row| (cursor(&row), row.into())))
     }
 
     pub fn token(&self, cursor: &Cursor) -> String {

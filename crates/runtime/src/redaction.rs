@@ -4,8 +4,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use custody_proto::journal::v1::{self as pb, redaction_service_client::RedactionServiceClient};
-use custody_redact::Redacted;
-pub use custody_rules::Rules;
+use custody_redact::Redaction;
+pub use custody_rules::{Authored, Boundary, Derived, Provider, Redacted, Rules};
 
 use crate::{
     Error, Result,
@@ -83,7 +83,7 @@ pub fn rooted(rules: &Rules, roots: &[String]) -> Result<Rules> {
 }
 
 /// Adds a text's findings to `counts`, by their markers' names, and says whether there were any.
-pub fn tally(counts: &mut HashMap<String, i64>, redacted: &Redacted) -> bool {
+pub fn tally(counts: &mut HashMap<String, i64>, redacted: &Redaction) -> bool {
     redacted.spans().for_each(|span| *counts.entry(span.name.to_owned()).or_default() += 1);
     !redacted.findings().is_empty()
 }

@@ -11,7 +11,7 @@ use std::{fmt, sync::Arc};
 pub use self::error::PolicyError;
 pub(crate) use self::roots::Roots;
 use self::{allowed::Allowed, pattern::Patterns};
-use crate::{Finding, Kind, Redacted, finding::merge, kind::Kinds, personal, secret};
+use crate::{Finding, Kind, Redaction, finding::merge, kind::Kinds, personal, secret};
 
 /// What to redact. The default is secrets and URL credentials, and each `with_` method replaces one part.
 ///
@@ -85,8 +85,8 @@ impl Policy {
     }
 
     /// Replaces each finding in `text` with a marker.
-    pub fn redact(&self, text: &str) -> Redacted {
-        Redacted::new(text, self)
+    pub fn redact(&self, text: &str) -> Redaction {
+        Redaction::new(text, self)
     }
 
     /// Applies the rules to text that is not a JSON document. `field` names the JSON value that it is, if it is one.

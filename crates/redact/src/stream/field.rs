@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::{Policy, Redacted};
+use crate::{Policy, Redaction};
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -18,7 +18,7 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
 
 /// The new text is spliced in, since parsing and printing the other fields could round their numbers.
 /// The parser's error is dropped, since it can quote the line.
-pub(super) fn redact(line: &str, policy: &Policy, output: &mut String) -> Option<Redacted> {
+pub(super) fn redact(line: &str, policy: &Policy, output: &mut String) -> Option<Redaction> {
     let field = serde_json::from_str::<Line>(line).ok().filter(|_| line.starts_with('{'))?.text.get();
     let text = serde_json::from_str::<Option<String>>(field).ok()?.unwrap_or_default();
     let redacted = policy.redact(&text);

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use memchr::memchr;
 
 use self::record::Record;
-use crate::{Policy, Redacted};
+use crate::{Policy, Redaction};
 
 /// The most that is held at once. A longer record is redacted in pieces, as plain text.
 const MAX_RECORD: usize = 64 << 20;
@@ -122,7 +122,7 @@ impl Filter {
 }
 
 /// Where to end a piece, in `text` and in its redaction: between words, and never between a finding and its name.
-fn cut(text: &str, redacted: &Redacted) -> (usize, usize) {
+fn cut(text: &str, redacted: &Redaction) -> (usize, usize) {
     let latest = text.floor_char_boundary(text.len() - OVERLAP);
     let near = text.floor_char_boundary(latest - CONTEXT);
     let at = text[near..latest].rfind([' ', '\n']).map_or(latest, |space| near + space + 1);
@@ -136,7 +136,7 @@ fn cut(text: &str, redacted: &Redacted) -> (usize, usize) {
     }
 }
 
-fn count(counts: &mut Counts, redacted: &Redacted, before: usize) {
+fn count(counts: &mut Counts, redacted: &Redaction, before: usize) {
     for span in redacted.spans().take_while(|span| span.range.start < before) {
         *counts.entry(span.name.to_owned()).or_default() += 1;
     }

@@ -93,7 +93,7 @@ fn spans_point_into_the_input() {
 
 #[test]
 fn debug_output_holds_no_text() {
-    assert_eq!(format!("{:?}", redact("the launch")), "Redacted { bytes: 10, findings: [] }");
+    assert_eq!(format!("{:?}", redact("the launch")), "Redaction { bytes: 10, findings: [] }");
 }
 
 #[test]

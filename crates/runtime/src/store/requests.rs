@@ -4,12 +4,14 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use custody_proto::Repeatable;
 use prost::Message;
 use uuid::Uuid;
 
 use super::{Db, Tx};
 use crate::{
     Error, Reason, Result,
+    audit::Event,
     background::{Job, rest},
     ids,
 };
@@ -38,11 +40,15 @@ pub struct Made {
 }
 
 impl Made {
-    /// For a removal that found nothing. It is recorded too, so that a repeat does not remove what has been made since.
+    /// The result of a removal that found nothing. It is recorded too, so that a repeat does not remove something newer.
     pub const NOTHING: Self = Self { ids: Vec::new(), number: -1 };
 
     pub fn id(id: Uuid) -> Self {
         Self { ids: vec![id], number: 0 }
+    }
+
+    pub fn number(number: i64) -> Self {
+        Self { ids: Vec::new(), number }
     }
 
     pub fn first_id(&self) -> Result<Uuid> {
@@ -50,7 +56,32 @@ impl Made {
     }
 }
 
-/// One sending of a write. With no request id it is never a repeat and leaves no record.
+/// The result of a write's work: what it made, and the events that say so in the trail.
+#[derive(Default)]
+#[must_use]
+pub struct Done {
+    made: Made,
+    events: Vec<Event>,
+}
+
+impl Done {
+    /// Takes one event, an `Option` of one, or several.
+    pub fn with(events: impl IntoIterator<Item = Event>) -> Self {
+        Self { made: Made::default(), events: Vec::from_iter(events) }
+    }
+
+    pub fn made(self, made: Made) -> Self {
+        Self { made, ..self }
+    }
+}
+
+impl From<Made> for Done {
+    fn from(made: Made) -> Self {
+        Self::default().made(made)
+    }
+}
+
+/// One sending of a write. If it has no request id, it is never a repeat and leaves no record.
 #[derive(Clone, Copy)]
 pub struct Attempt(Option<Identified>);
 
@@ -61,7 +92,12 @@ struct Identified {
 }
 
 impl Attempt {
-    /// `redacted` is the request as it will be stored, so that no digest is of a secret.
+    /// The request's text must be redacted already, so that no digest of a secret is stored.
+    pub fn of<R: Repeatable>(redacted: &R) -> Result<Self> {
+        Self::new(R::RPC, redacted.request_id(), redacted)
+    }
+
+    /// Makes an attempt whose content is something other than the RPC's request. That too must be redacted already.
     pub fn new(rpc: &str, request_id: &str, redacted: &impl Message) -> Result<Self> {
         check_id(request_id)?;
         Ok(Self((!request_id.is_empty()).then(|| Identified {
@@ -70,29 +106,71 @@ impl Attempt {
         })))
     }
 
-    /// What an earlier call with this id made. A call that is still running is waited for.
-    pub async fn earlier(self, tx: &mut Tx, caller: Uuid) -> Result<Option<Made>> {
-        let Some(Identified { key, .. }) = self.0 else { return Ok(None) };
-        tx.take_turn(ids::hashed(&[caller.as_bytes(), key.as_bytes()])).await?;
-        Ledger::load(tx, [(caller, self)]).await?.earlier(caller, self)
+    /// Does a write once, however often its request is sent, and returns what it made.
+    ///
+    /// The first time, it runs `work`, records its events and the request, and commits. A repeat runs nothing, commits
+    /// nothing, and returns what the first call made. `caller` is the member or the workload that chose the request id.
+    pub async fn once<E: From<Error>>(
+        self,
+        tx: Tx,
+        caller: impl Into<Uuid>,
+        work: impl AsyncFnOnce(&mut Tx) -> Result<Done, E>,
+    ) -> Result<Made, E> {
+        self.once_then(tx, caller, work, async |_, made| Ok(made)).await
     }
 
+    /// Does a write as `once` does, and then has `answer` read the response in the same transaction. `answer` also runs
+    /// for a repeat.
+    pub async fn once_then<T, E: From<Error>>(
+        self,
+        mut tx: Tx,
+        caller: impl Into<Uuid>,
+        work: impl AsyncFnOnce(&mut Tx) -> Result<Done, E>,
+        answer: impl AsyncFnOnce(&mut Tx, Made) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let caller = caller.into();
+        if let Some(made) = self.earlier(&mut tx, caller).await? {
+            return answer(&mut tx, made).await;
+        }
+        let made = self.finish(work(&mut tx).await?, &mut tx, caller).await?;
+        let answer = answer(&mut tx, made).await?;
+        tx.commit().await?;
+        Ok(answer)
+    }
+
+    async fn finish(self, Done { made, events }: Done, tx: &mut Tx, caller: Uuid) -> Result<Made> {
+        if !events.is_empty() {
+            Event::record_all(tx, events).await?;
+        }
+        self.record(tx, caller, made.clone()).await?;
+        Ok(made)
+    }
+
+    /// Returns what an earlier call with this id made, if there was one. It waits for a call that is still running.
+    pub async fn earlier(self, tx: &mut Tx, caller: impl Into<Uuid>) -> Result<Option<Made>> {
+        let caller = caller.into();
+        let Some(Identified { key, .. }) = self.0 else { return Ok(None) };
+        tx.take_turn(ids::hashed(&[caller.as_bytes(), key.as_bytes()])).await?;
+        Records::load(tx, [(caller, self)]).await?.earlier(caller, self)
+    }
+
+    /// Records the request. Only a write that `once` cannot express calls this itself.
     pub async fn record(self, tx: &mut Tx, caller: Uuid, made: Made) -> Result<()> {
-        let mut ledger = Ledger::default();
-        ledger.add(caller, self, made);
-        ledger.save(tx).await
+        let mut records = Records::default();
+        records.add(caller, self, made);
+        records.save(tx).await
     }
 }
 
 /// The records of many attempts in one transaction. It takes no lock: if another transaction
 /// records one of the same ids first, `save` fails and the attempts must be made again.
 #[derive(Default)]
-pub struct Ledger {
+pub struct Records {
     records: HashMap<(Uuid, Uuid), (Vec<u8>, Made)>,
     added: Vec<(Uuid, Uuid)>,
 }
 
-impl Ledger {
+impl Records {
     pub async fn load(tx: &mut Tx, attempts: impl IntoIterator<Item = (Uuid, Attempt)>) -> Result<Self> {
         let (callers, keys): (Vec<_>, Vec<_>) =
             attempts.into_iter().filter_map(|(caller, attempt)| Some((caller, attempt.0?.key))).unzip();
@@ -163,7 +241,7 @@ impl Ledger {
     }
 }
 
-/// Removes records once they expire. Until it has, they still answer repeats.
+/// The job that removes expired records. Until it has removed one, that record still answers repeats.
 pub(crate) struct Expiry(pub Db);
 
 impl Job for Expiry {

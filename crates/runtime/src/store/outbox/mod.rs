@@ -8,6 +8,7 @@
 
 mod consumers;
 mod failure;
+mod job;
 
 use std::{marker::PhantomData, time::Duration};
 
@@ -15,6 +16,8 @@ use prost::Message;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
+pub use self::job::QueueJob;
+pub(crate) use self::job::QueueLoop;
 pub(super) use self::{consumers::Consumers, failure::try_given_up_again};
 use super::{Db, Tx};
 use crate::{

@@ -1,4 +1,4 @@
-//! The evidence that text has passed a policy.
+//! The result of redacting one text: the new text, and what was found where.
 
 use std::{fmt, ops::Range};
 
@@ -13,7 +13,7 @@ const MAX_PASSES: usize = 8;
 
 /// Text that has passed redaction. Only [`redact`](crate::redact) and [`Policy::redact`] can make one.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Redacted {
+pub struct Redaction {
     edited: Edited,
     findings: Vec<Kind>,
     rules_version: i32,
@@ -28,7 +28,7 @@ pub struct Span<'a> {
     pub name: &'a str,
 }
 
-impl Redacted {
+impl Redaction {
     pub(crate) fn new(text: &str, policy: &Policy) -> Self {
         let mut edited = Edited { text: text.to_owned(), changes: Vec::new() };
         for _ in 0..MAX_PASSES {
@@ -60,7 +60,7 @@ impl Redacted {
         &self.findings
     }
 
-    /// As [`Redacted::findings`], with where each was in the input.
+    /// As [`Redaction::findings`], with where each was in the input.
     pub fn spans(&self) -> impl Iterator<Item = Span<'_>> {
         self.changes().iter().filter_map(|Change { source, output, kind }| {
             let kind = (*kind)?;
@@ -75,7 +75,7 @@ impl Redacted {
         before.last().map_or(source, |change| change.output.end + source.saturating_sub(change.source.end))
     }
 
-    /// The reverse of [`Redacted::offset_of`].
+    /// The reverse of [`Redaction::offset_of`].
     pub fn source_offset(&self, offset: usize) -> usize {
         let before = &self.changes()[..self.changes().partition_point(|change| change.output.start < offset)];
         before.last().map_or(offset, |change| change.source.end + offset.saturating_sub(change.output.end))
@@ -86,8 +86,8 @@ impl Redacted {
     }
 }
 
-impl fmt::Debug for Redacted {
+impl fmt::Debug for Redaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Redacted").field("bytes", &self.as_str().len()).field("findings", &self.findings).finish()
+        f.debug_struct("Redaction").field("bytes", &self.as_str().len()).field("findings", &self.findings).finish()
     }
 }
