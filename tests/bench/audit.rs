@@ -4,8 +4,9 @@ use std::{cell::Cell, time::SystemTime};
 
 use anyhow::{Result, ensure};
 use custody_proto::{
-    audit::v1::{self as pb, trail_service_client::TrailServiceClient},
+    audit::v1 as pb,
     common::v1::WorkloadRole,
+    fleet::v1::{self as fleet, trail_intake_service_client::TrailIntakeServiceClient},
 };
 use custody_tests::{Fleet, Service};
 use uuid::Uuid;
@@ -26,12 +27,12 @@ pub async fn run() -> Result<()> {
         tenants.push(fleet.new_tenant().await?.id);
     }
     let (members, sent) = ([(); 64].map(|()| Uuid::new_v4().to_string()), Cell::new(0));
-    let trail = TrailServiceClient::new(fleet.config("journal").channel(&fleet.url(Service::Audit, 0)?)?);
+    let trail = TrailIntakeServiceClient::new(fleet.config("journal").channel(&fleet.url(Service::Audit, 0)?)?);
     let events = async |tenants_each: usize| {
         let deliver = async |sender: usize, _| {
             let tenants = tenants.iter().cycle().skip(sender).take(tenants_each).cycle();
             let events = tenants.zip(members.iter().cycle()).take(BATCH).map(|(tenant, member)| event(tenant, member));
-            trail.clone().record_events(pb::RecordEventsRequest { events: events.collect() }).await?;
+            trail.clone().record_events(fleet::RecordEventsRequest { events: events.collect() }).await?;
             sent.update(|sent| sent + BATCH);
             Ok(())
         };

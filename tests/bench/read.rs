@@ -2,10 +2,8 @@
 //! One room in each has all its members, and so ten times the participants and the length too.
 
 use anyhow::{Result, ensure};
-use custody_tests::{
-    Chats, Fleet, Member, RETRIEVAL, Role, Service,
-    pb::{self, access_service_client::AccessServiceClient},
-};
+use custody_proto::fleet::v1::{self as fleet, access_service_client::AccessServiceClient};
+use custody_tests::{Chats, Fleet, Member, RETRIEVAL, Role, Service, pb};
 use futures::{StreamExt, TryStreamExt, stream};
 use tonic::transport::Channel;
 
@@ -84,10 +82,10 @@ impl Side {
             ensure!(member.entries().list_entries(last).await?.get_ref().entries.len() == 50, "a read fell short");
             Ok(())
         };
-        let identity = Some(pb::principal::Identity::Subject(format!("member {number}")));
-        let check = pb::CheckAccessRequest {
-            principal: Some(pb::Principal { tenant: self.tenant.clone(), identity }),
-            permission: pb::Permission::ReadConversation.into(),
+        let identity = Some(fleet::principal::Identity::Subject(format!("member {number}")));
+        let check = fleet::CheckAccessRequest {
+            principal: Some(fleet::Principal { tenant: self.tenant.clone(), identity }),
+            permission: fleet::Permission::ReadConversation.into(),
             resource_id: chat.clone(),
         };
         Ok([milliseconds(read).await?, milliseconds(self.access.check_access(check)).await?])

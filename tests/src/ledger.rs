@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use custody_proto::fleet::v1 as fleet;
 use object_store::aws::{AwsAuthorizer, AwsCredential};
 
 use crate::{Fleet, Service, eventually};
@@ -19,7 +20,7 @@ impl Fleet {
         let (id, position) = own.split_once(' ').context("no ledger")?;
         let (head, position) = (self.dir().join(format!("ledger/ledger/{id}/head")), position.parse()?);
         eventually("the head is written", async || {
-            let head = <crate::pb::LedgerHead as prost::Message>::decode(&*fs::read(&head)?)?;
+            let head = <fleet::LedgerHead as prost::Message>::decode(&*fs::read(&head)?)?;
             Ok((head.position >= position).then_some(()))
         })
         .await

@@ -18,6 +18,7 @@ pub mod order;
 mod outcome;
 mod pgbouncer;
 pub mod postgres;
+pub mod protos;
 pub mod raw;
 pub mod run;
 mod sandbox;

@@ -1,6 +1,6 @@
 //! Where the ledger keeps what. The journal writes it, and backups and restores read it. docs/ledger.md gives the format.
 
-use custody_proto::journal::v1::{self as pb, ActKind, act::Detail};
+use custody_proto::fleet::v1::{self as fleet, ActKind, act::Detail};
 use prost::{DecodeError, Message};
 use uuid::Uuid;
 
@@ -56,9 +56,9 @@ pub fn first_head() -> Path {
 }
 
 /// An object of `first_erasures`, as an act.
-pub fn first_erasure(bytes: &[u8]) -> Result<pb::Act, DecodeError> {
-    let erasure = pb::RecordedErasure::decode(bytes)?;
-    Ok(pb::Act {
+pub fn first_erasure(bytes: &[u8]) -> Result<fleet::Act, DecodeError> {
+    let erasure = fleet::RecordedErasure::decode(bytes)?;
+    Ok(fleet::Act {
         kind: ActKind::Erasure.into(),
         tenant_id: erasure.tenant_id.clone(),
         time: Some(Default::default()),
@@ -69,7 +69,7 @@ pub fn first_erasure(bytes: &[u8]) -> Result<pb::Act, DecodeError> {
 }
 
 /// Whether a backup can hold what a tenant had between two times.
-pub fn may_hold(backup: &pb::BackupRecord, tenant: Uuid, [from, until]: [custody_proto::Timestamp; 2]) -> bool {
+pub fn may_hold(backup: &fleet::BackupRecord, tenant: Uuid, [from, until]: [custody_proto::Timestamp; 2]) -> bool {
     let time = backup.time.and_then(custody_proto::date_time);
     let is_of_tenant = backup.tenant_id.is_empty() || backup.tenant_id == tenant.to_string();
     is_of_tenant && (custody_proto::date_time(from)..=custody_proto::date_time(until)).contains(&time)

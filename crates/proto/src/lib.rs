@@ -21,12 +21,16 @@ macro_rules! package {
 package!(audit, "custody.audit.v1");
 package!(common, "custody.common.v1");
 package!(credential_broker, "custody.credential_broker.v1");
+package!(fleet, "custody.fleet.v1");
 package!(journal, "custody.journal.v1");
 package!(retrieval, "custody.retrieval.v1");
 package!(sandbox_snapshot, "custody.sandbox_snapshot.v1");
 
 /// Every proto, with its comments and options, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The package of the RPCs that only the fleet's own services call. It is no part of the public API.
+pub const FLEET_PACKAGE: &str = "custody.fleet.v1";
 
 /// The metadata in which a gateway names the tenant.
 pub const TENANT_METADATA: &str = "custody-tenant";

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 pub use custody_proto::audit::v1::Action;
-use custody_proto::audit::v1::{self as pb, trail_service_client::TrailServiceClient};
+use custody_proto::{
+    audit::v1 as pb,
+    fleet::v1::{self as fleet, trail_intake_service_client::TrailIntakeServiceClient},
+};
 use uuid::Uuid;
 
 use crate::{
@@ -161,8 +164,8 @@ impl Job for Relay {
 
     async fn round(&mut self) -> Result<()> {
         let send = |rows: &[Claimed<pb::Event>]| {
-            let request = pb::RecordEventsRequest { events: rows.iter().map(|row| row.item.clone()).collect() };
-            let mut trail = TrailServiceClient::new(self.audit.clone());
+            let request = fleet::RecordEventsRequest { events: rows.iter().map(|row| row.item.clone()).collect() };
+            let mut trail = TrailIntakeServiceClient::new(self.audit.clone());
             async move { peer::answer("audit", trail.record_events(request).await).map(drop) }
         };
         EVENTS.deliver(&self.db, &next_batch(&self.db).await?, send).await

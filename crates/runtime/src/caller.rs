@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use custody_proto::{
     CLAIM_METADATA, MEMBER_METADATA, TENANT_METADATA,
-    journal::v1::{self as pb, principal::Identity},
+    fleet::v1::{self as fleet, principal::Identity},
+    journal::v1 as pb,
 };
 use percent_encoding::percent_decode;
 use prost::Message;
@@ -140,8 +141,8 @@ impl Principal {
     }
 
     /// The principal that another of the fleet's services verified.
-    pub fn forwarded(service: &Workload, principal: Option<pb::Principal>) -> Result<Self> {
-        let Some(pb::Principal { tenant, identity: Some(identity) }) = principal else {
+    pub fn forwarded(service: &Workload, principal: Option<fleet::Principal>) -> Result<Self> {
+        let Some(fleet::Principal { tenant, identity: Some(identity) }) = principal else {
             return Err(Error::invalid("principal", "must name a tenant, and a subject or a claim"));
         };
         let tenant = service.tenant("principal.tenant", &tenant)?;
@@ -149,7 +150,7 @@ impl Principal {
             Identity::Subject(subject) => {
                 Self::Member(Caller { tenant, subject: Subject::parse("principal.subject", &subject)? })
             }
-            Identity::Claim(pb::ShownClaim { token, workload_id }) => Self::Claim(Claimant {
+            Identity::Claim(fleet::ShownClaim { token, workload_id }) => Self::Claim(Claimant {
                 tenant,
                 workload: ids::parse("principal.claim.workload_id", &workload_id)?,
                 token: Token::shown(token.unwrap_or_default().value),
@@ -170,15 +171,15 @@ impl Principal {
     }
 
     /// For the journal.
-    pub fn forward(&self) -> pb::Principal {
+    pub fn forward(&self) -> fleet::Principal {
         let identity = match self {
             Self::Member(caller) => Identity::Subject(caller.subject.as_str().to_owned()),
-            Self::Claim(Claimant { workload, token, .. }) => Identity::Claim(pb::ShownClaim {
+            Self::Claim(Claimant { workload, token, .. }) => Identity::Claim(fleet::ShownClaim {
                 token: Some(pb::ClaimToken { value: token.reveal() }),
                 workload_id: workload.to_string(),
             }),
         };
-        pb::Principal { tenant: self.tenant().as_str().to_owned(), identity: Some(identity) }
+        fleet::Principal { tenant: self.tenant().as_str().to_owned(), identity: Some(identity) }
     }
 }
 

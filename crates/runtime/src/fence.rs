@@ -1,7 +1,7 @@
 //! Fences close the gap between the journal's last answer and another service's commit. Once a later
 //! claim has been to a service, even to read, an earlier claim of its lane commits nothing there.
 
-use custody_proto::journal::v1 as pb;
+use custody_proto::fleet::v1 as fleet;
 use uuid::Uuid;
 
 use crate::{Error, Reason, Result, ids, store::Tx};
@@ -13,7 +13,7 @@ pub struct Fence {
 }
 
 impl Fence {
-    pub fn parse(fence: pb::Fence) -> Result<Self> {
+    pub fn parse(fence: fleet::Fence) -> Result<Self> {
         Ok(Self { lane: ids::parse("fence.lane_id", &fence.lane_id)?, number: fence.number })
     }
 

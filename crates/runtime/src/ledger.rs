@@ -3,8 +3,8 @@
 //! An act is whatever takes access away, protects data, or has reached the outside. A restore does it again.
 
 use chrono::{DateTime, Utc};
-use custody_proto::journal::v1::{self as pb, parcel_service_client::ParcelServiceClient};
-pub use custody_proto::journal::v1::{ActKind as Kind, act::Detail};
+use custody_proto::fleet::v1::{self as fleet, parcel_service_client::ParcelServiceClient};
+pub use custody_proto::fleet::v1::{ActKind as Kind, act::Detail};
 use uuid::Uuid;
 
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Each service queues its acts here. The others relay theirs to the journal, which writes them all to the ledger.
-pub const ACTS: Queue<pb::Act> = Queue::new("ledger");
+pub const ACTS: Queue<fleet::Act> = Queue::new("ledger");
 
 /// ledger.proto says what each kind keeps in which field.
 #[must_use]
@@ -69,8 +69,8 @@ impl Act {
         ACTS.push(tx, Vec::from_iter(acts.into_iter().map(|act| act.into_proto(tenant)))).await
     }
 
-    pub fn into_proto(self, tenant: TenantId) -> pb::Act {
-        pb::Act {
+    pub fn into_proto(self, tenant: TenantId) -> fleet::Act {
+        fleet::Act {
             kind: self.kind.into(),
             tenant_id: tenant.to_string(),
             time: Some(custody_proto::timestamp(self.time)),
@@ -81,7 +81,7 @@ impl Act {
         }
     }
 
-    pub fn parse(act: pb::Act) -> Result<Self> {
+    pub fn parse(act: fleet::Act) -> Result<Self> {
         Ok(Self {
             kind: Kind::try_from(act.kind).map_err(|_| unreadable())?,
             time: act.time.and_then(custody_proto::date_time).ok_or_else(unreadable)?,
@@ -143,8 +143,8 @@ impl Job for Relay {
             ACTS.wait(&self.db).await;
             return Ok(());
         }
-        let send = |rows: &[Claimed<pb::Act>]| {
-            let request = pb::RecordActsRequest { acts: rows.iter().map(|row| row.item.clone()).collect() };
+        let send = |rows: &[Claimed<fleet::Act>]| {
+            let request = fleet::RecordActsRequest { acts: rows.iter().map(|row| row.item.clone()).collect() };
             let mut journal = ParcelServiceClient::new(self.journal.clone());
             async move { peer::answer("journal", journal.record_acts(request).await).map(drop) }
         };

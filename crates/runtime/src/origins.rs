@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use custody_proto::journal::v1 as pb;
+use custody_proto::fleet::v1 as fleet;
 use uuid::Uuid;
 
 use crate::{
@@ -72,20 +72,20 @@ impl Origins {
         Ok(found.fetch_all(&mut **tx).await?.into_iter().collect())
     }
 
-    pub fn parse(sent: &[pb::Origin]) -> Result<Self> {
-        let parse = |one: &pb::Origin| {
+    pub fn parse(sent: &[fleet::Origin]) -> Result<Self> {
+        let parse = |one: &fleet::Origin| {
             let (source_id, author_id) =
                 (ids::parse("source_id", &one.source_id)?, ids::parse("author_id", &one.author_id)?);
-            let pb::Origin { first_sequence, last_sequence, head, .. } = *one;
+            let fleet::Origin { first_sequence, last_sequence, head, .. } = *one;
             Ok(Origin { source_id, author_id, first_sequence, last_sequence, head })
         };
         sent.iter().map(parse).collect()
     }
 
-    pub fn to_proto(&self) -> Vec<pb::Origin> {
+    pub fn to_proto(&self) -> Vec<fleet::Origin> {
         let send = |Origin { source_id, author_id, first_sequence, last_sequence, head }| {
             let (source_id, author_id) = (source_id.to_string(), author_id.to_string());
-            pb::Origin { source_id, author_id, first_sequence, last_sequence, head }
+            fleet::Origin { source_id, author_id, first_sequence, last_sequence, head }
         };
         self.iter().map(send).collect()
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Context;
-use custody_proto::journal::v1::{
+use custody_proto::fleet::v1::{
     CheckAccessRequest, CheckAccessResponse, Permission, ResolveTenantRequest,
     access_service_client::AccessServiceClient,
 };

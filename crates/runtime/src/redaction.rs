@@ -3,7 +3,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use custody_proto::journal::v1::{self as pb, redaction_service_client::RedactionServiceClient};
+use custody_proto::{
+    fleet::v1::{self as fleet, redaction_policy_service_client::RedactionPolicyServiceClient},
+    journal::v1 as pb,
+};
 use custody_redact::Redacted;
 pub use custody_rules::Rules;
 
@@ -49,19 +52,19 @@ impl Compiled {
 /// For the services that ask the journal.
 #[derive(Clone)]
 pub struct Remote {
-    journal: RedactionServiceClient<Peer>,
+    journal: RedactionPolicyServiceClient<Peer>,
     compiled: Compiled,
 }
 
 impl Remote {
     pub fn new(journal: Peer) -> Self {
-        Self { journal: RedactionServiceClient::new(journal), compiled: Compiled::default() }
+        Self { journal: RedactionPolicyServiceClient::new(journal), compiled: Compiled::default() }
     }
 
     pub async fn current(&self, tenant: TenantId) -> Result<Arc<Rules>> {
         let last = self.compiled.last(tenant).await;
         let known_revision = last.as_ref().map(|rules| rules.revision());
-        let request = pb::LoadRedactionPolicyRequest { tenant_id: tenant.to_string(), known_revision };
+        let request = fleet::LoadRedactionPolicyRequest { tenant_id: tenant.to_string(), known_revision };
         match answer("journal", self.journal.clone().load_redaction_policy(request).await)?.policy {
             Some(policy) => self.compiled.add(tenant, policy).await,
             None => last.ok_or_else(|| Error::internal("the journal sent no policy")),

@@ -8,7 +8,10 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode, sync::Arc, time::Dura
 
 use anyhow::{Context as _, ensure};
 use custody_objects::Objects;
-use custody_proto::audit::v1::trail_service_server::TrailServiceServer;
+use custody_proto::{
+    audit::v1::trail_service_server::TrailServiceServer,
+    fleet::v1::trail_intake_service_server::TrailIntakeServiceServer,
+};
 use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, peer::Peer, store::Db};
 use custody_trail::Signers;
 use serde::Deserialize;
@@ -59,6 +62,6 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(Publisher { db: db.clone(), objects: objects.clone(), signers: signers.clone(), interval });
     context.spawn(trail::record::Intake(db.clone()));
     let audit = Audit { db, limits: context.limits.clone(), journal: context.journal()?, objects, signers };
-    let routes = custody_runtime::routes!(audit, [TrailServiceServer]);
+    let routes = custody_runtime::routes!(audit, [TrailServiceServer, TrailIntakeServiceServer]);
     Ok(Wired { routes, diagnose: Box::new(audit), steward: Arc::new(tree::expire::Expiry), feed: context.feed()? })
 }

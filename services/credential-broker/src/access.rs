@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use custody_proto::journal::v1::{self as pb, Permission, access_service_client::AccessServiceClient};
+use custody_proto::{
+    fleet::v1::{self as fleet, Permission, access_service_client::AccessServiceClient},
+    journal::v1 as pb,
+};
 use custody_runtime::{
     Error, Result,
     audit::{Action, Actor, Event, Resource},
@@ -76,7 +79,7 @@ impl Journal {
 
     /// `entered` if the call is to have a secret that the member enters for it.
     pub async fn allow(&self, principal: &Principal, asked: pb::Use, entered: bool) -> Result<Permit> {
-        let request = pb::CheckUseRequest {
+        let request = fleet::CheckUseRequest {
             principal: Some(principal.forward()),
             r#use: Some(asked),
             with_entered_credential: entered,
@@ -87,7 +90,7 @@ impl Journal {
 
     /// The ids of those operations that could be used now.
     pub async fn usable(&self, principal: &Principal, room: Option<Uuid>, uses: Vec<pb::Use>) -> Result<HashSet<Uuid>> {
-        let request = pb::FilterUsableOperationsRequest {
+        let request = fleet::FilterUsableOperationsRequest {
             principal: Some(principal.forward()),
             conversation_id: text_or_empty(room),
             uses,
@@ -98,7 +101,7 @@ impl Journal {
 }
 
 impl Permit {
-    fn new(principal: &Principal, [tenant, member, run]: [String; 3], fence: Option<pb::Fence>) -> Result<Self> {
+    fn new(principal: &Principal, [tenant, member, run]: [String; 3], fence: Option<fleet::Fence>) -> Result<Self> {
         let member = MemberId::parse("member_id", &member)?;
         Ok(Self {
             tenant: TenantId::parse("tenant_id", &tenant)?,

@@ -22,10 +22,13 @@ mod source;
 
 use std::{ffi::OsString, ops::Deref, process::ExitCode, sync::Arc};
 
-use custody_proto::credential_broker::v1::{
-    binding_service_server::BindingServiceServer, call_service_server::CallServiceServer,
-    credential_service_server::CredentialServiceServer, replica_service_server::ReplicaServiceServer,
-    source_service_server::SourceServiceServer, tool_service_server::ToolServiceServer,
+use custody_proto::{
+    credential_broker::v1::{
+        binding_service_server::BindingServiceServer, call_service_server::CallServiceServer,
+        credential_service_server::CredentialServiceServer, source_service_server::SourceServiceServer,
+        tool_service_server::ToolServiceServer,
+    },
+    fleet::v1::replica_service_server::ReplicaServiceServer,
 };
 use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, load::Slots, store::Db};
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use custody_proto::credential_broker::v1::{
-    self as pb, replica_service_client::ReplicaServiceClient, replica_service_server::ReplicaService,
+use custody_proto::fleet::v1::{
+    self as fleet, replica_service_client::ReplicaServiceClient, replica_service_server::ReplicaService,
 };
 use custody_runtime::{
     Context, Error, Identity, Reason, Reloading, Reply, Result,
@@ -73,7 +73,7 @@ impl Replicas {
             return *replica == self.own;
         }
         let Some(mut client) = self.client(replica).await else { return false };
-        match client.identify_replica(pb::IdentifyReplicaRequest {}).await {
+        match client.identify_replica(fleet::IdentifyReplicaRequest {}).await {
             Ok(response) => response.get_ref().replica_id == replica.id.to_string(),
             Err(status) => Error::decode(&status).is_some(),
         }
@@ -116,30 +116,35 @@ impl Replicas {
 
 #[tonic::async_trait]
 impl ReplicaService for Broker {
-    type ForwardInvokeStream = Responses<pb::ForwardInvokeResponse>;
-    type ForwardBindingCallStream = Responses<pb::ForwardBindingCallResponse>;
+    type ForwardInvokeStream = Responses<fleet::ForwardInvokeResponse>;
+    type ForwardBindingCallStream = Responses<fleet::ForwardBindingCallResponse>;
 
-    async fn identify_replica(&self, _: Request<pb::IdentifyReplicaRequest>) -> Reply<pb::IdentifyReplicaResponse> {
-        Ok(Response::new(pb::IdentifyReplicaResponse { replica_id: self.replicas.own.id.to_string() }))
+    async fn identify_replica(
+        &self,
+        _: Request<fleet::IdentifyReplicaRequest>,
+    ) -> Reply<fleet::IdentifyReplicaResponse> {
+        Ok(Response::new(fleet::IdentifyReplicaResponse { replica_id: self.replicas.own.id.to_string() }))
     }
 
-    async fn forward_invoke(&self, request: Request<pb::ForwardInvokeRequest>) -> Reply<Self::ForwardInvokeStream> {
+    async fn forward_invoke(&self, request: Request<fleet::ForwardInvokeRequest>) -> Reply<Self::ForwardInvokeStream> {
         let (replica, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&replica, request.principal)?;
         let caller = call::Caller { principal, workload: ids::parse("workload_id", &request.workload_id)? };
         let responses = call::invoke(self, Route::Forwarded, &caller, request.request.unwrap_or_default()).await?;
-        Ok(Response::new(responses.map_ok(|response| pb::ForwardInvokeResponse { response: Some(response) }).boxed()))
+        Ok(Response::new(
+            responses.map_ok(|response| fleet::ForwardInvokeResponse { response: Some(response) }).boxed(),
+        ))
     }
 
     async fn forward_binding_call(
         &self,
-        request: Request<pb::ForwardBindingCallRequest>,
+        request: Request<fleet::ForwardBindingCallRequest>,
     ) -> Reply<Self::ForwardBindingCallStream> {
         let (replica, request) = (Workload::of(&request)?, request.into_inner());
         let principal = request.principal.map(|named| Principal::forwarded(&replica, Some(named))).transpose()?;
         let responses = binding::call(self, Route::Forwarded, principal, request.request.unwrap_or_default()).await?;
         Ok(Response::new(
-            responses.map_ok(|response| pb::ForwardBindingCallResponse { response: Some(response) }).boxed(),
+            responses.map_ok(|response| fleet::ForwardBindingCallResponse { response: Some(response) }).boxed(),
         ))
     }
 }

@@ -33,19 +33,24 @@ mod wake;
 
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
-use custody_proto::journal::v1::{
-    access_service_server::AccessServiceServer, agent_rule_service_server::AgentRuleServiceServer,
-    claim_service_server::ClaimServiceServer, conversation_service_server::ConversationServiceServer,
-    entry_service_server::EntryServiceServer, index_feed_service_server::IndexFeedServiceServer,
-    library_service_server::LibraryServiceServer, member_service_server::MemberServiceServer,
-    notification_service_server::NotificationServiceServer, order_service_server::OrderServiceServer,
-    own_data_service_server::OwnDataServiceServer, parcel_service_server::ParcelServiceServer,
-    presence_service_server::PresenceServiceServer, profile_service_server::ProfileServiceServer,
-    project_log_service_server::ProjectLogServiceServer, project_service_server::ProjectServiceServer,
-    redaction_service_server::RedactionServiceServer, retention_service_server::RetentionServiceServer,
-    run_service_server::RunServiceServer, sharing_service_server::SharingServiceServer,
-    task_service_server::TaskServiceServer, tenant_service_server::TenantServiceServer,
-    trace_service_server::TraceServiceServer, usage_service_server::UsageServiceServer,
+use custody_proto::{
+    fleet::v1::{
+        access_service_server::AccessServiceServer, index_feed_service_server::IndexFeedServiceServer,
+        parcel_service_server::ParcelServiceServer, redaction_policy_service_server::RedactionPolicyServiceServer,
+    },
+    journal::v1::{
+        agent_rule_service_server::AgentRuleServiceServer, claim_service_server::ClaimServiceServer,
+        conversation_service_server::ConversationServiceServer, entry_service_server::EntryServiceServer,
+        library_service_server::LibraryServiceServer, member_service_server::MemberServiceServer,
+        notification_service_server::NotificationServiceServer, order_service_server::OrderServiceServer,
+        own_data_service_server::OwnDataServiceServer, presence_service_server::PresenceServiceServer,
+        profile_service_server::ProfileServiceServer, project_log_service_server::ProjectLogServiceServer,
+        project_service_server::ProjectServiceServer, redaction_service_server::RedactionServiceServer,
+        retention_service_server::RetentionServiceServer, run_service_server::RunServiceServer,
+        sharing_service_server::SharingServiceServer, task_service_server::TaskServiceServer,
+        tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
+        usage_service_server::UsageServiceServer,
+    },
 };
 use custody_runtime::{
     CancellationToken, Context, Role, Service, Wired, limits::Limits, load::Budget, redaction::Compiled, store::Db,
@@ -144,6 +149,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
             OwnDataServiceServer,
             UsageServiceServer,
             RedactionServiceServer,
+            RedactionPolicyServiceServer,
             AccessServiceServer,
             RetentionServiceServer,
             OrderServiceServer,

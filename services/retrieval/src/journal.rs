@@ -1,8 +1,11 @@
 //! What retrieval asks the journal. No answer is kept past the request that needed it.
 
-use custody_proto::journal::v1::{
-    self as pb, access_service_client::AccessServiceClient, index_feed_service_client::IndexFeedServiceClient,
-    parcel_service_client::ParcelServiceClient,
+use custody_proto::{
+    fleet::v1::{
+        self as fleet, access_service_client::AccessServiceClient, index_feed_service_client::IndexFeedServiceClient,
+        parcel_service_client::ParcelServiceClient,
+    },
+    journal::v1 as pb,
 };
 use custody_runtime::{
     Error, Result,
@@ -69,7 +72,7 @@ impl Journal {
 
     /// With the revision of the policy that the administrator may try on stored text, or apply.
     pub async fn may_scan(&self, caller: &Principal, apply: bool) -> Result<(TenantId, MemberId, i32)> {
-        let permission = if apply { pb::Permission::ApplyRedaction } else { pb::Permission::ManageRedaction };
+        let permission = if apply { fleet::Permission::ApplyRedaction } else { fleet::Permission::ManageRedaction };
         let allowed = peer::check_access(&self.peer, caller, permission, None).await?;
         let (tenant, member) =
             (TenantId::parse("tenant_id", &allowed.tenant_id)?, MemberId::parse("member_id", &allowed.member_id)?);
@@ -85,20 +88,21 @@ impl Journal {
         entries: Vec<pb::EntryReference>,
     ) -> Result<(Origins, bool)> {
         let (tenant_id, project_id) = (tenant.to_string(), project.to_string());
-        let request = pb::ReadOriginsRequest { tenant_id, project_id, event_sequences, entries };
+        let request = fleet::ReadOriginsRequest { tenant_id, project_id, event_sequences, entries };
         let read = answer(NAME, self.feed.clone().read_origins(request).await)?;
         Ok((Origins::parse(&read.origins)?, !read.incomplete))
     }
 
     pub async fn readable_sources(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {
-        let request = pb::ListReadableSourcesRequest { tenant_id: tenant.to_string(), member_id: member.to_string() };
+        let request =
+            fleet::ListReadableSourcesRequest { tenant_id: tenant.to_string(), member_id: member.to_string() };
         ids::parse_all("source_ids", &answer(NAME, self.feed.clone().list_readable_sources(request).await)?.source_ids)
     }
 
     /// Before these are erased or withdrawn.
     pub async fn follow_memories(&self, tenant: TenantId, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
         let (tenant_id, order_id, memory_ids) = (tenant.to_string(), ids::text_or_empty(order), ids::texts(memories));
-        let request = pb::FollowMemoriesRequest { tenant_id, order_id, memory_ids };
+        let request = fleet::FollowMemoriesRequest { tenant_id, order_id, memory_ids };
         answer(NAME, ParcelServiceClient::new(self.peer.clone()).follow_memories(request).await).map(drop)
     }
 
@@ -106,7 +110,10 @@ impl Journal {
         peer::tenant_id(self.peer.clone(), name).await
     }
 
-    pub async fn check_memories(&self, request: pb::CheckMemoryAccessRequest) -> Result<pb::CheckMemoryAccessResponse> {
+    pub async fn check_memories(
+        &self,
+        request: fleet::CheckMemoryAccessRequest,
+    ) -> Result<fleet::CheckMemoryAccessResponse> {
         relayed(NAME, self.access.clone().check_memory_access(request).await)
     }
 
@@ -115,37 +122,40 @@ impl Journal {
         caller: &Principal,
         project_id: &str,
         room_id: &str,
-    ) -> Result<pb::ReadBriefSourceResponse> {
+    ) -> Result<fleet::ReadBriefSourceResponse> {
         let (principal, project_id, conversation_id) =
             (Some(caller.forward()), project_id.to_owned(), room_id.to_owned());
         relayed(
             NAME,
             self.access
                 .clone()
-                .read_brief_source(pb::ReadBriefSourceRequest { principal, project_id, conversation_id })
+                .read_brief_source(fleet::ReadBriefSourceRequest { principal, project_id, conversation_id })
                 .await,
         )
     }
 
-    pub async fn session_events(&self, request: pb::ReadSessionEventsRequest) -> Result<pb::ReadSessionEventsResponse> {
+    pub async fn session_events(
+        &self,
+        request: fleet::ReadSessionEventsRequest,
+    ) -> Result<fleet::ReadSessionEventsResponse> {
         answer(NAME, self.feed.clone().read_session_events(request).await)
     }
 
     pub async fn roots(&self, tenant: TenantId, project: Uuid) -> Result<Vec<String>> {
-        let request = pb::ReadProjectRootsRequest { tenant_id: tenant.to_string(), project_id: project.to_string() };
+        let request = fleet::ReadProjectRootsRequest { tenant_id: tenant.to_string(), project_id: project.to_string() };
         Ok(answer(NAME, self.feed.clone().read_project_roots(request).await)?.roots)
     }
 
     /// Of a conversation that the caller may read.
     pub async fn head(&self, caller: &Principal, id: ConversationId) -> Result<(TenantId, i64)> {
-        let allowed = peer::check_access(&self.peer, caller, pb::Permission::ReadConversation, Some(id.0)).await?;
+        let allowed = peer::check_access(&self.peer, caller, fleet::Permission::ReadConversation, Some(id.0)).await?;
         Ok((TenantId::parse("tenant_id", &allowed.tenant_id)?, allowed.head))
     }
 
-    pub async fn readable(&self, caller: &Principal, narrowing: &pb::Narrowing) -> Result<Readable> {
+    pub async fn readable(&self, caller: &Principal, narrowing: &fleet::Narrowing) -> Result<Readable> {
         let (mut others, mut page_token) = (Vec::new(), String::new());
         loop {
-            let request = pb::ListReadableScopesRequest {
+            let request = fleet::ListReadableScopesRequest {
                 principal: Some(caller.forward()),
                 narrowing: Some(narrowing.clone()),
                 page_token,
@@ -157,7 +167,7 @@ impl Journal {
             if page.next_page_token.is_empty() {
                 let memories = ids::parse_optional("project_id", &narrowing.project_id)?.filter(|_| page.with_memories);
                 let tenant = TenantId::parse("tenant_id", &page.tenant_id)?;
-                let pb::ListReadableScopesResponse { redaction_revision, index_rebuilding, .. } = page;
+                let fleet::ListReadableScopesResponse { redaction_revision, index_rebuilding, .. } = page;
                 return Ok(Readable { tenant, redaction_revision, index_rebuilding, memories, others });
             }
             page_token = page.next_page_token;
@@ -169,19 +179,19 @@ impl Journal {
         &self,
         caller: &Principal,
         room_id: &str,
-        asked: pb::FilterReadableRequest,
-    ) -> Result<pb::FilterReadableResponse> {
+        asked: fleet::FilterReadableRequest,
+    ) -> Result<fleet::FilterReadableResponse> {
         let request =
-            pb::FilterReadableRequest { principal: Some(caller.forward()), room_id: room_id.to_owned(), ..asked };
+            fleet::FilterReadableRequest { principal: Some(caller.forward()), room_id: room_id.to_owned(), ..asked };
         answer(NAME, self.access.clone().filter_readable(request).await)
     }
 
     pub async fn record_hits(&self, claim: &Principal, version_ids: Vec<String>) -> Result<()> {
-        let request = pb::RecordHitsRequest { principal: Some(claim.forward()), version_ids };
+        let request = fleet::RecordHitsRequest { principal: Some(claim.forward()), version_ids };
         answer(NAME, self.access.clone().record_hits(request).await).map(drop)
     }
 
-    pub async fn pull(&self, request: pb::PullIndexWorkRequest) -> Result<Vec<pb::ClaimedIndexWork>> {
+    pub async fn pull(&self, request: fleet::PullIndexWorkRequest) -> Result<Vec<fleet::ClaimedIndexWork>> {
         Ok(answer(NAME, self.feed.clone().pull_index_work(request).await)?.claimed)
     }
 
@@ -191,8 +201,8 @@ impl Journal {
         tenant: TenantId,
         version: Uuid,
         without_data: bool,
-    ) -> Result<(Option<pb::Item>, Streaming<pb::ReadDocumentSourceResponse>)> {
-        let request = pb::ReadDocumentSourceRequest {
+    ) -> Result<(Option<pb::Item>, Streaming<fleet::ReadDocumentSourceResponse>)> {
+        let request = fleet::ReadDocumentSourceRequest {
             tenant_id: tenant.to_string(),
             version_id: version.to_string(),
             without_data,
@@ -208,13 +218,13 @@ impl Journal {
             NAME,
             self.feed
                 .clone()
-                .report_document_index(pb::ReportDocumentIndexRequest { tenant_id, version_id, failure })
+                .report_document_index(fleet::ReportDocumentIndexRequest { tenant_id, version_id, failure })
                 .await,
         )
         .map(drop)
     }
 
-    pub async fn acknowledge(&self, done: pb::AcknowledgeIndexWorkRequest) -> Result<()> {
+    pub async fn acknowledge(&self, done: fleet::AcknowledgeIndexWorkRequest) -> Result<()> {
         answer(NAME, self.feed.clone().acknowledge_index_work(done).await).map(drop)
     }
 
@@ -222,7 +232,7 @@ impl Journal {
     pub async fn settle(
         &self,
         tenant: TenantId,
-        mut done: pb::AcknowledgeIndexWorkRequest,
+        mut done: fleet::AcknowledgeIndexWorkRequest,
         outcome: Result<()>,
     ) -> Result<()> {
         if let Err(error) = outcome {
@@ -237,7 +247,7 @@ impl Journal {
     pub async fn has_given_up_on(&self, tenant: TenantId, conversation: Uuid) -> Result<bool> {
         let (tenant_id, conversation_id) = (tenant.to_string(), conversation.to_string());
         let request =
-            pb::ReadIndexSourceRequest { tenant_id, conversation_id, only_given_up: true, after_sequence: i64::MAX };
+            fleet::ReadIndexSourceRequest { tenant_id, conversation_id, only_given_up: true, after_sequence: i64::MAX };
         Ok(answer(NAME, self.feed.clone().read_index_source(request).await)?.given_up)
     }
 
@@ -246,21 +256,25 @@ impl Journal {
         tenant: TenantId,
         scope: Uuid,
         after_sequence: i64,
-    ) -> Result<pb::ReadIndexSourceResponse> {
+    ) -> Result<fleet::ReadIndexSourceResponse> {
         let (tenant_id, conversation_id) = (tenant.to_string(), scope.to_string());
-        let request = pb::ReadIndexSourceRequest { tenant_id, conversation_id, after_sequence, only_given_up: false };
+        let request =
+            fleet::ReadIndexSourceRequest { tenant_id, conversation_id, after_sequence, only_given_up: false };
         answer(NAME, self.feed.clone().read_index_source(request).await)
     }
 
-    pub async fn backlog(&self, tenant: String) -> Result<pb::GetIndexBacklogResponse> {
-        answer(NAME, self.feed.clone().get_index_backlog(pb::GetIndexBacklogRequest { tenant }).await)
+    pub async fn backlog(&self, tenant: String) -> Result<fleet::GetIndexBacklogResponse> {
+        answer(NAME, self.feed.clone().get_index_backlog(fleet::GetIndexBacklogRequest { tenant }).await)
     }
 
-    pub async fn queue_reindex(&self, request: pb::QueueReindexRequest) -> Result<()> {
+    pub async fn queue_reindex(&self, request: fleet::QueueReindexRequest) -> Result<()> {
         answer(NAME, self.feed.clone().queue_reindex(request).await).map(drop)
     }
 
-    pub async fn queue_rebuild(&self, request: pb::QueueIndexRebuildRequest) -> Result<pb::QueueIndexRebuildResponse> {
+    pub async fn queue_rebuild(
+        &self,
+        request: fleet::QueueIndexRebuildRequest,
+    ) -> Result<fleet::QueueIndexRebuildResponse> {
         answer(NAME, self.feed.clone().queue_index_rebuild(request).await)
     }
 }

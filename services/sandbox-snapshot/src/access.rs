@@ -1,6 +1,9 @@
 //! Whose workspace a call is about. The journal decides, on every call and again as a stream goes on.
 
-use custody_proto::journal::v1::{self as pb, Permission, access_service_client::AccessServiceClient};
+use custody_proto::{
+    fleet::v1::{self as fleet, Permission, access_service_client::AccessServiceClient},
+    journal::v1 as pb,
+};
 use custody_runtime::{
     Result,
     caller::Principal,
@@ -80,15 +83,15 @@ impl Journal {
         &self,
         permit: &Permit,
         files: Vec<pb::MountChoice>,
-    ) -> Result<Streaming<pb::OpenMountsResponse>> {
+    ) -> Result<Streaming<fleet::OpenMountsResponse>> {
         let (principal, conversation_id) = (Some(permit.asked.principal.forward()), permit.conversation.to_string());
         relayed(
             "journal",
-            self.access.clone().open_mounts(pb::OpenMountsRequest { principal, conversation_id, files }).await,
+            self.access.clone().open_mounts(fleet::OpenMountsRequest { principal, conversation_id, files }).await,
         )
     }
 
-    async fn ask(&self, asked: &Asked) -> Result<pb::CheckAccessResponse> {
+    async fn ask(&self, asked: &Asked) -> Result<fleet::CheckAccessResponse> {
         peer::check_access(&self.peer, &asked.principal, asked.permission, Some(asked.conversation.0)).await
     }
 }

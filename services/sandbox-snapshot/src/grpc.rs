@@ -1,5 +1,5 @@
 use custody_proto::{
-    journal::v1::Permission::ManageWorkspace,
+    fleet::v1::Permission::ManageWorkspace,
     sandbox_snapshot::v1::{
         self as pb, snapshot_service_server::SnapshotService, transfer_service_server::TransferService,
     },

@@ -1,8 +1,7 @@
 use custody_proto::{
-    audit::v1::{
-        Action, Event, ListEventsRequest, Outcome, RecordEventsRequest, trail_service_client::TrailServiceClient,
-    },
+    audit::v1::{Action, Event, ListEventsRequest, Outcome},
     common::v1::WorkloadRole,
+    fleet::v1::{RecordEventsRequest, trail_intake_service_client::TrailIntakeServiceClient},
 };
 use custody_tests::{entry::*, *};
 use futures::TryStreamExt;
@@ -103,7 +102,7 @@ async fn the_trail_is_queried_by_time_and_in_pages() -> Result<()> {
 async fn an_event_is_stored_once_and_no_field_of_it_takes_text() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let (tenant, journal) = (fleet.new_tenant().await?, fleet.config("journal"));
-    let trail = TrailServiceClient::new(journal.channel(&journal.audit_url)?);
+    let trail = TrailIntakeServiceClient::new(journal.channel(&journal.audit_url)?);
     let record = async |events| {
         trail.clone().record_events(RecordEventsRequest { events }).await.map(|reply| reply.into_inner())
     };

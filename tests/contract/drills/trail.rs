@@ -1,8 +1,9 @@
 use std::fs;
 
 use custody_proto::{
-    audit::v1::{Action, Event, RecordEventsRequest, trail_service_client::TrailServiceClient},
+    audit::v1::{Action, Event},
     common::v1::WorkloadRole,
+    fleet::v1::{RecordEventsRequest, trail_intake_service_client::TrailIntakeServiceClient},
 };
 use custody_tests::*;
 use custody_trail::{Checkpoint, Keys};
@@ -28,7 +29,7 @@ async fn a_locked_tree_keeps_no_other_tenants_events_out_of_the_trail() -> Resul
     let fleet = Fleet::own().await?;
     let mut tenants = [fleet.new_tenant().await?.id, fleet.new_tenant().await?.id, fleet.new_tenant().await?.id];
     tenants.sort();
-    let trail = TrailServiceClient::new(fleet.config("journal").channel(&fleet.url(Service::Audit, 0)?)?);
+    let trail = TrailIntakeServiceClient::new(fleet.config("journal").channel(&fleet.url(Service::Audit, 0)?)?);
     let deliver = async || {
         let events = tenants.iter().map(|tenant| deletion(tenant)).collect();
         anyhow::Ok(trail.clone().record_events(RecordEventsRequest { events }).await?.into_inner().recorded_count)
@@ -57,7 +58,7 @@ async fn thirty_two_writers_on_two_replicas_grow_one_tree_whose_key_can_be_chang
             // Some are delivered again, to the other replica.
             for replica in (writer..).take(1 + usize::from(round == 0)) {
                 let channel = fleet.config("journal").channel(&fleet.url(Service::Audit, replica % 2)?)?;
-                TrailServiceClient::new(channel).record_events(request.clone()).await?;
+                TrailIntakeServiceClient::new(channel).record_events(request.clone()).await?;
             }
         }
         anyhow::Ok(())

@@ -1,3 +1,4 @@
+use custody_proto::fleet::v1 as fleet;
 use custody_tests::{
     library::Shelves,
     memory::{Notes, State},
@@ -71,10 +72,10 @@ async fn a_release_also_finishes_an_erasure_whose_batch_began_under_the_hold() -
     // The test does that service's first batch in its place.
     fleet.stop(SNAPSHOTS).await?;
     let channel = fleet.config("sandbox-snapshot").channel(&fleet.url(Service::Journal, 0)?)?;
-    let mut parcels = pb::parcel_service_client::ParcelServiceClient::new(channel);
+    let mut parcels = fleet::parcel_service_client::ParcelServiceClient::new(channel);
     tenant.governance().approve_order(&planned.id).await?;
     let pulled = eventually("a parcel comes", async || {
-        let pulled = parcels.pull_parcel(pb::PullParcelRequest {}).await?.into_inner();
+        let pulled = parcels.pull_parcel(fleet::PullParcelRequest {}).await?.into_inner();
         Ok(pulled.parcel.is_some().then_some(pulled))
     })
     .await?;
@@ -85,7 +86,7 @@ async fn a_release_also_finishes_an_erasure_whose_batch_began_under_the_hold() -
     let kept = pb::StoreCount { store: "snapshots".into(), fate: Fate::Held.into(), count: 1, ..Default::default() };
     let (lease_id, tenant_id, parcel_id) = (pulled.lease_id, pulled.tenant_id, pulled.parcel.unwrap().id);
     parcels
-        .report_parcel(pb::ReportParcelRequest {
+        .report_parcel(fleet::ReportParcelRequest {
             lease_id,
             tenant_id,
             parcel_id,

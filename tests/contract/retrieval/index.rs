@@ -1,4 +1,5 @@
 use custody_proto::audit::v1::{Action, ActorKind, ListEventsRequest};
+use custody_proto::fleet::v1 as fleet;
 use custody_tests::{entry::*, *};
 
 async fn rows(fleet: &Fleet, tenant: &Tenant, table: &str) -> Result<Vec<String>> {
@@ -90,7 +91,7 @@ async fn a_rebuild_that_is_delivered_twice_empties_a_conversation_once() -> Resu
     let chat = tenant.member("owner").chat(&["hello"]).await?;
     tenant.indexed().await?;
     let work =
-        pb::IndexWork { scope_id: chat.clone(), rebuild_id: uuid::Uuid::new_v4().to_string(), ..Default::default() };
+        fleet::IndexWork { scope_id: chat.clone(), rebuild_id: uuid::Uuid::new_v4().to_string(), ..Default::default() };
     let written_by =
         async || fleet.select(&format!("SELECT xmin FROM retrieval.passages WHERE scope_id = '{chat}'")).await;
     let deliver = async || {

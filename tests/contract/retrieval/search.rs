@@ -1,3 +1,4 @@
+use custody_proto::fleet::v1 as fleet;
 use custody_proto::retrieval::v1::{Hit, SearchMode, SearchRequest, hit::Source};
 use custody_tests::{entry::*, *};
 
@@ -147,11 +148,13 @@ async fn the_check_of_a_hit_goes_by_access_at_that_moment() -> Result<()> {
         let entry_id = owner.read(&conversation_id).await?.remove(0).id;
         entries.push(pb::EntryReference { conversation_id, sequence: 1, entry_id });
     }
-    let principal =
-        pb::Principal { tenant: tenant.name.clone(), identity: Some(pb::principal::Identity::Subject("guest".into())) };
+    let principal = fleet::Principal {
+        tenant: tenant.name.clone(),
+        identity: Some(fleet::principal::Identity::Subject("guest".into())),
+    };
     let request =
-        pb::FilterReadableRequest { principal: Some(principal), entries: entries.clone(), ..Default::default() };
-    let mut access = pb::access_service_client::AccessServiceClient::new(retrieval.channel(&retrieval.journal_url)?);
+        fleet::FilterReadableRequest { principal: Some(principal), entries: entries.clone(), ..Default::default() };
+    let mut access = fleet::access_service_client::AccessServiceClient::new(retrieval.channel(&retrieval.journal_url)?);
     assert_eq!(access.filter_readable(request.clone()).await?.into_inner().entry_ids.len(), 4);
 
     owner.unshare_conversation(&entries[0].conversation_id, "guest").await?;

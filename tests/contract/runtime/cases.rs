@@ -1,7 +1,7 @@
 //! For each RPC: who may call it, a request that succeeds, and what a wrong caller must get.
 
 use custody_proto::{
-    audit::v1 as audit, credential_broker::v1 as broker, retrieval::v1 as retrieval, sandbox_snapshot::v1 as snapshot,
+    credential_broker::v1 as broker, fleet::v1 as fleet, retrieval::v1 as retrieval, sandbox_snapshot::v1 as snapshot,
 };
 use custody_tests::{Reason, desk, entry, pb, run};
 use prost::Message;
@@ -44,10 +44,10 @@ impl Ask {
         [("custody-tenant", &self.tenant), who]
     }
 
-    pub fn forwarded_claim(&self) -> Option<pb::Principal> {
+    pub fn forwarded_claim(&self) -> Option<fleet::Principal> {
         let workload_id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, b"spiffe://custody.local/worker").to_string();
-        let shown = pb::ShownClaim { token: Some(pb::ClaimToken { value: self.claim.clone() }), workload_id };
-        Some(pb::Principal { tenant: self.tenant.clone(), identity: Some(pb::principal::Identity::Claim(shown)) })
+        let shown = fleet::ShownClaim { token: Some(pb::ClaimToken { value: self.claim.clone() }), workload_id };
+        Some(fleet::Principal { tenant: self.tenant.clone(), identity: Some(fleet::principal::Identity::Claim(shown)) })
     }
 }
 
@@ -106,7 +106,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     const PEERS: &[&str] = &["retrieval", "sandbox-snapshot", "audit", "credential-broker"];
     const OPERATOR: &[&str] = &["operator"];
     let (chat, tenant, request_id, page_token) = (|| ask.chat.clone(), || ask.tenant.clone(), String::new, String::new);
-    let principal = || Some(pb::Principal { tenant: tenant(), identity: Some(pb::principal::Identity::Subject(ask.subject.clone())) });
+    let principal = || Some(fleet::Principal { tenant: tenant(), identity: Some(fleet::principal::Identity::Subject(ask.subject.clone())) });
     let hidden = || [(); 2].map(|()| Refused(Reason::ConversationNotFound));
     let lacks = |text: &str| [(); 2].map(|()| Lacks(text.into()));
     let administrators = |other_tenant| [other_tenant, Refused(Reason::AdministratorRequired)];
@@ -185,18 +185,18 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("ListNotifications", GATEWAY, pb::ListNotificationsRequest::default(), lacks(&ask.notification_id)),
         case("MarkNotificationRead", GATEWAY, pb::MarkNotificationReadRequest { notification_id: ask.notification_id.clone() }, no_notification()),
 
-        case("CheckAccess", PEERS, pb::CheckAccessRequest { principal: principal(), permission: pb::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
-        case("CheckUse", BROKER, pb::CheckUseRequest { principal: principal(), r#use: reading(), with_entered_credential: false }, hidden()),
-        case("FilterUsableOperations", BROKER, pb::FilterUsableOperationsRequest { principal: principal(), conversation_id: chat(), uses: Vec::new() }, hidden()),
-        case("ResolveTenant", PEERS, pb::ResolveTenantRequest { tenant: tenant() }, fleets()),
-        case("ListReadableScopes", RETRIEVAL, pb::ListReadableScopesRequest { principal: principal(), ..Default::default() }, lacks(&ask.chat)),
-        case("FilterReadable", RETRIEVAL, pb::FilterReadableRequest { principal: principal(), entries: vec![reference], ..Default::default() }, lacks(&ask.entry_id)),
+        case("CheckAccess", PEERS, fleet::CheckAccessRequest { principal: principal(), permission: fleet::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
+        case("CheckUse", BROKER, fleet::CheckUseRequest { principal: principal(), r#use: reading(), with_entered_credential: false }, hidden()),
+        case("FilterUsableOperations", BROKER, fleet::FilterUsableOperationsRequest { principal: principal(), conversation_id: chat(), uses: Vec::new() }, hidden()),
+        case("ResolveTenant", PEERS, fleet::ResolveTenantRequest { tenant: tenant() }, fleets()),
+        case("ListReadableScopes", RETRIEVAL, fleet::ListReadableScopesRequest { principal: principal(), ..Default::default() }, lacks(&ask.chat)),
+        case("FilterReadable", RETRIEVAL, fleet::FilterReadableRequest { principal: principal(), entries: vec![reference], ..Default::default() }, lacks(&ask.entry_id)),
 
-        case("PullIndexWork", RETRIEVAL, pb::PullIndexWorkRequest { max_count: 1, ..Default::default() }, fleets()),
-        case("AcknowledgeIndexWork", RETRIEVAL, pb::AcknowledgeIndexWorkRequest::default(), fleets()),
-        case("ReadIndexSource", RETRIEVAL, pb::ReadIndexSourceRequest { tenant_id: ask.tenant_id.clone(), conversation_id: chat(), ..Default::default() }, [Lacks(WORDS.into()), NotApplicable("indexing is for no member")]),
-        case("GetIndexBacklog", RETRIEVAL, pb::GetIndexBacklogRequest { tenant: tenant() }, fleets()),
-        case("QueueIndexRebuild", RETRIEVAL, pb::QueueIndexRebuildRequest { request_id: request_id(), tenant: tenant(), only_failed: false }, fleets()),
+        case("PullIndexWork", RETRIEVAL, fleet::PullIndexWorkRequest { max_count: 1, ..Default::default() }, fleets()),
+        case("AcknowledgeIndexWork", RETRIEVAL, fleet::AcknowledgeIndexWorkRequest::default(), fleets()),
+        case("ReadIndexSource", RETRIEVAL, fleet::ReadIndexSourceRequest { tenant_id: ask.tenant_id.clone(), conversation_id: chat(), ..Default::default() }, [Lacks(WORDS.into()), NotApplicable("indexing is for no member")]),
+        case("GetIndexBacklog", RETRIEVAL, fleet::GetIndexBacklogRequest { tenant: tenant() }, fleets()),
+        case("QueueIndexRebuild", RETRIEVAL, fleet::QueueIndexRebuildRequest { request_id: request_id(), tenant: tenant(), only_failed: false }, fleets()),
 
         case("Search", EITHER, retrieval::SearchRequest { query: WORDS.into(), limit: 100, ..Default::default() }, lacks(&ask.chat)),
         case("WaitUntilSearchable", EITHER, retrieval::WaitUntilSearchableRequest { conversation_id: chat(), ..Default::default() }, hidden()),
@@ -244,27 +244,27 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("ListReceipts", EITHER, broker::ListReceiptsRequest::default(), lacks(&reserved_id)),
         case("SettleReceipt", GATEWAY, broker::SettleReceiptRequest { receipt_id, status: broker::CallStatus::SettledDone.into() }, no_receipt()),
 
-        case("IdentifyReplica", BROKER, broker::IdentifyReplicaRequest {}, fleets()),
-        case("ForwardInvoke", BROKER, broker::ForwardInvokeRequest { principal: principal(), workload_id: gateway_id, request: Some(invoke) }, wrong_token()),
-        case("ForwardBindingCall", BROKER, broker::ForwardBindingCallRequest { principal: principal(), request: Some(call_binding) }, [Refused(Reason::BindingNotFound), Harmless]),
+        case("IdentifyReplica", BROKER, fleet::IdentifyReplicaRequest {}, fleets()),
+        case("ForwardInvoke", BROKER, fleet::ForwardInvokeRequest { principal: principal(), workload_id: gateway_id, request: Some(invoke) }, wrong_token()),
+        case("ForwardBindingCall", BROKER, fleet::ForwardBindingCallRequest { principal: principal(), request: Some(call_binding) }, [Refused(Reason::BindingNotFound), Harmless]),
 
         case("GetRedactionPolicy", GATEWAY, pb::GetRedactionPolicyRequest {}, administrators(Harmless)),
         case("UpdateRedactionPolicy", GATEWAY, pb::UpdateRedactionPolicyRequest { request_id: request_id(), policy: Some(Default::default()) }, administrators(Harmless)),
         case("PreviewJournalRedaction", GATEWAY, pb::PreviewJournalRedactionRequest::default(), administrators(Harmless)),
         case("InspectRedactionPolicy", OPERATOR, pb::InspectRedactionPolicyRequest { tenant: tenant() }, operators()),
         case("SetSecretsWaiver", OPERATOR, pb::SetSecretsWaiverRequest { request_id: request_id(), tenant: tenant(), waived: false }, operators()),
-        case("LoadRedactionPolicy", &["retrieval", "credential-broker"], pb::LoadRedactionPolicyRequest { tenant_id: ask.tenant_id.clone(), known_revision: None }, fleets()),
+        case("LoadRedactionPolicy", &["retrieval", "credential-broker"], fleet::LoadRedactionPolicyRequest { tenant_id: ask.tenant_id.clone(), known_revision: None }, fleets()),
         case("SetEmbeddingProvider", OPERATOR, retrieval::SetEmbeddingProviderRequest { tenant: tenant(), ..Default::default() }, operators()),
-        case("QueueReindex", RETRIEVAL, pb::QueueReindexRequest { tenant_id: ask.tenant_id.clone(), rebuild_id: chat(), ..Default::default() }, fleets()),
+        case("QueueReindex", RETRIEVAL, fleet::QueueReindexRequest { tenant_id: ask.tenant_id.clone(), rebuild_id: chat(), ..Default::default() }, fleets()),
         case("Rescan", GATEWAY, retrieval::RescanRequest { apply: true, ..Default::default() }, administrators(Harmless)),
 
-        case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], audit::RecordEventsRequest::default(), fleets()),
-        case("PullParcel", PEERS, pb::PullParcelRequest {}, fleets()),
-        case("ReportParcel", PEERS, pb::ReportParcelRequest::default(), fleets()),
-        case("FollowMemories", RETRIEVAL, pb::FollowMemoriesRequest { tenant_id: ask.tenant_id.clone(), ..Default::default() }, fleets()),
-        case("RecordActs", &["retrieval", "sandbox-snapshot", "credential-broker"], pb::RecordActsRequest::default(), fleets()),
-        case("NoteExport", PEERS, pb::NoteExportRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone(), order_ids: Vec::new() }, fleets()),
-        case("ListReadableSources", RETRIEVAL, pb::ListReadableSourcesRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone() }, [Lacks(chat()), NotApplicable("an export's member has been checked")]),
-        case("ListHeld", &["retrieval", "sandbox-snapshot"], pb::ListHeldRequest { tenant_id: ask.tenant_id.clone() }, fleets()),
+        case("RecordEvents", &["journal", "retrieval", "sandbox-snapshot", "credential-broker"], fleet::RecordEventsRequest::default(), fleets()),
+        case("PullParcel", PEERS, fleet::PullParcelRequest {}, fleets()),
+        case("ReportParcel", PEERS, fleet::ReportParcelRequest::default(), fleets()),
+        case("FollowMemories", RETRIEVAL, fleet::FollowMemoriesRequest { tenant_id: ask.tenant_id.clone(), ..Default::default() }, fleets()),
+        case("RecordActs", &["retrieval", "sandbox-snapshot", "credential-broker"], fleet::RecordActsRequest::default(), fleets()),
+        case("NoteExport", PEERS, fleet::NoteExportRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone(), order_ids: Vec::new() }, fleets()),
+        case("ListReadableSources", RETRIEVAL, fleet::ListReadableSourcesRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone() }, [Lacks(chat()), NotApplicable("an export's member has been checked")]),
+        case("ListHeld", &["retrieval", "sandbox-snapshot"], fleet::ListHeldRequest { tenant_id: ask.tenant_id.clone() }, fleets()),
     ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).chain(logbook::cases(ask)).chain(docket::cases(ask)).collect()
 }

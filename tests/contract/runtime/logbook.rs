@@ -1,5 +1,6 @@
 //! Something in each table about a project's continuity, and a case for each RPC about it.
 
+use custody_proto::fleet::v1 as fleet;
 use custody_tests::{memory::*, work::*, *};
 
 use super::cases::{Ask, Case, EITHER, Expect::*, GATEWAY, RETRIEVAL, WORDS, case};
@@ -36,8 +37,8 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     let (project, chat, request_id) = (|| ask.logbook.project.clone(), || ask.chat.clone(), String::new);
     let [hidden, no_chat] = [Reason::ProjectNotFound, Reason::ConversationNotFound].map(|reason| move || [(); 2].map(|()| Refused(reason)));
     let scope = || Some(pb::AgentRuleScope { scope: Some(Scope::ProjectId(project())) });
-    let principal = Some(pb::Principal { tenant: ask.tenant.clone(), identity: Some(pb::principal::Identity::Subject(ask.subject.clone())) });
-    let session = pb::ReadSessionEventsRequest { tenant_id: ask.tenant_id.clone(), project_id: project(), member_id: ask.owner_id.clone(), session_id: uuid::Uuid::nil().to_string(), after_sequence: 0 };
+    let principal = Some(fleet::Principal { tenant: ask.tenant.clone(), identity: Some(fleet::principal::Identity::Subject(ask.subject.clone())) });
+    let session = fleet::ReadSessionEventsRequest { tenant_id: ask.tenant_id.clone(), project_id: project(), member_id: ask.owner_id.clone(), session_id: uuid::Uuid::nil().to_string(), after_sequence: 0 };
     vec![
         case("AppendProjectEvents", EITHER, pb::AppendProjectEventsRequest { project_id: project(), events: vec![event(Kind::Goal, "a")], ..Default::default() }, hidden()),
         case("ListProjectEvents", EITHER, pb::ListProjectEventsRequest { project_id: project(), ..Default::default() }, hidden()),
@@ -46,8 +47,8 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("PutAgentRule", GATEWAY, pb::PutAgentRuleRequest { request_id: request_id(), rule: Some(pb::AgentRule { scope: scope(), ..rule("date", "a") }) }, hidden()),
         case("DeleteAgentRule", GATEWAY, pb::DeleteAgentRuleRequest { request_id: request_id(), scope: scope(), name: "date".into() }, hidden()),
         case("ResolveAgentRules", EITHER, pb::ResolveAgentRulesRequest { project_id: project(), conversation_id: chat() }, no_chat()),
-        case("ReadBriefSource", RETRIEVAL, pb::ReadBriefSourceRequest { principal, project_id: project(), conversation_id: String::new() }, hidden()),
-        case("ReadOrigins", RETRIEVAL, pb::ReadOriginsRequest { tenant_id: ask.tenant_id.clone(), project_id: project(), event_sequences: vec![1], entries: Vec::new() }, [Lacks(ask.owner_id.clone()), NotApplicable("distillation is for no member")]),
+        case("ReadBriefSource", RETRIEVAL, fleet::ReadBriefSourceRequest { principal, project_id: project(), conversation_id: String::new() }, hidden()),
+        case("ReadOrigins", RETRIEVAL, fleet::ReadOriginsRequest { tenant_id: ask.tenant_id.clone(), project_id: project(), event_sequences: vec![1], entries: Vec::new() }, [Lacks(ask.owner_id.clone()), NotApplicable("distillation is for no member")]),
         case("ReadSessionEvents", RETRIEVAL, session, [Lacks(WORDS.into()), NotApplicable("distillation is for no member")]),
 
         case("GetBrief", EITHER, rpb::GetBriefRequest { project_id: project(), ..Default::default() }, hidden()),

@@ -1,5 +1,6 @@
 //! Something in each table of memories, and a case for each RPC about them.
 
+use custody_proto::fleet::v1 as fleet;
 use custody_tests::{memory::*, *};
 use futures::TryStreamExt;
 
@@ -39,7 +40,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
     let (hidden, memory_id, request_id) = (|| [(); 2].map(|()| Refused(Reason::ProjectNotFound)), || first.id.clone(), String::new);
     let version = |memory: &Memory| rpb::MemoryVersion { id: memory.id.clone(), version: 1 };
     let update_mask = Some(custody_proto::FieldMask { paths: vec!["text".into()] });
-    let principal = Some(pb::Principal { tenant: ask.tenant.clone(), identity: Some(pb::principal::Identity::Subject(ask.subject.clone())) });
+    let principal = Some(fleet::Principal { tenant: ask.tenant.clone(), identity: Some(fleet::principal::Identity::Subject(ask.subject.clone())) });
     vec![
         case("SaveMemory", EITHER, rpb::SaveMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(note("a")) }, hidden()),
         case("BatchSaveMemories", EITHER, rpb::BatchSaveMemoriesRequest { request_id: request_id(), scope: scope(), memories: vec![note("a")] }, hidden()),
@@ -62,7 +63,7 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("GetRecallReport", GATEWAY, rpb::GetRecallReportRequest { scope: scope(), days: 0 }, hidden()),
         case("CleanUpMemories", GATEWAY, rpb::CleanUpMemoriesRequest { scope: scope(), apply: true, ..Default::default() }, hidden()),
 
-        case("CheckMemoryAccess", RETRIEVAL, pb::CheckMemoryAccessRequest { principal, project_id: project.clone(), r#use: pb::MemoryUse::Write.into(), ..Default::default() }, hidden()),
-        case("ReadProjectRoots", RETRIEVAL, pb::ReadProjectRootsRequest { tenant_id: ask.tenant_id.clone(), project_id: project.clone() }, [Harmless, NotApplicable("capture is for no member")]),
+        case("CheckMemoryAccess", RETRIEVAL, fleet::CheckMemoryAccessRequest { principal, project_id: project.clone(), r#use: fleet::MemoryUse::Write.into(), ..Default::default() }, hidden()),
+        case("ReadProjectRoots", RETRIEVAL, fleet::ReadProjectRootsRequest { tenant_id: ask.tenant_id.clone(), project_id: project.clone() }, [Harmless, NotApplicable("capture is for no member")]),
     ]
 }

@@ -6,9 +6,13 @@ use std::{
 };
 
 use custody_local_fleet::Workload;
-use custody_tests::{save::*, *};
+use custody_tests::{
+    protos::{PROTOS, roles},
+    save::*,
+    *,
+};
 use futures::TryStreamExt;
-use prost_reflect::{DescriptorPool, MethodDescriptor};
+use prost_reflect::MethodDescriptor;
 use tonic::{Status, transport::Channel};
 
 use super::{
@@ -26,9 +30,8 @@ pub async fn start() -> Result<(Fleet, Tenant, Vec<MethodDescriptor>)> {
     let workloads = confined.into_iter().chain([Workload::new("another-worker", "worker", &["*"])]).collect();
     let fleet = Fleet::with(|options| (options.workloads, options.vault) = (workloads, true)).await?;
     let other = fleet.tenant_named("other").await?;
-    let pool = DescriptorPool::decode(custody_proto::DESCRIPTORS)?;
     // Every service serves the common package, which inventory.rs walks.
-    let services = pool.services().filter(|service| service.package_name() != "custody.common.v1");
+    let services = PROTOS.services().filter(|service| service.package_name() != "custody.common.v1");
     Ok((fleet, other, services.flat_map(|service| service.methods().collect::<Vec<_>>()).collect()))
 }
 
@@ -54,12 +57,12 @@ impl<'a> Scene<'a> {
         owner.searchable(&chat).await?;
         let (entry_id, owner_id) = (owner.read(&chat).await?.remove(0).id, owner.get_self().await?.id);
         let subject = if method.name() == "LeaveConversation" { "guest" } else { "admin" }.into();
-        let serves = |package| everything || method.full_name().starts_with(package);
+        let serves = |service| everything || server(&method) == service;
         let needs = |cases: fn(&Ask) -> Vec<Case>| {
             everything || cases(&Ask::default()).iter().any(|case| case.rpc == method.name())
         };
         let mut snapshot_id = String::new();
-        if serves("custody.sandbox_snapshot.") {
+        if serves(Service::SandboxSnapshot) {
             let save = Save::begin(&owner, &chat, "").await?;
             save.upload(vec![chunk(WORDS.as_bytes())], vec![folder(""), file("file", WORDS.as_bytes())]);
             snapshot_id = save.finish().await?.id;
@@ -68,7 +71,7 @@ impl<'a> Scene<'a> {
         let right = Ask { tenant, tenant_id, subject, chat, entry_id, owner_id, snapshot_id, ..Default::default() };
         let (mut scene, mut allowances) = (Self { fleet, method: method.clone(), home, right, api: None }, Vec::new());
         let memories = |project: &str| run::allow(run::Kind::Memories, project, &[run::Read, run::Write]);
-        if serves("custody.credential_broker.") {
+        if serves(Service::CredentialBroker) {
             allowances.extend(scene.add_outside().await?);
         }
         if needs(shelf::cases) {
@@ -206,6 +209,12 @@ pub fn path(method: &MethodDescriptor) -> String {
 }
 
 pub fn url(fleet: &Fleet, method: &MethodDescriptor) -> Result<String> {
-    let serves = |service: &Service| method.full_name().starts_with(&format!("custody.{}.", service.schema()));
-    fleet.url(Service::ALL.into_iter().find(serves).expect("a service for each package"), 0)
+    fleet.url(server(method), 0)
+}
+
+/// The service that serves an RPC now. `method` may come from an earlier release's descriptors.
+fn server(method: &MethodDescriptor) -> Service {
+    let current = PROTOS.get_service_by_name(method.parent_service().full_name()).expect("a current service");
+    let servers = roles(&current.options(), "served_by");
+    Service::ALL.into_iter().find(|service| servers == [service.schema()]).expect("one server")
 }

@@ -1,5 +1,6 @@
 //! Something in each of the Library's tables, and a case for each RPC about them.
 
+use custody_proto::fleet::v1 as fleet;
 use custody_proto::sandbox_snapshot::v1::MountRequest;
 use custody_tests::{library::*, run::Kind, *};
 use futures::TryStreamExt;
@@ -98,9 +99,9 @@ pub fn cases(ask: &Ask) -> Vec<Case> {
         case("ListUsage", GATEWAY, pb::ListUsageRequest { first_day: today.clone(), last_day: today, ..Default::default() }, [Refused(Reason::UsageViewerRequired), Refused(Reason::AdministratorRequired)]),
 
         case("Mount", EITHER, MountRequest { conversation_id: chat(), files: files() }, claimed()),
-        case("OpenMounts", &["sandbox-snapshot"], pb::OpenMountsRequest { principal: ask.forwarded_claim(), conversation_id: chat(), files: files() }, [Refused(Reason::ClaimInvalid), NotApplicable("it takes a claim")]),
-        case("RecordHits", RETRIEVAL, pb::RecordHitsRequest { principal: ask.forwarded_claim(), version_ids: vec![version_id.clone()] }, [Refused(Reason::ClaimInvalid), NotApplicable("it takes a claim")]),
-        case("ReadDocumentSource", RETRIEVAL, pb::ReadDocumentSourceRequest { tenant_id: ask.tenant_id.clone(), version_id: version_id.clone(), without_data: false }, [Lacks(document.id.clone()), NotApplicable("indexing is for no member")]),
-        case("ReportDocumentIndex", RETRIEVAL, pb::ReportDocumentIndexRequest { tenant_id: ask.tenant_id.clone(), version_id, failure: 1 }, [Harmless, NotApplicable("indexing is for no member")]),
+        case("OpenMounts", &["sandbox-snapshot"], fleet::OpenMountsRequest { principal: ask.forwarded_claim(), conversation_id: chat(), files: files() }, [Refused(Reason::ClaimInvalid), NotApplicable("it takes a claim")]),
+        case("RecordHits", RETRIEVAL, fleet::RecordHitsRequest { principal: ask.forwarded_claim(), version_ids: vec![version_id.clone()] }, [Refused(Reason::ClaimInvalid), NotApplicable("it takes a claim")]),
+        case("ReadDocumentSource", RETRIEVAL, fleet::ReadDocumentSourceRequest { tenant_id: ask.tenant_id.clone(), version_id: version_id.clone(), without_data: false }, [Lacks(document.id.clone()), NotApplicable("indexing is for no member")]),
+        case("ReportDocumentIndex", RETRIEVAL, fleet::ReportDocumentIndexRequest { tenant_id: ask.tenant_id.clone(), version_id, failure: 1 }, [Harmless, NotApplicable("indexing is for no member")]),
     ]
 }

@@ -10,7 +10,7 @@ mod work;
 
 use std::{sync::Arc, time::Duration};
 
-use custody_proto::journal::v1::{PullParcelResponse, ReportParcelRequest};
+use custody_proto::fleet::v1::{PullParcelResponse, ReportParcelRequest};
 use uuid::Uuid;
 
 use crate::{

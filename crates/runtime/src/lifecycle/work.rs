@@ -3,7 +3,8 @@
 use chrono::{DateTime, Utc};
 use custody_proto::{
     date_time,
-    journal::v1::{Fate, PullParcelResponse, StoreCount},
+    fleet::v1::PullParcelResponse,
+    journal::v1::{Fate, StoreCount},
 };
 use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow};
 use uuid::Uuid;
@@ -16,7 +17,7 @@ use crate::{
     store::{Db, Tx},
 };
 
-pub use custody_proto::journal::v1::ParcelSubject as Subject;
+pub use custody_proto::fleet::v1::ParcelSubject as Subject;
 
 const ROWS_AT_ONCE: i32 = 5000;
 

@@ -3,8 +3,11 @@
 use std::{collections::HashMap, sync::OnceLock};
 
 use anyhow::{Context, Result};
-use custody_proto::DESCRIPTORS;
-use prost_reflect::{DescriptorPool, MethodDescriptor, Value};
+use custody_proto::{DESCRIPTORS, FLEET_PACKAGE};
+use prost_reflect::{
+    DescriptorPool, DynamicMessage, ExtensionDescriptor, MethodDescriptor, Value, prost::Message,
+    prost_types::FileDescriptorSet,
+};
 use tonic::service::Routes;
 
 use crate::Role;
@@ -25,31 +28,32 @@ pub(super) enum Admits {
 
 pub(super) struct Methods {
     by_name: HashMap<String, Admits>,
-    services: Vec<String>,
+    /// What reflection lists.
+    public_services: Vec<String>,
     reflection: OnceLock<Routes>,
 }
 
 impl Methods {
-    pub fn of(service: Role) -> Result<Self> {
+    pub fn of(server: Role) -> Result<Self> {
         let pool = DescriptorPool::decode(DESCRIPTORS)?;
         let admits = pool.get_extension_by_name("custody.common.v1.admits").context("the protos lack `admits`")?;
-        let packages = [format!("custody.{}.", service.word()), "custody.common.".to_owned()];
+        let served_by =
+            pool.get_extension_by_name("custody.common.v1.served_by").context("the protos lack `served_by`")?;
         let mut by_name: HashMap<_, _> = INFRASTRUCTURE.map(|name| (name.to_owned(), Admits::AnyWorkload)).into();
-        let mut services = vec!["grpc.health.v1.Health".to_owned()];
-        for service in
-            pool.services().filter(|service| packages.iter().any(|package| service.full_name().starts_with(package)))
-        {
-            services.push(service.full_name().to_owned());
+        let mut public_services = vec!["grpc.health.v1.Health".to_owned()];
+        for service in pool.services() {
+            if !roles(&service.options(), &served_by)?.contains(&server) {
+                continue;
+            }
+            if service.package_name() != FLEET_PACKAGE {
+                public_services.push(service.full_name().to_owned());
+            }
             for method in service.methods() {
-                let options = method.options();
-                let listed = options.get_extension(&admits);
-                let numbers = listed.as_list().unwrap_or_default().iter().filter_map(Value::as_enum_number);
-                let roles = numbers.map(Role::try_from).collect::<Result<_, _>>()?;
-                by_name
-                    .insert(format!("{}/{}", service.full_name(), method.name()), Admits::Roles(roles, method.clone()));
+                let name = format!("{}/{}", service.full_name(), method.name());
+                by_name.insert(name, Admits::Roles(roles(&method.options(), &admits)?, method));
             }
         }
-        Ok(Self { by_name, services, reflection: OnceLock::new() })
+        Ok(Self { by_name, public_services, reflection: OnceLock::new() })
     }
 
     /// The name comes from our table, so a caller's path never reaches a log or a label.
@@ -65,13 +69,22 @@ impl Methods {
     }
 
     fn make_reflection(&self) -> Result<Routes> {
+        let mut public = FileDescriptorSet::decode(DESCRIPTORS)?;
+        public.file.retain(|file| file.package() != FLEET_PACKAGE);
         let builder = || {
             let builder = tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_file_descriptor_set(public.clone())
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
-            self.services.iter().fold(builder, |builder, name| builder.with_service_name(name))
+            self.public_services.iter().fold(builder, |builder, name| builder.with_service_name(name))
         };
         Ok(Routes::new(builder().build_v1()?).add_service(builder().build_v1alpha()?))
     }
+}
+
+/// The roles that one of our options lists.
+fn roles(options: &DynamicMessage, option: &ExtensionDescriptor) -> Result<Vec<Role>> {
+    let listed = options.get_extension(option);
+    let numbers = listed.as_list().unwrap_or_default().iter().filter_map(Value::as_enum_number);
+    Ok(numbers.map(Role::try_from).collect::<Result<_, _>>()?)
 }

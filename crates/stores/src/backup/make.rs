@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use async_compression::tokio::write::GzipEncoder;
 use chrono::{Datelike, Utc};
 use custody_objects::ledger::{Keys, first_erasures};
-use custody_proto::journal::v1::BackupRecord;
+use custody_proto::fleet::v1::BackupRecord;
 use custody_runtime::store::BACKUP_LOCK;
 use futures::{StreamExt, stream};
 use object_store::ObjectStoreExt;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use custody_objects::ledger::Keys;
-use custody_proto::{journal::v1::BackupRecord, timestamp};
+use custody_proto::{fleet::v1::BackupRecord, timestamp};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};

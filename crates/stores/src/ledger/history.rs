@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use custody_objects::ledger::Keys;
 use custody_proto::{
     date_time,
-    journal::v1::{Act, ActKind, LedgerHead, act::Detail, target::Target},
+    fleet::v1::{Act, ActKind, LedgerHead, act::Detail},
+    journal::v1::target::Target,
 };
 use futures::{Stream, TryStreamExt};
 use uuid::Uuid;

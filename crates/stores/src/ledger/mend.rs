@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use custody_objects::ledger::{self, Keys};
 use custody_proto::{
     date_time,
-    journal::v1::{Act, LedgerHead, LedgerSegment},
+    fleet::v1::{Act, LedgerHead, LedgerSegment},
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStoreExt, path::Path};

@@ -6,7 +6,7 @@ mod source;
 
 use anyhow::{Context, Result, ensure};
 use custody_objects::{forgive_missing, ledger::Keys};
-use custody_proto::journal::v1::BackupRecord;
+use custody_proto::fleet::v1::BackupRecord;
 use custody_runtime::ledger::ACTS;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;

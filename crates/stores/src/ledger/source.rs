@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use custody_objects::ledger::{self, Keys};
-use custody_proto::{journal::v1::LedgerHead, timestamp};
+use custody_proto::{fleet::v1::LedgerHead, timestamp};
 use futures::TryStreamExt;
 use object_store::path::Path;
 use prost::Message;

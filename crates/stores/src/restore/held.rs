@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use custody_objects::ledger::Keys;
 use custody_proto::{
-    journal::v1::{Act, ActKind, Hold, act::Detail},
+    fleet::v1::{Act, ActKind, act::Detail},
+    journal::v1::Hold,
     timestamp,
 };
 use prost::Message;

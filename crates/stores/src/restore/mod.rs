@@ -14,7 +14,7 @@ use async_compression::tokio::bufread::GzipDecoder;
 use chrono::{DateTime, Utc};
 use custody_objects::ledger::{INDEXED, UNINDEXED};
 use custody_proto::{
-    journal::v1::{RestoreNotice, RestoreOutcome},
+    fleet::v1::{RestoreNotice, RestoreOutcome},
     timestamp,
 };
 use prost::Message;

@@ -1,7 +1,7 @@
 //! Notices for the journal. They go in its outbox, which every release has, in the transaction that changes the rows.
 
 use custody_objects::ledger::NOTICES;
-use custody_proto::journal::v1::RestoreNotice;
+use custody_proto::fleet::v1::RestoreNotice;
 use prost::Message;
 use uuid::Uuid;
 

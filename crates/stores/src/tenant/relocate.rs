@@ -6,7 +6,7 @@
 use anyhow::{Context, Result, ensure};
 use custody_objects::ledger::may_hold;
 use custody_proto::{
-    journal::v1::{BackupRecord, RestoreNotice, RestoreOutcome},
+    fleet::v1::{BackupRecord, RestoreNotice, RestoreOutcome},
     timestamp,
 };
 use futures::TryStreamExt;

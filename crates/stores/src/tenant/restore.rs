@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::TimeDelta;
 use custody_proto::{
     date_time,
-    journal::v1::{Act, ActKind, RestoreNotice},
+    fleet::v1::{Act, ActKind, RestoreNotice},
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost::Message;
@@ -112,7 +112,7 @@ impl<'a> Plan<'a> {
             .await
             .context("the tenant may not be restored; run this again")?;
         if self.foreign.is_some() {
-            let record = custody_proto::journal::v1::BackupRecord { tenant_id: id.to_string(), ..backup.record() };
+            let record = custody_proto::fleet::v1::BackupRecord { tenant_id: id.to_string(), ..backup.record() };
             ledger::register(stores, stores.require_ledger(&mut database).await?, &record).await?;
         }
         let removed = objects::remove_later(stores, &mut database, objects::listed(backup, Some(id)), Some(id)).await;

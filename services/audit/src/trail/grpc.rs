@@ -1,4 +1,7 @@
-use custody_proto::audit::v1::{self as pb, trail_service_server::TrailService};
+use custody_proto::{
+    audit::v1::{self as pb, trail_service_server::TrailService},
+    fleet::v1::{self as fleet, trail_intake_service_server::TrailIntakeService},
+};
 use custody_runtime::{
     Error, Reply, Result,
     caller::{Authority, Workload},
@@ -19,16 +22,19 @@ use crate::{
 };
 
 #[tonic::async_trait]
-impl TrailService for Audit {
-    async fn record_events(&self, request: Request<pb::RecordEventsRequest>) -> Reply<pb::RecordEventsResponse> {
+impl TrailIntakeService for Audit {
+    async fn record_events(&self, request: Request<fleet::RecordEventsRequest>) -> Reply<fleet::RecordEventsResponse> {
         let (sender, events) = (Workload::of(&request)?, request.into_inner().events);
         if events.iter().any(|event| event.service() != sender.role) {
             return Err(Error::invalid("events.service", "must be the service that delivers the event").into());
         }
         let rows = events.into_iter().map(Row::try_from).collect::<Result<_>>()?;
-        Ok(Response::new(pb::RecordEventsResponse { recorded_count: record(&self.db, rows).await? as i32 }))
+        Ok(Response::new(fleet::RecordEventsResponse { recorded_count: record(&self.db, rows).await? as i32 }))
     }
+}
 
+#[tonic::async_trait]
+impl TrailService for Audit {
     async fn list_events(&self, request: Request<pb::ListEventsRequest>) -> Reply<pb::ListEventsResponse> {
         let (authority, request) = (Authority::of(&request)?, request.into_inner());
         let (filter, mut reader) = (Filter::of(&request)?, Reader::admit(self, authority).await?);

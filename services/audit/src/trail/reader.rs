@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use custody_proto::journal::v1::Permission;
+use custody_proto::fleet::v1::Permission;
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},

@@ -1,7 +1,7 @@
 //! Sends any request to one of a binding's paths.
 
 use custody_openapi::{Rendered, headers};
-use custody_proto::{credential_broker::v1 as pb, journal::v1 as journal};
+use custody_proto::{credential_broker::v1 as pb, fleet::v1 as fleet, journal::v1 as journal};
 use custody_runtime::{
     Error, Reason, Result,
     audit::Resource,
@@ -53,11 +53,11 @@ pub async fn call(
 
     let stored = binding.stored();
     if let Some(holder) = stored.as_ref().and_then(|stored| stored.elsewhere(&broker.replicas.own)) {
-        let forwarded = pb::ForwardBindingCallRequest {
+        let forwarded = fleet::ForwardBindingCallRequest {
             principal: principal.as_ref().map(Principal::forward),
             request: Some(request),
         };
-        let send = |mut replica: pb::replica_service_client::ReplicaServiceClient<_>| async move {
+        let send = |mut replica: fleet::replica_service_client::ReplicaServiceClient<_>| async move {
             replica.forward_binding_call(forwarded).await
         };
         return broker

@@ -1,7 +1,10 @@
 //! Takes a token to the replica that has its secret, and makes the request that it will send.
 
 use custody_openapi::{ArgumentError, Effect};
-use custody_proto::credential_broker::v1::{self as pb, CallStatus, replica_service_client::ReplicaServiceClient};
+use custody_proto::{
+    credential_broker::v1::{self as pb, CallStatus},
+    fleet::v1::{self as fleet, replica_service_client::ReplicaServiceClient},
+};
 use custody_runtime::{
     Error, Reason, Result,
     audit::Resource,
@@ -221,7 +224,7 @@ impl Invocation<'_> {
 
     async fn forward(&self, holder: &Replica, request: pb::InvokeCallRequest, if_gone: Error) -> Result<Stream> {
         let Caller { principal, workload } = self.caller;
-        let forwarded = pb::ForwardInvokeRequest {
+        let forwarded = fleet::ForwardInvokeRequest {
             principal: Some(principal.forward()),
             workload_id: workload.to_string(),
             request: Some(request),

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use custody_proto::journal::v1::{self as pb, AssistantProfile};
+use custody_proto::{fleet::v1 as fleet, journal::v1::AssistantProfile};
 use custody_runtime::{
     Result,
     caller::Claimant,
@@ -26,7 +26,7 @@ pub struct Delegate {
     pub subject: Subject,
     pub room: Room,
     pub grant: Uuid,
-    pub fence: pb::Fence,
+    pub fence: fleet::Fence,
     digest: [u8; 32],
 }
 
@@ -107,7 +107,7 @@ async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
         subject: Subject::parse("subject", &row.subject)?,
         room: Room { conversation: row.conversation_id.map(ConversationId), profile },
         grant: row.grant_id,
-        fence: pb::Fence { lane_id: row.lane_id.to_string(), number: row.fence },
+        fence: fleet::Fence { lane_id: row.lane_id.to_string(), number: row.fence },
         digest,
     };
     Ok((delegate, row.live))

@@ -1,4 +1,7 @@
-use custody_proto::journal::v1::{self as pb, Effect, Permission, ResourceKind, access_service_server::AccessService};
+use custody_proto::{
+    fleet::v1::{self as fleet, Permission, access_service_server::AccessService},
+    journal::v1::{Effect, ResourceKind},
+};
 use custody_runtime::{
     Error, Reply, Result,
     audit::Action,
@@ -17,21 +20,21 @@ const MOST_REFERENCES: usize = 10_000;
 
 #[tonic::async_trait]
 impl AccessService for Journal {
-    type OpenMountsStream = Responses<pb::OpenMountsResponse>;
+    type OpenMountsStream = Responses<fleet::OpenMountsResponse>;
 
-    async fn check_access(&self, request: Request<pb::CheckAccessRequest>) -> Reply<pb::CheckAccessResponse> {
+    async fn check_access(&self, request: Request<fleet::CheckAccessRequest>) -> Reply<fleet::CheckAccessResponse> {
         let (service, mut request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal.take())?;
         Ok(Response::new(check(self, &principal, request.permission(), &request.resource_id).await?))
     }
 
-    async fn check_use(&self, request: Request<pb::CheckUseRequest>) -> Reply<pb::CheckUseResponse> {
+    async fn check_use(&self, request: Request<fleet::CheckUseRequest>) -> Reply<fleet::CheckUseResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
         let (mut asked, room) = Use::parse(request.r#use)?;
         asked.entered = request.with_entered_credential;
         let permit = resource::check(self, &principal, room, &asked, Action::ResourceUse).await?;
-        Ok(Response::new(pb::CheckUseResponse {
+        Ok(Response::new(fleet::CheckUseResponse {
             tenant_id: permit.tx.tenant().to_string(),
             member_id: permit.member.to_string(),
             run_id: ids::text_or_empty(permit.delegate.as_ref().map(|delegate| delegate.run.0)),
@@ -41,8 +44,8 @@ impl AccessService for Journal {
 
     async fn filter_usable_operations(
         &self,
-        request: Request<pb::FilterUsableOperationsRequest>,
-    ) -> Reply<pb::FilterUsableOperationsResponse> {
+        request: Request<fleet::FilterUsableOperationsRequest>,
+    ) -> Reply<fleet::FilterUsableOperationsResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
         let uses = references("uses", request.uses)?;
@@ -50,56 +53,65 @@ impl AccessService for Journal {
         let mut asked = uses.into_iter().map(|one| Ok(Use::parse(Some(one))?.0)).collect::<Result<Vec<_>>>()?;
         asked.retain(|one| one.target.kind == ResourceKind::Operation);
         let usable = operations::usable(self, &principal, room, &asked).await?;
-        Ok(Response::new(pb::FilterUsableOperationsResponse {
+        Ok(Response::new(fleet::FilterUsableOperationsResponse {
             operation_ids: usable.iter().map(ToString::to_string).collect(),
         }))
     }
 
     async fn check_memory_access(
         &self,
-        request: Request<pb::CheckMemoryAccessRequest>,
-    ) -> Reply<pb::CheckMemoryAccessResponse> {
+        request: Request<fleet::CheckMemoryAccessRequest>,
+    ) -> Reply<fleet::CheckMemoryAccessResponse> {
         let (service, mut request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal.take())?;
         request.entries = references("entries", request.entries)?;
         request.conversation_ids = references("conversation_ids", request.conversation_ids)?;
         let index_rebuilding = self.tenants.is_rebuilding(principal.tenant()).await?;
         let checked = memory::check(self, &principal, &request).await?;
-        Ok(Response::new(pb::CheckMemoryAccessResponse { index_rebuilding, ..checked }))
+        Ok(Response::new(fleet::CheckMemoryAccessResponse { index_rebuilding, ..checked }))
     }
 
     async fn read_brief_source(
         &self,
-        request: Request<pb::ReadBriefSourceRequest>,
-    ) -> Reply<pb::ReadBriefSourceResponse> {
+        request: Request<fleet::ReadBriefSourceRequest>,
+    ) -> Reply<fleet::ReadBriefSourceResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
         let project = ProjectId::parse("project_id", &request.project_id)?;
         let room = ids::parse_optional("conversation_id", &request.conversation_id)?.map(ConversationId);
         let mut reader = super::log::read(self, &principal, Some(project), room).await?;
         let state = Some(log::state::derive(reader.tx(), project.0).await?);
-        Ok(Response::new(pb::ReadBriefSourceResponse { state, rules: agent_rule::resolve(&mut reader).await?.rules }))
+        Ok(Response::new(fleet::ReadBriefSourceResponse {
+            state,
+            rules: agent_rule::resolve(&mut reader).await?.rules,
+        }))
     }
 
-    async fn resolve_tenant(&self, request: Request<pb::ResolveTenantRequest>) -> Reply<pb::ResolveTenantResponse> {
+    async fn resolve_tenant(
+        &self,
+        request: Request<fleet::ResolveTenantRequest>,
+    ) -> Reply<fleet::ResolveTenantResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
-        Ok(Response::new(pb::ResolveTenantResponse { tenant_id: self.tenants.id(&name).await?.to_string() }))
+        Ok(Response::new(fleet::ResolveTenantResponse { tenant_id: self.tenants.id(&name).await?.to_string() }))
     }
 
     async fn list_readable_scopes(
         &self,
-        request: Request<pb::ListReadableScopesRequest>,
-    ) -> Reply<pb::ListReadableScopesResponse> {
+        request: Request<fleet::ListReadableScopesRequest>,
+    ) -> Reply<fleet::ListReadableScopesResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
         let narrowing = search::Narrowing::parse(request.narrowing.unwrap_or_default())?;
         let after = ids::parse_optional("page_token", &request.page_token)?.unwrap_or_default();
         let index_rebuilding = self.tenants.is_rebuilding(principal.tenant()).await?;
         let scopes = search::begin(self, &principal, &narrowing).await?.scopes(&narrowing, after).await?;
-        Ok(Response::new(pb::ListReadableScopesResponse { index_rebuilding, ..scopes }))
+        Ok(Response::new(fleet::ListReadableScopesResponse { index_rebuilding, ..scopes }))
     }
 
-    async fn filter_readable(&self, request: Request<pb::FilterReadableRequest>) -> Reply<pb::FilterReadableResponse> {
+    async fn filter_readable(
+        &self,
+        request: Request<fleet::FilterReadableRequest>,
+    ) -> Reply<fleet::FilterReadableResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let principal = Principal::forwarded(&service, request.principal)?;
         let (entries, versions) = (references("entries", request.entries)?, version_ids(request.version_ids)?);
@@ -111,18 +123,18 @@ impl AccessService for Journal {
         let documents = documents.map(|seen| (seen.version_id.to_string(), seen.into_proto())).collect();
         let sources = ids::parse_all("source_ids", &references("source_ids", request.source_ids)?)?;
         let source_ids = ids::texts(&searcher.sources(&sources).await?);
-        Ok(Response::new(pb::FilterReadableResponse { entry_ids, titles, documents, source_ids }))
+        Ok(Response::new(fleet::FilterReadableResponse { entry_ids, titles, documents, source_ids }))
     }
 
-    async fn record_hits(&self, request: Request<pb::RecordHitsRequest>) -> Reply<pb::RecordHitsResponse> {
+    async fn record_hits(&self, request: Request<fleet::RecordHitsRequest>) -> Reply<fleet::RecordHitsResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let claimant = Principal::forwarded(&service, request.principal)?.into_claim()?;
         library::mount::record_hits(super::claim::check(self, &claimant).await?, &version_ids(request.version_ids)?)
             .await?;
-        Ok(Response::new(pb::RecordHitsResponse {}))
+        Ok(Response::new(fleet::RecordHitsResponse {}))
     }
 
-    async fn open_mounts(&self, request: Request<pb::OpenMountsRequest>) -> Reply<Self::OpenMountsStream> {
+    async fn open_mounts(&self, request: Request<fleet::OpenMountsRequest>) -> Reply<Self::OpenMountsStream> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let claimant = Principal::forwarded(&service, request.principal)?.into_claim()?;
         let room = ConversationId::parse("conversation_id", &request.conversation_id)?;
@@ -147,7 +159,7 @@ async fn check(
     principal: &Principal,
     permission: Permission,
     resource_id: &str,
-) -> Result<pb::CheckAccessResponse> {
+) -> Result<fleet::CheckAccessResponse> {
     use Permission::*;
     let id = || ConversationId::parse("resource_id", resource_id);
     let (kind, effect, action) = match (permission, principal) {
@@ -167,12 +179,12 @@ async fn check(
         (Export, Principal::Member(caller)) => {
             let (tenant, member) = super::export(journal, caller).await?;
             let (tenant_id, member_id) = (tenant.to_string(), member.to_string());
-            return Ok(pb::CheckAccessResponse { tenant_id, member_id, ..Default::default() });
+            return Ok(fleet::CheckAccessResponse { tenant_id, member_id, ..Default::default() });
         }
         (ManageRedaction | ApplyRedaction, Principal::Member(caller)) => {
             let mut permit = super::administer(journal, caller, Action::RedactionPreview).await?;
             let redaction_revision = redaction::may_scan(&mut permit.tx, permission == ApplyRedaction).await?;
-            return Ok(pb::CheckAccessResponse { redaction_revision, ..allowed(&permit.tx, permit.member, 0) });
+            return Ok(fleet::CheckAccessResponse { redaction_revision, ..allowed(&permit.tx, permit.member, 0) });
         }
         (ReadAuditTrail | ManageSources, Principal::Member(caller)) => {
             let action = if permission == ReadAuditTrail { Action::TrailRead } else { Action::SourceManage };
@@ -193,13 +205,13 @@ async fn check(
     Ok(by(permit.delegate, response))
 }
 
-fn by(delegate: Option<Delegate>, response: pb::CheckAccessResponse) -> pb::CheckAccessResponse {
+fn by(delegate: Option<Delegate>, response: fleet::CheckAccessResponse) -> fleet::CheckAccessResponse {
     let Some(Delegate { run, fence, .. }) = delegate else { return response };
-    pb::CheckAccessResponse { run_id: run.to_string(), fence: Some(fence), ..response }
+    fleet::CheckAccessResponse { run_id: run.to_string(), fence: Some(fence), ..response }
 }
 
-fn allowed(tx: &Tx, member: MemberId, head: i64) -> pb::CheckAccessResponse {
-    pb::CheckAccessResponse {
+fn allowed(tx: &Tx, member: MemberId, head: i64) -> fleet::CheckAccessResponse {
+    fleet::CheckAccessResponse {
         tenant_id: tx.tenant().to_string(),
         member_id: member.to_string(),
         head,

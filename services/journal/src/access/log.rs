@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
+use custody_proto::{
+    fleet::v1 as fleet,
+    journal::v1::{self as pb, Effect, ResourceKind},
+};
 use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
@@ -84,7 +87,7 @@ pub struct Writer {
     pub conversation: Option<ConversationId>,
     pub run: Option<RunId>,
     /// One for each entry that was cited, in order.
-    pub entries: Vec<pb::SourceEntry>,
+    pub entries: Vec<fleet::SourceEntry>,
     /// Of the claim, if there is one.
     pub origins: Origins,
 }

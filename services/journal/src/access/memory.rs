@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use custody_proto::journal::v1::{self as pb, Effect, MemoryUse, ResourceKind};
+use custody_proto::{
+    fleet::v1::{self as fleet, MemoryUse},
+    journal::v1::{self as pb, Effect, ResourceKind},
+};
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
@@ -31,14 +34,14 @@ pub(super) struct Source {
 pub async fn check(
     journal: &Journal,
     principal: &Principal,
-    request: &pb::CheckMemoryAccessRequest,
-) -> Result<pb::CheckMemoryAccessResponse> {
+    request: &fleet::CheckMemoryAccessRequest,
+) -> Result<fleet::CheckMemoryAccessResponse> {
     let project = ids::parse_optional("scope.project_id", &request.project_id)?.map(ProjectId);
     let room = ids::parse_optional("room_id", &request.room_id)?.map(ConversationId);
     let sources = request.entries.iter().map(Source::parse).collect::<Result<Vec<_>>>()?;
     let named = request.conversation_ids.iter().map(|id| ids::parse("conversation_id", id));
     let named = named.chain(sources.iter().map(|source| Ok(source.conversation))).collect::<Result<BTreeSet<_>>>()?;
-    let (asked, mut response) = (request.r#use(), pb::CheckMemoryAccessResponse::default());
+    let (asked, mut response) = (request.r#use(), fleet::CheckMemoryAccessResponse::default());
     let effect = match asked {
         MemoryUse::Unspecified => return Err(Error::invalid("use", "must be one that is known")),
         MemoryUse::Read | MemoryUse::Search => Effect::Read,
@@ -163,7 +166,7 @@ pub(super) async fn describe(
     tx: &mut Tx,
     sources: &[Source],
     heads: &HashMap<Uuid, i64>,
-) -> Result<Vec<pb::SourceEntry>> {
+) -> Result<Vec<fleet::SourceEntry>> {
     if sources.is_empty() {
         return Ok(Vec::new());
     }
@@ -195,7 +198,7 @@ pub(super) async fn describe(
     for (row, source) in rows.into_iter().zip(sources) {
         let mut origins = Origins::of(tx, row.is_summary.then_some(row.id).as_slice()).await?;
         origins.extend([Origin::entry(source.conversation, source.sequence, row.author_id)]);
-        described.push(pb::SourceEntry {
+        described.push(fleet::SourceEntry {
             entry_id: row.id.to_string(),
             author_id: row.author_id.to_string(),
             conversation_owner_id: row.owner_id.to_string(),

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
+use custody_proto::{
+    fleet::v1 as fleet,
+    journal::v1::{self as pb, Effect, ResourceKind},
+};
 use custody_runtime::{
     Result,
     audit::{Action, Resource},
@@ -49,7 +52,7 @@ impl Narrowing {
         }
     }
 
-    pub fn parse(asked: pb::Narrowing) -> Result<Self> {
+    pub fn parse(asked: fleet::Narrowing) -> Result<Self> {
         Ok(Self {
             room: ids::parse_optional("room_id", &asked.room_id)?.map(ConversationId),
             conversation: ids::parse_optional("conversation_id", &asked.conversation_id)?.map(ConversationId),
@@ -119,7 +122,7 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
 }
 
 impl Searcher {
-    pub async fn scopes(mut self, narrowing: &Narrowing, after: Uuid) -> Result<pb::ListReadableScopesResponse> {
+    pub async fn scopes(mut self, narrowing: &Narrowing, after: Uuid) -> Result<fleet::ListReadableScopesResponse> {
         if narrowing.conversation.is_some() || narrowing.project.is_some() || narrowing.document.is_some() {
             // A plan that was kept for all values would go through all that the member may read.
             sqlx::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut *self.tx).await?;
@@ -156,7 +159,7 @@ impl Searcher {
         let with_memories =
             narrowing.memories && narrowing.project.is_some() && self.covers_memories(narrowing.project).await?;
         let tenant = self.tx.tenant();
-        Ok(pb::ListReadableScopesResponse {
+        Ok(fleet::ListReadableScopesResponse {
             tenant_id: tenant.to_string(),
             with_memories,
             redaction_revision: crate::redaction::revision(&mut *self.tx, tenant).await?,

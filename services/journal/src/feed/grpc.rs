@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_proto::journal::v1::{self as pb, index_feed_service_server::IndexFeedService};
+use custody_proto::fleet::v1::{self as fleet, index_feed_service_server::IndexFeedService};
 use custody_runtime::{
     Reply, Result,
     caller::Workload,
@@ -27,9 +27,12 @@ const SHORT_POLL: Duration = Duration::from_millis(100);
 
 #[tonic::async_trait]
 impl IndexFeedService for Journal {
-    type ReadDocumentSourceStream = Responses<pb::ReadDocumentSourceResponse>;
+    type ReadDocumentSourceStream = Responses<fleet::ReadDocumentSourceResponse>;
 
-    async fn pull_index_work(&self, request: Request<pb::PullIndexWorkRequest>) -> Reply<pb::PullIndexWorkResponse> {
+    async fn pull_index_work(
+        &self,
+        request: Request<fleet::PullIndexWorkRequest>,
+    ) -> Reply<fleet::PullIndexWorkResponse> {
         let most = match not_negative("max_count", request.get_ref().max_count)? {
             0 => 100,
             most => most.min(self.limits.page_items as i64),
@@ -38,7 +41,7 @@ impl IndexFeedService for Journal {
             if request.get_ref().documents { (DOCUMENTS, Topic::DOCUMENTS) } else { (WORK, Topic::FEED) };
         // Until a restore's erasures are applied again, the work would have their text in it.
         if tokio::time::timeout(LONG_POLL, epoch::settled()).await.is_err() {
-            return Ok(Response::new(pb::PullIndexWorkResponse::default()));
+            return Ok(Response::new(fleet::PullIndexWorkResponse::default()));
         }
         let busy = ids::parse_all("busy_tenant_ids", &request.get_ref().busy_tenant_ids)?;
         let poll = if busy.is_empty() { LONG_POLL } else { SHORT_POLL };
@@ -50,18 +53,18 @@ impl IndexFeedService for Journal {
                 claimed = queue.claim_except(&self.db, most, &busy).await?;
             }
         }
-        let claimed = claimed.into_iter().map(|row| pb::ClaimedIndexWork {
+        let claimed = claimed.into_iter().map(|row| fleet::ClaimedIndexWork {
             id: row.id,
             tenant_id: row.tenant.to_string(),
             work: Some(row.item),
         });
-        Ok(Response::new(pb::PullIndexWorkResponse { claimed: claimed.collect() }))
+        Ok(Response::new(fleet::PullIndexWorkResponse { claimed: claimed.collect() }))
     }
 
     async fn acknowledge_index_work(
         &self,
-        request: Request<pb::AcknowledgeIndexWorkRequest>,
-    ) -> Reply<pb::AcknowledgeIndexWorkResponse> {
+        request: Request<fleet::AcknowledgeIndexWorkRequest>,
+    ) -> Reply<fleet::AcknowledgeIndexWorkResponse> {
         let request = request.into_inner();
         let added = not_negative("passages_added", request.passages_added)?;
         let removed = not_negative("passages_removed", request.passages_removed)?;
@@ -81,26 +84,26 @@ impl IndexFeedService for Journal {
         }
         crate::counters::PASSAGES_ADDED.add(added as u64);
         crate::counters::PASSAGES_REMOVED.add(removed as u64);
-        Ok(Response::new(pb::AcknowledgeIndexWorkResponse {}))
+        Ok(Response::new(fleet::AcknowledgeIndexWorkResponse {}))
     }
 
     async fn read_index_source(
         &self,
-        request: Request<pb::ReadIndexSourceRequest>,
-    ) -> Reply<pb::ReadIndexSourceResponse> {
+        request: Request<fleet::ReadIndexSourceRequest>,
+    ) -> Reply<fleet::ReadIndexSourceResponse> {
         let request = request.into_inner();
         let tenant = TenantId::parse("tenant_id", &request.tenant_id)?;
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let after = not_negative("after_sequence", request.after_sequence)?;
         if request.only_given_up {
             let given_up = WORK.has_given_up_on(&self.db, tenant, id.0).await?;
-            return Ok(Response::new(pb::ReadIndexSourceResponse { given_up, ..Default::default() }));
+            return Ok(Response::new(fleet::ReadIndexSourceResponse { given_up, ..Default::default() }));
         }
         let mut tx = self.db.begin(tenant).await?;
         let Some(Live { head, owner_id, project_id, project_time }) = live(&mut tx, id).await? else {
-            return Ok(Response::new(pb::ReadIndexSourceResponse { gone: true, ..Default::default() }));
+            return Ok(Response::new(fleet::ReadIndexSourceResponse { gone: true, ..Default::default() }));
         };
-        Ok(Response::new(pb::ReadIndexSourceResponse {
+        Ok(Response::new(fleet::ReadIndexSourceResponse {
             entries: entry::for_index(&mut tx, &self.limits, id, head, after).await?,
             head,
             gone: false,
@@ -114,23 +117,23 @@ impl IndexFeedService for Journal {
 
     async fn read_project_roots(
         &self,
-        request: Request<pb::ReadProjectRootsRequest>,
-    ) -> Reply<pb::ReadProjectRootsResponse> {
+        request: Request<fleet::ReadProjectRootsRequest>,
+    ) -> Reply<fleet::ReadProjectRootsResponse> {
         let request = request.into_inner();
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
         let roots = project::roots::of_project(tx, ids::parse("project_id", &request.project_id)?).await?;
-        Ok(Response::new(pb::ReadProjectRootsResponse { roots }))
+        Ok(Response::new(fleet::ReadProjectRootsResponse { roots }))
     }
 
     async fn read_session_events(
         &self,
-        request: Request<pb::ReadSessionEventsRequest>,
-    ) -> Reply<pb::ReadSessionEventsResponse> {
+        request: Request<fleet::ReadSessionEventsRequest>,
+    ) -> Reply<fleet::ReadSessionEventsResponse> {
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
         Ok(Response::new(log::of_session(&mut tx, &self.limits, request.get_ref()).await?))
     }
 
-    async fn read_origins(&self, request: Request<pb::ReadOriginsRequest>) -> Reply<pb::ReadOriginsResponse> {
+    async fn read_origins(&self, request: Request<fleet::ReadOriginsRequest>) -> Reply<fleet::ReadOriginsResponse> {
         let request = request.into_inner();
         let (project, is_few) = (ids::parse("project_id", &request.project_id)?, |count| count <= 10_000);
         require(is_few(request.event_sequences.len()), "event_sequences", "must be at most 10,000")?;
@@ -138,22 +141,22 @@ impl IndexFeedService for Journal {
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
         let (mut origins, is_whole) = log::origins(&mut tx, project, &request.event_sequences).await?;
         origins.extend(entry::read::origins(&mut tx, &request.entries).await?.iter());
-        Ok(Response::new(pb::ReadOriginsResponse { origins: origins.to_proto(), incomplete: !is_whole }))
+        Ok(Response::new(fleet::ReadOriginsResponse { origins: origins.to_proto(), incomplete: !is_whole }))
     }
 
     async fn list_readable_sources(
         &self,
-        request: Request<pb::ListReadableSourcesRequest>,
-    ) -> Reply<pb::ListReadableSourcesResponse> {
+        request: Request<fleet::ListReadableSourcesRequest>,
+    ) -> Reply<fleet::ListReadableSourcesResponse> {
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
         let sources =
             access::readable::sources(tx, MemberId::parse("member_id", &request.get_ref().member_id)?).await?;
-        Ok(Response::new(pb::ListReadableSourcesResponse { source_ids: ids::texts(&sources) }))
+        Ok(Response::new(fleet::ListReadableSourcesResponse { source_ids: ids::texts(&sources) }))
     }
 
     async fn read_document_source(
         &self,
-        request: Request<pb::ReadDocumentSourceRequest>,
+        request: Request<fleet::ReadDocumentSourceRequest>,
     ) -> Reply<Self::ReadDocumentSourceStream> {
         let request = request.into_inner();
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
@@ -163,18 +166,18 @@ impl IndexFeedService for Journal {
 
     async fn report_document_index(
         &self,
-        request: Request<pb::ReportDocumentIndexRequest>,
-    ) -> Reply<pb::ReportDocumentIndexResponse> {
+        request: Request<fleet::ReportDocumentIndexRequest>,
+    ) -> Reply<fleet::ReportDocumentIndexResponse> {
         let request = request.into_inner();
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
         library::index::report(tx, ids::parse("version_id", &request.version_id)?, request.failure).await?;
-        Ok(Response::new(pb::ReportDocumentIndexResponse {}))
+        Ok(Response::new(fleet::ReportDocumentIndexResponse {}))
     }
 
     async fn get_index_backlog(
         &self,
-        request: Request<pb::GetIndexBacklogRequest>,
-    ) -> Reply<pb::GetIndexBacklogResponse> {
+        request: Request<fleet::GetIndexBacklogRequest>,
+    ) -> Reply<fleet::GetIndexBacklogResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
         let tenant = self.tenants.id(&name).await?;
         let work_count = RESTORED.count(&self.db, tenant).await?
@@ -183,13 +186,13 @@ impl IndexFeedService for Journal {
         let work_count = work_count.max(rebuilding::is_being_queued(&self.db, tenant).await?.into());
         let failed = [WORK.given_up(&self.db, tenant).await?, DOCUMENTS.given_up(&self.db, tenant).await?];
         let failed_count = scopes(failed.concat()).len() as i64;
-        Ok(Response::new(pb::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count, failed_count }))
+        Ok(Response::new(fleet::GetIndexBacklogResponse { tenant_id: tenant.to_string(), work_count, failed_count }))
     }
 
     async fn queue_index_rebuild(
         &self,
-        request: Request<pb::QueueIndexRebuildRequest>,
-    ) -> Reply<pb::QueueIndexRebuildResponse> {
+        request: Request<fleet::QueueIndexRebuildRequest>,
+    ) -> Reply<fleet::QueueIndexRebuildResponse> {
         let (service, request) = (Workload::of(&request)?, request.into_inner());
         let attempt = Attempt::new("QueueIndexRebuild", &request.request_id, &request)?;
         let name = service.tenant("tenant", &request.tenant)?;
@@ -214,10 +217,10 @@ impl IndexFeedService for Journal {
         self.tenants.forget(&name);
         self.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
         let (document_count, conversation_count) = (counts >> 32, counts & 0xffff_ffff);
-        Ok(Response::new(pb::QueueIndexRebuildResponse { tenant_id, conversation_count, document_count }))
+        Ok(Response::new(fleet::QueueIndexRebuildResponse { tenant_id, conversation_count, document_count }))
     }
 
-    async fn queue_reindex(&self, request: Request<pb::QueueReindexRequest>) -> Reply<pb::QueueReindexResponse> {
+    async fn queue_reindex(&self, request: Request<fleet::QueueReindexRequest>) -> Reply<fleet::QueueReindexResponse> {
         let request = request.into_inner();
         let rebuild = Some(ids::parse("rebuild_id", &request.rebuild_id)?);
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
@@ -229,7 +232,7 @@ impl IndexFeedService for Journal {
         }
         tx.commit().await?;
         self.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
-        Ok(Response::new(pb::QueueReindexResponse {}))
+        Ok(Response::new(fleet::QueueReindexResponse {}))
     }
 }
 

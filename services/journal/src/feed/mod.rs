@@ -5,7 +5,7 @@ pub mod rebuilding;
 
 use std::collections::BTreeSet;
 
-use custody_proto::journal::v1 as pb;
+use custody_proto::{fleet::v1 as fleet, journal::v1 as pb};
 use custody_runtime::{
     Result,
     ids::{self, ConversationId},
@@ -15,12 +15,12 @@ use uuid::Uuid;
 
 use crate::{library, log};
 
-pub const WORK: Queue<pb::IndexWork> = Queue::of_index("retrieval");
-pub const DOCUMENTS: Queue<pb::IndexWork> = Queue::of_index("documents");
+pub const WORK: Queue<fleet::IndexWork> = Queue::of_index("retrieval");
+pub const DOCUMENTS: Queue<fleet::IndexWork> = Queue::of_index("documents");
 
 /// The work that a change to a conversation leaves.
-pub fn change(conversation: ConversationId) -> pb::IndexWork {
-    pb::IndexWork { scope_id: conversation.to_string(), ..Default::default() }
+pub fn change(conversation: ConversationId) -> fleet::IndexWork {
+    fleet::IndexWork { scope_id: conversation.to_string(), ..Default::default() }
 }
 
 pub async fn note_deleted_project(tx: &mut Tx, project: Uuid) -> Result<()> {
@@ -33,7 +33,7 @@ pub async fn note_ended_run(tx: &mut Tx, run: Uuid, member: Uuid) -> Result<()> 
     if work.is_empty() {
         return Ok(());
     }
-    let of_run = |work| pb::IndexWork { member_id: member.to_string(), run_id: run.to_string(), ..work };
+    let of_run = |work| fleet::IndexWork { member_id: member.to_string(), run_id: run.to_string(), ..work };
     WORK.push(tx, Vec::from_iter(work.into_iter().map(of_run))).await
 }
 
@@ -41,10 +41,10 @@ pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
     DOCUMENTS.push(tx, work(versions, None)).await
 }
 
-fn work(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<pb::IndexWork> {
+fn work(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<fleet::IndexWork> {
     scopes
         .into_iter()
-        .map(|id| pb::IndexWork {
+        .map(|id| fleet::IndexWork {
             scope_id: id.to_string(),
             rebuild_id: ids::text_or_empty(rebuild),
             ..Default::default()
@@ -71,7 +71,7 @@ async fn retry(tx: &mut Tx) -> Result<[i64; 2]> {
 }
 
 /// Each once.
-fn scopes(work: Vec<pb::IndexWork>) -> Vec<Uuid> {
+fn scopes(work: Vec<fleet::IndexWork>) -> Vec<Uuid> {
     Vec::from_iter(work.iter().filter_map(|work| work.scope_id.parse().ok()).collect::<BTreeSet<_>>())
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_proto::journal::v1::ParcelSubject;
+use custody_proto::fleet::v1::ParcelSubject;
 use custody_runtime::{
     Result, Role,
     background::Job,

@@ -1,6 +1,9 @@
 //! A document's way to the index, and what the index says of it.
 
-use custody_proto::journal::v1::{self as pb, IndexFailure, IndexState};
+use custody_proto::{
+    fleet::v1 as fleet,
+    journal::v1::{IndexFailure, IndexState},
+};
 use custody_runtime::{Error, Result, ids::MemberId, store::Tx, stream::Responses};
 use futures::{StreamExt, stream};
 use tonic::Response;
@@ -9,7 +12,7 @@ use uuid::Uuid;
 use super::Seen;
 use crate::Journal;
 
-type Piece = pb::ReadDocumentSourceResponse;
+type Piece = fleet::ReadDocumentSourceResponse;
 
 pub async fn source(
     journal: &Journal,

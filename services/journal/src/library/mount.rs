@@ -1,6 +1,6 @@
 //! Counts, audits and sends what a run mounts. `access::mount` says what that may be.
 
-use custody_proto::journal::v1 as pb;
+use custody_proto::{fleet::v1 as fleet, journal::v1 as pb};
 use custody_runtime::{
     Error, Result,
     audit::{Action, Actor, Event, Resource},
@@ -39,7 +39,7 @@ pub async fn open(
     claimant: Claimant,
     room: ConversationId,
     asked: Vec<pb::MountChoice>,
-) -> Result<Response<Responses<pb::OpenMountsResponse>>> {
+) -> Result<Response<Responses<fleet::OpenMountsResponse>>> {
     let choices = parse(&journal.limits, asked)?;
     let (permit, mounts) = access::mount::all(journal, &claimant, room, &choices).await?;
     let (tenant, files) = (permit.tx.tenant(), journal.files.clone());
@@ -52,8 +52,8 @@ pub async fn open(
     };
     Ok(files.patience.clone().respond(slot, confirm, async move |mut out| {
         for file in mounts {
-            out.send(pb::OpenMountsResponse { item: Some(file.clone().into_proto()), data: Vec::new() }).await?;
-            files.send(tenant, &file, &mut out, |data| pb::OpenMountsResponse { item: None, data }).await?;
+            out.send(fleet::OpenMountsResponse { item: Some(file.clone().into_proto()), data: Vec::new() }).await?;
+            files.send(tenant, &file, &mut out, |data| fleet::OpenMountsResponse { item: None, data }).await?;
         }
         Ok(())
     }))

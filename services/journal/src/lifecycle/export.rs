@@ -1,6 +1,9 @@
 //! Export orders. One is complete when each of the five services has sent its whole part. `parcels` says which have not.
 
-use custody_proto::journal::v1::{NoteExportResponse, OrderKind, OrderState};
+use custody_proto::{
+    fleet::v1::NoteExportResponse,
+    journal::v1::{OrderKind, OrderState},
+};
 use custody_runtime::{
     Result, Role,
     ids::{self, MemberId},

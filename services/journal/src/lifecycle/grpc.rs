@@ -1,6 +1,9 @@
-use custody_proto::journal::v1::{
-    self as pb, OrderKind, order_service_server::OrderService, parcel_service_server::ParcelService,
-    retention_service_server::RetentionService, target::Target,
+use custody_proto::{
+    fleet::v1::{self as fleet, parcel_service_server::ParcelService},
+    journal::v1::{
+        self as pb, OrderKind, order_service_server::OrderService, retention_service_server::RetentionService,
+        target::Target,
+    },
 };
 use custody_runtime::{
     Error, Reply, Result,
@@ -143,30 +146,33 @@ impl OrderService for Journal {
 
 #[tonic::async_trait]
 impl ParcelService for Journal {
-    async fn pull_parcel(&self, request: Request<pb::PullParcelRequest>) -> Reply<pb::PullParcelResponse> {
+    async fn pull_parcel(&self, request: Request<fleet::PullParcelRequest>) -> Reply<fleet::PullParcelResponse> {
         Ok(Response::new(parcel::pull(&self.db, Workload::of(&request)?.role, &self.shutdown).await?))
     }
 
-    async fn report_parcel(&self, request: Request<pb::ReportParcelRequest>) -> Reply<pb::ReportParcelResponse> {
+    async fn report_parcel(&self, request: Request<fleet::ReportParcelRequest>) -> Reply<fleet::ReportParcelResponse> {
         parcel::report(&self.db, Workload::of(&request)?.role, request.into_inner()).await?;
-        Ok(Response::new(pb::ReportParcelResponse {}))
+        Ok(Response::new(fleet::ReportParcelResponse {}))
     }
 
-    async fn follow_memories(&self, request: Request<pb::FollowMemoriesRequest>) -> Reply<pb::FollowMemoriesResponse> {
+    async fn follow_memories(
+        &self,
+        request: Request<fleet::FollowMemoriesRequest>,
+    ) -> Reply<fleet::FollowMemoriesResponse> {
         let request = request.into_inner();
         let (order, memories) =
             (ids::parse_optional("order_id", &request.order_id)?, ids::parse_all("memory_ids", &request.memory_ids)?);
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
         parcel::follow_memories(tx, order, &memories).await?;
-        Ok(Response::new(pb::FollowMemoriesResponse {}))
+        Ok(Response::new(fleet::FollowMemoriesResponse {}))
     }
 
-    async fn record_acts(&self, request: Request<pb::RecordActsRequest>) -> Reply<pb::RecordActsResponse> {
+    async fn record_acts(&self, request: Request<fleet::RecordActsRequest>) -> Reply<fleet::RecordActsResponse> {
         restore::take_acts(&self.db, Workload::of(&request)?.role, request.into_inner().acts).await?;
-        Ok(Response::new(pb::RecordActsResponse {}))
+        Ok(Response::new(fleet::RecordActsResponse {}))
     }
 
-    async fn note_export(&self, request: Request<pb::NoteExportRequest>) -> Reply<pb::NoteExportResponse> {
+    async fn note_export(&self, request: Request<fleet::NoteExportRequest>) -> Reply<fleet::NoteExportResponse> {
         let (service, request) = (Workload::of(&request)?.role, request.into_inner());
         let (member, sent) =
             (MemberId::parse("member_id", &request.member_id)?, ids::parse_all("order_ids", &request.order_ids)?);
@@ -174,11 +180,11 @@ impl ParcelService for Journal {
         Ok(Response::new(export::note(tx, member, service, &sent).await?))
     }
 
-    async fn list_held(&self, request: Request<pb::ListHeldRequest>) -> Reply<pb::ListHeldResponse> {
+    async fn list_held(&self, request: Request<fleet::ListHeldRequest>) -> Reply<fleet::ListHeldResponse> {
         if !epoch::is_known() {
             epoch::refuse_if_restoring()?;
         }
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
-        Ok(Response::new(pb::ListHeldResponse { held_ids: ids::texts(&hold::held(&mut tx).await?) }))
+        Ok(Response::new(fleet::ListHeldResponse { held_ids: ids::texts(&hold::held(&mut tx).await?) }))
     }
 }

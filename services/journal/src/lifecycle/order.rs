@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
+    fleet::v1 as fleet,
     journal::v1::{self as pb, OrderKind, OrderState},
     timestamp,
 };
@@ -131,7 +132,7 @@ impl Order {
         if self.kind != OrderKind::Erasure || self.is_repeat() {
             return Ok(());
         }
-        let erasure = pb::RecordedErasure {
+        let erasure = fleet::RecordedErasure {
             tenant_id: tx.tenant().to_string(),
             order_id: self.id.to_string(),
             target: Some(self.target.to_proto()),

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use custody_proto::journal::v1::{self as pb, ParcelSubject as Subject, StoreCount};
+use custody_proto::{
+    fleet::v1::{self as fleet, ParcelSubject as Subject},
+    journal::v1::{self as pb, StoreCount},
+};
 use custody_runtime::{
     CancellationToken, Result,
     Role::{self, Audit, CredentialBroker, Journal, Retrieval, SandboxSnapshot},
@@ -18,7 +21,7 @@ use uuid::Uuid;
 use super::{counts, hold, order::Order};
 
 pub const SERVICES: [Role; 5] = [Journal, Retrieval, SandboxSnapshot, Audit, CredentialBroker];
-pub const PARCELS: [Queue<pb::Parcel>; 5] = [
+pub const PARCELS: [Queue<fleet::Parcel>; 5] = [
     Queue::new("parcels.journal"),
     Queue::new("parcels.retrieval"),
     Queue::new("parcels.sandbox_snapshot"),
@@ -53,29 +56,29 @@ pub fn concerned(subject: Subject) -> &'static [Role] {
 }
 
 /// The order is locked, and its caller saves `order.parcels`.
-pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parcel) -> Result<()> {
+pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let (order_id, member_id) = (order.id.to_string(), ids::text_or_empty(order.target.member()));
     for service in to {
         order.parcels[place(*service)] += 1;
     }
-    push(tx, to, pb::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
+    push(tx, to, fleet::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
 }
 
 /// Retrieval's copy of a removal waits in the journal's, which `report` sends on. Otherwise retrieval could finish, and then
 /// distil an event that the journal had yet to remove.
-pub async fn push(tx: &mut Tx, to: &[Role], parcel: pb::Parcel) -> Result<()> {
+pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
-    let parcel = pb::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
+    let parcel = fleet::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
     for service in to.iter().filter(|service| !waits || **service != Retrieval) {
         let then_retrieval = waits && *service == Journal;
-        PARCELS[place(*service)].push(tx, [pb::Parcel { then_retrieval, ..parcel.clone() }]).await?;
+        PARCELS[place(*service)].push(tx, [fleet::Parcel { then_retrieval, ..parcel.clone() }]).await?;
     }
     Ok(())
 }
 
 /// A parcel that belongs to no order, and names nothing.
 pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
-    push(tx, concerned(subject), pb::Parcel { subject: subject.into(), ..Default::default() }).await
+    push(tx, concerned(subject), fleet::Parcel { subject: subject.into(), ..Default::default() }).await
 }
 
 /// Withdraws what was derived from these entries until the conversation was at `head`.
@@ -89,7 +92,7 @@ pub async fn follow_retractions(
     push(
         tx,
         concerned(Subject::Retracted),
-        pb::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
+        fleet::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
     )
     .await
 }
@@ -108,7 +111,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
     }
     let (to, parcel) = (
         concerned(Subject::Derived),
-        pb::Parcel { subject: Subject::Derived.into(), ids: ids::texts(&cited), ..Default::default() },
+        fleet::Parcel { subject: Subject::Derived.into(), ids: ids::texts(&cited), ..Default::default() },
     );
     if let Some(id) = order {
         let mut order = Order::lock(&mut tx, id).await?;
@@ -121,7 +124,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
 }
 
 /// If there is no parcel it waits a little, so that the caller can ask again at once.
-pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<pb::PullParcelResponse> {
+pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<fleet::PullParcelResponse> {
     // A new replica counts as restoring until it has read the ledger. A service that was told so would refuse its callers.
     shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
     let (queue, mut leased) = (&PARCELS[place(service)], None);
@@ -135,7 +138,7 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
     if leased.is_none() && !epoch::is_restoring() {
         shutdown.run_until_cancelled(tokio::time::timeout(LONG_POLL, queue.wait(db))).await;
     }
-    Ok(pb::PullParcelResponse {
+    Ok(fleet::PullParcelResponse {
         epoch: epoch::number(),
         restoring: epoch::is_restoring(),
         ..leased.unwrap_or_default()
@@ -143,7 +146,7 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
 }
 
 /// `None` for a parcel that a later hold covers. It stays leased, and so comes up again.
-async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::PullParcelResponse>> {
+async fn lease(db: &Db, claimed: &Claimed<fleet::Parcel>) -> Result<Option<fleet::PullParcelResponse>> {
     let (mut tx, parcel) = (db.begin(claimed.tenant).await?, &claimed.item);
     let mut held = hold::held(&mut tx).await?;
     if let Some(id) = ids::parse_optional("order_id", &parcel.order_id)? {
@@ -157,7 +160,7 @@ async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::Pull
         }
         held = order.replayed_held.filter(|_| order.kind == pb::OrderKind::Erasure).unwrap_or(held);
     }
-    Ok(Some(pb::PullParcelResponse {
+    Ok(Some(fleet::PullParcelResponse {
         parcel: Some(parcel.clone()),
         lease_id: claimed.id,
         tenant_id: claimed.tenant.to_string(),
@@ -166,7 +169,7 @@ async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::Pull
     }))
 }
 
-pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> Result<()> {
+pub async fn report(db: &Db, service: Role, report: fleet::ReportParcelRequest) -> Result<()> {
     let (queue, tenant) = (&PARCELS[place(service)], || TenantId::parse("tenant_id", &report.tenant_id));
     if report.failed {
         return queue.fail_alone(db, tenant()?, report.lease_id).await;
@@ -185,7 +188,7 @@ pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> 
     let taken = queue.take(&mut tx, report.lease_id).await?;
     let Some(parcel) = taken.filter(|parcel| parcel.id == report.parcel_id) else { return Ok(()) };
     if parcel.then_retrieval {
-        PARCELS[place(Retrieval)].push(&mut tx, [pb::Parcel { then_retrieval: false, ..parcel.clone() }]).await?;
+        PARCELS[place(Retrieval)].push(&mut tx, [fleet::Parcel { then_retrieval: false, ..parcel.clone() }]).await?;
     }
     let Some(order) = ids::parse_optional("order_id", &parcel.order_id)? else { return tx.commit().await };
     sqlx::query!(

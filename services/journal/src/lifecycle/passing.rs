@@ -2,7 +2,10 @@
 //!
 //! An owner can share and delete, so this takes two people.
 
-use custody_proto::journal::v1::{self as pb, OrderKind, OrderState, ParcelSubject, ParticipantRole};
+use custody_proto::{
+    fleet::v1::{self as fleet, ParcelSubject},
+    journal::v1::{self as pb, OrderKind, OrderState, ParticipantRole},
+};
 use custody_runtime::{
     Error, Reason, Result, Role,
     audit::{Action, Resource},
@@ -253,7 +256,8 @@ impl Passing {
         for some in sources.chunks(MOST) {
             origins::reassign(tx, some, self.to).await?;
             let (subject, ids, member_id) = (ParcelSubject::Passed.into(), ids::texts(some), self.to.to_string());
-            parcel::push(tx, &[Role::Retrieval], pb::Parcel { subject, ids, member_id, ..Default::default() }).await?;
+            parcel::push(tx, &[Role::Retrieval], fleet::Parcel { subject, ids, member_id, ..Default::default() })
+                .await?;
         }
         Ok(passed)
     }

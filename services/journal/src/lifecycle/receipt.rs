@@ -3,6 +3,7 @@
 use custody_objects::ledger::may_hold;
 use custody_proto::{
     Timestamp, date_time,
+    fleet::v1 as fleet,
     journal::v1::{self as pb, Fate, OrderKind, OrderState, StoreCount, target::Target as Named},
 };
 use custody_runtime::{
@@ -23,7 +24,7 @@ use super::{
 };
 
 /// The order is locked, and every service has answered. `backups` are those that are registered.
-pub async fn issue(tx: &mut Tx, order: &Order, backups: &[pb::BackupRecord]) -> Result<()> {
+pub async fn issue(tx: &mut Tx, order: &Order, backups: &[fleet::BackupRecord]) -> Result<()> {
     if order.kind == OrderKind::Erasure {
         note_exports(tx, order).await?;
         note_backups(tx, order, backups).await?;
@@ -70,7 +71,7 @@ async fn note_exports(tx: &mut Tx, order: &Order) -> Result<()> {
 }
 
 /// A backup is registered before it reads anything, so one that is missing here has none of the data.
-async fn note_backups(tx: &mut Tx, order: &Order, backups: &[pb::BackupRecord]) -> Result<()> {
+async fn note_backups(tx: &mut Tx, order: &Order, backups: &[fleet::BackupRecord]) -> Result<()> {
     let tenant = tx.tenant().0;
     let made = sqlx::query_scalar!("SELECT create_time FROM journal.tenants WHERE id = $1", tenant);
     let times = [made.fetch_one(&mut **tx).await?, chrono::Utc::now()].map(custody_proto::timestamp);

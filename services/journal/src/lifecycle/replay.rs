@@ -4,7 +4,8 @@
 
 use custody_proto::{
     date_time,
-    journal::v1::{self as pb, OrderKind, OrderState, ParcelSubject, ParticipantRole},
+    fleet::v1::{self as fleet, ParcelSubject},
+    journal::v1::{self as pb, OrderKind, OrderState, ParticipantRole},
 };
 use custody_runtime::{
     Result, Role, ids,
@@ -54,10 +55,10 @@ pub(super) async fn open_if_done(tx: &mut Tx) -> Result<()> {
 }
 
 /// Has another service do its acts again.
-pub async fn send(tx: &mut Tx, restore: Uuid, service: Role, acts: Vec<pb::Act>) -> Result<()> {
+pub async fn send(tx: &mut Tx, restore: Uuid, service: Role, acts: Vec<fleet::Act>) -> Result<()> {
     await_orders(tx, restore).await?;
     let mut order = Order::lock(tx, restore).await?;
-    let parcel = pb::Parcel { subject: ParcelSubject::Acts.into(), acts, ..Default::default() };
+    let parcel = fleet::Parcel { subject: ParcelSubject::Acts.into(), acts, ..Default::default() };
     parcel::send(tx, &mut order, &[service], parcel).await?;
     order.save_parcels(tx).await
 }
@@ -80,7 +81,7 @@ pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
 }
 
 /// One that the backup caught running is waited for too. `end_time` marks one that is known to have been completed.
-async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &pb::RecordedErasure) -> Result<()> {
+async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedErasure) -> Result<()> {
     let target = Target::read(erasure.target.clone().and_then(|target| target.target))?;
     let (member, held) = (target.member(), ids::parse_all("held_ids", &erasure.held_ids)?);
     let order = New {

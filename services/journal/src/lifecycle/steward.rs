@@ -1,6 +1,6 @@
 //! The journal's own share of parcels and exports: the Library's files, and presence.
 
-use custody_proto::journal::v1 as pb;
+use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Result, Role,
     caller::Caller,
@@ -14,11 +14,11 @@ use crate::{Journal, access, presence};
 
 #[tonic::async_trait]
 impl Feed for Journal {
-    async fn pull(&self) -> Result<pb::PullParcelResponse> {
+    async fn pull(&self) -> Result<fleet::PullParcelResponse> {
         parcel::pull(&self.db, Role::Journal, &self.shutdown).await
     }
 
-    async fn report(&self, report: pb::ReportParcelRequest) -> Result<()> {
+    async fn report(&self, report: fleet::ReportParcelRequest) -> Result<()> {
         parcel::report(&self.db, Role::Journal, report).await
     }
 
@@ -26,7 +26,12 @@ impl Feed for Journal {
         access::export(self, caller).await
     }
 
-    async fn note_export(&self, tenant: TenantId, member: MemberId, orders: &[Uuid]) -> Result<pb::NoteExportResponse> {
+    async fn note_export(
+        &self,
+        tenant: TenantId,
+        member: MemberId,
+        orders: &[Uuid],
+    ) -> Result<fleet::NoteExportResponse> {
         export::note(self.db.begin(tenant).await?, member, Role::Journal, orders).await
     }
 }

@@ -7,6 +7,7 @@ pub mod state;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
+    fleet::v1 as fleet,
     journal::v1::{self as pb, ProjectEventKind as Kind, expansion::Target as Found, project_reference::Target},
     timestamp,
 };
@@ -123,8 +124,8 @@ impl Selection {
 pub async fn of_session(
     tx: &mut Tx,
     limits: &Limits,
-    request: &pb::ReadSessionEventsRequest,
-) -> Result<pb::ReadSessionEventsResponse> {
+    request: &fleet::ReadSessionEventsRequest,
+) -> Result<fleet::ReadSessionEventsResponse> {
     let selection = Selection {
         project: ids::parse("project_id", &request.project_id)?,
         kinds: ACTIVITY.map(i32::from).into(),
@@ -134,7 +135,7 @@ pub async fn of_session(
         backwards: false,
     };
     let (events, more) = selection.page(tx, limits.page_items, limits.page_bytes).await?;
-    Ok(pb::ReadSessionEventsResponse { events, more })
+    Ok(fleet::ReadSessionEventsResponse { events, more })
 }
 
 /// All that these events came from, and whether none of them has been removed. One past the log's end is passed over.

@@ -1,4 +1,7 @@
-use custody_proto::journal::v1::{self as pb, redaction_service_server::RedactionService};
+use custody_proto::{
+    fleet::v1::{self as fleet, redaction_policy_service_server::RedactionPolicyService},
+    journal::v1::{self as pb, redaction_service_server::RedactionService},
+};
 use custody_runtime::{
     Error, Reply,
     audit::Action,
@@ -83,11 +86,14 @@ impl RedactionService for Journal {
         let policy = super::waive(tx, &operator, attempt, request.waived).await?;
         Ok(Response::new(pb::SetSecretsWaiverResponse { policy: Some(policy) }))
     }
+}
 
+#[tonic::async_trait]
+impl RedactionPolicyService for Journal {
     async fn load_redaction_policy(
         &self,
-        request: Request<pb::LoadRedactionPolicyRequest>,
-    ) -> Reply<pb::LoadRedactionPolicyResponse> {
+        request: Request<fleet::LoadRedactionPolicyRequest>,
+    ) -> Reply<fleet::LoadRedactionPolicyResponse> {
         let request = request.into_inner();
         let tenant = TenantId::parse("tenant_id", &request.tenant_id)?;
         let policy = if request.known_revision == Some(super::revision(self.db.without_tenant(), tenant).await?) {
@@ -95,6 +101,6 @@ impl RedactionService for Journal {
         } else {
             Some(super::load(&mut self.db.begin(tenant).await?).await?)
         };
-        Ok(Response::new(pb::LoadRedactionPolicyResponse { policy }))
+        Ok(Response::new(fleet::LoadRedactionPolicyResponse { policy }))
     }
 }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use custody_proto::journal::v1::{self as pb, ParticipantRole, TaskState};
+use custody_proto::{
+    fleet::v1 as fleet,
+    journal::v1::{ParticipantRole, TaskState},
+};
 use custody_runtime::{
     Result, Role,
     audit::{Action, Actor, Event, Resource},
@@ -29,7 +32,7 @@ impl Replay {
     pub async fn apply(&self, tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
         let mut tenants = BTreeMap::<Uuid, Vec<Act>>::new();
         for act in acts {
-            let act = pb::Act::decode(&act[..]).map_err(|_| unreadable())?;
+            let act = fleet::Act::decode(&act[..]).map_err(|_| unreadable())?;
             tenants.entry(TenantId::parse("tenant_id", &act.tenant_id)?.0).or_default().push(Act::parse(act)?);
         }
         let named = Vec::from_iter(tenants.keys().copied());
@@ -46,7 +49,7 @@ impl Replay {
 
     /// Once a tenant has left, its later acts are about data that came back to the fleet after the backup.
     async fn apply_in_tenant(&self, tx: &mut Tx, acts: Vec<Act>, mut has_left: bool) -> Result<()> {
-        let mut shares = BTreeMap::<Role, Vec<pb::Act>>::new();
+        let mut shares = BTreeMap::<Role, Vec<fleet::Act>>::new();
         for act in acts {
             has_left |= act.kind == Kind::Move;
             if has_left && !matches!(act.kind, Kind::Move | Kind::Restore) {

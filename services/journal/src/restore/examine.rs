@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use custody_objects::{Objects, ledger::Keys};
-use custody_proto::{date_time, journal::v1 as pb};
+use custody_proto::{date_time, fleet::v1 as fleet};
 use custody_runtime::diagnostics::{Check, CheckStatus, attempt, failed, ok, warning};
 use futures::future::OptionFuture;
 
@@ -71,7 +71,7 @@ impl Ledger {
 
     async fn examine_mirror(&self, mirror: &Objects) -> anyhow::Result<Check> {
         let keys = self.keys().await?;
-        let head = read::<pb::LedgerHead>(mirror, &keys.head()).await?;
+        let head = read::<fleet::LedgerHead>(mirror, &keys.head()).await?;
         // The check of the ledger itself reports a mirror that is ahead.
         if let Some(parted @ Conflict::Parted) =
             self.conflict_with(mirror, keys, head.unwrap_or_default().position).await?

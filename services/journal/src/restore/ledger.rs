@@ -8,7 +8,7 @@ use custody_objects::{
     Objects, Path,
     ledger::{self, Keys, PREFIX},
 };
-use custody_proto::journal::v1 as pb;
+use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Context, Error, Reason, Result,
     ids::{self, TenantId},
@@ -51,7 +51,7 @@ pub(super) struct Own {
 
 pub(super) enum Standing {
     Level(Keys),
-    Restored(Keys, pb::LedgerHead),
+    Restored(Keys, fleet::LedgerHead),
     /// The ledger cannot show what the database has missed. It gives the cause.
     Unusable(&'static str),
 }
@@ -96,8 +96,8 @@ impl Ledger {
         };
         let (head, next) = (keys.head(), keys.segment(before.position + 1));
         let (head, next) = tokio::try_join!(
-            read::<pb::LedgerHead>(&self.objects, &head),
-            read::<pb::LedgerSegment>(&self.objects, &next)
+            read::<fleet::LedgerHead>(&self.objects, &head),
+            read::<fleet::LedgerSegment>(&self.objects, &next)
         )?;
         // Another replica may have written either meanwhile.
         let own = self.own().await?;
@@ -129,14 +129,14 @@ impl Ledger {
             (Some(_), _) => return Ok(true),
             (None, Some(current)) => ids::parse("ledger/current", String::from_utf8_lossy(&current).trim())?,
             (None, None) => {
-                let head = read::<pb::LedgerHead>(&self.objects, &ledger::first_head()).await?;
+                let head = read::<fleet::LedgerHead>(&self.objects, &ledger::first_head()).await?;
                 // The first mark is raised before any head is written.
                 if head.is_none() && own.mark > 1 {
                     return Ok(false);
                 }
                 let id = Uuid::new_v4();
                 let head =
-                    pb::LedgerHead { time: Some(custody_proto::timestamp(Utc::now())), ..head.unwrap_or_default() };
+                    fleet::LedgerHead { time: Some(custody_proto::timestamp(Utc::now())), ..head.unwrap_or_default() };
                 self.objects.put(&Keys(id).head(), head.encode_to_vec()).await?;
                 self.objects.put(&ledger::current(), id.to_string().into()).await.map(|()| id)?
             }
@@ -160,7 +160,7 @@ impl Ledger {
         if position != own.position || acts.is_empty() {
             return Ok(());
         }
-        self.objects.put(&keys.segment(position + 1), pb::LedgerSegment { acts }.encode_to_vec()).await?;
+        self.objects.put(&keys.segment(position + 1), fleet::LedgerSegment { acts }.encode_to_vec()).await?;
         sqlx::query!(
             "WITH before AS (SELECT sealed FROM journal.installation WHERE position = $1 FOR UPDATE),
                   written AS (DELETE FROM outbox WHERE id = ANY (ARRAY(SELECT unnest(sealed) FROM before)))
@@ -187,7 +187,7 @@ impl Ledger {
         );
         let Some(own) = raised.fetch_optional(self.db.without_tenant()).await? else { return Ok(()) };
         let time = Some(custody_proto::timestamp(Utc::now()));
-        let head = pb::LedgerHead { epoch: own.epoch, mark: own.mark, position: own.position, time };
+        let head = fleet::LedgerHead { epoch: own.epoch, mark: own.mark, position: own.position, time };
         self.objects.put(&keys.head(), head.encode_to_vec()).await
     }
 
@@ -207,12 +207,12 @@ impl Ledger {
     }
 
     /// Those that are registered, oldest first.
-    pub async fn backups(&self, tx: &mut Tx) -> Result<Vec<pb::BackupRecord>> {
+    pub async fn backups(&self, tx: &mut Tx) -> Result<Vec<fleet::BackupRecord>> {
         let id = sqlx::query_scalar!("SELECT ledger_id FROM journal.installation").fetch_one(&mut **tx).await?;
         self.registered(Keys(id.unwrap_or_default())).await
     }
 
-    pub(super) async fn registered(&self, keys: Keys) -> Result<Vec<pb::BackupRecord>> {
+    pub(super) async fn registered(&self, keys: Keys) -> Result<Vec<fleet::BackupRecord>> {
         let mut listed = self.objects.list(&keys.backups()).await?;
         listed.sort();
         let records = stream::iter(listed).map(|key| async move { read(&self.objects, &key).await });

@@ -6,7 +6,7 @@ use custody_objects::{
     Objects, Path,
     ledger::{self, Keys},
 };
-use custody_proto::journal::v1 as pb;
+use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Error, Result,
     background::{Job, rest},
@@ -70,7 +70,7 @@ impl Job for Mirror {
         let Some(keys) = own.ledger_id.map(Keys).filter(|_| self.mark != Some(own.mark)) else {
             return rest(BETWEEN_LOOKS).await;
         };
-        let copied = read::<pb::LedgerHead>(&self.copy, &keys.head()).await?;
+        let copied = read::<fleet::LedgerHead>(&self.copy, &keys.head()).await?;
         let from = copied.map_or(0, |head| head.position);
         if let Some(conflict) = self.ledger.conflict_with(&self.copy, keys, from).await? {
             return Err(Error::internal(conflict.cause()));
@@ -83,7 +83,7 @@ impl Job for Mirror {
             self.copy_all(first).await?;
         }
         let time = Some(custody_proto::timestamp(chrono::Utc::now()));
-        let head = pb::LedgerHead { epoch: own.epoch, mark: own.mark, position, time };
+        let head = fleet::LedgerHead { epoch: own.epoch, mark: own.mark, position, time };
         self.copy.put(&keys.head(), head.encode_to_vec()).await?;
         // A new fleet can be given a lost one's mirror, and a backup of release 0.1.0 must still find the lost one's ledger.
         if copied.is_none() && self.copy.get(&ledger::current()).await?.is_none() {
@@ -113,7 +113,7 @@ impl Mirror {
         let (own, copied) = tokio::try_join!(self.ledger.objects.list(&folder), self.copy.list(&folder))?;
         for key in &own {
             if !self.settled.contains(key)
-                && let Some(record) = read::<pb::BackupRecord>(&self.ledger.objects, key).await?
+                && let Some(record) = read::<fleet::BackupRecord>(&self.ledger.objects, key).await?
             {
                 self.copy.put(key, record.encode_to_vec()).await?;
                 self.settled.extend(record.complete.then(|| key.clone()));
@@ -129,7 +129,7 @@ impl Mirror {
 impl Ledger {
     pub(super) async fn is_behind_its_mirror(&self) -> Result<bool> {
         let (Some(mirror), Some(id)) = (&self.mirror, self.own().await?.ledger_id) else { return Ok(false) };
-        let copied = read::<pb::LedgerHead>(mirror, &Keys(id).head()).await?.unwrap_or_default().position;
+        let copied = read::<fleet::LedgerHead>(mirror, &Keys(id).head()).await?.unwrap_or_default().position;
         Ok(self.conflict_with(mirror, Keys(id), copied).await? == Some(Conflict::Ahead))
     }
 

@@ -12,7 +12,7 @@ mod mirror;
 mod recover;
 mod watch;
 
-use custody_proto::journal::v1 as pb;
+use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Error, Result, Role,
     ids::{self, TenantId},
@@ -38,7 +38,7 @@ fn name_key(owner: Uuid, name: &str) -> Uuid {
 }
 
 /// Takes another service's acts, each of which must be about that service's own data.
-pub async fn take_acts(db: &Db, service: Role, acts: Vec<pb::Act>) -> Result<()> {
+pub async fn take_acts(db: &Db, service: Role, acts: Vec<fleet::Act>) -> Result<()> {
     for act in &acts {
         TenantId::parse("acts.tenant_id", &act.tenant_id)?;
         if !Act::parse(act.clone()).is_ok_and(|act| act.service() == service) {

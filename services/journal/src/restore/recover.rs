@@ -7,7 +7,8 @@ use chrono::{DateTime, Utc};
 use custody_objects::ledger::{self, INDEXED, Keys, NOTICES, UNINDEXED};
 use custody_proto::{
     date_time,
-    journal::v1::{self as pb, ErrorClass, ParcelSubject, RestoreOutcome, TaskState},
+    fleet::v1::{self as fleet, ParcelSubject, RestoreOutcome},
+    journal::v1::{ErrorClass, TaskState},
 };
 use custody_runtime::{
     Error, Reason, Result,
@@ -31,7 +32,7 @@ use crate::{
 pub(super) const GAP: &str = "the ledger lacks one of its segments";
 
 /// `epoch` is the one that the database had when it was found to be behind.
-pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &pb::LedgerHead, epoch: i64) -> Result<()> {
+pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &fleet::LedgerHead, epoch: i64) -> Result<()> {
     tracing::warn!("the database is behind the ledger, so it has been restored");
     let Some((replay, position)) = begin(ledger, head, epoch).await? else { return Ok(()) };
     let erasures = stream::iter(ledger.objects.list(&ledger::first_erasures()).await?).map(|key| async move {
@@ -45,8 +46,9 @@ pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &pb::LedgerHead, ep
         tx.commit().await?;
     }
 
-    let segment =
-        |at| async move { Ok::<_, Error>((at, read::<pb::LedgerSegment>(&ledger.objects, &keys.segment(at)).await?)) };
+    let segment = |at| async move {
+        Ok::<_, Error>((at, read::<fleet::LedgerSegment>(&ledger.objects, &keys.segment(at)).await?))
+    };
     let mut segments = stream::iter(position + 1..).map(segment).buffered(AT_ONCE);
     // The head is written after a segment, so there can be more than it says.
     while let Some((at, segment)) = segments.try_next().await? {
@@ -85,7 +87,7 @@ pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &pb::LedgerHead, ep
             finish(
                 &mut tx,
                 head,
-                pb::RestoreNotice { order_id: replay.order.to_string(), ..notice.unwrap_or_default() },
+                fleet::RestoreNotice { order_id: replay.order.to_string(), ..notice.unwrap_or_default() },
             )
             .await?;
         }
@@ -95,7 +97,7 @@ pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &pb::LedgerHead, ep
 }
 
 /// Marks the database as restored, and returns how to go on from which segment. `None` if another replica has finished.
-async fn begin(ledger: &Ledger, head: &pb::LedgerHead, epoch: i64) -> Result<Option<(Replay, i64)>> {
+async fn begin(ledger: &Ledger, head: &fleet::LedgerHead, epoch: i64) -> Result<Option<(Replay, i64)>> {
     // What the backup had sealed may be in the ledger under its number, or not.
     let own = sqlx::query!(
         "UPDATE journal.installation SET mark = CASE mark WHEN $1 THEN mark ELSE $2 END, sealed = '{}', replays = 1
@@ -107,7 +109,7 @@ async fn begin(ledger: &Ledger, head: &pb::LedgerHead, epoch: i64) -> Result<Opt
         NOTICES,
     );
     let Some(own) = own.fetch_optional(ledger.db.without_tenant()).await? else { return Ok(None) };
-    let notice = pb::RestoreNotice::decode(own.notice.as_deref().unwrap_or_default()).map_err(|_| unreadable())?;
+    let notice = fleet::RestoreNotice::decode(own.notice.as_deref().unwrap_or_default()).map_err(|_| unreadable())?;
     let order = ids::hashed(&[b"restore", &(own.epoch.max(head.epoch) + 1).to_le_bytes()]);
     Ok(Some((Replay { order, undo_time: notice.undo_time.and_then(date_time) }, own.position)))
 }
@@ -120,7 +122,7 @@ async fn lock(ledger: &Ledger) -> Result<Option<Tx>> {
 }
 
 /// Begins the new epoch. What each tenant needs besides is queued in one statement, and nobody waits for it.
-async fn finish(tx: &mut Tx, head: &pb::LedgerHead, notice: pb::RestoreNotice) -> Result<()> {
+async fn finish(tx: &mut Tx, head: &fleet::LedgerHead, notice: fleet::RestoreNotice) -> Result<()> {
     tx.enter(TenantId::INSTALLATION).await?;
     parcel::push_bare(tx, ParcelSubject::Restored).await?;
     // After a restore by other tools, the data's time is unknown. The mark rises each minute, so it is at most a minute later.
@@ -141,7 +143,7 @@ async fn finish(tx: &mut Tx, head: &pb::LedgerHead, notice: pb::RestoreNotice) -
         head.epoch,
         head.mark,
         RESTORED.consumer,
-        pb::RestoreNotice { acts: Vec::new(), unindexed, outcome, ..notice }.encode_to_vec(),
+        fleet::RestoreNotice { acts: Vec::new(), unindexed, outcome, ..notice }.encode_to_vec(),
         unindexed,
     )
     .execute(&mut **tx)
@@ -178,7 +180,7 @@ pub(super) async fn tenant(ledger: &Ledger) -> Result<()> {
             .await?;
         }
     }
-    RESTORED.push(&mut tx, [pb::RestoreNotice { acts: Vec::new(), ..notice }]).await?;
+    RESTORED.push(&mut tx, [fleet::RestoreNotice { acts: Vec::new(), ..notice }]).await?;
     tx.commit().await
 }
 
@@ -188,24 +190,24 @@ async fn record(tx: &mut Tx, data_time: DateTime<Utc>) -> Result<()> {
 }
 
 /// The oldest that is about the whole fleet, or about one tenant.
-async fn take_notice(tx: &mut Tx, of_fleet: bool) -> Result<Option<pb::RestoreNotice>> {
+async fn take_notice(tx: &mut Tx, of_fleet: bool) -> Result<Option<fleet::RestoreNotice>> {
     let item = sqlx::query_scalar!(
         "DELETE FROM outbox WHERE id = (SELECT min(id) FROM outbox WHERE consumer = $1 AND (tenant_id = nobody()) = $2) RETURNING item",
         NOTICES,
         of_fleet,
     );
-    let decode = |item: Vec<u8>| pb::RestoreNotice::decode(&item[..]).map_err(|_| unreadable());
+    let decode = |item: Vec<u8>| fleet::RestoreNotice::decode(&item[..]).map_err(|_| unreadable());
     item.fetch_optional(&mut **tx).await?.map(decode).transpose()
 }
 
 impl Replay {
-    async fn apply_notice(&self, tx: &mut Tx, notice: &pb::RestoreNotice) -> Result<()> {
+    async fn apply_notice(&self, tx: &mut Tx, notice: &fleet::RestoreNotice) -> Result<()> {
         self.apply(tx, &notice.acts).await?;
         if !notice.unrecorded {
             return Ok(());
         }
         tx.enter(TenantId::INSTALLATION).await?;
-        let acts: Result<Vec<_>, _> = notice.acts.iter().map(|act| pb::Act::decode(&act[..])).collect();
+        let acts: Result<Vec<_>, _> = notice.acts.iter().map(|act| fleet::Act::decode(&act[..])).collect();
         ACTS.push(tx, acts.map_err(|_| unreadable())?).await
     }
 }

@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 
 use custody_proto::{
-    journal::v1::{ProjectEvent, ReadSessionEventsRequest},
+    fleet::v1::ReadSessionEventsRequest,
+    journal::v1::ProjectEvent,
     retrieval::v1::{DistillEventsResponse, Memory, MemoryType},
 };
 use custody_runtime::{

@@ -1,5 +1,5 @@
 use custody_proto::{
-    journal::v1::{CheckMemoryAccessRequest, MemoryUse},
+    fleet::v1::{CheckMemoryAccessRequest, MemoryUse},
     retrieval::v1::{
         self as pb, Verdict, context_cache_service_server::ContextCacheService,
         continuity_service_server::ContinuityService, experience_service_server::ExperienceService,

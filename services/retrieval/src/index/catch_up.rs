@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use custody_proto::journal::v1::AcknowledgeIndexWorkRequest as Done;
+use custody_proto::fleet::v1::AcknowledgeIndexWorkRequest as Done;
 use custody_redact::Kind;
 use custody_runtime::{
     Result,

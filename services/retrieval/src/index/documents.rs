@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use custody_proto::journal::v1::{
-    AcknowledgeIndexWorkRequest as Done, IndexFailure, IndexState, IndexWork, PullIndexWorkRequest,
+use custody_proto::{
+    fleet::v1::{AcknowledgeIndexWorkRequest as Done, IndexWork, PullIndexWorkRequest},
+    journal::v1::{IndexFailure, IndexState},
 };
 use custody_runtime::{
     Result,

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use custody_proto::{
-    journal::v1::QueueIndexRebuildRequest,
+    fleet::v1::QueueIndexRebuildRequest,
     retrieval::v1::{self as pb, index_service_server::IndexService},
 };
 use custody_runtime::{

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use custody_proto::journal::v1::{AcknowledgeIndexWorkRequest as Done, ClaimedIndexWork, PullIndexWorkRequest};
+use custody_proto::fleet::v1::{AcknowledgeIndexWorkRequest as Done, ClaimedIndexWork, PullIndexWorkRequest};
 use custody_runtime::{
     Result,
     background::{self, Job},

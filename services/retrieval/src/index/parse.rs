@@ -3,7 +3,10 @@
 use std::{io, time::Duration};
 
 use custody_extract::{Caps, Extracted, Failure};
-use custody_proto::journal::v1::{IndexFailure, Item, ReadDocumentSourceResponse};
+use custody_proto::{
+    fleet::v1::ReadDocumentSourceResponse,
+    journal::v1::{IndexFailure, Item},
+};
 use custody_runtime::{Error, Reason, Result, background::waiting, peer};
 use futures::stream;
 use serde::Deserialize;

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use custody_proto::{journal::v1::QueueReindexRequest, retrieval::v1::RescanResponse};
+use custody_proto::{fleet::v1::QueueReindexRequest, retrieval::v1::RescanResponse};
 use custody_runtime::{
     Result,
     background::compute,

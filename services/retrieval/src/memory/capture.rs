@@ -5,7 +5,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use custody_proto::{
     date_time,
-    journal::v1::{MessageRole, ReadIndexSourceResponse, entry::Content},
+    fleet::v1::ReadIndexSourceResponse,
+    journal::v1::{MessageRole, entry::Content},
     retrieval::v1::Memory,
 };
 use custody_redact::Policy;

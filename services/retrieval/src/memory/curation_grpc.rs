@@ -1,5 +1,5 @@
 use custody_proto::{
-    journal::v1::MemoryUse,
+    fleet::v1::MemoryUse,
     retrieval::v1::{self as pb, Verdict, curation_service_server::CurationService},
 };
 use custody_runtime::{Error, Reply, caller::Principal, limits::within, paging::Pager, store::requests::Attempt};

@@ -1,5 +1,5 @@
 use custody_proto::{
-    journal::v1::MemoryUse,
+    fleet::v1::MemoryUse,
     retrieval::v1::{self as pb, memory_service_server::MemoryService},
 };
 use custody_runtime::{

@@ -26,7 +26,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    journal::v1::{EntryReference, FilterReadableRequest},
+    fleet::v1::FilterReadableRequest,
+    journal::v1::EntryReference,
     retrieval::v1::{self as pb, MemoryState},
     timestamp,
 };

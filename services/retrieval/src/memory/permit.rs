@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use custody_proto::{
-    journal::v1::{CheckMemoryAccessRequest, CheckMemoryAccessResponse, MemoryUse},
+    fleet::v1::{CheckMemoryAccessRequest, CheckMemoryAccessResponse, MemoryUse},
     retrieval::v1::{MemoryScope, MemoryState, memory_scope::Scope},
 };
 use custody_redact::Policy;

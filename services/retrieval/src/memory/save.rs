@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    journal::v1::{CheckMemoryAccessRequest, MemoryUse},
+    fleet::v1::{CheckMemoryAccessRequest, MemoryUse},
     retrieval::v1::{self as pb, MemoryState},
 };
 use custody_runtime::{

@@ -1,5 +1,5 @@
 use custody_proto::{
-    journal::v1::{MemoryUse, Narrowing},
+    fleet::v1::{MemoryUse, Narrowing},
     retrieval::v1::{self as pb, SearchSource, search_service_server::SearchService},
 };
 use custody_runtime::{Error, Reply, caller::Principal, ids::ConversationId, limits::not_negative};

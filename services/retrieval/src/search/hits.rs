@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    journal::v1::{EntryReference, FilterReadableRequest, FilterReadableResponse},
+    fleet::v1::{FilterReadableRequest, FilterReadableResponse},
+    journal::v1::EntryReference,
     retrieval::v1::{self as pb, hit::Source},
     timestamp,
 };

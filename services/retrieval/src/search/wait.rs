@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use custody_proto::journal::v1::{FilterReadableRequest, IndexState, Narrowing};
+use custody_proto::{
+    fleet::v1::{FilterReadableRequest, Narrowing},
+    journal::v1::IndexState,
+};
 use custody_runtime::{
     Error, Reason, Result,
     caller::Principal,

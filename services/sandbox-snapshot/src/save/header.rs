@@ -1,6 +1,6 @@
 //! What a save says of itself, checked and authorized.
 
-use custody_proto::{journal::v1::Permission, sandbox_snapshot::v1 as pb};
+use custody_proto::{fleet::v1::Permission, sandbox_snapshot::v1 as pb};
 use custody_runtime::{Error, Result, caller::Principal, ids, store::requests::Attempt};
 use prost::Message;
 use uuid::Uuid;

@@ -1,5 +1,5 @@
+use custody_proto::fleet::v1::{self as fleet, access_service_client::AccessServiceClient};
 use custody_tests::{
-    pb::access_service_client::AccessServiceClient,
     run::{Kind, Room},
     *,
 };
@@ -25,30 +25,30 @@ async fn reach(name: &str, value: i64) -> Result<()> {
     let Room { tenant, owner, chat, .. } = &Room::new(fleet).await?;
     let config = fleet.config(if name == "uses to filter" { "credential-broker" } else { "retrieval" });
     let mut access = AccessServiceClient::new(config.channel(&config.journal_url)?);
-    let identity = Some(pb::principal::Identity::Subject("owner".into()));
-    let principal = Some(pb::Principal { tenant: tenant.name.clone(), identity });
+    let identity = Some(fleet::principal::Identity::Subject("owner".into()));
+    let principal = Some(fleet::Principal { tenant: tenant.name.clone(), identity });
     let entry_id = owner.read(chat).await?.remove(0).id;
     let entries = vec![pb::EntryReference { conversation_id: chat.clone(), sequence: 1, entry_id }; size];
-    let filter = pb::FilterReadableRequest { principal: principal.clone(), ..Default::default() };
-    let r#use = pb::MemoryUse::Write.into();
-    let write = pb::CheckMemoryAccessRequest { principal: principal.clone(), r#use, ..Default::default() };
+    let filter = fleet::FilterReadableRequest { principal: principal.clone(), ..Default::default() };
+    let r#use = fleet::MemoryUse::Write.into();
+    let write = fleet::CheckMemoryAccessRequest { principal: principal.clone(), r#use, ..Default::default() };
     match name {
         "uses to filter" => {
             let uses = vec![run::using(Kind::Operation, &run::new_id(), run::Read); size];
-            let request = pb::FilterUsableOperationsRequest { principal, uses, ..Default::default() };
+            let request = fleet::FilterUsableOperationsRequest { principal, uses, ..Default::default() };
             access.filter_usable_operations(request).await?;
         }
-        "entries to filter" => _ = access.filter_readable(pb::FilterReadableRequest { entries, ..filter }).await?,
+        "entries to filter" => _ = access.filter_readable(fleet::FilterReadableRequest { entries, ..filter }).await?,
         "versions to filter" => {
             let version_ids = vec![run::new_id(); size];
-            access.filter_readable(pb::FilterReadableRequest { version_ids, ..filter }).await?;
+            access.filter_readable(fleet::FilterReadableRequest { version_ids, ..filter }).await?;
         }
         "a write's entries" => {
-            access.check_memory_access(pb::CheckMemoryAccessRequest { entries, ..write }).await?;
+            access.check_memory_access(fleet::CheckMemoryAccessRequest { entries, ..write }).await?;
         }
         "a write's conversations" => {
             let conversation_ids = vec![chat.clone(); size];
-            access.check_memory_access(pb::CheckMemoryAccessRequest { conversation_ids, ..write }).await?;
+            access.check_memory_access(fleet::CheckMemoryAccessRequest { conversation_ids, ..write }).await?;
         }
         _ => unreachable!("{name}"),
     }

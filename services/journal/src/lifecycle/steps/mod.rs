@@ -10,8 +10,9 @@ mod whole;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use custody_proto::journal::v1::{
-    BackupRecord, Fate, OrderKind, OrderState, Parcel, ParcelSubject as Subject, RetentionPolicy, StoreCount,
+use custody_proto::{
+    fleet::v1::{BackupRecord, Parcel, ParcelSubject as Subject},
+    journal::v1::{Fate, OrderKind, OrderState, RetentionPolicy, StoreCount},
 };
 use custody_runtime::{
     Result, Role,
