@@ -19,7 +19,7 @@ mod write;
 pub use custody_proto::sandbox_snapshot::v1::Compression;
 pub use error::Error;
 pub use listing::Listing;
-pub use read::{Rules, read};
+pub use read::{ReadOptions, read};
 pub use write::Writer;
 
 /// Headers and data are padded to a multiple of this.

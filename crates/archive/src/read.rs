@@ -25,7 +25,7 @@ const MOST_MEMORY_BYTES: usize = 128 * 1024 * 1024;
 const ORIGIN_BYTES: usize = 20;
 const MOST_SKIPPED_PATHS: usize = 100;
 
-pub struct Rules {
+pub struct ReadOptions {
     pub compression: Compression,
     pub excludes: Excludes,
     /// Counts each name once, with implied folders, and without the top folder.
@@ -35,7 +35,7 @@ pub struct Rules {
     pub most_bytes: u64,
 }
 
-impl Rules {
+impl ReadOptions {
     /// Room for the longest headers on every file, and for a good deal of excluded data.
     fn most_archive_bytes(&self) -> u64 {
         self.most_bytes
@@ -48,18 +48,18 @@ impl Rules {
 /// Reads `input` to its end. Each chunk goes to `keep`.
 pub fn read(
     input: impl Read,
-    rules: &Rules,
+    options: &ReadOptions,
     keep: impl FnMut(Hash, &[u8]) -> io::Result<()>,
 ) -> Result<Listing, Error> {
     let mut reader = Reader {
-        input: Input::open(input, rules.compression, rules.most_archive_bytes()).map_err(|fault| fault.at(1))?,
-        rules,
+        input: Input::open(input, options.compression, options.most_archive_bytes()).map_err(|fault| fault.at(1))?,
+        options,
         keep,
         cutter: Cutter::default(),
         names: Names::default(),
         linked: BTreeSet::new(),
         number: 1,
-        bytes_left: rules.most_bytes,
+        bytes_left: options.most_bytes,
         skipped_count: 0,
         skipped_paths: Vec::new(),
     };
@@ -70,7 +70,7 @@ pub fn read(
 
 struct Reader<'a, K> {
     input: Input<'a>,
-    rules: &'a Rules,
+    options: &'a ReadOptions,
     keep: K,
     cutter: Cutter,
     names: Names,
@@ -86,7 +86,7 @@ impl<K: FnMut(Hash, &[u8]) -> io::Result<()>> Reader<'_, K> {
     fn read_members(&mut self) -> Result<(), Fault> {
         while let Some(member) = Member::next(&mut self.input)? {
             let is_folder = member.entry.kind() == EntryKind::Directory;
-            if self.rules.excludes.leaves_out_with_its_folder(&member.entry.path, is_folder) {
+            if self.options.excludes.leaves_out_with_its_folder(&member.entry.path, is_folder) {
                 self.input.skip(member.data_bytes())?;
             } else if let Some(target) = member.linked {
                 self.link(member.entry.path, &target)?;
@@ -131,7 +131,7 @@ impl<K: FnMut(Hash, &[u8]) -> io::Result<()>> Reader<'_, K> {
                 return Ok(());
             }
             Found::Kept(record) if record.entry.kind() != EntryKind::Directory => record,
-            Found::Nothing if self.rules.excludes.leaves_out_with_its_folder(target, false) => {
+            Found::Nothing if self.options.excludes.leaves_out_with_its_folder(target, false) => {
                 return Err(Fault::Member("is a hard link to an excluded member; exclude both, or neither"));
             }
             _ => {
@@ -160,7 +160,7 @@ impl<K: FnMut(Hash, &[u8]) -> io::Result<()>> Reader<'_, K> {
     }
 
     fn count(&mut self, path: &[u8], bytes: u64) -> Result<(), Fault> {
-        if self.names.count(path) > self.rules.most_files {
+        if self.names.count(path) > self.options.most_files {
             return Err(Fault::TooManyFiles);
         }
         self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(Fault::TooManyBytes)?;

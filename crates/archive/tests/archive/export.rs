@@ -89,7 +89,10 @@ fn a_dropped_writer_leaves_no_whole_archive() {
     for compression in COMPRESSIONS {
         let mut archive = Vec::new();
         Writer::new(&mut archive, compression).unwrap().entry(&sample().entries[0]).unwrap();
-        assert!(matches!(Snapshot::import(&archive, &Rules { compression, ..rules() }), Err(Error::Invalid(_))));
+        assert!(matches!(
+            Snapshot::import(&archive, &ReadOptions { compression, ..options() }),
+            Err(Error::Invalid(_))
+        ));
         if compression == Compression::Gzip {
             assert!(std::io::copy(&mut flate2::read::GzDecoder::new(&archive[..]), &mut std::io::sink()).is_err());
         }

@@ -91,8 +91,8 @@ for n in range(120): link(f'p{n}', 'p')",
 #[test]
 fn excluded_members_are_neither_kept_nor_counted() {
     let archive = python("add('build/x', b'secret'); add('a.log', b'secret'); link('b.log', 'a.log'); add('k', b'k')");
-    let rules = Rules { excludes: excludes(&["build/", "*.log"]), most_files: 1, most_bytes: 1, ..rules() };
-    let snapshot = Snapshot::import(&archive, &rules).unwrap();
+    let options = ReadOptions { excludes: excludes(&["build/", "*.log"]), most_files: 1, most_bytes: 1, ..options() };
+    let snapshot = Snapshot::import(&archive, &options).unwrap();
     assert_eq!(snapshot.paths(), ["", "k"]);
     assert_eq!(Vec::from_iter(snapshot.chunks.into_values()), [b"k"]);
 }
@@ -111,7 +111,7 @@ fn compressed_data_may_come_in_parts() {
         [(Compression::Gzip, [gzip(one), gzip(two), vec![0; 99]].concat()), (Compression::Zstd, zstd)]
     {
         assert_eq!(
-            Snapshot::import(&bytes, &Rules { compression, ..rules() }).unwrap().content("a"),
+            Snapshot::import(&bytes, &ReadOptions { compression, ..options() }).unwrap().content("a"),
             b"data".repeat(500)
         );
     }

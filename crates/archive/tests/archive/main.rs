@@ -7,14 +7,19 @@ mod round_trip;
 
 use std::{collections::HashMap, path::Path, process::Command};
 
-use custody_archive::{Compression, Error, Rules, Writer, read};
+use custody_archive::{Compression, Error, ReadOptions, Writer, read};
 use custody_proto::Timestamp;
 use custody_snapshot_format::{Entry, EntryKind, Excludes, Extent, Shape, chunk};
 
 const COMPRESSIONS: [Compression; 3] = [Compression::Unspecified, Compression::Gzip, Compression::Zstd];
 
-fn rules() -> Rules {
-    Rules { compression: Compression::Unspecified, excludes: excludes(&[]), most_files: 100_000, most_bytes: 1 << 30 }
+fn options() -> ReadOptions {
+    ReadOptions {
+        compression: Compression::Unspecified,
+        excludes: excludes(&[]),
+        most_files: 100_000,
+        most_bytes: 1 << 30,
+    }
 }
 
 fn excludes(patterns: &[&str]) -> Excludes {
@@ -64,9 +69,9 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn import(archive: &[u8], rules: &Rules) -> Result<Self, Error> {
+    fn import(archive: &[u8], options: &ReadOptions) -> Result<Self, Error> {
         let mut chunks = HashMap::new();
-        let listing = read(archive, rules, |hash, data| {
+        let listing = read(archive, options, |hash, data| {
             chunks.insert(hash.to_vec(), data.to_vec());
             Ok(())
         })?;
@@ -78,7 +83,7 @@ impl Snapshot {
     }
 
     fn of(archive: &[u8]) -> Self {
-        Self::import(archive, &rules()).unwrap()
+        Self::import(archive, &options()).unwrap()
     }
 
     fn export(&self, compression: Compression) -> Vec<u8> {

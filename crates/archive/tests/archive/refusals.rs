@@ -3,8 +3,8 @@ use std::io::{self, Read};
 use crate::*;
 
 #[track_caller]
-fn assert_invalid(archive: &[u8], rules: &Rules, expected: &str) {
-    match Snapshot::import(archive, rules) {
+fn assert_invalid(archive: &[u8], options: &ReadOptions, expected: &str) {
+    match Snapshot::import(archive, options) {
         Err(Error::Invalid(message)) => assert!(message.contains(expected) && !message.contains("secret"), "{message}"),
         other => panic!("expected `{expected}`, got {:?}", other.map(|snapshot| snapshot.paths())),
     }
@@ -12,7 +12,7 @@ fn assert_invalid(archive: &[u8], rules: &Rules, expected: &str) {
 
 #[test]
 fn a_bad_member_is_named_by_its_number_alone() {
-    let rules = Rules { excludes: excludes(&["*.log"]), ..rules() };
+    let options = ReadOptions { excludes: excludes(&["*.log"]), ..options() };
     for (script, expected) in [
         ("add('a'); add('/secret.log')", "name of member 2 of the archive is absolute"),
         ("add('a/../secret.log')", "name of member 1 of the archive has `..`"),
@@ -40,7 +40,7 @@ fn a_bad_member_is_named_by_its_number_alone() {
         ("sparse(b'0\\n', 2**63, b'')", "longer than any file"),
         ("sparse(b'65537\\n' + b''.join(b'%d\\n1\\n' % n for n in range(65537)), 65537, b'x' * 65537)", "65,536"),
     ] {
-        assert_invalid(&python(script), &rules, expected);
+        assert_invalid(&python(script), &options, expected);
     }
 }
 
@@ -52,7 +52,7 @@ fn forms_that_would_be_misread_are_refused() {
         ("-G --format=gnu", "not incremental"),
         ("-G --format=pax", "not incremental"),
     ] {
-        assert_invalid(&shell(&format!("truncate -s 1M secret; tar -c {options} .")), &rules(), expected);
+        assert_invalid(&shell(&format!("truncate -s 1M secret; tar -c {options} .")), &options(), expected);
     }
 }
 
@@ -60,24 +60,24 @@ fn forms_that_would_be_misread_are_refused() {
 fn an_archive_is_refused_wherever_it_is_cut() {
     let snapshot = Snapshot::of(&python("add('n' * 120, b'data'); sparse(b'1\\n4096\\n2\\n', 9000, b'ab')"));
     for compression in COMPRESSIONS {
-        let (archive, rules) = (snapshot.export(compression), Rules { compression, ..rules() });
-        assert_eq!(Snapshot::import(&archive, &rules).unwrap().entries.len(), 3);
-        (0..archive.len()).for_each(|end| assert_invalid(&archive[..end], &rules, "cut short"));
+        let (archive, options) = (snapshot.export(compression), ReadOptions { compression, ..options() });
+        assert_eq!(Snapshot::import(&archive, &options).unwrap().entries.len(), 3);
+        (0..archive.len()).for_each(|end| assert_invalid(&archive[..end], &options, "cut short"));
     }
 }
 
 #[test]
 fn damage_is_refused() {
     let mut archive = python("add('a'); add('secret')");
-    assert_invalid(&[&archive[..], b"secret"].concat(), &rules(), "after its end marker");
-    assert_invalid(&[&archive[..512], &[0; 512], &archive].concat(), &rules(), "damaged header");
+    assert_invalid(&[&archive[..], b"secret"].concat(), &options(), "after its end marker");
+    assert_invalid(&[&archive[..512], &[0; 512], &archive].concat(), &options(), "damaged header");
     for compression in [Compression::Gzip, Compression::Zstd] {
         let mut packed = Snapshot::of(&archive).export(compression);
         *packed.last_mut().unwrap() ^= 1;
-        assert_invalid(&packed, &Rules { compression, ..rules() }, "cannot be decompressed");
+        assert_invalid(&packed, &ReadOptions { compression, ..options() }, "cannot be decompressed");
     }
     archive[520] ^= 1;
-    assert_invalid(&archive, &rules(), "member 2 of the archive has a damaged header");
+    assert_invalid(&archive, &options(), "member 2 of the archive has a damaged header");
 }
 
 #[test]
@@ -85,20 +85,21 @@ fn compression_is_never_guessed() {
     let snapshot = Snapshot::of(&shell("seq 9999 > a; tar -c a"));
     for written in COMPRESSIONS {
         for compression in COMPRESSIONS.into_iter().filter(|claimed| *claimed != written) {
-            assert_invalid(&snapshot.export(written), &Rules { compression, ..rules() }, "check `compression`");
+            assert_invalid(&snapshot.export(written), &ReadOptions { compression, ..options() }, "check `compression`");
         }
     }
     let mut wide = zstd::Encoder::new(Vec::new(), 1).unwrap();
     wide.window_log(24).unwrap();
     io::Write::write_all(&mut wide, &[0; 1024]).unwrap();
-    assert_invalid(&wide.finish().unwrap(), &Rules { compression: Compression::Zstd, ..rules() }, "window");
+    assert_invalid(&wide.finish().unwrap(), &ReadOptions { compression: Compression::Zstd, ..options() }, "window");
 }
 
 #[test]
 fn quotas_count_links_and_implied_folders_but_not_holes() {
     let archive =
         python("add('a/b/c', b'123'); link('d', 'a/b/c'); add('a', type=DIRTYPE); sparse(b'0\\n', 2**40, b'')");
-    let import = |most_files, most_bytes| Snapshot::import(&archive, &Rules { most_files, most_bytes, ..rules() });
+    let import =
+        |most_files, most_bytes| Snapshot::import(&archive, &ReadOptions { most_files, most_bytes, ..options() });
     assert_eq!(import(5, 6).unwrap().paths(), ["", "a", "a/b", "a/b/c", "d", "s"]);
     assert!(matches!(import(4, 6), Err(Error::TooManyFiles)));
     assert!(matches!(import(5, 5), Err(Error::TooManyBytes)));
@@ -108,7 +109,7 @@ fn quotas_count_links_and_implied_folders_but_not_holes() {
 fn a_size_is_refused_from_its_header() {
     for format in ["GNU_FORMAT", "PAX_FORMAT"] {
         let header = python(&format!("i = TarInfo('a'); i.size = 9 << 30; archive.fileobj.write(i.tobuf({format}))"));
-        let import = |most_bytes| Snapshot::import(&header, &Rules { most_bytes, ..rules() });
+        let import = |most_bytes| Snapshot::import(&header, &ReadOptions { most_bytes, ..options() });
         assert!(matches!(import((9 << 30) - 1), Err(Error::TooManyBytes)));
         assert!(matches!(import(9 << 30), Err(Error::Invalid(message)) if message.contains("cut short")));
     }
@@ -116,11 +117,12 @@ fn a_size_is_refused_from_its_header() {
 
 #[test]
 fn what_the_quotas_do_not_count_is_bounded_too() {
-    let rules = Rules { compression: Compression::Zstd, excludes: excludes(&["*.log"]), most_files: 2, most_bytes: 9 };
+    let options =
+        ReadOptions { compression: Compression::Zstd, excludes: excludes(&["*.log"]), most_files: 2, most_bytes: 9 };
     let (member, global) = (python("add('a')"), python("add('g', type=XGLTYPE)"));
     let excluded = python("add('a.log', bytes(5 << 20))");
     for archive in [vec![0; 5 << 20], member[..512].repeat(10_000), global[..512].repeat(10_000), excluded] {
-        assert_invalid(&zstd::encode_all(&archive[..], 1).unwrap(), &rules, "far longer than the quotas");
+        assert_invalid(&zstd::encode_all(&archive[..], 1).unwrap(), &options, "far longer than the quotas");
     }
 }
 
@@ -131,7 +133,7 @@ fn a_listing_that_would_not_fit_in_memory_is_refused() {
 sparse(b'65536\\n' + b''.join(b'%d\\n1\\n' % (2 * n) for n in range(65536)), 2**17, b'x' * 65536)
 for n in range(60): link(str(n), 's')",
     );
-    assert_invalid(&archive, &rules(), "128 MiB");
+    assert_invalid(&archive, &options(), "128 MiB");
 }
 
 #[test]
@@ -144,10 +146,10 @@ fn a_failure_of_the_caller_is_not_the_archives_fault() {
     }
     let snapshot = Snapshot::of(&python("add('a', b'data')"));
     for compression in COMPRESSIONS {
-        let (archive, rules) = (snapshot.export(compression), Rules { compression, ..rules() });
+        let (archive, options) = (snapshot.export(compression), ReadOptions { compression, ..options() });
         for end in [0, 5, 40, archive.len()] {
-            assert!(matches!(read(archive[..end].chain(Broken), &rules, |_, _| Ok(())), Err(Error::Interrupted)));
+            assert!(matches!(read(archive[..end].chain(Broken), &options, |_, _| Ok(())), Err(Error::Interrupted)));
         }
-        assert!(matches!(read(&archive[..], &rules, |_, _| Err(io::Error::other("full"))), Err(Error::Interrupted)));
+        assert!(matches!(read(&archive[..], &options, |_, _| Err(io::Error::other("full"))), Err(Error::Interrupted)));
     }
 }

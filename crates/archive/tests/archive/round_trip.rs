@@ -41,7 +41,7 @@ fn random_entries_come_back_as_they_were_written() {
         }
     }
     let archive = snapshot.export(Compression::Zstd);
-    let back = Snapshot::import(&archive, &Rules { compression: Compression::Zstd, ..rules() }).unwrap();
+    let back = Snapshot::import(&archive, &ReadOptions { compression: Compression::Zstd, ..options() }).unwrap();
     assert!(back.entries == expected && back.chunks == snapshot.chunks);
 }
 
@@ -57,5 +57,7 @@ fn a_later_run_replaces_the_paths_of_an_earlier_one() {
     });
     let first = old.export(Compression::Unspecified);
     let archive = [&first[..first.len() - 1024], &new.export(Compression::Unspecified)].concat();
-    assert!(Snapshot::import(&archive, &Rules { most_files: 15_000, ..rules() }).unwrap().entries == new.entries);
+    assert!(
+        Snapshot::import(&archive, &ReadOptions { most_files: 15_000, ..options() }).unwrap().entries == new.entries
+    );
 }
