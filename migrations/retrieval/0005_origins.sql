@@ -83,25 +83,27 @@ RETURN cardinality(held) > 0 AND holders(memory) && held;
 CALL erase_by('member conversations items entries derived', 'memories', 'own',
               'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND NOT is_held(t, $2)');
 CALL erase_by('member', 'memories', 'shared',
-              'id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND state = 1 AND scope_id <> ALL ($1) AND NOT is_held(t, $2)');
+              'id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND state = MEMORY_STATE_ACTIVE()
+               AND scope_id <> ALL ($1) AND NOT is_held(t, $2)');
 CALL erase_by('conversations items entries', 'memories', 'shared',
-              'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND state = 1 AND NOT is_held(t, $2)
+              'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND state = MEMORY_STATE_ACTIVE() AND NOT is_held(t, $2)
                AND (scope_id <> writer_ids[1] OR borrows(id, scope_id, $1 || $4))');
-CALL erase_by('retracted', 'memories', 'own', 'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND state <> 4');
+CALL erase_by('retracted', 'memories', 'own', 'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND state <> MEMORY_STATE_HELD()');
 -- A clean-up takes those that nobody could approve or read any more.
 CALL erase_by('expired_conversations expired_items', 'memories', 'own',
               $$awaited_ids <> '{}' AND NOT is_held(t, $2) AND id IN (SELECT * FROM derived_from($1, NULL, NULL, NULL)) AND (
                     EXISTS (SELECT FROM memory_entries WHERE scope_id = t.scope_id AND memory_id = t.id AND conversation_id = ANY ($1))
-                    OR state <> 2 AND borrows(id, scope_id, $1))$$);
+                    OR state <> MEMORY_STATE_CANDIDATE() AND borrows(id, scope_id, $1))$$);
 CALL erase_by('member conversations items entries', 'memory_labels', 'own',
               'id IN (SELECT * FROM derived_from($1, $4, $5, $6))
                AND NOT EXISTS (SELECT FROM memories m WHERE scope_id = t.scope_id AND id = t.memory_id AND is_held(m, $2))');
 CALL erase_by('retracted', 'memory_labels', 'own', 'id IN (SELECT * FROM derived_from($1, $4, $5, $6))');
--- The state 4 is there only for a hold, which an export must not reveal.
-CALL export_by('memories', 'writer_ids = ARRAY[$1] AND state <> 4 AND (state <> 2 AND scope_id = ANY ($2) OR NOT has_lost_words(id, $1, $2))',
+-- A memory in the state HELD is there only for a hold, which an export must not reveal.
+CALL export_by('memories', 'writer_ids = ARRAY[$1] AND state <> MEMORY_STATE_HELD()
+                            AND (state <> MEMORY_STATE_CANDIDATE() AND scope_id = ANY ($2) OR NOT has_lost_words(id, $1, $2))',
                '{digest,sequence,source_conversations}', '{"text": "text"}');
 CALL export_by('memory_links',
-               'scope_id = $1 AND NOT EXISTS (SELECT FROM memories WHERE scope_id = $1 AND id IN (from_id, to_id) AND state = 4)');
+               'scope_id = $1 AND NOT EXISTS (SELECT FROM memories WHERE scope_id = $1 AND id IN (from_id, to_id) AND state = MEMORY_STATE_HELD())');
 
 -- Experiences.
 CREATE INDEX ON experiences (tenant_id, id);
