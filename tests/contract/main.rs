@@ -107,6 +107,7 @@ mod lifecycle {
     mod erasure;
     mod export;
     mod holds;
+    mod late_writes;
     mod model;
     mod origins;
     mod others;

@@ -43,6 +43,13 @@ impl<B> Boundary<B> {
     }
 }
 
+impl Boundary<Authored> {
+    /// Returns a stricter boundary, which redacts secrets even if the tenant has waived that.
+    pub fn without_waiver(&self) -> Self {
+        Self::new(self.0.clone().with_secrets_waived(false))
+    }
+}
+
 impl<B> Redacted<B> {
     pub fn into_string(self) -> String {
         self.0.into_string()

@@ -1,4 +1,6 @@
-//! Fences close the gap between the journal's last answer and another service's commit. Once a later
+//! Fences close the gap between the journal's last answer and another service's commit.
+//!
+//! The journal numbers the claims of a lane, and each service keeps the highest number that it has seen. So once a later
 //! claim has been to a service, even to read, an earlier claim of its lane commits nothing there.
 
 use custody_proto::fleet::v1 as fleet;
@@ -9,7 +11,7 @@ use crate::{Error, Reason, Result, ids, store::Tx};
 #[derive(Clone, Copy)]
 pub struct Fence {
     lane: Uuid,
-    pub number: i64,
+    number: i64,
 }
 
 impl Fence {
@@ -17,7 +19,8 @@ impl Fence {
         Ok(Self { lane: ids::parse("fence.lane_id", &fence.lane_id)?, number: fence.number })
     }
 
-    /// Waits for an earlier claim's write that has passed `check`, so that the caller sees it.
+    /// Records that this claim has been here. It waits for any write of an earlier claim that has already passed `check`,
+    /// so that this claim sees that write.
     pub async fn note(self, tx: &mut Tx) -> Result<()> {
         sqlx::query!(
             "INSERT INTO fences AS f (lane_id, number) SELECT $1, $2
@@ -31,7 +34,7 @@ impl Fence {
         Ok(())
     }
 
-    /// Holds until `tx` ends.
+    /// Fails if a later claim has been here. Otherwise a later claim waits in `note` until `tx` ends.
     pub async fn check(self, tx: &mut Tx) -> Result<()> {
         let highest = sqlx::query_scalar!("SELECT number FROM fences WHERE lane_id = $1 FOR SHARE", self.lane);
         if highest.fetch_one(&mut **tx).await? > self.number {

@@ -61,7 +61,8 @@ impl Pager {
         Self::of_fields(limits, request.page_size(), request.page_token(), query)
     }
 
-    fn of_fields(limits: &Limits, page_size: i32, page_token: &str, query: &str) -> Result<Self> {
+    /// Makes a pager for a request whose fields have other names than `page_size` and `page_token`.
+    pub fn of_fields(limits: &Limits, page_size: i32, page_token: &str, query: &str) -> Result<Self> {
         let size = match not_negative("page_size", page_size)? {
             0 => DEFAULT_SIZE,
             size => size as usize,

@@ -8,8 +8,7 @@ use std::{
 
 use anyhow::Context;
 use custody_proto::fleet::v1::{
-    CheckAccessRequest, CheckAccessResponse, Permission, ResolveTenantRequest,
-    access_service_client::AccessServiceClient,
+    CheckAccessRequest, CheckAccessResponse, Permission, access_service_client::AccessServiceClient,
 };
 use custody_tls::{Identity, Reloading};
 use futures::future::BoxFuture;
@@ -23,10 +22,7 @@ use tonic::{
 use tower::{BoxError, Service, ServiceExt};
 use uuid::Uuid;
 
-use crate::{
-    Error, Reason, Result, background::waiting, caller::Principal, deadline, holder::Holder, ids::TenantId,
-    names::TenantName, telemetry,
-};
+use crate::{Error, Reason, Result, background::waiting, caller::Principal, deadline, holder::Holder, telemetry};
 
 const RESENDS: usize = 2;
 
@@ -85,21 +81,15 @@ pub fn connect(setting: &str, url: &str, name: Option<&str>, identity: &Reloadin
     let endpoint = Endpoint::from_shared(url.to_owned())
         .with_context(|| format!("{setting} is not a URL"))?
         .connect_timeout(Duration::from_secs(3))
-        // A link that has gone silent is given up after these two together.
+        // A connection that has gone silent is dropped after this interval and timeout together.
         .http2_keep_alive_interval(Duration::from_secs(5))
         .keep_alive_timeout(Duration::from_secs(10));
     let channel = custody_tls::channel(endpoint, name, identity.clone()).context(setting.to_owned())?;
     Ok(InterceptedService::new(Resend(channel), Propagate))
 }
 
-pub async fn tenant_id(journal: Peer, name: &TenantName) -> Result<TenantId> {
-    let request = ResolveTenantRequest { tenant: name.as_str().to_owned() };
-    let response = answer("journal", AccessServiceClient::new(journal).resolve_tenant(request).await)?;
-    TenantId::parse("tenant_id", &response.tenant_id)
-}
-
-/// `resource` is for a permission that takes one.
-pub async fn check_access(
+/// Asks the journal one question and makes no permit. `resource` is needed only by a permission that takes one.
+pub(crate) async fn check_access(
     journal: &Peer,
     principal: &Principal,
     permission: Permission,
@@ -110,7 +100,8 @@ pub async fn check_access(
     answer("journal", AccessServiceClient::new(journal.clone()).check_access(request).await)
 }
 
-/// A peer's verdict on our caller's request goes back to them, as does its being too busy. Any other failure is no answer.
+/// Unwraps a peer's reply. Our caller gets the peer's error if it is about their request, or says that the peer is too busy.
+/// Any other failure becomes `PEER_UNAVAILABLE`.
 pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Result<T> {
     let status = match reply {
         Ok(response) => return Ok(response.into_inner()),
@@ -134,17 +125,38 @@ pub fn answer<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Resu
     }
 }
 
-/// As `answer`, for a call that carries our caller's own fields, so that a fault in them is the caller's.
+/// Unwraps the reply to a call that carried our caller's own fields. Unlike `answer`, it also passes on an error which says
+/// that a field is invalid or too large, since that is the caller's fault.
 pub fn relayed<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Result<T> {
     let refusal = reply.as_ref().err().and_then(Error::decode);
     let theirs = |error: &Error| matches!(error.reason(), Reason::FieldInvalid | Reason::LimitExceeded);
     refusal.filter(theirs).map_or_else(|| answer(peer, reply), Err)
 }
 
+/// Whether a peer's error says something about our caller or their resources, so that they should get it too. The reasons
+/// listed here describe only the call between the two services.
 fn concerns_the_caller(reason: Reason) -> bool {
-    // The reasons from TENANT_NOT_FOUND on are about resources, not about the call that carried them.
-    reason >= Reason::TenantNotFound
-        || matches!(reason, Reason::RequestIdReused | Reason::DeadlineExceeded | Reason::Restoring)
+    use Reason::*;
+    !matches!(
+        reason,
+        Unspecified
+            | WorkloadUnknown
+            | RoleNotAdmitted
+            | TenantNotAllowed
+            | CallerNotNamed
+            | FieldInvalid
+            | LimitExceeded
+            | RequestMalformed
+            | PageTokenInvalid
+            | MethodUnknown
+            | Overloaded
+            | RateLimited
+            | StoreUnavailable
+            | PeerUnavailable
+            | ShuttingDown
+            | Internal
+            | StreamStalled
+    )
 }
 
 /// The next message of a stream that `peer` sends.

@@ -4,7 +4,7 @@ use custody_runtime::{
     Result,
     diagnostics::{Check, Diagnose, ok, warning},
     names::TenantName,
-    peer,
+    sql,
 };
 
 use crate::Audit;
@@ -20,11 +20,9 @@ impl Diagnose for Audit {
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
-        let mut tx = self.db.begin(peer::tenant_id(self.journal.clone(), tenant).await?).await?;
-        let events = sqlx::query_scalar!(
-            r#"SELECT count(*) AS "events!" FROM audit.events WHERE tenant_id = $1"#,
-            tx.tenant().0
-        );
+        let mut tx = self.db.begin(self.journal.tenant(tenant).await?).await?;
+        let events =
+            sql::query_scalar!(r#"SELECT count(*) AS "events!" FROM audit.events WHERE tenant_id = $1"#, tx.tenant());
         Ok(vec![("events", events.fetch_one(&mut *tx).await?)])
     }
 }

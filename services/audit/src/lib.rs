@@ -12,7 +12,7 @@ use custody_proto::{
     audit::v1::trail_service_server::TrailServiceServer,
     fleet::v1::trail_intake_service_server::TrailIntakeServiceServer,
 };
-use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, peer::Peer, store::Db};
+use custody_runtime::{Context, Reloading, Role, Service, Wired, journal::Journal, limits::Limits, store::Db};
 use custody_trail::Signers;
 use serde::Deserialize;
 
@@ -39,7 +39,7 @@ struct Audit {
     db: Db,
     limits: Arc<Limits>,
     /// Asked about readers, and never to take events in.
-    journal: Peer,
+    journal: Journal,
     objects: Objects,
     signers: Reloading<Signers>,
 }
@@ -61,7 +61,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     let (db, objects) = (context.db.clone(), Objects::open(context, objects, publish::PREFIX)?);
     context.spawn(Publisher { db: db.clone(), objects: objects.clone(), signers: signers.clone(), interval });
     context.spawn(trail::record::Intake(db.clone()));
-    let audit = Audit { db, limits: context.limits.clone(), journal: context.journal()?, objects, signers };
+    let audit = Audit { db, limits: context.limits.clone(), journal: Journal::new(context)?, objects, signers };
     let routes = custody_runtime::routes!(audit, [TrailServiceServer, TrailIntakeServiceServer]);
     Ok(Wired { routes, diagnose: Box::new(audit), steward: Arc::new(tree::expire::Expiry), feed: context.feed()? })
 }

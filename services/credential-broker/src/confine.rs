@@ -25,8 +25,8 @@ pub fn process() {
         setrlimit(Resource::RLIMIT_CORE, 0, 0).context("cannot turn core files off")?;
         let (_, most) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
         setrlimit(Resource::RLIMIT_MEMLOCK, most, most)?;
-        let rules = Ruleset::default().handle_access(AccessFs::from_write(ABI::V3))?.create()?;
-        Ok(rules.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
+        let ruleset = Ruleset::default().handle_access(AccessFs::from_write(ABI::V3))?.create()?;
+        Ok(ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
     });
 }
 

@@ -6,6 +6,7 @@ use custody_runtime::{
     Result,
     diagnostics::{Check, Diagnose, attempt, failed, ok, warning},
     names::TenantName,
+    sql,
 };
 
 use crate::{Broker, confine, secret::Vault};
@@ -46,13 +47,13 @@ impl Diagnose for Broker {
     }
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
-        let mut tx = self.db.begin(self.journal.tenant(tenant).await?).await?;
-        let found = sqlx::query!(
+        let mut tx = self.db.begin(self.tenant_id(tenant).await?).await?;
+        let found = sql::query!(
             r#"SELECT (SELECT count(*) FROM credential_broker.sources WHERE tenant_id = $1) AS "sources!",
                       (SELECT count(*) FROM credential_broker.receipts WHERE tenant_id = $1) AS "receipts!",
                       count(owner_id) AS "credentials!", count(*) - count(owner_id) AS "bindings!"
                FROM credential_broker.credentials WHERE tenant_id = $1"#,
-            tx.tenant().0
+            tx.tenant()
         )
         .fetch_one(&mut *tx)
         .await?;

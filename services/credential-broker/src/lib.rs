@@ -30,7 +30,10 @@ use custody_proto::{
     },
     fleet::v1::replica_service_server::ReplicaServiceServer,
 };
-use custody_runtime::{Context, Reloading, Role, Service, Wired, limits::Limits, load::Slots, store::Db};
+use custody_runtime::{
+    Context, Reloading, Role, Service, Wired, journal::Journal, limits::Limits, load::Slots, redaction::Remote,
+    store::Db,
+};
 
 use crate::settings::Settings;
 
@@ -39,7 +42,9 @@ struct Broker(Arc<Parts>);
 
 struct Parts {
     db: Db,
-    journal: access::Journal,
+    journal: Journal,
+    tenant_ids: access::TenantIds,
+    redaction: Remote,
     limits: Arc<Limits>,
     settings: Settings,
     egress: Reloading<egress::Egress>,
@@ -68,7 +73,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             role: Role::CredentialBroker,
             migrations,
             counters: counters::ALL,
-            consumers: &[secret::ORDERS.consumer],
+            consumers: &[secret::REMOVALS.consumer],
             wire,
         },
         arguments,
@@ -82,7 +87,9 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     let egress = settings.egress.clone();
     let broker = Broker(Arc::new(Parts {
         db: context.db.clone(),
-        journal: access::Journal::new(context.journal()?),
+        journal: Journal::new(context)?,
+        tenant_ids: access::TenantIds::new(10_000),
+        redaction: Remote::new(context.journal()?),
         limits: context.limits.clone(),
         egress: context.reloading("service.egress", move |files| egress::Egress::new(files, &egress))?,
         documents: source::Documents::new(&settings),

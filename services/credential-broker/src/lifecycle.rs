@@ -4,6 +4,7 @@ use custody_runtime::{
     Result,
     ledger::Act,
     lifecycle::{Steward, Subject, Work},
+    sql,
 };
 use uuid::Uuid;
 
@@ -29,9 +30,9 @@ impl Steward for Broker {
                 self.secrets.remove(stored).await?;
             }
             let mut tx = work.begin().await?;
-            let gone = sqlx::query!(
+            let gone = sql::query!(
                 "DELETE FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND (replica_id IS NOT NULL OR secret_id IS NOT DISTINCT FROM $3)",
-                work.tenant.0,
+                work.tenant,
                 row,
                 *secret,
             );

@@ -7,6 +7,7 @@ use custody_runtime::{
     ids::TenantId,
     ledger::{Act, Detail, Kind, unreadable},
     lifecycle::is_erased,
+    sql,
     store::{Db, Tx},
 };
 
@@ -15,13 +16,13 @@ use crate::secret::{Keeper, Stored};
 /// A write that was reserved in the backup may have been sent since. The ledger's receipt for it, if there is one, is later
 /// than its row and so replaces this, whichever comes first. The nil tenant stands for all.
 pub async fn doubt_open_calls(db: &Db, tenant: TenantId) -> Result<()> {
-    let tenants = sqlx::query_scalar!(
+    let tenants = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM credential_broker.tenants_with_open_calls() AS id WHERE $1 IN (id, nobody())"#,
-        tenant.0
+        tenant
     );
     for tenant in tenants.fetch_all(db.without_tenant()).await? {
         let mut tx = db.begin(TenantId(tenant)).await?;
-        sqlx::query!(
+        sql::query!(
             "UPDATE credential_broker.receipts SET status = CASE effect WHEN $2 THEN $3::integer ELSE $4 END
              WHERE tenant_id = $1 AND status = ANY ($5)",
             tenant,
@@ -38,17 +39,17 @@ pub async fn doubt_open_calls(db: &Db, tenant: TenantId) -> Result<()> {
 }
 
 pub async fn redo(tx: &mut Tx, act: &Act) -> Result<()> {
-    let tenant = tx.tenant().0;
+    let tenant = tx.tenant();
     let removal = match act.kind {
         Kind::OutsideWrite => return put_receipt(tx, act).await,
         Kind::CredentialEnd => return end_credential(tx, act).await,
-        Kind::ApprovalWithdrawal => sqlx::query!(
+        Kind::ApprovalWithdrawal => sql::query!(
             "DELETE FROM credential_broker.approvals WHERE tenant_id = $1 AND operation_id = ANY ($2)",
             tenant,
             &act.ids
         ),
         Kind::SourceRemoval => {
-            sqlx::query!("DELETE FROM credential_broker.sources WHERE tenant_id = $1 AND id = $2", tenant, act.id)
+            sql::query!("DELETE FROM credential_broker.sources WHERE tenant_id = $1 AND id = $2", tenant, act.id)
         }
         _ => return Err(unreadable()),
     };
@@ -56,10 +57,10 @@ pub async fn redo(tx: &mut Tx, act: &Act) -> Result<()> {
 }
 
 async fn end_credential(tx: &mut Tx, act: &Act) -> Result<()> {
-    let secret = sqlx::query_scalar!(
+    let secret = sql::query_scalar!(
         "DELETE FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND coalesce(update_time <= $3, true)
          RETURNING CASE WHEN replica_id IS NULL THEN secret_id END",
-        tx.tenant().0,
+        tx.tenant(),
         act.id,
         act.numbers.first().copied().and_then(DateTime::from_timestamp_micros),
     );
@@ -74,7 +75,7 @@ async fn put_receipt(tx: &mut Tx, act: &Act) -> Result<()> {
     if is_erased(tx, &[member]).await? {
         return Ok(());
     }
-    sqlx::query!(
+    sql::query!(
         "INSERT INTO credential_broker.receipts AS r
              (id, member_id, run_id, operation_id, schema_digest, effect, status, create_time, update_time)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)

@@ -4,6 +4,7 @@ use custody_runtime::{
     Error, Result,
     diagnostics::{Check, Diagnose, attempt, ok, warning},
     names::TenantName,
+    sql,
 };
 
 use crate::Retrieval;
@@ -18,7 +19,7 @@ const SOUND_PGVECTOR: [u32; 3] = [0, 8, 4];
 impl Examiner {
     async fn pgvector(&self) -> anyhow::Result<Check> {
         // The library's own version, which a database's extension can lag behind.
-        let version = sqlx::query_scalar!(
+        let version = sql::query_scalar!(
             r#"SELECT default_version AS "version!" FROM pg_available_extensions WHERE name = 'vector'"#
         );
         let version = version.fetch_one(self.retrieval.db.without_tenant()).await.map_err(Error::from)?;
@@ -59,11 +60,11 @@ impl Diagnose for Examiner {
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
         let mut tx = self.retrieval.db.begin(self.retrieval.journal.tenant(tenant).await?).await?;
-        let found = sqlx::query!(
+        let found = sql::query!(
             r#"SELECT coalesce(sum(passage_count), 0)::bigint AS "passages!",
                       (SELECT count(*) FROM retrieval.memories WHERE tenant_id = $1) AS "memories!"
                FROM retrieval.scopes WHERE tenant_id = $1"#,
-            tx.tenant().0
+            tx.tenant()
         );
         Ok(found
             .fetch_one(&mut *tx)

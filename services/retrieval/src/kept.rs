@@ -1,6 +1,6 @@
 //! Earlier wordings, kept while a hold covers them.
 
-use custody_runtime::{Result, store::Tx};
+use custody_runtime::{Result, sql, store::Tx};
 use uuid::Uuid;
 
 /// Copies those of a scope's memories, experiences and cached items that are held, before they are changed or dropped.
@@ -8,14 +8,14 @@ pub async fn keep(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Resu
     if held.is_empty() || ids.is_empty() {
         return Ok(());
     }
-    sqlx::query!(
+    sql::query!(
         "INSERT INTO retrieval.kept (relation, wording, holder_ids) SELECT * FROM (
              SELECT 'memories', to_jsonb(t), retrieval.holders(t) AS holder_ids FROM retrieval.memories t
              WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)
              UNION ALL SELECT 'experiences', to_jsonb(t), retrieval.holders(id) FROM retrieval.experiences t WHERE tenant_id = $1 AND id = ANY ($3)
              UNION ALL SELECT 'cache_items', to_jsonb(t), retrieval.holders(id) FROM retrieval.cache_items t WHERE tenant_id = $1 AND id = ANY ($3)
          ) wordings WHERE holder_ids && $4",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         ids,
         held,

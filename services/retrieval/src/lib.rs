@@ -5,11 +5,13 @@ mod continuity;
 mod counters;
 mod diagnose;
 mod embedding;
+mod feed;
 mod index;
-mod journal;
+
 mod kept;
 mod lifecycle;
 mod memory;
+mod readable;
 mod recovery;
 mod rescan;
 mod search;
@@ -25,7 +27,8 @@ use custody_proto::retrieval::v1::{
     rescan_service_server::RescanServiceServer, search_service_server::SearchServiceServer,
 };
 use custody_runtime::{
-    CancellationToken, Context, Role, Service, Wired, limits::Limits, peer::Peer, redaction::Remote, store::Db,
+    CancellationToken, Context, Role, Service, Wired, journal::Journal, limits::Limits, peer::Peer, redaction::Remote,
+    store::Db,
 };
 use serde::Deserialize;
 use tokio::sync::Notify;
@@ -61,11 +64,10 @@ struct Retrieval {
     db: Db,
     limits: Arc<Limits>,
     tuning: Tuning,
-    journal: journal::Journal,
-    /// The journal too, for its holds.
-    holds: Peer,
+    journal: Journal,
+    feed: feed::IndexFeed,
     broker: Option<Peer>,
-    rules: Remote,
+    redaction: Remote,
     models: Models,
     recalls: memory::Recalls,
     /// Rung whenever this replica has added to the index.
@@ -100,10 +102,10 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
         db: context.db.clone(),
         limits: context.limits.clone(),
         tuning: vectors,
-        journal: journal::Journal::new(context.journal()?),
-        holds: context.journal()?,
+        journal: Journal::new(context)?,
+        feed: feed::IndexFeed::new(context.journal()?),
         broker: context.broker.clone(),
-        rules: Remote::new(context.journal()?),
+        redaction: Remote::new(context.journal()?),
         models: model.as_ref().map(Models::load).transpose()?.unwrap_or_default(),
         recalls: memory::Recalls::new(context.db.clone()),
         progress: Arc::default(),
@@ -113,12 +115,12 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
     for _ in 0..documents.parsers {
         context.spawn(index::Documents { retrieval: retrieval.clone(), parsing: documents });
     }
-    index::Embedder::all(&retrieval).into_iter().for_each(|embedder| context.spawn(embedder));
+    index::Embedder::all(&retrieval).into_iter().for_each(|embedder| context.serve_queue(embedder));
     match retrieval.models.passages.clone() {
         Some(encoder) => context.spawn(index::Sweep { db: context.db.clone(), encoder, setbacks: Default::default() }),
         None => tracing::warn!("service.model is not set, so search is by keyword only"),
     }
-    context.spawn(memory::Rebuilder(retrieval.clone()));
+    context.serve_queue(memory::Rebuilder(retrieval.clone()));
     context.spawn(retrieval.recalls.clone());
     context.spawn(recovery::Recovery(retrieval.clone()));
     let diagnose = Box::new(diagnose::Examiner { retrieval: retrieval.clone() });

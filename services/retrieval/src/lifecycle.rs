@@ -8,7 +8,7 @@ use custody_runtime::{
     ids::{MemberId, TenantId},
     ledger::{Act, Detail, Kind, unreadable},
     lifecycle::{Steward, Subject, Work},
-    origins,
+    origins, sql,
 };
 use uuid::Uuid;
 
@@ -59,7 +59,7 @@ impl Steward for Retrieval {
     }
 
     async fn readable(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {
-        self.journal.readable_sources(tenant, member).await
+        self.feed.readable_sources(tenant, member).await
     }
 }
 
@@ -68,7 +68,7 @@ impl Retrieval {
         let scopes = by_scope(work, "memories").await?;
         for (scope, ids) in &scopes {
             if matches!(work.subject, Member | Conversations | Entries | Items | Derived | Retracted) {
-                self.journal.follow_memories(work.tenant, work.order, ids).await?;
+                self.feed.follow_memories(work.tenant, work.order, ids).await?;
             }
             let mut tx = work.begin().await?;
             Marks::lock_memories(&mut tx, *scope).await?;
@@ -111,9 +111,9 @@ async fn by_scope(work: &Work, relation: &str) -> Result<BTreeMap<Uuid, Vec<Uuid
 async fn unindex(work: &Work, conversation: Uuid) -> Result<()> {
     let mut tx = work.begin().await?;
     let marks = Marks::lock(&mut tx, conversation).await?;
-    sqlx::query!(
+    sql::query!(
         "UPDATE retrieval.scopes SET erasures = erasures + 1 WHERE tenant_id = $1 AND id = $2",
-        work.tenant.0,
+        work.tenant,
         conversation
     )
     .execute(&mut *tx)

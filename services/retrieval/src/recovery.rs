@@ -6,7 +6,7 @@ use custody_proto::journal::v1::EntryReference;
 use custody_runtime::{
     Result,
     background::Job,
-    ids,
+    ids, sql,
     store::outbox::{Claimed, Next, Queue},
 };
 use uuid::Uuid;
@@ -44,7 +44,7 @@ impl Recovery {
         let (scope, after) = (ids::parse("id", &item.id)?, ids::parse_optional("after", &item.after)?);
         let mut tx = self.0.db.begin(*tenant).await?;
         // A memory also gets the events of the memories that it came from.
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT id AS "id!", events AS "events!", conversations AS "conversations!", sequences AS "sequences!" FROM (
                    (SELECT m.id, ARRAY(WITH RECURSIVE line AS (
                                            SELECT m.id UNION SELECT unnest(a.source_ids) FROM line JOIN retrieval.memories a USING (id))
@@ -54,7 +54,7 @@ impl Recovery {
                    UNION ALL (SELECT id, event_sequences, '{}', '{}' FROM retrieval.experiences
                               WHERE tenant_id = $1 AND project_id = $2 AND id > $3 ORDER BY id LIMIT $4)
                ) derived ORDER BY id LIMIT $4"#,
-            tenant.0,
+            *tenant,
             scope,
             after.unwrap_or_default(),
             AT_ONCE,
@@ -67,7 +67,7 @@ impl Recovery {
                 entry_id: String::new(),
             };
             let entries = row.conversations.iter().zip(&row.sequences).map(entry).collect();
-            let (origins, _) = self.0.journal.origins(*tenant, scope, row.events.clone(), entries).await?;
+            let (origins, _) = self.0.feed.origins(*tenant, scope, row.events.clone(), entries).await?;
             origins.record(&mut tx, row.id).await?;
         }
         if let Some(last) = rows.get(AT_ONCE as usize - 1) {

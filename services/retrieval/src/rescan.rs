@@ -5,7 +5,7 @@
 use custody_proto::retrieval::v1::{self as pb, rescan_service_server::RescanService};
 use custody_runtime::{
     Error, Reason, Reply,
-    audit::{Action, Actor, Event, Resource},
+    audit::{Action, Resource},
     caller::Principal,
     paging::{Cursor, Pager},
 };
@@ -14,45 +14,77 @@ use uuid::Uuid;
 
 use crate::{Retrieval, index, memory};
 
+/// The last row that a page looked at.
+enum Position {
+    Memory { scope: Uuid, id: Uuid },
+    Passage { scope: Uuid, sequence: i64, part: i32 },
+}
+
+impl Position {
+    /// Reads a page token. The length of its `path` tells a memory's id from a passage's part.
+    fn of(pager: &Pager) -> Self {
+        let scope = pager.after_id();
+        let Some(path) = pager.after_path() else { return Self::Memory { scope, id: Uuid::nil() } };
+        if let Ok(id) = Uuid::from_slice(path) {
+            return Self::Memory { scope, id };
+        }
+        Self::Passage {
+            scope,
+            sequence: pager.after_number().unwrap_or_default(),
+            part: path.try_into().map_or(0, i32::from_be_bytes),
+        }
+    }
+
+    fn cursor(self) -> Cursor {
+        match self {
+            Self::Memory { scope, id } => Cursor::at_path(scope, id.as_bytes()),
+            Self::Passage { scope, sequence, part } => {
+                Cursor { number: sequence, ..Cursor::at_path(scope, &part.to_be_bytes()) }
+            }
+        }
+    }
+}
+
 #[tonic::async_trait]
 impl RescanService for Retrieval {
     async fn rescan(&self, request: Request<pb::RescanRequest>) -> Reply<pb::RescanResponse> {
         let (caller, request) = (Principal::member(&request)?, request.into_inner());
-        let pager =
-            Pager::new(&self.limits, &format!("rescan {}", request.apply), request.page_size, &request.page_token)?;
-        let (tenant, member, revision) = self.journal.may_scan(&caller, request.apply).await?;
-        let (rules, mut response) = (self.rules.current(tenant).await?, pb::RescanResponse::default());
+        let pager = Pager::new(&self.limits, &request, &format!("rescan {}", request.apply))?;
+        let permit = self.journal.to_rescan(&caller, request.apply).await?;
+        let tenant = permit.tenant;
+        let (rules, mut response) = (self.redaction.current(tenant).await?, pb::RescanResponse::default());
 
-        if rules.revision() != revision {
+        if rules.revision() != permit.resource().redaction_revision {
             return Err(Error::new(Reason::VersionStale, "the redaction policy has just changed; call again").into());
         }
         let (mut memories, mut scopes, mut room) = (Vec::new(), index::rescan::Flagged::new(), pager.size());
-        let mut after = (pager.after_id(), pager.after_number().unwrap_or_default(), 0);
-        match pager.after_path().map_or(Ok(Uuid::nil()), Uuid::from_slice) {
-            Ok(id) => {
-                let examined = memory::rescan::page(self, tenant, &rules, (after.0, id), room, &mut response).await?;
-                (room, after, memories) = (room - examined.count, Default::default(), examined.outdated);
+        let after = match Position::of(&pager) {
+            Position::Memory { scope, id } => {
+                let examined = memory::rescan::page(self, tenant, &rules, (scope, id), room, &mut response).await?;
+                room -= examined.count;
+                memories = examined.outdated;
                 if let Some((scope, id)) = examined.last.filter(|_| room == 0) {
-                    response.next_page_token = pager.token(&Cursor::at_path(scope, id.as_bytes()));
+                    response.next_page_token = pager.token(&Position::Memory { scope, id }.cursor());
                 }
+                Default::default()
             }
-            Err(_) => after.2 = pager.after_path().and_then(|path| path.try_into().ok()).map_or(0, i32::from_be_bytes),
-        }
+            Position::Passage { scope, sequence, part } => (scope, sequence, part),
+        };
         if room > 0 {
             let last;
             (scopes, last) =
                 index::rescan::page(self.db.begin(tenant).await?, &rules, after, room, &mut response).await?;
             if let Some((scope, sequence, part)) = last {
-                let number = if request.apply && scopes.contains_key(&scope) { i64::MAX } else { sequence };
-                response.next_page_token =
-                    pager.token(&Cursor { number, ..Cursor::at_path(scope, &part.to_be_bytes()) });
+                // A scope that is about to be indexed again has no more passages to look at.
+                let sequence = if request.apply && scopes.contains_key(&scope) { i64::MAX } else { sequence };
+                response.next_page_token = pager.token(&Position::Passage { scope, sequence, part }.cursor());
             }
         }
 
         // The event comes first, so that no change is without one.
-        let mut tx = self.db.begin(tenant).await?;
+        let mut tx = permit.begin().await?;
         let action = if request.apply { Action::RedactionApply } else { Action::RedactionPreview };
-        let event = Event::new(&tx, Actor::Member(member), action, Resource::Tenant);
+        let event = permit.event(&tx, action, Resource::Tenant);
         event.count((response.memory_count + response.passage_count) as usize).record(&mut tx).await?;
         tx.commit().await?;
         if request.apply {

@@ -8,7 +8,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 const TERM_BYTES: usize = 64;
 
-/// English words that give a question its form and say nothing of its subject.
+/// English words that give a question its form and say nothing of its topic.
 const FUNCTION_WORDS: &str = "a an the this that these those some any each such \
     i me my myself we our ourselves you your yourself he him his himself she her herself it its itself \
     they them their themselves what which who whom whose when where why how there here \
@@ -19,9 +19,8 @@ const FUNCTION_WORDS: &str = "a an the this that these those some any each such 
 /// question, so BM25 would take them for evidence.
 pub fn query_terms(query: &str) -> Vec<String> {
     let is_function_word = |word: &str| FUNCTION_WORDS.split(' ').any(|listed| listed.eq_ignore_ascii_case(word));
-    let subject: String =
-        query.split_word_bounds().map(|word| if is_function_word(word) { " " } else { word }).collect();
-    Some(terms(&subject)).filter(|terms| !terms.is_empty()).unwrap_or_else(|| terms(query))
+    let topic: String = query.split_word_bounds().map(|word| if is_function_word(word) { " " } else { word }).collect();
+    Some(terms(&topic)).filter(|terms| !terms.is_empty()).unwrap_or_else(|| terms(query))
 }
 
 pub fn terms(text: &str) -> Vec<String> {

@@ -1,13 +1,10 @@
-use custody_proto::{
-    fleet::v1::Permission::ManageWorkspace,
-    sandbox_snapshot::v1::{
-        self as pb, snapshot_service_server::SnapshotService, transfer_service_server::TransferService,
-    },
+use custody_proto::sandbox_snapshot::v1::{
+    self as pb, snapshot_service_server::SnapshotService, transfer_service_server::TransferService,
 };
 use custody_runtime::{Error, Reply, Result, caller::Principal};
 use tonic::{Request, Response, Streaming};
 
-use crate::{Snapshots, read, save, snapshot, stream::Responses, workspace::rules};
+use crate::{Snapshots, read, save, snapshot, stream::Responses, workspace::retention};
 
 pub fn compression(number: i32) -> Result<pb::Compression> {
     number.try_into().map_err(|_| Error::invalid("compression", "must be gzip, zstd, or unspecified for none"))
@@ -50,7 +47,8 @@ impl SnapshotService for Snapshots {
     }
 
     async fn list_snapshots(&self, request: Request<pb::ListSnapshotsRequest>) -> Reply<pb::ListSnapshotsResponse> {
-        let permit = self.journal.permit(Principal::of(&request)?, &request.get_ref().conversation_id).await?;
+        let permit =
+            self.journal.to_read_workspace(&Principal::of(&request)?, &request.get_ref().conversation_id).await?;
         Ok(Response::new(snapshot::list(self, &permit, request.get_ref()).await?))
     }
 
@@ -77,28 +75,25 @@ impl SnapshotService for Snapshots {
         &self,
         request: Request<pb::DeleteSnapshotsRequest>,
     ) -> Reply<pb::DeleteSnapshotsResponse> {
-        let permit = self
-            .journal
-            .permit_to(ManageWorkspace, Principal::of(&request)?, &request.get_ref().conversation_id)
-            .await?;
+        let permit =
+            self.journal.to_manage_workspace(&Principal::of(&request)?, &request.get_ref().conversation_id).await?;
         let deleted_count = snapshot::delete::delete(self, &permit, request.get_ref()).await?;
         Ok(Response::new(pb::DeleteSnapshotsResponse { deleted_count }))
     }
 
     async fn get_workspace(&self, request: Request<pb::GetWorkspaceRequest>) -> Reply<pb::GetWorkspaceResponse> {
-        let permit = self.journal.permit(Principal::of(&request)?, &request.get_ref().conversation_id).await?;
-        Ok(Response::new(pb::GetWorkspaceResponse { workspace: Some(rules::describe(self, &permit).await?) }))
+        let permit =
+            self.journal.to_read_workspace(&Principal::of(&request)?, &request.get_ref().conversation_id).await?;
+        Ok(Response::new(pb::GetWorkspaceResponse { workspace: Some(retention::describe(self, &permit).await?) }))
     }
 
     async fn update_workspace(
         &self,
         request: Request<pb::UpdateWorkspaceRequest>,
     ) -> Reply<pb::UpdateWorkspaceResponse> {
-        let permit = self
-            .journal
-            .permit_to(ManageWorkspace, Principal::of(&request)?, &request.get_ref().conversation_id)
-            .await?;
-        rules::update(self, &permit, request.get_ref()).await?;
-        Ok(Response::new(pb::UpdateWorkspaceResponse { workspace: Some(rules::describe(self, &permit).await?) }))
+        let permit =
+            self.journal.to_manage_workspace(&Principal::of(&request)?, &request.get_ref().conversation_id).await?;
+        retention::update(self, &permit, request.get_ref()).await?;
+        Ok(Response::new(pb::UpdateWorkspaceResponse { workspace: Some(retention::describe(self, &permit).await?) }))
     }
 }

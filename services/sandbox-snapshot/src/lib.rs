@@ -2,7 +2,6 @@
 //!
 //! docs/snapshot-format.md gives the layout, the invariants and the write order.
 
-mod access;
 mod collect;
 mod counters;
 mod diagnose;
@@ -25,15 +24,25 @@ use custody_proto::sandbox_snapshot::v1::{
     mount_service_server::MountServiceServer, snapshot_service_server::SnapshotServiceServer,
     transfer_service_server::TransferServiceServer,
 };
-use custody_runtime::{Context, Role, Service, Wired, limits::Limits, load::Slots, store::Db, stream::Patience};
+use custody_runtime::{
+    Context, Role, Service, Wired,
+    journal::{self, Journal, OwnWorkspace},
+    limits::Limits,
+    load::Slots,
+    store::Db,
+    stream::Patience,
+};
 
 use crate::settings::Settings;
+
+/// The only way for a caller to reach a workspace. It leads to that member's own.
+type Permit<M> = journal::Permit<OwnWorkspace, M>;
 
 #[derive(Clone)]
 struct Snapshots {
     db: Db,
     objects: Objects,
-    journal: access::Journal,
+    journal: Journal,
     limits: Arc<Limits>,
     settings: Arc<Settings>,
     transfers: Slots,
@@ -56,7 +65,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     let service = Snapshots {
         db: context.db.clone(),
         objects: Objects::open(context, settings.objects.clone(), "snapshots")?,
-        journal: access::Journal::new(context.journal()?, context.db.clone()),
+        journal: Journal::new(context)?,
         limits: context.limits.clone(),
         transfers: Slots::new("service.transfers", settings.transfers),
         listings: Slots::new("service.transfers", settings.transfers),
@@ -65,7 +74,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     };
     context.spawn(Probe { objects: service.objects.clone(), answers: context.await_store() });
     context.spawn(collect::Collector::new(service.clone()));
-    let diagnose = Box::new(diagnose::Examiner { service: service.clone(), journal: context.journal()? });
+    let diagnose = Box::new(service.clone());
     let routes = custody_runtime::routes!(service, [SnapshotServiceServer, MountServiceServer, TransferServiceServer]);
     Ok(Wired { routes, diagnose, steward: Arc::new(service), feed: context.feed()? })
 }

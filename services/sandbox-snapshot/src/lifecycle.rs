@@ -8,6 +8,7 @@ use custody_runtime::{
     ids::{MemberId, TenantId},
     ledger::Act,
     lifecycle::{Archive, Steward, Subject, Work},
+    sql,
 };
 use uuid::Uuid;
 
@@ -35,9 +36,9 @@ impl Steward for Snapshots {
 
     /// The latest snapshot of each workspace, also in conversations that the member has left.
     async fn export(&self, tenant: TenantId, member: MemberId, overdue: &[Uuid], archive: &mut Archive) -> Result<()> {
-        let ids = sqlx::query_scalar!(
+        let ids = sql::query_scalar!(
             "SELECT id FROM sandbox_snapshot.workspaces WHERE member_id = $1 AND conversation_id <> ALL ($2) ORDER BY id",
-            member.0,
+            member,
             overdue,
         );
         for id in ids.fetch_all(&mut *self.db.begin(tenant).await?).await? {
@@ -59,7 +60,7 @@ impl Snapshots {
         for (workspace, id) in &packs {
             let workspace = Workspace { tenant: work.tenant, id: *workspace };
             let mut tx = workspace.lock(&self.db).await?;
-            sqlx::query!(
+            sql::query!(
                 "WITH ended AS (DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1),
                       emptied AS (DELETE FROM sandbox_snapshot.chunks WHERE workspace_id = $1 AND pack_id = $2)
                  UPDATE sandbox_snapshot.packs SET state = 'removing', due_time = now() + interval '1 hour' WHERE workspace_id = $1 AND id = $2",
@@ -71,11 +72,8 @@ impl Snapshots {
             tx.commit().await?;
             self.objects.remove(&PackId { workspace, id: *id }.key()).await?;
             let mut tx = work.begin().await?;
-            let gone = sqlx::query!(
-                "DELETE FROM sandbox_snapshot.packs WHERE workspace_id = $1 AND id = $2",
-                workspace.id,
-                id
-            );
+            let gone =
+                sql::query!("DELETE FROM sandbox_snapshot.packs WHERE workspace_id = $1 AND id = $2", workspace.id, id);
             let gone = gone.execute(&mut *tx).await?.rows_affected();
             work.tally(&mut tx, "packs", gone as usize).await?;
             tx.commit().await?;
@@ -92,7 +90,7 @@ impl Snapshots {
         for (id, snapshots) in &workspaces {
             let workspace = Workspace { tenant: work.tenant, id: *id };
             let mut tx = workspace.lock(&self.db).await?;
-            let ended = sqlx::query!(
+            let ended = sql::query!(
                 "UPDATE sandbox_snapshot.snapshots SET ended = 'deleted' WHERE workspace_id = $1 AND id = ANY ($2) AND ended IS NULL",
                 id,
                 snapshots,
@@ -112,10 +110,10 @@ impl Snapshots {
 
 async fn revisit(work: &Work) -> Result<()> {
     let mut tx = work.begin().await?;
-    sqlx::query!(
+    sql::query!(
         "UPDATE sandbox_snapshot.schedule SET due_time = now() WHERE tenant_id = $1
            AND workspace_id IN (SELECT workspace_id FROM sandbox_snapshot.snapshots WHERE ended IS NOT NULL)",
-        work.tenant.0,
+        work.tenant,
     )
     .execute(&mut *tx)
     .await?;

@@ -1,10 +1,15 @@
 //! Mounts. The journal decides, audits and holds the files; this names them, and holds a stale claim back.
 
 use custody_proto::{
+    fleet::v1::OpenMountsRequest,
     journal::v1::Item,
     sandbox_snapshot::v1::{self as pb, mount_service_server::MountService},
 };
-use custody_runtime::{Reply, caller::Claimant, caller::Principal, peer};
+use custody_runtime::{
+    Reply,
+    caller::{Claimant, Principal},
+    journal, peer,
+};
 use tonic::Request;
 
 use crate::{
@@ -21,11 +26,16 @@ impl MountService for Snapshots {
 
     async fn mount(&self, request: Request<pb::MountRequest>) -> Reply<Self::MountStream> {
         let (claim, request) = (Principal::Claim(Claimant::of(&request)?), request.into_inner());
-        let permit = self.journal.permit(claim, &request.conversation_id).await?;
+        let permit = self.journal.to_read_workspace(&claim, &request.conversation_id).await?;
         let slot = self.transfers.take(permit.tenant, permit.member)?;
-        let mut pieces = self.journal.open_mounts(&permit, request.files).await?;
+        let asked = OpenMountsRequest {
+            principal: Some(claim.forward()),
+            conversation_id: permit.resource().conversation.to_string(),
+            files: request.files,
+        };
+        let mut pieces = peer::relayed(journal::NAME, self.journal.access().open_mounts(asked).await)?;
         Ok(respond(self, permit, slot, async move |mut out| {
-            while let Some(piece) = peer::next("journal", &mut pieces).await? {
+            while let Some(piece) = peer::next(journal::NAME, &mut pieces).await? {
                 let file = piece.item.map(|item| pb::MountedFile { name: name(&item), item: Some(item) });
                 out.send(pb::MountResponse { file, data: piece.data }).await?;
             }

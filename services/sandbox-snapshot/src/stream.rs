@@ -4,19 +4,18 @@ pub use custody_runtime::stream::{Outgoing, Responses};
 use custody_runtime::{Result, load::Slot};
 use tonic::Response;
 
-use crate::{Snapshots, access::Permit};
+use crate::{Permit, Snapshots};
 
 /// Starts `work`, and streams what it sends and then how it ended.
-pub fn respond<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
+pub fn respond<M: Clone + Send + Sync + 'static, T: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
     service: &Snapshots,
-    permit: Permit,
+    permit: Permit<M>,
     slot: Slot,
     work: impl FnOnce(Outgoing<T>) -> F,
 ) -> Response<Responses<T>> {
-    let journal = service.journal.clone();
     let confirm = move || {
-        let (journal, permit) = (journal.clone(), permit.clone());
-        async move { journal.confirm(&permit).await }
+        let permit = permit.clone();
+        async move { permit.confirm().await }
     };
     service.patience.respond(slot, confirm, work)
 }

@@ -66,9 +66,9 @@ impl PolicyFlags {
         self.added.add_to(&mut policy)?;
         let rules = Rules::compile(&policy)?.with_roots(&self.root)?;
         Ok(match self.tenant_policy {
-            None | Some(Boundary::Authored) => rules.authored,
-            Some(Boundary::Derived) => rules.derived,
-            Some(Boundary::Provider) => rules.provider,
+            None | Some(Boundary::Authored) => rules.authored.policy().clone(),
+            Some(Boundary::Derived) => rules.derived.policy().clone(),
+            Some(Boundary::Provider) => rules.provider.policy().clone(),
         })
     }
 }

@@ -138,7 +138,7 @@ impl Attempt {
         Ok(answer)
     }
 
-    async fn finish(self, Done { made, events }: Done, tx: &mut Tx, caller: Uuid) -> Result<Made> {
+    pub(crate) async fn finish(self, Done { made, events }: Done, tx: &mut Tx, caller: Uuid) -> Result<Made> {
         if !events.is_empty() {
             Event::record_all(tx, events).await?;
         }

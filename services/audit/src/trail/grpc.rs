@@ -39,7 +39,7 @@ impl TrailService for Audit {
         let (authority, request) = (Authority::of(&request)?, request.into_inner());
         let (filter, mut reader) = (Filter::of(&request)?, Reader::admit(self, authority).await?);
         let query = format!("events {} {} {filter:?}", reader.tx.tenant(), reader.id());
-        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        let pager = Pager::new(&self.limits, &request, &query)?;
         let (events, next_page_token) = list(&mut reader.tx, &filter, &pager).await?;
         reader.has_read(events.len()).await?;
         Ok(Response::new(pb::ListEventsResponse { events, next_page_token }))

@@ -5,7 +5,8 @@ use custody_proto::audit::v1 as pb;
 use custody_runtime::{
     Result,
     ids::parse_optional,
-    paging::{Cursor, Pager},
+    paging::{Cursor, Page, Pager},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
@@ -35,10 +36,10 @@ impl Filter {
     }
 }
 
-pub async fn list(tx: &mut Tx, filter: &Filter, pager: &Pager) -> Result<(Vec<pb::Event>, String)> {
+pub async fn list(tx: &mut Tx, filter: &Filter, pager: &Pager) -> Result<Page<pb::Event>> {
     // Which index suits the query depends on which filters are set.
-    sqlx::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut **tx).await?;
-    let rows = sqlx::query_as!(
+    sql::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut **tx).await?;
+    let rows = sql::query_as!(
         Row,
         "SELECT * FROM audit.events
          WHERE tenant_id = $1 AND (occur_time, id) < ($2, $3)
@@ -46,7 +47,7 @@ pub async fn list(tx: &mut Tx, filter: &Filter, pager: &Pager) -> Result<(Vec<pb
            AND ($6::integer IS NULL OR action = $6) AND ($7::integer IS NULL OR outcome = $7)
            AND ($8::timestamptz IS NULL OR occur_time >= $8) AND ($9::timestamptz IS NULL OR occur_time < $9)
          ORDER BY occur_time DESC, id DESC LIMIT $10",
-        tx.tenant().0,
+        tx.tenant(),
         pager.before_time()?,
         pager.after_id(),
         filter.actor,
@@ -59,5 +60,5 @@ pub async fn list(tx: &mut Tx, filter: &Filter, pager: &Pager) -> Result<(Vec<pb
     )
     .fetch_all(&mut **tx)
     .await?;
-    Ok(pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.occur_time, row.id), row.into()))))
+    Ok(pager.page_of(rows, |row| Cursor::at_time(row.occur_time, row.id)))
 }

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use custody_proto::fleet::v1::Permission;
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
     caller::{Authority, Principal, Workload},
-    ids::{MemberId, TenantId},
-    peer,
+    ids::MemberId,
     store::Tx,
 };
 use uuid::Uuid;
@@ -29,14 +27,10 @@ enum Who {
 impl Reader {
     pub async fn admit(audit: &Audit, authority: Authority) -> Result<Self> {
         let (tenant, who) = match authority {
-            Authority::Operator(workload, name) => {
-                (peer::tenant_id(audit.journal.clone(), &name).await?, Who::Operator(workload))
-            }
+            Authority::Operator(workload, name) => (audit.journal.tenant(&name).await?, Who::Operator(workload)),
             Authority::Member(caller) => {
-                let principal = Principal::Member(caller);
-                let allowed = peer::check_access(&audit.journal, &principal, Permission::ReadAuditTrail, None).await?;
-                let member = MemberId::parse("member_id", &allowed.member_id)?;
-                (TenantId::parse("tenant_id", &allowed.tenant_id)?, Who::Administrator(member))
+                let permit = audit.journal.to_read_trail(&Principal::Member(caller)).await?;
+                (permit.tenant, Who::Administrator(permit.member))
             }
         };
         Ok(Self { tx: audit.db.begin(tenant).await?, who })

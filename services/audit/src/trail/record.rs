@@ -9,6 +9,7 @@ use custody_runtime::{
     background::Job,
     deadline,
     ids::TenantId,
+    sql,
     store::{Db, Tx, column, outbox::Claimed},
 };
 use futures::{StreamExt, TryStreamExt, stream};
@@ -68,7 +69,7 @@ pub async fn own(tx: &mut Tx, event: Event) -> Result<()> {
 /// No two of `rows` have one id. Those that are new take the tree's next positions, in order.
 async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<usize> {
     let tree = Tree::lock(tx).await?;
-    let new = sqlx::query_scalar!(
+    let new = sql::query_scalar!(
         "INSERT INTO audit.events (id, occur_time, service, action, outcome, actor_kind, actor_id, resource_kind,
                                    resource_id, related_id, count, remaining, position)
          SELECT e.id, occur_time, service, action, outcome, actor_kind, actor_id, resource_kind, resource_id, related_id,
@@ -91,7 +92,7 @@ async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<usize> {
         &column(rows, |row| row.related_id) as _,
         &column(rows, |row| row.count),
         &column(rows, |row| row.remaining),
-        tx.tenant().0,
+        tx.tenant(),
         tree.size(),
     );
     let new = HashSet::<_>::from_iter(new.fetch_all(&mut **tx).await?);

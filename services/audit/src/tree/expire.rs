@@ -6,6 +6,7 @@ use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
     lifecycle::{Steward, Subject, Work},
+    sql,
 };
 use custody_trail::Checkpoint;
 
@@ -37,9 +38,9 @@ impl Steward for Expiry {
             let position = Tree::lock(&mut tx).await?.size;
             let event = Event::new(&tx, Actor::Service, Action::TrailExpire, Resource::Tenant);
             record::own(&mut tx, event.count(last as usize + 1)).await?;
-            sqlx::query!(
+            sql::query!(
                 "UPDATE audit.trees SET expiry = $2, expiry_position = $3 WHERE tenant_id = $1",
-                work.tenant.0,
+                work.tenant,
                 last + 1,
                 position,
             )
@@ -48,7 +49,7 @@ impl Steward for Expiry {
         } else if tree.checkpoint_size <= tree.expiry_position {
             tokio::time::sleep(Duration::from_millis(200)).await;
         } else {
-            let removed = sqlx::query_scalar!(r#"SELECT audit.expire_events($1) AS "removed!""#, AT_ONCE);
+            let removed = sql::query_scalar!(r#"SELECT audit.expire_events($1) AS "removed!""#, AT_ONCE);
             let removed = removed.fetch_one(&mut *tx).await?;
             work.tally(&mut tx, "events", removed as usize).await?;
         }

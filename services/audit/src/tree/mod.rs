@@ -4,7 +4,7 @@ pub mod expire;
 pub mod publish;
 pub mod read;
 
-use custody_runtime::{Error, Result, epoch, store::Tx};
+use custody_runtime::{Error, Result, epoch, sql, store::Tx};
 use custody_trail::{Frontier, Hash, Proof, hashes, stored_hash_count};
 
 #[derive(Default)]
@@ -29,18 +29,18 @@ fn joined(all: &[Hash]) -> Vec<u8> {
 
 impl Tree {
     pub async fn read(tx: &mut Tx) -> Result<Self> {
-        let tree = sqlx::query_as!(
+        let tree = sql::query_as!(
             Self,
             "SELECT epoch, size, frontier, checkpoint, checkpoint_size, queued, expiry, expiry_position
              FROM audit.trees WHERE tenant_id = $1",
-            tx.tenant().0
+            tx.tenant()
         );
         Ok(tree.fetch_optional(&mut **tx).await?.unwrap_or_default())
     }
 
     /// It is made if it is new.
     pub async fn lock(tx: &mut Tx) -> Result<Self> {
-        let tree = sqlx::query_as!(
+        let tree = sql::query_as!(
             Self,
             "INSERT INTO audit.trees AS t (epoch) VALUES ($1) ON CONFLICT (tenant_id) DO UPDATE SET size = t.size
              RETURNING epoch, size, frontier, checkpoint, checkpoint_size, queued, expiry, expiry_position",
@@ -61,10 +61,10 @@ impl Tree {
     pub async fn grow(self, tx: &mut Tx, leaves: impl Iterator<Item = Hash>) -> Result<()> {
         let mut frontier = self.frontier()?;
         let stored = Vec::from_iter(leaves.flat_map(|leaf| frontier.push(leaf)));
-        sqlx::query!(
+        sql::query!(
             "WITH stored AS (INSERT INTO audit.hashes (first, hashes) VALUES ($2, $3))
              UPDATE audit.trees SET size = $4, frontier = $5, queued = true WHERE tenant_id = $1",
-            tx.tenant().0,
+            tx.tenant(),
             stored_hash_count(self.size as u64) as i64,
             joined(&stored),
             frontier.size() as i64,
@@ -79,11 +79,11 @@ impl Tree {
 /// Its sizes must not be over the tree's.
 async fn prove(tx: &mut Tx, proof: Proof) -> Result<Vec<Hash>> {
     let indexes = Vec::from_iter(proof.needs().ok_or_else(damaged)?.into_iter().map(|index| index as i64));
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         r#"SELECT wanted AS "index!", hash AS "hash!" FROM unnest($2::bigint[]) AS wanted,
            LATERAL (SELECT substring(hashes FROM (wanted - first)::integer * 32 + 1 FOR 32) AS hash FROM audit.hashes
                     WHERE tenant_id = $1 AND first <= wanted ORDER BY first DESC LIMIT 1) found"#,
-        tx.tenant().0,
+        tx.tenant(),
         &indexes,
     );
     let rows = rows.fetch_all(&mut **tx).await?.into_iter();

@@ -12,6 +12,7 @@ use custody_runtime::{
     background::{Job, rest},
     epoch,
     ids::{self, TenantId},
+    sql,
     store::{
         Db, Tx,
         outbox::{Next, Queue},
@@ -67,9 +68,9 @@ impl Publisher {
         let note = self.signers.current().sign(&Checkpoint { tenant_id: tenant.to_string(), epoch, size, root });
         let note = note.map_err(|_| Error::internal("a checkpoint could not be signed"))?;
         self.objects.put(&key, note.clone().into()).await?;
-        let queued = sqlx::query_scalar!(
+        let queued = sql::query_scalar!(
             "UPDATE audit.trees SET checkpoint = $2, checkpoint_size = $3, queued = size > $3 WHERE tenant_id = $1 RETURNING queued",
-            tenant.0,
+            tenant,
             note,
             tree.size,
         );
@@ -89,17 +90,23 @@ async fn continues(tx: &mut Tx, tree: &Tree, last: Option<&Checkpoint>) -> Resul
 
 pub(super) async fn begin_epoch(mut tx: Tx, last: Option<Checkpoint>) -> Result<()> {
     let (published, size, root) = last.map_or((0, 0, [0; 32]), |last| (last.epoch as i64, last.size, last.root.0));
-    sqlx::query!(
+    sql::query!(
         "UPDATE audit.trees SET epoch = greatest(epoch + 1, $2, $3) WHERE tenant_id = $1",
-        tx.tenant().0,
+        tx.tenant(),
         published.saturating_add(1),
         epoch::number(),
     )
     .execute(&mut *tx)
     .await?;
-    let [first, second] = [&root[..16], &root[16..]].map(|half| Uuid::from_slice(half).unwrap_or_default());
-    let event = Event::new(&tx, Actor::Service, Action::TrailRestore, Resource::Checkpoint(first));
-    record::own(&mut tx, event.related(second).count(size as usize)).await?;
+    let event = citing_root(&tx, root).count(size as usize);
+    record::own(&mut tx, event).await?;
     tracing::warn!(tenant = %tx.tenant(), "the trail was restored, moved or changed, so it begins a new epoch");
     tx.commit().await
+}
+
+/// Makes the event that begins an epoch. An event holds ids and no hash, so the trail's format splits the last checkpoint's
+/// root: the first half is the event's resource, and the second half is its related id.
+fn citing_root(tx: &Tx, root: [u8; 32]) -> Event {
+    let [first, second] = [&root[..16], &root[16..]].map(|half| Uuid::from_slice(half).unwrap_or_default());
+    Event::new(tx, Actor::Service, Action::TrailRestore, Resource::Checkpoint(first)).related(second)
 }

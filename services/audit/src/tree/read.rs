@@ -4,6 +4,7 @@ use custody_proto::audit::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
     paging::{Cursor, Pager},
+    sql,
     store::Tx,
 };
 use custody_trail::{Hash, Proof};
@@ -19,13 +20,13 @@ fn bytes(hashes: Vec<Hash>) -> Vec<Vec<u8>> {
 pub async fn export(audit: &Audit, tx: &mut Tx, request: &pb::ExportEventsRequest) -> Result<pb::ExportEventsResponse> {
     let tree = Tree::read(tx).await?;
     let query = format!("export {} {}", tx.tenant(), tree.epoch.max(1));
-    let pager = Pager::new(&audit.limits, &query, request.page_size, &request.cursor)?;
+    let pager = Pager::of_fields(&audit.limits, request.page_size, &request.cursor, &query)?;
     let end = Some(request.end_position).filter(|end| *end > 0).unwrap_or(i64::MAX).min(tree.checkpoint_size);
     let after = pager.after_number().unwrap_or_default().clamp(0, tree.size);
-    let rows = sqlx::query_as!(
+    let rows = sql::query_as!(
         Row,
         "SELECT * FROM audit.events WHERE tenant_id = $1 AND position >= $2 AND position < $3 ORDER BY position LIMIT $4",
-        tx.tenant().0,
+        tx.tenant(),
         after,
         end,
         pager.size() as i64,
@@ -43,10 +44,10 @@ pub async fn export(audit: &Audit, tx: &mut Tx, request: &pb::ExportEventsReques
 
 pub async fn inclusion(tx: &mut Tx, id: Uuid, size: i64) -> Result<pb::GetInclusionProofResponse> {
     within_tree(tx, "tree_size", size).await?;
-    let row = sqlx::query_as!(
+    let row = sql::query_as!(
         Row,
         "SELECT * FROM audit.events WHERE tenant_id = $1 AND id = $2 AND position < $3",
-        tx.tenant().0,
+        tx.tenant(),
         id,
         size,
     );

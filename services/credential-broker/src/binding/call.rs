@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::{Binding, is_plain_path, not_found};
 use crate::{
-    Broker,
+    Broker, access,
     outbound::{Outbound, Target},
     replica::Route,
     secret::{self, InHand},
@@ -35,11 +35,11 @@ pub async fn call(
     let (id, (method, parts)) = (ids::parse("binding_id", &request.binding_id)?, parse(&request)?);
     let room = ids::parse_optional("conversation_id", &request.conversation_id)?;
     let ask = async || match &principal {
-        Some(principal) => broker.journal.allow(principal, to_use(id, room), false).await.map(Some),
+        Some(principal) => broker.journal.to_call(principal, to_use(id, room), false).await.map(Some),
         None => Ok(None),
     };
     let permit = ask().await?;
-    let (tenant, member) = match permit {
+    let (tenant, member) = match &permit {
         Some(permit) => (permit.tenant, permit.member),
         None => (TenantId::parse("tenant_id", &request.tenant_id)?, MemberId(Uuid::nil())),
     };
@@ -48,7 +48,7 @@ pub async fn call(
         let refusal =
             Error::new(Reason::CredentialNotBound, "the path is not one of the binding's; an operator can add it");
         let Some(permit) = permit else { return Err(refusal) };
-        return Err(permit.deny(&broker.db, Resource::Binding(id), refusal).await);
+        return Err(access::deny(&permit, Resource::Binding(id), refusal).await);
     }
 
     let stored = binding.stored();

@@ -16,19 +16,18 @@ impl BindingService for Broker {
 
     async fn put_binding(&self, request: Request<pb::PutBindingRequest>) -> Reply<pb::PutBindingResponse> {
         let binding = put::put(self, &*Workload::of(&request)?, request.into_inner()).await?;
-        Ok(Response::new(pb::PutBindingResponse { binding: Some(binding.into_proto()) }))
+        Ok(Response::new(pb::PutBindingResponse { binding: Some(binding.into()) }))
     }
 
     async fn list_bindings(&self, request: Request<pb::ListBindingsRequest>) -> Reply<pb::ListBindingsResponse> {
         let (workload, asked) = (Workload::of(&request)?, request.get_ref());
         let tenant = match workload.role {
-            Role::Operator => self.journal.tenant(&workload.tenant("tenant", &asked.tenant)?).await?,
-            _ => self.journal.act(&Principal::member(&request)?).await?.tenant,
+            Role::Operator => self.tenant_id(&workload.tenant("tenant", &asked.tenant)?).await?,
+            _ => self.journal.to_read_own(&Principal::member(&request)?).await?.tenant,
         };
-        let pager = Pager::new(&self.limits, &format!("bindings {tenant}"), asked.page_size, &asked.page_token)?;
+        let pager = Pager::new(&self.limits, asked, &format!("bindings {tenant}"))?;
         let rows = Binding::select(&mut self.db.begin(tenant).await?, None, pager.after_key(), pager.fetch()).await?;
-        let (bindings, next_page_token) =
-            pager.page(rows.into_iter().map(|row| (Cursor::at_key(&row.name), row.into_proto())));
+        let (bindings, next_page_token) = pager.page_of(rows, |row| Cursor::at_key(&row.name));
         Ok(Response::new(pb::ListBindingsResponse { bindings, next_page_token }))
     }
 

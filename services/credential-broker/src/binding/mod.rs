@@ -6,11 +6,12 @@ mod put;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{credential_broker::v1 as pb, timestamp};
-use custody_runtime::{Error, Reason, Result, ids::TenantId, store::Tx};
+use custody_runtime::{Error, Reason, Result, ids::TenantId, sql, store::Tx};
 use uuid::Uuid;
 
-pub use self::call::call;
 use crate::{replica::Replica, secret::Stored};
+
+pub use self::call::call;
 
 pub struct Binding {
     tenant_id: Uuid,
@@ -29,13 +30,13 @@ pub struct Binding {
 impl Binding {
     /// By name. With an id, only that one.
     async fn select(tx: &mut Tx, id: Option<Uuid>, after: &str, most: i64) -> Result<Vec<Self>> {
-        let found = sqlx::query_as!(
+        let found = sql::query_as!(
             Self,
             r#"SELECT tenant_id, id, name, kind, destinations[1] AS "destination!", paths, serves_sources, secret_id,
                       replica_id, replica_url, update_time
                FROM credential_broker.credentials
                WHERE tenant_id = $1 AND owner_id IS NULL AND ($2::uuid IS NULL OR id = $2) AND name > $3 ORDER BY name LIMIT $4"#,
-            tx.tenant().0,
+            tx.tenant(),
             id,
             after,
             most,
@@ -51,17 +52,19 @@ impl Binding {
         let replica = Replica::stored(self.replica_id, self.replica_url.clone());
         Some(Stored { tenant: TenantId(self.tenant_id), row: self.id, id: self.secret_id?, replica })
     }
+}
 
-    fn into_proto(self) -> pb::Binding {
-        pb::Binding {
-            id: self.id.to_string(),
-            name: self.name,
-            destination: self.destination,
-            paths: self.paths,
-            serves_sources: self.serves_sources,
-            kind: self.kind,
-            in_memory_only: self.replica_id.is_some(),
-            update_time: Some(timestamp(self.update_time)),
+impl From<Binding> for pb::Binding {
+    fn from(row: Binding) -> Self {
+        Self {
+            id: row.id.to_string(),
+            name: row.name,
+            destination: row.destination,
+            paths: row.paths,
+            serves_sources: row.serves_sources,
+            kind: row.kind,
+            in_memory_only: row.replica_id.is_some(),
+            update_time: Some(timestamp(row.update_time)),
         }
     }
 }

@@ -9,9 +9,10 @@ use custody_runtime::{
     ledger::{self, Act},
     limits::over_quota,
     names::TenantName,
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
@@ -37,7 +38,7 @@ async fn begin(broker: &Broker, tenant: TenantId) -> Result<Tx> {
 }
 
 pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindingRequest) -> Result<Binding> {
-    let tenant = broker.journal.tenant(&operator.tenant("tenant", &request.tenant)?).await?;
+    let tenant = broker.tenant_id(&operator.tenant("tenant", &request.tenant)?).await?;
     let (given, secret) = (request.binding.clone().unwrap_or_default(), request.secret.take());
     let (id, destination) =
         (binding_id(tenant, "binding.name", &given.name)?, address::origin("binding.destination", &given.destination)?);
@@ -54,20 +55,19 @@ pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindi
     }
     let secret = secret.map(|secret| Secret::parse(Some(secret))).transpose()?;
     let kind = secret.as_ref().map(Secret::kind).transpose()?.unwrap_or_default();
-    let attempt = Attempt::new("PutBinding", &request.request_id, &request)?;
+    let attempt = Attempt::of(&request)?;
 
     let commit = async |stored: Option<Stored>| {
-        let mut tx = begin(broker, tenant).await?;
-        let old = Binding::find(&mut tx, id).await?;
-        if attempt.earlier(&mut tx, operator.id).await?.is_some() {
-            return Ok((old.ok_or_else(not_found)?, stored));
-        }
-        let most = broker.settings.quota.tenant_bindings;
-        if old.is_none() && Binding::select(&mut tx, None, "", most as i64).await?.len() as u64 == most {
-            return Err(over_quota("the tenant", most, "bindings", "delete one", "tenant_bindings"));
-        }
-        let replica = stored.as_ref().and_then(|stored| stored.replica.as_ref());
-        sqlx::query!(
+        // A repeat leaves the new secret with no row that names it, and a first call leaves the old one so.
+        let mut unused = stored.clone();
+        let put = async |tx: &mut Tx| {
+            let old = Binding::find(tx, id).await?;
+            let most = broker.settings.quota.tenant_bindings;
+            if old.is_none() && Binding::select(tx, None, "", most as i64).await?.len() as u64 == most {
+                return Err(over_quota("the tenant", most, "bindings", "delete one", "tenant_bindings"));
+            }
+            let replica = stored.as_ref().and_then(|stored| stored.replica.as_ref());
+            sql::query!(
             "INSERT INTO credential_broker.credentials
                  (id, name, kind, destinations, paths, serves_sources, secret_id, replica_id, replica_url)
              VALUES ($1, $2, $3, ARRAY[$4::text], $5, $6, $7, $8, $9)
@@ -77,17 +77,20 @@ pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindi
             id,
             given.name,
             kind as i32,
-            destination,
-            &given.paths,
+            destination.as_str(), &given.paths,
             given.serves_sources,
             stored.as_ref().map(|stored| stored.id),
             replica.map(|replica| replica.id),
             replica.map(|replica| &replica.url),
         )
-        .execute(&mut *tx)
+        .execute(&mut **tx)
         .await?;
-        let binding = Binding::find(&mut tx, id).await?.ok_or_else(not_found)?;
-        Ok((binding, finish(tx, operator, attempt, Action::BindingPut, id, old).await?))
+            unused = retire(tx, old).await?;
+            Ok(done(tx, operator, Action::BindingPut, id))
+        };
+        let read = async |tx: &mut Tx, _| Binding::find(tx, id).await?.ok_or_else(not_found);
+        let binding = attempt.once_then(begin(broker, tenant).await?, operator.id, put, read).await?;
+        Ok((binding, unused))
     };
     let Some(secret) = secret else {
         let (binding, unused) = commit(None).await?;
@@ -102,36 +105,29 @@ pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindi
 }
 
 pub async fn delete(broker: &Broker, operator: &Workload, request: pb::DeleteBindingRequest) -> Result<()> {
-    let tenant = broker.journal.tenant(&operator.tenant("tenant", &request.tenant)?).await?;
-    let (id, attempt) =
-        (binding_id(tenant, "name", &request.name)?, Attempt::new("DeleteBinding", &request.request_id, &request)?);
-    let mut tx = begin(broker, tenant).await?;
-    if attempt.earlier(&mut tx, operator.id).await?.is_some() {
-        return Ok(());
-    }
-    let old = Binding::find(&mut tx, id).await?.ok_or_else(not_found)?;
-    sqlx::query!("DELETE FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2", tenant.0, id)
-        .execute(&mut *tx)
-        .await?;
-    let unused = finish(tx, operator, attempt, Action::BindingDelete, id, Some(old)).await?;
+    let tenant = broker.tenant_id(&operator.tenant("tenant", &request.tenant)?).await?;
+    let id = binding_id(tenant, "name", &request.name)?;
+    let mut unused = None;
+    let delete = async |tx: &mut Tx| {
+        let old = Binding::find(tx, id).await?.ok_or_else(not_found)?;
+        sql::query!("DELETE FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2", tenant, id)
+            .execute(&mut **tx)
+            .await?;
+        unused = retire(tx, Some(old)).await?;
+        Ok::<_, Error>(done(tx, operator, Action::BindingDelete, id))
+    };
+    Attempt::of(&request)?.once(begin(broker, tenant).await?, operator.id, delete).await?;
     broker.secrets.remove_soon(unused).await;
     Ok(())
 }
 
-/// Returns the old secret.
-async fn finish(
-    mut tx: Tx,
-    operator: &Workload,
-    attempt: Attempt,
-    action: Action,
-    id: Uuid,
-    old: Option<Binding>,
-) -> Result<Option<Stored>> {
-    if let Some(old) = &old {
-        Act::new(ledger::Kind::CredentialEnd, id).numbers([old.update_time.timestamp_micros()]).record(&mut tx).await?;
-    }
-    let old = Keeper::discard(&mut tx, old.and_then(|old| old.stored())).await?;
-    Event::new(&tx, Actor::Operator(operator), action, Resource::Binding(id)).record(&mut tx).await?;
-    attempt.record(&mut tx, operator.id, Made::id(id)).await?;
-    tx.commit().await.map(|()| old)
+/// Records in the ledger that a binding was replaced or deleted, and queues the removal of its secret. Returns that secret.
+async fn retire(tx: &mut Tx, old: Option<Binding>) -> Result<Option<Stored>> {
+    let Some(old) = old else { return Ok(None) };
+    Act::new(ledger::Kind::CredentialEnd, old.id).numbers([old.update_time.timestamp_micros()]).record(tx).await?;
+    Keeper::discard(tx, old.stored()).await
+}
+
+fn done(tx: &Tx, operator: &Workload, action: Action, id: Uuid) -> Done {
+    Done::with(Event::new(tx, Actor::Operator(operator), action, Resource::Binding(id))).made(Made::id(id))
 }

@@ -7,7 +7,9 @@ use custody_proto::credential_broker::v1::{self as pb, CallStatus};
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
+    journal::{Allowed, OutsideCall, Permit, Write},
     load::Slot,
+    sql,
     stream::{self, Responses},
 };
 use http::header::RETRY_AFTER;
@@ -20,9 +22,8 @@ use super::{
     invoke::Reservation,
 };
 use crate::{
-    Broker,
-    access::Permit,
-    credential::Turn,
+    Broker, access,
+    credential::InvokeLock,
     outbound::Outbound,
     secret::{self, Stored},
     source::{self, Offered},
@@ -34,11 +35,11 @@ const RECORDING: Duration = Duration::from_secs(30);
 /// A call that the journal has just allowed.
 pub(super) struct Ready {
     pub broker: Broker,
-    pub permit: Permit,
+    pub permit: Permit<OutsideCall, Write>,
     pub call: Reservation,
     pub offered: Offered,
     pub stored: Option<Stored>,
-    pub turn: Option<Turn>,
+    pub invoke_lock: Option<InvokeLock>,
     pub outbound: Outbound,
 }
 
@@ -49,10 +50,10 @@ impl Ready {
 
     async fn send(self, sender: Sender<pb::InvokeCallResponse>) -> Result<()> {
         let begun = self.begin().await?;
-        let Self { broker, permit, call, offered, turn, outbound, .. } = self;
-        drop(turn);
+        let Self { broker, permit, call, offered, invoke_lock, outbound, .. } = self;
+        drop(invoke_lock);
         let Some(sending) = begun else {
-            let receipt = Receipt::current(&broker, permit, call.receipt).await?;
+            let receipt = Receipt::current(&broker, &permit, call.receipt).await?;
             if receipt.is_unsent() {
                 return Err(Error::new(
                     Reason::ReservationOver,
@@ -68,7 +69,7 @@ impl Ready {
         let answer = tokio::select! {
             answer = &mut answer => answer,
             () = sender.closed(), if offered.effect == Effect::Write => {
-                tokio::join!(answer, doubt::abandon(&broker, permit, call.receipt)).0
+                tokio::join!(answer, doubt::abandon(&broker, &permit, call.receipt)).0
             }
         };
         let status = match (&answer, offered.effect) {
@@ -81,7 +82,7 @@ impl Ready {
             crate::counters::UNKNOWN_OUTCOMES.add(1);
         }
         // If it cannot be recorded, the caller still gets the answer, and the receipt becomes unknown in time.
-        let mut receipt = Some(finish(&broker, permit, call.receipt, status).await.unwrap_or(sending).into_proto());
+        let mut receipt = Some(finish(&broker, &permit, call.receipt, status).await.unwrap_or(sending).into());
         match answer {
             Ok(answer) => {
                 let wrap = |reply| pb::InvokeCallResponse { receipt: receipt.take(), reply: Some(reply) };
@@ -95,7 +96,7 @@ impl Ready {
                 Err(doubt::unknown(&format!("{error}, so the write"), call.receipt))
             }
             Err(error) if error.reason() == Reason::EgressRefused => {
-                Err(permit.deny(&broker.db, Resource::Operation(offered.id), error).await)
+                Err(access::deny(&permit, Resource::Operation(offered.id), error).await)
             }
             Err(error) => Err(error),
         }
@@ -104,44 +105,42 @@ impl Ready {
     /// `None` if another invoke has begun it, or the token no longer holds.
     async fn begin(&self) -> Result<Option<Receipt>> {
         let Self { broker, permit, call, offered, .. } = self;
-        let (mut tx, own) = (permit.begin(&broker.db).await?, &broker.replicas.own);
-        let begun = sqlx::query_as!(
+        let mut tx = permit.begin().await?;
+        let own = &broker.replicas.own;
+        let begun = sql::query_as!(
             Receipt,
             "WITH receipt AS (
-                 UPDATE credential_broker.receipts SET status = $3, update_time = clock_timestamp()
-                 WHERE tenant_id = $1 AND id = $2 AND status IN ($4, $5) RETURNING *)
+                 UPDATE credential_broker.receipts SET status = CALL_STATUS_SENDING(), update_time = clock_timestamp()
+                 WHERE tenant_id = $1 AND id = $2 AND credential_broker.is_unsent(status) RETURNING *)
              UPDATE credential_broker.reservations v
-             SET replica_id = $7, replica_url = $8, answer_time = now() + make_interval(secs => $9)
-             FROM receipt WHERE v.tenant_id = $1 AND v.receipt_id = $2 AND v.token_digest = $6 AND v.expire_time > now()
+             SET replica_id = $4, replica_url = $5, answer_time = now() + make_interval(secs => $6)
+             FROM receipt WHERE v.tenant_id = $1 AND v.receipt_id = $2 AND v.token_digest = $3 AND v.expire_time > now()
              RETURNING id, run_id, operation_id, schema_digest, effect, status, create_time, update_time",
-            permit.tenant.0,
+            permit.tenant,
             call.receipt,
-            CallStatus::Sending as i32,
-            CallStatus::Reserved as i32,
-            CallStatus::NotSent as i32,
             call.token_digest,
             own.id,
             own.url,
             (broker.settings.answer_timeout + RECORDING).as_secs_f64(),
         );
-        let Some(receipt) = begun.fetch_optional(&mut *tx).await? else { return Ok(None) };
+        let Some(receipt) = begun.fetch_optional(&mut **tx).await? else { return Ok(None) };
 
-        let approval = sqlx::query!(
+        let approval = sql::query!(
             "SELECT source_id FROM credential_broker.approvals WHERE tenant_id = $1 AND operation_id = $2 AND schema_digest = $3 FOR SHARE",
-            permit.tenant.0,
+            permit.tenant,
             offered.id,
             &offered.digest[..],
         );
-        approval.fetch_optional(&mut *tx).await?.ok_or_else(source::no_operation)?;
+        approval.fetch_optional(&mut **tx).await?.ok_or_else(source::no_operation)?;
         if let Some(stored) = &self.stored
             && !stored.is_named(&mut tx).await?
         {
             return Err(secret::replaced());
         }
         if offered.effect == Effect::Write {
-            Doubts::about(&mut tx, *permit, offered.id).await?.check()?;
+            Doubts::about(&mut tx, permit, offered.id).await?.check()?;
         }
-        receipt.record(&mut tx, *permit).await?;
+        receipt.record(&mut tx, permit).await?;
         permit.event(&tx, Action::CallSend, Resource::Operation(offered.id)).record(&mut tx).await?;
         tx.commit().await.map(|()| Some(receipt))
     }
@@ -159,15 +158,15 @@ fn outcome(response: &reqwest::Response, effect: Effect) -> CallStatus {
 }
 
 /// It also corrects what `doubt` has assumed, but nothing that the member has settled.
-async fn finish(broker: &Broker, permit: Permit, id: Uuid, status: CallStatus) -> Result<Receipt> {
+async fn finish(broker: &Broker, permit: &Allowed, id: Uuid, status: CallStatus) -> Result<Receipt> {
     let record = async || {
         let mut tx = broker.db.begin(permit.tenant).await?;
-        let receipt = sqlx::query_as!(
+        let receipt = sql::query_as!(
             Receipt,
             "UPDATE credential_broker.receipts SET status = CASE WHEN status IN ($4, $5) THEN status ELSE $3 END, update_time = clock_timestamp()
              WHERE tenant_id = $1 AND id = $2
              RETURNING id, run_id, operation_id, schema_digest, effect, status, create_time, update_time",
-            permit.tenant.0,
+            permit.tenant,
             id,
             status as i32,
             CallStatus::SettledDone as i32,

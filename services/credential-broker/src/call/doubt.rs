@@ -7,27 +7,30 @@ use std::time::Duration;
 use custody_runtime::{
     Error, Reason, Result,
     background::{Job, Setbacks, rest},
-    ids::TenantId,
+    ids::{MemberId, TenantId},
+    journal::Allowed,
+    sql,
     store::{Db, Tx},
 };
 use futures::future::join_all;
 use uuid::Uuid;
 
-use crate::{Broker, access::Permit, replica::Replica};
+use crate::{Broker, replica::Replica};
 
-/// Brings a member's receipts up to date. After it, no claim earlier than the permit's can send.
-pub async fn mend(broker: &Broker, permit: Permit) -> Result<()> {
-    let mut tx = permit.begin(&broker.db).await?;
-    // The numbers are in the text so that the partial index is used: 2 is SENDING.
-    let senders = sqlx::query!(
+/// Brings a member's receipts up to date, by giving up on the calls whose sending replica has stopped.
+pub async fn mend(broker: &Broker, permit: &Allowed) -> Result<()> {
+    let mut tx = permit.read().await?;
+    permit.check_fence(&mut tx).await?;
+    // The status is a constant and not a parameter, so that the partial index is used.
+    let senders = sql::query!(
         "SELECT DISTINCT v.replica_id, v.replica_url FROM credential_broker.receipts r
          JOIN credential_broker.reservations v ON (v.tenant_id, v.receipt_id) = (r.tenant_id, r.id)
-         WHERE r.tenant_id = $1 AND r.member_id = $2 AND r.status = 2",
-        permit.tenant.0,
-        permit.member.0,
+         WHERE r.tenant_id = $1 AND r.member_id = $2 AND r.status = CALL_STATUS_SENDING()",
+        permit.tenant,
+        permit.member,
     );
-    let senders = senders.fetch_all(&mut *tx).await?;
-    tx.commit().await?;
+    let senders = senders.fetch_all(&mut **tx).await?;
+    drop(tx);
     if senders.is_empty() {
         return Ok(());
     }
@@ -36,17 +39,17 @@ pub async fn mend(broker: &Broker, permit: Permit) -> Result<()> {
     let alive = join_all(senders.iter().map(|sender| broker.replicas.is_alive(sender))).await;
     let gone = Vec::from_iter(senders.iter().zip(alive).filter(|(_, alive)| !alive).map(|(sender, _)| sender.id));
     let mut tx = broker.db.begin(permit.tenant).await?;
-    give_up(&mut tx, Some(permit.member.0), &gone).await?;
+    give_up(&mut tx, Some(permit.member), &gone).await?;
     tx.commit().await
 }
 
 /// A caller who has hung up on a write may try it again, so it is unknown until its answer comes.
-pub async fn abandon(broker: &Broker, permit: Permit, receipt: Uuid) -> Result<()> {
+pub async fn abandon(broker: &Broker, permit: &Allowed, receipt: Uuid) -> Result<()> {
     let mut tx = broker.db.begin(permit.tenant).await?;
-    sqlx::query!(
-        "UPDATE credential_broker.receipts SET status = 6, update_time = clock_timestamp()
-         WHERE tenant_id = $1 AND id = $2 AND status = 2",
-        permit.tenant.0,
+    sql::query!(
+        "UPDATE credential_broker.receipts SET status = CALL_STATUS_UNKNOWN(), update_time = clock_timestamp()
+         WHERE tenant_id = $1 AND id = $2 AND status = CALL_STATUS_SENDING()",
+        permit.tenant,
         receipt,
     )
     .execute(&mut *tx)
@@ -55,14 +58,15 @@ pub async fn abandon(broker: &Broker, permit: Permit, receipt: Uuid) -> Result<(
 }
 
 /// On the calls of senders that are `gone`, and on all that are past their time.
-async fn give_up(tx: &mut Tx, member: Option<Uuid>, gone: &[Uuid]) -> Result<()> {
-    // A write (2) becomes UNKNOWN (6), and a read FAILED (4).
-    sqlx::query!(
-        "UPDATE credential_broker.receipts r SET status = CASE effect WHEN 2 THEN 6 ELSE 4 END, update_time = clock_timestamp()
+async fn give_up(tx: &mut Tx, member: Option<MemberId>, gone: &[Uuid]) -> Result<()> {
+    sql::query!(
+        "UPDATE credential_broker.receipts r
+         SET status = CASE effect WHEN EFFECT_WRITE() THEN CALL_STATUS_UNKNOWN() ELSE CALL_STATUS_FAILED() END,
+             update_time = clock_timestamp()
          FROM credential_broker.reservations v
-         WHERE (v.tenant_id, v.receipt_id) = (r.tenant_id, r.id) AND r.tenant_id = $1 AND r.status = 2
+         WHERE (v.tenant_id, v.receipt_id) = (r.tenant_id, r.id) AND r.tenant_id = $1 AND r.status = CALL_STATUS_SENDING()
            AND ($2::uuid IS NULL OR r.member_id = $2) AND (v.replica_id = ANY ($3) OR v.answer_time < now())",
-        tx.tenant().0,
+        tx.tenant(),
         member,
         gone,
     )
@@ -78,14 +82,16 @@ pub struct Doubts {
 }
 
 impl Doubts {
-    pub async fn about(tx: &mut Tx, permit: Permit, operation: Uuid) -> Result<Self> {
-        let found = sqlx::query_as!(
+    pub async fn about(tx: &mut Tx, permit: &Allowed, operation: Uuid) -> Result<Self> {
+        let found = sql::query_as!(
             Self,
-            r#"SELECT coalesce(bool_or(status = 2), false) AS "any_sending!", (array_agg(id) FILTER (WHERE status = 6))[1] AS unknown
+            r#"SELECT coalesce(bool_or(status = CALL_STATUS_SENDING()), false) AS "any_sending!",
+                      (array_agg(id) FILTER (WHERE status = CALL_STATUS_UNKNOWN()))[1] AS unknown
                FROM credential_broker.receipts
-               WHERE tenant_id = $1 AND member_id = $2 AND operation_id = $3 AND status IN (2, 6) AND run_id IS NOT DISTINCT FROM $4"#,
-            permit.tenant.0,
-            permit.member.0,
+               WHERE tenant_id = $1 AND member_id = $2 AND operation_id = $3 AND status IN (CALL_STATUS_SENDING(), CALL_STATUS_UNKNOWN())
+                 AND run_id IS NOT DISTINCT FROM $4"#,
+            permit.tenant,
+            permit.member,
             operation,
             permit.run,
         );
@@ -114,7 +120,7 @@ impl Job for Sweep {
     const NAME: &'static str = "reservation sweep";
 
     async fn round(&mut self) -> Result<()> {
-        let tenants = sqlx::query_scalar!(r#"SELECT credential_broker.tenants_with_old_reservations() AS "tenant!""#);
+        let tenants = sql::query_scalar!(r#"SELECT credential_broker.tenants_with_old_reservations() AS "tenant!""#);
         let (db, paused) = (&self.broker.db, self.setbacks.paused());
         let mut tenants = tenants.fetch_all(db.without_tenant()).await?;
         tenants.retain(|tenant| !paused.contains(tenant));
@@ -129,11 +135,11 @@ impl Job for Sweep {
 async fn sweep(db: &Db, tenant: TenantId) -> Result<()> {
     let mut tx = db.begin(tenant).await?;
     give_up(&mut tx, None, &[]).await?;
-    sqlx::query!(
+    sql::query!(
         "DELETE FROM credential_broker.reservations WHERE tenant_id = $1 AND receipt_id = ANY (ARRAY(
              SELECT receipt_id FROM credential_broker.reservations
              WHERE tenant_id = $1 AND expire_time < now() - interval '1 day' LIMIT 5000 FOR UPDATE SKIP LOCKED))",
-        tenant.0,
+        tenant,
     )
     .execute(&mut *tx)
     .await?;

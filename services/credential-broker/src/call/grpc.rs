@@ -19,15 +19,13 @@ impl CallService for Broker {
 
     async fn get_receipt(&self, request: Request<pb::GetReceiptRequest>) -> Reply<pb::GetReceiptResponse> {
         let id = ids::parse("receipt_id", &request.get_ref().receipt_id)?;
-        let permit = self.journal.act(&Principal::of(&request)?).await?;
-        Ok(Response::new(pb::GetReceiptResponse {
-            receipt: Some(Receipt::current(self, permit, id).await?.into_proto()),
-        }))
+        let permit = self.journal.to_read_own(&Principal::of(&request)?).await?;
+        Ok(Response::new(pb::GetReceiptResponse { receipt: Some(Receipt::current(self, &permit, id).await?.into()) }))
     }
 
     async fn list_receipts(&self, request: Request<pb::ListReceiptsRequest>) -> Reply<pb::ListReceiptsResponse> {
-        let permit = self.journal.act(&Principal::of(&request)?).await?;
-        Ok(Response::new(receipt::list(self, permit, request.into_inner()).await?))
+        let permit = self.journal.to_read_own(&Principal::of(&request)?).await?;
+        Ok(Response::new(receipt::list(self, &permit, request.into_inner()).await?))
     }
 
     async fn settle_receipt(&self, request: Request<pb::SettleReceiptRequest>) -> Reply<pb::SettleReceiptResponse> {
@@ -35,9 +33,9 @@ impl CallService for Broker {
         if !matches!(status, CallStatus::SettledDone | CallStatus::SettledNotDone) {
             return Err(Error::invalid("status", "must be one of the two that are settled").into());
         }
-        let permit = self.journal.act(&Principal::member(&request)?).await?;
+        let permit = self.journal.to_write_own(&Principal::member(&request)?).await?;
         Ok(Response::new(pb::SettleReceiptResponse {
-            receipt: Some(receipt::settle(self, permit, id, status).await?.into_proto()),
+            receipt: Some(receipt::settle(self, &permit, id, status).await?.into()),
         }))
     }
 }

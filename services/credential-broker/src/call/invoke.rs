@@ -2,7 +2,7 @@
 
 use custody_openapi::{ArgumentError, Effect};
 use custody_proto::{
-    credential_broker::v1::{self as pb, CallStatus},
+    credential_broker::v1 as pb,
     fleet::v1::{self as fleet, replica_service_client::ReplicaServiceClient},
 };
 use custody_runtime::{
@@ -10,6 +10,7 @@ use custody_runtime::{
     audit::Resource,
     background::compute,
     ids::{MemberId, TenantId},
+    sql,
     store::Tx,
     stream::Responses,
     token::Token,
@@ -20,7 +21,7 @@ use uuid::Uuid;
 
 use super::{Caller, Receipt, dispatch::Ready};
 use crate::{
-    Broker, binding,
+    Broker, access, binding,
     credential::Bounds,
     outbound::{Outbound, Target},
     replica::{Replica, Route},
@@ -52,16 +53,14 @@ pub(super) struct Reservation {
 impl Reservation {
     async fn find(tx: &mut Tx, token_digest: Uuid) -> Result<Option<Self>> {
         let tenant = tx.tenant();
-        let found = sqlx::query!(
-            r#"SELECT r.id, r.member_id, r.operation_id, r.schema_digest, r.status IN ($3, $4) AS "is_unsent!",
+        let found = sql::query!(
+            r#"SELECT r.id, r.member_id, r.operation_id, r.schema_digest, credential_broker.is_unsent(r.status) AS "is_unsent!",
                       v.expire_time <= now() AS "is_expired!", v.conversation_id, v.credential_id, v.use_once, v.replica_id, v.replica_url
                FROM credential_broker.reservations v
                JOIN credential_broker.receipts r ON (r.tenant_id, r.id) = (v.tenant_id, v.receipt_id)
                WHERE v.tenant_id = $1 AND v.token_digest = $2"#,
-            tenant.0,
+            tenant,
             token_digest,
-            CallStatus::Reserved as i32,
-            CallStatus::NotSent as i32,
         );
         Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
             receipt: row.id,
@@ -121,7 +120,7 @@ impl Records {
 
 pub async fn invoke(broker: &Broker, route: Route, caller: &Caller, request: pb::InvokeCallRequest) -> Result<Stream> {
     let token = Token::shown(request.token.clone().unwrap_or_default().value);
-    let mut tx = broker.db.begin(broker.journal.tenant(caller.principal.tenant()).await?).await?;
+    let mut tx = broker.db.begin(broker.tenant_id(caller.principal.tenant()).await?).await?;
     let Some(call) = Reservation::find(&mut tx, caller.digest(&token)).await? else {
         drop(tx);
         let remedy = "this caller was given no such token; invoke as the workload, and the member or claim, that last reserved the call";
@@ -138,8 +137,8 @@ pub async fn invoke(broker: &Broker, route: Route, caller: &Caller, request: pb:
 
 /// Only a caller whom the journal knows learns of a refusal.
 async fn deny(broker: &Broker, caller: &Caller, resource: Resource, refusal: Error) -> Error {
-    match broker.journal.act(&caller.principal).await {
-        Ok(permit) => permit.deny(&broker.db, resource, refusal).await,
+    match broker.journal.to_read_own(&caller.principal).await {
+        Ok(permit) => access::deny(&permit, resource, refusal).await,
         Err(error) => error,
     }
 }
@@ -185,20 +184,23 @@ impl Invocation<'_> {
 
         let slot = broker.calls.take(call.tenant, call.member)?;
         let (operation, arguments) = (offered.clone(), std::mem::take(&mut request.arguments));
-        let turn = if arguments.len() > SMALL_BYTES { Some(LARGE_ARGUMENTS.acquire().await) } else { None };
+        let parsing = if arguments.len() > SMALL_BYTES { Some(LARGE_ARGUMENTS.acquire().await) } else { None };
         let prepared = compute(move || {
-            let _turn = turn;
+            let _parsing = parsing;
             operation.catalog.document.prepare(&operation, &arguments).map_err(refused)
         });
         let prepared = prepared.await?;
-        let (mut hand, turn) = match (entered, &stored) {
+        let (mut hand, invoke_lock) = match (entered, &stored) {
             (Some((entered, _)), _) if entered.schema_digest != offered.digest => return Err(not_entered()),
-            (Some((entered, turn)), _) => (Some(InHand { secret: entered.secret, stored: None }), Some(turn)),
+            (Some((entered, invoke_lock)), _) => {
+                (Some(InHand { secret: entered.secret, stored: None }), Some(invoke_lock))
+            }
             (None, Some(stored)) => (Some(InHand::get(broker, stored.clone()).await?), None),
             (None, None) => (None, None),
         };
-        let ask =
-            || broker.journal.allow(&self.caller.principal, offered.to_use(call.credential, call.room), call.use_once);
+        let ask = || {
+            broker.journal.to_call(&self.caller.principal, offered.to_use(call.credential, call.room), call.use_once)
+        };
         let mut permit = ask().await?;
         if let Some(hand) = &mut hand
             && hand.is_stale()?
@@ -215,11 +217,12 @@ impl Invocation<'_> {
         };
         let outbound = match Outbound::new(broker, target, hand, |token| prepared.render(token).map_err(refused)) {
             Err(refusal) if refusal.reason() == Reason::EgressRefused => {
-                return Err(permit.deny(&broker.db, Resource::Operation(offered.id), refusal).await);
+                return Err(access::deny(&permit, Resource::Operation(offered.id), refusal).await);
             }
             outbound => outbound?,
         };
-        Ok(Ready { broker: broker.clone(), permit, call: self.call, offered, stored, turn, outbound }.dispatch(slot))
+        Ok(Ready { broker: broker.clone(), permit, call: self.call, offered, stored, invoke_lock, outbound }
+            .dispatch(slot))
     }
 
     async fn forward(&self, holder: &Replica, request: pb::InvokeCallRequest, if_gone: Error) -> Result<Stream> {
@@ -238,8 +241,8 @@ impl Invocation<'_> {
 
     /// The receipt alone, if another invoke has sent the call.
     async fn repeat(&self, if_unsent: Option<Error>) -> Result<Stream> {
-        let permit = self.broker.journal.act(&self.caller.principal).await?;
-        let receipt = Receipt::current(self.broker, permit, self.call.receipt).await?;
+        let permit = self.broker.journal.to_read_own(&self.caller.principal).await?;
+        let receipt = Receipt::current(self.broker, &permit, self.call.receipt).await?;
         if let Some(refusal) = if_unsent.filter(|_| receipt.is_unsent()) {
             return Err(refusal);
         }

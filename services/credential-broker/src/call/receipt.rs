@@ -10,14 +10,16 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
     ids::{self, text_or_empty},
+    journal::{Allowed, OwnRecords, Permit, Write},
     ledger::{Act, Detail, Kind},
     paging::{Cursor, Pager},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
 use super::doubt;
-use crate::{Broker, access::Permit};
+use crate::Broker;
 
 #[derive(Clone)]
 pub struct Receipt {
@@ -32,15 +34,15 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    pub async fn get(tx: &mut Tx, permit: Permit, id: Uuid) -> Result<Self> {
-        let found = sqlx::query_as!(
+    pub async fn get(tx: &mut Tx, permit: &Allowed, id: Uuid) -> Result<Self> {
+        let found = sql::query_as!(
             Self,
             "SELECT id, run_id, operation_id, schema_digest, effect, status, create_time, update_time
              FROM credential_broker.receipts
              WHERE tenant_id = $1 AND id = $2 AND member_id = $3 AND ($4::uuid IS NULL OR run_id = $4)",
-            permit.tenant.0,
+            permit.tenant,
             id,
-            permit.member.0,
+            permit.member,
             permit.run,
         );
         let missing = || Error::new(Reason::ReceiptNotFound, "the caller has no such receipt; check the id");
@@ -48,13 +50,13 @@ impl Receipt {
     }
 
     /// As it stands, once a sender that has stopped is accounted for.
-    pub(super) async fn current(broker: &Broker, permit: Permit, id: Uuid) -> Result<Self> {
+    pub(super) async fn current(broker: &Broker, permit: &Allowed, id: Uuid) -> Result<Self> {
         doubt::mend(broker, permit).await?;
-        Self::get(&mut broker.db.begin(permit.tenant).await?, permit, id).await
+        Self::get(&mut *permit.read().await?, permit, id).await
     }
 
     /// Puts a write's status in the ledger, so that no restore lets it be sent again.
-    pub(super) async fn record(&self, tx: &mut Tx, permit: Permit) -> Result<()> {
+    pub(super) async fn record(&self, tx: &mut Tx, permit: &Allowed) -> Result<()> {
         if self.effect != Effect::Write as i32 {
             return Ok(());
         }
@@ -76,37 +78,39 @@ impl Receipt {
 
     /// For a repeat of a call that has been sent.
     pub(super) fn unless_unknown(self) -> Result<pb::Receipt> {
-        if self.is(CallStatus::Unknown) { Err(doubt::unknown("this write", self.id)) } else { Ok(self.into_proto()) }
+        if self.is(CallStatus::Unknown) { Err(doubt::unknown("this write", self.id)) } else { Ok(self.into()) }
     }
+}
 
-    pub(super) fn into_proto(self) -> pb::Receipt {
-        pb::Receipt {
-            id: self.id.to_string(),
-            operation_id: self.operation_id.to_string(),
-            schema_digest: self.schema_digest,
-            effect: self.effect,
-            status: self.status,
-            run_id: text_or_empty(self.run_id),
-            create_time: Some(timestamp(self.create_time)),
-            update_time: Some(timestamp(self.update_time)),
+impl From<Receipt> for pb::Receipt {
+    fn from(row: Receipt) -> Self {
+        Self {
+            id: row.id.to_string(),
+            operation_id: row.operation_id.to_string(),
+            schema_digest: row.schema_digest,
+            effect: row.effect,
+            status: row.status,
+            run_id: text_or_empty(row.run_id),
+            create_time: Some(timestamp(row.create_time)),
+            update_time: Some(timestamp(row.update_time)),
         }
     }
 }
 
 pub async fn list(
     broker: &Broker,
-    permit: Permit,
+    permit: &Allowed,
     request: pb::ListReceiptsRequest,
 ) -> Result<pb::ListReceiptsResponse> {
     let run = ids::parse_optional("run_id", &request.run_id)?.or(permit.run);
     let query = format!("receipts {} {}", permit.member, text_or_empty(run));
-    let pager = Pager::new(&broker.limits, &query, request.page_size, &request.page_token)?;
+    let pager = Pager::new(&broker.limits, &request, &query)?;
     if permit.run.is_some() && run != permit.run {
         return Ok(pb::ListReceiptsResponse::default());
     }
     doubt::mend(broker, permit).await?;
     // Each half has an index of its own, and one of them is always empty.
-    let rows = sqlx::query_as!(
+    let rows = sql::query_as!(
         Receipt,
         r#"SELECT id AS "id!", run_id, operation_id AS "operation_id!",
                   schema_digest AS "schema_digest!", effect AS "effect!", status AS "status!", create_time AS "create_time!",
@@ -119,32 +123,36 @@ pub async fn list(
                   WHERE tenant_id = $1 AND member_id = $2 AND run_id = $3 AND (create_time, id) < ($4, $5)
                   ORDER BY create_time DESC, id DESC LIMIT $6)) AS found
            ORDER BY create_time DESC, id DESC"#,
-        permit.tenant.0,
-        permit.member.0,
+        permit.tenant,
+        permit.member,
         run,
         pager.before_time()?,
         pager.after_id(),
         pager.fetch(),
     );
-    let rows = rows.fetch_all(&mut *broker.db.begin(permit.tenant).await?).await?;
-    let (receipts, next_page_token) =
-        pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.create_time, row.id), row.into_proto())));
+    let rows = rows.fetch_all(&mut **permit.read().await?).await?;
+    let (receipts, next_page_token) = pager.page_of(rows, |row| Cursor::at_time(row.create_time, row.id));
     Ok(pb::ListReceiptsResponse { receipts, next_page_token })
 }
 
-pub async fn settle(broker: &Broker, permit: Permit, id: Uuid, status: CallStatus) -> Result<Receipt> {
+pub async fn settle(
+    broker: &Broker,
+    permit: &Permit<OwnRecords, Write>,
+    id: Uuid,
+    status: CallStatus,
+) -> Result<Receipt> {
     doubt::mend(broker, permit).await?;
-    let mut tx = permit.begin(&broker.db).await?;
-    let settled = sqlx::query!(
+    let mut tx = permit.begin().await?;
+    let settled = sql::query!(
         "UPDATE credential_broker.receipts SET status = $4, update_time = clock_timestamp()
          WHERE tenant_id = $1 AND id = $2 AND member_id = $3 AND status = $5",
-        permit.tenant.0,
+        permit.tenant,
         id,
-        permit.member.0,
+        permit.member,
         status as i32,
         CallStatus::Unknown as i32,
     );
-    let settled = settled.execute(&mut *tx).await?.rows_affected() > 0;
+    let settled = settled.execute(&mut **tx).await?.rows_affected() > 0;
     let receipt = Receipt::get(&mut tx, permit, id).await?;
     if !receipt.is(status) {
         return Err(Error::new(

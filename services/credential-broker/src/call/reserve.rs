@@ -9,6 +9,8 @@ use custody_runtime::{
     Result,
     audit::Resource,
     ids,
+    journal::Allowed,
+    sql,
     store::{Tx, requests},
     token::Token,
 };
@@ -19,8 +21,7 @@ use super::{
     doubt::{self, Doubts},
 };
 use crate::{
-    Broker,
-    access::Permit,
+    Broker, access,
     credential::Bounds,
     source::{self, Approved, Offered},
 };
@@ -47,36 +48,36 @@ pub async fn reserve(
         use_once: request.credential == Some(Credential::UseOnce(true)),
         room: ids::parse_optional("conversation_id", &request.conversation_id)?,
     };
-    let (tenant, resource) =
-        (broker.journal.tenant(caller.principal.tenant()).await?, Resource::Operation(asked.operation));
+    let (tenant, resource) = (broker.tenant_id(caller.principal.tenant()).await?, Resource::Operation(asked.operation));
     let approved = Approved::find(&mut broker.db.begin(tenant).await?, asked.operation).await?;
     let offered = match async { approved.ok_or_else(source::no_operation)?.operation(broker).await }.await {
         Ok(offered) => offered,
         Err(refusal) => {
-            return Err(broker.journal.act(&caller.principal).await?.deny(&broker.db, resource, refusal).await);
+            let permit = broker.journal.to_read_own(&caller.principal).await?;
+            return Err(access::deny(&permit, resource, refusal).await);
         }
     };
     let permit =
-        broker.journal.allow(&caller.principal, offered.to_use(asked.credential, asked.room), asked.use_once).await?;
+        broker.journal.to_call(&caller.principal, offered.to_use(asked.credential, asked.room), asked.use_once).await?;
 
     let id = match request.request_id.as_bytes() {
         [] => Uuid::new_v4(),
         name => ids::hashed(&[permit.member.0.as_bytes(), permit.run.unwrap_or_default().as_bytes(), name]),
     };
-    let (mut tx, is_write) = (permit.begin(&broker.db).await?, offered.effect() == Effect::Write);
-    let mut doubts = if is_write { Some(Doubts::about(&mut tx, permit, offered.id).await?) } else { None };
+    let (mut tx, is_write) = (permit.begin().await?, offered.effect() == Effect::Write);
+    let mut doubts = if is_write { Some(Doubts::about(&mut tx, &permit, offered.id).await?) } else { None };
     if doubts.as_ref().is_some_and(|doubts| doubts.any_sending) {
         drop(tx);
-        doubt::mend(broker, permit).await?;
-        tx = permit.begin(&broker.db).await?;
-        doubts = Some(Doubts::about(&mut tx, permit, offered.id).await?);
+        doubt::mend(broker, &permit).await?;
+        tx = permit.begin().await?;
+        doubts = Some(Doubts::about(&mut tx, &permit, offered.id).await?);
     }
     let token = Token::random("call");
     let mut response = pb::ReserveCallResponse { destination: offered.destination(), ..Default::default() };
-    let Some((receipt, expiry)) = write(broker, &mut tx, permit, id, &asked, &offered, caller.digest(&token)).await?
+    let Some((receipt, expiry)) = write(broker, &mut tx, &permit, id, &asked, &offered, caller.digest(&token)).await?
     else {
         drop(tx);
-        let receipt = Receipt::current(broker, permit, id).await?;
+        let receipt = Receipt::current(broker, &permit, id).await?;
         if receipt.operation_id != offered.id || receipt.is_unsent() {
             return Err(requests::reused());
         }
@@ -89,10 +90,10 @@ pub async fn reserve(
             Bounds::secret_for(Bounds::find(&mut tx, permit.member, credential, offered.id).await?, &offered)
     {
         drop(tx);
-        return Err(permit.deny(&broker.db, resource, refusal).await);
+        return Err(access::deny(&permit, resource, refusal).await);
     }
     tx.commit().await?;
-    (response.receipt, response.expire_time) = (Some(receipt.into_proto()), Some(timestamp(expiry)));
+    (response.receipt, response.expire_time) = (Some(receipt.into()), Some(timestamp(expiry)));
     Ok(pb::ReserveCallResponse { token: Some(pb::CallToken { value: token.reveal() }), ..response })
 }
 
@@ -100,34 +101,34 @@ pub async fn reserve(
 async fn write(
     broker: &Broker,
     tx: &mut Tx,
-    permit: Permit,
+    permit: &Allowed,
     id: Uuid,
     asked: &Asked,
     offered: &Offered,
     token_digest: Uuid,
 ) -> Result<Option<(Receipt, chrono::DateTime<chrono::Utc>)>> {
-    let written = sqlx::query!(
+    let written = sql::query!(
         "WITH receipt AS (
              INSERT INTO credential_broker.receipts AS r (id, member_id, run_id, operation_id, schema_digest, effect, status)
-             SELECT $1, $2, $3, $4, $5, $6, $7 WHERE NOT is_erased(ARRAY[$2::uuid])
+             VALUES ($1, $2, $3, $4, $5, $6, $7)
              ON CONFLICT (tenant_id, id) DO UPDATE SET schema_digest = $5, effect = $6, status = $7, update_time = clock_timestamp()
-             WHERE r.operation_id = $4 AND r.status IN ($7, $8)
+             WHERE r.operation_id = $4 AND credential_broker.is_unsent(r.status)
              RETURNING create_time, update_time),
          reservation AS (
              INSERT INTO credential_broker.reservations AS v (receipt_id, token_digest, conversation_id, credential_id, use_once, expire_time)
-             SELECT $1, $9, $10, $11, $12, now() + make_interval(secs => $13) FROM receipt
-             ON CONFLICT (tenant_id, receipt_id) DO UPDATE SET token_digest = $9, expire_time = excluded.expire_time
-             WHERE (v.conversation_id, v.credential_id, v.use_once) IS NOT DISTINCT FROM ($10, $11, $12)
+             SELECT $1, $8, $9, $10, $11, now() + make_interval(secs => $12) FROM receipt
+             ON CONFLICT (tenant_id, receipt_id) DO UPDATE SET token_digest = $8, expire_time = excluded.expire_time
+             WHERE (v.conversation_id, v.credential_id, v.use_once) IS NOT DISTINCT FROM ($9, $10, $11)
              RETURNING expire_time)
          SELECT * FROM receipt, reservation",
         id,
-        permit.member.0,
+        permit.member,
         permit.run,
         offered.id,
         &offered.digest[..],
         offered.effect() as i32,
         CallStatus::Reserved as i32,
-        CallStatus::NotSent as i32,
+        
         token_digest,
         asked.room,
         asked.credential,

@@ -23,15 +23,15 @@ impl CredentialService for Broker {
         request: Request<pb::RememberCredentialRequest>,
     ) -> Reply<pb::RememberCredentialResponse> {
         let credential = remember::remember(self, &Principal::member(&request)?, request.into_inner()).await?;
-        Ok(Response::new(pb::RememberCredentialResponse { credential: Some(credential.into_proto()) }))
+        Ok(Response::new(pb::RememberCredentialResponse { credential: Some(credential.into()) }))
     }
 
     async fn list_credentials(
         &self,
         request: Request<pb::ListCredentialsRequest>,
     ) -> Reply<pb::ListCredentialsResponse> {
-        let permit = self.journal.act(&Principal::member(&request)?).await?;
-        Ok(Response::new(remember::list(self, permit, request.into_inner()).await?))
+        let permit = self.journal.to_read_own(&Principal::member(&request)?).await?;
+        Ok(Response::new(remember::list(self, &permit, request.into_inner()).await?))
     }
 
     async fn replace_credential(
@@ -39,7 +39,7 @@ impl CredentialService for Broker {
         request: Request<pb::ReplaceCredentialRequest>,
     ) -> Reply<pb::ReplaceCredentialResponse> {
         let credential = remember::replace(self, &Principal::member(&request)?, request.into_inner()).await?;
-        Ok(Response::new(pb::ReplaceCredentialResponse { credential: Some(credential.into_proto()) }))
+        Ok(Response::new(pb::ReplaceCredentialResponse { credential: Some(credential.into()) }))
     }
 
     async fn forget_credential(
@@ -47,7 +47,7 @@ impl CredentialService for Broker {
         request: Request<pb::ForgetCredentialRequest>,
     ) -> Reply<pb::ForgetCredentialResponse> {
         let id = ids::parse("credential_id", &request.get_ref().credential_id)?;
-        let permit = self.journal.act(&Principal::member(&request)?).await?;
-        Ok(Response::new(pb::ForgetCredentialResponse { forgotten: remember::forget(self, permit, id).await? }))
+        let permit = self.journal.to_write_own(&Principal::member(&request)?).await?;
+        Ok(Response::new(pb::ForgetCredentialResponse { forgotten: remember::forget(self, &permit, id).await? }))
     }
 }

@@ -6,11 +6,12 @@ mod remember;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{credential_broker::v1 as pb, timestamp};
-use custody_runtime::{Error, Reason, Result, ids::MemberId, store::Tx};
+use custody_runtime::{Error, Reason, Result, ids::MemberId, sql, store::Tx};
 use uuid::Uuid;
 
-pub use self::once::{Turn, Waiting};
 use crate::{secret::Stored, source::Offered};
+
+pub use self::once::{InvokeLock, Waiting};
 
 struct Credential {
     id: Uuid,
@@ -24,26 +25,28 @@ struct Credential {
 
 impl Credential {
     async fn get(tx: &mut Tx, owner: MemberId, id: Uuid) -> Result<Self> {
-        let found = sqlx::query_as!(
+        let found = sql::query_as!(
             Self,
             "SELECT id, name, kind, destinations, operation_ids, create_time, update_time
              FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND owner_id = $3",
-            tx.tenant().0,
+            tx.tenant(),
             id,
-            owner.0,
+            owner,
         );
         found.fetch_optional(&mut **tx).await?.ok_or_else(not_found)
     }
+}
 
-    fn into_proto(self) -> pb::Credential {
-        pb::Credential {
-            id: self.id.urn().to_string(),
-            name: self.name,
-            kind: self.kind,
-            destinations: self.destinations,
-            operation_ids: self.operation_ids.iter().map(Uuid::to_string).collect(),
-            create_time: Some(timestamp(self.create_time)),
-            update_time: Some(timestamp(self.update_time)),
+impl From<Credential> for pb::Credential {
+    fn from(row: Credential) -> Self {
+        Self {
+            id: row.id.urn().to_string(),
+            name: row.name,
+            kind: row.kind,
+            destinations: row.destinations,
+            operation_ids: row.operation_ids.iter().map(Uuid::to_string).collect(),
+            create_time: Some(timestamp(row.create_time)),
+            update_time: Some(timestamp(row.update_time)),
         }
     }
 }
@@ -58,12 +61,12 @@ pub struct Bounds {
 impl Bounds {
     pub async fn find(tx: &mut Tx, owner: MemberId, id: Uuid, operation: Uuid) -> Result<Option<Self>> {
         let tenant = tx.tenant();
-        let found = sqlx::query!(
+        let found = sql::query!(
             r#"SELECT secret_id AS "secret_id!", destinations, $4 = ANY (operation_ids) AS "names_operation!"
                FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND owner_id = $3"#,
-            tenant.0,
+            tenant,
             id,
-            owner.0,
+            owner,
             operation,
         );
         Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {

@@ -8,13 +8,14 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use custody_proto::credential_broker::v1::{self as pb, CallStatus};
+use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Resource},
     caller::Principal,
     ids::{self, MemberId},
     limits::over_quota,
+    sql,
 };
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
@@ -45,14 +46,14 @@ pub struct Entered {
 }
 
 /// Invokes that race wait until this is dropped, and then find what became of the call.
-pub struct Turn(#[expect(dead_code, reason = "it is held for its lock")] OwnedMutexGuard<Option<Entered>>);
+pub struct InvokeLock(#[expect(dead_code, reason = "it is held for its lock")] OwnedMutexGuard<Option<Entered>>);
 
 impl Waiting {
     /// Whatever the taker does with it, it is here no longer.
-    pub async fn take(&self, receipt: Uuid) -> Option<(Entered, Turn)> {
+    pub async fn take(&self, receipt: Uuid) -> Option<(Entered, InvokeLock)> {
         let place = self.entries().get(&receipt).filter(|entry| Instant::now() < entry.until)?.place.clone();
         let mut place = place.lock_owned().await;
-        Some((place.take()?, Turn(place)))
+        Some((place.take()?, InvokeLock(place)))
     }
 
     pub fn expire(&self) {
@@ -98,31 +99,31 @@ pub async fn submit(
 ) -> Result<DateTime<Utc>> {
     let (secret, id) = (Secret::parse(request.secret)?, ids::parse("receipt_id", &request.receipt_id)?);
     let destination = address::origin("destination", &request.destination)?;
-    let permit = broker.journal.act(principal).await?;
+    let permit = broker.journal.to_write_own(principal).await?;
 
-    let mut tx = permit.begin(&broker.db).await?;
-    let receipt = Receipt::get(&mut tx, permit, id).await?;
+    let mut tx = permit.read().await?;
+    let receipt = Receipt::get(&mut tx, &permit, id).await?;
     let approved = Approved::find(&mut tx, receipt.operation_id).await?;
     drop(tx);
     let offered = approved.ok_or_else(source::no_operation)?.operation(broker).await?;
-    if offered.destination() != destination {
+    if offered.destination() != destination.as_str() {
         return Err(not_bound("destination"));
     }
 
-    let (mut tx, own) = (permit.begin(&broker.db).await?, &broker.replicas.own);
-    let expiry = sqlx::query_scalar!(
-        r#"WITH unsent AS (SELECT FROM credential_broker.receipts WHERE tenant_id = $1 AND id = $2 AND status IN ($3, $4) FOR UPDATE)
-           UPDATE credential_broker.reservations SET replica_id = $5, replica_url = $6
+    let mut tx = permit.begin().await?;
+    let own = &broker.replicas.own;
+    let expiry = sql::query_scalar!(
+        r#"WITH unsent AS (SELECT FROM credential_broker.receipts
+                           WHERE tenant_id = $1 AND id = $2 AND credential_broker.is_unsent(status) FOR UPDATE)
+           UPDATE credential_broker.reservations SET replica_id = $3, replica_url = $4
            FROM unsent WHERE tenant_id = $1 AND receipt_id = $2 AND use_once AND expire_time > now()
            RETURNING extract(epoch FROM expire_time - now())::float8 AS "seconds!""#,
-        permit.tenant.0,
+        permit.tenant,
         id,
-        CallStatus::Reserved as i32,
-        CallStatus::NotSent as i32,
         own.id,
         own.url,
     );
-    let seconds = expiry.fetch_optional(&mut *tx).await?.ok_or_else(|| {
+    let seconds = expiry.fetch_optional(&mut **tx).await?.ok_or_else(|| {
         Error::new(
             Reason::ReservationOver,
             "this call waits for no secret; reserve one with `use_once`, and submit before it expires",

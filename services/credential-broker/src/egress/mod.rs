@@ -43,14 +43,14 @@ pub struct Settings {
 }
 
 pub struct Egress {
-    origins: Vec<String>,
+    origins: Vec<address::Origin>,
     tls: ClientConfig,
-    named: Lane,
-    others: Lane,
+    named: Clients,
+    others: Clients,
 }
 
 /// A connection is reused only under the policy that it was checked by.
-struct Lane {
+struct Clients {
     policy: Policy,
     repeatable: Client,
     /// A server may close an idle connection just as a request goes out, which would leave a write's
@@ -65,43 +65,45 @@ impl Egress {
     pub fn new(files: &mut Files, settings: &Settings) -> anyhow::Result<Self> {
         let origins = settings.origins.iter().map(|text| address::origin("each of service.egress.origins", text));
         let tls = tls_config(files, "service.egress.ca", settings.ca.as_deref())?;
-        let lane = |named| {
+        let clients = |named| {
             let policy =
                 Policy { named, networks: settings.networks.clone().into(), hosts: Arc::new(settings.hosts.clone()) };
             let client = |idle| {
                 builder(tls.clone()).dns_resolver(policy.clone()).pool_idle_timeout(Duration::from_secs(idle)).build()
             };
-            anyhow::Ok(Lane { repeatable: client(30)?, once: client(1)?, policy })
+            anyhow::Ok(Clients { repeatable: client(30)?, once: client(1)?, policy })
         };
-        Ok(Self { origins: origins.collect::<Result<_>>()?, named: lane(true)?, others: lane(false)?, tls })
+        Ok(Self { origins: origins.collect::<Result<_>>()?, named: clients(true)?, others: clients(false)?, tls })
     }
 
     /// Refuses what can be refused without a lookup.
     pub fn way(&self, url: &Url, repeatable: bool) -> Result<Way> {
-        let lane = self.lane(url)?;
-        Ok(Way(if repeatable { &lane.repeatable } else { &lane.once }.clone()))
+        let clients = self.clients_for(url)?;
+        Ok(Way(if repeatable { &clients.repeatable } else { &clients.once }.clone()))
     }
 
     /// It shares no connection and no session with any other.
     pub fn way_as(&self, url: &Url, identity: CertifiedKey) -> Result<Way> {
-        let client =
-            builder(with_identity(self.tls.clone(), identity.into())).dns_resolver(self.lane(url)?.policy.clone());
+        let client = builder(with_identity(self.tls.clone(), identity.into()))
+            .dns_resolver(self.clients_for(url)?.policy.clone());
         client.pool_max_idle_per_host(0).build().map(Way).map_err(|_| Error::internal("an HTTP client cannot be made"))
     }
 
-    fn lane(&self, url: &Url) -> Result<&Lane> {
-        let lane = if self.origins.contains(&address::origin_of(url)) { &self.named } else { &self.others };
-        if url.scheme() != "https" && !lane.policy.named {
+    fn clients_for(&self, url: &Url) -> Result<&Clients> {
+        let origin = address::origin_of(url);
+        let clients =
+            if self.origins.iter().any(|named| named.as_str() == origin) { &self.named } else { &self.others };
+        if url.scheme() != "https" && !clients.policy.named {
             let remedy = "the destination is not HTTPS; an operator can list it in service.egress.origins";
             return Err(Error::new(Reason::EgressRefused, remedy));
         }
         let allowed = match url.host() {
             Some(Host::Domain(_)) => true,
-            Some(Host::Ipv4(address)) => lane.policy.allows(address.into()),
-            Some(Host::Ipv6(address)) => lane.policy.allows(address.into()),
+            Some(Host::Ipv4(address)) => clients.policy.allows(address.into()),
+            Some(Host::Ipv6(address)) => clients.policy.allows(address.into()),
             None => false,
         };
-        if allowed { Ok(lane) } else { Err(not_public()) }
+        if allowed { Ok(clients) } else { Err(not_public()) }
     }
 }
 

@@ -89,7 +89,7 @@ impl Answer {
             if total > most {
                 return Err(too_large(most));
             }
-            let data = scrubber.feed(&needles()?, &chunk, length == 0);
+            let data = scrubber.push(&needles()?, &chunk, length == 0);
             if !data.is_empty() {
                 drop(sender.send(wrap(pb::Reply { data, ..Default::default() })).await);
             }

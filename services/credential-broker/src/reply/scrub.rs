@@ -42,7 +42,7 @@ impl Needles {
     }
 
     pub fn scrub(&self, text: &[u8]) -> Vec<u8> {
-        Scrubber::default().feed(self, text, true)
+        Scrubber::default().push(self, text, true)
     }
 }
 
@@ -59,7 +59,7 @@ pub struct Scrubber {
 
 impl Scrubber {
     /// Returns what can be passed on.
-    pub fn feed(&mut self, needles: &Needles, chunk: &[u8], is_last: bool) -> Vec<u8> {
+    pub fn push(&mut self, needles: &Needles, chunk: &[u8], is_last: bool) -> Vec<u8> {
         if needles.0.is_empty() {
             return chunk.to_vec();
         }
@@ -132,8 +132,8 @@ mod tests {
 
     fn in_chunks(needles: &Needles, text: &[u8], size: usize) -> String {
         let mut scrubber = Scrubber::default();
-        let clean: Vec<_> = text.chunks(size).flat_map(|chunk| scrubber.feed(needles, chunk, false)).collect();
-        String::from_utf8([clean, scrubber.feed(needles, b"", true)].concat()).unwrap()
+        let clean: Vec<_> = text.chunks(size).flat_map(|chunk| scrubber.push(needles, chunk, false)).collect();
+        String::from_utf8([clean, scrubber.push(needles, b"", true)].concat()).unwrap()
     }
 
     fn json(text: &str) -> String {
@@ -194,7 +194,7 @@ mod tests {
     fn an_event_is_passed_on_at_once_and_other_text_comes_through_exactly() {
         let (needles, mut scrubber) = (needles(SECRETS[0]), Scrubber::default());
         for event in ["data: {\"a\":\"\\n%\"}\n\n", "data: tok\n\n", "data: tok\r\n\r\n", "{\"done\":true}\n"] {
-            assert_eq!(scrubber.feed(&needles, event.as_bytes(), false), event.as_bytes());
+            assert_eq!(scrubber.push(&needles, event.as_bytes(), false), event.as_bytes());
         }
         let text = "tok3n-Value_ \\ud83d &#xZ; %2 \0\n&am";
         assert!((1..9).all(|size| in_chunks(&needles, text.as_bytes(), size) == text));
@@ -206,7 +206,7 @@ mod tests {
         for (before, after) in [("", ""), ("No such thing: ", "\n"), ("data: {}\n\ndata: ", ""), (&" ".repeat(500), "")]
         {
             let passed = ["tok3n-Val", "tok3n-Vam", "%74ok3n-V", "%75ok3n-V"].map(|guess| {
-                Scrubber::default().feed(&needles, format!("{before}{guess}{after}").as_bytes(), false).len()
+                Scrubber::default().push(&needles, format!("{before}{guess}{after}").as_bytes(), false).len()
             });
             assert!(passed[0] == passed[1] && passed[2] == passed[3], "{before}: {passed:?}");
         }
@@ -218,8 +218,8 @@ mod tests {
             [("", "aaaaaaa"), ("a", "\0\0\0\0\0\0\0"), ("a", "\\n\\n\\n\\n"), ("a", "\n"), ("", "%25")]
         {
             let (needles, mut scrubber) = (needles("aaaaaaaa"), Scrubber::default());
-            scrubber.feed(&needles, start.as_bytes(), false);
-            (0..2000).for_each(|_| drop(scrubber.feed(&needles, piece.as_bytes(), false)));
+            scrubber.push(&needles, start.as_bytes(), false);
+            (0..2000).for_each(|_| drop(scrubber.push(&needles, piece.as_bytes(), false)));
             assert!(scrubber.held.len() < 1500, "{piece:?}: {}", scrubber.held.len());
         }
     }

@@ -77,7 +77,7 @@ impl Keeper {
                 self.hold(&stored, secret, 0);
             } else {
                 let (vault, mut tx) = (self.vault()?, self.db.begin(stored.tenant).await?);
-                removal::order(&mut tx, &stored, GRACE).await?;
+                removal::queue(&mut tx, &stored, GRACE).await?;
                 tx.commit().await?;
                 vault.create(&stored, &secret).await?;
             }
@@ -91,7 +91,7 @@ impl Keeper {
     /// For the transaction after which no row names it.
     pub async fn discard(tx: &mut Tx, stored: Option<Stored>) -> Result<Option<Stored>> {
         if let Some(stored) = stored.as_ref().filter(|stored| stored.replica.is_none()) {
-            removal::order(tx, stored, Duration::ZERO).await?;
+            removal::queue(tx, stored, Duration::ZERO).await?;
         }
         Ok(stored)
     }

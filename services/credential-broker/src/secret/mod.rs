@@ -22,7 +22,7 @@ pub use self::{
     dpop::{Nonces, Prover},
     keeper::{Keeper, Stored, lost},
     locked::Locked,
-    removal::{Expiry, ORDERS, Removal},
+    removal::{Expiry, REMOVALS, Removal},
     renewal::{InHand, replaced},
     vault::{Settings as VaultSettings, Vault},
 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     background::{Job, rest},
-    ids,
+    ids, sql,
     store::{
         Tx,
         outbox::{Next, Queue},
@@ -16,19 +16,19 @@ use prost::Message;
 use super::{Keeper, Stored, keeper::GRACE};
 use crate::Broker;
 
-pub const ORDERS: Queue<Order> = Queue::new("vault");
+pub const REMOVALS: Queue<Unused> = Queue::new("vault");
 
 /// To remove a secret from Vault, unless its row names it.
 #[derive(Message)]
-pub struct Order {
+pub struct Unused {
     #[prost(string, tag = "1")]
     row_id: String,
     #[prost(string, tag = "2")]
     secret_id: String,
 }
 
-pub(super) async fn order(tx: &mut Tx, stored: &Stored, delay: Duration) -> Result<()> {
-    ORDERS.push_after(tx, delay, [Order { row_id: stored.row.to_string(), secret_id: stored.id.to_string() }]).await
+pub(super) async fn queue(tx: &mut Tx, stored: &Stored, delay: Duration) -> Result<()> {
+    REMOVALS.push_after(tx, delay, [Unused { row_id: stored.row.to_string(), secret_id: stored.id.to_string() }]).await
 }
 
 /// Wipes what has been in memory for its time. It needs no store, so no outage holds it up.
@@ -62,14 +62,14 @@ impl Job for Removal {
         for stored in due {
             remove_unless_named(keeper, &stored).await?;
         }
-        let Some(order) = ORDERS.next(&keeper.db).await? else { return Ok(()) };
+        let Some(claimed) = REMOVALS.next(&keeper.db).await? else { return Ok(()) };
         let remove = async {
             let (row, id) =
-                (ids::parse("row_id", &order.item.row_id)?, ids::parse("secret_id", &order.item.secret_id)?);
-            remove_unless_named(keeper, &Stored { tenant: order.tenant, row, id, replica: None }).await?;
+                (ids::parse("row_id", &claimed.item.row_id)?, ids::parse("secret_id", &claimed.item.secret_id)?);
+            remove_unless_named(keeper, &Stored { tenant: claimed.tenant, row, id, replica: None }).await?;
             Ok(Next::Done)
         };
-        ORDERS.attempt(&keeper.db, &order, remove).await
+        REMOVALS.attempt(&keeper.db, &claimed, remove).await
     }
 }
 
@@ -80,9 +80,9 @@ async fn remove_unless_named(keeper: &Keeper, stored: &Stored) -> Result<()> {
 impl Stored {
     /// The answer holds until `tx` ends.
     pub async fn is_named(&self, tx: &mut Tx) -> Result<bool> {
-        let found = sqlx::query!(
+        let found = sql::query!(
             "SELECT id FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND secret_id = $3 FOR SHARE",
-            self.tenant.0,
+            self.tenant,
             self.row,
             self.id,
         );

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use custody_proto::date_time;
-use custody_runtime::{Error, Reason, Result, background::Task};
+use custody_runtime::{Error, Reason, Result, background::Task, sql};
 
 use super::{Secret, Stored, needed, oauth, text};
 use crate::Broker;
@@ -37,8 +37,8 @@ impl InHand {
             None => oauth::exchange(broker, &self.secret).await?,
             Some(stored) => loop {
                 // It goes on if the caller hangs up.
-                let turn = Task::start(try_turn(broker.clone(), stored.clone(), self.secret.clone()));
-                match turn.result().await? {
+                let attempt = Task::start(try_renewal(broker.clone(), stored.clone(), self.secret.clone()));
+                match attempt.result().await? {
                     Some(renewed) => break renewed,
                     None => tokio::time::sleep(Duration::from_millis(50)).await,
                 }
@@ -59,7 +59,7 @@ fn is_stale(secret: &Secret) -> Result<bool> {
 }
 
 /// `None` while it is another's turn, or while Vault has yet to show the latest version.
-async fn try_turn(broker: Broker, stored: Stored, old: Secret) -> Result<Option<Secret>> {
+async fn try_renewal(broker: Broker, stored: Stored, old: Secret) -> Result<Option<Secret>> {
     let supersedes =
         |latest: &Secret| Ok::<_, Error>(!is_stale(latest)? && latest.open()?.token() != old.open()?.token());
     let (latest, _) = broker.secrets.latest(&stored).await?;
@@ -102,12 +102,12 @@ async fn move_lease(
     length: Duration,
 ) -> Result<Option<DateTime<Utc>>> {
     let mut tx = broker.db.begin(stored.tenant).await?;
-    let moved = sqlx::query_scalar!(
+    let moved = sql::query_scalar!(
         r#"UPDATE credential_broker.credentials SET renewal_time = clock_timestamp() + make_interval(secs => $5)
            WHERE tenant_id = $1 AND id = $2 AND secret_id = $3
              AND (renewal_time IS NULL OR renewal_time <= clock_timestamp() OR renewal_time = $4)
            RETURNING renewal_time AS "renewal_time!""#,
-        stored.tenant.0,
+        stored.tenant,
         stored.row,
         stored.id,
         ours,

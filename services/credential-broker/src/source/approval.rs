@@ -5,21 +5,23 @@ use std::collections::{BTreeMap, HashMap};
 use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Event, Resource},
+    audit::{Action, Resource},
     caller::Principal,
     ids,
+    journal::{Allowed, Permit, Sources, Write},
     ledger::{Act, Kind},
     limits::over_quota,
     paging::{Cursor, Pager},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
 
-use super::{Offered, Source, changed, no_operation, take_turn};
-use crate::{Broker, access::Permit};
+use super::{Offered, Source, changed, lock_sources, no_operation};
+use crate::Broker;
 
 /// An approval, as it is stored.
 pub struct Approved {
@@ -30,12 +32,12 @@ pub struct Approved {
 
 impl Approved {
     pub async fn find(tx: &mut Tx, operation: Uuid) -> Result<Option<Self>> {
-        let found = sqlx::query!(
+        let found = sql::query!(
             "SELECT id, document_url, server_url, binding_id, document_digest, create_time, refresh_time, schema_digest
              FROM credential_broker.approvals a
              JOIN credential_broker.sources s ON (s.tenant_id, s.id) = (a.tenant_id, a.source_id)
              WHERE a.tenant_id = $1 AND a.operation_id = $2",
-            tx.tenant().0,
+            tx.tenant(),
             operation,
         );
         Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
@@ -62,9 +64,9 @@ impl Approved {
 
 /// The digests that a source's operations were approved with.
 pub(super) async fn digests(tx: &mut Tx, source: Uuid) -> Result<HashMap<Uuid, Vec<u8>>> {
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         "SELECT operation_id, schema_digest FROM credential_broker.approvals WHERE tenant_id = $1 AND source_id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         source,
     );
     Ok(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.operation_id, row.schema_digest)).collect())
@@ -72,17 +74,12 @@ pub(super) async fn digests(tx: &mut Tx, source: Uuid) -> Result<HashMap<Uuid, V
 
 pub async fn list(
     broker: &Broker,
-    permit: Permit,
+    permit: &Allowed,
     request: pb::ListOperationsRequest,
 ) -> Result<pb::ListOperationsResponse> {
     let id = ids::parse("source_id", &request.source_id)?;
-    let pager = Pager::new(
-        &broker.limits,
-        &format!("operations {} {id}", permit.member),
-        request.page_size,
-        &request.page_token,
-    )?;
-    let mut tx = permit.begin(&broker.db).await?;
+    let pager = Pager::new(&broker.limits, &request, &format!("operations {} {id}", permit.member))?;
+    let mut tx = permit.read().await?;
     let (source, approved) = (Source::get(&mut tx, id).await?, digests(&mut tx, id).await?);
     drop(tx);
     let catalog = source.catalog(broker).await?;
@@ -101,92 +98,83 @@ pub async fn list(
 }
 
 pub async fn approve(broker: &Broker, principal: &Principal, request: pb::ApproveOperationsRequest) -> Result<()> {
-    let (id, attempt) = (
-        ids::parse("source_id", &request.source_id)?,
-        Attempt::new("ApproveOperations", &request.request_id, &request)?,
-    );
+    let (id, attempt) = (ids::parse("source_id", &request.source_id)?, Attempt::of(&request)?);
     let parse =
         |one: &pb::Approval| Ok((ids::parse("approvals.operation_id", &one.operation_id)?, one.schema_digest.clone()));
     let approvals = request.approvals.iter().map(parse).collect::<Result<BTreeMap<_, _>>>()?;
     if approvals.is_empty() {
         return Err(Error::invalid("approvals", "must have at least one"));
     }
-    let permit = broker.journal.administer(principal).await?;
-    let source = Source::get(&mut permit.begin(&broker.db).await?, id).await?;
+    let permit = broker.journal.to_write_sources(principal).await?;
+    let source = Source::get(&mut *permit.read().await?, id).await?;
     let catalog = source.catalog(broker).await?;
 
-    let mut tx = broker.journal.administer(principal).await?.begin(&broker.db).await?;
-    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
-        return Ok(());
-    }
-    for (operation, digest) in &approvals {
-        let refusal = match catalog.offered(*operation) {
-            Some(offered) if *digest == offered.digest => continue,
-            Some(_) => changed(),
-            None => Error::new(
-                no_operation().reason(),
-                "the source does not offer this operation; list its operations for the reason",
-            ),
-        };
-        return Err(refusal.with("operation_id", operation));
-    }
-    take_turn(&mut tx).await?;
-    Source::get(&mut tx, id).await?;
-    let (operations, digests): (Vec<_>, Vec<_>) = approvals.into_iter().unzip();
-    let made = sqlx::query_scalar!(
-        "INSERT INTO credential_broker.approvals AS a (source_id, operation_id, schema_digest)
+    let approve = async |tx: &mut Tx| {
+        for (operation, digest) in &approvals {
+            let refusal = match catalog.offered(*operation) {
+                Some(offered) if *digest == offered.digest => continue,
+                Some(_) => changed(),
+                None => Error::new(
+                    no_operation().reason(),
+                    "the source does not offer this operation; list its operations for the reason",
+                ),
+            };
+            return Err(refusal.with("operation_id", operation));
+        }
+        lock_sources(tx).await?;
+        Source::get(tx, id).await?;
+        let (operations, digests): (Vec<_>, Vec<_>) = approvals.into_iter().unzip();
+        let made = sql::query_scalar!(
+            "INSERT INTO credential_broker.approvals AS a (source_id, operation_id, schema_digest)
          SELECT $1, * FROM unnest($2::uuid[], $3::bytea[])
          ON CONFLICT (tenant_id, operation_id) DO UPDATE SET schema_digest = excluded.schema_digest
          WHERE a.schema_digest <> excluded.schema_digest
          RETURNING operation_id",
-        id,
-        &operations,
-        &digests,
-    );
-    let made = made.fetch_all(&mut *tx).await?;
-    let count = sqlx::query_scalar!(
-        r#"SELECT count(*) AS "count!" FROM credential_broker.approvals WHERE tenant_id = $1"#,
-        permit.tenant.0
-    );
-    let most = broker.settings.quota.tenant_approvals;
-    if count.fetch_one(&mut *tx).await? as u64 > most {
-        return Err(over_quota("the tenant", most, "approved operations", "withdraw some", "tenant_approvals"));
-    }
-    finish(tx, permit, attempt, Action::OperationApprove, &made).await
+            id,
+            &operations,
+            &digests,
+        );
+        let made = made.fetch_all(&mut **tx).await?;
+        let count = sql::query_scalar!(
+            r#"SELECT count(*) AS "count!" FROM credential_broker.approvals WHERE tenant_id = $1"#,
+            permit.tenant
+        );
+        let most = broker.settings.quota.tenant_approvals;
+        if count.fetch_one(&mut **tx).await? as u64 > most {
+            return Err(over_quota("the tenant", most, "approved operations", "withdraw some", "tenant_approvals"));
+        }
+        Ok(done(tx, &permit, Action::OperationApprove, &made))
+    };
+    permit.begin().await?.once(attempt, approve).await.map(drop)
 }
 
 /// Returns how many were approved.
-pub async fn withdraw(broker: &Broker, permit: Permit, request: pb::WithdrawOperationsRequest) -> Result<i32> {
-    let (id, attempt) = (
-        ids::parse("source_id", &request.source_id)?,
-        Attempt::new("WithdrawOperations", &request.request_id, &request)?,
-    );
+pub async fn withdraw(permit: &Permit<Sources, Write>, request: pb::WithdrawOperationsRequest) -> Result<i32> {
+    let (id, attempt) = (ids::parse("source_id", &request.source_id)?, Attempt::of(&request)?);
     let operations =
         request.operation_ids.iter().map(|id| ids::parse("operation_ids", id)).collect::<Result<Vec<_>>>()?;
     if operations.is_empty() {
         return Err(Error::invalid("operation_ids", "must have at least one"));
     }
-    let mut tx = permit.begin(&broker.db).await?;
-    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
-        return Ok(made.number as i32);
-    }
-    take_turn(&mut tx).await?;
-    Source::get(&mut tx, id).await?;
-    let ended = sqlx::query_scalar!(
+    let withdraw = async |tx: &mut Tx| {
+        lock_sources(tx).await?;
+        Source::get(tx, id).await?;
+        let ended = sql::query_scalar!(
         "DELETE FROM credential_broker.approvals WHERE tenant_id = $1 AND source_id = $2 AND operation_id = ANY ($3)
          RETURNING operation_id",
-        permit.tenant.0,
+        permit.tenant,
         id,
         &operations,
     );
-    let ended = ended.fetch_all(&mut *tx).await?;
-    Act::new(Kind::ApprovalWithdrawal, id).ids(ended.clone()).record(&mut tx).await?;
-    finish(tx, permit, attempt, Action::OperationWithdraw, &ended).await.map(|()| ended.len() as i32)
+        let ended = ended.fetch_all(&mut **tx).await?;
+        Act::new(Kind::ApprovalWithdrawal, id).ids(ended.clone()).record(tx).await?;
+        Ok(done(tx, permit, Action::OperationWithdraw, &ended))
+    };
+    Ok(permit.begin().await?.once(attempt, withdraw).await?.number as i32)
 }
 
-async fn finish(mut tx: Tx, permit: Permit, attempt: Attempt, action: Action, operations: &[Uuid]) -> Result<()> {
-    let events = operations.iter().map(|id| permit.event(&tx, action, Resource::Operation(*id))).collect();
-    Event::record_all(&mut tx, events).await?;
-    attempt.record(&mut tx, permit.member.0, Made { ids: Vec::new(), number: operations.len() as i64 }).await?;
-    tx.commit().await
+/// Makes one event for each operation that changed, and keeps their count for a repeat.
+fn done(tx: &Tx, permit: &Allowed, action: Action, operations: &[Uuid]) -> Done {
+    let events = operations.iter().map(|id| permit.event(tx, action, Resource::Operation(*id)));
+    Done::with(events).made(Made::number(operations.len() as i64))
 }

@@ -9,33 +9,30 @@ use crate::Broker;
 impl SourceService for Broker {
     async fn register_source(&self, request: Request<pb::RegisterSourceRequest>) -> Reply<pb::RegisterSourceResponse> {
         let source = register::register(self, &Principal::of(&request)?, request.into_inner()).await?;
-        Ok(Response::new(pb::RegisterSourceResponse { source: Some(source.into_proto()) }))
+        Ok(Response::new(pb::RegisterSourceResponse { source: Some(source.into()) }))
     }
 
     async fn list_sources(&self, request: Request<pb::ListSourcesRequest>) -> Reply<pb::ListSourcesResponse> {
-        let permit = self.journal.administer(&Principal::of(&request)?).await?;
-        Ok(Response::new(register::list(self, permit, request.into_inner()).await?))
+        let permit = self.journal.to_read_sources(&Principal::of(&request)?).await?;
+        Ok(Response::new(register::list(self, &permit, request.into_inner()).await?))
     }
 
     async fn refresh_source(&self, request: Request<pb::RefreshSourceRequest>) -> Reply<pb::RefreshSourceResponse> {
         let id = ids::parse("source_id", &request.get_ref().source_id)?;
         let source = register::refresh(self, &Principal::of(&request)?, id).await?;
-        Ok(Response::new(pb::RefreshSourceResponse { source: Some(source.into_proto()) }))
+        Ok(Response::new(pb::RefreshSourceResponse { source: Some(source.into()) }))
     }
 
     async fn delete_source(&self, request: Request<pb::DeleteSourceRequest>) -> Reply<pb::DeleteSourceResponse> {
         let (principal, request) = (Principal::of(&request)?, request.into_inner());
-        let (id, attempt) = (
-            ids::parse("source_id", &request.source_id)?,
-            Attempt::new("DeleteSource", &request.request_id, &request)?,
-        );
-        register::delete(self, self.journal.administer(&principal).await?, id, attempt).await?;
+        let (id, attempt) = (ids::parse("source_id", &request.source_id)?, Attempt::of(&request)?);
+        register::delete(&self.journal.to_write_sources(&principal).await?, id, attempt).await?;
         Ok(Response::new(pb::DeleteSourceResponse {}))
     }
 
     async fn list_operations(&self, request: Request<pb::ListOperationsRequest>) -> Reply<pb::ListOperationsResponse> {
-        let permit = self.journal.administer(&Principal::of(&request)?).await?;
-        Ok(Response::new(approval::list(self, permit, request.into_inner()).await?))
+        let permit = self.journal.to_read_sources(&Principal::of(&request)?).await?;
+        Ok(Response::new(approval::list(self, &permit, request.into_inner()).await?))
     }
 
     async fn approve_operations(
@@ -50,8 +47,8 @@ impl SourceService for Broker {
         &self,
         request: Request<pb::WithdrawOperationsRequest>,
     ) -> Reply<pb::WithdrawOperationsResponse> {
-        let permit = self.journal.administer(&Principal::of(&request)?).await?;
-        let withdrawn_count = approval::withdraw(self, permit, request.into_inner()).await?;
+        let permit = self.journal.to_write_sources(&Principal::of(&request)?).await?;
+        let withdrawn_count = approval::withdraw(&permit, request.into_inner()).await?;
         Ok(Response::new(pb::WithdrawOperationsResponse { withdrawn_count }))
     }
 }

@@ -11,7 +11,7 @@ mod tools;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{credential_broker::v1 as pb, timestamp};
-use custody_runtime::{Error, Reason, Result, ids::text_or_empty, store::Tx};
+use custody_runtime::{Error, Reason, Result, ids::text_or_empty, sql, store::Tx};
 use uuid::Uuid;
 
 pub use self::{approval::Approved, catalog::Offered, documents::Documents};
@@ -29,25 +29,27 @@ pub struct Source {
 
 impl Source {
     async fn get(tx: &mut Tx, id: Uuid) -> Result<Self> {
-        let found = sqlx::query_as!(
+        let found = sql::query_as!(
             Self,
             "SELECT id, document_url, server_url, binding_id, document_digest, create_time, refresh_time
              FROM credential_broker.sources WHERE tenant_id = $1 AND id = $2",
-            tx.tenant().0,
+            tx.tenant(),
             id
         );
         found.fetch_optional(&mut **tx).await?.ok_or_else(not_found)
     }
+}
 
-    fn into_proto(self) -> pb::Source {
-        pb::Source {
-            id: self.id.to_string(),
-            document_url: self.document_url,
-            server_url: self.server_url.unwrap_or_default(),
-            binding_id: text_or_empty(self.binding_id),
-            document_digest: self.document_digest,
-            create_time: Some(timestamp(self.create_time)),
-            refresh_time: Some(timestamp(self.refresh_time)),
+impl From<Source> for pb::Source {
+    fn from(row: Source) -> Self {
+        Self {
+            id: row.id.to_string(),
+            document_url: row.document_url,
+            server_url: row.server_url.unwrap_or_default(),
+            binding_id: text_or_empty(row.binding_id),
+            document_digest: row.document_digest,
+            create_time: Some(timestamp(row.create_time)),
+            refresh_time: Some(timestamp(row.refresh_time)),
         }
     }
 }
@@ -71,6 +73,6 @@ pub fn changed() -> Error {
 }
 
 /// One change at a time to a tenant's sources and approvals, so that their quotas hold.
-async fn take_turn(tx: &mut Tx) -> Result<()> {
+async fn lock_sources(tx: &mut Tx) -> Result<()> {
     tx.take_turn(custody_runtime::ids::hashed(&[b"sources", tx.tenant().0.as_bytes()])).await
 }

@@ -7,22 +7,27 @@ use custody_runtime::{
     audit::{Action, Resource},
     caller::Principal,
     ids,
+    journal::{Allowed, Permit, Sources, Write},
     ledger::{Act, Kind},
     limits::over_quota,
     paging::{Cursor, Pager},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
 
-use super::{Source, not_found, take_turn};
-use crate::{Broker, access::Permit, binding, egress::address};
+use super::{Source, lock_sources, not_found};
+use crate::{
+    Broker, binding,
+    egress::address::{self, CheckedUrl},
+};
 
 pub async fn register(broker: &Broker, principal: &Principal, request: pb::RegisterSourceRequest) -> Result<Source> {
     let given = request.source.unwrap_or_default();
-    let document_url = address::url("source.document_url", &given.document_url)?.into();
+    let document_url = address::url("source.document_url", &given.document_url)?;
     let server_url =
         (!given.server_url.is_empty()).then(|| address::url("source.server_url", &given.server_url)).transpose()?;
     if server_url.as_ref().is_some_and(|url| url.query().is_some() || url.fragment().is_some()) {
@@ -31,127 +36,134 @@ pub async fn register(broker: &Broker, principal: &Principal, request: pb::Regis
     let binding_id = ids::parse_optional("source.binding_id", &given.binding_id)?;
     let attempt = Attempt::new("RegisterSource", &request.request_id, &given)?;
 
-    let permit = broker.journal.administer(principal).await?;
-    if let Some(earlier) = admit(broker, &mut permit.begin(&broker.db).await?, permit, attempt, binding_id).await? {
-        return Ok(earlier);
+    let permit = broker.journal.to_write_sources(principal).await?;
+    // A repeat, or a source that would be refused, is answered before its document is fetched.
+    let mut tx = permit.read().await?;
+    if let Some(made) = attempt.earlier(&mut tx, permit.member).await? {
+        return Source::get(&mut tx, made.first_id()?).await;
     }
-    let (id, now, server_url) = (Uuid::new_v4(), Utc::now(), server_url.map(String::from));
+    admit(broker, &mut tx, binding_id).await?;
+    drop(tx);
+
+    let id = Uuid::new_v4();
+    let now = Utc::now();
     let draft = Source {
         id,
-        document_url,
-        server_url,
+        document_url: document_url.to_string(),
+        server_url: server_url.as_ref().map(|url| url.to_string()),
         binding_id,
         document_digest: Vec::new(),
         create_time: now,
         refresh_time: now,
     };
     let catalog = draft.load(broker).await?;
-
-    let mut tx = broker.journal.administer(principal).await?.begin(&broker.db).await?;
-    if let Some(earlier) = admit(broker, &mut tx, permit, attempt, binding_id).await? {
-        return Ok(earlier);
+    let register = async |tx: &mut Tx| {
+        admit(broker, tx, binding_id).await?;
+        insert(tx, id, &document_url, server_url.as_ref(), binding_id, &catalog.document.digest()[..]).await?;
+        Ok(Done::with(permit.event(tx, Action::SourceRegister, Resource::Source(id))).made(Made::id(id)))
+    };
+    let read = async |tx: &mut Tx, made: Made| Source::get(tx, made.first_id()?).await;
+    let source = permit.begin().await?.once_then(attempt, register, read).await?;
+    // The catalog's operation ids come from `id`, so it does not suit a source that an earlier sending made.
+    if source.id == id {
+        broker.documents.keep(&source, catalog).await;
     }
-    let digest = catalog.document.digest();
-    let source = sqlx::query_as!(
-        Source,
-        "INSERT INTO credential_broker.sources (id, document_url, server_url, binding_id, document_digest)
-         VALUES ($1, $2, $3, $4, $5)
-         RETURNING id, document_url, server_url, binding_id, document_digest, create_time, refresh_time",
-        id,
-        draft.document_url,
-        draft.server_url,
-        binding_id,
-        &digest[..],
-    );
-    let source = source.fetch_one(&mut *tx).await?;
-    permit.event(&tx, Action::SourceRegister, Resource::Source(id)).record(&mut tx).await?;
-    attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
-    tx.commit().await?;
-    broker.documents.keep(&source, catalog).await;
     Ok(source)
 }
 
-/// Returns what the first call made, if this is a repeat.
-async fn admit(
-    broker: &Broker,
+async fn insert(
     tx: &mut Tx,
-    permit: Permit,
-    attempt: Attempt,
-    binding: Option<Uuid>,
-) -> Result<Option<Source>> {
-    if let Some(made) = attempt.earlier(tx, permit.member.0).await? {
-        return Source::get(tx, made.first_id()?).await.map(Some);
-    }
-    take_turn(tx).await?;
+    id: Uuid,
+    document_url: &CheckedUrl,
+    server_url: Option<&CheckedUrl>,
+    binding_id: Option<Uuid>,
+    digest: &[u8],
+) -> Result<()> {
+    sql::query!(
+        "INSERT INTO credential_broker.sources (id, document_url, server_url, binding_id, document_digest)
+         VALUES ($1, $2, $3, $4, $5)",
+        id,
+        document_url.as_str(),
+        server_url.map(|url| url.as_str()),
+        binding_id,
+        digest
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// Checks that a new source's binding serves sources, and that the tenant has room for one more source.
+async fn admit(broker: &Broker, tx: &mut Tx, binding: Option<Uuid>) -> Result<()> {
+    lock_sources(tx).await?;
     if let Some(id) = binding {
         binding::for_sources(tx, id).await?;
     }
-    let count = sqlx::query_scalar!(
+    let count = sql::query_scalar!(
         r#"SELECT count(*) AS "count!" FROM credential_broker.sources WHERE tenant_id = $1"#,
-        permit.tenant.0
+        tx.tenant()
     );
     let most = broker.settings.quota.tenant_sources;
     if count.fetch_one(&mut **tx).await? as u64 >= most {
         return Err(over_quota("the tenant", most, "sources", "delete one", "tenant_sources"));
     }
-    Ok(None)
+    Ok(())
 }
 
 pub async fn refresh(broker: &Broker, principal: &Principal, id: Uuid) -> Result<Source> {
-    let permit = broker.journal.administer(principal).await?;
-    let source = Source::get(&mut permit.begin(&broker.db).await?, id).await?;
+    let permit = broker.journal.to_write_sources(principal).await?;
+    let source = Source::get(&mut *permit.read().await?, id).await?;
     let catalog = source.load(broker).await?;
 
-    let mut tx = broker.journal.administer(principal).await?.begin(&broker.db).await?;
+    let mut tx = permit.begin().await?;
     let digest = catalog.document.digest();
-    let source = sqlx::query_as!(
+    let source = sql::query_as!(
         Source,
         "UPDATE credential_broker.sources SET document_digest = $3, refresh_time = clock_timestamp()
          WHERE tenant_id = $1 AND id = $2
          RETURNING id, document_url, server_url, binding_id, document_digest, create_time, refresh_time",
-        permit.tenant.0,
+        permit.tenant,
         id,
         &digest[..],
     );
-    let source = source.fetch_optional(&mut *tx).await?.ok_or_else(not_found)?;
+    let source = source.fetch_optional(&mut **tx).await?.ok_or_else(not_found)?;
     permit.event(&tx, Action::SourceRefresh, Resource::Source(id)).record(&mut tx).await?;
     tx.commit().await?;
     broker.documents.keep(&source, catalog).await;
     Ok(source)
 }
 
-pub async fn list(broker: &Broker, permit: Permit, request: pb::ListSourcesRequest) -> Result<pb::ListSourcesResponse> {
-    let pager =
-        Pager::new(&broker.limits, &format!("sources {}", permit.member), request.page_size, &request.page_token)?;
-    let rows = sqlx::query_as!(
+pub async fn list(
+    broker: &Broker,
+    permit: &Allowed,
+    request: pb::ListSourcesRequest,
+) -> Result<pb::ListSourcesResponse> {
+    let pager = Pager::new(&broker.limits, &request, &format!("sources {}", permit.member))?;
+    let rows = sql::query_as!(
         Source,
         "SELECT id, document_url, server_url, binding_id, document_digest, create_time, refresh_time
          FROM credential_broker.sources WHERE tenant_id = $1 AND (create_time, id) < ($2, $3)
          ORDER BY create_time DESC, id DESC LIMIT $4",
-        permit.tenant.0,
+        permit.tenant,
         pager.before_time()?,
         pager.after_id(),
         pager.fetch(),
     );
-    let rows = rows.fetch_all(&mut *permit.begin(&broker.db).await?).await?;
-    let (sources, next_page_token) =
-        pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.create_time, row.id), row.into_proto())));
+    let rows = rows.fetch_all(&mut **permit.read().await?).await?;
+    let (sources, next_page_token) = pager.page_of(rows, |row| Cursor::at_time(row.create_time, row.id));
     Ok(pb::ListSourcesResponse { sources, next_page_token })
 }
 
-pub async fn delete(broker: &Broker, permit: Permit, id: Uuid, attempt: Attempt) -> Result<()> {
-    let mut tx = permit.begin(&broker.db).await?;
-    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
-        return Ok(());
-    }
-    take_turn(&mut tx).await?;
-    let deleted =
-        sqlx::query!("DELETE FROM credential_broker.sources WHERE tenant_id = $1 AND id = $2", permit.tenant.0, id);
-    if deleted.execute(&mut *tx).await?.rows_affected() == 0 {
-        return Err(not_found());
-    }
-    Act::new(Kind::SourceRemoval, id).record(&mut tx).await?;
-    permit.event(&tx, Action::SourceDelete, Resource::Source(id)).record(&mut tx).await?;
-    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
-    tx.commit().await
+pub async fn delete(permit: &Permit<Sources, Write>, id: Uuid, attempt: Attempt) -> Result<()> {
+    let delete = async |tx: &mut Tx| {
+        lock_sources(tx).await?;
+        let deleted =
+            sql::query!("DELETE FROM credential_broker.sources WHERE tenant_id = $1 AND id = $2", permit.tenant, id);
+        if deleted.execute(&mut **tx).await?.rows_affected() == 0 {
+            return Err(not_found());
+        }
+        Act::new(Kind::SourceRemoval, id).record(tx).await?;
+        Ok(Done::with(permit.event(tx, Action::SourceDelete, Resource::Source(id))))
+    };
+    permit.begin().await?.once(attempt, delete).await.map(drop)
 }

@@ -13,6 +13,7 @@ use custody_runtime::{
     ids::{self, text_or_empty},
     limits::within,
     paging::{Cursor, Pager},
+    sql,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
@@ -62,7 +63,7 @@ async fn for_review(
     source: Uuid,
     id: Uuid,
 ) -> Result<(Offered, Option<Vec<u8>>)> {
-    let mut tx = broker.journal.administer(principal).await?.begin(&broker.db).await?;
+    let mut tx = broker.journal.to_read_sources(principal).await?.read().await?;
     let (source, mut approved) = (Source::get(&mut tx, source).await?, approval::digests(&mut tx, source).await?);
     drop(tx);
     Ok((source.catalog(broker).await?.offered(id).ok_or_else(no_operation)?, approved.remove(&id)))
@@ -74,10 +75,10 @@ async fn for_use(
     room: Option<Uuid>,
     id: Uuid,
 ) -> Result<(Offered, Option<Vec<u8>>)> {
-    let tenant = broker.journal.act(principal).await?.tenant;
+    let tenant = broker.journal.to_read_own(principal).await?.tenant;
     let approved = Approved::find(&mut broker.db.begin(tenant).await?, id).await?;
     let offered = approved.ok_or_else(no_operation)?.operation(broker).await?;
-    if !broker.journal.usable(principal, room, vec![offered.to_use(None, None)]).await?.contains(&id) {
+    if !broker.usable(principal, room, vec![offered.to_use(None, None)]).await?.contains(&id) {
         return Err(no_operation());
     }
     Ok((offered.clone(), Some(offered.digest.into())))
@@ -93,28 +94,28 @@ async fn search(
         ids::parse_optional("source_id", &request.source_id)?,
         ids::parse_optional("conversation_id", &request.conversation_id)?,
     );
-    let permit = broker.journal.act(principal).await?;
+    let permit = broker.journal.to_read_own(principal).await?;
     let query = format!("tools {} {} {} {}", permit.member, text_or_empty(only), text_or_empty(room), request.query);
-    let pager = Pager::new(&broker.limits, &query, request.page_size, &request.page_token)?;
+    let pager = Pager::new(&broker.limits, &request, &query)?;
 
-    let mut tx = broker.db.begin(permit.tenant).await?;
-    let approved = sqlx::query!(
+    let mut tx = permit.read().await?;
+    let approved = sql::query!(
         "SELECT operation_id, schema_digest FROM credential_broker.approvals
          WHERE tenant_id = $1 AND ($2::uuid IS NULL OR source_id = $2)",
-        permit.tenant.0,
+        permit.tenant,
         only,
     );
     let approved: HashMap<_, _> =
-        approved.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.operation_id, row.schema_digest)).collect();
-    let sources = sqlx::query_as!(
+        approved.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.operation_id, row.schema_digest)).collect();
+    let sources = sql::query_as!(
         Source,
         "SELECT id, document_url, server_url, binding_id, document_digest, create_time, refresh_time
          FROM credential_broker.sources s WHERE tenant_id = $1 AND ($2::uuid IS NULL OR id = $2)
            AND EXISTS (SELECT FROM credential_broker.approvals WHERE tenant_id = $1 AND source_id = s.id)",
-        permit.tenant.0,
+        permit.tenant,
         only,
     );
-    let sources = sources.fetch_all(&mut *tx).await?;
+    let sources = sources.fetch_all(&mut **tx).await?;
     drop(tx);
 
     // A few at a time, so that a search holds few documents that the cache has let go.
@@ -136,7 +137,7 @@ async fn search(
     hits.sort_by(|a, b| {
         b.score.total_cmp(&a.score).then_with(|| (&a.operation.name, a.id).cmp(&(&b.operation.name, b.id)))
     });
-    let usable = broker.journal.usable(principal, room, hits.iter().map(|hit| hit.asked.clone()).collect()).await?;
+    let usable = broker.usable(principal, room, hits.iter().map(|hit| hit.asked.clone()).collect()).await?;
     let ranked = (1..)
         .zip(hits.into_iter().filter(|hit| usable.contains(&hit.id)))
         .skip_while(|(rank, _)| Some(*rank) <= pager.after_number());

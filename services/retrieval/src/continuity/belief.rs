@@ -7,17 +7,20 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
     ids,
+    journal::{Read, Write},
     origins::Origins,
-    paging::{Cursor, Pager},
+    paging::{Cursor, Page, Pager},
+    redaction::{Boundary, Derived},
+    sql,
     store::{
         Tx, column,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
 
 use super::experience;
-use crate::memory::{Draft, New, Permit, insert};
+use crate::memory::{Draft, New, ScopePermit, insert};
 
 /// How many attempts that state no lesson make a tendency.
 const ENOUGH: i64 = 3;
@@ -25,7 +28,7 @@ const MOST_EVENTS: usize = 128;
 
 /// From the id `first` on. One that is a memory is left out, and waits again if that memory goes.
 async fn waiting(tx: &mut Tx, project: Uuid, first: Uuid, most: i64) -> Result<Vec<pb::Belief>> {
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         r#"SELECT belief_id, b.capability AS "capability!", b.lesson AS "lesson!", b.succeeded AS "succeeded!", support AS "support!",
                   ids AS "ids!", successes AS "successes!", failures AS "failures!"
            FROM (SELECT belief_id, min(capability) AS capability, min(lesson) AS lesson, bool_and(succeeded) AS succeeded,
@@ -37,10 +40,10 @@ async fn waiting(tx: &mut Tx, project: Uuid, first: Uuid, most: i64) -> Result<V
                          FROM retrieval.experiences WHERE tenant_id = $1 AND project_id = $2 AND capability = b.capability) c
            WHERE (b.lesson <> '' OR CASE WHEN b.succeeded THEN successes > failures ELSE failures > successes END)
              AND NOT EXISTS (SELECT FROM retrieval.experiences e
-                             JOIN retrieval.memories m ON m.tenant_id = $1 AND m.scope_id = $2 AND m.id = e.memory_id AND m.state <> 4
+                             JOIN retrieval.memories m ON m.tenant_id = $1 AND m.scope_id = $2 AND m.id = e.memory_id AND m.state <> MEMORY_STATE_HELD()
                              WHERE e.tenant_id = $1 AND e.project_id = $2 AND e.belief_id = b.belief_id)
            ORDER BY belief_id LIMIT $4"#,
-        tx.tenant().0,
+        tx.tenant(),
         project,
         first,
         most,
@@ -61,47 +64,54 @@ async fn waiting(tx: &mut Tx, project: Uuid, first: Uuid, most: i64) -> Result<V
     Ok(beliefs.collect())
 }
 
-pub async fn list(permit: &Permit, pager: &Pager) -> Result<(Vec<pb::Belief>, String)> {
+pub async fn list(permit: &ScopePermit<Read>, pager: &Pager) -> Result<Page<pb::Belief>> {
     let first = Uuid::from_u128(pager.after_id().as_u128().saturating_add(1));
-    let beliefs = waiting(&mut permit.begin().await?, permit.scope, first, pager.fetch()).await?;
-    Ok(pager.page(beliefs.into_iter().map(|belief| (Cursor::at_key(&belief.id), belief))))
+    let beliefs = waiting(&mut *permit.read().await?, permit.scope(), first, pager.fetch()).await?;
+    Ok(pager.page_of(beliefs, |belief| Cursor::at_key(&belief.id)))
 }
 
 /// Returns the memory, if it is approved.
-pub async fn review(permit: &Permit, attempt: Attempt, id: Uuid, verdict: Verdict) -> Result<Option<Uuid>> {
-    let (policy, mut tx) = (permit.policy().await?, permit.lock().await?);
-    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
-        return Ok(made.ids.first().copied());
-    }
+pub async fn review(permit: &ScopePermit<Write>, attempt: Attempt, id: Uuid, verdict: Verdict) -> Result<Option<Uuid>> {
+    let boundary = permit.boundary().await?;
+    let made = permit.once(attempt, async |tx| decide(permit, tx, &boundary, id, verdict).await).await?;
+    Ok(made.ids.first().copied())
+}
+
+async fn decide(
+    permit: &ScopePermit<Write>,
+    tx: &mut Tx,
+    boundary: &Boundary<Derived>,
+    id: Uuid,
+    verdict: Verdict,
+) -> Result<Done> {
     let missing = || Error::new(Reason::BeliefNotFound, "no such belief waits for a verdict; list them again");
-    let belief = waiting(&mut tx, permit.scope, id, 1).await?.pop().filter(|belief| belief.id == id.to_string());
+    let belief = waiting(tx, permit.scope(), id, 1).await?.pop().filter(|belief| belief.id == id.to_string());
     let (belief, memory_id) = (belief.ok_or_else(missing)?, (verdict == Verdict::Approve).then(Uuid::new_v4));
-    let support = sqlx::query!(
+    let support = sql::query!(
         "UPDATE retrieval.experiences SET reviewed = true, memory_id = $4
          WHERE tenant_id = $1 AND project_id = $2 AND belief_id = $3 AND (NOT reviewed OR memory_id IS NOT NULL)
          RETURNING id, member_id, event_sequences",
-        permit.tenant.0,
-        permit.scope,
+        permit.tenant,
+        permit.scope(),
         id,
         memory_id,
     );
-    let support = support.fetch_all(&mut *tx).await?;
+    let support = support.fetch_all(&mut **tx).await?;
     if support.is_empty() {
         return Err(missing());
     }
     if let Some(id) = memory_id {
         let writers = Vec::from_iter(BTreeSet::from_iter(support.iter().map(|row| row.member_id)));
-        let origins = Origins::of(&mut tx, &column(&support, |row| row.id)).await?;
+        let origins = Origins::of(tx, &column(&support, |row| row.id)).await?;
         let tags = belief.capability.into_iter().map(|capability| capability.name).collect();
         let mut memory = Memory { text: belief.text, r#type: MemoryType::Lesson.into(), tags, ..Default::default() };
         let events = BTreeSet::from_iter(support.iter().flat_map(|row| row.event_sequences.iter().copied()));
         let events = events.into_iter().rev().take(MOST_EVENTS).rev().collect();
-        let draft = Draft::new(&policy, &mut memory)?;
-        insert(&mut tx, permit.scope, true, &[New { id, writers, events, origins, ..New::by(Uuid::nil(), draft) }])
+        let draft = Draft::new(boundary, &mut memory)?;
+        insert(tx, permit.scope(), true, &[New { id, writers, events, origins, ..New::by(Uuid::nil(), draft) }])
             .await?;
     }
     let action = if memory_id.is_some() { Action::BeliefApprove } else { Action::BeliefReject };
-    permit.event(&tx, action).count(support.len()).record(&mut tx).await?;
-    attempt.record(&mut tx, permit.member.0, Made { ids: Vec::from_iter(memory_id), number: 0 }).await?;
-    permit.commit(tx).await.map(|()| memory_id)
+    let event = permit.event(tx, action).count(support.len());
+    Ok(Done::with(event).made(memory_id.map(Made::id).unwrap_or_default()))
 }

@@ -3,16 +3,23 @@
 use std::collections::HashSet;
 
 use custody_proto::{
+    fleet::v1::ReadBriefSourceRequest,
     journal::v1::{ProjectEvent, ProjectEventStatus as Status, ProjectState},
     retrieval::v1::{self as pb, BriefItem, BriefSection as Section, Memory, MemoryType, brief_item::Source, hit},
 };
-use custody_runtime::{Error, Result, caller::Principal, text::gist};
+use custody_runtime::{
+    Error, Result,
+    caller::Principal,
+    journal::{self, Read},
+    peer,
+    text::gist,
+};
 
 use super::budget;
 use crate::{
     Retrieval,
-    journal::Readable,
-    memory::{self, Permit},
+    memory::{self, ScopePermit},
+    readable::Readable,
     search::{self, Query},
 };
 
@@ -21,7 +28,7 @@ const USUAL_BUDGET: i32 = 2000;
 const LESSONS_READ: i32 = 100;
 const MEMORIES: usize = 10;
 /// So that a long command leaves room for its error, at any budget.
-const SUBJECT_BYTES: usize = 80;
+const HEADLINE_BYTES: usize = 80;
 const GOAL_QUERY_BYTES: usize = 500;
 
 pub async fn brief(
@@ -34,8 +41,13 @@ pub async fn brief(
         tokens @ 200..=100_000 => tokens,
         _ => return Err(Error::invalid("token_budget", "must be from 200 to 100,000, or 0 for 2,000")),
     };
-    let source = retrieval.journal.brief_source(&caller, &request.project_id, &request.conversation_id).await?;
-    let permit = super::leave_to_read(retrieval, caller, &request.project_id, &request.conversation_id).await?;
+    let asked = ReadBriefSourceRequest {
+        principal: Some(caller.forward()),
+        project_id: request.project_id.clone(),
+        conversation_id: request.conversation_id.clone(),
+    };
+    let source = peer::relayed(journal::NAME, retrieval.journal.access().read_brief_source(asked).await)?;
+    let permit = super::permit_to_read(retrieval, caller, &request.project_id, &request.conversation_id).await?;
     let state = source.state.unwrap_or_default();
 
     let mut lessons = latest(&permit, vec![MemoryType::Lesson.into()], LESSONS_READ).await?;
@@ -53,7 +65,7 @@ pub async fn brief(
         false => found(retrieval, &permit, query, &request.conversation_id).await?,
     };
 
-    let rules = source.rules.into_iter().map(|rule| item(Section::Rules, rule.text.clone(), Source::Rule(rule)));
+    let agent_rules = source.rules.into_iter().map(|rule| item(Section::Rules, rule.text.clone(), Source::Rule(rule)));
     let mut seen = HashSet::new();
     let memories = lessons.into_iter().map(|one| (Section::Lessons, one));
     let memories = memories.chain(relevant.into_iter().map(|one| (Section::Memories, one)));
@@ -61,7 +73,7 @@ pub async fn brief(
         let title = if memory.title.is_empty() { String::new() } else { format!("{}: ", memory.title) };
         item(section, title + &memory.text, Source::MemoryId(memory.id))
     });
-    Ok(budget::fit(rules.chain(of_state(&state)).chain(memories).collect(), state.omitted_count, tokens as usize))
+    Ok(budget::fit(agent_rules.chain(of_state(&state)).chain(memories).collect(), state.omitted_count, tokens as usize))
 }
 
 fn item(section: Section, text: String, source: Source) -> BriefItem {
@@ -81,21 +93,21 @@ fn of_state(state: &ProjectState) -> impl Iterator<Item = BriefItem> {
         } else {
             String::new()
         };
-        let subject =
-            if event.text.trim().is_empty() { event.subject.clone() } else { gist(&event.subject, SUBJECT_BYTES) };
-        let words = ProjectEvent { subject, text: event.text.clone(), ..Default::default() }.words();
+        let headline =
+            if event.text.trim().is_empty() { event.subject.clone() } else { gist(&event.subject, HEADLINE_BYTES) };
+        let words = ProjectEvent { subject: headline, text: event.text.clone(), ..Default::default() }.words();
         item(section, format!("{kind}{blocked}{words}"), Source::EventSequence(event.sequence))
     })
 }
 
-async fn latest(permit: &Permit, types: Vec<i32>, page_size: i32) -> Result<Vec<Memory>> {
+async fn latest(permit: &ScopePermit<Read>, types: Vec<i32>, page_size: i32) -> Result<Vec<Memory>> {
     let filter = Some(pb::MemoryFilter { types, ..Default::default() });
     Ok(memory::list(permit, pb::ListMemoriesRequest { filter, page_size, ..Default::default() }).await?.memories)
 }
 
-async fn found(retrieval: &Retrieval, permit: &Permit, query: String, room_id: &str) -> Result<Vec<Memory>> {
+async fn found(retrieval: &Retrieval, permit: &ScopePermit<Read>, query: String, room_id: &str) -> Result<Vec<Memory>> {
     let query = Query::parse(retrieval, query, 0, 0, false, room_id)?;
-    let (hits, _) = search::search(retrieval, &permit.caller, &Readable::of_memories(permit), &query, None).await?;
+    let (hits, _) = search::search(retrieval, &permit.principal, &Readable::of_memories(permit), &query, None).await?;
     let memories = hits.into_iter().filter_map(|hit| match hit.source {
         Some(hit::Source::Memory(memory)) => Some(Memory { text: hit.text, ..memory }),
         _ => None,

@@ -49,20 +49,20 @@ fn line(item: &BriefItem) -> String {
 /// never offered.
 pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefResponse {
     let bytes = tokens * TOKEN_BYTES;
-    let mut turns = Vec::new();
+    let mut priorities = Vec::new();
     for section in offered.chunk_by(|a, b| a.section == b.section) {
-        turns.extend((0..section.len()).map(|place| match (section[0].section(), place) {
+        priorities.extend((0..section.len()).map(|place| match (section[0].section(), place) {
             (Section::Goals | Section::LastFailure, 0) => 0,
             (Section::Rules, _) => 1,
             _ => 2 + place,
         }));
     }
-    let mut order = Vec::from_iter(0..offered.len());
-    order.sort_by_key(|at| turns[*at]);
+    let mut by_priority = Vec::from_iter(0..offered.len());
+    by_priority.sort_by_key(|at| priorities[*at]);
 
     let (mut room, mut chosen, mut headed) = (bytes - FOOTER_BYTES, vec![false; offered.len()], Vec::new());
     let (whole, mut takes_rules) = (Vec::from_iter(offered.iter().map(|item| item.text.clone())), true);
-    for &at in &order {
+    for &at in &by_priority {
         let (item, share) = (&mut offered[at], LEAST_SHARE_BYTES.max(bytes / 8));
         let is_rule = item.section() == Section::Rules;
         item.text = gist(&item.text, if is_rule { usize::MAX } else { share });
@@ -74,7 +74,7 @@ pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefR
             headed.push(item.section);
         }
     }
-    for at in order.into_iter().filter(|at| chosen[*at]) {
+    for at in by_priority.into_iter().filter(|at| chosen[*at]) {
         room += offered[at].text.len();
         offered[at].text = gist(&whole[at], room);
         room -= offered[at].text.len();
@@ -94,8 +94,8 @@ pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefR
         brief.items.push(item);
     }
     if brief.omitted_count > 0 {
-        let (rules, others) = (brief.omitted_rule_count, brief.omitted_count - brief.omitted_rule_count);
-        _ = write!(brief.text, "\nDid not fit: {rules} rules, {others} other items\n");
+        let (agent_rules, others) = (brief.omitted_rule_count, brief.omitted_count - brief.omitted_rule_count);
+        _ = write!(brief.text, "\nDid not fit: {agent_rules} rules, {others} other items\n");
     }
     GetBriefResponse { token_count: brief.text.len().div_ceil(TOKEN_BYTES) as i32, ..brief }
 }

@@ -5,12 +5,14 @@ use custody_proto::{
     retrieval::v1::{self as pb, CacheItemKind as Kind, fetch_cache_items_request::Selector},
     timestamp,
 };
-use custody_redact::Policy;
 use custody_runtime::{
     Error, Result,
     background::compute,
     ids,
+    journal::{Read, Write},
     limits::{Limits, not_negative, within},
+    redaction::{Derived, Redacted},
+    sql,
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -19,7 +21,8 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use crate::{kept, memory::Permit};
+use super::cached_text::CachedText;
+use crate::{kept, memory::ScopePermit};
 
 const PATH_BYTES: usize = 4096;
 const USUAL_LINES: i64 = 200;
@@ -45,105 +48,132 @@ pub fn check(limits: &Limits, item: &pb::CacheItem) -> Result<()> {
     Ok(())
 }
 
-/// A marker is followed by the line breaks that its finding had, so every line keeps its number.
-fn redact_in_place(policy: &Policy, text: &str) -> String {
-    let (redacted, mut kept, mut copied) = (policy.redact(text), String::new(), 0);
-    for span in redacted.spans() {
-        let end = redacted.offset_of(span.range.end);
-        kept += &redacted.as_str()[copied..end];
-        kept.extend(text[span.range].matches('\n'));
-        copied = end;
-    }
-    kept + &redacted.as_str()[copied..]
-}
-
 /// `None` until something has been cached in the conversation.
 async fn digest(tx: &mut Tx, conversation: Uuid, path: &str) -> Result<Option<Uuid>> {
-    let salt = sqlx::query_scalar!(
+    let salt = sql::query_scalar!(
         "SELECT salt FROM retrieval.cache_salts WHERE tenant_id = $1 AND conversation_id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         conversation,
     );
     Ok(salt.fetch_optional(&mut **tx).await?.map(|salt| ids::hashed(&[salt.as_bytes(), path.as_bytes()])))
 }
 
+/// An item as it will be stored.
+struct NewItem {
+    kind: i32,
+    name: Redacted<Derived>,
+    text: CachedText,
+    first_line: i32,
+    /// A salted digest of a file's path before redaction. Other kinds of item have none.
+    path_digest: Option<Uuid>,
+}
+
+impl NewItem {
+    /// Returns what a repeat of the request must match. The path's digest stands in `id`, so that two paths which redact alike
+    /// are not taken for one request. Digests of this are stored, so it must not change.
+    fn as_requested(&self) -> pb::CacheItem {
+        pb::CacheItem {
+            id: ids::text_or_empty(self.path_digest),
+            kind: self.kind,
+            name: self.name.as_str().to_owned(),
+            text: self.text.as_str().to_owned(),
+            first_line: self.first_line,
+            ..Default::default()
+        }
+    }
+}
+
 pub async fn put(
-    permit: &Permit,
+    permit: &ScopePermit<Write>,
     limits: &Limits,
     conversation: Uuid,
     mut request: pb::PutCacheItemRequest,
 ) -> Result<pb::CacheItem> {
-    let (given, policy) = (request.item.take().unwrap_or_default(), permit.policy().await?);
-    let (path, rules_version) = (given.name.clone(), policy.version());
-    let item = compute(move || {
-        let (name, text) = (policy.redact(&given.name).into_string(), redact_in_place(&policy, &given.text));
-        Ok(pb::CacheItem { kind: given.kind, name, text, first_line: given.first_line.max(1), ..Default::default() })
-    });
-    let (item, mut tx) = (item.await?, permit.lock_in(Some(conversation)).await?);
-    sqlx::query!(
-        "INSERT INTO retrieval.cache_salts (conversation_id) VALUES ($1) ON CONFLICT DO NOTHING",
-        conversation
-    )
-    .execute(&mut *tx)
-    .await?;
-    let path_digest = digest(&mut tx, conversation, &path).await?.filter(|_| item.kind() == Kind::FileRead);
-    // With the digest in it, two paths that redact alike are not one request.
-    request.item = Some(pb::CacheItem { id: ids::text_or_empty(path_digest), ..item.clone() });
-    let attempt = Attempt::new("PutCacheItem", &request.request_id, &request)?;
-    let described = |id: Uuid, create_time| pb::CacheItem {
-        id: id.to_string(),
-        last_cached_line: last_line(item.first_line, &item.text),
-        create_time: DateTime::from_timestamp_micros(create_time).map(timestamp),
-        text: String::new(),
-        name: item.name.clone(),
-        ..item
+    let given = request.item.take().unwrap_or_default();
+    let path = (given.kind() == Kind::FileRead).then(|| given.name.clone());
+    let boundary = permit.boundary().await?;
+    let redact = move || {
+        Ok(NewItem {
+            kind: given.kind,
+            name: boundary.redact(&given.name),
+            text: CachedText::redact(&boundary, &given.text),
+            first_line: given.first_line.max(1),
+            path_digest: None,
+        })
     };
-    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
-        return Ok(described(made.first_id()?, made.number));
+    let mut item = compute(redact).await?;
+
+    let mut tx = permit.lock(Some(conversation)).await?;
+    sql::query!("INSERT INTO retrieval.cache_salts (conversation_id) VALUES ($1) ON CONFLICT DO NOTHING", conversation)
+        .execute(&mut **tx)
+        .await?;
+    if let Some(path) = path {
+        item.path_digest = digest(&mut tx, conversation, &path).await?;
     }
-    let id = Uuid::new_v4();
+    request.item = Some(item.as_requested());
+    let put = async |tx: &mut Tx| {
+        let id = Uuid::new_v4();
+        let create_time = insert(permit, tx, limits, conversation, id, &item).await?;
+        Ok(Made { ids: vec![id], number: create_time.timestamp_micros() }.into())
+    };
+    let made = tx.once(Attempt::of(&request)?, put).await?;
+    Ok(pb::CacheItem {
+        id: made.first_id()?.to_string(),
+        kind: item.kind,
+        name: item.name.into_string(),
+        text: String::new(),
+        first_line: item.first_line,
+        last_cached_line: last_line(item.first_line, item.text.as_str()),
+        create_time: DateTime::from_timestamp_micros(made.number).map(timestamp),
+    })
+}
+
+/// Stores an item, and evicts the one that it replaces and those that no longer fit. Returns when it was stored.
+async fn insert(
+    permit: &ScopePermit<Write>,
+    tx: &mut Tx,
+    limits: &Limits,
+    conversation: Uuid,
+    id: Uuid,
+    item: &NewItem,
+) -> Result<DateTime<Utc>> {
     // The new item is counted first, so it stays whatever its size.
-    let evicted = sqlx::query_scalar!(
+    let evicted = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM (
                SELECT id, coalesce(path_digest = $4, false) AS replaced, 1 + count(*) OVER upto AS place,
                       $5::bigint + sum(octet_length(text)) OVER upto AS bytes
                FROM retrieval.cache_items WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = $3
-               WINDOW upto AS (ORDER BY coalesce(path_digest = $4, false), kind <> 4, create_time DESC, id)
+               WINDOW upto AS (ORDER BY coalesce(path_digest = $4, false), kind <> CACHE_ITEM_KIND_DECISION(), create_time DESC, id)
            ) ranked WHERE replaced OR place > $6::bigint OR bytes > $7::bigint"#,
-        permit.tenant.0,
+        permit.tenant,
         conversation,
-        permit.member.0,
-        path_digest,
-        item.text.len() as i64,
+        permit.member,
+        item.path_digest,
+        item.text.as_str().len() as i64,
         limits.cache_items as i64,
         limits.cache_bytes as i64,
     );
-    let evicted = evicted.fetch_all(&mut *tx).await?;
+    let evicted = evicted.fetch_all(&mut **tx).await?;
     if !evicted.is_empty() {
-        kept::keep(&mut tx, permit.scope, &evicted, &permit.held().await?).await?;
+        kept::keep(tx, permit.scope(), &evicted, &permit.held().await?).await?;
     }
-    let made = sqlx::query_scalar!(
+    let made = sql::query_scalar!(
         "WITH evicted AS (DELETE FROM retrieval.cache_items WHERE tenant_id = $1 AND id = ANY ($12))
          INSERT INTO retrieval.cache_items (conversation_id, member_id, project_id, id, kind, path_digest, name, text, first_line,
                                             rules_version)
          VALUES ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING create_time",
-        permit.tenant.0,
+        permit.tenant,
         conversation,
-        permit.member.0,
-        permit.scope,
+        permit.member,
+        permit.scope(),
         id,
         item.kind,
-        path_digest,
-        item.name,
-        item.text.as_bytes(),
-        item.first_line,
-        rules_version,
+        item.path_digest, item.name.as_str(), item.text.as_str().as_bytes(), item.first_line, item.name.rules_version(),
         &evicted,
     );
-    let number = made.fetch_one(&mut *tx).await?.timestamp_micros();
-    permit.origins()?.record(&mut tx, id).await?;
-    attempt.record(&mut tx, permit.member.0, Made { ids: vec![id], number }).await?;
-    permit.commit(tx).await.map(|()| described(id, number))
+    let create_time = made.fetch_one(&mut **tx).await?;
+    permit.origins()?.record(tx, id).await?;
+    Ok(create_time)
 }
 
 fn last_line(first_line: i32, text: &str) -> i32 {
@@ -160,13 +190,13 @@ struct Row {
 }
 
 pub async fn fetch(
-    permit: &Permit,
+    permit: &ScopePermit<Read>,
     conversation: Uuid,
     request: pb::FetchCacheItemsRequest,
 ) -> Result<Vec<pb::CacheItem>> {
     let (first, count) =
         (not_negative("first_line", request.first_line)?, not_negative("line_count", request.line_count)?);
-    let (count, mut tx) = (if count == 0 { USUAL_LINES } else { count }, permit.begin().await?);
+    let (count, mut tx) = (if count == 0 { USUAL_LINES } else { count }, permit.read().await?);
     let (kind, key, most) = match &request.selector {
         Some(Selector::Path(path)) => (Kind::Unspecified, digest(&mut tx, conversation, path).await?, 1),
         Some(Selector::ItemId(id)) => (Kind::Unspecified, Some(ids::parse("item_id", id)?), 1),
@@ -174,15 +204,15 @@ pub async fn fetch(
         Some(Selector::Decisions(true)) => (Kind::Decision, None, MOST_DECISIONS),
         _ => return Err(Error::invalid("selector", "is required: a path, an item_id, last_error or decisions")),
     };
-    let rows = sqlx::query_as!(
+    let rows = sql::query_as!(
         Row,
         "SELECT id, kind, name, text, first_line, create_time FROM retrieval.cache_items
          WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = $3 AND project_id = $4
            AND (kind = $5 OR CASE WHEN $6 THEN path_digest ELSE id END = $7) ORDER BY create_time DESC LIMIT $8",
-        permit.tenant.0,
+        permit.tenant,
         conversation,
-        permit.member.0,
-        permit.scope,
+        permit.member,
+        permit.scope(),
         kind as i32,
         matches!(request.selector, Some(Selector::Path(_))),
         key,
@@ -209,5 +239,5 @@ pub async fn fetch(
             create_time: Some(timestamp(row.create_time)),
         })
     };
-    rows.fetch_all(&mut *tx).await?.into_iter().rev().map(region).collect()
+    rows.fetch_all(&mut **tx).await?.into_iter().rev().map(region).collect()
 }

@@ -12,8 +12,10 @@ use custody_proto::{
 use custody_runtime::{
     Result,
     ids::{self, TenantId},
+    journal::Write,
     lifecycle, origins,
     redaction::rooted,
+    sql,
     store::{
         Tx, column,
         requests::{Attempt, Made},
@@ -25,7 +27,7 @@ use super::digest;
 use crate::{
     Retrieval,
     index::Marks,
-    memory::{Draft, New, Permit, insert},
+    memory::{Draft, New, ScopePermit, insert},
 };
 
 /// Each is locked until the page is stored.
@@ -41,8 +43,10 @@ pub struct Session {
 
 /// One page of events, as memories that are not yet stored.
 struct Page {
-    /// The marks before and after it.
-    marks: (i64, i64),
+    /// The sequence up to which the session had been distilled when the page was read.
+    after_sequence: i64,
+    /// The sequence up to which it is distilled once the page is stored.
+    last_sequence: i64,
     memories: Vec<New>,
     more: bool,
 }
@@ -69,24 +73,22 @@ impl Session {
     pub async fn distill(
         self,
         retrieval: &Retrieval,
-        permit: &Permit,
+        permit: &ScopePermit<Write>,
         attempt: Attempt,
     ) -> Result<DistillEventsResponse> {
-        let (page, mut tx) = (self.read(retrieval).await?, permit.enter().await?);
-        if let Some(made) = attempt.earlier(&mut tx, self.member).await? {
-            return Ok(DistillEventsResponse { memory_ids: ids::texts(&made.ids), more: made.number > 0 });
-        }
-        let stored = self.store(retrieval, &mut tx, page).await?;
-        let made = Made { ids: ids::parse_all("memory_ids", &stored.memory_ids)?, number: stored.more.into() };
-        attempt.record(&mut tx, self.member, made).await?;
-        permit.commit(tx).await.map(|()| stored)
+        let page = self.read(retrieval).await?;
+        let store = async |tx: &mut Tx| to_record(&self.store(retrieval, tx, page).await?).map(Into::into);
+        // `store` takes the locks itself, since it has several conversations to lock before the scope.
+        let made = permit.begin().await?.once(attempt, store).await?;
+        retrieval.progress.notify_waiters();
+        Ok(from_record(made))
     }
 
     async fn mark(self, tx: &mut Tx) -> Result<i64> {
-        let mark = sqlx::query_scalar!(
+        let mark = sql::query_scalar!(
             "SELECT sequence FROM retrieval.distillations
              WHERE tenant_id = $1 AND project_id = $2 AND member_id = $3 AND session_id = $4",
-            self.tenant.0,
+            self.tenant,
             self.project,
             self.member,
             self.id,
@@ -99,8 +101,8 @@ impl Session {
         let [tenant_id, project_id, member_id, session_id] =
             [self.tenant.0, self.project, self.member, self.id].map(|id| id.to_string());
         let request = ReadSessionEventsRequest { tenant_id, project_id, member_id, session_id, after_sequence };
-        let read = retrieval.journal.session_events(request).await?;
-        let mut page = Page { marks: (after_sequence, after_sequence), memories: Vec::new(), more: read.more };
+        let read = retrieval.feed.session_events(request).await?;
+        let mut page = Page { after_sequence, last_sequence: after_sequence, memories: Vec::new(), more: read.more };
         let mut groups = BTreeMap::<Option<Uuid>, Vec<&ProjectEvent>>::new();
         for event in &read.events {
             let conversation = ids::parse_optional("conversation_id", &event.conversation_id)?;
@@ -109,10 +111,10 @@ impl Session {
                 break;
             }
             groups.entry(conversation).or_default().push(event);
-            page.marks.1 = event.sequence;
+            page.last_sequence = event.sequence;
         }
-        let rules = retrieval.rules.current(self.tenant).await?;
-        let policy = rooted(&rules, &retrieval.journal.roots(self.tenant, self.project).await?)?.derived;
+        let rules = retrieval.redaction.current(self.tenant).await?;
+        let boundary = rooted(&rules, &retrieval.feed.roots(self.tenant, self.project).await?)?.derived;
         for (conversation, events) in groups {
             let mut memory = Memory {
                 text: digest::text(&events),
@@ -122,7 +124,7 @@ impl Session {
                 ..Default::default()
             };
             if !memory.text.is_empty() {
-                let (draft, events) = (Draft::new(&policy, &mut memory)?, column(&events, |event| event.sequence));
+                let (draft, events) = (Draft::new(&boundary, &mut memory)?, column(&events, |event| event.sequence));
                 page.memories.push(New { conversation, events, ..New::by(self.member, draft) });
             }
         }
@@ -135,7 +137,7 @@ impl Session {
         let (mut kept, again) = (Vec::new(), DistillEventsResponse { memory_ids: Vec::new(), more: true });
         for mut new in page.memories {
             let (origins, true) =
-                retrieval.journal.origins(self.tenant, self.project, new.events.clone(), Vec::new()).await?
+                retrieval.feed.origins(self.tenant, self.project, new.events.clone(), Vec::new()).await?
             else {
                 return Ok(again);
             };
@@ -145,23 +147,32 @@ impl Session {
                 _ => kept.push(new),
             }
         }
-        if page.marks.0 == page.marks.1 || Marks::lock_memories(tx, self.project).await?.gone {
+        if page.after_sequence == page.last_sequence || Marks::lock_memories(tx, self.project).await?.gone {
             return Ok(DistillEventsResponse::default());
         }
-        if self.mark(tx).await? != page.marks.0 {
+        if self.mark(tx).await? != page.after_sequence {
             return Ok(again);
         }
-        sqlx::query!(
+        sql::query!(
             "INSERT INTO retrieval.distillations (project_id, member_id, session_id, sequence) VALUES ($1, $2, $3, $4)
              ON CONFLICT (tenant_id, project_id, member_id, session_id) DO UPDATE SET sequence = $4, update_time = now()",
             self.project,
             self.member,
             self.id,
-            page.marks.1,
+            page.last_sequence,
         )
         .execute(&mut **tx)
         .await?;
         insert(tx, self.project, true, &kept).await?;
         Ok(DistillEventsResponse { memory_ids: ids::texts(&column(&kept, |new| new.id)), more: page.more })
     }
+}
+
+/// A request's record has a number and no flag, so `more` is stored as 1 or 0.
+fn to_record(response: &DistillEventsResponse) -> Result<Made> {
+    Ok(Made { ids: ids::parse_all("memory_ids", &response.memory_ids)?, number: response.more.into() })
+}
+
+fn from_record(made: Made) -> DistillEventsResponse {
+    DistillEventsResponse { memory_ids: ids::texts(&made.ids), more: made.number > 0 }
 }

@@ -6,17 +6,20 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result, ids,
+    journal::{Read, Write},
     limits::{Limits, within},
-    paging::{Cursor, Pager},
+    paging::{Cursor, Page, Pager},
+    redaction::{Boundary, Derived, Redacted},
+    sql,
     store::{
         Tx,
         requests::{Attempt, Made},
     },
-    text,
+    text::{self, Label},
 };
 use uuid::Uuid;
 
-use crate::memory::Permit;
+use crate::memory::ScopePermit;
 
 const MOST_EVENTS: usize = 64;
 
@@ -49,49 +52,82 @@ pub fn belief_id(project: Uuid, capability: &str, lesson: &str, succeeded: bool)
     ids::hashed(&[project.as_bytes(), capability.as_bytes(), lesson.trim_end_matches('.').as_bytes(), tendency])
 }
 
-pub async fn record(permit: &Permit, mut request: pb::RecordExperienceRequest) -> Result<pb::RecordExperienceResponse> {
-    let (policy, new) = (permit.policy().await?, request.experience.get_or_insert_default());
-    new.capability = text::label(&policy, "experience.capability", &new.capability)?;
-    for text in [&mut new.attempt, &mut new.evidence, &mut new.lesson] {
-        *text = policy.redact(text.trim()).into_string();
+/// An experience's text, as it will be stored.
+struct Words {
+    capability: Label<Derived>,
+    attempt: Redacted<Derived>,
+    evidence: Redacted<Derived>,
+    lesson: Redacted<Derived>,
+}
+
+impl Words {
+    /// Redacts `given` in place too, so that the request's digest holds no secret.
+    fn redact(boundary: &Boundary<Derived>, given: &mut pb::Experience) -> Result<Self> {
+        let capability = text::label(boundary, "experience.capability", &given.capability)?;
+        given.capability = capability.as_str().to_owned();
+        let [attempt, evidence, lesson] = [&mut given.attempt, &mut given.evidence, &mut given.lesson].map(|text| {
+            let redacted = boundary.redact(text.trim());
+            *text = redacted.as_str().to_owned();
+            redacted
+        });
+        Ok(Self { capability, attempt, evidence, lesson })
     }
-    let new = new.clone();
-    let attempt = Attempt::new("RecordExperience", &request.request_id, &request)?;
-    let named = if permit.answer.run_id.is_empty() { &new.conversation_id } else { &permit.answer.conversation_id };
+}
+
+pub async fn record(
+    permit: &ScopePermit<Write>,
+    mut request: pb::RecordExperienceRequest,
+) -> Result<pb::RecordExperienceResponse> {
+    let given = request.experience.get_or_insert_default();
+    let words = Words::redact(&permit.boundary().await?, given)?;
+    let given = given.clone();
+    let attempt = Attempt::of(&request)?;
+    // A claim's experience belongs to its run's conversation, whichever one the request names.
+    let named = if permit.run.is_some() { &permit.answer().conversation_id } else { &given.conversation_id };
     let conversation = ids::parse_optional("experience.conversation_id", named)?;
-    let mut tx = permit.lock_in(conversation).await?;
-    let id = match attempt.earlier(&mut tx, permit.member.0).await? {
-        Some(made) => made.first_id()?,
-        None => {
-            let (id, succeeded) = (Uuid::new_v4(), new.outcome() == AttemptOutcome::Success);
-            sqlx::query!(
-                "INSERT INTO retrieval.experiences (project_id, id, member_id, conversation_id, capability, succeeded, attempt,
-                                                    evidence, event_sequences, lesson, belief_id, rules_version)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-                permit.scope,
-                id,
-                permit.member.0,
-                conversation,
-                new.capability,
-                succeeded,
-                new.attempt,
-                new.evidence,
-                &new.event_sequences,
-                new.lesson,
-                belief_id(permit.scope, &new.capability, &new.lesson, succeeded),
-                policy.version(),
-            )
-            .execute(&mut *tx)
-            .await?;
-            permit.origins()?.record(&mut tx, id).await?;
-            attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
-            id
-        }
+    let record = async |tx: &mut Tx| {
+        let succeeded = given.outcome() == AttemptOutcome::Success;
+        Ok(Made::id(insert(permit, tx, &words, succeeded, conversation, &given.event_sequences).await?).into())
     };
-    let counted = tallies(&mut tx, permit.scope, Some(&new.capability), "", 1).await?.pop();
-    permit.commit(tx).await?;
-    let capability = counted.or_else(|| Some(capability(new.capability, 0, 0)));
-    Ok(pb::RecordExperienceResponse { experience_id: id.to_string(), capability })
+    let answer = async |tx: &mut Tx, made: Made| {
+        let name = words.capability.as_str();
+        let counted = tallies(tx, permit.scope(), Some(name), "", 1).await?.pop();
+        let capability = counted.unwrap_or_else(|| capability(name.to_owned(), 0, 0));
+        Ok(pb::RecordExperienceResponse { experience_id: made.first_id()?.to_string(), capability: Some(capability) })
+    };
+    permit.lock(conversation).await?.once_then(attempt, record, answer).await
+}
+
+async fn insert(
+    permit: &ScopePermit<Write>,
+    tx: &mut Tx,
+    words: &Words,
+    succeeded: bool,
+    conversation: Option<Uuid>,
+    event_sequences: &[i64],
+) -> Result<Uuid> {
+    let id = Uuid::new_v4();
+    sql::query!(
+        "INSERT INTO retrieval.experiences (project_id, id, member_id, conversation_id, capability, succeeded, attempt,
+                                            evidence, event_sequences, lesson, belief_id, rules_version)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        permit.scope(),
+        id,
+        permit.member,
+        conversation,
+        words.capability.as_str(),
+        succeeded,
+        words.attempt.as_str(),
+        words.evidence.as_str(),
+        event_sequences,
+        words.lesson.as_str(),
+        belief_id(permit.scope(), words.capability.as_str(), words.lesson.as_str(), succeeded),
+        words.attempt.rules_version(),
+    )
+    .execute(&mut **tx)
+    .await?;
+    permit.origins()?.record(tx, id).await?;
+    Ok(id)
 }
 
 /// Of the one that is named, or else of those after `after`.
@@ -102,12 +138,12 @@ pub async fn tallies(
     after: &str,
     most: i64,
 ) -> Result<Vec<pb::Capability>> {
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         r#"SELECT capability, count(*) FILTER (WHERE succeeded) AS "successes!", count(*) FILTER (WHERE NOT succeeded) AS "failures!"
            FROM retrieval.experiences
            WHERE tenant_id = $1 AND project_id = $2 AND capability > $4 AND capability >= coalesce($3, '') AND capability = coalesce($3, capability)
            GROUP BY capability ORDER BY capability LIMIT $5"#,
-        tx.tenant().0,
+        tx.tenant(),
         project,
         named,
         after,
@@ -117,20 +153,20 @@ pub async fn tallies(
     Ok(rows.into_iter().map(|row| capability(row.capability, row.successes, row.failures)).collect())
 }
 
-pub async fn list(permit: &Permit, capability: Option<&str>, pager: &Pager) -> Result<(Vec<pb::Experience>, String)> {
-    let rows = sqlx::query!(
+pub async fn list(permit: &ScopePermit<Read>, capability: Option<&str>, pager: &Pager) -> Result<Page<pb::Experience>> {
+    let rows = sql::query!(
         "SELECT id, member_id, conversation_id, capability, succeeded, attempt, evidence, event_sequences, lesson, create_time
          FROM retrieval.experiences
          WHERE tenant_id = $1 AND project_id = $2 AND capability = coalesce($3, capability) AND (create_time, id) < ($4, $5)
          ORDER BY create_time DESC, id DESC LIMIT $6",
-        permit.tenant.0,
-        permit.scope,
+        permit.tenant,
+        permit.scope(),
         capability,
         pager.before_time()?,
         pager.after_id(),
         pager.fetch(),
     );
-    Ok(pager.page(rows.fetch_all(&mut *permit.begin().await?).await?.into_iter().map(|row| {
+    Ok(pager.page(rows.fetch_all(&mut **permit.read().await?).await?.into_iter().map(|row| {
         let experience = pb::Experience {
             id: row.id.to_string(),
             capability: row.capability,

@@ -6,6 +6,7 @@ mod belief;
 mod brief;
 mod budget;
 mod cache;
+mod cached_text;
 mod digest;
 pub mod distill;
 mod experience;
@@ -13,10 +14,10 @@ mod grpc;
 pub mod rescan;
 
 use custody_proto::retrieval::v1::{MemoryScope, memory_scope::Scope};
-use custody_runtime::{Result, caller::Principal, ids, store::Tx};
+use custody_runtime::{Result, caller::Principal, ids, journal::Read, sql, store::Tx};
 use uuid::Uuid;
 
-use crate::{Retrieval, memory::Permit};
+use crate::{Retrieval, memory::ScopePermit};
 
 fn scope(project_id: &str) -> Result<Option<MemoryScope>> {
     let project = ids::parse("project_id", project_id)?;
@@ -24,20 +25,25 @@ fn scope(project_id: &str) -> Result<Option<MemoryScope>> {
 }
 
 /// For a read whose answer may enter a room.
-async fn leave_to_read(retrieval: &Retrieval, caller: Principal, project_id: &str, room_id: &str) -> Result<Permit> {
-    Permit::to_search(retrieval, caller, scope(project_id)?, room_id.to_owned()).await?.open_to_room()
+async fn permit_to_read(
+    retrieval: &Retrieval,
+    caller: Principal,
+    project_id: &str,
+    room_id: &str,
+) -> Result<ScopePermit<Read>> {
+    ScopePermit::to_search(retrieval, caller, scope(project_id)?, room_id.to_owned()).await?.open_to_room()
 }
 
 /// For a conversation or a project that is deleted, and whose scope is locked. A conversation's experiences stay.
 pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "WITH unsalted AS (DELETE FROM retrieval.cache_salts WHERE tenant_id = $1 AND conversation_id = $2),
               undistilled AS (DELETE FROM retrieval.distillations WHERE tenant_id = $1 AND project_id = $2),
               untried AS (DELETE FROM retrieval.experiences t
                           WHERE tenant_id = $1 AND project_id = $2 AND NOT retrieval.is_held(t, $3))
          DELETE FROM retrieval.cache_items t
          WHERE tenant_id = $1 AND (conversation_id = $2 OR project_id = $2) AND NOT retrieval.is_held(t, $3)",
-        tx.tenant().0,
+        tx.tenant(),
         deleted,
         held,
     )

@@ -1,16 +1,21 @@
 //! Where a tenant's vectors come from: its provider if it has one, or else the fleet's own model.
 
 mod local;
+mod outgoing;
 pub mod provider;
 mod refusal;
 
 use custody_redact::{Policy, without_markers};
-use custody_runtime::{Result, ids::TenantId, redaction::Rules, store::Tx};
-pub use local::{Encoder, Models, Reranker, Settings};
+use custody_runtime::{Result, ids::TenantId, redaction::Rules, sql, store::Tx};
 use pgvector::HalfVector;
 
-use self::provider::{Fault, Provider};
+use self::{
+    outgoing::Outgoing,
+    provider::{Fault, Provider},
+};
 use crate::Retrieval;
+
+pub use local::{Encoder, Models, Reranker, Settings};
 
 /// Each has a graph of its own in the schema.
 const WIDTHS: [usize; 5] = [384, 768, 1024, 1536, 3072];
@@ -48,8 +53,7 @@ impl Embedding {
     }
 
     pub async fn of(tx: &mut Tx, local: Option<&Encoder>) -> Result<Option<Self>> {
-        let stored =
-            sqlx::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant().0);
+        let stored = sql::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant());
         Self::choose(stored.fetch_optional(&mut **tx).await?.as_deref(), local)
     }
 
@@ -62,10 +66,11 @@ impl Embedding {
     }
 
     pub async fn of_query(&self, retrieval: &Retrieval, tenant: TenantId, rules: &Rules, text: &str) -> Result<Vector> {
-        let text = self.cleaned((rules, &rules.authored), text);
+        let text = cleaned(rules.authored.policy(), text);
         match self {
             Self::Local(encoder) => encoder.embed(text).await,
             Self::Outside(provider) => {
+                let text = Outgoing::new(&rules.provider.redact(&text));
                 Ok(provider.embed(retrieval, tenant, &[text]).await.map_err(|failure| failure.error)?.remove(0))
             }
         }
@@ -76,10 +81,11 @@ impl Embedding {
         &self,
         retrieval: &Retrieval,
         tenant: TenantId,
-        rules: (&Rules, &Policy),
+        rules: &Rules,
+        stored_under: &Policy,
         texts: Vec<String>,
     ) -> Result<Vec<Vector>, Fault> {
-        let texts = Vec::from_iter(texts.iter().map(|text| self.cleaned(rules, text)));
+        let texts = Vec::from_iter(texts.iter().map(|text| cleaned(stored_under, text)));
         match self {
             Self::Local(encoder) => {
                 let mut vectors = Vec::new();
@@ -88,19 +94,17 @@ impl Embedding {
                 }
                 Ok(vectors)
             }
-            Self::Outside(provider) => refusal::embed_despite_refusals(provider, retrieval, tenant, &texts).await,
+            Self::Outside(provider) => {
+                let texts = Vec::from_iter(texts.iter().map(|text| Outgoing::new(&rules.provider.redact(text))));
+                refusal::embed_despite_refusals(provider, retrieval, tenant, &texts).await
+            }
         }
     }
+}
 
-    /// A text may have been stored under earlier rules, so it passes `policy` first. For a provider it passes that
-    /// boundary too.
-    fn cleaned(&self, (rules, policy): (&Rules, &Policy), text: &str) -> String {
-        let pass = |policy: &Policy, text: &str| without_markers(policy.redact(text).as_str()).into_owned();
-        match self {
-            Self::Local(_) => pass(policy, text),
-            Self::Outside(_) => pass(&rules.provider, &pass(policy, text)),
-        }
-    }
+/// Redacts a text again, since it may have been stored under an earlier policy, and drops the markers.
+fn cleaned(policy: &Policy, text: &str) -> String {
+    without_markers(policy.redact(text).as_str()).into_owned()
 }
 
 #[cfg(test)]

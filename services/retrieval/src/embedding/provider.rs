@@ -14,18 +14,25 @@ use custody_runtime::{
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::Vector;
+use super::{Outgoing, Vector};
 use crate::Retrieval;
 
 const BROKER: &str = "credential-broker";
 const NAME_BYTES: usize = 256;
-/// A text that every provider takes.
-pub(super) const TRIAL: &str = "A trial.";
 
 #[derive(Clone)]
 pub struct Provider {
     pub settings: EmbeddingProvider,
     pub(super) model: String,
+}
+
+/// An operator's settings that hold no secret, and with which the provider has answered. Only these are stored.
+pub struct Tried(EmbeddingProvider);
+
+impl Tried {
+    pub fn settings(&self) -> &EmbeddingProvider {
+        &self.0
+    }
 }
 
 /// Why a call gave no vectors.
@@ -85,11 +92,7 @@ impl Provider {
     }
 
     /// Checks an operator's settings, and learns the size of the vectors by asking for one.
-    pub async fn try_out(
-        retrieval: &Retrieval,
-        tenant: TenantId,
-        given: EmbeddingProvider,
-    ) -> Result<EmbeddingProvider> {
+    pub async fn try_out(retrieval: &Retrieval, tenant: TenantId, given: EmbeddingProvider) -> Result<Tried> {
         let binding_id = ids::parse("provider.binding_id", &given.binding_id)?.to_string();
         let path = if given.path.is_empty() { "/v1/embeddings".to_owned() } else { given.path };
         let is_name =
@@ -103,22 +106,21 @@ impl Provider {
         }
         let settings = EmbeddingProvider { binding_id, path, ..given };
         let values =
-            ask(retrieval, tenant, &settings, &[TRIAL.to_owned()]).await.map_err(|failure| failure.error)?.remove(0);
+            ask(retrieval, tenant, &settings, &[Outgoing::trial()]).await.map_err(|failure| failure.error)?.remove(0);
         let vector_size = values.len() as i32;
         if Vector::new(values).is_none() || ![0, vector_size].contains(&settings.dimensions) {
             return Err(failed(&format!(
                 "gave {vector_size} dimensions; it must give those asked for, and at most 3,072"
             )));
         }
-        Ok(EmbeddingProvider { vector_size, ..settings })
+        Ok(Tried(EmbeddingProvider { vector_size, ..settings }))
     }
 
-    /// The texts have passed the provider's boundary.
     pub(super) async fn embed(
         &self,
         retrieval: &Retrieval,
         tenant: TenantId,
-        texts: &[String],
+        texts: &[Outgoing],
     ) -> Result<Vec<Vector>, Failure> {
         let fits = |values: &Vec<f32>| values.len() as i32 == self.settings.vector_size;
         let answer = ask(retrieval, tenant, &self.settings, texts).await?;
@@ -133,12 +135,12 @@ async fn ask(
     retrieval: &Retrieval,
     tenant: TenantId,
     settings: &EmbeddingProvider,
-    texts: &[String],
+    texts: &[Outgoing],
 ) -> Result<Vec<Vec<f32>>, Failure> {
     let question = Question {
         model: &settings.model,
         // Providers refuse an empty text, as one that was all markers is.
-        input: texts.iter().map(|text| if text.trim().is_empty() { "-" } else { text }).collect(),
+        input: texts.iter().map(Outgoing::as_str).map(|text| if text.trim().is_empty() { "-" } else { text }).collect(),
         dimensions: Some(settings.dimensions).filter(|dimensions| *dimensions > 0),
     };
     let request = CallBindingRequest {

@@ -5,8 +5,8 @@ use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::{
-    Vector,
-    provider::{Failure, Fault, Provider, TRIAL},
+    Outgoing, Vector,
+    provider::{Failure, Fault, Provider},
 };
 use crate::{Retrieval, counters};
 
@@ -19,9 +19,9 @@ pub async fn embed_despite_refusals(
     provider: &Provider,
     retrieval: &Retrieval,
     tenant: TenantId,
-    texts: &[String],
+    texts: &[Outgoing],
 ) -> Result<Vec<Vector>, Fault> {
-    let ask = |texts: Vec<String>| async move {
+    let ask = |texts: Vec<Outgoing>| async move {
         let patience = retrieval.tuning.provider_timeout;
         let _wait = waiting(patience);
         deadline::until(Instant::now() + patience, provider.embed(retrieval, tenant, &texts).map(Ok)).await?
@@ -36,12 +36,12 @@ pub async fn embed_despite_refusals(
             Err(failure) => failure,
         };
         let is_refused = matches!(status, 400 | 413 | 422);
-        let is_shortest = matches!(&batch[..], [text] if text.len() <= SHORTEST_BYTES);
+        let is_shortest = matches!(&batch[..], [text] if text.as_str().len() <= SHORTEST_BYTES);
         let is_busy = matches!(status, 429 | 503);
         // A trial tells a fault of the provider's from one of these texts. A wrong model's name is refused too, and must
         // not cost every passage its vector.
         let is_in_doubt = !is_refused || is_shortest || batch.len() == texts.len() && vectors.is_empty();
-        if is_busy || is_in_doubt && ask(vec![TRIAL.to_owned()]).await.is_err() {
+        if is_busy || is_in_doubt && ask(vec![Outgoing::trial()]).await.is_err() {
             return Err(Fault::OfProvider(error));
         }
         if !is_refused {
@@ -51,7 +51,7 @@ pub async fn embed_despite_refusals(
             counters::SKIPPED_PASSAGES.add(1);
             vectors.extend(Vector::new(vec![0.0; provider.settings.vector_size as usize]));
         } else if let [text] = &mut batch[..] {
-            text.truncate(text.floor_char_boundary(text.len() / 2));
+            text.halve();
             batches.push(batch);
         } else {
             batches.extend([batch.split_off(batch.len() / 2), batch]);

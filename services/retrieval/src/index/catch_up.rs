@@ -23,18 +23,18 @@ use crate::{
 
 pub struct CatchUp {
     pub retrieval: Retrieval,
-    pub turns: Turns,
+    pub slots: PageSlots,
     pub tenant: TenantId,
     pub scope: Uuid,
 }
 
 /// A task waits among its tenant's tasks first, so another tenant's does not wait behind all of them.
-pub struct Turns {
+pub struct PageSlots {
     pub tenants: Arc<Semaphore>,
     pub all: Arc<Semaphore>,
 }
 
-impl Turns {
+impl PageSlots {
     async fn acquire(&self) -> [Option<SemaphorePermit<'_>>; 2] {
         let _wait = waiting(FOR_EVER);
         [self.tenants.acquire().await.ok(), self.all.acquire().await.ok()]
@@ -46,16 +46,16 @@ impl CatchUp {
     pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>) {
         let mut done = Done { ids, ..Default::default() };
         let outcome = guarded(self.work(rebuilds, ended_runs, &mut done)).await;
-        _ = self.retrieval.journal.settle(self.tenant, done, outcome).await;
+        _ = self.retrieval.feed.settle(self.tenant, done, outcome).await;
     }
 
     async fn work(&self, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>, done: &mut Done) -> Result<()> {
         for rebuild in rebuilds {
-            let _turn = self.turns.acquire().await;
+            let _slot = self.slots.acquire().await;
             done.passages_removed += write::start_over(&self.retrieval.db, self.tenant, self.scope, rebuild).await?;
         }
         for (member, id) in ended_runs {
-            let _turn = self.turns.acquire().await;
+            let _slot = self.slots.acquire().await;
             Session { tenant: self.tenant, project: self.scope, member, id }.distill_all(&self.retrieval).await?;
         }
         let mut goal = None;
@@ -66,12 +66,12 @@ impl CatchUp {
     /// Returns whether the index has reached `goal`, which is the first head seen: whatever is
     /// appended after that has work of its own.
     async fn index_a_page(&self, goal: &mut Option<i64>, done: &mut Done) -> Result<bool> {
-        let _turn = self.turns.acquire().await;
+        let _slot = self.slots.acquire().await;
         let marks = Marks::read(&mut self.begin().await?, self.scope).await?;
         if marks.gone || goal.is_some_and(|goal| marks.indexed >= goal) {
             return Ok(true);
         }
-        let page = self.retrieval.journal.source(self.tenant, self.scope, marks.indexed).await?;
+        let page = self.retrieval.feed.source(self.tenant, self.scope, marks.indexed).await?;
         if page.gone {
             done.passages_removed += write::forget(&self.retrieval, self.tenant, self.scope).await?;
         }
@@ -79,14 +79,15 @@ impl CatchUp {
             return Ok(true);
         }
         let goal = *goal.get_or_insert(page.head);
-        let rules = self.retrieval.rules.at(self.tenant, page.redaction_revision).await?;
+        let rules = self.retrieval.redaction.at(self.tenant, page.redaction_revision).await?;
         let page = Arc::new(page);
-        let (source, mut policy) = (page.clone(), rules.authored.clone());
-        if let Some(project) = ids::parse_optional("project_id", &page.project_id)?.filter(|_| policy.finds(Kind::Path))
+        let (source, mut boundary) = (page.clone(), rules.authored.clone());
+        if let Some(project) =
+            ids::parse_optional("project_id", &page.project_id)?.filter(|_| boundary.policy().finds(Kind::Path))
         {
-            policy = rooted(&rules, &self.retrieval.journal.roots(self.tenant, project).await?)?.authored;
+            boundary = rooted(&rules, &self.retrieval.feed.roots(self.tenant, project).await?)?.authored;
         }
-        let changes = compute(move || passages::changes(&source.entries, &policy)).await?;
+        let changes = compute(move || passages::changes(&source.entries, &boundary)).await?;
         let capture = Capture::prepare(&self.retrieval, self.tenant, self.scope, page, &rules).await?;
 
         let mut tx = self.begin().await?;

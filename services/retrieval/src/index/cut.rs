@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use custody_extract::{Extracted, Section};
-use custody_redact::{Policy, Redacted};
+use custody_runtime::redaction::{Authored, Boundary, Redacted};
 use uuid::Uuid;
 
-use super::passages::{PASSAGE_BYTES, Passage, Source, searchable, split};
+use super::passages::{PASSAGE_BYTES, Passage, searchable, split};
 use crate::embedding::Encoder;
 
 /// A passage this short is not cut again, whatever its heading adds.
@@ -14,27 +14,26 @@ const LEAST_BYTES: usize = 64;
 
 pub struct Cut {
     /// Redacted whole, since a secret can lie across a cut.
-    text: Redacted,
-    sections: Vec<Section>,
+    text: Redacted<Authored>,
+    /// The heading and the page of each section.
+    sections: Vec<(Redacted<Authored>, i32)>,
     /// Each with the number of its section.
     pieces: Vec<(usize, Range<usize>)>,
     owner: Uuid,
 }
 
 impl Cut {
-    pub fn new(
-        Extracted { text, mut sections }: Extracted,
-        owner: Uuid,
-        policy: &Policy,
-        encoder: Option<&Encoder>,
-    ) -> Self {
-        let (text, mut pieces) = (policy.redact(&text), Vec::new());
-        for (number, section) in sections.iter_mut().enumerate() {
-            section.heading = policy.redact(&section.heading).into_string();
+    pub fn new(extracted: Extracted, owner: Uuid, boundary: &Boundary<Authored>, encoder: Option<&Encoder>) -> Self {
+        let text = boundary.redact(&extracted.text);
+        let mut sections = Vec::new();
+        let mut pieces = Vec::new();
+        for (number, Section { range, page, heading }) in extracted.sections.into_iter().enumerate() {
+            let heading = boundary.redact(&heading);
             let fits =
-                |piece: &str| encoder.is_none_or(|encoder| encoder.reads_whole(&searchable(&section.heading, piece)));
-            let range = text.offset_of(section.range.start)..text.offset_of(section.range.end);
+                |piece: &str| encoder.is_none_or(|encoder| encoder.reads_whole(&searchable(heading.as_str(), piece)));
+            let range = text.offset_of(range.start)..text.offset_of(range.end);
             cut(text.as_str(), range, PASSAGE_BYTES, &fits, &mut |piece| pieces.push((number, piece)));
+            sections.push((heading, page.unwrap_or_default() as i32));
         }
         Self { text, sections, pieces, owner }
     }
@@ -50,10 +49,8 @@ impl Cut {
     /// It has no word of the document's title, which not every reader may know.
     pub fn passage(&self, at: usize) -> Passage {
         let (section, range) = &self.pieces[at];
-        let Section { heading, page, .. } = &self.sections[*section];
-        let [start, end] = [range.start, range.end].map(|offset| self.text.source_offset(offset) as i32);
-        let source = Source::Document([page.unwrap_or_default() as i32, start, end]);
-        Passage::new((at as i64 + 1, 0), self.owner, heading, &self.text.as_str()[range.clone()], source)
+        let (heading, page) = &self.sections[*section];
+        Passage::of_document(at as i64 + 1, self.owner, heading, &self.text, range.clone(), *page)
     }
 }
 
@@ -76,7 +73,10 @@ fn cut(
 
 #[cfg(test)]
 mod tests {
+    use custody_runtime::redaction::Rules;
+
     use super::*;
+    use crate::index::passages::{DocumentPlace, Source};
 
     #[test]
     fn a_piece_that_does_not_fit_is_cut_again_and_no_word_is_lost() {
@@ -93,9 +93,15 @@ mod tests {
         let text = "password=hunter22hunter22hunter22hunter22\n\nsecond".to_owned();
         let section = |range| Section { range, page: None, heading: String::new() };
         let extracted = Extracted { sections: vec![section(0..43), section(43..text.len())], text };
-        let cut = Cut::new(extracted, Uuid::nil(), &Policy::default(), None);
-        let found = [0, 1].map(|at| cut.passage(at)).map(|passage| (passage.text, passage.source));
+        let cut = Cut::new(extracted, Uuid::nil(), &Rules::compile(&Default::default()).unwrap().authored, None);
+        let found = [0, 1].map(|at| cut.passage(at)).map(|passage| (passage.text().to_owned(), passage.source));
         let expected = [("password=[REDACTED:secret]", [0, 0, 41]), ("second", [0, 43, 49])];
-        assert!(found == expected.map(|(text, place)| (text.to_owned(), Source::Document(place))));
+        assert!(
+            found
+                == expected.map(|(text, [page, start, end])| (
+                    text.to_owned(),
+                    Source::Document(DocumentPlace { page, start, end })
+                ))
+        );
     }
 }

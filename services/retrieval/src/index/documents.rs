@@ -26,20 +26,18 @@ impl Job for Documents {
 
     async fn round(&mut self) -> Result<()> {
         let request = PullIndexWorkRequest { max_count: 1, documents: true, ..Default::default() };
-        let Some(claimed) = self.retrieval.journal.pull(request).await?.pop() else { return Ok(()) };
+        let Some(claimed) = self.retrieval.feed.pull(request).await?.pop() else { return Ok(()) };
         let (tenant, work) = (TenantId::parse("tenant_id", &claimed.tenant_id)?, claimed.work.unwrap_or_default());
         let mut done = Done { ids: vec![claimed.id], documents: true, ..Default::default() };
-        let (journal, id) = (self.retrieval.journal.clone(), claimed.id);
+        let (feed, id) = (self.retrieval.feed.clone(), claimed.id);
         let lease = keep_lease(move || {
-            let journal = journal.clone();
-            async move {
-                journal.acknowledge(Done { continuing_ids: vec![id], documents: true, ..Default::default() }).await
-            }
+            let feed = feed.clone();
+            async move { feed.acknowledge(Done { continuing_ids: vec![id], documents: true, ..Default::default() }).await }
         });
         let outcome = guarded(self.index(tenant, work, &mut done)).await;
         drop(lease);
         self.retrieval.progress.notify_waiters();
-        self.retrieval.journal.settle(tenant, done, outcome).await
+        self.retrieval.feed.settle(tenant, done, outcome).await
     }
 }
 
@@ -47,17 +45,17 @@ impl Documents {
     async fn index(&self, tenant: TenantId, work: IndexWork, done: &mut Done) -> Result<()> {
         let (scope, rebuild) =
             (ids::parse("scope_id", &work.scope_id)?, ids::parse_optional("rebuild_id", &work.rebuild_id)?);
-        let Retrieval { db, journal, models, rules, .. } = &self.retrieval;
+        let Retrieval { db, feed, models, redaction, .. } = &self.retrieval;
         if let Some(rebuild) = rebuild {
             done.passages_removed += write::start_over(db, tenant, scope, rebuild).await?;
         }
         let is_written = Marks::read(&mut db.begin(tenant).await?, scope).await?.indexed > 0;
-        let (Some(document), pieces) = journal.document(tenant, scope, is_written).await? else {
+        let (Some(document), pieces) = feed.document(tenant, scope, is_written).await? else {
             done.passages_removed += write::forget(&self.retrieval, tenant, scope).await?;
             return Ok(());
         };
         if is_written {
-            return journal.report(tenant, scope, IndexFailure::Unspecified).await;
+            return feed.report(tenant, scope, IndexFailure::Unspecified).await;
         }
         let version = document.version.clone().unwrap_or_default();
         let is_unreadable =
@@ -68,7 +66,7 @@ impl Documents {
         let failure = match self.parsing.parse(&document, pieces).await? {
             Ok(extracted) => {
                 let (owner, encoder) = (ids::parse("owner_id", &document.owner_id)?, models.passages.clone());
-                let rules = rules.current(tenant).await?;
+                let rules = redaction.current(tenant).await?;
                 let cut = compute(move || Ok(Cut::new(extracted, owner, &rules.authored, encoder.as_ref()))).await?;
                 let failure = if cut.count() == 0 { IndexFailure::NoText } else { IndexFailure::Unspecified };
                 done.passages_added += write::document(db.begin(tenant).await?, scope, Arc::new(cut)).await?;
@@ -80,6 +78,6 @@ impl Documents {
             tracing::info!(version = %scope, failure = failure.as_str_name(), "a document cannot be indexed");
             crate::counters::FAILED_DOCUMENTS.add(1);
         }
-        journal.report(tenant, scope, failure).await
+        feed.report(tenant, scope, failure).await
     }
 }

@@ -11,11 +11,11 @@ use std::{
 
 use custody_runtime::{
     Error, Result,
-    background::Job,
     ids::{self, TenantId},
+    sql,
     store::{
         Tx, column,
-        outbox::{Claimed, Next, Queue},
+        outbox::{Claimed, Next, Queue, QueueJob},
     },
 };
 use tokio::time::Instant;
@@ -72,24 +72,17 @@ struct Waiting {
     text: Vec<u8>,
 }
 
-impl Job for Embedder {
+impl QueueJob for Embedder {
+    type Item = Behind;
     const NAME: &'static str = "embedder";
+    const QUEUE: Queue<Behind> = BEHIND;
 
-    async fn round(&mut self) -> Result<()> {
-        // A provider must not be sent what a restore has yet to erase again.
+    /// Waits out a restore, since a provider must not be sent text that the restore has yet to erase again.
+    async fn ready(&self) {
         custody_runtime::epoch::settled().await;
-        let Some(claimed) = BEHIND.next(&self.retrieval.db).await? else { return Ok(()) };
-        BEHIND.attempt(&self.retrieval.db, &claimed, self.do_a_batch(&claimed)).await
-    }
-}
-
-impl Embedder {
-    pub fn all(retrieval: &Retrieval) -> [Self; EMBEDDERS] {
-        let pauses = Arc::<Mutex<_>>::default();
-        std::array::from_fn(|_| Self { retrieval: retrieval.clone(), pauses: pauses.clone() })
     }
 
-    async fn do_a_batch(&self, claimed: &Claimed<Behind>) -> Result<Next> {
+    async fn work(&self, claimed: &Claimed<Behind>) -> Result<Next> {
         let Retrieval { db, progress, models, .. } = &self.retrieval;
         let (tenant, scope) = (claimed.tenant, ids::parse("scope_id", &claimed.item.scope_id)?);
         let embedding = Embedding::of(&mut db.begin(tenant).await?, models.passages.as_ref()).await?;
@@ -110,6 +103,13 @@ impl Embedder {
         let caught_up = self.store(db.begin(tenant).await?, scope, model, &passages, vectors).await?;
         progress.notify_waiters();
         Ok(if caught_up { Next::Done } else { Next::After(Duration::ZERO) })
+    }
+}
+
+impl Embedder {
+    pub fn all(retrieval: &Retrieval) -> [Self; EMBEDDERS] {
+        let pauses = Arc::<Mutex<_>>::default();
+        std::array::from_fn(|_| Self { retrieval: retrieval.clone(), pauses: pauses.clone() })
     }
 
     fn pauses(&self) -> MutexGuard<'_, HashMap<TenantId, Pause>> {
@@ -150,14 +150,14 @@ impl Embedder {
             Embedding::Local(_) => Vec::new(),
         };
         drop(tx);
-        let rules = self.retrieval.rules.current(tenant).await?;
-        let policy = if marks.of_memories { &rules.derived } else { &rules.authored };
+        let rules = self.retrieval.redaction.current(tenant).await?;
+        let policy = if marks.of_memories { rules.derived.policy() } else { rules.authored.policy() };
         let texts = Vec::from_iter(passages.iter().enumerate().map(|(at, one)| {
             let text = String::from_utf8_lossy(&one.text);
-            let text = seams.get(at).map_or(text.clone(), |seam| seam.blank(&rules.provider, &text).into());
+            let text = seams.get(at).map_or(text.clone(), |seam| seam.blank(rules.provider.policy(), &text).into());
             searchable(&String::from_utf8_lossy(&one.label), &text)
         }));
-        Ok((passages, embedding.of_passages(&self.retrieval, tenant, (&rules, policy), texts).await?))
+        Ok((passages, embedding.of_passages(&self.retrieval, tenant, &rules, policy, texts).await?))
     }
 
     /// Returns whether nothing more can be done for the scope.
@@ -175,7 +175,7 @@ impl Embedder {
             return Ok(false);
         }
         // A passage may have been retracted meanwhile, made again with other text, or embedded by another replica.
-        let stored = sqlx::query!(
+        let stored = sql::query!(
             "INSERT INTO retrieval.vectors AS v (scope_id, sequence, part, model, embedding, graph)
              SELECT $2, new.sequence, new.part, $3, new.embedding, CASE WHEN $8 THEN vector_dims(new.embedding) END
              FROM unnest($4::bigint[], $5::integer[], $6::halfvec[], $7::bytea[]) AS new (sequence, part, embedding, text),
@@ -185,7 +185,7 @@ impl Embedder {
              ON CONFLICT (tenant_id, scope_id, sequence, part) DO UPDATE
              SET model = $3, embedding = excluded.embedding, graph = excluded.graph WHERE v.model <> $3
              RETURNING sequence, part",
-            tx.tenant().0,
+            tx.tenant(),
             scope,
             model,
             &column(passages, |passage| passage.sequence),
@@ -200,9 +200,9 @@ impl Embedder {
             memory::similar::link(&mut tx, &self.retrieval, scope, &firsts).await?;
         }
         let next = if current.is_some() { waiting(&mut tx, scope, &marks, model, 1).await?.pop() } else { None };
-        sqlx::query!(
+        sql::query!(
             "UPDATE retrieval.scopes SET embedded_sequence = $3, model = $4 WHERE tenant_id = $1 AND id = $2",
-            tx.tenant().0,
+            tx.tenant(),
             scope,
             if current.is_some() { next.as_ref().map_or(marks.indexed, |passage| passage.sequence - 1) } else { 0 },
             model,
@@ -217,14 +217,14 @@ impl Embedder {
 
 /// The first passages that have no vector of this model.
 async fn waiting(tx: &mut Tx, scope: Uuid, marks: &Marks, model: &str, most: i64) -> Result<Vec<Waiting>> {
-    let passages = sqlx::query_as!(
+    let passages = sql::query_as!(
         Waiting,
         "SELECT sequence, part, label, text FROM retrieval.passages p
          WHERE tenant_id = $1 AND scope_id = $2 AND sequence > $3
            AND (SELECT model FROM retrieval.vectors
                 WHERE tenant_id = $1 AND scope_id = $2 AND sequence = p.sequence AND part = p.part) IS DISTINCT FROM $4
          ORDER BY sequence, part LIMIT $5",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         marks.searchable(Some(model)),
         model,

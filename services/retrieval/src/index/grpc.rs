@@ -9,7 +9,11 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     caller::Workload,
     ids::{self, TenantId},
-    store::requests::{Attempt, Made},
+    sql,
+    store::{
+        Tx,
+        requests::{Attempt, Done, Made},
+    },
 };
 use tonic::{Request, Response};
 
@@ -25,7 +29,7 @@ impl IndexService for Retrieval {
     async fn get_index_status(&self, request: Request<pb::GetIndexStatusRequest>) -> Reply<pb::GetIndexStatusResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
         // Work moves from the backlog to the scopes, so counting in that order misses none.
-        let backlog = self.journal.backlog(name.as_str().to_owned()).await?;
+        let backlog = self.feed.backlog(name.as_str().to_owned()).await?;
         let tenant = TenantId::parse("tenant_id", &backlog.tenant_id)?;
         let rebuilds = memory::REBUILDS.count(&self.db, tenant).await?;
         let unembedded = Vec::from_iter(BEHIND.given_up(&self.db, tenant).await?.into_iter().map(|work| work.scope_id));
@@ -33,10 +37,10 @@ impl IndexService for Retrieval {
         let failed = BTreeSet::from_iter(unbuilt.chain(unembedded.clone()));
         let mut tx = self.db.begin(tenant).await?;
         let embedding = Embedding::of(&mut tx, self.models.queries.as_ref()).await?;
-        let counts = sqlx::query!(
+        let counts = sql::query!(
             r#"SELECT count(*) FILTER (WHERE kind = 'conversation') AS "conversations!",
                       count(*) FILTER (WHERE kind = 'document') AS "documents!",
-                      (SELECT count(*) FROM retrieval.memories WHERE tenant_id = $1 AND state = 1) AS "memories!",
+                      (SELECT count(*) FROM retrieval.memories WHERE tenant_id = $1 AND state = MEMORY_STATE_ACTIVE()) AS "memories!",
                       coalesce(sum(passage_count), 0)::bigint AS "passages!",
                       coalesce(sum(CASE WHEN id::text = ANY ($3) THEN 0
                                         WHEN model <> $2 THEN passage_count
@@ -45,7 +49,7 @@ impl IndexService for Retrieval {
                                               WHERE tenant_id = $1 AND scope_id = s.id AND sequence > s.embedded_sequence) END),
                                0)::bigint AS "unembedded!"
                FROM retrieval.scopes s WHERE tenant_id = $1 AND indexed_sequence > 0"#,
-            tx.tenant().0,
+            tx.tenant(),
             embedding.as_ref().map(Embedding::model),
             &unembedded,
         );
@@ -76,45 +80,38 @@ impl IndexService for Retrieval {
             }
             None => (None, Resource::Tenant),
         };
-        let (attempt, mut tx) =
-            (Attempt::new("SetEmbeddingProvider", &request.request_id, &request)?, self.db.begin(tenant).await?);
-        if attempt.earlier(&mut tx, operator.id).await?.is_none() {
-            switch::change_provider(&mut tx, provider.as_ref()).await?;
-            Event::new(&tx, Actor::Operator(&operator), Action::IndexSetProvider, resource).record(&mut tx).await?;
-            attempt.record(&mut tx, operator.id, Made::default()).await?;
-            tx.commit().await?;
-        }
+        let change = async |tx: &mut Tx| {
+            switch::change_provider(tx, provider.as_ref()).await?;
+            Ok::<_, Error>(Done::with(Event::new(tx, Actor::Operator(&operator), Action::IndexSetProvider, resource)))
+        };
+        Attempt::of(&request)?.once(self.db.begin(tenant).await?, operator.id, change).await?;
+        let provider = provider.map(|tried| tried.settings().clone());
         Ok(Response::new(pb::SetEmbeddingProviderResponse { provider }))
     }
 
     async fn rebuild_index(&self, request: Request<pb::RebuildIndexRequest>) -> Reply<pb::RebuildIndexResponse> {
         let (operator, request) = (Workload::of(&request)?, request.into_inner());
         operator.tenant("tenant", &request.tenant)?;
-        let attempt = Attempt::new("RebuildIndex", &request.request_id, &request)?;
+        let attempt = Attempt::of(&request)?;
         // The journal sees one caller, so two operators' ids must not meet there.
         let forwarded = Some(&request.request_id).filter(|id| !id.is_empty());
         let forwarded = forwarded.map(|id| ids::hashed(&[operator.id.as_bytes(), id.as_bytes()]));
         let (request_id, only_failed) = (ids::text_or_empty(forwarded), request.only_failed);
-        let order = QueueIndexRebuildRequest { request_id, tenant: request.tenant, only_failed };
-        let queued = self.journal.queue_rebuild(order).await?;
+        let rebuild = QueueIndexRebuildRequest { request_id, tenant: request.tenant, only_failed };
+        let queued = self.feed.queue_rebuild(rebuild).await?;
         let in_journal = queued.conversation_count + queued.document_count;
 
-        let mut tx = self.db.begin(TenantId::parse("tenant_id", &queued.tenant_id)?).await?;
-        let retried_count = match attempt.earlier(&mut tx, operator.id).await? {
-            Some(made) => made.number,
-            None => {
-                let own = BEHIND.retry(&mut tx).await?.len() + memory::REBUILDS.retry(&mut tx).await?.len();
-                let number = if only_failed { in_journal + own as i64 } else { 0 };
-                if !only_failed {
-                    memory::queue_rebuild(&mut tx).await?;
-                }
-                let event = Event::new(&tx, Actor::Operator(&operator), Action::IndexRebuild, Resource::Tenant);
-                event.count(in_journal.max(number) as usize).record(&mut tx).await?;
-                attempt.record(&mut tx, operator.id, Made { ids: Vec::new(), number }).await?;
-                number
+        let queue_own = async |tx: &mut Tx| {
+            let own = BEHIND.retry(tx).await?.len() + memory::REBUILDS.retry(tx).await?.len();
+            let retried = if only_failed { in_journal + own as i64 } else { 0 };
+            if !only_failed {
+                memory::queue_rebuild(tx).await?;
             }
+            let event = Event::new(tx, Actor::Operator(&operator), Action::IndexRebuild, Resource::Tenant);
+            Ok::<_, Error>(Done::with(event.count(in_journal.max(retried) as usize)).made(Made::number(retried)))
         };
-        tx.commit().await?;
+        let tx = self.db.begin(TenantId::parse("tenant_id", &queued.tenant_id)?).await?;
+        let retried_count = attempt.once(tx, operator.id, queue_own).await?.number;
         Ok(Response::new(pb::RebuildIndexResponse {
             conversation_count: queued.conversation_count,
             document_count: queued.document_count,

@@ -18,7 +18,7 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::catch_up::{CatchUp, Turns};
+use super::catch_up::{CatchUp, PageSlots};
 use crate::Retrieval;
 
 /// Tasks take turns a page at a time, so a long conversation does not hold up a short one. One tenant never has all
@@ -33,8 +33,8 @@ type Scope = (TenantId, Uuid);
 
 pub struct Indexer {
     retrieval: Retrieval,
-    turns: Arc<Semaphore>,
-    tenants_turns: HashMap<TenantId, Arc<Semaphore>>,
+    slots: Arc<Semaphore>,
+    tenants_slots: HashMap<TenantId, Arc<Semaphore>>,
     tasks: JoinSet<()>,
     scopes: HashMap<Scope, InHand>,
 }
@@ -56,9 +56,9 @@ impl Job for Indexer {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.note_end(ended);
         }
-        let journal = self.retrieval.journal.clone();
+        let feed = self.retrieval.feed.clone();
         let request = PullIndexWorkRequest { max_count: 200, documents: false, busy_tenant_ids: self.busy_tenants() };
-        let mut pull = pin!(journal.pull(request));
+        let mut pull = pin!(feed.pull(request));
         let claimed = loop {
             // Each task is watched for progress by itself.
             let _wait = (self.tasks.len() >= MOST_TASKS).then(|| background::waiting(background::FOR_EVER));
@@ -71,7 +71,7 @@ impl Job for Indexer {
         self.start_tasks();
         for (error, claimed) in unreadable {
             let done = Done { ids: vec![claimed.id], ..Default::default() };
-            journal.settle(TenantId::parse("tenant_id", &claimed.tenant_id)?, done, Err(error)).await?;
+            feed.settle(TenantId::parse("tenant_id", &claimed.tenant_id)?, done, Err(error)).await?;
         }
         Ok(())
     }
@@ -81,8 +81,8 @@ impl Indexer {
     pub fn new(retrieval: Retrieval) -> Self {
         Self {
             retrieval,
-            turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
-            tenants_turns: HashMap::new(),
+            slots: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
+            tenants_slots: HashMap::new(),
             tasks: JoinSet::new(),
             scopes: HashMap::new(),
         }
@@ -90,8 +90,8 @@ impl Indexer {
 
     fn busy_tenants(&mut self) -> Vec<String> {
         // Each task holds its tenant's turns once, and so does this map.
-        self.tenants_turns.retain(|_, turns| Arc::strong_count(turns) > 1);
-        let busy = self.tenants_turns.iter().filter(|(_, turns)| Arc::strong_count(turns) > TENANT_TASKS);
+        self.tenants_slots.retain(|_, slots| Arc::strong_count(slots) > 1);
+        let busy = self.tenants_slots.iter().filter(|(_, slots)| Arc::strong_count(slots) > TENANT_TASKS);
         busy.map(|(tenant, _)| tenant.to_string()).collect()
     }
 
@@ -120,9 +120,9 @@ impl Indexer {
     fn start_tasks(&mut self) {
         for (&(tenant, scope), in_hand) in self.scopes.iter_mut().filter(|(_, in_hand)| in_hand.running.is_none()) {
             let InHand { waiting, rebuilds, ended_runs, .. } = std::mem::take(in_hand);
-            let own = self.tenants_turns.entry(tenant).or_insert_with(|| Semaphore::new(TENANT_PAGES_AT_ONCE).into());
-            let turns = Turns { tenants: own.clone(), all: self.turns.clone() };
-            let catch_up = CatchUp { retrieval: self.retrieval.clone(), turns, tenant, scope };
+            let own = self.tenants_slots.entry(tenant).or_insert_with(|| Semaphore::new(TENANT_PAGES_AT_ONCE).into());
+            let slots = PageSlots { tenants: own.clone(), all: self.slots.clone() };
+            let catch_up = CatchUp { retrieval: self.retrieval.clone(), slots, tenant, scope };
             let task = self.tasks.spawn(background::apart(catch_up.run(Vec::from_iter(waiting), rebuilds, ended_runs)));
             in_hand.running = Some(task.id());
         }

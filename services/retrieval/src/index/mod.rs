@@ -17,13 +17,14 @@ mod seams;
 pub mod switch;
 pub mod write;
 
-use custody_runtime::{Result, store::Tx};
+use custody_runtime::{Result, sql, store::Tx};
+use uuid::Uuid;
+
 pub use documents::Documents;
 pub use embedder::{BEHIND, Embedder};
 pub use indexer::Indexer;
 pub use parse::{PARSE_COMMAND, Parsing};
 pub use switch::Sweep;
-use uuid::Uuid;
 
 #[derive(Default)]
 pub struct Marks {
@@ -40,12 +41,12 @@ pub struct Marks {
 
 impl Marks {
     pub async fn read(tx: &mut Tx, scope: Uuid) -> Result<Self> {
-        let marks = sqlx::query_as!(
+        let marks = sql::query_as!(
             Self,
             r#"SELECT indexed_sequence AS indexed, embedded_sequence AS embedded, model, passage_count AS passages,
                       kind = 'memories' AS "of_memories!", erasures, gone
                FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2"#,
-            tx.tenant().0,
+            tx.tenant(),
             scope
         );
         Ok(marks.fetch_optional(&mut **tx).await?.unwrap_or_default())
@@ -61,7 +62,7 @@ impl Marks {
     }
 
     async fn lock_as(tx: &mut Tx, scope: Uuid, kind: &str) -> Result<Self> {
-        let marks = sqlx::query_as!(
+        let marks = sql::query_as!(
             Self,
             r#"INSERT INTO retrieval.scopes AS s (id, kind) VALUES ($1, $2)
                ON CONFLICT (tenant_id, id) DO UPDATE SET kind = CASE WHEN $2 = 'memories' THEN $2 ELSE s.kind END

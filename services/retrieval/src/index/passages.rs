@@ -1,45 +1,104 @@
 //! Passages, and how messages are cut into them. The same entries and rules always give the same passages.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
     date_time,
     journal::v1::{Entry, entry::Content},
 };
-use custody_redact::{Policy, markers, without_markers};
-use custody_runtime::{Error, Result, ids};
+use custody_redact::{markers, without_markers};
+use custody_runtime::{
+    Error, Result, ids,
+    redaction::{Authored, Boundary, Redacted},
+};
 use text_splitter::{ChunkConfig, ChunkSizer, TextSplitter};
 use uuid::Uuid;
 
-use crate::terms::terms;
+use crate::{memory::StoredWords, terms::terms};
 
 /// About as much English as the model reads.
 pub const PASSAGE_BYTES: usize = 1000;
 const LOOKAHEAD_BYTES: usize = 200;
 
+/// A piece of text that a search can find. Its text is private, and only the functions here can make one: from redacted text,
+/// or from a memory as it is stored.
 pub struct Passage {
     pub sequence: i64,
     pub part: i32,
     pub author_id: Uuid,
     /// A speaker, a heading or a title.
-    pub label: String,
-    pub text: String,
+    label: String,
+    text: String,
     pub source: Source,
-    pub frequencies: BTreeMap<String, i32>,
+    frequencies: BTreeMap<String, i32>,
+    /// The number of its terms.
     pub length: i32,
+}
+
+/// Where a passage is in its document.
+#[derive(Clone, Copy, PartialEq)]
+pub struct DocumentPlace {
+    /// It is 0 in a document that has no pages.
+    pub page: i32,
+    /// These are offsets in the document's text before redaction.
+    pub start: i32,
+    pub end: i32,
+}
+
+impl DocumentPlace {
+    pub fn to_column(self) -> [i32; 3] {
+        [self.page, self.start, self.end]
+    }
+
+    pub fn from_column(column: &[i32]) -> Option<Self> {
+        let [page, start, end] = column.try_into().ok()?;
+        Some(Self { page, start, end })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
     Entry(Uuid, DateTime<Utc>),
-    /// The page or 0, and the offsets of its start and its end.
-    Document([i32; 3]),
+    Document(DocumentPlace),
     Memory(Uuid),
 }
 
 impl Passage {
-    pub fn new((sequence, part): (i64, i32), author_id: Uuid, label: &str, text: &str, source: Source) -> Self {
+    /// Makes a passage of the bytes `range` of a document's text.
+    pub fn of_document(
+        sequence: i64,
+        owner: Uuid,
+        heading: &Redacted<Authored>,
+        text: &Redacted<Authored>,
+        range: Range<usize>,
+        page: i32,
+    ) -> Self {
+        let [start, end] = [range.start, range.end].map(|offset| text.source_offset(offset) as i32);
+        let source = Source::Document(DocumentPlace { page, start, end });
+        Self::new((sequence, 0), owner, heading.as_str(), &text.as_str()[range], source)
+    }
+
+    /// Cuts a memory into passages.
+    pub fn of_memory(id: Uuid, sequence: i64, writer: Uuid, words: &StoredWords) -> Vec<Self> {
+        let passage = |(text, part)| Self::new((sequence, part), writer, words.title(), text, Source::Memory(id));
+        split(words.text(), PASSAGE_BYTES).into_iter().zip(0..).map(passage).collect()
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Returns how often each term occurs in it.
+    pub fn frequencies(&self) -> &BTreeMap<String, i32> {
+        &self.frequencies
+    }
+
+    fn new((sequence, part): (i64, i32), author_id: Uuid, label: &str, text: &str, source: Source) -> Self {
         let (mut frequencies, mut length) = (BTreeMap::new(), 0);
         for term in terms(&searchable(label, text)) {
             *frequencies.entry(term).or_default() += 1;
@@ -59,8 +118,8 @@ pub struct Changes {
 }
 
 /// An entry may have been stored under earlier rules, so `policy` is applied to it too.
-pub fn changes(entries: &[Entry], policy: &Policy) -> Result<Changes> {
-    let mut changes = Changes { rules_version: policy.version(), ..Default::default() };
+pub fn changes(entries: &[Entry], boundary: &Boundary<Authored>) -> Result<Changes> {
+    let mut changes = Changes { rules_version: boundary.policy().version(), ..Default::default() };
     for entry in entries {
         changes.last_sequence = entry.sequence;
         let message = match &entry.content {
@@ -74,7 +133,7 @@ pub fn changes(entries: &[Entry], policy: &Policy) -> Result<Changes> {
         let (entry_id, author_id) = (ids::parse("id", &entry.id)?, ids::parse("author_id", &entry.author_id)?);
         let time = entry.occur_time.or(entry.create_time).and_then(date_time);
         let time = time.ok_or_else(|| Error::internal("an entry has no time"))?;
-        let [speaker, text] = [&message.speaker, &message.text].map(|text| policy.redact(text));
+        let [speaker, text] = [&message.speaker, &message.text].map(|text| boundary.redact(text));
         changes.passages.extend(split(text.as_str(), PASSAGE_BYTES).into_iter().zip(0..).map(|(text, part)| {
             Passage::new((entry.sequence, part), author_id, speaker.as_str(), text, Source::Entry(entry_id, time))
         }));

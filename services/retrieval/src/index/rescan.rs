@@ -9,6 +9,7 @@ use custody_runtime::{
     background::compute,
     ids::TenantId,
     redaction::{Rules, tally},
+    sql,
     store::Tx,
     text,
 };
@@ -31,12 +32,12 @@ pub async fn page(
     most: usize,
     counts: &mut RescanResponse,
 ) -> Result<(Flagged, Option<Place>)> {
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         r#"SELECT scope_id, sequence, part, entry_id IS NULL AS "document!", label, text,
                   rules_version <> $5 AND memory_id IS NULL AS "outdated!"
            FROM retrieval.passages WHERE tenant_id = $1 AND (scope_id, sequence, part) > ($2, $3, $4)
            ORDER BY scope_id, sequence, part LIMIT $6"#,
-        tx.tenant().0,
+        tx.tenant(),
         after.0,
         after.1,
         after.2,
@@ -70,7 +71,7 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, flagged: Flagged) -> 
     let ids = |documents| flagged.iter().filter(|(_, is)| **is == documents).map(|(id, _)| id.to_string()).collect();
     let (tenant_id, rebuild_id) = (tenant.to_string(), rebuild.to_string());
     let request = QueueReindexRequest { tenant_id, rebuild_id, conversation_ids: ids(false), version_ids: ids(true) };
-    retrieval.journal.queue_reindex(request).await?;
+    retrieval.feed.queue_reindex(request).await?;
     for scope in flagged.keys() {
         write::start_over(&retrieval.db, tenant, *scope, rebuild).await?;
     }

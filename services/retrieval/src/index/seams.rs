@@ -3,7 +3,7 @@
 
 use custody_redact::Policy;
 use custody_runtime::{
-    Result,
+    Result, sql,
     store::{Tx, column},
 };
 use uuid::Uuid;
@@ -13,7 +13,7 @@ pub struct Seams([String; 2]);
 
 /// For each sequence and part, in order.
 pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<Vec<Seams>> {
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         "SELECT (SELECT text FROM retrieval.passages p
                  WHERE tenant_id = $1 AND scope_id = $2 AND p.sequence BETWEEN at.sequence - 1 AND at.sequence
                    AND (p.sequence, p.part) < (at.sequence, at.part) AND (p.sequence = at.sequence OR place IS NOT NULL)
@@ -23,7 +23,7 @@ pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<V
                    AND (p.sequence, p.part) > (at.sequence, at.part) AND (p.sequence = at.sequence OR place IS NOT NULL)
                  ORDER BY p.sequence, p.part LIMIT 1) AS after
          FROM unnest($3::bigint[], $4::integer[]) WITH ORDINALITY AS at (sequence, part, number) ORDER BY number",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         &column(places, |place| place.0),
         &column(places, |place| place.1),

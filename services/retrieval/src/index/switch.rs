@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use custody_proto::retrieval::v1::EmbeddingProvider;
 use custody_runtime::{
     Result,
     background::{Job, Setbacks, rest},
     ids::TenantId,
     ledger::{Act, Kind},
+    sql,
     store::{Db, Tx},
 };
 use prost::Message;
 use uuid::Uuid;
 
 use super::embedder;
-use crate::embedding::Encoder;
+use crate::embedding::{Encoder, provider::Tried};
 
 /// During a rollout, replicas with the old model go on marking scopes for it, so one sweep is not enough.
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(300);
@@ -30,7 +30,7 @@ impl Job for Sweep {
     const NAME: &'static str = "model sweep";
 
     async fn round(&mut self) -> Result<()> {
-        let found = sqlx::query!(
+        let found = sql::query!(
             r#"SELECT tenant_id AS "tenant!", id AS "id!" FROM retrieval.scopes_of_other_models($1)"#,
             self.encoder.model()
         );
@@ -50,9 +50,9 @@ impl Job for Sweep {
 
 async fn start_again(db: &Db, tenant: TenantId, scope: Uuid) -> Result<()> {
     let mut tx = db.begin(tenant).await?;
-    sqlx::query!(
+    sql::query!(
         "UPDATE retrieval.scopes SET model = '', embedded_sequence = 0 WHERE tenant_id = $1 AND id = $2",
-        tenant.0,
+        tenant,
         scope,
     )
     .execute(&mut *tx)
@@ -62,23 +62,23 @@ async fn start_again(db: &Db, tenant: TenantId, scope: Uuid) -> Result<()> {
 }
 
 /// The ledger records the end of the one that it had, so that no restore sends text there again.
-pub async fn change_provider(tx: &mut Tx, provider: Option<&EmbeddingProvider>) -> Result<()> {
-    let before = sqlx::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant().0);
+pub async fn change_provider(tx: &mut Tx, provider: Option<&Tried>) -> Result<()> {
+    let before = sql::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant());
     let before = before.fetch_optional(&mut **tx).await?;
-    if before.is_some() && before != provider.map(Message::encode_to_vec) {
+    if before.is_some() && before != provider.map(|tried| tried.settings().encode_to_vec()) {
         Act::new(Kind::ProviderEnd, tx.tenant().0).record(tx).await?;
     }
     set_provider(tx, provider).await
 }
 
-pub async fn set_provider(tx: &mut Tx, provider: Option<&EmbeddingProvider>) -> Result<()> {
-    let scopes = sqlx::query_scalar!(
+pub async fn set_provider(tx: &mut Tx, provider: Option<&Tried>) -> Result<()> {
+    let scopes = sql::query_scalar!(
         "WITH removed AS (DELETE FROM retrieval.providers WHERE tenant_id = $1 AND $2::bytea IS NULL),
               put AS (INSERT INTO retrieval.providers (provider) SELECT $2 WHERE $2 IS NOT NULL
                       ON CONFLICT (tenant_id) DO UPDATE SET provider = $2)
          SELECT id FROM retrieval.scopes WHERE tenant_id = $1 AND NOT gone",
-        tx.tenant().0,
-        provider.map(Message::encode_to_vec),
+        tx.tenant(),
+        provider.map(|tried| tried.settings().encode_to_vec()),
     );
     let scopes = scopes.fetch_all(&mut **tx).await?;
     embedder::queue(tx, &scopes).await

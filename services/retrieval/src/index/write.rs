@@ -7,7 +7,7 @@ use custody_runtime::{
     background::compute,
     deadline,
     ids::TenantId,
-    lifecycle,
+    sql,
     store::{Db, Tx, column, list},
 };
 use tokio::time::Instant;
@@ -44,11 +44,11 @@ pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -
     let (removed, removed_length) = retract(tx, scope, &changes.retracted).await?;
     let added = changes.passages.len() as i64;
     let added_length: i64 = changes.passages.iter().map(|passage| i64::from(passage.length)).sum();
-    sqlx::query!(
+    sql::query!(
         "UPDATE retrieval.scopes
          SET indexed_sequence = $3, passage_count = passage_count + $4, total_length = total_length + $5
          WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         changes.last_sequence,
         added - removed,
@@ -79,10 +79,10 @@ pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
         length += passages.iter().map(|passage| i64::from(passage.length)).sum::<i64>();
         insert(&mut tx, scope, &passages, rules_version).await?;
     }
-    sqlx::query!(
+    sql::query!(
         "UPDATE retrieval.scopes SET kind = 'document', indexed_sequence = $3, passage_count = $3, total_length = $4
          WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         count as i64,
         length,
@@ -97,9 +97,9 @@ pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
 /// Empties a scope once for each rebuild, however often that work is delivered.
 pub async fn start_over(db: &Db, tenant: TenantId, scope: Uuid, rebuild: Uuid) -> Result<i64> {
     let mut tx = begin_emptying(db, tenant, scope).await?;
-    let noted = sqlx::query!(
+    let noted = sql::query!(
         "UPDATE retrieval.scopes SET rebuild_id = $3 WHERE tenant_id = $1 AND id = $2 AND rebuild_id IS DISTINCT FROM $3",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         rebuild,
     );
@@ -110,7 +110,7 @@ pub async fn start_over(db: &Db, tenant: TenantId, scope: Uuid, rebuild: Uuid) -
 
 /// Empties a scope for good.
 pub async fn forget(retrieval: &Retrieval, tenant: TenantId, scope: Uuid) -> Result<i64> {
-    let held = lifecycle::held(&retrieval.holds, tenant).await?;
+    let held = retrieval.journal.held(tenant).await?;
     let mut tx = begin_emptying(&retrieval.db, tenant, scope).await?;
     memory::remove::of_deleted(&mut tx, scope, &held).await?;
     crate::continuity::of_deleted(&mut tx, scope, &held).await?;
@@ -120,14 +120,14 @@ pub async fn forget(retrieval: &Retrieval, tenant: TenantId, scope: Uuid) -> Res
 
 /// Returns how many passages the locked scope had.
 async fn clear(tx: &mut Tx, scope: Uuid, gone: bool) -> Result<i64> {
-    let removed = sqlx::query!(
+    let removed = sql::query!(
         "WITH unposted AS (DELETE FROM retrieval.postings WHERE tenant_id = $1 AND scope_id = $2),
-              unnumbered AS (UPDATE retrieval.memories SET sequence = NULL WHERE tenant_id = $1 AND scope_id = $2 AND state = 1),
+              unnumbered AS (UPDATE retrieval.memories SET sequence = NULL WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()),
               reset AS (UPDATE retrieval.scopes
                         SET indexed_sequence = 0, embedded_sequence = 0, passage_count = 0, total_length = 0, gone = gone OR $3
                         WHERE tenant_id = $1 AND id = $2)
          DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         gone,
     )
@@ -142,13 +142,13 @@ async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage], rules_version: i
     if passages.is_empty() {
         return Ok(());
     }
-    let terms = column(passages, |passage| list(passage.frequencies.keys()));
-    let counts = column(passages, |passage| list(passage.frequencies.values()));
+    let terms = column(passages, |passage| list(passage.frequencies().keys()));
+    let counts = column(passages, |passage| list(passage.frequencies().values()));
     let places = column(passages, |passage| match passage.source {
-        Source::Document(place) => Some(list(place)),
+        Source::Document(place) => Some(list(place.to_column())),
         Source::Entry(..) | Source::Memory(_) => None,
     });
-    sqlx::query!(
+    sql::query!(
         "WITH new AS (
              SELECT *, term_list::text[] AS terms
              FROM unnest($2::bigint[], $3::integer[], $4::uuid[], $5::uuid[], $6::bytea[], $7::bytea[], $8::timestamptz[],
@@ -169,8 +169,8 @@ async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage], rules_version: i
         &column(passages, |passage| passage.part),
         &column(passages, |passage| if let Source::Entry(id, _) = passage.source { Some(id) } else { None }) as _,
         &column(passages, |passage| passage.author_id),
-        &column(passages, |passage| passage.label.as_bytes()) as _,
-        &column(passages, |passage| passage.text.as_bytes()) as _,
+        &column(passages, |passage| passage.label().as_bytes()) as _,
+        &column(passages, |passage| passage.text().as_bytes()) as _,
         &column(passages, |passage| if let Source::Entry(_, time) = passage.source { Some(time) } else { None }) as _,
         &column(passages, |passage| passage.length),
         &terms,
@@ -190,7 +190,7 @@ async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<(i64, i6
         return Ok((0, 0));
     }
     // As a join, this can be planned as a scan of the scope's postings for each passage.
-    let removed = sqlx::query!(
+    let removed = sql::query!(
         r#"WITH removed AS (
                DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)
                RETURNING sequence, part, terms, length
@@ -201,7 +201,7 @@ async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<(i64, i6
                    FROM removed r, unnest(r.terms) AS t (term)))
            )
            SELECT count(*) AS "count!", coalesce(sum(length), 0) AS "length!" FROM removed"#,
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         sequences,
     );

@@ -9,14 +9,13 @@ use custody_proto::{
     journal::v1::{MessageRole, entry::Content},
     retrieval::v1::Memory,
 };
-use custody_redact::Policy;
 use custody_runtime::{
     Result,
     background::compute,
     ids::{self, TenantId},
-    lifecycle,
     origins::{Origin, Origins},
-    redaction::{Rules, rooted},
+    redaction::{Boundary, Derived, Rules, rooted},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
@@ -56,9 +55,9 @@ impl Capture {
             return Ok(None);
         }
         let since = since.max(page.project_time.and_then(date_time).unwrap_or(since));
-        let policy = rooted(rules, &retrieval.journal.roots(tenant, project).await?)?.derived;
+        let boundary = rooted(rules, &retrieval.feed.roots(tenant, project).await?)?.derived;
         let most = if settings.capture_transcripts { retrieval.limits.memory_text_bytes } else { OPENING_BYTES };
-        let candidates = compute(move || candidates(conversation, &page, &policy, since, most)).await?;
+        let candidates = compute(move || candidates(conversation, &page, &boundary, since, most)).await?;
         Ok(Some(Self { project, revision: settings.revision, candidates })
             .filter(|capture| !capture.candidates.is_empty()))
     }
@@ -69,11 +68,11 @@ impl Capture {
         if now.revision != self.revision && !(now.capture && now.capture_transcripts) {
             return Err(settings::stale());
         }
-        let captured = sqlx::query_scalar!(
+        let captured = sql::query_scalar!(
             "WITH moved AS (INSERT INTO retrieval.captures AS c (conversation_id, sequence) VALUES ($2, $3)
                             ON CONFLICT (tenant_id, conversation_id) DO UPDATE SET sequence = greatest(c.sequence, $3))
              SELECT sequence FROM retrieval.captures WHERE tenant_id = $1 AND conversation_id = $2",
-            tx.tenant().0,
+            tx.tenant(),
             conversation,
             self.candidates.last().map_or(0, |(sequence, _)| *sequence),
         );
@@ -88,7 +87,7 @@ impl Capture {
 fn candidates(
     conversation: Uuid,
     page: &ReadIndexSourceResponse,
-    policy: &Policy,
+    boundary: &Boundary<Derived>,
     since: DateTime<Utc>,
     most: usize,
 ) -> Result<Vec<(i64, New)>> {
@@ -96,7 +95,7 @@ fn candidates(
     for entry in page.entries.iter().filter(|entry| entry.create_time.and_then(date_time) >= Some(since)) {
         let Some(Content::Message(message)) = &entry.content else { continue };
         // It is redacted before it is cut, since half a finding would not be found.
-        let mut text = policy.redact(message.text.trim_start()).into_string();
+        let mut text = boundary.redact(message.text.trim_start()).into_string();
         text.truncate(text.floor_char_boundary(most));
         if text.is_empty() || message.role() == MessageRole::System {
             continue;
@@ -108,7 +107,7 @@ fn candidates(
             conversation: Some(conversation),
             entries: [SourceEntry { conversation, sequence: entry.sequence, id }].into(),
             origins: Origins::from_iter([Origin::entry(conversation, entry.sequence, author)]),
-            ..New::by(author, Draft::new(policy, &mut memory)?)
+            ..New::by(author, Draft::new(boundary, &mut memory)?)
         };
         all.push((entry.sequence, new));
     }
@@ -128,7 +127,7 @@ pub async fn follow_page(
     } else {
         remove::sourced_scopes(tx, conversation, Some(retracted)).await?
     };
-    let held = if scopes.is_empty() { Vec::new() } else { lifecycle::held(&retrieval.holds, tx.tenant()).await? };
+    let held = if scopes.is_empty() { Vec::new() } else { retrieval.journal.held(tx.tenant()).await? };
     scopes.extend(capture.as_ref().map(|capture| capture.project));
     for scope in scopes {
         let is_gone = Marks::lock_memories(tx, scope).await?.gone;
@@ -138,7 +137,7 @@ pub async fn follow_page(
         if !retracted.is_empty() {
             let withdrawn = remove::withdraw(tx, scope, conversation, Some(retracted), &held).await?;
             if !withdrawn.is_empty() {
-                retrieval.journal.follow_memories(tx.tenant(), None, &withdrawn).await?;
+                retrieval.feed.follow_memories(tx.tenant(), None, &withdrawn).await?;
             }
         }
     }

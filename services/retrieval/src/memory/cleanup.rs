@@ -4,14 +4,17 @@ use custody_proto::retrieval::v1::{CleanUpMemoriesResponse, MemoryState};
 use custody_runtime::{
     Error, Result,
     audit::Action,
+    ids,
+    journal::{Read, Write},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
 
-use super::{Permit, remove, settings};
+use super::{ScopePermit, remove, settings};
 
 const USUAL_MOST: i32 = 1000;
 const MOST: i32 = 10_000;
@@ -21,55 +24,60 @@ pub fn most(max_delete: Option<i32>) -> Result<i64> {
     most.map(i64::from).ok_or_else(|| Error::invalid("max_delete", "must be from 1 to 10,000"))
 }
 
-pub async fn preview(permit: &Permit, most: i64) -> Result<CleanUpMemoriesResponse> {
-    Ok(select(permit, &mut permit.begin().await?, most).await?.1)
+pub async fn preview(permit: &ScopePermit<Read>, most: i64) -> Result<CleanUpMemoriesResponse> {
+    Ok(select(permit, &mut *permit.read().await?, most).await?.1)
 }
 
-pub async fn apply(permit: &Permit, attempt: Attempt, most: i64) -> Result<CleanUpMemoriesResponse> {
-    let mut tx = permit.lock().await?;
-    // Both counts are kept in the record's one number.
-    if let Some(Made { ids, number }) = attempt.earlier(&mut tx, permit.member.0).await? {
-        let memory_ids = ids.iter().map(Uuid::to_string).collect();
-        return Ok(CleanUpMemoriesResponse {
-            selected_count: number & 0xffff,
-            remaining_count: number >> 16,
-            memory_ids,
-            applied: true,
-        });
-    }
-    let (selected, response) = select(permit, &mut tx, most).await?;
-    let count = remove::remove(permit, &mut tx, &selected).await?;
-    permit
-        .event(&tx, Action::MemoryCleanUp)
-        .count(count)
-        .remaining(response.remaining_count as usize)
-        .record(&mut tx)
-        .await?;
-    let made = Made {
-        ids: super::parse_ids("memory_ids", &response.memory_ids)?,
-        number: response.remaining_count << 16 | response.selected_count,
+pub async fn apply(permit: &ScopePermit<Write>, attempt: Attempt, most: i64) -> Result<CleanUpMemoriesResponse> {
+    let clean_up = async |tx: &mut Tx| {
+        let (selected, response) = select(permit, tx, most).await?;
+        let count = remove::remove(permit, tx, &selected).await?;
+        let event = permit.event(tx, Action::MemoryCleanUp).count(count).remaining(response.remaining_count as usize);
+        Ok(Done::with(event).made(to_record(&response)?))
     };
-    attempt.record(&mut tx, permit.member.0, made).await?;
-    permit.commit(tx).await.map(|()| CleanUpMemoriesResponse { applied: true, ..response })
+    permit.once(attempt, clean_up).await.map(from_record)
 }
 
-async fn select(permit: &Permit, tx: &mut Tx, most: i64) -> Result<(Vec<Uuid>, CleanUpMemoriesResponse)> {
-    let (scope, held) = (permit.scope, permit.held().await?);
+/// A request's record has room for one number, and a clean-up has two counts. The selected count, which is at most `MOST`, takes
+/// this many of the low bits, and the remaining count takes the rest. Records are stored, so this must not change.
+const SELECTED_BITS: u32 = 16;
+
+fn to_record(response: &CleanUpMemoriesResponse) -> Result<Made> {
+    let number = response.remaining_count << SELECTED_BITS | response.selected_count;
+    Ok(Made { ids: ids::parse_all("memory_ids", &response.memory_ids)?, number })
+}
+
+fn from_record(made: Made) -> CleanUpMemoriesResponse {
+    CleanUpMemoriesResponse {
+        selected_count: made.number & ((1 << SELECTED_BITS) - 1),
+        remaining_count: made.number >> SELECTED_BITS,
+        memory_ids: ids::texts(&made.ids),
+        applied: true,
+    }
+}
+
+async fn select<M>(permit: &ScopePermit<M>, tx: &mut Tx, most: i64) -> Result<(Vec<Uuid>, CleanUpMemoriesResponse)> {
+    let (scope, held) = (permit.scope(), permit.held().await?);
     let mut settings = settings::load(tx, scope).await?.0;
     if settings.cleanup.is_some_and(|policy| policy.disabled) {
         return Ok(Default::default());
     }
-    let rows = sqlx::query!(
+    let periods = settings::periods(&mut settings);
+    let rows = sql::query!(
         r#"SELECT id, state, count(*) OVER () AS "eligible!" FROM retrieval.memories m
-           WHERE tenant_id = $1 AND scope_id = $2 AND state <> 4 AND NOT retrieval.is_held(m, $5)
+           WHERE tenant_id = $1 AND scope_id = $2 AND state <> MEMORY_STATE_HELD() AND NOT retrieval.is_held(m, $5)
              AND (expire_time <= now() OR update_time < now() - make_interval(hours => 24 * greatest(
-                      ($3::integer[])[type], $3[CASE WHEN importance < 0.3 THEN 8 WHEN importance < 0.6 THEN 9 ELSE 10 END], $3[11])))
+                      ($3::integer[])[type], CASE WHEN importance < 0.3 THEN $6::integer WHEN importance < 0.6 THEN $7 ELSE $8 END, $9)))
            ORDER BY update_time, id LIMIT $4"#,
-        tx.tenant().0,
+        tx.tenant(),
         scope,
-        &settings::days(&mut settings)[..],
+        &periods.by_type[..],
         most,
         &held,
+        periods.low_importance,
+        periods.medium_importance,
+        periods.high_importance,
+        periods.grace,
     );
     let rows = rows.fetch_all(&mut **tx).await?;
     let response = CleanUpMemoriesResponse {

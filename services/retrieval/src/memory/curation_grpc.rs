@@ -1,11 +1,10 @@
-use custody_proto::{
-    fleet::v1::MemoryUse,
-    retrieval::v1::{self as pb, Verdict, curation_service_server::CurationService},
+use custody_proto::retrieval::v1::{self as pb, Verdict, curation_service_server::CurationService};
+use custody_runtime::{
+    Error, Reply, caller::Principal, journal::Cited, limits::within, paging::Pager, store::requests::Attempt,
 };
-use custody_runtime::{Error, Reply, caller::Principal, limits::within, paging::Pager, store::requests::Attempt};
 use tonic::{Request, Response};
 
-use super::{Permit, cleanup, grpc::describe, parse_ids, recalls, review, revise, settings, similar};
+use super::{ScopePermit, cleanup, grpc::describe, parse_ids, recalls, review, revise, settings, similar};
 use crate::Retrieval;
 
 const USUAL_SIMILARITY: f64 = 0.95;
@@ -16,9 +15,8 @@ impl CurationService for Retrieval {
         &self,
         request: Request<pb::GetMemorySettingsRequest>,
     ) -> Reply<pb::GetMemorySettingsResponse> {
-        let permit =
-            Permit::ask(self, Principal::member(&request)?, request.into_inner().scope, MemoryUse::Read).await?;
-        let (settings, _) = settings::load(&mut permit.begin().await?, permit.scope).await?;
+        let permit = ScopePermit::to_read(self, Principal::member(&request)?, request.into_inner().scope, None).await?;
+        let (settings, _) = settings::load(&mut *permit.read().await?, permit.scope()).await?;
         Ok(Response::new(pb::GetMemorySettingsResponse { settings: Some(settings) }))
     }
 
@@ -27,9 +25,9 @@ impl CurationService for Retrieval {
         request: Request<pb::UpdateMemorySettingsRequest>,
     ) -> Reply<pb::UpdateMemorySettingsResponse> {
         let (caller, request) = (Principal::member(&request)?, request.into_inner());
-        let attempt = Attempt::new("UpdateMemorySettings", &request.request_id, &request)?;
+        let attempt = Attempt::of(&request)?;
         let given = request.settings.ok_or_else(|| Error::invalid("settings", "is required"))?;
-        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Manage).await?;
+        let permit = ScopePermit::to_manage(self, caller, request.scope).await?;
         Ok(Response::new(pb::UpdateMemorySettingsResponse {
             settings: Some(settings::update(&permit, attempt, given).await?),
         }))
@@ -45,8 +43,8 @@ impl CurationService for Retrieval {
         if ids.is_empty() || verdict == Verdict::Unspecified {
             return Err(Error::invalid(if ids.is_empty() { "memory_ids" } else { "verdict" }, "is required").into());
         }
-        let attempt = Attempt::new("ReviewCandidates", &request.request_id, &request)?;
-        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Write).await?;
+        let attempt = Attempt::of(&request)?;
+        let permit = ScopePermit::to_write(self, caller, request.scope, Cited::default()).await?;
         let published_count = review::review(&permit, attempt, &ids, verdict).await? as i32;
         Ok(Response::new(pb::ReviewCandidatesResponse { published_count }))
     }
@@ -59,15 +57,15 @@ impl CurationService for Retrieval {
         let least =
             Some(request.min_similarity.unwrap_or(USUAL_SIMILARITY)).filter(|least| *least > 0.0 && *least <= 1.0);
         let least = least.ok_or_else(|| Error::invalid("min_similarity", "must be above 0 and at most 1"))?;
-        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Read).await?;
-        let query = format!("duplicates {} {least}", permit.scope);
-        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        let permit = ScopePermit::to_read(self, caller, request.scope.clone(), None).await?;
+        let query = format!("duplicates {} {least}", permit.scope());
+        let pager = Pager::new(&self.limits, &request, &query)?;
         Ok(Response::new(similar::duplicates(&permit, least, &pager).await?))
     }
 
     async fn merge_memories(&self, request: Request<pb::MergeMemoriesRequest>) -> Reply<pb::MergeMemoriesResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let permit = Permit::to_derive(self, caller, request.scope.clone()).await?;
+        let permit = ScopePermit::to_derive(self, caller, request.scope.clone()).await?;
         let id = revise::merge(&permit, request).await?;
         Ok(Response::new(pb::MergeMemoriesResponse { memory: describe(&permit, id, false).await? }))
     }
@@ -82,8 +80,8 @@ impl CurationService for Retrieval {
             days @ 1..=366 => days,
             _ => return Err(Error::invalid("days", "must be from 0 to 366").into()),
         };
-        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Read).await?;
-        Ok(Response::new(recalls::report(permit.begin().await?, permit.scope, days).await?))
+        let permit = ScopePermit::to_read(self, caller, request.scope, None).await?;
+        Ok(Response::new(recalls::report(&mut *permit.read().await?, permit.scope(), days).await?))
     }
 
     async fn clean_up_memories(
@@ -91,15 +89,11 @@ impl CurationService for Retrieval {
         request: Request<pb::CleanUpMemoriesRequest>,
     ) -> Reply<pb::CleanUpMemoriesResponse> {
         let (caller, request) = (Principal::member(&request)?, request.into_inner());
-        let (most, attempt) =
-            (cleanup::most(request.max_delete)?, Attempt::new("CleanUpMemories", &request.request_id, &request)?);
-        let permit =
-            Permit::ask(self, caller, request.scope, if request.apply { MemoryUse::Manage } else { MemoryUse::Read })
-                .await?;
+        let (most, attempt) = (cleanup::most(request.max_delete)?, Attempt::of(&request)?);
         let done = if request.apply {
-            cleanup::apply(&permit, attempt, most).await
+            cleanup::apply(&ScopePermit::to_manage(self, caller, request.scope).await?, attempt, most).await
         } else {
-            cleanup::preview(&permit, most).await
+            cleanup::preview(&ScopePermit::to_read(self, caller, request.scope, None).await?, most).await
         };
         Ok(Response::new(done?))
     }

@@ -1,19 +1,24 @@
 //! The only way for text into a memory: checked, and then redacted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Deref,
+};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
     Timestamp, date_time,
     retrieval::v1::{Memory, MemoryType},
 };
-use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Result, ids,
     limits::{Limits, within},
+    redaction::{Boundary, Derived, Redacted},
     text,
 };
 use uuid::Uuid;
+
+use super::Row;
 
 const TAGS: usize = 32;
 const TAG_BYTES: usize = 128;
@@ -24,8 +29,20 @@ pub const MOST_SOURCES: usize = 128;
 const NO_RULES: i32 = 0;
 const USUAL_IMPORTANCE: f64 = 0.5;
 
+/// A memory that is ready to be stored. Only this module can make one, and it cannot be changed, so its text has passed the
+/// derived boundary: just now, or when it was first stored.
+pub struct Draft(Columns);
+
+impl Deref for Draft {
+    type Target = Columns;
+
+    fn deref(&self) -> &Columns {
+        &self.0
+    }
+}
+
 /// The fields that a writer chooses, as they will be stored.
-pub struct Draft {
+pub struct Columns {
     pub kind: i32,
     pub title: String,
     pub text: String,
@@ -92,9 +109,13 @@ fn unwritable(_: serde_json::Error) -> Error {
 
 impl Draft {
     /// It leaves `memory` as it will be stored, and shows `note` each text that it redacts.
-    pub fn noting(policy: &Policy, memory: &mut Memory, mut note: impl FnMut(&Redacted)) -> Result<Self> {
+    pub fn noting(
+        boundary: &Boundary<Derived>,
+        memory: &mut Memory,
+        mut note: impl FnMut(&Redacted<Derived>),
+    ) -> Result<Self> {
         let mut redact = |text: &str| {
-            let redacted = policy.redact(text);
+            let redacted = boundary.redact(text);
             note(&redacted);
             redacted.into_string()
         };
@@ -104,20 +125,12 @@ impl Draft {
         (memory.title, memory.text) = (redact(memory.title.trim()), redact(&memory.text));
         let mut seen = HashSet::new();
         memory.tags = memory.tags.iter().map(|tag| redact(tag.trim())).filter(|tag| seen.insert(tag.clone())).collect();
-        Self::as_it_is(memory, policy.version())
-    }
-
-    /// For a stored memory whose changed fields have been redacted. Newer rules reach its other fields only by a rescan, which
-    /// can take a second person.
-    pub fn revised(policy: &Policy, memory: &Memory) -> Result<Self> {
-        let mut redacted = memory.clone();
-        let draft = Self::new(policy, &mut redacted)?;
-        if redacted == *memory { Ok(draft) } else { Self::as_it_is(memory, NO_RULES) }
+        Self::as_it_is(memory, boundary.policy().version())
     }
 
     fn as_it_is(memory: &Memory, rules_version: i32) -> Result<Self> {
         let words = text::plain(&memory.text);
-        Ok(Self {
+        Ok(Self(Columns {
             kind: memory.r#type.max(MemoryType::Conversation.into()),
             title: memory.title.clone(),
             text: memory.text.clone(),
@@ -127,10 +140,57 @@ impl Draft {
             importance: memory.importance.unwrap_or(USUAL_IMPORTANCE),
             expire_time: time("expire_time", memory.expire_time)?,
             rules_version,
-        })
+        }))
     }
 
-    pub fn new(policy: &Policy, memory: &mut Memory) -> Result<Self> {
-        Self::noting(policy, memory, |_| {})
+    pub fn new(boundary: &Boundary<Derived>, memory: &mut Memory) -> Result<Self> {
+        Self::noting(boundary, memory, |_| {})
     }
+}
+
+/// New values for some of a stored memory's fields, already redacted.
+pub struct Edit {
+    given: Memory,
+    /// The fields to change, as an update mask names them.
+    paths: Vec<String>,
+    boundary: Boundary<Derived>,
+}
+
+impl Edit {
+    /// Redacts `given` in place, and keeps a copy.
+    pub fn new(boundary: Boundary<Derived>, given: &mut Memory, paths: Vec<String>) -> Result<Self> {
+        Draft::new(&boundary, given)?;
+        Ok(Self { given: given.clone(), paths, boundary })
+    }
+
+    /// Returns the stored memory with this edit, and its draft. The other fields stay as they are stored, even if the current
+    /// policy would change them. Only a rescan may do that, since a rescan can need a second person's approval.
+    pub fn apply(&self, stored: &Row) -> Result<(Memory, Draft)> {
+        let memory = overlay(stored.clone().into_proto()?, &self.given, &self.paths)?;
+        let mut redacted = memory.clone();
+        let draft = Draft::new(&self.boundary, &mut redacted)?;
+        let draft = if redacted == memory { draft } else { Draft::as_it_is(&memory, NO_RULES)? };
+        Ok((memory, draft))
+    }
+}
+
+fn overlay(mut memory: Memory, given: &Memory, paths: &[String]) -> Result<Memory> {
+    let unknown = || {
+        Error::invalid("update_mask", "must name some of text, title, type, importance, tags, metadata and expire_time")
+    };
+    paths.first().ok_or_else(unknown)?;
+    for path in paths {
+        match path.as_str() {
+            "text" if given.text.trim().is_empty() => return Err(Error::invalid("memory.text", "is required")),
+            "text" => memory.text.clone_from(&given.text),
+            "title" => memory.title.clone_from(&given.title),
+            "type" => memory.r#type = given.r#type,
+            "importance" => memory.importance = given.importance,
+            "tags" => memory.tags.clone_from(&given.tags),
+            "metadata" => memory.metadata.clone_from(&given.metadata),
+            "expire_time" => memory.expire_time = given.expire_time,
+            _ => return Err(unknown()),
+        }
+    }
+    Ok(memory)
 }

@@ -1,21 +1,24 @@
-use custody_proto::{
-    fleet::v1::MemoryUse,
-    retrieval::v1::{self as pb, memory_service_server::MemoryService},
-};
+use custody_proto::retrieval::v1::{self as pb, memory_service_server::MemoryService};
 use custody_runtime::{
-    Error, Reason, Reply, Result, caller::Principal, ids, limits::within, paging::Pager, store::requests::Attempt,
+    Error, Reason, Reply, Result,
+    caller::Principal,
+    ids,
+    journal::{Cited, Write},
+    limits::within,
+    paging::Pager,
+    store::requests::Attempt,
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
 
 use super::{
-    Filter, Permit,
+    Filter, ScopePermit,
     links::{self, Link},
     list, remove, revise, save,
 };
 use crate::{
     Retrieval,
-    journal::Readable,
+    readable::Readable,
     search::{self, Query},
 };
 
@@ -24,7 +27,7 @@ impl MemoryService for Retrieval {
     async fn save_memory(&self, request: Request<pb::SaveMemoryRequest>) -> Reply<pb::SaveMemoryResponse> {
         let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
-        let ids = save::save(&permit, Attempt::new("SaveMemory", &request.request_id, &request)?, new).await?;
+        let ids = save::save(&permit, Attempt::of(&request)?, new).await?;
         Ok(Response::new(pb::SaveMemoryResponse { memory: describe(&permit, ids[0], true).await? }))
     }
 
@@ -39,21 +42,21 @@ impl MemoryService for Retrieval {
         within("memories", request.memories.len(), "batch_entries", self.limits.batch_entries)?;
         let field = |at| format!("memories[{at}]");
         let (permit, new) = save::prepare(self, caller, request.scope.clone(), &mut request.memories, field).await?;
-        let ids = save::save(&permit, Attempt::new("BatchSaveMemories", &request.request_id, &request)?, new).await?;
+        let ids = save::save(&permit, Attempt::of(&request)?, new).await?;
         Ok(Response::new(pb::BatchSaveMemoriesResponse { memory_ids: ids.iter().map(Uuid::to_string).collect() }))
     }
 
     async fn get_memory(&self, request: Request<pb::GetMemoryRequest>) -> Reply<pb::GetMemoryResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let id = ids::parse("memory_id", &request.memory_id)?;
-        let permit = Permit::to_read(self, caller, request.scope, &request.room_id).await?;
-        let memory = permit.one(&mut permit.begin().await?, id).await?.into_proto()?;
+        let permit = ScopePermit::to_read_in_room(self, caller, request.scope, &request.room_id).await?;
+        let memory = permit.one(&mut *permit.read().await?, id).await?.into_proto()?;
         Ok(Response::new(pb::GetMemoryResponse { memory: Some(memory) }))
     }
 
     async fn update_memory(&self, request: Request<pb::UpdateMemoryRequest>) -> Reply<pb::UpdateMemoryResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let permit = Permit::to_derive(self, caller, request.scope.clone()).await?;
+        let permit = ScopePermit::to_derive(self, caller, request.scope.clone()).await?;
         let id = revise::update(&permit, request).await?;
         Ok(Response::new(pb::UpdateMemoryResponse { memory: describe(&permit, id, false).await? }))
     }
@@ -64,14 +67,14 @@ impl MemoryService for Retrieval {
     ) -> Reply<pb::SupersedeMemoryResponse> {
         let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
-        let attempt = Attempt::new("SupersedeMemory", &request.request_id, &request)?;
+        let attempt = Attempt::of(&request)?;
         let id = revise::supersede(&permit, attempt, request.superseded.unwrap_or_default(), new).await?;
         Ok(Response::new(pb::SupersedeMemoryResponse { memory: describe(&permit, id, true).await? }))
     }
 
     async fn list_memories(&self, request: Request<pb::ListMemoriesRequest>) -> Reply<pb::ListMemoriesResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let permit = Permit::to_read(self, caller, request.scope.clone(), &request.room_id).await?;
+        let permit = ScopePermit::to_read_in_room(self, caller, request.scope.clone(), &request.room_id).await?;
         Ok(Response::new(list(&permit, request).await?))
     }
 
@@ -79,23 +82,20 @@ impl MemoryService for Retrieval {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
         let filter = Filter::parse(request.filter)?;
-        let permit = Permit::to_search(self, caller, request.scope, request.room_id).await?;
+        let permit = ScopePermit::to_search(self, caller, request.scope, request.room_id).await?;
         let (hits, mode) =
-            search::search(self, &permit.caller, &Readable::of_memories(&permit), &query, filter.as_ref()).await?;
+            search::search(self, &permit.principal, &Readable::of_memories(&permit), &query, filter.as_ref()).await?;
         Ok(Response::new(pb::SearchMemoriesResponse {
             hits,
             mode: mode.into(),
-            index_rebuilding: permit.answer.index_rebuilding,
+            index_rebuilding: permit.answer().index_rebuilding,
         }))
     }
 
     async fn delete_memory(&self, request: Request<pb::DeleteMemoryRequest>) -> Reply<pb::DeleteMemoryResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let (id, attempt) = (
-            ids::parse("memory_id", &request.memory_id)?,
-            Attempt::new("DeleteMemory", &request.request_id, &request)?,
-        );
-        let deleted = match Permit::ask(self, caller, request.scope, MemoryUse::Write).await {
+        let (id, attempt) = (ids::parse("memory_id", &request.memory_id)?, Attempt::of(&request)?);
+        let deleted = match ScopePermit::to_write(self, caller, request.scope, Cited::default()).await {
             Err(error) if error.reason() == Reason::ProjectNotFound => false,
             permit => remove::delete(&permit?, attempt, id).await?,
         };
@@ -107,9 +107,10 @@ impl MemoryService for Retrieval {
         request: Request<pb::CreateMemoryLinkRequest>,
     ) -> Reply<pb::CreateMemoryLinkResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let attempt = Attempt::new("CreateMemoryLink", &request.request_id, &request)?;
+        let attempt = Attempt::of(&request)?;
         let link = Link::parse(request.link)?;
-        links::create(&Permit::ask(self, caller, request.scope, MemoryUse::Write).await?, attempt, link).await?;
+        links::create(&ScopePermit::to_write(self, caller, request.scope, Cited::default()).await?, attempt, link)
+            .await?;
         Ok(Response::new(pb::CreateMemoryLinkResponse { link: Some(link.into()) }))
     }
 
@@ -118,10 +119,11 @@ impl MemoryService for Retrieval {
         request: Request<pb::DeleteMemoryLinkRequest>,
     ) -> Reply<pb::DeleteMemoryLinkResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let attempt = Attempt::new("DeleteMemoryLink", &request.request_id, &request)?;
+        let attempt = Attempt::of(&request)?;
         let link = Link::parse(request.link)?;
         let deleted =
-            links::delete(&Permit::ask(self, caller, request.scope, MemoryUse::Write).await?, attempt, link).await?;
+            links::delete(&ScopePermit::to_write(self, caller, request.scope, Cited::default()).await?, attempt, link)
+                .await?;
         Ok(Response::new(pb::DeleteMemoryLinkResponse { deleted }))
     }
 
@@ -131,9 +133,9 @@ impl MemoryService for Retrieval {
     ) -> Reply<pb::ListMemoryLinksResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let memory = ids::parse_optional("memory_id", &request.memory_id)?;
-        let permit = Permit::ask(self, caller, request.scope, MemoryUse::Read).await?;
-        let query = format!("memory links {} {memory:?}", permit.scope);
-        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
+        let permit = ScopePermit::to_read(self, caller, request.scope.clone(), None).await?;
+        let query = format!("memory links {} {memory:?}", permit.scope());
+        let pager = Pager::new(&self.limits, &request, &query)?;
         Ok(Response::new(links::list(&permit, memory, &pager).await?))
     }
 
@@ -149,7 +151,7 @@ impl MemoryService for Retrieval {
             depth @ 1..=links::DEEPEST => depth,
             _ => return Err(Error::invalid("depth", "must be from 0 to 5").into()),
         };
-        let permit = Permit::to_search(self, caller, request.scope, request.room_id).await?;
+        let permit = ScopePermit::to_search(self, caller, request.scope, request.room_id).await?;
         let memories = links::recall(&permit, start, depth, most, &request.types).await?;
         Ok(Response::new(pb::RecallRelatedMemoriesResponse { memories }))
     }
@@ -160,7 +162,7 @@ async fn prepare_one(
     caller: Principal,
     scope: Option<pb::MemoryScope>,
     memory: &mut Option<pb::Memory>,
-) -> Result<(Permit, Vec<save::New>)> {
+) -> Result<(ScopePermit<Write>, Vec<save::New>)> {
     let mut memories = vec![memory.take().unwrap_or_default()];
     let prepared = save::prepare(retrieval, caller, scope, &mut memories, |_| "memory".to_owned()).await?;
     *memory = memories.pop();
@@ -169,10 +171,10 @@ async fn prepare_one(
 
 /// What a write made. If it has expired or been removed since, only its id is left. A worker whose room may not read it gets
 /// its words back only if it has just given them all.
-pub(super) async fn describe(permit: &Permit, id: Uuid, is_all_given: bool) -> Result<Option<pb::Memory>> {
+pub(super) async fn describe(permit: &ScopePermit<Write>, id: Uuid, is_all_given: bool) -> Result<Option<pb::Memory>> {
     let bare = pb::Memory { id: id.to_string(), ..Default::default() };
-    let Some(row) = permit.visible(&mut permit.begin().await?, &[id]).await?.pop() else { return Ok(Some(bare)) };
-    if permit.answer.closed_to_room && !(is_all_given && row.version == 1) {
+    let Some(row) = permit.visible(&mut *permit.read().await?, &[id]).await?.pop() else { return Ok(Some(bare)) };
+    if permit.answer().closed_to_room && !(is_all_given && row.version == 1) {
         return Ok(Some(pb::Memory { version: row.version, state: row.state, ..bare }));
     }
     row.into_proto().map(Some)

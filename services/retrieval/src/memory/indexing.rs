@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use custody_runtime::{
     Result,
-    background::{Job, compute},
-    ids,
+    background::compute,
+    ids, sql,
     store::{
         Tx,
-        outbox::{Claimed, Next, Queue},
+        outbox::{Claimed, Next, Queue, QueueJob},
     },
     text,
 };
@@ -18,7 +18,7 @@ use crate::{
     Retrieval,
     index::{
         Marks,
-        passages::{Changes, PASSAGE_BYTES, Passage, Source, split},
+        passages::{Changes, Passage},
         write,
     },
 };
@@ -35,22 +35,39 @@ pub struct Rebuild {
     rebuild_id: String,
 }
 
+/// A memory's title and text as its row holds them, so they were redacted when they were stored. Only `add` makes one, from the
+/// row that it has just read.
+pub struct StoredWords {
+    title: String,
+    text: String,
+}
+
+impl StoredWords {
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
 /// Each active one gets the next sequence, and passages in the place of any that it had.
 pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
     if ids.is_empty() {
         return Ok(());
     }
     let marks = Marks::lock_memories(tx, scope).await?;
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         r#"WITH old AS MATERIALIZED (
                SELECT found.*, $4::bigint + place AS next FROM unnest($3::uuid[]) WITH ORDINALITY AS given (id, place),
                LATERAL (SELECT id, sequence FROM retrieval.memories
-                        WHERE tenant_id = $1 AND scope_id = $2 AND id = given.id AND state = 1 LIMIT 1) found
+                        WHERE tenant_id = $1 AND scope_id = $2 AND id = given.id AND state = MEMORY_STATE_ACTIVE() LIMIT 1) found
            )
            UPDATE retrieval.memories m SET sequence = old.next FROM old
            WHERE m.tenant_id = $1 AND m.scope_id = $2 AND m.id = ANY ($3) AND m.id = old.id
            RETURNING m.id, m.title, m.text, m.rules_version, m.writer_ids[1] AS "writer!", old.next AS "next!", old.sequence AS "before?""#,
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         ids,
         marks.indexed,
@@ -61,10 +78,8 @@ pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
         let mut changes = Changes { last_sequence, rules_version, ..Default::default() };
         for row in rows {
             changes.retracted.extend(row.before);
-            let text = text::stored(row.text)?;
-            let passage =
-                |(text, part)| Passage::new((row.next, part), row.writer, &row.title, text, Source::Memory(row.id));
-            changes.passages.extend(split(&text, PASSAGE_BYTES).into_iter().zip(0..).map(passage));
+            let words = StoredWords { title: row.title, text: text::stored(row.text)? };
+            changes.passages.extend(Passage::of_memory(row.id, row.next, row.writer, &words));
         }
         Ok(changes)
     };
@@ -79,7 +94,7 @@ pub async fn remove(tx: &mut Tx, scope: Uuid, sequences: Vec<i64>) -> Result<()>
 
 pub async fn queue_rebuild(tx: &mut Tx) -> Result<()> {
     let scopes =
-        sqlx::query_scalar!("SELECT DISTINCT scope_id FROM retrieval.memories WHERE tenant_id = $1", tx.tenant().0);
+        sql::query_scalar!("SELECT DISTINCT scope_id FROM retrieval.memories WHERE tenant_id = $1", tx.tenant());
     let (scopes, rebuild_id) = (scopes.fetch_all(&mut **tx).await?, Uuid::now_v7().to_string());
     let work = Vec::from_iter(
         scopes.iter().map(|scope| Rebuild { scope_id: scope.to_string(), rebuild_id: rebuild_id.clone() }),
@@ -90,17 +105,12 @@ pub async fn queue_rebuild(tx: &mut Tx) -> Result<()> {
 /// Empties a scope's index, and then gives its memories their passages again, a batch at a time.
 pub struct Rebuilder(pub Retrieval);
 
-impl Job for Rebuilder {
+impl QueueJob for Rebuilder {
+    type Item = Rebuild;
     const NAME: &'static str = "memory rebuilder";
+    const QUEUE: Queue<Rebuild> = REBUILDS;
 
-    async fn round(&mut self) -> Result<()> {
-        let Some(claimed) = REBUILDS.next(&self.0.db).await? else { return Ok(()) };
-        REBUILDS.attempt(&self.0.db, &claimed, self.do_a_batch(&claimed)).await
-    }
-}
-
-impl Rebuilder {
-    async fn do_a_batch(&self, claimed: &Claimed<Rebuild>) -> Result<Next> {
+    async fn work(&self, claimed: &Claimed<Rebuild>) -> Result<Next> {
         let (Retrieval { db, progress, .. }, Rebuild { scope_id, rebuild_id }) = (&self.0, &claimed.item);
         let scope = ids::parse("scope_id", scope_id)?;
         if let Some(rebuild) = ids::parse_optional("rebuild_id", rebuild_id)? {
@@ -112,9 +122,9 @@ impl Rebuilder {
         }
         let mut tx = db.begin(claimed.tenant).await?;
         Marks::lock_memories(&mut tx, scope).await?;
-        let next = sqlx::query_scalar!(
-            "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence IS NULL LIMIT $3",
-            claimed.tenant.0,
+        let next = sql::query_scalar!(
+            "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND sequence IS NULL LIMIT $3",
+            claimed.tenant,
             scope,
             REBUILT_AT_ONCE,
         );

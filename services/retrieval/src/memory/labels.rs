@@ -7,6 +7,7 @@ use custody_proto::retrieval::v1::Memory;
 use custody_runtime::{
     Result, ids,
     origins::{self, Origins},
+    sql,
     store::{Tx, column},
 };
 use uuid::Uuid;
@@ -36,13 +37,13 @@ pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, o
     if new.is_empty() && gone.is_empty() {
         return Ok(());
     }
-    let made = sqlx::query_scalar!(
+    let made = sql::query_scalar!(
         "WITH forgotten AS (DELETE FROM retrieval.memory_labels WHERE tenant_id = $1 AND scope_id = $2 AND memory_id = $3 AND (field, digest) IN (
                                 SELECT field, retrieval.label_digest(name) FROM unnest($4::text[], $5::text[]) AS gone (field, name)))
          INSERT INTO retrieval.memory_labels (scope_id, memory_id, id, field, digest)
          SELECT $2, $3, gen_random_uuid(), field, retrieval.label_digest(name) FROM unnest($6::text[], $7::text[]) AS new (field, name)
          RETURNING id",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         ids::parse("id", &before.id)?,
         &column(&gone, |label| label.0.to_owned()),
@@ -56,7 +57,7 @@ pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, o
 
 /// To a successor, for the titles, tags and keys that it has taken over.
 pub async fn carry(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "WITH carried AS MATERIALIZED (
              SELECT l.id, gen_random_uuid() AS copy, l.field, l.digest FROM retrieval.memory_labels l
              JOIN retrieval.memories old ON old.tenant_id = $1 AND old.scope_id = $2 AND old.id = l.memory_id
@@ -68,7 +69,7 @@ pub async fn carry(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> R
          INSERT INTO retrieval.origins (derived_id, source_id, author_id, first_sequence, last_sequence, head)
          SELECT copy, source_id, author_id, first_sequence, last_sequence, head
          FROM carried JOIN retrieval.origins ON tenant_id = $1 AND derived_id = carried.id",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         old,
         successor,
@@ -80,15 +81,15 @@ pub async fn carry(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> R
 
 /// From a scope that is locked. Returns how many were there. If a redaction has reworded a tag or a key, its whole field goes.
 pub async fn remove(tx: &mut Tx, scope: Uuid, labels: &[Uuid], held: &[Uuid]) -> Result<usize> {
-    let tenant = tx.tenant().0;
-    let memories = sqlx::query_scalar!(
+    let tenant = tx.tenant();
+    let memories = sql::query_scalar!(
         "SELECT memory_id FROM retrieval.memory_labels WHERE tenant_id = $1 AND id = ANY ($2)",
         tenant,
         labels
     );
     let memories = memories.fetch_all(&mut **tx).await?;
     kept::keep(tx, scope, &memories, held).await?;
-    let retitled = sqlx::query_scalar!(
+    let retitled = sql::query_scalar!(
         r#"WITH removed AS (DELETE FROM retrieval.memory_labels WHERE tenant_id = $1 AND id = ANY ($3) RETURNING memory_id, field, digest),
                 emptied AS (
                     UPDATE retrieval.memories m SET version = version + 1,

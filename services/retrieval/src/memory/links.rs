@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use custody_proto::retrieval::v1::{self as pb, LinkType};
 use custody_runtime::{
     Error, Result, ids,
+    journal::{Read, Write},
     paging::{Cursor, Pager},
+    sql,
     store::{
         Tx, column,
         requests::{Attempt, Made},
@@ -13,7 +15,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{Permit, not_found};
+use super::{ScopePermit, not_found};
 
 pub const DEEPEST: i32 = 5;
 /// How many links one step of a recall follows. Those made by hand go first.
@@ -37,12 +39,27 @@ impl Link {
         }
         let r#type = given.r#type.max(LinkType::Related.into());
         // That type has no direction, so it is stored one way.
-        let is_turned = r#type == LinkType::Related as i32 && from_id > to_id;
-        let (from_id, to_id) = if is_turned { (to_id, from_id) } else { (from_id, to_id) };
+        let is_reversed = r#type == LinkType::Related as i32 && from_id > to_id;
+        let (from_id, to_id) = if is_reversed { (to_id, from_id) } else { (from_id, to_id) };
         Ok(Self { from_id, to_id, r#type, similarity: None })
     }
 
-    async fn is_visible(self, permit: &Permit, tx: &mut Tx) -> Result<bool> {
+    /// Returns its place in a list. A cursor has room for one id, so the second goes in `path`, and the type in `number`.
+    fn cursor(self) -> Cursor {
+        Cursor { number: self.r#type.into(), ..Cursor::at_path(self.from_id, self.to_id.as_bytes()) }
+    }
+
+    /// Returns the link that a page token's cursor was made from. On the first page it sorts before every real link.
+    fn last_sent(pager: &Pager) -> Self {
+        Self {
+            from_id: pager.after_id(),
+            to_id: pager.after_path().and_then(|path| Uuid::from_slice(path).ok()).unwrap_or_default(),
+            r#type: pager.after_number().unwrap_or_default() as i32,
+            similarity: None,
+        }
+    }
+
+    async fn is_visible(self, permit: &ScopePermit<Write>, tx: &mut Tx) -> Result<bool> {
         Ok(permit.active_among(tx, &[self.from_id, self.to_id]).await?.len() == 2)
     }
 }
@@ -53,52 +70,53 @@ impl From<Link> for pb::MemoryLink {
     }
 }
 
-pub async fn create(permit: &Permit, attempt: Attempt, link: Link) -> Result<()> {
-    let mut tx = permit.lock().await?;
-    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
-        return Ok(());
-    }
-    if !link.is_visible(permit, &mut tx).await? {
-        return Err(not_found());
-    }
-    sqlx::query!(
-        "INSERT INTO retrieval.memory_links (scope_id, from_id, to_id, type) VALUES ($1, $2, $3, $4)
+pub async fn create(permit: &ScopePermit<Write>, attempt: Attempt, link: Link) -> Result<()> {
+    let create = async |tx: &mut Tx| {
+        if !link.is_visible(permit, tx).await? {
+            return Err(not_found());
+        }
+        sql::query!(
+            "INSERT INTO retrieval.memory_links (scope_id, from_id, to_id, type) VALUES ($1, $2, $3, $4)
          ON CONFLICT (tenant_id, scope_id, from_id, to_id, type) DO UPDATE SET similarity = NULL",
-        permit.scope,
-        link.from_id,
-        link.to_id,
-        link.r#type,
-    )
-    .execute(&mut *tx)
-    .await?;
-    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
-    permit.commit(tx).await
+            permit.scope(),
+            link.from_id,
+            link.to_id,
+            link.r#type,
+        )
+        .execute(&mut **tx)
+        .await?;
+        Ok(Made::default().into())
+    };
+    permit.once(attempt, create).await.map(drop)
 }
 
-pub async fn delete(permit: &Permit, attempt: Attempt, link: Link) -> Result<bool> {
-    let mut tx = permit.lock().await?;
-    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
-        return Ok(made.number != Made::NOTHING.number);
-    }
-    let removal = sqlx::query!(
-        "DELETE FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND from_id = $3 AND to_id = $4 AND type = $5",
-        permit.tenant.0,
-        permit.scope,
-        link.from_id,
-        link.to_id,
-        link.r#type,
-    );
-    let deleted = link.is_visible(permit, &mut tx).await? && removal.execute(&mut *tx).await?.rows_affected() > 0;
-    attempt.record(&mut tx, permit.member.0, if deleted { Made::default() } else { Made::NOTHING }).await?;
-    permit.commit(tx).await.map(|()| deleted)
+pub async fn delete(permit: &ScopePermit<Write>, attempt: Attempt, link: Link) -> Result<bool> {
+    let delete = async |tx: &mut Tx| {
+        let removal = sql::query!(
+            "DELETE FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND from_id = $3 AND to_id = $4 AND type = $5",
+            permit.tenant,
+            permit.scope(),
+            link.from_id,
+            link.to_id,
+            link.r#type,
+        );
+        let deleted = link.is_visible(permit, tx).await? && removal.execute(&mut **tx).await?.rows_affected() > 0;
+        Ok(if deleted { Made::default() } else { Made::NOTHING }.into())
+    };
+    Ok(permit.once(attempt, delete).await?.number != Made::NOTHING.number)
 }
 
-pub async fn list(permit: &Permit, memory: Option<Uuid>, pager: &Pager) -> Result<pb::ListMemoryLinksResponse> {
-    let mut tx = permit.begin().await?;
+pub async fn list(
+    permit: &ScopePermit<Read>,
+    memory: Option<Uuid>,
+    pager: &Pager,
+) -> Result<pb::ListMemoryLinksResponse> {
+    let mut tx = permit.read().await?;
     if let Some(id) = memory {
         permit.one(&mut tx, id).await?;
     }
-    let links = sqlx::query_as!(
+    let after = Link::last_sent(pager);
+    let links = sql::query_as!(
         Link,
         r#"SELECT from_id AS "from_id!", to_id AS "to_id!", type AS "type!", similarity FROM (
                (SELECT * FROM retrieval.memory_links WHERE $3::uuid IS NULL AND tenant_id = $1 AND scope_id = $2
@@ -106,19 +124,17 @@ pub async fn list(permit: &Permit, memory: Option<Uuid>, pager: &Pager) -> Resul
                UNION ALL SELECT * FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND from_id = $3
                UNION ALL SELECT * FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND to_id = $3
            ) links WHERE (from_id, to_id, type) > ($4, $5, $6) ORDER BY 1, 2, 3 LIMIT $7"#,
-        permit.tenant.0,
-        permit.scope,
+        permit.tenant,
+        permit.scope(),
         memory,
-        pager.after_id(),
-        pager.after_path().and_then(|path| Uuid::from_slice(path).ok()).unwrap_or_default(),
-        pager.after_number().unwrap_or_default() as i32,
+        after.from_id,
+        after.to_id,
+        after.r#type,
         pager.fetch(),
     );
-    let mut links = links.fetch_all(&mut *tx).await?;
-    let cursor =
-        |link: &Link| Cursor { number: link.r#type.into(), ..Cursor::at_path(link.from_id, link.to_id.as_bytes()) };
+    let mut links = links.fetch_all(&mut **tx).await?;
     let next_page_token =
-        if links.len() > pager.size() { pager.token(&cursor(&links[pager.size() - 1])) } else { String::new() };
+        if links.len() > pager.size() { pager.token(&links[pager.size() - 1].cursor()) } else { String::new() };
     links.truncate(pager.size());
     let active =
         permit.active_among(&mut tx, &Vec::from_iter(links.iter().flat_map(|link| [link.from_id, link.to_id]))).await?;
@@ -128,33 +144,33 @@ pub async fn list(permit: &Permit, memory: Option<Uuid>, pager: &Pager) -> Resul
 
 /// Breadth first, and never through a memory that the caller does not see.
 pub async fn recall(
-    permit: &Permit,
+    permit: &ScopePermit<Read>,
     start: Uuid,
     depth: i32,
     most: usize,
     types: &[i32],
 ) -> Result<Vec<pb::RelatedMemory>> {
-    if permit.answer.closed_to_room {
+    if permit.answer().closed_to_room {
         return Ok(Vec::new());
     }
-    let mut tx = permit.begin().await?;
+    let mut tx = permit.read().await?;
     permit.one(&mut tx, start).await?;
     let (mut seen, mut frontier, mut found) = (HashSet::from([start]), vec![start], Vec::new());
     for depth in 1..=depth {
-        let links = sqlx::query_as!(
+        let links = sql::query_as!(
             Link,
             "SELECT from_id, to_id, type, similarity FROM retrieval.memory_links
              WHERE tenant_id = $1 AND scope_id = $2 AND (from_id = ANY ($3) OR to_id = ANY ($3))
                AND (cardinality($4::integer[]) = 0 OR type = ANY ($4))
              ORDER BY similarity DESC NULLS FIRST, from_id, to_id, type LIMIT $5",
-            permit.tenant.0,
-            permit.scope,
+            permit.tenant,
+            permit.scope(),
             &frontier,
             types,
             STEP_LINKS,
         );
         let ends =
-            links.fetch_all(&mut *tx).await?.into_iter().flat_map(|link| [(link.from_id, link), (link.to_id, link)]);
+            links.fetch_all(&mut **tx).await?.into_iter().flat_map(|link| [(link.from_id, link), (link.to_id, link)]);
         let mut reached = Vec::from_iter(ends.filter(|(id, _)| seen.insert(*id)));
         let active = permit.active_among(&mut tx, &column(&reached, |(id, _)| *id)).await?;
         reached.retain(|(id, _)| active.contains(id));

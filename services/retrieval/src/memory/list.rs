@@ -4,12 +4,14 @@ use chrono::{DateTime, Utc};
 use custody_proto::retrieval::v1::{self as pb, MemoryState, MemoryType};
 use custody_runtime::{
     Error, Result, ids,
+    journal::Read,
     paging::{Cursor, Pager},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
-use super::{Permit, draft::time};
+use super::{ScopePermit, draft::time};
 
 #[derive(Debug, Default)]
 pub struct Filter {
@@ -86,11 +88,11 @@ impl Filter {
         before: (DateTime<Utc>, Uuid),
         most: i64,
     ) -> Result<Vec<Found>> {
-        let found = sqlx::query_as!(
+        let found = sql::query_as!(
             Found,
             r#"SELECT id, sequence, create_time, octet_length(text) AS "bytes!" FROM retrieval.memories
                WHERE tenant_id = $1 AND scope_id = $2 AND state = $3 AND (create_time, id) < ($5, $6)
-                 AND (state <> 2 OR $4 = ANY (writer_ids || awaited_ids)) AND coalesce(expire_time > now(), true)
+                 AND retrieval.is_shown_to($4, state, writer_ids || awaited_ids) AND retrieval.is_unexpired(expire_time)
                  AND (cardinality($8::integer[]) = 0 OR type = ANY ($8)) AND tags @> $9::text[]
                  AND ($10::text IS NULL OR metadata @> $10::jsonb)
                  AND importance BETWEEN coalesce($11::float8, 0) AND coalesce($12::float8, 1)
@@ -98,7 +100,7 @@ impl Filter {
                  AND coalesce(create_time >= $14, true) AND coalesce(create_time < $15, true)
                  AND coalesce(greatest(update_time, recall_time) < $16, true)
                ORDER BY create_time DESC, id DESC LIMIT $7"#,
-            tx.tenant().0,
+            tx.tenant(),
             scope,
             state as i32,
             member,
@@ -119,16 +121,16 @@ impl Filter {
     }
 }
 
-pub async fn list(permit: &Permit, request: pb::ListMemoriesRequest) -> Result<pb::ListMemoriesResponse> {
+pub async fn list(permit: &ScopePermit<Read>, request: pb::ListMemoriesRequest) -> Result<pb::ListMemoriesResponse> {
     let state = match MemoryState::try_from(request.state) {
         Ok(MemoryState::Unspecified) => MemoryState::Active,
         known => known.map_err(|_| Error::invalid("state", "must be one that is known"))?,
     };
-    let (filter, limits) = (Filter::parse(request.filter)?.unwrap_or_default(), &permit.retrieval.limits);
-    let query = format!("memories {} {} {state:?} {filter:?}", permit.scope, permit.member);
-    let (pager, mut tx) = (Pager::new(limits, &query, request.page_size, &request.page_token)?, permit.begin().await?);
+    let (filter, limits) = (Filter::parse(request.filter.clone())?.unwrap_or_default(), &permit.retrieval.limits);
+    let query = format!("memories {} {} {state:?} {filter:?}", permit.scope(), permit.member);
+    let (pager, mut tx) = (Pager::new(limits, &request, &query)?, permit.read().await?);
     let before = (pager.before_time()?, pager.after_id());
-    let found = filter.find(&mut tx, permit.scope, (state, permit.member.0), before, pager.fetch()).await?;
+    let found = filter.find(&mut tx, permit.scope(), (state, permit.member.0), before, pager.fetch()).await?;
 
     // Only the texts that fit are read.
     let mut bytes = 0;

@@ -34,13 +34,13 @@ use custody_proto::{
 use custody_runtime::{Error, Reason, Result, caller::Principal, ids, store::Tx, text};
 use uuid::Uuid;
 
-use crate::Retrieval;
+use crate::{Retrieval, readable};
 
 pub use capture::{Capture, follow_page};
 pub use draft::Draft;
-pub use indexing::{REBUILDS, Rebuilder, queue_rebuild};
+pub use indexing::{REBUILDS, Rebuilder, StoredWords, queue_rebuild};
 pub use list::{Filter, list};
-pub use permit::Permit;
+pub use permit::ScopePermit;
 pub use recalls::Recalls;
 pub use save::{New, insert};
 
@@ -110,7 +110,7 @@ impl Row {
             Self,
             "SELECT m.* FROM unnest($2::bigint[]) AS wanted (sequence),
                              LATERAL (SELECT * FROM retrieval.guarded_memories($1, false)
-                                      WHERE state = 1 AND sequence = wanted.sequence LIMIT 1) m",
+                                      WHERE state = MEMORY_STATE_ACTIVE() AND sequence = wanted.sequence LIMIT 1) m",
             scope,
             sequences,
         );
@@ -179,7 +179,7 @@ pub async fn screen(retrieval: &Retrieval, caller: &Principal, room_id: &str, mu
         if asked == FilterReadableRequest::default() {
             break;
         }
-        let answer = retrieval.journal.filter(caller, room_id, asked).await?;
+        let answer = readable::filter(&retrieval.journal, caller, room_id, asked).await?;
         readable.extend(answer.entry_ids.into_iter().chain(answer.source_ids));
     }
     let is_readable = |id: &Uuid| readable.contains(&id.to_string());

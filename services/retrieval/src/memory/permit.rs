@@ -1,188 +1,199 @@
 //! The journal's leave to use one scope of memories.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    ops::Deref,
+};
 
 use custody_proto::{
-    fleet::v1::{CheckMemoryAccessRequest, CheckMemoryAccessResponse, MemoryUse},
+    fleet::v1::{CheckMemoryAccessResponse, MemoryUse},
     retrieval::v1::{MemoryScope, MemoryState, memory_scope::Scope},
 };
-use custody_redact::Policy;
 use custody_runtime::{
     Error, Reason, Result,
     audit::{Action, Actor, Event, Resource},
     caller::Principal,
-    fence::Fence,
-    ids::{self, MemberId, TenantId},
-    lifecycle,
-    origins::{self, Origin, Origins},
-    redaction::rooted,
-    store::Tx,
+    ids,
+    journal::{Cited, Memories, Permit, Read, Write, Writing},
+    origins::{Origin, Origins},
+    redaction::{Boundary, Derived, rooted},
+    sql,
+    store::{
+        Tx,
+        requests::{Attempt, Done, Made},
+    },
 };
 use uuid::Uuid;
 
 use super::{Row, not_found, parse_ids, screen};
 use crate::{Retrieval, index::Marks};
 
-pub struct Permit {
+/// The journal's permit for one scope, with what retrieval adds to it: the scope's locks, and which memories the caller sees.
+pub struct ScopePermit<M> {
     pub(super) retrieval: Retrieval,
-    pub caller: Principal,
-    pub tenant: TenantId,
-    pub member: MemberId,
-    pub scope: Uuid,
-    asked: CheckMemoryAccessRequest,
-    pub answer: CheckMemoryAccessResponse,
+    permit: Permit<Memories, M>,
 }
 
-impl Permit {
-    pub async fn ask(
+impl<M> Deref for ScopePermit<M> {
+    type Target = Permit<Memories, M>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.permit
+    }
+}
+
+/// Returns the project that a request names, or `None` for the member's own memories.
+fn project(scope: Option<MemoryScope>) -> Result<Option<Uuid>> {
+    match scope.and_then(|scope| scope.scope) {
+        Some(Scope::ProjectId(id)) => ids::parse("scope.project_id", &id).map(Some),
+        Some(Scope::Own(true)) => Ok(None),
+        _ => Err(Error::invalid("scope", "is required: a project_id, or own")),
+    }
+}
+
+impl ScopePermit<Read> {
+    /// Asks to read a scope, and `conversation` too if it is given. It fails for a claim whose room may not read the scope.
+    pub async fn to_read(
         retrieval: &Retrieval,
         caller: Principal,
         scope: Option<MemoryScope>,
-        to: MemoryUse,
+        conversation: Option<Uuid>,
     ) -> Result<Self> {
-        Self::ask_for(retrieval, caller, scope, CheckMemoryAccessRequest { r#use: to.into(), ..Default::default() })
-            .await
+        let permit = retrieval.journal.to_read_memories(&caller, project(scope)?, conversation).await?;
+        Self { retrieval: retrieval.clone(), permit }.open_to_room()
     }
 
+    /// Asks to search a scope. It succeeds even if the room may not read the scope, and the search must then find nothing.
     pub async fn to_search(
         retrieval: &Retrieval,
         caller: Principal,
         scope: Option<MemoryScope>,
         room_id: String,
     ) -> Result<Self> {
-        let asked = CheckMemoryAccessRequest { r#use: MemoryUse::Search.into(), room_id, ..Default::default() };
-        Self::ask_for(retrieval, caller, scope, asked).await
+        let permit = retrieval.journal.to_search_memories(&caller, project(scope)?, room_id).await?;
+        Ok(Self { retrieval: retrieval.clone(), permit })
     }
 
-    /// As the room, if one is named.
-    pub async fn to_read(
+    /// Asks to read a scope. If a room is named, everyone in it must be able to read the scope too.
+    pub async fn to_read_in_room(
         retrieval: &Retrieval,
         caller: Principal,
         scope: Option<MemoryScope>,
         room_id: &str,
     ) -> Result<Self> {
         match room_id {
-            "" => Self::ask(retrieval, caller, scope, MemoryUse::Read).await,
+            "" => Self::to_read(retrieval, caller, scope, None).await,
             room_id => Self::to_search(retrieval, caller, scope, room_id.to_owned()).await?.open_to_room(),
         }
     }
 
+    /// Fails if someone in the room may not read the scope.
     pub fn open_to_room(self) -> Result<Self> {
-        if self.answer.closed_to_room { Err(Error::room_outside_project()) } else { Ok(self) }
+        if self.answer().closed_to_room { Err(Error::room_outside_project()) } else { Ok(self) }
     }
+}
 
-    /// `asked` lacks only the principal and the project.
-    pub async fn ask_for(
+impl ScopePermit<Write> {
+    /// Asks to write to a scope. It succeeds even if a claim's room may not read the scope, and the response must then hold no
+    /// stored text.
+    pub async fn to_write(
         retrieval: &Retrieval,
         caller: Principal,
         scope: Option<MemoryScope>,
-        mut asked: CheckMemoryAccessRequest,
+        cited: Cited,
     ) -> Result<Self> {
-        let project = match scope.and_then(|scope| scope.scope) {
-            Some(Scope::ProjectId(id)) => Some(ids::parse("scope.project_id", &id)?),
-            Some(Scope::Own(true)) => None,
-            _ => return Err(Error::invalid("scope", "is required: a project_id, or own")),
-        };
-        (asked.principal, asked.project_id) = (Some(caller.forward()), ids::text_or_empty(project));
-        let answer = retrieval.journal.check_memories(asked.clone()).await?;
-        let (tenant, member) =
-            (TenantId::parse("tenant_id", &answer.tenant_id)?, MemberId::parse("member_id", &answer.member_id)?);
-        let scope = project.unwrap_or(member.0);
-        let permit = Self { retrieval: retrieval.clone(), caller, tenant, member, scope, asked, answer };
-        if let Some(fence) = permit.fence()? {
-            let mut tx = permit.begin().await?;
-            fence.note(&mut tx).await?;
-            tx.commit().await?;
-        }
-        // A search answers with nothing instead, and a write with no text.
-        if permit.asked.r#use() == MemoryUse::Read { permit.open_to_room() } else { Ok(permit) }
+        let permit = retrieval.journal.to_write_memories(&caller, project(scope)?, cited).await?;
+        Ok(Self { retrieval: retrieval.clone(), permit })
     }
 
-    /// For a write that stores words, and names no source but its claim's.
+    /// Asks for a write that stores text and cites nothing. A claim's own sources still become the text's origins.
     pub async fn to_derive(retrieval: &Retrieval, caller: Principal, scope: Option<MemoryScope>) -> Result<Self> {
-        let asked = CheckMemoryAccessRequest { r#use: MemoryUse::Write.into(), derives: true, ..Default::default() };
-        Self::ask_for(retrieval, caller, scope, asked).await
+        Self::to_write(retrieval, caller, scope, Cited { derives: true, ..Default::default() }).await
     }
 
-    /// Of the words that this permit writes: the member, and what the journal has added.
+    pub async fn to_manage(retrieval: &Retrieval, caller: Principal, scope: Option<MemoryScope>) -> Result<Self> {
+        let permit = retrieval.journal.to_manage_memories(&caller, project(scope)?).await?;
+        Ok(Self { retrieval: retrieval.clone(), permit })
+    }
+
+    /// Returns the origins of the text that this permit writes: the member, and those that the journal gave.
     pub fn origins(&self) -> Result<Origins> {
-        let mut origins = Origins::parse(&self.answer.origins)?;
+        let mut origins = Origins::parse(&self.answer().origins)?;
         origins.extend([Origin::writer(self.member.0)]);
         Ok(origins)
     }
 
-    pub(super) fn is_for_claim(&self) -> bool {
-        matches!(self.caller, Principal::Claim(_))
+    /// Returns the boundary that text must pass before it is stored in this scope.
+    pub async fn boundary(&self) -> Result<Boundary<Derived>> {
+        let rules = self.retrieval.redaction.at(self.tenant, self.answer().redaction_revision).await?;
+        Ok(rooted(&rules, &self.answer().roots)?.derived)
     }
 
-    pub(super) fn is_project(&self) -> bool {
-        !self.asked.project_id.is_empty()
-    }
-
-    fn fence(&self) -> Result<Option<Fence>> {
-        self.answer.fence.clone().map(Fence::parse).transpose()
-    }
-
-    pub async fn policy(&self) -> Result<Policy> {
-        let rules = self.retrieval.rules.at(self.tenant, self.answer.redaction_revision).await?;
-        Ok(rooted(&rules, &self.answer.roots)?.derived)
-    }
-
-    pub async fn held(&self) -> Result<Vec<Uuid>> {
-        lifecycle::held(&self.retrieval.holds, self.tenant).await
-    }
-
-    pub async fn begin(&self) -> Result<Tx> {
-        self.retrieval.db.begin(self.tenant).await
-    }
-
-    /// For a write that takes its own locks.
-    pub async fn enter(&self) -> Result<Tx> {
+    /// Begins a write, and locks the scope. It first locks the conversations of the cited entries, so either the commit's second
+    /// check learns of a retraction, or the indexer sees the new memory when it handles that retraction.
+    ///
+    /// A write that cites no entry can give `conversation` instead, if its rows are to go when that conversation does.
+    pub async fn lock(&self, conversation: Option<Uuid>) -> Result<Writing> {
         let mut tx = self.begin().await?;
-        origins::share_turn(&mut tx).await?;
-        lifecycle::refuse_if_erased(&mut tx, &[self.member.0]).await?;
-        if let Some(fence) = self.fence()? {
-            fence.check(&mut tx).await?;
-        }
-        Ok(tx)
-    }
-
-    /// It locks the sources' conversations too. So either `commit` learns of a retraction, or the indexer sees the memory.
-    pub async fn lock(&self) -> Result<Tx> {
-        self.lock_in(None).await
-    }
-
-    /// As `lock`, for a write that cites no entry, and that goes when `conversation` does.
-    pub async fn lock_in(&self, conversation: Option<Uuid>) -> Result<Tx> {
-        let mut tx = self.enter().await?;
         if let Some(conversation) = conversation
             && Marks::lock(&mut tx, conversation).await?.gone
         {
             return Err(Error::new(Reason::ConversationNotFound, "the conversation has been deleted"));
         }
-        let conversations = Vec::from_iter(self.asked.entries.iter().map(|entry| entry.conversation_id.clone()));
-        for conversation in BTreeSet::from_iter(parse_ids("source_entries", &conversations)?) {
+        let cited = Vec::from_iter(self.resource().asked.entries.iter().map(|entry| entry.conversation_id.clone()));
+        for conversation in BTreeSet::from_iter(parse_ids("source_entries", &cited)?) {
             Marks::lock(&mut tx, conversation).await?;
         }
-        if Marks::lock_memories(&mut tx, self.scope).await?.gone {
+        if Marks::lock_memories(&mut tx, self.scope()).await?.gone {
             return Err(Error::new(Reason::ProjectNotFound, "the project has been deleted"));
         }
         Ok(tx)
     }
 
-    pub async fn commit(&self, tx: Tx) -> Result<()> {
-        self.retrieval.journal.check_memories(self.asked.clone()).await?;
-        tx.commit().await?;
+    /// Does a write once, under the scope's lock, and then wakes the callers who wait for the index.
+    pub async fn once(&self, attempt: Attempt, work: impl AsyncFnOnce(&mut Tx) -> Result<Done>) -> Result<Made> {
+        let made = self.lock(None).await?.once(attempt, work).await?;
         self.retrieval.progress.notify_waiters();
-        Ok(())
+        Ok(made)
+    }
+
+    /// Makes an event about the scope. It names no member of a project but the owner, since the trail must not show who is in it.
+    pub fn event(&self, tx: &Tx, action: Action) -> Event {
+        let resource = Resource::Memories(self.scope());
+        if !self.is_for_claim() && self.is_project() && self.resource().asked.r#use() != MemoryUse::Manage {
+            return Event::new(tx, Actor::Participant, action, resource);
+        }
+        self.permit.event(tx, action, resource)
+    }
+}
+
+impl<M> ScopePermit<M> {
+    pub fn scope(&self) -> Uuid {
+        self.resource().scope
+    }
+
+    pub fn answer(&self) -> &CheckMemoryAccessResponse {
+        &self.resource().answer
+    }
+
+    pub(super) fn is_for_claim(&self) -> bool {
+        matches!(self.principal, Principal::Claim(_))
+    }
+
+    pub(super) fn is_project(&self) -> bool {
+        !self.resource().asked.project_id.is_empty()
+    }
+
+    pub async fn held(&self) -> Result<Vec<Uuid>> {
+        self.retrieval.journal.held(self.tenant).await
     }
 
     /// Those of `ids` that the caller sees, in order.
     pub(super) async fn visible(&self, tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Row>> {
-        let mut rows = Row::load(tx, self.scope, ids).await?;
+        let mut rows = Row::load(tx, self.scope(), ids).await?;
         let concerns = |row: &Row| row.awaited_ids.iter().chain(&row.writer_ids).any(|id| *id == self.member.0);
         rows.retain(|row| !row.is(MemoryState::Candidate) || concerns(row));
-        screen(&self.retrieval, &self.caller, &self.asked.room_id, rows).await
+        screen(&self.retrieval, &self.principal, &self.resource().asked.room_id, rows).await
     }
 
     pub(super) async fn one(&self, tx: &mut Tx, id: Uuid) -> Result<Row> {
@@ -191,11 +202,11 @@ impl Permit {
 
     /// As `visible`, for the active ones. It reads no text that it need not.
     pub(super) async fn active_among(&self, tx: &mut Tx, ids: &[Uuid]) -> Result<HashSet<Uuid>> {
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT id, awaited_ids <> '{}' AS "guarded!" FROM retrieval.memories
-               WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) AND state = 1 AND coalesce(expire_time > now(), true)"#,
-            self.tenant.0,
-            self.scope,
+               WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) AND state = MEMORY_STATE_ACTIVE() AND retrieval.is_unexpired(expire_time)"#,
+            self.tenant,
+            self.scope(),
             ids,
         );
         let (guarded, open): (Vec<_>, Vec<_>) =
@@ -206,15 +217,5 @@ impl Permit {
             active.extend(self.visible(tx, &guarded).await?.into_iter().map(|row| row.id));
         }
         Ok(active)
-    }
-
-    /// It names no member of a project but its owner, since the trail must not show who is in it.
-    pub fn event(&self, tx: &Tx, action: Action) -> Event {
-        let actor = match &self.caller {
-            Principal::Claim(claimant) => Actor::Worker(claimant.workload),
-            Principal::Member(_) if self.is_project() && self.asked.r#use() != MemoryUse::Manage => Actor::Participant,
-            Principal::Member(_) => Actor::Member(self.member),
-        };
-        Event::new(tx, actor, action, Resource::Memories(self.scope))
     }
 }

@@ -14,6 +14,7 @@ use custody_runtime::{
     Result,
     background::{Job, rest},
     ids::TenantId,
+    sql,
     store::{Db, Tx},
 };
 use uuid::Uuid;
@@ -77,7 +78,7 @@ impl Recalls {
         let ((ids, counts), mut tx): ((Vec<Uuid>, Vec<i64>), _) =
             (tally.hits.into_iter().unzip(), self.db.begin(tenant).await?);
         // It takes no scope's lock, so it passes over a memory that a write holds.
-        sqlx::query!(
+        sql::query!(
                 "WITH recalled AS (
                      UPDATE retrieval.memories
                      SET recall_time = now(), recall_count = recall_count + ($4::bigint[])[array_position($3::uuid[], id)]
@@ -90,7 +91,7 @@ impl Recalls {
                  WHERE NOT EXISTS (SELECT FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2 AND gone) AND NOT is_erased(ARRAY[$2::uuid])
                  ON CONFLICT (tenant_id, scope_id, day) DO UPDATE
                  SET searches = d.searches + $5, empty = d.empty + $6, unmatched = d.unmatched + $7, hits = d.hits + $8",
-                tenant.0,
+                tenant,
                 scope,
                 &ids,
                 &counts,
@@ -105,8 +106,8 @@ impl Recalls {
     }
 }
 
-pub async fn report(mut tx: Tx, scope: Uuid, days: i32) -> Result<GetRecallReportResponse> {
-    let report = sqlx::query_as!(
+pub async fn report(tx: &mut Tx, scope: Uuid, days: i32) -> Result<GetRecallReportResponse> {
+    let report = sql::query_as!(
         GetRecallReportResponse,
         r#"WITH first AS (SELECT (now() AT TIME ZONE 'UTC')::date - ($3::integer - 1) AS day)
            SELECT coalesce(searches, 0)::bigint AS "search_count!", coalesce(empty, 0)::bigint AS "empty_count!",
@@ -117,10 +118,10 @@ pub async fn report(mut tx: Tx, scope: Uuid, days: i32) -> Result<GetRecallRepor
                 (SELECT count(*) AS memories,
                         count(*) FILTER (WHERE (recall_time AT TIME ZONE 'UTC')::date >= (SELECT day FROM first)) AS recalled
                  FROM retrieval.memories
-                 WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND coalesce(expire_time > now(), true)) m"#,
-        tx.tenant().0,
+                 WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND retrieval.is_unexpired(expire_time)) m"#,
+        tx.tenant(),
         scope,
         days,
     );
-    Ok(report.fetch_one(&mut *tx).await?)
+    Ok(report.fetch_one(&mut **tx).await?)
 }

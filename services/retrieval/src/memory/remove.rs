@@ -10,31 +10,33 @@ use std::{
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
+    journal::Write,
     ledger::{Act, Kind},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
 
-use super::{Permit, indexing};
+use super::{ScopePermit, indexing};
 use crate::index::Marks;
 
 const IN_ONE_ACT: usize = 100;
 
 /// For a member, from a scope that is locked. Returns how many were there.
-pub(super) async fn remove(permit: &Permit, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
-    let count = unless_held(tx, permit.scope, ids, &permit.held().await?).await?;
-    let act = |some: &[Uuid]| Act::new(Kind::MemoryDeletion, permit.scope).ids(some.iter().copied());
+pub(super) async fn remove(permit: &ScopePermit<Write>, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
+    let count = unless_held(tx, permit.scope(), ids, &permit.held().await?).await?;
+    let act = |some: &[Uuid]| Act::new(Kind::MemoryDeletion, permit.scope()).ids(some.iter().copied());
     Act::record_all(tx, ids.chunks(IN_ONE_ACT).map(act).collect()).await.map(|()| count)
 }
 
 /// After a restore. A scope that has none of them is left alone, since locking one makes it.
 pub async fn again(tx: &mut Tx, act: &Act, held: &[Uuid]) -> Result<()> {
-    let known = sqlx::query_scalar!(
+    let known = sql::query_scalar!(
         "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
-        tx.tenant().0,
+        tx.tenant(),
         act.id,
         &act.ids,
     );
@@ -48,16 +50,16 @@ pub async fn again(tx: &mut Tx, act: &Act, held: &[Uuid]) -> Result<()> {
 
 /// From a scope that is locked. Returns how many were there.
 pub async fn unless_held(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
-    let removed = sqlx::query!(
+    let removed = sql::query!(
         r#"WITH found AS MATERIALIZED (
                SELECT id, state, sequence, successor_id, retrieval.is_held(m, $4) AS held FROM retrieval.memories m
                WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)),
-           kept AS (UPDATE retrieval.memories SET state = 4, sequence = NULL, successor_id = NULL
+           kept AS (UPDATE retrieval.memories SET state = MEMORY_STATE_HELD(), sequence = NULL, successor_id = NULL
                     WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY (ARRAY(SELECT id FROM found WHERE held))),
            gone AS (DELETE FROM retrieval.memories
                     WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY (ARRAY(SELECT id FROM found WHERE NOT held)))
-           SELECT id AS "id!", sequence, successor_id FROM found WHERE NOT (held AND state = 4)"#,
-        tx.tenant().0,
+           SELECT id AS "id!", sequence, successor_id FROM found WHERE NOT (held AND state = MEMORY_STATE_HELD())"#,
+        tx.tenant(),
         scope,
         ids,
         held,
@@ -75,10 +77,10 @@ async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> R
     }
     let last = |id: &Uuid| iter::successors(Some(id), |id| successors.get(id)).last().copied().unwrap_or(*id);
     let (removed, heirs): (Vec<_>, Vec<_>) = successors.keys().map(|id| (*id, last(id))).unzip();
-    sqlx::query!(
+    sql::query!(
         "UPDATE retrieval.memories SET successor_id = ($4::uuid[])[array_position($3::uuid[], successor_id)]
          WHERE tenant_id = $1 AND scope_id = $2 AND successor_id = ANY ($3)",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         &removed,
         &heirs,
@@ -90,33 +92,29 @@ async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> R
 
 /// With all that it superseded. It may have expired, or have sources that the caller can no longer read. Another
 /// member's candidate is not there.
-pub(super) async fn delete(permit: &Permit, attempt: Attempt, id: Uuid) -> Result<bool> {
-    let mut tx = permit.lock().await?;
-    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
-        return Ok(made.number != Made::NOTHING.number);
-    }
-    let found = sqlx::query_scalar!(
-        r#"WITH RECURSIVE wordings AS (
+pub(super) async fn delete(permit: &ScopePermit<Write>, attempt: Attempt, id: Uuid) -> Result<bool> {
+    let delete = async |tx: &mut Tx| {
+        let found = sql::query_scalar!(
+            r#"WITH RECURSIVE wordings AS (
                SELECT id FROM retrieval.memories
-               WHERE tenant_id = $1 AND scope_id = $2 AND id = $3 AND state <> 4
-                 AND (state <> 2 OR $4 = ANY (writer_ids || awaited_ids))
+               WHERE tenant_id = $1 AND scope_id = $2 AND id = $3 AND state <> MEMORY_STATE_HELD()
+                 AND retrieval.is_shown_to($4, state, writer_ids || awaited_ids)
                UNION ALL SELECT m.id FROM wordings w
                JOIN retrieval.memories m ON m.tenant_id = $1 AND m.scope_id = $2 AND m.successor_id = w.id)
            SELECT id AS "id!" FROM wordings"#,
-        permit.tenant.0,
-        permit.scope,
-        id,
-        permit.member.0,
-    );
-    let found = found.fetch_all(&mut *tx).await?;
-    if found.is_empty() {
-        attempt.record(&mut tx, permit.member.0, Made::NOTHING).await?;
-        return permit.commit(tx).await.map(|()| false);
-    }
-    let count = remove(permit, &mut tx, &found).await?;
-    permit.event(&tx, Action::MemoryDelete).count(count).record(&mut tx).await?;
-    attempt.record(&mut tx, permit.member.0, Made::id(id)).await?;
-    permit.commit(tx).await.map(|()| true)
+            permit.tenant,
+            permit.scope(),
+            id,
+            permit.member,
+        );
+        let found = found.fetch_all(&mut **tx).await?;
+        if found.is_empty() {
+            return Ok(Made::NOTHING.into());
+        }
+        let count = remove(permit, tx, &found).await?;
+        Ok(Done::with(permit.event(tx, Action::MemoryDelete).count(count)).made(Made::id(id)))
+    };
+    Ok(permit.once(attempt, delete).await?.number != Made::NOTHING.number)
 }
 
 /// The scopes that have a memory from these entries or, with none named, from any of the conversation.
@@ -125,10 +123,10 @@ pub(super) async fn sourced_scopes(
     conversation: Uuid,
     sequences: Option<&[i64]>,
 ) -> Result<BTreeSet<Uuid>> {
-    let scopes = sqlx::query_scalar!(
+    let scopes = sql::query_scalar!(
         r#"SELECT scope_id AS "id!" FROM retrieval.memory_entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3)
            UNION SELECT scope_id FROM retrieval.memory_entries WHERE tenant_id = $1 AND conversation_id = $2 AND $3 IS NULL"#,
-        tx.tenant().0,
+        tx.tenant(),
         conversation,
         sequences,
     );
@@ -144,13 +142,13 @@ pub(super) async fn withdraw(
     sequences: Option<&[i64]>,
     held: &[Uuid],
 ) -> Result<Vec<Uuid>> {
-    let found = sqlx::query_scalar!(
+    let found = sql::query_scalar!(
         r#"SELECT memory_id AS "id!" FROM retrieval.memory_entries
            WHERE tenant_id = $1 AND scope_id = $2 AND conversation_id = $3 AND sequence = ANY ($4)
            UNION SELECT memory_id FROM retrieval.memory_entries e
                  WHERE tenant_id = $1 AND scope_id = $2 AND conversation_id = $3 AND $4 IS NULL
                    AND (SELECT awaited_ids <> '{}' FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = e.memory_id)"#,
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         conversation,
         sequences,
@@ -163,10 +161,10 @@ pub(super) async fn withdraw(
 /// From a scope that is locked. What they had superseded is active again.
 pub async fn take_back(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let count = unless_held(tx, scope, ids, held).await?;
-    let restored = sqlx::query_scalar!(
-        "UPDATE retrieval.memories SET state = 1, successor_id = NULL, version = version + 1
+    let restored = sql::query_scalar!(
+        "UPDATE retrieval.memories SET state = MEMORY_STATE_ACTIVE(), successor_id = NULL, version = version + 1
          WHERE tenant_id = $1 AND scope_id = $2 AND successor_id = ANY ($3) RETURNING id",
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         ids,
     );
@@ -180,13 +178,13 @@ pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()>
         Marks::lock_memories(tx, scope).await?;
         withdraw(tx, scope, deleted, None, held).await?;
     }
-    let removed = sqlx::query!(
+    let removed = sql::query!(
         "WITH unset AS (DELETE FROM retrieval.memory_settings WHERE tenant_id = $1 AND scope_id = $2),
               uncounted AS (DELETE FROM retrieval.recall_days WHERE tenant_id = $1 AND scope_id = $2),
-              kept AS (UPDATE retrieval.memories m SET state = 4, sequence = NULL, successor_id = NULL
+              kept AS (UPDATE retrieval.memories m SET state = MEMORY_STATE_HELD(), sequence = NULL, successor_id = NULL
                        WHERE tenant_id = $1 AND scope_id = $2 AND retrieval.is_held(m, $3))
          DELETE FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND NOT retrieval.is_held(m, $3)",
-        tx.tenant().0,
+        tx.tenant(),
         deleted,
         held,
     );

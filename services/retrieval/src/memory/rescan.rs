@@ -2,13 +2,12 @@
 //! A project's experiences and cached items are paged through with its memories.
 
 use custody_proto::retrieval::v1::RescanResponse;
-use custody_redact::Policy;
 use custody_runtime::{
     Result,
     background::compute,
     ids::TenantId,
-    lifecycle,
-    redaction::{Rules, rooted, tally},
+    redaction::{Boundary, Derived, Rules, rooted, tally},
+    sql,
 };
 use uuid::Uuid;
 
@@ -27,10 +26,10 @@ pub struct Examined {
     pub outdated: Vec<Outdated>,
 }
 
-/// The memories of one scope that passed other rules than its `policy`.
+/// The memories of one scope that passed other rules than its `boundary`.
 pub struct Outdated {
     scope: Uuid,
-    policy: Policy,
+    boundary: Boundary<Derived>,
     ids: Vec<Uuid>,
 }
 
@@ -43,13 +42,13 @@ pub async fn page(
     most: usize,
     counts: &mut RescanResponse,
 ) -> Result<Examined> {
-    let keys = sqlx::query!(
+    let keys = sql::query!(
         r#"SELECT scope_id AS "scope_id!", id AS "id!", rules_version <> $4 AS "outdated!"
            FROM (SELECT tenant_id, scope_id, id, rules_version FROM retrieval.memories
                  UNION ALL SELECT tenant_id, project_id, id, rules_version FROM retrieval.experiences
                  UNION ALL SELECT tenant_id, project_id, id, rules_version FROM retrieval.cache_items) stored
            WHERE tenant_id = $1 AND (scope_id, id) > ($2, $3) ORDER BY scope_id, id LIMIT $5"#,
-        tenant.0,
+        tenant,
         after.0,
         after.1,
         rules.version(),
@@ -61,9 +60,9 @@ pub async fn page(
         Examined { count: keys.len(), last: keys.last().map(|key| (key.scope_id, key.id)), outdated: Vec::new() };
     for of_scope in Vec::from_iter(outdated.chunk_by(|a, b| a.0 == b.0)) {
         let (scope, ids) = (of_scope[0].0, Vec::from_iter(of_scope.iter().map(|key| key.1)));
-        let policy = rooted(rules, &retrieval.journal.roots(tenant, scope).await?)?.derived;
+        let boundary = rooted(rules, &retrieval.feed.roots(tenant, scope).await?)?.derived;
         let (rows, under) =
-            (Row::stored(&mut retrieval.db.begin(tenant).await?, scope, &ids, true).await?, policy.clone());
+            (Row::stored(&mut retrieval.db.begin(tenant).await?, scope, &ids, true).await?, boundary.clone());
         let mut so_far = std::mem::take(counts);
         *counts = compute(move || {
             for row in rows {
@@ -76,23 +75,23 @@ pub async fn page(
             Ok(so_far)
         })
         .await?;
-        rescan(&mut retrieval.db.begin(tenant).await?, scope, &ids, &policy, Mode::Count(counts)).await?;
-        examined.outdated.push(Outdated { scope, policy, ids });
+        rescan(&mut retrieval.db.begin(tenant).await?, scope, &ids, &boundary, Mode::Count(counts)).await?;
+        examined.outdated.push(Outdated { scope, boundary, ids });
     }
     Ok(examined)
 }
 
 /// Each is read again under its scope's lock.
 pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdated>) -> Result<()> {
-    for Outdated { scope, policy, ids } in outdated {
+    for Outdated { scope, boundary, ids } in outdated {
         let mut tx = retrieval.db.begin(tenant).await?;
         Marks::lock_memories(&mut tx, scope).await?;
-        let held = lifecycle::held(&retrieval.holds, tenant).await?;
-        rescan(&mut tx, scope, &ids, &policy, Mode::Apply(&held)).await?;
+        let held = retrieval.journal.held(tenant).await?;
+        rescan(&mut tx, scope, &ids, &boundary, Mode::Apply(&held)).await?;
         let mut clean = Vec::new();
         for row in Row::stored(&mut tx, scope, &ids, true).await? {
             let (before, mut memory) = (row.clone().into_proto()?, row.clone().into_proto()?);
-            let draft = Draft::new(&policy, &mut memory)?;
+            let draft = Draft::new(&boundary, &mut memory)?;
             if memory == before {
                 clean.push(row.id)
             } else {
@@ -100,12 +99,12 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdate
                 revise::rewrite(&mut tx, scope, &row, &draft).await?
             }
         }
-        sqlx::query!(
+        sql::query!(
             "UPDATE retrieval.memories SET rules_version = $4 WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
-            tenant.0,
+            tenant,
             scope,
             &clean,
-            policy.version(),
+            boundary.policy().version(),
         )
         .execute(&mut *tx)
         .await?;

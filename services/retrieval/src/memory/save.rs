@@ -3,16 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
-use custody_proto::{
-    fleet::v1::{CheckMemoryAccessRequest, MemoryUse},
-    retrieval::v1::{self as pb, MemoryState},
-};
+use custody_proto::retrieval::v1::{self as pb, MemoryState};
 use custody_runtime::{
     Error, Result,
     background::compute,
     caller::Principal,
     ids,
+    journal::{Cited, Write},
     origins::{self, Origins},
+    sql,
     store::{
         Tx, column, list,
         requests::{Attempt, Made},
@@ -21,7 +20,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{
-    Permit, Row, SourceEntry,
+    Row, ScopePermit, SourceEntry,
     draft::{self, Draft, MOST_SOURCES},
     indexing, not_found, parse_ids,
 };
@@ -47,32 +46,30 @@ pub struct New {
 
 impl New {
     pub fn by(writer: Uuid, draft: Draft) -> Self {
-        let (awaited, conversation, entries, sources, events, origins, replaces, create_time, update_time) =
-            Default::default();
         Self {
             id: Uuid::new_v4(),
             draft,
             writers: vec![writer],
-            awaited,
-            conversation,
-            entries,
-            sources,
-            events,
-            origins,
-            replaces,
-            create_time,
-            update_time,
+            awaited: BTreeSet::new(),
+            conversation: None,
+            entries: BTreeSet::new(),
+            sources: Vec::new(),
+            events: Vec::new(),
+            origins: Origins::default(),
+            replaces: Vec::new(),
+            create_time: None,
+            update_time: None,
         }
     }
 
     /// With the permit's origins. A member's own memory then awaits the other authors among them, so that it is screened.
-    pub fn under(permit: &Permit, draft: Draft) -> Result<Self> {
+    pub fn under(permit: &ScopePermit<Write>, draft: Draft) -> Result<Self> {
         let origins = permit.origins()?;
         Ok(Self { awaited: other_authors(permit, &origins), origins, ..Self::by(permit.member.0, draft) })
     }
 
     /// A lesson is in every later brief, so one from a worker waits for the worker's member.
-    pub fn await_review(&mut self, permit: &Permit, replaced: &[Row]) -> bool {
+    pub fn await_review(&mut self, permit: &ScopePermit<Write>, replaced: &[Row]) -> bool {
         let mut kinds = replaced.iter().map(|row| row.r#type).chain([self.draft.kind]);
         let waits = permit.is_for_claim() && kinds.any(|kind| kind == pb::MemoryType::Lesson as i32);
         if waits {
@@ -96,7 +93,7 @@ impl New {
     }
 }
 
-pub fn other_authors(permit: &Permit, origins: &Origins) -> BTreeSet<Uuid> {
+pub fn other_authors(permit: &ScopePermit<Write>, origins: &Origins) -> BTreeSet<Uuid> {
     let authors = origins.iter().map(|origin| origin.author_id);
     authors.filter(|author| !permit.is_project() && !author.is_nil() && *author != permit.member.0).collect()
 }
@@ -108,23 +105,23 @@ pub async fn prepare(
     scope: Option<pb::MemoryScope>,
     memories: &mut Vec<pb::Memory>,
     field: fn(usize) -> String,
-) -> Result<(Permit, Vec<New>)> {
-    let mut asked = CheckMemoryAccessRequest { r#use: MemoryUse::Write.into(), derives: true, ..Default::default() };
+) -> Result<(ScopePermit<Write>, Vec<New>)> {
+    let mut cited = Cited { derives: true, ..Default::default() };
     for (at, memory) in memories.iter().enumerate() {
         draft::check_whole(&retrieval.limits, &field(at), memory)?;
-        asked.conversation_ids.extend(Some(memory.conversation_id.clone()).filter(|id| !id.is_empty()));
-        asked.entries.extend_from_slice(&memory.source_entries);
+        cited.conversation_ids.extend(Some(memory.conversation_id.clone()).filter(|id| !id.is_empty()));
+        cited.entries.extend_from_slice(&memory.source_entries);
     }
-    let permit = Permit::ask_for(retrieval, caller, scope, asked).await?;
-    let (policy, mut given) = (permit.policy().await?, std::mem::take(memories));
+    let permit = ScopePermit::to_write(retrieval, caller, scope, cited).await?;
+    let (boundary, mut given) = (permit.boundary().await?, std::mem::take(memories));
     let drafts;
     (drafts, *memories) = compute(move || {
-        let drafts = given.iter_mut().map(|memory| Draft::new(&policy, memory)).collect::<Result<Vec<_>>>()?;
+        let drafts = given.iter_mut().map(|memory| Draft::new(&boundary, memory)).collect::<Result<Vec<_>>>()?;
         Ok((drafts, given))
     })
     .await?;
 
-    let (mut described, mut all) = (permit.answer.entries.iter(), Vec::new());
+    let (mut described, mut all) = (permit.answer().entries.iter(), Vec::new());
     for (draft, memory) in drafts.into_iter().zip(&*memories) {
         let mut new = New {
             conversation: ids::parse_optional("conversation_id", &memory.conversation_id)?,
@@ -144,7 +141,7 @@ pub async fn prepare(
             new.awaited.extend(parse_ids("owners", &[found.author_id.clone(), found.conversation_owner_id.clone()])?);
         }
         // To save is to approve, which no worker can do for its member.
-        if !permit.is_project() || matches!(permit.caller, Principal::Member(_)) {
+        if !permit.is_project() || matches!(permit.principal, Principal::Member(_)) {
             new.awaited.remove(&permit.member.0);
         }
         all.push(new);
@@ -152,20 +149,17 @@ pub async fn prepare(
     Ok((permit, all))
 }
 
-pub async fn save(permit: &Permit, attempt: Attempt, mut all: Vec<New>) -> Result<Vec<Uuid>> {
-    let mut tx = permit.lock().await?;
-    if let Some(made) = attempt.earlier(&mut tx, permit.member.0).await? {
-        return Ok(made.ids);
-    }
-    inherit(permit, &mut tx, &mut all).await?;
-    all.iter_mut().for_each(|new| _ = new.await_review(permit, &[]));
-    insert(&mut tx, permit.scope, permit.is_project(), &all).await?;
-    let ids = column(&all, |new| new.id);
-    attempt.record(&mut tx, permit.member.0, Made { ids: ids.clone(), number: 0 }).await?;
-    permit.commit(tx).await.map(|()| ids)
+pub async fn save(permit: &ScopePermit<Write>, attempt: Attempt, mut all: Vec<New>) -> Result<Vec<Uuid>> {
+    let save = async |tx: &mut Tx| {
+        inherit(permit, tx, &mut all).await?;
+        all.iter_mut().for_each(|new| _ = new.await_review(permit, &[]));
+        insert(tx, permit.scope(), permit.is_project(), &all).await?;
+        Ok(Made { ids: column(&all, |new| new.id), number: 0 }.into())
+    };
+    Ok(permit.once(attempt, save).await?.ids)
 }
 
-pub async fn inherit(permit: &Permit, tx: &mut Tx, all: &mut [New]) -> Result<()> {
+pub async fn inherit(permit: &ScopePermit<Write>, tx: &mut Tx, all: &mut [New]) -> Result<()> {
     let named = Vec::from_iter(BTreeSet::from_iter(all.iter().flat_map(|new| new.sources.iter().copied())));
     if named.is_empty() {
         return Ok(());
@@ -188,12 +182,13 @@ pub async fn inherit(permit: &Permit, tx: &mut Tx, all: &mut [New]) -> Result<()
 pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> Result<()> {
     let entries = Vec::from_iter(all.iter().flat_map(|new| new.entries.iter().map(|entry| (new.id, *entry))));
     // Times rise through a batch, so that a list keeps its order.
-    let active = sqlx::query!(
+    let active = sql::query!(
         "WITH made AS (
              INSERT INTO retrieval.memories (scope_id, id, state, type, title, text, tags, metadata, digest, rules_version,
                                              importance, writer_ids, awaited_ids, conversation_id, source_ids, expire_time,
                                              create_time, update_time, event_sequences, replaced_ids)
-             SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' OR $1 = ANY (awaited::uuid[]) THEN 2 ELSE 1 END, type, title, text,
+             SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' OR $1 = ANY (awaited::uuid[])
+                                 THEN MEMORY_STATE_CANDIDATE() ELSE MEMORY_STATE_ACTIVE() END, type, title, text,
                     ARRAY(SELECT jsonb_array_elements_text(tags::jsonb)), metadata::jsonb, digest, rules_version, importance,
                     writers::uuid[], awaited::uuid[], conversation, sources::uuid[], expiry, made.time, greatest(made.time, updated),
                     events::bigint[], replaced::uuid[]
@@ -208,7 +203,7 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
              INSERT INTO retrieval.memory_entries (scope_id, memory_id, conversation_id, sequence, entry_id)
              SELECT $1, * FROM unnest($18::uuid[], $19::uuid[], $20::bigint[], $21::uuid[])
          )
-         SELECT id FROM made WHERE state = 1",
+         SELECT id FROM made WHERE state = MEMORY_STATE_ACTIVE()",
         scope,
         is_project,
         &column(all, |new| new.id),

@@ -5,22 +5,24 @@ use custody_proto::retrieval::v1::{CleanupPolicy, MemorySettings};
 use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
+    journal::Write,
     ledger::{Act, Detail, Kind, unreadable},
     lifecycle::is_erased,
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done},
     },
 };
 use prost::Message;
 use uuid::Uuid;
 
-use super::Permit;
+use super::ScopePermit;
 
 const LONGEST_DAYS: i32 = 36_500;
 
-/// Each with its default: the types in their order, the three bands of importance, and the grace period.
-fn periods(policy: &mut CleanupPolicy) -> [(&mut Option<i32>, i32); 11] {
+/// Returns each period of a policy, with its default.
+fn fields(policy: &mut CleanupPolicy) -> [(&mut Option<i32>, i32); 11] {
     [
         (&mut policy.conversation_days, 60),
         (&mut policy.workspace_days, 30),
@@ -36,9 +38,25 @@ fn periods(policy: &mut CleanupPolicy) -> [(&mut Option<i32>, i32); 11] {
     ]
 }
 
-/// Fills in the defaults, and returns the periods in the order above.
-pub fn days(settings: &mut MemorySettings) -> [i32; 11] {
-    periods(settings.cleanup.get_or_insert_default()).map(|(period, usual)| *period.get_or_insert(usual))
+/// For how many days a clean-up keeps a memory that has not been updated. The longest period that applies wins.
+pub struct Periods {
+    /// One for each `MemoryType`, starting with the type whose number is 1.
+    pub by_type: [i32; 7],
+    pub low_importance: i32,
+    pub medium_importance: i32,
+    pub high_importance: i32,
+    /// This one applies to every memory.
+    pub grace: i32,
+}
+
+/// Gives every period that is not set its default, and returns them all.
+fn days(settings: &mut MemorySettings) -> [i32; 11] {
+    fields(settings.cleanup.get_or_insert_default()).map(|(period, usual)| *period.get_or_insert(usual))
+}
+
+pub fn periods(settings: &mut MemorySettings) -> Periods {
+    let [by_type @ .., low_importance, medium_importance, high_importance, grace] = days(settings);
+    Periods { by_type, low_importance, medium_importance, high_importance, grace }
 }
 
 pub fn stale() -> Error {
@@ -47,9 +65,9 @@ pub fn stale() -> Error {
 
 /// With the time since which it captures as it does now.
 pub async fn load(tx: &mut Tx, scope: Uuid) -> Result<(MemorySettings, DateTime<Utc>)> {
-    let found = sqlx::query!(
+    let found = sql::query!(
         "SELECT settings, capture_time FROM retrieval.memory_settings WHERE tenant_id = $1 AND scope_id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         scope
     );
     let (stored, since) =
@@ -60,7 +78,11 @@ pub async fn load(tx: &mut Tx, scope: Uuid) -> Result<(MemorySettings, DateTime<
     Ok((settings, since))
 }
 
-pub async fn update(permit: &Permit, attempt: Attempt, mut given: MemorySettings) -> Result<MemorySettings> {
+pub async fn update(
+    permit: &ScopePermit<Write>,
+    attempt: Attempt,
+    mut given: MemorySettings,
+) -> Result<MemorySettings> {
     let in_range = days(&mut given).iter().all(|days| (0..=LONGEST_DAYS).contains(days));
     for (field, holds, problem) in [
         ("cleanup", in_range, "must have periods from 0 to 36,500 days"),
@@ -69,20 +91,21 @@ pub async fn update(permit: &Permit, attempt: Attempt, mut given: MemorySettings
     ] {
         custody_runtime::limits::require(holds, format_args!("settings.{field}"), problem)?;
     }
-    let mut tx = permit.lock().await?;
-    let before = load(&mut tx, permit.scope).await?.0;
-    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
-        return Ok(before);
-    }
-    given.revision = if given.revision == before.revision { before.revision + 1 } else { return Err(stale()) };
-    store(&mut tx, permit.scope, &before, &given).await?;
-    Act::new(Kind::MemorySettings, permit.scope)
-        .detail(Detail::MemorySettings(given.encode_to_vec()))
-        .record(&mut tx)
-        .await?;
-    permit.event(&tx, Action::MemoryConfigure).count(given.revision as usize).record(&mut tx).await?;
-    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
-    permit.commit(tx).await.map(|()| given)
+    let update = async |tx: &mut Tx| {
+        let before = load(tx, permit.scope()).await?.0;
+        if given.revision != before.revision {
+            return Err(stale());
+        }
+        given.revision += 1;
+        store(tx, permit.scope(), &before, &given).await?;
+        Act::new(Kind::MemorySettings, permit.scope())
+            .detail(Detail::MemorySettings(given.encode_to_vec()))
+            .record(tx)
+            .await?;
+        Ok(Done::with(permit.event(tx, Action::MemoryConfigure).count(given.revision as usize)))
+    };
+    let read = async |tx: &mut Tx, _| Ok(load(tx, permit.scope()).await?.0);
+    permit.lock(None).await?.once_then(attempt, update, read).await
 }
 
 /// After a restore. Acts can reach this service out of order, so the later revision wins.
@@ -95,7 +118,7 @@ pub async fn catch_up(tx: &mut Tx, scope: Uuid, later: &[u8]) -> Result<()> {
 }
 
 async fn store(tx: &mut Tx, scope: Uuid, before: &MemorySettings, given: &MemorySettings) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "INSERT INTO retrieval.memory_settings AS s (scope_id, settings, capture_time) VALUES ($1, $2, statement_timestamp())
          ON CONFLICT (tenant_id, scope_id) DO UPDATE
          SET settings = $2, capture_time = CASE WHEN $3 THEN excluded.capture_time ELSE s.capture_time END",

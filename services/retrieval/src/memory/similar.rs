@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use custody_proto::retrieval::v1::{Duplicate, FindDuplicateMemoriesResponse, LinkType};
 use custody_runtime::{
     Result,
+    journal::Read,
     paging::{Cursor, Pager},
+    sql,
     store::{Tx, column},
 };
 use pgvector::HalfVector;
 use uuid::Uuid;
 
-use super::{Permit, settings};
+use super::{ScopePermit, settings};
 use crate::{Retrieval, embedding::Vector, search::candidates::Survey};
 
 const MOST_ALIKE: usize = 5;
@@ -33,7 +35,7 @@ pub async fn link(tx: &mut Tx, retrieval: &Retrieval, scope: Uuid, sequences: &[
             .map(|(id, other, similarity)| ((id.min(other), id.max(other)), similarity))
             .collect::<Pairs>(),
     );
-    sqlx::query!(
+    sql::query!(
         "INSERT INTO retrieval.memory_links (scope_id, type, from_id, to_id, similarity)
          SELECT $1, $2, * FROM unnest($3::uuid[], $4::uuid[], $5::float8[]) ON CONFLICT DO NOTHING",
         scope,
@@ -56,10 +58,10 @@ async fn alike(
     least: f64,
 ) -> Result<Vec<(Uuid, Uuid, f64)>> {
     let survey = Survey::take(tx, retrieval, &[scope]).await?;
-    let vectors = sqlx::query!(
+    let vectors = sql::query!(
         r#"SELECT sequence, model, embedding AS "embedding: HalfVector" FROM retrieval.vectors
            WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3) AND part = 0"#,
-        tx.tenant().0,
+        tx.tenant(),
         scope,
         sequences,
     );
@@ -72,14 +74,14 @@ async fn alike(
             found.filter(|(key, similarity)| key.part == 0 && key.sequence != row.sequence && *similarity >= least);
         near.extend(found.take(MOST_ALIKE).map(|(key, similarity)| (row.sequence, key.sequence, similarity)));
     }
-    let pairs = sqlx::query!(
+    let pairs = sql::query!(
         r#"SELECT one.id AS one, other.id AS other, similarity AS "similarity!"
            FROM unnest($3::bigint[], $4::bigint[], $5::float8[]) AS near (first, second, similarity),
                 LATERAL (SELECT id FROM retrieval.memories
-                         WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence = first LIMIT 1) one,
+                         WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND sequence = first LIMIT 1) one,
                 LATERAL (SELECT id FROM retrieval.memories
-                         WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND sequence = second LIMIT 1) other"#,
-        tx.tenant().0,
+                         WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND sequence = second LIMIT 1) other"#,
+        tx.tenant(),
         scope,
         &column(&near, |near| near.0),
         &column(&near, |near| near.1),
@@ -89,22 +91,26 @@ async fn alike(
 }
 
 /// A pair is reported with the memory that has the smaller id.
-pub(super) async fn duplicates(permit: &Permit, least: f64, pager: &Pager) -> Result<FindDuplicateMemoriesResponse> {
-    let (mut tx, most) = (permit.begin().await?, pager.size().min(MOST_EXAMINED));
-    let page = sqlx::query!(
+pub(super) async fn duplicates(
+    permit: &ScopePermit<Read>,
+    least: f64,
+    pager: &Pager,
+) -> Result<FindDuplicateMemoriesResponse> {
+    let (mut tx, most) = (permit.read().await?, pager.size().min(MOST_EXAMINED));
+    let page = sql::query!(
         r#"SELECT id, sequence, ARRAY(SELECT id FROM retrieval.memories
-                                      WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND digest = m.digest AND id > m.id
+                                      WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND digest = m.digest AND id > m.id
                                       ORDER BY id LIMIT $5) AS "same!"
-           FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND state = 1 AND id > $3 ORDER BY id LIMIT $4"#,
-        permit.tenant.0,
-        permit.scope,
+           FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND id > $3 ORDER BY id LIMIT $4"#,
+        permit.tenant,
+        permit.scope(),
         pager.after_id(),
         most as i64,
         MOST_ALIKE as i64,
     );
-    let page = page.fetch_all(&mut *tx).await?;
+    let page = page.fetch_all(&mut **tx).await?;
     let sequences = Vec::from_iter(page.iter().filter_map(|row| row.sequence));
-    let near = alike(&mut tx, &permit.retrieval, permit.scope, &sequences, least).await?.into_iter();
+    let near = alike(&mut tx, &permit.retrieval, permit.scope(), &sequences, least).await?.into_iter();
     let mut pairs: Pairs =
         near.filter(|(id, other, _)| id < other).map(|(id, other, similarity)| ((id, other), similarity)).collect();
     pairs.extend(page.iter().flat_map(|row| row.same.iter().map(|other| ((row.id, *other), 1.0))));

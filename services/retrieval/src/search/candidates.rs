@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use custody_runtime::{Result, store::Tx};
+use custody_runtime::{Result, sql, store::Tx};
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
@@ -33,14 +33,14 @@ pub struct Survey {
 
 impl Survey {
     pub async fn take(tx: &mut Tx, retrieval: &Retrieval, scopes: &[Uuid]) -> Result<Self> {
-        let found = sqlx::query!(
+        let found = sql::query!(
             r#"SELECT (SELECT provider FROM retrieval.providers WHERE tenant_id = $1),
                       array_agg(id) FILTER (WHERE kind = 'conversation') AS conversations,
                       array_agg(id) FILTER (WHERE passage_count <= $3) AS small,
                       array_agg(id) FILTER (WHERE passage_count > $3) AS large,
                       sum(passage_count)::float8 AS passages, sum(total_length)::float8 AS length
                FROM retrieval.scopes WHERE tenant_id = $1 AND id = ANY ($2) AND passage_count > 0"#,
-            tx.tenant().0,
+            tx.tenant(),
             scopes,
             retrieval.tuning.exact_passages,
         );
@@ -73,7 +73,7 @@ impl Survey {
 
     /// Okapi BM25, with the inverse document frequency that is never negative.
     pub(super) async fn by_keyword(&self, tx: &mut Tx, terms: Vec<String>, most: usize) -> Result<Vec<Match>> {
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"WITH rarities AS MATERIALIZED (
                    SELECT term, ln((greatest($7::float8, holders) + 1) / (holders + 0.5)) AS rarity
                    FROM (SELECT DISTINCT unnest($3::text[]) AS term) asked,
@@ -88,7 +88,7 @@ impl Survey {
                                        WHERE tenant_id = $1 AND scope_id = ANY ($2) AND p.term = rarities.term OFFSET 0) held
                WHERE $9::bigint[] IS NULL OR sequence IN (SELECT unnest($9))
                GROUP BY scope_id, sequence, part ORDER BY 4 DESC, sequence DESC, scope_id, part LIMIT $4"#,
-            tx.tenant().0,
+            tx.tenant(),
             &[&self.small[..], &self.large].concat(),
             &terms,
             most as i64,
@@ -131,14 +131,14 @@ impl Survey {
         query: &Vector,
         most: usize,
     ) -> Result<Vec<Candidate>> {
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT scope_id AS "scope!", sequence AS "sequence!", part AS "part!", embedding <#> $5::halfvec AS "distance!"
                FROM (SELECT * FROM retrieval.vectors WHERE tenant_id = $1 AND scope_id = ANY ($2)
                      UNION ALL SELECT * FROM retrieval.vectors WHERE tenant_id = $1 AND scope_id = ANY ($3) AND graph IS NULL
                                                                  AND cardinality($3) > 0) v
                WHERE model = $4 AND ($7::bigint[] IS NULL OR sequence IN (SELECT unnest($7)))
                ORDER BY 4, sequence DESC, scope_id, part LIMIT $6"#,
-            tx.tenant().0,
+            tx.tenant(),
             whole,
             ungraphed,
             model,
@@ -161,7 +161,7 @@ impl Survey {
              WHERE graph = {0} AND tenant_id = $1 AND scope_id = ANY ($2) AND model = $3 ORDER BY 4 LIMIT $5",
             query.width()
         );
-        let nearest = sqlx::query_as(AssertSqlSafe(nearest)).bind(tx.tenant().0).bind(&self.large).bind(model);
+        let nearest = sqlx::query_as(AssertSqlSafe(nearest)).bind(tx.tenant()).bind(&self.large).bind(model);
         let rows: Vec<(Uuid, i64, i32, f64)> = nearest.bind(&query.0).bind(most as i64).fetch_all(&mut **tx).await?;
         sqlx::raw_sql("SET LOCAL enable_sort TO DEFAULT").execute(&mut **tx).await?;
         Ok(rows

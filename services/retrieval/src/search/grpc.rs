@@ -1,12 +1,12 @@
 use custody_proto::{
-    fleet::v1::{MemoryUse, Narrowing},
+    fleet::v1::Narrowing,
     retrieval::v1::{self as pb, SearchSource, search_service_server::SearchService},
 };
 use custody_runtime::{Error, Reply, caller::Principal, ids::ConversationId, limits::not_negative};
 use tonic::{Request, Response};
 
 use super::{Query, asked_mode, wait};
-use crate::{Retrieval, memory::Permit};
+use crate::{Retrieval, memory::ScopePermit, readable::Readable};
 
 #[tonic::async_trait]
 impl SearchService for Retrieval {
@@ -28,7 +28,7 @@ impl SearchService for Retrieval {
             without_documents: leaves_out(SearchSource::Documents),
             without_memories: leaves_out(SearchSource::Memories),
         };
-        let readable = self.journal.readable(&caller, &narrowing).await?;
+        let readable = Readable::ask(&self.journal, &caller, &narrowing).await?;
         let (hits, mode) = super::search(self, &caller, &readable, &query, None).await?;
         Ok(Response::new(pb::SearchResponse { hits, mode: mode.into(), index_rebuilding: readable.index_rebuilding }))
     }
@@ -48,8 +48,8 @@ impl SearchService for Retrieval {
             }
             (false, None) if !names_chat => wait::for_document(self, &caller, request.document_id, by_meaning).await?,
             (true, scope @ Some(_)) if !names_chat => {
-                let permit = Permit::ask(self, caller, scope, MemoryUse::Read).await?;
-                wait::for_scope(self, permit.tenant, permit.scope, None, by_meaning).await?.unwrap_or_default()
+                let permit = ScopePermit::to_read(self, caller, scope, None).await?;
+                wait::for_scope(self, permit.tenant, permit.scope(), None, by_meaning).await?.unwrap_or_default()
             }
             (no_document, _) => {
                 let field = if no_document { "memory_scope" } else { "document_id" };

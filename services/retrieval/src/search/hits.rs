@@ -12,12 +12,18 @@ use custody_proto::{
 use custody_runtime::{
     Result,
     caller::Principal,
+    sql,
     store::{Tx, column},
 };
 use uuid::Uuid;
 
 use super::rank::Key;
-use crate::{Retrieval, index::passages::searchable, journal::Readable, memory};
+use crate::{
+    Retrieval,
+    index::passages::{DocumentPlace, searchable},
+    memory,
+    readable::{self, Readable},
+};
 
 /// It reads and checks each passage once, however often the ranking is made again.
 pub struct Checker<'a> {
@@ -37,7 +43,7 @@ struct Stored {
     text: String,
     length: i32,
     entry: Option<(Uuid, DateTime<Utc>)>,
-    place: Option<Vec<i32>>,
+    place: Option<DocumentPlace>,
 }
 
 impl<'a> Checker<'a> {
@@ -70,21 +76,26 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         let mut tx = self.begin().await?;
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             "SELECT p.scope_id, p.sequence, p.part, p.label, p.text, p.length, p.entry_id, p.time, p.place
              FROM unnest($2::uuid[], $3::bigint[], $4::integer[]) AS wanted (scope_id, sequence, part),
                   LATERAL (SELECT * FROM retrieval.passages
                            WHERE tenant_id = $1 AND scope_id = wanted.scope_id AND sequence = wanted.sequence
                              AND part = wanted.part LIMIT 1) p",
-            tx.tenant().0,
+            tx.tenant(),
             &column(&keys, |key| key.scope),
             &column(&keys, |key| key.sequence),
             &column(&keys, |key| key.part),
         );
         for row in rows.fetch_all(&mut *tx).await? {
             let [label, text] = [row.label, row.text].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-            let stored =
-                Stored { label, text, length: row.length, entry: row.entry_id.zip(row.time), place: row.place };
+            let stored = Stored {
+                label,
+                text,
+                length: row.length,
+                entry: row.entry_id.zip(row.time),
+                place: row.place.as_deref().and_then(DocumentPlace::from_column),
+            };
             self.stored.insert(Key { scope: row.scope_id, sequence: row.sequence, part: row.part }, stored);
         }
         Ok(())
@@ -144,7 +155,7 @@ impl<'a> Checker<'a> {
             }
         }
         let asked = FilterReadableRequest { entries, version_ids: Vec::from_iter(versions), ..Default::default() };
-        let answer = self.retrieval.journal.filter(self.caller, self.room_id, asked).await?;
+        let answer = readable::filter(&self.retrieval.journal, self.caller, self.room_id, asked).await?;
         let entries = HashSet::from_iter(answer.entry_ids.iter().map(String::as_str));
         self.allowed
             .extend(passages.into_iter().filter_map(|(key, stored)| Some((key, stored.hit(key, &answer, &entries)?))));
@@ -155,8 +166,8 @@ impl<'a> Checker<'a> {
 impl Stored {
     fn hit(&self, key: Key, answer: &FilterReadableResponse, entries: &HashSet<&str>) -> Option<pb::Hit> {
         let (scope, label) = (key.scope.to_string(), self.label.clone());
-        let (title, source) = match (self.place.as_deref(), self.entry) {
-            (Some(&[page, start, end]), _) => {
+        let (title, source) = match (self.place, self.entry) {
+            (Some(DocumentPlace { page, start, end }), _) => {
                 let document = answer.documents.get(&scope)?;
                 let version = document.version.as_ref()?;
                 let source = pb::DocumentSource {

@@ -37,8 +37,8 @@ use self::{
 use crate::{
     Retrieval,
     embedding::{Reranker, Vector},
-    journal::Readable,
     memory::Filter,
+    readable::{self, Readable},
     terms::query_terms,
 };
 
@@ -109,7 +109,7 @@ pub async fn search(
     query: &Query,
     filter: Option<&Filter>,
 ) -> Result<(Vec<pb::Hit>, SearchMode)> {
-    let rules = retrieval.rules.at(readable.tenant, readable.redaction_revision).await?;
+    let rules = retrieval.redaction.at(readable.tenant, readable.redaction_revision).await?;
     let text = without_markers(rules.authored.redact(&query.text).as_str()).into_owned();
     let (mut filter, everything) = (filter, Filter::default());
     let (mut hits, found) = loop {
@@ -135,7 +135,7 @@ pub async fn search(
     let documents = hits.iter().filter(|(_, hit)| matches!(hit.source, Some(Source::Document(_))));
     let versions = BTreeSet::from_iter(documents.map(|(key, _)| key.scope.to_string()));
     if matches!(caller, Principal::Claim(_)) && !versions.is_empty() {
-        retrieval.journal.record_hits(caller, Vec::from_iter(versions)).await?;
+        readable::record_hits(&retrieval.journal, caller, Vec::from_iter(versions)).await?;
     }
     let hits = Vec::from_iter(hits.into_iter().map(|(_, hit)| hit));
     if let Some(scope) = readable.memories {

@@ -19,6 +19,7 @@ use crate::{
     embedding::Embedding,
     index::{BEHIND, Marks},
     memory::REBUILDS,
+    readable::{self, Readable},
 };
 
 /// Another replica's progress is seen only by looking.
@@ -34,14 +35,17 @@ pub async fn for_conversation(
     sequence: i64,
     by_meaning: bool,
 ) -> Result<bool> {
-    let (tenant, head) = retrieval.journal.head(caller, id).await?;
+    let permit = retrieval.journal.to_read_conversation(caller, id).await?;
+    let head = permit.resource().head;
     if sequence > head {
         return Err(Error::invalid("sequence", format!("is past the head, which is {head}")));
     }
-    match for_scope(retrieval, tenant, id.0, Some(if sequence == 0 { head } else { sequence }), by_meaning).await? {
+    match for_scope(retrieval, permit.tenant, id.0, Some(if sequence == 0 { head } else { sequence }), by_meaning)
+        .await?
+    {
         Some(by_meaning) => Ok(by_meaning),
         // The journal has the words for it.
-        None => retrieval.journal.head(caller, id).await.map(|_| false),
+        None => permit.confirm().await.map(|()| false),
     }
 }
 
@@ -79,13 +83,13 @@ pub async fn for_document(
     by_meaning: bool,
 ) -> Result<bool> {
     let missing = || Error::new(Reason::ItemNotFound, "the caller's searches cover no such document; check the id");
-    let readable = retrieval.journal.readable(caller, &Narrowing { document_id, ..Default::default() }).await?;
+    let readable = Readable::ask(&retrieval.journal, caller, &Narrowing { document_id, ..Default::default() }).await?;
     let version = *readable.all_scopes().first().ok_or_else(missing)?;
     let mut asked = Instant::now();
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
         let request = FilterReadableRequest { version_ids: vec![version.to_string()], ..Default::default() };
-        let found = retrieval.journal.filter(caller, "", request).await?;
+        let found = readable::filter(&retrieval.journal, caller, "", request).await?;
         let state =
             found.documents.into_values().next().and_then(|item| item.version).ok_or_else(missing)?.index_state();
         let (marks, model) = look(retrieval, readable.tenant, version, by_meaning).await?;
@@ -111,11 +115,11 @@ async fn refuse_if_given_up(
     scope: Uuid,
     lacks_only_vectors: bool,
 ) -> Result<()> {
-    let Retrieval { db, journal, .. } = retrieval;
+    let Retrieval { db, feed, .. } = retrieval;
     let is_given_up = if lacks_only_vectors {
         BEHIND.has_given_up_on(db, tenant, scope).await?
     } else {
-        REBUILDS.has_given_up_on(db, tenant, scope).await? || journal.has_given_up_on(tenant, scope).await?
+        REBUILDS.has_given_up_on(db, tenant, scope).await? || feed.has_given_up_on(tenant, scope).await?
     };
     let cause = "indexing it kept failing, and was given up; ask an operator to run `custody doctor`";
     if is_given_up { Err(Error::new(Reason::IndexFailed, cause)) } else { Ok(()) }

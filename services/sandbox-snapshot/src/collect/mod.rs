@@ -10,6 +10,7 @@ use custody_runtime::{
     Result,
     background::{Job, Setbacks, rest},
     ids::TenantId,
+    sql,
 };
 
 use crate::{Snapshots, workspace::Workspace};
@@ -47,7 +48,7 @@ impl Collector {
     }
 
     async fn claim(&self) -> Result<Option<Workspace>> {
-        let claim = sqlx::query!(
+        let claim = sql::query!(
             "UPDATE sandbox_snapshot.schedule SET due_time = now() + make_interval(secs => $1)
              WHERE (tenant_id, workspace_id) = (
                  SELECT tenant_id, workspace_id FROM sandbox_snapshot.schedule WHERE due_time <= now()
@@ -62,7 +63,7 @@ impl Collector {
     /// The operator may have set an expiry, or shortened it, since a workspace was last visited.
     async fn queue_the_idle(&self) -> Result<()> {
         let Some(expiry) = self.service.settings.idle_expiry else { return Ok(()) };
-        sqlx::query!(
+        sql::query!(
             "UPDATE sandbox_snapshot.schedule SET due_time = now()
              WHERE (tenant_id, workspace_id) IN (
                  SELECT tenant_id, workspace_id FROM sandbox_snapshot.schedule

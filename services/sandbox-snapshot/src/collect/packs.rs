@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use custody_runtime::Result;
+use custody_runtime::{Result, sql};
 
 use crate::{
     Snapshots,
@@ -21,7 +21,7 @@ pub async fn tend(service: &Snapshots, workspace: Workspace, budget: Duration) -
     while started.elapsed() < budget {
         let mut tx = workspace.lock(&service.db).await?;
         // An abandoned write is marked first, so that its writer, if it still lives, cannot finish it.
-        let due = sqlx::query!(
+        let due = sql::query!(
             r#"UPDATE sandbox_snapshot.packs
                SET state = CASE state WHEN 'ready' THEN 'ready' ELSE 'removing' END,
                    due_time = now() + make_interval(secs => $2)
@@ -47,7 +47,7 @@ pub async fn tend(service: &Snapshots, workspace: Workspace, budget: Duration) -
 /// Copies the chunks that are left to a new pack. The next sweep finds the old one empty.
 async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
     let workspace = old.workspace;
-    let places = sqlx::query_as!(
+    let places = sql::query_as!(
         Place,
         "SELECT hash, size, pack_id, start, length, checksum, damaged FROM sandbox_snapshot.chunks
          WHERE workspace_id = $1 AND pack_id = $2 ORDER BY start",
@@ -82,7 +82,7 @@ async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
         return new.remove(service).await;
     }
     // If a chunk went while it was being copied, the new pack is due at once in its turn.
-    sqlx::query!(
+    sql::query!(
         "WITH moved AS (
              UPDATE sandbox_snapshot.chunks c SET pack_id = $3, start = copied.start
              FROM unnest($4::bytea[], $5::integer[]) AS copied (hash, start),

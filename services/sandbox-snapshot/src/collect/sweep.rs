@@ -1,34 +1,34 @@
 //! Decides what is garbage, in one transaction under the workspace's lock. It reads no manifest:
 //! snapshots and saves hold their chunks by number.
 
-use custody_runtime::{Result, store::Tx};
+use custody_runtime::{Result, sql, store::Tx};
 
 use crate::{
     Snapshots,
-    workspace::{Workspace, rules::Rules},
+    workspace::{Workspace, retention::Retention},
 };
 
 const CHUNKS_AT_ONCE: u64 = 200_000;
 
 pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
     let (held, mut tx) = (service.journal.held(workspace.tenant).await?, workspace.lock(&service.db).await?);
-    let is_held = sqlx::query_scalar!(
+    let is_held = sql::query_scalar!(
         r#"SELECT sandbox_snapshot.is_held(w, $2) AS "held!" FROM sandbox_snapshot.workspaces w WHERE id = $1"#,
         workspace.id,
         &held,
     );
     // It may have been erased.
     let Some(is_held) = is_held.fetch_optional(&mut *tx).await? else { return Ok(()) };
-    let rules = Rules::of(&mut tx, workspace, &service.settings).await?;
-    rules.apply(&mut tx, workspace).await?;
-    sqlx::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1 AND expire_time <= now()", workspace.id)
+    let retention = Retention::of(&mut tx, workspace, &service.settings).await?;
+    retention.apply(&mut tx, workspace).await?;
+    sql::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1 AND expire_time <= now()", workspace.id)
         .execute(&mut *tx)
         .await?;
     // Under a hold, a snapshot that has ended keeps its row and its chunks. The release brings the collector back.
     let finished = is_held || remove_chunks(&mut tx, workspace).await? < CHUNKS_AT_ONCE;
     if finished && !is_held {
         // A save may pin a deleted snapshot's chunks, so the row stays to hasten the sweep after that save.
-        let on_request = sqlx::query_scalar!(
+        let on_request = sql::query_scalar!(
             r#"WITH gone AS (DELETE FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND (ended = 'expired'
                              OR ended = 'deleted' AND NOT EXISTS (SELECT FROM sandbox_snapshot.saves WHERE workspace_id = $1)))
                SELECT EXISTS (SELECT FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND ended = 'deleted') AS "any!""#,
@@ -37,17 +37,17 @@ pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
         let on_request = on_request.fetch_one(&mut *tx).await?;
         review_packs(service, &mut tx, workspace, on_request).await?;
     }
-    sqlx::query!(
+    sql::query!(
         "UPDATE sandbox_snapshot.schedule SET due_time = least(
              CASE WHEN NOT $3 THEN now() END,
              use_time + $4::bigint * interval '1s',
              (SELECT min(due_time) FROM sandbox_snapshot.packs WHERE workspace_id = $2),
              (SELECT min(expire_time) FROM sandbox_snapshot.saves WHERE workspace_id = $2))
          WHERE tenant_id = $1 AND workspace_id = $2",
-        workspace.tenant.0,
+        workspace.tenant,
         workspace.id,
         finished,
-        rules.idle_seconds,
+        retention.idle_seconds,
     )
     .execute(&mut *tx)
     .await?;
@@ -55,7 +55,7 @@ pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
 }
 
 async fn remove_chunks(tx: &mut Tx, workspace: Workspace) -> Result<u64> {
-    let remove = sqlx::query!(
+    let remove = sql::query!(
         "DELETE FROM sandbox_snapshot.chunks WHERE ctid = ANY (ARRAY(
              SELECT ctid FROM sandbox_snapshot.chunks WHERE workspace_id = $1 AND NOT number <@ (
                  SELECT coalesce(range_agg(chunks), '{}') FROM (
@@ -71,7 +71,7 @@ async fn remove_chunks(tx: &mut Tx, workspace: Workspace) -> Result<u64> {
 /// An empty pack is removed. One with garbage is rewritten: at once if that is a quarter of it or
 /// the member has asked for a deletion, and otherwise within `rewrite_after`.
 async fn review_packs(service: &Snapshots, tx: &mut Tx, workspace: Workspace, on_request: bool) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "WITH used AS MATERIALIZED (
              SELECT id, sum(length) AS bytes, bool_or(damaged) AS damaged FROM (
                  SELECT pack_id AS id, length, damaged FROM sandbox_snapshot.chunks WHERE workspace_id = $1

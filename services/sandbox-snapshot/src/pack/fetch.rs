@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use custody_runtime::Result;
+use custody_runtime::{Result, sql};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
@@ -73,7 +73,7 @@ pub async fn read(service: &Snapshots, pack: PackId, places: Vec<Place>) -> Resu
 
 async fn locate(service: &Snapshots, snapshot: &Snapshot, hashes: &[Vec<u8>]) -> Result<Vec<Place>> {
     let mut tx = snapshot.workspace.begin(&service.db).await?;
-    let places = sqlx::query_as!(
+    let places = sql::query_as!(
         Place,
         "SELECT c.hash, c.size, c.pack_id, c.start, c.length, c.checksum, c.damaged
          FROM unnest($2::bytea[]) AS wanted (hash),
@@ -99,7 +99,7 @@ pub async fn mark(service: &Snapshots, workspace: Workspace, places: &[Place], d
     }
     let (hashes, packs): (Vec<_>, Vec<_>) = places.iter().map(|place| (place.hash.clone(), place.pack_id)).unzip();
     let mut tx = workspace.lock(&service.db).await?;
-    sqlx::query!(
+    sql::query!(
         "UPDATE sandbox_snapshot.chunks c SET damaged = $4
          FROM unnest($2::bytea[], $3::uuid[]) AS seen (hash, pack_id)
          WHERE c.workspace_id = $1 AND c.hash = seen.hash AND c.pack_id = seen.pack_id",

@@ -5,7 +5,7 @@
 pub mod fetch;
 
 use custody_objects::Path;
-use custody_runtime::{Result, store::Tx};
+use custody_runtime::{Result, sql, store::Tx};
 use custody_snapshot_format::chunk;
 use uuid::Uuid;
 
@@ -91,7 +91,7 @@ impl PackId {
     /// The first step of a write, which must commit before the object is put.
     pub async fn reserve(service: &Snapshots, tx: &mut Tx, workspace: Workspace, size: usize) -> Result<Self> {
         let (id, window) = (Uuid::new_v4(), service.settings.resume_window);
-        sqlx::query!(
+        sql::query!(
             "INSERT INTO sandbox_snapshot.packs (workspace_id, id, size, state, due_time)
              VALUES ($1, $2, $3, 'writing', now() + make_interval(secs => $4))",
             workspace.id,
@@ -107,7 +107,7 @@ impl PackId {
 
     /// The last step of a write. False if a collector has given the pack up meanwhile.
     pub async fn make_ready(self, tx: &mut Tx) -> Result<bool> {
-        let update = sqlx::query!(
+        let update = sql::query!(
             "UPDATE sandbox_snapshot.packs SET state = 'ready', due_time = NULL
              WHERE workspace_id = $1 AND id = $2 AND state = 'writing'",
             self.workspace.id,
@@ -120,7 +120,7 @@ impl PackId {
     pub async fn remove(self, service: &Snapshots) -> Result<()> {
         service.objects.remove(&self.key()).await?;
         let mut tx = self.workspace.begin(&service.db).await?;
-        sqlx::query!(
+        sql::query!(
             "DELETE FROM sandbox_snapshot.packs WHERE workspace_id = $1 AND id = $2",
             self.workspace.id,
             self.id

@@ -27,11 +27,11 @@ pub async fn list(
     caller: Principal,
     request: pb::ListFilesRequest,
 ) -> Result<pb::ListFilesResponse> {
-    let (selector, folder) = (request.snapshot.unwrap_or_default(), super::parse_path(&request.path)?);
+    let (selector, folder) = (request.snapshot.clone().unwrap_or_default(), super::parse_path(&request.path)?);
     let choice = Choice::parse(&selector)?;
-    let permit = service.journal.permit(caller, &selector.conversation_id).await?;
-    let query = format!("files {} {} {choice:?} {folder:?}", permit.member, permit.conversation);
-    let pager = Pager::new(&service.limits, &query, request.page_size, &request.page_token)?;
+    let permit = service.journal.to_read_workspace(&caller, &selector.conversation_id).await?;
+    let query = format!("files {} {} {choice:?} {folder:?}", permit.member, permit.resource().conversation);
+    let pager = Pager::new(&service.limits, &request, &query)?;
     let choice = pager.after_path().map_or(choice, |_| Choice::Id(pager.after_id()));
     let manifest = Manifest::open(service, snapshot::get(service, &permit, choice).await?).await?;
 
@@ -55,26 +55,26 @@ pub async fn compare(
 ) -> Result<pb::CompareSnapshotsResponse> {
     let old_id = ids::parse("old_snapshot_id", &request.old_snapshot_id)?;
     let new_id = ids::parse("new_snapshot_id", &request.new_snapshot_id)?;
-    let permit = service.journal.permit(caller, &request.conversation_id).await?;
+    let permit = service.journal.to_read_workspace(&caller, &request.conversation_id).await?;
     let query = format!("changes {} {old_id} {new_id}", permit.member);
-    let pager = Pager::new(&service.limits, &query, request.page_size, &request.page_token)?;
+    let pager = Pager::new(&service.limits, &request, &query)?;
     let olds = Manifest::open(service, snapshot::get(service, &permit, Choice::Id(old_id)).await?).await?;
     let news = Manifest::open(service, snapshot::get(service, &permit, Choice::Id(new_id)).await?).await?;
 
     let (mut olds, mut news) = (olds.resume(&[], pager.after_path()), news.resume(&[], pager.after_path()));
     let (mut old, mut new, mut rows) = (olds.next().await?, news.next().await?, Vec::new());
     while rows.len() <= pager.size() {
-        let order = match (&old, &new) {
+        let ordering = match (&old, &new) {
             (Some(old), Some(new)) => path::order(&old.path, &new.path),
             (Some(_), None) => Ordering::Less,
             (None, Some(_)) => Ordering::Greater,
             (None, None) => break,
         };
         let (mut before, mut after) = (None, None);
-        if order.is_le() {
+        if ordering.is_le() {
             before = std::mem::replace(&mut old, olds.next().await?);
         }
-        if order.is_ge() {
+        if ordering.is_ge() {
             after = std::mem::replace(&mut new, news.next().await?);
         }
         rows.extend(change(before, after).map(|change| (Cursor::at_path(new_id, &change.path), change)));

@@ -2,7 +2,7 @@
 
 use std::{io, mem};
 
-use custody_archive::{Error as ArchiveError, Listing, Rules};
+use custody_archive::{Error as ArchiveError, Listing, ReadOptions};
 use custody_proto::sandbox_snapshot::v1 as pb;
 use custody_runtime::{Error, Reason, Result, background::compute, caller::Principal};
 use custody_snapshot_format::{Entry, Excludes, Recent, chunk::Hash};
@@ -30,7 +30,7 @@ pub async fn import(
 ) -> Result<Response> {
     let mut first = service.patience.open(&mut requests).await?;
     let data = Some(mem::take(&mut first.data));
-    let rules = Rules {
+    let options = ReadOptions {
         compression: crate::grpc::compression(first.compression)?,
         excludes: Excludes::new(&first.excludes).map_err(|problem| Error::invalid("excludes", problem))?,
         most_files: service.settings.quota.snapshot_files,
@@ -42,7 +42,7 @@ pub async fn import(
     if let Some(earlier) = header.earlier(service).await? {
         return upload.repeats(earlier).await;
     }
-    match run(service, header.clone(), rules, &mut upload).await {
+    match run(service, header.clone(), options, &mut upload).await {
         // The later snapshot may be this very save, whose first sending was still running.
         Err(error) if error.reason() == Reason::ParentStale => {
             upload.repeats(header.earlier(service).await?.ok_or(error)?).await
@@ -51,23 +51,23 @@ pub async fn import(
     }
 }
 
-async fn run(service: &Snapshots, header: Header, rules: Rules, upload: &mut Upload) -> Result<Response> {
+async fn run(service: &Snapshots, header: Header, options: ReadOptions, upload: &mut Upload) -> Result<Response> {
     let mut save = Save::begin(service, header).await?;
-    let outcome = pass(&mut save, rules, upload).await;
+    let outcome = pass(&mut save, options, upload).await;
     if let Err(error) = &outcome {
         save.give_up(error).await;
     }
     outcome
 }
 
-async fn pass(save: &mut Save, rules: Rules, upload: &mut Upload) -> Result<Response> {
+async fn pass(save: &mut Save, options: ReadOptions, upload: &mut Upload) -> Result<Response> {
     let ((to_reader, pieces), (from_reader, mut batches)) = (mpsc::channel(1), mpsc::channel(1));
     let quota = save.service.settings.quota;
     let read = compute(move || {
         let input = Input { pieces, current: io::Cursor::default() };
-        read(input, &rules, &from_reader).map_err(|error| refusal(&quota, error))
+        read(input, &options, &from_reader).map_err(|error| refusal(&quota, error))
     });
-    let feed = async {
+    let supply = async {
         while let Some(data) = upload.next().await?
             && to_reader.send(data).await.is_ok()
         {}
@@ -83,16 +83,16 @@ async fn pass(save: &mut Save, rules: Rules, upload: &mut Upload) -> Result<Resp
         }
         Ok(())
     };
-    let (skipped, (), ()) = tokio::try_join!(read, feed, store)?;
+    let (skipped, (), ()) = tokio::try_join!(read, supply, store)?;
     let snapshot = save.finish(Some(upload.digest.finalize().into())).await?;
     Ok(Response { snapshot: Some(snapshot.described), ..skipped })
 }
 
 /// Runs on a thread of its own. Returns what was skipped.
-fn read(input: Input, rules: &Rules, out: &mpsc::Sender<Batch>) -> Result<Response, ArchiveError> {
+fn read(input: Input, options: &ReadOptions, out: &mpsc::Sender<Batch>) -> Result<Response, ArchiveError> {
     let send = |batch| out.blocking_send(batch).map_err(|_| ArchiveError::Interrupted);
     let (mut recent, mut chunks, mut bytes) = (Recent::default(), Vec::new(), 0);
-    let mut listing: Listing = custody_archive::read(input, rules, |hash, data| {
+    let mut listing: Listing = custody_archive::read(input, options, |hash, data| {
         chunks.extend(recent.insert(hash).then(|| (hash, data.to_vec())));
         bytes += data.len();
         if bytes >= BATCH_BYTES || chunks.len() >= BATCH_ITEMS {

@@ -1,20 +1,19 @@
 //! What a save says of itself, checked and authorized.
 
-use custody_proto::{fleet::v1::Permission, sandbox_snapshot::v1 as pb};
-use custody_runtime::{Error, Result, caller::Principal, ids, store::requests::Attempt};
+use custody_proto::sandbox_snapshot::v1 as pb;
+use custody_runtime::{Error, Result, caller::Principal, ids, journal::Write, store::requests::Attempt};
 use prost::Message;
 use uuid::Uuid;
 
 use crate::{
-    Snapshots,
-    access::Permit,
+    Permit, Snapshots,
     snapshot::{self, Choice, Snapshot},
     workspace::Workspace,
 };
 
 #[derive(Clone)]
 pub struct Header {
-    pub permit: Permit,
+    pub permit: Permit<Write>,
     pub workspace: Workspace,
     pub attempt: Attempt,
     pub parent: Option<Uuid>,
@@ -33,19 +32,19 @@ impl Header {
         let header = header.ok_or_else(|| Error::invalid("header", "is required in the first message"))?;
         let attempt = Attempt::new(rpc, &header.request_id, opening)?;
         let parent = ids::parse_optional("header.parent_id", &header.parent_id)?;
-        let permit = service.journal.permit_to(Permission::SaveWorkspace, caller, &header.conversation_id).await?;
-        if header.journal_sequence.is_some_and(|sequence| !(0..=permit.head).contains(&sequence)) {
-            let problem = format!("must be from 0 to the conversation's head, which is {}", permit.head);
+        let permit = service.journal.to_save_workspace(&caller, &header.conversation_id).await?;
+        if header.journal_sequence.is_some_and(|sequence| !(0..=permit.resource().head).contains(&sequence)) {
+            let problem = format!("must be from 0 to the conversation's head, which is {}", permit.resource().head);
             return Err(Error::invalid("header.journal_sequence", problem));
         }
-        let workspace = Workspace::find_or_create(&service.db, &permit).await?;
+        let workspace = Workspace::find_or_create(&permit).await?;
         Ok(Self { permit, workspace, attempt, parent, journal_sequence: header.journal_sequence })
     }
 
     /// What an earlier sending of this save published.
     pub async fn earlier(&self, service: &Snapshots) -> Result<Option<Snapshot>> {
         let mut tx = self.workspace.begin(&service.db).await?;
-        let Some(made) = self.attempt.earlier(&mut tx, self.permit.member.0).await? else { return Ok(None) };
+        let Some(made) = self.attempt.earlier(&mut tx, self.permit.member).await? else { return Ok(None) };
         let found = snapshot::find(&mut tx, self.workspace, Choice::Id(made.first_id()?)).await?;
         found.ok_or_else(snapshot::not_found).map(Some)
     }

@@ -5,13 +5,17 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Error, Reason, Result, store::Tx};
+use custody_runtime::{
+    Error, Reason, Result,
+    journal::{Write, Writing},
+    sql,
+    store::Tx,
+};
 use uuid::Uuid;
 
 use super::{Header, Named};
 use crate::{
-    Snapshots,
-    access::Permit,
+    Permit, Snapshots,
     pack::{Index, Pack, PackId},
     snapshot::{self, Choice, Snapshot},
     workspace::Workspace,
@@ -20,7 +24,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Lease {
     service: Snapshots,
-    permit: Permit,
+    permit: Permit<Write>,
     workspace: Workspace,
     pub id: Uuid,
     /// The number of the last snapshot that had been published when it began.
@@ -32,7 +36,7 @@ impl Lease {
     pub async fn begin(service: &Snapshots, header: &Header) -> Result<Self> {
         let (workspace, id, window) = (header.workspace, Uuid::new_v4(), service.settings.resume_window);
         let mut tx = workspace.lock(&service.db).await?;
-        let state = sqlx::query!(
+        let state = sql::query!(
             r#"SELECT last_snapshot, last_saved_id,
                       EXISTS (SELECT FROM sandbox_snapshot.chunks WHERE workspace_id = $1 AND damaged) AS "damaged!"
                FROM sandbox_snapshot.workspaces WHERE id = $1"#,
@@ -46,7 +50,7 @@ impl Lease {
         {
             return Err(stale(&latest));
         }
-        let pin_parent = sqlx::query!(
+        let pin_parent = sql::query!(
             "WITH save AS (INSERT INTO sandbox_snapshot.saves (workspace_id, id, expire_time)
                            VALUES ($1, $2, now() + make_interval(secs => $3)))
              INSERT INTO sandbox_snapshot.pins (workspace_id, save_id, chunks, named)
@@ -65,21 +69,34 @@ impl Lease {
         Ok(Self { service, permit, workspace, id, base: state.last_snapshot, parent_is_whole })
     }
 
-    /// Locks the workspace and renews the lease. Publishing ends every save of the workspace, so
-    /// one whose row is still there is not stale.
-    pub async fn lock(&self) -> Result<Tx> {
+    /// Locks the workspace and renews the lease, for a step that only stages chunks. No caller can see those, so such a step
+    /// passes no fence and no second check. An erasure stops it by removing the save's row.
+    async fn lock(&self) -> Result<Tx> {
         let mut tx = self.workspace.lock(&self.service.db).await?;
-        let renew = sqlx::query!(
+        self.renew(&mut tx).await?;
+        Ok(tx)
+    }
+
+    /// Locks the workspace for the step that makes the snapshot visible, which commits through the caller's permit.
+    pub async fn lock_to_publish(&self) -> Result<Writing> {
+        let mut tx = self.workspace.lock_for(&self.permit).await?;
+        self.renew(&mut tx).await?;
+        Ok(tx)
+    }
+
+    /// Fails if the save has ended. Publishing ends every save of the workspace, so one whose row is still there is not stale.
+    async fn renew(&self, tx: &mut Tx) -> Result<()> {
+        let renew = sql::query!(
             "UPDATE sandbox_snapshot.saves SET expire_time = now() + make_interval(secs => $3)
              WHERE workspace_id = $1 AND id = $2",
             self.workspace.id,
             self.id,
             self.service.settings.resume_window.as_secs_f64(),
         );
-        if renew.execute(&mut *tx).await?.rows_affected() == 1 {
-            return Ok(tx);
+        if renew.execute(&mut **tx).await?.rows_affected() == 1 {
+            return Ok(());
         }
-        Err(match snapshot::find(&mut tx, self.workspace, Choice::Latest).await? {
+        Err(match snapshot::find(tx, self.workspace, Choice::Latest).await? {
             Some(latest) if latest.number > self.base => stale(&latest),
             _ => expired(),
         })
@@ -87,7 +104,7 @@ impl Lease {
 
     pub async fn end(&self) -> Result<()> {
         let mut tx = self.workspace.lock(&self.service.db).await?;
-        sqlx::query!(
+        sql::query!(
             "DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1 AND id = $2",
             self.workspace.id,
             self.id
@@ -122,7 +139,7 @@ impl Lease {
 
     /// Each chunk's size, or zero if it is missing or damaged.
     async fn pin(&self, tx: &mut Tx, hashes: &[Vec<u8>], named: bool) -> Result<Vec<i32>> {
-        let sizes = sqlx::query_scalar!(
+        let sizes = sql::query_scalar!(
             r#"WITH found AS (
                    SELECT asked.position, c.number, c.size
                    FROM unnest($3::bytea[]) WITH ORDINALITY AS asked (hash, position)
@@ -147,7 +164,7 @@ impl Lease {
         if size == 0 {
             return Ok(0);
         }
-        service.journal.confirm(&self.permit).await?;
+        self.permit.confirm().await?;
         let mut tx = self.lock().await?;
         let pack = PackId::reserve(service, &mut tx, self.workspace, size).await?;
         self.check_quota(&mut tx).await?;
@@ -175,7 +192,7 @@ impl Lease {
         let (quota, mut tenant) = (self.service.settings.quota, 0);
         if quota.tenant_bytes.is_some() {
             tx.take_turn(custody_runtime::ids::hashed(&[b"quota", self.workspace.tenant.0.as_bytes()])).await?;
-            let sum = sqlx::query_scalar!(
+            let sum = sql::query_scalar!(
                 r#"SELECT coalesce(sum(size), 0)::bigint AS "sum!" FROM sandbox_snapshot.packs WHERE state <> 'removing'"#
             );
             tenant = sum.fetch_one(&mut **tx).await?;
@@ -185,7 +202,7 @@ impl Lease {
 
     /// A chunk that is already there keeps its place unless it is damaged, and the copy is garbage.
     async fn insert(&self, tx: &mut Tx, pack: PackId, index: &Index) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "WITH counted AS (UPDATE sandbox_snapshot.workspaces SET last_chunk = last_chunk + cardinality($3::bytea[])
                               WHERE id = $1 RETURNING last_chunk - cardinality($3::bytea[]) AS before)
              INSERT INTO sandbox_snapshot.chunks AS c (workspace_id, pack_id, hash, number, size, start, length, checksum)

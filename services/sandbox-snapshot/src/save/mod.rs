@@ -35,21 +35,21 @@ struct Save {
     header: Header,
     lease: Lease,
     manifest: manifest::Builder,
-    data: Lane,
+    data: PackQueue,
     /// The manifest has packs of its own, since most of it is replaced by every save.
-    blocks: Lane,
+    blocks: PackQueue,
     added_bytes: u64,
 }
 
 /// Packs on their way to the store, each with the names that can be checked once it is there.
 #[derive(Default)]
-struct Lane {
+struct PackQueue {
     pack: Pack,
     named: Vec<Named>,
     in_flight: VecDeque<(Task<u64>, Vec<Named>)>,
 }
 
-impl Lane {
+impl PackQueue {
     /// Sends off the open pack, and waits until at most `keep` are in flight. Returns the bytes stored.
     async fn flush(&mut self, lease: &Lease, keep: usize) -> Result<u64> {
         let task = Task::start(lease.clone().store(mem::take(&mut self.pack)));
@@ -82,8 +82,8 @@ impl Save {
             lease: Lease::begin(service, &header).await?,
             header,
             manifest: Default::default(),
-            data: Lane::default(),
-            blocks: Lane::default(),
+            data: PackQueue::default(),
+            blocks: PackQueue::default(),
             added_bytes: 0,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Result, store::requests::Made};
+use custody_runtime::{Result, sql, store::requests::Made};
 use custody_snapshot_format::chunk::Hash;
 use uuid::Uuid;
 
@@ -10,19 +10,15 @@ use super::Save;
 use crate::{
     manifest::FORMAT,
     snapshot::{self, Choice, Snapshot},
-    workspace::rules::Rules,
+    workspace::retention::Retention,
 };
 
 /// Every chunk of the files and of the manifest must be stored and named.
 pub(super) async fn publish(save: &Save, root: Hash, archive_digest: Option<Hash>) -> Result<Snapshot> {
     let Save { service, header, lease, manifest, .. } = save;
     let (workspace, id) = (header.workspace, Uuid::new_v4());
-    service.journal.confirm(&header.permit).await?;
-    let mut tx = lease.lock().await?;
-    if let Some(fence) = header.permit.fence {
-        fence.check(&mut tx).await?;
-    }
-    sqlx::query!(
+    let mut tx = lease.lock_to_publish().await?;
+    sql::query!(
         "WITH counted AS (UPDATE sandbox_snapshot.workspaces SET last_snapshot = last_snapshot + 1, last_saved_id = $3
                           WHERE id = $1 RETURNING last_snapshot)
          INSERT INTO sandbox_snapshot.snapshots (workspace_id, id, number, chunks, parent_id, journal_sequence,
@@ -43,12 +39,12 @@ pub(super) async fn publish(save: &Save, root: Hash, archive_digest: Option<Hash
         &root[..],
         archive_digest.as_ref().map(Hash::as_slice),
     )
-    .execute(&mut *tx)
+    .execute(&mut **tx)
     .await?;
     // The workspace's other saves are stale from here on.
-    sqlx::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1", workspace.id).execute(&mut *tx).await?;
+    sql::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1", workspace.id).execute(&mut **tx).await?;
     workspace.mark_used(&mut tx).await?;
-    Rules::of(&mut tx, workspace, &service.settings).await?.apply(&mut tx, workspace).await?;
+    Retention::of(&mut tx, workspace, &service.settings).await?.apply(&mut tx, workspace).await?;
     workspace.collect_in(&mut tx, Duration::ZERO).await?;
     header.attempt.record(&mut tx, header.permit.member.0, Made::id(id)).await?;
     let published = snapshot::find(&mut tx, workspace, Choice::Id(id)).await?.ok_or_else(snapshot::not_found)?;

@@ -8,13 +8,15 @@ use custody_runtime::{
     Error, Reason, Result,
     caller::Principal,
     ids,
+    journal::Read,
     limits::not_negative,
     paging::{Cursor, Pager},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
-use crate::{Snapshots, access::Permit, workspace::Workspace};
+use crate::{Permit, Snapshots, workspace::Workspace};
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -64,16 +66,16 @@ pub async fn select(
     service: &Snapshots,
     caller: Principal,
     selector: Option<pb::SnapshotSelector>,
-) -> Result<(Permit, Snapshot)> {
+) -> Result<(Permit<Read>, Snapshot)> {
     let selector = selector.unwrap_or_default();
     let choice = Choice::parse(&selector)?;
-    let permit = service.journal.permit(caller, &selector.conversation_id).await?;
+    let permit = service.journal.to_read_workspace(&caller, &selector.conversation_id).await?;
     let snapshot = get(service, &permit, choice).await?;
     Ok((permit, snapshot))
 }
 
-pub async fn get(service: &Snapshots, permit: &Permit, choice: Choice) -> Result<Snapshot> {
-    let workspace = Workspace::find(&service.db, permit).await?.ok_or_else(not_found)?;
+pub async fn get(service: &Snapshots, permit: &Permit<Read>, choice: Choice) -> Result<Snapshot> {
+    let workspace = Workspace::find(permit).await?.ok_or_else(not_found)?;
     find(&mut workspace.begin(&service.db).await?, workspace, choice).await?.ok_or_else(not_found)
 }
 
@@ -81,7 +83,7 @@ pub async fn find(tx: &mut Tx, workspace: Workspace, choice: Choice) -> Result<O
     let number = match choice {
         Choice::Latest => return Ok(up_to(tx, workspace, i64::MAX, 1).await?.pop()),
         Choice::Id(id) => {
-            let number = sqlx::query_scalar!(
+            let number = sql::query_scalar!(
                 "SELECT number FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND id = $2",
                 workspace.id,
                 id
@@ -89,7 +91,7 @@ pub async fn find(tx: &mut Tx, workspace: Workspace, choice: Choice) -> Result<O
             number.fetch_optional(&mut **tx).await?
         }
         Choice::AtSequence(sequence) => {
-            let number = sqlx::query_scalar!(
+            let number = sql::query_scalar!(
                 "SELECT number FROM sandbox_snapshot.snapshots
                  WHERE workspace_id = $1 AND journal_sequence <= $2 AND ended IS NULL
                  ORDER BY journal_sequence DESC, number DESC LIMIT 1",
@@ -105,12 +107,12 @@ pub async fn find(tx: &mut Tx, workspace: Workspace, choice: Choice) -> Result<O
 
 pub async fn list(
     service: &Snapshots,
-    permit: &Permit,
+    permit: &Permit<Read>,
     request: &pb::ListSnapshotsRequest,
 ) -> Result<pb::ListSnapshotsResponse> {
-    let query = format!("snapshots {} {}", permit.member, permit.conversation);
-    let pager = Pager::new(&service.limits, &query, request.page_size, &request.page_token)?;
-    let Some(workspace) = Workspace::find(&service.db, permit).await? else { return Ok(Default::default()) };
+    let query = format!("snapshots {} {}", permit.member, permit.resource().conversation);
+    let pager = Pager::new(&service.limits, request, &query)?;
+    let Some(workspace) = Workspace::find(permit).await? else { return Ok(Default::default()) };
     let first = pager.after_number().map_or(i64::MAX, |number| number.saturating_sub(1));
     let found = up_to(&mut workspace.begin(&service.db).await?, workspace, first, pager.fetch()).await?;
     let (snapshots, next_page_token) =
@@ -120,7 +122,7 @@ pub async fn list(
 
 /// Latest first.
 async fn up_to(tx: &mut Tx, workspace: Workspace, number: i64, most: i64) -> Result<Vec<Snapshot>> {
-    let rows = sqlx::query_as!(
+    let rows = sql::query_as!(
         Row,
         "SELECT id, number, parent_id, create_time, journal_sequence, file_count, size_bytes, added_bytes, format,
                 root, archive_digest

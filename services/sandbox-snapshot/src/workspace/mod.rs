@@ -1,18 +1,20 @@
 //! Workspaces. Every change to one is a short transaction under its row lock, with no wait on the
 //! object store or on a caller, so saves and collectors take turns step by step.
 
-pub mod rules;
+pub mod retention;
 
 use std::time::Duration;
 
 use custody_runtime::{
     Result,
     ids::TenantId,
+    journal::{Write, Writing},
+    sql,
     store::{Db, Tx},
 };
 use uuid::Uuid;
 
-use crate::access::Permit;
+use crate::Permit;
 
 #[derive(Clone, Copy)]
 pub struct Workspace {
@@ -21,61 +23,71 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub async fn find(db: &Db, permit: &Permit) -> Result<Option<Self>> {
-        let mut tx = db.begin(permit.tenant).await?;
-        let id = sqlx::query_scalar!(
+    pub async fn find<M>(permit: &Permit<M>) -> Result<Option<Self>> {
+        let mut tx = permit.read().await?;
+        let id = sql::query_scalar!(
             "SELECT id FROM sandbox_snapshot.workspaces WHERE conversation_id = $1 AND member_id = $2",
-            permit.conversation.0,
-            permit.member.0,
+            permit.resource().conversation,
+            permit.member,
         );
-        Ok(id.fetch_optional(&mut *tx).await?.map(|id| Self { tenant: permit.tenant, id }))
+        Ok(id.fetch_optional(&mut **tx).await?.map(|id| Self { tenant: permit.tenant, id }))
     }
 
-    pub async fn find_or_create(db: &Db, permit: &Permit) -> Result<Self> {
+    pub async fn find_or_create(permit: &Permit<Write>) -> Result<Self> {
         loop {
-            if let Some(workspace) = Self::find(db, permit).await? {
+            if let Some(workspace) = Self::find(permit).await? {
                 return Ok(workspace);
             }
-            let mut tx = db.begin(permit.tenant).await?;
-            custody_runtime::lifecycle::refuse_if_erased(&mut tx, &[permit.member.0, permit.conversation.0]).await?;
-            sqlx::query!(
+            let mut tx = permit.begin().await?;
+            sql::query!(
                 "WITH made AS (INSERT INTO sandbox_snapshot.workspaces (conversation_id, member_id) VALUES ($1, $2)
                                ON CONFLICT DO NOTHING RETURNING id)
                  INSERT INTO sandbox_snapshot.schedule (workspace_id) SELECT id FROM made",
-                permit.conversation.0,
-                permit.member.0,
+                permit.resource().conversation,
+                permit.member,
             )
-            .execute(&mut *tx)
+            .execute(&mut **tx)
             .await?;
             tx.commit().await?;
         }
     }
 
-    /// A transaction for reading.
+    /// Begins a transaction for reading.
     pub async fn begin(self, db: &Db) -> Result<Tx> {
         let mut tx = db.begin(self.tenant).await?;
-        // One save can grow a table from nothing to a million rows, long before its statistics follow.
-        sqlx::query!("SELECT FROM set_config('enable_seqscan', 'off', true) a, set_config('jit', 'off', true) b")
-            .execute(&mut *tx)
-            .await?;
+        plan_by_index(&mut tx).await?;
         Ok(tx)
     }
 
-    /// A transaction for writing.
+    /// Locks the workspace for a change that its member asked for and will see. The commit goes through their permit.
+    pub async fn lock_for(self, permit: &Permit<Write>) -> Result<Writing> {
+        let mut tx = permit.begin().await?;
+        plan_by_index(&mut tx).await?;
+        self.lock_row(&mut tx).await?;
+        Ok(tx)
+    }
+
+    /// Locks the workspace with no permit. The collector and orders do this, and so do the steps of a save before it is
+    /// published, whose chunks no caller can see.
     pub async fn lock(self, db: &Db) -> Result<Tx> {
         let mut tx = self.begin(db).await?;
-        sqlx::query!("SELECT FROM sandbox_snapshot.workspaces WHERE id = $1 FOR NO KEY UPDATE", self.id)
-            .execute(&mut *tx)
-            .await?;
+        self.lock_row(&mut tx).await?;
         Ok(tx)
+    }
+
+    async fn lock_row(self, tx: &mut Tx) -> Result<()> {
+        sql::query!("SELECT FROM sandbox_snapshot.workspaces WHERE id = $1 FOR NO KEY UPDATE", self.id)
+            .execute(&mut **tx)
+            .await?;
+        Ok(())
     }
 
     /// Has a collector come by, no later than `delay` from now.
     pub async fn collect_in(self, tx: &mut Tx, delay: Duration) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "UPDATE sandbox_snapshot.schedule SET due_time = least(due_time, now() + make_interval(secs => $3))
              WHERE tenant_id = $1 AND workspace_id = $2",
-            self.tenant.0,
+            self.tenant,
             self.id,
             delay.as_secs_f64(),
         )
@@ -86,9 +98,9 @@ impl Workspace {
 
     /// Starts its idle time afresh.
     pub async fn mark_used(self, tx: &mut Tx) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "UPDATE sandbox_snapshot.schedule SET use_time = now() WHERE tenant_id = $1 AND workspace_id = $2",
-            self.tenant.0,
+            self.tenant,
             self.id,
         )
         .execute(&mut **tx)
@@ -98,11 +110,19 @@ impl Workspace {
 
     /// Packs that are being written count, and those that are being removed do not.
     pub async fn stored_bytes(self, tx: &mut Tx) -> Result<i64> {
-        let sum = sqlx::query_scalar!(
+        let sum = sql::query_scalar!(
             r#"SELECT coalesce(sum(size), 0)::bigint AS "sum!" FROM sandbox_snapshot.packs
                WHERE workspace_id = $1 AND state <> 'removing'"#,
             self.id
         );
         Ok(sum.fetch_one(&mut **tx).await?)
     }
+}
+
+/// Keeps the planner to the indexes. One save can grow a table from nothing to a million rows, long before its statistics follow.
+async fn plan_by_index(tx: &mut Tx) -> Result<()> {
+    sql::query!("SELECT FROM set_config('enable_seqscan', 'off', true) a, set_config('jit', 'off', true) b")
+        .execute(&mut **tx)
+        .await?;
+    Ok(())
 }

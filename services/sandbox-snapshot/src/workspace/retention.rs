@@ -6,34 +6,35 @@ use custody_proto::sandbox_snapshot::v1 as pb;
 use custody_runtime::{
     Error, Result,
     audit::{Action, Actor, Event, Resource},
+    journal::Write,
     limits::not_negative,
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done},
     },
 };
 
 use super::Workspace;
 use crate::{
-    Snapshots,
-    access::Permit,
+    Permit, Snapshots,
     settings::{LONGEST_TIME, Settings},
     snapshot::{self, Choice},
 };
 
-pub struct Rules {
+pub struct Retention {
     keep_last: Option<i32>,
     pub idle_seconds: Option<i64>,
 }
 
-impl Rules {
+impl Retention {
     fn operators(settings: &Settings) -> Self {
         Self { keep_last: settings.keep_last, idle_seconds: settings.idle_expiry.map(|time| time.as_secs() as i64) }
     }
 
     pub async fn of(tx: &mut Tx, workspace: Workspace, settings: &Settings) -> Result<Self> {
         let operators = Self::operators(settings);
-        let rules = sqlx::query_as!(
+        let retention = sql::query_as!(
             Self,
             "SELECT least(keep_last, $2) AS keep_last, least(idle_seconds, $3) AS idle_seconds
              FROM sandbox_snapshot.workspaces WHERE id = $1",
@@ -41,21 +42,21 @@ impl Rules {
             operators.keep_last,
             operators.idle_seconds,
         );
-        Ok(rules.fetch_one(&mut **tx).await?)
+        Ok(retention.fetch_one(&mut **tx).await?)
     }
 
     /// Ends the snapshots that the rules no longer keep. The workspace must be locked.
     pub async fn apply(&self, tx: &mut Tx, workspace: Workspace) -> Result<()> {
-        let idle = sqlx::query!(
+        let idle = sql::query!(
             "UPDATE sandbox_snapshot.schedule SET use_time = NULL
              WHERE tenant_id = $1 AND workspace_id = $2 AND use_time + $3::bigint * interval '1s' <= now()",
-            workspace.tenant.0,
+            workspace.tenant,
             workspace.id,
             self.idle_seconds,
         );
         let is_idle = idle.execute(&mut **tx).await?.rows_affected() > 0;
         let Some(keep) = is_idle.then_some(0).or(self.keep_last) else { return Ok(()) };
-        let expire = sqlx::query!(
+        let expire = sql::query!(
             "UPDATE sandbox_snapshot.snapshots SET ended = 'expired'
              WHERE workspace_id = $1 AND ended IS NULL AND number <= (
                  SELECT number FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND ended IS NULL
@@ -73,11 +74,11 @@ impl Rules {
     }
 }
 
-pub async fn describe(service: &Snapshots, permit: &Permit) -> Result<pb::Workspace> {
-    let (mut described, mut rules) = (pb::Workspace::default(), Rules::operators(&service.settings));
-    if let Some(workspace) = Workspace::find(&service.db, permit).await? {
+pub async fn describe<M>(service: &Snapshots, permit: &Permit<M>) -> Result<pb::Workspace> {
+    let (mut described, mut retention) = (pb::Workspace::default(), Retention::operators(&service.settings));
+    if let Some(workspace) = Workspace::find(permit).await? {
         let mut tx = workspace.begin(&service.db).await?;
-        let count = sqlx::query_scalar!(
+        let count = sql::query_scalar!(
             r#"SELECT count(*) AS "count!" FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND ended IS NULL"#,
             workspace.id
         );
@@ -85,12 +86,12 @@ pub async fn describe(service: &Snapshots, permit: &Permit) -> Result<pb::Worksp
         described.snapshot_count = count.fetch_one(&mut *tx).await?;
         described.stored_bytes = workspace.stored_bytes(&mut tx).await?;
         described.latest = snapshot::find(&mut tx, workspace, Choice::Latest).await?.map(|found| found.described);
-        rules = Rules::of(&mut tx, workspace, &service.settings).await?;
+        retention = Retention::of(&mut tx, workspace, &service.settings).await?;
     }
     let quota = service.settings.quota;
     Ok(pb::Workspace {
-        keep_last: rules.keep_last.unwrap_or_default(),
-        idle_expiry: rules.idle_seconds.map(|seconds| custody_proto::Duration { seconds, nanos: 0 }),
+        keep_last: retention.keep_last.unwrap_or_default(),
+        idle_expiry: retention.idle_seconds.map(|seconds| custody_proto::Duration { seconds, nanos: 0 }),
         quota: Some(pb::Quota {
             snapshot_files: quota.snapshot_files as i64,
             snapshot_bytes: quota.snapshot_bytes as i64,
@@ -100,33 +101,31 @@ pub async fn describe(service: &Snapshots, permit: &Permit) -> Result<pb::Worksp
     })
 }
 
-pub async fn update(service: &Snapshots, permit: &Permit, request: &pb::UpdateWorkspaceRequest) -> Result<()> {
-    let attempt = Attempt::new("UpdateWorkspace", &request.request_id, request)?;
+pub async fn update(service: &Snapshots, permit: &Permit<Write>, request: &pb::UpdateWorkspaceRequest) -> Result<()> {
+    let attempt = Attempt::of(request)?;
     not_negative("keep_last", request.keep_last.unwrap_or_default())?;
     let fits =
         |time: custody_proto::Duration| time.nanos == 0 && (0..=LONGEST_TIME.as_secs() as i64).contains(&time.seconds);
     if !request.idle_expiry.is_none_or(fits) {
         return Err(Error::invalid("idle_expiry", "must be whole seconds, from zero to ten years"));
     }
-    let workspace = Workspace::find_or_create(&service.db, permit).await?;
-    let mut tx = workspace.lock(&service.db).await?;
-    if attempt.earlier(&mut tx, permit.member.0).await?.is_some() {
-        return Ok(());
-    }
-    sqlx::query!(
-        "UPDATE sandbox_snapshot.workspaces
+    let workspace = Workspace::find_or_create(permit).await?;
+    let change = async |tx: &mut Tx| {
+        sql::query!(
+            "UPDATE sandbox_snapshot.workspaces
          SET keep_last = nullif(coalesce($2, keep_last), 0), idle_seconds = nullif(coalesce($3, idle_seconds), 0)
          WHERE id = $1",
-        workspace.id,
-        request.keep_last,
-        request.idle_expiry.map(|time| time.seconds),
-    )
-    .execute(&mut *tx)
-    .await?;
-    let (actor, resource) = (Actor::Member(permit.member), Resource::Workspace(workspace.id));
-    Event::new(&tx, actor, Action::WorkspaceUpdate, resource).record(&mut tx).await?;
-    Rules::of(&mut tx, workspace, &service.settings).await?.apply(&mut tx, workspace).await?;
-    workspace.collect_in(&mut tx, Duration::ZERO).await?;
-    attempt.record(&mut tx, permit.member.0, Made::default()).await?;
-    tx.commit().await
+            workspace.id,
+            request.keep_last,
+            request.idle_expiry.map(|time| time.seconds),
+        )
+        .execute(&mut **tx)
+        .await?;
+        permit.event(tx, Action::WorkspaceUpdate, Resource::Workspace(workspace.id)).record(tx).await?;
+        // This can expire snapshots, and the event for that must come after the one above.
+        Retention::of(tx, workspace, &service.settings).await?.apply(tx, workspace).await?;
+        workspace.collect_in(tx, Duration::ZERO).await?;
+        Ok(Done::default())
+    };
+    workspace.lock_for(permit).await?.once(attempt, change).await.map(drop)
 }

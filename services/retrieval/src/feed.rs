@@ -1,0 +1,159 @@
+//! The index feed: what retrieval reads from the journal on no member's behalf, and what it reports back.
+
+use custody_proto::{
+    fleet::v1::{
+        self as fleet, index_feed_service_client::IndexFeedServiceClient, parcel_service_client::ParcelServiceClient,
+    },
+    journal::v1 as pb,
+};
+use custody_runtime::{
+    Error, Result,
+    ids::{self, MemberId, TenantId},
+    journal::NAME,
+    origins::Origins,
+    peer::{self, Peer, answer},
+};
+use tonic::Streaming;
+use uuid::Uuid;
+
+#[derive(Clone)]
+pub struct IndexFeed {
+    client: IndexFeedServiceClient<Peer>,
+    peer: Peer,
+}
+
+impl IndexFeed {
+    /// The journal's own limits bound its responses.
+    pub fn new(peer: Peer) -> Self {
+        Self { client: IndexFeedServiceClient::new(peer.clone()).max_decoding_message_size(usize::MAX), peer }
+    }
+
+    /// Where these came from, and whether all the events are still there.
+    pub async fn origins(
+        &self,
+        tenant: TenantId,
+        project: Uuid,
+        event_sequences: Vec<i64>,
+        entries: Vec<pb::EntryReference>,
+    ) -> Result<(Origins, bool)> {
+        let (tenant_id, project_id) = (tenant.to_string(), project.to_string());
+        let request = fleet::ReadOriginsRequest { tenant_id, project_id, event_sequences, entries };
+        let read = answer(NAME, self.client.clone().read_origins(request).await)?;
+        Ok((Origins::parse(&read.origins)?, !read.incomplete))
+    }
+
+    pub async fn readable_sources(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {
+        let request =
+            fleet::ListReadableSourcesRequest { tenant_id: tenant.to_string(), member_id: member.to_string() };
+        ids::parse_all(
+            "source_ids",
+            &answer(NAME, self.client.clone().list_readable_sources(request).await)?.source_ids,
+        )
+    }
+
+    /// Before these are erased or withdrawn.
+    pub async fn follow_memories(&self, tenant: TenantId, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
+        let (tenant_id, order_id, memory_ids) = (tenant.to_string(), ids::text_or_empty(order), ids::texts(memories));
+        let request = fleet::FollowMemoriesRequest { tenant_id, order_id, memory_ids };
+        answer(NAME, ParcelServiceClient::new(self.peer.clone()).follow_memories(request).await).map(drop)
+    }
+
+    pub async fn session_events(
+        &self,
+        request: fleet::ReadSessionEventsRequest,
+    ) -> Result<fleet::ReadSessionEventsResponse> {
+        answer(NAME, self.client.clone().read_session_events(request).await)
+    }
+
+    pub async fn roots(&self, tenant: TenantId, project: Uuid) -> Result<Vec<String>> {
+        let request = fleet::ReadProjectRootsRequest { tenant_id: tenant.to_string(), project_id: project.to_string() };
+        Ok(answer(NAME, self.client.clone().read_project_roots(request).await)?.roots)
+    }
+
+    pub async fn pull(&self, request: fleet::PullIndexWorkRequest) -> Result<Vec<fleet::ClaimedIndexWork>> {
+        Ok(answer(NAME, self.client.clone().pull_index_work(request).await)?.claimed)
+    }
+
+    /// The document, unless it is gone, and then its bytes.
+    pub async fn document(
+        &self,
+        tenant: TenantId,
+        version: Uuid,
+        without_data: bool,
+    ) -> Result<(Option<pb::Item>, Streaming<fleet::ReadDocumentSourceResponse>)> {
+        let request = fleet::ReadDocumentSourceRequest {
+            tenant_id: tenant.to_string(),
+            version_id: version.to_string(),
+            without_data,
+        };
+        let mut pieces = answer(NAME, self.client.clone().read_document_source(request).await)?;
+        let first = peer::next(NAME, &mut pieces).await?;
+        Ok((first.ok_or_else(|| Error::internal("a document's source was empty"))?.item, pieces))
+    }
+
+    pub async fn report(&self, tenant: TenantId, version: Uuid, failure: pb::IndexFailure) -> Result<()> {
+        let (tenant_id, version_id, failure) = (tenant.to_string(), version.to_string(), failure.into());
+        answer(
+            NAME,
+            self.client
+                .clone()
+                .report_document_index(fleet::ReportDocumentIndexRequest { tenant_id, version_id, failure })
+                .await,
+        )
+        .map(drop)
+    }
+
+    pub async fn acknowledge(&self, done: fleet::AcknowledgeIndexWorkRequest) -> Result<()> {
+        answer(NAME, self.client.clone().acknowledge_index_work(done).await).map(drop)
+    }
+
+    /// Says how the work in `done.ids` went. A failure is the work's own, so the caller goes on to other work.
+    pub async fn settle(
+        &self,
+        tenant: TenantId,
+        mut done: fleet::AcknowledgeIndexWorkRequest,
+        outcome: Result<()>,
+    ) -> Result<()> {
+        if let Err(error) = outcome {
+            tracing::warn!(%tenant, row = done.ids.first(), reason = error.reason().wire_name(), "indexing failed");
+            let unfinished = if error.is_outage() { &mut done.postponed_ids } else { &mut done.failed_ids };
+            std::mem::swap(unfinished, &mut done.ids);
+            done.tenant_id = tenant.to_string();
+        }
+        self.acknowledge(done).await
+    }
+
+    pub async fn has_given_up_on(&self, tenant: TenantId, conversation: Uuid) -> Result<bool> {
+        let (tenant_id, conversation_id) = (tenant.to_string(), conversation.to_string());
+        let request =
+            fleet::ReadIndexSourceRequest { tenant_id, conversation_id, only_given_up: true, after_sequence: i64::MAX };
+        Ok(answer(NAME, self.client.clone().read_index_source(request).await)?.given_up)
+    }
+
+    pub async fn source(
+        &self,
+        tenant: TenantId,
+        scope: Uuid,
+        after_sequence: i64,
+    ) -> Result<fleet::ReadIndexSourceResponse> {
+        let (tenant_id, conversation_id) = (tenant.to_string(), scope.to_string());
+        let request =
+            fleet::ReadIndexSourceRequest { tenant_id, conversation_id, after_sequence, only_given_up: false };
+        answer(NAME, self.client.clone().read_index_source(request).await)
+    }
+
+    pub async fn backlog(&self, tenant: String) -> Result<fleet::GetIndexBacklogResponse> {
+        answer(NAME, self.client.clone().get_index_backlog(fleet::GetIndexBacklogRequest { tenant }).await)
+    }
+
+    pub async fn queue_reindex(&self, request: fleet::QueueReindexRequest) -> Result<()> {
+        answer(NAME, self.client.clone().queue_reindex(request).await).map(drop)
+    }
+
+    pub async fn queue_rebuild(
+        &self,
+        request: fleet::QueueIndexRebuildRequest,
+    ) -> Result<fleet::QueueIndexRebuildResponse> {
+        answer(NAME, self.client.clone().queue_index_rebuild(request).await)
+    }
+}

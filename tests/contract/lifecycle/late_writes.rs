@@ -1,0 +1,102 @@
+//! Writes that the journal has allowed, and whose caller is erased or suspended before they commit.
+
+use custody_proto::retrieval::v1::RescanRequest;
+use custody_tests::{desk::*, save::*, tree::*, *};
+
+/// Gives `id` a tombstone in one service only, as if an erasure had reached it just after the journal's last answer.
+async fn bury(fleet: &Fleet, schema: &str, tenant: &Tenant, id: &str) -> Result<()> {
+    fleet.sql(&format!("INSERT INTO {schema}.erased (tenant_id, id) VALUES ('{}', '{id}')", tenant.id)).await
+}
+
+#[tokio::test]
+async fn the_broker_stores_and_sends_nothing_for_a_tenant_that_has_a_tombstone() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let admin = desk.tenant.admin();
+    let reserved = desk.owner.reserve_call(desk.request("createItem", None)).await?;
+    let awaiting = desk.owner.reserve_call(desk.request("getItem", ONCE)).await?;
+
+    bury(desk.fleet, "credential_broker", &desk.tenant, &desk.tenant.id).await?;
+
+    let submitted = desk.owner.submit_credential(&receipt_id(&awaiting), &awaiting.destination, bearer("t0ken")).await;
+    assert_eq!(submitted.reason(), Reason::MemberSuspended);
+    assert_eq!(desk.owner.invoke_call(&reserved, NEW_ITEM).await.reason(), Reason::MemberSuspended);
+    assert_eq!(admin.register_source(desk.api.source()).await.reason(), Reason::MemberSuspended);
+    let sources = format!("SELECT id FROM credential_broker.sources WHERE tenant_id = '{}'", desk.tenant.id);
+    assert_eq!(desk.fleet.select(&sources).await?, [desk.source.id.as_str()]);
+    assert!(desk.api.seen().is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_workspace_does_not_change_once_its_conversation_has_a_tombstone() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let sandbox = Sandbox::new(fleet).await?;
+    sandbox.write("file", "text")?;
+    let first = sandbox.save().await?.snapshot.id;
+    let save = Save::begin(&sandbox.owner, &sandbox.chat, &first).await?;
+    save.upload(vec![], vec![folder("")]);
+
+    bury(fleet, "sandbox_snapshot", &sandbox.tenant, &sandbox.chat).await?;
+
+    assert_eq!(save.finish().await.reason(), Reason::MemberSuspended);
+    assert_eq!(sandbox.workspace.set_rules(Some(1), None).await.reason(), Reason::MemberSuspended);
+    assert_eq!(sandbox.snapshot_ids().await?, [first]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_rescan_does_not_run_for_a_tenant_that_has_a_tombstone() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    tenant.admin().rescan(RescanRequest::default()).await?;
+
+    bury(fleet, "retrieval", &tenant, &tenant.id).await?;
+
+    assert_eq!(tenant.admin().rescan(RescanRequest::default()).await.reason(), Reason::MemberSuspended);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_member_who_is_suspended_during_the_call_enters_no_secret_and_deletes_no_snapshot() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let desk = Desk::new(&fleet).await?;
+    let sandbox = Sandbox::new(&fleet).await?;
+    let awaiting = desk.owner.reserve_call(desk.request("getItem", ONCE)).await?;
+    let receipt = receipt_id(&awaiting);
+    sandbox.write("file", "text")?;
+    let saved = sandbox.save().await?.snapshot.id;
+    // Each call reads `table` after the journal's first answer, and before its write begins.
+    let hold = async |table: &str| fleet.hold(&format!("LOCK TABLE {table}")).await;
+
+    let mut held = hold("credential_broker.approvals").await?;
+    let suspend = async {
+        held.blocks(1).await?;
+        desk.tenant.set_suspended("owner", true).await?;
+        held.commit().await
+    };
+    let (submitted, suspended) =
+        tokio::join!(desk.owner.submit_credential(&receipt, &awaiting.destination, bearer("t0ken")), suspend);
+    suspended?;
+    assert_eq!(submitted.reason(), Reason::MemberSuspended);
+
+    // The collector reads the same table, so it must be idle for the deletion to be the call that waits.
+    eventually("the collector has nothing to do", async || {
+        let due = fleet
+            .select("SELECT workspace_id FROM sandbox_snapshot.schedule WHERE due_time < now() + interval '10 minutes'")
+            .await?;
+        Ok(due.is_empty().then_some(()))
+    })
+    .await?;
+    let mut held = hold("sandbox_snapshot.workspaces").await?;
+    let suspend = async {
+        held.blocks(1).await?;
+        sandbox.tenant.set_suspended("owner", true).await?;
+        held.commit().await
+    };
+    let (deleted, suspended) = tokio::join!(sandbox.workspace.delete(&saved), suspend);
+    suspended?;
+    assert_eq!(deleted.reason(), Reason::MemberSuspended);
+    sandbox.tenant.set_suspended("owner", false).await?;
+    assert_eq!(sandbox.snapshot_ids().await?, [saved]);
+    Ok(())
+}
