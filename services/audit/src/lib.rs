@@ -22,7 +22,7 @@ use crate::tree::publish::{self, Publisher};
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     objects: Option<custody_objects::Settings>,
-    /// Without it, checkpoints are not signed.
+    /// A file of keys. If it is not set, checkpoints are not signed.
     checkpoint_keys: Option<PathBuf>,
     #[serde(with = "humantime_serde")]
     checkpoint_interval: Duration,
@@ -38,7 +38,7 @@ impl Default for Settings {
 struct Audit {
     db: Db,
     limits: Arc<Limits>,
-    /// Asked about readers, and never to take events in.
+    /// The journal says who may read the trail. Taking events in never waits on it.
     journal: Journal,
     objects: Objects,
     signers: Reloading<Signers>,

@@ -12,13 +12,14 @@ use nix::sys::{
 
 use crate::secret::Locked;
 
-/// Below this, a few hundred secrets use it up.
+/// A lower limit on locked memory is used up by a few hundred secrets.
 const ADVISED_LOCKED_BYTES: u64 = 8 << 20;
 
-/// Whether the kernel now refuses writes to files. It is kept until there is a logger.
+/// Whether the kernel now refuses writes to files. The process is confined before it has a logger, so the outcome is
+/// kept here.
 static OUTCOME: OnceLock<Result<bool>> = OnceLock::new();
 
-/// It binds this thread, and those that it starts.
+/// Confines the calling thread, and every thread that it starts later.
 pub fn process() {
     OUTCOME.get_or_init(|| {
         prctl::set_dumpable(false).context("cannot make the process undumpable")?;
@@ -43,7 +44,7 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
-/// What `check` lets pass, and an operator should know.
+/// Reports the weaknesses that `check` tolerates, but that an operator should know about.
 pub fn examine() -> Check {
     if !matches!(OUTCOME.get(), Some(Ok(true))) {
         let remedy = "run it on a kernel with Landlock, or with a read-only root and no writable volume";

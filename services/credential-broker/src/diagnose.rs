@@ -39,7 +39,7 @@ impl Diagnose for Broker {
         vec![confine::examine(), vault]
     }
 
-    /// A Vault that is away does not stop the start. Its mount is checked at each login.
+    /// The broker starts even if Vault cannot be reached, since the mount is checked again at each login.
     async fn checks_at_start(&self) -> Vec<Check> {
         let Ok(vault) = self.secrets.vault() else { return Vec::new() };
         let check = tokio::time::timeout(Duration::from_secs(3), examine(vault)).await;

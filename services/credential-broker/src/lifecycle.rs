@@ -15,7 +15,8 @@ use crate::{
 
 #[tonic::async_trait]
 impl Steward for Broker {
-    /// A secret leaves Vault before its row goes, so no receipt is given while Vault still has one.
+    /// Removes each secret from Vault before its row, so that an erasure is never reported complete while Vault still
+    /// has one.
     async fn remove(&self, work: &Work) -> Result<bool> {
         if work.subject == Subject::Restored {
             restore::doubt_open_calls(&self.db, work.tenant).await?;
@@ -23,7 +24,7 @@ impl Steward for Broker {
         let columns = "id, CASE WHEN replica_id IS NULL THEN secret_id END";
         let credentials = work.own::<(Uuid, Option<Uuid>)>("credentials", columns, 20).await?;
         for (row, secret) in &credentials {
-            // The fleet that a tenant has moved to may be using the same secrets.
+            // A tenant that has moved keeps its secrets in Vault, since its new fleet may be using the same ones.
             let stored = secret.filter(|_| !work.moved);
             let stored = stored.map(|id| Stored { tenant: work.tenant, row: *row, id, replica: None });
             if let Some(stored) = &stored {
@@ -37,7 +38,7 @@ impl Steward for Broker {
                 *secret,
             );
             let gone = gone.execute(&mut *tx).await?.rows_affected();
-            // A token's renewal may have been writing it meanwhile.
+            // A token's renewal may have written the secret again meanwhile, so its removal is also queued.
             Keeper::discard(&mut tx, stored).await?;
             work.tally(&mut tx, "credentials", gone as usize).await?;
             tx.commit().await?;

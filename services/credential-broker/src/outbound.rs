@@ -21,15 +21,15 @@ use crate::{
 /// Where a request goes, and how.
 pub struct Target<'a> {
     pub method: Method,
-    /// The request's path goes after this one's.
+    /// The server's URL. The request's path is appended to its path.
     pub server: &'a Url,
-    /// Says where an API key goes, if the key does not.
+    /// The operation's security schemes. They say where an API key goes if the key itself does not.
     pub security: &'a [Vec<Scheme>],
     /// Whether it may be sent twice.
     pub repeatable: bool,
 }
 
-/// A request that nothing more can be wrong with.
+/// A request that has passed every check, and is ready to be sent.
 pub struct Outbound {
     way: Way,
     request: Request,
@@ -39,7 +39,8 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    /// `render` is given the token for any argument that repeats the security scheme.
+    /// Builds the request. `render` gets the secret's token, to fill in any argument that duplicates the security
+    /// scheme.
     pub fn new(
         broker: &Broker,
         target: Target<'_>,
@@ -89,7 +90,8 @@ impl Outbound {
         Ok(Self { way, request, repeatable: target.repeatable, hand, prover })
     }
 
-    /// Waits for the head of the reply. The request may have arrived only if that comes, or the reason is `ReplyBroken`.
+    /// Sends the request, and waits for the head of the reply. After an error, the request can have arrived only if the
+    /// reason is `ReplyBroken`.
     pub async fn send(self, broker: &Broker, patience: Duration) -> Result<Answer> {
         let Self { way, request, repeatable, hand, prover } = self;
         let send = async |mut request| {
@@ -118,7 +120,7 @@ fn wants_nonce(response: &Response) -> bool {
         && challenges.any(|value| value.to_str().is_ok_and(|value| value.contains("use_dpop_nonce")))
 }
 
-/// It takes the place of anything that the caller sent under its name.
+/// Adds an API key to a request. The key replaces anything that the caller sent under the same name.
 fn add_key(parts: &mut Rendered, key: &pb::ApiKey, security: &[Vec<Scheme>]) -> Result<()> {
     let by_scheme = security.iter().flatten().find_map(|scheme| match scheme {
         Scheme::ApiKey { place, name } => Some((*place, name)),

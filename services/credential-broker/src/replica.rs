@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 use crate::{Broker, binding, call, settings::Settings};
 
-/// One run of one replica.
+/// One process of the broker. A replica gets a new id each time it starts.
 #[derive(Clone, PartialEq)]
 pub struct Replica {
     pub id: Uuid,
@@ -33,7 +33,7 @@ impl Replica {
     }
 }
 
-/// A call is forwarded once at most.
+/// How a call reached this replica. One that was forwarded is never forwarded again.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {
     Direct,
@@ -67,7 +67,7 @@ impl Replicas {
         self.peers.optionally_get_with_by_ref(&replica.url, connect).await.map(ReplicaServiceClient::new)
     }
 
-    /// One that cannot be reached counts as gone.
+    /// Whether that same process is still running. A replica that cannot be reached counts as gone.
     pub async fn is_alive(&self, replica: &Replica) -> bool {
         if replica.url == self.own.url {
             return *replica == self.own;
@@ -79,7 +79,8 @@ impl Replicas {
         }
     }
 
-    /// `None` if the replica is gone, and its secrets with it.
+    /// Forwards a call to another replica, and returns its responses. Returns `None` if that replica is gone, and its
+    /// secrets with it.
     pub async fn forward<T: Send + 'static, U: Default + 'static, F: Future<Output = Reply<Streaming<T>>>>(
         &self,
         route: Route,

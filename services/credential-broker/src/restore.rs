@@ -13,8 +13,9 @@ use custody_runtime::{
 
 use crate::secret::{Keeper, Stored};
 
-/// A write that was reserved in the backup may have been sent since. The ledger's receipt for it, if there is one, is later
-/// than its row and so replaces this, whichever comes first. The nil tenant stands for all.
+/// Marks the writes that were open in the backup as unknown, since they may have been sent after it was taken. If the
+/// ledger has a receipt for one, that is later than the row, so it wins whether it is replayed before or after this.
+/// The nil tenant stands for all tenants.
 pub async fn doubt_open_calls(db: &Db, tenant: TenantId) -> Result<()> {
     let tenants = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM credential_broker.tenants_with_open_calls() AS id WHERE $1 IN (id, nobody())"#,
@@ -68,7 +69,8 @@ async fn end_credential(tx: &mut Tx, act: &Act) -> Result<()> {
     Keeper::discard(tx, secret.map(|id| Stored { tenant, row: act.id, id, replica: None })).await.map(drop)
 }
 
-/// Nobody is sending it any more, so a write that the ledger last saw being sent is unknown.
+/// Restores a write's receipt from the ledger. One that the ledger last saw being sent becomes unknown, since nobody is
+/// sending it any more.
 async fn put_receipt(tx: &mut Tx, act: &Act) -> Result<()> {
     let ([member, operation], [status, made, changed]) = (act.first_ids()?, act.first_numbers()?);
     let Some(Detail::SchemaDigest(digest)) = &act.detail else { return Err(unreadable()) };

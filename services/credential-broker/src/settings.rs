@@ -19,7 +19,7 @@ pub struct Settings {
     pub replica_url: Option<String>,
     /// The name in the replicas' certificates, if that is not the host of their URLs.
     pub replica_name: Option<String>,
-    /// Outside calls at once, on one replica.
+    /// The most outside calls that one replica makes at once.
     pub calls: NonZeroU16,
     pub reply_bytes: usize,
     pub document_cache_bytes: u32,
@@ -27,13 +27,13 @@ pub struct Settings {
     pub document_lifetime: Duration,
     #[serde(with = "humantime_serde")]
     pub reservation_lifetime: Duration,
-    /// Of a secret that waits for its one call.
+    /// How long an entered secret waits for its one call.
     #[serde(with = "humantime_serde")]
     pub secret_lifetime: Duration,
-    /// For the head of an operation's reply.
+    /// How long to wait for the head of an operation's reply.
     #[serde(with = "humantime_serde")]
     pub answer_timeout: Duration,
-    /// For the head of a binding's reply, and then for any reply's body.
+    /// How long to wait for the head of a binding's reply, and then for any reply's body.
     #[serde(with = "humantime_serde")]
     pub reply_timeout: Duration,
 }
@@ -65,7 +65,7 @@ pub struct Quota {
     pub tenant_approvals: u64,
     pub tenant_bindings: u64,
     pub member_credentials: u64,
-    /// On one replica.
+    /// This is counted on each replica separately.
     pub member_waiting_secrets: u64,
 }
 

@@ -13,12 +13,12 @@ pub struct Examiner {
     pub retrieval: Retrieval,
 }
 
-/// Earlier releases can corrupt an HNSW index.
+/// The first release of pgvector that cannot corrupt an HNSW index.
 const SOUND_PGVECTOR: [u32; 3] = [0, 8, 4];
 
 impl Examiner {
     async fn pgvector(&self) -> anyhow::Result<Check> {
-        // The library's own version, which a database's extension can lag behind.
+        // This asks for the installed library's version, which the database's extension can lag behind.
         let version = sql::query_scalar!(
             r#"SELECT default_version AS "version!" FROM pg_available_extensions WHERE name = 'vector'"#
         );

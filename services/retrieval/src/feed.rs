@@ -23,12 +23,12 @@ pub struct IndexFeed {
 }
 
 impl IndexFeed {
-    /// The journal's own limits bound its responses.
+    /// The client accepts a response of any size, since the journal's own limits bound them.
     pub fn new(peer: Peer) -> Self {
         Self { client: IndexFeedServiceClient::new(peer.clone()).max_decoding_message_size(usize::MAX), peer }
     }
 
-    /// Where these came from, and whether all the events are still there.
+    /// Returns the origins of these events and entries, and whether all the events still exist.
     pub async fn origins(
         &self,
         tenant: TenantId,
@@ -51,7 +51,7 @@ impl IndexFeed {
         )
     }
 
-    /// Before these are erased or withdrawn.
+    /// Has whatever cites these memories removed too. Call it before they are erased or withdrawn.
     pub async fn follow_memories(&self, tenant: TenantId, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
         let (tenant_id, order_id, memory_ids) = (tenant.to_string(), ids::text_or_empty(order), ids::texts(memories));
         let request = fleet::FollowMemoriesRequest { tenant_id, order_id, memory_ids };
@@ -74,7 +74,7 @@ impl IndexFeed {
         Ok(answer(NAME, self.client.clone().pull_index_work(request).await)?.claimed)
     }
 
-    /// The document, unless it is gone, and then its bytes.
+    /// Returns a document's item, or `None` if it is gone, and the stream of its bytes.
     pub async fn document(
         &self,
         tenant: TenantId,
@@ -107,7 +107,8 @@ impl IndexFeed {
         answer(NAME, self.client.clone().acknowledge_index_work(done).await).map(drop)
     }
 
-    /// Says how the work in `done.ids` went. A failure is the work's own, so the caller goes on to other work.
+    /// Tells the journal how the work in `done.ids` went. It does not return that work's failure, so the caller goes on
+    /// to other work.
     pub async fn settle(
         &self,
         tenant: TenantId,

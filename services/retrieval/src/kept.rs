@@ -1,4 +1,4 @@
-//! Earlier wordings, kept while a hold covers them.
+//! Keeps the earlier wording of a row that is changed or dropped while a hold covers it.
 
 use custody_runtime::{Result, sql, store::Tx};
 use uuid::Uuid;

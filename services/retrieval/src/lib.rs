@@ -1,4 +1,4 @@
-//! Retrieval: agents' memories, a search index that is a projection of them and of the journal, search over it, and
+//! Retrieval holds agents' memories, and a search index that is built from them and from the journal. It also holds
 //! what carries a project's work from one agent to the next.
 
 mod continuity;
@@ -38,7 +38,7 @@ use crate::embedding::Models;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    /// Without it, search is by keyword only, unless the tenant has a provider.
+    /// The fleet's own embedding model. If it is not set, search is by keyword only, unless the tenant has a provider.
     model: Option<embedding::Settings>,
     documents: index::Parsing,
     vectors: Tuning,
@@ -47,7 +47,7 @@ struct Settings {
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Tuning {
-    /// A scope with more passages has its further vectors in a graph.
+    /// Up to this many passages, a scope's vectors are compared one by one. Any further ones go in an HNSW graph.
     exact_passages: i64,
     #[serde(with = "humantime_serde")]
     provider_timeout: Duration,
@@ -70,7 +70,7 @@ struct Retrieval {
     redaction: Remote,
     models: Models,
     recalls: memory::Recalls,
-    /// Rung whenever this replica has added to the index.
+    /// Notified whenever this replica has added to the index.
     progress: Arc<Notify>,
     shutdown: CancellationToken,
 }

@@ -1,4 +1,5 @@
-//! Retrieval's part in orders: what must leave the index together with its counts.
+//! Retrieval's part in orders. It removes the rows that a plain `DELETE` cannot, because the index and its counts must
+//! change with them.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +34,7 @@ impl Steward for Retrieval {
             origins::reassign(&mut tx, &work.ids, owner).await?;
             tx.commit().await?;
         }
-        // The indexer sees to a retraction, in the order of the entries.
+        // Only erased entries leave the index here. The indexer handles a retraction, when it reaches that entry.
         if let (Subject::Entries, Some(conversation)) = (work.subject, work.conversation) {
             unindex(work, conversation).await?;
         }
@@ -98,7 +99,7 @@ async fn remove_labels(work: &Work) -> Result<bool> {
     Ok(!scopes.is_empty())
 }
 
-/// The next rows to remove.
+/// Returns the ids of the next rows to remove, grouped by scope.
 async fn by_scope(work: &Work, relation: &str) -> Result<BTreeMap<Uuid, Vec<Uuid>>> {
     let mut scopes = BTreeMap::<Uuid, Vec<Uuid>>::new();
     for (scope, id) in work.own::<(Uuid, Uuid)>(relation, "scope_id, id", MEMORIES_AT_ONCE).await? {
@@ -107,7 +108,8 @@ async fn by_scope(work: &Work, relation: &str) -> Result<BTreeMap<Uuid, Vec<Uuid
     Ok(scopes)
 }
 
-/// An indexer that read the entries before they were erased finds the count of erasures changed, and reads again.
+/// Removes erased entries' passages. It also raises the scope's count of erasures, so that an indexer which read those
+/// entries earlier notices, and reads again.
 async fn unindex(work: &Work, conversation: Uuid) -> Result<()> {
     let mut tx = work.begin().await?;
     let marks = Marks::lock(&mut tx, conversation).await?;

@@ -20,7 +20,7 @@ const AT_ONCE: i64 = 100;
 pub struct Scope {
     #[prost(string, tag = "1")]
     id: String,
-    /// The last row that has been done.
+    /// The id of the last row that has been done.
     #[prost(string, tag = "2")]
     after: String,
 }

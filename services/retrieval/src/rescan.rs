@@ -1,6 +1,6 @@
-//! Finds what the current redaction rules would change in what retrieval holds, and on request changes it.
+//! Finds what the current redaction policy would change in the text that retrieval holds, and on request changes it.
 //!
-//! Memories come first, and then the index. A token's `path` is a memory's id, or a passage's part.
+//! The pages go through the memories first, and then through the index's passages.
 
 use custody_proto::retrieval::v1::{self as pb, rescan_service_server::RescanService};
 use custody_runtime::{

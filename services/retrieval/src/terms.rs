@@ -1,5 +1,5 @@
-//! Turns text into the terms that keyword search matches. Passages and queries go the same way,
-//! so a change to the terms of text that could be indexed before needs a rebuild of the index.
+//! Splits text into the terms that keyword search matches. Passages and queries are split in the same way, so the index
+//! must be rebuilt after any change to the terms of text that it could already hold.
 
 use custody_redact::without_markers;
 use rust_stemmers::{Algorithm, Stemmer};
@@ -15,8 +15,8 @@ const FUNCTION_WORDS: &str = "a an the this that these those some any each such 
     am is are was were be been being have has had having do does did doing would should could \
     and but or nor so if because as while than then of at by for with about from to in into on through during";
 
-/// Function words are left out unless the query has no others. They are rarer in a chat than in a
-/// question, so BM25 would take them for evidence.
+/// Returns a query's terms. Function words are left out unless the query has no others. They are rarer in a chat than
+/// in a question, so BM25 would overrate them.
 pub fn query_terms(query: &str) -> Vec<String> {
     let is_function_word = |word: &str| FUNCTION_WORDS.split(' ').any(|listed| listed.eq_ignore_ascii_case(word));
     let topic: String = query.split_word_bounds().map(|word| if is_function_word(word) { " " } else { word }).collect();
@@ -36,7 +36,7 @@ pub fn terms(text: &str) -> Vec<String> {
             terms.extend(parts.into_iter().map(stem));
         }
     }
-    // With no spaces to go by, each letter and each pair of letters stands for a word.
+    // In a script that has no spaces, each letter and each pair of letters stands for a word.
     for run in text.split(|letter| !is_unspaced(letter)) {
         let letters: Vec<char> = run.chars().collect();
         terms.extend(letters.windows(1).chain(letters.windows(2)).map(String::from_iter));
@@ -45,7 +45,7 @@ pub fn terms(text: &str) -> Vec<String> {
     terms
 }
 
-/// One form for full-width and accented letters, and for apostrophes.
+/// Normalizes full-width letters, accented letters and apostrophes.
 fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_owned();
@@ -54,7 +54,7 @@ fn fold(text: &str) -> String {
     unaccented.nfc().map(|letter| if letter == '’' { '\'' } else { letter }).collect()
 }
 
-/// The words inside `parseHTTPHeader`, `max_retries` or `example.com`.
+/// Splits a name such as `parseHTTPHeader`, `max_retries` or `example.com` into its words.
 fn parts(word: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     for piece in word.split(['_', '.', ':', ',', ';']).filter(|piece| !piece.is_empty()) {
@@ -72,7 +72,8 @@ fn parts(word: &str) -> Vec<&str> {
     parts
 }
 
-/// Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, which joins particles to its words.
+/// Whether a letter is of a script in which spaces do not separate words: Thai, Lao, Myanmar, Khmer, kana or Han.
+/// Hangul counts too, since it joins particles to its words.
 fn is_unspaced(letter: char) -> bool {
     matches!(letter,
         '\u{e01}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3041}'..='\u{30fa}' | '\u{30fc}'

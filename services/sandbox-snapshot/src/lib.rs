@@ -46,7 +46,8 @@ struct Snapshots {
     limits: Arc<Limits>,
     settings: Arc<Settings>,
     transfers: Slots,
-    /// A save reads its parent's entries while it holds a transfer, so those reads have slots of their own.
+    /// Slots for restores that only list entries. A save reads its parent's entries while it holds a transfer's slot,
+    /// so they cannot share those.
     listings: Slots,
     patience: Patience,
 }

@@ -34,7 +34,7 @@ impl Steward for Snapshots {
         snapshot::delete::again(self, work.tenant, act).await
     }
 
-    /// The latest snapshot of each workspace, also in conversations that the member has left.
+    /// Exports the latest snapshot of each of a member's workspaces, even in conversations that they have left.
     async fn export(&self, tenant: TenantId, member: MemberId, overdue: &[Uuid], archive: &mut Archive) -> Result<()> {
         let ids = sql::query_scalar!(
             "SELECT id FROM sandbox_snapshot.workspaces WHERE member_id = $1 AND conversation_id <> ALL ($2) ORDER BY id",
@@ -54,7 +54,8 @@ impl Steward for Snapshots {
 }
 
 impl Snapshots {
-    /// Ending the saves stops their writers. One that is putting a pack finds that it cannot be made ready, and removes it.
+    /// Removes a batch of an erased workspace's packs. It first ends the workspace's saves, which stops their writers.
+    /// A writer that is putting a pack then finds that it cannot make it ready, and removes it.
     async fn remove_packs(&self, work: &Work) -> Result<bool> {
         let packs = work.own::<(Uuid, Uuid)>("packs", "workspace_id, id", 20).await?;
         for (workspace, id) in &packs {
@@ -81,7 +82,7 @@ impl Snapshots {
         Ok(!packs.is_empty())
     }
 
-    /// It ends them, and leaves their chunks to the collector.
+    /// Ends a batch of expired snapshots, and leaves their chunks to the collector.
     async fn expire(&self, work: &Work) -> Result<bool> {
         let mut workspaces = BTreeMap::<Uuid, Vec<Uuid>>::new();
         for (workspace, id) in work.own::<(Uuid, Uuid)>("snapshots", "workspace_id, id", 200).await? {

@@ -1,4 +1,5 @@
-//! Mounts. The journal decides, audits and holds the files; this names them, and holds a stale claim back.
+//! Mounts, which give a sandbox the Library files that its run may read. The journal decides, audits and holds the
+//! files. This service gives each a file name, and ends the stream if the claim is lost.
 
 use custody_proto::{
     fleet::v1::OpenMountsRequest,
@@ -17,7 +18,8 @@ use crate::{
     stream::{Responses, respond},
 };
 
-/// With the digest's start, a name stays under the 255 bytes that file systems allow.
+/// The most bytes of a title in a file's name. With the digest before it, the name stays under the 255 bytes that file
+/// systems allow.
 const TITLE_BYTES: usize = 200;
 
 #[tonic::async_trait]
@@ -44,7 +46,8 @@ impl MountService for Snapshots {
     }
 }
 
-/// A long title keeps its end, which has the extension.
+/// Makes a file name from the start of the item's digest and its title. A long title keeps its end, which has the
+/// extension.
 fn name(item: &Item) -> String {
     let digest = Vec::from_iter(item.version.iter().flat_map(|version| &version.digest).copied().take(8));
     let title = item.title.replace(['/', '\\'], "_");

@@ -17,11 +17,12 @@ pub const LONGEST_TIME: Duration = Duration::from_secs(3653 * 24 * 3600);
 pub struct Settings {
     pub objects: Option<custody_objects::Settings>,
     pub quota: Quota,
-    /// For every workspace. Its member can choose a lower number, or a shorter time.
+    /// These two limit how long every workspace keeps its snapshots. Its member can choose a lower number, or a shorter
+    /// time.
     pub keep_last: Option<i32>,
     #[serde(with = "humantime_serde")]
     pub idle_expiry: Option<Duration>,
-    /// Streams of files' data at once, on one replica.
+    /// The most streams of file data that one replica serves at once.
     pub transfers: NonZeroU16,
     /// How long one message of a stream may take.
     #[serde(with = "humantime_serde")]
@@ -83,9 +84,9 @@ impl Settings {
 #[serde(default, deny_unknown_fields)]
 pub struct Quota {
     pub snapshot_files: u64,
-    /// Of files' data, before compression.
+    /// The most bytes of file data in a snapshot, before compression.
     pub snapshot_bytes: u64,
-    /// Of packs.
+    /// The most bytes of packs in a workspace.
     pub workspace_bytes: u64,
     pub tenant_bytes: Option<u64>,
 }

@@ -1,4 +1,4 @@
-//! Streams of responses, which end with their permit.
+//! Streams of responses. Each asks the journal again as it goes on, and ends if its caller has lost access.
 
 pub use custody_runtime::stream::{Outgoing, Responses};
 use custody_runtime::{Result, load::Slot};

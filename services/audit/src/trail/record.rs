@@ -1,4 +1,4 @@
-//! Takes events in.
+//! Stores the events that the services deliver.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -18,13 +18,14 @@ use tokio::time::Instant;
 use super::Row;
 use crate::tree::Tree;
 
-/// These share a commit. Their trees are locked in the order of their ids, so no two deliveries deadlock.
+/// This many tenants' events share one commit. Their trees are locked in the order of the tenants' ids, so two
+/// deliveries cannot deadlock.
 const TENANTS_TOGETHER: usize = 16;
 const AT_ONCE: usize = 2;
 /// How long one tenant's tree, if it stays locked, can hold up the others of its group.
 const GROUP_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Returns how many were new. If it fails partway, the sender delivers all of them again.
+/// Stores events, and returns how many were new. If it fails partway, the sender delivers all of them again.
 pub async fn record(db: &Db, mut rows: Vec<Row>) -> Result<usize> {
     rows.sort_by_key(|row| (row.tenant_id, row.id));
     rows.dedup_by_key(|row| (row.tenant_id, row.id));
@@ -61,12 +62,13 @@ async fn stage(db: &Db, tenants: &[&[Row]]) -> Result<(Tx, usize)> {
     Ok((tx, new))
 }
 
-/// An event of this service's.
+/// Stores one of the audit service's own events directly, in the caller's transaction.
 pub async fn own(tx: &mut Tx, event: Event) -> Result<()> {
     insert(tx, &[event.into_proto().try_into()?]).await.map(drop)
 }
 
-/// No two of `rows` have one id. Those that are new take the tree's next positions, in order.
+/// Stores the rows that are new, at the tree's next positions, and returns their number. No two rows may have the same
+/// id.
 async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<usize> {
     let tree = Tree::lock(tx).await?;
     let new = sql::query_scalar!(

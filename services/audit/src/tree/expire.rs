@@ -1,4 +1,5 @@
-//! Audit's part in orders. The trail says how far it will expire, and does so once a checkpoint has signed that.
+//! Audit's part in orders. To expire old events, it first records an event that says how far it will go. It removes
+//! them only once a checkpoint has signed that event.
 
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ pub struct Expiry;
 #[tonic::async_trait]
 impl Steward for Expiry {
     async fn remove(&self, work: &Work) -> Result<bool> {
-        // The other fleet may sign more checkpoints under the origin that the trail came with.
+        // The tenant has moved here from another fleet, which may go on signing checkpoints under the old origin. So
+        // the trail begins a new epoch.
         if work.subject == Subject::Arrived {
             let mut tx = work.begin().await?;
             let last = Checkpoint::parse(&Tree::lock(&mut tx).await?.checkpoint);

@@ -1,7 +1,7 @@
 //! Signs each tree that has grown, and puts the checkpoint in the object store.
 //!
-//! No two checkpoints of one origin may disagree. So a tree that does not continue the one that was last published, as
-//! after a restore, goes on in a new epoch, with an event that cites that checkpoint.
+//! No two checkpoints of one origin may disagree. After a restore, a tree may no longer extend the checkpoint that was
+//! last published. It then goes on in a new epoch, which starts with an event that cites that checkpoint.
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ impl Job for Publisher {
 }
 
 impl Publisher {
-    /// It is done once the checkpoint covers the whole tree.
+    /// Signs and publishes one checkpoint. The work comes up again until a checkpoint covers the whole tree.
     async fn publish(&self, tenant: TenantId) -> Result<Next> {
         let (mut tx, key) =
             (self.db.begin(tenant).await?, Path::from_iter([PREFIX, &tenant.to_string(), "checkpoint"]));

@@ -25,7 +25,8 @@ const METHODS: [Method; 7] =
     [Method::POST, Method::GET, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD, Method::OPTIONS];
 const HEADERS: usize = 100;
 
-/// Retrieval calls for no principal.
+/// Sends a request through a binding. `principal` is `None` when retrieval calls an embedding provider, which it does
+/// for no member.
 pub async fn call(
     broker: &Broker,
     route: Route,
@@ -102,7 +103,7 @@ fn to_use(id: Uuid, room: Option<Uuid>) -> journal::Use {
     }
 }
 
-/// All but the body.
+/// Checks and parses everything in the request but its body.
 fn parse(request: &pb::CallBindingRequest) -> Result<(Method, Rendered)> {
     let named = |method: &Method| request.method.is_empty() || request.method.eq_ignore_ascii_case(method.as_str());
     let method = METHODS
@@ -116,7 +117,7 @@ fn parse(request: &pb::CallBindingRequest) -> Result<(Method, Rendered)> {
             "must start with /, be percent-encoded, and have no `.` or `..` as a segment",
         ));
     }
-    // The body is the caller's, so these two are as well.
+    // The caller supplies the body, so they may also set the two headers that describe it.
     let describes_body =
         |name: &str| ["content-type", "content-encoding"].iter().any(|own| own.eq_ignore_ascii_case(name));
     let is_settable =

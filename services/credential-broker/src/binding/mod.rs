@@ -28,7 +28,7 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// By name. With an id, only that one.
+    /// Lists the bindings whose names come after `after`. If `id` is given, it returns only that one.
     async fn select(tx: &mut Tx, id: Option<Uuid>, after: &str, most: i64) -> Result<Vec<Self>> {
         let found = sql::query_as!(
             Self,
@@ -85,7 +85,7 @@ fn not_found() -> Error {
     )
 }
 
-/// Encoded, from the first slash, and the same to every server that reads it.
+/// Whether a path is percent-encoded, starts with a slash, and means the same to every server that reads it.
 fn is_plain_path(path: &str) -> bool {
     let fits = |byte: u8| byte.is_ascii_graphic() && !b"?#\\".contains(&byte);
     path.starts_with('/') && path.bytes().all(fits) && !custody_openapi::leaves_its_place(path)

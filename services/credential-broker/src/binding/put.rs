@@ -27,7 +27,7 @@ use crate::{
 const PATHS: usize = 64;
 const PATH_BYTES: usize = 1024;
 
-/// Grants and sources store it, so it must never change.
+/// Derives a binding's id from its name. Grants and sources store the id, so this function must never change.
 fn binding_id(tenant: TenantId, field: &str, name: &str) -> Result<Uuid> {
     Ok(ids::hashed(&[b"binding", tenant.0.as_bytes(), TenantName::parse(field, name)?.as_str().as_bytes()]))
 }

@@ -29,7 +29,7 @@ use crate::{
     source::{self, Offered},
 };
 
-/// Past the wait for an answer, how long a sender has to record it.
+/// How long the sending replica has to record an outcome, once its wait for the answer is over.
 const RECORDING: Duration = Duration::from_secs(30);
 
 /// A call that the journal has just allowed.
@@ -81,7 +81,7 @@ impl Ready {
         if status == CallStatus::Unknown {
             crate::counters::UNKNOWN_OUTCOMES.add(1);
         }
-        // If it cannot be recorded, the caller still gets the answer, and the receipt becomes unknown in time.
+        // If the outcome cannot be recorded, the caller still gets the answer, and the receipt later becomes unknown.
         let mut receipt = Some(finish(&broker, &permit, call.receipt, status).await.unwrap_or(sending).into());
         match answer {
             Ok(answer) => {
@@ -102,7 +102,8 @@ impl Ready {
         }
     }
 
-    /// `None` if another invoke has begun it, or the token no longer holds.
+    /// Marks the receipt as being sent, and commits. Returns `None` if another invoke has begun the call, or the token
+    /// is no longer valid.
     async fn begin(&self) -> Result<Option<Receipt>> {
         let Self { broker, permit, call, offered, .. } = self;
         let mut tx = permit.begin().await?;
@@ -146,8 +147,10 @@ impl Ready {
     }
 }
 
-/// A server that breaks down, or a gateway that gives up, may have let the write through. So may a 302, which some
-/// servers send after a write and others in place of one. Proxies send 503 for a connection that broke after the request.
+/// Says what a response's status means for the receipt. A write's outcome is unknown if the server broke down or a
+/// gateway gave up, since it may have gone through. The same holds for a 302, which some servers send after a write and
+/// others in place of one. It also holds for a 503 with no `Retry-After`, which proxies send when a connection broke
+/// after the request.
 fn outcome(response: &reqwest::Response, effect: Effect) -> CallStatus {
     match (response.status().as_u16(), effect) {
         (200..300 | 303, _) => CallStatus::Succeeded,
@@ -157,7 +160,9 @@ fn outcome(response: &reqwest::Response, effect: Effect) -> CallStatus {
     }
 }
 
-/// It also corrects what `doubt` has assumed, but nothing that the member has settled.
+/// Records a call's outcome. It replaces a status that `doubt` has assumed, but not one that the member has settled. It
+/// does not commit through the permit: the call has been made, so its outcome must be recorded even if the caller has
+/// since lost access.
 async fn finish(broker: &Broker, permit: &Allowed, id: Uuid, status: CallStatus) -> Result<Receipt> {
     let record = async || {
         let mut tx = broker.db.begin(permit.tenant).await?;

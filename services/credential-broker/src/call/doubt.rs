@@ -1,6 +1,7 @@
-//! Calls whose sender may have stopped. A write of theirs becomes unknown, and a read fails.
+//! Handles calls whose sending replica may have stopped. Such a write becomes unknown, and such a read fails.
 //!
-//! A sender that was only out of reach corrects the receipt when it has its answer.
+//! A replica that was only out of reach corrects the receipt when it has its answer. These updates record what the
+//! broker knows and are not the caller's writes, so they do not commit through a permit.
 
 use std::time::Duration;
 
@@ -43,7 +44,7 @@ pub async fn mend(broker: &Broker, permit: &Allowed) -> Result<()> {
     tx.commit().await
 }
 
-/// A caller who has hung up on a write may try it again, so it is unknown until its answer comes.
+/// Marks a write as unknown until its answer comes. Its caller has hung up, and might otherwise try it again.
 pub async fn abandon(broker: &Broker, permit: &Allowed, receipt: Uuid) -> Result<()> {
     let mut tx = broker.db.begin(permit.tenant).await?;
     sql::query!(
@@ -57,7 +58,7 @@ pub async fn abandon(broker: &Broker, permit: &Allowed, receipt: Uuid) -> Result
     tx.commit().await
 }
 
-/// On the calls of senders that are `gone`, and on all that are past their time.
+/// Gives up on the calls that the replicas in `gone` were sending, and on every call whose answer is overdue.
 async fn give_up(tx: &mut Tx, member: Option<MemberId>, gone: &[Uuid]) -> Result<()> {
     sql::query!(
         "UPDATE credential_broker.receipts r
@@ -98,7 +99,8 @@ impl Doubts {
         Ok(found.fetch_one(&mut **tx).await?)
     }
 
-    /// An agent that tries again under a new request id would otherwise repeat the write.
+    /// Fails if an earlier write's outcome is unknown. An agent that tries again under a new request id would otherwise
+    /// repeat that write.
     pub fn check(&self) -> Result<()> {
         self.unknown.map_or(Ok(()), |receipt| Err(unknown("an earlier write to this operation", receipt)))
     }

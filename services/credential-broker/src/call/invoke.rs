@@ -1,4 +1,4 @@
-//! Takes a token to the replica that has its secret, and makes the request that it will send.
+//! Invokes a reserved call: routes it to the replica that has its secret, and builds the request that will be sent.
 
 use custody_openapi::{ArgumentError, Effect};
 use custody_proto::{
@@ -31,7 +31,8 @@ use crate::{
 
 type Stream = Responses<pb::InvokeCallResponse>;
 
-/// Parsed arguments can take forty times their length, so those over `SMALL_BYTES` take turns.
+/// Parsed arguments can take forty times their length in memory, so only two that are over `SMALL_BYTES` are parsed at
+/// once.
 static LARGE_ARGUMENTS: Semaphore = Semaphore::const_new(2);
 const SMALL_BYTES: usize = 16 << 10;
 
@@ -97,7 +98,8 @@ impl Records {
         Ok(records)
     }
 
-    /// The operation, and the secret that it is to have unless that is entered.
+    /// Returns the operation, and the stored secret to send with it. There is none if the member enters a secret for
+    /// this call.
     async fn resolve(self, broker: &Broker, call: &Reservation) -> Result<(Offered, Option<Stored>)> {
         let offered = self.approved.ok_or_else(source::no_operation)?.operation(broker).await?;
         if call.schema_digest != offered.digest {
@@ -135,7 +137,8 @@ pub async fn invoke(broker: &Broker, route: Route, caller: &Caller, request: pb:
     invocation.start(records, request).await
 }
 
-/// Only a caller whom the journal knows learns of a refusal.
+/// Records a refusal and returns it. A caller whom the journal does not accept gets the journal's error instead, and so
+/// learns nothing.
 async fn deny(broker: &Broker, caller: &Caller, resource: Resource, refusal: Error) -> Error {
     match broker.journal.to_read_own(&caller.principal).await {
         Ok(permit) => access::deny(&permit, resource, refusal).await,
@@ -160,7 +163,7 @@ impl Invocation<'_> {
             if let Some(holder) = call.replica.as_ref().filter(|holder| **holder != broker.replicas.own) {
                 return self.forward(holder, request, not_entered()).await;
             }
-            // It is taken before anything else can fail, so that every failure wipes it.
+            // The secret is taken before anything else can fail, so that every failure wipes it.
             let Some(taken) = broker.waiting.take(call.receipt).await else {
                 return self.repeat(Some(not_entered())).await;
             };
@@ -239,7 +242,8 @@ impl Invocation<'_> {
         }
     }
 
-    /// The receipt alone, if another invoke has sent the call.
+    /// Answers with only the receipt, for a call that another invoke has sent. If the call is still unsent, it fails
+    /// with `if_unsent`.
     async fn repeat(&self, if_unsent: Option<Error>) -> Result<Stream> {
         let permit = self.broker.journal.to_read_own(&self.caller.principal).await?;
         let receipt = Receipt::current(self.broker, &permit, self.call.receipt).await?;

@@ -1,9 +1,9 @@
 //! Calls to approved operations: reserve, and then invoke.
 //!
-//! A call goes out only after the commit that moves its receipt to `Sending`, and only one invoke can make that
-//! move. The receipt goes back only when no connection was made. So a write is sent at most once.
+//! A call goes out only after the commit that moves its receipt to `Sending`, and only one invoke can make that move.
+//! The receipt becomes unsent again only if no connection was made. So a write is sent at most once.
 //!
-//! Locks are taken in one order: fence, receipt, reservation, approval, credential.
+//! Locks are always taken in this sequence: tombstones, fence, receipt, reservation, approval, credential.
 
 mod dispatch;
 mod doubt;
@@ -23,7 +23,7 @@ use uuid::Uuid;
 
 pub use self::{doubt::Sweep, invoke::invoke, receipt::Receipt};
 
-/// Whom a call's token is tied to.
+/// The principal and the workload that a call's token is tied to.
 pub struct Caller {
     pub principal: Principal,
     pub workload: Uuid,
@@ -34,7 +34,7 @@ impl Caller {
         Ok(Self { principal: Principal::of(request)?, workload: Workload::of(request)?.id })
     }
 
-    /// The same token gives another digest for anyone else.
+    /// Hashes a token together with this caller, so that nobody else who shows the token finds its reservation.
     fn digest(&self, token: &Token) -> Uuid {
         let (kind, who) = match &self.principal {
             Principal::Member(caller) => (b"m", caller.subject.as_str().into()),

@@ -49,7 +49,7 @@ impl Receipt {
         found.fetch_optional(&mut **tx).await?.ok_or_else(missing)
     }
 
-    /// As it stands, once a sender that has stopped is accounted for.
+    /// Returns a receipt, after giving up on any call whose sending replica has stopped.
     pub(super) async fn current(broker: &Broker, permit: &Allowed, id: Uuid) -> Result<Self> {
         doubt::mend(broker, permit).await?;
         Self::get(&mut *permit.read().await?, permit, id).await
@@ -76,7 +76,7 @@ impl Receipt {
         self.is(CallStatus::Reserved) || self.is(CallStatus::NotSent)
     }
 
-    /// For a repeat of a call that has been sent.
+    /// Returns the receipt as the answer to a repeated call, or an error if its outcome is unknown.
     pub(super) fn unless_unknown(self) -> Result<pb::Receipt> {
         if self.is(CallStatus::Unknown) { Err(doubt::unknown("this write", self.id)) } else { Ok(self.into()) }
     }

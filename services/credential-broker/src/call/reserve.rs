@@ -97,7 +97,8 @@ pub async fn reserve(
     Ok(pb::ReserveCallResponse { token: Some(pb::CallToken { value: token.reveal() }), ..response })
 }
 
-/// `None` if a call of this name has been sent, or is another call. `tx` must then be dropped.
+/// Writes the receipt and its reservation. Returns `None` if the request id belongs to a call that has been sent, or to
+/// a different call. The caller must then drop `tx`.
 async fn write(
     broker: &Broker,
     tx: &mut Tx,

@@ -76,7 +76,8 @@ impl Bounds {
         }))
     }
 
-    /// The only way to its secret.
+    /// Returns a credential's secret if the credential may be used for this operation and destination. No other code
+    /// hands it out.
     pub fn secret_for(bounds: Option<Self>, offered: &Offered) -> Result<Stored> {
         match bounds.ok_or_else(not_found)? {
             Self { names_operation: false, .. } => Err(not_bound("operation")),

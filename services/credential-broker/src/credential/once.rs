@@ -29,7 +29,7 @@ use crate::{
     source::{self, Approved},
 };
 
-/// By receipt.
+/// The waiting secrets, by the id of their call's receipt.
 #[derive(Default)]
 pub struct Waiting(Mutex<HashMap<Uuid, Entry>>);
 
@@ -41,15 +41,16 @@ struct Entry {
 
 pub struct Entered {
     pub secret: Secret,
-    /// Of the operation as it was when the member was told where the secret would go.
+    /// The operation's digest at the time when the member was told where the secret would go.
     pub schema_digest: [u8; 32],
 }
 
-/// Invokes that race wait until this is dropped, and then find what became of the call.
+/// Holds back other invokes of the same call. They wait until this is dropped, and then find out what became of the
+/// call.
 pub struct InvokeLock(#[expect(dead_code, reason = "it is held for its lock")] OwnedMutexGuard<Option<Entered>>);
 
 impl Waiting {
-    /// Whatever the taker does with it, it is here no longer.
+    /// Removes a call's secret and returns it. It is not put back, even if the call then fails.
     pub async fn take(&self, receipt: Uuid) -> Option<(Entered, InvokeLock)> {
         let place = self.entries().get(&receipt).filter(|entry| Instant::now() < entry.until)?.place.clone();
         let mut place = place.lock_owned().await;
@@ -91,7 +92,7 @@ impl Entry {
     }
 }
 
-/// Returns when it expires.
+/// Keeps a secret for one reserved call, and returns the time at which it expires.
 pub async fn submit(
     broker: &Broker,
     principal: &Principal,

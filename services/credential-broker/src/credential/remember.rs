@@ -32,7 +32,7 @@ use crate::{
 const DESTINATIONS: usize = 16;
 const OPERATIONS: usize = 10_000;
 
-/// From one to `most`, each once.
+/// Parses a list of from one to `most` values, and drops the duplicates.
 fn set<T: Ord>(field: &str, given: &[String], most: usize, parse: fn(&str, &str) -> Result<T>) -> Result<Vec<T>> {
     if !(1..=most).contains(&given.len()) {
         return Err(Error::invalid(field, format!("must have from 1 to {most}")));
@@ -160,7 +160,7 @@ pub async fn list(
     Ok(pb::ListCredentialsResponse { credentials, next_page_token })
 }
 
-/// False if the member had no such credential.
+/// Deletes a credential. Returns false if the member had no such credential.
 pub async fn forget(broker: &Broker, permit: &Permit<OwnRecords, Write>, id: Uuid) -> Result<bool> {
     let mut tx = permit.begin().await?;
     let old = sql::query_scalar!(

@@ -1,6 +1,6 @@
 //! Every request that leaves the fleet. None follows a redirect, goes through a proxy, or is repeated.
 //!
-//! A library's error can quote a URL, and a URL can hold a key, so none goes further than this module.
+//! A library's error can quote a URL, and a URL can hold a key, so no such error leaves this module.
 
 pub mod address;
 mod policy;
@@ -32,13 +32,13 @@ use self::policy::{Policy, Refused};
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// These may be cleartext, and need not be public.
+    /// Origins that may use plain HTTP, and whose addresses need not be public.
     origins: Vec<String>,
-    /// Any HTTPS origin may be in these.
+    /// Networks that are not public, but that any HTTPS origin may resolve to.
     networks: Vec<IpNet>,
-    /// Names that are not looked up.
+    /// Fixed addresses for some host names, which are then not looked up.
     hosts: HashMap<String, Vec<IpAddr>>,
-    /// Trusted besides the system's authorities.
+    /// A file of certificate authorities to trust, besides the system's.
     ca: Option<PathBuf>,
 }
 
@@ -49,12 +49,13 @@ pub struct Egress {
     others: Clients,
 }
 
-/// A connection is reused only under the policy that it was checked by.
+/// The HTTP clients for one policy. Each policy has its own, so a connection is reused only under the policy that
+/// checked it.
 struct Clients {
     policy: Policy,
     repeatable: Client,
-    /// A server may close an idle connection just as a request goes out, which would leave a write's
-    /// outcome unknown. So these connections are given up sooner than servers do.
+    /// The client for requests that must not be repeated. A server may close an idle connection just as a request goes
+    /// out, which would leave a write's outcome unknown. So this client closes idle connections sooner than servers do.
     once: Client,
 }
 
@@ -76,13 +77,13 @@ impl Egress {
         Ok(Self { origins: origins.collect::<Result<_>>()?, named: clients(true)?, others: clients(false)?, tls })
     }
 
-    /// Refuses what can be refused without a lookup.
+    /// Returns the client for a URL. It refuses here whatever can be refused without looking the host up.
     pub fn way(&self, url: &Url, repeatable: bool) -> Result<Way> {
         let clients = self.clients_for(url)?;
         Ok(Way(if repeatable { &clients.repeatable } else { &clients.once }.clone()))
     }
 
-    /// It shares no connection and no session with any other.
+    /// Returns a client that presents a certificate. It shares no connection and no TLS session with any other client.
     pub fn way_as(&self, url: &Url, identity: CertifiedKey) -> Result<Way> {
         let client = builder(with_identity(self.tls.clone(), identity.into()))
             .dns_resolver(self.clients_for(url)?.policy.clone());
@@ -108,7 +109,8 @@ impl Egress {
 }
 
 impl Way {
-    /// Waits for the head of the reply. The request may have arrived only if the reason is `ReplyBroken`.
+    /// Sends a request, and waits for the head of the reply. After an error, the request can have arrived only if the
+    /// reason is `ReplyBroken`.
     pub async fn send(&self, request: Request, patience: Duration) -> Result<Response> {
         let no_answer = |cause| Error::new(Reason::ReplyBroken, format!("the destination {cause}"));
         let sent = tokio::time::timeout(patience, self.0.execute(request)).await;
@@ -130,7 +132,8 @@ impl Way {
     }
 }
 
-/// Whether a `T` is among the causes. An I/O error does not count what it wraps as one.
+/// Whether a `T` is among an error's causes. It also looks inside I/O errors, which do not report what they wrap as a
+/// cause.
 fn has<T: StdError + 'static>(error: &(dyn StdError + 'static)) -> bool {
     let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map(|inner| inner as &dyn StdError);
     error.is::<T>() || wrapped.or_else(|| error.source()).is_some_and(has::<T>)
@@ -142,7 +145,8 @@ fn not_public() -> Error {
     Error::new(Reason::EgressRefused, remedy)
 }
 
-/// HTTP/2 is left out, since its tables would keep a header's secret for the life of a connection.
+/// Starts an HTTP/1.1 client. HTTP/2 is left out, since its header tables would keep a secret for the life of a
+/// connection.
 pub fn builder(tls: ClientConfig) -> ClientBuilder {
     Client::builder()
         .tls_backend_preconfigured(tls)
@@ -155,7 +159,8 @@ pub fn builder(tls: ClientConfig) -> ClientBuilder {
         .user_agent(concat!("custody/", env!("CARGO_PKG_VERSION")))
 }
 
-/// It trusts the system's authorities, and those in the file `ca`, which `setting` names.
+/// Makes TLS settings that trust the system's authorities, and those in the file `ca`. `setting` names that file in
+/// errors.
 pub fn tls_config(files: &mut Files, setting: &str, ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -168,7 +173,8 @@ pub fn tls_config(files: &mut Files, setting: &str, ca: Option<&Path>) -> anyhow
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 
-/// `None` unless both are PEM, and the key is that of the first certificate.
+/// Parses a client certificate. Returns `None` unless both arguments are PEM, and the key is that of the chain's first
+/// certificate.
 pub fn identity(chain: &[u8], key: &[u8]) -> Option<CertifiedKey> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().ok()?;
     CertifiedKey::from_der(
@@ -185,7 +191,7 @@ pub fn with_identity(mut tls: ClientConfig, identity: Arc<CertifiedKey>) -> Clie
     tls
 }
 
-/// A body that is needed whole. `None` if it is over `most` bytes.
+/// Reads a whole body into memory. Returns `None` if it is over `most` bytes.
 pub async fn whole(mut response: Response, most: usize) -> Result<Option<Vec<u8>>> {
     let declared = response.content_length().unwrap_or(0);
     if declared > most as u64 {

@@ -17,7 +17,8 @@ fn networks(list: &str) -> Vec<IpNet> {
     list.split_whitespace().map(|network| network.parse().expect("the network is valid")).collect()
 }
 
-/// Where clouds serve a machine's own credentials. Naming an origin does not open these.
+/// The addresses at which clouds serve a machine's own credentials. They stay closed even to an origin that the
+/// operator has listed.
 static METADATA: Networks = LazyLock::new(|| {
     networks("169.254.0.0/16 fe80::/10 100.100.100.200/32 168.63.129.16/32 fd00:ec2::/32 fd20:ce::/32")
 });

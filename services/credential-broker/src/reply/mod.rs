@@ -23,7 +23,8 @@ use crate::{Broker, secret::InHand};
 
 const CHUNK_BYTES: usize = 32 << 10;
 
-/// They would give a session away, or describe a transfer that the caller does not see.
+/// These headers are not passed on. They would give a session away, or describe a transfer that the caller does not
+/// see.
 const DROPPED_HEADERS: [&str; 9] = [
     "set-cookie",
     "set-cookie2",
@@ -44,7 +45,8 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// Ends early, and well, if the caller hangs up. `wrap` makes each message.
+    /// Streams the reply to the caller, with `wrap` making each message. If the caller hangs up, it stops without an
+    /// error.
     pub async fn relay<T>(self, broker: &Broker, sender: &Sender<T>, wrap: impl FnMut(pb::Reply) -> T) -> Result<()> {
         tokio::select! {
             () = sender.closed() => Ok(()),
@@ -59,10 +61,12 @@ impl Answer {
         if let Some(mut hand) = hand.clone().filter(|hand| rejects_token && hand.stored.is_some())
             && hand.secret.kind()? == SecretKind::Oauth
         {
-            // The caller's next try then has a new token, or learns why there is none.
+            // The server rejected the token, so it is renewed. The caller's next try then has a new token, or learns
+            // why there is none.
             drop(custody_runtime::deadline::until(custody_runtime::deadline::current(), hand.renew(broker)).await);
         }
-        // They are made for each chunk, so that only locked memory holds the secret while a slow reply is awaited.
+        // The needles are made afresh for each chunk, so that only locked memory holds the secret while a slow reply is
+        // awaited.
         let needles = || {
             let bundle = hand.as_ref().map(|hand| hand.secret.open()).transpose()?;
             Ok::<_, Error>(Needles::new(&bundle.unwrap_or_default().values()))
@@ -106,7 +110,7 @@ fn headers(all: &HeaderMap, needles: &Needles) -> Vec<pb::Header> {
     kept.map(|(name, value)| pb::Header { name: clean(name.as_ref()), value: clean(value.as_bytes()) }).collect()
 }
 
-/// A body that cannot be decompressed could hide a secret, so it is not passed on.
+/// Returns the body, decompressed. It refuses an encoding that it cannot decompress, since that could hide a secret.
 pub async fn decoded(response: Response) -> Result<Pin<Box<dyn AsyncRead + Send>>> {
     let stated = [header::CONTENT_ENCODING, header::TRANSFER_ENCODING].map(|name| response.headers().get_all(name));
     let codings = stated.iter().flatten().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));

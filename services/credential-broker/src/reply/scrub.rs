@@ -1,7 +1,8 @@
 //! Takes a call's secrets out of a reply as it streams.
 //!
-//! What is held back does not depend on whether it looks like a secret's start. If it did, a caller who can
-//! make a reply end in a guess would learn the secret, a letter at a time, from where the reply is cut.
+//! The end of each chunk is held back, in case a secret continues in the next. How much is held back does not depend on
+//! whether it looks like the start of a secret. If it did, a caller who can make a reply end in a guess would learn the
+//! secret, a letter at a time, from where the reply is cut.
 
 use std::ops::Range;
 
@@ -12,17 +13,18 @@ use zeroize::Zeroizing;
 use super::view::View;
 
 const MARKER: &[u8] = b"[REDACTED:secret]";
-/// Of escapes within escapes, such as a URL in JSON in JSON.
+/// How many layers of escapes are undone. A URL in JSON in JSON has three.
 const LAYERS: usize = 3;
 
-/// Each form of each secret, as a [`View`] would show it.
+/// The byte strings to search for: each encoding of each secret, as a [`View`] would show it.
 pub struct Needles(Vec<Zeroizing<Vec<u8>>>);
 
 impl Needles {
     pub fn new(values: &[Zeroizing<Vec<u8>>]) -> Self {
         let mut needles = Vec::new();
         for value in values {
-            // What looks like an escape in the secret itself is undone along with the rest.
+            // A secret may itself hold something that looks like an escape, which a view would undo too. So those forms
+            // are needles as well.
             needles.extend(
                 views(value, true).into_iter().map(|view| view.bytes).filter(|bytes| bytes.len() * 3 >= value.len()),
             );
@@ -32,7 +34,7 @@ impl Needles {
             for offset in 0..3 {
                 let shifted = Zeroizing::new([&[0; 2][..offset], value].concat());
                 let encoded = Zeroizing::new(BASE64_STANDARD_NO_PAD.encode(&shifted));
-                // A letter at either end also depends on the secret's neighbours, if it has any.
+                // The first and last base64 letters also depend on the bytes next to the secret, if there are any.
                 let (start, end) = ((offset * 4).div_ceil(3), shifted.len() * 4 / 3);
                 needles.extend([&encoded[start..end], &encoded[start..]].map(|form| View::of(form.as_bytes()).bytes));
             }
@@ -53,12 +55,12 @@ fn views(text: &[u8], is_whole: bool) -> Vec<View> {
 #[derive(Default)]
 pub struct Scrubber {
     held: Zeroizing<Vec<u8>>,
-    /// How much of what is held a marker already stands for.
+    /// How many of the held bytes belong to a secret whose marker has already been passed on.
     covered: usize,
 }
 
 impl Scrubber {
-    /// Returns what can be passed on.
+    /// Takes the next chunk of a reply, and returns the bytes that can now be passed on.
     pub fn push(&mut self, needles: &Needles, chunk: &[u8], is_last: bool) -> Vec<u8> {
         if needles.0.is_empty() {
             return chunk.to_vec();
@@ -103,13 +105,15 @@ impl Scrubber {
     }
 }
 
-/// After the last whole server-sent event or line of JSON, which a reader is waiting for.
+/// Returns the end of the last whole server-sent event or line of JSON. A reader is waiting for those, so they are not
+/// held back.
 fn end_of_records(text: &[u8]) -> usize {
     let ends = ["\n\n", "\r\n\r\n", "}\n", "}\r\n"].map(|end| Some(memmem::rfind(text, end.as_bytes())? + end.len()));
     ends.into_iter().flatten().max().unwrap_or_default()
 }
 
-/// Where the longest end of `text` starts that more text could make into `needle`.
+/// Returns the earliest offset from which the rest of `text` is the start of `needle`, so that more text could complete
+/// it.
 fn unfinished(text: &[u8], needle: &[u8]) -> usize {
     let from = text.len().saturating_sub(needle.len() - 1);
     let mut starts = memchr_iter(needle[0], &text[from..]).map(|at| from + at);

@@ -2,32 +2,34 @@
 
 use zeroize::Zeroizing;
 
-/// `&#x0010FFFF;`, or a surrogate pair.
+/// The length of the longest escapes, which are `&#x0010FFFF;` and a surrogate pair.
 const LONGEST_ESCAPE: usize = 12;
 
-/// No secret holds it.
+/// A byte that no secret holds, so putting it in a view ends any match.
 const BREAK: u8 = 1;
 
 pub struct View {
     pub bytes: Zeroizing<Vec<u8>>,
-    /// For each byte, where its spelling starts in the original. One more says where the view stops.
+    /// For each byte, the offset in the original text at which its spelling starts. One last item says where the view
+    /// stops.
     pub starts: Vec<u32>,
-    /// And where each spelling ends, which is before any filler.
+    /// For each byte, the offset at which its spelling ends, not counting any filler after it.
     pub ends: Vec<u32>,
 }
 
 enum Escape {
-    /// With the length of its spelling.
+    /// An escaped byte, and the length of its spelling.
     Byte(u8, usize),
     Letter(char, usize),
-    /// It stands for nothing.
+    /// This many bytes that stand for nothing, such as a line break in base64.
     Filler(usize),
-    /// More text could make it one.
+    /// The start of what more text could make an escape.
     Unfinished,
     None,
 }
 
-/// Makes one of the bytes that encodings differ in: letter case, base64's two alphabets, and a form's `+`.
+/// Maps the bytes that differ between encodings to one byte: upper and lower case, base64's two alphabets, and the `+`
+/// that a form uses for a space.
 fn fold(byte: u8) -> u8 {
     match byte {
         b'-' | b' ' => b'+',
@@ -45,7 +47,8 @@ impl View {
         }
     }
 
-    /// `None` if there is nothing to undo. Unless the text `is_whole`, the view stops before an unfinished escape.
+    /// Undoes one layer of escapes, or returns `None` if there is none. Unless the text `is_whole`, the view stops
+    /// before an unfinished escape.
     pub fn unescaped(&self, is_whole: bool) -> Option<Self> {
         let may_escape = |byte: &u8| matches!(byte, b'%' | b'\\' | b'&' | b'\n' | b'\r' | 0);
         self.bytes.iter().find(|byte| may_escape(byte))?;
@@ -57,7 +60,7 @@ impl View {
             let (meant, spelled) = match if may_escape(first) { escape(&self.bytes[at..]) } else { Escape::None } {
                 Escape::Unfinished if !is_whole => break,
                 Escape::Unfinished | Escape::None => (1, 1),
-                // A second in a row ends any match. So the end of a server-sent event is never held back, and
+                // A second filler in a row ends any match. So the end of a server-sent event is never held back, and
                 // what is held back is bounded.
                 Escape::Filler(length) if at > 0 && at == after_filler => {
                     letter[0] = BREAK;
@@ -84,7 +87,7 @@ impl View {
     }
 }
 
-/// `text` is folded.
+/// Reads the escape at the start of `text`, whose bytes must have passed `fold`.
 fn escape(text: &[u8]) -> Escape {
     let text = &text[..text.len().min(LONGEST_ESCAPE)];
     let byte =
@@ -130,7 +133,7 @@ fn unicode(text: &[u8]) -> Result<Escape, Escape> {
     Ok(Escape::Letter(pair.and_then(Result::ok).ok_or(Escape::None)?, 12))
 }
 
-/// Of HTML and XML.
+/// Returns the character that an HTML or XML entity stands for.
 fn entity(name: &[u8]) -> Option<char> {
     let numbered = |digits, radix| char::from_u32(u32::from_str_radix(str::from_utf8(digits).ok()?, radix).ok()?);
     match name {

@@ -37,16 +37,16 @@ impl Default for Nonces {
     }
 }
 
-/// Proves the requests to one URL.
+/// Signs a proof for each request to one URL.
 pub struct Prover {
     key: EcdsaKeyPair,
     url: Url,
-    /// Of the access token that goes with them.
+    /// The hash of the access token that goes with the requests.
     token_hash: Option<String>,
 }
 
 impl Prover {
-    /// `None` if the secret has no such key.
+    /// Returns `None` if the secret has no DPoP key.
     pub fn new(bundle: &Bundle, url: &Url, token: Option<&str>) -> Result<Option<Self>> {
         let Some(encoded) = &bundle.dpop_key else { return Ok(None) };
         let document = BASE64.decode(&encoded.value).map(Zeroizing::new).unwrap_or_default();
@@ -90,7 +90,8 @@ impl Prover {
         }
     }
 
-    /// An issuer's nonces are not an API's, even at one origin.
+    /// Returns the key under which nonces are cached. A token endpoint's nonces are kept apart from an API's, even at
+    /// the same origin.
     fn nonce_key(&self) -> (Vec<u8>, String) {
         let server = if self.token_hash.is_some() { address::origin_of(&self.url) } else { self.url.to_string() };
         (self.key.public_key().as_ref().to_vec(), server)

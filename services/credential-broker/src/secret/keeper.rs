@@ -1,7 +1,7 @@
 //! Where the secrets of credentials and bindings are kept: in Vault, or else in one replica's memory.
 //!
-//! A secret is stored under a new id before any row names it, and removed after none does. The order to
-//! remove it, unless a row names it by then, commits first. So no failure loses one or leaves one behind.
+//! A secret is stored under a new id before any row names it, and removed after no row does. Before it is stored, work
+//! is queued that removes it later unless a row names it by then. So no failure loses a secret or leaves one behind.
 
 use std::{
     collections::HashMap,
@@ -26,14 +26,14 @@ pub(super) const GRACE: Duration = Duration::from_secs(60);
 const STANDBY_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_COPIES: usize = 512;
 
-/// Names a secret, and gives no way to it.
+/// Says where a secret is kept. It holds nothing of the secret itself.
 #[derive(Clone)]
 pub struct Stored {
     pub tenant: TenantId,
-    /// The credential or the binding.
+    /// The id of the credential or the binding that the secret belongs to.
     pub row: Uuid,
     pub id: Uuid,
-    /// `None` if it is in Vault.
+    /// The replica in whose memory the secret is, or `None` if it is in Vault.
     pub replica: Option<Replica>,
 }
 
@@ -46,7 +46,7 @@ pub struct Keeper {
 pub(super) struct Held {
     pub stored: Stored,
     secret: Secret,
-    /// In Vault.
+    /// The secret's version in Vault.
     version: u64,
     pub since: Instant,
 }
@@ -64,8 +64,9 @@ impl Keeper {
         })
     }
 
-    /// Stores `secret`, and then has `commit` name it in a row. `commit` also returns the secret that is left
-    /// with no row, once it has called [`Keeper::discard`]: the one that was replaced, or for a repeat this one.
+    /// Stores `secret`, and then calls `commit` to name it in a row. `commit` also returns the secret that no row names
+    /// any more, which is removed: the one that it replaced and passed to [`Keeper::discard`] or, for a repeated
+    /// request, this one.
     pub async fn put<T, F: Future<Output = Result<(T, Option<Stored>)>>>(
         &self,
         stored: Stored,
@@ -88,7 +89,8 @@ impl Keeper {
         Ok(made)
     }
 
-    /// For the transaction after which no row names it.
+    /// Queues a secret's removal, and returns the secret. Call it in the transaction after which no row names that
+    /// secret.
     pub async fn discard(tx: &mut Tx, stored: Option<Stored>) -> Result<Option<Stored>> {
         if let Some(stored) = stored.as_ref().filter(|stored| stored.replica.is_none()) {
             removal::queue(tx, stored, Duration::ZERO).await?;
@@ -96,7 +98,8 @@ impl Keeper {
         Ok(stored)
     }
 
-    /// For after that transaction. What cannot be done now is left to the order.
+    /// Tries to remove a discarded secret at once, after its transaction has committed. If that fails, the queued
+    /// removal does it.
     pub async fn remove_soon(&self, stored: Option<Stored>) {
         if let Some(stored) = stored {
             drop(tokio::time::timeout(Duration::from_secs(2), self.remove(&stored)).await);
@@ -108,7 +111,7 @@ impl Keeper {
         if stored.replica.is_some() { Ok(()) } else { self.vault()?.remove(stored).await }
     }
 
-    /// The caller has just read the row that names it.
+    /// Returns a secret, from memory if it can. The caller must have just read the row that names it.
     pub async fn get(&self, stored: &Stored) -> Result<Secret> {
         match self.in_memory(stored) {
             Some(secret) => Ok(secret),
@@ -116,7 +119,8 @@ impl Keeper {
         }
     }
 
-    /// With its version. An OAuth client's secret changes as its tokens do.
+    /// Returns a secret's latest value and its version, without relying on a copy from Vault. An OAuth client's secret
+    /// changes as its tokens do.
     pub(super) async fn latest(&self, stored: &Stored) -> Result<(Secret, u64)> {
         if stored.replica.is_some() {
             return Ok((self.in_memory(stored).ok_or_else(lost)?, 0));
@@ -143,7 +147,7 @@ impl Keeper {
         stored.is_named(&mut self.db.begin(stored.tenant).await?).await
     }
 
-    /// False if it has changed since `version`, or is gone.
+    /// Replaces a secret's value. Returns false if it has changed since `version`, or is gone.
     pub(super) async fn update(&self, stored: &Stored, secret: &Secret, version: u64) -> Result<bool> {
         let written = stored.replica.is_some() || self.vault()?.write(stored, secret, version).await?;
         if written && let Some(held) = self.held().get_mut(&stored.id) {
@@ -169,7 +173,7 @@ impl Keeper {
 }
 
 impl Stored {
-    /// The replica to send a call to, unless this one can get the secret.
+    /// Returns the replica that a call must be forwarded to, or `None` if this replica can get the secret.
     pub fn elsewhere(&self, own: &Replica) -> Option<&Replica> {
         self.replica.as_ref().filter(|holder| *holder != own)
     }

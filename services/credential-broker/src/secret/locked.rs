@@ -6,7 +6,7 @@ use custody_runtime::{Error, Result};
 use memmap2::{Advice, MmapMut};
 use zeroize::Zeroize;
 
-/// It has pages of its own, so unlocking it unlocks nothing else.
+/// Bytes in locked memory. They have pages of their own, so unlocking them unlocks nothing else.
 pub struct Locked(MmapMut);
 
 impl Locked {

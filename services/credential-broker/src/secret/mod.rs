@@ -1,4 +1,5 @@
-//! Secrets. One that outlasts a step of work is in locked memory; a step's own copies are wiped as it ends.
+//! Secrets. One that is kept between steps of work is in locked memory. The copies that a step makes are wiped when it
+//! ends.
 
 mod check;
 mod dpop;
@@ -27,12 +28,12 @@ pub use self::{
     vault::{Settings as VaultSettings, Vault},
 };
 
-/// Shorter text would be found in every reply.
+/// The shortest secret that is accepted. A shorter one would be found in every reply.
 const LEAST_BYTES: usize = 4;
 /// Generated keys are at least this long.
 const KEY_BYTES: usize = 16;
 
-/// It cannot be printed or serialized. It is wiped when its last clone is dropped.
+/// A secret in locked memory. It cannot be printed or serialized, and is wiped when its last clone is dropped.
 #[derive(Clone)]
 pub struct Secret(Arc<Locked>);
 
@@ -41,7 +42,7 @@ pub struct Secret(Arc<Locked>);
 pub struct Bundle {
     #[prost(message, required, tag = "1")]
     pub secret: pb::Secret,
-    /// PKCS #8, in base64.
+    /// The private key for DPoP, as PKCS #8 in base64.
     #[prost(message, optional, tag = "2")]
     pub dpop_key: Option<SecretText>,
 }
@@ -77,7 +78,7 @@ impl Secret {
 }
 
 impl Bundle {
-    /// What goes in an argument that repeats the security scheme.
+    /// Returns the token, which also fills in any argument that duplicates the security scheme.
     pub fn token(&self) -> Option<&str> {
         match self.secret.kind.as_ref()? {
             Kind::Bearer(token) => Some(&token.value),
@@ -87,12 +88,12 @@ impl Bundle {
         }
     }
 
-    /// All that must stay out of a reply.
+    /// Returns every value that must be kept out of a reply.
     pub fn values(&self) -> Vec<Zeroizing<Vec<u8>>> {
         let token = self.token().unwrap_or_default();
         // A key may come with a prefix such as `Bot `, and be echoed without it.
         let mut values = vec![vec![token], vec![token.split_once(' ').unwrap_or_default().1]];
-        // The forms in which it is sent, since a reply may hold those in base64.
+        // The token is also sent escaped for a URL or for JSON, and a reply may echo those forms in base64.
         let (in_url, mut in_header) = (Zeroizing::new(encode_component(token)), Zeroizing::new(String::new()));
         let in_json = Zeroizing::new(serde_json::to_string(token).unwrap_or_default());
         values.extend(
@@ -122,7 +123,7 @@ impl Bundle {
     }
 }
 
-/// Empty if it is not set.
+/// Returns a secret's text, or the empty string if it is not set.
 pub fn text(secret: &Option<SecretText>) -> &str {
     secret.as_ref().map_or("", |secret| &secret.value)
 }
@@ -135,7 +136,7 @@ pub fn needed(cause: &str) -> Error {
     Error::new(Reason::CredentialNeeded, format!("{cause}; enter it again"))
 }
 
-/// Its bytes are wiped once the HTTP client has let go of them.
+/// Makes a header's value, whose bytes are wiped once the HTTP client has let go of them.
 pub fn header_value(parts: &[&[u8]]) -> Result<http::HeaderValue> {
     let value = http::HeaderValue::from_maybe_shared(bytes::Bytes::from_owner(Zeroizing::new(parts.concat())));
     let mut value =
@@ -144,7 +145,7 @@ pub fn header_value(parts: &[&[u8]]) -> Result<http::HeaderValue> {
     Ok(value)
 }
 
-/// The value of an `Authorization` header.
+/// Makes the value of an `Authorization` header for HTTP Basic.
 pub fn basic(username: &str, password: &str) -> Result<http::HeaderValue> {
     use base64::{Engine, prelude::BASE64_STANDARD};
     let pair = Zeroizing::new([username, ":", password].concat());

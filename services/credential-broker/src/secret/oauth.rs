@@ -22,9 +22,9 @@ use crate::{Broker, egress};
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
 const ANSWER_BYTES: usize = 64 << 10;
-/// For a token whose issuer does not say.
+/// The lifetime of a token whose issuer gives none.
 const ASSUMED_SECONDS: f64 = 900.0;
-/// The only words of an issuer's that reach a message.
+/// These error codes are the only text from an issuer that may appear in our messages.
 const REFUSALS: [&str; 6] = [
     "invalid_grant",
     "invalid_client",
@@ -45,8 +45,9 @@ struct Answer {
     error: Value,
 }
 
-/// Returns the secret with its new tokens. If the answer had only a refresh token that could be used, it has no
-/// access token: the old refresh token may be spent, so the new one must be kept all the same.
+/// Asks for new tokens, and returns the secret with them. If the answer has a usable refresh token and no usable access
+/// token, the result has no access token. The new refresh token must be kept all the same, since the old one may be
+/// spent.
 pub async fn exchange(broker: &Broker, secret: &Secret) -> Result<Secret> {
     let asked = tokio::time::timeout(PATIENCE, ask(broker, secret)).await;
     let (status, answer) = asked.unwrap_or_else(|_| Err(unreachable("it did not answer in time")))?;
@@ -74,7 +75,7 @@ pub async fn exchange(broker: &Broker, secret: &Secret) -> Result<Secret> {
     }
     let stated = answer.expires_in.as_f64().or_else(|| answer.expires_in.as_str()?.parse().ok());
     let seconds = stated.filter(|seconds| seconds.is_finite()).unwrap_or(ASSUMED_SECONDS).clamp(0.0, 1e9);
-    // It must not expire on its way.
+    // The token counts as expired a little early, so that it does not expire on its way to a server.
     let lifetime = TimeDelta::milliseconds(((seconds - (seconds / 10.0).min(30.0)) * 1000.0) as i64);
     client.access_token = access.filter(|_| is_bound || !client.dpop);
     client.access_expire_time = Some(timestamp(Utc::now() + lifetime));
@@ -135,7 +136,8 @@ fn request(secret: &Secret) -> Result<(Request, Option<Prover>)> {
     Ok((request, Prover::new(&bundle, &url, None)?))
 }
 
-/// Whatever became of this request, the call that needed the token was not sent.
+/// Rewords an error from the token endpoint. Whatever became of that request, the call that needed the token was not
+/// sent.
 fn at_the_issuer(error: Error) -> Error {
     match error.reason() {
         Reason::EgressRefused => {

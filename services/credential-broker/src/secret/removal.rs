@@ -18,7 +18,7 @@ use crate::Broker;
 
 pub const REMOVALS: Queue<Unused> = Queue::new("vault");
 
-/// To remove a secret from Vault, unless its row names it.
+/// A secret that is to be removed from Vault, unless its row names it by then.
 #[derive(Message)]
 pub struct Unused {
     #[prost(string, tag = "1")]
@@ -31,7 +31,7 @@ pub(super) async fn queue(tx: &mut Tx, stored: &Stored, delay: Duration) -> Resu
     REMOVALS.push_after(tx, delay, [Unused { row_id: stored.row.to_string(), secret_id: stored.id.to_string() }]).await
 }
 
-/// Wipes what has been in memory for its time. It needs no store, so no outage holds it up.
+/// Wipes the secrets whose time in memory is over. It needs no store, so no outage holds it up.
 pub struct Expiry(pub Broker);
 
 impl Job for Expiry {
@@ -78,7 +78,7 @@ async fn remove_unless_named(keeper: &Keeper, stored: &Stored) -> Result<()> {
 }
 
 impl Stored {
-    /// The answer holds until `tx` ends.
+    /// Whether the credential's or the binding's row names this secret. If it does, it will until `tx` ends.
     pub async fn is_named(&self, tx: &mut Tx) -> Result<bool> {
         let found = sql::query!(
             "SELECT id FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND secret_id = $3 FOR SHARE",

@@ -11,14 +11,15 @@ use super::{Secret, Stored, needed, oauth, text};
 use crate::Broker;
 
 const LEASE: Duration = oauth::PATIENCE.saturating_mul(2);
-/// A second apart. A rotated refresh token exists nowhere else, so it is not given up lightly.
+/// How often to try storing renewed tokens, a second apart. A rotated refresh token exists nowhere else, so it is not
+/// given up lightly.
 const STORE_TRIES: usize = 3600;
 
 /// The secret of one call.
 #[derive(Clone)]
 pub struct InHand {
     pub secret: Secret,
-    /// `None` for one that was entered for this call.
+    /// Where the secret is kept, or `None` if the member entered it for this call.
     pub stored: Option<Stored>,
 }
 
@@ -31,12 +32,12 @@ impl InHand {
         is_stale(&self.secret)
     }
 
-    /// Gets a token in place of the one that it has.
+    /// Replaces the access token with a fresh one.
     pub async fn renew(&mut self, broker: &Broker) -> Result<()> {
         self.secret = match &self.stored {
             None => oauth::exchange(broker, &self.secret).await?,
             Some(stored) => loop {
-                // It goes on if the caller hangs up.
+                // The renewal runs as a task, so that it finishes even if the caller hangs up.
                 let attempt = Task::start(try_renewal(broker.clone(), stored.clone(), self.secret.clone()));
                 match attempt.result().await? {
                     Some(renewed) => break renewed,
@@ -58,7 +59,8 @@ fn is_stale(secret: &Secret) -> Result<bool> {
     }))
 }
 
-/// `None` while it is another's turn, or while Vault has yet to show the latest version.
+/// Renews a stored secret, or returns what another call has renewed. Returns `None` while another call holds the lease,
+/// or while Vault has yet to show the latest version.
 async fn try_renewal(broker: Broker, stored: Stored, old: Secret) -> Result<Option<Secret>> {
     let supersedes =
         |latest: &Secret| Ok::<_, Error>(!is_stale(latest)? && latest.open()?.token() != old.open()?.token());
@@ -94,7 +96,8 @@ async fn try_renewal(broker: Broker, stored: Stored, old: Secret) -> Result<Opti
     outcome
 }
 
-/// Takes the lease if it is free or is `ours`, and returns its new end, by which it is known.
+/// Takes or extends the lease on renewing a secret, if it is free or is `ours`. Returns its new end, which also
+/// identifies its holder.
 async fn move_lease(
     broker: &Broker,
     stored: &Stored,

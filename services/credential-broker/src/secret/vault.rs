@@ -34,7 +34,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     url: String,
-    /// Trusted besides the system's authorities.
+    /// A file of certificate authorities to trust, besides the system's.
     ca: Option<PathBuf>,
     namespace: Option<String>,
     mount: String,
@@ -42,7 +42,7 @@ pub struct Settings {
     login: Login,
     login_mount: Option<String>,
     role: String,
-    /// Of the pod's service account. It is read at each login.
+    /// The file with the token of the pod's service account. It is read at each login.
     token_file: PathBuf,
 }
 
@@ -103,7 +103,7 @@ impl Vault {
         self.read(&Stored { tenant: TenantId(nothing), row: nothing, id: nothing, replica: None }).await.map(drop)
     }
 
-    /// With its version. `None` if nothing is there.
+    /// Returns a secret and its version, or `None` if nothing is at its path.
     pub async fn read(&self, stored: &Stored) -> Result<Option<(Secret, u64)>> {
         #[derive(Deserialize)]
         struct Data<T> {
@@ -123,7 +123,7 @@ impl Vault {
             version: u64,
         }
         let answer = self.call(Method::GET, "data", stored, Bytes::new()).await?;
-        // A missing mount is 404 too, but has an error to tell.
+        // A missing mount also gives 404, but with an error message.
         if answer.0 == StatusCode::NOT_FOUND && !says(&answer, "no handler") {
             return Ok(None);
         }
@@ -133,7 +133,7 @@ impl Vault {
         Ok(Some((Secret(Arc::new(Locked::copy(&encoded)?)), metadata.version)))
     }
 
-    /// Vault will keep only the latest version at this path.
+    /// Stores a new secret, at a path where Vault will keep only the latest version.
     pub async fn create(&self, stored: &Stored, secret: &Secret) -> Result<()> {
         succeeded("a write", &self.call(Method::POST, "metadata", stored, r#"{"max_versions":1}"#.into()).await?)?;
         if self.write(stored, secret, 0).await? {
@@ -143,7 +143,8 @@ impl Vault {
         }
     }
 
-    /// False if the path no longer has `version`, as when it has been removed.
+    /// Writes a secret's next version. Returns false if the path is no longer at `version`, as when it has been
+    /// removed.
     pub async fn write(&self, stored: &Stored, secret: &Secret, version: u64) -> Result<bool> {
         let encoded = Zeroizing::new(BASE64_STANDARD.encode(&**secret.0));
         let body =
@@ -155,7 +156,7 @@ impl Vault {
         succeeded("a write", &answer).map(|()| true)
     }
 
-    /// Every version, for good.
+    /// Removes every version of a secret, permanently.
     pub async fn remove(&self, stored: &Stored) -> Result<()> {
         succeeded("a removal", &self.call(Method::DELETE, "metadata", stored, Bytes::new()).await?)
     }
@@ -211,8 +212,9 @@ impl Vault {
         Ok(token)
     }
 
-    /// Version 1 would take every request for a plain key, and so report a removal while the secret stays. Any token
-    /// that may use a mount may ask this, as Vault's own command does.
+    /// Checks that the mount is KV version 2. Version 1 would treat each of our paths as a plain key, and so would
+    /// report a removal while the secret stays. Any token that may use a mount may ask this, as Vault's own command
+    /// does.
     async fn check_mount(&self, token: &Locked) -> Result<()> {
         let request = self.request(Method::GET, &format!("sys/internal/ui/mounts/{}", self.settings.mount));
         let answer = self.send(request.header("x-vault-token", header_value(&[token])?)).await?;
@@ -222,7 +224,7 @@ impl Vault {
         if is_fit { Ok(()) } else { Err(unavailable("service.vault.mount is not KV version 2")) }
     }
 
-    /// As of the last login.
+    /// Whether the last login found that the mount is not KV version 2.
     pub fn has_wrong_mount(&self) -> bool {
         self.has_wrong_mount.load(Relaxed)
     }

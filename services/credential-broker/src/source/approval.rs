@@ -55,7 +55,8 @@ impl Approved {
         }))
     }
 
-    /// It may wait for the document, so no transaction should be open.
+    /// Returns the operation, unless it has changed since it was approved. It may have to fetch the document, so no
+    /// transaction should be open.
     pub async fn operation(&self, broker: &Broker) -> Result<Offered> {
         let offered = self.source.catalog(broker).await?.offered(self.operation);
         offered.filter(|offered| self.digest == offered.digest).ok_or_else(changed)
@@ -148,7 +149,7 @@ pub async fn approve(broker: &Broker, principal: &Principal, request: pb::Approv
     permit.begin().await?.once(attempt, approve).await.map(drop)
 }
 
-/// Returns how many were approved.
+/// Withdraws approvals, and returns how many of the operations had one.
 pub async fn withdraw(permit: &Permit<Sources, Write>, request: pb::WithdrawOperationsRequest) -> Result<i32> {
     let (id, attempt) = (ids::parse("source_id", &request.source_id)?, Attempt::of(&request)?);
     let operations =

@@ -14,7 +14,7 @@ use crate::egress::address;
 pub struct Catalog {
     pub document: Document,
     source: Uuid,
-    /// With each one's place in the document, and its server.
+    /// The operations that can be called, by id. Each has its position in the document, and its server.
     offered: BTreeMap<Uuid, (usize, Arc<Url>)>,
 }
 
@@ -72,7 +72,7 @@ impl Catalog {
     }
 }
 
-/// Approvals and grants store it, so it must never change.
+/// Derives an operation's id. Approvals and grants store the id, so this function must never change.
 fn operation_id(source: Uuid, name: &str) -> Uuid {
     ids::hashed(&[source.as_bytes(), name.as_bytes()])
 }
@@ -97,7 +97,7 @@ impl Offered {
         address::origin_of(&self.server)
     }
 
-    /// What to ask the journal.
+    /// Describes a call to this operation, for the journal to allow or refuse.
     pub fn to_use(&self, credential: Option<Uuid>, room: Option<Uuid>) -> journal::Use {
         let kind = journal::ResourceKind::Operation.into();
         journal::Use {
@@ -113,7 +113,7 @@ impl Offered {
         }
     }
 
-    /// `approved` is the digest of its approval.
+    /// Describes the operation. `approved` is the digest that it was approved with, if it was.
     pub fn to_proto(&self, approved: Option<&[u8]>) -> pb::Operation {
         let state = match approved {
             None => pb::OperationState::NotApproved,

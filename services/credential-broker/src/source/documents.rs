@@ -26,7 +26,7 @@ type Key = (Uuid, DateTime<Utc>);
 
 pub struct Documents {
     loaded: Cache<Key, Arc<Catalog>>,
-    /// So that a server which is down is not waited for by every search.
+    /// Recent failures, so that not every search waits for a server that is down.
     failed: Cache<Key, Error>,
     /// These two bound the memory of documents that are not yet in the cache.
     fetches: Semaphore,
@@ -61,7 +61,7 @@ impl Source {
         if let Some(error) = broker.documents.failed.get(&self.key()).await {
             return Err(error);
         }
-        // It goes on if the caller gives up, so that a later call finds it done.
+        // The load runs as a task that outlives a caller who gives up, so that a later call finds it done.
         let (broker, source) = (broker.clone(), self.clone());
         let load = Task::start(async move {
             let loaded = broker
@@ -78,10 +78,11 @@ impl Source {
         load.result().await
     }
 
-    /// Goes past the cache.
+    /// Fetches and parses the document, without looking in the cache.
     pub(super) async fn load(&self, broker: &Broker) -> Result<Arc<Catalog>> {
         let (broker, source) = (broker.clone(), self.clone());
-        // A task, so that its turns last as long as its work does.
+        // The load runs as a task, so that it holds the two semaphores until its work ends, even if the caller gives
+        // up.
         let load = Task::start(async move {
             let _fetching = broker.documents.fetches.acquire().await;
             let bytes = tokio::time::timeout(PATIENCE, fetch(&broker, &source.document_url)).await;
@@ -98,7 +99,7 @@ impl Source {
     }
 }
 
-/// No credential is sent, so a redirect is followed. Each step is checked as the first was.
+/// Fetches a document. It follows redirects, since it sends no credential, and checks each new URL as it did the first.
 async fn fetch(broker: &Broker, url: &str) -> Result<Vec<u8>> {
     let explain = |error: Error| if error.reason() == Reason::EgressRefused { error } else { unreadable(error) };
     let mut url = Url::parse(url).map_err(unreadable)?;
@@ -117,7 +118,7 @@ async fn fetch(broker: &Broker, url: &str) -> Result<Vec<u8>> {
         if !status.is_success() {
             return Err(unreadable(format!("its server answered {status}")));
         }
-        // One byte more, so that the parser refuses it for its size.
+        // It reads one byte over the limit, so that the parser refuses a document that is too large.
         let (mut body, mut bytes) =
             (reply::decoded(response).await.map_err(explain)?.take(DOCUMENT_BYTES as u64 + 1), Vec::new());
         body.read_to_end(&mut bytes).await.map_err(|_| unreadable("the reply broke off"))?;

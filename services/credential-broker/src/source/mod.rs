@@ -1,6 +1,7 @@
 //! Sources: pointers to OpenAPI documents, and the approvals of their operations.
 //!
-//! An approval holds a digest. It counts only while the document in hand gives the operation that digest.
+//! An approval holds a digest of its operation. It counts only while the operation has that digest in the current
+//! document.
 
 mod approval;
 mod catalog;
@@ -72,7 +73,7 @@ pub fn changed() -> Error {
     )
 }
 
-/// One change at a time to a tenant's sources and approvals, so that their quotas hold.
+/// Locks a tenant's sources and approvals. They change one transaction at a time, so that their quotas hold.
 async fn lock_sources(tx: &mut Tx) -> Result<()> {
     tx.take_turn(custody_runtime::ids::hashed(&[b"sources", tx.tenant().0.as_bytes()])).await
 }

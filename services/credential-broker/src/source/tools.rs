@@ -23,7 +23,8 @@ use uuid::Uuid;
 use super::{Approved, Offered, Source, approval, catalog::Catalog, no_operation};
 use crate::Broker;
 
-/// For a document that is not in memory. One that takes longer is there for a later search.
+/// How long a search waits for documents that are not in memory. A slower one goes on loading, and is there for a later
+/// search.
 const PATIENCE: Duration = Duration::from_secs(10);
 const DOCUMENTS_AT_ONCE: usize = 4;
 
@@ -118,7 +119,7 @@ async fn search(
     let sources = sources.fetch_all(&mut **tx).await?;
     drop(tx);
 
-    // A few at a time, so that a search holds few documents that the cache has let go.
+    // Documents are searched a few at a time, so that a search keeps few alive that the cache has already dropped.
     let (until, shared) = (Instant::now() + PATIENCE, Arc::new((request.query, approved)));
     let searches = stream::iter(sources).map(|source| {
         let shared = shared.clone();
@@ -145,7 +146,7 @@ async fn search(
     Ok(pb::SearchOperationsResponse { operations, next_page_token, unreadable_source_ids })
 }
 
-/// It holds nothing of its document.
+/// An operation that a search found. It holds no reference to its document, so the cache can free that.
 struct Hit {
     id: Uuid,
     score: f32,

@@ -1,4 +1,5 @@
-//! Beliefs. None is stored: each is read off the experiences that have had no verdict, and so goes when they do.
+//! Beliefs: lessons and tendencies that experiences suggest, and that wait for a person's verdict. None is stored. Each
+//! is computed from the experiences that have had no verdict, so it goes when they do.
 
 use std::collections::BTreeSet;
 
@@ -22,11 +23,12 @@ use uuid::Uuid;
 use super::experience;
 use crate::memory::{Draft, New, ScopePermit, insert};
 
-/// How many attempts that state no lesson make a tendency.
+/// This many attempts with the same outcome and no stated lesson make a belief about a tendency.
 const ENOUGH: i64 = 3;
 const MOST_EVENTS: usize = 128;
 
-/// From the id `first` on. One that is a memory is left out, and waits again if that memory goes.
+/// Returns the beliefs that wait for a verdict, starting at the id `first`. One that has been approved as a memory is
+/// left out, and waits again if that memory is removed.
 async fn waiting(tx: &mut Tx, project: Uuid, first: Uuid, most: i64) -> Result<Vec<pb::Belief>> {
     let rows = sql::query!(
         r#"SELECT belief_id, b.capability AS "capability!", b.lesson AS "lesson!", b.succeeded AS "succeeded!", support AS "support!",
@@ -70,7 +72,7 @@ pub async fn list(permit: &ScopePermit<Read>, pager: &Pager) -> Result<Page<pb::
     Ok(pager.page_of(beliefs, |belief| Cursor::at_key(&belief.id)))
 }
 
-/// Returns the memory, if it is approved.
+/// Approves or rejects a belief. Returns the id of the memory that an approval makes.
 pub async fn review(permit: &ScopePermit<Write>, attempt: Attempt, id: Uuid, verdict: Verdict) -> Result<Option<Uuid>> {
     let boundary = permit.boundary().await?;
     let made = permit.once(attempt, async |tx| decide(permit, tx, &boundary, id, verdict).await).await?;

@@ -1,4 +1,4 @@
-//! Gathers what a brief could say. Only active memories are read, so no belief and no candidate is among it.
+//! Gathers the items that a brief could hold. It reads only active memories, so a brief has no belief and no candidate.
 
 use std::collections::HashSet;
 
@@ -24,10 +24,10 @@ use crate::{
 };
 
 const USUAL_BUDGET: i32 = 2000;
-/// Of the latest lessons, the most important are offered.
+/// This many of the latest lessons are read, and the most important of them are offered.
 const LESSONS_READ: i32 = 100;
 const MEMORIES: usize = 10;
-/// So that a long command leaves room for its error, at any budget.
+/// An event's `subject` field is cut to this length, so that a long command leaves room for its error at any budget.
 const HEADLINE_BYTES: usize = 80;
 const GOAL_QUERY_BYTES: usize = 500;
 

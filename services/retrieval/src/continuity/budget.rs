@@ -1,8 +1,8 @@
 //! Trims a brief to its budget.
 //!
-//! The latest goal and the last failure get their place first, in at most an eighth of the budget each, so that no
-//! number of rules crowds them out. Then come the rules, whole, until one does not fit. The other sections then take
-//! turns, an item each. Room that is left goes to the texts that were cut, in the same order.
+//! The latest goal and the last failure are placed first, in at most an eighth of the budget each, so that no number of
+//! agent rules crowds them out. Then come the agent rules, whole, until one does not fit. The other sections then add
+//! one item each, round after round. Any room that is left goes to the texts that were cut, with the same priorities.
 
 use std::fmt::Write;
 
@@ -12,9 +12,10 @@ use custody_proto::{
 };
 use custody_runtime::text::gist;
 
-/// Fewer than a model's tokenizer takes of English, and about as many as it takes of code or of Chinese.
+/// The bytes that count as one token. A model's tokenizer takes more bytes of English for a token, and about this many
+/// of code or Chinese.
 const TOKEN_BYTES: usize = 3;
-/// Kept for the line that says what was left out.
+/// The bytes that are set aside for the line that says what was left out.
 const FOOTER_BYTES: usize = 48;
 const LEAST_SHARE_BYTES: usize = 120;
 
@@ -30,7 +31,8 @@ fn heading(section: Section) -> &'static str {
     }
 }
 
-/// It starts with its source, and users' text cannot start another line.
+/// Formats an item as one line that starts with its source. Users' text cannot start another line, and so cannot forge
+/// a source.
 fn line(item: &BriefItem) -> String {
     let source = match &item.source {
         Some(Source::Rule(rule)) => match rule.scope.as_ref().and_then(|scope| scope.scope.as_ref()) {
@@ -45,8 +47,8 @@ fn line(item: &BriefItem) -> String {
     format!("[{}] {}\n", source.replace(['[', ']'], " "), item.text)
 }
 
-/// `offered` are in the order of their sections, and within each the most important first. `unseen` more were
-/// never offered.
+/// Makes a brief from as many items as fit. `offered` must be sorted by section, with the most important first in each.
+/// `unseen` counts the items that were left out before this.
 pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefResponse {
     let bytes = tokens * TOKEN_BYTES;
     let mut priorities = Vec::new();

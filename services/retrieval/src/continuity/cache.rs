@@ -1,4 +1,4 @@
-//! The context cache: one member's, in one conversation.
+//! The context cache, which keeps file reads, tool output, errors and decisions for one member in one conversation.
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
@@ -27,7 +27,7 @@ use crate::{kept, memory::ScopePermit};
 const PATH_BYTES: usize = 4096;
 const USUAL_LINES: i64 = 200;
 const MOST_DECISIONS: i64 = 50;
-/// So that no line's number can overflow.
+/// The highest `first_line` that is accepted, so that no line's number can overflow.
 const LAST_FIRST_LINE: i32 = 1_000_000_000;
 
 pub fn check(limits: &Limits, item: &pb::CacheItem) -> Result<()> {
@@ -48,7 +48,8 @@ pub fn check(limits: &Limits, item: &pb::CacheItem) -> Result<()> {
     Ok(())
 }
 
-/// `None` until something has been cached in the conversation.
+/// Hashes a path with the conversation's salt. Returns `None` if nothing has been cached in the conversation, so that
+/// it has no salt yet.
 async fn digest(tx: &mut Tx, conversation: Uuid, path: &str) -> Result<Option<Uuid>> {
     let salt = sql::query_scalar!(
         "SELECT salt FROM retrieval.cache_salts WHERE tenant_id = $1 AND conversation_id = $2",

@@ -1,4 +1,4 @@
-//! The words of a distillation, by rule and with no model.
+//! Writes the text of a distilled memory from a fixed template, with no model.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,14 +9,16 @@ use custody_runtime::text::gist;
 const NAMED: usize = 4;
 const PART_BYTES: usize = 160;
 
-/// Whether anything went wrong in them.
+/// Whether any of these events is a failure.
 pub fn has_failure(events: &[&ProjectEvent]) -> bool {
     events.iter().any(|event| event.status() == Status::Failed || event.kind() == Kind::Failure)
 }
 
-/// What went wrong comes first. `events` are in the log's order. It is empty if they only close earlier ones.
+/// Sums up events, with what went wrong first. `events` must be sorted as in the log. The text is empty if they only
+/// close earlier events.
 pub fn text(events: &[&ProjectEvent]) -> String {
-    // From the latest back: the tools and commands that have since worked, and how each line of events ended.
+    // Going from the latest event back, this tracks which tools and commands have since worked, and how each chain of
+    // updates ended.
     let (mut worked, mut endings) = (HashSet::new(), HashMap::new());
     let [mut failed, mut fixed, mut decided, mut changed, mut ran, mut used] = [const { Vec::new() }; 6];
     for event in events.iter().rev() {
@@ -41,7 +43,7 @@ pub fn text(events: &[&ProjectEvent]) -> String {
     Vec::from_iter(parts.filter_map(|(lead, things)| line(lead, &things))).join("\n")
 }
 
-/// `things` start with the latest.
+/// Makes one line that names the first few distinct `things`, which must start with the latest.
 fn line(lead: &str, things: &[String]) -> Option<String> {
     let mut seen = HashSet::new();
     let things = things.iter().map(|thing| gist(thing, PART_BYTES));

@@ -1,4 +1,4 @@
-//! Turns a session's new events into memories, once each.
+//! Distils a session's new events into memories. Each event is distilled once.
 //!
 //! A memory has the events of one member in one conversation, and all the origins of those events.
 
@@ -30,7 +30,7 @@ use crate::{
     memory::{Draft, New, ScopePermit, insert},
 };
 
-/// Each is locked until the page is stored.
+/// The most conversations in one page, since each stays locked until the page is stored.
 const CONVERSATIONS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -52,7 +52,8 @@ struct Page {
 }
 
 impl Session {
-    /// For a run that has ended.
+    /// Distils all the events of a run that has ended. No caller asked for it, so it has no permit, and checks the
+    /// member's tombstone itself.
     pub async fn distill_all(self, retrieval: &Retrieval) -> Result<()> {
         loop {
             let page = self.read(retrieval).await?;
@@ -131,8 +132,8 @@ impl Session {
         Ok(page)
     }
 
-    /// If another has distilled the same events meanwhile, or one of them has gone, it stores nothing and says that there is
-    /// more. `tx` shares the turn of derived rows.
+    /// Stores a page's memories. If another call has distilled the same events meanwhile, or one of the events has
+    /// gone, it stores nothing and says that there is more. `tx` must hold the shared lock on derived rows.
     async fn store(self, retrieval: &Retrieval, tx: &mut Tx, page: Page) -> Result<DistillEventsResponse> {
         let (mut kept, again) = (Vec::new(), DistillEventsResponse { memory_ids: Vec::new(), more: true });
         for mut new in page.memories {

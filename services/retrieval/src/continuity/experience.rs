@@ -1,4 +1,4 @@
-//! Attempts, and the confidence that they add up to.
+//! Experiences: an agent's attempts at a capability, and the confidence that their outcomes add up to.
 
 use custody_proto::{
     retrieval::v1::{self as pb, AttemptOutcome},
@@ -39,13 +39,14 @@ pub fn check(limits: &Limits, given: &pb::Experience) -> Result<()> {
     Ok(())
 }
 
-/// By Laplace's rule of succession, so that every failure lowers it and every success raises it.
+/// Computes a capability's confidence by Laplace's rule of succession, so that every failure lowers it and every
+/// success raises it.
 pub fn capability(name: String, success_count: i64, failure_count: i64) -> pb::Capability {
     let confidence = (success_count + 1) as f64 / (success_count + failure_count + 2) as f64;
     pb::Capability { name, success_count, failure_count, confidence }
 }
 
-/// The one belief that an experience supports.
+/// Returns the id of the one belief that an experience supports.
 pub fn belief_id(project: Uuid, capability: &str, lesson: &str, succeeded: bool) -> Uuid {
     let lesson = text::plain(lesson);
     let tendency: &[u8] = if lesson.is_empty() { &[succeeded.into()] } else { &[] };
@@ -130,7 +131,8 @@ async fn insert(
     Ok(id)
 }
 
-/// Of the one that is named, or else of those after `after`.
+/// Counts the successes and failures of the capability `named` or, if that is `None`, of the capabilities that sort
+/// after `after`.
 pub async fn tallies(
     tx: &mut Tx,
     project: Uuid,

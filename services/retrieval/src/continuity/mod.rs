@@ -1,6 +1,6 @@
 //! What carries a project's work from one agent to the next: the brief, distillation, experience and the context cache.
 //!
-//! All of it is reached with the leave that the project's memories need, and changed under their scope's lock.
+//! All of it needs the same permit as the project's memories, and is changed under the lock of their scope.
 
 mod belief;
 mod brief;
@@ -24,7 +24,8 @@ fn scope(project_id: &str) -> Result<Option<MemoryScope>> {
     Ok(Some(MemoryScope { scope: Some(Scope::ProjectId(project.to_string())) }))
 }
 
-/// For a read whose answer may enter a room.
+/// Asks to read a project's memories for an answer that may enter a room. It fails if someone in the room may not read
+/// them.
 async fn permit_to_read(
     retrieval: &Retrieval,
     caller: Principal,
@@ -34,7 +35,8 @@ async fn permit_to_read(
     ScopePermit::to_search(retrieval, caller, scope(project_id)?, room_id.to_owned()).await?.open_to_room()
 }
 
-/// For a conversation or a project that is deleted, and whose scope is locked. A conversation's experiences stay.
+/// Removes what belonged to a deleted conversation or project, whose scope must be locked. The experiences from a
+/// deleted conversation stay.
 pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()> {
     sql::query!(
         "WITH unsalted AS (DELETE FROM retrieval.cache_salts WHERE tenant_id = $1 AND conversation_id = $2),

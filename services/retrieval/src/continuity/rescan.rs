@@ -1,4 +1,5 @@
-//! Applies newer redaction rules to experiences, which are redacted in place, and to cached items, which are dropped.
+//! Applies a newer redaction policy to experiences, which are redacted in place, and to cached items, which are
+//! dropped.
 
 use custody_proto::retrieval::v1::RescanResponse;
 use custody_runtime::{
@@ -16,11 +17,11 @@ use crate::kept;
 
 pub enum Mode<'a> {
     Count(&'a mut RescanResponse),
-    /// Under the project's lock, with the ids that are held.
+    /// Changes the rows. The project must be locked, and the value lists the ids that are under a hold.
     Apply(&'a [Uuid]),
 }
 
-/// Of `ids`, those that are an experience or a cached item.
+/// Rescans those of `ids` that are experiences or cached items.
 pub async fn rescan(
     tx: &mut Tx,
     project: Uuid,
@@ -35,7 +36,7 @@ pub async fn rescan(
         project,
         ids,
     );
-    // One at a time, since a cached text can be large.
+    // Rows are read one at a time, since a cached text can be large.
     for id in present.fetch_all(&mut **tx).await? {
         let row = sql::query!(
             r#"SELECT succeeded, ARRAY[capability, attempt, evidence, lesson] AS "texts!", ''::bytea AS "cached!"

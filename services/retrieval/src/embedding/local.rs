@@ -20,7 +20,7 @@ const MOST_TOKENS: usize = 256;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// Each holds `model.onnx` and `tokenizer.json`.
+    /// This folder and the reranker's each hold `model.onnx` and `tokenizer.json`.
     folder: PathBuf,
     reranker: Option<PathBuf>,
     /// ONNX Runtime's shared library.
@@ -49,7 +49,7 @@ pub struct Reranker(Network);
 struct Network {
     id: Arc<str>,
     session: Arc<Mutex<Session>>,
-    /// Tenants take turns, each with one text being read and one next.
+    /// Shares the model fairly between tenants. Each has at most one text being read, and one next in line.
     lines: Lines,
     tokenizer: Arc<Tokenizer>,
 }
@@ -113,7 +113,7 @@ impl Encoder {
         &self.0.id
     }
 
-    /// Whether the text fits the model's window. It takes the processor for a while.
+    /// Whether the text fits the model's window. It tokenizes the text, so call it where blocking is allowed.
     pub fn reads_whole(&self, text: &str) -> bool {
         self.0.tokenizer.encode_fast(text, true).is_ok_and(|tokens| tokens.len() < MOST_TOKENS)
     }
@@ -124,13 +124,13 @@ impl Encoder {
 }
 
 impl Reranker {
-    /// Higher is better.
+    /// Scores how well a passage answers a query. Higher is better.
     pub async fn score(&self, query: String, passage: String) -> Result<f64> {
         self.0.work(move |session, tokenizer| relevance(session, tokenizer, &query, &passage)).await
     }
 }
 
-/// The output of this name, and the number of tokens that went in.
+/// Runs the model on a text. Returns the output that is named `output`, and the number of tokens that went in.
 fn run(
     session: &mut Session,
     tokenizer: &Tokenizer,
@@ -151,7 +151,7 @@ fn run(
     Ok((values.to_vec(), tokens.len()))
 }
 
-/// The mean of the tokens' vectors.
+/// Returns a text's vector, which is the mean of its tokens' vectors.
 fn pooled(session: &mut Session, tokenizer: &Tokenizer, text: &str) -> anyhow::Result<Vector> {
     let (states, tokens) = run(session, tokenizer, text.into(), "last_hidden_state")?;
     let mut sum = vec![0.0; states.len() / tokens];

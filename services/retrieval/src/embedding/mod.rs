@@ -17,15 +17,15 @@ use crate::Retrieval;
 
 pub use local::{Encoder, Models, Reranker, Settings};
 
-/// Each has a graph of its own in the schema.
+/// The widths at which vectors are stored. Each has its own HNSW index in the schema.
 const WIDTHS: [usize; 5] = [384, 768, 1024, 1536, 3072];
 
-/// Of unit length, and filled up with zeros to one of the widths.
+/// A vector of unit length, padded with zeros to one of `WIDTHS`.
 #[derive(Clone)]
 pub struct Vector(pub HalfVector);
 
 impl Vector {
-    /// `None` if it is empty, too wide, or not all numbers.
+    /// Returns `None` if `values` is empty, too wide, or not all finite.
     fn new(mut values: Vec<f32>) -> Option<Self> {
         let width = WIDTHS.into_iter().find(|width| (1..=*width).contains(&values.len()))?;
         let length =
@@ -47,7 +47,7 @@ pub enum Embedding {
 }
 
 impl Embedding {
-    /// `provider` is the tenant's row, if it has one.
+    /// Chooses the tenant's provider if its stored settings are given, and otherwise the local model.
     pub fn choose(provider: Option<&[u8]>, local: Option<&Encoder>) -> Result<Option<Self>> {
         Ok(provider.map(Provider::decode).transpose()?.map(Self::Outside).or_else(|| local.cloned().map(Self::Local)))
     }
@@ -57,7 +57,7 @@ impl Embedding {
         Self::choose(stored.fetch_optional(&mut **tx).await?.as_deref(), local)
     }
 
-    /// Vectors compare only within one model.
+    /// Identifies the model. Two vectors can be compared only if the same model made them.
     pub fn model(&self) -> &str {
         match self {
             Self::Local(encoder) => encoder.model(),
@@ -76,7 +76,8 @@ impl Embedding {
         }
     }
 
-    /// One for each text, in order.
+    /// Returns one vector for each text. `stored_under` is the current policy of the boundary at which the texts were
+    /// stored.
     pub async fn of_passages(
         &self,
         retrieval: &Retrieval,

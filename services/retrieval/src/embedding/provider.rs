@@ -44,9 +44,9 @@ pub(super) struct Failure {
 
 /// Why a batch of passages has no vectors.
 pub enum Fault {
-    /// All of the tenant's work waits for the provider.
+    /// The provider itself is failing, so all of the tenant's work waits for it.
     OfProvider(Error),
-    /// Only this batch's scope is held up.
+    /// Something is wrong with this batch, so only its scope is held up.
     OfWork(Error),
 }
 
@@ -62,7 +62,7 @@ impl From<Error> for Fault {
     }
 }
 
-/// It names no `encoding_format`: the default is numbers, and Voyage refuses "float".
+/// The body of a request. It names no `encoding_format`, since the default is numbers and Voyage refuses "float".
 #[derive(Serialize)]
 struct Question<'a> {
     model: &'a str,
@@ -78,7 +78,7 @@ struct Answer {
 
 #[derive(Deserialize)]
 struct Embedded {
-    /// Some providers leave out a 0.
+    /// Some providers leave this out when it is 0.
     #[serde(default)]
     index: usize,
     embedding: Vec<f32>,
@@ -130,7 +130,7 @@ impl Provider {
     }
 }
 
-/// One vector for each text, in order.
+/// Calls the provider, and returns one vector for each text.
 async fn ask(
     retrieval: &Retrieval,
     tenant: TenantId,
@@ -139,7 +139,7 @@ async fn ask(
 ) -> Result<Vec<Vec<f32>>, Failure> {
     let question = Question {
         model: &settings.model,
-        // Providers refuse an empty text, as one that was all markers is.
+        // Providers refuse an empty text, and a text that held only markers is now empty.
         input: texts.iter().map(Outgoing::as_str).map(|text| if text.trim().is_empty() { "-" } else { text }).collect(),
         dimensions: Some(settings.dimensions).filter(|dimensions| *dimensions > 0),
     };
@@ -169,7 +169,7 @@ async fn ask(
     Ok(all.into_iter().map(|one| one.embedding).collect())
 }
 
-/// The broker bounds the size of the reply.
+/// Has the broker make the call, and reads the whole reply. The broker bounds its size.
 async fn call(retrieval: &Retrieval, request: CallBindingRequest) -> Result<Reply> {
     let broker =
         retrieval.broker.clone().ok_or_else(|| failed("cannot be called; set retrieval's peers.credential_broker"))?;

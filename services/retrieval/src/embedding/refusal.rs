@@ -13,8 +13,9 @@ use crate::{Retrieval, counters};
 /// A text that is refused at this length is not refused for its length.
 const SHORTEST_BYTES: usize = 64;
 
-/// A batch that is refused is halved. So is a single text, and one that is still refused when short gets a vector of
-/// zeros, which is like no query. It is still found by keyword.
+/// Embeds texts, and works around refusals. A refused batch is split in two, and a refused single text is cut to half
+/// its length. A text that is still refused when it is short gets a vector of zeros, which matches no query. It can
+/// still be found by keyword.
 pub async fn embed_despite_refusals(
     provider: &Provider,
     retrieval: &Retrieval,
@@ -38,8 +39,8 @@ pub async fn embed_despite_refusals(
         let is_refused = matches!(status, 400 | 413 | 422);
         let is_shortest = matches!(&batch[..], [text] if text.as_str().len() <= SHORTEST_BYTES);
         let is_busy = matches!(status, 429 | 503);
-        // A trial tells a fault of the provider's from one of these texts. A wrong model's name is refused too, and must
-        // not cost every passage its vector.
+        // A trial text shows whether the fault is the provider's or these texts'. A wrong model name is refused too,
+        // and must not cost every passage its vector.
         let is_in_doubt = !is_refused || is_shortest || batch.len() == texts.len() && vectors.is_empty();
         if is_busy || is_in_doubt && ask(vec![Outgoing::trial()]).await.is_err() {
             return Err(Fault::OfProvider(error));

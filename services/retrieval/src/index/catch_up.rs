@@ -1,4 +1,4 @@
-//! Brings one conversation's index up to its head, or does what waits for a project.
+//! Brings one conversation's index up to its head, or distils the runs that have ended in a project.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -28,7 +28,8 @@ pub struct CatchUp {
     pub scope: Uuid,
 }
 
-/// A task waits among its tenant's tasks first, so another tenant's does not wait behind all of them.
+/// The slots that a task needs to work on a page. It takes one of its tenant's before one of the shared ones, so
+/// another tenant's task does not queue behind all of this tenant's.
 pub struct PageSlots {
     pub tenants: Arc<Semaphore>,
     pub all: Arc<Semaphore>,
@@ -42,7 +43,8 @@ impl PageSlots {
 }
 
 impl CatchUp {
-    /// Tells the journal how the work `ids` went. If it cannot, they come back after their lease.
+    /// Does the work with these `ids`, and tells the journal how it went. If it cannot tell it, the work comes back
+    /// when its lease ends.
     pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>) {
         let mut done = Done { ids, ..Default::default() };
         let outcome = guarded(self.work(rebuilds, ended_runs, &mut done)).await;
@@ -63,8 +65,8 @@ impl CatchUp {
         Ok(())
     }
 
-    /// Returns whether the index has reached `goal`, which is the first head seen: whatever is
-    /// appended after that has work of its own.
+    /// Indexes one page, and returns whether the index has reached `goal`. That is the first head that this task saw,
+    /// since whatever is appended later queues its own work.
     async fn index_a_page(&self, goal: &mut Option<i64>, done: &mut Done) -> Result<bool> {
         let _slot = self.slots.acquire().await;
         let marks = Marks::read(&mut self.begin().await?, self.scope).await?;

@@ -13,11 +13,11 @@ use crate::embedding::Encoder;
 const LEAST_BYTES: usize = 64;
 
 pub struct Cut {
-    /// Redacted whole, since a secret can lie across a cut.
+    /// The text is redacted before it is cut, since a secret can lie across a cut.
     text: Redacted<Authored>,
     /// The heading and the page of each section.
     sections: Vec<(Redacted<Authored>, i32)>,
-    /// Each with the number of its section.
+    /// Each passage's section and its range in `text`.
     pieces: Vec<(usize, Range<usize>)>,
     owner: Uuid,
 }
@@ -46,7 +46,7 @@ impl Cut {
         self.pieces.len()
     }
 
-    /// It has no word of the document's title, which not every reader may know.
+    /// Makes the passage at this position. It leaves out the document's title, which not every reader may know.
     pub fn passage(&self, at: usize) -> Passage {
         let (section, range) = &self.pieces[at];
         let (heading, page) = &self.sections[*section];

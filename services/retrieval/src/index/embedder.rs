@@ -29,13 +29,14 @@ use crate::{
 };
 
 pub const BEHIND: Queue<Behind> = Queue::of_index("embedder");
-/// Several, so that one which waits for a provider holds up no other tenant. They share the one local encoder.
+/// There are several embedders, so that one which waits for a provider holds up no other tenant. They share the one
+/// local encoder.
 const EMBEDDERS: usize = 4;
 const BATCH: i64 = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(600);
-/// A scope's model while there is none.
+/// What a scope records as its model while the tenant has none.
 const NONE: &str = "none";
 
 #[derive(Clone, prost::Message)]
@@ -48,7 +49,7 @@ pub async fn queue(tx: &mut Tx, scopes: &[Uuid]) -> Result<()> {
     BEHIND.push(tx, Vec::from_iter(scopes.iter().map(|scope| Behind { scope_id: scope.to_string() }))).await
 }
 
-/// For a scope that may have been given up.
+/// Gives a scope one more try, if its embedding has been given up.
 pub async fn try_again(tx: &mut Tx, scope: Uuid) -> Result<()> {
     BEHIND.try_once_more(tx, Behind { scope_id: scope.to_string() }).await
 }
@@ -58,7 +59,7 @@ pub struct Embedder {
     pauses: Arc<Mutex<HashMap<TenantId, Pause>>>,
 }
 
-/// Of a tenant whose provider has failed. Another model has no part in it.
+/// A pause in the work of a tenant whose provider has failed. It does not apply once the tenant has another model.
 struct Pause {
     model: String,
     length: Duration,
@@ -120,7 +121,8 @@ impl Embedder {
         self.pauses().get(&tenant).filter(|pause| pause.model == model)?.end.checked_duration_since(Instant::now())
     }
 
-    /// For as long as the provider asks, or else twice as long as the last time.
+    /// Pauses a tenant's work for as long as the provider asks, or else for twice as long as the last time. Returns
+    /// that length.
     fn pause(&self, tenant: TenantId, model: &str, error: &Error) -> Duration {
         tracing::warn!(%tenant, reason = error.reason().wire_name(), "a provider failed and will be tried again");
         counters::PROVIDER_FAILURES.add(1);
@@ -131,7 +133,7 @@ impl Embedder {
         length
     }
 
-    /// A batch is from one scope.
+    /// Embeds the next batch of one scope's passages.
     async fn embed(
         &self,
         tenant: TenantId,
@@ -160,7 +162,7 @@ impl Embedder {
         Ok((passages, embedding.of_passages(&self.retrieval, tenant, &rules, policy, texts).await?))
     }
 
-    /// Returns whether nothing more can be done for the scope.
+    /// Stores a batch's vectors, and returns whether nothing more can be done for the scope.
     async fn store(
         &self,
         mut tx: Tx,
@@ -215,7 +217,7 @@ impl Embedder {
     }
 }
 
-/// The first passages that have no vector of this model.
+/// Returns the scope's first passages that have no vector from this model.
 async fn waiting(tx: &mut Tx, scope: Uuid, marks: &Marks, model: &str, most: i64) -> Result<Vec<Waiting>> {
     let passages = sql::query_as!(
         Waiting,

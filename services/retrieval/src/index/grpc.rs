@@ -28,7 +28,7 @@ use crate::{
 impl IndexService for Retrieval {
     async fn get_index_status(&self, request: Request<pb::GetIndexStatusRequest>) -> Reply<pb::GetIndexStatusResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
-        // Work moves from the backlog to the scopes, so counting in that order misses none.
+        // Work moves from the journal's backlog to the scopes, so counting the backlog first misses none.
         let backlog = self.feed.backlog(name.as_str().to_owned()).await?;
         let tenant = TenantId::parse("tenant_id", &backlog.tenant_id)?;
         let rebuilds = memory::REBUILDS.count(&self.db, tenant).await?;
@@ -93,7 +93,8 @@ impl IndexService for Retrieval {
         let (operator, request) = (Workload::of(&request)?, request.into_inner());
         operator.tenant("tenant", &request.tenant)?;
         let attempt = Attempt::of(&request)?;
-        // The journal sees one caller, so two operators' ids must not meet there.
+        // To the journal, every such request comes from retrieval. So the operator's id is hashed in, to keep two
+        // operators' request ids apart.
         let forwarded = Some(&request.request_id).filter(|id| !id.is_empty());
         let forwarded = forwarded.map(|id| ids::hashed(&[operator.id.as_bytes(), id.as_bytes()]));
         let (request_id, only_failed) = (ids::text_or_empty(forwarded), request.only_failed);

@@ -21,11 +21,11 @@ use uuid::Uuid;
 use super::catch_up::{CatchUp, PageSlots};
 use crate::Retrieval;
 
-/// Tasks take turns a page at a time, so a long conversation does not hold up a short one. One tenant never has all
-/// the turns.
+/// Tasks share these slots a page at a time, so a long conversation does not hold up a short one. One tenant never has
+/// all the slots.
 const PAGES_AT_ONCE: usize = 4;
 const TENANT_PAGES_AT_ONCE: usize = 3;
-/// With this many of a tenant's conversations in hand, the rest of its work stays in the journal.
+/// Once this many of a tenant's conversations have a task, the rest of its work stays in the journal.
 const TENANT_TASKS: usize = 32;
 const MOST_TASKS: usize = 1024;
 
@@ -45,7 +45,7 @@ struct InHand {
     /// The work that the next task will do and acknowledge.
     waiting: BTreeSet<i64>,
     rebuilds: BTreeSet<Uuid>,
-    /// For a project: the runs to distil, each after its member.
+    /// A project's runs that are to be distilled, each as its member's id and its own.
     ended_runs: BTreeSet<(Uuid, Uuid)>,
 }
 
@@ -60,7 +60,8 @@ impl Job for Indexer {
         let request = PullIndexWorkRequest { max_count: 200, documents: false, busy_tenant_ids: self.busy_tenants() };
         let mut pull = pin!(feed.pull(request));
         let claimed = loop {
-            // Each task is watched for progress by itself.
+            // Waiting for a task to end does not count as being stuck, since each task's progress is watched
+            // separately.
             let _wait = (self.tasks.len() >= MOST_TASKS).then(|| background::waiting(background::FOR_EVER));
             tokio::select! {
                 claimed = &mut pull, if self.tasks.len() < MOST_TASKS => break claimed?,
@@ -89,7 +90,7 @@ impl Indexer {
     }
 
     fn busy_tenants(&mut self) -> Vec<String> {
-        // Each task holds its tenant's turns once, and so does this map.
+        // Each task holds one reference to its tenant's semaphore, and this map holds one more.
         self.tenants_slots.retain(|_, slots| Arc::strong_count(slots) > 1);
         let busy = self.tenants_slots.iter().filter(|(_, slots)| Arc::strong_count(slots) > TENANT_TASKS);
         busy.map(|(tenant, _)| tenant.to_string()).collect()

@@ -2,7 +2,8 @@
 //! the one up to which it can be found by meaning. A mark moves with its rows, in one transaction
 //! under the scope's lock, so work can be repeated, reordered or raced without harm.
 //!
-//! A transaction locks conversations before it locks scopes of memories, and each kind in the order of their ids.
+//! A scope is a conversation, a version of a document, or one project's or member's memories. A transaction locks
+//! conversations before it locks scopes of memories, and each kind in the order of their ids.
 
 mod catch_up;
 mod cut;
@@ -30,12 +31,12 @@ pub use switch::Sweep;
 pub struct Marks {
     pub indexed: i64,
     embedded: i64,
-    /// What `embedded` is for.
+    /// The model whose vectors `embedded` refers to.
     model: String,
     passages: i64,
     of_memories: bool,
     erasures: i64,
-    /// Its source is deleted or erased, and nothing of it will be indexed again.
+    /// Whether the scope's source is deleted or erased, so that nothing of it will be indexed again.
     pub gone: bool,
 }
 
@@ -74,7 +75,8 @@ impl Marks {
         Ok(marks.fetch_one(&mut **tx).await?)
     }
 
-    /// How far the scope can be found by this model's vectors or, with none, by keyword.
+    /// Returns the sequence up to which the scope can be searched with this model's vectors or, given `None`, by
+    /// keyword.
     pub fn searchable(&self, model: Option<&str>) -> i64 {
         model.map_or(self.indexed, |model| if model == self.model { self.embedded } else { 0 })
     }

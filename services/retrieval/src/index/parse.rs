@@ -1,4 +1,4 @@
-//! Has a document parsed, by this program in another process.
+//! Parses a document in a child process, which runs this same program.
 
 use std::{io, time::Duration};
 
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use tokio::process::Command;
 use tonic::Streaming;
 
-/// In place of `serve`, it makes the program a parser.
+/// The argument that, in place of `serve`, makes the program a parser.
 pub const PARSE_COMMAND: &str = "parse";
 const MIB: usize = 1 << 20;
 
@@ -49,13 +49,14 @@ impl Parsing {
         Ok(())
     }
 
-    /// An outer error says nothing of the document, which is then tried again.
+    /// Parses a document. The inner error is a fault of the document. The outer one is not, so the document is then
+    /// tried again.
     pub async fn parse(
         self,
         document: &Item,
         pieces: Streaming<ReadDocumentSourceResponse>,
     ) -> Result<Result<Extracted, IndexFailure>> {
-        // The link still leads to this program after its file has been replaced.
+        // This link leads to the running program even after its file has been replaced.
         let mut child = Command::new("/proc/self/exe");
         child.args(std::env::args_os().skip(1).take_while(|argument| argument != "serve")).arg(PARSE_COMMAND);
         let data = stream::try_unfold(pieces, async |mut pieces| {

@@ -1,4 +1,4 @@
-//! Passages, and how messages are cut into them. The same entries and rules always give the same passages.
+//! Passages, and how messages are cut into them. The same entries and redaction policy always give the same passages.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -117,7 +117,8 @@ pub struct Changes {
     pub rules_version: i32,
 }
 
-/// An entry may have been stored under earlier rules, so `policy` is applied to it too.
+/// Returns what a page of entries does to the index. It redacts them again, since they may have been stored under an
+/// earlier policy.
 pub fn changes(entries: &[Entry], boundary: &Boundary<Authored>) -> Result<Changes> {
     let mut changes = Changes { rules_version: boundary.policy().version(), ..Default::default() };
     for entry in entries {
@@ -141,7 +142,7 @@ pub fn changes(entries: &[Entry], boundary: &Boundary<Authored>) -> Result<Chang
     Ok(changes)
 }
 
-/// What a passage's terms and its vector are made from.
+/// Returns the text that a passage's terms and its vector are made from.
 pub fn searchable(label: &str, text: &str) -> String {
     let (label, text) = (without_markers(label), without_markers(text));
     if label.is_empty() { text.into_owned() } else { format!("{label}: {text}") }
@@ -155,7 +156,7 @@ impl ChunkSizer for Bytes {
     }
 }
 
-/// Into slices of at most `most` bytes.
+/// Splits a text into slices of at most `most` bytes.
 pub fn split(text: &str, most: usize) -> Vec<&str> {
     if text.len() <= most {
         return Vec::from_iter(Some(text).filter(|text| !text.trim().is_empty()));

@@ -1,5 +1,5 @@
-//! Finds the scopes that have a passage which newer rules would change. Such a scope is indexed again whole, since
-//! the rest of a finding can lie in the next passage, where no rule would know it.
+//! Finds the scopes that have a passage which a newer redaction policy would change. Such a scope is indexed again
+//! whole, since the rest of a finding can lie in the next passage, where no pattern would recognize it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -24,7 +24,8 @@ pub type Flagged = BTreeMap<Uuid, bool>;
 /// A scope, a sequence and a part.
 type Place = (Uuid, i64, i32);
 
-/// Adds to the counts. It returns the last passage's place if the page is full.
+/// Examines a page of passages, and adds its findings to `counts`. Returns the scopes to index again and, if the page
+/// is full, its last passage's place.
 pub async fn page(
     mut tx: Tx,
     rules: &Arc<Rules>,
@@ -62,7 +63,8 @@ pub async fn page(
     Ok((flagged, last))
 }
 
-/// The work is queued before any scope is emptied, so a failure here leaves none empty for good.
+/// Has these scopes indexed again, and returns their number. The work is queued before any scope is emptied, so a
+/// failure here leaves none empty for good.
 pub async fn redo(retrieval: &Retrieval, tenant: TenantId, flagged: Flagged) -> Result<i64> {
     if flagged.is_empty() {
         return Ok(0);

@@ -1,5 +1,5 @@
-//! A cut between passages can part a finding from its other half, or from the words that say what it is. So a passage
-//! that leaves for a provider is also read with its neighbours.
+//! A cut between passages can split something that redaction should find, or separate it from the words that say what
+//! it is. So a passage that is sent to a provider is also scanned together with its neighbours.
 
 use custody_redact::Policy;
 use custody_runtime::{
@@ -11,7 +11,7 @@ use uuid::Uuid;
 /// The passages before and after one, in its message, memory or document.
 pub struct Seams([String; 2]);
 
-/// For each sequence and part, in order.
+/// Returns the neighbours of each passage in `places`, which are sequences and parts.
 pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<Vec<Seams>> {
     let rows = sql::query!(
         "SELECT (SELECT text FROM retrieval.passages p
@@ -33,7 +33,7 @@ pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<V
 }
 
 impl Seams {
-    /// `text`, with spaces in the place of whatever `policy` finds in it between its neighbours.
+    /// Returns `text` with spaces in place of whatever `policy` finds in it when it is read between its neighbours.
     pub fn blank(&self, policy: &Policy, text: &str) -> String {
         let ([before, after], mut blanked) = (&self.0, text.to_owned());
         if before.is_empty() && after.is_empty() {

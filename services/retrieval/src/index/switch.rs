@@ -1,4 +1,5 @@
-//! Changes of model. Each only queues scopes for the embedder, which replaces their vectors a batch at a time.
+//! Changes of the embedding model. A change only queues scopes for the embedder, which replaces their vectors a batch
+//! at a time.
 
 use std::time::Duration;
 
@@ -61,7 +62,8 @@ async fn start_again(db: &Db, tenant: TenantId, scope: Uuid) -> Result<()> {
     tx.commit().await
 }
 
-/// The ledger records the end of the one that it had, so that no restore sends text there again.
+/// Sets or removes the tenant's provider. The ledger records the end of the earlier one, so that no restore sends text
+/// there again.
 pub async fn change_provider(tx: &mut Tx, provider: Option<&Tried>) -> Result<()> {
     let before = sql::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant());
     let before = before.fetch_optional(&mut **tx).await?;

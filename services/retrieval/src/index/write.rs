@@ -23,8 +23,8 @@ use crate::{Retrieval, memory};
 
 const BATCH: usize = 500;
 
-/// Emptying a scope is one statement, which would fail again at every try if it were cut short. So its time limit grows with
-/// the scope. Returns the transaction with the scope locked.
+/// Begins a transaction for emptying a scope, and locks the scope. Its time limit grows with the scope, since emptying
+/// is one statement, which would fail at every try if it were cut short.
 async fn begin_emptying(db: &Db, tenant: TenantId, scope: Uuid) -> Result<Tx> {
     let passages = Marks::read(&mut db.begin(tenant).await?, scope).await?.passages;
     let patience = Duration::from_secs(120) + Duration::from_millis(20 * passages.unsigned_abs());
@@ -38,7 +38,7 @@ pub struct Counts {
     pub removed: i64,
 }
 
-/// `marks` are those of the scope, which is locked.
+/// Adds and removes a scope's passages, and moves its mark. The scope must be locked, and `marks` read under that lock.
 pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -> Result<Counts> {
     insert(tx, scope, &changes.passages, changes.rules_version).await?;
     let (removed, removed_length) = retract(tx, scope, &changes.retracted).await?;
@@ -65,7 +65,7 @@ pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -
     Ok(Counts { added, removed })
 }
 
-/// Returns how many passages it added: none if the scope has them already, or is gone.
+/// Stores a document's passages, and returns how many it added. It adds none if the scope has them already, or is gone.
 pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
     let (marks, count, mut length) = (Marks::lock(&mut tx, scope).await?, cut.count(), 0);
     if marks.gone || marks.indexed > 0 {
@@ -118,7 +118,7 @@ pub async fn forget(retrieval: &Retrieval, tenant: TenantId, scope: Uuid) -> Res
     tx.commit().await.map(|()| removed)
 }
 
-/// Returns how many passages the locked scope had.
+/// Empties a scope that is locked, and returns how many passages it had.
 async fn clear(tx: &mut Tx, scope: Uuid, gone: bool) -> Result<i64> {
     let removed = sql::query!(
         "WITH unposted AS (DELETE FROM retrieval.postings WHERE tenant_id = $1 AND scope_id = $2),
@@ -133,7 +133,7 @@ async fn clear(tx: &mut Tx, scope: Uuid, gone: bool) -> Result<i64> {
     )
     .execute(&mut **tx)
     .await?;
-    // With nothing left to embed, the scope no longer counts as failed.
+    // Nothing is left to embed, so one more try will succeed, and the scope will no longer count as failed.
     embedder::try_again(tx, scope).await?;
     Ok(removed.rows_affected() as i64)
 }
@@ -184,12 +184,12 @@ async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage], rules_version: i
     Ok(())
 }
 
-/// The number of passages removed, and their length together.
+/// Removes the passages with these sequences. Returns their number and their total length.
 async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<(i64, i64)> {
     if sequences.is_empty() {
         return Ok((0, 0));
     }
-    // As a join, this can be planned as a scan of the scope's postings for each passage.
+    // This uses a subquery, since a join can be planned as a scan of the scope's postings for each passage.
     let removed = sql::query!(
         r#"WITH removed AS (
                DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)

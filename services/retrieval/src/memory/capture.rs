@@ -29,19 +29,20 @@ use super::{
 };
 use crate::{Retrieval, index::Marks};
 
-/// Without transcripts, a candidate holds this much of its message.
+/// Unless the project captures transcripts, a candidate holds only this much of its message.
 const OPENING_BYTES: usize = 280;
 
 pub struct Capture {
     project: Uuid,
-    /// The version of the settings that they were made under.
+    /// The revision of the settings under which the candidates were made.
     revision: i64,
-    /// Each with its entry's sequence.
+    /// Each candidate, with the sequence of its entry.
     candidates: Vec<(i64, New)>,
 }
 
 impl Capture {
-    /// `None` unless the conversation has a project that captures.
+    /// Makes candidates from a page's messages. Returns `None` if there are none, or the conversation has no project
+    /// that captures.
     pub async fn prepare(
         retrieval: &Retrieval,
         tenant: TenantId,
@@ -62,7 +63,7 @@ impl Capture {
             .filter(|capture| !capture.candidates.is_empty()))
     }
 
-    /// The project's scope is locked.
+    /// Stores the candidates that have not been captured before. The project's scope must be locked.
     async fn store(self, tx: &mut Tx, conversation: Uuid) -> Result<()> {
         let now = settings::load(tx, self.project).await?.0;
         if now.revision != self.revision && !(now.capture && now.capture_transcripts) {
@@ -94,7 +95,7 @@ fn candidates(
     let (owner, mut all) = (ids::parse("owner_id", &page.owner_id)?, Vec::new());
     for entry in page.entries.iter().filter(|entry| entry.create_time.and_then(date_time) >= Some(since)) {
         let Some(Content::Message(message)) = &entry.content else { continue };
-        // It is redacted before it is cut, since half a finding would not be found.
+        // The text is redacted before it is cut, since redaction would not recognize half of a secret.
         let mut text = boundary.redact(message.text.trim_start()).into_string();
         text.truncate(text.floor_char_boundary(most));
         if text.is_empty() || message.role() == MessageRole::System {
@@ -114,7 +115,8 @@ fn candidates(
     Ok(all)
 }
 
-/// In the transaction that indexes the page, with the conversation locked.
+/// Stores a page's candidates, and withdraws the memories that cite its retracted entries. Call it in the transaction
+/// that indexes the page, with the conversation locked.
 pub async fn follow_page(
     retrieval: &Retrieval,
     tx: &mut Tx,

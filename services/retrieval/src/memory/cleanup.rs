@@ -1,4 +1,4 @@
-//! Removes what has outlived its period, from one scope, when its owner says so.
+//! Removes the memories of one scope that have outlived their period, when the scope's owner asks.
 
 use custody_proto::retrieval::v1::{CleanUpMemoriesResponse, MemoryState};
 use custody_runtime::{

@@ -1,4 +1,4 @@
-//! The only way for text into a memory: checked, and then redacted.
+//! Checks and redacts a memory's text. This is the only way for text to enter a memory.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -25,7 +25,7 @@ const TAG_BYTES: usize = 128;
 const METADATA_PAIRS: usize = 64;
 const METADATA_BYTES: usize = 8 * 1024;
 pub const MOST_SOURCES: usize = 128;
-/// No rules have this version, so the next rescan looks at the memory.
+/// No redaction policy has this version, so the next rescan looks at a memory that is stored with it.
 const NO_RULES: i32 = 0;
 const USUAL_IMPORTANCE: f64 = 0.5;
 
@@ -46,7 +46,7 @@ pub struct Columns {
     pub kind: i32,
     pub title: String,
     pub text: String,
-    /// Both are JSON.
+    /// This and `metadata` are JSON.
     pub tags: String,
     pub metadata: String,
     pub digest: Uuid,
@@ -55,7 +55,7 @@ pub struct Columns {
     pub rules_version: i32,
 }
 
-/// `field` is the memory's path in its request. Its text may still be missing.
+/// Checks a memory's fields, but lets its text be missing. `field` is the memory's path in its request.
 pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
     within(format_args!("{field}.text"), memory.text.len(), "memory_text_bytes", limits.memory_text_bytes)?;
     within(format_args!("{field}.title"), memory.title.len(), "name_bytes", limits.name_bytes)?;
@@ -90,7 +90,7 @@ pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
     Ok(())
 }
 
-/// As `check`, for one that is complete.
+/// Checks a memory's fields, and requires its text.
 pub fn check_whole(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
     if memory.text.trim().is_empty() {
         return Err(Error::invalid(format!("{field}.text"), "is required"));
@@ -108,7 +108,7 @@ fn unwritable(_: serde_json::Error) -> Error {
 }
 
 impl Draft {
-    /// It leaves `memory` as it will be stored, and shows `note` each text that it redacts.
+    /// Redacts `memory` in place and makes its draft. It calls `note` with the result for each text.
     pub fn noting(
         boundary: &Boundary<Derived>,
         memory: &mut Memory,
@@ -119,7 +119,7 @@ impl Draft {
             note(&redacted);
             redacted.into_string()
         };
-        // As JSON, so that a key such as "password" says what its value is.
+        // Metadata is redacted as JSON, so that a key such as "password" shows what its value is.
         let metadata = redact(&serde_json::to_string(&memory.metadata).map_err(unwritable)?);
         memory.metadata = serde_json::from_str::<BTreeMap<_, _>>(&metadata).map_err(unwritable)?;
         (memory.title, memory.text) = (redact(memory.title.trim()), redact(&memory.text));

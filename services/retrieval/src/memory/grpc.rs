@@ -169,8 +169,8 @@ async fn prepare_one(
     Ok(prepared)
 }
 
-/// What a write made. If it has expired or been removed since, only its id is left. A worker whose room may not read it gets
-/// its words back only if it has just given them all.
+/// Returns the memory that a write made or changed. If it has since expired or been removed, only its id is returned. A
+/// worker whose room may not read the scope gets the text back only if it has just supplied all of it.
 pub(super) async fn describe(permit: &ScopePermit<Write>, id: Uuid, is_all_given: bool) -> Result<Option<pb::Memory>> {
     let bare = pb::Memory { id: id.to_string(), ..Default::default() };
     let Some(row) = permit.visible(&mut *permit.read().await?, &[id]).await?.pop() else { return Ok(Some(bare)) };

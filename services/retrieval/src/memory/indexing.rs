@@ -30,7 +30,7 @@ const REBUILT_AT_ONCE: i64 = 500;
 pub struct Rebuild {
     #[prost(string, tag = "1")]
     pub scope_id: String,
-    /// Empty once the scope has been emptied.
+    /// This is empty in the work that follows once the scope has been emptied.
     #[prost(string, tag = "2")]
     rebuild_id: String,
 }
@@ -52,7 +52,8 @@ impl StoredWords {
     }
 }
 
-/// Each active one gets the next sequence, and passages in the place of any that it had.
+/// Indexes those of `ids` that are active. Each gets the scope's next sequence, and new passages in place of any that
+/// it had.
 pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
     if ids.is_empty() {
         return Ok(());
@@ -115,7 +116,8 @@ impl QueueJob for Rebuilder {
         let scope = ids::parse("scope_id", scope_id)?;
         if let Some(rebuild) = ids::parse_optional("rebuild_id", rebuild_id)? {
             write::start_over(db, claimed.tenant, scope, rebuild).await?;
-            // The rest is work that empties nothing. Otherwise two rebuilds of one scope, in turns, would never end.
+            // The rest is queued as work that empties nothing. Otherwise two rebuilds of one scope could keep emptying
+            // each other's progress.
             let mut tx = db.begin(claimed.tenant).await?;
             REBUILDS.push(&mut tx, [Rebuild { scope_id: scope_id.clone(), rebuild_id: String::new() }]).await?;
             return tx.commit().await.map(|()| Next::Done);

@@ -1,7 +1,7 @@
 //! Titles, tags and metadata that were added to a memory after it was written.
 //!
-//! Whoever adds one does not become the memory's writer, or else their erasure would destroy a colleague's text. The addition
-//! has origins of its own, and when those go, so does the title, the tag or the key.
+//! Whoever adds such a label does not become the memory's writer, since their erasure would then destroy a colleague's
+//! text. The label has origins of its own, and when one of those goes, so does the title, the tag or the key.
 
 use custody_proto::retrieval::v1::Memory;
 use custody_runtime::{
@@ -18,7 +18,7 @@ use crate::kept;
 /// A field, and the tag or the key in it.
 pub type Label = (&'static str, String);
 
-/// Those that have words in `after` which they had not in `before`.
+/// Returns the labels that are new or changed in `after`.
 pub fn added(before: &Memory, after: &Memory) -> Vec<Label> {
     let title = (!after.title.is_empty() && after.title != before.title).then(|| ("title", String::new()));
     let tags = after.tags.iter().filter(|tag| !before.tags.contains(tag)).map(|tag| ("tags", tag.clone()));
@@ -26,7 +26,7 @@ pub fn added(before: &Memory, after: &Memory) -> Vec<Label> {
     title.into_iter().chain(tags).chain(pairs.map(|(key, _)| ("metadata", key.clone()))).collect()
 }
 
-/// For a memory that is changed in place. It records the labels that the change adds, and drops those that it removes.
+/// Records the labels that a change in place adds to a memory, and drops those that it removes.
 pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, origins: &Origins) -> Result<()> {
     let is_gone = |(field, name): &Label| match *field {
         "title" => after.title.is_empty(),
@@ -55,7 +55,7 @@ pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, o
     origins::record(tx, &Vec::from_iter(made.into_iter().map(|id| (id, origins)))).await
 }
 
-/// To a successor, for the titles, tags and keys that it has taken over.
+/// Copies the labels of the `old` memories to their successor, for the titles, tags and keys that it has taken over.
 pub async fn carry(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> Result<()> {
     sql::query!(
         "WITH carried AS MATERIALIZED (
@@ -79,7 +79,8 @@ pub async fn carry(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> R
     Ok(())
 }
 
-/// From a scope that is locked. Returns how many were there. If a redaction has reworded a tag or a key, its whole field goes.
+/// Removes labels from the memories of a locked scope, and returns how many existed. If a redaction has reworded a
+/// label's tag or key, it cannot be told from the others, so that whole field is emptied.
 pub async fn remove(tx: &mut Tx, scope: Uuid, labels: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let tenant = tx.tenant();
     let memories = sql::query_scalar!(

@@ -38,7 +38,7 @@ impl Link {
             return Err(Error::invalid("link.to_id", "must be another memory"));
         }
         let r#type = given.r#type.max(LinkType::Related.into());
-        // That type has no direction, so it is stored one way.
+        // A related link has no direction, so it is always stored with the smaller id first.
         let is_reversed = r#type == LinkType::Related as i32 && from_id > to_id;
         let (from_id, to_id) = if is_reversed { (to_id, from_id) } else { (from_id, to_id) };
         Ok(Self { from_id, to_id, r#type, similarity: None })
@@ -142,7 +142,7 @@ pub async fn list(
     Ok(pb::ListMemoryLinksResponse { links: links.into_iter().map(Into::into).collect(), next_page_token })
 }
 
-/// Breadth first, and never through a memory that the caller does not see.
+/// Follows links from a memory, breadth first. It never passes through a memory that the caller does not see.
 pub async fn recall(
     permit: &ScopePermit<Read>,
     start: Uuid,

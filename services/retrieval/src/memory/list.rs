@@ -17,7 +17,7 @@ use super::{ScopePermit, draft::time};
 pub struct Filter {
     types: Vec<i32>,
     tags: Vec<String>,
-    /// JSON.
+    /// The pairs that a memory's metadata must contain, as JSON.
     metadata: Option<String>,
     importance: [Option<f64>; 2],
     conversation: Option<Uuid>,
@@ -33,7 +33,7 @@ struct Found {
 }
 
 impl Filter {
-    /// `None` if it sets no condition.
+    /// Returns `None` if the filter sets no condition.
     pub fn parse(given: Option<pb::MemoryFilter>) -> Result<Option<Self>> {
         let Some(given) = given.filter(|given| *given != pb::MemoryFilter::default()) else { return Ok(None) };
         let importance = [given.min_importance, given.max_importance];
@@ -71,7 +71,7 @@ impl Filter {
         }))
     }
 
-    /// Of the passages of all the active memories that meet it.
+    /// Returns the index's sequences of all the active memories that match the filter.
     pub async fn sequences(&self, tx: &mut Tx, scope: Uuid) -> Result<Vec<i64>> {
         let found = self
             .find(tx, scope, (MemoryState::Active, Uuid::nil()), (DateTime::<Utc>::MAX_UTC, Uuid::nil()), i64::MAX)
@@ -79,7 +79,7 @@ impl Filter {
         Ok(found.into_iter().filter_map(|one| one.sequence).collect())
     }
 
-    /// Latest first. Candidates are those that concern the member.
+    /// Finds the memories that match, latest first. It finds a candidate only if `member` wrote it or is to approve it.
     async fn find(
         &self,
         tx: &mut Tx,
@@ -132,7 +132,7 @@ pub async fn list(permit: &ScopePermit<Read>, request: pb::ListMemoriesRequest) 
     let before = (pager.before_time()?, pager.after_id());
     let found = filter.find(&mut tx, permit.scope(), (state, permit.member.0), before, pager.fetch()).await?;
 
-    // Only the texts that fit are read.
+    // Only the memories whose texts fit in the page are loaded.
     let mut bytes = 0;
     let fits = |one: &&Found| {
         bytes += one.bytes as usize;

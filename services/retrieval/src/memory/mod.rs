@@ -1,7 +1,8 @@
 //! Memories. Each is in one scope, a project's or a member's, and every statement here names that scope.
 //!
 //! A write locks its scope, changes the memories and their passages together, and asks the journal again before it
-//! commits. A memory that someone whose words it came from has not approved is seen only through `screen`.
+//! commits. A memory can await the approval of the people whose words it came from. Until then it is shown only to
+//! callers whom `screen` lets through.
 
 mod capture;
 mod cleanup;
@@ -74,7 +75,7 @@ pub struct Row {
     entry_sequences: Vec<i64>,
     entry_ids: Vec<Uuid>,
     event_sequences: Vec<i64>,
-    /// For a member's own memory: the sources that have other people's words.
+    /// The sources of a member's own memory that hold other people's words. It is empty for a project's memory.
     guards: Vec<Uuid>,
 }
 
@@ -86,7 +87,7 @@ pub struct SourceEntry {
 }
 
 impl Row {
-    /// In the order of `ids`, less those that are not there or have expired.
+    /// Loads memories in the order of `ids`, leaving out those that do not exist or have expired.
     async fn load(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<Vec<Self>> {
         Self::stored(tx, scope, ids, false).await
     }
@@ -104,7 +105,7 @@ impl Row {
         Ok(rows.fetch_all(&mut **tx).await?)
     }
 
-    /// Those whose passages have these sequences.
+    /// Loads the active memories whose passages have these sequences.
     pub async fn indexed(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<Vec<Self>> {
         let rows = sqlx::query_as_unchecked!(
             Self,
@@ -163,8 +164,8 @@ impl From<SourceEntry> for EntryReference {
     }
 }
 
-/// Leaves out each memory that awaits an approval, unless the caller, and the room if any, may read all its entries. A
-/// member's own memory also needs them to be able to read every source of other people's words.
+/// Drops each memory that awaits an approval, unless the caller, and everyone in the room if there is one, may read all
+/// the entries that it cites. If it is a member's own memory, they must also be able to read each of its `guards`.
 pub async fn screen(retrieval: &Retrieval, caller: &Principal, room_id: &str, mut rows: Vec<Row>) -> Result<Vec<Row>> {
     let entries = Vec::from_iter(rows.iter().filter(|row| !row.awaited_ids.is_empty()).flat_map(Row::entries));
     let guards = Vec::from_iter(BTreeSet::from_iter(rows.iter().flat_map(|row| row.guards.iter().copied())));

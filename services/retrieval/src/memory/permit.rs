@@ -1,4 +1,4 @@
-//! The journal's leave to use one scope of memories.
+//! A caller's access to one scope of memories.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -188,7 +188,7 @@ impl<M> ScopePermit<M> {
         self.retrieval.journal.held(self.tenant).await
     }
 
-    /// Those of `ids` that the caller sees, in order.
+    /// Loads those of `ids` that the caller may see, in that order.
     pub(super) async fn visible(&self, tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Row>> {
         let mut rows = Row::load(tx, self.scope(), ids).await?;
         let concerns = |row: &Row| row.awaited_ids.iter().chain(&row.writer_ids).any(|id| *id == self.member.0);
@@ -200,7 +200,8 @@ impl<M> ScopePermit<M> {
         self.visible(tx, &[id]).await?.pop().ok_or_else(not_found)
     }
 
-    /// As `visible`, for the active ones. It reads no text that it need not.
+    /// Returns those of `ids` that are active and that the caller may see. It loads a memory's text only if the memory
+    /// must be screened.
     pub(super) async fn active_among(&self, tx: &mut Tx, ids: &[Uuid]) -> Result<HashSet<Uuid>> {
         let rows = sql::query!(
             r#"SELECT id, awaited_ids <> '{}' AS "guarded!" FROM retrieval.memories

@@ -1,6 +1,7 @@
 //! Counts of searches, and of how often each memory is recalled. No query is kept.
 //!
-//! They gather in memory and are written each second, so a search waits for no write and a crash loses a second's.
+//! The counts gather in memory and are written each second. So a search waits for no write, and a crash loses one
+//! second of counts.
 
 use std::{
     collections::HashMap,
@@ -46,7 +47,7 @@ impl Recalls {
         self.unwritten.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `matched` if a memory had a word of the query.
+    /// Counts one search. `matched` says whether any memory had a word of the query.
     pub fn note(&self, tenant: TenantId, scope: Uuid, hits: &[Hit], matched: bool) {
         let id = |hit: &Hit| if let Some(Source::Memory(memory)) = &hit.source { memory.id.parse().ok() } else { None };
         let (recalled, mut unwritten) = (Vec::from_iter(hits.iter().filter_map(id)), self.unwritten());
@@ -77,7 +78,7 @@ impl Recalls {
     async fn write(&self, tenant: TenantId, scope: Uuid, tally: Tally) -> Result<()> {
         let ((ids, counts), mut tx): ((Vec<Uuid>, Vec<i64>), _) =
             (tally.hits.into_iter().unzip(), self.db.begin(tenant).await?);
-        // It takes no scope's lock, so it passes over a memory that a write holds.
+        // This does not lock the scope, so it skips a memory whose row a write has locked.
         sql::query!(
                 "WITH recalled AS (
                      UPDATE retrieval.memories

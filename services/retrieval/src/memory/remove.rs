@@ -1,6 +1,7 @@
 //! Removing memories. Their links and their entries' rows go by foreign key, and their vectors with their passages.
 //!
-//! One that a hold covers only leaves the index and gets the state 4, which nothing returns, until the hold's release.
+//! A memory that a hold covers only leaves the index, and gets the state `HELD`. No read returns it, and it is removed
+//! when the hold is released.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -25,14 +26,16 @@ use crate::index::Marks;
 
 const IN_ONE_ACT: usize = 100;
 
-/// For a member, from a scope that is locked. Returns how many were there.
+/// Removes memories at a member's request, and records that in the ledger. The scope must be locked. Returns how many
+/// existed.
 pub(super) async fn remove(permit: &ScopePermit<Write>, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
     let count = unless_held(tx, permit.scope(), ids, &permit.held().await?).await?;
     let act = |some: &[Uuid]| Act::new(Kind::MemoryDeletion, permit.scope()).ids(some.iter().copied());
     Act::record_all(tx, ids.chunks(IN_ONE_ACT).map(act).collect()).await.map(|()| count)
 }
 
-/// After a restore. A scope that has none of them is left alone, since locking one makes it.
+/// Repeats, after a restore, a deletion that the ledger recorded. It leaves alone a scope that has none of those
+/// memories, since locking a scope creates it.
 pub async fn again(tx: &mut Tx, act: &Act, held: &[Uuid]) -> Result<()> {
     let known = sql::query_scalar!(
         "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3)",
@@ -48,7 +51,7 @@ pub async fn again(tx: &mut Tx, act: &Act, held: &[Uuid]) -> Result<()> {
     unless_held(tx, act.id, &known, held).await.map(drop)
 }
 
-/// From a scope that is locked. Returns how many were there.
+/// Removes memories from a locked scope, or only hides those that a hold covers. Returns how many existed.
 pub async fn unless_held(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let removed = sql::query!(
         r#"WITH found AS MATERIALIZED (
@@ -70,7 +73,8 @@ pub async fn unless_held(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) 
     indexing::remove(tx, scope, removed.iter().filter_map(|row| row.sequence).collect()).await.map(|()| removed.len())
 }
 
-/// What a removed memory superseded is now superseded by its successor, so that no line of wordings has a gap.
+/// Closes the gaps in chains of successors. Whatever a removed memory had superseded is now superseded by that memory's
+/// own successor.
 async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> Result<()> {
     if successors.is_empty() {
         return Ok(());
@@ -90,8 +94,8 @@ async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> R
     Ok(())
 }
 
-/// With all that it superseded. It may have expired, or have sources that the caller can no longer read. Another
-/// member's candidate is not there.
+/// Deletes a memory and all that it superseded, and returns whether it existed. This works even if it has expired, or
+/// has sources that the caller can no longer read. Another member's candidate counts as missing.
 pub(super) async fn delete(permit: &ScopePermit<Write>, attempt: Attempt, id: Uuid) -> Result<bool> {
     let delete = async |tx: &mut Tx| {
         let found = sql::query_scalar!(
@@ -117,7 +121,7 @@ pub(super) async fn delete(permit: &ScopePermit<Write>, attempt: Attempt, id: Uu
     Ok(permit.once(attempt, delete).await?.number != Made::NOTHING.number)
 }
 
-/// The scopes that have a memory from these entries or, with none named, from any of the conversation.
+/// Returns the scopes that have a memory which cites these entries or, given `None`, any entry of the conversation.
 pub(super) async fn sourced_scopes(
     tx: &mut Tx,
     conversation: Uuid,
@@ -133,8 +137,8 @@ pub(super) async fn sourced_scopes(
     Ok(scopes.fetch_all(&mut **tx).await?.into_iter().collect())
 }
 
-/// From a scope that is locked: all that came from these entries or, with none named, all that came from the
-/// conversation and was never approved. It returns them.
+/// Withdraws, from a locked scope, every memory that cites these entries. Given `None`, it withdraws every memory that
+/// cites the conversation and was never fully approved. Returns their ids.
 pub(super) async fn withdraw(
     tx: &mut Tx,
     scope: Uuid,
@@ -158,7 +162,8 @@ pub(super) async fn withdraw(
     note_withdrawal(tx, scope, count).await.map(|()| found)
 }
 
-/// From a scope that is locked. What they had superseded is active again.
+/// Removes memories from a locked scope, and makes the ones that they had superseded active again. Returns how many it
+/// removed.
 pub async fn take_back(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let count = unless_held(tx, scope, ids, held).await?;
     let restored = sql::query_scalar!(
@@ -172,7 +177,8 @@ pub async fn take_back(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) ->
     indexing::add(tx, scope, &restored).await.map(|()| count)
 }
 
-/// For a conversation or a project that is deleted, and whose scope is locked. The caller empties its index.
+/// Removes the memories that go with a deleted conversation or project, whose scope must be locked. The caller then
+/// empties that scope's index.
 pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()> {
     for scope in sourced_scopes(tx, deleted, None).await? {
         Marks::lock_memories(tx, scope).await?;

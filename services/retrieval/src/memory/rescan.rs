@@ -1,5 +1,5 @@
-//! Applies newer redaction rules to memories that passed others. One that has expired is still stored, so it counts.
-//! A project's experiences and cached items are paged through with its memories.
+//! Applies a newer redaction policy to memories that were stored under another. An expired memory is still stored, so
+//! it is included. A project's experiences and cached items are in the same pages as its memories.
 
 use custody_proto::retrieval::v1::RescanResponse;
 use custody_runtime::{
@@ -21,19 +21,19 @@ use crate::{
 
 pub struct Examined {
     pub count: usize,
-    /// A scope and a memory.
+    /// The scope and the id of the last row that was examined.
     pub last: Option<(Uuid, Uuid)>,
     pub outdated: Vec<Outdated>,
 }
 
-/// The memories of one scope that passed other rules than its `boundary`.
+/// The rows of one scope that were redacted under another policy than that of `boundary`.
 pub struct Outdated {
     scope: Uuid,
     boundary: Boundary<Derived>,
     ids: Vec<Uuid>,
 }
 
-/// Adds to the counts.
+/// Examines a page of rows, and adds its findings to `counts`.
 pub async fn page(
     retrieval: &Retrieval,
     tenant: TenantId,
@@ -81,7 +81,7 @@ pub async fn page(
     Ok(examined)
 }
 
-/// Each is read again under its scope's lock.
+/// Redacts the outdated rows. Each is read again under its scope's lock, since it may have changed.
 pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdated>) -> Result<()> {
     for Outdated { scope, boundary, ids } in outdated {
         let mut tx = retrieval.db.begin(tenant).await?;

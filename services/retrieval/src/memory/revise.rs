@@ -25,7 +25,7 @@ use crate::kept;
 
 const MERGED: std::ops::RangeInclusive<usize> = 2..=32;
 
-/// Each must be active, and at the version that the caller read.
+/// Loads the memories that a change names. Each must be active, and still at the version that the caller read.
 async fn current(
     permit: &ScopePermit<Write>,
     tx: &mut Tx,
@@ -96,7 +96,7 @@ async fn apply(permit: &ScopePermit<Write>, tx: &mut Tx, read: pb::MemoryVersion
     Ok(before.id)
 }
 
-/// It leaves the memory's writers and its age as they are.
+/// Stores a draft in place of a memory's fields. It leaves the memory's writers and its update time as they are.
 pub async fn rewrite(tx: &mut Tx, scope: Uuid, before: &Row, draft: &Draft) -> Result<()> {
     let is_reworded = before.title != draft.title || before.text != draft.text.as_bytes();
     sql::query!(
@@ -168,7 +168,8 @@ pub async fn merge(permit: &ScopePermit<Write>, mut request: pb::MergeMemoriesRe
     permit.once(attempt, merge).await?.first_id()
 }
 
-/// Where they differ, the earlier one has its way, unless the memory would then be kept less long. `days` is by type.
+/// Merges memories into one. Where they differ, the first one's value wins, unless the result would then be kept for
+/// less time. `days` is the clean-up period of each type.
 fn union(all: Vec<pb::Memory>, text: String, days: &[i32]) -> pb::Memory {
     fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<String> {
         let mut seen = HashSet::new();
@@ -187,7 +188,8 @@ fn union(all: Vec<pb::Memory>, text: String, days: &[i32]) -> pb::Memory {
     }
 }
 
-/// Their sources pass to the successor. One that waits for approval takes their place only then.
+/// Stores a successor to the `old` memories, which inherits their sources. If it must wait for an approval, they stay
+/// active until it has that.
 async fn succeed(permit: &ScopePermit<Write>, tx: &mut Tx, old: &[Row], mut new: New) -> Result<Uuid> {
     let id = new.id;
     for row in old {

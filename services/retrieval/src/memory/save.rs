@@ -34,11 +34,11 @@ pub struct New {
     pub conversation: Option<Uuid>,
     pub entries: BTreeSet<SourceEntry>,
     pub sources: Vec<Uuid>,
-    /// Of the project's log.
+    /// The events of the project's log that it cites.
     pub events: Vec<i64>,
-    /// Besides its writers, its conversation and those of its source memories, which the database adds.
+    /// Its origins. The database adds its writers, its conversation and the origins of its source memories.
     pub origins: Origins,
-    /// For a candidate: what it supersedes when it is approved.
+    /// The memories that a candidate supersedes once it is approved.
     pub replaces: Vec<Uuid>,
     pub create_time: Option<DateTime<Utc>>,
     pub update_time: Option<DateTime<Utc>>,
@@ -62,13 +62,15 @@ impl New {
         }
     }
 
-    /// With the permit's origins. A member's own memory then awaits the other authors among them, so that it is screened.
+    /// Makes a memory by the permit's member, with the permit's origins. A member's own memory also awaits the other
+    /// authors among those origins, so that `screen` checks it on every read.
     pub fn under(permit: &ScopePermit<Write>, draft: Draft) -> Result<Self> {
         let origins = permit.origins()?;
         Ok(Self { awaited: other_authors(permit, &origins), origins, ..Self::by(permit.member.0, draft) })
     }
 
-    /// A lesson is in every later brief, so one from a worker waits for the worker's member.
+    /// Makes a worker's lesson wait for the approval of the worker's member, since a lesson is in every later brief.
+    /// The same goes for a memory that replaces a lesson. Returns whether it waits.
     pub fn await_review(&mut self, permit: &ScopePermit<Write>, replaced: &[Row]) -> bool {
         let mut kinds = replaced.iter().map(|row| row.r#type).chain([self.draft.kind]);
         let waits = permit.is_for_claim() && kinds.any(|kind| kind == pb::MemoryType::Lesson as i32);
@@ -79,7 +81,7 @@ impl New {
         waits
     }
 
-    /// It cites the entries that its source does, and awaits whom that awaits.
+    /// Makes it cite the entries that `source` cites, and await the approvals that `source` awaits.
     pub fn inherit(&mut self, source: &Row) -> Result<()> {
         self.entries.extend(source.entries());
         self.awaited.extend(&source.awaited_ids);
@@ -98,7 +100,8 @@ pub fn other_authors(permit: &ScopePermit<Write>, origins: &Origins) -> BTreeSet
     authors.filter(|author| !permit.is_project() && !author.is_nil() && *author != permit.member.0).collect()
 }
 
-/// Checks the memories, gets leave to write them, and leaves them as they will be stored. `field` gives each one's path.
+/// Checks the memories, gets a permit to write them, and redacts them in place. `field` gives each one's path in the
+/// request.
 pub async fn prepare(
     retrieval: &Retrieval,
     caller: Principal,
@@ -140,7 +143,8 @@ pub async fn prepare(
             new.origins.extend(Origins::parse(&found.origins)?.iter());
             new.awaited.extend(parse_ids("owners", &[found.author_id.clone(), found.conversation_owner_id.clone()])?);
         }
-        // To save is to approve, which no worker can do for its member.
+        // A member who saves a memory approves it by doing so. A worker cannot approve a project's memory for its
+        // member.
         if !permit.is_project() || matches!(permit.principal, Principal::Member(_)) {
             new.awaited.remove(&permit.member.0);
         }
@@ -178,10 +182,11 @@ pub async fn inherit(permit: &ScopePermit<Write>, tx: &mut Tx, all: &mut [New]) 
     Ok(())
 }
 
-/// Into a scope that is locked. A candidate is one that awaits anybody in a project, or its own member.
+/// Stores memories in a locked scope. A project's memory is a candidate if it awaits anybody, and a member's own if it
+/// awaits that member.
 pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> Result<()> {
     let entries = Vec::from_iter(all.iter().flat_map(|new| new.entries.iter().map(|entry| (new.id, *entry))));
-    // Times rise through a batch, so that a list keeps its order.
+    // Each memory of a batch is a microsecond later than the one before, so that a list shows them as they were given.
     let active = sql::query!(
         "WITH made AS (
              INSERT INTO retrieval.memories (scope_id, id, state, type, title, text, tags, metadata, digest, rules_version,

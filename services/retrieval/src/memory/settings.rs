@@ -63,7 +63,7 @@ pub fn stale() -> Error {
     Error::new(Reason::VersionStale, "the settings have changed; get them, and make the change again")
 }
 
-/// With the time since which it captures as it does now.
+/// Returns a scope's settings, and the time at which its capture settings last changed.
 pub async fn load(tx: &mut Tx, scope: Uuid) -> Result<(MemorySettings, DateTime<Utc>)> {
     let found = sql::query!(
         "SELECT settings, capture_time FROM retrieval.memory_settings WHERE tenant_id = $1 AND scope_id = $2",
@@ -108,7 +108,8 @@ pub async fn update(
     permit.lock(None).await?.once_then(attempt, update, read).await
 }
 
-/// After a restore. Acts can reach this service out of order, so the later revision wins.
+/// Repeats, after a restore, a change of settings that the ledger recorded. Acts can reach this service in any
+/// sequence, so the later revision wins.
 pub async fn catch_up(tx: &mut Tx, scope: Uuid, later: &[u8]) -> Result<()> {
     let (later, before) = (MemorySettings::decode(later).map_err(|_| unreadable())?, load(tx, scope).await?.0);
     if later.revision <= before.revision || is_erased(tx, &[scope]).await? {

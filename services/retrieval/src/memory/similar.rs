@@ -19,10 +19,11 @@ use crate::{Retrieval, embedding::Vector, search::candidates::Survey};
 const MOST_ALIKE: usize = 5;
 const MOST_EXAMINED: usize = 100;
 
-/// The smaller id is first.
+/// The similarity of pairs of memories. The smaller id of a pair is first.
 type Pairs = BTreeMap<(Uuid, Uuid), f64>;
 
-/// For the memories with these sequences, which have just got their vectors. The scope is locked.
+/// Links the memories with these sequences, which have just got their vectors, to similar ones. The scope must be
+/// locked.
 pub async fn link(tx: &mut Tx, retrieval: &Retrieval, scope: Uuid, sequences: &[i64]) -> Result<()> {
     let least = settings::load(tx, scope).await?.0.link_similarity;
     if least == 0.0 {
@@ -49,7 +50,8 @@ pub async fn link(tx: &mut Tx, retrieval: &Retrieval, scope: Uuid, sequences: &[
     Ok(())
 }
 
-/// For each memory with one of these sequences: its id, another's, and their similarity.
+/// Finds the memories most like those with these sequences. Each result is a memory's id, the similar one's id, and
+/// their similarity.
 async fn alike(
     tx: &mut Tx,
     retrieval: &Retrieval,
@@ -90,7 +92,7 @@ async fn alike(
     Ok(pairs.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.one, row.other, row.similarity)).collect())
 }
 
-/// A pair is reported with the memory that has the smaller id.
+/// Returns a page of duplicates. A pair is on the page of the memory that has the smaller id.
 pub(super) async fn duplicates(
     permit: &ScopePermit<Read>,
     least: f64,

@@ -1,4 +1,5 @@
-//! The best passages by each kind of evidence, best first. No statistic comes from outside the searched scopes.
+//! Finds the best passages by keyword and by meaning, best first. No statistic comes from outside the searched scopes,
+//! so a score reveals nothing about others.
 
 use std::collections::HashSet;
 
@@ -14,7 +15,7 @@ use crate::{
 
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
-/// How many a graph is asked for, and how many it keeps in view while it is searched.
+/// How many results an HNSW graph is asked for, and how many nodes it keeps in view while it is searched.
 const GRAPH_CANDIDATES: usize = 100;
 const GRAPH_BREADTH: usize = 200;
 
@@ -22,7 +23,7 @@ const GRAPH_BREADTH: usize = 200;
 pub struct Survey {
     pub embedding: Option<Embedding>,
     pub conversations: HashSet<Uuid>,
-    /// Those that have passages. A large one has its later vectors in a graph.
+    /// The scopes that have passages, by size. A large scope has its later vectors in a graph.
     small: Vec<Uuid>,
     large: Vec<Uuid>,
     passages: f64,
@@ -65,13 +66,14 @@ impl Survey {
         self.passages <= retrieval.tuning.exact_passages as f64
     }
 
-    /// For one scope. A graph misses rows under a narrow filter, so it is then scanned exactly.
+    /// Limits a search of one scope to these sequences. A graph misses rows under a narrow filter, so the scope is then
+    /// scanned exactly.
     pub fn narrow_to(&mut self, sequences: Vec<i64>) {
         self.small.append(&mut self.large);
         self.only = Some(sequences);
     }
 
-    /// Okapi BM25, with the inverse document frequency that is never negative.
+    /// Ranks passages by Okapi BM25, with the form of inverse document frequency that is never negative.
     pub(super) async fn by_keyword(&self, tx: &mut Tx, terms: Vec<String>, most: usize) -> Result<Vec<Match>> {
         let rows = sql::query!(
             r#"WITH rarities AS MATERIALIZED (
@@ -106,14 +108,15 @@ impl Survey {
         Ok(matches.collect())
     }
 
-    /// Cosine similarity.
+    /// Ranks passages by the cosine similarity of their vectors to the query's.
     pub async fn by_meaning(&self, tx: &mut Tx, model: &str, query: &Vector, most: usize) -> Result<Vec<Candidate>> {
         if self.large.is_empty() {
             return self.scan(tx, [&self.small, &[]], model, query, most).await;
         }
         let fewer = most.min(GRAPH_CANDIDATES);
         let near = self.walk(tx, model, query, fewer).await?;
-        // The graph holds other scopes too, and deleted rows for a while. If they filled its view, it is not trusted.
+        // The graph also holds other scopes' rows, and deleted rows for a while. If those crowded out our results, the
+        // scopes are scanned exactly.
         if near.len() < fewer {
             return self.scan(tx, [&[&self.small[..], &self.large].concat(), &[]], model, query, most).await;
         }
@@ -122,7 +125,8 @@ impl Survey {
         Ok(all)
     }
 
-    /// Exactly: every vector of the first scopes, and of the second those that are in no graph.
+    /// Compares the query with every vector of the scopes in `whole`, and with those of the scopes in `ungraphed` that
+    /// are in no graph.
     async fn scan(
         &self,
         tx: &mut Tx,
@@ -150,7 +154,8 @@ impl Survey {
         Ok(rows.map(|row| (Key { scope: row.scope, sequence: row.sequence, part: row.part }, -row.distance)).collect())
     }
 
-    /// HNSW. A width is part of its index's definition, so it cannot be a parameter.
+    /// Searches the large scopes' HNSW graph. The vector's width is part of the index's definition, so it goes in the
+    /// statement's text and not in a parameter.
     async fn walk(&self, tx: &mut Tx, model: &str, query: &Vector, most: usize) -> Result<Vec<Candidate>> {
         let settings = format!(
             "SET LOCAL hnsw.ef_search = {GRAPH_BREADTH}; SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL enable_sort = off"

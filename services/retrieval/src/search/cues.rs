@@ -9,9 +9,10 @@ use crate::terms::{query_terms, terms};
 
 const NAMED_SPEAKER: f64 = 1.25;
 const NAMED_DATE: f64 = 1.5;
-/// People tell of a day for about a week afterwards.
+/// People talk about a day for about a week afterwards, so messages from that week match its date too.
 const DAYS_AFTER: u64 = 7;
-/// A message of this many terms counts half. "Thanks!" answers nothing, whatever stands beside it.
+/// A message of this many terms has its score halved. A short one such as "Thanks!" answers nothing, however good its
+/// neighbours are.
 const SHORT: f64 = 3.0;
 const MOST_DATES: usize = 8;
 
@@ -42,7 +43,7 @@ impl Cues {
         Self { terms: query_terms(query).into_iter().collect(), dates }
     }
 
-    /// `length` is in terms.
+    /// Returns the factor by which a message's score is multiplied. `length` is its number of terms.
     pub fn weight(&self, speaker: &str, time: DateTime<Utc>, length: i32) -> f64 {
         let is_named = terms(speaker).iter().any(|term| self.terms.contains(term));
         let is_dated = self.dates.iter().any(|date| date.is_shortly_before(time));

@@ -1,4 +1,4 @@
-//! The only way from a stored passage to a hit, which is through the journal.
+//! Makes hits from stored passages. This is the only code that does, and it checks each with the journal.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -25,13 +25,13 @@ use crate::{
     readable::{self, Readable},
 };
 
-/// It reads and checks each passage once, however often the ranking is made again.
+/// Checks one search's passages. It reads and checks each once, however often they are ranked again.
 pub struct Checker<'a> {
     retrieval: &'a Retrieval,
     caller: &'a Principal,
     readable: &'a Readable,
     room_id: &'a str,
-    /// The first read takes it, so it has ended before the journal is asked.
+    /// The search's open transaction. The first read takes it, so that it has ended before the journal is asked.
     open: Option<Tx>,
     stored: HashMap<Key, Stored>,
     allowed: HashMap<Key, pb::Hit>,
@@ -106,7 +106,7 @@ impl<'a> Checker<'a> {
         self.stored.get(key).and_then(|stored| Some((&*stored.label, stored.entry?.1, stored.length)))
     }
 
-    /// Returns those that may not be returned, or are no longer there.
+    /// Checks passages, and returns those that the caller may not see or that no longer exist.
     pub async fn check(&mut self, mut keys: HashSet<Key>) -> Result<HashSet<Key>> {
         keys.retain(|key| !self.allowed.contains_key(key));
         let (memories, passages): (Vec<Key>, Vec<Key>) =
@@ -122,7 +122,8 @@ impl<'a> Checker<'a> {
         self.allowed.remove(key)
     }
 
-    /// The journal allowed their scope at the start of this call.
+    /// Checks passages of memories. The journal allowed their scope at the start of this call, so only screening is
+    /// left.
     async fn check_memories(&mut self, keys: Vec<Key>) -> Result<()> {
         let Some(scope) = self.readable.memories.filter(|_| !keys.is_empty()) else { return Ok(()) };
         let sequences = column(&keys, |key| key.sequence);

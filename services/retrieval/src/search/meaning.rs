@@ -1,4 +1,4 @@
-//! A query's vector.
+//! Computes a query's vector.
 
 use std::time::Duration;
 
@@ -18,8 +18,8 @@ use crate::{
 /// After this, a search goes on without its provider.
 const PROVIDER_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The local model reads a query while the journal is asked about the caller, so before the tenant's rules are
-/// known. The vector is used only if those rules leave the query as it is.
+/// A query's vector that the local model computes while the journal is asked about the caller. The tenant's redaction
+/// policy is not known yet, so the vector is used only if that policy leaves the query as it is.
 pub struct HeadStart {
     text: String,
     vector: Shared<BoxFuture<'static, Option<Vector>>>,
@@ -33,7 +33,7 @@ impl HeadStart {
     }
 }
 
-/// `text` is redacted. `None` if a provider fails.
+/// Returns the vector of a query, which must be redacted already. Returns `None` if the tenant's provider fails.
 pub async fn of(
     retrieval: &Retrieval,
     tenant: TenantId,

@@ -43,7 +43,8 @@ use crate::{
 };
 
 const DEFAULT_HITS: usize = 10;
-/// How many passages each kind of evidence puts forward. A memory has no neighbours to gain from, so it takes fewer.
+/// How many passages the keyword search and the vector search each put forward. A search of memories alone needs fewer,
+/// since a memory's score gains nothing from its neighbours.
 const CANDIDATES: usize = 1000;
 const MEMORY_CANDIDATES: usize = 200;
 /// How many of the best messages are read, for their speakers, times and lengths.
@@ -52,7 +53,7 @@ const RERANKED: usize = 30;
 /// How long a search keeps its connection while it waits for its query's vector.
 const CONNECTION_PATIENCE: Duration = Duration::from_millis(10);
 
-/// What both search RPCs ask.
+/// The fields that both search RPCs have, checked.
 pub struct Query {
     text: String,
     limit: usize,
@@ -101,7 +102,8 @@ fn served_mode(asked: SearchMode, has_vectors: bool) -> SearchMode {
     if has_vectors { asked } else { SearchMode::Keyword }
 }
 
-/// `filter` is only for a search of memories alone.
+/// Runs a search, and returns its hits and the mode that served it. `filter` may be given only for a search of memories
+/// alone.
 pub async fn search(
     retrieval: &Retrieval,
     caller: &Principal,
@@ -148,7 +150,7 @@ struct Found {
     ranking: Ranking,
     mode: SearchMode,
     matches_a_memory: bool,
-    /// For the first read of the hits.
+    /// A transaction that is still open, which the first read of the hits reuses.
     open: Option<Tx>,
 }
 
@@ -186,7 +188,7 @@ async fn gather(
         let matches = survey.by_keyword(&mut tx, query_terms(text), most).await?;
         (matches, nearest(db, tenant, Some(tx), &survey, vector, most).await?)
     } else {
-        // Each half's transaction ends with it, so no connection waits for the other half.
+        // The two searches run at once. Each ends its own transaction, so no connection waits for the other search.
         let by_keyword = async {
             let mut tx = tx;
             survey.by_keyword(&mut tx, query_terms(text), most).await
@@ -201,7 +203,8 @@ async fn gather(
     Ok(Found { ranking, mode, matches_a_memory, open })
 }
 
-/// `None` if the query gets no vector. It hands on the transaction that it ends with.
+/// Returns the passages nearest to the query's vector, or `None` if the query gets no vector. It also returns its
+/// transaction, if that is still open.
 async fn nearest(
     db: &Db,
     tenant: TenantId,
@@ -230,7 +233,8 @@ async fn resume(db: &Db, tenant: TenantId, open: Option<Tx>) -> Result<Tx> {
     }
 }
 
-/// The index may be behind, so what the journal refuses is struck out and the rest ranked again.
+/// Picks the best hits that the caller may see. The index may be behind, so it strikes out what the journal refuses,
+/// and ranks the rest again.
 async fn choose(
     ranking: &mut Ranking,
     checker: &mut Checker<'_>,

@@ -1,8 +1,8 @@
-//! Joins the two kinds of evidence into one order.
+//! Joins the keyword scores and the vector scores into one ranking.
 //!
 //! A passage's own score is the sum of its BM25 and its similarity, each scaled to at most 1. A message takes the score
-//! of its best passage, and gains from those around it: in a conversation, the words of a question are often in the
-//! turns near the one that answers it.
+//! of its best passage, and gains from the messages around it. That is because, in a conversation, the words of a
+//! question are often in the messages near the one that answers it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,11 +11,12 @@ use uuid::Uuid;
 
 const PREVIOUS_SHARE: f64 = 0.3;
 const NEXT_SHARE: f64 = 0.15;
-/// A message also gains the whole of the best score this near, which can be its own.
+/// A message also gains the whole of the best score within this many messages, which can be its own.
 const NEARBY: i64 = 3;
-/// What those come to for a message among its equals. A document's passage and a memory stand alone, and must compare.
+/// A message's total is divided by this, which is about what it comes to if its neighbours score as it does. That makes
+/// it comparable with a document's passage or a memory, which gain nothing from neighbours.
 const IN_CONTEXT: f64 = 2.5;
-/// Of the cross-encoder's score in a reranked hit's.
+/// The share of a reranked hit's score that comes from the cross-encoder.
 const RERANKER_SHARE: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,7 +49,7 @@ pub struct Scores<'a> {
 }
 
 impl Ranking {
-    /// Each list is best first.
+    /// Each list must be sorted with the best first.
     pub fn new(by_keyword: Vec<Match>, by_meaning: Vec<Candidate>, conversations: HashSet<Uuid>) -> Self {
         Self { by_keyword, by_meaning, conversations }
     }
@@ -68,10 +69,12 @@ impl Ranking {
     }
 
     pub fn scores(&self) -> Scores<'_> {
-        // No match is a BM25 of zero. Similarity has no such zero, so the weakest candidate gives it.
+        // BM25 is zero for a passage that does not match. Similarity has no such natural zero, so the weakest
+        // candidate's counts as zero.
         let mut passages: HashMap<Key, f64> = HashMap::from_iter(scaled(&self.by_meaning));
         for Match { key, bm25, cover } in &self.by_keyword {
-            // The best match of a query whose rare words nothing holds must not outweigh its meaning.
+            // A keyword score counts only as far as the passage covers the query. Otherwise, if no passage had the
+            // query's rare words, a match on a common word would outweigh meaning.
             let trust = if self.by_meaning.is_empty() { 1.0 } else { *cover };
             *passages.entry(*key).or_default() += trust * bm25 / self.by_keyword[0].bm25;
         }
@@ -94,7 +97,8 @@ impl Scores<'_> {
         best
     }
 
-    /// The hits, and every passage that added to their scores or set a scale.
+    /// Returns the hits, and every passage that added to their scores or set a scale. All of these must be checked, so
+    /// that no score reveals a passage that the caller may not see.
     pub fn grounds(&self, hits: &[Candidate]) -> HashSet<Key> {
         let Ranking { by_keyword, by_meaning, .. } = self.ranking;
         let scales = [by_meaning.first(), by_meaning.last()].into_iter().flatten().map(|(key, _)| *key);
@@ -114,20 +118,20 @@ impl Scores<'_> {
     }
 }
 
-/// From 0 for the weakest to 1 for the strongest.
+/// Scales scores to run from 0 for the weakest to 1 for the strongest.
 fn scaled<K: Copy>(scores: &[(K, f64)]) -> impl Iterator<Item = (K, f64)> {
     let (low, high) = scores.iter().fold((f64::MAX, f64::MIN), |(low, high), (_, one)| (low.min(*one), high.max(*one)));
     scores.iter().map(move |&(key, score)| (key, if high > low { (score - low) / (high - low) } else { 1.0 }))
 }
 
-/// Best first. A tie goes to the later message.
+/// Sorts candidates with the best first. A tie goes to the later message.
 pub fn sorted(candidates: impl IntoIterator<Item = Candidate>) -> Vec<Candidate> {
     let mut candidates = Vec::from_iter(candidates);
     candidates.sort_by(|(a, x), (b, y)| y.total_cmp(x).then(b.sequence.cmp(&a.sequence)).then(a.cmp(b)));
     candidates
 }
 
-/// The best `most`, once each hit's score is joined with a cross-encoder's.
+/// Joins each hit's score with the cross-encoder's, and returns the best `most`.
 pub fn blend(mut hits: Vec<(Key, Hit)>, relevances: &[f64], most: usize) -> Vec<(Key, Hit)> {
     let first = Vec::from_iter(hits.iter().map(|(_, hit)| ((), hit.score)));
     let second = Vec::from_iter(relevances.iter().map(|relevance| ((), *relevance)));

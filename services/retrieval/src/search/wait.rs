@@ -1,4 +1,4 @@
-//! Waits for the index to reach a caller's own write. Each returns whether it waited for vectors.
+//! Waits for the index to reach a caller's own write. Each function here returns whether it waited for vectors too.
 
 use std::time::Duration;
 
@@ -22,12 +22,12 @@ use crate::{
     readable::{self, Readable},
 };
 
-/// Another replica's progress is seen only by looking.
+/// Another replica's progress sends no signal here, so a wait also looks this often.
 const POLL: Duration = Duration::from_millis(200);
 /// How often a wait asks whether its work has been given up. Most waits end before the first time.
 const BETWEEN_DOUBTS: Duration = Duration::from_secs(1);
 
-/// `sequence` 0 means the head.
+/// Waits until a conversation can be searched up to `sequence`, or up to its head if that is 0.
 pub async fn for_conversation(
     retrieval: &Retrieval,
     caller: &Principal,
@@ -44,12 +44,13 @@ pub async fn for_conversation(
         .await?
     {
         Some(by_meaning) => Ok(by_meaning),
-        // The journal has the words for it.
+        // The conversation is gone, so the journal is asked again, for the right error.
         None => permit.confirm().await.map(|()| false),
     }
 }
 
-/// With no goal, for all that can be found by keyword now. `None` if the scope is gone.
+/// Waits until a scope can be searched up to `goal`. With no goal, it waits for all that can be found by keyword now.
+/// Returns `None` if the scope is gone.
 pub async fn for_scope(
     retrieval: &Retrieval,
     tenant: TenantId,
@@ -61,7 +62,7 @@ pub async fn for_scope(
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
         let (marks, model) = look(retrieval, tenant, scope, by_meaning).await?;
-        // A rebuild numbers memories afresh.
+        // A rebuild numbers memories afresh, so the mark can go down.
         first = first.min(marks.indexed);
         if marks.gone || goal.unwrap_or(first) <= marks.searchable(model.as_deref()) {
             return Ok((!marks.gone).then_some(model.is_some()));
@@ -75,7 +76,7 @@ pub async fn for_scope(
     Err(Error::shutting_down())
 }
 
-/// Until it can be found, or never will be.
+/// Waits until a document can be found, or until it is clear that it never will be.
 pub async fn for_document(
     retrieval: &Retrieval,
     caller: &Principal,
@@ -108,7 +109,8 @@ pub async fn for_document(
     Err(Error::shutting_down())
 }
 
-/// `lacks_only_vectors` if all that is waited for can be found by keyword.
+/// Fails if the work that is waited for has been given up. `lacks_only_vectors` says that all of it can already be
+/// found by keyword.
 async fn refuse_if_given_up(
     retrieval: &Retrieval,
     tenant: TenantId,
@@ -125,7 +127,7 @@ async fn refuse_if_given_up(
     if is_given_up { Err(Error::new(Reason::IndexFailed, cause)) } else { Ok(()) }
 }
 
-/// With the model whose vectors are waited for, if any are.
+/// Returns a scope's marks, and the model whose vectors are waited for, if any are.
 async fn look(
     retrieval: &Retrieval,
     tenant: TenantId,

@@ -1,5 +1,5 @@
-//! The collector. Every replica runs one, and any number can work on one workspace at once: a claim
-//! only spares them doing the same work twice.
+//! The collector, which removes data that no snapshot needs. Every replica runs one, and any number can safely work on
+//! one workspace at once. Claiming a workspace only spares them doing the same work twice.
 
 mod packs;
 mod sweep;
@@ -34,7 +34,7 @@ impl Job for Collector {
         };
         let visit = |_| async {
             packs::tend(&self.service, workspace, CLAIM / 2).await?;
-            // It sets the next visit, which is at once if it has left packs to tend.
+            // The sweep schedules the next visit, which is at once if packs are still due.
             sweep::sweep(&self.service, workspace).await
         };
         // After a failure the workspace comes up again when its claim is over.
@@ -60,7 +60,8 @@ impl Collector {
         Ok(claimed.map(|row| Workspace { tenant: TenantId(row.tenant_id), id: row.workspace_id }))
     }
 
-    /// The operator may have set an expiry, or shortened it, since a workspace was last visited.
+    /// Schedules a visit to the workspaces that have been idle too long. The operator may have set or shortened the
+    /// expiry since their last visit.
     async fn queue_the_idle(&self) -> Result<()> {
         let Some(expiry) = self.service.settings.idle_expiry else { return Ok(()) };
         sql::query!(

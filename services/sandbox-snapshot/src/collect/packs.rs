@@ -13,7 +13,7 @@ use crate::{
     workspace::Workspace,
 };
 
-/// After this long, a pack whose turn came to nothing has another.
+/// A pack is due again after this long, in case its removal or rewrite fails.
 const RETRY: Duration = Duration::from_secs(60);
 
 pub async fn tend(service: &Snapshots, workspace: Workspace, budget: Duration) -> Result<()> {
@@ -66,7 +66,7 @@ async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
             None => unreadable.push(place),
         }
     }
-    // These stay where they are: the object may only be out of reach, or may yet be put back.
+    // Unreadable chunks stay in the old pack, since its object may only be out of reach, or may yet be put back.
     fetch::mark(service, workspace, &unreadable, true).await?;
     if pack.bytes.is_empty() {
         return Ok(());
@@ -81,7 +81,7 @@ async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
         drop(tx);
         return new.remove(service).await;
     }
-    // If a chunk went while it was being copied, the new pack is due at once in its turn.
+    // If a chunk was removed while it was being copied, the new pack holds garbage too, so it is due at once.
     sql::query!(
         "WITH moved AS (
              UPDATE sandbox_snapshot.chunks c SET pack_id = $3, start = copied.start

@@ -17,17 +17,18 @@ pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
         workspace.id,
         &held,
     );
-    // It may have been erased.
+    // The workspace may have been erased.
     let Some(is_held) = is_held.fetch_optional(&mut *tx).await? else { return Ok(()) };
     let retention = Retention::of(&mut tx, workspace, &service.settings).await?;
     retention.apply(&mut tx, workspace).await?;
     sql::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1 AND expire_time <= now()", workspace.id)
         .execute(&mut *tx)
         .await?;
-    // Under a hold, a snapshot that has ended keeps its row and its chunks. The release brings the collector back.
+    // Under a hold, a snapshot that has ended keeps its row and its chunks. Releasing the hold schedules another sweep.
     let finished = is_held || remove_chunks(&mut tx, workspace).await? < CHUNKS_AT_ONCE;
     if finished && !is_held {
-        // A save may pin a deleted snapshot's chunks, so the row stays to hasten the sweep after that save.
+        // A save in progress may pin a deleted snapshot's chunks. The snapshot's row then stays, so that the sweep
+        // after that save rewrites the packs at once.
         let on_request = sql::query_scalar!(
             r#"WITH gone AS (DELETE FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND (ended = 'expired'
                              OR ended = 'deleted' AND NOT EXISTS (SELECT FROM sandbox_snapshot.saves WHERE workspace_id = $1)))
@@ -68,8 +69,8 @@ async fn remove_chunks(tx: &mut Tx, workspace: Workspace) -> Result<u64> {
     Ok(remove.execute(&mut **tx).await?.rows_affected())
 }
 
-/// An empty pack is removed. One with garbage is rewritten: at once if that is a quarter of it or
-/// the member has asked for a deletion, and otherwise within `rewrite_after`.
+/// Schedules the packs that hold garbage. An empty pack is removed, and any other is rewritten. That happens at once if
+/// a quarter of it is garbage or the member has asked for a deletion, and otherwise within `rewrite_after`.
 async fn review_packs(service: &Snapshots, tx: &mut Tx, workspace: Workspace, on_request: bool) -> Result<()> {
     sql::query!(
         "WITH used AS MATERIALIZED (

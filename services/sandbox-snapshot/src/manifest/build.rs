@@ -21,7 +21,7 @@ pub struct Builder {
     blocks: Vec<BlockReference>,
     groups: HashSet<u64>,
     shared_groups: BTreeSet<u64>,
-    /// Entries so far, the top folder among them.
+    /// The number of entries so far, including the top folder.
     pub count: u64,
     pub data_bytes: u64,
     /// Blocks that are complete, for the owner to take and store.
@@ -29,7 +29,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// A problem completes a sentence that starts with the entry.
+    /// Adds the next entry. An error is the rest of a sentence that starts with the entry's name.
     pub fn add(&mut self, entry: Entry) -> Result<(), &'static str> {
         self.shape.admit(&entry)?;
         if !entry.hard_link_to.is_empty() {
@@ -41,7 +41,7 @@ impl Builder {
         self.count += 1;
         self.data_bytes += data_bytes(&entry);
         self.block_bytes += entry.encoded_len();
-        // The names choose where a block ends, so a new file changes only the blocks around it.
+        // The hash of a path decides where a block ends, so a new file changes only the blocks around it.
         let ends_block = self.block.entries.len() + 1 >= LEAST_ENTRIES && chunk::hash(&entry.path)[0] < 2;
         self.block.entries.push(entry);
         if ends_block || self.block_bytes >= FULL_BYTES {

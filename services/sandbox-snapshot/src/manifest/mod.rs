@@ -8,7 +8,7 @@ use custody_snapshot_format::Entry;
 use prost::Message;
 pub use read::{Entries, Manifest};
 
-/// Stored with each snapshot.
+/// The version of the manifest's format, which is stored with each snapshot.
 pub const FORMAT: i16 = 1;
 
 #[derive(Message)]

@@ -41,12 +41,12 @@ impl Manifest {
         self.within(path).next().await?.ok_or_else(|| Error::new(Reason::PathNotFound, remedy))
     }
 
-    /// `folder`, and all that it holds.
+    /// Returns the entries of `folder` and of all that it holds.
     pub fn within(&self, folder: &[u8]) -> Entries {
         self.resume(folder, None)
     }
 
-    /// As `within`, for those that come after a path.
+    /// Returns the entries of `folder` and of all that it holds, starting after the path `after`.
     pub fn resume(&self, folder: &[u8], after: Option<&[u8]>) -> Entries {
         let after = after.filter(|after| path::order(after, folder).is_ge());
         let start = after.unwrap_or(folder);
@@ -70,7 +70,8 @@ pub struct Entries {
     folder: Vec<u8>,
     after: Option<Vec<u8>>,
     next_block: usize,
-    /// How many blocks to fetch next. It grows, so that one lookup reads little and a scan seldom.
+    /// How many blocks to fetch next. It grows, so that a single lookup reads little and a long scan makes few
+    /// requests.
     stride: usize,
     fetched: VecDeque<usize>,
     frames: Frames,

@@ -1,4 +1,4 @@
-//! Reads chunks' frames, with no lock: one that a collector moves meanwhile is looked up again.
+//! Reads chunks' frames. It takes no lock, so it looks a chunk up again if a collector has moved it meanwhile.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -64,7 +64,7 @@ pub async fn fetch(service: &Snapshots, snapshot: &Snapshot, mut hashes: Vec<Vec
     Ok(frames)
 }
 
-/// The bytes at each place, unchecked.
+/// Reads the bytes at each place in a pack, without checking them.
 pub async fn read(service: &Snapshots, pack: PackId, places: Vec<Place>) -> Result<Vec<(Place, Option<Vec<u8>>)>> {
     let ranges: Vec<_> = places.iter().map(|place| place.start as u64..(place.start + place.length) as u64).collect();
     let frames = service.objects.read(&pack.key(), &ranges).await?;
@@ -82,12 +82,12 @@ async fn locate(service: &Snapshots, snapshot: &Snapshot, hashes: &[Vec<u8>]) ->
         hashes,
     );
     let places = places.fetch_all(&mut *tx).await?;
-    // Asked afterwards, so that chunks which went with their snapshot are not taken for damage.
+    // The snapshot is looked up after its chunks, so that chunks which were removed with it are not taken for damage.
     snapshot::find(&mut tx, snapshot.workspace, Choice::Id(snapshot.id)).await?.ok_or_else(snapshot::not_found)?;
     Ok(places)
 }
 
-/// Records what a read found, for the chunks that are still where it looked.
+/// Marks chunks as damaged or as sound. It skips a chunk that has moved to another pack since it was read.
 pub async fn mark(service: &Snapshots, workspace: Workspace, places: &[Place], damaged: bool) -> Result<()> {
     if places.is_empty() {
         return Ok(());

@@ -1,6 +1,6 @@
 //! Packs: zstd frames end to end, one object each. Their index is the `chunks` table.
 //!
-//! A pack's row comes before its object and goes after it, so no crash leaves an object unknown.
+//! A pack's row is written before its object and removed after it, so no crash leaves an object that no row names.
 
 pub mod fetch;
 
@@ -39,7 +39,8 @@ impl Sealed {
     }
 }
 
-/// It notices a changed byte with no need to expand the frame, even one that would expand the same.
+/// Returns a frame's checksum. It reveals a changed byte without expanding the frame, even if the frame would expand to
+/// the same data.
 pub fn checksum(frame: &[u8]) -> i64 {
     let [a, b, c, d, e, f, g, h, ..] = chunk::hash(frame);
     i64::from_le_bytes([a, b, c, d, e, f, g, h])
@@ -88,7 +89,7 @@ impl PackId {
         format!("snapshots/{}/{}/{}", self.workspace.tenant, self.workspace.id, self.id).into()
     }
 
-    /// The first step of a write, which must commit before the object is put.
+    /// Adds a new pack's row. This is the first step of writing a pack, and must commit before the object is put.
     pub async fn reserve(service: &Snapshots, tx: &mut Tx, workspace: Workspace, size: usize) -> Result<Self> {
         let (id, window) = (Uuid::new_v4(), service.settings.resume_window);
         sql::query!(
@@ -105,7 +106,8 @@ impl PackId {
         Ok(Self { workspace, id })
     }
 
-    /// The last step of a write. False if a collector has given the pack up meanwhile.
+    /// Marks a pack as ready, which is the last step of writing it. Returns false if a collector has given the pack up
+    /// meanwhile.
     pub async fn make_ready(self, tx: &mut Tx) -> Result<bool> {
         let update = sql::query!(
             "UPDATE sandbox_snapshot.packs SET state = 'ready', due_time = NULL
@@ -116,7 +118,8 @@ impl PackId {
         Ok(update.execute(&mut **tx).await?.rows_affected() == 1)
     }
 
-    /// For a pack that is not ready, and that nothing can make ready any more.
+    /// Removes a pack's object and then its row. The pack must not be ready, and nothing must be able to make it ready
+    /// any more.
     pub async fn remove(self, service: &Snapshots) -> Result<()> {
         service.objects.remove(&self.key()).await?;
         let mut tx = self.workspace.begin(&service.db).await?;

@@ -17,7 +17,7 @@ use crate::{
     snapshot::{self, Choice},
 };
 
-/// An entry without what only a transfer needs.
+/// Strips an entry of the fields that only a transfer needs.
 pub fn outline(entry: Entry) -> Entry {
     Entry { extents: Vec::new(), stamp: 0, ..entry }
 }

@@ -22,7 +22,7 @@ const PART_ENTRY_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub struct Part {
     pub entries: Vec<Entry>,
-    /// Empty for a damaged chunk.
+    /// The frame of a damaged chunk is empty.
     pub frames: Vec<Vec<u8>>,
 }
 
@@ -31,9 +31,10 @@ pub struct Content {
     /// The folders that lead to `entries`.
     leading: VecDeque<Entry>,
     pub entries: Entries,
-    /// Where each group of hard links first came. `None` gives every name its data.
+    /// The first path of each group of hard links. If this is `None`, links are not tracked, and every path gets its
+    /// own data.
     first_names: Option<HashMap<u64, Vec<u8>>>,
-    /// Of the last entry: those that are in no part yet.
+    /// The last entry's extents that are not yet in a part.
     extents: VecDeque<Extent>,
     with_data: bool,
     ahead: VecDeque<Task<Part>>,
@@ -41,7 +42,7 @@ pub struct Content {
 }
 
 impl Content {
-    /// `path` and all that it holds, each with its data.
+    /// Reads `path` and all that it holds, giving each file its own data.
     pub fn within(manifest: &Manifest, path: &[u8]) -> Self {
         Self {
             manifest: manifest.clone(),
@@ -55,8 +56,8 @@ impl Content {
         }
     }
 
-    /// A tree to make again: the folders that lead to `path` come first, and hard links are links.
-    /// It counts as a use of the workspace.
+    /// Reads a tree that is to be recreated: the folders that lead to `path` come first, and hard links stay links. It
+    /// counts as a use of the workspace, which restarts its idle time.
     pub async fn tree(manifest: &Manifest, path: &[u8], with_data: bool) -> Result<Self> {
         let mut content = Self { first_names: with_data.then(HashMap::new), with_data, ..Self::within(manifest, path) };
         if !path.is_empty() {

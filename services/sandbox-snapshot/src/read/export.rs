@@ -35,7 +35,7 @@ pub async fn export(
     }))
 }
 
-/// All of a snapshot, for a member's export.
+/// Streams a whole snapshot as an uncompressed archive, for a member's export.
 pub async fn whole<T>(
     service: &Snapshots,
     found: Snapshot,
@@ -65,7 +65,7 @@ async fn stream<T>(
     Ok(())
 }
 
-/// With no pieces it ends the archive, and the writer is spent.
+/// Writes pieces to the archive, and returns the writer. Given `None`, it ends the archive and returns no writer.
 fn write<W: io::Write>(mut writer: Writer<W>, pieces: Option<Vec<Piece>>) -> Result<Option<Writer<W>>> {
     let Some(pieces) = pieces else {
         return writer.finish().and_then(|mut output| output.flush()).map(|()| None).map_err(fault);
@@ -90,7 +90,7 @@ struct Sink(mpsc::Sender<Vec<u8>>);
 impl io::Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = &bytes[..bytes.len().min(DATA_BYTES)];
-        // With no receiver the call is over, and nobody wants the rest.
+        // Sending fails only if the call is over, and then nobody wants the rest.
         let _ = self.0.send(taken.to_vec());
         Ok(taken.len())
     }

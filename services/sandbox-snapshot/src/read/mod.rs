@@ -11,7 +11,7 @@ pub mod verify;
 use custody_runtime::{Error, Result};
 use custody_snapshot_format::path;
 
-/// The most data in a response that generated stubs read.
+/// The most data in one response, which is well within what generated clients accept.
 const DATA_BYTES: usize = 256 << 10;
 
 fn parse_path(written: &[u8]) -> Result<Vec<u8>> {

@@ -13,7 +13,7 @@ use crate::{
     stream::{Responses, respond},
 };
 
-/// Paths of the greatest length still fit a response that generated stubs accept.
+/// This many paths of the greatest length still fit in a response that generated clients accept.
 const PATHS_AT_ONCE: usize = 500;
 
 pub async fn verify(
@@ -35,7 +35,8 @@ pub async fn verify(
         out.send(first).await?;
         let mut content = Content::within(&manifest, &[]);
         content.entries.unreadable_from = Some(Vec::new());
-        // The file in hand, until it has been reported.
+        // The path of the file that is being checked. It is taken when damage is reported, so each file is reported
+        // once.
         let mut current = None;
         while let Some(pieces) = content.next_pieces().await? {
             let mut response = pb::VerifySnapshotResponse::default();

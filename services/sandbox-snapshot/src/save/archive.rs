@@ -43,7 +43,7 @@ pub async fn import(
         return upload.repeats(earlier).await;
     }
     match run(service, header.clone(), options, &mut upload).await {
-        // The later snapshot may be this very save, whose first sending was still running.
+        // The newer snapshot may have come from an earlier sending of this same request, which was still running.
         Err(error) if error.reason() == Reason::ParentStale => {
             upload.repeats(header.earlier(service).await?.ok_or(error)?).await
         }
@@ -88,7 +88,7 @@ async fn pass(save: &mut Save, options: ReadOptions, upload: &mut Upload) -> Res
     Ok(Response { snapshot: Some(snapshot.described), ..skipped })
 }
 
-/// Runs on a thread of its own. Returns what was skipped.
+/// Reads the archive, on a thread of its own, and sends on its chunks and then its entries. Returns what it skipped.
 fn read(input: Input, options: &ReadOptions, out: &mpsc::Sender<Batch>) -> Result<Response, ArchiveError> {
     let send = |batch| out.blocking_send(batch).map_err(|_| ArchiveError::Interrupted);
     let (mut recent, mut chunks, mut bytes) = (Recent::default(), Vec::new(), 0);
@@ -132,7 +132,7 @@ fn refusal(quota: &Quota, error: ArchiveError) -> Error {
 struct Upload {
     service: Snapshots,
     requests: Streaming<pb::ImportArchiveRequest>,
-    /// The first message's, until it is taken.
+    /// The first message's data, until it is taken.
     data: Option<Vec<u8>>,
     digest: blake3::Hasher,
 }
@@ -149,7 +149,8 @@ impl Upload {
         Ok(self.data.take().inspect(|data| _ = self.digest.update(data)))
     }
 
-    /// Reads the rest, to see that it is the archive which made `earlier`.
+    /// Answers a repeated request. It reads the rest of the upload, to check that it is the archive which made
+    /// `earlier`.
     async fn repeats(mut self, earlier: Snapshot) -> Result<Response> {
         while self.next().await?.is_some() {}
         if earlier.archive_digest.as_deref() != Some(self.digest.finalize().as_bytes()) {

@@ -29,7 +29,7 @@ pub async fn save(
     let (slot, owned) = (service.transfers.take(header.permit.tenant, header.permit.member)?, service.clone());
     Ok(respond(service, header.permit.clone(), slot, async move |mut out| {
         let snapshot = match run(&owned, &header, &mut requests, &mut out).await {
-            // The later snapshot may be this very save, whose first sending was still running.
+            // The newer snapshot may have come from an earlier sending of this same request, which was still running.
             Err(error) if error.reason() == Reason::ParentStale => header.earlier(&owned).await?.ok_or(error)?,
             outcome => outcome?,
         };

@@ -1,4 +1,4 @@
-//! What a save says of itself, checked and authorized.
+//! The header with which a save starts, checked and authorized.
 
 use custody_proto::sandbox_snapshot::v1 as pb;
 use custody_runtime::{Error, Result, caller::Principal, ids, journal::Write, store::requests::Attempt};
@@ -21,7 +21,8 @@ pub struct Header {
 }
 
 impl Header {
-    /// A repeat is known by `opening`: all that the first message says, without any data.
+    /// Checks a header, and asks the journal. `opening` is the first message without its data, which a repeated request
+    /// must match.
     pub async fn authorize(
         service: &Snapshots,
         caller: Principal,
@@ -41,7 +42,7 @@ impl Header {
         Ok(Self { permit, workspace, attempt, parent, journal_sequence: header.journal_sequence })
     }
 
-    /// What an earlier sending of this save published.
+    /// Returns the snapshot that an earlier sending of this request published, if there is one.
     pub async fn earlier(&self, service: &Snapshots) -> Result<Option<Snapshot>> {
         let mut tx = self.workspace.begin(&service.db).await?;
         let Some(made) = self.attempt.earlier(&mut tx, self.permit.member).await? else { return Ok(None) };

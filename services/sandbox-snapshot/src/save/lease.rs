@@ -27,7 +27,7 @@ pub struct Lease {
     permit: Permit<Write>,
     workspace: Workspace,
     pub id: Uuid,
-    /// The number of the last snapshot that had been published when it began.
+    /// The number of the workspace's last snapshot when this save began.
     base: i64,
     pub parent_is_whole: bool,
 }
@@ -44,7 +44,8 @@ impl Lease {
         )
         .fetch_one(&mut *tx)
         .await?;
-        // Files that came from the last save are the newest there are, even if it has been deleted.
+        // The parent must be the latest snapshot, or the last one that was saved. That one's files are the newest there
+        // are, even if it has been deleted.
         if let Some(latest) = snapshot::find(&mut tx, workspace, Choice::Latest).await?
             && ![Some(latest.id), state.last_saved_id].contains(&header.parent)
         {
@@ -137,7 +138,7 @@ impl Lease {
         tx.commit().await
     }
 
-    /// Each chunk's size, or zero if it is missing or damaged.
+    /// Pins the chunks that the workspace has. Returns each chunk's size, or zero if it is missing or damaged.
     async fn pin(&self, tx: &mut Tx, hashes: &[Vec<u8>], named: bool) -> Result<Vec<i32>> {
         let sizes = sql::query_scalar!(
             r#"WITH found AS (
@@ -200,7 +201,8 @@ impl Lease {
         quota.check_stored(self.workspace.stored_bytes(tx).await? as u64, tenant as u64)
     }
 
-    /// A chunk that is already there keeps its place unless it is damaged, and the copy is garbage.
+    /// Adds a pack's chunks to the index. A chunk that is already there keeps its place unless it is damaged, and the
+    /// new copy is then garbage.
     async fn insert(&self, tx: &mut Tx, pack: PackId, index: &Index) -> Result<()> {
         sql::query!(
             "WITH counted AS (UPDATE sandbox_snapshot.workspaces SET last_chunk = last_chunk + cardinality($3::bytea[])

@@ -36,12 +36,13 @@ struct Save {
     lease: Lease,
     manifest: manifest::Builder,
     data: PackQueue,
-    /// The manifest has packs of its own, since most of it is replaced by every save.
+    /// The manifest's blocks go in packs of their own, since every save replaces most of them.
     blocks: PackQueue,
     added_bytes: u64,
 }
 
-/// Packs on their way to the store, each with the names that can be checked once it is there.
+/// Packs on their way to the object store. Each goes with the chunks that the manifest has named so far, which can be
+/// checked once that pack is stored.
 #[derive(Default)]
 struct PackQueue {
     pack: Pack,
@@ -93,7 +94,7 @@ impl Save {
         Ok(())
     }
 
-    /// Their chunks must have been added before, or be in the workspace.
+    /// Adds entries to the manifest. Their chunks must have been added before, or be in the workspace already.
     async fn add_entries(&mut self, entries: Vec<Entry>) -> Result<()> {
         for entry in entries {
             self.data.named.extend(entry.extents.iter().map(|extent| (extent.hash.clone(), extent.size)));
@@ -119,7 +120,7 @@ impl Save {
         Ok(())
     }
 
-    /// Compresses those of the service's own chunks that the workspace lacks.
+    /// Compresses the chunks that the workspace lacks, out of some that this service cut itself.
     async fn seal_missing(&self, chunks: Vec<(Hash, Vec<u8>)>) -> Result<Vec<Sealed>> {
         let hashes: Vec<_> = chunks.iter().map(|(hash, _)| hash.to_vec()).collect();
         let wanted = self.lease.offer(&hashes).await?;
@@ -138,8 +139,8 @@ impl Save {
         publish::publish(self, root, archive_digest).await
     }
 
-    /// Keeps what has come if the same save could yet succeed, and otherwise frees it at once.
-    /// If this fails too, the collector clears up when the lease ends.
+    /// Ends a save that has failed. If the same save could yet succeed, it keeps the chunks that have arrived, and
+    /// otherwise it frees them at once. If that fails too, the collector clears up when the lease ends.
     async fn give_up(mut self, cause: &Error) {
         use Reason::{
             ArchiveInvalid, ConversationNotFound, FieldInvalid, LimitExceeded, MemberSuspended, QuotaExceeded,

@@ -13,7 +13,7 @@ use crate::{
     workspace::retention::Retention,
 };
 
-/// Every chunk of the files and of the manifest must be stored and named.
+/// Publishes a save. Every chunk of its files and of its manifest must have been stored, and checked by `Lease::name`.
 pub(super) async fn publish(save: &Save, root: Hash, archive_digest: Option<Hash>) -> Result<Snapshot> {
     let Save { service, header, lease, manifest, .. } = save;
     let (workspace, id) = (header.workspace, Uuid::new_v4());

@@ -1,4 +1,4 @@
-//! Deleting ends access. What it frees is the collector's to remove.
+//! Deletes snapshots. A deletion only ends access, and the collector later removes the data.
 
 use std::time::Duration;
 
@@ -40,7 +40,8 @@ pub async fn delete(service: &Snapshots, permit: &Permit<Write>, request: &pb::D
         let count = end.execute(&mut **tx).await?.rows_affected();
 
         if only.is_none() {
-            // Such a pack's row keeps its due time, in case its writer lives and puts the object after all.
+            // Deleting everything also ends the saves in progress. The row of a pack that is being written keeps its
+            // due time, in case its writer is alive and still puts the object.
             let end_saves = sql::query_scalar!(
             "WITH ended AS (DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1)
              UPDATE sandbox_snapshot.packs SET state = 'removing' WHERE workspace_id = $1 AND state = 'writing' RETURNING id",
@@ -63,7 +64,7 @@ pub async fn delete(service: &Snapshots, permit: &Permit<Write>, request: &pb::D
     Ok(made.number)
 }
 
-/// After a restore.
+/// Repeats, after a restore, a deletion that the ledger recorded.
 pub async fn again(service: &Snapshots, tenant: TenantId, act: &Act) -> Result<()> {
     let workspace = Workspace { tenant, id: act.id };
     let mut tx = workspace.lock(&service.db).await?;

@@ -120,7 +120,7 @@ pub async fn list(
     Ok(pb::ListSnapshotsResponse { snapshots, next_page_token })
 }
 
-/// Latest first.
+/// Returns the snapshots whose number is at most `number`, latest first.
 async fn up_to(tx: &mut Tx, workspace: Workspace, number: i64, most: i64) -> Result<Vec<Snapshot>> {
     let rows = sql::query_as!(
         Row,

@@ -1,5 +1,5 @@
-//! Workspaces. Every change to one is a short transaction under its row lock, with no wait on the
-//! object store or on a caller, so saves and collectors take turns step by step.
+//! Workspaces. Every change to one is a short transaction under its row's lock, and never waits on the object store or
+//! on a caller. So saves and collectors can interleave their steps.
 
 pub mod retention;
 
@@ -82,7 +82,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Has a collector come by, no later than `delay` from now.
+    /// Schedules the collector's next visit, no later than `delay` from now.
     pub async fn collect_in(self, tx: &mut Tx, delay: Duration) -> Result<()> {
         sql::query!(
             "UPDATE sandbox_snapshot.schedule SET due_time = least(due_time, now() + make_interval(secs => $3))
@@ -96,7 +96,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Starts its idle time afresh.
+    /// Restarts the workspace's idle time.
     pub async fn mark_used(self, tx: &mut Tx) -> Result<()> {
         sql::query!(
             "UPDATE sandbox_snapshot.schedule SET use_time = now() WHERE tenant_id = $1 AND workspace_id = $2",
@@ -108,7 +108,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// Packs that are being written count, and those that are being removed do not.
+    /// Returns the size of the workspace's packs. Those that are being written count, and those that are being removed
+    /// do not.
     pub async fn stored_bytes(self, tx: &mut Tx) -> Result<i64> {
         let sum = sql::query_scalar!(
             r#"SELECT coalesce(sum(size), 0)::bigint AS "sum!" FROM sandbox_snapshot.packs

@@ -1,4 +1,5 @@
-//! How long a workspace keeps its snapshots: the stricter of its member's rules and the operator's.
+//! How long a workspace keeps its snapshots. Its member and the operator can each set limits, and the stricter one
+//! applies.
 
 use std::time::Duration;
 
@@ -45,7 +46,7 @@ impl Retention {
         Ok(retention.fetch_one(&mut **tx).await?)
     }
 
-    /// Ends the snapshots that the rules no longer keep. The workspace must be locked.
+    /// Ends the snapshots that these limits no longer keep. The workspace must be locked.
     pub async fn apply(&self, tx: &mut Tx, workspace: Workspace) -> Result<()> {
         let idle = sql::query!(
             "UPDATE sandbox_snapshot.schedule SET use_time = NULL
