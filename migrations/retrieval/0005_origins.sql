@@ -103,7 +103,8 @@ CALL export_by('memories', 'writer_ids = ARRAY[$1] AND state <> MEMORY_STATE_HEL
                             AND (state <> MEMORY_STATE_CANDIDATE() AND scope_id = ANY ($2) OR NOT has_lost_words(id, $1, $2))',
                '{digest,sequence,source_conversations}', '{"text": "text"}');
 CALL export_by('memory_links',
-               'scope_id = $1 AND NOT EXISTS (SELECT FROM memories WHERE scope_id = $1 AND id IN (from_id, to_id) AND state = MEMORY_STATE_HELD())');
+               'scope_id = $1 AND NOT EXISTS (SELECT FROM memories WHERE scope_id = $1 AND id IN (from_id, to_id)
+                                             AND state = MEMORY_STATE_HELD())');
 
 -- Experiences.
 CREATE INDEX ON experiences (tenant_id, id);

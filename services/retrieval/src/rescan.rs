@@ -81,14 +81,14 @@ impl RescanService for Retrieval {
             }
         }
 
-        // The event comes first, so that no change is without one.
+        // The audit event commits first, so that nothing is changed without one.
         let mut tx = permit.begin().await?;
         let action = if request.apply { Action::RedactionApply } else { Action::RedactionPreview };
         let event = permit.event(&tx, action, Resource::Tenant);
         event.count((response.memory_count + response.passage_count) as usize).record(&mut tx).await?;
         tx.commit().await?;
         if request.apply {
-            memory::rescan::redo(self, tenant, memories).await?;
+            memory::rescan::redo(self, &permit, memories).await?;
             response.reindexed_count = index::rescan::redo(self, tenant, scopes).await?;
         }
         Ok(Response::new(response))

@@ -21,6 +21,10 @@ async fn the_broker_stores_and_sends_nothing_for_a_tenant_that_has_a_tombstone()
     assert_eq!(submitted.reason(), Reason::MemberSuspended);
     assert_eq!(desk.owner.invoke_call(&reserved, NEW_ITEM).await.reason(), Reason::MemberSuspended);
     assert_eq!(admin.register_source(desk.api.source()).await.reason(), Reason::MemberSuspended);
+    let binding =
+        bpb::Binding { name: "late".into(), destination: "https://api.example.com".into(), ..Default::default() };
+    let put = desk.tenant.operator.put_binding(&desk.tenant.name, binding, None).await;
+    assert_eq!(put.reason(), Reason::TenantNotFound);
     let sources = format!("SELECT id FROM credential_broker.sources WHERE tenant_id = '{}'", desk.tenant.id);
     assert_eq!(desk.fleet.select(&sources).await?, [desk.source.id.as_str()]);
     assert!(desk.api.seen().is_empty());
@@ -45,7 +49,7 @@ async fn a_workspace_does_not_change_once_its_conversation_has_a_tombstone() -> 
 }
 
 #[tokio::test]
-async fn a_rescan_does_not_run_for_a_tenant_that_has_a_tombstone() -> Result<()> {
+async fn retrieval_runs_no_rescan_and_takes_no_provider_for_a_tenant_that_has_a_tombstone() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
     tenant.admin().rescan(RescanRequest::default()).await?;
@@ -53,6 +57,7 @@ async fn a_rescan_does_not_run_for_a_tenant_that_has_a_tombstone() -> Result<()>
     bury(fleet, "retrieval", &tenant, &tenant.id).await?;
 
     assert_eq!(tenant.admin().rescan(RescanRequest::default()).await.reason(), Reason::MemberSuspended);
+    assert_eq!(tenant.operator.set_embedding_provider(&tenant.name, None).await.reason(), Reason::TenantNotFound);
     Ok(())
 }
 

@@ -46,13 +46,13 @@ fn a_bad_member_is_named_by_its_number_alone() {
 
 #[test]
 fn forms_that_would_be_misread_are_refused() {
-    for (options, expected) in [
+    for (flags, expected) in [
         ("-S --format=pax --sparse-version=0.0", "sparse in a form"),
         ("-S --format=pax --sparse-version=0.1", "sparse in a form"),
         ("-G --format=gnu", "not incremental"),
         ("-G --format=pax", "not incremental"),
     ] {
-        assert_invalid(&shell(&format!("truncate -s 1M secret; tar -c {options} .")), &options(), expected);
+        assert_invalid(&shell(&format!("truncate -s 1M secret; tar -c {flags} .")), &options(), expected);
     }
 }
 

@@ -75,6 +75,14 @@ pub async fn refuse_if_erased(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
     Ok(())
 }
 
+/// Refuses an operator's write if the tenant has a tombstone. Such a write has no permit to check that for it.
+pub async fn refuse_if_tenant_erased(tx: &mut Tx) -> Result<()> {
+    if is_erased(tx, &[]).await? {
+        return Err(Error::new(Reason::TenantNotFound, "the tenant has been erased"));
+    }
+    Ok(())
+}
+
 pub(crate) struct Worker {
     pub db: Db,
     pub feed: Arc<dyn Feed>,

@@ -7,6 +7,7 @@ use custody_runtime::{
     caller::Workload,
     ids::{self, TenantId},
     ledger::{self, Act},
+    lifecycle,
     limits::over_quota,
     names::TenantName,
     sql,
@@ -61,6 +62,7 @@ pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindi
         // A repeat leaves the new secret with no row that names it, and a first call leaves the old one so.
         let mut unused = stored.clone();
         let put = async |tx: &mut Tx| {
+            lifecycle::refuse_if_tenant_erased(tx).await?;
             let old = Binding::find(tx, id).await?;
             let most = broker.settings.quota.tenant_bindings;
             if old.is_none() && Binding::select(tx, None, "", most as i64).await?.len() as u64 == most {

@@ -89,7 +89,8 @@ impl Doubts {
             r#"SELECT coalesce(bool_or(status = CALL_STATUS_SENDING()), false) AS "any_sending!",
                       (array_agg(id) FILTER (WHERE status = CALL_STATUS_UNKNOWN()))[1] AS unknown
                FROM credential_broker.receipts
-               WHERE tenant_id = $1 AND member_id = $2 AND operation_id = $3 AND status IN (CALL_STATUS_SENDING(), CALL_STATUS_UNKNOWN())
+               WHERE tenant_id = $1 AND member_id = $2 AND operation_id = $3
+                 AND status IN (CALL_STATUS_SENDING(), CALL_STATUS_UNKNOWN())
                  AND run_id IS NOT DISTINCT FROM $4"#,
             permit.tenant,
             permit.member,

@@ -109,7 +109,8 @@ pub async fn list(
         return Ok(pb::ListReceiptsResponse::default());
     }
     doubt::mend(broker, permit).await?;
-    // Each half has an index of its own, and one of them is always empty.
+    // One half of the union lists all runs and the other lists one, so that each can use its own index. One of them is
+    // always empty.
     let rows = sql::query_as!(
         Receipt,
         r#"SELECT id AS "id!", run_id, operation_id AS "operation_id!",

@@ -129,7 +129,6 @@ async fn write(
         &offered.digest[..],
         offered.effect() as i32,
         CallStatus::Reserved as i32,
-        
         token_digest,
         asked.room,
         asked.credential,

@@ -32,7 +32,7 @@ static NOT_PUBLIC: Networks = LazyLock::new(|| {
     )
 });
 
-/// Turns names into addresses, and gives the HTTP client only those that it has checked.
+/// Resolves host names, and gives the HTTP client only the addresses that it has checked.
 #[derive(Clone)]
 pub struct Policy {
     /// Whether this is for the origins that the operator named.

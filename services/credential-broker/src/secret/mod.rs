@@ -30,7 +30,7 @@ pub use self::{
 
 /// The shortest secret that is accepted. A shorter one would be found in every reply.
 const LEAST_BYTES: usize = 4;
-/// Generated keys are at least this long.
+/// API keys are at least this long, so a user name of this length may really be a key.
 const KEY_BYTES: usize = 16;
 
 /// A secret in locked memory. It cannot be printed or serialized, and is wiped when its last clone is dropped.

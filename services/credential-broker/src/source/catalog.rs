@@ -49,7 +49,7 @@ impl Catalog {
         self.offered(operation_id(self.source, name))
     }
 
-    /// Every operation's name, with the reason if it is omitted.
+    /// Returns every operation's name and, if it cannot be offered, the reason.
     pub fn names(self: &Arc<Self>) -> impl Iterator<Item = (&str, Option<&str>)> {
         const NO_SERVER: &str = "its server is not a web URL with no user; register the source with a server_url";
         let offered = self

@@ -42,7 +42,8 @@ async fn waiting(tx: &mut Tx, project: Uuid, first: Uuid, most: i64) -> Result<V
                          FROM retrieval.experiences WHERE tenant_id = $1 AND project_id = $2 AND capability = b.capability) c
            WHERE (b.lesson <> '' OR CASE WHEN b.succeeded THEN successes > failures ELSE failures > successes END)
              AND NOT EXISTS (SELECT FROM retrieval.experiences e
-                             JOIN retrieval.memories m ON m.tenant_id = $1 AND m.scope_id = $2 AND m.id = e.memory_id AND m.state <> MEMORY_STATE_HELD()
+                             JOIN retrieval.memories m ON m.tenant_id = $1 AND m.scope_id = $2 AND m.id = e.memory_id
+                               AND m.state <> MEMORY_STATE_HELD()
                              WHERE e.tenant_id = $1 AND e.project_id = $2 AND e.belief_id = b.belief_id)
            ORDER BY belief_id LIMIT $4"#,
         tx.tenant(),

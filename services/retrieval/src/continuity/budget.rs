@@ -63,15 +63,15 @@ pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefR
     by_priority.sort_by_key(|at| priorities[*at]);
 
     let (mut room, mut chosen, mut headed) = (bytes - FOOTER_BYTES, vec![false; offered.len()], Vec::new());
-    let (whole, mut takes_rules) = (Vec::from_iter(offered.iter().map(|item| item.text.clone())), true);
+    let (whole, mut takes_agent_rules) = (Vec::from_iter(offered.iter().map(|item| item.text.clone())), true);
     for &at in &by_priority {
         let (item, share) = (&mut offered[at], LEAST_SHARE_BYTES.max(bytes / 8));
         let is_rule = item.section() == Section::Rules;
         item.text = gist(&item.text, if is_rule { usize::MAX } else { share });
         let cost =
             line(item).len() + if headed.contains(&item.section) { 0 } else { heading(item.section()).len() + 1 };
-        takes_rules &= !is_rule || cost <= room;
-        if cost <= room && (takes_rules || !is_rule) {
+        takes_agent_rules &= !is_rule || cost <= room;
+        if cost <= room && (takes_agent_rules || !is_rule) {
             (room, chosen[at]) = (room - cost, true);
             headed.push(item.section);
         }

@@ -102,7 +102,7 @@ impl Network {
     ) -> Result<T> {
         let _place = self.lines.wait().await;
         let (mut session, tokenizer) = (self.session.clone().lock_owned().await, self.tokenizer.clone());
-        // The model's own message could quote the text.
+        // The model's own error message could quote the text, so it is dropped.
         compute(move || work(&mut session, &tokenizer).map_err(|_| Error::internal("the model failed"))).await
     }
 }

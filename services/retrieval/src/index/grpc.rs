@@ -9,7 +9,7 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     caller::Workload,
     ids::{self, TenantId},
-    sql,
+    lifecycle, sql,
     store::{
         Tx,
         requests::{Attempt, Done, Made},
@@ -40,7 +40,8 @@ impl IndexService for Retrieval {
         let counts = sql::query!(
             r#"SELECT count(*) FILTER (WHERE kind = 'conversation') AS "conversations!",
                       count(*) FILTER (WHERE kind = 'document') AS "documents!",
-                      (SELECT count(*) FROM retrieval.memories WHERE tenant_id = $1 AND state = MEMORY_STATE_ACTIVE()) AS "memories!",
+                      (SELECT count(*) FROM retrieval.memories
+                       WHERE tenant_id = $1 AND state = MEMORY_STATE_ACTIVE()) AS "memories!",
                       coalesce(sum(passage_count), 0)::bigint AS "passages!",
                       coalesce(sum(CASE WHEN id::text = ANY ($3) THEN 0
                                         WHEN model <> $2 THEN passage_count
@@ -81,6 +82,7 @@ impl IndexService for Retrieval {
             None => (None, Resource::Tenant),
         };
         let change = async |tx: &mut Tx| {
+            lifecycle::refuse_if_tenant_erased(tx).await?;
             switch::change_provider(tx, provider.as_ref()).await?;
             Ok::<_, Error>(Done::with(Event::new(tx, Actor::Operator(&operator), Action::IndexSetProvider, resource)))
         };

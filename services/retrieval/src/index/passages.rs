@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 use crate::{memory::StoredWords, terms::terms};
 
-/// About as much English as the model reads.
+/// The longest passage, which is about as much English as the model's window holds.
 pub const PASSAGE_BYTES: usize = 1000;
 const LOOKAHEAD_BYTES: usize = 200;
 

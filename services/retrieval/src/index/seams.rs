@@ -39,7 +39,7 @@ impl Seams {
         if before.is_empty() && after.is_empty() {
             return blanked;
         }
-        // A cut drops the space that it was made at, if there was one.
+        // A cut drops the space that it was made at, if there was one, so each seam is tried with and without a space.
         for [opening, closing] in [["", ""], ["", " "], [" ", ""], [" ", " "]] {
             let start = before.len() + opening.len();
             for span in policy.redact(&format!("{before}{opening}{text}{closing}{after}")).spans() {

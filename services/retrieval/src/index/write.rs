@@ -122,7 +122,8 @@ pub async fn forget(retrieval: &Retrieval, tenant: TenantId, scope: Uuid) -> Res
 async fn clear(tx: &mut Tx, scope: Uuid, gone: bool) -> Result<i64> {
     let removed = sql::query!(
         "WITH unposted AS (DELETE FROM retrieval.postings WHERE tenant_id = $1 AND scope_id = $2),
-              unnumbered AS (UPDATE retrieval.memories SET sequence = NULL WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()),
+              unnumbered AS (UPDATE retrieval.memories SET sequence = NULL
+                             WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()),
               reset AS (UPDATE retrieval.scopes
                         SET indexed_sequence = 0, embedded_sequence = 0, passage_count = 0, total_length = 0, gone = gone OR $3
                         WHERE tenant_id = $1 AND id = $2)

@@ -26,7 +26,7 @@ const METADATA_PAIRS: usize = 64;
 const METADATA_BYTES: usize = 8 * 1024;
 pub const MOST_SOURCES: usize = 128;
 /// No redaction policy has this version, so the next rescan looks at a memory that is stored with it.
-const NO_RULES: i32 = 0;
+const NO_POLICY: i32 = 0;
 const USUAL_IMPORTANCE: f64 = 0.5;
 
 /// A memory that is ready to be stored. Only this module can make one, and it cannot be changed, so its text has passed the
@@ -169,7 +169,7 @@ impl Edit {
         let memory = overlay(stored.clone().into_proto()?, &self.given, &self.paths)?;
         let mut redacted = memory.clone();
         let draft = Draft::new(&self.boundary, &mut redacted)?;
-        let draft = if redacted == memory { draft } else { Draft::as_it_is(&memory, NO_RULES)? };
+        let draft = if redacted == memory { draft } else { Draft::as_it_is(&memory, NO_POLICY)? };
         Ok((memory, draft))
     }
 }

@@ -63,7 +63,8 @@ pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
         r#"WITH old AS MATERIALIZED (
                SELECT found.*, $4::bigint + place AS next FROM unnest($3::uuid[]) WITH ORDINALITY AS given (id, place),
                LATERAL (SELECT id, sequence FROM retrieval.memories
-                        WHERE tenant_id = $1 AND scope_id = $2 AND id = given.id AND state = MEMORY_STATE_ACTIVE() LIMIT 1) found
+                        WHERE tenant_id = $1 AND scope_id = $2 AND id = given.id
+                          AND state = MEMORY_STATE_ACTIVE() LIMIT 1) found
            )
            UPDATE retrieval.memories m SET sequence = old.next FROM old
            WHERE m.tenant_id = $1 AND m.scope_id = $2 AND m.id = ANY ($3) AND m.id = old.id
@@ -125,7 +126,8 @@ impl QueueJob for Rebuilder {
         let mut tx = db.begin(claimed.tenant).await?;
         Marks::lock_memories(&mut tx, scope).await?;
         let next = sql::query_scalar!(
-            "SELECT id FROM retrieval.memories WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND sequence IS NULL LIMIT $3",
+            "SELECT id FROM retrieval.memories
+             WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND sequence IS NULL LIMIT $3",
             claimed.tenant,
             scope,
             REBUILT_AT_ONCE,

@@ -87,7 +87,7 @@ pub struct SourceEntry {
 }
 
 impl Row {
-    /// Loads memories in the order of `ids`, leaving out those that do not exist or have expired.
+    /// Loads memories, sorted as `ids` is, and leaves out those that do not exist or have expired.
     async fn load(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<Vec<Self>> {
         Self::stored(tx, scope, ids, false).await
     }

@@ -188,7 +188,7 @@ impl<M> ScopePermit<M> {
         self.retrieval.journal.held(self.tenant).await
     }
 
-    /// Loads those of `ids` that the caller may see, in that order.
+    /// Loads those of `ids` that the caller may see, sorted as `ids` is.
     pub(super) async fn visible(&self, tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Row>> {
         let mut rows = Row::load(tx, self.scope(), ids).await?;
         let concerns = |row: &Row| row.awaited_ids.iter().chain(&row.writer_ids).any(|id| *id == self.member.0);
@@ -205,7 +205,8 @@ impl<M> ScopePermit<M> {
     pub(super) async fn active_among(&self, tx: &mut Tx, ids: &[Uuid]) -> Result<HashSet<Uuid>> {
         let rows = sql::query!(
             r#"SELECT id, awaited_ids <> '{}' AS "guarded!" FROM retrieval.memories
-               WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) AND state = MEMORY_STATE_ACTIVE() AND retrieval.is_unexpired(expire_time)"#,
+               WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) AND state = MEMORY_STATE_ACTIVE()
+                 AND retrieval.is_unexpired(expire_time)"#,
             self.tenant,
             self.scope(),
             ids,

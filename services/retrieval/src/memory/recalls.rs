@@ -119,7 +119,8 @@ pub async fn report(tx: &mut Tx, scope: Uuid, days: i32) -> Result<GetRecallRepo
                 (SELECT count(*) AS memories,
                         count(*) FILTER (WHERE (recall_time AT TIME ZONE 'UTC')::date >= (SELECT day FROM first)) AS recalled
                  FROM retrieval.memories
-                 WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND retrieval.is_unexpired(expire_time)) m"#,
+                 WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
+                   AND retrieval.is_unexpired(expire_time)) m"#,
         tx.tenant(),
         scope,
         days,

@@ -6,6 +6,7 @@ use custody_runtime::{
     Result,
     background::compute,
     ids::TenantId,
+    journal::{Permit, StoredText, Write},
     redaction::{Boundary, Derived, Rules, rooted, tally},
     sql,
 };
@@ -82,9 +83,10 @@ pub async fn page(
 }
 
 /// Redacts the outdated rows. Each is read again under its scope's lock, since it may have changed.
-pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdated>) -> Result<()> {
+pub async fn redo(retrieval: &Retrieval, permit: &Permit<StoredText, Write>, outdated: Vec<Outdated>) -> Result<()> {
+    let tenant = permit.tenant;
     for Outdated { scope, boundary, ids } in outdated {
-        let mut tx = retrieval.db.begin(tenant).await?;
+        let mut tx = permit.begin().await?;
         Marks::lock_memories(&mut tx, scope).await?;
         let held = retrieval.journal.held(tenant).await?;
         rescan(&mut tx, scope, &ids, &boundary, Mode::Apply(&held)).await?;
@@ -106,7 +108,7 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, outdated: Vec<Outdate
             &clean,
             boundary.policy().version(),
         )
-        .execute(&mut *tx)
+        .execute(&mut **tx)
         .await?;
         tx.commit().await?;
     }

@@ -43,10 +43,14 @@ async fn approve(permit: &ScopePermit<Write>, tx: &mut Tx, ids: &[Uuid]) -> Resu
     let approved = sql::query!(
         "UPDATE retrieval.memories
          SET awaited_ids = array_remove(awaited_ids, $4),
-             state = CASE WHEN cardinality(awaited_ids) = 1 OR scope_id = $4 THEN MEMORY_STATE_ACTIVE() ELSE MEMORY_STATE_CANDIDATE() END,
+             state = CASE WHEN cardinality(awaited_ids) = 1 OR scope_id = $4 THEN MEMORY_STATE_ACTIVE()
+                          ELSE MEMORY_STATE_CANDIDATE() END,
              version = version + 1, update_time = statement_timestamp()
          WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) RETURNING id, state, replaced_ids",
-        permit.tenant, permit.scope(), ids, permit.member,
+        permit.tenant,
+        permit.scope(),
+        ids,
+        permit.member,
     );
     let approved = approved.fetch_all(&mut **tx).await?;
     let mut published = Vec::new();

@@ -213,7 +213,8 @@ pub async fn retire(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> 
     }
     let sequences = sql::query_scalar!(
         "WITH superseded AS (
-             UPDATE retrieval.memories SET state = MEMORY_STATE_SUPERSEDED(), successor_id = $4, sequence = NULL, version = version + 1
+             UPDATE retrieval.memories
+             SET state = MEMORY_STATE_SUPERSEDED(), successor_id = $4, sequence = NULL, version = version + 1
              WHERE tenant_id = $1 AND scope_id = $2 AND id = ANY ($3) AND state = MEMORY_STATE_ACTIVE()
          ), unlinked AS (
              DELETE FROM retrieval.memory_links WHERE tenant_id = $1 AND scope_id = $2 AND (from_id = ANY ($3) OR to_id = ANY ($3))

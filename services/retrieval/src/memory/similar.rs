@@ -80,9 +80,11 @@ async fn alike(
         r#"SELECT one.id AS one, other.id AS other, similarity AS "similarity!"
            FROM unnest($3::bigint[], $4::bigint[], $5::float8[]) AS near (first, second, similarity),
                 LATERAL (SELECT id FROM retrieval.memories
-                         WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND sequence = first LIMIT 1) one,
+                         WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
+                           AND sequence = first LIMIT 1) one,
                 LATERAL (SELECT id FROM retrieval.memories
-                         WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND sequence = second LIMIT 1) other"#,
+                         WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
+                           AND sequence = second LIMIT 1) other"#,
         tx.tenant(),
         scope,
         &column(&near, |near| near.0),
@@ -101,9 +103,11 @@ pub(super) async fn duplicates(
     let (mut tx, most) = (permit.read().await?, pager.size().min(MOST_EXAMINED));
     let page = sql::query!(
         r#"SELECT id, sequence, ARRAY(SELECT id FROM retrieval.memories
-                                      WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND digest = m.digest AND id > m.id
+                                      WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
+                                        AND digest = m.digest AND id > m.id
                                       ORDER BY id LIMIT $5) AS "same!"
-           FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE() AND id > $3 ORDER BY id LIMIT $4"#,
+           FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
+             AND id > $3 ORDER BY id LIMIT $4"#,
         permit.tenant,
         permit.scope(),
         pager.after_id(),

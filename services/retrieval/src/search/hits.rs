@@ -199,7 +199,7 @@ impl Stored {
     }
 }
 
-/// What a cross-encoder reads of a hit.
+/// Returns the text of a hit that a cross-encoder reads.
 pub fn words(hit: &pb::Hit) -> String {
     let label = match &hit.source {
         Some(Source::Message(message)) => &message.speaker,

@@ -15,7 +15,7 @@ use crate::{
     embedding::{Embedding, Encoder, Vector},
 };
 
-/// After this, a search goes on without its provider.
+/// A search waits this long for its provider, and then goes on by keyword only.
 const PROVIDER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A query's vector that the local model computes while the journal is asked about the caller. The tenant's redaction

@@ -1,4 +1,4 @@
-//! A snapshot's entries with their chunks, in order, fetched a little ahead of the reader.
+//! Reads a snapshot's entries with their chunks, path by path, fetching a little ahead of the reader.
 
 use std::collections::{HashMap, VecDeque, hash_map};
 

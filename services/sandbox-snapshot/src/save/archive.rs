@@ -123,7 +123,7 @@ fn refusal(quota: &Quota, error: ArchiveError) -> Error {
         ArchiveError::Invalid(message) => Error::new(Reason::ArchiveInvalid, message),
         ArchiveError::TooManyFiles => quota.too_many_files(),
         ArchiveError::TooManyBytes => quota.too_many_bytes(),
-        // The call has already ended, for a reason of its own.
+        // The call has already failed with another error, so no caller sees this one.
         ArchiveError::Interrupted => Error::new(Reason::StreamStalled, "the import was interrupted"),
     }
 }
