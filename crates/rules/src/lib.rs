@@ -46,10 +46,14 @@ impl Rules {
 
     /// Returns the policies for text that is stored in a project. A path under one of its roots becomes relative.
     pub fn with_roots(&self, roots: &[String]) -> Result<Self, PolicyError> {
-        Ok(Self { authored: self.authored.with_roots(roots)?, derived: self.derived.with_roots(roots)?, provider: self.provider.clone() })
-}
+        Ok(Self {
+            authored: self.authored.with_roots(roots)?,
+            derived: self.derived.with_roots(roots)?,
+            provider: self.provider.clone(),
+        })
+    }
 
-pub fn revision(&self) -> i32 {
+    pub fn revision(&self) -> i32 {
         self.authored.policy().revision()
     }
 
@@ -60,10 +64,11 @@ pub fn revision(&self) -> i32 {
 
     /// `policy`, which these were compiled from, with every boundary's kinds written out in their usual order.
     pub fn spell_out(&self, policy: RedactionPolicy) -> RedactionPolicy {
-        let [authored, derived, provider] = [self.authored.policy(), self.derived.policy(), self.provider.policy()].map(|policy| {
-            let kinds = Kind::PERSONAL.into_iter().filter(|kind| policy.finds(*kind));
-            Some(PersonalKinds { kinds: kinds.map(|kind| kind.name().to_owned()).collect() })
-        });
+        let [authored, derived, provider] = [self.authored.policy(), self.derived.policy(), self.provider.policy()]
+            .map(|policy| {
+                let kinds = Kind::PERSONAL.into_iter().filter(|kind| policy.finds(*kind));
+                Some(PersonalKinds { kinds: kinds.map(|kind| kind.name().to_owned()).collect() })
+            });
         RedactionPolicy { authored, derived, provider, ..policy }
     }
 }

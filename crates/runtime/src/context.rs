@@ -18,7 +18,10 @@ use crate::{
     metrics::Counter,
     peer::Peer,
     reload::Reloads,
-    store::{Db, outbox::{QueueJob, QueueLoop}},
+    store::{
+        Db,
+        outbox::{QueueJob, QueueLoop},
+    },
     tls::Tls,
 };
 

@@ -38,8 +38,8 @@ pub fn unreadable() -> Error {
 }
 
 impl Act {
-    pub fn new(kind: Kind, id: Uuid) -> Self {
-        Self { kind, time: Utc::now(), id, ids: Vec::new(), numbers: Vec::new(), detail: None }
+    pub fn new(kind: Kind, id: impl Into<Uuid>) -> Self {
+        Self { kind, time: Utc::now(), id: id.into(), ids: Vec::new(), numbers: Vec::new(), detail: None }
     }
 
     pub fn ids(self, ids: impl IntoIterator<Item = Uuid>) -> Self {

@@ -24,6 +24,9 @@ pub struct Cursor {
     pub key: String,
     #[prost(bytes, tag = "3")]
     pub path: Vec<u8>,
+    /// Which part of the list the item is in, if the list goes through several tables in turn.
+    #[prost(int32, tag = "4")]
+    pub section: i32,
 }
 
 impl Cursor {
@@ -82,6 +85,10 @@ impl Pager {
 
     pub fn after_number(&self) -> Option<i64> {
         self.cursor.as_ref().map(|cursor| cursor.number)
+    }
+
+    pub fn after_section(&self) -> Option<i32> {
+        self.cursor.as_ref().map(|cursor| cursor.section)
     }
 
     pub fn after_key(&self) -> &str {

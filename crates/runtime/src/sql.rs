@@ -14,8 +14,10 @@ pub use crate::{query, query_as, query_scalar};
 macro_rules! query {
     ($($input:tt)*) => {{
         #[allow(unused_imports)]
-        use $crate::sql::TakesIds as _;
-        ::sqlx::query!($($input)*)
+        {
+            use $crate::sql::TakesIds as _;
+            ::sqlx::query!($($input)*)
+        }
     }};
 }
 
@@ -24,8 +26,10 @@ macro_rules! query {
 macro_rules! query_as {
     ($($input:tt)*) => {{
         #[allow(unused_imports)]
-        use $crate::sql::TakesIds as _;
-        ::sqlx::query_as!($($input)*)
+        {
+            use $crate::sql::TakesIds as _;
+            ::sqlx::query_as!($($input)*)
+        }
     }};
 }
 
@@ -34,8 +38,10 @@ macro_rules! query_as {
 macro_rules! query_scalar {
     ($($input:tt)*) => {{
         #[allow(unused_imports)]
-        use $crate::sql::TakesIds as _;
-        ::sqlx::query_scalar!($($input)*)
+        {
+            use $crate::sql::TakesIds as _;
+            ::sqlx::query_scalar!($($input)*)
+        }
     }};
 }
 

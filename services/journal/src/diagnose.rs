@@ -4,9 +4,14 @@ use custody_runtime::{
     Reloading, Result,
     diagnostics::{Check, Diagnose, attempt, warning},
     names::TenantName,
+    sql,
 };
 
-use crate::{Journal, member::administrators, redaction, valkey};
+use crate::{
+    Journal,
+    model::valkey,
+    tenant::{member::administrators, redaction},
+};
 
 pub struct Examiner {
     pub journal: Journal,
@@ -47,7 +52,7 @@ impl Diagnose for Examiner {
 
     async fn counts(&self, tenant: &TenantName) -> Result<Vec<(&'static str, i64)>> {
         let mut tx = self.journal.tenants.begin(tenant).await?;
-        let found = sqlx::query!(
+        let found = sql::query!(
             r#"SELECT (SELECT count(*) FROM journal.members WHERE tenant_id = $1) AS "members!",
                       count(*) AS "conversations!", coalesce(sum(head), 0)::bigint AS "entries!",
                       (SELECT count(*) FROM journal.tasks WHERE tenant_id = $1 AND delete_time IS NULL) AS "tasks!",
@@ -56,7 +61,7 @@ impl Diagnose for Examiner {
                       (SELECT count(*) FROM journal.items WHERE tenant_id = $1 AND delete_time IS NULL) AS "items!",
                       (SELECT coalesce(sum(size), 0)::bigint FROM journal.versions WHERE tenant_id = $1) AS "item_bytes!"
                FROM journal.conversations WHERE tenant_id = $1 AND delete_time IS NULL"#,
-            tx.tenant().0
+            tx.tenant()
         )
         .fetch_one(&mut *tx)
         .await?;

@@ -1,35 +1,18 @@
 //! The journal: tenants, members, conversations, tasks and runs, the Library, projects, and every access decision.
+//!
+//! Its modules are layers. From the bottom they are `model`, `access`, the features (`library`, `chat`, `project`, `run`
+//! and `tenant`), `lifecycle` and `fleet`. A module imports only from those before it, and a test holds it to that.
 
 mod access;
-mod agent_rule;
-mod conversation;
-mod counters;
+mod chat;
 mod diagnose;
-mod due;
-mod entry;
-mod feed;
-mod grant;
+mod fleet;
 mod library;
 mod lifecycle;
-mod log;
-mod member;
-mod notification;
-mod own_data;
-mod presence;
-mod profile;
+mod model;
 mod project;
-mod redaction;
-mod resource;
-mod restore;
 mod run;
-mod settings;
-mod span;
-mod task;
 mod tenant;
-mod trace;
-mod usage;
-mod valkey;
-mod wake;
 
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
@@ -47,40 +30,52 @@ use custody_proto::journal::v1::{
     task_service_server::TaskServiceServer, tenant_service_server::TenantServiceServer,
     trace_service_server::TraceServiceServer, usage_service_server::UsageServiceServer,
 };
-use custody_runtime::{
-    CancellationToken, Context, Role, Service, Wired, limits::Limits, load::Budget, redaction::Compiled, store::Db,
+use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, load::Budget, store::Db};
+
+use crate::{
+    chat::entry::AppendQueues,
+    lifecycle::{rebuild, restore},
+    model::{
+        counters,
+        directory::Directory,
+        index_work,
+        parcels::PARCELS,
+        redaction::Redactors,
+        settings::{Lifetimes, Settings},
+        wake,
+    },
+    run::{due, task},
 };
 
-use crate::settings::Settings;
-
+/// What every handler shares. The features implement their gRPC services on it.
 #[derive(Clone)]
 struct Journal {
     db: Db,
     limits: Arc<Limits>,
-    tenants: Arc<tenant::Directory>,
-    compiled: Compiled,
-    lanes: Arc<entry::Lanes>,
+    tenants: Arc<Directory>,
+    redactors: Redactors,
+    appends: Arc<AppendQueues>,
     wake: Arc<wake::Wake>,
     watches: Budget,
     files: library::Files,
     ledger: restore::Ledger,
-    presence: presence::Lifetimes,
+    presence: Lifetimes,
     shutdown: CancellationToken,
 }
 
 const CONSUMERS: &[&str] = &[
-    feed::WORK.consumer,
-    feed::DOCUMENTS.consumer,
-    feed::rebuilding::REBUILDS.consumer,
+    index_work::WORK.consumer,
+    index_work::DOCUMENTS.consumer,
+    rebuild::REBUILDS.consumer,
     library::UPLOADS.consumer,
     restore::RESTORED.consumer,
-    lifecycle::purge::PROJECTS.consumer,
+    model::project::DELETED.consumer,
     lifecycle::ORDERS.consumer,
-    lifecycle::PARCELS[0].consumer,
-    lifecycle::PARCELS[1].consumer,
-    lifecycle::PARCELS[2].consumer,
-    lifecycle::PARCELS[3].consumer,
-    lifecycle::PARCELS[4].consumer,
+    PARCELS[0].consumer,
+    PARCELS[1].consumer,
+    PARCELS[2].consumer,
+    PARCELS[3].consumer,
+    PARCELS[4].consumer,
 ];
 
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
@@ -95,12 +90,13 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
     settings.check()?;
     let valkey = settings.valkey.take().map(|valkey| valkey.client(context)).transpose()?;
+    let tenants = Arc::new(Directory::new(context.db.clone()));
     let journal = Journal {
         db: context.db.clone(),
         limits: context.limits.clone(),
-        tenants: Arc::new(tenant::Directory::new(context.db.clone())),
-        compiled: Compiled::default(),
-        lanes: Arc::default(),
+        redactors: Redactors::new(context.db.clone(), tenants.clone()),
+        tenants,
+        appends: Arc::default(),
         wake: wake::Wake::start(context, settings.watch_poll, valkey.clone()),
         watches: Budget::new("limits.watches", context.limits.watches),
         files: library::Files::new(context, &settings)?,
@@ -114,13 +110,13 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
     if let Some(mirror) = restore::Mirror::new(&journal.ledger) {
         context.spawn(mirror);
     }
-    context.spawn(restore::Aftermath(journal.clone()));
-    context.spawn(feed::rebuilding::Lookout(context.db.clone()));
-    context.spawn(lifecycle::Driver(journal.clone()));
-    context.spawn(lifecycle::purge::Purge(context.db.clone()));
+    context.serve_queue(restore::Aftermath(journal.clone()));
+    context.serve_queue(rebuild::Lookout(context.db.clone()));
+    context.serve_queue(lifecycle::Driver(journal.clone()));
+    context.serve_queue(lifecycle::purge::Purge(context.db.clone()));
     context.spawn(due::Clock::new(context.db.clone(), task::Scheduler));
     context.spawn(due::Clock::new(context.db.clone(), run::Expiry));
-    context.spawn(library::Sweep(journal.clone()));
+    context.serve_queue(library::Sweep(journal.clone()));
     let diagnose = Box::new(diagnose::Examiner { journal: journal.clone(), valkey });
     let routes = custody_runtime::routes!(
         journal,

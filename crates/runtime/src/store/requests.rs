@@ -43,8 +43,8 @@ impl Made {
     /// The result of a removal that found nothing. It is recorded too, so that a repeat does not remove something newer.
     pub const NOTHING: Self = Self { ids: Vec::new(), number: -1 };
 
-    pub fn id(id: Uuid) -> Self {
-        Self { ids: vec![id], number: 0 }
+    pub fn id(id: impl Into<Uuid>) -> Self {
+        Self { ids: vec![id.into()], number: 0 }
     }
 
     pub fn number(number: i64) -> Self {
@@ -68,6 +68,11 @@ impl Done {
     /// Takes one event, an `Option` of one, or several.
     pub fn with(events: impl IntoIterator<Item = Event>) -> Self {
         Self { made: Made::default(), events: Vec::from_iter(events) }
+    }
+
+    pub fn and(mut self, event: Event) -> Self {
+        self.events.push(event);
+        self
     }
 
     pub fn made(self, made: Made) -> Self {

@@ -1,16 +1,17 @@
 //! What a message may carry. To attach is to share, so it takes the owner, unless the room has the file already.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use custody_proto::journal::v1::Effect;
 use custody_runtime::{
     Result,
     ids::{ConversationId, MemberId},
+    sql,
     store::Tx,
 };
 
 use super::{Denial, Verdict, audience, claim::Delegate, item};
-use crate::{entry::Batch, library::Seen, resource::Target};
+use crate::model::{item::Seen, resource::Target};
 
 /// The version that each of a batch's attachments has come to.
 pub type Attachable = HashMap<Target, Seen>;
@@ -21,21 +22,21 @@ pub async fn all(
     author: MemberId,
     delegate: Option<&Delegate>,
     room: ConversationId,
-    batch: &Batch,
+    attachments: &HashSet<Target>,
 ) -> Verdict<Attachable> {
     let mut attachable = Attachable::new();
-    if batch.attachments.is_empty() {
+    if attachments.is_empty() {
         return Ok(attachable);
     }
-    sqlx::query!(
+    sql::query!(
         "SELECT FROM journal.items WHERE tenant_id = $1 AND id = ANY ($2) AND owner_id = $3 ORDER BY id FOR SHARE",
-        tx.tenant().0,
-        &Vec::from_iter(batch.attachments.iter().map(|target| target.id)),
-        author.0,
+        tx.tenant(),
+        &Vec::from_iter(attachments.iter().map(|target| target.id)),
+        author,
     )
     .execute(&mut **tx)
     .await?;
-    for target in &batch.attachments {
+    for target in attachments {
         let seen = match delegate {
             Some(delegate) => item::by_claim(tx, delegate, target, Effect::Read).await?,
             None => item::by_member(tx, author, target, Effect::Read).await?,
@@ -52,11 +53,11 @@ pub async fn all(
 }
 
 async fn is_there(tx: &mut Tx, room: ConversationId, seen: &Seen) -> Result<bool> {
-    let found = sqlx::query!(
+    let found = sql::query!(
         "SELECT sequence FROM journal.attachments
          WHERE tenant_id = $1 AND conversation_id = $2 AND item_id = $3 AND version = $4 AND by_owner LIMIT 1",
-        tx.tenant().0,
-        room.0,
+        tx.tenant(),
+        room,
         seen.id,
         seen.number,
     );

@@ -4,12 +4,13 @@ use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Result,
     ids::{ConversationId, MemberId},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
 use super::{Denial, Verdict, claim::Delegate};
-use crate::library::Seen;
+use crate::model::item::{Seen, is_file};
 
 /// Everyone but `member` who takes part in `room`, in a claim's own conversation, or in one that it may write.
 pub(super) async fn others(
@@ -22,12 +23,12 @@ pub(super) async fn others(
         return Ok(Vec::new());
     }
     let rooms = room.into_iter().chain(delegate.and_then(|delegate| delegate.room.conversation));
-    let others = sqlx::query_scalar!(
+    let others = sql::query_scalar!(
         "SELECT DISTINCT member_id FROM journal.grants
          WHERE tenant_id = $1 AND member_id <> $2 AND conversation_id = ANY ($3 || ARRAY(
              SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND effect = $6))",
-        tx.tenant().0,
-        member.0,
+        tx.tenant(),
+        member,
         &Vec::from_iter(rooms.map(|room| room.0)),
         delegate.map(|delegate| delegate.grant),
         ResourceKind::Conversation as i32,
@@ -42,12 +43,12 @@ pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: Resourc
         return Ok(());
     }
     let others = others(tx, delegate.member, None, Some(delegate)).await?;
-    let is_open = sqlx::query_scalar!(
+    let is_open = sql::query_scalar!(
         r#"SELECT cardinality($3::uuid[]) = (SELECT count(*) FROM journal.grants
                                              WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = ANY ($3))
                OR EXISTS (SELECT FROM journal.allowances
                           WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND resource_id = $2 AND disclosed) AS "open!""#,
-        tx.tenant().0,
+        tx.tenant(),
         id,
         &others,
         delegate.grant,
@@ -59,19 +60,19 @@ pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: Resourc
 /// Prompts and agents are the member's instructions for the run, as a turn's are, so only files are limited. What is
 /// attached in the run's own conversation, or in one that is disclosed, is as open as that conversation.
 pub(super) async fn item(tx: &mut Tx, delegate: &Delegate, item: &Seen) -> Verdict<()> {
-    if !matches!(item.kind(), ResourceKind::Document | ResourceKind::Artifact) {
+    if !is_file(item.kind()) {
         return Ok(());
     }
-    let is_disclosed = sqlx::query_scalar!(
-        r#"WITH disclosed AS (SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $2 AND disclosed AND kind <> 2)
+    let is_disclosed = sql::query_scalar!(
+        r#"WITH disclosed AS (SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $2 AND disclosed AND kind <> RESOURCE_KIND_WORKSPACE())
            SELECT $3::uuid IN (TABLE disclosed) OR EXISTS (
                SELECT FROM journal.attachments WHERE tenant_id = $1 AND item_id = $3 AND version = $4 AND by_owner
                  AND (conversation_id = $5 OR conversation_id IN (TABLE disclosed))) AS "disclosed!""#,
-        tx.tenant().0,
+        tx.tenant(),
         delegate.grant,
         item.id,
         item.number,
-        delegate.room.conversation.map(|room| room.0),
+        delegate.room.conversation,
     );
     if is_disclosed.fetch_one(&mut **tx).await? {
         return Ok(());
@@ -87,13 +88,13 @@ pub(super) async fn attachment(tx: &mut Tx, delegate: &Delegate, item: &Seen, ro
 }
 
 async fn is_open_to(tx: &mut Tx, delegate: &Delegate, item: &Seen, others: &[Uuid]) -> Result<bool> {
-    let is_open = sqlx::query_scalar!(
+    let is_open = sql::query_scalar!(
         r#"SELECT EXISTS (SELECT FROM journal.versions WHERE tenant_id = $1 AND item_id = $2 AND number = $3 AND run_id = $4)
                OR NOT EXISTS (SELECT FROM journal.lacking($5, $2, $3)) AS "open!""#,
-        tx.tenant().0,
+        tx.tenant(),
         item.id,
         item.number,
-        delegate.run.0,
+        delegate.run,
         others,
     );
     Ok(is_open.fetch_one(&mut **tx).await?)

@@ -9,12 +9,16 @@ use custody_runtime::{
     caller::Claimant,
     ids::{ConversationId, MemberId, RunId},
     names::Subject,
+    sql,
     store::{Tx, requests::Attempt},
 };
 use uuid::Uuid;
 
-use super::{Contribute, Denial, Refusal, Room, Tried, Verdict, conversation};
-use crate::Journal;
+use super::{
+    Denial, Permit, Read, Refusal, Room, Tried, Verdict, Write,
+    conversation::{self, Contributor},
+};
+use crate::model::{self, directory::Directory};
 
 /// A claim that could act a moment ago. Only this module makes one.
 #[derive(Clone)]
@@ -30,51 +34,58 @@ pub struct Delegate {
     digest: [u8; 32],
 }
 
-pub struct ClaimPermit {
-    pub tx: Tx,
-    pub delegate: Delegate,
-}
-
-/// Decides with no lock, which is enough for a read.
-pub async fn check(journal: &Journal, claimant: &Claimant) -> Result<ClaimPermit> {
+/// Allows a read under a claim.
+pub async fn read(tenants: &Directory, claimant: &Claimant) -> Result<Permit<Delegate, Read>> {
     let decision = async {
-        let mut tx = journal.tenants.begin(&claimant.tenant).await?;
+        let mut tx = tenants.begin(&claimant.tenant).await?;
         let delegate = verify(&mut tx, claimant).await?;
-        Ok(ClaimPermit { tx, delegate })
+        Ok(Permit::new(tx, delegate.member, delegate))
     };
-    Tried::ByClaim(claimant).decide(journal, decision).await
+    Tried::ByClaim(claimant).decide(tenants, decision).await
 }
 
-/// Decides under the locks, for a write to the run.
-pub async fn change(journal: &Journal, claimant: &Claimant) -> Result<ClaimPermit> {
-    Ok(locked(journal, claimant, None).await?.0)
-}
-
-/// As `change`, for the write that ends the claim. Also says whether this is a repeat of that write,
-/// for which the claim need not be live.
-pub async fn end(journal: &Journal, claimant: &Claimant, attempt: Attempt) -> Result<(ClaimPermit, bool)> {
-    locked(journal, claimant, Some(attempt)).await
-}
-
-async fn locked(journal: &Journal, claimant: &Claimant, ending: Option<Attempt>) -> Result<(ClaimPermit, bool)> {
+/// Allows a write under a claim. Until the permit ends, the run cannot be ended or claimed again.
+pub async fn write(tenants: &Directory, claimant: &Claimant) -> Result<Permit<Delegate, Write>> {
     let decision = async {
-        let mut tx = journal.tenants.begin(&claimant.tenant).await?;
-        let (seen, _) = find(&mut tx, claimant).await?;
-        let room = seen.room.conversation.unwrap_or(ConversationId(Uuid::nil()));
-        super::standing::lock(&mut tx, (&seen.subject, room)).await?;
-        crate::run::lock(&mut tx, seen.run).await?;
-        let (delegate, live) = find(&mut tx, claimant).await?;
-        let repeat = match ending {
-            Some(attempt) => attempt.earlier(&mut tx, delegate.member.0).await?.is_some(),
-            None => false,
-        };
-        if !live && !repeat {
+        let mut tx = lock(tenants, claimant).await?;
+        let delegate = verify(&mut tx, claimant).await?;
+        Ok(Permit::new(tx, delegate.member, delegate))
+    };
+    Tried::ByClaim(claimant).decide(tenants, decision).await
+}
+
+/// The decision about the write that ends a claim.
+pub enum Ending {
+    Allowed(Permit<Delegate, Write>),
+    /// This request has ended the claim already. Its sender may still read the run.
+    Repeat(Permit<Delegate, Read>),
+}
+
+pub async fn end(tenants: &Directory, claimant: &Claimant, attempt: Attempt) -> Result<Ending> {
+    let decision = async {
+        let mut tx = lock(tenants, claimant).await?;
+        let (delegate, is_live) = find(&mut tx, claimant).await?;
+        let is_repeat = attempt.earlier(&mut tx, delegate.member).await?.is_some();
+        if !is_live && !is_repeat {
             return Err(Denial::ClaimLost.into());
         }
         still_stands(&mut tx, &delegate).await?;
-        Ok((ClaimPermit { tx, delegate }, repeat))
+        Ok(match is_repeat {
+            true => Ending::Repeat(Permit::new(tx, delegate.member, delegate)),
+            false => Ending::Allowed(Permit::new(tx, delegate.member, delegate)),
+        })
     };
-    Tried::ByClaim(claimant).decide(journal, decision).await
+    Tried::ByClaim(claimant).decide(tenants, decision).await
+}
+
+/// Begins a transaction that has locked the claim's member, conversation and run.
+async fn lock(tenants: &Directory, claimant: &Claimant) -> Verdict<Tx> {
+    let mut tx = tenants.begin(&claimant.tenant).await?;
+    let (seen, _) = find(&mut tx, claimant).await?;
+    let room = seen.room.conversation.unwrap_or(ConversationId(Uuid::nil()));
+    super::standing::lock(&mut tx, (&seen.subject, room)).await?;
+    model::run::lock(&mut tx, seen.run).await?;
+    Ok(tx)
 }
 
 pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate> {
@@ -86,14 +97,14 @@ pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate
 /// With whether it is live.
 async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
     let (digest, worker) = (claimant.token.digest(), claimant.workload);
-    let found = sqlx::query!(
+    let found = sql::query!(
         r#"SELECT c.id, c.run_id, c.fence, r.member_id, r.conversation_id, r.lane_id, r.profile, r.grant_id, m.subject,
                   journal.is_live(r, c.id) AS "live!"
            FROM journal.claims c
            JOIN journal.runs r ON r.tenant_id = $1 AND r.id = c.run_id
            JOIN journal.members m ON m.tenant_id = $1 AND m.id = r.member_id
            WHERE c.tenant_id = $1 AND c.token_digest = $2 AND c.worker_id = $3"#,
-        tx.tenant().0,
+        tx.tenant(),
         &digest[..],
         worker,
     );
@@ -125,20 +136,20 @@ pub async fn may_run(tx: &mut Tx, member: MemberId, room: Option<ConversationId>
 /// As `stands`, for a member whose subject is known. A seat also refuses one who is suspended.
 async fn still_stands(tx: &mut Tx, delegate: &Delegate) -> Verdict<()> {
     match delegate.room.conversation {
-        Some(room) => conversation::seat::<Contribute>(tx, &delegate.subject, room).await.map(drop),
+        Some(room) => conversation::seat::<Contributor>(tx, &delegate.subject, room).await.map(drop),
         None => stands(tx, delegate.member, None).await,
     }
 }
 
 async fn stands(tx: &mut Tx, member: MemberId, room: Option<ConversationId>) -> Verdict<()> {
-    let found = sqlx::query_scalar!(
+    let found = sql::query_scalar!(
         "SELECT subject FROM journal.members WHERE tenant_id = $1 AND id = $2 AND NOT suspended",
-        tx.tenant().0,
-        member.0,
+        tx.tenant(),
+        member,
     );
     let subject = Subject::parse("subject", &found.fetch_optional(&mut **tx).await?.ok_or(Denial::Suspended)?)?;
     if let Some(room) = room {
-        conversation::seat::<Contribute>(tx, &subject, room).await?;
+        conversation::seat::<Contributor>(tx, &subject, room).await?;
     }
     Ok(())
 }
@@ -151,14 +162,14 @@ pub async fn still_live(tx: &mut Tx, delegates: &[Option<&Delegate>]) -> Result<
     let mut live = HashSet::new();
     if !runs.is_empty() {
         let tenant = tx.tenant().0;
-        sqlx::query!(
+        sql::query!(
             "SELECT FROM journal.runs WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id FOR SHARE",
             tenant,
             &runs
         )
         .execute(&mut **tx)
         .await?;
-        let found = sqlx::query_scalar!(
+        let found = sql::query_scalar!(
             "SELECT c.token_digest FROM journal.claims c JOIN journal.runs r ON r.tenant_id = $1 AND r.id = c.run_id
              WHERE c.tenant_id = $1 AND c.token_digest = ANY ($2) AND journal.is_live(r, c.id)",
             tenant,

@@ -13,34 +13,31 @@ use custody_runtime::{
 };
 
 use super::{
-    Bar, Denial, Tried, Verdict,
+    Bar, Denial, Parting, Permit, Read, Tried, Verdict, Write,
     standing::{self, Asked, Standing},
 };
-use crate::{Journal, lifecycle::retention};
+use crate::model::{directory::Directory, retention};
 
+/// The least role in a conversation that an operation needs.
 pub trait Need {
     const LEAST: ParticipantRole;
 }
 
-pub struct Read;
-pub struct Leave;
-pub struct Contribute;
-pub struct Manage;
+pub enum Viewer {}
+pub enum Contributor {}
+pub enum Owner {}
 
-impl Need for Read {
+impl Need for Viewer {
     const LEAST: ParticipantRole = ParticipantRole::Viewer;
 }
-impl Need for Leave {
-    const LEAST: ParticipantRole = ParticipantRole::Viewer;
-}
-impl Need for Contribute {
+impl Need for Contributor {
     const LEAST: ParticipantRole = ParticipantRole::Contributor;
 }
-impl Need for Manage {
+impl Need for Owner {
     const LEAST: ParticipantRole = ParticipantRole::Owner;
 }
 
-/// An active member's place in a conversation, which allows them `A`.
+/// An active member's place in a conversation, where they have at least the role `A`.
 pub struct Seat<A> {
     pub member: MemberId,
     pub conversation: ConversationId,
@@ -58,7 +55,7 @@ impl<A> Seat<A> {
     }
 }
 
-impl Seat<Contribute> {
+impl Seat<Contributor> {
     pub fn may_add(&self, private_part: Option<Bar>) -> Result<(), Denial> {
         let barred = private_part.filter(|_| self.profile == AssistantProfile::General);
         barred.map_or(Ok(()), |bar| Err(Denial::General(bar)))
@@ -69,79 +66,105 @@ impl Seat<Contribute> {
     }
 }
 
-pub struct Permit<A> {
-    pub tx: Tx,
-    pub seat: Seat<A>,
-}
-
-/// Decides with no lock, which is enough for a read. `action` is what a denial records.
-pub async fn check<A: Need>(
-    journal: &Journal,
+/// Allows a read by a participant who has at least the role `A`.
+pub async fn read<A: Need>(
+    tenants: &Directory,
     caller: &Caller,
     id: ConversationId,
     action: Action,
-) -> Result<Permit<A>> {
-    let mut tx = journal.tenants.begin(&caller.tenant).await?;
+) -> Result<Permit<Seat<A>, Read>> {
+    let mut tx = tenants.begin(&caller.tenant).await?;
     let standing = standing::read(&mut tx, (&caller.subject, id)).await?;
-    settle(journal, caller, tx, standing, action).await
+    settle(tenants, caller, tx, standing, action).await
 }
 
-/// For an open watch. Its end is not audited: the event would show who had access, and was present.
-pub async fn recheck(journal: &Journal, caller: &Caller, id: ConversationId) -> Result<Permit<Read>> {
-    let mut tx = journal.tenants.begin(&caller.tenant).await?;
+/// Decides again for a watch that is open. A denial is not audited, since the event would show who had access and was present.
+pub async fn read_again(
+    tenants: &Directory,
+    caller: &Caller,
+    id: ConversationId,
+) -> Result<Permit<Seat<Viewer>, Read>> {
+    let mut tx = tenants.begin(&caller.tenant).await?;
     let seat = standing::read(&mut tx, (&caller.subject, id)).await?.seat().map_err(Denial::error)?;
-    Ok(Permit { tx, seat })
+    Ok(Permit::new(tx, seat.member, seat))
 }
 
-/// Decides under the locks, for a write.
-pub async fn change<A: Need>(
-    journal: &Journal,
+/// Allows a write by a participant who has at least the role `A`.
+pub async fn write<A: Need>(
+    tenants: &Directory,
     caller: &Caller,
     id: ConversationId,
     action: Action,
-) -> Result<Permit<A>> {
-    let (tx, standing) = locked_standing(journal, caller, id).await?;
-    settle(journal, caller, tx, standing, action).await
+) -> Result<Permit<Seat<A>, Write>> {
+    let (tx, standing) = locked_standing(tenants, caller, id).await?;
+    settle(tenants, caller, tx, standing, action).await
 }
 
-/// As `change`, for a write that ends the caller's own access. `None` if it is a repeat.
-pub async fn end<A: Need>(
-    journal: &Journal,
+/// Allows the caller to leave the conversation.
+pub async fn leave(
+    tenants: &Directory,
+    caller: &Caller,
+    id: ConversationId,
+    attempt: Attempt,
+) -> Result<Parting<Seat<Viewer>>> {
+    part(tenants, caller, id, Action::ConversationLeave, attempt).await
+}
+
+/// Allows the owner to delete the conversation, unless the tenant's retention policy forbids that.
+pub async fn delete(
+    tenants: &Directory,
+    caller: &Caller,
+    id: ConversationId,
+    attempt: Attempt,
+) -> Result<Parting<Seat<Owner>>> {
+    let action = Action::ConversationDelete;
+    let mut decided = part(tenants, caller, id, action, attempt).await?;
+    if let Parting::Allowed(permit) = &mut decided
+        && retention::load(permit.tx()).await?.forbids_conversation_deletion
+    {
+        drop(decided);
+        return Tried::ByMember(caller, action, Resource::Conversation(id))
+            .deny(tenants, Denial::DeletionForbidden)
+            .await;
+    }
+    Ok(decided)
+}
+
+async fn part<A: Need>(
+    tenants: &Directory,
     caller: &Caller,
     id: ConversationId,
     action: Action,
     attempt: Attempt,
-) -> Result<Option<Permit<A>>> {
-    let (mut tx, standing) = locked_standing(journal, caller, id).await?;
-    if let (Some(member), false) = (standing.member, standing.suspended)
-        && attempt.earlier(&mut tx, member.0).await?.is_some()
+) -> Result<Parting<Seat<A>>> {
+    let (mut tx, standing) = locked_standing(tenants, caller, id).await?;
+    if let Some(member) = standing.member.filter(|_| !standing.suspended)
+        && let Some(made) = attempt.earlier(&mut tx, member).await?
     {
-        return Ok(None);
+        return Ok(Parting::Repeat(made));
     }
-    let mut permit = settle(journal, caller, tx, standing, action).await?;
-    if action == Action::ConversationDelete && retention::load(&mut permit.tx).await?.forbids_conversation_deletion {
-        drop(permit);
-        let tried = Tried::ByMember(caller, action, Resource::Conversation(id));
-        return tried.decide(journal, async { Err(Denial::DeletionForbidden.into()) }).await;
-    }
-    Ok(Some(permit))
+    settle(tenants, caller, tx, standing, action).await.map(Parting::allowed)
 }
 
 /// Decides many appends under the locks, in the order asked. The revision of the tenant's redaction policy comes with them.
-pub async fn contributors(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Result<Seat<Contribute>, Denial>>, i32)> {
+pub async fn contributors(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Result<Seat<Contributor>, Denial>>, i32)> {
     let (standings, revision) = standing::lock_all(tx, asked).await?;
     Ok((standings.iter().map(Standing::seat).collect(), revision))
 }
 
-async fn settle<A: Need>(
-    journal: &Journal,
+async fn settle<A: Need, Mode>(
+    tenants: &Directory,
     caller: &Caller,
     tx: Tx,
     standing: Standing,
     action: Action,
-) -> Result<Permit<A>> {
+) -> Result<Permit<Seat<A>, Mode>> {
     let tried = Tried::ByMember(caller, action, Resource::Conversation(standing.conversation));
-    tried.decide(journal, async move { Ok(Permit { seat: standing.seat()?, tx }) }).await
+    let decision = async move {
+        let seat = standing.seat()?;
+        Ok(Permit::new(tx, seat.member, seat))
+    };
+    tried.decide(tenants, decision).await
 }
 
 /// One step of a larger decision.
@@ -165,8 +188,8 @@ impl Standing {
     }
 }
 
-async fn locked_standing(journal: &Journal, caller: &Caller, id: ConversationId) -> Result<(Tx, Standing)> {
-    let mut tx = journal.tenants.begin(&caller.tenant).await?;
+async fn locked_standing(tenants: &Directory, caller: &Caller, id: ConversationId) -> Result<(Tx, Standing)> {
+    let mut tx = tenants.begin(&caller.tenant).await?;
     let standing = standing::lock(&mut tx, (&caller.subject, id)).await?;
     Ok((tx, standing))
 }

@@ -6,9 +6,10 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     caller::{Caller, Claimant, Principal},
     ids::RunId,
+    sql,
 };
 
-use crate::Journal;
+use crate::model::{self, directory::Directory};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Denial {
@@ -100,26 +101,31 @@ impl<'a> Tried<'a> {
     }
 
     /// Audits a denial, once `decision` has let go of its transaction.
-    pub async fn decide<T>(self, journal: &Journal, decision: impl Future<Output = Verdict<T>>) -> Result<T> {
+    pub async fn decide<T>(self, tenants: &Directory, decision: impl Future<Output = Verdict<T>>) -> Result<T> {
         match decision.await {
             Ok(allowed) => Ok(allowed),
             Err(Refusal::Failed(error)) => Err(error),
-            Err(Refusal::Denied(denial)) => Err(self.record(journal).await.err().unwrap_or_else(|| denial.error())),
+            Err(Refusal::Denied(denial)) => Err(self.record(tenants).await.err().unwrap_or_else(|| denial.error())),
         }
     }
 
-    async fn record(self, journal: &Journal) -> Result<()> {
+    /// Audits a denial, and returns its error.
+    pub async fn deny<T>(self, tenants: &Directory, denial: Denial) -> Result<T> {
+        self.decide(tenants, async { Err(denial.into()) }).await
+    }
+
+    async fn record(self, tenants: &Directory) -> Result<()> {
         let (Self::ByMember(Caller { tenant, .. }, ..) | Self::ByClaim(Claimant { tenant, .. })) = self;
-        let mut tx = journal.tenants.begin(tenant).await?;
+        let mut tx = tenants.begin(tenant).await?;
         let (actor, action, resource) = match self {
             Self::ByMember(caller, action, resource) => {
-                (Actor::Member(crate::member::ensure(&mut tx, &caller.subject).await?), action, resource)
+                (Actor::Member(model::member::ensure(&mut tx, &caller.subject).await?), action, resource)
             }
             Self::ByClaim(claimant) => {
                 let digest = claimant.token.digest();
-                let run = sqlx::query_scalar!(
+                let run = sql::query_scalar!(
                     "SELECT run_id FROM journal.claims WHERE tenant_id = $1 AND token_digest = $2",
-                    tx.tenant().0,
+                    tx.tenant(),
                     &digest[..],
                 );
                 let resource = run.fetch_optional(&mut *tx).await?.map(|id| Resource::Run(RunId(id)));

@@ -2,28 +2,35 @@
 
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
-    Error, Result,
+    Result,
     audit::{Action, Actor, Resource},
     caller::{Caller, Principal},
     ids::{ItemId, MemberId},
+    sql,
     store::{Tx, requests::Attempt},
 };
 use uuid::Uuid;
 
 use super::{
-    Bar, Denial, MemberPermit, Tried, Verdict, audience,
-    claim::{self, ClaimPermit, Delegate},
-    resource, sources,
+    Bar, Denial, Parting, Permit, Read, Tried, Verdict, Write, audience,
+    claim::{self, Delegate},
+    member, resource, sources,
 };
-use crate::{
-    Journal,
-    library::Seen,
-    member,
+use crate::model::{
+    self,
+    directory::Directory,
+    item::Seen,
     resource::{Target, Use},
 };
 
-pub struct ItemPermit {
-    pub tx: Tx,
+/// A version of an item that the member may read.
+pub struct ReadableItem {
+    pub member: MemberId,
+    pub item: Seen,
+}
+
+/// The latest version of an item that the member owns.
+pub struct OwnItem {
     pub member: MemberId,
     pub item: Seen,
 }
@@ -40,9 +47,9 @@ pub async fn find(tx: &mut Tx, member: MemberId, target: &Target) -> Result<Opti
     let found = sqlx::query_as_unchecked!(
         Seen,
         "SELECT * FROM journal.seen($1)
-         WHERE id = $2 AND $3 IN (0, kind) AND number = coalesce($4, number) AND digest = coalesce($5, digest)
+         WHERE id = $2 AND $3 IN (RESOURCE_KIND_UNSPECIFIED(), kind) AND number = coalesce($4, number) AND digest = coalesce($5, digest)
          ORDER BY number DESC LIMIT 1",
-        member.0,
+        member,
         target.id,
         target.kind as i32,
         target.revision,
@@ -72,16 +79,17 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, 
         let kind = if target.kind == ResourceKind::Unspecified { ResourceKind::Library } else { target.kind };
         return Err(Denial::General(Bar::Use(kind)).into());
     }
-    let allowed = sqlx::query!(
-        "SELECT version, digest, title FROM journal.granted($2) WHERE item_id = $3 AND $4 IN (0, coalesce(kind, $4)) AND NOT $6
+    let allowed = sql::query!(
+        "SELECT version, digest, title FROM journal.granted($2) WHERE item_id = $3 AND $4 IN (RESOURCE_KIND_UNSPECIFIED(), coalesce(kind, $4)) AND NOT $6
          UNION ALL SELECT revision, digest, NULL FROM journal.allowances
-                   WHERE tenant_id = $1 AND grant_id = $2 AND resource_id = $3 AND $4 IN (0, kind) AND kind >= 5 AND effect = 2 AND $6
+                   WHERE tenant_id = $1 AND grant_id = $2 AND resource_id = $3 AND $4 IN (RESOURCE_KIND_UNSPECIFIED(), kind) AND journal.is_item(kind)
+                     AND effect = EFFECT_WRITE() AND $6
          UNION ALL SELECT NULL, NULL, NULL FROM journal.items WHERE tenant_id = $1 AND id = $3 AND run_id = $5",
-        tx.tenant().0,
+        tx.tenant(),
         delegate.grant,
         target.id,
         target.kind as i32,
-        delegate.run.0,
+        delegate.run,
         effect == Effect::Write,
     );
     let allowed = allowed.fetch_all(&mut **tx).await?;
@@ -112,9 +120,13 @@ pub(super) async fn read_by_claim(tx: &mut Tx, delegate: &Delegate, target: &Tar
     audience::item(tx, delegate, &item).await.map(|()| item)
 }
 
-pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) -> Result<ItemPermit> {
+pub async fn read(
+    tenants: &Directory,
+    principal: &Principal,
+    selector: Selector,
+) -> Result<Permit<ReadableItem, Read>> {
     let decision = async {
-        let resource::Entered { mut tx, member, delegate, .. } = resource::entering(journal, principal, None).await?;
+        let resource::Entered { mut tx, member, delegate, .. } = resource::entering(tenants, principal, None).await?;
         let item = match (selector, delegate) {
             (Selector::Item(id, version), None) => {
                 by_member(&mut tx, member, &Target::item(id, version), Effect::Read).await?
@@ -122,132 +134,155 @@ pub async fn read(journal: &Journal, principal: &Principal, selector: Selector) 
             (Selector::Item(id, version), Some(delegate)) => {
                 let item = read_by_claim(&mut tx, &delegate, &Target::item(id, version)).await?;
                 if sources::note(&mut tx, delegate.claim, &[item.version_id]).await? {
-                    let tenant = tx.tenant();
                     tx.commit().await?;
-                    tx = journal.db.begin(tenant).await?;
+                    tx = tenants.begin(principal.tenant()).await?;
                 }
                 item
             }
             (Selector::Link(key), None) => linked(&mut tx, key).await?.ok_or(Denial::NoSuchLink)?,
             (Selector::Link(_), Some(_)) => return Err(Denial::NotGranted.into()),
         };
-        Ok(ItemPermit { tx, member, item })
+        Ok(Permit::new(tx, member, ReadableItem { member, item }))
     };
     // A key in the trail would open the artifact to whoever reads the trail.
     let resource = if let Selector::Item(id, _) = selector { Resource::Item(id) } else { Resource::Tenant };
-    Tried::by(principal, Action::ItemRead, resource).decide(journal, decision).await
+    Tried::by(principal, Action::ItemRead, resource).decide(tenants, decision).await
 }
 
 async fn linked(tx: &mut Tx, key: Uuid) -> Result<Option<Seen>> {
-    let found = sqlx::query!(
+    let found = sql::query!(
         "SELECT item_id, version, title FROM journal.links WHERE tenant_id = $1 AND key = $2",
-        tx.tenant().0,
+        tx.tenant(),
         key
     );
     let Some(link) = found.fetch_optional(&mut **tx).await? else { return Ok(None) };
     Ok(Seen::for_no_member(tx, link.item_id, link.version).await?.map(|seen| Seen { title: link.title, ..seen }))
 }
 
-/// For the owner, with the item locked. `action` is what a denial records.
-pub async fn change(journal: &Journal, caller: &Caller, id: ItemId, action: Action) -> Result<ItemPermit> {
-    end(journal, caller, id, action, None).await?.ok_or_else(|| Error::internal("a repeat had no attempt"))
+/// Allows the owner to change or share an item.
+pub async fn write(tenants: &Directory, caller: &Caller, id: ItemId, action: Action) -> Result<Permit<OwnItem, Write>> {
+    let decision = async {
+        let (mut tx, member) = member::begin_write(tenants, caller, action).await?;
+        lock(&mut tx, member, id).await?;
+        own(tx, member, id).await
+    };
+    Tried::ByMember(caller, action, Resource::Item(id)).decide(tenants, decision).await
 }
 
-/// As `change`, for a write that ends the caller's own access. `None` if it is a repeat.
-pub async fn end(
-    journal: &Journal,
+/// Allows the owner to read an item's shares and links.
+pub async fn read_own(tenants: &Directory, caller: &Caller, id: ItemId) -> Result<Permit<OwnItem, Read>> {
+    Ok(write(tenants, caller, id, Action::ItemRead).await?.into_read())
+}
+
+/// Allows the owner to delete an item.
+pub async fn delete(tenants: &Directory, caller: &Caller, id: ItemId, attempt: Attempt) -> Result<Parting<OwnItem>> {
+    let decision = async {
+        let (mut tx, member) = member::begin_write(tenants, caller, Action::ItemDelete).await?;
+        lock(&mut tx, member, id).await?;
+        match attempt.earlier(&mut tx, member).await? {
+            Some(made) => Ok(Parting::Repeat(made)),
+            None => own(tx, member, id).await.map(Parting::allowed),
+        }
+    };
+    Tried::ByMember(caller, Action::ItemDelete, Resource::Item(id)).decide(tenants, decision).await
+}
+
+/// The transaction has locked the item.
+async fn own(mut tx: Tx, member: MemberId, id: ItemId) -> Verdict<Permit<OwnItem, Write>> {
+    let item = by_member(&mut tx, member, &Target::item(id, None), Effect::Write).await?;
+    Ok(Permit::new(tx, member, OwnItem { member, item }))
+}
+
+/// Allows the owner to change a collection, if they may read each item that is to be added.
+pub async fn collect(
+    tenants: &Directory,
     caller: &Caller,
     id: ItemId,
-    action: Action,
-    attempt: Option<Attempt>,
-) -> Result<Option<ItemPermit>> {
+    added: &[Uuid],
+) -> Result<Permit<OwnItem, Write>> {
     let decision = async {
-        let MemberPermit { mut tx, member, .. } = super::act_on_self(journal, caller, action).await?;
-        lock(&mut tx, member, id).await?;
-        if let Some(attempt) = attempt
-            && attempt.earlier(&mut tx, member.0).await?.is_some()
-        {
-            return Ok(None);
-        }
-        let item = by_member(&mut tx, member, &Target::item(id, None), Effect::Write).await?;
-        Ok(Some(ItemPermit { tx, member, item }))
-    };
-    Tried::ByMember(caller, action, Resource::Item(id)).decide(journal, decision).await
-}
-
-/// As `change`, for a collection that is to hold `added`.
-pub async fn collect(journal: &Journal, caller: &Caller, id: ItemId, added: &[Uuid]) -> Result<ItemPermit> {
-    let decision = async {
-        let mut permit = change(journal, caller, id, Action::ItemUpdate).await?;
+        let mut permit = write(tenants, caller, id, Action::ItemUpdate).await?;
+        let (tx, own) = permit.parts();
         for id in added {
-            by_member(&mut permit.tx, permit.member, &Target::item(ItemId(*id), None), Effect::Read).await?;
+            by_member(tx, own.member, &Target::item(ItemId(*id), None), Effect::Read).await?;
         }
         Ok(permit)
     };
-    Tried::ByMember(caller, Action::ItemUpdate, Resource::Item(id)).decide(journal, decision).await
+    Tried::ByMember(caller, Action::ItemUpdate, Resource::Item(id)).decide(tenants, decision).await
 }
 
-/// To take a document out of the corpus: for its owner, and for any administrator.
-pub async fn curate(journal: &Journal, caller: &Caller, id: ItemId, action: Action) -> Result<(Tx, MemberId)> {
+/// An item, one of whose shares the member may end.
+pub struct Unsharing {
+    pub member: MemberId,
+    pub item: ItemId,
+}
+
+/// Allows the owner to end a share of an item.
+pub async fn unshare(tenants: &Directory, caller: &Caller, id: ItemId) -> Result<Permit<Unsharing, Write>> {
+    let (tx, OwnItem { member, .. }) = write(tenants, caller, id, Action::ItemUnshare).await?.open();
+    Ok(Permit::new(tx, member, Unsharing { member, item: id }))
+}
+
+/// Allows a document's owner, or any administrator, to take it out of the corpus.
+pub async fn curate(tenants: &Directory, caller: &Caller, id: ItemId) -> Result<Permit<Unsharing, Write>> {
     let decision = async {
-        let MemberPermit { mut tx, member, .. } = super::act_on_self(journal, caller, action).await?;
+        let (mut tx, member) = member::begin_write(tenants, caller, Action::CorpusRemove).await?;
         let item = find(&mut tx, member, &Target::item(id, None)).await?;
         if !item.is_some_and(|item| item.is_owned_by(member)) {
             administers(&mut tx, member).await?;
         }
-        Ok((tx, member))
+        Ok(Permit::new(tx, member, Unsharing { member, item: id }))
     };
-    Tried::ByMember(caller, action, Resource::Item(id)).decide(journal, decision).await
+    Tried::ByMember(caller, Action::CorpusRemove, Resource::Item(id)).decide(tenants, decision).await
 }
 
 pub async fn administers(tx: &mut Tx, member: MemberId) -> Verdict<()> {
-    if member::get(tx, member).await?.administrator { Ok(()) } else { Err(Denial::NotAdministrator.into()) }
+    if model::member::get(tx, member).await?.administrator { Ok(()) } else { Err(Denial::NotAdministrator.into()) }
 }
 
-/// Only an owner gets as far as holding anyone up.
+/// Locks the item, but only if `owner` owns it. A member who does not cannot make its owner's writes wait.
 async fn lock(tx: &mut Tx, owner: MemberId, id: ItemId) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "SELECT FROM journal.items WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 FOR NO KEY UPDATE",
-        tx.tenant().0,
-        id.0,
-        owner.0
+        tx.tenant(),
+        id,
+        owner
     )
     .execute(&mut **tx)
     .await?;
     Ok(())
 }
 
-/// To make an item, or a new version of `item`.
-pub struct WritePermit {
-    pub tx: Tx,
+/// The right to make an item or, if `item` is set, a new version of that one.
+pub struct NewVersion {
     pub member: MemberId,
     pub delegate: Option<Delegate>,
     pub item: Option<Seen>,
 }
 
-impl WritePermit {
+impl NewVersion {
     pub fn actor(&self) -> Actor<'static> {
         self.delegate.as_ref().map_or(Actor::Member(self.member), |delegate| Actor::Worker(delegate.worker))
     }
 }
 
-/// Decides under the locks.
-pub async fn write(
-    journal: &Journal,
+/// Allows a member or a claim to make an item, or with an `id` to give it a new title or version.
+pub async fn write_version(
+    tenants: &Directory,
     principal: &Principal,
     kind: ResourceKind,
     id: Option<ItemId>,
-) -> Result<WritePermit> {
+) -> Result<Permit<NewVersion, Write>> {
     let (action, resource) =
         id.map_or((Action::ItemCreate, Resource::Tenant), |id| (Action::ItemUpdate, Resource::Item(id)));
     let decision = async {
         let (mut tx, member, delegate) = match principal {
             Principal::Member(caller) => {
-                let MemberPermit { tx, member, .. } = super::act_on_self(journal, caller, action).await?;
+                let (tx, member) = member::begin_write(tenants, caller, action).await?;
                 (tx, member, None)
             }
             Principal::Claim(claimant) => {
-                let ClaimPermit { tx, delegate } = claim::change(journal, claimant).await?;
+                let (tx, delegate) = claim::write(tenants, claimant).await?.open();
                 (tx, delegate.member, Some(delegate))
             }
         };
@@ -256,7 +291,7 @@ pub async fn write(
                 resource::by_claim(&mut tx, delegate, &Use::of_library(Effect::Write)).await?;
                 (kind == ResourceKind::Artifact).then_some(()).ok_or(Denial::NotGranted)?;
             }
-            return Ok(WritePermit { tx, member, delegate, item: None });
+            return Ok(Permit::new(tx, member, NewVersion { member, delegate, item: None }));
         };
         lock(&mut tx, member, id).await?;
         let target = Target { kind, ..Target::item(id, None) };
@@ -267,7 +302,7 @@ pub async fn write(
         if item.in_corpus {
             administers(&mut tx, member).await?;
         }
-        Ok(WritePermit { tx, member, delegate, item: Some(item) })
+        Ok(Permit::new(tx, member, NewVersion { member, delegate, item: Some(item) }))
     };
-    Tried::by(principal, action, resource).decide(journal, decision).await
+    Tried::by(principal, action, resource).decide(tenants, decision).await
 }

@@ -1,4 +1,4 @@
-//! Who may read and add to a project's log, and who may read and change rules for agents.
+//! Who may read and add to a project's log.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -6,81 +6,87 @@ use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
     audit::{Action, Resource},
-    caller::{Caller, Principal},
+    caller::Principal,
     ids::{ConversationId, MemberId, ProjectId, RunId},
-    limits::Limits,
     origins::{self, Origins},
+    sql,
     store::{Tx, column},
 };
 use uuid::Uuid;
 
 use super::{
-    Bar, Denial, Manage, MemberPermit, Permit, Read, Tried,
-    claim::{self, ClaimPermit},
-    conversation,
+    Bar, Denial, Permit, Read, Tried, Write, claim,
+    conversation::{self, Viewer},
+    member,
     memory::{self, Source},
-    project::{self, Need},
-    resource,
+    project, resource,
     search::{self, Narrowing, Searcher},
 };
-use crate::{Journal, agent_rule::Scope, entry, resource::Use};
+use crate::model::{self, directory::Directory, resource::Use};
 
-/// Leave to read, for an answer that will enter a room.
-pub struct Reader {
+/// The right to read a project's log and the agent rules that apply, for an answer that will enter a room.
+pub struct LogReader {
     searcher: Searcher,
-    pub project: Option<crate::project::Row>,
-    /// The one that was named, or else a claim's own.
+    pub project: Option<model::project::Row>,
+    /// The room that the request named, or else a claim's own.
     pub room: Option<ConversationId>,
 }
 
 pub async fn read(
-    journal: &Journal,
+    tenants: &Directory,
     principal: &Principal,
     project: Option<ProjectId>,
     room: Option<ConversationId>,
-) -> Result<Reader> {
-    let mut searcher = search::begin(journal, principal, &Narrowing::as_room(room)).await?;
+) -> Result<Permit<LogReader, Read>> {
+    let (mut tx, searcher) = search::read(tenants, principal, &Narrowing::as_room(room)).await?.open();
     let decision = async move {
         if !searcher.general.is_empty() {
             return Err(Denial::General(Bar::Use(ResourceKind::Memories)).into());
         }
         let room = room.or(searcher.delegate.as_ref().and_then(|delegate| delegate.room.conversation));
-        let Some(id) = project else { return Ok(Reader { searcher, project: None, room }) };
+        let Some(id) = project else {
+            return Ok(Permit::new(tx, searcher.member, LogReader { searcher, project: None, room }));
+        };
         if let Some(delegate) = &searcher.delegate {
-            resource::by_claim(&mut searcher.tx, delegate, &Use::of_memories(project, Effect::Read)).await?;
+            resource::by_claim(&mut tx, delegate, &Use::of_memories(project, Effect::Read)).await?;
         }
-        let found = project::place(&mut searcher.tx, searcher.member, id).await?;
-        memory::in_no_other_project(&mut searcher.tx, id, Vec::from_iter(room.map(|room| room.0))).await?;
-        searcher.covers_memories(project).await?.then_some(()).ok_or(Denial::RoomOutsideProject)?;
-        Ok(Reader { searcher, project: Some(found), room })
+        let found = project::place(&mut tx, searcher.member, id).await?;
+        memory::in_no_other_project(&mut tx, id, Vec::from_iter(room.map(|room| room.0))).await?;
+        searcher.covers_memories(&mut tx, project).await?.then_some(()).ok_or(Denial::RoomOutsideProject)?;
+        Ok(Permit::new(tx, searcher.member, LogReader { searcher, project: Some(found), room }))
     };
     let resource = project.map_or(Resource::Tenant, Resource::Project);
-    Tried::by(principal, Action::ProjectRead, resource).decide(journal, decision).await
+    Tried::by(principal, Action::ProjectRead, resource).decide(tenants, decision).await
 }
 
-impl Reader {
-    pub fn tx(&mut self) -> &mut Tx {
-        &mut self.searcher.tx
-    }
+/// An entry that an event cites, and that the member and their room may read.
+pub struct CitedEntry {
+    pub member: MemberId,
+    pub conversation: ConversationId,
+    pub sequence: i64,
+    /// This keeps other modules from making one.
+    _sealed: (),
+}
 
-    /// `None` unless the reader, and the room, may read it, and the project still points to its conversation.
-    pub async fn entry(&mut self, limits: &Limits, reference: &pb::EntryReference) -> Result<Option<pb::Entry>> {
-        let id = ConversationId::parse("conversation_id", &reference.conversation_id)?;
+impl LogReader {
+    /// Returns `None` unless the reader and the room may read the entry, and the project still points to its conversation.
+    pub async fn cited(&self, tx: &mut Tx, reference: &pb::EntryReference) -> Result<Option<CitedEntry>> {
+        let conversation = ConversationId::parse("conversation_id", &reference.conversation_id)?;
         let project = self.project.as_ref().map(|project| project.id).unwrap_or_default();
-        if pointed(self.tx(), project, &[id.0]).await?.is_empty()
-            || self.searcher.entries(std::slice::from_ref(reference)).await?.0.is_empty()
-        {
+        if pointed(tx, project, &[conversation.into()]).await?.is_empty() {
             return Ok(None);
         }
-        entry::read::one(&mut self.searcher.tx, limits, id, reference.sequence, self.searcher.member).await
+        let (readable, _) = self.searcher.entries(tx, std::slice::from_ref(reference)).await?;
+        let cited =
+            CitedEntry { member: self.searcher.member, conversation, sequence: reference.sequence, _sealed: () };
+        Ok((!readable.is_empty()).then_some(cited))
     }
 }
 
-/// Leave to append. It holds the project's lock.
-pub struct Writer {
-    pub tx: Tx,
+/// The right to append to a project's log. The project's row is locked.
+pub struct LogWriter {
     pub member: MemberId,
-    pub project: crate::project::Row,
+    pub project: model::project::Row,
     pub conversation: Option<ConversationId>,
     pub run: Option<RunId>,
     /// One for each entry that was cited, in order.
@@ -90,25 +96,24 @@ pub struct Writer {
 }
 
 pub async fn write(
-    journal: &Journal,
+    tenants: &Directory,
     principal: &Principal,
     id: ProjectId,
     conversation: Option<ConversationId>,
     cited: &[&pb::EntryReference],
-) -> Result<Writer> {
+) -> Result<Permit<LogWriter, Write>> {
     let sources = cited.iter().copied().map(Source::parse).collect::<Result<Vec<_>>>()?;
     let decision = async {
         let (mut tx, member, delegate, conversation) = match principal {
             Principal::Member(caller) => {
-                let MemberPermit { mut tx, member, .. } =
-                    super::act_on_self(journal, caller, Action::ProjectLog).await?;
+                let (mut tx, member) = member::begin_write(tenants, caller, Action::ProjectLog).await?;
                 if let Some(named) = conversation {
-                    conversation::locked_seat::<Read>(&mut tx, &caller.subject, named).await?;
+                    conversation::locked_seat::<Viewer>(&mut tx, &caller.subject, named).await?;
                 }
                 (tx, member, None, conversation)
             }
             Principal::Claim(claimant) => {
-                let ClaimPermit { mut tx, delegate } = claim::change(journal, claimant).await?;
+                let (mut tx, delegate) = claim::write(tenants, claimant).await?.open();
                 resource::by_claim(&mut tx, &delegate, &Use::of_memories(Some(id), Effect::Write)).await?;
                 let (member, own) = (delegate.member, delegate.room.conversation);
                 (tx, member, Some(delegate), own)
@@ -124,61 +129,18 @@ pub async fn write(
         origins::share_turn(&mut tx).await?;
         let entries = memory::describe(&mut tx, &sources, &heads).await?;
         let origins = memory::drawn(&mut tx, delegate.as_ref(), None, &[]).await?;
-        Ok(Writer { tx, member, project, conversation, run: delegate.map(|delegate| delegate.run), entries, origins })
+        let run = delegate.map(|delegate| delegate.run);
+        Ok(Permit::new(tx, member, LogWriter { member, project, conversation, run, entries, origins }))
     };
-    Tried::by(principal, Action::ProjectLog, Resource::Project(id)).decide(journal, decision).await
+    Tried::by(principal, Action::ProjectLog, Resource::Project(id)).decide(tenants, decision).await
 }
 
 async fn pointed(tx: &mut Tx, project: Uuid, conversations: &[Uuid]) -> Result<HashSet<Uuid>> {
-    let pointed = sqlx::query_scalar!(
-        "SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $2 AND resource_id = ANY ($3) AND kind = 1",
-        tx.tenant().0,
+    let pointed = sql::query_scalar!(
+        "SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $2 AND resource_id = ANY ($3) AND kind = RESOURCE_KIND_CONVERSATION()",
+        tx.tenant(),
         project,
         conversations,
     );
     Ok(pointed.fetch_all(&mut **tx).await?.into_iter().collect())
-}
-
-/// Leave to change one rule. It holds a lock that orders the changes to its scope.
-pub struct RulePermit {
-    pub tx: Tx,
-    pub member: MemberId,
-    pub roots: Vec<String>,
-}
-
-/// `fixes` says whether the rule will be a fixed one.
-pub async fn rule(
-    journal: &Journal,
-    caller: &Caller,
-    (scope, name): (Scope, &str),
-    fixes: bool,
-    action: Action,
-) -> Result<RulePermit> {
-    match scope {
-        Scope::Tenant => {
-            let MemberPermit { mut tx, member, .. } = super::administer_tenant(journal, caller, action).await?;
-            tx.take_turn(custody_runtime::ids::hashed(&[b"agent rules", tx.tenant().0.as_bytes()])).await?;
-            Ok(RulePermit { tx, member, roots: Vec::new() })
-        }
-        Scope::Conversation(id) => {
-            let Permit { mut tx, seat } = super::change::<Manage>(journal, caller, id, action).await?;
-            Ok(RulePermit {
-                roots: crate::project::roots::of_conversation(&mut tx, id).await?,
-                tx,
-                member: seat.member,
-            })
-        }
-        Scope::Project(id) => {
-            let decision = async {
-                let project::ProjectPermit { mut tx, member, project } =
-                    project::change(journal, caller, id, Need::Member, action).await?;
-                let was_fixed = crate::agent_rule::find(&mut tx, scope, name).await?.is_some_and(|rule| rule.fixed);
-                if (fixes || was_fixed) && project.owner_id != member.0 {
-                    return Err(Denial::NotTheOwner.into());
-                }
-                Ok(RulePermit { tx, member, roots: project.roots })
-            };
-            Tried::ByMember(caller, action, Resource::Project(id)).decide(journal, decision).await
-        }
-    }
 }

@@ -1,29 +1,39 @@
 //! What a member may do in their tenant, apart from any conversation.
 
-use std::marker::PhantomData;
-
 use custody_proto::journal::v1::OrderKind;
 use custody_runtime::{
     Reason, Result,
     audit::{Action, Resource},
     caller::Caller,
-    ids::{MemberId, TenantId},
+    ids::{self, MemberId, TenantId},
     names::Subject,
+    sql,
     store::Tx,
 };
+use uuid::Uuid;
 
-use super::{Denial, Tried, turn_of};
-use crate::Journal;
+use super::{Denial, Permit, Read, Tried, Write};
+use crate::model::{self, directory::Directory};
 
-/// Anything that an active member may do.
-pub struct Act;
-pub struct Administer;
-pub struct ViewUsage;
-
-pub struct MemberPermit<A> {
-    pub tx: Tx,
+/// A member who is not suspended, acting on their own things.
+pub struct Member {
     pub member: MemberId,
-    act: PhantomData<A>,
+}
+
+/// A member who is an administrator of the tenant.
+pub struct Administrator {
+    pub member: MemberId,
+}
+
+/// An administrator who may also see usage.
+pub struct UsageViewer {
+    pub member: MemberId,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Member,
+    Administrator,
 }
 
 enum Locks<'a> {
@@ -34,33 +44,55 @@ enum Locks<'a> {
     On(&'a Subject),
 }
 
-/// For a read of the caller's own things.
-pub async fn act(journal: &Journal, caller: &Caller) -> Result<MemberPermit<Act>> {
-    decide(journal, caller, Locks::None, false, Action::MemberAct).await
+/// Allows a read of the caller's own things.
+pub async fn read(tenants: &Directory, caller: &Caller) -> Result<Permit<Member, Read>> {
+    let (tx, member) = begin_read(tenants, caller).await?;
+    Ok(Permit::new(tx, member, Member { member }))
 }
 
-/// For a write that needs no conversation yet. `action` is what a denial records.
-pub async fn act_on_self(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Act>> {
-    decide(journal, caller, Locks::Own, false, action).await
+/// Allows a write to the caller's own things, or the making of a new one.
+pub async fn write(tenants: &Directory, caller: &Caller, action: Action) -> Result<Permit<Member, Write>> {
+    let (tx, member) = begin_write(tenants, caller, action).await?;
+    Ok(Permit::new(tx, member, Member { member }))
 }
 
-/// For an administrator's read.
-pub async fn administer(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Administer>> {
-    decide(journal, caller, Locks::None, true, action).await
+pub async fn read_as_administrator(
+    tenants: &Directory,
+    caller: &Caller,
+    action: Action,
+) -> Result<Permit<Administrator, Read>> {
+    let (tx, member) = decide(tenants, caller, Locks::None, Need::Administrator, action).await?;
+    Ok(Permit::new(tx, member, Administrator { member }))
 }
 
-/// For an administrator's change to the tenant's rules.
-pub async fn administer_tenant(journal: &Journal, caller: &Caller, action: Action) -> Result<MemberPermit<Administer>> {
-    decide(journal, caller, Locks::Own, true, action).await
+pub async fn write_as_administrator(
+    tenants: &Directory,
+    caller: &Caller,
+    action: Action,
+) -> Result<Permit<Administrator, Write>> {
+    let (tx, member) = decide(tenants, caller, Locks::Own, Need::Administrator, action).await?;
+    Ok(Permit::new(tx, member, Administrator { member }))
 }
 
+/// Begins a decision about a read, by checking that the caller is not suspended.
+pub(super) async fn begin_read(tenants: &Directory, caller: &Caller) -> Result<(Tx, MemberId)> {
+    decide(tenants, caller, Locks::None, Need::Member, Action::MemberAct).await
+}
+
+/// Begins a decision about a write. The caller is not suspended, and cannot be until the transaction ends.
+pub(super) async fn begin_write(tenants: &Directory, caller: &Caller, action: Action) -> Result<(Tx, MemberId)> {
+    decide(tenants, caller, Locks::Own, Need::Member, action).await
+}
+
+/// Allows a member to take their export.
+///
 /// A suspension can be for a stolen account, so a suspended member needs an order that somebody else has placed.
-pub async fn export(journal: &Journal, caller: &Caller) -> Result<(TenantId, MemberId)> {
-    let mut tx = journal.tenants.begin(&caller.tenant).await?;
-    let owed = sqlx::query_scalar!(
+pub async fn export(tenants: &Directory, caller: &Caller) -> Result<(TenantId, MemberId)> {
+    let mut tx = tenants.begin(&caller.tenant).await?;
+    let owed = sql::query_scalar!(
         "SELECT m.id FROM journal.members m JOIN journal.orders o ON o.tenant_id = $1 AND o.member_id = m.id
          WHERE m.tenant_id = $1 AND m.subject = $2 AND NOT m.erasing AND o.kind = $3 AND o.end_time IS NULL AND o.planner_id <> m.id LIMIT 1",
-        tx.tenant().0,
+        tx.tenant(),
         caller.subject.as_str(),
         OrderKind::Export as i32,
     );
@@ -68,71 +100,86 @@ pub async fn export(journal: &Journal, caller: &Caller) -> Result<(TenantId, Mem
         return Ok((tx.tenant(), MemberId(member)));
     }
     drop(tx);
-    match act(journal, caller).await {
+    match begin_read(tenants, caller).await {
         Err(error) if error.reason() == Reason::MemberSuspended => Err(error.adding("or order their export")),
-        permit => permit.map(|permit| (permit.tx.tenant(), permit.member)),
+        begun => begun.map(|(tx, member)| (tx.tenant(), member)),
     }
 }
 
-pub async fn view_usage(journal: &Journal, caller: &Caller) -> Result<MemberPermit<ViewUsage>> {
+pub async fn view_usage(tenants: &Directory, caller: &Caller) -> Result<Permit<UsageViewer, Read>> {
     let decision = async {
-        let mut permit = decide(journal, caller, Locks::None, true, Action::UsageRead).await?;
-        let is_viewer = crate::member::get(&mut permit.tx, permit.member).await?.usage_viewer;
-        if is_viewer { Ok(permit) } else { Err(Denial::NotUsageViewer.into()) }
+        let (mut tx, member) = decide(tenants, caller, Locks::None, Need::Administrator, Action::UsageRead).await?;
+        if !model::member::get(&mut tx, member).await?.usage_viewer {
+            return Err(Denial::NotUsageViewer.into());
+        }
+        Ok(Permit::new(tx, member, UsageViewer { member }))
     };
-    Tried::ByMember(caller, Action::UsageRead, Resource::Tenant).decide(journal, decision).await
+    Tried::ByMember(caller, Action::UsageRead, Resource::Tenant).decide(tenants, decision).await
 }
 
-/// For a change to `subject`. It waits for their writes, and for every other such change.
-pub async fn administer_member(
-    journal: &Journal,
+/// An administrator who may change one member.
+pub struct MemberChange {
+    pub administrator: MemberId,
+    pub subject: Subject,
+}
+
+/// Allows a change to the member `subject`. It waits for that member's writes, and for every other such change.
+pub async fn write_member(
+    tenants: &Directory,
     caller: &Caller,
-    subject: &Subject,
-) -> Result<MemberPermit<Administer>> {
-    // Only an administrator gets as far as holding anyone up.
-    drop(administer(journal, caller, Action::MemberUpdate).await?);
-    decide(journal, caller, Locks::On(subject), true, Action::MemberUpdate).await
+    subject: Subject,
+) -> Result<Permit<MemberChange, Write>> {
+    // The role is checked once before the locks, so that someone who lacks it cannot make other members wait.
+    drop(read_as_administrator(tenants, caller, Action::MemberUpdate).await?);
+    let (tx, administrator) =
+        decide(tenants, caller, Locks::On(&subject), Need::Administrator, Action::MemberUpdate).await?;
+    Ok(Permit::new(tx, administrator, MemberChange { administrator, subject }))
+}
+
+/// The advisory lock that a member's writes share, and that a change to the member takes for itself.
+pub(super) fn lock_key(tenant: TenantId, subject: &Subject) -> Uuid {
+    ids::hashed(&[b"member", tenant.0.as_bytes(), subject.as_str().as_bytes()])
 }
 
 /// Waits for these members' writes and for every change to a member, and holds up later ones until `tx` ends.
 pub async fn exclude(tx: &mut Tx, subjects: &[Subject]) -> Result<()> {
     let tenant = tx.tenant();
-    for turn in [tenant.0].into_iter().chain(Vec::from_iter(subjects.iter().map(|subject| turn_of(tenant, subject)))) {
-        tx.take_turn(turn).await?;
+    for key in [tenant.0].into_iter().chain(Vec::from_iter(subjects.iter().map(|subject| lock_key(tenant, subject)))) {
+        tx.take_turn(key).await?;
     }
     Ok(())
 }
 
-async fn decide<A>(
-    journal: &Journal,
+async fn decide(
+    tenants: &Directory,
     caller: &Caller,
     locks: Locks<'_>,
-    needs_administrator: bool,
+    need: Need,
     action: Action,
-) -> Result<MemberPermit<A>> {
+) -> Result<(Tx, MemberId)> {
     let denial = loop {
-        let mut tx = journal.tenants.begin(&caller.tenant).await?;
+        let mut tx = tenants.begin(&caller.tenant).await?;
         let tenant = tx.tenant();
         match locks {
             Locks::None => {}
-            Locks::Own => tx.share_turns([turn_of(tenant, &caller.subject)]).await?,
+            Locks::Own => tx.share_turns([lock_key(tenant, &caller.subject)]).await?,
             Locks::On(subject) => exclude(&mut tx, std::slice::from_ref(subject)).await?,
         }
-        let found = sqlx::query!(
+        let found = sql::query!(
             "SELECT id, administrator, suspended FROM journal.members WHERE tenant_id = $1 AND subject = $2",
-            tenant.0,
+            tenant,
             caller.subject.as_str(),
         );
         match found.fetch_optional(&mut *tx).await? {
             None => {
                 // A first call makes the member, whatever becomes of the call.
-                crate::member::ensure(&mut tx, &caller.subject).await?;
+                model::member::ensure(&mut tx, &caller.subject).await?;
                 tx.commit().await?;
             }
             Some(member) if member.suspended => break Denial::Suspended,
-            Some(member) if needs_administrator && !member.administrator => break Denial::NotAdministrator,
-            Some(member) => return Ok(MemberPermit { tx, member: MemberId(member.id), act: PhantomData }),
+            Some(member) if need == Need::Administrator && !member.administrator => break Denial::NotAdministrator,
+            Some(member) => return Ok((tx, MemberId(member.id))),
         }
     };
-    Tried::ByMember(caller, action, Resource::Tenant).decide(journal, async { Err(denial.into()) }).await
+    Tried::ByMember(caller, action, Resource::Tenant).deny(tenants, denial).await
 }

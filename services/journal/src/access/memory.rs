@@ -9,18 +9,20 @@ use custody_runtime::{
     caller::Principal,
     ids::{self, ConversationId, ProjectId},
     origins::{Origin, Origins},
+    sql,
     store::{Tx, column},
 };
 use uuid::Uuid;
 
 use super::{
-    Denial, Read, Tried, Verdict, audience,
+    Denial, Tried, Verdict, audience,
     claim::Delegate,
-    conversation, project, resource,
+    conversation::{self, Viewer},
+    project, resource,
     search::{self, Narrowing, Searcher},
     sources::{self, Drawn},
 };
-use crate::{Journal, log, redaction, resource::Use};
+use crate::model::{directory::Directory, project_event, redaction, resource::Use};
 
 pub(super) struct Source {
     pub conversation: Uuid,
@@ -29,12 +31,12 @@ pub(super) struct Source {
 }
 
 pub async fn check(
-    journal: &Journal,
+    tenants: &Directory,
     principal: &Principal,
     request: &pb::CheckMemoryAccessRequest,
 ) -> Result<pb::CheckMemoryAccessResponse> {
-    let project = ids::parse_optional("scope.project_id", &request.project_id)?.map(ProjectId);
-    let room = ids::parse_optional("room_id", &request.room_id)?.map(ConversationId);
+    let project = ProjectId::parse_optional("scope.project_id", &request.project_id)?;
+    let room = ConversationId::parse_optional("room_id", &request.room_id)?;
     let sources = request.entries.iter().map(Source::parse).collect::<Result<Vec<_>>>()?;
     let named = request.conversation_ids.iter().map(|id| ids::parse("conversation_id", id));
     let named = named.chain(sources.iter().map(|source| Ok(source.conversation))).collect::<Result<BTreeSet<_>>>()?;
@@ -45,9 +47,10 @@ pub async fn check(
         MemoryUse::Write | MemoryUse::Manage => Effect::Write,
     };
 
-    let mut searcher = search::begin(journal, principal, &Narrowing::as_room(room)).await?;
+    let mut permit = search::read(tenants, principal, &Narrowing::as_room(room)).await?;
     let decision = async move {
-        let Searcher { tx, member, delegate, .. } = &mut searcher;
+        let (tx, searcher) = permit.parts();
+        let Searcher { member, delegate, .. } = searcher;
         if let Some(delegate) = delegate {
             (asked != MemoryUse::Manage).then_some(()).ok_or(Denial::NotGranted)?;
             resource::by_claim(tx, delegate, &Use::of_memories(project, effect)).await?;
@@ -82,11 +85,11 @@ pub async fn check(
         response.run_id = ids::text_or_empty(delegate.as_ref().map(|delegate| delegate.run.0));
         response.conversation_id = ids::text_or_empty(delegate.as_ref().and_then(|one| Some(one.room.conversation?.0)));
         let is_for_room = asked == MemoryUse::Search || delegate.is_some();
-        response.closed_to_room = is_for_room && !searcher.covers_memories(project).await?;
+        response.closed_to_room = is_for_room && !searcher.covers_memories(tx, project).await?;
         Ok(response)
     };
     let resource = project.map_or(Resource::Tenant, |id| Resource::Memories(id.0));
-    Tried::by(principal, Action::MemoryUse, resource).decide(journal, decision).await
+    Tried::by(principal, Action::MemoryUse, resource).decide(tenants, decision).await
 }
 
 /// What a write came from besides the entries that it cites: its claim's sources, and those of the events that it cites.
@@ -101,7 +104,7 @@ pub(super) async fn drawn(
         None => Origins::default(),
     };
     if let Some(project) = project.filter(|_| !events.is_empty()) {
-        let (cited, is_whole) = log::origins(tx, project.0, events).await?;
+        let (cited, is_whole) = project_event::origins(tx, project.0, events).await?;
         if !is_whole {
             return Err(Error::new(
                 Reason::ReferenceMissing,
@@ -133,7 +136,7 @@ pub(super) async fn heads(
     let mut heads = HashMap::new();
     for id in named.iter().copied().map(ConversationId) {
         let seat = match (principal, delegate) {
-            (Principal::Member(caller), _) => Some(conversation::seat::<Read>(tx, &caller.subject, id).await?),
+            (Principal::Member(caller), _) => Some(conversation::seat::<Viewer>(tx, &caller.subject, id).await?),
             (_, Some(delegate)) => {
                 resource::by_claim(tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read)).await?
             }
@@ -148,12 +151,12 @@ pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, convers
     if conversations.is_empty() {
         return Ok(());
     }
-    let other = sqlx::query!(
+    let other = sql::query!(
         "SELECT project_id FROM journal.pointers
-         WHERE tenant_id = $1 AND resource_id = ANY ($2) AND kind = 1 AND project_id <> $3 LIMIT 1",
-        tx.tenant().0,
+         WHERE tenant_id = $1 AND resource_id = ANY ($2) AND kind = RESOURCE_KIND_CONVERSATION() AND project_id <> $3 LIMIT 1",
+        tx.tenant(),
         &conversations,
-        project.0,
+        project,
     );
     let remedy = "the conversation belongs to another project; use that project";
     other.fetch_optional(&mut **tx).await?.map_or(Ok(()), |_| Err(Error::new(Reason::ConversationHasProject, remedy)))
@@ -167,19 +170,17 @@ pub(super) async fn describe(
     if sources.is_empty() {
         return Ok(Vec::new());
     }
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         r#"SELECT e.id, e.author_id, c.owner_id, e.kind = 'summary' AS "is_summary!"
          FROM unnest($2::uuid[], $3::bigint[], $4::uuid[]) WITH ORDINALITY AS asked (conversation_id, sequence, id, place),
               LATERAL (SELECT id, author_id, kind FROM journal.entries
                        WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND sequence = asked.sequence
-                         AND body <> '' AND (kind <> 'summary' OR NOT journal.is_withdrawn(id)) LIMIT 1) e,
+                         AND journal.is_intact(kind, body, id) LIMIT 1) e,
               LATERAL (SELECT owner_id FROM journal.conversations WHERE tenant_id = $1 AND id = asked.conversation_id LIMIT 1) c
          WHERE e.id = coalesce(asked.id, e.id)
-           AND (SELECT true FROM journal.entries
-                WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND kind = 'retraction'
-                  AND target_sequence = asked.sequence LIMIT 1) IS NULL
+           AND (SELECT true FROM journal.retractions_of($1, asked.conversation_id, asked.sequence) LIMIT 1) IS NULL
          ORDER BY place"#,
-        tx.tenant().0,
+        tx.tenant(),
         &column(sources, |source| source.conversation),
         &column(sources, |source| source.sequence),
         &column(sources, |source| source.id) as _,

@@ -5,28 +5,36 @@ use custody_runtime::{
     Result,
     caller::Claimant,
     ids::{ConversationId, ItemId},
+    sql,
     store::Tx,
 };
+use uuid::Uuid;
 
 use super::{
-    Denial, Tried, Verdict, audience,
-    claim::{self, ClaimPermit, Delegate},
-    resource,
+    Denial, Permit, Read, Tried, Verdict, Write, audience,
+    claim::{self, Delegate},
+    resource, sources,
 };
-use crate::{Journal, library::Seen, resource::Use};
+use crate::model::{directory::Directory, item::Seen, resource::Use};
 
 /// An item, and the digest of one of its versions.
 pub type Choice = (ItemId, Vec<u8>);
 
+/// The files that a claim may mount.
+pub struct Mounts {
+    pub delegate: Delegate,
+    pub files: Vec<Seen>,
+}
+
 /// Decides under the claim's locks, so that two calls cannot each stay under a limit that they pass together.
 pub async fn all(
-    journal: &Journal,
+    tenants: &Directory,
     claimant: &Claimant,
     room: ConversationId,
     choices: &[Choice],
-) -> Result<(ClaimPermit, Vec<Seen>)> {
+) -> Result<Permit<Mounts, Write>> {
     let decision = async {
-        let ClaimPermit { mut tx, delegate } = claim::change(journal, claimant).await?;
+        let (mut tx, delegate) = claim::write(tenants, claimant).await?.open();
         resource::by_claim(&mut tx, &delegate, &Use::of(ResourceKind::Workspace, room, Effect::Read)).await?;
         if delegate.room.conversation != Some(room) {
             return Err(Denial::NotMountable.into());
@@ -36,9 +44,9 @@ pub async fn all(
         for choice in choices {
             files.push(one(&mut tx, &delegate, &others, choice).await?);
         }
-        Ok((ClaimPermit { tx, delegate }, files))
+        Ok(Permit::new(tx, delegate.member, Mounts { delegate, files }))
     };
-    Tried::ByClaim(claimant).decide(journal, decision).await
+    Tried::ByClaim(claimant).decide(tenants, decision).await
 }
 
 /// A hit counts only while the same search could return it: the room may have grown since.
@@ -55,14 +63,31 @@ async fn one(tx: &mut Tx, delegate: &Delegate, others: &[uuid::Uuid], (id, diges
                AND EXISTS (SELECT FROM journal.run_files
                            WHERE tenant_id = $1 AND run_id = $6 AND item_id = $3 AND version = s.number AND found)
          ) mountable ORDER BY number DESC LIMIT 1",
-        tx.tenant().0,
-        delegate.member.0,
-        id.0,
+        tx.tenant(),
+        delegate.member,
+        id,
         digest,
-        delegate.room.conversation.map(|room| room.0),
-        delegate.run.0,
+        delegate.room.conversation,
+        delegate.run,
         others,
         delegate.grant,
     );
     Ok(found.fetch_optional(&mut **tx).await?.ok_or(Denial::NotMountable)?)
+}
+
+/// Notes the versions that a search returned to a claim. Its run may then mount them, and they are among its sources.
+pub async fn record_hits(permit: Permit<Delegate, Read>, versions: &[Uuid]) -> Result<()> {
+    let (mut tx, delegate) = permit.open();
+    sql::query!(
+        "INSERT INTO journal.run_files (run_id, item_id, version, found)
+         SELECT $2, item_id, number, true FROM journal.versions WHERE tenant_id = $1 AND id = ANY ($3) ORDER BY item_id, number
+         ON CONFLICT (tenant_id, run_id, item_id, version) DO UPDATE SET found = true",
+        tx.tenant(),
+        delegate.run,
+        versions,
+    )
+    .execute(&mut *tx)
+    .await?;
+    sources::note(&mut tx, delegate.claim, versions).await?;
+    tx.commit().await
 }

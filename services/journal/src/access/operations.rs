@@ -4,29 +4,29 @@
 use std::collections::HashMap;
 
 use custody_proto::journal::v1::ResourceKind;
-use custody_runtime::{Result, audit::Action, caller::Principal, ids::ConversationId};
+use custody_runtime::{Result, audit::Action, caller::Principal, ids::ConversationId, sql};
 use uuid::Uuid;
 
 use super::resource::{self, same};
-use crate::{Journal, resource::Use};
+use crate::model::{directory::Directory, resource::Use};
 
 /// A grant counts whichever credential it names.
 pub async fn usable(
-    journal: &Journal,
+    tenants: &Directory,
     principal: &Principal,
     room: Option<ConversationId>,
     asked: &[Use],
 ) -> Result<Vec<Uuid>> {
     let resource::Entered { mut tx, room, delegate, .. } =
-        resource::enter(journal, principal, room, Action::ResourceUse).await?;
+        resource::enter(tenants, principal, room, Action::ResourceUse).await?;
     let approved =
-        sqlx::query!("SELECT operation_id, digest FROM journal.public_searches WHERE tenant_id = $1", tx.tenant().0);
+        sql::query!("SELECT operation_id, digest FROM journal.public_searches WHERE tenant_id = $1", tx.tenant());
     let approved: HashMap<_, _> =
         approved.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.operation_id, row.digest)).collect();
-    let granted = sqlx::query!(
+    let granted = sql::query!(
         "SELECT resource_id, effect, digest FROM journal.allowances
          WHERE tenant_id = $1 AND grant_id = $2 AND kind = $3 AND revision IS NULL",
-        tx.tenant().0,
+        tx.tenant(),
         delegate.as_ref().map(|delegate| delegate.grant),
         ResourceKind::Operation as i32,
     );

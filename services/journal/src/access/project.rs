@@ -2,91 +2,148 @@
 
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
-    Error, Result,
+    Result,
     audit::{Action, Resource},
     caller::Caller,
     ids::{ConversationId, ItemId, MemberId, ProjectId},
+    names::Subject,
+    sql,
     store::{Tx, requests::Attempt},
 };
+use uuid::Uuid;
 
-use super::{Denial, Manage, MemberPermit, Tried, Verdict, conversation, item};
-use crate::{Journal, project::Row, resource::Target};
+use super::{
+    Denial, Parting, Permit, Read, Tried, Verdict, Write,
+    conversation::{self, Owner},
+    item, member,
+};
+use crate::model::{directory::Directory, project::Row, resource::Target};
 
-pub struct ProjectPermit {
-    pub tx: Tx,
+/// A project that the member is in.
+pub struct InProject {
     pub member: MemberId,
     pub project: Row,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    Member,
-    Owner,
+/// A project that the member owns.
+pub struct OwnProject {
+    pub member: MemberId,
+    pub project: Row,
 }
 
 /// The project, if the member is in it.
 pub async fn place(tx: &mut Tx, member: MemberId, id: ProjectId) -> Verdict<Row> {
-    let found = sqlx::query_as!(
+    let found = sql::query_as!(
         Row,
         "SELECT p.id, p.name, p.owner_id, p.create_time, p.roots FROM journal.projects p
          JOIN journal.project_members m ON m.tenant_id = $1 AND m.project_id = p.id AND m.member_id = $3
          WHERE p.tenant_id = $1 AND p.id = $2",
-        tx.tenant().0,
-        id.0,
-        member.0,
+        tx.tenant(),
+        id,
+        member,
     );
     Ok(found.fetch_optional(&mut **tx).await?.ok_or(Denial::NoSuchProject)?)
 }
 
 /// As `place`, and the member stays in it until `tx` ends.
 pub async fn locked_place(tx: &mut Tx, member: MemberId, id: ProjectId) -> Verdict<Row> {
-    sqlx::query!("SELECT FROM journal.projects WHERE tenant_id = $1 AND id = $2 FOR UPDATE", tx.tenant().0, id.0)
+    sql::query!("SELECT FROM journal.projects WHERE tenant_id = $1 AND id = $2 FOR UPDATE", tx.tenant(), id)
         .execute(&mut **tx)
         .await?;
     place(tx, member, id).await
 }
 
-pub async fn read(journal: &Journal, caller: &Caller, id: ProjectId) -> Result<ProjectPermit> {
+pub async fn read(tenants: &Directory, caller: &Caller, id: ProjectId) -> Result<Permit<InProject, Read>> {
     let decision = async {
-        let MemberPermit { mut tx, member, .. } = super::act(journal, caller).await?;
+        let (mut tx, member) = member::begin_read(tenants, caller).await?;
         let project = place(&mut tx, member, id).await?;
-        Ok(ProjectPermit { tx, member, project })
+        Ok(Permit::new(tx, member, InProject { member, project }))
     };
-    Tried::ByMember(caller, Action::ProjectRead, Resource::Project(id)).decide(journal, decision).await
+    Tried::ByMember(caller, Action::ProjectRead, Resource::Project(id)).decide(tenants, decision).await
 }
 
-/// Decides under the locks. `action` is what a denial records.
-pub async fn change(
-    journal: &Journal,
+/// Allows a write that any member of the project may make.
+pub async fn write(
+    tenants: &Directory,
     caller: &Caller,
     id: ProjectId,
-    need: Need,
     action: Action,
-) -> Result<ProjectPermit> {
-    end(journal, caller, id, need, action, None).await?.ok_or_else(|| Error::internal("a repeat had no attempt"))
-}
-
-/// As `change`, for a write that may end the caller's own access. `None` if it has, and this is a repeat.
-pub async fn end(
-    journal: &Journal,
-    caller: &Caller,
-    id: ProjectId,
-    need: Need,
-    action: Action,
-    attempt: Option<Attempt>,
-) -> Result<Option<ProjectPermit>> {
+) -> Result<Permit<InProject, Write>> {
     let decision = async {
-        let MemberPermit { mut tx, member, .. } = super::act_on_self(journal, caller, action).await?;
-        let project = match (locked_place(&mut tx, member, id).await, attempt) {
-            (Err(_), Some(attempt)) if attempt.earlier(&mut tx, member.0).await?.is_some() => return Ok(None),
-            (found, _) => found?,
-        };
-        if need == Need::Owner && project.owner_id != member.0 {
-            return Err(Denial::NotTheOwner.into());
-        }
-        Ok(Some(ProjectPermit { tx, member, project }))
+        let (mut tx, member) = member::begin_write(tenants, caller, action).await?;
+        let project = locked_place(&mut tx, member, id).await?;
+        Ok(Permit::new(tx, member, InProject { member, project }))
     };
-    Tried::ByMember(caller, action, Resource::Project(id)).decide(journal, decision).await
+    Tried::ByMember(caller, action, Resource::Project(id)).decide(tenants, decision).await
+}
+
+/// Allows a write that only the project's owner may make.
+pub async fn write_own(
+    tenants: &Directory,
+    caller: &Caller,
+    id: ProjectId,
+    action: Action,
+) -> Result<Permit<OwnProject, Write>> {
+    let decision = async {
+        let (tx, place) = write(tenants, caller, id, action).await?.open();
+        Ok(Permit::new(tx, place.member, own(place)?))
+    };
+    Tried::ByMember(caller, action, Resource::Project(id)).decide(tenants, decision).await
+}
+
+/// Allows the owner to delete a project.
+pub async fn delete(
+    tenants: &Directory,
+    caller: &Caller,
+    id: ProjectId,
+    attempt: Attempt,
+) -> Result<Parting<OwnProject>> {
+    part(tenants, caller, id, Action::ProjectDelete, attempt, own).await
+}
+
+/// A project from which the member may remove `subject`.
+pub struct Removal {
+    pub member: MemberId,
+    pub project: Row,
+    pub subject: Subject,
+}
+
+/// Allows the owner to remove any member, and any member to remove themselves.
+pub async fn remove_member(
+    tenants: &Directory,
+    caller: &Caller,
+    id: ProjectId,
+    subject: Subject,
+    attempt: Attempt,
+) -> Result<Parting<Removal>> {
+    let rule = |InProject { member, project }| {
+        let is_allowed = subject.as_str() == caller.subject.as_str() || project.owner_id == member.0;
+        is_allowed.then_some(Removal { member, project, subject }).ok_or(Denial::NotTheOwner)
+    };
+    part(tenants, caller, id, Action::ProjectRemoveMember, attempt, rule).await
+}
+
+fn own(InProject { member, project }: InProject) -> Result<OwnProject, Denial> {
+    (project.owner_id == member.0).then_some(OwnProject { member, project }).ok_or(Denial::NotTheOwner)
+}
+
+/// Decides a write that can take the caller out of the project. `rule` is what it needs besides being in the project.
+async fn part<On>(
+    tenants: &Directory,
+    caller: &Caller,
+    id: ProjectId,
+    action: Action,
+    attempt: Attempt,
+    rule: impl FnOnce(InProject) -> Result<On, Denial>,
+) -> Result<Parting<On>> {
+    let decision = async {
+        let (mut tx, member) = member::begin_write(tenants, caller, action).await?;
+        match locked_place(&mut tx, member, id).await {
+            Ok(project) => Ok(Parting::allowed(Permit::new(tx, member, rule(InProject { member, project })?))),
+            Err(refusal) => attempt.earlier(&mut tx, member).await?.map(Parting::Repeat).ok_or(refusal),
+        }
+    };
+    Tried::ByMember(caller, action, Resource::Project(id)).decide(tenants, decision).await
 }
 
 #[derive(Clone, Copy)]
@@ -95,24 +152,33 @@ pub enum Pointee {
     Item(ItemId),
 }
 
-/// With the kind of what is pointed to.
+/// A project that the member is in, and a conversation or an item that they may add a pointer to.
+pub struct NewPointer {
+    pub member: MemberId,
+    pub project: ProjectId,
+    pub kind: ResourceKind,
+    pub target: Uuid,
+}
+
+/// Allows a pointer to a conversation that the caller owns, or to an item that they may read.
 pub async fn point(
-    journal: &Journal,
+    tenants: &Directory,
     caller: &Caller,
     id: ProjectId,
     pointee: Pointee,
-) -> Result<(ProjectPermit, i32)> {
+) -> Result<Permit<NewPointer, Write>> {
     let decision = async {
-        let mut permit = change(journal, caller, id, Need::Member, Action::ProjectAddPointer).await?;
-        let kind = match pointee {
-            Pointee::Conversation(id) => conversation::seat::<Manage>(&mut permit.tx, &caller.subject, id)
-                .await
-                .map(|_| ResourceKind::Conversation as i32)?,
+        let (mut tx, InProject { member, .. }) = write(tenants, caller, id, Action::ProjectAddPointer).await?.open();
+        let (kind, target) = match pointee {
+            Pointee::Conversation(id) => {
+                conversation::seat::<Owner>(&mut tx, &caller.subject, id).await?;
+                (ResourceKind::Conversation, id.into())
+            }
             Pointee::Item(id) => {
-                item::by_member(&mut permit.tx, permit.member, &Target::item(id, None), Effect::Read).await?.kind
+                (item::by_member(&mut tx, member, &Target::item(id, None), Effect::Read).await?.kind(), id.into())
             }
         };
-        Ok((permit, kind))
+        Ok(Permit::new(tx, member, NewPointer { member, project: id, kind, target }))
     };
-    Tried::ByMember(caller, Action::ProjectAddPointer, Resource::Project(id)).decide(journal, decision).await
+    Tried::ByMember(caller, Action::ProjectAddPointer, Resource::Project(id)).decide(tenants, decision).await
 }

@@ -6,17 +6,18 @@ use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result,
     ids::MemberId,
-    paging::{Cursor, Pager},
+    paging::{Cursor, Page, Pager},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
-use super::{Act, MemberPermit};
-use crate::conversation::Row;
+use super::{Permit, Read, member::Member};
+use crate::model::conversation::Row;
 
 /// Starts with the conversation that the member was given last.
-pub async fn conversations(mut permit: MemberPermit<Act>, pager: &Pager) -> Result<(Vec<pb::Conversation>, String)> {
-    let rows = sqlx::query!(
+pub async fn conversations(mut permit: Permit<Member, Read>, pager: &Pager) -> Result<Page<pb::Conversation>> {
+    let rows = sql::query!(
         "SELECT c.id, c.title, c.owner_id, c.profile, c.head, c.create_time, c.update_time, g.role,
                 g.create_time AS grant_time, journal.project_of(c.id, $2) AS project_id
          FROM journal.grants g
@@ -24,13 +25,13 @@ pub async fn conversations(mut permit: MemberPermit<Act>, pager: &Pager) -> Resu
          WHERE g.tenant_id = $1 AND g.member_id = $2 AND c.delete_time IS NULL
            AND (g.create_time, g.conversation_id) < ($3, $4)
          ORDER BY g.create_time DESC, g.conversation_id DESC LIMIT $5",
-        permit.tx.tenant().0,
-        permit.member.0,
+        permit.tenant(),
+        permit.member,
         pager.before_time()?,
         pager.after_id(),
         pager.fetch(),
     )
-    .fetch_all(&mut *permit.tx)
+    .fetch_all(&mut **permit.tx())
     .await?;
     Ok(pager.page(rows.into_iter().map(|row| {
         let conversation = Row {
@@ -48,17 +49,17 @@ pub async fn conversations(mut permit: MemberPermit<Act>, pager: &Pager) -> Resu
 }
 
 /// Those of the member's notifications that came from something which they may no longer read.
-pub async fn withheld(permit: &mut MemberPermit<Act>, notifications: &[Uuid]) -> Result<HashSet<Uuid>> {
-    let withheld = sqlx::query_scalar!(
+pub async fn withheld(tx: &mut Tx, member: MemberId, notifications: &[Uuid]) -> Result<HashSet<Uuid>> {
+    let withheld = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM unnest($2::uuid[]) AS id WHERE journal.is_withheld(id, $1)"#,
-        permit.member.0,
+        member,
         notifications,
     );
-    Ok(withheld.fetch_all(&mut *permit.tx).await?.into_iter().collect())
+    Ok(withheld.fetch_all(&mut **tx).await?.into_iter().collect())
 }
 
 /// The conversations, items, versions and projects that a member may read, or could if they were not suspended.
 pub async fn sources(mut tx: Tx, member: MemberId) -> Result<Vec<Uuid>> {
-    let readable = sqlx::query_scalar!(r#"SELECT DISTINCT id AS "id!" FROM journal.readable_sources($1)"#, member.0);
+    let readable = sql::query_scalar!(r#"SELECT DISTINCT id AS "id!" FROM journal.readable_sources($1)"#, member);
     Ok(readable.fetch_all(&mut *tx).await?)
 }

@@ -1,5 +1,7 @@
 //! One use of one resource. The profile, the grant and the member's own access must all allow it.
 
+use std::collections::HashSet;
+
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
@@ -7,26 +9,32 @@ use custody_runtime::{
     caller::{Caller, Claimant, Principal},
     ids::{ConversationId, MemberId, ProjectId},
     names::Subject,
+    sql,
     store::Tx,
 };
 
 use super::{
-    Bar, Contribute, Denial, Permit, Read, Seat, Tried, Verdict, audience,
+    Bar, Denial, Permit, Read, Refusal, Tried, Verdict, audience,
     claim::{self, Delegate},
-    conversation, item, project,
+    conversation::{self, Contributor, Seat, Viewer},
+    item, member, project,
     room::{Room, profile_allows},
 };
-use crate::{Journal, entry::Batch, member, resource::Use};
+use crate::model::{
+    self,
+    directory::Directory,
+    resource::{Target, Use},
+};
 
-pub struct UsePermit {
-    pub tx: Tx,
+/// One use of one resource that a member or a claim may make.
+pub struct Usable {
     pub member: MemberId,
     pub delegate: Option<Delegate>,
-    /// If the resource is a conversation or a workspace.
-    seat: Option<Seat<Read>>,
+    /// It is set if the resource is a conversation or a workspace.
+    seat: Option<Seat<Viewer>>,
 }
 
-impl UsePermit {
+impl Usable {
     pub fn head(&self) -> i64 {
         self.seat.as_ref().map_or(0, |seat| seat.head)
     }
@@ -34,14 +42,14 @@ impl UsePermit {
 
 /// `room` is where a member says that the use takes place. `action` is what a member's denial records.
 pub async fn check(
-    journal: &Journal,
+    tenants: &Directory,
     principal: &Principal,
     room: Option<ConversationId>,
     asked: &Use,
     action: Action,
-) -> Result<UsePermit> {
+) -> Result<Permit<Usable, Read>> {
     let decision = async {
-        let Entered { mut tx, member, subject, room, delegate, in_room } = entering(journal, principal, room).await?;
+        let Entered { mut tx, member, subject, room, delegate, in_room } = entering(tenants, principal, room).await?;
         let seat = match &delegate {
             Some(delegate) => as_room(&mut tx, delegate, asked).await?,
             None => {
@@ -49,9 +57,9 @@ pub async fn check(
                 member_may(&mut tx, &subject, room, asked, in_room).await?
             }
         };
-        Ok(UsePermit { tx, member, delegate, seat })
+        Ok(Permit::new(tx, member, Usable { member, delegate, seat }))
     };
-    tried(principal, action, room).decide(journal, decision).await
+    tried(principal, action, room).decide(tenants, decision).await
 }
 
 /// An active member or a live claim, in the room where they act.
@@ -61,16 +69,16 @@ pub(super) struct Entered {
     pub room: Room,
     pub delegate: Option<Delegate>,
     pub subject: Subject,
-    in_room: Option<Seat<Read>>,
+    in_room: Option<Seat<Viewer>>,
 }
 
 pub(super) async fn enter(
-    journal: &Journal,
+    tenants: &Directory,
     principal: &Principal,
     room: Option<ConversationId>,
     action: Action,
 ) -> Result<Entered> {
-    tried(principal, action, room).decide(journal, entering(journal, principal, room)).await
+    tried(principal, action, room).decide(tenants, entering(tenants, principal, room)).await
 }
 
 fn tried(principal: &Principal, action: Action, room: Option<ConversationId>) -> Tried<'_> {
@@ -78,13 +86,13 @@ fn tried(principal: &Principal, action: Action, room: Option<ConversationId>) ->
 }
 
 pub(super) async fn entering(
-    journal: &Journal,
+    tenants: &Directory,
     principal: &Principal,
     room: Option<ConversationId>,
 ) -> Verdict<Entered> {
     Ok(match (principal, room) {
         (Principal::Claim(claimant), _) => {
-            let mut tx = journal.tenants.begin(&claimant.tenant).await?;
+            let mut tx = tenants.begin(&claimant.tenant).await?;
             let delegate = claim::verify(&mut tx, claimant).await?;
             Entered {
                 tx,
@@ -96,8 +104,8 @@ pub(super) async fn entering(
             }
         }
         (Principal::Member(Caller { tenant, subject }), Some(id)) => {
-            let mut tx = journal.tenants.begin(tenant).await?;
-            let seat = conversation::seat::<Read>(&mut tx, subject, id).await?;
+            let mut tx = tenants.begin(tenant).await?;
+            let seat = conversation::seat::<Viewer>(&mut tx, subject, id).await?;
             Entered {
                 tx,
                 member: seat.member,
@@ -108,48 +116,47 @@ pub(super) async fn entering(
             }
         }
         (Principal::Member(caller), None) => {
-            let permit = super::act(journal, caller).await?;
-            Entered {
-                tx: permit.tx,
-                member: permit.member,
-                room: Room::NONE,
-                subject: caller.subject.clone(),
-                delegate: None,
-                in_room: None,
-            }
+            let (tx, member) = member::begin_read(tenants, caller).await?;
+            Entered { tx, member, room: Room::NONE, subject: caller.subject.clone(), delegate: None, in_room: None }
         }
     })
 }
 
 /// A read of a conversation, by a member or a claim.
-pub async fn read(journal: &Journal, principal: &Principal, id: ConversationId) -> Result<Permit<Read>> {
+pub async fn read(
+    tenants: &Directory,
+    principal: &Principal,
+    id: ConversationId,
+) -> Result<Permit<Seat<Viewer>, Read>> {
     let asked = Use::of(ResourceKind::Conversation, id, Effect::Read);
-    let UsePermit { tx, seat, .. } = check(journal, principal, Some(id), &asked, Action::ConversationRead).await?;
-    Ok(Permit { tx, seat: seat.ok_or_else(|| Error::internal("a conversation's use has no seat"))? })
+    let (tx, usable) = check(tenants, principal, Some(id), &asked, Action::ConversationRead).await?.open();
+    let seat = usable.seat.ok_or_else(|| Error::internal("a conversation's use has no seat"))?;
+    Ok(Permit::new(tx, seat.member, seat))
 }
 
 /// A claim's append, apart from the locks, which `claim::still_live` sees to. Also returns the head.
 pub async fn append(
-    journal: &Journal,
+    tenants: &Directory,
     claimant: &Claimant,
     id: ConversationId,
-    batch: &Batch,
+    attachments: &HashSet<Target>,
+    retracts: bool,
 ) -> Result<(Delegate, i64)> {
     let decision = async {
-        let mut tx = journal.tenants.begin(&claimant.tenant).await?;
+        let mut tx = tenants.begin(&claimant.tenant).await?;
         let delegate = claim::verify(&mut tx, claimant).await?;
         let seat = by_claim(&mut tx, &delegate, &Use::of(ResourceKind::Conversation, id, Effect::Write)).await?;
-        if batch.retracts() {
+        if retracts {
             return Err(Denial::NotGranted.into());
         }
-        super::attach::all(&mut tx, delegate.member, Some(&delegate), id, batch).await?;
+        super::attach::all(&mut tx, delegate.member, Some(&delegate), id, attachments).await?;
         Ok((delegate, seat.map_or(0, |seat| seat.head)))
     };
-    Tried::ByClaim(claimant).decide(journal, decision).await
+    Tried::ByClaim(claimant).decide(tenants, decision).await
 }
 
 /// As `by_claim`, where what is read goes to the worker.
-async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Read>>> {
+async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Viewer>>> {
     if asked.effect == Effect::Read && asked.target.is_item() {
         return item::read_by_claim(tx, delegate, &asked.target).await.map(|_| None);
     }
@@ -161,16 +168,16 @@ async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Optio
 }
 
 /// A conversation's seat ends at the revision that the grant states.
-pub async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Read>>> {
+pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Viewer>>> {
     if asked.target.is_item() {
         return item::by_claim(tx, delegate, &asked.target, asked.effect).await.map(|_| None);
     }
     let approved_digest = profile_allows(tx, delegate.room, asked).await?;
-    let found = sqlx::query!(
+    let found = sql::query!(
         "SELECT revision, digest FROM journal.allowances
          WHERE tenant_id = $1 AND grant_id = $2 AND kind = $3 AND resource_id = $4 AND effect = $5
            AND credential_id IS NOT DISTINCT FROM $6",
-        tx.tenant().0,
+        tx.tenant(),
         delegate.grant,
         asked.target.kind as i32,
         asked.target.id,
@@ -200,7 +207,7 @@ pub async fn may_grant(tx: &mut Tx, subject: &Subject, room: Room, uses: &[Use])
 /// The room of a task's runs.
 pub async fn task_room(tx: &mut Tx, subject: &Subject, id: Option<ConversationId>) -> Verdict<Room> {
     let Some(id) = id else { return Ok(Room::NONE) };
-    let room = Room::of(&conversation::seat::<Contribute>(tx, subject, id).await?);
+    let room = Room::of(&conversation::seat::<Contributor>(tx, subject, id).await?);
     if room.is_general() { Err(Denial::General(Bar::Task).into()) } else { Ok(room) }
 }
 
@@ -210,15 +217,15 @@ async fn member_may(
     subject: &Subject,
     room: Room,
     asked: &Use,
-    known: Option<Seat<Read>>,
-) -> Verdict<Option<Seat<Read>>> {
+    known: Option<Seat<Viewer>>,
+) -> Verdict<Option<Seat<Viewer>>> {
     let (kind, id) = (asked.target.kind, ConversationId(asked.target.id));
     if asked.target.is_item() {
-        let member = member::ensure(tx, subject).await?;
+        let member = model::member::ensure(tx, subject).await?;
         item::by_member(tx, member, &asked.target, asked.effect).await?;
     }
     if kind == ResourceKind::Memories && !id.0.is_nil() {
-        let member = member::ensure(tx, subject).await?;
+        let member = model::member::ensure(tx, subject).await?;
         project::place(tx, member, ProjectId(id.0)).await?;
     }
     if !matches!(kind, ResourceKind::Conversation | ResourceKind::Workspace) {
@@ -226,14 +233,14 @@ async fn member_may(
     }
     let seat = match known {
         Some(seat) if seat.conversation == id => seat,
-        _ => conversation::seat::<Read>(tx, subject, id).await?,
+        _ => conversation::seat::<Viewer>(tx, subject, id).await?,
     };
     let is_general = Room::of(&seat).is_general();
     if kind == ResourceKind::Workspace && is_general {
         return Err(Denial::General(Bar::Use(kind)).into());
     }
     if kind == ResourceKind::Conversation && asked.effect == Effect::Write {
-        seat.suffices_for::<Contribute>()?;
+        seat.suffices_for::<Contributor>()?;
         // What is written there can go on to the public web.
         if is_general && room.conversation != Some(id) {
             return Err(Denial::General(Bar::WriteFromOutside).into());
@@ -244,4 +251,19 @@ async fn member_may(
 
 pub(super) fn same<T: PartialEq>(stated: Option<T>, current: &Option<T>) -> Result<(), Denial> {
     if stated.is_none() || stated == *current { Ok(()) } else { Err(Denial::OtherRevision) }
+}
+
+/// Allows a member or a claim to act at all, apart from any resource.
+pub async fn act(tenants: &Directory, principal: &Principal) -> Result<Permit<Usable, Read>> {
+    let Entered { tx, member, delegate, .. } = enter(tenants, principal, None, Action::MemberAct).await?;
+    Ok(Permit::new(tx, member, Usable { member, delegate, seat: None }))
+}
+
+/// Allows a claim to read its run's own conversation. It returns `None`, and audits nothing, if the run has none or its grant
+/// does not allow that.
+pub async fn read_own_room(permit: Permit<Delegate, Read>) -> Result<Option<Permit<Seat<Viewer>, Read>>> {
+    let (mut tx, delegate) = permit.open();
+    let Some(room) = delegate.room.conversation else { return Ok(None) };
+    let verdict = by_claim(&mut tx, &delegate, &Use::of(ResourceKind::Conversation, room, Effect::Read)).await;
+    Ok(Refusal::split(verdict)?.ok().flatten().map(|seat| Permit::new(tx, seat.member, seat)))
 }

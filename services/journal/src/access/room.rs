@@ -1,10 +1,10 @@
 //! Where a use takes place, and what that room's profile allows.
 
 use custody_proto::journal::v1::{AssistantProfile, Effect, ResourceKind};
-use custody_runtime::{ids::ConversationId, store::Tx};
+use custody_runtime::{Result, ids::ConversationId, sql, store::Tx};
 
-use super::{Bar, Denial, Seat, Verdict};
-use crate::resource::Use;
+use super::{Bar, Denial, Verdict, conversation::Seat};
+use crate::model::resource::Use;
 
 #[derive(Clone, Copy)]
 pub struct Room {
@@ -33,9 +33,9 @@ impl Room {
 pub(super) async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verdict<Option<Vec<u8>>> {
     let (kind, id, mut approval) = (asked.target.kind, asked.target.id, None);
     if kind == ResourceKind::Operation {
-        let found = sqlx::query_scalar!(
+        let found = sql::query_scalar!(
             "SELECT digest FROM journal.public_searches WHERE tenant_id = $1 AND operation_id = $2",
-            tx.tenant().0,
+            tx.tenant(),
             id,
         );
         approval = found.fetch_optional(&mut **tx).await?;

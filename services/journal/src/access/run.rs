@@ -1,122 +1,107 @@
-//! Who sees a run or a task, and what its trace points to.
+//! Who may see or change a run, and read what its trace points to.
 
 use custody_runtime::{
-    Result,
+    Error, Reason, Result,
     audit::{Action, Resource},
-    caller::{Caller, Principal},
-    ids::{ConversationId, RunId, TaskId},
-    store::Tx,
+    caller::{Caller, Principal, Workload},
+    ids::{ConversationId, RunId},
+    sql,
 };
 
-use super::{Denial, Permit, Read, Refusal, Tried, claim, conversation};
-use crate::{Journal, run, task};
+use super::{
+    Denial, Permit, Read, Refusal, Tried, Write, claim,
+    conversation::{self, Seat, Viewer},
+    member,
+};
+use crate::model::{directory::Directory, run};
 
-pub struct RunPermit {
-    pub tx: Tx,
+/// A run that the caller may see.
+pub struct VisibleRun {
     pub run: run::Row,
-    /// The reader is the run's member, or its worker.
+    /// Whether the caller is the run's member or its worker, and not just another participant.
     pub own: bool,
 }
 
-/// A claim sees only its own run.
-pub async fn see(journal: &Journal, principal: &Principal, id: RunId) -> Result<RunPermit> {
+/// A run that the caller may claim or cancel. Its row is locked.
+pub struct LockedRun {
+    pub run: run::Row,
+}
+
+/// Allows a read of a run. A claim sees only its own. A member sees their own, and the turns in conversations that they may read.
+pub async fn read(tenants: &Directory, principal: &Principal, id: RunId) -> Result<Permit<VisibleRun, Read>> {
     let decision = async {
         let caller = match principal {
             Principal::Member(caller) => caller,
             Principal::Claim(claimant) => {
-                let claim::ClaimPermit { mut tx, delegate } = claim::check(journal, claimant).await?;
+                let (mut tx, delegate) = claim::read(tenants, claimant).await?.open();
                 let run = run::find(&mut tx, id).await?.filter(|_| delegate.run == id).ok_or(Denial::NoSuchRun)?;
-                return Ok(RunPermit { tx, run, own: true });
+                return Ok(Permit::new(tx, delegate.member, VisibleRun { run, own: true }));
             }
         };
-        let super::MemberPermit { mut tx, member, .. } = super::act(journal, caller).await?;
+        let (mut tx, member) = member::begin_read(tenants, caller).await?;
         let run = run::find(&mut tx, id).await?.ok_or(Denial::NoSuchRun)?;
         let own = run.member() == member;
         if !own {
             let room = run.conversation().filter(|_| run.task_id.is_none()).ok_or(Denial::NoSuchRun)?;
-            conversation::seat::<Read>(&mut tx, &caller.subject, room).await.map_err(|refusal| match refusal {
+            conversation::seat::<Viewer>(&mut tx, &caller.subject, room).await.map_err(|refusal| match refusal {
                 Refusal::Denied(_) => Denial::NoSuchRun.into(),
                 failed => failed,
             })?;
         }
-        Ok(RunPermit { tx, run, own })
+        Ok(Permit::new(tx, member, VisibleRun { run, own }))
     };
-    Tried::by(principal, Action::RunRead, Resource::Run(id)).decide(journal, decision).await
+    Tried::by(principal, Action::RunRead, Resource::Run(id)).decide(tenants, decision).await
 }
 
-/// The caller's own run, locked.
-pub async fn change(journal: &Journal, caller: &Caller, id: RunId, action: Action) -> Result<RunPermit> {
+/// Allows a member to claim or cancel their own run.
+pub async fn write(
+    tenants: &Directory,
+    caller: &Caller,
+    id: RunId,
+    action: Action,
+) -> Result<Permit<LockedRun, Write>> {
     let decision = async {
-        let super::MemberPermit { mut tx, member, .. } = super::act_on_self(journal, caller, action).await?;
+        let (mut tx, member) = member::begin_write(tenants, caller, action).await?;
         run::find(&mut tx, id).await?.filter(|run| run.member() == member).ok_or(Denial::NoSuchRun)?;
         let run = run::lock(&mut tx, id).await?.ok_or(Denial::NoSuchRun)?;
-        Ok(RunPermit { tx, run, own: true })
+        Ok(Permit::new(tx, member, LockedRun { run }))
     };
-    Tried::ByMember(caller, action, Resource::Run(id)).decide(journal, decision).await
+    Tried::ByMember(caller, action, Resource::Run(id)).decide(tenants, decision).await
 }
 
-pub struct TaskPermit {
-    pub tx: Tx,
-    pub task: task::Row,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Deleted {
-    Hidden,
-    /// For its history, and for a repeat of its deletion.
-    Found,
-}
-
-/// The caller's own task. It is locked for any action but a read.
-pub async fn task(
-    journal: &Journal,
-    caller: &Caller,
-    id: TaskId,
-    action: Action,
-    deleted: Deleted,
-) -> Result<TaskPermit> {
-    let decision = async {
-        let super::MemberPermit { mut tx, member, .. } = match action {
-            Action::TaskRead => super::act(journal, caller).await?,
-            _ => {
-                let mut permit = super::act_on_self(journal, caller, action).await?;
-                sqlx::query!(
-                    "SELECT FROM journal.tasks WHERE tenant_id = $1 AND id = $2 AND member_id = $3 FOR NO KEY UPDATE",
-                    permit.tx.tenant().0,
-                    id.0,
-                    permit.member.0,
-                )
-                .execute(&mut *permit.tx)
-                .await?;
-                permit
-            }
-        };
-        let task = task::rows(&mut tx, &[id.0]).await?.pop().filter(|task| task.member_id == member.0);
-        let task = task.filter(|task| !task.deleted || deleted == Deleted::Found).ok_or(Denial::NoSuchTask)?;
-        Ok(TaskPermit { tx, task })
-    };
-    Tried::ByMember(caller, action, Resource::Task(id)).decide(journal, decision).await
+/// Allows a worker to claim any run of a tenant that it may act for.
+pub async fn write_as_worker(
+    tenants: &Directory,
+    worker: &Workload,
+    tenant: &str,
+    id: RunId,
+) -> Result<Permit<LockedRun, Write>> {
+    let mut tx = tenants.begin(&worker.tenant("tenant", tenant)?).await?;
+    let missing = || Error::new(Reason::RunNotFound, "the tenant has no such run; check the id");
+    let run = run::lock(&mut tx, id).await?.ok_or_else(missing)?;
+    Ok(Permit::new(tx, worker.id, LockedRun { run }))
 }
 
 pub enum Followed {
-    Readable(Box<Permit<Read>>),
+    Readable(Box<Permit<Seat<Viewer>, Read>>),
     /// The reader took part in it until it was deleted.
     Gone,
     Barred,
 }
 
 /// Follows a trace's reference into a conversation. Being barred is an answer, and no denial.
-pub async fn follow(mut tx: Tx, caller: &Caller, id: ConversationId) -> Result<Followed> {
-    match conversation::seat::<Read>(&mut tx, &caller.subject, id).await {
-        Ok(seat) => return Ok(Followed::Readable(Box::new(Permit { tx, seat }))),
+pub async fn follow(permit: Permit<VisibleRun, Read>, caller: &Caller, id: ConversationId) -> Result<Followed> {
+    let (mut tx, _) = permit.open();
+    match conversation::seat::<Viewer>(&mut tx, &caller.subject, id).await {
+        Ok(seat) => return Ok(Followed::Readable(Box::new(Permit::new(tx, seat.member, seat)))),
         Err(Refusal::Failed(error)) => return Err(error),
         Err(Refusal::Denied(_)) => {}
     }
-    let took_part = sqlx::query_scalar!(
+    let took_part = sql::query_scalar!(
         "SELECT g.member_id FROM journal.grants g JOIN journal.members m ON m.tenant_id = $1 AND m.id = g.member_id
          WHERE g.tenant_id = $1 AND g.conversation_id = $2 AND m.subject = $3",
-        tx.tenant().0,
-        id.0,
+        tx.tenant(),
+        id,
         caller.subject.as_str(),
     );
     Ok(took_part.fetch_optional(&mut *tx).await?.map_or(Followed::Barred, |_| Followed::Gone))

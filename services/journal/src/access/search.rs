@@ -8,19 +8,22 @@ use custody_runtime::{
     audit::{Action, Resource},
     caller::Principal,
     ids::{self, ConversationId, ItemId, MemberId, ProjectId},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
 use super::{
-    Read, Room, Tried, audience,
+    Permit, Read, Room, Tried, audience,
     claim::Delegate,
-    conversation, item, project,
+    conversation::{self, Viewer},
+    item, project,
     resource::{self, Entered},
 };
-use crate::{
-    Journal,
-    library::Seen,
+use crate::model::{
+    directory::Directory,
+    item::Seen,
+    redaction,
     resource::{Target, Use},
 };
 
@@ -51,10 +54,10 @@ impl Narrowing {
 
     pub fn parse(asked: pb::Narrowing) -> Result<Self> {
         Ok(Self {
-            room: ids::parse_optional("room_id", &asked.room_id)?.map(ConversationId),
-            conversation: ids::parse_optional("conversation_id", &asked.conversation_id)?.map(ConversationId),
-            project: ids::parse_optional("project_id", &asked.project_id)?.map(ProjectId),
-            document: ids::parse_optional("document_id", &asked.document_id)?.map(ItemId),
+            room: ConversationId::parse_optional("room_id", &asked.room_id)?,
+            conversation: ConversationId::parse_optional("conversation_id", &asked.conversation_id)?,
+            project: ProjectId::parse_optional("project_id", &asked.project_id)?,
+            document: ItemId::parse_optional("document_id", &asked.document_id)?,
             messages: !asked.without_messages && asked.document_id.is_empty(),
             documents: !asked.without_documents,
             memories: !asked.without_memories && asked.conversation_id.is_empty() && asked.document_id.is_empty(),
@@ -62,8 +65,8 @@ impl Narrowing {
     }
 }
 
+/// Whoever is searching, and the audience that limits what they may find.
 pub struct Searcher {
-    pub(super) tx: Tx,
     pub(super) member: MemberId,
     /// The other members whom the answer will reach.
     others: Vec<Uuid>,
@@ -72,24 +75,24 @@ pub struct Searcher {
     pub(super) general: Vec<Uuid>,
 }
 
-pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowing) -> Result<Searcher> {
+pub async fn read(tenants: &Directory, principal: &Principal, narrowing: &Narrowing) -> Result<Permit<Searcher, Read>> {
     let decision = async {
         let Entered { mut tx, member, subject, room, delegate, .. } =
-            resource::entering(journal, principal, narrowing.room).await?;
+            resource::entering(tenants, principal, narrowing.room).await?;
         let mut rooms = vec![room];
         if let Some(named) = narrowing.room.filter(|named| room.conversation != Some(*named)) {
             if let Some(delegate) = &delegate {
                 resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, named, Effect::Read))
                     .await?;
             }
-            rooms.push(Room::of(&conversation::seat::<Read>(&mut tx, &subject, named).await?));
+            rooms.push(Room::of(&conversation::seat::<Viewer>(&mut tx, &subject, named).await?));
         }
         match (narrowing.conversation, &delegate) {
             (Some(id), Some(delegate)) => {
                 _ = resource::by_claim(&mut tx, delegate, &Use::of(ResourceKind::Conversation, id, Effect::Read))
                     .await?
             }
-            (Some(id), None) => _ = conversation::seat::<Read>(&mut tx, &subject, id).await?,
+            (Some(id), None) => _ = conversation::seat::<Viewer>(&mut tx, &subject, id).await?,
             (None, _) => {}
         }
         if let Some(id) = narrowing.project {
@@ -107,7 +110,7 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
         let others = audience::others(&mut tx, member, narrowing.room, delegate.as_ref()).await?;
         let general =
             rooms.into_iter().filter(|room| room.is_general()).filter_map(|room| Some(room.conversation?.0)).collect();
-        Ok(Searcher { tx, member, others, delegate, general })
+        Ok(Permit::new(tx, member, Searcher { member, others, delegate, general }))
     };
     let (action, resource) = match (narrowing.conversation.or(narrowing.room), narrowing.project, narrowing.document) {
         (Some(id), ..) => (Action::ConversationRead, Resource::Conversation(id)),
@@ -115,16 +118,21 @@ pub async fn begin(journal: &Journal, principal: &Principal, narrowing: &Narrowi
         (.., Some(id)) => (Action::ItemRead, Resource::Item(id)),
         _ => (Action::MemberAct, Resource::Tenant),
     };
-    Tried::by(principal, action, resource).decide(journal, decision).await
+    Tried::by(principal, action, resource).decide(tenants, decision).await
 }
 
 impl Searcher {
-    pub async fn scopes(mut self, narrowing: &Narrowing, after: Uuid) -> Result<pb::ListReadableScopesResponse> {
+    pub async fn scopes(
+        &self,
+        tx: &mut Tx,
+        narrowing: &Narrowing,
+        after: Uuid,
+    ) -> Result<pb::ListReadableScopesResponse> {
         if narrowing.conversation.is_some() || narrowing.project.is_some() || narrowing.document.is_some() {
             // A plan that was kept for all values would go through all that the member may read.
-            sqlx::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut *self.tx).await?;
+            sql::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut **tx).await?;
         }
-        let scopes = sqlx::query_scalar!(
+        let scopes = sql::query_scalar!(
             r#"SELECT id AS "id!" FROM (
                    SELECT c.id FROM journal.searchable_conversations($2, $3, $4) c
                    WHERE $6 AND c.id = ALL ($5::uuid[]) AND ($8::uuid IS NULL OR c.id = $8)
@@ -139,27 +147,27 @@ impl Searcher {
                           UNION ALL SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $9))
                    ORDER BY s.id, s.number DESC)
                ) scopes WHERE id > $11 ORDER BY id LIMIT $12"#,
-            self.tx.tenant().0,
-            self.member.0,
+            tx.tenant(),
+            self.member,
             &self.others,
             self.delegate.as_ref().map(|delegate| delegate.grant),
             &self.general,
             narrowing.messages,
             narrowing.documents,
-            narrowing.conversation.map(|id| id.0),
-            narrowing.project.map(|id| id.0),
-            narrowing.document.map(|id| id.0),
+            narrowing.conversation,
+            narrowing.project,
+            narrowing.document,
             after,
             PAGE_SCOPES as i64,
         );
-        let scopes = scopes.fetch_all(&mut *self.tx).await?;
+        let scopes = scopes.fetch_all(&mut **tx).await?;
         let with_memories =
-            narrowing.memories && narrowing.project.is_some() && self.covers_memories(narrowing.project).await?;
-        let tenant = self.tx.tenant();
+            narrowing.memories && narrowing.project.is_some() && self.covers_memories(tx, narrowing.project).await?;
+        let tenant = tx.tenant();
         Ok(pb::ListReadableScopesResponse {
             tenant_id: tenant.to_string(),
             with_memories,
-            redaction_revision: crate::redaction::revision(&mut *self.tx, tenant).await?,
+            redaction_revision: redaction::revision(&mut **tx, tenant).await?,
             next_page_token: ids::text_or_empty(scopes.get(PAGE_SCOPES - 1).copied()),
             scope_ids: scopes.iter().map(Uuid::to_string).collect(),
             ..Default::default()
@@ -167,28 +175,32 @@ impl Searcher {
     }
 
     /// For a project that the member is in, or else for their own.
-    pub(super) async fn covers_memories(&mut self, project: Option<ProjectId>) -> Result<bool> {
+    pub(super) async fn covers_memories(&self, tx: &mut Tx, project: Option<ProjectId>) -> Result<bool> {
         let Some(ProjectId(project)) = project.filter(|_| !self.others.is_empty() || self.delegate.is_some()) else {
             return Ok(self.general.is_empty() && self.others.is_empty());
         };
-        let covers = sqlx::query_scalar!(
+        let covers = sql::query_scalar!(
             r#"SELECT cardinality($3::uuid[]) = (SELECT count(*) FROM journal.project_members
                                                  WHERE tenant_id = $1 AND project_id = $2 AND member_id = ANY ($3))
                       AND ($4::uuid IS NULL OR EXISTS (
                            SELECT FROM journal.allowances
                            WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND resource_id = $2 AND effect = $6)) AS "covers!""#,
-            self.tx.tenant().0,
+            tx.tenant(),
             project,
             &self.others,
             self.delegate.as_ref().map(|delegate| delegate.grant),
             ResourceKind::Memories as i32,
             Effect::Read as i32,
         );
-        Ok(self.general.is_empty() && covers.fetch_one(&mut *self.tx).await?)
+        Ok(self.general.is_empty() && covers.fetch_one(&mut **tx).await?)
     }
 
     /// The ids of those that may be returned, and their conversations' titles.
-    pub async fn entries(&mut self, asked: &[pb::EntryReference]) -> Result<(Vec<String>, HashMap<String, String>)> {
+    pub async fn entries(
+        &self,
+        tx: &mut Tx,
+        asked: &[pb::EntryReference],
+    ) -> Result<(Vec<String>, HashMap<String, String>)> {
         let (mut conversations, mut sequences, mut entries) = (Vec::new(), Vec::new(), Vec::new());
         for entry in asked {
             conversations.push(ids::parse("entries.conversation_id", &entry.conversation_id)?);
@@ -198,7 +210,7 @@ impl Searcher {
         if asked.is_empty() {
             return Ok(Default::default());
         }
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT asked.id AS "id!", c.id AS "conversation_id!", c.title AS "title!"
                FROM unnest($6::uuid[], $7::bigint[], $8::uuid[]) AS asked (conversation_id, sequence, id),
                LATERAL (SELECT id, title FROM journal.searchable_conversations($2, $3, $4)
@@ -206,13 +218,10 @@ impl Searcher {
                           AND asked.sequence <= coalesce(last_sequence, asked.sequence) LIMIT 1) c,
                LATERAL (SELECT FROM journal.entries
                         WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
-                          AND sequence = asked.sequence AND id = asked.id AND body <> ''
-                                AND (kind <> 'summary' OR NOT journal.is_withdrawn(id)) LIMIT 1) e
-               WHERE (SELECT true FROM journal.entries
-                      WHERE tenant_id = $1 AND conversation_id = asked.conversation_id
-                        AND kind = 'retraction' AND target_sequence = asked.sequence LIMIT 1) IS NULL"#,
-            self.tx.tenant().0,
-            self.member.0,
+                          AND sequence = asked.sequence AND id = asked.id AND journal.is_intact(kind, body, id) LIMIT 1) e
+               WHERE (SELECT true FROM journal.retractions_of($1, asked.conversation_id, asked.sequence) LIMIT 1) IS NULL"#,
+            tx.tenant(),
+            self.member,
             &self.others,
             self.delegate.as_ref().map(|delegate| delegate.grant),
             &self.general,
@@ -220,28 +229,28 @@ impl Searcher {
             &sequences,
             &entries,
         )
-        .fetch_all(&mut *self.tx)
+        .fetch_all(&mut **tx)
         .await?;
         let entry_ids = rows.iter().map(|row| row.id.to_string()).collect();
         Ok((entry_ids, rows.into_iter().map(|row| (row.conversation_id.to_string(), row.title)).collect()))
     }
 
     /// Those of some conversations, items and versions that the member may read.
-    pub async fn sources(&mut self, asked: &[Uuid]) -> Result<Vec<Uuid>> {
+    pub async fn sources(&self, tx: &mut Tx, asked: &[Uuid]) -> Result<Vec<Uuid>> {
         if asked.is_empty() {
             return Ok(Vec::new());
         }
-        let readable = sqlx::query_scalar!(
+        let readable = sql::query_scalar!(
             r#"SELECT asked AS "id!" FROM unnest($2::uuid[]) AS asked
                WHERE EXISTS (SELECT FROM journal.readable_sources($1) WHERE id = asked OFFSET 0)"#,
-            self.member.0,
+            self.member,
             asked,
         );
-        Ok(readable.fetch_all(&mut *self.tx).await?)
+        Ok(readable.fetch_all(&mut **tx).await?)
     }
 
     /// Those that may be returned.
-    pub async fn versions(&mut self, asked: &[Uuid]) -> Result<Vec<Seen>> {
+    pub async fn versions(&self, tx: &mut Tx, asked: &[Uuid]) -> Result<Vec<Seen>> {
         if asked.is_empty() || !self.general.is_empty() {
             return Ok(Vec::new());
         }
@@ -250,12 +259,12 @@ impl Searcher {
             "SELECT s.* FROM journal.versions v,
              LATERAL (SELECT * FROM journal.searchable_versions($2, $3, $4) WHERE id = v.item_id AND number = v.number LIMIT 1) s
              WHERE v.tenant_id = $1 AND v.id = ANY ($5)",
-            self.tx.tenant().0,
-            self.member.0,
+            tx.tenant(),
+            self.member,
             &self.others,
             self.delegate.as_ref().map(|delegate| delegate.grant),
             asked,
         );
-        Ok(found.fetch_all(&mut *self.tx).await?)
+        Ok(found.fetch_all(&mut **tx).await?)
     }
 }

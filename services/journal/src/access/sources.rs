@@ -4,6 +4,7 @@ use custody_proto::journal::v1::ResourceKind::{Agent, Artifact, Collection, Conv
 use custody_runtime::{
     Error, Reason, Result,
     origins::{self, Origin, Origins},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
@@ -28,13 +29,13 @@ impl Drawn {
 
 /// For a claim that has just been made.
 pub async fn begin(tx: &mut Tx, run: Uuid) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
          SELECT r.claim_id, s.source_id, s.kind FROM journal.runs r, journal.named_by(r) s
          WHERE r.tenant_id = $1 AND r.id = $2
-           AND (s.kind = 0 OR EXISTS (SELECT FROM journal.readable_sources(r.member_id) WHERE id = s.source_id OFFSET 0))
+           AND (s.kind = RESOURCE_KIND_UNSPECIFIED() OR EXISTS (SELECT FROM journal.readable_sources(r.member_id) WHERE id = s.source_id OFFSET 0))
          ON CONFLICT DO NOTHING",
-        tx.tenant().0,
+        tx.tenant(),
         run,
     )
     .execute(&mut **tx)
@@ -44,12 +45,12 @@ pub async fn begin(tx: &mut Tx, run: Uuid) -> Result<()> {
 
 /// For versions that the claim is about to get. Returns whether any is new to it.
 pub async fn note(tx: &mut Tx, claim: Uuid, versions: &[Uuid]) -> Result<bool> {
-    let noted = sqlx::query!(
+    let noted = sql::query!(
         "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
          SELECT DISTINCT $2::uuid, unnest(ARRAY[i.id, v.id]), i.kind
          FROM journal.versions v JOIN journal.items i ON i.tenant_id = $1 AND i.id = v.item_id
          WHERE v.tenant_id = $1 AND v.id = ANY ($3) ORDER BY 2 ON CONFLICT DO NOTHING",
-        tx.tenant().0,
+        tx.tenant(),
         claim,
         versions,
     );
@@ -63,7 +64,7 @@ pub async fn origins(tx: &mut Tx, claim: Uuid, drawn: Drawn) -> Result<Option<Or
     let found = sqlx::query_as_unchecked!(Origin, "SELECT * FROM journal.origins_of_claim($1, $2)", claim, &kinds);
     let found = found.fetch_all(&mut **tx).await?;
     // This comes second, so that it also sees whatever has changed the origins.
-    let is_stale = sqlx::query_scalar!(r#"SELECT journal.is_stale($1, $2) AS "stale!""#, claim, &kinds);
+    let is_stale = sql::query_scalar!(r#"SELECT journal.is_stale($1, $2) AS "stale!""#, claim, &kinds);
     Ok((!is_stale.fetch_one(&mut **tx).await?).then(|| found.into_iter().collect()))
 }
 
@@ -72,7 +73,7 @@ pub async fn of_conversation(tx: &mut Tx, id: Uuid, last: i64) -> Result<Vec<Ori
     let origins = sqlx::query_as_unchecked!(
         Origin,
         "SELECT o.* FROM journal.conversations c, journal.origins_of_conversation(c, $3) o WHERE c.tenant_id = $1 AND c.id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         id,
         last,
     );

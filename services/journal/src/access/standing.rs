@@ -5,11 +5,12 @@ use custody_runtime::{
     Error, Result,
     ids::{ConversationId, MemberId},
     names::Subject,
+    sql,
     store::{Tx, column, turn_numbers},
 };
 use uuid::Uuid;
 
-use super::turn_of;
+use super::member;
 
 pub type Asked<'a> = (&'a Subject, ConversationId);
 
@@ -42,12 +43,12 @@ impl Row {
 }
 
 pub async fn read(tx: &mut Tx, (subject, id): Asked<'_>) -> Result<Standing> {
-    let row = sqlx::query_as!(
+    let row = sql::query_as!(
         Row,
         "SELECT member, suspended, role, head, profile, NULL::integer AS revision
          FROM journal.standings(ARRAY[$1::text], ARRAY[$2::uuid])",
         subject.as_str(),
-        id.0,
+        id,
     );
     Ok(row.fetch_one(&mut **tx).await?.standing(id))
 }
@@ -60,10 +61,10 @@ pub async fn lock(tx: &mut Tx, asked: Asked<'_>) -> Result<Standing> {
 /// the tenant's redaction policy, which comes with the standings.
 pub async fn lock_all(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Standing>, i32)> {
     let tenant = tx.tenant();
-    let rows = sqlx::query_as!(
+    let rows = sql::query_as!(
         Row,
         "SELECT member, suspended, role, head, profile, revision FROM journal.locked_standings($1, $2, $3) ORDER BY place",
-        &turn_numbers(asked.iter().map(|(subject, _)| turn_of(tenant, subject))),
+        &turn_numbers(asked.iter().map(|(subject, _)| member::lock_key(tenant, subject))),
         &column(asked, |(subject, _)| subject.as_str()) as _,
         &column(asked, |(_, id)| id.0),
     );

@@ -1,21 +1,29 @@
 //! An item's content, for a caller who may read it.
 
 use custody_proto::journal::v1 as pb;
-use custody_runtime::{Error, Result, caller::Principal, ids::ItemId, stream::Responses, text};
+use custody_runtime::{Error, Result, caller::Principal, ids::ItemId, sql, stream::Responses, text};
 use tonic::Response;
 
 use crate::{
     Journal,
-    access::item::{self, ItemPermit, Selector},
+    access::{
+        self, Permit, Read,
+        item::{ReadableItem, Selector},
+    },
+    model::item::is_file,
 };
 
-pub async fn get(ItemPermit { mut tx, item, .. }: ItemPermit) -> Result<pb::GetItemResponse> {
-    let text = sqlx::query_scalar!(
+pub async fn get(mut permit: Permit<ReadableItem, Read>) -> Result<pb::GetItemResponse> {
+    let (tx, ReadableItem { item, .. }) = permit.parts();
+    let text = sql::query_scalar!(
         "SELECT text FROM journal.versions WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         item.version_id
     );
-    Ok(pb::GetItemResponse { text: text::stored(text.fetch_one(&mut *tx).await?)?, item: Some(item.into_proto()) })
+    Ok(pb::GetItemResponse {
+        text: text::stored(text.fetch_one(&mut **tx).await?)?,
+        item: Some(item.clone().into_proto()),
+    })
 }
 
 pub async fn open(
@@ -23,16 +31,18 @@ pub async fn open(
     principal: Principal,
     selector: Selector,
 ) -> Result<Response<Responses<pb::DownloadItemResponse>>> {
-    let ItemPermit { tx, member, item } = item::read(journal, &principal, selector).await?;
-    if !super::is_file(item.kind()) {
+    let permit = access::item::read(&journal.tenants, &principal, selector).await?;
+    let tenant = permit.tenant();
+    let ReadableItem { member, item } = permit.into_inner();
+    if !is_file(item.kind()) {
         return Err(Error::invalid("item", "must be a document or an artifact; GetItem gives any other's text"));
     }
-    let (tenant, files, journal) = (tx.tenant(), journal.files.clone(), journal.clone());
+    let (files, journal) = (journal.files.clone(), journal.clone());
     let selector =
         if let Selector::Item(..) = selector { Selector::Item(ItemId(item.id), Some(item.number)) } else { selector };
     let confirm = move || {
         let (journal, principal) = (journal.clone(), principal.clone());
-        async move { item::read(&journal, &principal, selector).await.map(drop) }
+        async move { access::item::read(&journal.tenants, &principal, selector).await.map(drop) }
     };
     Ok(files.patience.clone().respond(files.transfers.take(tenant, member)?, confirm, async move |mut out| {
         out.send(pb::DownloadItemResponse { item: Some(item.clone().into_proto()), data: Vec::new() }).await?;

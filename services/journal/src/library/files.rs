@@ -6,20 +6,22 @@ use std::time::Duration;
 use custody_objects::{Objects, Path};
 use custody_runtime::{
     Context, Error, Reason, Result,
-    background::{Job, rest},
     ids::{self, TenantId},
     load::Slots,
+    sql,
     store::{
         Db,
-        outbox::{Claimed, Next, Queue},
+        outbox::{Claimed, Next, Queue, QueueJob},
     },
     stream::{Outgoing, Patience},
 };
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::Seen;
-use crate::{Journal, settings::Settings};
+use crate::{
+    Journal,
+    model::{counters, item::Seen, settings::Settings},
+};
 
 const PREFIX: &str = "library";
 /// Stored files depend on it, so it must never change.
@@ -27,7 +29,7 @@ pub const PART_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 1 << 20;
 pub const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
 
-/// Orders to remove an upload's objects, unless a version names them by then.
+/// Each row says to remove an upload's objects, unless a version names them by then.
 pub const UPLOADS: Queue<Upload> = Queue::new("uploads");
 
 #[derive(Clone, prost::Message)]
@@ -89,7 +91,7 @@ impl Files {
     ) -> Result<()> {
         let damaged = || {
             tracing::error!(%version, "a file is damaged or missing in the object store");
-            crate::counters::DAMAGED_READS.add(1);
+            counters::DAMAGED_READS.add(1);
             Error::new(
                 Reason::ItemDamaged,
                 "the stored file is damaged or missing; upload it again, or restore the bucket",
@@ -131,37 +133,28 @@ impl Files {
 }
 
 /// Commits before the first object is written, so that a crash leaves nothing for good.
-pub(super) async fn order_removal(db: &Db, tenant: TenantId, version: Uuid) -> Result<()> {
+pub(super) async fn schedule_removal(db: &Db, tenant: TenantId, version: Uuid) -> Result<()> {
     let mut tx = db.begin(tenant).await?;
     UPLOADS.push_after(&mut tx, 2 * LONGEST_UPLOAD, [Upload { version_id: version.to_string() }]).await?;
     tx.commit().await
 }
 
+/// Removes the objects of uploads that never became a version.
 pub struct Sweep(pub Journal);
 
-impl Job for Sweep {
+impl QueueJob for Sweep {
+    type Item = Upload;
+
     const NAME: &'static str = "upload sweep";
+    const QUEUE: Queue<Upload> = UPLOADS;
 
-    async fn round(&mut self) -> Result<()> {
-        let claimed = UPLOADS.claim(&self.0.db, 100).await?;
-        for order in &claimed {
-            UPLOADS.attempt(&self.0.db, order, self.remove_unless_named(order)).await?;
-        }
-        if claimed.is_empty() { rest(Duration::from_secs(5)).await } else { Ok(()) }
-    }
-}
-
-impl Sweep {
-    async fn remove_unless_named(&self, order: &Claimed<Upload>) -> Result<Next> {
-        let (Journal { db, files, .. }, version) = (&self.0, ids::parse("version_id", &order.item.version_id)?);
-        let named = sqlx::query!(
-            "SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2",
-            order.tenant.0,
-            version
-        );
-        let named = named.fetch_optional(&mut *db.begin(order.tenant).await?).await?;
+    async fn work(&self, upload: &Claimed<Upload>) -> Result<Next> {
+        let (Journal { db, files, .. }, version) = (&self.0, ids::parse("version_id", &upload.item.version_id)?);
+        let named =
+            sql::query!("SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2", upload.tenant, version);
+        let named = named.fetch_optional(&mut *db.begin(upload.tenant).await?).await?;
         if named.is_none() {
-            files.remove(order.tenant, version).await?;
+            files.remove(upload.tenant, version).await?;
         }
         Ok(Next::Done)
     }

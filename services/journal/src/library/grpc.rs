@@ -3,14 +3,13 @@ use std::collections::HashSet;
 use custody_proto::journal::v1::{
     self as pb, ResourceKind, item_selector::By, library_service_server::LibraryService, list_items_request::Within,
 };
-use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reply, Result,
-    audit::Action,
     caller::{Caller, Principal},
     ids::{self, ItemId, ProjectId},
     limits::{Limits, not_negative, within},
     paging::Pager,
+    redaction::{Authored, Boundary, Redacted},
     store::requests::Attempt,
     stream::Responses,
     text,
@@ -25,8 +24,10 @@ use crate::{
     Journal,
     access::{
         self,
-        item::{self, Selector},
+        item::{ReadableItem, Selector},
+        project::InProject,
     },
+    model::{item::Seen, wake::Topic},
 };
 
 #[tonic::async_trait]
@@ -42,11 +43,11 @@ impl LibraryService for Journal {
         if !has_text(kind) && !request.text.is_empty() {
             return Err(no_text().into());
         }
-        let policy = &self.rules(principal.tenant()).await?.authored;
+        let policy = &self.redactors.current(principal.tenant()).await?.authored;
         let (title, text) =
             (title(&self.limits, policy, &mut request.title)?, body(&self.limits, policy, &mut request.text)?);
-        let attempt = Attempt::new("CreateItem", &request.request_id, &request)?;
-        let permit = item::write(self, &principal, kind, None).await?;
+        let attempt = Attempt::of(&request)?;
+        let permit = access::item::write_version(&self.tenants, &principal, kind, None).await?;
         let item = write::put(permit, &self.wake, attempt, kind, Some(&title), Some(text)).await?;
         Ok(Response::new(pb::CreateItemResponse { item: Some(item.into_proto()) }))
     }
@@ -54,12 +55,13 @@ impl LibraryService for Journal {
     async fn update_item(&self, request: Request<pb::UpdateItemRequest>) -> Reply<pb::UpdateItemResponse> {
         let (principal, mut request) = (Principal::member(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
-        let policy = &self.rules(principal.tenant()).await?.authored;
+        let policy = &self.redactors.current(principal.tenant()).await?.authored;
         let title = request.title.as_mut().map(|given| title(&self.limits, policy, given)).transpose()?;
         let text = request.text.as_mut().map(|given| body(&self.limits, policy, given)).transpose()?;
-        let attempt = Attempt::new("UpdateItem", &request.request_id, &request)?;
-        let permit = item::write(self, &principal, ResourceKind::Unspecified, Some(id)).await?;
-        let kind = permit.item.as_ref().map(super::Seen::kind).unwrap_or_default();
+        let attempt = Attempt::of(&request)?;
+        let permit =
+            access::item::write_version(&self.tenants, &principal, ResourceKind::Unspecified, Some(id)).await?;
+        let kind = permit.item.as_ref().map(Seen::kind).unwrap_or_default();
         if text.is_some() && !has_text(kind) {
             return Err(no_text().into());
         }
@@ -73,7 +75,8 @@ impl LibraryService for Journal {
     }
 
     async fn get_item(&self, request: Request<pb::GetItemRequest>) -> Reply<pb::GetItemResponse> {
-        let permit = item::read(self, &Principal::of(&request)?, selector(request.into_inner().item)?).await?;
+        let permit =
+            access::item::read(&self.tenants, &Principal::of(&request)?, selector(request.into_inner().item)?).await?;
         Ok(Response::new(download::get(permit).await?))
     }
 
@@ -85,39 +88,38 @@ impl LibraryService for Journal {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let kind = request.kind.try_into().map_err(|_| Error::invalid("kind", "must be one that is known"))?;
         let mut filter = list::Filter { kind, ..Default::default() };
-        let (tx, member) = match &request.within {
-            None => access::act(self, &caller).await.map(|permit| (permit.tx, permit.member))?,
+        let (items, next_page_token) = match &request.within {
+            None => {
+                let mut permit = access::member::read(&self.tenants, &caller).await?;
+                let (tx, reader) = permit.parts();
+                list::items(tx, reader.member, &filter, &self.limits, &request).await?
+            }
             Some(Within::CollectionId(id)) => {
                 let selector = Selector::Item(ItemId::parse("collection_id", id)?, None);
-                let permit = item::read(self, &Principal::Member(caller), selector).await?;
-                if permit.item.kind() != ResourceKind::Collection {
+                let mut permit = access::item::read(&self.tenants, &Principal::Member(caller), selector).await?;
+                let (tx, ReadableItem { member, item }) = permit.parts();
+                if item.kind() != ResourceKind::Collection {
                     return Err(Error::invalid("collection_id", "must name a collection").into());
                 }
-                filter.collection = Some(permit.item.id);
-                (permit.tx, permit.member)
+                filter.collection = Some(item.id);
+                list::items(tx, *member, &filter, &self.limits, &request).await?
             }
             Some(Within::ProjectId(id)) => {
-                let permit = access::project::read(self, &caller, ProjectId::parse("project_id", id)?).await?;
-                filter.project = Some(permit.project.id);
-                (permit.tx, permit.member)
+                let mut permit =
+                    access::project::read(&self.tenants, &caller, ProjectId::parse("project_id", id)?).await?;
+                let (tx, InProject { member, project }) = permit.parts();
+                filter.project = Some(project.id);
+                list::items(tx, *member, &filter, &self.limits, &request).await?
             }
         };
-        let query = format!("items {member} {} {:?} {:?}", request.kind, filter.collection, filter.project);
-        let pager = Pager::new(&self.limits, &query, request.page_size, &request.page_token)?;
-        let (items, next_page_token) = list::items(tx, member, &filter, &pager).await?;
         Ok(Response::new(pb::ListItemsResponse { items, next_page_token }))
     }
 
     async fn list_versions(&self, request: Request<pb::ListVersionsRequest>) -> Reply<pb::ListVersionsResponse> {
         let (principal, request) = (Principal::member(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
-        let permit = item::read(self, &principal, Selector::Item(id, None)).await?;
-        let pager = Pager::new(
-            &self.limits,
-            &format!("versions {id} {}", permit.member),
-            request.page_size,
-            &request.page_token,
-        )?;
+        let permit = access::item::read(&self.tenants, &principal, Selector::Item(id, None)).await?;
+        let pager = Pager::new(&self.limits, &request, &format!("versions {id} {}", permit.member))?;
         let (versions, next_page_token) = list::versions(permit, &pager).await?;
         Ok(Response::new(pb::ListVersionsResponse { versions, next_page_token }))
     }
@@ -139,18 +141,18 @@ impl LibraryService for Journal {
         if !HashSet::<_>::from_iter(&added).is_disjoint(&HashSet::from_iter(&removed)) {
             return Err(Error::invalid("remove_ids", "must not name an item that add_ids names").into());
         }
-        let attempt = Attempt::new("UpdateCollection", &request.request_id, &request)?;
-        write::collect(item::collect(self, &caller, id, &added).await?, attempt, &added, &removed).await?;
+        let attempt = Attempt::of(&request)?;
+        write::collect(access::item::collect(&self.tenants, &caller, id, &added).await?, attempt, &added, &removed)
+            .await?;
         Ok(Response::new(pb::UpdateCollectionResponse {}))
     }
 
     async fn delete_item(&self, request: Request<pb::DeleteItemRequest>) -> Reply<pb::DeleteItemResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
-        let attempt = Attempt::new("DeleteItem", &request.request_id, &request)?;
-        if let Some(permit) = item::end(self, &caller, id, Action::ItemDelete, Some(attempt)).await? {
-            write::delete(permit, &self.wake, attempt).await?;
-        }
+        let attempt = Attempt::of(&request)?;
+        access::item::delete(&self.tenants, &caller, id, attempt).await?.once(attempt, write::delete).await?;
+        self.wake.announce([Topic::DOCUMENTS]);
         Ok(Response::new(pb::DeleteItemResponse {}))
     }
 }
@@ -164,11 +166,11 @@ fn no_text() -> Error {
 }
 
 /// These two leave the request as it will be stored.
-fn title(limits: &Limits, policy: &Policy, given: &mut String) -> Result<Redacted> {
+fn title(limits: &Limits, policy: &Boundary<Authored>, given: &mut String) -> Result<Redacted<Authored>> {
     text::name(limits, policy, "title", given).inspect(|title| title.as_str().clone_into(given))
 }
 
-fn body(limits: &Limits, policy: &Policy, given: &mut String) -> Result<Content> {
+fn body(limits: &Limits, policy: &Boundary<Authored>, given: &mut String) -> Result<Content> {
     let text = text::body(policy, "text", given, "instruction_bytes", limits.instruction_bytes)?;
     text.as_str().clone_into(given);
     Ok(Content::of_text(text))

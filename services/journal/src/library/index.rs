@@ -1,13 +1,15 @@
 //! A document's way to the index, and what the index says of it.
 
 use custody_proto::journal::v1::{self as pb, IndexFailure, IndexState};
-use custody_runtime::{Error, Result, ids::MemberId, store::Tx, stream::Responses};
+use custody_runtime::{Error, Result, ids::MemberId, sql, store::Tx, stream::Responses};
 use futures::{StreamExt, stream};
 use tonic::Response;
 use uuid::Uuid;
 
-use super::Seen;
-use crate::Journal;
+use crate::{
+    Journal,
+    model::{index_work, item::Seen},
+};
 
 type Piece = pb::ReadDocumentSourceResponse;
 
@@ -18,11 +20,10 @@ pub async fn source(
     without_data: bool,
 ) -> Result<Response<Responses<Piece>>> {
     let (tenant, files) = (tx.tenant(), journal.files.clone());
-    let found = sqlx::query!(
-        "SELECT item_id, number FROM journal.versions WHERE tenant_id = $1 AND id = $2 AND index_state NOT IN (0, $3)",
-        tenant.0,
+    let found = sql::query!(
+        "SELECT item_id, number FROM journal.versions WHERE tenant_id = $1 AND id = $2 AND journal.is_indexable(index_state)",
+        tenant,
         version,
-        IndexState::Superseded as i32,
     );
     let document = match found.fetch_optional(&mut *tx).await? {
         Some(found) => Seen::for_no_member(&mut tx, found.item_id, found.number).await?,
@@ -46,14 +47,13 @@ pub async fn source(
 pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {
     let known = IndexFailure::try_from(failure).map_err(|_| Error::invalid("failure", "must be one that is known"))?;
     let state = if known == IndexFailure::Unspecified { IndexState::Indexed } else { IndexState::Failed };
-    sqlx::query!(
+    sql::query!(
         "UPDATE journal.versions SET index_state = $3, index_failure = $4
-         WHERE tenant_id = $1 AND id = $2 AND index_state NOT IN (0, $5)",
-        tx.tenant().0,
+         WHERE tenant_id = $1 AND id = $2 AND journal.is_indexable(index_state)",
+        tx.tenant(),
         version,
         state as i32,
         failure,
-        IndexState::Superseded as i32,
     )
     .execute(&mut *tx)
     .await?;
@@ -61,14 +61,13 @@ pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {
 }
 
 pub async fn note_given_up(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "UPDATE journal.versions SET index_state = $3, index_failure = $4
-         WHERE tenant_id = $1 AND id = ANY ($2) AND index_state NOT IN (0, $3, $5)",
-        tx.tenant().0,
+         WHERE tenant_id = $1 AND id = ANY ($2) AND journal.is_indexable(index_state) AND index_state <> $3",
+        tx.tenant(),
         versions,
         IndexState::Failed as i32,
         IndexFailure::GivenUp as i32,
-        IndexState::Superseded as i32,
     )
     .execute(&mut **tx)
     .await?;
@@ -76,10 +75,10 @@ pub async fn note_given_up(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
 }
 
 pub async fn note_retry(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
-    sqlx::query!(
-        "UPDATE journal.versions SET index_state = $3, index_failure = 0
+    sql::query!(
+        "UPDATE journal.versions SET index_state = $3, index_failure = INDEX_FAILURE_UNSPECIFIED()
          WHERE tenant_id = $1 AND id = ANY ($2) AND index_failure = $4",
-        tx.tenant().0,
+        tx.tenant(),
         versions,
         IndexState::Pending as i32,
         IndexFailure::GivenUp as i32,
@@ -91,26 +90,25 @@ pub async fn note_retry(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
 
 /// Queues a new version, and the removal of the one before unless a room can still search it.
 pub(super) async fn note_version(tx: &mut Tx, item: Uuid, number: i64, version: Uuid) -> Result<()> {
-    let superseded = sqlx::query_scalar!(
-        "UPDATE journal.versions SET index_state = $4, index_failure = 0 WHERE tenant_id = $1 AND item_id = $2 AND number = $3
+    let superseded = sql::query_scalar!(
+        "UPDATE journal.versions SET index_state = $4, index_failure = INDEX_FAILURE_UNSPECIFIED() WHERE tenant_id = $1 AND item_id = $2 AND number = $3
            AND NOT EXISTS (SELECT FROM journal.attachments WHERE tenant_id = $1 AND item_id = $2 AND version = $3)
          RETURNING id",
-        tx.tenant().0,
+        tx.tenant(),
         item,
         number - 1,
         IndexState::Superseded as i32,
     );
     let superseded = superseded.fetch_all(&mut **tx).await?;
-    crate::feed::note_versions(tx, [vec![version], superseded].concat()).await
+    index_work::note_versions(tx, [vec![version], superseded].concat()).await
 }
 
 pub(super) async fn note_deletion(tx: &mut Tx, item: Uuid) -> Result<()> {
-    let versions = sqlx::query_scalar!(
-        "SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id = $2 AND index_state NOT IN (0, $3)",
-        tx.tenant().0,
+    let versions = sql::query_scalar!(
+        "SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id = $2 AND journal.is_indexable(index_state)",
+        tx.tenant(),
         item,
-        IndexState::Superseded as i32,
     );
     let versions = versions.fetch_all(&mut **tx).await?;
-    crate::feed::note_versions(tx, versions).await
+    index_work::note_versions(tx, versions).await
 }

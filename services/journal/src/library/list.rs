@@ -4,13 +4,16 @@ use custody_proto::journal::v1::{self as pb, ResourceKind};
 use custody_runtime::{
     Result,
     ids::MemberId,
-    paging::{Cursor, Pager},
+    limits::Limits,
+    paging::{Cursor, Page, Pager},
     store::Tx,
 };
 use uuid::Uuid;
 
-use super::Seen;
-use crate::access::item::ItemPermit;
+use crate::{
+    access::{Permit, Read, item::ReadableItem},
+    model::item::Seen,
+};
 
 #[derive(Default)]
 pub struct Filter {
@@ -20,19 +23,27 @@ pub struct Filter {
     pub project: Option<Uuid>,
 }
 
-pub async fn items(mut tx: Tx, reader: MemberId, filter: &Filter, pager: &Pager) -> Result<(Vec<pb::Item>, String)> {
+pub async fn items(
+    tx: &mut Tx,
+    reader: MemberId,
+    filter: &Filter,
+    limits: &Limits,
+    request: &pb::ListItemsRequest,
+) -> Result<Page<pb::Item>> {
+    let query = format!("items {reader} {} {:?} {:?}", request.kind, filter.collection, filter.project);
+    let pager = Pager::new(limits, request, &query)?;
     let rows = sqlx::query_as_unchecked!(
         Seen,
         "SELECT * FROM (
              SELECT DISTINCT ON (id) * FROM journal.seen($2)
-             WHERE $3 IN (0, kind) AND NOT deleted AND (item_time, id) < ($6, $7)
+             WHERE $3 IN (RESOURCE_KIND_UNSPECIFIED(), kind) AND NOT deleted AND (item_time, id) < ($6, $7)
                AND CASE WHEN $4::uuid IS NULL THEN whole
                         ELSE id IN (SELECT item_id FROM journal.collected WHERE tenant_id = $1 AND collection_id = $4) END
                AND ($5::uuid IS NULL OR id IN (SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $5))
              ORDER BY id, number DESC
          ) latest ORDER BY item_time DESC, id DESC LIMIT $8",
-        tx.tenant().0,
-        reader.0,
+        tx.tenant(),
+        reader,
         filter.kind as i32,
         filter.collection,
         filter.project,
@@ -40,23 +51,21 @@ pub async fn items(mut tx: Tx, reader: MemberId, filter: &Filter, pager: &Pager)
         pager.after_id(),
         pager.fetch(),
     );
-    let rows = rows.fetch_all(&mut *tx).await?;
+    let rows = rows.fetch_all(&mut **tx).await?;
     Ok(pager.page(rows.into_iter().map(|item| (Cursor::at_time(item.item_time, item.id), item.into_proto()))))
 }
 
-pub async fn versions(
-    ItemPermit { mut tx, member, item }: ItemPermit,
-    pager: &Pager,
-) -> Result<(Vec<pb::Version>, String)> {
+pub async fn versions(mut permit: Permit<ReadableItem, Read>, pager: &Pager) -> Result<Page<pb::Version>> {
+    let (tx, ReadableItem { member, item }) = permit.parts();
     let rows = sqlx::query_as_unchecked!(
         Seen,
         "SELECT * FROM journal.seen($1) WHERE id = $2 AND number < $3 ORDER BY number DESC LIMIT $4",
-        member.0,
+        member,
         item.id,
         pager.after_number().unwrap_or(i64::MAX),
         pager.fetch(),
     );
-    let rows = rows.fetch_all(&mut *tx).await?;
+    let rows = rows.fetch_all(&mut **tx).await?;
     Ok(pager.page(
         rows.into_iter().map(|item| (Cursor::at_number(item.number), item.into_proto().version.unwrap_or_default())),
     ))

@@ -7,32 +7,19 @@ use custody_runtime::{
     caller::Claimant,
     ids::{ConversationId, ItemId},
     limits::{Limits, within},
+    sql,
     store::column,
     stream::Responses,
 };
 use tonic::Response;
-use uuid::Uuid;
 
-use super::Seen;
 use crate::{
     Journal,
-    access::{self, claim::ClaimPermit, mount::Choice},
+    access::{
+        self, Permit, Write,
+        mount::{Choice, Mounts},
+    },
 };
-
-pub async fn record_hits(ClaimPermit { mut tx, delegate }: ClaimPermit, versions: &[Uuid]) -> Result<()> {
-    sqlx::query!(
-        "INSERT INTO journal.run_files (run_id, item_id, version, found)
-         SELECT $2, item_id, number, true FROM journal.versions WHERE tenant_id = $1 AND id = ANY ($3) ORDER BY item_id, number
-         ON CONFLICT (tenant_id, run_id, item_id, version) DO UPDATE SET found = true",
-        tx.tenant().0,
-        delegate.run.0,
-        versions,
-    )
-    .execute(&mut *tx)
-    .await?;
-    access::sources::note(&mut tx, delegate.claim, versions).await?;
-    tx.commit().await
-}
 
 pub async fn open(
     journal: &Journal,
@@ -41,14 +28,15 @@ pub async fn open(
     asked: Vec<pb::MountChoice>,
 ) -> Result<Response<Responses<pb::OpenMountsResponse>>> {
     let choices = parse(&journal.limits, asked)?;
-    let (permit, mounts) = access::mount::all(journal, &claimant, room, &choices).await?;
-    let (tenant, files) = (permit.tx.tenant(), journal.files.clone());
+    let permit = access::mount::all(&journal.tenants, &claimant, room, &choices).await?;
+    let (tenant, files) = (permit.tenant(), journal.files.clone());
     let slot = files.transfers.take(tenant, permit.delegate.member)?;
-    count(permit, &journal.limits, &mounts).await?;
+    let mounts = permit.files.clone();
+    count(permit, &journal.limits).await?;
     let journal = journal.clone();
     let confirm = move || {
         let (journal, claimant, choices) = (journal.clone(), claimant.clone(), choices.clone());
-        async move { access::mount::all(&journal, &claimant, room, &choices).await.map(drop) }
+        async move { access::mount::all(&journal.tenants, &claimant, room, &choices).await.map(drop) }
     };
     Ok(files.patience.clone().respond(slot, confirm, async move |mut out| {
         for file in mounts {
@@ -77,33 +65,34 @@ fn parse(limits: &Limits, asked: Vec<pb::MountChoice>) -> Result<Vec<Choice>> {
     Ok(choices)
 }
 
-async fn count(ClaimPermit { mut tx, delegate }: ClaimPermit, limits: &Limits, mounts: &[Seen]) -> Result<()> {
-    sqlx::query!(
+async fn count(mut permit: Permit<Mounts, Write>, limits: &Limits) -> Result<()> {
+    let (tx, Mounts { delegate, files: mounts }) = permit.parts();
+    sql::query!(
         "INSERT INTO journal.run_files (run_id, item_id, version, mounted)
          SELECT $1, *, true FROM unnest($2::uuid[], $3::bigint[]) ORDER BY 2, 3
          ON CONFLICT (tenant_id, run_id, item_id, version) DO UPDATE SET mounted = true",
-        delegate.run.0,
+        delegate.run,
         &column(mounts, |file| file.id),
         &column(mounts, |file| file.number),
     )
-    .execute(&mut *tx)
+    .execute(&mut **tx)
     .await?;
-    access::sources::note(&mut tx, delegate.claim, &column(mounts, |file| file.version_id)).await?;
-    let total = sqlx::query!(
+    access::sources::note(tx, delegate.claim, &column(mounts, |file| file.version_id)).await?;
+    let total = sql::query!(
         r#"SELECT count(*) AS "files!", coalesce(sum(size), 0)::bigint AS "bytes!" FROM journal.run_files f
            JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = f.item_id AND v.number = f.version
            WHERE f.tenant_id = $1 AND f.run_id = $2 AND f.mounted"#,
-        tx.tenant().0,
-        delegate.run.0,
+        tx.tenant(),
+        delegate.run,
     );
-    let total = total.fetch_one(&mut *tx).await?;
+    let total = total.fetch_one(&mut **tx).await?;
     within("files", total.files as usize, "mount_files", limits.mount_files)?;
     within("files", total.bytes as usize, "mount_bytes", limits.mount_bytes)?;
     let events = mounts.iter().map(|file| {
-        let event = Event::new(&tx, Actor::Worker(delegate.worker), Action::ItemMount, Resource::Item(ItemId(file.id)));
+        let event = Event::new(tx, Actor::Worker(delegate.worker), Action::ItemMount, Resource::Item(ItemId(file.id)));
         event.related(delegate.grant).count(file.number as usize)
     });
     let events = events.collect();
-    Event::record_all(&mut tx, events).await?;
-    tx.commit().await
+    Event::record_all(tx, events).await?;
+    permit.commit().await
 }

@@ -4,13 +4,14 @@ use custody_proto::journal::v1::{self as pb, ResourceKind, grantee::Who};
 use custody_runtime::{
     Error, Result,
     audit::Action,
-    ids::{ItemId, MemberId, ProjectId},
+    ids::ProjectId,
     ledger::{Act, Kind},
     names::Subject,
-    paging::{Cursor, Pager},
+    paging::{Cursor, Page, Pager},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
@@ -18,11 +19,11 @@ use uuid::Uuid;
 use super::event;
 use crate::{
     access::{
-        Verdict,
-        item::{self, ItemPermit},
+        Permit, Read, Verdict, Write,
+        item::{self, OwnItem, Unsharing},
         project,
     },
-    member,
+    model::member,
 };
 
 pub enum Grantee {
@@ -43,13 +44,13 @@ impl Grantee {
         }
     }
 
-    /// For a share and for its end.
-    pub fn actions(&self) -> [Action; 2] {
-        if let Self::Corpus = self {
-            [Action::CorpusAdd, Action::CorpusRemove]
-        } else {
-            [Action::ItemShare, Action::ItemUnshare]
-        }
+    /// The trail's action for giving this grantee a share.
+    pub fn share_action(&self) -> Action {
+        if let Self::Corpus = self { Action::CorpusAdd } else { Action::ItemShare }
+    }
+
+    fn unshare_action(&self) -> Action {
+        if let Self::Corpus = self { Action::CorpusRemove } else { Action::ItemUnshare }
     }
 
     fn project(&self) -> Option<Uuid> {
@@ -59,99 +60,81 @@ impl Grantee {
 
 /// Returns the share's id, and the first version that it gives.
 pub async fn share(
-    ItemPermit { mut tx, member, item }: ItemPermit,
+    mut permit: Permit<OwnItem, Write>,
     attempt: Attempt,
     grantee: &Grantee,
     with_earlier_versions: bool,
 ) -> Verdict<(Uuid, i64)> {
+    let (tx, own) = permit.parts();
     let holder = match grantee {
-        Grantee::Member(subject) => Some(member::ensure(&mut tx, subject).await?),
-        _ if item.kind() != ResourceKind::Document => {
-            return Err(Error::invalid(
-                "grantee",
-                "must be a member, since only a document goes to a project or the corpus",
-            )
-            .into());
+        Grantee::Member(subject) => Some(member::ensure(tx, subject).await?),
+        _ if own.item.kind() != ResourceKind::Document => {
+            let problem = "must be a member, since only a document goes to a project or the corpus";
+            return Err(Error::invalid("grantee", problem).into());
         }
-        Grantee::Project(id) => project::locked_place(&mut tx, member, *id).await.map(|_| None)?,
-        Grantee::Corpus => item::administers(&mut tx, member).await.map(|()| None)?,
+        Grantee::Project(id) => project::locked_place(tx, own.member, *id).await.map(|_| None)?,
+        Grantee::Corpus => item::administers(tx, own.member).await.map(|()| None)?,
     };
-    if holder == Some(member) {
+    if holder == Some(own.member) {
         return Err(Error::invalid("grantee.subject", "is the item's owner; name another member").into());
     }
-    if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
-        return Ok((made.first_id()?, made.number.max(1)));
-    }
-    let share = sqlx::query!(
-        r#"WITH before AS (SELECT first_version FROM journal.shares
+    let work = async |tx: &mut Tx, &OwnItem { member, ref item }: &OwnItem| {
+        let share = sql::query!(
+            r#"WITH before AS (SELECT first_version FROM journal.shares
                            WHERE tenant_id = $1 AND item_id = $2 AND (member_id, project_id) IS NOT DISTINCT FROM ($4, $5))
            INSERT INTO journal.shares AS s (item_id, owner_id, member_id, project_id, first_version)
            SELECT id, $3, $4, $5, coalesce($6, first_version) FROM journal.items WHERE tenant_id = $1 AND id = $2
            ON CONFLICT (tenant_id, item_id, member_id, project_id) DO UPDATE SET first_version = least(s.first_version, excluded.first_version)
            RETURNING id, first_version, first_version IS DISTINCT FROM (TABLE before) AS "gives_more!""#,
-        tx.tenant().0,
-        item.id,
-        member.0,
-        holder.map(|holder| holder.0),
-        grantee.project(),
-        (!with_earlier_versions).then_some(item.number),
-    );
-    let share = share.fetch_one(&mut *tx).await?;
-    if share.gives_more {
-        event(&tx, member, grantee.actions()[0], item.id).related(share.id).record(&mut tx).await?;
-    }
-    attempt.record(&mut tx, member.0, Made { ids: vec![share.id], number: share.first_version }).await?;
-    tx.commit().await?;
-    Ok((share.id, share.first_version))
+            tx.tenant(),
+            item.id,
+            member,
+            holder,
+            grantee.project(),
+            (!with_earlier_versions).then_some(item.number),
+        );
+        let share = share.fetch_one(&mut **tx).await?;
+        let event = share.gives_more.then(|| event(tx, member, grantee.share_action(), item.id).related(share.id));
+        Ok(Done::with(event).made(Made { ids: vec![share.id], number: share.first_version }))
+    };
+    let made = permit.once(attempt, work).await?;
+    Ok((made.first_id()?, made.number.max(1)))
 }
 
-/// The share that ended, if there was one.
-pub async fn unshare(
-    mut tx: Tx,
-    member: MemberId,
-    ItemId(item): ItemId,
-    attempt: Attempt,
-    grantee: &Grantee,
-) -> Result<Option<Uuid>> {
-    if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
-        return Ok(made.ids.first().copied());
-    }
+/// What it makes is the id of the share that ended, if there was one.
+pub async fn unshare(tx: &mut Tx, &Unsharing { member, item }: &Unsharing, grantee: &Grantee) -> Result<Done> {
     let holder = match grantee {
-        // No share has the nil id.
-        Grantee::Member(subject) => {
-            Some(member::find(&mut tx, subject).await?.map(|holder| holder.0).unwrap_or_default())
-        }
+        Grantee::Member(subject) => match member::find(tx, subject).await? {
+            None => return Ok(Done::default()),
+            holder => holder,
+        },
         Grantee::Project(_) | Grantee::Corpus => None,
     };
-    let ended = sqlx::query_scalar!(
+    let ended = sql::query_scalar!(
         "DELETE FROM journal.shares
          WHERE tenant_id = $1 AND item_id = $2 AND (member_id, project_id) IS NOT DISTINCT FROM ($3, $4) RETURNING id",
-        tx.tenant().0,
+        tx.tenant(),
         item,
         holder,
         grantee.project(),
     );
-    let ended = ended.fetch_optional(&mut *tx).await?;
-    if let Some(share) = ended {
-        Act::new(Kind::Unshare, item).ids([share]).record(&mut tx).await?;
-        event(&tx, member, grantee.actions()[1], item).related(share).record(&mut tx).await?;
-    }
-    attempt.record(&mut tx, member.0, ended.map(Made::id).unwrap_or_default()).await?;
-    tx.commit().await?;
-    Ok(ended)
+    let Some(share) = ended.fetch_optional(&mut **tx).await? else { return Ok(Done::default()) };
+    Act::new(Kind::Unshare, item).ids([share]).record(tx).await?;
+    Ok(Done::with(event(tx, member, grantee.unshare_action(), item.into()).related(share)).made(Made::id(share)))
 }
 
-pub async fn list(ItemPermit { mut tx, item, .. }: ItemPermit, pager: &Pager) -> Result<(Vec<pb::Share>, String)> {
-    let rows = sqlx::query!(
+pub async fn list(mut permit: Permit<OwnItem, Read>, pager: &Pager) -> Result<Page<pb::Share>> {
+    let (tx, OwnItem { item, .. }) = permit.parts();
+    let rows = sql::query!(
         r#"SELECT s.id, s.project_id, s.first_version, m.subject AS "subject?"
            FROM journal.shares s LEFT JOIN journal.members m ON m.tenant_id = $1 AND m.id = s.member_id
            WHERE s.tenant_id = $1 AND s.item_id = $2 AND s.id > $3 ORDER BY s.id LIMIT $4"#,
-        tx.tenant().0,
+        tx.tenant(),
         item.id,
         pager.after_id(),
         pager.fetch(),
     );
-    Ok(pager.page(rows.fetch_all(&mut *tx).await?.into_iter().map(|row| {
+    Ok(pager.page(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
         let who = row.subject.map(Who::Subject).or(row.project_id.map(|id| Who::ProjectId(id.to_string())));
         let grantee = Some(pb::Grantee { who: who.or(Some(Who::Corpus(true))) });
         (Cursor::at_key(row.id), pb::Share { id: row.id.to_string(), grantee, first_version: row.first_version })

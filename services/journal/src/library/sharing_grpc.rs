@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Journal,
-    access::{Tried, item},
+    access::{self, Tried},
 };
 
 #[tonic::async_trait]
@@ -24,11 +24,12 @@ impl SharingService for Journal {
     async fn share_item(&self, request: Request<pb::ShareItemRequest>) -> Reply<pb::ShareItemResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let (id, grantee) = (ItemId::parse("item_id", &request.item_id)?, Grantee::parse(request.grantee.as_ref())?);
-        let (attempt, [action, _]) = (Attempt::new("ShareItem", &request.request_id, &request)?, grantee.actions());
-        let permit = item::change(self, &caller, id, action).await?;
+        let attempt = Attempt::of(&request)?;
+        let action = grantee.share_action();
+        let permit = access::item::write(&self.tenants, &caller, id, action).await?;
         let tried = Tried::ByMember(&caller, action, Resource::Item(id));
         let shared = share::share(permit, attempt, &grantee, request.with_earlier_versions);
-        let (id, first_version) = tried.decide(self, shared).await?;
+        let (id, first_version) = tried.decide(&self.tenants, shared).await?;
         let share = pb::Share { id: id.to_string(), grantee: request.grantee, first_version };
         Ok(Response::new(pb::ShareItemResponse { share: Some(share) }))
     }
@@ -36,21 +37,21 @@ impl SharingService for Journal {
     async fn unshare_item(&self, request: Request<pb::UnshareItemRequest>) -> Reply<pb::UnshareItemResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let (id, grantee) = (ItemId::parse("item_id", &request.item_id)?, Grantee::parse(request.grantee.as_ref())?);
-        let (attempt, [_, action]) = (Attempt::new("UnshareItem", &request.request_id, &request)?, grantee.actions());
-        let (tx, member) = match grantee {
-            Grantee::Corpus => item::curate(self, &caller, id, action).await?,
-            _ => item::change(self, &caller, id, action).await.map(|permit| (permit.tx, permit.member))?,
+        let attempt = Attempt::of(&request)?;
+        let permit = match grantee {
+            Grantee::Corpus => access::item::curate(&self.tenants, &caller, id).await?,
+            _ => access::item::unshare(&self.tenants, &caller, id).await?,
         };
-        let ended = share::unshare(tx, member, id, attempt, &grantee).await?;
-        Ok(Response::new(pb::UnshareItemResponse { share_id: ids::text_or_empty(ended) }))
+        let made = permit.once(attempt, async |tx, item| share::unshare(tx, item, &grantee).await).await?;
+        Ok(Response::new(pb::UnshareItemResponse { share_id: ids::text_or_empty(made.ids.first().copied()) }))
     }
 
     async fn list_shares(&self, request: Request<pb::ListSharesRequest>) -> Reply<pb::ListSharesResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
-        let pager = Pager::new(&self.limits, &format!("shares {id}"), request.page_size, &request.page_token)?;
+        let pager = Pager::new(&self.limits, &request, &format!("shares {id}"))?;
         let (shares, next_page_token) =
-            share::list(item::change(self, &caller, id, Action::ItemRead).await?, &pager).await?;
+            share::list(access::item::read_own(&self.tenants, &caller, id).await?, &pager).await?;
         Ok(Response::new(pb::ListSharesResponse { shares, next_page_token }))
     }
 
@@ -58,25 +59,32 @@ impl SharingService for Journal {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
         let version = Some(not_negative("version", request.version)?).filter(|version| *version > 0);
-        let attempt = Attempt::new("PublishLink", &request.request_id, &request)?;
-        let link = link::publish(item::change(self, &caller, id, Action::LinkPublish).await?, attempt, version).await?;
+        let attempt = Attempt::of(&request)?;
+        let link = link::publish(
+            access::item::write(&self.tenants, &caller, id, Action::LinkPublish).await?,
+            attempt,
+            version,
+        )
+        .await?;
         Ok(Response::new(pb::PublishLinkResponse { link: Some(link) }))
     }
 
     async fn revoke_link(&self, request: Request<pb::RevokeLinkRequest>) -> Reply<pb::RevokeLinkResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let (id, link) = (ItemId::parse("item_id", &request.item_id)?, ids::parse("link_id", &request.link_id)?);
-        let attempt = Attempt::new("RevokeLink", &request.request_id, &request)?;
-        let revoked = link::revoke(item::change(self, &caller, id, Action::LinkRevoke).await?, attempt, link).await?;
+        let attempt = Attempt::of(&request)?;
+        let revoked =
+            link::revoke(access::item::write(&self.tenants, &caller, id, Action::LinkRevoke).await?, attempt, link)
+                .await?;
         Ok(Response::new(pb::RevokeLinkResponse { revoked }))
     }
 
     async fn list_links(&self, request: Request<pb::ListLinksRequest>) -> Reply<pb::ListLinksResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let id = ItemId::parse("item_id", &request.item_id)?;
-        let pager = Pager::new(&self.limits, &format!("links {id}"), request.page_size, &request.page_token)?;
+        let pager = Pager::new(&self.limits, &request, &format!("links {id}"))?;
         let (links, next_page_token) =
-            link::list(item::change(self, &caller, id, Action::ItemRead).await?, &pager).await?;
+            link::list(access::item::read_own(&self.tenants, &caller, id).await?, &pager).await?;
         Ok(Response::new(pb::ListLinksResponse { links, next_page_token }))
     }
 }

@@ -1,12 +1,12 @@
 //! An upload. It is allowed before its first byte is stored, and again in the transaction that names its bytes.
 
 use custody_proto::journal::v1::{self as pb, ResourceKind};
-use custody_redact::{Policy, Redacted};
 use custody_runtime::{
     Error, Reason, Result,
     caller::Principal,
     ids::{self, ItemId, TenantId},
     limits::{Limits, not_negative, within},
+    redaction::{Authored, Boundary, Redacted},
     store::requests::{Attempt, check_id},
     text,
 };
@@ -18,7 +18,10 @@ use super::{
     files::{self, LONGEST_UPLOAD, PART_BYTES},
     write::{self, Content},
 };
-use crate::{Journal, access, resource};
+use crate::{
+    Journal, access,
+    model::{item::is_file, resource},
+};
 
 type Requests = Streaming<pb::UploadItemRequest>;
 
@@ -26,15 +29,15 @@ struct Header {
     request_id: String,
     kind: ResourceKind,
     item: Option<ItemId>,
-    title: Option<Redacted>,
-    file_name: Option<Redacted>,
-    media_type: Redacted,
+    title: Option<Redacted<Authored>>,
+    file_name: Option<Redacted<Authored>>,
+    media_type: Redacted<Authored>,
     digest: Option<Vec<u8>>,
 }
 
 impl Header {
-    fn parse(limits: &Limits, policy: &Policy, header: pb::UploadHeader) -> Result<Self> {
-        if !super::is_file(header.kind()) {
+    fn parse(limits: &Limits, policy: &Boundary<Authored>, header: pb::UploadHeader) -> Result<Self> {
+        if !is_file(header.kind()) {
             return Err(Error::invalid("header.kind", "must be document or artifact"));
         }
         check_id(&header.request_id)?;
@@ -44,7 +47,7 @@ impl Header {
             "item_bytes",
             limits.item_bytes,
         )?;
-        let item = ids::parse_optional("header.item_id", &header.item_id)?.map(ItemId);
+        let item = ItemId::parse_optional("header.item_id", &header.item_id)?;
         let needs_title = item.is_none() || !header.title.is_empty();
         Ok(Self {
             kind: header.kind(),
@@ -62,8 +65,8 @@ impl Header {
         let stored = pb::UploadHeader {
             kind: self.kind.into(),
             item_id: ids::text_or_empty(self.item.map(|id| id.0)),
-            title: self.title.as_ref().map_or("", Redacted::as_str).to_owned(),
-            file_name: self.file_name.as_ref().map_or("", Redacted::as_str).to_owned(),
+            title: self.title.as_ref().map_or("", |text| text.as_str()).to_owned(),
+            file_name: self.file_name.as_ref().map_or("", |text| text.as_str()).to_owned(),
             media_type: self.media_type.as_str().to_owned(),
             digest: content.digest.clone(),
             ..Default::default()
@@ -75,12 +78,13 @@ impl Header {
 pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requests) -> Result<pb::Item> {
     let mut first = journal.files.patience.open(&mut requests).await?;
     let header = first.header.take().ok_or_else(|| Error::invalid("header", "is required, in the first message"))?;
-    let header = Header::parse(&journal.limits, &journal.rules(principal.tenant()).await?.authored, header)?;
-    let permit = access::item::write(journal, principal, header.kind, header.item).await?;
-    let (tenant, member, version) = (permit.tx.tenant(), permit.member, Uuid::new_v4());
+    let header =
+        Header::parse(&journal.limits, &journal.redactors.current(principal.tenant()).await?.authored, header)?;
+    let permit = access::item::write_version(&journal.tenants, principal, header.kind, header.item).await?;
+    let (tenant, member, version) = (permit.tenant(), permit.member, Uuid::new_v4());
     drop(permit);
     let _slot = journal.files.transfers.take(tenant, member)?;
-    files::order_removal(&journal.db, tenant, version).await?;
+    files::schedule_removal(&journal.db, tenant, version).await?;
 
     let ready = async {
         let stored = tokio::time::timeout(LONGEST_UPLOAD, store(journal, tenant, version, first, requests)).await;
@@ -103,7 +107,7 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
         Ok((
             header.attempt(&content)?,
             content,
-            access::item::write(journal, principal, header.kind, header.item).await?,
+            access::item::write_version(&journal.tenants, principal, header.kind, header.item).await?,
         ))
     };
     let unwanted = async || drop(journal.files.remove(tenant, version).await);
@@ -115,7 +119,7 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
         }
     };
     let item = write::put(permit, &journal.wake, attempt, header.kind, header.title.as_ref(), Some(content)).await;
-    // A commit that fails may have happened, so after any other error the objects wait for their order.
+    // A commit that fails may have happened, so after any other error the objects are left for the sweep.
     let is_repeat = match &item {
         Ok(item) => item.version_id != version,
         Err(error) => matches!(error.reason(), Reason::RequestIdReused | Reason::ItemNotFound),

@@ -2,38 +2,45 @@
 
 use chrono::{DateTime, Utc};
 use custody_proto::journal::v1::{IndexState, ResourceKind};
-use custody_redact::Redacted;
 use custody_runtime::{
     Error, Result,
     audit::{Action, Event, Resource},
-    ids::ItemId,
-    ledger::{self, Kind},
+    ids::{ItemId, RunId},
+    ledger::{Act, Kind},
+    redaction::{Authored, Redacted},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Seen, event, index};
+use super::{event, index};
 use crate::{
-    access::item::{self, ItemPermit, WritePermit},
-    wake::{Topic, Wake},
+    access::{
+        Permit, Write,
+        item::{self, NewVersion, OwnItem},
+    },
+    model::{
+        item::Seen,
+        wake::{Topic, Wake},
+    },
 };
 
 /// What a new version holds: a file that is in the object store, or a text.
 pub struct Content {
     pub id: Uuid,
-    pub file_name: Option<Redacted>,
-    pub media_type: Option<Redacted>,
-    pub text: Option<Redacted>,
+    pub file_name: Option<Redacted<Authored>>,
+    pub media_type: Option<Redacted<Authored>>,
+    pub text: Option<Redacted<Authored>>,
     pub size: usize,
     pub digest: Vec<u8>,
 }
 
 impl Content {
-    pub fn of_text(text: Redacted) -> Self {
+    pub fn of_text(text: Redacted<Authored>) -> Self {
         let (size, digest) = (text.as_str().len(), Sha256::digest(text.as_str()).to_vec());
         Self { id: Uuid::new_v4(), file_name: None, media_type: None, text: Some(text), size, digest }
     }
@@ -41,43 +48,44 @@ impl Content {
 
 /// Makes the permit's item if it has none, and then gives it this title and this version.
 pub async fn put(
-    permit: WritePermit,
+    permit: Permit<NewVersion, Write>,
     wake: &Wake,
     attempt: Attempt,
     kind: ResourceKind,
-    title: Option<&Redacted>,
+    title: Option<&Redacted<Authored>>,
     content: Option<Content>,
 ) -> Result<Seen> {
-    let actor = permit.actor();
-    let WritePermit { mut tx, member, delegate, item: before } = permit;
-    if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
-        return item::made(&mut tx, member, ItemId(made.first_id()?), Some(made.number)).await;
-    }
-    let id = before.as_ref().map_or_else(Uuid::new_v4, |item| item.id);
-    if let Some(title) = title {
-        sqlx::query!(
+    let work = async |tx: &mut Tx, new: &NewVersion| {
+        let &NewVersion { member, ref delegate, item: ref before } = new;
+        let id = before.as_ref().map_or_else(Uuid::new_v4, |item| item.id);
+        let run = delegate.as_ref().map(|delegate| delegate.run);
+        if let Some(title) = title {
+            sql::query!(
             "INSERT INTO journal.items (id, owner_id, kind, title, rules_version, run_id) VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (tenant_id, id) DO UPDATE SET title = $4, rules_version = $5",
             id,
-            member.0,
+            member,
             kind as i32,
             title.as_str(),
             title.rules_version(),
-            delegate.as_ref().map(|delegate| delegate.run.0),
-        )
-        .execute(&mut *tx)
-        .await?;
-    }
-    let number = before.as_ref().map_or(0, |item| item.number) + i64::from(content.is_some());
-    if let Some(content) = content {
-        add_version(&mut tx, id, number, kind, content, delegate.as_ref().map(|delegate| delegate.run.0)).await?;
-    }
-    let action = if before.is_some() { Action::ItemUpdate } else { Action::ItemCreate };
-    let event = Event::new(&tx, actor, action, Resource::Item(ItemId(id))).count(number as usize);
-    delegate.iter().fold(event, |event, delegate| event.related(delegate.grant)).record(&mut tx).await?;
-    attempt.record(&mut tx, member.0, Made { ids: vec![id], number }).await?;
-    let item = item::made(&mut tx, member, ItemId(id), Some(number)).await?;
-    tx.commit().await?;
+            run,
+        ).execute(&mut **tx).await?;
+        }
+        let number = before.as_ref().map_or(0, |item| item.number) + i64::from(content.is_some());
+        if let Some(content) = content {
+            add_version(tx, id, number, kind, content, run).await?;
+        }
+        let action = if before.is_some() { Action::ItemUpdate } else { Action::ItemCreate };
+        let mut event = Event::new(tx, new.actor(), action, Resource::Item(ItemId(id))).count(number as usize);
+        if let Some(delegate) = delegate {
+            event = event.related(delegate.grant);
+        }
+        Ok::<_, Error>(Done::with(event).made(Made { ids: vec![id], number }))
+    };
+    let answer = async |tx: &mut Tx, new: &NewVersion, made: Made| {
+        item::made(tx, new.member, ItemId(made.first_id()?), Some(made.number)).await
+    };
+    let item = permit.once_then(attempt, work, answer).await?;
     wake.announce((kind == ResourceKind::Document).then_some(Topic::DOCUMENTS));
     Ok(item)
 }
@@ -88,23 +96,23 @@ async fn add_version(
     number: i64,
     kind: ResourceKind,
     content: Content,
-    run: Option<Uuid>,
+    run: Option<RunId>,
 ) -> Result<()> {
     let is_document = kind == ResourceKind::Document;
-    sqlx::query!(
+    sql::query!(
         "INSERT INTO journal.versions (item_id, number, id, file_name, media_type, text, rules_version, size, digest, index_state, run_id)
          SELECT id, $3, $4, coalesce($11, title), $5, $6, $7, $8, $9, $10, $12 FROM journal.items WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         item,
         number,
         content.id,
-        content.media_type.as_ref().map_or("", Redacted::as_str),
-        content.text.as_ref().map_or("", Redacted::as_str).as_bytes(),
-        content.text.iter().chain(&content.media_type).next().map_or(0, Redacted::rules_version),
+        content.media_type.as_ref().map_or("", |text| text.as_str()),
+        content.text.as_ref().map_or("", |text| text.as_str()).as_bytes(),
+        content.text.iter().chain(&content.media_type).next().map_or(0, |text| text.rules_version()),
         content.size as i64,
         content.digest,
         if is_document { IndexState::Pending } else { IndexState::Unspecified } as i32,
-        content.file_name.as_ref().map(Redacted::as_str),
+        content.file_name.as_ref().map(|text| text.as_str()),
         run,
     )
     .execute(&mut **tx)
@@ -113,49 +121,36 @@ async fn add_version(
 }
 
 /// `added` are items that the collection's owner may read.
-pub async fn collect(
-    ItemPermit { mut tx, member, item }: ItemPermit,
-    attempt: Attempt,
-    added: &[Uuid],
-    removed: &[Uuid],
-) -> Result<()> {
-    if item.kind() != ResourceKind::Collection {
+pub async fn collect(permit: Permit<OwnItem, Write>, attempt: Attempt, added: &[Uuid], removed: &[Uuid]) -> Result<()> {
+    if permit.item.kind() != ResourceKind::Collection {
         return Err(Error::invalid("collection_id", "must name a collection"));
     }
-    if attempt.earlier(&mut tx, member.0).await?.is_some() {
-        return Ok(());
-    }
-    sqlx::query!(
+    let work = async |tx: &mut Tx, &OwnItem { member, ref item }: &OwnItem| {
+        sql::query!(
         "WITH removed AS (DELETE FROM journal.collected WHERE tenant_id = $1 AND collection_id = $2 AND item_id = ANY ($4))
          INSERT INTO journal.collected (collection_id, item_id) SELECT $2, unnest($3::uuid[]) ON CONFLICT DO NOTHING",
-        tx.tenant().0,
+        tx.tenant(),
         item.id,
         added,
         removed,
-    )
-    .execute(&mut *tx)
-    .await?;
-    if !removed.is_empty() {
-        ledger::Act::new(Kind::CollectionRemoval, item.id).ids(removed.iter().copied()).record(&mut tx).await?;
-    }
-    event(&tx, member, Action::ItemUpdate, item.id).count(item.number as usize).record(&mut tx).await?;
-    attempt.record(&mut tx, member.0, Made::default()).await?;
-    tx.commit().await
+    ).execute(&mut **tx).await?;
+        if !removed.is_empty() {
+            Act::new(Kind::CollectionRemoval, item.id).ids(removed.iter().copied()).record(tx).await?;
+        }
+        Ok(Done::with(event(tx, member, Action::ItemUpdate, item.id).count(item.number as usize)))
+    };
+    permit.once(attempt, work).await.map(drop)
 }
 
-pub async fn delete(ItemPermit { mut tx, member, item }: ItemPermit, wake: &Wake, attempt: Attempt) -> Result<()> {
-    mark_deleted(&mut tx, item.id, None).await?;
-    ledger::Act::new(Kind::ItemDeletion, item.id).record(&mut tx).await?;
-    event(&tx, member, Action::ItemDelete, item.id).record(&mut tx).await?;
-    attempt.record(&mut tx, member.0, Made::default()).await?;
-    tx.commit().await?;
-    wake.announce([Topic::DOCUMENTS]);
-    Ok(())
+pub async fn delete(tx: &mut Tx, OwnItem { member, item }: &OwnItem) -> Result<Done> {
+    mark_deleted(tx, item.id, None).await?;
+    Act::new(Kind::ItemDeletion, item.id).record(tx).await?;
+    Ok(Done::with(event(tx, *member, Action::ItemDelete, item.id)))
 }
 
 /// As of `time`, or now. It does nothing to one that is deleted or missing. An artifact stays in the rooms that others share.
 pub async fn mark_deleted(tx: &mut Tx, id: Uuid, time: Option<DateTime<Utc>>) -> Result<()> {
-    let marked = sqlx::query!(
+    let marked = sql::query!(
         "WITH ended AS (UPDATE journal.items SET delete_time = coalesce($3, clock_timestamp())
                         WHERE tenant_id = $1 AND id = $2 AND delete_time IS NULL RETURNING id, owner_id, kind),
               unshared AS (DELETE FROM journal.shares WHERE tenant_id = $1 AND item_id = $2),
@@ -165,7 +160,7 @@ pub async fn mark_deleted(tx: &mut Tx, id: Uuid, time: Option<DateTime<Utc>>) ->
                                SELECT FROM journal.grants
                                WHERE tenant_id = $1 AND conversation_id = a.conversation_id AND member_id <> ended.owner_id)))
          SELECT id FROM ended",
-        tx.tenant().0,
+        tx.tenant(),
         id,
         time,
         ResourceKind::Artifact as i32,

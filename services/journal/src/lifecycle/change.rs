@@ -1,35 +1,36 @@
 //! The two-person rule, and the changes that it covers besides erasure.
 
 use custody_proto::journal::v1::{self as pb, OrderKind, change::Change};
-use custody_runtime::{Error, Reason, Result, ids, store::Tx};
+use custody_runtime::{
+    Error, Reason, Result, ids, sql,
+    store::{Tx, requests::Done},
+};
 use prost::Message;
 use uuid::Uuid;
 
-use super::{hold, order::Order, passing, retention};
-use crate::{access::Governor, redaction};
-
-/// For a change that an administrator has tried to make alone. `what` starts the sentence.
-pub fn needs_second_person(what: &str) -> Error {
-    let remedy = "ask for it with PlanChange or `--propose`, and have an operator or another administrator approve";
-    Error::new(Reason::SecondAdministratorRequired, format!("{what} takes two people; {remedy}"))
-}
+use super::{hold, order::Order, retention};
+use crate::{
+    access::governor::Governor,
+    model::redaction,
+    tenant::{self, passing},
+};
 
 /// An account that the planner promoted could be the planner's own, and so could one that promoted the planner, or one that
 /// the same administrator promoted. So the two must have come to the role by ways that have nobody in common.
-pub(super) async fn require_second_person(governor: &mut Governor, order: &Order) -> Result<()> {
+pub(super) async fn require_second_person(tx: &mut Tx, governor: &Governor, order: &Order) -> Result<()> {
     if governor.is_operator() {
         return Ok(());
     }
-    let second = sqlx::query!(
+    let second = sql::query!(
         r#"SELECT journal.line_of(m) && (coalesce(o.planner_line, ARRAY[$1, o.planner_id]) || (
                       SELECT journal.line_of(p) FROM journal.members p WHERE tenant_id = $1 AND id = o.planner_id)) AS "is_related!",
                   coalesce(m.appoint_time >= o.create_time, false) AS "is_new!"
            FROM journal.members m, journal.orders o WHERE m.tenant_id = $1 AND m.id = $2 AND o.tenant_id = $1 AND o.id = $3"#,
-        governor.tx.tenant().0,
+        tx.tenant(),
         governor.id,
         order.id,
     );
-    let second = second.fetch_one(&mut *governor.tx).await?;
+    let second = second.fetch_one(&mut **tx).await?;
     let remedy = match () {
         () if order.planner_id == Some(governor.id) => {
             "whoever planned this cannot approve it; ask an operator, or an administrator whom an operator appointed"
@@ -45,31 +46,33 @@ pub(super) async fn require_second_person(governor: &mut Governor, order: &Order
 }
 
 /// Fails unless the change could be made now. Returns the kind of order that asks for it.
-pub(super) async fn check(governor: &mut Governor, change: &mut Change) -> Result<OrderKind> {
+pub(super) async fn check(tx: &mut Tx, governor: &Governor, change: &mut Change) -> Result<OrderKind> {
     match change {
-        Change::RetentionPolicy(policy) => retention::check(governor, policy).await.map(|_| OrderKind::RetentionChange),
+        Change::RetentionPolicy(policy) => {
+            retention::check(tx, governor, policy).await.map(|_| OrderKind::RetentionChange)
+        }
         Change::ReleaseHoldId(id) => {
-            hold::require(&mut governor.tx, ids::parse("change.release_hold_id", id)?).await?;
+            hold::get(tx, ids::parse("change.release_hold_id", id)?).await?;
             Ok(OrderKind::HoldRelease)
         }
-        Change::PatternScan(scan) => require_current(&mut governor.tx, scan).await.map(|()| OrderKind::PatternScan),
-        Change::Passing(asked) => passing::check(&mut governor.tx, asked).await.map(|_| OrderKind::Passing),
+        Change::PatternScan(scan) => require_current(tx, scan).await.map(|()| OrderKind::PatternScan),
+        Change::Passing(asked) => passing::check(tx, asked).await.map(|_| OrderKind::Passing),
     }
 }
 
 /// Checks it again, since things may have changed since it was planned.
-pub(super) async fn make(governor: &mut Governor, change: Change) -> Result<()> {
+pub(super) async fn make(tx: &mut Tx, governor: &Governor, change: Change) -> Result<Done> {
     match change {
         Change::RetentionPolicy(mut policy) => {
-            retention::check(governor, &mut policy).await?;
-            retention::save(governor, policy).await.map(drop)
+            retention::check(tx, governor, &mut policy).await?;
+            retention::save(tx, governor, policy).await
         }
-        Change::ReleaseHoldId(id) => hold::lift(governor, ids::parse("change.release_hold_id", &id)?).await,
+        Change::ReleaseHoldId(id) => hold::lift(tx, governor, ids::parse("change.release_hold_id", &id)?).await,
         Change::PatternScan(scan) => {
-            require_current(&mut governor.tx, &scan).await?;
-            redaction::allow_scan(&mut governor.tx, scan).await
+            require_current(tx, &scan).await?;
+            tenant::redaction::allow_scan(tx, scan).await.map(|()| Done::default())
         }
-        Change::Passing(asked) => passing::make(governor, &asked).await.map(drop),
+        Change::Passing(asked) => passing::make(tx, governor, &asked).await,
     }
 }
 
@@ -90,7 +93,7 @@ pub(super) async fn describe(tx: &mut Tx, order: Uuid) -> Result<Option<pb::Chan
 /// What an order asks for, if it is one of these.
 pub(super) async fn load(tx: &mut Tx, order: Uuid) -> Result<Option<Change>> {
     let stored =
-        sqlx::query_scalar!("SELECT change FROM journal.orders WHERE tenant_id = $1 AND id = $2", tx.tenant().0, order);
+        sql::query_scalar!("SELECT change FROM journal.orders WHERE tenant_id = $1 AND id = $2", tx.tenant(), order);
     let stored = stored.fetch_optional(&mut **tx).await?.flatten().unwrap_or_default();
     Ok(pb::Change::decode(&stored[..]).map_err(|_| Error::internal("an order's change is unreadable"))?.change)
 }

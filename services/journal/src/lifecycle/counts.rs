@@ -1,11 +1,11 @@
 //! What an order's plan found, and what it has done.
 
 use custody_proto::journal::v1::StoreCount;
-use custody_runtime::{Result, ids, store::Tx};
+use custody_runtime::{Result, ids, sql, store::Tx};
 use uuid::Uuid;
 
 pub async fn add(tx: &mut Tx, order: Uuid, planned: bool, count: &StoreCount) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "INSERT INTO journal.order_counts AS c (order_id, planned, service, store, fate, count, ids)
          VALUES ($1, $2, $3, $4, $5, $6, ($7::uuid[])[:100])
          ON CONFLICT (tenant_id, order_id, planned, service, store, fate)
@@ -25,10 +25,10 @@ pub async fn add(tx: &mut Tx, order: Uuid, planned: bool, count: &StoreCount) ->
 
 /// The planned, and the done.
 pub async fn load(tx: &mut Tx, order: Uuid) -> Result<[Vec<StoreCount>; 2]> {
-    let rows = sqlx::query!(
+    let rows = sql::query!(
         "SELECT planned, service, store, fate, count, ids FROM journal.order_counts WHERE tenant_id = $1 AND order_id = $2
          ORDER BY fate, service, store",
-        tx.tenant().0,
+        tx.tenant(),
         order,
     );
     let mut both = [Vec::new(), Vec::new()];

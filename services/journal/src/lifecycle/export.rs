@@ -4,26 +4,28 @@ use custody_proto::journal::v1::{NoteExportResponse, OrderKind, OrderState};
 use custody_runtime::{
     Result, Role,
     ids::{self, MemberId},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
-use super::{order::New, parcel, target::Target};
+use super::{order::New, target::Target};
+use crate::model::parcels;
 
 /// With no `sent`, a part is beginning: it returns the member's open orders, and makes one of their own if there is none.
 /// Otherwise `service` has sent the part that began under those orders.
 pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) -> Result<NoteExportResponse> {
     tx.take_turn(ids::hashed(&[b"export", member.0.as_bytes()])).await?;
-    let open = sqlx::query_scalar!(
+    let open = sql::query_scalar!(
         "UPDATE journal.orders SET state = $4, approve_time = coalesce(approve_time, clock_timestamp()),
                 parcels[$6] = CASE WHEN id = ANY ($7) THEN 0 ELSE parcels[$6] END
          WHERE tenant_id = $1 AND member_id = $2 AND kind = $3 AND state IN ($4, $5) AND (id = ANY ($7) OR $7 = '{}') RETURNING id",
-        tx.tenant().0,
-        member.0,
+        tx.tenant(),
+        member,
         OrderKind::Export as i32,
         OrderState::Running as i32,
         OrderState::Planned as i32,
-        parcel::place(service) as i32 + 1,
+        parcels::place(service) as i32 + 1,
         sent,
     );
     let mut open = open.fetch_all(&mut *tx).await?;
@@ -32,21 +34,21 @@ pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) ->
         open.push(own.id);
         own.insert(&mut tx).await?;
     }
-    sqlx::query!(
+    sql::query!(
         "UPDATE journal.orders SET state = $3, end_time = clock_timestamp() WHERE tenant_id = $1 AND id = ANY ($2) AND 0 = ALL (parcels)",
-        tx.tenant().0,
+        tx.tenant(),
         &open,
         OrderState::Complete as i32,
     )
     .execute(&mut *tx)
     .await?;
-    let overdue = sqlx::query_scalar!(
+    let overdue = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM journal.conversations c WHERE tenant_id = $1 AND overdue AND (
                $2 = ANY (author_ids) OR EXISTS (SELECT FROM journal.grants WHERE tenant_id = $1 AND conversation_id = c.id AND member_id = $2))
            UNION ALL SELECT id FROM journal.items i WHERE tenant_id = $1 AND overdue AND (
                owner_id = $2 OR EXISTS (SELECT FROM journal.versions WHERE tenant_id = $1 AND item_id = i.id AND former_owner_id = $2))"#,
-        tx.tenant().0,
-        member.0,
+        tx.tenant(),
+        member,
     );
     let overdue_ids = if sent.is_empty() { ids::texts(&overdue.fetch_all(&mut *tx).await?) } else { Vec::new() };
     tx.commit().await.map(|()| NoteExportResponse { order_ids: ids::texts(&open), overdue_ids })

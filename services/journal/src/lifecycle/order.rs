@@ -8,13 +8,48 @@ use custody_proto::{
 use custody_runtime::{
     Error, Reason, Result, ids,
     ledger::{Act, Detail, Kind},
-    paging::{Cursor, Pager},
+    paging::{Cursor, Page, Pager},
+    sql,
     store::Tx,
 };
 use prost::Message;
 use uuid::Uuid;
 
-use super::{counts, hold, parcel::SERVICES, steps, target::Target};
+use super::{counts, steps, target::Target};
+use crate::model::{holds, parcels::SERVICES};
+
+/// The one number that an order keeps for its own kind of work, in the column `budget`. Each kind has its own methods.
+#[derive(Clone, Copy, Default)]
+pub struct Parameter(pub i64);
+
+impl Parameter {
+    /// Marks the erasure of a tenant that has moved to another fleet.
+    pub const MOVED: Self = Self(1);
+
+    pub fn has_moved(self) -> bool {
+        self.0 > 0
+    }
+
+    /// The most conversations and items that a clean-up may remove.
+    pub fn most_removed(count: i64) -> Self {
+        Self(count)
+    }
+
+    /// Counts one more thing against a clean-up's limit, and returns whether it is within the limit.
+    pub fn count_removal(&mut self) -> bool {
+        self.0 -= 1;
+        self.0 >= 0
+    }
+
+    /// The head that a conversation had when an erasure blanked chosen entries of it.
+    pub fn blanked_at(head: i64) -> Self {
+        Self(head)
+    }
+
+    pub fn blanked_head(self) -> i64 {
+        self.0
+    }
+}
 
 pub struct Order {
     pub id: Uuid,
@@ -28,9 +63,7 @@ pub struct Order {
     pub step: String,
     /// The last key that the step has taken.
     pub last: (Uuid, i64),
-    /// For a clean-up: how many more things it may take. For an erasure of entries: the head at which they were blanked.
-    /// For an erasure of the tenant: 1 if it has moved to another fleet.
-    pub budget: i64,
+    pub parameter: Parameter,
     pub parcels: Vec<i64>,
     pub replayed_held: Option<Vec<Uuid>>,
     pub create_time: DateTime<Utc>,
@@ -40,13 +73,9 @@ pub struct Order {
 
 impl Order {
     pub async fn lock(tx: &mut Tx, id: Uuid) -> Result<Self> {
-        sqlx::query!(
-            "SELECT FROM journal.orders WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE",
-            tx.tenant().0,
-            id
-        )
-        .execute(&mut **tx)
-        .await?;
+        sql::query!("SELECT FROM journal.orders WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE", tx.tenant(), id)
+            .execute(&mut **tx)
+            .await?;
         Self::get(tx, id).await
     }
 
@@ -57,11 +86,11 @@ impl Order {
 
     /// Latest first.
     async fn all(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Self>> {
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             "SELECT id, kind, state, target, reference, planner_id, approver_id, step, last_id, last_number, budget, parcels, paused,
                     replayed_held, receipt, event_id, create_time, approve_time, end_time, backups_expire_time
              FROM journal.orders WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY create_time DESC, id DESC",
-            tx.tenant().0,
+            tx.tenant(),
             ids,
         );
         let orders = rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
@@ -95,7 +124,7 @@ impl Order {
                 approver_id: row.approver_id,
                 step: row.step,
                 last: (row.last_id, row.last_number),
-                budget: row.budget,
+                parameter: Parameter(row.budget),
                 parcels: row.parcels,
                 replayed_held: row.replayed_held,
                 create_time: row.create_time,
@@ -141,13 +170,13 @@ impl Order {
             reference: self.reference.clone(),
             running,
         };
-        Act::new(Kind::Erasure, self.id).numbers([self.budget]).detail(Detail::Erasure(erasure)).record(tx).await
+        Act::new(Kind::Erasure, self.id).numbers([self.parameter.0]).detail(Detail::Erasure(erasure)).record(tx).await
     }
 
     /// Saves what `parcel::send` has counted.
     pub async fn save_parcels(&self, tx: &mut Tx) -> Result<()> {
         let tenant = tx.tenant().0;
-        sqlx::query!(
+        sql::query!(
             "UPDATE journal.orders SET parcels = $3 WHERE tenant_id = $1 AND id = $2",
             tenant,
             self.id,
@@ -159,9 +188,9 @@ impl Order {
     }
 
     pub async fn pause(&self, tx: &mut Tx) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "UPDATE journal.orders SET paused = true WHERE tenant_id = $1 AND id = $2 AND NOT paused",
-            tx.tenant().0,
+            tx.tenant(),
             self.id
         )
         .execute(&mut **tx)
@@ -176,11 +205,11 @@ pub async fn describe(tx: &mut Tx, id: Uuid) -> Result<pb::Order> {
     Ok(pb::Order { planned, done, ..shown })
 }
 
-pub async fn list(tx: &mut Tx, kind: i32, pager: &Pager) -> Result<(Vec<pb::Order>, String)> {
-    let ids = sqlx::query_scalar!(
-        "SELECT id FROM journal.orders WHERE tenant_id = $1 AND $2 IN (0, kind) AND (create_time, id) < ($3, $4)
+pub async fn list(tx: &mut Tx, kind: i32, pager: &Pager) -> Result<Page<pb::Order>> {
+    let ids = sql::query_scalar!(
+        "SELECT id FROM journal.orders WHERE tenant_id = $1 AND $2 IN (ORDER_KIND_UNSPECIFIED(), kind) AND (create_time, id) < ($3, $4)
          ORDER BY create_time DESC, id DESC LIMIT $5",
-        tx.tenant().0,
+        tx.tenant(),
         kind,
         pager.before_time()?,
         pager.after_id(),
@@ -199,27 +228,28 @@ pub struct New {
     pub reference: String,
     pub planner_id: Option<Uuid>,
     pub approver_id: Option<Uuid>,
-    pub budget: i64,
+    pub parameter: Parameter,
     pub replayed_held: Option<Vec<Uuid>>,
     pub change: Option<pb::Change>,
 }
 
 impl New {
     pub fn running(kind: OrderKind, target: Target) -> Self {
-        let (reference, planner_id, approver_id, budget, replayed_held, change) = Default::default();
+        let (reference, planner_id, approver_id, parameter, replayed_held, change) = Default::default();
         let (id, state) = (Uuid::now_v7(), OrderState::Running);
-        Self { id, kind, state, target, reference, planner_id, approver_id, budget, replayed_held, change }
+        Self { id, kind, state, target, reference, planner_id, approver_id, parameter, replayed_held, change }
     }
 
     /// An order of this id that was never approved gives way to it. It returns false if one has been.
     pub async fn insert(self, tx: &mut Tx) -> Result<bool> {
         // An export has no steps, and waits for each service from the start.
         let is_export = self.kind == OrderKind::Export;
-        let made = sqlx::query!(
+        let made = sql::query!(
             "INSERT INTO journal.orders AS o (id, kind, state, target, member_id, reference, planner_id, approver_id, budget,
                                               replayed_held, change, parcels, approve_time, end_time, planner_line)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, CASE WHEN $3 IN (3, 4) THEN clock_timestamp() END,
-                     CASE WHEN $3 = 4 THEN clock_timestamp() END,
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,
+                     CASE WHEN $3 IN (ORDER_STATE_RUNNING(), ORDER_STATE_COMPLETE()) THEN clock_timestamp() END,
+                     CASE WHEN $3 = ORDER_STATE_COMPLETE() THEN clock_timestamp() END,
                      coalesce((SELECT journal.line_of(p) FROM journal.members p WHERE id = $7), '{}'))
              ON CONFLICT (tenant_id, id) DO UPDATE
              SET state = $3, approver_id = $8, replayed_held = $10, approve_time = excluded.approve_time, end_time = excluded.end_time,
@@ -233,7 +263,7 @@ impl New {
             self.reference,
             self.planner_id,
             self.approver_id,
-            self.budget,
+            self.parameter.0,
             self.replayed_held.as_deref(),
             self.change.map(|change| change.encode_to_vec()),
             &[i64::from(is_export); SERVICES.len()][..],
@@ -243,7 +273,7 @@ impl New {
             steps::queue(tx, self.id).await?;
         }
         if is_made && (self.kind, self.state, &self.replayed_held) == (OrderKind::Erasure, OrderState::Running, &None) {
-            let held = hold::held(tx).await?;
+            let held = holds::held(tx).await?;
             Order::get(tx, self.id).await?.record(tx, &held, true).await?;
         }
         Ok(is_made)

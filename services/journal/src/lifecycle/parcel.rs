@@ -5,101 +5,41 @@ use std::time::Duration;
 use custody_proto::journal::v1::{self as pb, ParcelSubject as Subject, StoreCount};
 use custody_runtime::{
     CancellationToken, Result,
-    Role::{self, Audit, CredentialBroker, Journal, Retrieval, SandboxSnapshot},
+    Role::{self, Retrieval},
     epoch,
-    ids::{self, ConversationId, TenantId},
-    store::{
-        Db, Tx,
-        outbox::{Claimed, Queue},
-    },
+    ids::{self, TenantId},
+    sql,
+    store::{Db, Tx, outbox::Claimed},
 };
 use uuid::Uuid;
 
 use super::{counts, hold, order::Order};
+use crate::model::{
+    holds,
+    parcels::{self, PARCELS},
+};
 
-pub const SERVICES: [Role; 5] = [Journal, Retrieval, SandboxSnapshot, Audit, CredentialBroker];
-pub const PARCELS: [Queue<pb::Parcel>; 5] = [
-    Queue::new("parcels.journal"),
-    Queue::new("parcels.retrieval"),
-    Queue::new("parcels.sandbox_snapshot"),
-    Queue::new("parcels.audit"),
-    Queue::new("parcels.credential_broker"),
-];
 /// The caller learns of a restore from the answer, and of parcels that another replica has sent only by asking again.
 const LONG_POLL: Duration = Duration::from_secs(1);
 /// How long a pull waits for a new replica to compare itself with the ledger.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
 const WHILE_WAITING: Duration = Duration::from_secs(1);
 
-pub fn place(service: Role) -> usize {
-    SERVICES.iter().position(|one| *one == service).unwrap_or_default()
-}
-
-pub fn concerned(subject: Subject) -> &'static [Role] {
-    use Subject::*;
-    match subject {
-        Tenant | Member | Evidence | Acts | Unspecified => &SERVICES,
-        Conversations | ExpiredConversations => &[Journal, Retrieval, SandboxSnapshot],
-        Entries | Versions | Projects | ProjectLogs | Items | ExpiredItems | Derived | Retracted => {
-            &[Journal, Retrieval]
-        }
-        Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks => &[Journal],
-        Memories | Unindexed | Reindexed | Passed => &[Retrieval],
-        Snapshots => &[SandboxSnapshot],
-        Released => &[Journal, Retrieval, SandboxSnapshot],
-        Receipts | Restored => &[CredentialBroker],
-        Events | Arrived => &[Audit],
-    }
-}
-
 /// The order is locked, and its caller saves `order.parcels`.
 pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parcel) -> Result<()> {
     let (order_id, member_id) = (order.id.to_string(), ids::text_or_empty(order.target.member()));
     for service in to {
-        order.parcels[place(*service)] += 1;
+        order.parcels[parcels::place(*service)] += 1;
     }
-    push(tx, to, pb::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
-}
-
-/// Retrieval's copy of a removal waits in the journal's, which `report` sends on. Otherwise retrieval could finish, and then
-/// distil an event that the journal had yet to remove.
-pub async fn push(tx: &mut Tx, to: &[Role], parcel: pb::Parcel) -> Result<()> {
-    let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
-    let parcel = pb::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
-    for service in to.iter().filter(|service| !waits || **service != Retrieval) {
-        let then_retrieval = waits && *service == Journal;
-        PARCELS[place(*service)].push(tx, [pb::Parcel { then_retrieval, ..parcel.clone() }]).await?;
-    }
-    Ok(())
-}
-
-/// A parcel that belongs to no order, and names nothing.
-pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
-    push(tx, concerned(subject), pb::Parcel { subject: subject.into(), ..Default::default() }).await
-}
-
-/// Withdraws what was derived from these entries until the conversation was at `head`.
-pub async fn follow_retractions(
-    tx: &mut Tx,
-    conversation: ConversationId,
-    sequences: Vec<i64>,
-    head: i64,
-) -> Result<()> {
-    let (subject, conversation_id) = (Subject::Retracted.into(), conversation.to_string());
-    push(
-        tx,
-        concerned(Subject::Retracted),
-        pb::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
-    )
-    .await
+    parcels::push(tx, to, pb::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
 }
 
 /// Removes the events that cite memories which retrieval is about to remove. An order is still waiting for retrieval then, so
 /// it waits for this too.
 pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
-    let cited = sqlx::query_scalar!(
+    let cited = sql::query_scalar!(
         "SELECT DISTINCT source_id FROM journal.origins WHERE tenant_id = $1 AND source_id = ANY ($2)",
-        tx.tenant().0,
+        tx.tenant(),
         memories,
     );
     let cited = cited.fetch_all(&mut *tx).await?;
@@ -107,7 +47,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
         return Ok(());
     }
     let (to, parcel) = (
-        concerned(Subject::Derived),
+        parcels::concerned(Subject::Derived),
         pb::Parcel { subject: Subject::Derived.into(), ids: ids::texts(&cited), ..Default::default() },
     );
     if let Some(id) = order {
@@ -115,7 +55,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
         send(&mut tx, &mut order, to, parcel).await?;
         order.save_parcels(&mut tx).await?;
     } else {
-        push(&mut tx, to, parcel).await?;
+        parcels::push(&mut tx, to, parcel).await?;
     }
     tx.commit().await
 }
@@ -124,7 +64,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
 pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<pb::PullParcelResponse> {
     // A new replica counts as restoring until it has read the ledger. A service that was told so would refuse its callers.
     shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
-    let (queue, mut leased) = (&PARCELS[place(service)], None);
+    let (queue, mut leased) = (&PARCELS[parcels::place(service)], None);
     while leased.is_none() && epoch::is_known() {
         let Some(claimed) = queue.claim(db, 1).await?.pop() else { break };
         match lease(db, &claimed).await {
@@ -145,12 +85,12 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
 /// `None` for a parcel that a later hold covers. It stays leased, and so comes up again.
 async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::PullParcelResponse>> {
     let (mut tx, parcel) = (db.begin(claimed.tenant).await?, &claimed.item);
-    let mut held = hold::held(&mut tx).await?;
+    let mut held = holds::held(&mut tx).await?;
     if let Some(id) = ids::parse_optional("order_id", &parcel.order_id)? {
         let (order, mut named) = (Order::get(&mut tx, id).await?, ids::parse_all("ids", &parcel.ids)?);
         named.extend(ids::parse_optional("conversation_id", &parcel.conversation_id)?);
         let destroys = !parcel.counting && parcel.subject() != Subject::Evidence;
-        let is_held = destroys && order.replayed_held.is_none() && hold::covers_any(&mut tx, &held, &named).await?;
+        let is_held = destroys && order.replayed_held.is_none() && holds::covers_any(&mut tx, &held, &named).await?;
         if is_held || order.is_stopped_by(&tx, &held) {
             order.pause(&mut tx).await?;
             return tx.commit().await.map(|()| None);
@@ -167,7 +107,7 @@ async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::Pull
 }
 
 pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> Result<()> {
-    let (queue, tenant) = (&PARCELS[place(service)], || TenantId::parse("tenant_id", &report.tenant_id));
+    let (queue, tenant) = (&PARCELS[parcels::place(service)], || TenantId::parse("tenant_id", &report.tenant_id));
     if report.failed {
         return queue.fail_alone(db, tenant()?, report.lease_id).await;
     }
@@ -179,20 +119,22 @@ pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> 
     let mut tx = db.begin(tenant()?).await?;
     let was_cut_short = report.counts.iter().any(|count| count.fate() == pb::Fate::Held);
     if was_cut_short {
-        hold::freeze(&mut tx).await?;
+        holds::keep_unchanged(&mut tx).await?;
     }
     // After a restore, a lease's id can be another parcel's.
     let taken = queue.take(&mut tx, report.lease_id).await?;
     let Some(parcel) = taken.filter(|parcel| parcel.id == report.parcel_id) else { return Ok(()) };
     if parcel.then_retrieval {
-        PARCELS[place(Retrieval)].push(&mut tx, [pb::Parcel { then_retrieval: false, ..parcel.clone() }]).await?;
+        PARCELS[parcels::place(Retrieval)]
+            .push(&mut tx, [pb::Parcel { then_retrieval: false, ..parcel.clone() }])
+            .await?;
     }
     let Some(order) = ids::parse_optional("order_id", &parcel.order_id)? else { return tx.commit().await };
-    sqlx::query!(
+    sql::query!(
         "UPDATE journal.orders SET parcels[$3] = parcels[$3] - 1 WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         order,
-        place(service) as i32 + 1,
+        parcels::place(service) as i32 + 1,
     )
     .execute(&mut *tx)
     .await?;

@@ -8,7 +8,7 @@ use custody_proto::{
 use custody_runtime::{
     Result, Role,
     audit::{Action, Actor, Event, Resource},
-    ids,
+    ids, sql,
     store::Tx,
 };
 use serde_json::{Value, json};
@@ -37,10 +37,10 @@ pub async fn issue(tx: &mut Tx, order: &Order, backups: &[pb::BackupRecord]) -> 
     };
     let event = Event::new(tx, Actor::Service, Action::OrderComplete, Resource::Order(order.id)).related(anchor);
     let event = event.count(sum(&[Fate::Removed])).remaining(sum(&[Fate::Held, Fate::Revived, Fate::Postponed]));
-    sqlx::query!(
+    sql::query!(
         "WITH forgotten AS (DELETE FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2)
          UPDATE journal.orders SET state = $3, end_time = $4, receipt = $5, event_id = $6, paused = false WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         order.id,
         OrderState::Complete as i32,
         now,
@@ -57,10 +57,10 @@ pub async fn issue(tx: &mut Tx, order: &Order, backups: &[pb::BackupRecord]) -> 
 
 /// Any member's export can hold a part of what is erased, unless that is one member's own. One that was begun counts.
 async fn note_exports(tx: &mut Tx, order: &Order) -> Result<()> {
-    let exports = sqlx::query_scalar!(
+    let exports = sql::query_scalar!(
         r#"SELECT count(*) AS "count!" FROM journal.orders
            WHERE tenant_id = $1 AND kind = $2 AND (state = $3 OR approve_time IS NOT NULL) AND member_id = coalesce($4, member_id)"#,
-        tx.tenant().0,
+        tx.tenant(),
         OrderKind::Export as i32,
         OrderState::Complete as i32,
         order.target.member(),
@@ -72,11 +72,11 @@ async fn note_exports(tx: &mut Tx, order: &Order) -> Result<()> {
 /// A backup is registered before it reads anything, so one that is missing here has none of the data.
 async fn note_backups(tx: &mut Tx, order: &Order, backups: &[pb::BackupRecord]) -> Result<()> {
     let tenant = tx.tenant().0;
-    let made = sqlx::query_scalar!("SELECT create_time FROM journal.tenants WHERE id = $1", tenant);
+    let made = sql::query_scalar!("SELECT create_time FROM journal.tenants WHERE id = $1", tenant);
     let times = [made.fetch_one(&mut **tx).await?, chrono::Utc::now()].map(custody_proto::timestamp);
     let holding = Vec::from_iter(backups.iter().filter(|backup| may_hold(backup, tenant, times)));
     let ends: Option<Vec<_>> = holding.iter().map(|backup| date_time(backup.expire_time?)).collect();
-    sqlx::query!(
+    sql::query!(
         "UPDATE journal.orders SET backups_expire_time = $3 WHERE tenant_id = $1 AND id = $2",
         tenant,
         order.id,

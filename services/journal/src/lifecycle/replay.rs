@@ -9,6 +9,7 @@ use custody_proto::{
 use custody_runtime::{
     Result, Role, ids,
     ledger::{Act, Detail, Kind, unreadable},
+    sql,
     store::Tx,
 };
 use prost::Message;
@@ -16,19 +17,18 @@ use uuid::Uuid;
 
 use super::{
     hold,
-    order::{New, Order},
-    parcel,
-    passing::Passing,
-    retention, review,
+    order::{New, Order, Parameter},
+    parcel, review,
     target::Target,
 };
+use crate::{model, tenant::passing::Passing};
 
 /// Closes the tenant until the restore's own order, and every erasure that is applied again, is complete.
 pub async fn await_orders(tx: &mut Tx, restore: Uuid) -> Result<()> {
     let order =
         New { id: restore, replayed_held: Some(Vec::new()), ..New::running(OrderKind::Restore, Target::Tenant) };
     if order.insert(tx).await? {
-        sqlx::query!("UPDATE journal.tenants SET state = 'replaying' WHERE id = $1 AND state = 'open'", tx.tenant().0)
+        sql::query!("UPDATE journal.tenants SET state = 'replaying' WHERE id = $1 AND state = 'open'", tx.tenant())
             .execute(&mut **tx)
             .await?;
     }
@@ -42,10 +42,10 @@ pub async fn note(tx: &mut Tx, restore: Uuid) -> Result<()> {
 
 /// For the transaction that completes an order, which has the tenant's turn.
 pub(super) async fn open_if_done(tx: &mut Tx) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "UPDATE journal.tenants SET state = 'open' WHERE id = $1 AND state = 'replaying'
            AND NOT EXISTS (SELECT FROM journal.orders WHERE tenant_id = $1 AND state = $2 AND replayed_held IS NOT NULL)",
-        tx.tenant().0,
+        tx.tenant(),
         OrderState::Running as i32,
     )
     .execute(&mut **tx)
@@ -68,7 +68,7 @@ pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
         (Kind::Destruction, _) => bury(tx, act).await,
         (Kind::Hold, Some(Detail::Hold(hold))) => place_hold(tx, act.id, hold).await,
         (Kind::HoldRelease, _) => hold::remove(tx, act.id, None).await.map(drop),
-        (Kind::RetentionPolicy, Some(Detail::RetentionPolicy(policy))) => retention::store(tx, policy).await,
+        (Kind::RetentionPolicy, Some(Detail::RetentionPolicy(policy))) => model::retention::store(tx, policy).await,
         (Kind::RoomPassing, _) => pass_room(tx, act).await,
         (Kind::ProjectPassing, _) => pass_project(tx, act).await,
         (Kind::ItemPassing, _) => pass_item(tx, act).await,
@@ -88,19 +88,19 @@ async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &pb::RecordedEras
         planner_id: ids::parse_optional("planner_id", &erasure.planner_id)?,
         approver_id: ids::parse_optional("approver_id", &erasure.approver_id)?,
         reference: erasure.reference.clone(),
-        budget: act.numbers.first().copied().unwrap_or_default(),
+        parameter: Parameter(act.numbers.first().copied().unwrap_or_default()),
         replayed_held: Some(held.clone()),
         ..New::running(OrderKind::Erasure, target)
     };
     order.insert(tx).await?;
     // The member is fenced now, so that no erasure which runs beside theirs passes anything to them.
-    let is_running = sqlx::query!(
+    let is_running = sql::query!(
         "WITH caught AS (UPDATE journal.orders SET replayed_held = $4, paused = false, end_time = coalesce($5, end_time)
                          WHERE tenant_id = $1 AND id = $2 AND state = $3 RETURNING id),
               fenced AS (UPDATE journal.members SET suspended = true, erasing = true
                          WHERE tenant_id = $1 AND id = $6 AND EXISTS (TABLE caught))
          SELECT id FROM caught",
-        tx.tenant().0,
+        tx.tenant(),
         act.id,
         OrderState::Running as i32,
         &held,
@@ -113,7 +113,7 @@ async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &pb::RecordedEras
 /// What a member's erasure destroyed gets its tombstone, and is theirs, whoever had it in the backup. Their order then takes it.
 async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
     let subject = ParcelSubject::try_from(act.first_numbers::<1>()?[0] as i32).map_err(|_| unreadable())?;
-    sqlx::query!(
+    sql::query!(
         "WITH erasure AS (SELECT member_id FROM journal.orders WHERE tenant_id = $1 AND id = $2 AND state = $3),
               chats AS (UPDATE journal.conversations SET owner_id = member_id, delete_time = coalesce(delete_time, $6)
                         FROM erasure WHERE tenant_id = $1 AND id = ANY ($4)),
@@ -121,7 +121,7 @@ async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
                         FROM erasure WHERE tenant_id = $1 AND id = ANY ($4)),
               projects AS (UPDATE journal.projects SET owner_id = member_id FROM erasure WHERE tenant_id = $1 AND id = ANY ($4))
          INSERT INTO journal.erased (id, order_id, subject) SELECT unnest($4::uuid[]), $2, $5 FROM erasure ON CONFLICT DO NOTHING",
-        tx.tenant().0,
+        tx.tenant(),
         act.id,
         OrderState::Running as i32,
         &act.ids,
@@ -136,7 +136,7 @@ async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
 /// An erasure that was under way goes on as any other does, since this hold may stop it.
 async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
     let target = Target::read(hold.target.clone().and_then(|target| target.target))?;
-    sqlx::query!(
+    sql::query!(
         "WITH overtaken AS (UPDATE journal.orders SET replayed_held = NULL
                             WHERE tenant_id = current_tenant() AND kind = $6 AND state = $7 AND end_time IS NULL)
          INSERT INTO journal.holds (id, target, held_id, reference, create_time) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
@@ -156,13 +156,19 @@ async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
 /// Refuses the tenant from now on, and erases this fleet's copy of its data. The ledger has the move, and not that erasure.
 pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
     let (reference, replayed_held) = ("moved".to_owned(), Some(Vec::new()));
-    New { id, reference, budget: 1, replayed_held, ..New::running(OrderKind::Erasure, Target::Tenant) }
-        .insert(tx)
-        .await?;
-    sqlx::query!(
+    New {
+        id,
+        reference,
+        parameter: Parameter::MOVED,
+        replayed_held,
+        ..New::running(OrderKind::Erasure, Target::Tenant)
+    }
+    .insert(tx)
+    .await?;
+    sql::query!(
         "WITH marked AS (UPDATE journal.orders SET end_time = coalesce(end_time, now()) WHERE tenant_id = $1 AND id = $2)
          UPDATE journal.tenants SET state = 'moved' WHERE id = $1",
-        tx.tenant().0,
+        tx.tenant(),
         id,
     )
     .execute(&mut **tx)
@@ -173,7 +179,7 @@ pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
 /// The tenant came back, with data that this database does not have. The copy from before it left has missed all that was taken
 /// away in the other fleet, so that still goes.
 async fn vacate(tx: &mut Tx) -> Result<()> {
-    sqlx::query!("UPDATE journal.tenants SET state = 'vacated' WHERE id = $1 AND state = 'moved'", tx.tenant().0)
+    sql::query!("UPDATE journal.tenants SET state = 'vacated' WHERE id = $1 AND state = 'moved'", tx.tenant())
         .execute(&mut **tx)
         .await?;
     Ok(())
@@ -182,7 +188,7 @@ async fn vacate(tx: &mut Tx) -> Result<()> {
 /// Nothing passes unless the backup has the new owner, and the thing is still the former owner's.
 async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
     let ([from, to, grant], [by_erasure]) = (act.first_ids()?, act.first_numbers()?);
-    sqlx::query!(
+    sql::query!(
         "WITH passed AS (UPDATE journal.conversations SET owner_id = $4, title = CASE WHEN $6 THEN '' ELSE title END
                          WHERE tenant_id = $1 AND id = $2 AND owner_id = $3
                            AND EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $4) RETURNING id),
@@ -191,7 +197,7 @@ async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
                          WHERE tenant_id = $1 AND conversation_id IN (TABLE passed) AND member_id = $3 AND NOT $6)
          INSERT INTO journal.grants (conversation_id, member_id, id, role) SELECT id, $4, $5, $7 FROM passed
          ON CONFLICT (tenant_id, conversation_id, member_id) DO UPDATE SET role = $7",
-        tx.tenant().0,
+        tx.tenant(),
         act.id,
         from,
         to,
@@ -207,7 +213,7 @@ async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
 
 async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
     let ([from, to, place], [by_erasure]) = (act.first_ids()?, act.first_numbers()?);
-    sqlx::query!(
+    sql::query!(
         "WITH passed AS (
              UPDATE journal.projects SET owner_id = $4, name = CASE WHEN $6 THEN 'Untitled' ELSE name END,
                     roots = CASE WHEN $6 THEN '{}' ELSE roots END,
@@ -215,7 +221,7 @@ async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
              WHERE tenant_id = $1 AND id = $2 AND owner_id = $3
                AND EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $4) RETURNING id)
          INSERT INTO journal.project_members (project_id, member_id, id) SELECT id, $4, $5 FROM passed ON CONFLICT DO NOTHING",
-        tx.tenant().0,
+        tx.tenant(),
         act.id,
         from,
         to,
@@ -231,7 +237,7 @@ async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
 /// of the backup's versions gets nothing.
 async fn pass_item(tx: &mut Tx, act: &Act) -> Result<()> {
     let (tenant, [from, to], [first]) = (tx.tenant().0, act.first_ids()?, act.first_numbers()?);
-    let shared = sqlx::query!(
+    let shared = sql::query!(
         "INSERT INTO journal.shares (item_id, owner_id, member_id, first_version)
          SELECT id, $3, $4, $5 FROM journal.items WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 AND delete_time IS NULL
            AND EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $4)
@@ -245,7 +251,7 @@ async fn pass_item(tx: &mut Tx, act: &Act) -> Result<()> {
     );
     if shared.execute(&mut **tx).await?.rows_affected() > 0 {
         Passing { from, to, named: vec![act.id] }.items(tx, 1).await?;
-        sqlx::query!(
+        sql::query!(
             "DELETE FROM journal.shares WHERE tenant_id = $1 AND item_id = $2 AND member_id = $3",
             tenant,
             act.id,

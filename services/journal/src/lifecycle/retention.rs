@@ -9,22 +9,20 @@ use custody_runtime::{
     ledger::{Act, Detail, Kind},
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done},
     },
 };
-use prost::Message;
 
-use crate::access::Governor;
+use crate::{
+    access::{
+        Permit, Write,
+        governor::{Governor, needs_second_person},
+    },
+    model,
+};
 
 const LONGEST_SECONDS: i64 = 36_525 * 86_400;
 const USUAL_AUDIT_FLOOR: Duration = Duration { seconds: 365 * 86_400, nanos: 0 };
-
-pub async fn load(tx: &mut Tx) -> Result<RetentionPolicy> {
-    let stored =
-        sqlx::query_scalar!("SELECT policy FROM journal.retention_policies WHERE tenant_id = $1", tx.tenant().0);
-    let stored = stored.fetch_optional(&mut **tx).await?.unwrap_or_default();
-    RetentionPolicy::decode(&stored[..]).map_err(|_| Error::internal("a retention policy is unreadable"))
-}
 
 /// What is older has outlived the window.
 pub(super) fn cutoff(window: Option<Duration>, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
@@ -84,13 +82,13 @@ fn shortens(before: &RetentionPolicy, after: &RetentionPolicy) -> bool {
 }
 
 /// Fails unless `policy` could replace the current one, which it returns. It gets the floor that an administrator left out.
-pub(super) async fn check(governor: &mut Governor, policy: &mut RetentionPolicy) -> Result<RetentionPolicy> {
+pub(super) async fn check(tx: &mut Tx, governor: &Governor, policy: &mut RetentionPolicy) -> Result<RetentionPolicy> {
     let is_window = |window: Duration| window.nanos == 0 && (1..=LONGEST_SECONDS).contains(&window.seconds);
     if !windows(policy).into_iter().chain([policy.audit_floor]).flatten().all(is_window) {
         return Err(Error::invalid("policy", "must have windows of whole seconds, from one second to 100 years"));
     }
-    take_turn(&mut governor.tx).await?;
-    let before = load(&mut governor.tx).await?;
+    lock(tx).await?;
+    let before = model::retention::load(tx).await?;
     if policy.revision != before.revision {
         return Err(Error::new(Reason::VersionStale, "the policy has changed; get it, and make the change again"));
     }
@@ -108,43 +106,29 @@ pub(super) async fn check(governor: &mut Governor, policy: &mut RetentionPolicy)
     Ok(before)
 }
 
-async fn take_turn(tx: &mut Tx) -> Result<()> {
+async fn lock(tx: &mut Tx) -> Result<()> {
     tx.take_turn(ids::hashed(&[b"retention", tx.tenant().0.as_bytes()])).await
 }
 
 /// `policy` has passed `check` in this transaction.
-pub(super) async fn save(governor: &mut Governor, mut policy: RetentionPolicy) -> Result<RetentionPolicy> {
+pub(super) async fn save(tx: &mut Tx, governor: &Governor, mut policy: RetentionPolicy) -> Result<Done> {
     policy.revision += 1;
-    store(&mut governor.tx, &policy).await?;
-    let act = Act::new(Kind::RetentionPolicy, governor.tx.tenant().0).detail(Detail::RetentionPolicy(policy));
-    act.record(&mut governor.tx).await?;
-    let event = governor.event(Action::RetentionUpdate, Resource::Tenant).count(policy.revision as usize);
-    event.record(&mut governor.tx).await.map(|()| policy)
+    model::retention::store(tx, &policy).await?;
+    Act::new(Kind::RetentionPolicy, tx.tenant()).detail(Detail::RetentionPolicy(policy)).record(tx).await?;
+    Ok(Done::with(governor.event(tx, Action::RetentionUpdate, Resource::Tenant).count(policy.revision as usize)))
 }
 
 pub(super) async fn update(
-    mut governor: Governor,
+    permit: Permit<Governor, Write>,
     attempt: Attempt,
     mut policy: RetentionPolicy,
 ) -> Result<RetentionPolicy> {
-    if attempt.earlier(&mut governor.tx, governor.id).await?.is_some() {
-        return load(&mut governor.tx).await;
-    }
-    let before = check(&mut governor, &mut policy).await?;
-    if shortens(&before, &policy) && !governor.is_operator() {
-        return Err(super::needs_second_person("keeping anything less long"));
-    }
-    let policy = save(&mut governor, policy).await?;
-    attempt.record(&mut governor.tx, governor.id, Made::default()).await?;
-    governor.tx.commit().await.map(|()| policy)
-}
-
-pub async fn store(tx: &mut Tx, policy: &RetentionPolicy) -> Result<()> {
-    sqlx::query!(
-        "INSERT INTO journal.retention_policies (policy) VALUES ($1) ON CONFLICT (tenant_id) DO UPDATE SET policy = $1",
-        policy.encode_to_vec(),
-    )
-    .execute(&mut **tx)
-    .await?;
-    Ok(())
+    let work = async |tx: &mut Tx, governor: &Governor| {
+        let before = check(tx, governor, &mut policy).await?;
+        if shortens(&before, &policy) && !governor.is_operator() {
+            return Err(needs_second_person("keeping anything less long"));
+        }
+        save(tx, governor, policy).await
+    };
+    permit.once_then(attempt, work, async |tx, _, _| model::retention::load(tx).await).await
 }

@@ -5,82 +5,104 @@ use custody_runtime::{
     Error, Reason, Result,
     audit::Action,
     ledger::{Act, Kind},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Attempt, Done, Made},
     },
 };
 use uuid::Uuid;
 
 use super::{
-    change, hold,
-    order::{self, New, Order},
+    change,
+    order::{self, New, Order, Parameter},
     target::{Target, check_reference},
 };
-use crate::{access::Governor, member::administrators};
+use crate::{
+    access::{Permit, Write, governor::Governor},
+    model::holds,
+    tenant::{member::administrators, passing},
+};
 
 pub struct Plan {
     pub kind: OrderKind,
     pub target: Option<pb::Target>,
     pub reference: String,
-    pub budget: i64,
+    /// The most that a clean-up may remove. It is 0 for other kinds.
+    pub max_count: i64,
 }
 
-pub async fn plan(
-    mut governor: Governor,
-    request_id: &str,
-    Plan { kind, target, reference, budget }: Plan,
-) -> Result<pb::Order> {
+/// What a repeat of a plan's request is compared with. It names a member by id, since a digest of the request itself would
+/// outlast the subject in it. Digests are stored, so these tags and types must not change.
+#[derive(prost::Message)]
+struct PlanContent {
+    #[prost(message, tag = "4")]
+    target: Option<pb::Target>,
+    #[prost(string, tag = "5")]
+    reference: String,
+    #[prost(string, tag = "16")]
+    max_count: String,
+}
+
+pub async fn plan(mut permit: Permit<Governor, Write>, request_id: &str, plan: Plan) -> Result<pb::Order> {
+    let Plan { kind, target, reference, max_count } = plan;
     check_reference(&reference)?;
-    let target = Target::find(&mut governor.tx, target).await?;
-    // A digest of the request itself would outlast the subject in it.
-    let asked = pb::Order {
-        target: Some(target.to_proto()),
-        reference: reference.clone(),
-        event_id: budget.to_string(),
-        ..Default::default()
-    };
-    let attempt = Attempt::new(kind.as_str_name(), request_id, &asked)?;
-    if let Some(made) = attempt.earlier(&mut governor.tx, governor.id).await? {
-        return order::describe(&mut governor.tx, made.first_id()?).await;
-    }
+    let target = Target::find(permit.tx(), target).await?;
+    let content =
+        PlanContent { target: Some(target.to_proto()), reference: reference.clone(), max_count: max_count.to_string() };
+    let attempt = Attempt::new(kind.as_str_name(), request_id, &content)?;
     let state = if kind == OrderKind::Export { OrderState::Planned } else { OrderState::Planning };
-    let new = New { state, reference, planner_id: Some(governor.id), budget, ..New::running(kind, target.clone()) };
-    let id = new.id;
-    new.insert(&mut governor.tx).await?;
-    conclude(governor, Some(attempt), Action::OrderPlan, &target, id).await
+    let new = New { state, reference, parameter: Parameter::most_removed(max_count), ..New::running(kind, target) };
+    permit.once_then(attempt, async |tx, governor| insert_plan(tx, governor, new).await, describe).await
 }
 
-pub async fn plan_change(mut governor: Governor, mut request: pb::PlanChangeRequest) -> Result<pb::Order> {
+pub async fn plan_change(mut permit: Permit<Governor, Write>, mut request: pb::PlanChangeRequest) -> Result<pb::Order> {
     check_reference(&request.reference)?;
     if let Some(pb::Change { change: Some(Change::Passing(asked)) }) = &mut request.change {
-        super::passing::name_by_ids(&mut governor.tx, asked).await?;
+        passing::name_by_ids(permit.tx(), asked).await?;
     }
-    let attempt = Attempt::new("PlanChange", &request.request_id, &request)?;
-    if let Some(made) = attempt.earlier(&mut governor.tx, governor.id).await? {
-        return order::describe(&mut governor.tx, made.first_id()?).await;
-    }
-    let mut asked =
-        request.change.and_then(|given| given.change).ok_or_else(|| Error::invalid("change", "is required"))?;
-    let kind = change::check(&mut governor, &mut asked).await?;
-    let (state, planner_id, change) =
-        (OrderState::Planned, Some(governor.id), Some(pb::Change { change: Some(asked) }));
-    let new = New { state, reference: request.reference, planner_id, change, ..New::running(kind, Target::Tenant) };
-    let id = new.id;
-    new.insert(&mut governor.tx).await?;
-    conclude(governor, Some(attempt), Action::OrderPlan, &Target::Tenant, id).await
+    let attempt = Attempt::of(&request)?;
+    let work = async |tx: &mut Tx, governor: &Governor| {
+        let asked = request.change.and_then(|given| given.change);
+        let mut asked = asked.ok_or_else(|| Error::invalid("change", "is required"))?;
+        let kind = change::check(tx, governor, &mut asked).await?;
+        let change = Some(pb::Change { change: Some(asked) });
+        let new = New {
+            state: OrderState::Planned,
+            reference: request.reference,
+            change,
+            ..New::running(kind, Target::Tenant)
+        };
+        insert_plan(tx, governor, new).await
+    };
+    permit.once_then(attempt, work, describe).await
 }
 
-pub async fn approve(mut governor: Governor, attempt: Attempt, id: Uuid) -> Result<pb::Order> {
-    let tx = &mut governor.tx;
+async fn insert_plan(tx: &mut Tx, governor: &Governor, new: New) -> Result<Done> {
+    let event = governor.event(tx, Action::OrderPlan, new.target.resource()).related(new.id);
+    let made = Made::id(new.id);
+    New { planner_id: Some(governor.id), ..new }.insert(tx).await?;
+    Ok(Done::with(event).made(made))
+}
+
+async fn describe(tx: &mut Tx, _: &Governor, made: Made) -> Result<pb::Order> {
+    order::describe(tx, made.first_id()?).await
+}
+
+pub async fn approve(mut permit: Permit<Governor, Write>, attempt: Attempt, id: Uuid) -> Result<pb::Order> {
+    let tx = permit.tx();
     let asked = change::load(tx, id).await?;
     if let Some(Change::ReleaseHoldId(_)) = asked {
-        hold::take_turn(tx).await?;
+        holds::lock_to_change(tx).await?;
     }
-    let (held, order) = (hold::held(tx).await?, Order::lock(tx, id).await?);
-    if attempt.earlier(tx, governor.id).await?.is_some() {
-        return order::describe(tx, id).await;
-    }
+    let (held, order) = (holds::held(tx).await?, Order::lock(tx, id).await?);
+    let work = async |tx: &mut Tx, governor: &Governor| start(tx, governor, &order, asked, &held).await;
+    permit.once_then(attempt, work, describe).await
+}
+
+/// Starts an order that is locked, or makes the change that it asks for.
+async fn start(tx: &mut Tx, governor: &Governor, order: &Order, asked: Option<Change>, held: &[Uuid]) -> Result<Done> {
+    let id = order.id;
     if order.state != OrderState::Planned || order.kind == OrderKind::Export {
         return Err(Error::new(
             Reason::OrderNotPlanned,
@@ -89,28 +111,28 @@ pub async fn approve(mut governor: Governor, attempt: Attempt, id: Uuid) -> Resu
     }
     // A clean-up only follows the windows, which two people have set.
     if order.kind != OrderKind::CleanUp {
-        change::require_second_person(&mut governor, &order).await?;
+        change::require_second_person(tx, governor, order).await?;
     }
     let mut approved = New { id, approver_id: Some(governor.id), ..New::running(order.kind, order.target.clone()) };
+    let mut done = Done::default();
     if let Some(asked) = asked {
-        change::make(&mut governor, asked).await?;
+        done = change::make(tx, governor, asked).await?;
         approved.state = OrderState::Complete;
     } else {
-        let tx = &mut governor.tx;
         let target = order.target.id(tx);
-        if hold::covers_any(tx, &held, &[target]).await? || order.is_stopped_by(tx, &held) {
+        if holds::covers_any(tx, held, &[target]).await? || order.is_stopped_by(tx, held) {
             return Err(Error::new(Reason::OnHold, "a legal hold covers this; it must be released first"));
         }
     }
-    approved.insert(&mut governor.tx).await?;
+    approved.insert(tx).await?;
     if order.target.member().is_some() {
-        administrators::require_one(&mut governor.tx).await?;
+        administrators::require_one(tx).await?;
     }
-    conclude(governor, Some(attempt), Action::OrderApprove, &order.target, id).await
+    Ok(done.and(governor.event(tx, Action::OrderApprove, order.target.resource()).related(id)).made(Made::id(id)))
 }
 
-pub async fn cancel(mut governor: Governor, id: Uuid) -> Result<pb::Order> {
-    let tx = &mut governor.tx;
+pub async fn cancel(mut permit: Permit<Governor, Write>, id: Uuid) -> Result<pb::Order> {
+    let (tx, governor) = permit.parts();
     let order = Order::lock(tx, id).await?;
     match order.state {
         OrderState::Cancelled => return order::describe(tx, id).await,
@@ -122,16 +144,18 @@ pub async fn cancel(mut governor: Governor, id: Uuid) -> Result<pb::Order> {
     }
     mark_cancelled(tx, id).await?;
     Act::new(Kind::OrderCancellation, id).record(tx).await?;
-    conclude(governor, None, Action::OrderCancel, &order.target, id).await
+    governor.event(tx, Action::OrderCancel, order.target.resource()).related(id).record(tx).await?;
+    let order = order::describe(tx, id).await?;
+    permit.commit().await.map(|()| order)
 }
 
 /// It does nothing to one that has ended, or that has been approved and is no export.
 pub(super) async fn mark_cancelled(tx: &mut Tx, id: Uuid) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "WITH cancelled AS (UPDATE journal.orders SET state = $3, end_time = clock_timestamp()
                             WHERE tenant_id = $1 AND id = $2 AND end_time IS NULL AND (approve_time IS NULL OR kind = $4) RETURNING id)
          DELETE FROM journal.previewed WHERE tenant_id = $1 AND order_id IN (TABLE cancelled)",
-        tx.tenant().0,
+        tx.tenant(),
         id,
         OrderState::Cancelled as i32,
         OrderKind::Export as i32,
@@ -139,19 +163,4 @@ pub(super) async fn mark_cancelled(tx: &mut Tx, id: Uuid) -> Result<()> {
     .execute(&mut **tx)
     .await?;
     Ok(())
-}
-
-async fn conclude(
-    mut governor: Governor,
-    attempt: Option<Attempt>,
-    action: Action,
-    target: &Target,
-    id: Uuid,
-) -> Result<pb::Order> {
-    governor.event(action, target.resource()).related(id).record(&mut governor.tx).await?;
-    if let Some(attempt) = attempt {
-        attempt.record(&mut governor.tx, governor.id, Made::id(id)).await?;
-    }
-    let order = order::describe(&mut governor.tx, id).await?;
-    governor.tx.commit().await.map(|()| order)
 }

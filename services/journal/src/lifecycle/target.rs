@@ -7,10 +7,13 @@ use custody_runtime::{
     audit::Resource,
     ids::{self, ConversationId, ItemId, MemberId},
     names::Subject,
+    sql,
     store::Tx,
 };
 use prost::Message;
 use uuid::Uuid;
+
+use crate::model::member;
 
 const MOST_ENTRIES: usize = 1000;
 const REFERENCE_BYTES: usize = 128;
@@ -30,17 +33,17 @@ impl Target {
     pub async fn find(tx: &mut Tx, given: Option<pb::Target>) -> Result<Self> {
         let target = match given.and_then(|given| given.target) {
             Some(Given::MemberSubject(subject)) => {
-                let found = crate::member::find(tx, &Subject::parse("target.member_subject", &subject)?).await?;
+                let found = member::find(tx, &Subject::parse("target.member_subject", &subject)?).await?;
                 Self::Member(found.map(|member| member.0).unwrap_or_default())
             }
             Some(Given::Entries(chosen)) => return entries(tx, chosen).await,
             other => Self::read(other)?,
         };
-        let exists = sqlx::query_scalar!(
+        let exists = sql::query_scalar!(
             r#"SELECT ARRAY[EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $2),
                             EXISTS (SELECT FROM journal.conversations WHERE tenant_id = $1 AND id = $2),
                             EXISTS (SELECT FROM journal.items WHERE tenant_id = $1 AND id = $2)] AS "exists!""#,
-            tx.tenant().0,
+            tx.tenant(),
             target.id(tx),
         );
         let (reason, kind) = match (&target, &exists.fetch_one(&mut **tx).await?[..]) {
@@ -118,9 +121,9 @@ async fn entries(tx: &mut Tx, mut chosen: pb::ChosenEntries) -> Result<Target> {
     if !(1..=MOST_ENTRIES).contains(&chosen.sequences.len()) {
         return Err(Error::invalid("target.entries.sequences", "must be from 1 to 1,000"));
     }
-    let found = sqlx::query_scalar!(
+    let found = sql::query_scalar!(
         "SELECT id FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3) ORDER BY sequence",
-        tx.tenant().0,
+        tx.tenant(),
         conversation,
         &chosen.sequences,
     );
@@ -138,9 +141,9 @@ async fn entries(tx: &mut Tx, mut chosen: pb::ChosenEntries) -> Result<Target> {
 /// Whether something that is gone can still have rows that came from it. A clean-up leaves those that were published. A
 /// tombstone with no subject is from a release whose erasures did not follow every source.
 async fn may_have_left_traces(tx: &mut Tx, id: Uuid, kind: &str) -> Result<bool> {
-    let found = sqlx::query!(
+    let found = sql::query!(
         "SELECT id FROM journal.erased WHERE tenant_id = $1 AND id = $2 AND coalesce(subject = $3, true)",
-        tx.tenant().0,
+        tx.tenant(),
         id,
         format!("expired_{kind}s"),
     );

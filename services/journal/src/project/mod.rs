@@ -1,130 +1,102 @@
 //! Projects. Deleting one removes its row, and with it the rows of its members, pointers and grants.
 //! Its log, its rules and what retrieval holds go soon after, and nobody can reach them meanwhile.
 
+pub mod agent_rule;
 mod grpc;
+pub mod log;
 mod members;
 mod pointers;
-pub mod roots;
+mod roots;
 
-use chrono::{DateTime, Utc};
-use custody_proto::{journal::v1 as pb, timestamp};
-use custody_redact::Redacted;
+use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result,
     audit::{Action, Actor, Event, Resource},
     ids::ProjectId,
-    ledger::{self, Kind},
-    paging::{Cursor, Pager},
+    ledger::{Act, Kind},
+    paging::{Cursor, Page, Pager},
+    redaction::{Derived, Redacted},
+    sql,
     store::{
         Tx,
-        requests::{Attempt, Made},
+        requests::{Done, Made},
     },
 };
 use uuid::Uuid;
 
-use crate::access::{Act, MemberPermit, project::ProjectPermit};
-
-pub struct Row {
-    pub id: Uuid,
-    pub name: String,
-    pub owner_id: Uuid,
-    pub create_time: DateTime<Utc>,
-    pub roots: Vec<String>,
-}
-
-impl From<Row> for pb::Project {
-    fn from(Row { id, name, owner_id, create_time, roots }: Row) -> Self {
-        Self {
-            id: id.to_string(),
-            name,
-            owner_id: owner_id.to_string(),
-            create_time: Some(timestamp(create_time)),
-            roots,
-        }
-    }
-}
+use crate::{
+    access::{Permit, Read, member::Member, project::OwnProject},
+    model::{self, index_work, project::Row},
+};
 
 fn event(tx: &Tx, actor: Actor<'_>, action: Action, project: Uuid) -> Event {
     Event::new(tx, actor, action, Resource::Project(ProjectId(project)))
 }
 
-async fn create(
-    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
-    attempt: Attempt,
-    name: &Redacted,
-) -> Result<ProjectId> {
-    if let Some(made) = attempt.earlier(&mut tx, member.0).await? {
-        return made.first_id().map(ProjectId);
-    }
-    let id = sqlx::query_scalar!(
+async fn create(tx: &mut Tx, &Member { member }: &Member, name: &Redacted<Derived>) -> Result<Done> {
+    let id = sql::query_scalar!(
         "WITH made AS (INSERT INTO journal.projects (owner_id, name, rules_version, joiner_ids) VALUES ($1, $2, $3, ARRAY[$1::uuid]) RETURNING id)
          INSERT INTO journal.project_members (project_id, member_id) SELECT id, $1 FROM made RETURNING project_id",
-        member.0,
+        member,
         name.as_str(),
         name.rules_version(),
     );
-    let id = id.fetch_one(&mut *tx).await?;
-    event(&tx, Actor::Member(member), Action::ProjectCreate, id).record(&mut tx).await?;
-    attempt.record(&mut tx, member.0, Made::id(id)).await?;
-    tx.commit().await?;
-    Ok(ProjectId(id))
+    let id = id.fetch_one(&mut **tx).await?;
+    Ok(Done::with(event(tx, Actor::Member(member), Action::ProjectCreate, id)).made(Made::id(id)))
 }
 
-async fn list(
-    MemberPermit { mut tx, member, .. }: MemberPermit<Act>,
-    pager: &Pager,
-) -> Result<(Vec<pb::Project>, String)> {
-    let rows = sqlx::query_as!(
+async fn list(mut permit: Permit<Member, Read>, pager: &Pager) -> Result<Page<pb::Project>> {
+    let (tx, &Member { member }) = permit.parts();
+    let rows = sql::query_as!(
         Row,
         "SELECT p.id, p.name, p.owner_id, p.create_time, p.roots FROM journal.project_members m
          JOIN journal.projects p ON p.tenant_id = $1 AND p.id = m.project_id
          WHERE m.tenant_id = $1 AND m.member_id = $2 AND (p.create_time, p.id) < ($3, $4)
          ORDER BY p.create_time DESC, p.id DESC LIMIT $5",
-        tx.tenant().0,
-        member.0,
+        tx.tenant(),
+        member,
         pager.before_time()?,
         pager.after_id(),
         pager.fetch(),
     );
-    let rows = rows.fetch_all(&mut *tx).await?;
-    Ok(pager.page(rows.into_iter().map(|row| (Cursor::at_time(row.create_time, row.id), pb::Project::from(row)))))
+    let rows = rows.fetch_all(&mut **tx).await?;
+    Ok(pager.page_of(rows, |row| Cursor::at_time(row.create_time, row.id)))
 }
 
-async fn rename(
-    ProjectPermit { mut tx, member, project }: ProjectPermit,
-    attempt: Attempt,
-    name: Redacted,
-) -> Result<Row> {
-    if attempt.earlier(&mut tx, member.0).await?.is_some() {
-        return Ok(project);
-    }
-    sqlx::query!(
+async fn rename(tx: &mut Tx, OwnProject { member, project }: &OwnProject, name: &Redacted<Derived>) -> Result<Done> {
+    sql::query!(
         "UPDATE journal.projects SET name = $3, rules_version = $4 WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         project.id,
         name.as_str(),
         name.rules_version(),
     )
-    .execute(&mut *tx)
+    .execute(&mut **tx)
     .await?;
-    event(&tx, Actor::Member(member), Action::ProjectRename, project.id).record(&mut tx).await?;
-    attempt.record(&mut tx, member.0, Made::default()).await?;
-    tx.commit().await?;
-    Ok(Row { name: name.into_string(), ..project })
+    Ok(Done::with(event(tx, Actor::Member(*member), Action::ProjectRename, project.id)))
 }
 
-async fn delete(ProjectPermit { mut tx, member, project }: ProjectPermit, attempt: Attempt) -> Result<()> {
-    remove(&mut tx, project.id).await?;
-    ledger::Act::new(Kind::ProjectDeletion, project.id).record(&mut tx).await?;
-    event(&tx, Actor::Member(member), Action::ProjectDelete, project.id).record(&mut tx).await?;
-    attempt.record(&mut tx, member.0, Made::default()).await?;
-    tx.commit().await
+/// Reads the project again, for the response to a change.
+async fn describe(tx: &mut Tx, OwnProject { project, .. }: &OwnProject, _: Made) -> Result<pb::Project> {
+    let row = sql::query_as!(
+        Row,
+        "SELECT id, name, owner_id, create_time, roots FROM journal.projects WHERE tenant_id = $1 AND id = $2",
+        tx.tenant(),
+        project.id,
+    );
+    Ok(row.fetch_one(&mut **tx).await?.into())
+}
+
+async fn delete(tx: &mut Tx, OwnProject { member, project }: &OwnProject) -> Result<Done> {
+    remove(tx, project.id).await?;
+    Act::new(Kind::ProjectDeletion, project.id).record(tx).await?;
+    Ok(Done::with(event(tx, Actor::Member(*member), Action::ProjectDelete, project.id)))
 }
 
 pub async fn remove(tx: &mut Tx, id: Uuid) -> Result<()> {
-    sqlx::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant().0, id)
+    sql::query!("DELETE FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant(), id)
         .execute(&mut **tx)
         .await?;
-    crate::lifecycle::purge::queue(tx, id).await?;
-    crate::feed::note_deleted_project(tx, id).await
+    model::project::queue_purge(tx, id).await?;
+    index_work::note_deleted_project(tx, id).await
 }

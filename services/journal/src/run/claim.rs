@@ -12,6 +12,7 @@ use custody_runtime::{
     caller::Workload,
     ids::{RunId, TenantId},
     names::TenantName,
+    sql,
     store::{
         Tx,
         requests::{Attempt, Made},
@@ -21,11 +22,12 @@ use custody_runtime::{
 use rand::seq::SliceRandom;
 use uuid::Uuid;
 
-use super::{
-    Row,
-    life::{self, End},
+use super::life::{self, End};
+use crate::{
+    Journal,
+    access::{self, Permit, Write, run::LockedRun},
+    model::run::{self, Row},
 };
-use crate::{Journal, access};
 
 /// How many runs that cannot go on one call clears from each tenant's queue.
 const MOST_CLEARED: usize = 50;
@@ -38,20 +40,21 @@ pub struct Claiming {
 }
 
 impl Claiming {
-    /// The run must be locked.
-    pub async fn this(self, mut tx: Tx, run: Row) -> Result<pb::Claim> {
-        let claim = match self.attempt.earlier(&mut tx, self.worker).await? {
-            Some(made) => self.again(&mut tx, &run, made.first_id()?).await?,
+    /// Claims one run. A repeat also writes, since it replaces the token.
+    pub async fn this(self, mut permit: Permit<LockedRun, Write>) -> Result<pb::Claim> {
+        let (tx, LockedRun { run }) = permit.parts();
+        let claim = match self.attempt.earlier(tx, self.worker).await? {
+            Some(made) => self.again(tx, run, made.first_id()?).await?,
             None => {
-                let Some((id, claim)) = self.take(&mut tx, &run).await? else {
-                    tx.commit().await?;
+                let Some((id, claim)) = self.take(tx, run).await? else {
+                    permit.commit().await?;
                     return Err(Error::new(Reason::RunEnded, "this run has ended, so there is nothing to claim"));
                 };
-                self.attempt.record(&mut tx, self.worker, Made::id(id)).await?;
+                self.attempt.record(tx, self.worker, Made::id(id)).await?;
                 claim
             }
         };
-        tx.commit().await?;
+        permit.commit().await?;
         Ok(claim)
     }
 
@@ -67,7 +70,7 @@ impl Claiming {
         if let Some(made) = self.attempt.earlier(&mut tx, self.worker).await? {
             let [tenant, run, id] = made.ids[..] else { return Err(Error::internal("a claim's record is malformed")) };
             tx.enter(TenantId(tenant)).await?;
-            let run = super::lock(&mut tx, RunId(run)).await?.ok_or_else(over)?;
+            let run = run::lock(&mut tx, RunId(run)).await?.ok_or_else(over)?;
             let claim = self.again(&mut tx, &run, id).await?;
             workload.tenant("tenant", &claim.tenant)?;
             tx.commit().await?;
@@ -90,14 +93,14 @@ impl Claiming {
     /// With the ids of the run and the claim.
     async fn longest_waiting(self, tx: &mut Tx) -> Result<Option<(Uuid, Uuid, pb::Claim)>> {
         for _ in 0..MOST_CLEARED {
-            let waiting = sqlx::query_scalar!(
+            let waiting = sql::query_scalar!(
                 "SELECT id FROM journal.runs
                  WHERE tenant_id = $1 AND end_time IS NULL AND task_id IS NOT NULL AND wait_time <= now()
                  ORDER BY wait_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED",
-                tx.tenant().0,
+                tx.tenant(),
             );
             let Some(id) = waiting.fetch_optional(&mut **tx).await? else { break };
-            let run = super::get(tx, RunId(id)).await?;
+            let run = run::get(tx, RunId(id)).await?;
             if let Some((claim_id, claim)) = self.take(tx, &run).await? {
                 return Ok(Some((id, claim_id, claim)));
             }
@@ -124,13 +127,13 @@ impl Claiming {
             return life::end(tx, run, End::Expired(ErrorClass::AccessLost)).await.map(|()| None);
         }
         let token = Token::random("claim");
-        let id = sqlx::query_scalar!(
+        let id = sql::query_scalar!(
             r#"WITH made AS (INSERT INTO journal.claims (run_id, worker_id, token_digest) VALUES ($2, $3, $4) RETURNING id)
                UPDATE journal.runs SET claim_id = made.id, state = $5, attempt_count = attempt_count + 1,
                    error_class = CASE WHEN claim_id IS NULL THEN error_class ELSE $6 END,
                    wait_time = least(deadline_time, clock_timestamp() + make_interval(secs => $7))
                FROM made WHERE tenant_id = $1 AND runs.id = $2 RETURNING made.id"#,
-            tx.tenant().0,
+            tx.tenant(),
             run.id,
             self.worker,
             &token.digest()[..],
@@ -153,9 +156,9 @@ impl Claiming {
             return Err(over());
         }
         let token = Token::random("claim");
-        sqlx::query!(
+        sql::query!(
             "UPDATE journal.claims SET token_digest = $3 WHERE tenant_id = $1 AND id = $2",
-            tx.tenant().0,
+            tx.tenant(),
             id,
             &token.digest()[..],
         )
@@ -168,7 +171,7 @@ impl Claiming {
 /// A workload that serves only some tenants takes them in a random order, so that none starves.
 async fn tenants_to_try(journal: &Journal, names: Option<Vec<TenantName>>) -> Result<Vec<TenantId>> {
     let Some(names) = names else {
-        let waiting = sqlx::query_scalar!(r#"SELECT journal.tenants_with_claimable_runs() AS "id!""#);
+        let waiting = sql::query_scalar!(r#"SELECT journal.tenants_with_claimable_runs() AS "id!""#);
         return Ok(waiting.fetch_all(journal.db.without_tenant()).await?.into_iter().map(TenantId).collect());
     };
     let mut tenants = Vec::new();
@@ -186,8 +189,8 @@ async fn tenants_to_try(journal: &Journal, names: Option<Vec<TenantName>>) -> Re
 }
 
 async fn describe(tx: &mut Tx, run: RunId, id: Uuid, token: &Token) -> Result<pb::Claim> {
-    let run = super::get(tx, run).await?;
-    let tenant = sqlx::query_scalar!("SELECT name FROM journal.tenants WHERE id = $1", tx.tenant().0);
+    let run = run::get(tx, run).await?;
+    let tenant = sql::query_scalar!("SELECT name FROM journal.tenants WHERE id = $1", tx.tenant());
     Ok(pb::Claim {
         id: id.to_string(),
         tenant: tenant.fetch_one(&mut **tx).await?,

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use custody_runtime::{
-    Result,
+    Result, sql,
     store::{Db, Tx},
 };
 use uuid::Uuid;
 
-use super::life;
-use crate::due::Due;
+use super::{due::Due, life};
+use crate::model::run;
 
 const BATCH: i64 = 100;
 
@@ -20,15 +20,15 @@ impl Due for Expiry {
     const PAUSE: Duration = Duration::from_secs(1);
 
     async fn tenants(db: &Db, paused: &[Uuid]) -> Result<Vec<Uuid>> {
-        let tenants = sqlx::query_scalar!(r#"SELECT journal.tenants_with_expired_runs($1) AS "id!""#, paused);
+        let tenants = sql::query_scalar!(r#"SELECT journal.tenants_with_expired_runs($1) AS "id!""#, paused);
         Ok(tenants.fetch_all(db.without_tenant()).await?)
     }
 
     async fn find(tx: &mut Tx, paused: &[Uuid]) -> Result<Vec<Uuid>> {
-        let expired = sqlx::query_scalar!(
+        let expired = sql::query_scalar!(
             "SELECT id FROM journal.runs WHERE tenant_id = $1 AND end_time IS NULL AND expire_time <= now() AND id <> ALL ($3)
              LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED",
-            tx.tenant().0,
+            tx.tenant(),
             BATCH,
             paused,
         );
@@ -36,14 +36,14 @@ impl Due for Expiry {
     }
 
     async fn serve(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
-        let expired = sqlx::query_scalar!(
+        let expired = sql::query_scalar!(
             "SELECT id FROM journal.runs WHERE tenant_id = $1 AND id = ANY ($2) AND end_time IS NULL AND expire_time <= now()
              FOR NO KEY UPDATE SKIP LOCKED",
-            tx.tenant().0,
+            tx.tenant(),
             ids,
         );
         let expired = expired.fetch_all(&mut **tx).await?;
-        for run in super::rows(tx, &expired).await? {
+        for run in run::rows(tx, &expired).await? {
             life::expire(tx, &run).await?;
         }
         Ok(())

@@ -3,19 +3,21 @@
 use std::time::Duration;
 
 use custody_proto::journal::v1::{ErrorClass, RunState};
-use custody_redact::Redacted;
 use custody_runtime::{
     Error, Result,
     audit::{Action, Actor, Event, Resource},
     ids::{MemberId, RunId, TaskId},
+    redaction::{Derived, Redacted},
+    sql,
     store::Tx,
 };
 use uuid::Uuid;
 
-use super::Row;
+use super::notification;
 use crate::{
     access::{Room, claim::may_run},
-    notification,
+    model::run::{self, Row},
+    project::log,
 };
 
 /// How long a turn that nobody has claimed keeps others from starting.
@@ -48,14 +50,14 @@ pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<
         }
         expire(tx, &open).await?;
     }
-    let made = sqlx::query_scalar!(
+    let made = sql::query_scalar!(
         "INSERT INTO journal.runs (member_id, conversation_id, task_id, profile, grant_id, state, max_attempts,
                                    retry_seconds, wait_time, deadline_time)
          SELECT $2, $3, $4, $5, id, $7, $8, $9, clock_timestamp() + make_interval(secs => $10),
                 clock_timestamp() + make_interval(secs => lifetime_seconds)
          FROM journal.run_grants WHERE tenant_id = $1 AND id = $6 RETURNING id",
-        tx.tenant().0,
-        new.member.0,
+        tx.tenant(),
+        new.member,
         conversation,
         task,
         new.room.profile as i32,
@@ -72,9 +74,9 @@ pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<
 
 /// For a transaction that goes on to lock several. Appends take runs' locks in this order too.
 pub async fn lock_all_open(tx: &mut Tx, lanes: &[Uuid]) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "SELECT FROM journal.runs WHERE tenant_id = $1 AND lane_id = ANY ($2) AND end_time IS NULL ORDER BY id FOR NO KEY UPDATE",
-        tx.tenant().0,
+        tx.tenant(),
         lanes,
     )
     .execute(&mut **tx)
@@ -83,13 +85,13 @@ pub async fn lock_all_open(tx: &mut Tx, lanes: &[Uuid]) -> Result<()> {
 }
 
 pub async fn lock_open(tx: &mut Tx, lane: Uuid) -> Result<Option<Row>> {
-    let open = sqlx::query_scalar!(
+    let open = sql::query_scalar!(
         "SELECT id FROM journal.runs WHERE tenant_id = $1 AND lane_id = $2 AND end_time IS NULL FOR NO KEY UPDATE",
-        tx.tenant().0,
+        tx.tenant(),
         lane,
     );
     let Some(id) = open.fetch_optional(&mut **tx).await? else { return Ok(None) };
-    super::find(tx, RunId(id)).await
+    run::find(tx, RunId(id)).await
 }
 
 pub enum End<'a> {
@@ -97,7 +99,7 @@ pub enum End<'a> {
     Completed {
         worker: Uuid,
         class: ErrorClass,
-        text: &'a Redacted,
+        text: &'a Redacted<Derived>,
     },
     Cancelled,
     /// The journal found that it cannot go on.
@@ -126,18 +128,18 @@ pub async fn end(tx: &mut Tx, run: &Row, how: End<'_>) -> Result<()> {
         _ if class == ErrorClass::Unspecified => RunState::Succeeded,
         _ => RunState::Failed,
     };
-    sqlx::query!(
+    sql::query!(
         "WITH forgotten AS (DELETE FROM journal.turn_inputs WHERE tenant_id = $1 AND run_id = $2)
          UPDATE journal.runs SET state = $3, error_class = $4, claim_id = NULL, end_time = clock_timestamp()
          WHERE tenant_id = $1 AND id = $2",
-        tx.tenant().0,
+        tx.tenant(),
         run.id,
         state as i32,
         class as i32,
     )
     .execute(&mut **tx)
     .await?;
-    crate::feed::note_ended_run(tx, run.id, run.member_id).await?;
+    log::queue_distilling(tx, run.id, run.member_id).await?;
     if run.task_id.is_some() && state != RunState::Cancelled {
         notification::add(tx, run, state, class, text).await?;
     }

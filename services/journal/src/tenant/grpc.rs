@@ -2,7 +2,8 @@ use custody_proto::journal::v1::{self as pb, tenant_service_server::TenantServic
 use custody_runtime::{Reply, caller::Workload, names::Subject, paging::Pager, store::requests::Attempt};
 use tonic::{Request, Response};
 
-use crate::{Journal, member::administrators};
+use super::member::administrators;
+use crate::Journal;
 
 #[tonic::async_trait]
 impl TenantService for Journal {
@@ -10,14 +11,14 @@ impl TenantService for Journal {
         let (operator, request) = (Workload::of(&request)?, request.into_inner());
         let name = operator.tenant("name", &request.name)?;
         let administrator = Subject::parse("administrator_subject", &request.administrator_subject)?;
-        let attempt = Attempt::new("CreateTenant", &request.request_id, &request)?;
+        let attempt = Attempt::of(&request)?;
         let tenant = super::create(&self.db, &operator, attempt, &name, &administrator).await?;
         Ok(Response::new(pb::CreateTenantResponse { tenant: Some(tenant) }))
     }
 
     async fn list_tenants(&self, request: Request<pb::ListTenantsRequest>) -> Reply<pb::ListTenantsResponse> {
         let (operator, request) = (Workload::of(&request)?, request.into_inner());
-        let pager = Pager::new(&self.limits, "tenants", request.page_size, &request.page_token)?;
+        let pager = Pager::new(&self.limits, &request, "tenants")?;
         let (tenants, next_page_token) = super::list(&self.db, &operator, &pager).await?;
         Ok(Response::new(pb::ListTenantsResponse { tenants, next_page_token }))
     }
@@ -29,7 +30,7 @@ impl TenantService for Journal {
         let (operator, request) = (Workload::of(&request)?, request.into_inner());
         let (tenant, subject) =
             (operator.tenant("tenant", &request.tenant)?, Subject::parse("subject", &request.subject)?);
-        let attempt = Attempt::new("AppointAdministrator", &request.request_id, &request)?;
+        let attempt = Attempt::of(&request)?;
         let member =
             administrators::appoint_once(self.tenants.begin(&tenant).await?, &operator, attempt, &subject).await?;
         Ok(Response::new(pb::AppointAdministratorResponse { member: Some(member) }))

@@ -6,17 +6,18 @@ use custody_runtime::{
     audit::{Action, Actor, Event, Resource},
     ids::ConversationId,
     ledger::{Act, Kind},
+    sql,
 };
 use uuid::Uuid;
 
-use super::{AT_ONCE, Fate, OrderKind, Progress, Subject, Target, Turn};
-use crate::{feed, wake::Topic};
+use super::{AT_ONCE, Fate, OrderKind, Progress, Stepper, Store, Subject, Target};
+use crate::model::{index_work, wake::Topic};
 
-impl Turn {
+impl Stepper {
     pub(super) async fn conversations(&mut self) -> Progress {
         let (ids, is_real) = (self.next_conversations().await?, !self.order.is_counting());
         let (is_clean_up, member) = (self.order.kind == OrderKind::CleanUp, self.order.target.member());
-        sqlx::query!(
+        sql::query!(
             "SELECT FROM journal.conversations WHERE tenant_id = $1 AND id = ANY ($2) AND $3 ORDER BY id FOR NO KEY UPDATE",
             self.tenant(),
             &ids,
@@ -24,7 +25,7 @@ impl Turn {
         )
         .execute(&mut *self.tx)
         .await?;
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT id, journal.is_held(c, $3) AS "held!", journal.is_shared(c) AS "shared!",
                       $5::uuid IS NOT NULL AND journal.has_others_words(c, $5) AS "has_others_words!",
                       journal.has_expired(update_time, delete_time, $4::timestamptz[]) AS "expired!"
@@ -54,9 +55,9 @@ impl Turn {
                 _ => {}
             }
         }
-        let doomed = self.settle("conversations", fates).await?;
+        let doomed = self.settle(Store::Conversations, fates).await?;
         if is_real {
-            sqlx::query!(
+            sql::query!(
                 "UPDATE journal.conversations SET delete_time = coalesce(delete_time, clock_timestamp()) WHERE tenant_id = $1 AND id = ANY ($2)",
                 self.tenant(),
                 &doomed,
@@ -74,11 +75,11 @@ impl Turn {
         Ok(match self.order.target {
             Target::Conversation(id) => Vec::from_iter(Some(id).filter(|id| *id > after)),
             Target::Member(owner) => {
-                let owned = sqlx::query_scalar!(
+                let owned = sql::query_scalar!(
                     r#"(SELECT id AS "id!" FROM journal.conversations WHERE tenant_id = $1 AND owner_id = $2 AND id > $3 ORDER BY id LIMIT $4)
                        UNION ALL SELECT id FROM journal.conversations c WHERE tenant_id = $1 AND owner_id = journal.nobody() AND id > $3 AND EXISTS (
                            SELECT FROM journal.entries
-                           WHERE tenant_id = $1 AND author_id = $2 AND conversation_id = c.id AND kind <> 'retraction' AND body <> '')
+                           WHERE tenant_id = $1 AND author_id = $2 AND conversation_id = c.id AND journal.has_words(kind, body))
                        ORDER BY 1 LIMIT $4"#,
                     tenant,
                     owner,
@@ -88,7 +89,7 @@ impl Turn {
                 owned.fetch_all(&mut *self.tx).await?
             }
             _ if self.order.is_counting() => {
-                let expired = sqlx::query_scalar!(
+                let expired = sql::query_scalar!(
                     "SELECT id FROM journal.conversations
                      WHERE tenant_id = $1 AND id > $2 AND journal.has_expired(update_time, delete_time, $3::timestamptz[]) ORDER BY id LIMIT $4",
                     tenant,
@@ -104,7 +105,7 @@ impl Turn {
 
     /// It is deleted, and loses its owner and its title. The former participants' posts stay, for their exports.
     async fn close(&mut self, id: Uuid) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "UPDATE journal.conversations SET owner_id = journal.nobody(), title = '', delete_time = coalesce(delete_time, clock_timestamp())
              WHERE tenant_id = $1 AND id = $2",
             self.tenant(),
@@ -112,12 +113,12 @@ impl Turn {
         )
         .execute(&mut *self.tx)
         .await?;
-        feed::WORK.push(&mut self.tx, [feed::change(ConversationId(id))]).await
+        index_work::WORK.push(&mut self.tx, [index_work::change(ConversationId(id))]).await
     }
 
     /// To the participant who has been there longest, of those who are active and have the highest role.
     async fn hand_over(&mut self, id: Uuid) -> Result<()> {
-        let heir = sqlx::query!(
+        let heir = sql::query!(
             "WITH heir AS (
                  UPDATE journal.grants SET role = $3 WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = (
                      SELECT h.id FROM journal.conversations c, journal.heirs(c) h WHERE c.tenant_id = $1 AND c.id = $2

@@ -1,9 +1,10 @@
 //! Entries in conversations that stay. Each loses its content, and keeps its place.
 
-use custody_runtime::{Result, ids::ConversationId, store::column};
+use custody_runtime::{Result, ids::ConversationId, sql, store::column};
 use uuid::Uuid;
 
-use super::{Fate, Parcel, Progress, Subject, Target, Turn};
+use super::{Fate, Parcel, Progress, Stepper, Subject, Target};
+use crate::lifecycle::order::Parameter;
 
 const AT_ONCE: i64 = 1000;
 
@@ -12,7 +13,7 @@ struct Found {
     sequence: i64,
 }
 
-impl Turn {
+impl Stepper {
     /// Those that are named, or a member's posts.
     pub(super) async fn entries(&mut self) -> Progress {
         match self.order.target.clone() {
@@ -20,11 +21,11 @@ impl Turn {
                 self.chosen(conversation, &sequences, &ids).await.map(|()| None)
             }
             target => {
-                let posts = sqlx::query_as!(
+                let posts = sql::query_as!(
                     Found,
                     "SELECT conversation_id, sequence FROM journal.entries
                      WHERE tenant_id = $1 AND author_id = $2 AND (conversation_id, sequence) > ($3, $4)
-                       AND kind <> 'retraction' AND body <> '' ORDER BY conversation_id, sequence LIMIT $5",
+                       AND journal.has_words(kind, body) ORDER BY conversation_id, sequence LIMIT $5",
                     self.tenant(),
                     target.member(),
                     self.order.last.0,
@@ -43,7 +44,7 @@ impl Turn {
             Target::Entries(conversation, sequences, _) => (Vec::new(), Some(*conversation), sequences.clone()),
             target => (vec![target.id(&self.tx)], None, Vec::new()),
         };
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT conversation_id, sequence, journal.holders(id) && $9 AS "held!" FROM journal.entries e
                WHERE tenant_id = $1 AND kind = 'summary' AND body <> '' AND (conversation_id, sequence) > ($5, $6)
                  AND id IN (SELECT * FROM journal.derived_from($2, $3, $4, $8))
@@ -79,8 +80,8 @@ impl Turn {
     /// What came from them goes also if they are blank already, or their conversation has been cleaned up. After a restore,
     /// another entry can have a sequence, and `ids` tells.
     async fn chosen(&mut self, conversation: Uuid, sequences: &[i64], ids: &[Uuid]) -> Result<()> {
-        let rows = sqlx::query!(
-            r#"SELECT sequence, kind <> 'retraction' AND body <> '' AS "has_content!", id = ANY ($4) OR $4 = '{}' AS "is_chosen!"
+        let rows = sql::query!(
+            r#"SELECT sequence, journal.has_words(kind, body) AS "has_content!", id = ANY ($4) OR $4 = '{}' AS "is_chosen!"
                FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3) ORDER BY sequence"#,
             self.tenant(),
             conversation,
@@ -96,7 +97,11 @@ impl Turn {
         if !full.is_empty() {
             self.blank(conversation, full).await?;
         }
-        if empty.is_empty() { Ok(()) } else { self.send_entries(conversation, empty, self.order.budget).await }
+        if empty.is_empty() {
+            Ok(())
+        } else {
+            self.send_entries(conversation, empty, self.order.parameter.blanked_head()).await
+        }
     }
 
     async fn blank_first_conversation(&mut self, mut found: Vec<Found>) -> Progress {
@@ -110,7 +115,7 @@ impl Turn {
     /// `sequences` are in order. It returns false for a conversation that is gone, or that goes whole.
     async fn blank(&mut self, conversation: Uuid, mut sequences: Vec<i64>) -> Result<bool> {
         let (member, is_first) = (self.order.target.member(), self.order.last.0 != conversation);
-        let standing = sqlx::query!(
+        let standing = sql::query!(
             r#"SELECT head, journal.is_held(c, $3) AS "held!",
                       $4::uuid IS NOT NULL AND owner_id = $4 AND NOT journal.is_shared(c) AND NOT journal.has_others_words(c, $4) AS "private!"
                FROM journal.conversations c WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE"#,
@@ -131,7 +136,7 @@ impl Turn {
             sequences.extend(derived);
         }
         if !self.order.is_counting() {
-            sqlx::query!(
+            sql::query!(
                 "WITH detached AS (DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $3 AND sequence = ANY ($4)),
                       fenced AS (UPDATE journal.conversations
                                  SET blank_head = head, blank_time = clock_timestamp(), blank_first = least(blank_first, ($4::bigint[])[1]),
@@ -148,7 +153,7 @@ impl Turn {
             self.woken.push(ConversationId(conversation).into());
             if matches!(self.order.target, Target::Entries(chosen, ..) if chosen == conversation) {
                 // An order that a hold's release makes of this one finds the entries blank, and must take nothing newer.
-                self.order.budget = standing.head;
+                self.order.parameter = Parameter::blanked_at(standing.head);
             }
         }
         self.count("entries", Fate::Removed, sequences.len(), &[]).await?;
@@ -163,7 +168,7 @@ impl Turn {
     /// Every later summary, since one often repeats the one before it, and the results of chosen calls. A member's own are
     /// among their posts.
     async fn derived(&mut self, conversation: Uuid, sequences: &[i64]) -> Result<Vec<i64>> {
-        let derived = sqlx::query_scalar!(
+        let derived = sql::query_scalar!(
             r#"SELECT sequence AS "sequence!" FROM (
                    SELECT * FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence > ($3::bigint[])[1] AND kind = 'summary'
                    UNION ALL SELECT * FROM journal.entries

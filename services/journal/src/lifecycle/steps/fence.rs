@@ -1,19 +1,19 @@
 //! Stops the writers of a member or a tenant. Each waits for the writes that are under way.
 
-use custody_runtime::{Result, ids::MemberId, names::Subject};
+use custody_runtime::{Result, ids::MemberId, names::Subject, sql};
 use uuid::Uuid;
 
-use super::{AT_ONCE, Progress, Target, Turn};
-use crate::{access, wake::Topic};
+use super::{AT_ONCE, Progress, Stepper, Target};
+use crate::{access, model::wake::Topic};
 
-impl Turn {
+impl Stepper {
     pub(super) async fn fence(&mut self) -> Progress {
         match self.order.target {
             _ if self.order.is_counting() => {}
             Target::Member(id) => self.suspend(&[id]).await?,
             // From here on the tenant gets no new member.
             _ => {
-                _ = sqlx::query!("UPDATE journal.tenants SET erased = true WHERE id = $1", self.tenant())
+                _ = sql::query!("UPDATE journal.tenants SET erased = true WHERE id = $1", self.tenant())
                     .execute(&mut *self.tx)
                     .await?
             }
@@ -25,7 +25,7 @@ impl Turn {
         if self.order.is_counting() {
             return Ok(None);
         }
-        let ids = sqlx::query_scalar!(
+        let ids = sql::query_scalar!(
             "SELECT id FROM journal.members WHERE tenant_id = $1 AND id > $2 ORDER BY id LIMIT $3",
             self.tenant(),
             self.order.last.0,
@@ -36,15 +36,15 @@ impl Turn {
     }
 
     async fn suspend(&mut self, ids: &[Uuid]) -> Result<()> {
-        let subjects = sqlx::query_scalar!(
+        let subjects = sql::query_scalar!(
             "SELECT subject FROM journal.members WHERE tenant_id = $1 AND id = ANY ($2)",
             self.tenant(),
             ids
         );
         let subjects = subjects.fetch_all(&mut *self.tx).await?;
         let subjects = subjects.iter().map(|subject| Subject::parse("subject", subject)).collect::<Result<Vec<_>>>()?;
-        access::exclude(&mut self.tx, &subjects).await?;
-        sqlx::query!(
+        access::member::exclude(&mut self.tx, &subjects).await?;
+        sql::query!(
             "UPDATE journal.members SET suspended = true, erasing = true WHERE tenant_id = $1 AND id = ANY ($2)",
             self.tenant(),
             ids

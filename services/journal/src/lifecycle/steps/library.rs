@@ -4,19 +4,20 @@ use custody_runtime::{
     Result, Role,
     audit::{Action, Actor, Event, Resource},
     ids::{self, ProjectId},
+    sql,
 };
 use uuid::Uuid;
 
-use super::{AT_ONCE, Fate, OrderKind, Parcel, Progress, Subject, Target, Turn, parcel};
-use crate::lifecycle::passing;
+use super::{AT_ONCE, Fate, OrderKind, Parcel, Progress, Stepper, Store, Subject, Target};
+use crate::{lifecycle::parcel, tenant::passing};
 
 /// Each takes several requests of the object store.
 const VERSIONS_AT_ONCE: usize = 20;
 
-impl Turn {
+impl Stepper {
     pub(super) async fn items(&mut self) -> Progress {
         let (ids, is_real) = (self.next_items().await?, !self.order.is_counting());
-        sqlx::query!(
+        sql::query!(
             "SELECT FROM journal.items WHERE tenant_id = $1 AND id = ANY ($2) AND $3 ORDER BY id FOR UPDATE",
             self.tenant(),
             &ids,
@@ -24,7 +25,7 @@ impl Turn {
         )
         .execute(&mut *self.tx)
         .await?;
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT id, journal.is_held(i, $3) AS "held!", journal.has_expired(i, $4::timestamptz[]) AS "expired!"
                FROM journal.items i WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id"#,
             self.tenant(),
@@ -43,9 +44,9 @@ impl Turn {
             fates.extend(ids.iter().map(|id| (*id, Fate::Removed)));
         }
         self.keep_to_resolution(&mut fates).await?;
-        let doomed = self.settle("items", fates).await?;
+        let doomed = self.settle(Store::Items, fates).await?;
         self.count_shared(&doomed).await?;
-        let versions = sqlx::query_scalar!(
+        let versions = sql::query_scalar!(
             "WITH ended AS (UPDATE journal.items SET delete_time = coalesce(delete_time, clock_timestamp())
                             WHERE tenant_id = $1 AND id = ANY ($2) AND $3)
              SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id = ANY ($2)",
@@ -65,7 +66,7 @@ impl Turn {
         if self.order.kind != OrderKind::Erasure || !self.order.is_counting() {
             return Ok(());
         }
-        let shared = sqlx::query!(
+        let shared = sql::query!(
             r#"SELECT item_id AS "id!", bool_or(in_corpus) AS "in_corpus!" FROM (
                    SELECT item_id, member_id IS NULL AND project_id IS NULL AS in_corpus FROM journal.shares
                    WHERE tenant_id = $1 AND item_id = ANY ($2)
@@ -89,7 +90,7 @@ impl Turn {
         Ok(match self.order.target {
             Target::Item(id) => Vec::from_iter(Some(id).filter(|id| *id > after)),
             Target::Member(owner) => {
-                let owned = sqlx::query_scalar!(
+                let owned = sql::query_scalar!(
                     "SELECT id FROM journal.items WHERE tenant_id = $1 AND owner_id = $2 AND id > $3 ORDER BY id LIMIT $4",
                     tenant,
                     owner,
@@ -99,7 +100,7 @@ impl Turn {
                 owned.fetch_all(&mut *self.tx).await?
             }
             _ if self.order.is_counting() => {
-                let expired = sqlx::query_scalar!(
+                let expired = sql::query_scalar!(
                     "SELECT id FROM journal.items i WHERE tenant_id = $1 AND id > $2 AND journal.has_expired(i, $3::timestamptz[]) ORDER BY id LIMIT $4",
                     tenant,
                     after,
@@ -117,7 +118,7 @@ impl Turn {
         if let Some(member) = self.order.target.member() {
             return self.left_behind(member).await;
         }
-        let versions = sqlx::query_scalar!(
+        let versions = sql::query_scalar!(
             "SELECT id FROM journal.versions WHERE tenant_id = $1 AND id > $2 ORDER BY id LIMIT $3",
             self.tenant(),
             self.order.last.0,
@@ -130,7 +131,7 @@ impl Turn {
     }
 
     async fn left_behind(&mut self, member: Uuid) -> Progress {
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT id, journal.is_covered(ARRAY[id], $5) AS "held!" FROM journal.versions
                WHERE tenant_id = $1 AND former_owner_id = $2 AND id > $3 ORDER BY id LIMIT $4"#,
             self.tenant(),
@@ -141,7 +142,7 @@ impl Turn {
         );
         let rows = rows.fetch_all(&mut *self.tx).await?;
         let fates = rows.iter().map(|row| (row.id, if row.held { Fate::Held } else { Fate::Removed }));
-        let doomed = self.settle("versions", fates.collect()).await?;
+        let doomed = self.settle(Store::Versions, fates.collect()).await?;
         self.send(Subject::Versions, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }
 
@@ -149,7 +150,7 @@ impl Turn {
     /// and their roots.
     pub(super) async fn projects(&mut self) -> Progress {
         let is_real = !self.order.is_counting();
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT id, (SELECT member_id FROM journal.project_members pm JOIN journal.members m ON m.tenant_id = $1 AND m.id = pm.member_id
                            WHERE pm.tenant_id = $1 AND project_id = p.id AND member_id <> $2 AND NOT erasing
                            ORDER BY suspended, member_id LIMIT 1) AS heir,
@@ -171,7 +172,7 @@ impl Turn {
         let mut fates = Vec::from_iter(rows.iter().map(|row| (row.id, fate(row.heir, row.was_shared))));
         self.keep_to_resolution(&mut fates).await?;
         for (row, _) in rows.iter().zip(&fates).filter(|(_, (_, fate))| is_real && *fate != Fate::Removed) {
-            sqlx::query!(
+            sql::query!(
                 "UPDATE journal.projects SET owner_id = coalesce($3, journal.nobody()), name = 'Untitled', roots = '{}' WHERE tenant_id = $1 AND id = $2",
                 self.tenant(),
                 row.id,
@@ -187,7 +188,7 @@ impl Turn {
                 event.record(&mut self.tx).await?;
             }
         }
-        let doomed = self.settle("projects", fates).await?;
+        let doomed = self.settle(Store::Projects, fates).await?;
         self.destroy(Subject::Projects, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }
 }

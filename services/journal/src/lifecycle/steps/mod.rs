@@ -14,21 +14,23 @@ use custody_proto::journal::v1::{
     BackupRecord, Fate, OrderKind, OrderState, Parcel, ParcelSubject as Subject, RetentionPolicy, StoreCount,
 };
 use custody_runtime::{
-    Result, Role,
-    background::Job,
-    epoch,
+    Result, Role, epoch,
     ids::{self, TenantId},
     ledger::{Act, Kind},
+    sql,
     store::{
         Tx, column,
-        outbox::{Next, Queue},
+        outbox::{Claimed, Next, Queue, QueueJob},
     },
 };
 use uuid::Uuid;
 
 use self::plan::Step;
-use super::{counts, hold, order::Order, parcel, receipt, retention, target::Target};
-use crate::{Journal, wake::Topic};
+use super::{counts, order::Order, parcel, receipt, retention, target::Target};
+use crate::{
+    Journal,
+    model::{self, holds, parcels, wake::Topic},
+};
 
 pub const ORDERS: Queue<Queued> = Queue::new("orders");
 /// How often an order looks whether its hold has been released, and whether its parcels are done.
@@ -47,16 +49,32 @@ pub async fn queue(tx: &mut Tx, order: Uuid) -> Result<()> {
     ORDERS.push(tx, [Queued { order_id: order.to_string() }]).await
 }
 
-/// One step at a time in a tenant, so that nothing passes to a member whom another order has just fenced.
-pub async fn take_turn(tx: &mut Tx) -> Result<()> {
-    tx.take_turn(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
-}
-
 /// The last key that a step took, or `None` once it has taken all.
 type Progress = Result<Option<(Uuid, i64)>>;
 
-/// One step of an order that is locked.
-struct Turn {
+/// The kinds of thing whose fates a step decides one by one.
+#[derive(Clone, Copy, PartialEq)]
+enum Store {
+    Conversations,
+    Items,
+    Versions,
+    Projects,
+}
+
+impl Store {
+    /// Its name in plans and receipts.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Conversations => "conversations",
+            Self::Items => "items",
+            Self::Versions => "versions",
+            Self::Projects => "projects",
+        }
+    }
+}
+
+/// Takes one step of an order that is locked.
+struct Stepper {
     tx: Tx,
     order: Order,
     held: Vec<Uuid>,
@@ -66,14 +84,18 @@ struct Turn {
 
 pub struct Driver(pub Journal);
 
-impl Job for Driver {
-    const NAME: &'static str = "orders";
+impl QueueJob for Driver {
+    type Item = Queued;
 
-    async fn round(&mut self) -> Result<()> {
+    const NAME: &'static str = "orders";
+    const QUEUE: Queue<Queued> = ORDERS;
+
+    async fn ready(&self) {
         epoch::known().await;
-        let Some(claimed) = ORDERS.next(&self.0.db).await? else { return Ok(()) };
-        let drive = async { self.drive(claimed.tenant, ids::parse("order_id", &claimed.item.order_id)?, false).await };
-        ORDERS.attempt(&self.0.db, &claimed, drive).await
+    }
+
+    async fn work(&self, claimed: &Claimed<Queued>) -> Result<Next> {
+        self.drive(claimed.tenant, ids::parse("order_id", &claimed.item.order_id)?, false).await
     }
 }
 
@@ -81,8 +103,8 @@ impl Driver {
     /// `has_published` says that it has just written all that was waiting to the ledger.
     async fn drive(&self, tenant: TenantId, id: Uuid, has_published: bool) -> Result<Next> {
         let mut tx = self.0.db.begin(tenant).await?;
-        let held = hold::held(&mut tx).await?;
-        take_turn(&mut tx).await?;
+        let held = holds::held(&mut tx).await?;
+        parcels::lock_orders(&mut tx).await?;
         let order = Order::lock(&mut tx, id).await?;
         if !matches!(order.state, OrderState::Planning | OrderState::Running) {
             return Ok(Next::Done);
@@ -110,26 +132,26 @@ impl Driver {
             return finish(tx, &order, &held, &backups).await;
         };
         // Once the journal has done its parcels, no worker can add a summary of what they named.
-        if *step == Step::Summaries && !order.is_counting() && order.parcels[parcel::place(Role::Journal)] > 0 {
+        if *step == Step::Summaries && !order.is_counting() && order.parcels[parcels::place(Role::Journal)] > 0 {
             return Ok(Next::After(WHILE_SENT));
         }
         // The steps weigh the holds themselves, so no trigger is to keep a copy of what they change.
-        sqlx::query!("SELECT FROM set_config('custody.erasing', 'on', true)").execute(&mut *tx).await?;
-        let (held, policy) = (order.replayed_held.clone().unwrap_or(held), retention::load(&mut tx).await?);
-        let mut turn = Turn { tx, order, held, policy, woken: Vec::new() };
+        sql::query!("SELECT FROM set_config('custody.erasing', 'on', true)").execute(&mut *tx).await?;
+        let (held, policy) = (order.replayed_held.clone().unwrap_or(held), model::retention::load(&mut tx).await?);
+        let mut stepper = Stepper { tx, order, held, policy, woken: Vec::new() };
         let last = match step {
-            Step::Fence => turn.fence().await,
-            Step::Members => turn.members().await,
-            Step::Conversations => turn.conversations().await,
-            Step::Items => turn.items().await,
-            Step::Projects => turn.projects().await,
-            Step::Entries => turn.entries().await,
-            Step::Summaries => turn.summaries().await,
-            Step::Files => turn.files().await,
-            Step::Whole => turn.whole().await,
+            Step::Fence => stepper.fence().await,
+            Step::Members => stepper.members().await,
+            Step::Conversations => stepper.conversations().await,
+            Step::Items => stepper.items().await,
+            Step::Projects => stepper.projects().await,
+            Step::Entries => stepper.entries().await,
+            Step::Summaries => stepper.summaries().await,
+            Step::Files => stepper.files().await,
+            Step::Whole => stepper.whole().await,
         }?;
         let next = Step::name(steps.get(done + usize::from(last.is_none())));
-        self.0.wake.announce(turn.save(next, last).await?);
+        self.0.wake.announce(stepper.save(next, last).await?);
         Ok(Next::After(Duration::ZERO))
     }
 }
@@ -137,9 +159,9 @@ impl Driver {
 async fn finish(mut tx: Tx, order: &Order, held: &[Uuid], backups: &[BackupRecord]) -> Result<Next> {
     if order.is_counting() {
         let planned = OrderState::Planned as i32;
-        sqlx::query!(
+        sql::query!(
             "UPDATE journal.orders SET state = $3 WHERE tenant_id = $1 AND id = $2",
-            tx.tenant().0,
+            tx.tenant(),
             order.id,
             planned
         )
@@ -152,7 +174,7 @@ async fn finish(mut tx: Tx, order: &Order, held: &[Uuid], backups: &[BackupRecor
     tx.commit().await.map(|()| Next::Done)
 }
 
-impl Turn {
+impl Stepper {
     fn tenant(&self) -> Uuid {
         self.tx.tenant().0
     }
@@ -165,7 +187,7 @@ impl Turn {
     }
 
     async fn send_parcel(&mut self, parcel: Parcel) -> Result<()> {
-        parcel::send(&mut self.tx, &mut self.order, parcel::concerned(parcel.subject()), parcel).await
+        parcel::send(&mut self.tx, &mut self.order, parcels::concerned(parcel.subject()), parcel).await
     }
 
     async fn count(&mut self, store: &str, fate: Fate, count: usize, ids: &[Uuid]) -> Result<()> {
@@ -190,7 +212,7 @@ impl Turn {
         if self.order.replayed_held.is_none() {
             return Ok(());
         }
-        let buried = sqlx::query_scalar!(
+        let buried = sql::query_scalar!(
             "SELECT id FROM journal.erased WHERE tenant_id = $1 AND order_id = $2 AND id = ANY ($3)",
             self.tenant(),
             self.order.id,
@@ -202,17 +224,18 @@ impl Turn {
     }
 
     /// Counts those that stay, and returns those that go. A clean-up's preview also keeps to its bound, and notes them.
-    async fn settle(&mut self, store: &str, mut fates: Vec<(Uuid, Fate)>) -> Result<Vec<Uuid>> {
+    async fn settle(&mut self, store: Store, mut fates: Vec<(Uuid, Fate)>) -> Result<Vec<Uuid>> {
         if self.order.kind == OrderKind::CleanUp && self.order.is_counting() {
             for (_, fate) in fates.iter_mut().filter(|(_, fate)| *fate == Fate::Removed) {
-                self.order.budget -= 1;
-                *fate = if self.order.budget < 0 { Fate::Postponed } else { *fate };
+                if !self.order.parameter.count_removal() {
+                    *fate = Fate::Postponed;
+                }
             }
             let previewed = fates.iter().filter(|(_, fate)| *fate != Fate::Postponed).map(|(id, _)| *id);
-            sqlx::query!(
+            sql::query!(
                 "INSERT INTO journal.previewed (order_id, is_item, id) SELECT $1, $2, unnest($3::uuid[])",
                 self.order.id,
-                store == "items",
+                store == Store::Items,
                 &Vec::from_iter(previewed),
             )
             .execute(&mut *self.tx)
@@ -220,7 +243,7 @@ impl Turn {
         }
         let with = |wanted| Vec::from_iter(fates.iter().filter(|(_, fate)| *fate == wanted).map(|(id, _)| *id));
         if self.order.kind == OrderKind::CleanUp && !self.order.is_counting() {
-            sqlx::query!(
+            sql::query!(
                 "WITH chats AS (UPDATE journal.conversations SET overdue = true
                                 WHERE tenant_id = $1 AND id = ANY ($2) AND delete_time IS NOT NULL AND NOT overdue)
                  UPDATE journal.items SET overdue = true WHERE tenant_id = $1 AND id = ANY ($2) AND delete_time IS NOT NULL AND NOT overdue",
@@ -231,7 +254,7 @@ impl Turn {
             .await?;
         }
         for fate in [Fate::Held, Fate::Revived, Fate::Postponed, Fate::HandedOver, Fate::KeptForOthers] {
-            self.count(store, fate, with(fate).len(), &with(fate)).await?;
+            self.count(store.name(), fate, with(fate).len(), &with(fate)).await?;
         }
         Ok(with(Fate::Removed))
     }
@@ -262,7 +285,7 @@ impl Turn {
 
     /// For a clean-up that is applied: the next of those that its preview found.
     async fn previewed(&mut self, is_item: bool) -> Result<Vec<Uuid>> {
-        let ids = sqlx::query_scalar!(
+        let ids = sql::query_scalar!(
             "SELECT id FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2 AND is_item = $3 AND id > $4 ORDER BY id LIMIT $5",
             self.tenant(),
             self.order.id,
@@ -282,14 +305,14 @@ impl Turn {
 
     async fn save(mut self, next_step: &str, last: Option<(Uuid, i64)>) -> Result<Vec<Topic>> {
         let (last_id, last_number) = last.unwrap_or_default();
-        sqlx::query!(
+        sql::query!(
             "UPDATE journal.orders SET step = $3, last_id = $4, last_number = $5, budget = $6, parcels = $7 WHERE tenant_id = $1 AND id = $2",
             self.tenant(),
             self.order.id,
             next_step,
             last_id,
             last_number,
-            self.order.budget,
+            self.order.parameter.0,
             &self.order.parcels,
         )
         .execute(&mut *self.tx)

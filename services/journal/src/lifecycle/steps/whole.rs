@@ -3,9 +3,10 @@
 use custody_proto::{journal::v1::RetentionPolicy, timestamp};
 use custody_runtime::{Result, ids};
 
-use super::{Fate, OrderKind, Parcel, Progress, Subject, Target, Turn, counts, retention};
+use super::{Fate, OrderKind, Parcel, Progress, Stepper, Subject, Target};
+use crate::lifecycle::{counts, retention};
 
-impl Turn {
+impl Stepper {
     pub(super) async fn whole(&mut self) -> Progress {
         let id = [self.order.target.id(&self.tx)];
         let bare = |subject: Subject| Parcel { subject: subject.into(), ..Default::default() };
@@ -18,7 +19,7 @@ impl Turn {
             _ => {
                 match self.order.target {
                     Target::Tenant => {
-                        let (ids, moved) = (ids::texts(&id), self.order.budget > 0);
+                        let (ids, moved) = (ids::texts(&id), self.order.parameter.has_moved());
                         self.send_parcel(Parcel { ids, moved, ..bare(Subject::Tenant) }).await?
                     }
                     Target::Member(_) => self.send(Subject::Member, &id).await?,

@@ -1,0 +1,57 @@
+//! Who may change an agent rule. `log::read` decides who may read them.
+
+use custody_runtime::{
+    Result,
+    audit::{Action, Resource},
+    caller::Caller,
+    ids::{self, MemberId},
+};
+
+use super::{
+    Denial, Permit, Tried, Write,
+    conversation::{self, Owner},
+    member,
+    project::{self, InProject},
+};
+use crate::model::{self, agent_rule::Scope, directory::Directory};
+
+/// A scope in which the member may change one agent rule. No other change to the scope's rules runs meanwhile.
+pub struct RuleScope {
+    pub member: MemberId,
+    pub scope: Scope,
+    /// The roots of the project that the rule is stored in.
+    pub roots: Vec<String>,
+}
+
+/// `fixes` says whether the rule will be a fixed one. In a project, only the owner may set or change those.
+pub async fn write(
+    tenants: &Directory,
+    caller: &Caller,
+    (scope, name): (Scope, &str),
+    fixes: bool,
+    action: Action,
+) -> Result<Permit<RuleScope, Write>> {
+    let permit = |tx, member: MemberId, roots| Permit::new(tx, member, RuleScope { member, scope, roots });
+    match scope {
+        Scope::Tenant => {
+            let (mut tx, administrator) = member::write_as_administrator(tenants, caller, action).await?.open();
+            tx.take_turn(ids::hashed(&[b"agent rules", tx.tenant().0.as_bytes()])).await?;
+            Ok(permit(tx, administrator.member, Vec::new()))
+        }
+        Scope::Conversation(id) => {
+            let (mut tx, seat) = conversation::write::<Owner>(tenants, caller, id, action).await?.open();
+            let roots = model::project::roots_of_conversation(&mut tx, id).await?;
+            Ok(permit(tx, seat.member, roots))
+        }
+        Scope::Project(id) => {
+            let decision = async {
+                let (mut tx, InProject { member, project }) = project::write(tenants, caller, id, action).await?.open();
+                if (fixes || scope.has_fixed(&mut tx, name).await?) && project.owner_id != member.0 {
+                    return Err(Denial::NotTheOwner.into());
+                }
+                Ok(permit(tx, member, project.roots))
+            };
+            Tried::ByMember(caller, action, Resource::Project(id)).decide(tenants, decision).await
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The transaction of one group of appends. An append that is refused writes nothing, so its
+//! neighbours go on.
+
+use std::collections::BTreeMap;
+
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    ids::{ConversationId, TenantId},
+    sql,
+    store::{
+        Db, Tx, column,
+        requests::{Made, Records},
+    },
+};
+use prost::Message;
+
+use super::{
+    Append, Outcome, Refusal,
+    place::{Known, Row},
+    retraction,
+};
+use crate::{
+    access::{
+        self, Denial,
+        attach::{self, Attachable},
+        conversation::{Contributor, Seat},
+    },
+    chat::entry::kind,
+    model::{
+        index_work, redaction, usage,
+        wake::{Topic, Wake},
+    },
+};
+
+/// Written, and not yet committed.
+pub struct Staged {
+    tx: Tx,
+    outcomes: Vec<Outcome>,
+    changed: Vec<ConversationId>,
+}
+
+pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Staged> {
+    let mut tx = db.begin_by_index(tenant).await?;
+    let (seats, revision) = seats(&mut tx, appends).await?;
+    let allowed: Vec<_> =
+        seats.iter().zip(appends).filter_map(|(seat, append)| Some((seat.as_ref().ok()?, *append))).collect();
+    let attempts: Vec<_> = allowed.iter().map(|(seat, append)| (seat.member.0, append.batch.attempt)).collect();
+    let mut records = Records::load(&mut tx, attempts).await?;
+    let mut known = Known::load(&mut tx, &allowed).await?;
+    let attachables = attachables(&mut tx, &seats, appends).await?;
+
+    let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
+    for ((seat, append), attachable) in seats.iter().zip(appends).zip(&attachables) {
+        let seat = match seat {
+            Ok(_) if append.batch.revision != revision => Err(Refusal::Failed(redaction::stale())),
+            seat => seat.as_ref().map_err(|denial| Refusal::Denied(*denial)),
+        };
+        outcomes.push(seat.and_then(|seat| add(&mut records, &mut known, &mut rows, seat, append, attachable)));
+    }
+    let changed = if rows.is_empty() { Vec::new() } else { write(&mut tx, &rows).await? };
+    known.withdrawals.record(&mut tx, &rows).await?;
+    records.save(&mut tx).await?;
+    Ok(Staged { tx, outcomes, changed })
+}
+
+/// A claim's append also needs its member's seat in the run's own conversation, and its lease.
+async fn seats(tx: &mut Tx, appends: &[&Append]) -> Result<(Vec<Result<Seat<Contributor>, Denial>>, i32)> {
+    let other_room =
+        |append: &Append| append.delegate.as_ref()?.room.conversation.filter(|room| *room != append.conversation);
+    let targets = appends.iter().map(|append| (&append.subject, append.conversation));
+    let rooms = appends.iter().filter_map(|append| Some((&append.subject, other_room(append)?)));
+    let (mut seats, revision) = access::conversation::contributors(tx, &Vec::from_iter(targets.chain(rooms))).await?;
+    let mut rooms = seats.split_off(appends.len()).into_iter();
+    let delegates: Vec<_> = appends.iter().map(|append| append.delegate.as_ref()).collect();
+    let live = access::claim::still_live(tx, &delegates).await?;
+    let decided = seats.into_iter().zip(live).zip(appends).map(|((seat, live), append)| {
+        other_room(append).and_then(|_| rooms.next()).transpose()?;
+        if live { seat } else { Err(Denial::ClaimLost) }
+    });
+    Ok((decided.collect(), revision))
+}
+
+async fn attachables(
+    tx: &mut Tx,
+    seats: &[Result<Seat<Contributor>, Denial>],
+    appends: &[&Append],
+) -> Result<Vec<Result<Attachable, Denial>>> {
+    let mut all = Vec::new();
+    for (seat, append) in seats.iter().zip(appends) {
+        all.push(match seat {
+            Ok(seat) => Refusal::split(
+                attach::all(tx, seat.member, append.delegate.as_ref(), seat.conversation, &append.batch.attachments)
+                    .await,
+            )?,
+            Err(denial) => Err(*denial),
+        });
+    }
+    Ok(all)
+}
+
+fn add<'a>(
+    records: &mut Records,
+    known: &mut Known,
+    rows: &mut Vec<Row<'a>>,
+    seat: &Seat<Contributor>,
+    append: &'a Append,
+    attachable: &'a Result<Attachable, Denial>,
+) -> Outcome {
+    if let Some(made) = records.earlier(seat.member.0, append.batch.attempt).map_err(Refusal::Failed)? {
+        return Ok(made);
+    }
+    seat.may_add(append.batch.private_part())?;
+    let (placed, head) = known.place(seat, append, attachable.as_ref().map_err(|denial| *denial)?)?;
+    let made = Made { ids: placed.iter().map(|row| row.id).collect(), number: head };
+    records.add(seat.member.0, append.batch.attempt, made.clone());
+    rows.extend(placed);
+    Ok(made)
+}
+
+/// Returns the conversations that changed.
+async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
+    // A conversation's rows come in the order of their sequences.
+    let heads = BTreeMap::from_iter(rows.iter().map(|row| (row.conversation, row.sequence)));
+    let changed = Vec::from_iter(heads.keys().copied());
+    // The statement starts under the conversations' locks, so times rise with sequences.
+    sql::query!(
+        "WITH made AS (
+             INSERT INTO journal.entries (conversation_id, sequence, id, author_id, kind, body, target_sequence,
+                                          call_key, import_key, run_id, rules_version, create_time)
+             SELECT *, statement_timestamp()
+             FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
+                         $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[])),
+         noted AS (INSERT INTO outbox (consumer, item) SELECT $15, unnest($16::bytea[]))
+         UPDATE journal.conversations SET head = ($14::bigint[])[array_position($13, id)], update_time = statement_timestamp(),
+                author_ids = (SELECT CASE WHEN author_ids @> array_agg(author) THEN author_ids
+                                          ELSE ARRAY(SELECT DISTINCT unnest(author_ids || array_agg(author))) END
+                              FROM unnest($2, $5) AS posted (conversation, author) WHERE conversation = id)
+         WHERE tenant_id = $1 AND id = ANY ($13::uuid[])",
+        tx.tenant(),
+        &column(rows, |row| row.conversation.0),
+        &column(rows, |row| row.sequence),
+        &column(rows, |row| row.id),
+        &column(rows, |row| row.author.0),
+        &column(rows, |row| row.kind) as _,
+        &column(rows, |row| &*row.body) as _,
+        &column(rows, |row| row.target_sequence) as _,
+        &column(rows, |row| row.call_key) as _,
+        &column(rows, |row| row.import_key) as _,
+        &column(rows, |row| row.run) as _,
+        &column(rows, |row| row.rules_version),
+        &column(&changed, |id| id.0),
+        &Vec::from_iter(heads.into_values()),
+        index_work::WORK.consumer,
+        &column(&changed, |id| index_work::change(*id).encode_to_vec()),
+    )
+    .execute(&mut **tx)
+    .await?;
+    usage::count_entries(
+        tx,
+        rows.iter().filter_map(|row| Some((row.author, row.conversation, row.counted?))).collect(),
+    )
+    .await?;
+    super::attached::write(tx, rows).await?;
+
+    let mut retractions = BTreeMap::<_, Vec<&Row>>::new();
+    for row in rows.iter().filter(|row| row.kind == kind::RETRACTION) {
+        retractions.entry(row.conversation).or_default().push(row);
+    }
+    for (id, rows) in retractions {
+        let event = Event::new(tx, Actor::Participant, Action::ConversationRetract, Resource::Conversation(id));
+        event.count(rows.len()).record(tx).await?;
+        retraction::follow(tx, id, &rows).await?;
+    }
+    Ok(changed)
+}
+
+impl Staged {
+    pub async fn commit(self, wake: &Wake) -> Result<Vec<Outcome>> {
+        self.tx.commit().await?;
+        if !self.changed.is_empty() {
+            wake.announce(self.changed.into_iter().map(Topic::from).chain([Topic::FEED]));
+        }
+        Ok(self.outcomes)
+    }
+}

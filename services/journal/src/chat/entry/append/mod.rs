@@ -1,0 +1,191 @@
+//! Appends, committed in groups.
+//!
+//! There is no timer: an append that finds its queue idle commits at once, and those that arrive
+//! meanwhile make the next group. A caller is answered only after the commit.
+
+mod attached;
+mod group;
+mod place;
+pub mod retraction;
+mod summary;
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use custody_runtime::{
+    Error, Result,
+    audit::{Action, Resource},
+    background::detach,
+    caller::Principal,
+    deadline,
+    ids::{ConversationId, TenantId},
+    names::Subject,
+    store::requests::Made,
+};
+use tokio::{sync::oneshot, time::Instant};
+
+use super::prepare::Batch;
+use crate::{
+    Journal,
+    access::{self, Refusal, Tried, claim::Delegate, conversation::Contributor},
+};
+
+/// How many groups one tenant can have in progress on one replica. More would be smaller, and each has a fixed cost.
+const QUEUES: u128 = 2;
+const GROUP_APPENDS: usize = 128;
+const GROUP_BYTES: usize = 4 * 1024 * 1024;
+/// How long one append that is stuck, as on a lock, can hold up the others of its group.
+const GROUP_PATIENCE: Duration = Duration::from_secs(2);
+
+struct Append {
+    subject: Subject,
+    /// If it comes with a claim.
+    delegate: Option<Delegate>,
+    conversation: ConversationId,
+    batch: Batch,
+}
+
+/// The ids of the entries made, and the head after them.
+type Outcome = Result<Made, Refusal>;
+
+struct Waiting {
+    append: Append,
+    deadline: Instant,
+    reply: oneshot::Sender<Outcome>,
+}
+
+type QueueKey = (TenantId, u128);
+
+/// A queue is in the map exactly while a task is driving it.
+#[derive(Default)]
+pub struct AppendQueues(Mutex<HashMap<QueueKey, VecDeque<Waiting>>>);
+
+pub async fn append(
+    journal: &Journal,
+    principal: &Principal,
+    conversation: ConversationId,
+    batch: Batch,
+) -> Result<Made> {
+    let (subject, delegate) = match principal {
+        Principal::Member(caller) => (caller.subject.clone(), None),
+        Principal::Claim(claimant) => {
+            let (delegate, _) = access::resource::append(
+                &journal.tenants,
+                claimant,
+                conversation,
+                &batch.attachments,
+                batch.retracts(),
+            )
+            .await?;
+            (delegate.subject.clone(), Some(delegate))
+        }
+    };
+    let queue = (journal.tenants.id(principal.tenant()).await?, conversation.0.as_u128() % QUEUES);
+    let (reply, outcome) = oneshot::channel();
+    let append = Append { subject, delegate, conversation, batch };
+    if journal.appends.join(queue, Waiting { append, deadline: deadline::current(), reply }) {
+        detach(drive(journal.clone(), queue));
+    }
+    let outcome = async { outcome.await.map_err(|_| Error::internal("a group of appends was abandoned"))? };
+    tried(principal, conversation).decide(&journal.tenants, outcome).await
+}
+
+/// Checks only that the batch is allowed, and returns the head.
+pub async fn validate(journal: &Journal, principal: &Principal, id: ConversationId, batch: &Batch) -> Result<i64> {
+    let caller = match principal {
+        Principal::Member(caller) => caller,
+        Principal::Claim(claimant) => {
+            return Ok(access::resource::append(&journal.tenants, claimant, id, &batch.attachments, batch.retracts())
+                .await?
+                .1);
+        }
+    };
+    let mut permit =
+        access::conversation::read::<Contributor>(&journal.tenants, caller, id, Action::ConversationAppend).await?;
+    let decision = async move {
+        let (tx, seat) = permit.parts();
+        seat.may_add(batch.private_part())?;
+        access::attach::all(tx, seat.member, None, id, &batch.attachments).await.map(|_| seat.head)
+    };
+    tried(principal, id).decide(&journal.tenants, decision).await
+}
+
+fn tried(principal: &Principal, id: ConversationId) -> Tried<'_> {
+    Tried::by(principal, Action::ConversationAppend, Resource::Conversation(id))
+}
+
+impl AppendQueues {
+    fn lock(&self) -> MutexGuard<'_, HashMap<QueueKey, VecDeque<Waiting>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the queue was idle, and so needs a driver.
+    fn join(&self, queue: QueueKey, waiting: Waiting) -> bool {
+        let mut queues = self.lock();
+        let idle = !queues.contains_key(&queue);
+        queues.entry(queue).or_default().push_back(waiting);
+        idle
+    }
+
+    /// `None`, and the queue is idle again, if nobody is waiting.
+    fn next_group(&self, queue: QueueKey) -> Option<Vec<Waiting>> {
+        let mut queues = self.lock();
+        let (waiting, mut group, mut bytes) = (queues.get_mut(&queue)?, Vec::new(), 0);
+        while group.len() < GROUP_APPENDS
+            && bytes < GROUP_BYTES
+            && let Some(next) = waiting.pop_front()
+        {
+            if !next.reply.is_closed() {
+                bytes += next.append.batch.entries.iter().map(|entry| entry.body().len()).sum::<usize>();
+                group.push(next);
+            }
+        }
+        if group.is_empty() {
+            queues.remove(&queue);
+            return None;
+        }
+        Some(group)
+    }
+}
+
+async fn drive(journal: Journal, queue: QueueKey) {
+    let journal = Arc::new(journal);
+    while let Some(group) = journal.appends.next_group(queue) {
+        // A task of its own, so that a panic fails one group and not the queue.
+        _ = detach(run(journal.clone(), queue.0, group)).await;
+    }
+}
+
+async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
+    let latest = group.iter().map(|waiting| waiting.deadline).max().unwrap_or_else(Instant::now);
+    let appends: Vec<_> = group.iter().map(|waiting| &waiting.append).collect();
+    let patience = latest.min(Instant::now() + GROUP_PATIENCE);
+    match deadline::until(patience, group::stage(&journal.db, tenant, &appends)).await {
+        Ok(staged) => {
+            // If a commit fails, it may still have happened, so it is never tried again here.
+            let outcomes = deadline::until(latest, staged.commit(&journal.wake)).await;
+            let outcomes = outcomes.unwrap_or_else(|error| vec![Err(Refusal::Failed(error)); group.len()]);
+            for (waiting, outcome) in group.into_iter().zip(outcomes) {
+                _ = waiting.reply.send(outcome);
+            }
+        }
+        // Nothing was committed, and the fault may be one append's alone.
+        Err(_) => group.into_iter().for_each(|waiting| _ = detach(run_alone(journal.clone(), tenant, waiting))),
+    }
+}
+
+async fn run_alone(journal: Arc<Journal>, tenant: TenantId, Waiting { append, deadline, mut reply }: Waiting) {
+    let work = async {
+        let staged = group::stage(&journal.db, tenant, &[&append]).await?;
+        staged.commit(&journal.wake).await?.pop().ok_or_else(|| Error::internal("an append had no outcome"))
+    };
+    let outcome = tokio::select! {
+        biased;
+        () = reply.closed() => return,
+        outcome = deadline::until(deadline, work) => outcome,
+    };
+    _ = reply.send(outcome.unwrap_or_else(|error| Err(Refusal::Failed(error))));
+}

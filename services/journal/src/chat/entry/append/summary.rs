@@ -1,0 +1,95 @@
+//! Keeps a summary from outlasting the words that it was made from.
+//!
+//! One that is stored has origins, by which a later retraction hides it and a later erasure blanks it. One that may have
+//! been made before an earlier retraction or erasure is refused.
+
+use std::collections::HashMap;
+
+use custody_runtime::{Result, origins::Origins, sql, store::Tx};
+use uuid::Uuid;
+
+use super::{Append, place::Row};
+use crate::{
+    access::sources::{self, Drawn},
+    chat::entry::check::{Covered, Shape},
+};
+
+/// What has been taken back from the entries that a group's summaries cover.
+#[derive(Default)]
+pub struct Withdrawals {
+    /// For a conversation and a range: the least head at which a reader had seen all of that.
+    heads: HashMap<(Uuid, i64, i64), i64>,
+    /// `None` for a claim that is stale.
+    claims: HashMap<Uuid, Option<Origins>>,
+}
+
+impl Withdrawals {
+    pub async fn load(&mut self, tx: &mut Tx, append: &Append) -> Result<()> {
+        for entry in &append.batch.entries {
+            let Shape::Summary(Covered { first, last, .. }) = entry.shape else { continue };
+            if let Some(delegate) = append.delegate.as_ref().filter(|one| !self.claims.contains_key(&one.claim)) {
+                self.claims.insert(delegate.claim, sources::origins(tx, delegate.claim, Drawn::Content).await?);
+            }
+            // A summary can repeat an earlier one, and so any entry before its range.
+            let head = sql::query_scalar!(
+                r#"SELECT greatest(0, (SELECT blank_head + 1 FROM journal.conversations
+                                       WHERE tenant_id = $1 AND id = $2 AND coalesce(blank_first, 1) <= $4),
+                                   (SELECT max(sequence) FROM journal.entries
+                                    WHERE tenant_id = $1 AND conversation_id = $2 AND kind = 'retraction' AND target_sequence <= $4
+                                      AND (target_sequence >= $3 OR EXISTS (
+                                          SELECT FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND kind = 'summary')))
+                          ) AS "head!""#,
+                tx.tenant(),
+                append.conversation,
+                first,
+                last,
+            );
+            self.heads.insert((append.conversation.0, first, last), head.fetch_one(&mut **tx).await?);
+        }
+        Ok(())
+    }
+
+    /// Whether its writer has shown that it read the entries as they are now. A claim that is not stale began after the
+    /// last change to its own conversation.
+    pub fn is_fresh(&self, append: &Append, covered: Covered) -> Result<bool> {
+        if let Some(delegate) = &append.delegate {
+            self.claims.get(&delegate.claim).and_then(Option::as_ref).ok_or_else(sources::withdrawn)?;
+            if delegate.room.conversation == Some(append.conversation) {
+                return Ok(true);
+            }
+        }
+        Ok(self.heads.get(&(append.conversation.0, covered.first, covered.last)) <= Some(&covered.read_head))
+    }
+
+    /// A summary came from its range, from the last summary that can still be read, and from its claim's other sources.
+    /// An erased entry and a retraction have nobody's words.
+    pub async fn record(&self, tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
+        for (row, covered) in rows.iter().filter_map(|row| Some((row, row.covered?))) {
+            sql::query!(
+                "INSERT INTO journal.origins (derived_id, source_id, author_id, first_sequence, last_sequence, head)
+                 SELECT $3, source_id, author_id, min(first_sequence), max(last_sequence), CASE source_id WHEN $2 THEN $4::bigint - 1 ELSE max(head) END
+                 FROM (SELECT source_id, author_id, first_sequence, last_sequence, head FROM journal.origins
+                       WHERE tenant_id = $1 AND derived_id = (
+                           SELECT id FROM journal.entries
+                           WHERE tenant_id = $1 AND conversation_id = $2 AND kind = 'summary' AND sequence < $4 AND body <> ''
+                             AND NOT journal.is_withdrawn(id) ORDER BY sequence DESC LIMIT 1)
+                       UNION ALL SELECT $2, CASE WHEN journal.has_words(kind, body) THEN author_id ELSE journal.nobody() END, $5, $6, 0
+                       FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence BETWEEN $5 AND $6) drawn
+                 GROUP BY source_id, author_id",
+                tx.tenant(),
+                row.conversation,
+                row.id,
+                row.sequence,
+                covered.first,
+                covered.last,
+            )
+            .execute(&mut **tx)
+            .await?;
+            let of_claim = row.claim.and_then(|claim| self.claims.get(&claim)?.as_ref());
+            let elsewhere = of_claim.iter().flat_map(|origins| origins.iter());
+            let elsewhere = elsewhere.filter(|origin| ![row.conversation.0, row.author.0].contains(&origin.source_id));
+            Origins::from_iter(elsewhere).record(tx, row.id).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! Whether one entry is well formed and within the limits.
+
+use custody_proto::{
+    date_time,
+    journal::v1::{self as pb, MessageRole, ToolStatus, entry::Content},
+};
+use custody_runtime::{
+    Error, Result,
+    limits::{Limits, require, within},
+};
+use prost::Message;
+
+use crate::model::{item::is_file, resource::Target};
+
+const KEY_BYTES: usize = 128;
+const MOST_ATTACHMENTS: usize = 32;
+
+/// What the rest of the conversation must know of an entry.
+pub enum Shape {
+    Message,
+    ToolCall { call_id: String },
+    ToolResult { call_id: String },
+    Summary(Covered),
+    Retraction { sequence: i64 },
+}
+
+/// A summary's range, and how far its writer had read.
+#[derive(Clone, Copy)]
+pub struct Covered {
+    pub first: i64,
+    pub last: i64,
+    pub read_head: i64,
+}
+
+/// Checks `entries[index]` and clears its output-only fields. Returns its shape and its attachments.
+pub fn entry(limits: &Limits, index: usize, entry: &mut pb::Entry) -> Result<(Shape, Vec<Target>)> {
+    let mut checker = Checker { limits, index, attachments: Vec::new() };
+    Ok((checker.entry(entry)?, checker.attachments))
+}
+
+struct Checker<'a> {
+    limits: &'a Limits,
+    index: usize,
+    attachments: Vec<Target>,
+}
+
+impl Checker<'_> {
+    fn entry(&mut self, entry: &mut pb::Entry) -> Result<Shape> {
+        self.fits("", entry.encoded_len(), "entry_bytes", self.limits.entry_bytes)?;
+        let pb::Entry {
+            id,
+            sequence,
+            author_id,
+            create_time,
+            retracted,
+            erased,
+            occur_time,
+            token_count,
+            import_key,
+            run_id,
+            content,
+        } = entry;
+        // Output-only fields are ignored, so an entry that was read can be appended elsewhere.
+        (*id, *sequence, *author_id, *create_time, *retracted, *erased, *run_id) = Default::default();
+        self.require(
+            occur_time.is_none_or(|time| date_time(time).is_some()),
+            ".occur_time",
+            "must lie in the years 1 to 9999",
+        )?;
+        self.require(token_count.is_none_or(|count| count >= 0), ".token_count", "must not be negative")?;
+        self.require(import_key.len() <= KEY_BYTES, ".import_key", "must be at most 128 bytes")?;
+        Ok(match content {
+            Some(Content::Message(message)) => self.message(message)?,
+            Some(Content::ToolCall(call)) => self.tool_call(call)?,
+            Some(Content::ToolResult(result)) => self.tool_result(result)?,
+            Some(Content::Summary(summary)) => self.summary(summary)?,
+            Some(Content::Retraction(pb::Retraction { sequence })) => {
+                self.require(*sequence > 0, ".retraction.sequence", "must be 1 or more")?;
+                Shape::Retraction { sequence: *sequence }
+            }
+            None => return Err(Error::invalid(self.field(".content"), "is required")),
+        })
+    }
+
+    fn message(&mut self, message: &mut pb::Message) -> Result<Shape> {
+        let known_role = message.role();
+        self.require(known_role != MessageRole::Unspecified, ".message.role", "must be user, assistant or system")?;
+        let pb::Message { speaker, answer, attachments, .. } = message;
+        self.name(".message.speaker", speaker)?;
+        self.require(attachments.len() <= MOST_ATTACHMENTS, ".message.attachments", "must be at most 32")?;
+        attachments.iter_mut().enumerate().try_for_each(|(at, attachment)| self.attachment(at, attachment))?;
+        if let Some(pb::Answer { agent, model, effort, input_tokens, output_tokens, visible_thinking }) = answer {
+            self.require(
+                known_role == MessageRole::Assistant,
+                ".message.answer",
+                "is only for an assistant's message",
+            )?;
+            self.name(".message.answer.agent", agent)?;
+            self.name(".message.answer.model", model)?;
+            self.name(".message.answer.effort", effort)?;
+            self.require(*input_tokens >= 0, ".message.answer.input_tokens", "must not be negative")?;
+            self.require(*output_tokens >= 0, ".message.answer.output_tokens", "must not be negative")?;
+            let most = self.limits.thinking_bytes;
+            self.fits(".message.answer.visible_thinking", visible_thinking.len(), "thinking_bytes", most)?;
+        }
+        Ok(Shape::Message)
+    }
+
+    fn attachment(&mut self, at: usize, attachment: &mut pb::Resource) -> Result<()> {
+        let path = format!(".message.attachments[{at}]");
+        let target = Target::parse(&self.field(&path), Some(attachment))?;
+        let fits = is_file(target.kind);
+        self.require(fits, &format!("{path}.kind"), "must be document or artifact")?;
+        *attachment = target.clone().into_proto();
+        self.attachments.push(target);
+        Ok(())
+    }
+
+    fn tool_call(&mut self, pb::ToolCall { call_id, name, arguments, withheld }: &mut pb::ToolCall) -> Result<Shape> {
+        self.call_id(".tool_call.call_id", call_id)?;
+        self.require(!name.is_empty(), ".tool_call.name", "is required")?;
+        self.name(".tool_call.name", name)?;
+        self.fits(".tool_call.arguments", json_depth(arguments), "json_depth", self.limits.json_depth)?;
+        *withheld = false;
+        Ok(Shape::ToolCall { call_id: call_id.clone() })
+    }
+
+    fn tool_result(&mut self, result: &mut pb::ToolResult) -> Result<Shape> {
+        let known = result.status() != ToolStatus::Unspecified;
+        self.require(known, ".tool_result.status", "must be succeeded, failed or cancelled")?;
+        let pb::ToolResult { call_id, withheld, call_sequence, .. } = result;
+        self.call_id(".tool_result.call_id", call_id)?;
+        (*withheld, *call_sequence) = (false, 0);
+        Ok(Shape::ToolResult { call_id: call_id.clone() })
+    }
+
+    fn summary(&mut self, summary: &mut pb::Summary) -> Result<Shape> {
+        let (first, last, read_head) =
+            (summary.first_sequence, summary.last_sequence, std::mem::take(&mut summary.read_head));
+        self.require((1..=last).contains(&first), ".summary.first_sequence", "must be from 1 to last_sequence")?;
+        self.require(read_head >= 0, ".summary.read_head", "must not be negative")?;
+        Ok(Shape::Summary(Covered { first, last, read_head: read_head.max(last) }))
+    }
+
+    fn call_id(&self, path: &str, id: &str) -> Result<()> {
+        self.require((1..=KEY_BYTES).contains(&id.len()), path, "must be 1 to 128 bytes")
+    }
+
+    fn name(&self, path: &str, name: &str) -> Result<()> {
+        self.fits(path, name.len(), "name_bytes", self.limits.name_bytes)
+    }
+
+    fn fits(&self, path: &str, size: usize, limit: &str, maximum: usize) -> Result<()> {
+        within(format_args!("entries[{}]{path}", self.index), size, limit, maximum)
+    }
+
+    fn require(&self, holds: bool, path: &str, problem: &str) -> Result<()> {
+        require(holds, format_args!("entries[{}]{path}", self.index), problem)
+    }
+
+    fn field(&self, path: &str) -> String {
+        format!("entries[{}]{path}", self.index)
+    }
+}
+
+/// How deep the brackets go, outside strings. Zero unless the text starts as an object or array.
+fn json_depth(text: &str) -> usize {
+    if !text.trim_start().starts_with(['{', '[']) {
+        return 0;
+    }
+    let (mut depth, mut deepest, mut quoted, mut bytes) = (0_usize, 0, false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match (byte, quoted) {
+            (b'\\', true) => _ = bytes.next(),
+            (b'"', _) => quoted = !quoted,
+            (b'{' | b'[', false) => depth += 1,
+            (b'}' | b']', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::json_depth;
+
+    #[test]
+    fn depth_counts_brackets_outside_strings() {
+        assert_eq!(json_depth(r#" {"a": [1, {"b": "[[[\"{{"}], "c": {}}"#), 3);
+        assert_eq!(json_depth("echo [[[["), 0);
+    }
+}

@@ -1,0 +1,29 @@
+//! Entries: an append-only, gapless journal for each conversation.
+//!
+//! `prepare` is the only way in, and redacts. `read` is the only way out, and withholds.
+
+mod append;
+mod check;
+pub mod context;
+mod grpc;
+mod prepare;
+pub mod read;
+mod texts;
+mod watch;
+
+pub use append::{AppendQueues, retraction};
+pub use read::for_index;
+pub use texts::texts;
+
+/// The values of the column `kind`.
+mod kind {
+    pub const MESSAGE: &str = "message";
+    pub const TOOL_CALL: &str = "tool_call";
+    pub const TOOL_RESULT: &str = "tool_result";
+    pub const SUMMARY: &str = "summary";
+    pub const RETRACTION: &str = "retraction";
+}
+
+fn or_unbounded(bound: i64) -> i64 {
+    if bound == 0 { i64::MAX } else { bound }
+}

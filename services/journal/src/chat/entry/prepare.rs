@@ -1,0 +1,120 @@
+//! Turns the entries of an append into what will be stored: checked, redacted and encoded.
+
+use std::{borrow::Cow, collections::HashSet};
+
+use custody_proto::journal::v1::{self as pb, entry::Content};
+use custody_redact::Kind;
+use custody_runtime::{
+    Error, Result,
+    limits::{Limits, not_negative, within},
+    redaction::Rules,
+    store::requests::Attempt,
+};
+use prost::Message;
+
+use super::check::{self, Shape};
+use crate::{
+    access::{Bar, attach::Attachable},
+    model::{resource::Target, usage::Counted},
+};
+
+/// An entry that is well formed, within the limits, and redacted.
+pub struct Prepared {
+    pub shape: Shape,
+    pub import_key: Option<String>,
+    pub attachments: Vec<Target>,
+    pub counted: Option<Counted>,
+    body: Vec<u8>,
+}
+
+impl Prepared {
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    /// The body, with the version and the digest that each attachment has come to.
+    pub fn pinned(&self, attachable: &Attachable) -> Result<Cow<'_, [u8]>> {
+        if self.attachments.is_empty() {
+            return Ok(self.body().into());
+        }
+        let mut entry =
+            pb::Entry::decode(self.body()).map_err(|_| Error::internal("a prepared entry is unreadable"))?;
+        if let Some(Content::Message(message)) = &mut entry.content {
+            message.attachments = self.attachments.iter().map(|target| attachable[target].resource()).collect();
+        }
+        Ok(entry.encode_to_vec().into())
+    }
+}
+
+pub struct Batch {
+    pub entries: Vec<Prepared>,
+    pub attempt: Attempt,
+    pub expected_head: Option<i64>,
+    pub redaction_count: usize,
+    /// A path was redacted, which a project's root might have made relative.
+    pub lost_path: bool,
+    /// Of the tenant's policy, and of the rules as a whole.
+    pub revision: i32,
+    pub rules_version: i32,
+    /// Of all its messages.
+    pub attachments: HashSet<Target>,
+    /// It has a system message, which is where a platform puts saved instructions.
+    instructs: bool,
+}
+
+impl Batch {
+    pub fn retracts(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.shape, Shape::Retraction { .. }))
+    }
+
+    /// Why a General room would refuse it.
+    pub fn private_part(&self) -> Option<Bar> {
+        self.attachments
+            .iter()
+            .next()
+            .map(|target| Bar::Use(target.kind))
+            .or(self.instructs.then_some(Bar::Instructions))
+    }
+}
+
+pub fn batch(limits: &Limits, rules: &Rules, mut request: pb::AppendEntriesRequest) -> Result<Batch> {
+    if request.entries.is_empty() {
+        return Err(Error::invalid("entries", "must hold at least one entry"));
+    }
+    within("entries", request.entries.len(), "batch_entries", limits.batch_entries)?;
+    let expected_head = request.expected_head.map(|head| not_negative("expected_head", head)).transpose()?;
+    let instructs = request.entries.iter().any(
+        |entry| matches!(&entry.content, Some(Content::Message(message)) if message.role() == pb::MessageRole::System),
+    );
+    let (mut shapes, mut findings, mut attachments) = (Vec::new(), Vec::new(), HashSet::new());
+    for (index, entry) in request.entries.iter_mut().enumerate() {
+        let (shape, attached) = check::entry(limits, index, entry)?;
+        for (text, policy) in super::texts(entry, rules) {
+            let redacted = policy.redact(text);
+            findings.extend_from_slice(redacted.findings());
+            *text = redacted.into_string();
+        }
+        // A marker can be longer than the secret that it replaced.
+        within(format_args!("entries[{index}]"), entry.encoded_len(), "entry_bytes", limits.entry_bytes)?;
+        attachments.extend(attached.iter().cloned());
+        shapes.push((shape, attached));
+    }
+    within("attachments", attachments.len(), "batch_entries", limits.batch_entries)?;
+    let attempt = Attempt::of(&request)?;
+    let entries = request.entries.into_iter().zip(shapes).map(|(mut entry, (shape, attachments))| {
+        let counted = Counted::of(&entry);
+        let import_key = Some(std::mem::take(&mut entry.import_key)).filter(|key| !key.is_empty());
+        Prepared { shape, import_key, attachments, counted, body: entry.encode_to_vec() }
+    });
+    Ok(Batch {
+        entries: entries.collect(),
+        attempt,
+        expected_head,
+        redaction_count: findings.len(),
+        lost_path: findings.contains(&Kind::Path),
+        revision: rules.revision(),
+        rules_version: rules.version(),
+        attachments,
+        instructs,
+    })
+}

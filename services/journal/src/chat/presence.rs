@@ -1,0 +1,143 @@
+//! Presence. Each fact is a key of its own in Valkey, which expires and holds no time.
+//!
+//! A list starts from the participants in PostgreSQL, so a member who has lost access is gone from it at once.
+
+use std::time::Duration;
+
+use custody_proto::journal::v1::{self as pb, presence_service_server::PresenceService};
+use custody_runtime::{
+    Error, Reply, Result,
+    audit::Action,
+    caller::Caller,
+    ids::{ConversationId, TenantId},
+    paging::{Cursor, Pager},
+    sql,
+};
+use redis::{FromRedisValue, Pipeline};
+use tonic::{Request, Response};
+use uuid::Uuid;
+
+use crate::{
+    Journal,
+    access::{
+        self, Permit, Read,
+        conversation::{Contributor, Seat, Viewer},
+    },
+};
+
+const REFERENCE_BYTES: usize = 128;
+const PATIENCE: Duration = Duration::from_millis(500);
+
+fn keys(tenant: TenantId, conversation: ConversationId, member: Uuid) -> [String; 3] {
+    ["here", "typing", "run"].map(|fact| format!("custody:presence:{tenant}:{conversation}:{member}:{fact}"))
+}
+
+#[tonic::async_trait]
+impl PresenceService for Journal {
+    async fn set_presence(&self, request: Request<pb::SetPresenceRequest>) -> Reply<pb::SetPresenceResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let pb::Presence { member_id: _, here, typing, run_reference } = request.presence.unwrap_or_default();
+        check_reference(&run_reference)?;
+        let (tenant, member) = if typing || !run_reference.is_empty() {
+            access::conversation::read::<Contributor>(&self.tenants, &caller, id, Action::ConversationAppend)
+                .await
+                .map(|permit| (permit.tenant(), permit.member))?
+        } else {
+            access::conversation::read::<Viewer>(&self.tenants, &caller, id, Action::ConversationRead)
+                .await
+                .map(|permit| (permit.tenant(), permit.member))?
+        };
+        let flag = |set| if set { "1" } else { "" };
+        let facts = [
+            (flag(here || typing), self.presence.here),
+            (flag(typing), self.presence.typing),
+            (&run_reference, self.presence.run),
+        ];
+        let mut commands = Pipeline::new();
+        for (key, (value, lifetime)) in keys(tenant, id, member.0).into_iter().zip(facts) {
+            if value.is_empty() {
+                commands.del(key)
+            } else {
+                commands.pset_ex(key, value, lifetime.as_millis() as u64)
+            }
+            .ignore();
+        }
+        Ok(Response::new(pb::SetPresenceResponse { available: ask::<()>(self, &commands).await.is_some() }))
+    }
+
+    async fn list_presence(&self, request: Request<pb::ListPresenceRequest>) -> Reply<pb::ListPresenceResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let pager = Pager::new(&self.limits, &request, &format!("presence {id}"))?;
+        let permit = access::conversation::read::<Viewer>(&self.tenants, &caller, id, Action::ConversationRead).await?;
+        let (tenant, mut members) = (permit.tenant(), participants(permit, &pager).await?);
+        let more = members.split_off(members.len().min(pager.size()));
+        let next_page_token =
+            more.first().and(members.last()).map(|last| pager.token(&Cursor::at_key(last))).unwrap_or_default();
+
+        let mut commands = Pipeline::new();
+        members.iter().flat_map(|member| keys(tenant, id, *member)).for_each(|key| _ = commands.get(key));
+        let values =
+            if members.is_empty() { Some(Vec::new()) } else { ask::<Vec<Option<String>>>(self, &commands).await };
+        let Some(values) = values else { return Ok(Response::new(Default::default())) };
+        let present = members.iter().zip(values.as_chunks().0).filter(|(_, facts)| facts.iter().any(Option::is_some));
+        let presences = present.map(|(member, [here, typing, run])| pb::Presence {
+            member_id: member.to_string(),
+            here: here.is_some(),
+            typing: typing.is_some(),
+            run_reference: run.clone().unwrap_or_default(),
+        });
+        Ok(Response::new(pb::ListPresenceResponse { presences: presences.collect(), next_page_token, available: true }))
+    }
+}
+
+/// Removes the presence of these members, conversations or tenants. Without Valkey it is left to expire.
+pub async fn forget(journal: &Journal, tenant: TenantId, ids: &[Uuid]) -> usize {
+    let (ids, mut cursor, mut count) = (custody_runtime::ids::texts(ids), 0, 0);
+    loop {
+        let (mut scan, mut removal) = (Pipeline::new(), Pipeline::new());
+        scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(format!("custody:presence:{tenant}:*")).arg("COUNT").arg(5000);
+        let Some(((next, mut keys),)) = ask::<((u64, Vec<String>),)>(journal, &scan).await else { return count };
+        keys.retain(|key| key.split(':').any(|part| ids.iter().any(|id| id == part)));
+        if !keys.is_empty() {
+            count += ask::<(usize,)>(journal, removal.del(keys)).await.unwrap_or_default().0;
+        }
+        if next == 0 {
+            return count;
+        }
+        cursor = next;
+    }
+}
+
+/// It has no room for a draft, and a secret is refused since a marker would be no reference.
+fn check_reference(reference: &str) -> Result<()> {
+    let is_opaque = reference.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte));
+    if reference.len() <= REFERENCE_BYTES && is_opaque && custody_redact::redact(reference).findings().is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "presence.run_reference",
+        "must be an id of at most 128 letters, digits, -, _, . and :, and no secret",
+    ))
+}
+
+async fn participants(mut permit: Permit<Seat<Viewer>, Read>, pager: &Pager) -> Result<Vec<Uuid>> {
+    let (tx, seat) = permit.parts();
+    let members = sql::query_scalar!(
+        "SELECT g.member_id FROM journal.grants g JOIN journal.members m ON m.tenant_id = $1 AND m.id = g.member_id
+         WHERE g.tenant_id = $1 AND g.conversation_id = $2 AND g.member_id > $3 AND NOT m.suspended
+         ORDER BY g.member_id LIMIT $4",
+        tx.tenant(),
+        seat.conversation,
+        pager.after_id(),
+        pager.fetch(),
+    );
+    Ok(members.fetch_all(&mut **tx).await?)
+}
+
+/// `None` if Valkey does not answer soon.
+async fn ask<T: FromRedisValue>(journal: &Journal, commands: &Pipeline) -> Option<T> {
+    let answer = tokio::time::timeout(PATIENCE, commands.query_async(&mut journal.wake.valkey()?)).await.ok()?;
+    answer.inspect_err(|error| tracing::warn!(cause = error.category(), "Valkey did not take a call for presence")).ok()
+}

@@ -1,0 +1,6 @@
+//! The handlers that only the fleet's own services call, and the journal's own share of each order.
+
+mod access;
+mod index_feed;
+mod parcels;
+mod steward;

@@ -1,0 +1,58 @@
+//! Hands the other services their parcels, and takes their reports and their acts for the ledger.
+
+use custody_proto::journal::v1::{self as pb, parcel_service_server::ParcelService};
+use custody_runtime::{
+    Reply,
+    caller::Workload,
+    epoch,
+    ids::{self, MemberId, TenantId},
+};
+use tonic::{Request, Response};
+
+use crate::{
+    Journal,
+    lifecycle::{export, parcel, restore},
+    model::holds,
+};
+
+#[tonic::async_trait]
+impl ParcelService for Journal {
+    async fn pull_parcel(&self, request: Request<pb::PullParcelRequest>) -> Reply<pb::PullParcelResponse> {
+        Ok(Response::new(parcel::pull(&self.db, Workload::of(&request)?.role, &self.shutdown).await?))
+    }
+
+    async fn report_parcel(&self, request: Request<pb::ReportParcelRequest>) -> Reply<pb::ReportParcelResponse> {
+        parcel::report(&self.db, Workload::of(&request)?.role, request.into_inner()).await?;
+        Ok(Response::new(pb::ReportParcelResponse {}))
+    }
+
+    async fn follow_memories(&self, request: Request<pb::FollowMemoriesRequest>) -> Reply<pb::FollowMemoriesResponse> {
+        let request = request.into_inner();
+        let (order, memories) =
+            (ids::parse_optional("order_id", &request.order_id)?, ids::parse_all("memory_ids", &request.memory_ids)?);
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        parcel::follow_memories(tx, order, &memories).await?;
+        Ok(Response::new(pb::FollowMemoriesResponse {}))
+    }
+
+    async fn record_acts(&self, request: Request<pb::RecordActsRequest>) -> Reply<pb::RecordActsResponse> {
+        restore::take_acts(&self.db, Workload::of(&request)?.role, request.into_inner().acts).await?;
+        Ok(Response::new(pb::RecordActsResponse {}))
+    }
+
+    async fn note_export(&self, request: Request<pb::NoteExportRequest>) -> Reply<pb::NoteExportResponse> {
+        let (service, request) = (Workload::of(&request)?.role, request.into_inner());
+        let (member, sent) =
+            (MemberId::parse("member_id", &request.member_id)?, ids::parse_all("order_ids", &request.order_ids)?);
+        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        Ok(Response::new(export::note(tx, member, service, &sent).await?))
+    }
+
+    async fn list_held(&self, request: Request<pb::ListHeldRequest>) -> Reply<pb::ListHeldResponse> {
+        if !epoch::is_known() {
+            epoch::refuse_if_restoring()?;
+        }
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.get_ref().tenant_id)?).await?;
+        Ok(Response::new(pb::ListHeldResponse { held_ids: ids::texts(&holds::held(&mut tx).await?) }))
+    }
+}

@@ -1,0 +1,137 @@
+//! Marks a tenant while its whole index is being rebuilt, so that a search can say that hits may be missing.
+
+use std::time::Duration;
+
+use custody_proto::journal::v1::{self as pb, ParcelSubject};
+use custody_runtime::{
+    Result, Role,
+    ids::TenantId,
+    sql,
+    store::{
+        Db, Tx,
+        outbox::{Claimed, Next, Queue, QueueJob},
+        requests::Made,
+    },
+};
+use prost::Message;
+use uuid::Uuid;
+
+use crate::model::{
+    index_work::{self, DOCUMENTS, WORK},
+    parcels::{self, PARCELS},
+};
+
+/// Each row is one tenant's rebuild, and holds one of the two stages below.
+pub const REBUILDS: Queue<bool> = Queue::new("rebuilds");
+/// The journal still has work of the rebuild to hand to retrieval.
+const HANDING_OVER: bool = false;
+/// Retrieval has all the work, and is finishing its own.
+const FINISHING: bool = true;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+/// For the transaction that queues the work.
+async fn begin(tx: &mut Tx) -> Result<()> {
+    sql::query!("UPDATE journal.tenants SET rebuilding = true WHERE id = $1", tx.tenant()).execute(&mut **tx).await?;
+    REBUILDS.push(tx, [HANDING_OVER]).await
+}
+
+/// Whether retrieval may not yet have all the work of a rebuild.
+pub async fn is_being_queued(db: &Db, tenant: TenantId) -> Result<bool> {
+    let (consumer, item) = (REBUILDS.consumer, HANDING_OVER.encode_to_vec());
+    let row = sql::query!(
+        "SELECT id FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND item = $3 LIMIT 1",
+        consumer,
+        tenant,
+        item
+    );
+    Ok(row.fetch_optional(db.without_tenant()).await?.is_some())
+}
+
+pub struct Lookout(pub Db);
+
+impl QueueJob for Lookout {
+    type Item = bool;
+
+    const NAME: &'static str = "rebuilds";
+    const QUEUE: Queue<bool> = REBUILDS;
+
+    /// The journal's work makes retrieval's, so it waits for the two in that order.
+    async fn work(&self, &Claimed { id: row, tenant, item: stage }: &Claimed<bool>) -> Result<Next> {
+        let db = &self.0;
+        let mut left = PARCELS[parcels::place(Role::Retrieval)].count(db, tenant).await?;
+        if stage == HANDING_OVER {
+            left += WORK.count(db, tenant).await? + DOCUMENTS.count(db, tenant).await?;
+        }
+        if left > 0 {
+            return Ok(Next::After(BETWEEN_LOOKS));
+        }
+        let mut tx = db.begin(tenant).await?;
+        if REBUILDS.take(&mut tx, row).await? == Some(HANDING_OVER) {
+            parcels::push_bare(&mut tx, ParcelSubject::Reindexed).await?;
+            REBUILDS.push(&mut tx, [FINISHING]).await?;
+        }
+        sql::query!(
+            "UPDATE journal.tenants SET rebuilding = false
+             WHERE id = $1 AND NOT EXISTS (SELECT FROM outbox WHERE consumer = $2 AND tenant_id = $1)",
+            tenant,
+            REBUILDS.consumer,
+        )
+        .execute(&mut *tx)
+        .await?;
+        tx.commit().await.map(|()| Next::Done)
+    }
+}
+
+/// How many documents and conversations were queued for the index.
+pub struct Queued {
+    pub documents: i64,
+    pub conversations: i64,
+}
+
+/// A request's record has room for one number, so its stored form has the documents above these many bits, and the
+/// conversations below.
+const CONVERSATION_BITS: u32 = 32;
+
+impl Queued {
+    pub fn to_made(&self) -> Made {
+        Made::number(self.documents << CONVERSATION_BITS | self.conversations)
+    }
+
+    pub fn from_made(made: &Made) -> Self {
+        Self { documents: made.number >> CONVERSATION_BITS, conversations: made.number % (1 << CONVERSATION_BITS) }
+    }
+}
+
+/// Starts a rebuild of the tenant's whole index.
+pub async fn queue_everything(tx: &mut Tx) -> Result<Queued> {
+    let rebuild = Uuid::now_v7();
+    let documents = queue_scopes(tx, rebuild, true).await?;
+    let conversations = queue_scopes(tx, rebuild, false).await?;
+    begin(tx).await?;
+    Ok(Queued { documents, conversations })
+}
+
+/// What is deleted or superseded is queued too, so that nothing of it stays, but is not counted.
+async fn queue_scopes(tx: &mut Tx, rebuild: Uuid, documents: bool) -> Result<i64> {
+    let (queue, mut after, mut live) = (if documents { DOCUMENTS } else { WORK }, Uuid::nil(), 0);
+    loop {
+        let rows = sql::query!(
+            r#"SELECT id AS "id!", delete_time IS NULL AS "live!" FROM journal.conversations
+               WHERE tenant_id = $1 AND id > $2 AND NOT $3
+               UNION ALL SELECT v.id, i.delete_time IS NULL AND v.index_state <> $4
+               FROM journal.versions v JOIN journal.items i ON i.tenant_id = $1 AND i.id = v.item_id
+               WHERE v.tenant_id = $1 AND v.id > $2 AND v.index_state <> INDEX_STATE_UNSPECIFIED() AND $3
+               ORDER BY 1 LIMIT 5000"#,
+            tx.tenant(),
+            after,
+            documents,
+            pb::IndexState::Superseded as i32,
+        )
+        .fetch_all(&mut **tx)
+        .await?;
+        let Some(last) = rows.last() else { return Ok(live) };
+        after = last.id;
+        live += rows.iter().filter(|row| row.live).count() as i64;
+        queue.push(tx, index_work::of_scopes(rows.iter().map(|row| row.id), Some(rebuild))).await?;
+    }
+}

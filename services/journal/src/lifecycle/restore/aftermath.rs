@@ -1,0 +1,66 @@
+//! What each tenant needs after a restore or a move, and nobody waits for: its order, the events in its trail, and its search index.
+
+use std::time::Duration;
+
+use custody_proto::journal::v1::{ParcelSubject, RestoreNotice, RestoreOutcome};
+use custody_runtime::{
+    Result,
+    audit::{Action, Actor, Event, Resource},
+    epoch, ids, sql,
+    store::outbox::{Claimed, Next, Queue, QueueJob},
+};
+
+use crate::{
+    Journal,
+    lifecycle::{rebuild, replay},
+    model::{parcels, wake::Topic},
+};
+
+pub const RESTORED: Queue<RestoreNotice> = Queue::new("restored");
+const WHILE_REPLAYING: Duration = Duration::from_millis(200);
+
+pub struct Aftermath(pub Journal);
+
+impl QueueJob for Aftermath {
+    type Item = RestoreNotice;
+
+    const NAME: &'static str = "restored tenants";
+    const QUEUE: Queue<RestoreNotice> = RESTORED;
+
+    async fn ready(&self) {
+        epoch::settled().await;
+    }
+
+    async fn work(&self, claimed: &Claimed<RestoreNotice>) -> Result<Next> {
+        let mut tx = self.0.db.begin(claimed.tenant).await?;
+        // The index must not be rebuilt by an embedding provider that the ledger has yet to end.
+        let state = sql::query_scalar!("SELECT state FROM journal.tenants WHERE id = $1", claimed.tenant);
+        if state.fetch_one(&mut *tx).await? == "replaying" {
+            return Ok(Next::After(WHILE_REPLAYING));
+        }
+        let Some(notice) = RESTORED.take(&mut tx, claimed.id).await? else { return Ok(Next::Done) };
+        let event = |action| Event::new(&tx, Actor::Service, action, Resource::Tenant);
+        let mut events = vec![event(match notice.outcome() {
+            RestoreOutcome::MovedIn => Action::TenantMoveIn,
+            RestoreOutcome::MovedOut => Action::TenantMoveOut,
+            RestoreOutcome::Restored | RestoreOutcome::Unspecified => Action::TenantRestore,
+        })];
+        events.extend(notice.held_discarded.then(|| event(Action::TenantDiscardHeld)));
+        events.extend(notice.ledger_lost.then(|| event(Action::TenantAcceptLedgerLoss)));
+        events.extend(
+            notice.undo_time.map(|time| event(Action::TenantUndoDeletions).count(time.seconds.max(0) as usize)),
+        );
+        Event::record_all(&mut tx, events).await?;
+        replay::note(&mut tx, ids::parse("order_id", &notice.order_id)?).await?;
+        if notice.with_trail {
+            parcels::push_bare(&mut tx, ParcelSubject::Arrived).await?;
+        }
+        if notice.unindexed {
+            parcels::push_bare(&mut tx, ParcelSubject::Unindexed).await?;
+            rebuild::queue_everything(&mut tx).await?;
+        }
+        tx.commit().await?;
+        self.0.wake.announce([Topic::FEED, Topic::DOCUMENTS]);
+        Ok(Next::Done)
+    }
+}

@@ -1,0 +1,172 @@
+//! Does acts again. The journal's own are done here, and each other service is sent its share.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use custody_proto::journal::v1::{self as pb, ParticipantRole, TaskState};
+use custody_runtime::{
+    Result, Role,
+    audit::{Action, Actor, Event, Resource},
+    ids::{ConversationId, TenantId},
+    ledger::{Act, Detail, Kind, unreadable},
+    sql,
+    store::Tx,
+};
+use prost::Message;
+use uuid::Uuid;
+
+use crate::{
+    chat::{conversation, entry::retraction},
+    library,
+    lifecycle::replay,
+    model::acts,
+    project, tenant,
+};
+
+pub(super) struct Replay {
+    /// The id of the order that waits for the other services, in each tenant that needs one.
+    pub order: Uuid,
+    /// Deletions after it are left unapplied.
+    pub undo_time: Option<DateTime<Utc>>,
+}
+
+impl Replay {
+    /// It passes over the tenants that the database does not have, and leaves `tx` in any of the others.
+    pub async fn apply(&self, tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
+        let mut tenants = BTreeMap::<Uuid, Vec<Act>>::new();
+        for act in acts {
+            let act = pb::Act::decode(&act[..]).map_err(|_| unreadable())?;
+            tenants.entry(TenantId::parse("tenant_id", &act.tenant_id)?.0).or_default().push(Act::parse(act)?);
+        }
+        let named = Vec::from_iter(tenants.keys().copied());
+        let known = sql::query!(
+            r#"SELECT id, journal.has_left(state) AS "has_left!" FROM journal.tenants WHERE id = ANY ($1)"#,
+            &named
+        );
+        for tenant in known.fetch_all(&mut **tx).await? {
+            tx.enter_fenced(TenantId(tenant.id)).await?;
+            self.apply_in_tenant(tx, tenants.remove(&tenant.id).unwrap_or_default(), tenant.has_left).await?;
+        }
+        Ok(())
+    }
+
+    /// Once a tenant has left, its later acts are about data that came back to the fleet after the backup.
+    async fn apply_in_tenant(&self, tx: &mut Tx, acts: Vec<Act>, mut has_left: bool) -> Result<()> {
+        let mut shares = BTreeMap::<Role, Vec<pb::Act>>::new();
+        for act in acts {
+            has_left |= act.kind == Kind::Move;
+            if has_left && !matches!(act.kind, Kind::Move | Kind::Restore) {
+                continue;
+            }
+            if act.is_deletion() && self.undo_time.is_some_and(|time| act.time > time) {
+                let event = Event::new(tx, Actor::Service, Action::TenantUndoDeletion, Resource::Tenant);
+                event.related(act.id).record(tx).await?;
+            } else if act.service() == Role::Journal {
+                self.redo(tx, &act).await?;
+            } else {
+                shares.entry(act.service()).or_default().push(act.into_proto(tx.tenant()));
+            }
+        }
+        for (service, acts) in shares {
+            replay::send(tx, self.order, service, acts).await?;
+        }
+        Ok(())
+    }
+
+    /// Each does nothing if the backup does not have what it names.
+    async fn redo(&self, tx: &mut Tx, act: &Act) -> Result<()> {
+        let (tenant, id, ids) = (tx.tenant().0, act.id, &act.ids[..]);
+        let change = match (act.kind, &act.detail) {
+            (Kind::MemberStanding, _) => {
+                let [administrator, suspended, usage_viewer, appointed] = act.first_numbers()?;
+                sql::query!(
+                    "UPDATE journal.members SET administrator = $3, suspended = $4, usage_viewer = $5, appoint_time = $6, appointer_ids = $7
+                     WHERE tenant_id = $1 AND id = $2 AND NOT erasing",
+                    tenant,
+                    id,
+                    administrator > 0,
+                    suspended > 0,
+                    usage_viewer > 0,
+                    DateTime::from_timestamp_micros(appointed).filter(|_| appointed > 0),
+                    ids,
+                )
+            }
+            // An owner whose successor the backup does not have keeps their role, unless they lost the room altogether.
+            (Kind::Grant, _) => sql::query!(
+                "WITH ended AS (DELETE FROM journal.grants
+                                WHERE tenant_id = $1 AND conversation_id = $2 AND id = ANY ($3) AND $4 = 0)
+                 UPDATE journal.grants SET role = $4 WHERE tenant_id = $1 AND conversation_id = $2 AND id = ANY ($3) AND $4 > 0 AND role <> $5",
+                tenant,
+                id,
+                ids,
+                act.first_numbers::<1>()?[0] as i32,
+                ParticipantRole::Owner as i32,
+            ),
+            (Kind::Unshare, _) => {
+                sql::query!("DELETE FROM journal.shares WHERE tenant_id = $1 AND id = ANY ($2)", tenant, ids)
+            }
+            (Kind::LinkRevocation, _) => sql::query!(
+                "DELETE FROM journal.links WHERE tenant_id = $1 AND item_id = $2 AND id = ANY ($3)",
+                tenant,
+                id,
+                ids
+            ),
+            (Kind::ProjectLeaving, _) => sql::query!(
+                "DELETE FROM journal.project_members WHERE tenant_id = $1 AND project_id = $2 AND id = ANY ($3)",
+                tenant,
+                id,
+                ids
+            ),
+            (Kind::PointerRemoval, _) => sql::query!(
+                "DELETE FROM journal.pointers WHERE tenant_id = $1 AND project_id = $2 AND resource_id = ANY ($3)",
+                tenant,
+                id,
+                ids
+            ),
+            (Kind::CollectionRemoval, _) => sql::query!(
+                "DELETE FROM journal.collected WHERE tenant_id = $1 AND collection_id = $2 AND item_id = ANY ($3)",
+                tenant,
+                id,
+                ids
+            ),
+            (Kind::PublicSearchWithdrawal, _) => sql::query!(
+                "DELETE FROM journal.public_searches WHERE tenant_id = $1 AND operation_id = $2",
+                tenant,
+                id
+            ),
+            // A run that was open is ended with all the others.
+            (Kind::TaskStop | Kind::TaskDeletion, _) => sql::query!(
+                "UPDATE journal.tasks SET state = $3::integer, next_time = NULL, delete_time = coalesce(delete_time, $4)
+                 WHERE tenant_id = $1 AND id = $2 AND ($3::integer <> $5 OR state = $6)",
+                tenant,
+                id,
+                act.numbers.first().map_or(TaskState::Cancelled as i32, |state| *state as i32),
+                Some(act.time).filter(|_| act.kind == Kind::TaskDeletion),
+                TaskState::Paused as i32,
+                TaskState::Scheduled as i32,
+            ),
+            (Kind::PreferenceDeletion, _) => {
+                let keys = sql::query_scalar!("SELECT key FROM journal.preferences WHERE tenant_id = $1 AND member_id = $2", tenant, id);
+                let key = named(act, keys.fetch_all(&mut **tx).await?);
+                sql::query!("DELETE FROM journal.preferences WHERE tenant_id = $1 AND member_id = $2 AND key = $3", tenant, id, key)
+            }
+            (Kind::AgentRuleDeletion, _) => {
+                let names = sql::query_scalar!("SELECT name FROM journal.agent_rules WHERE tenant_id = $1 AND scope_id = $2", tenant, id);
+                let name = named(act, names.fetch_all(&mut **tx).await?);
+                sql::query!("DELETE FROM journal.agent_rules WHERE tenant_id = $1 AND scope_id = $2 AND name = $3", tenant, id, name)
+            }
+            (Kind::Retraction, _) => return retraction::again(tx, act).await,
+            (Kind::ConversationDeletion, _) => return conversation::mark_deleted(tx, ConversationId(id), Some(act.time)).await,
+            (Kind::ItemDeletion, _) => return library::mark_deleted(tx, id, Some(act.time)).await,
+            (Kind::ProjectDeletion, _) => return project::remove(tx, id).await,
+            (Kind::RedactionPolicy, Some(Detail::RedactionPolicy(later))) => return tenant::redaction::catch_up(tx, later).await,
+            _ => return replay::redo(tx, self.order, act).await,
+        };
+        Ok(change.execute(&mut **tx).await.map(drop)?)
+    }
+}
+
+/// The one that the act's hash is of.
+fn named(act: &Act, names: Vec<String>) -> Option<String> {
+    names.into_iter().find(|name| act.ids.contains(&acts::name_key(act.id, name)))
+}

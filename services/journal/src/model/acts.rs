@@ -1,0 +1,16 @@
+//! Acts for the ledger about things that have a name and no id. The ledger gets only a hash of the name.
+
+use custody_runtime::{
+    ids,
+    ledger::{Act, Kind},
+};
+use uuid::Uuid;
+
+/// Makes the act for the deletion of a preference or an agent rule.
+pub fn named_deletion(kind: Kind, owner: Uuid, name: &str) -> Act {
+    Act::new(kind, owner).ids([name_key(owner, name)])
+}
+
+pub fn name_key(owner: Uuid, name: &str) -> Uuid {
+    ids::hashed(&[owner.as_bytes(), name.as_bytes()])
+}

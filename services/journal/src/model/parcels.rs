@@ -1,0 +1,79 @@
+//! The queues of parcels. A parcel is one service's share of a removal, or of other work that reaches several services.
+
+use custody_proto::journal::v1::{self as pb, ParcelSubject as Subject};
+use custody_runtime::{
+    Result,
+    Role::{self, Audit, CredentialBroker, Journal, Retrieval, SandboxSnapshot},
+    ids::{self, ConversationId},
+    store::{Tx, outbox::Queue},
+};
+use uuid::Uuid;
+
+pub const SERVICES: [Role; 5] = [Journal, Retrieval, SandboxSnapshot, Audit, CredentialBroker];
+
+pub const PARCELS: [Queue<pb::Parcel>; 5] = [
+    Queue::new("parcels.journal"),
+    Queue::new("parcels.retrieval"),
+    Queue::new("parcels.sandbox_snapshot"),
+    Queue::new("parcels.audit"),
+    Queue::new("parcels.credential_broker"),
+];
+
+pub fn place(service: Role) -> usize {
+    SERVICES.iter().position(|one| *one == service).unwrap_or_default()
+}
+
+pub fn concerned(subject: Subject) -> &'static [Role] {
+    use Subject::*;
+    match subject {
+        Tenant | Member | Evidence | Acts | Unspecified => &SERVICES,
+        Conversations | ExpiredConversations => &[Journal, Retrieval, SandboxSnapshot],
+        Entries | Versions | Projects | ProjectLogs | Items | ExpiredItems | Derived | Retracted => {
+            &[Journal, Retrieval]
+        }
+        Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks => &[Journal],
+        Memories | Unindexed | Reindexed | Passed => &[Retrieval],
+        Snapshots => &[SandboxSnapshot],
+        Released => &[Journal, Retrieval, SandboxSnapshot],
+        Receipts | Restored => &[CredentialBroker],
+        Events | Arrived => &[Audit],
+    }
+}
+
+/// Retrieval's copy of a removal waits in the journal's, which `report` sends on. Otherwise retrieval could finish, and then
+/// distil an event that the journal had yet to remove.
+pub async fn push(tx: &mut Tx, to: &[Role], parcel: pb::Parcel) -> Result<()> {
+    let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
+    let parcel = pb::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
+    for service in to.iter().filter(|service| !waits || **service != Retrieval) {
+        let then_retrieval = waits && *service == Journal;
+        PARCELS[place(*service)].push(tx, [pb::Parcel { then_retrieval, ..parcel.clone() }]).await?;
+    }
+    Ok(())
+}
+
+/// A parcel that belongs to no order, and names nothing.
+pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
+    push(tx, concerned(subject), pb::Parcel { subject: subject.into(), ..Default::default() }).await
+}
+
+/// Withdraws what was derived from these entries until the conversation was at `head`.
+pub async fn follow_retractions(
+    tx: &mut Tx,
+    conversation: ConversationId,
+    sequences: Vec<i64>,
+    head: i64,
+) -> Result<()> {
+    let (subject, conversation_id) = (Subject::Retracted.into(), conversation.to_string());
+    push(
+        tx,
+        concerned(Subject::Retracted),
+        pb::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
+    )
+    .await
+}
+
+/// Lets only one of a tenant's orders take a step at a time, so that nothing is passed to a member whose erasure has just begun.
+pub async fn lock_orders(tx: &mut Tx) -> Result<()> {
+    tx.take_turn(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
+}

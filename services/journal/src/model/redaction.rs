@@ -1,0 +1,73 @@
+//! Tenants' redaction policies: as they are stored, and compiled.
+
+use std::sync::Arc;
+
+use custody_proto::journal::v1 as pb;
+use custody_runtime::{
+    Error, Reason, Result,
+    ids::TenantId,
+    names::TenantName,
+    redaction::{Compiled, Rules},
+    sql,
+    store::{Db, Tx},
+};
+use prost::Message;
+
+use super::directory::Directory;
+
+/// The policies that this replica has compiled.
+#[derive(Clone)]
+pub struct Redactors {
+    db: Db,
+    tenants: Arc<Directory>,
+    compiled: Compiled,
+}
+
+impl Redactors {
+    pub fn new(db: Db, tenants: Arc<Directory>) -> Self {
+        Self { db, tenants, compiled: Compiled::default() }
+    }
+
+    /// Returns the tenant's policy as it is now.
+    pub async fn current(&self, tenant: &TenantName) -> Result<Arc<Rules>> {
+        let tenant = self.tenants.id(tenant).await?;
+        match self.compiled.at(tenant, revision(self.db.without_tenant(), tenant).await?).await {
+            Some(rules) => Ok(rules),
+            None => {
+                let policy = load(&mut self.db.begin(tenant).await?).await?;
+                self.compiled.add(tenant, policy).await
+            }
+        }
+    }
+
+    /// Returns the policy that was last compiled, without asking the database. It may be out of date, so the write that
+    /// uses it must check its revision in its own transaction.
+    pub async fn last(&self, tenant: &TenantName) -> Result<Arc<Rules>> {
+        match self.compiled.last(self.tenants.id(tenant).await?).await {
+            Some(rules) => Ok(rules),
+            None => self.current(tenant).await,
+        }
+    }
+}
+
+pub async fn revision(executor: impl sqlx::PgExecutor<'_>, tenant: TenantId) -> Result<i32> {
+    let found = sql::query_scalar!("SELECT redaction_revision FROM journal.tenants WHERE id = $1", tenant);
+    Ok(found.fetch_optional(executor).await?.unwrap_or_default())
+}
+
+pub fn stale() -> Error {
+    Error::new(Reason::VersionStale, "the redaction policy has changed; get it, and make the change again")
+}
+
+/// Boundaries that the tenant has never chosen for are unset.
+pub async fn load(tx: &mut Tx) -> Result<pb::RedactionPolicy> {
+    let found = sql::query!(
+        r#"SELECT redaction_revision, secrets_waived, policy AS "policy?"
+           FROM journal.tenants t LEFT JOIN journal.redaction_policies p ON p.tenant_id = t.id WHERE t.id = $1"#,
+        tx.tenant()
+    );
+    let Some(row) = found.fetch_optional(&mut **tx).await? else { return Ok(pb::RedactionPolicy::default()) };
+    let stored = pb::RedactionPolicy::decode(row.policy.as_deref().unwrap_or_default());
+    let stored = stored.map_err(|_| Error::internal("a stored policy is unreadable"))?;
+    Ok(pb::RedactionPolicy { revision: row.redaction_revision, secrets_waived: row.secrets_waived, ..stored })
+}

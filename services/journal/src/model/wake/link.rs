@@ -1,0 +1,87 @@
+//! Carries wake-ups between replicas. A message is the sender's id and then topics, 16 bytes each.
+
+use std::{collections::HashSet, convert::Infallible, io, sync::Arc, time::Duration};
+
+use custody_runtime::{
+    Error, Reason, Reloading, Result,
+    background::{Job, waiting},
+    diagnostics::Check,
+};
+use futures::StreamExt;
+use redis::{AsyncTypedCommands, Client, RedisResult};
+use tokio::{sync::mpsc, time::timeout};
+use uuid::Uuid;
+
+use super::{Topic, UNSENT_HINTS, Wake};
+use crate::model::valkey;
+
+const CHANNEL: &str = "custody:wake";
+/// A replica sends at least this often and hears itself, so silence means a broken link.
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(5);
+
+pub struct Link {
+    client: Reloading<Client>,
+    replica: Uuid,
+    wake: Arc<Wake>,
+    unsent: mpsc::Receiver<Topic>,
+}
+
+impl Link {
+    pub fn new(client: Reloading<Client>, wake: Arc<Wake>, unsent: mpsc::Receiver<Topic>) -> Self {
+        Self { client, replica: Uuid::new_v4(), wake, unsent }
+    }
+
+    async fn carry(&mut self) -> RedisResult<Infallible> {
+        let (client, connecting) = (self.client.current(), waiting(SILENCE));
+        let connect = async {
+            let mut incoming = client.get_async_pubsub().await?;
+            incoming.subscribe(CHANNEL).await?;
+            let mut outgoing = valkey::connect(&client).await?;
+            if let Some(Check { finding, remedy, .. }) = valkey::examine_mode(&mut outgoing).await {
+                tracing::warn!(finding, remedy, "Valkey is not as the journal needs it");
+            }
+            RedisResult::Ok((incoming.into_on_message(), outgoing))
+        };
+        let (mut incoming, mut outgoing) = timeout(SILENCE, connect).await.map_err(io::Error::from)??;
+        drop(connecting);
+        self.wake.set_link(Some(outgoing.clone()));
+        tracing::info!("wake-ups pass through Valkey");
+
+        let hear = async {
+            while let Ok(Some(message)) = timeout(SILENCE, incoming.next()).await {
+                let mut ids = message.get_payload_bytes().as_chunks().0.iter().copied().map(Uuid::from_bytes);
+                if ids.next() != Some(self.replica) {
+                    ids.for_each(|id| self.wake.ring(Topic(id)));
+                }
+            }
+            Err(io::Error::from(io::ErrorKind::ConnectionAborted).into())
+        };
+        let send = async {
+            loop {
+                let _wait = waiting(HEARTBEAT + SILENCE);
+                let mut topics = Vec::new();
+                _ = timeout(HEARTBEAT, self.unsent.recv_many(&mut topics, UNSENT_HINTS)).await;
+                let distinct: HashSet<_> = topics.into_iter().map(|topic| topic.0).collect();
+                let message: Vec<u8> = [self.replica].into_iter().chain(distinct).flat_map(Uuid::into_bytes).collect();
+                // Other replicas' messages can keep coming while this connection is silent.
+                timeout(SILENCE, outgoing.publish(CHANNEL, message)).await.map_err(io::Error::from)??;
+            }
+        };
+        tokio::select! {
+            broken = hear => broken,
+            broken = send => broken,
+        }
+    }
+}
+
+impl Job for Link {
+    const NAME: &'static str = "wake-ups";
+
+    async fn round(&mut self) -> Result<()> {
+        let Err(error) = self.carry().await;
+        self.wake.set_link(None);
+        tracing::warn!(cause = error.category(), "Valkey is unavailable, so watches poll");
+        Err(Error::new(Reason::StoreUnavailable, "Valkey is unavailable"))
+    }
+}

@@ -1,0 +1,107 @@
+use custody_proto::journal::v1::{self as pb, redaction_service_server::RedactionService};
+use custody_runtime::{
+    Error, Reply,
+    audit::Action,
+    background::compute,
+    caller::{Caller, Workload},
+    ids::TenantId,
+    paging::Pager,
+    redaction::Rules,
+    store::{Tx, requests::Attempt},
+};
+use tonic::{Request, Response};
+
+use super::{describe, preview};
+use crate::{
+    Journal,
+    access::{self, member::Administrator},
+    model::redaction,
+};
+
+#[tonic::async_trait]
+impl RedactionService for Journal {
+    async fn get_redaction_policy(
+        &self,
+        request: Request<pb::GetRedactionPolicyRequest>,
+    ) -> Reply<pb::GetRedactionPolicyResponse> {
+        let mut permit =
+            access::member::read_as_administrator(&self.tenants, &Caller::of(&request)?, Action::RedactionRead).await?;
+        Ok(Response::new(pb::GetRedactionPolicyResponse { policy: Some(describe(permit.tx()).await?) }))
+    }
+
+    async fn update_redaction_policy(
+        &self,
+        request: Request<pb::UpdateRedactionPolicyRequest>,
+    ) -> Reply<pb::UpdateRedactionPolicyResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let attempt = Attempt::of(&request)?;
+        let policy = request.policy.ok_or_else(|| Error::invalid("policy", "is required"))?;
+        // Only an administrator gets to have patterns compiled.
+        drop(access::member::read_as_administrator(&self.tenants, &caller, Action::RedactionUpdate).await?);
+        let policy = compute(move || match Rules::compile(&policy) {
+            Ok(_) if policy.allowed_values.iter().any(|value| !custody_redact::redact(value).findings().is_empty()) => {
+                Err(Error::invalid(
+                    "policy.allowed_values",
+                    "must hold no credential; only an operator can waive that rule",
+                ))
+            }
+            Ok(_) => Ok(policy),
+            Err(error) => Err(Error::invalid("policy", format!("is refused: {error}"))),
+        });
+        let policy = policy.await?;
+        let permit = access::member::write_as_administrator(&self.tenants, &caller, Action::RedactionUpdate).await?;
+        let work = async |tx: &mut Tx, by: &Administrator| super::update(tx, by, policy).await;
+        let policy = permit.once_then(attempt, work, async |tx, _, _| describe(tx).await).await?;
+        Ok(Response::new(pb::UpdateRedactionPolicyResponse { policy: Some(policy) }))
+    }
+
+    async fn preview_journal_redaction(
+        &self,
+        request: Request<pb::PreviewJournalRedactionRequest>,
+    ) -> Reply<pb::PreviewJournalRedactionResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let pager = Pager::new(&self.limits, &request, "redaction preview by kind")?;
+        let rules = self.redactors.current(&caller.tenant).await?;
+        let mut permit =
+            access::member::read_as_administrator(&self.tenants, &caller, Action::RedactionPreview).await?;
+        if access::governor::may_scan(permit.tx(), false).await? != rules.revision() {
+            return Err(redaction::stale().into());
+        }
+        Ok(Response::new(preview::page(permit, &self.limits, rules, &pager).await?))
+    }
+
+    async fn inspect_redaction_policy(
+        &self,
+        request: Request<pb::InspectRedactionPolicyRequest>,
+    ) -> Reply<pb::InspectRedactionPolicyResponse> {
+        let tenant = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
+        let policy = describe(&mut self.tenants.begin(&tenant).await?).await?;
+        Ok(Response::new(pb::InspectRedactionPolicyResponse { policy: Some(policy) }))
+    }
+
+    async fn set_secrets_waiver(
+        &self,
+        request: Request<pb::SetSecretsWaiverRequest>,
+    ) -> Reply<pb::SetSecretsWaiverResponse> {
+        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let attempt = Attempt::of(&request)?;
+        let tx = self.tenants.begin(&operator.tenant("tenant", &request.tenant)?).await?;
+        let work = async |tx: &mut Tx| super::waive(tx, &operator, request.waived).await;
+        let policy = attempt.once_then(tx, operator.id, work, async |tx, _| describe(tx).await).await?;
+        Ok(Response::new(pb::SetSecretsWaiverResponse { policy: Some(policy) }))
+    }
+
+    async fn load_redaction_policy(
+        &self,
+        request: Request<pb::LoadRedactionPolicyRequest>,
+    ) -> Reply<pb::LoadRedactionPolicyResponse> {
+        let request = request.into_inner();
+        let tenant = TenantId::parse("tenant_id", &request.tenant_id)?;
+        let policy = if request.known_revision == Some(redaction::revision(self.db.without_tenant(), tenant).await?) {
+            None
+        } else {
+            Some(redaction::load(&mut self.db.begin(tenant).await?).await?)
+        };
+        Ok(Response::new(pb::LoadRedactionPolicyResponse { policy }))
+    }
+}
