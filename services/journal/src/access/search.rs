@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
+use custody_proto::{
+    fleet::v1 as fleet,
+    journal::v1::{self as pb, Effect, ResourceKind},
+};
 use custody_runtime::{
     Result,
     audit::{Action, Resource},
@@ -52,7 +55,7 @@ impl Narrowing {
         }
     }
 
-    pub fn parse(asked: pb::Narrowing) -> Result<Self> {
+    pub fn parse(asked: fleet::Narrowing) -> Result<Self> {
         Ok(Self {
             room: ConversationId::parse_optional("room_id", &asked.room_id)?,
             conversation: ConversationId::parse_optional("conversation_id", &asked.conversation_id)?,
@@ -127,7 +130,7 @@ impl Searcher {
         tx: &mut Tx,
         narrowing: &Narrowing,
         after: Uuid,
-    ) -> Result<pb::ListReadableScopesResponse> {
+    ) -> Result<fleet::ListReadableScopesResponse> {
         if narrowing.conversation.is_some() || narrowing.project.is_some() || narrowing.document.is_some() {
             // A plan that was kept for all values would go through all that the member may read.
             sql::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut **tx).await?;
@@ -164,7 +167,7 @@ impl Searcher {
         let with_memories =
             narrowing.memories && narrowing.project.is_some() && self.covers_memories(tx, narrowing.project).await?;
         let tenant = tx.tenant();
-        Ok(pb::ListReadableScopesResponse {
+        Ok(fleet::ListReadableScopesResponse {
             tenant_id: tenant.to_string(),
             with_memories,
             redaction_revision: redaction::revision(&mut **tx, tenant).await?,

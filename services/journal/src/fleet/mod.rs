@@ -3,4 +3,5 @@
 mod access;
 mod index_feed;
 mod parcels;
+mod redaction_policy;
 mod steward;

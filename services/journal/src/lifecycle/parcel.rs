@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use custody_proto::journal::v1::{self as pb, ParcelSubject as Subject, StoreCount};
+use custody_proto::{
+    fleet::v1::{self as fleet, ParcelSubject as Subject},
+    journal::v1::{self as pb, StoreCount},
+};
 use custody_runtime::{
     CancellationToken, Result,
     Role::{self, Retrieval},
@@ -26,12 +29,12 @@ const FIRST_LOOK: Duration = Duration::from_secs(3);
 const WHILE_WAITING: Duration = Duration::from_secs(1);
 
 /// The order is locked, and its caller saves `order.parcels`.
-pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: pb::Parcel) -> Result<()> {
+pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let (order_id, member_id) = (order.id.to_string(), ids::text_or_empty(order.target.member()));
     for service in to {
         order.parcels[parcels::place(*service)] += 1;
     }
-    parcels::push(tx, to, pb::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
+    parcels::push(tx, to, fleet::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
 }
 
 /// Removes the events that cite memories which retrieval is about to remove. An order is still waiting for retrieval then, so
@@ -48,7 +51,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
     }
     let (to, parcel) = (
         parcels::concerned(Subject::Derived),
-        pb::Parcel { subject: Subject::Derived.into(), ids: ids::texts(&cited), ..Default::default() },
+        fleet::Parcel { subject: Subject::Derived.into(), ids: ids::texts(&cited), ..Default::default() },
     );
     if let Some(id) = order {
         let mut order = Order::lock(&mut tx, id).await?;
@@ -61,7 +64,7 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
 }
 
 /// If there is no parcel it waits a little, so that the caller can ask again at once.
-pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<pb::PullParcelResponse> {
+pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<fleet::PullParcelResponse> {
     // A new replica counts as restoring until it has read the ledger. A service that was told so would refuse its callers.
     shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
     let (queue, mut leased) = (&PARCELS[parcels::place(service)], None);
@@ -75,7 +78,7 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
     if leased.is_none() && !epoch::is_restoring() {
         shutdown.run_until_cancelled(tokio::time::timeout(LONG_POLL, queue.wait(db))).await;
     }
-    Ok(pb::PullParcelResponse {
+    Ok(fleet::PullParcelResponse {
         epoch: epoch::number(),
         restoring: epoch::is_restoring(),
         ..leased.unwrap_or_default()
@@ -83,7 +86,7 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
 }
 
 /// `None` for a parcel that a later hold covers. It stays leased, and so comes up again.
-async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::PullParcelResponse>> {
+async fn lease(db: &Db, claimed: &Claimed<fleet::Parcel>) -> Result<Option<fleet::PullParcelResponse>> {
     let (mut tx, parcel) = (db.begin(claimed.tenant).await?, &claimed.item);
     let mut held = holds::held(&mut tx).await?;
     if let Some(id) = ids::parse_optional("order_id", &parcel.order_id)? {
@@ -97,7 +100,7 @@ async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::Pull
         }
         held = order.replayed_held.filter(|_| order.kind == pb::OrderKind::Erasure).unwrap_or(held);
     }
-    Ok(Some(pb::PullParcelResponse {
+    Ok(Some(fleet::PullParcelResponse {
         parcel: Some(parcel.clone()),
         lease_id: claimed.id,
         tenant_id: claimed.tenant.to_string(),
@@ -106,7 +109,7 @@ async fn lease(db: &Db, claimed: &Claimed<pb::Parcel>) -> Result<Option<pb::Pull
     }))
 }
 
-pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> Result<()> {
+pub async fn report(db: &Db, service: Role, report: fleet::ReportParcelRequest) -> Result<()> {
     let (queue, tenant) = (&PARCELS[parcels::place(service)], || TenantId::parse("tenant_id", &report.tenant_id));
     if report.failed {
         return queue.fail_alone(db, tenant()?, report.lease_id).await;
@@ -126,7 +129,7 @@ pub async fn report(db: &Db, service: Role, report: pb::ReportParcelRequest) -> 
     let Some(parcel) = taken.filter(|parcel| parcel.id == report.parcel_id) else { return Ok(()) };
     if parcel.then_retrieval {
         PARCELS[parcels::place(Retrieval)]
-            .push(&mut tx, [pb::Parcel { then_retrieval: false, ..parcel.clone() }])
+            .push(&mut tx, [fleet::Parcel { then_retrieval: false, ..parcel.clone() }])
             .await?;
     }
     let Some(order) = ids::parse_optional("order_id", &parcel.order_id)? else { return tx.commit().await };

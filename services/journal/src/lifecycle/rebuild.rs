@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_proto::journal::v1::{self as pb, ParcelSubject};
+use custody_proto::{fleet::v1::ParcelSubject, journal::v1 as pb};
 use custody_runtime::{
     Result, Role,
     ids::TenantId,

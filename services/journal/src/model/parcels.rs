@@ -1,6 +1,6 @@
 //! The queues of parcels. A parcel is one service's share of a removal, or of other work that reaches several services.
 
-use custody_proto::journal::v1::{self as pb, ParcelSubject as Subject};
+use custody_proto::fleet::v1::{self as fleet, ParcelSubject as Subject};
 use custody_runtime::{
     Result,
     Role::{self, Audit, CredentialBroker, Journal, Retrieval, SandboxSnapshot},
@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 pub const SERVICES: [Role; 5] = [Journal, Retrieval, SandboxSnapshot, Audit, CredentialBroker];
 
-pub const PARCELS: [Queue<pb::Parcel>; 5] = [
+pub const PARCELS: [Queue<fleet::Parcel>; 5] = [
     Queue::new("parcels.journal"),
     Queue::new("parcels.retrieval"),
     Queue::new("parcels.sandbox_snapshot"),
@@ -42,19 +42,19 @@ pub fn concerned(subject: Subject) -> &'static [Role] {
 
 /// Retrieval's copy of a removal waits in the journal's, which `report` sends on. Otherwise retrieval could finish, and then
 /// distil an event that the journal had yet to remove.
-pub async fn push(tx: &mut Tx, to: &[Role], parcel: pb::Parcel) -> Result<()> {
+pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
-    let parcel = pb::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
+    let parcel = fleet::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
     for service in to.iter().filter(|service| !waits || **service != Retrieval) {
         let then_retrieval = waits && *service == Journal;
-        PARCELS[place(*service)].push(tx, [pb::Parcel { then_retrieval, ..parcel.clone() }]).await?;
+        PARCELS[place(*service)].push(tx, [fleet::Parcel { then_retrieval, ..parcel.clone() }]).await?;
     }
     Ok(())
 }
 
 /// A parcel that belongs to no order, and names nothing.
 pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
-    push(tx, concerned(subject), pb::Parcel { subject: subject.into(), ..Default::default() }).await
+    push(tx, concerned(subject), fleet::Parcel { subject: subject.into(), ..Default::default() }).await
 }
 
 /// Withdraws what was derived from these entries until the conversation was at `head`.
@@ -68,7 +68,7 @@ pub async fn follow_retractions(
     push(
         tx,
         concerned(Subject::Retracted),
-        pb::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
+        fleet::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
     )
     .await
 }

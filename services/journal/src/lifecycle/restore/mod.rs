@@ -12,7 +12,7 @@ mod mirror;
 mod recover;
 mod watch;
 
-use custody_proto::journal::v1 as pb;
+use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Error, Result, Role,
     ids::TenantId,
@@ -28,7 +28,7 @@ pub use self::{
 };
 
 /// Takes another service's acts, each of which must be about that service's own data.
-pub async fn take_acts(db: &Db, service: Role, acts: Vec<pb::Act>) -> Result<()> {
+pub async fn take_acts(db: &Db, service: Role, acts: Vec<fleet::Act>) -> Result<()> {
     for act in &acts {
         TenantId::parse("acts.tenant_id", &act.tenant_id)?;
         if !Act::parse(act.clone()).is_ok_and(|act| act.service() == service) {

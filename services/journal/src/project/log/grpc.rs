@@ -1,10 +1,26 @@
 use custody_proto::journal::v1::{self as pb, ProjectEventKind, project_log_service_server::ProjectLogService};
-use custody_runtime::{Error, Reply, background::compute, caller::Principal, ids::{self, ConversationId, ProjectId}, limits::not_negative, paging::{Cursor, Pager}, redaction::rooted, store::Tx};
+use custody_runtime::{
+    Error, Reply,
+    background::compute,
+    caller::Principal,
+    ids::{self, ConversationId, ProjectId},
+    limits::not_negative,
+    paging::{Cursor, Pager},
+    redaction::rooted,
+    store::Tx,
+};
 use tonic::{Request, Response};
 use uuid::Uuid;
 
-use super::{Selection, append, front_page, prepare::{self, RedactedEvents}, state};
-use crate::{Journal, access::{self, log::LogWriter}};
+use super::{
+    Selection, append, front_page,
+    prepare::{self, RedactedEvents},
+    state,
+};
+use crate::{
+    Journal,
+    access::{self, log::LogWriter},
+};
 
 #[tonic::async_trait]
 impl ProjectLogService for Journal {
@@ -56,7 +72,13 @@ impl ProjectLogService for Journal {
         let pager = Pager::new(&self.limits, &request, &format!("log {selection:?}"))?;
         let bound = if selection.backwards { &mut selection.between.1 } else { &mut selection.between.0 };
         *bound = pager.after_number().unwrap_or(*bound);
-        let mut reader = access::log::read(&self.tenants, &caller, Some(project), ConversationId::parse_optional("room_id", &request.room_id)?).await?;
+        let mut reader = access::log::read(
+            &self.tenants,
+            &caller,
+            Some(project),
+            ConversationId::parse_optional("room_id", &request.room_id)?,
+        )
+        .await?;
         let (events, more) = selection.page(reader.tx(), pager.size(), self.limits.page_bytes).await?;
         let last = events.last().filter(|_| more);
         let next_page_token = last.map(|last| pager.token(&Cursor::at_number(last.sequence))).unwrap_or_default();
@@ -71,7 +93,13 @@ impl ProjectLogService for Journal {
         let (project, sequence) = (ProjectId::parse("project_id", &request.project_id)?, request.sequence);
         let query = format!("expansions {project} {sequence}");
         let pager = Pager::new(&self.limits, &request, &query)?;
-        let mut reader = access::log::read(&self.tenants, &caller, Some(project), ConversationId::parse_optional("room_id", &request.room_id)?).await?;
+        let mut reader = access::log::read(
+            &self.tenants,
+            &caller,
+            Some(project),
+            ConversationId::parse_optional("room_id", &request.room_id)?,
+        )
+        .await?;
         let (expansions, next_page_token) =
             super::expand(&mut reader, &self.limits, (project.0, sequence), &pager).await?;
         Ok(Response::new(pb::ExpandProjectEventResponse { expansions, next_page_token }))
@@ -83,10 +111,15 @@ impl ProjectLogService for Journal {
     ) -> Reply<pb::GetProjectStateResponse> {
         let (caller, request) = (Principal::of(&request)?, request.into_inner());
         let project = ProjectId::parse("project_id", &request.project_id)?;
-        let mut reader = access::log::read(&self.tenants, &caller, Some(project), ConversationId::parse_optional("room_id", &request.room_id)?).await?;
+        let mut reader = access::log::read(
+            &self.tenants,
+            &caller,
+            Some(project),
+            ConversationId::parse_optional("room_id", &request.room_id)?,
+        )
+        .await?;
         let state = state::derive(reader.tx(), project.0).await?;
         let front_page = front_page::render(reader.project.as_ref().map_or("", |project| &project.name), &state);
         Ok(Response::new(pb::GetProjectStateResponse { state: Some(state), front_page }))
     }
 }
-

@@ -8,6 +8,7 @@ pub mod state;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
+    fleet::v1 as fleet,
     journal::v1::{self as pb, ProjectEventKind as Kind, expansion::Target as Found, project_reference::Target},
     timestamp,
 };
@@ -128,8 +129,8 @@ impl Selection {
 pub async fn of_session(
     tx: &mut Tx,
     limits: &Limits,
-    request: &pb::ReadSessionEventsRequest,
-) -> Result<pb::ReadSessionEventsResponse> {
+    request: &fleet::ReadSessionEventsRequest,
+) -> Result<fleet::ReadSessionEventsResponse> {
     let selection = Selection {
         project: ids::parse("project_id", &request.project_id)?,
         kinds: ACTIVITY.map(i32::from).into(),
@@ -139,7 +140,7 @@ pub async fn of_session(
         backwards: false,
     };
     let (events, more) = selection.page(tx, limits.page_items, limits.page_bytes).await?;
-    Ok(pb::ReadSessionEventsResponse { events, more })
+    Ok(fleet::ReadSessionEventsResponse { events, more })
 }
 
 /// Has retrieval distil what a run logged in each project. Call it when the run ends.
@@ -154,7 +155,7 @@ pub async fn queue_distilling(tx: &mut Tx, run: Uuid, member: Uuid) -> Result<()
     if work.is_empty() {
         return Ok(());
     }
-    let of_run = |work| pb::IndexWork { member_id: member.to_string(), run_id: run.to_string(), ..work };
+    let of_run = |work| fleet::IndexWork { member_id: member.to_string(), run_id: run.to_string(), ..work };
     index_work::WORK.push(tx, Vec::from_iter(work.into_iter().map(of_run))).await
 }
 

@@ -4,7 +4,6 @@ use custody_runtime::{
     audit::Action,
     background::compute,
     caller::{Caller, Workload},
-    ids::TenantId,
     paging::Pager,
     redaction::Rules,
     store::{Tx, requests::Attempt},
@@ -89,19 +88,5 @@ impl RedactionService for Journal {
         let work = async |tx: &mut Tx| super::waive(tx, &operator, request.waived).await;
         let policy = attempt.once_then(tx, operator.id, work, async |tx, _| describe(tx).await).await?;
         Ok(Response::new(pb::SetSecretsWaiverResponse { policy: Some(policy) }))
-    }
-
-    async fn load_redaction_policy(
-        &self,
-        request: Request<pb::LoadRedactionPolicyRequest>,
-    ) -> Reply<pb::LoadRedactionPolicyResponse> {
-        let request = request.into_inner();
-        let tenant = TenantId::parse("tenant_id", &request.tenant_id)?;
-        let policy = if request.known_revision == Some(redaction::revision(self.db.without_tenant(), tenant).await?) {
-            None
-        } else {
-            Some(redaction::load(&mut self.db.begin(tenant).await?).await?)
-        };
-        Ok(Response::new(pb::LoadRedactionPolicyResponse { policy }))
     }
 }
