@@ -19,18 +19,18 @@ use crate::{
 };
 
 pub(crate) const CONSUMER: &str = "audit";
-/// The audit service takes in its own rows.
+/// The outbox queue of audit events. The audit service stores the rows of its own outbox directly, with no relay.
 pub const EVENTS: Queue<pb::Event> = Queue::new(CONSUMER);
 
 #[derive(Clone, Copy)]
 pub enum Actor<'a> {
     Member(MemberId),
-    /// A member whose id would show that they had access.
+    /// A member who is left unnamed, because their id would show that they had access.
     Participant,
     Operator(&'a Workload),
     /// The id of a workload that claims runs.
     Worker(Uuid),
-    /// The service itself, following a rule.
+    /// The service itself, acting automatically, as when something expires.
     Service,
 }
 
@@ -49,14 +49,14 @@ pub enum Resource {
     Binding(Uuid),
     Item(ItemId),
     Project(ProjectId),
-    /// Of the project or the member with this id.
+    /// The memories of the project or the member with this id.
     Memories(Uuid),
     Order(Uuid),
-    /// The first half of its root.
+    /// A checkpoint of the trail, identified by the first 16 bytes of its root hash.
     Checkpoint(Uuid),
 }
 
-/// Built from ids, enums and counts alone: no method takes text.
+/// An audit event. It is built from ids, enums and counts alone: no method takes text, so no content can reach it.
 #[must_use]
 pub struct Event(pb::Event);
 
@@ -125,12 +125,12 @@ impl Event {
         Self(pb::Event { remaining_count: count as i64, ..self.0 })
     }
 
-    /// The event will reach the trail if, and only if, `tx` commits.
+    /// Queues the event in the outbox. It will reach the trail if, and only if, `tx` commits.
     pub async fn record(self, tx: &mut Tx) -> Result<()> {
         EVENTS.push(tx, [self.0]).await
     }
 
-    /// As `record`, in one statement.
+    /// Queues several events in one statement. They will reach the trail if, and only if, `tx` commits.
     pub async fn record_all(tx: &mut Tx, events: Vec<Self>) -> Result<()> {
         EVENTS.push(tx, events.into_iter().map(Self::into_proto)).await
     }
@@ -140,12 +140,12 @@ impl Event {
     }
 }
 
-/// The next batch of events to deliver. If there is none, it waits a little before it says so.
+/// Claims the next batch of events to deliver. If there are none, it waits briefly and returns an empty batch.
 pub async fn next_batch(db: &Db) -> Result<Vec<Claimed<pb::Event>>> {
     let claimed = EVENTS.claim(db, 500).await?;
     if claimed.is_empty() {
         EVENTS.wait(db).await;
-        // So that the events of one burst travel together.
+        // Pause, so that the events of one burst go in one batch.
         rest(Duration::from_millis(50)).await?;
     }
     Ok(claimed)

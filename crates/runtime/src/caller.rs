@@ -21,7 +21,7 @@ use crate::{
 /// A workload that the settings list.
 #[derive(Debug)]
 pub struct Workload {
-    /// Stands for its SPIFFE URI wherever only ids may go.
+    /// An id derived from its SPIFFE URI, for the places that may hold only ids.
     pub id: Uuid,
     pub role: Role,
     /// `None` if it may act for every tenant.
@@ -44,7 +44,7 @@ impl Workload {
     }
 }
 
-/// A member, named by a gateway that may act for their tenant. What they may do is not yet known.
+/// A member, named by a gateway that may act for their tenant. The member's own permissions are not yet checked.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub tenant: TenantName,
@@ -60,7 +60,8 @@ impl Caller {
     }
 }
 
-/// Whoever may govern a tenant: a member, if they prove to be an administrator, or an operator who may act for it.
+/// The caller of an RPC that governs a tenant: an operator who may act for the tenant, or a member, who must still be
+/// checked to be an administrator.
 pub enum Authority {
     Member(Caller),
     Operator(Arc<Workload>, TenantName),
@@ -78,7 +79,7 @@ impl Authority {
     }
 }
 
-/// A workload that shows a token, for a tenant that it may act for. What the token is worth is not yet known.
+/// A workload that presents a claim token, for a tenant that it may act for. The token is not yet verified.
 #[derive(Clone, Debug)]
 pub struct Claimant {
     pub tenant: TenantName,
@@ -91,13 +92,13 @@ impl Claimant {
         Principal::of(request)?.into_claim()
     }
 
-    /// For a write whose request does not name its run. Its id is then scoped to this token.
+    /// Returns the `Attempt` for a write whose request does not name its run. The request id is scoped to this token.
     pub fn attempt(&self, rpc: &str, request_id: &str, redacted: &impl Message) -> Result<Attempt> {
         Attempt::new(&format!("{rpc} {}", ids::hashed(&[&self.token.digest()])), request_id, redacted)
     }
 }
 
-/// Whoever a call is for.
+/// On whose behalf a call is made: a member, or the holder of a claim.
 #[derive(Clone, Debug)]
 pub enum Principal {
     Member(Caller),
@@ -109,12 +110,12 @@ impl Principal {
         request.extensions().get().cloned().ok_or_else(|| not_named(SHOW_A_CLAIM))
     }
 
-    /// For an RPC that takes no claim.
+    /// Returns the calling member, and refuses a claim. Use it in an RPC that takes no claim.
     pub fn member<T>(request: &Request<T>) -> Result<Self> {
         Caller::of(request).map(Self::Member)
     }
 
-    /// What a gateway's or a worker's metadata says. A worker that has no claim yet names nobody.
+    /// Reads the principal from a gateway's or a worker's metadata. Returns `None` for a worker that has no claim yet.
     pub(crate) fn named(workload: &Workload, metadata: &MetadataMap) -> Result<Option<Self>> {
         let parse = || {
             let tenant = || workload.tenant(TENANT_METADATA, &sole(metadata, TENANT_METADATA)?);
@@ -139,7 +140,7 @@ impl Principal {
         })
     }
 
-    /// The principal that another of the fleet's services verified.
+    /// Parses a principal that another of the fleet's services verified and forwarded.
     pub fn forwarded(service: &Workload, principal: Option<pb::Principal>) -> Result<Self> {
         let Some(pb::Principal { tenant, identity: Some(identity) }) = principal else {
             return Err(Error::invalid("principal", "must name a tenant, and a subject or a claim"));
@@ -169,7 +170,7 @@ impl Principal {
         tenant
     }
 
-    /// For the journal.
+    /// Encodes the principal, to be forwarded to the journal.
     pub fn forward(&self) -> pb::Principal {
         let identity = match self {
             Self::Member(caller) => Identity::Subject(caller.subject.as_str().to_owned()),
@@ -188,7 +189,8 @@ fn not_named(message: impl Into<String>) -> Error {
     Error::new(Reason::CallerNotNamed, message)
 }
 
-/// With two values, a proxy in front of us could have checked one while we act on the other.
+/// Returns the percent-decoded value of a metadata key, which must be sent exactly once. With two values, a proxy in
+/// front of us could have checked one while we act on the other.
 fn sole(metadata: &MetadataMap, key: &str) -> Result<String> {
     let mut values = metadata.get_all(key).iter();
     let (Some(value), None) = (values.next(), values.next()) else {

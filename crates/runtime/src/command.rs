@@ -36,7 +36,7 @@ enum Command {
     },
 }
 
-/// `arguments` come after the program's name.
+/// Runs a service's `migrate` or `serve` command. `arguments` are those after the program's name.
 pub fn main<S: DeserializeOwned + Default + 'static>(service: Service<S>, arguments: Vec<OsString>) -> ExitCode {
     let Service { role, migrations, counters, consumers, wire } = service;
     let load = |file: &Path| -> Result<Wire> {
@@ -46,7 +46,7 @@ pub fn main<S: DeserializeOwned + Default + 'static>(service: Service<S>, argume
     run_command(Parts { role, migrations, counters, consumers }, &load, arguments)
 }
 
-/// It is not generic, so the runtime is compiled once and not again in each service.
+/// Parses and runs the command. It is not generic, so the runtime is compiled once and not again in each service.
 #[inline(never)]
 fn run_command(service: Parts, load: &dyn Fn(&Path) -> Result<Wire>, arguments: Vec<OsString>) -> ExitCode {
     let name = service.role.name();
@@ -60,7 +60,7 @@ fn run_command(service: Parts, load: &dyn Fn(&Path) -> Result<Wire>, arguments: 
     }
 }
 
-/// `migrate` has no logger, and `serve` has none until its settings are good.
+/// Writes a JSON log line directly, because `migrate` has no logger and `serve` has none until its settings are valid.
 fn log(level: &str, message: &str) {
     eprintln!("{}", serde_json::json!({ "timestamp": chrono::Utc::now(), "level": level, "message": message }));
 }
@@ -83,7 +83,8 @@ fn run(command: Command, service: Parts, load: &dyn Fn(&Path) -> Result<Wire>) -
     outcome
 }
 
-/// From the very start, since a container's first process ignores a signal that it does not handle.
+/// Returns a token that SIGTERM or SIGINT cancels. Call it first: a container's first process ignores any signal that
+/// it has no handler for.
 fn stop_on_signal() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {

@@ -1,4 +1,5 @@
-//! What a service gives the runtime, and what it gets.
+//! The interface between a service and the runtime: `Service` and `Wired` come from the service, and `Context` from the
+//! runtime.
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -27,7 +28,7 @@ pub struct Service<S> {
     pub role: Role,
     pub migrations: Migrator,
     pub counters: &'static [Counter],
-    /// Those of its outbox, besides audit.
+    /// The consumers of its outbox, other than those that the runtime adds (audit and the ledger).
     pub consumers: &'static [&'static str],
     /// Makes the handlers and starts the service's own jobs.
     pub wire: fn(&Context, S) -> Result<Wired>,
@@ -64,7 +65,8 @@ impl Context {
         Ok(Arc::new(Remote(self.journal()?)))
     }
 
-    /// For a service that needs a store besides its database. It is not ready until it says here that that answers.
+    /// Marks the replica as not ready until `true` is sent on the returned channel. A service that needs a store
+    /// besides its database reports there whether that store is reachable.
     pub fn await_store(&self) -> watch::Sender<bool> {
         self.other_store.send_replace(false);
         self.other_store.clone()
@@ -84,7 +86,7 @@ impl Context {
     }
 }
 
-/// The routes of one handler, for each of these generated servers.
+/// Builds the routes that serve one handler through each of these generated servers.
 #[macro_export]
 macro_rules! routes {
     ($handler:expr, [$($server:ident),+ $(,)?]) => {{

@@ -1,4 +1,4 @@
-//! The deadline of the work in hand, which the database and other services are told of.
+//! The current task's deadline, which is passed on to the database and to other services.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::{Error, Result};
 
-/// For a statement or a call that belongs to no request.
+/// The timeout of a statement or a call that is not part of a request.
 const BACKGROUND: Duration = Duration::from_secs(30);
 
 tokio::task_local! {
@@ -23,7 +23,7 @@ pub fn current() -> Instant {
     DEADLINE.try_with(|deadline| *deadline).unwrap_or_else(|_| Instant::now() + BACKGROUND)
 }
 
-/// Never zero, which PostgreSQL would read as no limit.
+/// Returns the time left until the deadline. It is never zero, which PostgreSQL would read as no limit.
 pub(crate) fn remaining() -> Duration {
     current().saturating_duration_since(Instant::now()) + Duration::from_millis(1)
 }

@@ -23,18 +23,19 @@ use crate::{
     },
 };
 
-/// One part that hangs must not keep the others' results from the operator.
+/// The timeout of each check, so that one that hangs does not keep the others' results from the operator.
 const PATIENCE: Duration = Duration::from_secs(8);
 const LONG_LAG: Duration = Duration::from_secs(300);
 
-/// What only the service itself knows.
+/// The checks and counts that are specific to one service.
 #[tonic::async_trait]
 pub trait Diagnose: Send + Sync + 'static {
     async fn checks(&self) -> Vec<Check> {
         Vec::new()
     }
 
-    /// Made once, before the service takes calls. A failure stops the start, and a warning is logged.
+    /// Returns the checks that run once, before the service takes calls. A failure stops the start, and a warning is
+    /// logged.
     async fn checks_at_start(&self) -> Vec<Check> {
         Vec::new()
     }
@@ -54,7 +55,7 @@ pub fn failed(name: &str, finding: impl Into<String>, remedy: impl Into<String>)
     Check::new(name, CheckStatus::Failed, finding, remedy)
 }
 
-/// What `work` finds. If it fails or takes long, the check fails with `remedy`.
+/// Runs the check `work`. If it returns an error or times out, the result is a failed check with `remedy`.
 pub async fn attempt(name: &str, remedy: &str, work: impl Future<Output = anyhow::Result<Check>>) -> Check {
     in_time(work).await.unwrap_or_else(|finding| failed(name, finding, remedy))
 }

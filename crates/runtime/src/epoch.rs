@@ -1,4 +1,5 @@
-//! The installation's epoch, which each restore advances, and whether one is still being made safe.
+//! The installation's epoch, a number that each restore increases, and whether the ledger is still being applied after
+//! a restore.
 
 use std::sync::{
     LazyLock,
@@ -10,7 +11,8 @@ use tokio::sync::watch;
 use crate::{Error, Reason, Result, background, store::Db};
 
 static NUMBER: AtomicI64 = AtomicI64::new(0);
-/// `None` until the journal has compared itself with the ledger, and applied its own share of what it lacked.
+/// Whether the fleet is restoring. It is `None` until the journal has compared its database with the ledger, and has
+/// applied the missing acts that concern its own data.
 static RESTORING: LazyLock<watch::Sender<Option<bool>>> = LazyLock::new(|| watch::Sender::new(Some(false)));
 
 pub fn number() -> i64 {
@@ -25,12 +27,13 @@ pub fn set_restoring(restoring: bool) {
     RESTORING.send_replace(Some(restoring));
 }
 
-/// It counts as restoring until the next `set_restoring`.
+/// Marks the restore state as unknown, which counts as restoring until the next `set_restoring`.
 pub fn set_unknown() {
     RESTORING.send_replace(None);
 }
 
-/// Until then the holds may be those of a backup, so nothing may be removed.
+/// Returns whether the restore state is known. Until it is, the holds may be a backup's stale ones, so nothing may be
+/// removed.
 pub fn is_known() -> bool {
     RESTORING.borrow().is_some()
 }
@@ -54,7 +57,7 @@ pub fn refuse_if_restoring() -> Result<()> {
     Err(Error::new(Reason::Restoring, cause).retry_after(std::time::Duration::from_secs(1)))
 }
 
-/// Takes the later of `heard` and the stored epoch.
+/// Raises the stored epoch to `heard` if that is later, and updates this process's copy of it.
 pub async fn note(db: &Db, heard: i64) -> Result<()> {
     if heard > number() {
         let stored = sqlx::query_scalar!("UPDATE installation SET epoch = greatest(epoch, $1) RETURNING epoch", heard);

@@ -11,7 +11,7 @@ use crate::{Reason, store::is_disk_full};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type Reply<T> = Result<tonic::Response<T>, Status>;
 
-/// A key of the metadata, so that it reaches a service that calls this one.
+/// Marks an error as a refusal. It is a key of the error's metadata, so that it also reaches a calling service.
 const REFUSED: &str = "refused";
 const FENCED: &str = "fenced";
 
@@ -29,12 +29,12 @@ impl Error {
         Self { reason, message: message.into(), metadata: Vec::new(), retry_delay: None }
     }
 
-    /// `problem` completes a sentence that starts with the field's name.
+    /// Returns the error for an invalid field. `problem` completes a sentence that starts with the field's name.
     pub fn invalid(field: impl fmt::Display, problem: impl fmt::Display) -> Self {
         Self::new(Reason::FieldInvalid, format!("{field} {problem}")).with("field", field)
     }
 
-    /// A fault of ours. Only its place and `what` are logged.
+    /// Returns the error for a fault in the service itself. Only `what` and the source location are logged.
     #[track_caller]
     pub fn internal(what: &str) -> Self {
         tracing::error!(what, at = %Location::caller(), "fault");
@@ -50,7 +50,7 @@ impl Error {
         Self::new(Reason::RequestMalformed, cause)
     }
 
-    /// Why the next message of a caller's stream could not be read.
+    /// Converts the status from a failed read of a caller's stream into an error.
     pub fn of_stream(status: &Status) -> Self {
         Self::decode(status).unwrap_or_else(Self::malformed)
     }
@@ -75,7 +75,7 @@ impl Error {
         self
     }
 
-    /// With one more clause in its message.
+    /// Appends a clause to the message.
     pub fn adding(self, clause: &str) -> Self {
         Self { message: format!("{}; {clause}", self.message), ..self }
     }
@@ -92,7 +92,8 @@ impl Error {
         self.reason
     }
 
-    /// Says whether the store or the peer refused this very work while it does other work, so that waiting will not help.
+    /// Marks the error as a refusal, if `is_refusal`: the store or the peer is up and rejected this particular work, so
+    /// waiting will not help. A refusal never counts as an outage.
     pub fn refused(self, is_refusal: bool) -> Self {
         if is_refusal { self.with(REFUSED, true) } else { self }
     }
@@ -101,7 +102,7 @@ impl Error {
         self.metadata.iter().any(|(key, _)| key == REFUSED)
     }
 
-    /// For a tenant that is being restored or moved, while the others are served.
+    /// Returns the error for a fenced tenant: one that is being restored or moved, while other tenants are served.
     pub fn fenced() -> Self {
         let error = Self::new(Reason::Restoring, "this tenant is being restored or moved; call again shortly");
         error.with(FENCED, true).retry_after(Duration::from_secs(1))
@@ -111,7 +112,7 @@ impl Error {
         self.metadata.iter().any(|(key, _)| key == FENCED)
     }
 
-    /// Whether a store or a service is away or busy, so that the work itself is not at fault.
+    /// Returns whether the cause is an unavailable or overloaded store or service, rather than the work itself.
     pub fn is_outage(&self) -> bool {
         use Reason::*;
         !self.is_refusal()
@@ -250,7 +251,8 @@ impl From<sqlx::Error> for Error {
     }
 }
 
-/// Connection, transaction state (as on a standby), login, deadlock, resources, shutdown, I/O.
+/// Returns whether the SQLSTATE is of a transient class: connection, transaction state (as on a standby), login,
+/// deadlock, resources, shutdown or I/O.
 fn passes(sqlstate: &str) -> bool {
     ["08", "25", "28", "40", "53", "57", "58"].iter().any(|class| sqlstate.starts_with(class))
 }

@@ -1,7 +1,7 @@
-//! Whose share of a replica the work in hand takes.
+//! Tracks which tenant or workload the current work is charged to, for the limits on a replica's load.
 //!
-//! A service tells the services that it calls. Otherwise one tenant's flood of searches would take the share of the
-//! journal that retrieval needs for every tenant.
+//! A service passes the holder on to the services that it calls. Otherwise one tenant's flood of searches would use up
+//! the share of the journal that retrieval needs for every tenant.
 
 use tonic::metadata::MetadataMap;
 use uuid::Uuid;
@@ -28,13 +28,13 @@ impl Holder {
         HOLDER.try_with(Self::clone).unwrap_or(Self::Fleet)
     }
 
-    /// This ends with `work`. A task that it starts keeps the holder through `background::detach`, and a stream that it
-    /// returns must come through here again.
+    /// Runs `work` with this as the current holder. A task that `work` spawns inherits the holder only through
+    /// `background::detach`, and a stream that it returns must call this again.
     pub fn doing<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
         HOLDER.scope(self, work)
     }
 
-    /// For a call to another service.
+    /// Adds the holder to the metadata of a call to another service.
     pub(crate) fn send(&self, metadata: &mut MetadataMap) {
         let name = match self {
             Self::Tenant(name) => name.as_str().parse(),
@@ -46,7 +46,7 @@ impl Holder {
         }
     }
 
-    /// For a call from another service.
+    /// Reads the holder from the metadata of a call from another service.
     pub(crate) fn received(metadata: &MetadataMap) -> Self {
         let name = metadata.get(METADATA).and_then(|name| name.to_str().ok()).unwrap_or_default();
         match name.strip_prefix(':') {

@@ -1,6 +1,7 @@
-//! Acts for the ledger: written to the outbox with their change, and relayed to the journal.
+//! Acts for the restore ledger: written to the outbox with their change, and relayed to the journal.
 //!
-//! An act is whatever takes access away, protects data, or has reached the outside. A restore does it again.
+//! An act records a change that takes access away, protects data, or has had an effect outside Custody. A restore
+//! replays the acts, so that going back to a backup does not undo them.
 
 use chrono::{DateTime, Utc};
 use custody_proto::journal::v1::{self as pb, parcel_service_client::ParcelServiceClient};
@@ -21,7 +22,7 @@ use crate::{
 /// Each service queues its acts here. The others relay theirs to the journal, which writes them all to the ledger.
 pub const ACTS: Queue<pb::Act> = Queue::new("ledger");
 
-/// ledger.proto says what each kind keeps in which field.
+/// One act of the ledger. ledger.proto says what each kind keeps in which field.
 #[must_use]
 pub struct Act {
     pub kind: Kind,
@@ -32,7 +33,8 @@ pub struct Act {
     pub detail: Option<Detail>,
 }
 
-/// A restore that met it could leave access in force, so it stops.
+/// Returns the error for an act that cannot be parsed. A restore must stop on it, since skipping the act could leave
+/// revoked access in force.
 pub fn unreadable() -> Error {
     Error::internal("an act of the ledger is unreadable, or is of a later release")
 }
@@ -54,13 +56,13 @@ impl Act {
         Self { detail: Some(detail), ..self }
     }
 
-    /// The act will reach the ledger if, and only if, `tx` commits. Call it after the change, whose row locks then put
-    /// the acts about one thing in order.
+    /// Queues the act, which will reach the ledger if, and only if, `tx` commits. Call it after making the change, so
+    /// that the change's row locks keep the acts about one resource in order.
     pub async fn record(self, tx: &mut Tx) -> Result<()> {
         Self::record_all(tx, vec![self]).await
     }
 
-    /// As `record`, in one statement.
+    /// Queues several acts in one statement, with the same guarantee as `record`.
     pub async fn record_all(tx: &mut Tx, acts: Vec<Self>) -> Result<()> {
         if acts.is_empty() {
             return Ok(());
@@ -100,7 +102,7 @@ impl Act {
         self.numbers.first_chunk().copied().ok_or_else(unreadable)
     }
 
-    /// Whose data it is about.
+    /// Returns the service that owns the data that the act is about.
     pub fn service(&self) -> Role {
         match self.kind {
             Kind::MemoryDeletion | Kind::MemorySettings | Kind::ProviderEnd => Role::Retrieval,
@@ -112,7 +114,7 @@ impl Act {
         }
     }
 
-    /// An operator can choose to leave these unapplied, and no others.
+    /// Returns whether the act is a deletion. Deletions are the only acts that an operator can choose not to replay.
     pub fn is_deletion(&self) -> bool {
         use Kind::*;
         matches!(

@@ -30,7 +30,7 @@ pub struct Limits {
     pub notification_bytes: usize,
     pub grant_resources: usize,
     pub run_steps: usize,
-    /// Scheduled or paused.
+    /// One member's tasks that are scheduled or paused.
     pub member_tasks: usize,
     pub item_bytes: usize,
     pub mount_files: usize,
@@ -49,14 +49,14 @@ pub struct Limits {
     #[serde(with = "humantime_serde")]
     pub run_lifetime: Duration,
     pub in_flight: usize,
-    /// Of those calls' requests.
+    /// The total size of the requests of the calls in flight.
     pub in_flight_bytes: usize,
-    /// Of responses that callers have yet to read.
+    /// The total size of the responses that callers have yet to read.
     pub unread_bytes: usize,
     pub watches: usize,
     /// Calls a second, for one tenant on one replica.
     pub tenant_rate: NonZeroU32,
-    /// For a call that sets none.
+    /// The deadline of a call that sets none.
     #[serde(with = "humantime_serde")]
     pub default_deadline: Duration,
     #[serde(with = "humantime_serde")]
@@ -171,30 +171,31 @@ pub(crate) fn exceeded(field: &dyn Display, verb: &str, limit: &str, maximum: us
     refusal(field, message, limit, maximum)
 }
 
-/// For input over the setting `limits.<limit>`.
+/// Returns the error for input that is over the setting `limits.<limit>`.
 pub fn refusal(field: &dyn Display, message: String, limit: &str, maximum: impl Display) -> Error {
     let error = Error::new(Reason::LimitExceeded, message).with("field", field);
     error.with("limit", format!("limits.{limit}")).with("maximum", maximum)
 }
 
-/// For one more of what there are already `maximum` of.
+/// Returns the error for adding something when there are already `maximum` of them.
 pub fn full(message: impl Into<String>, maximum: impl Display) -> Error {
     Error::new(Reason::QuotaExceeded, message.into()).with("maximum", maximum)
 }
 
-/// Refuses `field` for its `problem`, unless all is well with it.
+/// Returns an invalid-field error that states `problem`, unless `is_well` is true.
 pub fn require(is_well: bool, field: impl Display, problem: &str) -> Result<()> {
     if is_well { Ok(()) } else { Err(Error::invalid(field, problem)) }
 }
 
-/// `holder` would have more than `most` of `unit`, which is the value of the setting `service.quota.<setting>`.
+/// Returns the error for a write that would give `holder` more than `most` of `unit`. `most` is the value of the
+/// setting `service.quota.<setting>`.
 pub fn over_quota(holder: &str, most: u64, unit: &str, remedy: &str, setting: &str) -> Error {
     let limit = format!("service.quota.{setting}");
     let message = format!("{holder} would be over its quota of {most} {unit}; {remedy}, or raise {limit}");
     full(message, most).with("limit", limit)
 }
 
-/// A number that a proto cannot keep from being negative.
+/// Refuses a negative value in a signed proto field.
 pub fn not_negative(field: impl Display, value: impl Into<i64>) -> Result<i64> {
     Some(value.into()).filter(|value| *value >= 0).ok_or_else(|| Error::invalid(field, "must not be negative"))
 }

@@ -1,4 +1,4 @@
-//! Bounds on what a replica has in hand at once. No tenant can hold the whole of one.
+//! Limits on a replica's concurrent work. No tenant can use the whole of any limit.
 
 use std::{
     collections::HashMap,
@@ -18,7 +18,8 @@ use crate::{
 
 pub type Slot = Share<(TenantId, MemberId)>;
 
-/// For many small things: calls, their bytes, or watches. Its last quarter is kept for tenants that hold little.
+/// A limit on many small things: calls, their bytes, or watches. Its last quarter is reserved for tenants that hold
+/// little.
 #[derive(Clone)]
 pub struct Budget {
     setting: &'static str,
@@ -26,7 +27,8 @@ pub struct Budget {
     book: Book<Holder>,
 }
 
-/// For a few streams that each take much memory. A tenant gets three quarters of them, and a member one quarter.
+/// A limit on a few streams that each take much memory. A tenant may use three quarters of the slots, and a member one
+/// quarter.
 #[derive(Clone)]
 pub struct Slots {
     setting: &'static str,
@@ -34,18 +36,18 @@ pub struct Slots {
     book: Book<(TenantId, MemberId)>,
 }
 
-/// For what calls wait for, such as the database's connections. A holder's calls past its `places` wait in a line of its
-/// own, so another's call does not wait behind them.
+/// One semaphore for each holder, in front of a resource that calls wait for, such as the database's connections. A
+/// holder's calls beyond `places` wait in that holder's own queue, so they do not delay other holders' calls.
 #[derive(Clone)]
 pub struct Lines {
     places: usize,
     by: Arc<Mutex<HashMap<Holder, Weak<Semaphore>>>>,
 }
 
-/// It is given back when it is dropped.
+/// A permit from `Lines`, which is released when it is dropped.
 pub type Place = Option<OwnedSemaphorePermit>;
 
-/// It is given back when it is dropped.
+/// An amount taken from a `Budget` or from `Slots`, which is released when it is dropped.
 pub struct Share<K: Eq + Hash = Holder> {
     book: Book<K>,
     holder: K,
@@ -65,7 +67,8 @@ impl Budget {
         Self { setting, most, book: Book::new() }
     }
 
-    /// What is larger than the bound gets in when it is nearly alone.
+    /// Takes `amount` for `holder`, or fails as overloaded. At most half the limit needs to be free, so an amount over
+    /// the limit is still admitted when little else is held.
     pub fn take(&self, holder: &Holder, amount: usize) -> Result<Share> {
         self.book.take(holder.clone(), amount, |held, own| {
             let room = if own <= self.most / 16 { self.most } else { self.most - self.most / 4 };
@@ -103,7 +106,7 @@ impl Lines {
         Self { places, by: Arc::default() }
     }
 
-    /// For the work in hand. The fleet's own work is bounded already, and does not wait here.
+    /// Waits for a permit for the current holder. The fleet's own work is bounded already, so it gets `None` at once.
     pub async fn wait(&self) -> Place {
         let holder = Some(Holder::current()).filter(|holder| *holder != Holder::Fleet)?;
         self.line(holder).acquire_owned().await.ok()
@@ -125,7 +128,7 @@ impl<K: Clone + Eq + Hash> Book<K> {
         Self(Arc::new(Mutex::new(Held { total: 0, by: HashMap::new() })))
     }
 
-    /// `admit` sees all that is held, and how much of it is the holder's.
+    /// Takes `amount` if `admit` allows it. `admit` is given everything that is held, and this holder's amount.
     fn take(&self, holder: K, amount: usize, admit: impl FnOnce(&Held<K>, usize) -> Result<()>) -> Result<Share<K>> {
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let own = held.by.get(&holder).copied().unwrap_or_default();

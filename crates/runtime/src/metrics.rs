@@ -15,7 +15,8 @@ impl Counter {
     }
 }
 
-/// Defines a service's counters, and `ALL`, by which the runtime starts each at zero so that its first step shows.
+/// Defines a service's counters, and the list `ALL`. The runtime starts each of those at zero, so that its first
+/// increment shows.
 #[macro_export]
 macro_rules! counters {
     ($($constant:ident = $name:literal;)*) => {
@@ -29,7 +30,7 @@ pub fn flag(name: &'static str, read: impl Fn() -> bool + Send + Sync + 'static)
     gauge(name, "", move || [(None, read().into())]);
 }
 
-/// `read` gives each value, with its label if it has one.
+/// Registers a gauge. `read` returns each value, with its label if it has one.
 pub(crate) fn gauge<I: IntoIterator<Item = (Option<KeyValue>, f64)>>(
     name: &'static str,
     unit: &'static str,

@@ -27,7 +27,7 @@ pub struct Subject(String);
 
 impl Subject {
     pub fn parse(field: &str, text: &str) -> Result<Self> {
-        // HTTP may trim a header's ends, which would make two subjects one.
+        // Spaces at the ends are refused because HTTP may trim them, which would make two subjects the same.
         if (1..=255).contains(&text.len()) && !text.contains(char::is_control) && text.trim() == text {
             return Ok(Self(text.to_owned()));
         }

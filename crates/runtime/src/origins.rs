@@ -1,4 +1,5 @@
-//! Where derived rows came from. migrations/shared/0004_origins.sql has the table, and the reasons for the turn.
+//! Where derived rows came from. migrations/shared/0004_origins.sql defines the table, and explains the lock that
+//! writers share.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +15,9 @@ use crate::{
 #[derive(Clone, Copy, Default)]
 pub struct Origin {
     pub source_id: Uuid,
-    /// Nil where the row has nobody's words from that source.
+    /// Nil if the row contains nobody's words from that source.
     pub author_id: Uuid,
-    /// Of a conversation: the entries that were drawn on, and its head at that time.
+    /// If the source is a conversation: the range of entries that were used, and its head at that time.
     pub first_sequence: i64,
     pub last_sequence: i64,
     pub head: i64,
@@ -32,7 +33,8 @@ impl Origin {
     }
 }
 
-/// The origins of one row. Two ranges that start together become one, which goes whenever either would have.
+/// The origins of one row. Two ranges with the same source, author and start are merged, so that the row is removed
+/// whenever either range would have caused that.
 #[derive(Clone, Default)]
 pub struct Origins(BTreeMap<(Uuid, Uuid, i64), Origin>);
 
@@ -58,7 +60,7 @@ impl Origins {
         self.0.values().copied()
     }
 
-    /// All that these rows came from.
+    /// Returns all the origins of these rows.
     pub async fn of(tx: &mut Tx, rows: &[Uuid]) -> Result<Self> {
         if rows.is_empty() {
             return Ok(Self::default());
@@ -90,13 +92,13 @@ impl Origins {
         self.iter().map(send).collect()
     }
 
-    /// Adds these to what is on record for a row.
+    /// Adds these to the stored origins of a row.
     pub async fn record(&self, tx: &mut Tx, row: Uuid) -> Result<()> {
         record(tx, &[(row, self)]).await
     }
 }
 
-/// As `Origins::record`, for distinct rows in one statement.
+/// Adds to the stored origins of several rows in one statement. The rows must be distinct.
 pub async fn record(tx: &mut Tx, rows: &[(Uuid, &Origins)]) -> Result<()> {
     let all = Vec::from_iter(rows.iter().flat_map(|(row, origins)| origins.iter().map(|origin| (*row, origin))));
     if all.is_empty() {
@@ -120,13 +122,14 @@ pub async fn record(tx: &mut Tx, rows: &[(Uuid, &Origins)]) -> Result<()> {
     Ok(())
 }
 
-/// For a write of derived rows, before it checks their sources. No removal then starts a batch until `tx` ends.
+/// Takes the tenant's derivation lock in shared mode, so that no removal starts a batch until `tx` ends. A write of
+/// derived rows must call this before it checks their sources.
 pub async fn share_turn(tx: &mut Tx) -> Result<()> {
     sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared(derivation_turn())").execute(&mut **tx).await?;
     Ok(())
 }
 
-/// Makes `owner` the author of what came from these items and versions, so that it now goes when `owner` is erased.
+/// Makes `owner` the author of the rows derived from these items and versions, so that erasing `owner` removes them.
 pub async fn reassign(tx: &mut Tx, items: &[Uuid], owner: Uuid) -> Result<()> {
     sqlx::query!(
         "WITH former AS (DELETE FROM origins WHERE source_id = ANY ($1) AND author_id <> $2 RETURNING derived_id, source_id)

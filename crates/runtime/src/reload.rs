@@ -1,4 +1,4 @@
-//! Keeps what the service made from certificates and passwords in step with their files.
+//! Reloads certificates and passwords when their files change.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -24,7 +24,8 @@ struct Watched {
 }
 
 impl Reloads {
-    /// `section` is where the settings name the files.
+    /// Builds a value with `make`, and rebuilds it when its files change. `section` is the section of the settings that
+    /// names the files.
     pub fn add<T: Send + Sync + 'static>(
         &self,
         section: &'static str,
@@ -36,12 +37,12 @@ impl Reloads {
         Ok(value)
     }
 
-    /// Why files that have changed are not in use.
+    /// Returns the error of a failed reload, if any changed files could not be put to use.
     pub fn failure(&self) -> Option<String> {
         self.all().iter().find_map(|watched| watched.failure.clone())
     }
 
-    /// No file is read under the lock, so a slow volume holds up no check and no metric.
+    /// Reloads whatever has changed. No file is read under the lock, so a slow volume blocks no check and no metric.
     fn refresh(&self) {
         let refreshers: Vec<_> = self.all().iter().map(|watched| watched.refresh.clone()).collect();
         for (index, refresh) in refreshers.iter().enumerate() {

@@ -24,7 +24,7 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// A `Service`, less what depends on the type of its settings.
+/// The fields of a `Service` that do not depend on the type of its settings.
 pub(crate) struct Parts {
     pub role: Role,
     pub migrations: Migrator,
@@ -32,10 +32,10 @@ pub(crate) struct Parts {
     pub consumers: &'static [&'static str],
 }
 
-/// A service's `wire`, with its settings given.
+/// A service's `wire` function, with its settings already bound.
 pub(crate) type Wire = Box<dyn FnOnce(&Context) -> Result<Wired>>;
 
-/// `stop` is cancelled by SIGTERM or SIGINT.
+/// Runs the service until `stop` is cancelled, which SIGTERM or SIGINT does, and then drains.
 pub(crate) async fn serve(service: Parts, settings: Settings, wire: Wire, stop: CancellationToken) -> Result<()> {
     let Parts { role, migrations, counters, consumers } = service;
     let Settings { listen, drain_delay, drain, max_connection_age, tls, database, peers, limits, .. } = settings;
@@ -89,7 +89,7 @@ pub(crate) async fn serve(service: Parts, settings: Settings, wire: Wire, stop: 
         context.spawn(audit::Relay { db: context.db.clone(), audit: audit.clone() });
         consumers.push(audit::CONSUMER.to_owned());
     }
-    // The trail is evidence, so audit has no acts.
+    // The audit service records no acts for the ledger: the trail is evidence, and a restore replays nothing on it.
     if role != Role::Audit {
         consumers.push(ledger::ACTS.consumer.to_owned());
         if let Some(journal) = context.journal.clone() {

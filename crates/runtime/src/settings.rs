@@ -1,4 +1,4 @@
-//! A service's settings: a TOML file, and over it variables such as `CUSTODY__DATABASE__URL`.
+//! A service's settings: a TOML file, overridden by environment variables such as `CUSTODY__DATABASE__URL`.
 
 use std::{collections::HashMap, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::{Role, caller::Workload, limits::Limits, names::TenantName, store::Database, tls::Tls};
 
-/// What every service has.
+/// The settings that every service has.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Settings {

@@ -1,4 +1,4 @@
-//! Long calls. They have no deadline, and end instead on a stall, a drain or a loss of access.
+//! Streaming calls. They have no deadline, and end instead on a stall, a drain or a loss of access.
 
 use std::time::Duration;
 
@@ -17,7 +17,8 @@ const RECHECK: Duration = Duration::from_secs(1);
 
 pub type Responses<T> = BoxStream<'static, Result<T, Status>>;
 
-/// Starts `work`, and streams what it sends and then how it ended. The slot is held until it ends.
+/// Starts `work`, and streams the messages that it sends, followed by its error if it fails. The slot is held until the
+/// work ends.
 pub fn spawn<T: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
     slot: Slot,
     work: impl FnOnce(mpsc::Sender<T>) -> F,
@@ -46,18 +47,19 @@ impl Patience {
         Self { opening: context.limits.default_deadline, stall, shutdown: context.shutdown.clone() }
     }
 
-    /// The first message, which must come in an ordinary call's time, since the stream has no slot yet.
+    /// Receives the first message. It must arrive within the default deadline, since the stream holds no slot yet.
     pub async fn open<T: Default>(&self, requests: &mut Streaming<T>) -> Result<T> {
         let first = tokio::time::timeout(self.opening, self.receive(requests)).await;
         Ok(first.map_err(|_| Error::deadline_exceeded())??.unwrap_or_default())
     }
 
-    /// `None` once the caller has ended its side.
+    /// Receives the next message, or `None` once the caller has closed its side.
     pub async fn receive<T>(&self, requests: &mut Streaming<T>) -> Result<Option<T>> {
         self.wait(requests.message()).await?.map_err(|status| Error::of_stream(&status))
     }
 
-    /// As `spawn`. `confirm` is asked about once a second whether the caller still has access.
+    /// Streams a response through `spawn`. While messages are sent, `confirm` is called about once a second to check
+    /// that the caller still has access.
     pub fn respond<T: Send + 'static, C, F>(
         &self,
         slot: Slot,
@@ -101,7 +103,7 @@ impl<T> Outgoing<T> {
 
     pub async fn send(&mut self, response: T) -> Result<()> {
         let room = self.patience.room(&self.sender).await?;
-        // After the wait, so that a reader who pauses gains nothing by it.
+        // Check access after the wait, so that a reader cannot outlast a revocation by pausing.
         if self.confirmed.elapsed() > RECHECK {
             (self.confirm)().await?;
             self.confirmed = Instant::now();

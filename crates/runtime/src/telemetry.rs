@@ -59,7 +59,7 @@ impl Telemetry {
         let telemetry = Self { traces: traces.build(), metrics: metrics.build(), prometheus };
         global::set_meter_provider(telemetry.metrics.clone());
 
-        // Only our own events, at any level: libraries log headers, SQL and the database's messages.
+        // Log only our own events, whatever the level: libraries log headers, SQL and the database's messages.
         let ours = |level| Targets::new().with_target("custody", level);
         let logs = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false);
         let spans = tracing_opentelemetry::layer().with_tracer(telemetry.traces.tracer("custody"));
@@ -67,14 +67,14 @@ impl Telemetry {
             .with(logs.with_writer(std::io::stderr).with_filter(ours(level)))
             .with(spans.with_location(false).with_threads(false).with_filter(ours(LevelFilter::INFO)))
             .try_init()?;
-        // A panic's message can quote the text that caused it.
+        // Log only where a panic happened, since its message can quote the text that caused it.
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!(at = panic.location().map(ToString::to_string), "panic")
         }));
         Ok(telemetry)
     }
 
-    /// Sends what is buffered, if the collector takes it soon. Blocks.
+    /// Sends the buffered traces and metrics to the collector. It blocks, with a short timeout.
     pub fn flush(self) {
         let patience = std::time::Duration::from_millis(500);
         let flushed = [self.traces.shutdown_with_timeout(patience), self.metrics.shutdown_with_timeout(patience)];
@@ -97,7 +97,7 @@ fn exporters(url: &str, identity: &Reloading<Identity>) -> Result<(SpanExporter,
     Ok((spans.build()?, points.build()?))
 }
 
-/// Only `traceparent` crosses: `tracestate` is a caller's free text.
+/// Carries trace context in gRPC metadata. It passes only `traceparent`, since `tracestate` is a caller's free text.
 struct Parent<M>(M);
 
 impl Extractor for Parent<&MetadataMap> {

@@ -22,7 +22,8 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// Fails for a certificate that the fleet would refuse, such as one that arrived before its authority.
+    /// Reads the certificate and key. It fails for a certificate that the fleet would refuse, such as a renewal whose
+    /// authority is not yet in `tls.ca`.
     pub fn read(&self, files: &mut Files) -> Result<Identity> {
         let (certificate, key) = (("tls.certificate", &*self.certificate), ("tls.key", &*self.key));
         let identity = Identity::read(files, certificate, key, ("tls.ca", &self.ca))?;
@@ -39,27 +40,29 @@ impl Tls {
         Ok(identity)
     }
 
-    /// From now on `read` also fails for a certificate that cannot serve, and for a renewal that names another workload.
+    /// Makes `read` also fail for a certificate that does not allow server authentication, and for a renewal that names
+    /// another workload.
     pub(crate) fn for_serving(self) -> Self {
         Self { first_uri: Some(Arc::default()), ..self }
     }
 }
 
-/// How the service and a store prove themselves to each other.
+/// How the service and a store authenticate each other.
 pub struct Login {
-    /// PEM.
+    /// The authorities to verify the store against, as PEM.
     pub ca: Vec<u8>,
     pub proof: Proof,
 }
 
 pub enum Proof {
     Certificate(Box<Identity>),
-    /// No certificate is shown with it, since a store that does not know the fleet's CA would refuse one.
+    /// A password. No client certificate is sent with it, since a store that does not know the fleet's CA would refuse
+    /// one.
     Password(Zeroizing<String>),
 }
 
 impl Login {
-    /// `ca` and `password_file` are those of the settings' `section`.
+    /// Reads the login's files. `ca` and `password_file` are the values in the settings' `section`.
     pub fn read(
         files: &mut Files,
         tls: Option<&Tls>,

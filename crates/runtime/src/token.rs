@@ -7,22 +7,22 @@ use secrecy::{ExposeSecret, SecretString};
 pub struct Token(SecretString);
 
 impl Token {
-    /// Its prefix lets a scanner, and our own redaction, tell one on sight.
+    /// Generates a token. Its prefix lets a secret scanner, and our own redaction, recognize it.
     pub fn random(kind: &str) -> Self {
         Self::shown(format!("custody_{kind}_{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()))
     }
 
-    /// Only its issuer can say whether it is one.
+    /// Wraps a token that a caller presented. It is not verified: only its issuer can do that.
     pub fn shown(value: String) -> Self {
         Self(value.into())
     }
 
-    /// All that is stored of it. The token is 256 random bits, so a fast hash is enough.
+    /// Returns the hash that is stored in place of the token. The token is 256 random bits, so a fast hash is enough.
     pub fn digest(&self) -> [u8; 32] {
         blake3::hash(self.0.expose_secret().as_bytes()).into()
     }
 
-    /// For whoever it is issued to, or for its issuer.
+    /// Returns the secret itself, which may be sent only to the token's holder or its issuer.
     pub fn reveal(&self) -> String {
         self.0.expose_secret().to_owned()
     }

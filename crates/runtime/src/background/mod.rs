@@ -1,4 +1,4 @@
-//! Work that goes on between requests, or beside them.
+//! Background jobs, and tasks that run alongside a request.
 
 mod pulse;
 mod setbacks;
@@ -16,17 +16,18 @@ use tracing::Instrument;
 
 use crate::{Error, Result, holder::Holder};
 
-/// A job's pause after a round that failed. It doubles up to the second.
+/// The first and the longest backoff after a failed round. The backoff doubles from one to the other.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
 
-/// One round of a job that never ends. A round that finds nothing to do rests before it returns.
+/// A background job, whose `round` is called in a loop until shutdown. A round that finds no work must sleep or wait
+/// before it returns.
 pub trait Job: Send + 'static {
     const NAME: &'static str;
 
     fn round(&mut self) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// `Job` as an object, so that the loop around it is compiled once.
+/// An object-safe `Job`, so that the loop around it is compiled once.
 trait AnyJob: Send {
     fn round(&mut self) -> BoxFuture<'_, Result<()>>;
 }
@@ -74,21 +75,21 @@ impl Jobs {
     }
 }
 
-/// A job's pause. It never fails, so that a round can end with it.
+/// Sleeps in a job without counting as a stall. It never fails, and returns a `Result` so that a round can end with it.
 pub async fn rest(length: Duration) -> Result<()> {
     let _wait = waiting(length);
     tokio::time::sleep(length).await;
     Ok(())
 }
 
-/// As `tokio::spawn`, but the work takes from its starter's share of the replica.
+/// Spawns a task that keeps the current `Holder`, so that its work counts against the same share of the replica.
 pub fn detach<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
     // Boxed, so that tokio's task is compiled once for each type of result.
     tokio::spawn(Holder::current().doing(work.boxed()))
 }
 
-/// Starts work now, beside its caller. It runs to its end even if the result is never awaited, so a
-/// caller who waits on a slow client leaves no transaction or request hanging.
+/// Work that starts at once, in a task of its own. It runs to its end even if the result is never awaited, so a caller
+/// that is blocked on a slow client leaves no transaction or request hanging.
 pub struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T: Send + 'static> Task<T> {
@@ -101,7 +102,7 @@ impl<T: Send + 'static> Task<T> {
     }
 }
 
-/// Runs work that needs the processor for long, on a thread that serves no calls.
+/// Runs CPU-heavy work on a blocking thread, so that it does not delay calls.
 pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let work: Box<dyn FnOnce() -> Result<T> + Send> = Box::new(work);
     tokio::task::spawn_blocking(work).await.map_err(|_| Error::internal("a computation panicked"))?

@@ -1,7 +1,8 @@
-//! Whether each job makes progress.
+//! A watchdog that detects stalled jobs.
 //!
-//! Every wait for a store or a peer has its own deadline, and says so here. A job that goes `job_timeout` past the last
-//! such deadline is stuck in something else. Its round is dropped, and liveness fails until it ends a round by itself.
+//! Every wait for a store or a peer has its own deadline, and registers it with `waiting`. A job that goes
+//! `job_timeout` past the last such deadline is stuck in something else. Its round is cancelled, and the liveness probe
+//! fails until the job finishes a round without stalling.
 
 use std::{
     panic::AssertUnwindSafe,
@@ -23,7 +24,7 @@ use crate::{
     metrics,
 };
 
-/// For a wait that is no fault however long it takes.
+/// The length to give `waiting` for a wait that must never count as a stall.
 pub const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 tokio::task_local! {
@@ -40,12 +41,12 @@ pub(crate) struct Jobs {
 pub(super) struct Pulse {
     job: &'static str,
     timeout: Duration,
-    /// When it last made progress, or when the wait that it is in must end.
+    /// When the job last made progress, or the deadline of its current wait.
     heard: Mutex<Instant>,
     stalled_this_round: AtomicBool,
     stalled_last_round: AtomicBool,
     failing_items: AtomicUsize,
-    /// In a row, not counting outages.
+    /// How many rounds have failed in a row, not counting those that failed in an outage.
     failed_rounds: AtomicUsize,
 }
 
@@ -69,12 +70,12 @@ impl Jobs {
         pulse
     }
 
-    /// For a job that has been stopped.
+    /// Stops watching a job that has been shut down, so that it is not reported as stalled.
     pub(super) fn remove(&self, job: &'static str) {
         self.all().retain(|pulse| pulse.job != job);
     }
 
-    /// The name of a job that makes no progress.
+    /// Returns the name of a stalled job, if there is one.
     pub fn stalled(&self) -> Option<&'static str> {
         self.all().iter().find(|pulse| pulse.is_stalled()).map(|pulse| pulse.job)
     }
@@ -142,22 +143,24 @@ impl Pulse {
         (heard + self.timeout).saturating_duration_since(Instant::now())
     }
 
-    /// This does not fail liveness. The cause is in the data or the stores, so restarts would only stop the calls too.
+    /// Returns whether the last `TRIES` rounds all failed. That does not fail the liveness probe: the cause is in the
+    /// data or the stores, so a restart would fix nothing and would interrupt calls.
     fn keeps_failing(&self) -> bool {
         self.failed_rounds.load(Relaxed) >= TRIES as usize
     }
 
-    /// The first test is for a job that holds its thread, and so cannot even be dropped.
+    /// Returns whether the job is stalled now or was in its last round. The check of the time left catches a job that
+    /// blocks its thread, whose round cannot be cancelled.
     fn is_stalled(&self) -> bool {
         self.time_left().is_zero() || self.stalled_last_round.load(Relaxed)
     }
 }
 
-/// A wait that has a deadline. Its end counts as progress.
+/// A guard for a wait that has a deadline. Dropping it counts as progress.
 #[must_use = "the wait ends when this is dropped"]
 pub struct Wait(Option<Arc<Pulse>>);
 
-/// Says that the job in hand, if there is one, now waits for at most this long.
+/// Tells the watchdog that the current job, if there is one, is about to wait for at most this long.
 pub fn waiting(at_most: Duration) -> Wait {
     Wait(PULSE.try_with(Arc::clone).ok().inspect(|pulse| pulse.expect(at_most)))
 }
@@ -172,7 +175,7 @@ pub(super) fn note_failing_items(count: usize) {
     _ = PULSE.try_with(|pulse| pulse.failing_items.store(count, Relaxed));
 }
 
-/// Runs part of a job. A panic, or a lack of progress, becomes its error.
+/// Runs part of a job, and turns a panic or a stall into an error.
 pub async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
         biased;
@@ -181,7 +184,8 @@ pub async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     }
 }
 
-/// For work that a job starts in another task. `guarded` then judges its progress apart from the job's.
+/// Gives `work` a watchdog timer of its own, so that `guarded` tracks its progress separately from the job's. Use it
+/// for work that a job spawns in another task.
 pub fn apart<F: Future>(work: F) -> impl Future<Output = F::Output> {
     let (job, timeout) = PULSE.try_with(|pulse| (pulse.job, pulse.timeout)).unwrap_or(("none", FOR_EVER));
     Pulse::new(job, timeout).scope(work)
@@ -190,7 +194,7 @@ pub fn apart<F: Future>(work: F) -> impl Future<Output = F::Output> {
 async fn stall() -> Error {
     let Ok(pulse) = PULSE.try_with(Arc::clone) else { return std::future::pending().await };
     while !pulse.time_left().is_zero() {
-        // A long wait can end early, which brings the deadline forward.
+        // Check at least once per timeout: a long wait can end early, which brings the deadline forward.
         tokio::time::sleep(pulse.time_left().min(pulse.timeout)).await;
     }
     pulse.stalled_this_round.store(true, Relaxed);

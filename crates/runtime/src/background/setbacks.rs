@@ -1,4 +1,4 @@
-//! Work that fails for one item, while the others' goes through.
+//! Isolates and retries the items of a batch that fail, so that they do not block the others.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -13,8 +13,8 @@ pub const TRIES: i32 = 8;
 /// The pause after an item's failure starts at a second, and doubles up to this.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// Does `work` for all the items together. If that fails it does each half, and so on, and returns the items that fail
-/// alone. An outage is no item's fault, and ends it.
+/// Runs `work` on the whole batch, and bisects the batch if that fails. Returns the items that fail on their own. An
+/// outage is not caused by any item, so it stops the search and is returned as the error.
 pub async fn sift<'a, T, F>(items: &'a [T], work: impl Fn(&'a [T]) -> F) -> Result<Vec<&'a T>>
 where
     F: Future<Output = Result<()>>,
@@ -34,7 +34,8 @@ where
     Ok(failed)
 }
 
-/// The items that have failed, for a job that finds its work in a table of its own. The outbox keeps this in its rows.
+/// The retry backoff of each failed item, for a job that finds its work in a table of its own. Outbox queues do not
+/// need it, since they keep the backoff in their rows.
 #[derive(Default)]
 pub struct Setbacks(HashMap<Uuid, Setback>);
 
@@ -44,18 +45,19 @@ struct Setback {
 }
 
 impl Setbacks {
-    /// For each round. An item that has not come up again was done by another replica, or is gone.
+    /// Forgets the items whose retry is long overdue: another replica has done them, or they are gone. Call it in each
+    /// round.
     pub fn forget_old(&mut self) {
         self.0.retain(|_, setback| setback.next_try.elapsed() < LONGEST_PAUSE);
         self.report();
     }
 
-    /// The items whose pause is not over. The job leaves them out.
+    /// Returns the items that are still in backoff, which the job should skip.
     pub fn paused(&self) -> Vec<Uuid> {
         self.0.iter().filter(|(_, setback)| setback.next_try > Instant::now()).map(|(id, _)| *id).collect()
     }
 
-    /// As `sift`, and pauses each item that fails.
+    /// Runs `work` on the items through `sift`, and starts or lengthens the backoff of each item that fails.
     pub async fn attempt<'a, F>(&mut self, ids: &'a [Uuid], work: impl Fn(&'a [Uuid]) -> F) -> Result<()>
     where
         F: Future<Output = Result<()>>,
@@ -74,7 +76,7 @@ impl Setbacks {
     }
 
     fn report(&self) {
-        // These are never given up, so there is no reason to wait long before saying so.
+        // These items are retried for ever, so report them after a few failures rather than wait for `TRIES`.
         pulse::note_failing_items(self.0.values().filter(|setback| setback.failures >= 3).count());
     }
 }

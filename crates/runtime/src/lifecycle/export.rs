@@ -22,11 +22,11 @@ const AT_ONCE: NonZeroU16 = NonZeroU16::new(8).unwrap();
 const STALL: Duration = Duration::from_secs(600);
 const PIECE_BYTES: usize = 1 << 20;
 
-/// Files, one after another.
+/// The outgoing stream of an export, which carries files one after another.
 pub struct Archive(Outgoing<Piece>);
 
 impl Archive {
-    /// Starts a file, and returns the stream for its bytes, with what makes a message of each piece.
+    /// Starts a file. Returns the stream to send its bytes on, and a function that wraps a chunk of them in a message.
     pub async fn start(&mut self, path: String) -> Result<(&mut Outgoing<Piece>, fn(Vec<u8>) -> Piece)> {
         self.0.send(Piece { path, data: Vec::new() }).await?;
         Ok((&mut self.0, |data| Piece { path: String::new(), data }))

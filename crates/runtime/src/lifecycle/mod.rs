@@ -1,7 +1,8 @@
-//! Each service's part in orders and exports.
+//! Each service's part in erasures, clean-ups and exports.
 //!
-//! The journal cuts an order into parcels. A service takes one, does one batch of it by the rules in its schema, and
-//! reports. So every batch starts from the holds as they are then, and no tenant's order keeps another's waiting.
+//! The journal splits an order into units of work called parcels. A service leases a parcel, does one batch of it by
+//! the erasure rules in its schema, and reports back. So every batch sees the current holds, and no tenant's order
+//! blocks another's.
 
 mod export;
 mod feed;
@@ -27,47 +28,49 @@ pub(crate) use export::Exporter;
 pub use feed::{Feed, Remote, held};
 pub use work::{Subject, Work};
 
-/// A pull waits for work by itself, except during a restore.
+/// The pause after a pull that found no parcel. It is short because the pull itself waits for work, except during a
+/// restore.
 const BETWEEN_PULLS: Duration = Duration::from_millis(100);
 
-/// What a service does that its rules cannot.
+/// A service's own code for the lifecycle work that its erasure rules and export rules cannot express.
 #[tonic::async_trait]
 pub trait Steward: Send + Sync + 'static {
-    /// One batch, which returns whether it did anything. The rules are applied once it has nothing more to do.
+    /// Removes one batch, and returns whether it did anything. The erasure rules are applied once this returns `false`.
     async fn remove(&self, work: &Work) -> Result<bool>;
 
-    /// After a restore: does one of the service's acts again. It may have been done already.
+    /// Replays one of the service's acts after a restore. It must be idempotent, since the act may be applied already.
     async fn redo(&self, _: &Work, _: &Act) -> Result<()> {
         Err(ledger::unreadable())
     }
 
-    /// Whether the parcel must wait for other work of the service's.
+    /// Returns whether the parcel must wait for other work in this service to finish.
     async fn must_wait(&self, _: &Work) -> Result<bool> {
         Ok(false)
     }
 
-    /// For a plan: the stores that no rule counts.
+    /// Counts, for an order's plan, what would be removed from the stores that no erasure rule covers.
     async fn count(&self, _: &Work) -> Result<Vec<(&'static str, i64)>> {
         Ok(Vec::new())
     }
 
-    /// For the rules of a member's export: the conversations, items, versions and projects that they may read.
+    /// Returns the conversations, items, versions and projects that the member may read, for use by the export rules.
     async fn readable(&self, _: TenantId, _: MemberId) -> Result<Vec<Uuid>> {
         Ok(Vec::new())
     }
 
-    /// The files of a member's export, beside their rows. Those of the `overdue` conversations and items are left out.
+    /// Writes the files that a member's export has besides their rows. It must leave out the files of the `overdue`
+    /// conversations and items.
     async fn export(&self, _: TenantId, _: MemberId, _overdue: &[Uuid], _: &mut Archive) -> Result<()> {
         Ok(())
     }
 }
 
-/// If none is, an erasure of any of `ids` waits for `tx` to end.
+/// Returns whether any of `ids` is erased or being erased. If none is, an erasure of any of them waits for `tx` to end.
 pub async fn is_erased(tx: &mut Tx, ids: &[Uuid]) -> Result<bool> {
     Ok(sqlx::query_scalar!(r#"SELECT is_erased($1) AS "erased!""#, ids).fetch_one(&mut **tx).await?)
 }
 
-/// For a write that was allowed a moment ago.
+/// Fails if any of `ids` is erased or being erased. It catches an erasure that began after the write was authorized.
 pub async fn refuse_if_erased(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
     if is_erased(tx, ids).await? {
         return Err(Error::new(Reason::MemberSuspended, "the member or the conversation is being erased"));
@@ -94,7 +97,7 @@ impl Job for Worker {
             Err(error) => {
                 let (parcel, reason) = (&report.parcel_id, error.reason().wire_name());
                 tracing::warn!(parcel, reason, "a parcel failed, and will be tried again");
-                // After an outage it comes back when its lease is over.
+                // An outage is not reported as a failure. The parcel is retried when its lease expires.
                 if error.is_outage() {
                     Ok(())
                 } else {

@@ -25,11 +25,11 @@ struct Rule {
     relation: String,
     predicate: String,
     hidden: Vec<String>,
-    /// JSON.
+    /// A JSON object that maps a column of bytes to "text", or to the name of the protobuf message that it holds.
     decoded: String,
-    /// The primary key's columns, with commas.
+    /// The primary key's columns, separated by commas.
     key: String,
-    /// The rows that go when conversations or items are cleaned up, as an erasure rule's predicate.
+    /// A predicate, from the erasure rules, for the rows that a clean-up of conversations or items removes.
     expired: Option<String>,
 }
 
@@ -37,7 +37,8 @@ pub struct Whose {
     pub tenant: TenantId,
     pub member: MemberId,
     pub readable: Vec<Uuid>,
-    /// Conversations and items. The export has nothing that a clean-up of these would remove.
+    /// Deleted conversations and items that only a hold has kept from a clean-up. The export leaves out whatever their
+    /// clean-up would remove.
     pub overdue: Vec<Uuid>,
 }
 
@@ -71,7 +72,8 @@ pub async fn write_all(db: &Db, whose: &Whose, archive: &mut Archive) -> Result<
 }
 
 impl Rule {
-    /// The rows after `last`, each as JSON. All of the statement's text is from the migrations.
+    /// Returns the next page of rows after `last`, each as JSON. The SQL is safe to build as a string, since the parts
+    /// that are inserted come from the migrations.
     async fn page(
         &self,
         db: &Db,
@@ -85,7 +87,8 @@ impl Rule {
             None => String::new(),
         };
         let unless = self.expired.as_ref().filter(|_| !overdue.is_empty()).map_or(String::new(), |expired| {
-            // The rule's ids are this statement's $4. Nothing counts as held, and no entries are named.
+            // Adapt the erasure rule's parameters: its ids ($1) are this statement's $4, nothing counts as held, and no
+            // entries are named.
             let unheld = [("$2", "'{}'::uuid[]"), ("$4", "NULL::uuid"), ("$5", "NULL"), ("$6", "NULL"), ("$1", "$4")];
             format!(
                 "AND ({}) IS NOT TRUE",

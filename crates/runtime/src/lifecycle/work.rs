@@ -1,4 +1,4 @@
-//! One parcel, and the rules that apply to it. migrations/shared/0005_rules.sql gives their form.
+//! One parcel, and the erasure rules that apply to it. migrations/shared/0005_rules.sql describes those rules.
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
@@ -37,9 +37,9 @@ pub struct Work {
     cutoff: Option<DateTime<Utc>>,
     counting: bool,
     rules: Vec<Rule>,
-    /// The member whose erasure it is part of, or to whom items have passed.
+    /// The member whose erasure the parcel is part of, or to whom items have passed.
     pub member: Option<Uuid>,
-    /// For a plan of a member's erasure: the rules that their own parcel will count by.
+    /// When planning a member's erasure: the erasure rules of the member's own parcel, so that no row is counted twice.
     members_rules: Vec<Rule>,
 }
 
@@ -59,7 +59,7 @@ impl Work {
         let Some(parcel) = pulled.parcel else { return Ok(None) };
         let tenant = TenantId::parse("tenant_id", &pulled.tenant_id)?;
         let mut tx = db.begin(tenant).await?;
-        // A subject of a later release is left to a replica that knows it.
+        // A target that only a later release knows is left to a replica of that release.
         let subject = Subject::try_from(parcel.subject).map_err(|_| crate::Error::internal("an unknown subject"))?;
         let member = ids::parse_optional("member_id", &parcel.member_id)?;
         let overlaps = parcel.counting && member.is_some() && subject != Subject::Member;
@@ -88,7 +88,8 @@ impl Work {
         self.db.begin(self.tenant).await
     }
 
-    /// `columns` of the rows that are the service's own to remove from `relation`, at most `most`.
+    /// Selects `columns` of at most `most` rows that the service's own code must remove from `relation`: those that
+    /// match its erasure rule with the action `own`.
     pub async fn own<T>(&self, relation: &str, columns: &'static str, most: u32) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
@@ -99,7 +100,7 @@ impl Work {
         self.select(&mut self.begin().await?, columns, rule, &format!("LIMIT {most}"), &self.held).await
     }
 
-    /// For the transaction that removed them.
+    /// Adds to the parcel's count of what was removed from `store`. Call it in the transaction that does the removal.
     pub async fn tally(&self, tx: &mut Tx, store: &str, count: usize) -> Result<()> {
         sqlx::query!(
             "INSERT INTO tallies AS t (parcel_id, store, count) VALUES ($1, $2, $3)
@@ -113,7 +114,7 @@ impl Work {
         Ok(())
     }
 
-    /// Does one batch. If there was none left, it returns the parcel's counts.
+    /// Does one batch. Returns the parcel's final counts if nothing was left to do, and otherwise `None`.
     pub(super) async fn advance(&self, steward: &dyn Steward) -> Result<Option<Vec<StoreCount>>> {
         if self.subject == Subject::Acts {
             for act in &self.acts {
@@ -154,7 +155,8 @@ impl Work {
         Ok(Some(counts.into_iter().map(count).collect()))
     }
 
-    /// The tombstones wait for every write that has passed `is_erased`, and stop all later ones.
+    /// Writes a tombstone for each of the parcel's ids. This waits for every write that has already passed `is_erased`,
+    /// and makes all later ones fail that check.
     async fn bury(&self) -> Result<()> {
         if self.ids.is_empty() || matches!(self.subject, Subject::Evidence | Subject::Passed) {
             return Ok(());
@@ -172,7 +174,8 @@ impl Work {
         tx.commit().await
     }
 
-    /// Waits for the writes that may have drawn on what goes, so that the batch sees their rows.
+    /// Waits for the open transactions that write derived rows. They may have used what is being removed, so the batch
+    /// must see their rows.
     async fn await_derivations(&self) -> Result<()> {
         let mut tx = self.begin().await?;
         sqlx::query!("SELECT FROM pg_advisory_xact_lock(derivation_turn())").execute(&mut *tx).await?;
@@ -206,7 +209,8 @@ impl Work {
         Ok(self.select::<(i64,)>(tx, "count(*)", rule, &once, held).await?.first().map_or(0, |row| row.0))
     }
 
-    /// All of the statement's text is from the migrations and from the code.
+    /// Selects from the rows that match an erasure rule. The SQL is safe to build as a string, since all of it comes
+    /// from the migrations and the code.
     async fn select<T>(&self, tx: &mut Tx, columns: &str, rule: &Rule, more: &str, held: &[Uuid]) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
@@ -224,7 +228,7 @@ impl Work {
             .await?)
     }
 
-    /// Once the journal has its counts.
+    /// Deletes the parcel's counts. Call it once they have been reported to the journal.
     pub(super) async fn forget(&self) -> Result<()> {
         let mut tx = self.begin().await?;
         sqlx::query!("DELETE FROM tallies WHERE parcel_id = $1", self.id).execute(&mut *tx).await?;

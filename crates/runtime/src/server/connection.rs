@@ -1,4 +1,4 @@
-//! One connection, from its handshake to its retirement.
+//! Serves one connection, from its TLS handshake until it is closed.
 
 use std::{collections::HashMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
@@ -53,18 +53,19 @@ impl Door {
             http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
                 .keep_alive_interval(Duration::from_secs(30))
-                // A ping waits behind a download's data, which on a slow link takes long.
+                // The timeout is long because a ping queues behind a download's data, which is slow on a slow link.
                 .keep_alive_timeout(Duration::from_secs(300))
-                // Far more than one stream's window, so that an upload which must wait holds up no other call.
+                // This is far more than one stream's window, so that a blocked upload blocks no other call.
                 .initial_connection_window_size(1 << 30)
                 .max_frame_size(256 << 10)
-                // The limits on calls and watches refuse with a reason; this one would queue in silence.
+                // The limits on calls and watches refuse with a reason, whereas a limit here would queue silently.
                 .max_concurrent_streams(None)
                 .serve_connection(TokioIo::new(stream), service)
         );
-        // A certificate is good through its last second.
+        // A certificate is valid up to and including its last second.
         let valid_for = Validity::of_chain(&chain).map_or(Duration::ZERO, Validity::remaining) + Duration::from_secs(1);
-        // Connections that began together do not end together, and each ends while its client can still renew.
+        // The jitter keeps connections that opened together from closing together. The factor is below 1 so that each
+        // closes while its client can still reconnect with a renewed certificate.
         let age = self.max_age.min(valid_for).mul_f64(rand::random_range(0.8..0.9));
         let life = async {
             tokio::select! {
@@ -89,9 +90,9 @@ impl Door {
         }
     }
 
-    /// Returns once a handshake with `chain` would fail under the files in use.
+    /// Returns once a handshake with `chain` would fail under the current `tls.ca`.
     async fn distrusts(&self, chain: &[CertificateDer<'static>]) {
-        // It cannot fail while `self` holds the sender.
+        // The wait cannot fail, since `self` holds the sender.
         let _ = self.identity.subscribe().wait_for(|identity| identity.admits(chain).is_err()).await;
     }
 }

@@ -61,7 +61,7 @@ impl Gate {
         Self { routes, health, methods, rates, calls, bytes, unread, limits, durations }
     }
 
-    /// A stream is measured, and counts as in flight, only until it opens.
+    /// Checks, runs and measures one call. A stream is measured, and counts as in flight, only until it opens.
     pub async fn handle(&self, workload: Option<Arc<Workload>>, request: http::Request<Incoming>) -> Response {
         let started = Instant::now();
         let (uri, request) = (request.uri().clone(), tonic::Request::from_http(request));
@@ -124,7 +124,7 @@ impl Gate {
         let mut request = http::Request::new(body);
         (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, uri);
         (*request.headers_mut(), *request.extensions_mut()) = (metadata.into_headers(), extensions);
-        // An upload may take as long as it keeps moving, which its handler sees to.
+        // An upload has no default deadline. Its handler ends it if it stalls.
         if timeout.is_none() && method.is_some_and(MethodDescriptor::is_client_streaming) {
             return self.dispatch(method, &holder, request).await;
         }
@@ -179,7 +179,8 @@ impl Gate {
         response
     }
 
-    /// By then the call has been measured as a success, so a refusal is measured as a call of its own.
+    /// Applies `limits.unread_bytes` to a response body. The call has already been measured as a success, so a refusal
+    /// is measured as a separate call.
     fn bound_unread(&self, body: Body, method: MethodDescriptor, holder: Holder) -> Body {
         let (budget, durations) = (self.unread.clone(), self.durations.clone());
         unread::bound(body, move |length| {
@@ -191,7 +192,7 @@ impl Gate {
         })
     }
 
-    /// Gives a reason to a refusal that tonic made before any handler ran.
+    /// Converts an error that tonic returned before any handler ran into one that has a reason.
     fn explain(&self, status: &Status) -> Error {
         match status.code() {
             Code::OutOfRange => limits::exceeded(&"request", "is over", "request_bytes", self.limits.request_bytes),
@@ -239,7 +240,7 @@ fn admit(role: Role, admitted: &[Role]) -> Result<()> {
     Err(Error::new(Reason::RoleNotAdmitted, message))
 }
 
-/// As gRPC's specification spells it: `DEADLINE_EXCEEDED`.
+/// Returns the code's name as gRPC's specification spells it, such as `DEADLINE_EXCEEDED`.
 fn code_name(code: Code) -> String {
     format!("{code:?}").to_shouty_snake_case()
 }

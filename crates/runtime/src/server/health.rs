@@ -1,4 +1,4 @@
-//! Readiness, which holds while the stores answer and the service is not stopping, and liveness.
+//! Readiness and liveness. A replica is ready while its stores answer and it is not stopping.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use crate::{
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
-/// In `grpc.health.v1` readiness is the service "", and "liveness" serves while every job makes progress.
+/// Reports through `grpc.health.v1`. The service "" is readiness, and the service "liveness" is serving while no job is
+/// stalled.
 #[derive(Clone)]
 pub(super) struct Health {
     pub reporter: HealthReporter,
@@ -50,7 +51,8 @@ impl Job for Readiness {
             self.health.set("liveness", self.is_alive).await;
         }
         let database = *self.is_writable.borrow();
-        // The journal must stay within the others' reach, since it hands out the work that ends a restore.
+        // The journal stays ready during a restore, since the other services fetch from it the work that ends the
+        // restore.
         let is_restoring = epoch::is_restoring() && self.role != Role::Journal;
         let ready = database && *self.other_store.borrow_and_update() && !is_restoring;
         if ready != *self.health.ready.borrow() {

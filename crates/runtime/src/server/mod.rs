@@ -60,7 +60,8 @@ impl Server {
             .spawn(Readiness { health: health.clone(), is_writable, other_store, jobs, is_alive: true, role }, stop);
         tracing::info!(listen = %context.listen, "serving");
 
-        // A load balancer takes a while to notice, and sends new connections until it has.
+        // Keep accepting for `drain_delay` after readiness ends: a load balancer sends new connections until it
+        // notices.
         let mut withdrawn = pin!(async {
             let _ = readiness.await;
             health.report(false).await;

@@ -1,4 +1,4 @@
-//! Plain HTTP for probes and Prometheus, which have no certificate. It tells nothing of any tenant.
+//! Plain HTTP for probes and Prometheus, which have no certificate. It reveals nothing about any tenant.
 
 use std::net::SocketAddr;
 

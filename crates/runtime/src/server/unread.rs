@@ -1,4 +1,5 @@
-//! Bounds the responses that callers have yet to read. HTTP/2 keeps each until its caller makes room for it.
+//! Limits the memory of the responses that callers have yet to read. HTTP/2 buffers each until the caller's
+//! flow-control window has room for it.
 
 use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
@@ -12,7 +13,8 @@ use crate::{Result, load::Share};
 /// A response up to this size is never refused.
 const SMALL_RESPONSE_BYTES: usize = 32 * 1024;
 
-/// RPCs whose names start so change nothing, so a caller who is refused the answer has lost nothing.
+/// The name prefixes of the RPCs that change nothing. Their responses are safe to refuse, since the caller loses
+/// nothing.
 const READS: [&str; 13] = [
     "Compare", "Expand", "Export", "Fetch", "Find", "Follow", "Get", "List", "Preview", "Read", "Recall", "Resolve",
     "Search",
@@ -29,13 +31,15 @@ impl AsRef<[u8]> for Counted {
     }
 }
 
-/// Every other stream has a slot, which bounds it.
+/// Returns whether the method's responses count toward the limit, as those of reads and watches do. Every other stream
+/// is limited by its slot.
 pub(super) fn counts(method: &MethodDescriptor) -> bool {
     let verbs: &[&str] = if method.is_server_streaming() { &["Watch"] } else { &READS };
     verbs.iter().any(|verb| method.name().starts_with(verb))
 }
 
-/// `admit` gets the length of each large message. One that it refuses ends the call in its place.
+/// Wraps `body` so that `admit` is called with the length of each large message. If it refuses, the call ends with its
+/// error instead of that message.
 pub(super) fn bound(body: Body, admit: impl Fn(usize) -> Result<Share> + Send + 'static) -> Body {
     let frames = stream::unfold(Some((body, admit)), |open| async {
         let (mut body, admit) = open?;

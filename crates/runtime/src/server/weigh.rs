@@ -1,5 +1,5 @@
-//! Weighs a request before it is decoded. Two bytes on the wire can become hundreds in memory, so
-//! a limit on bytes alone does not bound what decoding costs.
+//! Checks a request's size and its number of items before it is decoded. Two bytes on the wire can become hundreds in
+//! memory, so a limit on bytes alone does not bound what decoding costs.
 
 use std::sync::Arc;
 
@@ -18,10 +18,10 @@ use crate::{
     limits::{Limits, exceeded},
 };
 
-/// gRPC's flag and length.
+/// The size of gRPC's message prefix: a compression flag and a length.
 const FRAME_BYTES: usize = 5;
 
-/// For an RPC that takes one message. `admit` gets its length before the rest of it is read.
+/// Reads and checks the request of an RPC that takes one message. `admit` gets its length before the rest is read.
 pub(super) async fn request<T>(
     limits: &Limits,
     message: MessageDescriptor,
@@ -38,8 +38,10 @@ pub(super) async fn request<T>(
     Ok((Body::new(Full::new(framed)), admitted))
 }
 
-/// For an RPC that takes a stream. A refusal reaches the handler in place of the message. `admit` gets the length of the
-/// first, and what it gives is kept until the handler asks for the second, by when that has a slot.
+/// Checks each message of a request stream. The handler receives an error in place of a refused message.
+///
+/// `admit` gets the length of the first message. Its result is held until the handler asks for the second, by which
+/// time the handler has taken a slot.
 pub(super) fn stream<T: Send + 'static>(
     limits: Arc<Limits>,
     message: MessageDescriptor,
@@ -77,14 +79,14 @@ async fn next_length(limits: &Limits, body: &mut Incoming, buffer: &mut BytesMut
     }
 }
 
-/// Until the buffer has `wanted` bytes. `false` if it is empty and the body has ended.
+/// Reads until the buffer has `wanted` bytes. Returns `false` if the buffer is empty and the body has ended.
 async fn read(body: &mut Incoming, buffer: &mut BytesMut, wanted: usize) -> Result<bool> {
     buffer.reserve(wanted.saturating_sub(buffer.len()));
     while buffer.len() < wanted {
         match body.frame().await {
             Some(Ok(frame)) => buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data)),
             None if buffer.is_empty() => return Ok(false),
-            // tonic would show a cancelled stream to the handler as one that had ended.
+            // Fail here, because tonic would show a cancelled stream to the handler as one that had ended normally.
             None | Some(Err(_)) => return Err(cut_short()),
         }
     }
@@ -101,14 +103,15 @@ fn cut_short() -> Error {
 
 fn check_items(limits: &Limits, message: MessageDescriptor, framed: &[u8]) -> Result<()> {
     let (encoded, most) = (framed.get(FRAME_BYTES..).unwrap_or_default(), limits.request_items);
-    // What cannot be read this far is left for the decoder to refuse, which it does at the same byte.
+    // A malformed message is left for the decoder to refuse, which it does at the byte where the count stopped.
     if encoded.len() / 2 > most && has_more_items(message, encoded, most) == Some(true) {
         return Err(exceeded(&"request", "has more messages and strings than", "request_items", most));
     }
     Ok(())
 }
 
-/// Goes depth first, as the decoder will.
+/// Returns whether the message has more than `most` items, or `None` if it is malformed. It walks depth first, as the
+/// decoder will.
 fn has_more_items(message: MessageDescriptor, encoded: &[u8], most: usize) -> Option<bool> {
     let (mut open, mut items) = (vec![(message, encoded)], 0);
     while let Some((message, rest)) = open.last_mut() {

@@ -12,12 +12,12 @@ use crate::{
 
 pub(crate) struct Backlog {
     pub consumer: String,
-    /// Not counting those that have been given up.
+    /// The rows that are waiting, not counting those that have been given up.
     pub rows: i64,
     /// Rows that keep failing, and how many of them have been given up.
     pub failed: i64,
     pub given_up: i64,
-    /// For how long its oldest row has been due.
+    /// How long the oldest row has been due.
     pub lag_seconds: f64,
 }
 
@@ -35,7 +35,7 @@ pub(crate) async fn measure(db: &Db, consumers: &[String]) -> Result<Vec<Backlog
     Ok(backlogs.fetch_all(db.without_tenant()).await?)
 }
 
-/// Keeps the metrics current, and has work that was given up tried again.
+/// The job that updates the outbox's metrics, and retries work that was given up.
 pub(crate) struct Gauges {
     db: Db,
     consumers: Vec<String>,

@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(super) const LOGIN_PATIENCE: Duration = Duration::from_secs(10);
-/// For one try at the start.
+/// The timeout of one attempt to reach the database at start-up.
 const TRY_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Deserialize)]
@@ -54,7 +54,7 @@ enum Verify {
 /// All that it takes to open a connection.
 pub(crate) struct Server {
     options: PgConnectOptions,
-    /// Set for `Verify::Ca`.
+    /// The TLS settings for connecting through `tunnel`. Set only for `Verify::Ca`.
     tunnel: Option<Arc<ClientConfig>>,
 }
 
@@ -63,7 +63,7 @@ impl Server {
         in_time(self.log_in()).await
     }
 
-    /// Fails for a standby, and for a database that is read-only.
+    /// Connects, and fails if the server is a standby or the database is read-only.
     pub async fn connect_to_write(&self) -> sqlx::Result<PgConnection> {
         in_time(async {
             let mut connection = self.log_in().await?;
@@ -84,7 +84,7 @@ async fn in_time(login: impl Future<Output = sqlx::Result<PgConnection>>) -> sql
     timeout(LOGIN_PATIENCE, login).await.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "no answer"))?
 }
 
-/// It takes one exchange, so it needs no transaction behind a pooler.
+/// Fails if the server is read-only. It takes one round trip, so it needs no transaction even behind a pooler.
 pub(super) async fn check_writable(connection: &mut PgConnection) -> sqlx::Result<()> {
     let shown = sqlx::raw_sql("SHOW transaction_read_only").fetch_one(connection).await?;
     match shown.try_get(0)? {
@@ -98,9 +98,10 @@ fn default_connections() -> NonZeroU32 {
 }
 
 impl Database {
-    /// The URL has no say in what the server must prove.
+    /// Builds the connection settings. Parameters in the URL cannot weaken the check of the server's certificate.
     pub fn server(&self, files: &mut Files, tls: Option<&Tls>, service: Role) -> Result<Server> {
-        // Every workload has a certificate from the fleet's authority, and could pose as the database.
+        // Without a check of the name, the fleet's authority is not enough: every workload has a certificate from it,
+        // and could pose as the database.
         let has_own_authority = self.verify == Verify::Full || self.ca.is_some();
         ensure!(has_own_authority, "database.verify = \"ca\" needs database.ca, an authority for this server alone");
         let url: http::Uri = self.url.parse().ok().context("database.url is not a URL")?;
@@ -135,7 +136,7 @@ impl Database {
         Ok(Server { options, tunnel: tunnel.transpose()? })
     }
 
-    /// Repeats `attempt` until it succeeds or `database.wait` is over, and tells each new cause.
+    /// Retries `attempt` until it succeeds or `database.wait` has passed. Calls `tell` whenever the error changes.
     pub async fn patiently<T>(&self, attempt: impl AsyncFn() -> Result<T>, tell: impl Fn(&str)) -> Result<T> {
         let (started, mut told) = (Instant::now(), String::new());
         loop {

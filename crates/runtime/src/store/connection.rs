@@ -1,4 +1,4 @@
-//! A connection that is lent from the pool. No wait on it lasts for ever.
+//! A connection that is borrowed from the pool. Every wait on it has a timeout.
 
 use std::{
     fmt, io,
@@ -22,14 +22,14 @@ use tokio_util::sync::CancellationToken;
 use super::pool::{Open, Pool};
 use crate::background::waiting;
 
-/// How long past a statement's own time limit the server may take to say so.
+/// How long after a statement's own timeout we wait for the server to report that timeout.
 const SLACK: Duration = Duration::from_secs(5);
 /// How long a connection may take to answer once it is retired.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 pub(super) type Results<'a> = BoxStream<'a, Result<Either<PgQueryResult, PgRow>, Error>>;
 
-/// Dropping it rolls back what is open, and then returns it to the pool.
+/// A pooled connection. Dropping it rolls back any open transaction, and then returns it to the pool.
 pub struct Connection {
     /// `None` only while it is being dropped.
     lent: Option<Lent>,
@@ -39,7 +39,7 @@ struct Lent {
     pool: Arc<Pool>,
     open: Open,
     permit: OwnedSemaphorePermit,
-    /// How long the server may say nothing.
+    /// How long to wait for the server's next result.
     patience: Duration,
     state: State,
     in_transaction: bool,
@@ -62,12 +62,12 @@ impl Connection {
         self.lent.as_mut().expect("it is lent until it is dropped")
     }
 
-    /// `limit` is how long each statement may run from now on.
+    /// Sets the client-side timeout for later statements, given that each may run for `limit` on the server.
     pub(super) fn allow(&mut self, limit: Duration) {
         self.lent().patience = limit + SLACK;
     }
 
-    /// `statement` starts with BEGIN, and holds no text of a caller's.
+    /// Starts a transaction. `statement` must start with BEGIN, and must contain no text from a request.
     pub(super) async fn begin(&mut self, statement: String) -> Result<(), Error> {
         self.allow(SLACK);
         self.lent().in_transaction = true;
@@ -85,7 +85,7 @@ impl Connection {
         self.lent().ping().await
     }
 
-    /// Closes it, and keeps its place in the pool for another.
+    /// Closes the connection, and returns its pool permit for use by a replacement.
     pub(super) fn discard(mut self) -> OwnedSemaphorePermit {
         self.lent.take().expect("it is lent until it is dropped").permit
     }
@@ -96,14 +96,14 @@ impl Lent {
         watch(self.open.raw.fetch_many(query), &self.open.retired, self.patience, &mut self.state)
     }
 
-    /// It first reads what is left of any earlier statement's results.
+    /// Pings the server, after reading what is left of any earlier statement's results.
     async fn ping(&mut self) -> Result<(), Error> {
         let pong = self.open.raw.ping().into_stream().map_ok(|()| Either::Left(PgQueryResult::default())).boxed();
         drain(watch(pong, &self.open.retired, self.patience, &mut self.state)).await
     }
 
-    /// It keeps its place while a statement that was given up is still running, so that callers who give up cannot pile
-    /// statements up at the server.
+    /// Rolls back or finishes reading, and then returns the connection to the pool. The permit is held while an
+    /// abandoned statement is still running, so that callers who give up cannot pile statements up at the server.
     async fn tidy(mut self) {
         let tidied = if self.in_transaction { drain(self.run("ROLLBACK")).await } else { self.ping().await };
         if tidied.is_ok() {
@@ -116,7 +116,7 @@ async fn drain(results: Results<'_>) -> Result<(), Error> {
     results.try_for_each(|_| ready(Ok(()))).await
 }
 
-/// Gives an error in place of a result that is too long in coming.
+/// Wraps `results` so that it ends with a timeout error if the server is silent for too long.
 fn watch<'e>(
     mut results: Results<'e>,
     retired: &'e CancellationToken,
@@ -169,12 +169,12 @@ impl fmt::Debug for Connection {
     }
 }
 
-/// Reads all the results, so that the connection is ready for the next statement.
+/// Returns the first row. It reads all the results, so that the connection is ready for the next statement.
 pub(super) fn first_row(results: Results<'_>) -> BoxFuture<'_, Result<Option<PgRow>, Error>> {
     results.try_fold(None, |first: Option<PgRow>, result| ready(Ok(first.or(result.right())))).boxed()
 }
 
-/// Only sqlx's macros prepare and describe, on connections of their own.
+/// Returns the error for `prepare` and `describe`. Only sqlx's macros call those, on connections of their own.
 pub(super) fn unsupported<'e, T: Send + 'e>() -> BoxFuture<'e, Result<T, Error>> {
     ready(Err(Error::InvalidArgument("a pooled connection only runs statements".into()))).boxed()
 }

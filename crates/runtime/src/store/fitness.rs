@@ -36,7 +36,8 @@ pub(super) async fn examine(connection: &mut PgConnection, allow_fsync_off: bool
             "turn fsync on; if the host makes commits durable another way, as Neon does, set database.allow_fsync_off";
         ("commits would not be durable", remedy)
     } else {
-        // With so little memory the rows go to a temporary file of about a megabyte, on the data's own disk.
+        // Test for a full disk. With so little memory, the rows spill to a temporary file of about a megabyte on the
+        // disk that holds the data.
         let spill = "SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
                      SELECT count(*) FROM unnest(array_fill(repeat('x', 1000), ARRAY[1000]))";
         if let Err(error) = sqlx::raw_sql(spill).execute(&mut *tx).await

@@ -37,16 +37,16 @@ use crate::{
 
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
 pub const BACKUP_LOCK: i64 = i64::from_be_bytes(*b"cbackup1");
-/// How long the journal goes on what it last read of a tenant's state.
+/// How long the journal may cache a tenant's state.
 pub const TENANT_LEASE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Db {
     pool: Arc<Pool>,
     consumers: Consumers,
-    /// One holder's transactions leave a quarter of the pool to the others.
+    /// Limits one holder's transactions to three quarters of the pool.
     lines: Lines,
-    /// Whether a transaction pooler stands before PostgreSQL.
+    /// Whether the service connects through a transaction pooler, such as PgBouncer.
     pooler: bool,
     service: Role,
     request_id_lifetime: Duration,
@@ -56,7 +56,7 @@ pub struct Db {
 pub struct Tx {
     connection: Connection,
     consumers: Consumers,
-    /// The consumers that it has made work for.
+    /// The outbox consumers to wake on commit, because this transaction queued work for them.
     to_ring: BTreeSet<&'static str>,
     _place: Place,
     tenant: TenantId,
@@ -64,12 +64,13 @@ pub struct Tx {
     request_id_lifetime: Duration,
 }
 
-/// One field of every row: the array that a statement's `unnest` takes for that column.
+/// Collects one field of every row, as the array that a statement's `unnest` takes for that column.
 pub fn column<'a, R, T>(rows: &'a [R], field: fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(field).collect()
 }
 
-/// An array, as text to cast. An array cannot hold arrays of differing lengths, so rows' lists travel so.
+/// Formats a PostgreSQL array literal, for the statement to cast. A list for each row is passed this way, because an
+/// array cannot hold arrays of differing lengths.
 pub fn list(items: impl IntoIterator<Item: ToString>) -> String {
     let mut text = String::from("{");
     for (at, item) in items.into_iter().enumerate() {
@@ -100,14 +101,17 @@ impl Db {
         }
     }
 
-    /// Every setting here ends with the transaction, so nothing stays on a pooled connection, and
-    /// PostgreSQL itself stops a statement whose caller has given up. It fails for a tenant that is fenced.
+    /// Starts a transaction that is confined to `tenant`. It fails if the tenant is fenced for a restore or a move.
+    ///
+    /// Every setting is local to the transaction, so nothing stays on a pooled connection. The statement timeout makes
+    /// PostgreSQL itself stop a statement whose caller has given up.
     pub async fn begin(&self, tenant: TenantId) -> Result<Tx> {
         self.begin_with(tenant, "").await
     }
 
-    /// As `begin`, for a busy path whose every statement goes by an index. Each is then planned once on a connection.
-    /// PostgreSQL would plan one that takes an array for each call, which takes longer than running it.
+    /// Starts a transaction like `begin`, with generic plans forced and sequential scans off. Use it on a hot path
+    /// whose statements all use an index. Each is then planned once per connection. Otherwise PostgreSQL replans a
+    /// statement that takes an array on every call, which takes longer than running it.
     pub async fn begin_by_index(&self, tenant: TenantId) -> Result<Tx> {
         self.begin_with(tenant, "; SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off")
             .await
@@ -131,7 +135,8 @@ impl Db {
         Ok(Tx { connection, consumers, to_ring, _place, tenant, service, request_id_lifetime })
     }
 
-    /// A backup holds this lock, since the rows that it has read name objects that it has yet to copy.
+    /// Returns whether a backup holds `BACKUP_LOCK`. Objects must not be deleted meanwhile, since the rows that the
+    /// backup has read name objects that it has yet to copy.
     pub async fn is_being_backed_up(&self) -> Result<bool> {
         let free = sqlx::query_scalar!("SELECT pg_try_advisory_xact_lock_shared($1)", BACKUP_LOCK);
         Ok(free.fetch_one(self.without_tenant()).await? != Some(true))
@@ -143,7 +148,8 @@ impl Db {
         Ok(found.fetch_one(self.without_tenant()).await?)
     }
 
-    /// For the queue and the directory of tenants. Every other table is empty through this.
+    /// Returns an executor with no tenant, for the outbox and the directory of tenants. Tables under row-level security
+    /// look empty through it.
     pub fn without_tenant(&self) -> Untenanted<'_> {
         Untenanted(self)
     }
@@ -166,7 +172,7 @@ impl Tx {
         Ok(())
     }
 
-    /// As `enter`, also for a tenant that is fenced. It is for the work that ends a restore.
+    /// Moves the transaction to another tenant, even one that is fenced. It is for the work that finishes a restore.
     pub async fn enter_fenced(&mut self, tenant: TenantId) -> Result<()> {
         sqlx::query!("SELECT set_config('custody.tenant', $1, true)", tenant.to_string())
             .fetch_one(&mut **self)
@@ -175,14 +181,14 @@ impl Tx {
         Ok(())
     }
 
-    /// Waits for every other transaction that has taken or shares a turn on `key`, and holds up
-    /// later ones until this one ends. Turns come in the order asked for.
+    /// Takes the exclusive advisory lock on `key` until the transaction ends. Waiters get it in the order that they
+    /// asked.
     pub async fn take_turn(&mut self, key: Uuid) -> Result<()> {
         sqlx::query!("SELECT FROM pg_advisory_xact_lock($1)", lock_number(key)).execute(&mut **self).await?;
         Ok(())
     }
 
-    /// As `take_turn`, but transactions that share a turn do not wait for one another.
+    /// Takes the advisory locks on `keys` in shared mode until the transaction ends. Only exclusive locks conflict.
     pub async fn share_turns(&mut self, keys: impl IntoIterator<Item = Uuid>) -> Result<()> {
         let numbers = turn_numbers(keys);
         let share = sqlx::query!("SELECT FROM unnest($1::bigint[]) AS n, pg_advisory_xact_lock_shared(n)", &numbers);
@@ -201,7 +207,7 @@ impl Tx {
     }
 }
 
-/// The advisory locks of these turns, in the order in which to take them.
+/// Returns the advisory lock numbers of these keys, sorted so that every transaction takes them in the same order.
 pub fn turn_numbers(keys: impl IntoIterator<Item = Uuid>) -> Vec<i64> {
     Vec::from_iter(keys.into_iter().map(lock_number).collect::<BTreeSet<_>>())
 }

@@ -23,7 +23,7 @@ use crate::{background::waiting, metrics};
 
 const LIFETIME: Duration = Duration::from_secs(30 * 60);
 const IDLE_LIFETIME: Duration = Duration::from_secs(10 * 60);
-/// A connection that was used this recently is not worth a round trip to test.
+/// A connection that was used this recently is lent without a test, which saves a round trip.
 const FRESH: Duration = Duration::from_secs(1);
 const TEST_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -31,7 +31,7 @@ pub(super) struct Pool {
     pub server: Reloading<Server>,
     size: usize,
     permits: Arc<Semaphore>,
-    /// The one that was used last is at the end, and is the next to be lent.
+    /// The idle connections, as a stack: the most recently used is lent next.
     idle: Mutex<Vec<Open>>,
     generation: Mutex<CancellationToken>,
 }
@@ -75,7 +75,7 @@ impl Pool {
                 }
                 permit = connection.discard();
             }
-            // It goes on if the caller gives up, so that a slow login still adds to the pool.
+            // Connect in a separate task, so that a slow login still adds to the pool if the caller gives up.
             tokio::spawn(self.clone().open(permit, deadline)).await.map_err(io::Error::other)?
         };
         timeout_at(deadline, lend).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
@@ -104,14 +104,14 @@ impl Pool {
         idle.pop()
     }
 
-    /// For one that has no statement in progress and no open transaction.
+    /// Returns a connection to the pool. It must have no statement in progress and no open transaction.
     pub fn put_back(&self, mut open: Open) {
         // Otherwise each connection keeps room for the largest statement and row that it has carried.
         open.raw.shrink_buffers();
         self.idle().push(Open { used: Instant::now(), ..open });
     }
 
-    /// No connection that is open now is lent again, and one that is in use must answer promptly.
+    /// Retires every open connection. None is lent again, and one that is in use gets only a short time to answer.
     pub fn retire(&self) {
         std::mem::take(&mut *self.generation()).cancel();
         self.idle().drain(..).for_each(close);
@@ -130,7 +130,8 @@ fn close(open: Open) {
     tokio::spawn(timeout(TEST_PATIENCE, open.raw.close()));
 }
 
-/// The server is not listening yet, is starting up, or has no connection free.
+/// Returns whether a login is worth retrying: the server is not listening yet, is starting up, or has no connection
+/// free.
 fn is_starting(error: &sqlx::Error) -> bool {
     match error {
         sqlx::Error::Io(error) => error.kind() == io::ErrorKind::ConnectionRefused,

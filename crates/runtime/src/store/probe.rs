@@ -1,7 +1,7 @@
 //! Notices that the database is lost, and retires the pool's connections when it is back.
 //!
-//! It keeps a connection of its own, so a busy pool does not read as a lost database. What befalls that connection in
-//! a failover has befallen the pool's too.
+//! The probe has its own connection, so that a busy pool is not mistaken for a lost database. If a failover breaks that
+//! connection, it has broken the pool's too.
 
 use std::{pin::pin, time::Duration};
 
@@ -50,7 +50,7 @@ impl Probe {
             if answer.is_ok() {
                 return Ok(own);
             }
-            // No read may go on from a standby, which could still show access that has been taken away.
+            // Stop using the old server: it may now be a standby, which could still show revoked access.
             self.retire();
             self.report(false);
         }

@@ -28,7 +28,7 @@ impl Schema {
         Self { name: service.word(), allow_fsync_off: settings.allow_fsync_off, migrators }
     }
 
-    /// Fails if the migrations cannot run there. Whether fsync may be off is left to `serve`.
+    /// Connects, and fails if migrations cannot run on that server. Only `serve` checks whether fsync may be off.
     pub async fn connect_to_migrate(&self, server: &Server) -> Result<PgConnection> {
         let mut connection = server.connect().await.context("database.url: cannot connect")?;
         refuse(vec![fitness::examine(&mut connection, true).await?])?;
@@ -61,14 +61,15 @@ impl Schema {
         refuse(self.examine(server).await?)
     }
 
-    /// On a new connection, so that it tries the login with today's files.
+    /// Checks the server, the role's privileges and the schema. It opens a new connection, so that it also tests the
+    /// login with the current certificate or password.
     pub async fn examine(&self, server: &Server) -> Result<Vec<Check>> {
         let mut connection = match server.connect().await {
             Err(error) if fitness::is_disk_full(&error) => return Ok(vec![fitness::disk_full()]),
             connected => connected.context("database.url: cannot connect")?,
         };
         let fitness = fitness::examine(&mut connection, self.allow_fsync_off).await?;
-        // On such a server the other checks would only mislead.
+        // On an unfit server the other checks would only mislead.
         if fitness.status() == CheckStatus::Failed {
             return Ok(vec![fitness]);
         }

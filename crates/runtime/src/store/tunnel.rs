@@ -31,7 +31,7 @@ pub(super) async fn connect(options: &PgConnectOptions, tls: Arc<ClientConfig>) 
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     let server = TlsConnector::from(tls).connect(name, socket).await?;
 
-    // A name that starts with NUL is in no folder, so this works with a read-only file system.
+    // A name that starts with NUL is an abstract socket, so this works with a read-only file system.
     let folder = format!("\0custody-{}", Uuid::new_v4());
     let listener = UnixListener::bind(format!("{folder}/.s.PGSQL.{port}"))?;
     let plain = options.clone().socket(folder).ssl_mode(PgSslMode::Disable);
@@ -47,7 +47,7 @@ async fn relay(listener: UnixListener, server: TlsStream<TcpStream>) -> sqlx::Re
     };
     tokio::spawn(async move {
         let ((mut from_own, mut to_own), (mut from_server, mut to_server)) = (own.into_split(), split(server));
-        // Either side's end is the end of both, since a silent server would never close its side.
+        // Close both sides when either ends, since an unresponsive server would never close its side.
         tokio::select! {
             _ = copy(&mut from_own, &mut to_server) => {}
             _ = copy(&mut from_server, &mut to_own) => {}

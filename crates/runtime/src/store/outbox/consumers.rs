@@ -1,4 +1,4 @@
-//! What one replica knows of each queue, besides its rows.
+//! Each queue's in-memory state on one replica.
 
 use std::{
     collections::HashMap,
@@ -14,7 +14,7 @@ pub(in crate::store) struct Consumers(Arc<Mutex<HashMap<&'static str, Arc<Consum
 
 #[derive(Default)]
 pub(in crate::store) struct Consumer {
-    /// Rung when this replica has made a row available. Other replicas' rows are found by polling.
+    /// Notified when this replica has made a row available. Other replicas' rows are found by polling.
     pub bell: Notify,
     last_served: Mutex<Uuid>,
 }
@@ -26,7 +26,7 @@ impl Consumers {
 }
 
 impl Consumer {
-    /// The tenant that had the last turn.
+    /// Returns the tenant that was served last, after which the round-robin continues.
     pub fn last_served(&self) -> MutexGuard<'_, Uuid> {
         self.last_served.lock().unwrap_or_else(PoisonError::into_inner)
     }

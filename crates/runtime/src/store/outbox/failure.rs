@@ -1,8 +1,9 @@
-//! What becomes of a row whose work fails.
+//! Retries of outbox rows whose work fails.
 //!
-//! In an outage it is tried again within seconds, for as long as that lasts. Any other failure counts against the row,
-//! and doubles its pause. After `TRIES` of those it is failed: `doctor` and a metric show it. A queue that may give up
-//! then sets it aside, and tries it only once an hour or when an operator asks. Any other queue goes on trying each minute.
+//! In an outage a row is retried within seconds, for as long as the outage lasts. Any other failure counts against the
+//! row, and doubles its backoff. After `TRIES` of those it counts as failed: `doctor` and a metric show it. A queue
+//! that may give up then sets it aside, and retries it only once an hour or when an operator asks. Any other queue goes
+//! on retrying each minute.
 
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ use crate::{
 const LONGEST_PAUSE_IN_OUTAGE: Duration = Duration::from_secs(10);
 
 impl<M: Message + Default> Queue<M> {
-    /// For work that met an outage. The pause grows with the row's age.
+    /// Schedules a retry of rows that failed in an outage, without counting a failure. The delay grows with a row's
+    /// age.
     pub async fn postpone(&self, db: &Db, ids: &[i64]) -> Result<()> {
         sqlx::query!(
             "UPDATE outbox SET available_at = now() + least(interval '250ms' + (now() - due_time) / 4, make_interval(secs => $3))
@@ -56,7 +58,7 @@ impl<M: Message + Default> Queue<M> {
             return Ok(Vec::new());
         }
         tracing::error!(consumer = self.consumer, tenant = %tx.tenant(), "work kept failing, and is given up");
-        // One row stands for all that name the same work.
+        // Keep only the newest of the given-up rows that have the same item.
         sqlx::query!(
             "DELETE FROM outbox o
              WHERE consumer = $1 AND tenant_id = current_tenant() AND item = ANY ($2) AND available_at = 'infinity'
@@ -71,14 +73,15 @@ impl<M: Message + Default> Queue<M> {
         Ok(readable(given_up))
     }
 
-    /// As `fail`, in a transaction of its own.
+    /// Counts a failure against one row, in a transaction of its own.
     pub async fn fail_alone(&self, db: &Db, tenant: TenantId, id: i64) -> Result<()> {
         let mut tx = db.begin(tenant).await?;
         self.fail(&mut tx, &[id]).await?;
         tx.commit().await
     }
 
-    /// Has `deliver` do the rows together, and acknowledges them. A row that makes it fail holds back no other.
+    /// Calls `deliver` on the rows as one batch, and acknowledges them. If that fails, the batch is bisected, so that a
+    /// bad row does not block the others.
     pub async fn deliver<'a, F>(
         &self,
         db: &Db,
@@ -118,7 +121,7 @@ impl<M: Message + Default> Queue<M> {
         Ok(readable(items.fetch_all(db.without_tenant()).await?))
     }
 
-    /// Whether work that names `subject` has been given up, and no other such work is waiting.
+    /// Returns whether work whose item mentions this id has been given up, and no other such work is waiting.
     pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, subject: Uuid) -> Result<bool> {
         let subject = subject.to_string();
         let found = sqlx::query_scalar!(
@@ -134,7 +137,7 @@ impl<M: Message + Default> Queue<M> {
         Ok(found.fetch_one(db.without_tenant()).await?)
     }
 
-    /// If this work has been given up, it gets one more try.
+    /// Retries this item once more, if it has been given up.
     pub async fn try_once_more(&self, tx: &mut Tx, item: M) -> Result<()> {
         let revived = sqlx::query!(
             "UPDATE outbox SET available_at = now()
@@ -148,7 +151,7 @@ impl<M: Message + Default> Queue<M> {
         Ok(())
     }
 
-    /// Puts back all that has been given up for the transaction's tenant, and returns it.
+    /// Requeues all the given-up rows of the transaction's tenant with no failures counted, and returns their items.
     pub async fn retry(&self, tx: &mut Tx) -> Result<Vec<M>> {
         let items = sqlx::query_scalar!(
             "UPDATE outbox SET failures = 0, due_time = now(), available_at = now()
@@ -161,7 +164,7 @@ impl<M: Message + Default> Queue<M> {
     }
 }
 
-/// Gives each row that was given up an hour ago one more try, since its cause may have passed. It keeps its count of
+/// Retries the rows that were given up over an hour ago, since the cause may have passed. A row keeps its count of
 /// failures, so it shows as failed until it is done.
 pub(crate) async fn try_given_up_again(db: &Db) -> Result<()> {
     sqlx::query!(

@@ -1,10 +1,11 @@
 //! The outbox: work that commits with the change that caused it, and is delivered at least once.
 //!
-//! Rows are claimed and then deleted. A cursor over ids would skip a row that commits late. Tenants take turns,
-//! so one tenant's backlog holds up no other.
+//! Rows are claimed and then deleted, because a cursor over ids would skip a row that commits late. Tenants are served
+//! round-robin, so one tenant's backlog blocks no other.
 //!
-//! The table is mostly empty, so its statistics say little of a backlog. Statements about known rows are therefore planned
-//! afresh, and `IS TRUE` keeps them from going through all of a consumer's rows by its index.
+//! The table is mostly empty, so its planner statistics are misleading when there is a backlog. Statements that name
+//! rows by id are therefore replanned each time, and wrap their other conditions in `IS TRUE` so that the planner does
+//! not scan all of a consumer's rows through its index.
 
 mod consumers;
 mod failure;
@@ -23,13 +24,14 @@ use crate::{
     ids::TenantId,
 };
 
-/// Work that is done twice does no harm, so a lease is short and a crash costs little.
+/// How long a claim on a row lasts. Repeating work does no harm, so the lease is short and a crash delays little.
 const LEASE: Duration = Duration::from_secs(10);
-/// Well within the lease.
+/// How often a lease is renewed. It must be well within `LEASE`.
 const RENEWAL: Duration = Duration::from_secs(3);
-/// A replica hears at once of the rows that it writes. This is how soon it finds those whose lease or pause has ended.
+/// How often a replica polls for rows whose lease or backoff has ended. It is woken at once for the rows that it
+/// writes.
 const POLL: Duration = Duration::from_secs(4);
-/// So that a large backlog is not run through at full speed in an outage.
+/// The pause after a row fails in an outage, so that a worker does not spin through a large backlog.
 const AFTER_OUTAGE: Duration = Duration::from_millis(20);
 
 /// The rows for one consumer. `M` must hold only ids, enums and counts: the table is shared by
@@ -58,12 +60,13 @@ fn decode<M: Message + Default>(item: &[u8]) -> Result<M> {
 }
 
 impl<M: Message + Default> Queue<M> {
-    /// Its work is never given up.
+    /// Defines a queue that retries failing work for ever.
     pub const fn new(consumer: &'static str) -> Self {
         Self { consumer, may_give_up: false, item: PhantomData }
     }
 
-    /// For work on the index, which is set aside if it keeps failing. Rows with the same item must mean the same work.
+    /// Defines a queue of indexing work, which gives a row up if it keeps failing. Rows with the same item must mean
+    /// the same work.
     pub const fn of_index(consumer: &'static str) -> Self {
         Self { consumer, may_give_up: true, item: PhantomData }
     }
@@ -72,7 +75,7 @@ impl<M: Message + Default> Queue<M> {
         self.push_after(tx, Duration::ZERO, items).await
     }
 
-    /// Nobody gets the rows until `delay` has passed.
+    /// Queues items that cannot be claimed until `delay` has passed.
     pub async fn push_after(&self, tx: &mut Tx, delay: Duration, items: impl IntoIterator<Item = M>) -> Result<()> {
         let items: Vec<_> = items.into_iter().map(|item| item.encode_to_vec()).collect();
         sqlx::query!(
@@ -90,12 +93,13 @@ impl<M: Message + Default> Queue<M> {
         Ok(())
     }
 
-    /// Takes each tenant's oldest rows, in turn. Nobody else gets them until the lease is over.
+    /// Claims up to `most` rows, taking the tenants round-robin and each tenant's oldest rows first. Nobody else can
+    /// claim them until the lease expires.
     pub async fn claim(&self, db: &Db, most: i64) -> Result<Vec<Claimed<M>>> {
         self.claim_except(db, most, &[]).await
     }
 
-    /// As `claim`, but passes over these tenants.
+    /// Claims rows like `claim`, but skips these tenants.
     pub async fn claim_except(&self, db: &Db, most: i64, tenants: &[Uuid]) -> Result<Vec<Claimed<M>>> {
         let consumer = db.consumers.get(self.consumer);
         let last_served = *consumer.last_served();
@@ -110,7 +114,7 @@ impl<M: Message + Default> Queue<M> {
         .fetch_all(db.without_tenant())
         .await?;
         if rows.len() as i64 == most {
-            // There may be more, for another of this replica's workers.
+            // There may be more rows, so wake another of this replica's workers.
             consumer.bell.notify_one();
         }
         let mut claimed = Vec::new();
@@ -131,7 +135,7 @@ impl<M: Message + Default> Queue<M> {
         _ = tokio::time::timeout(POLL, consumer.bell.notified()).await;
     }
 
-    /// Claims one row. If there is none, it waits a little before it says so.
+    /// Claims one row. If there is none, it waits briefly and returns `None`.
     pub async fn next(&self, db: &Db) -> Result<Option<Claimed<M>>> {
         let claimed = self.claim(db, 1).await?.pop();
         if claimed.is_none() {
@@ -140,8 +144,8 @@ impl<M: Message + Default> Queue<M> {
         Ok(claimed)
     }
 
-    /// Does a row's work, keeps its lease meanwhile, and records how it went. The work's failure is the row's, and is
-    /// not returned, so the job goes straight on to the next.
+    /// Runs a row's work, renews its lease meanwhile, and records the outcome. An error from the work is recorded
+    /// against the row and is not returned, so the job goes straight on to the next row.
     pub async fn attempt(&self, db: &Db, row: &Claimed<M>, work: impl Future<Output = Result<Next>>) -> Result<()> {
         let (renewer, consumer, id) = (db.clone(), self.consumer, row.id);
         let lease = keep_lease(move || {
@@ -164,7 +168,7 @@ impl<M: Message + Default> Queue<M> {
         rest(AFTER_OUTAGE).await
     }
 
-    /// It also removes earlier rows for the same work that had been given up.
+    /// Deletes rows whose work is done, and any earlier given-up rows for the same work.
     pub async fn acknowledge(&self, db: &Db, ids: &[i64]) -> Result<()> {
         sqlx::query!(
             "WITH done AS (DELETE FROM outbox WHERE id = ANY ($2) AND (consumer = $1) IS TRUE RETURNING id, tenant_id, item)
@@ -182,7 +186,7 @@ impl<M: Message + Default> Queue<M> {
         Ok(())
     }
 
-    /// As `acknowledge`, with the rest of `tx`. It returns the item, unless another has acknowledged it.
+    /// Deletes a row as part of `tx`, and returns its item. Returns `None` if another worker has acknowledged it.
     pub async fn take(&self, tx: &mut Tx, id: i64) -> Result<Option<M>> {
         let taken = sqlx::query_scalar!(
             "DELETE FROM outbox WHERE id = $2 AND (consumer = $1) IS TRUE AND tenant_id = current_tenant() RETURNING item",
@@ -192,7 +196,7 @@ impl<M: Message + Default> Queue<M> {
         taken.fetch_optional(&mut **tx).await?.as_deref().map(decode).transpose()
     }
 
-    /// For work that has made progress and has more to do. The rows go to the back of their tenants' queues.
+    /// Requeues rows whose work has made progress and has more to do. They go to the back of their tenants' queues.
     pub async fn put_back(&self, db: &Db, ids: &[i64], pause: Duration) -> Result<()> {
         set_available(db, self.consumer, ids, pause, true).await?;
         if pause < POLL {
@@ -211,7 +215,7 @@ impl<M: Message + Default> Queue<M> {
         set_available(db, self.consumer, ids, LEASE, false).await
     }
 
-    /// A tenant's rows that are neither acknowledged nor given up, claimed or not.
+    /// Counts a tenant's rows that are neither acknowledged nor given up, whether or not they are claimed.
     pub async fn count(&self, db: &Db, tenant: TenantId) -> Result<i64> {
         let count = sqlx::query_scalar!(
             r#"SELECT count(*) AS "count!" FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND available_at < 'infinity'"#,
@@ -222,8 +226,8 @@ impl<M: Message + Default> Queue<M> {
     }
 }
 
-/// Calls `renew` in time, until the result is dropped. It has a task of its own, so a renewal does not count as progress.
-/// If one fails, another replica may do the same work, which is harmless.
+/// Calls `renew` periodically until the returned handle is dropped. It runs in its own task, so that a renewal does not
+/// count as the job's progress. If a renewal fails, another replica may do the same work, which is harmless.
 pub fn keep_lease<F>(renew: impl Fn() -> F + Send + 'static) -> AbortOnDropHandle<()>
 where
     F: Future<Output = Result<()>> + Send,
