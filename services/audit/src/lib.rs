@@ -19,7 +19,7 @@ use crate::tree::publish::{self, Publisher};
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     objects: Option<custody_objects::Settings>,
-    /// Without it, checkpoints are not signed.
+    /// The PEM file of the keys that sign checkpoints. Without it, checkpoints are not signed.
     checkpoint_keys: Option<PathBuf>,
     #[serde(with = "humantime_serde")]
     checkpoint_interval: Duration,
@@ -35,7 +35,7 @@ impl Default for Settings {
 struct Audit {
     db: Db,
     limits: Arc<Limits>,
-    /// Asked about readers, and never to take events in.
+    /// Used to authorize readers. Recording events never calls it.
     journal: Peer,
     objects: Objects,
     signers: Reloading<Signers>,

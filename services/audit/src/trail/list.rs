@@ -1,4 +1,4 @@
-//! The events that meet a filter.
+//! Lists the events that match a filter.
 
 use chrono::{DateTime, Utc};
 use custody_proto::audit::v1 as pb;

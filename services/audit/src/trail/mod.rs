@@ -13,8 +13,8 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// An event whose every string has proved to be an id. Enums stay numbers, so that a newer
-/// service's events are kept during a rollout.
+/// An event whose strings have all been parsed as ids. Enums stay numbers, so that a newer service's events are kept
+/// during a rollout.
 #[derive(Clone)]
 pub struct Row {
     pub tenant_id: Uuid,
@@ -42,7 +42,7 @@ impl TryFrom<pb::Event> for Row {
             id: parse("events.id", &event.id)?,
             occur_time: time("events.occur_time", event.occur_time)?
                 .filter(|time| time.timestamp() >= 0)
-                // The leaf must be of the time that is stored.
+                // PostgreSQL stores microseconds, and the Merkle leaf must hash the time as it is stored.
                 .map(|time| time.trunc_subsecs(6))
                 .ok_or_else(|| Error::invalid("events.occur_time", "is required, and must not be before 1970"))?,
             service: event.service,

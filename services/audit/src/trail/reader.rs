@@ -1,4 +1,4 @@
-//! Who reads the trail. A read of events is itself an event.
+//! Authorizes readers of the trail. A read of events is itself recorded as an event.
 
 use std::sync::Arc;
 

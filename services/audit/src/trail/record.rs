@@ -1,4 +1,4 @@
-//! Takes events in.
+//! Stores delivered events.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -17,13 +17,15 @@ use tokio::time::Instant;
 use super::Row;
 use crate::tree::Tree;
 
-/// These share a commit. Their trees are locked in the order of their ids, so no two deliveries deadlock.
+/// How many tenants' events share one transaction. Their trees are locked in the order of their ids, so no two
+/// deliveries deadlock.
 const TENANTS_TOGETHER: usize = 16;
 const AT_ONCE: usize = 2;
-/// How long one tenant's tree, if it stays locked, can hold up the others of its group.
+/// The timeout of a shared transaction, after which each tenant gets its own. It bounds how long one locked tree can
+/// block the other tenants of its group.
 const GROUP_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Returns how many were new. If it fails partway, the sender delivers all of them again.
+/// Stores the events, and returns how many were new. If it fails partway, the sender delivers all of them again.
 pub async fn record(db: &Db, mut rows: Vec<Row>) -> Result<usize> {
     rows.sort_by_key(|row| (row.tenant_id, row.id));
     rows.dedup_by_key(|row| (row.tenant_id, row.id));
@@ -60,12 +62,13 @@ async fn stage(db: &Db, tenants: &[&[Row]]) -> Result<(Tx, usize)> {
     Ok((tx, new))
 }
 
-/// An event of this service's.
+/// Stores one of the audit service's own events directly, as part of `tx`.
 pub async fn own(tx: &mut Tx, event: Event) -> Result<()> {
     insert(tx, &[event.into_proto().try_into()?]).await.map(drop)
 }
 
-/// No two of `rows` have one id. Those that are new take the tree's next positions, in order.
+/// Inserts the rows that are new at the tree's next positions, in order, and returns their count. The ids of `rows`
+/// must be distinct.
 async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<usize> {
     let tree = Tree::lock(tx).await?;
     let new = sqlx::query_scalar!(
@@ -104,7 +107,7 @@ async fn insert(tx: &mut Tx, rows: &[Row]) -> Result<usize> {
     Ok(new.len())
 }
 
-/// Takes in the events that the runtime has left in this service's own outbox.
+/// The job that stores the events that the runtime has queued in this service's own outbox.
 pub struct Intake(pub Db);
 
 impl Job for Intake {

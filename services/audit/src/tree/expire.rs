@@ -1,4 +1,5 @@
-//! Audit's part in orders. The trail says how far it will expire, and does so once a checkpoint has signed that.
+//! The audit service's part in clean-ups. It first records an event that says how many events will expire, and deletes
+//! them only once a checkpoint covers that event.
 
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ pub struct Expiry;
 #[tonic::async_trait]
 impl Steward for Expiry {
     async fn remove(&self, work: &Work) -> Result<bool> {
-        // The other fleet may sign more checkpoints under the origin that the trail came with.
+        // A tenant that has moved here starts a new epoch, since its former fleet may sign more checkpoints under the
+        // old origin.
         if work.subject == Subject::Arrived {
             let mut tx = work.begin().await?;
             let last = Checkpoint::parse(&Tree::lock(&mut tx).await?.checkpoint);

@@ -38,7 +38,7 @@ impl Tree {
         Ok(tree.fetch_optional(&mut **tx).await?.unwrap_or_default())
     }
 
-    /// It is made if it is new.
+    /// Locks and returns the tenant's tree, which it creates if there is none.
     pub async fn lock(tx: &mut Tx) -> Result<Self> {
         let tree = sqlx::query_as!(
             Self,
@@ -57,7 +57,7 @@ impl Tree {
         hashes(self.frontier.chunks(32)).and_then(|roots| Frontier::new(self.size as u64, roots)).ok_or_else(damaged)
     }
 
-    /// For a tree that is locked.
+    /// Appends leaves to the tree, and queues a checkpoint. The tree must come from `lock`.
     pub async fn grow(self, tx: &mut Tx, leaves: impl Iterator<Item = Hash>) -> Result<()> {
         let mut frontier = self.frontier()?;
         let stored = Vec::from_iter(leaves.flat_map(|leaf| frontier.push(leaf)));
@@ -76,7 +76,7 @@ impl Tree {
     }
 }
 
-/// Its sizes must not be over the tree's.
+/// Builds a proof from the stored hashes. The sizes in `proof` must not exceed the tree's size.
 async fn prove(tx: &mut Tx, proof: Proof) -> Result<Vec<Hash>> {
     let indexes = Vec::from_iter(proof.needs().ok_or_else(damaged)?.into_iter().map(|index| index as i64));
     let rows = sqlx::query!(

@@ -1,7 +1,7 @@
 //! Signs each tree that has grown, and puts the checkpoint in the object store.
 //!
-//! No two checkpoints of one origin may disagree. So a tree that does not continue the one that was last published, as
-//! after a restore, goes on in a new epoch, with an event that cites that checkpoint.
+//! No two checkpoints of one origin may disagree. So if a tree does not extend the last published checkpoint, as after
+//! a restore, it starts a new epoch, with an event that cites that checkpoint.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ impl Job for Publisher {
 }
 
 impl Publisher {
-    /// It is done once the checkpoint covers the whole tree.
+    /// Signs and stores a checkpoint of the tenant's tree. Returns `Next::Done` only if it covers the whole tree.
     async fn publish(&self, tenant: TenantId) -> Result<Next> {
         let (mut tx, key) =
             (self.db.begin(tenant).await?, Path::from_iter([PREFIX, &tenant.to_string(), "checkpoint"]));
