@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, PgConnection};
 
 use crate::SCHEMAS;
 
-/// Of every table, Custody's or not, that is in the database.
+/// Selects the columns of every table in the database, whether or not it is Custody's.
 const COLUMNS: &str = "
     SELECT n.nspname::text, c.relname::text, a.attname::text, coalesce(col_description(c.oid, a.attnum), 'unclassified'),
            format_type(a.atttypid, NULL), format('%I.%I', n.nspname, c.relname), quote_ident(a.attname)
@@ -27,7 +27,7 @@ const SAMPLED: &str = "
 pub struct Table {
     pub schema: String,
     pub name: String,
-    /// With its schema, for a statement.
+    /// The schema and the name, quoted for use in SQL.
     pub quoted: String,
     pub columns: Vec<Column>,
 }
@@ -49,7 +49,8 @@ impl Table {
         format!("{}.{}.{}", self.schema, self.name, column.name)
     }
 
-    /// A condition on the row `t` that it is of the tenant `$1`. A table that names no tenant has all its rows pass.
+    /// Returns an SQL condition that the row `t` belongs to the tenant `$1`. In a table with no tenant column, every
+    /// row passes.
     pub fn of_tenant(&self) -> &'static str {
         let names_one = self.columns.iter().any(|column| column.name == "tenant_id" && column.kind == "uuid");
         if names_one { "t.tenant_id = $1" } else { "$1::uuid IS NOT NULL" }
@@ -68,13 +69,13 @@ pub async fn tables(database: &mut PgConnection) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-/// The columns of people's words whose values are in `pg_stats`, or will be after the next `ANALYZE`. No erasure reaches
-/// those copies.
+/// Returns the columns that can hold people's words and whose values are sampled in `pg_stats`, or will be after the
+/// next `ANALYZE`. No erasure reaches those samples.
 pub async fn sampled_columns(database: &mut PgConnection) -> Result<Vec<String>> {
     Ok(sqlx::query_scalar(SAMPLED).fetch_all(database).await?)
 }
 
-/// Two databases with the same digest have had the same migrations.
+/// Returns a digest of the applied migrations. Two databases with the same digest have had the same migrations.
 pub async fn schema_digest(database: &mut PgConnection) -> Result<String> {
     let tables = SCHEMAS
         .iter()

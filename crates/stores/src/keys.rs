@@ -11,7 +11,7 @@ use crate::{AT_ONCE, SCHEMAS};
 
 const PAGE: usize = 1000;
 
-/// Each service names its objects in a view `objects_in_FOLDER`. Returns each folder, with its view.
+/// Returns each folder of the object store with its view `objects_in_FOLDER`, in which a service lists its objects.
 pub async fn views(database: &mut PgConnection) -> Result<Vec<(String, String)>> {
     let views = sqlx::query_as(
         r"SELECT substr(viewname, 12), format('%I.%I', schemaname, viewname) FROM pg_views
@@ -29,7 +29,8 @@ pub async fn open_named(database: &mut PgConnection, tenant: Option<Uuid>) -> Re
     open(database, &queries.join(" UNION ALL ")).await
 }
 
-/// The cursor outlasts its transaction, and gives the keys in the order of their bytes.
+/// Opens the cursor `keys` on `query`, and returns its number of rows. The cursor outlasts its transaction, and gives
+/// the keys in byte order.
 async fn open(database: &mut PgConnection, query: &str) -> Result<usize> {
     let declare = format!(
         r#"DECLARE keys SCROLL CURSOR WITH HOLD FOR SELECT key FROM ({query}) listed ORDER BY key COLLATE "C""#
@@ -80,7 +81,7 @@ pub async fn remove_others(
     read(database).try_for_each_concurrent(AT_ONCE, &remove).await.map(|()| count)
 }
 
-/// `None` if it is missing.
+/// Reads an object, or returns `None` if it is missing.
 pub async fn get(store: &dyn ObjectStore, key: &Path) -> Result<Option<bytes::Bytes>> {
     match store.get(key).await {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -88,7 +89,7 @@ pub async fn get(store: &dyn ObjectStore, key: &Path) -> Result<Option<bytes::By
     }
 }
 
-/// `None` if it is missing.
+/// Returns an object's size, or `None` if it is missing.
 pub async fn size(store: &dyn ObjectStore, key: &Path) -> Result<Option<u64>> {
     match store.head(key).await {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -96,7 +97,7 @@ pub async fn size(store: &dyn ObjectStore, key: &Path) -> Result<Option<u64>> {
     }
 }
 
-/// For a folder with few objects. They are in order.
+/// Returns a folder's keys, sorted. It holds them in memory, so use it only for a small folder.
 pub async fn in_folder(store: &dyn ObjectStore, folder: &Path) -> Result<Vec<Path>> {
     let mut keys: Vec<_> = store.list(Some(folder)).map_ok(|object| object.location).try_collect().await?;
     keys.sort();

@@ -34,12 +34,12 @@ type Store = Arc<dyn ObjectStore>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// For a role that bypasses row-level security.
+    /// The database's URL, for a role that bypasses row-level security.
     database: String,
     objects: Bucket,
-    /// If it is not with the objects.
+    /// The ledger's bucket, if the ledger is not kept with the objects.
     ledger: Option<Bucket>,
-    /// These two give the credentials for their buckets, when a command names one by its address.
+    /// `ledger_mirror` and `backups` give the credentials for their buckets, when a command names one by its URL.
     ledger_mirror: Option<Bucket>,
     backups: Option<Bucket>,
     valkey: Option<Valkey>,
@@ -49,7 +49,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self> {
-        // The parser's full message would quote the file.
+        // Give only the line and the cause, since the parser's full message would quote the file.
         let settings: Self = toml::from_str(text).map_err(|error| {
             let before =
                 error.span().map_or(0, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
@@ -61,7 +61,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// By the section that has the same bucket, or else as the objects are reached.
+    /// Returns the settings for reaching `url`: those of the section with the same bucket, or else those of `objects`.
     fn reach(&self, url: Url) -> Bucket {
         let mut sections = [&self.backups, &self.ledger_mirror, &self.ledger].into_iter().flatten();
         let same = sections.find(|one| (one.url().scheme(), one.url().host()) == (url.scheme(), url.host()));
@@ -69,7 +69,7 @@ impl Settings {
     }
 }
 
-/// How long work shows its progress: as a count out of a total, as bytes, or as neither.
+/// Makes the progress indicators for long work: a count out of a total, a count of bytes, or a spinner.
 #[derive(Clone, Copy)]
 pub struct Bars {
     pub count: fn(&'static str, usize) -> ProgressBar,
@@ -105,7 +105,8 @@ impl Stores {
             sees_all.fetch_one(&mut connection).await?,
             "the database's role must have BYPASSRLS or be a superuser, or it sees no rows"
         );
-        // The work is as long as the data is large, and a lock is held for all of it. Times are compared as text.
+        // Turn the timeouts off, since the work grows with the data and holds a lock throughout. The time zone is fixed
+        // because times are compared as text.
         sqlx::raw_sql(
             "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0; SET TimeZone = UTC",
         )
@@ -115,7 +116,7 @@ impl Stores {
     }
 }
 
-/// How many of the five have a connection to the database.
+/// Returns how many of the five services have a connection to the database.
 async fn connected_services(database: &mut PgConnection) -> Result<usize> {
     let count = sqlx::query_scalar::<_, i64>(
         "SELECT count(DISTINCT usename) FROM pg_stat_activity WHERE datname = current_database() AND usename = ANY ($1)",

@@ -1,4 +1,4 @@
-//! PostgreSQL's own programs.
+//! Runs PostgreSQL's client programs.
 
 use std::process::Stdio;
 
@@ -18,8 +18,8 @@ impl Stores {
         command
     }
 
-    /// A later release of the tools writes statements that an earlier server refuses, and an earlier one refuses the server.
-    /// Returns the major version.
+    /// Fails unless the program has the server's major version, which it returns. A newer program writes statements
+    /// that the server refuses, and an older one refuses the server.
     pub(crate) async fn require_matching(&self, name: &str, database: &mut PgConnection) -> Result<i32> {
         let server: i32 = sqlx::query_scalar("SELECT current_setting('server_version_num')::integer / 10000")
             .fetch_one(database)
@@ -57,7 +57,8 @@ impl Stores {
         Ok(())
     }
 
-    /// Turns a dump into SQL. The SQL is whole only if the future then succeeds, and nothing is read unless it is polled.
+    /// Runs pg_restore to turn a dump into SQL. Returns its output, and a future that sends it the dump and must be
+    /// polled while the output is read. The SQL is complete only if that future succeeds.
     pub(crate) fn unpack(
         &self,
         mut dump: impl AsyncRead + Unpin,
@@ -70,7 +71,7 @@ impl Stores {
         let feeding = async move {
             let fed = tokio::io::copy(&mut dump, &mut input).await;
             drop(input);
-            // It stops reading once it has all that it was asked for.
+            // A broken pipe is no error: pg_restore stops reading once it has all that it was asked for.
             if let Err(error) = fed
                 && error.kind() != std::io::ErrorKind::BrokenPipe
             {

@@ -1,4 +1,5 @@
-//! Copies the objects that a place does not have yet. No object changes under its key, so one that is there is the same.
+//! Copies the objects that a backup place does not have yet. Objects are immutable, so one that is already there need
+//! not be copied again.
 
 use std::pin::Pin;
 
@@ -19,7 +20,7 @@ pub(super) struct Copier<'a> {
     pub place: &'a Place,
     pub id: Uuid,
     pub recipients: &'a [Recipient],
-    /// Its lists have the digests of what need not be copied.
+    /// The previous backup, whose lists give the digests of the objects that need not be copied.
     pub previous: Option<&'a Backup>,
 }
 
@@ -30,7 +31,7 @@ pub(super) struct Copied {
 }
 
 impl Copier<'_> {
-    /// `keys` are in order.
+    /// Copies the objects with these keys, and writes the file that lists them. `keys` must be sorted.
     pub async fn copy(
         &self,
         list: List,
@@ -65,7 +66,8 @@ impl Copier<'_> {
         Ok(Copied { list: ListFile { sha256: file.finish().await?.0, count }, new, missing })
     }
 
-    /// Also returns whether it had to be copied. `None` if it is nowhere.
+    /// Copies one object, unless the place has it. Returns its list entry and whether it had to be copied, or `None` if
+    /// it had to be and the source lacks it.
     async fn copy_one(
         &self,
         from: &dyn ObjectStore,
@@ -75,7 +77,8 @@ impl Copier<'_> {
         let path = object_path(&key)?;
         match (keys::size(&*self.place.store, &path).await?, earlier) {
             (Some(size), Some(earlier)) if size == earlier.size => return Ok(Some((earlier, false))),
-            // Encrypting it again would give other bytes, and an older backup may list these.
+            // Keep the existing copy: encrypting the object again would give different bytes, and an older backup may
+            // list the digest of these.
             (Some(_), None) if !self.recipients.is_empty() => {
                 let (sha256, size) = self.place.digest(&path).await?;
                 return Ok(Some((Listed { key, sha256, size }, false)));

@@ -1,4 +1,5 @@
-//! Makes a backup. The dump and the list of objects are of one instant, and no object is removed until they are copied.
+//! Makes a backup. The dump and the list of objects come from one database snapshot, and no object is removed until
+//! they are copied.
 
 use std::time::Duration;
 
@@ -37,11 +38,11 @@ pub struct Request<'a> {
 
 pub struct Made {
     pub backup: Backup,
-    /// The objects that the place did not have.
+    /// How many objects were copied, because the place did not have them.
     pub copied: usize,
 }
 
-/// Of the tenant with this name, or else of every tenant.
+/// Backs up the tenant with this name, or every tenant if no name is given.
 pub async fn make(stores: &Stores, request: Request<'_>, tenant: Option<&str>) -> Result<Made> {
     let mut database = stores.connect().await?;
     let tenant = match tenant {
@@ -51,21 +52,22 @@ pub async fn make(stores: &Stores, request: Request<'_>, tenant: Option<&str>) -
     take_turn(&mut database).await?;
     let made = write(stores, &mut database, &request, tenant, false).await;
     if made.is_err() {
-        // If this fails too, the record stays, and the next pruning removes what is left.
+        // Clean up the partial backup. If that fails too, its record stays, and the next pruning removes what is left.
         drop(database);
         _ = prune::remove(stores, request.place, |_, _| false).await;
     }
     made
 }
 
-/// Until the connection ends, no service removes an object, and no other backup or pruning runs.
+/// Takes the backup locks. Until the connection closes, no service removes an object, and no other backup or pruning
+/// runs.
 pub(crate) async fn take_turn(database: &mut PgConnection) -> Result<()> {
     prune::take_turn(database).await?;
     sqlx::query("SELECT pg_advisory_lock($1)").bind(BACKUP_LOCK).execute(database).await?;
     Ok(())
 }
 
-/// As `make`, on a connection that has called `take_turn`.
+/// Writes a backup and registers it in the ledger. `database` must already hold the backup locks.
 pub(crate) async fn write(
     stores: &Stores,
     database: &mut PgConnection,
@@ -78,7 +80,7 @@ pub(crate) async fn write(
     let keys = stores.require_ledger(database).await?;
     let earlier = fitting_backups(stores, database, keys, place, recipients).await?;
     let time = Utc::now();
-    // A record's time ends with the year 9999.
+    // A protobuf timestamp cannot go past the year 9999.
     let expiry =
         |keep| time.checked_add_signed(chrono::TimeDelta::from_std(keep).ok()?).filter(|time| time.year() < 9999);
     let manifest = Manifest {
@@ -95,7 +97,7 @@ pub(crate) async fn write(
         ..Default::default()
     };
     let mut backup = Backup { place: place.clone(), manifest, identities: Default::default() };
-    // Before anything is read, so that the receipt of an erasure which ends meanwhile lists it.
+    // Register before reading anything, so that the receipt of an erasure that ends meanwhile lists this backup.
     ledger::register(stores, keys, &BackupRecord { complete: false, ..backup.record() }).await?;
     let previous = earlier.iter().find(|one| one.manifest.tenant_id == tenant_id);
     let copier = Copier { place, id: backup.manifest.id, recipients, previous };
@@ -104,7 +106,7 @@ pub(crate) async fn write(
     Ok(Made { backup, copied })
 }
 
-/// The place's backups, if the new one can share their objects.
+/// Returns the place's existing backups. Fails unless a new backup may go there and share their objects.
 pub(crate) async fn fitting_backups(
     stores: &Stores,
     database: &mut PgConnection,
@@ -185,7 +187,8 @@ async fn fill(
     Ok(objects.new)
 }
 
-/// Writes what `database`'s transaction sees, and ends the file. A tenant's dump has the schemas too, so that a later release can still load it.
+/// Dumps what `database`'s transaction sees, and closes `out`. A tenant's dump includes the schemas, so that a later
+/// release can still load it.
 async fn dump(
     stores: &Stores,
     database: &mut PgConnection,

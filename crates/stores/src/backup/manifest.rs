@@ -1,4 +1,4 @@
-//! What a backup says of itself, and reading and checking its files.
+//! A backup's manifest, and reading and checking the backup's files.
 
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
@@ -19,7 +19,8 @@ pub(crate) const DUMP: &str = "database.dump";
 pub(super) const BACKUPS: &str = "backups";
 pub(super) const OBJECTS: &str = "objects";
 
-/// It is written last, so a backup that has one is whole. Format 1 had only what has no default here, and `objects`.
+/// Describes a backup. It is written last, so a backup that has a manifest is complete. Format 1 had only the required
+/// fields, and `objects`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
@@ -29,7 +30,7 @@ pub struct Manifest {
     #[serde(default)]
     pub id: Uuid,
     pub expire_time: Option<DateTime<Utc>>,
-    /// Set if it is of one tenant. Its dump is then gzipped SQL, and not pg_dump's own format.
+    /// Set for a backup of one tenant. Its dump is then gzipped SQL, and not pg_dump's own format.
     pub tenant_id: Option<Uuid>,
     /// The public keys that it is encrypted to.
     #[serde(default)]
@@ -40,10 +41,11 @@ pub struct Manifest {
     pub schema: Option<String>,
     pub ledger: Option<LedgerCopy>,
     pub object_list: Option<ListFile>,
-    /// The objects that rows name, and the segments of the ledger, that were not in their stores.
+    /// How many objects that rows name, and segments of the ledger, were missing from their stores.
     #[serde(default)]
     pub missing: usize,
-    /// A restore made it, of a tenant with a legal hold. It is kept until the tenant has none, and restored only by its id.
+    /// Whether a restore made this backup, to preserve a tenant that has a legal hold. It is kept until the tenant has
+    /// none, and is restored only when named by its id.
     #[serde(default)]
     pub for_hold: bool,
     /// Format 1's list: each key, with its SHA-256.
@@ -52,7 +54,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// Its copy of the ledger, if that is the one with these keys.
+    /// Returns the backup's copy of the ledger, if it is a copy of the ledger that `keys` identifies.
     pub(crate) fn copy_of(&self, keys: Keys) -> Option<&LedgerCopy> {
         self.ledger.as_ref().filter(|copy| copy.id == keys.0)
     }
@@ -61,13 +63,14 @@ impl Manifest {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LedgerCopy {
     pub id: Uuid,
-    /// The last segment that the database had.
+    /// The position of the last segment whose acts the database already had.
     pub applied: i64,
-    /// These three are the copy's head.
+    /// `position`, `epoch` and `mark` are those of the copy's `LedgerHead`.
     pub position: i64,
     pub epoch: i64,
     pub mark: i64,
-    /// Of the segment `position`. It tells this ledger from one that went another way under the same numbers.
+    /// The digest of the segment at `position`. It tells this ledger from one that diverged and reused the same
+    /// positions.
     pub last_sha256: Option<String>,
     pub list: ListFile,
 }
@@ -78,7 +81,7 @@ pub struct ListFile {
     pub count: usize,
 }
 
-/// The two lists of what a backup has under `objects/`. Each has a line for an object, in the order of their keys.
+/// The two lists of what a backup has under `objects/`. Each has one line for each object, sorted by key.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum List {
     Objects,
@@ -128,7 +131,7 @@ pub struct Backup {
 }
 
 impl Place {
-    /// Those that are whole, newest first.
+    /// Returns the place's complete backups, newest first.
     pub async fn backups(&self, identities: &Identities) -> Result<Vec<Backup>> {
         let folders = self.store.list_with_delimiter(Some(&BACKUPS.into())).await?.common_prefixes;
         let mut all = Vec::new();
@@ -143,7 +146,7 @@ impl Place {
         Ok(all)
     }
 
-    /// The one with this id, or else those that were not made for a hold. It fails if there is none.
+    /// Returns the backup with this id or, with no id, all that were not made for a hold. It fails if there is none.
     pub async fn choose(&self, id: Option<Uuid>, identities: &Identities) -> Result<Vec<Backup>> {
         let mut all = self.backups(identities).await?;
         ensure!(!all.is_empty(), "{} is not a whole backup, and holds none", self.name);
@@ -162,7 +165,7 @@ impl Backup {
         !self.manifest.recipients.is_empty()
     }
 
-    /// Not counting the ledger's.
+    /// Returns how many objects the backup has, not counting the ledger's.
     pub fn object_count(&self) -> usize {
         self.manifest.object_list.as_ref().map_or(self.manifest.objects.len(), |list| list.count)
     }
@@ -232,7 +235,7 @@ impl Backup {
         Ok(())
     }
 
-    /// Returns its size.
+    /// Checks one file against its digest, and returns its size.
     async fn check_file(&self, key: &Path, sha256: &str, is_sealed: bool) -> Result<u64> {
         let ((found, size), name) = (self.place.digest(key).await?, &self.place.name);
         ensure!(found == sha256, "{name}/{key} has changed since the backup");

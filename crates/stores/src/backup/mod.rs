@@ -1,4 +1,5 @@
-//! Backups. A place holds any number of one fleet's, which share their objects. docs/backups.md gives the layout.
+//! Backups. A *place* is a folder or a bucket that holds any number of one fleet's backups, which share their objects.
+//! docs/backups.md gives the layout.
 
 mod copy;
 mod make;

@@ -20,15 +20,15 @@ use super::{
 };
 use crate::{Settings, Store};
 
-/// A bucket takes 10,000 parts of one file, so a dump can have 312 GiB.
+/// The size of an upload's parts. A bucket allows 10,000 parts for one file, so a dump can be up to 312 GiB.
 const PART_BYTES: usize = 32 << 20;
-/// Each read is a request of its own, so that none is open for as long as a load takes.
+/// The size of each read. Each is a separate request, so that no request stays open for a whole restore.
 const READ_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub struct Place {
     pub(crate) store: Store,
-    /// A whole path, or an address.
+    /// The folder's absolute path, or the bucket's URL.
     pub name: String,
     bucket: Bucket,
 }
@@ -53,7 +53,7 @@ impl Tally {
     }
 }
 
-/// A file that appears, whole, only when it is finished.
+/// A file that is being written. It appears atomically when it is finished.
 pub(super) struct NewFile {
     pub out: sealing::Writer,
     tally: Tally,
@@ -65,14 +65,14 @@ impl NewFile {
         Ok(self.total())
     }
 
-    /// For one whose writer has been shut down.
+    /// Returns the file's digest and size. Its writer must already have been shut down.
     pub fn total(self) -> (String, u64) {
         self.tally.total()
     }
 }
 
 impl Place {
-    /// `given` is a folder, or an address such as s3://bucket/prefix. `settings` have the credentials for one.
+    /// Opens `given`, which is a folder or a URL such as s3://bucket/prefix. `settings` supply a bucket's credentials.
     pub fn open(given: &std::path::Path, settings: Option<&Settings>) -> Result<Self> {
         let (bucket, name) = match Self::address(given) {
             Some(url) => {
@@ -84,7 +84,7 @@ impl Place {
         Ok(Self { store: crate::open(&bucket.clone().in_section("the place"))?, name, bucket })
     }
 
-    /// As `open`, and it makes a folder that only its owner can read.
+    /// Opens a place, first creating it if it is a missing folder. Only the owner can read a folder that this creates.
     pub fn create(given: &std::path::Path, settings: &Settings) -> Result<Self> {
         if Self::address(given).is_none() {
             let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(given);
@@ -93,7 +93,8 @@ impl Place {
         Self::open(given, Some(settings))
     }
 
-    /// A restore empties the fleet's folders, and a pruning the place's, so neither may be inside the other's.
+    /// Fails if the place overlaps the fleet's own objects. A restore deletes unknown objects in the fleet's folders,
+    /// and a pruning in the place's, so neither may be inside the other.
     pub(super) fn require_apart(&self, settings: &Settings, folders: &[String]) -> Result<()> {
         let starts_with = |path: Option<Vec<String>>, among: &[&str]| {
             path.is_some_and(|path| path.first().is_none_or(|one| among.contains(&&**one)))
@@ -124,7 +125,7 @@ impl Place {
         Ok(tally.total())
     }
 
-    /// As it is stored.
+    /// Reads a file as it is stored, without decrypting it.
     pub(super) async fn read(&self, key: &Path) -> Result<impl AsyncBufRead + Unpin + use<>> {
         let found = self.store.head(key).await.with_context(|| format!("cannot read {key} in {}", self.name))?;
         Ok(BufReader::with_capacity(self.store.clone(), &found, READ_BYTES))

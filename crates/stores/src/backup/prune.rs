@@ -1,5 +1,5 @@
-//! Removes backups. The manifest goes first, so none that is partly gone looks whole. The ledger's record goes last, so one that
-//! is not registered is really gone.
+//! Removes backups. The manifest is removed first, so that a partly removed backup never looks complete. The record in
+//! the ledger is removed last, so a backup that is not registered is really gone.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{Stores, keys, ledger};
 
-/// A pruning would take the objects of a backup that is being made, so the two take turns.
+/// The advisory lock that keeps backups and prunings apart. A pruning would delete the objects of a backup in progress.
 const TURN: i64 = i64::from_be_bytes(*b"cbackup2");
 
 pub struct Pruned {
@@ -30,7 +30,7 @@ pub struct Pruned {
     pub objects: usize,
 }
 
-/// Until the connection ends.
+/// Takes the pruning lock, which is held until the connection closes.
 pub(super) async fn take_turn(database: &mut PgConnection) -> Result<()> {
     sqlx::query("SELECT pg_advisory_lock($1)").bind(TURN).execute(database).await?;
     Ok(())
@@ -41,12 +41,12 @@ pub(super) async fn take_turn(database: &mut PgConnection) -> Result<()> {
 pub(super) enum Holds {
     None,
     Some,
-    /// It does not serve the tenant.
+    /// The fleet does not serve the tenant.
     Unknown,
 }
 
-/// Removes those that have expired, are older than `age` or are `named`, those that were made for a hold which has ended, and what
-/// is left of any that was never finished.
+/// Removes the backups that have expired, are older than `age` or are `named`. It also removes those that were made for
+/// a hold which has ended, and the remains of any that was never finished.
 pub async fn prune(stores: &Stores, place: &Place, age: Option<Duration>, named: Option<Uuid>) -> Result<Pruned> {
     let now = Utc::now();
     let is_old = |one: &Manifest| age.is_some_and(|age| (now - one.time).to_std().is_ok_and(|found| found > age));
@@ -69,7 +69,8 @@ pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manife
     take_turn(&mut database).await?;
     let _pruning = (stores.bars.spinner)("Pruning");
     let (all, mut records) = (place.backups(&Default::default()).await?, ledger::registered(stores, keys).await?);
-    // A copy of a place has the same backups, and removing those leaves the originals.
+    // Consider only the records of this place. A copy of a place has backups with the same ids, and removing those must
+    // not unregister the originals.
     records.retain(|record| record.place == *name);
     let served = sqlx::query_as(
         "SELECT id, id IN (SELECT tenant_id FROM journal.holds) FROM journal.tenants WHERE state = 'open'",
@@ -85,7 +86,7 @@ pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manife
         all.iter().all(|one| one.manifest.copy_of(keys).is_some()),
         "{name} has another fleet's backups, and only that fleet knows its holds; give its --stores, or remove them yourself"
     );
-    // Whatever else has folders of these names is not ours to empty.
+    // Something else may have folders with these names, and we must not empty those.
     ensure!(!all.is_empty() || !records.is_empty(), "{name} has no backups");
     let (gone, kept): (Vec<_>, Vec<_>) = all.iter().partition(|one| goes(&one.manifest, holds(&one.manifest)));
     let ids = Vec::from_iter(gone.iter().map(|one| one.manifest.id));

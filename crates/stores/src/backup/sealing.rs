@@ -1,4 +1,4 @@
-//! The operator's keys. Each file of an encrypted backup is an age file of its own.
+//! Encrypts backups with the operator's keys. Each file of an encrypted backup is a separate age file.
 
 use std::{collections::BTreeSet, str::FromStr, sync::Arc};
 
@@ -35,12 +35,12 @@ impl FromStr for Recipient {
     }
 }
 
-/// Each once, in order.
+/// Returns the recipients' public keys as text, sorted and without duplicates.
 pub fn names(recipients: &[Recipient]) -> Vec<String> {
     Vec::from_iter(BTreeSet::from_iter(recipients.iter().map(|one| one.name.clone())))
 }
 
-/// With no recipients, what is written stays as it is.
+/// Wraps `out` so that it encrypts to `recipients`. With no recipients, nothing is encrypted.
 pub async fn seal(recipients: &[Recipient], out: impl AsyncWrite + Unpin + 'static) -> Result<Writer> {
     if recipients.is_empty() {
         return Ok(Box::new(out));
@@ -54,7 +54,7 @@ pub async fn seal(recipients: &[Recipient], out: impl AsyncWrite + Unpin + 'stat
 pub struct Identities(Vec<Arc<dyn age::Identity + Send + Sync>>);
 
 impl Identities {
-    /// `text` is a file that `age-keygen` wrote.
+    /// Adds the private keys in `text`, which is a file that `age-keygen` wrote.
     pub fn add(&mut self, text: &str) -> Result<()> {
         let lines = Vec::from_iter(text.split(['\r', '\n']).map(|line| line.trim_start_matches('\u{feff}').trim()));
         let found = IdentityFile::from_buffer(lines.join("\n").as_bytes())?.into_identities()?;

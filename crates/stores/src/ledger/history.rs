@@ -1,4 +1,5 @@
-//! What follows when a fleet has gone back in time before: two ledgers under one id, and things that were made twice.
+//! Checks for what an earlier restore can leave behind: two diverged ledgers with one id, and members or shares that
+//! were created again under new ids.
 
 use std::collections::HashMap;
 
@@ -15,8 +16,9 @@ use super::{Remedies, Source, Survey};
 use crate::backup::Backup;
 
 impl Survey {
-    /// A fleet that went on without some segments has used their numbers again. If the backup has the lost ones, this goes back to
-    /// the last segment that the two share, so that the fleet's own are all applied. It then returns the loss.
+    /// Detects whether the backup's copy of the ledger has diverged from the fleet's. That happens when a fleet has
+    /// lost some segments and reused their positions. If so, this rewinds `applied` to the last segment that the two
+    /// share, so that all of the fleet's own are replayed, and returns a description of the loss.
     pub(super) async fn part_from(&mut self, keys: Keys, backup: Option<&Backup>) -> Result<Option<String>> {
         let Some((backup, copy)) = backup.and_then(|backup| Some((backup, backup.manifest.ledger.as_ref()?))) else {
             return Ok(None);
@@ -36,8 +38,9 @@ impl Survey {
         Ok(Some("the fleet once went on without a part of the ledger that this backup has, so what followed the backup there is unknown".into()))
     }
 
-    /// A member or a share that is made again after a restore gets a new id, so an act about it misses a later backup's row. `waiting`
-    /// have not reached the ledger yet.
+    /// Fails, unless the operator accepts the loss, if replayed acts could miss rows of the backup. A member or a share
+    /// that is created again after a restore gets a new id, so an act about it does not match a later backup's row.
+    /// `waiting` are the acts that have not reached the ledger yet.
     pub async fn check_ids(
         &mut self,
         backup: &Backup,
@@ -58,7 +61,7 @@ impl Survey {
         Ok(())
     }
 
-    /// `heads` are those of the sources.
+    /// Fails if any two sources have diverged. `heads` has the head of each source, in the same order.
     pub(super) async fn require_one_history(&self, keys: Keys, heads: &[Option<LedgerHead>]) -> Result<()> {
         let copies = Vec::from_iter(
             self.sources.iter().zip(heads).filter_map(|(source, head)| Some((source, (*head)?.position))),
@@ -83,7 +86,7 @@ async fn differ([one, other]: [&Source; 2], keys: Keys, position: i64) -> Result
 /// Whether any of the acts since a backup could be about a member or a share that the backup knows by another id.
 async fn may_be_made_twice(backup: &Backup, acts: impl Stream<Item = Result<Act>>, only: Option<Uuid>) -> Result<bool> {
     let (time, fleet) = (backup.manifest.time.timestamp_micros(), Uuid::nil().to_string());
-    // When the fleet, or a tenant, first went back to before the backup.
+    // For the fleet and for each tenant: the time of the first restore that took it back to before the backup.
     let mut gone_back = HashMap::<String, i64>::new();
     let mut acts = std::pin::pin!(acts);
     while let Some(act) = acts.try_next().await? {
@@ -93,7 +96,8 @@ async fn may_be_made_twice(backup: &Backup, acts: impl Stream<Item = Result<Act>
                     (act.numbers.first().copied().unwrap_or_default(), act.time.and_then(date_time));
                 let done = done.unwrap_or_default().timestamp_micros();
                 if data_time >= time {
-                    // This restore undoes an earlier one if its data is from before that one, and so has the backup's ids.
+                    // If this restore's data predates an earlier restore, it undoes that one, and brings back the
+                    // backup's ids.
                     gone_back.retain(|whose, since| data_time >= *since || ![whose, &fleet].contains(&&act.tenant_id));
                 } else if done > time {
                     gone_back.entry(act.tenant_id.clone()).or_insert(done);

@@ -1,4 +1,5 @@
-//! Whether the copies of a ledger can show all that restored data has missed, and making the fleet's own whole from them.
+//! Checks that the copies of a ledger have every act that restored data has missed, and repairs the fleet's own ledger
+//! from them.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,7 @@ use crate::{AT_ONCE, Stores, backup::Backup, restore::Basis};
 const REMEDIES: &str = "A restore would then bring back what was erased, deleted or revoked since. Give --ledger-from the ledger's \
                         mirror, or the place of a newer backup. Or give --accept-ledger-loss, which each trail records";
 
-/// What the operator offers where the fleet's own ledger will not do.
+/// What the operator offers if the fleet's own ledger is incomplete: other copies, or acceptance of the loss.
 pub struct Remedies {
     pub sources: Vec<Source>,
     pub accepts_loss: bool,
@@ -33,24 +34,25 @@ impl Remedies {
 }
 
 pub(crate) struct Survey {
-    /// `None` for data of release 0.1.0, where no later ledger has begun.
+    /// The ledger to replay. `None` for data of release 0.1.0, if no later release has started a ledger.
     pub keys: Option<Keys>,
-    /// The fleet's own store comes first.
+    /// The copies of the ledger, with the fleet's own store first.
     pub(super) sources: Vec<Source>,
-    /// The last segment of this ledger that the data had.
+    /// The position of the last segment whose acts the restored data already has.
     pub applied: i64,
-    /// The furthest that any copy goes.
+    /// The furthest head among the copies.
     head: LedgerHead,
-    /// The fleet's own store lacks something.
+    /// Whether the fleet's own store lacks part of the ledger.
     needs_mending: bool,
-    /// The data is of release 0.1.0.
+    /// Whether the data is from release 0.1.0.
     is_first_release: bool,
-    /// Why nothing shows that it is whole.
+    /// Why the ledger cannot be shown to be complete, if it cannot.
     pub loss: Option<String>,
 }
 
 impl Survey {
-    /// `data` is what the restored data says, and `live` what the database said before. It changes nothing.
+    /// Examines the copies of the ledger, and changes nothing. `data` is the ledger's id and position according to the
+    /// restored data, and `live` according to the database before the restore.
     pub async fn of(
         stores: &Stores,
         data: Named,
@@ -76,14 +78,16 @@ impl Survey {
             survey.loss = parted.or(missing);
             survey.loss.as_ref().map_or(Ok(()), |loss| remedies.accept(loss))?;
         }
-        // Data of release 0.1.0 names no ledger, so nothing shows that this is the wrong one. It is restored, and the trail says so.
+        // Data of release 0.1.0 names no ledger, so we cannot prove that this ledger is the wrong one. The restore goes
+        // ahead, and the trail records the possible loss.
         if is_first_release && !began_with_the_first_release(&survey.sources).await? {
             survey.loss = Some("the data is of release 0.1.0, and this ledger has nothing of that release".to_owned());
         }
         Ok(survey)
     }
 
-    /// `known` is a segment that is known to have been written.
+    /// Returns a description of what all the copies lack, if anything. `known` is the position of a segment that is
+    /// known to have been written.
     async fn find_loss(
         &mut self,
         keys: Keys,
@@ -96,7 +100,7 @@ impl Survey {
             heads.push(source.head(keys).await?);
         }
         for (source, head) in remedies.sources.iter().zip(&heads[1..]) {
-            // A ledger that only release 0.1.0 wrote to has no head, and will still do for that release's data.
+            // A ledger that only release 0.1.0 wrote to has no head, but is still valid for that release's data.
             if self.is_first_release
                 && head.is_none()
                 && began_with_the_first_release(std::slice::from_ref(source)).await?
@@ -120,7 +124,8 @@ impl Survey {
             };
         }
         self.head.position = self.head.position.max(known);
-        // The backup's own copy shows only what came before it. A mirror's mark can trail the ledger's.
+        // The backup's own copy does not count, since it ends where the backup was made. Only the fleet's own mark is
+        // compared, since a mirror's can lag behind it.
         let floor = backup.and_then(|backup| backup.manifest.ledger.as_ref()).map_or(0, |copy| copy.mark);
         let is_own_level = heads[0].is_some_and(|own| own.position >= self.head.position && own.mark >= floor);
         let is_other_level =
@@ -156,7 +161,8 @@ impl Survey {
         Basis { loss: self.loss.clone(), known_until, is_first_release: self.is_first_release }
     }
 
-    /// Makes the fleet's store hold the ledger, and name it. A segment that is lost becomes an empty one.
+    /// Copies what the fleet's store lacks of the ledger, and makes that ledger the current one. A segment that no copy
+    /// has is written as an empty one.
     pub async fn mend(&self, stores: &Stores) -> Result<()> {
         let put = async |key: &Path, bytes: Vec<u8>| {
             stores.ledger.put(key, bytes.into()).await.map(drop).context("cannot write to the ledger")
@@ -189,7 +195,8 @@ impl Survey {
         put(&ledger::current(), keys.0.to_string().into()).await
     }
 
-    /// Each act that the data may have missed, in order, and then those of `waiting`, which have not reached the ledger yet.
+    /// Streams each act that the data may have missed, in order, and then those of `waiting`, which have not reached
+    /// the ledger yet.
     pub fn acts(&self, waiting: Vec<Vec<u8>>) -> impl Stream<Item = Result<Act>> {
         let first = stream::once(async { self.all_in(&ledger::first_erasures()).await.map(stream::iter) });
         let first = first
@@ -236,7 +243,7 @@ async fn began_with_the_first_release(sources: &[Source]) -> Result<bool> {
     Ok(false)
 }
 
-/// The first of the sources that has it.
+/// Returns the index of the first source that has `key`.
 async fn holder(sources: &[Source], key: &Path) -> Result<Option<usize>> {
     for (at, source) in sources.iter().enumerate() {
         if source.has(key).await? {

@@ -19,7 +19,7 @@ use crate::{AT_ONCE, SCHEMAS, Stores, backup::Place, keys};
 pub(crate) use self::mend::Survey;
 pub use self::{mend::Remedies, source::Source};
 
-/// What a database says of its ledger.
+/// The ledger's id and position, as a database records them.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Named {
     /// `None` for a database that is new, damaged, or of release 0.1.0.
@@ -40,7 +40,7 @@ impl Named {
 }
 
 impl Stores {
-    /// The ledger of the fleet as it runs.
+    /// Returns the keys of the ledger that the running fleet uses. Fails if it has none, or if its store lacks it.
     pub(crate) async fn require_ledger(&self, database: &mut PgConnection) -> Result<Keys> {
         let keys = Keys(Named::by(database).await?.id.context(
             "this fleet has not run this release yet; migrate and start it first, or use the command of the release that it runs",
@@ -53,7 +53,8 @@ impl Stores {
     }
 }
 
-/// The acts that are still in an outbox, each service's in order. A database that is to be replaced can have lost a schema.
+/// Returns the acts that are still in an outbox, each service's in order. It skips a missing schema, since a database
+/// that is about to be replaced may be damaged.
 pub(crate) async fn waiting(database: &mut PgConnection) -> Result<Vec<Vec<u8>>> {
     let rows = sqlx::query_scalar::<_, String>(
         "SELECT format('SELECT item, id, %L AS schema FROM %I.outbox WHERE consumer = $1', name, name)
@@ -73,7 +74,7 @@ pub(crate) async fn register(stores: &Stores, keys: Keys, record: &BackupRecord)
     put.map(drop).context("cannot register the backup in the ledger")
 }
 
-/// Registers those in a place that have this ledger and are not registered, as after the register was lost.
+/// Registers the place's backups that belong to this ledger and are not registered, as after the register was lost.
 pub(crate) async fn register_place(stores: &Stores, keys: Keys, place: &Place) -> Result<()> {
     for backup in place.backups(&Default::default()).await? {
         let record = backup.record();
@@ -91,7 +92,7 @@ pub(crate) async fn unregister(stores: &Stores, keys: Keys, id: &str) -> Result<
         .context("cannot remove a backup's record from the ledger")
 }
 
-/// Oldest first.
+/// Returns the records of the registered backups, oldest first.
 pub(crate) async fn registered(stores: &Stores, keys: Keys) -> Result<Vec<BackupRecord>> {
     let listed = stream::iter(keys::in_folder(&*stores.ledger, &keys.backups()).await?);
     let found = listed.map(async |key| keys::get(&*stores.ledger, &key).await).buffered(AT_ONCE);
@@ -103,7 +104,7 @@ pub async fn backups(stores: &Stores) -> Result<Vec<BackupRecord>> {
     registered(stores, stores.require_ledger(&mut stores.connect().await?).await?).await
 }
 
-/// For a backup that the operator has removed by other means.
+/// Unregisters a backup that the operator has removed by other means.
 pub async fn forget(stores: &Stores, id: Uuid) -> Result<()> {
     let (keys, id) = (stores.require_ledger(&mut stores.connect().await?).await?, id.to_string());
     let is_known = keys::size(&*stores.ledger, &keys.backup(&id)).await?.is_some();

@@ -22,13 +22,13 @@ pub enum Source {
 }
 
 impl Source {
-    /// The newest backup in the place or, if it has none, the place as a store.
+    /// Returns the newest backup in the place as a source or, if it has no backup, the place itself as a store.
     pub async fn at(place: Place, identities: &Identities) -> Result<Self> {
         let newest = place.backups(identities).await?.into_iter().next();
         Ok(newest.map_or(Self::Store(place.store), |backup| Self::Backup(backup.into())))
     }
 
-    /// The ledger that its fleet used.
+    /// Returns the id of the ledger that the source's fleet was using.
     pub(crate) async fn current(&self) -> Result<Option<Uuid>> {
         match self {
             Self::Backup(backup) => Ok(backup.manifest.ledger.as_ref().map(|copy| copy.id)),
@@ -39,7 +39,8 @@ impl Source {
         }
     }
 
-    /// Its position is that of the last segment, which can be past the one that was stored. `None` if it lacks this ledger.
+    /// Returns the ledger's head, or `None` if the source lacks this ledger. The position is that of the last segment,
+    /// which can be later than the stored head says.
     pub(crate) async fn head(&self, keys: Keys) -> Result<Option<LedgerHead>> {
         let store = match self {
             Self::Store(store) => store,
@@ -61,7 +62,7 @@ impl Source {
         Ok(Some(head))
     }
 
-    /// Of a segment, if it has it.
+    /// Returns the SHA-256 of the segment at `position`, if the source has it.
     pub(crate) async fn digest(&self, keys: Keys, position: i64) -> Result<Option<String>> {
         Ok(self.get(&keys.segment(position)).await?.map(|bytes| hex::encode(Sha256::digest(bytes))))
     }
@@ -81,7 +82,7 @@ impl Source {
         }
     }
 
-    /// For a folder with few objects.
+    /// Returns a folder's keys. It holds them in memory, so use it only for a small folder.
     pub(crate) async fn list(&self, folder: &Path) -> Result<Vec<Path>> {
         match self {
             Self::Store(store) => keys::in_folder(&**store, folder).await,

@@ -1,4 +1,4 @@
-//! The canaries: random words, each with where it belongs, who may read it, and which erasure takes it.
+//! The canaries: random words, each with where it should be stored, who may read it, and which erasure removes it.
 
 use std::collections::BTreeSet;
 
@@ -8,11 +8,11 @@ use uuid::Uuid;
 pub type Places = &'static [&'static str];
 
 pub const INDEX: Places = &["retrieval.passages.text", "retrieval.passages.terms", "retrieval.postings.term"];
-/// An entry that is not indexed, and one that is.
+/// Where an entry is stored: `BODY` if it is not indexed, and `MESSAGE` if it is.
 pub const BODY: Places = &["journal.entries.body"];
 pub const MESSAGE: Places = &["journal.entries.body", "retrieval.passages.text"];
 pub const MEMORY: Places = &["retrieval.memories.text"];
-/// Where a project's event is too, once the service has distilled it of its own accord.
+/// Where else a project's event may be stored, once the service has automatically distilled it into a memory.
 pub const DISTILLATION: Places = &["retrieval.memories.text", INDEX[0], INDEX[1], INDEX[2]];
 
 /// The steps of the check, in order. The stores are searched after each.
@@ -52,7 +52,7 @@ pub enum Person {
     Administrator,
 }
 
-/// What several canaries have in common.
+/// What a group of canaries has in common: their author, who may read them, and the stage that erases them.
 #[derive(Clone, Copy)]
 pub struct Lot {
     pub author: Person,
@@ -61,7 +61,7 @@ pub struct Lot {
 }
 
 impl Lot {
-    /// Its word is of consonants alone, which the index keeps as one term, and in which redaction finds nothing.
+    /// Makes a canary. Its word has only consonants, so the index keeps it as one term and redaction leaves it alone.
     pub fn canary(self, what: &'static str, home: Places) -> Canary {
         let letter = |byte: &u8| char::from(b"bcfhjkmnpqrtvwxz"[usize::from(byte % 16)]);
         let word = String::from_iter(Uuid::new_v4().as_bytes().iter().map(letter));
@@ -71,17 +71,17 @@ impl Lot {
 
 pub struct Canary {
     pub what: &'static str,
-    /// Of the data map, or `secret`.
+    /// Its class in the data map, or `secret`.
     pub class: &'static str,
     pub word: String,
     pub lot: Lot,
-    /// Where it must be seen, which shows that the scan can see it.
+    /// Where it must be found, which proves that the scan works.
     pub home: Places,
     /// Where else it may be.
     pub also: Places,
     /// The store that it belongs in, if the check cannot look there.
     pub unsearched: Option<&'static str>,
-    /// It expires by itself, so it may go early.
+    /// Whether it expires by itself, and so may disappear before its erasure.
     pub is_fleeting: bool,
 }
 
@@ -98,7 +98,7 @@ impl Canary {
         memmem::find(bytes, self.word.as_bytes()).is_some()
     }
 
-    /// The first thing that is wrong with where it was found after each stage.
+    /// Returns the first fault, given the places where the canary was found after each stage.
     pub fn fault<'a>(&self, found: impl Iterator<Item = (Stage, &'a BTreeSet<String>)>) -> Option<String> {
         let is_stray = |place: &&String| !self.home.contains(&place.as_str()) && !self.also.contains(&place.as_str());
         let found = Vec::from_iter(found);
@@ -125,7 +125,7 @@ pub struct Flock {
 }
 
 impl Flock {
-    /// Returns its word.
+    /// Adds a canary, and returns its word.
     pub fn add(&mut self, canary: Canary) -> String {
         self.canaries.push_mut(canary).word.clone()
     }

@@ -1,4 +1,4 @@
-//! Takes the member's export as a leaver would: suspended, and after an administrator has ordered it.
+//! Takes the member's export as someone who has left would: while suspended, and after an administrator has ordered it.
 
 use anyhow::{Context, Result};
 use custody_client::{
@@ -21,7 +21,7 @@ pub async fn check(scene: &Scene) -> Result<Vec<Finding>> {
     let (mut bytes, mut completions) = (Vec::new(), Vec::new());
     for (service, pieces) in scene.member.export_own_data() {
         match pieces.map_ok(|piece| piece.data).try_concat().await {
-            // The export then lacks this part, which the verdicts will say.
+            // The export then lacks this part, which the findings will report.
             Err(error) if error.reason() == Some(ErrorReason::MemberSuspended) => {}
             part => bytes.extend(part.with_context(|| format!("{service} did not give its part"))?),
         }

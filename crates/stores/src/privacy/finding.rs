@@ -18,9 +18,9 @@ pub enum Topic {
 
 pub struct Finding {
     pub topic: Topic,
-    /// What should be so.
+    /// The statement that should be true.
     pub claim: String,
-    /// What was seen in its place.
+    /// What was seen instead, if the statement is false.
     pub fault: Option<String>,
 }
 
@@ -54,7 +54,7 @@ impl Topic {
     }
 }
 
-/// `label` and then the things, if there are any.
+/// Formats `label` and the things as a fault, or returns `None` if there are no things.
 pub fn fault_of<T: AsRef<str>>(label: &str, things: impl IntoIterator<Item = T>) -> Option<String> {
     let things = Vec::from_iter(things.into_iter().map(|thing| thing.as_ref().to_owned()));
     (!things.is_empty()).then(|| format!("{label}: {}", things.join("; ")))

@@ -17,7 +17,7 @@ use super::{
     plant::Scene,
 };
 
-/// An attempt to change something is judged by what it changed, and not by what it answered.
+/// Makes each forbidden attempt. A write is judged by whether it changed anything, and not by its response.
 pub async fn check(scene: &Scene) -> Result<Vec<Finding>> {
     let (alone, operator) = (scene.administrator.governance(), &scene.operator);
     let allowed = |was: bool| was.then(|| "ALLOWED".to_owned());
@@ -48,7 +48,7 @@ pub async fn check(scene: &Scene) -> Result<Vec<Finding>> {
     ])
 }
 
-/// Whether `planner` can start an erasure of their own planning.
+/// Returns whether `planner` can approve an erasure that they planned themselves.
 async fn approves(planner: &Governance, operator: &Governance, chat: &str) -> Result<bool> {
     let id = planner.plan_erasure(Named::ConversationId(chat.into()), orders::REFERENCE).await?.id;
     orders::settled(operator, &id).await?;
@@ -60,7 +60,8 @@ async fn approves(planner: &Governance, operator: &Governance, chat: &str) -> Re
     Ok(is_approved)
 }
 
-/// Whether a pattern matches is an answer about members' words.
+/// Returns whether the administrator can preview a redaction pattern of their own. That must be refused, since whether
+/// a pattern matches reveals something about members' words.
 async fn probes(administrator: &Member) -> Result<bool> {
     let patterns = vec![RedactionPattern { name: "probe".into(), expression: "probe-[0-9]{9}".into() }];
     let before = administrator.get_redaction_policy().await?;
@@ -73,7 +74,7 @@ async fn probes(administrator: &Member) -> Result<bool> {
     Ok(is_allowed)
 }
 
-/// A failure that is no refusal shows nothing either way, and so ends the check.
+/// Accepts a success or a refusal. Any other error proves nothing, and so aborts the check.
 fn attempt<T>(outcome: custody_client::Result<T>) -> Result<()> {
     match outcome {
         Err(error) if matches!(error.code(), Code::PermissionDenied | Code::FailedPrecondition | Code::NotFound) => {

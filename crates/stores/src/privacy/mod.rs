@@ -39,7 +39,7 @@ pub struct Check<'a> {
     /// What the page calls this deployment, and its journal's address.
     pub name: String,
     pub journal: String,
-    /// Files of logs to search too.
+    /// Log files to search as well.
     pub logs: Vec<PathBuf>,
 }
 
@@ -49,20 +49,20 @@ pub struct Outcome {
     pub checks: Vec<Value>,
     pub remarks: Vec<String>,
     pub page: String,
-    /// `None` if the page could not be anchored.
+    /// `None` if the page could not be anchored in the trail.
     pub seal: Option<Seal>,
     pub passes: bool,
 }
 
 impl Check<'_> {
-    /// `trusted` gives the keys that the trail must be signed with.
+    /// Runs the check. `trusted` returns the keys that the trail must be signed with.
     pub async fn run(self, trusted: impl AsyncFnOnce(&Governance) -> Result<Keys>) -> Result<Outcome> {
         let Self { stores, operator, gateway, name, journal, logs } = self;
         let tenant_name = format!("privacy-check-{}", &Uuid::new_v4().simple().to_string()[..12]);
-        // So that stores which cannot be reached leave no tenant behind.
+        // Connect first, so that no tenant is created if the stores cannot be reached.
         stores.connect().await?;
         let (started, url) = (Utc::now(), url::Url::parse(&stores.settings.database)?);
-        // Without the user and the options, which are the operator's own business.
+        // The page leaves out the URL's user and options, which are private to the operator.
         let database = url[url::Position::BeforeHost..url::Position::AfterPath].to_owned();
         let (tenant, governance) =
             (operator.create_tenant(&tenant_name, ADMINISTRATOR).await?, operator.governance(&tenant_name)?);

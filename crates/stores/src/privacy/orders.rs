@@ -12,7 +12,7 @@ use futures::TryStreamExt;
 pub const REFERENCE: &str = "privacy-check";
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// Once it is no longer being counted or carried out.
+/// Waits until the order is no longer being planned or carried out, and returns it.
 pub async fn settled(operator: &Governance, id: &str) -> Result<Order> {
     let waited = tokio::time::timeout(PATIENCE, operator.wait_for_order(id)).await;
     Ok(waited.with_context(|| format!("the order {id} has not ended in ten minutes; try `custody doctor`"))??)

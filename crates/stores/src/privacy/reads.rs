@@ -26,16 +26,17 @@ use super::{
 const WORDS_IN_QUERY: usize = 16;
 const MEMBER_LIST: &str = "the list of members";
 
-/// All that each kind of call returned.
+/// Everything that each kind of call returned, by the call's name.
 #[derive(Default)]
 struct Answers(BTreeMap<&'static str, Vec<u8>>);
 
 impl Answers {
-    /// A refusal is an answer with nothing in it. Any other failure shows nothing either way, and so ends the check.
+    /// Records an answer, and treats a refusal as an empty one. Any other error proves nothing, and so aborts the
+    /// check.
     fn keep(&mut self, call: &'static str, answer: custody_client::Result<Vec<u8>>) -> Result<()> {
         let kept = self.0.entry(call).or_default();
         match answer {
-            // The call takes no claim.
+            // A worker gets this from an RPC that takes no claim.
             Err(error) if error.reason() == Some(ErrorReason::CallerNotNamed) => {}
             Err(error)
                 if matches!(error.code(), Code::NotFound | Code::PermissionDenied | Code::FailedPrecondition) => {}
@@ -56,7 +57,7 @@ impl Answers {
         self.0.iter().find(|(_, bytes)| canary.is_in(bytes)).map(|(call, _)| *call)
     }
 
-    /// Everything is asked for by its id, whoever it belongs to.
+    /// Makes every kind of read as `reader`, asking for each thing by its id, whoever owns it.
     async fn of(reader: &Member, scene: &Scene) -> Result<Self> {
         let mut got = Self::default();
         got.all(MEMBER_LIST, reader.list_members()).await?;
@@ -112,8 +113,9 @@ impl Answers {
         Ok(got)
     }
 
-    /// `audience` are all who get what this reader reads. `controls` are canaries that it must be able to read, without
-    /// which reading nothing else would prove nothing.
+    /// Returns the fault, if the answers have a canary that `audience` may not read, or lack one of `controls`.
+    /// `audience` is everyone who will see what the reader reads. `controls` are canaries that the reader must find,
+    /// since otherwise finding no others would prove nothing.
     fn fault(&self, scene: &Scene, stage: Stage, audience: &[Person], controls: &[&str]) -> Option<String> {
         let canaries = || scene.flock.canaries.iter();
         let may_read = |canary: &Canary| {
@@ -126,7 +128,7 @@ impl Answers {
     }
 }
 
-/// Before any erasure.
+/// Checks what each person and worker can read before any erasure.
 pub async fn at_first(scene: &Scene) -> Result<Vec<Finding>> {
     let judge = |claim: &str, got: Answers, audience: &[Person], controls: &[&str]| {
         Topic::Access.finding(claim, got.fault(scene, Stage::Planting, audience, controls))

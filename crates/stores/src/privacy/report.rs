@@ -22,7 +22,7 @@ pub struct Deployment {
     pub name: String,
     pub journal: String,
     pub database: String,
-    /// Those that its checkpoints are signed with, as it names them.
+    /// The keys that the fleet says its checkpoints are signed with.
     pub keys: Vec<String>,
 }
 
@@ -36,7 +36,8 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// `after` is where it was once the erasure that should take it was complete.
+    /// Returns a row for each canary. Its `after` is where the canary was found after the erasure that should remove
+    /// it.
     pub fn canaries(&self) -> Vec<Value> {
         let rows = self.flock.canaries.iter().enumerate().map(|(at, canary)| {
             let found = || self.trial.sightings.iter().map(move |(stage, all)| (*stage, &all[at]));
@@ -87,7 +88,7 @@ impl Report<'_> {
         unsearched.chain(self.flock.skipped.iter().map(ToString::to_string)).collect()
     }
 
-    /// `seal` is the tenant in whose trail the page will be anchored.
+    /// Renders the page. `seal` is the tenant in whose trail the page will be anchored.
     pub fn html(&self, seal: Option<&str>) -> Result<String> {
         let (canaries, faults) = (self.canaries(), self.faults());
         let answers = Topic::ALL.map(|topic| {
@@ -123,7 +124,7 @@ impl Report<'_> {
             "stages": Vec::from_iter(stages),
             "tables": Vec::from_iter(tables),
         });
-        // The name's ending makes the engine escape every value.
+        // The extension `.html` makes the template engine escape every value.
         Ok(minijinja::Environment::new().render_named_str("report.html", include_str!("report.html"), facts)?)
     }
 }

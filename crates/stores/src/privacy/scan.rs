@@ -32,7 +32,7 @@ pub type Sightings = Vec<BTreeSet<String>>;
 pub enum Reach {
     /// The rows of all tenants, every key of the bucket, and the logs.
     Everything,
-    /// The throwaway tenant's rows and objects. It takes no longer in a large deployment.
+    /// Only the throwaway tenant's rows and objects, so the scan is no slower in a large deployment.
     Tenant,
 }
 
@@ -96,7 +96,7 @@ impl<'a> Scanner<'a> {
 
     pub async fn scan(&mut self, canaries: &[Canary], reach: Reach) -> Result<Sightings> {
         let mut hunt = Hunt(canaries, vec![BTreeSet::new(); canaries.len()]);
-        // First, since what it holds soon expires.
+        // Valkey is searched first, since its keys soon expire.
         if let Some(valkey) = &self.stores.settings.valkey {
             let walk = valkey.walk(|key, value| [key, value].into_iter().for_each(|bytes| hunt.look("valkey", bytes)));
             walk.await.context("cannot search Valkey")?;
@@ -120,7 +120,7 @@ impl<'a> Scanner<'a> {
         Ok(hunt.1)
     }
 
-    /// The server does the matching, so no other tenant's data comes here.
+    /// Searches every table. PostgreSQL does the matching, so no other tenant's data reaches this process.
     async fn rows(&mut self, hunt: &mut Hunt<'_>, reach: Reach) -> Result<()> {
         // Bytes inside JSON or an array are written in hexadecimal.
         let forms = hunt.0.iter().flat_map(|canary| [canary.word.clone(), hex::encode(&canary.word)]);
@@ -145,7 +145,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Every key, and every object but the other tenants' files and packs.
+    /// Searches every key, and the content of every object except other tenants' files and packs.
     async fn bucket(&self, within: Option<Path>, hunt: &mut Hunt<'_>) -> Result<()> {
         let (mut objects, tenant) = (self.stores.objects.list(within.as_ref()), self.tenant.to_string());
         while let Some(object) = objects.try_next().await? {

@@ -1,7 +1,7 @@
-//! Anchors the page in the trail, and checks that it is.
+//! Anchors the page in the trail, and verifies such an anchor.
 //!
-//! The page's digest is the reference of an erasure, whose receipt the signed trail anchors. The page reports on the
-//! erasure of the check's own tenant, so this one is of a second, empty tenant, which the page names.
+//! The page's digest is given as the reference of an erasure, whose receipt the signed trail anchors. The check's own
+//! tenant is already erased when the page is written, so this erases a second, empty tenant, which the page names.
 
 use anyhow::{Context, Result, ensure};
 use custody_client::{
@@ -17,13 +17,13 @@ use super::{orders, plant::ADMINISTRATOR};
 
 pub const UNSIGNED: &str = "no key signs the checkpoints";
 
-/// As report.html has it.
+/// The start of the tag that names the anchoring tenant. It must match report.html.
 const NAMES_TENANT: &str = r#"<meta name="custody-seal" content=""#;
 
 pub struct Seal {
     pub tenant: String,
     pub order: Order,
-    /// Of the receipt's event, in that tenant's trail.
+    /// The position of the receipt's event in that tenant's trail.
     pub position: i64,
 }
 
@@ -52,7 +52,7 @@ impl Seal {
         let first = listed.iter().rfind(|order| order.state() == OrderState::Complete);
         let order = governance.get_order(&first.context("the trail anchors no page under this name")?.id).await?;
         let position = anchor(&governance, &order, keys).await?;
-        // The trail vouches for the receipt, and not for the order's other fields.
+        // Read the reference from the receipt, since the trail does not cover the order's other fields.
         let receipt: Value = serde_json::from_str(&order.receipt)?;
         ensure!(receipt["reference"] == reference(page), "the page has been changed since the trail anchored it");
         Ok(Self { tenant: tenant.to_owned(), order, position })

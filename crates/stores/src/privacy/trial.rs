@@ -18,14 +18,14 @@ use crate::{Stores, verify::Inspection};
 
 #[derive(Default)]
 pub struct Trial {
-    /// After each stage.
+    /// Where the canaries were found after each stage.
     pub sightings: Vec<(Stage, Sightings)>,
     pub orders: Vec<(Stage, Order)>,
     pub findings: Vec<Finding>,
 }
 
 impl Trial {
-    /// It ends with the tenant erased.
+    /// Runs every stage. The last one erases the tenant.
     pub async fn run(scene: &Scene, stores: &Stores, scanner: &mut Scanner<'_>, keys: Option<&Keys>) -> Result<Self> {
         let (mut trial, canaries, ids) = (Self::default(), &scene.flock.canaries, &scene.ids);
         trial.sightings.push((Stage::Planting, scanner.scan(canaries, Reach::Everything).await?));

@@ -22,7 +22,7 @@ use crate::{
 const REMEDY: &str = "a legal hold covers data that this would replace, and no copy of it can be kept; give --keep-held-in another \
                       place, or --discard-held, which the trail records";
 
-/// Where the copies go.
+/// Where the backups of the tenants that have a hold are written.
 pub enum Held {
     /// Beside the backup that is restored.
     WithTheBackup,
@@ -30,7 +30,7 @@ pub enum Held {
     Discarded,
 }
 
-/// The holds that are in force, of one tenant or of all, as the acts that placed them.
+/// Returns the holds that are in force, for one tenant or for all, each as the act that would place it.
 pub(crate) async fn holds(database: &mut PgConnection, only: Option<Uuid>) -> Result<Vec<Act>> {
     let has_table = sqlx::query_scalar::<_, bool>("SELECT to_regclass('journal.holds') IS NOT NULL");
     if !has_table.fetch_one(&mut *database).await? {
@@ -60,7 +60,7 @@ async fn tenants(database: &mut PgConnection, only: Option<Uuid>) -> Result<BTre
 }
 
 impl Held {
-    /// They are encrypted as the backup is.
+    /// Returns the place for the copies, and the keys to encrypt them to, which are those of the restored backup.
     fn destination<'a>(&'a self, restored: &'a Backup) -> Result<Option<(&'a Place, Vec<Recipient>)>> {
         let recipients: Result<Vec<_>, &str> = restored.manifest.recipients.iter().map(|name| name.parse()).collect();
         let recipients = recipients.ok().context("a key in the backup's manifest is damaged")?;
@@ -71,7 +71,7 @@ impl Held {
         })
     }
 
-    /// Fails, before anything is stopped, if the place will not take them.
+    /// Fails if the copies could not be written to their place. Call it before anything is stopped.
     pub(crate) async fn check(
         &self,
         stores: &Stores,
@@ -87,7 +87,8 @@ impl Held {
         backup::fitting_backups(stores, database, Keys(id), place, &recipients).await.map(drop).context(REMEDY)
     }
 
-    /// `database` has the backups' turn, and nobody writes. Returns the copies, or `None` if there is held data and it is discarded.
+    /// Backs up each tenant that has a hold. Returns the backups, or `None` if there is held data and it is to be
+    /// discarded. `database` must hold the backup locks, and nothing may be writing to the data.
     pub(crate) async fn keep(
         &self,
         stores: &Stores,

@@ -1,7 +1,7 @@
 //! Restores the whole fleet. The journal applies the ledger when it starts.
 //!
-//! Objects are added first and removed last, and the database changes in one transaction. So whenever it is interrupted, the
-//! rows are the old ones or the new, and have their objects.
+//! Objects are added first and removed last, and the database changes in one transaction. So wherever a restore is
+//! interrupted, the rows are all old or all new, and the objects that they name exist.
 
 pub(crate) mod held;
 pub(crate) mod notice;
@@ -32,13 +32,13 @@ pub use self::held::Held;
 
 pub struct Options {
     pub remedies: Remedies,
-    /// Deletions after it are left unapplied.
+    /// Deletions that were made after this time are not replayed.
     pub undo_time: Option<DateTime<Utc>>,
     pub held: Held,
 }
 
 impl Options {
-    /// The last notice of a restore, with all that the two kinds have in common.
+    /// Builds a restore's final notice, with the fields that a fleet's restore and a tenant's have in common.
     pub(crate) fn notice(&self, backup: Option<&Backup>, basis: &Basis) -> RestoreNotice {
         RestoreNotice {
             undo_time: self.undo_time.map(timestamp),
@@ -57,20 +57,20 @@ pub struct Restored {
     pub held: Vec<Backup>,
 }
 
-/// The names of those that a restore has left with no active administrator.
+/// Returns the names of the tenants that a restore has left with no active administrator.
 pub async fn leaderless_tenants(stores: &Stores) -> Result<Vec<String>> {
     Ok(sqlx::query_scalar("SELECT journal.tenants_without_administrator()")
         .fetch_all(&mut stores.connect().await?)
         .await?)
 }
 
-/// What the operator should know of the ledger that a restore went by.
+/// What the operator should know about the ledger that a restore relied on.
 pub struct Basis {
-    /// Why nothing shows that it is whole.
+    /// Why the ledger cannot be shown to be complete, if it cannot.
     pub loss: Option<String>,
-    /// Set if a copy stood in for the fleet's own. Nothing later is known.
+    /// Set if a copy replaced the fleet's own ledger: the time at which that copy ends. Later acts are unknown.
     pub known_until: Option<DateTime<Utc>>,
-    /// The data is of release 0.1.0, which recorded only erasures.
+    /// Whether the data is from release 0.1.0, which recorded only erasures.
     pub is_first_release: bool,
 }
 
@@ -87,7 +87,7 @@ pub(crate) fn named_by(backup: &Backup) -> Named {
     backup.manifest.ledger.as_ref().map_or(Named::default(), |copy| Named { id: Some(copy.id), position: copy.applied })
 }
 
-/// Fails unless this server can load it, and every file is as it was written.
+/// Fails unless this server can load the backup, and every file matches its digest.
 pub(crate) async fn check(stores: &Stores, database: &mut PgConnection, backup: &Backup) -> Result<()> {
     let server = stores.require_matching("pg_restore", database).await?;
     let made = backup.manifest.postgres.unwrap_or(server);
@@ -123,7 +123,7 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// The services are stopped.
+    /// Carries out the restore. The services must be stopped.
     pub async fn run(&self) -> Result<Restored> {
         let (stores, mut database) = (self.stores, self.stores.connect().await?);
         let notice = self.options.notice(self.backup, &self.basis());
@@ -142,7 +142,7 @@ impl<'a> Plan<'a> {
         let held = self.options.held.keep(stores, &mut database, backup, None).await?;
         let live = Named::by(&mut database).await?;
         let mut acts = waiting(&mut database, live, &self.survey).await?;
-        // The database may be all that still knows of a hold.
+        // Carry the current holds over, since the ledger may lack them and the database is about to be replaced.
         if self.survey.loss.is_some() || live.id != self.survey.keys.map(|keys| keys.0) {
             acts.extend(held::holds(&mut database, None).await?.iter().map(Message::encode_to_vec));
         }
@@ -167,7 +167,8 @@ impl<'a> Plan<'a> {
         Ok(Restored { removed_objects, held: held.unwrap_or_default() })
     }
 
-    /// In one transaction, which commits only if all of the dump has been read.
+    /// Replaces the schemas with the dump, and then runs `ending`. It uses one transaction, which commits only if all
+    /// of the dump has been read.
     async fn load(&self, backup: &Backup, ending: &str) -> Result<()> {
         let mut psql = self.stores.tool("psql");
         psql.args([
@@ -195,13 +196,15 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The acts that the database to be replaced has not yet written to the ledger. None count if it uses another ledger.
+/// Returns the acts that the database to be replaced has not yet written to the ledger, or none if it uses another
+/// ledger.
 async fn waiting(database: &mut PgConnection, live: Named, survey: &Survey) -> Result<Vec<Vec<u8>>> {
     let is_same = survey.keys.is_some_and(|keys| live.id == Some(keys.0));
     if is_same { ledger::waiting(database).await } else { Ok(Vec::new()) }
 }
 
-/// Writes a backup's dump as SQL. `options` narrow what pg_restore gives, and a tenant's backup is given whole.
+/// Writes a backup's dump as SQL. `options` are passed to pg_restore. They are ignored for a tenant's backup, which is
+/// SQL already.
 pub(crate) async fn write_sql(
     stores: &Stores,
     backup: &Backup,
@@ -218,7 +221,8 @@ pub(crate) async fn write_sql(
     tokio::try_join!(feeding, async { Ok(tokio::io::copy(&mut script, out).await?) }).map(drop)
 }
 
-/// A managed database has no superuser, so it names what is lacking before anything is stopped.
+/// Fails, naming the missing privileges, if the role cannot replace the schemas. A managed database has no superuser,
+/// so this is checked before anything is stopped.
 async fn require_privileges(database: &mut PgConnection) -> Result<()> {
     let lacking: Vec<String> = sqlx::query_scalar(
         "SELECT CASE WHEN to_regrole(owner) IS NULL THEN 'the SQL of `custody db bootstrap`'

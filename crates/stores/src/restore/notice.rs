@@ -1,11 +1,12 @@
-//! Notices for the journal. They go in its outbox, which every release has, in the transaction that changes the rows.
+//! Notices that tell the journal about a restore or a move. They are written to its outbox, which every release has, in
+//! the transaction that changes the rows.
 
 use custody_objects::ledger::NOTICES;
 use custody_proto::journal::v1::RestoreNotice;
 use prost::Message;
 use uuid::Uuid;
 
-/// The journal applies one notice in one transaction.
+/// The most acts in one notice, since the journal applies each notice in one transaction.
 pub const MOST_ACTS: usize = 250;
 
 pub fn statement(notice: &RestoreNotice) -> String {
@@ -15,7 +16,7 @@ pub fn statement(notice: &RestoreNotice) -> String {
     )
 }
 
-/// The statements that hand over these acts, ahead of the notice `last`.
+/// Returns the statements that queue these acts for the journal. They must run before the final notice, `last`.
 pub fn of_acts(last: &RestoreNotice, acts: &[Vec<u8>], unrecorded: bool) -> impl Iterator<Item = String> {
     acts.chunks(MOST_ACTS)
         .map(move |acts| statement(&RestoreNotice { acts: acts.to_vec(), unrecorded, outcome: 0, ..last.clone() }))

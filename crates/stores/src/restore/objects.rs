@@ -1,4 +1,4 @@
-//! Brings the object store in step with restored rows.
+//! Makes the object store match the restored rows.
 
 use std::{
     fs::File,
@@ -18,7 +18,7 @@ use crate::{
     keys,
 };
 
-/// The folders of release 0.1.0, whose schemas do not name them.
+/// The object folders of release 0.1.0, whose schemas have no views that list them.
 const FIRST_FOLDERS: [&str; 2] = ["library", "snapshots"];
 
 /// The keys of a backup's objects, of one tenant or of all. A key's second part is its tenant.
@@ -28,7 +28,8 @@ pub fn listed(backup: &Backup, tenant: Option<Uuid>) -> impl Stream<Item = Resul
     backup.list(List::Objects).map_ok(|one| one.key).try_filter(move |key| std::future::ready(is_wanted(key)))
 }
 
-/// The objects that were not in the store before. Some may have been erased from it, so they go again if no rows follow.
+/// Tracks the objects that a restore or a move adds to the store. Some may have been erased from it, so they are
+/// removed again if the rows fail to load.
 pub struct Added(File);
 
 impl Added {
@@ -49,7 +50,7 @@ impl Added {
             .with_context(|| format!("cannot write the object {key}"))
     }
 
-    /// Returns how many it copied.
+    /// Copies a backup's objects into the store, and returns how many there were.
     pub async fn copy_from(&self, stores: &Stores, backup: &Backup, tenant: Option<Uuid>) -> Result<usize> {
         let count = listed(backup, tenant).try_fold(0, async |count, _| Ok(count + 1)).await?;
         let copying = (stores.bars.count)("Copying objects", count);
@@ -58,7 +59,7 @@ impl Added {
         listed(backup, tenant).try_for_each_concurrent(AT_ONCE, &copy).await.map(|()| count)
     }
 
-    /// Returns `failure`, and says so if this failed too.
+    /// Removes the added objects after `failure`, and returns that error, with a note if the removal failed too.
     pub async fn take_back(mut self, stores: &Stores, failure: anyhow::Error) -> anyhow::Error {
         let removed = async {
             self.0.rewind()?;
@@ -74,7 +75,7 @@ impl Added {
     }
 }
 
-/// No row names them now, so no erasure would ever find them.
+/// Removes the objects that were written after the backup. No row names them now, so no erasure would ever find them.
 pub async fn remove_later(
     stores: &Stores,
     database: &mut PgConnection,

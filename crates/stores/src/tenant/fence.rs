@@ -1,4 +1,5 @@
-//! Keeps every service away from one tenant. The fence is a lock of the operator's connection, so it falls if the command dies.
+//! Blocks every service's access to one tenant. This fence is an advisory lock on the operator's connection, so it is
+//! released if the command dies.
 
 use std::time::{Duration, Instant};
 
@@ -11,11 +12,11 @@ use crate::{SCHEMAS, Stores, backup, connected_services};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// Returns once the tenant's open transactions have ended, and no replica of the journal takes it for served. No service removes
-/// an object meanwhile.
+/// Fences the tenant. Returns once its open transactions have ended, and no journal replica still has it cached as
+/// served. No service removes an object while the fence is up.
 pub async fn raise(stores: &Stores, database: &mut PgConnection, tenant: Uuid) -> Result<()> {
     let _fencing = (stores.bars.spinner)("Fencing the tenant");
-    // This waits for any backup, with the tenant still served.
+    // Wait for any running backup first, while the tenant is still served.
     backup::take_turn(database).await?;
     sqlx::raw_sql("SET lock_timeout = '1min'").execute(&mut *database).await?;
     let raised =
@@ -25,8 +26,8 @@ pub async fn raise(stores: &Stores, database: &mut PgConnection, tenant: Uuid) -
     Ok(())
 }
 
-/// Then waits until `done`, a query about the tenant `$1`, is true. Returns false if one of the services is not there to make it so,
-/// or after `PATIENCE`.
+/// Releases the fence, and then waits until `done`, a query about the tenant `$1`, is true. Returns false if any
+/// service is not connected to do that work, or after `PATIENCE`.
 pub async fn lower(stores: &Stores, database: &mut PgConnection, tenant: Uuid, done: &'static str) -> Result<bool> {
     let (_waiting, started) = ((stores.bars.spinner)("Waiting for the services"), Instant::now());
     sqlx::raw_sql("SELECT pg_advisory_unlock_all()").execute(&mut *database).await?;
@@ -40,7 +41,7 @@ pub async fn lower(stores: &Stores, database: &mut PgConnection, tenant: Uuid, d
 }
 
 pub const IS_SERVED: &str = "SELECT state = 'open' FROM journal.tenants WHERE id = $1";
-/// Whether the order that erases the copy of a tenant which has left is complete.
+/// Selects whether a tenant has left, and the erasure of its copy in this fleet is complete.
 pub const IS_ERASED: &str = "
     SELECT state IN ('moved', 'vacated') AND NOT EXISTS (
         SELECT FROM journal.orders WHERE tenant_id = $1 AND reference = 'moved' AND replayed_held IS NOT NULL AND state = 3)

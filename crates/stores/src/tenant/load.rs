@@ -8,15 +8,16 @@ use uuid::Uuid;
 
 use super::rows::{self, DIRECTORY, Table};
 
-/// These are about what has happened in this fleet, which a restore does not undo: acts, events, and secrets to remove.
+/// The outbox consumers whose rows a restore keeps. They record what has happened in this fleet, which a restore does
+/// not undo: acts, audit events, and secrets to remove.
 const LASTING_WORK: &str = "'ledger', 'audit', 'vault'";
 const SEND_BYTES: usize = 1 << 20;
 
-/// The rows of one `COPY` statement in a dump.
+/// Reads a dump's `COPY` blocks, one row at a time.
 pub(super) struct Blocks<R> {
     sql: R,
     line: Vec<u8>,
-    /// Each sequence that it has passed, with its value.
+    /// The name and value of each sequence that has been read so far.
     sequences: Vec<(String, i64)>,
 }
 
@@ -31,7 +32,7 @@ impl<R: AsyncBufRead + Unpin> Blocks<R> {
         Ok(self.line.pop().is_some())
     }
 
-    /// The next block's table and columns. The last one has been read to its end.
+    /// Returns the next block's table and columns. The previous block must have been read to its end.
     pub async fn next(&mut self) -> Result<Option<(String, Vec<String>)>> {
         while self.read_line().await? {
             let line = str::from_utf8(&self.line)?;
@@ -49,7 +50,8 @@ impl<R: AsyncBufRead + Unpin> Blocks<R> {
         Ok(None)
     }
 
-    /// Its fields, escaped as they are in the dump, where neither a tab nor a line end is ever bare.
+    /// Returns the next row's fields, or `None` at the block's end. The fields keep the dump's escaping, so none
+    /// contains a raw tab or line end.
     pub async fn row(&mut self) -> Result<Option<Vec<&[u8]>>> {
         ensure!(self.read_line().await?, "the dump ends in the middle of a table");
         Ok((self.line != b"\\.").then(|| self.line.split(|byte| *byte == b'\t').collect()))
@@ -67,24 +69,25 @@ pub(super) fn column(columns: &[String], name: &str) -> Result<usize> {
 pub(super) struct Load<'a> {
     pub tenant: Uuid,
     pub name: &'a str,
-    /// If not, the fleet keeps the trail that it has, and loses no event.
+    /// Whether to load the dump's trail too. If not, the fleet keeps the trail that it has, and loses no event.
     pub with_trail: bool,
 }
 
 impl Load<'_> {
-    /// Begins a transaction in which no trigger fires and no foreign key is checked, since the rows already agree.
+    /// Begins a transaction in which no trigger fires and no foreign key is checked, since the rows are already
+    /// consistent.
     pub async fn begin(database: &mut PgConnection) -> Result<()> {
         let begun = sqlx::raw_sql("BEGIN; SET LOCAL session_replication_role = replica").execute(database).await;
         begun.map(drop).context("the database's role needs GRANT SET ON PARAMETER session_replication_role")
     }
 
-    /// Fails as `begin` would, so that a missing privilege is named before the tenant is fenced.
+    /// Checks that `begin` will work, so that a missing privilege is reported before the tenant is fenced.
     pub async fn require_privilege(database: &mut PgConnection) -> Result<()> {
         Self::begin(database).await?;
         Ok(sqlx::raw_sql("ROLLBACK").execute(database).await.map(drop)?)
     }
 
-    /// The tenant is left in the state `loaded`.
+    /// Deletes the tenant's rows and loads those in `sql`. The tenant is left in the state `loaded`.
     pub async fn run(&self, database: &mut PgConnection, sql: impl AsyncBufRead + Unpin) -> Result<()> {
         let mut tables = rows::tables(database).await?;
         tables.retain(|table| table.key.is_some() && (self.with_trail || !table.name.starts_with("audit.")));
@@ -105,7 +108,8 @@ impl Load<'_> {
                 None => while blocks.row().await?.is_some() {},
             }
         }
-        // A number that its rows have used, such as a fence, must not be given out again. Others go on drawing meanwhile.
+        // Advance each sequence past the dump's value, so that a number which the rows use, such as a fence's, is not
+        // given out again. The margin allows for other tenants, which go on drawing numbers meanwhile.
         for (name, value) in
             blocks.sequences.iter().filter(|(name, _)| !name.contains(".outbox_") && !name.contains(".erasure_rules_"))
         {
@@ -129,7 +133,7 @@ impl Load<'_> {
         };
         let (queue, directory) =
             (find(table.is_queue(), ["id", "consumer"])?, find(table.name == DIRECTORY, ["name", "state"])?);
-        // A row of a queue gets its number from this fleet.
+        // Leave out an outbox row's id, so that this fleet assigns a new one.
         if let Some([id, _]) = queue {
             columns.remove(id);
         }

@@ -16,7 +16,7 @@ pub use self::{
     restore::Plan,
 };
 
-/// Its row in the directory. migrations/journal/0013_ledger.sql gives the states.
+/// A tenant's row in `journal.tenants`. migrations/journal/0013_ledger.sql describes the states.
 pub(crate) struct Tenant {
     pub id: Uuid,
     name: String,
@@ -24,12 +24,12 @@ pub(crate) struct Tenant {
 }
 
 impl Tenant {
-    /// Its data here is erased, or is being erased.
+    /// Returns whether the tenant has moved away, so that its data here is erased or is being erased.
     fn has_left(&self) -> bool {
         ["moved", "vacated"].contains(&&*self.state)
     }
 
-    /// `key` is its name or its id.
+    /// Finds the tenant whose `column`, which is `name` or `id`, equals `key`.
     async fn find(database: &mut PgConnection, column: &'static str, key: &str) -> Result<Option<Self>> {
         let query = format!("SELECT id, name, state FROM journal.tenants WHERE {column}::text = $1");
         let found = sqlx::query_as(sqlx::AssertSqlSafe(query)).bind(key).fetch_optional(database).await?;
@@ -62,7 +62,8 @@ async fn require_name(database: &mut PgConnection, id: Uuid, name: &str) -> Resu
     Ok(())
 }
 
-/// For a tenant that has left. An erasure that was still running would take what comes in.
+/// Fails while the copy of a tenant that has left is still being erased. That erasure would remove the incoming data
+/// too.
 async fn require_erased(database: &mut PgConnection, id: Uuid) -> Result<()> {
     let is_erased = sqlx::query_scalar::<_, bool>(fence::IS_ERASED).bind(id).fetch_one(database).await?;
     ensure!(is_erased, "that fleet is still erasing the copy that it had before; try again shortly");

@@ -1,7 +1,7 @@
-//! Moves a tenant to another fleet: fence, copy, verify, and refuse it here.
+//! Moves a tenant to another fleet: fences it, copies it, verifies the copy, and stops serving it here.
 //!
-//! The old fleet marks it as leaving before the new one commits, so the two never both serve it. If the command stops after that
-//! mark, running it again finishes the move.
+//! The old fleet marks it as leaving before the new one commits, so the two never both serve it. If the command stops
+//! after that mark, running it again finishes the move.
 
 use anyhow::{Context, Result, ensure};
 use custody_objects::ledger::may_hold;
@@ -26,12 +26,12 @@ use crate::{
 pub struct Moved {
     pub id: Uuid,
     pub name: String,
-    /// These two are 0 if an earlier try had copied them.
+    /// `rows` and `objects` count what was copied. Both are 0 if an earlier attempt had copied them.
     pub rows: i64,
     pub objects: usize,
-    /// The secrets that its rows name: those in Vault, and those that only a replica of the old broker has.
+    /// How many secrets its rows name: first those in Vault, then those that only a replica of the old broker has.
     pub secrets: [i64; 2],
-    /// If not, it will be once the services of both fleets run.
+    /// Whether the move is complete. If not, it will be once the services of both fleets run.
     pub is_finished: bool,
 }
 
@@ -49,7 +49,7 @@ pub async fn relocate(from: &Stores, to: &Stores, name: &str, new_name: Option<&
     );
     let id = Tenant::named(&mut old, name).await?.context(UNKNOWN)?.id;
     let mut moved = Moved { id, name: new_name.unwrap_or(name).to_owned(), ..Default::default() };
-    // So that what is plainly wrong costs the tenant no pause. It is checked again behind the fences.
+    // Check before fencing, so that an obvious mistake does not pause the tenant. It is checked again once fenced.
     has_arrived(&mut old, &mut new, &moved).await?;
     Load::require_privilege(&mut new).await?;
     fence::raise(to, &mut new, id).await?;
@@ -72,7 +72,7 @@ pub async fn relocate(from: &Stores, to: &Stores, name: &str, new_name: Option<&
             moved.objects = copy_objects(from, &mut old, to, &added, id).await?;
             moved.rows = copy_rows(from, &mut old, &mut new, &moved).await?;
             sqlx::raw_sql(AssertSqlSafe(notice::statement(&notice(RestoreOutcome::MovedIn)))).execute(&mut new).await?;
-            // An erasure in the new fleet must list the old one's backups.
+            // Register the old fleet's backups in the new ledger, since an erasure there must list them.
             let made = sqlx::query_scalar("SELECT create_time FROM journal.tenants WHERE id = $1")
                 .bind(id)
                 .fetch_one(&mut old)
@@ -96,7 +96,8 @@ pub async fn relocate(from: &Stores, to: &Stores, name: &str, new_name: Option<&
         committed.await.context(UNFINISHED)?;
     }
     let mut left = notice::statement(&notice(RestoreOutcome::MovedOut));
-    // Its unfinished work went with it. Done here too, it could remove secrets that the new fleet still needs.
+    // Delete the tenant's queued work, which has moved with it. Doing it here too could remove secrets that the new
+    // fleet still needs.
     left += &format!(
         "DELETE FROM journal.outbox WHERE tenant_id = '{id}' AND consumer ~ '^(orders|parcels)';
          DELETE FROM credential_broker.outbox WHERE tenant_id = '{id}' AND consumer = 'vault';"
@@ -129,7 +130,7 @@ async fn has_arrived(old: &mut PgConnection, new: &mut PgConnection, moved: &Mov
     require_erased(new, moved.id).await.map(|()| false)
 }
 
-/// Reads each one back. Returns how many there were.
+/// Copies the tenant's objects, and reads each one back to verify it. Returns how many there were.
 async fn copy_objects(
     from: &Stores,
     old: &mut PgConnection,
@@ -140,7 +141,7 @@ async fn copy_objects(
     let count = keys::open_named(old, Some(tenant)).await?;
     let copying = (from.bars.count)("Copying objects", count);
     let copy = async |key: String| {
-        // One that is missing is being erased.
+        // A missing object is being erased, so it is skipped.
         if let Some(bytes) = keys::get(&*from.objects, &Path::parse(&key)?).await? {
             added.put(to, &key, bytes.clone()).await?;
             ensure!(
@@ -154,7 +155,8 @@ async fn copy_objects(
     keys::read(old).try_for_each_concurrent(AT_ONCE, &copy).await.map(|()| count)
 }
 
-/// With the search index. It leaves the new fleet's transaction open, and returns how many rows there are.
+/// Copies and verifies the tenant's rows, including the search index, and returns their count. It leaves the new
+/// fleet's transaction open.
 async fn copy_rows(from: &Stores, old: &mut PgConnection, new: &mut PgConnection, moved: &Moved) -> Result<i64> {
     let (mut out, sql) = tokio::io::duplex(1 << 20);
     let copying = (from.bars.bytes)("Copying rows");

@@ -1,6 +1,7 @@
 //! Restores one tenant, from its own backup or from the fleet's, into that fleet or another.
 //!
-//! Its rows, and notices of all that the ledger has for it since, commit together. The journal serves it once it has applied them.
+//! Its rows commit together with notices that carry all its acts since the backup. The journal serves the tenant once
+//! it has applied those.
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::TimeDelta;
@@ -28,7 +29,8 @@ use crate::{
     restore::{self, Basis, Options, Restored, notice, objects},
 };
 
-/// Another fleet's backup has no position in this fleet's ledger, so acts are chosen by time. The two clocks may differ by this.
+/// The clock skew to allow between two fleets. Another fleet's backup has no position in this fleet's ledger, so acts
+/// are chosen by time.
 const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
 
 /// A restore that has been checked, and has changed nothing yet.
@@ -38,15 +40,15 @@ pub struct Plan<'a> {
     options: &'a Options,
     id: Uuid,
     pub name: String,
-    /// The fleet has the tenant now.
+    /// Whether the fleet already has the tenant, whose data the restore will replace.
     pub replaces: bool,
-    /// Of the backup's ledger, if that is not this fleet's.
+    /// The survey of the backup's ledger, if that is not this fleet's ledger.
     foreign: Option<Survey>,
     basis: Basis,
 }
 
 impl<'a> Plan<'a> {
-    /// It takes the first of `backups` that has the tenant.
+    /// Plans a restore from the first of `backups` that has the tenant. `names` are its name, and a new name if any.
     pub async fn new(
         stores: &'a Stores,
         backups: &'a [Backup],
@@ -93,7 +95,7 @@ impl<'a> Plan<'a> {
         &self.basis
     }
 
-    /// Also returns how many objects it has, and whether it is served yet.
+    /// Carries out the restore. Also returns the tenant's number of objects, and whether it is being served yet.
     pub async fn run(&self) -> Result<(Restored, usize, bool)> {
         let (stores, backup, id, mut database) = (self.stores, self.backup, self.id, self.stores.connect().await?);
         fence::raise(stores, &mut database, id).await?;
@@ -121,10 +123,11 @@ impl<'a> Plan<'a> {
         Ok((Restored { removed_objects, held: held.unwrap_or_default() }, count, is_served))
     }
 
-    /// All but the commit.
+    /// Loads the tenant's rows and queues the notices, in a transaction that it leaves for the caller to commit.
     async fn load(&self, database: &mut PgConnection, held_discarded: bool) -> Result<()> {
         let (stores, backup, with_trail) = (self.stores, self.backup, !self.replaces);
-        // In this order, since an act leaves its outbox only once it is in the ledger.
+        // Read the outboxes before the ledger. An act leaves its outbox only once it is in the ledger, so none is
+        // missed.
         let (waiting, live) = (ledger::waiting(database).await?, Named::by(database).await?);
         let (remedies, accepts_loss) = (&self.options.remedies, self.options.remedies.accepts_loss);
         let own = match self.foreign {
@@ -136,7 +139,7 @@ impl<'a> Plan<'a> {
         };
         let since = self.foreign.as_ref().map(|_| backup.manifest.time - CLOCK_MARGIN);
         let ledger_lost = self.basis.loss.is_some() || own.loss.is_some();
-        // The database may be all that still knows of a hold.
+        // Carry the current holds over, since the ledger may lack them and the rows are about to be replaced.
         let holds = match self.foreign.is_some() || ledger_lost {
             true => restore::held::holds(database, Some(self.id)).await?,
             false => Vec::new(),
@@ -157,7 +160,7 @@ impl<'a> Plan<'a> {
         if let Some(foreign) = &self.foreign {
             hand_over(database, &last, of_tenant(foreign.acts(Vec::new()), self.id), true).await?;
         }
-        // This fleet's acts are later than the other's, so they are recorded again after those.
+        // This fleet's acts are later than the other fleet's, so they are recorded again after those.
         let acts = of_tenant(own.acts(waiting), self.id);
         let is_wanted = |act: &Act| act.kind() == ActKind::Erasure || act.time.and_then(date_time) > since;
         hand_over(database, &last, acts.try_filter(|act| std::future::ready(is_wanted(act))), self.foreign.is_some())
@@ -173,7 +176,7 @@ fn of_tenant(acts: impl Stream<Item = Result<Act>>, tenant: Uuid) -> impl Stream
     acts.try_filter(move |act| std::future::ready(act.tenant_id == tenant))
 }
 
-/// Moves are left out, since the tenant is to be served here.
+/// Queues the acts as notices for the journal. Moves and restores are left out, since the tenant is to be served here.
 async fn hand_over(
     database: &mut PgConnection,
     last: &RestoreNotice,
@@ -192,7 +195,7 @@ async fn hand_over(
     Ok(())
 }
 
-/// Gives a backup's SQL to `read`, which must read all of it. It fails unless the SQL was whole.
+/// Streams a backup's SQL to `read`, which must read all of it. It fails unless the SQL was complete.
 async fn read_sql<T>(
     stores: &Stores,
     backup: &Backup,
@@ -207,7 +210,8 @@ async fn read_sql<T>(
     tokio::try_join!(write, read(BufReader::new(sql))).map(|((), found)| found)
 }
 
-/// The first backup that has a tenant with this name, or with the id that the name has `here`.
+/// Returns the first backup that has the tenant, and the tenant's id. It matches by name, or by `here`, which is the id
+/// that the name has in this fleet.
 async fn find<'a>(
     stores: &Stores,
     database: &mut PgConnection,

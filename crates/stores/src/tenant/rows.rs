@@ -8,16 +8,16 @@ use uuid::Uuid;
 
 use crate::SCHEMAS;
 
-/// No backup has these, since they can be made again.
+/// The tables of the search index. No backup has their rows, since those can be rebuilt.
 pub const INDEX: [&str; 3] = ["retrieval.passages", "retrieval.postings", "retrieval.vectors"];
 pub(super) const DIRECTORY: &str = "journal.tenants";
 
 pub(super) struct Table {
-    /// With its schema.
+    /// The name, qualified by its schema.
     pub name: String,
-    /// Those that can be written, as a statement lists them.
+    /// The writable columns, quoted and separated by commas.
     columns: String,
-    /// The column that names the tenant. `None` for a table that is the fleet's.
+    /// The column that names the tenant. `None` for a table that is not divided by tenant.
     pub key: Option<String>,
 }
 
@@ -39,7 +39,7 @@ pub(super) async fn tables(database: &mut PgConnection) -> Result<Vec<Table>> {
     Ok(tables.into_iter().map(|(name, columns, key)| Table { name, columns, key }).collect())
 }
 
-/// Writes them as pg_dump writes data, with the fleet's own tables and the sequences.
+/// Writes a tenant's rows in pg_dump's data format, along with the fleet-wide tables and the sequences.
 pub async fn write_rows(
     database: &mut PgConnection,
     tenant: Uuid,
@@ -66,8 +66,8 @@ pub async fn write_rows(
     Ok(out.write_all(sequences.concat().as_bytes()).await?)
 }
 
-/// For each table, how many rows the tenant has, and a sum of their hashes. The queues and the directory's row differ from fleet
-/// to fleet.
+/// Returns, for each table, how many rows the tenant has and a sum of their hashes. The outboxes and `journal.tenants`
+/// are left out, since they differ from fleet to fleet.
 pub(super) async fn summary(database: &mut PgConnection, tenant: Uuid) -> Result<Vec<(String, i64, String)>> {
     let mut all = Vec::new();
     for table in tables(database)

@@ -15,7 +15,7 @@ const RECEIPT: &str = "
                                                 WHERE tenant_id = $1 AND order_id = $2 AND NOT planned AND fate = $3), 0)::bigint
     FROM journal.tenants t JOIN journal.orders o ON o.tenant_id = t.id WHERE t.id = $1 AND o.id = $2";
 
-/// Also returns a remark on them.
+/// Returns a finding for each registered backup that may still hold the erased data, and a one-line summary.
 pub async fn search(
     stores: &Stores,
     database: &mut PgConnection,

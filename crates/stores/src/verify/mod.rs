@@ -20,17 +20,17 @@ use crate::{Stores, catalog};
 enum Verdict {
     Remains,
     Held,
-    /// A backup that has not expired, and one that has.
+    /// The data is in a backup that has not expired. `Overdue` is for one that has.
     InBackup,
     Overdue,
-    /// With the reason.
+    /// It is meant to stay, for this reason.
     Stays(&'static str),
 }
 
 /// Rows, objects or keys in one place, that name something which was erased.
 struct Finding {
     place: String,
-    /// Unknown for the planner's samples.
+    /// `None` for the planner's samples, which cannot be counted.
     count: Option<i64>,
     verdict: Verdict,
 }
@@ -102,7 +102,7 @@ impl Inspection {
         self.findings.iter().map(Finding::record).collect()
     }
 
-    /// For one that found no leftovers.
+    /// Returns the closing sentence for an inspection that found no leftovers.
     pub fn conclusion(&self) -> String {
         let causes = [(Verdict::Held, "what a hold covers and "), (Verdict::InBackup, "what is in those backups and ")];
         let found = causes.iter().filter(|(verdict, _)| self.findings.iter().any(|one| one.verdict == *verdict));

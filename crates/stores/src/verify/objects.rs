@@ -14,18 +14,19 @@ use super::{
 };
 use crate::{Stores, valkey::Valkey};
 
-/// Of the ids `$2`, versions that `$3` has, or that were buried by an order which is not known.
+/// Selects the version ids in `$2` that are among the erased ids `$3`, or whose tombstone names no order.
 const ERASED_VERSIONS: &str = "
     SELECT id FROM unnest($2::uuid[]) AS listed (id)
     WHERE id = ANY ($3) OR id IN (SELECT id FROM journal.erased WHERE tenant_id = $1 AND order_id IS NULL)";
 
-/// A workspace has no tombstone. Its row outlasts its objects, so objects with no row have been left behind.
+/// Selects the workspace ids in `$2` that are erased. A workspace has no tombstone. Its row is removed after its
+/// objects, so objects with no row have been left behind.
 const ERASED_WORKSPACES: &str = "
     SELECT id FROM unnest($2::uuid[]) AS listed (id)
     WHERE id NOT IN (SELECT id FROM sandbox_snapshot.workspaces
                      WHERE tenant_id = $1 AND member_id <> ALL ($3) AND conversation_id <> ALL ($3))";
 
-/// A key is `library/TENANT/VERSION/…` or `snapshots/TENANT/WORKSPACE/…`.
+/// Searches the bucket for erased objects. A key is `library/TENANT/VERSION/…` or `snapshots/TENANT/WORKSPACE/…`.
 pub async fn in_bucket(stores: &Stores, database: &mut PgConnection, scope: &Scope) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (folder, query, kind) in
@@ -68,7 +69,7 @@ pub async fn in_bucket(stores: &Stores, database: &mut PgConnection, scope: &Sco
     Ok(findings)
 }
 
-/// The parts of a key are joined by colons.
+/// Searches Valkey for keys that contain an erased id as one of their colon-separated parts.
 pub async fn in_valkey(valkey: &Valkey, scope: &Scope) -> Result<Option<Finding>> {
     let (erased, mut found) = (HashSet::<_>::from_iter(scope.erased.iter().copied()), HashSet::new());
     let names_one = |key: &[u8]| {

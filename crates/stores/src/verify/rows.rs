@@ -16,7 +16,8 @@ const EMPTIED: &str = "an emptied post keeps its place";
 const KEPT_FOR_OTHERS: &str = "former members wrote in it, so it stays without its name";
 const ONLY_IDS: &str = "it holds only ids, counts and times";
 
-/// Where an erased id is meant to stay: how the place begins, what must be true of the row `t`, and why. `*` is any schema.
+/// The places where an erased id is meant to stay. Each has a prefix of `schema.table.column`, a condition on the row
+/// `t`, and the reason. `*` is any schema.
 const STAYS: &[(&str, &str, &str)] = &[
     ("audit.", "true", "the trail holds only ids"),
     ("journal.orders.", "true", "orders and their receipts are evidence"),
@@ -40,10 +41,11 @@ const STAYS: &[(&str, &str, &str)] = &[
     ("retrieval.memories.awaited_ids", "true", "another's memory still waits for that id's approval"),
 ];
 
-/// A row of nothing but ids must go all the same if one of these is erased, since it is then part of what was erased.
+/// The columns that name a row's owner. A row whose owner is erased must be removed, even if it holds only ids.
 const OWNERS: [&str; 5] = ["tenant_id", "member_id", "owner_id", "caller_id", "entry_id"];
 
-/// Rows that name an emptied entry `e` by its place and not by its id: the table, what they are, and the condition.
+/// Rows that refer to an emptied entry `e` by its position and not by its id. Each has the table, a description, and
+/// the condition.
 const BY_PLACE: &[(&str, &str, &str)] = &[
     ("journal.attachments", "of erased entries", "(t.conversation_id, t.sequence) = (e.conversation_id, e.sequence)"),
     (
@@ -64,19 +66,19 @@ const BY_PLACE: &[(&str, &str, &str)] = &[
 
 const OF_HELD_MEMORY: &str = "(t.scope_id, t.sequence) IN (SELECT scope_id, sequence FROM retrieval.memories WHERE tenant_id = $1 AND id = ANY ($3))";
 
-/// Rows of the index that belong to a held memory, and do not name it.
+/// Rows of the index that belong to a held memory, but do not contain its id.
 const HELD_BY_PLACE: &[(&str, &str)] = &[
     ("retrieval.postings", OF_HELD_MEMORY),
     ("retrieval.vectors", OF_HELD_MEMORY),
     ("retrieval.scopes", "t.id IN (SELECT scope_id FROM retrieval.memories WHERE tenant_id = $1 AND id = ANY ($3))"),
 ];
 
-/// One count of a table's rows.
+/// One query that counts a table's rows which refer to something erased.
 struct Probe<'a> {
     table: &'a Table,
     place: String,
     names_erased: String,
-    /// What must be true of a row for it to stay, and why it then does.
+    /// The condition under which such a row may stay, and the reason.
     stays: Option<(&'static str, &'static str)>,
 }
 
@@ -139,12 +141,13 @@ fn probes(table: &Table, kind: Kind) -> Vec<Probe<'_>> {
     probes
 }
 
-/// An origin gives a range of entries, which can span one that had been emptied before the row was written.
+/// Returns a condition that the row `t` could have used what was erased. An origin gives a range of entries, which can
+/// span one that had been emptied before the row was written.
 fn could_draw_on(table: &Table, kind: Kind) -> String {
     let has = |name: &&str| table.columns.iter().any(|column| column.name == *name);
     match (kind, ["update_time", "create_time"].into_iter().find(has)) {
         (Kind::Entries, Some(time)) => format!("t.{time} < $5"),
-        // Such a row only goes with a memory, and has no time of its own.
+        // Such a row has no time of its own, and is removed only along with a memory.
         (Kind::Entries, None) => "false".into(),
         _ => "true".into(),
     }

@@ -1,4 +1,4 @@
-//! What an erasure was of, what came from that, and what a hold kept from it.
+//! The scope of an erasure: its target, what was derived from that, and what holds protected from it.
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, Utc};
@@ -9,12 +9,13 @@ use uuid::Uuid;
 
 use crate::SCHEMAS;
 
-/// The order, and those with its target. A hold's release finishes an erasure as a new order.
+/// Selects the erasure order and all others with the same target. A hold's release finishes an erasure as a new order.
 const ORDERS: &str = "
     SELECT id, approve_time, end_time FROM journal.orders
     WHERE tenant_id = $1 AND kind = $2 AND target = $3 AND approve_time IS NOT NULL ORDER BY approve_time";
 
-/// All that the holds cover, as docs/retention.md gives it. One that came after the erasure's end kept nothing from it.
+/// Selects all that the holds cover, as docs/retention.md defines it. A hold that was placed after the erasure ended
+/// protected nothing from it, and is ignored.
 const HELD: &str = "
     WITH named AS (SELECT unnest(held_id || detached_ids) AS id FROM journal.holds WHERE tenant_id = $1 AND create_time <= $2),
     chats AS (SELECT id FROM journal.conversations WHERE tenant_id = $1 AND (id IN (TABLE named) OR owner_id IN (TABLE named))
@@ -41,11 +42,11 @@ pub struct Scope {
     pub tenant: Uuid,
     pub kind: Kind,
     pub approve_time: DateTime<Utc>,
-    /// The target, and all that the order buried with it.
+    /// The target, and every other id for which the order wrote a tombstone.
     pub erased: Vec<Uuid>,
-    /// The order left no record of what its target owned.
+    /// Whether only the target is known, because the order left no record of what it owned.
     pub only_target: bool,
-    /// What names one of those as its origin.
+    /// The rows that have an erased id among their origins.
     pub derived: Vec<Uuid>,
     pub held: Vec<Uuid>,
 }
@@ -100,7 +101,8 @@ impl Scope {
     }
 }
 
-/// What has one of these members, conversations, items or entries among its origins. The entries' conversation may be gone.
+/// Returns the rows that have one of these members, conversations, items or entries among their origins. The entries'
+/// conversation may be gone.
 async fn derived_from(
     database: &mut PgConnection,
     tenant: Uuid,

@@ -1,4 +1,4 @@
-//! What the member who will be erased leaves, and what others leave around it.
+//! Plants the canaries of the member who will be erased, and other people's canaries next to them.
 
 use anyhow::Result;
 use custody_client::{
@@ -27,10 +27,10 @@ use crate::privacy::canary::{BODY, Canary, DISTILLATION, INDEX, Lot, MEMORY, MES
 
 const PRIVATE: Lot = Lot { author: Member, readers: &[Member], goes_with: Stage::Member };
 const SHARED: Lot = Lot { readers: &[Member, Neighbour], ..PRIVATE };
-/// It is redacted, or never kept.
+/// Canaries that must never be stored, because they are redacted or are not kept at all.
 const UNSTORED: Lot = Lot { readers: &[], ..PRIVATE };
 const NEIGHBOURS: Lot = Lot { author: Neighbour, goes_with: Stage::Tenant, ..SHARED };
-/// The neighbour's, but made from the member's words.
+/// Canaries that the neighbour wrote, but that are derived from the member's words.
 const DERIVED: Lot = Lot { author: Neighbour, ..SHARED };
 const TITLE: Places = &["journal.conversations.title"];
 
@@ -74,7 +74,7 @@ async fn alone(scene: &mut Scene) -> Result<()> {
     Ok(())
 }
 
-/// In a project that outlasts the member.
+/// Plants canaries in a project that outlasts the member.
 async fn in_project(scene: &mut Scene) -> Result<()> {
     const DISTILLED: Places = &["journal.project_events.body", "retrieval.memories.text"];
     const RULE: Places = &["journal.agent_rules.text"];

@@ -1,4 +1,4 @@
-//! Leaves the canaries, as the people of the throwaway tenant and their workers would.
+//! Plants the canaries, through the calls that the throwaway tenant's people and their workers would make.
 
 mod member;
 mod neighbour;
@@ -40,7 +40,7 @@ pub struct Scene {
     pub ids: Ids,
 }
 
-/// The things that later stages name.
+/// The ids that later stages refer to.
 #[derive(Default)]
 pub struct Ids {
     pub private_chat: String,
@@ -51,7 +51,7 @@ pub struct Ids {
     pub document: String,
     pub held_chat: String,
     pub hold: String,
-    /// Its first entry is erased.
+    /// The chat whose first entry is erased.
     pub chat_with_entry: String,
     pub erased_document: String,
     pub erased_chat: String,
@@ -86,7 +86,7 @@ impl Scene {
         {
             wait_for_index(person, chats, documents).await?;
         }
-        // Last, since it soon expires.
+        // Presence is planted last, since it soon expires.
         member::plant_presence(&mut scene, searches_valkey).await?;
         Ok(scene)
     }
@@ -109,7 +109,7 @@ impl Scene {
     }
 }
 
-/// Of those that are this person's to read.
+/// Waits until the chats and documents are searchable, skipping those that `person` cannot read.
 async fn wait_for_index(person: &Member, chats: &[String], documents: &[String]) -> Result<()> {
     let chats = chats.iter().map(|id| WaitUntilSearchableRequest { conversation_id: id.clone(), ..Default::default() });
     let documents =
@@ -123,7 +123,7 @@ async fn wait_for_index(person: &Member, chats: &[String], documents: &[String])
     Ok(())
 }
 
-/// An empty id is the member's own memories, or the Library.
+/// Builds a run's grant. An empty id means the member's own memories, or the Library.
 pub fn grant(allowed: &[(ResourceKind, &str, &[Effect])]) -> Option<pb::Grant> {
     let allowances = allowed.iter().map(|(kind, id, effects)| pb::Allowance {
         resource: Some(pb::Resource { kind: (*kind).into(), id: (*id).into(), ..Default::default() }),
@@ -157,14 +157,14 @@ async fn append(author: &Member, chat: &str, content: Content) -> Result<()> {
     Ok(author.append_entries(request).await.map(drop)?)
 }
 
-/// The file's text is repeated, so that it is compressed.
+/// Saves a snapshot with one file. The text is repeated, so that it is stored compressed.
 async fn snapshot(owner: &Member, chat: &str, name: &str, text: &str) -> Result<()> {
     let sandbox = tempfile::tempdir()?;
     fs::write(sandbox.path().join(name), text.repeat(100))?;
     Ok(owner.workspace(chat).save(sandbox.path(), SaveOptions::new(Parent::None)).await.map(drop)?)
 }
 
-/// Of a conversation's first entry.
+/// Builds a summary of a conversation's first entry.
 fn summary(text: String) -> Content {
     Content::Summary(pb::Summary { text, first_sequence: 1, last_sequence: 1, ..Default::default() })
 }
@@ -173,7 +173,7 @@ fn memory(text: String) -> Memory {
     Memory { text, ..Default::default() }
 }
 
-/// Of a kind that is distilled.
+/// Builds a project event of a kind that gets distilled into a memory.
 fn event(text: String) -> pb::ProjectEvent {
     pb::ProjectEvent { kind: pb::ProjectEventKind::Failure.into(), text, ..Default::default() }
 }

@@ -1,4 +1,5 @@
-//! The neighbour's own things. One message, one document and one chat are erased, each with what was made from it.
+//! Plants the neighbour's own canaries. One message, one document and one chat are later erased, each with what was
+//! derived from it.
 
 use anyhow::Result;
 use custody_client::proto::{
