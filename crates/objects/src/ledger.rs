@@ -1,4 +1,5 @@
-//! Where the ledger keeps what. The journal writes it, and backups and restores read it. docs/ledger.md gives the format.
+//! The object keys of the restore ledger. The journal writes it, and backups and restores read it. docs/ledger.md gives
+//! the format.
 
 use custody_proto::journal::v1::{self as pb, ActKind, act::Detail};
 use prost::{DecodeError, Message};
@@ -9,7 +10,8 @@ use crate::Path;
 pub const PREFIX: &str = "ledger";
 /// The journal's queue of `RestoreNotice`s.
 pub const NOTICES: &str = "restores";
-/// The values of `journal.installation.mark` that say the database has been restored: without its search index, and with it.
+/// The values of `journal.installation.mark` that say the database has been restored: `UNINDEXED` without its search
+/// index, and `INDEXED` with it.
 pub const UNINDEXED: i64 = -1;
 pub const INDEXED: i64 = -2;
 
@@ -26,7 +28,7 @@ impl Keys {
         self.key(&["head"])
     }
 
-    /// The keys sort as their positions do.
+    /// Returns a segment's key. The position is padded with zeros, so that the keys sort by position.
     pub fn segment(self, position: i64) -> Path {
         self.key(&["acts", &format!("{position:012}")])
     }
@@ -40,22 +42,22 @@ impl Keys {
     }
 }
 
-/// It holds the id of the ledger that a database takes if it names none.
+/// Returns the key of the object that holds the current ledger's id. A database that names no ledger adopts that one.
 pub fn current() -> Path {
     Path::from_iter([PREFIX, "current"])
 }
 
-/// The folder in which release 0.1.0 kept each erasure. They stay there, as the ledger's beginning.
+/// Returns the folder in which release 0.1.0 kept each erasure. They stay there, and count as the ledger's first acts.
 pub fn first_erasures() -> Path {
     Path::from_iter([PREFIX, "erasures"])
 }
 
-/// The head that release 0.1.0 kept.
+/// Returns the key of the head that release 0.1.0 kept.
 pub fn first_head() -> Path {
     Path::from_iter([PREFIX, "mark"])
 }
 
-/// An object of `first_erasures`, as an act.
+/// Decodes an object in the folder `first_erasures` as an act.
 pub fn first_erasure(bytes: &[u8]) -> Result<pb::Act, DecodeError> {
     let erasure = pb::RecordedErasure::decode(bytes)?;
     Ok(pb::Act {
@@ -68,7 +70,7 @@ pub fn first_erasure(bytes: &[u8]) -> Result<pb::Act, DecodeError> {
     })
 }
 
-/// Whether a backup can hold what a tenant had between two times.
+/// Returns whether a backup may contain the tenant's data: it covers that tenant, and was made between the two times.
 pub fn may_hold(backup: &pb::BackupRecord, tenant: Uuid, [from, until]: [custody_proto::Timestamp; 2]) -> bool {
     let time = backup.time.and_then(custody_proto::date_time);
     let is_of_tenant = backup.tenant_id.is_empty() || backup.tenant_id == tenant.to_string();

@@ -18,9 +18,9 @@ use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 pub use probe::{Probe, forgive_missing};
 pub use settings::Settings;
 
-/// How long a first try may take, with a second more for each MiB that it moves.
+/// The timeout of a request's first attempt, plus one second for each MiB that it transfers.
 const FIRST_TRY: Duration = Duration::from_secs(8);
-/// How long the client goes on with a second try, over all its own retries.
+/// How long the second attempt can take, including all of the client's own retries.
 const SECOND_TRY: Duration = Duration::from_secs(180);
 
 type Store = Arc<Box<dyn ObjectStore>>;
@@ -35,7 +35,7 @@ pub struct Objects {
 }
 
 impl Objects {
-    /// All of the service's keys start with `prefix`.
+    /// Opens the service's object store. All of the service's keys start with `prefix`.
     pub fn open(context: &Context, settings: Option<Settings>, prefix: &'static str) -> anyhow::Result<Self> {
         let settings = settings.context("service.objects.url is required")?;
         let (folder, section) = (settings.folder(), settings.section());
@@ -48,8 +48,8 @@ impl Objects {
         })
     }
 
-    /// A bucket's connections can go silent, as in a failover of its gateway. So a request that takes long is made again,
-    /// by a new client that has none of them. `bytes` is how much it moves.
+    /// Makes a request that transfers about `bytes`. If it times out, it is retried once with a new client, because a
+    /// bucket's connections can hang, as in a failover of its gateway.
     async fn ask<T, F: Future<Output = T>>(&self, bytes: u64, request: impl Fn(Store) -> F) -> T {
         let (store, patience) = (self.store.current(), FIRST_TRY + Duration::from_secs(bytes >> 20));
         let _wait = waiting(patience + SECOND_TRY);
@@ -62,7 +62,7 @@ impl Objects {
         request(self.store.current()).await
     }
 
-    /// It does nothing if another request has already replaced that client.
+    /// Replaces a client that has timed out, unless another request has already replaced it.
     async fn replace(&self, silent: &Store) {
         if Arc::ptr_eq(silent, &self.store.current()) {
             tracing::warn!("the object store is slow to answer, so its connections are being replaced");
@@ -71,8 +71,8 @@ impl Objects {
         }
     }
 
-    /// A request that fails while the store still answers was refused for its object, as when that object's encryption key
-    /// has been revoked.
+    /// Converts a failure into an error. If the store still answers, the error is marked as a refusal of this object
+    /// rather than an outage, as when the object's encryption key has been revoked.
     async fn judge<T>(&self, outcome: Result<T, impl std::fmt::Display>) -> Result<T> {
         match outcome.map_err(unavailable) {
             Err(error) => Err(error.refused(self.answers().await.is_ok())),
@@ -87,7 +87,7 @@ impl Objects {
         self.judge(self.ask(payload.content_length() as u64, put).await).await.map(drop)
     }
 
-    /// For a small object. `None` if it is missing.
+    /// Reads a small object whole, or returns `None` if it is missing.
     pub async fn get(&self, key: &Path) -> Result<Option<Vec<u8>>> {
         match self.ask(0, |store| async move { store.get(key).await?.bytes().await }).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -95,7 +95,7 @@ impl Objects {
         }
     }
 
-    /// `None` for a range that the object does not have, because it is missing or too short.
+    /// Reads ranges of an object. A range is `None` if the object is missing, or is too short to have it.
     pub async fn read(&self, key: &Path, ranges: &[Range<u64>]) -> Result<Vec<Option<Vec<u8>>>> {
         let length = match self.read_below(key, ranges, u64::MAX).await {
             Ok(pieces) => return Ok(pieces),
@@ -118,7 +118,7 @@ impl Objects {
         let bytes = present.iter().map(|range| range.end - range.start).sum();
         let mut pieces =
             self.ask(bytes, |store| async move { store.get_ranges(key, present).await }).await?.into_iter();
-        // A copy, since a slice would keep the gaps between the ranges in memory too.
+        // Copy each range, since a slice would keep the gaps between the ranges in memory too.
         Ok(ranges.iter().map(|range| (range.end <= length).then(|| Some(pieces.next()?.to_vec()))?).collect())
     }
 
@@ -128,7 +128,7 @@ impl Objects {
         Ok(listed.map_err(unavailable)?.objects.into_iter().map(|object| object.location).collect())
     }
 
-    /// Succeeds if it is already gone, and fails while a backup is being made.
+    /// Removes an object. It succeeds if the object is already gone, and fails while a backup is being made.
     pub async fn remove(&self, key: &Path) -> Result<()> {
         if self.db.is_being_backed_up().await? {
             return Err(Error::new(Reason::StoreUnavailable, "no object is removed during a backup; call again later"));
@@ -136,7 +136,7 @@ impl Objects {
         self.remove_any_time(key).await
     }
 
-    /// As `remove`, for an object that no row names.
+    /// Removes an object even during a backup. Use it only for an object that no row names.
     pub async fn remove_any_time(&self, key: &Path) -> Result<()> {
         // A put that was killed leaves this file, which the store itself neither lists nor deletes.
         if let Some(folder) = &self.folder
@@ -149,7 +149,8 @@ impl Objects {
     }
 }
 
-/// A store's message holds addresses and keys, which are ids, and nothing of what is stored.
+/// Logs a store's error, and returns `StoreUnavailable`. The message is safe to log: it holds only addresses and keys,
+/// which are ids, and no stored content.
 fn unavailable(error: impl std::fmt::Display) -> Error {
     tracing::warn!(cause = %error, "the object store is unavailable");
     Error::new(Reason::StoreUnavailable, "the object store is unavailable; send the same request again")

@@ -26,7 +26,7 @@ impl Objects {
         attempt("bucket", remedy, trial).await
     }
 
-    /// For a store of members' data: whether a backup would copy its objects, and whether a removed one is really gone.
+    /// Checks a store of members' data: that a backup would copy its objects, and that a removed one is really gone.
     pub async fn examine_copies(&self) -> Check {
         const NAME: &str = "bucket's copies";
         let (view, key) = (format!("objects_in_{}", self.prefix), self.probe_folder().join("removed"));
@@ -38,7 +38,8 @@ impl Objects {
             );
         }
         let trial = async {
-            // A folder keeps no versions. Trying there could also remove the subfolder that `try_out` is about to write in.
+            // Skip a local folder, which keeps no versions. The test could also remove the subfolder that `try_out` is
+            // about to write in.
             let finding = if self.folder.is_none() && self.keeps_versions(&key).await? {
                 "the bucket keeps a removed object's earlier versions, which outlast an erasure"
             } else if self.settings.keeps_removed(&key).await? {
@@ -48,7 +49,7 @@ impl Objects {
             };
             Ok(warning(NAME, finding, "turn that off, or have it keep them no longer than you keep backups"))
         };
-        // The check of the bucket itself fails if it does not work.
+        // A failure is only a warning here, since `examine` already fails for a bucket that does not work.
         match attempt(NAME, "look yourself whether the bucket keeps versions, or has soft deletion", trial).await {
             Check { finding, remedy, status, .. } if status == CheckStatus::Failed as i32 => {
                 warning(NAME, finding, remedy)
@@ -57,7 +58,7 @@ impl Objects {
         }
     }
 
-    /// Removes an object, and asks for it by the version that the store gave it.
+    /// Returns whether the bucket keeps old versions. It writes and removes an object, and then asks for that version.
     async fn keeps_versions(&self, key: &Path) -> anyhow::Result<bool> {
         let store = self.store.current();
         let version = store.put(key, "trial".into()).await.context("cannot write an object")?.version;
@@ -66,7 +67,7 @@ impl Objects {
             return Ok(false);
         }
         match store.get_opts(key, GetOptions { version, ..Default::default() }).await {
-            // An identity need not be allowed to read versions. Only a bucket that has them would refuse.
+            // Our identity may not be allowed to read versions, but only a bucket that has them would refuse.
             Ok(_) | Err(object_store::Error::PermissionDenied { .. }) => Ok(true),
             Err(error) => forgive_missing(Err(error)).map(|()| false).context("cannot read an object's version"),
         }
@@ -89,8 +90,8 @@ impl Objects {
         Path::from_iter([self.prefix, "probe"])
     }
 
-    /// Does all that the service needs of the store. The key is always the same, so an interrupted trial leaves one
-    /// small object at most; of two trials at once, either may remove it.
+    /// Writes, reads, lists and removes an object. The key is always the same, so an interrupted trial leaves one small
+    /// object at most. Of two trials at once, either may remove it.
     async fn try_out(&self) -> anyhow::Result<()> {
         let (store, key) = (self.store.current(), self.probe_folder().join("trial"));
         store.put(&key, "trial".into()).await.context("cannot write an object")?;
@@ -103,7 +104,7 @@ impl Objects {
     }
 }
 
-/// For a removal, which has done its job if the object is not there.
+/// Treats "not found" as success, since a removal has done its job if the object is not there.
 pub fn forgive_missing(outcome: object_store::Result<()>) -> object_store::Result<()> {
     match outcome {
         Err(object_store::Error::NotFound { .. }) => Ok(()),
@@ -111,7 +112,7 @@ pub fn forgive_missing(outcome: object_store::Result<()>) -> object_store::Resul
     }
 }
 
-/// Keeps the service's readiness in step with the object store.
+/// The job that marks the service as not ready while the object store does not answer.
 pub struct Probe {
     pub objects: Objects,
     pub answers: watch::Sender<bool>,

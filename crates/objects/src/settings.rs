@@ -17,7 +17,7 @@ pub struct Settings {
     url: Url,
     /// A PEM file of further authorities to trust.
     ca: Option<PathBuf>,
-    /// As the object_store crate names them.
+    /// The store's options, under the names that the object_store crate gives them.
     #[serde(default)]
     options: HashMap<String, String>,
     /// A TOML file of the options that are secret.
@@ -39,7 +39,7 @@ macro_rules! builder {
 }
 
 impl Settings {
-    /// For one that was read from another section, which its errors then name.
+    /// Sets the section of the settings that errors will name, in place of `service.objects`.
     pub fn in_section(self, section: &'static str) -> Self {
         Self { section: Some(section), ..self }
     }
@@ -48,24 +48,24 @@ impl Settings {
         self.section.unwrap_or("service.objects")
     }
 
-    /// With `more` after it, as a message starts.
+    /// Returns the section's name followed by `more`, for an error message.
     fn named(&self, more: &str) -> String {
         format!("{}{more}", self.section())
     }
 
-    /// The same kind of store and the same identity, at another address.
+    /// Returns the same settings and credentials, with another URL.
     pub fn at(&self, url: Url) -> Self {
         Self { url, ..self.clone() }
     }
 
-    /// A folder on this machine.
+    /// Returns the settings for a folder on this machine.
     pub fn of_folder(folder: &std::path::Path) -> anyhow::Result<Self> {
         let url = folder.canonicalize().ok().and_then(|folder| Url::from_file_path(folder).ok());
         let url = url.with_context(|| format!("there is no folder {}", folder.display()))?;
         Ok(Self::of_url(url))
     }
 
-    /// With whatever identity the environment gives.
+    /// Returns the settings for a URL, with whatever credentials the environment gives.
     pub fn of_url(url: Url) -> Self {
         Self { url, ca: None, options: HashMap::new(), credentials: None, section: None }
     }
@@ -74,7 +74,7 @@ impl Settings {
         &self.url
     }
 
-    /// Whether whatever restores or loses one of the two takes the other with it.
+    /// Returns whether the two share a bucket or a folder, so that restoring or losing one would affect the other.
     pub fn shares_a_bucket_with(&self, other: &Self) -> bool {
         if let (Some(own), Some(other)) = (self.folder(), other.folder()) {
             return own.starts_with(&other) || other.starts_with(&own);
@@ -89,7 +89,7 @@ impl Settings {
         self.path_to(other).is_some_and(|path| path.is_empty())
     }
 
-    /// The folders that lead from this store's top to the other's, if that is inside it.
+    /// Returns the path from this store's root to the other's, if the other is inside this one.
     pub fn path_to(&self, other: &Self) -> Option<Vec<String>> {
         let path =
             |one: &Self| one.folder().and_then(|folder| Path::from_filesystem_path(folder).ok()).or(one.prefix().ok());
@@ -126,13 +126,14 @@ impl Settings {
     builder!(google, GoogleCloudStorageBuilder, "GOOGLE_");
     builder!(azure, MicrosoftAzureBuilder, "AZURE_");
 
-    /// What comes before every key in the bucket.
+    /// Returns the prefix of every key in the bucket.
     pub(crate) fn prefix(&self) -> anyhow::Result<Path> {
         Ok(Path::from_url_path(self.url.path())?)
     }
 
     pub(crate) fn client(&self, files: &mut Files) -> anyhow::Result<ClientOptions> {
-        // The time covers a whole request, which is one pack or part at most, and never waits on a caller.
+        // The timeout covers a whole request. That is safe, since a request moves one pack or part at most, and never
+        // waits on a caller.
         let client = ClientOptions::new().with_timeout(Duration::from_secs(120));
         let Some(path) = &self.ca else { return Ok(client) };
         let pem = files.read(&self.named(".ca"), path)?;
@@ -144,7 +145,7 @@ impl Settings {
         let mut options = self.options.clone();
         if let Some(path) = &self.credentials {
             let text = files.read(&self.named(".credentials"), path)?;
-            // The parser's own message would quote the file.
+            // Drop the parser's error, which would quote the secret file.
             let secret: Option<HashMap<String, String>> = toml::from_slice(&text).ok();
             options.extend(secret.context(self.named(".credentials must be a TOML file of strings"))?);
         }
@@ -156,7 +157,8 @@ impl Settings {
     }
 }
 
-/// `with_client_options` discards what `from_env` has read for the HTTP client, such as AWS_PROXY_URL. This reads it again.
+/// Applies the environment variables again, because `with_client_options` discards those that `from_env` read for the
+/// HTTP client, such as AWS_PROXY_URL.
 fn with_variables<B, K: FromStr>(builder: B, prefix: &str, set: fn(B, K, String) -> B) -> B {
     let variables = std::env::vars_os().filter_map(|(name, value)| {
         let key = name.to_str().filter(|name| name.starts_with(prefix))?.to_ascii_lowercase().parse().ok()?;

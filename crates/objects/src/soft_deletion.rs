@@ -1,5 +1,5 @@
-//! Whether GCS or Azure still has an object that was removed. The client library has no call for that, so this makes one with its
-//! credentials.
+//! Checks whether GCS or Azure still keeps an object that was removed. The client library has no call for that, so this
+//! sends its own request with the library's credentials.
 
 use anyhow::{Context, Result, ensure};
 use custody_runtime::Files;
@@ -14,7 +14,7 @@ use url::Url;
 use crate::{Path, Settings};
 
 impl Settings {
-    /// Lists what was removed under `key`. Other kinds of store have no soft deletion.
+    /// Returns whether the bucket lists a soft-deleted object under `key`. Only GCS and Azure have soft deletion.
     pub async fn keeps_removed(&self, key: &Path) -> Result<bool> {
         let (files, bucket) = (&mut Files::default(), self.url().host_str().unwrap_or_default());
         let prefix = Path::from_iter(self.prefix()?.parts().chain(key.parts())).to_string();
@@ -50,7 +50,7 @@ impl Settings {
             }
             _ => return Ok(false),
         };
-        // The error would have the address, and with it any shared access signature.
+        // Drop the error, which would contain the URL, and with it any shared access signature.
         let response = ReqwestConnector::default().connect(&self.client(files)?)?.execute(request).await;
         let response = response.ok().context("the bucket did not answer a list of removed objects")?;
         // GCS refuses the list in a bucket that has no soft deletion.
