@@ -1,4 +1,5 @@
-//! A TLS client for a server whose certificate holds no name, and comes from an authority that signs for no other.
+//! A TLS client that does not check the server's name. It is for a server whose certificate holds no name, and whose
+//! authority signs for no other server.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use rustls::{
 
 use crate::Identity;
 
-/// It trusts the authorities in `ca_pem` alone, and shows `own` if there is one.
+/// Returns a client configuration that trusts only the authorities in `ca_pem`, and presents `own` if there is one.
 pub fn client_for_any_name(ca_pem: &[u8], own: Option<&Identity>) -> Result<ClientConfig> {
     let (provider, mut roots) = (aws_lc_rs::default_provider(), RootCertStore::empty());
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem).flatten());

@@ -1,4 +1,4 @@
-//! What a certificate says.
+//! Reads a certificate's validity period, URI and purposes.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -7,7 +7,7 @@ use x509_parser::{extensions::GeneralName, parse_x509_certificate, time::ASN1Tim
 
 const EARLIEST_WARNING: Duration = Duration::from_secs(90 * 24 * 3600);
 
-/// When a certificate is good.
+/// The period in which a certificate is valid.
 #[derive(Clone, Copy, Debug)]
 pub struct Validity {
     pub from: SystemTime,
@@ -15,12 +15,13 @@ pub struct Validity {
 }
 
 impl Validity {
-    /// That of the one which expires first. `None` if none can be read.
+    /// Returns the validity of the chain's certificate that expires first, or `None` if none can be parsed.
     pub fn of_chain(chain: &[CertificateDer<'_>]) -> Option<Self> {
         chain.iter().filter_map(Self::of).min_by_key(|validity| validity.until)
     }
 
-    /// That of the authority which issued the chain. One that was renewed may be listed twice.
+    /// Returns the validity of the authority that issued the chain. A renewed authority may be listed twice, and then
+    /// the later expiry counts.
     pub(crate) fn of_issuer(chain: &[CertificateDer<'_>], authorities: &[CertificateDer<'_>]) -> Option<Self> {
         let (_, last) = parse_x509_certificate(chain.last()?).ok()?;
         let issued_it = |authority: &&CertificateDer<'_>| {
@@ -40,12 +41,13 @@ impl Validity {
         self.until.duration_since(self.from).unwrap_or_default()
     }
 
-    /// Zero once it has expired.
+    /// Returns the time until the certificate expires, which is zero once it has.
     pub fn remaining(self) -> Duration {
         self.until.duration_since(SystemTime::now()).unwrap_or_default()
     }
 
-    /// Issuers renew with a third of the lifetime left, so one that is down to a fifth was missed.
+    /// Returns whether a renewal is overdue. Issuers renew with a third of the lifetime left, so a certificate that is
+    /// down to a fifth was missed.
     pub(crate) fn is_due(self) -> bool {
         self.remaining() < EARLIEST_WARNING.min(self.lifetime() / 5)
     }
@@ -62,7 +64,7 @@ pub fn sole_uri<'a>(certificate: &'a CertificateDer<'_>) -> Option<&'a str> {
     uris.next().filter(|_| uris.next().is_none())
 }
 
-/// Whether a client would take it as a server's. One that lists no purposes serves for any.
+/// Returns whether the certificate allows server authentication. One that lists no purposes allows any.
 pub fn may_serve(certificate: &CertificateDer<'_>) -> bool {
     parse_x509_certificate(certificate).is_ok_and(|(_, certificate)| {
         certificate

@@ -1,4 +1,4 @@
-//! gRPC channels that make each connection with the certificates of that moment.
+//! gRPC channels that use the latest certificates for each new connection.
 
 use std::{error::Error, time::Duration};
 
@@ -28,7 +28,7 @@ pub fn channel(endpoint: Endpoint, name: Option<&str>, identity: Reloading<Ident
     let connector = service_fn(move |uri: Uri| {
         let (tcp, name, identity) = (tcp.clone(), name.clone(), identity.clone());
         let connect = async move {
-            // Files that are halfway through a renewal leave the last good pair in use.
+            // Ignore a failed reload, as when the files are halfway through a renewal: the last good pair stays in use.
             let _ = identity.refresh();
             let socket = tcp.oneshot(uri).await?.into_inner();
             let stream = TlsConnector::from(identity.current().client.clone()).connect(name, socket).await?;

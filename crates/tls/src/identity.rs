@@ -16,10 +16,11 @@ use zeroize::Zeroizing;
 
 use crate::{Files, Validity};
 
-/// A file, with what its reader calls it.
+/// The name of the setting that gives a file, for error messages, and the file's path.
 pub type Named<'a> = (&'a str, &'a Path);
 
-/// A resumed session would skip the check of the client's certificate, so neither side resumes one.
+/// A workload's certificate, key and trusted authorities, with the TLS configurations that use them. Session resumption
+/// is off on both sides, since it would skip the check of the client's certificate.
 pub struct Identity {
     pub certificate_pem: Vec<u8>,
     pub key_pem: Zeroizing<Vec<u8>>,
@@ -32,7 +33,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// Fails unless the key is the certificate's, as it is not halfway through a renewal.
+    /// Reads the three files. It fails if the key does not match the certificate, as happens halfway through a renewal.
     pub fn read(files: &mut Files, certificate: Named<'_>, key: Named<'_>, ca: Named<'_>) -> Result<Self> {
         let ca_pem = files.read(ca.0, ca.1)?.to_vec();
         let (certificate_pem, key_pem) =
@@ -77,13 +78,13 @@ impl Identity {
         self.verifier.verify_client_cert(leaf, intermediates, UnixTime::now()).map(drop)
     }
 
-    /// The certificate's, as `own`, and that of the authority which issued it, as `ca`.
+    /// Returns the validity of the certificate, labelled `own`, and of the authority that issued it, labelled `ca`.
     pub fn validities(&self) -> impl Iterator<Item = (&'static str, Validity)> + use<> {
         let own = Validity::of_chain(&self.pair.cert).map(|validity| ("own", validity));
         own.into_iter().chain(Validity::of_issuer(&self.pair.cert, &self.authorities).map(|validity| ("ca", validity)))
     }
 
-    /// How near each of [`Identity::validities`] is to its end.
+    /// Returns a check of how near each of [`Identity::validities`] is to expiry.
     pub fn checks(&self) -> impl Iterator<Item = Check> + use<> {
         self.validities().map(|(which, validity)| {
             let until = humantime::format_rfc3339_seconds(validity.until);
@@ -102,7 +103,7 @@ impl Identity {
     }
 }
 
-/// A PEM file of at least one certificate.
+/// Reads a PEM file, and fails unless it holds at least one certificate.
 pub fn authorities(files: &mut Files, file: Named<'_>) -> Result<Vec<u8>> {
     let pem = files.read(file.0, file.1)?.to_vec();
     certificates(file, &pem)?;

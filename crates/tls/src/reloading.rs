@@ -10,19 +10,19 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
 use zeroize::Zeroizing;
 
-/// Reads files, and remembers what each one held.
+/// Reads files, and remembers a hash of each one so that a change can be detected.
 #[derive(Default)]
 pub struct Files(Vec<(PathBuf, blake3::Hash)>);
 
 impl Files {
-    /// `setting` names the file in an error.
+    /// Reads a file. `setting` names it in an error.
     pub fn read(&mut self, setting: &str, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
         let bytes = fs::read(path).with_context(|| format!("{setting}: cannot read {}", path.display()))?;
         self.0.push((path.to_owned(), blake3::hash(&bytes)));
         Ok(bytes.into())
     }
 
-    /// The file's text, without the line end that an editor adds.
+    /// Reads a password file, without the line end that an editor adds.
     pub fn password(&mut self, setting: &str, path: &Path) -> Result<Zeroizing<String>> {
         let bytes = self.read(setting, path)?;
         let text = str::from_utf8(&bytes).ok().with_context(|| format!("{setting} must be UTF-8 text"))?;
@@ -31,7 +31,8 @@ impl Files {
         Ok(password.to_owned().into())
     }
 
-    /// By content, since Kubernetes swaps a link above the file, and times do not tell.
+    /// Returns whether any file has changed. It compares content, since Kubernetes updates a file by swapping a
+    /// symbolic link above it, and modification times do not show that.
     fn changed(&self) -> bool {
         self.0.iter().any(|(path, hash)| !fs::read(path).is_ok_and(|now| blake3::hash(&Zeroizing::new(now)) == *hash))
     }
@@ -39,7 +40,7 @@ impl Files {
 
 type Make<T> = Box<dyn Fn(&mut Files) -> Result<T> + Send + Sync>;
 
-/// Clones share the value.
+/// A value that is built from files, and can be rebuilt when they change. Clones share the value.
 pub struct Reloading<T> {
     value: watch::Sender<Arc<T>>,
     source: Arc<(Make<T>, Mutex<Files>)>,
@@ -66,12 +67,12 @@ impl<T> Reloading<T> {
         self.value.subscribe()
     }
 
-    /// Returns whether there is a new value. After an error the last good one stays.
+    /// Rebuilds the value if a file has changed, and returns whether it did. After an error the last good value stays.
     pub fn refresh(&self) -> Result<bool> {
         self.make_again_if(Files::changed)
     }
 
-    /// Makes the value again though no file has changed, as for a client whose connections have gone silent.
+    /// Rebuilds the value even if no file has changed, as for a client whose connections have hung.
     pub fn renew(&self) -> Result<()> {
         self.make_again_if(|_| true).map(drop)
     }
