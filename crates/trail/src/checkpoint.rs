@@ -19,7 +19,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// It checks no signature.
+    /// Parses a checkpoint without verifying its signatures.
     pub fn parse(note: &str) -> Option<Self> {
         let text = note.find("\n\n").map_or(note, |end| &note[..=end]);
         let read = tlog_tiles::Checkpoint::from_bytes(text.as_bytes()).ok()?;
@@ -38,7 +38,8 @@ impl Checkpoint {
     }
 }
 
-/// Every key signs, so that a verifier can move from one to the next in its own time.
+/// The keys that sign checkpoints. Every key signs each one, so that verifiers can switch to a new key at their own
+/// pace.
 #[derive(Default)]
 pub struct Signers(Vec<Ed25519KeyPair>);
 
@@ -59,7 +60,7 @@ impl Signers {
         self.0.iter().map(public).map(spell).collect()
     }
 
-    /// With no key, it is the bare text.
+    /// Returns the checkpoint as a signed note, or as unsigned text if there is no key.
     pub fn sign(&self, checkpoint: &Checkpoint) -> Result<String> {
         let text = checkpoint.text();
         if self.0.is_empty() {
@@ -87,7 +88,8 @@ impl Keys {
         Ok(Self(VerifierList::new(keys)))
     }
 
-    /// An editor may have changed its line ends, which the signature covers.
+    /// Verifies and parses a signed checkpoint. It first normalizes the line ends, which the signature covers and an
+    /// editor may have changed.
     pub fn open(&self, note: &str) -> Result<Checkpoint> {
         let note = String::from_iter(
             note.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| [line.trim_end(), "\n"]),

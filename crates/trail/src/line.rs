@@ -1,4 +1,4 @@
-//! The lines of an export. Each is a JSON object: where a run of events starts, an event, or a checkpoint.
+//! The lines of an export. Each is a JSON object that holds the start of a range of events, an event, or a checkpoint.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -17,7 +17,7 @@ pub(crate) enum Line {
     Checkpoint(String),
 }
 
-/// One of a later release stays a number.
+/// Writes an enum's value as its name. A value that only a later release knows stays a number.
 macro_rules! word {
     ($kind:ty, $number:expr) => {
         <$kind>::try_from($number).map_or(json!($number), |known| json!(known.word()))
@@ -63,7 +63,7 @@ pub fn event(event: &Event) -> Value {
 }
 
 impl Line {
-    /// `None` also if it has a field that no hash would cover.
+    /// Parses a line. Returns `None` if it is malformed, or has an extra field that no hash would cover.
     pub fn parse(text: &str) -> Option<Self> {
         let line: Value = serde_json::from_str(text).ok()?;
         let (read, whole) = if let Some(note) = line["checkpoint"].as_str() {
@@ -76,7 +76,7 @@ impl Line {
             let read = read_event(&line)?;
             (Self::Event(read.clone()), event(&read))
         };
-        // No value holds `":`, so this also counts a key that is given twice, which readers take differently.
+        // No value contains `":`, so counting those also catches a duplicate key, which JSON parsers treat differently.
         (whole.as_object()?.len() == text.matches("\":").count().max(line.as_object()?.len())).then_some(read)
     }
 }

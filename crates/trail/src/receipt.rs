@@ -9,7 +9,8 @@ use uuid::Uuid;
 
 use crate::{Keys, hashes, is_included, leaf};
 
-/// Returns the position of the receipt's event, which a checkpoint covers a few seconds after the order's end.
+/// Verifies that the signed trail anchors the order's receipt, and returns the position of its event. It waits for a
+/// checkpoint to cover that event, which takes a few seconds after the order ends.
 pub async fn anchor(governance: &Governance, order: &Order, keys: &Keys) -> Result<i64> {
     let ended = SystemTime::try_from(order.end_time.unwrap_or_default())?;
     let is_recent = ended.elapsed().unwrap_or_default() < Duration::from_secs(120);

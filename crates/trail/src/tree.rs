@@ -5,10 +5,10 @@ use std::{cell::RefCell, collections::HashMap};
 use custody_proto::{audit::v1::Event, date_time};
 use tlog_tiles::{EMPTY_HASH, Hash, HashReader, check_record, check_tree, node_hash, record_hash};
 
-/// No tree is larger, and the library's arithmetic needs the room.
+/// The limit on a tree's size, which keeps the library's arithmetic from overflowing.
 const LARGEST: u64 = 1 << 62;
 
-/// Stored trees depend on it, so it must never change.
+/// Returns an event's leaf hash. Stored trees depend on this encoding, so it must never change.
 pub fn leaf(event: &Event) -> Hash {
     let Event { id, tenant_id, service, action, outcome, actor_kind, actor_id, resource_kind, resource_id, .. } = event;
     let Event { related_id, count, remaining_count, occur_time, .. } = event;
@@ -17,12 +17,12 @@ pub fn leaf(event: &Event) -> Hash {
     record_hash(format!("1,{who},{resource_kind},{resource_id},{related_id},{count},{remaining_count}").as_bytes())
 }
 
-/// `None` unless each is 32 bytes.
+/// Converts byte strings to hashes, or returns `None` unless each is 32 bytes.
 pub fn hashes(all: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Option<Vec<Hash>> {
     all.into_iter().map(|bytes| bytes.as_ref().try_into().ok().map(Hash)).collect()
 }
 
-/// All that it takes to go on with a tree: the roots of its complete subtrees, largest first.
+/// The state that is needed to append to a tree: the roots of its complete subtrees, largest first.
 #[derive(Clone, Default, PartialEq)]
 pub struct Frontier {
     size: u64,
@@ -46,7 +46,7 @@ impl Frontier {
         self.roots.iter().rev().copied().reduce(|right, left| node_hash(left, right)).unwrap_or(EMPTY_HASH)
     }
 
-    /// Returns the hashes to store for this leaf.
+    /// Appends a leaf, and returns the hashes to store for it.
     pub fn push(&mut self, leaf: Hash) -> Vec<Hash> {
         let (mut stored, mut top) = (vec![leaf], leaf);
         for left in self.roots.split_off(self.roots.len() - self.size.trailing_ones() as usize).into_iter().rev() {
@@ -59,7 +59,7 @@ impl Frontier {
     }
 }
 
-/// A list of hashes that is made from stored ones.
+/// A request for a proof, which is a list of hashes that is computed from the stored ones.
 #[derive(Clone, Copy)]
 pub enum Proof {
     Inclusion { position: u64, size: u64 },
@@ -67,7 +67,7 @@ pub enum Proof {
     Frontier { size: u64 },
 }
 
-/// It notes what it is asked for, and has zeros for what it lacks.
+/// A hash reader that records which indexes are asked for, and returns zeros for a hash that it lacks.
 #[derive(Default)]
 struct Reader(HashMap<u64, Hash>, RefCell<Vec<u64>>);
 
@@ -79,7 +79,7 @@ impl HashReader for Reader {
 }
 
 impl Proof {
-    /// The indexes of the stored hashes that it is made from. `None` if no tree has such a proof.
+    /// Returns the indexes of the stored hashes that the proof needs, or `None` if no tree has such a proof.
     pub fn needs(self) -> Option<Vec<u64>> {
         let reader = Reader::default();
         self.read(&reader).map(|_| reader.1.into_inner())
@@ -103,7 +103,8 @@ pub fn is_included(proof: &[Hash], (position, leaf): (u64, Hash), (size, root): 
     size < LARGEST && check_record(&proof.to_vec(), size, root, position, leaf).is_ok()
 }
 
-/// Each tree is a size and a root. An empty tree proves nothing of another.
+/// Returns whether `proof` shows that the new tree extends the old one. Each tree is a size and a root. It is false if
+/// the old tree is empty.
 pub fn is_consistent(proof: &[Hash], (old, old_root): (u64, Hash), (new, new_root): (u64, Hash)) -> bool {
     new < LARGEST && check_tree(&proof.to_vec(), new, new_root, old, old_root).is_ok()
 }

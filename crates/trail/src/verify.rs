@@ -7,14 +7,14 @@ use crate::{Checkpoint, Frontier, Keys, leaf, line::Line};
 
 pub struct Verifier {
     keys: Keys,
-    /// Obtained apart from the export, which must reach it.
+    /// A checkpoint that was obtained separately from the export, and that the export must reach and match.
     pinned: Option<Checkpoint>,
     has_met_pinned: bool,
     frontier: Option<Frontier>,
     first: u64,
-    /// The last that a key has signed.
+    /// The last checkpoint in the export whose signature was verified.
     signed: Option<Checkpoint>,
-    /// How far the trail itself says that it has expired.
+    /// How many events have expired, according to the trail's own events.
     expired: u64,
     restores: u64,
 }
@@ -95,7 +95,8 @@ impl Verifier {
         if self.restores > 0 { "; the trail records a restore, which loses the events after its backup" } else { "" }
     }
 
-    /// An export that `continues` another may start where the given checkpoint ends.
+    /// Makes the final checks. If `continues` is set, the export continues an earlier one, and so may start where the
+    /// pinned checkpoint ends.
     pub fn finish(self, continues: bool) -> Result<Verified> {
         let (size, hint) = (self.frontier.as_ref().context("the export is empty")?.size(), self.hint());
         let checkpoint = self.signed.filter(|signed| signed.size == size);
