@@ -32,7 +32,8 @@ pub fn compress(data: &[u8]) -> Vec<u8> {
     COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(data)).expect("the buffer has room for any input")
 }
 
-/// The chunk, if `frame` is one zstd frame of exactly `size` bytes with this hash.
+/// Decompresses a chunk. Returns `None` unless `frame` is one zstd frame that gives exactly `size` bytes with this
+/// hash.
 pub fn expand(frame: &[u8], size: u32, expected: &[u8]) -> Option<Vec<u8>> {
     if zstd::zstd_safe::find_frame_compressed_size(frame) != Ok(frame.len()) {
         return None;
@@ -41,7 +42,7 @@ pub fn expand(frame: &[u8], size: u32, expected: &[u8]) -> Option<Vec<u8>> {
     (data.len() == size as usize && hash(&data) == expected).then_some(data)
 }
 
-/// Cuts data where its content says, so that an insertion changes only the chunks around it.
+/// Content-defined chunking, so that an insertion changes only the chunks around it.
 #[derive(Default)]
 pub struct Cutter {
     buffer: Vec<u8>,

@@ -9,12 +9,12 @@ use crate::path;
 const MOST_PATTERNS: usize = 1000;
 const MOST_PATTERN_BYTES: usize = 1024;
 
-/// Patterns that mean what they would in a .gitignore at the top folder. Mounts are left out whatever they say.
+/// Patterns with the meaning that they would have in a .gitignore in the top folder. Mounts are always left out.
 #[derive(Clone)]
 pub struct Excludes(Gitignore);
 
 impl Excludes {
-    /// A problem completes a sentence that starts with the list's name, and quotes no pattern.
+    /// Compiles the patterns. An error completes a sentence that starts with the list's name, and quotes no pattern.
     pub fn new(patterns: &[String]) -> Result<Self, String> {
         if patterns.len() > MOST_PATTERNS || patterns.iter().any(|pattern| pattern.len() > MOST_PATTERN_BYTES) {
             return Err("must be at most 1,000 patterns of 1,024 bytes".to_owned());
@@ -28,12 +28,13 @@ impl Excludes {
         builder.build().map(Self).map_err(|_| "are too complex together".to_owned())
     }
 
-    /// For a walk that does not enter the folders which this leaves out.
+    /// Returns whether the path itself is excluded. It ignores parent folders, so the caller must not walk into an
+    /// excluded folder.
     pub fn leaves_out(&self, path: &[u8], is_folder: bool) -> bool {
         path::is_mounted(path) || !path.is_empty() && self.0.matched(OsStr::from_bytes(path), is_folder).is_ignore()
     }
 
-    /// For paths that come in any order.
+    /// Returns whether the path or any of its parent folders is excluded. Use it for paths that come in any order.
     pub fn leaves_out_with_its_folder(&self, path: &[u8], is_folder: bool) -> bool {
         path::ancestors(path).any(|folder| self.leaves_out(folder, true)) || self.leaves_out(path, is_folder)
     }

@@ -1,6 +1,6 @@
-//! The rules of chunks, paths and entries that a snapshot's client and service share. Internal.
+//! The format of chunks, paths and entries, which a snapshot's client and service share. Internal.
 //!
-//! docs/snapshot-format.md states them in words.
+//! docs/snapshot-format.md specifies it.
 
 pub mod chunk;
 mod excludes;
@@ -15,12 +15,12 @@ pub use recent::Recent;
 pub use shape::Shape;
 pub use weave::{Piece, Weave, Woven};
 
-/// The bytes of a file that are not holes.
+/// Returns how many bytes of a file are data, and not holes.
 pub fn data_bytes(entry: &Entry) -> u64 {
     entry.extents.iter().map(|extent| u64::from(extent.size)).sum()
 }
 
-/// A number that stands for `parts`, for an entry's `stamp` or `link_group`. It is never zero.
+/// Hashes `parts` to a number for an entry's `stamp` or `link_group`. It is never zero.
 pub fn digest(parts: &[u64]) -> u64 {
     let bytes: Vec<u8> = parts.iter().flat_map(|part| part.to_le_bytes()).collect();
     let [a, b, c, d, e, f, g, h, ..] = chunk::hash(&bytes);

@@ -1,6 +1,6 @@
 //! Paths inside a snapshot: names joined by `/`, with the empty path for the top folder.
 //!
-//! A problem completes a sentence that starts with what the path is, and never quotes it.
+//! An error completes a sentence that starts by saying which path is meant, and never quotes the path.
 
 use std::cmp::Ordering;
 
@@ -8,7 +8,7 @@ pub const MOST_BYTES: usize = 4095;
 const MOST_NAME_BYTES: usize = 255;
 const MOST_NAMES: usize = 256;
 
-/// How the name of a folder of mounts ends. No snapshot holds such a name.
+/// The suffix of the name of a folder that holds mounts. No snapshot holds such a name.
 pub const MOUNTS_SUFFIX: &str = ".custody-mounts";
 
 pub fn is_mounted(path: &[u8]) -> bool {
@@ -46,7 +46,7 @@ pub fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|byte| *byte == b'/').filter(|_| !path.is_empty())
 }
 
-/// The folder and the name. The top folder gives two empty slices.
+/// Splits a path into its folder and its name. The top folder gives two empty slices.
 pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.iter().rposition(|byte| *byte == b'/').map_or((&[], path), |slash| (&path[..slash], &path[slash + 1..]))
 }
@@ -65,7 +65,7 @@ pub fn is_within(path: &[u8], folder: &[u8]) -> bool {
     folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
 }
 
-/// The order of a manifest: a folder, then all that it holds, by the bytes of the names.
+/// Compares paths in a manifest's order: a folder, then all that it holds, by the bytes of the names.
 pub fn order(one: &[u8], other: &[u8]) -> Ordering {
     let rank = |byte: &u8| if *byte == b'/' { 0 } else { *byte };
     let common = one.iter().zip(other).take_while(|(a, b)| a == b).count();

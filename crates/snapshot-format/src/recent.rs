@@ -6,8 +6,9 @@ use crate::chunk::Hash;
 
 const GENERATION: usize = 50_000;
 
-/// An offer is answered from what has reached the store, so a chunk that is still on its way would
-/// be wanted again. By the time that one is forgotten here, it has arrived.
+/// The hashes of recently offered chunks, so that none is sent twice. The service answers an offer from what has
+/// reached the store, so it would ask again for a chunk that is still in transit. By the time that a hash is forgotten
+/// here, its chunk has arrived.
 #[derive(Default)]
 pub struct Recent {
     newer: HashSet<Hash>,

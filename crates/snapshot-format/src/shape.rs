@@ -1,17 +1,17 @@
-//! What makes a run of entries a tree.
+//! Checks that a sequence of entries forms a valid tree.
 
 use crate::{Entry, EntryKind, chunk, path};
 
-/// Checks entries as they come. A run that passes can be restored with nothing written outside its
-/// top folder: each name is plain, comes once, and lies in a real folder that came before it.
+/// Checks entries as they come. A sequence that passes can be restored with nothing written outside its top folder:
+/// each name is plain, comes once, and lies in a real folder that came before it.
 #[derive(Default)]
 pub struct Shape {
-    /// The last path, and whether it is a folder. All its ancestors are.
+    /// The last path, and whether it is a folder. All its ancestors are known to be folders.
     last: Option<(Vec<u8>, bool)>,
 }
 
 impl Shape {
-    /// A problem completes a sentence that starts with the entry, and never quotes it.
+    /// Checks the next entry. An error completes a sentence that starts with the entry, and never quotes it.
     pub fn admit(&mut self, entry: &Entry) -> Result<(), &'static str> {
         path::check(&entry.path)?;
         if path::is_mounted(&entry.path) {

@@ -1,19 +1,19 @@
-//! Turns a restore's entries and frames back into one sequence.
+//! Interleaves a restore's entries and compressed frames back into one sequence.
 
 use std::collections::VecDeque;
 
 use crate::{Entry, Extent, chunk};
 
 pub enum Piece {
-    /// A `Data` follows for each of its extents.
+    /// An entry, which is followed by a `Data` for each of its extents.
     Entry(Entry),
-    /// `None` if the chunk is damaged.
+    /// One chunk of the last entry. `bytes` is `None` if the chunk is damaged.
     Data { offset: u64, bytes: Option<Vec<u8>> },
 }
 
 #[derive(Default)]
 pub struct Weave {
-    /// Of the last entry: those whose frames have not come.
+    /// The extents of the last entry whose frames have not arrived yet.
     awaited: VecDeque<Extent>,
 }
 
@@ -26,7 +26,7 @@ enum Step {
 }
 
 impl Weave {
-    /// Takes one response. `None` if its frames are not those of its entries.
+    /// Adds one response. Returns `None` if its frames do not match its entries.
     pub fn add(&mut self, entries: Vec<Entry>, frames: Vec<Vec<u8>>) -> Option<Woven> {
         let (mut entries, mut frames, mut steps) = (entries.into_iter(), frames.into_iter(), Vec::new());
         loop {
@@ -48,7 +48,7 @@ impl Weave {
 }
 
 impl Woven {
-    /// Checks each chunk against its extent.
+    /// Decompresses each chunk, and checks it against its extent.
     pub fn expand(self) -> Vec<Piece> {
         let expand = |step| match step {
             Step::Entry(entry) => Piece::Entry(entry),
