@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// Items that are fetched as they are needed. An error is the last item.
 pub type Items<T> = BoxStream<'static, Result<T>>;
 
-/// For lists of small items. A service gives fewer if its limit is lower.
+/// The page size for lists of small items. A service returns fewer if its limit is lower.
 pub(crate) const PAGE_SIZE: i32 = 1000;
 
 const RETRIES: u32 = 6;
@@ -84,7 +84,7 @@ impl Tries {
         self.deadline.saturating_duration_since(Instant::now())
     }
 
-    /// Fails if there is to be no other try.
+    /// Sleeps before the next attempt, or returns the error if the call should not be retried.
     async fn wait_after(&mut self, status: Status) -> Result<()> {
         // tonic reports its own timer, which races the service's, as a cancellation.
         if status.code() == Code::Cancelled && status.message() == "Timeout expired" {
@@ -101,7 +101,7 @@ pub(crate) fn timed_out(timeout: Duration) -> Error {
     Status::deadline_exceeded(format!("no answer within {timeout:?}; try again, or allow more time")).into()
 }
 
-/// Counts the failures in a row of one call.
+/// Exponential backoff, which counts one call's consecutive failures.
 #[derive(Default)]
 pub(crate) struct Backoff {
     retries: u32,
@@ -115,12 +115,12 @@ impl Backoff {
         }
         let pause = (FIRST_PAUSE * 2u32.pow(self.retries)).max(error.retry_delay().unwrap_or_default());
         self.retries += 1;
-        // Callers that were refused together must not come back together.
+        // Add jitter, so that callers that were refused together do not retry together.
         Some(pause.saturating_add(pause / 1000 * rand::random_range(0..500)))
     }
 }
 
-/// `fetch` takes a page token, and gives the page's items and the next token.
+/// Streams the items of every page. `fetch` takes a page token, and returns the page's items and the next token.
 pub(crate) fn pages<T, F>(first_token: String, fetch: impl Fn(String) -> F + Send + 'static) -> Items<T>
 where
     T: Send + 'static,

@@ -1,4 +1,4 @@
-//! Where a fleet is, and the certificate to show it.
+//! A fleet's addresses, and the client certificate to present to it.
 
 use std::{env, path::PathBuf, time::Duration};
 
@@ -8,7 +8,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::{Error, Result};
 
-/// Where a fleet is, and the certificate to show it.
+/// A fleet's addresses, and the client certificate to present to it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -31,8 +31,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// `urls` are those of journal, retrieval, sandbox-snapshot, audit and credential-broker. Nothing is read or
-    /// checked until a channel is made.
+    /// Creates a configuration. `urls` are those of journal, retrieval, sandbox-snapshot, audit and credential-broker,
+    /// in that order. Nothing is read or checked until a channel is made.
     pub fn new(
         urls: [impl Into<String>; 5],
         ca: impl Into<PathBuf>,
@@ -60,12 +60,14 @@ impl Config {
         Self::from_env_as("CUSTODY_CERT", "CUSTODY_KEY")
     }
 
-    /// As [`Config::from_env`], with the identity in `CUSTODY_WORKER_CERT` and `CUSTODY_WORKER_KEY`.
+    /// A worker's configuration. It reads the same variables as [`Config::from_env`], but takes the identity from
+    /// `CUSTODY_WORKER_CERT` and `CUSTODY_WORKER_KEY`.
     pub fn worker_from_env() -> Result<Self> {
         Self::from_env_as("CUSTODY_WORKER_CERT", "CUSTODY_WORKER_KEY")
     }
 
-    /// As [`Config::from_env`], with the identity in `CUSTODY_OPERATOR_CERT` and `CUSTODY_OPERATOR_KEY`.
+    /// An operator's configuration. It reads the same variables as [`Config::from_env`], but takes the identity from
+    /// `CUSTODY_OPERATOR_CERT` and `CUSTODY_OPERATOR_KEY`.
     pub fn operator_from_env() -> Result<Self> {
         Self::from_env_as("CUSTODY_OPERATOR_CERT", "CUSTODY_OPERATOR_KEY")
     }
@@ -95,7 +97,8 @@ impl Config {
         self.tuned_channel(url, |endpoint| endpoint)
     }
 
-    /// A ping waits behind an upload's data, which on a slow link takes long.
+    /// Makes a channel for large transfers. Its keep-alive timeout is long, because a ping queues behind an upload's
+    /// data, which is slow on a slow link.
     pub(crate) fn bulk_channel(&self, url: &str) -> Result<Channel> {
         self.tuned_channel(url, |endpoint| {
             endpoint.keep_alive_timeout(Duration::from_secs(300)).max_frame_size(256 << 10)
@@ -104,12 +107,12 @@ impl Config {
 
     fn tuned_channel(&self, url: &str, tune: fn(Endpoint) -> Endpoint) -> Result<Channel> {
         let not_a_url = || Error::unusable(format!("{url:?} is not an https:// URL"));
-        // Pings are how a quiet watch learns that its replica is gone.
+        // Keep-alive pings let an idle watch notice that its replica is gone.
         let endpoint = Endpoint::from_shared(url.to_owned())
             .map_err(|_| not_a_url())?
             .http2_keep_alive_interval(Duration::from_secs(30))
             .keep_alive_timeout(Duration::from_secs(20))
-            // Far more than one stream's window, so that streams which are not being read hold up no other.
+            // This is far more than one stream's window, so that a stream which is not being read blocks no other.
             .initial_connection_window_size(1 << 30);
         custody_tls::channel(tune(endpoint), None, self.identity()?).map_err(|_| not_a_url())
     }
@@ -122,7 +125,7 @@ impl Config {
         .map_err(|error| Error::unusable(format!("{error:#}")))
     }
 
-    /// How near this workload's certificate, and the authority that issued it, are to their expiry.
+    /// Checks how near this workload's certificate, and the authority that issued it, are to their expiry.
     pub fn check_certificates(&self) -> Result<Vec<Check>> {
         Ok(self.identity()?.current().checks().collect())
     }

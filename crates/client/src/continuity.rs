@@ -1,4 +1,4 @@
-//! A member's calls about one project's log, brief, experience and context cache, and about rules for agents.
+//! A member's calls about one project's log, brief, experience and context cache, and about agent rules.
 
 use custody_proto::{
     journal::v1::{
@@ -16,7 +16,8 @@ use crate::{
     call::{PAGE_SIZE, call, list, request_id},
 };
 
-/// Work on one project. A method that takes a whole request fills in the project, and the conversation if it has one.
+/// A member's calls about one project. A method that takes a whole request fills in the project's id, and the
+/// conversation's if one is set.
 #[derive(Clone, Debug)]
 pub struct ProjectWork {
     member: Member,
@@ -52,27 +53,27 @@ impl Member {
         ExperienceServiceClient::new(self.on(&self.client.retrieval))
     }
 
-    /// For a project that the caller is in.
+    /// Returns a handle for calls about a project that the caller is in.
     pub fn work_on(&self, project_id: &str) -> ProjectWork {
         let (conversation_id, session_id) = Default::default();
         ProjectWork { member: self.clone(), project_id: project_id.to_owned(), conversation_id, session_id }
     }
 
-    /// Sets the rule of this name in this scope. The rule's own `scope` is ignored.
+    /// Creates or replaces the agent rule with this name in this scope. The rule's own `scope` is ignored.
     pub async fn put_agent_rule(&self, scope: Scope, rule: AgentRule) -> Result<AgentRule> {
         let rule = Some(AgentRule { scope: Some(pb::AgentRuleScope { scope: Some(scope) }), ..rule });
         let request = pb::PutAgentRuleRequest { request_id: request_id(), rule };
         Ok(call!(self.agent_rules().put_agent_rule(request)).await?.rule.unwrap_or_default())
     }
 
-    /// Says whether the scope had it.
+    /// Deletes an agent rule, and returns whether it existed.
     pub async fn delete_agent_rule(&self, scope: Scope, name: &str) -> Result<bool> {
         let scope = Some(pb::AgentRuleScope { scope: Some(scope) });
         let request = pb::DeleteAgentRuleRequest { request_id: request_id(), scope, name: name.to_owned() };
         Ok(call!(self.agent_rules().delete_agent_rule(request)).await?.deleted)
     }
 
-    /// The tenant's rules, with those of the project and the conversation. Either id may be empty.
+    /// Returns the tenant's agent rules, with those of the project and the conversation. Either id may be empty.
     pub async fn resolve_agent_rules(
         &self,
         project_id: &str,
@@ -87,14 +88,14 @@ impl Member {
 }
 
 impl ProjectWork {
-    /// What it writes then goes with this conversation, and the log, a brief and memories are read as this room.
-    /// The cache needs one.
+    /// Sets the conversation in which the work happens. What is written is then erased with that conversation, and the
+    /// log, briefs and memories return only what all its participants may read. The context cache needs a conversation.
     #[must_use]
     pub fn in_conversation(self, id: &str) -> Self {
         Self { conversation_id: id.to_owned(), ..self }
     }
 
-    /// What it logs is then distilled together. `id` is a UUID.
+    /// Sets the session, whose logged events are distilled together. `id` is a UUID.
     #[must_use]
     pub fn in_session(self, id: &str) -> Self {
         Self { session_id: id.to_owned(), ..self }
@@ -105,12 +106,12 @@ impl ProjectWork {
         &self.project_id
     }
 
-    /// Empty if it has none.
+    /// The conversation's id, which is empty if none is set.
     pub fn conversation_id(&self) -> &str {
         &self.conversation_id
     }
 
-    /// The project's.
+    /// Returns a handle for the project's memories.
     pub fn memories(&self) -> Memories {
         self.member.project_memories(&self.project_id).as_room(&self.conversation_id)
     }
@@ -119,7 +120,7 @@ impl ProjectWork {
         (&self.member, self.project_id.clone(), self.conversation_id.clone())
     }
 
-    /// Adds all or none, and returns their sequences.
+    /// Appends events to the project's log, all or none, and returns their sequences.
     pub async fn log(&self, events: Vec<pb::ProjectEvent>) -> Result<Vec<i64>> {
         let ((member, project_id, conversation_id), session_id) = (self.parts(), self.session_id.clone());
         let request = pb::AppendProjectEventsRequest {
@@ -139,27 +140,28 @@ impl ProjectWork {
         list!(member.project_log().list_project_events(request).events)
     }
 
-    /// What an event's references point to. A memory is left to [`Memories::get`].
+    /// Lists what an event's references point to. Fetch a referenced memory with [`Memories::get`].
     pub fn expand(&self, sequence: i64) -> Items<pb::Expansion> {
         let (member, project_id, room_id) = self.parts();
         let request = pb::ExpandProjectEventRequest { project_id, sequence, room_id, ..Default::default() };
         list!(member.project_log().expand_project_event(request).expansions)
     }
 
-    /// Where the project stands, and its front page.
+    /// Returns the project's current state, and its front page.
     pub async fn state(&self) -> Result<pb::GetProjectStateResponse> {
         let (member, project_id, room_id) = self.parts();
         call!(member.project_log().get_project_state(pb::GetProjectStateRequest { project_id, room_id })).await
     }
 
-    /// What a fresh agent should know. An empty `query` and a budget of 0 take the defaults.
+    /// Returns a brief of what an agent that is new to the project should know. An empty `query` and a budget of 0 take
+    /// the defaults.
     pub async fn brief(&self, query: &str, token_budget: i32) -> Result<rpb::GetBriefResponse> {
         let (member, project_id, conversation_id) = self.parts();
         let request = rpb::GetBriefRequest { project_id, conversation_id, query: query.to_owned(), token_budget };
         call!(member.continuity().get_brief(request)).await
     }
 
-    /// Distils all that is new in the session, and returns the memories' ids.
+    /// Distills the session's new events into memories, and returns their ids.
     pub async fn distill(&self) -> Result<Vec<String>> {
         let mut ids = Vec::new();
         loop {
@@ -181,14 +183,14 @@ impl ProjectWork {
         Ok(call!(member.context_cache().put_cache_item(request)).await?.item.unwrap_or_default())
     }
 
-    /// A region of one cached item, or the decisions.
+    /// Fetches a region of one cached item, or the cached decisions.
     pub async fn fetch(&self, request: rpb::FetchCacheItemsRequest) -> Result<Vec<rpb::CacheItem>> {
         let (member, project_id, conversation_id) = self.parts();
         let request = rpb::FetchCacheItemsRequest { project_id, conversation_id, ..request };
         Ok(call!(member.context_cache().fetch_cache_items(request)).await?.items)
     }
 
-    /// Records one attempt.
+    /// Records the experience of one attempt.
     pub async fn record(&self, experience: rpb::Experience) -> Result<rpb::RecordExperienceResponse> {
         let (member, project_id, conversation_id) = self.parts();
         let experience = Some(rpb::Experience { conversation_id, ..experience });
@@ -196,7 +198,7 @@ impl ProjectWork {
         call!(member.experience().record_experience(request)).await
     }
 
-    /// Latest first: those of one capability or, if that is empty, all.
+    /// Lists the experiences of one capability, or all of them if `capability` is empty, latest first.
     pub fn experiences(&self, capability: &str) -> Items<rpb::Experience> {
         let (member, project_id, _) = self.parts();
         let request =
@@ -204,20 +206,21 @@ impl ProjectWork {
         list!(member.experience().list_experiences(request).experiences)
     }
 
-    /// By name.
+    /// Lists the project's capabilities, sorted by name.
     pub fn capabilities(&self) -> Items<rpb::Capability> {
         let (member, project_id, _) = self.parts();
         let request = rpb::ListCapabilitiesRequest { project_id, page_size: PAGE_SIZE, ..Default::default() };
         list!(member.experience().list_capabilities(request).capabilities)
     }
 
-    /// Those that wait for a verdict.
+    /// Lists the beliefs that are waiting for a verdict.
     pub fn beliefs(&self) -> Items<rpb::Belief> {
         let (member, project_id, _) = self.parts();
         list!(member.experience().list_beliefs(rpb::ListBeliefsRequest { project_id, ..Default::default() }).beliefs)
     }
 
-    /// Returns the id of the memory that an approved belief becomes, and otherwise an empty one.
+    /// Approves or rejects a belief. Returns the id of the memory that an approved belief becomes, and otherwise an
+    /// empty string.
     pub async fn review(&self, belief_id: &str, verdict: rpb::Verdict) -> Result<String> {
         let ((member, project_id, _), belief_id) = (self.parts(), belief_id.to_owned());
         let request =

@@ -14,7 +14,7 @@ impl Member {
         self.create_conversation_with_profile(title, pb::AssistantProfile::Standard).await
     }
 
-    /// As [`Member::create_conversation`], with a profile that can never be changed.
+    /// Creates a conversation with this assistant profile, which can never be changed. Only the caller can see it.
     pub async fn create_conversation_with_profile(
         &self,
         title: &str,
@@ -39,7 +39,7 @@ impl Member {
         list!(self.conversations().list_conversations(pb::ListConversationsRequest::default()).conversations)
     }
 
-    /// Changes the title. For the owner.
+    /// Changes the title. The caller must be the owner.
     pub async fn rename_conversation(&self, id: &str, title: &str) -> Result<Conversation> {
         let request = pb::RenameConversationRequest {
             request_id: request_id(),
@@ -49,13 +49,14 @@ impl Member {
         Ok(call!(self.conversations().rename_conversation(request)).await?.conversation.unwrap_or_default())
     }
 
-    /// Ends everyone's access at once. For the owner.
+    /// Deletes a conversation, which ends everyone's access at once. The caller must be the owner.
     pub async fn delete_conversation(&self, id: &str) -> Result<()> {
         let request = pb::DeleteConversationRequest { request_id: request_id(), conversation_id: id.to_owned() };
         call!(self.conversations().delete_conversation(request)).await.map(drop)
     }
 
-    /// Gives `subject` the history and all that follows, or changes their role. For the owner.
+    /// Makes `subject` a participant, who can read the history and all that follows, or changes their role. The caller
+    /// must be the owner.
     pub async fn share_conversation(&self, id: &str, subject: &str, role: ParticipantRole) -> Result<Participant> {
         let request = pb::ShareConversationRequest {
             request_id: request_id(),
@@ -66,7 +67,8 @@ impl Member {
         Ok(call!(self.conversations().share_conversation(request)).await?.participant.unwrap_or_default())
     }
 
-    /// Ends the access of `subject`, and returns the id of the grant that ended if they had one. For the owner.
+    /// Removes `subject` as a participant, and returns the id of the participation that ended, if they had one. The
+    /// caller must be the owner.
     pub async fn unshare_conversation(&self, id: &str, subject: &str) -> Result<Option<String>> {
         let request = pb::UnshareConversationRequest {
             request_id: request_id(),
@@ -83,7 +85,7 @@ impl Member {
         call!(self.conversations().leave_conversation(request)).await.map(drop)
     }
 
-    /// Who takes part now.
+    /// Lists the current participants.
     pub fn list_participants(&self, id: &str) -> Items<Participant> {
         let request = pb::ListParticipantsRequest { conversation_id: id.to_owned(), ..Default::default() };
         list!(self.conversations().list_participants(request).participants)

@@ -17,7 +17,7 @@ pub struct Diagnostics {
 }
 
 impl Operator {
-    /// One for each service.
+    /// Returns a handle for the diagnostics of each service.
     pub fn diagnostics(&self) -> Vec<Diagnostics> {
         let client = &self.client;
         client

@@ -55,7 +55,7 @@ impl Member {
 
 struct Watch {
     member: Member,
-    /// Always says where to resume.
+    /// Its `after_sequence` is updated with each response, so that it always says where to resume.
     request: WatchEntriesRequest,
     responses: Option<Streaming<WatchEntriesResponse>>,
 }
@@ -74,7 +74,8 @@ impl Watch {
         }
     }
 
-    /// A failure drops the stream, so that the next call opens another.
+    /// Receives one response, opening the stream if needed. A failure drops the stream, so that the next call reopens
+    /// it.
     async fn receive(&mut self) -> Result<WatchEntriesResponse> {
         let mut responses = match self.responses.take() {
             Some(responses) => responses,

@@ -8,8 +8,8 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use crate::{Error, Items, Member};
 
 impl Member {
-    /// Each service's name, with its part of the caller's export. A part is asked for when it is first read, and is
-    /// not tried again.
+    /// Returns each service's name, with a stream of its part of the caller's export. A part is requested when it is
+    /// first read, and is not retried.
     pub fn export_own_data(&self) -> Vec<(&'static str, Items<ExportOwnDataResponse>)> {
         let part = |(service, channel)| {
             let mut stub = ExportServiceClient::new(self.on(channel));

@@ -22,9 +22,9 @@ const PIECE_BYTES: u64 = 1 << 20;
 /// A document or an artifact, as it arrives.
 #[non_exhaustive]
 pub struct Download {
-    /// At the version that follows.
+    /// The item, at the version that is being downloaded.
     pub item: pb::Item,
-    /// It is whole, and has the version's digest, only if it ends with no error.
+    /// The file's bytes. They are complete, and match the version's digest, only if the stream ends with no error.
     pub data: Items<Vec<u8>>,
 }
 
@@ -52,7 +52,7 @@ impl Member {
         Ok(sent.await.map_err(unreadable)??.into_inner().item.unwrap_or_default())
     }
 
-    /// As [`Member::upload_item`], with retries. The file's name is a new item's title, unless it has one.
+    /// Uploads a file through [`Member::upload_item`], with retries. A new item with no title takes the file's name.
     pub async fn upload_file(&self, mut header: pb::UploadHeader, path: impl AsRef<Path>) -> Result<pb::Item> {
         let (path, mut backoff) = (path.as_ref(), Backoff::default());
         header.request_id = request_id_or_new(header.request_id);
@@ -70,7 +70,7 @@ impl Member {
                 .upload_item(pb::UploadHeader { size_bytes: described.len() as i64, ..header.clone() }, file)
                 .await
             {
-                // A pipe would give only its rest.
+                // Retry only a regular file, since a pipe cannot be read again from its start.
                 Err(error) if described.is_file() => {
                     tokio::time::sleep(backoff.pause_after(&error).ok_or(error)?).await
                 }
@@ -79,7 +79,7 @@ impl Member {
         }
     }
 
-    /// An id alone chooses the latest version.
+    /// Downloads a document or an artifact. An id alone chooses the latest version.
     pub async fn download_item(&self, item: impl Into<pb::ItemSelector>) -> Result<Download> {
         let mut pieces = call!(self.files().download_item(pb::DownloadItemRequest { item: Some(item.into()) })).await?;
         let item = pieces.message().await?.and_then(|first| first.item).unwrap_or_default();

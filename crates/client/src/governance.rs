@@ -15,7 +15,8 @@ use crate::{
     call::{call, list, request_id},
 };
 
-/// An administrator, or an operator acting for one tenant. A method named after an RPC has its rules and errors.
+/// An administrator, or an operator acting for one tenant. A method named after an RPC has that RPC's behaviour and
+/// errors.
 #[derive(Clone, Debug)]
 pub struct Governance {
     client: Client,
@@ -23,7 +24,7 @@ pub struct Governance {
 }
 
 impl Member {
-    /// The member must be an administrator.
+    /// Returns a handle for governing the member's tenant. The member must be an administrator.
     pub fn governance(&self) -> Governance {
         Governance { client: self.client.clone(), caller: self.caller.clone() }
     }
@@ -32,7 +33,7 @@ impl Member {
 impl Operator {
     /// Acts for the tenant of this name.
     pub fn governance(&self, tenant: &str) -> Result<Governance> {
-        // The services read no member from an operator's call.
+        // The subject is a placeholder: the services ignore the member that an operator's call names.
         Ok(Governance { client: self.client.clone(), caller: Caller::new(tenant, "operator")? })
     }
 }
@@ -70,13 +71,13 @@ impl Governance {
             .unwrap_or_default())
     }
 
-    /// Replaces the policy whose revision `policy` has.
+    /// Replaces the retention policy. `policy` must have the current revision.
     pub async fn update_retention_policy(&self, policy: pb::RetentionPolicy) -> Result<pb::RetentionPolicy> {
         let request = pb::UpdateRetentionPolicyRequest { request_id: request_id(), policy: Some(policy) };
         Ok(call!(self.retention().update_retention_policy(request)).await?.policy.unwrap_or_default())
     }
 
-    /// Keeps `what` from every removal.
+    /// Places a legal hold, which protects `what` from every kind of removal.
     pub async fn place_hold(&self, what: Target, reference: &str) -> Result<pb::Hold> {
         let hold = Some(pb::Hold { target: target(what), reference: reference.to_owned(), ..Default::default() });
         Ok(call!(self.retention().place_hold(pb::PlaceHoldRequest { request_id: request_id(), hold }))
@@ -85,25 +86,26 @@ impl Governance {
             .unwrap_or_default())
     }
 
-    /// For an operator. What was deleted or erased under it is then removed.
+    /// Releases a hold. What was deleted or erased while it was held is then removed. The caller must be an operator.
     pub async fn release_hold(&self, id: &str) -> Result<()> {
         let request = pb::ReleaseHoldRequest { request_id: request_id(), hold_id: id.to_owned() };
         call!(self.retention().release_hold(request)).await.map(drop)
     }
 
-    /// Latest first.
+    /// Lists the holds, latest first.
     pub fn list_holds(&self) -> Items<pb::Hold> {
         list!(self.retention().list_holds(pb::ListHoldsRequest::default()).holds)
     }
 
-    /// It returns at once, and [`Governance::wait_for_order`] gives the counts.
+    /// Plans an erasure. It returns at once, and [`Governance::wait_for_order`] gives the counts.
     pub async fn plan_erasure(&self, what: Target, reference: &str) -> Result<pb::Order> {
         let request =
             pb::PlanErasureRequest { request_id: request_id(), target: target(what), reference: reference.to_owned() };
         Ok(call!(self.orders().plan_erasure(request)).await?.order.unwrap_or_default())
     }
 
-    /// As `plan_erasure`, for what has outlived its window.
+    /// Plans a clean-up of what has outlived its retention period. It returns at once, and
+    /// [`Governance::wait_for_order`] gives the counts.
     pub async fn plan_clean_up(&self, max_count: i32) -> Result<pb::Order> {
         let request = pb::PlanCleanUpRequest { request_id: request_id(), max_count };
         Ok(call!(self.orders().plan_clean_up(request)).await?.order.unwrap_or_default())
@@ -126,14 +128,14 @@ impl Governance {
         Ok(call!(self.orders().plan_change(request)).await?.order.unwrap_or_default())
     }
 
-    /// What an order asks for, if `plan_change` made it.
+    /// Returns the change that an order asks for, if `plan_change` made the order.
     pub async fn get_change(&self, order_id: &str) -> Result<Option<Change>> {
         let found = call!(self.orders().get_order(pb::GetOrderRequest { order_id: order_id.to_owned() })).await?;
         Ok(found.change.and_then(|asked| asked.change))
     }
 
-    /// Passes these rooms, projects and items from one subject to another or, with none named, all that the second can read.
-    /// Returns those that passed.
+    /// Transfers the ownership of these conversations, projects and items from the subject `from` to the subject `to`.
+    /// With no ids, it transfers all of `from`'s that `to` can read. Returns the ids that were transferred.
     pub async fn pass_ownership(&self, from: &str, to: &str, ids: &[String]) -> Result<Vec<String>> {
         let mut passed = Vec::new();
         loop {
@@ -163,7 +165,7 @@ impl Governance {
             .unwrap_or_default())
     }
 
-    /// With its counts.
+    /// Returns an order, with its counts.
     pub async fn get_order(&self, id: &str) -> Result<pb::Order> {
         Ok(call!(self.orders().get_order(pb::GetOrderRequest { order_id: id.to_owned() }))
             .await?
@@ -171,7 +173,7 @@ impl Governance {
             .unwrap_or_default())
     }
 
-    /// Latest first.
+    /// Lists the orders of one kind, latest first.
     pub fn list_orders(&self, kind: pb::OrderKind) -> Items<pb::Order> {
         list!(self.orders().list_orders(pb::ListOrdersRequest { kind: kind.into(), ..Default::default() }).orders)
     }
@@ -206,7 +208,7 @@ impl Governance {
         call!(self.trail().get_checkpoint(audit::GetCheckpointRequest {})).await
     }
 
-    /// The event, and its path in the tree of that size.
+    /// Returns an event, and its inclusion proof in the tree of that size.
     pub async fn get_inclusion_proof(
         &self,
         event_id: &str,
@@ -219,7 +221,7 @@ impl Governance {
         .await
     }
 
-    /// The hashes that lead from the tree of one size to that of another.
+    /// Returns the hashes that prove that the tree of `new_size` extends the tree of `old_size`.
     pub async fn get_consistency_proof(&self, old_size: i64, new_size: i64) -> Result<Vec<Vec<u8>>> {
         Ok(call!(self.trail().get_consistency_proof(audit::GetConsistencyProofRequest { old_size, new_size }))
             .await?

@@ -66,7 +66,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug)]
 pub struct Client {
     journal: Channel,
-    /// To the journal too, so that a large file holds up no other call.
+    /// A second channel to the journal, so that a large file delays no other call.
     files: Channel,
     retrieval: Channel,
     sandbox_snapshot: Channel,
@@ -116,12 +116,12 @@ impl Client {
         ]
     }
 
-    /// Claims runs. The certificate must be a worker's.
+    /// Returns a worker, which claims runs. The certificate must be a worker's.
     pub fn worker(&self) -> Worker {
         Worker { client: self.clone() }
     }
 
-    /// Takes up a claim that another process made with the same identity.
+    /// Resumes a claim that another process made with the same identity.
     pub fn claim(&self, tenant: &str, token: &str) -> Result<Claim> {
         let token = Some(proto::journal::v1::ClaimToken { value: token.to_owned() });
         Claim::new(self, proto::journal::v1::Claim { tenant: tenant.to_owned(), token, ..Default::default() })

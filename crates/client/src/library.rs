@@ -16,7 +16,7 @@ impl Member {
         LibraryServiceClient::new(self.on(&self.client.journal))
     }
 
-    /// Makes a prompt, an agent or a collection, which has no text.
+    /// Creates a prompt, an agent or a collection. A collection has no text.
     pub async fn create_item(&self, kind: pb::ResourceKind, title: &str, text: &str) -> Result<pb::Item> {
         let request = pb::CreateItemRequest {
             request_id: request_id(),
@@ -27,7 +27,7 @@ impl Member {
         Ok(call!(self.library().create_item(request)).await?.item.unwrap_or_default())
     }
 
-    /// Changes the title, or gives a prompt or an agent a new version. For the owner.
+    /// Changes the title, or gives a prompt or an agent a new version. The caller must be the owner.
     pub async fn update_item(&self, id: &str, title: Option<&str>, text: Option<&str>) -> Result<pb::Item> {
         let request = pb::UpdateItemRequest {
             request_id: request_id(),
@@ -43,7 +43,8 @@ impl Member {
         call!(self.library().get_item(pb::GetItemRequest { item: Some(item.into()) })).await
     }
 
-    /// What the caller owns or has been given, latest first: all of it, or one kind, or within a collection or a project.
+    /// Lists the items that the caller owns or has been given, latest first. `kind` limits them to one kind, and
+    /// `within` to a collection or a project.
     pub fn list_items(&self, kind: Option<pb::ResourceKind>, within: Option<Within>) -> Items<pb::Item> {
         let request = pb::ListItemsRequest {
             kind: kind.unwrap_or_default().into(),
@@ -60,14 +61,14 @@ impl Member {
         list!(self.library().list_versions(request).versions)
     }
 
-    /// Puts items in a collection, and takes items out. For its owner.
+    /// Adds items to a collection, and removes items from it. The caller must be the collection's owner.
     pub async fn update_collection(&self, id: &str, add_ids: Vec<String>, remove_ids: Vec<String>) -> Result<()> {
         let request =
             pb::UpdateCollectionRequest { request_id: request_id(), collection_id: id.to_owned(), add_ids, remove_ids };
         call!(self.library().update_collection(request)).await.map(drop)
     }
 
-    /// Takes an item out of the Library and out of search at once. For the owner.
+    /// Takes an item out of the Library and out of search at once. The caller must be the owner.
     pub async fn delete_item(&self, id: &str) -> Result<()> {
         let request = pb::DeleteItemRequest { request_id: request_id(), item_id: id.to_owned() };
         call!(self.library().delete_item(request)).await.map(drop)

@@ -49,7 +49,7 @@ impl Caller {
 
     pub(crate) fn claim(tenant: &str, token: &str) -> Result<Self> {
         let mut value = encode("claim's token", token)?;
-        // It then prints as a placeholder, and stays out of HTTP/2's table of headers.
+        // A sensitive value prints as a placeholder, and stays out of HTTP/2's header compression table.
         value.set_sensitive(true);
         Ok(Self { tenant: encode("tenant's name", tenant)?, key: CLAIM_METADATA, value })
     }
@@ -70,8 +70,8 @@ impl Interceptor for Caller {
 
 /// A gateway acting for one person. It is cheap to make and to clone.
 ///
-/// A method named after an RPC has that RPC's rules and errors. One that takes a whole request fills in an empty
-/// `request_id`.
+/// A method named after an RPC has that RPC's behaviour and errors. One that takes a whole request generates a
+/// `request_id` if that is empty.
 #[derive(Clone, Debug)]
 pub struct Member {
     pub(crate) client: Client,
@@ -140,7 +140,7 @@ impl Member {
         Ok(call!(self.members().update_member(request)).await?.member.unwrap_or_default())
     }
 
-    /// The best passages of what the caller may read now.
+    /// Searches what the caller may read now, and returns the best passages.
     pub async fn search(&self, request: SearchRequest) -> Result<SearchResponse> {
         call!(self.searches().search(request)).await
     }

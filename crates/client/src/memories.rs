@@ -30,7 +30,7 @@ impl Member {
         CurationServiceClient::new(self.on(&self.client.retrieval))
     }
 
-    /// Those of a project that the caller is in.
+    /// Returns a handle for the memories of a project that the caller is in.
     pub fn project_memories(&self, project_id: &str) -> Memories {
         Memories {
             member: self.clone(),
@@ -39,7 +39,7 @@ impl Member {
         }
     }
 
-    /// Those that no other member sees.
+    /// Returns a handle for the caller's own memories, which no other member sees.
     pub fn own_memories(&self) -> Memories {
         Memories {
             member: self.clone(),
@@ -50,18 +50,19 @@ impl Member {
 }
 
 impl Memories {
-    /// As a request names it.
+    /// Returns the scope, in the form that a request takes.
     pub fn scope(&self) -> Option<MemoryScope> {
         self.scope.clone()
     }
 
-    /// `get` and `list` then give only what all in this conversation may read. A search names its own room.
+    /// Limits `get` and `list` to what every participant of this conversation may read. It does not affect `search`,
+    /// whose request names its own conversation.
     #[must_use]
     pub fn as_room(self, id: &str) -> Self {
         Self { room_id: id.to_owned(), ..self }
     }
 
-    /// Saves one. Its state says whether it waits for an approval.
+    /// Saves a memory. The returned memory's state says whether it is waiting for approval.
     pub async fn save(&self, memory: Memory) -> Result<Memory> {
         let (member, request) = (
             &self.member,
@@ -70,7 +71,7 @@ impl Memories {
         Ok(call!(member.memories().save_memory(request)).await?.memory.unwrap_or_default())
     }
 
-    /// Saves all or none, and returns their ids.
+    /// Saves several memories, all or none, and returns their ids.
     pub async fn save_all(&self, memories: Vec<Memory>) -> Result<Vec<String>> {
         let (member, request) =
             (&self.member, pb::BatchSaveMemoriesRequest { request_id: request_id(), scope: self.scope(), memories });
@@ -106,7 +107,7 @@ impl Memories {
         Ok(call!(member.memories().supersede_memory(request)).await?.memory.unwrap_or_default())
     }
 
-    /// Latest first.
+    /// Lists the memories in `state` that match `filter`, latest first.
     pub fn list(&self, state: pb::MemoryState, filter: pb::MemoryFilter) -> Items<Memory> {
         let (state, filter, member) = (state.into(), Some(filter), &self.member);
         let request = pb::ListMemoriesRequest {
@@ -120,7 +121,7 @@ impl Memories {
         list!(member.memories().list_memories(request).memories)
     }
 
-    /// The best for a query.
+    /// Returns the memories that best match a query.
     pub async fn search(&self, request: pb::SearchMemoriesRequest) -> Result<pb::SearchMemoriesResponse> {
         let member = &self.member;
         call!(member.memories().search_memories(pb::SearchMemoriesRequest { scope: self.scope(), ..request })).await
@@ -132,7 +133,7 @@ impl Memories {
         self.member.wait_until_searchable(request).await.map(drop)
     }
 
-    /// Says whether this scope had it.
+    /// Deletes a memory, and returns whether it existed in this scope.
     pub async fn delete(&self, id: &str) -> Result<bool> {
         let request =
             pb::DeleteMemoryRequest { request_id: request_id(), scope: self.scope(), memory_id: id.to_owned() };
@@ -149,7 +150,7 @@ impl Memories {
         Ok(call!(member.memories().create_memory_link(request)).await?.link.unwrap_or_default())
     }
 
-    /// Says whether there was such a link.
+    /// Removes a link, and returns whether it existed.
     pub async fn unlink(&self, link: MemoryLink) -> Result<bool> {
         let (member, request) = (
             &self.member,
@@ -158,7 +159,7 @@ impl Memories {
         Ok(call!(member.memories().delete_memory_link(request)).await?.deleted)
     }
 
-    /// Those of one memory, or all of them.
+    /// Lists the links of one memory, or all the links in this scope.
     pub fn links(&self, memory_id: Option<&str>) -> Items<MemoryLink> {
         let (memory_id, member) = (memory_id.unwrap_or_default().to_owned(), &self.member);
         let request = pb::ListMemoryLinksRequest {
@@ -170,7 +171,7 @@ impl Memories {
         list!(member.memories().list_memory_links(request).links)
     }
 
-    /// What links lead to from a memory, nearest first.
+    /// Returns the memories that can be reached from one by following links, nearest first.
     pub async fn related(&self, request: pb::RecallRelatedMemoriesRequest) -> Result<Vec<pb::RelatedMemory>> {
         let (member, request) = (&self.member, pb::RecallRelatedMemoriesRequest { scope: self.scope(), ..request });
         Ok(call!(member.memories().recall_related_memories(request)).await?.memories)
@@ -179,13 +180,13 @@ impl Memories {
 
 /// Curation.
 impl Memories {
-    /// With their defaults filled in.
+    /// Returns the scope's settings, with their defaults filled in.
     pub async fn settings(&self) -> Result<pb::MemorySettings> {
         let (member, request) = (&self.member, pb::GetMemorySettingsRequest { scope: self.scope() });
         Ok(call!(member.curation().get_memory_settings(request)).await?.settings.unwrap_or_default())
     }
 
-    /// Replaces the settings whose revision `settings` has. For the owner.
+    /// Replaces the scope's settings. `settings` must have the current revision, and the caller must be the owner.
     pub async fn update_settings(&self, settings: pb::MemorySettings) -> Result<pb::MemorySettings> {
         let request =
             pb::UpdateMemorySettingsRequest { request_id: request_id(), scope: self.scope(), settings: Some(settings) };
@@ -205,7 +206,7 @@ impl Memories {
         Ok(call!(member.curation().review_candidates(request)).await?.published_count)
     }
 
-    /// Pairs that have the same words, or nearly the same meaning.
+    /// Lists the pairs of memories that have the same words, or nearly the same meaning.
     pub fn duplicates(&self, min_similarity: Option<f64>) -> Items<pb::Duplicate> {
         let (member, request) = (
             &self.member,
@@ -214,20 +215,21 @@ impl Memories {
         list!(member.curation().find_duplicate_memories(request).duplicates)
     }
 
-    /// Supersedes them with one that names them as its sources. With no `text`, it has all of theirs.
+    /// Replaces the `merged` memories with a new one that names them as its sources. If `text` is empty, the new memory
+    /// has the text of all of them.
     pub async fn merge(&self, merged: &[Memory], text: &str) -> Result<Memory> {
         let (merged, text, member) = (merged.iter().map(version).collect(), text.to_owned(), &self.member);
         let request = pb::MergeMemoriesRequest { request_id: request_id(), scope: self.scope(), merged, text };
         Ok(call!(member.curation().merge_memories(request)).await?.memory.unwrap_or_default())
     }
 
-    /// Counts of the searches of the last `days`.
+    /// Returns counts of the searches of the last `days` days.
     pub async fn recall_report(&self, days: i32) -> Result<pb::GetRecallReportResponse> {
         let member = &self.member;
         call!(member.curation().get_recall_report(pb::GetRecallReportRequest { scope: self.scope(), days })).await
     }
 
-    /// Finds what has outlived its period and, with `apply`, removes it.
+    /// Finds the memories that have outlived their retention period and, with `apply`, removes them.
     pub async fn clean_up(&self, apply: bool, max_delete: Option<i32>) -> Result<pb::CleanUpMemoriesResponse> {
         let (member, request) = (
             &self.member,

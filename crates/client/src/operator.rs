@@ -44,7 +44,8 @@ impl Operator {
         Ok(call!(self.tenants().create_tenant(request)).await?.tenant.unwrap_or_default())
     }
 
-    /// Makes a member an administrator in their own right, who can be the second person for the others.
+    /// Makes a member an administrator on the operator's authority, so that they can be the second person who approves
+    /// other administrators' orders.
     pub async fn appoint_administrator(&self, tenant: &str, subject: &str) -> Result<Member> {
         let request = AppointAdministratorRequest {
             request_id: request_id(),
@@ -64,7 +65,7 @@ impl Operator {
         call!(self.index().get_index_status(GetIndexStatusRequest { tenant: tenant.to_owned() })).await
     }
 
-    /// Has a tenant's vectors come from an outside provider or, with `None`, from the fleet's own model.
+    /// Sets the outside provider that computes a tenant's vectors. `None` selects the fleet's own model.
     pub async fn set_embedding_provider(
         &self,
         tenant: &str,
@@ -74,12 +75,12 @@ impl Operator {
         Ok(call!(self.index().set_embedding_provider(request)).await?.provider)
     }
 
-    /// Orders a tenant's index to be made again from the journal.
+    /// Queues a rebuild of a tenant's index from the journal.
     pub async fn rebuild_index(&self, tenant: &str) -> Result<RebuildIndexResponse> {
         self.queue_index_work(tenant, false).await
     }
 
-    /// Has the indexing that was given up for a tenant tried again.
+    /// Retries the indexing work that was given up for a tenant.
     pub async fn retry_index(&self, tenant: &str) -> Result<RebuildIndexResponse> {
         self.queue_index_work(tenant, true).await
     }

@@ -14,13 +14,13 @@ impl Member {
         PresenceServiceClient::new(self.on(&self.client.journal))
     }
 
-    /// Replaces the caller's presence, and says whether the fleet could keep it.
+    /// Replaces the caller's presence, and returns whether the fleet could store it.
     pub async fn set_presence(&self, conversation_id: &str, presence: pb::Presence) -> Result<bool> {
         let request = pb::SetPresenceRequest { conversation_id: conversation_id.to_owned(), presence: Some(presence) };
         Ok(call!(self.presence().set_presence(request)).await?.available)
     }
 
-    /// The participants who have any presence. `None` while the fleet has no Valkey to ask.
+    /// Returns the presence of each participant who has any, or `None` if the fleet's Valkey is absent or unavailable.
     pub async fn list_presence(&self, conversation_id: &str) -> Result<Option<Vec<pb::Presence>>> {
         let (mut all, mut page_token) = (Vec::new(), String::new());
         loop {

@@ -34,26 +34,27 @@ impl Member {
         list!(self.projects().list_projects(request).projects)
     }
 
-    /// For the owner.
+    /// Renames a project. The caller must be the owner.
     pub async fn rename_project(&self, id: &str, name: &str) -> Result<pb::Project> {
         let request =
             pb::RenameProjectRequest { request_id: request_id(), project_id: id.to_owned(), name: name.to_owned() };
         Ok(call!(self.projects().rename_project(request)).await?.project.unwrap_or_default())
     }
 
-    /// Declares the folders under which redaction makes a path relative. For the owner.
+    /// Sets the project's root folders. Redaction makes a path under one of them relative. The caller must be the
+    /// owner.
     pub async fn set_project_roots(&self, id: &str, roots: Vec<String>) -> Result<pb::Project> {
         let request = pb::SetProjectRootsRequest { request_id: request_id(), project_id: id.to_owned(), roots };
         Ok(call!(self.projects().set_project_roots(request)).await?.project.unwrap_or_default())
     }
 
-    /// Removes a project with its pointers and grants. For the owner.
+    /// Deletes a project with its pointers, and the access that it gave. The caller must be the owner.
     pub async fn delete_project(&self, id: &str) -> Result<()> {
         let request = pb::DeleteProjectRequest { request_id: request_id(), project_id: id.to_owned() };
         call!(self.projects().delete_project(request)).await.map(drop)
     }
 
-    /// For the owner.
+    /// Adds a member to a project. The caller must be the owner.
     pub async fn add_project_member(&self, id: &str, subject: &str) -> Result<pb::ProjectMember> {
         let request = pb::AddProjectMemberRequest {
             request_id: request_id(),
@@ -63,7 +64,8 @@ impl Member {
         Ok(call!(self.projects().add_project_member(request)).await?.member.unwrap_or_default())
     }
 
-    /// For the owner, or for a member who leaves. It says whether they were in it.
+    /// Removes a member from a project, and returns whether they were in it. The caller must be the owner, or that
+    /// member.
     pub async fn remove_project_member(&self, id: &str, subject: &str) -> Result<bool> {
         let request = pb::RemoveProjectMemberRequest {
             request_id: request_id(),
@@ -80,14 +82,15 @@ impl Member {
         list!(self.projects().list_project_members(request).members)
     }
 
-    /// Points to an item or to one of the caller's own conversations, which gives nobody any right.
+    /// Adds a pointer from the project to an item, or to one of the caller's own conversations. A pointer gives nobody
+    /// access.
     pub async fn add_pointer(&self, id: &str, target: Target) -> Result<()> {
         let request =
             pb::AddPointerRequest { request_id: request_id(), project_id: id.to_owned(), target: Some(target) };
         call!(self.projects().add_pointer(request)).await.map(drop)
     }
 
-    /// Removes a pointer that the caller made, or for the owner any.
+    /// Removes a pointer. The project's owner may remove any, and other members only their own.
     pub async fn remove_pointer(&self, id: &str, resource_id: &str) -> Result<()> {
         let request = pb::RemovePointerRequest {
             request_id: request_id(),

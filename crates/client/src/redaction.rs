@@ -1,4 +1,4 @@
-//! A tenant's redaction policy, and old data.
+//! A tenant's redaction policy, and applying it to data that is already stored.
 
 use custody_proto::{
     journal::v1::{self as pb, redaction_service_client::RedactionServiceClient},
@@ -29,19 +29,19 @@ impl Member {
         Ok(call!(self.redaction().get_redaction_policy(request)).await?.policy.unwrap_or_default())
     }
 
-    /// Replaces the policy whose revision `policy` has.
+    /// Replaces the redaction policy. `policy` must have the current revision.
     pub async fn update_redaction_policy(&self, policy: pb::RedactionPolicy) -> Result<pb::RedactionPolicy> {
         let request = pb::UpdateRedactionPolicyRequest { request_id: request_id(), policy: Some(policy) };
         Ok(call!(self.redaction().update_redaction_policy(request)).await?.policy.unwrap_or_default())
     }
 
-    /// The journal's records in which the current rules find something.
+    /// Lists the journal's records in which the current redaction policy finds something.
     pub fn preview_journal_redaction(&self) -> Items<pb::FlaggedRecord> {
         let request = pb::PreviewJournalRedactionRequest { page_size: PAGE_SIZE, ..Default::default() };
         list!(self.redaction().preview_journal_redaction(request).records)
     }
 
-    /// One page of memories and the index.
+    /// Rescans one page of the memories and the index under the current redaction policy.
     pub async fn rescan(&self, request: RescanRequest) -> Result<RescanResponse> {
         call!(self.rescans().rescan(request)).await
     }
@@ -60,7 +60,7 @@ impl Operator {
         Ok(call!(self.redaction().inspect_redaction_policy(request)).await?.policy.unwrap_or_default())
     }
 
-    /// Lets a tenant store the secrets that are pasted into its text, or ends that.
+    /// Sets whether a tenant may store the secrets that are pasted into its text, instead of having them redacted.
     pub async fn set_secrets_waiver(&self, tenant: &str, waived: bool) -> Result<pb::RedactionPolicy> {
         let request = pb::SetSecretsWaiverRequest { request_id: request_id(), tenant: tenant.to_owned(), waived };
         Ok(call!(self.redaction().set_secrets_waiver(request)).await?.policy.unwrap_or_default())

@@ -74,12 +74,13 @@ impl Member {
         call!(self.traces().follow_reference(request)).await
     }
 
-    /// Succeeds if the caller may do this now.
+    /// Succeeds if the caller may use the resource in this way now.
     pub async fn check_resource(&self, asked: pb::Use) -> Result<()> {
         call!(self.profiles().check_resource(pb::CheckResourceRequest { r#use: Some(asked) })).await.map(drop)
     }
 
-    /// Gives an operation to General rooms, and withholds it from all others. For administrators.
+    /// Approves an operation as a public search, which makes it available in General rooms and withholds it from all
+    /// others. For administrators.
     pub async fn approve_public_search(&self, operation_id: &str, digest: &[u8]) -> Result<()> {
         let search =
             pb::PublicSearch { operation_id: operation_id.to_owned(), digest: digest.to_vec(), approve_time: None };
@@ -87,7 +88,7 @@ impl Member {
         call!(self.profiles().approve_public_search(request)).await.map(drop)
     }
 
-    /// Ends an approval, and says whether there was one. For administrators.
+    /// Withdraws a public search's approval, and returns whether there was one. For administrators.
     pub async fn withdraw_public_search(&self, operation_id: &str) -> Result<bool> {
         let request =
             pb::WithdrawPublicSearchRequest { request_id: request_id(), operation_id: operation_id.to_owned() };

@@ -19,7 +19,7 @@ impl Member {
         self.share(id, who, false).await
     }
 
-    /// As `share_item`, and the earlier versions too.
+    /// Lets a member, a project or the whole tenant read every version, including the earlier ones.
     pub async fn share_item_with_earlier_versions(&self, id: &str, who: Who) -> Result<pb::Share> {
         self.share(id, who, true).await
     }
@@ -50,7 +50,8 @@ impl Member {
         list!(self.sharing().list_shares(request).shares)
     }
 
-    /// Publishes a version of an artifact, or with 0 its latest, to the tenant's members who are given the key.
+    /// Publishes a link to a version of an artifact, or to its latest if `version` is 0. Any of the tenant's members
+    /// who has the link's key can read it.
     pub async fn publish_link(&self, id: &str, version: i64) -> Result<pb::Link> {
         let request = pb::PublishLinkRequest { request_id: request_id(), item_id: id.to_owned(), version };
         Ok(call!(self.sharing().publish_link(request)).await?.link.unwrap_or_default())

@@ -52,7 +52,7 @@ impl Member {
         Ok(call!(self.tasks().resume_task(request)).await?.task.unwrap_or_default())
     }
 
-    /// Makes an occurrence now, apart from the schedule.
+    /// Starts an occurrence of the task now, outside its schedule.
     pub async fn run_task(&self, id: &str) -> Result<pb::Occurrence> {
         let request = pb::RunTaskRequest { request_id: request_id(), task_id: id.to_owned() };
         Ok(call!(self.tasks().run_task(request)).await?.occurrence.unwrap_or_default())

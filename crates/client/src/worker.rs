@@ -10,7 +10,7 @@ use crate::{
     call::{call, request_id, request_id_or_new},
 };
 
-/// Claims runs. It cannot name a member.
+/// A worker, which claims runs. It cannot name a member.
 #[derive(Clone, Debug)]
 pub struct Worker {
     pub(crate) client: Client,
@@ -28,7 +28,8 @@ impl Worker {
         Claim::new(&self.client, call!(self.claims().claim_run(request)).await?.claim.unwrap_or_default())
     }
 
-    /// Claims the task's run that has waited longest, if any waits: in one tenant, or in all that it may act for.
+    /// Claims the longest-waiting run of a task, if there is one. It looks in `tenant`, or else in every tenant that
+    /// the worker may act for.
     pub async fn claim_next_run(&self, tenant: Option<&str>, lease: Duration) -> Result<Option<Claim>> {
         let tenant = tenant.unwrap_or_default().to_owned();
         let request = pb::ClaimNextRunRequest { request_id: request_id(), tenant, lease: span(lease) };
@@ -54,12 +55,12 @@ fn claim_request(run_id: &str, lease: Duration) -> pb::ClaimRunRequest {
     }
 }
 
-/// One that is too long for the message is too long for the journal, which says so.
+/// Converts a lease's length. One too long to encode is clamped, and the journal then refuses it as too long.
 fn span(length: Duration) -> Option<custody_proto::Duration> {
     length.min(Duration::from_secs(u32::MAX.into())).try_into().ok()
 }
 
-/// A hold on one run. Once a call fails with `CLAIM_LOST`, stop working on the run.
+/// A worker's lease on one run. Once a call fails with `CLAIM_LOST`, stop working on the run.
 #[derive(Clone, Debug)]
 pub struct Claim {
     member: Member,
@@ -72,18 +73,19 @@ impl Claim {
         Ok(Self { member: Member { client: client.clone(), caller }, granted })
     }
 
-    /// As the journal gave it, with the token and the run. From [`Client::claim`], it has only the tenant and the token.
+    /// Returns the claim as the journal gave it, with the token and the run. One from [`Client::claim`] has only the
+    /// tenant and the token.
     pub fn granted(&self) -> &pb::Claim {
         &self.granted
     }
 
-    /// The member's entries, search, workspaces and outside calls, as far as the run's grant allows. Every call shows this
-    /// claim, so an RPC that admits no worker is refused.
+    /// Returns a handle for the member's entries, search, workspaces and outside calls, as far as the run's grant
+    /// allows. Every call presents this claim, so an RPC that admits no worker is refused.
     pub fn member(&self) -> &Member {
         &self.member
     }
 
-    /// Starts the lease afresh, and returns when it will lapse.
+    /// Renews the lease, and returns when it will expire.
     pub async fn renew(&self, lease: Duration) -> Result<custody_proto::Timestamp> {
         let (member, request) = (&self.member, pb::RenewClaimRequest { lease: span(lease) });
         Ok(call!(member.claims().renew_claim(request)).await?.lease_expire_time.unwrap_or_default())

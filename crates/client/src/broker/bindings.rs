@@ -17,7 +17,7 @@ impl Member {
         BindingServiceClient::new(self.on(&self.client.credential_broker))
     }
 
-    /// The tenant's bindings, by name.
+    /// Lists the tenant's bindings, sorted by name.
     pub fn list_bindings(&self) -> Items<Binding> {
         list!(self.bindings().list_bindings(pb::ListBindingsRequest::default()).bindings)
     }
@@ -38,7 +38,7 @@ impl Operator {
         BindingServiceClient::new(self.client.credential_broker.clone())
     }
 
-    /// Makes a binding, or replaces all of the one that has its name.
+    /// Creates a binding, or wholly replaces the one with the same name.
     pub async fn put_binding(&self, tenant: &str, binding: Binding, secret: Option<pb::Secret>) -> Result<Binding> {
         let request = pb::PutBindingRequest {
             request_id: request_id(),
@@ -49,13 +49,13 @@ impl Operator {
         Ok(call!(self.bindings().put_binding(request)).await?.binding.unwrap_or_default())
     }
 
-    /// A tenant's bindings, by name.
+    /// Lists a tenant's bindings, sorted by name.
     pub fn list_bindings(&self, tenant: &str) -> Items<Binding> {
         let request = pb::ListBindingsRequest { tenant: tenant.to_owned(), ..Default::default() };
         list!(self.bindings().list_bindings(request).bindings)
     }
 
-    /// Ends a binding, and destroys its secret.
+    /// Deletes a binding, and destroys its secret.
     pub async fn delete_binding(&self, tenant: &str, name: &str) -> Result<()> {
         let request =
             pb::DeleteBindingRequest { request_id: request_id(), tenant: tenant.to_owned(), name: name.to_owned() };

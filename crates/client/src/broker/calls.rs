@@ -15,7 +15,8 @@ impl Member {
         CallServiceClient::new(self.on(&self.client.credential_broker))
     }
 
-    /// Makes a call's receipt and its token. A worker should give a request id that its successor would give too.
+    /// Reserves a call, and returns its receipt and its token. A worker should choose a request id that a worker which
+    /// takes over the run would also choose, so that the call is not made twice.
     pub async fn reserve_call(&self, mut request: pb::ReserveCallRequest) -> Result<pb::ReserveCallResponse> {
         request.request_id = request_id_or_new(request.request_id);
         call!(self.calls().reserve_call(request)).await
@@ -45,7 +46,7 @@ impl Member {
             .unwrap_or_default())
     }
 
-    /// The member's receipts, or those of one run, latest first. A claim sees only those of its run.
+    /// Lists the member's receipts, or those of one run, latest first. A claim sees only those of its run.
     pub fn list_receipts(&self, run_id: Option<&str>) -> Items<Receipt> {
         let request = pb::ListReceiptsRequest { run_id: run_id.unwrap_or_default().to_owned(), ..Default::default() };
         list!(self.calls().list_receipts(request).receipts)

@@ -10,7 +10,7 @@ use crate::{
     call::{call, list, request_id},
 };
 
-/// Credentials. None can be read back.
+/// Credentials. No secret can be read back.
 impl Member {
     /// The generated stub of the broker's `CredentialService`.
     pub fn credentials(&self) -> CredentialServiceClient<MemberChannel> {
@@ -53,7 +53,7 @@ impl Member {
         Ok(call!(self.credentials().replace_credential(request)).await?.credential.unwrap_or_default())
     }
 
-    /// Destroys a credential. False if the caller had no such one.
+    /// Destroys a credential. Returns false if the caller had no such credential.
     pub async fn forget_credential(&self, id: &str) -> Result<bool> {
         let request = pb::ForgetCredentialRequest { credential_id: id.to_owned() };
         Ok(call!(self.credentials().forget_credential(request)).await?.forgotten)

@@ -27,14 +27,14 @@ use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::{Items, Result};
 
-/// What an outside API answered, without the call's secrets.
+/// An outside API's response, with the call's secrets removed.
 #[non_exhaustive]
 pub struct Reply {
-    /// HTTP's.
+    /// The HTTP status code.
     pub status: u16,
-    /// Names are in lower case.
+    /// The response's headers, with their names in lower case.
     pub headers: Vec<pb::Header>,
-    /// As it arrives. It is whole only if it ends with no error.
+    /// The body, streamed as it arrives. It is complete only if the stream ends with no error.
     pub body: Items<Vec<u8>>,
 }
 
@@ -59,12 +59,12 @@ impl fmt::Debug for Reply {
     }
 }
 
-/// What became of an invoke.
+/// The result of invoking a call.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Invoked {
-    /// As it stood when the head of the reply came.
+    /// The call's receipt, as it stood when the head of the reply arrived.
     pub receipt: pb::Receipt,
-    /// `None` if the call had been sent before.
+    /// The reply, or `None` if the call had already been sent.
     pub reply: Option<Reply>,
 }

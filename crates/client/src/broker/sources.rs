@@ -9,14 +9,14 @@ use crate::{
     call::{call, list, request_id},
 };
 
-/// Sources. All are for administrators.
+/// Sources. Only administrators may make these calls.
 impl Member {
     /// The generated stub of the broker's `SourceService`.
     pub fn sources(&self) -> SourceServiceClient<MemberChannel> {
         SourceServiceClient::new(self.on(&self.client.credential_broker))
     }
 
-    /// Fetches a document, and keeps the pointer to it. Nothing is approved yet.
+    /// Fetches an OpenAPI document, and stores where it is. None of its operations is approved yet.
     pub async fn register_source(&self, source: Source) -> Result<Source> {
         let request = pb::RegisterSourceRequest { request_id: request_id(), source: Some(source) };
         Ok(call!(self.sources().register_source(request)).await?.source.unwrap_or_default())
@@ -35,20 +35,20 @@ impl Member {
             .unwrap_or_default())
     }
 
-    /// Ends discovery and calls. Receipts and credentials stay.
+    /// Deletes a source, so that its operations can no longer be found or called. Receipts and credentials stay.
     pub async fn delete_source(&self, id: &str) -> Result<()> {
         let request = pb::DeleteSourceRequest { request_id: request_id(), source_id: id.to_owned() };
         call!(self.sources().delete_source(request)).await.map(drop)
     }
 
-    /// Every operation of a source by name, those that are omitted too.
+    /// Lists every operation of a source, sorted by name, including those that are omitted.
     pub fn list_operations(&self, source_id: &str) -> Items<Operation> {
         let request =
             pb::ListOperationsRequest { source_id: source_id.to_owned(), page_size: 1000, ..Default::default() };
         list!(self.sources().list_operations(request).operations)
     }
 
-    /// Approves operations as they were listed, all or none.
+    /// Approves these operations at the schema digests that they were listed with, all or none.
     pub async fn approve_operations(&self, source_id: &str, operations: &[Operation]) -> Result<()> {
         let approval =
             |one: &Operation| pb::Approval { operation_id: one.id.clone(), schema_digest: one.schema_digest.clone() };
@@ -57,7 +57,7 @@ impl Member {
         call!(self.sources().approve_operations(request)).await.map(drop)
     }
 
-    /// Ends approvals, and returns how many there were.
+    /// Withdraws the approvals of these operations, and returns how many were withdrawn.
     pub async fn withdraw_operations(&self, source_id: &str, operation_ids: Vec<String>) -> Result<i32> {
         let request =
             pb::WithdrawOperationsRequest { request_id: request_id(), source_id: source_id.to_owned(), operation_ids };

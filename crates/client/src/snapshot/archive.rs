@@ -37,7 +37,7 @@ impl Workspace {
         Ok(imported.await.map_err(|cause| Error::file("read", Path::new("the archive"), &[], cause))??.into_inner())
     }
 
-    /// `path`, all that it holds and the folders that lead to it, as a pax archive, piece by piece.
+    /// Streams a pax archive of `path`, all that it holds, and the folders that lead to it.
     pub async fn export_archive(
         &self,
         which: Which,

@@ -16,14 +16,15 @@ pub(super) fn bytes(path: impl AsRef<Path>) -> Vec<u8> {
 }
 
 impl Workspace {
-    /// What it holds, its latest snapshot, its rules and its quota.
+    /// Returns the workspace: what it holds, its latest snapshot, its retention settings and its quota.
     pub async fn get(&self) -> Result<pb::Workspace> {
         let (member, request) =
             (&self.member, pb::GetWorkspaceRequest { conversation_id: self.conversation_id.clone() });
         Ok(call!(member.snapshots().get_workspace(request)).await?.workspace.unwrap_or_default())
     }
 
-    /// Changes how long it keeps snapshots, with effect at once. `None` leaves a rule, and zero removes it.
+    /// Changes how long the workspace keeps snapshots, with effect at once. `None` leaves a setting as it is, and zero
+    /// removes it.
     pub async fn set_rules(&self, keep_last: Option<u32>, idle_expiry: Option<Duration>) -> Result<pb::Workspace> {
         let time = |time: Duration| time.try_into().map_err(|_| Error::unusable("the idle expiry is too long".into()));
         let request = pb::UpdateWorkspaceRequest {
@@ -49,7 +50,7 @@ impl Workspace {
         list!(member.snapshots().list_snapshots(request).snapshots)
     }
 
-    /// `path` and all that it holds. The empty path is the snapshot's top.
+    /// Lists `path` and all that it holds. The empty path is the snapshot's top folder.
     pub fn list_files(&self, which: Which, path: impl AsRef<Path>) -> Items<pb::Entry> {
         let (member, snapshot, path) = (&self.member, self.select(which), bytes(path));
         let request = pb::ListFilesRequest { snapshot, path, page_size: i32::MAX, ..Default::default() };
@@ -69,7 +70,7 @@ impl Workspace {
         list!(member.snapshots().compare_snapshots(request).changes)
     }
 
-    /// One file's bytes, piece by piece.
+    /// Streams one file's bytes.
     pub async fn read_file(&self, which: Which, path: impl AsRef<Path>) -> Result<Items<Vec<u8>>> {
         let request = pb::ReadFileRequest { snapshot: self.select(which), path: bytes(path) };
         let responses = self.member.snapshots().read_file(request).await?.into_inner();

@@ -30,7 +30,7 @@ pub enum Error {
         /// What the system said, or what is wrong with the file.
         cause: io::Error,
     },
-    /// The target of a restore holds something, and nothing was written.
+    /// The target of a restore is not empty, so nothing was written.
     #[error("{} is not empty", .0.display())]
     NotEmpty(PathBuf),
     /// Everything was restored but these files, whose stored data is damaged.
@@ -48,7 +48,7 @@ impl From<Status> for Error {
 }
 
 impl Error {
-    /// `path` is a snapshot's path, under `top`.
+    /// Builds a `File` error. `path` is a path in the snapshot, relative to `top`.
     pub(super) fn file(action: &'static str, top: &Path, path: &[u8], cause: impl Into<io::Error>) -> Self {
         let path = if path.is_empty() { top.to_owned() } else { top.join(local(path)) };
         Self::File { action, path, cause: cause.into() }

@@ -87,19 +87,19 @@ pub enum Which {
     Latest,
     /// The one with this id.
     Id(String),
-    /// The one that goes with this entry of the conversation, or with the nearest entry before it.
+    /// The one that was saved at this sequence of the conversation, or at the nearest earlier one.
     AtSequence(i64),
 }
 
-/// Told, from another thread, how many bytes of files are done and how many there are if that is known.
-/// After a retry the count starts again.
+/// A progress callback. It is called from another thread with how many bytes of files are done, and the total if that
+/// is known. After a retry the count starts again.
 #[derive(Clone, Default)]
 pub struct Progress(Option<Arc<Report>>);
 
 type Report = dyn Fn(u64, Option<u64>) + Send + Sync;
 
 impl Progress {
-    /// `report` is called often, and must be quick.
+    /// Wraps `report`, which is called often and must be quick.
     pub fn new(report: impl Fn(u64, Option<u64>) + Send + Sync + 'static) -> Self {
         Self(Some(Arc::new(report)))
     }
@@ -117,7 +117,7 @@ impl fmt::Debug for Progress {
     }
 }
 
-/// Starts `work` now on a thread of its own. A panic there is a panic here.
+/// Starts `work` at once on a blocking thread. If it panics, so does the returned future.
 fn on_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = T> + Send {
     let thread = tokio::task::spawn_blocking(work);
     async { thread.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) }
@@ -128,7 +128,7 @@ fn workers() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from).min(4)
 }
 
-/// In no order.
+/// Returns the names in a folder, in no particular order.
 fn names_in(folder: &OwnedFd) -> io::Result<Vec<CString>> {
     let names = rustix::fs::Dir::read_from(folder)?.map(|found| Ok(found?.file_name().to_owned()));
     names.filter(|name| !name.as_ref().is_ok_and(|name: &CString| matches!(name.to_bytes(), b"." | b".."))).collect()

@@ -1,4 +1,5 @@
-//! Writes a run's mounts beside its workspace. The sandbox may have been there first, so no link is followed.
+//! Writes a run's mounts beside its workspace. No symbolic link is followed, since the sandbox may have planted one
+//! there.
 
 use std::{
     io,
@@ -25,15 +26,16 @@ use crate::call::{call, request_id};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Mounted {
-    /// Where it is. Nobody has the permission to write it.
+    /// The file's path. The file is read-only.
     pub path: PathBuf,
-    /// At the version that was mounted.
+    /// The item, at the version that was mounted.
     pub item: Item,
 }
 
 impl Workspace {
-    /// Writes the files into `<folder>.custody-mounts`, where `folder` is the sandbox's own and exists. It is for a
-    /// claim. No snapshot holds that folder, even one of the folder above. Remove it when the run ends.
+    /// Writes the files into `<folder>.custody-mounts`, where `folder` is the sandbox's existing folder. The caller
+    /// must act through a claim. No snapshot includes the mounts' folder, even a snapshot of its parent. Remove it when
+    /// the run ends.
     pub async fn mount(&self, folder: impl AsRef<Path>, files: Vec<MountChoice>) -> Result<Vec<Mounted>, Error> {
         let beside =
             beside(folder.as_ref()).map_err(|cause| Error::file("mount beside", folder.as_ref(), &[], cause))?;

@@ -1,4 +1,4 @@
-//! Owners, modes and times. An owner is restored where the system lets this user give it.
+//! Restores owners, modes and times. An owner is restored only where the system allows this user to set it.
 
 use std::{
     io,
@@ -17,7 +17,7 @@ const SET_GROUP: u32 = 0o2000;
 pub fn set(opened: impl AsFd, entry: &Entry) -> io::Result<()> {
     give_owner(entry, |user, group| fs::fchown(&opened, user, group))?;
     let mut mode = entry.mode;
-    // With another owner, these bits would lend out rights that the saved file did not have.
+    // Drop setuid and setgid if the owner differs, since they would then give rights that the saved file did not.
     if entry.kind() == EntryKind::File && mode & (SET_USER | SET_GROUP) != 0 {
         let stat = fs::fstat(&opened)?;
         mode &= if stat.st_uid == entry.user_id { !0 } else { !SET_USER };
@@ -39,7 +39,7 @@ fn give_owner(entry: &Entry, change: impl Fn(Option<Uid>, Option<Gid>) -> Result
     let user = (entry.user_id != u32::MAX).then(|| Uid::from_raw(entry.user_id));
     let group = (entry.group_id != u32::MAX).then(|| Gid::from_raw(entry.group_id));
     match change(user, group) {
-        // This user may not give it, or this user namespace has no such id.
+        // This user may not set that owner, or this user namespace has no such id.
         Err(Errno::PERM | Errno::INVAL) => Ok(()),
         outcome => Ok(outcome?),
     }

@@ -21,8 +21,8 @@ pub struct NewFile {
     file: File,
     folder: Rc<OwnedFd>,
     entry: Entry,
-    /// Whatever has the real name stays until this is whole, and is never written to: it could be a
-    /// hard link to something outside.
+    /// A temporary name, which the file has until it is complete. An existing file with the real name is then replaced,
+    /// and is never written to: it could be a hard link to something outside the target.
     interim_name: Option<Vec<u8>>,
     finished: bool,
 }

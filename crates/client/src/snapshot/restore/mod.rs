@@ -1,4 +1,4 @@
-//! Restoring a folder. Responses are expanded and checked on several threads, and one writes them.
+//! Restores a folder. Responses are decompressed and checked on several threads, and one thread writes them.
 
 mod attributes;
 mod file;
@@ -26,7 +26,7 @@ pub enum Existing {
     Refuse,
     /// Replace whatever has one of the snapshot's names, even a whole folder, and leave the rest.
     Overwrite,
-    /// As `Overwrite`, and remove what the snapshot does not have, within the restored path.
+    /// Overwrite, and also remove whatever the snapshot does not have within the restored path.
     Mirror,
 }
 
@@ -34,18 +34,18 @@ pub enum Existing {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RestoreOptions {
-    /// Only this and all that it holds, at its own path under the target. Empty for everything. Folders
-    /// that lead to it, and are already there, are left as they are.
+    /// Restore only this path and all that it holds, at the same path under the target. Empty restores everything. Its
+    /// parent folders are left as they are if they already exist.
     pub path: PathBuf,
     /// What to do if the target already holds something.
     pub existing: Existing,
-    /// Told how far the restore has come.
+    /// Receives the restore's progress.
     pub progress: Progress,
 }
 
 impl Workspace {
-    /// Makes a snapshot's files in `target`, which is created if need be, and returns the snapshot. Nothing is written
-    /// outside it, and no file gets its name with a byte that does not match its hash.
+    /// Restores a snapshot's files into `target`, which is created if need be, and returns the snapshot. Nothing is
+    /// written outside `target`, and data is checked against its hash before it is written.
     ///
     /// If the connection breaks it starts again. After a failure the target holds part of the snapshot.
     pub async fn restore(
@@ -64,8 +64,8 @@ impl Workspace {
         }
     }
 
-    /// Narrows `which` to the snapshot that it found, so that a retry does not mix two, and lets a
-    /// retry overwrite what this attempt writes.
+    /// Makes one attempt. It pins `which` to the snapshot that it found, so that a retry does not mix two, and changes
+    /// `options` so that a retry may overwrite what this attempt writes.
     async fn attempt_restore(
         &self,
         which: &mut Which,
@@ -105,14 +105,15 @@ impl Workspace {
             Ok(())
         });
         let received = receive(first, &mut responses, expanding).await;
-        // The thread is waited for even after a failure, so that it never writes beside a retry.
+        // Wait for the writer even after a failure, so that it never writes at the same time as a retry.
         write.await.and(received).map(|()| snapshot)
     }
 }
 
 type Expanding = futures::future::BoxFuture<'static, Vec<custody_snapshot_format::Piece>>;
 
-/// Sends `None` once the whole snapshot has come. If the writer stops early, it has the reason.
+/// Passes the responses to the writer, and then `None` once the whole snapshot has arrived. If the writer stops early,
+/// this returns `Ok`, since the writer reports the error.
 async fn receive(
     first: RestoreResponse,
     responses: &mut Streaming<RestoreResponse>,

@@ -1,4 +1,4 @@
-//! Opening, making and removing names in a folder, never through a link.
+//! Opens, creates and removes names in a folder, without ever following a symbolic link.
 
 use std::{io, os::fd::OwnedFd};
 
@@ -18,7 +18,7 @@ pub fn descend(top: &OwnedFd, path: &[u8]) -> io::Result<OwnedFd> {
     path::names(path).try_fold(top.try_clone()?, |folder, name| Ok(open_folder(&folder, name)?))
 }
 
-/// `None` if nothing has the name. Anything but a folder is an error.
+/// Opens a subfolder, or returns `None` if the name does not exist. Anything but a folder is an error.
 pub fn find_folder(parent: &OwnedFd, name: &[u8]) -> io::Result<Option<OwnedFd>> {
     match open_folder(parent, name) {
         Err(Errno::NOENT) => Ok(None),
@@ -26,7 +26,7 @@ pub fn find_folder(parent: &OwnedFd, name: &[u8]) -> io::Result<Option<OwnedFd>>
     }
 }
 
-/// Opens a folder that is to be filled, and says whether it was there before.
+/// Creates or opens a folder to be filled, and returns whether it already existed.
 pub fn make_folder(parent: &OwnedFd, name: &[u8]) -> io::Result<(OwnedFd, bool)> {
     match fs::mkdirat(parent, name, Mode::RWXU) {
         Err(Errno::EXIST) if is_folder(parent, name)? => return Ok((open_to_change(parent, name)?, true)),
@@ -62,7 +62,8 @@ fn open_to_change(parent: &OwnedFd, name: &[u8]) -> io::Result<OwnedFd> {
     Ok(folder)
 }
 
-/// Package caches are often read-only. If the folder is another user's, the write that follows says so.
+/// Makes a folder writable, since package caches are often read-only. An error is ignored: if the folder is another
+/// user's, the write that follows reports that.
 pub fn make_writable(folder: &OwnedFd) {
     let _ = fs::fstat(folder).and_then(|stat| fs::fchmod(folder, Mode::from_raw_mode(stat.st_mode) | Mode::RWXU));
 }

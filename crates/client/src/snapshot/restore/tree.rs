@@ -19,10 +19,10 @@ pub struct Plan {
     pub target: PathBuf,
     /// The path that is restored.
     pub within: Vec<u8>,
-    /// Within it, what the snapshot does not have is removed.
+    /// Whether to remove what the snapshot does not have, under `within`.
     pub mirrors: bool,
-    /// For a file until it is whole. It holds the snapshot's id, so none of the snapshot's files has it,
-    /// and a repeat of a restore that was killed takes over what that one left.
+    /// The temporary name of a file until it is complete. It contains the snapshot's id, so none of the snapshot's
+    /// files has it, and rerunning a restore that was killed replaces the file that it left.
     pub interim_name: String,
 }
 
@@ -30,10 +30,10 @@ pub struct Tree {
     plan: Plan,
     top: Rc<OwnedFd>,
     shape: Shape,
-    /// From the top to the folder in hand.
+    /// The open folders, from the top down to the current one.
     open: Vec<Folder>,
     file: Option<NewFile>,
-    /// Folders whose modes would bar the way to a later hard link's target. They get them last.
+    /// Folders whose modes are set last, because those modes would block the path to a later hard link's target.
     closed: Vec<Entry>,
     damaged: BTreeSet<Vec<u8>>,
     pub written_bytes: u64,
@@ -42,15 +42,17 @@ pub struct Tree {
 struct Folder {
     descriptor: Rc<OwnedFd>,
     entry: Entry,
-    /// It was there before, so a name may be taken.
+    /// Whether the folder already existed, so that a name in it may be taken.
     old: bool,
-    /// It was there before and only leads to the restored path, so it keeps its attributes.
+    /// Whether the folder already existed and only leads to the restored path, so that it keeps its attributes.
     kept: bool,
-    /// What it held that the snapshot has not named yet, if that is to be removed.
+    /// When mirroring: the folder's existing names that the snapshot has not listed yet. Those left at the end are
+    /// removed.
     extras: HashSet<Vec<u8>>,
 }
 
-/// Emptiness is judged on the descriptor, since a path can lead elsewhere once its folders exist.
+/// Creates and opens the target, and fails if it must be empty and is not. That is checked on the descriptor, since a
+/// path can resolve elsewhere once its folders exist.
 pub fn open_target(target: &Path, existing: Existing) -> Result<OwnedFd, Error> {
     let open = || {
         std::fs::create_dir_all(target)?;
@@ -121,7 +123,7 @@ impl Tree {
             let (inner, old) = names::make_folder(&parent, name)?;
             self.enter(Rc::new(inner), entry, old)?;
         } else if entry.kind() == EntryKind::File && entry.hard_link_to.is_empty() {
-            // A file of one chunk is written at a stroke, and is not worth a rename.
+            // A file of one chunk in a new folder is written in one call, so it needs no temporary name.
             let interim_name = (old || entry.extents.len() > 1).then(|| self.plan.interim_name.clone());
             self.file = Some(NewFile::create(parent, entry, interim_name)?);
         } else {
@@ -151,7 +153,8 @@ impl Tree {
         self.open.push(Folder { descriptor, entry, old: true, kept: true, extras: HashSet::new() });
     }
 
-    /// Completes the file in hand, and the folders that are `done`. Adding a name would move a folder's time.
+    /// Finishes the current file, and the open folders that are `done`. A folder's attributes are set only now, since
+    /// adding a name to it would change its modification time.
     fn leave(&mut self, done: impl Fn(&[u8]) -> bool) -> Result<(), Error> {
         if let Some(mut file) = self.file.take() {
             file.finish().map_err(|cause| self.failed(file.path(), cause))?;

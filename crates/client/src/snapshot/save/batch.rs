@@ -31,7 +31,8 @@ impl Batcher {
         if self.recent.insert(hash) {
             self.batch.chunks.push((hash, data.to_vec()));
         }
-        // A repeat counts too, so that a long run of them does not look like a stall.
+        // A duplicate chunk counts too, so that batches keep flowing and a long series of duplicates does not look like
+        // a stall.
         self.count(data.len(), 1)
     }
 
@@ -46,7 +47,7 @@ impl Batcher {
         if self.bytes >= FULL_BYTES || self.items >= FULL_ITEMS { self.flush() } else { Ok(()) }
     }
 
-    /// Fails only if the save has ended, when nobody reads the error.
+    /// Sends the batch. It fails only if the save has already ended, and then nobody reads the error.
     pub fn flush(&mut self) -> io::Result<()> {
         (self.bytes, self.items) = (0, 0);
         self.sender.blocking_send(mem::take(&mut self.batch)).map_err(|_| io::ErrorKind::BrokenPipe.into())

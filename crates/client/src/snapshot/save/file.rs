@@ -1,4 +1,4 @@
-//! One file: its metadata, where its data is, and whether it kept still while it was read.
+//! Reads one file: its metadata, where its data is, and whether it changed while it was read.
 
 // The widths of `Stat`'s fields differ between platforms.
 #![allow(clippy::unnecessary_cast)]
@@ -39,7 +39,8 @@ pub fn describe(path: &[u8], kind: EntryKind, stat: &Stat) -> Entry {
     }
 }
 
-/// Two names of an inode are one file only if it did not change between the two looks.
+/// Returns a hash of the inode, the size and the modification time. Two names of one inode are saved as hard links only
+/// if the file did not change between reading them.
 fn version(stat: &Stat) -> u64 {
     digest(&[
         stat.st_dev as u64,
@@ -50,13 +51,14 @@ fn version(stat: &Stat) -> u64 {
     ])
 }
 
-/// A program can set a file's size and modification time back, but not its change time.
+/// Returns a hash that changes whenever the file does. It includes the change time, which a program cannot set back as
+/// it can the size and the modification time.
 pub fn stamp(stat: &Stat) -> u64 {
     digest(&[version(stat), stat.st_ctime as u64, stat.st_ctime_nsec as u64])
 }
 
-/// Whether a change from now on must get another change time. Clocks of file systems move in ticks:
-/// of milliseconds, or where they show no fraction, of up to two seconds.
+/// Returns whether any further change is sure to get a different change time. File system clocks move in ticks: of
+/// milliseconds, or of up to two seconds where they show no fraction.
 fn has_settled(stat: &Stat) -> bool {
     let tick = Duration::from_millis(if stat.st_ctime_nsec == 0 { 2100 } else { 100 });
     let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
@@ -72,7 +74,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// `None` unless it is a regular file.
+    /// Prepares to read a file, or returns `None` if it is not a regular file.
     pub fn new(opened: OwnedFd) -> io::Result<Option<Self>> {
         let (stat, file) = (fs::fstat(&opened)?, File::from(opened));
         if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
@@ -88,7 +90,7 @@ impl Source {
         self.regions.iter().map(|region| region.end - region.start).sum()
     }
 
-    /// The entry, and whether the file kept still.
+    /// Reads and chunks the file. Returns its entry, and whether the file stayed unchanged during the read.
     pub fn read(
         self,
         path: &[u8],

@@ -17,15 +17,15 @@ use crate::{
     call::{Backoff, request_id},
 };
 
-/// How often a save after the latest snapshot starts again because another has been published, as
-/// one is when a client is killed just after its last message.
+/// How many times a save with `Parent::Latest` restarts because another snapshot was published first. That can happen
+/// when an earlier client was killed just after its last message.
 const MOST_OVERTAKEN: u32 = 3;
 
 /// The snapshot that the files came from. A save is refused if the workspace has a later one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Parent {
-    /// They came from none, so the workspace must have none.
+    /// The files came from no snapshot, so the workspace must have none.
     None,
     /// What the last restore, or save, of this folder returned.
     Id(String),
@@ -39,20 +39,20 @@ pub enum Parent {
 pub struct SaveOptions {
     /// The snapshot that the files came from.
     pub parent: Parent,
-    /// The conversation's entry that the files go with.
+    /// The sequence of the conversation's entry that the snapshot corresponds to.
     pub journal_sequence: Option<i64>,
     /// What to leave out, as the lines of a .gitignore in the folder.
     pub excludes: Vec<String>,
-    /// Read every file, even one whose inode and change time are as the parent has them.
+    /// Read every file, even one whose inode and change time match the parent snapshot's.
     pub reread: bool,
     /// Fail, and publish nothing, if a file vanishes or will not stop changing.
     pub strict: bool,
-    /// Told how far the save has come.
+    /// Receives the save's progress.
     pub progress: Progress,
 }
 
 impl SaveOptions {
-    /// Everything in the folder, with no sequence.
+    /// Returns options that save everything in the folder, with no `journal_sequence`.
     pub fn new(parent: Parent) -> Self {
         let progress = Progress::default();
         Self { parent, journal_sequence: None, excludes: Vec::new(), reread: false, strict: false, progress }
@@ -63,27 +63,27 @@ impl SaveOptions {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Saved {
-    /// Its id is the next save's parent.
+    /// The new snapshot. Its id is the next save's parent.
     pub snapshot: Snapshot,
-    /// What the snapshot does not have exactly as the folder did.
+    /// The files that were left out, or that could not be read consistently.
     pub notes: Vec<Note>,
-    /// Of files, by the last attempt.
+    /// How many bytes of files the last attempt read.
     pub read_bytes: u64,
-    /// Of compressed chunks, by the last attempt.
+    /// How many bytes of compressed chunks the last attempt sent.
     pub sent_bytes: u64,
 }
 
-/// A name that a save could not take as it was.
+/// A file that a save could not capture as it was.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Note {
-    /// From the saved folder.
+    /// The path, relative to the saved folder.
     pub path: PathBuf,
-    /// What became of it.
+    /// What happened to the file.
     pub kind: NoteKind,
 }
 
-/// What became of a name.
+/// What happened to a file that a save could not capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NoteKind {
@@ -104,9 +104,9 @@ struct Job {
 }
 
 impl Workspace {
-    /// Saves a folder, sending only the chunks that the workspace lacks. No link in it is followed.
+    /// Saves a folder, sending only the chunks that the workspace lacks. No symbolic link in it is followed.
     ///
-    /// If the connection breaks it tries again, and what had arrived is not sent twice. The same goes for a new call.
+    /// If the connection breaks it retries. Chunks that have arrived are not sent again, by a retry or by a new call.
     pub async fn save(&self, folder: impl AsRef<Path>, options: SaveOptions) -> Result<Saved, Error> {
         let unusable = |problem| crate::Error::unusable(format!("the excludes {problem}"));
         let excludes = Excludes::new(&options.excludes).map_err(unusable)?;

@@ -1,5 +1,5 @@
-//! The parent's entries, which come in the order of the walk. They only spare it reading files, so
-//! if they stop coming the save goes on without them.
+//! The parent snapshot's entries, streamed in the order of the walk. They only let the walk skip unchanged files, so if
+//! the stream fails the save goes on without them.
 
 use std::vec;
 
@@ -31,7 +31,7 @@ impl Previous {
         Self { responses, entries: Vec::new().into_iter() }
     }
 
-    /// Each call must be for a later path than the last.
+    /// Returns the parent's entry for a path, if it has one. Each call must be for a later path than the last.
     pub fn take(&mut self, wanted: &[u8]) -> Option<Entry> {
         loop {
             match self.entries.as_slice().first().map(|next| path::order(&next.path, wanted)) {

@@ -22,7 +22,8 @@ use crate::snapshot::{Error, Workspace, on_thread, workers};
 
 const OFFERS_AHEAD: usize = 4;
 
-/// Fills `saved` as it goes, since an attempt that fails at the very end may yet have been published.
+/// Makes one attempt at a save. It fills in `saved` as it goes, since an attempt that fails at the very end may still
+/// have been published.
 pub async fn attempt(workspace: &Workspace, header: &SaveHeader, job: &Job, saved: &mut Saved) -> Result<(), Error> {
     let top = walk::open(&job.top)?;
     let (steps, mut queued) = mpsc::channel(1);
@@ -45,7 +46,7 @@ pub async fn attempt(workspace: &Workspace, header: &SaveHeader, job: &Job, save
     let walk = on_thread(move || walk::walk(&walk_job, top, previous, Batcher::new(batcher), begun.max_bytes as u64));
     let send = async {
         let (walked, sent_bytes) = match tokio::try_join!(walk, upload(batches, &mut wanted, &steps)) {
-            // The service frees what has come, and gives the error.
+            // The folder is over the quota. Tell the service, which frees what it has received and returns the error.
             Err(Error::File { cause, .. }) if cause.kind() == ErrorKind::QuotaExceeded => {
                 send(&steps, Step::Overflow(Overflow {})).await;
                 return Ok(());
@@ -82,14 +83,15 @@ async fn listen(
     }
 }
 
-/// If the call has ended, `listen` is about to say why.
+/// Sends one step. If the call has ended this never returns, so that the error comes from `listen`, which has the
+/// cause.
 async fn send(steps: &mpsc::Sender<Step>, step: Step) {
     if steps.send(step).await.is_err() {
         std::future::pending::<()>().await;
     }
 }
 
-/// Returns the bytes of the chunks that it sent.
+/// Offers each batch, and compresses and uploads the chunks that the service wants. Returns the bytes sent.
 async fn upload(
     mut batches: mpsc::Receiver<Batch>,
     wanted: &mut mpsc::UnboundedReceiver<Vec<u32>>,

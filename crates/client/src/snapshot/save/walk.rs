@@ -40,17 +40,17 @@ struct Walk<'a> {
     batcher: Batcher,
     cutter: Cutter,
     most_bytes: u64,
-    /// The data in the entries so far.
+    /// The bytes of file data in the entries so far.
     size: u64,
     saved: Saved,
 }
 
-/// What one look at a name found.
+/// The result of one attempt to read a name.
 enum Found {
     Folder(OwnedFd),
     Whole(Entry),
     Changed(Entry),
-    /// It went, or became something else, between two system calls.
+    /// It was removed, or became another kind of file, between two system calls.
     Gone,
     Special,
     Excluded,
@@ -79,7 +79,7 @@ impl Walk<'_> {
         Ok(names)
     }
 
-    /// Returns a folder for the caller to enter.
+    /// Saves one name, and retries if it changes meanwhile. If it is a folder, returns it for the caller to enter.
     fn name(&mut self, folder: &OwnedFd, name: &CStr, path: &[u8]) -> io::Result<Option<OwnedFd>> {
         let mut reads = 0;
         let (entry, note) = loop {
