@@ -16,13 +16,13 @@ pub enum Error {
     Interrupted,
 }
 
-/// A failure, where the member's number is not at hand. Its texts are static, so they quote nothing.
+/// An error that does not yet have the number of the archive's member. Its texts are static, so they quote nothing.
 #[derive(Debug, thiserror::Error)]
 #[error("the archive was refused")]
 pub enum Fault {
     /// Completes a sentence that starts with the member, and gives the remedy.
     Member(&'static str),
-    /// Which of the member's paths, and its problem.
+    /// Which of the member's paths is at fault, and what is wrong with it.
     Path(&'static str, &'static str),
     /// Completes a sentence that starts with the archive, and gives the remedy.
     Archive(&'static str),
@@ -57,7 +57,7 @@ impl Fault {
     }
 }
 
-/// A fault passes through readers inside an `io::Error`. Any other error is a decompressor's.
+/// Recovers a `Fault` that a reader wrapped in an `io::Error`. Any other error is a decompressor's.
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(|error| match error.kind() {

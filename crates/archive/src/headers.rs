@@ -1,4 +1,4 @@
-//! The headers that stand for an entry in a pax archive.
+//! Writes the headers of an entry in a pax archive.
 
 use custody_snapshot_format::{Entry, EntryKind};
 use tar_core::{EntryType, Header, HeaderError, NAME_MAX_LEN, PaxBuilder};
@@ -22,7 +22,8 @@ pub fn headers(entry: &Entry, stored: u64, is_sparse: bool) -> Result<Vec<u8>, H
     if is_sparse {
         records.add("GNU.sparse.major", "1").add("GNU.sparse.minor", "0");
         records.add("GNU.sparse.name", &name).add_u64("GNU.sparse.realsize", entry.size);
-        // A program that does not know the form then cannot pass off the map as the file.
+        // Use a decoy name, so that a program that does not know this format cannot extract the map as if it were the
+        // file.
         name = [b"./GNUSparseFile.0/", &entry.path[..]].concat();
     } else if name.len() > NAME_MAX_LEN {
         records.path(&name);
@@ -43,7 +44,8 @@ pub fn headers(entry: &Entry, stored: u64, is_sparse: bool) -> Result<Vec<u8>, H
         header.set_gid(0)?;
     }
     if header.set_size(stored).is_err() {
-        // Python takes a sparse member's pax size for its length, but reads GNU's base 256 rightly.
+        // Use GNU's base 256, which Python reads correctly. It would mistake a sparse member's pax size for the file's
+        // length.
         let mut gnu = Header::new_gnu();
         gnu.set_size(stored)?;
         header.as_old_mut().size = gnu.as_old().size;

@@ -8,7 +8,8 @@ use tar_core::{HEADER_SIZE, Header};
 use crate::{Compression, error::Fault, padding};
 
 const BUFFER_BYTES: usize = 64 * 1024;
-/// A few bytes can ask for a whole window of memory. 8 MiB is enough for every level up to 19.
+/// Limits zstd's window, since a few bytes of input can demand that much memory. 8 MiB is enough for every level up to
+/// 19.
 const MOST_WINDOW_LOG: u32 = 23;
 const TOO_LONG: Fault = Fault::Archive(
     "is far longer than the quotas allow, with its headers, its padding and its excluded members; \
@@ -18,7 +19,8 @@ const TOO_LONG: Fault = Fault::Archive(
 pub type Input<'a> = Bounded<Box<dyn Read + 'a>>;
 
 impl<'a> Input<'a> {
-    /// The bound holds on both sides of the decompressor, since endless input can expand to nothing.
+    /// Opens the input. `most_bytes` applies both before and after decompression, since endless input can expand to
+    /// nothing.
     pub fn open(source: impl Read + 'a, compression: Compression, most_bytes: u64) -> Result<Self, Fault> {
         let source = BufReader::with_capacity(BUFFER_BYTES, Bounded { inner: Source(source), left: most_bytes });
         let inner: Box<dyn Read> = match compression {
@@ -39,7 +41,7 @@ impl<'a> Input<'a> {
         Ok(block)
     }
 
-    /// Passes over data of this size, and its padding.
+    /// Skips data of this size, and its padding.
     pub fn skip(&mut self, size: u64) -> Result<(), Fault> {
         if size > self.left {
             return Err(TOO_LONG);
@@ -54,7 +56,8 @@ impl<'a> Input<'a> {
         Ok(self.read_exact(&mut [0; HEADER_SIZE][..padding(size) as usize])?)
     }
 
-    /// Reads to the end, which also has a decompressor verify its checksum.
+    /// Returns whether only zeros are left. If so it has read to the end, which makes a decompressor verify its
+    /// checksum.
     pub fn only_zeros_remain(&mut self) -> Result<bool, Fault> {
         let mut buffer = [0; 16 * HEADER_SIZE];
         loop {
@@ -118,7 +121,7 @@ impl<R: BufRead> Read for Gzip<R> {
     }
 }
 
-/// Returns whether anything follows them.
+/// Skips zero bytes, and returns whether anything follows them.
 fn pass_zeros(source: &mut impl BufRead) -> io::Result<bool> {
     loop {
         let bytes = source.fill_buf()?;

@@ -13,15 +13,15 @@ use crate::{
 pub struct Listing {
     /// How many FIFOs and devices were left out.
     pub skipped_count: u64,
-    /// The first 100 of them.
+    /// The paths of the first 100 that were left out.
     pub skipped_paths: Vec<Vec<u8>>,
     pub(crate) runs: Runs,
-    /// The origins that a hard link names.
+    /// The numbers of the members that a hard link points to.
     pub(crate) linked: BTreeSet<u64>,
 }
 
 impl Listing {
-    /// In manifest order, top folder first. The run passes `Shape`, or ends with an `Error::Invalid`.
+    /// Returns the entries in manifest order, top folder first. They pass `Shape`, or end with an `Error::Invalid`.
     pub fn entries(self) -> impl Iterator<Item = Result<Entry, Error>> + Send {
         let mut records = self.runs.merge().filter(|record| record.entry.kind() != EntryKind::Unspecified).peekable();
         let lone_top = records.peek().is_none().then(|| Ok(implied(b"", &Entry::default())));
@@ -43,7 +43,7 @@ struct Tree {
 }
 
 impl Tree {
-    /// The record's entry, after the folders that it is the first to imply.
+    /// Returns the record's entry, after entries for any of its parent folders that have not appeared yet.
     fn add(&mut self, record: Record) -> Result<Vec<Entry>, Error> {
         let Record { number, origin, mut entry } = record;
         let origin = origin.unwrap_or(number);

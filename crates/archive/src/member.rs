@@ -16,7 +16,7 @@ use crate::{
 const MOST_EXTENSION_BYTES: u64 = 1024 * 1024;
 
 pub struct Member {
-    /// Without extents. Its kind is unspecified for a hard link, a FIFO and a device.
+    /// The entry, without its extents. Its kind is unspecified for a hard link, a FIFO and a device.
     pub entry: Entry,
     /// The path that a hard link names.
     pub linked: Option<Vec<u8>>,
@@ -33,7 +33,7 @@ struct Extensions {
 }
 
 impl Member {
-    /// `None` after the end marker.
+    /// Reads the next member's headers, or returns `None` at the end marker.
     pub fn next(input: &mut Input) -> Result<Option<Self>, Fault> {
         let mut extensions = Extensions::default();
         loop {
@@ -143,7 +143,8 @@ fn owner(from_pax: Option<u64>, field: &[u8]) -> Result<u32, Fault> {
     id.try_into().map_err(|_| Fault::Member("has a user or group id that does not fit 32 bits; give it another owner"))
 }
 
-/// A header's field, in octal or in GNU's signed base 256. `tar-core` wraps one that exceeds 64 bits.
+/// Parses a header's numeric field, in octal or in GNU's signed base 256. `tar-core` is not used for this, since it
+/// wraps a value that exceeds 64 bits.
 pub fn number<T: TryFrom<i128>>(field: &[u8]) -> Result<T, Fault> {
     let digits = |first: i128, rest: &[u8]| rest.iter().fold(first, |sum, byte| sum * 256 + i128::from(*byte));
     let value = match field {

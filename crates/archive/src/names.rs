@@ -1,4 +1,4 @@
-//! What each path stands for so far, to count names and to follow hard links.
+//! Tracks the latest member for each path so far, to count names and to resolve hard links.
 
 use std::{collections::BTreeMap, mem};
 
@@ -7,7 +7,7 @@ use custody_snapshot_format::{EntryKind, chunk, path};
 use crate::runs::{Record, Runs};
 
 const RUN_BYTES: usize = 8 * 1024 * 1024;
-/// A key and a place, in a tree whose nodes are about two thirds full.
+/// The estimated memory of one key and its `Place`, in a B-tree whose nodes are about two thirds full.
 const PLACE_BYTES: usize = 34;
 
 /// The start of a path's hash.
@@ -15,7 +15,7 @@ type Key = [u8; 12];
 
 #[derive(Clone, Copy)]
 enum Place {
-    /// It has no member yet: an implied folder, say.
+    /// The path is counted but has no member yet, as for an implied folder.
     Counted,
     Skipped,
     Pending(u32),
@@ -35,7 +35,7 @@ pub enum Found {
 pub struct Names {
     places: BTreeMap<Key, Place>,
     count: u64,
-    /// The records that are not yet in a run.
+    /// The records that are not yet in a sorted run.
     pending: Vec<Record>,
     pending_bytes: usize,
     runs: Runs,
@@ -56,7 +56,8 @@ impl Names {
         self.count
     }
 
-    /// A record of no kind stands for a skipped member, and hides what had its path before.
+    /// Stores a record. One with an unspecified kind stands for a skipped member, and hides any earlier record of its
+    /// path.
     pub fn put(&mut self, record: Record) {
         let is_skipped = record.entry.kind() == EntryKind::Unspecified;
         let place = if is_skipped { Place::Skipped } else { Place::Pending(self.pending.len() as u32) };

@@ -13,7 +13,8 @@ pub struct Output<W> {
     encoder: Encoder,
 }
 
-/// Each writes to a buffer and not to the sink, because gzip's adds its trailer when it is dropped.
+/// A compressor. Each writes to a buffer rather than to the sink, because gzip's encoder writes its trailer when it is
+/// dropped, which would make a failed export look complete.
 enum Encoder {
     None,
     Gzip(Box<GzEncoder<Vec<u8>>>),
@@ -43,7 +44,7 @@ impl<W: Write> Output<W> {
         self.sink.write_all(ready).map(|()| ready.clear())
     }
 
-    /// For padding, which is never more than a few blocks.
+    /// Writes zeros. It allocates them all at once, since padding is never more than a few blocks.
     pub fn put_zeros(&mut self, count: u64) -> io::Result<()> {
         self.put(&vec![0; count as usize])
     }

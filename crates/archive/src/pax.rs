@@ -21,7 +21,7 @@ pub struct Pax {
     pub user_id: Option<u64>,
     pub group_id: Option<u64>,
     pub time: Option<Timestamp>,
-    /// The length with holes. Only a member in the sparse form 1.0 has it.
+    /// The file's length, including holes. Only a member in the sparse format 1.0 has it.
     pub sparse_size: Option<u64>,
 }
 
@@ -67,7 +67,7 @@ pub fn decimal(digits: &[u8]) -> Option<u64> {
     str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
 }
 
-/// The sign covers the fraction here, while a `Timestamp`'s nanoseconds always count forward.
+/// Parses a pax time. Its sign applies to the fraction too, whereas a `Timestamp`'s nanoseconds always count forward.
 fn parse_time(text: &[u8]) -> Option<Timestamp> {
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
     let mut parts = text.splitn(2, |byte| *byte == b'.');

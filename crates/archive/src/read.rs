@@ -28,15 +28,16 @@ const MOST_SKIPPED_PATHS: usize = 100;
 pub struct Rules {
     pub compression: Compression,
     pub excludes: Excludes,
-    /// Counts each name once, with implied folders, and without the top folder.
+    /// The limit on names. Each counts once, including implied folders but not the top folder.
     pub most_files: u64,
-    /// Counts the data of each member that is kept, even if a later one replaces it, and again for
-    /// each hard link. Holes are free.
+    /// The limit on data. It counts each member that is kept, even if a later one replaces it, and again for each hard
+    /// link to it. Holes do not count.
     pub most_bytes: u64,
 }
 
 impl Rules {
-    /// Room for the longest headers on every file, and for a good deal of excluded data.
+    /// Returns the limit on the archive's own size. It allows for the longest headers on every file, and for a good
+    /// deal of excluded data.
     fn most_archive_bytes(&self) -> u64 {
         self.most_bytes
             .saturating_mul(4)
@@ -74,7 +75,7 @@ struct Reader<'a, K> {
     keep: K,
     cutter: Cutter,
     names: Names,
-    /// The origins that a hard link names.
+    /// The numbers of the members that a hard link points to.
     linked: BTreeSet<u64>,
     number: u64,
     bytes_left: u64,
@@ -140,7 +141,7 @@ impl<K: FnMut(Hash, &[u8]) -> io::Result<()>> Reader<'_, K> {
                 ));
             }
         };
-        // One header can name a file of very many extents, so a link costs what it copies.
+        // Charge the copied record to the size limit, since one small header can link to a file of very many extents.
         self.input.spend(record.encoded_len())?;
         if path != target {
             self.count(&path, data_bytes(&record.entry))?;

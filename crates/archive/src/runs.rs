@@ -1,11 +1,11 @@
-//! Sorts more records than would fit in memory as they are: in sorted runs of small zstd blocks.
+//! Sorts more records than would fit in memory uncompressed, by merging sorted runs of small zstd blocks.
 
 use std::{cmp::Ordering, collections::BinaryHeap, io::Cursor, iter, mem, ops::Range};
 
 use custody_snapshot_format::{Entry, chunk, path};
 use prost::{Message, bytes::Buf};
 
-/// A larger record has a block to itself, so finding a small one never expands a large one.
+/// The size of a block. A larger record has a block to itself, so finding a small one never decompresses a large one.
 const BLOCK_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Message)]
@@ -13,7 +13,7 @@ pub struct Record {
     /// The member's number.
     #[prost(uint64, tag = 1)]
     pub number: u64,
-    /// For a hard link, the number of the member that brought the file.
+    /// For a hard link, the number of the member that holds the file's data.
     #[prost(uint64, optional, tag = 2)]
     pub origin: Option<u64>,
     #[prost(message, required, tag = 3)]
@@ -21,12 +21,12 @@ pub struct Record {
 }
 
 impl Record {
-    /// About what it takes when decoded, with the allocator's share.
+    /// Estimates the memory that the decoded record takes, including the allocator's overhead.
     pub fn memory_bytes(&self) -> usize {
         512 + self.entry.path.len() + self.entry.link_target.len() + self.entry.extents.len() * 112
     }
 
-    /// By path, and then the latest first.
+    /// Compares by path, and then puts the latest first.
     fn order(&self, other: &Self) -> Ordering {
         path::order(&self.entry.path, &other.entry.path).then(other.number.cmp(&self.number))
     }
@@ -56,7 +56,7 @@ pub struct Runs {
 }
 
 impl Runs {
-    /// Makes a run of the latest record of each path, and tells `placed` its block and offset.
+    /// Adds a sorted run with the latest record of each path, and calls `placed` with each one's block and offset.
     pub fn add(&mut self, mut records: Vec<Record>, mut placed: impl FnMut(&[u8], u32, u16)) {
         records.sort_unstable_by(Record::order);
         records.dedup_by(|one, other| one.entry.path == other.entry.path);
@@ -107,7 +107,8 @@ impl Runs {
     }
 }
 
-/// The next record of a run, and what follows it. The earliest is the greatest, to top the heap.
+/// The next record of a sorted run, and what follows it. Its ordering is reversed, so that the max-heap gives the
+/// earliest record first.
 struct Head {
     record: Record,
     bytes: Cursor<Vec<u8>>,

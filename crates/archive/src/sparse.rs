@@ -75,8 +75,8 @@ pub fn read_pax(input: &mut Input, size: u64, stored: u64) -> Result<Vec<Region>
     map.finish(size, stored.checked_sub(map_bytes.next_multiple_of(BLOCK_BYTES)).ok_or(MALFORMED)?)
 }
 
-/// The regions that hold a file's extents, widened to whole blocks: GNU tar starts each region at a
-/// new block of the archive and Python does not, so they agree on nothing else.
+/// Returns the regions that hold a file's extents, widened to whole blocks. GNU tar starts each region at a new block
+/// of the archive and Python does not, so they agree only on regions of whole blocks.
 pub fn regions_of(entry: &Entry) -> Vec<Region> {
     let mut regions: Vec<Region> = Vec::new();
     for extent in &entry.extents {
@@ -90,7 +90,8 @@ pub fn regions_of(entry: &Entry) -> Vec<Region> {
     regions
 }
 
-/// The lines of the pax form, padded. A last, empty region makes GNU tar restore a hole at the end.
+/// Formats a sparse map in the pax format, with its padding. A last, empty region makes GNU tar restore a hole at the
+/// end.
 pub fn format_pax(regions: &[Region], size: u64) -> Vec<u8> {
     let lines: String = regions.iter().map(|region| format!("{}\n{}\n", region.offset, region.length)).collect();
     let mut map = format!("{}\n{lines}{size}\n0\n", regions.len() + 1).into_bytes();

@@ -15,13 +15,13 @@ use crate::{
     sparse::{self, Region},
 };
 
-/// Dropping it writes no end marker and no trailer, so a failed export never looks whole.
+/// Writes an archive. Dropping it writes no end marker and no trailer, so a failed export never looks complete.
 pub struct Writer<W: Write> {
     output: Output<W>,
     shape: Shape,
     /// For each chunk that the last file still needs, the zeros before it and its size.
     owed: VecDeque<(u64, u32)>,
-    /// The zeros after the last of them.
+    /// The zeros to write after the last of those chunks.
     last_zeros: u64,
 }
 
@@ -35,8 +35,8 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// Entries come in manifest order. After a file's entry, `data` is called once for each of its
-    /// extents, in order, with the expanded chunk.
+    /// Writes an entry's headers. Entries must come in manifest order. After a file's entry, call `data` once for each
+    /// of its extents, in order, with the decompressed chunk.
     pub fn entry(&mut self, entry: &Entry) -> io::Result<()> {
         self.end_member()?;
         self.shape.admit(entry).map_err(|problem| misuse(&format!("an entry {problem}")))?;
@@ -68,7 +68,7 @@ impl<W: Write> Writer<W> {
         self.output.finish()
     }
 
-    /// Zeros fill the parts of the regions that no extent covers.
+    /// Queues the chunks that the file needs, with zeros to fill the parts of the regions that no extent covers.
     fn expect(&mut self, entry: &Entry, regions: &[Region]) {
         let (mut extents, mut zeros) = (entry.extents.iter().peekable(), 0);
         for region in regions {
