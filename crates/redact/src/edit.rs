@@ -1,10 +1,10 @@
-//! Applies findings to text, and keeps account of which bytes of the first text each change stands for.
+//! Applies findings to text, and tracks which bytes of the original text each change replaces.
 
 use std::ops::Range;
 
 use crate::{Finding, Kind, finding::Replacement, marker};
 
-/// Between two changes, the edited text and the first text are the same.
+/// One replacement. Between two changes, the edited text and the original are the same.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Change {
     pub source: Range<usize>,
@@ -19,7 +19,8 @@ pub(crate) struct Edited {
     pub changes: Vec<Change>,
 }
 
-/// `found` is merged, and `earlier` are the changes that made `text`. A finding absorbs those that it overlaps.
+/// Applies the findings to `text`. `found` must be merged, and `earlier` are the changes that produced `text`. A
+/// finding absorbs the earlier changes that it overlaps.
 pub(crate) fn apply(text: &str, earlier: &[Change], found: &[Finding]) -> Edited {
     let mut edited = Edited { text: String::with_capacity(text.len()), changes: Vec::new() };
     let mut earlier = earlier.iter().peekable();
@@ -48,7 +49,7 @@ pub(crate) fn apply(text: &str, earlier: &[Change], found: &[Finding]) -> Edited
     edited
 }
 
-/// Where `at` was in the first text, given the last change before it.
+/// Returns where `at` was in the original text, given the last change before it.
 fn source_offset(last: Option<&Change>, at: usize) -> usize {
     last.map_or(at, |change| change.source.end + at - change.output.end)
 }

@@ -1,4 +1,4 @@
-//! What a rule reports: a range of the text, and what to put there.
+//! What a detection rule reports: a range of the text, and what to replace it with.
 
 use std::{ops::Range, sync::Arc};
 
@@ -14,10 +14,11 @@ pub(crate) enum Replacement {
         kind: Kind,
         /// A custom pattern's name, written in place of the kind's.
         name: Option<Arc<str>>,
-        /// Written on both sides of the marker. It makes a string of what was a JSON number.
+        /// Written on both sides of the marker, so that what was a JSON number becomes a valid string.
         quote: String,
     },
-    /// What is left of a project's root, or the number that tells two keys apart. It never needs escaping.
+    /// Plain text: what replaces a project's root, or the suffix that keeps two JSON keys distinct. It never needs
+    /// escaping.
     Text(String),
 }
 
@@ -42,14 +43,15 @@ impl Finding {
     }
 }
 
-/// Sorts findings and joins those that overlap. The first to start names the kind; on a tie, the earlier rule does.
+/// Sorts findings and joins those that overlap. The one that starts first decides the kind, and on a tie the one that
+/// was found first.
 pub(crate) fn merge(mut found: Vec<Finding>) -> Vec<Finding> {
     found.sort_by_key(|finding| finding.range.start);
     found.dedup_by(|next, kept| {
         let overlaps = next.range.start < kept.range.end;
         if overlaps && next.range.end > kept.range.end {
             kept.range.end = next.range.end;
-            // More than a root goes, so a marker has to say so.
+            // The joined finding removes more than a project's root, so it needs a marker.
             if matches!(kept.with, Replacement::Text(_)) {
                 std::mem::swap(&mut kept.with, &mut next.with);
             }

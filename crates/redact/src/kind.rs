@@ -28,7 +28,7 @@ impl Kind {
     /// The kinds that a policy can choose among.
     pub const PERSONAL: [Self; 7] = [Self::Email, Self::Phone, Self::Ip, Self::Card, Self::Iban, Self::Ssn, Self::Path];
 
-    /// Every kind that has a built-in rule.
+    /// Every kind that has built-in detection.
     pub fn built_in() -> impl Iterator<Item = Self> {
         [Self::Secret, Self::UrlCredential].into_iter().chain(Self::PERSONAL)
     }

@@ -1,7 +1,8 @@
 //! Finds secrets and personal data in text and replaces each with `[REDACTED:<kind>]`.
 //!
 //! Only a finding's bytes change, valid JSON stays valid, a second call changes nothing, and time is linear in the
-//! text. A [`Policy`] says which rules apply. Each rule reports byte ranges, and only `edit` changes text.
+//! text. A [`Policy`] says which detection rules apply. Each of those reports byte ranges, and only `edit` changes
+//! text.
 
 mod edit;
 mod finding;
@@ -24,7 +25,7 @@ pub use redacted::{Redacted, Span};
 use regex::Regex;
 pub use stream::{Counts, Filter, FilterError};
 
-/// It goes up whenever a released rule changes what it finds.
+/// The version of the built-in detection rules. Raise it whenever a released one changes what it finds.
 const BUILT_IN_VERSION: i32 = 1;
 
 /// Replaces every secret and URL credential in `text` with a marker, as the default [`Policy`] does.

@@ -1,4 +1,4 @@
-//! What stands in a finding's place.
+//! Markers: the text that replaces a finding.
 
 use std::{borrow::Cow, ops::Range};
 

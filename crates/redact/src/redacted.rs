@@ -60,7 +60,7 @@ impl Redacted {
         &self.findings
     }
 
-    /// As [`Redacted::findings`], with where each was in the input.
+    /// Returns the same findings as [`Redacted::findings`], each with its range in the input.
     pub fn spans(&self) -> impl Iterator<Item = Span<'_>> {
         self.changes().iter().filter_map(|Change { source, output, kind }| {
             let kind = (*kind)?;
@@ -69,7 +69,7 @@ impl Redacted {
         })
     }
 
-    /// Where an offset of the input is in this text. One inside a finding goes to the end of its marker.
+    /// Maps an offset in the input to one in this text. An offset inside a finding maps to the end of its marker.
     pub fn offset_of(&self, source: usize) -> usize {
         let before = &self.changes()[..self.changes().partition_point(|change| change.source.start < source)];
         before.last().map_or(source, |change| change.output.end + source.saturating_sub(change.source.end))

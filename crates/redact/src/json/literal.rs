@@ -1,4 +1,4 @@
-//! A decoded JSON string, and the way back to the document's offsets.
+//! A decoded JSON string, with a map from its offsets back to the document's.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ pub(super) struct Literal<'a> {
 }
 
 impl<'a> Literal<'a> {
-    /// `document` is valid JSON, and `start` follows an opening quotation mark.
+    /// Decodes the string at `start`, which follows an opening quotation mark. `document` must be valid JSON.
     pub fn read(document: &'a str, start: usize) -> Self {
         let (mut text, mut anchors, mut at) = (Cow::Borrowed(""), Vec::new(), start);
         while let Some(plain) = memchr2(b'"', b'\\', &document.as_bytes()[at..]) {

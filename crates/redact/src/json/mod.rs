@@ -23,7 +23,8 @@ pub(crate) fn scan(text: &str, policy: &Policy) -> Vec<Finding> {
     scan_at(0, text, None, policy)
 }
 
-/// `field` is set if `text` is all of a JSON string or number, and names it as well as the document does.
+/// Scans text that is `depth` levels inside JSON strings. `field` is set if `text` is a whole JSON string or number,
+/// and is the key that best names it.
 fn scan_at(depth: usize, text: &str, field: Option<&str>, policy: &Policy) -> Vec<Finding> {
     if depth < MAX_DEPTH && is_json(text) {
         merge(Document { text, depth, policy, names: Names::default(), open: Vec::new(), found: Vec::new() }.scan())
@@ -102,7 +103,7 @@ impl<'a> Document<'a> {
         self.found.extend(merge(inside).into_iter().map(|finding| literal.locate(finding)));
     }
 
-    /// A number goes whole or not at all, and becomes a string.
+    /// Scans a number. If it holds a finding, the whole number is replaced by a quoted marker.
     fn number(&mut self, range: Range<usize>) {
         let number = &self.text[range.clone()];
         let is_secret =

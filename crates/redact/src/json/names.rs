@@ -18,7 +18,7 @@ impl Names {
         self.in_array = self.next.is_some();
     }
 
-    /// Its `value` inherits its key's name, as in `"password": {"value": "…"}`.
+    /// An object's `value` field inherits the object's key as its name, as in `"password": {"value": "…"}`.
     pub fn enter_object(&mut self) {
         *self = Self { named: self.next.filter(|_| !self.in_array), ..Self::default() };
     }

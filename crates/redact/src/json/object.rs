@@ -17,7 +17,7 @@ pub(super) struct Object<'a> {
 }
 
 struct Key<'a> {
-    /// As it reads once redacted.
+    /// The key's text after redaction.
     text: Cow<'a, str>,
     changed: bool,
     /// The offset of its closing quotation mark.
@@ -52,7 +52,7 @@ impl<'a> Object<'a> {
     }
 }
 
-/// A redacted key without the number that tells it apart, which no rule may take for part of a value.
+/// Strips the `#2` suffix from a redacted key, so that a later pass does not mistake it for part of a value.
 pub(super) fn without_number(key: &str) -> &str {
     let is_number = |number: &str| (1..=6).contains(&number.len()) && number.bytes().all(|b| b.is_ascii_digit());
     let mut rest = key;

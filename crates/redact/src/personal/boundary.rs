@@ -22,7 +22,8 @@ pub(super) fn ends_word(after: &str) -> bool {
     !after.starts_with(is_word_part) && !after.starts_with(marker::OPENING)
 }
 
-/// A marker counts as part of a word, as what it replaced did. Otherwise each pass could uncover one more finding.
+/// Returns whether `before` ends with a marker. A marker counts as part of a word, like the text that it replaced.
+/// Otherwise each pass could uncover one more finding.
 pub(super) fn ends_with_marker(before: &str) -> bool {
     before.strip_suffix(']').is_some_and(|rest| {
         let name = rest.bytes().rev().take(32).take_while(|&b| b.is_ascii_lowercase() || b == b'_').count();
@@ -30,7 +31,8 @@ pub(super) fn ends_with_marker(before: &str) -> bool {
     })
 }
 
-/// Escapes and terminal colours end in a letter or digit, yet do not continue a word.
+/// Returns whether `before` ends with an escape or a terminal colour code. Those end in a letter or digit, yet do not
+/// continue a word.
 pub(super) fn ends_with_escape(before: &str) -> bool {
     match before.as_bytes() {
         [.., b'\\', b'n' | b'r' | b't'] => true,

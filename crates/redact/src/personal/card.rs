@@ -1,4 +1,5 @@
-//! Payment cards: 12 to 19 digits that pass the Luhn check. One number in ten does, so more evidence is needed.
+//! Payment cards: 12 to 19 digits that pass the Luhn check. One random number in ten passes it, so more evidence is
+//! needed.
 
 use std::iter;
 
@@ -23,7 +24,7 @@ pub(super) fn is_card(number: &Number) -> bool {
     has_issuer(digits) && (is_grouped || (!cues.other && (in_prose || is_usual)))
 }
 
-/// Whether more groups stand beside it, and are not a second card.
+/// Returns whether the number is part of a table: more groups of digits are next to it, and are not a second card.
 fn is_in_table(number: &Number) -> bool {
     let next = number.after.strip_prefix(' ').unwrap_or("");
     let is_group = next.bytes().take(5).take_while(u8::is_ascii_hexdigit).count() == 4;
@@ -31,7 +32,7 @@ fn is_in_table(number: &Number) -> bool {
     number.follows_number || (is_group && !second.any(|digits| has_issuer(&digits) && passes_luhn(digits.digits())))
 }
 
-/// Whether it is the next item of a list in code, after a long number that is no card.
+/// Returns whether the number is the next item of a list in code, after a long number that is not a card.
 fn continues_constants(before: &str) -> bool {
     let Some((earlier, gap)) = tail(before, 80).rsplit_once(',') else { return false };
     let earlier = earlier.trim_end_matches('"').as_bytes();
@@ -55,12 +56,12 @@ fn passes_luhn(digits: &[u8]) -> bool {
     sum.is_multiple_of(10)
 }
 
-/// Milliseconds, microseconds or nanoseconds since 1970, for the years 2001 to 2033.
+/// Returns whether the digits could be a Unix time in milliseconds, microseconds or nanoseconds, from 2001 to 2033.
 fn is_time(digits: &Digits) -> bool {
     matches!(digits.shape(), [13 | 16 | 19]) && digits.leading(1) == 1
 }
 
-/// Whether a network issues numbers of this length that start so.
+/// Returns whether a card network issues numbers with this prefix and length.
 fn has_issuer(digits: &Digits) -> bool {
     matches!(
         (digits.leading(4), digits.digits().len()),

@@ -1,4 +1,5 @@
-//! What the words around a number say that it is. The same digits can be a phone, an order or a time.
+//! Cues: the words around a number that say what it is. The same digits can be a phone number, an order number or a
+//! time.
 
 use super::boundary::{head, tail};
 use crate::marker;
@@ -10,7 +11,7 @@ const REACH_WORDS: usize = 7;
 pub(super) struct Cues {
     /// A word for a telephone is near.
     pub phone: bool,
-    /// That word is the one before the number.
+    /// A word for a telephone comes directly before the number.
     pub phone_label: bool,
     /// A word such as "call" or "office" is near, which has other uses too.
     pub calling: bool,
@@ -26,14 +27,14 @@ pub(super) struct Cues {
 }
 
 impl Cues {
-    /// `field` counts as standing before the text.
+    /// Reads the cues in the text before a number. `field`, the JSON key, counts as coming before that text.
     pub fn read(field: &str, before: &str) -> Self {
         let mut cues = Self::default();
         let line = lead_in(before);
         let field = if line.len() == before.len() && !field.contains(marker::OPENING) { field } else { "" };
         let field = tail(field, REACH_BYTES);
 
-        // In `text = "…"` and `"message": "…"` the word names a variable, and nobody is being reached.
+        // In `text = "…"` and `"message": "…"` the word names a variable, so it is no cue for a phone number.
         let is_data = line.contains('=') || line.contains("\":");
         let in_line = words_backwards(line).filter(|word| !(is_data && word.names_text()));
         let in_field = words_backwards(field).filter(|word| !word.names_text());
@@ -88,11 +89,12 @@ impl Cues {
     }
 }
 
-/// The end of the line, and of the line before if that one is a label or a question.
+/// Returns the text to search for cues: the end of the current line, and of the line before if that is a label or a
+/// question.
 fn lead_in(before: &str) -> &str {
     let mut near = tail(before, REACH_BYTES);
     if near.len() < before.len() {
-        // The reach can end inside a word or a marker.
+        // The cut can fall inside a word or a marker, so drop that fragment.
         near = near.trim_start_matches(|c: char| c.is_ascii_alphabetic() || "_:".contains(c));
     }
     let line = match near.rsplit_once('\n') {
@@ -102,13 +104,13 @@ fn lead_in(before: &str) -> &str {
         Some((_, line)) => line,
         None => near,
     };
-    // The words of a route name no number.
+    // Skip the words of a URL's path, which do not describe the number.
     let line = line.rsplit_once(" /").map_or(line, |(_, route)| route.trim_start_matches(|c: char| c != ' '));
-    // A marker's own name must not count, and the words before it were about what it replaced.
+    // Start after the last marker. Its own name must not count, and the words before it described what it replaced.
     line.rfind(marker::OPENING).map_or(line, |at| line[at..].split_once(']').map_or("", |(_, rest)| rest))
 }
 
-/// A signature puts the label last: `555 0100 (mobile)`.
+/// Returns whether a phone label follows the number, as in an email's signature: `555 0100 (mobile)`.
 pub(super) fn is_labelled(after: &str) -> bool {
     let label = head(after, 16).trim_start_matches([' ', '-', '(']);
     let (label, rest) = label.split_at(label.bytes().take_while(u8::is_ascii_alphabetic).count());

@@ -5,14 +5,14 @@ const MAX_DIGITS: usize = 19;
 
 #[derive(Clone, Copy, Default)]
 struct Group {
-    /// The mark before it, if any. Every kind of space is ` `, and every kind of dash `-`.
+    /// The separator before the group, or 0 if there is none. Every kind of space is ` `, and every kind of dash `-`.
     joint: u8,
     in_brackets: bool,
     /// Where it ends in the text, after any bracket.
     end: usize,
 }
 
-/// As many groups as the longest number can have.
+/// A sequence of groups of digits, up to as many as the longest number can have.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Digits {
     pub plus: bool,
@@ -50,7 +50,7 @@ impl Digits {
         read
     }
 
-    /// The same without its last group, if any would be left.
+    /// Returns the digits without their last group, or `None` if there is only one.
     pub fn shorter(&self) -> Option<Self> {
         let group_count = self.group_count.checked_sub(1).filter(|&count| count > 0)?;
         Some(Self { group_count, digit_count: self.digit_count - usize::from(self.lengths[group_count]), ..*self })
@@ -83,7 +83,7 @@ impl Digits {
         self.bracketed().is_none() && marks.iter().any(|&mark| self.joints().all(|joint| joint == mark))
     }
 
-    /// Which group is the first in brackets.
+    /// Returns the index of the first group that is in brackets.
     pub fn bracketed(&self) -> Option<usize> {
         self.groups().iter().position(|group| group.in_brackets)
     }

@@ -1,4 +1,4 @@
-//! Email addresses, told from remotes, package versions, file names and a URL's user.
+//! Finds email addresses, and tells them from Git remotes, package versions, file names and a URL's user.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use memchr::{memchr_iter, memchr2_iter};
 use super::boundary::{ends_with_escape, ends_with_marker, ends_word, head, is_letter_or_digit, tail};
 use crate::{Finding, Kind};
 
-/// Twice what SMTP allows, so that a longer one goes whole too.
+/// The longest local part. It is twice what SMTP allows, so that an overlong one is still redacted whole.
 const MAX_LOCAL: usize = 128;
 const MAX_DOMAIN: usize = 255;
 

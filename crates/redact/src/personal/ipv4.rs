@@ -1,4 +1,4 @@
-//! IPv4 addresses, told from versions, section numbers and object identifiers.
+//! Finds IPv4 addresses, and tells them from versions, section numbers and object identifiers.
 
 use std::{net::Ipv4Addr, ops::Range};
 
@@ -22,7 +22,7 @@ pub(super) fn find(text: &str, field: &str, start: usize) -> Option<Range<usize>
         return Some(range);
     }
     let cues = Cues::read(field, before);
-    // Versions, sections and object identifiers count from one, and seldom get far.
+    // Versions, section numbers and object identifiers usually have small components.
     let is_small = match address.octets() {
         [..3, ..40, _, _] | [..10, ..40, ..40, _] => true,
         [..35, ..25, ..25, ..25] => ["// ", "# ", "* ", "§", "§ "].iter().any(|mark| before.ends_with(mark)),
@@ -43,7 +43,7 @@ fn read(text: &str) -> Option<(Ipv4Addr, &str)> {
     Some((text[..text.len() - rest.len()].parse().ok()?, rest))
 }
 
-/// This machine, no machine, or a mask.
+/// Returns whether the address is loopback, unspecified or a netmask, none of which identifies anyone.
 pub(super) fn identifies_nobody(address: Ipv4Addr) -> bool {
     matches!(address.octets()[0], 0 | 127 | 255)
 }

@@ -1,4 +1,4 @@
-//! IPv6 addresses, told from paths in code, slices, times and fingerprints.
+//! Finds IPv6 addresses, and tells them from paths in code, slices, times and fingerprints.
 
 use std::{net::Ipv6Addr, ops::Range};
 
@@ -25,7 +25,8 @@ pub(super) fn scan(text: &str, found: &mut Vec<Finding>) {
     }
 }
 
-/// `run` is hex digits, colons and dots. It can start with the end of a label, and end with a port or punctuation.
+/// Finds an address in `run`, which is hex digits, colons and dots. `run` can start with the end of a label, and end
+/// with a port or punctuation.
 fn address_in(text: &str, run: Range<usize>, first_colon: usize) -> Option<Range<usize>> {
     let whole = text[run.clone()].trim_end_matches('.');
     let end = run.start + whole.len();

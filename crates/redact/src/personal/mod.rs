@@ -1,4 +1,5 @@
-//! The rules for personal data. Each starts from a byte that prose seldom has, and reads a bounded way around it.
+//! Detects personal data. Each detection rule starts from a byte that is rare in prose, and reads a bounded distance
+//! around it.
 
 mod boundary;
 mod card;
@@ -15,7 +16,7 @@ mod ssn;
 
 use crate::{Finding, Kind, kind::Kinds, policy::Roots};
 
-/// `field` is set if `text` is all of a JSON value, and is its key.
+/// Adds the findings of these kinds to `found`. `field` is set if `text` is a whole JSON value, and is its key.
 pub(crate) fn scan(text: &str, field: Option<&str>, kinds: Kinds, roots: &Roots, found: &mut Vec<Finding>) {
     if kinds.has(Kind::Path) {
         path::scan(text, field.is_some(), roots, found);

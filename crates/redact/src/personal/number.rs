@@ -1,4 +1,4 @@
-//! Visits each run of digits once, and asks the rules for numbers what it is.
+//! Visits each run of digits once, and decides which kind of number it is, if any.
 
 use std::{cell::LazyCell, iter, ops::Range};
 
@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{Finding, Kind, kind::Kinds};
 
-/// No phone, card or Social Security number has fewer.
+/// No phone, card or Social Security number has fewer digits than this.
 const FEWEST_DIGITS: usize = 7;
-/// With more groups of one digit it is a list, and its surroundings need not be read.
+/// A number with more one-digit groups than this is a list, and its surroundings need not be read.
 const MOST_LONE_DIGITS: usize = 2;
 
 /// Digits that could be a phone, card or Social Security number, and what surrounds them.
@@ -22,12 +22,13 @@ pub(super) struct Number<'a> {
     pub cues: Cues,
     pub before: &'a str,
     pub after: &'a str,
-    /// A space and no more parts it from an earlier number, as in a table's row.
+    /// Whether only a space separates it from an earlier number, as in a table's row.
     pub follows_number: bool,
     pub precedes_number: bool,
 }
 
-/// A number is judged against every kind, chosen or not, so that a card is never taken for a phone.
+/// Finds numbers of the chosen kinds. Each is tested against every kind, chosen or not, so that a card is never
+/// mistaken for a phone number.
 pub(super) fn scan(text: &str, field: &str, kinds: Kinds, found: &mut Vec<Finding>) {
     let mut at = 0;
     let mut last = None;
@@ -57,7 +58,8 @@ pub(super) fn scan(text: &str, field: &str, kinds: Kinds, found: &mut Vec<Findin
     }
 }
 
-/// Whole blocks are tested with no branch, which the compiler turns into vector instructions.
+/// Returns the offset of the first digit. It tests whole blocks with no branch, which the compiler turns into vector
+/// instructions.
 fn find_digit(text: &[u8]) -> Option<usize> {
     let has_none = |block: &&[u8; 16]| block.iter().fold(true, |none, b| none & !b.is_ascii_digit());
     let skipped = text.as_chunks().0.iter().take_while(has_none).count() * 16;
@@ -79,7 +81,7 @@ fn starts(text: &str, first: usize) -> impl Iterator<Item = usize> {
     leads.filter_map(move |lead| text[..first].strip_suffix(lead)).filter(|before| starts_word(before)).map(str::len)
 }
 
-/// `last` is where the previous finding ended, and its kind.
+/// Finds a card, Social Security or phone number at `start`. `last` is where the previous finding ended, and its kind.
 fn grouped(text: &str, field: &str, start: usize, last: Option<(usize, Kind)>) -> Option<(Range<usize>, Kind)> {
     let before = &text[..start];
     let gap = match last {
@@ -147,7 +149,7 @@ fn ends_token(after: &str) -> bool {
         Some('-') => ends_word(rest) || is_word(),
         Some('.') => ends_word(rest) || rest.starts_with(|c| is_letter_or_digit(c) && c.is_uppercase()),
         Some('/') => !rest.starts_with(|c: char| c.is_ascii_digit()),
-        // The hour of a time.
+        // Digits before `:MM` are the hour of a time.
         Some(':') => !matches!(rest.as_bytes(), [b'0'..=b'5', b'0'..=b'9', ..]),
         Some('%') => rest.starts_with(|c: char| c.is_ascii_digit()),
         _ => ends_word(after),
@@ -158,20 +160,21 @@ fn is_hex(text: &str) -> bool {
     text.bytes().take(4).all(|b| b.is_ascii_hexdigit())
 }
 
-/// A decimal number, or a word of a hex dump.
+/// Returns whether `text` ends with a decimal number, or with a word of a hex dump.
 fn ends_with_number(text: &str) -> bool {
     let word = &text[text.len() - text.bytes().rev().take(4).take_while(u8::is_ascii_hexdigit).count()..];
     let is_hex = matches!(word.len(), 2 | 4) && starts_word(&text[..text.len() - word.len()]);
     word.ends_with(|c: char| c.is_ascii_digit()) || (is_hex && word.contains(|c: char| c.is_ascii_digit()))
 }
 
-/// Digits that could be one more group, unlike `9am` or `12/27`.
+/// Returns whether `text` starts with digits that could be one more group, unlike `9am` or `12/27`.
 fn starts_with_plain_number(text: &str) -> bool {
     let length = text.bytes().take(20).take_while(u8::is_ascii_digit).count();
     length > 0 && ends_word(&text[length..]) && !text[length..].starts_with(['/', ':', '-'])
 }
 
-/// In JSON amid other text, a number that becomes a marker needs the quotation marks that its key has.
+/// Returns the quotation mark to put around the marker, if the number is a JSON value inside other text. It is escaped
+/// in the same way as the key's.
 fn json_quote<'a>(text: &'a str, range: &Range<usize>) -> &'a str {
     let before = text[..range.start].strip_suffix(' ').unwrap_or(&text[..range.start]);
     let is_number = text[range.clone()].bytes().all(|b| b.is_ascii_digit());

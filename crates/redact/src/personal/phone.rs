@@ -1,4 +1,4 @@
-//! Phone numbers. The less a number's own form says, the more the words around it must.
+//! Finds phone numbers. The less a number looks like one, the stronger the cues around it must be.
 
 use super::{digits::Digits, number::Number};
 
@@ -22,7 +22,7 @@ pub(super) fn is_phone(number: &Number, has_extension: bool) -> bool {
     if is_north_american(digits) && (stands_alone || !digits.is_joined_by(b" ")) {
         return true;
     }
-    // Single digits are a list.
+    // Later groups of one digit suggest a list, not a phone number.
     if !stands_alone || digits.shape().iter().skip(2).any(|&length| length == 1) {
         return false;
     }
@@ -60,7 +60,7 @@ pub(super) fn extension(after: &str) -> usize {
         .map_or(0, |(number, length)| after.len() - number.len() + length)
 }
 
-/// A country code that is in use, and a length that it allows.
+/// Returns whether the number has a country code that is in use, and a length that the code allows.
 fn is_international(digits: &Digits) -> bool {
     let count = digits.digits().len();
     let lengths = match digits.leading(3) {
@@ -88,7 +88,8 @@ fn is_north_american(digits: &Digits) -> bool {
     is_punctuated || (digits.digits()[area] >= b'2' && !is_round(digits) && digits.joints().all(|joint| joint != b'/'))
 }
 
-/// An area code in brackets, or the zero that most countries dial first.
+/// Returns whether the number is in a national format: with an area code in brackets, or the zero that most countries
+/// dial first.
 fn is_national(digits: &Digits) -> bool {
     let (count, shape) = (digits.digits().len(), digits.shape());
     // A trunk prefix, then the area code: `8 (495) 123-45-67`.
@@ -112,7 +113,7 @@ fn has_irregular_groups(digits: &Digits) -> bool {
     shape.len() >= 3 && digits.digits().len() >= 8 && shape.iter().all(|n| (2..=4).contains(n)) && shape[1..] != [3, 3]
 }
 
-/// A day, alone or followed by more digits.
+/// Returns whether the digits are a date, alone or followed by more digits.
 fn is_date(digits: &Digits) -> bool {
     let value = |from: usize, length: u8| {
         let digits = digits.digits()[from..from + usize::from(length)].iter();
@@ -135,12 +136,12 @@ fn is_year(number: u32) -> bool {
     (1900..2100).contains(&number)
 }
 
-/// Seconds or milliseconds since 1970.
+/// Returns whether the digits could be a Unix time in seconds or milliseconds.
 fn is_time(digits: &Digits) -> bool {
     matches!(digits.shape(), [10 | 13]) && digits.leading(1) == 1
 }
 
-/// A fraction, a version, an IP address, or several of them.
+/// Returns whether the dots suggest a fraction, a version or an IP address, or several of those.
 fn is_dotted_otherwise(digits: &Digits) -> bool {
     let (dots, shape) = (digits.joints().filter(|&joint| joint == b'.').count(), digits.shape());
     let is_mixed = dots + 1 < shape.len() && digits.bracketed().is_none() && !digits.plus;
@@ -153,7 +154,7 @@ fn is_dotted_otherwise(digits: &Digits) -> bool {
             || shape[1..].contains(&1) && !digits.plus)
 }
 
-/// `1000-2000`
+/// Returns whether the digits look like a range, such as `1000-2000`.
 fn is_range(digits: &Digits) -> bool {
     digits.shape().len() == 2 && digits.is_joined_by(b"-") && digits.digits().ends_with(b"0")
 }
@@ -162,7 +163,7 @@ fn is_round(digits: &Digits) -> bool {
     digits.digits().ends_with(b"00000")
 }
 
-/// `1 250 000`, or a number with its unit.
+/// Returns whether the number is a quantity: grouped in thousands, like `1 250 000`, or followed by a unit.
 fn is_quantity(number: &Number) -> bool {
     let units = ["bytes", "ms", "ns", "times", "rows", "items", "tokens", "€", "EUR", "USD", "km"];
     let has_unit = number.after.strip_prefix(' ').is_some_and(|rest| units.iter().any(|unit| rest.starts_with(unit)));
@@ -171,7 +172,7 @@ fn is_quantity(number: &Number) -> bool {
     has_unit || (in_thousands && (shape[0] == 1 || number.digits.digits().ends_with(b"000")))
 }
 
-/// A building's and a house's number, then the name of a street.
+/// Returns whether the digits start a postal address: a building's and a house's number, then the name of a street.
 fn starts_address(number: &Number) -> bool {
     let mut name = number.after.chars();
     let is_name = name.next() == Some(' ')

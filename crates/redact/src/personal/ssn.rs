@@ -1,4 +1,5 @@
-//! United States Social Security numbers. They have no check digit, so any form but `ddd-dd-dddd` must be named.
+//! United States Social Security numbers. They have no check digit, so any form but `ddd-dd-dddd` needs a cue, such as
+//! "SSN".
 
 use super::number::Number;
 

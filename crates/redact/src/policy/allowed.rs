@@ -1,4 +1,4 @@
-//! Values that stay although a rule finds them.
+//! The allow list: values that are not redacted even when they are detected.
 
 use std::{cmp::Reverse, collections::HashSet};
 

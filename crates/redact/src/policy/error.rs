@@ -4,7 +4,8 @@ use super::limits::{
     ALLOWED_VALUE_BYTES, MATCH_BYTES, PATTERN_BYTES, PATTERN_ELEMENTS, PATTERN_NAME_BYTES, ROOT_BYTES,
 };
 
-/// Safe to log: it holds no text of the policy but a valid pattern name. A `position` counts from 1.
+/// Why a policy was refused. It is safe to log: it holds no text of the policy but a valid pattern name. A `position`
+/// counts from 1.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PolicyError {
     #[error("a policy can have at most {limit} {what}; remove some")]

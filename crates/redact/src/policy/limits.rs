@@ -5,9 +5,9 @@ pub const PATTERN_NAME_BYTES: usize = 32;
 pub const PATTERN_BYTES: usize = 1024;
 /// Characters, classes and anchors in one pattern, once each `{n}` is written out.
 pub const PATTERN_ELEMENTS: usize = 256;
-/// One pattern's automaton.
+/// The largest size of one pattern's compiled automaton.
 pub const COMPILED_PATTERN_BYTES: usize = 2 << 20;
-/// A longer match can be missed or cut short.
+/// The longest match that a pattern is sure to find. A longer one can be missed or cut short.
 pub const MATCH_BYTES: usize = 256;
 
 pub const ALLOWED_VALUES: usize = 1000;

@@ -1,4 +1,4 @@
-//! Which rules apply, compiled once and shared.
+//! The redaction policy: what to detect, compiled once and shared.
 
 mod allowed;
 mod error;
@@ -33,7 +33,7 @@ impl Policy {
         Self::default().with_personal(Kind::PERSONAL)
     }
 
-    /// Which revision of a tenant's policy this is, below 1,000,000.
+    /// Sets which revision of a tenant's policy this is. It must be below 1,000,000.
     pub fn with_revision(self, revision: i32) -> Self {
         Self { revision, ..self }
     }
@@ -42,22 +42,23 @@ impl Policy {
         self.revision
     }
 
-    /// What is stored beside redacted text: 1,000,003 is version 1 of the built-in rules with revision 3.
+    /// Returns the version that is stored beside redacted text. It packs two numbers: 1,000,003 is version 1 of the
+    /// built-in detection rules, with revision 3 of the tenant's policy.
     pub fn version(&self) -> i32 {
         (crate::BUILT_IN_VERSION * 1_000_000).saturating_add(self.revision)
     }
 
-    /// Chooses among [`Kind::PERSONAL`], down to none. Any other kind in the list has no effect.
+    /// Sets which of [`Kind::PERSONAL`] to redact, which may be none. Any other kind in the list has no effect.
     pub fn with_personal(self, kinds: impl IntoIterator<Item = Kind>) -> Self {
         Self { personal: kinds.into_iter().filter(|kind| Kind::PERSONAL.contains(kind)).collect(), ..self }
     }
 
-    /// Whether to leave secrets and URL credentials in the text.
+    /// Sets whether to leave secrets and URL credentials in the text.
     pub fn with_secrets_waived(self, secrets_waived: bool) -> Self {
         Self { secrets_waived, ..self }
     }
 
-    /// Pairs of a name and a regular expression. Each match becomes `[REDACTED:<name>]`.
+    /// Sets the custom patterns, as pairs of a name and a regular expression. Each match becomes `[REDACTED:<name>]`.
     pub fn with_patterns(
         self,
         patterns: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
@@ -65,12 +66,13 @@ impl Policy {
         Ok(Self { patterns: Arc::new(Patterns::new(patterns)?), ..self })
     }
 
-    /// A finding stays if it is exactly one of these. One that is a credential by its own form has no effect.
+    /// Sets the allow list: a finding that is exactly one of these values is not redacted. A value that is recognizable
+    /// as a credential on its own is ignored.
     pub fn with_allowed(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, PolicyError> {
         Ok(Self { allowed: Arc::new(Allowed::new(values)?), ..self })
     }
 
-    /// Where [`Kind::Path`] is chosen, a path under one of these folders becomes relative to it.
+    /// Sets a project's root folders. If [`Kind::Path`] is chosen, a path under one of them is made relative to it.
     pub fn with_roots(self, roots: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, PolicyError> {
         Ok(Self { roots: Arc::new(Roots::new(roots)?), ..self })
     }
@@ -89,7 +91,7 @@ impl Policy {
         Redacted::new(text, self)
     }
 
-    /// Applies the rules to text that is not a JSON document. `field` names the JSON value that it is, if it is one.
+    /// Scans text that is not a JSON document. If the text is a JSON value, `field` is its key.
     pub(crate) fn scan_plain(&self, text: &str, field: Option<&str>) -> Vec<Finding> {
         let mut found = Vec::new();
         if !self.secrets_waived {
@@ -106,7 +108,7 @@ impl Policy {
     }
 }
 
-/// Patterns, allowed values and roots are a tenant's own text, so none is shown.
+/// Shows only the kinds, since patterns, allowed values and roots are a tenant's own text.
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kinds = Vec::from_iter(Kind::built_in().chain([Kind::Custom]).filter(|&kind| self.finds(kind)));

@@ -18,7 +18,7 @@ pub(super) struct Patterns(Vec<Pattern>);
 struct Pattern {
     name: Arc<str>,
     regex: Regex,
-    /// Whether it tests its neighbours, as `\b` does.
+    /// Whether the pattern tests the characters next to its match, as `\b` does.
     looks_around: bool,
 }
 
@@ -44,7 +44,7 @@ impl Patterns {
         self.0.is_empty()
     }
 
-    /// Searches between markers only, or a pattern could match the markers that it made.
+    /// Adds each pattern's matches to `found`. It skips markers, or a pattern could match the markers that it made.
     pub fn scan(&self, text: &str, found: &mut Vec<Finding>) {
         if self.is_empty() {
             return;
@@ -78,8 +78,8 @@ impl Pattern {
         Ok(Self { name: name.into(), regex, looks_around: !hir.properties().look_set().is_empty() })
     }
 
-    /// One search is linear, but it can read far past the match that it returns, as `a.*z|a` does. Finding every
-    /// match would then be quadratic, so each search sees a window of the text.
+    /// Finds the pattern's matches, one window of the text at a time. One search is linear, but it can read far past
+    /// the match that it returns, as `a.*z|a` does. Without windows, finding every match would be quadratic.
     fn scan(&self, text: &str, within: Range<usize>, found: &mut Vec<Finding>) {
         let mut at = within.start;
         while at < within.end {
@@ -94,7 +94,8 @@ impl Pattern {
                 continue;
             }
             at = range.end;
-            // A marker's bracket is a word boundary that the first text did not have.
+            // Ignore a match that may rely on a marker's bracket, which is a word boundary that the original text did
+            // not have.
             let touches_marker = (range.start == within.start && within.start > 0)
                 || (range.end == within.end && within.end < text.len());
             if !(self.looks_around && touches_marker) {
@@ -104,7 +105,7 @@ impl Pattern {
     }
 }
 
-/// The parser's own message shows the pattern, so only its kind and place are kept.
+/// Converts a syntax error. The parser's own message quotes the pattern, so only its kind and offset are kept.
 fn syntax_error(name: &str, error: &regex_syntax::Error) -> PolicyError {
     let (offset, problem) = match error {
         regex_syntax::Error::Parse(error) => (error.span().start.offset, error.kind().to_string()),

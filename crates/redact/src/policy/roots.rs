@@ -6,7 +6,7 @@ use super::{PolicyError, error::within, limits};
 
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
-/// The deepest comes first.
+/// A project's root folders, deepest first.
 #[derive(Default)]
 pub(crate) struct Roots(Vec<Root>);
 
@@ -50,7 +50,8 @@ impl Root {
         is_valid.then_some(Self { segments, style })
     }
 
-    /// Windows takes either separator and either case. Separators can be doubled, as they are in a string literal.
+    /// Returns the rest of `text` if it starts with this root. A Windows root matches either separator and either case.
+    /// Separators can be doubled, as they are in a string literal.
     fn strip_from<'a>(&self, text: &'a str) -> Option<&'a str> {
         Style::of(text).filter(|style| *style == self.style)?;
         self.segments.iter().enumerate().try_fold(text, |rest, (index, segment)| {

@@ -54,7 +54,7 @@ enum Syntax {
 struct Assignment<'a> {
     name: Name,
     syntax: Syntax,
-    /// The name is in capitals, as the environment's are.
+    /// Whether the name is in capitals, like an environment variable's.
     is_variable: bool,
     /// The text before the name.
     before: &'a str,
@@ -64,7 +64,8 @@ struct Assignment<'a> {
 }
 
 pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
-    // A search that ignores case cannot skip ahead to its literals, and is several times slower than this copy.
+    // Search a lower-case copy. A case-insensitive search cannot skip ahead to its literals, and is several times
+    // slower.
     let lower = text.to_ascii_lowercase();
     let mut from = 0;
     while let Some(captures) =
@@ -127,7 +128,7 @@ impl<'a> Assignment<'a> {
         Some(Self { name, syntax, is_variable: name::is_upper_case(spelling), before, joint, rest })
     }
 
-    /// How many bytes of `rest` were read, and the secret among them.
+    /// Reads the value. Returns how many bytes of `rest` were read, and the range of the secret among them.
     fn read(&self) -> (usize, Option<Range<usize>>) {
         if self.joint == ":"
             && let Some(secret) =
@@ -170,7 +171,8 @@ impl<'a> Assignment<'a> {
         (end, self.is_bare_secret(value, &self.rest[end..]).then_some(start..end))
     }
 
-    /// In `print("password: " + typed + "!")` the mark after the name closes a string and opens none.
+    /// Returns whether the quoted text is really a string literal. In `print("password: " + typed + "!")` the quotation
+    /// mark after the name closes a string and opens none.
     fn is_literal(&self, quoted: &extent::Quoted) -> bool {
         if self.syntax == Syntax::Arguments {
             let is_chosen = mixes_letters_and_digits(quoted.content) && !name::is_upper_case(quoted.content);
@@ -201,7 +203,8 @@ impl<'a> Assignment<'a> {
         }
     }
 
-    /// A bare value is then a number, which has to become a string.
+    /// Returns whether this is a password field in JSON. An unquoted value is then a number, whose marker must be
+    /// quoted.
     fn is_json_member(&self) -> bool {
         self.name == Name::Password && self.joint == "\":" && self.before.ends_with('"')
     }
@@ -244,7 +247,8 @@ impl<'a> Assignment<'a> {
         is_variable && !is_environment || !is_word || value.len() < 6 || !self.is_whole_setting(after)
     }
 
-    /// `password=word` among other words, or `password: word` alone on its line.
+    /// Returns whether the assignment is a complete setting: `password=word` among other words, or `password: word`
+    /// alone on its line.
     fn is_whole_setting(&self, after: &str) -> bool {
         let ends_line = after.is_empty() || after.starts_with(['\n', '\r']) || after.starts_with("\\n");
         match self.joint {

@@ -1,4 +1,4 @@
-//! Secrets that their own shape gives away: providers' keys, JWTs, webhooks and private key blocks.
+//! Secrets that are recognizable by their format: providers' keys, JWTs, webhooks and private key blocks.
 
 use std::{iter, ops::Range};
 
@@ -44,7 +44,7 @@ const KEY_FORMATS: &[&str] = &[
 
 static KEY: Pattern = Pattern::new(|| compile(&format!("{BOUNDARY}((?-u:{}))", KEY_FORMATS.join("|"))));
 
-/// Three parts when signed and five when encrypted.
+/// Matches a JWT, which has three parts when signed and five when encrypted.
 static JWT: Pattern = Pattern::new(|| {
     compile(&format!(r"{BOUNDARY}((?-u:eyJ[\w-]{{8,}}\.(?:[\w-]*(?:\.[\w-]{{8,}}){{3}}|[\w-]{{2,}}\.[\w-]*)))"))
 });
@@ -81,7 +81,8 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
     found.extend(PRIVATE_KEY.find_iter(text).map(|block| Finding::new(block.range(), Kind::Secret)));
 }
 
-/// The runs of visible ASCII that could hold a key. Each covers a whole block, and few blocks of prose have no space.
+/// Returns the runs of visible ASCII that are long enough to hold a key. It scans in blocks of half that length: every
+/// such run covers a whole block, and few blocks of prose have no space.
 fn long_words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let is_visible = |block: &[u8; SHORTEST_KEY / 2]| block.iter().fold(true, |all, b| all & b.is_ascii_graphic());
     let mut end = 0;
@@ -94,7 +95,7 @@ fn long_words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     words.filter(|word| word.len() >= SHORTEST_KEY)
 }
 
-/// Tells a name such as `sk-learn-pipeline-example-v2` from a key.
+/// Returns whether a match is made of words, like `sk-learn-pipeline-example-v2`, and so is not a key.
 fn is_words(key: &str) -> bool {
     key.split(['-', '_']).all(|part| {
         let one_case = part.bytes().all(|b| b.is_ascii_lowercase()) || part.bytes().all(|b| b.is_ascii_uppercase());

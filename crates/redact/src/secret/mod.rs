@@ -1,4 +1,4 @@
-//! The rules for `secret` and `url_credential`.
+//! Detects the kinds `secret` and `url_credential`.
 
 mod assignment;
 pub(crate) mod block;

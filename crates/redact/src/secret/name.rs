@@ -1,4 +1,4 @@
-//! Reads a name such as `DB_PASSWORD`, `apiKey` or `x-auth-token` for what its value is likely to be.
+//! Classifies a name such as `DB_PASSWORD`, `apiKey` or `x-auth-token` by what its value is likely to be.
 
 /// Longer names are judged by their end.
 pub(crate) const MAX_NAME: usize = 64;
@@ -17,7 +17,7 @@ pub(crate) enum Name {
     Password,
     /// A machine made the value.
     Key,
-    /// A key, or else a parser's token, so a word is not taken for one.
+    /// Either a key or a parser's token, so a value that is a plain word does not count.
     Token,
     /// As often harmless as not, so the value must look random.
     Doubtful,

@@ -1,4 +1,4 @@
-//! Credentials that have no name and are known by where they stand: in a URL, or in a command.
+//! Credentials that have no name and are recognized by their position: in a URL, or in a command.
 
 use super::value;
 use crate::{Finding, Kind, Pattern, compile};
@@ -50,7 +50,8 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
     apply(&BEARER, Kind::Secret, value::is_random);
 }
 
-/// A user's name alone, as in `ssh://git@host`, is no credential unless it is really a token.
+/// Returns whether a URL's user info holds a credential. A user's name alone, as in `ssh://git@host`, counts only if it
+/// looks like a token.
 fn holds_credential(user_info: &str) -> bool {
     if value::is_placeholder(user_info) && !user_info.starts_with(['$', '{']) {
         return false;

@@ -1,4 +1,4 @@
-//! Decides whether the value given to a credential-like name is a secret, or only stands for one.
+//! Decides whether the value given to a credential-like name is a secret, or only a placeholder.
 
 use std::ops::Range;
 
@@ -55,7 +55,7 @@ pub(crate) fn secret_in(name: Name, value: &str) -> Option<Range<usize>> {
     (secret && !is_placeholder(value)).then_some(0..value.len())
 }
 
-/// The credentials after the scheme, which stays.
+/// Returns the range of the credentials in an `Authorization` value. The scheme is not redacted.
 fn authorization(value: &str) -> Option<Range<usize>> {
     let captures = AUTHORIZATION.captures(value)?;
     if let Some(parameters) = captures.get(1) {
@@ -75,9 +75,11 @@ fn authorization(value: &str) -> Option<Range<usize>> {
     (secret && !is_placeholder(credentials)).then_some(found.start()..found.start() + credentials.len())
 }
 
-/// A reference to a secret, a mask over one, a blank to fill in, or the version of a package that is named like one.
+/// Returns whether the value is a placeholder: a reference to a secret, a mask, a blank to fill in, or the version of a
+/// package that is named like a credential.
 pub(crate) fn is_placeholder(value: &str) -> bool {
-    // A bare value ends at a space, so a blank need not close its bracket. But then a word follows the bracket.
+    // An unquoted value ends at a space, so a placeholder such as `<your key>` can lack its closing bracket. But its
+    // bracket is followed by a word, so a mix of digits and both cases there is a real password.
     let inside = value.trim_start_matches('$').strip_prefix(['<', '{', '(']).unwrap_or_default();
     let is_password = inside.bytes().all(|b| b.is_ascii_alphanumeric())
         && [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase]
@@ -86,7 +88,7 @@ pub(crate) fn is_placeholder(value: &str) -> bool {
     !is_password && PLACEHOLDER.is_match(value.trim())
 }
 
-/// Letters whose case changes more often than it does in a name made of words.
+/// Returns whether the value is letters whose case changes more often than it does in a name made of words.
 pub(crate) fn has_random_case(value: &str) -> bool {
     let (bytes, capitals) = (value.as_bytes(), value.bytes().filter(u8::is_ascii_uppercase).count());
     let changes = bytes.windows(2).filter(|pair| pair[0].is_ascii_uppercase() != pair[1].is_ascii_uppercase()).count();
@@ -97,7 +99,8 @@ pub(crate) fn has_random_case(value: &str) -> bool {
         && !mentions_credential(value)
 }
 
-/// Whether a machine probably drew it: long, and changing between letters and digits more than a name does.
+/// Returns whether the value looks randomly generated: it is long, and changes between letters and digits more often
+/// than a name does.
 pub(crate) fn is_random(value: &str) -> bool {
     let changes = value
         .as_bytes()

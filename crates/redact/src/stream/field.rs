@@ -16,8 +16,8 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.split('\r').map(|line| line.trim_start_matches('\u{feff}').trim()).filter(|line| !line.is_empty())
 }
 
-/// The new text is spliced in, since parsing and printing the other fields could round their numbers.
-/// The parser's error is dropped, since it can quote the line.
+/// Redacts one line's `"text"`, and adds the line to `output`. The new text is spliced in, since parsing and printing
+/// the other fields could round their numbers. A parser's error becomes `None`, since it can quote the line.
 pub(super) fn redact(line: &str, policy: &Policy, output: &mut String) -> Option<Redacted> {
     let field = serde_json::from_str::<Line>(line).ok().filter(|_| line.starts_with('{'))?.text.get();
     let text = serde_json::from_str::<Option<String>>(field).ok()?.unwrap_or_default();

@@ -10,7 +10,7 @@ use memchr::memchr;
 use self::record::Record;
 use crate::{Policy, Redacted};
 
-/// The most that is held at once. A longer record is redacted in pieces, as plain text.
+/// The most bytes that are buffered at once. A longer record is redacted in pieces, as plain text.
 const MAX_RECORD: usize = 64 << 20;
 /// The end of each piece is read again with the next, so that a finding shorter than this is never split.
 const OVERLAP: usize = 64 << 10;
@@ -20,7 +20,7 @@ const CONTEXT: usize = 1 << 10;
 /// How many markers were made, by the name that they carry.
 pub type Counts = BTreeMap<String, u64>;
 
-/// It never quotes the input. Lines are counted from 1.
+/// Why the input was refused. It never quotes the input. Lines are counted from 1.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FilterError {
     #[error("line {line} is not UTF-8; convert the text first")]
@@ -56,7 +56,8 @@ impl Filter {
         Self { only_text_field: true, ..Self::text(policy) }
     }
 
-    /// Adds what is ready to `output`. After an error, `output` has what came before it, and the filter is spent.
+    /// Takes more input, and adds what is ready to `output`. After an error, `output` has what came before it, and the
+    /// filter must not be used again.
     pub fn push(&mut self, mut input: &[u8], output: &mut String) -> Result<(), FilterError> {
         while !input.is_empty() {
             let room = &input[..input.len().min(self.limit - self.held.len())];

@@ -1,4 +1,4 @@
-//! Groups lines into records: the fewest lines that the rules need to see together.
+//! Groups lines into records: the fewest lines that detection needs to see together.
 
 use crate::{
     Pattern, compile,
@@ -33,7 +33,7 @@ enum Json {
 impl Record {
     /// Takes the next line, and says whether the record is whole.
     pub fn ends_with(&mut self, line: &[u8]) -> bool {
-        // The filter refuses such a line once the record ends.
+        // End the record at a line that is not UTF-8, so that the filter refuses it.
         let Ok(line) = str::from_utf8(line) else { return true };
         let (indent, line) = (block::indent(line), line.trim_ascii());
         let open_block = self.block.filter(|&outer| indent > outer && !line.is_empty());

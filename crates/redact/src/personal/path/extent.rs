@@ -15,7 +15,7 @@ pub(super) struct Style {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Separator {
     Slash,
-    /// So many for each, which is more than one in a string literal. A slash separates too.
+    /// This many backslashes make one separator, which is more than one in a string literal. A slash separates too.
     Backslashes(usize),
 }
 
@@ -78,7 +78,8 @@ fn unspaced(text: &str, separator: Separator) -> usize {
     }
 }
 
-/// Without quotation marks, capitals and a later separator show that a folder's name goes on: `Program Files (x86)\`.
+/// Returns the length of the rest of a folder's name that has spaces, as in `Program Files (x86)\`. In an unquoted
+/// path, the evidence for that is capital letters and a later separator.
 fn spaced_folder(path: &str, after: &str, separator: Separator) -> Option<usize> {
     let words = head(after, 48).strip_prefix(' ')?;
     let words = &words[..words.find(if separator == Separator::Slash { '/' } else { '\\' })?];
@@ -130,7 +131,7 @@ fn is_program(path: &str) -> bool {
     path[..path.len() - last_name(path).len()].ends_with("bin/")
 }
 
-/// In `main.rsを見て` the sentence goes on with no space.
+/// Trims the sentence that follows a path with no space, as in the Japanese `main.rsを見て`.
 fn without_particles(path: &str) -> &str {
     let name = last_name(path);
     let mut ends = name.char_indices().filter(|&(_, c)| c.is_alphanumeric() && !is_letter_or_digit(c));

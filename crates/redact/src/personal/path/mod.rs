@@ -1,4 +1,4 @@
-//! Absolute paths, told from routes, comments and regular expressions.
+//! Finds absolute paths, and tells them from URL routes, comments and regular expressions.
 
 mod extent;
 mod shape;
@@ -11,7 +11,7 @@ use self::extent::{Separator, Style};
 use super::boundary::{ends_with_escape, starts_word};
 use crate::{Finding, Kind, policy::Roots};
 
-/// `is_quoted` says that `text` is all of a JSON string.
+/// Adds the paths in `text` to `found`. `is_quoted` says that `text` is a whole JSON string.
 pub(super) fn scan(text: &str, is_quoted: bool, roots: &Roots, found: &mut Vec<Finding>) {
     let mut at = 0;
     while let Some(run) = separators(text, at).next() {
@@ -26,7 +26,7 @@ pub(super) fn scan(text: &str, is_quoted: bool, roots: &Roots, found: &mut Vec<F
         let style = Style { separator: start.separator, quote };
         let length = |from| extent::length(rest, from, style);
 
-        // A root can hold any character, so the path is read on from its end.
+        // A root can contain any character, so look for the path's end only after the root.
         if let Some((root, end)) = roots
             .prefixes(rest)
             .map(|root| (root, length(root)))
@@ -90,14 +90,15 @@ fn has_drive(path: &str) -> bool {
     matches!(path.as_bytes(), [_, b':', ..])
 }
 
-/// After a name, a dot or a closing bracket, a slash continues a relative path or a URL.
+/// Returns whether an absolute path can start after `before`. After a name, a dot or a closing bracket, a slash
+/// continues a relative path or a URL instead.
 fn can_precede(before: &str) -> bool {
     let is_flag = matches!(before.as_bytes(), [.., b' ', b'-', b'I' | b'L' | b'o' | b'C']);
     let is_open = !before.ends_with(['.', '~', ')', ']', '}', '*', '/', '\\', '%', '$', '#', '^', '-', '+', '?']);
     is_flag || ends_with_escape(before) || (starts_word(before) && is_open)
 }
 
-/// Whether a root starts inside a relative path too, so that each pass would take off one more.
+/// Returns whether another root starts inside the relative path, in which case each pass would strip one more.
 fn starts_again(text: &str, relative: Range<usize>, roots: &Roots) -> bool {
     let mut starts = separators(text, relative.start)
         .take_while(|run| run.start < relative.end)

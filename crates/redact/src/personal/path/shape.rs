@@ -44,7 +44,7 @@ const DOUBTFUL_FOLDERS: [&str; 9] = ["app", "data", "work", "workspaces", "code"
 const SITE_FOLDERS: [&str; 13] =
     ["api", "static", "assets", "docs", "images", "img", "css", "js", "public", "blog", "wiki", "en", "fonts"];
 
-/// The same on every machine.
+/// Names under `/dev` that are the same on every machine, and so reveal nothing.
 const DEVICES: [&str; 8] = ["null", "zero", "random", "urandom", "stdin", "stdout", "stderr", "tty"];
 
 const METHODS: [&str; 7] = ["GET ", "POST ", "PUT ", "PATCH ", "DELETE ", "HEAD ", "OPTIONS "];
@@ -92,7 +92,7 @@ fn is_unc(path: &str) -> bool {
         let is_code = name.strip_prefix(['x', 'u', 'U']).unwrap_or(name).bytes().all(|b| b.is_ascii_hexdigit());
         name.len() >= 2 && name.starts_with(char::is_alphanumeric) && !(is_code && name.contains(char::is_numeric))
     };
-    // Twice as many backslashes open it as part its names, however often it was escaped.
+    // A UNC path starts with twice as many backslashes as separate its names, however often it was escaped.
     let opening = path.len() - path.trim_start_matches('\\').len();
     let is_parted_so = path.get(opening + server.len() + opening / 2..).is_some_and(|rest| rest.starts_with(share));
     is_parted_so
@@ -101,7 +101,8 @@ fn is_unc(path: &str) -> bool {
         && server.chars().all(|c| c.is_alphanumeric() || "._-$".contains(c))
 }
 
-/// In `"Plan B:\nwait"` the backslash starts an escape.
+/// Returns whether this is a path on a Windows drive. It must not match `"Plan B:\nwait"`, where the backslash starts
+/// an escape.
 fn is_on_drive(path: &str) -> bool {
     let names = path[2..].trim_start_matches(['/', '\\']);
     let first = names.split(['/', '\\']).next().unwrap_or("");
@@ -114,7 +115,7 @@ fn is_on_drive(path: &str) -> bool {
     !could_be_escapes || has_extension(path) || ["temp", "tmp", "test", "tools", "repos", "users"].contains(&first)
 }
 
-/// Hiragana, in which Japanese writes the particles between words.
+/// Returns whether `c` is hiragana, in which Japanese writes the particles between words.
 pub(super) fn is_particle(c: char) -> bool {
     ('\u{3040}'..'\u{30a0}').contains(&c)
 }
