@@ -11,7 +11,7 @@ use crate::{
     search::Index,
 };
 
-/// The least room that a document has for compiled validators.
+/// The smallest capacity of a document's cache of validators.
 const VALIDATOR_BYTES: usize = 1 << 20;
 
 /// An OpenAPI document in which every operation is either offered or omitted.
@@ -48,7 +48,8 @@ impl Document {
         &self.title
     }
 
-    /// An estimate that never changes. It includes room for the search index and validators, which are built on use.
+    /// Returns a fixed estimate of the document's memory. It allows for the search index and the validators, which are
+    /// built on first use.
     pub fn memory_bytes(&self) -> usize {
         self.title.len() + 2 * self.contents.bytes + self.contents.bytes.max(VALIDATOR_BYTES)
     }
@@ -91,7 +92,7 @@ impl Document {
         call::prepare(operation, arguments_json, &self.validators)
     }
 
-    /// Every operation, in `operations` or in `omitted`.
+    /// Describes every operation as JSON, under `operations` or `omitted`.
     pub fn inspect(&self) -> Value {
         let offered = |it: &Operation| {
             let (effect, digest) = (it.effect.as_str(), digest::hex(&it.digest));

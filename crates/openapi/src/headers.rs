@@ -14,7 +14,8 @@ const TRANSPORT: [&str; 11] = [
     "trailer",
     "expect",
 ];
-/// Headers that change the request's target, or would let a reply be read in pieces too small to be scrubbed.
+/// Headers that change the request's target, or would let a reply be read in pieces too small for secrets to be
+/// scrubbed from it.
 const FORBIDDEN: [&str; 9] = [
     "cookie",
     "range",
@@ -27,13 +28,13 @@ const FORBIDDEN: [&str; 9] = [
     "x-http-method",
 ];
 
-/// The broker, or its HTTP client, sets it.
+/// Returns whether the broker or its HTTP client sets this header itself.
 pub fn is_the_brokers(name: &str) -> bool {
     let name = plain(name);
     matches!(&*name, "authorization" | "dpop") || TRANSPORT.contains(&&*name)
 }
 
-/// Nobody sets it.
+/// Returns whether this header must never be set.
 pub fn is_forbidden(name: &str) -> bool {
     let name = plain(name);
     FORBIDDEN.contains(&&*name)
@@ -42,7 +43,7 @@ pub fn is_forbidden(name: &str) -> bool {
         || name.ends_with("method-override")
 }
 
-/// Some servers read `_` in a header's name as `-`.
+/// Normalizes a header's name. Some servers read `_` in it as `-`.
 fn plain(name: &str) -> String {
     name.to_lowercase().replace('_', "-")
 }

@@ -22,14 +22,15 @@ pub(crate) fn load(bytes: &[u8]) -> Result<Value, DocumentError> {
     if !text.trim_start().starts_with(['{', '[']) {
         return yaml(text);
     }
-    // YAML's flow style starts as JSON does.
+    // Fall back to YAML, whose flow style also starts with `{` or `[`.
     json(text).or_else(|error| match error {
         DocumentError::Syntax { .. } => yaml(text).map_err(|_| error),
         _ => Err(error),
     })
 }
 
-/// The allowance follows the size of the text, so a small document cannot become a large one through aliases.
+/// Returns the parser's limits. They scale with the size of the text, so a small document cannot become a large one
+/// through YAML aliases.
 fn limits(text: &str) -> Limits {
     Limits::new(DEPTH, TREE_BYTES.min((16 << 20) + 64 * text.len()))
 }
@@ -42,7 +43,8 @@ fn json(text: &str) -> Result<Value, DocumentError> {
     })
 }
 
-/// The YAML reader can take tens of kilobytes of stack for each level, which is more than a thread has by default.
+/// Parses YAML on a thread with a large stack. The parser can take tens of kilobytes for each level, which adds up to
+/// more than a default stack.
 fn yaml(text: &str) -> Result<Value, DocumentError> {
     thread::scope(|scope| {
         let reader = thread::Builder::new().stack_size(YAML_STACK_BYTES).spawn_scoped(scope, || read_yaml(text));

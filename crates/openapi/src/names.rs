@@ -1,4 +1,4 @@
-//! Reads a name such as `clientSecret` or `max_tokens` for whether its value is a credential.
+//! Decides from a name such as `clientSecret` or `max_tokens` whether its value is a credential.
 
 use std::sync::LazyLock;
 
@@ -12,12 +12,12 @@ pub(crate) enum Secret {
     Token,
 }
 
-/// Matches words joined by `_`. Each `_?` also lets a name be written as one word, such as `apikey`.
+/// Compiles a pattern for words joined by `_`. Each `_?` also lets a name be written as one word, such as `apikey`.
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?x){source}")).expect("the pattern is valid")
 }
 
-/// What follows the telling word in `password_confirmation` or `private_key_pem`.
+/// Matches a suffix that says only which form a value has, as in `password_confirmation` or `private_key_pem`.
 static FORM: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(_(value|string|text|data|pem|base|b|json|hash|hex|raw|plain|plaintext|content|contents|material
@@ -35,7 +35,7 @@ static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
           | (^|_)(pfx|pkcs) | (recovery|backup|mfa)_?codes? )$",
     )
 });
-/// Here the word that `FORM` would take off is the telling one.
+/// Matches names that are recognizable as credentials only with the suffix that `FORM` would strip.
 static WHOLE_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"( connection_?strings? | (^|_)key_pem | service_account_json | (^|_)p_12 )$"));
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -68,7 +68,7 @@ static SAYS_HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
 static SAYS_SECRET: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i-u)^([\w-]+\ ){0,3}((private|secret|api)\ key|bearer|(access|auth\w*)\ token)"));
 
-/// The lower-case words of a name in any of the usual cases.
+/// Splits a name in camel, snake or kebab case into lower-case words.
 pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
     let (mut letters, mut previous) = (name.chars().peekable(), ' ');
@@ -92,7 +92,8 @@ pub(crate) fn snake(name: &str) -> String {
     words(name).join("_")
 }
 
-/// What a text argument with this name holds. The description settles the names that could be either.
+/// Returns the kind of secret that a text argument with this name holds, if any. The description decides ambiguous
+/// names.
 pub(crate) fn secret(name: &str, description: &str) -> Option<Secret> {
     let name = snake(name);
     let stem = FORM.replace(&name, "");
@@ -111,7 +112,7 @@ pub(crate) fn secret(name: &str, description: &str) -> Option<Secret> {
     }
 }
 
-/// Whether a free-form object with this name invites credentials.
+/// Returns whether a free-form object with this name is likely to be given credentials.
 pub(crate) fn holds_credentials(name: &str) -> bool {
     CONTAINER.is_match(&snake(name))
 }

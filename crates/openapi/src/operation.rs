@@ -7,20 +7,20 @@ use crate::plan::Plan;
 pub struct Operation {
     /// The `operationId`, or `METHOD /path` when that is missing or not unique.
     pub name: String,
-    /// In upper case.
+    /// The HTTP method, in upper case.
     pub method: String,
-    /// The template, as the document writes it.
+    /// The path's template, as the document writes it.
     pub path: String,
     pub summary: String,
     pub description: String,
     pub tags: Vec<String>,
     pub effect: Effect,
-    /// With variables at their defaults and no final slash. It may be relative to the document's URL.
+    /// The server's URL, with variables at their defaults and no final slash. It may be relative to the document's URL.
     pub server: Option<String>,
     /// Alternatives, each of schemes that are needed together. An empty alternative allows anonymous calls.
     /// There are no alternatives when the document says nothing.
     pub security: Vec<Vec<Scheme>>,
-    /// Covers what is sent, where it goes, and what the model is shown.
+    /// A hash of what is sent, where it goes, and what the model is shown.
     pub digest: [u8; 32],
     pub(crate) plan: Arc<Plan>,
 }

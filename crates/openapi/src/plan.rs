@@ -1,4 +1,4 @@
-//! How one operation's arguments become a request, with the differences between OpenAPI versions gone.
+//! How one operation's arguments become a request, in one form for all versions of OpenAPI.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,7 +13,7 @@ use crate::{
 /// The name of the argument that holds the request body.
 pub(crate) const BODY: &str = "body";
 
-/// Everything in it that serializes goes into the operation's digest.
+/// How to build one operation's request. Every field that serializes goes into the operation's digest.
 #[derive(Serialize)]
 pub(crate) struct Plan {
     #[serde(skip)]
@@ -22,20 +22,20 @@ pub(crate) struct Plan {
     pub parameters: Vec<Parameter>,
     pub body: Option<Body>,
     pub filled: Vec<Filled>,
-    /// Names that are the broker's to set, which an exploded object must not produce.
+    /// Names that only the broker may set, which an exploded object must not produce.
     pub reserved: Vec<String>,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Template {
     pub segments: Vec<Vec<Piece>>,
-    /// Encoded. Some documents tell operations apart by a query in the path.
+    /// The template's own query, already encoded. Some documents tell operations apart by a query in the path.
     pub query: String,
 }
 
 #[derive(Serialize)]
 pub(crate) enum Piece {
-    /// Encoded.
+    /// Fixed text, already percent-encoded.
     Literal(String),
     Variable(String),
 }
@@ -46,7 +46,7 @@ pub(crate) struct Parameter {
     pub argument: String,
     /// Its name in the request.
     pub name: String,
-    /// None for the path.
+    /// Where it is sent. `None` means the path.
     pub place: Option<Place>,
     pub required: bool,
     pub description: String,
@@ -100,11 +100,11 @@ pub(crate) enum Format {
     Binary,
 }
 
-/// An argument that repeats the security scheme.
+/// An argument that takes the same credential as the security scheme, and that the broker fills in.
 #[derive(Clone, Serialize)]
 pub(crate) struct Filled {
     pub name: String,
-    /// None for a field of the body.
+    /// Where it is sent. `None` means a field of the body.
     pub place: Option<Place>,
 }
 

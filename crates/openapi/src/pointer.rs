@@ -18,7 +18,7 @@ pub(crate) fn target<'a>(root: &'a Value, reference: &'a Value) -> Result<(Cow<'
     let reference = reference.as_str().filter(|reference| reference.len() <= REFERENCE_BYTES);
     let reference = reference.ok_or_else(|| Fault::invalid("a `$ref` is not a string of at most 2,048 bytes"))?;
     let Some(fragment) = reference.strip_prefix('#') else {
-        // A URL's user and query can hold a credential.
+        // Quote only the file's name, since a URL's user and query can hold a credential.
         let file = reference.split(['?', '#']).next().and_then(|url| url.rsplit(['/', '@']).next());
         let reason = format!("a `$ref` points to another file, {}, which is not fetched", quoted(file.unwrap_or("")));
         return Err(Fault { code: OmitCode::RemoteReference, reason });

@@ -24,7 +24,7 @@ pub(super) struct Serialized {
     pub content: Content,
 }
 
-/// In a form to which the broker can still add fields.
+/// A body's content, kept in a form to which the broker can still add the credential's fields.
 pub(super) enum Content {
     Bytes(Vec<u8>),
     JsonObject(String),

@@ -1,4 +1,5 @@
-//! A place in the arguments, with the schemas that describe it and a name that quotes nothing the caller chose.
+//! A position in a call's arguments, with the schemas that describe it. It prints as a path that quotes nothing the
+//! caller chose.
 
 use std::{fmt, rc::Rc};
 
@@ -8,7 +9,7 @@ use crate::{
     schema::{Graph, Hidden, Node, NodeId, Property, Slot},
 };
 
-/// How errors name the whole.
+/// How an error names the arguments as a whole.
 pub(super) const ARGUMENTS: &str = "the arguments";
 
 #[derive(Clone)]
@@ -24,7 +25,7 @@ impl<'a> Cursor<'a> {
         Some(Self { graph: &plan.graph, schemas: plan.graph.in_place([argument.schema]).into(), path: printable(name) })
     }
 
-    /// An argument that the operation does not have.
+    /// Returns the cursor for an argument that the operation does not have.
     pub fn unknown(plan: &'a Plan) -> Self {
         Self { graph: &plan.graph, schemas: Rc::new([]), path: "*".into() }
     }
@@ -45,8 +46,8 @@ impl<'a> Cursor<'a> {
         self.shown(key).any(|schema| self.graph.allows(schema, json_type))
     }
 
-    /// Whether the key was left out of the schema as a secret. If it also has a harmless meaning in another
-    /// alternative, the value is judged as that.
+    /// Returns whether the key was left out of the schema as a secret. It is false if another alternative declares the
+    /// key with a harmless meaning, since the value is then checked against that.
     pub fn withholds(&self, key: &str) -> bool {
         !self.declares(key) && self.properties(key).any(|property| matches!(property.hidden, Some(Hidden::Secret(_))))
     }
@@ -58,7 +59,7 @@ impl<'a> Cursor<'a> {
         Self { graph: self.graph, schemas: schemas.into(), path: format!("{}.{name}", self.path) }
     }
 
-    /// The place of an array's items, to be completed with [`Self::at`].
+    /// Returns the cursor for an array's items. [`Self::at`] adds an item's index.
     pub fn items(&self) -> Self {
         Self { schemas: self.below(Slot::is_item).into(), ..self.clone() }
     }

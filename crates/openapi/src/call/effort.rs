@@ -1,5 +1,5 @@
-//! Whether a failure is cheap to explain. An explanation holds an error for every alternative at every level, so under
-//! recursive alternatives it doubles with each level of the arguments.
+//! Estimates whether a validation failure is cheap to explain. An explanation holds an error for every alternative at
+//! every level, so with recursive alternatives it doubles with each level of the arguments.
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ pub(super) fn is_explainable(schema: &Value, arguments: &Value) -> bool {
     Walk { root: schema, left: APPLICATIONS }.apply(schema, arguments, 0)
 }
 
-/// Applies every subschema that the validator could, and a few more.
+/// A walk with a budget, which visits every subschema that the validator could apply, and a few more.
 struct Walk<'a> {
     root: &'a Value,
     left: usize,

@@ -12,7 +12,7 @@ use crate::{ArgumentError, Effect, names, plan::Plan};
 
 const KEY_RULE: &str = "has a key that names a credential";
 
-/// A password for any scheme. On the web, a user alone is usually a token.
+/// Matches a URL with a password, in any scheme. In a web URL it also matches a user alone, which is usually a token.
 static USER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)(:|^)//[^\s/?#"<>:]*:[^\s/?#"<>]+@|(https?|wss?)://[^\s/?#"<>,]+@"#)
         .expect("the pattern is valid")
@@ -71,14 +71,15 @@ fn walk(at: &Cursor<'_>, effect: Effect, value: &Value) -> Result<(), ArgumentEr
     }
 }
 
-/// Lists of headers and environment variables spell a key as `{"name": ..., "value": ...}`.
+/// Returns whether the object names a credential as `{"name": ..., "value": ...}`, the form that lists of headers and
+/// environment variables use.
 fn is_named_credential(fields: &Map<String, Value>) -> bool {
     let text = |key: &str| fields.get(key).and_then(Value::as_str);
     let has_value = ["value", "Value"].into_iter().any(|key| text(key).is_some());
     has_value && ["name", "key", "Name", "Key"].into_iter().filter_map(text).any(names::credential_like)
 }
 
-/// Other lists of headers have `[name, value]` or `"name: value"`.
+/// Returns whether a list's item is a credential header, written as `[name, value]` or `"name: value"`.
 fn is_credential_header(item: &Value) -> bool {
     let pair = match item {
         Value::Array(pair) if pair.len() == 2 => pair[0].as_str().zip(pair[1].as_str()),

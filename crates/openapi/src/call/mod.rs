@@ -67,7 +67,7 @@ pub(crate) fn prepare(operation: &Operation, text: &str, validators: &Validators
 }
 
 impl Plan {
-    /// Whether a key of an exploded object would pass for the credential or for another parameter.
+    /// Returns whether a key of an exploded object would be mistaken for the credential or for another parameter.
     fn is_taken(&self, name: &str) -> bool {
         let mut named = self.parameters.iter().filter(|it| matches!(it.place, Some(Place::Query | Place::Cookie)));
         name == "_method"

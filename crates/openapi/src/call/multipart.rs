@@ -7,7 +7,7 @@ pub(super) struct Part {
     pub bytes: Vec<u8>,
 }
 
-/// A hash of the parts, so that no part can be made to contain it.
+/// Returns the boundary. It is a hash of the parts, so that no part can be made to contain it.
 pub(super) fn boundary(parts: &[Part]) -> String {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
@@ -16,7 +16,7 @@ pub(super) fn boundary(parts: &[Part]) -> String {
     hasher.finalize().to_hex()[..48].to_owned()
 }
 
-/// What comes before the bytes of a part.
+/// Returns the boundary line and the headers that come before a part's bytes.
 pub(super) fn head(boundary: &str, name: &str, content_type: Option<&str>, is_file: bool) -> String {
     let name = name.replace('"', "%22").replace('\\', "%5C").replace('\r', "%0D").replace('\n', "%0A");
     let filename = if is_file { format!("; filename=\"{name}\"") } else { String::new() };

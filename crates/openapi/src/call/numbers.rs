@@ -1,4 +1,4 @@
-//! Finds a number that would be sent as another, since parsing rounds it to 64 bits.
+//! Detects numbers that would change on their way to the API, because parsing rounds them to 64 bits.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::Regex;
 static STRING_OR_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("the pattern is valid"));
 
-/// `json` is valid.
+/// Returns whether every number in `json` keeps its value when parsed. `json` must be valid.
 pub(super) fn all_survive(json: &str) -> bool {
     STRING_OR_NUMBER.find_iter(json).map(|token| token.as_str()).all(|token| token.starts_with('"') || survives(token))
 }

@@ -1,11 +1,12 @@
-//! Keeps text inside the part of a request that it was meant for.
+//! Percent-encoding and checks that keep a value from escaping its part of a request.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 
 /// All but RFC 3986's unreserved characters.
 pub(super) const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// For `allowReserved`. It still has `&`, `;`, `#` and `+`, which would end the value or change it.
+/// The characters to encode under `allowReserved`. They still include `&`, `;`, `#` and `+`, which would end the value
+/// or change it.
 pub(super) const RESERVED_ALLOWED: &AsciiSet = &COMPONENT
     .remove(b':')
     .remove(b'/')
@@ -22,7 +23,7 @@ pub(super) const RESERVED_ALLOWED: &AsciiSet = &COMPONENT
 
 const LITERAL: &AsciiSet = &RESERVED_ALLOWED.remove(b'&').remove(b';').remove(b'+');
 
-/// It allocates once, so wiping the result leaves no copy.
+/// Percent-encodes one component of a URL. It allocates once, so that wiping the result leaves no copy of a secret.
 pub fn encode_component(text: &str) -> String {
     let pieces = utf8_percent_encode(text, COMPONENT);
     let mut encoded = String::with_capacity(pieces.clone().map(str::len).sum());
@@ -43,7 +44,8 @@ pub(crate) fn encode_literal(text: &str) -> String {
     encoded
 }
 
-/// Whether some server would see a dot segment here. Proxies decode `%2F`, some twice, and Java drops `;...`.
+/// Returns whether some server would see a `.` or `..` segment in this text. Proxies decode `%2F`, some twice, and Java
+/// drops `;...`.
 pub fn leaves_its_place(text: &str) -> bool {
     let once: Vec<u8> = percent_decode(text.as_bytes()).collect();
     let twice: Vec<u8> = percent_decode(&once).collect();

@@ -26,9 +26,9 @@ pub struct Prepared {
 
 /// The parts of a request.
 pub struct Rendered {
-    /// Percent-encoded. It starts with `/` and goes after the server's URL.
+    /// The percent-encoded path. It starts with `/` and goes after the server's URL.
     pub path: String,
-    /// Encoded, without `?`. It may be empty.
+    /// The encoded query, without `?`. It may be empty.
     pub query: Zeroizing<String>,
     /// Names are in lower case. `content-type` and `cookie` are here when needed.
     pub headers: Vec<(String, Zeroizing<String>)>,
@@ -36,12 +36,13 @@ pub struct Rendered {
 }
 
 impl Prepared {
-    /// Whether the operation has arguments that repeat its security scheme.
+    /// Returns whether the operation also takes the credential as an argument, apart from its security scheme.
     pub fn wants_secret(&self) -> bool {
         !self.filled.is_empty()
     }
 
-    /// Puts `secret` in the arguments that repeat the security scheme. Without one they are left out.
+    /// Renders the request, with `secret` in the arguments that take the credential. With no secret, those are left
+    /// out.
     pub fn render(&self, secret: Option<&str>) -> Result<Rendered, ArgumentError> {
         let names = |place: Option<Place>| -> Vec<&str> {
             let filled = self.filled.iter().filter(|filled| filled.place == place && secret.is_some());

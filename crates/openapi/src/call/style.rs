@@ -15,7 +15,7 @@ pub(super) fn text(value: &Value) -> String {
     }
 }
 
-/// One text for a path or a header.
+/// Serializes a value as one string, for a path or a header.
 pub(super) fn joined(name: &str, value: &Value, encoding: &Encoding, escape: impl Fn(&str) -> String) -> String {
     let members = members(value, encoding.explode, &escape);
     match encoding.style {
@@ -42,7 +42,7 @@ fn members(value: &Value, explode: bool, escape: &impl Fn(&str) -> String) -> Ve
     }
 }
 
-/// Names, not yet escaped, with their values.
+/// Serializes a value as pairs of a name and a value. The values are escaped, and the names are not yet.
 pub(super) fn pairs(
     name: &str,
     value: &Value,
@@ -77,7 +77,7 @@ pub(super) fn pairs(
     }
 }
 
-/// Each `name=value` for a query, a cookie or a form.
+/// Serializes a value as encoded `name=value` pairs, for a query, a cookie or a form.
 pub(super) fn encoded_pairs(
     name: &str,
     value: &Value,
@@ -93,7 +93,8 @@ pub(super) fn encoded_pairs(
     Ok(pairs.into_iter().map(|(key, value)| encode_component(&key) + "=" + &value).collect())
 }
 
-/// A name is written again for each value under it, so a long one would multiply the size of the request.
+/// Refuses long keys. A key is written again for each value under it, so a long one would multiply the size of the
+/// request.
 pub(super) fn check_names(name: &str, value: &Value) -> Result<(), &'static str> {
     fn longest(value: &Value) -> usize {
         match value {
@@ -105,7 +106,8 @@ pub(super) fn check_names(name: &str, value: &Value) -> Result<(), &'static str>
     if name.len() + longest(value) > 512 { Err("must have shorter keys") } else { Ok(()) }
 }
 
-/// OpenAPI defines one level. Deeper ones follow the convention of Rails, PHP and Stripe.
+/// Flattens a value in the `deepObject` style. OpenAPI defines one level, and deeper ones follow the convention of
+/// Rails, PHP and Stripe.
 fn flatten<'a>(name: String, value: &'a Value, leaves: &mut Vec<(String, &'a Value)>) {
     match value {
         Value::Object(fields) => fields.iter().for_each(|(key, it)| flatten(format!("{name}[{key}]"), it, leaves)),

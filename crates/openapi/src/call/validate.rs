@@ -1,4 +1,4 @@
-//! Validates arguments against the input schema, and words a failure without the value.
+//! Validates arguments against the input schema, and describes a failure without quoting the value.
 
 use std::{
     collections::HashMap,
@@ -24,7 +24,7 @@ use crate::{
     tree::weight,
 };
 
-/// The validators of the operations that were called lately.
+/// A cache of the compiled validators of recently called operations.
 pub(crate) struct Validators {
     capacity: usize,
     compiled: Mutex<Compiled>,
@@ -37,7 +37,7 @@ struct Compiled {
 }
 
 impl Validators {
-    /// Starts afresh whenever the schemas behind its validators would pass `capacity` bytes.
+    /// Creates a cache that is emptied whenever its validators' schemas would exceed `capacity` bytes.
     pub fn new(capacity: usize) -> Self {
         Self { capacity, compiled: Mutex::default() }
     }
@@ -77,7 +77,8 @@ impl Validators {
     }
 }
 
-/// Among alternatives that all failed, the one that matched furthest is likely the one that was meant.
+/// Picks the error to report. Among alternatives that all failed, the one that matched furthest is likely the one that
+/// was meant.
 fn most_telling<'e, 'v>(error: &'e ValidationError<'v>) -> &'e ValidationError<'v> {
     let (Kind::AnyOf { context } | Kind::OneOfNotValid { context }) = error.kind() else { return error };
     let depth = |error: &ValidationError<'_>| error.instance_path().as_str().matches('/').count();
@@ -103,7 +104,7 @@ fn locate(plan: &Plan, arguments: &Value, error: &ValidationError<'_>) -> String
     at.to_string()
 }
 
-/// Everything that is quoted here comes from the schema.
+/// Describes the constraint that failed. It quotes only the schema, and never the value.
 fn rule(kind: &Kind) -> String {
     match kind {
         Kind::Required { property } => format!("must have {}", quoted(property.as_str().unwrap_or_default())),

@@ -28,7 +28,7 @@ impl<'a> Reader<'a> {
             Version::V2 => self.body_from_parameters(listed.operation, declared),
             _ => self.request_body(&listed.operation["requestBody"]),
         };
-        // Generators give a GET an empty form, which is nothing to ask a model for.
+        // Generators often give a GET an empty body, which is dropped so that the model is not asked for it.
         let graph = &self.schemas.graph;
         let is_empty = |body: &Body| graph.variants(body.schema).all(|node| node.properties.is_empty());
         let is_needless = |body: &Body| matches!(listed.method, "GET" | "HEAD") && !body.required && is_empty(body);
@@ -151,11 +151,12 @@ fn is_sendable(media: &str) -> bool {
     media.len() <= 256 && media.contains('/') && printable()
 }
 
-/// The lowest is used. Ties go by name, so that the order of the document's keys does not matter.
+/// Ranks a media type. The lowest rank is used, and ties go by name so that the order of the document's keys does not
+/// matter.
 fn preference(media: &str) -> (u8, &str) {
     let rank = match essence(media).as_str() {
         JSON => 0,
-        // Where this is one of several, the schema seldom describes it.
+        // When JSON Patch is one of several media types, the schema seldom describes it.
         "application/json-patch+json" => 2,
         _ if is_json(media) => 1,
         FORM => 3,

@@ -24,13 +24,14 @@ pub(super) struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
-    /// A text of the operation, or else of its path item.
+    /// Returns a text field of the operation, or else of its path item.
     pub fn text(&self, key: &str) -> &'a str {
         self.operation[key].as_str().unwrap_or(text(self.item, key)).trim()
     }
 }
 
-/// A path item that cannot be read is omitted under its path, since its operations are not known.
+/// Lists the document's operations. A path item that cannot be read is reported as omitted under its path, since its
+/// operations are not known.
 pub(super) fn operations(root: &Value) -> Result<(Vec<Listed<'_>>, Vec<Omitted>), DocumentError> {
     if !matches!(root["paths"], Value::Object(_) | Value::Null) {
         return Err(DocumentError::NotOpenApi("its `paths` is not an object"));
@@ -56,7 +57,8 @@ pub(super) fn operations(root: &Value) -> Result<(Vec<Listed<'_>>, Vec<Omitted>)
     Ok((listed, omitted))
 }
 
-/// No operation keeps a contested id, so an approved name never passes to another by a change of order.
+/// Names each operation by its `operationId`, if that is unique. No operation keeps a duplicated id, so reordering the
+/// document never moves an approved name to another operation.
 fn prefer_ids(listed: &mut [Listed<'_>]) {
     let mut claims = HashMap::<String, usize>::new();
     for operation in listed.iter() {

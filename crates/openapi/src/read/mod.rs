@@ -22,7 +22,7 @@ use crate::{
 };
 use listing::Listed;
 
-/// The most that operations may copy from the parts that they share.
+/// The most bytes that operations may copy from the parts of the document that they share.
 const OPERATIONS_BYTES: usize = 192 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Version {
 pub(crate) struct Contents {
     pub operations: Vec<Operation>,
     pub omitted: Vec<Omitted>,
-    /// An estimate of their memory.
+    /// An estimate of the memory that the operations take.
     pub bytes: usize,
 }
 

@@ -10,7 +10,8 @@ use crate::{
     schema::{Graph, Hidden, Need, Node},
 };
 
-/// With this many other arguments, an optional secret is a side matter and the operation is useful without it.
+/// An operation with at least this many other arguments is useful without an optional secret, so it is offered without
+/// that argument rather than omitted.
 const MANY_ARGUMENTS: usize = 10;
 
 pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fault> {
@@ -26,7 +27,7 @@ pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fa
                 repeated.push((Filled { name: name.clone(), place: *place }, *required));
             }
             Some(need) if *required => return Err(omission(&need, name)),
-            // Many APIs allow one more token or key on every operation.
+            // Just drop an optional token or key, which many APIs allow on every operation.
             Some(need) if need.secret == Some(Secret::Token) => {}
             Some(need) => optional = optional.or(Some(omission(&need, name))),
             None => match &graph[*schema].needs {
@@ -44,9 +45,9 @@ pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fa
         return Err(fault);
     }
 
-    // Several optional ones are other ways to send the credential, and servers refuse to get it twice.
+    // Several optional credential arguments are alternative ways to send it, and servers refuse to get it twice.
     let only = repeated.len() == 1;
-    // A URL is logged, so the secret goes there only if it must.
+    // URLs get logged, so the secret goes in the query only if that is required.
     repeated.retain(|(filled, required)| *required || only && filled.place != Some(Place::Query));
     plan.filled = repeated.into_iter().map(|(filled, _)| filled).collect();
     let keys = security.iter().flatten().filter_map(|scheme| match scheme {
@@ -70,7 +71,8 @@ fn is_settable(parameter: &Parameter) -> Result<bool, Fault> {
     Ok(!forbidden)
 }
 
-/// Returns the omission that an optional secret among the body's own fields would cause.
+/// Screens the body for secrets. `Ok(Some(_))` is the fault to omit the operation with, if an optional secret among the
+/// body's own fields is to count against it.
 fn screen_body(
     plan: &mut Plan,
     security: &[Vec<Scheme>],
@@ -83,7 +85,8 @@ fn screen_body(
     let root = &graph[graph.behind_references(body.schema)];
     let is_filled = |name: &String, need: &Need| {
         let description = graph.description(root.properties[name].schema);
-        // A JSON body usually describes a resource, so a token in it is another's unless the document says otherwise.
+        // A JSON body usually describes a resource, so a token in it is not the caller's own unless the document says
+        // so.
         let plausible = body.format != Format::Json || names::snake(description).starts_with("authentication");
         need.name == *name && need.secret.is_some() && plausible && repeats(security, name, description)
     };

@@ -1,4 +1,4 @@
-//! Reads security schemes, and tells which arguments only repeat them.
+//! Reads security schemes, and recognizes the arguments that take the same credential.
 
 use std::sync::LazyLock;
 
@@ -50,7 +50,8 @@ impl<'a> Reader<'a> {
         Ok(security)
     }
 
-    /// Some documents define an API key and then ask for it with a parameter, not with `security`.
+    /// Infers the schemes from the parameters, since some documents define an API key and then ask for it with a
+    /// parameter, not with `security`.
     fn implied_security(&self, parameters: &[Parameter]) -> Vec<Vec<Scheme>> {
         let (holder, key) = self.definitions_place();
         let mut defined: Vec<_> = entries(holder, key).take(SCHEMES).collect();
@@ -96,8 +97,9 @@ pub(super) fn is_own(scheme: &Scheme, parameter: &Parameter) -> bool {
     same && parameter.place == Some(*place)
 }
 
-/// Whether a secret argument is the caller's own credential again. A wrong yes would put that credential where the
-/// API may store or show it, so the name must be a general one and the description must not point elsewhere.
+/// Returns whether a secret argument takes the caller's own credential. A false positive would put that credential
+/// where the API may store or show it, so the name must be a generic one, and the description must not suggest another
+/// credential.
 pub(super) fn repeats(security: &[Vec<Scheme>], name: &str, description: &str) -> bool {
     let squash = |name: &str| names::snake(name).trim_start_matches("x_").replace('_', "");
     let name = squash(name);

@@ -47,7 +47,7 @@ fn with_defaults(server: &Value) -> Result<String, Fault> {
         match variable.get("default").unwrap_or(&variable["enum"][0]) {
             Value::String(text) => url += short(text)?,
             Value::Number(number) => url += &number.to_string(),
-            // The source's own server can stand in for it.
+            // A variable with no default leaves the URL unknown. The server that the source names can be used instead.
             _ => return Ok(String::new()),
         }
         short(&url)?;

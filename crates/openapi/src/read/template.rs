@@ -10,7 +10,7 @@ use crate::{
 
 const PATH_BYTES: usize = 2048;
 
-/// Also drops the path parameters that the template has no place for.
+/// Parses a path's template, and drops the path parameters that it does not use.
 pub(super) fn parse(path: &str, parameters: &mut Vec<Parameter>) -> Result<Template, Fault> {
     if path.len() > PATH_BYTES || path.contains(char::is_control) || path.contains('\\') {
         return Err(Fault::invalid("the path is over 2,048 bytes, or has a backslash or control character"));

@@ -43,7 +43,7 @@ impl<'a> Builder<'a> {
         Self { root, version, graph: Graph::default(), known: HashMap::new(), waiting: Vec::new() }
     }
 
-    /// When this is true, nodes were left unread and the graph must not be used.
+    /// Returns whether the graph is over its memory limit. If so, nodes were left unread and it must not be used.
     pub fn is_full(&self) -> bool {
         self.graph.bytes > GRAPH_BYTES
     }
@@ -121,7 +121,7 @@ impl<'a> Builder<'a> {
         if let Some(reference) = schema.get("$ref") {
             let (pointer, target) = pointer::target(self.root, reference)?;
             node.children.push((Slot::Ref(self.definition_name(&pointer)), self.reserve(target)));
-            // Before 3.1, what stands beside a reference does not constrain the value.
+            // Before 3.1, the keywords next to a `$ref` do not constrain the value.
             if self.version != Version::V31 {
                 node.keywords = keywords::convert(&json!({ "description": schema["description"].as_str() }))?;
                 return Ok(node);
@@ -162,7 +162,7 @@ impl<'a> Builder<'a> {
         children.sort_by(|a, b| a.0.cmp(&b.0));
     }
 
-    /// A name for `$defs` that depends on nothing but the pointer and needs no escaping.
+    /// Returns a name for `$defs` that depends only on the pointer and needs no escaping.
     fn definition_name(&self, pointer: &str) -> String {
         let plain = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '.' | '_' | '-');
         let home = if self.version == Version::V2 { "/definitions/" } else { "/components/schemas/" };

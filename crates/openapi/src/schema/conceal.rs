@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::{Graph, Hidden, Need, NodeId, Slot};
 use crate::names;
 
-/// How a schema comes to need what another needs.
+/// How needing a secret passes from one schema to another that depends on it.
 #[derive(Clone, Copy)]
 enum Link {
     Always,
-    /// When all alternatives of this group do.
+    /// Only when all the alternatives in this group need one.
     Among(usize),
 }
 
@@ -88,7 +88,8 @@ fn read_required(graph: &mut Graph, dependents: &mut [Vec<(NodeId, Link)>]) -> V
     needy
 }
 
-/// Returns the number of alternatives in each group. One that allows only null is no real choice.
+/// Links each schema to the children whose needs it inherits, and returns the number of alternatives in each group. An
+/// alternative that allows only null is not counted.
 fn link_children(graph: &Graph, dependents: &mut [Vec<(NodeId, Link)>]) -> Vec<usize> {
     let mut groups = Vec::new();
     for (id, node) in graph.nodes.iter().enumerate() {
@@ -119,7 +120,7 @@ fn hide_needy(graph: &mut Graph) {
     }
 }
 
-/// Gives each fault to every schema that shows the faulty one.
+/// Propagates each fault to every schema that contains or refers to the faulty one, except through a hidden property.
 pub(super) fn spread_faults(graph: &mut Graph) {
     let mut parents = vec![Vec::new(); graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {

@@ -29,7 +29,7 @@ pub(super) fn assign(graph: &mut Graph) {
     }
 }
 
-/// Covers a node and the schemas written inside it, with references by name.
+/// Returns the digest of a node and of the schemas written inside it. A reference counts only by its name.
 fn local(graph: &Graph, id: NodeId, memo: &mut [Option<Digest>]) -> Digest {
     if let Some(known) = memo[id] {
         return known;

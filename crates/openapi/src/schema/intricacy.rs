@@ -37,8 +37,9 @@ pub(super) fn limit(graph: &mut Graph) {
     }
 }
 
-/// A bound on how far a walk within the group can go without meeting a node again. A parent that lists the children
-/// which extend it forms a large group of short loops, all through that one parent.
+/// Returns a bound on how far a walk within the group can go without meeting a node again. It can be far below the
+/// group's size: a parent that lists the children which extend it forms a large group of short loops, all through that
+/// parent.
 fn longest_loop(graph: &Graph, group: &[NodeId]) -> usize {
     let members: std::collections::HashSet<_> = group.iter().copied().collect();
     let inside = |id: NodeId| same_value(&graph[id]).into_iter().filter(|child| members.contains(child));

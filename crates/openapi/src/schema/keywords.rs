@@ -30,7 +30,7 @@ pub(super) fn convert(schema: &Value) -> Result<Value, Fault> {
             "enum" => value.as_array().is_some_and(|options| !options.is_empty()),
             "const" => true,
             "dependentRequired" => value.as_object().is_some_and(|lists| lists.values().all(is_set_of_names)),
-            // An object here could show the model a property that is withheld.
+            // Drop a default that holds an object, which could show the model a withheld property.
             "default" => is_plain(value),
             "examples" => value.is_array() && is_plain(value),
             "example" if is_plain(value) && schema["examples"].is_null() => {
@@ -64,7 +64,8 @@ pub(super) fn convert(schema: &Value) -> Result<Value, Fault> {
     Ok(kept.into())
 }
 
-/// YAML reads `enum: [1, true]` as a number and a boolean, which no value of `type: string` could equal.
+/// Converts the options of a string's `enum` to strings. YAML reads `enum: [1, true]` as a number and a boolean, which
+/// no string could equal.
 fn spell_options_as_text(kept: &mut Map<String, Value>) {
     if kept.get("type").is_some_and(|name| name == "string") {
         let options = kept.get_mut("enum").and_then(Value::as_array_mut).into_iter().flatten();

@@ -44,9 +44,9 @@ pub(crate) struct Node {
     pub read_only: bool,
     /// The names of the properties that are left out because they ask for a secret.
     pub withheld: Vec<String>,
-    /// The secrets that no valid value can do without.
+    /// A secret that every valid value must contain, if there is one.
     pub needs: Option<Arc<Need>>,
-    /// What is wrong with it, or with a schema that it shows.
+    /// What is wrong with this schema, or with one that is written out as part of it.
     pub fault: Option<Arc<Fault>>,
     pub digest: Digest,
     pattern_compiles: OnceLock<bool>,
@@ -65,13 +65,13 @@ pub(crate) enum Hidden {
 /// An argument that a model must not be asked for.
 pub(crate) struct Need {
     pub name: String,
-    /// None for a free-form object.
+    /// The kind of secret. `None` for a free-form object that could hold one.
     pub secret: Option<Secret>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub(crate) enum Slot {
-    /// With the target's name in `$defs`.
+    /// A `$ref`, with the target's name in `$defs`.
     Ref(String),
     /// One of a keyword's list of schemas.
     Listed(&'static str),
@@ -130,7 +130,7 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
-    /// How many schemas are looked at to learn about one while a document loads.
+    /// The most schemas to visit when examining one, which bounds the work while a document loads.
     const NEARBY: usize = 64;
 
     /// The node, and the nearby ones that each of its values must match too.
@@ -168,7 +168,7 @@ impl Graph {
         found
     }
 
-    /// The sets of nodes that reach each other. Each comes after those that it reaches.
+    /// Returns the strongly connected components. Each comes after those that it reaches.
     fn groups(&self, edges: impl Fn(&Node) -> Vec<NodeId>) -> Vec<Vec<NodeId>> {
         let mut graph = DiGraph::<(), ()>::default();
         let indexes: Vec<_> = self.nodes.iter().map(|_| graph.add_node(())).collect();

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Graph, Need, Node, NodeId, Slot};
 use crate::names::{self, Secret};
 
-/// Of a value or, for an array, of its items.
+/// What a model may write freely in a value or, for an array, in its items.
 #[derive(Clone, Copy, Default)]
 struct Shape {
     /// Any text that the model likes.
@@ -46,7 +46,8 @@ impl Graph {
         self.variants(id).any(|node| node.keywords["format"] == "binary")
     }
 
-    /// Why a model must not be asked for this argument, judging by the argument itself and not by what is in it.
+    /// Returns why a model must not be asked for this argument, if it must not. It looks at the argument itself, and
+    /// not at its properties.
     pub fn judge(&self, name: &str, description: &str, id: NodeId) -> Option<Need> {
         let description = if description.is_empty() { self.description(id) } else { description };
         let masked = || self.variants(id).any(|node| node.keywords["format"] == "password");

@@ -16,7 +16,8 @@ pub(crate) fn compile(schema: &Value) -> Option<Validator> {
     options.with_pattern_options(patterns).build(schema).ok()
 }
 
-/// Documents hold patterns in the dialects of Java, Ruby and .NET too. The server checks those.
+/// Returns whether the validator accepts a pattern. Documents also hold patterns in the dialects of Java, Ruby and
+/// .NET, which are left to the API's server to check.
 fn compiles(pattern: &str) -> bool {
     compile(&json!({ "pattern": pattern })).is_some()
 }
@@ -36,14 +37,14 @@ impl<'a> Writer<'a> {
     pub fn argument(&mut self, id: NodeId) -> Value {
         let node = &self.graph[self.graph.behind_references(id)];
         let mut schema = self.node(node);
-        // A body is offered although it needs a secret only when the broker fills that in.
+        // If an offered body requires a secret, the broker fills that in, so the model is not required to.
         if let Some(Value::Array(required)) = schema.get_mut("required") {
             required.retain(|name| !node.withheld.iter().any(|withheld| name == withheld));
         }
         schema
     }
 
-    /// All that the schemas written so far refer to.
+    /// Returns the `$defs` for everything that the schemas written so far refer to.
     pub fn definitions(mut self) -> Map<String, Value> {
         let mut definitions = Map::new();
         while let Some((name, id)) = self.waiting.pop() {
@@ -93,7 +94,7 @@ impl<'a> Writer<'a> {
 }
 
 impl Graph {
-    /// The schema that a bare reference stands for.
+    /// Follows bare `$ref`s to the schema that they stand for.
     pub fn behind_references(&self, mut id: NodeId) -> NodeId {
         for _ in 0..Self::NEARBY {
             let node = &self[id];
