@@ -16,7 +16,7 @@ use crate::{
 ///
 /// Call it before starting any thread or writing to stdout. It confines the process for good.
 pub fn child_main() -> ExitCode {
-    // A panic's message can quote the file.
+    // Silence panics, since a panic's message can quote the file.
     std::panic::set_hook(Box::new(|_| {}));
     if answer().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -42,7 +42,8 @@ fn answer() -> io::Result<()> {
     output.write_all(text.as_bytes())
 }
 
-/// After this, what a library prints goes nowhere.
+/// Returns the real stdout, and redirects its descriptor to `/dev/null` so that a library's prints cannot corrupt the
+/// answer.
 fn take_stdout() -> io::Result<File> {
     let output = io::stdout().as_fd().try_clone_to_owned()?;
     nix::unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;

@@ -1,4 +1,4 @@
-//! Leaves the parser its pipes and a bounded heap, and nothing else.
+//! Sandboxes the parser's process, so that it has only its pipes and a bounded heap.
 
 use std::io;
 
@@ -16,9 +16,10 @@ pub fn process(request: &Request) -> io::Result<()> {
     let _ = give_up_files_and_network();
     lower(Resource::RLIMIT_CORE, 0)?;
     lower(Resource::RLIMIT_CPU, request.cpu_seconds)?;
-    // Unlike the address space, this leaves out the executable, which is large.
+    // Limit the data segment rather than the address space, which would also count the large executable.
     lower(Resource::RLIMIT_DATA, request.memory_bytes)?;
-    // No process that outlives this one, and no new descriptor: Landlock lets UDP and Unix sockets through.
+    // Allow no new process, which could outlive this one, and no new descriptor, since Landlock lets UDP and Unix
+    // sockets through.
     lower(Resource::RLIMIT_NPROC, 0)?;
     lower(Resource::RLIMIT_NOFILE, 0)
 }

@@ -1,7 +1,7 @@
-//! Finds a document's text, and the sections that its structure gives.
+//! Extracts a document's text, and the sections that its structure gives.
 //!
-//! Each file is parsed in a process of its own, so one that crashes its parser, hangs it or expands hugely fails
-//! alone. That process may have been taken over by the file: it can open nothing, and its answer is checked.
+//! Each file is parsed in a separate process, so one that crashes its parser, hangs it or expands hugely affects no
+//! other. A malicious file may take that process over, so the process can open nothing, and its answer is checked.
 
 mod child;
 mod confine;
@@ -22,7 +22,7 @@ pub use parent::extract;
 
 const MAX_HEADING_BYTES: usize = 200;
 
-/// What one file may cost.
+/// The limits on extracting one file.
 #[derive(Clone, Copy, Debug)]
 pub struct Caps {
     /// Wall-clock time, from the end of the input.
@@ -32,7 +32,8 @@ pub struct Caps {
     pub text_bytes: usize,
 }
 
-/// There is at least one section. They are in order, do not overlap, and cover all text that is not blank.
+/// A file's text and its sections. There is at least one section. They are in order, do not overlap, and cover all text
+/// that is not blank.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Extracted {
     /// For HTML, PDF and DOCX, what a reader sees. Otherwise the whole file, without its byte-order mark.
@@ -44,7 +45,7 @@ pub struct Extracted {
 pub struct Section {
     /// Bytes of the text, on character boundaries.
     pub range: Range<usize>,
-    /// Counted from 1.
+    /// The page's number, counted from 1.
     pub page: Option<u32>,
     /// One line of at most 200 bytes. It may be empty.
     pub heading: String,

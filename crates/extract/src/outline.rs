@@ -14,7 +14,7 @@ const TRAIL_SEPARATOR: &str = " > ";
 /// An empty outline gives one section without a heading.
 #[derive(Default)]
 pub struct Outline {
-    /// Their ranges are empty until `finish`.
+    /// The sections so far. Their ranges are empty until `finish`.
     sections: Vec<Section>,
     /// The level and title of each heading that encloses the last section, outermost first.
     trail: Vec<(u8, String)>,
@@ -29,7 +29,8 @@ impl Outline {
         self.joined_bytes = None;
     }
 
-    /// Starts a section that is named by its trail of headings. A long trail loses its outermost titles.
+    /// Starts a section whose heading is the path of titles that enclose it, as in `A > B`. A long path loses its
+    /// outermost titles.
     pub fn heading(&mut self, start: usize, level: u8, title: &str) {
         let title = one_line(title);
         if title.is_empty() {
@@ -75,7 +76,8 @@ impl Outline {
     }
 }
 
-/// Keeps the indentation of the first line, and the empty fields at the end of a row.
+/// Trims blank lines from both ends of a range. It keeps the first line's indentation, and the empty fields at the end
+/// of a row.
 fn without_blank_lines(text: &str, range: Range<usize>) -> Range<usize> {
     let part = &text[range.clone()];
     let Some(first) = part.find(|letter: char| !letter.is_whitespace()) else { return 0..0 };
@@ -89,7 +91,7 @@ pub fn separates_words(letter: char) -> bool {
     letter.is_whitespace() || letter.is_control()
 }
 
-/// Makes text fit to be a heading.
+/// Collapses text to one line that is short enough for a heading.
 pub fn one_line(text: &str) -> String {
     let mut line = String::new();
     for word in text.split(separates_words).filter(|word| !word.is_empty()) {

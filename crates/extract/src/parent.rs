@@ -22,10 +22,12 @@ use crate::{
     wire::{self, Request},
 };
 
-/// How Rust's allocator and tree-sitter's say that memory ran out. Both then abort, as a stack overflow does.
+/// The messages with which Rust's allocator and tree-sitter's report that memory ran out. Both then abort, so only the
+/// message tells that from a stack overflow.
 const OUT_OF_MEMORY: [&[u8]; 2] = [b"memory allocation of ", b"tree-sitter failed to "];
 
-/// The limit on processor time only ends a child whose parent has died, so it must come after the parent's own.
+/// Added to the child's CPU limit, so that the parent's timeout comes first. That limit is only for ending a child
+/// whose parent has died.
 const SPARE_CPU_SECONDS: u64 = 10;
 
 struct Ending {
@@ -34,11 +36,11 @@ struct Ending {
     out_of_memory: bool,
 }
 
-/// Runs `child`, a command that ends up in `child_main`, on one file. Its environment is cleared, so only its
-/// arguments can lead it there. Dropping the future kills it.
+/// Extracts one file's text in `child`, a command that must run `child_main`. Its environment is cleared, so only its
+/// arguments can select that. Dropping the future kills it.
 ///
-/// An outer `Err` means that the file was not judged, so the caller tries again later: the child could not start or
-/// was told to terminate, or `data` failed.
+/// An outer `Err` says nothing about the file, so the caller should retry later: the child could not start or was told
+/// to terminate, or `data` failed.
 pub async fn extract(
     mut child: Command,
     caps: Caps,
@@ -73,7 +75,8 @@ pub async fn extract(
     }
 }
 
-/// Returns once the child has had `time` to answer, or has left one piece of input unread for that long.
+/// Writes the input to the child, and returns only when the child has timed out: it has had `time` to answer, or has
+/// left one piece of input unread for that long.
 async fn feed_until_overdue(
     mut stdin: ChildStdin,
     input: impl Stream<Item = io::Result<Vec<u8>>>,
@@ -94,7 +97,7 @@ async fn feed_until_overdue(
     Ok(())
 }
 
-/// Gives `None` as soon as the child has written too much.
+/// Collects the child's output and exit status. Returns `None` as soon as the child has written too much.
 async fn watch(child: &mut Child, max_output_bytes: usize) -> io::Result<Option<Ending>> {
     let stdout = child.stdout.take().expect("stdout is piped");
     let stderr = child.stderr.take().expect("stderr is piped");
@@ -116,7 +119,8 @@ async fn watch(child: &mut Child, max_output_bytes: usize) -> io::Result<Option<
     Ok(Some(Ending { status: child.wait().await?, output, out_of_memory }))
 }
 
-/// Nothing else is kept of stderr, because a parser's message can quote the file.
+/// Returns whether stderr says that memory ran out. Nothing else of it is kept, because a parser's message can quote
+/// the file.
 async fn complains_of_memory(mut stderr: ChildStderr) -> io::Result<bool> {
     let mut opening = Vec::new();
     (&mut stderr).take(4096).read_to_end(&mut opening).await?;

@@ -1,4 +1,4 @@
-//! What the two processes say to each other.
+//! The protocol between the parent and the parser's process.
 //!
 //! The parent sends a `Request` as one line of JSON, then the file. The child sends `READY` before it looks at the
 //! file, then its sections or its failure as one line of JSON, then the text.
@@ -19,7 +19,8 @@ pub struct Request {
 
 pub type Verdict = Result<Vec<Section>, Failure>;
 
-/// The most that a verdict's line may take. Sections that are tiny, under long headings, can outweigh their text.
+/// Returns the size limit of a verdict's line. It exceeds the text's, since tiny sections with long headings can take
+/// more bytes than their text.
 pub fn max_verdict_bytes(text_bytes: usize) -> usize {
     text_bytes.saturating_mul(3).saturating_add(64 << 10)
 }
@@ -34,7 +35,8 @@ pub fn line<T: Serialize>(value: &T) -> serde_json::Result<Vec<u8>> {
     Ok(line)
 }
 
-/// Reads all that the child wrote, and believes only what keeps the promises of `Extracted`.
+/// Parses the child's output, which is untrusted. An answer that breaks the invariants of `Extracted` counts as a
+/// crash.
 pub fn read_answer(mut output: Vec<u8>, text_bytes: usize) -> Result<Extracted, Failure> {
     let answer = output.strip_prefix(READY).ok_or(Failure::Crashed)?;
     let end = memchr::memchr(b'\n', answer).ok_or(Failure::Crashed)?;

@@ -1,4 +1,4 @@
-//! Chooses a format from what a file is called.
+//! Chooses a format from a file's name and media type.
 
 use super::{Format, code::Language};
 
@@ -8,7 +8,7 @@ impl Format {
         let media_type = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
         let extension = name.trim_end().rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase();
         match (by_media_type(&media_type), by_extension(&extension)) {
-            // One media type serves both.
+            // TypeScript and TSX share a media type, so the extension decides.
             (Some(Self::Code(Language::TypeScript)), Some(format @ Self::Code(Language::Tsx))) => format,
             (by_media_type, by_extension) => by_media_type.or(by_extension).unwrap_or(Self::Unknown),
         }

@@ -8,7 +8,8 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 use super::text::with_line_feeds;
 use crate::outline::Outline;
 
-/// A syntax tree takes about a hundred times its source's size. A larger file is generated, and is plain text.
+/// The largest file to parse, since a syntax tree takes about a hundred times its source's size. A larger file is
+/// probably generated, and is treated as plain text.
 const MAX_PARSED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -78,12 +79,12 @@ fn is_comment(node: Node) -> bool {
     matches!(node.kind(), "comment" | "line_comment" | "block_comment")
 }
 
-/// How many lie between the code that ends at `end`, perhaps with a line end of its own, and `next`.
+/// Counts the line ends between the code that ends at `end`, which may include a line end of its own, and `next`.
 fn line_ends(text: &str, end: usize, next: Node) -> usize {
     text[text[..end].trim_end().len()..next.start_byte()].matches('\n').count()
 }
 
-/// What the node defines. Imports, constants and statements have no name.
+/// Returns the name of what the node defines. Imports, constants and statements have none.
 fn name(node: Node, text: &str) -> Option<String> {
     let field = |field: &str| node.child_by_field_name(field);
     let source = |name: &str| field(name).map(|node| text[node.byte_range()].to_owned());

@@ -9,8 +9,8 @@ use crate::outline::{Outline, one_line};
 /// How many rows help to tell the delimiter.
 const SAMPLED_ROWS: usize = 10;
 
-/// Prefers one that gives the first rows the same columns, then the most columns, then the earliest names, then the
-/// last listed.
+/// Guesses the delimiter. It prefers one that gives the first rows the same number of columns, then the most columns,
+/// then the earliest header row, and then the last in its list.
 pub fn delimiter(text: &str) -> u8 {
     let fit = |delimiter: &u8| {
         let Some((names, mut reader)) = names(text, *delimiter) else { return (false, 0, Reverse(0)) };
@@ -43,8 +43,8 @@ fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
-/// The row of column names, and a reader that stands after it. It passes over empty rows, the `sep=;` that tells Excel
-/// the delimiter, and titles and comments above a table.
+/// Returns the header row, and a reader positioned after it. It skips empty rows, the `sep=;` that tells Excel the
+/// delimiter, and titles and comments above a table.
 fn names(text: &str, delimiter: u8) -> Option<(StringRecord, Reader<&[u8]>)> {
     let is_hint = |row: &StringRecord| row.as_slice().strip_prefix("sep=").is_some_and(|rest| rest.len() <= 1);
     let counts = |row: &StringRecord| !is_empty(row) && !is_hint(row);

@@ -81,7 +81,8 @@ impl Page {
 fn hides(tag: &StartTag<()>) -> bool {
     match tag.name.as_slice() {
         b"script" | b"style" | b"template" | b"noscript" | b"iframe" | b"noembed" | b"noframes" => true,
-        // Only elements that must have an end tag: without a tree, no other's end is known.
+        // Honour `hidden` only on elements that must have an end tag. Without a tree, we cannot tell where another one
+        // ends.
         b"div" | b"span" | b"section" | b"article" | b"aside" | b"nav" | b"form" | b"table" | b"ul" | b"ol" => {
             tag.attributes.get(b"hidden".as_slice()).is_some_and(|value| !value.eq_ignore_ascii_case(b"until-found"))
         }

@@ -1,4 +1,4 @@
-//! JSON, by top-level member or item. A section's heading is the JSON pointer of the first that it holds.
+//! JSON, by top-level member or item. A section's heading is the JSON pointer of its first member or item.
 
 use std::{fmt, ops::Range};
 
@@ -60,7 +60,7 @@ impl<'a> Visitor<'a> for TopLevel<'a> {
     }
 }
 
-/// `value` is borrowed from `text`.
+/// Returns the range of `value` in `text`, from which it must be borrowed.
 fn place(text: &str, value: &RawValue) -> Range<usize> {
     let start = value.get().as_ptr().addr() - text.as_ptr().addr();
     start..start + value.get().len()

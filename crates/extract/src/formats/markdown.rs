@@ -7,7 +7,7 @@ use crate::outline::Outline;
 
 pub fn outline(text: &str) -> Outline {
     let text = with_line_feeds(text);
-    // Without the first, the line that closes front matter would underline a heading.
+    // Without the metadata option, the `---` that closes front matter would be read as a heading's underline.
     let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS | Options::ENABLE_HEADING_ATTRIBUTES;
     let mut outline = Outline::default();
     let mut title: Option<String> = None;

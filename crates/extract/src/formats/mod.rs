@@ -38,7 +38,7 @@ impl Format {
         let text = match self {
             Self::Pdf => return pdf::read(file, text_bytes),
             Self::Docx => return docx::read(&file, text_bytes),
-            // Markup is not text, so only the memory cap bounds it.
+            // The cap on text does not apply to markup, so only the memory cap bounds the HTML source.
             Self::Html => return html::read(&text::decode(file, usize::MAX)?, text_bytes),
             Self::Unknown => text::decode_if_text(file, text_bytes)?,
             _ => text::decode(file, text_bytes)?,

@@ -18,15 +18,15 @@ use crate::{
 
 /// The font's size, in a glyph's own coordinates.
 const EM: f64 = 1000.0;
-/// Wider than kerning, and narrower than the spaces of a tight line.
+/// A gap over this is a space. It is wider than kerning, and narrower than the spaces of a tight line.
 const WORD_GAP: f64 = 0.15 * EM;
-/// An accent steps back over its letter, but never this far.
+/// A step backwards of more than this is a space. An accent steps back over its letter, but never this far.
 const OVERLAP: f64 = 2.0 * EM;
-/// More than a superscript is raised.
+/// An offset from the baseline of more than this is a new line. A superscript is raised by less.
 const LINE_GAP: f64 = 0.7 * EM;
 
 pub fn read(file: Vec<u8>, text_bytes: usize) -> Result<Extracted, Failure> {
-    // This tries the empty password, which opens a file that has only an owner's.
+    // This tries the empty password, which opens a file that has only an owner password.
     let pdf = Pdf::new(file).map_err(|error| match error {
         LoadPdfError::Decryption(_) => Failure::Encrypted,
         LoadPdfError::Invalid => Failure::Malformed,
@@ -44,12 +44,13 @@ pub fn read(file: Vec<u8>, text_bytes: usize) -> Result<Extracted, Failure> {
     prose.finish()
 }
 
-/// Takes the place of a screen. A PDF need not hold spaces or line ends, so they are told from where glyphs fall.
+/// A drawing device that collects text instead of rendering it. A PDF need not hold spaces or line ends, so they are
+/// inferred from the glyphs' positions.
 struct Reader<'a> {
     prose: &'a mut Prose,
-    /// Where it was placed, and its width.
+    /// The last glyph's position and width.
     last_glyph: Option<(Affine, f64)>,
-    /// Where it started, and its characters' codes.
+    /// The position and the character codes of the last run of glyphs.
     last_run: Option<(Affine, Vec<u32>)>,
 }
 
@@ -72,7 +73,7 @@ impl Reader<'_> {
 
     fn write(&mut self, letter: char) {
         match letter {
-            // Ligatures such as "fi", which nobody types into a search.
+            // Expand ligatures such as "fi", which nobody types into a search.
             '\u{fb00}'..='\u{fb06}' => self.prose.words(&letter.nfkc().collect::<String>()),
             _ => self.prose.words(letter.encode_utf8(&mut [0; 4])),
         }

@@ -14,7 +14,8 @@ pub fn decode(file: Vec<u8>, max_bytes: usize) -> Result<String, Failure> {
     }
 }
 
-/// For a file of no known format. Binary data can be valid UTF-8, but then it has zero bytes.
+/// Decodes a file of no known format, and fails if it is binary. Binary data can be valid UTF-8, so zero bytes count
+/// too.
 pub fn decode_if_text(file: Vec<u8>, max_bytes: usize) -> Result<String, Failure> {
     let (text, outcome) = decode_up_to(&file, max_bytes);
     if outcome == Err(Failure::NotUtf8) || text.contains('\0') {
@@ -27,7 +28,7 @@ pub fn decode_if_text(file: Vec<u8>, max_bytes: usize) -> Result<String, Failure
 fn decode_up_to(file: &[u8], max_bytes: usize) -> (String, Result<(), Failure>) {
     let mut decoder = UTF_8.new_decoder();
     let worst_case = decoder.max_utf8_buffer_length_without_replacement(file.len()).unwrap_or(usize::MAX);
-    // The decoder stops when it has no room for the longest character.
+    // Add room for one more character, since the decoder stops when it has no room for the longest.
     let mut text = String::with_capacity(worst_case.min(max_bytes).saturating_add(char::MAX_LEN_UTF8));
     let outcome = match decoder.decode_to_string_without_replacement(file, &mut text, true) {
         (DecoderResult::Malformed(..), _) => Err(Failure::NotUtf8),

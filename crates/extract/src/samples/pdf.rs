@@ -12,12 +12,12 @@ pub fn pdf(pages: &[&str]) -> Vec<u8> {
     build(&pages.iter().map(|page| operators(page)).collect::<Vec<_>>(), None)
 }
 
-/// It opens only with a password.
+/// Builds a PDF that opens only with a password.
 pub fn encrypted_pdf() -> Vec<u8> {
     pdf_with_password("for the board only", "open sesame")
 }
 
-/// One encrypted page. With an empty password anyone can open it, as only its owner has one.
+/// Builds a PDF with one encrypted page. If `password` is empty, it has only an owner password, and anyone can open it.
 pub fn pdf_with_password(page: &str, password: &str) -> Vec<u8> {
     build(&[operators(page)], Some(Lock::new(password)))
 }

@@ -11,7 +11,8 @@ use crate::{
     prose::{Gap, Prose},
 };
 
-/// What tracked changes removed, a drawing's second copy for older readers, tab stops, and a phonetic guide.
+/// The elements to skip: what tracked changes removed, a drawing's second copy for older readers, tab stops, and a
+/// phonetic guide.
 const SKIPPED: [&[u8]; 6] = [b"del", b"moveFrom", b"pPrChange", b"Fallback", b"tabs", b"rt"];
 
 pub fn read(package: &mut Package, part: &str, styles: &Styles, prose: &mut Prose) -> Result<(), Failure> {

@@ -14,7 +14,7 @@ const OLE_SIGNATURE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
 
 pub fn read(file: &[u8], text_bytes: usize) -> Result<Extracted, Failure> {
     if file.starts_with(OLE_SIGNATURE) {
-        // Word puts an encrypted package in this container. So it does an old `.doc`, which has a stream of this name.
+        // An OLE container is either an encrypted DOCX or an old `.doc`. Only the `.doc` has a stream with this name.
         let stream: Vec<u8> = "WordDocument".encode_utf16().flat_map(u16::to_le_bytes).collect();
         return Err(if memmem::find(file, &stream).is_some() { Failure::UnknownFormat } else { Failure::Encrypted });
     }

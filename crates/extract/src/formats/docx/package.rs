@@ -1,4 +1,4 @@
-//! The zip archive of XML parts that a DOCX is. A part is read as it inflates, and never held whole.
+//! Reads a DOCX's zip archive of XML parts. A part is parsed as it is decompressed, and is never held whole.
 
 use std::io::{BufReader, Cursor, Read};
 
@@ -16,7 +16,7 @@ const MARKUP_PER_TEXT_BYTE: u64 = 64;
 /// Room for styles and drawings, however low the cap on text is.
 const SPARE_BYTES: u64 = 8 << 20;
 
-/// Names come without their namespace's prefix.
+/// An XML event. Names come without their namespace's prefix.
 pub enum Node<'a> {
     Open(&'a [u8], &'a BytesStart<'a>),
     Close(&'a [u8]),
@@ -74,7 +74,7 @@ impl<'a> Package<'a> {
             buffer.clear();
             reader.get_mut().set_limit(self.max_node_bytes);
             let event = reader.read_event_into(&mut buffer);
-            // The size that the archive states may be a lie.
+            // Check the real size too, since the size that the archive states may be false.
             if reader.get_ref().limit() == 0 || reader.buffer_position() > self.max_part_bytes {
                 return Err(Failure::TooLarge);
             }

@@ -7,7 +7,7 @@ use quick_xml::events::BytesStart;
 use super::package::{Node, Package, attribute};
 use crate::Failure;
 
-/// Styles can be based on each other in a circle.
+/// The most ancestors to follow, since styles can be based on each other in a cycle.
 const MAX_ANCESTORS: usize = 16;
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl Styles {
     }
 }
 
-/// Word counts levels from 0, and calls body text 9.
+/// Reads a heading's level, counted from 1, or `None` for body text. Word counts levels from 0, and calls body text 9.
 pub fn outline_level(tag: &BytesStart) -> Option<u8> {
     attribute(tag, b"val")?.parse::<u8>().ok().filter(|level| *level < 9).map(|level| level + 1)
 }
