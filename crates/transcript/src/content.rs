@@ -1,4 +1,4 @@
-//! Sorts the parts of a message's content, and counts those that are dropped.
+//! Classifies the parts of a message's content, and counts those that are dropped.
 
 use custody_proto::journal::v1::LinkedResource;
 
@@ -73,7 +73,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// Its title, its source and its texts, a line each.
+/// Formats a search result as text: its title, its source and its texts, one on each line.
 fn search_result(part: &Object) -> Result<String, Cause> {
     let mut lines = vec![part.string(&["title"])?, part.string(&["source"])?];
     for block in part.get(&["content"]).map(Json::items).unwrap_or_default() {
@@ -82,7 +82,7 @@ fn search_result(part: &Object) -> Result<String, Cause> {
     Ok(Vec::from_iter(lines.into_iter().flatten()).join("\n"))
 }
 
-/// `None` when the attachment is inline, or is known only by a provider's file id.
+/// Returns an attachment's link, or `None` if the attachment is inline or is known only by a provider's file id.
 fn link(part: &Object) -> Result<Option<LinkedResource>, Cause> {
     let source = part.object(SOURCES);
     let field = |names: &[&str]| match source.as_ref().map(|source| source.string(names)) {
@@ -118,8 +118,8 @@ pub(crate) fn is_reasoning(kind: &str) -> bool {
     kind.contains("thinking") || kind.contains("reasoning") || matches!(kind, "thought" | "thoughts")
 }
 
-/// Open-weight models put their reasoning in a tag at the start of the answer. When the chat template
-/// supplies the opening tag, only the closing one is there, on a line of its own.
+/// Strips the reasoning that open-weight models put in a tag at the start of an answer. When the chat template supplies
+/// the opening tag, only the closing one is there, on a line of its own.
 pub(crate) fn after_think_tag<'t>(text: &'t str, dropped: &mut Dropped) -> &'t str {
     for (opening, closing) in [("<think>", "</think>"), ("<thinking>", "</thinking>")] {
         if let Some(rest) = text.trim_start().strip_prefix(opening) {

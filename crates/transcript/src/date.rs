@@ -9,7 +9,7 @@ const MAX_LENGTH: usize = 100;
 const CLOCKS: &[&str] = &["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p", "%H%M%S%.f"];
 const NAMED_MONTHS: &[&str] = &["%d %B %Y", "%B %d %Y", "%Y %B %d"];
 
-/// `None` for a blank string.
+/// Parses a time. Returns `None` for a blank string.
 pub(crate) fn parse(value: Json) -> Result<Option<Timestamp>, Cause> {
     let text = value.text()?.trim().to_ascii_lowercase();
     if text.is_empty() {
@@ -27,7 +27,8 @@ pub(crate) fn parse(value: Json) -> Result<Option<Timestamp>, Cause> {
     (1..=9999).contains(&time.year()).then(|| Some(custody_proto::timestamp(time))).ok_or(Cause::Time)
 }
 
-/// The size of the number gives its unit: as seconds, a count of milliseconds since 1973 would be past the year 5000.
+/// Parses a Unix time, and infers its unit from its size. Read as seconds, a count of milliseconds for any time after
+/// 1973 would be past the year 5000.
 fn since_epoch(text: &str) -> Option<DateTime<Utc>> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let places = match whole.parse::<u64>().ok()? {
@@ -42,7 +43,8 @@ fn since_epoch(text: &str) -> Option<DateTime<Utc>> {
     format!("{whole}{fraction:0<places$.places$}").parse().ok().map(DateTime::from_timestamp_nanos)
 }
 
-/// Takes out the clock and the zone wherever they stand. The words that remain are the date.
+/// Parses a written time. It takes out the time of day and the zone wherever they are, and reads the remaining words as
+/// the date.
 fn written(text: &str) -> Result<DateTime<Utc>, Cause> {
     let (mut clock, mut offset, mut date) = (None, None, Vec::new());
     for word in words(text) {
@@ -65,7 +67,8 @@ fn written(text: &str) -> Result<DateTime<Utc>, Cause> {
     offset.map_or(Some(local), |offset| local.checked_sub_offset(offset)).map(|time| time.and_utc()).ok_or(Cause::Time)
 }
 
-/// Parts the date, the clock and the zone where they touch, and joins `am` or `pm` to its clock.
+/// Splits a time into words. It separates the date, the time of day and the zone where they touch, and joins `am` or
+/// `pm` to the time of day.
 fn words(text: &str) -> Vec<String> {
     // JavaScript ends a time with the zone's name in brackets, after its offset.
     let text = text.split_once(" (").map_or(text, |(time, _)| time);
@@ -92,7 +95,7 @@ fn words(text: &str) -> Vec<String> {
     spaced.replace(" am", "am").replace(" pm", "pm").split_whitespace().map(String::from).collect()
 }
 
-/// `None` for a name of UTC, which an offset can follow.
+/// Parses a zone's offset. Returns `None` for a name of UTC, since an offset can follow that.
 fn zone(word: &str) -> Result<Option<FixedOffset>, Cause> {
     let Some((sign, digits)) = word.split_at_checked(1).filter(|(sign, _)| matches!(*sign, "+" | "-")) else {
         return Ok(None);

@@ -9,7 +9,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// Counted from 1.
+    /// Returns the line of the problem, counted from 1.
     pub fn line(&self) -> usize {
         self.line
     }

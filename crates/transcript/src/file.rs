@@ -12,7 +12,7 @@ pub(crate) enum Item<'a> {
     Message(Object<'a>),
 }
 
-/// `wrappers` are the keys under which an object can hold the list.
+/// Calls `visit` with each message and its line. `wrappers` are the keys under which an object can hold the list.
 pub(crate) fn for_each_item<'a>(
     text: &'a str,
     wrappers: &[&str],
@@ -53,9 +53,9 @@ pub(crate) fn for_each_item<'a>(
     }
 }
 
-/// `rest` is the file from the start of the bad value, which is on `first_line`.
+/// Converts a JSON error. `rest` is the file from the start of the bad value, which is on `first_line`.
 fn syntax_error(error: &serde_json::Error, rest: &str, first_line: usize) -> Error {
-    // The parser notices an unfinished record of JSON Lines only on a later line, which is not the one to mend.
+    // The parser notices an unfinished record of JSON Lines only on a later line, so report the record's own line.
     let mut lines = rest.lines().map(str::trim_end).filter(|line| !line.is_empty());
     let is_record = lines.next().is_some_and(|line| line.starts_with('{') && !line.ends_with('['))
         && lines.next().is_none_or(|line| line.starts_with('{'));

@@ -22,7 +22,8 @@ impl Chain {
     }
 }
 
-/// A digest over a secret would let whoever holds the key test guesses at it, so every text is redacted first.
+/// Normalizes an entry for hashing. Every text is redacted first, since a digest of a secret would let whoever holds
+/// the key test guesses at it.
 fn canonical(mut entry: Entry) -> Entry {
     let (texts, data) = match &mut entry.content {
         Some(Content::Message(message)) => {

@@ -89,7 +89,7 @@ impl<'a> Object<'a> {
         values.find(|value| value.source() != r#""""#).map(Json::text).transpose()
     }
 
-    /// Like [`Self::string`] for a word from a fixed set: trimmed, in lower case, and empty when absent.
+    /// Reads a field that holds a word from a fixed set. It is trimmed and in lower case, and is empty when absent.
     pub fn keyword(&self, names: &[&str]) -> Result<String, Cause> {
         Ok(self.string(names)?.unwrap_or_default().trim().to_ascii_lowercase().replace('-', "_"))
     }

@@ -11,13 +11,13 @@ use crate::{
     tool::{self, Calls},
 };
 
-/// Each entry made from a message copies its speaker, so an unbounded name would make memory quadratic.
+/// The longest speaker's name. Each entry made from a message copies it, so with no limit memory could be quadratic.
 const MAX_SPEAKER: usize = 1024;
 
 pub(crate) const ROLE: &[&str] = &["role", "from", "sender"];
 const CONTENT: &[&str] = &["content", "parts", "text", "value"];
 pub(crate) const TIME: &[&str] = &["created_at", "createdAt", "create_time", "timestamp"];
-/// Providers that fill several of these fields put the same reasoning in each.
+/// The fields that hold reasoning. Providers that fill several of them put the same reasoning in each.
 const REASONING: &[&str] =
     &["reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks", "redacted_thinking"];
 
@@ -104,7 +104,8 @@ impl Reader {
         Ok(contents)
     }
 
-    /// Neighbouring texts and links make one message, which starts as a copy of `blank`. A tool part ends it.
+    /// Converts content parts to entries. Adjacent texts and links make one message, which starts as a copy of `blank`.
+    /// A tool call or result ends that message.
     fn parts(&mut self, blank: &Message, content: Option<Json>) -> Result<Vec<Content>, Cause> {
         let (mut contents, parts) = (Vec::new(), content.map(Json::items).unwrap_or_default());
         // Anthropic starts a new part wherever a citation begins or ends, even inside a sentence.

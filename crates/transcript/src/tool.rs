@@ -30,7 +30,8 @@ pub(crate) fn is_result(kind: &str) -> bool {
 pub(crate) struct Calls {
     count: usize,
     answered: HashMap<String, bool>,
-    /// Ids from the latest message that made calls, oldest first: under each tool's name, and all under `None`.
+    /// The call ids of the latest message that made calls, oldest first. Each is listed under its tool's name, and
+    /// under `None`.
     waiting: HashMap<Option<String>, VecDeque<String>>,
     is_new_message: bool,
 }
@@ -40,7 +41,7 @@ impl Calls {
         self.is_new_message = true;
     }
 
-    /// The call, and its result too where the provider ran the tool and wrote both in one item.
+    /// Reads a tool call, and its result too if the provider ran the tool and wrote both in one item.
     pub fn call(&mut self, call: &Object, dropped: &mut Dropped) -> Result<Vec<Content>, Cause> {
         let nested = call.object(&["function", "custom"]);
         let details = nested.as_ref().unwrap_or(call);
@@ -102,7 +103,8 @@ impl Calls {
     }
 }
 
-/// Content parts become lines of text. Anything else is the tool's own data and stays JSON, whole.
+/// Converts a tool's output to text. Content parts become lines, and anything else is the tool's own data and stays as
+/// JSON.
 fn output_text(output: Json, dropped: &mut Dropped) -> Result<String, Cause> {
     let is_part = |item: Json| match item.object() {
         Some(object) if object.has(&["type"]) => Part::read(item, &mut Dropped::default()).map(|part| match part {
