@@ -1,7 +1,7 @@
 //! Writes one project's memories as a folder of linked Markdown. Internal.
 //!
 //! The manifest lists every file that an export has written and not removed. No other file is ever replaced or removed.
-//! Nor is one that has changed since it was written: that is moved aside first.
+//! A file that has been edited since it was written is moved aside first, so that no edit is lost.
 
 mod page;
 
@@ -29,12 +29,12 @@ struct Manifest {
     project_id: String,
     notice: String,
     files: BTreeSet<String>,
-    /// Of each file as it was written. A file that has none here may have been edited.
+    /// The digest of each file as it was written. A file that has none here may have been edited.
     #[serde(default)]
     sha256: BTreeMap<String, String>,
 }
 
-/// A folder that is new, has no export, or has one of this project.
+/// The folder to export to. It is new, has no export, or has an export of this project.
 pub struct Folder {
     path: PathBuf,
     manifest: Manifest,
@@ -44,7 +44,7 @@ pub struct Written {
     pub pruned: usize,
 }
 
-/// A page that an export moved aside, and did not replace or prune.
+/// A page that an export moved aside, instead of replacing or removing it.
 pub struct Kept {
     pub page: String,
     pub kept_as: String,
@@ -76,8 +76,8 @@ impl Folder {
         Ok(Self { path: path.to_owned(), manifest })
     }
 
-    /// A link is left out unless both its ends are among `memories`. `on_kept` is told of each page as it is moved
-    /// aside, so also if the export then fails.
+    /// Writes the export. A link is left out unless both its ends are among `memories`. `on_kept` is called as each
+    /// page is moved aside, so the caller learns of it even if the export then fails.
     pub fn write(
         mut self,
         project_name: &str,
@@ -95,7 +95,8 @@ impl Folder {
                 path.display()
             );
         }
-        // The names go first, so that an export which is cut short leaves no file that the next would not know.
+        // List the names in the manifest first, so that an interrupted export leaves no file that the next would not
+        // know.
         self.manifest.files.extend(pages.keys().cloned());
         self.put_manifest()?;
         for (name, text) in &pages {
@@ -115,7 +116,7 @@ impl Folder {
         self.put_manifest().map(|()| Written { pruned })
     }
 
-    /// Moves a page aside, unless it is as the last export left it or as this one will.
+    /// Moves a page aside, unless it matches what the last export wrote or what this one will write.
     fn keep_edits(&self, name: &str, next: Option<&str>) -> Result<Option<Kept>> {
         let (path, written) = (self.path.join(name), self.manifest.sha256.get(name));
         let unreadable = || format!("cannot read {}", path.display());
@@ -142,7 +143,7 @@ impl Folder {
         self.put(MANIFEST, &(serde_json::to_string_pretty(&self.manifest)? + "\n"))
     }
 
-    /// By renaming, so that nothing is written through a symbolic link.
+    /// Writes a temporary file and renames it, so that nothing is written through a symbolic link.
     fn put(&self, name: &str, text: &str) -> Result<()> {
         let write = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.path)?;

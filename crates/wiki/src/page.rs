@@ -1,4 +1,4 @@
-//! The pages. What a member wrote stays text: quoted in front matter, and escaped in the body.
+//! Renders the pages. What a member wrote never becomes markup: it is quoted in front matter, and escaped in the body.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -21,7 +21,7 @@ pub fn is_name(name: &str) -> bool {
         .is_some_and(|stem| !stem.is_empty() && stem.chars().all(|c| c.is_alphanumeric() || c == '-'))
 }
 
-/// By file name.
+/// Renders every page, keyed by its file's name.
 pub fn all(project_name: &str, memories: &[Memory], links: &[MemoryLink]) -> BTreeMap<String, String> {
     let stems = HashMap::<_, _>::from_iter(memories.iter().map(|memory| (&*memory.id, stem(memory))));
     let to = |id: &str| stems.get(id).map(|stem| format!("[[{stem}]]"));
@@ -80,7 +80,8 @@ fn title(memory: &Memory) -> String {
     String::from_iter(given.trim().chars().take(TITLE_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }))
 }
 
-/// The title's words, and enough of the id to tell two of one title apart.
+/// Returns a page's file name without `.md`: the title's words, and enough of the id to tell apart two memories with
+/// one title.
 fn stem(memory: &Memory) -> String {
     let words = title(memory).to_lowercase();
     let words = Vec::from_iter(words.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())).join("-");
@@ -88,7 +89,8 @@ fn stem(memory: &Memory) -> String {
     format!("{}-{id}", &words[..words.floor_char_boundary(NAME_BYTES)]).trim_start_matches('-').to_owned()
 }
 
-/// JSON is YAML, once the characters that YAML takes for line ends or refuses are escaped too.
+/// Renders the YAML front matter. Values are written as JSON, which is valid YAML once the characters that YAML takes
+/// for line ends or refuses are escaped too.
 fn front_matter(memory: &Memory) -> String {
     let time = |time: Option<Timestamp>| {
         json!(time.and_then(date_time).map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)))
@@ -116,7 +118,8 @@ fn front_matter(memory: &Memory) -> String {
     format!("---\n{}---\n", String::from_iter(lines))
 }
 
-/// No line can then be a link, an embed, HTML, a heading, a comment or a block of code that a plugin runs.
+/// Escapes a line of Markdown, so that it cannot be a link, an embed, HTML, a heading, a comment or a block of code
+/// that a plugin runs.
 pub fn escaped(line: &str) -> String {
     let mut escaped = String::new();
     for (at, c) in line.char_indices() {
