@@ -40,7 +40,7 @@ pub const ERROR_DOMAIN: &str = "custody";
 include!(concat!(env!("OUT_DIR"), "/words.rs"));
 
 impl common::v1::WorkloadRole {
-    /// As settings and commands spell it: `sandbox-snapshot`.
+    /// Returns the role as settings and commands spell it, such as `sandbox-snapshot`.
     pub fn name(self) -> String {
         self.word().replace('_', "-")
     }
@@ -70,7 +70,7 @@ impl common::v1::Check {
     }
 }
 
-/// An item's id chooses its latest version.
+/// Converts an item's id to a selector for its latest version.
 impl<T: AsRef<str> + ?Sized> From<&T> for journal::v1::ItemSelector {
     fn from(id: &T) -> Self {
         Self::version(id.as_ref(), 0)
@@ -87,7 +87,7 @@ impl journal::v1::ItemSelector {
     }
 }
 
-/// In lower case, with single spaces, as the names of rules and the like are compared.
+/// Normalizes a name for comparison, such as an agent rule's: in lower case, with single spaces.
 pub fn plain(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase()
 }
@@ -97,7 +97,7 @@ pub fn timestamp(time: DateTime<Utc>) -> Timestamp {
     Timestamp { seconds: time.timestamp(), nanos: time.timestamp_subsec_nanos().min(999_999_999) as i32 }
 }
 
-/// `None` unless it is a valid Timestamp, which lies in the years 1 to 9999.
+/// Converts a `Timestamp`, or returns `None` unless it is valid and lies in the years 1 to 9999.
 pub fn date_time(time: Timestamp) -> Option<DateTime<Utc>> {
     let valid = (-62_135_596_800..=253_402_300_799).contains(&time.seconds) && (0..1_000_000_000).contains(&time.nanos);
     DateTime::from_timestamp(time.seconds, time.nanos as u32).filter(|_| valid)

@@ -37,7 +37,7 @@ impl<T> Transport for T where
 /// A call, which is made when it is awaited.
 pub type Call<'a, R> = BoxFuture<'a, Result<Response<R>, Status>>;
 
-/// As [`Call`], with one request and one response.
+/// A call with one request and one response, which is made when it is awaited.
 #[must_use = "a call is made only when it is awaited"]
 pub struct Unary<'a, R> {
     call: Call<'a, Bytes>,

@@ -31,7 +31,8 @@ fn undecodable(error: prost::DecodeError) -> Status {
     Status::internal(error.to_string())
 }
 
-/// Sends any message, and gives the bytes of one that arrives. Neither is copied, since a message can hold a secret.
+/// A codec that encodes any message, and returns an incoming one as raw bytes. It copies neither, since a message can
+/// hold a secret.
 struct Erased;
 
 impl Codec for Erased {

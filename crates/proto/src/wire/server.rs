@@ -24,7 +24,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// It refuses a message of more than `most_bytes`.
+    /// Serves one request, and refuses a message of more than `most_bytes`.
     pub fn serve(&self, request: http::Request<Body>, most_bytes: usize) -> Served {
         (self.serve)(request, most_bytes)
     }
