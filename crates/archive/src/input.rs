@@ -8,8 +8,8 @@ use tar_core::{HEADER_SIZE, Header};
 use crate::{Compression, error::Fault, padding};
 
 const BUFFER_BYTES: usize = 64 * 1024;
-/// Limits zstd's window, since a few bytes of input can demand that much memory. 8 MiB is enough for every level up to
-/// 19.
+/// Limits zstd's window, since a few bytes of input can demand that much memory.
+/// 8 MiB is enough for every compression level up to 19.
 const MOST_WINDOW_LOG: u32 = 23;
 const TOO_LONG: Fault = Fault::Archive(
     "is far longer than the quotas allow, with its headers, its padding and its excluded members; \
