@@ -52,7 +52,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     WITH blanked AS (
         UPDATE entries e SET body = '', import_key = CASE WHEN e.author_id IS DISTINCT FROM o.member_id THEN e.import_key END
-        FROM orders o WHERE o.id = erasure AND o.kind = 1 AND o.state = 3
+        FROM orders o WHERE o.id = erasure AND o.kind = ORDER_KIND_ERASURE() AND o.state = ORDER_STATE_RUNNING()
           AND e.conversation_id = conversation AND e.sequence = ANY (sequences) AND e.kind <> 'retraction'
         RETURNING e.id)
     DELETE FROM origins WHERE derived_id = ANY (ARRAY(SELECT id FROM blanked));
@@ -61,10 +61,12 @@ END;
 -- Everything that a run names, whether or not it is still there. The files of earlier claims can be in its workspace.
 CREATE FUNCTION named_by(run runs) RETURNS TABLE (source_id uuid, kind integer) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT run.member_id, 0
+    SELECT run.member_id, RESOURCE_KIND_UNSPECIFIED()
     UNION SELECT run.conversation_id, 1 WHERE run.conversation_id IS NOT NULL
-    UNION SELECT a.resource_id, CASE a.kind WHEN 2 THEN 1 ELSE a.kind END FROM allowances a
-    WHERE a.tenant_id = run.tenant_id AND a.grant_id = run.grant_id AND a.effect <> 2 AND a.kind NOT IN (3, 4)
+    UNION SELECT a.resource_id, CASE a.kind WHEN RESOURCE_KIND_WORKSPACE() THEN RESOURCE_KIND_CONVERSATION() ELSE a.kind END
+    FROM allowances a
+    WHERE a.tenant_id = run.tenant_id AND a.grant_id = run.grant_id AND a.effect <> EFFECT_WRITE()
+      AND a.kind NOT IN (RESOURCE_KIND_MODEL_BINDING(), RESOURCE_KIND_OPERATION())
       AND a.resource_id <> nobody()
     UNION SELECT unnest(ARRAY[i.id, v.id]), i.kind FROM run_files f JOIN items i ON i.tenant_id = f.tenant_id AND i.id = f.item_id
     JOIN versions v ON (v.tenant_id, v.item_id, v.number) = (f.tenant_id, f.item_id, f.version)
@@ -88,13 +90,14 @@ END;
 CREATE FUNCTION origins_of_claim(claim uuid, kinds integer[])
 RETURNS TABLE (source_id uuid, author_id uuid, first_sequence bigint, last_sequence bigint, head bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT s.source_id, CASE s.kind WHEN 0 THEN s.source_id ELSE owner_of(s.source_id) END,
+    SELECT s.source_id, CASE s.kind WHEN RESOURCE_KIND_UNSPECIFIED() THEN s.source_id ELSE owner_of(s.source_id) END,
            0::bigint, 0::bigint, 0::bigint
-    FROM claim_sources s WHERE s.claim_id = claim AND s.kind = ANY (kinds) AND s.kind <> 1
+    FROM claim_sources s WHERE s.claim_id = claim AND s.kind = ANY (kinds) AND s.kind <> RESOURCE_KIND_CONVERSATION()
     UNION ALL SELECT o.* FROM claim_sources s JOIN conversations c ON c.id = s.source_id, origins_of_conversation(c, (
         SELECT a.revision FROM claims JOIN runs r ON r.id = claims.run_id
-        JOIN allowances a ON a.grant_id = r.grant_id AND a.kind = 1 AND a.resource_id = c.id AND a.effect = 1 WHERE claims.id = claim)) o
-    WHERE s.claim_id = claim AND s.kind = 1;
+        JOIN allowances a ON a.grant_id = r.grant_id AND a.kind = RESOURCE_KIND_CONVERSATION() AND a.resource_id = c.id
+          AND a.effect = EFFECT_READ() WHERE claims.id = claim)) o
+    WHERE s.claim_id = claim AND s.kind = RESOURCE_KIND_CONVERSATION();
 END;
 
 -- Whether the claim may have read something that has since been erased or retracted. One with no record may have.
@@ -150,7 +153,7 @@ CREATE FUNCTION origins_of_past_run(run runs)
 RETURNS TABLE (source_id uuid, author_id uuid, first_sequence bigint, last_sequence bigint, head bigint, kind integer)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT s.source_id, coalesce(o.author_id, i.owner_id, CASE s.kind WHEN 0 THEN s.source_id ELSE nobody() END),
+    SELECT s.source_id, coalesce(o.author_id, i.owner_id, CASE s.kind WHEN RESOURCE_KIND_UNSPECIFIED() THEN s.source_id ELSE nobody() END),
            coalesce(o.first_sequence, 0), coalesce(o.last_sequence, 0), coalesce(o.last_sequence, 0), s.kind
     FROM named_by(run) s
     LEFT JOIN versions v ON v.tenant_id = run.tenant_id AND v.id = s.source_id
@@ -175,7 +178,7 @@ JOIN conversations c ON c.tenant_id = s.tenant_id AND c.id = s.conversation_id, 
 INSERT INTO origins
 SELECT e.tenant_id, e.id, o.source_id, o.author_id, 0, 0, 0
 FROM entries e JOIN runs r ON r.tenant_id = e.tenant_id AND r.id = e.run_id, origins_of_past_run(r) o
-WHERE e.kind = 'summary' AND e.body <> '' AND o.kind IN (5, 6) ON CONFLICT DO NOTHING;
+WHERE e.kind = 'summary' AND e.body <> '' AND o.kind IN (RESOURCE_KIND_DOCUMENT(), RESOURCE_KIND_ARTIFACT()) ON CONFLICT DO NOTHING;
 CALL export_by('entries', $$author_id = $1 AND (kind <> 'summary' OR body = '' OR NOT is_withdrawn(id) AND NOT has_lost_words(id, $1, $2))$$,
                '{call_key,import_key}', '{"body": "custody.journal.v1.Entry"}');
 
@@ -194,7 +197,8 @@ ON CONFLICT DO NOTHING;
 INSERT INTO origins
 SELECT n.tenant_id, n.id, nobody(), nobody(), 0, 0, 0
 FROM notifications n LEFT JOIN runs r ON r.tenant_id = n.tenant_id AND r.id = n.run_id
-WHERE EXISTS (SELECT FROM allowances WHERE tenant_id = n.tenant_id AND grant_id = n.grant_id AND kind = 10 AND effect = 1)
+WHERE EXISTS (SELECT FROM allowances WHERE tenant_id = n.tenant_id AND grant_id = n.grant_id
+                AND kind = RESOURCE_KIND_LIBRARY() AND effect = EFFECT_READ())
   AND (r.id IS NULL OR EXISTS (
            SELECT FROM orders o JOIN order_counts c ON c.tenant_id = o.tenant_id AND c.order_id = o.id
            WHERE o.tenant_id = n.tenant_id AND coalesce(o.end_time, now()) > r.create_time
@@ -222,7 +226,8 @@ CALL derive('project_events', 'SELECT source, CASE source WHEN t.author_id THEN 
 INSERT INTO origins
 SELECT e.tenant_id, e.id, o.source_id, o.author_id, o.first_sequence, o.last_sequence, o.head
 FROM (SELECT r.tenant_id, r.id, o.* FROM runs r, origins_of_past_run(r) o
-      WHERE o.kind IN (1, 5, 6) AND EXISTS (SELECT FROM project_events WHERE tenant_id = r.tenant_id AND session_id = r.id)) o
+      WHERE o.kind IN (RESOURCE_KIND_CONVERSATION(), RESOURCE_KIND_DOCUMENT(), RESOURCE_KIND_ARTIFACT())
+        AND EXISTS (SELECT FROM project_events WHERE tenant_id = r.tenant_id AND session_id = r.id)) o
 JOIN project_events e ON e.tenant_id = o.tenant_id AND e.session_id = o.id ON CONFLICT DO NOTHING;
 -- The entries and the memories that they cite.
 INSERT INTO origins
@@ -275,7 +280,7 @@ CALL erase_by('released', 'project_events', 'remove',
 CALL export_by('project_events', 'author_id = $1 AND EXISTS (SELECT FROM projects WHERE id = t.project_id)
                                   AND (project_id = ANY ($2) OR NOT has_lost_words(id, $1, $2))',
                '{id,source_ids,subject_key}', '{"body": "custody.journal.v1.ProjectEvent"}');
-CALL export_by('agent_rules', 'author_id = $1 AND (level = 3 OR EXISTS (SELECT FROM projects WHERE id = t.scope_id))');
+CALL export_by('agent_rules', 'author_id = $1 AND (level = RULE_LEVEL_CONVERSATION() OR EXISTS (SELECT FROM projects WHERE id = t.scope_id))');
 CALL erase_by('member', 'agent_rules', 'shared',
               'author_id = ANY ($1) AND scope_id <> ALL ($2) AND EXISTS (
                    SELECT FROM project_members WHERE project_id = t.scope_id AND member_id <> ALL ($1)

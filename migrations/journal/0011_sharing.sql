@@ -84,9 +84,9 @@ BEGIN ATOMIC
            s.owner_id, s.in_corpus, s.whole, s.deleted, s.item_time, s.number, s.version_id, s.media_type, s.size, s.digest,
            s.index_state, s.index_failure, s.create_time
     FROM seen(reader) s
-    WHERE s.kind = 5 AND (s.in_corpus OR NOT EXISTS (SELECT FROM lacking(others, s.id, s.number)))
+    WHERE s.kind = RESOURCE_KIND_DOCUMENT() AND (s.in_corpus OR NOT EXISTS (SELECT FROM lacking(others, s.id, s.number)))
       AND (run_grant IS NULL
-           OR EXISTS (SELECT FROM granted(run_grant) WHERE kind = 10)
+           OR EXISTS (SELECT FROM granted(run_grant) WHERE kind = RESOURCE_KIND_LIBRARY())
            OR EXISTS (SELECT FROM granted(run_grant) g WHERE g.item_id = s.id
                         AND coalesce(g.version, s.number) = s.number AND coalesce(g.digest, s.digest) = s.digest));
 END;

@@ -21,8 +21,8 @@ CALL classify('redaction_policies', 'evidence', 'previewable_revision', 'appliab
 -- a later release can add steps while orders are running. `planner_line` is kept here because the planner can be erased.
 ALTER TABLE orders ADD change bytea, ADD planner_line uuid[], ALTER step DROP DEFAULT,
     ALTER step TYPE text USING coalesce((CASE
-        WHEN kind = 2 THEN '{conversations,items,whole}'
-        WHEN kind <> 1 THEN '{whole}'
+        WHEN kind = ORDER_KIND_CLEAN_UP() THEN '{conversations,items,whole}'
+        WHEN kind <> ORDER_KIND_ERASURE() THEN '{whole}'
         -- The number of the target's one field.
         ELSE CASE get_byte(target, 0) >> 3
             WHEN 2 THEN '{fence,conversations,items,projects,entries,whole}'
@@ -36,10 +36,10 @@ CREATE INDEX ON orders (tenant_id, member_id) WHERE member_id IS NOT NULL;
 
 -- An export that is owed waits for all five services.
 CALL confine_owner(false);
-UPDATE orders SET parcels = '{1,1,1,1,1}' WHERE kind = 3 AND state = 2;
+UPDATE orders SET parcels = '{1,1,1,1,1}' WHERE kind = ORDER_KIND_EXPORT() AND state = ORDER_STATE_PLANNED();
 CALL confine_owner(true);
 CALL erase_by('exports', 'orders', 'remove',
-              'kind = 3 AND coalesce(end_time, CASE planner_id WHEN member_id THEN approve_time END) < $3 AND member_id <> ALL ($2)');
+              'kind = ORDER_KIND_EXPORT() AND coalesce(end_time, CASE planner_id WHEN member_id THEN approve_time END) < $3 AND member_id <> ALL ($2)');
 
 -- It is deleted, and a clean-up would have removed it but for a hold. An export leaves it out, so as not to reveal that.
 ALTER TABLE conversations ADD overdue boolean NOT NULL DEFAULT false;

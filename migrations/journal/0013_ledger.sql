@@ -62,4 +62,5 @@ CALL classify('orders', 'evidence', 'backups_expire_time');
 CREATE VIEW objects_in_library WITH (security_invoker) AS
 SELECT v.tenant_id, format('library/%s/%s/%s', v.tenant_id, v.id, part) AS key
 FROM versions v JOIN items i ON (i.tenant_id, i.id) = (v.tenant_id, v.item_id), generate_series(0, (v.size + 4194303) / 4194304 - 1) AS part
-WHERE i.kind IN (5, 6) AND NOT EXISTS (SELECT FROM erased e WHERE (e.tenant_id, e.id) = (v.tenant_id, v.id));
+WHERE i.kind IN (RESOURCE_KIND_DOCUMENT(), RESOURCE_KIND_ARTIFACT())
+  AND NOT EXISTS (SELECT FROM erased e WHERE (e.tenant_id, e.id) = (v.tenant_id, v.id));

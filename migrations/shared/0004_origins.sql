@@ -2,7 +2,7 @@
 
 -- A write of derived rows shares this turn from before it checks its sources until it commits. A removal waits for the
 -- turn before each batch. So either the write learns that a source is gone, or the batch sees the new row.
-CREATE FUNCTION derivation_turn() RETURNS bigint LANGUAGE sql STABLE
+CREATE FUNCTION derivation_lock() RETURNS bigint LANGUAGE sql STABLE
 RETURN hashtextextended('derived rows ' || current_tenant(), 0);
 
 CREATE PROCEDURE create_origins() LANGUAGE plpgsql AS $procedure$

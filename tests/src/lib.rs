@@ -13,6 +13,8 @@ pub mod library;
 mod link;
 mod member;
 pub mod memory;
+#[cfg(doctest)]
+mod misuse;
 pub mod mutate;
 pub mod order;
 mod outcome;

@@ -11,42 +11,48 @@ use tokio::sync::watch;
 use crate::{Error, Reason, Result, background, store::Db};
 
 static NUMBER: AtomicI64 = AtomicI64::new(0);
-/// Whether the fleet is restoring. It is `None` until the journal has compared its database with the ledger, and has
-/// applied the missing acts that concern its own data.
-static RESTORING: LazyLock<watch::Sender<Option<bool>>> = LazyLock::new(|| watch::Sender::new(Some(false)));
+static STATE: LazyLock<watch::Sender<State>> = LazyLock::new(|| watch::Sender::new(State::Settled));
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// The journal has yet to compare its database with the ledger, or to apply the missing acts about its own data.
+    Unknown,
+    Restoring,
+    Settled,
+}
 
 pub fn number() -> i64 {
     NUMBER.load(Relaxed)
 }
 
 pub fn is_restoring() -> bool {
-    RESTORING.borrow().unwrap_or(true)
+    *STATE.borrow() != State::Settled
 }
 
 pub fn set_restoring(restoring: bool) {
-    RESTORING.send_replace(Some(restoring));
+    STATE.send_replace(if restoring { State::Restoring } else { State::Settled });
 }
 
 /// Marks the restore state as unknown, which counts as restoring until the next `set_restoring`.
 pub fn set_unknown() {
-    RESTORING.send_replace(None);
+    STATE.send_replace(State::Unknown);
 }
 
 /// Returns whether the restore state is known. Until it is, the holds may be a backup's stale ones, so nothing may be
 /// removed.
 pub fn is_known() -> bool {
-    RESTORING.borrow().is_some()
+    *STATE.borrow() != State::Unknown
 }
 
 pub async fn known() {
     let _wait = background::waiting(background::FOR_EVER);
-    _ = RESTORING.subscribe().wait_for(Option::is_some).await;
+    _ = STATE.subscribe().wait_for(|state| *state != State::Unknown).await;
 }
 
 /// Returns once the fleet is not restoring.
 pub async fn settled() {
     let _wait = background::waiting(background::FOR_EVER);
-    _ = RESTORING.subscribe().wait_for(|restoring| *restoring == Some(false)).await;
+    _ = STATE.subscribe().wait_for(|state| *state == State::Settled).await;
 }
 
 pub fn refuse_if_restoring() -> Result<()> {

@@ -125,7 +125,7 @@ pub async fn record(tx: &mut Tx, rows: &[(Uuid, &Origins)]) -> Result<()> {
 /// Takes the tenant's derivation lock in shared mode, so that no removal starts a batch until `tx` ends. A write of
 /// derived rows must call this before it checks their sources.
 pub async fn share_turn(tx: &mut Tx) -> Result<()> {
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared(derivation_turn())").execute(&mut **tx).await?;
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared(derivation_lock())").execute(&mut **tx).await?;
     Ok(())
 }
 

@@ -7,6 +7,8 @@ mod access;
 mod chat;
 mod diagnose;
 mod fleet;
+#[cfg(test)]
+mod layers;
 mod library;
 mod lifecycle;
 mod model;

@@ -123,3 +123,24 @@ async fn a_service_cannot_edit_history_or_read_another_services_schema() -> Resu
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn each_named_number_in_sql_is_the_one_in_the_protos() -> Result<()> {
+    let protos = prost_reflect::DescriptorPool::decode(custody_proto::DESCRIPTORS)?;
+    let values = protos.all_enums().flat_map(|one| Vec::from_iter(one.values()));
+    let values = Vec::from_iter(values.map(|value| format!("{} RETURN {}", value.name(), value.number())));
+    let named = "SELECT upper(proname) || ' ' || pg_get_function_sqlbody(oid) FROM pg_proc
+                 WHERE pronamespace = 'journal'::regnamespace AND pg_get_function_sqlbody(oid) ~ '^RETURN \\d+$' ORDER BY 1";
+    let mut named = Fleet::shared().await?.select(named).await?;
+    assert!(named.contains(&"RESOURCE_KIND_DOCUMENT RETURN 5".into()));
+
+    named.retain(|one| !values.contains(one));
+    let in_no_proto = [
+        "RULE_LEVEL_CONVERSATION RETURN 3",
+        "RULE_LEVEL_NONE RETURN 0",
+        "RULE_LEVEL_PROJECT RETURN 2",
+        "RULE_LEVEL_TENANT RETURN 1",
+    ];
+    assert_eq!(named, in_no_proto);
+    Ok(())
+}

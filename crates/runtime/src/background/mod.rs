@@ -16,8 +16,9 @@ use tracing::Instrument;
 
 use crate::{Error, Result, holder::Holder};
 
-/// The first and the longest backoff after a failed round. The backoff doubles from one to the other.
-const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
+/// A job's pause after a round that failed. It doubles with each further failure, up to the longest.
+const FIRST_ROUND_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_ROUND_PAUSE: Duration = Duration::from_secs(2);
 
 /// A background job, whose `round` is called in a loop until shutdown. A round that finds no work must sleep or wait
 /// before it returns.
@@ -53,12 +54,12 @@ impl Jobs {
     ) -> JoinHandle<Option<()>> {
         let pulse = self.add(name);
         let rounds = pulse.clone().scope(async move {
-            let mut pause = PAUSES[0];
+            let mut pause = FIRST_ROUND_PAUSE;
             loop {
                 let outcome = guarded(job.round()).await;
                 pulse.end_round(&outcome);
                 let Err(error) = outcome else {
-                    pause = PAUSES[0];
+                    pause = FIRST_ROUND_PAUSE;
                     continue;
                 };
                 tracing::warn!(
@@ -67,7 +68,7 @@ impl Jobs {
                     "a round failed and will be tried again"
                 );
                 _ = rest(pause).await;
-                pause = PAUSES[1].min(pause * 2);
+                pause = LONGEST_ROUND_PAUSE.min(pause * 2);
             }
         });
         let jobs = self.clone();

@@ -21,7 +21,7 @@ const PAGE_BYTES: usize = 4 << 20;
 static PROTOS: LazyLock<Option<DescriptorPool>> =
     LazyLock::new(|| DescriptorPool::decode(custody_proto::DESCRIPTORS).ok());
 
-struct Rule {
+struct ExportRule {
     relation: String,
     predicate: String,
     hidden: Vec<String>,
@@ -44,7 +44,7 @@ pub struct Whose {
 
 pub async fn write_all(db: &Db, whose: &Whose, archive: &mut Archive) -> Result<()> {
     let rules = sqlx::query_as_unchecked!(
-        Rule,
+        ExportRule,
         "SELECT relation, predicate, hidden, decoded::text,
                 (SELECT string_agg(quote_ident(attname), ', ' ORDER BY place)
                  FROM pg_index, unnest(indkey) WITH ORDINALITY AS k (number, place), pg_attribute
@@ -71,7 +71,7 @@ pub async fn write_all(db: &Db, whose: &Whose, archive: &mut Archive) -> Result<
     Ok(())
 }
 
-impl Rule {
+impl ExportRule {
     /// Returns the next page of rows after `last`, each as JSON. The SQL is safe to build as a string, since the parts
     /// that are inserted come from the migrations.
     async fn page(

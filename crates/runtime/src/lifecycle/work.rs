@@ -37,21 +37,36 @@ pub struct Work {
     head: i64,
     cutoff: Option<DateTime<Utc>>,
     counting: bool,
-    rules: Vec<Rule>,
+    rules: Vec<ErasureRule>,
     /// The member whose erasure the parcel is part of, or to whom items have passed.
     pub member: Option<Uuid>,
     /// When planning a member's erasure: the erasure rules of the member's own parcel, so that no row is counted twice.
-    members_rules: Vec<Rule>,
+    members_rules: Vec<ErasureRule>,
 }
 
-struct Rule {
+/// What an erasure rule does with the rows that it matches.
+#[derive(PartialEq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+enum Action {
+    Remove,
+    /// They are removed, but those that a hold covers are first copied to `kept`.
+    Withdraw,
+    /// The service's own code removes them.
+    Own,
+    /// They stay, and the receipt counts them as evidence.
+    Keep,
+    /// They are only counted, in a plan, as things that other members will lose.
+    Shared,
+}
+
+struct ErasureRule {
     relation: String,
-    action: String,
+    action: Action,
     predicate: String,
 }
 
-async fn rules(tx: &mut Tx, subject: Subject) -> Result<Vec<Rule>> {
-    let rules = sqlx::query_as_unchecked!(Rule, "SELECT * FROM rules_for($1)", subject.word());
+async fn rules(tx: &mut Tx, subject: Subject) -> Result<Vec<ErasureRule>> {
+    let rules = sqlx::query_as_unchecked!(ErasureRule, "SELECT * FROM rules_for($1)", subject.word());
     Ok(rules.fetch_all(&mut **tx).await?)
 }
 
@@ -95,7 +110,7 @@ impl Work {
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
-        let Some(rule) = self.rules.iter().find(|rule| rule.relation == relation && rule.action == "own") else {
+        let Some(rule) = self.rules.iter().find(|rule| rule.relation == relation && rule.action == Action::Own) else {
             return Ok(Vec::new());
         };
         self.select(&mut self.begin().await?, columns, rule, &format!("LIMIT {most}"), &self.held).await
@@ -137,12 +152,12 @@ impl Work {
         let tallies = sqlx::query!("SELECT store, count FROM tallies WHERE parcel_id = $1", self.id);
         removed.extend(tallies.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.store, row.count)));
         let mut counts = Vec::from_iter(removed.into_iter().map(|(store, count)| (store, Fate::Removed, count)));
-        for rule in self.rules.iter().filter(|rule| self.counting && rule.action == "shared") {
+        for rule in self.rules.iter().filter(|rule| self.counting && rule.action == Action::Shared) {
             counts.push((rule.relation.clone(), Fate::LostToOthers, self.size(&mut tx, rule, &self.held).await?));
         }
         // Nobody reads the counts of a parcel that has no order.
-        for rule in self.rules.iter().filter(|rule| self.order.is_some() && rule.action != "shared") {
-            let (store, is_kept) = (|| rule.relation.clone(), rule.action == "keep");
+        for rule in self.rules.iter().filter(|rule| self.order.is_some() && rule.action != Action::Shared) {
+            let (store, is_kept) = (|| rule.relation.clone(), rule.action == Action::Keep);
             let left = self.size(&mut tx, rule, &self.held).await?;
             if is_kept || self.counting {
                 counts.push((store(), if is_kept { Fate::Evidence } else { Fate::Removed }, left));
@@ -179,7 +194,7 @@ impl Work {
     /// must see their rows.
     async fn await_derivations(&self) -> Result<()> {
         let mut tx = self.begin().await?;
-        sqlx::query!("SELECT FROM pg_advisory_xact_lock(derivation_turn())").execute(&mut *tx).await?;
+        sqlx::query!("SELECT FROM pg_advisory_xact_lock(derivation_lock())").execute(&mut *tx).await?;
         tx.commit().await
     }
 
@@ -201,9 +216,9 @@ impl Work {
         tx.commit().await.map(|()| found > 0)
     }
 
-    async fn size(&self, tx: &mut Tx, rule: &Rule, held: &[Uuid]) -> Result<i64> {
+    async fn size(&self, tx: &mut Tx, rule: &ErasureRule, held: &[Uuid]) -> Result<i64> {
         let twice =
-            self.members_rules.iter().find(|theirs| theirs.relation == rule.relation && theirs.action != "shared");
+            self.members_rules.iter().find(|theirs| theirs.relation == rule.relation && theirs.action != Action::Shared);
         let once = twice.map_or(String::new(), |theirs| {
             format!("AND ({}) IS NOT TRUE", theirs.predicate.replace("$1", "ARRAY[$7]").replace("$4", "NULL::uuid"))
         });
@@ -212,11 +227,11 @@ impl Work {
 
     /// Selects from the rows that match an erasure rule. The SQL is safe to build as a string, since all of it comes
     /// from the migrations and the code.
-    async fn select<T>(&self, tx: &mut Tx, columns: &str, rule: &Rule, more: &str, held: &[Uuid]) -> Result<Vec<T>>
+    async fn select<T>(&self, tx: &mut Tx, columns: &str, rule: &ErasureRule, more: &str, held: &[Uuid]) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
-        let Rule { relation, predicate, .. } = rule;
+        let ErasureRule { relation, predicate, .. } = rule;
         let query =
             format!("SELECT {columns} FROM {relation} t WHERE tenant_id = current_tenant() AND ({predicate}) {more}");
         let query = sqlx::query_as(AssertSqlSafe(query)).persistent(false).bind(&self.ids).bind(held).bind(self.cutoff);

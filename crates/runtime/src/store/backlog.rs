@@ -24,10 +24,10 @@ pub(crate) struct Backlog {
 pub(crate) async fn measure(db: &Db, consumers: &[String]) -> Result<Vec<Backlog>> {
     let backlogs = sqlx::query_as!(
         Backlog,
-        r#"SELECT name AS "consumer!", count(id) FILTER (WHERE available_at < 'infinity') AS "rows!",
+        r#"SELECT name AS "consumer!", count(id) FILTER (WHERE is_pending(available_at)) AS "rows!",
                   count(id) FILTER (WHERE failures >= $2) AS "failed!",
-                  count(id) FILTER (WHERE available_at = 'infinity') AS "given_up!",
-                  greatest(date_part('epoch', now() - min(due_time) FILTER (WHERE available_at < 'infinity')), 0) AS "lag_seconds!"
+                  count(id) FILTER (WHERE is_given_up(available_at)) AS "given_up!",
+                  greatest(date_part('epoch', now() - min(due_time) FILTER (WHERE is_pending(available_at))), 0) AS "lag_seconds!"
            FROM unnest($1::text[]) AS name LEFT JOIN outbox ON consumer = name GROUP BY name ORDER BY name"#,
         consumers,
         TRIES,

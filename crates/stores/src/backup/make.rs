@@ -49,7 +49,7 @@ pub async fn make(stores: &Stores, request: Request<'_>, tenant: Option<&str>) -
         Some(name) => Some(tenant::require_served(&mut database, name).await?.id),
         None => None,
     };
-    take_turn(&mut database).await?;
+    lock(&mut database).await?;
     let made = write(stores, &mut database, &request, tenant, false).await;
     if made.is_err() {
         // Clean up the partial backup. If that fails too, its record stays, and the next pruning removes what is left.
@@ -61,8 +61,8 @@ pub async fn make(stores: &Stores, request: Request<'_>, tenant: Option<&str>) -
 
 /// Takes the backup locks. Until the connection closes, no service removes an object, and no other backup or pruning
 /// runs.
-pub(crate) async fn take_turn(database: &mut PgConnection) -> Result<()> {
-    prune::take_turn(database).await?;
+pub(crate) async fn lock(database: &mut PgConnection) -> Result<()> {
+    prune::lock(database).await?;
     sqlx::query("SELECT pg_advisory_lock($1)").bind(BACKUP_LOCK).execute(database).await?;
     Ok(())
 }
@@ -121,7 +121,7 @@ pub(crate) async fn fitting_backups(
     let is_ours = top.common_prefixes.iter().all(|folder| [BACKUPS, OBJECTS].contains(&folder.as_ref()));
     let earlier = place.backups(&Default::default()).await?;
     ensure!(
-        top.objects.is_empty() && is_ours || earlier.first().is_some_and(|newest| newest.manifest.format > 1),
+        top.objects.is_empty() && is_ours || earlier.first().is_some_and(|newest| !newest.manifest.is_first_format()),
         "{name} is not empty; name a place that is new or empty, or that has this release's backups"
     );
     let own = Source::Store(stores.ledger.clone());

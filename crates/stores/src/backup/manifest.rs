@@ -54,6 +54,11 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Whether release 0.1.0 made the backup. Such a backup is alone in its place.
+    pub fn is_first_format(&self) -> bool {
+        self.format == 1
+    }
+
     /// Returns the backup's copy of the ledger, if it is a copy of the ledger that `keys` identifies.
     pub(crate) fn copy_of(&self, keys: Keys) -> Option<&LedgerCopy> {
         self.ledger.as_ref().filter(|copy| copy.id == keys.0)
@@ -158,7 +163,7 @@ impl Place {
 
 impl Backup {
     fn path(&self, name: &str) -> Path {
-        if self.manifest.format == 1 { name.into() } else { file_path(self.manifest.id, name) }
+        if self.manifest.is_first_format() { name.into() } else { file_path(self.manifest.id, name) }
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -183,7 +188,7 @@ impl Backup {
     }
 
     pub(crate) fn list(&self, list: List) -> impl Stream<Item = Result<Listed>> + Unpin {
-        if self.manifest.format == 1 {
+        if self.manifest.is_first_format() {
             let objects = self.manifest.objects.iter().filter(move |_| list == List::Objects);
             let listed = objects.map(|(key, sha256)| Ok(Listed { key: key.clone(), sha256: sha256.clone(), size: 0 }));
             return stream::iter(listed).boxed_local();

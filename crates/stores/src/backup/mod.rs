@@ -16,6 +16,6 @@ pub use self::{
     sealing::{Identities, Recipient},
 };
 pub(crate) use self::{
-    make::{fitting_backups, take_turn, write},
+    make::{fitting_backups, lock, write},
     manifest::{DUMP, List},
 };

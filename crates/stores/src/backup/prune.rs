@@ -20,7 +20,7 @@ use super::{
 use crate::{Stores, keys, ledger};
 
 /// The advisory lock that keeps backups and prunings apart. A pruning would delete the objects of a backup in progress.
-const TURN: i64 = i64::from_be_bytes(*b"cbackup2");
+const LOCK: i64 = i64::from_be_bytes(*b"cbackup2");
 
 pub struct Pruned {
     pub ids: Vec<Uuid>,
@@ -31,8 +31,8 @@ pub struct Pruned {
 }
 
 /// Takes the pruning lock, which is held until the connection closes.
-pub(super) async fn take_turn(database: &mut PgConnection) -> Result<()> {
-    sqlx::query("SELECT pg_advisory_lock($1)").bind(TURN).execute(database).await?;
+pub(super) async fn lock(database: &mut PgConnection) -> Result<()> {
+    sqlx::query("SELECT pg_advisory_lock($1)").bind(LOCK).execute(database).await?;
     Ok(())
 }
 
@@ -66,7 +66,7 @@ pub async fn prune(stores: &Stores, place: &Place, age: Option<Duration>, named:
 pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manifest, Holds) -> bool) -> Result<Pruned> {
     let (mut database, name) = (stores.connect().await?, &place.name);
     let keys = stores.require_ledger(&mut database).await?;
-    take_turn(&mut database).await?;
+    lock(&mut database).await?;
     let _pruning = (stores.bars.spinner)("Pruning");
     let (all, mut records) = (place.backups(&Default::default()).await?, ledger::registered(stores, keys).await?);
     // Consider only the records of this place. A copy of a place has backups with the same ids, and removing those must
@@ -81,7 +81,7 @@ pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manife
         Some(false) => Holds::None,
         None => Holds::Unknown,
     };
-    ensure!(all.iter().all(|one| one.manifest.format > 1), "{name} is one backup of release 0.1.0; remove it yourself");
+    ensure!(all.iter().all(|one| !one.manifest.is_first_format()), "{name} is one backup of release 0.1.0; remove it yourself");
     ensure!(
         all.iter().all(|one| one.manifest.copy_of(keys).is_some()),
         "{name} has another fleet's backups, and only that fleet knows its holds; give its --stores, or remove them yourself"

@@ -42,14 +42,9 @@ impl Report<'_> {
         let rows = self.flock.canaries.iter().enumerate().map(|(at, canary)| {
             let found = || self.trial.sightings.iter().map(move |(stage, all)| (*stage, &all[at]));
             let after = |wanted| found().find(|(stage, _)| *stage == wanted).map(|(_, places)| places);
-            let (fault, goes_with) = (canary.fault(found()), canary.lot.goes_with);
-            let topic = match fault.as_deref() {
-                None => None,
-                Some(fault) if fault.starts_with("NOT ERASED") => Some(Topic::Erasure),
-                Some(fault) if !fault.starts_with("LOST") => Some(Topic::Storage),
-                Some(_) => Some(if goes_with == Stage::Release { Topic::Holds } else { Topic::Others }),
-            };
-            json!({
+            let (topic, fault) = canary.fault(found()).unzip();
+let goes_with = canary.lot.goes_with;
+json!({
                 "canary": canary.what,
                 "class": canary.class,
                 "goes_with": goes_with.name(),

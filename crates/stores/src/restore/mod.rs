@@ -137,7 +137,7 @@ impl<'a> Plan<'a> {
                 .await?;
             return Ok(Restored::default());
         };
-        backup::take_turn(&mut database).await?;
+        backup::lock(&mut database).await?;
         self.survey.mend(stores).await?;
         let held = self.options.held.keep(stores, &mut database, backup, None).await?;
         let live = Named::by(&mut database).await?;

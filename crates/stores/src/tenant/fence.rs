@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub async fn raise(stores: &Stores, database: &mut PgConnection, tenant: Uuid) -> Result<()> {
     let _fencing = (stores.bars.spinner)("Fencing the tenant");
     // Wait for any running backup first, while the tenant is still served.
-    backup::take_turn(database).await?;
+    backup::lock(database).await?;
     sqlx::raw_sql("SET lock_timeout = '1min'").execute(&mut *database).await?;
     let raised =
         sqlx::query("SELECT pg_advisory_lock(journal.tenant_lock($1))").bind(tenant).execute(&mut *database).await;
@@ -43,6 +43,7 @@ pub async fn lower(stores: &Stores, database: &mut PgConnection, tenant: Uuid, d
 pub const IS_SERVED: &str = "SELECT state = 'open' FROM journal.tenants WHERE id = $1";
 /// Selects whether a tenant has left, and the erasure of its copy in this fleet is complete.
 pub const IS_ERASED: &str = "
-    SELECT state IN ('moved', 'vacated') AND NOT EXISTS (
-        SELECT FROM journal.orders WHERE tenant_id = $1 AND reference = 'moved' AND replayed_held IS NOT NULL AND state = 3)
+    SELECT journal.has_left(state) AND NOT EXISTS (
+        SELECT FROM journal.orders WHERE tenant_id = $1 AND reference = 'moved' AND replayed_held IS NOT NULL
+          AND state = journal.ORDER_STATE_RUNNING())
     FROM journal.tenants WHERE id = $1";

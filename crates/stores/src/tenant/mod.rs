@@ -16,6 +16,9 @@ pub use self::{
     restore::Plan,
 };
 
+/// The states of a tenant that has moved away.
+const LEFT_STATES: [&str; 2] = ["moved", "vacated"];
+
 /// A tenant's row in `journal.tenants`. migrations/journal/0013_ledger.sql describes the states.
 pub(crate) struct Tenant {
     pub id: Uuid,
@@ -26,7 +29,7 @@ pub(crate) struct Tenant {
 impl Tenant {
     /// Returns whether the tenant has moved away, so that its data here is erased or is being erased.
     fn has_left(&self) -> bool {
-        ["moved", "vacated"].contains(&&*self.state)
+        LEFT_STATES.contains(&&*self.state)
     }
 
     /// Finds the tenant whose `column`, which is `name` or `id`, equals `key`.

@@ -230,7 +230,7 @@ async fn find<'a>(
                         let id = Uuid::try_parse_ascii(fields[column(&columns, "id")?])?;
                         let has_name = fields[column(&columns, "name")?] == name.as_bytes();
                         let has_left = column(&columns, "state")
-                            .is_ok_and(|state| [&b"moved"[..], b"vacated"].contains(&fields[state]));
+                            .is_ok_and(|state| super::LEFT_STATES.map(str::as_bytes).contains(&fields[state]));
                         found = if !has_left && (Some(id) == here || has_name && found.is_none()) {
                             Some(id)
                         } else {

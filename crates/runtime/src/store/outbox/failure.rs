@@ -26,7 +26,7 @@ impl<M: Message + Default> Queue<M> {
     pub async fn postpone(&self, db: &Db, ids: &[i64]) -> Result<()> {
         sqlx::query!(
             "UPDATE outbox SET available_at = now() + least(interval '250ms' + (now() - due_time) / 4, make_interval(secs => $3))
-             WHERE id = ANY ($2) AND (consumer = $1 AND available_at < 'infinity') IS TRUE",
+             WHERE id = ANY ($2) AND (consumer = $1 AND is_pending(available_at)) IS TRUE",
             self.consumer,
             ids,
             LONGEST_PAUSE_IN_OUTAGE.as_secs_f64(),
@@ -44,8 +44,8 @@ impl<M: Message + Default> Queue<M> {
             "UPDATE outbox SET failures = failures + 1, due_time = CASE WHEN $3 AND failures + 1 >= $4 THEN now() ELSE due_time END,
                    available_at = CASE WHEN $3 AND failures + 1 >= $4 THEN 'infinity'
                                        ELSE now() + make_interval(secs => least(2 ^ least(failures, $4), $5)) END
-               WHERE id = ANY ($2) AND (consumer = $1 AND tenant_id = current_tenant() AND available_at < 'infinity') IS TRUE
-               RETURNING CASE WHEN available_at = 'infinity' THEN item END",
+               WHERE id = ANY ($2) AND (consumer = $1 AND tenant_id = current_tenant() AND is_pending(available_at)) IS TRUE
+               RETURNING CASE WHEN is_given_up(available_at) THEN item END",
             self.consumer,
             ids,
             self.may_give_up,
@@ -61,9 +61,9 @@ impl<M: Message + Default> Queue<M> {
         // Keep only the newest of the given-up rows that have the same item.
         sqlx::query!(
             "DELETE FROM outbox o
-             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = ANY ($2) AND available_at = 'infinity'
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = ANY ($2) AND is_given_up(available_at)
                AND EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = o.tenant_id AND item = o.item
-                                                AND available_at = 'infinity' AND id > o.id)",
+                                                AND is_given_up(available_at) AND id > o.id)",
             self.consumer,
             &given_up,
         )
@@ -114,7 +114,7 @@ impl<M: Message + Default> Queue<M> {
     /// The tenant's items that have been given up.
     pub async fn given_up(&self, db: &Db, tenant: TenantId) -> Result<Vec<M>> {
         let items = sqlx::query_scalar!(
-            "SELECT item FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND available_at = 'infinity'",
+            "SELECT item FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND is_given_up(available_at)",
             self.consumer,
             tenant.0,
         );
@@ -122,17 +122,17 @@ impl<M: Message + Default> Queue<M> {
     }
 
     /// Returns whether work whose item mentions this id has been given up, and no other such work is waiting.
-    pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, subject: Uuid) -> Result<bool> {
-        let subject = subject.to_string();
+    pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, id: Uuid) -> Result<bool> {
+        let id = id.to_string();
         let found = sqlx::query_scalar!(
             r#"SELECT CASE WHEN EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
-                                          AND available_at = 'infinity' AND position($3::bytea IN item) > 0)
+                                          AND is_given_up(available_at) AND position($3::bytea IN item) > 0)
                       THEN NOT EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
-                                         AND available_at < 'infinity' AND position($3::bytea IN item) > 0)
+                                         AND is_pending(available_at) AND position($3::bytea IN item) > 0)
                       ELSE false END AS "found!""#,
             self.consumer,
             tenant.0,
-            subject.as_bytes(),
+            id.as_bytes(),
         );
         Ok(found.fetch_one(db.without_tenant()).await?)
     }
@@ -141,7 +141,7 @@ impl<M: Message + Default> Queue<M> {
     pub async fn try_once_more(&self, tx: &mut Tx, item: M) -> Result<()> {
         let revived = sqlx::query!(
             "UPDATE outbox SET available_at = now()
-             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = $2 AND available_at = 'infinity'",
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = $2 AND is_given_up(available_at)",
             self.consumer,
             item.encode_to_vec(),
         );
@@ -155,7 +155,7 @@ impl<M: Message + Default> Queue<M> {
     pub async fn retry(&self, tx: &mut Tx) -> Result<Vec<M>> {
         let items = sqlx::query_scalar!(
             "UPDATE outbox SET failures = 0, due_time = now(), available_at = now()
-             WHERE consumer = $1 AND tenant_id = current_tenant() AND available_at = 'infinity' RETURNING item",
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND is_given_up(available_at) RETURNING item",
             self.consumer,
         );
         let items = items.fetch_all(&mut **tx).await?;
@@ -169,7 +169,7 @@ impl<M: Message + Default> Queue<M> {
 pub(crate) async fn try_given_up_again(db: &Db) -> Result<()> {
     sqlx::query!(
         "UPDATE outbox SET available_at = now() WHERE id = ANY (ARRAY(
-             SELECT id FROM outbox WHERE available_at = 'infinity' AND due_time < now() - interval '1 hour'
+             SELECT id FROM outbox WHERE is_given_up(available_at) AND due_time < now() - interval '1 hour'
              LIMIT 100 FOR UPDATE SKIP LOCKED))"
     )
     .execute(db.without_tenant())

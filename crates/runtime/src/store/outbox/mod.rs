@@ -178,7 +178,7 @@ impl<M: Message + Default> Queue<M> {
              DELETE FROM outbox WHERE $3 AND id = ANY (ARRAY(
                  SELECT earlier.id FROM done, LATERAL (
                      SELECT id FROM outbox WHERE consumer = $1 AND tenant_id = done.tenant_id AND item = done.item
-                                             AND available_at = 'infinity' AND id < done.id OFFSET 0) earlier))",
+                                             AND is_given_up(available_at) AND id < done.id OFFSET 0) earlier))",
             self.consumer,
             ids,
             self.may_give_up,
@@ -221,7 +221,7 @@ impl<M: Message + Default> Queue<M> {
     /// Counts a tenant's rows that are neither acknowledged nor given up, whether or not they are claimed.
     pub async fn count(&self, db: &Db, tenant: TenantId) -> Result<i64> {
         let count = sqlx::query_scalar!(
-            r#"SELECT count(*) AS "count!" FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND available_at < 'infinity'"#,
+            r#"SELECT count(*) AS "count!" FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND is_pending(available_at)"#,
             self.consumer,
             tenant.0
         );
@@ -247,7 +247,7 @@ where
 async fn set_available(db: &Db, consumer: &str, ids: &[i64], after: Duration, has_progressed: bool) -> Result<()> {
     sqlx::query!(
         "UPDATE outbox SET available_at = now() + make_interval(secs => $3), failures = CASE WHEN $4 THEN 0 ELSE failures END
-         WHERE id = ANY ($2) AND (consumer = $1 AND available_at < 'infinity') IS TRUE",
+         WHERE id = ANY ($2) AND (consumer = $1 AND is_pending(available_at)) IS TRUE",
         consumer,
         ids,
         after.as_secs_f64(),
