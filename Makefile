@@ -62,7 +62,7 @@ lint-others: lint-stubs
 	cargo fmt --all --check
 	$(BUF) lint proto
 	$(BUF) format --diff --exit-code proto
-	for released in tests/released/*/api.binpb; do $(BUF) breaking proto --against "$$released" || exit; done
+	scripts/breaking.sh $(BUF)
 	"$$(scripts/conda-install.sh cargo-deny cargo-deny=0.19)/bin/cargo-deny" --locked check licenses bans sources
 	ruff="$$(scripts/conda-install.sh ruff ruff=0.16)/bin/ruff" && "$$ruff" check && "$$ruff" format --check
 

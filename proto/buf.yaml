@@ -9,3 +9,6 @@ lint:
 breaking:
   use:
     - FILE
+  # Only the fleet's own services use this package. scripts/breaking.sh checks that its messages still decode.
+  ignore:
+    - custody/fleet

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds the Python wheel and the npm tarball into target/stubs, from every file under proto/custody.
+# Builds the Python wheel and the npm tarball into target/stubs, from the public protos: all but proto/custody/fleet.
 set -eu
 . "$(dirname "$0")/tools.sh"
 
@@ -17,7 +17,7 @@ protoc() {
     PATH="$work/generate/bin:$work/typescript/node_modules/.bin:$PATH" python -m grpc_tools.protoc "$@"
 }
 cd "$root/proto"
-protos=$(find custody -name '*.proto' | sort)
+protos=$(find custody -name '*.proto' -not -path 'custody/fleet/*' | sort)
 services=$(grep -l '^service ' $protos)
 
 python=$work/python

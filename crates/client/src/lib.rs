@@ -48,7 +48,6 @@ use std::time::Duration;
 pub use call::Items;
 pub use config::Config;
 pub use continuity::ProjectWork;
-pub use custody_proto as proto;
 pub use diagnostics::Diagnostics;
 pub use error::{Error, Result};
 pub use files::Download;
@@ -59,6 +58,15 @@ pub use operator::Operator;
 pub use proto::common::v1::ErrorReason;
 use tonic::transport::Channel;
 pub use worker::{Claim, Worker};
+
+/// The messages and stubs that are generated from the public protos.
+pub mod proto {
+    pub use custody_proto::{
+        CLAIM_METADATA, Duration, ERROR_DOMAIN, FieldMask, MEMBER_METADATA, PUBLIC_DESCRIPTORS as DESCRIPTORS,
+        TENANT_METADATA, Timestamp, audit, common, credential_broker, date_time, journal, plain, retrieval,
+        sandbox_snapshot, timestamp, wire,
+    };
+}
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 

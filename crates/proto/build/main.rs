@@ -18,10 +18,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     files.sort();
 
-    let mut compiler = protox::Compiler::new([root])?;
-    compiler.include_imports(true).include_source_info(true).open_files(files)?;
-    // Encoded by protox because prost's own descriptor types would drop the `admits` option.
+    let compile = |files: &[PathBuf]| {
+        let mut compiler = protox::Compiler::new([&root])?;
+        compiler.include_imports(true).include_source_info(true).open_files(files)?;
+        Ok::<_, Box<dyn Error>>(compiler)
+    };
+    let compiler = compile(&files)?;
+    files.retain(|file| !file.starts_with(root.join("custody/fleet")));
+    // Encoded by protox because prost's own descriptor types would drop our options.
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    fs::write(out.join("public.bin"), compile(&files)?.encode_file_descriptor_set())?;
     fs::write(out.join("words.rs"), words(&compiler.file_descriptor_set()))?;
     prost_build::Config::new()
         .service_generator(Box::new(stubs::Stubs))

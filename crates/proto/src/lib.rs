@@ -28,6 +28,8 @@ package!(sandbox_snapshot, "custody.sandbox_snapshot.v1");
 
 /// Every proto, with its comments and options, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+/// The protos of the public API, with their comments and options, as an encoded `FileDescriptorSet`.
+pub const PUBLIC_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/public.bin"));
 
 /// The package of the RPCs that only the fleet's own services call. It is no part of the public API.
 pub const FLEET_PACKAGE: &str = "custody.fleet.v1";

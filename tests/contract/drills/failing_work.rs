@@ -228,8 +228,8 @@ async fn more_failing_tasks_than_the_scheduler_looks_at_hide_no_other_tenants_ta
     fleet.sql(&copies).await?;
 
     room.occurrences(&sound, 1).await?;
-    // As a replica of 0.1.0 asks during a rolling upgrade.
-    assert!(fleet.select("SELECT journal.tenants_with_due_tasks()").await?.contains(&troubled.tenant.id));
-    assert_eq!(fleet.select("SELECT journal.tenants_with_expired_runs()").await?, [""; 0]);
+    // The failing tasks are still due.
+    assert!(fleet.select("SELECT journal.tenants_with_due_tasks('{}')").await?.contains(&troubled.tenant.id));
+    assert_eq!(fleet.select("SELECT journal.tenants_with_expired_runs('{}')").await?, [""; 0]);
     Ok(())
 }

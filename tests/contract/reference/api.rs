@@ -1,13 +1,14 @@
 use std::{collections::BTreeMap, fmt::Write};
 
-use custody_tests::Result;
+use custody_tests::{
+    Result,
+    protos::{USER_ROLES, roles},
+};
 use prost_reflect::{
     DescriptorPool, EnumDescriptor, FieldDescriptor, FileDescriptor, Kind, MessageDescriptor, MethodDescriptor,
 };
 
 use super::{cell, expect_page};
-
-const CALLERS: [&str; 3] = ["gateway", "worker", "operator"];
 
 /// The comment before the element at `path`.
 fn comment(file: &FileDescriptor, path: &[i32]) -> String {
@@ -29,13 +30,8 @@ fn page_of(package: &str) -> String {
 
 /// Those of the roles outside the fleet that may call it.
 fn callers(method: &MethodDescriptor) -> Vec<&'static str> {
-    let admits = method.parent_pool().get_extension_by_name("custody.common.v1.admits").expect("the option");
-    let (options, roles) = (method.options(), admits.kind());
-    let admitted = options.get_extension(&admits);
-    let names =
-        admitted.as_list().into_iter().flatten().filter_map(|role| roles.as_enum()?.get_value(role.as_enum_number()?));
-    let names = Vec::from_iter(names.map(|role| role.name().trim_start_matches("WORKLOAD_ROLE_").to_lowercase()));
-    CALLERS.into_iter().filter(|role| names.iter().any(|name| name == role)).collect()
+    let admitted = roles(&method.options(), "admits");
+    USER_ROLES.into_iter().filter(|role| admitted.iter().any(|name| name == role)).collect()
 }
 
 /// The types that the public RPCs lead to, by their full names.
@@ -108,20 +104,17 @@ fn values(one: &EnumDescriptor, prefix: &str) -> String {
 
 #[test]
 fn the_api_reference_is_the_protos_own_comments() -> Result<()> {
-    let pool = DescriptorPool::decode(custody_proto::DESCRIPTORS)?;
+    let pool = DescriptorPool::decode(custody_proto::PUBLIC_DESCRIPTORS)?;
     let (mut pages, mut types) = (BTreeMap::<String, String>::new(), Types::default());
     let mut services = Vec::from_iter(pool.services());
     services.sort_by_key(|service| service.full_name().to_owned());
     for service in services {
-        let methods = Vec::from_iter(service.methods().filter(|method| !callers(method).is_empty()));
         let (file, package) = (service.parent_file(), service.package_name());
         let page = pages
             .entry(package.into())
             .or_insert_with(|| format!("# `{package}`\n\nSee also [the error reasons](errors.md).\n"));
-        if !methods.is_empty() {
-            write!(page, "\n## {}\n\n{}", service.name(), comment(&file, service.path()))?;
-        }
-        for method in methods {
+        write!(page, "\n## {}\n\n{}", service.name(), comment(&file, service.path()))?;
+        for method in service.methods() {
             write!(
                 page,
                 "\n### `{}`\n\n{}\nRoles: {}.\n",

@@ -26,10 +26,12 @@ from custody.sandbox_snapshot.v1.snapshots_pb2 import ImportArchiveRequest, Read
 from custody.sandbox_snapshot.v1.snapshots_pb2_grpc import SnapshotServiceStub
 
 
-def test_the_installed_wheel_has_types_for_every_proto():
+def test_the_installed_wheel_has_types_for_every_public_proto_and_no_other():
     source = Path(os.environ["CUSTODY_SOURCE"], "proto/custody")
-    wanted = [f"{proto.relative_to(source).with_suffix('')}_pb2.pyi" for proto in source.rglob("*.proto")]
-    assert wanted
+    protos = [proto.relative_to(source) for proto in source.rglob("*.proto")]
+    wanted = [f"{proto.with_suffix('')}_pb2.pyi" for proto in protos if proto.parts[0] != "fleet"]
+    assert 0 < len(wanted) < len(protos)
+    assert not files("custody").joinpath("fleet").is_dir()
     assert [name for name in [*wanted, "py.typed"] if not files("custody").joinpath(name).is_file()] == []
 
 

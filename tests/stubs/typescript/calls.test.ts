@@ -17,12 +17,14 @@ import { client, eventually, newChat, newMember, say, texts } from "./actions.ts
 
 const operator = new Client(configFromEnv("operator")).workload();
 
-test("the installed package has types for every proto", () => {
+test("the installed package has types for every public proto and no other", () => {
   const protos = globSync("**/*.proto", { cwd: `${process.env.CUSTODY_SOURCE}/proto/custody` });
-  const modules = ["@custody/client", ...protos.map((proto) => `@custody/client/${proto.replace(".proto", "_pb")}`)];
-  const untyped = modules.filter((name) => !existsSync(new URL(import.meta.resolve(name).replace(/js$/, "d.ts"))));
-  assert.notEqual(protos.length, 0);
-  assert.deepEqual(untyped, []);
+  const isTyped = (name: string) => existsSync(new URL(import.meta.resolve(name).replace(/js$/, "d.ts")));
+  const typed = protos.filter((proto) => isTyped(`@custody/client/${proto.replace(".proto", "_pb")}`));
+  const wanted = protos.filter((proto) => !proto.startsWith("fleet/"));
+  assert.ok(isTyped("@custody/client"));
+  assert.ok(wanted.length > 0 && wanted.length < protos.length);
+  assert.deepEqual(typed, wanted);
 });
 
 test("the journal keeps a message and retrieval finds it", async () => {

@@ -3,11 +3,8 @@
 use std::{collections::HashMap, sync::OnceLock};
 
 use anyhow::{Context, Result};
-use custody_proto::{DESCRIPTORS, FLEET_PACKAGE};
-use prost_reflect::{
-    DescriptorPool, DynamicMessage, ExtensionDescriptor, MethodDescriptor, Value, prost::Message,
-    prost_types::FileDescriptorSet,
-};
+use custody_proto::{DESCRIPTORS, FLEET_PACKAGE, PUBLIC_DESCRIPTORS};
+use prost_reflect::{DescriptorPool, DynamicMessage, ExtensionDescriptor, MethodDescriptor, Value};
 use tonic::service::Routes;
 
 use crate::Role;
@@ -69,11 +66,9 @@ impl Methods {
     }
 
     fn make_reflection(&self) -> Result<Routes> {
-        let mut public = FileDescriptorSet::decode(DESCRIPTORS)?;
-        public.file.retain(|file| file.package() != FLEET_PACKAGE);
         let builder = || {
             let builder = tonic_reflection::server::Builder::configure()
-                .register_file_descriptor_set(public.clone())
+                .register_encoded_file_descriptor_set(PUBLIC_DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
             self.public_services.iter().fold(builder, |builder, name| builder.with_service_name(name))
