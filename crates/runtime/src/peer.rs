@@ -141,10 +141,33 @@ pub fn relayed<T>(peer: &'static str, reply: Result<Response<T>, Status>) -> Res
     refusal.filter(theirs).map_or_else(|| answer(peer, reply), Err)
 }
 
+/// Whether a peer's error answers our caller's request, and so goes back to them unchanged.
+#[rustfmt::skip]
 fn concerns_the_caller(reason: Reason) -> bool {
-    // The reasons from TENANT_NOT_FOUND on are about resources, not about the call that carried them.
-    reason >= Reason::TenantNotFound
-        || matches!(reason, Reason::RequestIdReused | Reason::DeadlineExceeded | Reason::Restoring)
+    use Reason::*;
+    match reason {
+        // These are about our own call to the peer, or about the peer's health.
+        Unspecified | WorkloadUnknown | RoleNotAdmitted | TenantNotAllowed | CallerNotNamed | FieldInvalid
+        | LimitExceeded | RequestMalformed | PageTokenInvalid | MethodUnknown | Overloaded | RateLimited
+        | StoreUnavailable | PeerUnavailable | ShuttingDown | Internal | StreamStalled => false,
+        // Our call carries the caller's request id and deadline, and is about their tenant.
+        RequestIdReused | DeadlineExceeded | Restoring => true,
+        // These are about something that the caller named, or about their access to it.
+        TenantNotFound | TenantExists | MemberNotFound | MemberSuspended | AdministratorRequired | LastAdministrator
+        | UsageViewerRequired | VersionStale | TenantMoved | ConversationNotFound | ParticipantRoleTooLow | OwnerIsFixed
+        | HeadMoved | EarlierEntryMissing | NotTheAuthor | SnapshotNotFound | ParentStale | SaveExpired | ChunkMissing
+        | QuotaExceeded | ArchiveInvalid | SnapshotDamaged | PathNotFound | NotAFile | RunNotFound | RunActive
+        | RunEnded | ClaimInvalid | ClaimLost | NotGranted | RevisionNotGranted | ProfileForbids | OperationWithheld
+        | TaskNotFound | TaskEnded | NotificationNotFound | SourceNotFound | SourceUnreadable | OperationNotFound
+        | OperationChanged | CredentialNotFound | BindingNotFound | CredentialNotBound | CredentialNeeded
+        | CredentialReplaced | VaultRequired | ReceiptNotFound | CallTokenInvalid | ReservationOver | ArgumentsInvalid
+        | ArgumentsHoldCredential | ArgumentsHoldMarker | OutcomeUnknown | OutcomeKnown | EgressRefused
+        | DestinationUnreachable | ReplyBroken | ReplyTooLarge | ItemNotFound | NotTheOwner | LinkNotFound | ItemDamaged
+        | NotMountable | ProjectNotFound | ConversationHasProject | RoomOutsideProject | ProjectEventNotFound
+        | BeliefNotFound | MemoryNotFound | ReferenceMissing | RerankerRequired | ProviderFailed | IndexFailed
+        | OrderNotFound | OrderNotPlanned | SecondAdministratorRequired | OnHold | HoldNotFound | DeletionForbidden
+        | EventNotFound | NotPassable | SourceWithdrawn | RoomLacksAccess => true,
+    }
 }
 
 /// The next message of a stream that `peer` sends.
