@@ -18,6 +18,11 @@ pub fn roles(options: &DynamicMessage, option: &str) -> Vec<String> {
     numbers.map(|number| WorkloadRole::try_from(number).expect("a role").word()).collect()
 }
 
+/// Whether the option `is_read` or `is_watch` is set.
+pub fn is_marked(options: &DynamicMessage, option: &str) -> bool {
+    value(options, option) == Value::Bool(true)
+}
+
 fn value(options: &DynamicMessage, option: &str) -> Value {
     let option = options.descriptor().get_extension_by_full_name(&format!("custody.common.v1.{option}"));
     options.get_extension(&option.expect("the option")).into_owned()

@@ -85,7 +85,7 @@ impl Tally {
         (name, mut requests): Variant,
     ) -> bool {
         let call = async {
-            if method.name().starts_with("Watch") {
+            if protos::is_marked(&method.options(), "is_watch") {
                 return raw::call(channel, &path(method), &ask.metadata(), requests.remove(0)).await.map(drop);
             }
             raw::call_all(channel, &path(method), &ask.metadata(), requests).await.map(drop)

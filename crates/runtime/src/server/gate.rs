@@ -156,7 +156,7 @@ impl Gate {
         let handled = AssertUnwindSafe(holder.clone().doing(self.route(request))).catch_unwind().await;
         let response = handled.map_err(|_| Error::internal("a handler panicked"))?;
         match Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok) {
-            None => Ok(match method.filter(|method| unread::counts(method)) {
+            None => Ok(match method.filter(|method| self.methods.may_refuse_response(method)) {
                 Some(method) => response.map(|body| self.bound_unread(body, method.clone(), holder.clone())),
                 None => response,
             }),

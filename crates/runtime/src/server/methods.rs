@@ -1,6 +1,9 @@
 //! The RPCs that a service offers and the roles that each admits, read from the protos.
 
-use std::{collections::HashMap, sync::OnceLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::OnceLock,
+};
 
 use anyhow::{Context, Result};
 use custody_proto::{DESCRIPTORS, FLEET_PACKAGE, PUBLIC_DESCRIPTORS};
@@ -25,6 +28,8 @@ pub(super) enum Admits {
 
 pub(super) struct Methods {
     by_name: HashMap<String, Admits>,
+    /// The full names of the RPCs for which `may_refuse_response` is true.
+    refusable: HashSet<String>,
     /// What reflection lists.
     public_services: Vec<String>,
     reflection: OnceLock<Routes>,
@@ -33,9 +38,15 @@ pub(super) struct Methods {
 impl Methods {
     pub fn of(server: Role) -> Result<Self> {
         let pool = DescriptorPool::decode(DESCRIPTORS)?;
-        let admits = pool.get_extension_by_name("custody.common.v1.admits").context("the protos lack `admits`")?;
-        let served_by =
-            pool.get_extension_by_name("custody.common.v1.served_by").context("the protos lack `served_by`")?;
+        let option = |name: &str| {
+            pool.get_extension_by_name(&format!("custody.common.v1.{name}"))
+                .with_context(|| format!("the protos lack `{name}`"))
+        };
+        let admits = option("admits")?;
+        let served_by = option("served_by")?;
+        let is_read = option("is_read")?;
+        let is_watch = option("is_watch")?;
+        let mut refusable = HashSet::new();
         let mut by_name: HashMap<_, _> = INFRASTRUCTURE.map(|name| (name.to_owned(), Admits::AnyWorkload)).into();
         let mut public_services = vec!["grpc.health.v1.Health".to_owned()];
         for service in pool.services() {
@@ -46,17 +57,28 @@ impl Methods {
                 public_services.push(service.full_name().to_owned());
             }
             for method in service.methods() {
+                let options = method.options();
+                // A stream that is not a watch holds a slot, which already bounds what it leaves unread.
+                let marker = if method.is_server_streaming() { &is_watch } else { &is_read };
+                if options.get_extension(marker).as_bool() == Some(true) {
+                    refusable.insert(method.full_name().to_owned());
+                }
                 let name = format!("{}/{}", service.full_name(), method.name());
-                by_name.insert(name, Admits::Roles(roles(&method.options(), &admits)?, method));
+                by_name.insert(name, Admits::Roles(roles(&options, &admits)?, method));
             }
         }
-        Ok(Self { by_name, public_services, reflection: OnceLock::new() })
+        Ok(Self { by_name, refusable, public_services, reflection: OnceLock::new() })
     }
 
     /// The name comes from our table, so a caller's path never reaches a log or a label.
     pub fn find(&self, path: &str) -> Option<(&str, &Admits)> {
         let (name, admits) = self.by_name.get_key_value(path.strip_prefix('/')?)?;
         Some((name, admits))
+    }
+
+    /// Whether a large response may be refused while too many are unread. Its caller loses nothing by asking again.
+    pub fn may_refuse_response(&self, method: &MethodDescriptor) -> bool {
+        self.refusable.contains(method.full_name())
     }
 
     /// It is made when first asked for, since reading the descriptors again would slow every start.

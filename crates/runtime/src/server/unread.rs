@@ -4,19 +4,12 @@ use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use prost::bytes::Bytes;
-use prost_reflect::MethodDescriptor;
 use tonic::{Status, body::Body};
 
 use crate::{Result, load::Share};
 
 /// A response up to this size is never refused.
 const SMALL_RESPONSE_BYTES: usize = 32 * 1024;
-
-/// RPCs whose names start so change nothing, so a caller who is refused the answer has lost nothing.
-const READS: [&str; 13] = [
-    "Compare", "Expand", "Export", "Fetch", "Find", "Follow", "Get", "List", "Preview", "Read", "Recall", "Resolve",
-    "Search",
-];
 
 struct Counted {
     bytes: Bytes,
@@ -27,12 +20,6 @@ impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
-}
-
-/// Every other stream has a slot, which bounds it.
-pub(super) fn counts(method: &MethodDescriptor) -> bool {
-    let verbs: &[&str] = if method.is_server_streaming() { &["Watch"] } else { &READS };
-    verbs.iter().any(|verb| method.name().starts_with(verb))
 }
 
 /// `admit` gets the length of each large message. One that it refuses ends the call in its place.

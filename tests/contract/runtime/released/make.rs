@@ -14,9 +14,8 @@ use crate::runtime::{
     scene::{Scene, path, start},
 };
 
-const READS: [&str; 12] = [
-    "Get", "List", "Read", "Search", "Download", "Restore", "Export", "Verify", "Expand", "Fetch", "Resolve", "Recall",
-];
+/// Reads that a release's answers leave out, because they compute a result from what the other reads return.
+const COMPUTED: [&str; 4] = ["CompareSnapshots", "FindDuplicateMemories", "FollowReference", "PreviewJournalRedaction"];
 /// Their answers depend on the day, on the signing key, on Valkey or on the API's own server.
 const PASSING: [&str; 10] = [
     "GetRecallReport",
@@ -56,8 +55,10 @@ pub async fn write(folder: &Path) -> Result<()> {
     let mut asked = variety::fill(home).await?;
     asked.push(variety::read("GetIndexStatus", "operator", GetIndexStatusRequest { tenant: other }));
     for case in cases(&scene.right) {
-        let is_read = READS.iter().any(|verb| case.rpc.starts_with(verb)) && !PASSING.contains(&case.rpc);
+        let is_read = protos::is_marked(&named(case.rpc).options(), "is_read");
         if is_read
+            && !PASSING.contains(&case.rpc)
+            && !COMPUTED.contains(&case.rpc)
             && ["gateway", "operator"].contains(&case.roles[0])
             && !matches!(case.wrong_member, Expect::NeedsClaim)
         {
