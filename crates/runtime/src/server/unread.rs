@@ -5,20 +5,12 @@ use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use prost::bytes::Bytes;
-use prost_reflect::MethodDescriptor;
 use tonic::{Status, body::Body};
 
 use crate::{Result, load::Share};
 
 /// A response up to this size is never refused.
 const SMALL_RESPONSE_BYTES: usize = 32 * 1024;
-
-/// The name prefixes of the RPCs that change nothing. Their responses are safe to refuse, since the caller loses
-/// nothing.
-const READS: [&str; 13] = [
-    "Compare", "Expand", "Export", "Fetch", "Find", "Follow", "Get", "List", "Preview", "Read", "Recall", "Resolve",
-    "Search",
-];
 
 struct Counted {
     bytes: Bytes,
@@ -29,13 +21,6 @@ impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
-}
-
-/// Returns whether the method's responses count toward the limit, as those of reads and watches do. Every other stream
-/// is limited by its slot.
-pub(super) fn counts(method: &MethodDescriptor) -> bool {
-    let verbs: &[&str] = if method.is_server_streaming() { &["Watch"] } else { &READS };
-    verbs.iter().any(|verb| method.name().starts_with(verb))
 }
 
 /// Wraps `body` so that `admit` is called with the length of each large message. If it refuses, the call ends with its
