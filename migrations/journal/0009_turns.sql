@@ -1,8 +1,8 @@
 -- These leave out the rows that the caller has paused because they keep failing. Such rows are the oldest, so a thousand of
--- them would hide every other tenant's. The default keeps the replicas that are still running at work during an upgrade.
+-- them would hide every other tenant's.
 DROP FUNCTION tenants_with_expired_runs, tenants_with_due_tasks;
 
-CREATE FUNCTION tenants_with_expired_runs(paused uuid[] DEFAULT '{}') RETURNS SETOF uuid LANGUAGE sql STABLE SECURITY DEFINER
+CREATE FUNCTION tenants_with_expired_runs(paused uuid[]) RETURNS SETOF uuid LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT DISTINCT tenant_id FROM (SELECT tenant_id FROM runs
@@ -10,7 +10,7 @@ BEGIN ATOMIC
                                     ORDER BY expire_time LIMIT 1000) AS first;
 END;
 
-CREATE FUNCTION tenants_with_due_tasks(paused uuid[] DEFAULT '{}') RETURNS SETOF uuid LANGUAGE sql STABLE SECURITY DEFINER
+CREATE FUNCTION tenants_with_due_tasks(paused uuid[]) RETURNS SETOF uuid LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT DISTINCT tenant_id FROM (SELECT tenant_id FROM tasks WHERE next_time <= now() AND id NOT IN (SELECT unnest(paused))

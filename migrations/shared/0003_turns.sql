@@ -15,7 +15,7 @@ CREATE INDEX outbox_given_up ON outbox (consumer, tenant_id, item) WHERE availab
 -- a whole backlog for each claim.
 DROP FUNCTION claim_outbox;
 CREATE FUNCTION claim_outbox(wanted text, most bigint, seconds float8,
-                             last_served uuid DEFAULT 'ffffffff-ffff-ffff-ffff-ffffffffffff', skipped uuid[] DEFAULT '{}')
+                             last_served uuid, skipped uuid[])
 RETURNS SETOF outbox LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET enable_bitmapscan = off AS $$
 DECLARE
     tenant uuid := last_served;
