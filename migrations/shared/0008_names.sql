@@ -24,6 +24,8 @@ CALL name_numbers('ORDER_STATE', '{UNSPECIFIED, PLANNING, PLANNED, RUNNING, COMP
 CALL name_numbers('PROJECT_EVENT_STATUS', '{UNSPECIFIED, OPEN, BLOCKED, DONE, FAILED, DROPPED}');
 CALL name_numbers('RECORD_KIND', '{UNSPECIFIED, ENTRY, CONVERSATION_TITLE, ITEM_TITLE, ITEM_VERSION, TASK, NOTIFICATION,
     PROJECT_NAME, DISPLAY_NAME, PROJECT_EVENT, AGENT_RULE}');
+-- No proto has this one: how wide the scope of an agent rule is.
+CALL name_numbers('RULE_LEVEL', '{NONE, TENANT, PROJECT, CONVERSATION}');
 CALL name_numbers('CALL_STATUS', '{UNSPECIFIED, RESERVED, SENDING, SUCCEEDED, FAILED, NOT_SENT, UNKNOWN, SETTLED_DONE,
                                    SETTLED_NOT_DONE}');
 -- HELD is not in the API. It is the state of a memory that has been removed, and is stored only because a hold covers it.

@@ -48,7 +48,6 @@ use std::time::Duration;
 pub use call::Items;
 pub use config::Config;
 pub use continuity::ProjectWork;
-pub use custody_proto as proto;
 pub use diagnostics::Diagnostics;
 pub use error::{Error, Result};
 pub use files::Download;
@@ -60,13 +59,22 @@ pub use proto::common::v1::ErrorReason;
 use tonic::transport::Channel;
 pub use worker::{Claim, Worker};
 
+/// The messages and stubs that are generated from the public protos.
+pub mod proto {
+    pub use custody_proto::{
+        CLAIM_METADATA, Duration, ERROR_DOMAIN, FieldMask, MEMBER_METADATA, PUBLIC_DESCRIPTORS as DESCRIPTORS,
+        TENANT_METADATA, Timestamp, audit, common, credential_broker, date_time, journal, plain, retrieval,
+        sandbox_snapshot, timestamp, wire,
+    };
+}
+
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Connections to a fleet under one workload's certificate. Clones share them.
 #[derive(Clone, Debug)]
 pub struct Client {
     journal: Channel,
-    /// To the journal too, so that a large file holds up no other call.
+    /// A second channel to the journal, so that a large file delays no other call.
     files: Channel,
     retrieval: Channel,
     sandbox_snapshot: Channel,
@@ -116,12 +124,12 @@ impl Client {
         ]
     }
 
-    /// Claims runs. The certificate must be a worker's.
+    /// Returns a worker, which claims runs. The certificate must be a worker's.
     pub fn worker(&self) -> Worker {
         Worker { client: self.clone() }
     }
 
-    /// Takes up a claim that another process made with the same identity.
+    /// Resumes a claim that another process made with the same identity.
     pub fn claim(&self, tenant: &str, token: &str) -> Result<Claim> {
         let token = Some(proto::journal::v1::ClaimToken { value: token.to_owned() });
         Claim::new(self, proto::journal::v1::Claim { tenant: tenant.to_owned(), token, ..Default::default() })

@@ -28,6 +28,8 @@ package!(sandbox_snapshot, "custody.sandbox_snapshot.v1");
 
 /// Every proto, with its comments and options, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+/// The protos of the public API, with their comments and options, as an encoded `FileDescriptorSet`.
+pub const PUBLIC_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/public.bin"));
 
 /// The package of the RPCs that only the fleet's own services call. It is no part of the public API.
 pub const FLEET_PACKAGE: &str = "custody.fleet.v1";
@@ -60,7 +62,7 @@ pub trait Paged {
 }
 
 impl common::v1::WorkloadRole {
-    /// As settings and commands spell it: `sandbox-snapshot`.
+    /// Returns the role as settings and commands spell it, such as `sandbox-snapshot`.
     pub fn name(self) -> String {
         self.word().replace('_', "-")
     }
@@ -90,7 +92,7 @@ impl common::v1::Check {
     }
 }
 
-/// An item's id chooses its latest version.
+/// Converts an item's id to a selector for its latest version.
 impl<T: AsRef<str> + ?Sized> From<&T> for journal::v1::ItemSelector {
     fn from(id: &T) -> Self {
         Self::version(id.as_ref(), 0)
@@ -107,7 +109,7 @@ impl journal::v1::ItemSelector {
     }
 }
 
-/// In lower case, with single spaces, as the names of rules and the like are compared.
+/// Normalizes a name for comparison, such as an agent rule's: in lower case, with single spaces.
 pub fn plain(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase()
 }
@@ -117,7 +119,7 @@ pub fn timestamp(time: DateTime<Utc>) -> Timestamp {
     Timestamp { seconds: time.timestamp(), nanos: time.timestamp_subsec_nanos().min(999_999_999) as i32 }
 }
 
-/// `None` unless it is a valid Timestamp, which lies in the years 1 to 9999.
+/// Converts a `Timestamp`, or returns `None` unless it is valid and lies in the years 1 to 9999.
 pub fn date_time(time: Timestamp) -> Option<DateTime<Utc>> {
     let valid = (-62_135_596_800..=253_402_300_799).contains(&time.seconds) && (0..1_000_000_000).contains(&time.nanos);
     DateTime::from_timestamp(time.seconds, time.nanos as u32).filter(|_| valid)

@@ -1,4 +1,5 @@
-//! The installation's epoch, which each restore advances, and whether one is still being made safe.
+//! The installation's epoch, a number that each restore increases, and whether the ledger is still being applied after
+//! a restore.
 
 use std::sync::{
     LazyLock,
@@ -10,40 +11,48 @@ use tokio::sync::watch;
 use crate::{Error, Reason, Result, background, store::Db};
 
 static NUMBER: AtomicI64 = AtomicI64::new(0);
-/// `None` until the journal has compared itself with the ledger, and applied its own share of what it lacked.
-static RESTORING: LazyLock<watch::Sender<Option<bool>>> = LazyLock::new(|| watch::Sender::new(Some(false)));
+static STATE: LazyLock<watch::Sender<State>> = LazyLock::new(|| watch::Sender::new(State::Settled));
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// The journal has yet to compare its database with the ledger, or to apply the missing acts about its own data.
+    Unknown,
+    Restoring,
+    Settled,
+}
 
 pub fn number() -> i64 {
     NUMBER.load(Relaxed)
 }
 
 pub fn is_restoring() -> bool {
-    RESTORING.borrow().unwrap_or(true)
+    *STATE.borrow() != State::Settled
 }
 
 pub fn set_restoring(restoring: bool) {
-    RESTORING.send_replace(Some(restoring));
+    STATE.send_replace(if restoring { State::Restoring } else { State::Settled });
 }
 
-/// It counts as restoring until the next `set_restoring`.
+/// Marks the restore state as unknown, which counts as restoring until the next `set_restoring`.
 pub fn set_unknown() {
-    RESTORING.send_replace(None);
+    STATE.send_replace(State::Unknown);
 }
 
-/// Until then the holds may be those of a backup, so nothing may be removed.
+/// Returns whether the restore state is known. Until it is, the holds may be a backup's stale ones, so nothing may be
+/// removed.
 pub fn is_known() -> bool {
-    RESTORING.borrow().is_some()
+    *STATE.borrow() != State::Unknown
 }
 
 pub async fn known() {
     let _wait = background::waiting(background::FOR_EVER);
-    _ = RESTORING.subscribe().wait_for(Option::is_some).await;
+    _ = STATE.subscribe().wait_for(|state| *state != State::Unknown).await;
 }
 
 /// Returns once the fleet is not restoring.
 pub async fn settled() {
     let _wait = background::waiting(background::FOR_EVER);
-    _ = RESTORING.subscribe().wait_for(|restoring| *restoring == Some(false)).await;
+    _ = STATE.subscribe().wait_for(|state| *state == State::Settled).await;
 }
 
 pub fn refuse_if_restoring() -> Result<()> {
@@ -54,7 +63,7 @@ pub fn refuse_if_restoring() -> Result<()> {
     Err(Error::new(Reason::Restoring, cause).retry_after(std::time::Duration::from_secs(1)))
 }
 
-/// Takes the later of `heard` and the stored epoch.
+/// Raises the stored epoch to `heard` if that is later, and updates this process's copy of it.
 pub async fn note(db: &Db, heard: i64) -> Result<()> {
     if heard > number() {
         let stored = sqlx::query_scalar!("UPDATE installation SET epoch = greatest(epoch, $1) RETURNING epoch", heard);

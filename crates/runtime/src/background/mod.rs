@@ -1,4 +1,4 @@
-//! Work that goes on between requests, or beside them.
+//! Background jobs, and tasks that run alongside a request.
 
 mod pulse;
 mod setbacks;
@@ -16,17 +16,19 @@ use tracing::Instrument;
 
 use crate::{Error, Result, holder::Holder};
 
-/// A job's pause after a round that failed. It doubles up to the second.
-const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
+/// A job's pause after a round that failed. It doubles with each further failure, up to the longest.
+const FIRST_ROUND_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_ROUND_PAUSE: Duration = Duration::from_secs(2);
 
-/// One round of a job that never ends. A round that finds nothing to do rests before it returns.
+/// A background job, whose `round` is called in a loop until shutdown. A round that finds no work must sleep or wait
+/// before it returns.
 pub trait Job: Send + 'static {
     const NAME: &'static str;
 
     fn round(&mut self) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// `Job` as an object, so that the loop around it is compiled once.
+/// An object-safe `Job`, so that the loop around it is compiled once.
 trait AnyJob: Send {
     fn round(&mut self) -> BoxFuture<'_, Result<()>>;
 }
@@ -52,12 +54,12 @@ impl Jobs {
     ) -> JoinHandle<Option<()>> {
         let pulse = self.add(name);
         let rounds = pulse.clone().scope(async move {
-            let mut pause = PAUSES[0];
+            let mut pause = FIRST_ROUND_PAUSE;
             loop {
                 let outcome = guarded(job.round()).await;
                 pulse.end_round(&outcome);
                 let Err(error) = outcome else {
-                    pause = PAUSES[0];
+                    pause = FIRST_ROUND_PAUSE;
                     continue;
                 };
                 tracing::warn!(
@@ -66,7 +68,7 @@ impl Jobs {
                     "a round failed and will be tried again"
                 );
                 _ = rest(pause).await;
-                pause = PAUSES[1].min(pause * 2);
+                pause = LONGEST_ROUND_PAUSE.min(pause * 2);
             }
         });
         let jobs = self.clone();
@@ -74,21 +76,21 @@ impl Jobs {
     }
 }
 
-/// A job's pause. It never fails, so that a round can end with it.
+/// Sleeps in a job without counting as a stall. It never fails, and returns a `Result` so that a round can end with it.
 pub async fn rest(length: Duration) -> Result<()> {
     let _wait = waiting(length);
     tokio::time::sleep(length).await;
     Ok(())
 }
 
-/// As `tokio::spawn`, but the work takes from its starter's share of the replica.
+/// Spawns a task that keeps the current `Holder`, so that its work counts against the same share of the replica.
 pub fn detach<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
     // Boxed, so that tokio's task is compiled once for each type of result.
     tokio::spawn(Holder::current().doing(work.boxed()))
 }
 
-/// Starts work now, beside its caller. It runs to its end even if the result is never awaited, so a
-/// caller who waits on a slow client leaves no transaction or request hanging.
+/// Work that starts at once, in a task of its own. It runs to its end even if the result is never awaited, so a caller
+/// that is blocked on a slow client leaves no transaction or request hanging.
 pub struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T: Send + 'static> Task<T> {
@@ -101,7 +103,7 @@ impl<T: Send + 'static> Task<T> {
     }
 }
 
-/// Runs work that needs the processor for long, on a thread that serves no calls.
+/// Runs CPU-heavy work on a blocking thread, so that it does not delay calls.
 pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let work: Box<dyn FnOnce() -> Result<T> + Send> = Box::new(work);
     tokio::task::spawn_blocking(work).await.map_err(|_| Error::internal("a computation panicked"))?

@@ -1,4 +1,4 @@
-//! One parcel, and the rules that apply to it. migrations/shared/0005_rules.sql gives their form.
+//! One parcel, and the erasure rules that apply to it. migrations/shared/0005_rules.sql describes those rules.
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
@@ -37,21 +37,36 @@ pub struct Work {
     head: i64,
     cutoff: Option<DateTime<Utc>>,
     counting: bool,
-    rules: Vec<Rule>,
-    /// The member whose erasure it is part of, or to whom items have passed.
+    rules: Vec<ErasureRule>,
+    /// The member whose erasure the parcel is part of, or to whom items have passed.
     pub member: Option<Uuid>,
-    /// For a plan of a member's erasure: the rules that their own parcel will count by.
-    members_rules: Vec<Rule>,
+    /// When planning a member's erasure: the erasure rules of the member's own parcel, so that no row is counted twice.
+    members_rules: Vec<ErasureRule>,
 }
 
-struct Rule {
+/// What an erasure rule does with the rows that it matches.
+#[derive(PartialEq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+enum Action {
+    Remove,
+    /// They are removed, but those that a hold covers are first copied to `kept`.
+    Withdraw,
+    /// The service's own code removes them.
+    Own,
+    /// They stay, and the receipt counts them as evidence.
+    Keep,
+    /// They are only counted, in a plan, as things that other members will lose.
+    Shared,
+}
+
+struct ErasureRule {
     relation: String,
-    action: String,
+    action: Action,
     predicate: String,
 }
 
-async fn rules(tx: &mut Tx, subject: Subject) -> Result<Vec<Rule>> {
-    let rules = sqlx::query_as_unchecked!(Rule, "SELECT * FROM rules_for($1)", subject.word());
+async fn rules(tx: &mut Tx, subject: Subject) -> Result<Vec<ErasureRule>> {
+    let rules = sqlx::query_as_unchecked!(ErasureRule, "SELECT * FROM rules_for($1)", subject.word());
     Ok(rules.fetch_all(&mut **tx).await?)
 }
 
@@ -60,7 +75,7 @@ impl Work {
         let Some(parcel) = pulled.parcel else { return Ok(None) };
         let tenant = TenantId::parse("tenant_id", &pulled.tenant_id)?;
         let mut tx = db.begin(tenant).await?;
-        // A subject of a later release is left to a replica that knows it.
+        // A target that only a later release knows is left to a replica of that release.
         let subject = Subject::try_from(parcel.subject).map_err(|_| crate::Error::internal("an unknown subject"))?;
         let member = ids::parse_optional("member_id", &parcel.member_id)?;
         let overlaps = parcel.counting && member.is_some() && subject != Subject::Member;
@@ -89,18 +104,19 @@ impl Work {
         self.db.begin(self.tenant).await
     }
 
-    /// `columns` of the rows that are the service's own to remove from `relation`, at most `most`.
+    /// Selects `columns` of at most `most` rows that the service's own code must remove from `relation`: those that
+    /// match its erasure rule with the action `own`.
     pub async fn own<T>(&self, relation: &str, columns: &'static str, most: u32) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
-        let Some(rule) = self.rules.iter().find(|rule| rule.relation == relation && rule.action == "own") else {
+        let Some(rule) = self.rules.iter().find(|rule| rule.relation == relation && rule.action == Action::Own) else {
             return Ok(Vec::new());
         };
         self.select(&mut self.begin().await?, columns, rule, &format!("LIMIT {most}"), &self.held).await
     }
 
-    /// For the transaction that removed them.
+    /// Adds to the parcel's count of what was removed from `store`. Call it in the transaction that does the removal.
     pub async fn tally(&self, tx: &mut Tx, store: &str, count: usize) -> Result<()> {
         sqlx::query!(
             "INSERT INTO tallies AS t (parcel_id, store, count) VALUES ($1, $2, $3)
@@ -114,7 +130,7 @@ impl Work {
         Ok(())
     }
 
-    /// Does one batch. If there was none left, it returns the parcel's counts.
+    /// Does one batch. Returns the parcel's final counts if nothing was left to do, and otherwise `None`.
     pub(super) async fn advance(&self, steward: &dyn Steward) -> Result<Option<Vec<StoreCount>>> {
         if self.subject == Subject::Acts {
             for act in &self.acts {
@@ -136,12 +152,12 @@ impl Work {
         let tallies = sqlx::query!("SELECT store, count FROM tallies WHERE parcel_id = $1", self.id);
         removed.extend(tallies.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.store, row.count)));
         let mut counts = Vec::from_iter(removed.into_iter().map(|(store, count)| (store, Fate::Removed, count)));
-        for rule in self.rules.iter().filter(|rule| self.counting && rule.action == "shared") {
+        for rule in self.rules.iter().filter(|rule| self.counting && rule.action == Action::Shared) {
             counts.push((rule.relation.clone(), Fate::LostToOthers, self.size(&mut tx, rule, &self.held).await?));
         }
         // Nobody reads the counts of a parcel that has no order.
-        for rule in self.rules.iter().filter(|rule| self.order.is_some() && rule.action != "shared") {
-            let (store, is_kept) = (|| rule.relation.clone(), rule.action == "keep");
+        for rule in self.rules.iter().filter(|rule| self.order.is_some() && rule.action != Action::Shared) {
+            let (store, is_kept) = (|| rule.relation.clone(), rule.action == Action::Keep);
             let left = self.size(&mut tx, rule, &self.held).await?;
             if is_kept || self.counting {
                 counts.push((store(), if is_kept { Fate::Evidence } else { Fate::Removed }, left));
@@ -155,7 +171,8 @@ impl Work {
         Ok(Some(counts.into_iter().map(count).collect()))
     }
 
-    /// The tombstones wait for every write that has passed `is_erased`, and stop all later ones.
+    /// Writes a tombstone for each of the parcel's ids. This waits for every write that has already passed `is_erased`,
+    /// and makes all later ones fail that check.
     async fn bury(&self) -> Result<()> {
         if self.ids.is_empty() || matches!(self.subject, Subject::Evidence | Subject::Passed) {
             return Ok(());
@@ -173,10 +190,11 @@ impl Work {
         tx.commit().await
     }
 
-    /// Waits for the writes that may have drawn on what goes, so that the batch sees their rows.
+    /// Waits for the open transactions that write derived rows. They may have used what is being removed, so the batch
+    /// must see their rows.
     async fn await_derivations(&self) -> Result<()> {
         let mut tx = self.begin().await?;
-        sqlx::query!("SELECT FROM pg_advisory_xact_lock(derivation_turn())").execute(&mut *tx).await?;
+        sqlx::query!("SELECT FROM pg_advisory_xact_lock(derivation_lock())").execute(&mut *tx).await?;
         tx.commit().await
     }
 
@@ -198,21 +216,22 @@ impl Work {
         tx.commit().await.map(|()| found > 0)
     }
 
-    async fn size(&self, tx: &mut Tx, rule: &Rule, held: &[Uuid]) -> Result<i64> {
+    async fn size(&self, tx: &mut Tx, rule: &ErasureRule, held: &[Uuid]) -> Result<i64> {
         let twice =
-            self.members_rules.iter().find(|theirs| theirs.relation == rule.relation && theirs.action != "shared");
+            self.members_rules.iter().find(|theirs| theirs.relation == rule.relation && theirs.action != Action::Shared);
         let once = twice.map_or(String::new(), |theirs| {
             format!("AND ({}) IS NOT TRUE", theirs.predicate.replace("$1", "ARRAY[$7]").replace("$4", "NULL::uuid"))
         });
         Ok(self.select::<(i64,)>(tx, "count(*)", rule, &once, held).await?.first().map_or(0, |row| row.0))
     }
 
-    /// All of the statement's text is from the migrations and from the code.
-    async fn select<T>(&self, tx: &mut Tx, columns: &str, rule: &Rule, more: &str, held: &[Uuid]) -> Result<Vec<T>>
+    /// Selects from the rows that match an erasure rule. The SQL is safe to build as a string, since all of it comes
+    /// from the migrations and the code.
+    async fn select<T>(&self, tx: &mut Tx, columns: &str, rule: &ErasureRule, more: &str, held: &[Uuid]) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
-        let Rule { relation, predicate, .. } = rule;
+        let ErasureRule { relation, predicate, .. } = rule;
         let query =
             format!("SELECT {columns} FROM {relation} t WHERE tenant_id = current_tenant() AND ({predicate}) {more}");
         let query = sqlx::query_as(AssertSqlSafe(query)).persistent(false).bind(&self.ids).bind(held).bind(self.cutoff);
@@ -225,7 +244,7 @@ impl Work {
             .await?)
     }
 
-    /// Once the journal has its counts.
+    /// Deletes the parcel's counts. Call it once they have been reported to the journal.
     pub(super) async fn forget(&self) -> Result<()> {
         let mut tx = self.begin().await?;
         sqlx::query!("DELETE FROM tallies WHERE parcel_id = $1", self.id).execute(&mut *tx).await?;

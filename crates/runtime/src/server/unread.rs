@@ -1,22 +1,16 @@
-//! Bounds the responses that callers have yet to read. HTTP/2 keeps each until its caller makes room for it.
+//! Limits the memory of the responses that callers have yet to read. HTTP/2 buffers each until the caller's
+//! flow-control window has room for it.
 
 use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use prost::bytes::Bytes;
-use prost_reflect::MethodDescriptor;
 use tonic::{Status, body::Body};
 
 use crate::{Result, load::Share};
 
 /// A response up to this size is never refused.
 const SMALL_RESPONSE_BYTES: usize = 32 * 1024;
-
-/// RPCs whose names start so change nothing, so a caller who is refused the answer has lost nothing.
-const READS: [&str; 13] = [
-    "Compare", "Expand", "Export", "Fetch", "Find", "Follow", "Get", "List", "Preview", "Read", "Recall", "Resolve",
-    "Search",
-];
 
 struct Counted {
     bytes: Bytes,
@@ -29,13 +23,8 @@ impl AsRef<[u8]> for Counted {
     }
 }
 
-/// Every other stream has a slot, which bounds it.
-pub(super) fn counts(method: &MethodDescriptor) -> bool {
-    let verbs: &[&str] = if method.is_server_streaming() { &["Watch"] } else { &READS };
-    verbs.iter().any(|verb| method.name().starts_with(verb))
-}
-
-/// `admit` gets the length of each large message. One that it refuses ends the call in its place.
+/// Wraps `body` so that `admit` is called with the length of each large message. If it refuses, the call ends with its
+/// error instead of that message.
 pub(super) fn bound(body: Body, admit: impl Fn(usize) -> Result<Share> + Send + 'static) -> Body {
     let frames = stream::unfold(Some((body, admit)), |open| async {
         let (mut body, admit) = open?;

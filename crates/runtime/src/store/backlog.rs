@@ -12,22 +12,22 @@ use crate::{
 
 pub(crate) struct Backlog {
     pub consumer: String,
-    /// Not counting those that have been given up.
+    /// The rows that are waiting, not counting those that have been given up.
     pub rows: i64,
     /// Rows that keep failing, and how many of them have been given up.
     pub failed: i64,
     pub given_up: i64,
-    /// For how long its oldest row has been due.
+    /// How long the oldest row has been due.
     pub lag_seconds: f64,
 }
 
 pub(crate) async fn measure(db: &Db, consumers: &[String]) -> Result<Vec<Backlog>> {
     let backlogs = sqlx::query_as!(
         Backlog,
-        r#"SELECT name AS "consumer!", count(id) FILTER (WHERE available_at < 'infinity') AS "rows!",
+        r#"SELECT name AS "consumer!", count(id) FILTER (WHERE is_pending(available_at)) AS "rows!",
                   count(id) FILTER (WHERE failures >= $2) AS "failed!",
-                  count(id) FILTER (WHERE available_at = 'infinity') AS "given_up!",
-                  greatest(date_part('epoch', now() - min(due_time) FILTER (WHERE available_at < 'infinity')), 0) AS "lag_seconds!"
+                  count(id) FILTER (WHERE is_given_up(available_at)) AS "given_up!",
+                  greatest(date_part('epoch', now() - min(due_time) FILTER (WHERE is_pending(available_at))), 0) AS "lag_seconds!"
            FROM unnest($1::text[]) AS name LEFT JOIN outbox ON consumer = name GROUP BY name ORDER BY name"#,
         consumers,
         TRIES,
@@ -35,7 +35,7 @@ pub(crate) async fn measure(db: &Db, consumers: &[String]) -> Result<Vec<Backlog
     Ok(backlogs.fetch_all(db.without_tenant()).await?)
 }
 
-/// Keeps the metrics current, and has work that was given up tried again.
+/// The job that updates the outbox's metrics, and retries work that was given up.
 pub(crate) struct Gauges {
     db: Db,
     consumers: Vec<String>,

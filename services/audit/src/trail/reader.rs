@@ -1,4 +1,4 @@
-//! Admits a reader to the trail. Reading events is itself recorded as an event.
+//! Authorizes readers of the trail. A read of events is itself recorded as an event.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Audit's part in orders. To expire old events, it first records an event that says how far it will go. It removes
-//! them only once a checkpoint has signed that event.
+//! The audit service's part in clean-ups. It first records an event that says how many events will expire, and deletes
+//! them only once a checkpoint covers that event.
 
 use std::time::Duration;
 
@@ -21,8 +21,8 @@ pub struct Expiry;
 #[tonic::async_trait]
 impl Steward for Expiry {
     async fn remove(&self, work: &Work) -> Result<bool> {
-        // The tenant has moved here from another fleet, which may go on signing checkpoints under the old origin. So
-        // the trail begins a new epoch.
+        // A tenant that has moved here starts a new epoch, since its former fleet may sign more checkpoints under the
+        // old origin.
         if work.subject == Subject::Arrived {
             let mut tx = work.begin().await?;
             let last = Checkpoint::parse(&Tree::lock(&mut tx).await?.checkpoint);

@@ -1,8 +1,9 @@
-//! What becomes of a row whose work fails.
+//! Retries of outbox rows whose work fails.
 //!
-//! In an outage it is tried again within seconds, for as long as that lasts. Any other failure counts against the row,
-//! and doubles its pause. After `TRIES` of those it is failed: `doctor` and a metric show it. A queue that may give up
-//! then sets it aside, and tries it only once an hour or when an operator asks. Any other queue goes on trying each minute.
+//! In an outage a row is retried within seconds, for as long as the outage lasts. Any other failure counts against the
+//! row, and doubles its backoff. After `TRIES` of those it counts as failed: `doctor` and a metric show it. A queue
+//! that may give up then sets it aside, and retries it only once an hour or when an operator asks. Any other queue goes
+//! on retrying each minute.
 
 use std::time::Duration;
 
@@ -20,11 +21,12 @@ use crate::{
 const LONGEST_PAUSE_IN_OUTAGE: Duration = Duration::from_secs(10);
 
 impl<M: Message + Default> Queue<M> {
-    /// For work that met an outage. The pause grows with the row's age.
+    /// Schedules a retry of rows that failed in an outage, without counting a failure. The delay grows with a row's
+    /// age.
     pub async fn postpone(&self, db: &Db, ids: &[i64]) -> Result<()> {
         sqlx::query!(
             "UPDATE outbox SET available_at = now() + least(interval '250ms' + (now() - due_time) / 4, make_interval(secs => $3))
-             WHERE id = ANY ($2) AND (consumer = $1 AND available_at < 'infinity') IS TRUE",
+             WHERE id = ANY ($2) AND (consumer = $1 AND is_pending(available_at)) IS TRUE",
             self.consumer,
             ids,
             LONGEST_PAUSE_IN_OUTAGE.as_secs_f64(),
@@ -42,8 +44,8 @@ impl<M: Message + Default> Queue<M> {
             "UPDATE outbox SET failures = failures + 1, due_time = CASE WHEN $3 AND failures + 1 >= $4 THEN now() ELSE due_time END,
                    available_at = CASE WHEN $3 AND failures + 1 >= $4 THEN 'infinity'
                                        ELSE now() + make_interval(secs => least(2 ^ least(failures, $4), $5)) END
-               WHERE id = ANY ($2) AND (consumer = $1 AND tenant_id = current_tenant() AND available_at < 'infinity') IS TRUE
-               RETURNING CASE WHEN available_at = 'infinity' THEN item END",
+               WHERE id = ANY ($2) AND (consumer = $1 AND tenant_id = current_tenant() AND is_pending(available_at)) IS TRUE
+               RETURNING CASE WHEN is_given_up(available_at) THEN item END",
             self.consumer,
             ids,
             self.may_give_up,
@@ -56,12 +58,12 @@ impl<M: Message + Default> Queue<M> {
             return Ok(Vec::new());
         }
         tracing::error!(consumer = self.consumer, tenant = %tx.tenant(), "work kept failing, and is given up");
-        // One row stands for all that name the same work.
+        // Keep only the newest of the given-up rows that have the same item.
         sqlx::query!(
             "DELETE FROM outbox o
-             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = ANY ($2) AND available_at = 'infinity'
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = ANY ($2) AND is_given_up(available_at)
                AND EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = o.tenant_id AND item = o.item
-                                                AND available_at = 'infinity' AND id > o.id)",
+                                                AND is_given_up(available_at) AND id > o.id)",
             self.consumer,
             &given_up,
         )
@@ -71,14 +73,15 @@ impl<M: Message + Default> Queue<M> {
         Ok(readable(given_up))
     }
 
-    /// As `fail`, in a transaction of its own.
+    /// Counts a failure against one row, in a transaction of its own.
     pub async fn fail_alone(&self, db: &Db, tenant: TenantId, id: i64) -> Result<()> {
         let mut tx = db.begin(tenant).await?;
         self.fail(&mut tx, &[id]).await?;
         tx.commit().await
     }
 
-    /// Has `deliver` do the rows together, and acknowledges them. A row that makes it fail holds back no other.
+    /// Calls `deliver` on the rows as one batch, and acknowledges them. If that fails, the batch is bisected, so that a
+    /// bad row does not block the others.
     pub async fn deliver<'a, F>(
         &self,
         db: &Db,
@@ -111,34 +114,34 @@ impl<M: Message + Default> Queue<M> {
     /// The tenant's items that have been given up.
     pub async fn given_up(&self, db: &Db, tenant: TenantId) -> Result<Vec<M>> {
         let items = sqlx::query_scalar!(
-            "SELECT item FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND available_at = 'infinity'",
+            "SELECT item FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND is_given_up(available_at)",
             self.consumer,
             tenant.0,
         );
         Ok(readable(items.fetch_all(db.without_tenant()).await?))
     }
 
-    /// Whether work that names `subject` has been given up, and no other such work is waiting.
-    pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, subject: Uuid) -> Result<bool> {
-        let subject = subject.to_string();
+    /// Returns whether work whose item mentions this id has been given up, and no other such work is waiting.
+    pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, id: Uuid) -> Result<bool> {
+        let id = id.to_string();
         let found = sqlx::query_scalar!(
             r#"SELECT CASE WHEN EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
-                                          AND available_at = 'infinity' AND position($3::bytea IN item) > 0)
+                                          AND is_given_up(available_at) AND position($3::bytea IN item) > 0)
                       THEN NOT EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
-                                         AND available_at < 'infinity' AND position($3::bytea IN item) > 0)
+                                         AND is_pending(available_at) AND position($3::bytea IN item) > 0)
                       ELSE false END AS "found!""#,
             self.consumer,
             tenant.0,
-            subject.as_bytes(),
+            id.as_bytes(),
         );
         Ok(found.fetch_one(db.without_tenant()).await?)
     }
 
-    /// If this work has been given up, it gets one more try.
+    /// Retries this item once more, if it has been given up.
     pub async fn try_once_more(&self, tx: &mut Tx, item: M) -> Result<()> {
         let revived = sqlx::query!(
             "UPDATE outbox SET available_at = now()
-             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = $2 AND available_at = 'infinity'",
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND item = $2 AND is_given_up(available_at)",
             self.consumer,
             item.encode_to_vec(),
         );
@@ -148,11 +151,11 @@ impl<M: Message + Default> Queue<M> {
         Ok(())
     }
 
-    /// Puts back all that has been given up for the transaction's tenant, and returns it.
+    /// Requeues all the given-up rows of the transaction's tenant with no failures counted, and returns their items.
     pub async fn retry(&self, tx: &mut Tx) -> Result<Vec<M>> {
         let items = sqlx::query_scalar!(
             "UPDATE outbox SET failures = 0, due_time = now(), available_at = now()
-             WHERE consumer = $1 AND tenant_id = current_tenant() AND available_at = 'infinity' RETURNING item",
+             WHERE consumer = $1 AND tenant_id = current_tenant() AND is_given_up(available_at) RETURNING item",
             self.consumer,
         );
         let items = items.fetch_all(&mut **tx).await?;
@@ -161,12 +164,12 @@ impl<M: Message + Default> Queue<M> {
     }
 }
 
-/// Gives each row that was given up an hour ago one more try, since its cause may have passed. It keeps its count of
+/// Retries the rows that were given up over an hour ago, since the cause may have passed. A row keeps its count of
 /// failures, so it shows as failed until it is done.
 pub(crate) async fn try_given_up_again(db: &Db) -> Result<()> {
     sqlx::query!(
         "UPDATE outbox SET available_at = now() WHERE id = ANY (ARRAY(
-             SELECT id FROM outbox WHERE available_at = 'infinity' AND due_time < now() - interval '1 hour'
+             SELECT id FROM outbox WHERE is_given_up(available_at) AND due_time < now() - interval '1 hour'
              LIMIT 100 FOR UPDATE SKIP LOCKED))"
     )
     .execute(db.without_tenant())
