@@ -1,7 +1,7 @@
 //! Writes that the journal has allowed, and whose caller is erased or suspended before they commit.
 
 use custody_proto::retrieval::v1::RescanRequest;
-use custody_tests::{desk::*, save::*, tree::*, *};
+use custody_tests::{desk::*, save::*, *};
 
 /// Gives `id` a tombstone in one service only, as if an erasure had reached it just after the journal's last answer.
 async fn bury(fleet: &Fleet, schema: &str, tenant: &Tenant, id: &str) -> Result<()> {
