@@ -15,7 +15,8 @@ macro_rules! case {
             "mod access {\n#[path = \"", env!("CARGO_MANIFEST_DIR"), "/../services/journal/src/access/permit.rs\"] mod permit;\n",
             "pub use permit::*;\npub struct OwnItem { pub id: u8 }\npub struct ReadableItem;\n}\n",
             "use access::*;\n",
-            "use custody_runtime::{ids::*, redaction::*, sql, store::{Tx, requests::*}};\n",
+            "use custody_runtime::{input::{ids::*, redaction::*}, peers::journal::{self, OwnRecords}};\n",
+            "use custody_runtime::store::{Tx, requests::*, sql};\n",
             "async fn case(", $given, ") {\n", $statement, "\n}\nfn main() {}\n"
         )
     };
@@ -67,4 +68,22 @@ case!(an_id_is_taken_only_where_postgresql_expects_a_uuid,
     given: "tenant: TenantId",
     right: "sql::query!(\"SELECT FROM set_config('custody.tenant', $1::uuid::text, true), admit($1)\", tenant);",
     wrong: "sql::query!(\"SELECT FROM pg_advisory_xact_lock($1)\", tenant);"
+);
+
+case!(another_service_cannot_write_with_a_permit_to_read,
+    given: "read: journal::Permit<OwnRecords, journal::Read>, write: journal::Permit<OwnRecords, journal::Write>",
+    right: "write.begin().await;",
+    wrong: "read.begin().await;"
+);
+
+case!(another_service_cannot_commit_around_its_permits_checks,
+    given: "write: journal::Permit<OwnRecords, journal::Write>",
+    right: "write.begin().await.unwrap().commit().await;",
+    wrong: "Tx::commit(*write.begin().await.unwrap()).await;"
+);
+
+case!(only_the_journals_answer_makes_another_services_permit,
+    given: "write: journal::Permit<OwnRecords, journal::Write>, allowed: journal::Allowed",
+    right: "let _: journal::Permit<OwnRecords, journal::Write> = write;",
+    wrong: "let _: journal::Permit<OwnRecords, journal::Write> = journal::Permit::new(allowed, OwnRecords);"
 );

@@ -136,6 +136,7 @@ async fn each_named_number_in_sql_is_the_one_in_the_protos() -> Result<()> {
 
     named.retain(|one| !values.contains(one));
     let in_no_proto = [
+        "MEMORY_STATE_HELD RETURN 4",
         "RULE_LEVEL_CONVERSATION RETURN 3",
         "RULE_LEVEL_NONE RETURN 0",
         "RULE_LEVEL_PROJECT RETURN 2",
