@@ -5,9 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use custody_client::proto::journal::v1::{self as pb, Effect, ResourceKind};
+use custody_records::{enum_values, resource_text};
 use serde_json::{Value, json};
-
-use crate::words;
 
 #[derive(Args)]
 pub struct Grant {
@@ -66,7 +65,7 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
     };
     let (kind, id) = named.ok_or("write it like operation:ID,read")?;
     let kind =
-        words::values().find(|known: &ResourceKind| known.word() == kind).ok_or("no such kind; --help lists them")?;
+        enum_values().find(|known: &ResourceKind| known.word() == kind).ok_or("no such kind; --help lists them")?;
     let mut resource = pb::Resource { kind: kind.into(), id: id.to_owned(), ..Default::default() };
     let mut allowance = pb::Allowance::default();
     for part in parts {
@@ -76,7 +75,7 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
             Some(("credential", id)) => allowance.credential_id = id.to_owned(),
             None if part == "disclose" => allowance.disclose = true,
             _ => {
-                let effect = words::values().find(|known: &Effect| known.word() == part);
+                let effect = enum_values().find(|known: &Effect| known.word() == part);
                 allowance.push_effects(
                     effect
                         .ok_or("after the id come read, write, invoke, disclose, revision=, digest= or credential=")?,
@@ -93,20 +92,6 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
 
 pub fn digest(text: &str) -> Result<[u8; 32], &'static str> {
     hex::FromHex::from_hex(text).map_err(|_| "a digest is 64 hexadecimal digits")
-}
-
-/// As `--allow` takes it, without the effects.
-pub fn resource_text(resource: &pb::Resource) -> String {
-    let revision = (resource.revision > 0).then(|| format!(",revision={}", resource.revision));
-    let digest = (!resource.digest.is_empty()).then(|| format!(",digest={}", hex::encode(&resource.digest)));
-    format!(
-        "{}{}{}{}{}",
-        resource.kind().word(),
-        if resource.id.is_empty() { "" } else { ":" },
-        resource.id,
-        revision.unwrap_or_default(),
-        digest.unwrap_or_default()
-    )
 }
 
 fn allowance_text(allowance: &pb::Allowance) -> String {

@@ -7,10 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use chrono::SecondsFormat;
 use clap::Args;
 use comfy_table::{Table, presets};
-use custody_client::proto::{Timestamp, date_time};
+pub use custody_records::{id_or_null, time};
 use futures::{Stream, TryStreamExt};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
@@ -121,16 +120,6 @@ pub fn byte_progress(message: &'static str) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {bytes} ({bytes_per_sec})").expect("the template is valid");
     ProgressBar::no_length().with_style(style).with_message(message).with_finish(ProgressFinish::AndClear)
-}
-
-/// RFC 3339, in UTC.
-pub fn time(time: Option<Timestamp>) -> Option<String> {
-    Some(date_time(time?)?.to_rfc3339_opts(SecondsFormat::AutoSi, true))
-}
-
-/// A proto leaves an id out as the empty string.
-pub fn id_or_null(id: &str) -> Option<&str> {
-    Some(id).filter(|id| !id.is_empty())
 }
 
 /// `1 entry` or `2 entries`.

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::{
     input::{Input, numbered_lines},
-    memory,
     output::{self, Output, one_line, progress, time},
     project,
     target::Target,
@@ -172,7 +171,7 @@ fn record(hit: &Hit) -> Value {
     }
     if let Some(Source::Memory(memory)) = &hit.source {
         record["memory_id"] = json!(memory.id);
-        record["memory"] = memory::record(memory);
+        record["memory"] = custody_records::memory::record(memory);
     }
     record
 }

@@ -1,16 +1,12 @@
 //! Proto enums as the words of options.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-
-/// Every value but the unspecified one. Generated enums cannot list their values.
-pub fn values<E: TryFrom<i32>>() -> impl Iterator<Item = E> {
-    (1..10_000).filter_map(|number| E::try_from(number).ok())
-}
+use custody_records::enum_values;
 
 pub fn one_of<E: TryFrom<i32> + Copy + Send + Sync + 'static>(
     word: fn(E) -> String,
 ) -> impl TypedValueParser<Value = E> {
-    among(values().collect(), word)
+    among(enum_values().collect(), word)
 }
 
 pub fn among<E: Copy + Send + Sync + 'static>(

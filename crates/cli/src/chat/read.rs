@@ -83,7 +83,7 @@ impl Context {
         let window = caller.read_context(request).await?;
         if output.json {
             let record = json!({
-                "entries": window.entries.iter().map(entry::record).collect::<Vec<_>>(),
+                "entries": window.entries.iter().map(custody_records::entry::record).collect::<Vec<_>>(),
                 "token_count": window.token_count,
                 "truncated": window.truncated,
                 "head": window.head,
@@ -102,7 +102,7 @@ async fn print(caller: &Member, chat: &str, mut entries: Items<Entry>, output: O
     let mut authors = HashMap::new();
     while let Some(entry) = entries.try_next().await? {
         if output.json {
-            output.result(&entry::record(&entry), "")?;
+            output.result(&custody_records::entry::record(&entry), "")?;
             continue;
         }
         // Someone can join during a watch. An author who has left is shown by id, as all are to a claim.

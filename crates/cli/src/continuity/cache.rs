@@ -5,15 +5,10 @@ use clap::{ArgGroup, Args, Subcommand};
 use custody_client::proto::retrieval::v1::{
     CacheItem, CacheItemKind as Kind, FetchCacheItemsRequest, fetch_cache_items_request::Selector,
 };
-use serde_json::{Value, json};
+use custody_records::project::{NOT_CACHED, cache_item_record};
 
 use super::Place;
-use crate::{
-    input::Input,
-    output::{Output, time},
-    target::Target,
-    words::one_of,
-};
+use crate::{input::Input, output::Output, target::Target, words::one_of};
 
 #[derive(Args)]
 pub struct Command {
@@ -71,7 +66,7 @@ impl Command {
                 let (name, text) = (name.or_else(path).unwrap_or_default(), file.read()?);
                 let item =
                     work.cache(CacheItem { kind: kind.into(), name, text, first_line, ..Default::default() }).await?;
-                output.result(&record(&item), &item.id)
+                output.result(&cache_item_record(&item), &item.id)
             }
             Action::Get { path, item, last_error, from, lines, .. } => {
                 let other = if last_error { Selector::LastError(true) } else { Selector::Decisions(true) };
@@ -81,25 +76,10 @@ impl Command {
                     .fetch(FetchCacheItemsRequest { selector, first_line, line_count, ..Default::default() })
                     .await?;
                 ensure!(!items.is_empty(), "{NOT_CACHED}");
-                items
-                    .iter()
-                    .try_for_each(|item| output.result(&record(item), &Vec::from_iter(item.text.lines()).join("\n")))
+                items.iter().try_for_each(|item| {
+                    output.result(&cache_item_record(item), &Vec::from_iter(item.text.lines()).join("\n"))
+                })
             }
         }
     }
-}
-
-pub const NOT_CACHED: &str =
-    "this chat's cache has nothing of that; it was never put there, or newer items have displaced it";
-
-pub fn record(item: &CacheItem) -> Value {
-    json!({
-        "id": item.id,
-        "kind": item.kind().word(),
-        "name": item.name,
-        "text": item.text,
-        "first_line": item.first_line,
-        "last_cached_line": item.last_cached_line,
-        "create_time": time(item.create_time),
-    })
 }

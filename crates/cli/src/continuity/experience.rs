@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use custody_client::proto::retrieval::v1::{AttemptOutcome, Belief, Capability, Experience, Verdict};
+use custody_client::proto::retrieval::v1::{AttemptOutcome, Belief, Experience, Verdict};
+use custody_records::project::capability_record;
 use serde_json::{Value, json};
 
 use super::Place;
@@ -112,10 +113,6 @@ fn record(experience: &Experience) -> Value {
         "chat_id": id_or_null(&experience.conversation_id),
         "create_time": time(experience.create_time),
     })
-}
-
-pub fn capability_record(one: &Capability) -> Value {
-    json!({ "name": one.name, "successes": one.success_count, "failures": one.failure_count, "confidence": one.confidence })
 }
 
 fn belief_record(belief: &Belief) -> Value {

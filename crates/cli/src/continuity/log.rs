@@ -2,20 +2,16 @@
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand, value_parser};
-use custody_client::{
-    ErrorReason, ProjectWork,
-    proto::journal::v1::{
-        EntryReference, ListProjectEventsRequest, ProjectEvent, ProjectEventKind as Kind, ProjectEventStatus as Status,
-        ProjectReference, SummarizedRange, expansion::Target as Found, project_reference::Target as Cited,
-    },
+use custody_client::proto::journal::v1::{
+    ListProjectEventsRequest, ProjectEvent, ProjectEventKind as Kind, ProjectEventStatus as Status, SummarizedRange,
 };
-use futures::{StreamExt, TryStreamExt};
-use serde_json::{Value, json};
+use custody_records::project::{event_record, expand, references};
+use futures::StreamExt;
+use serde_json::json;
 
 use super::Place;
 use crate::{
-    chat, memory,
-    output::{Output, counted, id_or_null, time},
+    output::{Output, counted},
     target::Target,
     words::one_of,
 };
@@ -130,7 +126,11 @@ impl Command {
                 };
                 let events = work.events(request).take(limit.map_or(usize::MAX, |limit| limit as usize));
                 output
-                    .list(&["sequence", "create_time", "kind", "status", "updates", "subject", "text"], events, record)
+                    .list(
+                        &["sequence", "create_time", "kind", "status", "updates", "subject", "text"],
+                        events,
+                        event_record,
+                    )
                     .await
             }
             Action::Expand { sequence } => {
@@ -139,7 +139,7 @@ impl Command {
             Action::State => {
                 let page = work.state().await?;
                 let state = page.state.unwrap_or_default();
-                let all = |events: &[ProjectEvent]| Vec::from_iter(events.iter().map(record));
+                let all = |events: &[ProjectEvent]| Vec::from_iter(events.iter().map(event_record));
                 let whole = json!({
                     "front_page": page.front_page,
                     "head": state.head,
@@ -148,10 +148,10 @@ impl Command {
                     "failures": all(&state.failures),
                     "decisions": all(&state.decisions),
                     "omitted_count": state.omitted_count,
-                    "last_failure": state.last_failure.as_ref().map(record),
-                    "checkpoint": state.checkpoint.as_ref().map(record),
-                    "hand_off": state.hand_off.as_ref().map(record),
-                    "summary": state.summary.as_ref().map(record),
+                    "last_failure": state.last_failure.as_ref().map(event_record),
+                    "checkpoint": state.checkpoint.as_ref().map(event_record),
+                    "hand_off": state.hand_off.as_ref().map(event_record),
+                    "summary": state.summary.as_ref().map(event_record),
                     "file_changes": all(&state.file_changes),
                 });
                 output.result(&whole, page.front_page.trim_end())
@@ -163,70 +163,4 @@ impl Command {
             }
         }
     }
-}
-
-/// The entries are of the work's own conversation.
-pub fn references(
-    work: &ProjectWork,
-    events: Vec<i64>,
-    entries: Vec<i64>,
-    memories: Vec<String>,
-) -> Vec<ProjectReference> {
-    let entry =
-        |sequence| EntryReference { conversation_id: work.conversation_id().into(), sequence, entry_id: String::new() };
-    let cited = events.into_iter().map(Cited::EventSequence).chain(entries.into_iter().map(entry).map(Cited::Entry));
-    cited
-        .chain(memories.into_iter().map(Cited::MemoryId))
-        .map(|cited| ProjectReference { target: Some(cited) })
-        .collect()
-}
-
-fn citation(reference: &ProjectReference) -> String {
-    match &reference.target {
-        Some(Cited::EventSequence(sequence)) => format!("event {sequence}"),
-        Some(Cited::Entry(entry)) => format!("entry {} of chat {}", entry.sequence, entry.conversation_id),
-        Some(Cited::MemoryId(id)) => format!("memory {id}"),
-        None => String::new(),
-    }
-}
-
-/// With the memories too, which the journal cannot give.
-pub async fn expand(work: &ProjectWork, sequence: i64) -> Result<Vec<Value>> {
-    let (mut expansions, mut records) = (work.expand(sequence), Vec::new());
-    while let Some(expansion) = expansions.try_next().await? {
-        let reference = expansion.reference.unwrap_or_default();
-        let found = match (expansion.target, &reference.target) {
-            (Some(Found::Event(event)), _) => Some((event.words().into(), record(&event))),
-            (Some(Found::Entry(entry)), _) => {
-                Some(chat::entry::record(&entry)).map(|entry| (entry["text"].clone(), entry))
-            }
-            (None, Some(Cited::MemoryId(id))) => match work.memories().get(id).await {
-                Err(error) if error.reason() == Some(ErrorReason::MemoryNotFound) => None,
-                found => Some(memory::record(&found?)).map(|memory| (memory["text"].clone(), memory)),
-            },
-            (None, _) => None,
-        };
-        let (text, target): (Option<Value>, _) = found.unzip();
-        records.push(
-            json!({ "cites": citation(&reference), "available": target.is_some(), "text": text, "target": target }),
-        );
-    }
-    Ok(records)
-}
-
-pub fn record(event: &ProjectEvent) -> Value {
-    json!({
-        "sequence": event.sequence,
-        "kind": event.kind().word(),
-        "status": event.status().word(),
-        "subject": event.subject,
-        "text": event.text,
-        "updates": Some(event.updates).filter(|sequence| *sequence > 0),
-        "cites": Vec::from_iter(event.references.iter().map(citation)),
-        "range": event.range.map(|range| [range.first_sequence, range.last_sequence]),
-        "author_id": event.author_id,
-        "chat_id": id_or_null(&event.conversation_id),
-        "session_id": id_or_null(&event.session_id),
-        "create_time": time(event.create_time),
-    })
 }

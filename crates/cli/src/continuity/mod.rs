@@ -11,6 +11,7 @@ use custody_client::{
     ProjectWork,
     proto::retrieval::v1::{BriefItem, brief_item::Source},
 };
+use custody_records::project::{EMPTY_BRIEF, rule_record};
 use serde_json::{Value, json};
 
 use crate::{output::Output, project, target::Target};
@@ -61,12 +62,10 @@ impl Brief {
     }
 }
 
-pub const EMPTY_BRIEF: &str = "This project has no rules, events or memories yet.";
-
 fn item_record(item: &BriefItem) -> Value {
     let mut record = json!({ "section": item.section().word(), "text": item.text });
     match &item.source {
-        Some(Source::Rule(one)) => record["rule"] = rule::record(one),
+        Some(Source::Rule(one)) => record["rule"] = rule_record(one),
         Some(Source::EventSequence(sequence)) => record["sequence"] = (*sequence).into(),
         Some(Source::MemoryId(id)) => record["memory_id"] = id.as_str().into(),
         None => {}

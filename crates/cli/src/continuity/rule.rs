@@ -3,14 +3,11 @@
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use custody_client::proto::journal::v1::{AgentRule, agent_rule_scope::Scope};
-use serde_json::{Value, json};
+use custody_records::project::rule_record;
+use serde_json::json;
 
 use super::Place;
-use crate::{
-    output::{Output, time},
-    project,
-    target::Target,
-};
+use crate::{output::Output, project, target::Target};
 
 const COLUMNS: &[&str] = &["scope", "name", "priority", "fixed", "text"];
 
@@ -60,7 +57,7 @@ impl Command {
         match self.action {
             Action::Set { name, text, priority, fixed } => {
                 let rule = AgentRule { name, text, priority, fixed, ..Default::default() };
-                output.table(COLUMNS, &[record(&caller.put_agent_rule(scope()?, rule).await?)])
+                output.table(COLUMNS, &[rule_record(&caller.put_agent_rule(scope()?, rule).await?)])
             }
             Action::Delete { name } => {
                 let deleted = caller.delete_agent_rule(scope()?, &name).await?;
@@ -75,7 +72,7 @@ impl Command {
                     .map(|rule| (rule, true))
                     .chain(found.overridden.iter().map(|rule| (rule, false)));
                 let rows = all.map(|(rule, applies)| {
-                    let mut row = record(rule);
+                    let mut row = rule_record(rule);
                     row["applies"] = applies.into();
                     row
                 });
@@ -83,21 +80,4 @@ impl Command {
             }
         }
     }
-}
-
-pub fn record(rule: &AgentRule) -> Value {
-    let scope = match rule.scope.as_ref().and_then(|scope| scope.scope.as_ref()) {
-        Some(Scope::Tenant(_)) | None => "tenant",
-        Some(Scope::ProjectId(_)) => "project",
-        Some(Scope::ConversationId(_)) => "chat",
-    };
-    json!({
-        "id": rule.name,
-        "scope": scope,
-        "name": rule.name,
-        "text": rule.text,
-        "priority": rule.priority,
-        "fixed": rule.fixed,
-        "update_time": time(rule.update_time),
-    })
 }

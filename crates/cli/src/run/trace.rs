@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 use super::class_or_null;
 use crate::{
     chat::entry,
-    grant,
     output::{Output, time},
 };
 
@@ -41,7 +40,7 @@ pub async fn follow(caller: &Member, run_id: &str, step: i32, index: i32, output
         None if found.state() == PayloadState::Redacted => format!("{state}: you may not read it"),
         None => format!("{state}: it is gone, or was never kept here"),
     };
-    output.result(&json!({ "state": state, "entry": found.entry.as_ref().map(entry::record) }), &text)
+    output.result(&json!({ "state": state, "entry": found.entry.as_ref().map(custody_records::entry::record) }), &text)
 }
 
 fn record(step: &Step) -> Value {
@@ -66,7 +65,7 @@ fn record(step: &Step) -> Value {
 fn reference_text(reference: &Reference) -> String {
     match &reference.target {
         Some(Target::Entry(entry)) => format!("entry:{}/{}", entry.conversation_id, entry.sequence),
-        Some(Target::Resource(resource)) => grant::resource_text(resource),
+        Some(Target::Resource(resource)) => custody_records::resource_text(resource),
         None => "redacted".to_owned(),
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use custody_client::proto::journal::v1::{self as pb, ErrorClass};
+use custody_records::enum_values;
 use serde_json::json;
 
 use super::{COLUMNS, record};
@@ -13,7 +14,7 @@ use crate::{
     grant,
     output::{self, Output, time, to_the_second},
     target::Target,
-    words::{among, values},
+    words::among,
 };
 
 #[derive(Subcommand)]
@@ -42,7 +43,7 @@ pub enum Command {
     /// With a claim: end the run
     Complete {
         /// The run failed, in this way
-        #[arg(long, value_name = "CLASS", value_parser = among(values().filter(|class| *class < ErrorClass::LeaseLapsed).collect(), ErrorClass::word))]
+        #[arg(long, value_name = "CLASS", value_parser = among(enum_values().filter(|class| *class < ErrorClass::LeaseLapsed).collect(), ErrorClass::word))]
         failed: Option<ErrorClass>,
         /// Queue it again, if it has an attempt left
         #[arg(long, requires = "failed")]
@@ -113,7 +114,7 @@ fn print_context(context: pb::ReadRunContextResponse, output: Output) -> Result<
         "run": context.run.as_ref().map(record),
         "instructions": context.instructions,
         "private_context": context.private_context,
-        "entries": Vec::from_iter(entries().map(entry::record)),
+        "entries": Vec::from_iter(entries().map(custody_records::entry::record)),
     });
     let given = [("Instructions", &context.instructions), ("Private context", &context.private_context)];
     let given = given.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| format!("{name}: {text}"));

@@ -4,13 +4,13 @@ use custody_client::proto::retrieval::v1::{
     LinkType, Memory, MemoryFilter, MemoryLink, MemoryState, MemoryType, RecallRelatedMemoriesRequest,
     SearchMemoriesRequest, hit::Source,
 };
+use custody_records::memory::record;
 use futures::{StreamExt, TryStreamExt};
 use rmcp::{handler::server::wrapper::Parameters, schemars, tool, tool_router};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, Server, Word, lines, refusal};
-use crate::memory::record;
+use crate::{Answer, Server, Word, lines, refusal};
 
 const FIELDS: &[&str] = &[
     "id",

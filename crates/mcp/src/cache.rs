@@ -3,11 +3,11 @@
 use custody_client::proto::retrieval::v1::{
     CacheItem, CacheItemKind, FetchCacheItemsRequest, fetch_cache_items_request::Selector,
 };
+use custody_records::project::{NOT_CACHED, cache_item_record};
 use rmcp::{handler::server::wrapper::Parameters, schemars, tool, tool_router};
 use serde::Deserialize;
 
-use super::{Answer, Server, Word, lines, refusal};
-use crate::continuity::cache::{NOT_CACHED, record};
+use crate::{Answer, Server, Word, lines, refusal};
 
 /// Of one item, in one answer.
 const MOST_BYTES: usize = 64 << 10;
@@ -49,7 +49,7 @@ impl Server {
     async fn cache(&self, Parameters(Put { kind, name, text, first_line }): Parameters<Put>) -> Answer {
         let item =
             self.work.cache(CacheItem { kind: kind.0.into(), name, text, first_line, ..Default::default() }).await;
-        Ok(lines([record(&item.map_err(refusal)?)], FIELDS, ""))
+        Ok(lines([cache_item_record(&item.map_err(refusal)?)], FIELDS, ""))
     }
 
     /// Returns lines of a cached item, redacted. Give one of `path`, `id`, `last_error` and `decisions`.
@@ -71,6 +71,6 @@ impl Server {
             item.text.truncate(item.text.floor_char_boundary(MOST_BYTES));
             item.text += "\n(cut at 64 KiB; ask for fewer lines)";
         }
-        Ok(lines(items.iter().map(record), FIELDS, NOT_CACHED))
+        Ok(lines(items.iter().map(cache_item_record), FIELDS, NOT_CACHED))
     }
 }

@@ -6,10 +6,9 @@ use custody_client::proto::{
     journal::v1::{ProjectEventKind, ProjectEventStatus},
     retrieval::v1::{AttemptOutcome, CacheItemKind, LinkType, MemoryType},
 };
+use custody_records::enum_values;
 use rmcp::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
-
-use crate::words::values;
 
 pub trait Worded: TryFrom<i32> + Copy {
     const WORD: fn(Self) -> String;
@@ -39,9 +38,10 @@ pub struct Word<E>(pub E);
 impl<'de, E: Worded> Deserialize<'de> for Word<E> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let given = String::deserialize(deserializer)?;
-        let unknown =
-            || Error::custom(format!("`{given}` is not one of: {}", Vec::from_iter(values().map(E::WORD)).join(", ")));
-        values().find(|value| E::WORD(*value) == given).map(Self).ok_or_else(unknown)
+        let unknown = || {
+            Error::custom(format!("`{given}` is not one of: {}", Vec::from_iter(enum_values().map(E::WORD)).join(", ")))
+        };
+        enum_values().find(|value| E::WORD(*value) == given).map(Self).ok_or_else(unknown)
     }
 }
 
@@ -55,6 +55,6 @@ impl<E: Worded> JsonSchema for Word<E> {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": "string", "enum": Vec::from_iter(values().map(E::WORD)) })
+        json_schema!({ "type": "string", "enum": Vec::from_iter(enum_values().map(E::WORD)) })
     }
 }

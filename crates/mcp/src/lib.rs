@@ -1,4 +1,4 @@
-//! `custody mcp`: one member's work on one project, as tools over standard input and output.
+//! The MCP server that `custody mcp` runs: one member's work on one project, as tools over standard input and output.
 //!
 //! The server holds the member, the project and the chat. No tool's arguments can name any of them.
 
@@ -8,7 +8,6 @@ mod memory;
 mod word;
 
 use anyhow::{Context, Result};
-use clap::Args;
 use custody_client::{Member, ProjectWork};
 use rmcp::{
     ServerHandler, ServiceExt,
@@ -21,16 +20,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
 use self::word::Word;
-use crate::{continuity::Place, target::Target};
 
 const INSTRUCTIONS: &str = "These tools keep one project's work between sessions. Call `brief` first. As you work, `log` goals, \
     failures, decisions and what you change, and `remember` what will still be true later. Log a checkpoint before you stop.";
-
-#[derive(Args)]
-pub struct Mcp {
-    #[command(flatten)]
-    place: Place,
-}
 
 #[derive(Clone)]
 struct Server {
@@ -65,33 +57,40 @@ impl ServerHandler for Server {
     }
 }
 
-impl Mcp {
-    pub async fn run(self, target: &Target) -> Result<()> {
-        let (member, work) = (target.member()?, self.place.work(target).await?.in_session(&Uuid::new_v4().to_string()));
-        // A wrong project or chat fails here, where a client shows it, and not in the model's first call.
-        member.resolve_agent_rules(work.project_id(), work.conversation_id()).await?;
-        let mut tools = Server::log_tools() + Server::memory_tools();
-        if !work.conversation_id().is_empty() {
-            tools += Server::cache_tools();
-        }
-        if crate::target::has_claim() {
-            tools.remove_route("set_rule");
-            tools.remove_route("clean_up");
-        }
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let mut hang_up = signal(SignalKind::hangup())?;
-        let serve = async {
-            let running = Server { member, work: work.clone(), tools }.serve(rmcp::transport::stdio()).await;
-            running.context("no MCP client began a session on standard input")?.waiting().await?;
-            anyhow::Ok(())
-        };
-        let served = tokio::select! {
-            served = serve => served,
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-            _ = hang_up.recv() => Ok(()),
-        };
-        work.distill().await.context("this session's events are in the log, and could not be distilled")?;
-        served
+/// Who calls Custody on the model's behalf.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    Member,
+    /// A worker, through a claim. It gets no tool to set rules or to clean up memories, since a claim may do neither.
+    Worker,
+}
+
+/// Serves one session, until the client leaves or a signal arrives. Then it distills what the session logged.
+pub async fn serve(member: Member, work: ProjectWork, caller: Caller) -> Result<()> {
+    let work = work.in_session(&Uuid::new_v4().to_string());
+    // A wrong project or chat fails here, where a client shows it, and not in the model's first call.
+    member.resolve_agent_rules(work.project_id(), work.conversation_id()).await?;
+    let mut tools = Server::log_tools() + Server::memory_tools();
+    if !work.conversation_id().is_empty() {
+        tools += Server::cache_tools();
     }
+    if caller == Caller::Worker {
+        tools.remove_route("set_rule");
+        tools.remove_route("clean_up");
+    }
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let serve = async {
+        let running = Server { member, work: work.clone(), tools }.serve(rmcp::transport::stdio()).await;
+        running.context("no MCP client began a session on standard input")?.waiting().await?;
+        anyhow::Ok(())
+    };
+    let served = tokio::select! {
+        served = serve => served,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = hang_up.recv() => Ok(()),
+    };
+    work.distill().await.context("this session's events are in the log, and could not be distilled")?;
+    served
 }

@@ -7,12 +7,12 @@ use custody_client::proto::{
     },
     retrieval::v1::{AttemptOutcome, Experience},
 };
+use custody_records::project::{self, EMPTY_BRIEF, capability_record, event_record, rule_record};
 use futures::{StreamExt, TryStreamExt};
 use rmcp::{handler::server::wrapper::Parameters, schemars, tool, tool_router};
 use serde::Deserialize;
 
-use super::{Answer, Server, Word, lines, refusal};
-use crate::continuity::{self, experience::capability_record, log};
+use crate::{Answer, Server, Word, lines, refusal};
 
 const EVENT_FIELDS: &[&str] =
     &["sequence", "kind", "status", "subject", "text", "updates", "cites", "range", "create_time"];
@@ -125,7 +125,7 @@ impl Server {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn brief(&self, Parameters(Brief { query, token_budget }): Parameters<Brief>) -> Answer {
         let brief = self.work.brief(&query, token_budget).await.map_err(refusal)?;
-        Ok(if brief.text.is_empty() { continuity::EMPTY_BRIEF.to_owned() } else { brief.text })
+        Ok(if brief.text.is_empty() { EMPTY_BRIEF.to_owned() } else { brief.text })
     }
 
     /// Returns the project's front page in Markdown, and the confidence in each capability that has been tried.
@@ -147,7 +147,7 @@ impl Server {
             subject: event.subject,
             text: event.text,
             updates: event.updates,
-            references: log::references(&self.work, event.cite_events, Vec::new(), event.cite_memories),
+            references: project::references(&self.work, event.cite_events, Vec::new(), event.cite_memories),
             range: event.range.map(|Range { first_sequence, last_sequence, event_count }| SummarizedRange {
                 first_sequence,
                 last_sequence,
@@ -163,7 +163,7 @@ impl Server {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn read_log(&self, Parameters(ReadLog { kinds, before, limit, expand }): Parameters<ReadLog>) -> Answer {
         if expand != 0 {
-            let expanded = log::expand(&self.work, expand).await.map_err(refusal)?;
+            let expanded = project::expand(&self.work, expand).await.map_err(refusal)?;
             return Ok(lines(expanded, &["cites", "available", "text"], "That event cites nothing."));
         }
         let (kinds, most) =
@@ -176,7 +176,7 @@ impl Server {
             ..Default::default()
         };
         let events: Vec<_> = self.work.events(request).take(most as usize).try_collect().await.map_err(refusal)?;
-        Ok(lines(events.iter().map(log::record), EVENT_FIELDS, "The log has no such events."))
+        Ok(lines(events.iter().map(event_record), EVENT_FIELDS, "The log has no such events."))
     }
 
     /// Condenses the tool uses, file changes, commands, failures and decisions that you have logged into a short memory. Call it
@@ -201,7 +201,7 @@ impl Server {
             return Ok(serde_json::json!({ "deleted": deleted }).to_string());
         }
         let rule = self.member.put_agent_rule(scope, AgentRule { name, text, priority, ..Default::default() }).await;
-        Ok(lines([continuity::rule::record(&rule.map_err(refusal)?)], &["name", "text", "priority"], ""))
+        Ok(lines([rule_record(&rule.map_err(refusal)?)], &["name", "text", "priority"], ""))
     }
 
     /// Records how an attempt went, and returns the new confidence in that capability. A lesson reaches later agents only once a

@@ -1,0 +1,81 @@
+//! A conversation's entries.
+
+use custody_client::proto::journal::v1::{Entry, Message, entry::Content};
+use serde_json::{Value, json};
+
+use crate::{id_or_null, resource_text, time};
+
+/// A flat object: the fields of every entry, `kind`, and the fields of that kind.
+pub fn record(entry: &Entry) -> Value {
+    let mut record = match &entry.content {
+        Some(Content::Message(message)) => message_record(message),
+        Some(Content::ToolCall(call)) => json!({
+            "kind": "tool_call",
+            "call_id": call.call_id,
+            "name": call.name,
+            "arguments": call.arguments,
+            "withheld": call.withheld,
+        }),
+        Some(Content::ToolResult(result)) => json!({
+            "kind": "tool_result",
+            "call_id": result.call_id,
+            "call_sequence": result.call_sequence,
+            "status": result.status().word(),
+            "output": result.output,
+            "withheld": result.withheld,
+        }),
+        Some(Content::Summary(summary)) => json!({
+            "kind": "summary",
+            "text": summary.text,
+            "first_sequence": summary.first_sequence,
+            "last_sequence": summary.last_sequence,
+        }),
+        Some(Content::Retraction(retraction)) => json!({ "kind": "retraction", "retracts": retraction.sequence }),
+        None => json!({ "kind": kind_without_content(entry) }),
+    };
+    record["id"] = json!(entry.id);
+    record["sequence"] = json!(entry.sequence);
+    record["author_id"] = json!(entry.author_id);
+    record["run_id"] = json!(id_or_null(&entry.run_id));
+    record["retracted"] = json!(entry.retracted);
+    record["token_count"] = json!(entry.token_count);
+    record["create_time"] = json!(time(entry.create_time));
+    record["occur_time"] = json!(time(entry.occur_time));
+    record
+}
+
+fn message_record(message: &Message) -> Value {
+    let citations =
+        message.citations.iter().map(|one| json!({ "title": one.title, "uri": one.uri, "quote": one.quote }));
+    let resources =
+        message.resources.iter().map(|one| json!({ "title": one.title, "uri": one.uri, "media_type": one.media_type }));
+    let answer = message.answer.as_ref().map(|answer| {
+        json!({
+            "agent": answer.agent,
+            "model": answer.model,
+            "effort": answer.effort,
+            "input_tokens": answer.input_tokens,
+            "output_tokens": answer.output_tokens,
+            "visible_thinking": answer.visible_thinking,
+        })
+    });
+    json!({
+        "kind": "message",
+        "role": message.role().word(),
+        "speaker": message.speaker,
+        "text": message.text,
+        "citations": citations.collect::<Value>(),
+        "resources": resources.collect::<Value>(),
+        "attachments": Vec::from_iter(message.attachments.iter().map(resource_text)),
+        "answer": answer,
+    })
+}
+
+/// Says why an entry has no content. It is `unknown` for a kind of entry that a later release has added.
+pub fn kind_without_content(entry: &Entry) -> &'static str {
+    match entry {
+        Entry { erased: true, .. } => "erased",
+        Entry { retracted: true, .. } => "retracted",
+        _ => "unknown",
+    }
+}
