@@ -4,10 +4,11 @@ use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-use custody_local_fleet::BOOTSTRAP_SQL;
 use serde_json::json;
 
 use crate::output::Output;
+
+const BOOTSTRAP_SQL: &str = include_str!("../../../migrations/bootstrap.sql");
 
 #[derive(Subcommand)]
 pub enum Command {

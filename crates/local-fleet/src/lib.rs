@@ -27,7 +27,6 @@ pub use fleet::{LocalFleet, Status};
 pub use layout::{default_dir, state_dir};
 pub use model::{install_model, install_reranker};
 pub use options::{Options, Workload};
-pub use postgres::BOOTSTRAP_SQL;
 pub use process::{Process, Service};
 pub use tenant::{ADMINISTRATORS, TENANT};
 pub use tools::{Tools, cache_dir, install_minio, install_vault};

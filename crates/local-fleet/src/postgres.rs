@@ -23,8 +23,8 @@ use crate::{
     record::Record,
 };
 
-/// Makes the roles and schemas that the services expect, in any database.
-pub const BOOTSTRAP_SQL: &str = include_str!("bootstrap.sql");
+/// Creates the roles and schemas that the services expect. A real deployment runs the same file.
+const BOOTSTRAP_SQL: &str = include_str!("../../../migrations/bootstrap.sql");
 const DATABASE: &str = "custody";
 const SETTINGS: &str = include_str!("postgresql.conf");
 const LOGINS: &str = "hostssl all all 127.0.0.1/32 cert\n";

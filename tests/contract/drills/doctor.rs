@@ -151,7 +151,8 @@ async fn a_postgresql_older_than_16_is_refused_by_its_version() -> Result<()> {
     for said in refusals(fleet, old.port).await? {
         assert!(said.contains("PostgreSQL 15.") && said.contains("upgrade it to 16"), "{said}");
     }
-    let refusal = sqlx::raw_sql(custody_local_fleet::BOOTSTRAP_SQL).execute(&mut connection).await.unwrap_err();
+    let bootstrap = include_str!("../../../migrations/bootstrap.sql");
+    let refusal = sqlx::raw_sql(bootstrap).execute(&mut connection).await.unwrap_err();
     assert!(refusal.to_string().contains("PostgreSQL 16 or later"), "{refusal}");
     Ok(())
 }
