@@ -1,6 +1,6 @@
 # Every cargo command here covers the whole workspace, so that those of one profile share one build of the dependencies.
 
-# Public data for the benchmarks. docs/performance.md says what goes in it.
+# Public data for the benchmarks and two tests. docs/performance.md and docs/testing.md say what goes in it.
 export CUSTODY_DATA ?= $(abspath ../shared/data)
 
 TARGET = $(shell cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')

@@ -19,19 +19,48 @@ area=${1:-}
 
 cargo=(cargo test --locked --workspace --no-fail-fast)
 
+# Each of these test programs has a test that is marked `ignore`, because it needs this folder of the public data.
+declare -A public_data=([openapi]=openapi [trail]=merkle)
+
+output=$(mktemp -d)
+
+# Ends the run with the tests that were ignored, which would otherwise be lost in its output.
+summarize() {
+    local skipped
+    skipped=$(cat "$output"/*.log 2>/dev/null | sed -n 's/^test \(.*\) \.\.\. ignored/SKIPPED \1/p' || true)
+    [ -z "$skipped" ] || printf '\n%s\n' "$skipped" | tee -a "${CUSTODY_TIMES:-/dev/null}"
+    rm -rf "$output"
+}
+trap summarize EXIT
+
+test_crates() {
+    local target plain=() with_data=() failed=0
+    for target in $(find crates/*/tests -mindepth 1 -maxdepth 1 -printf '%f\n' | sed 's/\.rs$//'); do
+        if [ -n "${public_data[$target]:-}" ] && [ -d "${CUSTODY_DATA:-/nonexistent}/${public_data[$target]}" ]; then
+            with_data+=("--test=$target")
+        else
+            plain+=("--test=$target")
+        fi
+    done
+    scripts/timed.sh "test crates" "${cargo[@]}" --lib "${plain[@]}" || failed=1
+    if [ ${#with_data[@]} -gt 0 ]; then
+        # Cargo runs each test in its own crate's folder.
+        CUSTODY_DATA=$(realpath "$CUSTODY_DATA") \
+            scripts/timed.sh "test with data" "${cargo[@]}" "${with_data[@]}" -- --include-ignored || failed=1
+    fi
+    "${cargo[@]}" --doc || failed=1
+    return $failed
+}
+
 run() {
     local timed=(scripts/timed.sh "test $1")
     case $1 in
     # Most of these tests wait for something, so more run at once than there are cores.
     contract) "${timed[@]}" "${cargo[@]}" --test contract -- --test-threads=6 "${skip[@]}" "${@:2}" ;;
     chart) "${timed[@]}" "${cargo[@]}" --test chart -- --test-threads=3 "${skip[@]}" ;;
-    crates)
-        local targets
-        targets=$(find crates/*/tests -mindepth 1 -maxdepth 1 -printf '--test=%f\n' | sed 's/\.rs$//')
-        "${timed[@]}" "${cargo[@]}" --lib $targets && "${cargo[@]}" --doc
-        ;;
+    crates) test_crates ;;
     stubs) "${timed[@]}" make --no-print-directory run-stubs-tests ;;
-    esac
+    esac | tee "$output/$1.log"
 }
 
 case $area in
@@ -46,8 +75,7 @@ chart | crates | stubs) run "$area" ;;
     ;;
 *)
     # The other areas run beside the contract tests, and their output comes after.
-    others=$(mktemp)
-    trap 'rm -f "$others"' EXIT
+    others=$output/others
     (
         failed=0
         for other in chart crates $([ ${#skip[@]} -gt 0 ] || echo stubs); do

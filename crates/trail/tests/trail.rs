@@ -1,6 +1,6 @@
 use std::{collections::HashMap, fs, path::Path};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use custody_proto::audit::v1::{Action, Event};
 use custody_trail::*;
@@ -116,14 +116,12 @@ fn during_a_rotation_either_key_verifies() -> Result<()> {
     Ok(())
 }
 
-/// The vectors of transparency-dev/merkle, which are not part of this repository.
+/// The vectors of transparency-dev/merkle, which are not part of this repository. `make test` runs this test when it
+/// finds them.
 #[test]
+#[ignore = "needs the public data in $CUSTODY_DATA/merkle"]
 fn the_public_vectors_pass() -> Result<()> {
-    let folder = Path::new(&std::env::var_os("CUSTODY_DATA").unwrap_or_default()).join("merkle");
-    if !folder.is_dir() {
-        eprintln!("SKIPPED: CUSTODY_DATA has no folder `merkle`");
-        return Ok(());
-    }
+    let folder = Path::new(&std::env::var_os("CUSTODY_DATA").context("set CUSTODY_DATA")?).join("merkle");
     // Some vectors have roots that are no hashes, and only compare them.
     let hash = |value: &Value| {
         let bytes = BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap();

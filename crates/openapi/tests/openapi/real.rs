@@ -1,4 +1,4 @@
-//! Published documents, from the folder that `CUSTODY_DATA` names.
+//! Published documents, from the folder that `CUSTODY_DATA` names. `make test` runs this test when that folder is there.
 
 use std::{env, fs, path::PathBuf};
 
@@ -6,12 +6,8 @@ use custody_openapi::{Document, OmitCode};
 use serde_json::Value;
 
 fn documents() -> Vec<(Vec<u8>, Document)> {
-    let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    let folder = env::var_os("CUSTODY_DATA").map_or_else(beside, PathBuf::from).join("openapi");
-    let Ok(files) = fs::read_dir(&folder) else {
-        println!("SKIPPED, because there is no folder {}", folder.display());
-        return Vec::new();
-    };
+    let folder = PathBuf::from(env::var_os("CUSTODY_DATA").expect("CUSTODY_DATA should be set")).join("openapi");
+    let files = fs::read_dir(&folder).unwrap_or_else(|error| panic!("cannot read {}: {error}", folder.display()));
     let paths = files.map(|file| file.unwrap().path());
     let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "json" || it == "yaml"));
     let parse = |bytes: Vec<u8>| {
@@ -22,8 +18,11 @@ fn documents() -> Vec<(Vec<u8>, Document)> {
 }
 
 #[test]
+#[ignore = "needs the public data in $CUSTODY_DATA/openapi"]
 fn every_operation_is_usable_or_asks_for_a_secret() {
-    for (bytes, document) in documents() {
+    let documents = documents();
+    assert!(!documents.is_empty(), "$CUSTODY_DATA/openapi has no .json or .yaml file");
+    for (bytes, document) in documents {
         for omitted in document.omitted() {
             assert!(matches!(omitted.code, OmitCode::Secret | OmitCode::FreeFormCredential), "{omitted:?}");
         }
