@@ -3,7 +3,7 @@
 #
 #   scripts/test.sh [--quick] [AREA]
 #
-# An area is chart, crates, stubs, or the start of a contract test's name, such as journal or drills::failover.
+# An area is chart, client-only, crates, stubs, or the start of a contract test's name, such as journal or drills::failover.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -58,17 +58,18 @@ run() {
     # Most of these tests wait for something, so more run at once than there are cores.
     contract) "${timed[@]}" "${cargo[@]}" --test contract -- --test-threads=6 "${skip[@]}" "${@:2}" ;;
     chart) "${timed[@]}" "${cargo[@]}" --test chart -- --test-threads=3 "${skip[@]}" ;;
+    client-only) "${timed[@]}" scripts/test-client-only.sh ;;
     crates) test_crates ;;
     stubs) "${timed[@]}" make --no-print-directory run-stubs-tests ;;
     esac | tee "$output/$1.log"
 }
 
 case $area in
-chart | crates | stubs) run "$area" ;;
+chart | client-only | crates | stubs) run "$area" ;;
 ?*)
     names=$("${cargo[@]}" --quiet --test contract -- --list | sed -n 's/: test$//p' | awk -v area="$area" 'index($0, area) == 1')
     if [ -z "$names" ]; then
-        echo "there is no area $area; name chart, crates, stubs, or a folder of tests/contract" >&2
+        echo "there is no area $area; name chart, client-only, crates, stubs, or a folder of tests/contract" >&2
         exit 2
     fi
     run contract --exact $names
@@ -78,7 +79,7 @@ chart | crates | stubs) run "$area" ;;
     others=$output/others
     (
         failed=0
-        for other in chart crates $([ ${#skip[@]} -gt 0 ] || echo stubs); do
+        for other in chart crates $([ ${#skip[@]} -gt 0 ] || echo stubs client-only); do
             run "$other" || failed=1
         done
         exit $failed

@@ -155,6 +155,7 @@ mod runtime {
     mod malformed;
     mod metrics;
     mod notes;
+    mod programs;
     mod released;
     mod repeats;
     mod scene;

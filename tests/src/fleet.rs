@@ -2,7 +2,7 @@
 
 use std::{
     ops::Deref,
-    os::unix::process::CommandExt,
+    os::unix::{fs::symlink, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
@@ -33,6 +33,11 @@ hosts = { 'inside.test' = ['127.0.0.2'], 'plain.test' = ['127.0.0.1'] }";
 /// The `custody` command.
 pub fn program() -> PathBuf {
     std::env::var_os("CARGO_BIN_EXE_custody-under-test").expect("run this through cargo").into()
+}
+
+/// The service's own program, which its image ships. Most fleets run the copy that the `custody` command embeds.
+pub fn service_program(name: &str) -> PathBuf {
+    std::env::var_os(format!("CARGO_BIN_EXE_{name}-under-test")).expect("run this through cargo").into()
 }
 
 pub struct Fleet {
@@ -82,6 +87,19 @@ impl Fleet {
         let mut options = Options { model: false, ..Options::new(program()) };
         adjust(&mut options);
         options.overrides.insert(0, (Service::CredentialBroker, EGRESS.parse()?));
+        Ok(Self { local: LocalFleet::up(dir, options).await?, _reaper: reaper })
+    }
+
+    /// Starts a fleet in which each service's own program migrates an empty schema, and then serves.
+    pub async fn of_service_programs() -> Result<Self> {
+        let (dir, reaper) = new_folder()?;
+        for name in Service::ALL.map(Service::name) {
+            symlink(service_program(name), dir.join(format!("custody-{name}")))?;
+        }
+        // The local fleet runs `PROGRAM service NAME ARGUMENTS` in its folder, so a shell takes `service` for a script there.
+        std::fs::write(dir.join("service"), r#"name=$1; shift; exec "./custody-$name" "$@""#)?;
+        let overrides = vec![(Service::CredentialBroker, EGRESS.parse()?)];
+        let options = Options { model: false, overrides, ..Options::new("/bin/sh") };
         Ok(Self { local: LocalFleet::up(dir, options).await?, _reaper: reaper })
     }
 

@@ -35,7 +35,9 @@ pub use collector::Collector;
 pub use custody_client::{ErrorReason as Reason, Member};
 pub use custody_local_fleet::{Process, Service};
 pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
-pub use fleet::{AUDIT, BROKER, Fleet, JOURNAL, RETRIEVAL, SERVICES, SNAPSHOTS, Tenant, copy_folder, program};
+pub use fleet::{
+    AUDIT, BROKER, Fleet, JOURNAL, RETRIEVAL, SERVICES, SNAPSHOTS, Tenant, copy_folder, program, service_program,
+};
 pub use link::{Link, LinkState};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};

@@ -39,19 +39,19 @@ pub fn target_of(image: &str) -> Option<&str> {
     image.rsplit('/').next()?.strip_prefix("custody-")?.strip_suffix(concat!(":", env!("CARGO_PKG_VERSION")))
 }
 
-/// By target. The `custody` command stands in for each service's own program, whose `main` it also calls.
+/// Returns the image of each target, made from the tests' builds of the programs.
 pub async fn build_all(folder: &Path) -> Result<HashMap<String, Image>> {
     let (programs, mut stages, mut images) = (folder.join("programs"), stages()?, HashMap::new());
     fs::create_dir_all(&programs)?;
-    for name in SERVICES.iter().map(|service| format!("custody-{service}")).chain(["custody".into()]) {
-        symlink(custody_tests::program(), programs.join(name))?;
+    symlink(custody_tests::program(), programs.join("custody"))?;
+    for service in SERVICES {
+        symlink(custody_tests::service_program(service), programs.join(format!("custody-{service}")))?;
     }
     for target in SERVICES.into_iter().chain(["cli", "evaluation"]) {
         let files = folder.join(target);
         run(Command::new(source("scripts/image-root.sh")).arg(target).arg(&programs).arg(&files)).await?;
-        let mut entrypoint = stages.remove(target).with_context(|| format!("the Dockerfile has no {target}"))?;
+        let entrypoint = stages.remove(target).with_context(|| format!("the Dockerfile has no {target}"))?;
         let root = if SERVICES.contains(&target) {
-            entrypoint.extend(["service".into(), target.into()]);
             vec!["--bind".into(), files.into(), "/".into()]
         } else {
             over_this_system(&files, target == "evaluation").await?
