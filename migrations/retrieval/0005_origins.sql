@@ -97,9 +97,10 @@ CALL erase_by('member conversations items entries', 'memory_labels', 'own',
               'id IN (SELECT * FROM derived_from($1, $4, $5, $6))
                AND NOT EXISTS (SELECT FROM memories m WHERE scope_id = t.scope_id AND id = t.memory_id AND is_held(m, $2))');
 CALL erase_by('retracted', 'memory_labels', 'own', 'id IN (SELECT * FROM derived_from($1, $4, $5, $6))');
--- The state 4 is there only for a hold, which an export must not reveal.
+-- The state 4 is there only for a hold, which an export must not reveal. Nothing writes `source_conversations` any more, but
+-- release 0.1.0 exported it, so it stays.
 CALL export_by('memories', 'writer_ids = ARRAY[$1] AND state <> 4 AND (state <> 2 AND scope_id = ANY ($2) OR NOT has_lost_words(id, $1, $2))',
-               '{digest,sequence,source_conversations}', '{"text": "text"}');
+               '{digest,sequence}', '{"text": "text"}');
 CALL export_by('memory_links',
                'scope_id = $1 AND NOT EXISTS (SELECT FROM memories WHERE scope_id = $1 AND id IN (from_id, to_id) AND state = 4)');
 
