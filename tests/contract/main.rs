@@ -106,6 +106,7 @@ mod library {
 mod lifecycle {
     mod erasure;
     mod export;
+    mod export_format;
     mod holds;
     mod model;
     mod origins;
