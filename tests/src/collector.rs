@@ -64,7 +64,7 @@ impl Collector {
         Self::serve(Server::builder(), "http")
     }
 
-    /// It borrows a certificate from `fleet`, and demands one from there.
+    /// Starts a collector that serves with a certificate from the fleet's CA, and requires one of each client.
     pub fn with_mutual_tls(fleet: &Fleet) -> Result<Self> {
         let Config { ca, certificate, key, .. } = fleet.config("audit");
         let tls = ServerTlsConfig::new()
@@ -85,7 +85,7 @@ impl Collector {
         &self.url
     }
 
-    /// They have every service export to it, and log all that it can.
+    /// Returns settings that make every service export to this collector, and log as much as it can.
     pub fn overrides(&self) -> Vec<(Service, toml::Table)> {
         let url = self.url.as_str();
         let settings = toml::toml! {

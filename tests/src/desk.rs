@@ -29,7 +29,7 @@ pub fn api_key(key: &str, place: bpb::KeyPlace, name: &str) -> bpb::Secret {
     secret(Kind::ApiKey(bpb::ApiKey { key: Some(key.into()), place: place.into(), name: name.into() }))
 }
 
-/// With the secret `client-secret`, and no refresh token.
+/// Returns an OAuth client whose secret is `client-secret`, and which has no refresh token.
 pub fn oauth_client(issuer: &Api) -> bpb::OAuth {
     let token_url = format!("{}/token", issuer.url);
     bpb::OAuth { token_url, client_id: "app".into(), client_secret: Some("client-secret".into()), ..Default::default() }
@@ -65,7 +65,7 @@ pub async fn remember(
     member.remember_credential(bpb::Credential { destinations, operation_ids, ..Default::default() }, secret).await
 }
 
-/// Of the tenant's secrets, within the mount.
+/// Returns the paths of the tenant's secrets in Vault, relative to the mount.
 pub async fn vault_paths(fleet: &Fleet, tenant: &Tenant) -> Result<Vec<String>> {
     let folder = format!("custody/{}", tenant.id);
     let listed = fleet.vault()?.call(Method::GET, &format!("secret/metadata/{folder}?list=true"), Value::Null).await?;
@@ -128,7 +128,7 @@ impl<'a> Desk<'a> {
         Self::new(Fleet::shared_with_vault().await?).await
     }
 
-    /// The owner, through a second replica.
+    /// Starts a second broker replica, and returns the owner as a client of that one.
     pub async fn owner_elsewhere(&self) -> Result<Member> {
         Ok(self.fleet.second_broker().await?.member(&self.tenant.name, "owner")?)
     }
@@ -137,7 +137,7 @@ impl<'a> Desk<'a> {
         request(&self.operations[operation], credential)
     }
 
-    /// With no credential.
+    /// Calls an operation as the owner, with no credential.
     pub async fn call(&self, operation: &str, arguments: &str) -> custody_client::Result<Called> {
         call(&self.owner, self.request(operation, None), arguments).await
     }
@@ -171,7 +171,7 @@ impl<'a> Desk<'a> {
         Called::of(self.owner.invoke_call(&self.enter(operation, secret).await?, arguments).await?).await
     }
 
-    /// For every operation.
+    /// Has the broker remember a secret of the owner's, for every operation.
     pub async fn remember(&self, secret: bpb::Secret) -> custody_client::Result<bpb::Credential> {
         remember(&self.owner, &Vec::from_iter(self.operations.values()), secret).await
     }

@@ -20,7 +20,7 @@ impl Fleet {
 }
 
 impl Report {
-    /// Each is like `journal valkey`.
+    /// Returns the checks that failed, each as its service and its name, such as `journal valkey`.
     pub fn failures(&self) -> Vec<String> {
         self.0.iter().filter(|check| check["status"] == "failed").map(name).collect()
     }

@@ -24,7 +24,8 @@ pub const AUDIT: Process = Process::Service(Service::Audit, 0);
 pub const BROKER: Process = Process::Service(Service::CredentialBroker, 0);
 pub const SERVICES: [Process; 5] = [JOURNAL, RETRIEVAL, SNAPSHOTS, AUDIT, BROKER];
 
-/// The broker may reach the mocks, and no other address that is not public. `inside.test` stands for one of those.
+/// The broker's egress settings: it may reach the mocks, and no other address that is not public. `inside.test`
+/// resolves to such a forbidden address.
 const EGRESS: &str = "[service.egress]
 networks = ['127.0.0.1/32']
 ca = 'tls/ca.crt'
@@ -46,36 +47,38 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// For tests that leave the processes alone. Each makes a tenant of its own.
+    /// Returns a fleet that tests share. They must not stop or reconfigure its processes, and each makes a tenant of
+    /// its own.
     pub async fn shared() -> Result<&'static Self> {
         static SHARED: OnceCell<Fleet> = OnceCell::const_new();
         SHARED.get_or_try_init(|| Self::with(|options| options.model = true)).await
     }
 
-    /// As `shared`, with MinIO and no embedding model.
+    /// Returns a shared fleet that has MinIO and no embedding model.
     pub async fn shared_with_s3() -> Result<&'static Self> {
         static SHARED: OnceCell<Fleet> = OnceCell::const_new();
         SHARED.get_or_try_init(|| Self::with(|options| options.s3 = true)).await
     }
 
-    /// As `shared`, with Vault and no embedding model.
+    /// Returns a shared fleet that has Vault and no embedding model.
     pub async fn shared_with_vault() -> Result<&'static Self> {
         static SHARED: OnceCell<Fleet> = OnceCell::const_new();
         SHARED.get_or_try_init(|| Self::with(|options| options.vault = true)).await
     }
 
-    /// For one test, with no embedding model.
+    /// Starts a fleet for one test alone. It has no embedding model.
     pub async fn own() -> Result<Self> {
         Self::with(|_| {}).await
     }
 
-    /// As `own`, with this TOML over one service's settings.
+    /// Starts a fleet for one test, with this TOML over one service's settings.
     pub async fn overriding(service: Service, settings: &str) -> Result<Self> {
         let table: toml::Table = settings.parse()?;
         Self::with(|options| options.overrides.push((service, table))).await
     }
 
-    /// As `own`, on either object store, with this TOML over sandbox-snapshot's settings.
+    /// Starts a fleet for one test, with this TOML over sandbox-snapshot's settings. `s3` chooses MinIO in place of a
+    /// folder.
     pub async fn snapshots(s3: bool, settings: &str) -> Result<Self> {
         let overrides = vec![(Service::SandboxSnapshot, settings.parse()?)];
         Self::with(|options| (options.s3, options.overrides) = (s3, overrides)).await
@@ -107,7 +110,7 @@ impl Fleet {
         futures::future::try_join_all(SERVICES.map(|service| self.stop(service))).await.map(drop)
     }
 
-    /// Each of these tables replaces the one of that name in the service's overrides.
+    /// Restarts the service. Each TOML table in `settings` replaces the one of that name in its overrides.
     pub async fn restart_with(&self, service: Service, settings: &str) -> Result<()> {
         let path = self.dir().join(format!("overrides/{service}.toml"));
         let mut overrides: toml::Table = std::fs::read_to_string(&path).unwrap_or_default().parse()?;
@@ -129,7 +132,7 @@ impl Fleet {
         Ok(Client::connect(&config)?)
     }
 
-    /// As `second_journal`, for the broker.
+    /// Starts a further broker replica, and returns a gateway that calls it.
     pub async fn second_broker(&self) -> Result<Client> {
         self.start(Process::Service(Service::CredentialBroker, 1)).await?;
         let mut config = self.config("gateway");
@@ -141,14 +144,14 @@ impl Fleet {
         self.tenant_named(&Uuid::new_v4().to_string()).await
     }
 
-    /// Its administrator is `admin`.
+    /// Creates a tenant whose administrator is `admin`.
     pub async fn tenant_named(&self, name: &str) -> Result<Tenant> {
         let operator = self.client("operator")?.operator();
         let id = operator.create_tenant(name, "admin").await?.id;
         Ok(Tenant { name: name.to_owned(), id, operator, gateway: self.client("gateway")? })
     }
 
-    /// Another fleet's tenant, once it has been restored or moved to this one.
+    /// Returns a handle to another fleet's tenant that has been restored or moved to this one.
     pub fn same_tenant(&self, tenant: &Tenant) -> Result<Tenant> {
         let (name, id) = (tenant.name.clone(), tenant.id.clone());
         Ok(Tenant { name, id, operator: self.client("operator")?.operator(), gateway: self.client("gateway")? })
@@ -177,7 +180,8 @@ impl Deref for Fleet {
     }
 }
 
-/// Every fleet starts from a copy. The stubs' tests and the local fleet's own start from nothing.
+/// Returns the folder of a migrated database, which is made once. Fleets start from a copy, to save time.
+/// `of_service_programs`, the stubs' tests and the local fleet's own tests start from nothing.
 async fn migrated_database() -> Result<&'static Path> {
     static MADE: OnceCell<(PathBuf, Child)> = OnceCell::const_new();
     let make = async || {
@@ -187,14 +191,15 @@ async fn migrated_database() -> Result<&'static Path> {
     Ok(&MADE.get_or_try_init(make).await?.0)
 }
 
-/// With its owner and its modes.
+/// Copies a folder, and keeps the files' owners and modes.
 pub async fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     let copied = tokio::process::Command::new("cp").arg("-a").args([from, to]).status().await?;
     ensure!(copied.success(), "cannot copy {}", from.display());
     Ok(())
 }
 
-/// With a process that takes the fleet down when its input closes, as it does however this process ends.
+/// Makes a folder for a fleet, and starts a shell that takes the fleet down when its standard input closes. That
+/// happens however this process ends, so no fleet is left running.
 fn new_folder() -> Result<(PathBuf, Child)> {
     let parent = std::env::var_os("CUSTODY_FLEETS_IN").map_or_else(std::env::temp_dir, PathBuf::from);
     let dir = tempfile::Builder::new().prefix("custody-test-").tempdir_in(parent)?.keep();
@@ -226,7 +231,8 @@ impl Tenant {
         Ok(())
     }
 
-    /// Oldest first, once at least `count` have arrived. Reads of the trail are left out unless asked for.
+    /// Waits until at least `count` audit events match, and returns them oldest first. Reads of the trail are left out
+    /// unless the filter asks for them.
     pub async fn events(&self, filter: ListEventsRequest, count: usize) -> Result<Vec<Event>> {
         eventually("the events arrive", async || {
             let request = ListEventsRequest { page_size: 1000, ..filter.clone() };

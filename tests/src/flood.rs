@@ -12,7 +12,7 @@ use crate::{Member, Service, pb};
 pub const BEHIND_THE_JOURNAL: [Service; 4] =
     [Service::Retrieval, Service::SandboxSnapshot, Service::Audit, Service::CredentialBroker];
 
-/// One read by an administrator, through a stub, which does not try again.
+/// Makes one read as an administrator. It uses a generated stub, because the client library would retry.
 pub async fn read(service: Service, admin: &Member, chat: &str) -> Result<(), Status> {
     let conversation_id = chat.to_owned();
     match service {
@@ -37,7 +37,7 @@ pub async fn read(service: Service, admin: &Member, chat: &str) -> Result<(), St
     }
 }
 
-/// Waits for all of them.
+/// Waits for all the calls, and returns how many succeeded.
 pub async fn successes<T>(calls: impl Stream<Item = Result<T, Status>>) -> usize {
     calls.filter(|outcome| std::future::ready(outcome.is_ok())).count().await
 }

@@ -1,4 +1,4 @@
-//! For tests of restores and moves.
+//! Helpers for the tests of restores and moves.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use object_store::aws::{AwsAuthorizer, AwsCredential};
 use crate::{Fleet, Service, eventually};
 
 impl Fleet {
-    /// Returns once every act so far is in the ledger, and its head says so.
+    /// Waits until everything that has happened so far is in the ledger, and the ledger's head includes it.
     pub async fn ledger_is_level(&self) -> Result<()> {
         let waiting =
             Service::ALL.map(|one| format!("SELECT id FROM {}.outbox WHERE consumer = 'ledger'", one.schema()));

@@ -47,12 +47,13 @@ pub use sql::{Dump, Hold, outbox_insert};
 pub use status::{STATUS, StatusPort, override_all};
 pub use traffic::Traffic;
 
-/// Shaped like a provider's key, and built here so that no scanner finds one in the source.
+/// Returns a string that looks like a provider's key. It is put together here so that no secret scanner finds one in
+/// the source.
 pub fn fake_key() -> String {
     format!("{}_{}", "ghp", "Zq7x".repeat(9))
 }
 
-/// A number from the environment, for a longer or another run of a seeded test.
+/// Reads a number from the environment, or returns `usual`. Seeded tests use it for a longer run or another seed.
 pub fn knob(variable: &str, usual: u64) -> Result<u64> {
     Ok(std::env::var(variable).ok().filter(|value| !value.is_empty()).map_or(Ok(usual), |value| value.parse())?)
 }

@@ -1,4 +1,4 @@
-//! What members do with the Library in most tests, in few words.
+//! Shorthands for what members do with the Library in most tests.
 
 use anyhow::Result;
 use custody_client::Member;
@@ -24,7 +24,7 @@ pub fn choice(item: &pb::Item) -> pb::MountChoice {
     pb::MountChoice { item_id: item.id.clone(), digest: version(item).digest }
 }
 
-/// By keyword, for as many hits as there can be.
+/// Returns a keyword search that asks for as many hits as are allowed.
 pub fn query(words: &str) -> SearchRequest {
     SearchRequest { query: words.into(), limit: 100, mode: SearchMode::Keyword.into(), ..Default::default() }
 }
@@ -36,18 +36,18 @@ pub fn citation(hit: &retrieval::Hit) -> DocumentSource {
 
 #[expect(async_fn_in_trait, reason = "tests await these where they stand")]
 pub trait Shelves {
-    /// It returns once the document is indexed, or has failed.
+    /// Uploads a document, and waits until it is indexed or its indexing has failed.
     async fn document(&self, title: &str, bytes: impl AsRef<[u8]>) -> Result<pb::Item>;
     async fn artifact(&self, title: &str, bytes: impl AsRef<[u8]>) -> custody_client::Result<pb::Item>;
-    /// A new version.
+    /// Uploads a new version of the item.
     async fn replace(&self, item: &pb::Item, bytes: impl AsRef<[u8]>) -> custody_client::Result<pb::Item>;
     async fn settled(&self, document: &pb::Item) -> Result<pb::Item>;
     async fn content(&self, item: impl Into<ItemSelector>) -> custody_client::Result<String>;
-    /// The item's own version, in a message with no text. Returns its sequence.
+    /// Attaches the version that `item` holds to a message with no text, and returns that message's sequence.
     async fn attach(&self, chat: &str, item: &pb::Item) -> custody_client::Result<i64>;
-    /// Sorted.
+    /// Returns the titles of the member's items, sorted.
     async fn titles(&self, within: Option<Within>) -> custody_client::Result<Vec<String>>;
-    /// The hits' texts, sorted.
+    /// Searches, and returns the hits' texts, sorted.
     async fn found(&self, request: SearchRequest) -> custody_client::Result<Vec<String>>;
 }
 

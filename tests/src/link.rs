@@ -1,4 +1,5 @@
-//! A proxy on loopback between the services and a store, which can be stalled, cut, silenced or led elsewhere.
+//! A proxy on loopback between the services and a store. A test can stall it, cut it, silence it or point it at another
+//! port.
 
 use std::{
     fs,
@@ -24,7 +25,7 @@ use crate::{Fleet, Process, Service};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LinkState {
     Open,
-    /// Nothing passes, and nothing is lost.
+    /// No bytes pass in either direction. They wait, and none is lost.
     Stalled,
     /// Requests pass, and replies wait.
     Deaf,
@@ -41,7 +42,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// `port` is the store's, on loopback.
+    /// Starts a proxy to the store that listens on this port of loopback.
     pub async fn to(port: u16) -> Result<Self> {
         let (listener, (state, watched)) = (TcpListener::bind("127.0.0.1:0").await?, watch::channel(LinkState::Open));
         let (target, silences) = (Arc::new(AtomicU16::new(port)), watch::Sender::new(()));
@@ -57,12 +58,12 @@ impl Link {
         Ok(link)
     }
 
-    /// The connections that are open never carry another byte, and are never closed. New ones work.
+    /// Makes the open connections go silent: they never carry another byte, and are never closed. New ones work.
     pub fn silence(&self) {
         self.silences.send_replace(());
     }
 
-    /// For new connections, as when a name is given another address.
+    /// Sends new connections to another port, as when a host name is given another address.
     pub fn lead_to(&self, port: u16) {
         self.target.store(port, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! What members do in most tests, in few words.
+//! Shorthands for what members do in most tests.
 
 use anyhow::Result;
 use custody_client::Member;
@@ -9,7 +9,7 @@ use crate::{Role, entry, pb};
 
 #[expect(async_fn_in_trait, reason = "tests await these where they stand")]
 pub trait Chats {
-    /// A new conversation with these messages.
+    /// Creates a conversation with these messages, and returns its id.
     async fn chat(&self, texts: &[&str]) -> Result<String>;
     async fn chat_with(&self, guest: &str, role: Role, texts: &[&str]) -> Result<String>;
     async fn append(
@@ -20,7 +20,7 @@ pub trait Chats {
     async fn read(&self, chat: &str) -> custody_client::Result<Vec<pb::Entry>>;
     async fn texts(&self, chat: &str) -> Result<Vec<String>>;
     async fn searchable(&self, chat: &str) -> Result<()>;
-    /// The texts that a keyword search of everything finds.
+    /// Searches everything by keyword, and returns the hits' texts.
     async fn find(&self, query: &str) -> Result<Vec<String>>;
 }
 

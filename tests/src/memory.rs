@@ -1,4 +1,4 @@
-//! What members do with memories in most tests, in few words, and an embedding provider.
+//! Shorthands for what members do with memories in most tests, and a mock embedding provider.
 
 use std::time::{Duration, SystemTime};
 
@@ -31,7 +31,7 @@ pub fn link(from: &Memory, to: &Memory) -> rpb::MemoryLink {
     rpb::MemoryLink { from_id: from.id.clone(), to_id: to.id.clone(), ..Default::default() }
 }
 
-/// A link of that type as it is returned.
+/// Returns a link of the type `related` as the service returns it, with the lower id first.
 pub fn related(one: &Memory, other: &Memory) -> rpb::MemoryLink {
     let link = if one.id < other.id { link(one, other) } else { link(other, one) };
     rpb::MemoryLink { r#type: LinkType::Related.into(), ..link }
@@ -65,13 +65,13 @@ impl Project {
         Self::new(Fleet::shared().await?).await
     }
 
-    /// Adds them to it.
+    /// Adds a member to the project, and returns their view of its memories.
     pub async fn joined_by(&self, subject: &str) -> Result<Memories> {
         self.owner.add_project_member(&self.id, subject).await?;
         Ok(self.tenant.member(subject).project_memories(&self.id))
     }
 
-    /// Of the same owner's.
+    /// Creates another project of the same owner's, and returns its memories.
     pub async fn another(&self) -> Result<Memories> {
         Ok(self.owner.project_memories(&self.owner.create_project("Other").await?.id))
     }
@@ -84,12 +84,12 @@ impl Project {
 #[expect(async_fn_in_trait, reason = "tests await these where they stand")]
 pub trait Notes {
     async fn add<const N: usize>(&self, texts: [&str; N]) -> Result<[Memory; N]>;
-    /// Oldest first.
+    /// Returns the memories in this state, oldest first.
     async fn all(&self, state: State) -> custody_client::Result<Vec<Memory>>;
     async fn texts(&self, state: State) -> custody_client::Result<Vec<String>>;
-    /// The hits' texts, best first.
+    /// Searches, and returns the hits' texts, best first.
     async fn found(&self, request: rpb::SearchMemoriesRequest) -> custody_client::Result<Vec<String>>;
-    /// By keyword.
+    /// Searches by keyword, and returns the hits' texts.
     async fn find(&self, query: &str) -> custody_client::Result<Vec<String>>;
     async fn configure(
         &self,
@@ -134,14 +134,15 @@ impl Notes for Memories {
     }
 }
 
-/// Speaks OpenAI's embeddings API, as `embeddings` does.
+/// A mock of OpenAI's embeddings API. The function `embeddings` computes its answers.
 pub struct Provider {
     pub api: Api,
     pub settings: rpb::EmbeddingProvider,
 }
 
 impl Provider {
-    /// The tenant gets its binding, with the key `provider-key`, and does not use it yet.
+    /// Starts the provider, and gives the tenant a binding to it with the key `provider-key`. The tenant does not embed
+    /// with it yet.
     pub async fn start(fleet: &Fleet, tenant: &Tenant) -> Result<Self> {
         let api = Api::start(fleet).await?;
         api.answer(|seen| embeddings(seen).to_string());
@@ -165,8 +166,8 @@ impl Provider {
     }
 }
 
-/// A text's vector lies at the angle, in degrees, of its last word if that is a number, and otherwise at 0. They come in
-/// reverse order, with 8 dimensions unless others are asked for.
+/// Answers a request for embeddings. If a text's last word is a number, its vector lies at that angle in degrees, and
+/// otherwise at 0. The vectors come in reverse order, and have 8 dimensions unless the request asks for another number.
 pub fn embeddings(seen: &Seen) -> Value {
     let asked: Value = seen.body.parse().unwrap_or_default();
     let texts = asked["input"].as_array().cloned().unwrap_or_default();

@@ -5,10 +5,10 @@
 use prost::Message;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MapKey, ReflectMessage, Value};
 
-/// How far into nested messages it goes.
+/// How many levels of nested messages are mutated.
 const DEPTH: usize = 4;
 
-/// Each differs from `request` in one place, which its name tells.
+/// Returns encoded variants of `request`. Each differs from it in one place, and has a name that says where.
 pub fn variants(request: &DynamicMessage) -> Vec<(String, Vec<u8>)> {
     let whole = request.encode_to_vec();
     let broken = [
@@ -81,7 +81,7 @@ fn values(kind: &Kind, given: &Value, depth: usize) -> Vec<(String, Value)> {
         }
         (_, Value::Bool(given)) => vec![Value::Bool(!given)],
         (_, Value::I32(_)) => [i32::MIN, -1, 0, 1, 999_999_999, i32::MAX].map(Value::I32).into(),
-        // With the first and the last second of a Timestamp.
+        // These include the first and the last second that a Timestamp can hold.
         (_, Value::I64(_)) => {
             [i64::MIN, -62_135_596_800, -1, 0, 1, 1 << 31, 253_402_300_799, i64::MAX].map(Value::I64).into()
         }
@@ -99,7 +99,7 @@ fn texts() -> Vec<String> {
     let short =
         ["", " \n", "a\0b", "%_\\'\";{}--", "../..", "\u{202e}é\u{301}🙂İ", "-1", "9999-12-31", "[REDACTED:secret]"];
     let ids = [uuid::Uuid::nil(), uuid::Uuid::max()].map(|id| id.to_string());
-    // The first does not compress, so it is too long for a row of an index.
+    // The first of these does not compress, so it is too long for a row of a PostgreSQL index.
     let long = [hex::encode(crate::tree::noise(1, 3500)), "語".repeat(341), "[".repeat(70_000), crate::fake_key()];
     short.map(String::from).into_iter().chain(ids).chain(long).collect()
 }

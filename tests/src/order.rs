@@ -1,4 +1,4 @@
-//! Erasures, clean-ups and retention, in few words.
+//! Shorthands for erasures, clean-ups and retention.
 
 use anyhow::{Result, ensure};
 use custody_client::Governance;
@@ -44,12 +44,12 @@ pub fn count(counts: &[StoreCount], store: &str, fate: Fate) -> i64 {
 }
 
 impl Tenant {
-    /// The operator's.
+    /// Returns the operator's client for this tenant's orders, holds and policies.
     pub fn governance(&self) -> Governance {
         self.operator.governance(&self.name).expect("a tenant's name")
     }
 
-    /// The member `second`, whom the operator appoints.
+    /// Has the operator appoint the member `second` as an administrator, and returns their client.
     pub async fn second_administrator(&self) -> Result<Governance> {
         self.operator.appoint_administrator(&self.name, "second").await?;
         Ok(self.member("second").governance())
@@ -62,7 +62,7 @@ impl Tenant {
         Ok(self.governance().approve_order(&asked.id).await.map(drop)?)
     }
 
-    /// Once it is no longer being counted or carried out.
+    /// Waits until the order is no longer being planned or carried out, and returns it.
     pub async fn settled(&self, order: &Order) -> Result<Order> {
         eventually("the order is at rest", async || Ok(Some(self.governance().wait_for_order(&order.id).await?))).await
     }
@@ -89,7 +89,7 @@ impl Tenant {
         self.apply(&self.preview().await?).await
     }
 
-    /// Replaces the whole policy.
+    /// Replaces the whole retention policy with an empty one that `edit` has filled in.
     pub async fn retain(&self, edit: impl FnOnce(&mut RetentionPolicy)) -> Result<()> {
         let revision = self.governance().get_retention_policy().await?.revision;
         let mut policy = RetentionPolicy { revision, ..Default::default() };
@@ -99,7 +99,7 @@ impl Tenant {
 }
 
 impl Fleet {
-    /// The keys of a tenant's files and packs.
+    /// Returns the object store's keys for a tenant's files and snapshot packs.
     pub async fn keys(&self, tenant_id: &str) -> Result<Vec<String>> {
         let (store, mut keys) = (self.object_store()?, Vec::new());
         for folder in ["library", "snapshots"] {
@@ -109,7 +109,8 @@ impl Fleet {
         Ok(keys)
     }
 
-    /// The columns and index expressions that can hold somebody's words, and that the planner has samples of.
+    /// Returns the columns and index expressions that can hold somebody's words, and of which PostgreSQL's planner
+    /// keeps samples.
     pub async fn sampled_words(&self) -> Result<Vec<String>> {
         self.select(
             "SELECT attrelid::regclass || '.' || attname
@@ -122,7 +123,7 @@ impl Fleet {
         .await
     }
 
-    /// Sorted: the tables with a row of the tenant's that has this text in it.
+    /// Returns, sorted, the tables in which one of the tenant's rows contains this text.
     pub async fn tables_with(&self, tenant_id: &str, text: &str) -> Result<Vec<String>> {
         let found =
             |table| format!("SELECT '{table}' FROM {table} t WHERE tenant_id = '{tenant_id}' AND t::text ~ '{text}'");

@@ -7,11 +7,11 @@ use custody_client::Error;
 
 use crate::Reason;
 
-/// Only a test that is failing waits this long.
+/// How long `eventually` waits. Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub trait Refusal: Sized {
-    /// Panics if the call succeeded.
+    /// Returns the call's error, and panics if the call succeeded.
     fn refusal(self) -> Error;
 
     #[track_caller]
@@ -28,7 +28,7 @@ impl<T, E: Into<Error>> Refusal for Result<T, E> {
     }
 }
 
-/// Asks until the answer is `Some`.
+/// Calls `probe` until it returns `Some`.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
     let started = Instant::now();
     let wait = async {
@@ -36,7 +36,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Op
             if let Some(found) = probe().await? {
                 return Ok(found);
             }
-            // Asking often through a long wait would take the processor from what is waited for.
+            // Poll less often as time passes, so that a long wait leaves the processor to the work that it waits for.
             let pause = (started.elapsed() / 5).clamp(Duration::from_millis(20), Duration::from_millis(500));
             tokio::time::sleep(pause).await;
         }

@@ -22,7 +22,8 @@ pub struct PgBouncer {
 }
 
 impl PgBouncer {
-    /// It logs `roles` in to PostgreSQL with `password`. Clients show that password too, or else a certificate.
+    /// Starts PgBouncer, which logs `roles` in to PostgreSQL with `password`. Its own clients log in with that password
+    /// too or, if `by_certificate` is set, with a certificate.
     pub async fn start(fleet: &Fleet, roles: &[String], password: &str, by_certificate: bool) -> Result<Self> {
         let mut install = Command::new("../scripts/debian-install.sh");
         let installed = install.arg(cache_dir()?).arg("pgbouncer").stderr(Stdio::inherit()).output().await?;
@@ -32,7 +33,7 @@ impl PgBouncer {
         let (folder, port) = (postgres_folder()?, TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port());
         let upstream = fleet.port(Process::Postgres)?;
         let (login, clients) = if by_certificate { ("cert", "verify-full") } else { ("scram-sha-256", "require") };
-        // So few server connections, taken in turn, that a client seldom has the same one twice.
+        // The pool is small and is used in rotation, so that a client seldom gets the same server connection twice.
         let settings = format!(
             "[databases]
 custody = host=localhost port={upstream}

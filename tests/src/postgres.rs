@@ -35,14 +35,14 @@ fn postgres_user() -> Result<Option<User>> {
     geteuid().is_root().then(|| User::from_name("nobody")?.context("root needs the user nobody")).transpose()
 }
 
-/// A folder that that user owns.
+/// Makes a temporary folder that belongs to the user who runs PostgreSQL.
 pub fn postgres_folder() -> Result<TempDir> {
     let folder = TempDir::new()?;
     chown(&folder, postgres_user()?.map(|user| user.uid.as_raw()), None)?;
     Ok(folder)
 }
 
-/// It listens on loopback until it is dropped.
+/// A PostgreSQL server besides the fleet's own. It listens on loopback until it is dropped.
 pub struct OtherPostgres {
     pub port: u16,
     process: Child,
@@ -50,7 +50,7 @@ pub struct OtherPostgres {
 }
 
 impl OtherPostgres {
-    /// A new cluster of an older release, with the fleet's certificates and logins. Its one role is `postgres`.
+    /// Starts a new cluster of an older release, with the fleet's certificates and logins. Its only role is `postgres`.
     pub async fn of_release(fleet: &Fleet, release: u32) -> Result<Self> {
         let mut install = Command::new("../scripts/conda-install.sh");
         install.args([format!("postgresql{release}"), format!("postgresql={release}")]).stderr(Stdio::inherit());
@@ -67,7 +67,7 @@ impl OtherPostgres {
         Self::start(&bin, folder).await
     }
 
-    /// A standby with a copy of the fleet's database, which must be stopped.
+    /// Starts a standby from a copy of the fleet's database. The fleet's own server must be stopped.
     pub async fn standby_of(fleet: &Fleet) -> Result<Self> {
         let folder = postgres_folder()?;
         copy_folder(&fleet.database_folder(), &folder.path().join("data")).await?;
@@ -92,18 +92,18 @@ impl OtherPostgres {
 
 impl Drop for OtherPostgres {
     fn drop(&mut self) {
-        // Unlike SIGKILL, this also ends its backends and frees its shared memory.
+        // Unlike SIGKILL, SIGQUIT also ends the server's backends and frees its shared memory.
         _ = self.process.id().map(|pid| kill(Pid::from_raw(pid.cast_signed()), Signal::SIGQUIT));
     }
 }
 
-/// The two ordinary kinds. In each, the fleet's own server comes back as the standby that is promoted, with all that
-/// the old primary had committed.
+/// The two ordinary kinds of failover. In both, the fleet's own server plays the standby that is promoted, and has all
+/// that the old primary had committed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failover {
     /// The old primary's host is gone, and its connections are never closed.
     Silent,
-    /// The old primary comes back as a standby, and its name leads to it for a while longer.
+    /// The old primary comes back as a standby, and the database's host name leads to it for a while longer.
     Demoted,
 }
 
@@ -112,8 +112,8 @@ impl Fleet {
         self.dir().join("postgres")
     }
 
-    /// `link` is the services' way to PostgreSQL, and leads to the new primary once this returns. The result is the old
-    /// primary, if it is still running.
+    /// Fails PostgreSQL over. The services reach it through `link`, which leads to the new primary once this returns.
+    /// Returns the old primary, if that is still running.
     pub async fn fail_over(&self, link: &Link, kind: Failover) -> Result<Option<OtherPostgres>> {
         if kind == Failover::Silent {
             link.silence();

@@ -9,7 +9,8 @@ use tonic::{
     transport::Channel,
 };
 
-/// The first response. `rpc` is like `custody.journal.v1.MemberService/GetSelf`.
+/// Sends one request, and returns the first response. `rpc` is a path such as
+/// `custody.journal.v1.MemberService/GetSelf`.
 pub async fn call(
     channel: Channel,
     rpc: &str,
@@ -19,7 +20,7 @@ pub async fn call(
     open(channel, rpc, metadata, vec![body]).await?.message().await?.ok_or_else(|| Status::unknown("no response"))
 }
 
-/// As `call`, with any number of requests, for all the responses.
+/// Sends any number of requests, and returns all the responses.
 pub async fn call_all(
     channel: Channel,
     rpc: &str,

@@ -16,7 +16,7 @@ use crate::{
     pb::{self, Allowance, Effect, reference::Target, task::Schedule},
 };
 
-/// Longer than any test. `Fleet::lapse` ends it.
+/// A lease that outlasts any test. `Fleet::lapse` ends it early.
 pub const LEASE: Duration = Duration::from_secs(900);
 
 pub fn new_id() -> String {
@@ -36,7 +36,7 @@ pub fn using(kind: Kind, id: &str, effect: Effect) -> pb::Use {
     pb::Use { resource: Some(resource(kind, id)), effect: effect.into(), ..Default::default() }
 }
 
-/// To read and write the chat, and `more`.
+/// Returns a grant that allows reading and writing the chat, and also `more`.
 pub fn grant(chat: &str, more: &[Allowance]) -> Option<pb::Grant> {
     let allowances = [&[allow(Kind::Conversation, chat, &[Read, Write])], more].concat();
     Some(pb::Grant { allowances, ..Default::default() })
@@ -54,7 +54,7 @@ pub fn once(time: SystemTime) -> Option<Schedule> {
     Some(Schedule::OnceTime(time.into()))
 }
 
-/// It is not due for a day.
+/// Returns a task that is not due for a day.
 pub fn task(chat: &str) -> pb::Task {
     pb::Task {
         instructions: "count down".into(),
@@ -106,7 +106,7 @@ impl<'a> Room<'a> {
         Self::new(Fleet::shared().await?).await
     }
 
-    /// Shares the chat.
+    /// Shares the chat with a member, and returns them.
     pub async fn join(&self, subject: &str, role: crate::Role) -> Result<Member> {
         self.owner.share_conversation(&self.chat, subject, role).await?;
         Ok(self.tenant.member(subject))
@@ -124,18 +124,18 @@ impl<'a> Room<'a> {
         self.claim(&member.start_turn(turn).await?.id).await
     }
 
-    /// The claim on a new turn of the owner's.
+    /// Starts a turn as the owner, and claims it.
     pub async fn turn(&self, more: &[Allowance]) -> custody_client::Result<Claim> {
         self.start_and_claim(&self.owner, turn(&self.chat, more)).await
     }
 
-    /// The claim on a run of a new task of the owner's.
+    /// Creates a task as the owner, runs it, and claims that run.
     pub async fn run_task(&self, task: pb::Task) -> Result<Claim> {
         self.owner.run_task(&self.owner.create_task(task).await?.id).await?;
         self.claim_next().await?.context("the run should be waiting")
     }
 
-    /// Oldest first, once at least `count` are there.
+    /// Waits until the task has at least `count` occurrences, and returns them oldest first.
     pub async fn occurrences(&self, task_id: &str, count: usize) -> Result<Vec<pb::Occurrence>> {
         eventually("the task has come due", async || {
             let found: Vec<_> = self.owner.list_occurrences(task_id).try_collect().await?;
@@ -164,7 +164,7 @@ impl Fleet {
         self.sql(&format!("UPDATE journal.runs SET deadline_time = now() WHERE id = '{run_id}'")).await
     }
 
-    /// `time` is an SQL expression.
+    /// Makes the task due at `time`, which is an SQL expression.
     pub async fn make_due(&self, task_id: &str, time: &str) -> Result<()> {
         self.sql(&format!("UPDATE journal.tasks SET next_time = {time} WHERE id = '{task_id}'")).await
     }

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 use crate::{Chats, Fleet, Tenant, eventually, tree};
 
-/// In a tenant of its own. Its member is `owner`.
+/// A folder and its workspace, in a tenant of their own. They belong to the member `owner`.
 pub struct Sandbox {
     pub tenant: Tenant,
     pub owner: Member,
@@ -41,7 +41,7 @@ impl Sandbox {
         Self::new(Fleet::shared().await?).await
     }
 
-    /// One in a fleet that keeps its objects in a folder, and one in a fleet with MinIO.
+    /// Returns two sandboxes: one in a fleet that keeps its objects in a folder, and one in a fleet with MinIO.
     pub async fn on_each_store() -> Result<[Self; 2]> {
         Ok([Self::shared().await?, Self::new(Fleet::shared_with_s3().await?).await?])
     }
@@ -86,7 +86,7 @@ impl Sandbox {
         tree::check_same(&tree::describe(self.folder())?, self.restore(Which::Latest).await?.path())
     }
 
-    /// Of the latest snapshot, with all the responses in one.
+    /// Verifies the latest snapshot, and merges the responses into one.
     pub async fn verify(&self) -> Result<VerifySnapshotResponse> {
         let (mut parts, mut all) = (self.workspace.verify(Which::Latest).await?, VerifySnapshotResponse::default());
         while let Some(part) = parts.try_next().await? {
@@ -100,12 +100,12 @@ impl Sandbox {
         Some(SnapshotSelector { conversation_id: self.chat.clone(), choice: None })
     }
 
-    /// Latest first.
+    /// Returns the ids of the workspace's snapshots, latest first.
     pub async fn snapshot_ids(&self) -> Result<Vec<String>> {
         Ok(self.workspace.list_snapshots().map_ok(|snapshot| snapshot.id).try_collect().await?)
     }
 
-    /// All of the tenant's, as they were at one moment.
+    /// Returns all of the tenant's snapshot objects, as they were at one moment.
     pub async fn objects(&self) -> Result<Vec<(Key, Vec<u8>)>> {
         let prefix = Key::from(format!("snapshots/{}", self.tenant.id));
         eventually("no object goes while they are read", async || {
@@ -121,7 +121,8 @@ impl Sandbox {
         .await
     }
 
-    /// The object that holds the start of this noise, its bytes, and where in them.
+    /// Finds the object that holds the first 64 bytes of `noise`. Returns its key, its bytes, and the offset of the
+    /// match.
     pub async fn find(&self, noise: &[u8]) -> Result<Option<(Key, Vec<u8>, usize)>> {
         let find = |(key, bytes): (Key, Vec<u8>)| memchr::memmem::find(&bytes, &noise[..64]).map(|at| (key, bytes, at));
         Ok(self.objects().await?.into_iter().find_map(find))
@@ -136,7 +137,7 @@ impl Sandbox {
     }
 }
 
-/// The service's refusal, for `Refusal`. Panics on any other failure.
+/// Unwraps the service's error, so that the methods of `Refusal` apply to it. Panics on any other failure.
 pub fn refused<T>(outcome: Result<T, snapshot::Error>) -> custody_client::Result<T> {
     outcome.map_err(|error| match error {
         snapshot::Error::Call(error) => error,

@@ -1,4 +1,4 @@
-//! A save by chunks, one message at a time.
+//! Drives the protocol that saves a snapshot by chunks, one message at a time.
 
 use custody_proto::{
     Timestamp,
@@ -25,7 +25,7 @@ impl Save {
         Ok(Self::open(member, header).await?.0)
     }
 
-    /// With the first answer.
+    /// Opens a save, and returns it with the service's first answer.
     pub async fn open(member: &Member, header: SaveHeader) -> Result<(Self, Answer), Status> {
         let (requests, queue) = mpsc::unbounded();
         let _ = requests.unbounded_send(SaveRequest { step: Some(Step::Header(header)) });
@@ -34,7 +34,8 @@ impl Save {
         Ok((save, first))
     }
 
-    /// Whether the workspace lacks this chunk. The service has dealt with every earlier message by then.
+    /// Asks whether the workspace lacks this chunk. By the time it answers, the service has dealt with every earlier
+    /// message.
     pub async fn wants(&mut self, data: &[u8]) -> Result<bool, Status> {
         self.send(Step::Offer(Offer { hashes: vec![chunk::hash(data).into()] }));
         let Answer::Wanted(wanted) = self.answer().await? else { panic!("an offer should get `wanted`") };
@@ -55,7 +56,7 @@ impl Save {
         Ok(self.responses.message().await?.and_then(|response| response.step).expect("an answer"))
     }
 
-    /// If the call has ended, the next answer says why.
+    /// Sends a message. If the call has already ended, the next answer says why.
     fn send(&self, step: Step) {
         let _ = self.requests.unbounded_send(SaveRequest { step: Some(step) });
     }
@@ -74,7 +75,7 @@ pub fn link(path: &str, target: &str) -> Entry {
     Entry { kind: EntryKind::SymbolicLink.into(), link_target: target.into(), ..folder(path) }
 }
 
-/// Of one chunk.
+/// Returns the manifest's entry for a file that consists of one chunk.
 pub fn file(path: &str, data: &[u8]) -> Entry {
     let extents = vec![Extent { offset: 0, size: data.len() as u32, hash: chunk::hash(data).into() }];
     Entry { kind: EntryKind::File.into(), size: data.len() as u64, extents, ..folder(path) }

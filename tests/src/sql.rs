@@ -12,8 +12,8 @@ impl Fleet {
         Ok(PgConnection::connect(&self.database_url(role)).await?)
     }
 
-    /// Runs a script as the superuser. One that locks two tables can lose a deadlock to a service's own work, and is
-    /// then run again.
+    /// Runs a script as the superuser. A script that locks two tables can lose a deadlock to a service's own work, and
+    /// is then run again.
     pub async fn sql(&self, script: &str) -> Result<()> {
         let mut connection = self.sql_as("postgres").await?;
         loop {
@@ -24,10 +24,11 @@ impl Fleet {
         }
     }
 
-    /// The first column, as text, of a query that the superuser runs.
+    /// Runs a query as the superuser, and returns its first column as text.
     pub async fn select(&self, query: &str) -> Result<Vec<String>> {
         thread_local! {
-            /// The last connection, with its URL. Each test has a thread of its own, and a login costs more than a query.
+            /// The last connection and its URL, kept because a login costs more than a query. Each test has a thread of
+            /// its own.
             static KEPT: RefCell<Option<(String, PgConnection)>> = RefCell::default();
         }
         let url = self.database_url("postgres");
@@ -86,7 +87,7 @@ impl Fleet {
         self.hold(&format!("SELECT FROM journal.conversations WHERE id = '{chat}' FOR UPDATE")).await
     }
 
-    /// Makes every event of the tenant's wait, if it has a tree yet.
+    /// Makes audit wait before it stores any event of the tenant's. It works only once the tenant has a Merkle tree.
     pub async fn hold_tree(&self, tenant_id: &str) -> Result<Hold> {
         self.hold(&format!("SELECT FROM audit.trees WHERE tenant_id = '{tenant_id}' FOR UPDATE")).await
     }
@@ -95,7 +96,7 @@ impl Fleet {
 pub struct Dump(String);
 
 impl Dump {
-    /// As text in any letter case, or as bytes.
+    /// Whether the dump contains `text`, either in any letter case or as bytes.
     pub fn holds(&self, text: &str) -> bool {
         self.0.contains(&text.to_lowercase()) || self.0.contains(&hex::encode(text.as_bytes()))
     }

@@ -21,7 +21,7 @@ impl Fleet {
         Ok(std::fs::read_to_string(self.log_path(process))?)
     }
 
-    /// Of the process's latest run.
+    /// Returns the status port of the process's latest run.
     pub fn status_of(&self, process: Process) -> Result<StatusPort> {
         StatusPort::from_log(&self.log(process)?).context("it has no status port")
     }

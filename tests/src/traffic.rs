@@ -34,7 +34,7 @@ pub struct Traffic<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    /// `config` is a gateway's.
+    /// Starts the calls. `config` must have a gateway's certificate.
     pub async fn start(fleet: &'a Fleet, config: &Config, api: Api) -> Result<Self> {
         let desk = Desk::at(fleet, api).await?;
         let member = Client::connect(config)?.member(&desk.tenant.name, "admin")?;
@@ -80,7 +80,7 @@ impl<'a> Traffic<'a> {
         Ok(Self { desk, member, chat, rounds, stop, work, watched })
     }
 
-    /// Returns once a whole round has begun and ended. Fails with the error of any call.
+    /// Waits until a whole new round of calls has begun and ended. Fails with the error of any call.
     pub async fn goes_on(&mut self) -> Result<()> {
         let goal = *self.rounds.borrow() + 2;
         if self.rounds.wait_for(|rounds| *rounds >= goal).await.is_ok() {
@@ -89,7 +89,8 @@ impl<'a> Traffic<'a> {
         (&mut self.work).await?.and_then(|()| anyhow::bail!("the traffic ran out"))
     }
 
-    /// Fails unless no call failed, and each write was kept, watched, indexed, sent and audited exactly once.
+    /// Stops the calls. Checks that none failed, and that each write was kept, watched, indexed, sent and audited
+    /// exactly once.
     pub async fn finish(mut self) -> Result<()> {
         self.goes_on().await?;
         self.stop.send_replace(true);

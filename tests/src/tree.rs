@@ -1,4 +1,4 @@
-//! Folders to save, and a description of one that shows every difference that a restore must not make.
+//! Makes folders to save, and describes them in enough detail to show any difference that a restore must not make.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -38,7 +38,7 @@ pub async fn shell(folder: &Path, script: &str) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// The top, as the empty path, and all that it holds. No link is followed.
+/// Lists `top`, as the empty path, and everything under it. It follows no link.
 pub fn paths(top: &Path) -> Result<Vec<PathBuf>> {
     let (mut found, mut next) = (vec![PathBuf::new()], 0);
     while let Some(path) = found.get(next).cloned() {
@@ -53,7 +53,7 @@ pub fn paths(top: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Each name's kind, mode, owner, time and content, and the first name that has the same inode.
+/// Describes each path: its kind, mode, owner, time and content, and the first path that has the same inode.
 pub fn describe(top: &Path) -> Result<BTreeMap<PathBuf, String>> {
     let mut first_names = HashMap::new();
     let describe = |path: PathBuf| {
@@ -70,7 +70,7 @@ pub fn describe(top: &Path) -> Result<BTreeMap<PathBuf, String>> {
     paths(top)?.into_iter().map(describe).collect()
 }
 
-/// Fails with the first path that differs.
+/// Compares the folder with a description, and fails with the first path that differs.
 pub fn check_same(expected: &BTreeMap<PathBuf, String>, top: &Path) -> Result<()> {
     let found = describe(top)?;
     for path in expected.keys().chain(found.keys()) {
@@ -82,7 +82,7 @@ pub fn check_same(expected: &BTreeMap<PathBuf, String>, top: &Path) -> Result<()
 
 /// Fills a folder with every kind of name that a snapshot keeps.
 pub fn fill_at_random(top: &Path, seed: u64) -> Result<()> {
-    // Some sort on either side of `/`, and some would be trouble in a shell or in a tar header.
+    // Some of these names sort just before or after `/`, and some would be trouble in a shell or in a tar header.
     const STEMS: [&[u8]; 10] =
         [b"a", b"a.", b"a-", b"a0", b"-rf ", b"\n", b"\xff\xfe", "é日本".as_bytes(), b"..", &[b'n'; 200]];
     let mut random = StdRng::seed_from_u64(seed);
@@ -110,7 +110,7 @@ pub fn fill_at_random(top: &Path, seed: u64) -> Result<()> {
     }
     for path in paths(top)?.iter().rev().map(|path| top.join(path)) {
         if !path.is_symlink() {
-            // The owner can still read it, and clear it away afterwards.
+            // Keep the owner's permissions, so that the test can read the path and remove it afterwards.
             let mode = random.random_range(0..0o10000) | if path.is_dir() { 0o700 } else { 0o400 };
             fs::set_permissions(&path, PermissionsExt::from_mode(mode))?;
         }

@@ -1,4 +1,4 @@
-//! A project's events, rules, experience and cache items, in few words.
+//! Shorthands for a project's events, rules, experience and cache items.
 
 use custody_client::{Items, ProjectWork, Result};
 use futures::TryStreamExt;
@@ -80,18 +80,18 @@ pub async fn all<T>(items: Items<T>) -> Result<Vec<T>> {
     items.try_collect().await
 }
 
-/// The words of the whole log.
+/// Returns the text of every event in the project's log.
 pub async fn logged(work: &ProjectWork) -> Result<Vec<String>> {
     Ok(words(&all(work.events(Default::default())).await?))
 }
 
 impl Project {
-    /// The owner's.
+    /// Returns the owner's handle for work on the project.
     pub fn work(&self) -> ProjectWork {
         self.owner.work_on(&self.id)
     }
 
-    /// Adds them to it.
+    /// Adds a member to the project, and returns their handle for work on it.
     pub async fn work_of(&self, subject: &str) -> Result<ProjectWork> {
         self.owner.add_project_member(&self.id, subject).await?;
         Ok(self.tenant.member(subject).work_on(&self.id))

@@ -17,7 +17,7 @@ use crate::{
     target::Target,
 };
 
-/// No fleet takes a larger request.
+/// The largest request body that is read. No fleet accepts a larger one.
 const BODY_BYTES: u64 = 1 << 30;
 
 #[derive(Subcommand)]
@@ -133,7 +133,7 @@ impl Command {
     }
 }
 
-/// `named` is a binding's name or its id.
+/// Returns the id of a binding, given its name or its id.
 pub async fn id(target: &Target, named: &str) -> Result<String> {
     if Uuid::try_parse(named).is_ok() {
         return Ok(named.to_owned());
@@ -160,7 +160,7 @@ fn record(binding: &Binding) -> Value {
     })
 }
 
-/// Reads `NAME,URL,VARIABLE[,PLACE:NAME]`. No message quotes it, in case a secret was put there.
+/// Parses `NAME,URL,VARIABLE[,PLACE:NAME]`. No error message quotes the text, in case someone put a secret in it.
 pub fn from_environment(text: &str) -> Result<(Binding, pb::Secret)> {
     let parts = Vec::from_iter(text.split(',').map(str::trim));
     let (name, url, variable, place) = match parts[..] {

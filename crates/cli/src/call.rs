@@ -75,7 +75,8 @@ impl Call {
                 .submit_credential(&receipt.id, &reserved.destination, self.secret.read(&reserved.destination)?)
                 .await?;
         }
-        // The broker's own errors say what became of the call.
+        // An error from the broker itself says whether the call was sent. After any other, point the user to the
+        // receipt.
         let in_doubt = |error: anyhow::Error| match (error.downcast_ref::<custody_client::Error>(), &reserved.receipt) {
             (Some(cause), Some(receipt))
                 if matches!(cause.reason(), None | Some(ErrorReason::PeerUnavailable | ErrorReason::Overloaded)) =>
@@ -115,7 +116,7 @@ pub async fn print(mut reply: Reply, mut record: Value, output: Output) -> Resul
         };
         return output.result(&record, "").map(|()| status);
     }
-    // A terminal gets whole lines, with nothing in them that could drive it.
+    // A terminal gets whole lines, with control characters escaped so that the reply cannot drive it.
     let (is_terminal, mut rest) = (io::stdout().is_terminal(), Vec::new());
     let show = |line: &[u8]| output::line(&output::one_line(String::from_utf8_lossy(line).trim_end()));
     while let Some(chunk) = reply.body.try_next().await? {

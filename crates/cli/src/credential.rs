@@ -68,7 +68,9 @@ impl Command {
                     .await?
             }
             Self::Replace { id, secret } => {
-                // Taken for a bearer token, a refresh token or a password would be sent to the API as one.
+                // Without --kind, the new secret counts as a bearer token. If it were really a refresh token or a
+                // password, the broker would send it to the API as a bearer token, so replacing any other kind needs
+                // --kind.
                 let known: Vec<_> = caller.list_credentials().try_collect().await?;
                 if let Some(old) =
                     known.iter().find(|one| one.id.ends_with(&id.to_lowercase()) && !secret.names_a_kind())

@@ -123,7 +123,7 @@ pub fn status(target: &Target, output: Output) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether all of them are running.
+/// Prints the fleet's processes, and returns whether all of them are running.
 fn print_processes(fleet: &LocalFleet, output: Output) -> Result<bool> {
     let processes = fleet.status();
     let records = processes.iter().map(|one| {

@@ -1,4 +1,4 @@
-//! A grant on the command line, and as it is printed.
+//! Parses a run's grant from the command line, and prints one.
 
 use std::time::Duration;
 
@@ -100,7 +100,7 @@ fn allowance_text(allowance: &pb::Allowance) -> String {
     Vec::from_iter(parts.chain(credential).chain(allowance.disclose.then(|| "disclose".to_owned()))).join(",")
 }
 
-/// Null if the grant was left out.
+/// Returns the grant as JSON, or null if the response left it out.
 pub fn record(grant: Option<&pb::Grant>) -> Value {
     grant.map_or(Value::Null, |grant| {
         json!({
@@ -112,7 +112,7 @@ pub fn record(grant: Option<&pb::Grant>) -> Value {
     })
 }
 
-/// A line for each allowance.
+/// Returns the grant as text, with a line for each allowance.
 pub fn lines(grant: Option<&pb::Grant>) -> String {
     grant.iter().flat_map(|grant| &grant.allowances).map(|one| format!("\nAllows {}", allowance_text(one))).collect()
 }

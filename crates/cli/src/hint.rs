@@ -1,4 +1,5 @@
-//! A service's message cannot name this command's flags, so the remedy in their terms is added here.
+//! Hints that follow an error. A service does not know this command's flags, so the hint says which command or flag to
+//! use.
 
 use custody_client::ErrorReason;
 

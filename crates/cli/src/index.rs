@@ -167,13 +167,13 @@ async fn wait_for_tenant(target: &Target) -> Result<Value> {
 
 async fn wait_for_chat(target: &Target, chat: &str) -> Result<Value> {
     let (caller, _waiting) = (target.member()?, spinner("Indexing"));
-    // The head is fixed first, so that a busy chat cannot put the goal off at each new call.
+    // Read the head once. If each retry waited for the latest entry, the wait might never end in a busy chat.
     let sequence = caller.get_conversation(chat).await?.head;
     let request = WaitUntilSearchableRequest { conversation_id: chat.to_owned(), sequence, ..Default::default() };
     Ok(json!({ "id": chat, "sequence": sequence, "mode": wait(&caller, request).await?.word() }))
 }
 
-/// However long it takes.
+/// Waits until the request's entries or document can be searched, and asks again after each timeout.
 pub async fn wait(caller: &Member, request: WaitUntilSearchableRequest) -> Result<SearchMode> {
     loop {
         match caller.wait_until_searchable(request.clone()).await {

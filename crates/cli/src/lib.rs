@@ -203,7 +203,7 @@ enum Command {
     Service(service::Service),
 }
 
-/// Every command and option.
+/// Returns clap's definition of every command and option.
 pub fn definition() -> clap::Command {
     Cli::command()
 }
@@ -286,11 +286,11 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// A service makes its own runtime, so none is made before the command is known.
+/// Runs a command on a new Tokio runtime. `main` cannot make one up front, because an embedded service makes its own.
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
-    // A read of standard input may never end.
+    // Do not wait for blocking tasks, since a read of standard input may never end.
     runtime.shutdown_background();
     outcome
 }

@@ -45,7 +45,7 @@ impl Output {
         line(&table(columns, records))
     }
 
-    /// As [`Output::table`]. JSON is printed as it comes, so a long list is never held whole.
+    /// Prints a stream of items as JSON or as a table. JSON is printed as it comes, so a long list is never held whole.
     pub async fn list<T>(
         self,
         columns: &[&str],
@@ -64,7 +64,7 @@ impl Output {
     }
 }
 
-/// Whoever was reading stdout has had enough, which is no failure.
+/// The reader of stdout has closed it, as `head` does. The command then ends with success.
 #[derive(Debug)]
 pub struct ClosedPipe;
 
@@ -87,7 +87,7 @@ pub fn raw(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
 
 pub async fn stream(mut pieces: custody_client::Items<Vec<u8>>) -> Result<()> {
     while let Some(piece) = pieces.try_next().await? {
-        // On another thread, so that the connection still answers pings while a slow pipe is full.
+        // Write on another thread, so that the connection still answers pings while a slow pipe is full.
         tokio::task::spawn_blocking(move || raw(&piece)).await??;
     }
     Ok(())
@@ -102,33 +102,33 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
-/// Shown only on a terminal, and cleared when dropped.
+/// Starts a spinner. It is shown only on a terminal, and is cleared when dropped.
 pub fn spinner(message: &'static str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }
 
-/// Shown only on a terminal, and cleared when dropped.
+/// Starts a progress bar. It is shown only on a terminal, and is cleared when dropped.
 pub fn progress(message: &'static str, length: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").expect("the template is valid");
     ProgressBar::new(length as u64).with_style(style).with_message(message).with_finish(ProgressFinish::AndClear)
 }
 
-/// As [`progress`], for bytes whose total may not be known.
+/// Starts a progress bar for bytes, whose total may not be known.
 pub fn byte_progress(message: &'static str) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {bytes} ({bytes_per_sec})").expect("the template is valid");
     ProgressBar::no_length().with_style(style).with_message(message).with_finish(ProgressFinish::AndClear)
 }
 
-/// `1 entry` or `2 entries`.
+/// Returns a count with its noun: `1 entry` or `2 entries`.
 pub fn counted(count: impl fmt::Display, one: &str, many: &str) -> String {
     let count = count.to_string();
     format!("{count} {}", if count == "1" { one } else { many })
 }
 
-/// Characters that drive a terminal, or that reorder the text around them.
+/// Whether the character can drive a terminal, or reorder the text around it.
 fn is_unsafe(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -150,7 +150,8 @@ fn printable(text: &str) -> String {
     text.split('\n').map(one_line).collect::<Vec<_>>().join("\n")
 }
 
-/// JSON allows some unsafe characters raw. They can only be inside strings, where an escape means the same.
+/// Serializes a record, and escapes the unsafe characters that JSON allows raw. They can only be inside strings, where
+/// an escape means the same.
 fn json_line(record: &Value) -> String {
     escape_unsafe(&record.to_string(), |character| format!("\\u{:04x}", u32::from(character)))
 }
@@ -165,7 +166,8 @@ pub fn table(columns: &[&str], records: &[Value]) -> String {
     table.trim_fmt()
 }
 
-/// A cell gives bytes in its own unit. Beside a count of the same things, they are a size.
+/// Returns a column's heading. The suffix `_bytes` is dropped, since each cell shows its own unit. If the table also
+/// counts the same things, as `items` beside `item_bytes`, the heading is `ITEM SIZE`.
 fn heading(column: &str, columns: &[&str]) -> String {
     let words = match column.strip_suffix("_bytes") {
         Some(what) if columns.contains(&&*format!("{what}s")) => format!("{what} size"),
@@ -186,7 +188,7 @@ fn cell(column: &str, value: &Value) -> String {
     }
 }
 
-/// Drops the fraction from what [`time`] gave.
+/// Drops the fraction of a second from a time that [`time`] formatted.
 pub fn to_the_second(time: &str) -> String {
     time.split_once('.').map_or_else(|| time.to_owned(), |(whole, _)| format!("{whole}Z"))
 }

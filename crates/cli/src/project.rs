@@ -127,7 +127,7 @@ impl Command {
     }
 }
 
-/// `named` is an id, or a name.
+/// Returns the id of a project, given its id or its name.
 pub async fn id(caller: &Member, named: &str) -> Result<String> {
     if Uuid::try_parse(named).is_ok() {
         return Ok(named.to_owned());

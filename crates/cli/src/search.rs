@@ -131,7 +131,7 @@ impl Search {
     }
 }
 
-/// A table leaves out the `known` columns, and those that no hit has.
+/// Prints the hits. A table leaves out the `known` columns, and those that no hit has.
 pub fn print(query: &str, answer: &SearchResponse, known: &[&str], output: Output) -> Result<()> {
     let (hits, mode) = (Vec::from_iter(answer.hits.iter().map(record)), answer.mode().word());
     if output.json {
@@ -176,9 +176,9 @@ fn record(hit: &Hit) -> Value {
     record
 }
 
-/// Each query with the number of its line.
+/// Returns each query of a file, with the number of its line.
 fn parse_queries(text: &str) -> Result<Vec<(usize, String)>> {
-    // Line by line, an array would pass for plain queries full of punctuation.
+    // Detect a JSON array. Read line by line, it would be taken for plain queries full of punctuation.
     let is_array = serde_json::from_str::<Vec<Value>>(text.trim_start_matches('\u{feff}')).is_ok();
     ensure!(!is_array, "it is a JSON array; put one query or one object on each line");
     let parse = |(number, line): (usize, &str)| {

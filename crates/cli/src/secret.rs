@@ -89,7 +89,7 @@ impl SecretOptions {
         self.kind.unwrap_or(Form::Bearer)
     }
 
-    /// `destination` is where it will go, for the prompt.
+    /// Reads the secret. The prompt names `destination`, which is where the secret will be sent.
     pub fn read(&self, destination: &str) -> Result<pb::Secret> {
         let is_oauth = matches!(self.form(), Form::OauthClient | Form::OauthRefresh);
         ensure!(self.place.is_none() || self.form() == Form::ApiKey, "--in needs --kind api_key");
@@ -135,12 +135,12 @@ impl SecretOptions {
     }
 }
 
-/// No token starts or ends with a space, though a password may.
+/// Trims a token, since none starts or ends with a space. A password may, so passwords are not trimmed.
 fn trimmed(value: &SecretText) -> SecretText {
     value.value.trim().into()
 }
 
-/// Any after the first may be left out.
+/// Reads one value for each of `names`, from prompts or from the lines of standard input. Only the first is required.
 fn values<const N: usize>(destination: &str, names: [&str; N]) -> Result<[SecretText; N]> {
     let mut values: [SecretText; N] = std::array::from_fn(|_| SecretText::default());
     if io::stdin().is_terminal() {
@@ -164,7 +164,7 @@ fn values<const N: usize>(destination: &str, names: [&str; N]) -> Result<[Secret
 }
 
 fn piped() -> Result<SecretText> {
-    // With room for it all, no copy is left behind as it grows.
+    // Allocate the whole buffer at once. Growing it would leave copies of the secret in freed memory.
     let mut text = SecretText::from(String::with_capacity(INPUT_BYTES as usize + 1));
     let length = io::stdin()
         .take(INPUT_BYTES + 1)

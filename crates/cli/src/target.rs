@@ -35,7 +35,7 @@ impl Target {
         self.tenant.clone().or_else(|| variable("CUSTODY_TENANT")).unwrap_or_else(|| TENANT.to_owned())
     }
 
-    /// On the command line.
+    /// Whether `--tenant` was given. `CUSTODY_TENANT` does not count.
     #[cfg(feature = "services")]
     pub fn names_a_tenant(&self) -> bool {
         self.tenant.is_some()
@@ -49,7 +49,7 @@ impl Target {
         LocalFleet::open(self.dir()?)
     }
 
-    /// The command line `custody <command>` for the same folder, to suggest to a person.
+    /// Returns the command line `custody <command>` for the same fleet's folder, to suggest to a person.
     pub fn suggest(&self, command: &str) -> String {
         match &self.dir {
             Some(dir) => format!("custody {command} --dir {}", shell_quoted(&dir.to_string_lossy())),
@@ -57,7 +57,8 @@ impl Target {
         }
     }
 
-    /// With `CUSTODY_CLAIM`, the member as far as that claim reaches.
+    /// Returns the member who acts. If `CUSTODY_CLAIM` is set, calls go through that claim, and can do only what it
+    /// allows.
     pub fn member(&self) -> Result<Member> {
         if has_claim() {
             return Ok(self.claim()?.member().clone());
@@ -69,7 +70,7 @@ impl Target {
         self.client("gateway", Config::from_env)
     }
 
-    /// Fails if the variables point at another fleet.
+    /// Returns the local fleet. Fails if the environment points the command at another fleet.
     #[cfg(feature = "services")]
     pub fn local_fleet_in_use(&self) -> Result<LocalFleet> {
         let (fleet, named) = (self.local_fleet()?, variable(URL_VARIABLES[0]).filter(|_| self.dir.is_none()));
@@ -112,7 +113,8 @@ impl Target {
     }
 }
 
-/// An empty one counts, so that a script whose claim failed does not go on as a member.
+/// Whether `CUSTODY_CLAIM` is set. An empty value counts, so that a script whose claim failed does not go on as a
+/// member.
 pub fn has_claim() -> bool {
     env::var_os(CLAIM).is_some()
 }
@@ -121,7 +123,7 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// One word for a POSIX shell.
+/// Quotes the text as one word for a POSIX shell.
 pub fn shell_quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

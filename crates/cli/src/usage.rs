@@ -76,8 +76,9 @@ fn csv(records: &[Value]) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// A spreadsheet reads what starts with anything but a letter as a formula, a number or a date, unless an apostrophe
-/// comes first. Where cells are parted by semicolons, a name's own semicolon starts another.
+/// Makes a name safe for a CSV file. A spreadsheet reads a cell that starts with anything but a letter as a formula, a
+/// number or a date, unless an apostrophe comes first. Some split cells at semicolons, so each part of the name is
+/// guarded.
 fn as_text(name: &str) -> String {
     let guarded = one_line(name)
         .split(';')

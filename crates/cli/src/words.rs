@@ -1,4 +1,4 @@
-//! Proto enums as the words of options.
+//! Parses the value of an option into a proto enum.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use custody_records::enum_values;

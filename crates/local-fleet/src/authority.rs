@@ -16,7 +16,7 @@ use crate::{Service, Workload, files, layout::Layout};
 pub(crate) const GATEWAY: &str = "gateway";
 pub(crate) const WORKER: &str = "worker";
 pub(crate) const OPERATOR: &str = "operator";
-/// The name of the identity, and of the database role.
+/// The name of the superuser's identity, and of its database role.
 pub(crate) const SUPERUSER: &str = "postgres";
 pub(crate) const POSTGRES_SERVER: &str = "postgres-server";
 pub(crate) const VALKEY_SERVER: &str = "valkey-server";
@@ -36,7 +36,7 @@ impl Identity {
         Self::in_folder(layout, &layout.tls(), name)
     }
 
-    /// The one that logs in to a store as `role`.
+    /// Returns the identity that logs in to a store as `role`.
     pub fn of_role(layout: &Layout, role: &str) -> Self {
         Self::named(layout, &name_of_role(role))
     }
@@ -46,7 +46,7 @@ impl Identity {
         Self { certificate, key, ca: layout.tls().join(format!("{CA}.crt")) }
     }
 
-    /// The key goes first, so a certificate on disk always has its key.
+    /// Writes the key before the certificate, so that a certificate on disk always has its key.
     fn write(&self, key: &KeyPair, certificate: &rcgen::Certificate) -> Result<()> {
         files::write(&self.key, &key.serialize_pem())?;
         files::write(&self.certificate, &certificate.pem())
@@ -56,10 +56,10 @@ impl Identity {
 /// What a certificate says about its holder.
 struct Subject {
     name: String,
-    /// The user that the stores take it for.
+    /// The user name under which the certificate logs in to the stores.
     login: Option<String>,
     serves: bool,
-    /// Without one, it is good for as long as anyone could need.
+    /// When the certificate expires. If this is `None`, it lasts longer than anyone could need.
     until: Option<SystemTime>,
 }
 
@@ -84,7 +84,7 @@ impl Subject {
     }
 }
 
-/// `custody_journal_owner` has the identity `journal-owner`.
+/// Returns the name of a database role's identity: `journal-owner` for `custody_journal_owner`.
 fn name_of_role(role: &str) -> String {
     role.trim_start_matches("custody_").replace('_', "-")
 }
@@ -93,7 +93,7 @@ pub(crate) fn standard_names() -> impl Iterator<Item = String> {
     Subject::standard().map(|subject| subject.name).chain([CA.into()])
 }
 
-/// It trusts the fleet's CA alone.
+/// Returns an HTTPS client that trusts only the fleet's CA.
 pub(crate) fn https_client(layout: &Layout) -> Result<reqwest::Client> {
     let ca = reqwest::Certificate::from_pem(files::read(&Identity::named(layout, CA).certificate)?.as_bytes())?;
     Ok(reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build()?)
@@ -132,7 +132,7 @@ pub(crate) fn prepare(layout: &Layout, workloads: &[Workload]) -> Result<()> {
     Ok(())
 }
 
-/// Each call gets a folder of its own, so it replaces no identity, whatever its name.
+/// Signs a new certificate. Each gets a folder of its own, so it cannot replace another identity of the same name.
 pub(crate) fn issue(layout: &Layout, name: &str, uris: &[&str], until: Option<SystemTime>) -> Result<Identity> {
     check_name(name)?;
     let folder = tempfile::Builder::new().prefix(&format!("{name}-")).tempdir_in(layout.tls().join("issued"))?;
@@ -147,7 +147,8 @@ fn sign(layout: &Layout, subject: &Subject, uris: &[&str], identity: &Identity) 
         let uri = uri.try_into().with_context(|| format!("a certificate's URI must be ASCII, and {uri:?} is not"))?;
         parameters.subject_alt_names.push(SanType::URI(uri));
     }
-    // No store has a user with a space in its name, so the choice of a name cannot give a login.
+    // The stores take the common name for a user name. None has a user with a space in its name, so a certificate that
+    // is not meant to log in cannot, whatever it is called.
     let name = subject.login.clone().unwrap_or_else(|| format!("Custody {}", subject.name));
     parameters.distinguished_name = common_name(&name);
     if let Some(until) = subject.until {
@@ -166,12 +167,14 @@ fn sign(layout: &Layout, subject: &Subject, uris: &[&str], identity: &Identity) 
     identity.write(&key, &parameters.signed_by(&key, &Issuer::new(ca_parameters(), ca_key))?)
 }
 
-/// OpenSSL, which PostgreSQL and Valkey use, takes many times longer over a handshake with rcgen's default curve.
+/// Generates a key. It avoids rcgen's default curve, with which a handshake takes many times longer in OpenSSL, which
+/// PostgreSQL and Valkey use.
 fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
-/// These and the key are all that signing needs. A change here would break existing fleets.
+/// Returns the CA's parameters. Signing uses these and the CA's key, and does not read its certificate, so a change
+/// here would break existing fleets.
 fn ca_parameters() -> CertificateParams {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name = common_name("Custody local fleet CA");

@@ -47,7 +47,7 @@ pub(crate) struct Daemon {
     pub process: Process,
     pid_file: PathBuf,
     log: PathBuf,
-    /// Where the run that this value started begins in the log.
+    /// The offset in the log at which the output of the last `spawn` begins.
     log_start: u64,
 }
 
@@ -66,10 +66,11 @@ impl Daemon {
         let recorded =
             files::write(&self.pid_file, &format!("{}\n{}\n", child.id(), birth(child.id()).unwrap_or_default()));
         if recorded.is_err() {
-            // Nothing could find it again.
+            // Without a pid file, nothing could find the process again to stop it.
             child.kill()?;
         }
-        // A thread outlives the caller's runtime, and keeps the child from staying a zombie.
+        // Reap the child, so that it does not stay a zombie. This takes a thread, since the caller's runtime may end
+        // first.
         std::thread::spawn(move || child.wait());
         recorded
     }
@@ -104,7 +105,8 @@ impl Daemon {
             };
             match answer {
                 Ok(()) => return Ok(()),
-                // A probe costs a handshake, which takes time from the process that it waits for.
+                // Probe less often as time passes. Each probe costs a TLS handshake, which slows the process that is
+                // starting.
                 Err(_) if began.elapsed() < START_LIMIT => {
                     sleep((began.elapsed() / 4).clamp(POLL * 2, POLL * 10)).await
                 }
@@ -121,7 +123,7 @@ impl Daemon {
         self.signal(if self.process == Process::Postgres { Signal::SIGINT } else { Signal::SIGTERM })
     }
 
-    /// Kills a process that takes too long over its shutdown.
+    /// Waits for the process to end, and kills it if its shutdown takes too long.
     pub async fn wait_until_stopped(&self) -> Result<()> {
         match timeout(STOP_LIMIT, self.ended()).await {
             Ok(()) => Ok(()),
@@ -162,12 +164,12 @@ impl Daemon {
     }
 }
 
-/// What tells this process from any other that had its pid. None if it has ended.
+/// Returns when the process began, which tells it from any other that had its pid. Returns `None` if it has ended.
 #[cfg(target_os = "linux")]
 fn birth(pid: u32) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    // The name comes before these fields, in brackets, and can hold anything.
+    // Split after the last bracket, since the process's name comes first, in brackets, and can hold any character.
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let (state, threads, start_time) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
     // A process shows as a zombie once its first thread ends, but holds its port until its last does.

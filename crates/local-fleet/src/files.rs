@@ -19,7 +19,7 @@ pub(crate) fn user_folder(variable: &str, fallback: &str) -> Result<PathBuf> {
     named.or_else(|| Some(env::home_dir()?.join(fallback))).with_context(|| format!("set HOME or {variable}"))
 }
 
-/// A folder that is already there keeps its mode.
+/// Creates a folder that only its owner can open. A folder that is already there keeps its mode.
 pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
     created.with_context(|| format!("cannot create {}", path.display()))
@@ -40,7 +40,7 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
     write_for(None, path, text)
 }
 
-/// Gives the file to `owner`, if there is one.
+/// Writes the file, and gives it to `owner` if there is one.
 pub(crate) fn write_for(owner: Option<&User>, path: &Path, text: &str) -> Result<()> {
     let write = || -> io::Result<()> {
         let mut file = NamedTempFile::new_in(path.parent().ok_or(ErrorKind::InvalidInput)?)?;
@@ -55,7 +55,7 @@ pub(crate) fn write_for(owner: Option<&User>, path: &Path, text: &str) -> Result
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Waits for every other holder, in this process or another. Dropping the file releases it.
+/// Locks the file, waiting for any other holder in this process or another. Dropping the result releases the lock.
 pub(crate) async fn lock(path: &Path) -> Result<File> {
     let cannot = || format!("cannot lock {}", path.display());
     let file = File::options().create(true).append(true).open(path).with_context(cannot)?;

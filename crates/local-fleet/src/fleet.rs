@@ -24,7 +24,7 @@ use crate::{
     service, settings, tenant, valkey,
 };
 
-/// It belongs to no runtime, and dropping it leaves the fleet running.
+/// A handle to a fleet. It is tied to no Tokio runtime, and dropping it leaves the fleet running.
 #[derive(Clone, Debug)]
 pub struct LocalFleet {
     layout: Layout,
@@ -34,7 +34,7 @@ pub struct LocalFleet {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     pub process: Process,
-    /// None if it is not running.
+    /// `None` if the process is not running.
     pub pid: Option<u32>,
     pub url: String,
 }
@@ -138,7 +138,8 @@ impl LocalFleet {
         self.start_together(&[process]).await
     }
 
-    /// As `start`. After a restore, the services become ready only together.
+    /// Starts several processes, and only then waits for them. After a restore, no service becomes ready without the
+    /// others.
     pub async fn start_together(&self, processes: &[Process]) -> Result<()> {
         let _turn = files::lock(&self.layout.lock()).await?;
         let mut record = self.record();
@@ -153,7 +154,8 @@ impl LocalFleet {
         launch::start(&self.layout, &mut record, processes, Schemas::Leave).await
     }
 
-    /// As `start_together`, for a database that may be from an earlier release.
+    /// Migrates the schemas, and starts the processes together. Use it when the database may be from an earlier
+    /// release.
     pub async fn migrate_and_start(&self, processes: &[Process]) -> Result<()> {
         let _turn = files::lock(&self.layout.lock()).await?;
         launch::start(&self.layout, &mut self.record(), processes, Schemas::Migrate).await
@@ -169,7 +171,7 @@ impl LocalFleet {
         Daemon::new(&self.layout, process).kill().await
     }
 
-    /// None if it is not running.
+    /// Returns the process's pid, or `None` if it is not running.
     pub fn pid(&self, process: Process) -> Option<u32> {
         Daemon::new(&self.layout, process).pid()
     }
@@ -182,7 +184,7 @@ impl LocalFleet {
         all.filter(|status| status.pid.is_some() || !status.process.is_further_replica()).collect()
     }
 
-    /// Fails for a further replica that has never been started, since that has no port yet.
+    /// Returns a replica's URL. Fails for a further replica that has never been started, since that has no port yet.
     pub fn url(&self, service: Service, replica: usize) -> Result<String> {
         let (record, process) = (self.record(), Process::Service(service, replica));
         ensure!(record.processes().contains(&process), "{process} has never been started");
@@ -203,17 +205,19 @@ impl LocalFleet {
         self.layout.root()
     }
 
-    /// How to call as `gateway`, `worker`, `operator`, a service, or a workload from the options.
+    /// Returns a client's configuration for one identity: `gateway`, `worker`, `operator`, a service, or a workload
+    /// from the options.
     pub fn config(&self, identity_name: &str) -> Config {
         service::config(&self.record(), Identity::named(&self.layout, identity_name))
     }
 
-    /// Signs a new certificate with these URIs, which can also serve on `localhost`.
+    /// Signs a new certificate with these URIs, and returns a client's configuration for it. A server on `localhost`
+    /// can use it too.
     pub fn issue(&self, name: &str, uris: &[&str]) -> Result<Config> {
         Ok(service::config(&self.record(), authority::issue(&self.layout, name, uris, None)?))
     }
 
-    /// As `issue`, for a certificate that expires.
+    /// Signs a new certificate with these URIs, which expires at `until`.
     pub fn issue_until(&self, name: &str, uris: &[&str], until: SystemTime) -> Result<Config> {
         Ok(service::config(&self.record(), authority::issue(&self.layout, name, uris, Some(until))?))
     }
@@ -228,12 +232,12 @@ impl LocalFleet {
         valkey::cli(&self.layout, &self.record())
     }
 
-    /// What the services keep their objects in: the folder, or MinIO's bucket.
+    /// Opens the services' object store: the folder, or MinIO's bucket.
     pub fn object_store(&self) -> Result<Arc<dyn ObjectStore>> {
         objects::open(&self.layout, &self.record())
     }
 
-    /// How an operator's commands reach its stores, as TOML.
+    /// Returns, as TOML, the settings with which an operator's commands reach this fleet's stores.
     pub fn store_settings(&self) -> Result<String> {
         settings::for_operator(&self.layout, &self.record())
     }
@@ -270,13 +274,13 @@ impl LocalFleet {
         ]
     }
 
-    /// Another handle may have added a replica or moved a port, so the folder has the last word.
+    /// Reads the fleet's record from its folder again, since another handle may have added a replica or moved a port.
     fn record(&self) -> Record {
         Record::load(&self.layout).ok().flatten().unwrap_or_else(|| self.as_opened.clone())
     }
 }
 
-/// Takes the fleet's lock, and returns it with a record whose programs are installed.
+/// Installs the stores' programs and takes the fleet's lock. Returns the lock and the fleet's record.
 async fn prepare(layout: &Layout) -> Result<(File, Record)> {
     let tools = Tools::install().await?;
     layout.create()?;

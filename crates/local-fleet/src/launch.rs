@@ -41,8 +41,8 @@ pub(crate) async fn start(layout: &Layout, record: &mut Record, wanted: &[Proces
     }
 }
 
-/// Another program took a port after we chose it, or the backends of a killed PostgreSQL have
-/// yet to notice. The process says so in its log, and the error quotes the log.
+/// Whether a failed start is worth another try: another program took a port after we chose it, or the backends of a
+/// killed PostgreSQL have not exited yet. The process says so in its log, and the error quotes the log.
 fn may_pass(error: &anyhow::Error) -> bool {
     let text = error.to_string();
     ["Address already in use", "port is already in use", "pre-existing shared memory block"]
@@ -50,8 +50,8 @@ fn may_pass(error: &anyhow::Error) -> bool {
         .any(|cause| text.contains(cause))
 }
 
-/// Moves each stopped process whose port is taken. Running services would keep calling the old
-/// port, so it stops them, and returns them to be started again.
+/// Gives a new port to each stopped process whose port is taken. Running services would keep calling the old port, so
+/// this stops them, and returns them to be started again.
 async fn claim_ports(layout: &Layout, record: &mut Record, wanted: &[Process]) -> Result<Vec<Process>> {
     let is_running = |process: Process| Daemon::new(layout, process).is_running();
     let mut others_call_it = false;
@@ -98,7 +98,8 @@ async fn start_together(layout: &Layout, record: &Record, processes: &[Process])
     futures::future::try_join_all(waits).await.map(drop)
 }
 
-/// Every probe verifies the fleet's CA, so a stranger on the port never passes.
+/// Checks that the process is ready. Every probe verifies the fleet's CA, so another program on the same port never
+/// passes.
 async fn probe(layout: &Layout, record: &Record, process: Process) -> Result<()> {
     match process {
         Process::Postgres => postgres::probe(layout, record).await,
@@ -121,8 +122,8 @@ pub(crate) async fn stop_running(
     Ok(running)
 }
 
-/// Services go first, so that they drain with their stores still there. One that cannot be
-/// stopped does not spare the others.
+/// Stops the services and then the stores, so that the services can drain while their stores are still there. If one
+/// process cannot be stopped, the others are stopped all the same.
 pub(crate) async fn stop(layout: &Layout, processes: &[Process]) -> Result<()> {
     let (services, stores): (Vec<_>, Vec<_>) = processes.iter().partition(|process| process.is_service());
     let stop_one = |process| async move {

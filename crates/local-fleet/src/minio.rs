@@ -37,7 +37,7 @@ impl Credentials {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        // The parser's own message would quote the file.
+        // Drop the parser's error, which would quote the file and the credentials in it.
         let parsed = toml::from_str(&files::read(path)?).ok();
         parsed.with_context(|| format!("{} is damaged; delete it, and run `custody down` and `up`", path.display()))
     }
@@ -61,9 +61,9 @@ pub(crate) fn spawn(layout: &Layout, record: &Record, daemon: &mut Daemon) -> Re
     files::create_private_folder(&layout.minio_data())?;
 
     let mut server = daemon::command(record.minio.as_ref().context("this fleet has no MinIO")?);
-    // Its greeting can hold the credentials.
+    // `--quiet` keeps MinIO's greeting, which can hold the credentials, out of the log.
     server.args(["server", "--quiet", "--address", &record.address(Process::Minio).to_string()]);
-    // It would take braces in the path of its data for a pattern.
+    // The data folder is given as `.`, because MinIO would read braces in its path as a pattern.
     server.arg("--certs-dir").arg(certificates).arg(".").current_dir(layout.minio_data());
     server.env("HOME", home).envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")));
     server.env("MINIO_ROOT_USER", credentials.aws_access_key_id);
@@ -71,7 +71,7 @@ pub(crate) fn spawn(layout: &Layout, record: &Record, daemon: &mut Daemon) -> Re
     daemon.spawn(server)
 }
 
-/// Asks to create the bucket, so it passes only once the bucket is there.
+/// Checks MinIO by asking it to create the bucket, so the probe passes only once the bucket is there.
 pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
     let url = bucket(layout, record)?.signed_url(Method::PUT, &"".into(), Duration::from_secs(60)).await?;
     let client = authority::https_client(layout)?;
@@ -81,7 +81,8 @@ pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
     Ok(())
 }
 
-/// With its endpoint and credentials given, the client never asks a cloud's metadata address.
+/// Returns a client for the bucket. It is given its endpoint and credentials, so it never asks a cloud's metadata
+/// address.
 pub(crate) fn bucket(layout: &Layout, record: &Record) -> Result<AmazonS3> {
     let (credentials, endpoint) = (Credentials::read(&layout.minio_credentials())?, record.url(Process::Minio));
     let options = ClientOptions::new()

@@ -1,4 +1,4 @@
-//! Models, downloaded into the cache. A file has its name only once it is whole, and has the digest that is pinned.
+//! Downloads models into the cache. A file gets its final name only once it is complete and matches its pinned digest.
 
 use std::{
     env,
@@ -19,7 +19,7 @@ const FILES: [&str; 2] = ["model.onnx", "tokenizer.json"];
 
 struct Model<'a> {
     repository: &'a str,
-    /// Where in the repository the network may be. The first that is there is taken.
+    /// The paths in the repository at which the ONNX file may be. The first that exists is used.
     networks: &'a [&'a str],
     /// The SHA-256 of each of `FILES`.
     pinned: Option<[&'a str; 2]>,
@@ -67,7 +67,7 @@ fn named(chosen: &str) -> Result<Model<'_>> {
     Ok(Model { repository: chosen, networks: &["onnx/model_quantized.onnx", "onnx/model.onnx"], pinned: None })
 }
 
-/// As `install_model`, for the cross-encoder.
+/// Installs the cross-encoder that reranks search results, and returns its folder.
 pub async fn install_reranker() -> Result<PathBuf> {
     install(&RERANKER).await
 }
@@ -109,7 +109,7 @@ async fn download(url: &str, sha256: Option<&str>, path: &Path) -> Result<()> {
     let client = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
 
-    // It draws nothing unless stderr is a terminal.
+    // The bar draws nothing unless stderr is a terminal.
     let progress = response.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
     let style = ProgressStyle::with_template("Downloading a model {bar:30} {bytes} of {total_bytes}")?;
     let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
@@ -139,7 +139,7 @@ mod tests {
 
     const SHA256_OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
 
-    /// Returns its origin. It has these paths, with these bodies.
+    /// Starts a mock of Hugging Face that serves these paths with these bodies, and returns its origin.
     async fn hub(files: &'static [(&str, &str)]) -> Result<String> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);

@@ -16,19 +16,19 @@ pub(crate) fn open(layout: &Layout, record: &Record) -> Result<Arc<dyn ObjectSto
 }
 
 pub(crate) fn folder_url(folder: &Path) -> Result<Url> {
-    // A URL resolves `..` without regard to symbolic links.
+    // Canonicalize the path first, since a URL resolves `..` without regard to symbolic links.
     let url = folder.canonicalize().ok().and_then(|folder| Url::from_file_path(folder).ok());
     url.with_context(|| format!("cannot find {}", folder.display()))
 }
 
-/// Returns the replicas that it stopped, to be started again.
+/// Switches the fleet from a folder to MinIO. Returns the replicas that it stopped, which the caller must start again.
 pub(crate) async fn switch_to_s3(layout: &Layout, record: &mut Record) -> Result<Vec<Process>> {
     check_folder_is_unused(layout)?;
     let program = install_minio().await?;
     let uses_objects =
         |process| matches!(process, Process::Service(Service::Journal | Service::SandboxSnapshot | Service::Audit, _));
     let stopped = launch::stop_running(layout, record, uses_objects).await?;
-    // A replica may have stored something before it stopped.
+    // Check again, since a replica may have stored something before it stopped.
     if let Err(refusal) = check_folder_is_unused(layout) {
         launch::start(layout, record, &stopped, launch::Schemas::Leave).await?;
         return Err(refusal);
@@ -47,7 +47,8 @@ fn check_folder_is_unused(layout: &Layout) -> Result<()> {
     Ok(())
 }
 
-/// Deleted objects leave their folders behind, and those do not count. Nor do checkpoints, which are published again.
+/// Whether the folder holds any object. Empty folders, which deleted objects leave behind, do not count. Nor do
+/// checkpoints, which are published again.
 fn holds_files(folder: &Path) -> io::Result<bool> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;

@@ -13,7 +13,8 @@ pub struct Options {
     pub program: PathBuf,
     /// Whether to install the models. Without them, search is by keyword.
     pub model: bool,
-    /// Another embedding model than the usual one: a folder, or a repository of Hugging Face. A fleet keeps it.
+    /// An embedding model to use in place of the usual one: a folder, or a repository of Hugging Face. The fleet
+    /// remembers the choice.
     pub chosen_model: Option<String>,
     /// Whether to keep objects in MinIO instead of a folder. A fleet that once had this keeps it.
     pub s3: bool,
@@ -57,7 +58,7 @@ impl Options {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workload {
     pub name: String,
-    /// As settings spell it: `gateway`, `worker`, `operator`.
+    /// The role, as the settings spell it: `gateway`, `worker` or `operator`.
     pub role: String,
     /// Names of tenants, or `["*"]` for all.
     pub tenants: Vec<String>,
@@ -68,7 +69,7 @@ impl Workload {
         Self { name: name.into(), role: role.into(), tenants: tenants.iter().map(|&tenant| tenant.into()).collect() }
     }
 
-    /// Those of every fleet. Each is named after its role.
+    /// Returns the workloads that every fleet has. Each is named after its role.
     pub(crate) fn standard() -> impl Iterator<Item = Workload> {
         let roles = Service::ALL.map(Service::name).into_iter().chain([
             authority::GATEWAY,

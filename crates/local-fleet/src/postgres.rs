@@ -29,12 +29,13 @@ const DATABASE: &str = "custody";
 const SETTINGS: &str = include_str!("postgresql.conf");
 const LOGINS: &str = "hostssl all all 127.0.0.1/32 cert\n";
 
-/// For a service, which has its certificate from its `[tls]` settings.
+/// Returns the URL that a service connects to. It names no certificate, since the service has one in its `[tls]`
+/// settings.
 pub(crate) fn url(record: &Record, role: &str) -> String {
     format!("postgres://{}@{}/{DATABASE}", encode(role), record.address(Process::Postgres))
 }
 
-/// For psql and other clients.
+/// Returns a URL that also names the role's certificate, for psql and other clients.
 pub(crate) fn url_with_identity(layout: &Layout, record: &Record, role: &str) -> String {
     let Identity { certificate, key, ca } = Identity::of_role(layout, role);
     let [certificate, key, ca] = [certificate, key, ca].map(|path| encode(&path.to_string_lossy()));
@@ -59,7 +60,8 @@ pub(crate) async fn spawn(layout: &Layout, record: &Record, daemon: &mut Daemon)
     data.write("postgresql.conf", &format!("{SETTINGS}\nport = {}\n", record.address(Process::Postgres).port()))?;
     data.write("pg_hba.conf", LOGINS)?;
 
-    // PostgreSQL would take a zombie, or a stranger with the same pid, for the server that we know has ended.
+    // Remove the lock file of a server that we know has ended. PostgreSQL would think that it still runs if its pid is
+    // now a zombie's or another program's.
     let lock = path.join("postmaster.pid");
     let holder = files::read_if_present(&lock)?.and_then(|text| text.lines().next()?.parse::<u32>().ok());
     if holder.is_some() && holder == daemon.last_pid() {
@@ -68,7 +70,7 @@ pub(crate) async fn spawn(layout: &Layout, record: &Record, daemon: &mut Daemon)
     daemon.spawn(data.command(record, "postgres"))
 }
 
-/// The folder gets its name only when it is whole.
+/// Runs initdb in a temporary folder, and renames that to `path` only when it is complete.
 async fn initialize(record: &Record, path: &Path) -> Result<()> {
     let partial = path.with_extension("partial");
     if partial.exists() {
@@ -91,7 +93,8 @@ pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
     daemon::run(psql(layout, record, &["--command=SELECT"])).await.map(drop)
 }
 
-/// Creates what is missing, so a fleet gains the roles of a service that a later release adds.
+/// Runs the bootstrap SQL. That creates only what is missing, so a fleet gains the roles of a service that a later
+/// release adds.
 pub(crate) async fn create_roles(layout: &Layout, record: &Record) -> Result<()> {
     let script = layout.root().join("settings/bootstrap.sql");
     let create = format!(
@@ -103,7 +106,7 @@ pub(crate) async fn create_roles(layout: &Layout, record: &Record) -> Result<()>
     daemon::run(psql).await.map(drop).context("cannot create the services' roles and schemas")
 }
 
-/// Connects to the database `postgres`, which is there from the start.
+/// Returns a psql command for the database `postgres`, which exists before Custody's own is created.
 fn psql(layout: &Layout, record: &Record, arguments: &[&str]) -> Command {
     let url = format!("{}&dbname=postgres&gssencmode=disable", url_with_identity(layout, record, SUPERUSER));
     let mut psql = daemon::command(&record.tools.bin().join("psql"));
@@ -111,8 +114,8 @@ fn psql(layout: &Layout, record: &Record, arguments: &[&str]) -> Command {
     psql
 }
 
-/// PostgreSQL refuses to run as root, so root runs it as `nobody`. That user may be unable to walk
-/// the path to the data, so it enters by a descriptor that root opened, and never names the path.
+/// PostgreSQL's data folder. PostgreSQL refuses to run as root, so root runs it as `nobody`. That user may be unable to
+/// walk the path to the folder, so it enters by a file descriptor that root opened, and never names the path.
 struct DataFolder {
     path: PathBuf,
     handle: File,
@@ -136,7 +139,8 @@ impl DataFolder {
         files::write_for(self.user.as_ref(), &self.path.join(name), text)
     }
 
-    /// It must be spawned while `self` lives.
+    /// Returns a command for one of PostgreSQL's programs. Spawn it before `self` is dropped, since it may use `self`'s
+    /// descriptor.
     fn command(&self, record: &Record, program: &str) -> Command {
         let mut command = daemon::command(&record.tools.bin().join(program));
         match &self.user {

@@ -15,7 +15,7 @@ impl Service {
     pub const ALL: [Service; 5] =
         [Self::Journal, Self::Retrieval, Self::SandboxSnapshot, Self::Audit, Self::CredentialBroker];
 
-    /// Also the name of its identity and its workload role.
+    /// The service's name, which is also that of its identity and of its workload role.
     pub fn name(self) -> &'static str {
         match self {
             Self::Journal => "journal",
@@ -56,9 +56,9 @@ impl fmt::Display for Service {
 pub enum Process {
     Postgres,
     Valkey,
-    /// Only in a fleet with S3.
+    /// It runs only in a fleet with S3.
     Minio,
-    /// Only in a fleet with Vault.
+    /// It runs only in a fleet with Vault.
     Vault,
     /// A replica of a service. Replica 0 is the one that `up` starts and other services call.
     Service(Service, usize),
@@ -81,7 +81,7 @@ impl Process {
         matches!(self, Self::Service(_, 1..))
     }
 
-    /// The reverse of `Display`.
+    /// Parses a name that `Display` wrote.
     pub(crate) fn named(name: &str) -> Option<Process> {
         let find = |name: &str| Self::standard().into_iter().find(|process| process.to_string() == name);
         find(name).or_else(|| {
@@ -94,7 +94,7 @@ impl Process {
     }
 }
 
-/// `postgres`, `valkey`, `journal`, `journal-1`: the name in messages and of the process's files.
+/// Writes the name that messages and the process's files use, such as `postgres`, `valkey`, `journal` or `journal-1`.
 impl fmt::Display for Process {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

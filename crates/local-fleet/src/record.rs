@@ -13,22 +13,23 @@ use tokio::net::TcpSocket;
 
 use crate::{Process, Service, Tools, Workload, files, layout::Layout};
 
-/// Below the ports that the system gives to outgoing connections, and below Kubernetes' node ports.
+/// The ports to choose from. They lie below those that the system gives to outgoing connections, and below Kubernetes'
+/// node ports.
 const PORTS: Range<u16> = 10_000..30_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub tools: Tools,
-    /// None while only the stores have been started.
+    /// The program that runs the services. It is `None` while only the stores have been started.
     pub program: Option<PathBuf>,
     /// The folders of the embedding model and the cross-encoder.
     pub models: Option<[PathBuf; 2]>,
     pub chosen_model: Option<String>,
     /// MinIO's program, in a fleet with S3. Such a fleet never goes back to files.
     pub minio: Option<PathBuf>,
-    /// Vault's program, in a fleet with Vault. It keeps it too.
+    /// Vault's program, in a fleet with Vault. Such a fleet never goes back to running without it.
     pub vault: Option<PathBuf>,
-    /// What the broker may call, although it is cleartext or not public.
+    /// The origins that the broker may call, although they are cleartext or not public.
     #[serde(default)]
     pub origins: Vec<String>,
     pub workloads: Vec<Workload>,
@@ -37,7 +38,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// It has a port for every standard process.
+    /// Makes a record with a port for every standard process.
     pub fn new(tools: Tools) -> Result<Self> {
         let mut record = Self {
             tools,
@@ -76,7 +77,7 @@ impl Record {
         Process::standard().into_iter().filter(has).collect()
     }
 
-    /// Whether it was made by a release with fewer services.
+    /// Whether the fleet was made by a release with fewer services.
     pub fn lacks_a_service(&self) -> bool {
         Service::ALL.iter().any(|service| !self.ports.contains_key(service.name()))
     }
@@ -88,7 +89,7 @@ impl Record {
         processes
     }
 
-    /// The port is 0 for a further replica that has never been started.
+    /// Returns the process's address. The port is 0 for a further replica that has never been started.
     pub fn address(&self, process: Process) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.ports.get(&process.to_string()).copied().unwrap_or(0)).into()
     }
@@ -114,7 +115,8 @@ impl Record {
         is_free(self.address(process).port())
     }
 
-    /// Chooses at random, so that fleets which start together seldom choose alike.
+    /// Gives the process a new port. It is chosen at random, so that fleets which start together seldom choose the same
+    /// one.
     pub fn move_port(&mut self, process: Process) -> Result<()> {
         let usable = |port: &u16| !self.ports.values().any(|taken| taken == port) && is_free(*port);
         let port = (0..1000).map(|_| rand::random_range(PORTS)).find(usable);
@@ -123,8 +125,8 @@ impl Record {
     }
 }
 
-/// The socket binds but never listens. A listener would hold the port for as long as a child,
-/// forked by another thread at that moment, held a copy of it.
+/// Tests the port by binding it, without listening. If another thread forked at that moment, its child would inherit
+/// the socket, and a listening one would keep the port taken for as long as the child held it.
 fn is_free(port: u16) -> bool {
     let bind = |socket: TcpSocket| {
         socket.set_reuseaddr(true)?;

@@ -15,7 +15,7 @@ use crate::{
     settings,
 };
 
-/// How `identity` calls the first replica of each service.
+/// Returns the configuration with which an identity calls the first replica of each service.
 pub(crate) fn config(record: &Record, Identity { certificate, key, ca }: Identity) -> Config {
     Config::new(Service::ALL.map(|service| record.url(Process::Service(service, 0))), ca, certificate, key)
 }
@@ -42,7 +42,7 @@ fn command(layout: &Layout, record: &Record, service: Service, verb: &str, setti
         record.program.as_ref().context("this fleet has only its stores; bring it up with a program first")?;
     let mut command = daemon::command(program);
     command.args(["service", service.name(), verb, "--settings"]).arg(settings).current_dir(layout.root());
-    // As its image has it.
+    // The journal's image sets the same variable. The Dockerfile says why.
     command.envs((service == Service::Journal).then_some(("MALLOC_ARENA_MAX", "2")));
     Ok(command)
 }

@@ -134,7 +134,7 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
     })
 }
 
-/// What `--stores` would say of this fleet.
+/// Returns the contents of the file that the option `--stores` would name for this fleet.
 pub(crate) fn for_operator(layout: &Layout, record: &Record) -> Result<String> {
     let (database, tools) =
         (postgres::url_with_identity(layout, record, authority::SUPERUSER), text(&record.tools.bin()));
@@ -177,7 +177,7 @@ fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-/// Tables merge key by key. Any other value, an array too, replaces what was there.
+/// Merges `over` into `base`. Tables merge key by key. Any other value, an array too, replaces what was there.
 fn merge(base: &mut Table, over: Table) {
     for (key, value) in over {
         match (base.get_mut(&key), value) {

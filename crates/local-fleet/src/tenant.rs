@@ -7,7 +7,7 @@ pub const TENANT: &str = "local";
 /// The subjects of its administrators.
 pub const ADMINISTRATORS: [&str; 2] = ["admin", "reviewer"];
 
-/// It can be run again after an interruption.
+/// Creates the tenant and its administrators. It can be run again after an interruption.
 pub(crate) async fn create(operator: &Config) -> Result<()> {
     let ([first, second], operator) = (ADMINISTRATORS, Client::connect(operator)?.operator());
     if let Err(error) = operator.create_tenant(TENANT, first).await

@@ -24,7 +24,7 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// Returns at once if they are already installed. The installer's progress goes to stderr.
+    /// Installs the programs, or returns at once if they are already there. The installer's progress goes to stderr.
     pub async fn install() -> Result<Self> {
         Ok(Self { prefix: install("fleet", &PINS).await? })
     }
@@ -34,7 +34,7 @@ impl Tools {
         self.prefix.join("bin")
     }
 
-    /// The shared library.
+    /// The path of ONNX Runtime's shared library.
     pub fn onnx_runtime(&self) -> PathBuf {
         self.prefix.join(format!("lib/libonnxruntime{}", env::consts::DLL_SUFFIX))
     }
@@ -45,12 +45,12 @@ pub async fn install_minio() -> Result<PathBuf> {
     Ok(install("minio", &[MINIO_PIN]).await?.join("bin/minio"))
 }
 
-/// As [`install_minio`].
+/// Returns the path of Vault's program, at once if it is already installed.
 pub async fn install_vault() -> Result<PathBuf> {
     Ok(install("vault", &[VAULT_PIN]).await?.join("bin/vault"))
 }
 
-/// Returns the prefix.
+/// Installs the pinned conda packages, and returns the folder that they are in.
 async fn install(name: &str, pins: &[&str]) -> Result<PathBuf> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", INSTALL, "conda-install.sh", name]).args(pins).env("CUSTODY_CACHE", cache_dir()?);
@@ -61,7 +61,7 @@ async fn install(name: &str, pins: &[&str]) -> Result<PathBuf> {
     Ok(prefix.trim_end_matches('\n').into())
 }
 
-/// The install script makes the same choice when it is run by itself.
+/// Returns the cache's folder. The install script chooses the same one when it is run by itself.
 pub fn cache_dir() -> Result<PathBuf> {
     let cache = match env::var_os("CUSTODY_CACHE").filter(|value| !value.is_empty()) {
         Some(chosen) => chosen.into(),

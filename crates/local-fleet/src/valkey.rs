@@ -33,8 +33,8 @@ user {user} on ~custody:* &custody:* +@read +@write +@pubsub +@transaction +@con
     );
     files::write(&layout.valkey_settings(), &settings)?;
     let mut server = daemon::command(&record.tools.bin().join("valkey-server"));
-    // Valkey takes the path of its settings for a pattern, and when nothing matches it listens on every interface.
-    // The fleet's folder can have any name, so the settings go in through stdin.
+    // The settings go in through stdin, because the fleet's folder can have any name. Valkey reads the path of a
+    // settings file as a pattern, and when nothing matches, it listens on every interface.
     server.arg("-").stdin(File::open(layout.valkey_settings())?).current_dir(layout.tls());
     daemon.spawn(server)
 }

@@ -13,7 +13,8 @@ use crate::{
     record::Record,
 };
 
-/// All that the broker needs. It cannot list, so it finds only what its own rows name.
+/// The broker's policy, with no more than it needs. The broker cannot list secrets, so it finds only those that its own
+/// rows name.
 const POLICY: &str = r#"
 path "secret/data/custody/*" { capabilities = ["create", "update", "read"] }
 path "secret/metadata/custody/*" { capabilities = ["create", "update", "delete"] }
@@ -40,7 +41,8 @@ pub(crate) fn spawn(layout: &Layout, record: &Record, daemon: &mut Daemon) -> Re
     daemon.spawn(server)
 }
 
-/// Does whatever is left of making, unsealing and setting it up, so it passes only once the broker can log in.
+/// Initializes, unseals and configures Vault, as far as that is still to do. So the probe passes only once the broker
+/// can log in.
 pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
     let stranger = VaultRoot::with_token(layout, record, "")?;
     let status = stranger.call(Method::GET, "sys/seal-status", Value::Null).await?;
@@ -70,7 +72,7 @@ pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
         "token_ttl": "1h",
     });
     root.call(Method::POST, "auth/cert/certs/custody", login).await?;
-    // A new mount refuses everything for a moment.
+    // A new mount refuses every request for a moment, so check that it answers.
     root.call(Method::GET, "secret/config", Value::Null).await.map(drop)
 }
 
@@ -95,7 +97,7 @@ impl VaultRoot {
         Ok(Self { client: authority::https_client(layout)?, url: record.url(Process::Vault), token: token.into() })
     }
 
-    /// `path` comes after `/v1/`. The answer is null if it is empty, or if nothing is there.
+    /// Calls `/v1/<path>`. Returns null if the answer is empty, or if nothing is at that path.
     pub async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value> {
         let request = self.client.request(method, format!("{}/v1/{path}", self.url));
         let response = request.header("x-vault-token", &self.token).body(body.to_string()).send().await?;

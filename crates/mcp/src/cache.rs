@@ -1,4 +1,4 @@
-//! The tools about the context cache, which a server has only with a chat.
+//! The tools for the context cache. The server offers them only if it was started with a chat.
 
 use custody_client::proto::retrieval::v1::{
     CacheItem, CacheItemKind, FetchCacheItemsRequest, fetch_cache_items_request::Selector,
@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::{Answer, Server, Word, lines, refusal};
 
-/// Of one item, in one answer.
+/// The most text that one answer gives of one item.
 const MOST_BYTES: usize = 64 << 10;
 const FIELDS: &[&str] = &["id", "kind", "name", "first_line", "last_cached_line", "text"];
 

@@ -31,14 +31,15 @@ struct Server {
     tools: ToolRouter<Self>,
 }
 
-/// An error is a tool's result too, so that the model reads its remedy.
+/// What a tool returns. An error goes to the model as the tool's result, so that the model can read the remedy.
 type Answer = Result<String, String>;
 
 fn refusal(error: impl Into<anyhow::Error>) -> String {
     format!("{:#}", error.into())
 }
 
-/// One line of JSON for each record, with those of `fields` that have a value.
+/// Formats each record as a line of JSON, with those of `fields` that have a value. Returns `if_none` if there are no
+/// records.
 fn lines(records: impl IntoIterator<Item = Value>, fields: &[&str], if_none: &str) -> String {
     let is_empty = |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
     let lines = Vec::from_iter(records.into_iter().map(|record| {
@@ -68,7 +69,8 @@ pub enum Caller {
 /// Serves one session, until the client leaves or a signal arrives. Then it distills what the session logged.
 pub async fn serve(member: Member, work: ProjectWork, caller: Caller) -> Result<()> {
     let work = work.in_session(&Uuid::new_v4().to_string());
-    // A wrong project or chat fails here, where a client shows it, and not in the model's first call.
+    // This call fails for a wrong project or chat. It is better to fail at the start, where the MCP client shows the
+    // error, than in the model's first call.
     member.resolve_agent_rules(work.project_id(), work.conversation_id()).await?;
     let mut tools = Server::log_tools() + Server::memory_tools();
     if !work.conversation_id().is_empty() {

@@ -96,7 +96,7 @@ impl Server {
         if links.iter().any(|link| link.to == supersedes) {
             return Err("a memory that is superseded cannot be linked to; leave it out of `links`".to_owned());
         }
-        // So that a wrong id saves nothing.
+        // Check the links' targets first, so that nothing is saved if an id is wrong.
         for link in &links {
             memories.get(&link.to).await.map_err(refusal)?;
         }

@@ -1,4 +1,4 @@
-//! Proto enums as the words of a tool's schema, which are those of the command line.
+//! Lets a tool's argument name a proto enum's value, by the same word as on the command line.
 
 use std::borrow::Cow;
 

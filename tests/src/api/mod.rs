@@ -48,7 +48,7 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// Empty if it is missing.
+    /// Returns a header's value, or the empty string if it is missing.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap_or_default())
     }
@@ -58,7 +58,7 @@ impl Seen {
     }
 }
 
-/// With `None`, the request hangs.
+/// Chooses the response to a request. If it returns `None`, the request hangs.
 type Answers = Arc<dyn Fn(&Seen) -> Option<Response> + Send + Sync>;
 
 struct State {
@@ -69,19 +69,19 @@ struct State {
 }
 
 pub struct Api {
-    /// Its origin.
+    /// The API's origin.
     pub url: String,
     state: Arc<Mutex<State>>,
     server: JoinHandle<()>,
 }
 
 impl Api {
-    /// HTTPS, with a certificate from the fleet's CA.
+    /// Starts the API on HTTPS, with a certificate from the fleet's CA.
     pub async fn start(fleet: &Fleet) -> Result<Self> {
         Self::secure(fleet, false).await
     }
 
-    /// With `mutual`, it takes only clients that have such a certificate too.
+    /// Starts the API on HTTPS. If `mutual` is set, clients too must show a certificate from the fleet's CA.
     pub async fn secure(fleet: &Fleet, mutual: bool) -> Result<Self> {
         let (own, mut roots) = (fleet.issue("api", &[])?, RootCertStore::empty());
         roots.add(CertificateDer::from_pem_file(&own.ca)?)?;
@@ -101,7 +101,7 @@ impl Api {
         Self::serve("https", Secure(TcpListener::bind("127.0.0.1:0").await?, Arc::new(config).into()))
     }
 
-    /// An OAuth token endpoint. Its answers hold `access-1` and `refresh-1`, then `access-2`, and so on.
+    /// Starts an OAuth token endpoint. Its answers hold `access-1` and `refresh-1`, then `access-2`, and so on.
     pub async fn issuer(fleet: &Fleet) -> Result<Self> {
         let (issuer, count) = (Self::start(fleet).await?, AtomicUsize::new(1));
         issuer.answer(move |_| {
@@ -113,7 +113,7 @@ impl Api {
         Ok(issuer)
     }
 
-    /// `address` is one of loopback's.
+    /// Starts the API on plain HTTP. `address` must be a loopback address.
     pub async fn cleartext(address: &str) -> Result<Self> {
         Self::serve("http", TcpListener::bind((address, 0)).await?.tap_io(|socket| drop(socket.set_nodelay(true))))
     }
@@ -135,7 +135,7 @@ impl Api {
         Source { document_url: format!("{}/openapi.json", self.url), ..Default::default() }
     }
 
-    /// For `/v1`.
+    /// Returns a binding that reaches this API's paths under `/v1`.
     pub fn binding(&self, name: &str) -> Binding {
         Binding { name: name.into(), destination: self.url.clone(), paths: vec!["/v1".into()], ..Default::default() }
     }
@@ -148,7 +148,7 @@ impl Api {
         self.state.lock().unwrap().answers = Arc::new(move |seen| Some(answers(seen).into_response()));
     }
 
-    /// Each answer then comes this long after its request.
+    /// Delays each later answer by this long.
     pub fn delay(&self, delay: Duration) {
         self.state.lock().unwrap().delay = delay;
     }

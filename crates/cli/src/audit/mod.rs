@@ -96,7 +96,8 @@ impl Command {
     }
 }
 
-/// Many platforms use UUIDs as subjects, so the shape alone does not say that it is an id.
+/// Returns the id of `actor`, which is a subject or an id. Many platforms use UUIDs as subjects, so a UUID is taken for
+/// an id only if no member has it as their subject.
 async fn actor_id(caller: &Member, actor: String) -> Result<String> {
     match caller.get_member(&actor).await {
         Err(error) if error.reason() == Some(ErrorReason::MemberNotFound) && Uuid::try_parse(&actor).is_ok() => {

@@ -18,10 +18,10 @@ use crate::{
     target::Target,
 };
 
-/// No line of an export comes near it.
+/// The longest line that is read. The lines of a real export are far shorter.
 const LINE_BYTES: u64 = 64 << 10;
 
-/// Returns the cursor to go on from. It ends at the checkpoint that was the latest when it began.
+/// Reads the trail up to the checkpoint that was the latest when the read began. Returns the cursor to go on from.
 async fn read_trail(reader: &Governance, cursor: String, mut take: impl FnMut(Value) -> Result<()>) -> Result<String> {
     let (mut request, mut note) = (ExportEventsRequest { cursor, page_size: 1000, end_position: 0 }, None);
     loop {
@@ -69,7 +69,7 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    /// Those that were given, or else the service's own.
+    /// Returns the keys that the user gave or, if there are none, those that the audit service publishes.
     pub async fn or_served(&self, reader: &Governance) -> Result<Keys> {
         if !self.keys.is_empty() {
             return Keys::new(&self.keys);

@@ -7,7 +7,7 @@ use crate::output::{one_line, to_the_second};
 
 const WITHHELD: &str = "(only its author can read this)";
 
-/// A heading, and the content indented under it so that no content can pass for a heading.
+/// Formats an entry as a heading and its content. The content is indented, so that it cannot imitate a heading.
 pub fn text(entry: &Entry, author: &str) -> String {
     let mut links = Vec::new();
     let (what, body) = match &entry.content {

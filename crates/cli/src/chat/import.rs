@@ -58,7 +58,8 @@ pub async fn run(caller: &Member, chat: &str, file: &Input, output: Output) -> R
     output.result(&record, &report(added, skipped, redactions, dropped))
 }
 
-/// An entry over the size of a batch goes alone, and the journal decides on it.
+/// Splits the entries into batches. One that is larger than a batch is sent alone, and the journal accepts or refuses
+/// it.
 fn batches(entries: &[Located]) -> Vec<&[Located]> {
     let (mut batches, mut start, mut bytes) = (Vec::new(), 0, 0);
     for (index, located) in entries.iter().enumerate() {
@@ -81,7 +82,7 @@ async fn send(caller: &Member, chat: &str, batch: &[Located], validate_only: boo
         let named = error.metadata("field").and_then(entry_index);
         let too_large_alone = (batch.len() == 1 && error.metadata("limit").is_some()).then_some(0);
         match named.or(too_large_alone).and_then(|index| Some((index, batch.get(index)?.line))) {
-            // A place in a batch means nothing to someone who is looking at the file.
+            // The error names an index in the batch, but the user needs the line of their file.
             Some((index, line)) => {
                 Error::msg(format!("line {line}: {}", error.to_string().replace(&format!("entries[{index}]"), "entry")))
             }
@@ -90,7 +91,7 @@ async fn send(caller: &Member, chat: &str, batch: &[Located], validate_only: boo
     })
 }
 
-/// The 3 of `entries[3].message.role`.
+/// Returns the entry's index in a field's path: 3 for `entries[3].message.role`.
 fn entry_index(field: &str) -> Option<usize> {
     field.strip_prefix("entries[")?.split_once(']')?.0.parse().ok()
 }

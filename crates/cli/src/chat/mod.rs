@@ -163,7 +163,7 @@ fn print_appended(appended: &AppendEntriesResponse, output: Output) -> Result<()
     output.result(&appended_record(appended), &format!("Added entry {}{redacted}.", appended.head))
 }
 
-/// For an append of one entry.
+/// Describes the result of appending one entry.
 fn appended_record(appended: &AppendEntriesResponse) -> Value {
     let id = appended.entries.first().map(|entry| &entry.id);
     json!({ "id": id, "sequence": appended.head, "redactions": appended.redaction_count })
@@ -183,7 +183,7 @@ fn chat_record(chat: &Conversation) -> Value {
     })
 }
 
-/// The id is the grant's, since that is what a share creates and what the trail names.
+/// Describes a participant. `id` is their grant's id, since a share creates a grant and the trail names it.
 fn participant_record(participant: &Participant) -> Value {
     json!({
         "id": participant.grant_id,

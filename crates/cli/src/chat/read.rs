@@ -105,7 +105,8 @@ async fn print(caller: &Member, chat: &str, mut entries: Items<Entry>, output: O
             output.result(&custody_records::entry::record(&entry), "")?;
             continue;
         }
-        // Someone can join during a watch. An author who has left is shown by id, as all are to a claim.
+        // An unknown author may have joined during the watch. An author who has left is shown by id, and a worker sees
+        // every author that way.
         let is_new = !authors.contains_key(&entry.author_id);
         authors.entry(entry.author_id.clone()).or_insert_with(|| entry.author_id.clone());
         if is_new && !crate::target::has_claim() {

@@ -79,7 +79,7 @@ impl Common {
     }
 }
 
-/// An id that was pasted into another kind's command must change nothing.
+/// Fails unless the item is of this kind, so that an id which was pasted into the wrong command changes nothing.
 pub async fn require(caller: &Member, id: &str, kind: ResourceKind) -> Result<()> {
     let found = caller.get_item(id).await?.item.unwrap_or_default().kind();
     ensure!(found == kind, "that id is of the kind {}, and this command is for the kind {}", found.word(), kind.word());

@@ -45,7 +45,7 @@ impl Upload {
             self.files.len() == 1 || self.title.is_none() && self.replace.is_none(),
             "--title and --replace take one file"
         );
-        // All are checked first, so that a mistyped name does not leave half of them uploaded.
+        // Check every file first, so that a mistyped name does not leave half of them uploaded.
         for file in &self.files {
             if is_standard(file) {
                 ensure!(
@@ -138,7 +138,7 @@ impl Save {
             );
             return output::stream(Box::pin(data)).await;
         }
-        // A download that breaks off must not cost the file that was there.
+        // A download that fails halfway must not destroy the file that was there.
         let cannot = || format!("cannot write {}", path.display());
         let path = path.canonicalize().unwrap_or_else(|_| path.clone());
         ensure!(

@@ -135,7 +135,7 @@ fn link_record(link: &Link) -> Value {
     json!({ "id": link.id, "key": link.key, "version": link.version, "create_time": time(link.create_time) })
 }
 
-/// For prompts and agents.
+/// The subcommands that `custody prompt` and `custody agent` share.
 #[derive(Subcommand)]
 pub enum Text {
     /// Save one that only you can see, and print its id

@@ -43,7 +43,7 @@ pub fn version_record(version: &Version) -> Value {
     })
 }
 
-/// Why search does not find it, and the remedy.
+/// If the document could not be indexed, returns the reason and the remedy.
 pub fn failure(item: &Item) -> Option<&'static str> {
     let version = item.version.as_ref().filter(|version| version.index_state() == IndexState::Failed)?;
     Some(match version.index_failure() {

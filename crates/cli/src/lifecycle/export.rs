@@ -59,7 +59,8 @@ impl Export {
     }
 }
 
-/// The archive gets its name only when it is whole, and only its owner can read it. Returns how many files it has.
+/// Writes the archive, and returns how many files it has. It is a temporary file until it is complete, and only its
+/// owner can read it.
 async fn write(member: &Member, path: &Path) -> Result<usize> {
     let unwritable = || format!("cannot write {}", path.display());
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).with_context(unwritable)?;
@@ -83,7 +84,7 @@ async fn write(member: &Member, path: &Path) -> Result<usize> {
             progress.inc(piece.data.len() as u64);
         }
     }
-    // A suspended member can make no other call that would give their id.
+    // The id comes from the export itself, because a suspended member can make no other call that would give it.
     let id =
         serde_json::from_slice::<serde_json::Value>(&own_row).context("the export lacks the member's own row")?["id"]
             .take();

@@ -54,7 +54,7 @@ impl Command {
     }
 }
 
-/// For `--propose`. It prints the order's id.
+/// Carries out `--propose`: makes an order for a second person to approve, and prints its id.
 pub async fn propose(governance: &Governance, change: Change, output: Output) -> Result<()> {
     let order = governance.plan_change(change.clone(), "").await?;
     let (record, text) = describe(governance, &order, change).await?;

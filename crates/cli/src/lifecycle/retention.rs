@@ -120,7 +120,7 @@ fn set(policy: &mut RetentionPolicy, given: &str) -> Result<()> {
         .into_iter()
         .find(|(known, _)| *known == name)
         .with_context(|| format!("the windows are {names}"))?;
-    // In `humantime` a capital M is a month, which lower case has just made a minute.
+    // `humantime` reads M as months and m as minutes. The text is in lower case by now, so either may have been meant.
     let is_ambiguous = time.trim_end().ends_with('m')
         && time.trim_end().trim_end_matches('m').trim_end().ends_with(|c: char| c.is_ascii_digit());
     ensure!(!is_ambiguous, "`m` could be minutes or months; write `min` or `months`");
@@ -141,7 +141,7 @@ fn print(policy: RetentionPolicy, output: Output) -> Result<()> {
     output.result(&record, &text)
 }
 
-/// For programs, and for people.
+/// Returns the policy as JSON and as text.
 pub fn describe(mut policy: RetentionPolicy) -> (serde_json::Value, String) {
     policy.audit_floor.get_or_insert(Duration { seconds: 365 * 86_400, nanos: 0 });
     let (revision, forbids) = (policy.revision, policy.forbids_conversation_deletion);
@@ -175,7 +175,7 @@ async fn clean_up(governance: &Governance, preview: Option<String>, apply: bool,
     wait(governance, &id).await
 }
 
-/// One tenant's hold or failure keeps no other from its clean-up.
+/// Cleans up every tenant. A hold or a failure in one tenant does not stop the others.
 async fn clean_up_all(target: &Target, apply: bool, most: Option<i32>, output: Output) -> Result<()> {
     let (operator, mut rows, mut failures) = (target.operator()?, Vec::new(), 0);
     for tenant in operator.list_tenants().try_collect::<Vec<_>>().await? {

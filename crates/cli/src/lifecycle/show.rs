@@ -1,4 +1,4 @@
-//! Orders and their targets, for people and for programs.
+//! Shows orders and their targets, as text and as JSON.
 
 use anyhow::Result;
 use custody_client::proto::journal::v1::{self as pb, Fate, Order, OrderState, StoreCount, target::Target as Named};
@@ -44,7 +44,7 @@ pub fn record(order: &Order) -> Value {
     })
 }
 
-/// Its counts, and then where it stands.
+/// Formats an order as its counts, followed by its state.
 pub fn text(order: &Order) -> String {
     let counts = if order.approve_time.is_some() { &order.done } else { &order.planned };
     let mut lines =

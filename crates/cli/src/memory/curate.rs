@@ -1,4 +1,4 @@
-//! The commands of `custody memory` that look after a scope.
+//! The commands of `custody memory` that maintain a project's or a member's memories as a whole.
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand, builder::BoolishValueParser, value_parser};

@@ -22,7 +22,7 @@ use crate::output::{self, Output, counted, one_line, spinner};
 pub struct Export {
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    // A filtered export also has the memories that those are linked to.
+    // A filtered export also includes the memories that the matching ones are linked to.
     #[command(flatten)]
     filter: Filter,
 }

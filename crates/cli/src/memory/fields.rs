@@ -37,7 +37,7 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// Returns the names of those that were given.
+    /// Sets the fields that the user gave, and returns their names.
     pub fn set(self, memory: &mut Memory) -> Result<Vec<&'static str>> {
         let expiry = |text: &str| -> Result<_> {
             let time =

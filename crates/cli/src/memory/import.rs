@@ -31,7 +31,7 @@ pub async fn run(memories: &Memories, file: &Input, output: Output) -> Result<()
             let Some(at) = at else {
                 return anyhow::Error::new(error).context(format!("cannot import {file}; {kept}"));
             };
-            // The service counts from the start of the batch.
+            // The error names an index in the batch, which is not the memory's place in the file.
             let cause = error.to_string().replace(&format!("memories[{at}]."), "its ");
             anyhow!("memory {} of {file}, on line {}, failed; {kept}: {cause}", saved + at + 1, batch[at].0)
         })?;

@@ -206,7 +206,8 @@ impl From<Link> for MemoryLink {
     }
 }
 
-/// It waits a moment for the vector, so that a search straight afterwards finds the memory by meaning.
+/// Prints a memory that was just saved. It waits a moment for the embedding, so that a search straight afterwards finds
+/// the memory by meaning.
 async fn made(memories: &Memories, memory: Memory, output: Output) -> Result<()> {
     _ = tokio::time::timeout(std::time::Duration::from_secs(2), memories.wait_until_searchable()).await;
     output.result(&record(&memory), &memory.id)?;
@@ -226,7 +227,7 @@ fn describe(memory: &Memory, output: Output) -> Result<()> {
     output.result(&record, &format!("{}\n{}", String::from_iter(lines), memory.text.replace("\r\n", "\n").trim_end()))
 }
 
-/// In a table, tags are words and the text is short.
+/// Returns a memory's record for a list. When the output is a table, the tags are joined and the text is shortened.
 fn row(memory: &Memory, output: Output) -> Value {
     let mut record = record(memory);
     if !output.json {

@@ -106,7 +106,7 @@ impl Redact {
         }
     }
 
-    /// One record holds the whole text, so this cannot stream.
+    /// Prints the result as JSON. One record holds the whole text, so this cannot stream.
     fn print_record(&self, policy: &Policy, output: Output) -> Result<Counts> {
         let redacted = policy.redact(&self.file.read()?);
         let findings: Vec<_> = redacted.spans().map(|span| span.name).collect();

@@ -90,7 +90,7 @@ fn parse_kinds(list: &str) -> Result<Chosen> {
 }
 
 impl Additions {
-    /// A pattern replaces one that the policy has under the same name.
+    /// Adds these flags' settings to the policy. A pattern replaces one that the policy has under the same name.
     fn add_to(&self, policy: &mut RedactionPolicy) -> Result<()> {
         let given: Option<Vec<_>> = self.pattern.iter().map(|pattern| pattern.split_once('=')).collect();
         let given = given.context("write each --pattern as NAME=REGEX, such as 'badge=EMP-[0-9]{6}'")?;

@@ -109,7 +109,7 @@ fn has_credential(counts: &Counts) -> bool {
     [Kind::Secret, Kind::UrlCredential].iter().any(|kind| counts.contains_key(kind.name()))
 }
 
-/// Such as `2 email, 1 secret`.
+/// Formats counts of findings, such as `2 email, 1 secret`.
 fn words(counts: &Counts) -> String {
     Vec::from_iter(counts.iter().map(|(name, count)| format!("{count} {name}"))).join(", ")
 }

@@ -20,10 +20,10 @@ use tempfile::NamedTempFile;
 use super::shown;
 use crate::output;
 
-/// Most sandboxes are thrown away, and nothing says so here.
+/// How long a record is kept. Most sandboxes are thrown away, and nothing tells this command when, so records expire.
 const KEPT_FOR: Duration = Duration::from_secs(90 * 86_400);
 
-/// A folder's snapshot in each chat.
+/// Maps each chat to the snapshot that a folder was last restored from or saved as.
 #[derive(Default)]
 pub struct Lineage(BTreeMap<String, String>);
 
@@ -88,8 +88,9 @@ impl Lineage {
     }
 }
 
-/// A folder is known by its inode and its time of birth. So it keeps its record when it is renamed, and another folder
-/// that takes its path gets none. Where that time is coarse or unknown, the path counts too.
+/// Returns the path of a folder's record. A folder is identified by its inode and its creation time, so it keeps its
+/// record when it is renamed, and another folder that takes its path gets none. Where that time is coarse or unknown,
+/// the path counts too.
 fn record_of(folder: &Path) -> Result<PathBuf> {
     let (folder, records) = (folder.canonicalize()?, state_dir()?.join("folders"));
     ensure!(
@@ -103,7 +104,7 @@ fn record_of(folder: &Path) -> Result<PathBuf> {
         identity.update(folder.as_os_str().as_bytes());
     }
     let name = hex::encode(identity.finalize());
-    // In shards, so that looking for old records stays quick.
+    // Records are spread over subfolders, so that looking for old ones stays quick.
     Ok(records.join(&name[..2]).join(&name[2..]))
 }
 

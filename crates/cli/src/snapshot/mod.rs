@@ -185,7 +185,7 @@ fn record(snapshot: &Snapshot) -> Value {
     })
 }
 
-/// A path as text. A byte that is not UTF-8 shows as `\xFF`, and the top folder as `.`.
+/// Formats a path. A byte that is not UTF-8 shows as `\xFF`, and the top folder as `.`.
 fn shown(path: impl AsRef<OsStr>) -> String {
     let part = |part: std::str::Utf8Chunk<'_>| {
         part.invalid().iter().fold(part.valid().to_owned(), |text, byte| format!("{text}\\x{byte:02X}"))
@@ -212,7 +212,7 @@ fn progress(bar: &ProgressBar) -> Progress {
     })
 }
 
-/// A service's error comes out as itself, so that it gets its hint.
+/// Unwraps a service's error, so that `main` recognizes it and prints its hint.
 pub fn plain(error: snapshot::Error) -> anyhow::Error {
     match error {
         snapshot::Error::Call(error) => error.into(),

@@ -45,10 +45,11 @@ impl Restore {
             (true, false) => Existing::Overwrite,
             (true, true) => Existing::Mirror,
         };
-        // Found first, so that a snapshot which is not there costs the folder nothing.
+        // Look the snapshot up first, so that the folder keeps its record if there is no such snapshot.
         let which = Which::Id(workspace.get_snapshot(which).await?.id);
-        // A restore that breaks off leaves a folder that is no snapshot, and so does one of a single path into an empty
-        // folder. One path over other files is an edit of them.
+        // Remove the folder's record of its parent snapshot first. The folder matches no snapshot after a restore that
+        // fails halfway, or after one of a single path into an empty folder. Restoring one path over other files only
+        // edits them, so the record then stays.
         let is_whole = options.path.components().all(|name| name == Component::CurDir);
         let earlier = if is_whole || !self.overwrite { Lineage::take(&self.folder) } else { Lineage::default() };
         let outcome = workspace.restore(which, &self.folder, options).await;

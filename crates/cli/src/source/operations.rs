@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::output::{self, id_or_null, one_line};
 
-/// The best `most` of those that the caller could use.
+/// Searches the operations that the caller could use, and returns the best `most`.
 pub async fn search(
     caller: &Member,
     query: &str,
@@ -44,7 +44,7 @@ pub async fn search(
     }
 }
 
-/// `named` is a name or an id.
+/// Returns an operation that the caller could use, given its name or its id.
 pub async fn usable(caller: &Member, named: &str, chat: Option<&str>) -> Result<Operation> {
     if Uuid::try_parse(named).is_ok() {
         let request = GetToolRequest {
@@ -66,12 +66,13 @@ pub async fn usable(caller: &Member, named: &str, chat: Option<&str>) -> Result<
     Ok(operation)
 }
 
-/// An id is taken as it is, so that whatever uses it can say exactly why it is refused.
+/// Returns an operation's id, given its name or its id. An id is not looked up, so that the call which uses it can say
+/// exactly why it is refused.
 pub async fn id(caller: &Member, named: &str, chat: Option<&str>) -> Result<String> {
     if Uuid::try_parse(named).is_ok() { Ok(named.to_owned()) } else { Ok(usable(caller, named, chat).await?.id) }
 }
 
-/// The one of `all` that has this name or id.
+/// Returns the operation in `all` that has this name or id.
 pub fn pick(all: &[Operation], named: &str) -> Result<Operation> {
     let Some(operation) = all.iter().find(|one| one.name == named || one.id.eq_ignore_ascii_case(named)) else {
         bail!("the source has no operation {}; `custody source operations` lists them", one_line(named))

@@ -55,7 +55,8 @@ impl Choice {
     }
 
     pub async fn withdraw(self, caller: &Member, output: Output) -> Result<()> {
-        // Ids need no document, which may be out of reach, or no longer have the operation.
+        // If the user gave only ids, do not look them up: the OpenAPI document may be out of reach, or no longer have
+        // the operation.
         let ids = if !self.operations.is_empty()
             && self.operations.iter().all(|named| uuid::Uuid::try_parse(named).is_ok())
         {

@@ -148,7 +148,7 @@ pub fn when(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-/// With the fields of `more`.
+/// Returns a backup's record, with the fields of `more` added.
 pub fn record(backup: &backup::Backup, more: Value) -> Value {
     let manifest = &backup.manifest;
     let own = json!({
@@ -162,7 +162,7 @@ pub fn record(backup: &backup::Backup, more: Value) -> Value {
 }
 
 impl How {
-    /// Of one tenant, or of all.
+    /// Makes a backup of `tenant` or, if that is `None`, of all tenants.
     pub async fn run(&self, place: &Path, tenant: Option<&str>, target: &Target, output: Output) -> Result<()> {
         let stores = self.access.open(target)?.0;
         let (dir, place) = (one_line(&place.to_string_lossy()), Place::create(place, &stores.settings)?);

@@ -1,4 +1,4 @@
-//! The commands that take the operator's own credentials for the stores. The work is `custody_stores`'s.
+//! The commands that use the operator's own credentials for the stores. The crate `custody_stores` does their work.
 
 pub mod backup;
 pub mod privacy;
@@ -32,7 +32,7 @@ fn read(file: &Path) -> Result<String> {
 }
 
 impl Access {
-    /// With the fleet, if it is the local one.
+    /// Returns the stores' settings, and also the fleet if it is the local one.
     fn settings(&self, target: &Target) -> Result<(Settings, Option<LocalFleet>)> {
         if let Some(file) = &self.stores {
             return Ok((Settings::parse(&read(file)?)?, None));
@@ -41,7 +41,8 @@ impl Access {
         Ok((Settings::parse(&fleet.store_settings()?)?, Some(fleet)))
     }
 
-    /// For a command that needs no fleet, and only a bucket's credentials if there are any.
+    /// Returns the stores' settings, or `None` if the user named none and there is no local fleet. It serves commands
+    /// that need no fleet, and at most a bucket's credentials.
     fn settings_if_any(&self, target: &Target) -> Result<Option<Settings>> {
         match self.settings(target) {
             Err(_) if self.stores.is_none() => Ok(None),
@@ -80,7 +81,7 @@ pub struct Consent {
 }
 
 impl Consent {
-    /// `what` says what is about to happen, as "this replaces…".
+    /// Asks the user to confirm. `what` says what is about to happen, such as "this replaces…".
     fn ask(&self, what: &str) -> Result<()> {
         if self.yes {
             return Ok(());

@@ -71,7 +71,7 @@ fn print_canaries(mut rows: Vec<Value>, output: Output) -> Result<()> {
     for row in rows.iter_mut().filter(|_| !output.json) {
         row["goes_with"] = json!(row["goes_with"].as_str().map(|stage| stage.trim_start_matches("the erasure of ")));
         for when in ["before", "after"] {
-            // The terminal has room for the tables, and not their columns.
+            // Show only the tables' names. The terminal has no room for their columns.
             let places = row[when].as_array().into_iter().flatten().filter_map(Value::as_str);
             let tables = places.map(|place| place.rsplit_once('.').map_or(place, |(table, _)| table).to_owned());
             let unsearched = row["not_searched"].as_str().map(|store| format!("{store} not searched"));

@@ -67,7 +67,7 @@ pub struct How {
 }
 
 impl How {
-    /// Those to choose from, newest first.
+    /// Returns the backups that the restore can choose from, newest first.
     pub async fn backups(
         &self,
         place: &std::path::Path,
@@ -104,7 +104,8 @@ impl How {
         Ok(Options { remedies, undo_time: self.undo_deletions_after, held })
     }
 
-    /// What was applied again, as the end of a sentence, and as fields. It claims no more than the ledger showed.
+    /// Describes what the restore applied again from the ledger, as the end of a sentence and as JSON fields. It claims
+    /// no more than the ledger showed.
     pub fn applied(&self, basis: &Basis) -> (String, Value) {
         let mut text = match (&basis.loss, basis.known_until) {
             (Some(loss), _) => {
@@ -132,7 +133,8 @@ impl How {
     }
 }
 
-/// Notes what the operator has to know besides, and adds it to `fields`. `is_served` says that the ledger has been applied.
+/// Prints what else the operator has to know about the restore, and adds it to `fields`. `is_served` says that the
+/// ledger has been applied.
 pub async fn report(
     stores: &Stores,
     backup: Option<&Backup>,
@@ -201,7 +203,7 @@ impl Restore {
         let (restored, text) = match &local {
             Some(fleet) => {
                 let _starting = spinner("Applying the ledger");
-                // Also after a failure, which has left the old data or the new.
+                // Start the services even if the restore failed, since a failure leaves either the old data or the new.
                 let started = tokio::select! {
                     started = fleet.migrate_and_start(&services) => started,
                     refusal = until_refused(target), if restored.is_ok() => return Err(refusal),
@@ -229,7 +231,8 @@ fn refusal(checks: &[Check]) -> Option<anyhow::Error> {
     Some(anyhow!("the data is loaded, but nobody is served, since {}; {}", check.finding, check.remedy))
 }
 
-/// A journal that will not go by its ledger never becomes ready.
+/// Polls the services' checks, and returns once the journal refuses its ledger. Such a journal never becomes ready, so
+/// waiting for it would be in vain.
 async fn until_refused(target: &Target) -> anyhow::Error {
     loop {
         tokio::time::sleep(Duration::from_secs(3)).await;
@@ -241,7 +244,7 @@ async fn until_refused(target: &Target) -> anyhow::Error {
     }
 }
 
-/// Each service must have heard that the restore is over.
+/// Waits until every service has heard that the restore is over.
 async fn until_open(target: &Target) -> Result<()> {
     for service in target.operator()?.diagnostics() {
         let mut peer_waits = 0;

@@ -19,7 +19,7 @@ use custody_local_fleet::{LocalFleet, Options};
 use sqlx::{Connection, PgConnection};
 use tempfile::TempDir;
 
-/// A place for a fleet: closed to other users, and awkward to quote. Dropping it stops the fleet.
+/// A folder for a fleet, which other users cannot open and whose name is awkward to quote. Dropping it stops the fleet.
 struct Site {
     parent: TempDir,
 }
@@ -33,7 +33,8 @@ impl Site {
         self.parent.path().join(r#"it's a "fleet" & 100% $HOME+é #1? {1...4}\"#)
     }
 
-    /// Brings a fleet up with stand-ins that never serve. The one for audit exits, which ends the wait for them.
+    /// Brings a fleet up with scripts in place of the services. None of them serves, and the one for audit exits, which
+    /// makes `up` stop waiting.
     async fn up_with_stand_ins(&self, s3: bool) -> Result<LocalFleet> {
         let script = r#"case "$1 $2" in
             "audit serve") exit 1 ;;

@@ -115,7 +115,7 @@ async fn a_fleet_with_files_switches_to_s3_only_while_it_holds_none() -> Result<
 
     assert!(fleet.pid(Process::Minio).is_some());
     assert_eq!(text(&settings(&fleet)?["url"]), "s3://custody");
-    // Only those that keep objects are restarted.
+    // Only the services that keep objects are restarted.
     for (process, pid) in pids {
         assert!(fleet.pid(process).is_some() && (fleet.pid(process) == pid) == (process == retrieval), "{process:?}");
     }

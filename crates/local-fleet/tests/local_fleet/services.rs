@@ -1,4 +1,5 @@
-//! The program here is `/bin/sh`, which takes its first argument, `service`, for a script in the fleet's folder.
+//! Scripts stand in for the services here. The fleet's program is `/bin/sh`, which takes its first argument, `service`,
+//! for a script in the fleet's folder.
 
 use std::fs;
 
