@@ -106,6 +106,7 @@ mod library {
 mod lifecycle {
     mod erasure;
     mod export;
+    mod export_format;
     mod holds;
     mod late_writes;
     mod model;
@@ -157,6 +158,7 @@ mod runtime {
     mod metrics;
     mod notes;
     mod packages;
+    mod programs;
     mod released;
     mod repeats;
     mod scene;

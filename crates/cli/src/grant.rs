@@ -1,13 +1,12 @@
-//! A grant on the command line, and as it is printed.
+//! Parses a run's grant from the command line, and prints one.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use custody_client::proto::journal::v1::{self as pb, Effect, ResourceKind};
+use custody_records::{enum_values, resource_text};
 use serde_json::{Value, json};
-
-use crate::words;
 
 #[derive(Args)]
 pub struct Grant {
@@ -66,7 +65,7 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
     };
     let (kind, id) = named.ok_or("write it like operation:ID,read")?;
     let kind =
-        words::values().find(|known: &ResourceKind| known.word() == kind).ok_or("no such kind; --help lists them")?;
+        enum_values().find(|known: &ResourceKind| known.word() == kind).ok_or("no such kind; --help lists them")?;
     let mut resource = pb::Resource { kind: kind.into(), id: id.to_owned(), ..Default::default() };
     let mut allowance = pb::Allowance::default();
     for part in parts {
@@ -76,7 +75,7 @@ pub fn allowance(text: &str) -> Result<pb::Allowance, &'static str> {
             Some(("credential", id)) => allowance.credential_id = id.to_owned(),
             None if part == "disclose" => allowance.disclose = true,
             _ => {
-                let effect = words::values().find(|known: &Effect| known.word() == part);
+                let effect = enum_values().find(|known: &Effect| known.word() == part);
                 allowance.push_effects(
                     effect
                         .ok_or("after the id come read, write, invoke, disclose, revision=, digest= or credential=")?,
@@ -95,27 +94,13 @@ pub fn digest(text: &str) -> Result<[u8; 32], &'static str> {
     hex::FromHex::from_hex(text).map_err(|_| "a digest is 64 hexadecimal digits")
 }
 
-/// As `--allow` takes it, without the effects.
-pub fn resource_text(resource: &pb::Resource) -> String {
-    let revision = (resource.revision > 0).then(|| format!(",revision={}", resource.revision));
-    let digest = (!resource.digest.is_empty()).then(|| format!(",digest={}", hex::encode(&resource.digest)));
-    format!(
-        "{}{}{}{}{}",
-        resource.kind().word(),
-        if resource.id.is_empty() { "" } else { ":" },
-        resource.id,
-        revision.unwrap_or_default(),
-        digest.unwrap_or_default()
-    )
-}
-
 fn allowance_text(allowance: &pb::Allowance) -> String {
     let credential = (!allowance.credential_id.is_empty()).then(|| format!("credential={}", allowance.credential_id));
     let parts = allowance.resource.iter().map(resource_text).chain(allowance.effects().map(Effect::word));
     Vec::from_iter(parts.chain(credential).chain(allowance.disclose.then(|| "disclose".to_owned()))).join(",")
 }
 
-/// Null if the grant was left out.
+/// Returns the grant as JSON, or null if the response left it out.
 pub fn record(grant: Option<&pb::Grant>) -> Value {
     grant.map_or(Value::Null, |grant| {
         json!({
@@ -127,7 +112,7 @@ pub fn record(grant: Option<&pb::Grant>) -> Value {
     })
 }
 
-/// A line for each allowance.
+/// Returns the grant as text, with a line for each allowance.
 pub fn lines(grant: Option<&pb::Grant>) -> String {
     grant.iter().flat_map(|grant| &grant.allowances).map(|one| format!("\nAllows {}", allowance_text(one))).collect()
 }
