@@ -15,7 +15,7 @@ use super::{
 };
 use crate::model::{self, agent_rule::Scope, directory::Directory};
 
-/// A scope in which the member may change one agent rule. No other change to the scope's rules runs meanwhile.
+/// A scope in which the member may change one agent rule. No other change to the scope's agent rules runs meanwhile.
 pub struct RuleScope {
     pub member: MemberId,
     pub scope: Scope,
@@ -23,7 +23,8 @@ pub struct RuleScope {
     pub roots: Vec<String>,
 }
 
-/// `fixes` says whether the rule will be a fixed one. In a project, only the owner may set or change those.
+/// Allows a change to the agent rule `name`. `fixes` says whether it will be fixed, so that narrower scopes cannot
+/// override it. In a project, only the owner may set or change a fixed one.
 pub async fn write(
     tenants: &Directory,
     caller: &Caller,

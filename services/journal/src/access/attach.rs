@@ -1,4 +1,5 @@
-//! What a message may carry. To attach is to share, so it takes the owner, unless the room has the file already.
+//! Decides which files a message may attach. Attaching a file shares it, so only its owner may, unless the file is in
+//! the corpus or the owner has already attached that version in the conversation.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,10 +14,11 @@ use custody_runtime::{
 use super::{Denial, Verdict, audience, claim::Delegate, item};
 use crate::model::{item::Seen, resource::Target};
 
-/// The version that each of a batch's attachments has come to.
+/// The version that each of a batch's attachments resolves to.
 pub type Attachable = HashMap<Target, Seen>;
 
-/// Until `tx` ends, none of the author's own items here can be deleted or get a new version.
+/// Checks that the author may attach each of these in `room`, and resolves them to versions. Until `tx` ends, those
+/// that the author owns cannot be deleted or get a new version.
 pub async fn all(
     tx: &mut Tx,
     author: MemberId,

@@ -1,4 +1,4 @@
-//! A worker reads as its room: only what everyone whom its answer can reach may read too.
+//! Limits a worker's reads to what its whole audience may read. The audience is everyone whom its answer can reach.
 
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
@@ -12,7 +12,8 @@ use uuid::Uuid;
 use super::{Denial, Verdict, claim::Delegate};
 use crate::model::item::{Seen, is_file};
 
-/// Everyone but `member` who takes part in `room`, in a claim's own conversation, or in one that it may write.
+/// Returns the audience, apart from `member`: the participants of `room`, of the claim's own conversation, and of every
+/// conversation that the claim may write to.
 pub(super) async fn others(
     tx: &mut Tx,
     member: MemberId,
@@ -37,7 +38,8 @@ pub(super) async fn others(
     Ok(others.fetch_all(&mut **tx).await?)
 }
 
-/// For a conversation, or for the workspace in it. The run's own is always open to it.
+/// Checks that the whole audience may read a conversation or its workspace, or that the grant discloses it. The run's
+/// own conversation always passes.
 pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: ResourceKind, id: Uuid) -> Verdict<()> {
     if delegate.room.conversation == Some(ConversationId(id)) {
         return Ok(());
@@ -57,8 +59,10 @@ pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: Resourc
     allow(is_open.fetch_one(&mut **tx).await?)
 }
 
-/// Prompts and agents are the member's instructions for the run, as a turn's are, so only files are limited. What is
-/// attached in the run's own conversation, or in one that is disclosed, is as open as that conversation.
+/// Checks that the whole audience may read an item, or that the grant discloses it.
+///
+/// Only files are checked, since prompts and agents are the member's instructions for the run. A version passes if its
+/// owner attached it in the run's own conversation, or in a disclosed one.
 pub(super) async fn item(tx: &mut Tx, delegate: &Delegate, item: &Seen) -> Verdict<()> {
     if !is_file(item.kind()) {
         return Ok(());
@@ -81,7 +85,8 @@ pub(super) async fn item(tx: &mut Tx, delegate: &Delegate, item: &Seen) -> Verdi
     allow(is_open_to(tx, delegate, item, &others).await?)
 }
 
-/// To attach is to share. A worker shares only what its run wrote.
+/// Checks that a worker may attach an item in `room`. Attaching shares it, so either this run wrote that version, or
+/// the whole audience can already read it.
 pub(super) async fn attachment(tx: &mut Tx, delegate: &Delegate, item: &Seen, room: ConversationId) -> Verdict<()> {
     let others = others(tx, delegate.member, Some(room), None).await?;
     allow(is_open_to(tx, delegate, item, &others).await?)

@@ -1,5 +1,5 @@
-//! What a token is worth: nothing, unless its claim is the run's latest, its lease holds, it comes
-//! from the workload that claimed, and the member could still start that run.
+//! Verifies claim tokens. A token is valid only while its claim is the run's latest, its lease holds, it comes from the
+//! workload that claimed the run, and the member could still start that run.
 
 use std::collections::HashSet;
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::model::{self, directory::Directory};
 
-/// A claim that could act a moment ago. Only this module makes one.
+/// A claim that has just been verified, through which a worker acts for a member. Only this module makes one.
 #[derive(Clone)]
 pub struct Delegate {
     pub claim: Uuid,
@@ -94,7 +94,7 @@ pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate
     Ok(delegate)
 }
 
-/// With whether it is live.
+/// Returns the token's claim, and whether the claim is still live.
 async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
     let (digest, worker) = (claimant.token.digest(), claimant.workload);
     let found = sql::query!(
@@ -124,7 +124,7 @@ async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
     Ok((delegate, row.live))
 }
 
-/// Whether the member could start a run in this conversation now.
+/// Returns whether the member could start a run in this conversation now.
 pub async fn may_run(tx: &mut Tx, member: MemberId, room: Option<ConversationId>) -> Result<bool> {
     match stands(tx, member, room).await {
         Ok(()) => Ok(true),
@@ -133,7 +133,8 @@ pub async fn may_run(tx: &mut Tx, member: MemberId, room: Option<ConversationId>
     }
 }
 
-/// As `stands`, for a member whose subject is known. A seat also refuses one who is suspended.
+/// Checks that the claim's member could still start its run. The check of their role in the conversation also refuses a
+/// suspended member.
 async fn still_stands(tx: &mut Tx, delegate: &Delegate) -> Verdict<()> {
     match delegate.room.conversation {
         Some(room) => conversation::seat::<Contributor>(tx, &delegate.subject, room).await.map(drop),

@@ -37,13 +37,13 @@ impl Need for Owner {
     const LEAST: ParticipantRole = ParticipantRole::Owner;
 }
 
-/// An active member's place in a conversation, where they have at least the role `A`.
+/// The participation of a member who is not suspended, in a conversation where they have at least the role `A`.
 pub struct Seat<A> {
     pub member: MemberId,
     pub conversation: ConversationId,
     pub role: ParticipantRole,
     pub profile: AssistantProfile,
-    /// The head at the instant of the decision. A reader must stop here.
+    /// The conversation's head when access was decided. A reader must not read past it.
     pub head: i64,
     need: PhantomData<A>,
 }
@@ -78,7 +78,8 @@ pub async fn read<A: Need>(
     settle(tenants, caller, tx, standing, action).await
 }
 
-/// Decides again for a watch that is open. A denial is not audited, since the event would show who had access and was present.
+/// Checks access again for a watch that is already open. A denial is not audited, since the event would show who had
+/// access and was present.
 pub async fn read_again(
     tenants: &Directory,
     caller: &Caller,
@@ -146,7 +147,8 @@ async fn part<A: Need>(
     settle(tenants, caller, tx, standing, action).await.map(Parting::allowed)
 }
 
-/// Decides many appends under the locks, in the order asked. The revision of the tenant's redaction policy comes with them.
+/// Takes the locks for many appends, and decides for each whether its author is a contributor. Returns one decision for
+/// each of `asked`, and the revision of the tenant's redaction policy.
 pub async fn contributors(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Result<Seat<Contributor>, Denial>>, i32)> {
     let (standings, revision) = standing::lock_all(tx, asked).await?;
     Ok((standings.iter().map(Standing::seat).collect(), revision))
@@ -167,12 +169,13 @@ async fn settle<A: Need, Mode>(
     tried.decide(tenants, decision).await
 }
 
-/// One step of a larger decision.
+/// Checks that the member has at least the role `A`, as one step of a larger decision. It takes no lock and audits
+/// nothing.
 pub(super) async fn seat<A: Need>(tx: &mut Tx, subject: &Subject, id: ConversationId) -> Verdict<Seat<A>> {
     Ok(standing::read(tx, (subject, id)).await?.seat()?)
 }
 
-/// As `seat`, under the locks.
+/// Locks the member and the conversation, and then checks that the member has at least the role `A`.
 pub(super) async fn locked_seat<A: Need>(tx: &mut Tx, subject: &Subject, id: ConversationId) -> Verdict<Seat<A>> {
     Ok(standing::lock(tx, (subject, id)).await?.seat()?)
 }

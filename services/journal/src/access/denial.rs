@@ -1,4 +1,4 @@
-//! Why something is not allowed. A denial becomes an error only by being audited.
+//! The reasons for denying access. A denial is audited before it becomes the caller's error.
 
 use custody_proto::journal::v1::ResourceKind;
 use custody_runtime::{
@@ -37,7 +37,7 @@ pub enum Denial {
     DeletionForbidden,
 }
 
-/// What the General profile rules out.
+/// Something that the General profile forbids.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bar {
     Use(ResourceKind),
@@ -46,7 +46,7 @@ pub enum Bar {
     WriteFromOutside,
 }
 
-/// How a decision, or the work after it, can end early.
+/// Why a decision, or the work after it, ended early: access was denied, or something failed.
 #[derive(Clone)]
 pub enum Refusal {
     Denied(Denial),
@@ -56,7 +56,8 @@ pub enum Refusal {
 pub type Verdict<T> = Result<T, Refusal>;
 
 impl Refusal {
-    /// For a caller that goes on after a denial, and not after a failure.
+    /// Separates a denial (the inner error) from a failure (the outer one), for a caller that carries on after a
+    /// denial.
     pub fn split<T>(verdict: Verdict<T>) -> Result<Result<T, Denial>> {
         match verdict {
             Ok(allowed) => Ok(Ok(allowed)),
@@ -85,7 +86,8 @@ impl From<sqlx::Error> for Refusal {
     }
 }
 
-/// What a denial's event says was tried. For a claim it is always an act of the claim's run.
+/// What the caller tried, for the audit event of a denial. A claim's attempt is always recorded as an action on its
+/// run.
 #[derive(Clone, Copy)]
 pub enum Tried<'a> {
     ByMember(&'a Caller, Action, Resource),
@@ -100,7 +102,7 @@ impl<'a> Tried<'a> {
         }
     }
 
-    /// Audits a denial, once `decision` has let go of its transaction.
+    /// Awaits `decision`. If that is a denial, audits it in a new transaction, after `decision` has dropped its own.
     pub async fn decide<T>(self, tenants: &Directory, decision: impl Future<Output = Verdict<T>>) -> Result<T> {
         match decision.await {
             Ok(allowed) => Ok(allowed),

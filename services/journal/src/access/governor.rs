@@ -58,8 +58,9 @@ pub fn needs_second_person(what: &str) -> Error {
     Error::new(Reason::SecondAdministratorRequired, format!("{what} takes two people; {remedy}"))
 }
 
-/// Returns the revision of the policy, if an administrator may try it on stored text, or apply it. Whether a tenant's own
-/// pattern or allowed value matches is an answer about members' content, so those take a second person.
+/// Returns the revision of the redaction policy, if an administrator may preview it on stored text or, with `apply`,
+/// apply it. A tenant's own patterns and allowed values need a second person's approval, since whether they match
+/// reveals something of members' content.
 pub async fn may_scan(tx: &mut Tx, apply: bool) -> Result<i32> {
     let policy = redaction::load(tx).await?;
     let allowed = sql::query_scalar!(

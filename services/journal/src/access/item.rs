@@ -1,4 +1,4 @@
-//! Who may read or change an item of the Library. The rule itself is the database's function `reach`.
+//! Who may read or change an item of the Library. The database function `reach` decides who may read which version.
 
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
@@ -37,12 +37,12 @@ pub struct OwnItem {
 
 #[derive(Clone, Copy)]
 pub enum Selector {
-    /// With no version, the latest that the caller may read.
+    /// An item, and perhaps a version. With no version, it selects the latest that the caller may read.
     Item(ItemId, Option<i64>),
     Link(Uuid),
 }
 
-/// The latest version that fits `target`, of those that the member may read.
+/// Returns the latest version that matches `target` and that the member may read.
 pub async fn find(tx: &mut Tx, member: MemberId, target: &Target) -> Result<Option<Seen>> {
     let found = sqlx::query_as_unchecked!(
         Seen,
@@ -58,7 +58,7 @@ pub async fn find(tx: &mut Tx, member: MemberId, target: &Target) -> Result<Opti
     Ok(found.fetch_optional(&mut **tx).await?)
 }
 
-/// What a write has made, for its response.
+/// Loads the item that a write has just made or changed, for the response. Fails if it has since been deleted.
 pub async fn made(tx: &mut Tx, member: MemberId, id: ItemId, version: Option<i64>) -> Result<Seen> {
     let found = find(tx, member, &Target::item(id, version)).await?;
     found.filter(|item| !item.deleted).ok_or_else(|| Denial::NoSuchItem.error())
@@ -73,7 +73,8 @@ pub(super) async fn by_member(tx: &mut Tx, member: MemberId, target: &Target, ef
     }
 }
 
-/// The grant is asked first, so that a worker learns nothing of what its member has.
+/// Checks that a claim may read or write an item. The grant is checked before the member's own access, so that a worker
+/// learns nothing about which items its member has.
 pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, effect: Effect) -> Verdict<Seen> {
     if delegate.room.is_general() {
         let kind = if target.kind == ResourceKind::Unspecified { ResourceKind::Library } else { target.kind };
@@ -96,7 +97,8 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, 
     if allowed.is_empty() {
         return Err(Denial::NotGranted.into());
     }
-    // By attachments alone, a run has what any participant has: those versions, and those titles.
+    // A run that reaches the item only through attachments sees what any participant sees: the attached versions, under
+    // the titles that they were attached with.
     let only_attached = allowed.iter().all(|one| one.title.is_some());
     let latest =
         allowed.iter().filter_map(|one| one.version).max().filter(|_| only_attached && target.digest.is_none());
@@ -114,7 +116,7 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target, 
     })
 }
 
-/// Fails unless the claim may read it, and so may everyone in the run's room.
+/// Returns the item if both the claim and its whole audience may read it.
 pub(super) async fn read_by_claim(tx: &mut Tx, delegate: &Delegate, target: &Target) -> Verdict<Seen> {
     let item = by_claim(tx, delegate, target, Effect::Read).await?;
     audience::item(tx, delegate, &item).await.map(|()| item)
@@ -144,7 +146,7 @@ pub async fn read(
         };
         Ok(Permit::new(tx, member, ReadableItem { member, item }))
     };
-    // A key in the trail would open the artifact to whoever reads the trail.
+    // The event leaves out a link's key, which would let anyone who reads the trail open the artifact.
     let resource = if let Selector::Item(id, _) = selector { Resource::Item(id) } else { Resource::Tenant };
     Tried::by(principal, Action::ItemRead, resource).decide(tenants, decision).await
 }
@@ -187,7 +189,7 @@ pub async fn delete(tenants: &Directory, caller: &Caller, id: ItemId, attempt: A
     Tried::ByMember(caller, Action::ItemDelete, Resource::Item(id)).decide(tenants, decision).await
 }
 
-/// The transaction has locked the item.
+/// Checks that the member owns the item. The caller must have locked the item in `tx`.
 async fn own(mut tx: Tx, member: MemberId, id: ItemId) -> Verdict<Permit<OwnItem, Write>> {
     let item = by_member(&mut tx, member, &Target::item(id, None), Effect::Write).await?;
     Ok(Permit::new(tx, member, OwnItem { member, item }))

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::model::{self, directory::Directory, resource::Use};
 
-/// The right to read a project's log and the agent rules that apply, for an answer that will enter a room.
+/// The right to read a project's log and the agent rules that apply, limited to what the room's participants may read.
 pub struct LogReader {
     searcher: Searcher,
     pub project: Option<model::project::Row>,
@@ -72,7 +72,8 @@ pub struct CitedEntry {
 }
 
 impl LogReader {
-    /// Returns `None` unless the reader and the room may read the entry, and the project still points to its conversation.
+    /// Checks access to an entry that an event cites. Returns `None` unless the reader and the room's participants may
+    /// read the entry, and the project still points to its conversation.
     pub async fn cited(&self, tx: &mut Tx, reference: &pb::EntryReference) -> Result<Option<CitedEntry>> {
         let conversation = ConversationId::parse("conversation_id", &reference.conversation_id)?;
         let project = self.project.as_ref().map(|project| project.id).unwrap_or_default();
@@ -92,9 +93,9 @@ pub struct LogWriter {
     pub project: model::project::Row,
     pub conversation: Option<ConversationId>,
     pub run: Option<RunId>,
-    /// One for each entry that was cited, in order.
+    /// The cited entries, in the sequence in which they were cited.
     pub entries: Vec<fleet::SourceEntry>,
-    /// Of the claim, if there is one.
+    /// The origins of what the claim could read. Empty if a member is writing.
     pub origins: Origins,
 }
 

@@ -84,9 +84,10 @@ pub(super) async fn begin_write(tenants: &Directory, caller: &Caller, action: Ac
     decide(tenants, caller, Locks::Own, Need::Member, action).await
 }
 
-/// Allows a member to take their export.
+/// Allows a member to download their export.
 ///
-/// A suspension can be for a stolen account, so a suspended member needs an order that somebody else has placed.
+/// A member may be suspended because their account was stolen, so a suspended member needs an export order that
+/// somebody else has placed.
 pub async fn export(tenants: &Directory, caller: &Caller) -> Result<(TenantId, MemberId)> {
     let mut tx = tenants.begin(&caller.tenant).await?;
     let owed = sql::query_scalar!(
@@ -136,12 +137,14 @@ pub async fn write_member(
     Ok(Permit::new(tx, administrator, MemberChange { administrator, subject }))
 }
 
-/// The advisory lock that a member's writes share, and that a change to the member takes for itself.
+/// Returns the key of a member's advisory lock. The member's writes take it shared, and a change to the member takes it
+/// exclusively.
 pub(super) fn lock_key(tenant: TenantId, subject: &Subject) -> Uuid {
     ids::hashed(&[b"member", tenant.0.as_bytes(), subject.as_str().as_bytes()])
 }
 
-/// Waits for these members' writes and for every change to a member, and holds up later ones until `tx` ends.
+/// Locks these members exclusively until `tx` ends. It waits for their writes and for any change to any member, and
+/// blocks later ones.
 pub async fn exclude(tx: &mut Tx, subjects: &[Subject]) -> Result<()> {
     let tenant = tx.tenant();
     for key in [tenant.0].into_iter().chain(Vec::from_iter(subjects.iter().map(|subject| lock_key(tenant, subject)))) {
@@ -172,7 +175,7 @@ async fn decide(
         );
         match found.fetch_optional(&mut *tx).await? {
             None => {
-                // A first call makes the member, whatever becomes of the call.
+                // A member's first call creates the member, even if the call then fails.
                 model::member::ensure(&mut tx, &caller.subject).await?;
                 tx.commit().await?;
             }

@@ -95,7 +95,8 @@ pub async fn check(
     Tried::by(principal, Action::MemoryUse, resource).decide(tenants, decision).await
 }
 
-/// What a write came from besides the entries that it cites: its claim's sources, and those of the events that it cites.
+/// Returns a write's origins other than the entries that it cites: what its claim could read, and the origins of the
+/// events that it cites.
 pub(super) async fn drawn(
     tx: &mut Tx,
     delegate: Option<&Delegate>,
@@ -129,7 +130,7 @@ impl Source {
     }
 }
 
-/// How far the principal may read each conversation.
+/// Checks that the principal may read each conversation, and returns the last sequence that they may read in each.
 pub(super) async fn heads(
     tx: &mut Tx,
     principal: &Principal,

@@ -1,4 +1,4 @@
-//! What a run may bring into its sandbox.
+//! Decides which files a run may mount in its sandbox.
 
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
@@ -26,7 +26,8 @@ pub struct Mounts {
     pub files: Vec<Seen>,
 }
 
-/// Decides under the claim's locks, so that two calls cannot each stay under a limit that they pass together.
+/// Allows a claim to mount all of `choices`. It takes the claim's locks, so that two concurrent calls cannot each stay
+/// under a limit that they exceed together.
 pub async fn all(
     tenants: &Directory,
     claimant: &Claimant,
@@ -49,7 +50,8 @@ pub async fn all(
     Tried::ByClaim(claimant).decide(tenants, decision).await
 }
 
-/// A hit counts only while the same search could return it: the room may have grown since.
+/// Returns the chosen version if it is attached in the run's own private conversation, or was a search hit of the run.
+/// A hit counts only while the same search could still return it, since the audience may have grown.
 async fn one(tx: &mut Tx, delegate: &Delegate, others: &[uuid::Uuid], (id, digest): &Choice) -> Verdict<Seen> {
     let found = sqlx::query_as_unchecked!(
         Seen,
@@ -75,7 +77,8 @@ async fn one(tx: &mut Tx, delegate: &Delegate, others: &[uuid::Uuid], (id, diges
     Ok(found.fetch_optional(&mut **tx).await?.ok_or(Denial::NotMountable)?)
 }
 
-/// Notes the versions that a search returned to a claim. Its run may then mount them, and they are among its sources.
+/// Records the versions that a search returned to a claim. Its run may then mount them, and they count among its
+/// sources.
 pub async fn record_hits(permit: Permit<Delegate, Read>, versions: &[Uuid]) -> Result<()> {
     let (mut tx, delegate) = permit.open();
     sql::query!(

@@ -1,5 +1,5 @@
-//! Which of many operations a member or a claim could use: the rules of `resource`, with nothing audited
-//! for those that they could not.
+//! Filters a list of operations to those that a member or a claim could use. The checks are those of the `resource`
+//! module, but an operation that fails them is not audited.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::resource::{self, same};
 use crate::model::{directory::Directory, resource::Use};
 
-/// A grant counts whichever credential it names.
+/// Returns the ids of the usable operations. An allowance in the grant counts whichever credential it names.
 pub async fn usable(
     tenants: &Directory,
     principal: &Principal,

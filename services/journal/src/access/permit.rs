@@ -21,8 +21,8 @@ pub enum Write {}
 
 /// Evidence that the caller may use one resource. Only the `access` module can make one.
 ///
-/// `On` says what the resource is and how the caller stands to it, such as `OwnItem`. The permit dereferences to it, and
-/// gives no way to change it. Dropping a permit rolls its transaction back.
+/// `On` says what the resource is and what the caller's relation to it is, such as `OwnItem`. The permit dereferences
+/// to it, and gives no way to change it. Dropping a permit rolls its transaction back.
 pub struct Permit<On, Mode> {
     tx: Tx,
     /// The member or the workload to whom the call's request id belongs.
@@ -62,7 +62,7 @@ impl<On, Mode> Permit<On, Mode> {
 }
 
 impl<On> Permit<On, Read> {
-    /// Ends a read that the trail must show, by recording its event.
+    /// Records the audit event of a read, and commits.
     pub async fn audit(mut self, event: Event) -> Result<()> {
         event.record(&mut self.tx).await?;
         self.tx.commit().await
@@ -93,7 +93,7 @@ impl<On> Permit<On, Write> {
         self.tx.commit().await
     }
 
-    /// Gives up the right to write. It suits a read that only those who could write may make.
+    /// Turns this into a read permit. Use it for a read that is allowed only to those who could write.
     pub fn into_read(self) -> Permit<On, Read> {
         Permit::new(self.tx, self.requester, self.on)
     }

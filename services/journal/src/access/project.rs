@@ -31,7 +31,7 @@ pub struct OwnProject {
     pub project: Row,
 }
 
-/// The project, if the member is in it.
+/// Returns the project if the member is in it, and a denial otherwise.
 pub async fn place(tx: &mut Tx, member: MemberId, id: ProjectId) -> Verdict<Row> {
     let found = sql::query_as!(
         Row,
@@ -45,7 +45,7 @@ pub async fn place(tx: &mut Tx, member: MemberId, id: ProjectId) -> Verdict<Row>
     Ok(found.fetch_optional(&mut **tx).await?.ok_or(Denial::NoSuchProject)?)
 }
 
-/// As `place`, and the member stays in it until `tx` ends.
+/// Locks the project's row and returns it, if the member is in the project. They cannot be removed until `tx` ends.
 pub async fn locked_place(tx: &mut Tx, member: MemberId, id: ProjectId) -> Verdict<Row> {
     sql::query!("SELECT FROM journal.projects WHERE tenant_id = $1 AND id = $2 FOR UPDATE", tx.tenant(), id)
         .execute(&mut **tx)
@@ -127,7 +127,7 @@ fn own(InProject { member, project }: InProject) -> Result<OwnProject, Denial> {
     (project.owner_id == member.0).then_some(OwnProject { member, project }).ok_or(Denial::NotTheOwner)
 }
 
-/// Decides a write that can take the caller out of the project. `rule` is what it needs besides being in the project.
+/// Decides a write that can take the caller out of the project. `rule` is the check that follows that of membership.
 async fn part<On>(
     tenants: &Directory,
     caller: &Caller,

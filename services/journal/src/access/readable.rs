@@ -1,4 +1,4 @@
-//! What a member may read, of many rows at once.
+//! Queries that filter many rows at once by what a member may read.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::{Permit, Read, member::Member};
 use crate::model::conversation::Row;
 
-/// Starts with the conversation that the member was given last.
+/// Lists the member's conversations, starting with the one that they joined most recently.
 pub async fn conversations(mut permit: Permit<Member, Read>, pager: &Pager) -> Result<Page<pb::Conversation>> {
     let rows = sql::query!(
         "SELECT c.id, c.title, c.owner_id, c.profile, c.head, c.create_time, c.update_time, g.role,
@@ -48,7 +48,7 @@ pub async fn conversations(mut permit: Permit<Member, Read>, pager: &Pager) -> R
     })))
 }
 
-/// Those of the member's notifications that came from something which they may no longer read.
+/// Returns those of the notifications that were derived from something which the member may no longer read.
 pub async fn withheld(tx: &mut Tx, member: MemberId, notifications: &[Uuid]) -> Result<HashSet<Uuid>> {
     let withheld = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM unnest($2::uuid[]) AS id WHERE journal.is_withheld(id, $1)"#,
@@ -58,7 +58,7 @@ pub async fn withheld(tx: &mut Tx, member: MemberId, notifications: &[Uuid]) -> 
     Ok(withheld.fetch_all(&mut **tx).await?.into_iter().collect())
 }
 
-/// The conversations, items, versions and projects that a member may read, or could if they were not suspended.
+/// Returns the ids of the conversations, items, versions and projects that a member may read, ignoring any suspension.
 pub async fn sources(mut tx: Tx, member: MemberId) -> Result<Vec<Uuid>> {
     let readable = sql::query_scalar!(r#"SELECT DISTINCT id AS "id!" FROM journal.readable_sources($1)"#, member);
     Ok(readable.fetch_all(&mut *tx).await?)

@@ -1,4 +1,4 @@
-//! One use of one resource. The profile, the grant and the member's own access must all allow it.
+//! Decides one use of one resource. The room's profile, the run's grant and the member's own access must all allow it.
 
 use std::collections::HashSet;
 
@@ -40,7 +40,8 @@ impl Usable {
     }
 }
 
-/// `room` is where a member says that the use takes place. `action` is what a member's denial records.
+/// Allows one use of a resource. `room` is the conversation in which a member says that the use takes place. `action`
+/// is what the trail records if a member is denied.
 pub async fn check(
     tenants: &Directory,
     principal: &Principal,
@@ -122,7 +123,7 @@ pub(super) async fn entering(
     })
 }
 
-/// A read of a conversation, by a member or a claim.
+/// Allows a member or a claim to read a conversation.
 pub async fn read(
     tenants: &Directory,
     principal: &Principal,
@@ -134,7 +135,8 @@ pub async fn read(
     Ok(Permit::new(tx, seat.member, seat))
 }
 
-/// A claim's append, apart from the locks, which `claim::still_live` sees to. Also returns the head.
+/// Checks that a claim may append, and returns the claim and the conversation's head. This does not lock the run: the
+/// append's own transaction does that, with `claim::still_live`.
 pub async fn append(
     tenants: &Directory,
     claimant: &Claimant,
@@ -155,7 +157,7 @@ pub async fn append(
     Tried::ByClaim(claimant).decide(tenants, decision).await
 }
 
-/// As `by_claim`, where what is read goes to the worker.
+/// Checks a claim's use of a resource whose content goes to the worker. A read must also be open to the whole audience.
 async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Viewer>>> {
     if asked.effect == Effect::Read && asked.target.is_item() {
         return item::read_by_claim(tx, delegate, &asked.target).await.map(|_| None);
@@ -167,7 +169,8 @@ async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Optio
     Ok(seat)
 }
 
-/// A conversation's seat ends at the revision that the grant states.
+/// Checks a claim's use against the profile, the grant and the member's own access. For a conversation or a workspace
+/// it returns the member's seat, whose head is capped at the revision that the grant states.
 pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Viewer>>> {
     if asked.target.is_item() {
         return item::by_claim(tx, delegate, &asked.target, asked.effect).await.map(|_| None);
@@ -195,7 +198,7 @@ pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> V
     Ok(seat)
 }
 
-/// Refuses a grant of what could not be used even now. Each use is still decided when it comes.
+/// Refuses a grant that names a use which the member could not make now. Each use is checked again when it is made.
 pub async fn may_grant(tx: &mut Tx, subject: &Subject, room: Room, uses: &[Use]) -> Verdict<()> {
     for granted in uses {
         profile_allows(tx, room, granted).await?;
@@ -204,14 +207,15 @@ pub async fn may_grant(tx: &mut Tx, subject: &Subject, room: Room, uses: &[Use])
     Ok(())
 }
 
-/// The room of a task's runs.
+/// Returns the room for a task's runs. The member must be a contributor there, and it must not be a General room.
 pub async fn task_room(tx: &mut Tx, subject: &Subject, id: Option<ConversationId>) -> Verdict<Room> {
     let Some(id) = id else { return Ok(Room::NONE) };
     let room = Room::of(&conversation::seat::<Contributor>(tx, subject, id).await?);
     if room.is_general() { Err(Denial::General(Bar::Task).into()) } else { Ok(room) }
 }
 
-/// Decides about the resources that the journal holds. `known` is a seat that this decision has already read.
+/// Checks the member's own access to a resource, if it is one that the journal holds. `known` is a seat that this
+/// decision has already read, and saves a query.
 async fn member_may(
     tx: &mut Tx,
     subject: &Subject,
@@ -241,7 +245,7 @@ async fn member_may(
     }
     if kind == ResourceKind::Conversation && asked.effect == Effect::Write {
         seat.suffices_for::<Contributor>()?;
-        // What is written there can go on to the public web.
+        // What is written in a General room can reach the public web through a search.
         if is_general && room.conversation != Some(id) {
             return Err(Denial::General(Bar::WriteFromOutside).into());
         }

@@ -23,13 +23,14 @@ impl Room {
         self.profile == AssistantProfile::General
     }
 
-    /// Whether the profile lets it use this conversation.
+    /// Returns whether the room's profile allows using the conversation `id`. A General room may use only itself.
     pub(super) fn reaches(self, id: ConversationId) -> bool {
         !self.is_general() || self.conversation == Some(id)
     }
 }
 
-/// Returns the digest that an approval ties the resource to.
+/// Checks that the room's profile allows the use. For an approved public search, returns the digest that the approval
+/// is tied to, if any.
 pub(super) async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verdict<Option<Vec<u8>>> {
     let (kind, id, mut approval) = (asked.target.kind, asked.target.id, None);
     if kind == ResourceKind::Operation {
@@ -43,7 +44,8 @@ pub(super) async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verd
     Ok(profile_rule(room, approval, asked)?)
 }
 
-/// `approval` is set, with any digest, if the resource is an approved public search.
+/// Decides whether the room's profile allows the use. `approval` is `Some` if the resource is an approved public
+/// search, and then holds the approved digest, if any.
 pub(super) fn profile_rule(
     room: Room,
     approval: Option<Option<Vec<u8>>>,

@@ -84,12 +84,13 @@ pub async fn write_as_worker(
 
 pub enum Followed {
     Readable(Box<Permit<Seat<Viewer>, Read>>),
-    /// The reader took part in it until it was deleted.
+    /// The conversation was deleted while the reader was a participant.
     Gone,
     Barred,
 }
 
-/// Follows a trace's reference into a conversation. Being barred is an answer, and no denial.
+/// Checks whether the caller may read a conversation that a trace refers to. `Barred` is an ordinary result, and is not
+/// audited as a denial.
 pub async fn follow(permit: Permit<VisibleRun, Read>, caller: &Caller, id: ConversationId) -> Result<Followed> {
     let (mut tx, _) = permit.open();
     match conversation::seat::<Viewer>(&mut tx, &caller.subject, id).await {

@@ -1,4 +1,4 @@
-//! What a search may cover. As a room, that is only what every participant may read.
+//! What a search may cover. A search for a room covers only what every participant may read.
 
 use std::collections::HashMap;
 
@@ -74,7 +74,7 @@ pub struct Searcher {
     /// The other members whom the answer will reach.
     others: Vec<Uuid>,
     pub(super) delegate: Option<Delegate>,
-    /// The General rooms that it is for. Each confines it to that room's own text.
+    /// The General rooms that the search is for. Each one confines the search to that room's own text.
     pub(super) general: Vec<Uuid>,
 }
 
@@ -132,7 +132,7 @@ impl Searcher {
         after: Uuid,
     ) -> Result<fleet::ListReadableScopesResponse> {
         if narrowing.conversation.is_some() || narrowing.project.is_some() || narrowing.document.is_some() {
-            // A plan that was kept for all values would go through all that the member may read.
+            // A generic cached plan would scan everything that the member may read, and not just the narrowed scope.
             sql::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut **tx).await?;
         }
         let scopes = sql::query_scalar!(
@@ -177,7 +177,8 @@ impl Searcher {
         })
     }
 
-    /// For a project that the member is in, or else for their own.
+    /// Returns whether the search may cover a project's memories or, with no project, the member's own. The caller has
+    /// already checked that the member is in the project.
     pub(super) async fn covers_memories(&self, tx: &mut Tx, project: Option<ProjectId>) -> Result<bool> {
         let Some(ProjectId(project)) = project.filter(|_| !self.others.is_empty() || self.delegate.is_some()) else {
             return Ok(self.general.is_empty() && self.others.is_empty());
@@ -198,7 +199,7 @@ impl Searcher {
         Ok(self.general.is_empty() && covers.fetch_one(&mut **tx).await?)
     }
 
-    /// The ids of those that may be returned, and their conversations' titles.
+    /// Filters entries to those that the search may return. Returns their ids, and their conversations' titles by id.
     pub async fn entries(
         &self,
         tx: &mut Tx,
@@ -238,7 +239,7 @@ impl Searcher {
         Ok((entry_ids, rows.into_iter().map(|row| (row.conversation_id.to_string(), row.title)).collect()))
     }
 
-    /// Those of some conversations, items and versions that the member may read.
+    /// Filters these ids of conversations, items and versions to those that the member may read.
     pub async fn sources(&self, tx: &mut Tx, asked: &[Uuid]) -> Result<Vec<Uuid>> {
         if asked.is_empty() {
             return Ok(Vec::new());
@@ -252,7 +253,7 @@ impl Searcher {
         Ok(readable.fetch_all(&mut **tx).await?)
     }
 
-    /// Those that may be returned.
+    /// Filters these versions to those that the search may return.
     pub async fn versions(&self, tx: &mut Tx, asked: &[Uuid]) -> Result<Vec<Seen>> {
         if asked.is_empty() || !self.general.is_empty() {
             return Ok(Vec::new());

@@ -1,4 +1,4 @@
-//! What a claim has been able to read, and so where its writes came from.
+//! Tracks a claim's sources: everything that it has been able to read. They become the origins of what it writes.
 
 use custody_proto::journal::v1::ResourceKind::{Agent, Artifact, Collection, Conversation, Document, Memories, Prompt};
 use custody_runtime::{
@@ -9,25 +9,25 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// Which of a claim's sources a write has.
+/// Which of a claim's sources count as the origins of a write.
 #[derive(Clone, Copy)]
 pub enum Drawn {
-    /// Conversations and files. Prompts and agents are left out, or else the erasure of whoever wrote a team's agent would
-    /// take all that the team has learnt.
+    /// Only conversations and files. Prompts and agents are left out, or else erasing whoever wrote a team's agent
+    /// would also erase all that the team has learnt.
     Content,
-    /// A notification is read by one member and is the source of nothing, so it has every kind.
+    /// Every kind of source. This is for a notification, which one member reads and from which nothing is derived.
     Everything,
 }
 
 impl Drawn {
-    /// 0 is the run's member.
+    /// Returns the values of `claim_sources.kind` to include. The kind 0 marks the source that is the run's member.
     fn kinds(self) -> Vec<i32> {
         let more = if let Self::Everything = self { &[Agent, Prompt, Collection, Memories][..] } else { &[] };
         [Conversation, Document, Artifact].iter().chain(more).map(|kind| *kind as i32).chain([0]).collect()
     }
 }
 
-/// For a claim that has just been made.
+/// Records the sources that a new claim starts with.
 pub async fn begin(tx: &mut Tx, run: Uuid) -> Result<()> {
     sql::query!(
         "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
@@ -43,7 +43,7 @@ pub async fn begin(tx: &mut Tx, run: Uuid) -> Result<()> {
     Ok(())
 }
 
-/// For versions that the claim is about to get. Returns whether any is new to it.
+/// Adds versions that the claim is about to read to its sources. Returns whether any of them is new.
 pub async fn note(tx: &mut Tx, claim: Uuid, versions: &[Uuid]) -> Result<bool> {
     let noted = sql::query!(
         "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
@@ -57,18 +57,19 @@ pub async fn note(tx: &mut Tx, claim: Uuid, versions: &[Uuid]) -> Result<bool> {
     Ok(noted.execute(&mut **tx).await?.rows_affected() > 0)
 }
 
-/// `None` if one of them has been erased or retracted since the claim began, since the worker may still have its words.
+/// Returns the origins of the claim's sources. Returns `None` if a source has been erased or retracted since the claim
+/// began, because the worker may still hold its text.
 pub async fn origins(tx: &mut Tx, claim: Uuid, drawn: Drawn) -> Result<Option<Origins>> {
     origins::share_turn(tx).await?;
     let kinds = drawn.kinds();
     let found = sqlx::query_as_unchecked!(Origin, "SELECT * FROM journal.origins_of_claim($1, $2)", claim, &kinds);
     let found = found.fetch_all(&mut **tx).await?;
-    // This comes second, so that it also sees whatever has changed the origins.
+    // Staleness is checked after the origins are read, so that it also sees any change that affected them.
     let is_stale = sql::query_scalar!(r#"SELECT journal.is_stale($1, $2) AS "stale!""#, claim, &kinds);
     Ok((!is_stale.fetch_one(&mut **tx).await?).then(|| found.into_iter().collect()))
 }
 
-/// For a write that can hold any of its entries up to `last`.
+/// Returns the origins for a write that may contain any of the conversation's entries up to `last`.
 pub async fn of_conversation(tx: &mut Tx, id: Uuid, last: i64) -> Result<Vec<Origin>> {
     let origins = sqlx::query_as_unchecked!(
         Origin,

@@ -1,4 +1,4 @@
-//! The facts that a decision about a conversation rests on.
+//! Loads the facts that a decision about a conversation needs: the member, any suspension, and their role.
 
 use custody_proto::journal::v1::{AssistantProfile, ParticipantRole};
 use custody_runtime::{
@@ -18,7 +18,8 @@ pub struct Standing {
     pub conversation: ConversationId,
     pub member: Option<MemberId>,
     pub suspended: bool,
-    /// With the head, if the member takes part and the conversation is not deleted.
+    /// The member's role, and the conversation's profile and head. `None` if the member is no participant, or the
+    /// conversation is deleted.
     pub place: Option<(ParticipantRole, AssistantProfile, i64)>,
 }
 
@@ -57,8 +58,8 @@ pub async fn lock(tx: &mut Tx, asked: Asked<'_>) -> Result<Standing> {
     lock_all(tx, &[asked]).await?.0.pop().ok_or_else(|| Error::internal("a question had no answer"))
 }
 
-/// Shares the members' turns, and locks the conversations' rows. An append is spared an exchange by the revision of
-/// the tenant's redaction policy, which comes with the standings.
+/// Takes the members' locks shared, locks the conversations' rows, and returns the standings. It also returns the
+/// revision of the tenant's redaction policy, which saves an append one round trip.
 pub async fn lock_all(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Standing>, i32)> {
     let tenant = tx.tenant();
     let rows = sql::query_as!(

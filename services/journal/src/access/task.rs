@@ -17,11 +17,11 @@ pub struct OwnTask {
     pub task: task::Row,
 }
 
-/// Whether a deleted task is found.
+/// Whether a lookup finds a deleted task.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Deleted {
     Hidden,
-    /// For its history, and for a repeat of its deletion.
+    /// A deleted task is found. This is for reading its history, and for a repeated request to delete it.
     Found,
 }
 

@@ -1,4 +1,4 @@
-//! Acts for the ledger about things that have a name and no id. The ledger gets only a hash of the name.
+//! Builds restore ledger records (acts) for things that have a name but no id. The ledger gets only a hash of the name.
 
 use custody_runtime::{
     ids,

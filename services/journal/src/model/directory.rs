@@ -10,7 +10,8 @@ use custody_runtime::{
     store::{Db, TENANT_LEASE, Tx},
 };
 
-/// A name is looked up again after `TENANT_LEASE`, so whoever fences a tenant knows when every replica has noticed.
+/// Caches each tenant's id by name. An entry expires after `TENANT_LEASE`, so whoever fences a tenant knows when every
+/// replica has noticed.
 pub struct Directory {
     db: Db,
     known: RwLock<HashMap<TenantName, Known>>,
@@ -29,17 +30,17 @@ impl Directory {
         Self { db, known: RwLock::default() }
     }
 
-    /// Fails unless the tenant is being served.
+    /// Returns the tenant's id. Fails unless this fleet is serving the tenant.
     pub async fn id(&self, name: &TenantName) -> Result<TenantId> {
         Ok(self.find(name).await?.id)
     }
 
-    /// Whether its search index is being rebuilt.
+    /// Returns whether the tenant's search index is being rebuilt.
     pub async fn is_rebuilding(&self, name: &TenantName) -> Result<bool> {
         Ok(self.find(name).await?.is_rebuilding)
     }
 
-    /// After this replica has changed the tenant's row.
+    /// Drops the tenant from the cache. Call it after this replica has changed the tenant's row.
     pub fn forget(&self, name: &TenantName) {
         if let Ok(mut known) = self.known.write() {
             known.remove(name);

@@ -1,4 +1,4 @@
-//! Grants: what a member lets a run do. One is written once, and all of a task's runs share it.
+//! Grants: what a member lets a run touch. A grant is written once, and all of a task's runs share one.
 
 use std::{collections::HashSet, time::Duration};
 

@@ -17,7 +17,7 @@ pub async fn lock_to_change(tx: &mut Tx) -> Result<()> {
     tx.take_turn(lock_key(tx)).await
 }
 
-/// Returns the ids of all that is held. No hold is placed or released until `tx` ends, so the answer stays true.
+/// Returns the ids of everything under a hold. No hold is placed or released until `tx` ends, so the answer stays true.
 pub async fn held(tx: &mut Tx) -> Result<Vec<Uuid>> {
     keep_unchanged(tx).await?;
     let held = sql::query_scalar!(
@@ -27,7 +27,7 @@ pub async fn held(tx: &mut Tx) -> Result<Vec<Uuid>> {
     Ok(held.fetch_all(&mut **tx).await?)
 }
 
-/// Whether any of these conversations, items and versions is held.
+/// Returns whether a hold on one of `held` covers any of `ids`, which are conversations, items or versions.
 pub async fn covers_any(tx: &mut Tx, held: &[Uuid], ids: &[Uuid]) -> Result<bool> {
     if held.is_empty() {
         return Ok(false);

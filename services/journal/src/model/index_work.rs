@@ -1,4 +1,4 @@
-//! The queues of work that the journal leaves for retrieval. The index feed hands it over.
+//! The queues of indexing work that the journal leaves for retrieval, which reads them through the index feed.
 
 use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
@@ -11,7 +11,7 @@ use uuid::Uuid;
 pub const WORK: Queue<fleet::IndexWork> = Queue::of_index("retrieval");
 pub const DOCUMENTS: Queue<fleet::IndexWork> = Queue::of_index("documents");
 
-/// The work that a change to a conversation leaves.
+/// Makes the indexing work for a conversation that has changed.
 pub fn change(conversation: ConversationId) -> fleet::IndexWork {
     fleet::IndexWork { scope_id: conversation.to_string(), ..Default::default() }
 }
@@ -24,7 +24,7 @@ pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
     DOCUMENTS.push(tx, of_scopes(versions, None)).await
 }
 
-/// Makes the work for each of these conversations, projects or versions.
+/// Makes the indexing work for each of these conversations, projects or versions.
 pub fn of_scopes(scopes: impl IntoIterator<Item = Uuid>, rebuild: Option<Uuid>) -> Vec<fleet::IndexWork> {
     scopes
         .into_iter()

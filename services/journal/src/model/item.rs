@@ -16,9 +16,9 @@ pub struct Seen {
     pub title: String,
     pub owner_id: Uuid,
     pub in_corpus: bool,
-    /// The reader has the item itself, and not only some versions by attachments.
+    /// Whether the reader may read the whole item, and not only the versions that are attached in their conversations.
     pub whole: bool,
-    /// A room has kept it.
+    /// Whether the item is deleted. A version stays readable in a conversation that it was attached in.
     pub deleted: bool,
     pub item_time: DateTime<Utc>,
     pub number: i64,
@@ -32,7 +32,9 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// For a link and for the index. Its title is the file's name, which is for no reader. `None` if the item is deleted.
+    /// Loads a version without an access check, for a link or for the index. Returns `None` if the item is deleted.
+    ///
+    /// `title` is then the file's name, which must not be shown to a reader.
     pub async fn for_no_member(tx: &mut Tx, item: Uuid, number: i64) -> Result<Option<Self>> {
         let found = sqlx::query_as_unchecked!(
             Self,

@@ -28,13 +28,13 @@ pub async fn find(tx: &mut Tx, subject: &Subject) -> Result<Option<MemberId>> {
     Ok(id.fetch_optional(&mut **tx).await?.map(MemberId))
 }
 
-/// The member with this subject, who is made if there is none.
+/// Returns the id of the member with this subject, and creates the member if there is none.
 pub async fn ensure(tx: &mut Tx, subject: &Subject) -> Result<MemberId> {
     loop {
         if let Some(id) = find(tx, subject).await? {
             return Ok(id);
         }
-        // The lock makes the tenant's erasure wait for this member, and so find them.
+        // Locking the tenant's row makes an erasure of the tenant wait for this insert, so it finds the new member.
         let is_open = sql::query!(
             "WITH open AS (SELECT FROM journal.tenants WHERE id = $1 AND NOT erased FOR SHARE),
                   made AS (INSERT INTO journal.members (subject) SELECT $2 FROM open ON CONFLICT DO NOTHING)

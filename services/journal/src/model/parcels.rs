@@ -40,8 +40,11 @@ pub fn concerned(subject: Subject) -> &'static [Role] {
     }
 }
 
-/// Retrieval's copy of a removal waits in the journal's, which `report` sends on. Otherwise retrieval could finish, and then
-/// distil an event that the journal had yet to remove.
+/// Queues a parcel for each of the services in `to`.
+///
+/// If a removal goes to both the journal and retrieval, only the journal's copy is queued now, and `report` queues
+/// retrieval's afterwards. Otherwise retrieval could finish first, and then distil an event that the journal had yet to
+/// remove.
 pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
     let parcel = fleet::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
@@ -52,12 +55,13 @@ pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()>
     Ok(())
 }
 
-/// A parcel that belongs to no order, and names nothing.
+/// Queues a parcel that has only a kind: it belongs to no order and carries no ids.
 pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
     push(tx, concerned(subject), fleet::Parcel { subject: subject.into(), ..Default::default() }).await
 }
 
-/// Withdraws what was derived from these entries until the conversation was at `head`.
+/// Queues the withdrawal of whatever was derived from these retracted entries, up to when the conversation's head was
+/// `head`.
 pub async fn follow_retractions(
     tx: &mut Tx,
     conversation: ConversationId,
@@ -73,7 +77,8 @@ pub async fn follow_retractions(
     .await
 }
 
-/// Lets only one of a tenant's orders take a step at a time, so that nothing is passed to a member whose erasure has just begun.
+/// Takes the lock that lets only one of a tenant's orders take a step at a time, so that nothing is passed to a member
+/// whose erasure has just begun.
 pub async fn lock_orders(tx: &mut Tx) -> Result<()> {
     tx.take_turn(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
 }

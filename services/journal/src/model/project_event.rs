@@ -8,12 +8,13 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// All that these events came from, and whether none of them has been removed. One past the log's end is passed over.
+/// Returns the origins of these events, and whether all of the events still exist. A sequence past the end of the log
+/// is ignored.
 pub async fn origins(tx: &mut Tx, project: Uuid, sequences: &[i64]) -> Result<(Origins, bool)> {
     if sequences.is_empty() {
         return Ok((Origins::default(), true));
     }
-    // One statement, so that no event goes between finding it and reading its origins.
+    // This is one statement, so that an event cannot be removed between finding it and reading its origins.
     let rows = sql::query!(
         r#"SELECT DISTINCT o.source_id AS "source_id?", o.author_id AS "author_id?", o.first_sequence AS "first?",
                   o.last_sequence AS "last?", o.head AS "head?"

@@ -1,4 +1,4 @@
-//! Tenants' redaction policies: as they are stored, and compiled.
+//! Loads tenants' redaction policies, and caches them in compiled form.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use prost::Message;
 
 use super::directory::Directory;
 
-/// The policies that this replica has compiled.
+/// This replica's cache of compiled redaction policies.
 #[derive(Clone)]
 pub struct Redactors {
     db: Db,
@@ -59,7 +59,7 @@ pub fn stale() -> Error {
     Error::new(Reason::VersionStale, "the redaction policy has changed; get it, and make the change again")
 }
 
-/// Boundaries that the tenant has never chosen for are unset.
+/// Loads the tenant's redaction policy. A boundary that the tenant has never configured is left unset.
 pub async fn load(tx: &mut Tx) -> Result<pb::RedactionPolicy> {
     let found = sql::query!(
         r#"SELECT redaction_revision, secrets_waived, policy AS "policy?"

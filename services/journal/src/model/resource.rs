@@ -1,4 +1,4 @@
-//! Typed references to resources, checked. They hold ids, numbers and digests, and no text.
+//! Validated references to resources. They hold only ids, numbers and digests, never text.
 
 use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
 use custody_runtime::{
@@ -54,13 +54,13 @@ impl Target {
         pb::Resource { kind: self.kind.into(), id, revision, digest }
     }
 
-    /// Whether it is one thing in the Library.
+    /// Returns whether the target is a single item of the Library.
     pub fn is_item(&self) -> bool {
         use ResourceKind::*;
         matches!(self.kind, Document | Artifact | Agent | Prompt | Collection)
     }
 
-    /// An item of whatever kind, at a version or else at the latest.
+    /// Makes a target for an item of any kind. With no `revision`, it means the latest version.
     pub fn item(ItemId(id): ItemId, revision: Option<i64>) -> Self {
         Self { kind: ResourceKind::Unspecified, id, revision, digest: None }
     }
@@ -80,12 +80,12 @@ pub struct Use {
     pub target: Target,
     pub effect: Effect,
     pub credential: Option<Uuid>,
-    /// With a credential that the member enters for this one use. Entering it is their consent, so no grant names it.
+    /// Whether the member enters a credential for this one use. Entering it is their consent, so no grant names it.
     pub entered: bool,
 }
 
 impl Use {
-    /// A use that states no revision, digest or credential. The id of a workspace is that of its conversation.
+    /// Makes a use that states no revision, digest or credential. The id of a workspace is that of its conversation.
     pub fn of(kind: ResourceKind, id: impl Into<Uuid>, effect: Effect) -> Self {
         let target = Target { kind, id: id.into(), revision: None, digest: None };
         Self { target, effect, credential: None, entered: false }
@@ -95,12 +95,12 @@ impl Use {
         Self::of(ResourceKind::Library, Uuid::nil(), effect)
     }
 
-    /// A project's, or the member's own.
+    /// Makes a use of a project's memories or, with no project, of the member's own.
     pub fn of_memories(project: Option<ProjectId>, effect: Effect) -> Self {
         Self::of(ResourceKind::Memories, project.map_or(Uuid::nil(), Uuid::from), effect)
     }
 
-    /// With the room that it is for.
+    /// Parses a use, and returns it with the conversation in which it takes place.
     pub fn parse(asked: Option<pb::Use>) -> Result<(Self, Option<ConversationId>)> {
         let asked = asked.unwrap_or_default();
         let room = ConversationId::parse_optional("use.conversation_id", &asked.conversation_id)?;
@@ -108,7 +108,8 @@ impl Use {
         Ok((Self::new(["use", "effect"], target, asked.effect, &asked.credential_id)?, room))
     }
 
-    /// The two names make the path of the effect's field.
+    /// Makes a use, after checking that the effect and the credential suit the target. An error about the effect names
+    /// the field `<field>.<effect_field>`.
     pub fn new([field, effect_field]: [&str; 2], target: Target, effect: i32, credential_id: &str) -> Result<Self> {
         let effect = Effect::try_from(effect).unwrap_or_default();
         let (fits, problem) = match target.kind {

@@ -30,7 +30,7 @@ pub struct Row {
     pub expire_time: DateTime<Utc>,
     pub create_time: DateTime<Utc>,
     pub end_time: Option<DateTime<Utc>>,
-    /// When the row was read.
+    /// The database's time when the row was read.
     pub now: DateTime<Utc>,
 }
 
@@ -66,7 +66,7 @@ impl Row {
     }
 }
 
-/// Latest first.
+/// Loads these runs, newest first.
 pub async fn rows(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Row>> {
     let rows = sql::query_as!(
         Row,
@@ -86,7 +86,7 @@ pub async fn find(tx: &mut Tx, id: RunId) -> Result<Option<Row>> {
     Ok(rows(tx, &[id.0]).await?.pop())
 }
 
-/// For a run that the transaction has already found or made.
+/// Loads a run that the transaction has already found or created. A missing one is an internal error.
 pub async fn get(tx: &mut Tx, id: RunId) -> Result<Row> {
     find(tx, id).await?.ok_or_else(|| Error::internal("a run has vanished"))
 }

@@ -10,18 +10,18 @@ use super::valkey;
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Without it, a watcher learns of another replica's appends by polling, and there is no presence.
+    /// Without Valkey, a watch learns of another replica's appends only by polling, and there is no presence.
     pub valkey: Option<valkey::Settings>,
-    /// How often a watch looks for itself while Valkey is there.
+    /// How often a watch polls PostgreSQL while Valkey is connected, in case a wake-up was lost.
     #[serde(with = "humantime_serde")]
     pub watch_poll: Duration,
     pub presence: Lifetimes,
     pub objects: Option<custody_objects::Settings>,
-    /// Where the ledger is, if not with the other objects.
+    /// The object store for the restore ledger, if it is not `objects`.
     pub ledger: Option<custody_objects::Settings>,
     /// A second store that gets a copy of the ledger.
     pub ledger_mirror: Option<custody_objects::Settings>,
-    /// Uploads and downloads at once, on one replica.
+    /// How many uploads and downloads one replica serves at once.
     pub transfers: NonZeroU16,
     /// How long one message of an upload or a download may take.
     #[serde(with = "humantime_serde")]
@@ -59,7 +59,7 @@ impl Settings {
     }
 }
 
-/// How long each fact of presence lasts.
+/// How long each presence state lasts before it expires.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lifetimes {

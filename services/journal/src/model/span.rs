@@ -1,15 +1,16 @@
-//! Lengths of time in requests.
+//! Parses the durations in requests.
 
 use std::time::Duration;
 
 use custody_runtime::{Error, Result, limits};
 
-/// `None` if it is negative. prost's own conversion overflows on the most negative one.
+/// Converts a duration, or returns `None` if it is negative. prost's own conversion overflows on the most negative one.
 pub fn parse(given: custody_proto::Duration) -> Option<Duration> {
     (given.seconds >= 0).then(|| given.try_into().ok())?
 }
 
-/// At least a second, and at most the setting `limits.<limit>`, which also bounds `usual`.
+/// Parses a duration that must be from one second to `maximum`, the value of the setting `limits.<limit>`. If none is
+/// given, returns `usual`, capped at `maximum`.
 pub fn limited(
     field: &str,
     given: Option<custody_proto::Duration>,

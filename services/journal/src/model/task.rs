@@ -19,7 +19,7 @@ pub struct Row {
     pub state: i32,
     pub next_time: Option<DateTime<Utc>>,
     pub create_time: DateTime<Utc>,
-    /// When the row was read.
+    /// The database's time when the row was read.
     pub now: DateTime<Utc>,
 }
 
@@ -29,7 +29,7 @@ impl Row {
     }
 }
 
-/// Latest first.
+/// Loads these tasks, newest first.
 pub async fn rows(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Row>> {
     let rows = sql::query_as!(
         Row,

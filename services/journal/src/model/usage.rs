@@ -1,4 +1,4 @@
-//! Adds to today's counts, in the transaction of what is counted.
+//! Adds to today's usage counts, in the same transaction as the write that is counted.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +11,12 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// All that usage takes from one message.
+/// The facts about one message that the usage counts need.
 #[derive(Clone, Copy)]
 pub struct Counted {
     is_input: bool,
     imported: bool,
-    /// Of the model call that made it, in and out.
+    /// The input and output tokens of the model call that produced the message.
     tokens: Option<[i64; 2]>,
 }
 
@@ -30,7 +30,8 @@ impl Counted {
         })
     }
 
-    /// A worker makes no input, and uses import keys for its own repeats.
+    /// Returns whether the message counts as usage. A member's counts unless it is imported. A worker's counts unless
+    /// it is a user's input: a worker's import keys only guard its own retries, and mark no import.
     pub fn counts(self, by_claim: bool) -> bool {
         if by_claim { !self.is_input } else { !self.imported }
     }
@@ -40,7 +41,8 @@ impl Counted {
 struct Tally {
     inputs: i64,
     answered: i64,
-    /// An answer came before any input here, so it is for one that an earlier transaction counted.
+    /// Whether an answer came before any input in this batch. It then answers an input that an earlier transaction
+    /// counted.
     answers_earlier: bool,
     waiting: bool,
     model_calls: i64,
@@ -54,7 +56,7 @@ impl Tally {
     }
 }
 
-/// The messages are in the order of their sequences.
+/// Adds these messages to the usage counts. They must be sorted by sequence.
 pub async fn count_entries(tx: &mut Tx, messages: Vec<(MemberId, ConversationId, Counted)>) -> Result<()> {
     let mut tallies = BTreeMap::<_, Tally>::new();
     for (member, conversation, Counted { is_input, tokens, .. }) in messages {

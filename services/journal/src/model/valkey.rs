@@ -28,7 +28,7 @@ pub struct Settings {
 impl Settings {
     pub fn client(self, context: &Context) -> Result<Reloading<Client>> {
         let (Self { url, ca, password_file }, tls) = (self, context.tls.clone());
-        // A fragment would turn the check of the server's name off.
+        // A URL fragment would turn off the check of the server's name.
         ensure!(url.starts_with("rediss://") && !url.contains('#'), "service.valkey.url must be a rediss:// URL");
         let address = url.into_connection_info().ok().context("service.valkey.url is not a URL")?;
         ensure!(
@@ -51,7 +51,7 @@ impl Settings {
     }
 }
 
-/// The client trusts only the authorities that it is given. Both are PEM.
+/// Appends the system's public certificate authorities to `own`, as PEM. The client trusts only those that it is given.
 fn with_public_authorities(mut own: Vec<u8>) -> Vec<u8> {
     let is_usable = |public: &_| RootCertStore::empty().add(Clone::clone(public)).is_ok();
     for public in rustls_native_certs::load_native_certs().certs.into_iter().filter(is_usable) {
@@ -60,22 +60,23 @@ fn with_public_authorities(mut own: Vec<u8>) -> Vec<u8> {
     own
 }
 
-/// The caller must limit its waits. The client's own limits, of a second or less, take a busy node for a broken one.
+/// Connects with no timeouts, so the caller must set its own. The client's defaults, of a second or less, mistake a
+/// busy node for a broken one.
 pub async fn connect(client: &Client) -> RedisResult<MultiplexedConnection> {
     let patient = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
     client.get_multiplexed_async_connection_with_config(&patient).await
 }
 
-/// A failed check if it is in cluster mode. A member's presence has keys on several of a cluster's nodes.
+/// Returns a failed check if Valkey is in cluster mode, where one member's presence keys would lie on several nodes.
 pub async fn examine_mode(connection: &mut MultiplexedConnection) -> Option<Check> {
-    // Every user may ask this, unlike INFO.
+    // Every Valkey user may send HELLO, which is not true of INFO.
     let hello: HashMap<String, Value> = redis::cmd("HELLO").query_async(connection).await.ok()?;
     let remedy = "use a Valkey with cluster mode off; a primary with replicas behind one address will do";
     (*hello.get("mode")? == Value::BulkString("cluster".into()))
         .then(|| failed(CHECK, "it is in cluster mode, where presence does not work", remedy))
 }
 
-/// Fails if it cannot be reached.
+/// Checks Valkey's mode, its persistence and whether it carries wake-ups. Fails if Valkey cannot be reached.
 pub async fn examine(client: &Client, linked: bool) -> Result<Check> {
     let mut connection = connect(client).await?;
     if let Some(cluster) = examine_mode(&mut connection).await {

@@ -16,7 +16,7 @@ use super::{Topic, UNSENT_HINTS, Wake};
 use crate::model::valkey;
 
 const CHANNEL: &str = "custody:wake";
-/// A replica sends at least this often and hears itself, so silence means a broken link.
+/// A replica publishes at least this often and receives its own messages, so silence means that the link is broken.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(5);
 
@@ -64,7 +64,8 @@ impl Link {
                 _ = timeout(HEARTBEAT, self.unsent.recv_many(&mut topics, UNSENT_HINTS)).await;
                 let distinct: HashSet<_> = topics.into_iter().map(|topic| topic.0).collect();
                 let message: Vec<u8> = [self.replica].into_iter().chain(distinct).flat_map(Uuid::into_bytes).collect();
-                // Other replicas' messages can keep coming while this connection is silent.
+                // Publishing needs its own timeout: other replicas' messages can keep arriving while this connection
+                // hangs.
                 timeout(SILENCE, outgoing.publish(CHANNEL, message)).await.map_err(io::Error::from)??;
             }
         };

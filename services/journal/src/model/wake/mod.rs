@@ -30,7 +30,7 @@ const UNSENT_HINTS: usize = 4096;
 pub struct Topic(Uuid);
 
 impl Topic {
-    /// There is work for retrieval.
+    /// Announces that there is indexing work for retrieval.
     pub const FEED: Self = Self(Uuid::nil());
     pub const DOCUMENTS: Self = Self(Uuid::max());
 }
@@ -83,7 +83,7 @@ impl Wake {
         wake
     }
 
-    /// Call it after the commit. It never waits.
+    /// Wakes the listeners of these topics on every replica. Call it after the commit. It never blocks.
     pub fn announce(&self, topics: impl IntoIterator<Item = Topic>) {
         for topic in topics {
             self.ring(topic);
@@ -108,12 +108,12 @@ impl Wake {
         self.valkey().is_some()
     }
 
-    /// A connection that was good a moment ago.
+    /// Returns the connection to Valkey, if the link is up. It may have broken a moment ago.
     pub fn valkey(&self) -> Option<MultiplexedConnection> {
         self.link.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Hints may have been lost around the change, so it wakes everyone.
+    /// Records that the link is up or down. A change wakes every listener, since hints may have been lost around it.
     fn set_link(&self, link: Option<MultiplexedConnection>) {
         let linked = link.is_some();
         let before = std::mem::replace(&mut *self.link.lock().unwrap_or_else(PoisonError::into_inner), link);
@@ -128,10 +128,10 @@ impl Wake {
 }
 
 impl Listener {
-    /// Returns at once if there has been a hint since it last returned.
+    /// Waits for a hint, or until it is time to poll. Returns at once if a hint has come since the last call returned.
     pub async fn wait(&mut self) {
         let poll = if self.wake.is_linked() { self.wake.poll_with_valkey } else { POLL_WITHOUT_VALKEY };
-        // Watches that opened together do not poll together.
+        // The jitter keeps watches that opened together from polling together.
         _ = tokio::time::timeout(poll.mul_f64(rand::random_range(0.5..1.0)), self.bell.notified()).await;
     }
 }
