@@ -1,4 +1,4 @@
-//! Presence. Each fact is a key of its own in Valkey, which expires and holds no time.
+//! Presence. Each state (here, typing, run) is its own key in Valkey, which expires and holds no timestamp.
 //!
 //! A list starts from the participants in PostgreSQL, so a member who has lost access is gone from it at once.
 
@@ -110,7 +110,8 @@ pub async fn forget(journal: &Journal, tenant: TenantId, ids: &[Uuid]) -> usize 
     }
 }
 
-/// It has no room for a draft, and a secret is refused since a marker would be no reference.
+/// Checks that a run reference is a short opaque id, so that it cannot carry a draft. A secret is refused and not
+/// redacted, since a redaction marker would be useless as a reference.
 fn check_reference(reference: &str) -> Result<()> {
     let is_opaque = reference.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte));
     if reference.len() <= REFERENCE_BYTES && is_opaque && custody_redact::redact(reference).findings().is_empty() {
@@ -136,7 +137,7 @@ async fn participants(mut permit: Permit<Seat<Viewer>, Read>, pager: &Pager) -> 
     Ok(members.fetch_all(&mut **tx).await?)
 }
 
-/// `None` if Valkey does not answer soon.
+/// Sends commands to Valkey. Returns `None` if it is not connected, fails, or does not answer within `PATIENCE`.
 async fn ask<T: FromRedisValue>(journal: &Journal, commands: &Pipeline) -> Option<T> {
     let answer = tokio::time::timeout(PATIENCE, commands.query_async(&mut journal.wake.valkey()?)).await.ok()?;
     answer.inspect_err(|error| tracing::warn!(cause = error.category(), "Valkey did not take a call for presence")).ok()

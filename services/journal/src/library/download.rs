@@ -1,4 +1,4 @@
-//! An item's content, for a caller who may read it.
+//! Returns an item's text, or streams its file, to a caller who may read it.
 
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{Error, Result, caller::Principal, ids::ItemId, sql, stream::Responses, text};

@@ -24,12 +24,12 @@ use crate::{
 };
 
 const PREFIX: &str = "library";
-/// Stored files depend on it, so it must never change.
+/// The size of each object of a file. Stored files depend on it, so it must never change.
 pub const PART_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 1 << 20;
 pub const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
 
-/// Each row says to remove an upload's objects, unless a version names them by then.
+/// Uploads to clean up. When one is due, its objects are removed, unless it has become a version by then.
 pub const UPLOADS: Queue<Upload> = Queue::new("uploads");
 
 #[derive(Clone, prost::Message)]
@@ -43,7 +43,8 @@ pub struct Files {
     pub objects: Objects,
     pub(super) patience: Patience,
     pub(super) transfers: Slots,
-    /// Apart from the transfers, so that indexing a member's documents does not use up their share.
+    /// The slots for the index feed's downloads. They are separate from `transfers`, so that indexing a member's
+    /// documents does not use up that member's share.
     pub(super) feeds: Slots,
 }
 
@@ -81,7 +82,7 @@ impl Files {
         self.send_version(tenant, (file.version_id, file.size, &file.digest), out, wrap).await
     }
 
-    /// The last part is sent only if the whole has its digest.
+    /// Streams a version's file. The last part is sent only if the whole file matches its digest.
     pub async fn send_version<T>(
         &self,
         tenant: TenantId,
@@ -118,7 +119,9 @@ impl Files {
         Ok(())
     }
 
-    /// From the last, so that what an interruption leaves still starts at 0. One more may be half written.
+    /// Removes a version's objects, and returns how many there were. It goes from the last to the first, so that an
+    /// interruption leaves parts that still start at 0. It also removes the part after the last, which may be half
+    /// written.
     pub async fn remove(&self, tenant: TenantId, version: Uuid) -> Result<usize> {
         let count = self.count(tenant, version).await?;
         for number in (0..=count).rev() {
@@ -132,7 +135,8 @@ impl Files {
     }
 }
 
-/// Commits before the first object is written, so that a crash leaves nothing for good.
+/// Queues the clean-up of an upload. Call it before writing the first object, so that a crash leaves none behind for
+/// good.
 pub(super) async fn schedule_removal(db: &Db, tenant: TenantId, version: Uuid) -> Result<()> {
     let mut tx = db.begin(tenant).await?;
     UPLOADS.push_after(&mut tx, 2 * LONGEST_UPLOAD, [Upload { version_id: version.to_string() }]).await?;

@@ -165,7 +165,7 @@ fn no_text() -> Error {
     Error::invalid("text", "is only for a prompt or an agent")
 }
 
-/// These two leave the request as it will be stored.
+/// Checks and redacts a title. Like `body`, it writes the result back, so that the request holds what will be stored.
 fn title(limits: &Limits, policy: &Boundary<Authored>, given: &mut String) -> Result<Redacted<Authored>> {
     text::name(limits, policy, "title", given).inspect(|title| title.as_str().clone_into(given))
 }

@@ -1,4 +1,4 @@
-//! A document's way to the index, and what the index says of it.
+//! Streams documents to retrieval for indexing, and records each version's index state.
 
 use custody_proto::{
     fleet::v1 as fleet,
@@ -91,7 +91,8 @@ pub async fn note_retry(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
     Ok(())
 }
 
-/// Queues a new version, and the removal of the one before unless a room can still search it.
+/// Queues a new version for indexing. The previous version is queued for removal from the index, unless it is attached
+/// in a conversation, where it can still be searched.
 pub(super) async fn note_version(tx: &mut Tx, item: Uuid, number: i64, version: Uuid) -> Result<()> {
     let superseded = sql::query_scalar!(
         "UPDATE journal.versions SET index_state = $4, index_failure = INDEX_FAILURE_UNSPECIFIED() WHERE tenant_id = $1 AND item_id = $2 AND number = $3

@@ -68,7 +68,7 @@ pub async fn publish(permit: Permit<OwnItem, Write>, attempt: Attempt, version: 
     permit.once_then(attempt, work, answer).await
 }
 
-/// Returns whether there was such a link.
+/// Revokes a link, and returns whether it existed.
 pub async fn revoke(permit: Permit<OwnItem, Write>, attempt: Attempt, link: Uuid) -> Result<bool> {
     let work = async |tx: &mut Tx, &OwnItem { member, ref item }: &OwnItem| {
         let revoked = sql::query_scalar!(

@@ -1,4 +1,4 @@
-//! Lists. Each is filtered before it is paged, so neither a count nor a token shows what was left out.
+//! Lists items and versions. Rows are filtered before paging, so neither a count nor a token shows what was left out.
 
 use custody_proto::journal::v1::{self as pb, ResourceKind};
 use custody_runtime::{
@@ -18,7 +18,7 @@ use crate::{
 #[derive(Default)]
 pub struct Filter {
     pub kind: ResourceKind,
-    /// The reader must have been allowed each of these.
+    /// The caller must already have checked that the reader may read `collection` and `project`.
     pub collection: Option<Uuid>,
     pub project: Option<Uuid>,
 }

@@ -108,7 +108,7 @@ async fn delete(tx: &mut Tx, seat: &Seat<Owner>) -> Result<Done> {
     Ok(Done::with(owners_event(tx, seat, Action::ConversationDelete)))
 }
 
-/// As of `time`, or now. It does nothing to one that is deleted or missing.
+/// Marks a conversation as deleted at `time`, or else now. Does nothing if it is already deleted or does not exist.
 pub async fn mark_deleted(tx: &mut Tx, id: ConversationId, time: Option<DateTime<Utc>>) -> Result<()> {
     let marked = sql::query!(
         "UPDATE journal.conversations SET delete_time = coalesce($3, clock_timestamp())

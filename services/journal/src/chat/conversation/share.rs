@@ -26,7 +26,8 @@ use crate::{
     model::member,
 };
 
-/// With no `role`, a new participant is a viewer and an existing one keeps their role.
+/// Adds a participant, or changes their role. With no `role`, a new participant is a viewer and an existing one keeps
+/// their role.
 pub async fn share(
     permit: Permit<Seat<Owner>, Write>,
     attempt: Attempt,
@@ -56,7 +57,7 @@ pub async fn share(
     permit.once_then(attempt, work, answer).await
 }
 
-/// Returns the participation's id, its role, and whether either is new.
+/// Creates or updates a participation. Returns its id, its role, and whether anything changed.
 async fn put(
     tx: &mut Tx,
     conversation: ConversationId,
@@ -86,7 +87,7 @@ async fn put(
     Ok((participation.id, participation.role, participation.earlier_role != Some(participation.role)))
 }
 
-/// What it makes is the id of the participation that ended, if the subject had one.
+/// Removes a participant. The result holds the id of the participation that ended, if the member had one.
 pub async fn unshare(tx: &mut Tx, seat: &Seat<Owner>, subject: &Subject) -> Result<Done> {
     let ended = match member::find(tx, subject).await? {
         Some(holder) if holder == seat.member => return Err(owner_is_fixed()),

@@ -1,4 +1,4 @@
-//! Whether one entry is well formed and within the limits.
+//! Checks that one entry is well formed and within the limits.
 
 use custody_proto::{
     date_time,
@@ -15,7 +15,7 @@ use crate::model::{item::is_file, resource::Target};
 const KEY_BYTES: usize = 128;
 const MOST_ATTACHMENTS: usize = 32;
 
-/// What the rest of the conversation must know of an entry.
+/// An entry's kind, with the fields that link it to other entries.
 pub enum Shape {
     Message,
     ToolCall { call_id: String },
@@ -163,7 +163,7 @@ impl Checker<'_> {
     }
 }
 
-/// How deep the brackets go, outside strings. Zero unless the text starts as an object or array.
+/// Returns how deeply brackets nest outside strings, or zero unless the text starts as a JSON object or array.
 fn json_depth(text: &str) -> usize {
     if !text.trim_start().starts_with(['{', '[']) {
         return 0;

@@ -1,4 +1,4 @@
-//! The end of a conversation as a model's context window.
+//! Reads as many of a conversation's latest entries as fit in a model's context window.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ use crate::access::{
 };
 
 const FIRST_READ: usize = 64;
-/// A field's tag and length.
+/// The bytes allowed for an entry's protobuf tag and length.
 const FRAME_BYTES: usize = 6;
 
 pub struct Budget {
@@ -53,14 +53,14 @@ pub async fn read(
     Ok(window.finish(permit.head))
 }
 
-/// Takes entries from the latest back, and remembers the last point at which it was whole.
+/// Collects entries from the latest backwards. It remembers the last point at which every tool result had its call.
 struct Window {
     budget: Budget,
     most_bytes: usize,
     entries: Vec<pb::Entry>,
     tokens: i64,
     bytes: usize,
-    /// The number of entries, and their tokens, when no result last lacked its call.
+    /// The number of entries and of tokens at the last point where every tool result had its call.
     whole: (usize, i64),
     awaited_calls: HashSet<i64>,
     calls_of_retracted_results: HashSet<i64>,
@@ -119,7 +119,7 @@ impl Window {
     }
 }
 
-/// The estimate is the one that `ReadContextRequest.max_tokens` documents.
+/// Returns an entry's stated token count, or else the estimate that `ReadContextRequest.max_tokens` documents.
 fn cost(entry: &pb::Entry) -> i64 {
     if let Some(count) = entry.token_count {
         return count.into();

@@ -102,7 +102,8 @@ impl EntryService for Journal {
 }
 
 impl Journal {
-    /// Only a batch that has a path in it waits for its project's roots.
+    /// Checks and redacts a batch. The project's roots are loaded, and the batch is redacted again with them, only if
+    /// the first pass redacted a path.
     async fn prepare(
         &self,
         tenant: &TenantName,

@@ -1,6 +1,7 @@
 //! Entries: an append-only, gapless journal for each conversation.
 //!
-//! `prepare` is the only way in, and redacts. `read` is the only way out, and withholds.
+//! Every append goes through `prepare`, which redacts. Every read goes through `read`, which withholds what the reader
+//! may not see.
 
 mod append;
 mod check;

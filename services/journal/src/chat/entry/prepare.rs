@@ -32,7 +32,7 @@ impl Prepared {
         &self.body
     }
 
-    /// The body, with the version and the digest that each attachment has come to.
+    /// Returns the body, with each attachment pinned to the version and digest that it resolved to.
     pub fn pinned(&self, attachable: &Attachable) -> Result<Cow<'_, [u8]>> {
         if self.attachments.is_empty() {
             return Ok(self.body().into());
@@ -51,14 +51,14 @@ pub struct Batch {
     pub attempt: Attempt,
     pub expected_head: Option<i64>,
     pub redaction_count: usize,
-    /// A path was redacted, which a project's root might have made relative.
+    /// Whether a path was redacted. A project's root might have made it relative instead.
     pub lost_path: bool,
-    /// Of the tenant's policy, and of the rules as a whole.
+    /// The revision of the tenant's redaction policy. `rules_version` is the version of the redaction as a whole.
     pub revision: i32,
     pub rules_version: i32,
-    /// Of all its messages.
+    /// The attachments of all the batch's messages.
     pub attachments: HashSet<Target>,
-    /// It has a system message, which is where a platform puts saved instructions.
+    /// Whether the batch has a system message, which is where a platform puts saved instructions.
     instructs: bool,
 }
 
@@ -67,7 +67,7 @@ impl Batch {
         self.entries.iter().any(|entry| matches!(entry.shape, Shape::Retraction { .. }))
     }
 
-    /// Why a General room would refuse it.
+    /// Returns the reason why a General room would refuse the batch, if there is one.
     pub fn private_part(&self) -> Option<Bar> {
         self.attachments
             .iter()
@@ -94,7 +94,7 @@ pub fn batch(limits: &Limits, rules: &Rules, mut request: pb::AppendEntriesReque
             findings.extend_from_slice(redacted.findings());
             *text = redacted.into_string();
         }
-        // A marker can be longer than the secret that it replaced.
+        // The size is checked again, since a redaction marker can be longer than the secret that it replaced.
         within(format_args!("entries[{index}]"), entry.encoded_len(), "entry_bytes", limits.entry_bytes)?;
         attachments.extend(attached.iter().cloned());
         shapes.push((shape, attached));

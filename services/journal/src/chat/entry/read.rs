@@ -23,7 +23,7 @@ use crate::access::{
     log::CitedEntry,
 };
 
-/// No less than what the columns add to a body on the wire.
+/// An upper bound on the bytes that an entry's other columns add to its body on the wire.
 const ENVELOPE_BYTES: i64 = 200;
 
 pub struct Span {
@@ -45,7 +45,7 @@ pub struct Found {
     pub answers: Option<(i64, bool)>,
 }
 
-/// One page from the start of `span`. It holds nothing appended after the permit was given.
+/// Reads one page from the start of `span`. It holds nothing that was appended after the permit was given.
 pub async fn page(permit: &mut Permit<Seat<Viewer>, Read>, limits: &Limits, span: Span) -> Result<Vec<Found>> {
     let (tx, seat) = permit.parts();
     fetch(tx, limits, seat.conversation, seat.head, Some(seat.member), span).await
@@ -58,7 +58,7 @@ pub async fn cited(tx: &mut Tx, limits: &Limits, cited: CitedEntry) -> Result<Op
     Ok(fetch(tx, limits, conversation, sequence, Some(member), span).await?.pop().map(|found| found.entry))
 }
 
-/// One page for no member, so with every tool payload withheld.
+/// Reads one page for the search index. No member is reading, so every tool payload is withheld.
 pub async fn for_index(
     tx: &mut Tx,
     limits: &Limits,
@@ -70,7 +70,7 @@ pub async fn for_index(
     Ok(found.into_iter().map(|found| found.entry).collect())
 }
 
-/// The entries that are there, each with its author and, for a summary, with what that came from.
+/// Returns the origins of those named entries that exist: each entry with its author, and a summary's own origins too.
 pub async fn origins(tx: &mut Tx, named: &[pb::EntryReference]) -> Result<Origins> {
     if named.is_empty() {
         return Ok(Origins::default());
@@ -101,7 +101,7 @@ async fn fetch(
     if first > last {
         return Ok(Vec::new());
     }
-    // Sequences have no gaps, so a count is a range.
+    // Sequences have no gaps, so a limit on the count can be applied as a range of sequences.
     let reach = span.most as i64 - 1;
     if span.backwards {
         first = first.max(last - reach);

@@ -1,11 +1,11 @@
-//! The text of an entry. Every message is taken apart with no `..`, so a new field does not compile until it
-//! is given a boundary or shown to hold no text.
+//! Lists the text fields of an entry. Every message is destructured with no `..`, so a new field does not compile until
+//! it is given a redaction boundary or marked as holding no text.
 
 use custody_proto::journal::v1::{self as pb, entry::Content};
 use custody_redact::Policy;
 use custody_runtime::redaction::Rules;
 
-/// Each that is not empty, with the policy of its boundary.
+/// Returns each of the entry's non-empty text fields, with the redaction policy of its boundary.
 pub fn texts<'a>(entry: &'a mut pb::Entry, rules: &'a Rules) -> impl Iterator<Item = (&'a mut String, &'a Policy)> {
     let (texts, policy) = match &mut entry.content {
         Some(Content::Message(message)) => (of_message(message), rules.authored.policy()),

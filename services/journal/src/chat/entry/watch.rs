@@ -18,9 +18,9 @@ use crate::{
     model::wake::Listener,
 };
 
-/// Of one response, unless its first entry alone is larger.
+/// The most bytes in one response, unless its first entry alone is larger.
 const RESPONSE_BYTES: usize = 16 * 1024;
-/// More than fit in a response.
+/// The most entries read for one response. It is more than can fit in `RESPONSE_BYTES`.
 const RESPONSE_ENTRIES: usize = 100;
 
 struct Watch {

@@ -1,4 +1,4 @@
-//! Records what new entries attach.
+//! Records the files that new entries attach.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,4 @@
-//! The transaction of one group of appends. An append that is refused writes nothing, so its
-//! neighbours go on.
+//! The transaction of one group of appends. An append that is refused writes nothing, so the rest of the group goes on.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +32,7 @@ use crate::{
     },
 };
 
-/// Written, and not yet committed.
+/// A group of appends that is written but not yet committed.
 pub struct Staged {
     tx: Tx,
     outcomes: Vec<Outcome>,
@@ -64,7 +63,8 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
     Ok(Staged { tx, outcomes, changed })
 }
 
-/// A claim's append also needs its member's seat in the run's own conversation, and its lease.
+/// Takes the locks and decides each append. One under a claim also needs the claim to be live, and its member to be a
+/// contributor in the run's own conversation.
 async fn seats(tx: &mut Tx, appends: &[&Append]) -> Result<(Vec<Result<Seat<Contributor>, Denial>>, i32)> {
     let other_room =
         |append: &Append| append.delegate.as_ref()?.room.conversation.filter(|room| *room != append.conversation);
@@ -118,9 +118,9 @@ fn add<'a>(
     Ok(made)
 }
 
-/// Returns the conversations that changed.
+/// Inserts the entries, with their indexing work, usage and attachments. Returns the conversations that changed.
 async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
-    // A conversation's rows come in the order of their sequences.
+    // A conversation's rows are sorted by sequence, so the map keeps the last one, which is the new head.
     let heads = BTreeMap::from_iter(rows.iter().map(|row| (row.conversation, row.sequence)));
     let changed = Vec::from_iter(heads.keys().copied());
     // The statement starts under the conversations' locks, so times rise with sequences.

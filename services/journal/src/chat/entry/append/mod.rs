@@ -33,16 +33,17 @@ use crate::{
     access::{self, Refusal, Tried, claim::Delegate, conversation::Contributor},
 };
 
-/// How many groups one tenant can have in progress on one replica. More would be smaller, and each has a fixed cost.
+/// How many groups one tenant can have in progress on one replica. More queues would make smaller groups, and each
+/// group has a fixed cost.
 const QUEUES: u128 = 2;
 const GROUP_APPENDS: usize = 128;
 const GROUP_BYTES: usize = 4 * 1024 * 1024;
-/// How long one append that is stuck, as on a lock, can hold up the others of its group.
+/// How long one stuck append, such as one waiting for a lock, can delay the rest of its group.
 const GROUP_PATIENCE: Duration = Duration::from_secs(2);
 
 struct Append {
     subject: Subject,
-    /// If it comes with a claim.
+    /// The claim, if a worker is appending.
     delegate: Option<Delegate>,
     conversation: ConversationId,
     batch: Batch,
@@ -93,7 +94,7 @@ pub async fn append(
     tried(principal, conversation).decide(&journal.tenants, outcome).await
 }
 
-/// Checks only that the batch is allowed, and returns the head.
+/// Checks that the caller may append the batch, without writing it. Returns the conversation's head.
 pub async fn validate(journal: &Journal, principal: &Principal, id: ConversationId, batch: &Batch) -> Result<i64> {
     let caller = match principal {
         Principal::Member(caller) => caller,
@@ -122,7 +123,8 @@ impl AppendQueues {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether the queue was idle, and so needs a driver.
+    /// Adds an append to a queue. Returns whether the queue was idle, in which case the caller must start a task to
+    /// drive it.
     fn join(&self, queue: QueueKey, waiting: Waiting) -> bool {
         let mut queues = self.lock();
         let idle = !queues.contains_key(&queue);
@@ -130,7 +132,7 @@ impl AppendQueues {
         idle
     }
 
-    /// `None`, and the queue is idle again, if nobody is waiting.
+    /// Takes the next group from a queue. If nobody is waiting, marks the queue idle and returns `None`.
     fn next_group(&self, queue: QueueKey) -> Option<Vec<Waiting>> {
         let mut queues = self.lock();
         let (waiting, mut group, mut bytes) = (queues.get_mut(&queue)?, Vec::new(), 0);
@@ -154,7 +156,7 @@ impl AppendQueues {
 async fn drive(journal: Journal, queue: QueueKey) {
     let journal = Arc::new(journal);
     while let Some(group) = journal.appends.next_group(queue) {
-        // A task of its own, so that a panic fails one group and not the queue.
+        // Each group runs in its own task, so that a panic fails one group and not the whole queue.
         _ = detach(run(journal.clone(), queue.0, group)).await;
     }
 }
@@ -165,14 +167,14 @@ async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
     let patience = latest.min(Instant::now() + GROUP_PATIENCE);
     match deadline::until(patience, group::stage(&journal.db, tenant, &appends)).await {
         Ok(staged) => {
-            // If a commit fails, it may still have happened, so it is never tried again here.
+            // A commit that reports a failure may still have happened, so it is never retried here.
             let outcomes = deadline::until(latest, staged.commit(&journal.wake)).await;
             let outcomes = outcomes.unwrap_or_else(|error| vec![Err(Refusal::Failed(error)); group.len()]);
             for (waiting, outcome) in group.into_iter().zip(outcomes) {
                 _ = waiting.reply.send(outcome);
             }
         }
-        // Nothing was committed, and the fault may be one append's alone.
+        // Nothing was committed, and one append may have caused the failure, so retry each on its own.
         Err(_) => group.into_iter().for_each(|waiting| _ = detach(run_alone(journal.clone(), tenant, waiting))),
     }
 }

@@ -1,4 +1,4 @@
-//! Gives entries their sequences, and checks what they say of earlier entries.
+//! Gives entries their sequences, and checks their references to earlier entries.
 
 use std::{
     borrow::Cow,
@@ -44,7 +44,7 @@ pub struct Row<'a> {
     pub import_key: Option<Uuid>,
 }
 
-/// As much of the locked conversations as a group refers to, and what the group has added so far.
+/// The facts about the locked conversations that a group's appends refer to, including what the group has added so far.
 #[derive(Default)]
 pub struct Known {
     heads: HashMap<Uuid, i64>,
@@ -58,7 +58,7 @@ pub struct Known {
     pub withdrawals: Withdrawals,
 }
 
-/// A key includes its author, so that one member's keys never meet another's.
+/// Hashes an import key or a call id together with its author, so that two members' keys never collide.
 fn key(seat: &Seat<Contributor>, text: &str) -> Uuid {
     ids::hashed(&[seat.member.0.as_bytes(), text.as_bytes()])
 }
@@ -124,7 +124,8 @@ impl Known {
         Ok(known)
     }
 
-    /// The batch's rows and the head after them. A refused batch leaves `self` as it was.
+    /// Gives the batch's entries their sequences, and returns their rows and the new head. A refused batch leaves
+    /// `self` unchanged.
     pub fn place<'a>(
         &mut self,
         seat: &Seat<Contributor>,
@@ -159,7 +160,7 @@ impl Known {
                     })?;
                     match (self.erased_calls.contains(&(id, *call)), import_key) {
                         (false, _) => (kind::TOOL_RESULT, Some(*call), None),
-                        // The rest of an import goes on without it.
+                        // An import skips the result of an erased call, and carries on.
                         (true, Some(_)) => continue,
                         (true, None) => {
                             return Err(missing("tool_result.call_id", "names a call that has been erased"));

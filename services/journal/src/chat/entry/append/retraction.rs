@@ -1,4 +1,4 @@
-//! What follows a retraction: when it is appended, and when a restore has lost it.
+//! The effects of a retraction, both when it is first appended and when it is applied again after a restore.
 
 use custody_proto::journal::v1::{self as pb, entry::Content};
 use custody_runtime::{
@@ -13,7 +13,8 @@ use prost::Message;
 use super::place::Row;
 use crate::model::{index_work, parcels};
 
-/// `rows` are one conversation's new retractions, in order.
+/// Records new retractions in the restore ledger, and withdraws what their entries attached or led to. `rows` are one
+/// conversation's retractions, sorted by sequence.
 pub(super) async fn follow(tx: &mut Tx, id: ConversationId, rows: &[&Row<'_>]) -> Result<()> {
     let sequences = Vec::from_iter(rows.iter().filter_map(|row| row.target_sequence));
     let retracted = sql::query!(
@@ -31,8 +32,8 @@ pub(super) async fn follow(tx: &mut Tx, id: ConversationId, rows: &[&Row<'_>]) -
     withdraw(tx, id, sequences, rows.last().map_or(0, |last| last.sequence - 1)).await
 }
 
-/// Appends it at the conversation's head, unless the entry is missing or is retracted already. Only an entry's author or the
-/// conversation's owner can have made it.
+/// Appends a retraction that a restore lost, unless the entry is missing or already retracted. Its author is the
+/// entry's author or the conversation's owner, since nobody else may retract.
 pub async fn again(tx: &mut Tx, act: &Act) -> Result<()> {
     let (id, [entry], [sequence, by_author]) = (ConversationId(act.id), act.first_ids()?, act.first_numbers()?);
     let body = pb::Entry { content: Some(Content::Retraction(pb::Retraction { sequence })), ..Default::default() };
@@ -57,7 +58,8 @@ pub async fn again(tx: &mut Tx, act: &Act) -> Result<()> {
     withdraw(tx, id, vec![sequence], appended - 1).await
 }
 
-/// Detaches what the entries attached, and withdraws what was derived from them until the conversation was at `head`.
+/// Removes the entries' attachments, and queues the withdrawal of whatever was derived from the entries up to when the
+/// conversation's head was `head`.
 async fn withdraw(tx: &mut Tx, id: ConversationId, sequences: Vec<i64>, head: i64) -> Result<()> {
     sql::query!(
         "DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3)",

@@ -1,7 +1,7 @@
-//! Keeps a summary from outlasting the words that it was made from.
+//! Keeps a summary from outlasting the text that it was made from.
 //!
-//! One that is stored has origins, by which a later retraction hides it and a later erasure blanks it. One that may have
-//! been made before an earlier retraction or erasure is refused.
+//! A stored summary has origins, through which a later retraction hides it and a later erasure blanks it. A new summary
+//! is refused if its writer may have read entries that have since been retracted or erased.
 
 use std::collections::HashMap;
 
@@ -14,12 +14,12 @@ use crate::{
     chat::entry::check::{Covered, Shape},
 };
 
-/// What has been taken back from the entries that a group's summaries cover.
+/// The retractions and erasures that affect the entries which a group's summaries cover.
 #[derive(Default)]
 pub struct Withdrawals {
-    /// For a conversation and a range: the least head at which a reader had seen all of that.
+    /// For each conversation and range, the lowest head at which a reader has seen every such retraction and erasure.
     heads: HashMap<(Uuid, i64, i64), i64>,
-    /// `None` for a claim that is stale.
+    /// Each claim's origins, or `None` if one of its sources has been erased or retracted since it began.
     claims: HashMap<Uuid, Option<Origins>>,
 }
 
@@ -30,7 +30,7 @@ impl Withdrawals {
             if let Some(delegate) = append.delegate.as_ref().filter(|one| !self.claims.contains_key(&one.claim)) {
                 self.claims.insert(delegate.claim, sources::origins(tx, delegate.claim, Drawn::Content).await?);
             }
-            // A summary can repeat an earlier one, and so any entry before its range.
+            // A summary can repeat an earlier summary, and so any entry before its own range.
             let head = sql::query_scalar!(
                 r#"SELECT greatest(0, (SELECT blank_head + 1 FROM journal.conversations
                                        WHERE tenant_id = $1 AND id = $2 AND coalesce(blank_first, 1) <= $4),
@@ -49,8 +49,8 @@ impl Withdrawals {
         Ok(())
     }
 
-    /// Whether its writer has shown that it read the entries as they are now. A claim that is not stale began after the
-    /// last change to its own conversation.
+    /// Returns whether the summary's writer read the entries after their last retraction or erasure. That always holds
+    /// in a claim's own conversation, unless the claim is stale, which is an error.
     pub fn is_fresh(&self, append: &Append, covered: Covered) -> Result<bool> {
         if let Some(delegate) = &append.delegate {
             self.claims.get(&delegate.claim).and_then(Option::as_ref).ok_or_else(sources::withdrawn)?;
@@ -61,8 +61,8 @@ impl Withdrawals {
         Ok(self.heads.get(&(append.conversation.0, covered.first, covered.last)) <= Some(&covered.read_head))
     }
 
-    /// A summary came from its range, from the last summary that can still be read, and from its claim's other sources.
-    /// An erased entry and a retraction have nobody's words.
+    /// Records each new summary's origins: its range, the origins of the last readable summary, and its claim's other
+    /// sources. An erased entry or a retraction holds no text, so its author is not recorded.
     pub async fn record(&self, tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
         for (row, covered) in rows.iter().filter_map(|row| Some((row, row.covered?))) {
             sql::query!(
