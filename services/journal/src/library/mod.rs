@@ -1,6 +1,7 @@
-//! The Library: items, each with versions that never change. `access::item` says who reads them.
+//! The Library: items, each with versions that never change. `access::item` decides who may read them.
 //!
-//! A file's objects are written before the row that names them. Deleting an item ends access and removes neither.
+//! A file's objects are written before the row that names them. Deleting an item ends access to it, but removes neither
+//! its rows nor its objects.
 
 mod download;
 mod files;

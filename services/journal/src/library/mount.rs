@@ -1,4 +1,4 @@
-//! Counts, audits and sends what a run mounts. `access::mount` says what that may be.
+//! Checks the limits on the files that a run mounts, audits them and streams them. `access::mount` decides which files.
 
 use custody_proto::{fleet::v1 as fleet, journal::v1 as pb};
 use custody_runtime::{

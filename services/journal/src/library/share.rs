@@ -1,4 +1,4 @@
-//! Shares. An event names a share and never its grantee, and an ended share's row is removed.
+//! Sharing items. An audit event names the share's id and never who received it, and an ended share's row is removed.
 
 use custody_proto::journal::v1::{self as pb, ResourceKind, grantee::Who};
 use custody_runtime::{
@@ -44,7 +44,7 @@ impl Grantee {
         }
     }
 
-    /// The trail's action for giving this grantee a share.
+    /// Returns the audit action for sharing with this grantee.
     pub fn share_action(&self) -> Action {
         if let Self::Corpus = self { Action::CorpusAdd } else { Action::ItemShare }
     }
@@ -58,7 +58,7 @@ impl Grantee {
     }
 }
 
-/// Returns the share's id, and the first version that it gives.
+/// Shares an item. Returns the share's id, and the first version that it gives access to.
 pub async fn share(
     mut permit: Permit<OwnItem, Write>,
     attempt: Attempt,
@@ -101,7 +101,7 @@ pub async fn share(
     Ok((made.first_id()?, made.number.max(1)))
 }
 
-/// What it makes is the id of the share that ended, if there was one.
+/// Ends a share. The result holds the share's id, if there was one.
 pub async fn unshare(tx: &mut Tx, &Unsharing { member, item }: &Unsharing, grantee: &Grantee) -> Result<Done> {
     let holder = match grantee {
         Grantee::Member(subject) => match member::find(tx, subject).await? {

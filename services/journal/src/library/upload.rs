@@ -1,4 +1,5 @@
-//! An upload. It is allowed before its first byte is stored, and again in the transaction that names its bytes.
+//! Uploading a file. Access is checked before the first byte is stored, and again in the transaction that creates the
+//! version.
 
 use custody_proto::journal::v1::{self as pb, ResourceKind};
 use custody_runtime::{
@@ -119,7 +120,8 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
         }
     };
     let item = write::put(permit, &journal.wake, attempt, header.kind, header.title.as_ref(), Some(content)).await;
-    // A commit that fails may have happened, so after any other error the objects are left for the sweep.
+    // Remove the objects now only if no version can name them. A commit that reports a failure may still have happened,
+    // so after any other error they are left for the sweep.
     let is_repeat = match &item {
         Ok(item) => item.version_id != version,
         Err(error) => matches!(error.reason(), Reason::RequestIdReused | Reason::ItemNotFound),
@@ -130,7 +132,7 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
     Ok(item?.into_proto())
 }
 
-/// Returns the size and the digest.
+/// Writes the uploaded bytes to the object store, and returns their size and digest.
 async fn store(
     journal: &Journal,
     tenant: TenantId,

@@ -46,7 +46,8 @@ impl Content {
     }
 }
 
-/// Makes the permit's item if it has none, and then gives it this title and this version.
+/// Creates an item, or updates the permit's item. It sets `title` and adds `content` as a new version, if they are
+/// given.
 pub async fn put(
     permit: Permit<NewVersion, Write>,
     wake: &Wake,
@@ -120,7 +121,7 @@ async fn add_version(
     if is_document { index::note_version(tx, item, number, content.id).await } else { Ok(()) }
 }
 
-/// `added` are items that the collection's owner may read.
+/// Adds items to a collection and removes others. `access::item::collect` has checked that the owner may read `added`.
 pub async fn collect(permit: Permit<OwnItem, Write>, attempt: Attempt, added: &[Uuid], removed: &[Uuid]) -> Result<()> {
     if permit.item.kind() != ResourceKind::Collection {
         return Err(Error::invalid("collection_id", "must name a collection"));
@@ -148,7 +149,9 @@ pub async fn delete(tx: &mut Tx, OwnItem { member, item }: &OwnItem) -> Result<D
     Ok(Done::with(event(tx, *member, Action::ItemDelete, item.id)))
 }
 
-/// As of `time`, or now. It does nothing to one that is deleted or missing. An artifact stays in the rooms that others share.
+/// Marks an item as deleted at `time`, or else now, and ends its shares, links and attachments. An artifact stays
+/// attached in conversations that have other participants. Does nothing if the item is already deleted or does not
+/// exist.
 pub async fn mark_deleted(tx: &mut Tx, id: Uuid, time: Option<DateTime<Utc>>) -> Result<()> {
     let marked = sql::query!(
         "WITH ended AS (UPDATE journal.items SET delete_time = coalesce($3, clock_timestamp())

@@ -1,4 +1,4 @@
-//! Rules for agents, and which of them apply where.
+//! Agent rules: storing them, and resolving which of them apply in a project or a conversation.
 
 use std::{cmp::Reverse, collections::HashSet};
 
@@ -45,7 +45,8 @@ fn parse_scope(field: &str, given: &Option<pb::AgentRuleScope>) -> Result<Scope>
     }
 }
 
-/// The trail must not show who is in a project.
+/// Makes the audit event for a change to an agent rule. A project's names no member, since the trail must not show who
+/// is in a project.
 fn event(scope: Scope, tx: &Tx, member: MemberId, action: Action) -> Event {
     match scope {
         Scope::Tenant => Event::new(tx, Actor::Member(member), action, Resource::Tenant),
@@ -92,7 +93,7 @@ async fn find(tx: &mut Tx, scope: Scope, name: &str) -> Result<Option<pb::AgentR
     Ok(load(tx, &[scope.id(tx)], Some(name)).await?.pop().map(Into::into))
 }
 
-/// Returns the rule's text and its author.
+/// Deletes an agent rule, and returns its text and its author if it existed.
 async fn remove(tx: &mut Tx, scope: Scope, name: &str) -> Result<Option<(String, Option<Uuid>)>> {
     let removed = sql::query!(
         "DELETE FROM journal.agent_rules WHERE tenant_id = $1 AND scope_id = $2 AND name = $3 RETURNING text, author_id",
@@ -108,7 +109,8 @@ pub async fn resolve(permit: &mut Permit<LogReader, Read>) -> Result<pb::Resolve
     let named = [reader.project.as_ref().map(|project| project.id), reader.room.map(|room| room.0)];
     let scopes = Vec::from_iter(named.into_iter().flatten().chain([tx.tenant().0]));
     let mut rows = load(tx, &scopes, None).await?;
-    // The first of each name wins: the fixed ones from the widest, and then the others from the narrowest.
+    // The first agent rule of each name wins. Fixed ones sort first, from the widest scope, and then the others, from
+    // the narrowest.
     rows.sort_by_key(|row| if row.fixed { (0, row.level) } else { (1, -row.level) });
     let mut seen = HashSet::new();
     let (rules, overridden): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| seen.insert(row.name.clone()));
@@ -178,7 +180,7 @@ struct NewRule {
 }
 
 async fn put(tx: &mut Tx, &RuleScope { member, scope, .. }: &RuleScope, rule: &NewRule) -> Result<Done> {
-    // A rule's author is whoever wrote its text, so a new priority does not change that.
+    // An agent rule's author is whoever wrote its text, so a change that keeps the text keeps the author.
     let same_words = remove(tx, scope, rule.name.as_str()).await?.filter(|(text, _)| text == rule.text.as_str());
     let author = same_words.and_then(|(_, author)| author).unwrap_or(member.into());
 

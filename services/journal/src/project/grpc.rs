@@ -151,7 +151,7 @@ fn parse(id: &str) -> Result<ProjectId> {
     ProjectId::parse("project_id", id)
 }
 
-/// Leaves the request as it will be stored.
+/// Checks and redacts a project's name, and writes it back so that the request holds what will be stored.
 fn name(limits: &Limits, policy: &Boundary<Derived>, given: &mut String) -> Result<Redacted<Derived>> {
     let name = text::name(limits, policy, "name", given)?;
     name.as_str().clone_into(given);

@@ -1,4 +1,4 @@
-//! Who is in a project. An event names a membership and never its holder.
+//! Who is in a project. An audit event names the membership's id and never the member.
 
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
@@ -51,7 +51,7 @@ pub async fn add(
     Ok(pb::ProjectMember { member_id, subject, display_name, grant_id: membership.to_string() })
 }
 
-/// What it makes is the id of the membership that ended, if there was one.
+/// Removes a member from a project. The result holds the id of the membership that ended, if there was one.
 pub async fn remove(tx: &mut Tx, Removal { member, project, subject }: &Removal) -> Result<Done> {
     let removed = member::find(tx, subject).await?;
     if removed == Some(MemberId(project.owner_id)) {

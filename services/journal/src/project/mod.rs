@@ -1,5 +1,5 @@
-//! Projects. Deleting one removes its row, and with it the rows of its members, pointers and grants.
-//! Its log, its rules and what retrieval holds go soon after, and nobody can reach them meanwhile.
+//! Projects. Deleting one removes its row, and with it the rows of its members, pointers and shares. Its log, its agent
+//! rules and what retrieval holds are removed soon after, and nobody can reach them meanwhile.
 
 pub mod agent_rule;
 mod grpc;

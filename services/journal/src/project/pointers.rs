@@ -1,4 +1,5 @@
-//! Pointers. They give no right, so a list of them is checked for each reader.
+//! A project's pointers to conversations and items. A pointer gives no access, so a list of them is filtered for each
+//! reader.
 
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
@@ -36,7 +37,7 @@ pub async fn add(tx: &mut Tx, &NewPointer { member, project, kind, target }: &Ne
     Ok(Done::with(is_new.then(|| event(tx, Actor::Participant, Action::ProjectAddPointer, project.into()))))
 }
 
-/// A pointer can be removed by the member who added it, and by the project's owner.
+/// Removes a pointer, if the caller added it or owns the project.
 pub async fn remove(tx: &mut Tx, &InProject { member, ref project }: &InProject, target: Uuid) -> Result<Done> {
     let removed = sql::query!(
         "DELETE FROM journal.pointers WHERE tenant_id = $1 AND project_id = $2 AND resource_id = $3 AND (member_id = $4 OR $4 = $5::uuid)",

@@ -29,7 +29,7 @@ use crate::{
     model::run::{self, Row},
 };
 
-/// How many runs that cannot go on one call clears from each tenant's queue.
+/// The most runs that one call ends in each tenant's queue, because they cannot go on, while it looks for one to claim.
 const MOST_CLEARED: usize = 50;
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,8 @@ impl Claiming {
         Ok(claim)
     }
 
-    /// The request's record is the installation's, since a repeat does not know its tenant.
+    /// Claims the next waiting task run in any tenant that the workload serves. The request is recorded under
+    /// `TenantId::INSTALLATION`, since a repeat does not know which tenant the first call chose.
     pub async fn next(
         self,
         journal: &Journal,
@@ -90,7 +91,7 @@ impl Claiming {
         Ok(taken)
     }
 
-    /// With the ids of the run and the claim.
+    /// Claims the tenant's longest-waiting task run. Returns the run's id, the claim's id and the claim.
     async fn longest_waiting(self, tx: &mut Tx) -> Result<Option<(Uuid, Uuid, pb::Claim)>> {
         for _ in 0..MOST_CLEARED {
             let waiting = sql::query_scalar!(
@@ -108,7 +109,8 @@ impl Claiming {
         Ok(None)
     }
 
-    /// With the claim's id. `None` if the run has ended, or is ended here because it cannot go on.
+    /// Claims a locked run, and returns the claim's id and the claim. Returns `None` if the run has ended, or is ended
+    /// here because it cannot go on.
     async fn take(self, tx: &mut Tx, run: &Row) -> Result<Option<(Uuid, pb::Claim)>> {
         if run.end_time.is_some() {
             return Ok(None);
@@ -149,7 +151,8 @@ impl Claiming {
         Ok(Some((id, describe(tx, RunId(run.id), id, &token).await?)))
     }
 
-    /// The first response may have reached someone, so its token is replaced.
+    /// Answers a repeated request with the same claim and a new token, since the first response may have reached
+    /// someone.
     async fn again(self, tx: &mut Tx, run: &Row, id: Uuid) -> Result<pb::Claim> {
         let holds = run.claim_id == Some(id) && run.now < run.wait_time.min(run.deadline_time);
         if !holds || !access::claim::may_run(tx, run.member(), run.conversation()).await? {
@@ -168,7 +171,7 @@ impl Claiming {
     }
 }
 
-/// A workload that serves only some tenants takes them in a random order, so that none starves.
+/// Returns the tenants in which to look for a run. A workload's own list of tenants is shuffled, so that none starves.
 async fn tenants_to_try(journal: &Journal, names: Option<Vec<TenantName>>) -> Result<Vec<TenantId>> {
     let Some(names) = names else {
         let waiting = sql::query_scalar!(r#"SELECT journal.tenants_with_claimable_runs() AS "id!""#);

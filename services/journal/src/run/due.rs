@@ -1,4 +1,4 @@
-//! The job for things that fall due at a time in their own row: tasks, and runs that expire.
+//! The background job for rows that fall due at a stored time: scheduled tasks, and runs that expire.
 
 use std::time::Duration;
 
@@ -13,20 +13,20 @@ use uuid::Uuid;
 /// One kind of thing that falls due.
 pub trait Due: Send + Sync + 'static {
     const NAME: &'static str;
-    /// Between looks that find nothing.
+    /// How long to sleep after a poll that finds nothing.
     const PAUSE: Duration;
 
-    /// The tenants of those that are due, apart from `paused`.
+    /// Returns the tenants that have due rows, ignoring the rows in `paused`.
     fn tenants(db: &Db, paused: &[Uuid]) -> impl Future<Output = Result<Vec<Uuid>>> + Send;
 
-    /// A batch of those that are due, apart from `paused` and those that are locked.
+    /// Returns a batch of the tenant's due rows, skipping those in `paused` and those that are locked.
     fn find(tx: &mut Tx, paused: &[Uuid]) -> impl Future<Output = Result<Vec<Uuid>>> + Send;
 
-    /// Serves those that are still due and that no other replica has locked.
+    /// Processes those of `ids` that are still due and that no other replica has locked.
     fn serve(tx: &mut Tx, ids: &[Uuid]) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// Serves a batch of each tenant in turn. A thing that fails is paused, and holds up no other.
+/// The job that processes one batch for each tenant in every round. A row that fails is paused, so it delays no other.
 pub struct Clock<D> {
     db: Db,
     setbacks: Setbacks,
@@ -38,12 +38,13 @@ impl<D: Due> Clock<D> {
         Self { db, setbacks: Setbacks::default(), _kind: kind }
     }
 
-    /// Whether it found any.
+    /// Processes one batch of a tenant's due rows, and returns whether there were any.
     async fn serve(&mut self, tenant: TenantId) -> Result<bool> {
         let db = &self.db;
         let mut tx = db.begin(tenant).await?;
         let due = D::find(&mut tx, &self.setbacks.paused()).await?;
-        // A rollback would come later, and until then the rows would be skipped as locked.
+        // Commit to release the locks now. A dropped transaction rolls back later, and until then the rows would be
+        // skipped as locked.
         tx.commit().await?;
         let serve = |ids| async move {
             let mut tx = db.begin(tenant).await?;

@@ -1,4 +1,4 @@
-//! Ends the runs that nobody will finish. No claim depends on it: each use checks the time itself.
+//! Ends runs that have expired. Access does not depend on this job, since each use of a claim checks the time itself.
 
 use std::time::Duration;
 

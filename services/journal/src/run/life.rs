@@ -40,7 +40,8 @@ pub fn max_attempts(field: &str, given: i32) -> Result<i32> {
     }
 }
 
-/// `None` if its lane has a run that may still go on. The caller holds the lock of the task or the conversation.
+/// Queues a new run. Returns `None` if its lane already has a run that may still go on. The caller must hold the lock
+/// of the task or the conversation.
 pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<RunId>> {
     let (task, conversation) = (new.task.map(|id| id.0), new.room.conversation.map(|id| id.0));
     if let Some(open) = lock_open(tx, task.or(conversation).unwrap_or_default()).await? {
@@ -72,7 +73,7 @@ pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<
     Ok(Some(id))
 }
 
-/// For a transaction that goes on to lock several. Appends take runs' locks in this order too.
+/// Locks the open runs of several lanes, sorted by id. Appends lock runs by id too, so the two cannot deadlock.
 pub async fn lock_all_open(tx: &mut Tx, lanes: &[Uuid]) -> Result<()> {
     sql::query!(
         "SELECT FROM journal.runs WHERE tenant_id = $1 AND lane_id = ANY ($2) AND end_time IS NULL ORDER BY id FOR NO KEY UPDATE",
@@ -95,18 +96,18 @@ pub async fn lock_open(tx: &mut Tx, lane: Uuid) -> Result<Option<Row>> {
 }
 
 pub enum End<'a> {
-    /// With the worker's id. The run succeeded if there is no class.
+    /// A worker finished the run. It succeeded if `class` is unspecified.
     Completed {
         worker: Uuid,
         class: ErrorClass,
         text: &'a Redacted<Derived>,
     },
     Cancelled,
-    /// The journal found that it cannot go on.
+    /// The journal found that the run cannot go on.
     Expired(ErrorClass),
 }
 
-/// For a run that has run out of time or of leases, or whose member could no longer start it.
+/// Ends a run that has passed its deadline or used up its leases, or whose member could no longer start it.
 pub async fn expire(tx: &mut Tx, run: &Row) -> Result<()> {
     let class = match may_run(tx, run.member(), run.conversation()).await? {
         false => ErrorClass::AccessLost,
@@ -116,7 +117,7 @@ pub async fn expire(tx: &mut Tx, run: &Row) -> Result<()> {
     end(tx, run, End::Expired(class)).await
 }
 
-/// The run must be open, and locked.
+/// Ends a run, which must be open and locked.
 pub async fn end(tx: &mut Tx, run: &Row, how: End<'_>) -> Result<()> {
     let (class, actor, action, text) = match how {
         End::Completed { worker, class, text } => (class, Actor::Worker(worker), Action::RunComplete, Some(text)),

@@ -1,6 +1,6 @@
-//! Runs: turns and tasks' runs alike. The lease and the fence are in PostgreSQL, on its clock.
+//! Runs, both conversations' turns and tasks' runs. Leases and fences are kept in PostgreSQL, and use its clock.
 //!
-//! A run is queued, claimed up to `max_attempts` times, and ends once. Every change is under its row's lock.
+//! A run is queued, claimed up to `max_attempts` times, and ends once. Every change is made under its row's lock.
 
 mod claim;
 mod claims_grpc;
@@ -28,12 +28,12 @@ use crate::model::run;
 
 pub use expire::Expiry;
 
-/// As it is now, for its member or its worker.
+/// Loads a run with its grant, for its member or its worker.
 async fn describe(tx: &mut Tx, id: RunId) -> Result<pb::Run> {
     run::get(tx, id).await?.with_grant(tx).await
 }
 
-/// The runs of one lane, or else those of `member`.
+/// Lists the runs of one lane or, with no lane, those of `member`.
 async fn list(tx: &mut Tx, member: MemberId, lane: Option<Uuid>, pager: &Pager) -> Result<Page<pb::Run>> {
     let ids = sql::query_scalar!(
         r#"(SELECT id AS "id!" FROM journal.runs WHERE tenant_id = $1 AND lane_id = $3 AND (create_time, id) < ($4, $5)
@@ -57,7 +57,7 @@ async fn list(tx: &mut Tx, member: MemberId, lane: Option<Uuid>, pager: &Pager) 
 /// Error classes from this number up are for the journal's own findings, such as a lapsed lease.
 const FIRST_JOURNAL_ERROR_CLASS: i32 = 100;
 
-/// A class that a worker may report, or unspecified.
+/// Parses an error class that a worker may report. It may be unspecified.
 pub fn workers_error_class(field: &str, number: i32) -> Result<pb::ErrorClass> {
     let class = pb::ErrorClass::try_from(number).ok().filter(|class| (*class as i32) < FIRST_JOURNAL_ERROR_CLASS);
     class.ok_or_else(|| Error::invalid(field, "must be a known class below 100"))

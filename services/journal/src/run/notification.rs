@@ -43,7 +43,8 @@ struct Row {
     read_time: Option<DateTime<Utc>>,
 }
 
-/// `run` still has the claim that wrote the text. If that is stale, the text is not stored.
+/// Adds the notification of a run's end. `run` is the row from before the end, so it still names the claim that wrote
+/// the text. If that claim is stale, the text is not stored.
 pub async fn add(
     tx: &mut Tx,
     run: &run::Row,

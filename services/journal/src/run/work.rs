@@ -1,4 +1,4 @@
-//! What a claim does to its own run.
+//! What a worker does to its own run: renewing the lease, reading the context and completing the run.
 
 use std::time::Duration;
 
@@ -85,7 +85,7 @@ pub async fn complete(permit: Permit<Delegate, Write>, attempt: Attempt, complet
     permit.once_then(attempt, work, async |tx, delegate, _| super::describe(tx, delegate.run).await).await
 }
 
-/// `None` if it has no attempt left, or its deadline would come first.
+/// Returns when to retry a failed run, or `None` if it has no attempt left or its deadline would come first.
 fn retry_time(run: &Row) -> Option<DateTime<Utc>> {
     let seconds = run.retry_seconds * 2_f64.powi(run.attempt_count - 1);
     let time = run.now.checked_add_signed(TimeDelta::try_milliseconds((seconds * 1000.0) as i64)?)?;

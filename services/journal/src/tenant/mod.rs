@@ -60,7 +60,7 @@ async fn create(
         tx.enter(TenantId(id)).await?;
         Event::new(tx, Actor::Operator(operator), Action::TenantCreate, Resource::Tenant).record(tx).await?;
         member::administrators::appoint(tx, operator, administrator).await?;
-        // The request's record belongs to no tenant, since a repeat does not know this one's id.
+        // The request is recorded under no tenant, since a repeat does not know the new tenant's id.
         tx.enter(TenantId::INSTALLATION).await?;
         Ok(Made::id(id).into())
     };

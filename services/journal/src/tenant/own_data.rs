@@ -1,4 +1,4 @@
-//! What a member keeps for themselves. Every statement here names the caller, and none records an event.
+//! A member's own data: preferences and compression counts. Every query is limited to the caller, and none is audited.
 
 use chrono::{Datelike, NaiveDate};
 use custody_proto::journal::v1::{self as pb, own_data_service_server::OwnDataService};
@@ -33,7 +33,7 @@ impl OwnDataService for Journal {
     async fn set_preference(&self, request: Request<pb::SetPreferenceRequest>) -> Reply<pb::SetPreferenceResponse> {
         let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
         let rules = self.redactors.current(&caller.tenant).await?;
-        // Two keys that were redacted alike would be one.
+        // A key is checked but not redacted, since two keys could be redacted to the same text.
         text::name(&self.limits, &rules.authored, "key", &request.key)?;
         let is_plain = custody_redact::redact(&request.key).findings().is_empty();
         if request.key.len() > KEY_BYTES || !is_plain {
@@ -130,7 +130,7 @@ async fn set(
 
 async fn preferences(mut permit: Permit<Member, Read>, limits: &Limits, pager: &Pager) -> Result<Page<pb::Preference>> {
     let (tx, &Member { member }) = permit.parts();
-    // It reads one row past the page's bytes, and no more.
+    // The query reads only enough values to fill the page's bytes and to show whether more follow.
     let rows = sql::query!(
         r#"SELECT key AS "key!", value AS "value!" FROM (
                SELECT key, value, sum(octet_length(value)) OVER (ORDER BY key) - octet_length(value) AS before

@@ -1,6 +1,6 @@
-//! Passes a leaving member's rooms, projects and items to someone who can already read them.
+//! Passes a leaving member's conversations, projects and items to someone who can already read them.
 //!
-//! An owner can share and delete, so this takes two people.
+//! An owner can share and delete, so this takes an operator or two administrators.
 
 use custody_proto::{
     fleet::v1::{self as fleet, ParcelSubject},
@@ -41,7 +41,7 @@ pub async fn pass(mut permit: Permit<Governor, Write>, request: pb::PassOwnershi
     Ok(permit.once(attempt, async |tx, governor| make(tx, governor, &asked).await).await?.ids)
 }
 
-/// Puts each member's id in place of their subject, since an order and a request's digest outlast the member.
+/// Replaces each member's subject with their id, since an order and a request's digest outlast the member's erasure.
 pub async fn name_by_ids(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()> {
     for (field, subject) in [("from_subject", &mut asked.from_subject), ("to_subject", &mut asked.to_subject)] {
         let missing = || Error::new(Reason::MemberNotFound, format!("{field} is no member of the tenant; check it"));
@@ -61,7 +61,7 @@ pub async fn name_by_subjects(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()
     Ok(())
 }
 
-/// `asked` names its members by id.
+/// Checks that the passing is allowed now, and takes the locks for it. `asked` must name its members by id.
 pub async fn check(tx: &mut Tx, asked: &pb::Passing) -> Result<Passing> {
     custody_runtime::limits::require(asked.ids.len() <= MOST, "ids", "must be at most 1,000")?;
     let mut named = ids::parse_all("ids", &asked.ids)?;
@@ -77,7 +77,7 @@ pub async fn check(tx: &mut Tx, asked: &pb::Passing) -> Result<Passing> {
     Ok(Passing { from, to, named })
 }
 
-/// What it makes is the ids of all that was passed.
+/// Passes the ownership. The result holds the ids of everything that was passed.
 pub async fn make(tx: &mut Tx, governor: &Governor, asked: &pb::Passing) -> Result<Done> {
     let passing = check(tx, asked).await?;
     let rooms = passing.rooms(tx, MOST).await?;
@@ -120,15 +120,16 @@ async fn require_leaver_and_heir(tx: &mut Tx, from: Uuid, to: Uuid) -> Result<()
     Err(Error::new(Reason::NotPassable, remedy))
 }
 
-/// Each kind is locked first and checked again after, since a participation is ended under the same lock.
+/// A checked transfer of ownership. Its methods lock the rows first and then check the new owner's access again, since
+/// that access is revoked under the same locks.
 pub struct Passing {
     pub from: Uuid,
     pub to: Uuid,
-    /// Empty for all.
+    /// The ids to pass. If it is empty, everything that can be is passed.
     pub named: Vec<Uuid>,
 }
 
-/// Puts projects that have passed from one owner to another in the ledger.
+/// Records in the restore ledger that these projects have passed from one owner to another.
 pub async fn record_projects(tx: &mut Tx, ids: &[Uuid], [from, to]: [Uuid; 2], by_erasure: bool) -> Result<()> {
     let places = sql::query!(
         "SELECT project_id, id FROM journal.project_members WHERE tenant_id = $1 AND project_id = ANY ($2) AND member_id = $3",
@@ -142,7 +143,8 @@ pub async fn record_projects(tx: &mut Tx, ids: &[Uuid], [from, to]: [Uuid; 2], b
 }
 
 impl Passing {
-    /// Puts what has passed in the ledger, with the new owner's way in, which a backup may not have.
+    /// Records what has passed in the restore ledger, with the new owner's participation, membership or first version,
+    /// which a backup may not have.
     async fn record(&self, tx: &mut Tx, rooms: &[Uuid], projects: &[Uuid], items: &[Uuid]) -> Result<()> {
         let (tenant, from, to) = (tx.tenant().0, self.from, self.to);
         let participations = sql::query!(
@@ -164,7 +166,7 @@ impl Passing {
         record_projects(tx, projects, [from, to], false).await
     }
 
-    /// The former owner stays as a contributor.
+    /// Passes conversations, and returns their ids. The former owner stays as a contributor.
     async fn rooms(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
         let locked = sql::query_scalar!(
             "SELECT id FROM journal.conversations c WHERE tenant_id = $1 AND owner_id = $2 AND delete_time IS NULL AND (id = ANY ($4) OR $4 = '{}')
@@ -214,8 +216,8 @@ impl Passing {
         Ok(passed.fetch_all(&mut **tx).await?)
     }
 
-    /// The former owner gets a share. A share to a project that the new owner is not in stays the former owner's, and ends when
-    /// they leave that project.
+    /// Passes items, and returns their ids. The former owner gets a share. A share to a project that the new owner is
+    /// not in stays the former owner's, and ends when they leave that project.
     pub async fn items(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
         let locked = sql::query_scalar!(
             "SELECT id FROM journal.items i WHERE tenant_id = $1 AND owner_id = $2 AND delete_time IS NULL AND (id = ANY ($4) OR $4 = '{}')

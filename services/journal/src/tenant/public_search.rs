@@ -1,5 +1,5 @@
-//! Approvals of public web searches, and the question of whether a resource may be used.
-//! The rules of the profiles are in `access::room`.
+//! Handlers for approving public web searches, and for asking whether a resource may be used. `access::room` decides
+//! what each profile allows.
 
 use custody_proto::{
     journal::v1::{self as pb, profile_service_server::ProfileService},
@@ -88,7 +88,7 @@ async fn approve(tx: &mut Tx, by: &Administrator, id: Uuid, digest: Option<Vec<u
     Ok(Done::with(Event::new(tx, Actor::Member(by.member), Action::PublicSearchApprove, Resource::Operation(id))))
 }
 
-/// What it makes is the number of approvals that it withdrew.
+/// Withdraws an operation's approval. The result holds 1 if it had one, and 0 if not.
 async fn withdraw(tx: &mut Tx, by: &Administrator, id: Uuid) -> Result<Done> {
     let delete =
         sql::query!("DELETE FROM journal.public_searches WHERE tenant_id = $1 AND operation_id = $2", tx.tenant(), id);

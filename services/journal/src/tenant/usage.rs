@@ -1,4 +1,4 @@
-//! Usage: counts for each member, kept as entries and steps commit, and shown with nothing that leads further.
+//! Lists each member's usage counts, which are updated as entries and steps commit. The list holds no ids.
 
 use chrono::{Datelike, NaiveDate};
 use custody_proto::journal::v1::{self as pb, usage_service_server::UsageService};
@@ -38,7 +38,7 @@ fn day(field: &str, text: &str) -> Result<NaiveDate> {
     day.ok_or_else(|| Error::invalid(field, "must be a day such as 2025-03-04"))
 }
 
-/// A token holds a count of rows, since a member's id or name there would say who a row is.
+/// Lists usage by member. The page token holds a row offset, since a member's id or name in it would identify a row.
 async fn list(
     mut permit: Permit<UsageViewer, Read>,
     [first, last]: [NaiveDate; 2],
@@ -68,7 +68,7 @@ async fn list(
         skipped,
         pager.fetch(),
     );
-    // Whatever the tenant's policy says, usage shows no address.
+    // Display names are redacted for every kind, whatever the tenant's policy, so that usage shows no address.
     let impersonal = Policy::all_kinds();
     let rows = rows.fetch_all(&mut **tx).await?.into_iter().map(|row| pb::Usage {
         display_name: impersonal.redact(&row.name).into_string(),

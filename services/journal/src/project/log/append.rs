@@ -1,4 +1,4 @@
-//! The only way into a log. Events get their sequences under the project's lock.
+//! Appends to a project's log, which no other code does. Events get their sequences under the project's lock.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -26,7 +26,7 @@ struct New<'a> {
     event: &'a pb::ProjectEvent,
 }
 
-/// What it makes is the first event's sequence.
+/// Appends the events. The result holds the first event's sequence.
 pub async fn append(tx: &mut Tx, writer: &LogWriter, session: Uuid, redacted: &RedactedEvents) -> Result<Done> {
     let &LogWriter { member, conversation, ref project, ref entries, ref origins, .. } = writer;
     let events = redacted.events();
@@ -100,7 +100,8 @@ pub async fn append(tx: &mut Tx, writer: &LogWriter, session: Uuid, redacted: &R
     Ok(Made::number(first).into())
 }
 
-/// The line of each earlier event that these update or cite.
+/// Checks that the events which these update or cite exist, and returns the line of each by its sequence. A line is an
+/// event and its updates, and is identified by the first one's sequence.
 async fn lines(tx: &mut Tx, project: Uuid, events: &[pb::ProjectEvent]) -> Result<HashMap<i64, i64>> {
     let updated = Vec::from_iter(events.iter().filter(|event| event.updates != 0));
     let cited = events.iter().flat_map(|event| &event.references).filter_map(|reference| match reference.target {
@@ -130,7 +131,7 @@ async fn lines(tx: &mut Tx, project: Uuid, events: &[pb::ProjectEvent]) -> Resul
     Ok(found.into_iter().map(|(sequence, row)| (sequence, row.line)).collect())
 }
 
-/// Fails unless a range, which must end before `next`, has the events that its summary's writer read.
+/// Checks that a summary's range ends before `next`, and still has as many events as the summary's writer read.
 async fn require_as_read(tx: &mut Tx, project: Uuid, range: pb::SummarizedRange, next: i64) -> Result<()> {
     let covered = sql::query!(
         r#"SELECT count(*) AS "count!" FROM journal.project_events

@@ -1,4 +1,4 @@
-//! A project's state as Markdown.
+//! Renders a project's state as Markdown.
 
 use std::fmt::Write;
 

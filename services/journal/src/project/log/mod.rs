@@ -1,4 +1,5 @@
-//! Projects' logs. An event is never changed: a later one takes its place, and the state follows from them.
+//! Projects' logs. An event never changes: a later one supersedes it, and the project's state is derived from the
+//! events.
 
 mod append;
 mod front_page;
@@ -28,7 +29,7 @@ use crate::{
     model::index_work,
 };
 
-/// The kinds that are distilled.
+/// The kinds of event that retrieval distils.
 const ACTIVITY: [Kind; 5] = [Kind::ToolUse, Kind::FileChange, Kind::Command, Kind::Failure, Kind::Decision];
 
 struct Row {
@@ -63,7 +64,7 @@ pub fn decode(body: &[u8]) -> Result<pb::ProjectEvent> {
     pb::ProjectEvent::decode(body).map_err(|_| Error::internal("a stored event is unreadable"))
 }
 
-/// In the order of `sequences`, less those that are not there.
+/// Loads the events with these sequences, sorted as `sequences` is. Those that do not exist are left out.
 async fn load(tx: &mut Tx, project: Uuid, sequences: &[i64]) -> Result<Vec<pb::ProjectEvent>> {
     let rows = sql::query_as!(
         Row,
@@ -85,13 +86,14 @@ struct Selection {
     kinds: Vec<i32>,
     session: Option<Uuid>,
     author: Option<Uuid>,
-    /// Neither is included.
+    /// The sequences to select between. Both bounds are exclusive.
     between: (i64, i64),
     backwards: bool,
 }
 
 impl Selection {
-    /// With whether more follow. A body's length is known without reading it, so only those that fit are read.
+    /// Returns one page of events, and whether more follow. A body's length is known without reading it, so only the
+    /// bodies that fit are read.
     async fn page(&self, tx: &mut Tx, most: usize, bytes: usize) -> Result<(Vec<pb::ProjectEvent>, bool)> {
         let found = sql::query!(
             r#"WITH chosen AS NOT MATERIALIZED (
@@ -125,7 +127,7 @@ impl Selection {
     }
 }
 
-/// For retrieval, which reads for no member.
+/// Reads a page of one session's events for retrieval to distil. It checks no member's access.
 pub async fn of_session(
     tx: &mut Tx,
     limits: &Limits,
@@ -143,7 +145,7 @@ pub async fn of_session(
     Ok(fleet::ReadSessionEventsResponse { events, more })
 }
 
-/// Has retrieval distil what a run logged in each project. Call it when the run ends.
+/// Queues work for retrieval to distil what a run logged in each project. Call it when the run ends.
 pub async fn queue_distilling(tx: &mut Tx, run: Uuid, member: Uuid) -> Result<()> {
     let projects = sql::query_scalar!(
         "SELECT DISTINCT project_id FROM journal.project_events WHERE tenant_id = $1 AND session_id = $2 AND author_id = $3",

@@ -15,7 +15,7 @@ const MOST_REFERENCES: usize = 64;
 
 const MOST_SUMMARIZED: i64 = 1000;
 
-/// The first is the default.
+/// Returns the statuses that an event of this kind may have. The first is the default.
 fn statuses(kind: Kind) -> &'static [Status] {
     match kind {
         Kind::ToolUse | Kind::Command => &[Status::Done, Status::Failed],
@@ -36,14 +36,15 @@ pub fn stands(event: &pb::ProjectEvent) -> bool {
             || (event.kind(), event.status()) == (Kind::Decision, Status::Done))
 }
 
-/// Tells that a later success is of the same tool or command.
+/// Returns a hash of a tool use's or a command's kind and `subject`. It matches a failure with a later success of the
+/// same tool or command.
 pub fn subject_key(event: &pb::ProjectEvent) -> Option<Uuid> {
     let subject = event.subject.trim();
     let can_fail = statuses(event.kind()).contains(&Status::Failed) && !subject.is_empty();
     can_fail.then(|| ids::hashed(&[&event.kind.to_be_bytes(), subject.as_bytes()]))
 }
 
-/// Leaves each event with only what a writer chooses, and with its status.
+/// Validates the events, clears their output-only fields and fills in their default statuses.
 pub fn check(limits: &Limits, events: &mut [pb::ProjectEvent]) -> Result<()> {
     within("events", events.len(), "batch_entries", limits.batch_entries)?;
     if events.is_empty() || events.iter().filter(|event| event.kind() == Kind::Summary).count() > 1 {

@@ -1,4 +1,4 @@
-//! Where a project stands. It reads a bounded number of events, however long the log is.
+//! Derives a project's current state from its log. It reads a bounded number of events, however long the log is.
 
 use std::collections::HashSet;
 

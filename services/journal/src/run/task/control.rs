@@ -61,7 +61,7 @@ pub async fn change(permit: Permit<OwnTask, Write>, attempt: Attempt, change: Ch
     permit.once_then(attempt, work, async |tx, own, _| super::describe(tx, own.task.id).await).await
 }
 
-/// Whether anything changed.
+/// Applies a change to a task, and returns whether anything changed.
 async fn apply(tx: &mut Tx, task: &Row, change: Change) -> Result<bool> {
     match (change, task.state()) {
         (Change::Delete, _) if task.deleted => return Ok(false),

@@ -36,7 +36,7 @@ pub struct NewTask {
     title: Redacted<Authored>,
     instructions: Redacted<Authored>,
     schedule: Schedule,
-    /// The expression and the zone.
+    /// The cron expression and its time zone.
     cron: Option<(String, &'static str)>,
     pub conversation: Option<ConversationId>,
     grant: Grant,

@@ -47,7 +47,7 @@ impl Row {
         self.once_time.map_or_else(|| Ok(Schedule::cron(&expression, &time_zone)?.0), |time| Ok(Schedule::Once(time)))
     }
 
-    /// Without its instructions and its grant.
+    /// Returns the task as a list shows it, without its instructions and its grant.
     fn listed(&self) -> pb::Task {
         let once = self.once_time.map(|time| pb::task::Schedule::OnceTime(timestamp(time)));
         pb::Task {
@@ -66,7 +66,7 @@ impl Row {
     }
 }
 
-/// All of it, as it is now.
+/// Loads a task with its instructions and its grant.
 async fn describe(tx: &mut Tx, id: Uuid) -> Result<pb::Task> {
     let task = task::rows(tx, &[id]).await?.pop().ok_or_else(|| Error::internal("a task has vanished"))?;
     let instructions =
@@ -91,7 +91,7 @@ async fn list(tx: &mut Tx, member: MemberId, pager: &Pager) -> Result<Page<pb::T
     ))
 }
 
-/// Schedules it for `next`. With none, it takes the state `otherwise`.
+/// Schedules the task for `next`. If there is no next time, sets its state to `otherwise`.
 async fn move_on(tx: &mut Tx, task: &Row, next: Option<DateTime<Utc>>, otherwise: TaskState) -> Result<()> {
     sql::query!(
         "UPDATE journal.tasks SET next_time = $3, state = $4 WHERE tenant_id = $1 AND id = $2",

@@ -36,7 +36,7 @@ impl From<Stored> for pb::Occurrence {
     }
 }
 
-/// `None` if the task's last run has not ended.
+/// Queues a run of the task. Returns `None` if the task's last run has not ended.
 pub async fn begin_run(tx: &mut Tx, task: &Row, actor: Actor<'_>) -> Result<Option<RunId>> {
     let new = NewRun {
         member: task.member(),

@@ -16,13 +16,13 @@ pub enum Schedule {
 }
 
 impl Schedule {
-    /// With the zone's name as IANA spells it.
+    /// Parses a cron schedule, and returns it with the time zone's name as IANA spells it.
     pub fn cron(expression: &str, zone: &str) -> Result<(Self, &'static str)> {
         let zone = Tz::from_str_insensitive(if zone.is_empty() { "UTC" } else { zone })
             .map_err(|_| Error::invalid("task.cron.time_zone", "must be an IANA name, such as Europe/Paris"))?;
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
         let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        // The parser's own errors quote the text.
+        // The parser's error is dropped, since it quotes the caller's text.
         let cron = (expression.len() <= EXPRESSION_BYTES).then(|| parser.parse(expression).ok()).flatten();
         let problem = match expression.split_whitespace().count() {
             5 => "has a value that its field cannot take, or a range that runs backwards; write 22-2 as 22-23,0-2",
@@ -34,7 +34,7 @@ impl Schedule {
         Ok((Self::Cron(Box::new(cron), zone), zone.name()))
     }
 
-    /// For a task that is created or resumed `now`.
+    /// Returns the first due time of a task that is created or resumed at `now`.
     pub fn first(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
         match self {
             Self::Once(time) => Some(*time),

@@ -1,4 +1,4 @@
-//! Traces: what a run did, as steps that hold no text. A reference is followed as its reader.
+//! Traces: what a run did, as steps that hold no text. Following a step's reference needs the reader's own access.
 
 mod grpc;
 mod step;
@@ -28,7 +28,7 @@ use crate::{
     model::{run, usage},
 };
 
-/// What it makes is the number of the last step.
+/// Appends steps to the run's trace. The result holds the number of the last step.
 async fn record(tx: &mut Tx, delegate: &Delegate, limits: &Limits, steps: Vec<pb::Step>) -> Result<Done> {
     let run = run::get(tx, delegate.run).await?;
     let before = sql::query_scalar!(
@@ -54,7 +54,8 @@ async fn record(tx: &mut Tx, delegate: &Delegate, limits: &Limits, steps: Vec<pb
     Ok(Made::number(last.into()).into())
 }
 
-/// The steps after a number, as the permit's holder may see them.
+/// Returns the steps after the number `after`. A reader who is not the run's member or worker sees only the references
+/// to entries of the run's own conversation.
 async fn steps(permit: &mut Permit<VisibleRun, Read>, after: i64, most: i64) -> Result<Vec<pb::Step>> {
     let (tx, VisibleRun { run, own }) = permit.parts();
     let rows = sql::query!(

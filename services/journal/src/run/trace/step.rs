@@ -1,5 +1,5 @@
-//! Checks a step. Every message is taken apart with no `..`, so a new field does not compile until
-//! it is shown to hold no text.
+//! Checks a step. Every message is destructured with no `..`, so a new field does not compile until it is marked as
+//! holding no text.
 
 use custody_proto::{
     date_time,
@@ -50,7 +50,7 @@ pub fn check(index: usize, step: &mut pb::Step) -> Result<()> {
     references.iter_mut().enumerate().try_for_each(|(at, one)| reference(&field(&format!("references[{at}]")), one))
 }
 
-/// Ids are stored in their one usual spelling.
+/// Checks a reference, and rewrites its ids in canonical form.
 fn reference(field: &str, pb::Reference { target }: &mut pb::Reference) -> Result<()> {
     match target {
         Some(Pointer::Entry(pb::EntryReference { conversation_id, sequence, entry_id })) => {

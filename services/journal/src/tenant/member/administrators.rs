@@ -1,4 +1,4 @@
-//! Who came to be an administrator through whom, and the rule that a tenant always has one.
+//! Appoints administrators, records who appointed each, and makes sure that a tenant always has one.
 
 use custody_proto::journal::v1::{self as pb, OrderKind, OrderState};
 use custody_runtime::{
@@ -18,9 +18,10 @@ use custody_runtime::{
 
 use crate::{access, model::member};
 
-/// For a change that `tx` has made. An administrator whose erasure has been approved no longer counts.
+/// Fails if the change that `tx` has made leaves the tenant with no active administrator. One whose erasure has been
+/// approved does not count.
 pub async fn require_one(tx: &mut Tx) -> Result<()> {
-    // Of two such changes, the second sees the first.
+    // The lock makes the second of two concurrent changes see the first.
     tx.take_turn(ids::hashed(&[b"administrators", tx.tenant().0.as_bytes()])).await?;
     let one_is_left = sql::query_scalar!(
         r#"SELECT EXISTS (SELECT FROM journal.members m WHERE tenant_id = $1 AND administrator AND NOT suspended AND NOT EXISTS (
@@ -36,7 +37,8 @@ pub async fn require_one(tx: &mut Tx) -> Result<()> {
     Err(Error::new(Reason::LastAdministrator, remedy))
 }
 
-/// The new administrator keeps those through whom they had the role before, so that a second promotion hides nothing.
+/// Records who promoted a member, and that administrator's own appointers. Appointers from an earlier promotion are
+/// kept, so that a second promotion cannot hide them.
 pub(super) async fn note_promotion(tx: &mut Tx, promoted: MemberId, by: MemberId) -> Result<()> {
     sql::query!(
         "UPDATE journal.members SET appoint_time = clock_timestamp(), appointer_ids = ARRAY(
@@ -51,8 +53,8 @@ pub(super) async fn note_promotion(tx: &mut Tx, promoted: MemberId, by: MemberId
     Ok(())
 }
 
-/// Puts the member's roles in the ledger, as they now are. Those that were gained count too, so that a restore which demotes
-/// one administrator also has the one who took over.
+/// Records the member's current roles in the restore ledger. Gained roles are recorded too, so that a restore which
+/// demotes one administrator also promotes the one who took over.
 pub(super) async fn record_standing(tx: &mut Tx, id: MemberId) -> Result<()> {
     let now = sql::query!(
         r#"SELECT administrator, suspended, usage_viewer, appoint_time, coalesce(appointer_ids, ARRAY[tenant_id]) AS "appointers!"
@@ -66,7 +68,7 @@ pub(super) async fn record_standing(tx: &mut Tx, id: MemberId) -> Result<()> {
     Act::new(Kind::MemberStanding, id).ids(now.appointers).numbers(numbers).record(tx).await
 }
 
-/// By an operator. It reinstates a member who is suspended.
+/// Makes a member an administrator on an operator's behalf, and reinstates them if they are suspended.
 pub async fn appoint(tx: &mut Tx, operator: &Workload, subject: &Subject) -> Result<MemberId> {
     let id = member::ensure(tx, subject).await?;
     let was_suspended = member::get(tx, id).await?.suspended;
@@ -87,7 +89,7 @@ pub async fn appoint(tx: &mut Tx, operator: &Workload, subject: &Subject) -> Res
     Ok(id)
 }
 
-/// As `appoint`, in a tenant that is in use.
+/// Appoints an administrator in a tenant that is in use. It locks the member, and acts once for each request id.
 pub async fn appoint_once(mut tx: Tx, operator: &Workload, attempt: Attempt, subject: &Subject) -> Result<pb::Member> {
     access::member::exclude(&mut tx, std::slice::from_ref(subject)).await?;
     let work = async |tx: &mut Tx| Ok(Made::id(appoint(tx, operator, subject).await?).into());

@@ -101,7 +101,7 @@ async fn apply(tx: &mut Tx, caller: MemberId, id: MemberId, change: Change) -> R
         actions.push(if usage_viewer { Action::MemberAllowUsage } else { Action::MemberDisallowUsage });
     }
     if actions.is_empty() {
-        // The response still shows the member to the administrator.
+        // Nothing changed, but the response shows the member to the administrator, so it is audited as a read.
         actions.push(Action::MemberRead);
     } else {
         administrators::record_standing(tx, id).await?;

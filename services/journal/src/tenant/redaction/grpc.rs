@@ -35,7 +35,7 @@ impl RedactionService for Journal {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         let attempt = Attempt::of(&request)?;
         let policy = request.policy.ok_or_else(|| Error::invalid("policy", "is required"))?;
-        // Only an administrator gets to have patterns compiled.
+        // Check the role before compiling, so that only an administrator can make the journal compile patterns.
         drop(access::member::read_as_administrator(&self.tenants, &caller, Action::RedactionUpdate).await?);
         let policy = compute(move || match Rules::compile(&policy) {
             Ok(_) if policy.allowed_values.iter().any(|value| !custody_redact::redact(value).findings().is_empty()) => {

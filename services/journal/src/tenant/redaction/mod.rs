@@ -29,7 +29,7 @@ async fn describe(tx: &mut Tx) -> Result<pb::RedactionPolicy> {
     Ok(Rules::compile(&kinds).map_err(|_| Error::internal("a stored policy does not compile"))?.spell_out(policy))
 }
 
-/// `policy` compiles.
+/// Stores a new revision of the redaction policy. The caller has checked that `policy` compiles.
 async fn update(tx: &mut Tx, by: &Administrator, policy: pb::RedactionPolicy) -> Result<Done> {
     let revised = sql::query!(
         "WITH revised AS (UPDATE journal.tenants SET redaction_revision = $2 + 1
@@ -71,7 +71,8 @@ async fn waive(tx: &mut Tx, operator: &Workload, waived: bool) -> Result<Done> {
     record(tx, Actor::Operator(operator), if waived { Action::SecretsWaive } else { Action::SecretsEnforce }).await
 }
 
-/// Puts the changed policy in the ledger, without its patterns and allowed values, and returns the change's event.
+/// Records the changed policy in the restore ledger, without its patterns and allowed values, and returns the change's
+/// event.
 async fn record(tx: &mut Tx, actor: Actor<'_>, action: Action) -> Result<Done> {
     let kinds = pb::RedactionPolicy { patterns: Vec::new(), allowed_values: Vec::new(), ..load(tx).await? };
     let event = Event::new(tx, actor, action, Resource::Tenant).count(kinds.revision as usize);
@@ -79,8 +80,8 @@ async fn record(tx: &mut Tx, actor: Actor<'_>, action: Action) -> Result<Done> {
     Ok(Done::with(event))
 }
 
-/// After a restore: takes a later policy's kinds and waiver, beside the backup's own patterns and allowed values. The
-/// revision is a new one, so that no replica takes it for a policy that it has compiled.
+/// After a restore, applies a later policy's kinds and waiver, and keeps the backup's own patterns and allowed values.
+/// It uses a new revision, so that no replica mistakes the result for a policy that it has cached.
 pub async fn catch_up(tx: &mut Tx, later: &pb::RedactionPolicy) -> Result<()> {
     let pb::RedactionPolicy { patterns, allowed_values, revision, .. } = load(tx).await?;
     let stored = pb::RedactionPolicy { patterns, allowed_values, revision: 0, secrets_waived: false, ..later.clone() };

@@ -1,5 +1,7 @@
-//! What the current rules would find in text that passed others. Preferences are left out, since not even
-//! their counts are an administrator's to see, and so is what a turn starts with, which goes when it ends.
+//! Previews what the current redaction policy would find in text that was stored under an earlier one.
+//!
+//! Preferences are left out, since an administrator may not see even their counts. So are a turn's inputs, which are
+//! deleted when it ends.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -25,7 +27,7 @@ use crate::{
     project::log,
 };
 
-/// Records are in this order.
+/// A position in the preview. Records are sorted by these fields.
 #[derive(Clone, Copy)]
 struct Place {
     kind: i32,
@@ -38,7 +40,7 @@ struct Row {
     number: i64,
     entry_id: Option<Uuid>,
     line: String,
-    /// `None` if the record has passed the current rules.
+    /// `None` if the record was already redacted under the current redaction policy.
     body: Option<Vec<u8>>,
 }
 
@@ -105,7 +107,7 @@ fn flag(rules: &Rules, kind: RecordKind, row: Row) -> Result<Option<pb::FlaggedR
     }))
 }
 
-/// The next records of one kind. A body's length is known without reading it, so only those that fit are read.
+/// Reads the next records of one kind. A body's length is known without reading it, so only those that fit are read.
 async fn fetch(tx: &mut Tx, after: Place, most: usize, bytes: usize, version: i32) -> Result<Vec<Row>> {
     let rows = sql::query_as!(
         Row,
