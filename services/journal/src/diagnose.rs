@@ -1,4 +1,4 @@
-//! The journal's own checks and counts.
+//! The journal's own health checks, and its counts of a tenant's records.
 
 use custody_runtime::{
     Reloading, Result,

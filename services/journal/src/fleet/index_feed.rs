@@ -1,4 +1,4 @@
-//! Hands retrieval its work, and the text that the work needs.
+//! The index feed: hands retrieval its indexing work, and the text that the work needs.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -37,7 +37,7 @@ use crate::{
 };
 
 const LONG_POLL: Duration = Duration::from_secs(1);
-/// For a caller with busy tenants, who will soon have room for their work again.
+/// The poll for a caller that is skipping busy tenants, since it will soon be ready for their work again.
 const SHORT_POLL: Duration = Duration::from_millis(100);
 
 #[tonic::async_trait]
@@ -54,7 +54,7 @@ impl IndexFeedService for Journal {
         };
         let (queue, topic) =
             if request.get_ref().documents { (DOCUMENTS, Topic::DOCUMENTS) } else { (WORK, Topic::FEED) };
-        // Until a restore's erasures are applied again, the work would have their text in it.
+        // Hand out no work until a restore's erasures have been applied again, or erased text would be indexed.
         if tokio::time::timeout(LONG_POLL, epoch::settled()).await.is_err() {
             return Ok(Response::new(fleet::PullIndexWorkResponse::default()));
         }
@@ -251,7 +251,8 @@ struct Live {
     project_time: Option<chrono::DateTime<chrono::Utc>>,
 }
 
-/// A project and a member read as empty conversations, so that no stray work can cost them their memories.
+/// Loads a conversation for the index, or returns `None` if it is gone. The id of a project or a member reads as an
+/// empty conversation, so that stray work cannot make retrieval remove their memories.
 async fn live(tx: &mut Tx, id: ConversationId) -> Result<Option<Live>> {
     let found = sql::query_as!(
         Live,
@@ -266,7 +267,7 @@ async fn live(tx: &mut Tx, id: ConversationId) -> Result<Option<Live>> {
     Ok(found.fetch_optional(&mut **tx).await?)
 }
 
-/// A document whose work is given up shows that to its readers.
+/// Counts a failure of this work. A document whose work is given up is marked as failed, which its readers see.
 async fn fail(mut tx: Tx, documents: bool, rows: &[i64]) -> Result<()> {
     if documents {
         let versions = scopes(DOCUMENTS.fail(&mut tx, rows).await?);
@@ -277,14 +278,14 @@ async fn fail(mut tx: Tx, documents: bool, rows: &[i64]) -> Result<()> {
     tx.commit().await
 }
 
-/// Puts back the work that was given up. Returns how many documents it names, and how many conversations.
+/// Queues again the work that was given up. Returns how many documents and conversations it covers.
 async fn retry(tx: &mut Tx) -> Result<Queued> {
     let versions = scopes(DOCUMENTS.retry(tx).await?);
     library::index::note_retry(tx, &versions).await?;
     Ok(Queued { documents: versions.len() as i64, conversations: scopes(WORK.retry(tx).await?).len() as i64 })
 }
 
-/// Each once.
+/// Returns the distinct ids that this work is about.
 fn scopes(work: Vec<fleet::IndexWork>) -> Vec<Uuid> {
     Vec::from_iter(work.iter().filter_map(|work| work.scope_id.parse().ok()).collect::<BTreeSet<_>>())
 }

@@ -1,4 +1,4 @@
-//! Hands the other services their parcels, and takes their reports and their acts for the ledger.
+//! Hands the other services their parcels, and receives their reports and their acts for the restore ledger.
 
 use custody_proto::fleet::v1::{self as fleet, parcel_service_server::ParcelService};
 use custody_runtime::{

@@ -1,4 +1,4 @@
-//! The two-person rule, and the changes that it covers besides erasure.
+//! The check for a second person's approval, and the changes besides erasure that need it.
 
 use custody_proto::journal::v1::{self as pb, OrderKind, change::Change};
 use custody_runtime::{
@@ -15,8 +15,10 @@ use crate::{
     tenant::{self, passing},
 };
 
-/// An account that the planner promoted could be the planner's own, and so could one that promoted the planner, or one that
-/// the same administrator promoted. So the two must have come to the role by ways that have nobody in common.
+/// Fails unless the approver is an operator, or an administrator who is independent of the order's planner.
+///
+/// An account that the planner promoted could be the planner's own. So could one that promoted the planner, or one that
+/// the same administrator promoted. So their two chains of appointers must have nobody in common.
 pub(super) async fn require_second_person(tx: &mut Tx, governor: &Governor, order: &Order) -> Result<()> {
     if governor.is_operator() {
         return Ok(());
@@ -60,7 +62,7 @@ pub(super) async fn check(tx: &mut Tx, governor: &Governor, change: &mut Change)
     }
 }
 
-/// Checks it again, since things may have changed since it was planned.
+/// Makes an approved change. It is checked again first, since things may have changed since it was planned.
 pub(super) async fn make(tx: &mut Tx, governor: &Governor, change: Change) -> Result<Done> {
     match change {
         Change::RetentionPolicy(mut policy) => {
@@ -81,7 +83,7 @@ async fn require_current(tx: &mut Tx, scan: &pb::PatternScan) -> Result<()> {
     if redaction::revision(&mut **tx, tenant).await? == scan.revision { Ok(()) } else { Err(redaction::stale()) }
 }
 
-/// What an order asks for, with its members named by subject, as `GetOrder` shows it.
+/// Returns the change that an order asks for, with its members named by subject, as `GetOrder` shows it.
 pub(super) async fn describe(tx: &mut Tx, order: Uuid) -> Result<Option<pb::Change>> {
     let mut change = load(tx, order).await?;
     if let Some(Change::Passing(asked)) = &mut change {
@@ -90,7 +92,7 @@ pub(super) async fn describe(tx: &mut Tx, order: Uuid) -> Result<Option<pb::Chan
     Ok(change.map(|change| pb::Change { change: Some(change) }))
 }
 
-/// What an order asks for, if it is one of these.
+/// Loads the change that an order asks for. Returns `None` for any other kind of order.
 pub(super) async fn load(tx: &mut Tx, order: Uuid) -> Result<Option<Change>> {
     let stored =
         sql::query_scalar!("SELECT change FROM journal.orders WHERE tenant_id = $1 AND id = $2", tx.tenant(), order);

@@ -1,4 +1,4 @@
-//! What an order's plan found, and what it has done.
+//! An order's counts: what its plan found, and what it has done.
 
 use custody_proto::journal::v1::StoreCount;
 use custody_runtime::{Result, ids, sql, store::Tx};
@@ -23,7 +23,7 @@ pub async fn add(tx: &mut Tx, order: Uuid, planned: bool, count: &StoreCount) ->
     Ok(())
 }
 
-/// The planned, and the done.
+/// Returns an order's planned counts, and then the counts of what it has done.
 pub async fn load(tx: &mut Tx, order: Uuid) -> Result<[Vec<StoreCount>; 2]> {
     let rows = sql::query!(
         "SELECT planned, service, store, fate, count, ids FROM journal.order_counts WHERE tenant_id = $1 AND order_id = $2

@@ -1,4 +1,5 @@
-//! Export orders. One is complete when each of the five services has sent its whole part. `parcels` says which have not.
+//! Export orders. One is complete when each of the five services has sent its whole part. The order's column `parcels`
+//! shows which have not.
 
 use custody_proto::{
     fleet::v1::NoteExportResponse,
@@ -15,8 +16,10 @@ use uuid::Uuid;
 use super::{order::New, target::Target};
 use crate::model::parcels;
 
-/// With no `sent`, a part is beginning: it returns the member's open orders, and makes one of their own if there is none.
-/// Otherwise `service` has sent the part that began under those orders.
+/// Records a service's progress with a member's export.
+///
+/// If `sent` is empty, `service` is beginning its part: this returns the member's open export orders, and creates one
+/// if there is none. Otherwise `service` has finished the part that it began under the orders in `sent`.
 pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) -> Result<NoteExportResponse> {
     tx.take_turn(ids::hashed(&[b"export", member.0.as_bytes()])).await?;
     let open = sql::query_scalar!(

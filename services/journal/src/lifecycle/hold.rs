@@ -93,7 +93,8 @@ pub async fn get(tx: &mut Tx, id: Uuid) -> Result<pb::Hold> {
     row.fetch_optional(&mut **tx).await?.ok_or_else(not_found)?.into_proto()
 }
 
-/// Only an operator may release a hold alone. An administrator needs an order that a second person approves.
+/// Releases a hold for an operator. An administrator cannot do that alone, and needs an order that a second person
+/// approves.
 pub async fn release(mut permit: Permit<Governor, Write>, attempt: Attempt, id: Uuid) -> Result<()> {
     holds::lock_to_change(permit.tx()).await?;
     let work = async |tx: &mut Tx, governor: &Governor| {
@@ -114,7 +115,8 @@ pub async fn lift(tx: &mut Tx, governor: &Governor, id: Uuid) -> Result<Done> {
     Ok(Done::with(governor.event(tx, Action::HoldRelease, target.resource()).related(id)))
 }
 
-/// Returns what it held, unless there is no such hold.
+/// Deletes a hold, resumes paused orders, and starts an order to remove what only the hold kept. Returns the hold's
+/// target, or `None` if there is no such hold.
 pub(super) async fn remove(tx: &mut Tx, id: Uuid, planner_id: Option<Uuid>) -> Result<Option<Target>> {
     let target = sql::query_scalar!(
         "WITH resumed AS (UPDATE journal.orders SET paused = false WHERE tenant_id = $1 AND paused)
@@ -127,8 +129,10 @@ pub(super) async fn remove(tx: &mut Tx, id: Uuid, planner_id: Option<Uuid>) -> R
     Target::decode(&target).map(Some)
 }
 
-/// Each erasure that a hold cut short gets a successor, which takes what is now free. `late` is an order that has only
-/// now learnt of that, from a batch that may have begun before a release.
+/// Starts a follow-up for each erasure that a hold cut short, to remove what is no longer held.
+///
+/// With `late`, it considers only that order, and only if a hold was released after its approval. Such an order has
+/// just learnt that it was cut short, from a batch that may have begun before the release.
 pub async fn follow(tx: &mut Tx, late: Option<Uuid>) -> Result<()> {
     let cut_short = sql::query_scalar!(
         "UPDATE journal.orders o SET followed = true WHERE tenant_id = $1 AND kind = $2 AND NOT followed

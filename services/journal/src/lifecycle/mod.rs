@@ -1,7 +1,8 @@
 //! Retention, holds, orders, and what follows a restore.
 //!
-//! An order is cut into parcels twice: to count them for its plan, and once it is approved to carry them out. Each
-//! step commits with the parcels that it makes, and each report with its counts, so a crash only delays it.
+//! An order is split into parcels twice: first to count rows for its plan, and again to do the work once it is
+//! approved. Each step commits with the parcels that it makes, and each report with its counts, so a crash only delays
+//! an order.
 
 mod change;
 mod counts;

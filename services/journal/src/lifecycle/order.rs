@@ -19,7 +19,8 @@ use uuid::Uuid;
 use super::{counts, steps, target::Target};
 use crate::model::{holds, parcels::SERVICES};
 
-/// The one number that an order keeps for its own kind of work, in the column `budget`. Each kind has its own methods.
+/// A number whose meaning depends on the kind of order, stored in the column `budget`. Each meaning has its own
+/// methods.
 #[derive(Clone, Copy, Default)]
 pub struct Parameter(pub i64);
 
@@ -62,13 +63,13 @@ pub struct Order {
     pub approver_id: Option<Uuid>,
     /// The name of the next step.
     pub step: String,
-    /// The last key that the step has taken.
+    /// The last key that the current step has processed.
     pub last: (Uuid, i64),
     pub parameter: Parameter,
     pub parcels: Vec<i64>,
     pub replayed_held: Option<Vec<Uuid>>,
     pub create_time: DateTime<Utc>,
-    /// The rest, as a list shows it.
+    /// The order as `ListOrders` shows it.
     pub shown: pb::Order,
 }
 
@@ -85,7 +86,7 @@ impl Order {
         Self::all(tx, &[id]).await?.pop().ok_or_else(missing)
     }
 
-    /// Latest first.
+    /// Loads these orders, newest first.
     async fn all(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<Self>> {
         let rows = sql::query!(
             "SELECT id, kind, state, target, reference, planner_id, approver_id, step, last_id, last_number, budget, parcels, paused,
@@ -139,7 +140,7 @@ impl Order {
         self.state == OrderState::Planning
     }
 
-    /// Whether a hold stops all of it, and not only some of what it would take.
+    /// Returns whether a hold stops the whole order, and not only part of what it would remove.
     pub fn is_stopped_by(&self, tx: &Tx, held: &[Uuid]) -> bool {
         match (self.kind, &self.target) {
             _ if self.is_counting() || self.replayed_held.is_some() => false,
@@ -151,12 +152,14 @@ impl Order {
         }
     }
 
-    /// Whether it is done again after a restore, and the ledger already has how it ended.
+    /// Returns whether the order is being replayed after a restore, and the restore ledger already records how it
+    /// ended.
     pub fn is_repeat(&self) -> bool {
         self.replayed_held.is_some() && self.shown.end_time.is_some()
     }
 
-    /// Puts an erasure in the ledger: once it is approved, and again when it ends. `held` is what the holds name.
+    /// Records an erasure in the restore ledger: once when it is approved, and again when it ends. `held` is the ids
+    /// under a hold.
     pub async fn record(&self, tx: &mut Tx, held: &[Uuid], running: bool) -> Result<()> {
         if self.kind != OrderKind::Erasure || self.is_repeat() {
             return Ok(());
@@ -174,7 +177,7 @@ impl Order {
         Act::new(Kind::Erasure, self.id).numbers([self.parameter.0]).detail(Detail::Erasure(erasure)).record(tx).await
     }
 
-    /// Saves what `parcel::send` has counted.
+    /// Saves the counts of outstanding parcels, which `parcel::send` raises in memory.
     pub async fn save_parcels(&self, tx: &mut Tx) -> Result<()> {
         let tenant = tx.tenant().0;
         sql::query!(
@@ -241,7 +244,8 @@ impl New {
         Self { id, kind, state, target, reference, planner_id, approver_id, parameter, replayed_held, change }
     }
 
-    /// An order of this id that was never approved gives way to it. It returns false if one has been.
+    /// Inserts the order, or updates one with the same id that was never approved. Returns false, and changes nothing,
+    /// if that one has been approved.
     pub async fn insert(self, tx: &mut Tx) -> Result<bool> {
         // An export has no steps, and waits for each service from the start.
         let is_export = self.kind == OrderKind::Export;

@@ -1,4 +1,5 @@
-//! Parcels: sent to the services that a subject concerns, leased a batch at a time, and counted once.
+//! Sends parcels to the services that their kind concerns, leases them for one batch at a time, and counts each result
+//! once.
 
 use std::time::Duration;
 
@@ -22,13 +23,15 @@ use crate::model::{
     parcels::{self, PARCELS},
 };
 
-/// The caller learns of a restore from the answer, and of parcels that another replica has sent only by asking again.
+/// How long a pull waits for a parcel. It is short because the caller learns of a restore only from the response, and
+/// of another replica's parcels only by pulling again.
 const LONG_POLL: Duration = Duration::from_secs(1);
 /// How long a pull waits for a new replica to compare itself with the ledger.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
 const WHILE_WAITING: Duration = Duration::from_secs(1);
 
-/// The order is locked, and its caller saves `order.parcels`.
+/// Queues a parcel of an order, and counts it in `order.parcels`. The caller must have locked the order, and must save
+/// it.
 pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let (order_id, member_id) = (order.id.to_string(), ids::text_or_empty(order.target.member()));
     for service in to {
@@ -37,8 +40,8 @@ pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: fl
     parcels::push(tx, to, fleet::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
 }
 
-/// Removes the events that cite memories which retrieval is about to remove. An order is still waiting for retrieval then, so
-/// it waits for this too.
+/// Queues the removal of the project events that cite memories which retrieval is about to remove. If that is for an
+/// order, the order is still waiting for retrieval, and so waits for this parcel too.
 pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
     let cited = sql::query_scalar!(
         "SELECT DISTINCT source_id FROM journal.origins WHERE tenant_id = $1 AND source_id = ANY ($2)",
@@ -63,9 +66,11 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
     tx.commit().await
 }
 
-/// If there is no parcel it waits a little, so that the caller can ask again at once.
+/// Leases the service's next parcel. If there is none it waits a little first, so that the caller can pull again at
+/// once.
 pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Result<fleet::PullParcelResponse> {
-    // A new replica counts as restoring until it has read the ledger. A service that was told so would refuse its callers.
+    // A new replica counts as restoring until it has read the ledger. Wait for that, since a service that is told of a
+    // restore refuses its own callers.
     shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
     let (queue, mut leased) = (&PARCELS[parcels::place(service)], None);
     while leased.is_none() && epoch::is_known() {
@@ -85,7 +90,8 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
     })
 }
 
-/// `None` for a parcel that a later hold covers. It stays leased, and so comes up again.
+/// Makes the response for a leased parcel. If a hold placed since then covers it, pauses its order and returns `None`.
+/// The parcel comes up again when its lease expires.
 async fn lease(db: &Db, claimed: &Claimed<fleet::Parcel>) -> Result<Option<fleet::PullParcelResponse>> {
     let (mut tx, parcel) = (db.begin(claimed.tenant).await?, &claimed.item);
     let mut held = holds::held(&mut tx).await?;
@@ -124,7 +130,7 @@ pub async fn report(db: &Db, service: Role, report: fleet::ReportParcelRequest) 
     if was_cut_short {
         holds::keep_unchanged(&mut tx).await?;
     }
-    // After a restore, a lease's id can be another parcel's.
+    // Compare the parcel's id too, since after a restore the same lease id can belong to another parcel.
     let taken = queue.take(&mut tx, report.lease_id).await?;
     let Some(parcel) = taken.filter(|parcel| parcel.id == report.parcel_id) else { return Ok(()) };
     if parcel.then_retrieval {

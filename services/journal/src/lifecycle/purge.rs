@@ -1,4 +1,5 @@
-//! Removes a deleted project's log and rules, by the rules of an erasure. What a hold covers waits for its release.
+//! Removes a deleted project's log and agent rules, using the erasure rules. What a hold covers stays until its
+//! release.
 
 use std::time::Duration;
 

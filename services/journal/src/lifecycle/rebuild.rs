@@ -1,4 +1,4 @@
-//! Marks a tenant while its whole index is being rebuilt, so that a search can say that hits may be missing.
+//! Rebuilds a tenant's whole index, and marks the tenant meanwhile so that a search can say that hits may be missing.
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ const HANDING_OVER: bool = false;
 const FINISHING: bool = true;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
-/// For the transaction that queues the work.
+/// Marks the tenant as rebuilding. Call it in the transaction that queues the rebuild's work.
 async fn begin(tx: &mut Tx) -> Result<()> {
     sql::query!("UPDATE journal.tenants SET rebuilding = true WHERE id = $1", tx.tenant()).execute(&mut **tx).await?;
     REBUILDS.push(tx, [HANDING_OVER]).await
@@ -55,7 +55,8 @@ impl QueueJob for Lookout {
     const NAME: &'static str = "rebuilds";
     const QUEUE: Queue<bool> = REBUILDS;
 
-    /// The journal's work makes retrieval's, so it waits for the two in that order.
+    /// Checks a rebuild's progress. It waits first for the journal's queues to drain, and then for retrieval's own
+    /// work, which follows from them.
     async fn work(&self, &Claimed { id: row, tenant, item: stage }: &Claimed<bool>) -> Result<Next> {
         let db = &self.0;
         let mut left = PARCELS[parcels::place(Role::Retrieval)].count(db, tenant).await?;
@@ -88,8 +89,8 @@ pub struct Queued {
     pub conversations: i64,
 }
 
-/// A request's record has room for one number, so its stored form has the documents above these many bits, and the
-/// conversations below.
+/// A request's record has room for only one number, so the count of conversations is stored in this many low bits, and
+/// the count of documents above them.
 const CONVERSATION_BITS: u32 = 32;
 
 impl Queued {
@@ -111,7 +112,8 @@ pub async fn queue_everything(tx: &mut Tx) -> Result<Queued> {
     Ok(Queued { documents, conversations })
 }
 
-/// What is deleted or superseded is queued too, so that nothing of it stays, but is not counted.
+/// Queues every document version, or every conversation, and returns how many are live. Deleted and superseded ones are
+/// queued too, so that nothing of them stays in the index.
 async fn queue_scopes(tx: &mut Tx, rebuild: Uuid, documents: bool) -> Result<i64> {
     let (queue, mut after, mut live) = (if documents { DOCUMENTS } else { WORK }, Uuid::nil(), 0);
     loop {

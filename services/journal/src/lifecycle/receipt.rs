@@ -23,7 +23,8 @@ use super::{
     target::Target,
 };
 
-/// The order is locked, and every service has answered. `backups` are those that are registered.
+/// Completes an order and issues its receipt. The order must be locked, and every service must have reported. `backups`
+/// are the registered backups.
 pub async fn issue(tx: &mut Tx, order: &Order, backups: &[fleet::BackupRecord]) -> Result<()> {
     if order.kind == OrderKind::Erasure {
         note_exports(tx, order).await?;
@@ -56,7 +57,8 @@ pub async fn issue(tx: &mut Tx, order: &Order, backups: &[fleet::BackupRecord]) 
     event.record(tx).await
 }
 
-/// Any member's export can hold a part of what is erased, unless that is one member's own. One that was begun counts.
+/// Counts the exports that may hold erased data, including unfinished ones. For a member's erasure it counts only that
+/// member's exports, and otherwise everyone's.
 async fn note_exports(tx: &mut Tx, order: &Order) -> Result<()> {
     let exports = sql::query_scalar!(
         r#"SELECT count(*) AS "count!" FROM journal.orders
@@ -70,7 +72,8 @@ async fn note_exports(tx: &mut Tx, order: &Order) -> Result<()> {
     if exports == 0 { Ok(()) } else { note_copies(tx, order, "exports", Fate::Exported, exports, Vec::new()).await }
 }
 
-/// A backup is registered before it reads anything, so one that is missing here has none of the data.
+/// Counts the backups that may hold erased data, and records when the last expires. A backup is registered before it
+/// reads anything, so one that is not in `backups` has none of the data.
 async fn note_backups(tx: &mut Tx, order: &Order, backups: &[fleet::BackupRecord]) -> Result<()> {
     let tenant = tx.tenant().0;
     let made = sql::query_scalar!("SELECT create_time FROM journal.tenants WHERE id = $1", tenant);

@@ -1,6 +1,7 @@
-//! Holds, erasures and changes of owner, done again after a restore.
+//! Replays holds, erasures and changes of owner after a restore.
 //!
-//! An order with `replayed_held` is one that its tenant waits for. An erasure goes by those holds, which are of its own time.
+//! The tenant is not served until every order that has `replayed_held` is complete. A replayed erasure obeys the holds
+//! in that column, which are those that were in place when it first ran.
 
 use custody_proto::{
     date_time,
@@ -36,12 +37,13 @@ pub async fn await_orders(tx: &mut Tx, restore: Uuid) -> Result<()> {
     Ok(())
 }
 
-/// For a tenant that had nothing to wait for, so that every restored tenant has the order and its receipt.
+/// Creates the restore's order in a tenant that had nothing to wait for, so that every restored tenant gets a receipt.
 pub async fn note(tx: &mut Tx, restore: Uuid) -> Result<()> {
     New { id: restore, ..New::running(OrderKind::Restore, Target::Tenant) }.insert(tx).await.map(drop)
 }
 
-/// For the transaction that completes an order, which has the tenant's turn.
+/// Opens the tenant again if no replayed order is still running. Call it in the transaction that completes an order,
+/// which holds the lock from `parcels::lock_orders`.
 pub(super) async fn open_if_done(tx: &mut Tx) -> Result<()> {
     sql::query!(
         "UPDATE journal.tenants SET state = 'open' WHERE id = $1 AND state = 'replaying'
@@ -54,7 +56,7 @@ pub(super) async fn open_if_done(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// Has another service do its acts again.
+/// Sends another service its acts to replay, as a parcel of the restore's order.
 pub async fn send(tx: &mut Tx, restore: Uuid, service: Role, acts: Vec<fleet::Act>) -> Result<()> {
     await_orders(tx, restore).await?;
     let mut order = Order::lock(tx, restore).await?;
@@ -80,7 +82,8 @@ pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
     }
 }
 
-/// One that the backup caught running is waited for too. `end_time` marks one that is known to have been completed.
+/// Replays an erasure. The tenant also waits for one that was running when the backup was made. `end_time` is set on
+/// one that the ledger shows to have completed.
 async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedErasure) -> Result<()> {
     let target = Target::read(erasure.target.clone().and_then(|target| target.target))?;
     let (member, held) = (target.member(), ids::parse_all("held_ids", &erasure.held_ids)?);
@@ -94,7 +97,7 @@ async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedE
         ..New::running(OrderKind::Erasure, target)
     };
     order.insert(tx).await?;
-    // The member is fenced now, so that no erasure which runs beside theirs passes anything to them.
+    // The member is suspended and marked as erasing now, so that no concurrent erasure passes anything to them.
     let is_running = sql::query!(
         "WITH caught AS (UPDATE journal.orders SET replayed_held = $4, paused = false, end_time = coalesce($5, end_time)
                          WHERE tenant_id = $1 AND id = $2 AND state = $3 RETURNING id),
@@ -111,7 +114,8 @@ async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedE
     if is_running.fetch_optional(&mut **tx).await?.is_some() { await_orders(tx, restore).await } else { Ok(()) }
 }
 
-/// What a member's erasure destroyed gets its tombstone, and is theirs, whoever had it in the backup. Their order then takes it.
+/// Replays what a member's erasure destroyed. Each thing gets a tombstone and is given to that member, whoever owned it
+/// in the backup, so that their replayed order removes it.
 async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
     let subject = ParcelSubject::try_from(act.first_numbers::<1>()?[0] as i32).map_err(|_| unreadable())?;
     sql::query!(
@@ -134,7 +138,8 @@ async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
     Ok(())
 }
 
-/// An erasure that was under way goes on as any other does, since this hold may stop it.
+/// Replays the placing of a hold. An erasure that had not finished then becomes an ordinary one, since this hold may
+/// stop it.
 async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
     let target = Target::read(hold.target.clone().and_then(|target| target.target))?;
     sql::query!(
@@ -154,7 +159,8 @@ async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
     Ok(())
 }
 
-/// Refuses the tenant from now on, and erases this fleet's copy of its data. The ledger has the move, and not that erasure.
+/// Refuses the tenant from now on, and erases this fleet's copy of its data. The ledger records the move, but not this
+/// erasure.
 pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
     let (reference, replayed_held) = ("moved".to_owned(), Some(Vec::new()));
     New {
@@ -177,8 +183,8 @@ pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
     Ok(())
 }
 
-/// The tenant came back, with data that this database does not have. The copy from before it left has missed all that was taken
-/// away in the other fleet, so that still goes.
+/// Marks a tenant that moved away and came back after the backup was made, so that this database lacks its data. The
+/// copy from before it left is still erased, since it missed every removal that happened in the other fleet.
 async fn vacate(tx: &mut Tx) -> Result<()> {
     sql::query!("UPDATE journal.tenants SET state = 'vacated' WHERE id = $1 AND state = 'moved'", tx.tenant())
         .execute(&mut **tx)
@@ -186,7 +192,7 @@ async fn vacate(tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// Nothing passes unless the backup has the new owner, and the thing is still the former owner's.
+/// Replays a conversation's change of owner, if the backup has the new owner and the former owner still owns it.
 async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
     let ([from, to, grant], [by_erasure]) = (act.first_ids()?, act.first_numbers()?);
     sql::query!(
@@ -234,8 +240,8 @@ async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
     Ok(())
 }
 
-/// The former owner gets no share this time, since the ledger could not name it if it was ended later. A new owner who has none
-/// of the backup's versions gets nothing.
+/// Replays an item's change of owner. The former owner gets no share this time, since a later act that ended their
+/// share would name another id. A new owner who could read none of the backup's versions gets nothing.
 async fn pass_item(tx: &mut Tx, act: &Act) -> Result<()> {
     let (tenant, [from, to], [first]) = (tx.tenant().0, act.first_ids()?, act.first_numbers()?);
     let shared = sql::query!(

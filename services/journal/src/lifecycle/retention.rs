@@ -24,12 +24,12 @@ use crate::{
 const LONGEST_SECONDS: i64 = 36_525 * 86_400;
 const USUAL_AUDIT_FLOOR: Duration = Duration { seconds: 365 * 86_400, nanos: 0 };
 
-/// What is older has outlived the window.
+/// Returns the time before which a record has outlived the retention window.
 pub(super) fn cutoff(window: Option<Duration>, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
     window.map(|window| now - TimeDelta::seconds(window.seconds))
 }
 
-/// The trail is kept at least this long.
+/// Returns the least time for which the trail is kept.
 pub(super) fn audit_floor(policy: &RetentionPolicy) -> Duration {
     policy.audit_floor.unwrap_or(USUAL_AUDIT_FLOOR)
 }
@@ -70,7 +70,8 @@ fn windows(policy: &RetentionPolicy) -> [Option<Duration>; 13] {
     ]
 }
 
-/// Whether anything could expire sooner. What is deleted waits for two windows, so dropping one of the two shortens its stay.
+/// Returns whether anything could expire sooner under `after`. A deleted thing waits for both its own window and the
+/// `deleted` window, so dropping one of the two also shortens its retention.
 fn shortens(before: &RetentionPolicy, after: &RetentionPolicy) -> bool {
     let seconds = |window: Option<Duration>| window.map_or(i64::MAX, |window| window.seconds);
     let drops_one_of_two = |[own_before, own_after]: [Option<Duration>; 2]| {
@@ -81,7 +82,8 @@ fn shortens(before: &RetentionPolicy, after: &RetentionPolicy) -> bool {
         || drops_one_of_two([before.documents, after.documents])
 }
 
-/// Fails unless `policy` could replace the current one, which it returns. It gets the floor that an administrator left out.
+/// Checks that `policy` could replace the current one, and returns the current one. For an administrator, it copies the
+/// current audit floor into `policy`.
 pub(super) async fn check(tx: &mut Tx, governor: &Governor, policy: &mut RetentionPolicy) -> Result<RetentionPolicy> {
     let is_window = |window: Duration| window.nanos == 0 && (1..=LONGEST_SECONDS).contains(&window.seconds);
     if !windows(policy).into_iter().chain([policy.audit_floor]).flatten().all(is_window) {
@@ -110,7 +112,7 @@ async fn lock(tx: &mut Tx) -> Result<()> {
     tx.take_turn(ids::hashed(&[b"retention", tx.tenant().0.as_bytes()])).await
 }
 
-/// `policy` has passed `check` in this transaction.
+/// Stores `policy` as the next revision. It must have passed `check` in this transaction.
 pub(super) async fn save(tx: &mut Tx, governor: &Governor, mut policy: RetentionPolicy) -> Result<Done> {
     policy.revision += 1;
     model::retention::store(tx, &policy).await?;

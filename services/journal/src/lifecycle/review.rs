@@ -1,4 +1,4 @@
-//! Planning, approving and cancelling.
+//! Planning, approving and cancelling orders.
 
 use custody_proto::journal::v1::{self as pb, OrderKind, OrderState, change::Change};
 use custody_runtime::{
@@ -109,7 +109,7 @@ async fn start(tx: &mut Tx, governor: &Governor, order: &Order, asked: Option<Ch
             "this order is not waiting for approval; get it, to see its state",
         ));
     }
-    // A clean-up only follows the windows, which two people have set.
+    // A clean-up needs no second person, since it only applies the retention windows, which two people have set.
     if order.kind != OrderKind::CleanUp {
         change::require_second_person(tx, governor, order).await?;
     }
@@ -149,7 +149,7 @@ pub async fn cancel(mut permit: Permit<Governor, Write>, id: Uuid) -> Result<pb:
     permit.commit().await.map(|()| order)
 }
 
-/// It does nothing to one that has ended, or that has been approved and is no export.
+/// Cancels an order. Does nothing if it has ended, or if it has been approved and is not an export.
 pub(super) async fn mark_cancelled(tx: &mut Tx, id: Uuid) -> Result<()> {
     sql::query!(
         "WITH cancelled AS (UPDATE journal.orders SET state = $3, end_time = clock_timestamp()

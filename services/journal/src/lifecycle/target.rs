@@ -29,7 +29,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// Finds it, also if it has been deleted or cleaned up.
+    /// Resolves a request's target and checks that it exists. One that is deleted or cleaned up is found too.
     pub async fn find(tx: &mut Tx, given: Option<pb::Target>) -> Result<Self> {
         let target = match given.and_then(|given| given.target) {
             Some(Given::MemberSubject(subject)) => {
@@ -92,7 +92,7 @@ impl Target {
         pb::Target { target: Some(target) }
     }
 
-    /// For entries, their conversation's.
+    /// Returns the target's id. For entries, that is their conversation's id.
     pub fn id(&self, tx: &Tx) -> Uuid {
         match self {
             Self::Tenant => tx.tenant().0,
@@ -138,8 +138,8 @@ async fn entries(tx: &mut Tx, mut chosen: pb::ChosenEntries) -> Result<Target> {
     Ok(Target::Entries(conversation, chosen.sequences, found))
 }
 
-/// Whether something that is gone can still have rows that came from it. A clean-up leaves those that were published. A
-/// tombstone with no subject is from a release whose erasures did not follow every source.
+/// Returns whether something that is gone may still have rows that were derived from it. A clean-up leaves those that
+/// were published. A tombstone with no kind is from a release whose erasures did not follow every source.
 async fn may_have_left_traces(tx: &mut Tx, id: Uuid, kind: &str) -> Result<bool> {
     let found = sql::query!(
         "SELECT id FROM journal.erased WHERE tenant_id = $1 AND id = $2 AND coalesce(subject = $3, true)",

@@ -1,4 +1,5 @@
-//! What each tenant needs after a restore or a move, and nobody waits for: its order, the events in its trail, and its search index.
+//! Background work for each tenant after a restore or a move: its order, the events in its trail, and its search index.
+//! The tenant is served without waiting for this.
 
 use std::time::Duration;
 
@@ -33,7 +34,8 @@ impl QueueJob for Aftermath {
 
     async fn work(&self, claimed: &Claimed<RestoreNotice>) -> Result<Next> {
         let mut tx = self.0.db.begin(claimed.tenant).await?;
-        // The index must not be rebuilt by an embedding provider that the ledger has yet to end.
+        // Wait for the replay, so that the index is not rebuilt with an embedding provider that a replayed act will
+        // remove.
         let state = sql::query_scalar!("SELECT state FROM journal.tenants WHERE id = $1", claimed.tenant);
         if state.fetch_one(&mut *tx).await? == "replaying" {
             return Ok(Next::After(WHILE_REPLAYING));

@@ -1,4 +1,4 @@
-//! Does acts again. The journal's own are done here, and each other service is sent its share.
+//! Replays the ledger's acts. The journal's own are applied here, and the rest are sent to their services.
 
 use std::collections::BTreeMap;
 
@@ -29,12 +29,13 @@ use crate::{
 pub(super) struct Replay {
     /// The id of the order that waits for the other services, in each tenant that needs one.
     pub order: Uuid,
-    /// Deletions after it are left unapplied.
+    /// Deletions made after this time are not replayed, which undoes them.
     pub undo_time: Option<DateTime<Utc>>,
 }
 
 impl Replay {
-    /// It passes over the tenants that the database does not have, and leaves `tx` in any of the others.
+    /// Replays these acts, skipping tenants that the database does not have. It may leave `tx` in any of the other
+    /// tenants.
     pub async fn apply(&self, tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
         let mut tenants = BTreeMap::<Uuid, Vec<Act>>::new();
         for act in acts {
@@ -53,7 +54,8 @@ impl Replay {
         Ok(())
     }
 
-    /// Once a tenant has left, its later acts are about data that came back to the fleet after the backup.
+    /// Replays one tenant's acts. Once the tenant has moved away, only moves and restores are replayed: its other acts
+    /// are about data that came back to the fleet after the backup.
     async fn apply_in_tenant(&self, tx: &mut Tx, acts: Vec<Act>, mut has_left: bool) -> Result<()> {
         let mut shares = BTreeMap::<Role, Vec<fleet::Act>>::new();
         for act in acts {
@@ -76,7 +78,7 @@ impl Replay {
         Ok(())
     }
 
-    /// Each does nothing if the backup does not have what it names.
+    /// Replays one of the journal's acts. It does nothing if the backup lacks what the act names.
     async fn redo(&self, tx: &mut Tx, act: &Act) -> Result<()> {
         let (tenant, id, ids) = (tx.tenant().0, act.id, &act.ids[..]);
         let change = match (act.kind, &act.detail) {
@@ -94,7 +96,7 @@ impl Replay {
                     ids,
                 )
             }
-            // An owner whose successor the backup does not have keeps their role, unless they lost the room altogether.
+            // An owner is never demoted here, since the backup may lack their successor. They can still be removed.
             (Kind::Grant, _) => sql::query!(
                 "WITH ended AS (DELETE FROM journal.grants
                                 WHERE tenant_id = $1 AND conversation_id = $2 AND id = ANY ($3) AND $4 = 0)
@@ -137,7 +139,7 @@ impl Replay {
                 tenant,
                 id
             ),
-            // A run that was open is ended with all the others.
+            // The task's open run is not ended here, since a restore ends every open run.
             (Kind::TaskStop | Kind::TaskDeletion, _) => sql::query!(
                 "UPDATE journal.tasks SET state = $3::integer, next_time = NULL, delete_time = coalesce(delete_time, $4)
                  WHERE tenant_id = $1 AND id = $2 AND ($3::integer <> $5 OR state = $6)",
@@ -169,7 +171,7 @@ impl Replay {
     }
 }
 
-/// The one that the act's hash is of.
+/// Returns the name whose hash the act holds.
 fn named(act: &Act, names: Vec<String>) -> Option<String> {
     names.into_iter().find(|name| act.ids.contains(&acts::name_key(act.id, name)))
 }

@@ -18,9 +18,9 @@ use super::{
 pub(super) const REMEDY: &str = "check `[service.ledger]`, or run `custody restore --in-place` with --ledger-from a mirror or a \
                                  newer backup, or with --accept-ledger-loss";
 const MIRROR: &str = "ledger's mirror";
-/// A daily backup has been missed by then.
+/// The age at which a daily backup has clearly been missed.
 const OLD_BACKUP: Duration = Duration::from_secs(48 * 3600);
-/// The mirror's head is written at least once a minute.
+/// The age at which the mirror counts as stale. Its head is normally written at least once a minute.
 const OLD_MIRROR: Duration = Duration::from_secs(180);
 
 fn age(time: Option<custody_proto::Timestamp>) -> Duration {

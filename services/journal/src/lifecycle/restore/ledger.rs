@@ -1,7 +1,7 @@
-//! Reads and writes the ledger's objects, and compares the database with them.
+//! Reads and writes the restore ledger's objects, and compares the database with them.
 //!
-//! The database always goes first: it seals a segment before that is written, and raises its mark before the head is. So it is
-//! behind the ledger only if it has been restored.
+//! The database is always updated first: it seals a segment before the segment is written, and raises its counter
+//! `mark` before the head is written. So it is behind the ledger only if it has been restored.
 
 use chrono::Utc;
 use custody_objects::{
@@ -31,18 +31,18 @@ pub struct Ledger {
     pub(super) db: Db,
     pub(super) objects: Objects,
     pub(super) mirror: Option<Objects>,
-    /// No copy of it is outside the bucket of members' data.
+    /// Whether every copy of the ledger is in the same bucket as members' data.
     pub(super) is_with_the_data: bool,
 }
 
-/// The database's side.
+/// The database's own record of its place in the ledger.
 pub(super) struct Own {
     pub ledger_id: Option<Uuid>,
     pub epoch: i64,
     pub mark: i64,
     pub position: i64,
     pub replays: i64,
-    /// The mark has not risen for a minute.
+    /// Whether the mark has not been raised for a minute.
     pub is_due: bool,
     /// The acts of the next segment.
     pub sealed: Vec<Vec<u8>>,
@@ -53,7 +53,7 @@ pub(super) struct Own {
 pub(super) enum Standing {
     Level(Keys),
     Restored(Keys, fleet::LedgerHead),
-    /// The ledger cannot show what the database has missed. It gives the cause.
+    /// The ledger cannot show what the database has missed, for the cause given.
     Unusable(&'static str),
 }
 
@@ -100,7 +100,7 @@ impl Ledger {
             read::<fleet::LedgerHead>(&self.objects, &head),
             read::<fleet::LedgerSegment>(&self.objects, &next)
         )?;
-        // Another replica may have written either meanwhile.
+        // Read the database again, since another replica may have written the head or the segment meanwhile.
         let own = self.own().await?;
         let lacks_next = next.is_some_and(|next| own.position == before.position && next.acts != own.sealed);
         let standing = match head {
@@ -120,8 +120,9 @@ impl Ledger {
         Ok((own, standing))
     }
 
-    /// A database that names no ledger is new, or is of release 0.1.0. It takes the store's, or else begins one where that
-    /// release's ended. Returns false if it has had one, and the store has none.
+    /// Gives a ledger to a database that names none, which is either new or from release 0.1.0. It adopts the store's
+    /// ledger, or else begins one where that release's ended. Returns false if the database has used a ledger and the
+    /// store has none.
     async fn name(&self) -> Result<bool> {
         let mut tx = self.db.begin(TenantId::INSTALLATION).await?;
         let own =
@@ -131,7 +132,8 @@ impl Ledger {
             (None, Some(current)) => ids::parse("ledger/current", String::from_utf8_lossy(&current).trim())?,
             (None, None) => {
                 let head = read::<fleet::LedgerHead>(&self.objects, &ledger::first_head()).await?;
-                // The first mark is raised before any head is written.
+                // The mark is raised once before any head is written, so only a higher one shows that a head is
+                // missing.
                 if head.is_none() && own.mark > 1 {
                     return Ok(false);
                 }
@@ -146,7 +148,7 @@ impl Ledger {
         tx.commit().await.map(|()| true)
     }
 
-    /// Writes the oldest acts as the next segment. `own` is level with the ledger.
+    /// Writes the oldest waiting acts as the next segment. `own` must be level with the ledger.
     pub(super) async fn publish(&self, keys: Keys, own: &Own) -> Result<()> {
         sql::query!(
             "UPDATE journal.installation SET sealed = ARRAY(SELECT id FROM outbox WHERE consumer = $2 ORDER BY id LIMIT $3)
@@ -180,7 +182,7 @@ impl Ledger {
         Ok(last.fetch_optional(self.db.without_tenant()).await?.is_some())
     }
 
-    /// Raises the mark, unless it has fallen below `seen`, and then the head.
+    /// Raises the database's mark and then writes the ledger's head. Does nothing if the mark has fallen below `seen`.
     pub(super) async fn advance(&self, keys: Keys, seen: i64) -> Result<()> {
         let raised = sql::query!(
             "UPDATE journal.installation SET mark = mark + 1, mark_time = now() WHERE mark >= $1 RETURNING epoch, mark, position",
@@ -207,7 +209,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Those that are registered, oldest first.
+    /// Returns the registered backups, oldest first.
     pub async fn backups(&self, tx: &mut Tx) -> Result<Vec<fleet::BackupRecord>> {
         let id = sql::query_scalar!("SELECT ledger_id FROM journal.installation").fetch_one(&mut **tx).await?;
         self.registered(Keys(id.unwrap_or_default())).await

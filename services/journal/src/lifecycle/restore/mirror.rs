@@ -21,10 +21,10 @@ use super::{
 };
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
-/// So that a mirror which is far behind saves its progress.
+/// The most segments copied in one round, so that a mirror which is far behind saves its progress.
 const MOST_SEGMENTS: i64 = 1000;
 
-/// How a mirror comes to have acts that the ledger lacks. It is then left as it is.
+/// The ways in which a mirror can have acts that the ledger lacks. Such a mirror is no longer written to.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Conflict {
     Ahead,
@@ -55,7 +55,7 @@ impl Conflict {
 pub struct Mirror {
     ledger: Ledger,
     copy: Objects,
-    /// The database's mark when the mirror was last level.
+    /// The database's mark when the mirror was last up to date.
     mark: Option<i64>,
     /// The records of backups that were complete when they were copied, and so will not change.
     settled: BTreeSet<Path>,
@@ -85,7 +85,8 @@ impl Job for Mirror {
         let time = Some(custody_proto::timestamp(chrono::Utc::now()));
         let head = fleet::LedgerHead { epoch: own.epoch, mark: own.mark, position, time };
         self.copy.put(&keys.head(), head.encode_to_vec()).await?;
-        // A new fleet can be given a lost one's mirror, and a backup of release 0.1.0 must still find the lost one's ledger.
+        // Never overwrite the mirror's `current`. A new fleet can be given a lost fleet's mirror, and a backup from
+        // release 0.1.0 must still find the lost fleet's ledger.
         if copied.is_none() && self.copy.get(&ledger::current()).await?.is_none() {
             self.copy.put(&ledger::current(), keys.0.to_string().into()).await?;
         }

@@ -1,8 +1,8 @@
-//! The ledger, and what makes a restored database safe to serve.
+//! The restore ledger, and what makes a restored database safe to serve.
 //!
-//! Each act that a restore must not undo commits to an outbox with its change. `Watch` writes those to the ledger, in numbered
-//! segments, outside any request. The database counts the segments that it has, so after a restore the rest are applied again,
-//! in order. An act that is applied twice leaves the same result.
+//! An act records a change that a restore must not undo, and commits to an outbox with that change. `Watch` writes acts
+//! to the ledger in numbered segments, outside any request. The database counts the segments that it has, so after a
+//! restore the later ones are replayed in sequence. Applying an act twice leaves the same result.
 
 mod aftermath;
 mod apply;
@@ -27,7 +27,7 @@ pub use self::{
     watch::Watch,
 };
 
-/// Takes another service's acts, each of which must be about that service's own data.
+/// Queues another service's acts for the ledger. Each must be about that service's own data.
 pub async fn take_acts(db: &Db, service: Role, acts: Vec<fleet::Act>) -> Result<()> {
     for act in &acts {
         TenantId::parse("acts.tenant_id", &act.tenant_id)?;
@@ -35,7 +35,7 @@ pub async fn take_acts(db: &Db, service: Role, acts: Vec<fleet::Act>) -> Result<
             return Err(Error::invalid("acts", "must be well formed, and of the caller's own kinds"));
         }
     }
-    // Each names its tenant, which may be fenced.
+    // The acts are queued under no tenant, since theirs may be fenced. Each act names its own.
     let mut tx = db.begin(TenantId::INSTALLATION).await?;
     ACTS.push(&mut tx, acts).await?;
     tx.commit().await

@@ -1,7 +1,8 @@
-//! Makes a restored database safe: the whole of it from the ledger, or one tenant from the notices that came with its rows.
+//! Makes a restored database safe to serve: the whole fleet from the ledger, or one tenant from the notices that came
+//! with its rows.
 //!
-//! Every transaction here locks the installation's row and saves its progress, so replicas share the work in order, and one that
-//! is stopped partway leaves the rest to the next.
+//! Every transaction here locks the installation's row and saves its progress, so replicas do the work one step at a
+//! time, and one that is stopped partway leaves the rest to the next.
 
 use chrono::{DateTime, Utc};
 use custody_objects::ledger::{self, INDEXED, Keys, NOTICES, UNINDEXED};
@@ -29,7 +30,7 @@ use crate::{lifecycle::replay, model::parcels, run::life};
 
 pub(super) const GAP: &str = "the ledger lacks one of its segments";
 
-/// `epoch` is the one that the database had when it was found to be behind.
+/// Replays the ledger over a restored database. `epoch` is the database's epoch when it was found to be behind.
 pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &fleet::LedgerHead, epoch: i64) -> Result<()> {
     tracing::warn!("the database is behind the ledger, so it has been restored");
     let Some((replay, position)) = begin(ledger, head, epoch).await? else { return Ok(()) };
@@ -48,7 +49,7 @@ pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &fleet::LedgerHead,
         Ok::<_, Error>((at, read::<fleet::LedgerSegment>(&ledger.objects, &keys.segment(at)).await?))
     };
     let mut segments = stream::iter(position + 1..).map(segment).buffered(AT_ONCE);
-    // The head is written after a segment, so there can be more than it says.
+    // The head is written after a segment, so there can be more segments than it says.
     while let Some((at, segment)) = segments.try_next().await? {
         let Some(segment) = segment else {
             if at > head.position {
@@ -94,9 +95,10 @@ pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &fleet::LedgerHead,
     Ok(())
 }
 
-/// Marks the database as restored, and returns how to go on from which segment. `None` if another replica has finished.
+/// Marks the database as restored. Returns the replay's settings and the last segment that the database has, or `None`
+/// if another replica has finished the restore.
 async fn begin(ledger: &Ledger, head: &fleet::LedgerHead, epoch: i64) -> Result<Option<(Replay, i64)>> {
-    // What the backup had sealed may be in the ledger under its number, or not.
+    // Clear `sealed`: a segment that the backup had sealed may or may not be in the ledger under its number.
     let own = sql::query!(
         "UPDATE journal.installation SET mark = CASE mark WHEN $1 THEN mark ELSE $2 END, sealed = '{}', replays = 1
          WHERE epoch = $3
@@ -112,18 +114,20 @@ async fn begin(ledger: &Ledger, head: &fleet::LedgerHead, epoch: i64) -> Result<
     Ok(Some((Replay { order, undo_time: notice.undo_time.and_then(date_time) }, own.position)))
 }
 
-/// `None` once the restore has been finished.
+/// Begins a transaction that has locked the installation's row. Returns `None` once the restore is finished.
 async fn lock(ledger: &Ledger) -> Result<Option<Tx>> {
     let mut tx = ledger.db.begin(TenantId::INSTALLATION).await?;
     let mark = sql::query_scalar!("SELECT mark FROM journal.installation FOR UPDATE").fetch_one(&mut *tx).await?;
     Ok((mark < 0).then_some(tx))
 }
 
-/// Begins the new epoch. What each tenant needs besides is queued in one statement, and nobody waits for it.
+/// Finishes the restore and begins the new epoch. Each tenant's remaining work is queued for `Aftermath` in one
+/// statement.
 async fn finish(tx: &mut Tx, head: &fleet::LedgerHead, notice: fleet::RestoreNotice) -> Result<()> {
     tx.enter(TenantId::INSTALLATION).await?;
     parcels::push_bare(tx, ParcelSubject::Restored).await?;
-    // After a restore by other tools, the data's time is unknown. The mark rises each minute, so it is at most a minute later.
+    // After a restore by other tools, the data's time is unknown. The mark is raised each minute, so the data is at
+    // most a minute newer than `mark_time`.
     let own = sql::query!(
         r#"SELECT mark, mark_time + interval '1 minute' AS "latest!", EXISTS (SELECT FROM journal.tenants) AS "has_tenants!"
            FROM journal.installation"#
@@ -149,7 +153,7 @@ async fn finish(tx: &mut Tx, head: &fleet::LedgerHead, notice: fleet::RestoreNot
     Ok(())
 }
 
-/// Does the oldest notice about one tenant. The tenant is fenced until its last.
+/// Applies the oldest notice about a single tenant. The tenant stays fenced until its last notice is applied.
 pub(super) async fn tenant(ledger: &Ledger) -> Result<()> {
     let mut tx = ledger.db.begin(TenantId::INSTALLATION).await?;
     tx.take_turn(ids::hashed(&[NOTICES.as_bytes()])).await?;
@@ -182,12 +186,12 @@ pub(super) async fn tenant(ledger: &Ledger) -> Result<()> {
     tx.commit().await
 }
 
-/// Puts the restore itself in the ledger, so that a later one knows that the data went back to this time.
+/// Records the restore itself in the ledger, so that a later restore knows that the data went back to this time.
 async fn record(tx: &mut Tx, data_time: DateTime<Utc>) -> Result<()> {
     Act::new(Kind::Restore, tx.tenant()).numbers([data_time.timestamp_micros()]).record(tx).await
 }
 
-/// The oldest that is about the whole fleet, or about one tenant.
+/// Removes and returns the oldest notice about the whole fleet or, without `of_fleet`, about a single tenant.
 async fn take_notice(tx: &mut Tx, of_fleet: bool) -> Result<Option<fleet::RestoreNotice>> {
     let item = sql::query_scalar!(
         "DELETE FROM outbox WHERE id = (SELECT min(id) FROM outbox WHERE consumer = $1 AND (tenant_id = nobody()) = $2) RETURNING item",
@@ -210,7 +214,8 @@ impl Replay {
     }
 }
 
-/// The backup can have caught these on their way to the ledger. Written again, they would follow the acts that undid them.
+/// Removes these acts from the outbox, where the backup may have caught them waiting. If they were written to the
+/// ledger again, they would come after later acts that undid them.
 async fn forget_waiting(tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
     sql::query!("DELETE FROM outbox WHERE consumer = $1 AND item = ANY ($2)", ACTS.consumer, acts)
         .execute(&mut **tx)
@@ -218,7 +223,8 @@ async fn forget_waiting(tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
     Ok(())
 }
 
-/// Whatever was open, or has fallen due since the backup, may have run already.
+/// Ends the tenant's open runs, and pauses the tasks that have one or are due. They may already have run after the
+/// backup.
 async fn halt_runs(tx: &mut Tx) -> Result<()> {
     let tenant = tx.tenant().0;
     sql::query!(

@@ -23,9 +23,9 @@ use crate::model::parcels::{self, PARCELS};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 const WHILE_RESTORING: Duration = Duration::from_millis(100);
-/// A busy fleet writes no more objects than this allows, unless they are full.
+/// The least time between segments that are not full. It limits how many objects a busy fleet writes.
 const BETWEEN_SEGMENTS: Duration = Duration::from_millis(250);
-/// A mirror that is away does not keep the journal from starting.
+/// How long the first check waits for the mirror, so that an unreachable one does not keep the journal from starting.
 const MIRROR_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Watch {
@@ -77,7 +77,8 @@ impl Watch {
         self.has_looked.send_if_modified(|was| std::mem::replace(was, ready) != ready);
     }
 
-    /// It is not ready either, so a rollout that names the wrong store stops at its first replica.
+    /// Stops serving, and marks the replica as not ready, so that a rollout which names the wrong store stops at its
+    /// first replica.
     fn refuse(&self, cause: &'static str, remedy: &str) -> Error {
         epoch::set_unknown();
         self.set_ready(false);
@@ -95,7 +96,8 @@ impl Watch {
         Ok(())
     }
 
-    /// Whether any tenant's orders are still running, or the broker has yet to doubt the calls that the backup caught.
+    /// Returns whether the restore is still going on: a tenant's replayed orders are running, or the broker has yet to
+    /// handle the calls that were in flight at the backup, whose outcomes are now unknown.
     async fn is_replaying(&self) -> Result<bool> {
         let left = sql::query_scalar!(
             "UPDATE journal.installation SET replays = (

@@ -1,4 +1,5 @@
-//! Whole conversations: one that is named, those that a member owns or that stayed for their posts, or those that have expired.
+//! The step that removes whole conversations: the order's target, those that a member owns, ownerless ones that were
+//! kept for that member's posts, or those that have expired.
 
 use custody_proto::journal::v1::ParticipantRole;
 use custody_runtime::{
@@ -43,7 +44,7 @@ impl Stepper {
             () if row.has_others_words => (row.id, Fate::KeptForOthers),
             () => (row.id, Fate::Removed),
         }));
-        // One that has been cleaned up has no row, but what came from it goes.
+        // A conversation that has been cleaned up has no row, but what was derived from it must still be removed.
         if matches!(self.order.target, Target::Conversation(_)) && fates.is_empty() {
             fates.extend(ids.iter().map(|id| (*id, Fate::Removed)));
         }
@@ -103,7 +104,8 @@ impl Stepper {
         })
     }
 
-    /// It is deleted, and loses its owner and its title. The former participants' posts stay, for their exports.
+    /// Marks a conversation as deleted, and clears its owner and title. Former participants' posts stay, for their
+    /// exports.
     async fn close(&mut self, id: Uuid) -> Result<()> {
         sql::query!(
             "UPDATE journal.conversations SET owner_id = journal.nobody(), title = '', delete_time = coalesce(delete_time, clock_timestamp())
@@ -116,7 +118,8 @@ impl Stepper {
         index_work::WORK.push(&mut self.tx, [index_work::change(ConversationId(id))]).await
     }
 
-    /// To the participant who has been there longest, of those who are active and have the highest role.
+    /// Passes a conversation to another participant, and clears its title. It prefers one who is not suspended, then
+    /// the highest role, then whoever joined first.
     async fn hand_over(&mut self, id: Uuid) -> Result<()> {
         let heir = sql::query!(
             "WITH heir AS (

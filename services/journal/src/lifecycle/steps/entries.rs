@@ -1,4 +1,5 @@
-//! Entries in conversations that stay. Each loses its content, and keeps its place.
+//! The steps that blank entries in conversations that are kept. A blanked entry loses its content and keeps its
+//! sequence.
 
 use custody_runtime::{Result, ids::ConversationId, sql, store::column};
 use uuid::Uuid;
@@ -14,7 +15,7 @@ struct Found {
 }
 
 impl Stepper {
-    /// Those that are named, or a member's posts.
+    /// Blanks the entries that the order names, or the next batch of a member's posts.
     pub(super) async fn entries(&mut self) -> Progress {
         match self.order.target.clone() {
             Target::Entries(conversation, sequences, ids) => {
@@ -38,7 +39,7 @@ impl Stepper {
         }
     }
 
-    /// The summaries that workers made from the target, in other conversations.
+    /// Blanks the summaries in other conversations that workers derived from the order's target.
     pub(super) async fn summaries(&mut self) -> Progress {
         let (ids, conversation, sequences) = match &self.order.target {
             Target::Entries(conversation, sequences, _) => (Vec::new(), Some(*conversation), sequences.clone()),
@@ -60,7 +61,7 @@ impl Stepper {
             AT_ONCE,
             i64::MAX,
             &self.held,
-            // A plan has counted those with the member's posts.
+            // A plan skips conversations that the member posted in, whose summaries it counted with the posts.
             self.order.is_counting(),
         );
         let rows = rows.fetch_all(&mut *self.tx).await?;
@@ -77,8 +78,9 @@ impl Stepper {
         .await
     }
 
-    /// What came from them goes also if they are blank already, or their conversation has been cleaned up. After a restore,
-    /// another entry can have a sequence, and `ids` tells.
+    /// Blanks the chosen entries. What was derived from them is removed even if they are already blank, or their
+    /// conversation has been cleaned up. After a restore another entry can have the same sequence, so `ids` identifies
+    /// the right ones.
     async fn chosen(&mut self, conversation: Uuid, sequences: &[i64], ids: &[Uuid]) -> Result<()> {
         let rows = sql::query!(
             r#"SELECT sequence, journal.has_words(kind, body) AS "has_content!", id = ANY ($4) OR $4 = '{}' AS "is_chosen!"
@@ -112,7 +114,8 @@ impl Stepper {
         Ok(Some((conversation, if self.blank(conversation, sequences).await? { last } else { i64::MAX })))
     }
 
-    /// `sequences` are in order. It returns false for a conversation that is gone, or that goes whole.
+    /// Blanks these entries and the later ones derived from them. `sequences` must be sorted. Returns false if the
+    /// conversation is gone, or will be removed whole.
     async fn blank(&mut self, conversation: Uuid, mut sequences: Vec<i64>) -> Result<bool> {
         let (member, is_first) = (self.order.target.member(), self.order.last.0 != conversation);
         let standing = sql::query!(
@@ -129,7 +132,7 @@ impl Stepper {
         if standing.held {
             return self.count("entries", Fate::Held, sequences.len(), &[]).await.map(|()| true);
         }
-        // A plan has counted a conversation's summaries with its first entries.
+        // A plan counts a conversation's summaries only once, with its first batch of entries.
         if is_first || !self.order.is_counting() {
             let derived = self.derived(conversation, &sequences).await?;
             self.count_loss("summaries", derived.len(), &[]).await?;
@@ -152,7 +155,8 @@ impl Stepper {
             .await?;
             self.woken.push(ConversationId(conversation).into());
             if matches!(self.order.target, Target::Entries(chosen, ..) if chosen == conversation) {
-                // An order that a hold's release makes of this one finds the entries blank, and must take nothing newer.
+                // Remember the head. A follow-up order, after a hold's release, finds these entries blank and must
+                // remove nothing newer.
                 self.order.parameter = Parameter::blanked_at(standing.head);
             }
         }
@@ -165,8 +169,8 @@ impl Stepper {
         self.send_parcel(Parcel { subject, conversation_id, sequences, head, ..Default::default() }).await
     }
 
-    /// Every later summary, since one often repeats the one before it, and the results of chosen calls. A member's own are
-    /// among their posts.
+    /// Returns the entries to blank along with `sequences`: every later summary, since one often repeats the one before
+    /// it, and the results of chosen tool calls. An erased member's own are left out, since they go with their posts.
     async fn derived(&mut self, conversation: Uuid, sequences: &[i64]) -> Result<Vec<i64>> {
         let derived = sql::query_scalar!(
             r#"SELECT sequence AS "sequence!" FROM (

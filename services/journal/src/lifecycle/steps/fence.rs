@@ -1,4 +1,4 @@
-//! Stops the writers of a member or a tenant. Each waits for the writes that are under way.
+//! The steps that stop writes by a member or in a tenant. Each waits for the writes that are under way.
 
 use custody_runtime::{Result, ids::MemberId, names::Subject, sql};
 use uuid::Uuid;

@@ -1,4 +1,4 @@
-//! Items with their files, and the projects that a member owns.
+//! The steps that remove items with their files, and the projects that a member owns.
 
 use custody_runtime::{
     Result, Role,
@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{AT_ONCE, Fate, OrderKind, Parcel, Progress, Stepper, Store, Subject, Target};
 use crate::{lifecycle::parcel, tenant::passing};
 
-/// Each takes several requests of the object store.
+/// How many versions one parcel holds. It is small, since each takes several requests to the object store.
 const VERSIONS_AT_ONCE: usize = 20;
 
 impl Stepper {
@@ -39,7 +39,7 @@ impl Stepper {
             () => (row.id, if row.held { Fate::Held } else { Fate::Removed }),
         });
         let mut fates = Vec::from_iter(fates);
-        // One that has been cleaned up has no row, but what came from it goes.
+        // An item that has been cleaned up has no row, but what was derived from it must still be removed.
         if matches!(self.order.target, Target::Item(_)) && fates.is_empty() {
             fates.extend(ids.iter().map(|id| (*id, Fate::Removed)));
         }
@@ -113,7 +113,8 @@ impl Stepper {
         })
     }
 
-    /// All of a tenant's, whose rows go with the tenant's own parcel, or those that a member left behind in items that were passed on.
+    /// Removes files. For a tenant, that is every version's objects, and the rows go later with the tenant's own
+    /// parcel. For a member, it is the versions that stayed theirs when an item was passed on.
     pub(super) async fn files(&mut self) -> Progress {
         if let Some(member) = self.order.target.member() {
             return self.left_behind(member).await;
@@ -146,8 +147,8 @@ impl Stepper {
         self.send(Subject::Versions, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }
 
-    /// One that has other members passes to one of them, and one that had some stays for what they wrote. Both lose their name
-    /// and their roots.
+    /// Handles the member's projects. One with other members passes to one of them, and one with former members is kept
+    /// for what they wrote. Both lose their name and roots. Any other is removed.
     pub(super) async fn projects(&mut self) -> Progress {
         let is_real = !self.order.is_counting();
         let rows = sql::query!(

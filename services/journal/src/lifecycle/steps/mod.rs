@@ -1,4 +1,4 @@
-//! Cuts orders into parcels, one bounded step to a transaction. A plan takes the same steps, and changes nothing.
+//! Splits orders into parcels, one bounded step in each transaction. A plan takes the same steps, but only counts.
 
 mod conversations;
 mod entries;
@@ -34,7 +34,7 @@ use crate::{
 };
 
 pub const ORDERS: Queue<Queued> = Queue::new("orders");
-/// How often an order looks whether its hold has been released, and whether its parcels are done.
+/// How often an order checks whether its hold has been released. `WHILE_SENT` is the same for its parcels being done.
 const WHILE_HELD: Duration = Duration::from_secs(10);
 const WHILE_SENT: Duration = Duration::from_millis(200);
 /// How many conversations or items one step takes.
@@ -50,7 +50,7 @@ pub async fn queue(tx: &mut Tx, order: Uuid) -> Result<()> {
     ORDERS.push(tx, [Queued { order_id: order.to_string() }]).await
 }
 
-/// The last key that a step took, or `None` once it has taken all.
+/// The last key that a step processed, or `None` once the step is finished.
 type Progress = Result<Option<(Uuid, i64)>>;
 
 /// The kinds of thing whose fates a step decides one by one.
@@ -63,7 +63,7 @@ enum Store {
 }
 
 impl Store {
-    /// Its name in plans and receipts.
+    /// Returns the store's name in plans and receipts.
     fn name(self) -> &'static str {
         match self {
             Self::Conversations => "conversations",
@@ -101,7 +101,8 @@ impl QueueJob for Driver {
 }
 
 impl Driver {
-    /// `has_published` says that it has just written all that was waiting to the ledger.
+    /// Takes an order's next step, or finishes the order. `has_published` is true if the caller has just written every
+    /// waiting act to the ledger.
     async fn drive(&self, tenant: TenantId, id: Uuid, has_published: bool) -> Result<Next> {
         let mut tx = self.0.db.begin(tenant).await?;
         let held = holds::held(&mut tx).await?;
@@ -119,11 +120,12 @@ impl Driver {
         if is_last && order.parcels.iter().any(|count| *count > 0) {
             return Ok(Next::After(WHILE_SENT));
         }
-        // The ledger has an erasure before it destroys anything, and what it resolved to before it has a receipt.
+        // An erasure must be in the ledger before it destroys anything, and its outcome must be there before its
+        // receipt.
         let destroys = order.kind == OrderKind::Erasure && !order.is_counting();
         let is_first = (done, order.last) == Default::default();
         if destroys && (is_first || is_last) && !order.is_repeat() && !has_published {
-            // That needs transactions of its own, and the pool may have only this connection.
+            // Publishing needs transactions of its own, and the pool may have only this connection.
             drop(tx);
             self.0.ledger.publish_all().await?;
             return Box::pin(self.drive(tenant, id, true)).await;
@@ -132,11 +134,12 @@ impl Driver {
             let backups = if destroys { self.0.ledger.backups(&mut tx).await? } else { Vec::new() };
             return finish(tx, &order, &held, &backups).await;
         };
-        // Once the journal has done its parcels, no worker can add a summary of what they named.
+        // Wait for the journal's own parcels. After them, no worker can add a summary of what they removed.
         if *step == Step::Summaries && !order.is_counting() && order.parcels[parcels::place(Role::Journal)] > 0 {
             return Ok(Next::After(WHILE_SENT));
         }
-        // The steps weigh the holds themselves, so no trigger is to keep a copy of what they change.
+        // The steps check the holds themselves, so tell the `keep_wording` triggers not to keep a copy of what they
+        // change.
         sql::query!("SELECT FROM set_config('custody.erasing', 'on', true)").execute(&mut *tx).await?;
         let (held, policy) = (order.replayed_held.clone().unwrap_or(held), model::retention::load(&mut tx).await?);
         let mut stepper = Stepper { tx, order, held, policy, woken: Vec::new() };
@@ -200,7 +203,7 @@ impl Stepper {
         counts::add(&mut self.tx, self.order.id, self.order.is_counting(), &count).await
     }
 
-    /// For the plan of an erasure: things that will go, and that other members have now.
+    /// Counts things that other members will lose. It does so only for the plan of an erasure.
     async fn count_loss(&mut self, store: &str, count: usize, ids: &[Uuid]) -> Result<()> {
         if self.order.is_counting() && self.order.kind == OrderKind::Erasure {
             self.count(store, Fate::LostToOthers, count, ids).await?;
@@ -208,7 +211,8 @@ impl Stepper {
         Ok(())
     }
 
-    /// After a restore, what this order destroyed the first time has a tombstone, and goes whatever else is true of it.
+    /// In a replayed order, marks as removed whatever the order destroyed the first time, regardless of the restored
+    /// state. Tombstones show what that was.
     async fn keep_to_resolution(&mut self, fates: &mut [(Uuid, Fate)]) -> Result<()> {
         if self.order.replayed_held.is_none() {
             return Ok(());
@@ -224,7 +228,8 @@ impl Stepper {
         Ok(())
     }
 
-    /// Counts those that stay, and returns those that go. A clean-up's preview also keeps to its bound, and notes them.
+    /// Counts the things that stay, and returns the ids to remove. A clean-up's plan also postpones whatever exceeds
+    /// its limit, and records the rest in `previewed`.
     async fn settle(&mut self, store: Store, mut fates: Vec<(Uuid, Fate)>) -> Result<Vec<Uuid>> {
         if self.order.kind == OrderKind::CleanUp && self.order.is_counting() {
             for (_, fate) in fates.iter_mut().filter(|(_, fate)| *fate == Fate::Removed) {
@@ -260,8 +265,8 @@ impl Stepper {
         Ok(with(Fate::Removed))
     }
 
-    /// Puts in the ledger what a member's erasure has resolved to destroy, or what a clean-up takes. A restore then does not
-    /// decide again from a backup's membership.
+    /// Records in the restore ledger what a member's erasure or a clean-up has decided to remove, so that a restore
+    /// does not decide again from the backup's older participants and members.
     async fn record_doomed(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
         if self.order.is_counting() || self.order.is_repeat() || ids.is_empty() {
             return Ok(());
@@ -278,13 +283,13 @@ impl Stepper {
         Act::record_all(&mut self.tx, ids.iter().map(|id| Act::new(deletion, *id)).collect()).await
     }
 
-    /// Sends what goes, and records that.
+    /// Records these ids in the restore ledger where that is needed, and sends the parcel that removes them.
     async fn destroy(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
         self.record_doomed(subject, ids).await?;
         self.send(subject, ids).await
     }
 
-    /// For a clean-up that is applied: the next of those that its preview found.
+    /// Returns the next batch of ids that an approved clean-up's plan found.
     async fn previewed(&mut self, is_item: bool) -> Result<Vec<Uuid>> {
         let ids = sql::query_scalar!(
             "SELECT id FROM journal.previewed WHERE tenant_id = $1 AND order_id = $2 AND is_item = $3 AND id > $4 ORDER BY id LIMIT $5",
@@ -297,7 +302,8 @@ impl Stepper {
         Ok(ids.fetch_all(&mut *self.tx).await?)
     }
 
-    /// As `has_expired` takes them. They count back from the preview.
+    /// Returns the cut-off times that the SQL function `has_expired` takes. They count back from when the order was
+    /// planned.
     fn cutoffs(&self, window: Option<custody_proto::Duration>) -> Vec<Option<DateTime<Utc>>> {
         [window, self.policy.deleted, self.policy.maximum]
             .map(|window| retention::cutoff(window, self.order.create_time))

@@ -33,7 +33,7 @@ impl Step {
         }
     }
 
-    /// `None` is what comes after the last.
+    /// Returns the name under which a step is stored. `None` means that every step is done.
     pub fn name(step: Option<&Self>) -> &'static str {
         match step {
             Some(Self::Fence) => "fence",
@@ -49,7 +49,8 @@ impl Step {
         }
     }
 
-    /// How many of its steps an order has taken. A step of a later release is left to a replica that knows it.
+    /// Returns how many of its steps an order has finished. Fails on a step from a later release, which leaves the
+    /// order to a replica that knows it.
     pub fn done(order: &Order) -> Result<usize> {
         let steps = Self::all(order);
         let done = (0..=steps.len()).find(|at| order.step == "start" || order.step == Self::name(steps.get(*at)));

@@ -1,4 +1,4 @@
-//! An order's last step: the parcels that need no list.
+//! An order's last step: the parcels that cover a whole target or retention window, and so need no batches of ids.
 
 use custody_proto::{journal::v1::RetentionPolicy, timestamp};
 use custody_runtime::{Result, ids};
@@ -13,7 +13,8 @@ impl Stepper {
         match self.order.kind {
             OrderKind::CleanUp => self.windows().await?,
             OrderKind::Release => self.send_parcel(bare(Subject::Released)).await?,
-            // One that nobody waits for runs beside new calls, which the broker must not doubt.
+            // The tenant is already being served, so the broker gets no parcel: it would treat new calls as caught by
+            // the backup.
             OrderKind::Restore if self.order.replayed_held.is_none() => {}
             OrderKind::Restore => self.send_parcel(bare(Subject::Restored)).await?,
             _ => {
