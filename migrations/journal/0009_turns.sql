@@ -1,5 +1,5 @@
--- These leave out the rows that the caller has paused because they keep failing. Such rows are the oldest, so a thousand of
--- them would hide every other tenant's.
+-- These functions skip the rows that the caller has paused because they keep failing. Such rows are the oldest, so a
+-- thousand of them would hide every other tenant's.
 DROP FUNCTION tenants_with_expired_runs, tenants_with_due_tasks;
 
 CREATE FUNCTION tenants_with_expired_runs(paused uuid[]) RETURNS SETOF uuid LANGUAGE sql STABLE SECURITY DEFINER

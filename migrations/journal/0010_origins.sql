@@ -1,10 +1,12 @@
--- Where summaries, notifications and projects' events came from. migrations/shared/0004_origins.sql has the record.
+-- Records the origins of summaries, notifications and projects' events. migrations/shared/0004_origins.sql defines the
+-- table.
 
 CALL adopt_rules();
 CALL create_origins();
 
--- What a claim has been able to read: what its grant named that was there when it began, and the files that it has read, found
--- or mounted, each as its item and as its version. `kind` is a ResourceKind, or 0 for the run's member, whom every claim has.
+-- What a claim has been able to read: the things in its grant that existed when it began, and the files that it has
+-- read, found or mounted, each as both an item and a version. `kind` is a ResourceKind, or 0 for the run's member, who
+-- is a source of every claim.
 CREATE TABLE claim_sources (
     tenant_id uuid NOT NULL,
     claim_id  uuid NOT NULL,
@@ -18,22 +20,22 @@ CALL allow('claim_sources', 'SELECT, INSERT');
 CALL classify('claim_sources', 'id', 'tenant_id', 'claim_id', 'source_id');
 CALL classify('claim_sources', 'evidence', 'kind');
 
--- When an item is passed on, the versions that its new owner never had stay the former owner's, and go with them.
--- `run_id` is the run that wrote it.
+-- When an item is passed on, the versions that its new owner could not read stay with `former_owner_id`, and are erased
+-- with that member. `run_id` is the run that wrote the version.
 ALTER TABLE versions ADD former_owner_id uuid, ADD run_id uuid;
 CREATE INDEX ON versions (tenant_id, former_owner_id, id) WHERE former_owner_id IS NOT NULL;
 CALL allow('versions', 'UPDATE (former_owner_id)');
 CALL classify('versions', 'id', 'former_owner_id', 'run_id');
 
--- The author of what comes from an item or a version.
+-- Returns the owner of an item or a version, who counts as the author of what is derived from it.
 CREATE FUNCTION owner_of(source uuid) RETURNS uuid LANGUAGE sql STABLE
 RETURN coalesce((SELECT owner_id FROM items WHERE id = source),
                 (SELECT coalesce(v.former_owner_id, i.owner_id) FROM versions v JOIN items i ON i.id = v.item_id WHERE v.id = source), nobody());
 
 CALL confine_owner(false);
 
--- Those who have posted, so that a worker's write names them without reading the conversation.
--- `blank_first` is the lowest sequence that has been erased.
+-- `author_ids` is everyone who has posted, so that a worker's write can name them as origins without reading the
+-- conversation. `blank_first` is the lowest sequence that has been erased.
 ALTER TABLE conversations ADD author_ids uuid[] NOT NULL DEFAULT '{}', ADD blank_first bigint;
 CALL allow('conversations', 'UPDATE (author_ids, blank_first)');
 CALL classify('conversations', 'id', 'author_ids');
@@ -45,8 +47,8 @@ FROM (SELECT tenant_id, conversation_id, coalesce(array_agg(DISTINCT author_id) 
       FROM entries GROUP BY 1, 2) e
 WHERE (c.tenant_id, c.id) = (e.tenant_id, e.conversation_id);
 
--- The one way that an entry changes: it loses its content, for an erasure that is running. Its import key stays, so that a
--- repeated import still skips it. An erased member never imports again, so their keys go.
+-- Blanks entries for a running erasure, which is the only way that an entry ever changes. An import key stays, so that
+-- a repeated import still skips the entry. An erased member never imports again, so their keys are removed.
 CREATE OR REPLACE FUNCTION blank_entries(erasure uuid, conversation uuid, sequences bigint[]) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
@@ -58,7 +60,8 @@ BEGIN ATOMIC
     DELETE FROM origins WHERE derived_id = ANY (ARRAY(SELECT id FROM blanked));
 END;
 
--- Everything that a run names, whether or not it is still there. The files of earlier claims can be in its workspace.
+-- Returns every source that a run names, whether or not it still exists. That includes the files of its earlier claims,
+-- which can be in its workspace.
 CREATE FUNCTION named_by(run runs) RETURNS TABLE (source_id uuid, kind integer) LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT run.member_id, RESOURCE_KIND_UNSPECIFIED()
@@ -77,7 +80,8 @@ INSERT INTO claim_sources SELECT r.tenant_id, r.claim_id, s.* FROM runs r, named
 WHERE r.claim_id IS NOT NULL AND NOT EXISTS (SELECT FROM erased WHERE tenant_id = r.tenant_id AND id = s.source_id)
 ON CONFLICT DO NOTHING;
 
--- A conversation as far as `most`, once for each of its authors who has not been erased.
+-- Returns a conversation's origins up to the sequence `most`: one row for each author. Erased authors count as
+-- nobody().
 CREATE FUNCTION origins_of_conversation(chat conversations, most bigint)
 RETURNS TABLE (source_id uuid, author_id uuid, first_sequence bigint, last_sequence bigint, head bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -100,7 +104,8 @@ BEGIN ATOMIC
     WHERE s.claim_id = claim AND s.kind = RESOURCE_KIND_CONVERSATION();
 END;
 
--- Whether the claim may have read something that has since been erased or retracted. One with no record may have.
+-- Whether the claim may have read something that has since been erased or retracted. A claim with no recorded sources
+-- counts as stale.
 CREATE FUNCTION is_stale(claim uuid, kinds integer[]) RETURNS boolean LANGUAGE sql STABLE
 RETURN NOT EXISTS (SELECT FROM claim_sources WHERE claim_id = claim)
     OR EXISTS (SELECT FROM claim_sources s JOIN claims ON claims.id = claim
@@ -110,8 +115,8 @@ RETURN NOT EXISTS (SELECT FROM claim_sources WHERE claim_id = claim)
                    OR EXISTS (SELECT FROM entries
                               WHERE conversation_id = s.source_id AND kind = 'retraction' AND create_time > claims.create_time)));
 
--- Whether a summary or a notification drew on an entry that was retracted afterwards. If its record or one of its
--- conversations is missing, it may have.
+-- Whether a summary or a notification drew on an entry that was retracted afterwards. It also counts as withdrawn if it
+-- has no origins, or if one of its conversations is gone.
 CREATE FUNCTION is_withdrawn(derived uuid) RETURNS boolean LANGUAGE sql STABLE
 RETURN NOT EXISTS (SELECT FROM origins WHERE derived_id = derived)
     OR EXISTS (SELECT FROM origins o WHERE derived_id = derived AND first_sequence > 0 AND (
@@ -119,7 +124,8 @@ RETURN NOT EXISTS (SELECT FROM origins WHERE derived_id = derived)
                    OR EXISTS (SELECT FROM entries WHERE conversation_id = o.source_id AND kind = 'retraction'
                                 AND target_sequence BETWEEN o.first_sequence AND o.last_sequence AND sequence > o.head)));
 
--- The rows that are there get the origins that can be recovered. These two functions serve only that.
+-- The rest of this file gives existing rows the origins that can be recovered. The next two functions are only for
+-- that, and are dropped at the end.
 
 -- The fields of a protobuf message. Each is a number or bytes.
 CREATE FUNCTION fields_of(message bytea) RETURNS TABLE (field integer, number bigint, bytes bytea) LANGUAGE plpgsql STRICT AS $$
@@ -165,7 +171,7 @@ BEGIN ATOMIC
         WHERE c.tenant_id = run.tenant_id AND c.id = s.source_id) o ON true;
 END;
 
--- Summaries. One often repeats the one before it, so it has that one's sources too.
+-- Summaries. A summary often repeats the one before it, so it gets that one's sources too.
 CALL derive('entries', NULL);
 CREATE INDEX ON entries (tenant_id, id) WHERE kind = 'summary';
 INSERT INTO origins
@@ -192,8 +198,9 @@ FROM notifications n LEFT JOIN runs r ON r.tenant_id = n.tenant_id AND r.id = n.
      origins_of_past_run(jsonb_populate_record(r, jsonb_build_object(
          'tenant_id', n.tenant_id, 'member_id', n.member_id, 'grant_id', n.grant_id, 'end_time', n.create_time))) o
 ON CONFLICT DO NOTHING;
--- Which documents a run found was lost with the run, and with each document. If either may have happened to a run that could
--- search the Library, its text gets a source that nobody may read, and so is withheld.
+-- The record of which documents a run found is deleted with the run, and with each document. If either may have
+-- happened to a run that could search the Library, its notification gets a source that nobody may read, so its text is
+-- withheld.
 INSERT INTO origins
 SELECT n.tenant_id, n.id, nobody(), nobody(), 0, 0, 0
 FROM notifications n LEFT JOIN runs r ON r.tenant_id = n.tenant_id AND r.id = n.run_id
@@ -229,7 +236,7 @@ FROM (SELECT r.tenant_id, r.id, o.* FROM runs r, origins_of_past_run(r) o
       WHERE o.kind IN (RESOURCE_KIND_CONVERSATION(), RESOURCE_KIND_DOCUMENT(), RESOURCE_KIND_ARTIFACT())
         AND EXISTS (SELECT FROM project_events WHERE tenant_id = r.tenant_id AND session_id = r.id)) o
 JOIN project_events e ON e.tenant_id = o.tenant_id AND e.session_id = o.id ON CONFLICT DO NOTHING;
--- The entries and the memories that they cite.
+-- Adds the entries and memories that existing events cite to their origins.
 INSERT INTO origins
 SELECT e.tenant_id, e.id, cited.id, coalesce(entries.author_id, nobody()), cited.sequence, cited.sequence, cited.sequence
 FROM project_events e CROSS JOIN LATERAL (
@@ -240,7 +247,7 @@ FROM project_events e CROSS JOIN LATERAL (
     WHERE target.field IN (2, 3)) cited
 LEFT JOIN entries ON entries.tenant_id = e.tenant_id AND entries.conversation_id = cited.id AND entries.sequence = cited.sequence
 ON CONFLICT DO NOTHING;
--- The events that they cite or sum up, earliest first.
+-- Gives each existing event the origins of the events that it cites or summarizes, working from the earliest.
 DO $$
 DECLARE
     event record;
@@ -276,7 +283,7 @@ CALL erase_by('projects', 'project_events', 'remove', 'project_id = ANY ($1) AND
 CALL erase_by('project_logs', 'project_events', 'remove', 'create_time < $3 AND NOT is_held(t, $2)');
 CALL erase_by('released', 'project_events', 'remove',
               'NOT EXISTS (SELECT FROM projects WHERE id = t.project_id) AND NOT is_held(t, $2)');
--- What is left of a deleted project is there only for a hold, which an export must not reveal.
+-- A deleted project's events remain only because of a hold, which an export must not reveal.
 CALL export_by('project_events', 'author_id = $1 AND EXISTS (SELECT FROM projects WHERE id = t.project_id)
                                   AND (project_id = ANY ($2) OR NOT has_lost_words(id, $1, $2))',
                '{id,source_ids,subject_key}', '{"body": "custody.journal.v1.ProjectEvent"}');
@@ -286,7 +293,8 @@ CALL erase_by('member', 'agent_rules', 'shared',
                    SELECT FROM project_members WHERE project_id = t.scope_id AND member_id <> ALL ($1)
                    UNION ALL SELECT FROM grants WHERE conversation_id = t.scope_id AND member_id <> ALL ($1))');
 
--- An item that is cleaned up goes as one that is erased does, but what was published from it stays.
+-- A clean-up uses the same erasure rules for an item as an erasure does, but keeps the notifications and projects'
+-- events that were derived from it.
 INSERT INTO erasure_rules (subject, relation, action, predicate)
 SELECT 'expired_items', relation, action, predicate FROM erasure_rules
 WHERE subject = 'items' AND relation NOT IN ('notifications', 'project_events') ORDER BY place;

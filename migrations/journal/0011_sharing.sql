@@ -25,14 +25,15 @@ BEGIN ATOMIC
 END;
 CALL export_by('versions', 'id IN (SELECT id FROM versions_of($1))', '{}', '{"text": "text"}');
 
--- The member lets the run read it although others in the room cannot.
+-- `disclosed` means that the member lets the run read the resource, although other participants cannot.
 ALTER TABLE allowances ADD disclosed boolean NOT NULL DEFAULT false;
 CALL classify('allowances', 'evidence', 'disclosed');
 
 DROP FUNCTION has_lost_sources, searchable_versions, seen, reach;
 
--- The whole rule of who may read an item, links aside. A row with no version gives every version from `first` on, and the
--- current title. For no member it gives the corpus. The planner folds these functions into the query that calls them.
+-- The one definition of who may read an item, apart from links. A row with no version gives every version from `first`
+-- on, and the current title. With a NULL reader it returns the corpus. The planner inlines these functions into the
+-- query that calls them.
 CREATE FUNCTION reach(reader uuid) RETURNS TABLE (item_id uuid, version bigint, first bigint, title text, sequence bigint)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -67,8 +68,9 @@ BEGIN ATOMIC
         SELECT FROM reach(member) r WHERE r.item_id = item AND (r.version = number OR r.first <= number) OFFSET 0);
 END;
 
--- What a search may cover: what the reader and all the `others` may read, within a run's grant if there is one. Unless all of
--- them have the item itself, its title is one that it was attached with where all take part, or empty.
+-- The versions that a search may cover: those that the reader and all the `others` may read, within a run's grant if
+-- there is one. Unless all of them may read the whole item, its title is one that it was attached with in a
+-- conversation that they are all in, or else empty.
 CREATE FUNCTION searchable_versions(reader uuid, others uuid[], run_grant uuid) RETURNS SETOF seen_version
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -101,19 +103,20 @@ BEGIN ATOMIC
     UNION ALL SELECT project_id FROM project_members WHERE member_id = reader;
 END;
 
--- A notification's text is for its member only while they may read all that it came from.
+-- Whether a notification's text is withheld. Its member sees it only while they may read everything that it came from.
 CREATE FUNCTION is_withheld(notification uuid, reader uuid) RETURNS boolean LANGUAGE sql STABLE
 RETURN is_withdrawn(notification)
     OR EXISTS (SELECT FROM origins o WHERE derived_id = notification AND source_id <> reader
                  AND NOT EXISTS (SELECT FROM readable_sources(reader) WHERE id = o.source_id OFFSET 0));
 CALL export_by('notifications', $$member_id = $1 AND (text = '' OR NOT is_withheld(id, $1))$$, '{}', '{"text": "text"}');
 
--- A room or a project that has nobody to pass to outlasts its owner if former members have written in it. Its owner is then
--- nil, and nobody can open it. It goes with the last of them.
+-- A conversation or a project with nobody to pass to outlasts its erased owner if former members have written in it.
+-- Its owner is then nil, and nobody can open it. It is removed when the last of those members is erased.
 CREATE FUNCTION has_others_words(chat conversations, member uuid) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM entries WHERE conversation_id = chat.id AND author_id <> member AND kind <> 'retraction' AND body <> '');
 
--- Everyone who has ever been in it, and so may have memories there. NULL for a project from before that was recorded.
+-- `joiner_ids` is everyone who has ever been in the project, and so may have memories there. It is NULL for a project
+-- from before this was recorded.
 ALTER TABLE projects DROP CONSTRAINT projects_tenant_id_owner_id_fkey, ADD joiner_ids uuid[];
 CALL allow('projects', 'UPDATE (joiner_ids)');
 CALL classify('projects', 'personal', 'joiner_ids');

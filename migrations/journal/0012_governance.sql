@@ -1,14 +1,15 @@
--- What takes two people, and what a hold keeps of changes.
+-- Changes that need a second person's approval, and the copies of changed text that a hold keeps.
 
--- The administrators through whom this one came to the role, and since when they have it. Empty for one whom an operator
--- appointed. NULL if that is not known: all of those count as appointed by the tenant's first administrator.
+-- `appointer_ids` is the chain of administrators who promoted this one, and `appoint_time` is when. The chain is empty
+-- if an operator appointed them. It is NULL if unknown, and all such count as appointed by the tenant's first
+-- administrator.
 ALTER TABLE members ADD appointer_ids uuid[], ADD appoint_time timestamptz;
 CALL allow('members', 'UPDATE (appointer_ids, appoint_time)');
 CALL classify('members', 'id', 'appointer_ids');
 CALL classify('members', 'evidence', 'appoint_time');
 CALL export_by('members', 'id = $1', '{appointer_ids}');
 
--- Two administrators whose lines meet could be one person.
+-- Returns an administrator and their chain of appointers. Two administrators whose chains overlap could be one person.
 CREATE FUNCTION line_of(administrator members) RETURNS uuid[] LANGUAGE sql STABLE
 RETURN coalesce(administrator.appointer_ids, ARRAY[administrator.tenant_id]) || administrator.id;
 
@@ -23,7 +24,7 @@ ALTER TABLE orders ADD change bytea, ADD planner_line uuid[], ALTER step DROP DE
     ALTER step TYPE text USING coalesce((CASE
         WHEN kind = ORDER_KIND_CLEAN_UP() THEN '{conversations,items,whole}'
         WHEN kind <> ORDER_KIND_ERASURE() THEN '{whole}'
-        -- The number of the target's one field.
+        -- This is the protobuf field number of the target's only field, which gives the kind of target.
         ELSE CASE get_byte(target, 0) >> 3
             WHEN 2 THEN '{fence,conversations,items,projects,entries,whole}'
             WHEN 3 THEN '{conversations,whole}'
@@ -34,14 +35,15 @@ ALTER TABLE orders ADD change bytea, ADD planner_line uuid[], ALTER step DROP DE
 CALL classify('orders', 'id', 'change', 'planner_line');
 CREATE INDEX ON orders (tenant_id, member_id) WHERE member_id IS NOT NULL;
 
--- An export that is owed waits for all five services.
+-- An export that has been ordered and not yet taken waits for all five services.
 CALL confine_owner(false);
 UPDATE orders SET parcels = '{1,1,1,1,1}' WHERE kind = ORDER_KIND_EXPORT() AND state = ORDER_STATE_PLANNED();
 CALL confine_owner(true);
 CALL erase_by('exports', 'orders', 'remove',
               'kind = ORDER_KIND_EXPORT() AND coalesce(end_time, CASE planner_id WHEN member_id THEN approve_time END) < $3 AND member_id <> ALL ($2)');
 
--- It is deleted, and a clean-up would have removed it but for a hold. An export leaves it out, so as not to reveal that.
+-- `overdue` marks a deleted conversation or item that a clean-up would have removed but for a hold. An export leaves it
+-- out, so as not to reveal the hold.
 ALTER TABLE conversations ADD overdue boolean NOT NULL DEFAULT false;
 CREATE INDEX ON conversations (tenant_id) WHERE overdue;
 CALL allow('conversations', 'UPDATE (overdue)');
@@ -60,7 +62,8 @@ RETURN cardinality(held) > 0 AND (
     OR EXISTS (SELECT FROM conversations c WHERE id = ANY (ids) AND is_held(c, held))
     OR EXISTS (SELECT FROM items i WHERE is_held(i, held) AND id = ANY (ids || ARRAY(SELECT item_id FROM versions WHERE id = ANY (ids)))));
 
--- Its arguments are the columns that name whose the row is.
+-- A trigger that copies a changed or deleted row to `kept` if a hold covers it. Its arguments name the columns whose
+-- ids a hold could cover.
 CREATE FUNCTION keep_wording() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     held uuid[] := ARRAY(SELECT unnest(held_id || detached_ids) FROM journal.holds);

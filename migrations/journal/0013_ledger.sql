@@ -1,7 +1,9 @@
--- The database names its ledger, and counts the segments that it has written there or applied from there. `sealed` are the
--- outbox rows of the next segment, so that every replica writes the same bytes under one number.
+-- `ledger_id` names the database's restore ledger, and `position` counts the segments that it has written there or
+-- applied from there. `sealed` is the outbox rows of the next segment, so that every replica writes the same bytes
+-- under one number.
 --
--- A restore sets `mark` below 0: to -1 if the search index is missing. `replays` is 1 from then until everybody is served.
+-- A restore sets `mark` below 0, and to -1 if the search index is missing. `replays` is 1 from then until every tenant
+-- is served.
 ALTER TABLE installation ADD ledger_id uuid, ADD position bigint NOT NULL DEFAULT 0, ADD sealed bigint[] NOT NULL DEFAULT '{}';
 CALL classify('installation', 'evidence', 'ledger_id', 'position', 'sealed');
 
@@ -23,7 +25,7 @@ BEGIN
     IF NOT pg_try_advisory_xact_lock_shared(journal.tenant_lock(tenant)) THEN
         RETURN false;
     END IF;
-    -- A statement of its own, so that it sees what the lock's last holder committed.
+    -- This is a separate statement, so that it sees what the lock's last holder committed.
     RETURN NOT EXISTS (SELECT FROM journal.tenants WHERE id = tenant AND state IN ('loaded', 'leaving'));
 END $$;
 
@@ -37,7 +39,7 @@ BEGIN ATOMIC
     GROUP BY tenant_id ORDER BY min(wait_time);
 END;
 
--- Those in which a restore has runs to end, or tasks to pause.
+-- Returns the tenants in which a restore has runs to end, or tasks to pause.
 CREATE FUNCTION tenants_with_open_work() RETURNS SETOF uuid LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
@@ -53,12 +55,13 @@ BEGIN ATOMIC
       AND NOT EXISTS (SELECT FROM members WHERE tenant_id = t.id AND administrator AND NOT suspended) ORDER BY name;
 END;
 
--- Of an erasure: when the last backup that held its data expires. NULL if there was none, or one has no end.
+-- For an erasure, when the last backup that held its data expires. NULL if there was no such backup, or one never
+-- expires.
 ALTER TABLE orders ADD backups_expire_time timestamptz;
 CALL classify('orders', 'evidence', 'backups_expire_time');
 
--- A backup copies the objects that a view `objects_in_FOLDER` names. A file is stored in parts of 4 MiB. A version with a
--- tombstone is losing its parts.
+-- A backup copies the objects that a view `objects_in_FOLDER` names. A file is stored in parts of 4 MiB. A version with
+-- a tombstone is left out, since its parts are being removed.
 CREATE VIEW objects_in_library WITH (security_invoker) AS
 SELECT v.tenant_id, format('library/%s/%s/%s', v.tenant_id, v.id, part) AS key
 FROM versions v JOIN items i ON (i.tenant_id, i.id) = (v.tenant_id, v.item_id), generate_series(0, (v.size + 4194303) / 4194304 - 1) AS part

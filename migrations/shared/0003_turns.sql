@@ -1,7 +1,7 @@
--- Tenants take turns in each queue, and a row counts its failures.
+-- Makes each queue fair between tenants, and counts each row's failures.
 
--- Failures in a row, not counting outages. A row that has been given up has 'infinity' as its available_at, and
--- the time of that as its due_time.
+-- `failures` counts consecutive failures, apart from outages. A row that has been given up has 'infinity' as its
+-- available_at, and the time when it was given up as its due_time.
 ALTER TABLE outbox ADD failures integer NOT NULL DEFAULT 0;
 CALL allow('outbox', 'UPDATE (failures, due_time)');
 CALL classify('outbox', 'evidence', 'failures');
@@ -10,9 +10,9 @@ DROP INDEX outbox_consumer_available_at_idx;
 CREATE INDEX ON outbox (consumer, tenant_id, available_at);
 CREATE INDEX outbox_given_up ON outbox (consumer, tenant_id, item) WHERE available_at = 'infinity';
 
--- Leases rows, shared evenly among the tenants that have some, and each tenant's oldest first. It starts with the tenant
--- that follows `last_served`, and leaves out those in `skipped`. A queue is mostly empty, and a plan made then would sort
--- a whole backlog for each claim.
+-- Leases rows, shared evenly among the tenants that have some, and each tenant's oldest first. It starts with the
+-- tenant that follows `last_served`, and leaves out those in `skipped`. The planner settings force an index scan: a
+-- queue is usually empty, and a plan made then would sort the whole backlog for each lease.
 DROP FUNCTION claim_outbox;
 CREATE FUNCTION claim_outbox(wanted text, most bigint, seconds float8,
                              last_served uuid, skipped uuid[])

@@ -1,21 +1,22 @@
 -- Where derived rows came from. A service that has such rows calls create_origins() once, and derive() for each table.
 
--- A write of derived rows shares this turn from before it checks its sources until it commits. A removal waits for the
--- turn before each batch. So either the write learns that a source is gone, or the batch sees the new row.
+-- Returns the key of an advisory lock. A write of derived rows holds it shared, from before it checks its sources until
+-- it commits. A removal waits for the lock before each batch. So either the write learns that a source is gone, or the
+-- batch sees the new row.
 CREATE FUNCTION derivation_lock() RETURNS bigint LANGUAGE sql STABLE
 RETURN hashtextextended('derived rows ' || current_tenant(), 0);
 
 CREATE PROCEDURE create_origins() LANGUAGE plpgsql AS $procedure$
 BEGIN
-    -- One row for each source of a derived row, and each author of that source. It has no key to the source, which it
-    -- outlives. A source is a conversation, an item, a version, a project, a memory, or the row's writer.
+    -- One row for each source of a derived row, and each author of that source. It has no foreign key to the source,
+    -- which it outlives. A source is a conversation, an item, a version, a project, a memory, or the row's writer.
     CREATE TABLE origins (
         tenant_id      uuid NOT NULL,
         derived_id     uuid NOT NULL,
         source_id      uuid NOT NULL,
-        -- Nil where the row has nobody's words from that source.
+        -- Nil if the derived row has no member's text from that source.
         author_id      uuid NOT NULL,
-        -- Of a conversation: the entries that were drawn on, and its head at that time. Otherwise 0.
+        -- For a conversation, the range of entries that was drawn on, and its head at that time. Otherwise 0.
         first_sequence bigint NOT NULL,
         last_sequence  bigint NOT NULL,
         head           bigint NOT NULL,
@@ -28,7 +29,8 @@ BEGIN
     CALL classify('origins', 'id', 'tenant_id', 'derived_id', 'source_id', 'author_id', 'first_sequence', 'last_sequence', 'head');
     CALL erase_by('tenant', 'origins', 'remove', 'tenant_id = ANY ($1)');
 
-    -- The rows that came from any of `ids`, or from these entries before the conversation had passed `until`.
+    -- Returns the rows derived from any of `ids`, or from these entries while the conversation's head was at most
+    -- `until`.
     CREATE FUNCTION derived_from(ids uuid[], conversation uuid, sequences bigint[], until bigint) RETURNS SETOF uuid
     LANGUAGE sql STABLE AS $$
         SELECT derived_id FROM origins WHERE source_id = ANY (ids)
@@ -38,7 +40,7 @@ BEGIN
           AND EXISTS (SELECT FROM unnest(sequences) AS one WHERE one BETWEEN first_sequence AND last_sequence)
     $$;
 
-    -- A hold on any of these covers the row.
+    -- Returns the ids through which a hold can cover a derived row: its tenant, its sources and their authors.
     CREATE FUNCTION holders(derived uuid) RETURNS uuid[] LANGUAGE sql STABLE
     RETURN ARRAY(SELECT DISTINCT id FROM origins, unnest(ARRAY[tenant_id, source_id, author_id]) AS id WHERE derived_id = derived);
 
@@ -56,7 +58,7 @@ BEGIN
         id          uuid NOT NULL DEFAULT gen_random_uuid(),
         relation    text NOT NULL,
         wording     jsonb NOT NULL,
-        -- It stays while a hold covers any of these.
+        -- The copy is kept while a hold covers any of these ids.
         holder_ids  uuid[] NOT NULL,
         create_time timestamptz NOT NULL DEFAULT clock_timestamp(),
         PRIMARY KEY (tenant_id, id)
@@ -78,9 +80,9 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- Makes a table a derived one: each row has origins under its `id`, which go when it does. `own` is a query for the origins
--- that the row `t` states in its own columns, as (source, author, first, last, head). They are recorded for the rows that
--- are there, and for each new one. The service's code adds the rest.
+-- Declares a table as derived: each row has origins under its `id`, which are deleted with it. `own` is a query for the
+-- origins that the row `t` states in its own columns, as (source, author, first, last, head). Those are recorded for
+-- the existing rows, and for each new one. The service's code adds the rest.
 CREATE PROCEDURE derive(relation text, own text) LANGUAGE plpgsql AS $procedure$
 DECLARE
     recording text := 'INSERT INTO origins SELECT t.tenant_id, t.id, o.source, o.author, o.first, max(o.last), min(o.head)
@@ -98,7 +100,8 @@ BEGIN
     END IF;
 END $procedure$;
 
--- A migration that changes every tenant's rows calls this with false, and with true before it ends.
+-- Turns row-level security on or off for the schema's owner. A migration that changes every tenant's rows calls this
+-- with false, and with true before it ends.
 CREATE PROCEDURE confine_owner(confined boolean) LANGUAGE plpgsql AS $$
 DECLARE
     relation regclass;

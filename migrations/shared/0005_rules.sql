@@ -1,9 +1,10 @@
--- Which rows belong to what. A migration that makes a table calls erase_by() and export_by() beside it.
+-- The erasure rules and export rules, which say which rows an erasure removes and an export includes. A migration that
+-- makes a table calls erase_by() and export_by() beside it.
 
 -- A later rule is applied before an earlier one, since a new table refers to the older ones.
 CREATE TABLE erasure_rules (
     place     integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    -- A ParcelSubject in lower case.
+    -- The kind of parcel that the rule applies to, in lower case.
     subject   text NOT NULL,
     relation  text NOT NULL,
     --   remove    The rows are deleted.
@@ -12,15 +13,16 @@ CREATE TABLE erasure_rules (
     --   keep      They are counted as evidence.
     --   shared    A plan counts them as what other members will lose.
     action    text NOT NULL CHECK (action IN ('remove', 'withdraw', 'own', 'keep', 'shared')),
-    -- Over the row `t`. $1 is the parcel's ids, $2 the ids that are held, and $3 the cut-off. For entries, $4 is their
-    -- conversation, $5 their sequences, and $6 the conversation's head when they were taken back.
+    -- A condition on the row `t`. $1 is the parcel's ids, $2 the ids that are held, and $3 the cut-off. For entries, $4
+    -- is their conversation, $5 their sequences, and $6 the conversation's head when they were erased or retracted.
     predicate text NOT NULL
 );
 CREATE UNIQUE INDEX ON erasure_rules (subject, relation, (action = 'shared'));
 CALL allow('erasure_rules', 'SELECT');
 CALL classify('erasure_rules', 'evidence', 'place', 'subject', 'relation', 'action', 'predicate');
 
--- `subjects` are separated by spaces. A rule that the table has for one of them is replaced, and keeps its place.
+-- Adds an erasure rule for each kind of parcel in `subjects`, which are separated by spaces. If the table already has a
+-- rule for one of them, that rule is replaced and keeps its place.
 CREATE PROCEDURE erase_by(subjects text, relation text, action text, predicate text) LANGUAGE sql AS $$
     INSERT INTO erasure_rules (subject, relation, action, predicate) SELECT string_to_table($1, ' '), $2, $3, $4
     ON CONFLICT (subject, relation, (action = 'shared')) DO UPDATE SET action = $3, predicate = $4
@@ -28,7 +30,7 @@ $$;
 
 CREATE TABLE export_rules (
     relation  text PRIMARY KEY,
-    -- Over the row `t`. $1 is the member, and $2 the conversations, items and projects that they may read.
+    -- A condition on the row `t`. $1 is the member, and $2 the conversations, items and projects that they may read.
     predicate text NOT NULL,
     -- The columns to leave out.
     hidden    text[] NOT NULL,
@@ -43,7 +45,8 @@ CREATE PROCEDURE export_by(relation text, predicate text, hidden text[] DEFAULT 
     ON CONFLICT (relation) DO UPDATE SET predicate = $2, hidden = $3, decoded = $4
 $$;
 
--- Each service's first migrations give its rules as two functions. This turns them into rows.
+-- Each service's first migrations define its erasure rules and export rules as two functions. This turns them into
+-- rows.
 CREATE PROCEDURE adopt_rules() LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO erasure_rules (subject, relation, action, predicate)
@@ -53,7 +56,8 @@ BEGIN
     DROP FUNCTION erasure_rules, export_rules;
 END $$;
 
--- A tenant's erasure takes every table that has no rule for it, each before the tables that it refers to.
+-- Returns the erasure rules for a kind of parcel. A tenant's erasure also covers every table that has no rule for it,
+-- each before the tables that it refers to.
 CREATE OR REPLACE FUNCTION rules_for(subject text) RETURNS TABLE (relation text, action text, predicate text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -72,13 +76,13 @@ BEGIN
     END IF;
 END $$;
 
--- The order that made a tombstone, and the subject of its parcel. Both are unknown for those of release 0.1.0.
+-- The order that made a tombstone, and the kind of its parcel. Both are NULL for tombstones from release 0.1.0.
 ALTER TABLE erased ADD order_id uuid, ADD subject text;
 CALL classify('erased', 'id', 'order_id');
 CALL classify('erased', 'evidence', 'subject');
 
--- The one way that a service removes rows which it may not delete: only by the rules, in its transaction's
--- tenant, and for ids that have tombstones. It returns how many it found, so 0 once nothing is left.
+-- The only way for a service to remove rows that it may not delete itself: by the erasure rules, in its transaction's
+-- tenant, and for ids that have tombstones. Returns how many rows it found, which is 0 once nothing is left.
 DROP FUNCTION erase_rows;
 CREATE FUNCTION erase_rows(parcel uuid, subject text, ids uuid[], held uuid[], cutoff timestamptz, conversation uuid,
                            sequences bigint[], head bigint, most integer) RETURNS integer LANGUAGE plpgsql SECURITY DEFINER AS $$
@@ -88,7 +92,7 @@ DECLARE
     removed bigint;
     total integer := 0;
 BEGIN
-    -- The rules have weighed the holds, so no trigger is to keep a copy.
+    -- The erasure rules check the holds themselves, so tell the triggers not to keep a copy.
     PERFORM set_config('custody.erasing', 'on', true);
     ids := ARRAY(SELECT id FROM erased WHERE tenant_id = current_tenant() AND id = ANY (ids));
     FOR rule IN SELECT * FROM rules_for(subject) WHERE action IN ('remove', 'withdraw') LOOP
@@ -105,7 +109,7 @@ BEGIN
         INSERT INTO tallies AS t (parcel_id, store, count) VALUES (parcel, rule.relation, removed)
         ON CONFLICT (tenant_id, parcel_id, store) DO UPDATE SET count = t.count + removed;
         total := total + cardinality(places);
-        -- A row that was changed meanwhile is still there, and a later rule may need it gone.
+        -- Stop if a row changed meanwhile and so was not deleted, since a later rule may need it gone.
         EXIT WHEN total >= most OR removed < cardinality(places);
     END LOOP;
     RETURN total;

@@ -21,8 +21,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- The samples that are there already. Before PostgreSQL 18, a table's owner can drop them only by giving the column its type
--- again, which rewrites no row. PostgreSQL refuses that while a function's body names the column, so the functions step aside.
+-- Drops the samples that already exist. Before PostgreSQL 18, a table's owner can do that only by setting the column's
+-- type again, which rewrites no row. PostgreSQL refuses that while a function's body names the column, so the functions
+-- are dropped and created again.
 DO $$
 DECLARE
     functions text;

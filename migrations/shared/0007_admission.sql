@@ -1,5 +1,5 @@
--- A tenant that is being restored or moved gets no transactions. Whoever does that holds this lock, and so first waits for
--- those that are open.
+-- A tenant that is being restored or moved is fenced: it gets no new transactions. Whoever restores or moves it takes
+-- this lock exclusively, and so first waits for the open ones.
 CREATE FUNCTION tenant_lock(tenant uuid) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN hashtextextended('tenant ' || tenant::text, 0);
 
@@ -13,7 +13,7 @@ BEGIN
     END IF;
 END $$;
 
--- As in 0003_turns.sql, but it passes over a tenant that is fenced.
+-- Replaces the function from 0003_turns.sql with one that also skips fenced tenants.
 CREATE OR REPLACE FUNCTION claim_outbox(wanted text, most bigint, seconds float8,
                              last_served uuid, skipped uuid[])
 RETURNS SETOF outbox LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET enable_bitmapscan = off AS $$

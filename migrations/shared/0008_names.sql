@@ -24,5 +24,5 @@ CALL name_numbers('ORDER_STATE', '{UNSPECIFIED, PLANNING, PLANNED, RUNNING, COMP
 CALL name_numbers('PROJECT_EVENT_STATUS', '{UNSPECIFIED, OPEN, BLOCKED, DONE, FAILED, DROPPED}');
 CALL name_numbers('RECORD_KIND', '{UNSPECIFIED, ENTRY, CONVERSATION_TITLE, ITEM_TITLE, ITEM_VERSION, TASK, NOTIFICATION,
     PROJECT_NAME, DISPLAY_NAME, PROJECT_EVENT, AGENT_RULE}');
--- No proto has this one: how wide the scope of an agent rule is.
+-- The level of an agent rule's scope. No proto defines this enum.
 CALL name_numbers('RULE_LEVEL', '{NONE, TENANT, PROJECT, CONVERSATION}');
