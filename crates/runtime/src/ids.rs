@@ -51,7 +51,7 @@ id!(ItemId);
 id!(ProjectId);
 
 impl TenantId {
-    /// Where the records of requests that precede a tenant are kept. No tenant has this id.
+    /// The id under which records that belong to no tenant are kept, such as the request that creates one.
     pub const INSTALLATION: Self = Self(Uuid::nil());
 }
 
@@ -67,7 +67,7 @@ pub fn texts(ids: &[Uuid]) -> Vec<String> {
     ids.iter().map(Uuid::to_string).collect()
 }
 
-/// `None` for the empty string, which is how a proto leaves an id out.
+/// Returns `None` for the empty string, which is how a proto leaves an id out.
 pub fn parse_optional(field: &str, text: &str) -> Result<Option<Uuid>> {
     (!text.is_empty()).then(|| parse(field, text)).transpose()
 }
@@ -76,8 +76,8 @@ pub fn text_or_empty(id: Option<impl Into<Uuid>>) -> String {
     id.map(|id| id.into().to_string()).unwrap_or_default()
 }
 
-/// A fixed-size key for text that a caller chose, so that the text itself need not be stored.
-/// Keys are stored, so this function must never change.
+/// Hashes text that a caller chose into a fixed-size key, so that the text itself need not be stored. Keys are stored,
+/// so this function must never change.
 pub fn hashed(parts: &[&[u8]]) -> Uuid {
     let mut hasher = blake3::Hasher::new();
     for part in parts {

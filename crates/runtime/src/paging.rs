@@ -1,6 +1,6 @@
 //! Pages bounded by count and by bytes, with tokens that work only for their own query and epoch.
 //!
-//! A token grants nothing: it holds a position, and each page is authorized afresh.
+//! A token gives no access: it holds a position, and each page is authorized afresh.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{DateTime, Utc};
@@ -24,7 +24,7 @@ pub struct Cursor {
     pub key: String,
     #[prost(bytes, tag = "3")]
     pub path: Vec<u8>,
-    /// Which part of the list the item is in, if the list goes through several tables in turn.
+    /// Which part of the list the item is in, if the list goes through several tables one after another.
     #[prost(int32, tag = "4")]
     pub section: i32,
 }
@@ -42,7 +42,7 @@ impl Cursor {
         Self { number: time.timestamp_micros(), ..Self::at_key(id) }
     }
 
-    /// The place of a path within the thing that `id` names, such as a snapshot.
+    /// Makes a cursor at a path within the thing that `id` names, such as a snapshot.
     pub fn at_path(id: Uuid, path: &[u8]) -> Self {
         Self { path: path.to_vec(), ..Self::at_key(id) }
     }
@@ -59,7 +59,8 @@ pub struct Pager {
 }
 
 impl Pager {
-    /// `query` describes the list, who reads it, and every filter. A token works only with the same description.
+    /// Reads a request's page size and token. `query` describes the list, who reads it, and every filter. A token works
+    /// only with the same description.
     pub fn new(limits: &Limits, request: &impl Paged, query: &str) -> Result<Self> {
         Self::of_fields(limits, request.page_size(), request.page_token(), query)
     }
@@ -78,7 +79,7 @@ impl Pager {
         self.size
     }
 
-    /// The SQL `LIMIT`: one more than a page, to learn whether another follows.
+    /// Returns the SQL `LIMIT`: one more than a page, to learn whether another page follows.
     pub fn fetch(&self) -> i64 {
         self.size as i64 + 1
     }
@@ -99,12 +100,12 @@ impl Pager {
         self.cursor.as_ref().map(|cursor| &cursor.path[..])
     }
 
-    /// The id in the cursor. On the first page it is nil, which sorts before every other.
+    /// Returns the id in the cursor. On the first page it is nil, which sorts before every other.
     pub fn after_id(&self) -> Uuid {
         Uuid::try_parse(self.after_key()).unwrap_or_default()
     }
 
-    /// The time in the cursor, for a list that starts with the latest. On the first page it is later than any row's.
+    /// Returns the time in the cursor, for a list that is newest first. On the first page it is later than any row's.
     pub fn before_time(&self) -> Result<DateTime<Utc>> {
         let Some(micros) = self.after_number() else { return Ok(DateTime::<Utc>::MAX_UTC) };
         DateTime::from_timestamp_micros(micros).filter(|time| time.timestamp() >= 0).ok_or_else(invalid)

@@ -1,5 +1,5 @@
-//! Tenants' redaction rules. A replica keeps what it has compiled, and uses it only for a revision that the
-//! journal has named during the same call.
+//! Caches tenants' compiled redaction policies. A replica uses a cached policy only for a revision that the journal has
+//! named during the same call.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -17,7 +17,7 @@ use crate::{
     peer::{Peer, answer},
 };
 
-/// A policy counts as one, and each of its patterns as `PATTERN_WEIGHT` more.
+/// The cache's capacity. A policy weighs one, plus `PATTERN_WEIGHT` for each pattern and one for ten allowed values.
 const CAPACITY: u64 = 20_000;
 const PATTERN_WEIGHT: u32 = 20;
 
@@ -31,7 +31,7 @@ impl Default for Compiled {
 }
 
 impl Compiled {
-    /// They may be out of date.
+    /// Returns the tenant's cached policy, which may be out of date.
     pub async fn last(&self, tenant: TenantId) -> Option<Arc<Rules>> {
         self.0.get(&tenant).await.map(|(rules, _)| rules)
     }
@@ -49,7 +49,7 @@ impl Compiled {
     }
 }
 
-/// For the services that ask the journal.
+/// Fetches and caches redaction policies, for the services that get them from the journal.
 #[derive(Clone)]
 pub struct Remote {
     journal: RedactionPolicyServiceClient<Peer>,
@@ -71,7 +71,7 @@ impl Remote {
         }
     }
 
-    /// The rules of a revision that the journal has just named, or of a later one.
+    /// Returns the policy at a revision that the journal has just named, or at a later one.
     pub async fn at(&self, tenant: TenantId, revision: i32) -> Result<Arc<Rules>> {
         match self.compiled.at(tenant, revision).await {
             Some(rules) => Ok(rules),
@@ -80,7 +80,7 @@ impl Remote {
     }
 }
 
-/// For a project's roots, which were checked when they were set.
+/// Returns the policy with a project's roots added. They were checked when they were set, so a failure is internal.
 pub fn rooted(rules: &Rules, roots: &[String]) -> Result<Rules> {
     rules.with_roots(roots).map_err(|_| Error::internal("a stored root does not compile"))
 }

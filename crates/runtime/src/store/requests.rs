@@ -97,7 +97,7 @@ struct Identified {
 }
 
 impl Attempt {
-    /// The request's text must be redacted already, so that no digest of a secret is stored.
+    /// Makes the attempt for a request. Its text must be redacted already, so that no digest of a secret is stored.
     pub fn of<R: Repeatable>(redacted: &R) -> Result<Self> {
         Self::new(R::RPC, redacted.request_id(), redacted)
     }
@@ -216,7 +216,7 @@ impl Records {
         if self.added.is_empty() {
             return Ok(());
         }
-        // One order for all writers, so that two cannot each wait for the other's record.
+        // Every writer inserts its records sorted, so that two cannot deadlock on each other's.
         self.added.sort_unstable();
         let (callers, keys): (Vec<_>, Vec<_>) = self.added.iter().copied().unzip();
         let (mut digests, mut numbers, mut lists) = (Vec::new(), Vec::new(), Vec::new());
