@@ -18,7 +18,7 @@ pub struct Seen {
     pub in_corpus: bool,
     /// Whether the reader may read the whole item, and not only the versions that are attached in their conversations.
     pub whole: bool,
-    /// Whether the item is deleted. A version stays readable in a conversation that it was attached in.
+    /// Whether the item is deleted. A deleted artifact stays readable where it is attached in a shared conversation.
     pub deleted: bool,
     pub item_time: DateTime<Utc>,
     pub number: i64,
