@@ -16,7 +16,7 @@ use crate::{
     report::{Targets, heading, median, row},
 };
 
-/// As the services' outboxes deliver them.
+/// The size of the batches in which the services' outboxes deliver events.
 const BATCH: usize = 500;
 const SENDERS: usize = 4;
 const TENANTS: usize = 100;

@@ -36,7 +36,7 @@ pub async fn run() -> Result<()> {
     targets.check()
 }
 
-/// Each caller's calls are set beside that caller's appends.
+/// Measures calls through the broker, and compares each caller's with that caller's appends.
 async fn calls(desk: &Desk<'_>, direct: &reqwest::Client, targets: &mut Targets) -> Result<()> {
     desk.api.answer(|_| "a reply ".repeat(128));
     let (credential, chat) = (desk.remember(bearer(TOKEN)).await?, desk.owner.chat(&[]).await?);
@@ -72,7 +72,7 @@ async fn calls(desk: &Desk<'_>, direct: &reqwest::Client, targets: &mut Targets)
     Ok(())
 }
 
-/// Each event is sent only when the last has arrived, so a reply that was buffered would never end.
+/// Measures a streamed reply. Each event is sent only when the last has arrived, so a buffered reply would never end.
 async fn stream(desk: &Desk<'_>, direct: &reqwest::Client) -> Result<()> {
     let binding =
         desk.tenant.operator.put_binding(&desk.tenant.name, desk.api.binding("model"), Some(bearer(TOKEN))).await?;
@@ -106,7 +106,8 @@ fn next_reply(api: &Api) -> mpsc::UnboundedSender<Vec<u8>> {
     sender
 }
 
-/// Discord's document, with its paths and components repeated under new names until it has 4 MB.
+/// Measures loading Discord's OpenAPI document, with its paths and components repeated under new names until it has 4
+/// MB.
 fn load(targets: &mut Targets) -> Result<()> {
     let path = std::path::Path::new(&std::env::var_os("CUSTODY_DATA").context("set CUSTODY_DATA")?)
         .join("openapi/discord.json");

@@ -41,7 +41,7 @@ pub async fn run() -> Result<()> {
     targets.check()
 }
 
-/// All of the fleet's one task, and each with its claim.
+/// Inserts finished runs of the fleet's one task, each with its claim.
 async fn add_finished_runs(fleet: &Fleet) -> Result<()> {
     let insert = format!(
         "WITH made AS (
@@ -60,7 +60,7 @@ async fn add_finished_runs(fleet: &Fleet) -> Result<()> {
     Ok(())
 }
 
-/// In milliseconds.
+/// Runs the task and claims its run. Returns the milliseconds that the claim took.
 async fn claim(room: &Room<'_>, task_id: &str, way: usize) -> Result<f64> {
     let run_id = room.owner.run_task(task_id).await?.run_id;
     let started = Instant::now();

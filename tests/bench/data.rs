@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// If it is not there, says that `figure` is skipped.
+/// Returns a folder of the public data. If it is missing, prints that `figure` is skipped.
 pub fn folder(name: &str, figure: &str) -> Option<PathBuf> {
     let folder = PathBuf::from(env::var_os("CUSTODY_DATA").unwrap_or_default()).join(name);
     if !folder.is_dir() {
@@ -18,7 +18,7 @@ pub fn folder(name: &str, figure: &str) -> Option<PathBuf> {
     folder.is_dir().then_some(folder)
 }
 
-/// One field of each line of every `<name>.<kind>.jsonl`.
+/// Returns one field from each line of every `<name>.<kind>.jsonl`.
 pub fn texts(folder: &Path, kind: &str, field: &str) -> Result<Vec<String>> {
     let mut paths = files(folder)?;
     paths.retain(|path| path.to_string_lossy().ends_with(&format!(".{kind}.jsonl")));

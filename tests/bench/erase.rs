@@ -79,7 +79,7 @@ async fn fill(tenant: &Tenant, chats: usize) -> Result<()> {
     Ok(())
 }
 
-/// It ends only by failing.
+/// Appends in a loop and records each latency. It returns only if an append fails.
 async fn append(member: &Member, chat: &str, times: &mut Vec<f64>) -> Result<()> {
     loop {
         times.push(milliseconds(member.say(chat, "still here")).await?);

@@ -53,7 +53,7 @@ async fn transfer(size: u64) -> Result<[f64; 3]> {
     Ok([upload.as_secs_f64(), started.elapsed().as_secs_f64(), (peak_bytes(&fleet, JOURNAL)? / MIB) as f64])
 }
 
-/// By keyword, for a word that one document in a hundred has.
+/// Times the Library's calls. The search is by keyword, for a word that one document in a hundred has.
 async fn calls(count: usize) -> Result<[f64; 5]> {
     let fleet = Fleet::own().await?;
     let (tenant, started) = (fleet.new_tenant().await?, Instant::now());

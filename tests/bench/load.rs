@@ -17,7 +17,7 @@ pub const CALLERS: usize = 64;
 pub const ROUNDS: usize = 3;
 pub const ROUND: Duration = Duration::from_secs(5);
 
-/// Of 200 bytes.
+/// Returns a numbered message of 200 bytes.
 pub fn text(number: usize) -> String {
     let words = "The launch moved to March, since the supplier cannot ship the second batch of housings before then.";
     format!("{number:08} {words} {words}")[..200].to_owned()
@@ -28,7 +28,7 @@ pub async fn append(member: &Member, chat: &str, first: usize, count: usize) -> 
     Ok(member.append(chat, entries).await.map(drop)?)
 }
 
-/// Members, each with empty conversations of their own.
+/// Creates members, each with empty conversations of their own.
 pub async fn speakers(tenant: &Tenant, members: usize, chats: usize) -> Result<Vec<(Member, Vec<String>)>> {
     let speaker = async |number| {
         let member = tenant.member(&format!("member {number}"));
@@ -38,7 +38,7 @@ pub async fn speakers(tenant: &Tenant, members: usize, chats: usize) -> Result<V
     stream::iter(0..members).map(speaker).buffered(8).try_collect().await
 }
 
-/// Calls a second, over one round. `call` gets the caller's number and the call's.
+/// Returns the calls a second over one round. `call` gets the caller's number and the call's.
 pub async fn rate(callers: usize, call: impl AsyncFn(usize, usize) -> Result<()>) -> Result<f64> {
     let started = Instant::now();
     let caller = async |caller| {
@@ -53,7 +53,8 @@ pub async fn rate(callers: usize, call: impl AsyncFn(usize, usize) -> Result<()>
     Ok(calls as f64 / started.elapsed().as_secs_f64())
 }
 
-/// Rows a second, over one round: each a prepared insert in its own transaction, over TLS, into a table with one index.
+/// Returns pgbench's rows a second over one round. Each is a prepared insert in its own transaction, over TLS, into a
+/// table with one index.
 pub async fn pgbench(fleet: &Fleet, clients: usize) -> Result<f64> {
     fleet
         .sql("CREATE TABLE IF NOT EXISTS floor (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, body text)")

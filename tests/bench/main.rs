@@ -23,7 +23,7 @@ mod watch;
 use anyhow::{Result, ensure};
 use futures::FutureExt;
 
-/// One thread, as each of pgbench's jobs is, so that a call is not handed from one to another.
+/// Runs on one thread, as each of pgbench's jobs does, so that no call is handed between threads.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let cases = [

@@ -15,7 +15,7 @@ use crate::{
     report::{MIB, Targets, heading, median, milliseconds, peak_bytes, row},
 };
 
-/// Callers, and the bytes of each append, unless they read.
+/// Each flood's name, its number of callers, and the bytes of each append. `None` means that the callers read.
 const FLOODS: [(&str, usize, Option<usize>); 3] = [
     ("5,120 callers of 200 B", CALLERS, Some(200)),
     ("320 callers of 1 MiB", 320, Some(1 << 20)),
@@ -73,7 +73,8 @@ async fn journal(targets: &mut Targets) -> Result<()> {
     targets.print_peaks(&fleet, "Memory", 256.0)
 }
 
-/// Retrieval has its models here. What it holds before the flood counts as the 64 MiB of an idle service.
+/// Floods the services other than the journal. Retrieval has its models loaded, so what it holds before the flood
+/// counts as the 64 MiB of an idle service.
 async fn others(targets: &mut Targets) -> Result<()> {
     let (fleet, mut pair) = (Fleet::with(|options| options.model = true).await?, Vec::new());
     for _ in 0..2 {
@@ -106,7 +107,7 @@ async fn others(targets: &mut Targets) -> Result<()> {
     Ok(())
 }
 
-/// The calls of one round, and how many of them were shed. Any other failure fails the case.
+/// Returns how many calls one round made, and how many of them were shed. Any other failure fails the case.
 async fn press(callers: usize, call: impl AsyncFn(usize) -> Result<(), Status>) -> Result<[f64; 2]> {
     let (calls, shed) = (Cell::new(0), Cell::new(0));
     let counted = async |caller, _| {
@@ -122,7 +123,7 @@ async fn press(callers: usize, call: impl AsyncFn(usize) -> Result<(), Status>) 
     Ok([calls.get().into(), shed.get().into()])
 }
 
-/// The stub does not try again.
+/// Appends a message through the generated stub, which does not retry.
 async fn say(member: &Member, chat: &str, text: &str) -> Result<(), Status> {
     member.entries().append_entries(entry::append(chat, [entry::message(text)])).await.map(drop)
 }
@@ -132,7 +133,7 @@ async fn appends(member: &Member) -> Result<[f64; 2]> {
     times(async || say(member, &chat, &load::text(0)).await).await
 }
 
-/// The median and the slowest, over one round. One refusal fails the case.
+/// Returns the median and the slowest latency over one round. One refusal fails the case.
 async fn times(call: impl AsyncFn() -> Result<(), Status>) -> Result<[f64; 2]> {
     let (started, mut times) = (Instant::now(), Vec::new());
     while started.elapsed() < ROUND {

@@ -29,7 +29,7 @@ impl Python {
         self.0.path().join("install.log")
     }
 
-    /// The script gets the task's name and a file of JSON, and prints JSON.
+    /// Runs a Python script, which gets the task's name and a file of JSON, and prints JSON.
     pub fn run<T: DeserializeOwned>(&self, script: &str, task: &str, input: impl Serialize) -> Result<T> {
         let file = self.0.path().join("input.json");
         fs::write(&file, serde_json::to_string(&input)?)?;

@@ -67,7 +67,7 @@ impl Side {
         Ok(Self { _fleet: fleet, tenant: tenant.name, speakers, room, access })
     }
 
-    /// The rounds go through all the members, and their conversations.
+    /// Times one round. Successive rounds go through all the members and their conversations.
     async fn time(&mut self, round: usize, in_room: bool) -> Result<[f64; 2]> {
         let number = round % self.speakers.len();
         let (member, chats) = &self.speakers[number];

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::{data, report::mean};
 
-/// Each with its flags, and the least that it must recall.
+/// Each way of searching, with its flags and the least recall that it must reach.
 const WAYS: [(&str, &[&str], f64); 3] =
     [("hybrid", &[], 0.72), ("reranked", &["--rerank"], 0.76), ("keyword", &["--keyword"], 0.0)];
 
@@ -54,7 +54,7 @@ pub async fn run() -> Result<()> {
     Ok(())
 }
 
-/// One figure for each question.
+/// Returns the recall of each question.
 async fn recalls(fleet: &Fleet, chat: &str, file: &str, flags: &[&str]) -> Result<Vec<f64>> {
     let questions: Vec<Question> = data::read_lines(file.as_ref())?;
     let answers = fleet.run(&[&["search", "--chat", chat, "--limit", "10", "--queries", file], flags].concat()).await?;

@@ -23,7 +23,7 @@ impl Targets {
         self.missed.extend((figure < least).then(|| name.to_owned()));
     }
 
-    /// The most that each service has held since it started. The fleet must have no model.
+    /// Prints each service's peak memory since it started. The fleet must have no model.
     pub fn print_peaks(&mut self, fleet: &Fleet, title: &str, most: f64) -> Result<()> {
         heading(title, &["MiB", "at most"]);
         for service in Service::ALL.into_iter().filter(|service| fleet.pid(Process::Service(*service, 0)).is_some()) {

@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::report::{MIB, Targets, heading, median, peak_bytes_of, percentile, row};
 
-/// Each has 100 entries, and every fifth a file of 1 MiB.
+/// The numbers of chats to measure with. Each chat has 100 entries, and every fifth has a file of 1 MiB.
 const CHATS: [usize; 2] = [300, 3000];
 const ACTS_TIMED: usize = 100;
 
@@ -96,7 +96,8 @@ async fn fill(tenant: &Tenant, chats: usize) -> Result<()> {
     Ok(())
 }
 
-/// From the start of the services on a restored database until a member is answered: the median of three.
+/// Measures the time from starting the services on a restored database until a member is answered, as the median of
+/// three.
 async fn closed_for((tenants, acts): (usize, usize)) -> Result<f64> {
     let (fleet, place) = (Fleet::own().await?, tempfile::tempdir()?);
     let all: Vec<_> = stream::iter(0..tenants).map(|_| fleet.new_tenant()).buffer_unordered(4).try_collect().await?;
@@ -126,7 +127,8 @@ async fn closed_for((tenants, acts): (usize, usize)) -> Result<f64> {
     Ok(median(seconds.into_iter()))
 }
 
-/// From a request's answer until the ledger, on MinIO, has its act, and until the mirror, in a folder, has it.
+/// Measures the time from a request's response until its act is in the ledger, on MinIO, and in the mirror, in a
+/// folder.
 async fn window() -> Result<()> {
     let (fleet, mirror) = (Fleet::with(|options| options.s3 = true).await?, tempfile::tempdir()?);
     let stores: toml::Table = fleet.store_settings()?.parse()?;

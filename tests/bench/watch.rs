@@ -15,7 +15,7 @@ const CHATS: usize = 2500;
 const WATCHES_EACH: usize = 2;
 const APPENDS: usize = 1000;
 const PAUSE: Duration = Duration::from_millis(20);
-/// More than the journal may hold.
+/// How much is left unread, which is more than the journal may hold in memory.
 const UNREAD_MIB: usize = 300;
 
 pub async fn run() -> Result<()> {

@@ -47,7 +47,8 @@ pub fn measure(labelled: &[Labelled], presidio: &Presidio, targets: &mut Targets
     Ok(())
 }
 
-/// A finding is right if it overlaps a label of its kind. A label is found only if one such finding covers all of it.
+/// Scores findings against labels. A finding is right if it overlaps a label of its kind. A label is found only if one
+/// such finding covers all of it.
 fn score(labelled: &[Labelled], found: &[Vec<Found>], counts: impl Fn(&str) -> bool) -> (usize, f64, f64) {
     let (mut right, mut recalled) = (Vec::new(), Vec::new());
     for (Labelled { text, labels }, found) in labelled.iter().zip(found) {

@@ -17,7 +17,7 @@ use super::{MB, presidio::Presidio};
 use crate::report::heading;
 use crate::{data::files, python::output};
 
-/// So that a few generated files cannot make up the sample.
+/// The most bytes taken from one file, so that a few generated files cannot make up the sample.
 const MOST_OF_ONE_FILE: usize = 32 << 10;
 const SOURCE_ENDINGS: [&str; 11] = ["rs", "c", "h", "py", "js", "go", "sh", "sql", "proto", "toml", "yml"];
 const SYSTEM_LOGS: [&str; 3] = ["/var/log/dpkg.log", "/var/log/apt/term.log", "/var/log/alternatives.log"];
@@ -52,7 +52,7 @@ pub fn measure(presidio: &Presidio) -> Result<()> {
     Ok(())
 }
 
-/// Source files in an order that their names fix, and that favours no folder.
+/// Samples source files. They are sorted by a hash of their names, which is repeatable and favours no folder.
 fn sample(folders: &[PathBuf], most: usize) -> Result<Vec<String>> {
     let mut paths = Vec::new();
     for folder in folders {
@@ -68,7 +68,7 @@ fn sample(folders: &[PathBuf], most: usize) -> Result<Vec<String>> {
     Ok(take(paths.into_iter().map(|(_, path)| path), MOST_OF_ONE_FILE, most))
 }
 
-/// The starts of the files that can be read as text, up to `most` bytes together.
+/// Returns the start of each file that can be read as text, up to `most` bytes in all.
 fn take(paths: impl Iterator<Item = PathBuf>, most_of_one: usize, mut most: usize) -> Vec<String> {
     let texts = paths.filter_map(|path| fs::read_to_string(path).ok());
     let starts = texts.map_while(|mut text| {

@@ -66,7 +66,7 @@ pub async fn beside_mem0() -> Result<()> {
     targets.check()
 }
 
-/// Each memory is two of LoCoMo's sentences, drawn at random.
+/// Measures search over many memories. Each is two of LoCoMo's sentences, drawn at random.
 pub async fn at_scale() -> Result<()> {
     let Some((messages, queries)) = locomo("scale")? else { return Ok(()) };
     let sentences = messages.iter().flat_map(|message| message.split_inclusive(['.', '!', '?'])).map(str::trim);
@@ -112,7 +112,7 @@ pub async fn at_scale() -> Result<()> {
     targets.check()
 }
 
-/// A project in a new tenant.
+/// Saves `texts` as the memories of a project in a new tenant.
 async fn saved(fleet: &Fleet, texts: &[String]) -> Result<Project> {
     let project = Project::new(fleet).await?;
     for batch in texts.chunks(500) {

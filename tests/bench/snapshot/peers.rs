@@ -23,7 +23,7 @@ pub struct Round {
     pub stored_bytes: u64,
 }
 
-/// The folder of restic and of GNU time.
+/// Installs restic and GNU time, and returns their folder.
 async fn tools() -> Result<&'static PathBuf> {
     static BIN: OnceCell<PathBuf> = OnceCell::const_new();
     BIN.get_or_try_init(async || {
@@ -70,7 +70,7 @@ impl Custody<'_> {
     }
 }
 
-/// With its default options, and a repository in a local folder.
+/// Runs restic with its default options, and a repository in a local folder.
 pub struct Restic(PathBuf);
 
 impl Restic {
@@ -91,7 +91,7 @@ impl Restic {
         Ok(Round { steps, stored_bytes: files.filter(fs::Metadata::is_file).map(|file| file.len()).sum() })
     }
 
-    /// What every command spends before its work, most of it on deriving a key.
+    /// Measures what every restic command spends before its work, most of it on deriving a key.
     pub async fn start_up(&self) -> Result<Run> {
         let home = self.init().await?;
         self.run(&home, &["snapshots"], home.path()).await

@@ -84,7 +84,7 @@ async fn an_issuers_refusal_asks_for_the_secret_again_and_its_outage_does_not() 
     Ok(())
 }
 
-/// The key and the claims of a request's proof, once its signature has been checked.
+/// Verifies a request's DPoP proof, and returns its key and its claims.
 fn proof(seen: &Seen) -> (Value, Value) {
     let (signed, signature) = seen.header("dpop").rsplit_once('.').unwrap();
     let part = |index| {

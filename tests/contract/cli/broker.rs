@@ -4,7 +4,7 @@ use custody_tests::{api::*, *};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-/// Whether it succeeded, its stdout and its stderr.
+/// Runs the command, and returns whether it succeeded, its stdout and its stderr.
 async fn custody(fleet: &Fleet, tenant: &str, line: &str, input: &str) -> Result<(bool, String, String)> {
     let mut command = fleet.command();
     command

@@ -16,7 +16,7 @@ impl Shell {
         Ok(Self { fleet, tenant: fleet.new_tenant().await?.name, folder: tempfile::tempdir()?, claim: None })
     }
 
-    /// Its stdout without the last line end, or else its stderr.
+    /// Runs the command. Returns its trimmed stdout if it succeeds, and its stderr if not.
     async fn try_run(&self, line: &str) -> Result<Result<String, String>> {
         let mut command = self.fleet.command();
         command
@@ -32,7 +32,7 @@ impl Shell {
         self.try_run(line).await?.map_err(|said| anyhow::anyhow!("{line}: {said}"))
     }
 
-    /// One field of each record.
+    /// Runs the command with `--json`, and returns one field of each record.
     async fn each(&self, line: &str, field: &str) -> Result<Vec<Value>> {
         self.run(&format!("{line} --json"))
             .await?

@@ -12,7 +12,7 @@ impl Shell {
         shell.run("project create Launch").await.and(shell.run("project create Other").await).map(|_| shell)
     }
 
-    /// `_` in a word is a space.
+    /// Runs a command line in the tenant. `_` in a word stands for a space, except in an absolute path.
     pub async fn run(&self, line: &str) -> Result<Vec<Value>> {
         let words = Vec::from_iter(
             line.split(' ').map(|word| if word.starts_with('/') { word.into() } else { word.replace('_', " ") }),

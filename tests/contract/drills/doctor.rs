@@ -124,7 +124,7 @@ async fn doctor_finds_each_fault_of_the_other_stores_and_of_certificates() -> Re
     Ok(())
 }
 
-/// What `migrate` and `serve` say of the database `postgres` on this port.
+/// Returns the errors that `migrate` and `serve` print for the database `postgres` on this port.
 async fn refusals(fleet: &Fleet, port: u16) -> Result<[String; 2]> {
     let mut said = [String::new(), String::new()];
     for (verb, said) in ["migrate", "serve"].into_iter().zip(&mut said) {

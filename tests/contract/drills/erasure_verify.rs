@@ -34,7 +34,8 @@ async fn verify(fleet: &Fleet, order: &Order) -> Result<Verified> {
     Ok(Verified { rows, passed: output.status.success(), notes: String::from_utf8(output.stderr)? })
 }
 
-/// A script that makes the tenant's rows of these tables again as they are now, past every key and trigger.
+/// Returns a script that puts back the tenant's rows of these tables as they are now, bypassing foreign keys and
+/// triggers.
 async fn copy_of(fleet: &Fleet, tenant: &Tenant, tables: &[&str]) -> Result<String> {
     let mut script = "SET session_replication_role = replica;".to_owned();
     for table in tables {

@@ -5,7 +5,7 @@ use futures::{Stream, StreamExt, stream::FuturesUnordered};
 use tonic::Status;
 
 const CALLS: usize = 30;
-/// Of a pool of sixteen.
+/// One tenant's share of a pool of sixteen connections.
 const SHARE: usize = 12;
 
 async fn those_past_the_share_are_shed<T: std::fmt::Debug>(

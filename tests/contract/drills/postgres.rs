@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 const PASSWORD: &str = "p@ss word/#?%=é";
 
-/// From now on the services' roles log in by password alone.
+/// Makes the services' roles log in by password alone.
 async fn require_passwords(fleet: &Fleet, password: &str) -> Result<()> {
     for service in Service::ALL {
         fleet.sql(&format!("ALTER ROLE {} PASSWORD '{password}'", service.role())).await?;

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 struct Checked {
     passed: bool,
-    /// Each verdict that is not `ok`, after its canary or its check.
+    /// Each verdict that is not `ok`, prefixed with its canary or its check.
     faults: Vec<String>,
     page: String,
 }
 
 impl Checked {
-    /// Each of `expected` is the parts of one fault.
+    /// Asserts that, for each of `expected`, one fault contains both strings.
     fn assert_has(&self, expected: &[[&str; 2]]) {
         for parts in expected {
             let is_it = |fault: &String| parts.iter().all(|part| fault.contains(part));

@@ -62,7 +62,7 @@ async fn reloaded(fleet: &Fleet, times: usize) -> Result<()> {
     Ok(())
 }
 
-/// PostgreSQL has copies of its own, and reads them when it is told to.
+/// Gives PostgreSQL the new certificates. It has its own copies, and reads them only when told to reload.
 async fn renew_postgres(fleet: &Fleet, superuser: &mut sqlx::PgConnection) -> Result<()> {
     for (name, source) in
         [("server.crt", "postgres-server.crt"), ("server.key", "postgres-server.key"), ("ca.crt", "ca.crt")]
@@ -73,7 +73,7 @@ async fn renew_postgres(fleet: &Fleet, superuser: &mut sqlx::PgConnection) -> Re
     Ok(())
 }
 
-/// It keeps its certificate, and resumes a session whenever a server lets it.
+/// Returns a channel that never reloads its certificate, and resumes a TLS session whenever a server lets it.
 fn plain_channel(config: &Config) -> Result<Channel> {
     let tls = ClientTlsConfig::new()
         .ca_certificate(Certificate::from_pem(fs::read(&config.ca)?))

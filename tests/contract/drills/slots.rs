@@ -3,7 +3,7 @@
 use custody_tests::{api::*, desk::*, library::header, run::Kind, save::Save, *};
 use futures::{StreamExt, stream};
 
-/// The service has four slots. `begin` gives what holds one, or the refusal.
+/// Checks how a service with four slots shares them. `begin` returns something that holds a slot, or the refusal.
 async fn check_shares<T>(
     fleet: &Fleet,
     begin: impl AsyncFn(&Tenant, Member) -> Result<custody_client::Result<T>>,
@@ -40,7 +40,7 @@ fn silent_upload(member: &Member) -> impl Future<Output = custody_client::Result
     async move { Ok(library.upload_item(requests).await.map(drop)?) }
 }
 
-/// Its replies have a head, and no end.
+/// Starts a mock API whose replies begin and never end.
 async fn endless(fleet: &Fleet) -> Result<Api> {
     let api = Api::start(fleet).await?;
     api.answer(|_| chunked(stream::iter([b"begun".to_vec()]).chain(stream::pending())));

@@ -2,7 +2,7 @@ use custody_client::snapshot::{Parent, Which};
 use custody_tests::{save::*, tree::*, *};
 use futures::TryStreamExt;
 
-/// With no claim to keep them apart, both collectors work on the same workspace all the time.
+/// Starts a fleet whose two collectors are always due, so that both work on the same workspace all the time.
 async fn two_eager_collectors(s3: bool) -> Result<Fleet> {
     let fleet = Fleet::snapshots(s3, "").await?;
     fleet.start(Process::Service(Service::SandboxSnapshot, 1)).await?;

@@ -30,7 +30,7 @@ async fn trap(fleet: &Fleet, write: &str, condition: &str) -> Result<Hold> {
     fleet.hold("SELECT pg_advisory_xact_lock(7)").await
 }
 
-/// Runs `custody snapshot save` up to a write, and kills it there, or the service and then it.
+/// Runs `custody snapshot save` up to a write, and kills it there. With `service`, it kills the service first.
 async fn kill_at(fleet: &Fleet, sandbox: &Sandbox, write: &str, condition: &str, service: bool) -> Result<()> {
     let mut hold = trap(fleet, write, condition).await?;
     let mut command = fleet.command();

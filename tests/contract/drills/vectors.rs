@@ -2,7 +2,7 @@ use std::fs;
 
 use custody_tests::{memory::*, *};
 
-/// The query shares no word with any memory, and lies at the angle 0.
+/// Returns the hits for a query that shares no word with any memory, and whose vector lies at the angle 0.
 async fn best(memories: &Memories) -> Result<Vec<String>> {
     Ok(memories.found(ask("zzz", SearchMode::Hybrid)).await?)
 }

@@ -74,7 +74,7 @@ async fn a_malformed_field_is_named() -> Result<()> {
     Ok(())
 }
 
-/// Every string holds `text`, ids and typed references aside, and every number and enum is valid.
+/// Builds a message with `text` in every string but ids and typed references, and with valid numbers and enums.
 fn filled(descriptor: MessageDescriptor, text: &str) -> DynamicMessage {
     let mut message = DynamicMessage::new(descriptor.clone());
     for field in descriptor.fields() {

@@ -9,7 +9,7 @@ async fn seen(reader: &Member, chat: &str) -> Result<Option<Vec<(bool, bool, Str
     Ok(present.map(|all| all.into_iter().map(|one| (one.here, one.typing, one.run_reference)).collect()))
 }
 
-/// Presence is unavailable for a call in which Valkey is slow.
+/// Reads presence, and retries while it is unavailable, as it is for any call in which Valkey is slow.
 async fn linked(member: &Member, chat: &str) -> Result<Vec<(bool, bool, String)>> {
     eventually("presence is available", async || seen(member, chat).await).await
 }

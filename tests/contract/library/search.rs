@@ -73,7 +73,7 @@ async fn a_file_that_cannot_be_read_says_why_and_fails_alone() -> Result<()> {
     Ok(())
 }
 
-/// Once it has confined itself, which is when its death counts against the file.
+/// Waits for a parser process that has set its own limits. Only from then does its death count against the file.
 async fn child_of(parent: impl std::fmt::Display) -> Result<nix::unistd::Pid> {
     eventually("a parser runs", async || {
         let threads = std::fs::read_dir(format!("/proc/{parent}/task"))?.flatten();

@@ -28,7 +28,7 @@ fn page_of(package: &str) -> String {
     package.split('.').nth(1).unwrap_or_default().replace('_', "-")
 }
 
-/// Those of the roles outside the fleet that may call it.
+/// Returns the roles outside the fleet that may call the RPC.
 fn callers(method: &MethodDescriptor) -> Vec<&'static str> {
     let admitted = roles(&method.options(), "admits");
     USER_ROLES.into_iter().filter(|role| admitted.iter().any(|name| name == role)).collect()

@@ -27,7 +27,7 @@ fn row(argument: &Arg) -> Option<String> {
         .then(|| format!("| `{}` | {} |\n", cell(&argument.to_string()), cell(&said)))
 }
 
-/// `inherited` are the options that a command above has described.
+/// Writes a command's section of the page. `inherited` are the options that a parent command has described.
 fn describe(page: &mut String, command: &Command, path: &str, inherited: &[&str]) -> Result<()> {
     let own = command.get_arguments().filter(|one| !one.is_hide_set() && !inherited.contains(&one.get_id().as_str()));
     let own = Vec::from_iter(own);

@@ -19,7 +19,7 @@ fn expect_page(name: &str, text: &str) -> Result<()> {
     Ok(())
 }
 
-/// For a table.
+/// Puts text on one line and escapes it, for a cell of a Markdown table.
 fn cell(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ").replace('|', "\\|")
 }

@@ -5,7 +5,8 @@ use regex::Regex;
 
 use crate::runtime::settings::complaint;
 
-/// Every setting of a service. Given a name that it does not know in a table, it lists those that it does.
+/// Discovers every setting of a service, by giving it an unknown name in each table and reading the names that it
+/// expects.
 async fn settings(fleet: &Fleet, service: Service) -> Result<BTreeSet<String>> {
     let (quoted, mut found, mut tables) = (Regex::new("`([a-z_0-9]+)`")?, BTreeSet::new(), vec![String::new()]);
     while let Some(table) = tables.pop() {

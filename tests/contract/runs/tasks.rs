@@ -5,7 +5,7 @@ use custody_tests::{run::*, *};
 use futures::TryStreamExt;
 use pb::{OccurrenceKind::*, TaskState, list_runs_request::Scope};
 
-/// Its last due time was this year's first moment.
+/// A schedule whose last due time was the start of this year.
 const YEARLY: &str = "0 0 1 1 *";
 const NEW_YEAR: &str = "date_trunc('year', now(), 'UTC')";
 

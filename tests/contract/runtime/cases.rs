@@ -13,7 +13,8 @@ use super::{
     shelf::{self, Shelf},
 };
 
-/// A request is about the home tenant's chat, whoever `tenant` and `subject` say is asking.
+/// What a case builds its request from. The request is about the home tenant's chat, whoever `tenant` and `subject` say
+/// is asking.
 #[derive(Clone, Default)]
 pub struct Ask {
     pub tenant: String,
@@ -32,9 +33,9 @@ pub struct Ask {
     pub notebook: Notebook,
     pub logbook: Logbook,
     pub docket: Docket,
-    /// Of the worker's claim on the turn.
+    /// The token of the worker's claim on the turn.
     pub claim: String,
-    /// If set, it is shown in place of `subject`.
+    /// A claim token to send in place of `subject`.
     pub token: Option<String>,
 }
 
@@ -58,9 +59,9 @@ pub struct Outside {
     pub operation: broker::Operation,
     pub credential: broker::Credential,
     pub binding: broker::Binding,
-    /// The owner's, and then their claim's.
+    /// The owner's reservation, and then their claim's.
     pub reserved: [broker::ReserveCallResponse; 2],
-    /// Of a call that waits for a secret, or whose outcome is unknown, as the RPC needs.
+    /// The receipt of a call that waits for a secret, or whose outcome is unknown, as the RPC needs.
     pub receipt_id: String,
 }
 

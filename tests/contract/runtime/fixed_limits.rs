@@ -10,7 +10,7 @@ use custody_tests::{
 
 use super::limits::each;
 
-/// Each with its value, and words of its refusal.
+/// The fixed limits, each with its value and words of its refusal.
 const LIMITS: [(&str, usize, &str); 24] = [
     ("a message's attachments", 32, "attachments must be at most 32"),
     ("a step's references", 32, "references must be at most 32"),
@@ -52,7 +52,7 @@ async fn each_fixed_limit_takes_its_value_and_refuses_one_more() -> Result<()> {
     Ok(())
 }
 
-/// In a new tenant.
+/// Makes the call that uses `size` of the named limit, in a new tenant.
 async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
     let room = Room::new(fleet).await?;
     let (Room { tenant, owner, chat, .. }, text) = (&room, "x".repeat(size));

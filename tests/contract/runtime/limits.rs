@@ -14,7 +14,7 @@ use custody_tests::{
 use futures::TryStreamExt;
 use prost::Message;
 
-/// Those that are slow to reach. The others have the value that the docs give.
+/// The limits that the test lowers, since they are slow to reach. The others have the value that the docs give.
 const LOWERED: [(&str, usize); 17] = [
     ("cache_items", 3),
     ("cache_bytes", 5000),
@@ -35,7 +35,7 @@ const LOWERED: [(&str, usize); 17] = [
     ("documents.text_bytes", 100_000),
 ];
 
-/// They count load, time, or bytes that the service packs, so a caller cannot aim at their exact values.
+/// The limits that count load, time, or bytes that the service packs, so that a caller cannot hit their exact values.
 const INEXACT: [&str; 9] = [
     "in_flight",
     "in_flight_bytes",
@@ -104,7 +104,7 @@ async fn each_limit_takes_its_value_and_refuses_one_more() -> Result<()> {
     Ok(())
 }
 
-/// With the text that makes it `bytes` long when it is encoded.
+/// Builds a message with just enough text to be `bytes` long when it is encoded.
 pub fn sized<M: Message>(bytes: usize, make: impl Fn(String) -> M) -> M {
     let mut sizes = (bytes - 100..bytes).rev().map(|size| make("x".repeat(size)));
     sizes.find(|message| message.encoded_len() == bytes).expect("a size that fits")

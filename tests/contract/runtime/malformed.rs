@@ -20,7 +20,7 @@ use super::{
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// A call that starts so, and succeeds, leaves nothing for the next to act on. So the next gets a new scene.
+/// Prefixes of the RPCs whose success leaves nothing for the next call to act on, so that it needs a new scene.
 const USE_UP: [&str; 14] = [
     "Approve",
     "Cancel",
@@ -76,7 +76,7 @@ struct Tally {
 type Variant = (String, Vec<Vec<u8>>);
 
 impl Tally {
-    /// Returns whether it was accepted.
+    /// Sends one variant of a request, and returns whether it was accepted.
     async fn send(
         &mut self,
         channel: Channel,
@@ -129,7 +129,7 @@ async fn trial(fleet: &Fleet, method: MethodDescriptor, seed: u64, most: usize) 
     }
 }
 
-/// For an RPC that every service has.
+/// Sends the malformed variants of an RPC that every service has, to each service.
 async fn trial_of_common(fleet: &Fleet, method: MethodDescriptor, tenant: &str) -> Result<Tally> {
     let (ask, mut tally) =
         (Ask { tenant: tenant.into(), subject: "admin".into(), ..Default::default() }, Tally::default());
@@ -145,7 +145,7 @@ async fn trial_of_common(fleet: &Fleet, method: MethodDescriptor, tenant: &str) 
     Ok(tally)
 }
 
-/// Each is the messages of one call. Where a request is one of several kinds, there is a call for each.
+/// Returns valid calls, each as its messages. Where a request is one of several kinds, there is a call for each.
 fn good_calls(method: &MethodDescriptor, ask: &Ask, usual: Vec<u8>) -> Vec<Vec<Vec<u8>>> {
     match method.name() {
         "AppendEntries" => {

@@ -23,7 +23,7 @@ use super::{
     shelf::{self, Shelf},
 };
 
-/// With a second tenant, `other`.
+/// Starts a fleet with a second tenant, `other`. Returns both, and the RPCs to try.
 pub async fn start() -> Result<(Fleet, Tenant, Vec<MethodDescriptor>)> {
     let confined =
         ["gateway", "worker", "operator"].map(|role| Workload::new(&format!("confined-{role}"), role, &["other"]));
@@ -40,7 +40,7 @@ pub struct Scene<'a> {
     pub method: MethodDescriptor,
     pub home: Tenant,
     pub right: Ask,
-    /// For the broker's RPCs.
+    /// The mock API for the broker's RPCs.
     pub api: Option<api::Api>,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Scene<'a> {
         Self::with(fleet, method, false).await
     }
 
-    /// With `everything`, it has what the other RPCs need as well.
+    /// Sets up what one RPC needs. With `everything`, it also sets up what the other RPCs need.
     pub async fn with(fleet: &'a Fleet, method: MethodDescriptor, everything: bool) -> Result<Self> {
         let home = fleet.new_tenant().await?;
         let owner = home.admin();
@@ -102,14 +102,14 @@ impl<'a> Scene<'a> {
         docket::cases(&self.right).iter().any(|case| case.rpc == self.method.name())
     }
 
-    /// With a new one, since a call that succeeds can use it up.
+    /// Returns the right caller's `Ask` with a new docket, since a call that succeeds can use one up.
     pub async fn with_docket(&self) -> Result<Ask> {
         let docket =
             if self.is_governance() { Docket::fill(&self.home, &self.right.chat).await? } else { Docket::default() };
         Ok(Ask { docket, ..self.right.clone() })
     }
 
-    /// Returns what a claim needs in order to use it all.
+    /// Sets up the broker's source, credential and binding. Returns the allowances that a claim needs to use them.
     async fn add_outside(&mut self) -> Result<Vec<pb::Allowance>> {
         let (owner, api, outside) =
             (self.home.admin(), self.api.insert(api::Api::start(self.fleet).await?), &mut self.right.outside);
@@ -130,7 +130,7 @@ impl<'a> Scene<'a> {
         Ok(vec![pb::Allowance { credential_id: outside.credential.id.clone(), ..operation }, binding])
     }
 
-    /// As `add_outside`, for the Library.
+    /// Sets up the Library's items. Returns the allowances that a claim needs to use them.
     async fn add_shelf(&mut self) -> Result<Vec<pb::Allowance>> {
         let (owner, ask) = (self.home.admin(), &mut self.right);
         owner.unshare_conversation(&ask.chat, "guest").await?;
@@ -150,7 +150,7 @@ impl<'a> Scene<'a> {
         Ok(vec![run::allow(run::Kind::Artifact, &ask.shelf.artifact.id, &[run::Write])])
     }
 
-    /// A task that has run, an approved search, and a turn that has gone as far as this RPC needs.
+    /// Sets up a task that has run, an approved search, and a turn that has gone as far as this RPC needs.
     async fn add_runs(&mut self, mut allowances: Vec<pb::Allowance>) -> Result<()> {
         let (owner, ask, name) = (self.home.admin(), &mut self.right, self.method.name());
         ask.task_id = owner.create_task(run::task(&ask.chat)).await?.id;
@@ -182,7 +182,7 @@ impl<'a> Scene<'a> {
 
     pub fn channel(&self, identity: &str) -> Result<Channel> {
         thread_local! {
-            /// Each test has a thread of its own. A handshake for each call would double the time of a walk.
+            /// A cache of channels for each test's thread. A handshake for each call would double the time of a walk.
             static CHANNELS: RefCell<HashMap<(String, String), Channel>> = RefCell::default();
         }
         CHANNELS.with_borrow_mut(|channels| match channels.entry((identity.into(), url(self.fleet, &self.method)?)) {

@@ -1,6 +1,7 @@
 use custody_tests::*;
 
-/// Starts a service with one variable over its settings. Its port is taken, so it always ends.
+/// Starts a service with these variables over its settings, and returns its error. Its port is taken, so it always
+/// ends.
 pub async fn complaint(fleet: &Fleet, service: Service, variables: &[(&str, &str)]) -> Result<String> {
     let mut command = tokio::process::Command::new(program());
     command.args(["service", service.name(), "serve", "--settings"]).arg(fleet.settings_path(service, 0));

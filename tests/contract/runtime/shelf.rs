@@ -14,7 +14,7 @@ pub struct Shelf {
     pub collection: String,
     pub project: String,
     pub link: pb::Link,
-    /// The document's, which only the fleet's own services see.
+    /// The id of the document's version, which only the fleet's own services see.
     pub version_id: String,
 }
 

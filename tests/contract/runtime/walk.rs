@@ -31,7 +31,8 @@ async fn every_rpc_that_takes_a_claim_refuses_one_that_is_another_workers_anothe
     walk(methods, async |method| Scene::new(&fleet, method).await?.run_as_worker(&other).await).await
 }
 
-/// Several at a time, since each has a tenant of its own. The RPCs that take any tenant's work come last, and alone.
+/// Runs `step` for each RPC, several at a time, since each has its own tenant. The RPCs that take any tenant's work run
+/// last, and alone.
 async fn walk(methods: Vec<MethodDescriptor>, step: impl AsyncFn(MethodDescriptor) -> Result<()>) -> Result<()> {
     let takes_work =
         |method: &MethodDescriptor| ["ClaimNextRun", "PullIndexWork", "PullParcel"].contains(&method.name());

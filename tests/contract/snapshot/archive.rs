@@ -6,7 +6,7 @@ use custody_tests::{tree::*, *};
 use futures::{TryStreamExt, stream};
 use tempfile::TempDir;
 
-/// With nothing but the generated stub.
+/// Imports an archive through the generated stub alone.
 async fn import(sandbox: &Sandbox, request_id: &str, archive: &[u8]) -> Result<ImportArchiveResponse, tonic::Status> {
     let header =
         SaveHeader { request_id: request_id.into(), conversation_id: sandbox.chat.clone(), ..Default::default() };

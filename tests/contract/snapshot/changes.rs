@@ -12,7 +12,8 @@ fn kinds(notes: &[Note]) -> Vec<(&str, NoteKind)> {
     notes.iter().map(|note| (note.path.to_str().unwrap(), note.kind)).collect()
 }
 
-/// A file that changed a moment ago is read by the next save too, in case it changes again within the clock's tick.
+/// Saves until a save reads no file. One that changed a moment ago is read by the next save too, in case it changes
+/// again within the clock's tick.
 async fn save_until_nothing_is_read(sandbox: &Sandbox) -> Result<()> {
     eventually("a save reads nothing", async || Ok((sandbox.save().await?.read_bytes == 0).then_some(()))).await
 }

@@ -20,7 +20,7 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
-    /// With SIGKILL. Valkey keeps nothing on disk, so it comes back empty.
+    /// The process gets SIGKILL. Valkey keeps nothing on disk, so it comes back empty.
     Kill(Process),
     Stall(Process),
     /// The store's replies are held back and then lost, so a service cannot know whether its commit happened.
@@ -31,7 +31,8 @@ enum Kind {
 }
 
 impl Fault {
-    /// In groups of one or two, which happen together. Each fifteen have every kind. A failover comes alone.
+    /// Draws faults in groups of one or two, which happen together. Every fifteen include each kind. A failover comes
+    /// alone.
     pub fn draw(random: &mut StdRng, count: usize) -> Vec<Vec<Self>> {
         let (mut kinds, mut groups) = (Vec::new(), Vec::new());
         while kinds.len() < count {
@@ -81,8 +82,8 @@ impl Fault {
     }
 }
 
-/// Returns once all is mended. A service that was not killed must still be running. An old primary runs on as a
-/// standby until the result is dropped.
+/// Inflicts the faults, and returns once all are repaired. A service that was not killed must still be running. An old
+/// primary keeps running as a standby until the result is dropped.
 pub async fn inflict(rig: &Rig, together: &[Fault]) -> Result<Vec<Option<OtherPostgres>>> {
     let demoted = try_join_all(together.iter().map(|fault| fault.inflict(rig))).await?;
     rig.links.iter().for_each(|link| link.set(LinkState::Open));

@@ -14,11 +14,12 @@ pub struct Append {
     pub chat: String,
     pub label: String,
     pub began: Instant,
-    /// With the entry's sequence. `None` if its caller gave up, so that it may or may not be there.
+    /// When the append was acknowledged, and the entry's sequence. `None` if its caller gave up, so it may or may not
+    /// exist.
     pub acknowledged: Option<(Instant, i64)>,
 }
 
-/// Each is answered by another service.
+/// The ways to read a conversation. A different service answers each.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
     Entries,
@@ -52,9 +53,9 @@ pub struct History {
     pub snapshots: RefCell<Vec<(String, u64)>>,
     /// The arguments of the outside writes that were answered.
     pub sent: RefCell<Vec<String>>,
-    /// The outside writes whose outcome the broker could not know.
+    /// The number of outside writes whose outcome the broker could not know.
     pub settled: Cell<usize>,
-    /// The trail's, from halfway through the faults.
+    /// The trail's checkpoint from halfway through the faults.
     pub checkpoint: RefCell<String>,
     pub failed_calls: Cell<usize>,
     end: Cell<Option<Instant>>,
@@ -77,7 +78,7 @@ impl History {
         acknowledged.any(|(time, sequence)| Some(time) < self.end.get() && sequence > delivered)
     }
 
-    /// A watch goes on after the end until it has caught up, or has had ample time to.
+    /// Whether to keep watching. A watch goes on after the end until it has caught up, or has had ample time to.
     pub fn needs_watch(&self, chat: &str) -> bool {
         self.end.get().is_none_or(|end| end.elapsed() < Duration::from_secs(45) && self.watch_is_behind(chat))
     }

@@ -50,7 +50,7 @@ pub const ALL: [Plant; 14] = [
 ];
 
 impl Plant {
-    /// What the checker must say of it.
+    /// Returns the words that the checker's report of this planted fault must contain.
     pub fn sign(self) -> &'static str {
         match self {
             Self::WrongPosting => "should not be there",
@@ -68,7 +68,7 @@ impl Plant {
         }
     }
 
-    /// Returns the promise that it breaks.
+    /// Plants the fault, and returns the promise that it breaks.
     pub async fn commit(self, rig: &Rig, history: &History) -> Result<Promise> {
         let (chat, revoked) = (history.workspace.borrow().clone(), history.shared.borrow().last().cloned().unwrap().0);
         let (caller, of_chat) = (Caller::new(rig, history), format!("conversation_id = '{chat}'"));

@@ -57,7 +57,7 @@ impl Promise {
     }
 }
 
-/// Each of `expected` must be in `found` once. So may others that `optional` allows, and no more.
+/// Returns the violations: each of `expected` must be in `found` once. Others may be there once if `optional` allows.
 fn once_each(expected: Vec<String>, found: Vec<String>, optional: impl Fn(&str) -> bool) -> Vec<String> {
     let (expected, mut counts) = (BTreeSet::from_iter(expected), BTreeMap::new());
     found.into_iter().for_each(|one| *counts.entry(one).or_insert(0) += 1);
@@ -133,7 +133,7 @@ async fn events(rig: &Rig, history: &History) -> Result<Vec<String>> {
     Ok(breaches)
 }
 
-/// All of it must be signed, and agree with the checkpoint from halfway.
+/// Checks that the whole trail is signed, and agrees with the checkpoint from halfway.
 async fn tree(rig: &Rig, history: &History) -> Result<Vec<String>> {
     let of_tenant = format!("WHERE tenant_id = '{}'", rig.tenant.id);
     let count = rig.fleet.select(&format!("SELECT count(*) FROM audit.events {of_tenant}")).await?.remove(0);
@@ -146,7 +146,7 @@ async fn tree(rig: &Rig, history: &History) -> Result<Vec<String>> {
     Ok(Vec::from_iter(rig.fleet.run(&verify).await.err().map(|error| format!("the tree does not verify: {error}"))))
 }
 
-/// A rebuild numbers memories afresh, so a passage goes by its scope and text.
+/// Compares the index with a rebuild of it. A rebuild renumbers memories, so passages are matched by scope and text.
 async fn index(rig: &Rig) -> Result<Vec<String>> {
     let passages = "SELECT (scope_id, encode(text, 'escape'), entry_id, length,
                             ARRAY(SELECT (term, frequency) FROM retrieval.postings t
@@ -197,7 +197,8 @@ fn outside_writes(rig: &Rig, history: &History) -> Vec<String> {
     once_each(history.sent.borrow().clone(), rig.api.seen().iter().filter_map(name).collect(), |_| true)
 }
 
-/// The fleet's folder has PostgreSQL's files and its log of changes, the bucket, and every process's log.
+/// Looks for canaries in the fleet's folder, which has PostgreSQL's files and its WAL, the bucket, and every process's
+/// log.
 async fn canaries(rig: &Rig) -> Result<Vec<String>> {
     rig.fleet.sql("CHECKPOINT").await?;
     let logs = rig.fleet.log_path(JOURNAL).with_file_name("");

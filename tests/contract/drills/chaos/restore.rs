@@ -14,7 +14,7 @@ const WRITES: &str = "SELECT id FROM credential_broker.receipts WHERE status = 3
 pub struct Backup {
     folder: TempDir,
     keeper: Member,
-    /// A chat that is shared and a memory, for each fault and one that stays.
+    /// A shared chat and a memory for each fault, and one more pair that stays.
     things: Vec<(String, String)>,
 }
 

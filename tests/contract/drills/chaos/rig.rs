@@ -11,14 +11,14 @@ pub const SECRET: &str = "xylocanary-secret";
 
 pub struct Rig {
     pub fleet: Fleet,
-    /// In the order of `STORES`.
+    /// The link to each of `STORES`, at the same index.
     pub links: Vec<Link>,
     pub tenant: Tenant,
     pub api: api::Api,
     /// An outside write, with a remembered secret.
     pub write: bpb::ReserveCallRequest,
     pub owner: Member,
-    /// With the balancers' addresses.
+    /// The gateway's settings, with the load balancers' addresses.
     gateway: Config,
 }
 
@@ -51,7 +51,7 @@ impl Rig {
         Ok(Self { fleet, links, owner: connect(&gateway, &tenant, "owner")?, tenant, api, write, gateway })
     }
 
-    /// On connections of their own, so that callers are at different replicas at once.
+    /// Returns a member with new connections, so that callers reach different replicas at once.
     pub fn member(&self, subject: &str) -> Member {
         connect(&self.gateway, &self.tenant, subject).expect("settings that have worked once")
     }

@@ -25,10 +25,10 @@ use super::{
     rig::Rig,
 };
 
-/// In every text that is stored, and so in no log.
+/// A word that is in every stored text, and so must be in no log.
 pub const CONTENT: &str = "quokkaword";
 const MOST_ROUNDS: u64 = 100_000;
-/// What a fault can make of an outside write.
+/// The errors that a fault can cause for an outside write.
 const UNSURE: [Reason; 2] = [Reason::OutcomeUnknown, Reason::ReservationOver];
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -36,7 +36,7 @@ pub struct Caller<'a> {
     rig: &'a Rig,
     history: &'a History,
     owner: Member,
-    /// The owner again, who may be at another replica.
+    /// A second client for the owner, which may reach another replica.
     twin: Member,
     guest: Member,
 }
@@ -68,12 +68,12 @@ pub async fn run(rig: &Rig, history: &History, seed: u64) -> Result<()> {
     Ok(())
 }
 
-/// The start of an entry's text.
+/// Returns the first word of an entry's text.
 pub fn label(entry: &pb::Entry) -> String {
     entry::text(entry).split(' ').next().unwrap_or_default().to_owned()
 }
 
-/// The second changes only now and then, so that saves share chunks.
+/// Returns the files to save in a round. The second changes only every tenth round, so that saves share chunks.
 pub fn files(round: u64) -> [(&'static str, Vec<u8>); 3] {
     [("round", round.to_string().into()), ("old", tree::noise(round / 10, 100_000)), ("new", tree::noise(!round, 5000))]
 }
@@ -91,7 +91,7 @@ impl<'a> Caller<'a> {
         Ok(())
     }
 
-    /// `None` if it failed as a fault can make it fail.
+    /// Makes a call once. Returns `None` if it failed in a way that a fault can cause.
     async fn attempt<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<Option<T>> {
         let error: Error = match tokio::time::timeout(PATIENCE, call).await {
             Ok(Ok(answer)) => return Ok(Some(answer)),
@@ -122,7 +122,8 @@ impl<'a> Caller<'a> {
         Ok(())
     }
 
-    /// It opens another only when one fails, so one that falls silent stays behind.
+    /// Watches a conversation. It reconnects only when the watch fails, so one that falls silent is caught as being
+    /// behind.
     async fn watch(self, chat: &str) -> Result<()> {
         while self.history.needs_watch(chat) {
             let after = self.history.watched.borrow().get(chat).map_or(0, Vec::len) as i64;
@@ -248,7 +249,7 @@ impl<'a> Caller<'a> {
         Ok(self.attempt(call).await?.flatten())
     }
 
-    /// A write of unknown outcome holds up the next one, until a person has settled it.
+    /// Settles the writes of unknown outcome, each of which blocks the next write until a person settles it.
     async fn settle(&self) -> custody_client::Result<()> {
         let receipts: Vec<_> = self.owner.list_receipts(None).try_collect().await?;
         for receipt in receipts.iter().filter(|receipt| receipt.status() == CallStatus::Unknown) {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{assert_refused, back_up, leave_traces, restore, text};
 
-/// Writes the private key to a file, and returns the public one.
+/// Generates a key pair, writes the private key to a file, and returns the public one.
 #[expect(deprecated, reason = "most operators have X25519 keys")]
 fn new_key(file: &Path) -> Result<String> {
     let key = age::x25519::Identity::generate();
@@ -192,7 +192,7 @@ async fn a_fault_in_the_file_of_stores_is_named_by_its_line_and_not_quoted() -> 
     Ok(())
 }
 
-/// The fleet's own --stores, with one line replaced.
+/// Writes the fleet's own `--stores` file, with one setting replaced.
 fn stores_with(fleet: &Fleet, file: &Path, key: &str, value: &str) -> Result<()> {
     let mut settings: toml::Table = fleet.store_settings()?.parse()?;
     settings.insert(key.into(), value.into());

@@ -11,7 +11,7 @@ use std::{fs, path::Path};
 use custody_tests::{library::Shelves, *};
 use serde_json::Value;
 
-/// The word is in a chat, a memory, a document and a snapshot.
+/// Puts the word in a chat, a memory, a document and a snapshot. Returns the chat's id.
 async fn leave_traces(member: &Member, word: &str) -> Result<String> {
     let (chat, folder) = (member.chat(&[word]).await?, tempfile::tempdir()?);
     member.own_memories().save(memory::note(word)).await?;
@@ -39,7 +39,7 @@ fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, words: &str) {
     assert!(refusal.contains(words), "{refusal}");
 }
 
-/// The operator's own pg_dump or pg_restore.
+/// Runs pg_dump or pg_restore, as an operator would.
 async fn tool(fleet: &Fleet, name: &str, arguments: &[&str], file: &Path) -> Result<()> {
     let mut tool = tokio::process::Command::new(custody_local_fleet::Tools::install().await?.bin().join(name));
     let output = tool.args(["--dbname", &fleet.database_url("postgres")]).args(arguments).arg(file).output().await?;

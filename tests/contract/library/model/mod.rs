@@ -26,7 +26,7 @@ fn text((item, number): Version) -> String {
     format!("common item {item} version {number}")
 }
 
-/// The model, and what stands for each of its parts in the fleet.
+/// The model, and the real object in the fleet for each of its parts.
 struct Trial {
     world: World,
     random: StdRng,

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Trial, text, title, world::*};
 
-/// `None` for the refusal that is expected. Any other fails the test.
+/// Returns `None` for the refusal that is expected. Any other fails the test.
 fn unless<T>(reason: Reason, outcome: Result<T, impl Into<custody_client::Error>>) -> Result<Option<T>> {
     match outcome.map_err(Into::into) {
         Err(error) if error.reason() == Some(reason) => Ok(None),
@@ -39,7 +39,7 @@ impl Trial {
         )
     }
 
-    /// Get, list, search and link.
+    /// Checks that getting, listing, searching and following links agree with the model.
     async fn items_agree(&self, member: usize) -> Result<()> {
         let (who, world, alone) = (&self.members[member], &self.world, Set::from([member]));
         let gets = self.versions().map(async |version @ (item, number)| {
@@ -63,7 +63,7 @@ impl Trial {
         Ok(())
     }
 
-    /// List, watch, and search as the room.
+    /// Checks that listing, watching and searching as the room agree with the model.
     async fn chats_agree(&self, member: usize) -> Result<()> {
         let (who, world, own) = (&self.members[member], &self.world, self.world.chats_of(&[member].into()));
         let listed: Vec<_> = who.list_conversations().map_ok(|chat| chat.id).try_collect().await?;
@@ -83,7 +83,7 @@ impl Trial {
         Ok(())
     }
 
-    /// Collections and projects.
+    /// Checks that collections and projects agree with the model.
     async fn groups_agree(&self, member: usize) -> Result<()> {
         let (who, world) = (&self.members[member], &self.world);
         let visible = |items: Set| {

@@ -31,7 +31,8 @@ pub enum Step {
 
 use Step::*;
 
-/// What ends a thing for good is rare, so that there is something to see for most of a trial.
+/// The steps that are taken often. Those that end a thing for good are rare, so that most of a trial has something to
+/// see.
 pub const COMMON: [Step; 18] = [
     Share,
     Unshare,
@@ -70,7 +71,7 @@ fn gives_earlier(any: usize) -> bool {
 }
 
 impl Trial {
-    /// Whether the step was allowed. With `fit`, it looks for a choice that would change something.
+    /// Takes a step, and returns whether it was allowed. With `fit`, it looks for a choice that would change something.
     pub async fn step(&mut self, step: Step, fit: bool) -> Result<bool> {
         let mut pick = self.pick(step);
         for _ in 0..if fit { 500 } else { 0 } {
@@ -170,7 +171,7 @@ impl Trial {
         self.world.links.iter().position(|link| link.is_some_and(|version| version.0 == item))
     }
 
-    /// Returns an attachment's sequence.
+    /// Makes the step's call. For an attachment, returns the entry's sequence.
     async fn call(
         &mut self,
         step: Step,

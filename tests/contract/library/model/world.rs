@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use custody_tests::run::Kind;
 
-/// Member 0 is the administrator.
+/// The number of members. Member 0 is the administrator.
 pub const MEMBERS: usize = 3;
 pub type Set = BTreeSet<usize>;
 /// An item, and the number of one of its versions.
@@ -15,7 +15,7 @@ pub struct Item {
     pub owner: usize,
     pub latest: i64,
     pub deleted: bool,
-    /// These three have the first version that each share gives.
+    /// This and the next two fields hold the first version that each share gives.
     pub readers: BTreeMap<usize, i64>,
     pub projects: BTreeMap<usize, i64>,
     pub corpus: Option<i64>,
@@ -41,9 +41,9 @@ pub struct World {
     pub chats: Vec<Group>,
     pub projects: Vec<Group>,
     pub posts: Vec<Post>,
-    /// A project, an item, and who pointed.
+    /// Each pointer's project, its item, and the member who added it.
     pub pointers: Vec<(usize, usize, usize)>,
-    /// `None` once it has ended.
+    /// Each link's version, or `None` once the link has ended.
     pub links: Vec<Option<Version>>,
     pub indexed: BTreeSet<Version>,
 }
@@ -57,7 +57,7 @@ impl World {
         self.first_for(member, item).is_some()
     }
 
-    /// The first version that the member has other than by an attachment.
+    /// Returns the first version that the member may read other than through an attachment.
     fn first_for(&self, member: usize, item: usize) -> Option<i64> {
         let Item { owner, deleted, readers, projects, corpus, .. } = &self.items[item];
         let by_project = projects.iter().filter(|(project, _)| self.projects[**project].members.contains(&member));
@@ -65,7 +65,7 @@ impl World {
         firsts.chain((*owner == member).then_some(1)).min().filter(|_| !deleted)
     }
 
-    /// By its owner, since nobody else's post opens anything.
+    /// Whether the version's owner has posted it in the chat. Nobody else's post gives access.
     pub fn is_posted(&self, chat: usize, version: Version) -> bool {
         self.posts
             .iter()
@@ -77,7 +77,7 @@ impl World {
             || self.chats_of(&[member].into()).into_iter().any(|chat| self.is_posted(chat, version))
     }
 
-    /// The latest that all of them may read.
+    /// Returns the latest version that all of these members may read.
     pub fn latest_for(&self, members: &Set, item: usize) -> Option<Version> {
         (1..=self.items[item].latest)
             .rev()
@@ -96,7 +96,7 @@ impl World {
             .collect()
     }
 
-    /// For a run of `member`'s in `chat`, which has searched for everything.
+    /// Whether a run of `member` in `chat` may mount the version, once it has searched for everything.
     pub fn mounts(&self, member: usize, chat: usize, version: Version) -> bool {
         let room = &self.chats[chat].members;
         let attached = room.len() == 1 && self.posts.iter().any(|post| (post.chat, post.version) == (chat, version));

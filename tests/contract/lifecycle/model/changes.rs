@@ -11,7 +11,7 @@ use super::{
 };
 
 impl Trial<'_> {
-    /// Of the kind that the step is about.
+    /// Chooses something that the member owns, of the kind that the step is about.
     fn owned_by(&mut self, step: Step, member: usize) -> Option<usize> {
         let is_owned = |group: &Group| group.owner == Some(member) && group.standing == Standing::Open;
         match step {
@@ -71,7 +71,7 @@ impl Trial<'_> {
         Ok(Some(()))
     }
 
-    /// It reinstates whoever is suspended, if anyone is.
+    /// Suspends the member, or instead reinstates whoever is already suspended.
     pub async fn suspend(&mut self, member: usize) -> Taken {
         let suspended = self.world.members.iter().position(|one| *one == Standing::Closed);
         self.tenant.set_suspended(&subject(suspended.unwrap_or(member)), suspended.is_none()).await?;
@@ -116,7 +116,7 @@ impl Trial<'_> {
         }
     }
 
-    /// It releases the hold, if there is one.
+    /// Places a hold, or instead releases the one that is already there.
     pub async fn hold(&mut self, member: usize) -> Taken {
         if let Some((held, id)) = self.holds.pop() {
             self.tenant.governance().release_hold(&id).await?;
@@ -133,7 +133,7 @@ impl Trial<'_> {
         Ok(Some(()))
     }
 
-    /// Of all that has been deleted, and of every run that has ended.
+    /// Runs a clean-up of all that has been deleted, and of every run that has ended.
     pub async fn clean_up(&mut self) -> Taken {
         self.tenant.retain(|policy| (policy.deleted, policy.runs) = (order::days(1), order::days(1))).await?;
         for (table, time) in [("conversations", "delete_time"), ("items", "delete_time"), ("runs", "end_time")] {
@@ -154,7 +154,7 @@ impl Trial<'_> {
         Ok(Some(()))
     }
 
-    /// The target may have been deleted, or cleaned up.
+    /// Erases a target, which may already have been deleted or cleaned up.
     pub async fn erase(&mut self, step: Step, member: usize) -> Taken {
         let target = match step {
             Step::EraseChat => Source::Chat(need!(
@@ -191,7 +191,8 @@ impl Trial<'_> {
         self.learn_heirs().await.map(Some)
     }
 
-    /// Each room or project whose owner has gone must have passed to one of its members.
+    /// Copies the new owners into the model. Each chat or project whose owner has gone must have passed to one of its
+    /// members.
     async fn learn_heirs(&mut self) -> Result<()> {
         self.settle().await?;
         for (groups, ids, table) in [

@@ -47,16 +47,16 @@ enum Step {
     EraseDocument,
     EraseMember,
     PassOnAndErase,
-    /// These end a share, and make none.
+    /// The steps that unshare only end a share, and never make one.
     UnshareChat,
     UnshareDocument,
     UnshareProject,
-    /// Each is a backup, some removals, and a restore.
+    /// A restore step makes a backup, takes some removal steps, and restores.
     RestoreFleet,
     RestoreTenant,
 }
 
-/// Each removal follows one to three of the writes.
+/// The steps that write. Each removal follows one to three of them.
 const WRITES: [Step; 15] = {
     use Step::*;
     [
@@ -100,7 +100,7 @@ const REMOVALS: [Step; 17] = {
     ]
 };
 
-/// The model, and the id that stands for each of its parts in the fleet.
+/// The model, and the id in the fleet of each of its parts.
 struct Trial<'a> {
     fleet: &'a Fleet,
     tenant: Tenant,
@@ -109,7 +109,7 @@ struct Trial<'a> {
     chats: Vec<String>,
     projects: Vec<String>,
     documents: Vec<pb::Item>,
-    /// Each with what it holds.
+    /// Each hold's target and its id.
     holds: Vec<(Source, String)>,
     /// The texts that were appended with an import key.
     imported: Vec<usize>,
@@ -128,13 +128,13 @@ impl Trial<'_> {
         self.tenant.member(&subject(member))
     }
 
-    /// Returns its canary.
+    /// Adds a text to the model, and returns its canary.
     fn write(&mut self, kind: Kind, writer: usize, sources: impl IntoIterator<Item = Source>) -> String {
         self.world.texts.push(Text { kind, writer, sources: sources.into_iter().collect(), state: State::Live });
         canary(self.world.texts.len() - 1)
     }
 
-    /// A number below `count` that fits.
+    /// Chooses a random number below `count` for which `fits` is true.
     fn choose(&mut self, count: usize, fits: impl Fn(&World, usize) -> bool) -> Option<usize> {
         (0..count).filter(|one| fits(&self.world, *one)).choose(&mut self.random)
     }
@@ -147,7 +147,7 @@ impl Trial<'_> {
         self.choose(self.projects.len(), |world, project| world.projects[project].admits(member))
     }
 
-    /// Returns whether there was anything to take the step with.
+    /// Replenishes the world and takes a step. Returns whether there was anything to take it with.
     async fn step(&mut self, step: Step) -> Result<bool> {
         self.replenish().await?;
         match step {
@@ -156,7 +156,7 @@ impl Trial<'_> {
         }
     }
 
-    /// As `step`, with only what there is already.
+    /// Takes a step without replenishing the world first.
     async fn take(&mut self, step: Step) -> Result<bool> {
         use Step::*;
         let mut members =
@@ -190,7 +190,7 @@ impl Trial<'_> {
         self.settle().await.map(|()| false)
     }
 
-    /// Waits for all that follows in the background.
+    /// Waits until the tenant's background work is done.
     async fn settle(&self) -> Result<()> {
         let waiting = format!(
             "SELECT consumer FROM journal.outbox WHERE tenant_id = '{}' AND consumer ~ '^(parcels|orders|deleted|retrieval|documents|restored|rebuilds)' LIMIT 1",
@@ -201,7 +201,7 @@ impl Trial<'_> {
     }
 }
 
-/// Returns the steps that it took.
+/// Runs one trial, and returns the steps that it took.
 async fn run(fleet: &Fleet, seed: u64, length: usize) -> Result<BTreeSet<Step>> {
     let (tenant, random) = (fleet.new_tenant().await?, StdRng::seed_from_u64(seed));
     let (world, chats, projects, documents, holds, imported) = Default::default();

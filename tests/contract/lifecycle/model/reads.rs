@@ -21,7 +21,7 @@ pub fn canaries(text: &str) -> Set {
     text.split("canary").skip(1).filter_map(|rest| rest.split_once('z')?.0.parse().ok()).collect()
 }
 
-/// Of any field of the answer. A refusal has none.
+/// Returns the canaries in any field of the answer. An expected refusal has none.
 fn seen(answer: custody_client::Result<impl Debug>) -> Result<Set> {
     let refusals = [MemberSuspended, ConversationNotFound, ItemNotFound, ProjectNotFound, RoomOutsideProject];
     match answer {
@@ -31,7 +31,7 @@ fn seen(answer: custody_client::Result<impl Debug>) -> Result<Set> {
 }
 
 impl Trial<'_> {
-    /// `found` must be all that is wanted, and nothing else.
+    /// Checks that `found` is exactly the texts that are wanted.
     fn agree(&self, path: &str, found: &Set, wanted: impl Fn(&Text) -> bool) -> Result<()> {
         let wanted = Set::from_iter(self.world.texts(wanted));
         let describe = |texts: Set| Vec::from_iter(texts.into_iter().map(|text| (text, &self.world.texts[text])));
@@ -129,7 +129,7 @@ impl Trial<'_> {
         self.agree(&format!("the export of {}", subject(member)), &found, |text| self.world.exports(member, text))
     }
 
-    /// A worker gets only what everyone in its room could read.
+    /// Checks that a worker gets only what everyone in its room could read.
     pub async fn check_worker(&self, worker: &Member, member: usize, chat: usize, project: usize) -> Result<()> {
         let room = &self.world.chats[chat].members;
         let for_room = |text: &Text| room.iter().all(|one| self.world.reads(*one, text));
@@ -156,7 +156,7 @@ impl Trial<'_> {
     }
 }
 
-/// By list, and by search.
+/// Returns the canaries that a list of the memories shows, and those that a search shows.
 async fn memories(scope: &memory::Memories) -> Result<[Set; 2]> {
     let search = rpb::SearchMemoriesRequest { limit: 100, ..ask("common", SearchMode::Keyword) };
     Ok([seen(scope.all(memory::State::Active).await)?, seen(scope.found(search).await)?])

@@ -9,7 +9,7 @@ impl World {
         }
     }
 
-    /// They can no longer be read, and a hold keeps them stored.
+    /// Makes these texts unreadable. They are destroyed unless a hold keeps them.
     fn withdraw(&mut self, wanted: impl Fn(&Self, &Text) -> bool) {
         self.set(State::Kept, wanted);
         self.set(State::Destroyed, |world, text| text.state == State::Kept && !world.is_held(text));
@@ -35,7 +35,7 @@ impl World {
         self.withdraw(|_, text| text.kind.project() == Some(project));
     }
 
-    /// Of all that has been deleted. What was published from it stays.
+    /// Cleans up all that has been deleted. What was published from it stays.
     pub fn clean_up(&mut self) {
         let chats = (0..self.chats.len()).map(Source::Chat);
         for source in Vec::from_iter(chats.chain((0..self.documents.len()).map(Source::Document))) {
@@ -82,7 +82,7 @@ impl World {
         self.follow(target);
     }
 
-    /// Takes what came from something that is erased.
+    /// Removes what was derived from something that is erased.
     fn follow(&mut self, source: Source) {
         for text in
             self.texts(|text| text.state != State::Destroyed && self.came_from(text, source) && !self.is_held(text))
@@ -95,7 +95,7 @@ impl World {
         }
     }
 
-    /// Every later summary goes with an entry.
+    /// Blanks an entry, and erases every later summary in its chat.
     fn blank(&mut self, entry: usize) {
         if std::mem::replace(&mut self.texts[entry].state, State::Destroyed) != State::Destroyed {
             let later = self
@@ -110,7 +110,8 @@ impl World {
         }
     }
 
-    /// A room or a project that passes on is left with no owner, whom the trial then learns from the fleet.
+    /// Erases a member. A chat or a project that passes on is left with no owner, whom the trial then learns from the
+    /// fleet.
     fn erase_member(&mut self, member: usize) {
         self.members[member] = Standing::Gone;
         self.chats.iter_mut().chain(&mut self.projects).for_each(|group| _ = group.members.remove(&member));
@@ -152,7 +153,7 @@ impl World {
         }
     }
 
-    /// The heir gets all that they can read, and no version that they could not.
+    /// Passes on a member's things. The heir gets all that they can read, and no version that they could not.
     pub fn pass_on(&mut self, from: usize, heir: usize) {
         for group in self
             .chats

@@ -8,7 +8,8 @@ use super::{
     Trial,
 };
 
-/// A clean-up is not among them, since what it took comes back as deleted until the next one.
+/// The steps taken between a backup and its restore. A clean-up is not among them, since what it removed comes back as
+/// deleted until the next one.
 const LATER: [Step; 13] = [
     Retract,
     Suspend,

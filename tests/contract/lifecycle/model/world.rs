@@ -10,10 +10,10 @@ pub type Set = BTreeSet<usize>;
 pub enum Source {
     Member(usize),
     Chat(usize),
-    /// By its text.
+    /// An entry, by the index of its text.
     Entry(usize),
     Document(usize),
-    /// By its text.
+    /// A version, by the index of its text.
     Version(usize),
 }
 
@@ -34,14 +34,14 @@ pub enum Kind {
         document: usize,
         number: i64,
     },
-    /// A guarded one cites an entry of another member's, or of another member's chat.
+    /// A member's own memory. It is `guarded` if it cites another member's entry, or an entry in another member's chat.
     OwnMemory {
         guarded: bool,
     },
     Memory {
         project: usize,
     },
-    /// And the memory that it is distilled into.
+    /// A project's event, and the memory that it is distilled into.
     Event {
         project: usize,
     },
@@ -60,14 +60,14 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     Live,
-    /// It is stored, and nobody reads it.
+    /// The text is stored, but nobody may read it.
     Retracted,
-    /// It is stored only for a hold.
+    /// The text is stored only because of a hold.
     Kept,
     Destroyed,
 }
 
-/// Each has a canary of its own.
+/// A stored text. Each has its own canary.
 #[derive(Debug)]
 pub struct Text {
     pub kind: Kind,
@@ -92,7 +92,7 @@ pub struct Group {
     pub owner: Option<usize>,
     pub members: Set,
     pub standing: Standing,
-    /// Of a chat: all who have appended anything, and all who have started a turn.
+    /// For a chat, everyone who has appended anything. `turn_takers` is everyone who has started a turn.
     pub posters: Set,
     pub turn_takers: Set,
     pub head: i64,
@@ -114,7 +114,7 @@ pub struct World {
     pub documents: Vec<Document>,
     pub texts: Vec<Text>,
     pub holds: BTreeSet<Source>,
-    /// A release takes up whatever a hold kept from these.
+    /// What has been erased. Releasing a hold removes whatever it kept of these.
     pub erased: Vec<Source>,
     /// The deleted chats and documents that a hold has kept from a clean-up.
     pub overdue: Vec<Source>,
@@ -182,7 +182,7 @@ impl World {
         self.texts.iter().enumerate().filter_map(entry).collect()
     }
 
-    /// An entry, with its chat and its author.
+    /// Returns the sources of a text that cites an entry: the entry, its chat and its author.
     pub fn citing(&self, entry: usize) -> [Source; 3] {
         let Text { kind, writer, .. } = self.texts[entry];
         [Source::Entry(entry), Source::Chat(kind.chat().expect("an entry")), Source::Member(writer)]
@@ -195,7 +195,7 @@ impl World {
         entries.chain(posters.copied().map(Source::Member)).chain([Source::Chat(chat)]).collect()
     }
 
-    /// The owner of a document or a version is the author of what came from it.
+    /// Returns the owner of a document or a version, who counts as the author of what is derived from it.
     fn owner(&self, source: Source) -> Option<usize> {
         match source {
             Source::Document(id) => Some(self.documents[id].owner),
@@ -252,7 +252,7 @@ impl World {
         text.sources.iter().copied().filter(is_borrowed).collect()
     }
 
-    /// As if the member were not suspended.
+    /// Whether the member may read the text, ignoring any suspension.
     pub fn reads(&self, member: usize, text: &Text) -> bool {
         let may_read_all = |sources: &[Source]| sources.iter().all(|source| self.may_read(member, *source));
         let (is_own, sources) = (text.writer == member, Vec::from_iter(text.sources.iter().copied()));
@@ -277,7 +277,8 @@ impl World {
             }
     }
 
-    /// What they wrote, unless it has others' words that they can no longer read.
+    /// Whether the member's export has the text. It has what they wrote, unless that holds others' words which they can
+    /// no longer read.
     pub fn exports(&self, member: usize, text: &Text) -> bool {
         let has_all = self.borrowed(text).into_iter().all(|source| self.may_read(member, source));
         let is_live = text.state == State::Live;

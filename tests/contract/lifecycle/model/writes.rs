@@ -17,7 +17,7 @@ use super::{
     world::{Document, Group, Kind, Source, Standing, State},
 };
 
-/// The value, or else the step cannot be taken.
+/// Unwraps an option, or returns from a step that cannot be taken.
 macro_rules! need {
     ($option:expr) => {
         match $option {
@@ -81,7 +81,7 @@ impl Trial<'_> {
         }
     }
 
-    /// The next sequence.
+    /// Notes a post in the model, and returns its sequence.
     pub fn post(&mut self, chat: usize, member: usize) -> i64 {
         let chat = &mut self.world.chats[chat];
         chat.posters.insert(member);
@@ -106,7 +106,7 @@ impl Trial<'_> {
         self.say_in(chat, member, if imports { text.to_string() } else { String::new() }).await.map(Some)
     }
 
-    /// It must add nothing, whatever has become of the entries.
+    /// Repeats every import, which must add nothing, whatever has become of the entries.
     pub async fn import_again(&self) -> Result<()> {
         for &text in &self.imported {
             let (writer, chat) = (self.world.texts[text].writer, self.world.texts[text].kind.chat().expect("an entry"));
@@ -124,7 +124,7 @@ impl Trial<'_> {
         self.append_summary(&self.member(member), member, chat, &[]).await.map(Some)
     }
 
-    /// It goes on from the last one that can be read, and repeats it.
+    /// Appends a summary that continues and repeats the last one that can be read.
     async fn append_summary(
         &mut self,
         caller: &Member,
@@ -171,7 +171,7 @@ impl Trial<'_> {
         Some((entry, chat, sequence))
     }
 
-    /// In a project, the entry's author and the chat's owner approve.
+    /// Saves a memory that cites a message. In a project, the entry's author and the chat's owner approve it.
     pub async fn remember(&mut self, member: usize) -> Taken {
         let (entry, chat, sequence) =
             need!(self.message_for(member, |world, _, chat| world.chats[chat].owner.is_some()));
@@ -199,7 +199,7 @@ impl Trial<'_> {
         Ok(Some(()))
     }
 
-    /// A new importance for each of a project's memories makes the member the writer of none.
+    /// Changes the importance of each of a project's memories, which must not make the member their writer.
     pub async fn weigh(&mut self, member: usize) -> Taken {
         let project = need!(self.project_of(member));
         let memories = self.member(member).project_memories(&self.projects[project]);
@@ -209,7 +209,7 @@ impl Trial<'_> {
         Ok(Some(()))
     }
 
-    /// An event that cites a message in a chat of the member's, and its distillation.
+    /// Logs an event that cites a message in one of the member's chats, and has it distilled.
     pub async fn log(&mut self, member: usize) -> Taken {
         let project = need!(self.project_of(member));
         let (entry, chat, sequence) =
@@ -227,7 +227,7 @@ impl Trial<'_> {
         Ok(Some(caller.remove_pointer(project, chat).await?))
     }
 
-    /// A turn or a task's run, which may search the Library, and writes one of everything without naming a source.
+    /// Runs a turn or a task, which may search the Library, and writes one of everything without naming a source.
     pub async fn work(&mut self, member: usize) -> Taken {
         let (chat, project) = (need!(self.chat_of(member)), need!(self.project_of(member)));
         self.say_in(chat, member, String::new()).await?;
@@ -280,7 +280,7 @@ impl Trial<'_> {
         Ok(self.fleet.client("worker")?.worker().claim_run(&self.tenant.name, &run_id, run::LEASE).await?)
     }
 
-    /// The owner lets the member in, or out.
+    /// Has the owner share the chat with the member, or unshare it if they are in it.
     pub async fn toggle_chat(&mut self, chat: usize, member: usize) -> Result<()> {
         let (owner, id) = (self.member(self.world.chats[chat].owner.expect("an owner")), &self.chats[chat]);
         if self.world.chats[chat].members.remove(&member) {

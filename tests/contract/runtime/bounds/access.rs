@@ -19,7 +19,7 @@ async fn a_check_of_access_takes_each_bound_and_refuses_the_next_value() {
     try_each(BOUNDS, reach).await;
 }
 
-/// In a new tenant, as the service that makes the call.
+/// Makes the call that uses `value` of the named bound, in a new tenant, as the service that calls it.
 async fn reach(name: &str, value: i64) -> Result<()> {
     let (fleet, size) = (Fleet::shared_with_vault().await?, value as usize);
     let Room { tenant, owner, chat, .. } = &Room::new(fleet).await?;

@@ -27,7 +27,7 @@ async fn the_broker_takes_each_bound_and_refuses_the_next_value() {
     try_each(BOUNDS, reach).await;
 }
 
-/// In a new tenant.
+/// Makes the call that uses `value` of the named bound, in a new tenant.
 async fn reach(name: &str, value: i64) -> Result<()> {
     let (desk, size) = (Desk::shared().await?, value as usize);
     let (other, admin) = (api::Api::start(desk.fleet).await?, desk.tenant.admin());

@@ -47,7 +47,7 @@ async fn the_journal_takes_each_bound_and_refuses_the_next_value() {
     try_each(BOUNDS, reach).await;
 }
 
-/// In a new tenant.
+/// Makes the call that uses `value` of the named bound, in a new tenant.
 async fn reach(name: &str, value: i64) -> Result<()> {
     let room = Room::new(Fleet::shared_with_vault().await?).await?;
     let Room { tenant, owner, chat, .. } = &room;

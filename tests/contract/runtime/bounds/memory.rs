@@ -39,7 +39,8 @@ async fn memories_and_continuity_take_each_bound_and_refuse_the_next_value() {
     try_each(BOUNDS, reach).await;
 }
 
-/// In a new tenant. Its fleet has no model, so large batches cost no embedding.
+/// Makes the call that uses `value` of the named bound, in a new tenant. The fleet has no model, so large batches cost
+/// no embedding.
 async fn reach(name: &str, value: i64) -> Result<()> {
     let project = Project::new(Fleet::shared_with_vault().await?).await?;
     let Project { owner, memories, .. } = &project;

@@ -10,7 +10,7 @@ mod snapshot;
 
 use custody_tests::Result;
 
-/// Its name, the last value that is taken, the first that is refused, and words of that refusal.
+/// A bound's name, the last value that is accepted, the first that is refused, and words of that refusal.
 type Bound = (&'static str, i64, i64, &'static str);
 
 async fn try_each(bounds: &[Bound], reach: impl AsyncFn(&str, i64) -> Result<()>) {

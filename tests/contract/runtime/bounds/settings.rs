@@ -5,7 +5,7 @@ use custody_tests::{
 
 use crate::runtime::settings::complaint;
 
-/// The last value that is taken, and the first that is refused.
+/// The last value that is accepted, and the first that is refused.
 type End = Option<(&'static str, &'static str)>;
 
 const SECOND: End = Some(("1s", "999ms"));
@@ -15,7 +15,7 @@ const HALF_DAY: [End; 2] = [SECOND, Some(("12h", "12h 1s"))];
 const DECADE: [End; 2] = [SECOND, Some(("3653d", "3653d 1s"))];
 const QUOTA: [End; 2] = [Some(("1", "0")), Some(("10000", "10001"))];
 
-/// Each with its lower end and its upper one.
+/// The settings that have a range, each with its lower end and its upper one.
 const RANGES: &[(Service, &str, [End; 2])] = &[
     (Journal, "limits.event_bytes", [None, Some(("24576", "24577"))]),
     (Journal, "service.watch_poll", DAY),

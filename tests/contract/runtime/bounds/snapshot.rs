@@ -9,7 +9,7 @@ use custody_tests::{
 use super::{Bound, try_each};
 
 const CHUNK: i64 = 4 << 20;
-/// With three leap days.
+/// Ten years in seconds, with three leap days.
 const TEN_YEARS: i64 = 3653 * 86_400;
 
 const BOUNDS: &[Bound] = &[
@@ -29,12 +29,12 @@ async fn snapshots_take_each_bound_and_refuse_the_next_value() {
     try_each(BOUNDS, reach).await;
 }
 
-/// The folder at `path`, after those that lead to it.
+/// Returns the entries for the folder at `path` and for each of its parents, outermost first.
 fn folders(path: &str) -> Vec<Entry> {
     path.match_indices('/').map(|(at, _)| folder(&path[..at])).chain([folder(path)]).collect()
 }
 
-/// In a new tenant.
+/// Makes the call that uses `value` of the named bound, in a new tenant.
 async fn reach(name: &str, value: i64) -> Result<()> {
     let (sandbox, size, most) = (Sandbox::shared().await?, value as usize, CHUNK as usize);
     let (chunks, entries): (Vec<Chunk>, Vec<Entry>) = match name {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use prost_reflect::{DynamicMessage, ReflectMessage, Value};
 
-/// Searches change the first two in the background, and the others count an index that is being rebuilt.
+/// Fields that change by themselves. Searches change the first two in the background, and the others count an index
+/// that is being rebuilt.
 const MOVING: [&str; 4] = ["recall_count", "recall_time", "pending_change_count", "pending_vector_count"];
 
-/// The paths of the fields, set or not, such as `.entries.create_time`.
+/// Returns the paths of the fields that differ, such as `.entries.create_time`.
 pub fn differences(one: &[DynamicMessage], other: &[DynamicMessage]) -> BTreeSet<String> {
     let list = |messages: &[DynamicMessage]| Value::List(messages.iter().cloned().map(Value::Message).collect());
     at("", &list(one), &list(other))

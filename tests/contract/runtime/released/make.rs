@@ -16,7 +16,7 @@ use crate::runtime::{
 
 /// Reads that a release's answers leave out, because they compute a result from what the other reads return.
 const COMPUTED: [&str; 4] = ["CompareSnapshots", "FindDuplicateMemories", "FollowReference", "PreviewJournalRedaction"];
-/// Their answers depend on the day, on the signing key, on Valkey or on the API's own server.
+/// Reads whose answers depend on the day, on the signing key, on Valkey or on the API's own server.
 const PASSING: [&str; 10] = [
     "GetRecallReport",
     "ListCompressionDays",
@@ -98,7 +98,7 @@ pub async fn write(folder: &Path) -> Result<()> {
     Ok(fs::write(folder.join("answers.json"), serde_json::to_string_pretty(&answers)?)?)
 }
 
-/// No backup has these. Returns the key that signed the trail.
+/// Saves the ledger and the trail's export, which no backup has. Returns the key that signed the trail.
 async fn keep_ledger_and_trail(fleet: &Fleet, tenant: &Tenant, folder: &Path) -> Result<String> {
     copy_ledger(&fleet.dir().join("ledger"), folder)?;
     let mut signed = tenant.governance().get_checkpoint().await?;

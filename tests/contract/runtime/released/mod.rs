@@ -25,12 +25,12 @@ struct Answers {
     tenant: String,
     /// A table, and the rows that it had.
     tables: Vec<(String, u64)>,
-    /// For the trail's export.
+    /// The key that verifies the trail's export.
     verifier_key: String,
     reads: Vec<Read>,
 }
 
-/// The messages are in base64.
+/// One recorded read. Its messages are in base64.
 #[derive(Serialize, Deserialize)]
 struct Read {
     rpc: String,
@@ -71,7 +71,7 @@ async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
     Ok(())
 }
 
-/// A derived row with no record would be withheld.
+/// Checks that every derived row has origins, since one without them would be withheld.
 async fn check_origins(fleet: &Fleet) -> Result<()> {
     let tables = fleet.select("SELECT tgrelid::regclass FROM pg_trigger WHERE tgname = 'forget_origins'").await?;
     assert!(tables.len() >= 5, "{tables:?}");
@@ -111,7 +111,7 @@ fn copy_ledger(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Responses are read as that release defined them, so a later one may add fields.
+/// Loads a release's descriptors. Responses are read as that release defined them, so a later one may add fields.
 fn api(folder: &Path) -> Result<DescriptorPool> {
     Ok(DescriptorPool::decode(&*fs::read(folder.join("api.binpb"))?)?)
 }

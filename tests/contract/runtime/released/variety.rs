@@ -51,7 +51,7 @@ async fn entries(tenant: &Tenant, chat: &str) -> Result<Vec<Asked>> {
     ])
 }
 
-/// Each has two versions, and all are in one collection.
+/// Creates items with two versions each, all in one collection, and returns the reads of them.
 async fn items(owner: &Member, chat: &str) -> Result<Vec<Asked>> {
     let (document, mut asked) = (owner.document("notes.md", "# First").await?, Vec::new());
     owner.attach(chat, &owner.settled(&owner.replace(&document, "# Second").await?).await?).await?;

@@ -32,7 +32,7 @@ pub async fn put_back(fleet: &Fleet, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The binding is pointed at a new mock, which alone the broker may then reach.
+/// Checks the restored binding, by pointing it at a new mock that is the only origin the broker may reach.
 pub async fn check(fleet: &Fleet, tenant: &str) -> Result<()> {
     let api = Api::start(fleet).await?;
     let url = &api.url;
