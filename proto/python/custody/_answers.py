@@ -1,4 +1,4 @@
-"""Tries a call until it is answered, with threads or with asyncio. A stream starts when it is first read."""
+"""Retries a call until it is answered, with threads or with asyncio. A stream starts when it is first read."""
 
 import asyncio
 import time
@@ -45,7 +45,7 @@ class _Cancellable:
 
 
 class Answers(_Cancellable):
-    """A stream of responses, which is tried again only until its first. Any thread may cancel it."""
+    """A stream of responses, which is retried only until its first one arrives. Any thread may cancel it."""
 
     def __iter__(self) -> Self:
         return self
@@ -66,7 +66,7 @@ class Answers(_Cancellable):
 
 
 class AsyncAnswers(_Cancellable):
-    """As `Answers`, for asyncio."""
+    """The asyncio form of `Answers`: a stream of responses, retried only until its first one arrives."""
 
     def __aiter__(self) -> Self:
         return self

@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 1.6
 
 @dataclass(frozen=True)
 class Route:
-    """Who calls, over which connections, and how patiently."""
+    """Who is calling, over which connections, and with what timeout and retries."""
 
     connections: Connections
     timeout: float
@@ -82,15 +82,15 @@ class Call:
         return self._start(self._rpc.route.connections.looped(self._service))
 
     def commit(self) -> None:
-        """There is no further try: the caller has seen part of the answer, or has cancelled."""
+        """Stops further retries, because the caller has seen part of the answer, or has cancelled."""
         self._retries_left = 0
 
     def pause_after(self, failure: grpc.RpcError) -> float:
-        """Gives the seconds to wait before the next try, or raises the call's error."""
+        """Returns the seconds to wait before the next try, or raises the call's error."""
         error = translate(failure)
         if error.reason is None:
             self._rpc.route.connections.renew()
-        # Callers that were refused together must not come back together.
+        # The jitter keeps callers that were refused together from retrying together.
         pause = max(self._pause, error.retry_delay) * random.uniform(1, 1.5)
         is_late = self._deadline is not None and time.monotonic() + pause >= self._deadline
         if self._retries_left <= 0 or is_late or not _is_transient(error):
@@ -107,7 +107,7 @@ class Call:
 
 
 def _with_request_id(request: Any) -> Any:
-    """Fills in a copy, so that sending the caller's message again is a new request."""
+    """Sets the request id on a copy, so that sending the caller's message again is a new request."""
     if not isinstance(request, Message):
         raise TypeError(f"a request is a generated message, not a {type(request).__name__}")
     if getattr(request, "request_id", None) != "":

@@ -51,7 +51,7 @@ class Caller(_Channel):
 
     @property
     def aio(self) -> grpc.aio.Channel:
-        """The same caller, for stubs that are awaited."""
+        """Returns the same caller as a channel for asyncio stubs."""
         return cast(grpc.aio.Channel, _Methods(self._route, async_answer, AsyncAnswers))
 
     def at(self, service: Service) -> Self:

@@ -24,7 +24,7 @@ import { seal } from "./tokens.js";
 
 type HeadersInit = ConstructorParameters<typeof Headers>[0];
 
-/** Who calls, over which connections, and how patiently. */
+/** Who is calling, over which connections, and with what timeout and retries. */
 export interface Route {
   transports: Record<Service, Transport>;
   timeoutMs: number;
@@ -72,7 +72,7 @@ export class Caller implements Transport {
     return response;
   }
 
-  /** A stream of responses is tried again until its first. A stream of requests is sent once. */
+  /** A stream of responses is retried until its first one arrives. A stream of requests is sent once. */
   async stream<I extends DescMessage, O extends DescMessage>(
     method: DescMethodStreaming<I, O>,
     signal: AbortSignal | undefined,
@@ -87,7 +87,7 @@ export class Caller implements Transport {
     return persist({ retries: isRepeatable ? this.#route.retries : 0, timeoutMs, signal }, async (left) => {
       const response = await transport.stream(method, signal, left, headers, requests, values);
       const messages = response.message[Symbol.asyncIterator]();
-      // A stream both ways may have nothing to say until the caller sends more.
+      // A bidirectional stream may send no response until the caller sends more.
       const first = isRepeatable ? await messages.next() : undefined;
       return { ...response, message: sealed(messages, first) };
     });

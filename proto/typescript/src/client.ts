@@ -69,7 +69,7 @@ function renewing({ ca, certificate, key }: Config): { readonly secureContext: S
       try {
         latest = read();
       } catch {
-        // The files are being replaced, and the last good ones serve meanwhile.
+        // The files are being replaced, and the last good ones are used meanwhile.
       }
       return latest;
     },

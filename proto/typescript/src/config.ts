@@ -1,4 +1,4 @@
-// Where a fleet is, and the certificate to show it.
+// A fleet's addresses, and the certificate to present to it.
 
 export const SERVICES = ["journal", "retrieval", "sandbox_snapshot", "credential_broker", "audit"] as const;
 

@@ -12,7 +12,7 @@ export interface Refusal {
   metadata: Record<string, string>;
 }
 
-/** Gives `undefined` for an error that no Custody service sent, such as a failure to reach one. */
+/** Returns `undefined` for an error that no Custody service sent, such as a failure to reach one. */
 export function refusalOf(error: unknown): Refusal | undefined {
   const details = error instanceof ConnectError ? error.findDetails(ErrorInfoSchema) : [];
   const info = details.find(({ domain }) => domain === "custody");

@@ -13,7 +13,7 @@ import { RetryInfoSchema } from "./gen/google/rpc/error_details_pb.js";
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1600;
 
-/** Fills in a copy, so that sending the caller's message again is a new request. */
+/** Sets the request id on a copy, so that sending the caller's message again is a new request. */
 export function withRequestId<I extends DescMessage>(schema: I, input: MessageInitShape<I>): MessageShape<I> {
   const request = create(schema, input);
   return "requestId" in request && request.requestId === "" ? { ...request, requestId: randomUUID() } : request;
@@ -46,7 +46,7 @@ export async function persist<T>(
 function pauseMs(error: ConnectError, retry: number): number {
   const asked = error.findDetails(RetryInfoSchema)[0]?.retryDelay;
   const pause = Math.max(Math.min(FIRST_PAUSE_MS * 2 ** retry, LONGEST_PAUSE_MS), asked ? durationMs(asked) : 0);
-  // Callers that were refused together must not come back together.
+  // The jitter keeps callers that were refused together from retrying together.
   return pause * (1 + Math.random() / 2);
 }
 

@@ -16,7 +16,7 @@ _ROLES = {name: role for role, name in _NAMES.items()} | {"developer": pb.MESSAG
 
 
 def to_entry(item: Mapping[str, Any], speaker: str) -> pb.Entry | None:
-    """Gives None for a model's hidden reasoning, which Custody does not keep."""
+    """Returns None for a model's hidden reasoning, which Custody does not keep."""
     match {"type": "message", **item}:
         case {"type": "reasoning"}:
             return None
@@ -35,7 +35,7 @@ def to_entry(item: Mapping[str, Any], speaker: str) -> pb.Entry | None:
 
 
 def to_item(entry: pb.Entry) -> Item | None:
-    """Gives None for what a model is not shown: a retraction or its target, a summary, and others' tool calls."""
+    """Returns None for what a model is not shown: a retraction or its target, a summary, and others' tool calls."""
     call, result = entry.tool_call, entry.tool_result
     match None if entry.retracted or call.withheld or result.withheld else entry.WhichOneof("content"):
         case "message":
@@ -51,7 +51,7 @@ def to_item(entry: pb.Entry) -> Item | None:
 
 
 def without_orphans(items: list[Item]) -> list[Item]:
-    """A model's API refuses an output whose call is retracted, or lies before the window."""
+    """Drops each tool output whose call is retracted or before the window, since a model's API refuses those."""
     called, kept = set(), []
     for item in items:
         if not (item.get("type") or "").endswith("_call_output"):

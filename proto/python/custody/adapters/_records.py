@@ -1,4 +1,4 @@
-"""How a LangGraph item lies in a memory: its value is the text, as JSON, and its names are in the metadata."""
+"""How a LangGraph item is stored as a memory: its value is the text, as JSON, and its names are in the metadata."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -49,7 +49,7 @@ def _label(at: int) -> str:
 
 
 def _value(text: str) -> dict[str, Any]:
-    """A person can edit a memory into plain words."""
+    """Reads a memory's value. It may not be JSON, since a person can edit a memory into plain words."""
     try:
         value = json.loads(text)
     except ValueError:

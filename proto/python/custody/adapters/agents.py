@@ -35,7 +35,7 @@ class JournalSession:
         self._speaker = speaker
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """Gives at most the latest `limit` items, oldest first."""
+        """Returns at most the latest `limit` items, oldest first."""
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
         items: list[Item] = []
@@ -53,7 +53,7 @@ class JournalSession:
             await self._append(entries)
 
     async def pop_item(self) -> TResponseInputItem | None:
-        """Retracts the latest item, and gives it."""
+        """Retracts the latest item, and returns it."""
         while True:
             try:
                 return cast(TResponseInputItem | None, await self._pop())
@@ -74,7 +74,7 @@ class JournalSession:
     async def _pop(self) -> Item | None:
         async for entry, head in self._latest_first(16):
             if (item := to_item(entry)) is not None:
-                # Two who pop at once must not both be given this item.
+                # `expected_head` keeps two concurrent pops from both returning this item.
                 await self._append([_retraction(entry)], expected_head=head)
                 return item
         return None
@@ -84,7 +84,7 @@ class JournalSession:
         await self._entries.AppendEntries(request)
 
     async def _latest_first(self, first_page: int) -> AsyncIterator[tuple[Entry, int]]:
-        """Each entry comes with the head at which the reading began."""
+        """Yields each entry with the conversation's head when the reading began."""
         request = ListEntriesRequest(
             conversation_id=self.session_id, backwards=True, page_size=min(first_page, _MOST_ENTRIES)
         )

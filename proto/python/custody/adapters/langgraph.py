@@ -36,7 +36,7 @@ class MemoryStore(BaseStore):
         self._has_written = False
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        """Does them one by one, in order. Those before a failure stay done."""
+        """Runs the operations one by one. Those before a failure are not undone."""
         return [self._do(op) for op in ops]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -61,7 +61,7 @@ class MemoryStore(BaseStore):
         return None
 
     def _put(self, put: PutOp) -> bool:
-        """Gives False if another writer came between the read and the write."""
+        """Returns False if another writer came between the read and the write."""
         memory = to_memory(put)
         if not (copies := self._copies(put.namespace, put.key)):
             self._create(put, memory)
@@ -82,14 +82,14 @@ class MemoryStore(BaseStore):
     def _create(self, put: PutOp, memory: Memory) -> None:
         saved = self._memories.SaveMemory(pb.SaveMemoryRequest(scope=self._scope, memory=memory)).memory
         if saved.metadata != memory.metadata:
-            # Two names that redact alike would be one item.
+            # Two names that are redacted to the same text would become one item.
             self._delete([saved])
             raise ValueError("the tenant's redaction changes this namespace or key; use an opaque id, such as a UUID")
         # Nothing makes a name unique, so writers who both found none each save one. All agree on which stays.
         self._delete(self._copies(put.namespace, put.key)[:-1])
 
     def _wait_for_vectors(self) -> None:
-        """So that a query finds by meaning what this store has just put. If they are late, it still finds it by keyword."""
+        """Waits for the vectors of what this store has just put. If they are late, a query still finds it by keyword."""
         if self._has_written:
             self._has_written = False
             with suppress(CustodyError):
@@ -118,7 +118,7 @@ class MemoryStore(BaseStore):
         return sorted({each[: op.max_depth] for each in matching})[op.offset : op.offset + op.limit]
 
     def _copies(self, namespace: tuple[str, ...], key: str) -> list[Memory]:
-        """The one that counts is the last."""
+        """Returns every memory that holds this item. The last is the current one."""
         copies = self._list(address(namespace, key))
         return sorted(copies, key=lambda memory: (memory.create_time.ToNanoseconds(), memory.id))
 
