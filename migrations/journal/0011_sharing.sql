@@ -1,7 +1,7 @@
 -- Shares that start at a version, and things that outlast their owner.
 
--- The first version that a share gives, and the first that an item's owner has. An item that was passed on starts, for its new
--- owner, where their share did.
+-- The first version that a share gives, and the first that an item's owner has. An item that was passed on starts, for
+-- its new owner, where their share did.
 ALTER TABLE shares ADD first_version bigint NOT NULL DEFAULT 1;
 CALL allow('shares', 'UPDATE (first_version, owner_id)');
 CALL classify('shares', 'id', 'first_version');

@@ -18,8 +18,9 @@ ALTER TABLE redaction_policies ADD previewable_revision integer, ADD appliable_r
 CALL allow('redaction_policies', 'UPDATE (previewable_revision, appliable_revision)');
 CALL classify('redaction_policies', 'evidence', 'previewable_revision', 'appliable_revision');
 
--- `change` is the custody.journal.v1.Change that the order's approval makes. `step` becomes the name of the next step, so that
--- a later release can add steps while orders are running. `planner_line` is kept here because the planner can be erased.
+-- `change` is the custody.journal.v1.Change that the order's approval makes. `step` becomes the name of the next step,
+-- so that a later release can add steps while orders are running. `planner_line` is kept here because the planner can
+-- be erased.
 ALTER TABLE orders ADD change bytea, ADD planner_line uuid[], ALTER step DROP DEFAULT,
     ALTER step TYPE text USING coalesce((CASE
         WHEN kind = ORDER_KIND_CLEAN_UP() THEN '{conversations,items,whole}'

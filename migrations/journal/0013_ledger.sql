@@ -46,7 +46,8 @@ BEGIN ATOMIC
     SELECT tenant_id FROM runs WHERE end_time IS NULL UNION SELECT tenant_id FROM tasks WHERE next_time <= now();
 END;
 
--- A restore can leave a tenant with no administrator, if the last in the backup was demoted by one who was appointed later.
+-- A restore can leave a tenant with no administrator, if the last in the backup was demoted by one who was appointed
+-- later.
 CREATE POLICY administrators ON members FOR SELECT TO CURRENT_USER USING (administrator AND NOT suspended);
 CREATE FUNCTION tenants_without_administrator() RETURNS SETOF text LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp

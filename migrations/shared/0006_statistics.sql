@@ -1,5 +1,5 @@
--- ANALYZE copies sample values into pg_stats, where no erasure reaches them. So a column that can hold somebody's words has
--- no statistics.
+-- ANALYZE copies sample values into pg_stats, where no erasure reaches them. So a column that can hold somebody's words
+-- has no statistics.
 
 CREATE FUNCTION can_hold_words(relation regclass, name text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN

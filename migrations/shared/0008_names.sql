@@ -1,6 +1,6 @@
--- Columns hold the numbers of the API's enums. Each number that SQL needs is a function with the name of its value in the
--- protos, so a query says `kind = RESOURCE_KIND_DOCUMENT()`. PostgreSQL puts the number in its place before it plans the
--- query, so partial indexes still apply.
+-- Columns hold the numbers of the API's enums. Each number that SQL needs is a function with the name of its value in
+-- the protos, so a query says `kind = RESOURCE_KIND_DOCUMENT()`. PostgreSQL puts the number in its place before it
+-- plans the query, so partial indexes still apply.
 --
 -- `words` are an enum's values in order, starting with the one whose number is 0.
 CREATE PROCEDURE name_numbers(prefix text, words text[]) LANGUAGE plpgsql AS $$

@@ -13,6 +13,7 @@ use crate::{
     tenant::{member::administrators, redaction},
 };
 
+/// Runs the journal's checks for `custody doctor`, and counts a tenant's records.
 pub struct Examiner {
     pub journal: Journal,
     pub valkey: Option<Reloading<redis::Client>>,

@@ -1,7 +1,8 @@
 //! The journal: tenants, members, conversations, tasks and runs, the Library, projects, and every access decision.
 //!
-//! Its modules are layers. From the bottom they are `model`, `access`, the features (`library`, `chat`, `project`, `run`
-//! and `tenant`), `lifecycle` and `fleet`. A module imports only from those before it, and a test holds it to that.
+//! Its modules are layers. From the bottom they are `model`, `access`, the features (`library`, `chat`, `project`,
+//! `run` and `tenant`), `lifecycle` and `fleet`. A module imports only from those before it, and a test holds it to
+//! that.
 
 mod access;
 mod chat;

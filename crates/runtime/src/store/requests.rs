@@ -40,7 +40,8 @@ pub struct Made {
 }
 
 impl Made {
-    /// The result of a removal that found nothing. It is recorded too, so that a repeat does not remove something newer.
+    /// The result of a removal that found nothing. It is recorded too, so that a repeat does not remove something
+    /// newer.
     pub const NOTHING: Self = Self { ids: Vec::new(), number: -1 };
 
     pub fn id(id: impl Into<Uuid>) -> Self {

@@ -89,7 +89,7 @@ class MemoryStore(BaseStore):
         self._delete(self._copies(put.namespace, put.key)[:-1])
 
     def _wait_for_vectors(self) -> None:
-        """Waits for the vectors of what this store has just put. If they are late, a query still finds it by keyword."""
+        """Waits for the vectors of what this store has just put. If they are late, queries find it by keyword."""
         if self._has_written:
             self._has_written = False
             with suppress(CustodyError):

@@ -61,6 +61,7 @@ pub enum Ending {
     Repeat(Permit<Delegate, Read>),
 }
 
+/// Allows the write that ends a claim, or recognizes a repeat of it.
 pub async fn end(tenants: &Directory, claimant: &Claimant, attempt: Attempt) -> Result<Ending> {
     let decision = async {
         let mut tx = lock(tenants, claimant).await?;
@@ -88,6 +89,7 @@ async fn lock(tenants: &Directory, claimant: &Claimant) -> Verdict<Tx> {
     Ok(tx)
 }
 
+/// Checks that the token's claim is live and that its member could still start the run. It takes no lock.
 pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate> {
     let (delegate, true) = find(tx, claimant).await? else { return Err(Denial::ClaimLost.into()) };
     still_stands(tx, &delegate).await?;

@@ -53,6 +53,7 @@ pub enum Refusal {
     Failed(Error),
 }
 
+/// The result of an access decision whose denial has not been audited yet.
 pub type Verdict<T> = Result<T, Refusal>;
 
 impl Refusal {

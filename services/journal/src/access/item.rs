@@ -35,6 +35,7 @@ pub struct OwnItem {
     pub item: Seen,
 }
 
+/// How a request names an item: by its id, or by a link's key.
 #[derive(Clone, Copy)]
 pub enum Selector {
     /// An item, and perhaps a version. With no version, it selects the latest that the caller may read.
@@ -64,6 +65,7 @@ pub async fn made(tx: &mut Tx, member: MemberId, id: ItemId, version: Option<i64
     found.filter(|item| !item.deleted).ok_or_else(|| Denial::NoSuchItem.error())
 }
 
+/// Checks that a member may read an item or, for a write, owns it.
 pub(super) async fn by_member(tx: &mut Tx, member: MemberId, target: &Target, effect: Effect) -> Verdict<Seen> {
     let item = find(tx, member, target).await?.ok_or(Denial::NoSuchItem)?;
     match effect {
@@ -238,6 +240,7 @@ pub async fn curate(tenants: &Directory, caller: &Caller, id: ItemId) -> Result<
     Tried::ByMember(caller, Action::CorpusRemove, Resource::Item(id)).decide(tenants, decision).await
 }
 
+/// Checks that the member is an administrator of the tenant.
 pub async fn administers(tx: &mut Tx, member: MemberId) -> Verdict<()> {
     if model::member::get(tx, member).await?.administrator { Ok(()) } else { Err(Denial::NotAdministrator.into()) }
 }

@@ -35,6 +35,7 @@ pub struct LogReader {
     pub room: Option<ConversationId>,
 }
 
+/// Allows a read of a project's log and agent rules. With no project, only the other agent rules can be read.
 pub async fn read(
     tenants: &Directory,
     principal: &Principal,
@@ -99,6 +100,7 @@ pub struct LogWriter {
     pub origins: Origins,
 }
 
+/// Allows an append to a project's log, after checking access to each entry that it cites.
 pub async fn write(
     tenants: &Directory,
     principal: &Principal,

@@ -27,12 +27,14 @@ use super::{
 };
 use crate::model::{directory::Directory, project_event, redaction, resource::Use};
 
+/// An entry that a memory or an event names as its source.
 pub(super) struct Source {
     pub conversation: Uuid,
     sequence: i64,
     id: Option<Uuid>,
 }
 
+/// Answers retrieval's question of whether a caller may use a scope of memories, with these sources.
 pub async fn check(
     tenants: &Directory,
     principal: &Principal,
@@ -151,6 +153,7 @@ pub(super) async fn heads(
     Ok(heads)
 }
 
+/// Fails if any of these conversations belongs to a project other than `project`.
 pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, conversations: Vec<Uuid>) -> Result<()> {
     if conversations.is_empty() {
         return Ok(());
@@ -166,6 +169,7 @@ pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, convers
     other.fetch_optional(&mut **tx).await?.map_or(Ok(()), |_| Err(Error::new(Reason::ConversationHasProject, remedy)))
 }
 
+/// Returns the author and the origins of each source entry. Fails if one cannot be read.
 pub(super) async fn describe(
     tx: &mut Tx,
     sources: &[Source],

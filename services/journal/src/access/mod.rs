@@ -1,8 +1,9 @@
 //! The one place that decides who may do what.
 //!
-//! Each decision returns a [`Permit`], which owns the transaction that the decision was made in. A function named `read`
-//! decides without locks. One named `write` first takes the locks that a revocation takes, so either the revocation waits
-//! for the write, or the write sees it. Their `action` is what the trail records if the caller is denied.
+//! Each decision returns a [`Permit`], which owns the transaction that the decision was made in. A function named
+//! `read` decides without locks. One named `write` first takes the locks that a revocation takes, so either the
+//! revocation waits for the write, or the write sees it. Their `action` is what the trail records if the caller is
+//! denied.
 //!
 //! Locks are taken in this order: the member, the conversation or the task, the run, the item, the project.
 

@@ -146,6 +146,7 @@ async fn part<On>(
     Tried::ByMember(caller, action, Resource::Project(id)).decide(tenants, decision).await
 }
 
+/// What a project's pointer points to.
 #[derive(Clone, Copy)]
 pub enum Pointee {
     Conversation(ConversationId),

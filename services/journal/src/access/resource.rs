@@ -73,6 +73,7 @@ pub(super) struct Entered {
     in_room: Option<Seat<Viewer>>,
 }
 
+/// Begins a transaction and checks that the caller may act in the room. A denial is audited.
 pub(super) async fn enter(
     tenants: &Directory,
     principal: &Principal,
@@ -86,6 +87,7 @@ fn tried(principal: &Principal, action: Action, room: Option<ConversationId>) ->
     Tried::by(principal, action, room.map_or(Resource::Tenant, Resource::Conversation))
 }
 
+/// Begins a transaction and checks that the caller may act in the room. The caller must audit a denial.
 pub(super) async fn entering(
     tenants: &Directory,
     principal: &Principal,
@@ -253,6 +255,7 @@ async fn member_may(
     Ok(Some(seat))
 }
 
+/// Checks that a revision or a digest, if one is stated, is the current one.
 pub(super) fn same<T: PartialEq>(stated: Option<T>, current: &Option<T>) -> Result<(), Denial> {
     if stated.is_none() || stated == *current { Ok(()) } else { Err(Denial::OtherRevision) }
 }
@@ -263,8 +266,8 @@ pub async fn act(tenants: &Directory, principal: &Principal) -> Result<Permit<Us
     Ok(Permit::new(tx, member, Usable { member, delegate, seat: None }))
 }
 
-/// Allows a claim to read its run's own conversation. It returns `None`, and audits nothing, if the run has none or its grant
-/// does not allow that.
+/// Allows a claim to read its run's own conversation. It returns `None`, and audits nothing, if the run has none or its
+/// grant does not allow that.
 pub async fn read_own_room(permit: Permit<Delegate, Read>) -> Result<Option<Permit<Seat<Viewer>, Read>>> {
     let (mut tx, delegate) = permit.open();
     let Some(room) = delegate.room.conversation else { return Ok(None) };

@@ -6,6 +6,7 @@ use custody_runtime::{Result, ids::ConversationId, sql, store::Tx};
 use super::{Bar, Denial, Verdict, conversation::Seat};
 use crate::model::resource::Use;
 
+/// The conversation in which a use takes place, if there is one, and its profile.
 #[derive(Clone, Copy)]
 pub struct Room {
     pub conversation: Option<ConversationId>,

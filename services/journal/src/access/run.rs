@@ -27,7 +27,8 @@ pub struct LockedRun {
     pub run: run::Row,
 }
 
-/// Allows a read of a run. A claim sees only its own. A member sees their own, and the turns in conversations that they may read.
+/// Allows a read of a run. A claim sees only its own. A member sees their own, and the turns in conversations that they
+/// may read.
 pub async fn read(tenants: &Directory, principal: &Principal, id: RunId) -> Result<Permit<VisibleRun, Read>> {
     let decision = async {
         let caller = match principal {
@@ -82,6 +83,7 @@ pub async fn write_as_worker(
     Ok(Permit::new(tx, worker.id, LockedRun { run }))
 }
 
+/// The result of following a trace's reference into a conversation.
 pub enum Followed {
     Readable(Box<Permit<Seat<Viewer>, Read>>),
     /// The conversation was deleted while the reader was a participant.

@@ -32,6 +32,7 @@ use crate::model::{
 
 const PAGE_SCOPES: usize = 50_000;
 
+/// The filters that limit a search.
 pub struct Narrowing {
     room: Option<ConversationId>,
     conversation: Option<ConversationId>,

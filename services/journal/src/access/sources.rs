@@ -81,6 +81,7 @@ pub async fn of_conversation(tx: &mut Tx, id: Uuid, last: i64) -> Result<Vec<Ori
     Ok(origins.fetch_all(&mut **tx).await?)
 }
 
+/// Returns the error for a claim whose source has been erased or retracted.
 pub fn withdrawn() -> Error {
     let remedy = "something that this claim could read has been erased or retracted since it began; fail the run with \
                   `retry`, and read again under a new claim";

@@ -12,8 +12,10 @@ use uuid::Uuid;
 
 use super::member;
 
+/// A member and a conversation to load the standing for.
 pub type Asked<'a> = (&'a Subject, ConversationId);
 
+/// A member's status in the tenant, and their participation in one conversation.
 pub struct Standing {
     pub conversation: ConversationId,
     pub member: Option<MemberId>,

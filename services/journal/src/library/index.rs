@@ -16,6 +16,7 @@ use crate::{
 
 type Piece = fleet::ReadDocumentSourceResponse;
 
+/// Streams a document version to retrieval. The first message has no item if the version must not be indexed.
 pub async fn source(
     journal: &Journal,
     mut tx: Tx,
@@ -47,6 +48,7 @@ pub async fn source(
     ))
 }
 
+/// Records that retrieval has indexed a version, or why it could not.
 pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {
     let known = IndexFailure::try_from(failure).map_err(|_| Error::invalid("failure", "must be one that is known"))?;
     let state = if known == IndexFailure::Unspecified { IndexState::Indexed } else { IndexState::Failed };
@@ -63,6 +65,7 @@ pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {
     tx.commit().await
 }
 
+/// Marks versions as failed, since their indexing work has been given up.
 pub async fn note_given_up(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
     sql::query!(
         "UPDATE journal.versions SET index_state = $3, index_failure = $4
@@ -77,6 +80,7 @@ pub async fn note_given_up(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
     Ok(())
 }
 
+/// Marks versions whose indexing work had been given up as pending again.
 pub async fn note_retry(tx: &mut Tx, versions: &[Uuid]) -> Result<()> {
     sql::query!(
         "UPDATE journal.versions SET index_state = $3, index_failure = INDEX_FAILURE_UNSPECIFIED()
@@ -107,6 +111,7 @@ pub(super) async fn note_version(tx: &mut Tx, item: Uuid, number: i64, version: 
     index_work::note_versions(tx, [vec![version], superseded].concat()).await
 }
 
+/// Queues the removal of a deleted item's versions from the index.
 pub(super) async fn note_deletion(tx: &mut Tx, item: Uuid) -> Result<()> {
     let versions = sql::query_scalar!(
         "SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id = $2 AND journal.is_indexable(index_state)",

@@ -26,6 +26,7 @@ use crate::{
     model::member,
 };
 
+/// Whom an item is shared with.
 pub enum Grantee {
     Member(Subject),
     Project(ProjectId),

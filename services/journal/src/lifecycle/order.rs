@@ -224,6 +224,7 @@ pub async fn list(tx: &mut Tx, kind: i32, pager: &Pager) -> Result<Page<pb::Orde
     Ok(pager.page(orders.map(|order| (Cursor::at_time(order.create_time, order.id), order.shown))))
 }
 
+/// An order that is about to be inserted.
 pub struct New {
     pub id: Uuid,
     pub kind: OrderKind,

@@ -115,6 +115,7 @@ async fn lease(db: &Db, claimed: &Claimed<fleet::Parcel>) -> Result<Option<fleet
     }))
 }
 
+/// Records a service's report on a leased parcel: failed, partly done, or done with its counts.
 pub async fn report(db: &Db, service: Role, report: fleet::ReportParcelRequest) -> Result<()> {
     let (queue, tenant) = (&PARCELS[parcels::place(service)], || TenantId::parse("tenant_id", &report.tenant_id));
     if report.failed {

@@ -18,6 +18,7 @@ use crate::model::{
 
 const ROWS_AT_ONCE: i32 = 5000;
 
+/// The job that removes what is left of deleted projects.
 pub struct Purge(pub Db);
 
 impl QueueJob for Purge {

@@ -47,6 +47,7 @@ pub async fn is_being_queued(db: &Db, tenant: TenantId) -> Result<bool> {
     Ok(row.fetch_optional(db.without_tenant()).await?.is_some())
 }
 
+/// The job that clears a tenant's mark once its rebuild is finished.
 pub struct Lookout(pub Db);
 
 impl QueueJob for Lookout {

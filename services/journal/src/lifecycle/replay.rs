@@ -65,6 +65,7 @@ pub async fn send(tx: &mut Tx, restore: Uuid, service: Role, acts: Vec<fleet::Ac
     order.save_parcels(tx).await
 }
 
+/// Replays an act about an order, a hold, retention, ownership or a move.
 pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
     match (act.kind, &act.detail) {
         (Kind::Erasure, Some(Detail::Erasure(erasure))) => erase(tx, restore, act, erasure).await,

@@ -32,8 +32,8 @@ pub struct Plan {
     pub max_count: i64,
 }
 
-/// What a repeat of a plan's request is compared with. It names a member by id, since a digest of the request itself would
-/// outlast the subject in it. Digests are stored, so these tags and types must not change.
+/// What a repeat of a plan's request is compared with. It names a member by id, since a digest of the request itself
+/// would outlast the subject in it. Digests are stored, so these tags and types must not change.
 #[derive(prost::Message)]
 struct PlanContent {
     #[prost(message, tag = "4")]

@@ -150,6 +150,7 @@ async fn may_have_left_traces(tx: &mut Tx, id: Uuid, kind: &str) -> Result<bool>
     Ok(found.fetch_optional(&mut **tx).await?.is_some())
 }
 
+/// Checks the free-form reference of an order or a hold. It is kept for good, so it must hold nothing personal.
 pub fn check_reference(reference: &str) -> Result<()> {
     if reference.len() > REFERENCE_BYTES || !reference.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(Error::invalid("reference", "must be at most 128 visible ASCII characters, with no space"));

@@ -11,6 +11,7 @@ pub fn named_deletion(kind: Kind, owner: Uuid, name: &str) -> Act {
     Act::new(kind, owner).ids([name_key(owner, name)])
 }
 
+/// Returns the hash that stands for a name in the restore ledger.
 pub fn name_key(owner: Uuid, name: &str) -> Uuid {
     ids::hashed(&[owner.as_bytes(), name.as_bytes()])
 }

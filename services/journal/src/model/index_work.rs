@@ -8,7 +8,9 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
+/// Indexing work for conversations and projects.
 pub const WORK: Queue<fleet::IndexWork> = Queue::of_index("retrieval");
+/// Indexing work for documents' versions.
 pub const DOCUMENTS: Queue<fleet::IndexWork> = Queue::of_index("documents");
 
 /// Makes the indexing work for a conversation that has changed.
@@ -20,6 +22,7 @@ pub async fn note_deleted_project(tx: &mut Tx, project: Uuid) -> Result<()> {
     WORK.push(tx, of_scopes([project], None)).await
 }
 
+/// Queues indexing work for these versions.
 pub async fn note_versions(tx: &mut Tx, versions: Vec<Uuid>) -> Result<()> {
     DOCUMENTS.push(tx, of_scopes(versions, None)).await
 }

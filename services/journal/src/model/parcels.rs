@@ -9,6 +9,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
+/// The services that get parcels. `PARCELS` and an order's column `parcels` use the same positions.
 pub const SERVICES: [Role; 5] = [Journal, Retrieval, SandboxSnapshot, Audit, CredentialBroker];
 
 pub const PARCELS: [Queue<fleet::Parcel>; 5] = [
@@ -19,10 +20,12 @@ pub const PARCELS: [Queue<fleet::Parcel>; 5] = [
     Queue::new("parcels.credential_broker"),
 ];
 
+/// Returns a service's position in `SERVICES`.
 pub fn place(service: Role) -> usize {
     SERVICES.iter().position(|one| *one == service).unwrap_or_default()
 }
 
+/// Returns the services that get a parcel of this kind.
 pub fn concerned(subject: Subject) -> &'static [Role] {
     use Subject::*;
     match subject {

@@ -55,6 +55,7 @@ pub async fn revision(executor: impl sqlx::PgExecutor<'_>, tenant: TenantId) -> 
     Ok(found.fetch_optional(executor).await?.unwrap_or_default())
 }
 
+/// Returns the error for a request that was made under an earlier revision of the redaction policy.
 pub fn stale() -> Error {
     Error::new(Reason::VersionStale, "the redaction policy has changed; get it, and make the change again")
 }

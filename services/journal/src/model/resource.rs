@@ -8,6 +8,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
+/// A resource, perhaps at a stated revision or digest.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Target {
     pub kind: ResourceKind,

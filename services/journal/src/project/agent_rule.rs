@@ -104,6 +104,7 @@ async fn remove(tx: &mut Tx, scope: Scope, name: &str) -> Result<Option<(String,
     Ok(removed.fetch_optional(&mut **tx).await?.map(|row| (row.text, row.author_id)))
 }
 
+/// Returns the agent rules that apply to the reader, and those that they override.
 pub async fn resolve(permit: &mut Permit<LogReader, Read>) -> Result<pb::ResolveAgentRulesResponse> {
     let (tx, reader) = permit.parts();
     let named = [reader.project.as_ref().map(|project| project.id), reader.room.map(|room| room.0)];

@@ -32,6 +32,7 @@ use crate::{
 /// The most runs that one call ends in each tenant's queue, because they cannot go on, while it looks for one to claim.
 const MOST_CLEARED: usize = 50;
 
+/// A worker's request to claim a run.
 #[derive(Clone, Copy)]
 pub struct Claiming {
     pub worker: Uuid,

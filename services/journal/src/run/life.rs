@@ -85,6 +85,7 @@ pub async fn lock_all_open(tx: &mut Tx, lanes: &[Uuid]) -> Result<()> {
     Ok(())
 }
 
+/// Locks and returns the lane's run that has not ended, if there is one.
 pub async fn lock_open(tx: &mut Tx, lane: Uuid) -> Result<Option<Row>> {
     let open = sql::query_scalar!(
         "SELECT id FROM journal.runs WHERE tenant_id = $1 AND lane_id = $2 AND end_time IS NULL FOR NO KEY UPDATE",

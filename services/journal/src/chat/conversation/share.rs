@@ -1,5 +1,5 @@
-//! Sharing a conversation. Each participant has a row in the table `grants`, which is removed when they leave. An audit event
-//! names that row's id and never the member, so the trail does not show who had access.
+//! Sharing a conversation. Each participant has a row in the table `grants`, which is removed when they leave. An audit
+//! event names that row's id and never the member, so the trail does not show who had access.
 
 use custody_proto::journal::v1::{self as pb, ParticipantRole};
 use custody_runtime::{

@@ -22,6 +22,7 @@ const FIRST_READ: usize = 64;
 /// The bytes allowed for an entry's protobuf tag and length.
 const FRAME_BYTES: usize = 6;
 
+/// The most entries and tokens that a context window may hold.
 pub struct Budget {
     entries: usize,
     tokens: i64,

@@ -26,6 +26,7 @@ use crate::access::{
 /// An upper bound on the bytes that an entry's other columns add to its body on the wire.
 const ENVELOPE_BYTES: i64 = 200;
 
+/// The range of entries to read, the direction, and how many at most.
 pub struct Span {
     pub sequences: RangeInclusive<i64>,
     pub backwards: bool,

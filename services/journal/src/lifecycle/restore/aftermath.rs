@@ -17,9 +17,11 @@ use crate::{
     model::{parcels, wake::Topic},
 };
 
+/// The tenants that have been restored or moved, and still need their background work.
 pub const RESTORED: Queue<RestoreNotice> = Queue::new("restored");
 const WHILE_REPLAYING: Duration = Duration::from_millis(200);
 
+/// The job that does a tenant's background work after a restore or a move.
 pub struct Aftermath(pub Journal);
 
 impl QueueJob for Aftermath {

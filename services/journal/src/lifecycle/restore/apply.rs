@@ -26,6 +26,7 @@ use crate::{
     project, tenant,
 };
 
+/// The settings of one restore's replay.
 pub(super) struct Replay {
     /// The id of the order that waits for the other services, in each tenant that needs one.
     pub order: Uuid,

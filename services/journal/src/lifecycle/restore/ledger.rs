@@ -50,6 +50,7 @@ pub(super) struct Own {
     pub has_notices: bool,
 }
 
+/// How the database compares with the ledger.
 pub(super) enum Standing {
     Level(Keys),
     Restored(Keys, fleet::LedgerHead),

@@ -52,6 +52,7 @@ impl Conflict {
     }
 }
 
+/// The job that copies the ledger to its mirror.
 pub struct Mirror {
     ledger: Ledger,
     copy: Objects,

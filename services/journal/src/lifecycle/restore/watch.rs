@@ -28,6 +28,7 @@ const BETWEEN_SEGMENTS: Duration = Duration::from_millis(250);
 /// How long the first check waits for the mirror, so that an unreachable one does not keep the journal from starting.
 const MIRROR_PATIENCE: Duration = Duration::from_secs(2);
 
+/// The job that writes acts to the ledger, and starts the recovery when it finds a restore.
 pub struct Watch {
     ledger: Ledger,
     /// The journal is not ready until it has compared itself with the ledger.

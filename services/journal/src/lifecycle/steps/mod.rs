@@ -83,6 +83,7 @@ struct Stepper {
     woken: Vec<Topic>,
 }
 
+/// The job that takes queued orders through their steps.
 pub struct Driver(pub Journal);
 
 impl QueueJob for Driver {

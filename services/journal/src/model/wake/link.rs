@@ -20,6 +20,7 @@ const CHANNEL: &str = "custody:wake";
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(5);
 
+/// The job that sends this replica's wake-ups through Valkey, and receives the others'.
 pub struct Link {
     client: Reloading<Client>,
     replica: Uuid,

@@ -26,6 +26,7 @@ use uuid::Uuid;
 const POLL_WITHOUT_VALKEY: Duration = Duration::from_secs(1);
 const UNSENT_HINTS: usize = 4096;
 
+/// What a wake-up is about: a conversation, a member, or a queue of indexing work.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Topic(Uuid);
 
@@ -49,6 +50,7 @@ impl From<MemberId> for Topic {
 
 type Bells = HashMap<Topic, HashMap<u64, Arc<Notify>>>;
 
+/// Delivers wake-ups to this replica's listeners, and passes them on to the other replicas.
 pub struct Wake {
     bells: Mutex<Bells>,
     next_listener: AtomicU64,

@@ -98,6 +98,7 @@ pub async fn appoint_once(mut tx: Tx, operator: &Workload, attempt: Attempt, sub
 
 pub const CHECK: &str = "administrators";
 
+/// Checks that every tenant has an active administrator.
 pub async fn examine(db: &Db) -> anyhow::Result<Check> {
     let names =
         sql::query_scalar!(r#"SELECT name AS "name!" FROM journal.tenants_without_administrator() AS name LIMIT 20"#);

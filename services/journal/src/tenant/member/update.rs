@@ -22,6 +22,7 @@ use crate::{
     model::{member, wake::Wake},
 };
 
+/// Applies a member's change to their own display name.
 pub async fn own(
     permit: Permit<Member, Write>,
     attempt: Attempt,
@@ -50,6 +51,7 @@ pub struct Change {
     pub usage_viewer: Option<bool>,
 }
 
+/// Applies an administrator's change to a member's roles or suspension.
 pub async fn other(
     mut permit: Permit<MemberChange, Write>,
     wake: &Wake,

@@ -46,6 +46,7 @@ async fn update(tx: &mut Tx, by: &Administrator, policy: pb::RedactionPolicy) ->
     record(tx, Actor::Member(by.member), Action::RedactionUpdate).await
 }
 
+/// Records that a second person has allowed a revision's patterns to be previewed, and perhaps applied.
 pub async fn allow_scan(tx: &mut Tx, scan: pb::PatternScan) -> Result<()> {
     sql::query!(
         "UPDATE journal.redaction_policies
@@ -99,6 +100,7 @@ pub async fn catch_up(tx: &mut Tx, later: &pb::RedactionPolicy) -> Result<()> {
     Ok(())
 }
 
+/// Warns if the redaction of secrets is waived for any tenant.
 pub async fn examine(db: &Db) -> anyhow::Result<Check> {
     let waived = sql::query_scalar!(r#"SELECT count(*) AS "count!" FROM journal.tenants WHERE secrets_waived"#);
     Ok(match waived.fetch_one(db.without_tenant()).await? {

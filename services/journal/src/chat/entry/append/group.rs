@@ -39,6 +39,7 @@ pub struct Staged {
     changed: Vec<ConversationId>,
 }
 
+/// Decides and writes a group of appends in one transaction, without committing it.
 pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Staged> {
     let mut tx = db.begin_by_index(tenant).await?;
     let (seats, revision) = seats(&mut tx, appends).await?;
