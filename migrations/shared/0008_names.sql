@@ -1,6 +1,6 @@
--- Columns hold the numbers of the API's enums. Each number that SQL needs is a function with the name of its value in the
--- protos, so a query says `kind = RESOURCE_KIND_DOCUMENT()`. PostgreSQL puts the number in its place before it plans the
--- query, so partial indexes still apply.
+-- Columns hold the numbers of the API's enums. Each number that SQL needs is a function with the name of its value in
+-- the protos, so a query says `kind = RESOURCE_KIND_DOCUMENT()`. PostgreSQL puts the number in its place before it
+-- plans the query, so partial indexes still apply.
 --
 -- `words` are an enum's values in order, starting with the one whose number is 0.
 CREATE PROCEDURE name_numbers(prefix text, words text[]) LANGUAGE plpgsql AS $$
@@ -24,7 +24,7 @@ CALL name_numbers('ORDER_STATE', '{UNSPECIFIED, PLANNING, PLANNED, RUNNING, COMP
 CALL name_numbers('PROJECT_EVENT_STATUS', '{UNSPECIFIED, OPEN, BLOCKED, DONE, FAILED, DROPPED}');
 CALL name_numbers('RECORD_KIND', '{UNSPECIFIED, ENTRY, CONVERSATION_TITLE, ITEM_TITLE, ITEM_VERSION, TASK, NOTIFICATION,
     PROJECT_NAME, DISPLAY_NAME, PROJECT_EVENT, AGENT_RULE}');
--- No proto has this one: how wide the scope of an agent rule is.
+-- The level of an agent rule's scope. No proto defines this enum.
 CALL name_numbers('RULE_LEVEL', '{NONE, TENANT, PROJECT, CONVERSATION}');
 CALL name_numbers('CALL_STATUS', '{UNSPECIFIED, RESERVED, SENDING, SUCCEEDED, FAILED, NOT_SENT, UNKNOWN, SETTLED_DONE,
                                    SETTLED_NOT_DONE}');

@@ -1,4 +1,4 @@
-//! The journal's own checks and counts.
+//! The journal's own health checks, and its counts of a tenant's records.
 
 use custody_runtime::{
     Reloading, Result,
@@ -13,6 +13,7 @@ use crate::{
     tenant::{member::administrators, redaction},
 };
 
+/// Runs the journal's checks for `custody doctor`, and counts a tenant's records.
 pub struct Examiner {
     pub journal: Journal,
     pub valkey: Option<Reloading<redis::Client>>,

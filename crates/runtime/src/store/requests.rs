@@ -40,7 +40,8 @@ pub struct Made {
 }
 
 impl Made {
-    /// The result of a removal that found nothing. It is recorded too, so that a repeat does not remove something newer.
+    /// The result of a removal that found nothing. It is recorded too, so that a repeat does not remove something
+    /// newer.
     pub const NOTHING: Self = Self { ids: Vec::new(), number: -1 };
 
     pub fn id(id: impl Into<Uuid>) -> Self {
@@ -97,7 +98,7 @@ struct Identified {
 }
 
 impl Attempt {
-    /// The request's text must be redacted already, so that no digest of a secret is stored.
+    /// Makes the attempt for a request. Its text must be redacted already, so that no digest of a secret is stored.
     pub fn of<R: Repeatable>(redacted: &R) -> Result<Self> {
         Self::new(R::RPC, redacted.request_id(), redacted)
     }
@@ -216,7 +217,7 @@ impl Records {
         if self.added.is_empty() {
             return Ok(());
         }
-        // One order for all writers, so that two cannot each wait for the other's record.
+        // Every writer inserts its records sorted, so that two cannot deadlock on each other's.
         self.added.sort_unstable();
         let (callers, keys): (Vec<_>, Vec<_>) = self.added.iter().copied().unzip();
         let (mut digests, mut numbers, mut lists) = (Vec::new(), Vec::new(), Vec::new());

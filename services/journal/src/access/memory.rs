@@ -27,12 +27,14 @@ use super::{
 };
 use crate::model::{directory::Directory, project_event, redaction, resource::Use};
 
+/// An entry that a memory or an event names as its source.
 pub(super) struct Source {
     pub conversation: Uuid,
     sequence: i64,
     id: Option<Uuid>,
 }
 
+/// Answers retrieval's question of whether a caller may use a scope of memories, with these sources.
 pub async fn check(
     tenants: &Directory,
     principal: &Principal,
@@ -95,7 +97,8 @@ pub async fn check(
     Tried::by(principal, Action::MemoryUse, resource).decide(tenants, decision).await
 }
 
-/// What a write came from besides the entries that it cites: its claim's sources, and those of the events that it cites.
+/// Returns a write's origins other than the entries that it cites: what its claim could read, and the origins of the
+/// events that it cites.
 pub(super) async fn drawn(
     tx: &mut Tx,
     delegate: Option<&Delegate>,
@@ -129,7 +132,7 @@ impl Source {
     }
 }
 
-/// How far the principal may read each conversation.
+/// Checks that the principal may read each conversation, and returns the last sequence that they may read in each.
 pub(super) async fn heads(
     tx: &mut Tx,
     principal: &Principal,
@@ -150,6 +153,7 @@ pub(super) async fn heads(
     Ok(heads)
 }
 
+/// Fails if any of these conversations belongs to a project other than `project`.
 pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, conversations: Vec<Uuid>) -> Result<()> {
     if conversations.is_empty() {
         return Ok(());
@@ -165,6 +169,7 @@ pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, convers
     other.fetch_optional(&mut **tx).await?.map_or(Ok(()), |_| Err(Error::new(Reason::ConversationHasProject, remedy)))
 }
 
+/// Returns the author and the origins of each source entry. Fails if one cannot be read.
 pub(super) async fn describe(
     tx: &mut Tx,
     sources: &[Source],

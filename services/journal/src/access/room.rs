@@ -6,6 +6,7 @@ use custody_runtime::{Result, ids::ConversationId, sql, store::Tx};
 use super::{Bar, Denial, Verdict, conversation::Seat};
 use crate::model::resource::Use;
 
+/// The conversation in which a use takes place, if there is one, and its profile.
 #[derive(Clone, Copy)]
 pub struct Room {
     pub conversation: Option<ConversationId>,
@@ -23,13 +24,14 @@ impl Room {
         self.profile == AssistantProfile::General
     }
 
-    /// Whether the profile lets it use this conversation.
+    /// Returns whether the room's profile allows using the conversation `id`. A General room may use only itself.
     pub(super) fn reaches(self, id: ConversationId) -> bool {
         !self.is_general() || self.conversation == Some(id)
     }
 }
 
-/// Returns the digest that an approval ties the resource to.
+/// Checks that the room's profile allows the use. For an approved public search, returns the digest that the approval
+/// is tied to, if any.
 pub(super) async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verdict<Option<Vec<u8>>> {
     let (kind, id, mut approval) = (asked.target.kind, asked.target.id, None);
     if kind == ResourceKind::Operation {
@@ -43,7 +45,8 @@ pub(super) async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verd
     Ok(profile_rule(room, approval, asked)?)
 }
 
-/// `approval` is set, with any digest, if the resource is an approved public search.
+/// Decides whether the room's profile allows the use. `approval` is `Some` if the resource is an approved public
+/// search, and then holds the approved digest, if any.
 pub(super) fn profile_rule(
     room: Room,
     approval: Option<Option<Vec<u8>>>,

@@ -1,4 +1,5 @@
-//! Removes a deleted project's log and rules, by the rules of an erasure. What a hold covers waits for its release.
+//! Removes a deleted project's log and agent rules, using the erasure rules. What a hold covers stays until its
+//! release.
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use crate::model::{
 
 const ROWS_AT_ONCE: i32 = 5000;
 
+/// The job that removes what is left of deleted projects.
 pub struct Purge(pub Db);
 
 impl QueueJob for Purge {

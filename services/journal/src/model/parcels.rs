@@ -9,6 +9,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
+/// The services that get parcels. `PARCELS` and an order's column `parcels` use the same positions.
 pub const SERVICES: [Role; 5] = [Journal, Retrieval, SandboxSnapshot, Audit, CredentialBroker];
 
 pub const PARCELS: [Queue<fleet::Parcel>; 5] = [
@@ -19,10 +20,12 @@ pub const PARCELS: [Queue<fleet::Parcel>; 5] = [
     Queue::new("parcels.credential_broker"),
 ];
 
+/// Returns a service's position in `SERVICES`.
 pub fn place(service: Role) -> usize {
     SERVICES.iter().position(|one| *one == service).unwrap_or_default()
 }
 
+/// Returns the services that get a parcel of this kind.
 pub fn concerned(subject: Subject) -> &'static [Role] {
     use Subject::*;
     match subject {
@@ -40,8 +43,11 @@ pub fn concerned(subject: Subject) -> &'static [Role] {
     }
 }
 
-/// Retrieval's copy of a removal waits in the journal's, which `report` sends on. Otherwise retrieval could finish, and then
-/// distil an event that the journal had yet to remove.
+/// Queues a parcel for each of the services in `to`.
+///
+/// If a removal goes to both the journal and retrieval, only the journal's copy is queued now, and `report` queues
+/// retrieval's afterwards. Otherwise retrieval could finish first, and then distil an event that the journal had yet to
+/// remove.
 pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
     let parcel = fleet::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
@@ -52,12 +58,13 @@ pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()>
     Ok(())
 }
 
-/// A parcel that belongs to no order, and names nothing.
+/// Queues a parcel that has only a kind: it belongs to no order and carries no ids.
 pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
     push(tx, concerned(subject), fleet::Parcel { subject: subject.into(), ..Default::default() }).await
 }
 
-/// Withdraws what was derived from these entries until the conversation was at `head`.
+/// Queues the withdrawal of whatever was derived from these retracted entries, up to when the conversation's head was
+/// `head`.
 pub async fn follow_retractions(
     tx: &mut Tx,
     conversation: ConversationId,
@@ -73,7 +80,8 @@ pub async fn follow_retractions(
     .await
 }
 
-/// Lets only one of a tenant's orders take a step at a time, so that nothing is passed to a member whose erasure has just begun.
+/// Takes the lock that lets only one of a tenant's orders take a step at a time, so that nothing is passed to a member
+/// whose erasure has just begun.
 pub async fn lock_orders(tx: &mut Tx) -> Result<()> {
     tx.take_turn(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
 }

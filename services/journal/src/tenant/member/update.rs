@@ -22,6 +22,7 @@ use crate::{
     model::{member, wake::Wake},
 };
 
+/// Applies a member's change to their own display name.
 pub async fn own(
     permit: Permit<Member, Write>,
     attempt: Attempt,
@@ -50,6 +51,7 @@ pub struct Change {
     pub usage_viewer: Option<bool>,
 }
 
+/// Applies an administrator's change to a member's roles or suspension.
 pub async fn other(
     mut permit: Permit<MemberChange, Write>,
     wake: &Wake,
@@ -101,7 +103,7 @@ async fn apply(tx: &mut Tx, caller: MemberId, id: MemberId, change: Change) -> R
         actions.push(if usage_viewer { Action::MemberAllowUsage } else { Action::MemberDisallowUsage });
     }
     if actions.is_empty() {
-        // The response still shows the member to the administrator.
+        // Nothing changed, but the response shows the member to the administrator, so it is audited as a read.
         actions.push(Action::MemberRead);
     } else {
         administrators::record_standing(tx, id).await?;
