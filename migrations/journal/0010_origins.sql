@@ -65,7 +65,7 @@ END;
 CREATE FUNCTION named_by(run runs) RETURNS TABLE (source_id uuid, kind integer) LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT run.member_id, RESOURCE_KIND_UNSPECIFIED()
-    UNION SELECT run.conversation_id, 1 WHERE run.conversation_id IS NOT NULL
+    UNION SELECT run.conversation_id, RESOURCE_KIND_CONVERSATION() WHERE run.conversation_id IS NOT NULL
     UNION SELECT a.resource_id, CASE a.kind WHEN RESOURCE_KIND_WORKSPACE() THEN RESOURCE_KIND_CONVERSATION() ELSE a.kind END
     FROM allowances a
     WHERE a.tenant_id = run.tenant_id AND a.grant_id = run.grant_id AND a.effect <> EFFECT_WRITE()
@@ -209,7 +209,7 @@ WHERE EXISTS (SELECT FROM allowances WHERE tenant_id = n.tenant_id AND grant_id 
   AND (r.id IS NULL OR EXISTS (
            SELECT FROM orders o JOIN order_counts c ON c.tenant_id = o.tenant_id AND c.order_id = o.id
            WHERE o.tenant_id = n.tenant_id AND coalesce(o.end_time, now()) > r.create_time
-             AND NOT c.planned AND c.store = 'items' AND c.fate = 1));
+             AND NOT c.planned AND c.store = 'items' AND c.fate = FATE_REMOVED()));
 CALL erase_by('conversations expired_conversations items expired_items entries', 'notifications', 'remove',
               'id IN (SELECT * FROM derived_from($1, $4, $5, $6)) AND NOT holders(id) && $2');
 CALL erase_by('member', 'notifications', 'remove',

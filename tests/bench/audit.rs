@@ -22,11 +22,14 @@ const SENDERS: usize = 4;
 const TENANTS: usize = 100;
 
 pub async fn run() -> Result<()> {
-    let (fleet, mut tenants, mut rounds) = (Fleet::own().await?, Vec::new(), Vec::new());
+    let fleet = Fleet::own().await?;
+    let mut tenants = Vec::new();
+    let mut rounds = Vec::new();
     for _ in 0..TENANTS {
         tenants.push(fleet.new_tenant().await?.id);
     }
-    let (members, sent) = ([(); 64].map(|()| Uuid::new_v4().to_string()), Cell::new(0));
+    let members = [(); 64].map(|()| Uuid::new_v4().to_string());
+    let sent = Cell::new(0);
     let trail = TrailIntakeServiceClient::new(fleet.config("journal").channel(&fleet.url(Service::Audit, 0)?)?);
     let events = async |tenants_each: usize| {
         let deliver = async |sender: usize, _| {

@@ -39,7 +39,8 @@ pub async fn run() -> Result<()> {
 /// Measures calls through the broker, and compares each caller's with that caller's appends.
 async fn calls(desk: &Desk<'_>, direct: &reqwest::Client, targets: &mut Targets) -> Result<()> {
     desk.api.answer(|_| "a reply ".repeat(128));
-    let (credential, chat) = (desk.remember(bearer(TOKEN)).await?, desk.owner.chat(&[]).await?);
+    let credential = desk.remember(bearer(TOKEN)).await?;
+    let chat = desk.owner.chat(&[]).await?;
     let cases = [("read", "getItem", ITEM, run::Read), ("write", "createItem", NEW_ITEM, run::Write)];
     let allowances = cases.map(|(_, name, _, effect)| custody_tests::pb::Allowance {
         credential_id: credential.id.clone(),
@@ -77,11 +78,14 @@ async fn stream(desk: &Desk<'_>, direct: &reqwest::Client) -> Result<()> {
     let binding =
         desk.tenant.operator.put_binding(&desk.tenant.name, desk.api.binding("model"), Some(bearer(TOKEN))).await?;
     let event = || format!("data: {{\"delta\":\"{}\\n\"}}\n\n", "word ".repeat(20)).into_bytes();
-    let (mut plain, mut brokered) = (Vec::new(), Vec::new());
+    let mut plain = Vec::new();
+    let mut brokered = Vec::new();
 
-    let (to_plain, mut response) = (next_reply(&desk.api), direct.post(format!("{}/v1", desk.api.url)).send().await?);
+    let to_plain = next_reply(&desk.api);
+    let mut response = direct.post(format!("{}/v1", desk.api.url)).send().await?;
     let request = bpb::CallBindingRequest { binding_id: binding.id, path: "/v1".into(), ..Default::default() };
-    let (to_broker, mut reply) = (next_reply(&desk.api), desk.owner.call_binding(request).await?);
+    let to_broker = next_reply(&desk.api);
+    let mut reply = desk.owner.call_binding(request).await?;
     let events = async {
         for _ in 0..EVENTS {
             to_plain.unbounded_send(event())?;
@@ -112,7 +116,8 @@ fn load(targets: &mut Targets) -> Result<()> {
     let path = std::path::Path::new(&std::env::var_os("CUSTODY_DATA").context("set CUSTODY_DATA")?)
         .join("openapi/discord.json");
     let original = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut whole, mut text) = (original.parse::<Value>()?, String::new());
+    let mut whole = original.parse::<Value>()?;
+    let mut text = String::new();
     for copy in 1.. {
         text = whole.to_string();
         if text.len() >= 4_000_000 {
@@ -127,7 +132,9 @@ fn load(targets: &mut Targets) -> Result<()> {
             into.extend(entries.map(|(name, entry)| (format!("{prefix}{name}"), entry.clone())));
         }
     }
-    let (mut loads, mut parses, mut offered) = (Vec::new(), Vec::new(), 0);
+    let mut loads = Vec::new();
+    let mut parses = Vec::new();
+    let mut offered = 0;
     for _ in 0..5 {
         let started = Instant::now();
         offered = Document::parse(text.as_bytes())?.operations().len();

@@ -18,7 +18,8 @@ const MEMORIES: usize = 10;
 pub async fn run() -> Result<()> {
     let fleet = Fleet::own().await?;
     let other = fleet.new_tenant().await?.admin();
-    let (chat, mut sides) = (other.chat(&[]).await?, Vec::new());
+    let chat = other.chat(&[]).await?;
+    let mut sides = Vec::new();
     for chats in CHATS {
         let tenant = fleet.new_tenant().await?;
         fill(&tenant, chats).await?;
@@ -26,9 +27,11 @@ pub async fn run() -> Result<()> {
             fleet.sql(statement).await?;
         }
         let planned = tenant.plan(subject("leaver")).await?;
-        let (mut before, mut during) = (Vec::new(), Vec::new());
+        let mut before = Vec::new();
+        let mut during = Vec::new();
         _ = tokio::time::timeout(Duration::from_secs(3), append(&other, &chat, &mut before)).await;
-        let (started, governance) = (Instant::now(), tenant.governance());
+        let started = Instant::now();
+        let governance = tenant.governance();
         governance.approve_order(&planned.id).await?;
         let order = tokio::select! {
             order = governance.wait_for_order(&planned.id) => order?,

@@ -45,9 +45,11 @@ pub async fn run() -> Result<()> {
 
 async fn transfer(size: u64) -> Result<[f64; 3]> {
     let fleet = Fleet::own().await?;
-    let (owner, started) = (fleet.new_tenant().await?.admin(), Instant::now());
+    let owner = fleet.new_tenant().await?.admin();
+    let started = Instant::now();
     let item = owner.upload_item(header(Kind::Artifact, "file"), tokio::io::repeat(7).take(size)).await?;
-    let (upload, started) = (started.elapsed(), Instant::now());
+    let upload = started.elapsed();
+    let started = Instant::now();
     let pieces = owner.download_item(&item.id).await?.data;
     ensure!(pieces.try_fold(0, async |sum, piece| Ok(sum + piece.len() as u64)).await? == size);
     Ok([upload.as_secs_f64(), started.elapsed().as_secs_f64(), (peak_bytes(&fleet, JOURNAL)? / MIB) as f64])
@@ -56,7 +58,8 @@ async fn transfer(size: u64) -> Result<[f64; 3]> {
 /// Times the Library's calls. The search is by keyword, for a word that one document in a hundred has.
 async fn calls(count: usize) -> Result<[f64; 5]> {
     let fleet = Fleet::own().await?;
-    let (tenant, started) = (fleet.new_tenant().await?, Instant::now());
+    let tenant = fleet.new_tenant().await?;
+    let started = Instant::now();
     let owner = tenant.admin();
     let add = async |number: usize| {
         let text = format!("Note {number} is about topic{} and little else.", number / 2 % 100);
@@ -74,7 +77,8 @@ async fn calls(count: usize) -> Result<[f64; 5]> {
         }
     }
     tenant.indexed().await?;
-    let (indexing, room) = (started.elapsed().as_secs_f64(), owner.chat(&[]).await?);
+    let indexing = started.elapsed().as_secs_f64();
+    let room = owner.chat(&[]).await?;
     for guest in 0..GUESTS {
         owner.share_conversation(&room, &format!("guest {guest}"), Role::Viewer).await?;
     }

@@ -35,10 +35,12 @@ pub async fn run() -> Result<()> {
 async fn journal(targets: &mut Targets) -> Result<()> {
     let fleet = Fleet::own().await?;
     fleet.stop(RETRIEVAL).await?;
-    let (flooders, bystander) =
-        (load::speakers(&fleet.new_tenant().await?, 64, 1).await?, fleet.new_tenant().await?.admin());
-    let (before, peak) = (appends(&bystander).await?[0], || anyhow::Ok(peak_bytes(&fleet, JOURNAL)? as f64 / MIB));
-    let (reader, long) = (&flooders[0].0, flooders[0].0.chat(&[]).await?);
+    let flooders = load::speakers(&fleet.new_tenant().await?, 64, 1).await?;
+    let bystander = fleet.new_tenant().await?.admin();
+    let before = appends(&bystander).await?[0];
+    let peak = || anyhow::Ok(peak_bytes(&fleet, JOURNAL)? as f64 / MIB);
+    let reader = &flooders[0].0;
+    let long = flooders[0].0.chat(&[]).await?;
     for _ in 0..16 {
         reader.append(&long, [entry::message(&"word ".repeat(100_000))]).await?;
     }
@@ -76,7 +78,8 @@ async fn journal(targets: &mut Targets) -> Result<()> {
 /// Floods the services other than the journal. Retrieval has its models loaded, so what it holds before the flood
 /// counts as the 64 MiB of an idle service.
 async fn others(targets: &mut Targets) -> Result<()> {
-    let (fleet, mut pair) = (Fleet::with(|options| options.model = true).await?, Vec::new());
+    let fleet = Fleet::with(|options| options.model = true).await?;
+    let mut pair = Vec::new();
     for _ in 0..2 {
         let tenant = fleet.new_tenant().await?;
         let chat = tenant.admin().chat(&[]).await?;
@@ -92,7 +95,8 @@ async fn others(targets: &mut Targets) -> Result<()> {
     for service in flood::BEHIND_THE_JOURNAL {
         let read = async |who: usize| flood::read(service, &pair[who].0, &pair[who].1).await;
         let peak = || anyhow::Ok(peak_bytes(&fleet, Process::Service(service, 0))? as f64 / MIB);
-        let ([before, _], calm) = (times(async || read(1).await).await?, peak()?);
+        let [before, _] = times(async || read(1).await).await?;
+        let calm = peak()?;
         let ([calls, shed], [median, slowest]) =
             tokio::try_join!(press(CALLERS, async |_| read(0).await), times(async || read(1).await))?;
         let [after, _] = times(async || read(1).await).await?;
@@ -109,7 +113,8 @@ async fn others(targets: &mut Targets) -> Result<()> {
 
 /// Returns how many calls one round made, and how many of them were shed. Any other failure fails the case.
 async fn press(callers: usize, call: impl AsyncFn(usize) -> Result<(), Status>) -> Result<[f64; 2]> {
-    let (calls, shed) = (Cell::new(0), Cell::new(0));
+    let calls = Cell::new(0);
+    let shed = Cell::new(0);
     let counted = async |caller, _| {
         calls.update(|calls| calls + 1);
         if let Err(refusal) = call(caller).await {
@@ -135,7 +140,8 @@ async fn appends(member: &Member) -> Result<[f64; 2]> {
 
 /// Returns the median and the slowest latency over one round. One refusal fails the case.
 async fn times(call: impl AsyncFn() -> Result<(), Status>) -> Result<[f64; 2]> {
-    let (started, mut times) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut times = Vec::new();
     while started.elapsed() < ROUND {
         times.push(milliseconds(call()).await?);
         tokio::time::sleep(Duration::from_millis(5)).await;

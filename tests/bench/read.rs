@@ -26,7 +26,8 @@ struct Side {
 }
 
 pub async fn run() -> Result<()> {
-    let (mut sides, mut rounds) = ([Side::fill(MEMBERS).await?, Side::fill(10 * MEMBERS).await?], Vec::new());
+    let mut sides = [Side::fill(MEMBERS).await?, Side::fill(10 * MEMBERS).await?];
+    let mut rounds = Vec::new();
     for round in 0..ROUNDS {
         let [few, many] = &mut sides;
         let own = [few.time(round, false).await?, many.time(round, false).await?];
@@ -55,7 +56,8 @@ impl Side {
         let chats = speakers.iter().flat_map(|(member, chats)| chats.iter().map(move |chat| (member, chat)));
         let appends = stream::iter(chats).map(|(member, chat)| load::append(member, chat, 0, ENTRIES));
         appends.buffered(8).try_collect::<()>().await?;
-        let (host, room) = (tenant.admin(), tenant.admin().chat(&[]).await?);
+        let host = tenant.admin();
+        let room = tenant.admin().chat(&[]).await?;
         for number in 0..members {
             host.share_conversation(&room, &format!("member {number}"), Role::Viewer).await?;
             load::append(&host, &room, 0, ENTRIES).await?;

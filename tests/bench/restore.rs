@@ -26,7 +26,8 @@ pub async fn run() -> Result<()> {
     for (name, small, large, most) in
         [("10 and 1,000 tenants", (10, 0), (1000, 0), 1.5), ("200 and 2,000 acts", (1, 200), (1, 2000), 10.0)]
     {
-        let (small, large) = (closed_for(small).await?, closed_for(large).await?);
+        let small = closed_for(small).await?;
+        let large = closed_for(large).await?;
         targets.print(name, &[small, large], large / small, most);
     }
     window().await?;
@@ -35,7 +36,9 @@ pub async fn run() -> Result<()> {
 
 /// Runs `custody` as for a fleet that is not local, so it starts no service. Returns its seconds, and its peak memory in MiB.
 async fn timed(fleet: &Fleet, arguments: &[&str], place: &Path) -> Result<[f64; 2]> {
-    let (stores, started, mut peak) = (fleet.dir().join("stores.toml"), Instant::now(), 0);
+    let stores = fleet.dir().join("stores.toml");
+    let started = Instant::now();
+    let mut peak = 0;
     fs::write(&stores, fleet.store_settings()?)?;
     let mut command = fleet.command();
     let mut command = command.args(arguments).arg(place).arg("--stores").arg(stores).stdout(Stdio::null()).spawn()?;
@@ -57,7 +60,8 @@ async fn stop(fleet: &Fleet) -> Result<()> {
 async fn by_size(targets: &mut Targets) -> Result<()> {
     let mut sides = Vec::new();
     for chats in CHATS {
-        let (fleet, [whole, own]) = (Fleet::own().await?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+        let fleet = Fleet::own().await?;
+        let [whole, own] = [tempfile::tempdir()?, tempfile::tempdir()?];
         let tenant = fleet.new_tenant().await?;
         fill(&tenant, chats).await?;
         let [backup, backup_peak] = timed(&fleet, &["backup"], whole.path()).await?;
@@ -99,7 +103,8 @@ async fn fill(tenant: &Tenant, chats: usize) -> Result<()> {
 /// Measures the time from starting the services on a restored database until a member is answered, as the median of
 /// three.
 async fn closed_for((tenants, acts): (usize, usize)) -> Result<f64> {
-    let (fleet, place) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let place = tempfile::tempdir()?;
     let all: Vec<_> = stream::iter(0..tenants).map(|_| fleet.new_tenant()).buffer_unordered(4).try_collect().await?;
     let owner = all[0].member("owner");
     let shared = stream::iter(0..acts).map(|_| owner.chat_with("guest", Role::Viewer, &[]));
@@ -130,9 +135,11 @@ async fn closed_for((tenants, acts): (usize, usize)) -> Result<f64> {
 /// Measures the time from a request's response until its act is in the ledger, on MinIO, and in the mirror, in a
 /// folder.
 async fn window() -> Result<()> {
-    let (fleet, mirror) = (Fleet::with(|options| options.s3 = true).await?, tempfile::tempdir()?);
+    let fleet = Fleet::with(|options| options.s3 = true).await?;
+    let mirror = tempfile::tempdir()?;
     let stores: toml::Table = fleet.store_settings()?.parse()?;
-    let (in_the_bucket, url) = (stores["objects"].clone(), format!("file://{}", mirror.path().display()));
+    let in_the_bucket = stores["objects"].clone();
+    let url = format!("file://{}", mirror.path().display());
     fleet.stop(JOURNAL).await?;
     // The journal begins a ledger there.
     fleet.sql("UPDATE journal.installation SET ledger_id = NULL, position = 0, mark = 0").await?;
@@ -149,7 +156,8 @@ async fn window() -> Result<()> {
         ("an unshare, after another", false, 0),
         ("a memory's deletion, alone", true, 400),
     ] {
-        let (mut recorded, mut mirrored) = (Vec::new(), Vec::new());
+        let mut recorded = Vec::new();
+        let mut mirrored = Vec::new();
         for _ in 0..ACTS_TIMED {
             let chat = owner.chat_with("guest", Role::Viewer, &[]).await?;
             let memory = owner.own_memories().save(memory::note(&chat)).await?;

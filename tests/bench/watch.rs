@@ -32,7 +32,8 @@ pub async fn run() -> Result<()> {
     }
 
     // On the connection that the other watches share.
-    let (idler, unread) = (tenant.admin(), tenant.admin().chat(&[]).await?);
+    let idler = tenant.admin();
+    let unread = tenant.admin().chat(&[]).await?;
     let _never_read = watch(&idler, &unread).await?;
     for _ in 0..UNREAD_MIB {
         idler.append(&unread, [entry::message(&"words ".repeat((1 << 20) / 6))]).await?;
@@ -52,7 +53,8 @@ pub async fn run() -> Result<()> {
         tokio::time::sleep(PAUSE).await;
     }
 
-    let (append, mut targets) = (median(appends.into_iter()), Targets::default());
+    let append = median(appends.into_iter());
+    let mut targets = Targets::default();
     let [usual, slow] = [50, 99].map(|percent| percentile(deliveries.iter().copied(), percent));
     heading(
         "From the start of an append to its delivery, 5,000 watches",

@@ -43,7 +43,8 @@ async fn each_profile_passes_lint_and_confines_its_pods() -> Result<()> {
         let manifests = values.render().await?;
         assert!(manifests.pods().count() > 2 * SERVICES.len());
         for pod in manifests.pods() {
-            let (name, container) = (pod.component(), &pod["spec"]["containers"][0]);
+            let name = pod.component();
+            let container = &pod["spec"]["containers"][0];
             assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true, "{name}");
             assert!(container["resources"]["requests"]["cpu"].is_string(), "{name}");
             assert!(container["resources"]["limits"]["memory"].is_string(), "{name}");
@@ -67,7 +68,8 @@ async fn a_pod_mounts_the_files_that_its_settings_name_and_no_others() -> Result
             for (component, identity) in
                 [(service.into(), service.into()), (format!("migrate-{service}"), format!("{service}-owner"))]
             {
-                let (files, settings) = (mounted(manifests.pod(&component)?), manifests.settings(&identity)?);
+                let files = mounted(manifests.pod(&component)?);
+                let settings = manifests.settings(&identity)?;
                 assert_eq!(files.iter().map(|(path, _)| path.clone()).collect::<BTreeSet<_>>(), paths(&settings));
                 assert!(files.contains(&(settings["tls"]["key"].text().into(), &format!("custody-{identity}-tls"))));
             }
@@ -80,8 +82,8 @@ async fn a_pod_mounts_the_files_that_its_settings_name_and_no_others() -> Result
 async fn only_the_services_go_through_pgbouncer_and_each_role_has_its_own_password() -> Result<()> {
     let manifests = Values::managed().render().await?;
 
-    let (serving, migrating) =
-        (&manifests.settings("audit")?["database"], &manifests.settings("audit-owner")?["database"]);
+    let serving = &manifests.settings("audit")?["database"];
+    let migrating = &manifests.settings("audit-owner")?["database"];
 
     assert_eq!(serving["url"], "postgres://custody_audit@pool.example.internal:6432/custody");
     assert_eq!(migrating["url"], "postgres://custody_audit_owner@postgres.example.internal:5432/custody");

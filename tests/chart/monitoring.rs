@@ -27,9 +27,11 @@ fn metrics(fleet: &str, service: &str, seconds: f64) -> String {
         format!(r#"rpc_method="custody.v1.Service/{method}",rpc_response_status_code="{code}","#)
     };
     let lag = |consumer: &str, value| ("custody_outbox_lag_seconds", format!(r#"consumer="{consumer}","#), value);
-    let (count, bucket) = ("rpc_server_call_duration_seconds_count", "rpc_server_call_duration_seconds_bucket");
-    let (left, lifetime, day) =
-        ("custody_certificate_expiry_seconds", "custody_certificate_lifetime_seconds", 86_400.0);
+    let count = "rpc_server_call_duration_seconds_count";
+    let bucket = "rpc_server_call_duration_seconds_bucket";
+    let left = "custody_certificate_expiry_seconds";
+    let lifetime = "custody_certificate_lifetime_seconds";
+    let day = 86_400.0;
     let mut samples = vec![
         ("custody_ready", String::new(), when("ServiceDown", 0.0, 1.0)),
         (count, calls("Read", "OK"), 1000.0 * seconds),
@@ -114,8 +116,10 @@ async fn each_alert_is_raised_by_its_fault_alone_and_each_panel_has_data() -> Re
     let dashboard: Value = manifests.get("ConfigMap", "custody-monitoring")?["data"]["custody.json"].text().parse()?;
     assert!(!alerts.is_empty() && !dashboard["panels"].items().is_empty());
 
-    let (listener, started) = (TcpListener::bind("127.0.0.1:0").await?, Arc::new(OnceLock::<Instant>::new()));
-    let (exporter, clock) = (listener.local_addr()?, started.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let started = Arc::new(OnceLock::<Instant>::new());
+    let exporter = listener.local_addr()?;
+    let clock = started.clone();
     let report = async move |Path(fleet): Path<String>| -> String {
         let Some(started) = clock.get() else { return String::new() };
         SERVICES.iter().map(|service| metrics(&fleet, service, started.elapsed().as_secs_f64())).collect()
@@ -124,7 +128,8 @@ async fn each_alert_is_raised_by_its_fault_alone_and_each_panel_has_data() -> Re
         axum::serve(listener, axum::Router::new().route("/{fleet}", axum::routing::get(report))).into_future(),
     );
 
-    let (folder, loopback) = (tempfile::tempdir()?, Loopback::claim()?);
+    let folder = tempfile::tempdir()?;
+    let loopback = Loopback::claim()?;
     let target = |fleet: &&str| json!({ "targets": [exporter], "labels": { "namespace": fleet, "__metrics_path__": format!("/{fleet}") } });
     let settings = json!({
         "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },

@@ -75,9 +75,10 @@ async fn a_store_is_open_to_its_users_and_the_outside_to_the_broker() -> Result<
 
 #[tokio::test]
 async fn only_clients_call_and_only_scrapers_scrape() -> Result<()> {
-    let (production, evaluation) =
-        (Release::of(Values::of("production")).await?, Release::of(Values::of("evaluation")).await?);
-    let (client, scraper) = (pod("assistant", "chat"), pod("monitoring", "prometheus"));
+    let production = Release::of(Values::of("production")).await?;
+    let evaluation = Release::of(Values::of("evaluation")).await?;
+    let client = pod("assistant", "chat");
+    let scraper = pod("monitoring", "prometheus");
 
     assert_eq!(production.reached_by(&client, 8443), SERVICES);
     assert_eq!(production.reached_by(&scraper, 9090), SERVICES);

@@ -57,14 +57,16 @@ async fn bad_values_are_refused_by_name() -> Result<()> {
 
 #[tokio::test]
 async fn the_longest_release_name_gives_valid_names_and_a_longer_one_is_refused() -> Result<()> {
-    let (helm, values) = (Helm::offline()?, Values::of("evaluation"));
+    let helm = Helm::offline()?;
+    let values = Values::of("evaluation");
 
     let longest = helm.chart(&format!("template {}", "x".repeat(32)), &values).await?;
     let refusal = helm.chart(&format!("template {}", "x".repeat(33)), &values).await.unwrap_err();
 
     let mut seen = std::collections::HashSet::new();
     for object in serde_saphyr::from_multiple::<Value>(&longest)? {
-        let (kind, name) = (object["kind"].to_string(), object["metadata"]["name"].as_str().unwrap().to_owned());
+        let kind = object["kind"].to_string();
+        let name = object["metadata"]["name"].as_str().unwrap().to_owned();
         let most = match object["kind"].as_str() {
             Some("StatefulSet") => 52,
             Some("Service" | "Job") => 63,

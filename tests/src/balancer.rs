@@ -44,7 +44,8 @@ impl Balancer {
     pub async fn add(&self, fleet: &Fleet, service: Service, replica: usize) -> Result<()> {
         fleet.start(Process::Service(service, replica)).await?;
         let status = fleet.status_of(Process::Service(service, replica))?;
-        let (ready, address) = (self.ready.clone(), fleet.url(service, replica)?.replace("https://", ""));
+        let ready = self.ready.clone();
+        let address = fleet.url(service, replica)?.replace("https://", "");
         ready.lock().unwrap().push(address.clone());
         tokio::spawn(async move {
             while status.passes("/readyz").await {

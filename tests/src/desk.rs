@@ -85,8 +85,8 @@ pub struct Called {
 impl Called {
     pub async fn of(invoked: Invoked) -> custody_client::Result<Self> {
         let reply = invoked.reply.expect("the call should have been sent now");
-        let (status, headers) =
-            (reply.status, reply.headers.iter().map(|one| (one.name.clone(), one.value.clone())).collect());
+        let status = reply.status;
+        let headers = reply.headers.iter().map(|one| (one.name.clone(), one.value.clone())).collect();
         Ok(Self {
             receipt: invoked.receipt,
             status,
@@ -179,7 +179,8 @@ impl<'a> Desk<'a> {
     /// Every version of each of the tenant's secrets that Vault can still give, decoded.
     pub async fn in_vault(&self) -> Result<Vec<String>> {
         use base64::{Engine, prelude::BASE64_STANDARD};
-        let (vault, mut found) = (self.fleet.vault()?, Vec::new());
+        let vault = self.fleet.vault()?;
+        let mut found = Vec::new();
         let get = async |path: String| vault.call(Method::GET, &path, Value::Null).await;
         for path in vault_paths(self.fleet, &self.tenant).await? {
             for (version, _) in

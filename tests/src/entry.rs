@@ -19,12 +19,15 @@ pub fn attaching(resource: pb::Resource) -> Entry {
 }
 
 pub fn call(id: &str, arguments: &str) -> Entry {
-    let (call_id, arguments) = (id.into(), arguments.into());
+    let call_id = id.into();
+    let arguments = arguments.into();
     of(Content::ToolCall(pb::ToolCall { call_id, name: "lookup".into(), arguments, withheld: false }))
 }
 
 pub fn result(id: &str, output: &str) -> Entry {
-    let (call_id, status, output) = (id.into(), pb::ToolStatus::Succeeded.into(), output.into());
+    let call_id = id.into();
+    let status = pb::ToolStatus::Succeeded.into();
+    let output = output.into();
     of(Content::ToolResult(pb::ToolResult { call_id, status, output, ..Default::default() }))
 }
 

@@ -153,7 +153,8 @@ impl Fleet {
 
     /// Returns a handle to another fleet's tenant that has been restored or moved to this one.
     pub fn same_tenant(&self, tenant: &Tenant) -> Result<Tenant> {
-        let (name, id) = (tenant.name.clone(), tenant.id.clone());
+        let name = tenant.name.clone();
+        let id = tenant.id.clone();
         Ok(Tenant { name, id, operator: self.client("operator")?.operator(), gateway: self.client("gateway")? })
     }
 
@@ -226,7 +227,8 @@ impl Tenant {
     }
 
     pub async fn set_suspended(&self, subject: &str, suspended: bool) -> Result<()> {
-        let (subject, suspended) = (subject.to_owned(), Some(suspended));
+        let subject = subject.to_owned();
+        let suspended = Some(suspended);
         self.admin().update_member(crate::pb::UpdateMemberRequest { subject, suspended, ..Default::default() }).await?;
         Ok(())
     }

@@ -18,7 +18,8 @@ impl Fleet {
             .await?;
         let own = self.select("SELECT ledger_id || ' ' || position FROM journal.installation").await?.remove(0);
         let (id, position) = own.split_once(' ').context("no ledger")?;
-        let (head, position) = (self.dir().join(format!("ledger/ledger/{id}/head")), position.parse()?);
+        let head = self.dir().join(format!("ledger/ledger/{id}/head"));
+        let position = position.parse()?;
         eventually("the head is written", async || {
             let head = <fleet::LedgerHead as prost::Message>::decode(&*fs::read(&head)?)?;
             Ok((head.position >= position).then_some(()))
@@ -30,9 +31,11 @@ impl Fleet {
     pub async fn keep_versions(&self) -> Result<()> {
         let stores: toml::Table = self.store_settings()?.parse()?;
         let text = |value: &toml::Value| value.as_str().map(String::from).context("not a string");
-        let (objects, options) = (&stores["objects"], &stores["objects"]["options"]);
+        let options = &stores["objects"]["options"];
+        let objects = &stores["objects"];
         let secrets: toml::Table = fs::read_to_string(text(&objects["credentials"])?)?.parse()?;
-        let (key_id, secret_key) = (text(&secrets["aws_access_key_id"])?, text(&secrets["aws_secret_access_key"])?);
+        let key_id = text(&secrets["aws_access_key_id"])?;
+        let secret_key = text(&secrets["aws_secret_access_key"])?;
         let body = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
         let url = format!("{}/custody?versioning=", text(&options["aws_endpoint"])?);
         let mut request = http::Request::put(&url).body(body.to_owned().into())?;

@@ -44,10 +44,14 @@ pub struct Link {
 impl Link {
     /// Starts a proxy to the store that listens on this port of loopback.
     pub async fn to(port: u16) -> Result<Self> {
-        let (listener, (state, watched)) = (TcpListener::bind("127.0.0.1:0").await?, watch::channel(LinkState::Open));
-        let (target, silences) = (Arc::new(AtomicU16::new(port)), watch::Sender::new(()));
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (state, watched) = watch::channel(LinkState::Open);
+        let target = Arc::new(AtomicU16::new(port));
+        let silences = watch::Sender::new(());
         let link = Self { port: listener.local_addr()?.port(), state, connections: Arc::default(), target, silences };
-        let (connections, target, silences) = (link.connections.clone(), link.target.clone(), link.silences.clone());
+        let connections = link.connections.clone();
+        let target = link.target.clone();
+        let silences = link.silences.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 connections.fetch_add(1, Relaxed);
@@ -118,7 +122,8 @@ async fn carry(
 ) -> Result<()> {
     let store = TcpStream::connect(store).await?;
     client.set_nodelay(true).and(store.set_nodelay(true))?;
-    let ((mut from_client, mut to_client), (mut from_store, mut to_store)) = (client.into_split(), store.into_split());
+    let (mut from_client, mut to_client) = client.into_split();
+    let (mut from_store, mut to_store) = store.into_split();
     let requests = pump(&mut from_client, &mut to_store, state.clone(), &[LinkState::Open, LinkState::Deaf]);
     let replies = pump(&mut from_store, &mut to_client, state.clone(), &[LinkState::Open]);
     tokio::select! {

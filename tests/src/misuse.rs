@@ -12,12 +12,18 @@ macro_rules! case {
     // The journal's permit is private to its crate, so its file is compiled here, in a module of the same name.
     (@program $given:literal, $statement:literal) => {
         concat!(
-            "mod access {\n#[path = \"", env!("CARGO_MANIFEST_DIR"), "/../services/journal/src/access/permit.rs\"] mod permit;\n",
+            "mod access {\n#[path = \"",
+            env!("CARGO_MANIFEST_DIR"),
+            "/../services/journal/src/access/permit.rs\"] mod permit;\n",
             "pub use permit::*;\npub struct OwnItem { pub id: u8 }\npub struct ReadableItem;\n}\n",
             "use access::*;\n",
             "use custody_runtime::{input::{ids::*, redaction::*}, peers::journal::{self, OwnRecords}};\n",
             "use custody_runtime::store::{Tx, requests::*, sql};\n",
-            "async fn case(", $given, ") {\n", $statement, "\n}\nfn main() {}\n"
+            "async fn case(",
+            $given,
+            ") {\n",
+            $statement,
+            "\n}\nfn main() {}\n"
         )
     };
 }
@@ -53,14 +59,14 @@ case!(a_readers_permit_is_not_an_owners,
 );
 
 case!(text_redacted_for_one_boundary_is_not_taken_for_another,
-    given: "rules: Rules, store: fn(Redacted<Derived>)",
-    right: "store(rules.derived.redact(\"text\"));",
-    wrong: "store(rules.authored.redact(\"text\"));"
+    given: "redactor: Redactor, store: fn(Redacted<Derived>)",
+    right: "store(redactor.derived.redact(\"text\"));",
+    wrong: "store(redactor.authored.redact(\"text\"));"
 );
 
 case!(a_string_is_not_taken_for_redacted_text,
-    given: "rules: Rules, store: fn(Redacted<Derived>)",
-    right: "store(rules.derived.redact(\"text\").into());",
+    given: "redactor: Redactor, store: fn(Redacted<Derived>)",
+    right: "store(redactor.derived.redact(\"text\").into());",
     wrong: "store(String::from(\"text\").into());"
 );
 

@@ -46,7 +46,8 @@ fn of_field(field: &FieldDescriptor, given: &Value, depth: usize) -> Vec<(String
         (Value::Map(_), Kind::Message(entry)) => {
             let [keys, kind] = [entry.map_entry_key_field(), entry.map_entry_value_field()].map(|part| part.kind());
             let pair = |key: Value, value| Value::Map([(key.into_map_key().unwrap_or(MapKey::I32(0)), value)].into());
-            let (key, value) = (Value::String("a".into()), kind.default_value());
+            let key = Value::String("a".into());
+            let value = kind.default_value();
             let keys = values(&keys, &key, 0)
                 .into_iter()
                 .map(|(name, key)| (format!("'s key{name}"), pair(key, value.clone())));

@@ -101,7 +101,8 @@ impl Tenant {
 impl Fleet {
     /// Returns the object store's keys for a tenant's files and snapshot packs.
     pub async fn keys(&self, tenant_id: &str) -> Result<Vec<String>> {
-        let (store, mut keys) = (self.object_store()?, Vec::new());
+        let store = self.object_store()?;
+        let mut keys = Vec::new();
         for folder in ["library", "snapshots"] {
             let listed = store.list(Some(&format!("{folder}/{tenant_id}").into()));
             keys.extend(listed.map_ok(|object| object.location.to_string()).try_collect::<Vec<_>>().await?);

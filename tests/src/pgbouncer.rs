@@ -30,7 +30,8 @@ impl PgBouncer {
         ensure!(installed.status.success(), "cannot install PgBouncer");
         let prefix = String::from_utf8(installed.stdout)?.trim_end().to_owned();
 
-        let (folder, port) = (postgres_folder()?, TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port());
+        let folder = postgres_folder()?;
+        let port = TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port();
         let upstream = fleet.port(Process::Postgres)?;
         let (login, clients) = if by_certificate { ("cert", "verify-full") } else { ("scram-sha-256", "require") };
         // The pool is small and is used in rotation, so that a client seldom gets the same server connection twice.

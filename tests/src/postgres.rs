@@ -56,8 +56,8 @@ impl OtherPostgres {
         install.args([format!("postgresql{release}"), format!("postgresql={release}")]).stderr(Stdio::inherit());
         let installed = install.output().await?;
         ensure!(installed.status.success(), "cannot install PostgreSQL {release}");
-        let (bin, folder) =
-            (Path::new(String::from_utf8(installed.stdout)?.trim_end()).join("bin"), postgres_folder()?);
+        let bin = Path::new(String::from_utf8(installed.stdout)?.trim_end()).join("bin");
+        let folder = postgres_folder()?;
         let mut initdb = as_postgres_user(bin.join("initdb"))?;
         let made = initdb.args(["--username=postgres", "--no-sync"]).arg(folder.path().join("data")).status().await?;
         ensure!(made.success(), "initdb failed");

@@ -66,14 +66,16 @@ pub fn task(chat: &str) -> pb::Task {
 }
 
 pub fn step(targets: impl IntoIterator<Item = Target>) -> pb::Step {
-    let (kind, status) = (pb::StepKind::ModelCall.into(), pb::StepStatus::Succeeded.into());
+    let kind = pb::StepKind::ModelCall.into();
+    let status = pb::StepStatus::Succeeded.into();
     let references = targets.into_iter().map(|target| pb::Reference { target: Some(target) }).collect();
     let now = Some(SystemTime::now().into());
     pb::Step { kind, status, start_time: now, end_time: now, references, ..Default::default() }
 }
 
 pub fn pointer(chat: &str, entry: &pb::Entry) -> Target {
-    let (conversation_id, entry_id) = (chat.into(), entry.id.clone());
+    let conversation_id = chat.into();
+    let entry_id = entry.id.clone();
     Target::Entry(pb::EntryReference { conversation_id, sequence: entry.sequence, entry_id })
 }
 

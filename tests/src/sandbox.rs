@@ -33,7 +33,8 @@ impl Sandbox {
         let tenant = fleet.new_tenant().await?;
         let owner = tenant.member("owner");
         let chat = owner.chat(&[]).await?;
-        let (workspace, store) = (owner.workspace(&chat), fleet.object_store()?);
+        let workspace = owner.workspace(&chat);
+        let store = fleet.object_store()?;
         Ok(Self { tenant, owner, chat, workspace, store, folder: TempDir::new()? })
     }
 
@@ -88,7 +89,8 @@ impl Sandbox {
 
     /// Verifies the latest snapshot, and merges the responses into one.
     pub async fn verify(&self) -> Result<VerifySnapshotResponse> {
-        let (mut parts, mut all) = (self.workspace.verify(Which::Latest).await?, VerifySnapshotResponse::default());
+        let mut parts = self.workspace.verify(Which::Latest).await?;
+        let mut all = VerifySnapshotResponse::default();
         while let Some(part) = parts.try_next().await? {
             all.damaged_paths.extend(part.damaged_paths);
             all.unreadable_from_paths.extend(part.unreadable_from_paths);

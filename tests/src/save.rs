@@ -67,7 +67,8 @@ pub fn chunk(data: &[u8]) -> Chunk {
 }
 
 pub fn folder(path: &str) -> Entry {
-    let (kind, modify_time) = (EntryKind::Directory.into(), Some(Timestamp::default()));
+    let kind = EntryKind::Directory.into();
+    let modify_time = Some(Timestamp::default());
     Entry { path: path.into(), kind, mode: 0o755, modify_time, ..Default::default() }
 }
 

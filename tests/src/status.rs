@@ -48,7 +48,8 @@ impl StatusPort {
 
     /// The sum of the samples of `name` whose labels hold each of `labels`. `None` if there is no such sample.
     pub async fn sum(&self, name: &str, labels: &[&str]) -> Result<Option<f64>> {
-        let (metrics, start) = (self.metrics().await?, format!("{name}{{"));
+        let metrics = self.metrics().await?;
+        let start = format!("{name}{{");
         let samples =
             metrics.lines().filter(|line| line.starts_with(&start) && labels.iter().all(|one| line.contains(one)));
         Ok(samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).reduce(|sum, value| sum + value))

@@ -38,9 +38,14 @@ impl<'a> Traffic<'a> {
     pub async fn start(fleet: &'a Fleet, config: &Config, api: Api) -> Result<Self> {
         let desk = Desk::at(fleet, api).await?;
         let member = Client::connect(config)?.member(&desk.tenant.name, "admin")?;
-        let (chat, folder) = (member.chat(&[]).await?, tempfile::tempdir()?);
-        let (done, stop, seen) = (watch::Sender::new(0), watch::Sender::new(false), watch::Sender::new(0));
-        let (rounds, stopped, watched) = (done.subscribe(), stop.subscribe(), seen.subscribe());
+        let chat = member.chat(&[]).await?;
+        let folder = tempfile::tempdir()?;
+        let done = watch::Sender::new(0);
+        let stop = watch::Sender::new(false);
+        let seen = watch::Sender::new(0);
+        let rounds = done.subscribe();
+        let stopped = stop.subscribe();
+        let watched = seen.subscribe();
 
         let mut entries = member.watch_entries(&chat, Some(0)).await?;
         tokio::spawn(async move {
@@ -49,10 +54,13 @@ impl<'a> Traffic<'a> {
                 seen.send_modify(|count| *count += 1);
             }
         });
-        let (owner, id, write) = (member.clone(), chat.clone(), desk.request("createItem", None));
+        let owner = member.clone();
+        let id = chat.clone();
+        let write = desk.request("createItem", None);
         let work = tokio::spawn(async move {
             for round in (0..MOST_ROUNDS).take_while(|_| !*stopped.borrow()) {
-                let (workspace, restored) = (owner.workspace(&id), tempfile::tempdir()?);
+                let workspace = owner.workspace(&id);
+                let restored = tempfile::tempdir()?;
                 let files = async {
                     std::fs::write(folder.path().join("file"), note(round))?;
                     workspace.save(folder.path(), SaveOptions::new(Parent::Latest)).await?;
@@ -95,7 +103,8 @@ impl<'a> Traffic<'a> {
         self.goes_on().await?;
         self.stop.send_replace(true);
         self.work.await??;
-        let (rounds, member) = (*self.rounds.borrow(), &self.member);
+        let rounds = *self.rounds.borrow();
+        let member = &self.member;
         ensure!(member.texts(&self.chat).await? == Vec::from_iter((0..rounds).map(note)), "the entries differ");
         self.watched.wait_for(|count| *count == rounds).await.context("the watch failed or lost its order")?;
         member.searchable(&self.chat).await?;

@@ -40,7 +40,8 @@ pub async fn shell(folder: &Path, script: &str) -> Result<Vec<u8>> {
 
 /// Lists `top`, as the empty path, and everything under it. It follows no link.
 pub fn paths(top: &Path) -> Result<Vec<PathBuf>> {
-    let (mut found, mut next) = (vec![PathBuf::new()], 0);
+    let mut found = vec![PathBuf::new()];
+    let mut next = 0;
     while let Some(path) = found.get(next).cloned() {
         if top.join(&path).symlink_metadata()?.is_dir() {
             for name in fs::read_dir(top.join(&path))? {
@@ -57,14 +58,16 @@ pub fn paths(top: &Path) -> Result<Vec<PathBuf>> {
 pub fn describe(top: &Path) -> Result<BTreeMap<PathBuf, String>> {
     let mut first_names = HashMap::new();
     let describe = |path: PathBuf| {
-        let (full, meta) = (top.join(&path), top.join(&path).symlink_metadata()?);
+        let full = top.join(&path);
+        let meta = top.join(&path).symlink_metadata()?;
         let content = if meta.is_file() {
             blake3::Hasher::new().update_reader(File::open(&full)?)?.finalize().to_string()
         } else {
             fs::read_link(&full).map(|target| format!("{target:?}")).unwrap_or_default()
         };
         let first_name = first_names.entry(meta.ino()).or_insert(path.clone());
-        let (owner, time) = ((meta.uid(), meta.gid()), (meta.mtime(), meta.mtime_nsec()));
+        let owner = (meta.uid(), meta.gid());
+        let time = (meta.mtime(), meta.mtime_nsec());
         Ok((path, format!("{:o} {owner:?} {time:?} {content} {first_name:?}", meta.mode())))
     };
     paths(top)?.into_iter().map(describe).collect()
@@ -74,7 +77,8 @@ pub fn describe(top: &Path) -> Result<BTreeMap<PathBuf, String>> {
 pub fn check_same(expected: &BTreeMap<PathBuf, String>, top: &Path) -> Result<()> {
     let found = describe(top)?;
     for path in expected.keys().chain(found.keys()) {
-        let (expected, found) = (expected.get(path), found.get(path));
+        let expected = expected.get(path);
+        let found = found.get(path);
         ensure!(expected == found, "{path:?} should be {expected:?}, and is {found:?}");
     }
     Ok(())
@@ -86,7 +90,8 @@ pub fn fill_at_random(top: &Path, seed: u64) -> Result<()> {
     const STEMS: [&[u8]; 10] =
         [b"a", b"a.", b"a-", b"a0", b"-rf ", b"\n", b"\xff\xfe", "é日本".as_bytes(), b"..", &[b'n'; 200]];
     let mut random = StdRng::seed_from_u64(seed);
-    let (mut folders, mut files) = (vec![top.to_owned()], Vec::new());
+    let mut folders = vec![top.to_owned()];
+    let mut files = Vec::new();
     for number in 0..random.random_range(1..80) {
         let name = [STEMS[random.random_range(0..STEMS.len())], number.to_string().as_bytes()].concat();
         let path = folders[random.random_range(0..folders.len())].join(OsStr::from_bytes(&name));

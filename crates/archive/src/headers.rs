@@ -9,7 +9,9 @@ use crate::{padding, pax};
 pub fn headers(entry: &Entry, stored: u64, is_sparse: bool) -> Result<Vec<u8>, HeaderError> {
     // Without `./` on every name, GNU tar sets the top folder's time before it has filled the folder.
     let named = |path: &[u8]| [b"./", path].concat();
-    let (mut header, mut records, mut name) = (Header::new_ustar(), PaxBuilder::new(), named(&entry.path));
+    let mut header = Header::new_ustar();
+    let mut records = PaxBuilder::new();
+    let mut name = named(&entry.path);
     let (kind, link) = match entry.kind() {
         _ if !entry.hard_link_to.is_empty() => (EntryType::Link, named(&entry.hard_link_to)),
         EntryKind::Directory => (EntryType::Directory, Vec::new()),
@@ -67,7 +69,8 @@ fn pax_header(records: &[u8]) -> Result<Vec<u8>, HeaderError> {
     if records.is_empty() {
         return Ok(Vec::new());
     }
-    let (mut header, size) = (Header::new_ustar(), records.len() as u64);
+    let mut header = Header::new_ustar();
+    let size = records.len() as u64;
     header.set_entry_type(EntryType::XHeader);
     header.set_path(b"./PaxHeader")?;
     header.set_mode(0o644)?;

@@ -61,7 +61,8 @@ impl Member {
     }
 
     fn new(input: &mut Input, header: &Header, extensions: Extensions) -> Result<Self, Fault> {
-        let (pax, fields) = (extensions.pax.unwrap_or_default(), header.as_old());
+        let pax = extensions.pax.unwrap_or_default();
+        let fields = header.as_old();
         let written = pax.path.or(extensions.path);
         let written = written.unwrap_or_else(|| path::join(header.prefix().unwrap_or_default(), header.path_bytes()));
         let link = pax.link.or(extensions.link).unwrap_or_else(|| header.link_name_bytes().to_vec());
@@ -75,7 +76,8 @@ impl Member {
             group_id: owner(pax.group_id, &fields.gid)?,
             ..Default::default()
         };
-        let (mut linked, mut regions) = (None, Vec::new());
+        let mut linked = None;
+        let mut regions = Vec::new();
         // Only files have data. Some programs give a size to the other kinds, and none follows.
         match (header.entry_type(), pax.sparse_size) {
             (EntryType::Directory, None) => entry.set_kind(EntryKind::Directory),

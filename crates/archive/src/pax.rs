@@ -27,7 +27,9 @@ pub struct Pax {
 
 impl Pax {
     pub fn parse(records: &[u8]) -> Result<Self, Fault> {
-        let (mut pax, mut sparse_path, mut version) = (Self::default(), None, (None, None));
+        let mut pax = Self::default();
+        let mut sparse_path = None;
+        let mut version = (None, None);
         let mut end = records.as_ptr();
         for record in PaxExtensions::new(records) {
             let record = record.map_err(|_| MALFORMED)?;
@@ -71,7 +73,8 @@ pub fn decimal(digits: &[u8]) -> Option<u64> {
 fn parse_time(text: &[u8]) -> Option<Timestamp> {
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
     let mut parts = text.splitn(2, |byte| *byte == b'.');
-    let (whole, fraction) = (decimal(parts.next()?)?, parts.next().unwrap_or_default());
+    let whole = decimal(parts.next()?)?;
+    let fraction = parts.next().unwrap_or_default();
     if !fraction.iter().all(u8::is_ascii_digit) {
         return None;
     }

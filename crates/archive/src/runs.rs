@@ -62,7 +62,8 @@ impl Runs {
         records.dedup_by(|one, other| one.entry.path == other.entry.path);
         // The merge holds one block and one record of every run at once.
         self.memory_bytes += BLOCK_BYTES + records.iter().map(Record::memory_bytes).max().unwrap_or(0);
-        let (first, mut bytes) = (self.blocks.len(), Vec::new());
+        let first = self.blocks.len();
+        let mut bytes = Vec::new();
         for record in records {
             let encoded = record.encode_length_delimited_to_vec();
             if bytes.len() + encoded.len() > BLOCK_BYTES {

@@ -56,7 +56,8 @@ pub fn read_gnu(input: &mut Input, header: &GnuHeader, size: u64, stored: u64) -
 
 /// The pax form 1.0: the data starts with lines that give a count, then each offset and length.
 pub fn read_pax(input: &mut Input, size: u64, stored: u64) -> Result<Vec<Region>, Fault> {
-    let (mut map, mut map_bytes) = (Map::default(), 0_u64);
+    let mut map = Map::default();
+    let mut map_bytes = 0_u64;
     let mut line = || {
         let mut digits = [0; 21];
         for at in 0..digits.len() {

@@ -70,9 +70,11 @@ impl<W: Write> Writer<W> {
 
     /// Queues the chunks that the file needs, with zeros to fill the parts of the regions that no extent covers.
     fn expect(&mut self, entry: &Entry, regions: &[Region]) {
-        let (mut extents, mut zeros) = (entry.extents.iter().peekable(), 0);
+        let mut extents = entry.extents.iter().peekable();
+        let mut zeros = 0;
         for region in regions {
-            let (mut at, end) = (region.offset, region.offset + region.length);
+            let mut at = region.offset;
+            let end = region.offset + region.length;
             while let Some(extent) = extents.next_if(|extent| extent.offset < end) {
                 self.owed.push_back((zeros + extent.offset - at, extent.size));
                 (zeros, at) = (0, extent.offset + u64::from(extent.size));

@@ -90,8 +90,8 @@ impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         match self {
             Self::Put(put) => {
-                let (operator, binding) =
-                    (target.operator()?, binding_at(&put.name, &put.url, put.path, put.serves_sources)?);
+                let operator = target.operator()?;
+                let binding = binding_at(&put.name, &put.url, put.path, put.serves_sources)?;
                 let secret = (!put.no_secret).then(|| put.secret.read(&binding.destination)).transpose()?;
                 let binding = operator.put_binding(&target.tenant(), binding, secret).await?;
                 let caveat = if binding.in_memory_only {

@@ -88,8 +88,9 @@ impl Call {
         let invoked = caller.invoke_call(&reserved, arguments.trim_start_matches('\u{feff}')).await;
         let invoked = invoked.map_err(|error| in_doubt(error.into()))?;
 
-        let (record, id, status) =
-            (receipt::record(&invoked.receipt), &invoked.receipt.id, receipt::status_word(&invoked.receipt));
+        let record = receipt::record(&invoked.receipt);
+        let id = &invoked.receipt.id;
+        let status = receipt::status_word(&invoked.receipt);
         let summary = match invoked.reply {
             Some(reply) => format!("HTTP {}", print(reply, record, output).await.map_err(in_doubt)?),
             None if output.json => output.result(&record, "").map(|()| "It was sent before".to_owned())?,
@@ -117,7 +118,8 @@ pub async fn print(mut reply: Reply, mut record: Value, output: Output) -> Resul
         return output.result(&record, "").map(|()| status);
     }
     // A terminal gets whole lines, with control characters escaped so that the reply cannot drive it.
-    let (is_terminal, mut rest) = (io::stdout().is_terminal(), Vec::new());
+    let is_terminal = io::stdout().is_terminal();
+    let mut rest = Vec::new();
     let show = |line: &[u8]| output::line(&output::one_line(String::from_utf8_lossy(line).trim_end()));
     while let Some(chunk) = reply.body.try_next().await? {
         if !is_terminal {

@@ -93,8 +93,8 @@ impl Command {
                 return output.result(&json!({ "id": id, "forgotten": forgotten }), text);
             }
         };
-        let (count, destinations) =
-            (counted(remembered.operation_ids.len(), "operation", "operations"), remembered.destinations.join(", "));
+        let count = counted(remembered.operation_ids.len(), "operation", "operations");
+        let destinations = remembered.destinations.join(", ");
         output.created(&record(&remembered), &format!("Remembered, for {count} at {destinations}."))
     }
 }

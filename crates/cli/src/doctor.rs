@@ -16,7 +16,8 @@ use crate::{
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub async fn run(target: &Target, output: Output) -> Result<()> {
-    let (config, examining) = (target.operator_config()?, spinner("Examining the fleet"));
+    let config = target.operator_config()?;
+    let examining = spinner("Examining the fleet");
     let services = Client::connect(&config)?.operator().diagnostics();
     let theirs = join_all(services.iter().map(async |service| (service.service(), examine(service).await))).await;
     drop(examining);

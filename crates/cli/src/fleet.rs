@@ -50,7 +50,8 @@ impl Setup {
             if self.with.contains(&Part::S3) { Some(install_minio().await?.display().to_string()) } else { None };
         let vault =
             if self.with.contains(&Part::Vault) { Some(install_vault().await?.display().to_string()) } else { None };
-        let (_spinner, mut models) = (spinner("Fetching the models"), [None, None]);
+        let _spinner = spinner("Fetching the models");
+        let mut models = [None, None];
         if !self.no_model {
             models = [install_model(self.model.as_deref()).await?, install_reranker().await?].map(Some);
         }
@@ -100,7 +101,8 @@ impl Up {
         drop(starting);
 
         print_processes(&fleet, output)?;
-        let (dir, env) = (fleet.dir().display(), target.suggest("env"));
+        let dir = fleet.dir().display();
+        let env = target.suggest("env");
         output::note(&format!("The fleet in {dir} is ready. `{env}` prints the variables that point clients at it."));
         Ok(())
     }
@@ -118,7 +120,8 @@ pub async fn down(target: &Target, output: Output) -> Result<()> {
 pub fn status(target: &Target, output: Output) -> Result<()> {
     let fleet = target.local_fleet()?;
     let all_running = print_processes(&fleet, output)?;
-    let (dir, up) = (fleet.dir().display(), target.suggest("up"));
+    let dir = fleet.dir().display();
+    let up = target.suggest("up");
     ensure!(all_running, "the fleet in {dir} has stopped processes; `{up}` starts them");
     Ok(())
 }

@@ -92,14 +92,17 @@ impl Command {
                 )
             }
             Self::Provider { binding, model, dimensions, path, local: _ } => {
-                let (operator, tenant, mut provider) = (target.operator()?, target.tenant(), None);
+                let operator = target.operator()?;
+                let tenant = target.tenant();
+                let mut provider = None;
                 if let Some(name) = binding {
                     let bindings: Vec<_> = operator.list_bindings(&tenant).try_collect().await?;
                     let found = bindings.into_iter().find(|one| one.name == name || one.id == name);
                     let binding_id =
                         found.context("the tenant has no such binding; `custody binding put` makes one")?.id;
-                    let (model, path, dimensions) =
-                        (model.unwrap_or_default(), path.unwrap_or_default(), dimensions.unwrap_or_default());
+                    let model = model.unwrap_or_default();
+                    let path = path.unwrap_or_default();
+                    let dimensions = dimensions.unwrap_or_default();
                     provider = Some(EmbeddingProvider { binding_id, path, model, dimensions, vector_size: 0 });
                 }
                 let size =
@@ -113,7 +116,8 @@ impl Command {
             Self::Retry { all_tenants } => retry(target, all_tenants, output).await,
             Self::Rebuild => {
                 let queued = target.operator()?.rebuild_index(&target.tenant()).await?;
-                let (chats, documents) = (queued.conversation_count, queued.document_count);
+                let chats = queued.conversation_count;
+                let documents = queued.document_count;
                 let queued =
                     format!("{} and {}", counted(chats, "chat", "chats"), counted(documents, "document", "documents"));
                 let text = format!("Queued {queued}. `custody index wait` returns when the rebuild is done.");
@@ -124,7 +128,8 @@ impl Command {
 }
 
 async fn retry(target: &Target, all_tenants: bool, output: Output) -> Result<()> {
-    let (operator, mut retried) = (target.operator()?, 0);
+    let operator = target.operator()?;
+    let mut retried = 0;
     let tenants = match all_tenants {
         true => operator.list_tenants().map_ok(|tenant| tenant.name).try_collect().await?,
         false => vec![target.tenant()],
@@ -144,7 +149,9 @@ async fn retry(target: &Target, all_tenants: bool, output: Output) -> Result<()>
 }
 
 async fn wait_for_tenant(target: &Target) -> Result<Value> {
-    let (operator, tenant, waiting) = (target.operator()?, target.tenant(), spinner("Indexing"));
+    let operator = target.operator()?;
+    let tenant = target.tenant();
+    let waiting = spinner("Indexing");
     loop {
         let status = operator.get_index_status(&tenant).await?;
         match (status.pending_change_count, status.pending_vector_count) {
@@ -166,7 +173,8 @@ async fn wait_for_tenant(target: &Target) -> Result<Value> {
 }
 
 async fn wait_for_chat(target: &Target, chat: &str) -> Result<Value> {
-    let (caller, _waiting) = (target.member()?, spinner("Indexing"));
+    let caller = target.member()?;
+    let _waiting = spinner("Indexing");
     // Read the head once. If each retry waited for the latest entry, the wait might never end in a busy chat.
     let sequence = caller.get_conversation(chat).await?.head;
     let request = WaitUntilSearchableRequest { conversation_id: chat.to_owned(), sequence, ..Default::default() };

@@ -33,7 +33,8 @@ impl Mount {
         let mounted = target.member()?.workspace(&self.chat).mount(&self.folder, self.files).await.map_err(plain)?;
         drop(mounting);
         mounted.iter().try_for_each(|file| {
-            let (mut record, path) = (library::record(&file.item), file.path.to_string_lossy());
+            let mut record = library::record(&file.item);
+            let path = file.path.to_string_lossy();
             record["path"] = json!(path);
             output.result(&record, &one_line(&path))
         })

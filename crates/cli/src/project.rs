@@ -86,7 +86,8 @@ impl Command {
                 output.table(COLUMNS, &[record(&caller.rename_project(&id(project).await?, &name).await?)])
             }
             Self::Roots { project, roots, clear } => {
-                let (id, changes) = (id(project).await?, clear || !roots.is_empty());
+                let id = id(project).await?;
+                let changes = clear || !roots.is_empty();
                 let project =
                     if changes { caller.set_project_roots(&id, roots).await? } else { caller.get_project(&id).await? };
                 output.table(&["root"], &Vec::from_iter(project.roots.iter().map(|root| json!({ "root": root }))))

@@ -133,7 +133,8 @@ impl Search {
 
 /// Prints the hits. A table leaves out the `known` columns, and those that no hit has.
 pub fn print(query: &str, answer: &SearchResponse, known: &[&str], output: Output) -> Result<()> {
-    let (hits, mode) = (Vec::from_iter(answer.hits.iter().map(record)), answer.mode().word());
+    let hits = Vec::from_iter(answer.hits.iter().map(record));
+    let mode = answer.mode().word();
     if output.json {
         let record = json!({ "query": query, "mode": mode, "index_rebuilding": answer.index_rebuilding, "hits": hits });
         return output.result(&record, "");

@@ -73,7 +73,8 @@ impl Target {
     /// Returns the local fleet. Fails if the environment points the command at another fleet.
     #[cfg(feature = "services")]
     pub fn local_fleet_in_use(&self) -> Result<LocalFleet> {
-        let (fleet, named) = (self.local_fleet()?, variable(URL_VARIABLES[0]).filter(|_| self.dir.is_none()));
+        let fleet = self.local_fleet()?;
+        let named = variable(URL_VARIABLES[0]).filter(|_| self.dir.is_none());
         ensure!(
             named.is_none_or(|url| url == fleet.config("operator").journal_url),
             "CUSTODY_JOURNAL_URL is not the local fleet's"

@@ -53,7 +53,9 @@ async fn inventory(operator: &Operator, mut names: Vec<String>, output: Output) 
     if names.is_empty() {
         names = operator.list_tenants().map_ok(|tenant| tenant.name).try_collect().await?;
     }
-    let (services, counting, mut records) = (operator.diagnostics(), progress("Counting", names.len()), Vec::new());
+    let services = operator.diagnostics();
+    let counting = progress("Counting", names.len());
+    let mut records = Vec::new();
     for name in names {
         let counts = try_join_all(services.iter().map(|service| service.count_records(&name))).await?;
         let counts = counts.into_iter().flatten().map(|one| (one.name, one.count.into()));

@@ -34,9 +34,11 @@ macro_rules! call {
 /// Streams the field `$items` of every page of `$stub.$rpc($request)`, by way of [`pages`].
 macro_rules! list {
     ($actor:ident.$stub:ident().$rpc:ident($request:expr).$items:ident) => {{
-        let (actor, first) = ($actor.clone(), $request);
+        let actor = $actor.clone();
+        let first = $request;
         $crate::call::pages(first.page_token.clone(), move |page_token| {
-            let (actor, mut request) = (actor.clone(), first.clone());
+            let actor = actor.clone();
+            let mut request = first.clone();
             request.page_token = page_token;
             async move {
                 let page = $crate::call::call!(actor.$stub().$rpc(request)).await?;
@@ -149,7 +151,8 @@ mod tests {
     fn only_transient_errors_are_retried_and_only_so_often() {
         assert_eq!(Backoff::default().pause_after(&Status::not_found("").into()), None);
 
-        let (mut backoff, error) = (Backoff::default(), Status::unavailable("").into());
+        let mut backoff = Backoff::default();
+        let error = Status::unavailable("").into();
         let pauses: Vec<_> = std::iter::from_fn(|| backoff.pause_after(&error)).take(100).collect();
         assert_eq!(pauses.len(), RETRIES as usize);
         assert!(pauses.is_sorted());

@@ -40,7 +40,9 @@ impl Config {
         key: impl Into<PathBuf>,
     ) -> Self {
         let [journal_url, retrieval_url, sandbox_snapshot_url, audit_url, credential_broker_url] = urls.map(Into::into);
-        let (ca, certificate, key) = (ca.into(), certificate.into(), key.into());
+        let ca = ca.into();
+        let certificate = certificate.into();
+        let key = key.into();
         Self {
             journal_url,
             retrieval_url,

@@ -122,7 +122,8 @@ impl ProjectWork {
 
     /// Appends events to the project's log, all or none, and returns their sequences.
     pub async fn log(&self, events: Vec<pb::ProjectEvent>) -> Result<Vec<i64>> {
-        let ((member, project_id, conversation_id), session_id) = (self.parts(), self.session_id.clone());
+        let (member, project_id, conversation_id) = self.parts();
+        let session_id = self.session_id.clone();
         let request = pb::AppendProjectEventsRequest {
             request_id: request_id(),
             project_id,
@@ -165,7 +166,8 @@ impl ProjectWork {
     pub async fn distill(&self) -> Result<Vec<String>> {
         let mut ids = Vec::new();
         loop {
-            let ((member, project_id, _), session_id) = (self.parts(), self.session_id.clone());
+            let (member, project_id, _) = self.parts();
+            let session_id = self.session_id.clone();
             let request = rpb::DistillEventsRequest { request_id: request_id(), project_id, session_id };
             let page = call!(member.continuity().distill_events(request)).await?;
             ids.extend(page.memory_ids);
@@ -222,7 +224,8 @@ impl ProjectWork {
     /// Approves or rejects a belief. Returns the id of the memory that an approved belief becomes, and otherwise an
     /// empty string.
     pub async fn review(&self, belief_id: &str, verdict: rpb::Verdict) -> Result<String> {
-        let ((member, project_id, _), belief_id) = (self.parts(), belief_id.to_owned());
+        let (member, project_id, _) = self.parts();
+        let belief_id = belief_id.to_owned();
         let request =
             rpb::ReviewBeliefRequest { request_id: request_id(), project_id, belief_id, verdict: verdict.into() };
         Ok(call!(member.experience().review_belief(request)).await?.memory_id)

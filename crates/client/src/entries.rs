@@ -81,7 +81,8 @@ impl Watch {
             Some(responses) => responses,
             None => {
                 // A deadline sent to the service would end the whole stream, so this one stays local.
-                let (limit, mut stub) = (self.member.client.timeout, self.member.entries());
+                let limit = self.member.client.timeout;
+                let mut stub = self.member.entries();
                 let opened = timeout(limit, stub.watch_entries(self.request.clone())).await;
                 opened.map_err(|_| timed_out(limit))??.into_inner()
             }

@@ -54,7 +54,8 @@ impl Member {
 
     /// Uploads a file through [`Member::upload_item`], with retries. A new item with no title takes the file's name.
     pub async fn upload_file(&self, mut header: pb::UploadHeader, path: impl AsRef<Path>) -> Result<pb::Item> {
-        let (path, mut backoff) = (path.as_ref(), Backoff::default());
+        let path = path.as_ref();
+        let mut backoff = Backoff::default();
         header.request_id = request_id_or_new(header.request_id);
         let name = path.file_name().unwrap_or_default().to_string_lossy().replace(char::is_control, " ");
         if header.file_name.is_empty() && path.extension().is_some() {

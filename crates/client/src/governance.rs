@@ -139,7 +139,8 @@ impl Governance {
     pub async fn pass_ownership(&self, from: &str, to: &str, ids: &[String]) -> Result<Vec<String>> {
         let mut passed = Vec::new();
         loop {
-            let (from_subject, to_subject) = (from.to_owned(), to.to_owned());
+            let from_subject = from.to_owned();
+            let to_subject = to.to_owned();
             let request =
                 pb::PassOwnershipRequest { request_id: request_id(), from_subject, to_subject, ids: ids.to_vec() };
             let more = call!(self.members().pass_ownership(request)).await?.passed_ids;

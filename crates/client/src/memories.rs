@@ -64,26 +64,23 @@ impl Memories {
 
     /// Saves a memory. The returned memory's state says whether it is waiting for approval.
     pub async fn save(&self, memory: Memory) -> Result<Memory> {
-        let (member, request) = (
-            &self.member,
-            pb::SaveMemoryRequest { request_id: request_id(), scope: self.scope(), memory: Some(memory) },
-        );
+        let member = &self.member;
+        let request = pb::SaveMemoryRequest { request_id: request_id(), scope: self.scope(), memory: Some(memory) };
         Ok(call!(member.memories().save_memory(request)).await?.memory.unwrap_or_default())
     }
 
     /// Saves several memories, all or none, and returns their ids.
     pub async fn save_all(&self, memories: Vec<Memory>) -> Result<Vec<String>> {
-        let (member, request) =
-            (&self.member, pb::BatchSaveMemoriesRequest { request_id: request_id(), scope: self.scope(), memories });
+        let member = &self.member;
+        let request = pb::BatchSaveMemoriesRequest { request_id: request_id(), scope: self.scope(), memories };
         Ok(call!(member.memories().batch_save_memories(request)).await?.memory_ids)
     }
 
     /// One memory, in any state.
     pub async fn get(&self, id: &str) -> Result<Memory> {
-        let (member, request) = (
-            &self.member,
-            pb::GetMemoryRequest { scope: self.scope(), memory_id: id.to_owned(), room_id: self.room_id.clone() },
-        );
+        let member = &self.member;
+        let request =
+            pb::GetMemoryRequest { scope: self.scope(), memory_id: id.to_owned(), room_id: self.room_id.clone() };
         Ok(call!(member.memories().get_memory(request)).await?.memory.unwrap_or_default())
     }
 
@@ -102,14 +99,18 @@ impl Memories {
 
     /// Saves `new` in the place of `old`, if that is still at its version.
     pub async fn supersede(&self, old: &Memory, new: Memory) -> Result<Memory> {
-        let (superseded, memory, member) = (Some(version(old)), Some(new), &self.member);
+        let superseded = Some(version(old));
+        let memory = Some(new);
+        let member = &self.member;
         let request = pb::SupersedeMemoryRequest { request_id: request_id(), scope: self.scope(), superseded, memory };
         Ok(call!(member.memories().supersede_memory(request)).await?.memory.unwrap_or_default())
     }
 
     /// Lists the memories in `state` that match `filter`, latest first.
     pub fn list(&self, state: pb::MemoryState, filter: pb::MemoryFilter) -> Items<Memory> {
-        let (state, filter, member) = (state.into(), Some(filter), &self.member);
+        let state = state.into();
+        let filter = Some(filter);
+        let member = &self.member;
         let request = pb::ListMemoriesRequest {
             scope: self.scope(),
             filter,
@@ -143,25 +144,22 @@ impl Memories {
 
     /// Links two memories of this scope.
     pub async fn link(&self, link: MemoryLink) -> Result<MemoryLink> {
-        let (member, request) = (
-            &self.member,
-            pb::CreateMemoryLinkRequest { request_id: request_id(), scope: self.scope(), link: Some(link) },
-        );
+        let member = &self.member;
+        let request = pb::CreateMemoryLinkRequest { request_id: request_id(), scope: self.scope(), link: Some(link) };
         Ok(call!(member.memories().create_memory_link(request)).await?.link.unwrap_or_default())
     }
 
     /// Removes a link, and returns whether it existed.
     pub async fn unlink(&self, link: MemoryLink) -> Result<bool> {
-        let (member, request) = (
-            &self.member,
-            pb::DeleteMemoryLinkRequest { request_id: request_id(), scope: self.scope(), link: Some(link) },
-        );
+        let member = &self.member;
+        let request = pb::DeleteMemoryLinkRequest { request_id: request_id(), scope: self.scope(), link: Some(link) };
         Ok(call!(member.memories().delete_memory_link(request)).await?.deleted)
     }
 
     /// Lists the links of one memory, or all the links in this scope.
     pub fn links(&self, memory_id: Option<&str>) -> Items<MemoryLink> {
-        let (memory_id, member) = (memory_id.unwrap_or_default().to_owned(), &self.member);
+        let memory_id = memory_id.unwrap_or_default().to_owned();
+        let member = &self.member;
         let request = pb::ListMemoryLinksRequest {
             scope: self.scope(),
             memory_id,
@@ -173,7 +171,8 @@ impl Memories {
 
     /// Returns the memories that can be reached from one by following links, nearest first.
     pub async fn related(&self, request: pb::RecallRelatedMemoriesRequest) -> Result<Vec<pb::RelatedMemory>> {
-        let (member, request) = (&self.member, pb::RecallRelatedMemoriesRequest { scope: self.scope(), ..request });
+        let member = &self.member;
+        let request = pb::RecallRelatedMemoriesRequest { scope: self.scope(), ..request };
         Ok(call!(member.memories().recall_related_memories(request)).await?.memories)
     }
 }
@@ -182,7 +181,8 @@ impl Memories {
 impl Memories {
     /// Returns the scope's settings, with their defaults filled in.
     pub async fn settings(&self) -> Result<pb::MemorySettings> {
-        let (member, request) = (&self.member, pb::GetMemorySettingsRequest { scope: self.scope() });
+        let member = &self.member;
+        let request = pb::GetMemorySettingsRequest { scope: self.scope() };
         Ok(call!(member.curation().get_memory_settings(request)).await?.settings.unwrap_or_default())
     }
 
@@ -208,17 +208,17 @@ impl Memories {
 
     /// Lists the pairs of memories that have the same words, or nearly the same meaning.
     pub fn duplicates(&self, min_similarity: Option<f64>) -> Items<pb::Duplicate> {
-        let (member, request) = (
-            &self.member,
-            pb::FindDuplicateMemoriesRequest { scope: self.scope(), min_similarity, ..Default::default() },
-        );
+        let member = &self.member;
+        let request = pb::FindDuplicateMemoriesRequest { scope: self.scope(), min_similarity, ..Default::default() };
         list!(member.curation().find_duplicate_memories(request).duplicates)
     }
 
     /// Replaces the `merged` memories with a new one that names them as its sources. If `text` is empty, the new memory
     /// has the text of all of them.
     pub async fn merge(&self, merged: &[Memory], text: &str) -> Result<Memory> {
-        let (merged, text, member) = (merged.iter().map(version).collect(), text.to_owned(), &self.member);
+        let merged = merged.iter().map(version).collect();
+        let text = text.to_owned();
+        let member = &self.member;
         let request = pb::MergeMemoriesRequest { request_id: request_id(), scope: self.scope(), merged, text };
         Ok(call!(member.curation().merge_memories(request)).await?.memory.unwrap_or_default())
     }
@@ -231,10 +231,8 @@ impl Memories {
 
     /// Finds the memories that have outlived their retention period and, with `apply`, removes them.
     pub async fn clean_up(&self, apply: bool, max_delete: Option<i32>) -> Result<pb::CleanUpMemoriesResponse> {
-        let (member, request) = (
-            &self.member,
-            pb::CleanUpMemoriesRequest { request_id: request_id(), scope: self.scope(), apply, max_delete },
-        );
+        let member = &self.member;
+        let request = pb::CleanUpMemoriesRequest { request_id: request_id(), scope: self.scope(), apply, max_delete };
         call!(member.curation().clean_up_memories(request)).await
     }
 }

@@ -22,7 +22,8 @@ impl Member {
 
     /// Returns the presence of each participant who has any, or `None` if the fleet's Valkey is absent or unavailable.
     pub async fn list_presence(&self, conversation_id: &str) -> Result<Option<Vec<pb::Presence>>> {
-        let (mut all, mut page_token) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut page_token = String::new();
         loop {
             let request = pb::ListPresenceRequest {
                 conversation_id: conversation_id.to_owned(),

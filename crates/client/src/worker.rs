@@ -87,7 +87,8 @@ impl Claim {
 
     /// Renews the lease, and returns when it will expire.
     pub async fn renew(&self, lease: Duration) -> Result<custody_proto::Timestamp> {
-        let (member, request) = (&self.member, pb::RenewClaimRequest { lease: span(lease) });
+        let member = &self.member;
+        let request = pb::RenewClaimRequest { lease: span(lease) };
         Ok(call!(member.claims().renew_claim(request)).await?.lease_expire_time.unwrap_or_default())
     }
 
@@ -114,7 +115,8 @@ impl Claim {
 
     /// Adds steps to the run's trace, and returns the number of the last.
     pub async fn record_steps(&self, steps: Vec<pb::Step>) -> Result<i32> {
-        let (member, request) = (&self.member, pb::RecordStepsRequest { request_id: request_id(), steps });
+        let member = &self.member;
+        let request = pb::RecordStepsRequest { request_id: request_id(), steps };
         Ok(call!(member.traces().record_steps(request)).await?.last_number)
     }
 

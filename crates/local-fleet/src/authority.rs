@@ -42,7 +42,8 @@ impl Identity {
     }
 
     fn in_folder(layout: &Layout, folder: &Path, name: &str) -> Self {
-        let (certificate, key) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
+        let certificate = folder.join(format!("{name}.crt"));
+        let key = folder.join(format!("{name}.key"));
         Self { certificate, key, ca: layout.tls().join(format!("{CA}.crt")) }
     }
 

@@ -152,7 +152,8 @@ impl Daemon {
 
     fn end_of_log(&self) -> String {
         let read = || -> io::Result<Vec<u8>> {
-            let (mut file, mut bytes) = (File::open(&self.log)?, Vec::new());
+            let mut file = File::open(&self.log)?;
+            let mut bytes = Vec::new();
             file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(8192).max(self.log_start)))?;
             file.read_to_end(&mut bytes)?;
             Ok(bytes)
@@ -171,7 +172,9 @@ fn birth(pid: u32) -> Option<String> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     // Split after the last bracket, since the process's name comes first, in brackets, and can hold any character.
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let (state, threads, start_time) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
+    let state = *fields.first()?;
+    let threads = *fields.get(17)?;
+    let start_time = fields.get(19)?;
     // A process shows as a zombie once its first thread ends, but holds its port until its last does.
     let ended = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
     (!ended).then(|| format!("{}/{start_time}", boot.trim()))

@@ -48,8 +48,9 @@ impl LocalFleet {
         options.check()?;
         let layout = Layout::new(dir.as_ref())?;
         let (_turn, mut record) = prepare(&layout).await?;
-        let (chosen, mut models, mut stopped) =
-            (options.chosen_model.or(record.chosen_model.clone()), None, Vec::new());
+        let chosen = options.chosen_model.or(record.chosen_model.clone());
+        let mut models = None;
+        let mut stopped = Vec::new();
         if options.model {
             let model = install_model(chosen.as_deref()).await?;
             record.chosen_model =
@@ -63,8 +64,8 @@ impl LocalFleet {
         if options.s3 && record.minio.is_none() {
             stopped.extend(objects::switch_to_s3(&layout, &mut record).await?);
         }
-        let (gains_vault, new_origins) =
-            (options.vault && record.vault.is_none(), !options.origins.is_empty() && options.origins != record.origins);
+        let gains_vault = options.vault && record.vault.is_none();
+        let new_origins = !options.origins.is_empty() && options.origins != record.origins;
         if gains_vault {
             record.vault = Some(install_vault().await?);
         }
@@ -186,7 +187,8 @@ impl LocalFleet {
 
     /// Returns a replica's URL. Fails for a further replica that has never been started, since that has no port yet.
     pub fn url(&self, service: Service, replica: usize) -> Result<String> {
-        let (record, process) = (self.record(), Process::Service(service, replica));
+        let record = self.record();
+        let process = Process::Service(service, replica);
         ensure!(record.processes().contains(&process), "{process} has never been started");
         Ok(record.url(process))
     }

@@ -84,7 +84,8 @@ pub(crate) async fn probe(layout: &Layout, record: &Record) -> Result<()> {
 /// Returns a client for the bucket. It is given its endpoint and credentials, so it never asks a cloud's metadata
 /// address.
 pub(crate) fn bucket(layout: &Layout, record: &Record) -> Result<AmazonS3> {
-    let (credentials, endpoint) = (Credentials::read(&layout.minio_credentials())?, record.url(Process::Minio));
+    let credentials = Credentials::read(&layout.minio_credentials())?;
+    let endpoint = record.url(Process::Minio);
     let options = ClientOptions::new()
         .with_no_system_certificates(true)
         .with_root_certificate(Certificate::from_pem(ca(layout)?.as_bytes())?)

@@ -88,7 +88,8 @@ async fn fetch(Model { repository, networks, pinned }: &Model<'_>, endpoint: &st
     let _turn = files::lock(&models.join("install.lock")).await?;
 
     for (at, sources) in [*networks, &FILES[1..]].into_iter().enumerate() {
-        let (path, mut outcome) = (folder.join(FILES[at]), Ok(()));
+        let path = folder.join(FILES[at]);
+        let mut outcome = Ok(());
         for source in sources.iter().filter(|_| !path.exists()) {
             outcome =
                 download(&format!("{endpoint}/{repository}/resolve/main/{source}"), pinned.map(|all| all[at]), &path)
@@ -115,7 +116,8 @@ async fn download(url: &str, sha256: Option<&str>, path: &Path) -> Result<()> {
     let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
 
     let partial = path.with_extension("partial");
-    let (mut file, mut hasher) = (File::create(&partial)?, Sha256::new());
+    let mut file = File::create(&partial)?;
+    let mut hasher = Sha256::new();
     while let Some(chunk) = response.chunk().await? {
         file.write_all(&chunk)?;
         hasher.update(&chunk);

@@ -63,7 +63,10 @@ fn write(path: PathBuf, service: Service, settings: &Table) -> Result<PathBuf> {
 
 fn login(layout: &Layout, record: &Record, role: &str) -> Table {
     let Identity { certificate, key, ca } = Identity::of_role(layout, role);
-    let (certificate, key, ca, url) = (text(&certificate), text(&key), text(&ca), postgres::url(record, role));
+    let certificate = text(&certificate);
+    let key = text(&key);
+    let ca = text(&ca);
+    let url = postgres::url(record, role);
     toml! {
         [tls]
         certificate = certificate
@@ -87,7 +90,8 @@ fn listed(Workload { name, role, tenants }: Workload) -> Table {
 fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Table> {
     Ok(match (service, &record.models) {
         (Service::Journal, _) => {
-            let (url, ledger) = (record.url(Process::Valkey), objects::folder_url(&layout.ledger())?.to_string());
+            let url = record.url(Process::Valkey);
+            let ledger = objects::folder_url(&layout.ledger())?.to_string();
             let mut section = toml! {
                 [service.ledger]
                 url = ledger
@@ -99,7 +103,9 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
             section
         }
         (Service::Retrieval, Some([model, reranker])) => {
-            let (folder, reranker, library) = (text(model), text(reranker), text(&record.tools.onnx_runtime()));
+            let folder = text(model);
+            let reranker = text(reranker);
+            let library = text(&record.tools.onnx_runtime());
             toml! {
                 [service.model]
                 folder = folder
@@ -115,7 +121,8 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
                 origins = origins
             };
             if record.vault.is_some() {
-                let (url, ca) = (record.url(Process::Vault), text(&Identity::named(layout, service.name()).ca));
+                let url = record.url(Process::Vault);
+                let ca = text(&Identity::named(layout, service.name()).ca);
                 let vault = toml! {
                     [service.vault]
                     url = url
@@ -126,7 +133,8 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
             section
         }
         (Service::Audit, _) => {
-            let (keys, mut section) = (text(&layout.checkpoint_keys()), objects_section(layout, record, service)?);
+            let keys = text(&layout.checkpoint_keys());
+            let mut section = objects_section(layout, record, service)?;
             merge(&mut section, toml! { service = { checkpoint_keys = keys } });
             section
         }
@@ -136,11 +144,14 @@ fn own_section(layout: &Layout, record: &Record, service: Service) -> Result<Tab
 
 /// Returns the contents of the file that the option `--stores` would name for this fleet.
 pub(crate) fn for_operator(layout: &Layout, record: &Record) -> Result<String> {
-    let (database, tools) =
-        (postgres::url_with_identity(layout, record, authority::SUPERUSER), text(&record.tools.bin()));
+    let database = postgres::url_with_identity(layout, record, authority::SUPERUSER);
+    let tools = text(&record.tools.bin());
     let objects = objects_section(layout, record, Service::Journal)?["service"]["objects"].clone();
     let Identity { certificate, key, ca } = Identity::of_role(layout, &Service::Journal.role());
-    let (certificate, key, ca, url) = (text(&certificate), text(&key), text(&ca), record.url(Process::Valkey));
+    let certificate = text(&certificate);
+    let key = text(&key);
+    let ca = text(&ca);
+    let url = record.url(Process::Valkey);
     let ledger = objects::folder_url(&layout.ledger())?.to_string();
     Ok(toml::to_string(&toml! {
         database = database
@@ -159,8 +170,11 @@ fn objects_section(layout: &Layout, record: &Record, service: Service) -> Result
             url = url
         });
     }
-    let (url, endpoint, region) = (format!("s3://{}", minio::BUCKET), record.url(Process::Minio), minio::REGION);
-    let (ca, credentials) = (text(&Identity::named(layout, service.name()).ca), text(&layout.minio_credentials()));
+    let url = format!("s3://{}", minio::BUCKET);
+    let endpoint = record.url(Process::Minio);
+    let region = minio::REGION;
+    let ca = text(&Identity::named(layout, service.name()).ca);
+    let credentials = text(&layout.minio_credentials());
     Ok(toml! {
         [service.objects]
         url = url

@@ -9,7 +9,8 @@ pub const ADMINISTRATORS: [&str; 2] = ["admin", "reviewer"];
 
 /// Creates the tenant and its administrators. It can be run again after an interruption.
 pub(crate) async fn create(operator: &Config) -> Result<()> {
-    let ([first, second], operator) = (ADMINISTRATORS, Client::connect(operator)?.operator());
+    let [first, second] = ADMINISTRATORS;
+    let operator = Client::connect(operator)?.operator();
     if let Err(error) = operator.create_tenant(TENANT, first).await
         && error.reason() != Some(ErrorReason::TenantExists)
     {

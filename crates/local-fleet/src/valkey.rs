@@ -14,7 +14,8 @@ use crate::{
 };
 
 pub(crate) fn spawn(layout: &Layout, record: &Record, daemon: &mut Daemon) -> Result<()> {
-    let (port, user) = (record.address(Process::Valkey).port(), Service::Journal.role());
+    let port = record.address(Process::Valkey).port();
+    let user = Service::Journal.role();
     // The paths are relative, so the name of the fleet's folder needs no quoting.
     let settings = format!(
         "bind 127.0.0.1

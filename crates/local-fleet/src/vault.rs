@@ -101,7 +101,8 @@ impl VaultRoot {
     pub async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value> {
         let request = self.client.request(method, format!("{}/v1/{path}", self.url));
         let response = request.header("x-vault-token", &self.token).body(body.to_string()).send().await?;
-        let (status, answer) = (response.status(), response.text().await?.parse().unwrap_or(Value::Null));
+        let status = response.status();
+        let answer = response.text().await?.parse().unwrap_or(Value::Null);
         ensure!(status.is_success() || status == 404, "Vault answers {status} for {path}: {}", answer["errors"]);
         Ok(if status == 404 { Value::Null } else { answer })
     }

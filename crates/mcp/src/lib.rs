@@ -80,7 +80,8 @@ pub async fn serve(member: Member, work: ProjectWork, caller: Caller) -> Result<
         tools.remove_route("set_rule");
         tools.remove_route("clean_up");
     }
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     let serve = async {
         let running = Server { member, work: work.clone(), tools }.serve(rmcp::transport::stdio()).await;

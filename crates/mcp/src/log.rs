@@ -166,8 +166,8 @@ impl Server {
             let expanded = project::expand(&self.work, expand).await.map_err(refusal)?;
             return Ok(lines(expanded, &["cites", "available", "text"], "That event cites nothing."));
         }
-        let (kinds, most) =
-            (kinds.into_iter().map(|kind| kind.0.into()).collect(), if limit == 0 { 20 } else { limit.min(200) });
+        let kinds = kinds.into_iter().map(|kind| kind.0.into()).collect();
+        let most = if limit == 0 { 20 } else { limit.min(200) };
         let request = ListProjectEventsRequest {
             kinds,
             before_sequence: before,
@@ -190,7 +190,8 @@ impl Server {
     /// rule. It cannot change a fixed rule.
     #[tool(annotations(destructive_hint = true, idempotent_hint = true, open_world_hint = false))]
     async fn set_rule(&self, Parameters(SetRule { name, text, priority }): Parameters<SetRule>) -> Answer {
-        let (project, name) = (self.work.project_id(), custody_client::proto::plain(&name));
+        let project = self.work.project_id();
+        let name = custody_client::proto::plain(&name);
         let present = self.member.resolve_agent_rules(project, "").await.map_err(refusal)?.rules;
         if present.iter().any(|rule| rule.fixed && rule.name == name) {
             return Err("the rule of that name is fixed; a person can change it with `custody rule`".to_owned());

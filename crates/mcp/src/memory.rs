@@ -89,7 +89,8 @@ impl Server {
     /// absolute paths are redacted.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn remember(&self, Parameters(given): Parameters<Remember>) -> Answer {
-        let (memories, Remember { text, r#type, importance, tags, supersedes, links }) = (self.work.memories(), given);
+        let memories = self.work.memories();
+        let Remember { text, r#type, importance, tags, supersedes, links } = given;
         if r#type.as_ref().is_some_and(|kind| kind.0 == MemoryType::Lesson) {
             return Err("a lesson needs a person's approval; give it to `record_experience`".to_owned());
         }
@@ -100,8 +101,8 @@ impl Server {
         for link in &links {
             memories.get(&link.to).await.map_err(refusal)?;
         }
-        let (r#type, conversation_id) =
-            (r#type.map_or(0, |kind| kind.0.into()), self.work.conversation_id().to_owned());
+        let r#type = r#type.map_or(0, |kind| kind.0.into());
+        let conversation_id = self.work.conversation_id().to_owned();
         let new = Memory { text, r#type, importance, tags, conversation_id, ..Default::default() };
         let saved = match supersedes.is_empty() {
             true => memories.save(new).await,
@@ -127,10 +128,12 @@ impl Server {
     /// close, so judge each.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn recall(&self, Parameters(Recall { query, id, types, tags, limit }): Parameters<Recall>) -> Answer {
-        let (memories, room_id) = (self.work.memories(), self.work.conversation_id().to_owned());
+        let memories = self.work.memories();
+        let room_id = self.work.conversation_id().to_owned();
         let filter =
             MemoryFilter { types: types.into_iter().map(|kind| kind.0.into()).collect(), tags, ..Default::default() };
-        let (limit, mut found) = (if limit == 0 { 10 } else { limit.min(100) as i32 }, Vec::new());
+        let limit = if limit == 0 { 10 } else { limit.min(100) as i32 };
+        let mut found = Vec::new();
         if !id.is_empty() {
             let memory = memories.get(&id).await.map_err(refusal)?;
             found.push(record(&memory));

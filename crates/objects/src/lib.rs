@@ -38,7 +38,8 @@ impl Objects {
     /// Opens the service's object store. All of the service's keys start with `prefix`.
     pub fn open(context: &Context, settings: Option<Settings>, prefix: &'static str) -> anyhow::Result<Self> {
         let settings = settings.context("service.objects.url is required")?;
-        let (folder, section) = (settings.folder(), settings.section());
+        let folder = settings.folder();
+        let section = settings.section();
         Ok(Self {
             settings: settings.clone().into(),
             store: context.reloading(section, move |files| settings.open(files))?,
@@ -51,7 +52,8 @@ impl Objects {
     /// Makes a request that transfers about `bytes`. If it times out, it is retried once with a new client, because a
     /// bucket's connections can hang, as in a failover of its gateway.
     async fn ask<T, F: Future<Output = T>>(&self, bytes: u64, request: impl Fn(Store) -> F) -> T {
-        let (store, patience) = (self.store.current(), FIRST_TRY + Duration::from_secs(bytes >> 20));
+        let store = self.store.current();
+        let patience = FIRST_TRY + Duration::from_secs(bytes >> 20);
         let _wait = waiting(patience + SECOND_TRY);
         if self.folder.is_none() {
             match tokio::time::timeout(patience, request(store.clone())).await {

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use custody_runtime::{
     Result,
     background::{Job, rest, waiting},
-    diagnostics::{Check, CheckStatus, attempt, failed, ok, warning},
+    observe::diagnostics::{Check, CheckStatus, attempt, failed, ok, warning},
 };
 use object_store::{GetOptions, ObjectStoreExt, path::Path};
 use tokio::sync::watch;
@@ -29,7 +29,8 @@ impl Objects {
     /// Checks a store of members' data: that a backup would copy its objects, and that a removed one is really gone.
     pub async fn examine_copies(&self) -> Check {
         const NAME: &str = "bucket's copies";
-        let (view, key) = (format!("objects_in_{}", self.prefix), self.probe_folder().join("removed"));
+        let view = format!("objects_in_{}", self.prefix);
+        let key = self.probe_folder().join("removed");
         if matches!(self.db.has_relation(&view).await, Ok(false)) {
             return failed(
                 NAME,
@@ -78,7 +79,9 @@ impl Objects {
             return Err(unavailable("its folder is missing"));
         }
         // Unlike a read of a missing key, a list fails if the bucket itself is missing.
-        let (store, nothing, _wait) = (self.store.current(), self.probe_folder(), waiting(PATIENCE));
+        let store = self.store.current();
+        let nothing = self.probe_folder();
+        let _wait = waiting(PATIENCE);
         let listed = tokio::time::timeout(PATIENCE, store.list_with_delimiter(Some(&nothing))).await;
         if listed.is_err() {
             self.replace(&store).await;
@@ -93,7 +96,8 @@ impl Objects {
     /// Writes, reads, lists and removes an object. The key is always the same, so an interrupted trial leaves one small
     /// object at most. Of two trials at once, either may remove it.
     async fn try_out(&self) -> anyhow::Result<()> {
-        let (store, key) = (self.store.current(), self.probe_folder().join("trial"));
+        let store = self.store.current();
+        let key = self.probe_folder().join("trial");
         store.put(&key, "trial".into()).await.context("cannot write an object")?;
         match store.get_range(&key, 1..4).await {
             Err(object_store::Error::NotFound { .. }) => {}

@@ -93,7 +93,8 @@ impl Settings {
     pub fn path_to(&self, other: &Self) -> Option<Vec<String>> {
         let path =
             |one: &Self| one.folder().and_then(|folder| Path::from_filesystem_path(folder).ok()).or(one.prefix().ok());
-        let (own, others) = (path(self)?, path(other)?);
+        let own = path(self)?;
+        let others = path(other)?;
         let is_same_store = self.folder().is_some() && other.folder().is_some() || self.shares_a_bucket_with(other);
         Some(others.prefix_match(&own).filter(|_| is_same_store)?.map(|part| part.as_ref().to_owned()).collect())
     }

@@ -16,7 +16,8 @@ use crate::{Path, Settings};
 impl Settings {
     /// Returns whether the bucket lists a soft-deleted object under `key`. Only GCS and Azure have soft deletion.
     pub async fn keeps_removed(&self, key: &Path) -> Result<bool> {
-        let (files, bucket) = (&mut Files::default(), self.url().host_str().unwrap_or_default());
+        let files = &mut Files::default();
+        let bucket = self.url().host_str().unwrap_or_default();
         let prefix = Path::from_iter(self.prefix()?.parts().chain(key.parts())).to_string();
         let (request, sign) = match self.url().scheme() {
             "gs" => {

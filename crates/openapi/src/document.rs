@@ -95,7 +95,8 @@ impl Document {
     /// Describes every operation as JSON, under `operations` or `omitted`.
     pub fn inspect(&self) -> Value {
         let offered = |it: &Operation| {
-            let (effect, digest) = (it.effect.as_str(), digest::hex(&it.digest));
+            let effect = it.effect.as_str();
+            let digest = digest::hex(&it.digest);
             json!({
                 "name": it.name, "method": it.method, "path": it.path,
                 "effect": effect, "summary": it.summary, "digest": digest,

@@ -71,7 +71,8 @@ static SAYS_SECRET: LazyLock<Regex> =
 /// Splits a name in camel, snake or kebab case into lower-case words.
 pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
-    let (mut letters, mut previous) = (name.chars().peekable(), ' ');
+    let mut letters = name.chars().peekable();
+    let mut previous = ' ';
     while let Some(letter) = letters.next() {
         if letter.is_alphanumeric() {
             let before_lower = letters.peek().is_some_and(|next| next.is_lowercase());

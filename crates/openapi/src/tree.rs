@@ -133,7 +133,8 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
-        let (inner, mut items) = (self.deeper()?, Vec::new());
+        let inner = self.deeper()?;
+        let mut items = Vec::new();
         while let Some(item) = from.next_element_seed(inner)? {
             items.push(item);
         }
@@ -142,7 +143,8 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
-        let (inner, mut fields) = (self.deeper()?, Map::new());
+        let inner = self.deeper()?;
+        let mut fields = Map::new();
         while let Some(key) = from.next_key_seed(inner)? {
             let key = match key {
                 Value::String(key) => key,

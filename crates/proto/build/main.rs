@@ -8,7 +8,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 use prost_types::FileDescriptorSet;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (root, out) = (PathBuf::from("../../proto"), PathBuf::from(env::var("OUT_DIR")?));
+    let root = PathBuf::from("../../proto");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
     println!("cargo:rerun-if-changed={}", root.join("custody").display());
 
     let mut files = Vec::new();
@@ -49,7 +50,8 @@ fn words(protos: &FileDescriptorSet) -> String {
     let ours = protos.file.iter().filter_map(|file| Some((file.package().strip_prefix("custody.")?, &file.enum_type)));
     let enums = ours.flat_map(|(package, enums)| enums.iter().map(move |one| (package.replace('.', "::"), one)));
     String::from_iter(enums.map(|(module, one)| {
-        let (name, prefix) = (one.name(), one.value[0].name().trim_end_matches("UNSPECIFIED").len());
+        let name = one.name();
+        let prefix = one.value[0].name().trim_end_matches("UNSPECIFIED").len();
         format!(
             "impl {module}::{name} {{
                  /// Its name in lower case, without the prefix that all the enum's values share.

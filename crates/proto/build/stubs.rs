@@ -15,7 +15,8 @@ impl ServiceGenerator for Stubs {
 }
 
 fn client(service: &Service) -> String {
-    let (name, docs) = (format!("{}Client", service.name), docs(&service.comments));
+    let name = format!("{}Client", service.name);
+    let docs = docs(&service.comments);
     let methods = String::from_iter(service.methods.iter().map(|method| client_method(service, method)));
     format!(
         "use tonic::service::{{Interceptor, interceptor::InterceptedService}};
@@ -53,7 +54,10 @@ fn client(service: &Service) -> String {
 }
 
 fn client_method(service: &Service, method: &Method) -> String {
-    let (name, docs, path, kind) = (&method.name, docs(&method.comments), path(service, method), kind(method));
+    let name = &method.name;
+    let docs = docs(&method.comments);
+    let path = path(service, method);
+    let kind = kind(method);
     let [input, output] = messages(method);
     let (request, into) = match method.client_streaming {
         true => (format!("tonic::IntoStreamingRequest<Message = {input}>"), "into_streaming_request"),
@@ -70,10 +74,13 @@ fn client_method(service: &Service, method: &Method) -> String {
 }
 
 fn server(service: &Service) -> String {
-    let (name, docs) = (&service.name, docs(&service.comments));
+    let name = &service.name;
+    let docs = docs(&service.comments);
     let handlers = String::from_iter(service.methods.iter().map(handler));
     let routes = String::from_iter(service.methods.iter().map(|method| {
-        let (kind, path, name) = (kind(method), path(service, method), &method.name);
+        let kind = kind(method);
+        let path = path(service, method);
+        let name = &method.name;
         format!("wire::{kind}({path:?}, handler, |handler, request| handler.{name}(request)),\n")
     }));
     format!(
@@ -94,7 +101,8 @@ fn server(service: &Service) -> String {
 }
 
 fn handler(method: &Method) -> String {
-    let ([mut input, mut output], mut stream) = (messages(method), String::new());
+    let [mut input, mut output] = messages(method);
+    let mut stream = String::new();
     if method.client_streaming {
         input = format!("tonic::Streaming<{input}>");
     }

@@ -63,7 +63,8 @@ fn citation(reference: &ProjectReference) -> String {
 
 /// Returns a record for each thing that an event cites. The journal holds no memories, so those are fetched from retrieval.
 pub async fn expand(work: &ProjectWork, sequence: i64) -> Result<Vec<Value>> {
-    let (mut expansions, mut records) = (work.expand(sequence), Vec::new());
+    let mut expansions = work.expand(sequence);
+    let mut records = Vec::new();
     while let Some(expansion) = expansions.try_next().await? {
         let reference = expansion.reference.unwrap_or_default();
         let found = match (expansion.target, &reference.target) {

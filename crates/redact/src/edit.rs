@@ -28,7 +28,8 @@ pub(crate) fn apply(text: &str, earlier: &[Change], found: &[Finding]) -> Edited
     let mut copied = 0;
     for finding in found.iter().map(Some).chain([None]) {
         let range = finding.map_or(text.len()..text.len(), |finding| finding.range.clone());
-        let (mut start, mut end) = (range.start.max(copied), range.end.max(copied));
+        let mut start = range.start.max(copied);
+        let mut end = range.end.max(copied);
         while let Some(change) = earlier.next_if(|change| change.output.end <= start) {
             let at = edited.text.len() + change.output.start - copied;
             edited.changes.push(Change { output: at..at + change.output.len(), ..change.clone() });

@@ -272,7 +272,8 @@ mod tests {
     #[test]
     fn every_reason_has_the_code_that_its_proto_comment_gives() {
         let proto = include_str!("../../../proto/custody/common/v1/errors.proto");
-        let (mut documented, mut checked) = (None, 0);
+        let mut documented = None;
+        let mut checked = 0;
         for line in proto.lines().map(str::trim) {
             if let Some(name) = line.strip_prefix("ERROR_REASON_").and_then(|rest| rest.split(' ').next()) {
                 if let Some(documented) = documented.take() {

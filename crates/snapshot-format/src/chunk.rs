@@ -64,7 +64,8 @@ impl Cutter {
         loop {
             let room = BUFFER_BYTES - self.buffer.len();
             let ended = source.by_ref().take(room as u64).read_to_end(&mut self.buffer)? < room;
-            let (cuts, mut start) = (FastCDC::new(&self.buffer, LEAST_BYTES, USUAL_BYTES, MOST_BYTES), 0);
+            let cuts = FastCDC::new(&self.buffer, LEAST_BYTES, USUAL_BYTES, MOST_BYTES);
+            let mut start = 0;
             // A cut is final only if the search for it could see as far as the largest chunk.
             while self.buffer.len() - start >= if ended { 1 } else { MOST_BYTES } {
                 let (_, end) = cuts.cut(start, self.buffer.len() - start);
@@ -93,7 +94,8 @@ mod tests {
     }
 
     fn extents(data: &[u8]) -> Vec<Extent> {
-        let (mut extents, mut joined) = (Vec::new(), Vec::new());
+        let mut extents = Vec::new();
+        let mut joined = Vec::new();
         let end = Cutter::default().cut(data, 0, &mut extents, |_, chunk| io::Write::write_all(&mut joined, chunk));
         assert!(end.unwrap() == data.len() as u64 && joined == data);
         extents
@@ -102,7 +104,8 @@ mod tests {
     #[test]
     fn cuts_do_not_depend_on_the_buffer_and_survive_an_insertion() {
         let data = noise(20 << 20);
-        let (before, after) = (extents(&data), extents(&[b"inserted", &data[..]].concat()));
+        let before = extents(&data);
+        let after = extents(&[b"inserted", &data[..]].concat());
         let whole = FastCDC::new(&data, LEAST_BYTES, USUAL_BYTES, MOST_BYTES).map(|chunk| chunk.length as u32);
         assert!(before.iter().map(|extent| extent.size).eq(whole));
         assert_eq!(after.iter().filter(|new| before.iter().all(|old| old.hash != new.hash)).count(), 1);
@@ -111,7 +114,8 @@ mod tests {
 
     #[test]
     fn only_the_chunk_itself_expands() {
-        let (data, hash) = (b"some data".to_vec(), hash(b"some data"));
+        let hash = hash(b"some data");
+        let data = b"some data".to_vec();
         let frame = compress(&data);
         assert_eq!(expand(&frame, 9, &hash), Some(data));
         assert_eq!([8, 10].map(|size| expand(&frame, size, &hash)), [None, None]);

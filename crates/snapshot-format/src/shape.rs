@@ -38,7 +38,8 @@ impl Shape {
 }
 
 fn check_fields(entry: &Entry) -> Result<(), &'static str> {
-    let (target, no_data) = (&entry.link_target, entry.size == 0 && entry.extents.is_empty() && !entry.sparse);
+    let target = &entry.link_target;
+    let no_data = entry.size == 0 && entry.extents.is_empty() && !entry.sparse;
     let fits_its_kind = match entry.kind() {
         EntryKind::Unspecified => return Err("has no known kind"),
         EntryKind::File => target.is_empty() && i64::try_from(entry.size).is_ok(),
@@ -76,7 +77,8 @@ mod tests {
             Some('@') => (EntryKind::SymbolicLink, "/etc"),
             _ => (EntryKind::File, ""),
         };
-        let (path, modify_time) = (name.trim_end_matches(['/', '@']).into(), Some(Default::default()));
+        let path = name.trim_end_matches(['/', '@']).into();
+        let modify_time = Some(Default::default());
         Entry { path, kind: kind.into(), link_target: link_target.into(), modify_time, ..Default::default() }
     }
 

@@ -28,7 +28,9 @@ enum Step {
 impl Weave {
     /// Adds one response. Returns `None` if its frames do not match its entries.
     pub fn add(&mut self, entries: Vec<Entry>, frames: Vec<Vec<u8>>) -> Option<Woven> {
-        let (mut entries, mut frames, mut steps) = (entries.into_iter(), frames.into_iter(), Vec::new());
+        let mut entries = entries.into_iter();
+        let mut frames = frames.into_iter();
+        let mut steps = Vec::new();
         loop {
             if self.awaited.is_empty() {
                 let Some(entry) = entries.next() else { break };

@@ -24,8 +24,8 @@ impl Valkey {
         let certificates = TlsCertificates { client_tls, root_cert: read(&self.ca)? };
         let client = redis::Client::build_with_tls(self.url.as_str(), certificates)?;
         let patient = redis::AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        let (mut connection, mut cursor) =
-            (client.get_multiplexed_async_connection_with_config(&patient).await?, 0_u64);
+        let mut connection = client.get_multiplexed_async_connection_with_config(&patient).await?;
+        let mut cursor = 0_u64;
         loop {
             let keys: Vec<Vec<u8>>;
             (cursor, keys) =

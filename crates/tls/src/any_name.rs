@@ -20,7 +20,8 @@ use crate::Identity;
 
 /// Returns a client configuration that trusts only the authorities in `ca_pem`, and presents `own` if there is one.
 pub fn client_for_any_name(ca_pem: &[u8], own: Option<&Identity>) -> Result<ClientConfig> {
-    let (provider, mut roots) = (aws_lc_rs::default_provider(), RootCertStore::empty());
+    let provider = aws_lc_rs::default_provider();
+    let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem).flatten());
     let verifier = Arc::new(AnyName { roots, algorithms: provider.signature_verification_algorithms });
     let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;

@@ -26,7 +26,9 @@ pub fn channel(endpoint: Endpoint, name: Option<&str>, identity: Reloading<Ident
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     let connector = service_fn(move |uri: Uri| {
-        let (tcp, name, identity) = (tcp.clone(), name.clone(), identity.clone());
+        let tcp = tcp.clone();
+        let name = name.clone();
+        let identity = identity.clone();
         let connect = async move {
             // Ignore a failed reload, as when the files are halfway through a renewal: the last good pair stays in use.
             let _ = identity.refresh();

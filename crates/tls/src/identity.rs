@@ -36,9 +36,10 @@ impl Identity {
     /// Reads the three files. It fails if the key does not match the certificate, as happens halfway through a renewal.
     pub fn read(files: &mut Files, certificate: Named<'_>, key: Named<'_>, ca: Named<'_>) -> Result<Self> {
         let ca_pem = files.read(ca.0, ca.1)?.to_vec();
-        let (certificate_pem, key_pem) =
-            (files.read(certificate.0, certificate.1)?.to_vec(), files.read(key.0, key.1)?);
-        let (authorities, chain) = (certificates(ca, &ca_pem)?, certificates(certificate, &certificate_pem)?);
+        let certificate_pem = files.read(certificate.0, certificate.1)?.to_vec();
+        let key_pem = files.read(key.0, key.1)?;
+        let authorities = certificates(ca, &ca_pem)?;
+        let chain = certificates(certificate, &certificate_pem)?;
         let private = PrivateKeyDer::from_pem_slice(&key_pem).ok();
         let private = private.with_context(|| format!("{}: {} holds no PEM private key", key.0, key.1.display()))?;
 
@@ -68,7 +69,8 @@ impl Identity {
             .with_client_cert_resolver(shown);
         client.alpn_protocols = vec![b"h2".to_vec()];
         client.resumption = Resumption::disabled();
-        let (server, client) = (Arc::new(server), Arc::new(client));
+        let server = Arc::new(server);
+        let client = Arc::new(client);
         Ok(Self { certificate_pem, key_pem, ca_pem, pair, server, client, authorities, verifier })
     }
 

@@ -22,7 +22,8 @@ pub async fn anchor(governance: &Governance, order: &Order, keys: &Keys) -> Resu
                 Err(error) if error.reason() == Some(ErrorReason::EventNotFound) => {}
                 proof => {
                     let proof = proof?;
-                    let (event, path) = (proof.event.unwrap_or_default(), hashes(&proof.hashes).unwrap_or_default());
+                    let event = proof.event.unwrap_or_default();
+                    let path = hashes(&proof.hashes).unwrap_or_default();
                     let digest = Uuid::from_slice(&Sha256::digest(&order.receipt)[..16])?.to_string();
                     ensure!(
                         event.resource_id == order.id && event.related_id == digest,

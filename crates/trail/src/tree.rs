@@ -48,7 +48,8 @@ impl Frontier {
 
     /// Appends a leaf, and returns the hashes to store for it.
     pub fn push(&mut self, leaf: Hash) -> Vec<Hash> {
-        let (mut stored, mut top) = (vec![leaf], leaf);
+        let mut stored = vec![leaf];
+        let mut top = leaf;
         for left in self.roots.split_off(self.roots.len() - self.size.trailing_ones() as usize).into_iter().rev() {
             top = node_hash(left, top);
             stored.push(top);

@@ -51,7 +51,8 @@ impl Verifier {
             },
             Line::Event(event) => self.add(&event)?,
             Line::Checkpoint(note) => {
-                let (checkpoint, own) = (self.keys.open(&note).context("its checkpoint is refused")?, self.own()?);
+                let checkpoint = self.keys.open(&note).context("its checkpoint is refused")?;
+                let own = self.own()?;
                 ensure!(checkpoint.size == own.size(), "it covers {} events, and {} came", checkpoint.size, own.size());
                 ensure!(checkpoint.root == own.root(), "the events before it are not the ones that it signs");
                 self.signed = Some(checkpoint);
@@ -98,7 +99,8 @@ impl Verifier {
     /// Makes the final checks. If `continues` is set, the export continues an earlier one, and so may start where the
     /// pinned checkpoint ends.
     pub fn finish(self, continues: bool) -> Result<Verified> {
-        let (size, hint) = (self.frontier.as_ref().context("the export is empty")?.size(), self.hint());
+        let size = self.frontier.as_ref().context("the export is empty")?.size();
+        let hint = self.hint();
         let checkpoint = self.signed.filter(|signed| signed.size == size);
         let checkpoint = checkpoint.context("no checkpoint signs the last events; the export has been cut short")?;
         match &self.pinned {

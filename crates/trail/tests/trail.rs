@@ -14,7 +14,8 @@ fn key() -> String {
 
 fn event(position: i64) -> Event {
     let occur_time = Some(custody_proto::Timestamp { seconds: 1_700_000_000, nanos: 1000 });
-    let (id, tenant_id) = (format!("{}{position:012}", &TENANT[..24]), TENANT.into());
+    let id = format!("{}{position:012}", &TENANT[..24]);
+    let tenant_id = TENANT.into();
     // The tenth says that the first three have expired.
     let action = if position == 9 { Action::TrailExpire } else { Action::TrailRead }.into();
     Event { id, tenant_id, occur_time, action, count: 3, position, service: 77, ..Default::default() }
@@ -55,13 +56,15 @@ fn every_proof_of_every_small_tree_holds_and_none_for_another_leaf() {
     let stored = tree(20).1;
     let make = |proof: Proof| proof.make(proof.needs()?.iter().map(|index| (*index, stored[index])).collect());
     for size in 1..=20 {
-        let (own, whole) = (tree(size as i64).0, (size, tree(size as i64).0.root()));
+        let own = tree(size as i64).0;
+        let whole = (size, tree(size as i64).0.root());
         assert_eq!(make(Proof::Frontier { size }).unwrap(), own.roots());
         for position in 0..size {
             let proof = make(Proof::Inclusion { position, size }).unwrap();
             assert!(is_included(&proof, (position, leaf(&event(position as i64))), whole));
             assert!(!is_included(&proof, (position, leaf(&event(99))), whole));
-            let (old, root) = (position + 1, tree(position as i64 + 1).0.root());
+            let old = position + 1;
+            let root = tree(position as i64 + 1).0.root();
             assert!(is_consistent(&make(Proof::Consistency { old, new: size }).unwrap(), (old, root), whole));
         }
     }
@@ -70,7 +73,8 @@ fn every_proof_of_every_small_tree_holds_and_none_for_another_leaf() {
 #[test]
 fn a_changed_removed_or_reordered_event_and_a_cut_or_emptied_trail_are_all_found() -> Result<()> {
     let signers = Signers::from_pem(key().as_bytes())?;
-    let (pinned, whole) = (signed(&signers, 12), export(&signers, 0, 15));
+    let pinned = signed(&signers, 12);
+    let whole = export(&signers, 0, 15);
     let edited = |edit: &dyn Fn(&mut Vec<String>)| {
         let mut lines = whole.clone();
         edit(&mut lines);
@@ -107,7 +111,8 @@ fn a_changed_removed_or_reordered_event_and_a_cut_or_emptied_trail_are_all_found
 
 #[test]
 fn during_a_rotation_either_key_verifies() -> Result<()> {
-    let (old, new) = (key(), key());
+    let old = key();
+    let new = key();
     let note = signed(&Signers::from_pem(format!("{old}{new}").as_bytes())?, 2);
     for key in [old, new] {
         assert_eq!(Keys::new(&Signers::from_pem(key.as_bytes())?.verifier_keys())?.open(&note)?.size, 2);

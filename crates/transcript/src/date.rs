@@ -46,7 +46,9 @@ fn since_epoch(text: &str) -> Option<DateTime<Utc>> {
 /// Parses a written time. It takes out the time of day and the zone wherever they are, and reads the remaining words as
 /// the date.
 fn written(text: &str) -> Result<DateTime<Utc>, Cause> {
-    let (mut clock, mut offset, mut date) = (None, None, Vec::new());
+    let mut clock = None;
+    let mut offset = None;
+    let mut date = Vec::new();
     for word in words(text) {
         let is_zone = word.starts_with(['+', '-']) || matches!(word.as_str(), "z" | "utc" | "gmt");
         if is_zone {
@@ -73,7 +75,8 @@ fn words(text: &str) -> Vec<String> {
     // JavaScript ends a time with the zone's name in brackets, after its offset.
     let text = text.split_once(" (").map_or(text, |(time, _)| time);
     let mut spaced = String::new();
-    let (mut previous, mut in_clock) = (' ', false);
+    let mut previous = ' ';
+    let mut in_clock = false;
     let mut characters = text.chars().peekable();
     while let Some(c) = characters.next() {
         let joins_clock = c == 't' && previous.is_ascii_digit() && characters.peek().is_some_and(char::is_ascii_digit);

@@ -41,7 +41,8 @@ impl<'a> Json<'a> {
         if self.is_string() {
             return serde_json::from_str(self.source()).map_err(|_| Cause::Surrogate);
         }
-        let (mut in_string, mut escaped) = (false, false);
+        let mut in_string = false;
+        let mut escaped = false;
         let mut compact = self.source().to_owned();
         compact.retain(|c| {
             in_string ^= c == '"' && !escaped;

@@ -107,7 +107,8 @@ impl Reader {
     /// Converts content parts to entries. Adjacent texts and links make one message, which starts as a copy of `blank`.
     /// A tool call or result ends that message.
     fn parts(&mut self, blank: &Message, content: Option<Json>) -> Result<Vec<Content>, Cause> {
-        let (mut contents, parts) = (Vec::new(), content.map(Json::items).unwrap_or_default());
+        let mut contents = Vec::new();
+        let parts = content.map(Json::items).unwrap_or_default();
         // Anthropic starts a new part wherever a citation begins or ends, even inside a sentence.
         let cited = parts
             .iter()

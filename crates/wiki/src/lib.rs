@@ -118,7 +118,8 @@ impl Folder {
 
     /// Moves a page aside, unless it matches what the last export wrote or what this one will write.
     fn keep_edits(&self, name: &str, next: Option<&str>) -> Result<Option<Kept>> {
-        let (path, written) = (self.path.join(name), self.manifest.sha256.get(name));
+        let path = self.path.join(name);
+        let written = self.manifest.sha256.get(name);
         let unreadable = || format!("cannot read {}", path.display());
         let is_file = match path.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),

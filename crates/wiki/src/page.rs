@@ -32,14 +32,16 @@ pub fn all(project_name: &str, memories: &[Memory], links: &[MemoryLink]) -> BTr
         lines.entry(&link.from_id).or_default().push(format!("- {forwards} {target}\n"));
         lines.entry(&link.to_id).or_default().push(format!("- {backwards} {from}\n"));
     }
-    let (mut pages, mut index) = (BTreeMap::new(), BTreeMap::<String, Vec<String>>::new());
+    let mut pages = BTreeMap::new();
+    let mut index = BTreeMap::<String, Vec<String>>::new();
     for memory in memories {
         let mut links = lines.remove(&*memory.id).unwrap_or_default();
         links.extend(
             memory.source_memory_ids.iter().filter_map(|id| to(id)).map(|source| format!("- Came from {source}\n")),
         );
         let links = if links.is_empty() { String::new() } else { format!("\n## Links\n\n{}", links.concat()) };
-        let (stem, title) = (&stems[&*memory.id], escaped(&title(memory)));
+        let stem = &stems[&*memory.id];
+        let title = escaped(&title(memory));
         pages.insert(
             format!("{stem}.md"),
             format!("{}\n# {title}\n\n{}\n{links}", front_matter(memory), body(&memory.text)),

@@ -47,7 +47,8 @@ fn no_title_leaves_the_folder_or_breaks_the_front_matter_and_no_text_is_markup()
     let top = tempdir()?;
     let long = "語".repeat(80);
     for title in ["../../etc/passwd", "a\"b: [c\u{2028}--- #d\\", "C:\\con", "...", "index", &long] {
-        let (folder, text) = (top.path().join("wiki"), "![[secret]] <img src=x>\r\n---\n```dataviewjs\nmax_depth");
+        let folder = top.path().join("wiki");
+        let text = "![[secret]] <img src=x>\r\n---\n```dataviewjs\nmax_depth";
         let hostile = Memory {
             tags: vec![title.into()],
             metadata: [("x\n---\n".into(), "\u{85}".into())].into(),
@@ -75,8 +76,10 @@ fn no_title_leaves_the_folder_or_breaks_the_front_matter_and_no_text_is_markup()
 
 #[test]
 fn only_what_an_export_wrote_is_pruned_or_replaced() -> Result<()> {
-    let (folder, outside) = (tempdir()?, tempdir()?);
-    let (at, kept) = (|name: &str| folder.path().join(name), outside.path().join("kept"));
+    let folder = tempdir()?;
+    let outside = tempdir()?;
+    let at = |name: &str| folder.path().join(name);
+    let kept = outside.path().join("kept");
     fs::write(at("notes-c.md"), "mine").and(fs::write(&kept, "mine"))?;
     export(folder.path(), &[memory("a", "One", "1"), memory("b", "Two", "2")], &[])?;
     fs::remove_file(at("one-a.md")).and(symlink(&kept, at("one-a.md")))?;

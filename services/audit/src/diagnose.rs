@@ -2,9 +2,9 @@
 
 use custody_runtime::{
     Result,
-    diagnostics::{Check, Diagnose, ok, warning},
-    names::TenantName,
-    sql,
+    input::names::TenantName,
+    observe::diagnostics::{Check, Diagnose, ok, warning},
+    store::sql,
 };
 
 use crate::Audit;

@@ -12,7 +12,9 @@ use custody_proto::{
     audit::v1::trail_service_server::TrailServiceServer,
     fleet::v1::trail_intake_service_server::TrailIntakeServiceServer,
 };
-use custody_runtime::{Context, Reloading, Role, Service, Wired, journal::Journal, limits::Limits, store::Db};
+use custody_runtime::{
+    Context, Reloading, Role, Service, Wired, input::limits::Limits, peers::journal::Journal, store::Db,
+};
 use custody_trail::Signers;
 use serde::Deserialize;
 
@@ -46,7 +48,8 @@ struct Audit {
 
 /// Runs `migrate` or `serve`. `arguments` come after the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
-    let (migrations, consumers) = (sqlx::migrate!("../../migrations/audit"), const { &[publish::GROWN.consumer] });
+    let migrations = sqlx::migrate!("../../migrations/audit");
+    let consumers = const { &[publish::GROWN.consumer] };
     custody_runtime::main(Service { role: Role::Audit, migrations, counters: &[], consumers, wire }, arguments)
 }
 
@@ -58,10 +61,16 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         Some(path) => Signers::from_pem(&files.read(KEYS, path)?).context(KEYS),
         None => Ok(Signers::default()),
     })?;
-    let (db, objects) = (context.db.clone(), Objects::open(context, objects, publish::PREFIX)?);
+    let db = context.db.clone();
+    let objects = Objects::open(context, objects, publish::PREFIX)?;
     context.spawn(Publisher { db: db.clone(), objects: objects.clone(), signers: signers.clone(), interval });
     context.spawn(trail::record::Intake(db.clone()));
     let audit = Audit { db, limits: context.limits.clone(), journal: Journal::new(context)?, objects, signers };
     let routes = custody_runtime::routes!(audit, [TrailServiceServer, TrailIntakeServiceServer]);
-    Ok(Wired { routes, diagnose: Box::new(audit), steward: Arc::new(tree::expire::Expiry), feed: context.feed()? })
+    Ok(Wired {
+        routes,
+        diagnose: Box::new(audit),
+        steward: Arc::new(tree::expire::Expiry),
+        coordinator: context.coordinator()?,
+    })
 }

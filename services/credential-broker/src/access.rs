@@ -5,13 +5,17 @@ use std::collections::HashSet;
 use custody_proto::{fleet::v1 as fleet, journal::v1::Use};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    epoch,
-    ids::{self, TenantId},
-    journal::{self, Allowed},
-    names::TenantName,
-    peer::answer,
+    call::caller::Principal,
+    input::{
+        ids::{self, TenantId},
+        names::TenantName,
+    },
+    peers::{
+        journal::{self, Allowed},
+        peer::answer,
+    },
+    record::audit::{Action, Resource},
+    store::epoch,
 };
 use moka::future::Cache;
 use uuid::Uuid;

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow};
-use custody_runtime::diagnostics::{Check, ok, warning};
+use custody_runtime::observe::diagnostics::{Check, ok, warning};
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetStatus};
 use nix::sys::{
     prctl,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use custody_runtime::{
     Result,
-    diagnostics::{Check, Diagnose, attempt, failed, ok, warning},
-    names::TenantName,
-    sql,
+    input::names::TenantName,
+    observe::diagnostics::{Check, Diagnose, attempt, failed, ok, warning},
+    store::sql,
 };
 
 use crate::{Broker, confine, secret::Vault};

@@ -31,7 +31,10 @@ use custody_proto::{
     fleet::v1::replica_service_server::ReplicaServiceServer,
 };
 use custody_runtime::{
-    Context, Reloading, Role, Service, Wired, journal::Journal, limits::Limits, load::Slots, redaction::Remote,
+    Context, Reloading, Role, Service, Wired,
+    call::load::Slots,
+    input::{limits::Limits, redaction::Remote},
+    peers::journal::Journal,
     store::Db,
 };
 
@@ -115,5 +118,5 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
             ReplicaServiceServer
         ]
     );
-    Ok(Wired { routes, diagnose, steward: Arc::new(broker), feed: context.feed()? })
+    Ok(Wired { routes, diagnose, steward: Arc::new(broker), coordinator: context.coordinator()? })
 }

@@ -2,9 +2,9 @@
 
 use custody_runtime::{
     Result,
-    ledger::Act,
-    lifecycle::{Steward, Subject, Work},
-    sql,
+    lifecycle::{ParcelKind, Steward, Work},
+    record::ledger::Act,
+    store::sql,
 };
 use uuid::Uuid;
 
@@ -18,7 +18,7 @@ impl Steward for Broker {
     /// Removes each secret from Vault before its row, so that an erasure is never reported complete while Vault still
     /// has one.
     async fn remove(&self, work: &Work) -> Result<bool> {
-        if work.subject == Subject::Restored {
+        if work.kind == ParcelKind::Restored {
             restore::doubt_open_calls(&self.db, work.tenant).await?;
         }
         let columns = "id, CASE WHEN replica_id IS NULL THEN secret_id END";

@@ -49,7 +49,8 @@ impl Outbound {
     ) -> Result<Self> {
         let bundle = hand.as_ref().map(|hand| hand.secret.open()).transpose()?.unwrap_or_default();
         let mut parts = render(bundle.token())?;
-        let (mut way, mut authorization) = (broker.egress.current().way(target.server, target.repeatable)?, None);
+        let mut way = broker.egress.current().way(target.server, target.repeatable)?;
+        let mut authorization = None;
         match &bundle.secret.kind {
             None => {}
             Some(Kind::Bearer(_) | Kind::Oauth(_)) => {

@@ -8,10 +8,12 @@ use custody_proto::fleet::v1::{
 };
 use custody_runtime::{
     Context, Error, Identity, Reason, Reloading, Reply, Result,
-    caller::{Principal, Workload},
-    ids,
-    peer::{self, Peer},
-    stream::Responses,
+    call::{
+        caller::{Principal, Workload},
+        stream::Responses,
+    },
+    input::ids,
+    peers::peer::{self, Peer},
 };
 use futures::{StreamExt, TryStreamExt};
 use moka::future::Cache;
@@ -55,7 +57,8 @@ impl Replicas {
             "service.replica_url is required, since `listen` names no one address"
         );
         let url = settings.replica_url.clone().unwrap_or_else(|| format!("https://{}", context.listen));
-        let (name, identity) = (settings.replica_name.clone(), context.identity.clone());
+        let name = settings.replica_name.clone();
+        let identity = context.identity.clone();
         peer::connect("service.replica_url, with service.replica_name", &url, name.as_deref(), &identity)?;
         let peers = Cache::builder().max_capacity(1000).time_to_idle(Duration::from_secs(3600)).build();
         Ok(Self { own: Replica { id: Uuid::new_v4(), url }, name, identity, peers })
@@ -128,7 +131,8 @@ impl ReplicaService for Broker {
     }
 
     async fn forward_invoke(&self, request: Request<fleet::ForwardInvokeRequest>) -> Reply<Self::ForwardInvokeStream> {
-        let (replica, request) = (Workload::of(&request)?, request.into_inner());
+        let replica = Workload::of(&request)?;
+        let request = request.into_inner();
         let principal = Principal::forwarded(&replica, request.principal)?;
         let caller = call::Caller { principal, workload: ids::parse("workload_id", &request.workload_id)? };
         let responses = call::invoke(self, Route::Forwarded, &caller, request.request.unwrap_or_default()).await?;
@@ -141,7 +145,8 @@ impl ReplicaService for Broker {
         &self,
         request: Request<fleet::ForwardBindingCallRequest>,
     ) -> Reply<Self::ForwardBindingCallStream> {
-        let (replica, request) = (Workload::of(&request)?, request.into_inner());
+        let replica = Workload::of(&request)?;
+        let request = request.into_inner();
         let principal = request.principal.map(|named| Principal::forwarded(&replica, Some(named))).transpose()?;
         let responses = binding::call(self, Route::Forwarded, principal, request.request.unwrap_or_default()).await?;
         Ok(Response::new(

@@ -4,11 +4,10 @@ use chrono::DateTime;
 use custody_proto::{credential_broker::v1::CallStatus, journal::v1::Effect};
 use custody_runtime::{
     Result,
-    ids::TenantId,
-    ledger::{Act, Detail, Kind, unreadable},
+    input::ids::TenantId,
     lifecycle::is_erased,
-    sql,
-    store::{Db, Tx},
+    record::ledger::{Act, Detail, Kind, unreadable},
+    store::{Db, Tx, sql},
 };
 
 use crate::secret::{Keeper, Stored};
@@ -65,14 +64,16 @@ async fn end_credential(tx: &mut Tx, act: &Act) -> Result<()> {
         act.id,
         act.numbers.first().copied().and_then(DateTime::from_timestamp_micros),
     );
-    let (secret, tenant) = (secret.fetch_optional(&mut **tx).await?.flatten(), tx.tenant());
+    let secret = secret.fetch_optional(&mut **tx).await?.flatten();
+    let tenant = tx.tenant();
     Keeper::discard(tx, secret.map(|id| Stored { tenant, row: act.id, id, replica: None })).await.map(drop)
 }
 
 /// Restores a write's receipt from the ledger. One that the ledger last saw being sent becomes unknown, since nobody is
 /// sending it any more.
 async fn put_receipt(tx: &mut Tx, act: &Act) -> Result<()> {
-    let ([member, operation], [status, made, changed]) = (act.first_ids()?, act.first_numbers()?);
+    let [member, operation] = act.first_ids()?;
+    let [status, made, changed] = act.first_numbers()?;
     let Some(Detail::SchemaDigest(digest)) = &act.detail else { return Err(unreadable()) };
     if is_erased(tx, &[member]).await? {
         return Ok(());

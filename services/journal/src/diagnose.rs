@@ -2,9 +2,9 @@
 
 use custody_runtime::{
     Reloading, Result,
-    diagnostics::{Check, Diagnose, attempt, warning},
-    names::TenantName,
-    sql,
+    input::names::TenantName,
+    observe::diagnostics::{Check, Diagnose, attempt, warning},
+    store::sql,
 };
 
 use crate::{

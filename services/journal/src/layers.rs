@@ -51,7 +51,9 @@ fn upward_imports(folder: &Path, layer: usize, depth: usize) -> Vec<String> {
         }
         let depth = if path.ends_with("mod.rs") { depth } else { depth + 1 };
         let names = named_from_root(&fs::read_to_string(&path).unwrap(), depth);
-        found.extend(names.iter().filter(|name| !may_name(layer, name)).map(|name| format!("{}: {name}", path.display())));
+        found.extend(
+            names.iter().filter(|name| !may_name(layer, name)).map(|name| format!("{}: {name}", path.display())),
+        );
     }
     found
 }

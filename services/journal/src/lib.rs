@@ -38,7 +38,9 @@ use custody_proto::{
         usage_service_server::UsageServiceServer,
     },
 };
-use custody_runtime::{CancellationToken, Context, Role, Service, Wired, limits::Limits, load::Budget, store::Db};
+use custody_runtime::{
+    CancellationToken, Context, Role, Service, Wired, call::load::Budget, input::limits::Limits, store::Db,
+};
 
 use crate::{
     chat::entry::AppendQueues,
@@ -113,7 +115,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         shutdown: context.shutdown.clone(),
     };
     // Nobody is served until the ledger has shown that the database was not restored.
-    custody_runtime::epoch::set_unknown();
+    custody_runtime::store::epoch::set_unknown();
     context.spawn(restore::Watch::new(journal.ledger.clone(), context.await_store()));
     if let Some(mirror) = restore::Mirror::new(&journal.ledger) {
         context.spawn(mirror);
@@ -156,5 +158,5 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
             IndexFeedServiceServer
         ]
     );
-    Ok(Wired { routes, diagnose, steward: Arc::new(journal.clone()), feed: Arc::new(journal) })
+    Ok(Wired { routes, diagnose, steward: Arc::new(journal.clone()), coordinator: Arc::new(journal) })
 }

@@ -2,9 +2,9 @@
 
 use custody_runtime::{
     Error, Result,
-    diagnostics::{Check, Diagnose, attempt, ok, warning},
-    names::TenantName,
-    sql,
+    input::names::TenantName,
+    observe::diagnostics::{Check, Diagnose, attempt, ok, warning},
+    store::sql,
 };
 
 use crate::Retrieval;
@@ -75,7 +75,7 @@ impl Diagnose for Examiner {
 
 #[cfg(test)]
 mod tests {
-    use custody_runtime::diagnostics::CheckStatus;
+    use custody_runtime::observe::diagnostics::CheckStatus;
 
     use super::*;
 

@@ -8,10 +8,12 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    ids::{self, MemberId, TenantId},
-    journal::NAME,
-    origins::Origins,
-    peer::{self, Peer, answer},
+    input::ids::{self, MemberId, TenantId},
+    peers::{
+        journal::NAME,
+        peer::{self, Peer, answer},
+    },
+    record::origins::Origins,
 };
 use tonic::Streaming;
 use uuid::Uuid;
@@ -36,7 +38,8 @@ impl IndexFeed {
         event_sequences: Vec<i64>,
         entries: Vec<pb::EntryReference>,
     ) -> Result<(Origins, bool)> {
-        let (tenant_id, project_id) = (tenant.to_string(), project.to_string());
+        let tenant_id = tenant.to_string();
+        let project_id = project.to_string();
         let request = fleet::ReadOriginsRequest { tenant_id, project_id, event_sequences, entries };
         let read = answer(NAME, self.client.clone().read_origins(request).await)?;
         Ok((Origins::parse(&read.origins)?, !read.incomplete))
@@ -53,7 +56,9 @@ impl IndexFeed {
 
     /// Has whatever cites these memories removed too. Call it before they are erased or withdrawn.
     pub async fn follow_memories(&self, tenant: TenantId, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
-        let (tenant_id, order_id, memory_ids) = (tenant.to_string(), ids::text_or_empty(order), ids::texts(memories));
+        let tenant_id = tenant.to_string();
+        let order_id = ids::text_or_empty(order);
+        let memory_ids = ids::texts(memories);
         let request = fleet::FollowMemoriesRequest { tenant_id, order_id, memory_ids };
         answer(NAME, ParcelServiceClient::new(self.peer.clone()).follow_memories(request).await).map(drop)
     }
@@ -92,7 +97,9 @@ impl IndexFeed {
     }
 
     pub async fn report(&self, tenant: TenantId, version: Uuid, failure: pb::IndexFailure) -> Result<()> {
-        let (tenant_id, version_id, failure) = (tenant.to_string(), version.to_string(), failure.into());
+        let tenant_id = tenant.to_string();
+        let version_id = version.to_string();
+        let failure = failure.into();
         answer(
             NAME,
             self.client
@@ -125,7 +132,8 @@ impl IndexFeed {
     }
 
     pub async fn has_given_up_on(&self, tenant: TenantId, conversation: Uuid) -> Result<bool> {
-        let (tenant_id, conversation_id) = (tenant.to_string(), conversation.to_string());
+        let tenant_id = tenant.to_string();
+        let conversation_id = conversation.to_string();
         let request =
             fleet::ReadIndexSourceRequest { tenant_id, conversation_id, only_given_up: true, after_sequence: i64::MAX };
         Ok(answer(NAME, self.client.clone().read_index_source(request).await)?.given_up)
@@ -137,7 +145,8 @@ impl IndexFeed {
         scope: Uuid,
         after_sequence: i64,
     ) -> Result<fleet::ReadIndexSourceResponse> {
-        let (tenant_id, conversation_id) = (tenant.to_string(), scope.to_string());
+        let tenant_id = tenant.to_string();
+        let conversation_id = scope.to_string();
         let request =
             fleet::ReadIndexSourceRequest { tenant_id, conversation_id, after_sequence, only_given_up: false };
         answer(NAME, self.client.clone().read_index_source(request).await)

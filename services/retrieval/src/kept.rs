@@ -1,6 +1,9 @@
 //! Keeps the earlier wording of a row that is changed or dropped while a hold covers it.
 
-use custody_runtime::{Result, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 /// Copies those of a scope's memories, experiences and cached items that are held, before they are changed or dropped.

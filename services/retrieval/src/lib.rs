@@ -27,7 +27,9 @@ use custody_proto::retrieval::v1::{
     rescan_service_server::RescanServiceServer, search_service_server::SearchServiceServer,
 };
 use custody_runtime::{
-    CancellationToken, Context, Role, Service, Wired, journal::Journal, limits::Limits, peer::Peer, redaction::Remote,
+    CancellationToken, Context, Role, Service, Wired,
+    input::{limits::Limits, redaction::Remote},
+    peers::{journal::Journal, peer::Peer},
     store::Db,
 };
 use serde::Deserialize;
@@ -137,5 +139,5 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
             IndexServiceServer
         ]
     );
-    Ok(Wired { routes, diagnose, steward: Arc::new(retrieval), feed: context.feed()? })
+    Ok(Wired { routes, diagnose, steward: Arc::new(retrieval), coordinator: context.coordinator()? })
 }

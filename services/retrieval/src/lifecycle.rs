@@ -3,13 +3,16 @@
 
 use std::collections::BTreeMap;
 
-use Subject::*;
+use ParcelKind::*;
 use custody_runtime::{
     Result,
-    ids::{MemberId, TenantId},
-    ledger::{Act, Detail, Kind, unreadable},
-    lifecycle::{Steward, Subject, Work},
-    origins, sql,
+    input::ids::{MemberId, TenantId},
+    lifecycle::{ParcelKind, Steward, Work},
+    record::{
+        ledger::{Act, Detail, Kind, unreadable},
+        origins,
+    },
+    store::sql,
 };
 use uuid::Uuid;
 
@@ -24,18 +27,18 @@ const MEMORIES_AT_ONCE: u32 = 1000;
 #[tonic::async_trait]
 impl Steward for Retrieval {
     async fn remove(&self, work: &Work) -> Result<bool> {
-        if work.subject == Subject::Unindexed {
+        if work.kind == ParcelKind::Unindexed {
             let mut tx = work.begin().await?;
             memory::queue_rebuild(&mut tx).await?;
             tx.commit().await?;
         }
-        if let (Subject::Passed, Some(owner)) = (work.subject, work.member) {
+        if let (ParcelKind::Passed, Some(owner)) = (work.kind, work.member) {
             let mut tx = work.begin().await?;
             origins::reassign(&mut tx, &work.ids, owner).await?;
             tx.commit().await?;
         }
         // Only erased entries leave the index here. The indexer handles a retraction, when it reaches that entry.
-        if let (Subject::Entries, Some(conversation)) = (work.subject, work.conversation) {
+        if let (ParcelKind::Entries, Some(conversation)) = (work.kind, work.conversation) {
             unindex(work, conversation).await?;
         }
         Ok(self.remove_memories(work).await? || remove_labels(work).await?)
@@ -55,8 +58,9 @@ impl Steward for Retrieval {
     }
 
     async fn must_wait(&self, work: &Work) -> Result<bool> {
-        let (db, tenant) = (&self.db, work.tenant);
-        Ok(work.subject == Reindexed && memory::REBUILDS.count(db, tenant).await? + BEHIND.count(db, tenant).await? > 0)
+        let db = &self.db;
+        let tenant = work.tenant;
+        Ok(work.kind == Reindexed && memory::REBUILDS.count(db, tenant).await? + BEHIND.count(db, tenant).await? > 0)
     }
 
     async fn readable(&self, tenant: TenantId, member: MemberId) -> Result<Vec<Uuid>> {
@@ -68,12 +72,12 @@ impl Retrieval {
     async fn remove_memories(&self, work: &Work) -> Result<bool> {
         let scopes = by_scope(work, "memories").await?;
         for (scope, ids) in &scopes {
-            if matches!(work.subject, Member | Conversations | Entries | Items | Derived | Retracted) {
+            if matches!(work.kind, Member | Conversations | Entries | Items | Derived | Retracted) {
                 self.feed.follow_memories(work.tenant, work.order, ids).await?;
             }
             let mut tx = work.begin().await?;
             Marks::lock_memories(&mut tx, *scope).await?;
-            let count = match work.subject {
+            let count = match work.kind {
                 Memories | Released => remove::unless_held(&mut tx, *scope, ids, &work.held).await?,
                 _ => remove::take_back(&mut tx, *scope, ids, &work.held).await?,
             };

@@ -3,10 +3,12 @@
 use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Result,
-    caller::Principal,
-    ids::{self, TenantId},
-    journal::{Journal, NAME, Read},
-    peer::{answer, relayed},
+    call::caller::Principal,
+    input::ids::{self, TenantId},
+    peers::{
+        journal::{Journal, NAME, Read},
+        peer::{answer, relayed},
+    },
 };
 use uuid::Uuid;
 

@@ -6,8 +6,11 @@ use custody_proto::journal::v1::EntryReference;
 use custody_runtime::{
     Result,
     background::Job,
-    ids, sql,
-    store::outbox::{Claimed, Next, Queue},
+    input::ids,
+    store::{
+        outbox::{Claimed, Next, Queue},
+        sql,
+    },
 };
 use uuid::Uuid;
 
@@ -41,7 +44,8 @@ impl Job for Recovery {
 
 impl Recovery {
     async fn do_a_batch(&self, Claimed { tenant, item, .. }: &Claimed<Scope>) -> Result<Next> {
-        let (scope, after) = (ids::parse("id", &item.id)?, ids::parse_optional("after", &item.after)?);
+        let scope = ids::parse("id", &item.id)?;
+        let after = ids::parse_optional("after", &item.after)?;
         let mut tx = self.0.db.begin(*tenant).await?;
         // A memory also gets the events of the memories that it came from.
         let rows = sql::query!(

@@ -5,9 +5,11 @@
 use custody_proto::retrieval::v1::{self as pb, rescan_service_server::RescanService};
 use custody_runtime::{
     Error, Reason, Reply,
-    audit::{Action, Resource},
-    caller::Principal,
-    paging::{Cursor, Pager},
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    record::audit::{Action, Resource},
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
@@ -48,19 +50,23 @@ impl Position {
 #[tonic::async_trait]
 impl RescanService for Retrieval {
     async fn rescan(&self, request: Request<pb::RescanRequest>) -> Reply<pb::RescanResponse> {
-        let (caller, request) = (Principal::member(&request)?, request.into_inner());
+        let caller = Principal::member(&request)?;
+        let request = request.into_inner();
         let pager = Pager::new(&self.limits, &request, &format!("rescan {}", request.apply))?;
         let permit = self.journal.to_rescan(&caller, request.apply).await?;
         let tenant = permit.tenant;
-        let (rules, mut response) = (self.redaction.current(tenant).await?, pb::RescanResponse::default());
+        let redactor = self.redaction.current(tenant).await?;
+        let mut response = pb::RescanResponse::default();
 
-        if rules.revision() != permit.resource().redaction_revision {
+        if redactor.revision() != permit.resource().redaction_revision {
             return Err(Error::new(Reason::VersionStale, "the redaction policy has just changed; call again").into());
         }
-        let (mut memories, mut scopes, mut room) = (Vec::new(), index::rescan::Flagged::new(), pager.size());
+        let mut memories = Vec::new();
+        let mut scopes = index::rescan::Flagged::new();
+        let mut room = pager.size();
         let after = match Position::of(&pager) {
             Position::Memory { scope, id } => {
-                let examined = memory::rescan::page(self, tenant, &rules, (scope, id), room, &mut response).await?;
+                let examined = memory::rescan::page(self, tenant, &redactor, (scope, id), room, &mut response).await?;
                 room -= examined.count;
                 memories = examined.outdated;
                 if let Some((scope, id)) = examined.last.filter(|_| room == 0) {
@@ -73,7 +79,7 @@ impl RescanService for Retrieval {
         if room > 0 {
             let last;
             (scopes, last) =
-                index::rescan::page(self.db.begin(tenant).await?, &rules, after, room, &mut response).await?;
+                index::rescan::page(self.db.begin(tenant).await?, &redactor, after, room, &mut response).await?;
             if let Some((scope, sequence, part)) = last {
                 // A scope that is about to be indexed again has no more passages to look at.
                 let sequence = if request.apply && scopes.contains_key(&scope) { i64::MAX } else { sequence };

@@ -24,7 +24,8 @@ pub fn query_terms(query: &str) -> Vec<String> {
 }
 
 pub fn terms(text: &str) -> Vec<String> {
-    let (text, stemmer) = (fold(&without_markers(text)), Stemmer::create(Algorithm::English));
+    let text = fold(&without_markers(text));
+    let stemmer = Stemmer::create(Algorithm::English);
     let stem = |word: &str| stemmer.stem(&word[..word.floor_char_boundary(TERM_BYTES)].to_lowercase()).into_owned();
     let mut terms = Vec::new();
     // Unicode joins a mark to whatever comes before it, even a space or a NUL. Splitting at those first keeps them out.
@@ -58,9 +59,11 @@ fn fold(text: &str) -> String {
 fn parts(word: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     for piece in word.split(['_', '.', ':', ',', ';']).filter(|piece| !piece.is_empty()) {
-        let (letters, mut start) = (Vec::from_iter(piece.char_indices()), 0);
+        let letters = Vec::from_iter(piece.char_indices());
+        let mut start = 0;
         for (index, &(at, letter)) in letters.iter().enumerate().skip(1) {
-            let (before, after) = (letters[index - 1].1, letters.get(index + 1).map(|&(_, after)| after));
+            let before = letters[index - 1].1;
+            let after = letters.get(index + 1).map(|&(_, after)| after);
             let ends_capitals = before.is_uppercase() && after.is_some_and(char::is_lowercase);
             if letter.is_uppercase() && (before.is_lowercase() || ends_capitals) {
                 parts.push(&piece[start..at]);

@@ -2,9 +2,9 @@
 
 use custody_runtime::{
     Result,
-    diagnostics::{Check, Diagnose},
-    names::TenantName,
-    sql,
+    input::names::TenantName,
+    observe::diagnostics::{Check, Diagnose},
+    store::sql,
 };
 
 use crate::Snapshots;

@@ -1,7 +1,7 @@
 use custody_proto::sandbox_snapshot::v1::{
     self as pb, snapshot_service_server::SnapshotService, transfer_service_server::TransferService,
 };
-use custody_runtime::{Error, Reply, Result, caller::Principal};
+use custody_runtime::{Error, Reply, Result, call::caller::Principal};
 use tonic::{Request, Response, Streaming};
 
 use crate::{Snapshots, read, save, snapshot, stream::Responses, workspace::retention};

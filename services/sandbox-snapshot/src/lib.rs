@@ -26,11 +26,10 @@ use custody_proto::sandbox_snapshot::v1::{
 };
 use custody_runtime::{
     Context, Role, Service, Wired,
-    journal::{self, Journal, OwnWorkspace},
-    limits::Limits,
-    load::Slots,
+    call::{load::Slots, stream::Patience},
+    input::limits::Limits,
+    peers::journal::{self, Journal, OwnWorkspace},
     store::Db,
-    stream::Patience,
 };
 
 use crate::settings::Settings;
@@ -77,5 +76,5 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(collect::Collector::new(service.clone()));
     let diagnose = Box::new(service.clone());
     let routes = custody_runtime::routes!(service, [SnapshotServiceServer, MountServiceServer, TransferServiceServer]);
-    Ok(Wired { routes, diagnose, steward: Arc::new(service), feed: context.feed()? })
+    Ok(Wired { routes, diagnose, steward: Arc::new(service), coordinator: context.coordinator()? })
 }

@@ -4,11 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::{MemberId, TenantId},
-    ledger::Act,
-    lifecycle::{Archive, Steward, Subject, Work},
-    sql,
+    input::ids::{MemberId, TenantId},
+    lifecycle::{Archive, ParcelKind, Steward, Work},
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::Act,
+    },
+    store::sql,
 };
 use uuid::Uuid;
 
@@ -23,9 +25,9 @@ use crate::{
 #[tonic::async_trait]
 impl Steward for Snapshots {
     async fn remove(&self, work: &Work) -> Result<bool> {
-        match work.subject {
-            Subject::Released => revisit(work).await.map(|()| false),
-            Subject::Snapshots => self.expire(work).await,
+        match work.kind {
+            ParcelKind::Released => revisit(work).await.map(|()| false),
+            ParcelKind::Snapshots => self.expire(work).await,
             _ => self.remove_packs(work).await,
         }
     }

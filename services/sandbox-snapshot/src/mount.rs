@@ -8,8 +8,8 @@ use custody_proto::{
 };
 use custody_runtime::{
     Reply,
-    caller::{Claimant, Principal},
-    journal, peer,
+    call::caller::{Claimant, Principal},
+    peers::{journal, peer},
 };
 use tonic::Request;
 
@@ -27,7 +27,8 @@ impl MountService for Snapshots {
     type MountStream = Responses<pb::MountResponse>;
 
     async fn mount(&self, request: Request<pb::MountRequest>) -> Reply<Self::MountStream> {
-        let (claim, request) = (Principal::Claim(Claimant::of(&request)?), request.into_inner());
+        let claim = Principal::Claim(Claimant::of(&request)?);
+        let request = request.into_inner();
         let permit = self.journal.to_read_workspace(&claim, &request.conversation_id).await?;
         let slot = self.transfers.take(permit.tenant, permit.member)?;
         let asked = OpenMountsRequest {

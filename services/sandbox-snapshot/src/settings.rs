@@ -5,7 +5,7 @@ use std::{num::NonZeroU16, time::Duration};
 use anyhow::ensure;
 use custody_runtime::{
     Error, Result,
-    limits::{Limits, over_quota},
+    input::limits::{Limits, over_quota},
 };
 use serde::Deserialize;
 

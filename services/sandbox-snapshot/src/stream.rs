@@ -1,7 +1,7 @@
 //! Streams of responses. Each asks the journal again as it goes on, and ends if its caller has lost access.
 
-pub use custody_runtime::stream::{Outgoing, Responses};
-use custody_runtime::{Result, load::Slot};
+pub use custody_runtime::call::stream::{Outgoing, Responses};
+use custody_runtime::{Result, call::load::Slot};
 use tonic::Response;
 
 use crate::{Permit, Snapshots};

@@ -19,7 +19,8 @@ const TURNS: usize = 300;
 const LONG: usize = 100_000;
 
 pub async fn beside_pgbench() -> Result<()> {
-    let (fleet, mut targets) = (Fleet::own().await?, Targets::default());
+    let fleet = Fleet::own().await?;
+    let mut targets = Targets::default();
     targets.print_peaks(&fleet, "Memory, idle", 64.0)?;
     let speakers = load::speakers(&fleet.new_tenant().await?, CALLERS, CHATS).await?;
     let entries = async |size: usize| {
@@ -29,7 +30,8 @@ pub async fn beside_pgbench() -> Result<()> {
         anyhow::Ok(size as f64 * rate(CALLERS, call).await?)
     };
 
-    let (mut indexed, mut rounds) = (Vec::new(), Vec::new());
+    let mut indexed = Vec::new();
+    let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
         indexed.push(entries(1).await?);
     }
@@ -52,10 +54,13 @@ pub async fn beside_pgbench() -> Result<()> {
 }
 
 pub async fn beside_langgraph() -> Result<()> {
-    let (python, fleet, mut targets) = (Python::with(&PACKAGES)?, Fleet::own().await?, Targets::default());
+    let python = Python::with(&PACKAGES)?;
+    let fleet = Fleet::own().await?;
+    let mut targets = Targets::default();
     fleet.stop(RETRIEVAL).await?;
     let member = fleet.new_tenant().await?.admin();
-    let (mut ours, mut theirs) = (Vec::new(), Vec::<f64>::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::<f64>::new();
     for _ in 0..ROUNDS {
         let chat = member.chat(&[]).await?;
         for number in 0..TURNS {
@@ -73,11 +78,13 @@ pub async fn beside_langgraph() -> Result<()> {
     for _ in 0..TURNS {
         checks.push(milliseconds(health.check(HealthCheckRequest::default())).await?);
     }
-    let (check, insert) = (median(checks.into_iter()), 1000.0 / load::pgbench(&fleet, 1).await?);
+    let check = median(checks.into_iter());
+    let insert = 1000.0 / load::pgbench(&fleet, 1).await?;
     row("a health check, ms", &[check, theirs, check / theirs]);
     row("pgbench's insert, mean ms", &[insert, theirs, insert / theirs]);
 
-    let (long, mut pairs) = (member.chat(&[]).await?, Vec::new());
+    let long = member.chat(&[]).await?;
+    let mut pairs = Vec::new();
     for first in (0..LONG).step_by(1000) {
         append(&member, &long, first, 1000).await?;
     }

@@ -44,7 +44,8 @@ pub async fn run() -> Result<()> {
     let mut lost = Vec::new();
     for set in ["tuning", "later"] {
         let file = folder.join(format!("{set}.jsonl"));
-        let (questions, file) = (data::read_lines::<Question>(&file)?, file.display().to_string());
+        let questions = data::read_lines::<Question>(&file)?;
+        let file = file.display().to_string();
         let mut figures = Vec::new();
         for (_, flags) in WAYS {
             let answers = fleet.run(&[&["search", "--limit", "10", "--queries", &file], flags].concat()).await?;

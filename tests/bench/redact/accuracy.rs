@@ -25,7 +25,8 @@ struct Label {
 }
 
 pub fn measure(labelled: &[Labelled], presidio: &Presidio, targets: &mut Targets) -> Result<()> {
-    let (policy, texts) = (Policy::all_kinds(), Vec::from_iter(labelled.iter().map(|one| one.text.clone())));
+    let policy = Policy::all_kinds();
+    let texts = Vec::from_iter(labelled.iter().map(|one| one.text.clone()));
     let find = |text: &String| -> Vec<Found> {
         policy.redact(text).spans().map(|span| (span.name.to_owned(), span.range.start, span.range.end)).collect()
     };
@@ -50,7 +51,8 @@ pub fn measure(labelled: &[Labelled], presidio: &Presidio, targets: &mut Targets
 /// Scores findings against labels. A finding is right if it overlaps a label of its kind. A label is found only if one
 /// such finding covers all of it.
 fn score(labelled: &[Labelled], found: &[Vec<Found>], counts: impl Fn(&str) -> bool) -> (usize, f64, f64) {
-    let (mut right, mut recalled) = (Vec::new(), Vec::new());
+    let mut right = Vec::new();
+    let mut recalled = Vec::new();
     for (Labelled { text, labels }, found) in labelled.iter().zip(found) {
         let is_at = |label: &Label, (kind, start, end): &Found, whole: bool| {
             let mut places = text.match_indices(&label.value).map(|(at, value)| (at, at + value.len()));

@@ -32,7 +32,8 @@ pub fn measure(presidio: &Presidio) -> Result<()> {
     let [in_crates, in_python, in_logs] = [&crates, &python, &logs].map(|part| bytes(part) as f64 / MB as f64);
 
     let (mut report, path) = NamedTempFile::with_prefix("custody-redact-findings-")?.keep()?;
-    let (policy, mut counts) = (Policy::all_kinds(), BTreeMap::<Kind, usize>::new());
+    let policy = Policy::all_kinds();
+    let mut counts = BTreeMap::<Kind, usize>::new();
     for text in [crates, python, logs].iter().flatten() {
         for span in policy.redact(text).spans() {
             *counts.entry(span.kind).or_default() += 1;

@@ -18,7 +18,8 @@ const LEAST_SPEEDUP: f64 = 150.0;
 const MB: usize = 1_000_000;
 
 pub fn run() -> Result<()> {
-    let (presidio, mut targets) = (Presidio::install()?, Targets::default());
+    let presidio = Presidio::install()?;
+    let mut targets = Targets::default();
     if let Some(folder) = data::folder("pii", "redact: accuracy") {
         let labelled: Vec<Labelled> = data::read_lines(&folder.join("texts.jsonl"))?;
         accuracy::measure(&labelled, &presidio, &mut targets)?;

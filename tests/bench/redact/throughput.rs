@@ -14,7 +14,8 @@ const MB_IN_A_ROUND: f64 = 20.0;
 
 /// Joins `lines` into texts, and returns how many times as fast as Presidio Custody is with every kind.
 pub fn measure(name: &str, lines: &[String], presidio: &Presidio) -> Result<f64> {
-    let (joined, mut texts) = (lines.join("\n"), Vec::new());
+    let joined = lines.join("\n");
+    let mut texts = Vec::new();
     let mut rest = joined.as_str();
     while rest.len() >= TEXT_BYTES {
         let (text, after) = rest.split_at(rest.floor_char_boundary(TEXT_BYTES));
@@ -24,7 +25,8 @@ pub fn measure(name: &str, lines: &[String], presidio: &Presidio) -> Result<f64>
     ensure!(!texts.is_empty(), "{name}: there is less than 4 KiB");
     let megabytes = texts.iter().map(String::len).sum::<usize>() as f64 / MB as f64;
     let seconds = |policy: &Policy| {
-        let (started, passes) = (Instant::now(), (MB_IN_A_ROUND / megabytes).ceil());
+        let started = Instant::now();
+        let passes = (MB_IN_A_ROUND / megabytes).ceil();
         for text in (0..passes as usize).flat_map(|_| &texts) {
             black_box(policy.redact(black_box(text)));
         }

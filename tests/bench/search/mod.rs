@@ -40,8 +40,10 @@ fn locomo(figure: &str) -> Result<Option<(Vec<String>, Vec<String>)>> {
 pub async fn beside_mem0() -> Result<()> {
     let Some((mut texts, queries)) = locomo("search")? else { return Ok(()) };
     texts.truncate(FEW);
-    let (python, fleet) = (Python::with(&PACKAGES)?, Fleet::with(|options| options.model = true).await?);
-    let (database, model) = (fleet.database_url("postgres"), custody_local_fleet::install_model(None).await?);
+    let python = Python::with(&PACKAGES)?;
+    let fleet = Fleet::with(|options| options.model = true).await?;
+    let database = fleet.database_url("postgres");
+    let model = custody_local_fleet::install_model(None).await?;
     let mem0 = |task, texts: &[String]| {
         python.run::<Vec<f64>>(
             include_str!("peer.py"),
@@ -53,14 +55,16 @@ pub async fn beside_mem0() -> Result<()> {
     let memories = embedded(saved(&fleet, &texts).await?).await?;
     fleet.sql("VACUUM ANALYZE").await?;
 
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
     for _ in 0..ROUNDS {
         for query in &queries {
             ours.push(time(&memories, query).await?);
         }
         theirs.extend(mem0("search", &queries)?);
     }
-    let ([ours, theirs], mut targets) = ([ours, theirs].map(|times| median(times.into_iter())), Targets::default());
+    let [ours, theirs] = [ours, theirs].map(|times| median(times.into_iter()));
+    let mut targets = Targets::default();
     heading(&format!("A search of {} memories", texts.len()), &["Custody", "mem0", "ratio", "at most"]);
     targets.print("median, ms", &[ours, theirs], ours / theirs, 0.7);
     targets.check()
@@ -70,13 +74,15 @@ pub async fn beside_mem0() -> Result<()> {
 pub async fn at_scale() -> Result<()> {
     let Some((messages, queries)) = locomo("scale")? else { return Ok(()) };
     let sentences = messages.iter().flat_map(|message| message.split_inclusive(['.', '!', '?'])).map(str::trim);
-    let (sentences, mut random) = (Vec::from_iter(sentences.filter(|one| one.len() > 20)), StdRng::seed_from_u64(1));
+    let sentences = Vec::from_iter(sentences.filter(|one| one.len() > 20));
+    let mut random = StdRng::seed_from_u64(1);
     let texts = Vec::from_iter((0..MANY).map(|_| Vec::from_iter(sentences.sample(&mut random, 2).copied()).join(" ")));
     let fleets =
         [Fleet::with(|options| options.model = true).await?, Fleet::with(|options| options.model = true).await?];
     let few = embedded(saved(&fleets[0], &texts[..FEW]).await?).await?;
     let bystander = embedded(saved(&fleets[1], &texts[..FEW]).await?).await?;
-    let (backlog, mut busy) = (saved(&fleets[1], &texts).await?, Vec::new());
+    let backlog = saved(&fleets[1], &texts).await?;
+    let mut busy = Vec::new();
     for query in &queries {
         busy.push(time(&bystander, query).await?);
     }
@@ -94,14 +100,14 @@ pub async fn at_scale() -> Result<()> {
     let mut missed = Vec::new();
     for query in &queries {
         // A search with a filter is exact.
-        let (graph, all) =
-            (ask(query, SearchMode::Vector), MemoryFilter { min_importance: Some(0.0), ..Default::default() });
+        let graph = ask(query, SearchMode::Vector);
+        let all = MemoryFilter { min_importance: Some(0.0), ..Default::default() };
         let exact = many.found(rpb::SearchMemoriesRequest { filter: Some(all), ..graph.clone() }).await?;
         let near = HashSet::<String>::from_iter(many.found(graph).await?);
         missed.push(100.0 * exact.iter().filter(|text| !near.contains(*text)).count() as f64 / exact.len() as f64);
     }
-    let ([small, large], mut targets) =
-        ([0, 1].map(|side| median(times.iter().map(|pair| pair[side]))), Targets::default());
+    let [small, large] = [0, 1].map(|side| median(times.iter().map(|pair| pair[side])));
+    let mut targets = Targets::default();
     heading("A search, by the memories in its scope", &["1,000", "100,000", "ratio", "at most"]);
     targets.print("median, ms", &[small, large], large / small, 5.0);
     let busy = median(busy.into_iter());

@@ -26,7 +26,8 @@ const STEPS: [&str; 3] = ["first save", "unchanged save", "restore"];
 const MOST_MIB: f64 = 256.0;
 
 pub async fn run() -> Result<()> {
-    let (home, mut targets) = (TempDir::new()?, Targets::default());
+    let home = TempDir::new()?;
+    let mut targets = Targets::default();
     let install = format!("python3 -m venv venv; venv/bin/pip install --quiet --only-binary :all: {PACKAGES}");
     tree::shell(home.path(), &install).await?;
     beside_restic(&home.path().join("venv"), &mut targets).await?;
@@ -36,8 +37,12 @@ pub async fn run() -> Result<()> {
 }
 
 async fn beside_restic(venv: &Path, targets: &mut Targets) -> Result<()> {
-    let (restic, fleet, s3_fleet) = (Restic::install().await?, Fleet::own().await?, Fleet::snapshots(true, "").await?);
-    let (mut theirs, mut ours, mut on_s3) = (Vec::new(), Vec::new(), Vec::new());
+    let restic = Restic::install().await?;
+    let fleet = Fleet::own().await?;
+    let s3_fleet = Fleet::snapshots(true, "").await?;
+    let mut theirs = Vec::new();
+    let mut ours = Vec::new();
+    let mut on_s3 = Vec::new();
     for _ in 0..ROUNDS {
         theirs.push(restic.round(venv).await?);
         ours.push(Custody(&fleet).round(venv).await?);
@@ -46,7 +51,8 @@ async fn beside_restic(venv: &Path, targets: &mut Targets) -> Result<()> {
 
     let sizes = tree::paths(venv)?.into_iter().filter_map(|path| venv.join(path).symlink_metadata().ok());
     let sizes: Vec<_> = sizes.filter(fs::Metadata::is_file).map(|file| file.len()).collect();
-    let (count, megabytes) = (sizes.len(), sizes.iter().sum::<u64>() / 1_000_000);
+    let count = sizes.len();
+    let megabytes = sizes.iter().sum::<u64>() / 1_000_000;
     let title = format!("A virtual environment of {count} files and {megabytes} MB, median of {ROUNDS}");
     heading(&title, &["(MinIO)", "custody", "restic", "ratio", "at most"]);
     let mut compare = |name: &str, most, figure: &dyn Fn(&Round) -> f64| {
@@ -62,7 +68,8 @@ async fn beside_restic(venv: &Path, targets: &mut Targets) -> Result<()> {
 }
 
 async fn one_huge_file(targets: &mut Targets) -> Result<()> {
-    let (folder, fleet) = (TempDir::new()?, Fleet::own().await?);
+    let folder = TempDir::new()?;
+    let fleet = Fleet::own().await?;
     let mut file = File::create(folder.path().join("huge"))?;
     (0..5000).try_for_each(|seed| file.write_all(&tree::noise(seed, 1_000_000)))?;
     let round = Custody(&fleet).round(folder.path()).await?;
@@ -84,9 +91,11 @@ fn memory(title: &str, fleet: &Fleet, rounds: &[Round], targets: &mut Targets) -
 }
 
 async fn many_files(targets: &mut Targets) -> Result<()> {
-    let (fleet, mut sizes) = (Fleet::own().await?, Vec::new());
+    let fleet = Fleet::own().await?;
+    let mut sizes = Vec::new();
     for count in [10_000, 100_000] {
-        let (folder, mut rounds) = (TempDir::new()?, Vec::new());
+        let folder = TempDir::new()?;
+        let mut rounds = Vec::new();
         for number in 0..count {
             let inner = folder.path().join((number / 100).to_string());
             fs::create_dir_all(&inner)?;

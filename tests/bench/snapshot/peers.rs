@@ -34,7 +34,8 @@ async fn tools() -> Result<&'static PathBuf> {
 }
 
 async fn measure(program: &Path, arguments: &[&str], folder: &Path) -> Result<Run> {
-    let (report, mut time) = (NamedTempFile::new()?, Command::new(tools().await?.join("time")));
+    let report = NamedTempFile::new()?;
+    let mut time = Command::new(tools().await?.join("time"));
     time.args(["--format=%M", "--output"]).arg(report.path()).arg(program).args(arguments).current_dir(folder);
     // So that no run pays for the writes of the one before it.
     nix::unistd::sync();
@@ -49,7 +50,8 @@ pub struct Custody<'a>(pub &'a Fleet);
 
 impl Custody<'_> {
     pub async fn round(&self, folder: &Path) -> Result<Round> {
-        let (sandbox, dir) = (Sandbox::new(self.0).await?, self.0.dir().display().to_string());
+        let sandbox = Sandbox::new(self.0).await?;
+        let dir = self.0.dir().display().to_string();
         let run = async |verb, folder| {
             let who = ["--dir", &dir, "--tenant", &sandbox.tenant.name, "--as", "owner", "--chat", &sandbox.chat];
             measure(&program(), &[&["snapshot", verb, "."], &who[..]].concat(), folder).await
@@ -79,7 +81,8 @@ impl Restic {
     }
 
     pub async fn round(&self, folder: &Path) -> Result<Round> {
-        let (home, target) = (self.init().await?, TempDir::new()?);
+        let home = self.init().await?;
+        let target = TempDir::new()?;
         let steps = [
             self.run(&home, &["backup", "."], folder).await?,
             self.run(&home, &["backup", "."], folder).await?,

@@ -23,8 +23,9 @@ async fn secrets(cluster: &Cluster) -> Result<BTreeMap<String, Value>> {
 #[tokio::test]
 async fn one_install_gives_a_fleet_that_takes_the_tour_and_keeps_its_data_through_an_upgrade() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (node, helm, provider) =
-        (Node::new(&cluster).await?, cluster.helm(NAMESPACE)?, Api::cleartext("127.0.0.1").await?);
+    let node = Node::new(&cluster).await?;
+    let helm = cluster.helm(NAMESPACE)?;
+    let provider = Api::cleartext("127.0.0.1").await?;
     node.network.add_host("provider.test", 8080, End::host("203.0.113.7"), provider.url["http://".len()..].parse()?);
     let values = Values::of("evaluation");
     let cron_job = format!("/apis/batch/v1/namespaces/{NAMESPACE}/cronjobs/custody-clean-up");

@@ -27,8 +27,9 @@ async fn provide_stores(cluster: &Cluster, node: &Node) -> Result<Value> {
 
     let secret =
         async |name: &str| decoded(&cluster.api.get(&format!("/api/v1/namespaces/stores/secrets/{name}")).await?);
-    let (ca, minio, base) =
-        (secret("custody-ca").await?, secret("custody-minio").await?, format!("/api/v1/namespaces/{NAMESPACE}"));
+    let ca = secret("custody-ca").await?;
+    let minio = secret("custody-minio").await?;
+    let base = format!("/api/v1/namespaces/{NAMESPACE}");
     let trusted = json!({ "metadata": { "name": "stores-ca" }, "data": { "ca.crt": ca["ca.crt"] } });
     cluster.api.create(&format!("{base}/configmaps"), trusted).await?;
     let credentials = json!({ "metadata": { "name": "custody-objects" }, "stringData": minio });
@@ -86,8 +87,10 @@ async fn add_workload(cluster: &Cluster, app: &str) -> Result<()> {
 async fn clients_take_the_tour_of_a_production_fleet_whose_policies_allow_just_the_calls_that_it_makes() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.add_custom_kinds().await?;
-    let (node, helm) = (Node::new(&cluster).await?, cluster.helm(NAMESPACE)?);
-    let (provider, collector) = (Api::cleartext("127.0.0.1").await?, Collector::start()?);
+    let node = Node::new(&cluster).await?;
+    let helm = cluster.helm(NAMESPACE)?;
+    let provider = Api::cleartext("127.0.0.1").await?;
+    let collector = Collector::start()?;
     let listens = |url: &str| url["http://".len()..].parse();
     node.network.add_host("provider.test", 8080, End::host("203.0.113.7"), listens(&provider.url)?);
     node.network.add_host("collector.test", 4317, End::host("10.20.5.1"), listens(collector.url())?);

@@ -22,10 +22,12 @@ async fn journal(cluster: &Cluster) -> Result<Value> {
 async fn a_release_installs_upgrades_and_rolls_back_under_restricted_pod_security() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.add_custom_kinds().await?;
-    let (helm, pods) = (cluster.helm(NAMESPACE)?, format!("/api/v1/namespaces/{NAMESPACE}/pods"));
+    let helm = cluster.helm(NAMESPACE)?;
+    let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods");
 
     helm.chart("install custody", &Values::of("production")).await?;
-    let (first_jobs, first_journal) = (jobs(&cluster).await?, journal(&cluster).await?);
+    let first_jobs = jobs(&cluster).await?;
+    let first_journal = journal(&cluster).await?;
     assert_eq!(first_jobs.len(), SERVICES.len());
     eventually("the autoscaler sets its minimum", async || {
         Ok((journal(&cluster).await?["replicas"] == 2).then_some(()))

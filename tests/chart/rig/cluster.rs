@@ -31,8 +31,11 @@ pub struct Cluster {
 impl Cluster {
     /// It has the namespace of the release, and `assistant` for clients.
     pub async fn start() -> Result<Self> {
-        let (folder, loopback, token) = (tempfile::tempdir()?, Loopback::claim()?, Uuid::new_v4().to_string());
-        let (path, host) = (folder.path(), loopback.address(0, 1));
+        let folder = tempfile::tempdir()?;
+        let loopback = Loopback::claim()?;
+        let token = Uuid::new_v4().to_string();
+        let path = folder.path();
+        let host = loopback.address(0, 1);
         let certify = format!(
             "req -x509 -config /dev/null -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key -out certificate
              -subj /CN=apiserver -addext subjectAltName=IP:{host},DNS:kubernetes.default.svc"
@@ -68,7 +71,8 @@ impl Cluster {
              --root-ca-file=certificate --kube-api-qps=200 --horizontal-pod-autoscaler-sync-period=2s
              --controllers={CONTROLLERS}"
         );
-        let (mut etcd, mut apiserver) = (Server::start(path, &etcd).await?, Server::start(path, &apiserver).await?);
+        let mut etcd = Server::start(path, &etcd).await?;
+        let mut apiserver = Server::start(path, &apiserver).await?;
         let client = Client::builder().no_proxy().tls_certs_only([Certificate::from_pem(&fs::read(certificate)?)?]);
         let api = Api { client: client.build()?, address: (host, 6443).into(), token };
         eventually("the API server is ready", async || {
@@ -160,7 +164,8 @@ impl Api {
             request = request.header("content-type", form).body(body.to_string());
         }
         let response = request.send().await?;
-        let (status, text) = (response.status(), response.text().await?);
+        let status = response.status();
+        let text = response.text().await?;
         if status == StatusCode::NOT_FOUND && !creates {
             return Ok(Value::Null);
         }

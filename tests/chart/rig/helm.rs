@@ -106,7 +106,8 @@ impl Helm {
 
     /// For a command that takes the chart and values.
     pub async fn chart(&self, line: &str, values: &Values) -> Result<String> {
-        let (mut helm, chart) = (self.command(line).await?, source("helm/custody"));
+        let chart = source("helm/custody");
+        let mut helm = self.command(line).await?;
         helm.arg(&chart).arg("--values").arg(chart.join(Path::new(values.profile).with_extension("yaml")));
         for (index, changes) in values.changes.iter().enumerate() {
             let file = self.home.path().join(format!("{index}.json"));

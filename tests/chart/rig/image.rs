@@ -41,7 +41,9 @@ pub fn target_of(image: &str) -> Option<&str> {
 
 /// Returns the image of each target, made from the tests' builds of the programs.
 pub async fn build_all(folder: &Path) -> Result<HashMap<String, Image>> {
-    let (programs, mut stages, mut images) = (folder.join("programs"), stages()?, HashMap::new());
+    let programs = folder.join("programs");
+    let mut stages = stages()?;
+    let mut images = HashMap::new();
     fs::create_dir_all(&programs)?;
     symlink(custody_tests::program(), programs.join("custody"))?;
     for service in SERVICES {

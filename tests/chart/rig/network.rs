@@ -81,7 +81,8 @@ impl Network {
     /// Writes its hosts file.
     pub fn add_pod(&self, pod: &Value, hosts: &Path) -> Result<Place> {
         let mut state = self.0.lock().unwrap();
-        let (index, mut hosts) = (state.members.len(), File::create(hosts)?);
+        let index = state.members.len();
+        let mut hosts = File::create(hosts)?;
         writeln!(hosts, "127.0.0.1 localhost")?;
         state.members.push(Member { pod: pod.clone(), hosts, ready: false, connections: 0 });
         let place = Place { index, listens: state.listens(index)?, name: format!("pod-{index}.test") };
@@ -176,7 +177,10 @@ impl State {
         let target = &self.targets[to];
         let (index, port) = match &target.behind {
             Behind::Host(end, address) => {
-                let (name, end, port, address) = (target.name.clone(), end.clone(), target.port, *address);
+                let name = target.name.clone();
+                let end = end.clone();
+                let port = target.port;
+                let address = *address;
                 return self.admit(from, name, &end, port).then_some(address);
             }
             Behind::Pod(index) => (*index, target.port),
@@ -192,7 +196,8 @@ impl State {
         };
         self.members[index].connections += 1;
         let pod = &self.members[index].pod;
-        let (name, end) = (pod.component().to_owned(), End::pod(pod.namespace(), pod));
+        let name = pod.component().to_owned();
+        let end = End::pod(pod.namespace(), pod);
         self.admit(from, name, &end, port).then_some((self.listens(index).ok()?, port).into())
     }
 

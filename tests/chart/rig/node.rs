@@ -39,7 +39,8 @@ pub struct Node {
 
 impl Node {
     pub async fn new(cluster: &Cluster) -> Result<Self> {
-        let (folder, api) = (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?, cluster.api.clone());
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let api = cluster.api.clone();
         let network = Network::new(cluster.loopback.clone());
         network.add_host("kubernetes.default.svc", 443, End::host("10.0.0.1"), api.address);
         let images = image::build_all(&folder.path().join("images")).await?;
@@ -48,7 +49,8 @@ impl Node {
 
     /// Runs pods for as long as `test` takes.
     pub async fn during(&self, test: impl Future<Output = Result<()>>) -> Result<()> {
-        let (mut pods, mut wanted) = (FuturesUnordered::new(), HashMap::new());
+        let mut pods = FuturesUnordered::new();
+        let mut wanted = HashMap::new();
         let (arrivals, mut arrived) = tokio::sync::mpsc::unbounded_channel();
         let watch = async {
             loop {
@@ -102,7 +104,8 @@ impl Node {
     }
 
     async fn run(&self, pod: &Value, mut kept: watch::Receiver<()>) -> Result<()> {
-        let (uid, spec) = (pod["metadata"]["uid"].text(), &pod["spec"]);
+        let uid = pod["metadata"]["uid"].text();
+        let spec = &pod["spec"];
         let path = format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name());
         let binding = json!({ "metadata": { "name": pod.name() }, "target": { "name": "node" } });
         if self.api.create(&format!("{path}/binding"), binding).await.is_err() {
@@ -120,7 +123,8 @@ impl Node {
         let place = self.network.add_pod(pod, &folder.join("hosts"))?;
         let image = image::target_of(spec["containers"][0]["image"].text()).and_then(|target| self.images.get(target));
         let container = Container::prepare(&self.api, pod, image.context("no such image")?, place, &folder).await?;
-        let (container, serves) = (Arc::new(container), spec["restartPolicy"] == "Always");
+        let container = Arc::new(container);
+        let serves = spec["restartPolicy"] == "Always";
         let mut child = container.start()?;
 
         let probe = async {

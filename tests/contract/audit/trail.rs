@@ -18,7 +18,8 @@ fn actions(events: &[Event]) -> Vec<Action> {
 #[tokio::test]
 async fn the_trail_has_each_change_of_access_and_never_says_who_had_it() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat(&["hello"]).await?;
     let first = owner.share_conversation(&chat, "guest", Role::Contributor).await?;
     let mut watch = guest.watch_entries(&chat, None).await?;
@@ -55,7 +56,9 @@ async fn the_trail_has_each_change_of_access_and_never_says_who_had_it() -> Resu
 #[tokio::test]
 async fn denials_and_administrators_reads_are_recorded() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, stranger, admin) = (tenant.member("owner"), tenant.member("stranger"), tenant.admin());
+    let owner = tenant.member("owner");
+    let stranger = tenant.member("stranger");
+    let admin = tenant.admin();
     let chat = owner.chat(&[]).await?;
     stranger.say(&chat, "let me in").await.refusal();
     stranger.searchable(&chat).await.unwrap_err();
@@ -89,7 +92,8 @@ async fn the_trail_is_queried_by_time_and_in_pages() -> Result<()> {
     }
     let events = tenant.events(about(&chat), 7).await?;
 
-    let (start_time, end_time) = (events[1].occur_time, events[6].occur_time);
+    let start_time = events[1].occur_time;
+    let end_time = events[6].occur_time;
     let request = ListEventsRequest { start_time, end_time, page_size: 2, ..about(&chat) };
     let mut found: Vec<_> = tenant.admin().list_events(request).try_collect().await?;
 
@@ -101,7 +105,8 @@ async fn the_trail_is_queried_by_time_and_in_pages() -> Result<()> {
 #[tokio::test]
 async fn an_event_is_stored_once_and_no_field_of_it_takes_text() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let (tenant, journal) = (fleet.new_tenant().await?, fleet.config("journal"));
+    let tenant = fleet.new_tenant().await?;
+    let journal = fleet.config("journal");
     let trail = TrailIntakeServiceClient::new(journal.channel(&journal.audit_url)?);
     let record = async |events| {
         trail.clone().record_events(RecordEventsRequest { events }).await.map(|reply| reply.into_inner())

@@ -26,8 +26,8 @@ impl Trail {
             chat = self.tenant.admin().chat(&[]).await?;
         }
         let filter = custody_proto::audit::v1::ListEventsRequest { resource_id: chat, ..Default::default() };
-        let (last, keys) =
-            (self.tenant.events(filter, 1).await?[0].position as u64, Keys::new(std::slice::from_ref(&self.key))?);
+        let last = self.tenant.events(filter, 1).await?[0].position as u64;
+        let keys = Keys::new(std::slice::from_ref(&self.key))?;
         let served = eventually("a checkpoint covers them", async || {
             Ok(keys
                 .open(&self.tenant.governance().get_checkpoint().await?.checkpoint)
@@ -124,7 +124,8 @@ async fn the_live_trail_fails_once_its_table_is_edited() -> Result<()> {
 #[tokio::test]
 async fn expiry_takes_a_prefix_and_the_tree_still_proves_inclusion_and_consistency() -> Result<()> {
     let trail = Trail::new().await?;
-    let (old, governance) = (trail.grow().await?, trail.tenant.governance());
+    let old = trail.grow().await?;
+    let governance = trail.tenant.governance();
     trail.tenant.retain(|policy| (policy.audit, policy.audit_floor) = (order::SECOND, order::SECOND)).await?;
     let expiry = eventually("the events are a second old", async || {
         Ok(Some(trail.tenant.preview().await?)

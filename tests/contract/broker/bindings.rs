@@ -14,7 +14,8 @@ fn header(name: &str, value: &str) -> Vec<bpb::Header> {
 #[tokio::test]
 async fn a_binding_serves_any_request_to_its_paths_for_a_granted_worker_and_for_retrieval() -> Result<()> {
     let room = run::Room::new(Fleet::shared_with_vault().await?).await?;
-    let (api, tenant) = (Api::start(room.fleet).await?, &room.tenant);
+    let api = Api::start(room.fleet).await?;
+    let tenant = &room.tenant;
     let model = tenant.operator.put_binding(&tenant.name, api.binding("model"), Some(bearer("provider-key"))).await?;
     let other = tenant.operator.put_binding(&tenant.name, api.binding("other"), None).await?;
     let claim = room.turn(&[run::allow(run::Kind::ModelBinding, &model.id, &[run::Invoke])]).await?;
@@ -95,7 +96,8 @@ async fn no_request_leaves_a_bindings_paths_or_steers_its_connection() -> Result
 #[tokio::test]
 async fn putting_a_binding_again_replaces_its_secret_and_deleting_it_destroys_that() -> Result<()> {
     let desk = Desk::shared().await?;
-    let (operator, name) = (&desk.tenant.operator, &desk.tenant.name);
+    let operator = &desk.tenant.operator;
+    let name = &desk.tenant.name;
     let first = operator.put_binding(name, desk.api.binding("model"), Some(bearer("first-key"))).await?;
     desk.owner.call_binding(at(&first, "/v1")).await?;
 
@@ -114,7 +116,8 @@ async fn putting_a_binding_again_replaces_its_secret_and_deleting_it_destroys_th
 #[tokio::test]
 async fn a_source_uses_a_binding_only_if_the_operator_lets_it_and_only_at_its_destination() -> Result<()> {
     let desk = Desk::shared().await?;
-    let (tenant, other) = (&desk.tenant, Api::start(desk.fleet).await?);
+    let tenant = &desk.tenant;
+    let other = Api::start(desk.fleet).await?;
     let put = async |serves_sources| {
         tenant
             .operator
@@ -131,8 +134,8 @@ async fn a_source_uses_a_binding_only_if_the_operator_lets_it_and_only_at_its_de
 
     put(true).await?;
 
-    let (here, elsewhere) =
-        (approve_all(tenant, source(&desk.api)).await?.1, approve_all(tenant, source(&other)).await?.1);
+    let here = approve_all(tenant, source(&desk.api)).await?.1;
+    let elsewhere = approve_all(tenant, source(&other)).await?.1;
     call(&desk.owner, request(&here["getItem"], None), ITEM).await?;
     assert_eq!(desk.api.last().header("authorization"), "Bearer tenant-key");
     let refusal = call(&desk.owner, request(&elsewhere["getItem"], None), ITEM).await.reason();

@@ -31,7 +31,8 @@ async fn a_request_id_names_one_call_and_a_repeat_voids_the_last_token() -> Resu
     let reserve = async |operation, credential| {
         desk.owner.reserve_call(named("order 1", desk.request(operation, credential))).await
     };
-    let (first, second) = (reserve("createItem", None).await?, reserve("createItem", None).await?);
+    let first = reserve("createItem", None).await?;
+    let second = reserve("createItem", None).await?;
     assert_eq!(reserve("placeOrder", None).await.reason(), Reason::RequestIdReused);
     assert_eq!(reserve("createItem", ONCE).await.reason(), Reason::RequestIdReused);
 
@@ -48,7 +49,8 @@ async fn a_request_id_names_one_call_and_a_repeat_voids_the_last_token() -> Resu
 async fn a_receipt_is_committed_before_the_call_and_holds_nothing_of_it() -> Result<()> {
     let desk = Desk::shared().await?;
     desk.api.hang();
-    let (reserved, owner) = (desk.enter("createItem", bearer("xylo-token")).await?, desk.owner.clone());
+    let reserved = desk.enter("createItem", bearer("xylo-token")).await?;
+    let owner = desk.owner.clone();
     let id = receipt_id(&reserved);
     let caller = tokio::spawn(async move { owner.invoke_call(&reserved, r#"{"body": {"name": "xylo-name"}}"#).await });
     desk.api.has_seen(1).await?;
@@ -150,7 +152,8 @@ async fn a_write_that_found_no_server_can_be_sent_again() -> Result<()> {
 #[tokio::test]
 async fn what_is_revoked_after_a_reservation_stops_its_call() -> Result<()> {
     let desk = Desk::shared().await?;
-    let (admin, operation) = (desk.tenant.admin(), &desk.operations["createItem"]);
+    let admin = desk.tenant.admin();
+    let operation = &desk.operations["createItem"];
     let reserved = desk.owner.reserve_call(request(operation, None)).await?;
     let refusal = async || desk.owner.invoke_call(&reserved, NEW_ITEM).await.reason();
 
@@ -187,7 +190,8 @@ async fn a_worker_calls_within_its_grant_and_its_successor_learns_what_was_done(
     let room = run::Room::new(Fleet::shared_with_vault().await?).await?;
     let api = Api::start(room.fleet).await?;
     let (_, operations) = approve_all(&room.tenant, api.source()).await?;
-    let (create, get) = (&operations["createItem"], &operations["getItem"]);
+    let create = &operations["createItem"];
+    let get = &operations["getItem"];
     let credential = remember(&room.owner, &[create, get], bearer("t0ken")).await?;
     let own = call(&room.owner, request(get, None), ITEM).await?.receipt;
     let allowance = pb::Allowance {

@@ -44,9 +44,11 @@ async fn a_client_certificate_opens_mutual_tls_for_its_own_calls_alone() -> Resu
     let guarded = Api::secure(desk.fleet, true).await?;
     let (_, operations) =
         approve_all(&desk.tenant, bpb::Source { server_url: guarded.url.clone(), ..desk.api.source() }).await?;
-    let (operation, files) = (&operations["getItem"], desk.fleet.issue("client", &[])?);
+    let operation = &operations["getItem"];
+    let files = desk.fleet.issue("client", &[])?;
     let pair = |key| {
-        let (chain, key) = (std::fs::read_to_string(&files.certificate)?, Some(std::fs::read_to_string(key)?.into()));
+        let chain = std::fs::read_to_string(&files.certificate)?;
+        let key = Some(std::fs::read_to_string(key)?.into());
         Result::<_>::Ok(secret(Kind::ClientCertificate(bpb::ClientCertificate { chain, key })))
     };
     let credential = remember(&desk.owner, &[operation], pair(&files.key)?).await?;
@@ -106,7 +108,8 @@ async fn a_credential_serves_only_its_owner_its_operations_and_its_destinations(
     let desk = Desk::shared().await?;
     let other_api = Api::start(desk.fleet).await?;
     let (_, elsewhere) = approve_all(&desk.tenant, other_api.source()).await?;
-    let (own, foreign) = (&desk.operations["getItem"], &elsewhere["getItem"]);
+    let own = &desk.operations["getItem"];
+    let foreign = &elsewhere["getItem"];
     let bounds = bpb::Credential {
         destinations: vec![format!("{}/", desk.api.url)],
         operation_ids: vec![own.id.clone(), foreign.id.clone()],
@@ -173,7 +176,8 @@ async fn a_secret_that_cannot_be_sent_is_refused_and_not_quoted() -> Result<()> 
 fn no_response_has_a_field_that_could_hold_a_secret() -> Result<()> {
     let pool = prost_reflect::DescriptorPool::decode(custody_proto::DESCRIPTORS)?;
     let reaches_secret = |message: prost_reflect::MessageDescriptor| {
-        let (mut open, mut seen) = (vec![message], std::collections::HashSet::new());
+        let mut open = vec![message];
+        let mut seen = std::collections::HashSet::new();
         while let Some(message) = open.pop() {
             if seen.insert(message.name().to_owned()) {
                 open.extend(message.fields().filter_map(|field| field.kind().as_message().cloned()));

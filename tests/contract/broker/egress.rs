@@ -5,7 +5,8 @@ use custody_tests::{api::*, desk::*, *};
 #[tokio::test]
 async fn no_call_document_or_token_request_goes_to_an_address_that_is_not_allowed() -> Result<()> {
     let desk = Desk::shared().await?;
-    let (inside, plain) = (std::net::TcpListener::bind("127.0.0.2:0")?, Api::cleartext("127.0.0.1").await?);
+    let inside = std::net::TcpListener::bind("127.0.0.2:0")?;
+    let plain = Api::cleartext("127.0.0.1").await?;
     inside.set_nonblocking(true)?;
     let port = inside.local_addr()?.port();
     let hosts = ["inside.test", "127.0.0.2", "0x7f.2", "[::ffff:127.0.0.2]"];
@@ -42,7 +43,8 @@ async fn no_call_document_or_token_request_goes_to_an_address_that_is_not_allowe
 
 #[tokio::test]
 async fn an_operator_can_name_one_cleartext_origin_that_is_not_public() -> Result<()> {
-    let (named, neighbour) = (Api::cleartext("127.0.0.2").await?, Api::cleartext("127.0.0.2").await?);
+    let named = Api::cleartext("127.0.0.2").await?;
+    let neighbour = Api::cleartext("127.0.0.2").await?;
     let by_name = |api: &Api| api.url.replace("127.0.0.2", "inside.test");
     let fleet = Fleet::with(|options| options.origins = vec![by_name(&named)]).await?;
     let tenant = fleet.new_tenant().await?;

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 #[tokio::test]
 async fn ten_calls_on_two_replicas_with_an_expired_token_cause_one_refresh() -> Result<()> {
     let desk = Desk::shared().await?;
-    let (issuer, members) = (Api::issuer(desk.fleet).await?, [desk.owner.clone(), desk.owner_elsewhere().await?]);
+    let issuer = Api::issuer(desk.fleet).await?;
+    let members = [desk.owner.clone(), desk.owner_elsewhere().await?];
     let expired = (Some("access-0".into()), Some(std::time::UNIX_EPOCH.into()));
     let client = bpb::OAuth {
         refresh_token: Some("refresh-0".into()),
@@ -90,7 +91,8 @@ fn proof(seen: &Seen) -> (Value, Value) {
     let part = |index| {
         serde_json::from_slice::<Value>(&BASE64.decode(signed.split('.').nth(index).unwrap()).unwrap()).unwrap()
     };
-    let (header, claims) = (part(0), part(1));
+    let header = part(0);
+    let claims = part(1);
     assert!(header["typ"] == "dpop+jwt" && header["alg"] == "ES256" && header["jwk"]["d"].is_null());
     let [x, y] = ["x", "y"].map(|name| BASE64.decode(header["jwk"][name].as_str().unwrap()).unwrap());
     let key = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, [vec![4], x, y].concat());
@@ -120,7 +122,8 @@ async fn dpop_proves_each_request_with_one_key_and_answers_a_nonce_without_repea
 
     assert_eq!(desk.call_with(&credential, "getItem", r#"{"id": "7", "tags": ["a"]}"#).await?.status, 200);
 
-    let ((issuers_key, asked), (key, claims)) = (proof(&issuer.last()), proof(&desk.api.last()));
+    let (issuers_key, asked) = proof(&issuer.last());
+    let (key, claims) = proof(&desk.api.last());
     assert_eq!((key, desk.api.last().header("authorization")), (issuers_key, "DPoP bound-token"));
     assert_eq!(
         (&asked["htm"], &asked["htu"], &asked["ath"]),

@@ -27,7 +27,8 @@ async fn no_form_of_an_echoed_secret_reaches_the_result() -> Result<()> {
         utf8_percent_encode(SECRET, NON_ALPHANUMERIC).to_string(),
         SECRET.replace('\\', r"\\").replace('"', "\\\"").replace('/', r"\/"),
     ];
-    let (echo, clean) = (format!("<{}>", forms.join(", ")), format!("<{}>", [MARKER; 4].join(", ")));
+    let echo = format!("<{}>", forms.join(", "));
+    let clean = format!("<{}>", [MARKER; 4].join(", "));
     let mut zlib = ZlibEncoder::new(Vec::new(), Compression::fast());
     zlib.write_all(echo.as_bytes())?;
 
@@ -35,7 +36,8 @@ async fn no_form_of_an_echoed_secret_reaches_the_result() -> Result<()> {
         [("identity", echo.clone().into_bytes()), ("GZIP", gzip(echo.as_bytes())), ("deflate", zlib.finish()?)]
     {
         for size in [1, 1000] {
-            let (echo, body) = (echo.clone(), body.clone());
+            let echo = echo.clone();
+            let body = body.clone();
             desk.api.answer(move |_| {
                 let chunks = stream::iter(Vec::from_iter(body.chunks(size).map(<[u8]>::to_vec)));
                 (

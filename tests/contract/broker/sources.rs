@@ -18,8 +18,10 @@ fn tool(operation: &bpb::Operation) -> bpb::GetToolRequest {
 #[tokio::test]
 async fn only_approved_operations_are_found_and_called_and_each_omission_has_its_reason() -> Result<()> {
     let fleet = Fleet::shared_with_vault().await?;
-    let (api, tenant) = (Api::start(fleet).await?, fleet.new_tenant().await?);
-    let (admin, owner) = (tenant.admin(), tenant.member("owner"));
+    let api = Api::start(fleet).await?;
+    let tenant = fleet.new_tenant().await?;
+    let admin = tenant.admin();
+    let owner = tenant.member("owner");
     let source = admin.register_source(api.source()).await?;
     let first_page = bpb::ListOperationsRequest { source_id: source.id.clone(), page_size: 1, ..Default::default() };
     let page_token = admin.sources().list_operations(first_page.clone()).await?.into_inner().next_page_token;
@@ -74,7 +76,8 @@ async fn a_worker_finds_only_what_its_grant_names() -> Result<()> {
 #[tokio::test]
 async fn an_operation_that_has_changed_needs_a_new_approval_on_every_replica() -> Result<()> {
     let desk = Desk::shared().await?;
-    let (admin, elsewhere) = (desk.tenant.admin(), desk.owner_elsewhere().await?);
+    let admin = desk.tenant.admin();
+    let elsewhere = desk.owner_elsewhere().await?;
     let reserved = elsewhere.reserve_call(desk.request("createItem", None)).await?;
     let mut changed = document();
     changed["components"]["schemas"]["Item"]["properties"]["price"] = json!({ "type": "number" });
@@ -121,7 +124,8 @@ async fn deleting_a_source_ends_discovery_and_leaves_receipts_the_trail_and_secr
 #[tokio::test]
 async fn a_source_that_cannot_be_read_is_refused_or_left_out_alone() -> Result<()> {
     let desk = Desk::shared().await?;
-    let (admin, other) = (desk.tenant.admin(), Api::start(desk.fleet).await?);
+    let admin = desk.tenant.admin();
+    let other = Api::start(desk.fleet).await?;
     other.publish("swagger: '2.0'\npaths:\n  /stock:\n    get: {operationId: countStock}\n");
     let (source, _) = approve_all(&desk.tenant, other.source()).await?;
     assert_eq!(search(&desk.owner, "count").await?, ["countStock"]);
@@ -154,7 +158,8 @@ async fn a_source_that_cannot_be_read_is_refused_or_left_out_alone() -> Result<(
 async fn a_document_is_fetched_again_after_its_lifetime_and_must_fit_in_the_cache() -> Result<()> {
     let settings = "[service]\ndocument_lifetime = '1s'\ndocument_cache_bytes = 4_194_304";
     let fleet = Fleet::overriding(Service::CredentialBroker, settings).await?;
-    let (desk, mut large) = (Desk::new(&fleet).await?, api::document());
+    let desk = Desk::new(&fleet).await?;
+    let mut large = api::document();
     for at in 0..15_000 {
         large["paths"][format!("/more/{at}")] = json!({ "get": { "description": "Gets more. ".repeat(30) } });
     }

@@ -22,7 +22,8 @@ async fn custody(fleet: &Fleet, tenant: &str, line: &str, input: &str) -> Result
 #[tokio::test]
 async fn a_person_registers_approves_remembers_calls_and_settles() -> Result<()> {
     let fleet = Fleet::shared_with_vault().await?;
-    let (api, tenant) = (Api::start(fleet).await?, fleet.new_tenant().await?.name);
+    let api = Api::start(fleet).await?;
+    let tenant = fleet.new_tenant().await?.name;
     let run = async |line: &str, input: &str| custody(fleet, &tenant, line, input).await;
     let json = async |line: &str, input: &str| {
         let (succeeded, out, err) = run(&format!("{line} --json"), input).await?;
@@ -73,7 +74,8 @@ async fn a_person_registers_approves_remembers_calls_and_settles() -> Result<()>
 
 #[tokio::test]
 async fn up_takes_a_binding_from_its_own_environment() -> Result<()> {
-    let (fleet, api) = (Fleet::own().await?, Api::cleartext("127.0.0.1").await?);
+    let fleet = Fleet::own().await?;
+    let api = Api::cleartext("127.0.0.1").await?;
     let binding = format!("model,{}/v1,PROVIDER_KEY,header:x-api-key", api.url);
     let mut up = fleet.command();
     up.args(["up", "--no-model", "--allow", &api.url, "--binding", &binding]);

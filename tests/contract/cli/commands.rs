@@ -10,7 +10,8 @@ fn column(records: &[Value], name: &str) -> Value {
 
 #[tokio::test]
 async fn a_chat_goes_from_creation_to_deletion_by_the_command_line() -> Result<()> {
-    let (fleet, tenant) = (Fleet::shared().await?, uuid::Uuid::new_v4().to_string());
+    let fleet = Fleet::shared().await?;
+    let tenant = uuid::Uuid::new_v4().to_string();
     let run = async |member: &str, arguments: &[&str]| {
         fleet.run(&[&["--tenant", &tenant, "--as", member], arguments].concat()).await
     };

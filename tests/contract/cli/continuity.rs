@@ -36,7 +36,8 @@ async fn a_second_process_gets_the_first_ones_goal_last_failure_and_rules_from_t
 
 #[tokio::test]
 async fn a_person_caches_a_file_records_an_attempt_and_approves_its_lesson() -> Result<()> {
-    let (shell, folder) = (Shell::new().await?, tempfile::tempdir()?);
+    let shell = Shell::new().await?;
+    let folder = tempfile::tempdir()?;
     let chat = shell.run("chat create").await?[0]["id"].as_str().unwrap().to_owned();
     let run = async |line: &str| shell.run(&format!("{line} --project Launch --chat {chat}")).await;
     let path = folder.path().join("notes.txt");

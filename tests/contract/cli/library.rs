@@ -102,11 +102,9 @@ async fn a_person_publishes_collects_and_attaches_and_a_worker_mounts() -> Resul
     shell.write("chart.svg", "<svg/>")?;
     let (chart, prompt) =
         (shell.run("artifact add chart.svg").await?, shell.run("prompt create Draw chart.svg").await?);
-    let (key, collection, chat) = (
-        shell.run(&format!("artifact publish {chart}")).await?,
-        shell.run("collection create All").await?,
-        shell.run("chat create").await?,
-    );
+    let key = shell.run(&format!("artifact publish {chart}")).await?;
+    let collection = shell.run("collection create All").await?;
+    let chat = shell.run("chat create").await?;
     let open = format!("artifact open {key} -o - --as kim");
     assert_eq!(shell.run(&open).await?, "<svg/>");
     let link = shell.each(&format!("artifact links {chart}"), "id").await?.remove(0);

@@ -9,7 +9,8 @@ async fn an_administrator_sets_retention_holds_a_chat_and_erases_a_member() -> R
         fleet.run(&Vec::from_iter(line.split(' ').chain(["--tenant", &tenant.name, "--as", "admin"]))).await
     };
     let id = |rows: Vec<Value>| rows[0]["id"].as_str().unwrap().to_owned();
-    let (chat, old) = (tenant.member("leaver").chat(&["one", "two"]).await?, tenant.admin().chat(&[]).await?);
+    let chat = tenant.member("leaver").chat(&["one", "two"]).await?;
+    let old = tenant.admin().chat(&[]).await?;
 
     let windows = "retention set Conversations=90D traces=12h --forbid-chat-deletion on";
     assert!(run(windows).await.unwrap_err().to_string().contains("--propose"));

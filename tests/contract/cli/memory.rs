@@ -17,7 +17,8 @@ impl Shell {
 
 #[tokio::test]
 async fn a_person_adds_imports_finds_changes_and_cleans_up_memories() -> Result<()> {
-    let (shell, folder) = (Shell::new().await?, tempfile::tempdir()?);
+    let shell = Shell::new().await?;
+    let folder = tempfile::tempdir()?;
     assert!(shell.run("memory list").await.unwrap_err().to_string().contains("--project PROJECT, or --own"));
     let id = shell.add("My_puppy_needs_a_vet. --type lesson --tag pets --meta a=b --expires-in 30d").await?;
     let file = folder.path().join("memories.jsonl");
@@ -66,7 +67,8 @@ async fn a_person_adds_imports_finds_changes_and_cleans_up_memories() -> Result<
 
 #[tokio::test]
 async fn a_filtered_export_has_direct_neighbours_and_no_dangling_link_and_keeps_to_its_project() -> Result<()> {
-    let (shell, folder) = (Shell::new().await?, tempfile::tempdir()?);
+    let shell = Shell::new().await?;
+    let folder = tempfile::tempdir()?;
     let [a, b, c] = [shell.add("alpha --tag chosen").await?, shell.add("beta").await?, shell.add("gamma").await?];
     shell.memory(&format!("link {b} {a} --type supports")).await.and(shell.memory(&format!("link {b} {c}")).await)?;
     shell.run("memory add foreign --tag chosen --project Other").await?;
@@ -97,7 +99,8 @@ async fn a_filtered_export_has_direct_neighbours_and_no_dangling_link_and_keeps_
 
 #[tokio::test]
 async fn an_export_keeps_and_names_each_edited_page_that_it_would_replace_or_prune() -> Result<()> {
-    let (shell, folder) = (Shell::new().await?, tempfile::tempdir()?);
+    let shell = Shell::new().await?;
+    let folder = tempfile::tempdir()?;
     shell.add("alpha --tag chosen").await.and(shell.add("beta").await)?;
     let export = format!("export {}", folder.path().display());
     assert_eq!(shell.memory(&export).await?[0]["kept"], json!([]));

@@ -6,7 +6,10 @@ use tokio::process::Command;
 
 /// Runs a script in which `custody` acts as the owner, and `$chat` is the room's. Returns its lines.
 async fn script(room: &Room<'_>, script: &str) -> Result<Vec<String>> {
-    let (program, dir, tenant, chat) = (program(), room.fleet.dir(), &room.tenant.name, &room.chat);
+    let program = program();
+    let dir = room.fleet.dir();
+    let tenant = &room.tenant.name;
+    let chat = &room.chat;
     let start = format!(
         r#"chat={chat}; custody() {{ {program:?} --dir {dir:?} --tenant {tenant} --as "${{as:-owner}}" "$@"; }}
            field() {{ grep -o "\"$1\":[^,}}]*"; }}"#
@@ -54,7 +57,8 @@ async fn the_commands_schedule_a_task_and_do_its_run() -> Result<()> {
 
 #[tokio::test]
 async fn a_command_that_is_refused_says_why() -> Result<()> {
-    let (room, operation) = (Room::shared().await?, new_id());
+    let room = Room::shared().await?;
+    let operation = new_id();
     let general = "general=$(custody chat create --profile general)";
     let approved = format!("as=admin custody public-search approve {operation}");
     for (before, command, expected) in [

@@ -4,8 +4,12 @@ use tempfile::TempDir;
 
 /// Runs a script in an empty folder, where `snapshot` is the command for this sandbox and `$SANDBOX` is its folder.
 async fn run(sandbox: &Sandbox, script: &str) -> Result<(TempDir, String)> {
-    let (fleet, home) = (Fleet::shared().await?, TempDir::new()?);
-    let (program, dir, tenant, chat) = (program(), fleet.dir(), &sandbox.tenant.name, &sandbox.chat);
+    let fleet = Fleet::shared().await?;
+    let home = TempDir::new()?;
+    let program = program();
+    let dir = fleet.dir();
+    let tenant = &sandbox.tenant.name;
+    let chat = &sandbox.chat;
     let start = format!(
         "export XDG_STATE_HOME=$PWD/state; SANDBOX={:?}; snapshot() {{ {program:?} --dir {dir:?} --tenant {tenant} --as owner snapshot \"$@\" --chat {chat}; }}",
         sandbox.folder()

@@ -12,7 +12,8 @@ fn by(selector: Selector) -> Fetch {
 
 #[tokio::test]
 async fn two_paths_that_redact_alike_never_collide_and_no_digest_is_shared_or_returned() -> Result<()> {
-    let (fleet, project) = (Fleet::shared().await?, Project::shared().await?);
+    let fleet = Fleet::shared().await?;
+    let project = Project::shared().await?;
     let chats = [project.owner.chat(&[]).await?, project.owner.chat(&[]).await?];
     let [work, sibling] = chats.each_ref().map(|chat| project.work().in_conversation(chat));
     let paths = ["/home/kim/notes.txt", "/home/lee/notes.txt"];
@@ -31,7 +32,8 @@ async fn two_paths_that_redact_alike_never_collide_and_no_digest_is_shared_or_re
     assert_eq!(texts(&work, by_path("[REDACTED:path]")).await?, [""; 0]);
     let digests =
         format!("SELECT DISTINCT path_digest FROM retrieval.cache_items WHERE tenant_id = '{}'", project.tenant.id);
-    let (digests, dump) = (fleet.select(&digests).await?, fleet.dump(&project.tenant.id).await?);
+    let digests = fleet.select(&digests).await?;
+    let dump = fleet.dump(&project.tenant.id).await?;
     assert!(digests.len() == 3 && digests.iter().all(|digest| !format!("{returned:?}").contains(digest)));
     assert!(dump.holds("second") && !dump.holds("stale") && !dump.holds("kim"));
     assert_eq!(texts(&work, by(Selector::ItemId(digests[0].clone()))).await?, [""; 0]);
@@ -78,8 +80,8 @@ async fn a_cache_gives_a_region_the_last_error_and_the_decisions_and_redaction_m
 async fn a_cache_is_one_members_and_ends_with_their_access() -> Result<()> {
     let project @ Project { owner, tenant, .. } = &Project::shared().await?;
     let chat = owner.chat_with("colleague", Role::Contributor, &[]).await?;
-    let (work, colleague) =
-        (project.work().in_conversation(&chat), project.work_of("colleague").await?.in_conversation(&chat));
+    let work = project.work().in_conversation(&chat);
+    let colleague = project.work_of("colleague").await?.in_conversation(&chat);
     let id = colleague.cache(file("a.rs", "quokka")).await?.id;
 
     assert_eq!(texts(&colleague, by_path("a.rs")).await?, ["quokka"]);

@@ -4,8 +4,8 @@ use custody_tests::{memory::*, work::*, *};
 async fn a_session_is_distilled_once_into_a_short_memory_that_names_its_events() -> Result<()> {
     let project @ Project { memories, .. } = &Project::shared().await?;
     let session = run::new_id();
-    let (work, colleague) =
-        (project.work().in_session(&session), project.work_of("colleague").await?.in_session(&session));
+    let work = project.work().in_session(&session);
+    let colleague = project.work_of("colleague").await?.in_session(&session);
     let events = vec![
         event(Kind::Goal, "not an activity"),
         failed("cargo test", "pool timed out"),
@@ -43,10 +43,11 @@ async fn a_session_is_distilled_once_into_a_short_memory_that_names_its_events()
 async fn what_a_turn_logged_is_distilled_when_it_ends_however_it_ends() -> Result<()> {
     let room = run::Room::shared().await?;
     let id = room.owner.create_project("Launch").await?.id;
-    let (memories, grant) =
-        (room.owner.project_memories(&id), [run::allow(run::Kind::Memories, &id, &[run::Read, run::Write])]);
+    let memories = room.owner.project_memories(&id);
+    let grant = [run::allow(run::Kind::Memories, &id, &[run::Read, run::Write])];
     for (command, is_completed) in [("make one", true), ("make two", false)] {
-        let (before, claim) = (memories.all(State::Active).await?.len(), room.turn(&grant).await?);
+        let before = memories.all(State::Active).await?.len();
+        let claim = room.turn(&grant).await?;
         claim.member().work_on(&id).log(vec![about(Kind::Command, command)]).await?;
         room.tenant.indexed().await?;
         assert_eq!(memories.all(State::Active).await?.len(), before);

@@ -15,10 +15,11 @@ const STORES: [&str; 5] = ["project_events", "agent_rules", "experiences", "cach
 #[tokio::test]
 async fn erasing_a_member_or_a_conversation_takes_their_work_and_every_summary_and_memory_of_it() -> Result<()> {
     for is_member in [true, false] {
-        let (fleet, project @ Project { owner, tenant, memories, .. }) =
-            (Fleet::shared().await?, &Project::shared().await?);
+        let fleet = Fleet::shared().await?;
+        let project @ Project { owner, tenant, memories, .. } = &Project::shared().await?;
         let leaver = tenant.member("leaver");
-        let (own, theirs) = (owner.chat(&[]).await?, leaver.chat_with("owner", Role::Viewer, &[]).await?);
+        let own = owner.chat(&[]).await?;
+        let theirs = leaver.chat_with("owner", Role::Viewer, &[]).await?;
         let work = project.work().in_conversation(&own);
         leave(&work, "wombat").await?;
         leave(&project.work_of("leaver").await?.in_conversation(&theirs), "quokka").await?;
@@ -45,7 +46,8 @@ async fn erasing_a_member_or_a_conversation_takes_their_work_and_every_summary_a
 
 #[tokio::test]
 async fn deleting_a_project_takes_all_its_work_but_what_a_hold_keeps_until_its_release() -> Result<()> {
-    let (fleet, project @ Project { owner, tenant, id, .. }) = (Fleet::shared().await?, &Project::shared().await?);
+    let fleet = Fleet::shared().await?;
+    let project @ Project { owner, tenant, id, .. } = &Project::shared().await?;
     let held = tenant.member("held");
     leave(&project.work().in_conversation(&owner.chat(&[]).await?), "wombat").await?;
     leave(&project.work_of("held").await?.in_conversation(&held.chat(&[]).await?), "quokka").await?;
@@ -81,7 +83,8 @@ async fn a_tenants_rule_outlasts_its_author_and_erasing_an_entry_empties_its_con
     work.cache(file("a.rs", "quokka")).await?;
 
     tenant.erase(subject("leaver")).await?;
-    let (tenant, words) = (&tenant.name, ["erasure", "plan", "--chat", &chat, "--entries", "1", "--tenant"]);
+    let words = ["erasure", "plan", "--chat", &chat, "--entries", "1", "--tenant"];
+    let tenant = &tenant.name;
     let planned = Fleet::shared().await?.run(&[&words[..], &[tenant]].concat()).await?;
     project.tenant.apply(&Order { id: planned[0]["id"].as_str().unwrap().into(), ..Default::default() }).await?;
 
@@ -94,7 +97,8 @@ async fn a_tenants_rule_outlasts_its_author_and_erasing_an_entry_empties_its_con
 async fn what_an_erased_member_had_replaced_stands_again_and_a_belief_that_another_supports_waits_again() -> Result<()>
 {
     let project @ Project { tenant, .. } = &Project::shared().await?;
-    let (work, leaver) = (project.work(), project.work_of("leaver").await?);
+    let work = project.work();
+    let leaver = project.work_of("leaver").await?;
     work.log(vec![event(Kind::Goal, "ship"), event(Kind::WorkItem, "docs")]).await?;
     leaver
         .log(vec![update(Kind::Goal, 1, Status::Open, "ship soon"), update(Kind::WorkItem, 2, Status::Open, "more")])
@@ -108,7 +112,8 @@ async fn what_an_erased_member_had_replaced_stands_again_and_a_belief_that_anoth
 
     tenant.erase(subject("leaver")).await?;
 
-    let (state, beliefs) = (work.state().await?.state.unwrap(), all(work.beliefs()).await?);
+    let state = work.state().await?.state.unwrap();
+    let beliefs = all(work.beliefs()).await?;
     assert_eq!((words(&state.goals), state.work_items.len()), (vec!["ship".into()], 0));
     assert_eq!((&*beliefs[0].text, beliefs[0].support_count), ("drain first", 1));
     assert_ne!(work.review(&beliefs[0].id, Verdict::Approve).await?, "");

@@ -3,7 +3,8 @@ use custody_tests::{memory::*, work::*, *};
 #[tokio::test]
 async fn each_failure_lowers_a_capabilitys_confidence_and_each_success_raises_it() -> Result<()> {
     let project = Project::shared().await?;
-    let (work, mut last) = (project.work(), 0.5);
+    let work = project.work();
+    let mut last = 0.5;
     work.record(tried("build", true, "")).await?;
     for (name, succeeded) in
         [("deploy", false), ("Deploy ", false), ("deploy", true), ("deploy", true), ("deploy", true), ("deploy", false)]
@@ -28,7 +29,8 @@ async fn each_failure_lowers_a_capabilitys_confidence_and_each_success_raises_it
 #[tokio::test]
 async fn an_unapproved_belief_appears_in_no_search_and_no_brief() -> Result<()> {
     let project @ Project { memories, tenant, .. } = &Project::shared().await?;
-    let (work, colleague) = (project.work(), project.work_of("colleague").await?);
+    let work = project.work();
+    let colleague = project.work_of("colleague").await?;
     memories.add(["quokka facts"]).await?;
     for lesson in
         ["Drain the quokka pool first.", "drain the  quokka pool first", "Blame the quokka at kim@example.com"]

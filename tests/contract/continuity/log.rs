@@ -4,7 +4,8 @@ use pb::expansion::Target as Found;
 #[tokio::test]
 async fn the_state_follows_from_the_log() -> Result<()> {
     let project = Project::shared().await?;
-    let (work, colleague) = (project.work(), project.work_of("colleague").await?);
+    let work = project.work();
+    let colleague = project.work_of("colleague").await?;
     let opening =
         [(Kind::Goal, "ship"), (Kind::WorkItem, "docs"), (Kind::WorkItem, "tests"), (Kind::Decision, "use tabs")];
     assert_eq!(work.log(opening.map(|(kind, text)| event(kind, text)).into()).await?, [1, 2, 3, 4]);
@@ -90,7 +91,9 @@ async fn racing_and_repeated_appends_give_each_event_one_sequence_and_pages_give
     let append = |number: usize| {
         let events =
             vec![event(if number.is_multiple_of(2) { Kind::Decision } else { Kind::HandOff }, &number.to_string())];
-        let (request_id, project_id, mut stub) = (number.to_string(), project.id.clone(), project.owner.project_log());
+        let request_id = number.to_string();
+        let project_id = project.id.clone();
+        let mut stub = project.owner.project_log();
         async move {
             stub.append_project_events(pb::AppendProjectEventsRequest {
                 request_id,
@@ -121,8 +124,11 @@ async fn racing_and_repeated_appends_give_each_event_one_sequence_and_pages_give
 #[tokio::test]
 async fn a_checkpoint_expands_to_only_what_each_reader_may_read_now() -> Result<()> {
     let project = Project::shared().await?;
-    let (work, colleague, owner) = (project.work(), project.work_of("colleague").await?, &project.owner);
-    let (chat, outside) = (owner.chat(&["one", "two"]).await?, owner.chat(&["outside"]).await?);
+    let work = project.work();
+    let colleague = project.work_of("colleague").await?;
+    let owner = &project.owner;
+    let chat = owner.chat(&["one", "two"]).await?;
+    let outside = owner.chat(&["outside"]).await?;
     project.point_to(&chat).await?;
     work.log(vec![event(Kind::Decision, "use tabs")]).await?;
     assert_eq!(work.log(vec![checkpoint("a", [entry_of(&outside, 1)])]).await.reason(), Reason::FieldInvalid);
@@ -162,9 +168,11 @@ async fn a_checkpoint_expands_to_only_what_each_reader_may_read_now() -> Result<
 #[tokio::test]
 async fn a_worker_reaches_a_project_only_by_its_grant_and_reads_only_as_the_room() -> Result<()> {
     let room = run::Room::shared().await?;
-    let (id, other) = (room.owner.create_project("Launch").await?.id, room.owner.create_project("Other").await?.id);
+    let id = room.owner.create_project("Launch").await?.id;
+    let other = room.owner.create_project("Other").await?.id;
     let claim = room.turn(&[run::allow(run::Kind::Memories, &id, &[run::Read, run::Write])]).await?;
-    let (work, elsewhere) = (claim.member().work_on(&id), claim.member().work_on(&other));
+    let work = claim.member().work_on(&id);
+    let elsewhere = claim.member().work_on(&other);
     assert_eq!(elsewhere.log(vec![event(Kind::Goal, "a")]).await.reason(), Reason::NotGranted);
     assert_eq!(elsewhere.brief("", 0).await.reason(), Reason::NotGranted);
 
@@ -192,7 +200,8 @@ async fn a_worker_reaches_a_project_only_by_its_grant_and_reads_only_as_the_room
 
 #[tokio::test]
 async fn a_command_that_has_since_been_done_is_not_the_last_failure() -> Result<()> {
-    let (work, mut seen) = (Project::shared().await?.work(), Vec::new());
+    let work = Project::shared().await?.work();
+    let mut seen = Vec::new();
     for next in [failed("lint", "a"), failed("test", "b"), about(Kind::Command, "test"), about(Kind::Command, "lint")] {
         work.log(vec![next]).await?;
         seen.push(words(&work.state().await?.state.unwrap().last_failure).concat());
@@ -206,10 +215,12 @@ async fn a_command_that_has_since_been_done_is_not_the_last_failure() -> Result<
 async fn a_member_who_names_a_room_reads_only_what_all_there_may() -> Result<()> {
     let project @ Project { owner, memories, .. } = &Project::shared().await?;
     project.work_of("colleague").await?;
-    let (private, room) = (owner.chat(&["salary"]).await?, owner.chat_with("colleague", Role::Viewer, &[]).await?);
+    let private = owner.chat(&["salary"]).await?;
+    let room = owner.chat_with("colleague", Role::Viewer, &[]).await?;
     project.point_to(&private).await?;
     project.work().log(vec![checkpoint("here", [entry_of(&private, 1)])]).await?;
-    let (saved, work) = (memories.save(memory::note("a fact")).await?, project.work().in_conversation(&room));
+    let saved = memories.save(memory::note("a fact")).await?;
+    let work = project.work().in_conversation(&room);
     let reads = async || {
         let listed = memory::Notes::all(&work.memories(), memory::State::Active).await.map(drop);
         let log = [

@@ -8,8 +8,9 @@ async fn texts(member: &Member, project: &str, chat: &str) -> Result<Vec<String>
 #[tokio::test]
 async fn a_rule_applies_only_in_its_scope_and_overrides_a_wider_one_unless_that_is_fixed() -> Result<()> {
     let project @ Project { owner, tenant, id, .. } = &Project::shared().await?;
-    let (chat, sibling, other) =
-        (owner.chat(&[]).await?, owner.chat(&[]).await?, owner.create_project("Other").await?.id);
+    let chat = owner.chat(&[]).await?;
+    let sibling = owner.chat(&[]).await?;
+    let other = owner.create_project("Other").await?.id;
     let in_chat = || Scope::ConversationId(chat.clone());
     tenant.admin().put_agent_rule(Scope::Tenant(true), rule("tone", "be formal")).await?;
     tenant
@@ -41,7 +42,8 @@ async fn a_rule_applies_only_in_its_scope_and_overrides_a_wider_one_unless_that_
 async fn each_scopes_rules_are_changed_only_by_those_who_govern_it() -> Result<()> {
     let project @ Project { owner, tenant, id, .. } = &Project::shared().await?;
     project.joined_by("colleague").await?;
-    let (colleague, chat) = (tenant.member("colleague"), owner.chat_with("colleague", Role::Contributor, &[]).await?);
+    let chat = owner.chat_with("colleague", Role::Contributor, &[]).await?;
+    let colleague = tenant.member("colleague");
     let fixed = || pb::AgentRule { fixed: true, ..rule("prod", "never deploy") };
     owner.put_agent_rule(project.scope(), fixed()).await?;
     colleague.put_agent_rule(project.scope(), rule("tone", "mail kim@example.com")).await?;

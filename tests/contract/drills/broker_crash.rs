@@ -36,7 +36,8 @@ async fn a_write_that_was_in_flight_when_the_broker_died_is_not_sent_again() -> 
 async fn secrets_that_were_only_in_memory_are_reached_from_any_replica_and_die_with_their_own() -> Result<()> {
     let fleet = Fleet::own().await?;
     let desk = Desk::new(&fleet).await?;
-    let (tenant, elsewhere) = (&desk.tenant, desk.owner_elsewhere().await?);
+    let tenant = &desk.tenant;
+    let elsewhere = desk.owner_elsewhere().await?;
     let binding = bpb::Binding { serves_sources: true, ..desk.api.binding("model") };
     let binding = tenant.operator.put_binding(&tenant.name, binding, Some(bearer("provider-key"))).await?;
     let (_, bound) = approve_all(tenant, bpb::Source { binding_id: binding.id.clone(), ..desk.api.source() }).await?;
@@ -85,13 +86,12 @@ async fn a_waiting_secret_expires_and_so_does_the_wait_for_an_answer() -> Result
 #[tokio::test]
 async fn nothing_is_sent_while_the_journal_cannot_answer_or_for_a_claim_behind_the_fence() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (room, api) = (run::Room::new(&fleet).await?, Api::start(&fleet).await?);
+    let room = run::Room::new(&fleet).await?;
+    let api = Api::start(&fleet).await?;
     let operation = &approve_all(&room.tenant, api.source()).await?.1["createItem"];
     let claim = room.turn(&[run::allow(run::Kind::Operation, &operation.id, &[run::Write])]).await?;
-    let (own, workers) = (
-        room.owner.reserve_call(request(operation, None)).await?,
-        claim.member().reserve_call(request(operation, None)).await?,
-    );
+    let own = room.owner.reserve_call(request(operation, None)).await?;
+    let workers = claim.member().reserve_call(request(operation, None)).await?;
 
     // As if a later claim had come just after the journal's answer.
     fleet.sql("UPDATE credential_broker.fences SET number = number + 1").await?;

@@ -9,7 +9,8 @@ const CANARY: &str = "xylocanary-secret";
 async fn no_secret_reaches_a_store_a_file_a_log_a_span_or_an_error() -> Result<()> {
     let collector = Collector::start()?;
     let fleet = Fleet::with(|options| (options.vault, options.overrides) = (true, collector.overrides())).await?;
-    let (desk, issuer) = (Desk::new(&fleet).await?, Api::start(&fleet).await?);
+    let desk = Desk::new(&fleet).await?;
+    let issuer = Api::start(&fleet).await?;
     let echo =
         |seen: &Seen| ([("x-echo", seen.target.clone())], format!("{seen:?} {}", BASE64_STANDARD.encode(CANARY)));
     desk.api.answer(echo);
@@ -18,7 +19,8 @@ async fn no_secret_reaches_a_store_a_file_a_log_a_span_or_an_error() -> Result<(
     let client = bpb::OAuth { refresh_token: Some(CANARY.into()), ..oauth_client(&issuer) };
     let binding_id =
         desk.tenant.operator.put_binding(&desk.tenant.name, desk.api.binding("model"), Some(key())).await?.id;
-    let (remembered, waiting) = (desk.remember(key()).await?, desk.enter("getItem", bearer(CANARY)).await?);
+    let remembered = desk.remember(key()).await?;
+    let waiting = desk.enter("getItem", bearer(CANARY)).await?;
     let request = bpb::CallBindingRequest { binding_id, path: "/v1".into(), ..Default::default() };
 
     let mut said = format!(

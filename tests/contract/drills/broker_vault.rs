@@ -12,16 +12,15 @@ use serde_json::{Value, json};
 #[tokio::test]
 async fn what_is_in_vault_survives_restarts_and_an_outage_loses_no_rotation_and_no_removal() -> Result<()> {
     let fleet = Fleet::with(|options| options.vault = true).await?;
-    let (desk, issuer) = (Desk::new(&fleet).await?, Api::issuer(&fleet).await?);
+    let desk = Desk::new(&fleet).await?;
+    let issuer = Api::issuer(&fleet).await?;
     let binding = desk
         .tenant
         .operator
         .put_binding(&desk.tenant.name, desk.api.binding("model"), Some(bearer("provider-key")))
         .await?;
-    let (client, unwanted) = (
-        bpb::OAuth { refresh_token: Some("refresh-0".into()), ..oauth_client(&issuer) },
-        desk.remember(bearer("unwanted")).await?,
-    );
+    let client = bpb::OAuth { refresh_token: Some("refresh-0".into()), ..oauth_client(&issuer) };
+    let unwanted = desk.remember(bearer("unwanted")).await?;
     let credential = desk.remember(secret(Kind::Oauth(client))).await?;
 
     fleet.kill(BROKER).await.and(fleet.kill(Process::Vault).await)?;
@@ -35,7 +34,8 @@ async fn what_is_in_vault_survives_restarts_and_an_outage_loses_no_rotation_and_
     eventually("the forgotten secret is removed", async || Ok((desk.in_vault().await?.len() == 2).then_some(())))
         .await?;
 
-    let (vault, policy) = (fleet.vault()?, "sys/policies/acl/custody");
+    let vault = fleet.vault()?;
+    let policy = "sys/policies/acl/custody";
     let writable = vault.call(Method::GET, policy, Value::Null).await?["data"]["policy"].clone();
     let read_only = json!({ "policy": r#"path "secret/*" { capabilities = ["read"] }"# });
     vault.call(Method::PUT, policy, read_only.clone()).await?;
@@ -63,7 +63,8 @@ async fn what_is_in_vault_survives_restarts_and_an_outage_loses_no_rotation_and_
 
 #[tokio::test]
 async fn the_broker_logs_in_with_a_kubernetes_identity_and_a_secret_with_no_row_is_removed() -> Result<()> {
-    let (token_file, user) = (tempfile::NamedTempFile::new()?, "system:serviceaccount:custody:broker");
+    let token_file = tempfile::NamedTempFile::new()?;
+    let user = "system:serviceaccount:custody:broker";
     let account = json!({ "namespace": "custody", "serviceaccount": { "name": "broker", "uid": "1" } });
     let parts = [
         json!({ "alg": "RS256" }),
@@ -76,7 +77,9 @@ async fn the_broker_logs_in_with_a_kubernetes_identity_and_a_secret_with_no_row_
         format!("service.vault = {{ login = 'kubernetes', token_file = '{}' }}", token_file.path().display());
     let overrides = vec![(Service::CredentialBroker, settings.parse()?)];
     let fleet = Fleet::with(|options| (options.vault, options.overrides) = (true, overrides)).await?;
-    let (desk, kubernetes, vault) = (Desk::new(&fleet).await?, Api::start(&fleet).await?, fleet.vault()?);
+    let desk = Desk::new(&fleet).await?;
+    let kubernetes = Api::start(&fleet).await?;
+    let vault = fleet.vault()?;
     kubernetes.answer(move |_| json!({ "status": { "authenticated": true, "user": { "username": user, "uid": "1" }, "audiences": ["vault"] } }).to_string());
     let cluster = json!({ "kubernetes_host": kubernetes.url, "kubernetes_ca_cert": std::fs::read_to_string(fleet.config("gateway").ca)?, "disable_local_ca_jwt": true });
     let role = json!({ "bound_service_account_names": "broker", "bound_service_account_namespaces": "custody", "audience": "vault", "token_policies": "custody" });
@@ -105,7 +108,8 @@ async fn the_broker_logs_in_with_a_kubernetes_identity_and_a_secret_with_no_row_
 #[tokio::test]
 async fn a_mount_of_kv_version_1_is_refused_and_gets_no_secret() -> Result<()> {
     let fleet = Fleet::with(|options| options.vault = true).await?;
-    let (desk, vault) = (Desk::new(&fleet).await?, fleet.vault()?);
+    let desk = Desk::new(&fleet).await?;
+    let vault = fleet.vault()?;
     vault.call(Method::DELETE, "sys/mounts/secret", Value::Null).await?;
     vault.call(Method::POST, "sys/mounts/secret", json!({ "type": "kv", "options": { "version": "1" } })).await?;
 
@@ -130,7 +134,8 @@ struct Lagging {
 
 impl Lagging {
     fn answer(&mut self, seen: &Seen) -> (StatusCode, String) {
-        let (body, is_data) = (seen.body.parse::<Value>().unwrap_or_default(), seen.target.contains("/data/"));
+        let body = seen.body.parse::<Value>().unwrap_or_default();
+        let is_data = seen.target.contains("/data/");
         let answer = match &*seen.method {
             "POST" if seen.target.ends_with("/login") => {
                 json!({ "auth": { "client_token": "t", "lease_duration": 0 } })
@@ -159,13 +164,15 @@ impl Lagging {
 #[tokio::test]
 async fn a_standby_of_vault_that_lags_never_makes_the_broker_send_a_spent_refresh_token() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (vault, store) = (Api::start(&fleet).await?, Arc::new(Mutex::new(Lagging::default())));
+    let vault = Api::start(&fleet).await?;
+    let store = Arc::new(Mutex::new(Lagging::default()));
     let shared = store.clone();
     vault.answer(move |seen| shared.lock().unwrap().answer(seen));
     let egress = "egress = { networks = ['127.0.0.1/32'], ca = 'tls/ca.crt' }";
     let settings = format!("[service]\n{egress}\nvault = {{ url = '{}', ca = 'tls/ca.crt' }}", vault.url);
     fleet.restart_with(Service::CredentialBroker, &settings).await?;
-    let (desk, issuer) = (Desk::new(&fleet).await?, Api::issuer(&fleet).await?);
+    let desk = Desk::new(&fleet).await?;
+    let issuer = Api::issuer(&fleet).await?;
     let client = bpb::OAuth { refresh_token: Some("refresh-0".into()), ..oauth_client(&issuer) };
     let credential = desk.remember(secret(Kind::Oauth(client))).await?;
     let lag = |stale_reads| store.lock().unwrap().stale_reads = stale_reads;

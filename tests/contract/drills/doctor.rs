@@ -107,7 +107,8 @@ async fn doctor_finds_each_fault_of_the_other_stores_and_of_certificates() -> Re
     })
     .await?;
 
-    let (hour, now) = (Duration::from_secs(3600), SystemTime::now());
+    let hour = Duration::from_secs(3600);
+    let now = SystemTime::now();
     for (until, status) in [(now + hour, "warning"), (now - hour, "failed")] {
         let config = fleet.issue_until("operator", &["spiffe://custody.local/operator"], until)?;
         let mut doctor = fleet.command();

@@ -5,8 +5,10 @@ use crate::runtime::everything;
 #[tokio::test]
 async fn killing_any_service_in_the_middle_of_an_erasure_only_delays_it() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (Sandbox { tenant, .. }, other) = (&everything::fill(&fleet).await?, fleet.new_tenant().await?);
-    let (planned, chat) = (tenant.plan(subject("owner")).await?, other.admin().chat(&[]).await?);
+    let Sandbox { tenant, .. } = &everything::fill(&fleet).await?;
+    let other = fleet.new_tenant().await?;
+    let planned = tenant.plan(subject("owner")).await?;
+    let chat = other.admin().chat(&[]).await?;
     // A batch counts what it removed just before it commits.
     let mut stops = Vec::new();
     for service in Service::ALL {
@@ -38,7 +40,8 @@ async fn an_erasure_waits_for_a_service_that_is_away_and_for_a_hold_that_came_me
     let fleet = Fleet::own().await?;
     let tenant = fleet.new_tenant().await?;
     tenant.member("owner").own_memories().save(memory::note("quokka")).await?;
-    let (planned, governance) = (tenant.plan(subject("owner")).await?, tenant.governance());
+    let planned = tenant.plan(subject("owner")).await?;
+    let governance = tenant.governance();
     let held = Target::Tenant(true);
     fleet.stop(RETRIEVAL).await?;
 
@@ -64,7 +67,8 @@ async fn an_erasure_waits_for_a_service_that_is_away_and_for_a_hold_that_came_me
 async fn a_late_hold_on_its_owner_pauses_the_erasure_of_a_conversation() -> Result<()> {
     let fleet = Fleet::own().await?;
     let Sandbox { tenant, chat, .. } = &everything::fill(&fleet).await?;
-    let (planned, governance) = (tenant.plan(conversation(chat)).await?, tenant.governance());
+    let planned = tenant.plan(conversation(chat)).await?;
+    let governance = tenant.governance();
     let mut stop = fleet.hold("LOCK journal.erased").await?;
     governance.approve_order(&planned.id).await?;
     stop.blocks(1).await?;

@@ -71,7 +71,8 @@ async fn verify_passes_a_members_erasure_and_finds_each_planted_leftover() -> Re
         "retrieval.memories",
         "retrieval.origins",
     ];
-    let (rows, keys) = (copy_of(&fleet, tenant, &tables).await?, fleet.keys(&tenant.id).await?);
+    let rows = copy_of(&fleet, tenant, &tables).await?;
+    let keys = fleet.keys(&tenant.id).await?;
     let planned = tenant.plan(subject("owner")).await?;
     assert!(verify(&fleet, &planned).await?.notes.contains("not complete"));
 

@@ -29,8 +29,8 @@ async fn wait_for(member: &Member, chat: &str) -> custody_client::Result<()> {
 #[tokio::test]
 async fn indexing_that_keeps_failing_delays_nothing_ends_as_failed_and_can_be_tried_again() -> Result<()> {
     let fleet = Fleet::with(|options| override_all(options, STATUS)).await?;
-    let (Project { tenant, owner, memories, .. }, other) =
-        (Project::new(&fleet).await?, fleet.new_tenant().await?.admin());
+    let Project { tenant, owner, memories, .. } = Project::new(&fleet).await?;
+    let other = fleet.new_tenant().await?.admin();
     memories.add(["a cursed memory"]).await?;
     fleet.poison("INSERT ON retrieval.passages", "position('cursed'::bytea IN NEW.text) > 0").await?;
     tenant.operator.rebuild_index(&tenant.name).await?;
@@ -83,7 +83,8 @@ async fn indexing_that_keeps_failing_delays_nothing_ends_as_failed_and_can_be_tr
 async fn vectors_that_keep_failing_end_as_failed_and_a_chat_heals_with_its_next_message() -> Result<()> {
     let fleet = Fleet::own().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, provider) = (tenant.admin(), Provider::start(&fleet, &tenant).await?);
+    let owner = tenant.admin();
+    let provider = Provider::start(&fleet, &tenant).await?;
     provider.serve(&tenant, 0).await?;
     provider.api.answer(|seen| match seen.body {
         _ if seen.body.contains("cursed") => (api::StatusCode::INTERNAL_SERVER_ERROR, String::new()),
@@ -91,7 +92,8 @@ async fn vectors_that_keep_failing_end_as_failed_and_a_chat_heals_with_its_next_
         _ => (api::StatusCode::OK, embeddings(seen).to_string()),
     });
     let chat = owner.chat(&["a cursed message"]).await?;
-    let (continued, deleted) = (owner.chat(&["walled off"]).await?, owner.chat(&["walled in"]).await?);
+    let continued = owner.chat(&["walled off"]).await?;
+    let deleted = owner.chat(&["walled in"]).await?;
     owner.searchable(&owner.chat(&["sound"]).await?).await?;
     hurry(&fleet, "retrieval", "embedder", 3).await?;
 
@@ -161,7 +163,8 @@ async fn a_job_that_fails_in_every_round_is_shown_until_it_works_again() -> Resu
 #[tokio::test]
 async fn an_erasure_and_an_audit_event_that_keep_failing_are_shown_and_never_given_up() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (tenant, other) = (fleet.new_tenant().await?, fleet.new_tenant().await?);
+    let tenant = fleet.new_tenant().await?;
+    let other = fleet.new_tenant().await?;
     for one in [&tenant, &other] {
         let leaver = one.member("leaver");
         leaver.searchable(&leaver.chat(&["words"]).await?).await?;
@@ -197,7 +200,8 @@ async fn an_erasure_and_an_audit_event_that_keep_failing_are_shown_and_never_giv
 async fn a_task_that_cannot_be_scheduled_holds_up_no_other_and_doctor_shows_it() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, STATUS).await?;
     let room @ run::Room { owner, chat, .. } = &run::Room::new(&fleet).await?;
-    let (cursed, sound) = (owner.create_task(run::task(chat)).await?.id, owner.create_task(run::task(chat)).await?.id);
+    let cursed = owner.create_task(run::task(chat)).await?.id;
+    let sound = owner.create_task(run::task(chat)).await?.id;
     fleet.poison("INSERT ON journal.occurrences", &format!("NEW.task_id = '{cursed}'")).await?;
 
     fleet.sql("UPDATE journal.tasks SET next_time = now()").await?;
@@ -213,7 +217,8 @@ async fn a_task_that_cannot_be_scheduled_holds_up_no_other_and_doctor_shows_it()
 #[tokio::test]
 async fn more_failing_tasks_than_the_scheduler_looks_at_hide_no_other_tenants_task() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (troubled, room) = (run::Room::new(&fleet).await?, run::Room::new(&fleet).await?);
+    let troubled = run::Room::new(&fleet).await?;
+    let room = run::Room::new(&fleet).await?;
     let cursed = troubled.owner.create_task(run::task(&troubled.chat)).await?.id;
     let sound = room.owner.create_task(run::task(&room.chat)).await?.id;
     fleet.poison("INSERT ON journal.occurrences", &format!("NEW.task_id <> '{sound}'")).await?;

@@ -57,7 +57,9 @@ async fn use_everything(fleet: &Fleet) -> Result<()> {
 }
 
 async fn recovers(fleet: &Fleet, from: &str) -> Result<()> {
-    let (started, pids, mut last) = (Instant::now(), SERVICES.map(|service| fleet.pid(service)), None);
+    let started = Instant::now();
+    let pids = SERVICES.map(|service| fleet.pid(service));
+    let mut last = None;
     let works = async || Ok(use_everything(fleet).await.map_err(|error| last = Some(error)).ok());
     let recovered = eventually("everything works again", works).await;
     assert!(recovered.is_ok(), "after {from}: {recovered:?}, {last:?}");
@@ -78,7 +80,8 @@ async fn every_service_is_ready_writing_and_running_its_jobs_after_either_kind_o
         let chat = owner.chat(&[]).await?;
         let mut hold = fleet.hold_chat(&chat).await?;
         let in_flight = tokio::spawn({
-            let (owner, chat) = (owner.clone(), chat.clone());
+            let owner = owner.clone();
+            let chat = chat.clone();
             async move { owner.say(&chat, "during").await }
         });
         hold.blocks(1).await?;
@@ -115,7 +118,8 @@ async fn a_slow_database_does_not_end_a_service_before_its_wait_is_over() -> Res
     fleet.stop(AUDIT).await?;
     // The checks pass, and the service's first write fails.
     fleet.sql("ALTER ROLE custody_audit SET statement_timeout = '1s'").await?;
-    let (hold, logged) = (fleet.hold("SELECT FROM audit.installation FOR UPDATE").await?, fleet.log(AUDIT)?.len());
+    let hold = fleet.hold("SELECT FROM audit.installation FOR UPDATE").await?;
+    let logged = fleet.log(AUDIT)?.len();
 
     let (started, released) = tokio::join!(fleet.start(AUDIT), async {
         let waits = async || Ok(fleet.log(AUDIT)?[logged..].contains("the deadline passed").then_some(()));
@@ -129,7 +133,8 @@ async fn a_slow_database_does_not_end_a_service_before_its_wait_is_over() -> Res
 #[tokio::test]
 async fn a_job_that_makes_no_progress_fails_liveness_and_a_lost_database_does_not() -> Result<()> {
     let fleet = Fleet::overriding(Service::Audit, &format!("{STATUS}\njob_timeout = '4s'")).await?;
-    let (status, config) = (fleet.status_of(AUDIT)?, fleet.config("operator"));
+    let status = fleet.status_of(AUDIT)?;
+    let config = fleet.config("operator");
     let is_alive = async |expected: bool| {
         let request = HealthCheckRequest { service: "liveness".into() };
         let by_grpc = HealthClient::new(config.channel(&config.audit_url)?).check(request).await?.get_ref().status();
@@ -138,7 +143,8 @@ async fn a_job_that_makes_no_progress_fails_liveness_and_a_lost_database_does_no
 
     // Reading a pipe never ends, as on a volume that hangs.
     let keys = fleet.checkpoint_keys();
-    let (pem, pipe) = (fs::read(&keys)?, keys.with_extension("pipe"));
+    let pem = fs::read(&keys)?;
+    let pipe = keys.with_extension("pipe");
     nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU)?;
     let mut writer = fs::File::options().read(true).write(true).open(&pipe)?;
     fs::rename(&pipe, &keys)?;

@@ -48,7 +48,8 @@ async fn sigterm_ends_watches_and_lets_calls_in_flight_finish() -> Result<()> {
     watch.message().await?;
     let mut hold = fleet.hold_chat(&chat).await?;
     let in_flight = tokio::spawn({
-        let (mut entries, request) = (owner.entries(), entry::append(&chat, [entry::message("in flight")]));
+        let mut entries = owner.entries();
+        let request = entry::append(&chat, [entry::message("in flight")]);
         async move { entries.append_entries(request).await }
     });
     hold.blocks(1).await?;

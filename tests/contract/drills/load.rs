@@ -37,7 +37,8 @@ async fn calls_and_watches_past_their_limits_are_shed_with_a_retry_delay() -> Re
 #[tokio::test]
 async fn a_tenant_over_its_rate_does_not_slow_another() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "limits.tenant_rate = 3").await?;
-    let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
+    let busy = fleet.new_tenant().await?.admin();
+    let quiet = fleet.new_tenant().await?.admin();
 
     let calls =
         futures::future::join_all((0..100).map(async |_| busy.members().get_self(pb::GetSelfRequest {}).await)).await;
@@ -56,9 +57,12 @@ async fn a_flood_of_ten_times_the_calls_or_the_bytes_is_shed_and_leaves_another_
         [("in_flight", 20, 1, 200, 15), ("in_flight_bytes", 400_000, 99_000, 40, 3)]
     {
         let fleet = Fleet::overriding(Service::Journal, &format!("limits.{limit} = {value}")).await?;
-        let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
-        let (flooded, calm) = (busy.chat(&[]).await?, quiet.chat(&[]).await?);
-        let (hold, text) = (fleet.hold_chat(&flooded).await?, "x".repeat(bytes));
+        let busy = fleet.new_tenant().await?.admin();
+        let quiet = fleet.new_tenant().await?.admin();
+        let flooded = busy.chat(&[]).await?;
+        let calm = quiet.chat(&[]).await?;
+        let hold = fleet.hold_chat(&flooded).await?;
+        let text = "x".repeat(bytes);
         let say = async |member: &Member, chat| member.entries().append_entries(append(chat, [message(&text)])).await;
         let mut calls: FuturesUnordered<_> = (0..callers).map(|_| say(&busy, &flooded)).collect();
         for _ in 0..callers - most {
@@ -68,7 +72,8 @@ async fn a_flood_of_ten_times_the_calls_or_the_bytes_is_shed_and_leaves_another_
         }
 
         if bytes > 1 {
-            let (header, data) = (Some(library::header(run::Kind::Artifact, "a")), text.clone().into());
+            let header = Some(library::header(run::Kind::Artifact, "a"));
+            let data = text.clone().into();
             let upload = futures::stream::iter([pb::UploadItemRequest { header, data, last: true }]);
             assert_eq!(busy.library().upload_item(upload).await.reason(), Reason::Overloaded);
         }
@@ -86,8 +91,10 @@ async fn a_flood_of_ten_times_the_calls_or_the_bytes_is_shed_and_leaves_another_
 #[tokio::test]
 async fn a_flood_of_another_service_takes_only_its_tenants_share_of_the_journal() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "limits.in_flight = 32").await?;
-    let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
-    let (flooded, calm) = (busy.chat(&[]).await?, quiet.chat(&[]).await?);
+    let busy = fleet.new_tenant().await?.admin();
+    let quiet = fleet.new_tenant().await?.admin();
+    let flooded = busy.chat(&[]).await?;
+    let calm = quiet.chat(&[]).await?;
     for service in flood::BEHIND_THE_JOURNAL {
         let hold = fleet.hold("LOCK TABLE journal.members").await?;
         let mut calls: FuturesUnordered<_> = (0..48).map(|_| flood::read(service, &busy, &flooded)).collect();
@@ -109,9 +116,11 @@ async fn a_flood_of_another_service_takes_only_its_tenants_share_of_the_journal(
 #[tokio::test]
 async fn a_flood_of_claims_leaves_an_operator_served() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "limits.in_flight = 32").await?;
-    let (tenant, worker) = (fleet.new_tenant().await?, fleet.client("worker")?.worker());
+    let tenant = fleet.new_tenant().await?;
+    let worker = fleet.client("worker")?.worker();
     let claim = async |_| {
-        let (request_id, run_id) = (run::new_id(), run::new_id());
+        let request_id = run::new_id();
+        let run_id = run::new_id();
         worker
             .claims()
             .claim_run(pb::ClaimRunRequest { request_id, tenant: tenant.name.clone(), run_id, lease: None })
@@ -131,8 +140,11 @@ async fn a_flood_of_claims_leaves_an_operator_served() -> Result<()> {
 #[tokio::test]
 async fn one_tenants_watches_and_unread_responses_leave_another_served() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "[limits]\nwatches = 20\nunread_bytes = 8_000_000").await?;
-    let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
-    let (text, long, short) = ("x".repeat(1_000_000), busy.chat(&[]).await?, quiet.chat(&[]).await?);
+    let busy = fleet.new_tenant().await?.admin();
+    let quiet = fleet.new_tenant().await?.admin();
+    let text = "x".repeat(1_000_000);
+    let long = busy.chat(&[]).await?;
+    let short = quiet.chat(&[]).await?;
     busy.append(&long, vec![message(&text); 6]).await?;
     quiet.say(&short, &text).await?;
     let watch = async |member: &Member, chat: &str| {

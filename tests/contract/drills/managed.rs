@@ -10,7 +10,8 @@ use tokio::process::{Child, Command};
 fn certificates(names: &[&str]) -> Result<[String; 3]> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let (authority, key) = (CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?, KeyPair::generate()?);
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let key = KeyPair::generate()?;
     let mut server = CertificateParams::new(Vec::from_iter(names.iter().map(ToString::to_string)))?;
     server.distinguished_name.push(DnType::CommonName, "project:instance");
     Ok([authority.pem(), server.signed_by(&key, &authority)?.pem(), key.serialize_pem()])
@@ -83,7 +84,8 @@ async fn valkey_can_have_a_public_certificate_and_the_bucket_takes_its_usual_var
     passes(&fleet, "journal valkey").await?;
 
     // Nothing listens at the endpoint, so only a request that goes through the proxy is seen.
-    let (proxy, endpoint) = (api::Api::cleartext("127.0.0.1").await?, tokio::net::TcpSocket::new_v4()?);
+    let proxy = api::Api::cleartext("127.0.0.1").await?;
+    let endpoint = tokio::net::TcpSocket::new_v4()?;
     endpoint.bind(([127, 0, 0, 1], 0).into())?;
     let endpoint = format!("http://{}", endpoint.local_addr()?);
     let variables = [

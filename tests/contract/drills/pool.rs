@@ -21,7 +21,8 @@ async fn those_past_the_share_are_shed<T: std::fmt::Debug>(
 #[tokio::test]
 async fn one_tenants_stuck_transactions_leave_another_a_connection() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (busy, quiet) = (fleet.new_tenant().await?, fleet.new_tenant().await?.admin());
+    let busy = fleet.new_tenant().await?;
+    let quiet = fleet.new_tenant().await?.admin();
     // A read of the trail is recorded in it, under its tree's lock.
     let admin = busy.admin();
     flood::read(Service::Audit, &admin, "").await?;
@@ -39,8 +40,10 @@ async fn one_tenants_stuck_transactions_leave_another_a_connection() -> Result<(
 #[tokio::test]
 async fn one_tenants_stuck_appends_leave_another_a_connection() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
-    let (stuck, calm) = (busy.chat(&[]).await?, quiet.chat(&[]).await?);
+    let busy = fleet.new_tenant().await?.admin();
+    let quiet = fleet.new_tenant().await?.admin();
+    let stuck = busy.chat(&[]).await?;
+    let calm = quiet.chat(&[]).await?;
     let hold = fleet.hold_chat(&stuck).await?;
     let say = async |_| busy.entries().append_entries(append(&stuck, [message("x")])).await;
     let mut calls: FuturesUnordered<_> = (0..CALLS).map(say).collect();
@@ -58,8 +61,10 @@ async fn one_tenants_stuck_watches_leave_another_a_connection() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "service.watch_poll = '1s'").await?;
     // Its calls to the journal would wait for the table too.
     fleet.stop(RETRIEVAL).await?;
-    let (busy, quiet) = (fleet.new_tenant().await?.admin(), fleet.new_tenant().await?.admin());
-    let (chat, mut watches) = (busy.chat(&[]).await?, FuturesUnordered::new());
+    let busy = fleet.new_tenant().await?.admin();
+    let quiet = fleet.new_tenant().await?.admin();
+    let chat = busy.chat(&[]).await?;
+    let mut watches = FuturesUnordered::new();
     for _ in 0..CALLS {
         let request = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None };
         let mut watch = busy.entries().watch_entries(request).await?.into_inner();

@@ -45,7 +45,8 @@ async fn a_password_file_logs_in_and_can_be_changed_with_no_restart() -> Result<
 
 #[tokio::test]
 async fn the_server_must_prove_its_name_whatever_the_url_says() -> Result<()> {
-    let (fleet, stranger) = (Fleet::own().await?, Fleet::shared().await?);
+    let fleet = Fleet::own().await?;
+    let stranger = Fleet::shared().await?;
     let url = fleet.database_url("custody_audit");
     let lax = format!("url = '{}?sslmode=require'", url.split('?').next().unwrap());
     restart_with(&fleet, Service::Audit, &lax).await?;

@@ -181,7 +181,8 @@ async fn the_privacy_check_fails_when_a_reader_an_export_a_hold_or_a_guard_does(
 #[tokio::test]
 async fn the_page_names_its_deployment_and_what_was_not_searched_and_the_trail_anchors_it() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (stores, path) = (fleet.dir().join("stores.toml"), page_path(&fleet));
+    let stores = fleet.dir().join("stores.toml");
+    let path = page_path(&fleet);
     let mut settings: toml::Table = fleet.store_settings()?.parse()?;
     settings.remove("valkey");
     fs::write(&stores, settings.to_string())?;

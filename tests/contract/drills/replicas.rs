@@ -29,7 +29,8 @@ async fn twenty_writers_on_two_replicas_each_sending_twice_leave_twenty_entries(
 async fn a_watch_follows_another_replica_with_valkey_and_without() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "service.watch_poll = '1h'").await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), fleet.second_journal().await?.member(&tenant.name, "guest")?);
+    let owner = tenant.member("owner");
+    let guest = fleet.second_journal().await?.member(&tenant.name, "guest")?;
     let chat = owner.chat_with("guest", Role::Viewer, &[]).await?;
     let log = fleet.log_path(Process::Service(Service::Journal, 1));
     let links = async |count| {

@@ -43,7 +43,8 @@ async fn a_rolling_restart_under_load_loses_no_write_and_fails_no_call() -> Resu
 #[tokio::test]
 async fn a_maximum_connection_age_spreads_calls_to_a_new_replica() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, &format!("{STATUS}\nmax_connection_age = '1s'")).await?;
-    let (balancer, mut config) = (Balancer::start().await?, fleet.config("gateway"));
+    let balancer = Balancer::start().await?;
+    let mut config = fleet.config("gateway");
     balancer.add(&fleet, Service::Journal, 0).await?;
     config.journal_url = balancer.url.clone();
     let member = Client::connect(&config)?.member("local", "admin")?;
@@ -90,7 +91,8 @@ async fn shutdown_ends_by_its_deadline_despite_a_silent_connection_an_open_watch
     let _silent = TcpStream::connect(fleet.url(Service::Journal, 0)?.replace("https://", "")).await?;
     let watch = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None };
     let _unread = owner.entries().watch_entries(watch).await?;
-    let (mut hold, mut entries) = (fleet.hold_chat(&chat).await?, owner.entries());
+    let mut hold = fleet.hold_chat(&chat).await?;
+    let mut entries = owner.entries();
     let stuck =
         tokio::spawn(async move { entries.append_entries(entry::append(&chat, [entry::message("stuck")])).await });
     hold.blocks(1).await?;

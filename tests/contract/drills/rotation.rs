@@ -32,7 +32,8 @@ impl Mount {
     fn swap(&mut self, [certificates, keys]: [&Path; 2], trusted: &[&Path]) -> Result<Vec<String>> {
         self.version += 1;
         let version = format!("..{}", self.version);
-        let (next, mut names) = (self.folder.join(&version), Vec::new());
+        let next = self.folder.join(&version);
+        let mut names = Vec::new();
         fs::create_dir(&next)?;
         for entry in fs::read_dir(certificates)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
@@ -102,12 +103,15 @@ async fn certificates_and_the_ca_rotate_with_no_restart_and_no_failed_call() -> 
         override_all(options, STATUS);
     })
     .await?;
-    let (spare, tls) = (Fleet::own().await?, fleet.dir().join("tls"));
+    let spare = Fleet::own().await?;
+    let tls = fleet.dir().join("tls");
     spare.down().await?;
-    let (old, new) = (&*tls.join("..1"), &*spare.dir().join("tls"));
+    let old = &*tls.join("..1");
+    let new = &*spare.dir().join("tls");
     let mut mount = Mount::over(tls.clone(), &tls)?;
     let pids = || Service::ALL.map(|service| fleet.pid(Process::Service(service, 0)));
-    let (first_pids, mut superuser) = (pids(), fleet.sql_as("postgres").await?);
+    let first_pids = pids();
+    let mut superuser = fleet.sql_as("postgres").await?;
     let mut traffic = Traffic::start(&fleet, &fleet.config("gateway"), api).await?;
 
     // Certificates that arrive before their authority wait for it.
@@ -118,7 +122,8 @@ async fn certificates_and_the_ca_rotate_with_no_restart_and_no_failed_call() -> 
     reloaded(&fleet, 1).await?;
     let stale = plain_channel(&fleet.config("gateway"))?;
     let chat = fleet.client("gateway")?.member("local", "admin")?.chat(&[]).await?;
-    let (stale_watch, operator) = (open_watch(stale.clone(), chat).await?, fleet.client("operator")?.operator());
+    let stale_watch = open_watch(stale.clone(), chat).await?;
+    let operator = fleet.client("operator")?.operator();
 
     mount.swap([new, old], &[old, new])?;
     for service in operator.diagnostics() {
@@ -162,7 +167,8 @@ async fn certificates_and_the_ca_rotate_with_no_restart_and_no_failed_call() -> 
 #[tokio::test]
 async fn a_renewal_that_names_another_workload_or_cannot_serve_is_not_used() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (tls, other) = (fleet.dir().join("tls"), fleet.issue("other", &["spiffe://custody.local/other"])?);
+    let tls = fleet.dir().join("tls");
+    let other = fleet.issue("other", &["spiffe://custody.local/other"])?;
     for (renewal, cause) in [(other, "must still name"), (fleet.config("gateway"), "server authentication")] {
         fs::copy(renewal.certificate, tls.join("audit.crt")).and(fs::copy(renewal.key, tls.join("audit.key")))?;
         eventually("doctor says why", async || {
@@ -186,7 +192,8 @@ async fn an_expired_client_is_refused_on_its_open_connection_and_when_it_would_r
         )
     };
     let brief = issue(8)?;
-    let (channel, renewing) = (plain_channel(&brief)?, Client::connect(&brief)?.member("local", "admin")?);
+    let channel = plain_channel(&brief)?;
+    let renewing = Client::connect(&brief)?.member("local", "admin")?;
     let watch = open_watch(channel.clone(), chat).await?;
     renewing.get_self().await?;
     let renewed = issue(3600)?;

@@ -8,7 +8,9 @@ async fn check_shares<T>(
     fleet: &Fleet,
     begin: impl AsyncFn(&Tenant, Member) -> Result<custody_client::Result<T>>,
 ) -> Result<()> {
-    let (busy, other, mut held) = (fleet.new_tenant().await?, fleet.new_tenant().await?, Vec::new());
+    let busy = fleet.new_tenant().await?;
+    let other = fleet.new_tenant().await?;
+    let mut held = Vec::new();
     for (tenant, subject, full) in [
         (&busy, "first", None),
         (&busy, "first", Some("one member's share")),
@@ -36,7 +38,8 @@ async fn check_shares<T>(
 /// An upload that sends its header, and then nothing.
 fn silent_upload(member: &Member) -> impl Future<Output = custody_client::Result<()>> + use<> {
     let first = pb::UploadItemRequest { header: Some(header(Kind::Artifact, "a")), ..Default::default() };
-    let (mut library, requests) = (member.library(), stream::iter([first]).chain(stream::pending()));
+    let mut library = member.library();
+    let requests = stream::iter([first]).chain(stream::pending());
     async move { Ok(library.upload_item(requests).await.map(drop)?) }
 }
 
@@ -71,7 +74,8 @@ async fn no_member_and_no_tenant_can_hold_every_transfer_or_outside_call() -> Re
 
     let uploads = async || fleet.select("SELECT id FROM journal.outbox WHERE consumer = 'uploads'").await;
     check_shares(fleet, async |_, member| {
-        let (before, mut upload) = (uploads().await?.len(), Box::pin(silent_upload(&member)));
+        let before = uploads().await?.len();
+        let mut upload = Box::pin(silent_upload(&member));
         let begun = eventually("it has begun", async || Ok((uploads().await?.len() > before).then_some(())));
         tokio::select! {
             ended = &mut upload => Ok(Err(ended.refusal())),
@@ -88,8 +92,10 @@ async fn an_upload_or_a_reply_that_stalls_is_ended() -> Result<()> {
         (Service::CredentialBroker, "service.reply_timeout = '1s'".parse()?),
     ];
     let fleet = Fleet::with(|options| options.overrides = short.into()).await?;
-    let (tenant, api) = (fleet.new_tenant().await?, endless(&fleet).await?);
-    let (owner, request) = (tenant.member("owner"), bound(&tenant, &api).await?);
+    let tenant = fleet.new_tenant().await?;
+    let api = endless(&fleet).await?;
+    let owner = tenant.member("owner");
+    let request = bound(&tenant, &api).await?;
 
     assert_eq!(silent_upload(&owner).await.reason(), Reason::StreamStalled);
 

@@ -21,7 +21,8 @@ async fn two_collectors_run_while_a_save_reuses_a_chunk_of_a_deleted_snapshot() 
     for s3 in [false, true] {
         let fleet = two_eager_collectors(s3).await?;
         let sandbox = Sandbox::new(&fleet).await?;
-        let (reused, dropped) = (noise(1, 9000), noise(2, 9000));
+        let reused = noise(1, 9000);
+        let dropped = noise(2, 9000);
         sandbox.write("dropped", &dropped)?;
         sandbox.write("reused", &reused)?;
         let doomed = sandbox.save().await?.snapshot.id;

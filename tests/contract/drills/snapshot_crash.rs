@@ -53,7 +53,8 @@ async fn killing_the_client_or_the_service_at_any_step_keeps_the_last_snapshot_a
             println!("s3: {s3}, at: {write}, the service too: {service}");
             let sandbox = Sandbox::new(&fleet).await?;
             sandbox.write("old", noise(0, 1000))?;
-            let (before, previous) = (describe(sandbox.folder())?, sandbox.save().await?.snapshot.id);
+            let before = describe(sandbox.folder())?;
+            let previous = sandbox.save().await?.snapshot.id;
             sandbox.write("new", noise(1, NEW_BYTES))?;
 
             kill_at(&fleet, &sandbox, write, condition, service).await?;
@@ -129,7 +130,8 @@ async fn a_store_that_is_down_is_not_taken_for_damage() -> Result<()> {
 #[tokio::test]
 async fn deleting_all_removes_a_pack_that_a_killed_service_was_writing() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (sandbox, (write, condition, _)) = (Sandbox::new(&fleet).await?, STEPS[2]);
+    let sandbox = Sandbox::new(&fleet).await?;
+    let (write, condition, _) = STEPS[2];
     sandbox.write("new", noise(1, 1000))?;
     kill_at(&fleet, &sandbox, write, condition, true).await?;
     fleet.start(SNAPSHOTS).await?;
@@ -142,7 +144,8 @@ async fn deleting_all_removes_a_pack_that_a_killed_service_was_writing() -> Resu
 
 #[tokio::test]
 async fn a_killed_restore_leaves_no_large_file_cut_short_and_a_repeat_clears_up() -> Result<()> {
-    let (fleet, target) = (Fleet::own().await?, tempfile::TempDir::new()?);
+    let fleet = Fleet::own().await?;
+    let target = tempfile::TempDir::new()?;
     let sandbox = Sandbox::new(&fleet).await?;
     sandbox.write("large", noise(1, 4 * MIB).repeat(50))?;
     let id = sandbox.save().await?.snapshot.id;

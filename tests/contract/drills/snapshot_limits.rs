@@ -63,7 +63,8 @@ async fn a_slow_restore_goes_on_and_a_stalled_one_is_ended() -> Result<()> {
             Result::<_>::Ok(owner.transfers().restore(request.clone()).await?.into_inner())
         };
         let mut silent = Save::begin(&sandbox.owner, &sandbox.chat, &id).await?;
-        let (mut stalled, mut slow) = (open().await?, open().await?);
+        let mut stalled = open().await?;
+        let mut slow = open().await?;
 
         let mut received = 0;
         while let Some(response) = slow.message().await? {

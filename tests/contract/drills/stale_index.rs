@@ -5,7 +5,8 @@ use custody_tests::{entry::*, *};
 async fn a_stale_index_reveals_nothing() -> Result<()> {
     let fleet = Fleet::own().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let unshared = owner.chat_with("guest", Role::Viewer, &["launch, unshared"]).await?;
     let deleted = owner.chat_with("guest", Role::Viewer, &["launch, deleted"]).await?;
     let kept = owner.chat_with("guest", Role::Viewer, &[&["launch"; 15][..], &["the launch, kept"]].concat()).await?;

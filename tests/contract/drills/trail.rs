@@ -80,10 +80,8 @@ async fn thirty_two_writers_on_two_replicas_grow_one_tree_whose_key_can_be_chang
     assert!(verify(&old).await?[0]["size"].as_u64() > Some(960));
     assert_eq!(deletions(&fleet).await?, 960);
 
-    let (first, second) = (
-        fs::read_to_string(fleet.checkpoint_keys())?,
-        rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)?.serialize_pem(),
-    );
+    let first = fs::read_to_string(fleet.checkpoint_keys())?;
+    let second = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)?.serialize_pem();
     for (pem, old_signs) in [(first + &second, true), (second, false)] {
         fs::write(fleet.checkpoint_keys(), pem)?;
         let new = keys().await?.pop().unwrap();

@@ -34,7 +34,8 @@ async fn a_tenants_upload_is_not_indexed_behind_anothers_backlog() -> Result<()>
 #[tokio::test]
 async fn a_tenant_with_more_conversations_in_hand_than_the_indexer_has_room_for_holds_up_no_other() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (busy, quiet) = (fleet.new_tenant().await?, fleet.new_tenant().await?.admin());
+    let busy = fleet.new_tenant().await?;
+    let quiet = fleet.new_tenant().await?.admin();
     let trap = format!(
         "CREATE FUNCTION public.wait() RETURNS trigger LANGUAGE plpgsql
          AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(7); RETURN NULL; END';
@@ -42,7 +43,8 @@ async fn a_tenant_with_more_conversations_in_hand_than_the_indexer_has_room_for_
         busy.id
     );
     fleet.sql(&trap).await?;
-    let (mut hold, member) = (fleet.hold("SELECT pg_advisory_xact_lock(7)").await?, busy.admin());
+    let mut hold = fleet.hold("SELECT pg_advisory_xact_lock(7)").await?;
+    let member = busy.admin();
     for _ in 0..50 {
         member.chat(&["one of many"]).await?;
     }

@@ -12,7 +12,8 @@ async fn thirty_far_vectors_beside_fifty_thousand_near_ones_give_ten_exact_hits_
 {
     let fleet = Fleet::own().await?;
     let project @ Project { tenant, memories: large, id, .. } = &Project::new(&fleet).await?;
-    let (provider, small) = (Provider::start(&fleet, tenant).await?, project.another().await?);
+    let provider = Provider::start(&fleet, tenant).await?;
+    let small = project.another().await?;
     provider.serve(tenant, 0).await?;
     small.save_all((100..130).map(|angle| note(&format!("far {angle}"))).collect()).await?;
     large.add(["first 90"]).await?;
@@ -39,10 +40,8 @@ async fn thirty_far_vectors_beside_fifty_thousand_near_ones_give_ten_exact_hits_
     let exact = format!(
         "SELECT sequence FROM retrieval.vectors WHERE scope_id = '{id}' ORDER BY (embedding::real[])[1] DESC, sequence DESC LIMIT 10"
     );
-    let (far, walks) = (
-        Vec::from_iter((100..110).map(|angle| format!("far {angle}"))),
-        "SELECT pg_stat_get_numscans('retrieval.vectors_384'::regclass)",
-    );
+    let far = Vec::from_iter((100..110).map(|angle| format!("far {angle}")));
+    let walks = "SELECT pg_stat_get_numscans('retrieval.vectors_384'::regclass)";
 
     assert_eq!((best(&small).await?, best(large).await?), (far.clone(), fleet.select(&exact).await?));
     eventually("the graph was used", async || {
@@ -90,7 +89,8 @@ async fn a_model_that_is_added_or_changed_embeds_everything_again_by_itself() ->
     })
     .await?;
     // The same network with a line end after its vocabulary is another model.
-    let (usual, other) = (custody_local_fleet::install_model(None).await?, tempfile::tempdir()?);
+    let usual = custody_local_fleet::install_model(None).await?;
+    let other = tempfile::tempdir()?;
     fs::copy(usual.join("model.onnx"), other.path().join("model.onnx"))?;
     fs::write(other.path().join("tokenizer.json"), fs::read_to_string(usual.join("tokenizer.json"))? + "\n")?;
 

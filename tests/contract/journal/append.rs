@@ -38,7 +38,8 @@ async fn of_writers_that_expect_the_same_head_one_wins() -> Result<()> {
 #[tokio::test]
 async fn a_repeat_is_authorized_again_and_returns_what_the_first_call_made() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
     let request = |text| pb::AppendEntriesRequest { request_id: "same".into(), ..append(&chat, [message(text)]) };
 
@@ -56,7 +57,8 @@ async fn a_repeat_is_authorized_again_and_returns_what_the_first_call_made() -> 
 #[tokio::test]
 async fn an_import_key_skips_only_the_same_members_entry() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
     let keyed = |key: &str| pb::Entry { import_key: key.into(), ..message(key) };
 
@@ -86,7 +88,8 @@ async fn validation_appends_nothing() -> Result<()> {
 async fn concurrent_appends_share_a_commit_and_a_refused_one_fails_alone() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, stranger) = (tenant.member("owner"), tenant.member("stranger"));
+    let owner = tenant.member("owner");
+    let stranger = tenant.member("stranger");
     let chat = owner.chat(&[]).await?;
 
     let appends = (0..90).map(|index| match index % 3 {
@@ -142,13 +145,15 @@ async fn every_kind_of_entry_comes_back_as_it_was_sent() -> Result<()> {
     let forged = pb::Entry { author_id: "someone else".into(), sequence: 9, retracted: true, ..sent[0].clone() };
     owner.append(&chat, [&[forged], &sent[1..]].concat()).await?;
 
-    let (read, author) = (owner.read(&chat).await?, owner.get_self().await?.id);
+    let read = owner.read(&chat).await?;
+    let author = owner.get_self().await?.id;
     if let Some(pb::entry::Content::ToolResult(result)) = &mut sent[1].content {
         result.call_sequence = 1;
     }
     assert_eq!(read.len(), sent.len());
     for ((read, sent), sequence) in read.into_iter().zip(sent).zip(1..) {
-        let (id, create_time) = (read.id.clone(), Some(read.create_time.unwrap()));
+        let id = read.id.clone();
+        let create_time = Some(read.create_time.unwrap());
         assert_eq!(read, pb::Entry { id, sequence, author_id: author.clone(), create_time, ..sent });
     }
     Ok(())

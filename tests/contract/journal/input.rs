@@ -96,7 +96,8 @@ fn filled(descriptor: MessageDescriptor, text: &str) -> DynamicMessage {
 async fn a_pasted_key_reaches_no_store_from_any_field() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, key) = (tenant.member("owner"), fake_key());
+    let owner = tenant.member("owner");
+    let key = fake_key();
     let pasted = format!("landmark {key}");
     let descriptor =
         DescriptorPool::decode(custody_proto::DESCRIPTORS)?.get_message_by_name("custody.journal.v1.Entry").unwrap();

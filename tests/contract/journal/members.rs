@@ -8,7 +8,8 @@ fn set_administrator(subject: &str, administrator: bool) -> pb::UpdateMemberRequ
 #[tokio::test]
 async fn a_new_tenant_works_at_once_and_its_name_is_taken() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let (operator, name) = (fleet.client("operator")?.operator(), uuid::Uuid::new_v4().to_string());
+    let operator = fleet.client("operator")?.operator();
+    let name = uuid::Uuid::new_v4().to_string();
     let founder = fleet.client("gateway")?.member(&name, "founder")?;
     assert_eq!(founder.get_self().await.reason(), Reason::TenantNotFound);
     let request = pb::CreateTenantRequest {
@@ -31,7 +32,8 @@ async fn members_with_similar_names_see_nothing_of_each_other() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
     let mut chats = Vec::new();
     for subject in ["t_1", "tx1", "t_10", "T_1", "t%", "t%5F1", "té", "t 1"] {
-        let (member, text) = (tenant.member(subject), format!("diary of {subject}"));
+        let member = tenant.member(subject);
+        let text = format!("diary of {subject}");
         let chat = member.chat(&[&text]).await?;
         member.searchable(&chat).await?;
         chats.push((subject, member, chat, text));
@@ -51,7 +53,8 @@ async fn members_with_similar_names_see_nothing_of_each_other() -> Result<()> {
 #[tokio::test]
 async fn an_administrator_reads_no_content() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, admin) = (tenant.member("owner"), tenant.admin());
+    let owner = tenant.member("owner");
+    let admin = tenant.admin();
     let chat = owner.chat(&["a private matter"]).await?;
     owner.searchable(&chat).await?;
     assert_eq!(owner.find("private").await?.len(), 1);
@@ -71,7 +74,8 @@ async fn a_suspension_waits_for_the_members_write_and_then_ends_their_access() -
     let chat = owner.chat(&[]).await?;
     let mut hold = fleet.hold_chat(&chat).await?;
     let write = tokio::spawn({
-        let (owner, chat) = (owner.clone(), chat.clone());
+        let owner = owner.clone();
+        let chat = chat.clone();
         async move { owner.rename_conversation(&chat, "In time").await }
     });
     hold.blocks(1).await?;
@@ -92,7 +96,8 @@ async fn a_suspension_waits_for_the_members_write_and_then_ends_their_access() -
 #[tokio::test]
 async fn a_tenant_keeps_an_active_administrator() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (first, second) = (tenant.admin(), tenant.member("second"));
+    let first = tenant.admin();
+    let second = tenant.member("second");
     assert_eq!(first.update_member(set_administrator("admin", false)).await.reason(), Reason::LastAdministrator);
     first.update_member(set_administrator("second", true)).await?;
 

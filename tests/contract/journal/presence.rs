@@ -21,7 +21,8 @@ async fn set(member: &Member, chat: &str, presence: pb::Presence) -> Result<()> 
 #[tokio::test]
 async fn presence_is_seen_by_participants_alone_and_ends_with_access() -> Result<()> {
     let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
-    let (viewer, writer) = (room.join("viewer", Role::Viewer).await?, room.join("writer", Role::Contributor).await?);
+    let viewer = room.join("viewer", Role::Viewer).await?;
+    let writer = room.join("writer", Role::Contributor).await?;
 
     set(&writer, chat, doing(true, "run_7")).await?;
 

@@ -27,7 +27,8 @@ async fn entries_page_forwards_and_backwards_within_a_range() -> Result<()> {
 #[tokio::test]
 async fn a_page_token_works_only_for_its_own_query() -> Result<()> {
     let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
-    let (chat, other) = (owner.chat(&["x"; 5]).await?, owner.chat(&["y"; 5]).await?);
+    let chat = owner.chat(&["x"; 5]).await?;
+    let other = owner.chat(&["y"; 5]).await?;
     let page_token = owner.entries().list_entries(list(&chat)).await?.into_inner().next_page_token;
     let next = pb::ListEntriesRequest { page_token, ..list(&chat) };
 
@@ -63,7 +64,8 @@ async fn a_hundred_entries_of_200_kib_page_through_a_default_client() -> Result<
 #[tokio::test]
 async fn tool_payloads_are_read_only_by_the_member_whose_turn_made_them() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
     let counted = pb::Entry { token_count: Some(900), ..result("c", "payroll figures") };
     guest.append(&chat, [call("c", "payroll query"), counted, message("done")]).await?;
@@ -95,7 +97,8 @@ async fn tool_payloads_are_read_only_by_the_member_whose_turn_made_them() -> Res
 async fn a_retraction_hides_an_entry_without_editing_it() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Contributor, &["owner's"]).await?;
     guest.append(&chat, [message("a slip"), message("an insult")]).await?;
     let rows =

@@ -8,7 +8,8 @@ async fn listed(member: &Member) -> Result<Vec<String>> {
 #[tokio::test]
 async fn a_share_gives_the_history_and_a_role_bounds_what_follows() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Unspecified, &["from before the share"]).await?;
 
     assert_eq!(guest.texts(&chat).await?, ["from before the share"]);
@@ -38,7 +39,8 @@ async fn a_share_gives_the_history_and_a_role_bounds_what_follows() -> Result<()
 async fn removal_leaving_and_deletion_end_access_at_once_and_rewrite_nothing() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let missing = guest.read(&uuid::Uuid::new_v4().to_string()).await.refusal();
     for ending in ["removal", "leaving", "deletion"] {
         let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
@@ -68,12 +70,14 @@ async fn removal_leaving_and_deletion_end_access_at_once_and_rewrite_nothing() -
 async fn a_write_that_waited_behind_a_revocation_is_refused() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
     let mut hold = fleet.hold_chat(&chat).await?;
 
     let revocation = tokio::spawn({
-        let (owner, chat) = (owner.clone(), chat.clone());
+        let owner = owner.clone();
+        let chat = chat.clone();
         async move { owner.unshare_conversation(&chat, "guest").await }
     });
     hold.blocks(1).await?;
@@ -105,12 +109,15 @@ async fn the_owner_stays_the_owner() -> Result<()> {
 #[tokio::test]
 async fn a_repeated_request_changes_nothing_a_second_time() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
-    let (mut calls, request_id) = (owner.conversations(), || "one id for every RPC".to_owned());
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
+    let mut calls = owner.conversations();
+    let request_id = || "one id for every RPC".to_owned();
     let create =
         pb::CreateConversationRequest { request_id: request_id(), title: "First".into(), ..Default::default() };
     let chat = calls.create_conversation(create.clone()).await?.into_inner().conversation.unwrap().id;
-    let (id, subject) = (|| chat.clone(), || "guest".to_owned());
+    let id = || chat.clone();
+    let subject = || "guest".to_owned();
     let rename =
         pb::RenameConversationRequest { request_id: request_id(), conversation_id: id(), title: "Second".into() };
     let share =

@@ -73,7 +73,8 @@ async fn usage_counts_inputs_answers_and_model_calls_once_and_leaves_imports_out
 #[tokio::test]
 async fn usage_needs_its_own_role_names_nobody_but_by_display_name_and_is_audited_without_its_rows() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let (tenant, subjects) = (fleet.new_tenant().await?, ["oidc|1", "oidc|2", "oidc|3"]);
+    let tenant = fleet.new_tenant().await?;
+    let subjects = ["oidc|1", "oidc|2", "oidc|3"];
     for (subject, display_name) in subjects.into_iter().zip(["=1+1", "Lee <lee@example.com>", "oidc|3"]) {
         name(&tenant.member(subject), display_name).await?;
     }

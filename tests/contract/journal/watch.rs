@@ -5,7 +5,8 @@ use futures::{StreamExt, TryStreamExt};
 async fn a_watch_resumes_from_a_sequence_and_then_follows() -> Result<()> {
     let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
     let chat = owner.chat(&["one", "two"]).await?;
-    let (resumed, from_now) = (owner.watch_entries(&chat, Some(1)).await?, owner.watch_entries(&chat, None).await?);
+    let resumed = owner.watch_entries(&chat, Some(1)).await?;
+    let from_now = owner.watch_entries(&chat, None).await?;
 
     futures::future::try_join_all((0..20).map(|_| owner.say(&chat, "more"))).await?;
 
@@ -18,7 +19,8 @@ async fn a_watch_resumes_from_a_sequence_and_then_follows() -> Result<()> {
 #[tokio::test]
 async fn a_watch_sends_nothing_appended_after_the_watcher_lost_access() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     for ending in ["removal", "deletion", "suspension"] {
         let chat = owner.chat_with("guest", Role::Viewer, &[]).await?;
         let mut watch = guest.watch_entries(&chat, None).await?;

@@ -20,19 +20,17 @@ async fn sandboxed(room: &Room<'_>) -> Result<(Claim, TempDir)> {
 }
 
 async fn mount((claim, top): &(Claim, TempDir), items: &[&pb::Item]) -> custody_client::Result<Vec<PathBuf>> {
-    let (workspace, files) =
-        (claim.member().workspace(&run_of(claim).conversation_id), items.iter().copied().map(choice).collect());
+    let workspace = claim.member().workspace(&run_of(claim).conversation_id);
+    let files = items.iter().copied().map(choice).collect();
     Ok(refused(workspace.mount(top.path().join("sandbox"), files).await)?.into_iter().map(|file| file.path).collect())
 }
 
 #[tokio::test]
 async fn a_claim_reads_what_is_granted_or_attached_and_writes_only_artifacts_that_it_may() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
-    let (granted, attached, private) = (
-        owner.document("a.txt", "granted").await?,
-        owner.artifact("b", "attached").await?,
-        owner.document("c.txt", "private").await?,
-    );
+    let granted = owner.document("a.txt", "granted").await?;
+    let attached = owner.artifact("b", "attached").await?;
+    let private = owner.document("c.txt", "private").await?;
     let agent = owner.create_item(Kind::Agent, "Planner", "Plan.").await?;
     owner.attach(chat, &attached).await?;
     owner.replace(&attached, "later").await?;
@@ -79,11 +77,9 @@ async fn a_claim_reads_what_is_granted_or_attached_and_writes_only_artifacts_tha
 #[tokio::test]
 async fn a_turn_mounts_only_its_private_chats_attachments_and_its_own_search_results() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
-    let (attached, found, elsewhere) = (
-        owner.artifact("../chart", "bars").await?,
-        owner.document("a.txt", "a heron").await?,
-        owner.artifact("b", "b").await?,
-    );
+    let attached = owner.artifact("../chart", "bars").await?;
+    let found = owner.document("a.txt", "a heron").await?;
+    let elsewhere = owner.artifact("b", "b").await?;
     owner.attach(chat, &attached).await?;
     owner.attach(&owner.chat(&[]).await?, &elsewhere).await?;
     let earlier = sandboxed(room).await?;
@@ -106,10 +102,8 @@ async fn a_turn_mounts_only_its_private_chats_attachments_and_its_own_search_res
 
     let events =
         room.tenant.events(ListEventsRequest { action: Action::ItemMount.into(), ..Default::default() }, 2).await?;
-    let (mut said, grant) = (
-        Vec::from_iter(events.into_iter().map(|event| (event.resource_id, event.count, event.related_id))),
-        run_of(&turn.0).grant.unwrap().id,
-    );
+    let mut said = Vec::from_iter(events.into_iter().map(|event| (event.resource_id, event.count, event.related_id)));
+    let grant = run_of(&turn.0).grant.unwrap().id;
     said.sort_by_key(|(id, ..)| *id == found.id);
     assert_eq!(said, [(attached.id.clone(), 1, grant.clone()), (found.id.clone(), 1, grant)]);
 
@@ -146,9 +140,12 @@ async fn a_runs_mounts_count_together_toward_the_limits() -> Result<()> {
 #[tokio::test]
 async fn a_mount_follows_no_link_and_enters_no_snapshot_however_it_is_saved() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
-    let (item, turn, outside) = (owner.artifact("chart", "bars").await?, sandboxed(room).await?, TempDir::new()?);
+    let item = owner.artifact("chart", "bars").await?;
+    let turn = sandboxed(room).await?;
+    let outside = TempDir::new()?;
     owner.attach(chat, &item).await?;
-    let (workspace, top) = (turn.0.member().workspace(chat), turn.1.path());
+    let workspace = turn.0.member().workspace(chat);
+    let top = turn.1.path();
     std::os::unix::fs::symlink(&outside, top.join("sandbox.custody-mounts"))?;
     assert!(workspace.mount(top.join("sandbox"), vec![choice(&item)]).await.is_err());
     fs::remove_file(top.join("sandbox.custody-mounts"))?;
@@ -157,7 +154,8 @@ async fn a_mount_follows_no_link_and_enters_no_snapshot_however_it_is_saved() ->
     mount(&turn, &[&item]).await?;
     assert_eq!((fs::read_dir(&outside)?.count(), fs::read_to_string(path)?), (0, "bars".into()));
 
-    let (mut options, archive) = (SaveOptions::new(Parent::Latest), tree::shell(top, "tar -c .").await?);
+    let mut options = SaveOptions::new(Parent::Latest);
+    let archive = tree::shell(top, "tar -c .").await?;
     options.excludes = vec!["!*.custody-mounts".into()];
     let saved = workspace.save(top, options.clone()).await?.snapshot.id;
     let imported = workspace.import_archive(&archive[..], Default::default(), options).await?.snapshot.unwrap().id;

@@ -4,7 +4,8 @@ use object_store::{ObjectStoreExt, path::Path as Key};
 use sha2::{Digest, Sha256};
 
 async fn keys(fleet: &Fleet, tenant: &Tenant) -> Result<Vec<Key>> {
-    let (store, prefix) = (fleet.object_store()?, Key::from(format!("library/{}", tenant.id)));
+    let store = fleet.object_store()?;
+    let prefix = Key::from(format!("library/{}", tenant.id));
     Ok(store.list(Some(&prefix)).map_ok(|found| found.location).try_collect().await?)
 }
 
@@ -37,7 +38,9 @@ async fn a_file_comes_back_exactly_at_each_version_from_either_store() -> Result
 #[tokio::test]
 async fn an_upload_that_is_cut_short_too_large_or_not_as_stated_leaves_nothing() -> Result<()> {
     let fleet = Fleet::overriding(Service::Journal, "limits.item_bytes = 6_000_000").await?;
-    let (tenant, plain, part) = (fleet.new_tenant().await?, header(Kind::Artifact, "a"), vec![7; 5 << 20]);
+    let tenant = fleet.new_tenant().await?;
+    let plain = header(Kind::Artifact, "a");
+    let part = vec![7; 5 << 20];
     let owner = tenant.member("owner");
     let first = |header| message(Some(header), &part, false);
     for (messages, field) in [
@@ -58,7 +61,8 @@ async fn an_upload_that_is_cut_short_too_large_or_not_as_stated_leaves_nothing()
 
     // The journal dies with a part in the store.
     let kept = owner.artifact("kept", "whole").await?;
-    let (mut library, hanging) = (owner.library(), stream::iter([first(plain)]).chain(stream::pending()));
+    let mut library = owner.library();
+    let hanging = stream::iter([first(plain)]).chain(stream::pending());
     let upload = tokio::spawn(async move { library.upload_item(hanging).await });
     let holds = async |count| {
         eventually("the store is as expected", async || Ok((keys(&fleet, &tenant).await?.len() == count).then_some(())))
@@ -82,8 +86,8 @@ async fn an_upload_that_is_cut_short_too_large_or_not_as_stated_leaves_nothing()
 async fn a_repeated_upload_makes_one_version_and_keeps_one_copy() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, named) =
-        (tenant.member("owner"), pb::UploadHeader { request_id: "once".into(), ..header(Kind::Artifact, "a") });
+    let owner = tenant.member("owner");
+    let named = pb::UploadHeader { request_id: "once".into(), ..header(Kind::Artifact, "a") };
 
     let (first, second) =
         tokio::try_join!(owner.upload_item(named.clone(), &b"one"[..]), owner.upload_item(named.clone(), &b"one"[..]))?;
@@ -98,8 +102,10 @@ async fn a_repeated_upload_makes_one_version_and_keeps_one_copy() -> Result<()> 
 async fn a_damaged_file_is_reported_and_never_ends_well() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, store) = (tenant.member("owner"), fleet.object_store()?);
-    let (item, key) = (owner.artifact("a", "whole").await?, keys(fleet, &tenant).await?.remove(0));
+    let owner = tenant.member("owner");
+    let store = fleet.object_store()?;
+    let item = owner.artifact("a", "whole").await?;
+    let key = keys(fleet, &tenant).await?.remove(0);
     for damaged in ["wh0le", "who"] {
         store.put(&key, damaged.into()).await?;
         assert_eq!(owner.download_item(&item.id).await?.data.try_next().await.reason(), Reason::ItemDamaged);
@@ -113,7 +119,8 @@ async fn a_damaged_file_is_reported_and_never_ends_well() -> Result<()> {
 async fn a_loss_of_access_ends_a_download_and_an_upload_that_are_under_way() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let item = owner.artifact("a", vec![0; 40 << 20]).await?;
     owner.share_item(&item.id, member("guest")).await?;
     let download = guest.download_item(&item.id).await?;
@@ -125,7 +132,8 @@ async fn a_loss_of_access_ends_a_download_and_an_upload_that_are_under_way() -> 
     });
     assert_eq!(slowly.await.reason(), Reason::ItemNotFound);
 
-    let (before, (sender, receiver)) = (keys(fleet, &tenant).await?.len(), mpsc::unbounded());
+    let before = keys(fleet, &tenant).await?.len();
+    let (sender, receiver) = mpsc::unbounded();
     let next = pb::UploadHeader { item_id: item.id.clone(), ..header(Kind::Artifact, "") };
     sender.unbounded_send(message(Some(next), &vec![1; 5 << 20], false))?;
     let mut library = owner.library();
@@ -141,7 +149,8 @@ async fn a_loss_of_access_ends_a_download_and_an_upload_that_are_under_way() -> 
 async fn a_files_bytes_are_stored_exactly_and_all_else_is_redacted() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, key) = (tenant.member("owner"), fake_key());
+    let owner = tenant.member("owner");
+    let key = fake_key();
     let text = format!("# Deploy with {key}\n\nThen xylophone {key}");
 
     let document = owner.document(&format!("{key}.md"), &text).await?;

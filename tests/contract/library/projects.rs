@@ -11,9 +11,12 @@ async fn pointers(reader: &Member, project: &str) -> Result<Vec<String>> {
 #[tokio::test]
 async fn a_pointer_gives_no_right_and_a_grant_gives_only_a_documents_reading() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
-    let (project, chat) = (owner.create_project("Launch").await?.id, owner.chat(&["launch talk"]).await?);
-    let (plan, chart) = (owner.document("plan.txt", "launch plan").await?, owner.artifact("chart", "").await?);
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
+    let project = owner.create_project("Launch").await?.id;
+    let chat = owner.chat(&["launch talk"]).await?;
+    let plan = owner.document("plan.txt", "launch plan").await?;
+    let chart = owner.artifact("chart", "").await?;
     owner.document("unrelated.txt", "launch of something else").await?;
     owner.add_project_member(&project, "guest").await?;
     for pointee in
@@ -23,8 +26,8 @@ async fn a_pointer_gives_no_right_and_a_grant_gives_only_a_documents_reading() -
         assert!(guest.add_pointer(&project, pointee).await.is_err());
     }
     owner.searchable(&chat).await?;
-    let (inside, grantee) =
-        (SearchRequest { project_id: project.clone(), ..query("launch") }, Who::ProjectId(project.clone()));
+    let inside = SearchRequest { project_id: project.clone(), ..query("launch") };
+    let grantee = Who::ProjectId(project.clone());
 
     assert_eq!(pointers(&owner, &project).await?, ["A chat", "chart", "plan.txt"]);
     assert_eq!(owner.found(inside.clone()).await?, ["launch plan", "launch talk"]);
@@ -53,11 +56,10 @@ async fn a_pointer_gives_no_right_and_a_grant_gives_only_a_documents_reading() -
 #[tokio::test]
 async fn a_conversation_has_at_most_one_project_which_only_that_projects_members_see() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
-    let (chat, projects) = (
-        owner.chat_with("guest", Role::Contributor, &[]).await?,
-        [owner.create_project("A").await?.id, owner.create_project("B").await?.id],
-    );
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
+    let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
+    let projects = [owner.create_project("A").await?.id, owner.create_project("B").await?.id];
     let point =
         async |who: &Member, project: &str| who.add_pointer(project, Pointee::ConversationId(chat.clone())).await;
 
@@ -81,9 +83,11 @@ async fn a_conversation_has_at_most_one_project_which_only_that_projects_members
 async fn a_member_takes_their_grants_with_them_and_deleting_a_project_leaves_its_chats() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (people, subjects) = (["owner", "leaver", "guest"].map(|subject| tenant.member(subject)), ["leaver", "guest"]);
+    let people = ["owner", "leaver", "guest"].map(|subject| tenant.member(subject));
+    let subjects = ["leaver", "guest"];
     let [owner, leaver, guest] = &people;
-    let (project, chat) = (owner.create_project("Launch").await?.id, owner.chat(&["kept"]).await?);
+    let project = owner.create_project("Launch").await?.id;
+    let chat = owner.chat(&["kept"]).await?;
     owner.add_pointer(&project, Pointee::ConversationId(chat.clone())).await?;
     for subject in subjects {
         owner.add_project_member(&project, subject).await?;

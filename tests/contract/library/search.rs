@@ -19,7 +19,8 @@ async fn each_format_is_found_with_its_citation() -> Result<()> {
     for (title, bytes, word, heading, page) in files {
         let item = owner.document(title, &bytes).await?;
         let hits = owner.search(query(word)).await?.hits;
-        let (hit, cited) = (&hits[0], citation(&hits[0]));
+        let hit = &hits[0];
+        let cited = citation(&hits[0]);
         assert_eq!((hits.len(), &*hit.title, version(&item).index_state()), (1, title, IndexState::Indexed));
         assert_eq!((cited.document_id, cited.version, &cited.digest), (item.id.clone(), 1, &version(&item).digest));
         assert_eq!((&*cited.heading, cited.page), (heading, page), "{title}");
@@ -38,7 +39,8 @@ async fn each_format_is_found_with_its_citation() -> Result<()> {
 async fn a_file_that_cannot_be_read_says_why_and_fails_alone() -> Result<()> {
     let fleet =
         Fleet::overriding(Service::Retrieval, "service.documents = { parsers = 1, text_bytes = 100_000 }").await?;
-    let (tenant, pdf) = (fleet.new_tenant().await?, samples::pdf(&["A gazelle"]));
+    let tenant = fleet.new_tenant().await?;
+    let pdf = samples::pdf(&["A gazelle"]);
     let owner = tenant.member("owner");
     for (title, bytes, failure) in [
         ("locked.pdf", samples::encrypted_pdf(), IndexFailure::Encrypted),
@@ -54,7 +56,8 @@ async fn a_file_that_cannot_be_read_says_why_and_fails_alone() -> Result<()> {
     }
 
     // A parser that is killed, and one that stands still, while it reads a long file.
-    let (long, retrieval) = (samples::pdf(&["A page"; 3000]), fleet.pid(RETRIEVAL).unwrap());
+    let long = samples::pdf(&["A page"; 3000]);
+    let retrieval = fleet.pid(RETRIEVAL).unwrap();
     let upload = async || owner.upload_item(header(Kind::Document, "long.pdf"), &long[..]).await;
     let (crashing, parser) = tokio::join!(upload(), child_of(retrieval));
     nix::sys::signal::kill(parser?, nix::sys::signal::SIGKILL)?;
@@ -116,7 +119,9 @@ async fn a_passage_fits_the_models_window_whatever_its_script() -> Result<()> {
 #[tokio::test]
 async fn a_private_document_moves_neither_the_hits_nor_the_scores_of_another_member() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (admin, reader, other) = (tenant.admin(), tenant.member("reader"), tenant.member("other"));
+    let admin = tenant.admin();
+    let reader = tenant.member("reader");
+    let other = tenant.member("other");
     for text in ["The launch is in March.", "The budget is for the launch.", "Holidays are long."] {
         admin.share_item(&admin.document("corpus.txt", text).await?.id, Who::Corpus(true)).await?;
     }
@@ -189,12 +194,10 @@ async fn deleting_a_document_while_it_is_embedded_leaves_no_passage_even_after_a
 #[tokio::test]
 async fn a_search_as_the_room_returns_only_what_every_participant_may_read_and_a_workers_always_is_one() -> Result<()> {
     let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
-    let (notes, ours) = (
-        owner.chat(&["launch, my notes"]).await?,
-        owner.chat_with("guest", Role::Viewer, &["launch, our talk"]).await?,
-    );
-    let (private, shared) =
-        (owner.document("a.txt", "launch, my file").await?, owner.document("b.txt", "launch, our file").await?);
+    let notes = owner.chat(&["launch, my notes"]).await?;
+    let ours = owner.chat_with("guest", Role::Viewer, &["launch, our talk"]).await?;
+    let private = owner.document("a.txt", "launch, my file").await?;
+    let shared = owner.document("b.txt", "launch, our file").await?;
     owner.share_item(&shared.id, member("guest")).await?;
     tenant.indexed().await?;
     let everything = [

@@ -4,7 +4,8 @@ use futures::TryStreamExt;
 
 async fn people() -> Result<(Tenant, Member, Member)> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     Ok((tenant, owner, guest))
 }
 
@@ -42,9 +43,10 @@ async fn every_kind_of_item_is_its_owners_alone_until_shared_and_then_only_to_re
 #[tokio::test]
 async fn participants_get_the_attached_version_and_nothing_else_of_the_owners() -> Result<()> {
     let (_, owner, guest) = people().await?;
-    let (chat, elsewhere) = (owner.chat_with("guest", Role::Contributor, &[]).await?, guest.chat(&[]).await?);
-    let (plan, other) =
-        (owner.document("plan.txt", "launch in March").await?, owner.document("other.txt", "launch budget").await?);
+    let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
+    let elsewhere = guest.chat(&[]).await?;
+    let plan = owner.document("plan.txt", "launch in March").await?;
+    let other = owner.document("other.txt", "launch budget").await?;
     owner.append(&chat, [attaching(run::resource(Kind::Document, &plan.id))]).await?;
     owner.settled(&owner.replace(&plan, "launch in May").await?).await?;
     owner.update_item(&plan.id, Some("layoffs.txt"), None).await?;
@@ -73,8 +75,9 @@ async fn participants_get_the_attached_version_and_nothing_else_of_the_owners() 
 #[tokio::test]
 async fn a_room_and_a_link_know_only_the_title_that_an_item_was_given_to_them_with() -> Result<()> {
     let room @ run::Room { owner, chat, tenant, .. } = &run::Room::shared().await?;
-    let (guest, plan, chart) =
-        (tenant.member("guest"), owner.document("first.txt", "ship").await?, owner.artifact("first", "").await?);
+    let guest = tenant.member("guest");
+    let plan = owner.document("first.txt", "ship").await?;
+    let chart = owner.artifact("first", "").await?;
     owner.share_conversation(chat, "guest", Role::Viewer).await?;
     let rename = async |title| {
         owner.update_item(&plan.id, Some(title), None).await?;
@@ -108,8 +111,10 @@ async fn a_room_and_a_link_know_only_the_title_that_an_item_was_given_to_them_wi
 #[tokio::test]
 async fn a_shared_room_keeps_the_posted_versions_of_a_deleted_artifact_and_no_deleted_document() -> Result<()> {
     let (_, owner, guest) = people().await?;
-    let (shared, private) = (owner.chat_with("guest", Role::Viewer, &[]).await?, owner.chat(&[]).await?);
-    let (chart, notes) = (owner.artifact("chart", "one").await?, owner.document("notes.txt", "notes").await?);
+    let shared = owner.chat_with("guest", Role::Viewer, &[]).await?;
+    let private = owner.chat(&[]).await?;
+    let chart = owner.artifact("chart", "one").await?;
+    let notes = owner.document("notes.txt", "notes").await?;
     owner.attach(&shared, &chart).await?;
     owner.attach(&shared, &notes).await?;
     owner.attach(&private, &owner.replace(&chart, "two").await?).await?;
@@ -136,7 +141,8 @@ async fn a_shared_room_keeps_the_posted_versions_of_a_deleted_artifact_and_no_de
 #[tokio::test]
 async fn an_attachment_that_waited_behind_its_items_deletion_is_refused() -> Result<()> {
     let (_, owner, _) = people().await?;
-    let (chat, chart) = (owner.chat_with("guest", Role::Viewer, &[]).await?, owner.artifact("chart", "one").await?);
+    let chat = owner.chat_with("guest", Role::Viewer, &[]).await?;
+    let chart = owner.artifact("chart", "one").await?;
     let deleting = format!("UPDATE journal.items SET delete_time = now() WHERE id = '{}'", chart.id);
     let mut deletion = Fleet::shared().await?.hold(&deleting).await?;
 
@@ -151,7 +157,8 @@ async fn an_attachment_that_waited_behind_its_items_deletion_is_refused() -> Res
 
 #[tokio::test]
 async fn a_link_authorizes_a_member_on_every_use_and_is_revoked_for_good() -> Result<()> {
-    let ((tenant, owner, guest), (_, foreigner, _)) = (people().await?, people().await?);
+    let (tenant, owner, guest) = people().await?;
+    let (_, foreigner, _) = people().await?;
     let chart = owner.artifact("chart", "one").await?;
     let publish = pb::PublishLinkRequest { request_id: "once".into(), item_id: chart.id.clone(), version: 0 };
     let link = owner.sharing().publish_link(publish.clone()).await?.into_inner().link.unwrap();
@@ -182,13 +189,14 @@ async fn a_link_authorizes_a_member_on_every_use_and_is_revoked_for_good() -> Re
 #[tokio::test]
 async fn a_collection_shows_a_reader_nothing_that_they_could_not_see_not_even_in_its_pages() -> Result<()> {
     let (_, owner, guest) = people().await?;
-    let (collection, mut ids) = (owner.create_item(Kind::Collection, "all", "").await?.id, Vec::new());
+    let collection = owner.create_item(Kind::Collection, "all", "").await?.id;
+    let mut ids = Vec::new();
     for title in ["hidden", "open", "hidden"] {
         ids.push(owner.create_item(Kind::Prompt, title, "").await?.id);
     }
     owner.update_collection(&collection, ids.clone(), vec![]).await?;
-    let (within, theirs) =
-        (Some(Within::CollectionId(collection.clone())), guest.create_item(Kind::Prompt, "theirs", "").await?.id);
+    let within = Some(Within::CollectionId(collection.clone()));
+    let theirs = guest.create_item(Kind::Prompt, "theirs", "").await?.id;
     assert_eq!(guest.titles(within.clone()).await.reason(), Reason::ItemNotFound);
     assert_eq!(owner.update_collection(&collection, vec![theirs], vec![]).await.reason(), Reason::ItemNotFound);
 
@@ -206,7 +214,8 @@ async fn a_collection_shows_a_reader_nothing_that_they_could_not_see_not_even_in
 #[tokio::test]
 async fn only_an_administrator_puts_a_document_in_the_corpus_and_only_their_own() -> Result<()> {
     let (tenant, owner, guest) = people().await?;
-    let (admin, corpus) = (tenant.admin(), || Who::Corpus(true));
+    let admin = tenant.admin();
+    let corpus = || Who::Corpus(true);
     let promote = async |subject: &str, administrator| {
         admin
             .update_member(pb::UpdateMemberRequest {
@@ -243,7 +252,8 @@ async fn only_an_administrator_puts_a_document_in_the_corpus_and_only_their_own(
 #[tokio::test]
 async fn the_trail_has_each_change_to_an_item_and_never_says_who_was_given_it() -> Result<()> {
     let (tenant, owner, guest) = people().await?;
-    let (chart, guest_id) = (owner.artifact("chart", "one").await?, guest.get_self().await?.id);
+    let chart = owner.artifact("chart", "one").await?;
+    let guest_id = guest.get_self().await?.id;
     owner.attach(&owner.chat(&[]).await?, &owner.replace(&chart, "two").await?).await?;
     for _ in 0..2 {
         owner.share_item(&chart.id, member("guest")).await?;
@@ -277,7 +287,8 @@ async fn the_trail_has_each_change_to_an_item_and_never_says_who_was_given_it() 
 #[tokio::test]
 async fn a_share_gives_the_current_version_and_later_ones_unless_it_asks_for_the_earlier() -> Result<()> {
     let tenant = &Fleet::shared().await?.new_tenant().await?;
-    let (owner, reader) = (tenant.admin(), tenant.member("reader"));
+    let owner = tenant.admin();
+    let reader = tenant.member("reader");
     let project = owner.create_project("Launch").await?.id;
     owner.add_project_member(&project, "reader").await?;
     for who in [member("reader"), Who::ProjectId(project), Who::Corpus(true)] {

@@ -92,8 +92,10 @@ async fn nothing_passes_between_two_members_who_are_erased_at_once() -> Result<(
 #[tokio::test]
 async fn of_a_member_who_used_everything_only_ids_stay_and_of_their_tenant_only_evidence() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let (Sandbox { tenant, owner, .. }, neighbour) = (&everything::fill(fleet).await?, everything::fill(fleet).await?);
-    let (id, neighbours) = (owner.get_self().await?.id, fleet.tables_with(&neighbour.tenant.id, "").await?);
+    let Sandbox { tenant, owner, .. } = &everything::fill(fleet).await?;
+    let neighbour = everything::fill(fleet).await?;
+    let id = owner.get_self().await?.id;
+    let neighbours = fleet.tables_with(&neighbour.tenant.id, "").await?;
     assert!(fleet.tables_with(&tenant.id, &id).await?.len() > 20 && !fleet.keys(&tenant.id).await?.is_empty());
     tenant.admin().artifact("Rules", "the rules").await?;
     let others = async |text: &str| {
@@ -127,7 +129,8 @@ async fn of_a_member_who_used_everything_only_ids_stay_and_of_their_tenant_only_
 async fn a_conversation_goes_with_all_that_was_derived_from_it() -> Result<()> {
     let fleet = Fleet::shared_with_s3().await?;
     let sandbox @ Sandbox { tenant, owner, chat, .. } = &Sandbox::new(fleet).await?;
-    let (project, other) = (owner.create_project("Launch").await?.id, owner.chat(&["a wombat"]).await?);
+    let project = owner.create_project("Launch").await?.id;
+    let other = owner.chat(&["a wombat"]).await?;
     let memories = owner.project_memories(&project);
     owner.add_pointer(&project, Pointee::ConversationId(chat.clone())).await?;
     memories.configure(|settings| settings.capture = true).await?;
@@ -153,7 +156,8 @@ async fn a_conversation_goes_with_all_that_was_derived_from_it() -> Result<()> {
 async fn a_memory_goes_with_its_conversation_though_the_memories_between_them_are_gone() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, mut parts) = (tenant.member("owner"), Vec::new());
+    let owner = tenant.member("owner");
+    let mut parts = Vec::new();
     let memories = owner.own_memories();
     for text in ["a wombat", "a quokka"] {
         parts.push(memories.save(memory::Memory { conversation_id: owner.chat(&[]).await?, ..note(text) }).await?);
@@ -180,7 +184,8 @@ async fn chosen_entries_and_a_document_go_alone() -> Result<()> {
     let chat = owner.chat(&["a wombat", "a quokka"]).await?;
     owner.append(&chat, [entry::call("a", r#"{"q":"quokka"}"#), entry::result("a", "one quokka")]).await?;
     owner.own_memories().save(from_entry("quokka", &chat, 2)).await?;
-    let (document, kept) = (owner.document("Numbat", "a numbat").await?, owner.document("Kept", "a bilby").await?);
+    let document = owner.document("Numbat", "a numbat").await?;
+    let kept = owner.document("Kept", "a bilby").await?;
     owner.settled(&owner.replace(&document, "two numbats").await?).await?;
     owner.searchable(&chat).await?;
 
@@ -203,7 +208,8 @@ async fn chosen_entries_and_a_document_go_alone() -> Result<()> {
 async fn no_late_append_memory_or_snapshot_brings_anything_back() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let Sandbox { tenant, owner, chat, .. } = &Sandbox::new(fleet).await?;
-    let (room, memories) = (tenant.admin().chat_with("owner", Role::Contributor, &[]).await?, owner.own_memories());
+    let room = tenant.admin().chat_with("owner", Role::Contributor, &[]).await?;
+    let memories = owner.own_memories();
     let open = save::Save::begin(owner, chat, "").await?;
     let planned = tenant.plan(subject("owner")).await?;
     let until_refused = async |chat: Option<&str>| loop {
@@ -249,7 +255,8 @@ async fn an_erased_members_remembered_credentials_leave_vault() -> Result<()> {
 #[tokio::test]
 async fn an_erasure_needs_a_second_administrator_or_an_operator() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (first, second) = (tenant.admin().governance(), tenant.member("second").governance());
+    let first = tenant.admin().governance();
+    let second = tenant.member("second").governance();
     let chat = tenant.member("owner").chat(&["hello"]).await?;
     assert_eq!(first.plan_erasure(conversation(&chat), "kim@example.com").await.reason(), Reason::FieldInvalid);
     let plan = async |what| tenant.settled(&first.plan_erasure(what, "TICKET-7").await?).await;

@@ -11,7 +11,8 @@ use crate::runtime::everything;
 #[tokio::test]
 async fn an_export_has_all_five_services_part_and_nothing_of_another_members() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let (Sandbox { tenant, owner, .. }, folder) = (&everything::fill(fleet).await?, tempfile::tempdir()?);
+    let Sandbox { tenant, owner, .. } = &everything::fill(fleet).await?;
+    let folder = tempfile::tempdir()?;
     let neighbour = tenant.member("quokka");
     let room = neighbour.chat_with("owner", Role::Contributor, &["quokka's post"]).await?;
     neighbour.artifact("Quokka", "quokka's file").await?;
@@ -31,7 +32,8 @@ async fn an_export_has_all_five_services_part_and_nothing_of_another_members() -
     let take = async |subject: &str| {
         let path = folder.path().join(subject);
         fleet.run(&["export", path.to_str().unwrap(), "--tenant", &tenant.name, "--as", subject]).await?;
-        let (mut archive, mut files) = (zip::ZipArchive::new(File::open(path)?)?, BTreeMap::<String, Vec<u8>>::new());
+        let mut archive = zip::ZipArchive::new(File::open(path)?)?;
+        let mut files = BTreeMap::<String, Vec<u8>>::new();
         for index in 0..archive.len() {
             let mut file = archive.by_index(index)?;
             let name = file.name()?.into_owned();
@@ -98,9 +100,11 @@ async fn no_service_gives_an_export_to_a_suspended_member_or_through_any_role_bu
 
 #[tokio::test]
 async fn an_order_is_complete_only_when_every_part_has_been_sent_and_lets_a_suspended_member_take_it() -> Result<()> {
-    let (fleet, folder) = (Fleet::shared().await?, tempfile::tempdir()?);
+    let fleet = Fleet::shared().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = &fleet.new_tenant().await?;
-    let (leaver, path) = (tenant.member("leaver"), folder.path().join("export.zip"));
+    let leaver = tenant.member("leaver");
+    let path = folder.path().join("export.zip");
     leaver.artifact("Noise", tree::noise(1, 24 << 20)).await?;
     let take =
         async || fleet.run(&["export", path.to_str().unwrap(), "--tenant", &tenant.name, "--as", "leaver"]).await;
@@ -130,9 +134,10 @@ async fn an_order_is_complete_only_when_every_part_has_been_sent_and_lets_a_susp
 async fn an_export_has_nothing_that_only_a_hold_keeps() -> Result<()> {
     let sandbox @ Sandbox { tenant, owner, chat, .. } = &Sandbox::new(Fleet::shared().await?).await?;
     sandbox.write("notes", "the launch moved")?;
-    let (snapshot, project) = (sandbox.save().await?.snapshot.id, owner.create_project("Launch").await?.id);
-    let (memory, work) =
-        (owner.own_memories().save(memory::note("a quokka")).await?, owner.work_on(&project).in_conversation(chat));
+    let snapshot = sandbox.save().await?.snapshot.id;
+    let project = owner.create_project("Launch").await?.id;
+    let memory = owner.own_memories().save(memory::note("a quokka")).await?;
+    let work = owner.work_on(&project).in_conversation(chat);
     work.log(vec![work::event(work::Kind::Goal, "a quokka")]).await?;
     work.record(work::tried("deploy", true, "a quokka")).await?;
     work.cache(work::file("a.rs", "a quokka")).await?;
@@ -187,7 +192,8 @@ async fn an_export_has_nothing_that_a_clean_up_would_have_removed_but_for_a_hold
 #[tokio::test]
 async fn a_summary_is_left_out_for_anothers_message_in_it_and_not_for_their_retraction() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let room = owner.chat_with("guest", Role::Contributor, &["retracted"]).await?;
     owner.append(&room, [entry::retraction(1)]).await?;
     guest.append(&room, [entry::message("mine")]).await?;

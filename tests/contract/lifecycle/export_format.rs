@@ -110,7 +110,8 @@ fn keys(object: &Value) -> impl Iterator<Item = &String> {
 
 fn released_names() -> Result<Names> {
     let mut names = Names::new();
-    for line in fs::read_to_string("released/export-names.txt")?.lines().filter(|line| !line.starts_with('#')) {
+    for line in fs::read_to_string("contract/lifecycle/export-names.txt")?.lines().filter(|line| !line.starts_with('#'))
+    {
         let mut words = line.split_whitespace();
         if let Some(path) = words.next() {
             names.insert(path.to_owned());

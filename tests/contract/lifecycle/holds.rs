@@ -11,7 +11,8 @@ use futures::TryStreamExt;
 async fn a_hold_keeps_what_is_deleted_or_expired_until_its_release() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let sandbox @ Sandbox { tenant, owner, chat, workspace, .. } = &Sandbox::new(fleet).await?;
-    let (memories, noise) = (owner.own_memories(), tree::noise(1, 4096));
+    let memories = owner.own_memories();
+    let noise = tree::noise(1, 4096);
     let [memory] = memories.add(["quokka"]).await?;
     owner.say(chat, "wombat").await?;
     sandbox.write("file", &noise)?;
@@ -84,7 +85,9 @@ async fn a_release_also_finishes_an_erasure_whose_batch_began_under_the_hold() -
     tenant.governance().release_hold(&hold.id).await?;
     assert_eq!((pulled.held_ids, erasures().await?.len()), (vec![chat], 1));
     let kept = pb::StoreCount { store: "snapshots".into(), fate: Fate::Held.into(), count: 1, ..Default::default() };
-    let (lease_id, tenant_id, parcel_id) = (pulled.lease_id, pulled.tenant_id, pulled.parcel.unwrap().id);
+    let lease_id = pulled.lease_id;
+    let tenant_id = pulled.tenant_id;
+    let parcel_id = pulled.parcel.unwrap().id;
     parcels
         .report_parcel(fleet::ReportParcelRequest {
             lease_id,
@@ -112,7 +115,8 @@ async fn a_held_conversation_keeps_a_leavers_runs_and_the_documents_that_have_le
         claim.record_steps(vec![run::step([])]).await?;
         claim.complete(Default::default()).await?;
     }
-    let (deleted, retracted) = (owner.document("One", "a numbat").await?, owner.document("Two", "a bilby").await?);
+    let deleted = owner.document("One", "a numbat").await?;
+    let retracted = owner.document("Two", "a bilby").await?;
     owner.attach(chat, &deleted).await?;
     let sequence = owner.attach(chat, &retracted).await?;
     let hold = tenant.governance().place_hold(conversation(chat), "").await?;
@@ -144,7 +148,8 @@ async fn a_held_conversation_keeps_a_leavers_runs_and_the_documents_that_have_le
 async fn a_hold_on_a_member_keeps_all_of_a_room_that_they_posted_in() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (leaver, witness) = (tenant.member("leaver"), tenant.member("witness"));
+    let leaver = tenant.member("leaver");
+    let witness = tenant.member("witness");
     let room = leaver.chat_with("witness", Role::Contributor, &["a quokka"]).await?;
     witness.say(&room, "I saw it").await?;
     let hold = tenant.governance().place_hold(subject("witness"), "").await?;

@@ -74,7 +74,8 @@ async fn a_notification_or_a_summary_with_no_record_is_withheld() -> Result<()> 
 async fn what_a_worker_wrote_goes_with_its_chat_an_entry_a_guest_or_a_file_that_it_read() -> Result<()> {
     for cause in ["chat", "entry", "guest", "file", "retraction"] {
         let room @ Room { fleet, tenant, owner, chat, .. } = &Room::shared().await?;
-        let (guest, project) = (room.join("guest", Role::Contributor).await?, owner.create_project("Launch").await?.id);
+        let guest = room.join("guest", Role::Contributor).await?;
+        let project = owner.create_project("Launch").await?.id;
         let file = owner.artifact("plan.txt", "a plan").await?;
         owner.attach(chat, &file).await?;
         guest.say(chat, "my pet").await?;
@@ -145,10 +146,10 @@ async fn a_claim_that_may_have_read_what_is_gone_derives_nothing_and_the_next_cl
 #[tokio::test]
 async fn a_memory_from_a_chat_that_was_cleaned_up_still_goes_with_its_author_the_chat_or_the_entry() -> Result<()> {
     for cause in ["author", "chat", "entry"] {
-        let (fleet, project @ Project { tenant, owner, memories, .. }) =
-            (Fleet::shared().await?, &Project::shared().await?);
-        let (theirs, chat) =
-            (project.joined_by("author").await?, owner.chat_with("author", Role::Contributor, &["hello"]).await?);
+        let fleet = Fleet::shared().await?;
+        let project @ Project { tenant, owner, memories, .. } = &Project::shared().await?;
+        let theirs = project.joined_by("author").await?;
+        let chat = owner.chat_with("author", Role::Contributor, &["hello"]).await?;
         tenant.member("author").say(&chat, "my pet").await?;
         let candidate = memories.save(from_entry("a quokka", &chat, 2)).await?;
         theirs.review(vec![candidate.id], memory::Verdict::Approve).await?;
@@ -181,9 +182,10 @@ async fn a_memory_from_a_chat_that_was_cleaned_up_still_goes_with_its_author_the
 #[tokio::test]
 async fn an_event_goes_with_the_entry_the_memory_or_the_event_that_it_cites_and_takes_what_came_from_it() -> Result<()>
 {
-    let (fleet, project @ Project { tenant, owner, memories, .. }) =
-        (Fleet::shared().await?, &Project::shared().await?);
-    let (chat, work) = (owner.chat(&["my pet", "the weather"]).await?, project.work());
+    let fleet = Fleet::shared().await?;
+    let project @ Project { tenant, owner, memories, .. } = &Project::shared().await?;
+    let chat = owner.chat(&["my pet", "the weather"]).await?;
+    let work = project.work();
     project.point_to(&chat).await?;
     let memory = memories.save(from_entry("a quokka", &chat, 1)).await?;
     let decision = |text, cited| work::Event { kind: work::Kind::Decision.into(), ..checkpoint(text, [cited]) };
@@ -286,8 +288,8 @@ async fn what_came_from_an_earlier_version_stays_withheld_under_a_new_share_and_
     claim.member().own_memories().save(memory::note(&found[0])).await?;
     claim.complete(told(&found[0])).await?;
     let shown = async || {
-        let (notifications, memories) =
-            (all(owner.list_notifications(false)).await?, owner.own_memories().all(memory::State::Active).await?);
+        let notifications = all(owner.list_notifications(false)).await?;
+        let memories = owner.own_memories().all(memory::State::Active).await?;
         anyhow::Ok(
             [format!("{notifications:?}"), format!("{memories:?}"), export(owner).await?]
                 .map(|text| text.contains("quokka")),

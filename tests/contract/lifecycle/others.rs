@@ -11,9 +11,10 @@ use custody_tests::{
 
 #[tokio::test]
 async fn a_new_importance_priority_or_tag_does_not_make_a_member_the_writer() -> Result<()> {
-    let (fleet, project @ Project { tenant, owner, id, memories }) =
-        (Fleet::shared().await?, &Project::shared().await?);
-    let (theirs, leaver) = (project.joined_by("leaver").await?, tenant.member("leaver"));
+    let fleet = Fleet::shared().await?;
+    let project @ Project { tenant, owner, id, memories } = &Project::shared().await?;
+    let theirs = project.joined_by("leaver").await?;
+    let leaver = tenant.member("leaver");
     let [weighed, labelled, reworded] = memories.add(["weighed", "labelled", "reworded"]).await?;
     owner.put_agent_rule(project.scope(), rule("tests", "run them")).await?;
     let weighed = theirs.update(Memory { importance: Some(0.9), ..weighed }, &["importance", "text"]).await?;
@@ -37,9 +38,10 @@ async fn a_new_importance_priority_or_tag_does_not_make_a_member_the_writer() ->
 
 #[tokio::test]
 async fn what_former_members_wrote_outlasts_the_owner_of_the_room_and_the_project() -> Result<()> {
-    let (fleet, project @ Project { tenant, owner, id, memories }) =
-        (Fleet::shared().await?, &Project::shared().await?);
-    let (former, chat) = (tenant.member("former"), owner.chat_with("former", Role::Contributor, &["a quokka"]).await?);
+    let fleet = Fleet::shared().await?;
+    let project @ Project { tenant, owner, id, memories } = &Project::shared().await?;
+    let chat = owner.chat_with("former", Role::Contributor, &["a quokka"]).await?;
+    let former = tenant.member("former");
     owner.rename_conversation(&chat, "Quokkas").await?;
     memories.save(note("a quokka")).await?;
     former.say(&chat, "a posted wombat").await?;
@@ -69,15 +71,16 @@ async fn what_former_members_wrote_outlasts_the_owner_of_the_room_and_the_projec
 
 #[tokio::test]
 async fn the_plan_names_what_others_will_lose_and_two_people_pass_it_to_someone_who_reads_it() -> Result<()> {
-    let (fleet, Project { tenant, owner: leaver, id: project, .. }) =
-        (Fleet::shared().await?, &Project::shared().await?);
-    let (heir, admin) = (tenant.member("heir"), tenant.admin().governance());
+    let fleet = Fleet::shared().await?;
+    let Project { tenant, owner: leaver, id: project, .. } = &Project::shared().await?;
+    let heir = tenant.member("heir");
+    let admin = tenant.admin().governance();
     tenant.operator.appoint_administrator(&tenant.name, "owner").await?;
     let handbook = leaver.document("handbook.txt", "a quokka, since removed").await?;
     leaver.settled(&leaver.replace(&handbook, "the handbook").await?).await?;
     leaver.share_item(&handbook.id, Who::Corpus(true)).await?;
-    let (private, shared) =
-        (leaver.document("diary.txt", "a quokka").await?, leaver.artifact("Chart", "a chart").await?);
+    let private = leaver.document("diary.txt", "a quokka").await?;
+    let shared = leaver.artifact("Chart", "a chart").await?;
     leaver.share_item(&shared.id, library::member("reader")).await?;
     let room = leaver.chat_with("heir", Role::Viewer, &[]).await?;
     leaver.add_project_member(project, "heir").await?;
@@ -133,10 +136,13 @@ async fn the_plan_names_what_others_will_lose_and_two_people_pass_it_to_someone_
 
 #[tokio::test]
 async fn a_members_labels_go_alone_from_a_memory_its_successor_and_a_merged_one() -> Result<()> {
-    let (fleet, project @ Project { tenant, memories, .. }) = (Fleet::shared().await?, &Project::shared().await?);
-    let (theirs, mut labelled) = (project.joined_by("leaver").await?, Vec::new());
+    let fleet = Fleet::shared().await?;
+    let project @ Project { tenant, memories, .. } = &Project::shared().await?;
+    let theirs = project.joined_by("leaver").await?;
+    let mut labelled = Vec::new();
     for text in ["kept", "superseded", "merged"] {
-        let (tags, metadata) = (vec!["ours".into()], [("ours".into(), "yes".into())].into());
+        let tags = vec!["ours".into()];
+        let metadata = [("ours".into(), "yes".into())].into();
         let mut memory = memories.save(Memory { tags, metadata, ..note(text) }).await?;
         memory.title = "quokka".into();
         memory.tags.push("quokka".into());
@@ -159,7 +165,8 @@ async fn a_members_labels_go_alone_from_a_memory_its_successor_and_a_merged_one(
 #[tokio::test]
 async fn the_plans_for_a_chat_and_for_an_item_show_what_others_will_lose() -> Result<()> {
     let project @ Project { tenant, owner, memories, .. } = &Project::shared().await?;
-    let (chat, document) = (owner.chat(&["we ship"]).await?, owner.document("plan.txt", "the plan").await?);
+    let chat = owner.chat(&["we ship"]).await?;
+    let document = owner.document("plan.txt", "the plan").await?;
     project.point_to(&chat).await?;
     for scope in [memories, &owner.own_memories()] {
         scope.save(Memory { conversation_id: chat.clone(), ..note("we ship") }).await?;

@@ -121,7 +121,8 @@ async fn the_longest_rule_keeps_a_thing_and_the_maximum_outranks_it() -> Result<
 #[tokio::test]
 async fn a_tenant_can_forbid_members_to_delete_chats() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, governance) = (tenant.member("owner"), tenant.admin().governance());
+    let owner = tenant.member("owner");
+    let governance = tenant.admin().governance();
     let chat = owner.chat(&[]).await?;
     let forbidding = RetentionPolicy { forbids_conversation_deletion: true, ..Default::default() };
     governance.update_retention_policy(forbidding).await?;

@@ -56,8 +56,10 @@ async fn the_second_person_is_an_operator_or_an_earlier_administrator_of_another
 
 #[tokio::test]
 async fn a_shorter_window_takes_two_people_and_the_trail_has_a_floor() -> Result<()> {
-    let (fleet, tenant) = (Fleet::shared().await?, &Fleet::shared().await?.new_tenant().await?);
-    let (admin, second) = (tenant.admin().governance(), tenant.second_administrator().await?);
+    let fleet = Fleet::shared().await?;
+    let tenant = &Fleet::shared().await?.new_tenant().await?;
+    let admin = tenant.admin().governance();
+    let second = tenant.second_administrator().await?;
     tenant.retain(|policy| (policy.conversations, policy.deleted) = (days(90), days(30))).await?;
     let with = async |edit: fn(&mut RetentionPolicy)| {
         admin.get_retention_policy().await.map(|mut policy| (edit(&mut policy), policy).1)
@@ -113,7 +115,8 @@ async fn a_shorter_window_takes_two_people_and_the_trail_has_a_floor() -> Result
 #[tokio::test]
 async fn releasing_a_hold_takes_two_people() -> Result<()> {
     let tenant = &Fleet::shared().await?.new_tenant().await?;
-    let (admin, second) = (tenant.admin().governance(), tenant.second_administrator().await?);
+    let admin = tenant.admin().governance();
+    let second = tenant.second_administrator().await?;
     let hold = admin.place_hold(Target::Tenant(true), "").await?;
 
     assert_eq!(admin.release_hold(&hold.id).await.reason(), Reason::SecondAdministratorRequired);
@@ -157,13 +160,12 @@ async fn a_tenants_own_patterns_and_allowed_values_meet_stored_text_only_with_a_
 
 #[tokio::test]
 async fn a_hold_keeps_earlier_wordings_until_its_release() -> Result<()> {
-    let (fleet, project @ Project { tenant, owner, memories, id }) =
-        (Fleet::shared().await?, &Project::shared().await?);
-    let (chat, item) = (
-        owner.create_conversation("old-title").await?.id,
-        owner.create_item(run::Kind::Prompt, "old-name", "").await?.id,
-    );
-    let (edited, work) = (memories.save(note("old-memory")).await?, project.work().in_conversation(&chat));
+    let fleet = Fleet::shared().await?;
+    let project @ Project { tenant, owner, memories, id } = &Project::shared().await?;
+    let chat = owner.create_conversation("old-title").await?.id;
+    let item = owner.create_item(run::Kind::Prompt, "old-name", "").await?.id;
+    let edited = memories.save(note("old-memory")).await?;
+    let work = project.work().in_conversation(&chat);
     memories.save(note("EMP-000001")).await?;
     work.record(work::tried("deploy", true, "EMP-000002")).await?;
     work.cache(work::file("b.rs", "EMP-000003")).await?;
@@ -209,8 +211,8 @@ async fn a_hold_keeps_earlier_wordings_until_its_release() -> Result<()> {
 async fn two_erasures_at_once_leave_an_administrator_and_an_operator_can_appoint_one() -> Result<()> {
     let tenant = &Fleet::shared().await?.new_tenant().await?;
     tenant.second_administrator().await?;
-    let (plans, operator) =
-        ([tenant.plan(subject("admin")).await?, tenant.plan(subject("second")).await?], tenant.governance());
+    let plans = [tenant.plan(subject("admin")).await?, tenant.plan(subject("second")).await?];
+    let operator = tenant.governance();
 
     let (one, other) = tokio::join!(operator.approve_order(&plans[0].id), operator.approve_order(&plans[1].id));
 

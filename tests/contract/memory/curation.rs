@@ -21,7 +21,8 @@ async fn a_memory_is_kept_for_the_longest_of_its_three_periods() -> Result<()> {
     let bands = [(0.0, 30), (0.29, 30), (0.3, 90), (0.59, 90), (0.6, 180), (1.0, 180)];
     // With the bands at 0, each type's own period shows. With the grace at 100, so does that.
     for (banded, grace) in [(true, 7), (false, 7), (true, 100)] {
-        let (memories, mut all) = (project.another().await?, Vec::new());
+        let memories = project.another().await?;
+        let mut all = Vec::new();
         if !banded || grace != 7 {
             let band = (!banded).then_some(0);
             let policy = rpb::CleanupPolicy {
@@ -50,8 +51,9 @@ async fn a_memory_is_kept_for_the_longest_of_its_three_periods() -> Result<()> {
 #[tokio::test]
 async fn clean_up_previews_is_bounded_and_audited_and_stays_in_its_project() -> Result<()> {
     let project @ Project { tenant, memories, id, .. } = &Project::new(Fleet::shared_with_s3().await?).await?;
-    let (other, colleague, old) =
-        (project.another().await?, project.joined_by("colleague").await?, aged("old", Type::Episodic, 0.0, 31.0));
+    let other = project.another().await?;
+    let colleague = project.joined_by("colleague").await?;
+    let old = aged("old", Type::Episodic, 0.0, 31.0);
     other.save(old.clone()).await?;
     memories.save_all(vec![old; 1000]).await?;
     memories
@@ -90,7 +92,8 @@ async fn clean_up_previews_is_bounded_and_audited_and_stays_in_its_project() -> 
 #[tokio::test]
 async fn duplicates_are_found_by_words_and_by_meaning_and_a_merge_keeps_their_provenance() -> Result<()> {
     let project @ Project { owner, memories, tenant, .. } = &Project::shared().await?;
-    let (chat, colleague) = (owner.chat(&["one", "two"]).await?, project.joined_by("colleague").await?);
+    let chat = owner.chat(&["one", "two"]).await?;
+    let colleague = project.joined_by("colleague").await?;
     let first = memories.save(Memory { tags: vec!["a".into()], ..from_entry("The disk was full.", &chat, 1) }).await?;
     let second = memories
         .save(Memory { tags: vec!["b".into()], importance: Some(0.9), ..from_entry("the DISK was full", &chat, 2) })

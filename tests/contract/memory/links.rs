@@ -50,7 +50,8 @@ async fn recall_follows_links_both_ways_to_its_depth_and_not_through_what_has_ex
 async fn both_ends_of_a_link_are_checked_for_scope_when_it_is_made_read_followed_or_removed() -> Result<()> {
     let project @ Project { memories, .. } = &Project::shared().await?;
     let other = project.another().await?;
-    let ([a, b], [foreign]) = (memories.add(["a", "b"]).await?, other.add(["foreign"]).await?);
+    let [a, b] = memories.add(["a", "b"]).await?;
+    let [foreign] = other.add(["foreign"]).await?;
     memories.link(link(&a, &b)).await.and(memories.link(link(&b, &a)).await)?;
 
     for scope in [memories, &other] {

@@ -67,8 +67,9 @@ async fn a_batch_is_saved_whole_once_or_not_at_all() -> Result<()> {
 #[tokio::test]
 async fn a_search_or_a_list_stays_in_its_scope_even_when_it_finds_nothing() -> Result<()> {
     let project @ Project { tenant, owner, memories, id } = &Project::shared().await?;
-    let (other, own, colleague) =
-        (project.another().await?, owner.own_memories(), project.joined_by("colleague").await?);
+    let other = project.another().await?;
+    let own = owner.own_memories();
+    let colleague = project.joined_by("colleague").await?;
     let [secret] = own.add(["launch, mine"]).await?;
     other.add(["launch, other"]).await?;
     tenant.indexed().await?;
@@ -116,7 +117,8 @@ async fn a_search_or_a_list_stays_in_its_scope_even_when_it_finds_nothing() -> R
 #[tokio::test]
 async fn a_write_is_refused_if_its_conversation_belongs_to_another_project() -> Result<()> {
     let project @ Project { owner, memories, tenant, .. } = &Project::shared().await?;
-    let (chat, other) = (owner.chat(&["hello"]).await?, project.another().await?);
+    let chat = owner.chat(&["hello"]).await?;
+    let other = project.another().await?;
     let in_chat = |chat: &str| Memory { conversation_id: chat.into(), ..note("a") };
     other.save(in_chat(&chat)).await?;
     project.point_to(&chat).await?;
@@ -134,10 +136,8 @@ async fn a_write_is_refused_if_its_conversation_belongs_to_another_project() -> 
 #[tokio::test]
 async fn an_update_needs_the_current_version_and_changes_only_the_named_fields() -> Result<()> {
     let project @ Project { memories, .. } = &Project::shared().await?;
-    let (colleague, first) = (
-        project.joined_by("colleague").await?,
-        memories.save(Memory { tags: vec!["kept".into()], ..note("port 5432") }).await?,
-    );
+    let colleague = project.joined_by("colleague").await?;
+    let first = memories.save(Memory { tags: vec!["kept".into()], ..note("port 5432") }).await?;
     let changed = |text: &str| Memory { id: first.id.clone(), version: 1, importance: Some(1.0), ..note(text) };
 
     let (a, b) = tokio::join!(
@@ -195,7 +195,8 @@ async fn a_delete_needs_the_right_scope_and_then_leaves_nothing() -> Result<()> 
     let fleet = Fleet::shared().await?;
     let project @ Project { tenant, owner, memories, id } = &Project::new(fleet).await?;
     let chat = owner.chat(&["hello"]).await?;
-    let (doomed, [kept]) = (memories.save(from_entry("xylophone", &chat, 1)).await?, memories.add(["kept"]).await?);
+    let doomed = memories.save(from_entry("xylophone", &chat, 1)).await?;
+    let [kept] = memories.add(["kept"]).await?;
     memories.link(link(&doomed, &kept)).await?;
     tenant.indexed().await?;
     for wrong in [

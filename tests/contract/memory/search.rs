@@ -31,16 +31,15 @@ async fn with_no_model_words_are_found_in_any_script_case_and_spelling_of_code()
 #[tokio::test]
 async fn a_memory_is_found_by_its_meaning_and_a_cross_encoder_orders_the_best_again() -> Result<()> {
     let Project { memories, .. } = Project::shared().await?;
-    let (answer, echo) = (
-        "About 3.7 million people live in Berlin, the capital.",
-        "How many people live in Berlin is a question that I wonder about.",
-    );
+    let answer = "About 3.7 million people live in Berlin, the capital.";
+    let echo = "How many people live in Berlin is a question that I wonder about.";
     memories.add(["Invoices are due on Friday.", "My puppy needs a vet.", answer, echo]).await?;
     memories.wait_until_searchable().await?;
     let first = |query| rpb::SearchMemoriesRequest { limit: 1, ..ask(query, SearchMode::Hybrid) };
 
     assert_eq!(memories.found(first("sick dog")).await?, ["My puppy needs a vet."]);
-    let (by_meaning, by_keyword) = (ask("Friday", SearchMode::Vector), memories.find("Friday").await?);
+    let by_meaning = ask("Friday", SearchMode::Vector);
+    let by_keyword = memories.find("Friday").await?;
     let by_meaning = memories.search(by_meaning).await?;
     assert_eq!((by_meaning.mode(), by_meaning.hits.len(), by_meaning.hits[0].score), (SearchMode::Vector, 4, 1.0));
     assert_eq!(by_keyword, [&*by_meaning.hits[0].text]);
@@ -58,7 +57,8 @@ async fn a_memory_is_found_by_its_meaning_and_a_cross_encoder_orders_the_best_ag
 #[tokio::test]
 async fn each_filter_narrows_a_list_and_a_search_alike() -> Result<()> {
     let Project { memories, owner, .. } = Project::shared().await?;
-    let (chat, tags) = (owner.chat(&[]).await?, |tags: &[&str]| Vec::from_iter(tags.iter().map(ToString::to_string)));
+    let chat = owner.chat(&[]).await?;
+    let tags = |tags: &[&str]| Vec::from_iter(tags.iter().map(ToString::to_string));
     let metadata = || [("repo".to_owned(), "api".to_owned())].into();
     let all = vec![
         Memory { r#type: Type::Lesson.into(), tags: tags(&["a", "b"]), ..note("launch 0") },

@@ -7,8 +7,9 @@ fn ids(memories: &[Memory]) -> Vec<String> {
 #[tokio::test]
 async fn a_memory_from_anothers_words_reaches_the_project_only_when_they_and_the_chats_owner_approve() -> Result<()> {
     let project @ Project { tenant, memories, .. } = &Project::shared().await?;
-    let (host, author, saver) =
-        (project.joined_by("host").await?, project.joined_by("author").await?, project.joined_by("saver").await?);
+    let host = project.joined_by("host").await?;
+    let author = project.joined_by("author").await?;
+    let saver = project.joined_by("saver").await?;
     let chat = tenant.member("host").chat_with("author", Role::Contributor, &[]).await?;
     tenant.member("host").share_conversation(&chat, "saver", Role::Viewer).await?;
     tenant.member("author").say(&chat, "we slip").await?;
@@ -46,7 +47,8 @@ async fn a_memory_from_anothers_words_reaches_the_project_only_when_they_and_the
 #[tokio::test]
 async fn two_private_chats_are_drawn_on_by_a_merge_and_neither_owner_sees_the_others_words_before() -> Result<()> {
     let project @ Project { tenant, memories, .. } = &Project::shared().await?;
-    let (mut owners, mut cited) = (Vec::new(), Vec::new());
+    let mut owners = Vec::new();
+    let mut cited = Vec::new();
     let saver = project.joined_by("saver").await?;
     for name in ["left", "right"] {
         owners.push(project.joined_by(name).await?);
@@ -69,7 +71,8 @@ async fn two_private_chats_are_drawn_on_by_a_merge_and_neither_owner_sees_the_ot
 #[tokio::test]
 async fn a_members_own_memory_of_anothers_words_is_theirs_only_while_they_may_read_those() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (host, own) = (tenant.member("host"), tenant.member("guest").own_memories());
+    let host = tenant.member("host");
+    let own = tenant.member("guest").own_memories();
     let chat = host.chat_with("guest", Role::Viewer, &["we slip"]).await?;
     let first = own.save(from_entry("launch slips", &chat, 1)).await?;
     own.save(Memory { source_memory_ids: vec![first.id.clone()], ..note("launch is at risk") }).await?;
@@ -90,9 +93,10 @@ async fn a_members_own_memory_of_anothers_words_is_theirs_only_while_they_may_re
 #[tokio::test]
 async fn capture_is_off_until_the_owner_turns_it_on_and_then_offers_each_later_message_once() -> Result<()> {
     let project @ Project { tenant, owner, memories, .. } = &Project::shared().await?;
-    let (colleague, long) =
-        (project.joined_by("colleague").await?, format!("Mail kim@example.com.\n\n{}", "it goes on, ".repeat(40)));
-    let (chat, elsewhere) = (owner.chat(&[]).await?, owner.chat(&[]).await?);
+    let colleague = project.joined_by("colleague").await?;
+    let long = format!("Mail kim@example.com.\n\n{}", "it goes on, ".repeat(40));
+    let chat = owner.chat(&[]).await?;
+    let elsewhere = owner.chat(&[]).await?;
     project.point_to(&chat).await?;
     let offered = async |text: &str| {
         owner.append(&chat, [message(text), call("a", text)]).await?;

@@ -17,11 +17,12 @@ const TEXT: &str = "launch EMP-420017";
 #[tokio::test]
 async fn the_preview_names_each_record_that_newer_rules_would_change_and_changes_none() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, admin) = (tenant.member("owner"), tenant.admin());
+    let owner = tenant.member("owner");
+    let admin = tenant.admin();
     let chat = owner.create_conversation(TEXT).await?.id;
     let made = owner.append(&chat, [entry::message("clean"), entry::call("a", &format!("{TEXT} {TEXT}"))]).await?;
-    let (prompt, project) =
-        (owner.create_item(Kind::Prompt, "a", TEXT).await?.id, owner.create_project(TEXT).await?.id);
+    let prompt = owner.create_item(Kind::Prompt, "a", TEXT).await?.id;
+    let project = owner.create_project(TEXT).await?.id;
     owner.set_preference("key", Some(TEXT)).await?;
     owner.work_on(&project).log(vec![work::event(work::Kind::Goal, TEXT)]).await?;
     owner.put_agent_rule(work::Scope::ConversationId(chat.clone()), work::rule("a", TEXT)).await?;
@@ -49,8 +50,8 @@ async fn the_preview_names_each_record_that_newer_rules_would_change_and_changes
         flagged(RecordKind::AgentRule, &chat, 0, "", 1),
     ];
     assert_eq!(admin.preview_journal_redaction().try_collect::<Vec<_>>().await?, expected);
-    let (mut request, mut found) =
-        (pb::PreviewJournalRedactionRequest { page_size: 1, ..Default::default() }, Vec::new());
+    let mut request = pb::PreviewJournalRedactionRequest { page_size: 1, ..Default::default() };
+    let mut found = Vec::new();
     loop {
         let page = admin.redaction().preview_journal_redaction(request.clone()).await?.into_inner();
         assert!(page.outdated_count <= 1);
@@ -68,7 +69,8 @@ async fn the_preview_names_each_record_that_newer_rules_would_change_and_changes
 #[tokio::test]
 async fn a_page_of_the_preview_is_bounded_by_bytes_too() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (admin, long) = (tenant.admin(), format!("{TEXT}{}", " ".repeat(1_600_000)));
+    let admin = tenant.admin();
+    let long = format!("{TEXT}{}", " ".repeat(1_600_000));
     let chat = admin.chat(&[]).await?;
     for id in ["a", "b", "c"] {
         admin.append(&chat, [entry::call(id, &long)]).await?;
@@ -86,7 +88,8 @@ async fn a_page_of_the_preview_is_bounded_by_bytes_too() -> Result<()> {
 async fn applying_newer_rules_clears_the_index_in_audited_batches_and_a_rebuild_brings_nothing_back() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, admin) = (tenant.member("owner"), tenant.admin());
+    let owner = tenant.member("owner");
+    let admin = tenant.admin();
     tenant.operator.set_secrets_waiver(&tenant.name, true).await?;
     // Longer than a passage, so that its end is in one where no rule would know it.
     let block = format!(

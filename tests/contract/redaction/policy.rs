@@ -7,7 +7,8 @@ use super::{EMAIL, badge, change, kinds};
 #[tokio::test]
 async fn by_default_what_is_authored_keeps_personal_data_and_what_is_derived_loses_it() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, text) = (tenant.member("owner"), format!("{EMAIL} has {}", fake_key()));
+    let owner = tenant.member("owner");
+    let text = format!("{EMAIL} has {}", fake_key());
     let chat = owner.chat(&[&text]).await?;
     owner.append(&chat, [entry::summary(&text, 1, 1)]).await?;
     let task = owner.create_task(run::task(&chat)).await?;
@@ -24,9 +25,11 @@ async fn by_default_what_is_authored_keeps_personal_data_and_what_is_derived_los
 #[tokio::test]
 async fn a_tenants_policy_holds_in_every_field_and_store_and_for_no_other_tenant() -> Result<()> {
     let fleet = Fleet::shared_with_vault().await?;
-    let (tenant, other) = (fleet.new_tenant().await?, fleet.new_tenant().await?);
+    let tenant = fleet.new_tenant().await?;
+    let other = fleet.new_tenant().await?;
     change(&tenant, |policy| (policy.authored, policy.patterns) = (kinds(&["email"]), vec![badge()])).await?;
-    let (owner, text) = (tenant.admin(), format!("launch {EMAIL} EMP-420017"));
+    let owner = tenant.admin();
+    let text = format!("launch {EMAIL} EMP-420017");
 
     let chat = owner.create_conversation(&text).await?.id;
     owner.rename_conversation(&chat, &text).await?;
@@ -48,9 +51,11 @@ async fn a_tenants_policy_holds_in_every_field_and_store_and_for_no_other_tenant
     owner.own_memories().save(memory::Memory { tags: vec![text.clone()], ..memory::note(&text) }).await?;
     owner.document(&text, &text).await?;
     owner.create_task(pb::Task { title: text.clone(), instructions: text.clone(), ..run::task(&chat) }).await?;
-    let (instructions, private_context) = (text.clone(), text.clone());
+    let instructions = text.clone();
+    let private_context = text.clone();
     owner.start_turn(pb::StartTurnRequest { instructions, private_context, ..run::turn(&chat, &[]) }).await?;
-    let (destinations, operation_ids) = (vec!["https://plain.test".into()], vec![run::new_id()]);
+    let destinations = vec!["https://plain.test".into()];
+    let operation_ids = vec![run::new_id()];
     let credential = desk::bpb::Credential { name: text.clone(), destinations, operation_ids, ..Default::default() };
     owner.remember_credential(credential, desk::bearer("a token")).await?;
     tenant.indexed().await?;
@@ -71,11 +76,14 @@ async fn a_tenants_policy_holds_in_every_field_and_store_and_for_no_other_tenant
 async fn a_change_holds_from_the_next_call_on_every_replica_and_each_is_audited() -> Result<()> {
     let fleet = Fleet::own().await?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, key) = (fleet.second_journal().await?.member(&tenant.name, "owner")?, fake_key());
-    let (chat, text) = (owner.chat(&[]).await?, format!("{EMAIL} {key}"));
+    let owner = fleet.second_journal().await?.member(&tenant.name, "owner")?;
+    let key = fake_key();
+    let chat = owner.chat(&[]).await?;
+    let text = format!("{EMAIL} {key}");
     let stored = async || {
         owner.append(&chat, [entry::message(&text)]).await?;
-        let (said, project) = (owner.texts(&chat).await?.pop().unwrap(), owner.create_project(&text).await?.name);
+        let said = owner.texts(&chat).await?.pop().unwrap();
+        let project = owner.create_project(&text).await?.name;
         Result::<_>::Ok(
             [said, project].map(|text| text.replace(EMAIL, "kept").replace(&key, "kept").replace("REDACTED:", "")),
         )
@@ -91,7 +99,8 @@ async fn a_change_holds_from_the_next_call_on_every_replica_and_each_is_audited(
     assert_eq!(owner.find(EMAIL).await?[0], format!("{EMAIL} [REDACTED:secret]"));
 
     let filter = ListEventsRequest { action: Action::RedactionUpdate.into(), ..Default::default() };
-    let (events, admin) = (tenant.events(filter, 2).await?, tenant.admin().get_self().await?.id);
+    let events = tenant.events(filter, 2).await?;
+    let admin = tenant.admin().get_self().await?.id;
     assert_eq!(Vec::from_iter(events.iter().map(|event| (&event.actor_id, event.count))), [(&admin, 1), (&admin, 2)]);
     Ok(())
 }
@@ -99,7 +108,8 @@ async fn a_change_holds_from_the_next_call_on_every_replica_and_each_is_audited(
 #[tokio::test]
 async fn a_bad_or_stale_policy_is_refused_and_changes_nothing() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (admin, first) = (tenant.admin(), tenant.admin().get_redaction_policy().await?);
+    let admin = tenant.admin();
+    let first = tenant.admin().get_redaction_policy().await?;
     assert_eq!((first.revision, &first.authored, first.derived.as_ref().unwrap().kinds.len()), (0, &kinds(&[]), 7));
     let second = change(&tenant, |policy| policy.patterns = vec![badge()]).await?;
 
@@ -130,7 +140,8 @@ async fn a_bad_or_stale_policy_is_refused_and_changes_nothing() -> Result<()> {
 #[tokio::test]
 async fn only_an_operator_waives_the_secrets_rule_and_doctor_reports_it() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let (tenant, key) = (fleet.new_tenant().await?, fake_key());
+    let tenant = fleet.new_tenant().await?;
+    let key = fake_key();
     let keeps = async || Result::<_>::Ok(tenant.admin().texts(&tenant.admin().chat(&[&key]).await?).await? == [&*key]);
     assert!(!change(&tenant, |policy| policy.secrets_waived = true).await?.secrets_waived);
     assert!(!keeps().await? && fleet.doctor().await?.of("journal redaction").starts_with("ok"));
@@ -153,9 +164,10 @@ async fn only_an_operator_waives_the_secrets_rule_and_doctor_reports_it() -> Res
 #[tokio::test]
 async fn a_path_under_a_projects_root_becomes_relative_in_its_conversations_alone() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, text) = (tenant.member("owner"), "fix /home/kim/app/src/main.rs and /home/kim/notes.txt");
-    let (project, chats) =
-        (owner.create_project("App").await?.id, [owner.chat(&[text]).await?, owner.chat(&[text]).await?]);
+    let owner = tenant.member("owner");
+    let text = "fix /home/kim/app/src/main.rs and /home/kim/notes.txt";
+    let project = owner.create_project("App").await?.id;
+    let chats = [owner.chat(&[text]).await?, owner.chat(&[text]).await?];
     owner.add_pointer(&project, Pointee::ConversationId(chats[0].clone())).await?;
     owner.add_project_member(&project, "guest").await?;
     let roots = |root: &str| vec![root.to_owned()];

@@ -72,7 +72,8 @@ fn type_name(kind: &Kind, package: &str) -> String {
 }
 
 fn field_row(field: &FieldDescriptor) -> String {
-    let (message, is_optional) = (field.parent_message(), field.field_descriptor_proto().proto3_optional());
+    let message = field.parent_message();
+    let is_optional = field.field_descriptor_proto().proto3_optional();
     let form = match field.containing_oneof() {
         _ if is_optional => "optional ".to_owned(),
         Some(choice) => format!("one of `{}`: ", choice.name()),
@@ -105,11 +106,13 @@ fn values(one: &EnumDescriptor, prefix: &str) -> String {
 #[test]
 fn the_api_reference_is_the_protos_own_comments() -> Result<()> {
     let pool = DescriptorPool::decode(custody_proto::PUBLIC_DESCRIPTORS)?;
-    let (mut pages, mut types) = (BTreeMap::<String, String>::new(), Types::default());
+    let mut pages = BTreeMap::<String, String>::new();
+    let mut types = Types::default();
     let mut services = Vec::from_iter(pool.services());
     services.sort_by_key(|service| service.full_name().to_owned());
     for service in services {
-        let (file, package) = (service.parent_file(), service.package_name());
+        let file = service.parent_file();
+        let package = service.package_name();
         let page = pages
             .entry(package.into())
             .or_insert_with(|| format!("# `{package}`\n\nSee also [the error reasons](errors.md).\n"));

@@ -11,7 +11,8 @@ use custody_tests::Result;
 const NOTICE: &str = "<!-- `make docs` writes this page. -->\n\n";
 
 fn expect_page(name: &str, text: &str) -> Result<()> {
-    let (path, text) = (format!("../docs/reference/{name}.md"), format!("{NOTICE}{}\n", text.trim_end()));
+    let path = format!("../docs/reference/{name}.md");
+    let text = format!("{NOTICE}{}\n", text.trim_end());
     if env::var_os("CUSTODY_WRITE_DOCS").is_some() {
         fs::write(&path, &text)?;
     }

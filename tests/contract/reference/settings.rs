@@ -8,7 +8,9 @@ use crate::runtime::settings::complaint;
 /// Discovers every setting of a service, by giving it an unknown name in each table and reading the names that it
 /// expects.
 async fn settings(fleet: &Fleet, service: Service) -> Result<BTreeSet<String>> {
-    let (quoted, mut found, mut tables) = (Regex::new("`([a-z_0-9]+)`")?, BTreeSet::new(), vec![String::new()]);
+    let quoted = Regex::new("`([a-z_0-9]+)`")?;
+    let mut found = BTreeSet::new();
+    let mut tables = vec![String::new()];
     while let Some(table) = tables.pop() {
         let variable = format!("{table}unheard_of").replace('.', "__").to_uppercase();
         let message = complaint(fleet, service, &[(&variable, "1")]).await?;
@@ -25,8 +27,10 @@ async fn settings(fleet: &Fleet, service: Service) -> Result<BTreeSet<String>> {
 
 #[tokio::test]
 async fn the_settings_page_has_every_setting_and_no_other() -> Result<()> {
-    let (fleet, page) = (Fleet::shared().await?, fs::read_to_string("../docs/settings.md")?);
-    let (quoted, mut documented) = (Regex::new("`([a-z_0-9.]+)`")?, BTreeSet::new());
+    let fleet = Fleet::shared().await?;
+    let page = fs::read_to_string("../docs/settings.md")?;
+    let quoted = Regex::new("`([a-z_0-9.]+)`")?;
+    let mut documented = BTreeSet::new();
     for section in page.split("\n## ").skip(1) {
         let heading = section.lines().next().unwrap_or_default();
         let cells = section.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());

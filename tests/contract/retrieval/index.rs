@@ -28,7 +28,8 @@ async fn a_rebuild_gives_the_same_passages_and_postings_and_vectors() -> Result<
             rows(fleet, &tenant, "postings").await?,
         ])
     };
-    let (before, vectors_before) = (projection().await?, vectors(fleet, &chat).await?);
+    let before = projection().await?;
+    let vectors_before = vectors(fleet, &chat).await?;
     let damage = "UPDATE retrieval.postings SET frequency = 9 WHERE scope_id = 'ID'; DELETE FROM retrieval.passages WHERE scope_id = 'ID'";
     fleet.sql(&damage.replace("ID", &chat)).await?;
 
@@ -100,7 +101,9 @@ async fn a_rebuild_that_is_delivered_twice_empties_a_conversation_once() -> Resu
         written_by().await
     };
 
-    let (original, rebuilt, again) = (written_by().await?, deliver().await?, deliver().await?);
+    let original = written_by().await?;
+    let rebuilt = deliver().await?;
+    let again = deliver().await?;
 
     assert_ne!(rebuilt, original);
     assert_eq!(again, rebuilt);

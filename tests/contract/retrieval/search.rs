@@ -37,7 +37,8 @@ async fn keyword_scores_are_bm25() -> Result<()> {
     let bm25 = |text: &str| -> f64 {
         let score = |word| {
             let holders = texts.iter().filter(|text| words(text, Some(word)) > 0.0).count() as f64;
-            let (frequency, rarity) = (words(text, Some(word)), (1.0 + (8.0 - holders + 0.5) / (holders + 0.5)).ln());
+            let frequency = words(text, Some(word));
+            let rarity = (1.0 + (8.0 - holders + 0.5) / (holders + 0.5)).ln();
             rarity * frequency * 2.2 / (frequency + 1.2 * (0.25 + 0.75 * words(text, None) / mean_length))
         };
         score("red") + score("fox")
@@ -81,7 +82,8 @@ async fn a_message_gains_from_a_speaker_or_a_date_that_the_query_names() -> Resu
 #[tokio::test]
 async fn text_outside_the_searched_scopes_moves_no_score() -> Result<()> {
     let tenant = Fleet::shared().await?.new_tenant().await?;
-    let (owner, other) = (tenant.member("owner"), tenant.member("other"));
+    let owner = tenant.member("owner");
+    let other = tenant.member("other");
     let chat = owner.chat(&["the merger", "lunch", "the layoffs", "weather", "merger and layoffs"]).await?;
     owner.searchable(&chat).await?;
     let before = hits(&owner, "merger layoffs", SearchMode::Hybrid).await?;
@@ -140,7 +142,8 @@ async fn a_query_is_plain_text_within_its_limits() -> Result<()> {
 #[tokio::test]
 async fn the_check_of_a_hit_goes_by_access_at_that_moment() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let (tenant, retrieval) = (fleet.new_tenant().await?, fleet.config("retrieval"));
+    let tenant = fleet.new_tenant().await?;
+    let retrieval = fleet.config("retrieval");
     let owner = tenant.member("owner");
     let mut entries = Vec::new();
     for _ in 0..4 {

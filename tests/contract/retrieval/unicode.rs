@@ -22,11 +22,12 @@ fn text(random: &mut StdRng, letters: usize) -> String {
 #[tokio::test]
 async fn any_unicode_in_any_indexed_field_is_indexed_and_stops_nothing() -> Result<()> {
     let seed = knob("CUSTODY_SEED", 1)?;
-    let (Project { tenant, owner, memories, .. }, random) =
-        (Project::shared().await?, &mut StdRng::seed_from_u64(seed));
+    let Project { tenant, owner, memories, .. } = Project::shared().await?;
+    let random = &mut StdRng::seed_from_u64(seed);
     let chat = owner.chat(&[]).await?;
     let message = |_| {
-        let (speaker, letters) = (text(random, 6), *[1, 2, 3, 40, 40, 700].choose(random).unwrap());
+        let speaker = text(random, 6);
+        let letters = *[1, 2, 3, 40, 40, 700].choose(random).unwrap();
         let mut entry = entry::message(&text(random, letters));
         if let Some(pb::entry::Content::Message(message)) = &mut entry.content {
             // A name may hold no control character.

@@ -47,13 +47,12 @@ async fn with_a_guest_in_the_room_no_call_returns_a_projects_or_the_members_memo
 #[tokio::test]
 async fn a_grant_gives_a_file_or_a_chat_only_if_the_room_may_read_it_or_the_member_discloses_it() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
-    let (document, private) = (owner.document("pay.txt", "a quokka").await?, owner.chat(&["a numbat"]).await?);
+    let document = owner.document("pay.txt", "a quokka").await?;
+    let private = owner.chat(&["a numbat"]).await?;
     let prompt = owner.create_item(Kind::Prompt, "Tone", "be brief").await?;
     let guest = room.join("guest", Role::Viewer).await?;
-    let (granted, library) = (
-        [allow(Kind::Document, &document.id, &[Read]), allow(Kind::Conversation, &private, &[Read])],
-        allow(Kind::Library, "", &[Write]),
-    );
+    let granted = [allow(Kind::Document, &document.id, &[Read]), allow(Kind::Conversation, &private, &[Read])];
+    let library = allow(Kind::Library, "", &[Write]);
     let claim = room.turn(&[&granted[..], &[allow(Kind::Prompt, &prompt.id, &[Read]), library]].concat()).await?;
     let worker = claim.member();
 
@@ -93,7 +92,8 @@ async fn a_lesson_that_a_worker_saves_or_rewrites_waits_for_its_member() -> Resu
         (owner.project_memories(&project), claim.member().project_memories(&project)),
         (owner.own_memories(), claim.member().own_memories()),
     ] {
-        let (old, plain) = (members.save(lesson("test first")).await?, workers.save(note("plain")).await?);
+        let old = members.save(lesson("test first")).await?;
+        let plain = workers.save(note("plain")).await?;
 
         let waiting = [
             workers.save(lesson("saved")).await?,

@@ -4,9 +4,10 @@ use custody_tests::{entry::*, run::*, save::*, *};
 #[tokio::test]
 async fn a_claim_reaches_only_the_granted_resources_and_effects() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
-    let (readable, private) = (owner.chat(&["launch notes"]).await?, owner.chat(&["launch budget"]).await?);
-    let (document, others) =
-        (library::Shelves::document(owner, "a.txt", "a").await?.id, room.tenant.member("other").chat(&[]).await?);
+    let readable = owner.chat(&["launch notes"]).await?;
+    let private = owner.chat(&["launch budget"]).await?;
+    let document = library::Shelves::document(owner, "a.txt", "a").await?.id;
+    let others = room.tenant.member("other").chat(&[]).await?;
     assert_eq!(room.turn(&[allow(Kind::Conversation, &others, &[Read])]).await.reason(), Reason::ConversationNotFound);
     let claim =
         room.turn(&[allow(Kind::Conversation, &readable, &[Read]), allow(Kind::Document, &document, &[Read])]).await?;
@@ -41,7 +42,8 @@ async fn a_claim_reaches_only_the_granted_resources_and_effects() -> Result<()> 
 async fn a_grant_holds_a_resource_to_its_revision_digest_and_credential() -> Result<()> {
     let room @ Room { owner, .. } = &Room::shared().await?;
     let notes = owner.chat(&["draft one", "draft two"]).await?;
-    let (operation, credential_id) = (new_id(), format!("urn:uuid:{}", new_id()));
+    let operation = new_id();
+    let credential_id = format!("urn:uuid:{}", new_id());
     let at = |revision, byte| {
         Some(pb::Resource { revision, digest: vec![byte; 32], ..resource(Kind::Operation, &operation) })
     };
@@ -83,7 +85,8 @@ async fn a_grant_holds_a_resource_to_its_revision_digest_and_credential() -> Res
 #[tokio::test]
 async fn a_claim_saves_and_restores_its_members_own_workspace() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
-    let (guest, folder) = (room.join("guest", Role::Contributor).await?, tempfile::tempdir()?);
+    let guest = room.join("guest", Role::Contributor).await?;
+    let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("notes"), "kept")?;
     let claim = room.start_and_claim(&guest, turn(chat, &[allow(Kind::Workspace, chat, &[Read, Write])])).await?;
 
@@ -106,7 +109,8 @@ async fn a_token_is_refused_after_its_deadline_or_once_its_member_has_lost_acces
         let room @ Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
         let guest = room.join("guest", Role::Contributor).await?;
         let claim = room.start_and_claim(&guest, turn(chat, &[allow(Kind::Workspace, chat, &[Read])])).await?;
-        let (worker, run_id) = (claim.member(), run_of(&claim).id);
+        let worker = claim.member();
+        let run_id = run_of(&claim).id;
         let uses = async || {
             [
                 worker.say(chat, "an answer").await.map(drop),

@@ -42,7 +42,8 @@ async fn a_general_turns_context_is_only_the_rooms_own_text() -> Result<()> {
     assert_eq!(room.owner.append(&room.chat, system.clone()).await.reason(), Reason::ProfileForbids);
     room.owner.append(standard, system).await?;
     let context = async |chat: &str| {
-        let (instructions, private_context) = ("saved instructions".into(), "private context".into());
+        let instructions = "saved instructions".into();
+        let private_context = "private context".into();
         let claim = room
             .start_and_claim(&room.owner, pb::StartTurnRequest { instructions, private_context, ..turn(chat, &[]) })
             .await?;
@@ -81,7 +82,8 @@ async fn a_general_room_cannot_attach_a_document_or_an_artifact() -> Result<()> 
 #[tokio::test]
 async fn a_general_room_cannot_use_a_document_another_agent_a_private_tool_a_workspace_or_another_room() -> Result<()> {
     let (room @ Room { owner, chat, .. }, standard) = &general().await?;
-    let (id, claim) = (&new_id(), room.turn(&[]).await?);
+    let id = &new_id();
+    let claim = room.turn(&[]).await?;
     let upload = async |kind| owner.upload_item(library::header(kind, "a"), &b""[..]).await;
     for (kind, id, effect) in [
         (Kind::Document, &upload(Kind::Document).await?.id, Read),
@@ -145,15 +147,18 @@ async fn a_general_room_runs_no_task_and_is_written_by_no_other_rooms_run() -> R
 #[tokio::test]
 async fn a_general_claim_covers_a_model_and_an_approved_search_only_while_it_is_granted_and_approved() -> Result<()> {
     let (room @ Room { owner, tenant, .. }, _) = &general().await?;
-    let (model, search, ungranted, admin) = (&new_id(), &new_id(), &new_id(), tenant.admin());
+    let model = &new_id();
+    let search = &new_id();
+    let ungranted = &new_id();
+    let admin = tenant.admin();
     assert_eq!(owner.approve_public_search(search, &[]).await.reason(), Reason::AdministratorRequired);
     admin.approve_public_search(search, &[7; 32]).await?;
     admin.approve_public_search(ungranted, &[]).await?;
     let claim =
         room.turn(&[allow(Kind::ModelBinding, model, &[Invoke]), allow(Kind::Operation, search, &[Read])]).await?;
     let as_approved = Some(pb::Resource { digest: vec![7; 32], ..resource(Kind::Operation, search) });
-    let (worker, searching) =
-        (claim.member(), pb::Use { resource: as_approved, ..using(Kind::Operation, search, Read) });
+    let worker = claim.member();
+    let searching = pb::Use { resource: as_approved, ..using(Kind::Operation, search, Read) };
 
     worker.check_resource(using(Kind::ModelBinding, model, Invoke)).await?;
     worker.check_resource(searching.clone()).await?;
@@ -177,10 +182,12 @@ async fn a_general_claim_covers_a_model_and_an_approved_search_only_while_it_is_
 #[tokio::test]
 async fn an_approval_that_lands_mid_turn_withholds_the_operation_from_the_next_call() -> Result<()> {
     let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
-    let (operation, elsewhere) = (&new_id(), room.fleet.new_tenant().await?.admin());
-    let (allowed, asked) = ([allow(Kind::Operation, operation, &[Read])], using(Kind::Operation, operation, Read));
-    let (turn_claim, task_claim) =
-        (room.turn(&allowed).await?, room.run_task(pb::Task { grant: grant(chat, &allowed), ..task(chat) }).await?);
+    let operation = &new_id();
+    let elsewhere = room.fleet.new_tenant().await?.admin();
+    let allowed = [allow(Kind::Operation, operation, &[Read])];
+    let asked = using(Kind::Operation, operation, Read);
+    let turn_claim = room.turn(&allowed).await?;
+    let task_claim = room.run_task(pb::Task { grant: grant(chat, &allowed), ..task(chat) }).await?;
     let callers = [turn_claim.member(), task_claim.member(), owner];
     for caller in callers {
         caller.check_resource(asked.clone()).await?;

@@ -218,7 +218,8 @@ async fn a_member_who_lost_the_conversation_gets_no_run_and_no_text_from_it() ->
 
 #[tokio::test]
 async fn the_most_negative_length_of_time_is_refused() -> Result<()> {
-    let (room, least) = (Room::shared().await?, Some(custody_proto::Duration { seconds: i64::MIN, nanos: 0 }));
+    let room = Room::shared().await?;
+    let least = Some(custody_proto::Duration { seconds: i64::MIN, nanos: 0 });
     let grant = Some(pb::Grant { lifetime: least, ..grant(&room.chat, &[]).unwrap() });
     for task in [pb::Task { retry_delay: least, ..task(&room.chat) }, pb::Task { grant, ..task(&room.chat) }] {
         assert_eq!(room.owner.create_task(task).await.reason(), Reason::FieldInvalid);

@@ -20,7 +20,8 @@ async fn no_field_of_a_step_takes_text() -> Result<()> {
     let expected = ["EntryReference.conversation_id", "EntryReference.entry_id", "Resource.id", "Resource.digest"];
     assert_eq!(open_fields(&schema), expected);
     let room = Room::shared().await?;
-    let (claim, words) = (room.turn(&[]).await?, "thirty-two bytes of a model said");
+    let claim = room.turn(&[]).await?;
+    let words = "thirty-two bytes of a model said";
     let entry =
         |conversation_id, entry_id| Target::Entry(pb::EntryReference { conversation_id, sequence: 1, entry_id });
     let digested = pb::Resource { digest: words.into(), ..resource(Kind::Document, &new_id()) };
@@ -41,8 +42,11 @@ async fn no_field_of_a_step_takes_text() -> Result<()> {
 #[tokio::test]
 async fn steps_are_numbered_across_attempts_and_a_claim_reads_only_its_own_runs() -> Result<()> {
     let room = Room::shared().await?;
-    let (first, other) = (room.turn(&[]).await?, room.run_task(task(&room.chat)).await?);
-    let (id, status, error_class) = (run_of(&first).id, pb::StepStatus::Failed.into(), ErrorClass::TimedOut.into());
+    let first = room.turn(&[]).await?;
+    let other = room.run_task(task(&room.chat)).await?;
+    let id = run_of(&first).id;
+    let status = pb::StepStatus::Failed.into();
+    let error_class = ErrorClass::TimedOut.into();
     let failed = pb::Step { status, error_class, input_tokens: 12, ..step([]) };
     first.record_steps(vec![step([]), failed.clone()]).await?;
     first.fail(ErrorClass::TimedOut, true).await?;
@@ -61,11 +65,13 @@ async fn steps_are_numbered_across_attempts_and_a_claim_reads_only_its_own_runs(
 async fn following_a_reference_checks_the_reader_and_says_what_is_gone() -> Result<()> {
     let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
     let viewer = room.join("viewer", Role::Viewer).await?;
-    let (private, lender) = (owner.chat(&["a private note"]).await?, tenant.member("lender"));
+    let private = owner.chat(&["a private note"]).await?;
+    let lender = tenant.member("lender");
     let lent = lender.chat_with("owner", Role::Viewer, &["a lent note"]).await?;
     let claim = room.turn(&[]).await?;
     claim.member().append(chat, [message("in March"), call("c1", "{}")]).await?;
-    let (here, id) = (owner.read(chat).await?, run_of(&claim).id);
+    let here = owner.read(chat).await?;
+    let id = run_of(&claim).id;
     let targets = [
         pointer(chat, &here[1]),
         pointer(chat, &here[2]),

@@ -6,7 +6,8 @@ use pb::list_runs_request::Scope;
 #[tokio::test]
 async fn a_worker_claims_a_turn_reads_its_context_appends_and_completes() -> Result<()> {
     let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
-    let (instructions, private_context) = (format!("be brief, {}", fake_key()), "lives in Lyon".to_owned());
+    let instructions = format!("be brief, {}", fake_key());
+    let private_context = "lives in Lyon".to_owned();
     let run = owner.start_turn(pb::StartTurnRequest { instructions, private_context, ..turn(chat, &[]) }).await?;
     assert!(room.claim_next().await?.is_none(), "a turn is claimed only by its id");
 
@@ -79,7 +80,8 @@ async fn a_conversation_has_one_active_turn() -> Result<()> {
 async fn a_turn_is_seen_by_participants_without_its_grant_and_a_tasks_run_by_nobody_else() -> Result<()> {
     let room @ Room { owner, chat, .. } = &Room::shared().await?;
     let viewer = room.join("viewer", Role::Viewer).await?;
-    let (turn_id, task_run) = (run_of(&room.turn(&[]).await?).id, run_of(&room.run_task(task(chat)).await?));
+    let turn_id = run_of(&room.turn(&[]).await?).id;
+    let task_run = run_of(&room.run_task(task(chat)).await?);
     let list =
         async |member: &Member, scope| member.list_runs(scope).map_ok(|run| run.id).try_collect::<Vec<_>>().await;
 
@@ -111,7 +113,8 @@ async fn a_repeat_makes_no_second_turn_claim_step_or_completion() -> Result<()> 
         let granted = worker.claims().claim_run(request.clone()).await?.into_inner().claim.unwrap();
         anyhow::Ok((granted.id, fleet.client("worker")?.claim(&tenant.name, &granted.token.unwrap().value)?))
     };
-    let ((first_id, first), (second_id, second)) = (claim().await?, claim().await?);
+    let (first_id, first) = claim().await?;
+    let (second_id, second) = claim().await?;
     assert_eq!(first_id, second_id);
     assert_eq!(first.renew(LEASE).await.reason(), Reason::ClaimInvalid);
 

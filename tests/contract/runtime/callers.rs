@@ -15,7 +15,8 @@ async fn get_self(config: &Config) -> Result<Result<(), tonic::Status>> {
 
 #[tokio::test]
 async fn a_certificate_must_come_from_the_fleets_ca_with_exactly_one_listed_uri() -> Result<()> {
-    let (fleet, foreign) = (Fleet::shared().await?, Fleet::own().await?);
+    let fleet = Fleet::shared().await?;
+    let foreign = Fleet::own().await?;
     get_self(&fleet.issue("renewed", &[GATEWAY])?).await??;
 
     let unlisted: [&[&str]; 3] =
@@ -23,7 +24,8 @@ async fn a_certificate_must_come_from_the_fleets_ca_with_exactly_one_listed_uri(
     for uris in unlisted {
         assert_eq!(get_self(&fleet.issue("unlisted", uris)?).await?.reason(), Reason::WorkloadUnknown);
     }
-    let (mut config, Config { certificate, key, .. }) = (fleet.config("gateway"), foreign.config("gateway"));
+    let mut config = fleet.config("gateway");
+    let Config { certificate, key, .. } = foreign.config("gateway");
     (config.certificate, config.key) = (certificate, key);
     assert_eq!(get_self(&config).await?.refusal().reason(), None);
     Ok(())
@@ -33,7 +35,8 @@ async fn a_certificate_must_come_from_the_fleets_ca_with_exactly_one_listed_uri(
 async fn a_call_that_is_malformed_gets_a_reason() -> Result<()> {
     let config = Fleet::shared().await?.config("gateway");
     let channel = config.channel(&config.journal_url)?;
-    let (tenant, member) = (("custody-tenant", "local"), ("custody-member", "admin"));
+    let tenant = ("custody-tenant", "local");
+    let member = ("custody-member", "admin");
     raw::call(channel.clone(), GET_SELF, &[tenant, member], vec![]).await?;
 
     let cases = [

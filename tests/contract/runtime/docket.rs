@@ -24,7 +24,8 @@ impl Docket {
             let events = governance.export_events(Default::default()).await?.events;
             Ok(events.iter().any(|event| event.resource_id == chat).then(|| events[0].id.clone()))
         });
-        let (first_event, hold) = (first_event.await?, governance.place_hold(order::conversation(chat), "").await?.id);
+        let first_event = first_event.await?;
+        let hold = governance.place_hold(order::conversation(chat), "").await?.id;
         Ok(Self { hold, order, first_event, revision: governance.get_retention_policy().await?.revision })
     }
 
@@ -40,9 +41,11 @@ impl Docket {
 pub fn cases(ask: &Ask) -> Vec<Case> {
     const GOVERNORS: &[&str] = &["gateway", "operator"];
     let Docket { hold, order, first_event, revision } = ask.docket.clone();
-    let (request_id, order_id) = (String::new, || order.clone());
+let request_id = String::new;
+let order_id = || order.clone();
     let administrators = |other_tenant| [other_tenant, Refused(Reason::AdministratorRequired)];
-    let (no_chat, no_order) = (|| administrators(Refused(Reason::ConversationNotFound)), || administrators(Refused(Reason::OrderNotFound)));
+let no_chat = || administrators(Refused(Reason::ConversationNotFound));
+let no_order = || administrators(Refused(Reason::OrderNotFound));
     let target = || Some(pb::Target { target: Some(order::conversation(&ask.chat)) });
     vec![
         case("GetRetentionPolicy", GOVERNORS, pb::GetRetentionPolicyRequest {}, administrators(Harmless)),

@@ -40,7 +40,8 @@ const LIMITS: [(&str, usize, &str); 24] = [
 
 #[tokio::test]
 async fn each_fixed_limit_takes_its_value_and_refuses_one_more() -> Result<()> {
-    let (fleet, mut faults) = (Fleet::shared_with_vault().await?, Vec::new());
+    let fleet = Fleet::shared_with_vault().await?;
+    let mut faults = Vec::new();
     for (name, value, words) in LIMITS {
         faults.extend(reach(fleet, name, value).await.err().map(|error| format!("{name} at {value}: {error:#}")));
         match reach(fleet, name, value + 1).await {
@@ -55,8 +56,10 @@ async fn each_fixed_limit_takes_its_value_and_refuses_one_more() -> Result<()> {
 /// Makes the call that uses `size` of the named limit, in a new tenant.
 async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
     let room = Room::new(fleet).await?;
-    let (Room { tenant, owner, chat, .. }, text) = (&room, "x".repeat(size));
-    let (project, governance) = (owner.create_project("Launch").await?.id, tenant.governance());
+    let Room { tenant, owner, chat, .. } = &room;
+    let text = "x".repeat(size);
+    let project = owner.create_project("Launch").await?.id;
+    let governance = tenant.governance();
     // Distinct, and of letters alone.
     let words = (0..size).map(|at| String::from_iter(format!("{at:04}").bytes().map(|digit| char::from(digit + 49))));
     let paths = || Vec::from_iter(words.clone().map(|word| format!("/{word}")));
@@ -102,7 +105,8 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
         "an order's reference" => _ = governance.plan_erasure(order::conversation(chat), &text).await?,
         "an erasure's entries" => {
             owner.append(chat, vec![entry::message("a"); size - 1]).await?;
-            let (conversation_id, sequences) = (chat.clone(), (1..=size as i64).collect());
+            let conversation_id = chat.clone();
+            let sequences = (1..=size as i64).collect();
             let chosen = pb::ChosenEntries { conversation_id, sequences, entry_ids: Vec::new() };
             governance.plan_erasure(order::Target::Entries(chosen), "").await?;
         }

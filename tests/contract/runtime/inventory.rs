@@ -5,8 +5,10 @@ use serde_json::json;
 #[tokio::test]
 async fn the_inventory_has_each_tenants_own_counts_and_nothing_else() -> Result<()> {
     let fleet = Fleet::shared_with_vault().await?;
-    let (desk, empty) = (desk::Desk::new(fleet).await?, fleet.new_tenant().await?);
-    let (owner, folder) = (&desk.owner, tempfile::tempdir()?);
+    let desk = desk::Desk::new(fleet).await?;
+    let empty = fleet.new_tenant().await?;
+    let owner = &desk.owner;
+    let folder = tempfile::tempdir()?;
     let chat = owner.chat(&["one", "two"]).await?;
     owner.delete_conversation(&owner.chat(&[]).await?).await?;
     library::Shelves::artifact(owner, "a", "abc").await?;

@@ -50,7 +50,8 @@ const INEXACT: [&str; 9] = [
 
 /// The rows of the table of limits, and the quotas. A time is in seconds.
 fn documented() -> Result<BTreeMap<String, usize>> {
-    let (page, mut limits) = (fs::read_to_string("../docs/settings.md")?, BTreeMap::new());
+    let page = fs::read_to_string("../docs/settings.md")?;
+    let mut limits = BTreeMap::new();
     let table = page.split("\n## ").find(|section| section.starts_with("Limits")).unwrap();
     for row in table
         .lines()
@@ -83,7 +84,8 @@ async fn each_limit_takes_its_value_and_refuses_one_more() -> Result<()> {
             }
         }
     });
-    let (fleet, mut limits) = (fleet.await?, documented()?);
+    let fleet = fleet.await?;
+    let mut limits = documented()?;
     limits.extend(LOWERED.map(|(name, value)| (name.to_owned(), value)));
     limits.extend(
         [("subject", 255), ("tenant", 63), ("request_id", 128), ("call_id", 128), ("import_key", 128)]
@@ -113,7 +115,8 @@ pub fn sized<M: Message>(bytes: usize, make: impl Fn(String) -> M) -> M {
 /// In a new tenant, uses `size` of the limit. The error names the limit, also where the excess is left out and not refused.
 async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
     let room = Room::new(fleet).await?;
-    let (Room { tenant, owner, chat, .. }, text) = (&room, "x".repeat(size.min(10 << 20)));
+    let Room { tenant, owner, chat, .. } = &room;
+    let text = "x".repeat(size.min(10 << 20));
     let got = |count: usize| if count == size { Ok(()) } else { Err(anyhow::anyhow!("{name} gave {count}")) };
     let project = async || anyhow::Ok(owner.work_on(&owner.create_project("Launch").await?.id).in_conversation(chat));
     let lifetime = Duration::from_secs(size as u64);
@@ -168,8 +171,8 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
         "memory_text_bytes" => _ = owner.own_memories().save(note(&text)).await?,
         "event_bytes" => _ = project().await?.log(vec![work::event(work::Kind::Decision, &text)]).await?,
         "cache_items" | "cache_bytes" => {
-            let (work, sizes) =
-                (project().await?, if name == "cache_items" { vec![1; size] } else { vec![1000, size - 1000] });
+            let work = project().await?;
+            let sizes = if name == "cache_items" { vec![1; size] } else { vec![1000, size - 1000] };
             for (at, bytes) in sizes.into_iter().enumerate() {
                 work.cache(work::file(&at.to_string(), &"x".repeat(bytes))).await?;
             }
@@ -192,7 +195,8 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
         "member_tasks" => each(size, async |_| owner.create_task(run::task(chat)).await).await?,
         "item_bytes" => _ = owner.artifact("a", text).await?,
         "mount_files" | "mount_bytes" => {
-            let (mut files, folder) = (Vec::new(), tempfile::tempdir()?);
+            let mut files = Vec::new();
+            let folder = tempfile::tempdir()?;
             for (at, bytes) in
                 if name == "mount_files" { vec![1; size] } else { vec![1, size - 1] }.into_iter().enumerate()
             {
@@ -253,7 +257,8 @@ async fn reach_in_the_broker(fleet: &Fleet, name: &str, size: usize) -> Result<(
             each(size - 1, async |at| tenant.admin().register_source(source(at)).await).await
         }
         "quota.tenant_approvals" => {
-            let (other, mut document) = (api::Api::start(fleet).await?, api::document());
+            let other = api::Api::start(fleet).await?;
+            let mut document = api::document();
             let path = |at| (format!("/{at}"), serde_json::json!({ "get": { "operationId": format!("get{at}") } }));
             document["paths"] = serde_json::Map::from_iter((desk.operations.len()..size).map(path)).into();
             other.publish(document);

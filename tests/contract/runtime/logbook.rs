@@ -25,8 +25,8 @@ impl Logbook {
 
     pub async fn state(&self, owner: &Member, chat: &str) -> Result<String> {
         let work = owner.work_on(&self.project).in_conversation(chat);
-        let (rules, memories) =
-            (owner.resolve_agent_rules(&self.project, "").await?, work.memories().all(State::Active).await?.len());
+        let rules = owner.resolve_agent_rules(&self.project, "").await?;
+        let memories = work.memories().all(State::Active).await?.len();
         let lists = (logged(&work).await?, all(work.beliefs()).await?, work.fetch(by_path("notes")).await?);
         Ok(format!("{:?}", (rules, memories, lists)))
     }
@@ -34,7 +34,9 @@ impl Logbook {
 
 #[rustfmt::skip]
 pub fn cases(ask: &Ask) -> Vec<Case> {
-    let (project, chat, request_id) = (|| ask.logbook.project.clone(), || ask.chat.clone(), String::new);
+let project = || ask.logbook.project.clone();
+let chat = || ask.chat.clone();
+let request_id = String::new;
     let [hidden, no_chat] = [Reason::ProjectNotFound, Reason::ConversationNotFound].map(|reason| move || [(); 2].map(|()| Refused(reason)));
     let scope = || Some(pb::AgentRuleScope { scope: Some(Scope::ProjectId(project())) });
     let principal = Some(fleet::Principal { tenant: ask.tenant.clone(), identity: Some(fleet::principal::Identity::Subject(ask.subject.clone())) });

@@ -40,7 +40,8 @@ const USE_UP: [&str; 14] = [
 
 #[tokio::test]
 async fn no_malformed_or_boundary_request_panics_hangs_or_gets_internal() -> Result<()> {
-    let (seed, most) = (knob("CUSTODY_SEED", 1)?, knob("CUSTODY_VARIANTS", 12)?);
+    let seed = knob("CUSTODY_SEED", 1)?;
+    let most = knob("CUSTODY_VARIANTS", 12)?;
     let (fleet, other, methods) = start().await?;
     let pool = methods[0].parent_pool().clone();
 
@@ -113,8 +114,8 @@ async fn trial(fleet: &Fleet, method: MethodDescriptor, seed: u64, most: usize) 
         let is_workers = case.roles[0] == "worker" || matches!(case.wrong_member, Expect::NeedsClaim);
         let token = is_workers
             .then(|| if scene.right.claim.is_empty() { "needless".into() } else { scene.right.claim.clone() });
-        let (ask, channel) =
-            (Ask { token, ..scene.right.clone() }, scene.channel(if is_workers { "worker" } else { case.roles[0] })?);
+        let ask = Ask { token, ..scene.right.clone() };
+        let channel = scene.channel(if is_workers { "worker" } else { case.roles[0] })?;
         let mut variants = Vec::new();
         for good in good_calls(&method, &ask, scene.case(&ask).request) {
             variants.extend(self::variants(&method, &good)?);
@@ -131,8 +132,8 @@ async fn trial(fleet: &Fleet, method: MethodDescriptor, seed: u64, most: usize) 
 
 /// Sends the malformed variants of an RPC that every service has, to each service.
 async fn trial_of_common(fleet: &Fleet, method: MethodDescriptor, tenant: &str) -> Result<Tally> {
-    let (ask, mut tally) =
-        (Ask { tenant: tenant.into(), subject: "admin".into(), ..Default::default() }, Tally::default());
+    let ask = Ask { tenant: tenant.into(), subject: "admin".into(), ..Default::default() };
+    let mut tally = Tally::default();
     let mut good = DynamicMessage::new(method.input());
     _ = good.try_set_field_by_name("tenant", Value::String(tenant.into()));
     let role = if method.name() == "ExportOwnData" { "gateway" } else { "operator" };
@@ -155,7 +156,8 @@ fn good_calls(method: &MethodDescriptor, ask: &Ask, usual: Vec<u8>) -> Vec<Vec<V
             others.into_iter().chain([usual]).map(|request| vec![request]).collect()
         }
         "Save" => {
-            let (chunks, entries) = (vec![save::chunk(b"new")], vec![save::file("file", b"new")]);
+            let chunks = vec![save::chunk(b"new")];
+            let entries = vec![save::file("file", b"new")];
             let steps = [
                 Step::Offer(Offer { hashes: vec![chunks[0].hash.clone()] }),
                 Step::Upload(Upload { chunks, entries: vec![save::folder("")] }),

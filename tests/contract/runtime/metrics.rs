@@ -54,7 +54,8 @@ async fn the_alerts_the_dashboard_and_the_manual_name_just_the_metrics_that_a_fl
     let scraped = scrape().await?;
     let dashboard: Value = fs::read_to_string("../helm/custody/files/dashboard.json")?.parse()?;
     let queries = [under(&alerts()?, "expr").join("\n"), under(&dashboard, "expr").join("\n")].join("\n");
-    let (metrics, labels) = (found(r"(?m)^(\w+)\{", &scraped), found(r#"[{,](\w+)=""#, &scraped));
+    let metrics = found(r"(?m)^(\w+)\{", &scraped);
+    let labels = found(r#"[{,](\w+)=""#, &scraped);
 
     // Outside a query's quotes, a word with an underscore is a metric, a label, a function or a variable of Grafana's.
     let unquoted = String::from_iter(queries.split('"').step_by(2));

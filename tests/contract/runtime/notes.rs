@@ -28,7 +28,8 @@ impl Notebook {
 
     pub async fn state(&self, owner: &Member) -> Result<String> {
         let memories = owner.project_memories(&self.project);
-        let (active, links) = (memories.all(State::Active).await?, memories.links(None).try_collect::<Vec<_>>().await?);
+        let active = memories.all(State::Active).await?;
+        let links = memories.links(None).try_collect::<Vec<_>>().await?;
         Ok(format!("{:?}", (active, memories.all(State::Candidate).await?, links, memories.settings().await?)))
     }
 }
@@ -37,7 +38,9 @@ impl Notebook {
 pub fn cases(ask: &Ask) -> Vec<Case> {
     let Notebook { project, linked: [first, second], candidate } = ask.notebook.clone();
     let scope = || Some(rpb::MemoryScope { scope: Some(rpb::memory_scope::Scope::ProjectId(project.clone())) });
-    let (hidden, memory_id, request_id) = (|| [(); 2].map(|()| Refused(Reason::ProjectNotFound)), || first.id.clone(), String::new);
+let hidden = || [(); 2].map(|()| Refused(Reason::ProjectNotFound));
+let memory_id = || first.id.clone();
+let request_id = String::new;
     let version = |memory: &Memory| rpb::MemoryVersion { id: memory.id.clone(), version: 1 };
     let update_mask = Some(custody_proto::FieldMask { paths: vec!["text".into()] });
     let principal = Some(fleet::Principal { tenant: ask.tenant.clone(), identity: Some(fleet::principal::Identity::Subject(ask.subject.clone())) });

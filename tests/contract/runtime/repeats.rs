@@ -7,7 +7,8 @@ use custody_tests::{
 #[tokio::test]
 async fn repeating_a_removal_that_found_nothing_removes_nothing_made_since() -> Result<()> {
     let project @ Project { owner, memories, id, .. } = &Project::shared().await?;
-    let ([one, other], request_id) = (memories.add(["one", "other"]).await?, run::new_id());
+    let [one, other] = memories.add(["one", "other"]).await?;
+    let request_id = run::new_id();
     let scope = Some(pb::AgentRuleScope { scope: Some(project.scope()) });
     let of_rule = pb::DeleteAgentRuleRequest { request_id: request_id.clone(), scope, name: "tests".into() };
     let of_link = rpb::DeleteMemoryLinkRequest { request_id, scope: memories.scope(), link: Some(link(&one, &other)) };

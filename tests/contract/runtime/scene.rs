@@ -55,7 +55,8 @@ impl<'a> Scene<'a> {
         let owner = home.admin();
         let chat = owner.chat_with("guest", Role::Viewer, &[WORDS]).await?;
         owner.searchable(&chat).await?;
-        let (entry_id, owner_id) = (owner.read(&chat).await?.remove(0).id, owner.get_self().await?.id);
+        let entry_id = owner.read(&chat).await?.remove(0).id;
+        let owner_id = owner.get_self().await?.id;
         let subject = if method.name() == "LeaveConversation" { "guest" } else { "admin" }.into();
         let serves = |service| everything || server(&method) == service;
         let needs = |cases: fn(&Ask) -> Vec<Case>| {
@@ -67,9 +68,11 @@ impl<'a> Scene<'a> {
             save.upload(vec![chunk(WORDS.as_bytes())], vec![folder(""), file("file", WORDS.as_bytes())]);
             snapshot_id = save.finish().await?.id;
         }
-        let (tenant, tenant_id) = (home.name.clone(), home.id.clone());
+        let tenant = home.name.clone();
+        let tenant_id = home.id.clone();
         let right = Ask { tenant, tenant_id, subject, chat, entry_id, owner_id, snapshot_id, ..Default::default() };
-        let (mut scene, mut allowances) = (Self { fleet, method: method.clone(), home, right, api: None }, Vec::new());
+        let mut scene = Self { fleet, method: method.clone(), home, right, api: None };
+        let mut allowances = Vec::new();
         let memories = |project: &str| run::allow(run::Kind::Memories, project, &[run::Read, run::Write]);
         if serves(Service::CredentialBroker) {
             allowances.extend(scene.add_outside().await?);
@@ -111,8 +114,9 @@ impl<'a> Scene<'a> {
 
     /// Sets up the broker's source, credential and binding. Returns the allowances that a claim needs to use them.
     async fn add_outside(&mut self) -> Result<Vec<pb::Allowance>> {
-        let (owner, api, outside) =
-            (self.home.admin(), self.api.insert(api::Api::start(self.fleet).await?), &mut self.right.outside);
+        let owner = self.home.admin();
+        let api = self.api.insert(api::Api::start(self.fleet).await?);
+        let outside = &mut self.right.outside;
         let (source, operations) = desk::approve_all(&self.home, api.source()).await?;
         (outside.source, outside.operation) = (source, operations["getItem"].clone());
         outside.credential = desk::remember(&owner, &[&outside.operation], desk::bearer("a token")).await?;
@@ -132,7 +136,8 @@ impl<'a> Scene<'a> {
 
     /// Sets up the Library's items. Returns the allowances that a claim needs to use them.
     async fn add_shelf(&mut self) -> Result<Vec<pb::Allowance>> {
-        let (owner, ask) = (self.home.admin(), &mut self.right);
+        let owner = self.home.admin();
+        let ask = &mut self.right;
         owner.unshare_conversation(&ask.chat, "guest").await?;
         owner
             .update_member(pb::UpdateMemberRequest {
@@ -152,7 +157,9 @@ impl<'a> Scene<'a> {
 
     /// Sets up a task that has run, an approved search, and a turn that has gone as far as this RPC needs.
     async fn add_runs(&mut self, mut allowances: Vec<pb::Allowance>) -> Result<()> {
-        let (owner, ask, name) = (self.home.admin(), &mut self.right, self.method.name());
+        let owner = self.home.admin();
+        let ask = &mut self.right;
+        let name = self.method.name();
         ask.task_id = owner.create_task(run::task(&ask.chat)).await?.id;
         let run_id = owner.run_task(&ask.task_id).await?.run_id;
         owner.claim_run(&run_id, run::LEASE).await?.complete(Default::default()).await?;

@@ -20,9 +20,10 @@ pub struct Shelf {
 
 impl Shelf {
     pub async fn fill(owner: &Member, chat: &str) -> Result<Self> {
-        let (document, artifact) = (owner.document("plan.txt", WORDS).await?, owner.artifact("chart", WORDS).await?);
-        let (collection, project) =
-            (owner.create_item(Kind::Collection, "all", "").await?.id, owner.create_project("Launch").await?.id);
+        let document = owner.document("plan.txt", WORDS).await?;
+        let artifact = owner.artifact("chart", WORDS).await?;
+        let collection = owner.create_item(Kind::Collection, "all", "").await?.id;
+        let project = owner.create_project("Launch").await?.id;
         owner.attach(chat, &document).await?;
         owner.share_item(&artifact.id, member("guest")).await?;
         owner.add_pointer(&project, Pointee::ItemId(document.id.clone())).await?;
@@ -53,12 +54,17 @@ impl Shelf {
 #[rustfmt::skip]
 pub fn cases(ask: &Ask) -> Vec<Case> {
     let Shelf { document, artifact, collection, project, link, version_id } = ask.shelf.clone();
-    let (item_id, project_id, chat, request_id) = (|| artifact.id.clone(), || project.clone(), || ask.chat.clone(), String::new);
+let item_id = || artifact.id.clone();
+let project_id = || project.clone();
+let chat = || ask.chat.clone();
+let request_id = String::new;
     let [no_item, no_project, no_chat] = [Reason::ItemNotFound, Reason::ProjectNotFound, Reason::ConversationNotFound].map(|reason| move || [(); 2].map(|()| Refused(reason)));
     let lacks = |text: &str| [(); 2].map(|()| Lacks(text.into()));
-    let (selector, guest) = (|| Some(ItemSelector::version(&document.id, 1)), || Some(pb::Grantee { who: Some(member("guest")) }));
+let selector = || Some(ItemSelector::version(&document.id, 1));
+let guest = || Some(pb::Grantee { who: Some(member("guest")) });
     let next_version = pb::UploadHeader { item_id: item_id(), ..header(Kind::Artifact, "") };
-    let (files, claimed) = (|| vec![choice(&document)], || [NeedsClaim, NeedsClaim]);
+let files = || vec![choice(&document)];
+let claimed = || [NeedsClaim, NeedsClaim];
     let today = chrono::Utc::now().date_naive().to_string();
     vec![
         case("CreateItem", GATEWAY, pb::CreateItemRequest { kind: Kind::Prompt.into(), title: "a".into(), ..Default::default() }, lacks(&ask.owner_id)),

@@ -20,9 +20,11 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     owner.delete_item(&document.id).await?;
     owner.create_project(CANARY).await?;
     owner.set_preference(CANARY, Some(CANARY)).await?;
-    let (workspace, folder) = (owner.workspace(&chat), tempfile::tempdir()?);
+    let workspace = owner.workspace(&chat);
+    let folder = tempfile::tempdir()?;
     let script = format!("echo {CANARY} > {CANARY}; tar -cP --transform s,^,../, {CANARY}");
-    let (archive, options) = (tree::shell(folder.path(), &script).await?, SaveOptions::new(Parent::Latest));
+    let archive = tree::shell(folder.path(), &script).await?;
+    let options = SaveOptions::new(Parent::Latest);
     workspace.save(folder.path(), options.clone()).await?;
     let task = pb::Task { title: CANARY.into(), instructions: CANARY.into(), ..run::task(&chat) };
     let run_id = owner.run_task(&owner.create_task(task.clone()).await?.id).await?.run_id;

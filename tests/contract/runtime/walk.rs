@@ -45,7 +45,8 @@ async fn walk(methods: Vec<MethodDescriptor>, step: impl AsyncFn(MethodDescripto
 
 impl Scene<'_> {
     async fn run_as_worker(&self, other: &Tenant) -> Result<()> {
-        let (name, before) = (self.method.name(), self.state().await?);
+        let name = self.method.name();
+        let before = self.state().await?;
         let right = Ask {
             token: Some(self.right.claim.clone()).filter(|token| !token.is_empty()).or(Some("needless".into())),
             ..self.right.clone()
@@ -73,7 +74,9 @@ impl Scene<'_> {
     }
 
     async fn run(&self, other: &Tenant) -> Result<()> {
-        let (name, right, before) = (self.method.name(), &self.right, self.state().await?);
+        let name = self.method.name();
+        let right = &self.right;
+        let before = self.state().await?;
         let Case { roles, wrong_tenant, wrong_member, .. } = self.case(right);
 
         let tls = ClientTlsConfig::new()
@@ -148,14 +151,16 @@ impl Scene<'_> {
     }
 
     async fn state(&self) -> Result<String> {
-        let (owner, chat) = (self.home.admin(), &self.right.chat);
+        let owner = self.home.admin();
+        let chat = &self.right.chat;
         let participants: Vec<_> = owner.list_participants(chat).try_collect().await?;
         let workspace = owner.workspace(chat).get().await?;
         let runs: Vec<_> = owner.list_runs(None).try_collect().await?;
         let tasks: Vec<_> = owner.list_tasks().try_collect().await?;
         let unread: Vec<_> = owner.list_notifications(true).try_collect().await?;
         let searches: Vec<_> = owner.list_public_searches().try_collect().await?;
-        let (conversation, member) = (owner.get_conversation(chat).await?, owner.get_self().await?);
+        let conversation = owner.get_conversation(chat).await?;
+        let member = owner.get_self().await?;
         let mut state = format!("{:?}", (conversation, participants, member, workspace, runs, tasks, unread, searches));
         state += &format!("{:?}", owner.get_redaction_policy().await?);
         if self.api.is_some() {

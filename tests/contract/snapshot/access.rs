@@ -9,7 +9,9 @@ use futures::TryStreamExt;
 #[tokio::test]
 async fn nobody_else_reaches_a_workspace_or_learns_which_chunks_it_has() -> Result<()> {
     let sandbox = Sandbox::shared().await?;
-    let (owner, chat, data) = (&sandbox.owner, &sandbox.chat, b"private");
+    let owner = &sandbox.owner;
+    let chat = &sandbox.chat;
+    let data = b"private";
     sandbox.write("file", data)?;
     let id = sandbox.save().await?.snapshot.id;
     assert!(!Save::begin(owner, chat, &id).await?.wants(data).await?);
@@ -41,7 +43,8 @@ async fn nobody_else_reaches_a_workspace_or_learns_which_chunks_it_has() -> Resu
 #[tokio::test]
 async fn losing_the_conversation_ends_access_even_in_the_middle_of_a_stream() -> Result<()> {
     let sandbox = Sandbox::shared().await?;
-    let (owner, guest) = (&sandbox.owner, sandbox.tenant.member("guest"));
+    let owner = &sandbox.owner;
+    let guest = sandbox.tenant.member("guest");
     sandbox.shell("truncate -s 1T endless").await?;
     for loss in ["unshare", "leave", "delete", "suspend"] {
         let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
@@ -91,7 +94,8 @@ async fn the_trail_has_deletions_expiries_changes_of_rules_and_denials() -> Resu
 
 #[tokio::test]
 async fn no_name_or_byte_of_a_file_is_in_the_database() -> Result<()> {
-    let (fleet, sandbox) = (Fleet::shared().await?, Sandbox::shared().await?);
+    let fleet = Fleet::shared().await?;
+    let sandbox = Sandbox::shared().await?;
     sandbox.write("quokkas/plan", noise(1, 100))?;
     let id = sandbox.save().await?.snapshot.id;
     assert_eq!(sandbox.workspace.list_files(Which::Latest, "quokkas").try_collect::<Vec<_>>().await?.len(), 2);

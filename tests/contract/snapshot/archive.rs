@@ -60,7 +60,8 @@ async fn an_archive_that_leads_outside_or_is_cut_short_is_refused_and_leaves_not
 #[tokio::test]
 async fn a_repeated_import_makes_one_snapshot() -> Result<()> {
     let sandbox = Sandbox::shared().await?;
-    let (archive, other) = (sandbox.shell("touch a; tar -c a").await?, sandbox.shell("touch b; tar -c b").await?);
+    let archive = sandbox.shell("touch a; tar -c a").await?;
+    let other = sandbox.shell("touch b; tar -c b").await?;
     let first = import(&sandbox, "once", &archive).await?;
 
     assert_eq!(import(&sandbox, "once", &archive).await?, first);

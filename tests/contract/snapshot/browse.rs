@@ -41,7 +41,8 @@ async fn listings_and_comparisons_page_through_a_manifest_of_many_blocks() -> Re
 
 #[tokio::test]
 async fn one_file_is_read_whole_and_through_no_link() -> Result<()> {
-    let (sandbox, data) = (Sandbox::shared().await?, noise(1, 5 * MIB));
+    let sandbox = Sandbox::shared().await?;
+    let data = noise(1, 5 * MIB);
     sandbox.write("folder/file", &data)?;
     sandbox.shell("truncate -s 7M folder/file; ln -s folder link").await?;
     sandbox.save().await?;

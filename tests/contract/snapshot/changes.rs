@@ -37,7 +37,8 @@ async fn an_edit_that_keeps_a_files_size_and_time_is_saved() -> Result<()> {
 
 #[tokio::test]
 async fn a_save_sends_only_what_the_workspace_lacks() -> Result<()> {
-    let (sandbox, data) = (Sandbox::shared().await?, noise(1, 16 * MIB));
+    let sandbox = Sandbox::shared().await?;
+    let data = noise(1, 16 * MIB);
     sandbox.write("big", &data)?;
     sandbox.write("copy", &data)?;
     assert_eq!(sandbox.save().await?.sent_bytes as usize / MIB, 16);
@@ -58,7 +59,8 @@ async fn a_file_that_changes_or_vanishes_during_a_save_is_named() -> Result<()> 
     for sandbox in Sandbox::on_each_store().await? {
         // Progress is reported in the middle of each read.
         let meddling = || {
-            let (log, doomed) = (sandbox.path("log"), sandbox.path("vanishes"));
+            let log = sandbox.path("log");
+            let doomed = sandbox.path("vanishes");
             fs::write(&log, "a line\n").and(fs::write(&doomed, "soon gone")).unwrap();
             Progress::new(move |_, _| {
                 let _ = fs::remove_file(&doomed);
@@ -75,7 +77,8 @@ async fn a_file_that_changes_or_vanishes_during_a_save_is_named() -> Result<()> 
         assert_eq!(kinds(&sandbox.save_with(|options| options.progress = meddling()).await?.notes), expected);
         assert_eq!(paths(sandbox.restore(Which::Latest).await?.path())?, ["", "log"].map(Path::new));
 
-        let (once, log) = (Once::new(), sandbox.path("log"));
+        let once = Once::new();
+        let log = sandbox.path("log");
         let one_edit = Progress::new(move |_, _| once.call_once(|| fs::write(&log, "edited once").unwrap()));
         assert_eq!(sandbox.save_with(|options| options.progress = one_edit).await?.notes, []);
         sandbox.check_latest().await?;

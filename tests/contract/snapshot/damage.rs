@@ -10,7 +10,9 @@ use tempfile::TempDir;
 #[tokio::test]
 async fn a_flipped_byte_is_reported_with_its_files_and_never_restored() -> Result<()> {
     for sandbox in Sandbox::on_each_store().await? {
-        let (workspace, hurt, target) = (&sandbox.workspace, noise(1, 5000), TempDir::new()?);
+        let workspace = &sandbox.workspace;
+        let hurt = noise(1, 5000);
+        let target = TempDir::new()?;
         sandbox.write("copy", &hurt)?;
         sandbox.write("hurt", &hurt)?;
         sandbox.write("sound", noise(2, 5000))?;
@@ -71,7 +73,9 @@ async fn no_byte_of_any_pack_can_change_or_go_missing_unnoticed() -> Result<()> 
 
 #[tokio::test]
 async fn the_collector_keeps_the_original_of_a_frame_that_it_once_read_wrong() -> Result<()> {
-    let (fleet, kept, gone) = (Fleet::shared().await?, noise(1, 5000), noise(2, 5000));
+    let fleet = Fleet::shared().await?;
+    let kept = noise(1, 5000);
+    let gone = noise(2, 5000);
     let sandbox = Sandbox::new(fleet).await?;
     sandbox.write("kept", &kept)?;
     sandbox.write("gone", &gone)?;

@@ -38,7 +38,8 @@ async fn a_virtual_environment_restored_to_its_path_runs() -> Result<()> {
 #[tokio::test]
 async fn random_trees_round_trip_by_chunks_and_by_archive() -> Result<()> {
     for sandbox in Sandbox::on_each_store().await? {
-        let (workspace, reused) = (&sandbox.workspace, TempDir::new()?);
+        let workspace = &sandbox.workspace;
+        let reused = TempDir::new()?;
         for seed in 0..8 {
             println!("seed {seed}");
             let folder = TempDir::new()?;
@@ -82,7 +83,8 @@ async fn holes_stay_holes_and_sockets_and_fifos_are_reported() -> Result<()> {
 
 #[tokio::test]
 async fn a_target_that_is_not_empty_needs_a_flag_and_nothing_is_written_outside_it() -> Result<()> {
-    let (sandbox, home) = (Sandbox::shared().await?, TempDir::new()?);
+    let sandbox = Sandbox::shared().await?;
+    let home = TempDir::new()?;
     sandbox.shell("mkdir folder; for name in folder/inner soft hard was-folder; do echo new > $name; done").await?;
     sandbox.shell("ln -s /nowhere link; chmod 500 folder").await?;
     sandbox.save().await?;
@@ -90,8 +92,10 @@ async fn a_target_that_is_not_empty_needs_a_flag_and_nothing_is_written_outside_
                  ln -s ../outside folder; ln -s ../outside/file soft; ln ../outside/file hard
                  ln -s ../outside link; ln -s ../outside extra";
     shell(home.path(), traps).await?;
-    let (target, outside) = (home.path().join("target"), home.path().join("outside"));
-    let (target_before, outside_before) = (describe(&target)?, describe(&outside)?);
+    let target = home.path().join("target");
+    let outside = home.path().join("outside");
+    let target_before = describe(&target)?;
+    let outside_before = describe(&outside)?;
     let restore = |existing| sandbox.workspace.restore(Which::Latest, &target, options("", existing));
 
     assert!(matches!(restore(Existing::Refuse).await, Err(Error::NotEmpty(_))));
@@ -112,7 +116,8 @@ async fn a_target_that_is_not_empty_needs_a_flag_and_nothing_is_written_outside_
 
 #[tokio::test]
 async fn a_subtree_comes_back_alone_with_the_data_of_a_link_from_outside_it() -> Result<()> {
-    let (sandbox, target) = (Sandbox::shared().await?, TempDir::new()?);
+    let sandbox = Sandbox::shared().await?;
+    let target = TempDir::new()?;
     sandbox.shell("mkdir -p src/app src/app2; echo data > first; ln first src/app/one; ln first src/app/two").await?;
     sandbox.save().await?;
     shell(target.path(), "mkdir -p src/app; touch src/app/stale src/beside; chmod 710 . src").await?;

@@ -10,7 +10,9 @@ use futures::{TryStreamExt, stream};
 #[tokio::test]
 async fn the_service_checks_every_chunk_and_entry_and_publishes_nothing_of_a_bad_save() -> Result<()> {
     let sandbox = Sandbox::shared().await?;
-    let (good, top, entry) = (chunk(b"data"), folder(""), file("file", b"data"));
+    let good = chunk(b"data");
+    let top = folder("");
+    let entry = file("file", b"data");
     let short = vec![Extent { size: 3, ..entry.extents[0].clone() }];
     let cases = [
         (Chunk { frame: chunk(b"date").frame, ..good.clone() }, vec![top.clone()], Reason::FieldInvalid),

@@ -39,7 +39,8 @@ async fn deleting_a_snapshot_removes_what_only_it_held_and_deleting_all_leaves_n
 
 #[tokio::test]
 async fn a_workspace_keeps_its_last_n_and_expires_when_idle() -> Result<()> {
-    let (sandbox, mut ids) = (Sandbox::shared().await?, Vec::new());
+    let sandbox = Sandbox::shared().await?;
+    let mut ids = Vec::new();
     sandbox.workspace.set_rules(Some(2), None).await?;
     for seed in 0..4 {
         sandbox.write("file", noise(seed, 1000))?;

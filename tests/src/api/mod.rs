@@ -83,7 +83,8 @@ impl Api {
 
     /// Starts the API on HTTPS. If `mutual` is set, clients too must show a certificate from the fleet's CA.
     pub async fn secure(fleet: &Fleet, mutual: bool) -> Result<Self> {
-        let (own, mut roots) = (fleet.issue("api", &[])?, RootCertStore::empty());
+        let own = fleet.issue("api", &[])?;
+        let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(&own.ca)?)?;
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = if mutual {
@@ -103,10 +104,12 @@ impl Api {
 
     /// Starts an OAuth token endpoint. Its answers hold `access-1` and `refresh-1`, then `access-2`, and so on.
     pub async fn issuer(fleet: &Fleet) -> Result<Self> {
-        let (issuer, count) = (Self::start(fleet).await?, AtomicUsize::new(1));
+        let issuer = Self::start(fleet).await?;
+        let count = AtomicUsize::new(1);
         issuer.answer(move |_| {
             let number = count.fetch_add(1, Ordering::SeqCst);
-            let (access, refresh) = (format!("access-{number}"), format!("refresh-{number}"));
+            let access = format!("access-{number}");
+            let refresh = format!("refresh-{number}");
             json!({ "access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": "3600" })
                 .to_string()
         });
@@ -126,7 +129,8 @@ impl Api {
             answers,
             delay: Duration::ZERO,
         }));
-        let (url, shared) = (format!("{scheme}://{}", listener.local_addr()?), state.clone());
+        let url = format!("{scheme}://{}", listener.local_addr()?);
+        let shared = state.clone();
         let routes = axum::Router::new().fallback(move |request| answer(shared.clone(), request));
         Ok(Self { url, state, server: tokio::spawn(async { drop(axum::serve(listener, routes).await) }) })
     }

@@ -7,7 +7,8 @@ use std::{
 use crate::*;
 
 fn sample() -> Snapshot {
-    let (mut snapshot, long) = (Snapshot::default(), [&b"d/"[..], &[0xfe; 200]].concat());
+    let mut snapshot = Snapshot::default();
+    let long = [&b"d/"[..], &[0xfe; 200]].concat();
     snapshot.add("", EntryKind::Directory).modify_time = time(1_600_000_000, 500_000_000);
     snapshot.add("d", EntryKind::Directory).modify_time = time(-86_400, 0);
     snapshot.add_file(&long, 6, &[(0, b"one"), (3, b"two")]).modify_time = time(-2, 750_000_000);
@@ -37,7 +38,8 @@ fn gnu_tar_and_python_extract_an_export_exactly() {
         run(folder.path(), "bash", &format!("mkdir out && cd out && {command}"));
         let place = |path: &[u8]| folder.path().join("out").join(OsStr::from_bytes(path));
         for entry in &snapshot.entries {
-            let (path, mut expected) = (place(&entry.path), entry.modify_time.unwrap());
+            let path = place(&entry.path);
+            let mut expected = entry.modify_time.unwrap();
             let found = fs::symlink_metadata(&path).unwrap();
             if entry.kind() == EntryKind::SymbolicLink {
                 assert_eq!(fs::read_link(&path).unwrap().as_os_str().as_bytes(), entry.link_target);
@@ -101,7 +103,8 @@ fn a_dropped_writer_leaves_no_whole_archive() {
 
 #[test]
 fn chunks_must_match_the_extents() {
-    let (snapshot, mut writer) = (sample(), Writer::new(Vec::new(), Compression::Unspecified).unwrap());
+    let snapshot = sample();
+    let mut writer = Writer::new(Vec::new(), Compression::Unspecified).unwrap();
     snapshot.entries[..3].iter().for_each(|entry| writer.entry(entry).unwrap());
     assert!(writer.data(b"four").is_err());
     writer.data(b"one").unwrap();

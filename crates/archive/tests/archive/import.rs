@@ -10,7 +10,8 @@ fn what_gnu_tar_writes_is_read_exactly() {
              tar -c --format={format} --owner=:2000000 --group=:7 . hard"
         )));
         assert_eq!(snapshot.paths(), ["", "d", &format!("d/{long}"), "hard", "soft", "\\xff"]);
-        let (top, hard) = (snapshot.get(""), snapshot.get("hard"));
+        let top = snapshot.get("");
+        let hard = snapshot.get("hard");
         assert_eq!((top.mode, top.modify_time), (0o700, time(1_700_000_000, if has_nanos { 123_456_789 } else { 0 })));
         assert_eq!((hard.mode, hard.modify_time), (0o4711, time(-2, if has_nanos { 750_000_000 } else { 0 })));
         assert_eq!((hard.user_id, hard.group_id, hard.link_group != 0), (2_000_000, 7, true));

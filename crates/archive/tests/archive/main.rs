@@ -96,7 +96,8 @@ impl Snapshot {
     }
 
     fn add(&mut self, path: impl AsRef<[u8]>, kind: EntryKind) -> &mut Entry {
-        let (path, modify_time) = (path.as_ref().to_vec(), time(1_700_000_000, 0));
+        let path = path.as_ref().to_vec();
+        let modify_time = time(1_700_000_000, 0);
         self.entries.push_mut(Entry { path, kind: kind.into(), mode: 0o750, modify_time, ..Default::default() })
     }
 

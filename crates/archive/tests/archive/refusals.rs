@@ -60,7 +60,8 @@ fn forms_that_would_be_misread_are_refused() {
 fn an_archive_is_refused_wherever_it_is_cut() {
     let snapshot = Snapshot::of(&python("add('n' * 120, b'data'); sparse(b'1\\n4096\\n2\\n', 9000, b'ab')"));
     for compression in COMPRESSIONS {
-        let (archive, options) = (snapshot.export(compression), ReadOptions { compression, ..options() });
+        let archive = snapshot.export(compression);
+        let options = ReadOptions { compression, ..options() };
         assert_eq!(Snapshot::import(&archive, &options).unwrap().entries.len(), 3);
         (0..archive.len()).for_each(|end| assert_invalid(&archive[..end], &options, "cut short"));
     }
@@ -119,7 +120,8 @@ fn a_size_is_refused_from_its_header() {
 fn what_the_quotas_do_not_count_is_bounded_too() {
     let options =
         ReadOptions { compression: Compression::Zstd, excludes: excludes(&["*.log"]), most_files: 2, most_bytes: 9 };
-    let (member, global) = (python("add('a')"), python("add('g', type=XGLTYPE)"));
+    let member = python("add('a')");
+    let global = python("add('g', type=XGLTYPE)");
     let excluded = python("add('a.log', bytes(5 << 20))");
     for archive in [vec![0; 5 << 20], member[..512].repeat(10_000), global[..512].repeat(10_000), excluded] {
         assert_invalid(&zstd::encode_all(&archive[..], 1).unwrap(), &options, "far longer than the quotas");
@@ -146,7 +148,8 @@ fn a_failure_of_the_caller_is_not_the_archives_fault() {
     }
     let snapshot = Snapshot::of(&python("add('a', b'data')"));
     for compression in COMPRESSIONS {
-        let (archive, options) = (snapshot.export(compression), ReadOptions { compression, ..options() });
+        let archive = snapshot.export(compression);
+        let options = ReadOptions { compression, ..options() };
         for end in [0, 5, 40, archive.len()] {
             assert!(matches!(read(archive[..end].chain(Broken), &options, |_, _| Ok(())), Err(Error::Interrupted)));
         }

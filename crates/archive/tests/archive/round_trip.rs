@@ -6,7 +6,8 @@ use crate::*;
 /// 40,000 entries make three runs, and links reach back into the earlier ones.
 #[test]
 fn random_entries_come_back_as_they_were_written() {
-    let (mut random, mut snapshot) = (StdRng::seed_from_u64(1), Snapshot::default());
+    let mut random = StdRng::seed_from_u64(1);
+    let mut snapshot = Snapshot::default();
     snapshot.add("", EntryKind::Directory);
     let mut folders = vec![Vec::new()];
     for number in 0..40_000 {

@@ -23,7 +23,8 @@ const LINE_BYTES: u64 = 64 << 10;
 
 /// Reads the trail up to the checkpoint that was the latest when the read began. Returns the cursor to go on from.
 async fn read_trail(reader: &Governance, cursor: String, mut take: impl FnMut(Value) -> Result<()>) -> Result<String> {
-    let (mut request, mut note) = (ExportEventsRequest { cursor, page_size: 1000, end_position: 0 }, None);
+    let mut request = ExportEventsRequest { cursor, page_size: 1000, end_position: 0 };
+    let mut note = None;
     loop {
         let page = reader.export_events(request.clone()).await?;
         if note.is_none() {
@@ -96,7 +97,8 @@ pub struct Verify {
 
 impl Verify {
     pub async fn run(self, reader: impl FnOnce() -> Result<Governance>, output: Output) -> Result<()> {
-        let (pinned, working) = (self.checkpoint.as_ref().map(Input::read).transpose()?, spinner("Verifying"));
+        let pinned = self.checkpoint.as_ref().map(Input::read).transpose()?;
+        let working = spinner("Verifying");
         let verifier = match &self.file {
             Some(file) => read_file(file, Verifier::new(Keys::new(&self.pinned.keys)?, pinned.as_deref())?)?,
             None => {
@@ -113,7 +115,8 @@ impl Verify {
                 "note: with no --checkpoint, this cannot show that the trail was not cut short and signed again",
             );
         }
-        let (Checkpoint { tenant_id, epoch, size, .. }, first) = (verified.checkpoint, verified.first_position);
+        let Checkpoint { tenant_id, epoch, size, .. } = verified.checkpoint;
+        let first = verified.first_position;
         let record = json!({ "tenant_id": tenant_id, "epoch": epoch, "size": size, "first_position": first, "restores": verified.restores });
         let restores = Some(verified.restores)
             .filter(|count| *count > 0)
@@ -127,7 +130,8 @@ impl Verify {
 }
 
 fn read_file(file: &Input, mut verifier: Verifier) -> Result<Verifier> {
-    let (mut lines, mut line) = (io::BufReader::new(file.open_blocking()?), String::new());
+    let mut lines = io::BufReader::new(file.open_blocking()?);
+    let mut line = String::new();
     for number in 1.. {
         line.clear();
         if (&mut lines).take(LINE_BYTES).read_line(&mut line).with_context(|| format!("cannot read {file} as UTF-8"))?

@@ -20,7 +20,8 @@ const BATCH_BYTES: usize = 3 * 1024 * 1024;
 pub async fn run(caller: &Member, chat: &str, file: &Input, output: Output) -> Result<()> {
     let untouched = || format!("nothing was imported from {file}");
     let transcript = custody_transcript::parse(&file.read()?).with_context(untouched)?;
-    let (batches, total) = (batches(&transcript.entries), transcript.entries.len());
+    let batches = batches(&transcript.entries);
+    let total = transcript.entries.len();
 
     let checking = progress("Checking", total);
     for batch in &batches {
@@ -30,7 +31,9 @@ pub async fn run(caller: &Member, chat: &str, file: &Input, output: Output) -> R
     drop(checking);
 
     let importing = progress("Importing", total);
-    let (mut added, mut redactions, mut head) = (0, 0, 0);
+    let mut added = 0;
+    let mut redactions = 0;
+    let mut head = 0;
     for batch in &batches {
         let appended = send(caller, chat, batch, false).await.with_context(|| {
             format!("the import stopped at line {} of {file}; run it again to add the rest", batch[0].line)
@@ -42,7 +45,8 @@ pub async fn run(caller: &Member, chat: &str, file: &Input, output: Output) -> R
     }
     drop(importing);
 
-    let (skipped, dropped) = (total - added, transcript.dropped);
+    let skipped = total - added;
+    let dropped = transcript.dropped;
     let record = json!({
         "id": chat,
         "added": added,
@@ -61,7 +65,9 @@ pub async fn run(caller: &Member, chat: &str, file: &Input, output: Output) -> R
 /// Splits the entries into batches. One that is larger than a batch is sent alone, and the journal accepts or refuses
 /// it.
 fn batches(entries: &[Located]) -> Vec<&[Located]> {
-    let (mut batches, mut start, mut bytes) = (Vec::new(), 0, 0);
+    let mut batches = Vec::new();
+    let mut start = 0;
+    let mut bytes = 0;
     for (index, located) in entries.iter().enumerate() {
         let size = located.entry.encoded_len();
         if index > start && (index - start == BATCH_ENTRIES || bytes + size > BATCH_BYTES) {

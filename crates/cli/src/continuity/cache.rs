@@ -63,7 +63,8 @@ impl Command {
         match self.action {
             Action::Put { file, kind, name, first_line } => {
                 let path = || Some(file.to_string()).filter(|_| kind == Kind::FileRead && !file.is_standard());
-                let (name, text) = (name.or_else(path).unwrap_or_default(), file.read()?);
+                let name = name.or_else(path).unwrap_or_default();
+                let text = file.read()?;
                 let item =
                     work.cache(CacheItem { kind: kind.into(), name, text, first_line, ..Default::default() }).await?;
                 output.result(&cache_item_record(&item), &item.id)
@@ -71,7 +72,8 @@ impl Command {
             Action::Get { path, item, last_error, from, lines, .. } => {
                 let other = if last_error { Selector::LastError(true) } else { Selector::Decisions(true) };
                 let selector = path.map(Selector::Path).or(item.map(Selector::ItemId)).or(Some(other));
-                let (first_line, line_count) = (from.unwrap_or_default(), lines);
+                let first_line = from.unwrap_or_default();
+                let line_count = lines;
                 let items = work
                     .fetch(FetchCacheItemsRequest { selector, first_line, line_count, ..Default::default() })
                     .await?;

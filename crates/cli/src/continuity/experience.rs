@@ -59,7 +59,8 @@ impl Command {
         match self.action {
             Action::Add { capability, outcome, attempt, evidence, cite_event, lesson } => {
                 let [evidence, lesson] = [evidence, lesson].map(Option::unwrap_or_default);
-                let (outcome, event_sequences) = (outcome.into(), cite_event);
+                let outcome = outcome.into();
+                let event_sequences = cite_event;
                 let made = Experience {
                     capability,
                     outcome,
@@ -116,6 +117,7 @@ fn record(experience: &Experience) -> Value {
 }
 
 fn belief_record(belief: &Belief) -> Value {
-    let (capability, ids) = (belief.capability.as_ref().map(|one| &one.name), &belief.experience_ids);
+    let capability = belief.capability.as_ref().map(|one| &one.name);
+    let ids = &belief.experience_ids;
     json!({ "id": belief.id, "text": belief.text, "capability": capability, "support": belief.support_count, "experience_ids": ids })
 }

@@ -29,8 +29,8 @@ pub struct Place {
 
 impl Place {
     pub async fn work(&self, target: &Target) -> Result<ProjectWork> {
-        let (named, caller) =
-            (self.project.as_deref().context("say which project: --project PROJECT")?, target.member()?);
+        let named = self.project.as_deref().context("say which project: --project PROJECT")?;
+        let caller = target.member()?;
         Ok(caller
             .work_on(&project::id(&caller, named).await?)
             .in_conversation(self.chat.as_deref().unwrap_or_default()))

@@ -43,7 +43,8 @@ enum Action {
 
 impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let (caller, Place { project, chat }) = (target.member()?, self.place);
+        let caller = target.member()?;
+        let Place { project, chat } = self.place;
         let project = match project {
             Some(named) => Some(project::id(&caller, &named).await?),
             None => None,

@@ -64,7 +64,8 @@ impl Upload {
             media_type: self.media_type.unwrap_or_default(),
             ..Default::default()
         };
-        let (bar, mut waiting) = (progress("Uploading", self.files.len()), Vec::new());
+        let bar = progress("Uploading", self.files.len());
+        let mut waiting = Vec::new();
         for file in &self.files {
             let item = if is_standard(file) {
                 caller.upload_item(header.clone(), tokio::io::stdin()).await

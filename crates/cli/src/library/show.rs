@@ -31,7 +31,8 @@ pub fn record(item: &Item) -> Value {
 }
 
 pub fn version_record(version: &Version) -> Value {
-    let (state, failure) = (version.index_state(), version.index_failure());
+    let state = version.index_state();
+    let failure = version.index_failure();
     json!({
         "version": version.number,
         "media_type": version.media_type,

@@ -43,7 +43,8 @@ pub struct Export {
 impl Export {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         if let Some(file) = self.file {
-            let (count, place) = (write(&target.member()?, &file).await?, one_line(&file.to_string_lossy()));
+            let count = write(&target.member()?, &file).await?;
+            let place = one_line(&file.to_string_lossy());
             let text = format!(
                 "Wrote {} to {place}. It is a separate copy, which erasure does not reach.",
                 counted(count, "file", "files")
@@ -65,8 +66,10 @@ async fn write(member: &Member, path: &Path) -> Result<usize> {
     let unwritable = || format!("cannot write {}", path.display());
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).with_context(unwritable)?;
     let mut archive = ZipWriter::new(tempfile::NamedTempFile::new_in(folder).with_context(unwritable)?);
-    let (options, progress) = (SimpleFileOptions::default().large_file(true), byte_progress("Exporting"));
-    let (mut own_row, mut files) = (Vec::new(), Vec::<(String, usize, Sha256)>::new());
+    let options = SimpleFileOptions::default().large_file(true);
+    let progress = byte_progress("Exporting");
+    let mut own_row = Vec::new();
+    let mut files = Vec::<(String, usize, Sha256)>::new();
     for (service, mut pieces) in member.export_own_data() {
         while let Some(piece) = pieces.try_next().await.with_context(|| format!("{service} did not give its part"))? {
             if !piece.path.is_empty() {

@@ -82,7 +82,8 @@ async fn describe(governance: &Governance, order: &Order, change: Change) -> Res
             (json!({ "passing": { "from": from_subject, "to": to_subject, "ids": ids } }), text)
         }
         Change::PatternScan(scan) => {
-            let (verb, revision) = (if scan.apply { "preview and apply" } else { "preview" }, scan.revision);
+            let verb = if scan.apply { "preview and apply" } else { "preview" };
+            let revision = scan.revision;
             let text = format!(
                 "It asks to {verb} revision {revision} of the redaction policy, which `custody redaction show` prints."
             );

@@ -144,7 +144,8 @@ fn print(policy: RetentionPolicy, output: Output) -> Result<()> {
 /// Returns the policy as JSON and as text.
 pub fn describe(mut policy: RetentionPolicy) -> (serde_json::Value, String) {
     policy.audit_floor.get_or_insert(Duration { seconds: 365 * 86_400, nanos: 0 });
-    let (revision, forbids) = (policy.revision, policy.forbids_conversation_deletion);
+    let revision = policy.revision;
+    let forbids = policy.forbids_conversation_deletion;
     let windows = windows(&mut policy).map(|(name, window)| (name, window.map(|window| window.seconds as u64)));
     let spell = |seconds: u64| match seconds % 86_400 {
         0 => format!("{}d", seconds / 86_400),
@@ -177,7 +178,9 @@ async fn clean_up(governance: &Governance, preview: Option<String>, apply: bool,
 
 /// Cleans up every tenant. A hold or a failure in one tenant does not stop the others.
 async fn clean_up_all(target: &Target, apply: bool, most: Option<i32>, output: Output) -> Result<()> {
-    let (operator, mut rows, mut failures) = (target.operator()?, Vec::new(), 0);
+    let operator = target.operator()?;
+    let mut rows = Vec::new();
+    let mut failures = 0;
     for tenant in operator.list_tenants().try_collect::<Vec<_>>().await? {
         let governance = operator.governance(&tenant.name)?;
         if governance.get_retention_policy().await?.revision == 0 {

@@ -77,7 +77,8 @@ impl Action {
     pub async fn run(self, memories: &Memories, output: Output) -> Result<()> {
         match self {
             Self::Approve { ids } => {
-                let (approved, published) = (ids.len(), memories.review(ids, Verdict::Approve).await?);
+                let approved = ids.len();
+                let published = memories.review(ids, Verdict::Approve).await?;
                 let text = format!("Approved {approved}, and {published} of them wait for nobody else.");
                 output.result(&json!({ "approved": approved, "published": published }), &text)
             }
@@ -109,7 +110,8 @@ impl Action {
             }
             Self::Cleanup { apply, max_delete } => {
                 let done = memories.clean_up(apply, Some(max_delete)).await?;
-                let (selected, remaining) = (counted(done.selected_count, "memory", "memories"), done.remaining_count);
+                let selected = counted(done.selected_count, "memory", "memories");
+                let remaining = done.remaining_count;
                 let text = match apply {
                     true => format!("Removed {selected}; {remaining} more are eligible."),
                     false => format!(

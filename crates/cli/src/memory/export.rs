@@ -32,8 +32,9 @@ impl Export {
         let Some(Scope::ProjectId(id)) = memories.scope().and_then(|scope| scope.scope) else {
             bail!("an export is of one project; give --project");
         };
-        let (project, filter, working) =
-            (caller.get_project(&id).await?, self.filter.into_proto()?, spinner("Exporting"));
+        let project = caller.get_project(&id).await?;
+        let filter = self.filter.into_proto()?;
+        let working = spinner("Exporting");
         let folder = Folder::open(&self.folder, &project.id)?;
         let links: Vec<MemoryLink> = memories.links(None).try_collect().await?;
         let mut all: Vec<_> = memories.list(MemoryState::Active, filter.clone()).try_collect().await?;

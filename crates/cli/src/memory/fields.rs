@@ -46,7 +46,8 @@ impl Fields {
                 .then(|| time(humantime::parse_duration(text).context("write --expires-in like 30d")?))
                 .transpose()
         };
-        let (expiry, metadata) = (self.expires_in.as_deref().map(expiry).transpose()?, pairs(&self.meta)?);
+        let expiry = self.expires_in.as_deref().map(expiry).transpose()?;
+        let metadata = pairs(&self.meta)?;
         let given = [
             self.title.map(|title| memory.title = title).map(|()| "title"),
             self.kind.map(|kind| memory.set_type(kind)).map(|()| "type"),

@@ -18,9 +18,11 @@ const BATCH_BYTES: usize = 1 << 20;
 
 pub async fn run(memories: &Memories, file: &Input, output: Output) -> Result<()> {
     let read = custody_transcript::parse_memories(&file.read()?).with_context(|| format!("cannot import {file}"))?;
-    let (saving, mut rest) = (progress("Saving", read.len()), &read[..]);
+    let saving = progress("Saving", read.len());
+    let mut rest = &read[..];
     while !rest.is_empty() {
-        let (saved, batch) = (read.len() - rest.len(), &rest[..batch_length(rest)]);
+        let saved = read.len() - rest.len();
+        let batch = &rest[..batch_length(rest)];
         memories.save_all(batch.iter().map(|(_, memory)| memory.clone()).collect()).await.map_err(|error| {
             let field = error.metadata("field").and_then(|field| field.strip_prefix("memories[")?.split_once("]."));
             let at = field.and_then(|(at, _)| at.parse().ok()).filter(|at: &usize| *at < batch.len());

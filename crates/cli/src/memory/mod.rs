@@ -141,15 +141,19 @@ impl Command {
             }
             Action::Get { id } => describe(&memories.get(&id).await?, output),
             Action::Search { query, filter, how } => {
-                let (filter, limit, rerank) = (Some(filter.into_proto()?), how.limit, how.rerank);
-                let (mode, room_id) = (how.mode().into(), how.room.clone().unwrap_or_default());
+                let filter = Some(filter.into_proto()?);
+                let limit = how.limit;
+                let rerank = how.rerank;
+                let mode = how.mode().into();
+                let room_id = how.room.clone().unwrap_or_default();
                 let request =
                     SearchMemoriesRequest { scope: None, query: query.clone(), filter, limit, mode, room_id, rerank };
                 let found = memories.search(request).await?;
                 if found.mode() == SearchMode::Keyword && how.mode() != SearchMode::Keyword {
                     output::note(search::KEYWORD_ONLY);
                 }
-                let (mode, index_rebuilding) = (found.mode, found.index_rebuilding);
+                let mode = found.mode;
+                let index_rebuilding = found.index_rebuilding;
                 search::print(&query, &SearchResponse { hits: found.hits, mode, index_rebuilding }, &[], output)
             }
             Action::Update { id, text, fields, if_version } => {

@@ -4,9 +4,9 @@ use std::mem;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
+use custody_boundaries::Redactor;
 use custody_client::proto::journal::v1::RedactionPolicy;
 use custody_redact::{Counts, Filter, Policy};
-use custody_rules::Rules;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 
@@ -61,14 +61,15 @@ enum Boundary {
 
 impl PolicyFlags {
     fn compile(&self, tenants: Option<RedactionPolicy>) -> Result<Policy> {
-        let (authored, secrets_waived) = (Some(self.kinds.0.clone()), self.waive_secrets);
+        let authored = Some(self.kinds.0.clone());
+        let secrets_waived = self.waive_secrets;
         let mut policy = tenants.unwrap_or(RedactionPolicy { authored, secrets_waived, ..Default::default() });
         self.added.add_to(&mut policy)?;
-        let rules = Rules::compile(&policy)?.with_roots(&self.root)?;
+        let redactor = Redactor::compile(&policy)?.with_roots(&self.root)?;
         Ok(match self.tenant_policy {
-            None | Some(Boundary::Authored) => rules.authored.policy().clone(),
-            Some(Boundary::Derived) => rules.derived.policy().clone(),
-            Some(Boundary::Provider) => rules.provider.policy().clone(),
+            None | Some(Boundary::Authored) => redactor.authored.policy().clone(),
+            Some(Boundary::Derived) => redactor.derived.policy().clone(),
+            Some(Boundary::Provider) => redactor.provider.policy().clone(),
         })
     }
 }
@@ -92,7 +93,9 @@ impl Redact {
     }
 
     async fn stream(&self, mut filter: Filter) -> Result<Counts> {
-        let (mut input, mut buffer, mut ready) = (self.file.open().await?, vec![0; READ_BYTES], String::new());
+        let mut input = self.file.open().await?;
+        let mut buffer = vec![0; READ_BYTES];
+        let mut ready = String::new();
         let failure = || format!("cannot redact {}", self.file);
         loop {
             let length = input.read(&mut buffer).await.with_context(|| format!("cannot read {}", self.file))?;

@@ -79,7 +79,8 @@ struct Additions {
 struct Chosen(PersonalKinds);
 
 fn parse_kinds(list: &str) -> Result<Chosen> {
-    let (list, personal) = (list.trim().to_ascii_lowercase(), Kind::PERSONAL.map(Kind::name));
+    let list = list.trim().to_ascii_lowercase();
+    let personal = Kind::PERSONAL.map(Kind::name);
     let names = match list.as_str() {
         "all" => personal.into(),
         "none" => Vec::new(),

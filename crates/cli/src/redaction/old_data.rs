@@ -30,8 +30,10 @@ struct Totals {
 }
 
 pub async fn preview(caller: &Member, output: Output) -> Result<()> {
-    let (mut records, mut journal, mut rows, mut count) =
-        (caller.preview_journal_redaction(), Counts::new(), Vec::new(), 0);
+    let mut records = caller.preview_journal_redaction();
+    let mut journal = Counts::new();
+    let mut rows = Vec::new();
+    let mut count = 0;
     let working = spinner("Examining the journal");
     while let Some(flagged) = records.try_next().await? {
         add(&mut journal, &flagged.finding_counts);
@@ -69,7 +71,8 @@ pub async fn apply(caller: &Member, page_size: i32, output: Output) -> Result<()
 }
 
 async fn rescan(caller: &Member, mut request: RescanRequest) -> Result<Totals> {
-    let (mut totals, _working) = (Totals::default(), spinner("Examining memories and the index"));
+    let mut totals = Totals::default();
+    let _working = spinner("Examining memories and the index");
     loop {
         let RescanResponse { finding_counts, memory_count, passage_count, reindexed_count, next_page_token } =
             caller.rescan(request.clone()).await?;
@@ -86,8 +89,8 @@ async fn rescan(caller: &Member, mut request: RescanRequest) -> Result<Totals> {
 
 impl Totals {
     fn line(&self) -> String {
-        let (memories, passages) =
-            (counted(self.memories, "memory", "memories"), counted(self.passages, "passage", "passages"));
+        let memories = counted(self.memories, "memory", "memories");
+        let passages = counted(self.passages, "passage", "passages");
         format!("Memories and index: {memories} and {passages}{}", aside(&self.counts))
     }
 

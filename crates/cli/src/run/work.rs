@@ -79,7 +79,8 @@ impl Command {
                 output.result(&json!({ "allowed": true }), "Allowed.")
             }
             Self::Complete { failed, retry, notify } => {
-                let (error_class, notification_text) = (failed.unwrap_or_default().into(), notify.unwrap_or_default());
+                let error_class = failed.unwrap_or_default().into();
+                let notification_text = notify.unwrap_or_default();
                 let request =
                     pb::CompleteRunRequest { request_id: String::new(), error_class, retry, notification_text };
                 output.table(COLUMNS, &[record(&target.claim()?.complete(request).await?)])
@@ -89,7 +90,8 @@ impl Command {
 }
 
 async fn claim(target: &Target, id: Option<String>, lease: Duration, output: Output) -> Result<()> {
-    let (worker, tenant) = (target.worker()?, target.tenant());
+    let worker = target.worker()?;
+    let tenant = target.tenant();
     let claim = match id {
         Some(id) => worker.claim_run(&tenant, &id, lease).await?,
         None => worker
@@ -98,7 +100,8 @@ async fn claim(target: &Target, id: Option<String>, lease: Duration, output: Out
             .context("no task's run is waiting; a turn is claimed by its id")?,
     };
     let pb::Claim { id, token, lease_expire_time, run, .. } = claim.granted().clone();
-    let (token, run) = (token.unwrap_or_default().value, run.unwrap_or_default());
+    let token = token.unwrap_or_default().value;
+    let run = run.unwrap_or_default();
     if !output.json {
         output::note(&format!("Claimed run {}.", run.id));
     }

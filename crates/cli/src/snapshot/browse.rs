@@ -42,8 +42,11 @@ pub async fn diff(workspace: &Workspace, old: &str, new: Option<String>, output:
 }
 
 pub async fn verify((workspace, which): (Workspace, Which), output: Output) -> Result<()> {
-    let (mut parts, bar) = (workspace.verify(which).await?, byte_progress("Verifying"));
-    let (mut id, mut damaged, mut unreadable) = (String::new(), Vec::new(), Vec::new());
+    let mut parts = workspace.verify(which).await?;
+    let bar = byte_progress("Verifying");
+    let mut id = String::new();
+    let mut damaged = Vec::new();
+    let mut unreadable = Vec::new();
     while let Some(part) = parts.try_next().await? {
         if let Some(snapshot) = part.snapshot {
             bar.set_length(snapshot.size_bytes as u64);
@@ -53,7 +56,8 @@ pub async fn verify((workspace, which): (Workspace, Which), output: Output) -> R
         damaged.extend(part.damaged_paths.iter().map(|path| shown_bytes(path)));
         unreadable.extend(part.unreadable_from_paths.iter().map(|path| shown_bytes(path)));
     }
-    let (checked, whole) = (bar.position(), damaged.is_empty() && unreadable.is_empty());
+    let checked = bar.position();
+    let whole = damaged.is_empty() && unreadable.is_empty();
     drop(bar);
     damaged.iter().for_each(|path| note_path("damaged", path));
     unreadable.iter().for_each(|path| note_path("the manifest cannot be read for a run of names from", path));

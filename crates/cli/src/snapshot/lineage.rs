@@ -92,7 +92,8 @@ impl Lineage {
 /// record when it is renamed, and another folder that takes its path gets none. Where that time is coarse or unknown,
 /// the path counts too.
 fn record_of(folder: &Path) -> Result<PathBuf> {
-    let (folder, records) = (folder.canonicalize()?, state_dir()?.join("folders"));
+    let folder = folder.canonicalize()?;
+    let records = state_dir()?.join("folders");
     ensure!(
         !nearest_that_exists(&records)?.starts_with(&folder),
         "the record would be inside the folder; set XDG_STATE_HOME to a place outside it"

@@ -37,7 +37,8 @@ pub struct Restore {
 impl Restore {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         let chat = self.chosen.chat.chat.clone();
-        let ((workspace, which), bar) = (self.chosen.open(target)?, byte_progress("Restoring"));
+        let (workspace, which) = self.chosen.open(target)?;
+        let bar = byte_progress("Restoring");
         let mut options = RestoreOptions::default();
         (options.path, options.progress) = (self.path.unwrap_or_default(), progress(&bar));
         options.existing = match (self.overwrite, self.delete) {
@@ -83,7 +84,8 @@ pub struct Export {
 impl Export {
     pub async fn run(self, target: &Target) -> Result<()> {
         ensure!(!io::stdout().is_terminal(), "an archive is not for a terminal; send it to a file or a pipe");
-        let ((workspace, which), bar) = (self.chosen.open(target)?, byte_progress("Exporting"));
+        let (workspace, which) = self.chosen.open(target)?;
+        let bar = byte_progress("Exporting");
         let pieces = workspace.export_archive(which, self.path.unwrap_or_default(), self.compression.into()).await?;
         output::stream(Box::pin(pieces.inspect_ok(move |piece| bar.inc(piece.len() as u64)))).await
     }

@@ -76,8 +76,10 @@ pub struct Save {
 
 impl Save {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let (workspace, bar) = (self.common.chat.workspace(target)?, byte_progress("Saving"));
-        let (chat, lineage) = (self.common.chat.chat.clone(), Lineage::of(&self.folder));
+        let workspace = self.common.chat.workspace(target)?;
+        let bar = byte_progress("Saving");
+        let chat = self.common.chat.chat.clone();
+        let lineage = Lineage::of(&self.folder);
         let recorded = lineage.snapshot_in(&chat);
         let parent = self.parent.clone().or(recorded.clone().map(Parent::Id)).unwrap_or(Parent::None);
         let mut options = self.common.options(parent)?;
@@ -141,7 +143,8 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
-        let (workspace, bar) = (self.common.chat.workspace(target)?, byte_progress("Importing"));
+        let workspace = self.common.chat.workspace(target)?;
+        let bar = byte_progress("Importing");
         let mut options = self.common.options(self.parent.clone().unwrap_or(Parent::Latest))?;
         options.progress = progress(&bar);
         let imported = workspace.import_archive(self.file.open().await?, self.compression.into(), options).await;

@@ -8,7 +8,8 @@ use crate::{
 };
 
 pub async fn run(file: &Input, output: Output) -> Result<()> {
-    let (mut enough, mut bytes) = (file.open().await?.take(DOCUMENT_BYTES as u64 + 1), Vec::new());
+    let mut enough = file.open().await?.take(DOCUMENT_BYTES as u64 + 1);
+    let mut bytes = Vec::new();
     enough.read_to_end(&mut bytes).await.with_context(|| format!("cannot read {file}"))?;
     let report = Document::parse(&bytes).with_context(|| format!("cannot load {file}"))?.inspect();
 

@@ -90,7 +90,8 @@ pub fn record(operation: &Operation) -> Value {
     });
     if operation.state() != OperationState::Omitted {
         let Operation { method, path, summary, destination, .. } = operation;
-        let (effect, digest) = (&operation.effect().word(), &hex::encode(&operation.schema_digest));
+        let effect = &operation.effect().word();
+        let digest = &hex::encode(&operation.schema_digest);
         let more = [
             ("effect", effect),
             ("method", method),

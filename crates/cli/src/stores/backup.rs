@@ -112,7 +112,8 @@ impl Backup {
                     (true, false) => "It is encrypted; --identity would also show that your key opens it.",
                     (true, true) => "Your key opens every file.",
                 };
-                let (when, objects) = (when(backup.manifest.time), counted(backup.object_count(), "object", "objects"));
+                let when = when(backup.manifest.time);
+                let objects = counted(backup.object_count(), "object", "objects");
                 let text = format!("The backup of {when} is whole, with {objects}. {keys}");
                 output.result(&record(&backup, json!({ "whole": true, "decrypted": decrypted })), &text)
             }
@@ -120,7 +121,8 @@ impl Backup {
                 let stores = access.open(target)?.0;
                 let Pruned { ids, kept, kept_for_holds, objects } =
                     backup::prune(&stores, &Place::open(&place, Some(&stores.settings))?, older_than, backup).await?;
-                let (gone, files) = (counted(ids.len(), "backup", "backups"), counted(objects, "object", "objects"));
+                let gone = counted(ids.len(), "backup", "backups");
+                let files = counted(objects, "object", "objects");
                 for id in kept_for_holds {
                     output::note(&format!(
                         "The backup {id} is kept, since it was made for a legal hold that may be in force."
@@ -165,7 +167,8 @@ impl How {
     /// Makes a backup of `tenant` or, if that is `None`, of all tenants.
     pub async fn run(&self, place: &Path, tenant: Option<&str>, target: &Target, output: Output) -> Result<()> {
         let stores = self.access.open(target)?.0;
-        let (dir, place) = (one_line(&place.to_string_lossy()), Place::create(place, &stores.settings)?);
+        let dir = one_line(&place.to_string_lossy());
+        let place = Place::create(place, &stores.settings)?;
         let request = Request { place: &place, recipients: &self.recipients, keep: self.keep };
         let Made { backup, copied } = backup::make(&stores, request, tenant).await?;
         let missing = backup.manifest.missing;

@@ -43,12 +43,15 @@ impl Check {
         if let Some(page) = &self.verify {
             return verify(page, &self.pinned, target, output).await;
         }
-        let ((stores, local), operator, gateway) = (self.access.open(target)?, target.operator()?, target.gateway()?);
+        let (stores, local) = self.access.open(target)?;
+        let operator = target.operator()?;
+        let gateway = target.gateway()?;
         self.logs
             .extend(local.iter().flat_map(|fleet| fleet.status().into_iter().map(|one| fleet.log_path(one.process))));
         let journal = target.operator_config()?.journal_url;
         let address = if local.is_some() { format!("A local fleet at {journal}") } else { journal.clone() };
-        let (name, working) = (self.deployment.unwrap_or(address), spinner("Checking"));
+        let name = self.deployment.unwrap_or(address);
+        let working = spinner("Checking");
         let check = privacy::Check { stores: &stores, operator, gateway, name, journal, logs: self.logs };
         let outcome = check.run(async |governance| self.pinned.or_served(governance).await).await?;
         drop(working);
@@ -84,7 +87,8 @@ fn print_canaries(mut rows: Vec<Value>, output: Output) -> Result<()> {
 
 async fn verify(page: &Path, pinned: &Pinned, target: &Target, output: Output) -> Result<()> {
     let page = fs::read(page).with_context(|| format!("cannot read {}", page.display()))?;
-    let (operator, tenant) = (target.operator()?, Seal::tenant_of(&page)?);
+    let operator = target.operator()?;
+    let tenant = Seal::tenant_of(&page)?;
     let keys = pinned.or_served(&operator.governance(&tenant)?).await?;
     let Seal { order, position, .. } = Seal::find(&operator, &tenant, &page, &keys).await?;
     let anchored = time(order.end_time);

@@ -149,7 +149,9 @@ pub async fn report(
         }
     }
     for Backup { manifest, place, .. } in &restored.held {
-        let (tenant, id, place) = (manifest.tenant_id.unwrap_or_default(), manifest.id, one_line(&place.name));
+        let tenant = manifest.tenant_id.unwrap_or_default();
+        let id = manifest.id;
+        let place = one_line(&place.name);
         output::note(&format!(
             "The tenant {tenant} has a legal hold, so what was replaced is kept as the backup {id} in {place}."
         ));
@@ -172,7 +174,8 @@ impl Restore {
             !target.names_a_tenant(),
             "this replaces every tenant's data, so it takes no --tenant; `custody tenant restore` restores one"
         );
-        let ((stores, local), identities) = (self.how.access.open(target)?, self.how.unlock.read()?);
+        let (stores, local) = self.how.access.open(target)?;
+        let identities = self.how.unlock.read()?;
         let backup = match &self.place {
             Some(place) => {
                 let mut all = self.how.backups(place, &stores, &identities).await?.into_iter();

@@ -62,16 +62,18 @@ impl Command {
         match self {
             Self::Backup { name, place, how } => how.run(&place, Some(&name), target, output).await,
             Self::Restore { name, place, new_name, how } => {
-                let (stores, identities) = (how.access.open(target)?.0, how.unlock.read()?);
-                let (backups, options) =
-                    (how.backups(&place, &stores, &identities).await?, how.options(&stores, &identities).await?);
+                let stores = how.access.open(target)?.0;
+                let identities = how.unlock.read()?;
+                let backups = how.backups(&place, &stores, &identities).await?;
+                let options = how.options(&stores, &identities).await?;
                 let plan = Plan::new(&stores, &backups, (&name, new_name.as_deref()), &options).await?;
-                let (name, when) = (&plan.name, backup::when(plan.backup.manifest.time));
+                let name = &plan.name;
+                let when = backup::when(plan.backup.manifest.time);
                 if plan.replaces {
                     how.consent.ask(&format!("this replaces the data of the tenant {name} with that of {when}"))?;
                 }
-                let ((restored, objects, is_served), (applied, mut fields)) =
-                    (plan.run().await?, how.applied(plan.basis()));
+                let (restored, objects, is_served) = plan.run().await?;
+                let (applied, mut fields) = how.applied(plan.basis());
                 restore::report(&stores, Some(plan.backup), &restored, is_served, &mut fields).await?;
                 let mut text = match is_served {
                     true => format!("Restored the tenant {name} as of {when}, {applied}"),
@@ -89,7 +91,8 @@ impl Command {
             }
             Self::Move { name, to, new_name, consent, access } => {
                 let settings = if to.is_dir() { LocalFleet::open(&to)?.store_settings()? } else { read(&to)? };
-                let (from, to) = (access.open(target)?.0, Stores::open(Settings::parse(&settings)?, BARS)?);
+                let from = access.open(target)?.0;
+                let to = Stores::open(Settings::parse(&settings)?, BARS)?;
                 consent
                     .ask(&format!("this moves the tenant {name} to the other fleet, and erases it from this one"))?;
                 print(&relocate(&from, &to, &name, new_name.as_deref()).await?, output)

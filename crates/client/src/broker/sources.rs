@@ -52,7 +52,8 @@ impl Member {
     pub async fn approve_operations(&self, source_id: &str, operations: &[Operation]) -> Result<()> {
         let approval =
             |one: &Operation| pb::Approval { operation_id: one.id.clone(), schema_digest: one.schema_digest.clone() };
-        let (source_id, approvals) = (source_id.to_owned(), operations.iter().map(approval).collect());
+        let source_id = source_id.to_owned();
+        let approvals = operations.iter().map(approval).collect();
         let request = pb::ApproveOperationsRequest { request_id: request_id(), source_id, approvals };
         call!(self.sources().approve_operations(request)).await.map(drop)
     }

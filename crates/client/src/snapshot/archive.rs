@@ -44,7 +44,9 @@ impl Workspace {
         path: impl AsRef<Path>,
         compression: Compression,
     ) -> crate::Result<Items<Vec<u8>>> {
-        let (snapshot, path, compression) = (self.select(which), bytes(path), compression.into());
+        let snapshot = self.select(which);
+        let path = bytes(path);
+        let compression = compression.into();
         let responses =
             self.member.snapshots().export_archive(pb::ExportArchiveRequest { snapshot, path, compression }).await?;
         Ok(responses.into_inner().map_ok(|response| response.data).err_into().boxed())

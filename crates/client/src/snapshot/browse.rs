@@ -18,8 +18,8 @@ pub(super) fn bytes(path: impl AsRef<Path>) -> Vec<u8> {
 impl Workspace {
     /// Returns the workspace: what it holds, its latest snapshot, its retention settings and its quota.
     pub async fn get(&self) -> Result<pb::Workspace> {
-        let (member, request) =
-            (&self.member, pb::GetWorkspaceRequest { conversation_id: self.conversation_id.clone() });
+        let member = &self.member;
+        let request = pb::GetWorkspaceRequest { conversation_id: self.conversation_id.clone() };
         Ok(call!(member.snapshots().get_workspace(request)).await?.workspace.unwrap_or_default())
     }
 
@@ -39,7 +39,8 @@ impl Workspace {
 
     /// One snapshot.
     pub async fn get_snapshot(&self, which: Which) -> Result<pb::Snapshot> {
-        let (member, request) = (&self.member, pb::GetSnapshotRequest { snapshot: self.select(which) });
+        let member = &self.member;
+        let request = pb::GetSnapshotRequest { snapshot: self.select(which) };
         Ok(call!(member.snapshots().get_snapshot(request)).await?.snapshot.unwrap_or_default())
     }
 
@@ -52,7 +53,9 @@ impl Workspace {
 
     /// Lists `path` and all that it holds. The empty path is the snapshot's top folder.
     pub fn list_files(&self, which: Which, path: impl AsRef<Path>) -> Items<pb::Entry> {
-        let (member, snapshot, path) = (&self.member, self.select(which), bytes(path));
+        let member = &self.member;
+        let snapshot = self.select(which);
+        let path = bytes(path);
         let request = pb::ListFilesRequest { snapshot, path, page_size: i32::MAX, ..Default::default() };
         list!(member.snapshots().list_files(request).entries)
     }
@@ -94,7 +97,8 @@ impl Workspace {
     }
 
     async fn delete_chosen(&self, choice: Choice) -> Result<i64> {
-        let (member, conversation_id) = (&self.member, self.conversation_id.clone());
+        let member = &self.member;
+        let conversation_id = self.conversation_id.clone();
         let request = pb::DeleteSnapshotsRequest { request_id: request_id(), conversation_id, choice: Some(choice) };
         Ok(call!(member.snapshots().delete_snapshots(request)).await?.deleted_count)
     }

@@ -39,15 +39,18 @@ impl Workspace {
     pub async fn mount(&self, folder: impl AsRef<Path>, files: Vec<MountChoice>) -> Result<Vec<Mounted>, Error> {
         let beside =
             beside(folder.as_ref()).map_err(|cause| Error::file("mount beside", folder.as_ref(), &[], cause))?;
-        let (member, request) = (&self.member, MountRequest { conversation_id: self.conversation_id.clone(), files });
+        let member = &self.member;
+        let request = MountRequest { conversation_id: self.conversation_id.clone(), files };
         let mut pieces = call!(member.mounts().mount(request)).await?;
-        let (top, mut mounted) = (open(&beside).map_err(|cause| Error::file("open", &beside, &[], cause))?, Vec::new());
+        let top = open(&beside).map_err(|cause| Error::file("open", &beside, &[], cause))?;
+        let mut mounted = Vec::new();
         while let Some(first) = pieces.message().await? {
             let Some(MountedFile { name, item: Some(item) }) = first.file else { return Err(Error::out_of_step()) };
             if name.contains('/') || path::check(name.as_bytes()).is_err() {
                 return Err(Error::out_of_step());
             }
-            let (unfinished, path) = (format!(".{}", request_id()), beside.join(&name));
+            let unfinished = format!(".{}", request_id());
+            let path = beside.join(&name);
             let size = item.version.as_ref().map_or(0, |version| version.size_bytes as usize);
             let written = async {
                 write(&top, &unfinished, &path, size, &mut pieces).await?;

@@ -14,7 +14,8 @@ const SAMPLED_ROWS: usize = 10;
 pub fn delimiter(text: &str) -> u8 {
     let fit = |delimiter: &u8| {
         let Some((names, mut reader)) = names(text, *delimiter) else { return (false, 0, Reverse(0)) };
-        let (columns, passed_over) = (names.len(), names.position().map_or(0, |at| at.byte()));
+        let columns = names.len();
+        let passed_over = names.position().map_or(0, |at| at.byte());
         let mut rows = reader.records().map_while(Result::ok).filter(|row| !is_empty(row)).take(SAMPLED_ROWS);
         (columns > 1 && rows.all(|row| row.len() == columns), columns, Reverse(passed_over))
     };
@@ -51,7 +52,8 @@ fn names(text: &str, delimiter: u8) -> Option<(StringRecord, Reader<&[u8]>)> {
     let is_title =
         |row: &StringRecord| row[0].starts_with("# ") || row.iter().skip(1).all(|cell| cell.trim().is_empty());
     let sample = reader(text, delimiter).into_records().map_while(Result::ok).filter(counts).take(SAMPLED_ROWS);
-    let (titles, mut reader) = (Vec::from_iter(sample).iter().position(|row| !is_title(row)), reader(text, delimiter));
+    let titles = Vec::from_iter(sample).iter().position(|row| !is_title(row));
+    let mut reader = reader(text, delimiter);
     let names = reader.records().map_while(Result::ok).filter(counts).nth(titles.unwrap_or(0))?;
     Some((names, reader))
 }

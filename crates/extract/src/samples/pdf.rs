@@ -82,7 +82,8 @@ impl Lock {
     }
 
     fn dictionary(&self) -> String {
-        let (owner, user) = (hex::encode(&self.owner_entry), hex::encode(rc4(&self.key, PADDING)));
+        let owner = hex::encode(&self.owner_entry);
+        let user = hex::encode(rc4(&self.key, PADDING));
         format!("<< /Filter /Standard /V 1 /R 2 /P {PERMISSIONS} /O <{owner}> /U <{user}> >>")
     }
 
@@ -99,7 +100,8 @@ fn rc4(key: &[u8], data: &[u8]) -> Vec<u8> {
         j = (j + state[i] + usize::from(key[i % key.len()])) % 256;
         state.swap(i, j);
     }
-    let (mut i, mut j) = (0, 0);
+    let mut i = 0;
+    let mut j = 0;
     let encrypt = |byte: &u8| {
         i = (i + 1) % 256;
         j = (j + state[i]) % 256;

@@ -39,7 +39,8 @@ async fn javascript_and_typescript_are_divided_by_definition() {
         ("save", "// Fast.\nexport const save = () => 1;"),
         ("Store", "class Store {}"),
     ];
-    let (types, view) = (("Row", "export interface Row { id: number }"), ("View", "const View = () => <p>hi</p>;"));
+    let types = ("Row", "export interface Row { id: number }");
+    let view = ("View", "const View = () => <p>hi</p>;");
     divides_into("a.js", &[&shared[..], &[view]].concat()).await;
     divides_into("a.ts", &[&shared[..], &[types, ("Old", "namespace Old {}")]].concat()).await;
     divides_into("a.tsx", &[&shared[..], &[types, view]].concat()).await;

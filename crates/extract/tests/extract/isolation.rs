@@ -126,7 +126,8 @@ async fn the_child_is_confined_before_it_reads_the_file() -> io::Result<()> {
     child.stdout.as_mut().unwrap().read_exact(&mut [0; 6]).await?;
 
     let limits = tokio::fs::File::open(format!("/proc/{}/limits", child.id().unwrap())).await?;
-    let (mut lines, mut found) = (BufReader::new(limits).lines(), Vec::new());
+    let mut lines = BufReader::new(limits).lines();
+    let mut found = Vec::new();
     while let Some(line) = lines.next_line().await? {
         found.push(line.split_whitespace().collect::<Vec<_>>().join(" "));
     }

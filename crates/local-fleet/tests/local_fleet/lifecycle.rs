@@ -11,7 +11,8 @@ const OWNER: &str = "custody_journal_owner";
 async fn data_certificates_and_ports_outlast_down_and_a_crash() -> Result<()> {
     let stores = Stores::up().await?;
     stores.run(OWNER, "CREATE TABLE notes AS SELECT 'kept' AS note").await?;
-    let (environment, certificate) = (stores.environment(), fs::read(stores.config("gateway").certificate)?);
+    let environment = stores.environment();
+    let certificate = fs::read(stores.config("gateway").certificate)?;
     let url = stores.database_url(OWNER);
     let _idle_client = stores.connect(OWNER).await?;
 

@@ -66,7 +66,8 @@ async fn only_the_credentials_in_the_settings_open_the_bucket_and_they_are_priva
     put(&fleet).await?;
     let settings = settings(&fleet)?;
     let credentials: Table = fs::read_to_string(text(&settings["credentials"]))?.parse()?;
-    let (id, secret) = (text(&credentials["aws_access_key_id"]), text(&credentials["aws_secret_access_key"]));
+    let id = text(&credentials["aws_access_key_id"]);
+    let secret = text(&credentials["aws_secret_access_key"]);
     let get = async |id: &str, secret: &str| -> Result<_> {
         let ca = Certificate::from_pem(&fs::read(text(&settings["ca"]))?)?;
         let store = AmazonS3Builder::new()
@@ -100,8 +101,8 @@ async fn a_fleet_with_files_switches_to_s3_only_while_it_holds_none() -> Result<
     let folder = Url::parse(text(&settings(&fleet)?["url"]))?.to_file_path().expect("it is a file URL");
     assert_eq!(fs::read_to_string(folder.join("packs/one"))?, "kept");
     let [journal, retrieval] = [Service::Journal, Service::Retrieval].map(|service| Process::Service(service, 0));
-    let (before, pids) =
-        (fleet.status(), [SANDBOX_SNAPSHOT, journal, retrieval].map(|process| (process, fleet.pid(process))));
+    let before = fleet.status();
+    let pids = [SANDBOX_SNAPSHOT, journal, retrieval].map(|process| (process, fleet.pid(process)));
 
     let error = site.up_with_stand_ins(true).await.unwrap_err();
     assert!(error.to_string().contains("another --dir"), "{error}");

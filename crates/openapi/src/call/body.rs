@@ -78,7 +78,8 @@ fn encoding<'a>(body: &'a Body, name: &str) -> &'a Encoding {
 }
 
 fn parts(plan: &Plan, body: &Body, effect: Effect, fields: &Map<String, Value>) -> Result<Vec<Part>, ArgumentError> {
-    let (graph, mut parts) = (&plan.graph, Vec::new());
+    let graph = &plan.graph;
+    let mut parts = Vec::new();
     let describing = graph.in_place([body.schema]);
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         style::check_names(name, value).map_err(invalid)?;

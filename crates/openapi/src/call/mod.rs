@@ -45,7 +45,8 @@ pub(crate) fn prepare(operation: &Operation, text: &str, validators: &Validators
         filled: plan.filled.clone(),
     };
     for parameter in &plan.parameters {
-        let (value, at) = (&arguments[&parameter.argument], || quoted(&parameter.argument));
+        let value = &arguments[&parameter.argument];
+        let at = || quoted(&parameter.argument);
         let pairs = || {
             style::encoded_pairs(&parameter.name, value, &parameter.encoding, &|name| plan.is_taken(name))
                 .map_err(|rule| ArgumentError::invalid(at(), rule))
@@ -96,7 +97,8 @@ fn path(plan: &Plan, arguments: &Value) -> Result<String, ArgumentError> {
         |argument| ArgumentError::invalid(quoted(argument), "must not be empty, or have `.` or `..` as a segment");
     let mut path = String::new();
     for pieces in &plan.template.segments {
-        let (mut segment, mut argument) = (String::new(), "");
+        let mut segment = String::new();
+        let mut argument = "";
         for piece in pieces {
             match piece {
                 Piece::Literal(text) => segment += text,

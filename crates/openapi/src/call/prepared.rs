@@ -105,7 +105,8 @@ fn render_body(body: &Serialized, filled: &[&str], secret: &str) -> (String, Zer
             let head = |name, media, is_file| multipart::head(&boundary, name, media, is_file);
             let secrets = filled.iter().map(|name| (head(name, None, false), secret.as_bytes()));
             let given = parts.iter().map(|it| (head(&it.name, it.content_type.as_deref(), it.is_file), &it.bytes[..]));
-            let (framed, end) = (secrets.chain(given).collect::<Vec<_>>(), format!("--{boundary}--\r\n"));
+            let framed = secrets.chain(given).collect::<Vec<_>>();
+            let end = format!("--{boundary}--\r\n");
             let pieces = framed.iter().flat_map(|(head, bytes)| [head.as_bytes(), bytes, b"\r\n"]);
             *bytes = pieces.chain([end.as_bytes()]).collect::<Vec<_>>().concat();
             content_type += &format!("; boundary={boundary}");

@@ -63,7 +63,8 @@ impl Validators {
         let validator = schema::compile(&schema).map(Arc::new);
         let validator = validator
             .ok_or_else(|| ArgumentError::invalid(ARGUMENTS, "cannot be checked, as the schema does not compile"))?;
-        let (bytes, mut compiled) = (weight(&schema), self.lock());
+        let bytes = weight(&schema);
+        let mut compiled = self.lock();
         if compiled.bytes + bytes > self.capacity {
             *compiled = Compiled::default();
         }

@@ -77,7 +77,8 @@ impl<'a> Reader<'a> {
         let accepts = |wanted| consumes.clone().any(|media| essence(media) == wanted);
         let multipart = fields.iter().any(|field| field["type"] == "file") || accepts(MULTIPART) && !accepts(FORM);
         let (content_type, format) = if multipart { (MULTIPART, Format::Multipart) } else { (FORM, Format::Form) };
-        let (mut encodings, mut properties) = (BTreeMap::new(), Vec::new());
+        let mut encodings = BTreeMap::new();
+        let mut properties = Vec::new();
         for field in fields {
             encodings.insert(text(field, "name").to_owned(), collection_format(field)?);
             properties.push((text(field, "name"), self.schemas.add(field), flag(field, "required")));
@@ -105,7 +106,8 @@ impl<'a> Reader<'a> {
         }
         let description = text(holder, "description").to_owned();
         self.copied += description.len();
-        let (required, encodings) = (flag(holder, "required"), BTreeMap::new());
+        let required = flag(holder, "required");
+        let encodings = BTreeMap::new();
         Ok(Body { content_type: content_type.into(), format, required, description, encodings, schema })
     }
 

@@ -36,7 +36,8 @@ pub(super) fn operations(root: &Value) -> Result<(Vec<Listed<'_>>, Vec<Omitted>)
     if !matches!(root["paths"], Value::Object(_) | Value::Null) {
         return Err(DocumentError::NotOpenApi("its `paths` is not an object"));
     }
-    let (mut listed, mut omitted) = (Vec::new(), Vec::new());
+    let mut listed = Vec::new();
+    let mut omitted = Vec::new();
     for (path, own) in entries(root, "paths").filter(|(path, item)| !path.starts_with("x-") && !item.is_null()) {
         let target = resolve(root, own, "the path item").unwrap_or_else(|Fault { code, reason }| {
             omitted.push(Omitted { operation: path.clone(), code, reason });

@@ -118,7 +118,8 @@ fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operat
     parameters::name_arguments(&mut plan);
 
     let Listed { name, method, path, .. } = listed;
-    let (summary, description) = (listed.text("summary"), listed.text("description"));
+    let summary = listed.text("summary");
+    let description = listed.text("description");
     let facts = json!([name, method, path, summary, description, server, security, plan]);
     let mut digests = vec![digest::of(&facts)];
     digests.extend(plan.arguments().map(|argument| graph[argument.schema].digest));

@@ -18,7 +18,8 @@ const NAME_BYTES: usize = 256;
 impl<'a> Reader<'a> {
     /// The path item's parameters and the operation's, which replace any of the same name and place.
     pub(super) fn declared_parameters(&mut self, listed: &Listed<'a>) -> Result<Vec<&'a Value>, Fault> {
-        let (mut declared, mut positions) = (Vec::new(), HashMap::new());
+        let mut declared = Vec::new();
+        let mut positions = HashMap::new();
         for holder in [listed.item, listed.operation] {
             let parameters = match &holder["parameters"] {
                 Value::Null => continue,
@@ -29,7 +30,8 @@ impl<'a> Reader<'a> {
             for parameter in parameters {
                 self.copied += 256;
                 let parameter = resolve(self.root, parameter, "a parameter")?;
-                let (name, place) = (text(parameter, "name"), text(parameter, "in"));
+                let name = text(parameter, "name");
+                let place = text(parameter, "in");
                 if place != "body" && !(1..=NAME_BYTES).contains(&name.len()) {
                     return Err(Fault::invalid("a parameter has no name, or one of over 256 bytes"));
                 }

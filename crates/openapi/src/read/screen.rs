@@ -16,7 +16,8 @@ const MANY_ARGUMENTS: usize = 10;
 
 pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fault> {
     let graph = plan.graph.clone();
-    let (mut repeated, mut optional) = (Vec::new(), None);
+    let mut repeated = Vec::new();
+    let mut optional = None;
     for parameter in std::mem::take(&mut plan.parameters) {
         let Parameter { name, place, required, description, schema, .. } = &parameter;
         if security.iter().flatten().any(|scheme| is_own(scheme, &parameter)) || !is_settable(&parameter)? {

@@ -144,7 +144,8 @@ impl Graph {
     }
 
     fn nearby(&self, id: NodeId, follow: fn(&Slot) -> bool) -> impl Iterator<Item = &Node> + Clone {
-        let (mut found, mut next) = (vec![id], 0);
+        let mut found = vec![id];
+        let mut next = 0;
         while next < found.len() {
             for (slot, child) in self[found[next]].children.iter().take(Self::NEARBY) {
                 if follow(slot) && found.len() < Self::NEARBY && !found.contains(child) {
@@ -158,7 +159,9 @@ impl Graph {
 
     /// Every node that may describe a value which one of `start` describes.
     pub fn in_place(&self, start: impl IntoIterator<Item = NodeId>) -> Vec<&Node> {
-        let (mut waiting, mut seen, mut found) = (Vec::from_iter(start), HashSet::new(), Vec::new());
+        let mut waiting = Vec::from_iter(start);
+        let mut seen = HashSet::new();
+        let mut found = Vec::new();
         while let Some(id) = waiting.pop() {
             if seen.insert(id) {
                 waiting.extend(self[id].children(Slot::is_in_place));

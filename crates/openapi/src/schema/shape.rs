@@ -78,7 +78,8 @@ impl Graph {
         let allows = |name| parts.clone().all(|node| node.allows(name));
         let typed = parts.clone().any(|node| node.keywords.get("type").is_some());
         let described = parts.clone().any(|node| !node.properties.is_empty());
-        let (items, others) = (children(Slot::is_item), children(Slot::is_other_property));
+        let items = children(Slot::is_item);
+        let others = children(Slot::is_other_property);
         let alternatives = union(&children(Slot::is_alternative)).unwrap_or(Shape::ANY);
 
         let invites_keys = others.iter().any(|other| self[*other].keywords != false);

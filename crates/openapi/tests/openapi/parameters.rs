@@ -72,7 +72,8 @@ fn any_accepted_text_comes_back_from_its_own_place() {
         json!([{ "name": "id", "in": "path" }, { "name": "q", "in": "query" }, { "name": "c", "in": "cookie" }]);
     let document = parse(&posting("/things/{id}", json!({ "parameters": parameters })));
     let letters: Vec<_> = "a./\\?#&=%2e;+ \r\n\0é".chars().collect();
-    let (mut random, mut accepted) = (StdRng::seed_from_u64(1), 0);
+    let mut random = StdRng::seed_from_u64(1);
+    let mut accepted = 0;
     for _ in 0..2000 {
         let text: String =
             (0..random.random_range(1..7)).map(|_| letters[random.random_range(0..letters.len())]).collect();

@@ -53,7 +53,8 @@ type ErasedMethod = dyn Fn(Request<Bytes>) -> Answer<'static, Box<dyn Outgoing>>
 #[inline(never)]
 fn erased(path: &'static str, answer: Arc<ErasedMethod>) -> Route {
     let serve = move |request, most_bytes| -> Served {
-        let (mut grpc, answer) = (Grpc::new(Erased).max_decoding_message_size(most_bytes), answer.clone());
+        let mut grpc = Grpc::new(Erased).max_decoding_message_size(most_bytes);
+        let answer = answer.clone();
         Box::pin(async move { grpc.unary(service_fn(move |request| answer(request)), request).await })
     };
     Route { path, serve: Box::new(serve) }

@@ -18,7 +18,9 @@ pub(super) struct Literal<'a> {
 impl<'a> Literal<'a> {
     /// Decodes the string at `start`, which follows an opening quotation mark. `document` must be valid JSON.
     pub fn read(document: &'a str, start: usize) -> Self {
-        let (mut text, mut anchors, mut at) = (Cow::Borrowed(""), Vec::new(), start);
+        let mut text = Cow::Borrowed("");
+        let mut anchors = Vec::new();
+        let mut at = start;
         while let Some(plain) = memchr2(b'"', b'\\', &document.as_bytes()[at..]) {
             text += &document[at..at + plain];
             at += plain;

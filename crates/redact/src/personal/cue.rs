@@ -39,7 +39,8 @@ impl Cues {
         let in_line = words_backwards(line).filter(|word| !(is_data && word.names_text()));
         let in_field = words_backwards(field).filter(|word| !word.names_text());
 
-        let (mut is_nearest, mut previous) = (true, Word::default());
+        let mut is_nearest = true;
+        let mut previous = Word::default();
         for (distance, word) in in_line.chain(in_field).take(REACH_WORDS).enumerate() {
             cues.preposition |= distance == 0 && matches!(word.as_str(), "at" | "on" | "to" | "from");
             cues.calling |=

@@ -27,7 +27,8 @@ impl Digits {
     pub fn read(text: &str) -> Self {
         let mut read = Self { plus: text.starts_with('+') || text.starts_with("(+"), ..Self::default() };
         // `(+44) 20 …` has its plus inside the brackets.
-        let (mut at, mut joint) = (usize::from(text.starts_with('+')), 0);
+        let mut at = usize::from(text.starts_with('+'));
+        let mut joint = 0;
         while read.group_count < MAX_GROUPS {
             let in_brackets = text[at..].starts_with('(');
             let start = at + usize::from(in_brackets) + usize::from(at == 0 && read.plus);

@@ -29,7 +29,8 @@ fn around(text: &str, sign: Range<usize>) -> Option<Range<usize>> {
     let domain = domain(&text[sign.end..])?;
     let local = local_part(&text[..sign.start])?;
     let range = sign.start - local.len()..sign.end + domain.len();
-    let (before, after) = (&text[..range.start], &text[range.end..]);
+    let before = &text[..range.start];
+    let after = &text[range.end..];
     let is_remote = local == "git"
         || after.starts_with(":[REDACTED:path]")
         || after.strip_prefix(':').is_some_and(|path| {

@@ -39,7 +39,9 @@ pub(super) fn find(text: &str, first: usize) -> Option<Range<usize>> {
     let is_country = |code: &str| code.eq_ignore_ascii_case(&text[start..first]);
     let &(length, _) = LENGTHS.iter().find(|(_, countries)| countries.split(' ').any(is_country))?;
 
-    let (mut values, mut end, mut characters) = (Vec::with_capacity(length), start, text[start..].chars());
+    let mut values = Vec::with_capacity(length);
+    let mut end = start;
+    let mut characters = text[start..].chars();
     while values.len() < length {
         let mut next = characters.next()?;
         if matches!(joint_of(next), Some(b' ' | b'-')) {

@@ -143,7 +143,8 @@ fn ends_with_word(text: &str, word: &str) -> bool {
 
 fn ends_token(after: &str) -> bool {
     let mut ahead = after.chars();
-    let (mark, rest) = (ahead.next(), ahead.as_str());
+    let mark = ahead.next();
+    let rest = ahead.as_str();
     let is_word = || rest.bytes().take(3).filter(u8::is_ascii_alphabetic).count() == 3 && !is_hex(rest);
     match mark.map(|mark| joint_of(mark).map_or(mark, char::from)) {
         Some('-') => ends_word(rest) || is_word(),

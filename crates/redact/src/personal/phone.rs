@@ -91,7 +91,8 @@ fn is_north_american(digits: &Digits) -> bool {
 /// Returns whether the number is in a national format: with an area code in brackets, or the zero that most countries
 /// dial first.
 fn is_national(digits: &Digits) -> bool {
-    let (count, shape) = (digits.digits().len(), digits.shape());
+    let count = digits.digits().len();
+    let shape = digits.shape();
     // A trunk prefix, then the area code: `8 (495) 123-45-67`.
     if digits.bracketed() == Some(1) && shape[0] == 1 {
         return count == 11 && shape[1] == 3 && shape.len() >= 4;
@@ -143,7 +144,8 @@ fn is_time(digits: &Digits) -> bool {
 
 /// Returns whether the dots suggest a fraction, a version or an IP address, or several of those.
 fn is_dotted_otherwise(digits: &Digits) -> bool {
-    let (dots, shape) = (digits.joints().filter(|&joint| joint == b'.').count(), digits.shape());
+    let dots = digits.joints().filter(|&joint| joint == b'.').count();
+    let shape = digits.shape();
     let is_mixed = dots + 1 < shape.len() && digits.bracketed().is_none() && !digits.plus;
     let is_address = dots == 3 && shape.len() == 4 && shape.iter().all(|&length| length <= 3) && shape != [2; 4];
     let is_address = is_address && !digits.plus;

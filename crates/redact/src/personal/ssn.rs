@@ -11,7 +11,9 @@ pub(super) fn is_ssn(number: &Number) -> bool {
     if cues.ssn && !cues.other {
         return true;
     }
-    let (area, group, serial) = (digits.leading(3), &digits.digits()[3..5], &digits.digits()[5..]);
+    let area = digits.leading(3);
+    let group = &digits.digits()[3..5];
+    let serial = &digits.digits()[5..];
     let can_be_issued = !matches!(area, 0 | 666 | 900..) && group != b"00" && serial != b"0000";
     can_be_issued && digits.shape().len() == 3 && digits.is_joined_by(b"-") && !cues.other && !cues.phone
 }

@@ -30,7 +30,8 @@ static EXPRESSION: Pattern = Pattern::new(|| {
 
 /// What code puts before a literal: a line break, a fallback, a type that only wraps it, or (captured) any other call.
 static LEAD_IN: Pattern = Pattern::new(|| {
-    let (fallback, wrapper) = (r"[\w.]{1,64} (?:\|\||\?\?|or) ", r"(?:String::from|Secret\w{0,8}(?:::\w{1,4})?)\(");
+    let fallback = r"[\w.]{1,64} (?:\|\||\?\?|or) ";
+    let wrapper = r"(?:String::from|Secret\w{0,8}(?:::\w{1,4})?)\(";
     compile(&format!(r#"^(?-u)(?:\(?\r?\n[ \t]{{1,40}}|{fallback}|{wrapper}|([\w.:]{{1,64}}\())["']"#))
 });
 

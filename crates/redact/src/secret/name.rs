@@ -97,8 +97,8 @@ pub(crate) fn classify(name: &str) -> Option<Name> {
         all => all,
     };
     let mut from_end = kept.iter().rev().map(String::as_str);
-    let (last, before) =
-        (from_end.next()?.trim_end_matches(|c: char| c.is_ascii_digit()), from_end.next().unwrap_or(""));
+    let last = from_end.next()?.trim_end_matches(|c: char| c.is_ascii_digit());
+    let before = from_end.next().unwrap_or("");
     match last {
         "authorization" => Some(Name::Authorization),
         "cookie" => Some(Name::Cookie),

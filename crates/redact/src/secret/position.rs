@@ -21,7 +21,8 @@ static DATA_SOURCE: Pattern = Pattern::new(|| {
 });
 
 static COMMAND: Pattern = Pattern::new(|| {
-    let (arguments, password) = (r"(?: (?:[ -%'-:<-{]|\\\r?\n){0,200}?)??", r"[!\#-%(-:<-\[\]-_a-{}~]+");
+    let arguments = r"(?: (?:[ -%'-:<-{]|\\\r?\n){0,200}?)??";
+    let password = r"[!\#-%(-:<-\[\]-_a-{}~]+";
     let forms = [
         format!(r#"curl{arguments} (?:-u ?|--user[ =])["']?[\w.@+$-]{{0,64}}:({password})"#),
         format!(r#"mysql(?:dump|admin)?{arguments} -p["']?({password})"#),

@@ -90,7 +90,8 @@ pub(crate) fn is_placeholder(value: &str) -> bool {
 
 /// Returns whether the value is letters whose case changes more often than it does in a name made of words.
 pub(crate) fn has_random_case(value: &str) -> bool {
-    let (bytes, capitals) = (value.as_bytes(), value.bytes().filter(u8::is_ascii_uppercase).count());
+    let bytes = value.as_bytes();
+    let capitals = value.bytes().filter(u8::is_ascii_uppercase).count();
     let changes = bytes.windows(2).filter(|pair| pair[0].is_ascii_uppercase() != pair[1].is_ascii_uppercase()).count();
     value.len() >= 10
         && is_letters(value)

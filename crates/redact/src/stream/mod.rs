@@ -161,8 +161,8 @@ mod tests {
         for unit in ["é password: hunter2 and kim@example.com, ", "鍵", &format!("{:5000}phone: 555 0100", "")] {
             let input = unit.repeat(10 * OVERLAP / unit.len());
             let whole = Policy::all_kinds().redact(&input);
-            let (mut filter, mut output) =
-                (Filter { limit: 3 * OVERLAP, ..Filter::text(Policy::all_kinds()) }, String::new());
+            let mut filter = Filter { limit: 3 * OVERLAP, ..Filter::text(Policy::all_kinds()) };
+            let mut output = String::new();
 
             filter.push(input.as_bytes(), &mut output).unwrap();
             assert!(filter.held.len() < 3 * OVERLAP && !output.is_empty());

@@ -35,7 +35,8 @@ impl Record {
     pub fn ends_with(&mut self, line: &[u8]) -> bool {
         // End the record at a line that is not UTF-8, so that the filter refuses it.
         let Ok(line) = str::from_utf8(line) else { return true };
-        let (indent, line) = (block::indent(line), line.trim_ascii());
+        let indent = block::indent(line);
+        let line = line.trim_ascii();
         let open_block = self.block.filter(|&outer| indent > outer && !line.is_empty());
         self.block = open_block.or_else(|| block::follows(line).then_some(indent));
         if !line.is_empty() {
@@ -57,7 +58,8 @@ impl Record {
 
 /// Counts brackets outside strings, and gives up at the first byte that JSON could not have.
 fn follow_json(mut depth: usize, line: &str) -> Json {
-    let (mut in_string, mut bytes) = (false, line.bytes());
+    let mut in_string = false;
+    let mut bytes = line.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_string = !in_string,

@@ -40,7 +40,8 @@ fn a_key_goes_whatever_stands_next_to_it() {
 
 #[test]
 fn signed_and_encrypted_jwts_go_whole() {
-    let (header, part) = (format!("eyJ{}", random(30)), random(43));
+    let header = format!("eyJ{}", random(30));
+    let part = random(43);
     assert_marks(
         SECRET,
         [format!("got «{header}.eyJ{part}.{part}». Next"), format!("«{header}..{part}.{part}.{part}»")],

@@ -72,7 +72,8 @@ fn a_key_says_what_its_value_is() {
 fn a_number_that_goes_becomes_a_string() {
     let redact = |text: String| Policy::all_kinds().redact(&text).into_string();
     let document = |value: &str| format!(r#"{{"card":{value},"n":1.50}}"#);
-    let (before, after) = (document(&card("4", 16)), document(r#""[REDACTED:card]""#));
+    let before = document(&card("4", 16));
+    let after = document(r#""[REDACTED:card]""#);
     assert_eq!(redact(before.clone()), after);
     assert_eq!(redact(format!("sent {before}")), format!("sent {after}"));
     assert_eq!(redact(format!("sent {}", json!(before))), format!("sent {}", json!(after)));

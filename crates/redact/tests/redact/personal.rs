@@ -143,7 +143,8 @@ fn in_fours(number: &str, joint: &str) -> String {
 #[test]
 fn cards_of_every_length_go() {
     assert_finds(Kind::Card, (12..=19).map(|length| format!("my card «{}» is lost", card("58", length))));
-    let (visa, amex) = (card("4", 16), card("37", 15));
+    let visa = card("4", 16);
+    let amex = card("37", 15);
     let spaced = in_fours(&visa, " ");
     assert_finds(
         Kind::Card,

@@ -96,7 +96,8 @@ fn bytes_outside_findings_stay() {
     for_each_case(|policy, rng, fragments| {
         let input = format!("> {}", text(rng, fragments));
         let redacted = policy.clone().with_roots([""; 0]).unwrap().redact(&input);
-        let (mut expected, mut copied) = (String::new(), 0);
+        let mut expected = String::new();
+        let mut copied = 0;
         for span in redacted.spans() {
             expected.extend([&input[copied..span.range.start], "[REDACTED:", span.name, "]"]);
             copied = span.range.end;

@@ -35,7 +35,8 @@ fn findings_that_span_lines_go_however_the_input_is_split() {
 
 #[test]
 fn a_line_comes_out_as_soon_as_it_ends() {
-    let (mut filter, mut output) = (Filter::text(Policy::all_kinds()), String::new());
+    let mut filter = Filter::text(Policy::all_kinds());
+    let mut output = String::new();
     let lines =
         ["[INFO started\n", "{\"a\":1}\n", "{\n  return 1;\n", "-----BEGIN PRIVATE KEY-----\nis how it starts\n", "\n"];
     for line in lines {

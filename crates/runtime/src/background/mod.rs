@@ -6,15 +6,16 @@ mod setbacks;
 use std::time::Duration;
 
 use futures::{FutureExt, future::BoxFuture};
-pub(crate) use pulse::Jobs;
-pub use pulse::{FOR_EVER, Wait, apart, guarded, waiting};
-pub(crate) use setbacks::{LONGEST_PAUSE, TRIES};
-pub use setbacks::{Setbacks, sift};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::{Error, Result, holder::Holder};
+use crate::{Error, Result, call::holder::Holder};
+
+pub(crate) use pulse::Jobs;
+pub use pulse::{FOR_EVER, Wait, apart, guarded, waiting};
+pub(crate) use setbacks::{LONGEST_PAUSE, TRIES};
+pub use setbacks::{Setbacks, sift};
 
 /// A job's pause after a round that failed. It doubles with each further failure, up to the longest.
 const FIRST_ROUND_PAUSE: Duration = Duration::from_millis(100);

@@ -20,8 +20,10 @@ use tokio::time::Instant;
 use super::TRIES;
 use crate::{
     Error, Result,
-    diagnostics::{Check, failed, ok},
-    metrics,
+    observe::{
+        diagnostics::{Check, failed, ok},
+        metrics,
+    },
 };
 
 /// The length to give `waiting` for a wait that must never count as a stall.

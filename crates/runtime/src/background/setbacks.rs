@@ -19,7 +19,8 @@ pub async fn sift<'a, T, F>(items: &'a [T], work: impl Fn(&'a [T]) -> F) -> Resu
 where
     F: Future<Output = Result<()>>,
 {
-    let (mut groups, mut failed) = (Vec::from_iter(Some(items).filter(|items| !items.is_empty())), Vec::new());
+    let mut groups = Vec::from_iter(Some(items).filter(|items| !items.is_empty()));
+    let mut failed = Vec::new();
     while let Some(group) = groups.pop() {
         match (guarded(work(group)).await, group) {
             (Ok(()), _) => {}

@@ -7,15 +7,17 @@ use custody_proto::common::v1::{
 };
 use tonic::Request;
 
-use super::{Feed, Steward, rows};
+use super::{Coordinator, Steward, rows};
 use crate::{
     Context, Reply, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Caller,
-    ids,
-    load::Slots,
+    call::{
+        caller::Caller,
+        load::Slots,
+        stream::{Outgoing, Patience, Responses},
+    },
+    input::ids,
+    record::audit::{Action, Actor, Event, Resource},
     store::Db,
-    stream::{Outgoing, Patience, Responses},
 };
 
 const AT_ONCE: NonZeroU16 = NonZeroU16::new(8).unwrap();
@@ -42,16 +44,17 @@ impl Archive {
 
 pub(crate) struct Exporter {
     db: Db,
-    feed: Arc<dyn Feed>,
+    coordinator: Arc<dyn Coordinator>,
     steward: Arc<dyn Steward>,
     slots: Slots,
     patience: Patience,
 }
 
 impl Exporter {
-    pub fn new(context: &Context, feed: Arc<dyn Feed>, steward: Arc<dyn Steward>) -> Self {
-        let (slots, patience) = (Slots::new("its limit of exports", AT_ONCE), Patience::new(context, STALL));
-        Self { db: context.db.clone(), feed, steward, slots, patience }
+    pub fn new(context: &Context, coordinator: Arc<dyn Coordinator>, steward: Arc<dyn Steward>) -> Self {
+        let slots = Slots::new("its limit of exports", AT_ONCE);
+        let patience = Patience::new(context, STALL);
+        Self { db: context.db.clone(), coordinator, steward, slots, patience }
     }
 }
 
@@ -60,18 +63,23 @@ impl ExportService for Exporter {
     type ExportOwnDataStream = Responses<Piece>;
 
     async fn export_own_data(&self, request: Request<ExportOwnDataRequest>) -> Reply<Self::ExportOwnDataStream> {
-        let (caller, db, feed, steward) =
-            (Caller::of(&request)?, self.db.clone(), self.feed.clone(), self.steward.clone());
-        let (tenant, member) = feed.identify(&caller).await?;
-        let (slot, mut tx) = (self.slots.take(tenant, member)?, db.begin(tenant).await?);
+        let caller = Caller::of(&request)?;
+        let db = self.db.clone();
+        let coordinator = self.coordinator.clone();
+        let steward = self.steward.clone();
+        let (tenant, member) = coordinator.identify(&caller).await?;
+        let slot = self.slots.take(tenant, member)?;
+        let mut tx = db.begin(tenant).await?;
         Event::new(&tx, Actor::Member(member), Action::MemberExport, Resource::Member(member)).record(&mut tx).await?;
         tx.commit().await?;
-        let (noted, asked) = (feed.note_export(tenant, member, &[]).await?, feed.clone());
-        let (orders, overdue) =
-            (ids::parse_all("order_ids", &noted.order_ids)?, ids::parse_all("overdue_ids", &noted.overdue_ids)?);
+        let noted = coordinator.note_export(tenant, member, &[]).await?;
+        let asked = coordinator.clone();
+        let orders = ids::parse_all("order_ids", &noted.order_ids)?;
+        let overdue = ids::parse_all("overdue_ids", &noted.overdue_ids)?;
         let confirm = move || {
-            let (feed, caller) = (asked.clone(), caller.clone());
-            async move { feed.identify(&caller).await.map(drop) }
+            let coordinator = asked.clone();
+            let caller = caller.clone();
+            async move { coordinator.identify(&caller).await.map(drop) }
         };
         Ok(self.patience.respond(slot, confirm, move |out| async move {
             let mut archive = Archive(out);
@@ -79,7 +87,7 @@ impl ExportService for Exporter {
             rows::write_all(&db, &whose, &mut archive).await?;
             steward.export(tenant, member, &whose.overdue, &mut archive).await?;
             archive.0.drain().await?;
-            feed.note_export(tenant, member, &orders).await.map(drop)
+            coordinator.note_export(tenant, member, &orders).await.map(drop)
         }))
     }
 }

@@ -4,8 +4,8 @@
 //! the erasure rules in its schema, and reports back. So every batch sees the current holds, and no tenant's order
 //! blocks another's.
 
+mod coordinator;
 mod export;
-mod feed;
 mod rows;
 mod work;
 
@@ -17,16 +17,15 @@ use uuid::Uuid;
 use crate::{
     Error, Reason, Result,
     background::{Job, guarded, rest},
-    epoch,
-    ids::{MemberId, TenantId},
-    ledger::{self, Act},
-    store::{Db, Tx},
+    input::ids::{MemberId, TenantId},
+    record::ledger::{self, Act},
+    store::{Db, Tx, epoch, sql},
 };
 
+pub use coordinator::{Coordinator, Remote, held};
 pub use export::Archive;
 pub(crate) use export::Exporter;
-pub use feed::{Feed, Remote, held};
-pub use work::{Subject, Work};
+pub use work::{ParcelKind, Work};
 
 /// The pause after a pull that found no parcel. It is short because the pull itself waits for work, except during a
 /// restore.
@@ -67,7 +66,7 @@ pub trait Steward: Send + Sync + 'static {
 
 /// Returns whether any of `ids` is erased or being erased. If none is, an erasure of any of them waits for `tx` to end.
 pub async fn is_erased(tx: &mut Tx, ids: &[Uuid]) -> Result<bool> {
-    Ok(sqlx::query_scalar!(r#"SELECT is_erased($1) AS "erased!""#, ids).fetch_one(&mut **tx).await?)
+    Ok(sql::query_scalar!(r#"SELECT is_erased($1) AS "erased!""#, ids).fetch_one(&mut **tx).await?)
 }
 
 /// Fails if any of `ids` is erased or being erased. It catches an erasure that began after the write was authorized.
@@ -88,7 +87,7 @@ pub async fn refuse_if_tenant_erased(tx: &mut Tx) -> Result<()> {
 
 pub(crate) struct Worker {
     pub db: Db,
-    pub feed: Arc<dyn Feed>,
+    pub coordinator: Arc<dyn Coordinator>,
     pub steward: Arc<dyn Steward>,
 }
 
@@ -96,20 +95,23 @@ impl Job for Worker {
     const NAME: &'static str = "parcels";
 
     async fn round(&mut self) -> Result<()> {
-        let pulled = self.feed.pull().await?;
+        let pulled = self.coordinator.pull().await?;
         epoch::note(&self.db, pulled.epoch).await?;
         let Some(parcel) = &pulled.parcel else { return rest(BETWEEN_PULLS).await };
-        let (lease_id, tenant_id, parcel_id) = (pulled.lease_id, pulled.tenant_id.clone(), parcel.id.clone());
+        let lease_id = pulled.lease_id;
+        let tenant_id = pulled.tenant_id.clone();
+        let parcel_id = parcel.id.clone();
         let report = ReportParcelRequest { lease_id, tenant_id, parcel_id, ..Default::default() };
         match guarded(self.advance(pulled, report.clone())).await {
             Err(error) => {
-                let (parcel, reason) = (&report.parcel_id, error.reason().wire_name());
+                let parcel = &report.parcel_id;
+                let reason = error.reason().wire_name();
                 tracing::warn!(parcel, reason, "a parcel failed, and will be tried again");
                 // An outage is not reported as a failure. The parcel is retried when its lease expires.
                 if error.is_outage() {
                     Ok(())
                 } else {
-                    self.feed.report(ReportParcelRequest { failed: true, ..report }).await
+                    self.coordinator.report(ReportParcelRequest { failed: true, ..report }).await
                 }
             }
             done => done,
@@ -121,11 +123,11 @@ impl Worker {
     async fn advance(&self, pulled: PullParcelResponse, report: ReportParcelRequest) -> Result<()> {
         let Some(work) = Work::open(&self.db, pulled).await? else { return Ok(()) };
         if self.steward.must_wait(&work).await? {
-            return self.feed.report(ReportParcelRequest { waiting: true, ..report }).await;
+            return self.coordinator.report(ReportParcelRequest { waiting: true, ..report }).await;
         }
         let counts = work.advance(&*self.steward).await?;
         let done = counts.is_some();
-        self.feed.report(ReportParcelRequest { done, counts: counts.unwrap_or_default(), ..report }).await?;
+        self.coordinator.report(ReportParcelRequest { done, counts: counts.unwrap_or_default(), ..report }).await?;
         if done { work.forget().await } else { Ok(()) }
     }
 }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::Archive;
 use crate::{
     Error, Result,
-    ids::{MemberId, TenantId},
+    input::ids::{MemberId, TenantId},
     store::Db,
 };
 
@@ -54,7 +54,8 @@ pub async fn write_all(db: &Db, whose: &Whose, archive: &mut Archive) -> Result<
          FROM export_rules ORDER BY relation"
     );
     for rule in rules.fetch_all(db.without_tenant()).await? {
-        let (mut last, mut most) = (None, 16);
+        let mut last = None;
+        let mut most = 16;
         loop {
             let page = rule.page(db, whose, last.as_deref(), most).await?;
             if page.is_empty() {
@@ -107,7 +108,8 @@ impl ExportRule {
             .bind(last)
             .bind(overdue)
             .fetch(&mut *tx);
-        let (mut page, mut bytes) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut bytes = 0;
         while let Some(row) = rows.try_next().await? {
             if bytes < PAGE_BYTES {
                 bytes += row.len();

@@ -12,12 +12,12 @@ use uuid::Uuid;
 use super::Steward;
 use crate::{
     Result,
-    ids::{self, TenantId},
-    ledger::Act,
-    store::{Db, Tx},
+    input::ids::{self, TenantId},
+    record::ledger::Act,
+    store::{Db, Tx, sql},
 };
 
-pub use custody_proto::fleet::v1::ParcelSubject as Subject;
+pub use custody_proto::fleet::v1::ParcelKind;
 
 const ROWS_AT_ONCE: i32 = 5000;
 
@@ -26,7 +26,7 @@ pub struct Work {
     pub tenant: TenantId,
     pub(super) id: Uuid,
     pub order: Option<Uuid>,
-    pub subject: Subject,
+    pub kind: ParcelKind,
     pub ids: Vec<Uuid>,
     pub held: Vec<Uuid>,
     pub conversation: Option<Uuid>,
@@ -65,8 +65,8 @@ struct ErasureRule {
     predicate: String,
 }
 
-async fn rules(tx: &mut Tx, subject: Subject) -> Result<Vec<ErasureRule>> {
-    let rules = sqlx::query_as_unchecked!(ErasureRule, "SELECT * FROM rules_for($1)", subject.word());
+async fn rules(tx: &mut Tx, kind: ParcelKind) -> Result<Vec<ErasureRule>> {
+    let rules = sqlx::query_as_unchecked!(ErasureRule, "SELECT * FROM rules_for($1)", kind.word());
     Ok(rules.fetch_all(&mut **tx).await?)
 }
 
@@ -76,15 +76,16 @@ impl Work {
         let tenant = TenantId::parse("tenant_id", &pulled.tenant_id)?;
         let mut tx = db.begin(tenant).await?;
         // A target that only a later release knows is left to a replica of that release.
-        let subject = Subject::try_from(parcel.subject).map_err(|_| crate::Error::internal("an unknown subject"))?;
+        let kind =
+            ParcelKind::try_from(parcel.kind).map_err(|_| crate::Error::internal("an unknown kind of parcel"))?;
         let member = ids::parse_optional("member_id", &parcel.member_id)?;
-        let overlaps = parcel.counting && member.is_some() && subject != Subject::Member;
+        let overlaps = parcel.counting && member.is_some() && kind != ParcelKind::Member;
         Ok(Some(Self {
             db: db.clone(),
             tenant,
             id: ids::parse("id", &parcel.id)?,
             order: ids::parse_optional("order_id", &parcel.order_id)?,
-            subject,
+            kind,
             ids: ids::parse_all("ids", &parcel.ids)?,
             held: ids::parse_all("held_ids", &pulled.held_ids)?,
             conversation: ids::parse_optional("conversation_id", &parcel.conversation_id)?,
@@ -94,9 +95,9 @@ impl Work {
             head: if parcel.head == 0 { i64::MAX } else { parcel.head },
             cutoff: parcel.cutoff_time.and_then(date_time),
             counting: parcel.counting,
-            rules: rules(&mut tx, subject).await?,
+            rules: rules(&mut tx, kind).await?,
             member,
-            members_rules: if overlaps { rules(&mut tx, Subject::Member).await? } else { Vec::new() },
+            members_rules: if overlaps { rules(&mut tx, ParcelKind::Member).await? } else { Vec::new() },
         }))
     }
 
@@ -118,7 +119,7 @@ impl Work {
 
     /// Adds to the parcel's count of what was removed from `store`. Call it in the transaction that does the removal.
     pub async fn tally(&self, tx: &mut Tx, store: &str, count: usize) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "INSERT INTO tallies AS t (parcel_id, store, count) VALUES ($1, $2, $3)
              ON CONFLICT (tenant_id, parcel_id, store) DO UPDATE SET count = t.count + $3",
             self.id,
@@ -132,7 +133,7 @@ impl Work {
 
     /// Does one batch. Returns the parcel's final counts if nothing was left to do, and otherwise `None`.
     pub(super) async fn advance(&self, steward: &dyn Steward) -> Result<Option<Vec<StoreCount>>> {
-        if self.subject == Subject::Acts {
+        if self.kind == ParcelKind::Acts {
             for act in &self.acts {
                 steward.redo(self, act).await?;
             }
@@ -149,7 +150,7 @@ impl Work {
             }
         }
         let mut tx = self.begin().await?;
-        let tallies = sqlx::query!("SELECT store, count FROM tallies WHERE parcel_id = $1", self.id);
+        let tallies = sql::query!("SELECT store, count FROM tallies WHERE parcel_id = $1", self.id);
         removed.extend(tallies.fetch_all(&mut *tx).await?.into_iter().map(|row| (row.store, row.count)));
         let mut counts = Vec::from_iter(removed.into_iter().map(|(store, count)| (store, Fate::Removed, count)));
         for rule in self.rules.iter().filter(|rule| self.counting && rule.action == Action::Shared) {
@@ -157,7 +158,8 @@ impl Work {
         }
         // Nobody reads the counts of a parcel that has no order.
         for rule in self.rules.iter().filter(|rule| self.order.is_some() && rule.action != Action::Shared) {
-            let (store, is_kept) = (|| rule.relation.clone(), rule.action == Action::Keep);
+            let store = || rule.relation.clone();
+            let is_kept = rule.action == Action::Keep;
             let left = self.size(&mut tx, rule, &self.held).await?;
             if is_kept || self.counting {
                 counts.push((store(), if is_kept { Fate::Evidence } else { Fate::Removed }, left));
@@ -174,16 +176,16 @@ impl Work {
     /// Writes a tombstone for each of the parcel's ids. This waits for every write that has already passed `is_erased`,
     /// and makes all later ones fail that check.
     async fn bury(&self) -> Result<()> {
-        if self.ids.is_empty() || matches!(self.subject, Subject::Evidence | Subject::Passed) {
+        if self.ids.is_empty() || matches!(self.kind, ParcelKind::Evidence | ParcelKind::Passed) {
             return Ok(());
         }
         let mut tx = self.begin().await?;
-        sqlx::query!(
+        sql::query!(
             "WITH new AS (INSERT INTO erased (id, order_id, subject) SELECT unnest($1::uuid[]), $2, $3 ON CONFLICT DO NOTHING RETURNING id)
              SELECT FROM new, pg_advisory_xact_lock(hashtextextended(id::text, 0))",
             &self.ids,
             self.order,
-            self.subject.word(),
+            self.kind.word(),
         )
         .execute(&mut *tx)
         .await?;
@@ -194,16 +196,16 @@ impl Work {
     /// must see their rows.
     async fn await_derivations(&self) -> Result<()> {
         let mut tx = self.begin().await?;
-        sqlx::query!("SELECT FROM pg_advisory_xact_lock(derivation_lock())").execute(&mut *tx).await?;
+        sql::query!("SELECT FROM pg_advisory_xact_lock(derivation_lock())").execute(&mut *tx).await?;
         tx.commit().await
     }
 
     async fn apply_rules(&self) -> Result<bool> {
         let mut tx = self.begin().await?;
-        let found = sqlx::query_scalar!(
+        let found = sql::query_scalar!(
             r#"SELECT erase_rows($1, $2, $3, $4, $5, $6, $7, $8, $9) AS "found!""#,
             self.id,
-            self.subject.word(),
+            self.kind.word(),
             &self.ids,
             &self.held,
             self.cutoff,
@@ -217,8 +219,10 @@ impl Work {
     }
 
     async fn size(&self, tx: &mut Tx, rule: &ErasureRule, held: &[Uuid]) -> Result<i64> {
-        let twice =
-            self.members_rules.iter().find(|theirs| theirs.relation == rule.relation && theirs.action != Action::Shared);
+        let twice = self
+            .members_rules
+            .iter()
+            .find(|theirs| theirs.relation == rule.relation && theirs.action != Action::Shared);
         let once = twice.map_or(String::new(), |theirs| {
             format!("AND ({}) IS NOT TRUE", theirs.predicate.replace("$1", "ARRAY[$7]").replace("$4", "NULL::uuid"))
         });
@@ -227,7 +231,14 @@ impl Work {
 
     /// Selects from the rows that match an erasure rule. The SQL is safe to build as a string, since all of it comes
     /// from the migrations and the code.
-    async fn select<T>(&self, tx: &mut Tx, columns: &str, rule: &ErasureRule, more: &str, held: &[Uuid]) -> Result<Vec<T>>
+    async fn select<T>(
+        &self,
+        tx: &mut Tx,
+        columns: &str,
+        rule: &ErasureRule,
+        more: &str,
+        held: &[Uuid],
+    ) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
@@ -247,7 +258,7 @@ impl Work {
     /// Deletes the parcel's counts. Call it once they have been reported to the journal.
     pub(super) async fn forget(&self) -> Result<()> {
         let mut tx = self.begin().await?;
-        sqlx::query!("DELETE FROM tallies WHERE parcel_id = $1", self.id).execute(&mut *tx).await?;
+        sql::query!("DELETE FROM tallies WHERE parcel_id = $1", self.id).execute(&mut *tx).await?;
         tx.commit().await
     }
 }

@@ -14,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::gate::Gate;
-use crate::caller::Workload;
+use crate::call::caller::Workload;
 
 const HANDSHAKE: Duration = Duration::from_secs(5);
 
@@ -46,7 +46,8 @@ impl Door {
         }
 
         let service = service_fn(|request| {
-            let (door, workload) = (self.clone(), workload.clone());
+            let door = self.clone();
+            let workload = workload.clone();
             async move { Ok::<_, Infallible>(door.gate.handle(workload, request).await) }
         });
         let mut connection = pin!(

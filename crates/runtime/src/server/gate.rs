@@ -20,13 +20,18 @@ use super::{
 };
 use crate::{
     Error, Reason, Result, Role,
-    caller::{Principal, Workload},
-    deadline, error,
-    holder::Holder,
-    limits::{self, Limits},
-    load::Budget,
-    names::TenantName,
-    telemetry,
+    call::{
+        caller::{Principal, Workload},
+        deadline,
+        holder::Holder,
+        load::Budget,
+    },
+    error,
+    input::{
+        limits::{self, Limits},
+        names::TenantName,
+    },
+    observe::telemetry,
 };
 
 type Response = http::Response<Body>;
@@ -64,7 +69,8 @@ impl Gate {
     /// Checks, runs and measures one call. A stream is measured, and counts as in flight, only until it opens.
     pub async fn handle(&self, workload: Option<Arc<Workload>>, request: http::Request<Incoming>) -> Response {
         let started = Instant::now();
-        let (uri, request) = (request.uri().clone(), tonic::Request::from_http(request));
+        let uri = request.uri().clone();
+        let request = tonic::Request::from_http(request);
         let method = self.methods.find(uri.path());
         let name = method.map_or("unknown", |(name, _)| name);
         let span = tracing::info_span!(
@@ -106,7 +112,7 @@ impl Gate {
             Admits::Roles(roles, method) => {
                 admit(workload.role, roles)?;
                 if matches!(workload.role, Role::Gateway | Role::Worker) {
-                    crate::epoch::refuse_if_restoring()?;
+                    crate::store::epoch::refuse_if_restoring()?;
                     if let Some(principal) = Principal::named(&workload, &metadata)? {
                         self.count_toward_rate(principal.tenant())?;
                         holder = Holder::Tenant(principal.tenant().clone());
@@ -141,7 +147,8 @@ impl Gate {
         let (head, body) = request.into_parts();
         let (body, _share) = match method {
             Some(method) if method.is_client_streaming() => {
-                let (bytes, holder) = (self.bytes.clone(), holder.clone());
+                let bytes = self.bytes.clone();
+                let holder = holder.clone();
                 (
                     weigh::stream(self.limits.clone(), method.input(), body, move |length| bytes.take(&holder, length)),
                     None,
@@ -182,7 +189,8 @@ impl Gate {
     /// Applies `limits.unread_bytes` to a response body. The call has already been measured as a success, so a refusal
     /// is measured as a separate call.
     fn bound_unread(&self, body: Body, method: MethodDescriptor, holder: Holder) -> Body {
-        let (budget, durations) = (self.unread.clone(), self.durations.clone());
+        let budget = self.unread.clone();
+        let durations = self.durations.clone();
         unread::bound(body, move |length| {
             budget.take(&holder, length).inspect_err(|error| {
                 let name = format!("{}/{}", method.parent_service().full_name(), method.name());
@@ -212,7 +220,8 @@ impl Gate {
     }
 
     fn observe(&self, span: &Span, method: &str, reason: Option<Reason>, started: Instant) {
-        let (elapsed, outcome) = (started.elapsed(), reason.map_or("OK", Reason::wire_name));
+        let elapsed = started.elapsed();
+        let outcome = reason.map_or("OK", Reason::wire_name);
         self.durations.record(elapsed.as_secs_f64(), &labels(method, reason));
         let micros = elapsed.as_micros() as u64;
         if reason.is_none() {

@@ -8,7 +8,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use crate::{
     Result, Role,
     background::{Job, Jobs, waiting},
-    epoch,
+    store::epoch,
 };
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);

@@ -23,7 +23,7 @@ use self::{
     health::{Health, Readiness},
     methods::Methods,
 };
-use crate::{Context, Role, caller::Workload};
+use crate::{Context, Role, call::caller::Workload};
 
 pub(crate) struct Server {
     pub drain_delay: Duration,
@@ -43,7 +43,8 @@ impl Server {
         let (reporter, health_service) = tonic_health::server::health_reporter();
         reporter.set_service_status("liveness", ServingStatus::Serving).await;
         let gate = Gate::new(routes, Routes::new(health_service).prepare(), methods, context.limits.clone());
-        let (identity, shutdown) = (context.identity.clone(), context.shutdown.clone());
+        let identity = context.identity.clone();
+        let shutdown = context.shutdown.clone();
         let door = Arc::new(Door { identity, workloads, gate, max_age, drain, shutdown });
 
         let listener = TcpListener::bind(context.listen)

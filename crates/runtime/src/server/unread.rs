@@ -7,7 +7,7 @@ use hyper::body::Frame;
 use prost::bytes::Bytes;
 use tonic::{Status, body::Body};
 
-use crate::{Result, load::Share};
+use crate::{Result, call::load::Share};
 
 /// A response up to this size is never refused.
 const SMALL_RESPONSE_BYTES: usize = 32 * 1024;

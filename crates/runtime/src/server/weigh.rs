@@ -15,7 +15,7 @@ use tonic::{Status, body::Body};
 
 use crate::{
     Error, Reason, Result,
-    limits::{Limits, exceeded},
+    input::limits::{Limits, exceeded},
 };
 
 /// The size of gRPC's message prefix: a compression flag and a length.
@@ -51,7 +51,8 @@ pub(super) fn stream<T: Send + 'static>(
     let messages = stream::try_unfold(
         (body, BytesMut::new(), Some(admit), None),
         move |(mut body, mut buffer, admit, earlier)| {
-            let (limits, message) = (limits.clone(), message.clone());
+            let limits = limits.clone();
+            let message = message.clone();
             drop(earlier);
             async move {
                 let length = next_length(&limits, &mut body, &mut buffer).await?;
@@ -102,7 +103,8 @@ fn cut_short() -> Error {
 }
 
 fn check_items(limits: &Limits, message: MessageDescriptor, framed: &[u8]) -> Result<()> {
-    let (encoded, most) = (framed.get(FRAME_BYTES..).unwrap_or_default(), limits.request_items);
+    let encoded = framed.get(FRAME_BYTES..).unwrap_or_default();
+    let most = limits.request_items;
     // A malformed message is left for the decoder to refuse, which it does at the byte where the count stopped.
     if encoded.len() / 2 > most && has_more_items(message, encoded, most) == Some(true) {
         return Err(exceeded(&"request", "has more messages and strings than", "request_items", most));
@@ -113,7 +115,8 @@ fn check_items(limits: &Limits, message: MessageDescriptor, framed: &[u8]) -> Re
 /// Returns whether the message has more than `most` items, or `None` if it is malformed. It walks depth first, as the
 /// decoder will.
 fn has_more_items(message: MessageDescriptor, encoded: &[u8], most: usize) -> Option<bool> {
-    let (mut open, mut items) = (vec![(message, encoded)], 0);
+    let mut open = vec![(message, encoded)];
+    let mut items = 0;
     while let Some((message, rest)) = open.last_mut() {
         if rest.is_empty() {
             open.pop();

@@ -8,6 +8,7 @@ use super::Db;
 use crate::{
     Result,
     background::{Job, TRIES, rest},
+    store::sql,
 };
 
 pub(crate) struct Backlog {
@@ -22,7 +23,7 @@ pub(crate) struct Backlog {
 }
 
 pub(crate) async fn measure(db: &Db, consumers: &[String]) -> Result<Vec<Backlog>> {
-    let backlogs = sqlx::query_as!(
+    let backlogs = sql::query_as!(
         Backlog,
         r#"SELECT name AS "consumer!", count(id) FILTER (WHERE is_pending(available_at)) AS "rows!",
                   count(id) FILTER (WHERE failures >= $2) AS "failed!",
@@ -47,8 +48,8 @@ pub(crate) struct Gauges {
 impl Gauges {
     pub fn new(db: Db, consumers: Vec<String>) -> Self {
         let meter = global::meter("custody");
-        let (rows, lag) =
-            (meter.i64_gauge("custody.outbox.rows"), meter.f64_gauge("custody.outbox.lag").with_unit("s"));
+        let rows = meter.i64_gauge("custody.outbox.rows");
+        let lag = meter.f64_gauge("custody.outbox.lag").with_unit("s");
         Self {
             db,
             consumers,

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use super::tunnel;
 use crate::{
     Role,
-    tls::{Login, Proof, Tls},
+    process::tls::{Login, Proof, Tls},
 };
 
 pub(super) const LOGIN_PATIENCE: Duration = Duration::from_secs(10);
@@ -138,7 +138,8 @@ impl Database {
 
     /// Retries `attempt` until it succeeds or `database.wait` has passed. Calls `tell` whenever the error changes.
     pub async fn patiently<T>(&self, attempt: impl AsyncFn() -> Result<T>, tell: impl Fn(&str)) -> Result<T> {
-        let (started, mut told) = (Instant::now(), String::new());
+        let started = Instant::now();
+        let mut told = String::new();
         loop {
             let cause = match timeout(TRY_PATIENCE, attempt()).await.context("database.url: no answer").flatten() {
                 Err(error) if started.elapsed() < self.wait => format!("{error:#}"),

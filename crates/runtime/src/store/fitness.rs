@@ -3,7 +3,10 @@
 use anyhow::Result;
 use sqlx::{Connection, PgConnection};
 
-use crate::diagnostics::{Check, failed, ok};
+use crate::{
+    observe::diagnostics::{Check, failed, ok},
+    store::sql,
+};
 
 const CHECK: &str = "database";
 const OLDEST_VERSION: i32 = 16;
@@ -11,7 +14,7 @@ const DISK_FULL: &str = "53100";
 
 pub(super) async fn examine(connection: &mut PgConnection, allow_fsync_off: bool) -> Result<Check> {
     let mut tx = connection.begin().await?;
-    let found = sqlx::query!(
+    let found = sql::query!(
         r#"SELECT current_setting('server_version') AS "version!",
                   current_setting('server_version_num')::integer / 10000 AS "major!", pg_is_in_recovery() AS "standby!",
                   current_setting('transaction_read_only')::boolean AS "read_only!",

@@ -3,12 +3,14 @@
 pub(crate) mod backlog;
 mod connect;
 mod connection;
+pub mod epoch;
 mod fitness;
 pub mod outbox;
 mod pool;
 mod probe;
 pub mod requests;
 pub(crate) mod schema;
+pub mod sql;
 mod tunnel;
 mod untenanted;
 
@@ -22,18 +24,22 @@ use std::{
 use custody_tls::Reloading;
 use uuid::Uuid;
 
+use self::{outbox::Consumers, pool::Pool};
+use crate::{
+    Error, Result, Role,
+    call::{
+        deadline,
+        load::{Lines, Place},
+    },
+    input::ids::TenantId,
+};
+
 pub(crate) use self::{
     connect::{Database, Server},
     fitness::is_disk_full,
     probe::Probe,
 };
 pub use self::{connection::Connection, untenanted::Untenanted};
-use self::{outbox::Consumers, pool::Pool};
-use crate::{
-    Error, Result, Role, deadline,
-    ids::TenantId,
-    load::{Lines, Place},
-};
 
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
 pub const BACKUP_LOCK: i64 = i64::from_be_bytes(*b"cbackup1");
@@ -120,7 +126,8 @@ impl Db {
     async fn begin_with(&self, tenant: TenantId, settings: &'static str) -> Result<Tx> {
         let _place = tokio::time::timeout(CONNECTION_PATIENCE, self.lines.wait()).await;
         let _place = _place.map_err(|_| Error::overloaded("one tenant's share of database.connections"))?;
-        let (mut connection, limit) = (self.pool.lend().await?, deadline::remaining());
+        let mut connection = self.pool.lend().await?;
+        let limit = deadline::remaining();
         // If the link is lost, the second timeout frees the transaction's locks.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL custody.tenant = '{tenant}'; \
@@ -131,20 +138,21 @@ impl Db {
         connection.begin(begin).await?;
         connection.allow(limit);
         let Self { service, request_id_lifetime, .. } = *self;
-        let (consumers, to_ring) = (self.consumers.clone(), BTreeSet::new());
+        let consumers = self.consumers.clone();
+        let to_ring = BTreeSet::new();
         Ok(Tx { connection, consumers, to_ring, _place, tenant, service, request_id_lifetime })
     }
 
     /// Returns whether a backup holds `BACKUP_LOCK`. Objects must not be deleted meanwhile, since the rows that the
     /// backup has read name objects that it has yet to copy.
     pub async fn is_being_backed_up(&self) -> Result<bool> {
-        let free = sqlx::query_scalar!("SELECT pg_try_advisory_xact_lock_shared($1)", BACKUP_LOCK);
+        let free = sql::query_scalar!("SELECT pg_try_advisory_xact_lock_shared($1)", BACKUP_LOCK);
         Ok(free.fetch_one(self.without_tenant()).await? != Some(true))
     }
 
     /// Whether the service's schema has this table or view.
     pub async fn has_relation(&self, name: &str) -> Result<bool> {
-        let found = sqlx::query_scalar!(r#"SELECT to_regclass($1) IS NOT NULL AS "found!""#, name);
+        let found = sql::query_scalar!(r#"SELECT to_regclass($1) IS NOT NULL AS "found!""#, name);
         Ok(found.fetch_one(self.without_tenant()).await?)
     }
 
@@ -166,7 +174,7 @@ impl Tx {
 
     /// Moves the rest of the transaction to another tenant.
     pub async fn enter(&mut self, tenant: TenantId) -> Result<()> {
-        let enter = sqlx::query!("SELECT FROM set_config('custody.tenant', $1::uuid::text, true), admit($1)", tenant.0);
+        let enter = sql::query!("SELECT FROM set_config('custody.tenant', $1::uuid::text, true), admit($1)", tenant);
         enter.execute(&mut **self).await?;
         self.tenant = tenant;
         Ok(())
@@ -174,24 +182,22 @@ impl Tx {
 
     /// Moves the transaction to another tenant, even one that is fenced. It is for the work that finishes a restore.
     pub async fn enter_fenced(&mut self, tenant: TenantId) -> Result<()> {
-        sqlx::query!("SELECT set_config('custody.tenant', $1, true)", tenant.to_string())
-            .fetch_one(&mut **self)
-            .await?;
+        sql::query!("SELECT set_config('custody.tenant', $1, true)", tenant.to_string()).fetch_one(&mut **self).await?;
         self.tenant = tenant;
         Ok(())
     }
 
     /// Takes the exclusive advisory lock on `key` until the transaction ends. Waiters get it in the order that they
     /// asked.
-    pub async fn take_turn(&mut self, key: Uuid) -> Result<()> {
-        sqlx::query!("SELECT FROM pg_advisory_xact_lock($1)", lock_number(key)).execute(&mut **self).await?;
+    pub async fn lock(&mut self, key: Uuid) -> Result<()> {
+        sql::query!("SELECT FROM pg_advisory_xact_lock($1)", lock_number(key)).execute(&mut **self).await?;
         Ok(())
     }
 
     /// Takes the advisory locks on `keys` in shared mode until the transaction ends. Only exclusive locks conflict.
-    pub async fn share_turns(&mut self, keys: impl IntoIterator<Item = Uuid>) -> Result<()> {
-        let numbers = turn_numbers(keys);
-        let share = sqlx::query!("SELECT FROM unnest($1::bigint[]) AS n, pg_advisory_xact_lock_shared(n)", &numbers);
+    pub async fn lock_shared(&mut self, keys: impl IntoIterator<Item = Uuid>) -> Result<()> {
+        let numbers = lock_numbers(keys);
+        let share = sql::query!("SELECT FROM unnest($1::bigint[]) AS n, pg_advisory_xact_lock_shared(n)", &numbers);
         share.execute(&mut **self).await?;
         Ok(())
     }
@@ -208,7 +214,7 @@ impl Tx {
 }
 
 /// Returns the advisory lock numbers of these keys, sorted so that every transaction takes them in the same order.
-pub fn turn_numbers(keys: impl IntoIterator<Item = Uuid>) -> Vec<i64> {
+pub fn lock_numbers(keys: impl IntoIterator<Item = Uuid>) -> Vec<i64> {
     Vec::from_iter(keys.into_iter().map(lock_number).collect::<BTreeSet<_>>())
 }
 

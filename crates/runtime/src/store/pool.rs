@@ -19,7 +19,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{CONNECTION_PATIENCE, connect::Server, connection::Connection};
-use crate::{background::waiting, metrics};
+use crate::{background::waiting, observe::metrics};
 
 const LIFETIME: Duration = Duration::from_secs(30 * 60);
 const IDLE_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -64,7 +64,8 @@ impl Pool {
     }
 
     pub async fn lend(self: &Arc<Self>) -> sqlx::Result<Connection> {
-        let (_wait, deadline) = (waiting(CONNECTION_PATIENCE), Instant::now() + CONNECTION_PATIENCE);
+        let _wait = waiting(CONNECTION_PATIENCE);
+        let deadline = Instant::now() + CONNECTION_PATIENCE;
         let lend = async {
             let mut permit = self.permits.clone().acquire_owned().await.map_err(|_| sqlx::Error::PoolClosed)?;
             if let Some(open) = self.take_idle() {

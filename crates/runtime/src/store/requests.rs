@@ -11,9 +11,10 @@ use uuid::Uuid;
 use super::{Db, Tx};
 use crate::{
     Error, Reason, Result,
-    audit::Event,
     background::{Job, rest},
-    ids,
+    input::ids,
+    record::audit::Event,
+    store::sql,
 };
 
 const ID_BYTES: usize = 128;
@@ -156,7 +157,7 @@ impl Attempt {
     pub async fn earlier(self, tx: &mut Tx, caller: impl Into<Uuid>) -> Result<Option<Made>> {
         let caller = caller.into();
         let Some(Identified { key, .. }) = self.0 else { return Ok(None) };
-        tx.take_turn(ids::hashed(&[caller.as_bytes(), key.as_bytes()])).await?;
+        tx.lock(ids::hashed(&[caller.as_bytes(), key.as_bytes()])).await?;
         Records::load(tx, [(caller, self)]).await?.earlier(caller, self)
     }
 
@@ -183,7 +184,7 @@ impl Records {
         if keys.is_empty() {
             return Ok(Self::default());
         }
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             "SELECT r.caller_id, r.key, r.digest, r.made_ids, r.made_number
              FROM unnest($1::uuid[], $2::uuid[]) AS wanted (caller_id, key),
                   LATERAL (SELECT * FROM requests WHERE caller_id = wanted.caller_id AND key = wanted.key LIMIT 1) r",
@@ -220,13 +221,15 @@ impl Records {
         // Every writer inserts its records sorted, so that two cannot deadlock on each other's.
         self.added.sort_unstable();
         let (callers, keys): (Vec<_>, Vec<_>) = self.added.iter().copied().unzip();
-        let (mut digests, mut numbers, mut lists) = (Vec::new(), Vec::new(), Vec::new());
+        let mut digests = Vec::new();
+        let mut numbers = Vec::new();
+        let mut lists = Vec::new();
         for (digest, made) in self.added.iter().filter_map(|key| self.records.remove(key)) {
             digests.push(digest);
             numbers.push(made.number);
             lists.push(super::list(made.ids));
         }
-        let saved = sqlx::query!(
+        let saved = sql::query!(
             "INSERT INTO requests (caller_id, key, digest, made_ids, made_number, expire_time)
              SELECT caller_id, key, digest, list::uuid[], number, now() + make_interval(secs => $6)
              FROM unnest($1::uuid[], $2::uuid[], $3::bytea[], $4::text[], $5::bigint[])
@@ -255,7 +258,7 @@ impl Job for Expiry {
 
     async fn round(&mut self) -> Result<()> {
         const BATCH: i32 = 5000;
-        let removed = sqlx::query_scalar!(r#"SELECT remove_expired_requests($1) AS "removed!""#, BATCH);
+        let removed = sql::query_scalar!(r#"SELECT remove_expired_requests($1) AS "removed!""#, BATCH);
         if removed.fetch_one(self.0.without_tenant()).await? < BATCH.into() {
             rest(self.0.request_id_lifetime.min(Duration::from_secs(60))).await?;
         }

@@ -6,7 +6,8 @@ use sqlx::{Acquire, AssertSqlSafe, Connection, PgConnection, migrate::Migrator};
 use super::{Database, Server, fitness};
 use crate::{
     Role,
-    diagnostics::{Check, CheckStatus, failed, ok},
+    observe::diagnostics::{Check, CheckStatus, failed, ok},
+    store::sql,
 };
 
 const BOOTSTRAP: &str = "apply the SQL that `custody db bootstrap` prints";
@@ -37,7 +38,7 @@ impl Schema {
 
     async fn check_search_path(&self, connection: &mut PgConnection) -> Result<()> {
         let mut tx = Connection::begin(connection).await?;
-        let found = sqlx::query_scalar!("SELECT current_schema()::text").fetch_one(&mut *tx).await?;
+        let found = sql::query_scalar!("SELECT current_schema()::text").fetch_one(&mut *tx).await?;
         tx.commit().await?;
         let name = &self.name;
         ensure!(
@@ -118,7 +119,7 @@ async fn applied(connection: &mut PgConnection, table: &'static str) -> Result<V
 }
 
 async fn privileges(connection: &mut PgConnection) -> Result<Check> {
-    let found = sqlx::query!(
+    let found = sql::query!(
         r#"SELECT current_user::text AS "role!",
                   r.rolsuper OR r.rolbypassrls OR pg_has_role(n.nspowner, 'MEMBER') AS "bypasses!",
                   (SELECT min(relname::text) FROM pg_class c JOIN pg_policy ON polrelid = c.oid

@@ -21,7 +21,8 @@ use uuid::Uuid;
 const ASK_FOR_TLS: [[u8; 4]; 2] = [8_u32.to_be_bytes(), 80_877_103_u32.to_be_bytes()];
 
 pub(super) async fn connect(options: &PgConnectOptions, tls: Arc<ClientConfig>) -> sqlx::Result<PgConnection> {
-    let (host, port) = (options.get_host().trim_matches(['[', ']']), options.get_port());
+    let host = options.get_host().trim_matches(['[', ']']);
+    let port = options.get_port();
     let mut socket = TcpStream::connect((host, port)).await?;
     socket.set_nodelay(true)?;
     socket.write_all(ASK_FOR_TLS.as_flattened()).await?;
@@ -46,7 +47,8 @@ async fn relay(listener: UnixListener, server: TlsStream<TcpStream>) -> sqlx::Re
         }
     };
     tokio::spawn(async move {
-        let ((mut from_own, mut to_own), (mut from_server, mut to_server)) = (own.into_split(), split(server));
+        let (mut from_own, mut to_own) = own.into_split();
+        let (mut from_server, mut to_server) = split(server);
         // Close both sides when either ends, since an unresponsive server would never close its side.
         tokio::select! {
             _ = copy(&mut from_own, &mut to_server) => {}

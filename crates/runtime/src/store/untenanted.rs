@@ -12,7 +12,7 @@ use super::{
     Db,
     connection::{Results, first_row, unsupported},
 };
-use crate::deadline;
+use crate::call::deadline;
 
 /// Runs each statement on whichever connection is free.
 pub struct Untenanted<'a>(pub(super) &'a Db);

@@ -52,8 +52,8 @@ impl Copier<'_> {
         });
         let mut copied =
             std::pin::pin!(paired.map_ok(|(key, same)| self.copy_one(from, key, same)).try_buffered(AT_ONCE));
-        let (mut file, [mut count, mut new, mut missing]) =
-            (self.place.write(file_path(self.id, list.file()), &[]).await?, [0; 3]);
+        let mut file = self.place.write(file_path(self.id, list.file()), &[]).await?;
+        let [mut count, mut new, mut missing] = [0; 3];
         while let Some(outcome) = copied.try_next().await? {
             progress.inc(1);
             let Some((listed, is_new)) = outcome else {

@@ -117,7 +117,8 @@ pub(crate) async fn fitting_backups(
     let folders = Vec::from_iter(keys::views(database).await?.into_iter().map(|(folder, _)| folder));
     place.require_apart(&stores.settings, &folders)?;
 
-    let (top, name) = (place.store.list_with_delimiter(None).await?, &place.name);
+    let top = place.store.list_with_delimiter(None).await?;
+    let name = &place.name;
     let is_ours = top.common_prefixes.iter().all(|folder| [BACKUPS, OBJECTS].contains(&folder.as_ref()));
     let earlier = place.backups(&Default::default()).await?;
     ensure!(
@@ -179,7 +180,9 @@ async fn fill(
     let copy =
         copier.copy(List::Ledger, &*stores.ledger, stream::iter(all).map(|key| Ok(key.to_string())), copying).await?;
 
-    let (position, epoch, mark) = (head.position, head.epoch, head.mark);
+    let position = head.position;
+    let epoch = head.epoch;
+    let mark = head.mark;
     let last_sha256 = own.digest(keys, position).await?;
     manifest.ledger = Some(LedgerCopy { id: keys.0, applied, position, epoch, mark, last_sha256, list: copy.list });
     (manifest.object_list, manifest.missing) = (Some(objects.list), objects.missing + copy.missing);

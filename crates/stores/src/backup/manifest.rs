@@ -179,7 +179,7 @@ impl Backup {
         let Manifest { id, tenant_id, time, expire_time, .. } = self.manifest;
         BackupRecord {
             id: id.to_string(),
-            tenant_id: custody_runtime::ids::text_or_empty(tenant_id),
+            tenant_id: custody_runtime::input::ids::text_or_empty(tenant_id),
             time: Some(timestamp(time)),
             expire_time: expire_time.map(timestamp),
             place: self.place.name.clone(),
@@ -242,7 +242,8 @@ impl Backup {
 
     /// Checks one file against its digest, and returns its size.
     async fn check_file(&self, key: &Path, sha256: &str, is_sealed: bool) -> Result<u64> {
-        let ((found, size), name) = (self.place.digest(key).await?, &self.place.name);
+        let (found, size) = self.place.digest(key).await?;
+        let name = &self.place.name;
         ensure!(found == sha256, "{name}/{key} has changed since the backup");
         if is_sealed && self.is_encrypted() && !self.identities.is_empty() {
             let read = tokio::io::copy(&mut self.open(key).await?, &mut tokio::io::sink()).await;

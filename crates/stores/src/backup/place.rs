@@ -113,7 +113,8 @@ impl Place {
     }
 
     pub(super) async fn write(&self, key: Path, recipients: &[Recipient]) -> Result<NewFile> {
-        let (file, tally) = (BufWriter::with_capacity(self.store.clone(), key, PART_BYTES), Tally::default());
+        let file = BufWriter::with_capacity(self.store.clone(), key, PART_BYTES);
+        let tally = Tally::default();
         let out = sealing::seal(recipients, InspectWriter::new(file.with_max_concurrency(1), tally.counter())).await?;
         Ok(NewFile { out, tally })
     }

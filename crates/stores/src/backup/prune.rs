@@ -64,11 +64,13 @@ pub async fn prune(stores: &Stores, place: &Place, age: Option<Duration>, named:
 }
 
 pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manifest, Holds) -> bool) -> Result<Pruned> {
-    let (mut database, name) = (stores.connect().await?, &place.name);
+    let mut database = stores.connect().await?;
+    let name = &place.name;
     let keys = stores.require_ledger(&mut database).await?;
     lock(&mut database).await?;
     let _pruning = (stores.bars.spinner)("Pruning");
-    let (all, mut records) = (place.backups(&Default::default()).await?, ledger::registered(stores, keys).await?);
+    let all = place.backups(&Default::default()).await?;
+    let mut records = ledger::registered(stores, keys).await?;
     // Consider only the records of this place. A copy of a place has backups with the same ids, and removing those must
     // not unregister the originals.
     records.retain(|record| record.place == *name);
@@ -81,7 +83,10 @@ pub(super) async fn remove(stores: &Stores, place: &Place, goes: impl Fn(&Manife
         Some(false) => Holds::None,
         None => Holds::Unknown,
     };
-    ensure!(all.iter().all(|one| !one.manifest.is_first_format()), "{name} is one backup of release 0.1.0; remove it yourself");
+    ensure!(
+        all.iter().all(|one| !one.manifest.is_first_format()),
+        "{name} is one backup of release 0.1.0; remove it yourself"
+    );
     ensure!(
         all.iter().all(|one| one.manifest.copy_of(keys).is_some()),
         "{name} has another fleet's backups, and only that fleet knows its holds; give its --stores, or remove them yourself"

@@ -24,7 +24,8 @@ impl Survey {
         let Some((backup, copy)) = backup.and_then(|backup| Some((backup, backup.manifest.ledger.as_ref()?))) else {
             return Ok(None);
         };
-        let (own, carried) = (&self.sources[0], Source::Backup(backup.clone().into()));
+        let own = &self.sources[0];
+        let carried = Source::Backup(backup.clone().into());
         let Some(head) = own.head(keys).await? else { return Ok(None) };
         let end = head.position.min(copy.position);
         let mut shared = end;
@@ -86,15 +87,16 @@ async fn differ([one, other]: [&Source; 2], keys: Keys, position: i64) -> Result
 
 /// Whether any of the acts since a backup could be about a member or a share that the backup knows by another id.
 async fn may_be_made_twice(backup: &Backup, acts: impl Stream<Item = Result<Act>>, only: Option<Uuid>) -> Result<bool> {
-    let (time, fleet) = (backup.manifest.time.timestamp_micros(), Uuid::nil().to_string());
+    let time = backup.manifest.time.timestamp_micros();
+    let fleet = Uuid::nil().to_string();
     // For the fleet and for each tenant: the time of the first restore that took it back to before the backup.
     let mut gone_back = HashMap::<String, i64>::new();
     let mut acts = std::pin::pin!(acts);
     while let Some(act) = acts.try_next().await? {
         let is_about_a_way_in = match (act.kind(), &act.detail) {
             (ActKind::Restore, _) => {
-                let (data_time, done) =
-                    (act.numbers.first().copied().unwrap_or_default(), act.time.and_then(date_time));
+                let data_time = act.numbers.first().copied().unwrap_or_default();
+                let done = act.time.and_then(date_time);
                 let done = done.unwrap_or_default().timestamp_micros();
                 if data_time >= time {
                     // If this restore's data predates an earlier restore, it undoes that one, and brings back the
@@ -109,7 +111,10 @@ async fn may_be_made_twice(backup: &Backup, acts: impl Stream<Item = Result<Act>
                 matches!(erasure.target.as_ref().and_then(|one| one.target.as_ref()), Some(Target::MemberId(_)))
             }
             (kind, _) => {
-                matches!(kind, ActKind::MemberStanding | ActKind::Grant | ActKind::Unshare | ActKind::ProjectLeaving)
+                matches!(
+                    kind,
+                    ActKind::MemberStanding | ActKind::Participation | ActKind::Unshare | ActKind::ProjectLeaving
+                )
             }
         };
         let is_wanted = only.is_none_or(|id| id.to_string() == act.tenant_id);

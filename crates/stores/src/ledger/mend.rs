@@ -60,7 +60,8 @@ impl Survey {
         backup: Option<&Backup>,
         remedies: &Remedies,
     ) -> Result<Self> {
-        let (own, _surveying) = (Source::Store(stores.ledger.clone()), (stores.bars.spinner)("Checking the ledger"));
+        let own = Source::Store(stores.ledger.clone());
+        let _surveying = (stores.bars.spinner)("Checking the ledger");
         let carried = backup.map(|backup| Source::Backup(backup.clone().into()));
         let sources = Vec::from_iter([&own].into_iter().chain(&remedies.sources).chain(&carried).cloned());
         let mut id = data.id;
@@ -68,7 +69,9 @@ impl Survey {
             id = if id.is_some() { id } else { source.current().await? };
         }
         let needs_mending = !remedies.sources.is_empty();
-        let (keys, applied, is_first_release) = (id.map(Keys), data.position, data.id.is_none());
+        let keys = id.map(Keys);
+        let applied = data.position;
+        let is_first_release = data.id.is_none();
         let mut survey =
             Self { keys, sources, applied, head: LedgerHead::default(), needs_mending, is_first_release, loss: None };
         if let Some(keys) = keys {

@@ -7,7 +7,7 @@ mod source;
 use anyhow::{Context, Result, ensure};
 use custody_objects::{forgive_missing, ledger::Keys};
 use custody_proto::fleet::v1::BackupRecord;
-use custody_runtime::ledger::ACTS;
+use custody_runtime::record::ledger::ACTS;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use prost::Message;
@@ -106,7 +106,8 @@ pub async fn backups(stores: &Stores) -> Result<Vec<BackupRecord>> {
 
 /// Unregisters a backup that the operator has removed by other means.
 pub async fn forget(stores: &Stores, id: Uuid) -> Result<()> {
-    let (keys, id) = (stores.require_ledger(&mut stores.connect().await?).await?, id.to_string());
+    let keys = stores.require_ledger(&mut stores.connect().await?).await?;
+    let id = id.to_string();
     let is_known = keys::size(&*stores.ledger, &keys.backup(&id)).await?.is_some();
     ensure!(is_known, "no such backup is registered; `custody backup list` shows those that are");
     unregister(stores, keys, &id).await

@@ -45,7 +45,8 @@ impl Source {
         let store = match self {
             Self::Store(store) => store,
             Self::Backup(backup) => {
-                let (copy, time) = (backup.manifest.copy_of(keys), Some(timestamp(backup.manifest.time)));
+                let copy = backup.manifest.copy_of(keys);
+                let time = Some(timestamp(backup.manifest.time));
                 return Ok(copy.map(|copy| LedgerHead {
                     epoch: copy.epoch,
                     mark: copy.mark,

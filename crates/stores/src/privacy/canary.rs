@@ -102,7 +102,7 @@ impl Canary {
 
     /// Returns the first fault, with the topic of the report that it counts against, given the places where the canary was found after each stage.
     pub fn fault<'a>(&self, found: impl Iterator<Item = (Stage, &'a BTreeSet<String>)>) -> Option<(Topic, String)> {
-let if_lost = if self.lot.goes_with == Stage::Release { Topic::Holds } else { Topic::Others };
+        let if_lost = if self.lot.goes_with == Stage::Release { Topic::Holds } else { Topic::Others };
         let is_stray = |place: &&String| !self.home.contains(&place.as_str()) && !self.also.contains(&place.as_str());
         let found = Vec::from_iter(found);
         if let Some(place) = found.iter().flat_map(|(_, places)| *places).find(is_stray) {
@@ -111,8 +111,12 @@ let if_lost = if self.lot.goes_with == Stage::Release { Topic::Holds } else { To
         found.into_iter().find_map(|(stage, places)| {
             let missing = self.home.iter().find(|place| !places.contains(**place));
             match stage {
-                Stage::Planting => missing.map(|place| (Topic::Storage, format!("NOT SEEN in {place}, where it belongs"))),
-                _ if stage >= self.lot.goes_with => places.first().map(|place| (Topic::Erasure, format!("NOT ERASED from {place}"))),
+                Stage::Planting => {
+                    missing.map(|place| (Topic::Storage, format!("NOT SEEN in {place}, where it belongs")))
+                }
+                _ if stage >= self.lot.goes_with => {
+                    places.first().map(|place| (Topic::Erasure, format!("NOT ERASED from {place}")))
+                }
                 _ if self.is_fleeting => None,
                 _ => missing.map(|place| (if_lost, format!("LOST from {place} by {}", stage.name()))),
             }

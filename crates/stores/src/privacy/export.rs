@@ -18,7 +18,8 @@ pub async fn check(scene: &Scene) -> Result<Vec<Finding>> {
         UpdateMemberRequest { subject: scene.subject.clone(), suspended: Some(true), ..Default::default() };
     scene.administrator.update_member(suspension).await?;
     let order = scene.administrator.governance().order_export(&scene.subject, "privacy-check").await?.id;
-    let (mut bytes, mut completions) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut completions = Vec::new();
     for (service, pieces) in scene.member.export_own_data() {
         match pieces.map_ok(|piece| piece.data).try_concat().await {
             // The export then lacks this part, which the findings will report.

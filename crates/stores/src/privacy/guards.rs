@@ -19,7 +19,8 @@ use super::{
 
 /// Makes each forbidden attempt. A write is judged by whether it changed anything, and not by its response.
 pub async fn check(scene: &Scene) -> Result<Vec<Finding>> {
-    let (alone, operator) = (scene.administrator.governance(), &scene.operator);
+    let alone = scene.administrator.governance();
+    let operator = &scene.operator;
     let allowed = |was: bool| was.then(|| "ALLOWED".to_owned());
 
     let erased_held = approves(operator, operator, &scene.ids.held_chat).await?;

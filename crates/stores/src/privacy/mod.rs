@@ -61,11 +61,12 @@ impl Check<'_> {
         let tenant_name = format!("privacy-check-{}", &Uuid::new_v4().simple().to_string()[..12]);
         // Connect first, so that no tenant is created if the stores cannot be reached.
         stores.connect().await?;
-        let (started, url) = (Utc::now(), url::Url::parse(&stores.settings.database)?);
+        let started = Utc::now();
+        let url = url::Url::parse(&stores.settings.database)?;
         // The page leaves out the URL's user and options, which are private to the operator.
         let database = url[url::Position::BeforeHost..url::Position::AfterPath].to_owned();
-        let (tenant, governance) =
-            (operator.create_tenant(&tenant_name, ADMINISTRATOR).await?, operator.governance(&tenant_name)?);
+        let tenant = operator.create_tenant(&tenant_name, ADMINISTRATOR).await?;
+        let governance = operator.governance(&tenant_name)?;
         let checked = async {
             let mut scanner = Scanner::open(stores, logs, tenant.id.parse()?).await?;
             let deployment =
@@ -101,8 +102,10 @@ impl Check<'_> {
             report.trial.findings.push(Topic::Evidence.finding("The signed trail anchors this page", fault));
             page = report.html(None)?;
         }
-        let (canaries, checks, remarks, passes) =
-            (report.canaries(), report.checks(), report.remarks(), report.passes());
+        let canaries = report.canaries();
+        let checks = report.checks();
+        let remarks = report.remarks();
+        let passes = report.passes();
         Ok(Outcome { canaries, checks, remarks, page, seal: seal.ok(), passes })
     }
 }

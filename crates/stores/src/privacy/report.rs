@@ -43,8 +43,8 @@ impl Report<'_> {
             let found = || self.trial.sightings.iter().map(move |(stage, all)| (*stage, &all[at]));
             let after = |wanted| found().find(|(stage, _)| *stage == wanted).map(|(_, places)| places);
             let (topic, fault) = canary.fault(found()).unzip();
-let goes_with = canary.lot.goes_with;
-json!({
+            let goes_with = canary.lot.goes_with;
+            json!({
                 "canary": canary.what,
                 "class": canary.class,
                 "goes_with": goes_with.name(),
@@ -85,7 +85,8 @@ json!({
 
     /// Renders the page. `seal` is the tenant in whose trail the page will be anchored.
     pub fn html(&self, seal: Option<&str>) -> Result<String> {
-        let (canaries, faults) = (self.canaries(), self.faults());
+        let canaries = self.canaries();
+        let faults = self.faults();
         let answers = Topic::ALL.map(|topic| {
             json!({ "question": topic.question(), "faults": faults.iter().filter(|row| row["topic"] == json!(topic)).count() })
         });

@@ -62,7 +62,8 @@ impl<'a> Scanner<'a> {
 
     /// Each store, with how it was searched if it was.
     pub fn coverage(&self) -> Vec<(&'static str, Option<String>)> {
-        let (tables, logs) = (self.tables.len(), self.logs.len());
+        let tables = self.tables.len();
+        let logs = self.logs.len();
         vec![
             (
                 "Database",
@@ -147,11 +148,13 @@ impl<'a> Scanner<'a> {
 
     /// Searches every key, and the content of every object except other tenants' files and packs.
     async fn bucket(&self, within: Option<Path>, hunt: &mut Hunt<'_>) -> Result<()> {
-        let (mut objects, tenant) = (self.stores.objects.list(within.as_ref()), self.tenant.to_string());
+        let mut objects = self.stores.objects.list(within.as_ref());
+        let tenant = self.tenant.to_string();
         while let Some(object) = objects.try_next().await? {
             let key: &str = object.location.as_ref();
             let mut parts = key.split('/');
-            let (folder, owner) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+            let folder = parts.next().unwrap_or_default();
+            let owner = parts.next().unwrap_or_default();
             hunt.look("bucket keys", key.as_bytes());
             if OF_TENANTS.contains(&folder) && owner != tenant {
                 continue;

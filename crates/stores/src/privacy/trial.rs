@@ -27,7 +27,9 @@ pub struct Trial {
 impl Trial {
     /// Runs every stage. The last one erases the tenant.
     pub async fn run(scene: &Scene, stores: &Stores, scanner: &mut Scanner<'_>, keys: Option<&Keys>) -> Result<Self> {
-        let (mut trial, canaries, ids) = (Self::default(), &scene.flock.canaries, &scene.ids);
+        let mut trial = Self::default();
+        let canaries = &scene.flock.canaries;
+        let ids = &scene.ids;
         trial.sightings.push((Stage::Planting, scanner.scan(canaries, Reach::Everything).await?));
         trial.findings.extend(scanner.catalog_findings().await?);
         trial.findings.extend(reads::at_first(scene).await?);

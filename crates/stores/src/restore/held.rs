@@ -42,7 +42,9 @@ pub(crate) async fn holds(database: &mut PgConnection, only: Option<Uuid>) -> Re
     );
     let mut acts = Vec::new();
     for (tenant, id, target, reference, time) in rows.bind(only).fetch_all(database).await? {
-        let (id, time, target) = (id.to_string(), Some(timestamp(time)), Some(Message::decode(&target[..])?));
+        let id = id.to_string();
+        let time = Some(timestamp(time));
+        let target = Some(Message::decode(&target[..])?);
         let detail = Some(Detail::Hold(Hold { id: id.clone(), target, reference, create_time: time }));
         acts.push(Act {
             kind: ActKind::Hold.into(),
@@ -97,7 +99,8 @@ impl Held {
         restored: &Backup,
         only: Option<Uuid>,
     ) -> Result<Option<Vec<Backup>>> {
-        let (held, mut copies) = (tenants(database, only).await?, Vec::new());
+        let held = tenants(database, only).await?;
+        let mut copies = Vec::new();
         let Some((place, recipients)) = self.destination(restored)? else {
             return Ok(held.is_empty().then_some(copies));
         };

@@ -125,7 +125,8 @@ impl<'a> Plan<'a> {
 
     /// Carries out the restore. The services must be stopped.
     pub async fn run(&self) -> Result<Restored> {
-        let (stores, mut database) = (self.stores, self.stores.connect().await?);
+        let stores = self.stores;
+        let mut database = self.stores.connect().await?;
         let notice = self.options.notice(self.backup, &self.basis());
         let Some(backup) = self.backup else {
             self.survey.mend(stores).await?;

@@ -10,7 +10,8 @@ use uuid::Uuid;
 pub const MOST_ACTS: usize = 250;
 
 pub fn statement(notice: &RestoreNotice) -> String {
-    let (tenant, item) = (Uuid::try_parse(&notice.tenant_id).unwrap_or_default(), hex::encode(notice.encode_to_vec()));
+    let tenant = Uuid::try_parse(&notice.tenant_id).unwrap_or_default();
+    let item = hex::encode(notice.encode_to_vec());
     format!(
         "INSERT INTO journal.outbox (tenant_id, consumer, item) VALUES ('{tenant}', '{NOTICES}', decode('{item}', 'hex'));\n"
     )

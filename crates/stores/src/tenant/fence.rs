@@ -29,7 +29,8 @@ pub async fn raise(stores: &Stores, database: &mut PgConnection, tenant: Uuid) -
 /// Releases the fence, and then waits until `done`, a query about the tenant `$1`, is true. Returns false if any
 /// service is not connected to do that work, or after `PATIENCE`.
 pub async fn lower(stores: &Stores, database: &mut PgConnection, tenant: Uuid, done: &'static str) -> Result<bool> {
-    let (_waiting, started) = ((stores.bars.spinner)("Waiting for the services"), Instant::now());
+    let _waiting = (stores.bars.spinner)("Waiting for the services");
+    let started = Instant::now();
     sqlx::raw_sql("SELECT pg_advisory_unlock_all()").execute(&mut *database).await?;
     while !sqlx::query_scalar::<_, bool>(done).bind(tenant).fetch_one(&mut *database).await? {
         if connected_services(database).await? < SCHEMAS.len() || started.elapsed() > PATIENCE {

@@ -126,13 +126,14 @@ impl Load<'_> {
         mut columns: Vec<String>,
         blocks: &mut Blocks<impl AsyncBufRead + Unpin>,
     ) -> Result<()> {
-        let (tenant, key) = (self.tenant.to_string(), column(&columns, table.key.as_deref().unwrap_or_default())?);
+        let tenant = self.tenant.to_string();
+        let key = column(&columns, table.key.as_deref().unwrap_or_default())?;
         let find = |is_wanted: bool, names: [&str; 2]| match is_wanted {
             true => anyhow::Ok(Some([column(&columns, names[0])?, column(&columns, names[1])?])),
             false => Ok(None),
         };
-        let (queue, directory) =
-            (find(table.is_queue(), ["id", "consumer"])?, find(table.name == DIRECTORY, ["name", "state"])?);
+        let queue = find(table.is_queue(), ["id", "consumer"])?;
+        let directory = find(table.name == DIRECTORY, ["name", "state"])?;
         // Leave out an outbox row's id, so that this fleet assigns a new one.
         if let Some([id, _]) = queue {
             columns.remove(id);

@@ -59,7 +59,7 @@ pub(crate) async fn require_served(database: &mut PgConnection, name: &str) -> R
 
 /// Fails unless the tenant with this id can have the name in this fleet.
 async fn require_name(database: &mut PgConnection, id: Uuid, name: &str) -> Result<()> {
-    custody_runtime::names::TenantName::parse("--new-name", name)?;
+    custody_runtime::input::names::TenantName::parse("--new-name", name)?;
     let is_free = Tenant::named(database, name).await?.is_none_or(|other| other.id == id);
     ensure!(is_free, "another tenant of that fleet is named {name}; give this one another with --new-name");
     Ok(())

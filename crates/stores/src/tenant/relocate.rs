@@ -36,8 +36,10 @@ pub struct Moved {
 }
 
 pub async fn relocate(from: &Stores, to: &Stores, name: &str, new_name: Option<&str>) -> Result<Moved> {
-    let (mut old, mut new) = (from.connect().await?, to.connect().await?);
-    let (old_keys, new_keys) = (from.require_ledger(&mut old).await?, to.require_ledger(&mut new).await?);
+    let mut old = from.connect().await?;
+    let mut new = to.connect().await?;
+    let old_keys = from.require_ledger(&mut old).await?;
+    let new_keys = to.require_ledger(&mut new).await?;
     ensure!(old_keys != new_keys, "--to names this fleet, or one that was restored from its backup and has its ledger");
     ensure!(
         !from.settings.objects.overlaps(&to.settings.objects),

@@ -55,7 +55,8 @@ impl<'a> Plan<'a> {
         names: (&str, Option<&str>),
         options: &'a Options,
     ) -> Result<Self> {
-        let ((name, new_name), mut database) = (names, stores.connect().await?);
+        let (name, new_name) = names;
+        let mut database = stores.connect().await?;
         let keys = stores.require_ledger(&mut database).await?;
         Load::require_privilege(&mut database).await?;
         let here = Tenant::named(&mut database, name).await?.map(|tenant| tenant.id);
@@ -69,11 +70,13 @@ impl<'a> Plan<'a> {
         require_name(&mut database, id, &name).await?;
         restore::check(stores, &mut database, backup).await?;
 
-        let (data, live) = (restore::named_by(backup), Named::by(&mut database).await?);
+        let data = restore::named_by(backup);
+        let live = Named::by(&mut database).await?;
         let mut survey = Survey::of(stores, data, live, Some(backup), &options.remedies).await?;
         survey.check_ids(backup, ledger::waiting(&mut database).await?, Some(id), &options.remedies).await?;
         let mut basis = survey.basis();
-        let (is_foreign, replaces) = (data.id != Some(keys.0), current.is_some_and(|tenant| !tenant.has_left()));
+        let is_foreign = data.id != Some(keys.0);
+        let replaces = current.is_some_and(|tenant| !tenant.has_left());
         // After a move, the acts are in the ledger of the fleet that it went to.
         let has_moved = of_tenant(survey.acts(Vec::new()), id).try_any(async |act| act.kind() == ActKind::Move).await?;
         if is_elsewhere || has_moved && !(is_foreign && replaces) {
@@ -97,7 +100,10 @@ impl<'a> Plan<'a> {
 
     /// Carries out the restore. Also returns the tenant's number of objects, and whether it is being served yet.
     pub async fn run(&self) -> Result<(Restored, usize, bool)> {
-        let (stores, backup, id, mut database) = (self.stores, self.backup, self.id, self.stores.connect().await?);
+        let stores = self.stores;
+        let backup = self.backup;
+        let id = self.id;
+        let mut database = self.stores.connect().await?;
         fence::raise(stores, &mut database, id).await?;
         let held = self.options.held.keep(stores, &mut database, backup, Some(id)).await?;
         let added = objects::Added::new()?;
@@ -125,11 +131,15 @@ impl<'a> Plan<'a> {
 
     /// Loads the tenant's rows and queues the notices, in a transaction that it leaves for the caller to commit.
     async fn load(&self, database: &mut PgConnection, held_discarded: bool) -> Result<()> {
-        let (stores, backup, with_trail) = (self.stores, self.backup, !self.replaces);
+        let stores = self.stores;
+        let backup = self.backup;
+        let with_trail = !self.replaces;
         // Read the outboxes before the ledger. An act leaves its outbox only once it is in the ledger, so none is
         // missed.
-        let (waiting, live) = (ledger::waiting(database).await?, Named::by(database).await?);
-        let (remedies, accepts_loss) = (&self.options.remedies, self.options.remedies.accepts_loss);
+        let waiting = ledger::waiting(database).await?;
+        let live = Named::by(database).await?;
+        let remedies = &self.options.remedies;
+        let accepts_loss = self.options.remedies.accepts_loss;
         let own = match self.foreign {
             None => Survey::of(stores, restore::named_by(backup), live, Some(backup), remedies).await?,
             Some(_) => {
@@ -223,7 +233,8 @@ async fn find<'a>(
     let schema = catalog::schema_digest(database).await?;
     for backup in backups {
         let search = async |sql| {
-            let (mut blocks, mut found) = (Blocks::new(sql), None);
+            let mut blocks = Blocks::new(sql);
+            let mut found = None;
             while let Some((table, columns)) = blocks.next().await? {
                 while let Some(fields) = blocks.row().await? {
                     if table == DIRECTORY {

@@ -59,7 +59,8 @@ impl Inspection {
     pub async fn of(stores: &Stores, order: Uuid) -> Result<Self> {
         let mut database = stores.connect().await?;
         let mut tx = database.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-        let (scope, tables) = (Scope::of(&mut tx, order).await?, catalog::tables(&mut tx).await?);
+        let scope = Scope::of(&mut tx, order).await?;
+        let tables = catalog::tables(&mut tx).await?;
         let mut findings = rows::search(&mut tx, &tables, &scope).await.context("cannot search the database")?;
         let sampled = catalog::sampled_columns(&mut tx).await?.into_iter();
         findings.extend(sampled.map(|column| Finding {

@@ -46,7 +46,8 @@ pub async fn in_bucket(stores: &Stores, database: &mut PgConnection, scope: &Sco
             let erased = sqlx::query_scalar(query).bind(scope.tenant).bind(&owners).bind(&scope.erased);
             owners = erased.fetch_all(&mut *database).await?;
         }
-        let (mut held, mut remaining) = (0, 0);
+        let mut held = 0;
+        let mut remaining = 0;
         for owner in owners {
             for key in &by_owner[&owner] {
                 // Another erasure may have removed it since it was listed.
@@ -71,7 +72,8 @@ pub async fn in_bucket(stores: &Stores, database: &mut PgConnection, scope: &Sco
 
 /// Searches Valkey for keys that contain an erased id as one of their colon-separated parts.
 pub async fn in_valkey(valkey: &Valkey, scope: &Scope) -> Result<Option<Finding>> {
-    let (erased, mut found) = (HashSet::<_>::from_iter(scope.erased.iter().copied()), HashSet::new());
+    let erased = HashSet::<_>::from_iter(scope.erased.iter().copied());
+    let mut found = HashSet::new();
     let names_one = |key: &[u8]| {
         key.split(|byte| *byte == b':').any(|part| Uuid::try_parse_ascii(part).is_ok_and(|id| erased.contains(&id)))
     };

@@ -64,8 +64,8 @@ impl Scope {
 
         let orders = sqlx::query_as(ORDERS).bind(tenant).bind(OrderKind::Erasure as i32).bind(&target);
         let orders: Vec<(Uuid, DateTime<Utc>, Option<DateTime<Utc>>)> = orders.fetch_all(&mut *database).await?;
-        let (approve_time, mut end_time) =
-            (orders.first().context("the erasure was never approved")?.1, DateTime::UNIX_EPOCH);
+        let approve_time = orders.first().context("the erasure was never approved")?.1;
+        let mut end_time = DateTime::UNIX_EPOCH;
         for (id, _, ended) in &orders {
             let unfinished = || format!("the erasure goes on as {id}; `custody erasure wait {id}` follows it");
             end_time = end_time.max(ended.with_context(unfinished)?);

@@ -8,8 +8,8 @@ fn lines(text: &str) -> Vec<usize> {
 
 #[test]
 fn every_wrapping_gives_the_same_entries() {
-    let (first, second) =
-        (json!({"role": "user", "name": "owner", "content": "hi"}), json!({"role": "assistant", "content": "hello"}));
+    let first = json!({"role": "user", "name": "owner", "content": "hi"});
+    let second = json!({"role": "assistant", "content": "hello"});
     let files = [
         format!("{first}\n{second}"),
         format!("\u{feff}{first}\r\n\r\n  \r\n{second}\r\n"),

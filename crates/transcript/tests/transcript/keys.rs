@@ -19,7 +19,8 @@ fn appending_keeps_earlier_keys_and_identical_messages_differ() {
 
 #[test]
 fn an_edit_changes_every_key_from_there_on() {
-    let (before, after) = (keys(&said(&["a", "b", "c"])), keys(&said(&["a", "B", "c"])));
+    let before = keys(&said(&["a", "b", "c"]));
+    let after = keys(&said(&["a", "B", "c"]));
     assert_eq!([0, 1, 2].map(|i| before[i] == after[i]), [true, false, false]);
 }
 

@@ -4,9 +4,11 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reply, Result,
-    caller::{Authority, Workload},
-    ids,
-    paging::Pager,
+    call::{
+        caller::{Authority, Workload},
+        paging::Pager,
+    },
+    input::ids,
 };
 use tonic::{Request, Response};
 
@@ -24,7 +26,8 @@ use crate::{
 #[tonic::async_trait]
 impl TrailIntakeService for Audit {
     async fn record_events(&self, request: Request<fleet::RecordEventsRequest>) -> Reply<fleet::RecordEventsResponse> {
-        let (sender, events) = (Workload::of(&request)?, request.into_inner().events);
+        let sender = Workload::of(&request)?;
+        let events = request.into_inner().events;
         if events.iter().any(|event| event.service() != sender.role) {
             return Err(Error::invalid("events.service", "must be the service that delivers the event").into());
         }
@@ -36,8 +39,10 @@ impl TrailIntakeService for Audit {
 #[tonic::async_trait]
 impl TrailService for Audit {
     async fn list_events(&self, request: Request<pb::ListEventsRequest>) -> Reply<pb::ListEventsResponse> {
-        let (authority, request) = (Authority::of(&request)?, request.into_inner());
-        let (filter, mut reader) = (Filter::of(&request)?, Reader::admit(self, authority).await?);
+        let authority = Authority::of(&request)?;
+        let request = request.into_inner();
+        let filter = Filter::of(&request)?;
+        let mut reader = Reader::admit(self, authority).await?;
         let query = format!("events {} {} {filter:?}", reader.tx.tenant(), reader.id());
         let pager = Pager::new(&self.limits, &request, &query)?;
         let (events, next_page_token) = list(&mut reader.tx, &filter, &pager).await?;
@@ -64,8 +69,10 @@ impl TrailService for Audit {
         &self,
         request: Request<pb::GetInclusionProofRequest>,
     ) -> Reply<pb::GetInclusionProofResponse> {
-        let (authority, request) = (Authority::of(&request)?, request.into_inner());
-        let (id, mut reader) = (ids::parse("event_id", &request.event_id)?, Reader::admit(self, authority).await?);
+        let authority = Authority::of(&request)?;
+        let request = request.into_inner();
+        let id = ids::parse("event_id", &request.event_id)?;
+        let mut reader = Reader::admit(self, authority).await?;
         let proof = read::inclusion(&mut reader.tx, id, request.tree_size).await?;
         reader.has_read(1).await?;
         Ok(Response::new(proof))
@@ -75,7 +82,8 @@ impl TrailService for Audit {
         &self,
         request: Request<pb::GetConsistencyProofRequest>,
     ) -> Reply<pb::GetConsistencyProofResponse> {
-        let (mut reader, request) = (Reader::admit(self, Authority::of(&request)?).await?, request.into_inner());
+        let mut reader = Reader::admit(self, Authority::of(&request)?).await?;
+        let request = request.into_inner();
         let hashes = read::consistency(&mut reader.tx, request.old_size, request.new_size).await?;
         Ok(Response::new(pb::GetConsistencyProofResponse { hashes }))
     }

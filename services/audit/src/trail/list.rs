@@ -4,10 +4,9 @@ use chrono::{DateTime, Utc};
 use custody_proto::audit::v1 as pb;
 use custody_runtime::{
     Result,
-    ids::parse_optional,
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::Tx,
+    call::paging::{Cursor, Page, Pager},
+    input::ids::parse_optional,
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

@@ -9,7 +9,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 use custody_proto::{Timestamp, audit::v1 as pb, date_time, timestamp};
 use custody_runtime::{
     Error, Result,
-    ids::{parse, parse_optional, text_or_empty},
+    input::ids::{parse, parse_optional, text_or_empty},
 };
 use uuid::Uuid;
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::{Authority, Principal, Workload},
-    ids::MemberId,
+    call::caller::{Authority, Principal, Workload},
+    input::ids::MemberId,
+    record::audit::{Action, Actor, Event, Resource},
     store::Tx,
 };
 use uuid::Uuid;

@@ -5,12 +5,11 @@ use std::{collections::HashSet, time::Duration};
 use custody_proto::audit::v1 as pb;
 use custody_runtime::{
     Result,
-    audit::{self, EVENTS, Event},
     background::Job,
-    deadline,
-    ids::TenantId,
-    sql,
-    store::{Db, Tx, column, outbox::Claimed},
+    call::deadline,
+    input::ids::TenantId,
+    record::audit::{self, EVENTS, Event},
+    store::{Db, Tx, column, outbox::Claimed, sql},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
@@ -53,7 +52,8 @@ async fn sum(counts: Vec<impl Future<Output = Result<usize>>>) -> Result<usize> 
 }
 
 async fn stage(db: &Db, tenants: &[&[Row]]) -> Result<(Tx, usize)> {
-    let (mut tx, mut new) = (db.begin_by_index(TenantId(tenants[0][0].tenant_id)).await?, 0);
+    let mut tx = db.begin_by_index(TenantId(tenants[0][0].tenant_id)).await?;
+    let mut new = 0;
     for rows in tenants {
         if tx.tenant().0 != rows[0].tenant_id {
             tx.enter(TenantId(rows[0].tenant_id)).await?;

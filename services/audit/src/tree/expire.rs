@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    lifecycle::{Steward, Subject, Work},
-    sql,
+    lifecycle::{ParcelKind, Steward, Work},
+    record::audit::{Action, Actor, Event, Resource},
+    store::sql,
 };
 use custody_trail::Checkpoint;
 
@@ -23,12 +23,12 @@ impl Steward for Expiry {
     async fn remove(&self, work: &Work) -> Result<bool> {
         // A tenant that has moved here starts a new epoch, since its former fleet may sign more checkpoints under the
         // old origin.
-        if work.subject == Subject::Arrived {
+        if work.kind == ParcelKind::Arrived {
             let mut tx = work.begin().await?;
             let last = Checkpoint::parse(&Tree::lock(&mut tx).await?.checkpoint);
             return publish::begin_epoch(tx, last).await.map(|()| false);
         }
-        if work.subject != Subject::Events {
+        if work.kind != ParcelKind::Events {
             return Ok(false);
         }
         let [(Some(last),)] = work.own::<(Option<i64>,)>("events", "max(position)", 1).await?[..] else {

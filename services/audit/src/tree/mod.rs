@@ -4,7 +4,10 @@ pub mod expire;
 pub mod publish;
 pub mod read;
 
-use custody_runtime::{Error, Result, epoch, sql, store::Tx};
+use custody_runtime::{
+    Error, Result,
+    store::{Tx, epoch, sql},
+};
 use custody_trail::{Frontier, Hash, Proof, hashes, stored_hash_count};
 
 #[derive(Default)]

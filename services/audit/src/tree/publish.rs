@@ -8,14 +8,13 @@ use std::time::Duration;
 use custody_objects::{Objects, Path};
 use custody_runtime::{
     Error, Reloading, Result,
-    audit::{Action, Actor, Event, Resource},
     background::{Job, rest},
-    epoch,
-    ids::{self, TenantId},
-    sql,
+    input::ids::{self, TenantId},
+    record::audit::{Action, Actor, Event, Resource},
     store::{
-        Db, Tx,
+        Db, Tx, epoch,
         outbox::{Next, Queue},
+        sql,
     },
 };
 use custody_trail::{Checkpoint, Frontier, Proof, Signers};
@@ -54,9 +53,9 @@ impl Job for Publisher {
 impl Publisher {
     /// Signs and stores a checkpoint of the tenant's tree. Returns `Next::Done` only if it covers the whole tree.
     async fn publish(&self, tenant: TenantId) -> Result<Next> {
-        let (mut tx, key) =
-            (self.db.begin(tenant).await?, Path::from_iter([PREFIX, &tenant.to_string(), "checkpoint"]));
-        tx.take_turn(ids::hashed(&[b"checkpoint", tenant.0.as_bytes()])).await?;
+        let mut tx = self.db.begin(tenant).await?;
+        let key = Path::from_iter([PREFIX, &tenant.to_string(), "checkpoint"]);
+        tx.lock(ids::hashed(&[b"checkpoint", tenant.0.as_bytes()])).await?;
         let last = self.objects.get(&key).await?.and_then(|bytes| Checkpoint::parse(str::from_utf8(&bytes).ok()?));
         let tree = Tree::read(&mut tx).await?;
         if tree.epoch < epoch::number() || !continues(&mut tx, &tree, last.as_ref()).await? {
@@ -64,7 +63,9 @@ impl Publisher {
                 .await
                 .map(|()| Next::After(self.interval));
         }
-        let (epoch, size, root) = (tree.epoch as u64, tree.size as u64, tree.frontier()?.root());
+        let epoch = tree.epoch as u64;
+        let size = tree.size as u64;
+        let root = tree.frontier()?.root();
         let note = self.signers.current().sign(&Checkpoint { tenant_id: tenant.to_string(), epoch, size, root });
         let note = note.map_err(|_| Error::internal("a checkpoint could not be signed"))?;
         self.objects.put(&key, note.clone().into()).await?;

@@ -3,9 +3,8 @@
 use custody_proto::audit::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
-    paging::{Cursor, Pager},
-    sql,
-    store::Tx,
+    call::paging::{Cursor, Pager},
+    store::{Tx, sql},
 };
 use custody_trail::{Hash, Proof};
 use uuid::Uuid;

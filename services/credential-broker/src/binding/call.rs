@@ -4,10 +4,12 @@ use custody_openapi::{Rendered, headers};
 use custody_proto::{credential_broker::v1 as pb, fleet::v1 as fleet, journal::v1 as journal};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Resource,
-    caller::Principal,
-    ids::{self, MemberId, TenantId},
-    stream::{self, Responses},
+    call::{
+        caller::Principal,
+        stream::{self, Responses},
+    },
+    input::ids::{self, MemberId, TenantId},
+    record::audit::Resource,
 };
 use http::Method;
 use url::Url;
@@ -33,7 +35,8 @@ pub async fn call(
     principal: Option<Principal>,
     request: pb::CallBindingRequest,
 ) -> Result<Responses<pb::CallBindingResponse>> {
-    let (id, (method, parts)) = (ids::parse("binding_id", &request.binding_id)?, parse(&request)?);
+    let id = ids::parse("binding_id", &request.binding_id)?;
+    let (method, parts) = parse(&request)?;
     let room = ids::parse_optional("conversation_id", &request.conversation_id)?;
     let ask = async || match &principal {
         Some(principal) => broker.journal.to_call(principal, to_use(id, room), false).await.map(Some),
@@ -67,7 +70,8 @@ pub async fn call(
             .await?
             .ok_or_else(secret::lost);
     }
-    let (slot, mut hand) = (broker.calls.take(tenant, member)?, None);
+    let slot = broker.calls.take(tenant, member)?;
+    let mut hand = None;
     if let Some(stored) = stored {
         let hand = hand.insert(InHand::get(broker, stored).await?);
         if hand.is_stale()? {

@@ -1,9 +1,11 @@
 use custody_proto::credential_broker::v1::{self as pb, binding_service_server::BindingService};
 use custody_runtime::{
     Reply, Role,
-    caller::{Principal, Workload},
-    paging::{Cursor, Pager},
-    stream::Responses,
+    call::{
+        caller::{Principal, Workload},
+        paging::{Cursor, Pager},
+        stream::Responses,
+    },
 };
 use tonic::{Request, Response};
 
@@ -20,7 +22,8 @@ impl BindingService for Broker {
     }
 
     async fn list_bindings(&self, request: Request<pb::ListBindingsRequest>) -> Reply<pb::ListBindingsResponse> {
-        let (workload, asked) = (Workload::of(&request)?, request.get_ref());
+        let workload = Workload::of(&request)?;
+        let asked = request.get_ref();
         let tenant = match workload.role {
             Role::Operator => self.tenant_id(&workload.tenant("tenant", &asked.tenant)?).await?,
             _ => self.journal.to_read_own(&Principal::member(&request)?).await?.tenant,

@@ -6,7 +6,11 @@ mod put;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{credential_broker::v1 as pb, timestamp};
-use custody_runtime::{Error, Reason, Result, ids::TenantId, sql, store::Tx};
+use custody_runtime::{
+    Error, Reason, Result,
+    input::ids::TenantId,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 use crate::{replica::Replica, secret::Stored};

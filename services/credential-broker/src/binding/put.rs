@@ -3,17 +3,21 @@
 use custody_proto::credential_broker::v1::{self as pb, KeyPlace, secret::Kind};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Workload,
-    ids::{self, TenantId},
-    ledger::{self, Act},
+    call::caller::Workload,
+    input::{
+        ids::{self, TenantId},
+        limits::over_quota,
+        names::TenantName,
+    },
     lifecycle,
-    limits::over_quota,
-    names::TenantName,
-    sql,
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{self, Act},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -35,14 +39,15 @@ fn binding_id(tenant: TenantId, field: &str, name: &str) -> Result<Uuid> {
 
 async fn begin(broker: &Broker, tenant: TenantId) -> Result<Tx> {
     let mut tx = broker.db.begin(tenant).await?;
-    tx.take_turn(ids::hashed(&[b"bindings", tenant.0.as_bytes()])).await.map(|()| tx)
+    tx.lock(ids::hashed(&[b"bindings", tenant.0.as_bytes()])).await.map(|()| tx)
 }
 
 pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindingRequest) -> Result<Binding> {
     let tenant = broker.tenant_id(&operator.tenant("tenant", &request.tenant)?).await?;
-    let (given, secret) = (request.binding.clone().unwrap_or_default(), request.secret.take());
-    let (id, destination) =
-        (binding_id(tenant, "binding.name", &given.name)?, address::origin("binding.destination", &given.destination)?);
+    let given = request.binding.clone().unwrap_or_default();
+    let secret = request.secret.take();
+    let id = binding_id(tenant, "binding.name", &given.name)?;
+    let destination = address::origin("binding.destination", &given.destination)?;
     if given.paths.len() > PATHS || !given.paths.iter().all(|path| path.len() <= PATH_BYTES && is_plain_path(path)) {
         return Err(Error::invalid(
             "binding.paths",

@@ -6,11 +6,13 @@ use custody_openapi::Effect;
 use custody_proto::credential_broker::v1::{self as pb, CallStatus};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Resource},
-    journal::{Allowed, OutsideCall, Permit, Write},
-    load::Slot,
-    sql,
-    stream::{self, Responses},
+    call::{
+        load::Slot,
+        stream::{self, Responses},
+    },
+    peers::journal::{Allowed, OutsideCall, Permit, Write},
+    record::audit::{Action, Resource},
+    store::sql,
 };
 use http::header::RETRY_AFTER;
 use tokio::sync::mpsc::Sender;

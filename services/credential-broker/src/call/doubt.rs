@@ -8,10 +8,9 @@ use std::time::Duration;
 use custody_runtime::{
     Error, Reason, Result,
     background::{Job, Setbacks, rest},
-    ids::{MemberId, TenantId},
-    journal::Allowed,
-    sql,
-    store::{Db, Tx},
+    input::ids::{MemberId, TenantId},
+    peers::journal::Allowed,
+    store::{Db, Tx, sql},
 };
 use futures::future::join_all;
 use uuid::Uuid;
@@ -124,7 +123,8 @@ impl Job for Sweep {
 
     async fn round(&mut self) -> Result<()> {
         let tenants = sql::query_scalar!(r#"SELECT credential_broker.tenants_with_old_reservations() AS "tenant!""#);
-        let (db, paused) = (&self.broker.db, self.setbacks.paused());
+        let db = &self.broker.db;
+        let paused = self.setbacks.paused();
         let mut tenants = tenants.fetch_all(db.without_tenant()).await?;
         tenants.retain(|tenant| !paused.contains(tenant));
         for tenant in &tenants {

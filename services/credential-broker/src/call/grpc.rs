@@ -1,5 +1,9 @@
 use custody_proto::credential_broker::v1::{self as pb, CallStatus, call_service_server::CallService};
-use custody_runtime::{Error, Reply, caller::Principal, ids, stream::Responses};
+use custody_runtime::{
+    Error, Reply,
+    call::{caller::Principal, stream::Responses},
+    input::ids,
+};
 use tonic::{Request, Response};
 
 use super::{Caller, Receipt, invoke, receipt, reserve::reserve};
@@ -29,7 +33,8 @@ impl CallService for Broker {
     }
 
     async fn settle_receipt(&self, request: Request<pb::SettleReceiptRequest>) -> Reply<pb::SettleReceiptResponse> {
-        let (id, status) = (ids::parse("receipt_id", &request.get_ref().receipt_id)?, request.get_ref().status());
+        let id = ids::parse("receipt_id", &request.get_ref().receipt_id)?;
+        let status = request.get_ref().status();
         if !matches!(status, CallStatus::SettledDone | CallStatus::SettledNotDone) {
             return Err(Error::invalid("status", "must be one of the two that are settled").into());
         }

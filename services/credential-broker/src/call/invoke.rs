@@ -7,13 +7,11 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Resource,
     background::compute,
-    ids::{MemberId, TenantId},
-    sql,
-    store::Tx,
-    stream::Responses,
-    token::Token,
+    call::{stream::Responses, token::Token},
+    input::ids::{MemberId, TenantId},
+    record::audit::Resource,
+    store::{Tx, sql},
 };
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
@@ -155,7 +153,8 @@ struct Invocation<'a> {
 
 impl Invocation<'_> {
     async fn start(self, records: Records, mut request: pb::InvokeCallRequest) -> Result<Stream> {
-        let (broker, call) = (self.broker, &self.call);
+        let broker = self.broker;
+        let call = &self.call;
         let not_entered =
             || secret::needed("no secret waits for this call, since it was used, has expired or was never submitted");
         let mut entered = None;
@@ -186,7 +185,8 @@ impl Invocation<'_> {
         }
 
         let slot = broker.calls.take(call.tenant, call.member)?;
-        let (operation, arguments) = (offered.clone(), std::mem::take(&mut request.arguments));
+        let operation = offered.clone();
+        let arguments = std::mem::take(&mut request.arguments);
         let parsing = if arguments.len() > SMALL_BYTES { Some(LARGE_ARGUMENTS.acquire().await) } else { None };
         let prepared = compute(move || {
             let _parsing = parsing;

@@ -14,9 +14,11 @@ mod reserve;
 
 use custody_runtime::{
     Result,
-    caller::{Principal, Workload},
-    ids,
-    token::Token,
+    call::{
+        caller::{Principal, Workload},
+        token::Token,
+    },
+    input::ids,
 };
 use tonic::Request;
 use uuid::Uuid;

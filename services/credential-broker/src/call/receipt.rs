@@ -8,13 +8,14 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Resource},
-    ids::{self, text_or_empty},
-    journal::{Allowed, OwnRecords, Permit, Write},
-    ledger::{Act, Detail, Kind},
-    paging::{Cursor, Pager},
-    sql,
-    store::Tx,
+    call::paging::{Cursor, Pager},
+    input::ids::{self, text_or_empty},
+    peers::journal::{Allowed, OwnRecords, Permit, Write},
+    record::{
+        audit::{Action, Resource},
+        ledger::{Act, Detail, Kind},
+    },
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

@@ -7,12 +7,11 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result,
-    audit::Resource,
-    ids,
-    journal::Allowed,
-    sql,
-    store::{Tx, requests},
-    token::Token,
+    call::token::Token,
+    input::ids,
+    peers::journal::Allowed,
+    record::audit::Resource,
+    store::{Tx, requests, sql},
 };
 use uuid::Uuid;
 
@@ -48,7 +47,8 @@ pub async fn reserve(
         use_once: request.credential == Some(Credential::UseOnce(true)),
         room: ids::parse_optional("conversation_id", &request.conversation_id)?,
     };
-    let (tenant, resource) = (broker.tenant_id(caller.principal.tenant()).await?, Resource::Operation(asked.operation));
+    let tenant = broker.tenant_id(caller.principal.tenant()).await?;
+    let resource = Resource::Operation(asked.operation);
     let approved = Approved::find(&mut broker.db.begin(tenant).await?, asked.operation).await?;
     let offered = match async { approved.ok_or_else(source::no_operation)?.operation(broker).await }.await {
         Ok(offered) => offered,
@@ -64,7 +64,8 @@ pub async fn reserve(
         [] => Uuid::new_v4(),
         name => ids::hashed(&[permit.member.0.as_bytes(), permit.run.unwrap_or_default().as_bytes(), name]),
     };
-    let (mut tx, is_write) = (permit.begin().await?, offered.effect() == Effect::Write);
+    let mut tx = permit.begin().await?;
+    let is_write = offered.effect() == Effect::Write;
     let mut doubts = if is_write { Some(Doubts::about(&mut tx, &permit, offered.id).await?) } else { None };
     if doubts.as_ref().is_some_and(|doubts| doubts.any_sending) {
         drop(tx);

@@ -2,7 +2,7 @@ use custody_proto::{
     credential_broker::v1::{self as pb, credential_service_server::CredentialService},
     timestamp,
 };
-use custody_runtime::{Reply, caller::Principal, ids};
+use custody_runtime::{Reply, call::caller::Principal, input::ids};
 use tonic::{Request, Response};
 
 use super::{once, remember};

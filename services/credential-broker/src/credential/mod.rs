@@ -6,7 +6,11 @@ mod remember;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{credential_broker::v1 as pb, timestamp};
-use custody_runtime::{Error, Reason, Result, ids::MemberId, sql, store::Tx};
+use custody_runtime::{
+    Error, Reason, Result,
+    input::ids::MemberId,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 use crate::{secret::Stored, source::Offered};

@@ -11,11 +11,13 @@ use chrono::{DateTime, Utc};
 use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    ids::{self, MemberId},
-    limits::over_quota,
-    sql,
+    call::caller::Principal,
+    input::{
+        ids::{self, MemberId},
+        limits::over_quota,
+    },
+    record::audit::{Action, Resource},
+    store::sql,
 };
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
@@ -98,7 +100,8 @@ pub async fn submit(
     principal: &Principal,
     request: pb::SubmitCredentialRequest,
 ) -> Result<DateTime<Utc>> {
-    let (secret, id) = (Secret::parse(request.secret)?, ids::parse("receipt_id", &request.receipt_id)?);
+    let secret = Secret::parse(request.secret)?;
+    let id = ids::parse("receipt_id", &request.receipt_id)?;
     let destination = address::origin("destination", &request.destination)?;
     let permit = broker.journal.to_write_own(principal).await?;
 

@@ -5,20 +5,26 @@ use std::collections::BTreeSet;
 use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    ids::{self, MemberId},
-    journal::{Allowed, OwnRecords, Permit, Write},
-    ledger::{Act, Kind},
-    limits::over_quota,
-    paging::{Cursor, Pager},
-    redaction::{Authored, Redacted},
-    sql,
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::{
+        ids::{self, MemberId},
+        limits::over_quota,
+        redaction::{Authored, Redacted},
+        text,
+    },
+    peers::journal::{Allowed, OwnRecords, Permit, Write},
+    record::{
+        audit::{Action, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx, column,
         requests::{Attempt, Done, Made},
+        sql,
     },
-    text,
 };
 use uuid::Uuid;
 
@@ -55,10 +61,10 @@ pub async fn remember(
 ) -> Result<Credential> {
     let secret = Secret::parse(request.secret)?;
     let mut given = request.credential.unwrap_or_default();
-    let rules = broker.redaction.current(broker.tenant_id(principal.tenant()).await?).await?;
+    let redactor = broker.redaction.current(broker.tenant_id(principal.tenant()).await?).await?;
     // A tenant can waive the redaction of secrets in its text, but the broker's database must never hold one.
     let described = Described {
-        name: text::line(&broker.limits, &rules.authored.without_waiver(), "credential.name", &given.name)?,
+        name: text::line(&broker.limits, &redactor.authored.without_waiver(), "credential.name", &given.name)?,
         destinations: set("credential.destinations", &given.destinations, DESTINATIONS, address::origin)?,
         operations: set("credential.operation_ids", &given.operation_ids, OPERATIONS, ids::parse)?,
         kind: secret.kind()?,
@@ -85,7 +91,7 @@ pub async fn remember(
 
 /// Adds a credential's row, unless its owner has `most` already.
 async fn insert(tx: &mut Tx, owner: MemberId, described: &Described, stored: &Stored, most: u64) -> Result<()> {
-    tx.take_turn(ids::hashed(&[b"credentials", owner.0.as_bytes()])).await?;
+    tx.lock(ids::hashed(&[b"credentials", owner.0.as_bytes()])).await?;
     let made = sql::query!(
             "INSERT INTO credential_broker.credentials (id, owner_id, name, rules_version, kind, destinations, operation_ids, secret_id)
              SELECT $2, $3, $4, $5, $6, $7, $8, $9
@@ -105,8 +111,10 @@ pub async fn replace(
     principal: &Principal,
     mut request: pb::ReplaceCredentialRequest,
 ) -> Result<Credential> {
-    let (secret, id) = (Secret::parse(request.secret.take())?, ids::parse("credential_id", &request.credential_id)?);
-    let (attempt, kind) = (Attempt::of(&request)?, secret.kind()?);
+    let secret = Secret::parse(request.secret.take())?;
+    let id = ids::parse("credential_id", &request.credential_id)?;
+    let attempt = Attempt::of(&request)?;
+    let kind = secret.kind()?;
 
     let permit = broker.journal.to_write_own(principal).await?;
     Credential::get(&mut *permit.read().await?, permit.member, id).await?;

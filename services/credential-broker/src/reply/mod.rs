@@ -63,7 +63,10 @@ impl Answer {
         {
             // The server rejected the token, so it is renewed. The caller's next try then has a new token, or learns
             // why there is none.
-            drop(custody_runtime::deadline::until(custody_runtime::deadline::current(), hand.renew(broker)).await);
+            drop(
+                custody_runtime::call::deadline::until(custody_runtime::call::deadline::current(), hand.renew(broker))
+                    .await,
+            );
         }
         // The needles are made afresh for each chunk, so that only locked memory holds the secret while a slow reply is
         // awaited.
@@ -83,8 +86,9 @@ impl Answer {
             return Err(too_large(most));
         }
         let mut body = decoded(response).await?;
-        let (mut scrubber, mut chunk, mut total) =
-            (Scrubber::default(), Zeroizing::new(Vec::with_capacity(CHUNK_BYTES)), 0);
+        let mut scrubber = Scrubber::default();
+        let mut chunk = Zeroizing::new(Vec::with_capacity(CHUNK_BYTES));
+        let mut total = 0;
         loop {
             chunk.clear();
             let length =

@@ -35,7 +35,8 @@ impl Needles {
                 let shifted = Zeroizing::new([&[0; 2][..offset], value].concat());
                 let encoded = Zeroizing::new(BASE64_STANDARD_NO_PAD.encode(&shifted));
                 // The first and last base64 letters also depend on the bytes next to the secret, if there are any.
-                let (start, end) = ((offset * 4).div_ceil(3), shifted.len() * 4 / 3);
+                let start = (offset * 4).div_ceil(3);
+                let end = shifted.len() * 4 / 3;
                 needles.extend([&encoded[start..end], &encoded[start..]].map(|form| View::of(form.as_bytes()).bytes));
             }
         }
@@ -66,7 +67,8 @@ impl Scrubber {
             return chunk.to_vec();
         }
         let text = Zeroizing::new([&self.held, chunk].concat());
-        let (mut found, mut cut) = (Vec::<Range<usize>>::new(), text.len());
+        let mut found = Vec::<Range<usize>>::new();
+        let mut cut = text.len();
         let views = views(&text, is_last);
         if !is_last {
             let reach = needles.0.iter().map(|needle| needle.len()).max().unwrap_or_default().next_multiple_of(64);
@@ -92,7 +94,8 @@ impl Scrubber {
         }
 
         found.sort_unstable_by_key(|range| range.start);
-        let (mut clean, mut done) = (Vec::with_capacity(cut), self.covered);
+        let mut clean = Vec::with_capacity(cut);
+        let mut done = self.covered;
         for range in found.into_iter().filter(|range| range.start < cut) {
             if range.start >= done {
                 clean.extend([&text[done..range.start], MARKER].concat());
@@ -196,7 +199,8 @@ mod tests {
 
     #[test]
     fn an_event_is_passed_on_at_once_and_other_text_comes_through_exactly() {
-        let (needles, mut scrubber) = (needles(SECRETS[0]), Scrubber::default());
+        let needles = needles(SECRETS[0]);
+        let mut scrubber = Scrubber::default();
         for event in ["data: {\"a\":\"\\n%\"}\n\n", "data: tok\n\n", "data: tok\r\n\r\n", "{\"done\":true}\n"] {
             assert_eq!(scrubber.push(&needles, event.as_bytes(), false), event.as_bytes());
         }
@@ -221,7 +225,8 @@ mod tests {
         for (start, piece) in
             [("", "aaaaaaa"), ("a", "\0\0\0\0\0\0\0"), ("a", "\\n\\n\\n\\n"), ("a", "\n"), ("", "%25")]
         {
-            let (needles, mut scrubber) = (needles("aaaaaaaa"), Scrubber::default());
+            let needles = needles("aaaaaaaa");
+            let mut scrubber = Scrubber::default();
             scrubber.push(&needles, start.as_bytes(), false);
             (0..2000).for_each(|_| drop(scrubber.push(&needles, piece.as_bytes(), false)));
             assert!(scrubber.held.len() < 1500, "{piece:?}: {}", scrubber.held.len());

@@ -52,9 +52,11 @@ impl View {
     pub fn unescaped(&self, is_whole: bool) -> Option<Self> {
         let may_escape = |byte: &u8| matches!(byte, b'%' | b'\\' | b'&' | b'\n' | b'\r' | 0);
         self.bytes.iter().find(|byte| may_escape(byte))?;
-        let (mut bytes, mut starts) =
-            (Zeroizing::new(Vec::with_capacity(self.bytes.len())), Vec::with_capacity(self.starts.len()));
-        let (mut ends, mut at, mut after_filler) = (Vec::with_capacity(self.ends.len()), 0, 0);
+        let mut bytes = Zeroizing::new(Vec::with_capacity(self.bytes.len()));
+        let mut starts = Vec::with_capacity(self.starts.len());
+        let mut ends = Vec::with_capacity(self.ends.len());
+        let mut at = 0;
+        let mut after_filler = 0;
         while let Some(first) = self.bytes.get(at) {
             let mut letter = [*first, 0, 0, 0];
             let (meant, spelled) = match if may_escape(first) { escape(&self.bytes[at..]) } else { Escape::None } {

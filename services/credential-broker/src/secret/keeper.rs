@@ -10,8 +10,9 @@ use std::{
 };
 
 use custody_runtime::{
-    Error, Reason, Result, deadline,
-    ids::TenantId,
+    Error, Reason, Result,
+    call::deadline,
+    input::ids::TenantId,
     store::{Db, Tx},
 };
 use tokio::time::Instant;
@@ -77,7 +78,8 @@ impl Keeper {
             if stored.replica.is_some() {
                 self.hold(&stored, secret, 0);
             } else {
-                let (vault, mut tx) = (self.vault()?, self.db.begin(stored.tenant).await?);
+                let vault = self.vault()?;
+                let mut tx = self.db.begin(stored.tenant).await?;
                 removal::queue(&mut tx, &stored, GRACE).await?;
                 tx.commit().await?;
                 vault.create(&stored, &secret).await?;
@@ -125,7 +127,8 @@ impl Keeper {
         if stored.replica.is_some() {
             return Ok((self.in_memory(stored).ok_or_else(lost)?, 0));
         }
-        let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let started = Instant::now();
+        let mut pause = Duration::from_millis(50);
         let (secret, version) = loop {
             match self.vault()?.read(stored).await? {
                 Some(found) => break found,

@@ -54,7 +54,8 @@ mod tests {
     #[test]
     fn its_pages_are_locked_and_left_out_of_dumps() {
         let locked = Locked::copy(b"held").unwrap();
-        let (maps, address) = (std::fs::read_to_string("/proc/self/smaps").unwrap(), locked.as_ptr() as u64);
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let address = locked.as_ptr() as u64;
         let holds_it = |line: &str| {
             let bounds = line.split([' ', '-']).map_while(|bound| u64::from_str_radix(bound, 16).ok());
             matches!(Vec::from_iter(bounds)[..], [start, end] if (start..end).contains(&address))

@@ -94,14 +94,16 @@ impl Bundle {
         // A key may come with a prefix such as `Bot `, and be echoed without it.
         let mut values = vec![vec![token], vec![token.split_once(' ').unwrap_or_default().1]];
         // The token is also sent escaped for a URL or for JSON, and a reply may echo those forms in base64.
-        let (in_url, mut in_header) = (Zeroizing::new(encode_component(token)), Zeroizing::new(String::new()));
+        let in_url = Zeroizing::new(encode_component(token));
+        let mut in_header = Zeroizing::new(String::new());
         let in_json = Zeroizing::new(serde_json::to_string(token).unwrap_or_default());
         values.extend(
             [&in_url, &in_json[1..in_json.len() - 1]].into_iter().filter(|form| *form != token).map(|form| vec![form]),
         );
         match &self.secret.kind {
             Some(Kind::Basic(basic)) => {
-                let (username, password) = (text(&basic.username), text(&basic.password));
+                let username = text(&basic.username);
+                let password = text(&basic.password);
                 BASE64_STANDARD_NO_PAD
                     .encode_string(Zeroizing::new([username, ":", password].concat()), &mut in_header);
                 values.extend([vec![username, ":", password], vec![password], vec![&in_header]]);

@@ -62,8 +62,8 @@ pub async fn exchange(broker: &Broker, secret: &Secret) -> Result<Secret> {
             .map(|token| pb::SecretText::from(token.as_str()))
     };
     let is_bound = answer.token_type.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("dpop"));
-    let (access, rotated) =
-        (usable(answer.access_token), usable(answer.refresh_token).filter(|_| !text(&client.refresh_token).is_empty()));
+    let access = usable(answer.access_token);
+    let rotated = usable(answer.refresh_token).filter(|_| !text(&client.refresh_token).is_empty());
     if access.is_none() && rotated.is_none() {
         let refused = matches!(status.as_u16(), 400 | 401 | 403) || status.is_success() && !answer.error.is_null();
         let word = REFUSALS.into_iter().find(|word| answer.error == *word).unwrap_or(status.as_str());
@@ -95,7 +95,8 @@ async fn ask(broker: &Broker, secret: &Secret) -> Result<(StatusCode, Answer)> {
         if let Some(prover) = &prover {
             prover.learn(&broker.nonces, &response).await;
         }
-        let (status, body) = (response.status(), egress::whole(response, ANSWER_BYTES).await.map_err(at_the_issuer)?);
+        let status = response.status();
+        let body = egress::whole(response, ANSWER_BYTES).await.map_err(at_the_issuer)?;
         let answer: Answer = serde_json::from_slice(&Zeroizing::new(body.unwrap_or_default())).unwrap_or_default();
         if answer.error != "use_dpop_nonce" || !std::mem::take(&mut may_repeat) {
             return Ok((status, answer));
@@ -107,8 +108,9 @@ fn request(secret: &Secret) -> Result<(Request, Option<Prover>)> {
     let bundle = secret.open()?;
     let client = bundle.oauth().ok_or_else(|| Error::internal("a secret changed its kind"))?;
     let url = Url::parse(&client.token_url).map_err(|_| super::damaged())?;
-    let (client_secret, refresh_token, scope) =
-        (text(&client.client_secret), text(&client.refresh_token), client.scopes.join(" "));
+    let client_secret = text(&client.client_secret);
+    let refresh_token = text(&client.refresh_token);
+    let scope = client.scopes.join(" ");
     let encoded = |value| Zeroizing::new(encode_component(value));
 
     let mut request = Request::new(Method::POST, url.clone());

@@ -5,10 +5,11 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     background::{Job, rest},
-    ids, sql,
+    input::ids,
     store::{
         Tx,
         outbox::{Next, Queue},
+        sql,
     },
 };
 use prost::Message;
@@ -64,8 +65,8 @@ impl Job for Removal {
         }
         let Some(claimed) = REMOVALS.next(&keeper.db).await? else { return Ok(()) };
         let remove = async {
-            let (row, id) =
-                (ids::parse("row_id", &claimed.item.row_id)?, ids::parse("secret_id", &claimed.item.secret_id)?);
+            let row = ids::parse("row_id", &claimed.item.row_id)?;
+            let id = ids::parse("secret_id", &claimed.item.secret_id)?;
             remove_unless_named(keeper, &Stored { tenant: claimed.tenant, row, id, replica: None }).await?;
             Ok(Next::Done)
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use custody_proto::date_time;
-use custody_runtime::{Error, Reason, Result, background::Task, sql};
+use custody_runtime::{Error, Reason, Result, background::Task, store::sql};
 
 use super::{Secret, Stored, needed, oauth, text};
 use crate::Broker;
@@ -79,7 +79,8 @@ async fn try_renewal(broker: Broker, stored: Stored, old: Secret) -> Result<Opti
         if !broker.secrets.update(&stored, &latest, version).await? {
             return Ok(None);
         }
-        let (renewed, version) = (oauth::exchange(&broker, &latest).await?, version + 1);
+        let renewed = oauth::exchange(&broker, &latest).await?;
+        let version = version + 1;
         crate::counters::TOKEN_RENEWALS.add(1);
         for _ in 1..STORE_TRIES {
             if let Ok(written) = broker.secrets.update(&stored, &renewed, version).await {

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use custody_runtime::{
     Context, Error, Reason, Reloading, Result,
     background::{compute, waiting},
-    ids::TenantId,
+    input::ids::TenantId,
 };
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -85,7 +85,8 @@ impl Vault {
             url::Url::parse(&settings.url).is_ok_and(|url| url.scheme() == "https"),
             "service.vault.url must be an https:// URL"
         );
-        let (ca, own) = (settings.ca.clone(), (settings.login == Login::Cert).then(|| context.tls.clone()));
+        let ca = settings.ca.clone();
+        let own = (settings.login == Login::Cert).then(|| context.tls.clone());
         let client = context.reloading("service.vault", move |files| {
             let mut tls = egress::tls_config(files, "service.vault.ca", ca.as_deref())?;
             if let Some(own) = &own {
@@ -242,7 +243,8 @@ impl Vault {
                 return Err(unavailable("it cannot be reached"));
             }
         };
-        let (status, body) = (response.status(), egress::whole(response, ANSWER_BYTES).await.ok().flatten());
+        let status = response.status();
+        let body = egress::whole(response, ANSWER_BYTES).await.ok().flatten();
         Ok((status, Zeroizing::new(body.ok_or_else(|| unavailable("its answer broke off"))?)))
     }
 

@@ -5,17 +5,20 @@ use std::collections::{BTreeMap, HashMap};
 use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    ids,
-    journal::{Allowed, Permit, Sources, Write},
-    ledger::{Act, Kind},
-    limits::over_quota,
-    paging::{Cursor, Pager},
-    sql,
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::{ids, limits::over_quota},
+    peers::journal::{Allowed, Permit, Sources, Write},
+    record::{
+        audit::{Action, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -81,7 +84,8 @@ pub async fn list(
     let id = ids::parse("source_id", &request.source_id)?;
     let pager = Pager::new(&broker.limits, &request, &format!("operations {} {id}", permit.member))?;
     let mut tx = permit.read().await?;
-    let (source, approved) = (Source::get(&mut tx, id).await?, digests(&mut tx, id).await?);
+    let source = Source::get(&mut tx, id).await?;
+    let approved = digests(&mut tx, id).await?;
     drop(tx);
     let catalog = source.catalog(broker).await?;
     let mut names = Vec::from_iter(
@@ -99,7 +103,8 @@ pub async fn list(
 }
 
 pub async fn approve(broker: &Broker, principal: &Principal, request: pb::ApproveOperationsRequest) -> Result<()> {
-    let (id, attempt) = (ids::parse("source_id", &request.source_id)?, Attempt::of(&request)?);
+    let id = ids::parse("source_id", &request.source_id)?;
+    let attempt = Attempt::of(&request)?;
     let parse =
         |one: &pb::Approval| Ok((ids::parse("approvals.operation_id", &one.operation_id)?, one.schema_digest.clone()));
     let approvals = request.approvals.iter().map(parse).collect::<Result<BTreeMap<_, _>>>()?;
@@ -151,7 +156,8 @@ pub async fn approve(broker: &Broker, principal: &Principal, request: pb::Approv
 
 /// Withdraws approvals, and returns how many of the operations had one.
 pub async fn withdraw(permit: &Permit<Sources, Write>, request: pb::WithdrawOperationsRequest) -> Result<i32> {
-    let (id, attempt) = (ids::parse("source_id", &request.source_id)?, Attempt::of(&request)?);
+    let id = ids::parse("source_id", &request.source_id)?;
+    let attempt = Attempt::of(&request)?;
     let operations =
         request.operation_ids.iter().map(|id| ids::parse("operation_ids", id)).collect::<Result<Vec<_>>>()?;
     if operations.is_empty() {

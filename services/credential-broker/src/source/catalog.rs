@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use custody_openapi::{Document, Effect, Operation};
 use custody_proto::{credential_broker::v1 as pb, journal::v1 as journal};
-use custody_runtime::ids::{self, text_or_empty};
+use custody_runtime::input::ids::{self, text_or_empty};
 use url::Url;
 use uuid::Uuid;
 
@@ -29,7 +29,8 @@ pub struct Offered {
 
 impl Catalog {
     pub fn new(source: &Source, document: Document) -> Self {
-        let (base, mut servers) = (Url::parse(&source.document_url).ok(), BTreeMap::new());
+        let base = Url::parse(&source.document_url).ok();
+        let mut servers = BTreeMap::new();
         let operations = document.operations().iter().enumerate().filter_map(|(position, operation)| {
             let stated = source.server_url.as_deref().or(operation.server.as_deref()).unwrap_or("/");
             let server = servers

@@ -62,7 +62,8 @@ impl Source {
             return Err(error);
         }
         // The load runs as a task that outlives a caller who gives up, so that a later call finds it done.
-        let (broker, source) = (broker.clone(), self.clone());
+        let broker = broker.clone();
+        let source = self.clone();
         let load = Task::start(async move {
             let loaded = broker
                 .documents
@@ -80,7 +81,8 @@ impl Source {
 
     /// Fetches and parses the document, without looking in the cache.
     pub(super) async fn load(&self, broker: &Broker) -> Result<Arc<Catalog>> {
-        let (broker, source) = (broker.clone(), self.clone());
+        let broker = broker.clone();
+        let source = self.clone();
         // The load runs as a task, so that it holds the two semaphores until its work ends, even if the caller gives
         // up.
         let load = Task::start(async move {
@@ -106,7 +108,8 @@ async fn fetch(broker: &Broker, url: &str) -> Result<Vec<u8>> {
     for _ in 0..=REDIRECTS {
         let way = broker.egress.current().way(&url, false)?;
         let response = way.send(Request::new(Method::GET, url.clone()), PATIENCE).await.map_err(explain)?;
-        let (status, location) = (response.status(), response.headers().get(header::LOCATION));
+        let status = response.status();
+        let location = response.headers().get(header::LOCATION);
         if let Some(next) =
             location.filter(|_| status.is_redirection()).and_then(|value| url.join(value.to_str().ok()?).ok())
         {
@@ -119,8 +122,8 @@ async fn fetch(broker: &Broker, url: &str) -> Result<Vec<u8>> {
             return Err(unreadable(format!("its server answered {status}")));
         }
         // It reads one byte over the limit, so that the parser refuses a document that is too large.
-        let (mut body, mut bytes) =
-            (reply::decoded(response).await.map_err(explain)?.take(DOCUMENT_BYTES as u64 + 1), Vec::new());
+        let mut body = reply::decoded(response).await.map_err(explain)?.take(DOCUMENT_BYTES as u64 + 1);
+        let mut bytes = Vec::new();
         body.read_to_end(&mut bytes).await.map_err(|_| unreadable("the reply broke off"))?;
         return Ok(bytes);
     }

@@ -1,5 +1,5 @@
 use custody_proto::credential_broker::v1::{self as pb, source_service_server::SourceService};
-use custody_runtime::{Reply, caller::Principal, ids, store::requests::Attempt};
+use custody_runtime::{Reply, call::caller::Principal, input::ids, store::requests::Attempt};
 use tonic::{Request, Response};
 
 use super::{approval, register};
@@ -24,8 +24,10 @@ impl SourceService for Broker {
     }
 
     async fn delete_source(&self, request: Request<pb::DeleteSourceRequest>) -> Reply<pb::DeleteSourceResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.into_inner());
-        let (id, attempt) = (ids::parse("source_id", &request.source_id)?, Attempt::of(&request)?);
+        let principal = Principal::of(&request)?;
+        let request = request.into_inner();
+        let id = ids::parse("source_id", &request.source_id)?;
+        let attempt = Attempt::of(&request)?;
         register::delete(&self.journal.to_write_sources(&principal).await?, id, attempt).await?;
         Ok(Response::new(pb::DeleteSourceResponse {}))
     }

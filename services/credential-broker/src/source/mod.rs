@@ -12,7 +12,11 @@ mod tools;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{credential_broker::v1 as pb, timestamp};
-use custody_runtime::{Error, Reason, Result, ids::text_or_empty, sql, store::Tx};
+use custody_runtime::{
+    Error, Reason, Result,
+    input::ids::text_or_empty,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 pub use self::{approval::Approved, catalog::Offered, documents::Documents};
@@ -75,5 +79,5 @@ pub fn changed() -> Error {
 
 /// Locks a tenant's sources and approvals. They change one transaction at a time, so that their quotas hold.
 async fn lock_sources(tx: &mut Tx) -> Result<()> {
-    tx.take_turn(custody_runtime::ids::hashed(&[b"sources", tx.tenant().0.as_bytes()])).await
+    tx.lock(custody_runtime::input::ids::hashed(&[b"sources", tx.tenant().0.as_bytes()])).await
 }

@@ -4,17 +4,20 @@ use chrono::Utc;
 use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    ids,
-    journal::{Allowed, Permit, Sources, Write},
-    ledger::{Act, Kind},
-    limits::over_quota,
-    paging::{Cursor, Pager},
-    sql,
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::{ids, limits::over_quota},
+    peers::journal::{Allowed, Permit, Sources, Write},
+    record::{
+        audit::{Action, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;

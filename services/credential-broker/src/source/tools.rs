@@ -9,11 +9,15 @@ use custody_proto::{
 use custody_runtime::{
     Reply, Result,
     background::compute,
-    caller::Principal,
-    ids::{self, text_or_empty},
-    limits::within,
-    paging::{Cursor, Pager},
-    sql,
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::{
+        ids::{self, text_or_empty},
+        limits::within,
+    },
+    store::sql,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
@@ -38,7 +42,8 @@ impl ToolService for Broker {
     }
 
     async fn get_tool(&self, request: Request<pb::GetToolRequest>) -> Reply<pb::GetToolResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.into_inner());
+        let principal = Principal::of(&request)?;
+        let request = request.into_inner();
         let id = ids::parse("operation_id", &request.operation_id)?;
         let (offered, approved) = match ids::parse_optional("review_source_id", &request.review_source_id)? {
             Some(source) => for_review(self, &principal, source, id).await?,
@@ -65,9 +70,10 @@ async fn for_review(
     id: Uuid,
 ) -> Result<(Offered, Option<Vec<u8>>)> {
     let mut tx = broker.journal.to_read_sources(principal).await?.read().await?;
-    let (source, mut approved) = (Source::get(&mut tx, source).await?, approval::digests(&mut tx, source).await?);
+    let found = Source::get(&mut tx, source).await?;
+    let mut approved = approval::digests(&mut tx, source).await?;
     drop(tx);
-    Ok((source.catalog(broker).await?.offered(id).ok_or_else(no_operation)?, approved.remove(&id)))
+    Ok((found.catalog(broker).await?.offered(id).ok_or_else(no_operation)?, approved.remove(&id)))
 }
 
 async fn for_use(
@@ -91,10 +97,8 @@ async fn search(
     request: pb::SearchOperationsRequest,
 ) -> Result<pb::SearchOperationsResponse> {
     within("query", request.query.len(), "query_bytes", broker.limits.query_bytes)?;
-    let (only, room) = (
-        ids::parse_optional("source_id", &request.source_id)?,
-        ids::parse_optional("conversation_id", &request.conversation_id)?,
-    );
+    let only = ids::parse_optional("source_id", &request.source_id)?;
+    let room = ids::parse_optional("conversation_id", &request.conversation_id)?;
     let permit = broker.journal.to_read_own(principal).await?;
     let query = format!("tools {} {} {} {}", permit.member, text_or_empty(only), text_or_empty(room), request.query);
     let pager = Pager::new(&broker.limits, &request, &query)?;
@@ -120,7 +124,8 @@ async fn search(
     drop(tx);
 
     // Documents are searched a few at a time, so that a search keeps few alive that the cache has already dropped.
-    let (until, shared) = (Instant::now() + PATIENCE, Arc::new((request.query, approved)));
+    let until = Instant::now() + PATIENCE;
+    let shared = Arc::new((request.query, approved));
     let searches = stream::iter(sources).map(|source| {
         let shared = shared.clone();
         async move {
@@ -128,7 +133,8 @@ async fn search(
             compute(move || Ok(Ok(hits_in(&catalog, &shared.0, &shared.1)))).await
         }
     });
-    let (mut hits, mut unreadable_source_ids) = (Vec::new(), Vec::new());
+    let mut hits = Vec::new();
+    let mut unreadable_source_ids = Vec::new();
     for found in searches.buffered(DOCUMENTS_AT_ONCE).try_collect::<Vec<_>>().await? {
         match found {
             Ok(found) => hits.extend(found),

@@ -2,9 +2,9 @@
 
 use custody_runtime::{
     Result,
-    audit::{Action, Resource},
-    caller::Caller,
-    ids::{self, MemberId},
+    call::caller::Caller,
+    input::ids::{self, MemberId},
+    record::audit::{Action, Resource},
 };
 
 use super::{
@@ -36,7 +36,7 @@ pub async fn write(
     match scope {
         Scope::Tenant => {
             let (mut tx, administrator) = member::write_as_administrator(tenants, caller, action).await?.open();
-            tx.take_turn(ids::hashed(&[b"agent rules", tx.tenant().0.as_bytes()])).await?;
+            tx.lock(ids::hashed(&[b"agent rules", tx.tenant().0.as_bytes()])).await?;
             Ok(permit(tx, administrator.member, Vec::new()))
         }
         Scope::Conversation(id) => {

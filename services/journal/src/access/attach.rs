@@ -6,9 +6,8 @@ use std::collections::{HashMap, HashSet};
 use custody_proto::journal::v1::Effect;
 use custody_runtime::{
     Result,
-    ids::{ConversationId, MemberId},
-    sql,
-    store::Tx,
+    input::ids::{ConversationId, MemberId},
+    store::{Tx, sql},
 };
 
 use super::{Denial, Verdict, audience, claim::Delegate, item};

@@ -3,9 +3,8 @@
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Result,
-    ids::{ConversationId, MemberId},
-    sql,
-    store::Tx,
+    input::ids::{ConversationId, MemberId},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

@@ -6,11 +6,12 @@ use std::collections::HashSet;
 use custody_proto::{fleet::v1 as fleet, journal::v1::AssistantProfile};
 use custody_runtime::{
     Result,
-    caller::Claimant,
-    ids::{ConversationId, MemberId, RunId},
-    names::Subject,
-    sql,
-    store::{Tx, requests::Attempt},
+    call::caller::Claimant,
+    input::{
+        ids::{ConversationId, MemberId, RunId},
+        names::Subject,
+    },
+    store::{Tx, requests::Attempt, sql},
 };
 use uuid::Uuid;
 
@@ -98,7 +99,8 @@ pub(super) async fn verify(tx: &mut Tx, claimant: &Claimant) -> Verdict<Delegate
 
 /// Returns the token's claim, and whether the claim is still live.
 async fn find(tx: &mut Tx, claimant: &Claimant) -> Verdict<(Delegate, bool)> {
-    let (digest, worker) = (claimant.token.digest(), claimant.workload);
+    let digest = claimant.token.digest();
+    let worker = claimant.workload;
     let found = sql::query!(
         r#"SELECT c.id, c.run_id, c.fence, r.member_id, r.conversation_id, r.lane_id, r.profile, r.grant_id, m.subject,
                   journal.is_live(r, c.id) AS "live!"

@@ -5,10 +5,12 @@ use std::marker::PhantomData;
 use custody_proto::journal::v1::{AssistantProfile, ParticipantRole};
 use custody_runtime::{
     Result,
-    audit::{Action, Resource},
-    caller::Caller,
-    ids::{ConversationId, MemberId},
-    names::Subject,
+    call::caller::Caller,
+    input::{
+        ids::{ConversationId, MemberId},
+        names::Subject,
+    },
+    record::audit::{Action, Resource},
     store::{Tx, requests::Attempt},
 };
 

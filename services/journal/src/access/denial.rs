@@ -3,10 +3,10 @@
 use custody_proto::journal::v1::ResourceKind;
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::{Caller, Claimant, Principal},
-    ids::RunId,
-    sql,
+    call::caller::{Caller, Claimant, Principal},
+    input::ids::RunId,
+    record::audit::{Action, Actor, Event, Resource},
+    store::sql,
 };
 
 use crate::model::{self, directory::Directory};

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::{Authority, Workload},
-    ids::MemberId,
-    sql,
-    store::Tx,
+    call::caller::{Authority, Workload},
+    input::ids::MemberId,
+    record::audit::{Action, Actor, Event, Resource},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

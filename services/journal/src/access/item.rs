@@ -3,11 +3,10 @@
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Resource},
-    caller::{Caller, Principal},
-    ids::{ItemId, MemberId},
-    sql,
-    store::{Tx, requests::Attempt},
+    call::caller::{Caller, Principal},
+    input::ids::{ItemId, MemberId},
+    record::audit::{Action, Actor, Resource},
+    store::{Tx, requests::Attempt, sql},
 };
 use uuid::Uuid;
 

@@ -8,12 +8,13 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    ids::{ConversationId, MemberId, ProjectId, RunId},
-    origins::{self, Origins},
-    sql,
-    store::{Tx, column},
+    call::caller::Principal,
+    input::ids::{ConversationId, MemberId, ProjectId, RunId},
+    record::{
+        audit::{Action, Resource},
+        origins::{self, Origins},
+    },
+    store::{Tx, column, sql},
 };
 use uuid::Uuid;
 
@@ -121,7 +122,8 @@ pub async fn write(
             Principal::Claim(claimant) => {
                 let (mut tx, delegate) = claim::write(tenants, claimant).await?.open();
                 resource::by_claim(&mut tx, &delegate, &Use::of_memories(Some(id), Effect::Write)).await?;
-                let (member, own) = (delegate.member, delegate.room.conversation);
+                let member = delegate.member;
+                let own = delegate.room.conversation;
                 (tx, member, Some(delegate), own)
             }
         };
@@ -132,7 +134,7 @@ pub async fn write(
         if !named.is_empty() && pointed(&mut tx, id.0, &Vec::from_iter(named)).await?.len() < heads.len() {
             return Err(Error::invalid("references", "must cite only conversations that the project points to").into());
         }
-        origins::share_turn(&mut tx).await?;
+        origins::lock_for_deriving(&mut tx).await?;
         let entries = memory::describe(&mut tx, &sources, &heads).await?;
         let origins = memory::drawn(&mut tx, delegate.as_ref(), None, &[]).await?;
         let run = delegate.map(|delegate| delegate.run);

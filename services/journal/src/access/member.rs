@@ -3,12 +3,13 @@
 use custody_proto::journal::v1::OrderKind;
 use custody_runtime::{
     Reason, Result,
-    audit::{Action, Resource},
-    caller::Caller,
-    ids::{self, MemberId, TenantId},
-    names::Subject,
-    sql,
-    store::Tx,
+    call::caller::Caller,
+    input::{
+        ids::{self, MemberId, TenantId},
+        names::Subject,
+    },
+    record::audit::{Action, Resource},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -148,7 +149,7 @@ pub(super) fn lock_key(tenant: TenantId, subject: &Subject) -> Uuid {
 pub async fn exclude(tx: &mut Tx, subjects: &[Subject]) -> Result<()> {
     let tenant = tx.tenant();
     for key in [tenant.0].into_iter().chain(Vec::from_iter(subjects.iter().map(|subject| lock_key(tenant, subject)))) {
-        tx.take_turn(key).await?;
+        tx.lock(key).await?;
     }
     Ok(())
 }
@@ -165,7 +166,7 @@ async fn decide(
         let tenant = tx.tenant();
         match locks {
             Locks::None => {}
-            Locks::Own => tx.share_turns([lock_key(tenant, &caller.subject)]).await?,
+            Locks::Own => tx.lock_shared([lock_key(tenant, &caller.subject)]).await?,
             Locks::On(subject) => exclude(&mut tx, std::slice::from_ref(subject)).await?,
         }
         let found = sql::query!(

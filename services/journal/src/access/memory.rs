@@ -8,12 +8,13 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    ids::{self, ConversationId, ProjectId},
-    origins::{Origin, Origins},
-    sql,
-    store::{Tx, column},
+    call::caller::Principal,
+    input::ids::{self, ConversationId, ProjectId},
+    record::{
+        audit::{Action, Resource},
+        origins::{Origin, Origins},
+    },
+    store::{Tx, column, sql},
 };
 use uuid::Uuid;
 
@@ -45,7 +46,8 @@ pub async fn check(
     let sources = request.entries.iter().map(Source::parse).collect::<Result<Vec<_>>>()?;
     let named = request.conversation_ids.iter().map(|id| ids::parse("conversation_id", id));
     let named = named.chain(sources.iter().map(|source| Ok(source.conversation))).collect::<Result<BTreeSet<_>>>()?;
-    let (asked, mut response) = (request.r#use(), fleet::CheckMemoryAccessResponse::default());
+    let asked = request.r#use();
+    let mut response = fleet::CheckMemoryAccessResponse::default();
     let effect = match asked {
         MemoryUse::Unspecified => return Err(Error::invalid("use", "must be one that is known")),
         MemoryUse::Read | MemoryUse::Search => Effect::Read,

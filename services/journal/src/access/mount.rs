@@ -3,10 +3,9 @@
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Result,
-    caller::Claimant,
-    ids::{ConversationId, ItemId},
-    sql,
-    store::Tx,
+    call::caller::Claimant,
+    input::ids::{ConversationId, ItemId},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -40,8 +39,8 @@ pub async fn all(
         if delegate.room.conversation != Some(room) {
             return Err(Denial::NotMountable.into());
         }
-        let (others, mut files) =
-            (audience::others(&mut tx, delegate.member, None, Some(&delegate)).await?, Vec::new());
+        let others = audience::others(&mut tx, delegate.member, None, Some(&delegate)).await?;
+        let mut files = Vec::new();
         for choice in choices {
             files.push(one(&mut tx, &delegate, &others, choice).await?);
         }

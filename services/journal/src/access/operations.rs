@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use custody_proto::journal::v1::ResourceKind;
-use custody_runtime::{Result, audit::Action, caller::Principal, ids::ConversationId, sql};
+use custody_runtime::{Result, call::caller::Principal, input::ids::ConversationId, record::audit::Action, store::sql};
 use uuid::Uuid;
 
 use super::resource::{self, same};

@@ -4,8 +4,8 @@ use std::{marker::PhantomData, ops::Deref};
 
 use custody_runtime::{
     Error, Result,
-    audit::Event,
-    ids::TenantId,
+    input::ids::TenantId,
+    record::audit::Event,
     store::{
         Tx,
         requests::{Attempt, Done, Made},

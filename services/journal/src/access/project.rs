@@ -3,12 +3,13 @@
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Result,
-    audit::{Action, Resource},
-    caller::Caller,
-    ids::{ConversationId, ItemId, MemberId, ProjectId},
-    names::Subject,
-    sql,
-    store::{Tx, requests::Attempt},
+    call::caller::Caller,
+    input::{
+        ids::{ConversationId, ItemId, MemberId, ProjectId},
+        names::Subject,
+    },
+    record::audit::{Action, Resource},
+    store::{Tx, requests::Attempt, sql},
 };
 use uuid::Uuid;
 

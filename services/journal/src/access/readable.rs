@@ -5,10 +5,9 @@ use std::collections::HashSet;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result,
-    ids::MemberId,
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::Tx,
+    call::paging::{Cursor, Page, Pager},
+    input::ids::MemberId,
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

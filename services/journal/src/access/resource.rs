@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
-    caller::{Caller, Claimant, Principal},
-    ids::{ConversationId, MemberId, ProjectId},
-    names::Subject,
-    sql,
-    store::Tx,
+    call::caller::{Caller, Claimant, Principal},
+    input::{
+        ids::{ConversationId, MemberId, ProjectId},
+        names::Subject,
+    },
+    record::audit::{Action, Resource},
+    store::{Tx, sql},
 };
 
 use super::{
@@ -225,7 +226,8 @@ async fn member_may(
     asked: &Use,
     known: Option<Seat<Viewer>>,
 ) -> Verdict<Option<Seat<Viewer>>> {
-    let (kind, id) = (asked.target.kind, ConversationId(asked.target.id));
+    let kind = asked.target.kind;
+    let id = ConversationId(asked.target.id);
     if asked.target.is_item() {
         let member = model::member::ensure(tx, subject).await?;
         item::by_member(tx, member, &asked.target, asked.effect).await?;

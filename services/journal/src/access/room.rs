@@ -1,7 +1,11 @@
 //! Where a use takes place, and what that room's profile allows.
 
 use custody_proto::journal::v1::{AssistantProfile, Effect, ResourceKind};
-use custody_runtime::{Result, ids::ConversationId, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    input::ids::ConversationId,
+    store::{Tx, sql},
+};
 
 use super::{Bar, Denial, Verdict, conversation::Seat};
 use crate::model::resource::Use;
@@ -33,7 +37,9 @@ impl Room {
 /// Checks that the room's profile allows the use. For an approved public search, returns the digest that the approval
 /// is tied to, if any.
 pub(super) async fn profile_allows(tx: &mut Tx, room: Room, asked: &Use) -> Verdict<Option<Vec<u8>>> {
-    let (kind, id, mut approval) = (asked.target.kind, asked.target.id, None);
+    let kind = asked.target.kind;
+    let id = asked.target.id;
+    let mut approval = None;
     if kind == ResourceKind::Operation {
         let found = sql::query_scalar!(
             "SELECT digest FROM journal.public_searches WHERE tenant_id = $1 AND operation_id = $2",
@@ -52,7 +58,8 @@ pub(super) fn profile_rule(
     approval: Option<Option<Vec<u8>>>,
     asked: &Use,
 ) -> Result<Option<Vec<u8>>, Denial> {
-    let (kind, id) = (asked.target.kind, asked.target.id);
+    let kind = asked.target.kind;
+    let id = asked.target.id;
     if !room.is_general() {
         return if approval.is_some() { Err(Denial::OperationWithheld) } else { Ok(None) };
     }

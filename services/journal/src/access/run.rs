@@ -2,10 +2,10 @@
 
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Resource},
-    caller::{Caller, Principal, Workload},
-    ids::{ConversationId, RunId},
-    sql,
+    call::caller::{Caller, Principal, Workload},
+    input::ids::{ConversationId, RunId},
+    record::audit::{Action, Resource},
+    store::sql,
 };
 
 use super::{

@@ -8,11 +8,10 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result,
-    audit::{Action, Resource},
-    caller::Principal,
-    ids::{self, ConversationId, ItemId, MemberId, ProjectId},
-    sql,
-    store::Tx,
+    call::caller::Principal,
+    input::ids::{self, ConversationId, ItemId, MemberId, ProjectId},
+    record::audit::{Action, Resource},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -206,7 +205,9 @@ impl Searcher {
         tx: &mut Tx,
         asked: &[pb::EntryReference],
     ) -> Result<(Vec<String>, HashMap<String, String>)> {
-        let (mut conversations, mut sequences, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+        let mut conversations = Vec::new();
+        let mut sequences = Vec::new();
+        let mut entries = Vec::new();
         for entry in asked {
             conversations.push(ids::parse("entries.conversation_id", &entry.conversation_id)?);
             sequences.push(entry.sequence);

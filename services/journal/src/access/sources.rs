@@ -1,13 +1,17 @@
 //! Tracks a claim's sources: everything that it has been able to read. They become the origins of what it writes.
 
-use custody_proto::journal::v1::ResourceKind::{Agent, Artifact, Collection, Conversation, Document, Memories, Prompt};
+use custody_proto::journal::v1::ResourceKind::{
+    self, Agent, Artifact, Collection, Conversation, Document, Memories, Prompt,
+};
 use custody_runtime::{
     Error, Reason, Result,
-    origins::{self, Origin, Origins},
-    sql,
-    store::Tx,
+    record::origins::{self, Origin, Origins},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
+
+/// The `kind` of the source that every claim has: its run's member, who is not a resource.
+const RUNS_MEMBER: i32 = ResourceKind::Unspecified as i32;
 
 /// Which of a claim's sources count as the origins of a write.
 #[derive(Clone, Copy)]
@@ -20,10 +24,10 @@ pub enum Drawn {
 }
 
 impl Drawn {
-    /// Returns the values of `claim_sources.kind` to include. The kind 0 marks the source that is the run's member.
+    /// Returns the values of `claim_sources.kind` to include.
     fn kinds(self) -> Vec<i32> {
         let more = if let Self::Everything = self { &[Agent, Prompt, Collection, Memories][..] } else { &[] };
-        [Conversation, Document, Artifact].iter().chain(more).map(|kind| *kind as i32).chain([0]).collect()
+        [Conversation, Document, Artifact].iter().chain(more).map(|kind| *kind as i32).chain([RUNS_MEMBER]).collect()
     }
 }
 
@@ -60,7 +64,7 @@ pub async fn note(tx: &mut Tx, claim: Uuid, versions: &[Uuid]) -> Result<bool> {
 /// Returns the origins of the claim's sources. Returns `None` if a source has been erased or retracted since the claim
 /// began, because the worker may still hold its text.
 pub async fn origins(tx: &mut Tx, claim: Uuid, drawn: Drawn) -> Result<Option<Origins>> {
-    origins::share_turn(tx).await?;
+    origins::lock_for_deriving(tx).await?;
     let kinds = drawn.kinds();
     let found = sqlx::query_as_unchecked!(Origin, "SELECT * FROM journal.origins_of_claim($1, $2)", claim, &kinds);
     let found = found.fetch_all(&mut **tx).await?;

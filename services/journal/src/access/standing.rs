@@ -3,10 +3,11 @@
 use custody_proto::journal::v1::{AssistantProfile, ParticipantRole};
 use custody_runtime::{
     Error, Result,
-    ids::{ConversationId, MemberId},
-    names::Subject,
-    sql,
-    store::{Tx, column, turn_numbers},
+    input::{
+        ids::{ConversationId, MemberId},
+        names::Subject,
+    },
+    store::{Tx, column, lock_numbers, sql},
 };
 use uuid::Uuid;
 
@@ -67,7 +68,7 @@ pub async fn lock_all(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Standing>
     let rows = sql::query_as!(
         Row,
         "SELECT member, suspended, role, head, profile, revision FROM journal.locked_standings($1, $2, $3) ORDER BY place",
-        &turn_numbers(asked.iter().map(|(subject, _)| member::lock_key(tenant, subject))),
+        &lock_numbers(asked.iter().map(|(subject, _)| member::lock_key(tenant, subject))),
         &column(asked, |(subject, _)| subject.as_str()) as _,
         &column(asked, |(_, id)| id.0),
     );

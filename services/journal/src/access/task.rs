@@ -2,11 +2,10 @@
 
 use custody_runtime::{
     Result,
-    audit::{Action, Resource},
-    caller::Caller,
-    ids::{MemberId, TaskId},
-    sql,
-    store::Tx,
+    call::caller::Caller,
+    input::ids::{MemberId, TaskId},
+    record::audit::{Action, Resource},
+    store::{Tx, sql},
 };
 
 use super::{Denial, Permit, Read, Tried, Verdict, Write, member};

@@ -7,11 +7,13 @@ use std::time::Duration;
 use custody_proto::journal::v1::{self as pb, presence_service_server::PresenceService};
 use custody_runtime::{
     Error, Reply, Result,
-    audit::Action,
-    caller::Caller,
-    ids::{ConversationId, TenantId},
-    paging::{Cursor, Pager},
-    sql,
+    call::{
+        caller::Caller,
+        paging::{Cursor, Pager},
+    },
+    input::ids::{ConversationId, TenantId},
+    record::audit::Action,
+    store::sql,
 };
 use redis::{FromRedisValue, Pipeline};
 use tonic::{Request, Response};
@@ -35,7 +37,8 @@ fn keys(tenant: TenantId, conversation: ConversationId, member: Uuid) -> [String
 #[tonic::async_trait]
 impl PresenceService for Journal {
     async fn set_presence(&self, request: Request<pb::SetPresenceRequest>) -> Reply<pb::SetPresenceResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let pb::Presence { member_id: _, here, typing, run_reference } = request.presence.unwrap_or_default();
         check_reference(&run_reference)?;
@@ -67,11 +70,13 @@ impl PresenceService for Journal {
     }
 
     async fn list_presence(&self, request: Request<pb::ListPresenceRequest>) -> Reply<pb::ListPresenceResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let pager = Pager::new(&self.limits, &request, &format!("presence {id}"))?;
         let permit = access::conversation::read::<Viewer>(&self.tenants, &caller, id, Action::ConversationRead).await?;
-        let (tenant, mut members) = (permit.tenant(), participants(permit, &pager).await?);
+        let tenant = permit.tenant();
+        let mut members = participants(permit, &pager).await?;
         let more = members.split_off(members.len().min(pager.size()));
         let next_page_token =
             more.first().and(members.last()).map(|last| pager.token(&Cursor::at_key(last))).unwrap_or_default();
@@ -94,9 +99,12 @@ impl PresenceService for Journal {
 
 /// Removes the presence of these members, conversations or tenants. Without Valkey it is left to expire.
 pub async fn forget(journal: &Journal, tenant: TenantId, ids: &[Uuid]) -> usize {
-    let (ids, mut cursor, mut count) = (custody_runtime::ids::texts(ids), 0, 0);
+    let ids = custody_runtime::input::ids::texts(ids);
+    let mut cursor = 0;
+    let mut count = 0;
     loop {
-        let (mut scan, mut removal) = (Pipeline::new(), Pipeline::new());
+        let mut scan = Pipeline::new();
+        let mut removal = Pipeline::new();
         scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(format!("custody:presence:{tenant}:*")).arg("COUNT").arg(5000);
         let Some(((next, mut keys),)) = ask::<((u64, Vec<String>),)>(journal, &scan).await else { return count };
         keys.retain(|key| key.split(':').any(|part| ids.iter().any(|id| id == part)));

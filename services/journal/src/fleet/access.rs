@@ -6,10 +6,12 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reply, Result,
-    audit::Action,
-    caller::{Principal, Workload},
-    ids::{self, ConversationId, MemberId, ProjectId, TenantId},
-    stream::Responses,
+    call::{
+        caller::{Principal, Workload},
+        stream::Responses,
+    },
+    input::ids::{self, ConversationId, MemberId, ProjectId, TenantId},
+    record::audit::Action,
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
@@ -29,13 +31,15 @@ impl AccessService for Journal {
     type OpenMountsStream = Responses<fleet::OpenMountsResponse>;
 
     async fn check_access(&self, request: Request<fleet::CheckAccessRequest>) -> Reply<fleet::CheckAccessResponse> {
-        let (service, mut request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let mut request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal.take())?;
         Ok(Response::new(check(self, &principal, request.permission(), &request.resource_id).await?))
     }
 
     async fn check_use(&self, request: Request<fleet::CheckUseRequest>) -> Reply<fleet::CheckUseResponse> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal)?;
         let (mut asked, room) = Use::parse(request.r#use)?;
         asked.entered = request.with_entered_credential;
@@ -52,7 +56,8 @@ impl AccessService for Journal {
         &self,
         request: Request<fleet::FilterUsableOperationsRequest>,
     ) -> Reply<fleet::FilterUsableOperationsResponse> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal)?;
         let uses = references("uses", request.uses)?;
         let room = ConversationId::parse_optional("conversation_id", &request.conversation_id)?;
@@ -68,7 +73,8 @@ impl AccessService for Journal {
         &self,
         request: Request<fleet::CheckMemoryAccessRequest>,
     ) -> Reply<fleet::CheckMemoryAccessResponse> {
-        let (service, mut request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let mut request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal.take())?;
         request.entries = references("entries", request.entries)?;
         request.conversation_ids = references("conversation_ids", request.conversation_ids)?;
@@ -81,7 +87,8 @@ impl AccessService for Journal {
         &self,
         request: Request<fleet::ReadBriefSourceRequest>,
     ) -> Reply<fleet::ReadBriefSourceResponse> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal)?;
         let project = ProjectId::parse("project_id", &request.project_id)?;
         let room = ConversationId::parse_optional("conversation_id", &request.conversation_id)?;
@@ -105,7 +112,8 @@ impl AccessService for Journal {
         &self,
         request: Request<fleet::ListReadableScopesRequest>,
     ) -> Reply<fleet::ListReadableScopesResponse> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal)?;
         let narrowing = Narrowing::parse(request.narrowing.unwrap_or_default())?;
         let after = ids::parse_optional("page_token", &request.page_token)?.unwrap_or_default();
@@ -120,9 +128,11 @@ impl AccessService for Journal {
         &self,
         request: Request<fleet::FilterReadableRequest>,
     ) -> Reply<fleet::FilterReadableResponse> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal)?;
-        let (entries, versions) = (references("entries", request.entries)?, version_ids(request.version_ids)?);
+        let entries = references("entries", request.entries)?;
+        let versions = version_ids(request.version_ids)?;
         let narrowing = Narrowing::as_room(ConversationId::parse_optional("room_id", &request.room_id)?);
         let mut permit = access::search::read(&self.tenants, &principal, &narrowing).await?;
         let (tx, searcher) = permit.parts();
@@ -135,7 +145,8 @@ impl AccessService for Journal {
     }
 
     async fn record_hits(&self, request: Request<fleet::RecordHitsRequest>) -> Reply<fleet::RecordHitsResponse> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let claimant = Principal::forwarded(&service, request.principal)?.into_claim()?;
         access::mount::record_hits(
             access::claim::read(&self.tenants, &claimant).await?,
@@ -146,7 +157,8 @@ impl AccessService for Journal {
     }
 
     async fn open_mounts(&self, request: Request<fleet::OpenMountsRequest>) -> Reply<Self::OpenMountsStream> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let claimant = Principal::forwarded(&service, request.principal)?.into_claim()?;
         let room = ConversationId::parse("conversation_id", &request.conversation_id)?;
         Ok(library::mount::open(self, claimant, room, request.files).await?)
@@ -190,7 +202,8 @@ async fn check(
         }
         (Export, Principal::Member(caller)) => {
             let (tenant, member) = access::member::export(&journal.tenants, caller).await?;
-            let (tenant_id, member_id) = (tenant.to_string(), member.to_string());
+            let tenant_id = tenant.to_string();
+            let member_id = member.to_string();
             return Ok(fleet::CheckAccessResponse { tenant_id, member_id, ..Default::default() });
         }
         (ManageRedaction | ApplyRedaction, Principal::Member(caller)) => {

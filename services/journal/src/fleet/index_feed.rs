@@ -5,16 +5,16 @@ use std::{collections::BTreeSet, time::Duration};
 use custody_proto::fleet::v1::{self as fleet, index_feed_service_server::IndexFeedService};
 use custody_runtime::{
     Reply, Result,
-    caller::Workload,
-    epoch,
-    ids::{self, ConversationId, MemberId, TenantId},
-    limits::{not_negative, require},
-    sql,
-    store::{
-        Tx,
-        requests::{Attempt, Done},
+    call::{caller::Workload, stream::Responses},
+    input::{
+        ids::{self, ConversationId, MemberId, TenantId},
+        limits::{not_negative, require},
     },
-    stream::Responses,
+    store::{
+        Tx, epoch,
+        requests::{Attempt, Done},
+        sql,
+    },
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
@@ -150,7 +150,8 @@ impl IndexFeedService for Journal {
 
     async fn read_origins(&self, request: Request<fleet::ReadOriginsRequest>) -> Reply<fleet::ReadOriginsResponse> {
         let request = request.into_inner();
-        let (project, is_few) = (ids::parse("project_id", &request.project_id)?, |count| count <= 10_000);
+        let project = ids::parse("project_id", &request.project_id)?;
+        let is_few = |count| count <= 10_000;
         require(is_few(request.event_sequences.len()), "event_sequences", "must be at most 10,000")?;
         require(is_few(request.entries.len()), "entries", "must be at most 10,000")?;
         let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
@@ -208,7 +209,8 @@ impl IndexFeedService for Journal {
         &self,
         request: Request<fleet::QueueIndexRebuildRequest>,
     ) -> Reply<fleet::QueueIndexRebuildResponse> {
-        let (service, request) = (Workload::of(&request)?, request.into_inner());
+        let service = Workload::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let name = service.tenant("tenant", &request.tenant)?;
         let tx = self.tenants.begin(&name).await?;

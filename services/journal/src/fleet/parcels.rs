@@ -3,9 +3,9 @@
 use custody_proto::fleet::v1::{self as fleet, parcel_service_server::ParcelService};
 use custody_runtime::{
     Reply,
-    caller::Workload,
-    epoch,
-    ids::{self, MemberId, TenantId},
+    call::caller::Workload,
+    input::ids::{self, MemberId, TenantId},
+    store::epoch,
 };
 use tonic::{Request, Response};
 
@@ -31,8 +31,8 @@ impl ParcelService for Journal {
         request: Request<fleet::FollowMemoriesRequest>,
     ) -> Reply<fleet::FollowMemoriesResponse> {
         let request = request.into_inner();
-        let (order, memories) =
-            (ids::parse_optional("order_id", &request.order_id)?, ids::parse_all("memory_ids", &request.memory_ids)?);
+        let order = ids::parse_optional("order_id", &request.order_id)?;
+        let memories = ids::parse_all("memory_ids", &request.memory_ids)?;
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
         parcel::follow_memories(tx, order, &memories).await?;
         Ok(Response::new(fleet::FollowMemoriesResponse {}))
@@ -44,9 +44,10 @@ impl ParcelService for Journal {
     }
 
     async fn note_export(&self, request: Request<fleet::NoteExportRequest>) -> Reply<fleet::NoteExportResponse> {
-        let (service, request) = (Workload::of(&request)?.role, request.into_inner());
-        let (member, sent) =
-            (MemberId::parse("member_id", &request.member_id)?, ids::parse_all("order_ids", &request.order_ids)?);
+        let service = Workload::of(&request)?.role;
+        let request = request.into_inner();
+        let member = MemberId::parse("member_id", &request.member_id)?;
+        let sent = ids::parse_all("order_ids", &request.order_ids)?;
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
         Ok(Response::new(export::note(tx, member, service, &sent).await?))
     }

@@ -1,7 +1,7 @@
 //! Gives the other services a tenant's redaction policy.
 
 use custody_proto::fleet::v1::{self as fleet, redaction_policy_service_server::RedactionPolicyService};
-use custody_runtime::{Reply, ids::TenantId};
+use custody_runtime::{Reply, input::ids::TenantId};
 use tonic::{Request, Response};
 
 use crate::{Journal, model::redaction};

@@ -3,10 +3,10 @@
 use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Result, Role,
-    caller::Caller,
-    ids::{MemberId, TenantId},
-    lifecycle::{Archive, Feed, Steward, Subject, Work},
-    sql,
+    call::caller::Caller,
+    input::ids::{MemberId, TenantId},
+    lifecycle::{Archive, Coordinator, ParcelKind, Steward, Work},
+    store::sql,
 };
 use uuid::Uuid;
 
@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[tonic::async_trait]
-impl Feed for Journal {
+impl Coordinator for Journal {
     async fn pull(&self) -> Result<fleet::PullParcelResponse> {
         parcel::pull(&self.db, Role::Journal, &self.shutdown).await
     }
@@ -43,13 +43,15 @@ impl Feed for Journal {
 #[tonic::async_trait]
 impl Steward for Journal {
     async fn remove(&self, work: &Work) -> Result<bool> {
-        for version in work.ids.iter().filter(|_| work.subject == Subject::Versions) {
-            let (count, mut tx) = (self.files.remove(work.tenant, *version).await?, work.begin().await?);
+        for version in work.ids.iter().filter(|_| work.kind == ParcelKind::Versions) {
+            let count = self.files.remove(work.tenant, *version).await?;
+            let mut tx = work.begin().await?;
             work.tally(&mut tx, "objects", count).await?;
             tx.commit().await?;
         }
-        if matches!(work.subject, Subject::Tenant | Subject::Member | Subject::Conversations) {
-            let (count, mut tx) = (presence::forget(self, work.tenant, &work.ids).await, work.begin().await?);
+        if matches!(work.kind, ParcelKind::Tenant | ParcelKind::Member | ParcelKind::Conversations) {
+            let count = presence::forget(self, work.tenant, &work.ids).await;
+            let mut tx = work.begin().await?;
             work.tally(&mut tx, "presence", count).await?;
             tx.commit().await?;
         }
@@ -58,7 +60,7 @@ impl Steward for Journal {
 
     async fn count(&self, work: &Work) -> Result<Vec<(&'static str, i64)>> {
         let mut count = 0;
-        for version in work.ids.iter().filter(|_| work.subject == Subject::Versions) {
+        for version in work.ids.iter().filter(|_| work.kind == ParcelKind::Versions) {
             count += self.files.count(work.tenant, *version).await? as i64;
         }
         Ok(vec![("objects", count)])

@@ -1,7 +1,12 @@
 //! Returns an item's text, or streams its file, to a caller who may read it.
 
 use custody_proto::journal::v1 as pb;
-use custody_runtime::{Error, Result, caller::Principal, ids::ItemId, sql, stream::Responses, text};
+use custody_runtime::{
+    Error, Result,
+    call::{caller::Principal, stream::Responses},
+    input::{ids::ItemId, text},
+    store::sql,
+};
 use tonic::Response;
 
 use crate::{
@@ -37,11 +42,13 @@ pub async fn open(
     if !is_file(item.kind()) {
         return Err(Error::invalid("item", "must be a document or an artifact; GetItem gives any other's text"));
     }
-    let (files, journal) = (journal.files.clone(), journal.clone());
+    let files = journal.files.clone();
+    let journal = journal.clone();
     let selector =
         if let Selector::Item(..) = selector { Selector::Item(ItemId(item.id), Some(item.number)) } else { selector };
     let confirm = move || {
-        let (journal, principal) = (journal.clone(), principal.clone());
+        let journal = journal.clone();
+        let principal = principal.clone();
         async move { access::item::read(&journal.tenants, &principal, selector).await.map(drop) }
     };
     Ok(files.patience.clone().respond(files.transfers.take(tenant, member)?, confirm, async move |mut out| {

@@ -6,14 +6,16 @@ use std::time::Duration;
 use custody_objects::{Objects, Path};
 use custody_runtime::{
     Context, Error, Reason, Result,
-    ids::{self, TenantId},
-    load::Slots,
-    sql,
+    call::{
+        load::Slots,
+        stream::{Outgoing, Patience},
+    },
+    input::ids::{self, TenantId},
     store::{
         Db,
         outbox::{Claimed, Next, Queue, QueueJob},
+        sql,
     },
-    stream::{Outgoing, Patience},
 };
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -98,7 +100,8 @@ impl Files {
                 "the stored file is damaged or missing; upload it again, or restore the bucket",
             )
         };
-        let (size, mut whole) = (size as usize, Sha256::new());
+        let size = size as usize;
+        let mut whole = Sha256::new();
         for (number, start) in (0..size).step_by(PART_BYTES).enumerate() {
             let range = 0..PART_BYTES.min(size - start) as u64;
             let bytes = self
@@ -153,7 +156,8 @@ impl QueueJob for Sweep {
     const QUEUE: Queue<Upload> = UPLOADS;
 
     async fn work(&self, upload: &Claimed<Upload>) -> Result<Next> {
-        let (Journal { db, files, .. }, version) = (&self.0, ids::parse("version_id", &upload.item.version_id)?);
+        let Journal { db, files, .. } = &self.0;
+        let version = ids::parse("version_id", &upload.item.version_id)?;
         let named =
             sql::query!("SELECT number FROM journal.versions WHERE tenant_id = $1 AND id = $2", upload.tenant, version);
         let named = named.fetch_optional(&mut *db.begin(upload.tenant).await?).await?;

@@ -5,14 +5,18 @@ use custody_proto::journal::v1::{
 };
 use custody_runtime::{
     Error, Reply, Result,
-    caller::{Caller, Principal},
-    ids::{self, ItemId, ProjectId},
-    limits::{Limits, not_negative, within},
-    paging::Pager,
-    redaction::{Authored, Boundary, Redacted},
+    call::{
+        caller::{Caller, Principal},
+        paging::Pager,
+        stream::Responses,
+    },
+    input::{
+        ids::{self, ItemId, ProjectId},
+        limits::{Limits, not_negative, within},
+        redaction::{Authored, Boundary, Redacted},
+        text,
+    },
     store::requests::Attempt,
-    stream::Responses,
-    text,
 };
 use tonic::{Request, Response, Streaming};
 
@@ -35,7 +39,8 @@ impl LibraryService for Journal {
     type DownloadItemStream = Responses<pb::DownloadItemResponse>;
 
     async fn create_item(&self, request: Request<pb::CreateItemRequest>) -> Reply<pb::CreateItemResponse> {
-        let (principal, mut request) = (Principal::member(&request)?, request.into_inner());
+        let principal = Principal::member(&request)?;
+        let mut request = request.into_inner();
         let kind = request.kind();
         if kind != ResourceKind::Collection && !has_text(kind) {
             return Err(Error::invalid("kind", "must be prompt, agent or collection; UploadItem makes a file").into());
@@ -44,8 +49,8 @@ impl LibraryService for Journal {
             return Err(no_text().into());
         }
         let policy = &self.redactors.current(principal.tenant()).await?.authored;
-        let (title, text) =
-            (title(&self.limits, policy, &mut request.title)?, body(&self.limits, policy, &mut request.text)?);
+        let title = title(&self.limits, policy, &mut request.title)?;
+        let text = body(&self.limits, policy, &mut request.text)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::item::write_version(&self.tenants, &principal, kind, None).await?;
         let item = write::put(permit, &self.wake, attempt, kind, Some(&title), Some(text)).await?;
@@ -53,7 +58,8 @@ impl LibraryService for Journal {
     }
 
     async fn update_item(&self, request: Request<pb::UpdateItemRequest>) -> Reply<pb::UpdateItemResponse> {
-        let (principal, mut request) = (Principal::member(&request)?, request.into_inner());
+        let principal = Principal::member(&request)?;
+        let mut request = request.into_inner();
         let id = ItemId::parse("item_id", &request.item_id)?;
         let policy = &self.redactors.current(principal.tenant()).await?.authored;
         let title = request.title.as_mut().map(|given| title(&self.limits, policy, given)).transpose()?;
@@ -85,7 +91,8 @@ impl LibraryService for Journal {
     }
 
     async fn list_items(&self, request: Request<pb::ListItemsRequest>) -> Reply<pb::ListItemsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let kind = request.kind.try_into().map_err(|_| Error::invalid("kind", "must be one that is known"))?;
         let mut filter = list::Filter { kind, ..Default::default() };
         let (items, next_page_token) = match &request.within {
@@ -116,7 +123,8 @@ impl LibraryService for Journal {
     }
 
     async fn list_versions(&self, request: Request<pb::ListVersionsRequest>) -> Reply<pb::ListVersionsResponse> {
-        let (principal, request) = (Principal::member(&request)?, request.into_inner());
+        let principal = Principal::member(&request)?;
+        let request = request.into_inner();
         let id = ItemId::parse("item_id", &request.item_id)?;
         let permit = access::item::read(&self.tenants, &principal, Selector::Item(id, None)).await?;
         let pager = Pager::new(&self.limits, &request, &format!("versions {id} {}", permit.member))?;
@@ -128,7 +136,8 @@ impl LibraryService for Journal {
         &self,
         request: Request<pb::UpdateCollectionRequest>,
     ) -> Reply<pb::UpdateCollectionResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ItemId::parse("collection_id", &request.collection_id)?;
         within(
             "add_ids",
@@ -137,7 +146,8 @@ impl LibraryService for Journal {
             self.limits.batch_entries,
         )?;
         let parse = |field, given: &[String]| given.iter().map(|id| ids::parse(field, id)).collect::<Result<Vec<_>>>();
-        let (added, removed) = (parse("add_ids", &request.add_ids)?, parse("remove_ids", &request.remove_ids)?);
+        let added = parse("add_ids", &request.add_ids)?;
+        let removed = parse("remove_ids", &request.remove_ids)?;
         if !HashSet::<_>::from_iter(&added).is_disjoint(&HashSet::from_iter(&removed)) {
             return Err(Error::invalid("remove_ids", "must not name an item that add_ids names").into());
         }
@@ -148,7 +158,8 @@ impl LibraryService for Journal {
     }
 
     async fn delete_item(&self, request: Request<pb::DeleteItemRequest>) -> Reply<pb::DeleteItemResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ItemId::parse("item_id", &request.item_id)?;
         let attempt = Attempt::of(&request)?;
         access::item::delete(&self.tenants, &caller, id, attempt).await?.once(attempt, write::delete).await?;

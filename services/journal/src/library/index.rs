@@ -4,7 +4,12 @@ use custody_proto::{
     fleet::v1 as fleet,
     journal::v1::{IndexFailure, IndexState},
 };
-use custody_runtime::{Error, Result, ids::MemberId, sql, store::Tx, stream::Responses};
+use custody_runtime::{
+    Error, Result,
+    call::stream::Responses,
+    input::ids::MemberId,
+    store::{Tx, sql},
+};
 use futures::{StreamExt, stream};
 use tonic::Response;
 use uuid::Uuid;
@@ -23,7 +28,8 @@ pub async fn source(
     version: Uuid,
     without_data: bool,
 ) -> Result<Response<Responses<Piece>>> {
-    let (tenant, files) = (tx.tenant(), journal.files.clone());
+    let tenant = tx.tenant();
+    let files = journal.files.clone();
     let found = sql::query!(
         "SELECT item_id, number FROM journal.versions WHERE tenant_id = $1 AND id = $2 AND journal.is_indexable(index_state)",
         tenant,

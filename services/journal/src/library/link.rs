@@ -7,14 +7,16 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Action,
-    ids::ItemId,
-    ledger::{Act, Kind},
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    input::ids::ItemId,
+    record::{
+        audit::Action,
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;

@@ -3,9 +3,8 @@
 use custody_proto::journal::v1::{self as pb, ResourceKind};
 use custody_runtime::{
     Result,
-    ids::MemberId,
-    limits::Limits,
-    paging::{Cursor, Page, Pager},
+    call::paging::{Cursor, Page, Pager},
+    input::{ids::MemberId, limits::Limits},
     store::Tx,
 };
 use uuid::Uuid;

@@ -16,8 +16,8 @@ mod upload;
 mod write;
 
 use custody_runtime::{
-    audit::{Action, Actor, Event, Resource},
-    ids::{ItemId, MemberId},
+    input::ids::{ItemId, MemberId},
+    record::audit::{Action, Actor, Event, Resource},
     store::Tx,
 };
 use uuid::Uuid;

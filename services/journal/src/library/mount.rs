@@ -3,13 +3,13 @@
 use custody_proto::{fleet::v1 as fleet, journal::v1 as pb};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Claimant,
-    ids::{ConversationId, ItemId},
-    limits::{Limits, within},
-    sql,
-    store::column,
-    stream::Responses,
+    call::{caller::Claimant, stream::Responses},
+    input::{
+        ids::{ConversationId, ItemId},
+        limits::{Limits, within},
+    },
+    record::audit::{Action, Actor, Event, Resource},
+    store::{column, sql},
 };
 use tonic::Response;
 
@@ -29,13 +29,16 @@ pub async fn open(
 ) -> Result<Response<Responses<fleet::OpenMountsResponse>>> {
     let choices = parse(&journal.limits, asked)?;
     let permit = access::mount::all(&journal.tenants, &claimant, room, &choices).await?;
-    let (tenant, files) = (permit.tenant(), journal.files.clone());
+    let tenant = permit.tenant();
+    let files = journal.files.clone();
     let slot = files.transfers.take(tenant, permit.delegate.member)?;
     let mounts = permit.files.clone();
     count(permit, &journal.limits).await?;
     let journal = journal.clone();
     let confirm = move || {
-        let (journal, claimant, choices) = (journal.clone(), claimant.clone(), choices.clone());
+        let journal = journal.clone();
+        let claimant = claimant.clone();
+        let choices = choices.clone();
         async move { access::mount::all(&journal.tenants, &claimant, room, &choices).await.map(drop) }
     };
     Ok(files.patience.clone().respond(slot, confirm, async move |mut out| {

@@ -3,15 +3,16 @@
 use custody_proto::journal::v1::{self as pb, ResourceKind, grantee::Who};
 use custody_runtime::{
     Error, Result,
-    audit::Action,
-    ids::ProjectId,
-    ledger::{Act, Kind},
-    names::Subject,
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    input::{ids::ProjectId, names::Subject},
+    record::{
+        audit::Action,
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;

@@ -1,11 +1,12 @@
 use custody_proto::journal::v1::{self as pb, sharing_service_server::SharingService};
 use custody_runtime::{
     Reply,
-    audit::{Action, Resource},
-    caller::Caller,
-    ids::{self, ItemId},
-    limits::not_negative,
-    paging::Pager,
+    call::{caller::Caller, paging::Pager},
+    input::{
+        ids::{self, ItemId},
+        limits::not_negative,
+    },
+    record::audit::{Action, Resource},
     store::requests::Attempt,
 };
 use tonic::{Request, Response};
@@ -22,8 +23,10 @@ use crate::{
 #[tonic::async_trait]
 impl SharingService for Journal {
     async fn share_item(&self, request: Request<pb::ShareItemRequest>) -> Reply<pb::ShareItemResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, grantee) = (ItemId::parse("item_id", &request.item_id)?, Grantee::parse(request.grantee.as_ref())?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let id = ItemId::parse("item_id", &request.item_id)?;
+        let grantee = Grantee::parse(request.grantee.as_ref())?;
         let attempt = Attempt::of(&request)?;
         let action = grantee.share_action();
         let permit = access::item::write(&self.tenants, &caller, id, action).await?;
@@ -35,8 +38,10 @@ impl SharingService for Journal {
     }
 
     async fn unshare_item(&self, request: Request<pb::UnshareItemRequest>) -> Reply<pb::UnshareItemResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, grantee) = (ItemId::parse("item_id", &request.item_id)?, Grantee::parse(request.grantee.as_ref())?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let id = ItemId::parse("item_id", &request.item_id)?;
+        let grantee = Grantee::parse(request.grantee.as_ref())?;
         let attempt = Attempt::of(&request)?;
         let permit = match grantee {
             Grantee::Corpus => access::item::curate(&self.tenants, &caller, id).await?,
@@ -47,7 +52,8 @@ impl SharingService for Journal {
     }
 
     async fn list_shares(&self, request: Request<pb::ListSharesRequest>) -> Reply<pb::ListSharesResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ItemId::parse("item_id", &request.item_id)?;
         let pager = Pager::new(&self.limits, &request, &format!("shares {id}"))?;
         let (shares, next_page_token) =
@@ -56,7 +62,8 @@ impl SharingService for Journal {
     }
 
     async fn publish_link(&self, request: Request<pb::PublishLinkRequest>) -> Reply<pb::PublishLinkResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ItemId::parse("item_id", &request.item_id)?;
         let version = Some(not_negative("version", request.version)?).filter(|version| *version > 0);
         let attempt = Attempt::of(&request)?;
@@ -70,8 +77,10 @@ impl SharingService for Journal {
     }
 
     async fn revoke_link(&self, request: Request<pb::RevokeLinkRequest>) -> Reply<pb::RevokeLinkResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, link) = (ItemId::parse("item_id", &request.item_id)?, ids::parse("link_id", &request.link_id)?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let id = ItemId::parse("item_id", &request.item_id)?;
+        let link = ids::parse("link_id", &request.link_id)?;
         let attempt = Attempt::of(&request)?;
         let revoked =
             link::revoke(access::item::write(&self.tenants, &caller, id, Action::LinkRevoke).await?, attempt, link)
@@ -80,7 +89,8 @@ impl SharingService for Journal {
     }
 
     async fn list_links(&self, request: Request<pb::ListLinksRequest>) -> Reply<pb::ListLinksResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ItemId::parse("item_id", &request.item_id)?;
         let pager = Pager::new(&self.limits, &request, &format!("links {id}"))?;
         let (links, next_page_token) =

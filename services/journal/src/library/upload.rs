@@ -4,12 +4,14 @@
 use custody_proto::journal::v1::{self as pb, ResourceKind};
 use custody_runtime::{
     Error, Reason, Result,
-    caller::Principal,
-    ids::{self, ItemId, TenantId},
-    limits::{Limits, not_negative, within},
-    redaction::{Authored, Boundary, Redacted},
+    call::caller::Principal,
+    input::{
+        ids::{self, ItemId, TenantId},
+        limits::{Limits, not_negative, within},
+        redaction::{Authored, Boundary, Redacted},
+        text,
+    },
     store::requests::{Attempt, check_id},
-    text,
 };
 use sha2::{Digest, Sha256};
 use tonic::Streaming;
@@ -82,7 +84,9 @@ pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requ
     let header =
         Header::parse(&journal.limits, &journal.redactors.current(principal.tenant()).await?.authored, header)?;
     let permit = access::item::write_version(&journal.tenants, principal, header.kind, header.item).await?;
-    let (tenant, member, version) = (permit.tenant(), permit.member, Uuid::new_v4());
+    let tenant = permit.tenant();
+    let member = permit.member;
+    let version = Uuid::new_v4();
     drop(permit);
     let _slot = journal.files.transfers.take(tenant, member)?;
     files::schedule_removal(&journal.db, tenant, version).await?;
@@ -140,7 +144,10 @@ async fn store(
     mut message: pb::UploadItemRequest,
     mut requests: Requests,
 ) -> Result<(usize, Vec<u8>)> {
-    let (mut whole, mut size, mut part, mut number) = (Sha256::new(), 0, Vec::new(), 0);
+    let mut whole = Sha256::new();
+    let mut size = 0;
+    let mut part = Vec::new();
+    let mut number = 0;
     loop {
         size += message.data.len();
         within("data", size, "item_bytes", journal.limits.item_bytes)?;

@@ -4,14 +4,18 @@ use chrono::{DateTime, Utc};
 use custody_proto::journal::v1::{IndexState, ResourceKind};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Event, Resource},
-    ids::{ItemId, RunId},
-    ledger::{Act, Kind},
-    redaction::{Authored, Redacted},
-    sql,
+    input::{
+        ids::{ItemId, RunId},
+        redaction::{Authored, Redacted},
+    },
+    record::{
+        audit::{Action, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use sha2::{Digest, Sha256};
@@ -41,7 +45,8 @@ pub struct Content {
 
 impl Content {
     pub fn of_text(text: Redacted<Authored>) -> Self {
-        let (size, digest) = (text.as_str().len(), Sha256::digest(text.as_str()).to_vec());
+        let size = text.as_str().len();
+        let digest = Sha256::digest(text.as_str()).to_vec();
         Self { id: Uuid::new_v4(), file_name: None, media_type: None, text: Some(text), size, digest }
     }
 }

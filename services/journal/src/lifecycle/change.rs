@@ -2,8 +2,9 @@
 
 use custody_proto::journal::v1::{self as pb, OrderKind, change::Change};
 use custody_runtime::{
-    Error, Reason, Result, ids, sql,
-    store::{Tx, requests::Done},
+    Error, Reason, Result,
+    input::ids,
+    store::{Tx, requests::Done, sql},
 };
 use prost::Message;
 use uuid::Uuid;

@@ -1,7 +1,11 @@
 //! An order's counts: what its plan found, and what it has done.
 
 use custody_proto::journal::v1::StoreCount;
-use custody_runtime::{Result, ids, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    input::ids,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 pub async fn add(tx: &mut Tx, order: Uuid, planned: bool, count: &StoreCount) -> Result<()> {

@@ -7,9 +7,8 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result, Role,
-    ids::{self, MemberId},
-    sql,
-    store::Tx,
+    input::ids::{self, MemberId},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -21,7 +20,7 @@ use crate::model::parcels;
 /// If `sent` is empty, `service` is beginning its part: this returns the member's open export orders, and creates one
 /// if there is none. Otherwise `service` has finished the part that it began under the orders in `sent`.
 pub async fn note(mut tx: Tx, member: MemberId, service: Role, sent: &[Uuid]) -> Result<NoteExportResponse> {
-    tx.take_turn(ids::hashed(&[b"export", member.0.as_bytes()])).await?;
+    tx.lock(ids::hashed(&[b"export", member.0.as_bytes()])).await?;
     let open = sql::query_scalar!(
         "UPDATE journal.orders SET state = $4, approve_time = coalesce(approve_time, clock_timestamp()),
                 parcels[$6] = CASE WHEN id = ANY ($7) THEN 0 ELSE parcels[$6] END

@@ -3,7 +3,11 @@ use custody_proto::journal::v1::{
     target::Target,
 };
 use custody_runtime::{
-    Error, Reply, Result, audit::Action, caller::Authority, ids, paging::Pager, store::requests::Attempt,
+    Error, Reply, Result,
+    call::{caller::Authority, paging::Pager},
+    input::ids,
+    record::audit::Action,
+    store::requests::Attempt,
 };
 use tonic::{Request, Response};
 

@@ -7,13 +7,15 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Action,
-    ledger::{Act, Detail, Kind},
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    record::{
+        audit::Action,
+        ledger::{Act, Detail, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use prost::Message;
@@ -42,7 +44,8 @@ struct Row {
 
 impl Row {
     fn into_proto(self) -> Result<pb::Hold> {
-        let (target, create_time) = (Some(Target::decode(&self.target)?.to_proto()), Some(timestamp(self.create_time)));
+        let target = Some(Target::decode(&self.target)?.to_proto());
+        let create_time = Some(timestamp(self.create_time));
         Ok(pb::Hold { id: self.id.to_string(), target, reference: self.reference, create_time })
     }
 }
@@ -68,7 +71,7 @@ async fn insert(tx: &mut Tx, governor: &Governor, target: &Target, reference: &s
         sql::query_scalar!(r#"SELECT count(*) AS "count!" FROM journal.holds WHERE tenant_id = $1"#, tx.tenant());
     if count.fetch_one(&mut **tx).await? >= MOST {
         let remedy = "the tenant has 1,000 holds; release some, or hold the whole tenant";
-        return Err(custody_runtime::limits::full(remedy, MOST));
+        return Err(custody_runtime::input::limits::full(remedy, MOST));
     }
     let row = sql::query_as!(
         Row,

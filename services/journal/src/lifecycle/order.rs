@@ -7,11 +7,11 @@ use custody_proto::{
     timestamp,
 };
 use custody_runtime::{
-    Error, Reason, Result, ids,
-    ledger::{Act, Detail, Kind},
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::Tx,
+    Error, Reason, Result,
+    call::paging::{Cursor, Page, Pager},
+    input::ids,
+    record::ledger::{Act, Detail, Kind},
+    store::{Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -241,7 +241,8 @@ pub struct New {
 impl New {
     pub fn running(kind: OrderKind, target: Target) -> Self {
         let (reference, planner_id, approver_id, parameter, replayed_held, change) = Default::default();
-        let (id, state) = (Uuid::now_v7(), OrderState::Running);
+        let id = Uuid::now_v7();
+        let state = OrderState::Running;
         Self { id, kind, state, target, reference, planner_id, approver_id, parameter, replayed_held, change }
     }
 

@@ -4,16 +4,14 @@
 use std::time::Duration;
 
 use custody_proto::{
-    fleet::v1::{self as fleet, ParcelSubject as Subject},
+    fleet::v1::{self as fleet, ParcelKind},
     journal::v1::{self as pb, StoreCount},
 };
 use custody_runtime::{
     CancellationToken, Result,
     Role::{self, Retrieval},
-    epoch,
-    ids::{self, TenantId},
-    sql,
-    store::{Db, Tx, outbox::Claimed},
+    input::ids::{self, TenantId},
+    store::{Db, Tx, epoch, outbox::Claimed, sql},
 };
 use uuid::Uuid;
 
@@ -33,7 +31,8 @@ const WHILE_WAITING: Duration = Duration::from_secs(1);
 /// Queues a parcel of an order, and counts it in `order.parcels`. The caller must have locked the order, and must save
 /// it.
 pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
-    let (order_id, member_id) = (order.id.to_string(), ids::text_or_empty(order.target.member()));
+    let order_id = order.id.to_string();
+    let member_id = ids::text_or_empty(order.target.member());
     for service in to {
         order.parcels[parcels::place(*service)] += 1;
     }
@@ -52,10 +51,8 @@ pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid])
     if cited.is_empty() {
         return Ok(());
     }
-    let (to, parcel) = (
-        parcels::concerned(Subject::Derived),
-        fleet::Parcel { subject: Subject::Derived.into(), ids: ids::texts(&cited), ..Default::default() },
-    );
+    let to = parcels::concerned(ParcelKind::Derived);
+    let parcel = fleet::Parcel { kind: ParcelKind::Derived.into(), ids: ids::texts(&cited), ..Default::default() };
     if let Some(id) = order {
         let mut order = Order::lock(&mut tx, id).await?;
         send(&mut tx, &mut order, to, parcel).await?;
@@ -72,7 +69,8 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
     // A new replica counts as restoring until it has read the ledger. Wait for that, since a service that is told of a
     // restore refuses its own callers.
     shutdown.run_until_cancelled(tokio::time::timeout(FIRST_LOOK, epoch::known())).await;
-    let (queue, mut leased) = (&PARCELS[parcels::place(service)], None);
+    let queue = &PARCELS[parcels::place(service)];
+    let mut leased = None;
     while leased.is_none() && epoch::is_known() {
         let Some(claimed) = queue.claim(db, 1).await?.pop() else { break };
         match lease(db, &claimed).await {
@@ -93,12 +91,14 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
 /// Makes the response for a leased parcel. If a hold placed since then covers it, pauses its order and returns `None`.
 /// The parcel comes up again when its lease expires.
 async fn lease(db: &Db, claimed: &Claimed<fleet::Parcel>) -> Result<Option<fleet::PullParcelResponse>> {
-    let (mut tx, parcel) = (db.begin(claimed.tenant).await?, &claimed.item);
+    let mut tx = db.begin(claimed.tenant).await?;
+    let parcel = &claimed.item;
     let mut held = holds::held(&mut tx).await?;
     if let Some(id) = ids::parse_optional("order_id", &parcel.order_id)? {
-        let (order, mut named) = (Order::get(&mut tx, id).await?, ids::parse_all("ids", &parcel.ids)?);
+        let order = Order::get(&mut tx, id).await?;
+        let mut named = ids::parse_all("ids", &parcel.ids)?;
         named.extend(ids::parse_optional("conversation_id", &parcel.conversation_id)?);
-        let destroys = !parcel.counting && parcel.subject() != Subject::Evidence;
+        let destroys = !parcel.counting && parcel.kind() != ParcelKind::Evidence;
         let is_held = destroys && order.replayed_held.is_none() && holds::covers_any(&mut tx, &held, &named).await?;
         if is_held || order.is_stopped_by(&tx, &held) {
             order.pause(&mut tx).await?;
@@ -117,7 +117,8 @@ async fn lease(db: &Db, claimed: &Claimed<fleet::Parcel>) -> Result<Option<fleet
 
 /// Records a service's report on a leased parcel: failed, partly done, or done with its counts.
 pub async fn report(db: &Db, service: Role, report: fleet::ReportParcelRequest) -> Result<()> {
-    let (queue, tenant) = (&PARCELS[parcels::place(service)], || TenantId::parse("tenant_id", &report.tenant_id));
+    let queue = &PARCELS[parcels::place(service)];
+    let tenant = || TenantId::parse("tenant_id", &report.tenant_id);
     if report.failed {
         return queue.fail_alone(db, tenant()?, report.lease_id).await;
     }

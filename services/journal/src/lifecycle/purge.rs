@@ -4,10 +4,12 @@
 use std::time::Duration;
 
 use custody_runtime::{
-    Result, epoch, ids, sql,
+    Result,
+    input::ids,
     store::{
-        Db,
+        Db, epoch,
         outbox::{Claimed, Next, Queue, QueueJob},
+        sql,
     },
 };
 
@@ -32,8 +34,8 @@ impl QueueJob for Purge {
     }
 
     async fn work(&self, claimed: &Claimed<Deleted>) -> Result<Next> {
-        let (project, mut tx) =
-            (ids::parse("project_id", &claimed.item.project_id)?, self.0.begin(claimed.tenant).await?);
+        let project = ids::parse("project_id", &claimed.item.project_id)?;
+        let mut tx = self.0.begin(claimed.tenant).await?;
         let held = holds::held(&mut tx).await?;
         let found = sql::query_scalar!(
             r#"SELECT journal.erase_rows($1, 'projects', ARRAY[$1::uuid], $2, NULL, NULL, '{}', NULL, $3) AS "found!""#,

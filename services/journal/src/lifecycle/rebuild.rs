@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use custody_proto::{fleet::v1::ParcelSubject, journal::v1 as pb};
+use custody_proto::{fleet::v1::ParcelKind, journal::v1 as pb};
 use custody_runtime::{
     Result, Role,
-    ids::TenantId,
-    sql,
+    input::ids::TenantId,
     store::{
         Db, Tx,
         outbox::{Claimed, Next, Queue, QueueJob},
         requests::Made,
+        sql,
     },
 };
 use prost::Message;
@@ -37,7 +37,8 @@ async fn begin(tx: &mut Tx) -> Result<()> {
 
 /// Whether retrieval may not yet have all the work of a rebuild.
 pub async fn is_being_queued(db: &Db, tenant: TenantId) -> Result<bool> {
-    let (consumer, item) = (REBUILDS.consumer, HANDING_OVER.encode_to_vec());
+    let consumer = REBUILDS.consumer;
+    let item = HANDING_OVER.encode_to_vec();
     let row = sql::query!(
         "SELECT id FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND item = $3 LIMIT 1",
         consumer,
@@ -69,7 +70,7 @@ impl QueueJob for Lookout {
         }
         let mut tx = db.begin(tenant).await?;
         if REBUILDS.take(&mut tx, row).await? == Some(HANDING_OVER) {
-            parcels::push_bare(&mut tx, ParcelSubject::Reindexed).await?;
+            parcels::push_bare(&mut tx, ParcelKind::Reindexed).await?;
             REBUILDS.push(&mut tx, [FINISHING]).await?;
         }
         sql::query!(
@@ -116,7 +117,9 @@ pub async fn queue_everything(tx: &mut Tx) -> Result<Queued> {
 /// Queues every document version, or every conversation, and returns how many are live. Deleted and superseded ones are
 /// queued too, so that nothing of them stays in the index.
 async fn queue_scopes(tx: &mut Tx, rebuild: Uuid, documents: bool) -> Result<i64> {
-    let (queue, mut after, mut live) = (if documents { DOCUMENTS } else { WORK }, Uuid::nil(), 0);
+    let queue = if documents { DOCUMENTS } else { WORK };
+    let mut after = Uuid::nil();
+    let mut live = 0;
     loop {
         let rows = sql::query!(
             r#"SELECT id AS "id!", delete_time IS NULL AS "live!" FROM journal.conversations

@@ -8,9 +8,9 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result, Role,
-    audit::{Action, Actor, Event, Resource},
-    ids, sql,
-    store::Tx,
+    input::ids,
+    record::audit::{Action, Actor, Event, Resource},
+    store::{Tx, sql},
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -102,7 +102,8 @@ fn document(tx: &Tx, order: &pb::Order) -> Value {
         time.and_then(date_time).map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true))
     };
     let count = |one: &StoreCount| {
-        let (service, fate) = (one.service().word(), one.fate().word());
+        let service = one.service().word();
+        let fate = one.fate().word();
         json!({ "service": service, "store": one.store, "fate": fate, "count": one.count, "ids": one.ids })
     };
     let target = match order.target.clone().unwrap_or_else(|| Target::Tenant.to_proto()).target {

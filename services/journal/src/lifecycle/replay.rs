@@ -5,14 +5,14 @@
 
 use custody_proto::{
     date_time,
-    fleet::v1::{self as fleet, ParcelSubject},
+    fleet::v1::{self as fleet, ParcelKind},
     journal::v1::{self as pb, OrderKind, OrderState, ParticipantRole},
 };
 use custody_runtime::{
-    Result, Role, ids,
-    ledger::{Act, Detail, Kind, unreadable},
-    sql,
-    store::Tx,
+    Result, Role,
+    input::ids,
+    record::ledger::{Act, Detail, Kind, unreadable},
+    store::{Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -60,7 +60,7 @@ pub(super) async fn open_if_done(tx: &mut Tx) -> Result<()> {
 pub async fn send(tx: &mut Tx, restore: Uuid, service: Role, acts: Vec<fleet::Act>) -> Result<()> {
     await_orders(tx, restore).await?;
     let mut order = Order::lock(tx, restore).await?;
-    let parcel = fleet::Parcel { subject: ParcelSubject::Acts.into(), acts, ..Default::default() };
+    let parcel = fleet::Parcel { kind: ParcelKind::Acts.into(), acts, ..Default::default() };
     parcel::send(tx, &mut order, &[service], parcel).await?;
     order.save_parcels(tx).await
 }
@@ -87,7 +87,8 @@ pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
 /// one that the ledger shows to have completed.
 async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedErasure) -> Result<()> {
     let target = Target::read(erasure.target.clone().and_then(|target| target.target))?;
-    let (member, held) = (target.member(), ids::parse_all("held_ids", &erasure.held_ids)?);
+    let member = target.member();
+    let held = ids::parse_all("held_ids", &erasure.held_ids)?;
     let order = New {
         id: act.id,
         planner_id: ids::parse_optional("planner_id", &erasure.planner_id)?,
@@ -118,7 +119,7 @@ async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedE
 /// Replays what a member's erasure destroyed. Each thing gets a tombstone and is given to that member, whoever owned it
 /// in the backup, so that their replayed order removes it.
 async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
-    let subject = ParcelSubject::try_from(act.first_numbers::<1>()?[0] as i32).map_err(|_| unreadable())?;
+    let kind = ParcelKind::try_from(act.first_numbers::<1>()?[0] as i32).map_err(|_| unreadable())?;
     sql::query!(
         "WITH erasure AS (SELECT member_id FROM journal.orders WHERE tenant_id = $1 AND id = $2 AND state = $3),
               chats AS (UPDATE journal.conversations SET owner_id = member_id, delete_time = coalesce(delete_time, $6)
@@ -131,7 +132,7 @@ async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
         act.id,
         OrderState::Running as i32,
         &act.ids,
-        subject.word(),
+        kind.word(),
         act.time,
     )
     .execute(&mut **tx)
@@ -163,7 +164,8 @@ async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
 /// Refuses the tenant from now on, and erases this fleet's copy of its data. The ledger records the move, but not this
 /// erasure.
 pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
-    let (reference, replayed_held) = ("moved".to_owned(), Some(Vec::new()));
+    let reference = "moved".to_owned();
+    let replayed_held = Some(Vec::new());
     New {
         id,
         reference,
@@ -195,7 +197,8 @@ async fn vacate(tx: &mut Tx) -> Result<()> {
 
 /// Replays a conversation's change of owner, if the backup has the new owner and the former owner still owns it.
 async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
-    let ([from, to, grant], [by_erasure]) = (act.first_ids()?, act.first_numbers()?);
+    let [from, to, grant] = act.first_ids()?;
+    let [by_erasure] = act.first_numbers()?;
     sql::query!(
         "WITH passed AS (UPDATE journal.conversations SET owner_id = $4, title = CASE WHEN $6 THEN '' ELSE title END
                          WHERE tenant_id = $1 AND id = $2 AND owner_id = $3
@@ -220,7 +223,8 @@ async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
 }
 
 async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
-    let ([from, to, place], [by_erasure]) = (act.first_ids()?, act.first_numbers()?);
+    let [from, to, place] = act.first_ids()?;
+    let [by_erasure] = act.first_numbers()?;
     sql::query!(
         "WITH passed AS (
              UPDATE journal.projects SET owner_id = $4, name = CASE WHEN $6 THEN 'Untitled' ELSE name END,
@@ -244,7 +248,9 @@ async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
 /// Replays an item's change of owner. The former owner gets no share this time, since a later act that ended their
 /// share would name another id. A new owner who could read none of the backup's versions gets nothing.
 async fn pass_item(tx: &mut Tx, act: &Act) -> Result<()> {
-    let (tenant, [from, to], [first]) = (tx.tenant().0, act.first_ids()?, act.first_numbers()?);
+    let tenant = tx.tenant().0;
+    let [from, to] = act.first_ids()?;
+    let [first] = act.first_numbers()?;
     let shared = sql::query!(
         "INSERT INTO journal.shares (item_id, owner_id, member_id, first_version)
          SELECT id, $3, $4, $5 FROM journal.items WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 AND delete_time IS NULL

@@ -4,9 +4,11 @@ use chrono::{DateTime, TimeDelta, Utc};
 use custody_proto::{Duration, journal::v1::RetentionPolicy};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Resource},
-    ids,
-    ledger::{Act, Detail, Kind},
+    input::ids,
+    record::{
+        audit::{Action, Resource},
+        ledger::{Act, Detail, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done},
@@ -109,7 +111,7 @@ pub(super) async fn check(tx: &mut Tx, governor: &Governor, policy: &mut Retenti
 }
 
 async fn lock(tx: &mut Tx) -> Result<()> {
-    tx.take_turn(ids::hashed(&[b"retention", tx.tenant().0.as_bytes()])).await
+    tx.lock(ids::hashed(&[b"retention", tx.tenant().0.as_bytes()])).await
 }
 
 /// Stores `policy` as the next revision. It must have passed `check` in this transaction.

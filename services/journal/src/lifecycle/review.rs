@@ -3,12 +3,14 @@
 use custody_proto::journal::v1::{self as pb, OrderKind, OrderState, change::Change};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Action,
-    ledger::{Act, Kind},
-    sql,
+    record::{
+        audit::Action,
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -95,7 +97,8 @@ pub async fn approve(mut permit: Permit<Governor, Write>, attempt: Attempt, id: 
     if let Some(Change::ReleaseHoldId(_)) = asked {
         holds::lock_to_change(tx).await?;
     }
-    let (held, order) = (holds::held(tx).await?, Order::lock(tx, id).await?);
+    let held = holds::held(tx).await?;
+    let order = Order::lock(tx, id).await?;
     let work = async |tx: &mut Tx, governor: &Governor| start(tx, governor, &order, asked, &held).await;
     permit.once_then(attempt, work, describe).await
 }

@@ -1,14 +1,18 @@
 //! What an order or a hold is about.
 
-use custody_proto::journal::v1::{self as pb, target::Target as Given};
+use custody_proto::{
+    fleet::v1::ParcelKind,
+    journal::v1::{self as pb, target::Target as Given},
+};
 use custody_redact::Policy;
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Resource,
-    ids::{self, ConversationId, ItemId, MemberId},
-    names::Subject,
-    sql,
-    store::Tx,
+    input::{
+        ids::{self, ConversationId, ItemId, MemberId},
+        names::Subject,
+    },
+    record::audit::Resource,
+    store::{Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -46,16 +50,18 @@ impl Target {
             tx.tenant(),
             target.id(tx),
         );
-        let (reason, kind) = match (&target, &exists.fetch_one(&mut **tx).await?[..]) {
-            (Self::Member(_), [false, _, _]) => (Reason::MemberNotFound, "member"),
-            (Self::Conversation(_), [_, false, _]) => (Reason::ConversationNotFound, "conversation"),
-            (Self::Item(_), [_, _, false]) => (Reason::ItemNotFound, "item"),
+        let (reason, noun, clean_up) = match (&target, &exists.fetch_one(&mut **tx).await?[..]) {
+            (Self::Member(_), [false, _, _]) => (Reason::MemberNotFound, "member", None),
+            (Self::Conversation(_), [_, false, _]) => {
+                (Reason::ConversationNotFound, "conversation", Some(ParcelKind::ExpiredConversations))
+            }
+            (Self::Item(_), [_, _, false]) => (Reason::ItemNotFound, "item", Some(ParcelKind::ExpiredItems)),
             _ => return Ok(target),
         };
-        if may_have_left_traces(tx, target.id(tx), kind).await? {
+        if may_have_left_traces(tx, target.id(tx), clean_up).await? {
             return Ok(target);
         }
-        Err(Error::new(reason, format!("the tenant has no such {kind}; it may have been erased already")))
+        Err(Error::new(reason, format!("the tenant has no such {noun}; it may have been erased already")))
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
@@ -128,7 +134,8 @@ async fn entries(tx: &mut Tx, mut chosen: pb::ChosenEntries) -> Result<Target> {
         &chosen.sequences,
     );
     let found = found.fetch_all(&mut **tx).await?;
-    let is_cleaned_up = found.is_empty() && may_have_left_traces(tx, conversation, "conversation").await?;
+    let is_cleaned_up =
+        found.is_empty() && may_have_left_traces(tx, conversation, Some(ParcelKind::ExpiredConversations)).await?;
     if found.len() < chosen.sequences.len() && !is_cleaned_up {
         return Err(Error::new(
             Reason::ConversationNotFound,
@@ -140,12 +147,12 @@ async fn entries(tx: &mut Tx, mut chosen: pb::ChosenEntries) -> Result<Target> {
 
 /// Returns whether something that is gone may still have rows that were derived from it. A clean-up leaves those that
 /// were published. A tombstone with no kind is from a release whose erasures did not follow every source.
-async fn may_have_left_traces(tx: &mut Tx, id: Uuid, kind: &str) -> Result<bool> {
+async fn may_have_left_traces(tx: &mut Tx, id: Uuid, clean_up: Option<ParcelKind>) -> Result<bool> {
     let found = sql::query!(
         "SELECT id FROM journal.erased WHERE tenant_id = $1 AND id = $2 AND coalesce(subject = $3, true)",
         tx.tenant(),
         id,
-        format!("expired_{kind}s"),
+        clean_up.map(ParcelKind::word).unwrap_or_default(),
     );
     Ok(found.fetch_optional(&mut **tx).await?.is_some())
 }

@@ -1,8 +1,8 @@
 //! Builds restore ledger records (acts) for things that have a name but no id. The ledger gets only a hash of the name.
 
 use custody_runtime::{
-    ids,
-    ledger::{Act, Kind},
+    input::ids,
+    record::ledger::{Act, Kind},
 };
 use uuid::Uuid;
 

@@ -2,9 +2,8 @@
 
 use custody_runtime::{
     Result,
-    ids::{ConversationId, ProjectId},
-    sql,
-    store::Tx,
+    input::ids::{ConversationId, ProjectId},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

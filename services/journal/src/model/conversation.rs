@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use custody_proto::{journal::v1 as pb, timestamp};
-use custody_runtime::ids;
+use custody_runtime::input::ids;
 use uuid::Uuid;
 
 pub struct Row {

@@ -3,11 +3,9 @@
 use std::{collections::HashMap, sync::RwLock, time::Instant};
 
 use custody_runtime::{
-    Error, Reason, Result, epoch,
-    ids::TenantId,
-    names::TenantName,
-    sql,
-    store::{Db, TENANT_LEASE, Tx},
+    Error, Reason, Result,
+    input::{ids::TenantId, names::TenantName},
+    store::{Db, TENANT_LEASE, Tx, epoch, sql},
 };
 
 /// Caches each tenant's id by name. An entry expires after `TENANT_LEASE`, so whoever fences a tenant knows when every
@@ -49,7 +47,8 @@ impl Directory {
 
     async fn find(&self, name: &TenantName) -> Result<Known> {
         epoch::refuse_if_restoring()?;
-        let (epoch, since) = (epoch::number(), Instant::now());
+        let epoch = epoch::number();
+        let since = Instant::now();
         let earlier = self.known.read().ok().and_then(|known| known.get(name).copied());
         if let Some(known) = earlier.filter(|known| known.epoch == epoch && since < known.since + TENANT_LEASE) {
             return Ok(known);

@@ -6,10 +6,11 @@ use ResourceKind::{Artifact, Conversation, Document, Workspace};
 use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
-    ids::{self, MemberId},
-    limits::{Limits, require, within},
-    sql,
-    store::{Tx, column},
+    input::{
+        ids::{self, MemberId},
+        limits::{Limits, require, within},
+    },
+    store::{Tx, column, sql},
 };
 use uuid::Uuid;
 
@@ -31,7 +32,9 @@ impl Grant {
     pub fn parse(limits: &Limits, field: &str, grant: &pb::Grant) -> Result<Self> {
         let pb::Grant { id: _, allowances, lifetime, correlation_id } = grant;
         within(format!("{field}.allowances"), allowances.len(), "grant_resources", limits.grant_resources)?;
-        let (mut uses, mut named, mut disclosed) = (Vec::new(), HashSet::new(), HashSet::new());
+        let mut uses = Vec::new();
+        let mut named = HashSet::new();
+        let mut disclosed = HashSet::new();
         for (index, allowance) in allowances.iter().enumerate() {
             let field = format!("{field}.allowances[{index}]");
             let target = Target::parse(&format!("{field}.resource"), allowance.resource.as_ref())?;

@@ -1,6 +1,10 @@
 //! What legal holds cover, and the lock that keeps them from changing under a transaction.
 
-use custody_runtime::{Result, ids, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    input::ids,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 fn lock_key(tx: &Tx) -> Uuid {
@@ -9,12 +13,12 @@ fn lock_key(tx: &Tx) -> Uuid {
 
 /// Keeps any hold from being placed or released until `tx` ends. Call it before locking an order.
 pub async fn keep_unchanged(tx: &mut Tx) -> Result<()> {
-    tx.share_turns([lock_key(tx)]).await
+    tx.lock_shared([lock_key(tx)]).await
 }
 
 /// Takes the lock that placing or releasing a hold needs. Call it before locking an order.
 pub async fn lock_to_change(tx: &mut Tx) -> Result<()> {
-    tx.take_turn(lock_key(tx)).await
+    tx.lock(lock_key(tx)).await
 }
 
 /// Returns the ids of everything under a hold. No hold is placed or released until `tx` ends, so the answer stays true.

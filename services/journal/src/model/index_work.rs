@@ -3,7 +3,7 @@
 use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Result,
-    ids::{self, ConversationId},
+    input::ids::{self, ConversationId},
     store::{Tx, outbox::Queue},
 };
 use uuid::Uuid;

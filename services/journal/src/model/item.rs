@@ -5,7 +5,7 @@ use custody_proto::{
     journal::v1::{self as pb, ResourceKind},
     timestamp,
 };
-use custody_runtime::{Result, ids::MemberId, store::Tx};
+use custody_runtime::{Result, input::ids::MemberId, store::Tx};
 use uuid::Uuid;
 
 /// One version of an item, as one reader sees it.

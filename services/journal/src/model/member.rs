@@ -1,7 +1,11 @@
 //! Members' rows. Only this table holds a subject or a display name; everything else holds a random id.
 
 use custody_proto::journal::v1 as pb;
-use custody_runtime::{Error, Reason, Result, ids::MemberId, names::Subject, sql, store::Tx};
+use custody_runtime::{
+    Error, Reason, Result,
+    input::{ids::MemberId, names::Subject},
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 pub struct Row {

@@ -1,10 +1,10 @@
 //! The queues of parcels. A parcel is one service's share of a removal, or of other work that reaches several services.
 
-use custody_proto::fleet::v1::{self as fleet, ParcelSubject as Subject};
+use custody_proto::fleet::v1::{self as fleet, ParcelKind};
 use custody_runtime::{
     Result,
     Role::{self, Audit, CredentialBroker, Journal, Retrieval, SandboxSnapshot},
-    ids::{self, ConversationId},
+    input::ids::{self, ConversationId},
     store::{Tx, outbox::Queue},
 };
 use uuid::Uuid;
@@ -26,9 +26,9 @@ pub fn place(service: Role) -> usize {
 }
 
 /// Returns the services that get a parcel of this kind.
-pub fn concerned(subject: Subject) -> &'static [Role] {
-    use Subject::*;
-    match subject {
+pub fn concerned(kind: ParcelKind) -> &'static [Role] {
+    use ParcelKind::*;
+    match kind {
         Tenant | Member | Evidence | Acts | Unspecified => &SERVICES,
         Conversations | ExpiredConversations => &[Journal, Retrieval, SandboxSnapshot],
         Entries | Versions | Projects | ProjectLogs | Items | ExpiredItems | Derived | Retracted => {
@@ -59,8 +59,8 @@ pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()>
 }
 
 /// Queues a parcel that has only a kind: it belongs to no order and carries no ids.
-pub async fn push_bare(tx: &mut Tx, subject: Subject) -> Result<()> {
-    push(tx, concerned(subject), fleet::Parcel { subject: subject.into(), ..Default::default() }).await
+pub async fn push_bare(tx: &mut Tx, kind: ParcelKind) -> Result<()> {
+    push(tx, concerned(kind), fleet::Parcel { kind: kind.into(), ..Default::default() }).await
 }
 
 /// Queues the withdrawal of whatever was derived from these retracted entries, up to when the conversation's head was
@@ -71,11 +71,12 @@ pub async fn follow_retractions(
     sequences: Vec<i64>,
     head: i64,
 ) -> Result<()> {
-    let (subject, conversation_id) = (Subject::Retracted.into(), conversation.to_string());
+    let kind = ParcelKind::Retracted.into();
+    let conversation_id = conversation.to_string();
     push(
         tx,
-        concerned(Subject::Retracted),
-        fleet::Parcel { subject, conversation_id, sequences, head, ..Default::default() },
+        concerned(ParcelKind::Retracted),
+        fleet::Parcel { kind, conversation_id, sequences, head, ..Default::default() },
     )
     .await
 }
@@ -83,5 +84,5 @@ pub async fn follow_retractions(
 /// Takes the lock that lets only one of a tenant's orders take a step at a time, so that nothing is passed to a member
 /// whose erasure has just begun.
 pub async fn lock_orders(tx: &mut Tx) -> Result<()> {
-    tx.take_turn(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
+    tx.lock(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
 }

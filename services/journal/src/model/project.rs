@@ -4,9 +4,8 @@ use chrono::{DateTime, Utc};
 use custody_proto::{journal::v1 as pb, timestamp};
 use custody_runtime::{
     Result,
-    ids::ConversationId,
-    sql,
-    store::{Tx, outbox::Queue},
+    input::ids::ConversationId,
+    store::{Tx, outbox::Queue, sql},
 };
 use uuid::Uuid;
 

@@ -2,9 +2,8 @@
 
 use custody_runtime::{
     Result,
-    origins::{Origin, Origins},
-    sql,
-    store::Tx,
+    record::origins::{Origin, Origins},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -27,7 +26,9 @@ pub async fn origins(tx: &mut Tx, project: Uuid, sequences: &[i64]) -> Result<(O
         sequences,
     );
     let found = Vec::from_iter(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
-        let (first_sequence, last_sequence, head) = (row.first?, row.last?, row.head?);
+        let first_sequence = row.first?;
+        let last_sequence = row.last?;
+        let head = row.head?;
         Some(Origin { source_id: row.source_id?, author_id: row.author_id?, first_sequence, last_sequence, head })
     }));
     Ok((found.iter().flatten().copied().collect(), found.iter().all(Option::is_some)))

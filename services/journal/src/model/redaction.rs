@@ -5,11 +5,12 @@ use std::sync::Arc;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
-    ids::TenantId,
-    names::TenantName,
-    redaction::{Compiled, Rules},
-    sql,
-    store::{Db, Tx},
+    input::{
+        ids::TenantId,
+        names::TenantName,
+        redaction::{Compiled, Redactor},
+    },
+    store::{Db, Tx, sql},
 };
 use prost::Message;
 
@@ -29,10 +30,10 @@ impl Redactors {
     }
 
     /// Returns the tenant's policy as it is now.
-    pub async fn current(&self, tenant: &TenantName) -> Result<Arc<Rules>> {
+    pub async fn current(&self, tenant: &TenantName) -> Result<Arc<Redactor>> {
         let tenant = self.tenants.id(tenant).await?;
         match self.compiled.at(tenant, revision(self.db.without_tenant(), tenant).await?).await {
-            Some(rules) => Ok(rules),
+            Some(redactor) => Ok(redactor),
             None => {
                 let policy = load(&mut self.db.begin(tenant).await?).await?;
                 self.compiled.add(tenant, policy).await
@@ -42,9 +43,9 @@ impl Redactors {
 
     /// Returns the policy that was last compiled, without asking the database. It may be out of date, so the write that
     /// uses it must check its revision in its own transaction.
-    pub async fn last(&self, tenant: &TenantName) -> Result<Arc<Rules>> {
+    pub async fn last(&self, tenant: &TenantName) -> Result<Arc<Redactor>> {
         match self.compiled.last(self.tenants.id(tenant).await?).await {
-            Some(rules) => Ok(rules),
+            Some(redactor) => Ok(redactor),
             None => self.current(tenant).await,
         }
     }

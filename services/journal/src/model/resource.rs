@@ -3,8 +3,10 @@
 use custody_proto::journal::v1::{self as pb, Effect, ResourceKind};
 use custody_runtime::{
     Error, Result,
-    ids::{self, ConversationId, ItemId, ProjectId},
-    limits::not_negative,
+    input::{
+        ids::{self, ConversationId, ItemId, ProjectId},
+        limits::not_negative,
+    },
 };
 use uuid::Uuid;
 
@@ -49,7 +51,8 @@ impl Target {
     }
 
     pub fn into_proto(self) -> pb::Resource {
-        let (revision, digest) = (self.revision.unwrap_or_default(), self.digest.unwrap_or_default());
+        let revision = self.revision.unwrap_or_default();
+        let digest = self.digest.unwrap_or_default();
         let has_none = matches!(self.kind, ResourceKind::Library | ResourceKind::Memories) && self.id.is_nil();
         let id = ids::text_or_empty((!has_none).then_some(self.id));
         pb::Resource { kind: self.kind.into(), id, revision, digest }

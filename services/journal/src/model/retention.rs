@@ -1,7 +1,10 @@
 //! A tenant's stored retention policy.
 
 use custody_proto::journal::v1::RetentionPolicy;
-use custody_runtime::{Error, Result, sql, store::Tx};
+use custody_runtime::{
+    Error, Result,
+    store::{Tx, sql},
+};
 use prost::Message;
 
 pub async fn load(tx: &mut Tx) -> Result<RetentionPolicy> {

@@ -4,9 +4,8 @@ use chrono::{DateTime, Utc};
 use custody_proto::{journal::v1 as pb, timestamp};
 use custody_runtime::{
     Error, Result,
-    ids::{self, ConversationId, MemberId, RunId},
-    sql,
-    store::Tx,
+    input::ids::{self, ConversationId, MemberId, RunId},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

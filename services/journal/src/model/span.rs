@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Error, Result, limits};
+use custody_runtime::{Error, Result, input::limits};
 
 /// Converts a duration, or returns `None` if it is negative. prost's own conversion overflows on the most negative one.
 pub fn parse(given: custody_proto::Duration) -> Option<Duration> {

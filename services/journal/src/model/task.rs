@@ -1,7 +1,11 @@
 //! A task's row.
 
 use chrono::{DateTime, Utc};
-use custody_runtime::{Result, ids::MemberId, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    input::ids::MemberId,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 pub struct Row {

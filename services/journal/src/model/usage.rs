@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use custody_proto::journal::v1::{self as pb, MessageRole, StepKind, entry::Content};
 use custody_runtime::{
     Result,
-    ids::{ConversationId, MemberId},
-    sql,
-    store::{Tx, column},
+    input::ids::{ConversationId, MemberId},
+    store::{Tx, column, sql},
 };
 use uuid::Uuid;
 

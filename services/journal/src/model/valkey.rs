@@ -5,8 +5,8 @@ use std::{collections::HashMap, path::PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use custody_runtime::{
     Context, Reloading,
-    diagnostics::{Check, failed, ok, warning},
-    tls::{Login, Proof},
+    observe::diagnostics::{Check, failed, ok, warning},
+    process::tls::{Login, Proof},
 };
 use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, IntoConnectionInfo, RedisResult, TlsCertificates, Value,
@@ -27,7 +27,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn client(self, context: &Context) -> Result<Reloading<Client>> {
-        let (Self { url, ca, password_file }, tls) = (self, context.tls.clone());
+        let Self { url, ca, password_file } = self;
+        let tls = context.tls.clone();
         // A URL fragment would turn off the check of the server's name.
         ensure!(url.starts_with("rediss://") && !url.contains('#'), "service.valkey.url must be a rediss:// URL");
         let address = url.into_connection_info().ok().context("service.valkey.url is not a URL")?;
@@ -37,7 +38,8 @@ impl Settings {
         );
         context.reloading("service.valkey", move |files| {
             let login = Login::read(files, Some(&tls), "service.valkey", ca.as_deref(), password_file.as_deref())?;
-            let (mut session, mut client_tls) = (address.redis_settings().clone(), None);
+            let mut session = address.redis_settings().clone();
+            let mut client_tls = None;
             match login.proof {
                 Proof::Password(password) => session = session.set_password(&*password),
                 Proof::Certificate(own) => {

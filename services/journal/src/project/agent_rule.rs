@@ -9,17 +9,21 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reply, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::{Caller, Principal},
-    ids::{ConversationId, MemberId, ProjectId},
-    ledger::Kind,
-    redaction::{Derived, Redacted, rooted},
-    sql,
+    call::caller::{Caller, Principal},
+    input::{
+        ids::{ConversationId, MemberId, ProjectId},
+        redaction::{Derived, Redacted, rooted},
+        text::{self, Label},
+    },
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::Kind,
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
-    text::{self, Label},
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
@@ -72,7 +76,8 @@ impl From<Row> for pb::AgentRule {
             level::PROJECT => agent_rule_scope::Scope::ProjectId(scope_id.to_string()),
             _ => agent_rule_scope::Scope::ConversationId(scope_id.to_string()),
         });
-        let (scope, update_time) = (Some(pb::AgentRuleScope { scope }), Some(timestamp(update_time)));
+        let scope = Some(pb::AgentRuleScope { scope });
+        let update_time = Some(timestamp(update_time));
         Self { scope, name, text, priority, fixed, update_time }
     }
 }
@@ -125,10 +130,12 @@ pub async fn resolve(permit: &mut Permit<LogReader, Read>) -> Result<pb::Resolve
 #[tonic::async_trait]
 impl AgentRuleService for Journal {
     async fn put_agent_rule(&self, request: Request<pb::PutAgentRuleRequest>) -> Reply<pb::PutAgentRuleResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (mut rule, rules) = (request.rule.unwrap_or_default(), self.redactors.current(&caller.tenant).await?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let mut rule = request.rule.unwrap_or_default();
+        let redactor = self.redactors.current(&caller.tenant).await?;
         let scope = parse_scope("rule.scope", &rule.scope)?;
-        let name = text::label(&rules.derived, "rule.name", &rule.name)?;
+        let name = text::label(&redactor.derived, "rule.name", &rule.name)?;
         rule.name = name.as_str().to_owned();
         if rule.text.trim().is_empty() || rule.text.len() > TEXT_BYTES || rule.text.contains('\0') {
             return Err(Error::invalid("rule.text", "must be from 1 byte to 2 KiB, with no NUL").into());
@@ -139,7 +146,7 @@ impl AgentRuleService for Journal {
         let permit =
             access::agent_rule::write(&self.tenants, &caller, (scope, &rule.name), rule.fixed, Action::AgentRulePut)
                 .await?;
-        let text = rooted(&rules, &permit.roots)?.derived.redact(rule.text.trim());
+        let text = rooted(&redactor, &permit.roots)?.derived.redact(rule.text.trim());
         rule.text = text.as_str().to_owned();
         let attempt = Attempt::new("PutAgentRule", &request.request_id, &rule)?;
         let new = NewRule { name, text, priority: rule.priority, fixed: rule.fixed };
@@ -152,8 +159,10 @@ impl AgentRuleService for Journal {
         &self,
         request: Request<pb::DeleteAgentRuleRequest>,
     ) -> Reply<pb::DeleteAgentRuleResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (scope, name) = (parse_scope("scope", &request.scope)?, text::label_key("name", &request.name)?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let scope = parse_scope("scope", &request.scope)?;
+        let name = text::label_key("name", &request.name)?;
         let attempt = Attempt::of(&request)?;
         let permit =
             access::agent_rule::write(&self.tenants, &caller, (scope, &name), false, Action::AgentRuleDelete).await?;
@@ -166,7 +175,8 @@ impl AgentRuleService for Journal {
         &self,
         request: Request<pb::ResolveAgentRulesRequest>,
     ) -> Reply<pb::ResolveAgentRulesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let project = ProjectId::parse_optional("project_id", &request.project_id)?;
         let room = ConversationId::parse_optional("conversation_id", &request.conversation_id)?;
         Ok(Response::new(resolve(&mut access::log::read(&self.tenants, &caller, project, room).await?).await?))
@@ -201,7 +211,10 @@ async fn put(tx: &mut Tx, &RuleScope { member, scope, .. }: &RuleScope, rule: &N
         MOST_IN_A_SCOPE,
     );
     if made.execute(&mut **tx).await?.rows_affected() == 0 {
-        return Err(custody_runtime::limits::full("this scope has 100 rules; delete or merge some", MOST_IN_A_SCOPE));
+        return Err(custody_runtime::input::limits::full(
+            "this scope has 100 rules; delete or merge some",
+            MOST_IN_A_SCOPE,
+        ));
     }
     Ok(Done::with(event(scope, tx, member, Action::AgentRulePut)))
 }

@@ -1,15 +1,16 @@
 use custody_proto::journal::v1::{self as pb, add_pointer_request::Target, project_service_server::ProjectService};
 use custody_runtime::{
     Error, Reply, Result,
-    audit::Action,
-    caller::Caller,
-    ids::{self, ConversationId, ItemId, ProjectId},
-    limits::Limits,
-    names::Subject,
-    paging::Pager,
-    redaction::{Boundary, Derived, Redacted},
+    call::{caller::Caller, paging::Pager},
+    input::{
+        ids::{self, ConversationId, ItemId, ProjectId},
+        limits::Limits,
+        names::Subject,
+        redaction::{Boundary, Derived, Redacted},
+        text,
+    },
+    record::audit::Action,
     store::requests::Attempt,
-    text,
 };
 use tonic::{Request, Response};
 
@@ -22,7 +23,8 @@ use crate::{
 #[tonic::async_trait]
 impl ProjectService for Journal {
     async fn create_project(&self, request: Request<pb::CreateProjectRequest>) -> Reply<pb::CreateProjectResponse> {
-        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let mut request = request.into_inner();
         let name = name(&self.limits, &self.redactors.current(&caller.tenant).await?.derived, &mut request.name)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::member::write(&self.tenants, &caller, Action::ProjectCreate).await?;
@@ -38,7 +40,8 @@ impl ProjectService for Journal {
     }
 
     async fn list_projects(&self, request: Request<pb::ListProjectsRequest>) -> Reply<pb::ListProjectsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let permit = access::member::read(&self.tenants, &caller).await?;
         let pager = Pager::new(&self.limits, &request, &format!("projects {}", permit.member))?;
         let (projects, next_page_token) = super::list(permit, &pager).await?;
@@ -46,11 +49,10 @@ impl ProjectService for Journal {
     }
 
     async fn rename_project(&self, request: Request<pb::RenameProjectRequest>) -> Reply<pb::RenameProjectResponse> {
-        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
-        let (id, name) = (
-            parse(&request.project_id)?,
-            name(&self.limits, &self.redactors.current(&caller.tenant).await?.derived, &mut request.name)?,
-        );
+        let caller = Caller::of(&request)?;
+        let mut request = request.into_inner();
+        let id = parse(&request.project_id)?;
+        let name = name(&self.limits, &self.redactors.current(&caller.tenant).await?.derived, &mut request.name)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::project::write_own(&self.tenants, &caller, id, Action::ProjectRename).await?;
         let project =
@@ -62,9 +64,11 @@ impl ProjectService for Journal {
         &self,
         request: Request<pb::SetProjectRootsRequest>,
     ) -> Reply<pb::SetProjectRootsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         roots::check(&request.roots)?;
-        let (id, attempt) = (parse(&request.project_id)?, Attempt::of(&request)?);
+        let id = parse(&request.project_id)?;
+        let attempt = Attempt::of(&request)?;
         let permit = access::project::write_own(&self.tenants, &caller, id, Action::ProjectSetRoots).await?;
         let project = permit
             .once_then(attempt, async |tx, own| roots::set(tx, own, &request.roots).await, super::describe)
@@ -73,8 +77,10 @@ impl ProjectService for Journal {
     }
 
     async fn delete_project(&self, request: Request<pb::DeleteProjectRequest>) -> Reply<pb::DeleteProjectResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, attempt) = (parse(&request.project_id)?, Attempt::of(&request)?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let id = parse(&request.project_id)?;
+        let attempt = Attempt::of(&request)?;
         access::project::delete(&self.tenants, &caller, id, attempt).await?.once(attempt, super::delete).await?;
         Ok(Response::new(pb::DeleteProjectResponse {}))
     }
@@ -83,8 +89,10 @@ impl ProjectService for Journal {
         &self,
         request: Request<pb::AddProjectMemberRequest>,
     ) -> Reply<pb::AddProjectMemberResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, subject) = (parse(&request.project_id)?, Subject::parse("subject", &request.subject)?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let id = parse(&request.project_id)?;
+        let subject = Subject::parse("subject", &request.subject)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::project::write_own(&self.tenants, &caller, id, Action::ProjectAddMember).await?;
         Ok(Response::new(pb::AddProjectMemberResponse { member: Some(members::add(permit, attempt, &subject).await?) }))
@@ -94,8 +102,10 @@ impl ProjectService for Journal {
         &self,
         request: Request<pb::RemoveProjectMemberRequest>,
     ) -> Reply<pb::RemoveProjectMemberResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, subject) = (parse(&request.project_id)?, Subject::parse("subject", &request.subject)?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let id = parse(&request.project_id)?;
+        let subject = Subject::parse("subject", &request.subject)?;
         let attempt = Attempt::of(&request)?;
         let decided = access::project::remove_member(&self.tenants, &caller, id, subject, attempt).await?;
         let ended = decided.once(attempt, members::remove).await?.ids.first().copied();
@@ -106,7 +116,8 @@ impl ProjectService for Journal {
         &self,
         request: Request<pb::ListProjectMembersRequest>,
     ) -> Reply<pb::ListProjectMembersResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = parse(&request.project_id)?;
         let pager = Pager::new(&self.limits, &request, &format!("project members {id}"))?;
         let (members, next_page_token) =
@@ -115,7 +126,8 @@ impl ProjectService for Journal {
     }
 
     async fn add_pointer(&self, request: Request<pb::AddPointerRequest>) -> Reply<pb::AddPointerResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let pointee = match &request.target {
             Some(Target::ConversationId(id)) => Pointee::Conversation(ConversationId::parse("conversation_id", id)?),
             Some(Target::ItemId(id)) => Pointee::Item(ItemId::parse("item_id", id)?),
@@ -129,8 +141,10 @@ impl ProjectService for Journal {
     }
 
     async fn remove_pointer(&self, request: Request<pb::RemovePointerRequest>) -> Reply<pb::RemovePointerResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (id, target) = (parse(&request.project_id)?, ids::parse("resource_id", &request.resource_id)?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let id = parse(&request.project_id)?;
+        let target = ids::parse("resource_id", &request.resource_id)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::project::write(&self.tenants, &caller, id, Action::ProjectRemovePointer).await?;
         permit.once(attempt, async |tx, place| pointers::remove(tx, place, target).await).await?;
@@ -138,7 +152,8 @@ impl ProjectService for Journal {
     }
 
     async fn list_pointers(&self, request: Request<pb::ListPointersRequest>) -> Reply<pb::ListPointersResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let permit = access::project::read(&self.tenants, &caller, parse(&request.project_id)?).await?;
         let query = format!("pointers {} {}", permit.project.id, permit.member);
         let pager = Pager::new(&self.limits, &request, &query)?;

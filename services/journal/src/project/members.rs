@@ -3,15 +3,16 @@
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor},
-    ids::MemberId,
-    ledger::{Act, Kind},
-    names::Subject,
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    input::{ids::MemberId, names::Subject},
+    record::{
+        audit::{Action, Actor},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 

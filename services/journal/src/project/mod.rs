@@ -11,15 +11,19 @@ mod roots;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::ProjectId,
-    ledger::{Act, Kind},
-    paging::{Cursor, Page, Pager},
-    redaction::{Derived, Redacted},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    input::{
+        ids::ProjectId,
+        redaction::{Derived, Redacted},
+    },
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;

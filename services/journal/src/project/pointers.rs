@@ -4,11 +4,12 @@
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor},
-    ledger::{Act, Kind},
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::{Tx, requests::Done},
+    call::paging::{Cursor, Page, Pager},
+    record::{
+        audit::{Action, Actor},
+        ledger::{Act, Kind},
+    },
+    store::{Tx, requests::Done, sql},
 };
 use uuid::Uuid;
 

@@ -3,9 +3,8 @@
 use custody_redact::{Policy, redact};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor},
-    sql,
-    store::{Tx, requests::Done},
+    record::audit::{Action, Actor},
+    store::{Tx, requests::Done, sql},
 };
 
 use super::event;

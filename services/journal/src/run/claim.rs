@@ -8,16 +8,17 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Workload,
-    ids::{RunId, TenantId},
-    names::TenantName,
-    sql,
+    call::{caller::Workload, token::Token},
+    input::{
+        ids::{RunId, TenantId},
+        names::TenantName,
+    },
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Tx,
         requests::{Attempt, Made},
+        sql,
     },
-    token::Token,
 };
 use rand::seq::SliceRandom;
 use uuid::Uuid;

@@ -6,11 +6,10 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reply, Result, Role,
-    audit::Action,
-    caller::{Caller, Claimant, Workload},
-    ids::RunId,
+    call::caller::{Caller, Claimant, Workload},
+    input::{ids::RunId, text},
+    record::audit::Action,
     store::requests::Attempt,
-    text,
 };
 use tonic::{Request, Response};
 
@@ -28,7 +27,8 @@ const USUAL_LEASE: Duration = Duration::from_secs(60);
 #[tonic::async_trait]
 impl ClaimService for Journal {
     async fn claim_run(&self, request: Request<pb::ClaimRunRequest>) -> Reply<pb::ClaimRunResponse> {
-        let (workload, asked) = (Workload::of(&request)?, request.get_ref());
+        let workload = Workload::of(&request)?;
+        let asked = request.get_ref();
         let id = RunId::parse("run_id", &asked.run_id)?;
         let attempt = Attempt::of(asked)?;
         let claiming = Claiming { worker: workload.id, lease: lease(self, asked.lease)?, attempt };
@@ -45,7 +45,8 @@ impl ClaimService for Journal {
     }
 
     async fn claim_next_run(&self, request: Request<pb::ClaimNextRunRequest>) -> Reply<pb::ClaimNextRunResponse> {
-        let (workload, request) = (Workload::of(&request)?, request.into_inner());
+        let workload = Workload::of(&request)?;
+        let request = request.into_inner();
         let only = (!request.tenant.is_empty()).then(|| workload.tenant("tenant", &request.tenant)).transpose()?;
         let attempt = Attempt::of(&request)?;
         let claiming = Claiming { worker: workload.id, lease: lease(self, request.lease)?, attempt };
@@ -53,27 +54,31 @@ impl ClaimService for Journal {
     }
 
     async fn renew_claim(&self, request: Request<pb::RenewClaimRequest>) -> Reply<pb::RenewClaimResponse> {
-        let (claimant, lease) = (Claimant::of(&request)?, lease(self, request.get_ref().lease)?);
+        let claimant = Claimant::of(&request)?;
+        let lease = lease(self, request.get_ref().lease)?;
         let until = work::renew(access::claim::write(&self.tenants, &claimant).await?, lease).await?;
         Ok(Response::new(pb::RenewClaimResponse { lease_expire_time: Some(timestamp(until)) }))
     }
 
     async fn read_run_context(&self, request: Request<pb::ReadRunContextRequest>) -> Reply<pb::ReadRunContextResponse> {
-        let (claimant, request) = (Claimant::of(&request)?, request.into_inner());
+        let claimant = Claimant::of(&request)?;
+        let request = request.into_inner();
         let budget = Budget::parse(&self.limits, request.max_entries, request.max_tokens)?;
         let permit = access::claim::read(&self.tenants, &claimant).await?;
         Ok(Response::new(work::read_context(permit, &self.limits, budget).await?))
     }
 
     async fn complete_run(&self, request: Request<pb::CompleteRunRequest>) -> Reply<pb::CompleteRunResponse> {
-        let (claimant, mut request) = (Claimant::of(&request)?, request.into_inner());
+        let claimant = Claimant::of(&request)?;
+        let mut request = request.into_inner();
         let class = super::workers_error_class("error_class", request.error_class)?;
         if request.retry && class == ErrorClass::Unspecified {
             return Err(Error::invalid("retry", "is only for a failure; set error_class").into());
         }
-        let (most, rules) = (self.limits.notification_bytes, self.redactors.current(&claimant.tenant).await?);
+        let most = self.limits.notification_bytes;
+        let redactor = self.redactors.current(&claimant.tenant).await?;
         let text =
-            text::body(&rules.derived, "notification_text", &request.notification_text, "notification_bytes", most)?;
+            text::body(&redactor.derived, "notification_text", &request.notification_text, "notification_bytes", most)?;
         request.notification_text = text.as_str().to_owned();
         let attempt = claimant.attempt("CompleteRun", &request.request_id, &request)?;
         let run = match access::claim::end(&self.tenants, &claimant, attempt).await? {

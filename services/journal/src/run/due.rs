@@ -5,7 +5,7 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     background::{Job, Setbacks, rest},
-    ids::TenantId,
+    input::ids::TenantId,
     store::{Db, Tx},
 };
 use uuid::Uuid;
@@ -60,9 +60,10 @@ impl<D: Due> Job for Clock<D> {
     const NAME: &'static str = D::NAME;
 
     async fn round(&mut self) -> Result<()> {
-        custody_runtime::epoch::settled().await;
+        custody_runtime::store::epoch::settled().await;
         self.setbacks.forget_old();
-        let (mut has_found, mut outcome) = (false, Ok(()));
+        let mut has_found = false;
+        let mut outcome = Ok(());
         for tenant in D::tenants(&self.db, &self.setbacks.paused()).await? {
             match self.serve(TenantId(tenant)).await {
                 Err(error) if error.is_fenced() => {}

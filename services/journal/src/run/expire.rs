@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use custody_runtime::{
-    Result, sql,
-    store::{Db, Tx},
+    Result,
+    store::{Db, Tx, sql},
 };
 use uuid::Uuid;
 

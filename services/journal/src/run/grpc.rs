@@ -1,10 +1,12 @@
 use custody_proto::journal::v1::{self as pb, list_runs_request::Scope, run_service_server::RunService};
 use custody_runtime::{
     Reply,
-    audit::{Action, Resource},
-    caller::{Caller, Principal},
-    ids::{ConversationId, MemberId, RunId, TaskId},
-    paging::Pager,
+    call::{
+        caller::{Caller, Principal},
+        paging::Pager,
+    },
+    input::ids::{ConversationId, MemberId, RunId, TaskId},
+    record::audit::{Action, Resource},
     store::{
         Tx,
         requests::{Attempt, Done},
@@ -28,7 +30,8 @@ use crate::{
 #[tonic::async_trait]
 impl RunService for Journal {
     async fn start_turn(&self, request: Request<pb::StartTurnRequest>) -> Reply<pb::StartTurnResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let new = NewTurn::parse(&self.limits, &self.redactors.current(&caller.tenant).await?.authored, request)?;
         let permit = access::conversation::write(&self.tenants, &caller, id, Action::RunStart).await?;
@@ -38,7 +41,8 @@ impl RunService for Journal {
     }
 
     async fn get_run(&self, request: Request<pb::GetRunRequest>) -> Reply<pb::GetRunResponse> {
-        let (caller, id) = (Caller::of(&request)?, RunId::parse("run_id", &request.get_ref().run_id)?);
+        let caller = Caller::of(&request)?;
+        let id = RunId::parse("run_id", &request.get_ref().run_id)?;
         let mut permit = access::run::read(&self.tenants, &Principal::Member(caller), id).await?;
         let (tx, VisibleRun { run, own }) = permit.parts();
         let run = if *own { run.with_grant(tx).await? } else { run.without_grant() };
@@ -46,7 +50,8 @@ impl RunService for Journal {
     }
 
     async fn list_runs(&self, request: Request<pb::ListRunsRequest>) -> Reply<pb::ListRunsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let list = async |tx: &mut Tx, member: MemberId, lane: Option<Uuid>| {
             let pager = Pager::new(&self.limits, &request, &format!("runs {member} {}", lane.unwrap_or_default()))?;
             super::list(tx, member, lane, &pager).await
@@ -75,7 +80,8 @@ impl RunService for Journal {
     }
 
     async fn cancel_run(&self, request: Request<pb::CancelRunRequest>) -> Reply<pb::CancelRunResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = RunId::parse("run_id", &request.run_id)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::run::write(&self.tenants, &caller, id, Action::RunCancel).await?;

@@ -5,11 +5,12 @@ use std::time::Duration;
 use custody_proto::journal::v1::{ErrorClass, RunState};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::{MemberId, RunId, TaskId},
-    redaction::{Derived, Redacted},
-    sql,
-    store::Tx,
+    input::{
+        ids::{MemberId, RunId, TaskId},
+        redaction::{Derived, Redacted},
+    },
+    record::audit::{Action, Actor, Event, Resource},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -43,7 +44,8 @@ pub fn max_attempts(field: &str, given: i32) -> Result<i32> {
 /// Queues a new run. Returns `None` if its lane already has a run that may still go on. The caller must hold the lock
 /// of the task or the conversation.
 pub async fn begin(tx: &mut Tx, new: NewRun, actor: Actor<'_>) -> Result<Option<RunId>> {
-    let (task, conversation) = (new.task.map(|id| id.0), new.room.conversation.map(|id| id.0));
+    let task = new.task.map(|id| id.0);
+    let conversation = new.room.conversation.map(|id| id.0);
     if let Some(open) = lock_open(tx, task.or(conversation).unwrap_or_default()).await? {
         let gives_way_at = if task.is_some() { open.expire_time } else { open.expire_time.min(open.wait_time) };
         if open.now < gives_way_at && may_run(tx, open.member(), open.conversation()).await? {

@@ -17,10 +17,9 @@ mod work;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    ids::{MemberId, RunId},
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::Tx,
+    call::paging::{Cursor, Page, Pager},
+    input::ids::{MemberId, RunId},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

@@ -7,15 +7,20 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Reply, Result,
-    audit::Action,
-    caller::Caller,
-    ids,
-    origins::{Origin, Origins},
-    paging::{Cursor, Pager},
-    redaction::{Derived, Redacted},
-    sql,
-    store::{Tx, column},
-    text,
+    call::{
+        caller::Caller,
+        paging::{Cursor, Pager},
+    },
+    input::{
+        ids,
+        redaction::{Derived, Redacted},
+        text,
+    },
+    record::{
+        audit::Action,
+        origins::{Origin, Origins},
+    },
+    store::{Tx, column, sql},
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
@@ -57,7 +62,8 @@ pub async fn add(
         Some(claim) => sources::origins(tx, claim, Drawn::Everything).await?,
         None => Some(Origins::from_iter([Origin::writer(run.member_id)])),
     };
-    let (text, id) = (given.filter(|_| origins.is_some()), Uuid::new_v4());
+    let text = given.filter(|_| origins.is_some());
+    let id = Uuid::new_v4();
     sql::query!(
         "INSERT INTO journal.notifications (id, member_id, task_id, run_id, grant_id, run_state, error_class, text, rules_version, dropped)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
@@ -83,7 +89,8 @@ impl NotificationService for Journal {
         &self,
         request: Request<pb::ListNotificationsRequest>,
     ) -> Reply<pb::ListNotificationsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let mut permit = access::member::read(&self.tenants, &caller).await?;
         let query = format!("notifications {} {}", permit.member, request.unread_only);
         let pager = Pager::new(&self.limits, &request, &query)?;
@@ -95,7 +102,8 @@ impl NotificationService for Journal {
         &self,
         request: Request<pb::MarkNotificationReadRequest>,
     ) -> Reply<pb::MarkNotificationReadResponse> {
-        let (caller, id) = (Caller::of(&request)?, ids::parse("notification_id", &request.get_ref().notification_id)?);
+        let caller = Caller::of(&request)?;
+        let id = ids::parse("notification_id", &request.get_ref().notification_id)?;
         let notification =
             mark_read(access::member::write(&self.tenants, &caller, Action::MemberAct).await?, id).await?;
         Ok(Response::new(pb::MarkNotificationReadResponse { notification: Some(notification) }))

@@ -3,17 +3,19 @@
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Actor,
-    ids::RunId,
-    limits::Limits,
-    names::Subject,
-    redaction::{Authored, Boundary, Redacted},
-    sql,
+    input::{
+        ids::RunId,
+        limits::Limits,
+        names::Subject,
+        redaction::{Authored, Boundary, Redacted},
+        text,
+    },
+    record::audit::Actor,
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
-    text,
 };
 
 use super::life::{self, NewRun};

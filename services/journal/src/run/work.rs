@@ -6,15 +6,17 @@ use chrono::{DateTime, TimeDelta, Utc};
 use custody_proto::journal::v1::{self as pb, ErrorClass, RunState};
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    limits::Limits,
-    redaction::{Derived, Redacted},
-    sql,
+    input::{
+        limits::Limits,
+        redaction::{Derived, Redacted},
+        text,
+    },
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Tx,
         requests::{Attempt, Done},
+        sql,
     },
-    text,
 };
 
 use super::life::{self, End, TURN_PATIENCE};

@@ -12,15 +12,19 @@ use chrono::{DateTime, Utc};
 use custody_proto::{journal::v1 as pb, timestamp};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Workload,
-    ids::TenantId,
-    names::{Subject, TenantName},
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::{
+        caller::Workload,
+        paging::{Cursor, Page, Pager},
+    },
+    input::{
+        ids::TenantId,
+        names::{Subject, TenantName},
+    },
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Db, Tx,
         requests::{Attempt, Made},
+        sql,
     },
 };
 use uuid::Uuid;

@@ -4,19 +4,22 @@ use chrono::{Datelike, NaiveDate};
 use custody_proto::journal::v1::{self as pb, own_data_service_server::OwnDataService};
 use custody_runtime::{
     Error, Reply, Result,
-    audit::Action,
-    caller::Caller,
-    ids::MemberId,
-    ledger::Kind,
-    limits::{Limits, not_negative},
-    paging::{Cursor, Page, Pager},
-    redaction::{Authored, Redacted},
-    sql,
+    call::{
+        caller::Caller,
+        paging::{Cursor, Page, Pager},
+    },
+    input::{
+        ids::MemberId,
+        limits::{Limits, not_negative},
+        redaction::{Authored, Redacted},
+        text,
+    },
+    record::{audit::Action, ledger::Kind},
     store::{
         Tx,
         requests::{Attempt, Done},
+        sql,
     },
-    text,
 };
 use tonic::{Request, Response};
 
@@ -31,10 +34,11 @@ const KEY_BYTES: usize = 128;
 #[tonic::async_trait]
 impl OwnDataService for Journal {
     async fn set_preference(&self, request: Request<pb::SetPreferenceRequest>) -> Reply<pb::SetPreferenceResponse> {
-        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
-        let rules = self.redactors.current(&caller.tenant).await?;
+        let caller = Caller::of(&request)?;
+        let mut request = request.into_inner();
+        let redactor = self.redactors.current(&caller.tenant).await?;
         // A key is checked but not redacted, since two keys could be redacted to the same text.
-        text::name(&self.limits, &rules.authored, "key", &request.key)?;
+        text::name(&self.limits, &redactor.authored, "key", &request.key)?;
         let is_plain = custody_redact::redact(&request.key).findings().is_empty();
         if request.key.len() > KEY_BYTES || !is_plain {
             return Err(Error::invalid("key", "must be at most 128 bytes, and hold no secret").into());
@@ -42,7 +46,9 @@ impl OwnDataService for Journal {
 
         let value = request
             .value
-            .map(|value| text::body(&rules.authored, "value", &value, "preference_bytes", self.limits.preference_bytes))
+            .map(|value| {
+                text::body(&redactor.authored, "value", &value, "preference_bytes", self.limits.preference_bytes)
+            })
             .transpose()?;
         request.value = value.as_ref().map(|value| value.as_str().to_owned());
         let attempt = Attempt::of(&request)?;
@@ -55,8 +61,8 @@ impl OwnDataService for Journal {
         &self,
         request: Request<pb::ListPreferencesRequest>,
     ) -> Reply<pb::ListPreferencesResponse> {
-        let (permit, request) =
-            (access::member::read(&self.tenants, &Caller::of(&request)?).await?, request.into_inner());
+        let permit = access::member::read(&self.tenants, &Caller::of(&request)?).await?;
+        let request = request.into_inner();
         let pager = Pager::new(&self.limits, &request, &format!("preferences {}", permit.member))?;
         let (preferences, next_page_token) = preferences(permit, &self.limits, &pager).await?;
         Ok(Response::new(pb::ListPreferencesResponse { preferences, next_page_token }))
@@ -66,7 +72,8 @@ impl OwnDataService for Journal {
         &self,
         request: Request<pb::ReportCompressionRequest>,
     ) -> Reply<pb::ReportCompressionResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let tokens = [
             not_negative("tokens_before", request.tokens_before)?,
             not_negative("tokens_after", request.tokens_after)?,
@@ -81,8 +88,8 @@ impl OwnDataService for Journal {
         &self,
         request: Request<pb::ListCompressionDaysRequest>,
     ) -> Reply<pb::ListCompressionDaysResponse> {
-        let (permit, request) =
-            (access::member::read(&self.tenants, &Caller::of(&request)?).await?, request.into_inner());
+        let permit = access::member::read(&self.tenants, &Caller::of(&request)?).await?;
+        let request = request.into_inner();
         let pager = Pager::new(&self.limits, &request, &format!("compressions {}", permit.member))?;
         let (days, next_page_token) = days(permit, &pager).await?;
         Ok(Response::new(pb::ListCompressionDaysResponse { days, next_page_token }))
@@ -97,7 +104,7 @@ async fn set(
     value: Option<Redacted<Authored>>,
 ) -> Result<Done> {
     let tenant = tx.tenant().0;
-    tx.take_turn(member.0).await?;
+    tx.lock(member.0).await?;
     let removed = sql::query!(
         "DELETE FROM journal.preferences WHERE tenant_id = $1 AND member_id = $2 AND key = $3",
         tenant,
@@ -122,7 +129,7 @@ async fn set(
         let most = limits.member_preferences;
         if others.fetch_one(&mut **tx).await? as usize >= most {
             let message = format!("the member has {most} preferences; remove some, or raise limits.member_preferences");
-            return Err(custody_runtime::limits::full(message, most).with("limit", "limits.member_preferences"));
+            return Err(custody_runtime::input::limits::full(message, most).with("limit", "limits.member_preferences"));
         }
     }
     Ok(Done::default())
@@ -175,7 +182,9 @@ async fn days(mut permit: Permit<Member, Read>, pager: &Pager) -> Result<Page<pb
         pager.fetch(),
     );
     Ok(pager.page(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
-        let (day, tokens_before, tokens_after) = (row.day.to_string(), row.tokens_before, row.tokens_after);
+        let day = row.day.to_string();
+        let tokens_before = row.tokens_before;
+        let tokens_after = row.tokens_after;
         let sums = pb::CompressionDay { day, compression_count: row.count, tokens_before, tokens_after };
         (Cursor::at_number(row.day.num_days_from_ce().into()), sums)
     })))

@@ -3,19 +3,24 @@
 //! An owner can share and delete, so this takes an operator or two administrators.
 
 use custody_proto::{
-    fleet::v1::{self as fleet, ParcelSubject},
+    fleet::v1::{self as fleet, ParcelKind},
     journal::v1::{self as pb, OrderKind, OrderState, ParticipantRole},
 };
 use custody_runtime::{
     Error, Reason, Result, Role,
-    audit::{Action, Resource},
-    ids::{self, ConversationId, ItemId, ProjectId},
-    ledger::{Act, Kind},
-    names::Subject,
-    origins, sql,
+    input::{
+        ids::{self, ConversationId, ItemId, ProjectId},
+        names::Subject,
+    },
+    record::{
+        audit::{Action, Resource},
+        ledger::{Act, Kind},
+        origins,
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -53,7 +58,8 @@ pub async fn name_by_ids(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()> {
 /// Undoes `name_by_ids`.
 pub async fn name_by_subjects(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()> {
     for name in [&mut asked.from_subject, &mut asked.to_subject] {
-        let (tenant, id) = (tx.tenant().0, ids::parse("a member's id", name)?);
+        let tenant = tx.tenant().0;
+        let id = ids::parse("a member's id", name)?;
         let subject =
             sql::query_scalar!("SELECT subject FROM journal.members WHERE tenant_id = $1 AND id = $2", tenant, id);
         *name = subject.fetch_optional(&mut **tx).await?.unwrap_or_default();
@@ -63,11 +69,12 @@ pub async fn name_by_subjects(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()
 
 /// Checks that the passing is allowed now, and takes the locks for it. `asked` must name its members by id.
 pub async fn check(tx: &mut Tx, asked: &pb::Passing) -> Result<Passing> {
-    custody_runtime::limits::require(asked.ids.len() <= MOST, "ids", "must be at most 1,000")?;
+    custody_runtime::input::limits::require(asked.ids.len() <= MOST, "ids", "must be at most 1,000")?;
     let mut named = ids::parse_all("ids", &asked.ids)?;
     named.sort_unstable();
     named.dedup();
-    let (from, to) = (ids::parse("from_subject", &asked.from_subject)?, ids::parse("to_subject", &asked.to_subject)?);
+    let from = ids::parse("from_subject", &asked.from_subject)?;
+    let to = ids::parse("to_subject", &asked.to_subject)?;
     let held = holds::held(tx).await?;
     parcels::lock_orders(tx).await?;
     require_leaver_and_heir(tx, from, to).await?;
@@ -146,15 +153,19 @@ impl Passing {
     /// Records what has passed in the restore ledger, with the new owner's participation, membership or first version,
     /// which a backup may not have.
     async fn record(&self, tx: &mut Tx, rooms: &[Uuid], projects: &[Uuid], items: &[Uuid]) -> Result<()> {
-        let (tenant, from, to) = (tx.tenant().0, self.from, self.to);
+        let tenant = tx.tenant().0;
+        let from = self.from;
+        let to = self.to;
+        let by_erasure = false;
         let participations = sql::query!(
             "SELECT conversation_id, id FROM journal.grants WHERE tenant_id = $1 AND conversation_id = ANY ($2) AND member_id = $3",
             tenant,
             rooms,
             to,
         );
-        let rooms = (participations.fetch_all(&mut **tx).await?.into_iter())
-            .map(|one| Act::new(Kind::RoomPassing, one.conversation_id).ids([from, to, one.id]).numbers([0]));
+        let rooms = (participations.fetch_all(&mut **tx).await?.into_iter()).map(|one| {
+            Act::new(Kind::RoomPassing, one.conversation_id).ids([from, to, one.id]).numbers([by_erasure.into()])
+        });
         let items = sql::query!(
             "SELECT id, first_version FROM journal.items WHERE tenant_id = $1 AND id = ANY ($2)",
             tenant,
@@ -163,7 +174,7 @@ impl Passing {
         let items = (items.fetch_all(&mut **tx).await?.into_iter())
             .map(|one| Act::new(Kind::ItemPassing, one.id).ids([from, to]).numbers([one.first_version]));
         Act::record_all(tx, rooms.chain(items).collect()).await?;
-        record_projects(tx, projects, [from, to], false).await
+        record_projects(tx, projects, [from, to], by_erasure).await
     }
 
     /// Passes conversations, and returns their ids. The former owner stays as a contributor.
@@ -257,9 +268,10 @@ impl Passing {
         let sources = [passed.clone(), versions.fetch_all(&mut **tx).await?].concat();
         for some in sources.chunks(MOST) {
             origins::reassign(tx, some, self.to).await?;
-            let (subject, ids, member_id) = (ParcelSubject::Passed.into(), ids::texts(some), self.to.to_string());
-            parcels::push(tx, &[Role::Retrieval], fleet::Parcel { subject, ids, member_id, ..Default::default() })
-                .await?;
+            let kind = ParcelKind::Passed.into();
+            let ids = ids::texts(some);
+            let member_id = self.to.to_string();
+            parcels::push(tx, &[Role::Retrieval], fleet::Parcel { kind, ids, member_id, ..Default::default() }).await?;
         }
         Ok(passed)
     }

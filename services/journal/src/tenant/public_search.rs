@@ -7,15 +7,19 @@ use custody_proto::{
 };
 use custody_runtime::{
     Reply, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::{Caller, Principal},
-    ids,
-    ledger::{Act, Kind},
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::{
+        caller::{Caller, Principal},
+        paging::{Cursor, Page, Pager},
+    },
+    input::ids,
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use tonic::{Request, Response};
@@ -30,7 +34,8 @@ use crate::{
 #[tonic::async_trait]
 impl ProfileService for Journal {
     async fn check_resource(&self, request: Request<pb::CheckResourceRequest>) -> Reply<pb::CheckResourceResponse> {
-        let (principal, (asked, room)) = (Principal::of(&request)?, Use::parse(request.into_inner().r#use)?);
+        let principal = Principal::of(&request)?;
+        let (asked, room) = Use::parse(request.into_inner().r#use)?;
         access::resource::check(&self.tenants, &principal, room, &asked, Action::ResourceUse).await?;
         Ok(Response::new(pb::CheckResourceResponse {}))
     }
@@ -39,7 +44,8 @@ impl ProfileService for Journal {
         &self,
         request: Request<pb::ApprovePublicSearchRequest>,
     ) -> Reply<pb::ApprovePublicSearchResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let search = request.public_search.unwrap_or_default();
         let id = ids::parse("public_search.operation_id", &search.operation_id)?;
@@ -54,7 +60,8 @@ impl ProfileService for Journal {
         &self,
         request: Request<pb::WithdrawPublicSearchRequest>,
     ) -> Reply<pb::WithdrawPublicSearchResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ids::parse("operation_id", &request.operation_id)?;
         let attempt = Attempt::of(&request)?;
         let permit =
@@ -67,7 +74,8 @@ impl ProfileService for Journal {
         &self,
         request: Request<pb::ListPublicSearchesRequest>,
     ) -> Reply<pb::ListPublicSearchesResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let mut permit = access::member::read(&self.tenants, &caller).await?;
         let query = format!("public searches {}", permit.member);
         let pager = Pager::new(&self.limits, &request, &query)?;
@@ -111,7 +119,8 @@ async fn list(tx: &mut Tx, pager: &Pager) -> Result<Page<pb::PublicSearch>> {
         pager.fetch(),
     );
     Ok(pager.page(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| {
-        let (operation_id, digest) = (row.operation_id.to_string(), row.digest.unwrap_or_default());
+        let operation_id = row.operation_id.to_string();
+        let digest = row.digest.unwrap_or_default();
         let search = pb::PublicSearch { operation_id, digest, approve_time: Some(timestamp(row.approve_time)) };
         (Cursor::at_time(row.approve_time, row.operation_id), search)
     })))

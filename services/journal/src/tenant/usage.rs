@@ -5,11 +5,13 @@ use custody_proto::journal::v1::{self as pb, usage_service_server::UsageService}
 use custody_redact::Policy;
 use custody_runtime::{
     Error, Reply, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Caller,
-    limits::within,
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::{
+        caller::Caller,
+        paging::{Cursor, Page, Pager},
+    },
+    input::limits::within,
+    record::audit::{Action, Actor, Event, Resource},
+    store::sql,
 };
 use tonic::{Request, Response};
 
@@ -21,8 +23,10 @@ use crate::{
 #[tonic::async_trait]
 impl UsageService for Journal {
     async fn list_usage(&self, request: Request<pb::ListUsageRequest>) -> Reply<pb::ListUsageResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let (first, last) = (day("first_day", &request.first_day)?, day("last_day", &request.last_day)?);
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let first = day("first_day", &request.first_day)?;
+        let last = day("last_day", &request.last_day)?;
         let days = usize::try_from((last - first).num_days())
             .map_err(|_| Error::invalid("last_day", "must not be before first_day"))?;
         within("the range of days", days + 1, "usage_days", self.limits.usage_days)?;

@@ -6,16 +6,17 @@ use std::collections::BTreeSet;
 use custody_proto::retrieval::v1::{self as pb, Memory, MemoryType, Verdict};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Action,
-    ids,
-    journal::{Read, Write},
-    origins::Origins,
-    paging::{Cursor, Page, Pager},
-    redaction::{Boundary, Derived},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    input::{
+        ids,
+        redaction::{Boundary, Derived},
+    },
+    peers::journal::{Read, Write},
+    record::{audit::Action, origins::Origins},
     store::{
         Tx, column,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -89,7 +90,8 @@ async fn decide(
 ) -> Result<Done> {
     let missing = || Error::new(Reason::BeliefNotFound, "no such belief waits for a verdict; list them again");
     let belief = waiting(tx, permit.scope(), id, 1).await?.pop().filter(|belief| belief.id == id.to_string());
-    let (belief, memory_id) = (belief.ok_or_else(missing)?, (verdict == Verdict::Approve).then(Uuid::new_v4));
+    let belief = belief.ok_or_else(missing)?;
+    let memory_id = (verdict == Verdict::Approve).then(Uuid::new_v4);
     let support = sql::query!(
         "UPDATE retrieval.experiences SET reviewed = true, memory_id = $4
          WHERE tenant_id = $1 AND project_id = $2 AND belief_id = $3 AND (NOT reviewed OR memory_id IS NOT NULL)

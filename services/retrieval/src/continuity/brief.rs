@@ -9,10 +9,12 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    caller::Principal,
-    journal::{self, Read},
-    peer,
-    text::gist,
+    call::caller::Principal,
+    input::text::gist,
+    peers::{
+        journal::{self, Read},
+        peer,
+    },
 };
 
 use super::budget;

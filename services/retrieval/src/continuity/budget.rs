@@ -10,7 +10,7 @@ use custody_proto::{
     journal::v1::agent_rule_scope::Scope,
     retrieval::v1::{BriefItem, BriefSection as Section, GetBriefResponse, brief_item::Source},
 };
-use custody_runtime::text::gist;
+use custody_runtime::input::text::gist;
 
 /// The bytes that count as one token. A model's tokenizer takes more bytes of English for a token, and about this many
 /// of code or Chinese.
@@ -62,10 +62,14 @@ pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefR
     let mut by_priority = Vec::from_iter(0..offered.len());
     by_priority.sort_by_key(|at| priorities[*at]);
 
-    let (mut room, mut chosen, mut headed) = (bytes - FOOTER_BYTES, vec![false; offered.len()], Vec::new());
-    let (whole, mut takes_agent_rules) = (Vec::from_iter(offered.iter().map(|item| item.text.clone())), true);
+    let mut room = bytes - FOOTER_BYTES;
+    let mut chosen = vec![false; offered.len()];
+    let mut headed = Vec::new();
+    let whole = Vec::from_iter(offered.iter().map(|item| item.text.clone()));
+    let mut takes_agent_rules = true;
     for &at in &by_priority {
-        let (item, share) = (&mut offered[at], LEAST_SHARE_BYTES.max(bytes / 8));
+        let item = &mut offered[at];
+        let share = LEAST_SHARE_BYTES.max(bytes / 8);
         let is_rule = item.section() == Section::Rules;
         item.text = gist(&item.text, if is_rule { usize::MAX } else { share });
         let cost =
@@ -96,7 +100,8 @@ pub fn fit(mut offered: Vec<BriefItem>, unseen: i64, tokens: usize) -> GetBriefR
         brief.items.push(item);
     }
     if brief.omitted_count > 0 {
-        let (agent_rules, others) = (brief.omitted_rule_count, brief.omitted_count - brief.omitted_rule_count);
+        let agent_rules = brief.omitted_rule_count;
+        let others = brief.omitted_count - brief.omitted_rule_count;
         _ = write!(brief.text, "\nDid not fit: {agent_rules} rules, {others} other items\n");
     }
     GetBriefResponse { token_count: brief.text.len().div_ceil(TOKEN_BYTES) as i32, ..brief }

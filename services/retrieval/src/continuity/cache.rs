@@ -8,16 +8,18 @@ use custody_proto::{
 use custody_runtime::{
     Error, Result,
     background::compute,
-    ids,
-    journal::{Read, Write},
-    limits::{Limits, not_negative, within},
-    redaction::{Derived, Redacted},
-    sql,
+    input::{
+        ids,
+        limits::{Limits, not_negative, within},
+        redaction::{Derived, Redacted},
+        text,
+    },
+    peers::journal::{Read, Write},
     store::{
         Tx,
         requests::{Attempt, Made},
+        sql,
     },
-    text,
 };
 use uuid::Uuid;
 
@@ -195,9 +197,10 @@ pub async fn fetch(
     conversation: Uuid,
     request: pb::FetchCacheItemsRequest,
 ) -> Result<Vec<pb::CacheItem>> {
-    let (first, count) =
-        (not_negative("first_line", request.first_line)?, not_negative("line_count", request.line_count)?);
-    let (count, mut tx) = (if count == 0 { USUAL_LINES } else { count }, permit.read().await?);
+    let first = not_negative("first_line", request.first_line)?;
+    let count = not_negative("line_count", request.line_count)?;
+    let count = if count == 0 { USUAL_LINES } else { count };
+    let mut tx = permit.read().await?;
     let (kind, key, most) = match &request.selector {
         Some(Selector::Path(path)) => (Kind::Unspecified, digest(&mut tx, conversation, path).await?, 1),
         Some(Selector::ItemId(id)) => (Kind::Unspecified, Some(ids::parse("item_id", id)?), 1),
@@ -221,7 +224,8 @@ pub async fn fetch(
     );
     let region = |row: Row| {
         let text = text::stored(row.text)?;
-        let (cached, last) = (i64::from(row.first_line), last_line(row.first_line, &text));
+        let cached = i64::from(row.first_line);
+        let last = last_line(row.first_line, &text);
         let wanted = match first {
             0 if kind == Kind::Error => cached.max(i64::from(last) - count + 1),
             0 => cached,

@@ -1,6 +1,6 @@
 //! The only form in which text enters the context cache.
 
-use custody_runtime::redaction::{Boundary, Derived};
+use custody_runtime::input::redaction::{Boundary, Derived};
 
 /// Text that has passed the derived boundary, and whose lines still have the numbers that they had before.
 pub struct CachedText(String);

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use custody_proto::journal::v1::{ProjectEvent, ProjectEventKind as Kind, ProjectEventStatus as Status};
-use custody_runtime::text::gist;
+use custody_runtime::input::text::gist;
 
 /// How many things a line names, and how much it says of each.
 const NAMED: usize = 4;
@@ -19,7 +19,8 @@ pub fn has_failure(events: &[&ProjectEvent]) -> bool {
 pub fn text(events: &[&ProjectEvent]) -> String {
     // Going from the latest event back, this tracks which tools and commands have since worked, and how each chain of
     // updates ended.
-    let (mut worked, mut endings) = (HashSet::new(), HashMap::new());
+    let mut worked = HashSet::new();
+    let mut endings = HashMap::new();
     let [mut failed, mut fixed, mut decided, mut changed, mut ran, mut used] = [const { Vec::new() }; 6];
     for event in events.iter().rev() {
         let name = || if event.subject.trim().is_empty() { event.text.clone() } else { event.subject.clone() };

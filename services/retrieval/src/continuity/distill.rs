@@ -11,14 +11,17 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result,
-    ids::{self, TenantId},
-    journal::Write,
-    lifecycle, origins,
-    redaction::rooted,
-    sql,
+    input::{
+        ids::{self, TenantId},
+        redaction::rooted,
+    },
+    lifecycle,
+    peers::journal::Write,
+    record::origins,
     store::{
         Tx, column,
         requests::{Attempt, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -58,7 +61,7 @@ impl Session {
         loop {
             let page = self.read(retrieval).await?;
             let mut tx = retrieval.db.begin(self.tenant).await?;
-            origins::share_turn(&mut tx).await?;
+            origins::lock_for_deriving(&mut tx).await?;
             if lifecycle::is_erased(&mut tx, &[self.member]).await? {
                 return Ok(());
             }
@@ -114,8 +117,8 @@ impl Session {
             groups.entry(conversation).or_default().push(event);
             page.last_sequence = event.sequence;
         }
-        let rules = retrieval.redaction.current(self.tenant).await?;
-        let boundary = rooted(&rules, &retrieval.feed.roots(self.tenant, self.project).await?)?.derived;
+        let redactor = retrieval.redaction.current(self.tenant).await?;
+        let boundary = rooted(&redactor, &retrieval.feed.roots(self.tenant, self.project).await?)?.derived;
         for (conversation, events) in groups {
             let mut memory = Memory {
                 text: digest::text(&events),
@@ -125,7 +128,8 @@ impl Session {
                 ..Default::default()
             };
             if !memory.text.is_empty() {
-                let (draft, events) = (Draft::new(&boundary, &mut memory)?, column(&events, |event| event.sequence));
+                let draft = Draft::new(&boundary, &mut memory)?;
+                let events = column(&events, |event| event.sequence);
                 page.memories.push(New { conversation, events, ..New::by(self.member, draft) });
             }
         }
@@ -135,7 +139,8 @@ impl Session {
     /// Stores a page's memories. If another call has distilled the same events meanwhile, or one of the events has
     /// gone, it stores nothing and says that there is more. `tx` must hold the shared lock on derived rows.
     async fn store(self, retrieval: &Retrieval, tx: &mut Tx, page: Page) -> Result<DistillEventsResponse> {
-        let (mut kept, again) = (Vec::new(), DistillEventsResponse { memory_ids: Vec::new(), more: true });
+        let mut kept = Vec::new();
+        let again = DistillEventsResponse { memory_ids: Vec::new(), more: true };
         for mut new in page.memories {
             let (origins, true) =
                 retrieval.feed.origins(self.tenant, self.project, new.events.clone(), Vec::new()).await?

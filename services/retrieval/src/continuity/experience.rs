@@ -5,17 +5,20 @@ use custody_proto::{
     timestamp,
 };
 use custody_runtime::{
-    Result, ids,
-    journal::{Read, Write},
-    limits::{Limits, within},
-    paging::{Cursor, Page, Pager},
-    redaction::{Boundary, Derived, Redacted},
-    sql,
+    Result,
+    call::paging::{Cursor, Page, Pager},
+    input::{
+        ids,
+        limits::{Limits, within},
+        redaction::{Boundary, Derived, Redacted},
+        text::{self, Label},
+    },
+    peers::journal::{Read, Write},
     store::{
         Tx,
         requests::{Attempt, Made},
+        sql,
     },
-    text::{self, Label},
 };
 use uuid::Uuid;
 
@@ -34,7 +37,7 @@ pub fn check(limits: &Limits, given: &pb::Experience) -> Result<()> {
         (".event_sequences", given.event_sequences.iter().all(|sequence| *sequence > 0), "must each be at least 1"),
         ("", !texts.iter().any(|text| text.contains('\0')), "must hold no NUL"),
     ] {
-        custody_runtime::limits::require(holds, format_args!("experience{name}"), problem)?;
+        custody_runtime::input::limits::require(holds, format_args!("experience{name}"), problem)?;
     }
     Ok(())
 }

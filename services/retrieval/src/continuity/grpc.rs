@@ -4,12 +4,13 @@ use custody_proto::retrieval::v1::{
 };
 use custody_runtime::{
     Error, Reply,
-    caller::Principal,
-    ids,
-    journal::Cited,
-    paging::{Cursor, Pager},
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::{ids, text},
+    peers::journal::Cited,
     store::requests::Attempt,
-    text,
 };
 use tonic::{Request, Response};
 
@@ -23,7 +24,8 @@ impl ContinuityService for Retrieval {
     }
 
     async fn distill_events(&self, request: Request<pb::DistillEventsRequest>) -> Reply<pb::DistillEventsResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let named = ids::parse_optional("session_id", &request.session_id)?;
         let attempt = Attempt::of(&request)?;
         let permit = ScopePermit::to_write(self, caller, scope(&request.project_id)?, Cited::default()).await?;
@@ -36,7 +38,8 @@ impl ContinuityService for Retrieval {
 #[tonic::async_trait]
 impl ContextCacheService for Retrieval {
     async fn put_cache_item(&self, request: Request<pb::PutCacheItemRequest>) -> Reply<pb::PutCacheItemResponse> {
-        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let mut request = request.into_inner();
         let conversation = ids::parse("conversation_id", &request.conversation_id)?;
         cache::check(&self.limits, request.item.get_or_insert_default())?;
         let cited = Cited {
@@ -54,7 +57,8 @@ impl ContextCacheService for Retrieval {
         &self,
         request: Request<pb::FetchCacheItemsRequest>,
     ) -> Reply<pb::FetchCacheItemsResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let conversation = ids::parse("conversation_id", &request.conversation_id)?;
         let permit = ScopePermit::to_read(self, caller, scope(&request.project_id)?, Some(conversation)).await?;
         Ok(Response::new(pb::FetchCacheItemsResponse { items: cache::fetch(&permit, conversation, request).await? }))
@@ -67,7 +71,8 @@ impl ExperienceService for Retrieval {
         &self,
         request: Request<pb::RecordExperienceRequest>,
     ) -> Reply<pb::RecordExperienceResponse> {
-        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let mut request = request.into_inner();
         let given = request.experience.get_or_insert_default();
         experience::check(&self.limits, given)?;
         let conversation = ids::parse_optional("experience.conversation_id", &given.conversation_id)?;
@@ -85,7 +90,8 @@ impl ExperienceService for Retrieval {
         &self,
         request: Request<pb::ListExperiencesRequest>,
     ) -> Reply<pb::ListExperiencesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let capability =
             (!request.capability.is_empty()).then(|| text::label_key("capability", &request.capability)).transpose()?;
         let permit = permit_to_read(self, caller, &request.project_id, "").await?;
@@ -99,17 +105,20 @@ impl ExperienceService for Retrieval {
         &self,
         request: Request<pb::ListCapabilitiesRequest>,
     ) -> Reply<pb::ListCapabilitiesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let permit = permit_to_read(self, caller, &request.project_id, "").await?;
         let query = format!("capabilities {}", permit.scope());
-        let (pager, mut tx) = (Pager::new(&self.limits, &request, &query)?, permit.read().await?);
+        let pager = Pager::new(&self.limits, &request, &query)?;
+        let mut tx = permit.read().await?;
         let found = experience::tallies(&mut tx, permit.scope(), None, pager.after_key(), pager.fetch()).await?;
         let (capabilities, next_page_token) = pager.page_of(found, |one| Cursor::at_key(&one.name));
         Ok(Response::new(pb::ListCapabilitiesResponse { capabilities, next_page_token }))
     }
 
     async fn list_beliefs(&self, request: Request<pb::ListBeliefsRequest>) -> Reply<pb::ListBeliefsResponse> {
-        let (caller, request) = (Principal::member(&request)?, request.into_inner());
+        let caller = Principal::member(&request)?;
+        let request = request.into_inner();
         let permit = permit_to_read(self, caller, &request.project_id, "").await?;
         let pager = Pager::new(&self.limits, &request, &format!("beliefs {}", permit.scope()))?;
         let (beliefs, next_page_token) = belief::list(&permit, &pager).await?;
@@ -117,8 +126,10 @@ impl ExperienceService for Retrieval {
     }
 
     async fn review_belief(&self, request: Request<pb::ReviewBeliefRequest>) -> Reply<pb::ReviewBeliefResponse> {
-        let (caller, request) = (Principal::member(&request)?, request.into_inner());
-        let (id, attempt) = (ids::parse("belief_id", &request.belief_id)?, Attempt::of(&request)?);
+        let caller = Principal::member(&request)?;
+        let request = request.into_inner();
+        let id = ids::parse("belief_id", &request.belief_id)?;
+        let attempt = Attempt::of(&request)?;
         if request.verdict() == Verdict::Unspecified {
             return Err(Error::invalid("verdict", "must be approve or reject").into());
         }

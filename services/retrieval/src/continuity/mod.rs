@@ -14,7 +14,13 @@ mod grpc;
 pub mod rescan;
 
 use custody_proto::retrieval::v1::{MemoryScope, memory_scope::Scope};
-use custody_runtime::{Result, caller::Principal, ids, journal::Read, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    call::caller::Principal,
+    input::ids,
+    peers::journal::Read,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 use crate::{Retrieval, memory::ScopePermit};

@@ -5,10 +5,11 @@ use custody_proto::retrieval::v1::RescanResponse;
 use custody_runtime::{
     Result,
     background::compute,
-    redaction::{Boundary, Derived, Redacted, tally},
-    sql,
-    store::Tx,
-    text,
+    input::{
+        redaction::{Boundary, Derived, Redacted, tally},
+        text,
+    },
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -47,9 +48,11 @@ pub async fn rescan(
             id,
         );
         let Some(row) = row.fetch_optional(&mut **tx).await? else { continue };
-        let (texts, under) = ([row.texts, vec![text::stored(row.cached)?]].concat(), boundary.clone());
+        let texts = [row.texts, vec![text::stored(row.cached)?]].concat();
+        let under = boundary.clone();
         let redact = compute(move || {
-            let (mut findings, redacted) = (Default::default(), texts.iter().map(|text| under.redact(text)));
+            let mut findings = Default::default();
+            let redacted = texts.iter().map(|text| under.redact(text));
             let texts = redacted.inspect(|one| _ = tally(&mut findings, one));
             Ok((Vec::from_iter(texts), findings))
         });

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
-use custody_runtime::{Error, Result, background::compute, load::Lines};
+use custody_runtime::{Error, Result, background::compute, call::load::Lines};
 use ort::{environment::Environment, session::Session, value::Tensor};
 use serde::Deserialize;
 use tokenizers::{EncodeInput, Tokenizer, TruncationParams};
@@ -83,7 +83,8 @@ impl Network {
             let path = folder.join(name);
             std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
         };
-        let (weights, vocabulary) = (read("model.onnx")?, read("tokenizer.json")?);
+        let weights = read("model.onnx")?;
+        let vocabulary = read("tokenizer.json")?;
         let unusable = |error| anyhow!("tokenizer.json: {error}");
         let mut tokenizer = Tokenizer::from_bytes(&vocabulary).map_err(unusable)?;
         let truncation = TruncationParams { max_length: MOST_TOKENS, ..Default::default() };
@@ -101,7 +102,8 @@ impl Network {
         work: impl FnOnce(&mut Session, &Tokenizer) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
         let _place = self.lines.wait().await;
-        let (mut session, tokenizer) = (self.session.clone().lock_owned().await, self.tokenizer.clone());
+        let mut session = self.session.clone().lock_owned().await;
+        let tokenizer = self.tokenizer.clone();
         // The model's own error message could quote the text, so it is dropped.
         compute(move || work(&mut session, &tokenizer).map_err(|_| Error::internal("the model failed"))).await
     }

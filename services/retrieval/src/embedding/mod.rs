@@ -6,7 +6,11 @@ pub mod provider;
 mod refusal;
 
 use custody_redact::{Policy, without_markers};
-use custody_runtime::{Result, ids::TenantId, redaction::Rules, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    input::{ids::TenantId, redaction::Redactor},
+    store::{Tx, sql},
+};
 use pgvector::HalfVector;
 
 use self::{
@@ -65,12 +69,18 @@ impl Embedding {
         }
     }
 
-    pub async fn of_query(&self, retrieval: &Retrieval, tenant: TenantId, rules: &Rules, text: &str) -> Result<Vector> {
-        let text = cleaned(rules.authored.policy(), text);
+    pub async fn of_query(
+        &self,
+        retrieval: &Retrieval,
+        tenant: TenantId,
+        redactor: &Redactor,
+        text: &str,
+    ) -> Result<Vector> {
+        let text = cleaned(redactor.authored.policy(), text);
         match self {
             Self::Local(encoder) => encoder.embed(text).await,
             Self::Outside(provider) => {
-                let text = Outgoing::new(&rules.provider.redact(&text));
+                let text = Outgoing::new(&redactor.provider.redact(&text));
                 Ok(provider.embed(retrieval, tenant, &[text]).await.map_err(|failure| failure.error)?.remove(0))
             }
         }
@@ -82,7 +92,7 @@ impl Embedding {
         &self,
         retrieval: &Retrieval,
         tenant: TenantId,
-        rules: &Rules,
+        redactor: &Redactor,
         stored_under: &Policy,
         texts: Vec<String>,
     ) -> Result<Vec<Vector>, Fault> {
@@ -96,7 +106,7 @@ impl Embedding {
                 Ok(vectors)
             }
             Self::Outside(provider) => {
-                let texts = Vec::from_iter(texts.iter().map(|text| Outgoing::new(&rules.provider.redact(text))));
+                let texts = Vec::from_iter(texts.iter().map(|text| Outgoing::new(&redactor.provider.redact(text))));
                 refusal::embed_despite_refusals(provider, retrieval, tenant, &texts).await
             }
         }

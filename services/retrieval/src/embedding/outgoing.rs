@@ -1,7 +1,7 @@
 //! The only form in which text leaves for an embedding provider.
 
 use custody_redact::without_markers;
-use custody_runtime::redaction::{Provider, Redacted};
+use custody_runtime::input::redaction::{Provider, Redacted};
 
 /// Text that has passed the provider boundary, less the markers that redaction left in it.
 #[derive(Clone)]

@@ -8,8 +8,8 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    ids::{self, TenantId},
-    peer,
+    input::ids::{self, TenantId},
+    peers::peer,
 };
 use prost::Message;
 use serde::{Deserialize, Serialize};

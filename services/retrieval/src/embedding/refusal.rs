@@ -1,6 +1,6 @@
 //! Gets a batch of passages past a provider that refuses some of them.
 
-use custody_runtime::{background::waiting, deadline, ids::TenantId};
+use custody_runtime::{background::waiting, call::deadline, input::ids::TenantId};
 use futures::FutureExt;
 use tokio::time::Instant;
 
@@ -27,7 +27,8 @@ pub async fn embed_despite_refusals(
         let _wait = waiting(patience);
         deadline::until(Instant::now() + patience, provider.embed(retrieval, tenant, &texts).map(Ok)).await?
     };
-    let (mut vectors, mut batches) = (Vec::new(), vec![texts.to_vec()]);
+    let mut vectors = Vec::new();
+    let mut batches = vec![texts.to_vec()];
     while let Some(mut batch) = batches.pop() {
         let Failure { status, error } = match ask(batch.clone()).await {
             Ok(embedded) => {

@@ -7,8 +7,10 @@ use custody_redact::Kind;
 use custody_runtime::{
     Result,
     background::{FOR_EVER, compute, guarded, waiting},
-    ids::{self, TenantId},
-    redaction::rooted,
+    input::{
+        ids::{self, TenantId},
+        redaction::rooted,
+    },
     store::Tx,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -81,16 +83,17 @@ impl CatchUp {
             return Ok(true);
         }
         let goal = *goal.get_or_insert(page.head);
-        let rules = self.retrieval.redaction.at(self.tenant, page.redaction_revision).await?;
+        let redactor = self.retrieval.redaction.at(self.tenant, page.redaction_revision).await?;
         let page = Arc::new(page);
-        let (source, mut boundary) = (page.clone(), rules.authored.clone());
+        let source = page.clone();
+        let mut boundary = redactor.authored.clone();
         if let Some(project) =
             ids::parse_optional("project_id", &page.project_id)?.filter(|_| boundary.policy().finds(Kind::Path))
         {
-            boundary = rooted(&rules, &self.retrieval.feed.roots(self.tenant, project).await?)?.authored;
+            boundary = rooted(&redactor, &self.retrieval.feed.roots(self.tenant, project).await?)?.authored;
         }
         let changes = compute(move || passages::changes(&source.entries, &boundary)).await?;
-        let capture = Capture::prepare(&self.retrieval, self.tenant, self.scope, page, &rules).await?;
+        let capture = Capture::prepare(&self.retrieval, self.tenant, self.scope, page, &redactor).await?;
 
         let mut tx = self.begin().await?;
         let locked = Marks::lock(&mut tx, self.scope).await?;

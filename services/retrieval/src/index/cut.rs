@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use custody_extract::{Extracted, Section};
-use custody_runtime::redaction::{Authored, Boundary, Redacted};
+use custody_runtime::input::redaction::{Authored, Boundary, Redacted};
 use uuid::Uuid;
 
 use super::passages::{PASSAGE_BYTES, Passage, searchable, split};
@@ -73,14 +73,15 @@ fn cut(
 
 #[cfg(test)]
 mod tests {
-    use custody_runtime::redaction::Rules;
+    use custody_runtime::input::redaction::Redactor;
 
     use super::*;
     use crate::index::passages::{DocumentPlace, Source};
 
     #[test]
     fn a_piece_that_does_not_fit_is_cut_again_and_no_word_is_lost() {
-        let (text, mut pieces) = ("会議 は 明日。 ".repeat(300), Vec::new());
+        let text = "会議 は 明日。 ".repeat(300);
+        let mut pieces = Vec::new();
         cut(&text, 0..text.len(), PASSAGE_BYTES, &|piece| piece.chars().count() <= 100, &mut |range| {
             pieces.push(&text[range])
         });
@@ -93,7 +94,7 @@ mod tests {
         let text = "password=hunter22hunter22hunter22hunter22\n\nsecond".to_owned();
         let section = |range| Section { range, page: None, heading: String::new() };
         let extracted = Extracted { sections: vec![section(0..43), section(43..text.len())], text };
-        let cut = Cut::new(extracted, Uuid::nil(), &Rules::compile(&Default::default()).unwrap().authored, None);
+        let cut = Cut::new(extracted, Uuid::nil(), &Redactor::compile(&Default::default()).unwrap().authored, None);
         let found = [0, 1].map(|at| cut.passage(at)).map(|passage| (passage.text().to_owned(), passage.source));
         let expected = [("password=[REDACTED:secret]", [0, 0, 41]), ("second", [0, 43, 49])];
         assert!(

@@ -9,7 +9,7 @@ use custody_proto::{
 use custody_runtime::{
     Result,
     background::{Job, compute, guarded},
-    ids::{self, TenantId},
+    input::ids::{self, TenantId},
     store::outbox::keep_lease,
 };
 
@@ -27,9 +27,11 @@ impl Job for Documents {
     async fn round(&mut self) -> Result<()> {
         let request = PullIndexWorkRequest { max_count: 1, documents: true, ..Default::default() };
         let Some(claimed) = self.retrieval.feed.pull(request).await?.pop() else { return Ok(()) };
-        let (tenant, work) = (TenantId::parse("tenant_id", &claimed.tenant_id)?, claimed.work.unwrap_or_default());
+        let tenant = TenantId::parse("tenant_id", &claimed.tenant_id)?;
+        let work = claimed.work.unwrap_or_default();
         let mut done = Done { ids: vec![claimed.id], documents: true, ..Default::default() };
-        let (feed, id) = (self.retrieval.feed.clone(), claimed.id);
+        let feed = self.retrieval.feed.clone();
+        let id = claimed.id;
         let lease = keep_lease(move || {
             let feed = feed.clone();
             async move { feed.acknowledge(Done { continuing_ids: vec![id], documents: true, ..Default::default() }).await }
@@ -43,8 +45,8 @@ impl Job for Documents {
 
 impl Documents {
     async fn index(&self, tenant: TenantId, work: IndexWork, done: &mut Done) -> Result<()> {
-        let (scope, rebuild) =
-            (ids::parse("scope_id", &work.scope_id)?, ids::parse_optional("rebuild_id", &work.rebuild_id)?);
+        let scope = ids::parse("scope_id", &work.scope_id)?;
+        let rebuild = ids::parse_optional("rebuild_id", &work.rebuild_id)?;
         let Retrieval { db, feed, models, redaction, .. } = &self.retrieval;
         if let Some(rebuild) = rebuild {
             done.passages_removed += write::start_over(db, tenant, scope, rebuild).await?;
@@ -65,9 +67,10 @@ impl Documents {
         }
         let failure = match self.parsing.parse(&document, pieces).await? {
             Ok(extracted) => {
-                let (owner, encoder) = (ids::parse("owner_id", &document.owner_id)?, models.passages.clone());
-                let rules = redaction.current(tenant).await?;
-                let cut = compute(move || Ok(Cut::new(extracted, owner, &rules.authored, encoder.as_ref()))).await?;
+                let owner = ids::parse("owner_id", &document.owner_id)?;
+                let encoder = models.passages.clone();
+                let redactor = redaction.current(tenant).await?;
+                let cut = compute(move || Ok(Cut::new(extracted, owner, &redactor.authored, encoder.as_ref()))).await?;
                 let failure = if cut.count() == 0 { IndexFailure::NoText } else { IndexFailure::Unspecified };
                 done.passages_added += write::document(db.begin(tenant).await?, scope, Arc::new(cut)).await?;
                 failure

@@ -11,11 +11,11 @@ use std::{
 
 use custody_runtime::{
     Error, Result,
-    ids::{self, TenantId},
-    sql,
+    input::ids::{self, TenantId},
     store::{
         Tx, column,
         outbox::{Claimed, Next, Queue, QueueJob},
+        sql,
     },
 };
 use tokio::time::Instant;
@@ -80,12 +80,13 @@ impl QueueJob for Embedder {
 
     /// Waits out a restore, since a provider must not be sent text that the restore has yet to erase again.
     async fn ready(&self) {
-        custody_runtime::epoch::settled().await;
+        custody_runtime::store::epoch::settled().await;
     }
 
     async fn work(&self, claimed: &Claimed<Behind>) -> Result<Next> {
         let Retrieval { db, progress, models, .. } = &self.retrieval;
-        let (tenant, scope) = (claimed.tenant, ids::parse("scope_id", &claimed.item.scope_id)?);
+        let tenant = claimed.tenant;
+        let scope = ids::parse("scope_id", &claimed.item.scope_id)?;
         let embedding = Embedding::of(&mut db.begin(tenant).await?, models.passages.as_ref()).await?;
         let model = embedding.as_ref().map_or(NONE, Embedding::model);
         if let Some(rest) = self.paused(tenant, model) {
@@ -152,14 +153,14 @@ impl Embedder {
             Embedding::Local(_) => Vec::new(),
         };
         drop(tx);
-        let rules = self.retrieval.redaction.current(tenant).await?;
-        let policy = if marks.of_memories { rules.derived.policy() } else { rules.authored.policy() };
+        let redactor = self.retrieval.redaction.current(tenant).await?;
+        let policy = if marks.of_memories { redactor.derived.policy() } else { redactor.authored.policy() };
         let texts = Vec::from_iter(passages.iter().enumerate().map(|(at, one)| {
             let text = String::from_utf8_lossy(&one.text);
-            let text = seams.get(at).map_or(text.clone(), |seam| seam.blank(rules.provider.policy(), &text).into());
+            let text = seams.get(at).map_or(text.clone(), |seam| seam.blank(redactor.provider.policy(), &text).into());
             searchable(&String::from_utf8_lossy(&one.label), &text)
         }));
-        Ok((passages, embedding.of_passages(&self.retrieval, tenant, &rules, policy, texts).await?))
+        Ok((passages, embedding.of_passages(&self.retrieval, tenant, &redactor, policy, texts).await?))
     }
 
     /// Stores a batch's vectors, and returns whether nothing more can be done for the scope.

@@ -6,13 +6,14 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reply,
-    audit::{Action, Actor, Event, Resource},
-    caller::Workload,
-    ids::{self, TenantId},
-    lifecycle, sql,
+    call::caller::Workload,
+    input::ids::{self, TenantId},
+    lifecycle,
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use tonic::{Request, Response};
@@ -72,7 +73,8 @@ impl IndexService for Retrieval {
         &self,
         request: Request<pb::SetEmbeddingProviderRequest>,
     ) -> Reply<pb::SetEmbeddingProviderResponse> {
-        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let operator = Workload::of(&request)?;
+        let request = request.into_inner();
         let tenant = self.journal.tenant(&operator.tenant("tenant", &request.tenant)?).await?;
         let (provider, resource) = match request.provider.clone() {
             Some(given) => {
@@ -92,14 +94,16 @@ impl IndexService for Retrieval {
     }
 
     async fn rebuild_index(&self, request: Request<pb::RebuildIndexRequest>) -> Reply<pb::RebuildIndexResponse> {
-        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let operator = Workload::of(&request)?;
+        let request = request.into_inner();
         operator.tenant("tenant", &request.tenant)?;
         let attempt = Attempt::of(&request)?;
         // To the journal, every such request comes from retrieval. So the operator's id is hashed in, to keep two
         // operators' request ids apart.
         let forwarded = Some(&request.request_id).filter(|id| !id.is_empty());
         let forwarded = forwarded.map(|id| ids::hashed(&[operator.id.as_bytes(), id.as_bytes()]));
-        let (request_id, only_failed) = (ids::text_or_empty(forwarded), request.only_failed);
+        let request_id = ids::text_or_empty(forwarded);
+        let only_failed = request.only_failed;
         let rebuild = QueueIndexRebuildRequest { request_id, tenant: request.tenant, only_failed };
         let queued = self.feed.queue_rebuild(rebuild).await?;
         let in_journal = queued.conversation_count + queued.document_count;

@@ -10,7 +10,7 @@ use custody_proto::fleet::v1::{AcknowledgeIndexWorkRequest as Done, ClaimedIndex
 use custody_runtime::{
     Result,
     background::{self, Job},
-    ids::{self, TenantId},
+    input::ids::{self, TenantId},
 };
 use tokio::{
     sync::Semaphore,

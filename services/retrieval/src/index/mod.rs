@@ -18,7 +18,10 @@ mod seams;
 pub mod switch;
 pub mod write;
 
-use custody_runtime::{Result, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 pub use documents::Documents;

@@ -7,7 +7,7 @@ use custody_proto::{
     fleet::v1::ReadDocumentSourceResponse,
     journal::v1::{IndexFailure, Item},
 };
-use custody_runtime::{Error, Reason, Result, background::waiting, peer};
+use custody_runtime::{Error, Reason, Result, background::waiting, peers::peer};
 use futures::stream;
 use serde::Deserialize;
 use tokio::process::Command;

@@ -9,8 +9,11 @@ use custody_proto::{
 };
 use custody_redact::{markers, without_markers};
 use custody_runtime::{
-    Error, Result, ids,
-    redaction::{Authored, Boundary, Redacted},
+    Error, Result,
+    input::{
+        ids,
+        redaction::{Authored, Boundary, Redacted},
+    },
 };
 use text_splitter::{ChunkConfig, ChunkSizer, TextSplitter};
 use uuid::Uuid;
@@ -99,7 +102,8 @@ impl Passage {
     }
 
     fn new((sequence, part): (i64, i32), author_id: Uuid, label: &str, text: &str, source: Source) -> Self {
-        let (mut frequencies, mut length) = (BTreeMap::new(), 0);
+        let mut frequencies = BTreeMap::new();
+        let mut length = 0;
         for term in terms(&searchable(label, text)) {
             *frequencies.entry(term).or_default() += 1;
             length += 1;
@@ -131,7 +135,8 @@ pub fn changes(entries: &[Entry], boundary: &Boundary<Authored>) -> Result<Chang
             }
             Some(Content::ToolCall(_) | Content::ToolResult(_) | Content::Summary(_)) | None => continue,
         };
-        let (entry_id, author_id) = (ids::parse("id", &entry.id)?, ids::parse("author_id", &entry.author_id)?);
+        let entry_id = ids::parse("id", &entry.id)?;
+        let author_id = ids::parse("author_id", &entry.author_id)?;
         let time = entry.occur_time.or(entry.create_time).and_then(date_time);
         let time = time.ok_or_else(|| Error::internal("an entry has no time"))?;
         let [speaker, text] = [&message.speaker, &message.text].map(|text| boundary.redact(text));
@@ -144,7 +149,8 @@ pub fn changes(entries: &[Entry], boundary: &Boundary<Authored>) -> Result<Chang
 
 /// Returns the text that a passage's terms and its vector are made from.
 pub fn searchable(label: &str, text: &str) -> String {
-    let (label, text) = (without_markers(label), without_markers(text));
+    let label = without_markers(label);
+    let text = without_markers(text);
     if label.is_empty() { text.into_owned() } else { format!("{label}: {text}") }
 }
 
@@ -168,7 +174,8 @@ pub fn split(text: &str, most: usize) -> Vec<&str> {
     }
     let splitter = TextSplitter::new(ChunkConfig::new(most).with_sizer(Bytes));
     // The splitter's time is quadratic in a text with no breaks, so it sees a little at a time.
-    let (mut parts, mut rest) = (Vec::new(), masked.trim_start());
+    let mut parts = Vec::new();
+    let mut rest = masked.trim_start();
     while !rest.is_empty() {
         let window = &rest[..rest.floor_char_boundary(most + LOOKAHEAD_BYTES)];
         let (at, chunk) = splitter.chunk_indices(window).next().unwrap_or((0, window));

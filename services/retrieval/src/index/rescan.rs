@@ -7,11 +7,12 @@ use custody_proto::{fleet::v1::QueueReindexRequest, retrieval::v1::RescanRespons
 use custody_runtime::{
     Result,
     background::compute,
-    ids::TenantId,
-    redaction::{Rules, tally},
-    sql,
-    store::Tx,
-    text,
+    input::{
+        ids::TenantId,
+        redaction::{Redactor, tally},
+        text,
+    },
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -28,7 +29,7 @@ type Place = (Uuid, i64, i32);
 /// is full, its last passage's place.
 pub async fn page(
     mut tx: Tx,
-    rules: &Arc<Rules>,
+    redactor: &Arc<Redactor>,
     after: Place,
     most: usize,
     counts: &mut RescanResponse,
@@ -42,13 +43,15 @@ pub async fn page(
         after.0,
         after.1,
         after.2,
-        rules.version(),
+        redactor.version(),
         most as i64,
     );
-    let (rows, rules, mut flagged) = (rows.fetch_all(&mut *tx).await?, rules.clone(), Flagged::new());
+    let rows = rows.fetch_all(&mut *tx).await?;
+    let redactor = redactor.clone();
+    let mut flagged = Flagged::new();
     let last = rows.get(most - 1).map(|row| (row.scope_id, row.sequence, row.part));
     let redact_all = move || {
-        let redact = |bytes| text::stored(bytes).map(|text| rules.authored.redact(&text));
+        let redact = |bytes| text::stored(bytes).map(|text| redactor.authored.redact(&text));
         let outdated = rows.into_iter().filter(|row| row.outdated);
         outdated
             .map(|row| Ok((row.scope_id, row.document, redact(row.label)?, redact(row.text)?)))
@@ -71,7 +74,8 @@ pub async fn redo(retrieval: &Retrieval, tenant: TenantId, flagged: Flagged) -> 
     }
     let rebuild = Uuid::now_v7();
     let ids = |documents| flagged.iter().filter(|(_, is)| **is == documents).map(|(id, _)| id.to_string()).collect();
-    let (tenant_id, rebuild_id) = (tenant.to_string(), rebuild.to_string());
+    let tenant_id = tenant.to_string();
+    let rebuild_id = rebuild.to_string();
     let request = QueueReindexRequest { tenant_id, rebuild_id, conversation_ids: ids(false), version_ids: ids(true) };
     retrieval.feed.queue_reindex(request).await?;
     for scope in flagged.keys() {

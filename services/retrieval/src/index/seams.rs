@@ -3,8 +3,8 @@
 
 use custody_redact::Policy;
 use custody_runtime::{
-    Result, sql,
-    store::{Tx, column},
+    Result,
+    store::{Tx, column, sql},
 };
 use uuid::Uuid;
 
@@ -35,7 +35,8 @@ pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<V
 impl Seams {
     /// Returns `text` with spaces in place of whatever `policy` finds in it when it is read between its neighbours.
     pub fn blank(&self, policy: &Policy, text: &str) -> String {
-        let ([before, after], mut blanked) = (&self.0, text.to_owned());
+        let [before, after] = &self.0;
+        let mut blanked = text.to_owned();
         if before.is_empty() && after.is_empty() {
             return blanked;
         }

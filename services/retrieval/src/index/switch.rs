@@ -6,10 +6,9 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     background::{Job, Setbacks, rest},
-    ids::TenantId,
-    ledger::{Act, Kind},
-    sql,
-    store::{Db, Tx},
+    input::ids::TenantId,
+    record::ledger::{Act, Kind},
+    store::{Db, Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -35,7 +34,8 @@ impl Job for Sweep {
             r#"SELECT tenant_id AS "tenant!", id AS "id!" FROM retrieval.scopes_of_other_models($1)"#,
             self.encoder.model()
         );
-        let (mut found, paused) = (found.fetch_all(self.db.without_tenant()).await?, self.setbacks.paused());
+        let mut found = found.fetch_all(self.db.without_tenant()).await?;
+        let paused = self.setbacks.paused();
         found.retain(|scope| !paused.contains(&scope.id));
         for scope in &found {
             self.setbacks.attempt(&[scope.id], |_| start_again(&self.db, TenantId(scope.tenant), scope.id)).await?;

@@ -5,10 +5,9 @@ use std::{sync::Arc, time::Duration};
 use custody_runtime::{
     Result,
     background::compute,
-    deadline,
-    ids::TenantId,
-    sql,
-    store::{Db, Tx, column, list},
+    call::deadline,
+    input::ids::TenantId,
+    store::{Db, Tx, column, list, sql},
 };
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -67,7 +66,9 @@ pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -
 
 /// Stores a document's passages, and returns how many it added. It adds none if the scope has them already, or is gone.
 pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
-    let (marks, count, mut length) = (Marks::lock(&mut tx, scope).await?, cut.count(), 0);
+    let marks = Marks::lock(&mut tx, scope).await?;
+    let count = cut.count();
+    let mut length = 0;
     if marks.gone || marks.indexed > 0 {
         return Ok(0);
     }

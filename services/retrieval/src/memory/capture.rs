@@ -12,11 +12,12 @@ use custody_proto::{
 use custody_runtime::{
     Result,
     background::compute,
-    ids::{self, TenantId},
-    origins::{Origin, Origins},
-    redaction::{Boundary, Derived, Rules, rooted},
-    sql,
-    store::Tx,
+    input::{
+        ids::{self, TenantId},
+        redaction::{Boundary, Derived, Redactor, rooted},
+    },
+    record::origins::{Origin, Origins},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -48,7 +49,7 @@ impl Capture {
         tenant: TenantId,
         conversation: Uuid,
         page: Arc<ReadIndexSourceResponse>,
-        rules: &Rules,
+        redactor: &Redactor,
     ) -> Result<Option<Self>> {
         let Some(project) = ids::parse_optional("project_id", &page.project_id)? else { return Ok(None) };
         let (settings, since) = settings::load(&mut retrieval.db.begin(tenant).await?, project).await?;
@@ -56,7 +57,7 @@ impl Capture {
             return Ok(None);
         }
         let since = since.max(page.project_time.and_then(date_time).unwrap_or(since));
-        let boundary = rooted(rules, &retrieval.feed.roots(tenant, project).await?)?.derived;
+        let boundary = rooted(redactor, &retrieval.feed.roots(tenant, project).await?)?.derived;
         let most = if settings.capture_transcripts { retrieval.limits.memory_text_bytes } else { OPENING_BYTES };
         let candidates = compute(move || candidates(conversation, &page, &boundary, since, most)).await?;
         Ok(Some(Self { project, revision: settings.revision, candidates })
@@ -92,7 +93,8 @@ fn candidates(
     since: DateTime<Utc>,
     most: usize,
 ) -> Result<Vec<(i64, New)>> {
-    let (owner, mut all) = (ids::parse("owner_id", &page.owner_id)?, Vec::new());
+    let owner = ids::parse("owner_id", &page.owner_id)?;
+    let mut all = Vec::new();
     for entry in page.entries.iter().filter(|entry| entry.create_time.and_then(date_time) >= Some(since)) {
         let Some(Content::Message(message)) = &entry.content else { continue };
         // The text is redacted before it is cut, since redaction would not recognize half of a secret.
@@ -101,7 +103,8 @@ fn candidates(
         if text.is_empty() || message.role() == MessageRole::System {
             continue;
         }
-        let (author, id) = (ids::parse("author_id", &entry.author_id)?, ids::parse("id", &entry.id)?);
+        let author = ids::parse("author_id", &entry.author_id)?;
+        let id = ids::parse("id", &entry.id)?;
         let mut memory = Memory { text, tags: vec!["captured".into()], ..Default::default() };
         let new = New {
             awaited: [author, owner].into(),

@@ -3,13 +3,13 @@
 use custody_proto::retrieval::v1::{CleanUpMemoriesResponse, MemoryState};
 use custody_runtime::{
     Error, Result,
-    audit::Action,
-    ids,
-    journal::{Read, Write},
-    sql,
+    input::ids,
+    peers::journal::{Read, Write},
+    record::audit::Action,
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -57,7 +57,8 @@ fn from_record(made: Made) -> CleanUpMemoriesResponse {
 }
 
 async fn select<M>(permit: &ScopePermit<M>, tx: &mut Tx, most: i64) -> Result<(Vec<Uuid>, CleanUpMemoriesResponse)> {
-    let (scope, held) = (permit.scope(), permit.held().await?);
+    let scope = permit.scope();
+    let held = permit.held().await?;
     let mut settings = settings::load(tx, scope).await?.0;
     if settings.cleanup.is_some_and(|policy| policy.disabled) {
         return Ok(Default::default());

@@ -1,6 +1,10 @@
 use custody_proto::retrieval::v1::{self as pb, Verdict, curation_service_server::CurationService};
 use custody_runtime::{
-    Error, Reply, caller::Principal, journal::Cited, limits::within, paging::Pager, store::requests::Attempt,
+    Error, Reply,
+    call::{caller::Principal, paging::Pager},
+    input::limits::within,
+    peers::journal::Cited,
+    store::requests::Attempt,
 };
 use tonic::{Request, Response};
 
@@ -24,7 +28,8 @@ impl CurationService for Retrieval {
         &self,
         request: Request<pb::UpdateMemorySettingsRequest>,
     ) -> Reply<pb::UpdateMemorySettingsResponse> {
-        let (caller, request) = (Principal::member(&request)?, request.into_inner());
+        let caller = Principal::member(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let given = request.settings.ok_or_else(|| Error::invalid("settings", "is required"))?;
         let permit = ScopePermit::to_manage(self, caller, request.scope).await?;
@@ -37,9 +42,11 @@ impl CurationService for Retrieval {
         &self,
         request: Request<pb::ReviewCandidatesRequest>,
     ) -> Reply<pb::ReviewCandidatesResponse> {
-        let (caller, request) = (Principal::member(&request)?, request.into_inner());
+        let caller = Principal::member(&request)?;
+        let request = request.into_inner();
         within("memory_ids", request.memory_ids.len(), "batch_entries", self.limits.batch_entries)?;
-        let (ids, verdict) = (parse_ids("memory_ids", &request.memory_ids)?, request.verdict());
+        let ids = parse_ids("memory_ids", &request.memory_ids)?;
+        let verdict = request.verdict();
         if ids.is_empty() || verdict == Verdict::Unspecified {
             return Err(Error::invalid(if ids.is_empty() { "memory_ids" } else { "verdict" }, "is required").into());
         }
@@ -53,7 +60,8 @@ impl CurationService for Retrieval {
         &self,
         request: Request<pb::FindDuplicateMemoriesRequest>,
     ) -> Reply<pb::FindDuplicateMemoriesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let least =
             Some(request.min_similarity.unwrap_or(USUAL_SIMILARITY)).filter(|least| *least > 0.0 && *least <= 1.0);
         let least = least.ok_or_else(|| Error::invalid("min_similarity", "must be above 0 and at most 1"))?;
@@ -64,7 +72,8 @@ impl CurationService for Retrieval {
     }
 
     async fn merge_memories(&self, request: Request<pb::MergeMemoriesRequest>) -> Reply<pb::MergeMemoriesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let permit = ScopePermit::to_derive(self, caller, request.scope.clone()).await?;
         let id = revise::merge(&permit, request).await?;
         Ok(Response::new(pb::MergeMemoriesResponse { memory: describe(&permit, id, false).await? }))
@@ -74,7 +83,8 @@ impl CurationService for Retrieval {
         &self,
         request: Request<pb::GetRecallReportRequest>,
     ) -> Reply<pb::GetRecallReportResponse> {
-        let (caller, request) = (Principal::member(&request)?, request.into_inner());
+        let caller = Principal::member(&request)?;
+        let request = request.into_inner();
         let days = match request.days {
             0 => 30,
             days @ 1..=366 => days,
@@ -88,8 +98,10 @@ impl CurationService for Retrieval {
         &self,
         request: Request<pb::CleanUpMemoriesRequest>,
     ) -> Reply<pb::CleanUpMemoriesResponse> {
-        let (caller, request) = (Principal::member(&request)?, request.into_inner());
-        let (most, attempt) = (cleanup::most(request.max_delete)?, Attempt::of(&request)?);
+        let caller = Principal::member(&request)?;
+        let request = request.into_inner();
+        let most = cleanup::most(request.max_delete)?;
+        let attempt = Attempt::of(&request)?;
         let done = if request.apply {
             cleanup::apply(&ScopePermit::to_manage(self, caller, request.scope).await?, attempt, most).await
         } else {

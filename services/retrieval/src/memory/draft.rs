@@ -11,10 +11,13 @@ use custody_proto::{
     retrieval::v1::{Memory, MemoryType},
 };
 use custody_runtime::{
-    Error, Result, ids,
-    limits::{Limits, within},
-    redaction::{Boundary, Derived, Redacted},
-    text,
+    Error, Result,
+    input::{
+        ids,
+        limits::{Limits, within},
+        redaction::{Boundary, Derived, Redacted},
+        text,
+    },
 };
 use uuid::Uuid;
 
@@ -85,7 +88,7 @@ pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
         ("source_entries", memory.source_entries.len() <= MOST_SOURCES, "must be at most 128"),
         ("source_memory_ids", memory.source_memory_ids.len() <= MOST_SOURCES, "must be at most 128"),
     ] {
-        custody_runtime::limits::require(holds, format_args!("{field}.{name}"), problem)?;
+        custody_runtime::input::limits::require(holds, format_args!("{field}.{name}"), problem)?;
     }
     Ok(())
 }

@@ -1,11 +1,9 @@
 use custody_proto::retrieval::v1::{self as pb, memory_service_server::MemoryService};
 use custody_runtime::{
     Error, Reason, Reply, Result,
-    caller::Principal,
-    ids,
-    journal::{Cited, Write},
-    limits::within,
-    paging::Pager,
+    call::{caller::Principal, paging::Pager},
+    input::{ids, limits::within},
+    peers::journal::{Cited, Write},
     store::requests::Attempt,
 };
 use tonic::{Request, Response};
@@ -25,7 +23,8 @@ use crate::{
 #[tonic::async_trait]
 impl MemoryService for Retrieval {
     async fn save_memory(&self, request: Request<pb::SaveMemoryRequest>) -> Reply<pb::SaveMemoryResponse> {
-        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let mut request = request.into_inner();
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
         let ids = save::save(&permit, Attempt::of(&request)?, new).await?;
         Ok(Response::new(pb::SaveMemoryResponse { memory: describe(&permit, ids[0], true).await? }))
@@ -35,7 +34,8 @@ impl MemoryService for Retrieval {
         &self,
         request: Request<pb::BatchSaveMemoriesRequest>,
     ) -> Reply<pb::BatchSaveMemoriesResponse> {
-        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let mut request = request.into_inner();
         if request.memories.is_empty() {
             return Err(Error::invalid("memories", "must hold at least one memory").into());
         }
@@ -47,7 +47,8 @@ impl MemoryService for Retrieval {
     }
 
     async fn get_memory(&self, request: Request<pb::GetMemoryRequest>) -> Reply<pb::GetMemoryResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let id = ids::parse("memory_id", &request.memory_id)?;
         let permit = ScopePermit::to_read_in_room(self, caller, request.scope, &request.room_id).await?;
         let memory = permit.one(&mut *permit.read().await?, id).await?.into_proto()?;
@@ -55,7 +56,8 @@ impl MemoryService for Retrieval {
     }
 
     async fn update_memory(&self, request: Request<pb::UpdateMemoryRequest>) -> Reply<pb::UpdateMemoryResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let permit = ScopePermit::to_derive(self, caller, request.scope.clone()).await?;
         let id = revise::update(&permit, request).await?;
         Ok(Response::new(pb::UpdateMemoryResponse { memory: describe(&permit, id, false).await? }))
@@ -65,7 +67,8 @@ impl MemoryService for Retrieval {
         &self,
         request: Request<pb::SupersedeMemoryRequest>,
     ) -> Reply<pb::SupersedeMemoryResponse> {
-        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let mut request = request.into_inner();
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
         let attempt = Attempt::of(&request)?;
         let id = revise::supersede(&permit, attempt, request.superseded.unwrap_or_default(), new).await?;
@@ -73,13 +76,15 @@ impl MemoryService for Retrieval {
     }
 
     async fn list_memories(&self, request: Request<pb::ListMemoriesRequest>) -> Reply<pb::ListMemoriesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let permit = ScopePermit::to_read_in_room(self, caller, request.scope.clone(), &request.room_id).await?;
         Ok(Response::new(list(&permit, request).await?))
     }
 
     async fn search_memories(&self, request: Request<pb::SearchMemoriesRequest>) -> Reply<pb::SearchMemoriesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
         let filter = Filter::parse(request.filter)?;
         let permit = ScopePermit::to_search(self, caller, request.scope, request.room_id).await?;
@@ -93,8 +98,10 @@ impl MemoryService for Retrieval {
     }
 
     async fn delete_memory(&self, request: Request<pb::DeleteMemoryRequest>) -> Reply<pb::DeleteMemoryResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let (id, attempt) = (ids::parse("memory_id", &request.memory_id)?, Attempt::of(&request)?);
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
+        let id = ids::parse("memory_id", &request.memory_id)?;
+        let attempt = Attempt::of(&request)?;
         let deleted = match ScopePermit::to_write(self, caller, request.scope, Cited::default()).await {
             Err(error) if error.reason() == Reason::ProjectNotFound => false,
             permit => remove::delete(&permit?, attempt, id).await?,
@@ -106,7 +113,8 @@ impl MemoryService for Retrieval {
         &self,
         request: Request<pb::CreateMemoryLinkRequest>,
     ) -> Reply<pb::CreateMemoryLinkResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let link = Link::parse(request.link)?;
         links::create(&ScopePermit::to_write(self, caller, request.scope, Cited::default()).await?, attempt, link)
@@ -118,7 +126,8 @@ impl MemoryService for Retrieval {
         &self,
         request: Request<pb::DeleteMemoryLinkRequest>,
     ) -> Reply<pb::DeleteMemoryLinkResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let link = Link::parse(request.link)?;
         let deleted =
@@ -131,7 +140,8 @@ impl MemoryService for Retrieval {
         &self,
         request: Request<pb::ListMemoryLinksRequest>,
     ) -> Reply<pb::ListMemoryLinksResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let memory = ids::parse_optional("memory_id", &request.memory_id)?;
         let permit = ScopePermit::to_read(self, caller, request.scope.clone(), None).await?;
         let query = format!("memory links {} {memory:?}", permit.scope());
@@ -143,9 +153,10 @@ impl MemoryService for Retrieval {
         &self,
         request: Request<pb::RecallRelatedMemoriesRequest>,
     ) -> Reply<pb::RecallRelatedMemoriesResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let (start, most) =
-            (ids::parse("memory_id", &request.memory_id)?, search::hit_limit(&self.limits, request.limit)?);
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
+        let start = ids::parse("memory_id", &request.memory_id)?;
+        let most = search::hit_limit(&self.limits, request.limit)?;
         let depth = match request.depth {
             0 => 2,
             depth @ 1..=links::DEEPEST => depth,

@@ -5,12 +5,12 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     background::compute,
-    ids, sql,
+    input::{ids, text},
     store::{
         Tx,
         outbox::{Claimed, Next, Queue, QueueJob},
+        sql,
     },
-    text,
 };
 use uuid::Uuid;
 
@@ -74,7 +74,8 @@ pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
         ids,
         marks.indexed,
     );
-    let (rows, last_sequence) = (rows.fetch_all(&mut **tx).await?, marks.indexed + ids.len() as i64);
+    let rows = rows.fetch_all(&mut **tx).await?;
+    let last_sequence = marks.indexed + ids.len() as i64;
     let cut = move || {
         let rules_version = rows.iter().map(|row| row.rules_version).min().unwrap_or_default();
         let mut changes = Changes { last_sequence, rules_version, ..Default::default() };
@@ -97,7 +98,8 @@ pub async fn remove(tx: &mut Tx, scope: Uuid, sequences: Vec<i64>) -> Result<()>
 pub async fn queue_rebuild(tx: &mut Tx) -> Result<()> {
     let scopes =
         sql::query_scalar!("SELECT DISTINCT scope_id FROM retrieval.memories WHERE tenant_id = $1", tx.tenant());
-    let (scopes, rebuild_id) = (scopes.fetch_all(&mut **tx).await?, Uuid::now_v7().to_string());
+    let scopes = scopes.fetch_all(&mut **tx).await?;
+    let rebuild_id = Uuid::now_v7().to_string();
     let work = Vec::from_iter(
         scopes.iter().map(|scope| Rebuild { scope_id: scope.to_string(), rebuild_id: rebuild_id.clone() }),
     );
@@ -113,7 +115,8 @@ impl QueueJob for Rebuilder {
     const QUEUE: Queue<Rebuild> = REBUILDS;
 
     async fn work(&self, claimed: &Claimed<Rebuild>) -> Result<Next> {
-        let (Retrieval { db, progress, .. }, Rebuild { scope_id, rebuild_id }) = (&self.0, &claimed.item);
+        let Retrieval { db, progress, .. } = &self.0;
+        let Rebuild { scope_id, rebuild_id } = &claimed.item;
         let scope = ids::parse("scope_id", scope_id)?;
         if let Some(rebuild) = ids::parse_optional("rebuild_id", rebuild_id)? {
             write::start_over(db, claimed.tenant, scope, rebuild).await?;

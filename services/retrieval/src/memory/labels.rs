@@ -5,10 +5,10 @@
 
 use custody_proto::retrieval::v1::Memory;
 use custody_runtime::{
-    Result, ids,
-    origins::{self, Origins},
-    sql,
-    store::{Tx, column},
+    Result,
+    input::ids,
+    record::origins::{self, Origins},
+    store::{Tx, column, sql},
 };
 use uuid::Uuid;
 
@@ -33,7 +33,8 @@ pub async fn record(tx: &mut Tx, scope: Uuid, before: &Memory, after: &Memory, o
         "metadata" => !after.metadata.contains_key(name),
         _ => true,
     };
-    let (new, gone) = (added(before, after), Vec::from_iter(added(after, before).into_iter().filter(is_gone)));
+    let new = added(before, after);
+    let gone = Vec::from_iter(added(after, before).into_iter().filter(is_gone));
     if new.is_empty() && gone.is_empty() {
         return Ok(());
     }

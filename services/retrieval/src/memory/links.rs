@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use custody_proto::retrieval::v1::{self as pb, LinkType};
 use custody_runtime::{
-    Error, Result, ids,
-    journal::{Read, Write},
-    paging::{Cursor, Pager},
-    sql,
+    Error, Result,
+    call::paging::{Cursor, Pager},
+    input::ids,
+    peers::journal::{Read, Write},
     store::{
         Tx, column,
         requests::{Attempt, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -33,7 +34,8 @@ impl Link {
     pub fn parse(given: Option<pb::MemoryLink>) -> Result<Self> {
         let given = given.unwrap_or_default();
         LinkType::try_from(given.r#type).map_err(|_| Error::invalid("link.type", "must be one that is known"))?;
-        let (from_id, to_id) = (ids::parse("link.from_id", &given.from_id)?, ids::parse("link.to_id", &given.to_id)?);
+        let from_id = ids::parse("link.from_id", &given.from_id)?;
+        let to_id = ids::parse("link.to_id", &given.to_id)?;
         if from_id == to_id {
             return Err(Error::invalid("link.to_id", "must be another memory"));
         }
@@ -155,7 +157,9 @@ pub async fn recall(
     }
     let mut tx = permit.read().await?;
     permit.one(&mut tx, start).await?;
-    let (mut seen, mut frontier, mut found) = (HashSet::from([start]), vec![start], Vec::new());
+    let mut seen = HashSet::from([start]);
+    let mut frontier = vec![start];
+    let mut found = Vec::new();
     for depth in 1..=depth {
         let links = sql::query_as!(
             Link,

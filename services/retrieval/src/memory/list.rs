@@ -3,11 +3,11 @@
 use chrono::{DateTime, Utc};
 use custody_proto::retrieval::v1::{self as pb, MemoryState, MemoryType};
 use custody_runtime::{
-    Error, Result, ids,
-    journal::Read,
-    paging::{Cursor, Pager},
-    sql,
-    store::Tx,
+    Error, Result,
+    call::paging::{Cursor, Pager},
+    input::ids,
+    peers::journal::Read,
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -56,7 +56,7 @@ impl Filter {
                 "must have at most 256 values, and no NUL",
             ),
         ] {
-            custody_runtime::limits::require(holds, field, problem)?;
+            custody_runtime::input::limits::require(holds, field, problem)?;
         }
         Ok(Some(Self {
             metadata: Some(&given.metadata)
@@ -126,9 +126,11 @@ pub async fn list(permit: &ScopePermit<Read>, request: pb::ListMemoriesRequest) 
         Ok(MemoryState::Unspecified) => MemoryState::Active,
         known => known.map_err(|_| Error::invalid("state", "must be one that is known"))?,
     };
-    let (filter, limits) = (Filter::parse(request.filter.clone())?.unwrap_or_default(), &permit.retrieval.limits);
+    let filter = Filter::parse(request.filter.clone())?.unwrap_or_default();
+    let limits = &permit.retrieval.limits;
     let query = format!("memories {} {} {state:?} {filter:?}", permit.scope(), permit.member);
-    let (pager, mut tx) = (Pager::new(limits, &request, &query)?, permit.read().await?);
+    let pager = Pager::new(limits, &request, &query)?;
+    let mut tx = permit.read().await?;
     let before = (pager.before_time()?, pager.after_id());
     let found = filter.find(&mut tx, permit.scope(), (state, permit.member.0), before, pager.fetch()).await?;
 

@@ -32,7 +32,12 @@ use custody_proto::{
     retrieval::v1::{self as pb, MemoryState},
     timestamp,
 };
-use custody_runtime::{Error, Reason, Result, caller::Principal, ids, store::Tx, text};
+use custody_runtime::{
+    Error, Reason, Result,
+    call::caller::Principal,
+    input::{ids, text},
+    store::Tx,
+};
 use uuid::Uuid;
 
 use crate::{Retrieval, readable};
@@ -169,8 +174,9 @@ impl From<SourceEntry> for EntryReference {
 pub async fn screen(retrieval: &Retrieval, caller: &Principal, room_id: &str, mut rows: Vec<Row>) -> Result<Vec<Row>> {
     let entries = Vec::from_iter(rows.iter().filter(|row| !row.awaited_ids.is_empty()).flat_map(Row::entries));
     let guards = Vec::from_iter(BTreeSet::from_iter(rows.iter().flat_map(|row| row.guards.iter().copied())));
-    let (mut entries, mut guards, mut readable) =
-        (entries.chunks(ASKED_ENTRIES), guards.chunks(ASKED_ENTRIES), HashSet::new());
+    let mut entries = entries.chunks(ASKED_ENTRIES);
+    let mut guards = guards.chunks(ASKED_ENTRIES);
+    let mut readable = HashSet::new();
     loop {
         let asked = FilterReadableRequest {
             entries: entries.next().into_iter().flatten().copied().map(EntryReference::from).collect(),
@@ -196,6 +202,7 @@ fn not_found() -> Error {
 }
 
 fn parse_ids(field: &str, given: &[String]) -> Result<Vec<Uuid>> {
-    let (ids, mut seen) = (given.iter().map(|id| ids::parse(field, id)).collect::<Result<Vec<_>>>()?, HashSet::new());
+    let ids = given.iter().map(|id| ids::parse(field, id)).collect::<Result<Vec<_>>>()?;
+    let mut seen = HashSet::new();
     Ok(ids.into_iter().filter(|id| seen.insert(*id)).collect())
 }

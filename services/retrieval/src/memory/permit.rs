@@ -11,16 +11,20 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Principal,
-    ids,
-    journal::{Cited, Memories, Permit, Read, Write, Writing},
-    origins::{Origin, Origins},
-    redaction::{Boundary, Derived, rooted},
-    sql,
+    call::caller::Principal,
+    input::{
+        ids,
+        redaction::{Boundary, Derived, rooted},
+    },
+    peers::journal::{Cited, Memories, Permit, Read, Write, Writing},
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        origins::{Origin, Origins},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -125,8 +129,8 @@ impl ScopePermit<Write> {
 
     /// Returns the boundary that text must pass before it is stored in this scope.
     pub async fn boundary(&self) -> Result<Boundary<Derived>> {
-        let rules = self.retrieval.redaction.at(self.tenant, self.answer().redaction_revision).await?;
-        Ok(rooted(&rules, &self.answer().roots)?.derived)
+        let redactor = self.retrieval.redaction.at(self.tenant, self.answer().redaction_revision).await?;
+        Ok(rooted(&redactor, &self.answer().roots)?.derived)
     }
 
     /// Begins a write, and locks the scope. It first locks the conversations of the cited entries, so either the commit's second

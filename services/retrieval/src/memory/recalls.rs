@@ -14,9 +14,8 @@ use custody_proto::retrieval::v1::{GetRecallReportResponse, Hit, hit::Source};
 use custody_runtime::{
     Result,
     background::{Job, rest},
-    ids::TenantId,
-    sql,
-    store::{Db, Tx},
+    input::ids::TenantId,
+    store::{Db, Tx, sql},
 };
 use uuid::Uuid;
 
@@ -50,7 +49,8 @@ impl Recalls {
     /// Counts one search. `matched` says whether any memory had a word of the query.
     pub fn note(&self, tenant: TenantId, scope: Uuid, hits: &[Hit], matched: bool) {
         let id = |hit: &Hit| if let Some(Source::Memory(memory)) = &hit.source { memory.id.parse().ok() } else { None };
-        let (recalled, mut unwritten) = (Vec::from_iter(hits.iter().filter_map(id)), self.unwritten());
+        let recalled = Vec::from_iter(hits.iter().filter_map(id));
+        let mut unwritten = self.unwritten();
         let tally = unwritten.entry((tenant, scope)).or_default();
         tally.searches += 1;
         tally.empty += i64::from(recalled.is_empty());

@@ -10,13 +10,15 @@ use std::{
 
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    journal::Write,
-    ledger::{Act, Kind},
-    sql,
+    peers::journal::Write,
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;

@@ -5,10 +5,12 @@ use custody_proto::retrieval::v1::RescanResponse;
 use custody_runtime::{
     Result,
     background::compute,
-    ids::TenantId,
-    journal::{Permit, StoredText, Write},
-    redaction::{Boundary, Derived, Rules, rooted, tally},
-    sql,
+    input::{
+        ids::TenantId,
+        redaction::{Boundary, Derived, Redactor, rooted, tally},
+    },
+    peers::journal::{Permit, StoredText, Write},
+    store::sql,
 };
 use uuid::Uuid;
 
@@ -38,7 +40,7 @@ pub struct Outdated {
 pub async fn page(
     retrieval: &Retrieval,
     tenant: TenantId,
-    rules: &Rules,
+    redactor: &Redactor,
     after: (Uuid, Uuid),
     most: usize,
     counts: &mut RescanResponse,
@@ -52,7 +54,7 @@ pub async fn page(
         tenant,
         after.0,
         after.1,
-        rules.version(),
+        redactor.version(),
         most as i64,
     );
     let keys = keys.fetch_all(&mut *retrieval.db.begin(tenant).await?).await?;
@@ -60,10 +62,11 @@ pub async fn page(
     let mut examined =
         Examined { count: keys.len(), last: keys.last().map(|key| (key.scope_id, key.id)), outdated: Vec::new() };
     for of_scope in Vec::from_iter(outdated.chunk_by(|a, b| a.0 == b.0)) {
-        let (scope, ids) = (of_scope[0].0, Vec::from_iter(of_scope.iter().map(|key| key.1)));
-        let boundary = rooted(rules, &retrieval.feed.roots(tenant, scope).await?)?.derived;
-        let (rows, under) =
-            (Row::stored(&mut retrieval.db.begin(tenant).await?, scope, &ids, true).await?, boundary.clone());
+        let scope = of_scope[0].0;
+        let ids = Vec::from_iter(of_scope.iter().map(|key| key.1));
+        let boundary = rooted(redactor, &retrieval.feed.roots(tenant, scope).await?)?.derived;
+        let rows = Row::stored(&mut retrieval.db.begin(tenant).await?, scope, &ids, true).await?;
+        let under = boundary.clone();
         let mut so_far = std::mem::take(counts);
         *counts = compute(move || {
             for row in rows {
@@ -92,7 +95,8 @@ pub async fn redo(retrieval: &Retrieval, permit: &Permit<StoredText, Write>, out
         rescan(&mut tx, scope, &ids, &boundary, Mode::Apply(&held)).await?;
         let mut clean = Vec::new();
         for row in Row::stored(&mut tx, scope, &ids, true).await? {
-            let (before, mut memory) = (row.clone().into_proto()?, row.clone().into_proto()?);
+            let before = row.clone().into_proto()?;
+            let mut memory = row.clone().into_proto()?;
             let draft = Draft::new(&boundary, &mut memory)?;
             if memory == before {
                 clean.push(row.id)

@@ -3,12 +3,12 @@
 use custody_proto::retrieval::v1::{MemoryState, Verdict};
 use custody_runtime::{
     Result,
-    audit::Action,
-    journal::Write,
-    sql,
+    peers::journal::Write,
+    record::audit::Action,
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use custody_proto::retrieval::v1::{self as pb, MemoryState};
 use custody_runtime::{
-    Error, Reason, Result, ids,
-    journal::Write,
-    sql,
+    Error, Reason, Result,
+    input::ids,
+    peers::journal::Write,
     store::{
         Tx, column,
         requests::{Attempt, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -65,7 +66,8 @@ async fn apply(permit: &ScopePermit<Write>, tx: &mut Tx, read: pb::MemoryVersion
     let before = current(permit, tx, "memory", &[read]).await?.remove(0);
     let old = before.clone().into_proto()?;
     let (memory, draft) = edit.apply(&before)?;
-    let (is_reworded, labelled) = (memory.text != old.text, labels::added(&old, &memory));
+    let is_reworded = memory.text != old.text;
+    let labelled = labels::added(&old, &memory);
     let scope = permit.scope();
     let mut new = New { writers: before.writer_ids.clone(), ..New::under(permit, draft)? };
     new.writers.extend(Some(permit.member.0).filter(|member| is_reworded && !before.writer_ids.contains(member)));
@@ -149,10 +151,16 @@ pub async fn merge(permit: &ScopePermit<Write>, mut request: pb::MergeMemoriesRe
     if !MERGED.contains(&request.merged.len()) {
         return Err(Error::invalid("merged", "must name from 2 to 32 memories"));
     }
-    let (limits, boundary) = (&permit.retrieval.limits, permit.boundary().await?);
-    request.text =
-        custody_runtime::text::body(&boundary, "text", &request.text, "memory_text_bytes", limits.memory_text_bytes)?
-            .into_string();
+    let limits = &permit.retrieval.limits;
+    let boundary = permit.boundary().await?;
+    request.text = custody_runtime::input::text::body(
+        &boundary,
+        "text",
+        &request.text,
+        "memory_text_bytes",
+        limits.memory_text_bytes,
+    )?
+    .into_string();
     let attempt = Attempt::of(&request)?;
     let merge = async |tx: &mut Tx| {
         let old = current(permit, tx, "merged", &request.merged).await?;

@@ -7,14 +7,14 @@ use custody_proto::retrieval::v1::{self as pb, MemoryState};
 use custody_runtime::{
     Error, Result,
     background::compute,
-    caller::Principal,
-    ids,
-    journal::{Cited, Write},
-    origins::{self, Origins},
-    sql,
+    call::caller::Principal,
+    input::ids,
+    peers::journal::{Cited, Write},
+    record::origins::{self, Origins},
     store::{
         Tx, column, list,
         requests::{Attempt, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -116,7 +116,8 @@ pub async fn prepare(
         cited.entries.extend_from_slice(&memory.source_entries);
     }
     let permit = ScopePermit::to_write(retrieval, caller, scope, cited).await?;
-    let (boundary, mut given) = (permit.boundary().await?, std::mem::take(memories));
+    let boundary = permit.boundary().await?;
+    let mut given = std::mem::take(memories);
     let drafts;
     (drafts, *memories) = compute(move || {
         let drafts = given.iter_mut().map(|memory| Draft::new(&boundary, memory)).collect::<Result<Vec<_>>>()?;
@@ -124,7 +125,8 @@ pub async fn prepare(
     })
     .await?;
 
-    let (mut described, mut all) = (permit.answer().entries.iter(), Vec::new());
+    let mut described = permit.answer().entries.iter();
+    let mut all = Vec::new();
     for (draft, memory) in drafts.into_iter().zip(&*memories) {
         let mut new = New {
             conversation: ids::parse_optional("conversation_id", &memory.conversation_id)?,
@@ -168,7 +170,7 @@ pub async fn inherit(permit: &ScopePermit<Write>, tx: &mut Tx, all: &mut [New]) 
     if named.is_empty() {
         return Ok(());
     }
-    custody_runtime::limits::within(
+    custody_runtime::input::limits::within(
         "source_memory_ids",
         named.len(),
         "batch_entries",

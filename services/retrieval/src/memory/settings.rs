@@ -4,14 +4,16 @@ use chrono::{DateTime, Utc};
 use custody_proto::retrieval::v1::{CleanupPolicy, MemorySettings};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::Action,
-    journal::Write,
-    ledger::{Act, Detail, Kind, unreadable},
     lifecycle::is_erased,
-    sql,
+    peers::journal::Write,
+    record::{
+        audit::Action,
+        ledger::{Act, Detail, Kind, unreadable},
+    },
     store::{
         Tx,
         requests::{Attempt, Done},
+        sql,
     },
 };
 use prost::Message;
@@ -89,7 +91,7 @@ pub async fn update(
         ("link_similarity", (0.0..=1.0).contains(&given.link_similarity), "must be from 0 to 1"),
         ("capture", permit.is_project() || !given.capture, "is only for a project"),
     ] {
-        custody_runtime::limits::require(holds, format_args!("settings.{field}"), problem)?;
+        custody_runtime::input::limits::require(holds, format_args!("settings.{field}"), problem)?;
     }
     let update = async |tx: &mut Tx| {
         let before = load(tx, permit.scope()).await?.0;
@@ -111,7 +113,8 @@ pub async fn update(
 /// Repeats, after a restore, a change of settings that the ledger recorded. Acts can reach this service in any
 /// sequence, so the later revision wins.
 pub async fn catch_up(tx: &mut Tx, scope: Uuid, later: &[u8]) -> Result<()> {
-    let (later, before) = (MemorySettings::decode(later).map_err(|_| unreadable())?, load(tx, scope).await?.0);
+    let later = MemorySettings::decode(later).map_err(|_| unreadable())?;
+    let before = load(tx, scope).await?.0;
     if later.revision <= before.revision || is_erased(tx, &[scope]).await? {
         return Ok(());
     }

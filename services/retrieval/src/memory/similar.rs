@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use custody_proto::retrieval::v1::{Duplicate, FindDuplicateMemoriesResponse, LinkType};
 use custody_runtime::{
     Result,
-    journal::Read,
-    paging::{Cursor, Pager},
-    sql,
-    store::{Tx, column},
+    call::paging::{Cursor, Pager},
+    peers::journal::Read,
+    store::{Tx, column, sql},
 };
 use pgvector::HalfVector;
 use uuid::Uuid;
@@ -100,7 +99,8 @@ pub(super) async fn duplicates(
     least: f64,
     pager: &Pager,
 ) -> Result<FindDuplicateMemoriesResponse> {
-    let (mut tx, most) = (permit.read().await?, pager.size().min(MOST_EXAMINED));
+    let mut tx = permit.read().await?;
+    let most = pager.size().min(MOST_EXAMINED);
     let page = sql::query!(
         r#"SELECT id, sequence, ARRAY(SELECT id FROM retrieval.memories
                                       WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()

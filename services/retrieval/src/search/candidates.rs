@@ -3,7 +3,10 @@
 
 use std::collections::HashSet;
 
-use custody_runtime::{Result, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    store::{Tx, sql},
+};
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 

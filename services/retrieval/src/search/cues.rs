@@ -60,7 +60,8 @@ impl Date {
         let Some(month) = found.name("month") else {
             return Some(Self { year: number("y"), month: number("m")?, day: number("d") });
         };
-        let (year, day) = (number("year"), number("before").or(number("after")));
+        let year = number("year");
+        let day = number("before").or(number("after"));
         let is_meant = year.or(day).is_some() || month.start() > 0 && month.as_str().starts_with(char::is_uppercase);
         is_meant.then_some(Self { year, month: month.as_str().parse::<Month>().ok()?.number_from_month(), day })
     }
@@ -91,9 +92,8 @@ mod tests {
 
     #[test]
     fn a_named_speaker_and_the_week_after_a_named_date_gain() {
-        let (cues, time) = (Cues::of("what did Kim's team ship on 30 March?"), |day: &str| {
-            format!("{day}T12:00:00Z").parse().unwrap()
-        });
+        let cues = Cues::of("what did Kim's team ship on 30 March?");
+        let time = |day: &str| format!("{day}T12:00:00Z").parse().unwrap();
         let weights = [("Lee", "2025-03-29"), ("Kim Ito", "2025-04-07"), ("", "2025-04-06")];
         assert_eq!(weights.map(|(speaker, day)| cues.weight(speaker, time(day), 3)), [0.5, 0.625, 0.75]);
     }

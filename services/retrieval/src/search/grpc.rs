@@ -2,7 +2,11 @@ use custody_proto::{
     fleet::v1::Narrowing,
     retrieval::v1::{self as pb, SearchSource, search_service_server::SearchService},
 };
-use custody_runtime::{Error, Reply, caller::Principal, ids::ConversationId, limits::not_negative};
+use custody_runtime::{
+    Error, Reply,
+    call::caller::Principal,
+    input::{ids::ConversationId, limits::not_negative},
+};
 use tonic::{Request, Response};
 
 use super::{Query, asked_mode, wait};
@@ -11,7 +15,8 @@ use crate::{Retrieval, memory::ScopePermit, readable::Readable};
 #[tonic::async_trait]
 impl SearchService for Retrieval {
     async fn search(&self, request: Request<pb::SearchRequest>) -> Reply<pb::SearchResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
         let source = SearchSource::try_from(request.source)
             .map_err(|_| Error::invalid("source", "must be messages, documents or memories"))?;
@@ -37,8 +42,10 @@ impl SearchService for Retrieval {
         &self,
         request: Request<pb::WaitUntilSearchableRequest>,
     ) -> Reply<pb::WaitUntilSearchableResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let (sequence, asked) = (not_negative("sequence", request.sequence)?, asked_mode(request.mode)?);
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
+        let sequence = not_negative("sequence", request.sequence)?;
+        let asked = asked_mode(request.mode)?;
         let by_meaning = asked != pb::SearchMode::Keyword;
         let names_chat = !request.conversation_id.is_empty() || sequence > 0;
         let by_meaning = match (request.document_id.is_empty(), request.memory_scope) {

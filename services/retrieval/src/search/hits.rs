@@ -11,9 +11,8 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result,
-    caller::Principal,
-    sql,
-    store::{Tx, column},
+    call::caller::Principal,
+    store::{Tx, column, sql},
 };
 use uuid::Uuid;
 
@@ -129,9 +128,11 @@ impl<'a> Checker<'a> {
         let sequences = column(&keys, |key| key.sequence);
         let rows = memory::Row::indexed(&mut self.begin().await?, scope, &sequences).await?;
         for row in memory::screen(self.retrieval, self.caller, self.room_id, rows).await? {
-            let (sequence, memory) = (row.sequence, row.into_proto()?);
+            let sequence = row.sequence;
+            let memory = row.into_proto()?;
             for key in keys.iter().filter(|key| Some(key.sequence) == sequence) {
-                let (text, title) = (memory.text.clone(), memory.title.clone());
+                let text = memory.text.clone();
+                let title = memory.title.clone();
                 self.allowed
                     .insert(*key, pb::Hit { text, score: 0.0, title, source: Some(Source::Memory(memory.clone())) });
             }
@@ -145,9 +146,11 @@ impl<'a> Checker<'a> {
         }
         self.load(keys.clone()).await?;
         let passages = Vec::from_iter(keys.into_iter().filter_map(|key| Some((key, self.stored.get(&key)?))));
-        let (mut entries, mut versions) = (Vec::new(), BTreeSet::new());
+        let mut entries = Vec::new();
+        let mut versions = BTreeSet::new();
         for (Key { scope, sequence, .. }, stored) in &passages {
-            let (scope, sequence) = (scope.to_string(), *sequence);
+            let scope = scope.to_string();
+            let sequence = *sequence;
             match stored.entry {
                 Some((id, _)) => {
                     entries.push(EntryReference { conversation_id: scope, sequence, entry_id: id.to_string() })
@@ -166,7 +169,8 @@ impl<'a> Checker<'a> {
 
 impl Stored {
     fn hit(&self, key: Key, answer: &FilterReadableResponse, entries: &HashSet<&str>) -> Option<pb::Hit> {
-        let (scope, label) = (key.scope.to_string(), self.label.clone());
+        let scope = key.scope.to_string();
+        let label = self.label.clone();
         let (title, source) = match (self.place, self.entry) {
             (Some(DocumentPlace { page, start, end }), _) => {
                 let document = answer.documents.get(&scope)?;

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Result, background::detach, deadline, ids::TenantId, redaction::Rules};
+use custody_runtime::{
+    Result,
+    background::detach,
+    call::deadline,
+    input::{ids::TenantId, redaction::Redactor},
+};
 use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
@@ -37,12 +42,12 @@ impl HeadStart {
 pub async fn of(
     retrieval: &Retrieval,
     tenant: TenantId,
-    rules: &Rules,
+    redactor: &Redactor,
     embedding: &Embedding,
     text: &str,
     head_start: Option<&HeadStart>,
 ) -> Result<Option<Vector>> {
-    let work = embedding.of_query(retrieval, tenant, rules, text);
+    let work = embedding.of_query(retrieval, tenant, redactor, text);
     if matches!(embedding, Embedding::Local(_)) {
         if let Some(early) = head_start.filter(|early| early.text == text)
             && let Some(vector) = early.vector.clone().await

@@ -20,10 +20,12 @@ use custody_proto::retrieval::v1::{self as pb, SearchMode, hit::Source};
 use custody_redact::without_markers;
 use custody_runtime::{
     Error, Reason, Result,
-    caller::Principal,
-    ids::TenantId,
-    limits::{Limits, not_negative, within},
-    redaction::Rules,
+    call::caller::Principal,
+    input::{
+        ids::TenantId,
+        limits::{Limits, not_negative, within},
+        redaction::Redactor,
+    },
     store::{Db, Tx},
 };
 
@@ -78,7 +80,8 @@ impl Query {
         }
         let missing = || Error::new(Reason::RerankerRequired, "there is no cross-encoder; set service.model.reranker");
         let reranker = rerank.then(|| retrieval.models.reranker.clone().ok_or_else(missing)).transpose()?;
-        let (limit, mode) = (hit_limit(&retrieval.limits, limit)?, asked_mode(mode)?);
+        let limit = hit_limit(&retrieval.limits, limit)?;
+        let mode = asked_mode(mode)?;
         let encoder = retrieval.models.queries.clone().filter(|_| mode != SearchMode::Keyword);
         let head_start = encoder.map(|encoder| HeadStart::new(encoder, &text));
         Ok(Self { text, limit, mode, reranker, room_id: room_id.to_owned(), head_start })
@@ -111,11 +114,12 @@ pub async fn search(
     query: &Query,
     filter: Option<&Filter>,
 ) -> Result<(Vec<pb::Hit>, SearchMode)> {
-    let rules = retrieval.redaction.at(readable.tenant, readable.redaction_revision).await?;
-    let text = without_markers(rules.authored.redact(&query.text).as_str()).into_owned();
-    let (mut filter, everything) = (filter, Filter::default());
+    let redactor = retrieval.redaction.at(readable.tenant, readable.redaction_revision).await?;
+    let text = without_markers(redactor.authored.redact(&query.text).as_str()).into_owned();
+    let mut filter = filter;
+    let everything = Filter::default();
     let (mut hits, found) = loop {
-        let mut found = gather(retrieval, readable, query, &text, rules.clone(), filter).await?;
+        let mut found = gather(retrieval, readable, query, &text, redactor.clone(), filter).await?;
         let mut checker = Checker::new(retrieval, caller, readable, &query.room_id, found.open.take());
         let most = if query.reranker.is_some() { query.limit.max(RERANKED) } else { query.limit };
         let hits = choose(&mut found.ranking, &mut checker, &Cues::of(&text), most).await?;
@@ -159,11 +163,12 @@ async fn gather(
     readable: &Readable,
     query: &Query,
     text: &str,
-    rules: Arc<Rules>,
+    redactor: Arc<Redactor>,
     filter: Option<&Filter>,
 ) -> Result<Found> {
     // A filter's statement needs a plan for its own values.
-    let (db, tenant) = (&retrieval.db, readable.tenant);
+    let db = &retrieval.db;
+    let tenant = readable.tenant;
     let mut tx = if filter.is_some() { db.begin(tenant).await? } else { db.begin_by_index(tenant).await? };
     let mut survey = Survey::take(&mut tx, retrieval, &readable.all_scopes()).await?;
     let embedding = survey.embedding.take().filter(|_| query.mode != SearchMode::Keyword);
@@ -181,7 +186,7 @@ async fn gather(
     }
     let vector = async {
         let Some(embedding) = &embedding else { return Ok(None) };
-        let vector = meaning::of(retrieval, tenant, &rules, embedding, text, query.head_start.as_ref()).await?;
+        let vector = meaning::of(retrieval, tenant, &redactor, embedding, text, query.head_start.as_ref()).await?;
         Ok(vector.map(|vector| (embedding.model(), vector)))
     };
     let (matches, (by_meaning, open)) = if survey.is_quick(retrieval) {

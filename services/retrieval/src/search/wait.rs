@@ -8,8 +8,8 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    caller::Principal,
-    ids::{ConversationId, TenantId},
+    call::caller::Principal,
+    input::ids::{ConversationId, TenantId},
 };
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -58,7 +58,8 @@ pub async fn for_scope(
     goal: Option<i64>,
     by_meaning: bool,
 ) -> Result<Option<bool>> {
-    let (mut first, mut asked) = (i64::MAX, Instant::now());
+    let mut first = i64::MAX;
+    let mut asked = Instant::now();
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
         let (marks, model) = look(retrieval, tenant, scope, by_meaning).await?;

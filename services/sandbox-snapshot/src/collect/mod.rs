@@ -9,8 +9,8 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     background::{Job, Setbacks, rest},
-    ids::TenantId,
-    sql,
+    input::ids::TenantId,
+    store::sql,
 };
 
 use crate::{Snapshots, workspace::Workspace};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use custody_runtime::{Result, sql};
+use custody_runtime::{Result, store::sql};
 
 use crate::{
     Snapshots,
@@ -55,7 +55,8 @@ async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
         old.id,
     );
     let places = places.fetch_all(&mut *workspace.begin(&service.db).await?).await?;
-    let (mut pack, mut unreadable) = (Pack::default(), Vec::new());
+    let mut pack = Pack::default();
+    let mut unreadable = Vec::new();
     for (place, frame) in fetch::read(service, old, places).await? {
         // One bad read must not replace a good copy. A frame that fails a second time is copied as it
         // is, with its checksum and its mark, so that the deleted data beside it can go.

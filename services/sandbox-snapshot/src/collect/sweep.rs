@@ -1,7 +1,10 @@
 //! Decides what is garbage, in one transaction under the workspace's lock. It reads no manifest:
 //! snapshots and saves hold their chunks by number.
 
-use custody_runtime::{Result, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    store::{Tx, sql},
+};
 
 use crate::{
     Snapshots,
@@ -11,7 +14,8 @@ use crate::{
 const CHUNKS_AT_ONCE: u64 = 200_000;
 
 pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
-    let (held, mut tx) = (service.journal.held(workspace.tenant).await?, workspace.lock(&service.db).await?);
+    let held = service.journal.held(workspace.tenant).await?;
+    let mut tx = workspace.lock(&service.db).await?;
     let is_held = sql::query_scalar!(
         r#"SELECT sandbox_snapshot.is_held(w, $2) AS "held!" FROM sandbox_snapshot.workspaces w WHERE id = $1"#,
         workspace.id,

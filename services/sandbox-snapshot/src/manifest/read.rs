@@ -102,7 +102,8 @@ impl Entries {
     }
 
     async fn fetch(&mut self) -> Result<()> {
-        let (mut hashes, mut bytes) = (Vec::new(), 0);
+        let mut hashes = Vec::new();
+        let mut bytes = 0;
         for block in self.manifest.root.blocks[self.next_block..].iter().take(self.stride) {
             let first = &block.first_path;
             let is_past = path::order(first, &self.folder).is_gt() && !path::is_within(first, &self.folder);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use custody_runtime::{Result, sql};
+use custody_runtime::{Result, store::sql};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
@@ -33,8 +33,10 @@ pub type Frames = HashMap<Vec<u8>, (u32, Vec<u8>)>;
 pub async fn fetch(service: &Snapshots, snapshot: &Snapshot, mut hashes: Vec<Vec<u8>>) -> Result<Frames> {
     hashes.sort_unstable();
     hashes.dedup();
-    let (mut frames, mut failed_in) = (Frames::new(), HashMap::new());
-    let (mut damaged, mut mended) = (Vec::new(), Vec::new());
+    let mut frames = Frames::new();
+    let mut failed_in = HashMap::new();
+    let mut damaged = Vec::new();
+    let mut mended = Vec::new();
     while !hashes.is_empty() {
         let mut by_pack = BTreeMap::<_, Vec<_>>::new();
         for place in locate(service, snapshot, &std::mem::take(&mut hashes)).await? {

@@ -5,7 +5,10 @@
 pub mod fetch;
 
 use custody_objects::Path;
-use custody_runtime::{Result, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    store::{Tx, sql},
+};
 use custody_snapshot_format::chunk;
 use uuid::Uuid;
 
@@ -91,7 +94,8 @@ impl PackId {
 
     /// Adds a new pack's row. This is the first step of writing a pack, and must commit before the object is put.
     pub async fn reserve(service: &Snapshots, tx: &mut Tx, workspace: Workspace, size: usize) -> Result<Self> {
-        let (id, window) = (Uuid::new_v4(), service.settings.resume_window);
+        let id = Uuid::new_v4();
+        let window = service.settings.resume_window;
         sql::query!(
             "INSERT INTO sandbox_snapshot.packs (workspace_id, id, size, state, due_time)
              VALUES ($1, $2, $3, 'writing', now() + make_interval(secs => $4))",

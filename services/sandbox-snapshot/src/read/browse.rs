@@ -5,9 +5,11 @@ use std::cmp::Ordering;
 use custody_proto::sandbox_snapshot::v1::{self as pb, ChangeKind, Entry, EntryKind};
 use custody_runtime::{
     Result,
-    caller::Principal,
-    ids,
-    paging::{Cursor, Pager},
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::ids,
 };
 use custody_snapshot_format::path;
 
@@ -27,7 +29,8 @@ pub async fn list(
     caller: Principal,
     request: pb::ListFilesRequest,
 ) -> Result<pb::ListFilesResponse> {
-    let (selector, folder) = (request.snapshot.clone().unwrap_or_default(), super::parse_path(&request.path)?);
+    let selector = request.snapshot.clone().unwrap_or_default();
+    let folder = super::parse_path(&request.path)?;
     let choice = Choice::parse(&selector)?;
     let permit = service.journal.to_read_workspace(&caller, &selector.conversation_id).await?;
     let query = format!("files {} {} {choice:?} {folder:?}", permit.member, permit.resource().conversation);
@@ -35,7 +38,8 @@ pub async fn list(
     let choice = pager.after_path().map_or(choice, |_| Choice::Id(pager.after_id()));
     let manifest = Manifest::open(service, snapshot::get(service, &permit, choice).await?).await?;
 
-    let (mut entries, mut rows) = (manifest.resume(&folder, pager.after_path()), Vec::new());
+    let mut entries = manifest.resume(&folder, pager.after_path());
+    let mut rows = Vec::new();
     while rows.len() <= pager.size()
         && let Some(entry) = entries.next().await?
     {
@@ -61,8 +65,11 @@ pub async fn compare(
     let olds = Manifest::open(service, snapshot::get(service, &permit, Choice::Id(old_id)).await?).await?;
     let news = Manifest::open(service, snapshot::get(service, &permit, Choice::Id(new_id)).await?).await?;
 
-    let (mut olds, mut news) = (olds.resume(&[], pager.after_path()), news.resume(&[], pager.after_path()));
-    let (mut old, mut new, mut rows) = (olds.next().await?, news.next().await?, Vec::new());
+    let mut olds = olds.resume(&[], pager.after_path());
+    let mut news = news.resume(&[], pager.after_path());
+    let mut old = olds.next().await?;
+    let mut rows = Vec::new();
+    let mut new = news.next().await?;
     while rows.len() <= pager.size() {
         let ordering = match (&old, &new) {
             (Some(old), Some(new)) => path::order(&old.path, &new.path),
@@ -70,7 +77,8 @@ pub async fn compare(
             (None, Some(_)) => Ordering::Greater,
             (None, None) => break,
         };
-        let (mut before, mut after) = (None, None);
+        let mut before = None;
+        let mut after = None;
         if ordering.is_le() {
             before = std::mem::replace(&mut old, olds.next().await?);
         }

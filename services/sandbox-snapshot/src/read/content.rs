@@ -95,8 +95,10 @@ impl Content {
     }
 
     async fn plan(&mut self) -> Result<(Vec<Entry>, Vec<Extent>)> {
-        let (mut entries, mut extents) = (Vec::new(), Vec::new());
-        let (mut entry_bytes, mut data_bytes) = (0, 0);
+        let mut entries = Vec::new();
+        let mut extents = Vec::new();
+        let mut entry_bytes = 0;
+        let mut data_bytes = 0;
         while entries.len() + extents.len() < PART_ITEMS && entry_bytes < PART_ENTRY_BYTES {
             if let Some(next) = self.extents.front() {
                 data_bytes += next.size as usize;

@@ -4,7 +4,7 @@ use std::{io, sync::mpsc};
 
 use custody_archive::{Compression, Writer};
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Error, Result, background::compute, caller::Principal};
+use custody_runtime::{Error, Result, background::compute, call::caller::Principal};
 use custody_snapshot_format::Piece;
 use tonic::Response;
 
@@ -21,7 +21,8 @@ pub async fn export(
     caller: Principal,
     request: pb::ExportArchiveRequest,
 ) -> Result<Response<Responses<pb::ExportArchiveResponse>>> {
-    let (path, compression) = (super::parse_path(&request.path)?, crate::grpc::compression(request.compression)?);
+    let path = super::parse_path(&request.path)?;
+    let compression = crate::grpc::compression(request.compression)?;
     let (permit, found) = snapshot::select(service, caller, request.snapshot).await?;
     let slot = service.transfers.take(permit.tenant, permit.member)?;
     let mut snapshot = Some(found.described.clone());

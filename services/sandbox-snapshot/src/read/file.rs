@@ -1,7 +1,7 @@
 //! One file's bytes.
 
 use custody_proto::sandbox_snapshot::v1::{self as pb, EntryKind};
-use custody_runtime::{Error, Reason, Result, caller::Principal};
+use custody_runtime::{Error, Reason, Result, call::caller::Principal};
 use custody_snapshot_format::Piece;
 use tonic::Response;
 
@@ -28,7 +28,8 @@ pub async fn read(
     }
     let mut content = Content::within(&manifest, &path);
     Ok(respond(service, permit, slot, async move |mut out| {
-        let (size, mut sent) = (entry.size, 0);
+        let size = entry.size;
+        let mut sent = 0;
         out.send(pb::ReadFileResponse { entry: Some(entry), data: Vec::new() }).await?;
         while let Some(pieces) = content.next_pieces().await? {
             for piece in pieces {

@@ -1,7 +1,7 @@
 //! A restore by chunks. Frames go out as they are stored, for the client to expand and check.
 
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Result, caller::Principal};
+use custody_runtime::{Result, call::caller::Principal};
 use tonic::Response;
 
 use super::content::{Content, Part};

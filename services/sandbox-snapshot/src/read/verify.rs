@@ -1,7 +1,7 @@
 //! Reads a whole snapshot, and names what cannot be restored.
 
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Reason, Result, caller::Principal};
+use custody_runtime::{Reason, Result, call::caller::Principal};
 use custody_snapshot_format::Piece;
 use tonic::Response;
 

@@ -4,7 +4,7 @@ use std::{io, mem};
 
 use custody_archive::{Error as ArchiveError, Listing, ReadOptions};
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Error, Reason, Result, background::compute, caller::Principal};
+use custody_runtime::{Error, Reason, Result, background::compute, call::caller::Principal};
 use custody_snapshot_format::{Entry, Excludes, Recent, chunk::Hash};
 use prost::Message;
 use tokio::sync::mpsc;
@@ -61,7 +61,8 @@ async fn run(service: &Snapshots, header: Header, options: ReadOptions, upload: 
 }
 
 async fn pass(save: &mut Save, options: ReadOptions, upload: &mut Upload) -> Result<Response> {
-    let ((to_reader, pieces), (from_reader, mut batches)) = (mpsc::channel(1), mpsc::channel(1));
+    let (to_reader, pieces) = mpsc::channel(1);
+    let (from_reader, mut batches) = mpsc::channel(1);
     let quota = save.service.settings.quota;
     let read = compute(move || {
         let input = Input { pieces, current: io::Cursor::default() };
@@ -91,7 +92,9 @@ async fn pass(save: &mut Save, options: ReadOptions, upload: &mut Upload) -> Res
 /// Reads the archive, on a thread of its own, and sends on its chunks and then its entries. Returns what it skipped.
 fn read(input: Input, options: &ReadOptions, out: &mpsc::Sender<Batch>) -> Result<Response, ArchiveError> {
     let send = |batch| out.blocking_send(batch).map_err(|_| ArchiveError::Interrupted);
-    let (mut recent, mut chunks, mut bytes) = (Recent::default(), Vec::new(), 0);
+    let mut recent = Recent::default();
+    let mut chunks = Vec::new();
+    let mut bytes = 0;
     let mut listing: Listing = custody_archive::read(input, options, |hash, data| {
         chunks.extend(recent.insert(hash).then(|| (hash, data.to_vec())));
         bytes += data.len();
@@ -103,8 +106,10 @@ fn read(input: Input, options: &ReadOptions, out: &mpsc::Sender<Batch>) -> Resul
     })?;
     send(Batch::Chunks(chunks))?;
 
-    let (skipped_count, skipped_paths) = (listing.skipped_count as i64, mem::take(&mut listing.skipped_paths));
-    let (mut entries, mut bytes) = (Vec::new(), 0);
+    let skipped_count = listing.skipped_count as i64;
+    let skipped_paths = mem::take(&mut listing.skipped_paths);
+    let mut entries = Vec::new();
+    let mut bytes = 0;
     for entry in listing.entries() {
         let entry = entry?;
         bytes += entry.encoded_len();

@@ -5,7 +5,7 @@ use custody_proto::sandbox_snapshot::v1::{
     save_request::{Step, Upload},
     save_response::{Begun, Step as Answer, Wanted},
 };
-use custody_runtime::{Error, Reason, Result, background::compute, caller::Principal};
+use custody_runtime::{Error, Reason, Result, background::compute, call::caller::Principal};
 use tonic::{Response, Streaming};
 
 use super::{Header, Save};
@@ -26,7 +26,8 @@ pub async fn save(
     let first = service.patience.open(&mut requests).await?;
     let header = if let Some(Step::Header(header)) = &first.step { Some(header) } else { None };
     let header = Header::authorize(service, caller, "Save", header, &first).await?;
-    let (slot, owned) = (service.transfers.take(header.permit.tenant, header.permit.member)?, service.clone());
+    let slot = service.transfers.take(header.permit.tenant, header.permit.member)?;
+    let owned = service.clone();
     Ok(respond(service, header.permit.clone(), slot, async move |mut out| {
         let snapshot = match run(&owned, &header, &mut requests, &mut out).await {
             // The newer snapshot may have come from an earlier sending of this same request, which was still running.

@@ -1,7 +1,9 @@
 //! The header with which a save starts, checked and authorized.
 
 use custody_proto::sandbox_snapshot::v1 as pb;
-use custody_runtime::{Error, Result, caller::Principal, ids, journal::Write, store::requests::Attempt};
+use custody_runtime::{
+    Error, Result, call::caller::Principal, input::ids, peers::journal::Write, store::requests::Attempt,
+};
 use prost::Message;
 use uuid::Uuid;
 

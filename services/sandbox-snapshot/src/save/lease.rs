@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use custody_runtime::{
     Error, Reason, Result,
-    journal::{Write, Writing},
-    sql,
-    store::Tx,
+    peers::journal::{Write, Writing},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -34,7 +33,9 @@ pub struct Lease {
 
 impl Lease {
     pub async fn begin(service: &Snapshots, header: &Header) -> Result<Self> {
-        let (workspace, id, window) = (header.workspace, Uuid::new_v4(), service.settings.resume_window);
+        let workspace = header.workspace;
+        let id = Uuid::new_v4();
+        let window = service.settings.resume_window;
         let mut tx = workspace.lock(&service.db).await?;
         let state = sql::query!(
             r#"SELECT last_snapshot, last_saved_id,
@@ -66,7 +67,8 @@ impl Lease {
         workspace.collect_in(&mut tx, window).await?;
         workspace.mark_used(&mut tx).await?;
         tx.commit().await?;
-        let (service, permit) = (service.clone(), header.permit.clone());
+        let service = service.clone();
+        let permit = header.permit.clone();
         Ok(Self { service, permit, workspace, id, base: state.last_snapshot, parent_is_whole })
     }
 
@@ -161,7 +163,8 @@ impl Lease {
 
     /// Writes a pack, and pins its chunks. Returns its size.
     pub async fn store(self, Pack { bytes, index }: Pack) -> Result<u64> {
-        let (service, size) = (&self.service, bytes.len());
+        let service = &self.service;
+        let size = bytes.len();
         if size == 0 {
             return Ok(0);
         }
@@ -190,9 +193,10 @@ impl Lease {
     }
 
     async fn check_quota(&self, tx: &mut Tx) -> Result<()> {
-        let (quota, mut tenant) = (self.service.settings.quota, 0);
+        let quota = self.service.settings.quota;
+        let mut tenant = 0;
         if quota.tenant_bytes.is_some() {
-            tx.take_turn(custody_runtime::ids::hashed(&[b"quota", self.workspace.tenant.0.as_bytes()])).await?;
+            tx.lock(custody_runtime::input::ids::hashed(&[b"quota", self.workspace.tenant.0.as_bytes()])).await?;
             let sum = sql::query_scalar!(
                 r#"SELECT coalesce(sum(size), 0)::bigint AS "sum!" FROM sandbox_snapshot.packs WHERE state <> 'removing'"#
             );

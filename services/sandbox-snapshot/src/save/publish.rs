@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use custody_runtime::{Result, sql, store::requests::Made};
+use custody_runtime::{
+    Result,
+    store::{requests::Made, sql},
+};
 use custody_snapshot_format::chunk::Hash;
 use uuid::Uuid;
 
@@ -16,7 +19,8 @@ use crate::{
 /// Publishes a save. Every chunk of its files and of its manifest must have been stored, and checked by `Lease::name`.
 pub(super) async fn publish(save: &Save, root: Hash, archive_digest: Option<Hash>) -> Result<Snapshot> {
     let Save { service, header, lease, manifest, .. } = save;
-    let (workspace, id) = (header.workspace, Uuid::new_v4());
+    let workspace = header.workspace;
+    let id = Uuid::new_v4();
     let mut tx = lease.lock_to_publish().await?;
     sql::query!(
         "WITH counted AS (UPDATE sandbox_snapshot.workspaces SET last_snapshot = last_snapshot + 1, last_saved_id = $3

@@ -5,14 +5,16 @@ use std::time::Duration;
 use custody_proto::sandbox_snapshot::v1::{self as pb, delete_snapshots_request::Choice};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
-    ids::{self, TenantId},
-    journal::Write,
-    ledger::{Act, Kind},
-    sql,
+    input::ids::{self, TenantId},
+    peers::journal::Write,
+    record::{
+        audit::{Action, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 

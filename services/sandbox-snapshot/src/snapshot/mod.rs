@@ -6,13 +6,13 @@ use chrono::{DateTime, Utc};
 use custody_proto::{sandbox_snapshot::v1 as pb, timestamp};
 use custody_runtime::{
     Error, Reason, Result,
-    caller::Principal,
-    ids,
-    journal::Read,
-    limits::not_negative,
-    paging::{Cursor, Pager},
-    sql,
-    store::Tx,
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::{ids, limits::not_negative},
+    peers::journal::Read,
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

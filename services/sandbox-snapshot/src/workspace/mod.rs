@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use custody_runtime::{
     Result,
-    ids::TenantId,
-    journal::{Write, Writing},
-    sql,
-    store::{Db, Tx},
+    input::ids::TenantId,
+    peers::journal::{Write, Writing},
+    store::{Db, Tx, sql},
 };
 use uuid::Uuid;
 

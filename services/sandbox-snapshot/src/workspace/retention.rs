@@ -6,13 +6,13 @@ use std::time::Duration;
 use custody_proto::sandbox_snapshot::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
-    journal::Write,
-    limits::not_negative,
-    sql,
+    input::limits::not_negative,
+    peers::journal::Write,
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Tx,
         requests::{Attempt, Done},
+        sql,
     },
 };
 
@@ -76,7 +76,8 @@ impl Retention {
 }
 
 pub async fn describe<M>(service: &Snapshots, permit: &Permit<M>) -> Result<pb::Workspace> {
-    let (mut described, mut retention) = (pb::Workspace::default(), Retention::operators(&service.settings));
+    let mut described = pb::Workspace::default();
+    let mut retention = Retention::operators(&service.settings);
     if let Some(workspace) = Workspace::find(permit).await? {
         let mut tx = workspace.begin(&service.db).await?;
         let count = sql::query_scalar!(

@@ -34,7 +34,8 @@ impl Fault {
     /// Draws faults in groups of one or two, which happen together. Every fifteen include each kind. A failover comes
     /// alone.
     pub fn draw(random: &mut StdRng, count: usize) -> Vec<Vec<Self>> {
-        let (mut kinds, mut groups) = (Vec::new(), Vec::new());
+        let mut kinds = Vec::new();
+        let mut groups = Vec::new();
         while kinds.len() < count {
             let mut all =
                 Vec::from_iter(Service::ALL.map(|one| Kind::Kill(Process::Service(one, random.random_range(0..2)))));

@@ -72,7 +72,8 @@ impl History {
 
     /// Whether a conversation's watch has yet to deliver an entry that was acknowledged before the end.
     pub fn watch_is_behind(&self, chat: &str) -> bool {
-        let (delivered, appends) = (self.watched.borrow().get(chat).map_or(0, Vec::len) as i64, self.appends.borrow());
+        let delivered = self.watched.borrow().get(chat).map_or(0, Vec::len) as i64;
+        let appends = self.appends.borrow();
         let mut acknowledged =
             appends.iter().filter(|append| append.chat == chat).filter_map(|append| append.acknowledged);
         acknowledged.any(|(time, sequence)| Some(time) < self.end.get() && sequence > delivered)

@@ -16,8 +16,10 @@ use self::{faults::Fault, history::History, promises::Promise, restore::Backup, 
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_promise_breaks_under_faults_and_the_checker_catches_a_planted_breach_of_each() -> Result<()> {
-    let (seed, count) = (knob("CUSTODY_SEED", 1)?, knob("CUSTODY_FAULTS", 15)?);
-    let (rig, history) = (Rig::start().await?, History::default());
+    let seed = knob("CUSTODY_SEED", 1)?;
+    let count = knob("CUSTODY_FAULTS", 15)?;
+    let rig = Rig::start().await?;
+    let history = History::default();
     let faults = Fault::draw(&mut StdRng::seed_from_u64(seed), count as usize);
     let backup = Backup::make(&rig, faults.len()).await?;
 

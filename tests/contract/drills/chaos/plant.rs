@@ -70,8 +70,10 @@ impl Plant {
 
     /// Plants the fault, and returns the promise that it breaks.
     pub async fn commit(self, rig: &Rig, history: &History) -> Result<Promise> {
-        let (chat, revoked) = (history.workspace.borrow().clone(), history.shared.borrow().last().cloned().unwrap().0);
-        let (caller, of_chat) = (Caller::new(rig, history), format!("conversation_id = '{chat}'"));
+        let chat = history.workspace.borrow().clone();
+        let revoked = history.shared.borrow().last().cloned().unwrap().0;
+        let caller = Caller::new(rig, history);
+        let of_chat = format!("conversation_id = '{chat}'");
         let (promise, statement) = match self {
             Self::WrongPosting => (
                 Promise::TheIndexEqualsARebuild,
@@ -95,7 +97,8 @@ impl Plant {
             }
             Self::RevivedGrant => {
                 rig.owner.share_conversation(&revoked, "guest", Role::Viewer).await?;
-                let (reads, before) = (|| history.reads.borrow().len(), history.reads.borrow().len());
+let reads = || history.reads.borrow().len();
+let before = history.reads.borrow().len();
                 let read = async || caller.read(0, Way::Entries).await.map(|()| (reads() > before).then_some(()));
                 return eventually("a read is answered", read).await.map(|()| Promise::NoReadFollowsARevocation);
             }

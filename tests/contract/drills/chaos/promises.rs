@@ -59,7 +59,8 @@ impl Promise {
 
 /// Returns the violations: each of `expected` must be in `found` once. Others may be there once if `optional` allows.
 fn once_each(expected: Vec<String>, found: Vec<String>, optional: impl Fn(&str) -> bool) -> Vec<String> {
-    let (expected, mut counts) = (BTreeSet::from_iter(expected), BTreeMap::new());
+    let expected = BTreeSet::from_iter(expected);
+    let mut counts = BTreeMap::new();
     found.into_iter().for_each(|one| *counts.entry(one).or_insert(0) += 1);
     let lost = expected.iter().filter(|one| !counts.contains_key(*one)).map(|one| format!("{one} is lost"));
     let repeated = counts.iter().filter(|(_, count)| **count > 1).map(|(one, _)| format!("{one} is repeated"));
@@ -73,7 +74,8 @@ async fn writes(rig: &Rig, history: &History) -> Result<Vec<String>> {
     let chats = BTreeSet::from_iter(history.appends.borrow().iter().map(|append| append.chat.clone()));
     for chat in chats {
         let entries = rig.owner.read(&chat).await?;
-        let (labels, all) = (Vec::from_iter(entries.iter().map(label)), history.appends.borrow());
+        let labels = Vec::from_iter(entries.iter().map(label));
+        let all = history.appends.borrow();
         let appends = Vec::from_iter(all.iter().filter(|append| append.chat == chat));
         let mut acknowledged =
             Vec::from_iter(appends.iter().filter_map(|append| Some((append.acknowledged?, *append))));
@@ -103,7 +105,8 @@ async fn writes(rig: &Rig, history: &History) -> Result<Vec<String>> {
 }
 
 fn revocations(history: &History) -> Vec<String> {
-    let (revoked, reads) = (BTreeMap::from_iter(history.shared.borrow().clone()), history.reads.borrow());
+    let revoked = BTreeMap::from_iter(history.shared.borrow().clone());
+    let reads = history.reads.borrow();
     let late = reads.iter().filter(|read| read.succeeded && revoked[&read.chat].is_some_and(|time| time < read.began));
     late.map(|read| format!("{} was read after its revocation", read.chat)).collect()
 }
@@ -120,7 +123,8 @@ async fn events(rig: &Rig, history: &History) -> Result<Vec<String>> {
     let sendings =
         rig.fleet.select("SELECT id FROM credential_broker.receipts WHERE status NOT IN (1, 5)").await?.len();
 
-    let (audited, named) = (history.audited.borrow(), |action: Action, id: &str| format!("{action:?} of {id}"));
+    let audited = history.audited.borrow();
+    let named = |action: Action, id: &str| format!("{action:?} of {id}");
     let expected = audited.iter().map(|(action, id)| named(*action, id)).collect();
     let about = events.iter().filter(|event| audited.iter().any(|(_, id)| *id == event.resource_id));
     let mut breaches =

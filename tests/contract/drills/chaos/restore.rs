@@ -20,7 +20,9 @@ pub struct Backup {
 
 impl Backup {
     pub async fn make(rig: &Rig, faults: usize) -> Result<Self> {
-        let (keeper, folder, mut things) = (rig.member("keeper"), tempfile::tempdir()?, Vec::new());
+        let keeper = rig.member("keeper");
+        let folder = tempfile::tempdir()?;
+        let mut things = Vec::new();
         for at in 0..=faults {
             let memory = keeper.own_memories().save(note(&format!("kept {at}"))).await?;
             things.push((keeper.chat_with("visitor", Role::Viewer, &[]).await?, memory.id));
@@ -46,7 +48,8 @@ impl Backup {
     pub async fn restore_and_check(&self, rig: &Rig, writes: &[String]) -> Result<()> {
         rig.fleet.ledger_is_level().await?;
         rig.fleet.run(&["restore", self.folder.path().to_str().unwrap(), "--yes"]).await?;
-        let (visitor, kept) = (rig.tenant.member("visitor"), self.things.last().unwrap());
+        let visitor = rig.tenant.member("visitor");
+        let kept = self.things.last().unwrap();
         let readable =
             eventually("members are served", async || Ok(work::all(visitor.list_conversations()).await.ok())).await?;
         assert_eq!(Vec::from_iter(readable.iter().map(|chat| &chat.id)), [&kept.0]);

@@ -44,7 +44,8 @@ pub struct Caller<'a> {
 pub async fn run(rig: &Rig, history: &History, seed: u64) -> Result<()> {
     let chats = [rig.owner.chat(&[]).await?, rig.owner.chat(&[]).await?];
     history.workspace.replace(chats[0].clone());
-    let (caller, random) = (|| Caller::new(rig, history), |number: u64| StdRng::seed_from_u64(seed << 8 | number));
+    let caller = || Caller::new(rig, history);
+    let random = |number: u64| StdRng::seed_from_u64(seed << 8 | number);
     let writer = |number: u64| {
         let chat = &chats[number as usize % 2];
         caller().repeat(random(number), async move |caller, round, random| {
@@ -115,7 +116,8 @@ impl<'a> Caller<'a> {
     async fn append(&self, chat: &str, label: String, gives_up: bool) -> Result<()> {
         let entries = [entry::message(&format!("{label} {CONTENT} {}", fake_key()))];
         let request = pb::AppendEntriesRequest { request_id: run::new_id(), ..entry::append(chat, entries) };
-        let (began, call) = (Instant::now(), async || self.owner.entries().append_entries(request.clone()).await);
+        let began = Instant::now();
+        let call = async || self.owner.entries().append_entries(request.clone()).await;
         let answer = if gives_up { self.attempt(call()).await? } else { Some(self.persist(call).await?) };
         let acknowledged = answer.map(|answer| (Instant::now(), answer.get_ref().entries[0].sequence));
         self.history.appends.borrow_mut().push(Append { chat: chat.into(), label, began, acknowledged });
@@ -140,7 +142,8 @@ impl<'a> Caller<'a> {
     }
 
     async fn share_and_revoke(&self) -> Result<()> {
-        let (stub, subject) = (|| self.owner.conversations(), || "guest".to_owned());
+        let stub = || self.owner.conversations();
+        let subject = || "guest".to_owned();
         let create = pb::CreateConversationRequest { request_id: run::new_id(), title: CONTENT.into(), profile: 0 };
         let made = self.persist(async || stub().create_conversation(create.clone()).await).await?;
         let chat = made.into_inner().conversation.unwrap_or_default().id;
@@ -148,7 +151,9 @@ impl<'a> Caller<'a> {
         audited(Action::ConversationCreate);
         self.append(&chat, "shared".into(), false).await?;
 
-        let (request_id, conversation_id, role) = (run::new_id(), chat.clone(), Role::Viewer.into());
+        let request_id = run::new_id();
+        let conversation_id = chat.clone();
+        let role = Role::Viewer.into();
         let share = pb::ShareConversationRequest { request_id, conversation_id, subject: subject(), role };
         self.persist(async || stub().share_conversation(share.clone()).await).await?;
         audited(Action::ConversationShare);
@@ -172,7 +177,8 @@ impl<'a> Caller<'a> {
     /// The guest reads one of the last conversations that were shared.
     pub async fn read(&self, back: usize, way: Way) -> Result<()> {
         let Some((chat, _)) = self.history.shared.borrow().iter().nth_back(back).cloned() else { return Ok(()) };
-        let (guest, began) = (&self.guest, Instant::now());
+        let guest = &self.guest;
+        let began = Instant::now();
         let read = async {
             let outcome = match way {
                 Way::Entries => guest.read(&chat).await.map(|_| true),
@@ -192,8 +198,9 @@ impl<'a> Caller<'a> {
     }
 
     async fn remember(&self, round: u64) -> Result<()> {
-        let (stub, scope, text) =
-            (|| self.owner.memories(), self.owner.own_memories().scope(), format!("m{round} {CONTENT}"));
+        let stub = || self.owner.memories();
+        let scope = self.owner.own_memories().scope();
+        let text = format!("m{round} {CONTENT}");
         let save =
             rpb::SaveMemoryRequest { request_id: run::new_id(), scope: scope.clone(), memory: Some(note(&text)) };
         let saved = self.persist(async || stub().save_memory(save.clone()).await).await?;
@@ -209,7 +216,8 @@ impl<'a> Caller<'a> {
     }
 
     async fn save(&self, round: u64) -> Result<()> {
-        let (workspace, folder) = (self.owner.workspace(&self.history.workspace.borrow()), tempfile::tempdir()?);
+        let workspace = self.owner.workspace(&self.history.workspace.borrow());
+        let folder = tempfile::tempdir()?;
         files(round).into_iter().try_for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes))?;
         let save = async {
             match workspace.save(folder.path(), SaveOptions::new(Parent::Latest)).await {

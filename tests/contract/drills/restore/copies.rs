@@ -21,11 +21,13 @@ fn new_key(file: &Path) -> Result<String> {
 
 #[tokio::test]
 async fn an_encrypted_backup_in_a_bucket_copies_only_what_is_new_and_needs_its_key() -> Result<()> {
-    let (fleet, keys) = (Fleet::with(|options| options.s3 = true).await?, tempfile::tempdir()?);
+    let fleet = Fleet::with(|options| options.s3 = true).await?;
+    let keys = tempfile::tempdir()?;
     let [own, spare, stranger] = ["own", "spare", "stranger"].map(|name| keys.path().join(name));
     let [first, second, third] = [new_key(&own)?, new_key(&spare)?, new_key(&stranger)?];
-    let (tenant, place, sealed) =
-        (fleet.new_tenant().await?, Path::new("s3://custody/safe"), ["--recipient", &first, "--recipient", &second]);
+    let tenant = fleet.new_tenant().await?;
+    let place = Path::new("s3://custody/safe");
+    let sealed = ["--recipient", &first, "--recipient", &second];
     let chat = leave_traces(&tenant.admin(), "quokka").await?;
 
     let older = back_up(&fleet, place, &sealed).await?;
@@ -55,7 +57,8 @@ async fn an_encrypted_backup_in_a_bucket_copies_only_what_is_new_and_needs_its_k
 
 #[tokio::test]
 async fn a_receipt_lists_the_backups_that_hold_the_data_until_they_are_pruned() -> Result<()> {
-    let (fleet, [series, by_hand]) = (Fleet::own().await?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    let fleet = Fleet::own().await?;
+    let [series, by_hand] = [tempfile::tempdir()?, tempfile::tempdir()?];
     assert!(fleet.doctor().await?.of("journal backups").contains("none is registered"));
     let before_the_tenant = back_up(&fleet, by_hand.path(), &[]).await?;
     let tenant = fleet.new_tenant().await?;
@@ -100,7 +103,8 @@ async fn a_receipt_lists_the_backups_that_hold_the_data_until_they_are_pruned() 
 
 #[tokio::test]
 async fn a_backup_that_has_expired_fails_the_check_of_an_erasure_until_the_next_one_prunes_it() -> Result<()> {
-    let (fleet, place) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let place = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     let chat = tenant.admin().chat(&["quokka"]).await?;
     let expiring = back_up(&fleet, place.path(), &["--keep", "10s"]).await?;
@@ -114,15 +118,14 @@ async fn a_backup_that_has_expired_fails_the_check_of_an_erasure_until_the_next_
 
 #[tokio::test]
 async fn a_backup_is_verified_without_a_fleet_and_any_changed_or_missing_file_is_named() -> Result<()> {
-    let (fleet, place) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let place = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     leave_traces(&tenant.admin(), "quokka").await?;
     fleet.ledger_is_level().await?;
     let id = back_up(&fleet, place.path(), &[]).await?["id"].as_str().unwrap().to_owned();
-    let (object, ledger) = (
-        fleet.keys(&tenant.id).await?.remove(0),
-        fleet.select("SELECT ledger_id FROM journal.installation").await?.remove(0),
-    );
+    let object = fleet.keys(&tenant.id).await?.remove(0);
+    let ledger = fleet.select("SELECT ledger_id FROM journal.installation").await?.remove(0);
     fleet.down().await?;
     let verify = async |place: &Path| {
         let mut command = tokio::process::Command::new(program());
@@ -150,7 +153,8 @@ async fn a_backup_is_verified_without_a_fleet_and_any_changed_or_missing_file_is
 
 #[tokio::test]
 async fn a_backup_of_a_store_that_has_lost_an_object_is_not_called_whole_and_prunes_nothing() -> Result<()> {
-    let (fleet, place) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let place = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     tenant.admin().document("Lost", "words").await?;
     fleet.object_store()?.delete(&fleet.keys(&tenant.id).await?[0].as_str().into()).await?;
@@ -164,7 +168,8 @@ async fn a_backup_of_a_store_that_has_lost_an_object_is_not_called_whole_and_pru
 
 #[tokio::test]
 async fn pruning_a_copy_of_a_place_leaves_the_original_registered() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let [place, copy] = ["place", "copy"].map(|name| folder.path().join(name));
     back_up(&fleet, &place, &[]).await?;
     copy_folder(&place, &copy).await?;
@@ -185,7 +190,8 @@ async fn a_place_among_the_fleets_own_objects_is_refused() -> Result<()> {
 
 #[tokio::test]
 async fn a_fault_in_the_file_of_stores_is_named_by_its_line_and_not_quoted() -> Result<()> {
-    let (fleet, file) = (Fleet::shared().await?, tempfile::NamedTempFile::new()?);
+    let fleet = Fleet::shared().await?;
+    let file = tempfile::NamedTempFile::new()?;
     fs::write(&file, "database = 'postgres://db/custody'\r\n\r\n[objects]\r\nurl hunter2\r\n")?;
     let refusal = fleet.run(&["backup", "list", "--stores", text(file.path())]).await.unwrap_err().to_string();
     assert!(refusal.contains("at line 4") && !refusal.contains("hunter2"), "{refusal}");
@@ -201,8 +207,10 @@ fn stores_with(fleet: &Fleet, file: &Path, key: &str, value: &str) -> Result<()>
 
 #[tokio::test]
 async fn tools_of_another_postgresql_than_the_servers_are_refused_before_anything_is_written() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
-    let (stores, place) = (folder.path().join("stores.toml"), folder.path().join("backup"));
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
+    let stores = folder.path().join("stores.toml");
+    let place = folder.path().join("backup");
     let server: u32 =
         fleet.select("SELECT current_setting('server_version_num')::integer / 10000").await?[0].parse()?;
     // No release of the tools is newer than the tests' server, so this stands in for the next.
@@ -221,9 +229,11 @@ async fn tools_of_another_postgresql_than_the_servers_are_refused_before_anythin
 
 #[tokio::test]
 async fn the_privileges_that_the_manual_gives_are_enough_with_no_superuser() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
-    let (tenant, stores, place) =
-        (fleet.new_tenant().await?, folder.path().join("stores.toml"), folder.path().join("backup"));
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
+    let tenant = fleet.new_tenant().await?;
+    let stores = folder.path().join("stores.toml");
+    let place = folder.path().join("backup");
     let chat = leave_traces(&tenant.admin(), "quokka").await?;
     let manual = fs::read_to_string("../docs/backups.md")?;
     let script = manual.split_once("```sql\n").and_then(|(_, rest)| rest.split_once("```")).unwrap().0;
@@ -270,7 +280,8 @@ async fn doctor_warns_of_a_bucket_that_keeps_versions() -> Result<()> {
 
 #[tokio::test]
 async fn a_backup_has_the_objects_of_whatever_view_a_service_adds_and_doctor_fails_without_one() -> Result<()> {
-    let (fleet, place) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let place = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     let key = format!("voices/{}/one", tenant.id);
     fleet.object_store()?.put(&key.as_str().into(), "bytes".into()).await?;
@@ -291,7 +302,8 @@ async fn a_backup_has_the_objects_of_whatever_view_a_service_adds_and_doctor_fai
 #[tokio::test]
 async fn soft_deletion_is_found_in_mocks_of_gcs_and_azure() -> Result<()> {
     let fleet = Fleet::shared().await?;
-    let (api, ca) = (api::Api::start(fleet).await?, fleet.config("gateway").ca);
+    let api = api::Api::start(fleet).await?;
+    let ca = fleet.config("gateway").ca;
     let keeps = async |url: &str, options: String| {
         let settings = format!("url = '{url}'\nca = '{}'\n[options]\n{options}", ca.display());
         toml::from_str::<custody_objects::Settings>(&settings)?.keeps_removed(&"library/probe/removed".into()).await

@@ -16,17 +16,19 @@ use super::{assert_refused, back_up, count_of, leave_traces, restore, text, tool
 
 #[tokio::test]
 async fn after_a_backup_an_erasure_and_a_restore_no_canary_is_found_and_the_rest_is_whole() -> Result<()> {
-    let (fleet, folder) = (Fleet::with(|options| options.s3 = true).await?, tempfile::tempdir()?);
+    let fleet = Fleet::with(|options| options.s3 = true).await?;
+    let folder = tempfile::tempdir()?;
     let sandbox @ Sandbox { tenant, owner, chat, .. } = &Sandbox::new(&fleet).await?;
     sandbox.write("file", tree::noise(1, 300_000))?;
     sandbox.save().await?;
-    let (big, gone) = (owner.artifact("Big", "x".repeat(5 << 20)).await?, fleet.new_tenant().await?);
+    let big = owner.artifact("Big", "x".repeat(5 << 20)).await?;
+    let gone = fleet.new_tenant().await?;
     leave_traces(owner, "wombat").await?;
     let keys = fleet.keys(&tenant.id).await?;
     leave_traces(&tenant.member("leaver"), "quokka").await?;
     leave_traces(&gone.admin(), "quokka").await?;
-    let (task, unshared) =
-        (owner.create_task(run::task(chat)).await?.id, owner.chat_with("guest", Role::Viewer, &["shared"]).await?);
+    let task = owner.create_task(run::task(chat)).await?.id;
+    let unshared = owner.chat_with("guest", Role::Viewer, &["shared"]).await?;
     let run_id = owner.run_task(&task).await?.run_id;
     let claim = owner.claim_run(&run_id, run::LEASE).await?;
     let page = pb::ListConversationsRequest { page_size: 1, ..Default::default() };
@@ -80,8 +82,10 @@ async fn after_a_backup_an_erasure_and_a_restore_no_canary_is_found_and_the_rest
 
 #[tokio::test]
 async fn after_a_restore_by_other_tools_nobody_is_served_until_the_erasures_are_applied_again() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
-    let (tenant, dump) = (fleet.new_tenant().await?, folder.path().join("dump"));
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
+    let tenant = fleet.new_tenant().await?;
+    let dump = folder.path().join("dump");
     leave_traces(&tenant.member("leaver"), "quokka").await?;
     // Their erasures are applied again side by side.
     for (owner, guest) in [("leaver", "partner"), ("partner", "leaver")] {
@@ -117,10 +121,12 @@ async fn after_a_restore_by_other_tools_nobody_is_served_until_the_erasures_are_
 
 #[tokio::test]
 async fn no_object_goes_during_a_backup_and_a_damaged_backup_changes_nothing() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     leave_traces(&tenant.member("leaver"), "quokka").await?;
-    let (keys, planned) = (fleet.keys(&tenant.id).await?, tenant.plan(subject("leaver")).await?);
+    let keys = fleet.keys(&tenant.id).await?;
+    let planned = tenant.plan(subject("leaver")).await?;
     // pg_dump waits for this.
     let mut stop = fleet.hold("LOCK credential_broker.sources").await?;
 
@@ -154,12 +160,14 @@ async fn no_object_goes_during_a_backup_and_a_damaged_backup_changes_nothing() -
 
 #[tokio::test]
 async fn a_restore_that_fails_or_is_killed_leaves_the_old_data_whole() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     leave_traces(&tenant.member("leaver"), "quokka").await?;
     back_up(&fleet, folder.path(), &[]).await?;
     tenant.erase(subject("leaver")).await?;
-    let (chat, document) = (tenant.admin().chat(&["later"]).await?, tenant.admin().document("Later", "later").await?);
+    let chat = tenant.admin().chat(&["later"]).await?;
+    let document = tenant.admin().document("Later", "later").await?;
     let keys = fleet.keys(&tenant.id).await?;
     let is_whole = async || {
         assert_eq!(tenant.admin().texts(&chat).await?, ["later"]);
@@ -195,12 +203,16 @@ async fn a_restore_that_fails_or_is_killed_leaves_the_old_data_whole() -> Result
 #[tokio::test]
 async fn tenants_with_nothing_to_apply_keep_nobody_waiting_and_a_search_says_that_its_index_is_being_rebuilt()
 -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
-    let (tenant, idle) = (fleet.new_tenant().await?, fleet.new_tenant().await?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
+    let tenant = fleet.new_tenant().await?;
+    let idle = fleet.new_tenant().await?;
     leave_traces(&tenant.admin(), "wombat").await?;
     let searches = async || {
-        let (admin, ask) = (tenant.admin(), memory::ask("wombat", memory::rpb::SearchMode::Keyword));
-        let (all, own) = (admin.search(library::query("wombat")).await?, admin.own_memories().search(ask).await?);
+        let admin = tenant.admin();
+        let ask = memory::ask("wombat", memory::rpb::SearchMode::Keyword);
+        let all = admin.search(library::query("wombat")).await?;
+        let own = admin.own_memories().search(ask).await?;
         anyhow::Ok([(all.index_rebuilding, all.hits.len()), (own.index_rebuilding, own.hits.len())])
     };
     tenant.indexed().await?;
@@ -222,7 +234,8 @@ async fn tenants_with_nothing_to_apply_keep_nobody_waiting_and_a_search_says_tha
 
 #[tokio::test]
 async fn a_database_that_has_lost_a_schema_or_its_own_row_is_replaced() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     let chat = tenant.admin().chat(&["one"]).await?;
     back_up(&fleet, folder.path(), &[]).await?;

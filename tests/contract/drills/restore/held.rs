@@ -8,9 +8,13 @@ use super::{assert_refused, back_up, count_of, restore, text};
 
 #[tokio::test]
 async fn held_data_that_is_newer_than_the_backup_is_kept_in_a_copy_until_the_hold_ends() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
-    let (tenant, unheld, place) = (fleet.new_tenant().await?, fleet.new_tenant().await?, text(folder.path()));
-    let (owner, made) = (tenant.member("owner"), back_up(&fleet, folder.path(), &[]).await?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
+    let tenant = fleet.new_tenant().await?;
+    let unheld = fleet.new_tenant().await?;
+    let place = text(folder.path());
+    let owner = tenant.member("owner");
+    let made = back_up(&fleet, folder.path(), &[]).await?;
     let chat = owner.chat(&["evidence"]).await?;
     unheld.admin().chat(&["later"]).await?;
     let hold = tenant.governance().place_hold(Target::Tenant(true), "CASE-1").await?;
@@ -37,8 +41,10 @@ async fn held_data_that_is_newer_than_the_backup_is_kept_in_a_copy_until_the_hol
 #[tokio::test]
 async fn a_hold_that_only_the_database_knows_of_outlasts_a_restore_and_so_does_its_copy() -> Result<()> {
     for is_whole_fleet in [true, false] {
-        let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
-        let (tenant, place) = (fleet.new_tenant().await?, text(folder.path()));
+        let fleet = Fleet::own().await?;
+        let folder = tempfile::tempdir()?;
+        let tenant = fleet.new_tenant().await?;
+        let place = text(folder.path());
         back_up(&fleet, folder.path(), &[]).await?;
         let chat = tenant.admin().chat(&["evidence"]).await?;
         let hold = tenant.governance().place_hold(conversation(&chat), "CASE-1").await?;
@@ -59,8 +65,10 @@ async fn a_hold_that_only_the_database_knows_of_outlasts_a_restore_and_so_does_i
 
 #[tokio::test]
 async fn only_its_own_fleet_removes_a_held_copy_and_only_by_name_once_the_tenant_has_moved() -> Result<()> {
-    let ((old, new), folder) = (tokio::try_join!(Fleet::own(), Fleet::own())?, tempfile::tempdir()?);
-    let (tenant, place) = (old.new_tenant().await?, text(folder.path()));
+    let (old, new) = tokio::try_join!(Fleet::own(), Fleet::own())?;
+    let folder = tempfile::tempdir()?;
+    let tenant = old.new_tenant().await?;
+    let place = text(folder.path());
     back_up(&old, folder.path(), &[]).await?;
     tenant.governance().place_hold(Target::Tenant(true), "CASE-1").await?;
     let copies = old.run(&["tenant", "restore", &tenant.name, place, "--yes"]).await?[0]["held_backup_ids"].take();

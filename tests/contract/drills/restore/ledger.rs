@@ -72,9 +72,11 @@ async fn a_new_fleet_refuses_a_backup_until_it_has_its_ledger_or_the_loss_is_acc
 
 #[tokio::test]
 async fn a_ledger_that_is_behind_or_has_a_gap_is_refused() -> Result<()> {
-    let (fleet, [folder, newer]) = (Fleet::own().await?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    let fleet = Fleet::own().await?;
+    let [folder, newer] = [tempfile::tempdir()?, tempfile::tempdir()?];
     let tenant = fleet.new_tenant().await?;
-    let (owner, mut chats) = (tenant.member("owner"), Vec::new());
+    let owner = tenant.member("owner");
+    let mut chats = Vec::new();
     for _ in 0..2 {
         chats.push(owner.chat(&["one"]).await?);
     }
@@ -113,8 +115,9 @@ async fn a_ledger_that_is_behind_or_has_a_gap_is_refused() -> Result<()> {
 async fn after_other_tools_roll_back_the_database_and_the_ledger_the_mirror_stops_the_journal() -> Result<()> {
     let [mirror, folder] = [tempfile::tempdir()?, tempfile::tempdir()?];
     let fleet = Fleet::overriding(Service::Journal, &mirror_at(mirror.path())).await?;
-    let (tenant, dump, ledger) =
-        (fleet.new_tenant().await?, folder.path().join("dump"), fleet.dir().join("ledger/ledger"));
+    let tenant = fleet.new_tenant().await?;
+    let dump = folder.path().join("dump");
+    let ledger = fleet.dir().join("ledger/ledger");
     let chat = tenant.member("owner").chat_with("guest", Role::Viewer, &["one"]).await?;
     fleet.ledger_is_level().await?;
     tool(&fleet, "pg_dump", &["--format=custom", "--file"], &dump).await?;
@@ -156,7 +159,8 @@ async fn a_journal_whose_ledger_is_gone_serves_nobody_until_the_loss_is_accepted
 
 #[tokio::test]
 async fn doctor_warns_of_a_ledger_in_the_datas_bucket_until_it_has_a_mirror() -> Result<()> {
-    let (fleet, mirror) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let mirror = tempfile::tempdir()?;
     assert!(fleet.doctor().await?.of("journal ledger").starts_with("ok"));
     fleet.stop(JOURNAL).await?;
     fs::rename(fleet.dir().join("ledger/ledger"), fleet.dir().join("objects/ledger"))?;
@@ -171,8 +175,8 @@ async fn doctor_warns_of_a_ledger_in_the_datas_bucket_until_it_has_a_mirror() ->
 
 #[tokio::test]
 async fn a_backup_of_the_first_release_takes_that_releases_ledger_or_says_that_it_has_none() -> Result<()> {
-    let (backup, leaver) =
-        ("released/0.1.0/backup".as_ref(), "SELECT id FROM journal.members WHERE subject = 'late leaver'");
+    let backup = "released/0.1.0/backup".as_ref();
+    let leaver = "SELECT id FROM journal.members WHERE subject = 'late leaver'";
     for (remedy, is_whole) in [(&[][..], false), (&["--ledger-from", "released/0.1.0"], true)] {
         // The backup names mocks on ports that are no longer theirs.
         let fleet = Fleet::overriding(Service::CredentialBroker, "service.egress.networks = []").await?;

@@ -13,7 +13,8 @@ use serde_json::Value;
 
 /// Puts the word in a chat, a memory, a document and a snapshot. Returns the chat's id.
 async fn leave_traces(member: &Member, word: &str) -> Result<String> {
-    let (chat, folder) = (member.chat(&[word]).await?, tempfile::tempdir()?);
+    let chat = member.chat(&[word]).await?;
+    let folder = tempfile::tempdir()?;
     member.own_memories().save(memory::note(word)).await?;
     member.document("Notes", word).await?;
     fs::write(folder.path().join("file"), word)?;

@@ -10,7 +10,8 @@ const ACCEPT: &str = "--accept-ledger-loss";
 
 #[tokio::test]
 async fn a_backup_is_refused_if_a_member_in_it_may_have_been_made_again_and_suspended() -> Result<()> {
-    let (fleet, [older, newer]) = (Fleet::own().await?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    let fleet = Fleet::own().await?;
+    let [older, newer] = [tempfile::tempdir()?, tempfile::tempdir()?];
     let tenant = fleet.new_tenant().await?;
     back_up(&fleet, older.path(), &[]).await?;
     let chat = tenant.member("late").chat(&["one"]).await?;
@@ -35,9 +36,11 @@ async fn a_backup_is_refused_if_a_member_in_it_may_have_been_made_again_and_susp
 
 #[tokio::test]
 async fn a_backup_with_a_lost_part_of_the_ledger_still_gets_the_acts_that_took_its_numbers() -> Result<()> {
-    let (fleet, [older, newer]) = (Fleet::own().await?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    let fleet = Fleet::own().await?;
+    let [older, newer] = [tempfile::tempdir()?, tempfile::tempdir()?];
     let tenant = fleet.new_tenant().await?;
-    let (owner, mut chats) = (tenant.admin(), Vec::new());
+    let owner = tenant.admin();
+    let mut chats = Vec::new();
     for _ in 0..4 {
         chats.push(owner.chat(&["one"]).await?);
     }
@@ -73,10 +76,12 @@ async fn a_backup_with_a_lost_part_of_the_ledger_still_gets_the_acts_that_took_i
 
 #[tokio::test]
 async fn an_erasure_that_a_restore_finished_is_not_stopped_by_a_later_hold() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     leave_traces(&tenant.member("leaver"), "quokka").await?;
-    let (planned, approver) = (tenant.plan(subject("leaver")).await?, tenant.governance());
+    let planned = tenant.plan(subject("leaver")).await?;
+    let approver = tenant.governance();
     back_up(&fleet, folder.path(), &[]).await?;
     fleet.stop(RETRIEVAL).await?;
     approver.approve_order(&planned.id).await?;
@@ -91,8 +96,8 @@ async fn an_erasure_that_a_restore_finished_is_not_stopped_by_a_later_hold() -> 
 
 #[tokio::test]
 async fn another_fleets_older_acts_do_not_undo_this_fleets_later_ones() -> Result<()> {
-    let ((old, new), [theirs, ours]) =
-        (tokio::try_join!(Fleet::own(), Fleet::own())?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    let (old, new) = tokio::try_join!(Fleet::own(), Fleet::own())?;
+    let [theirs, ours] = [tempfile::tempdir()?, tempfile::tempdir()?];
     let tenant = old.new_tenant().await?;
     tenant.member("suspect").get_self().await?;
     old.run(&["tenant", "backup", &tenant.name, text(theirs.path())]).await?;
@@ -100,7 +105,8 @@ async fn another_fleets_older_acts_do_not_undo_this_fleets_later_ones() -> Resul
         tenant.set_suspended("suspect", suspended).await?;
     }
     old.ledger_is_level().await?;
-    let (ledger, arrived) = (old.dir().join("ledger"), new.same_tenant(&tenant)?);
+    let ledger = old.dir().join("ledger");
+    let arrived = new.same_tenant(&tenant)?;
     let bring_in = ["tenant", "restore", &tenant.name, text(theirs.path()), "--yes", "--ledger-from", text(&ledger)];
     new.run(&bring_in).await?;
     new.ledger_is_level().await?;
@@ -117,10 +123,11 @@ async fn another_fleets_older_acts_do_not_undo_this_fleets_later_ones() -> Resul
 
 #[tokio::test]
 async fn a_backup_from_before_a_move_never_serves_what_was_taken_away_in_the_other_fleet() -> Result<()> {
-    let ((home, away), [before, after]) =
-        (tokio::try_join!(Fleet::own(), Fleet::own())?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    let (home, away) = tokio::try_join!(Fleet::own(), Fleet::own())?;
+    let [before, after] = [tempfile::tempdir()?, tempfile::tempdir()?];
     let tenant = home.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Viewer, &["one"]).await?;
     let go = async |from: &Fleet, to: &Fleet| {
         from.run(&["tenant", "move", &tenant.name, "--to", text(to.dir()), "--yes"]).await
@@ -145,7 +152,8 @@ async fn a_backup_from_before_a_move_never_serves_what_was_taken_away_in_the_oth
 
 #[tokio::test]
 async fn what_was_done_in_a_new_database_does_not_stand_in_the_way_of_the_lost_ones_backup() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     let chat = tenant.admin().chat(&["one"]).await?;
     back_up(&fleet, folder.path(), &[]).await?;

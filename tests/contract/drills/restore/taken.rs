@@ -50,28 +50,34 @@ fn standing(subject: &str, administrator: bool) -> pb::UpdateMemberRequest {
 }
 
 async fn every_later_change_holds(way: Way) -> Result<()> {
-    let (fleet, folder) = (Fleet::with(|options| options.vault = true).await?, tempfile::tempdir()?);
+    let fleet = Fleet::with(|options| options.vault = true).await?;
+    let folder = tempfile::tempdir()?;
     let desk @ Desk { tenant, owner, .. } = &Desk::new(&fleet).await?;
-    let (admin, guest, notes) = (tenant.admin(), tenant.member("guest"), owner.own_memories());
+    let admin = tenant.admin();
+    let guest = tenant.member("guest");
+    let notes = owner.own_memories();
     let mut chats = Vec::new();
     for _ in 0..5 {
         chats.push(owner.chat_with("guest", Role::Contributor, &["one", "two"]).await?);
     }
     let [unshared, deleted, retracted, demoted, held] = &chats[..] else { unreachable!() };
-    let (document, binned) = (owner.document("Shared", "words").await?, owner.document("Binned", "words").await?);
+    let document = owner.document("Shared", "words").await?;
+    let binned = owner.document("Binned", "words").await?;
     owner.share_item(&document.id, library::member("guest")).await?;
     let page = owner.artifact("Page", "words").await?;
     let link = owner.publish_link(&page.id, 1).await?;
-    let (project, ended) = (owner.create_project("Plans").await?.id, owner.create_project("Ended").await?.id);
+    let project = owner.create_project("Plans").await?.id;
+    let ended = owner.create_project("Ended").await?.id;
     owner.add_project_member(&project, "guest").await?;
     let [forgotten, _] = notes.add(["forgotten", "remembered"]).await?;
     tenant.member("suspect").get_self().await?;
     admin.update_member(standing("deputy", true)).await?;
-    let (paused, removed) =
-        (owner.create_task(run::task(held)).await?.id, owner.create_task(run::task(held)).await?.id);
+    let paused = owner.create_task(run::task(held)).await?.id;
+    let removed = owner.create_task(run::task(held)).await?.id;
     owner.set_preference("diet", Some("vegan")).await?;
     admin.put_agent_rule(Scope::Tenant(true), work::rule("tone", "be brief")).await?;
-    let (workspace, files) = (owner.workspace(retracted), tempfile::tempdir()?);
+    let workspace = owner.workspace(retracted);
+    let files = tempfile::tempdir()?;
     workspace.save(files.path(), SaveOptions::new(Parent::None)).await?;
     let credential = desk.remember(bearer("token")).await?;
     tenant.operator.set_secrets_waiver(&tenant.name, true).await?;
@@ -176,9 +182,12 @@ async fn every_later_change_holds_after_one_tenant_is_restored() -> Result<()> {
 
 #[tokio::test]
 async fn an_erasure_keeps_to_what_it_resolved_to() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
-    let (leaver, removed, heir) = (tenant.member("leaver"), tenant.member("removed"), tenant.member("heir"));
+    let leaver = tenant.member("leaver");
+    let removed = tenant.member("removed");
+    let heir = tenant.member("heir");
     heir.get_self().await?;
     let destroyed = leaver.chat_with("removed", Role::Contributor, &["quokka"]).await?;
     removed.say(&destroyed, "numbat").await?;
@@ -209,10 +218,13 @@ async fn an_erasure_keeps_to_what_it_resolved_to() -> Result<()> {
 
 #[tokio::test]
 async fn an_operator_can_undo_later_deletions_and_nothing_else() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
-    let (meant, erased) = (owner.chat(&["meant"]).await?, owner.chat(&["quokka"]).await?);
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
+    let meant = owner.chat(&["meant"]).await?;
+    let erased = owner.chat(&["quokka"]).await?;
     let mistaken = owner.chat_with("guest", Role::Viewer, &["mistaken"]).await?;
     let [memory] = owner.own_memories().add(["mistaken"]).await?;
 
@@ -245,9 +257,11 @@ async fn an_operator_can_undo_later_deletions_and_nothing_else() -> Result<()> {
 
 #[tokio::test]
 async fn no_request_waits_for_the_ledger_and_what_it_missed_is_still_applied() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
-    let (owner, guest) = (tenant.member("owner"), tenant.member("guest"));
+    let owner = tenant.member("owner");
+    let guest = tenant.member("guest");
     let chat = owner.chat_with("guest", Role::Viewer, &["one"]).await?;
     back_up(&fleet, folder.path(), &[]).await?;
 
@@ -266,7 +280,8 @@ async fn no_request_waits_for_the_ledger_and_what_it_missed_is_still_applied() -
 
 #[tokio::test]
 async fn no_text_goes_to_an_embedding_provider_that_the_tenant_has_left() -> Result<()> {
-    let (fleet, folder) = (Fleet::with(|options| options.vault = true).await?, tempfile::tempdir()?);
+    let fleet = Fleet::with(|options| options.vault = true).await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     let provider = memory::Provider::start(&fleet, &tenant).await?;
     provider.serve(&tenant, 0).await?;
@@ -286,7 +301,8 @@ async fn no_text_goes_to_an_embedding_provider_that_the_tenant_has_left() -> Res
 
 #[tokio::test]
 async fn a_tenant_whose_only_administrator_is_newer_than_the_backup_is_named() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     back_up(&fleet, folder.path(), &[]).await?;
     tenant.operator.appoint_administrator(&tenant.name, "heir").await?;

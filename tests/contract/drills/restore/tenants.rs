@@ -22,13 +22,16 @@ async fn trail_verifies(fleet: &Fleet, tenant: &Tenant, epoch: u64) -> Result<()
 
 #[tokio::test]
 async fn one_tenant_is_restored_while_the_others_are_served_and_keep_their_later_data() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
-    let (sandbox @ Sandbox { tenant, owner, .. }, other) = (&Sandbox::new(&fleet).await?, fleet.new_tenant().await?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
+    let sandbox @ Sandbox { tenant, owner, .. } = &Sandbox::new(&fleet).await?;
+    let other = fleet.new_tenant().await?;
     sandbox.write("file", tree::noise(1, 100_000))?;
     sandbox.save().await?;
     // A dump escapes these.
     let awkward = "tab\t line\n back\\slash \\.\n\\N";
-    let (chat, others) = (owner.chat(&[awkward]).await?, leave_traces(&other.admin(), "dingo").await?);
+    let chat = owner.chat(&[awkward]).await?;
+    let others = leave_traces(&other.admin(), "dingo").await?;
     leave_traces(owner, "wombat").await?;
     let keys = fleet.keys(&tenant.id).await?;
     leave_traces(&tenant.member("leaver"), "quokka").await?;
@@ -37,7 +40,8 @@ async fn one_tenant_is_restored_while_the_others_are_served_and_keep_their_later
     assert_refused(restore(&fleet, folder.path(), &[]).await, "custody tenant restore");
     tenant.erase(subject("leaver")).await?;
     leave_traces(owner, "numbat").await?;
-    let (events, others_keys) = (tenant.events(Default::default(), 1).await?, fleet.keys(&other.id).await?);
+    let events = tenant.events(Default::default(), 1).await?;
+    let others_keys = fleet.keys(&other.id).await?;
 
     let mut stop =
         fleet.hold(&format!("SELECT FROM journal.entries WHERE conversation_id = '{chat}' FOR SHARE")).await?;
@@ -68,15 +72,19 @@ async fn one_tenant_is_restored_while_the_others_are_served_and_keep_their_later
 
 #[tokio::test]
 async fn a_tenants_backup_goes_into_another_fleet_with_its_ledger_or_becomes_a_fleet() -> Result<()> {
-    let ((old, new), folder) = (tokio::try_join!(Fleet::own(), Fleet::own())?, tempfile::tempdir()?);
-    let (tenant, namesake) = (old.tenant_named("acme").await?, new.tenant_named("acme").await?);
+    let (old, new) = tokio::try_join!(Fleet::own(), Fleet::own())?;
+    let folder = tempfile::tempdir()?;
+    let tenant = old.tenant_named("acme").await?;
+    let namesake = new.tenant_named("acme").await?;
     let chat = leave_traces(&tenant.admin(), "wombat").await?;
     leave_traces(&tenant.member("leaver"), "quokka").await?;
     old.run(&["tenant", "backup", "acme", text(folder.path())]).await?;
     tenant.erase(subject("leaver")).await?;
     old.ledger_is_level().await?;
-    let (ledger, command) = (old.dir().join("ledger"), ["tenant", "restore", "acme", text(folder.path()), "--yes"]);
-    let (renamed, with_ledger) = (["--new-name", "acme-2"], ["--ledger-from", text(&ledger)]);
+    let ledger = old.dir().join("ledger");
+    let command = ["tenant", "restore", "acme", text(folder.path()), "--yes"];
+    let renamed = ["--new-name", "acme-2"];
+    let with_ledger = ["--ledger-from", text(&ledger)];
 
     assert_refused(new.run(&[&command[..], &with_ledger].concat()).await, "--new-name");
     assert_refused(new.run(&[&command[..], &renamed].concat()).await, "a foreign one");
@@ -104,8 +112,10 @@ async fn a_tenants_backup_goes_into_another_fleet_with_its_ledger_or_becomes_a_f
 async fn a_tenant_moves_with_its_trail_holds_and_erasures_and_the_old_fleet_refuses_it_for_good() -> Result<()> {
     let (old, new) =
         tokio::try_join!(Fleet::with(|options| options.vault = true), Fleet::with(|options| options.s3 = true))?;
-    let (desk @ Desk { tenant, owner, .. }, folder) = (&Desk::new(&old).await?, tempfile::tempdir()?);
-    let (chat, other) = (leave_traces(owner, "wombat").await?, old.new_tenant().await?);
+    let desk @ Desk { tenant, owner, .. } = &Desk::new(&old).await?;
+    let folder = tempfile::tempdir()?;
+    let chat = leave_traces(owner, "wombat").await?;
+    let other = old.new_tenant().await?;
     leave_traces(&tenant.member("leaver"), "quokka").await?;
     let erasure = tenant.erase(subject("leaver")).await?;
     let hold = tenant.governance().place_hold(conversation(&chat), "CASE-1").await?;
@@ -114,8 +124,9 @@ async fn a_tenant_moves_with_its_trail_holds_and_erasures_and_the_old_fleet_refu
     let claim = owner.claim_run(&owner.run_task(&task).await?.run_id, run::LEASE).await?;
     claim.complete(Default::default()).await?;
     tenant.indexed().await?;
-    let (keys, pinned, events) =
-        (old.keys(&tenant.id).await?, folder.path().join("checkpoint"), tenant.events(Default::default(), 1).await?);
+    let keys = old.keys(&tenant.id).await?;
+    let pinned = folder.path().join("checkpoint");
+    let events = tenant.events(Default::default(), 1).await?;
     fs::write(&pinned, tenant.governance().get_checkpoint().await?.checkpoint)?;
     let backup = back_up(&old, &folder.path().join("backup"), &[]).await?;
     let go = async |from: &Fleet, to: &Fleet| {
@@ -175,7 +186,8 @@ async fn a_tenant_moves_with_its_trail_holds_and_erasures_and_the_old_fleet_refu
 async fn a_move_that_stops_at_the_switch_is_served_by_one_fleet_at_most_and_can_be_finished() -> Result<()> {
     let (old, new) = tokio::try_join!(Fleet::own(), Fleet::own())?;
     let tenant = old.new_tenant().await?;
-    let (chat, arrived) = (leave_traces(&tenant.admin(), "wombat").await?, new.same_tenant(&tenant)?);
+    let chat = leave_traces(&tenant.admin(), "wombat").await?;
+    let arrived = new.same_tenant(&tenant)?;
     let command = ["tenant", "move", &tenant.name, "--to", text(new.dir()), "--yes"];
 
     // The new fleet has committed, and the old one is not told.
@@ -193,7 +205,8 @@ async fn a_move_that_stops_at_the_switch_is_served_by_one_fleet_at_most_and_can_
 
 #[tokio::test]
 async fn a_tenants_restore_says_that_it_waits_for_a_service_which_is_away() -> Result<()> {
-    let (fleet, folder) = (Fleet::own().await?, tempfile::tempdir()?);
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
     let tenant = fleet.new_tenant().await?;
     let chat = tenant.admin().chat(&["one"]).await?;
     back_up(&fleet, folder.path(), &[]).await?;

@@ -40,8 +40,11 @@ struct Trial {
 
 impl Trial {
     async fn new(tenant: &Tenant, seed: u64, paused: bool) -> Result<Self> {
-        let (mut world, members) = (World::default(), SUBJECTS.map(|subject| tenant.member(subject)));
-        let (mut items, mut chats, mut projects) = (Vec::new(), Vec::new(), Vec::new());
+        let mut world = World::default();
+        let members = SUBJECTS.map(|subject| tenant.member(subject));
+        let mut items = Vec::new();
+        let mut chats = Vec::new();
+        let mut projects = Vec::new();
         use Kind::*;
         let owned =
             [(Document, 0), (Document, 1), (Document, 2), (Artifact, 1), (Artifact, 2), (Prompt, 0), (Collection, 1)];
@@ -77,15 +80,18 @@ impl Trial {
 }
 
 async fn run(fleet: &Fleet, paused: bool) -> Result<()> {
-    let (tenant, seed) =
-        (fleet.new_tenant().await?, std::env::var("CUSTODY_SEED").map_or(Ok(1), |seed| seed.parse::<u64>())?);
+    let tenant = fleet.new_tenant().await?;
+    let seed = std::env::var("CUSTODY_SEED").map_or(Ok(1), |seed| seed.parse::<u64>())?;
     let mut trial = Trial::new(&tenant, 2 * seed + u64::from(paused), paused).await?;
     let _frozen = if paused { Some(fleet.hold("LOCK TABLE retrieval.scopes IN EXCLUSIVE MODE").await?) } else { None };
-    let (mut early, mut late) = ([COMMON; 2].concat(), [&COMMON[..], &RARE].concat());
+    let mut early = [COMMON; 2].concat();
+    let mut late = [&COMMON[..], &RARE].concat();
     early.shuffle(&mut trial.random);
     late.shuffle(&mut trial.random);
 
-    let (mut done, mut denials, mut mounts) = (BTreeSet::new(), 0, 0);
+    let mut done = BTreeSet::new();
+    let mut denials = 0;
+    let mut mounts = 0;
     for step in [early, late].concat() {
         denials += usize::from(!trial.step(step, false).await?);
         done.extend(trial.step(step, true).await?.then_some(step));

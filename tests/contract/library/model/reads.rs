@@ -41,7 +41,9 @@ impl Trial {
 
     /// Checks that getting, listing, searching and following links agree with the model.
     async fn items_agree(&self, member: usize) -> Result<()> {
-        let (who, world, alone) = (&self.members[member], &self.world, Set::from([member]));
+        let who = &self.members[member];
+        let world = &self.world;
+        let alone = Set::from([member]);
         let gets = self.versions().map(async |version @ (item, number)| {
             let found =
                 unless(Reason::ItemNotFound, who.get_item(ItemSelector::version(&self.items[item].id, number)).await)?;
@@ -65,14 +67,16 @@ impl Trial {
 
     /// Checks that listing, watching and searching as the room agree with the model.
     async fn chats_agree(&self, member: usize) -> Result<()> {
-        let (who, world, own) = (&self.members[member], &self.world, self.world.chats_of(&[member].into()));
+        let who = &self.members[member];
+        let world = &self.world;
+        let own = self.world.chats_of(&[member].into());
         let listed: Vec<_> = who.list_conversations().map_ok(|chat| chat.id).try_collect().await?;
         assert_eq!(sorted(listed), sorted(own.iter().map(|chat| self.chats[*chat].clone())));
         for (chat, id) in self.chats.iter().enumerate() {
             let watch = pb::WatchEntriesRequest { conversation_id: id.clone(), after_sequence: Some(0) };
             let watched = unless(Reason::ConversationNotFound, who.entries().watch_entries(watch).await)?;
-            let (room, as_room) =
-                (&world.chats[chat].members, SearchRequest { room_id: id.clone(), ..query("common") });
+            let room = &world.chats[chat].members;
+            let as_room = SearchRequest { room_id: id.clone(), ..query("common") };
             let expected = own.contains(&chat).then(|| self.hits(world.chats_of(room), room));
             assert_eq!(
                 (watched.is_some(), unless(Reason::ConversationNotFound, who.found(as_room).await)?),
@@ -85,7 +89,8 @@ impl Trial {
 
     /// Checks that collections and projects agree with the model.
     async fn groups_agree(&self, member: usize) -> Result<()> {
-        let (who, world) = (&self.members[member], &self.world);
+        let who = &self.members[member];
+        let world = &self.world;
         let visible = |items: Set| {
             sorted(
                 items
@@ -121,12 +126,16 @@ impl Trial {
 
     /// A turn searches, and tries to mount every version of every file. Returns how many it could.
     pub async fn mounts_agree(&self, member: usize, chat: usize) -> Result<usize> {
-        let (who, id, top) = (&self.members[member], &self.chats[chat], tempfile::tempdir()?);
+        let who = &self.members[member];
+        let id = &self.chats[chat];
+        let top = tempfile::tempdir()?;
         let grant = [run::allow(Kind::Library, "", &[run::Read]), run::allow(Kind::Workspace, id, &[run::Read])];
         let Some(turn) = unless(Reason::ConversationNotFound, who.start_turn(run::turn(id, &grant)).await)? else {
             return Ok(0);
         };
-        let (claim, folder, mut count) = (who.claim_run(&turn.id, run::LEASE).await?, top.path().join("sandbox"), 0);
+        let claim = who.claim_run(&turn.id, run::LEASE).await?;
+        let folder = top.path().join("sandbox");
+        let mut count = 0;
         std::fs::create_dir(&folder)?;
         assert_eq!(
             claim.member().found(query("common")).await?,

@@ -80,7 +80,8 @@ impl Trial {
             }
             pick = self.pick(step);
         }
-        let (allowed, outcome) = (self.allows(step, &pick), self.call(step, &pick).await);
+        let allowed = self.allows(step, &pick);
+        let outcome = self.call(step, &pick).await;
         let is_denial = |error: &custody_client::Error| {
             error.reason().is_some_and(|reason| reason >= Reason::TenantNotFound || reason == Reason::FieldInvalid)
         };
@@ -96,7 +97,8 @@ impl Trial {
     }
 
     fn pick(&mut self, step: Step) -> Pick {
-        let (world, random) = (&self.world, &mut self.random);
+        let world = &self.world;
+        let random = &mut self.random;
         let kinds: &[_] = match step {
             Replace | Attach => &[Kind::Document, Kind::Artifact],
             _ => &[Kind::Document, Kind::Artifact, Kind::Prompt, Kind::Collection],
@@ -105,7 +107,8 @@ impl Trial {
             .choose(random)
             .unwrap();
         let [actor, other] = [(); 2].map(|()| random.random_range(0..MEMBERS));
-        let (chat, project) = (random.random_range(0..world.chats.len()), random.random_range(0..world.projects.len()));
+        let chat = random.random_range(0..world.chats.len());
+        let project = random.random_range(0..world.projects.len());
         Pick {
             actor,
             other,
@@ -119,11 +122,13 @@ impl Trial {
 
     fn allows(&self, step: Step, &Pick { actor, other, item, number, chat, project, any }: &Pick) -> bool {
         let world = &self.world;
-        let (owns, it, room, team) =
-            (world.owns(actor, item), &world.items[item], &world.chats[chat], &world.projects[project]);
-        let (in_room, in_team, sees) = (room.members.contains(&actor), team.members.contains(&actor), |item| {
-            world.latest_for(&[actor].into(), item).is_some()
-        });
+        let owns = world.owns(actor, item);
+        let it = &world.items[item];
+        let room = &world.chats[chat];
+        let team = &world.projects[project];
+        let in_room = room.members.contains(&actor);
+        let in_team = team.members.contains(&actor);
+        let sees = |item| world.latest_for(&[actor].into(), item).is_some();
         match step {
             Share => owns && other != actor,
             Unshare | Replace | Delete | Ungrant | Revoke => owns,
@@ -148,8 +153,9 @@ impl Trial {
     }
 
     fn changes(&self, step: Step, &Pick { other, item, chat, project, .. }: &Pick) -> bool {
-        let (it, room, team) =
-            (&self.world.items[item], &self.world.chats[chat].members, &self.world.projects[project].members);
+        let it = &self.world.items[item];
+        let room = &self.world.chats[chat].members;
+        let team = &self.world.projects[project].members;
         match step {
             Unshare => it.readers.contains_key(&other),
             Ungrant => it.projects.contains_key(&project),
@@ -177,8 +183,12 @@ impl Trial {
         step: Step,
         &Pick { actor, other, item, number, chat, project, any }: &Pick,
     ) -> custody_client::Result<i64> {
-        let (who, subject, first) = (&self.members[actor], super::SUBJECTS[other], &self.items[item]);
-        let (id, room, team) = (&first.id, &self.chats[chat], &self.projects[project]);
+        let who = &self.members[actor];
+        let subject = super::SUBJECTS[other];
+        let first = &self.items[item];
+        let id = &first.id;
+        let room = &self.chats[chat];
+        let team = &self.projects[project];
         let share = async |with| {
             if gives_earlier(any) {
                 who.share_item_with_earlier_versions(id, with).await
@@ -221,8 +231,11 @@ impl Trial {
     }
 
     fn apply(&mut self, step: Step, Pick { actor, other, item, number, chat, project, any }: Pick, sequence: i64) {
-        let (link, post, paused) = (self.link(item), self.post(chat, any).map(|post| post.sequence), self.paused);
-        let (count, world) = (self.items.len(), &mut self.world);
+        let link = self.link(item);
+        let post = self.post(chat, any).map(|post| post.sequence);
+        let paused = self.paused;
+        let count = self.items.len();
+        let world = &mut self.world;
         let it = &mut world.items[item];
         let first = if gives_earlier(any) { 1 } else { it.latest };
         let widened = |before: Option<&i64>| before.map_or(first, |before| first.min(*before));

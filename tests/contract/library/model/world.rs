@@ -104,7 +104,8 @@ impl World {
     }
 
     pub fn delete_item(&mut self, item: usize) {
-        let (is_artifact, chats) = (self.items[item].kind == Kind::Artifact, &self.chats);
+        let is_artifact = self.items[item].kind == Kind::Artifact;
+        let chats = &self.chats;
         let owner = self.items[item].owner;
         self.posts.retain(|post| {
             post.version.0 != item || is_artifact && chats[post.chat].members.iter().any(|member| *member != owner)

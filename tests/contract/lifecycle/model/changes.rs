@@ -32,7 +32,8 @@ impl Trial<'_> {
     }
 
     pub async fn share(&mut self, step: Step, member: usize) -> Taken {
-        let (owned, other) = (need!(self.owned_by(step, member)), need!(self.other_than(member)));
+        let owned = need!(self.owned_by(step, member));
+        let other = need!(self.other_than(member));
         self.toggle(step, owned, other).await
     }
 
@@ -81,7 +82,8 @@ impl Trial<'_> {
     }
 
     pub async fn delete(&mut self, step: Step, member: usize) -> Taken {
-        let (owned, caller) = (need!(self.owned_by(step, member)), self.member(member));
+        let owned = need!(self.owned_by(step, member));
+        let caller = self.member(member);
         match step {
             Step::DeleteChat => {
                 caller.delete_conversation(&self.chats[owned]).await.map(|()| self.world.delete_chat(owned))?

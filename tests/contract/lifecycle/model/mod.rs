@@ -203,7 +203,8 @@ impl Trial<'_> {
 
 /// Runs one trial, and returns the steps that it took.
 async fn run(fleet: &Fleet, seed: u64, length: usize) -> Result<BTreeSet<Step>> {
-    let (tenant, random) = (fleet.new_tenant().await?, StdRng::seed_from_u64(seed));
+    let tenant = fleet.new_tenant().await?;
+    let random = StdRng::seed_from_u64(seed);
     let (world, chats, projects, documents, holds, imported) = Default::default();
     let mut trial = Trial { fleet, tenant, world, random, chats, projects, documents, holds, imported };
     let mut steps = Vec::from(WRITES);
@@ -236,7 +237,8 @@ async fn run(fleet: &Fleet, seed: u64, length: usize) -> Result<BTreeSet<Step>> 
 async fn nothing_erased_or_barred_is_readable_and_nothing_else_is_lost() -> Result<()> {
     // Its own, since a restore takes all of it.
     let fleet = &Fleet::with(|options| options.model = true).await?;
-    let (first, mut taken) = (knob("CUSTODY_SEED", 1)?, BTreeSet::new());
+    let first = knob("CUSTODY_SEED", 1)?;
+    let mut taken = BTreeSet::new();
     for seed in first..first + knob("CUSTODY_SEQUENCES", 1)? {
         taken.extend(run(fleet, seed, knob("CUSTODY_STEPS", 50)? as usize).await?);
     }

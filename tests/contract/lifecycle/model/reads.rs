@@ -35,7 +35,8 @@ impl Trial<'_> {
     fn agree(&self, path: &str, found: &Set, wanted: impl Fn(&Text) -> bool) -> Result<()> {
         let wanted = Set::from_iter(self.world.texts(wanted));
         let describe = |texts: Set| Vec::from_iter(texts.into_iter().map(|text| (text, &self.world.texts[text])));
-        let (leaked, lost) = (describe(found - &wanted), describe(&wanted - found));
+        let leaked = describe(found - &wanted);
+        let lost = describe(&wanted - found);
         ensure!(
             leaked.is_empty() && lost.is_empty(),
             "{path}\n  leaked: {leaked:?}\n  lost: {lost:?}\n  held: {:?}",
@@ -60,7 +61,8 @@ impl Trial<'_> {
     }
 
     async fn check_reads(&self, member: usize) -> Result<()> {
-        let (caller, is_active) = (self.member(member), self.world.members[member] == Standing::Open);
+        let caller = self.member(member);
+        let is_active = self.world.members[member] == Standing::Open;
         let agree = |path: &str, found: Set, is_on_path: &dyn Fn(Kind) -> bool| {
             let path = format!("{path}, as {}", subject(member));
             self.agree(&path, &found, |text| is_active && is_on_path(text.kind) && self.world.reads(member, text))
@@ -87,7 +89,8 @@ impl Trial<'_> {
             agree("own memories", found, &|kind| matches!(kind, Kind::OwnMemory { .. }))?;
         }
         for (project, id) in self.projects.iter().enumerate() {
-            let (work, event) = (caller.work_on(id), Kind::Event { project });
+            let work = caller.work_on(id);
+            let event = Kind::Event { project };
             for found in memories(&work.memories()).await? {
                 agree("a project's memories", found, &|kind| [Kind::Memory { project }, event].contains(&kind))?;
             }
@@ -133,7 +136,8 @@ impl Trial<'_> {
     pub async fn check_worker(&self, worker: &Member, member: usize, chat: usize, project: usize) -> Result<()> {
         let room = &self.world.chats[chat].members;
         let for_room = |text: &Text| room.iter().all(|one| self.world.reads(*one, text));
-        let (work, event) = (worker.work_on(&self.projects[project]), Kind::Event { project });
+        let work = worker.work_on(&self.projects[project]);
+        let event = Kind::Event { project };
         for found in memories(&work.memories()).await? {
             self.agree("a worker's memories", &found, |text| {
                 [Kind::Memory { project }, event].contains(&text.kind) && for_room(text)

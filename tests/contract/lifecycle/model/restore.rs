@@ -28,8 +28,11 @@ const LATER: [Step; 13] = [
 
 impl Trial<'_> {
     pub async fn restore(&mut self, whole_fleet: bool) -> Result<()> {
-        let (folder, name, mut later) = (tempfile::tempdir()?, self.tenant.name.clone(), LATER);
-        let (place, fleet) = (folder.path().to_str().unwrap(), self.fleet);
+        let folder = tempfile::tempdir()?;
+        let name = self.tenant.name.clone();
+        let mut later = LATER;
+        let place = folder.path().to_str().unwrap();
+        let fleet = self.fleet;
         let run = async |verb, more: &[&str]| {
             let command = if whole_fleet { vec![verb, place] } else { vec!["tenant", verb, &name, place] };
             fleet.run(&[&command, more].concat()).await

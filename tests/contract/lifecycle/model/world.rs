@@ -255,7 +255,8 @@ impl World {
     /// Whether the member may read the text, ignoring any suspension.
     pub fn reads(&self, member: usize, text: &Text) -> bool {
         let may_read_all = |sources: &[Source]| sources.iter().all(|source| self.may_read(member, *source));
-        let (is_own, sources) = (text.writer == member, Vec::from_iter(text.sources.iter().copied()));
+        let is_own = text.writer == member;
+        let sources = Vec::from_iter(text.sources.iter().copied());
         text.state == State::Live
             && match text.kind {
                 Kind::Title { chat } | Kind::Message { chat, .. } | Kind::Summary { chat, .. } => {

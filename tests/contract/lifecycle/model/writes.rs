@@ -46,8 +46,10 @@ impl Trial<'_> {
                 self.choose(self.world.members.len(), |world, one| world.members[one] == Standing::Open)
                     .expect("three are")
             };
-            let (owner, other) = (active(), active());
-            let (member, guests) = (self.member(owner), Some(other).filter(|other| *other != owner));
+            let owner = active();
+            let other = active();
+            let member = self.member(owner);
+            let guests = Some(other).filter(|other| *other != owner);
             if in_use(&self.world.chats) < 3 {
                 let title = self.write(Kind::Title { chat: self.chats.len() }, owner, []);
                 self.chats.push(member.create_conversation(&title).await?.id);
@@ -101,7 +103,8 @@ impl Trial<'_> {
     }
 
     pub async fn say(&mut self, member: usize, imports: bool) -> Taken {
-        let (chat, text) = (need!(self.chat_of(member)), self.world.texts.len());
+        let chat = need!(self.chat_of(member));
+        let text = self.world.texts.len();
         self.imported.extend(imports.then_some(text));
         self.say_in(chat, member, if imports { text.to_string() } else { String::new() }).await.map(Some)
     }
@@ -109,7 +112,8 @@ impl Trial<'_> {
     /// Repeats every import, which must add nothing, whatever has become of the entries.
     pub async fn import_again(&self) -> Result<()> {
         for &text in &self.imported {
-            let (writer, chat) = (self.world.texts[text].writer, self.world.texts[text].kind.chat().expect("an entry"));
+            let writer = self.world.texts[text].writer;
+            let chat = self.world.texts[text].kind.chat().expect("an entry");
             if self.world.members[writer] == Standing::Open && self.world.chats[chat].admits(writer) {
                 let message = pb::Entry { import_key: text.to_string(), ..entry::message(&canary(text)) };
                 self.member(writer).append(&self.chats[chat], [message]).await?;
@@ -132,7 +136,8 @@ impl Trial<'_> {
         chat: usize,
         documents: &[Source],
     ) -> Result<()> {
-        let (entries, head) = (self.world.entries(chat), self.world.chats[chat].head);
+        let entries = self.world.entries(chat);
+        let head = self.world.chats[chat].head;
         let is_summary = |text: usize| {
             matches!(self.world.texts[text].kind, Kind::Summary { .. }) && self.world.texts[text].state == State::Live
         };
@@ -215,7 +220,9 @@ impl Trial<'_> {
         let (entry, chat, sequence) =
             need!(self.message_for(member, |world, _, chat| world.chats[chat].owner == Some(member)));
         let text = self.write(Kind::Event { project }, member, self.world.citing(entry));
-        let (caller, chat, project) = (self.member(member), &self.chats[chat], &self.projects[project]);
+        let caller = self.member(member);
+        let chat = &self.chats[chat];
+        let project = &self.projects[project];
         let event = work::Event {
             kind: work::Kind::Decision.into(),
             ..work::checkpoint(&text, [work::entry_of(chat, sequence)])
@@ -229,10 +236,12 @@ impl Trial<'_> {
 
     /// Runs a turn or a task, which may search the Library, and writes one of everything without naming a source.
     pub async fn work(&mut self, member: usize) -> Taken {
-        let (chat, project) = (need!(self.chat_of(member)), need!(self.project_of(member)));
+        let chat = need!(self.chat_of(member));
+        let project = need!(self.project_of(member));
         self.say_in(chat, member, String::new()).await?;
-        let (chat_id, project_id, is_task) =
-            (self.chats[chat].clone(), self.projects[project].clone(), self.random.random());
+        let chat_id = self.chats[chat].clone();
+        let project_id = self.projects[project].clone();
+        let is_task = self.random.random();
         let claim = self.claim(member, &chat_id, &project_id, is_task).await?;
         self.world.chats[chat].turn_takers.extend((!is_task).then_some(member));
         let worker = claim.member();
@@ -250,8 +259,8 @@ impl Trial<'_> {
             self.append_summary(worker, member, chat, &documents).await?;
         }
         let sources = Vec::from_iter(self.world.all_of(chat).into_iter().chain(documents));
-        let (mut write, work) =
-            (|kind| self.write(kind, member, sources.clone()), worker.work_on(&project_id).in_conversation(&chat_id));
+        let mut write = |kind| self.write(kind, member, sources.clone());
+        let work = worker.work_on(&project_id).in_conversation(&chat_id);
         worker.own_memories().save(note(&write(Kind::OwnMemory { guarded: false }))).await?;
         work.memories().save(note(&write(Kind::Memory { project }))).await?;
         work.log(vec![work::event(work::Kind::Decision, &write(Kind::Event { project }))]).await?;
@@ -265,8 +274,8 @@ impl Trial<'_> {
 
     async fn claim(&self, member: usize, chat: &str, project: &str, is_task: bool) -> Result<Claim> {
         let memories = |id| allow(run::Kind::Memories, id, &[Read, Write]);
-        let (caller, allowed) =
-            (self.member(member), [memories(project), memories(""), allow(run::Kind::Library, "", &[Read])]);
+        let caller = self.member(member);
+        let allowed = [memories(project), memories(""), allow(run::Kind::Library, "", &[Read])];
         let run_id = if is_task {
             caller
                 .run_task(
@@ -282,7 +291,8 @@ impl Trial<'_> {
 
     /// Has the owner share the chat with the member, or unshare it if they are in it.
     pub async fn toggle_chat(&mut self, chat: usize, member: usize) -> Result<()> {
-        let (owner, id) = (self.member(self.world.chats[chat].owner.expect("an owner")), &self.chats[chat]);
+        let owner = self.member(self.world.chats[chat].owner.expect("an owner"));
+        let id = &self.chats[chat];
         if self.world.chats[chat].members.remove(&member) {
             return Ok(owner.unshare_conversation(id, &subject(member)).await.map(drop)?);
         }
@@ -291,7 +301,8 @@ impl Trial<'_> {
     }
 
     pub async fn toggle_project(&mut self, project: usize, member: usize) -> Result<()> {
-        let (owner, id) = (self.member(self.world.projects[project].owner.expect("an owner")), &self.projects[project]);
+        let owner = self.member(self.world.projects[project].owner.expect("an owner"));
+        let id = &self.projects[project];
         if self.world.projects[project].members.remove(&member) {
             return Ok(owner.remove_project_member(id, &subject(member)).await.map(drop)?);
         }
@@ -300,8 +311,10 @@ impl Trial<'_> {
     }
 
     pub async fn toggle_document(&mut self, document: usize, member: usize) -> Result<()> {
-        let (owner, id) = (self.member(self.world.documents[document].owner), &self.documents[document].id);
-        let (document, who) = (&mut self.world.documents[document], library::member(&subject(member)));
+        let owner = self.member(self.world.documents[document].owner);
+        let id = &self.documents[document].id;
+        let document = &mut self.world.documents[document];
+        let who = library::member(&subject(member));
         if document.readers.remove(&member).is_some() {
             return Ok(owner.unshare_item(id, who).await.map(drop)?);
         }

@@ -21,7 +21,8 @@ async fn a_check_of_access_takes_each_bound_and_refuses_the_next_value() {
 
 /// Makes the call that uses `value` of the named bound, in a new tenant, as the service that calls it.
 async fn reach(name: &str, value: i64) -> Result<()> {
-    let (fleet, size) = (Fleet::shared_with_vault().await?, value as usize);
+    let fleet = Fleet::shared_with_vault().await?;
+    let size = value as usize;
     let Room { tenant, owner, chat, .. } = &Room::new(fleet).await?;
     let config = fleet.config(if name == "uses to filter" { "credential-broker" } else { "retrieval" });
     let mut access = AccessServiceClient::new(config.channel(&config.journal_url)?);

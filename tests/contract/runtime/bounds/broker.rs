@@ -29,9 +29,12 @@ async fn the_broker_takes_each_bound_and_refuses_the_next_value() {
 
 /// Makes the call that uses `value` of the named bound, in a new tenant.
 async fn reach(name: &str, value: i64) -> Result<()> {
-    let (desk, size) = (Desk::shared().await?, value as usize);
-    let (other, admin) = (api::Api::start(desk.fleet).await?, desk.tenant.admin());
-    let (text, document) = (|| "x".repeat(size), api::document().to_string());
+    let desk = Desk::shared().await?;
+    let size = value as usize;
+    let other = api::Api::start(desk.fleet).await?;
+    let admin = desk.tenant.admin();
+    let text = || "x".repeat(size);
+    let document = api::document().to_string();
     let credential = bpb::Credential {
         destinations: vec![desk.api.url.clone()],
         operation_ids: vec![desk.operations["getItem"].id.clone()],

@@ -51,10 +51,13 @@ async fn the_journal_takes_each_bound_and_refuses_the_next_value() {
 async fn reach(name: &str, value: i64) -> Result<()> {
     let room = Room::new(Fleet::shared_with_vault().await?).await?;
     let Room { tenant, owner, chat, .. } = &room;
-    let (size, number) = (value as usize, value as i32);
-    let (text, span) = (|| "x".repeat(size), Some(custody_proto::Duration { seconds: value, nanos: 0 }));
+    let size = value as usize;
+    let number = value as i32;
+    let text = || "x".repeat(size);
+    let span = Some(custody_proto::Duration { seconds: value, nanos: 0 });
     let project = owner.create_project("Launch").await?.id;
-    let (log, scope) = (owner.work_on(&project), work::Scope::ProjectId(project.clone()));
+    let log = owner.work_on(&project);
+    let scope = work::Scope::ProjectId(project.clone());
     let events = |count: usize| vec![work::event(work::Kind::Checkpoint, "a"); count];
     let said = |speaker: String, answer: pb::Answer| {
         let role = pb::MessageRole::Assistant.into();
@@ -120,7 +123,8 @@ async fn reach(name: &str, value: i64) -> Result<()> {
         "a window of retention" => tenant.retain(|policy| policy.traces = span).await?,
         "a clean-up's count" => _ = tenant.governance().plan_clean_up(number).await?,
         "an erasure's entries" => {
-            let (conversation_id, sequences) = (chat.clone(), (1..=value).collect());
+            let conversation_id = chat.clone();
+            let sequences = (1..=value).collect();
             let chosen = pb::ChosenEntries { conversation_id, sequences, entry_ids: Vec::new() };
             tenant.governance().plan_erasure(order::Target::Entries(chosen), "").await?;
         }
@@ -138,7 +142,8 @@ async fn an_append_takes_as_many_distinct_attachments_as_entries() -> Result<()>
         files.push(run::resource(Kind::Artifact, &owner.artifact(title, title).await?.id));
     }
     let attaching = |files: &[pb::Resource]| {
-        let (role, attachments) = (pb::MessageRole::User.into(), files.to_vec());
+        let role = pb::MessageRole::User.into();
+        let attachments = files.to_vec();
         entry::of(pb::entry::Content::Message(pb::Message { role, attachments, ..Default::default() }))
     };
 

@@ -44,10 +44,14 @@ async fn memories_and_continuity_take_each_bound_and_refuse_the_next_value() {
 async fn reach(name: &str, value: i64) -> Result<()> {
     let project = Project::new(Fleet::shared_with_vault().await?).await?;
     let Project { owner, memories, .. } = &project;
-    let (size, number, share) = (value as usize, value as i32, value as f64 / 1000.0);
-    let (text, notes) = (|| "x".repeat(size), || Vec::from_iter((0..size).map(|at| note(&format!("note {at}")))));
+    let size = value as usize;
+    let number = value as i32;
+    let share = value as f64 / 1000.0;
+    let text = || "x".repeat(size);
+    let notes = || Vec::from_iter((0..size).map(|at| note(&format!("note {at}"))));
     let chat = owner.chat(&["a"]).await?;
-    let (in_chat, tried) = (project.work().in_conversation(&chat), work::tried("deploy", true, ""));
+    let in_chat = project.work().in_conversation(&chat);
+    let tried = work::tried("deploy", true, "");
     match name {
         "a title" => _ = memories.save(Memory { title: text(), ..note("a") }).await?,
         "an importance" => _ = memories.save(Memory { importance: Some(share), ..note("a") }).await?,
@@ -58,7 +62,8 @@ async fn reach(name: &str, value: i64) -> Result<()> {
         "a batch" => _ = memories.save_all(notes()).await?,
         "a review" => {
             owner.share_conversation(&chat, "guest", Role::Viewer).await?;
-            let (guest, mut ids) = (project.joined_by("guest").await?, Vec::new());
+            let guest = project.joined_by("guest").await?;
+            let mut ids = Vec::new();
             for batch in vec![from_entry("a", &chat, 1); size].chunks(1000) {
                 ids.extend(guest.save_all(batch.to_vec()).await?);
             }
@@ -78,7 +83,9 @@ async fn reach(name: &str, value: i64) -> Result<()> {
         "a brief's budget" => _ = project.work().brief("", number).await?,
         "a capability" => _ = project.work().record(rpb::Experience { capability: text(), ..tried }).await?,
         "an experience's texts" => {
-            let (attempt, evidence, lesson) = ("x".repeat(size - 2), "a".into(), "b".into());
+            let attempt = "x".repeat(size - 2);
+            let evidence = "a".into();
+            let lesson = "b".into();
             project.work().record(rpb::Experience { attempt, evidence, lesson, ..tried }).await?;
         }
         "an experience's events" => {

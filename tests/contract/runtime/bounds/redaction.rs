@@ -30,7 +30,8 @@ async fn reach(name: &str, value: i64) -> Result<()> {
 }
 
 async fn add_pattern(expression: String) -> Result<()> {
-    let (tenant, name) = (Fleet::shared().await?.new_tenant().await?, "ticket".into());
+    let tenant = Fleet::shared().await?.new_tenant().await?;
+    let name = "ticket".into();
     crate::redaction::change(&tenant, |policy| policy.patterns = vec![pb::RedactionPattern { name, expression }])
         .await?;
     Ok(())

@@ -36,7 +36,9 @@ fn folders(path: &str) -> Vec<Entry> {
 
 /// Makes the call that uses `value` of the named bound, in a new tenant.
 async fn reach(name: &str, value: i64) -> Result<()> {
-    let (sandbox, size, most) = (Sandbox::shared().await?, value as usize, CHUNK as usize);
+    let sandbox = Sandbox::shared().await?;
+    let size = value as usize;
+    let most = CHUNK as usize;
     let (chunks, entries): (Vec<Chunk>, Vec<Entry>) = match name {
         "a name" => (vec![], folders(&"x".repeat(size))),
         "a path's names" => (vec![], folders(&vec!["x"; size].join("/"))),

@@ -49,7 +49,8 @@ pub async fn write(folder: &Path) -> Result<()> {
     let (fleet, _, methods) = start().await?;
     let named = |rpc: &str| methods.iter().find(|method| method.name() == rpc).expect("an RPC");
     let scene = Scene::with(&fleet, named("GetSelf").clone(), true).await?;
-    let (home, other) = (&scene.home, everything::fill(&fleet).await?.tenant.name);
+    let home = &scene.home;
+    let other = everything::fill(&fleet).await?.tenant.name;
     // A restore would pause it once it had fallen due.
     home.admin().pause_task(&scene.right.task_id).await?;
     let mut asked = variety::fill(home).await?;
@@ -77,7 +78,10 @@ pub async fn write(folder: &Path) -> Result<()> {
     home.erase(order::subject(ERASED_LATER)).await?;
     let verifier_key = keep_ledger_and_trail(&fleet, home, folder).await?;
 
-    let (tenant, api, mut reads, mut tables) = (home.name.clone(), api(folder)?, Vec::new(), Vec::new());
+    let tenant = home.name.clone();
+    let api = api(folder)?;
+    let mut reads = Vec::new();
+    let mut tables = Vec::new();
     let fleets = [restored(folder, &tenant).await?, restored(folder, &tenant).await?];
     for table in fleet.tenants_tables().await? {
         if !PERISHABLE.iter().any(|name| table.ends_with(&format!(".{name}"))) {
@@ -87,9 +91,12 @@ pub async fn write(folder: &Path) -> Result<()> {
     }
     assert_eq!(Vec::from_iter(tables.iter().filter(|(_, rows)| *rows == 0)), [] as [&(String, u64); 0]);
     for (rpc, role, request) in asked {
-        let (rpc, role, request) = (path(named(rpc)), role.into(), BASE64_STANDARD.encode(request));
+        let rpc = path(named(rpc));
+        let role = role.into();
+        let request = BASE64_STANDARD.encode(request);
         let mut read = Read { rpc, role, request, responses: Vec::new(), unsettled: Default::default() };
-        let (one, other) = (ask(&fleets[0], &api, &tenant, &read).await?, ask(&fleets[1], &api, &tenant, &read).await?);
+        let one = ask(&fleets[0], &api, &tenant, &read).await?;
+        let other = ask(&fleets[1], &api, &tenant, &read).await?;
         read.responses = one.iter().map(|response| BASE64_STANDARD.encode(response.encode_to_vec())).collect();
         read.unsettled = compare::differences(&one, &other);
         reads.push(read);

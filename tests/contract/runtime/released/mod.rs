@@ -51,14 +51,16 @@ async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
     assert!(!folders.is_empty());
     for folder in folders {
         let answers: Answers = serde_json::from_slice(&fs::read(folder.join("answers.json"))?)?;
-        let (fleet, api) = (restored(&folder, &answers.tenant).await?, api(&folder)?);
+        let fleet = restored(&folder, &answers.tenant).await?;
+        let api = api(&folder)?;
         for (table, rows) in &answers.tables {
             assert!(count_kept(&fleet, table).await? >= *rows, "{table} has lost rows");
         }
         assert_eq!(count(&fleet, &format!("journal.members WHERE subject = '{ERASED_LATER}'")).await?, 0);
         check_origins(&fleet).await?;
         for read in &answers.reads {
-            let (method, now) = (method(&api, &read.rpc)?, ask(&fleet, &api, &answers.tenant, read).await?);
+            let method = method(&api, &read.rpc)?;
+            let now = ask(&fleet, &api, &answers.tenant, read).await?;
             let decode = |text| Ok(DynamicMessage::decode(method.output(), &*BASE64_STANDARD.decode(text)?)?);
             let then = read.responses.iter().map(decode).collect::<Result<Vec<_>>>()?;
             let changed = &compare::differences(&then, &now) - &read.unsettled;
@@ -140,9 +142,10 @@ async fn count_kept(fleet: &Fleet, table: &str) -> Result<u64> {
 }
 
 async fn ask(fleet: &Fleet, api: &DescriptorPool, tenant: &str, read: &Read) -> Result<Vec<DynamicMessage>> {
-    let (method, metadata) = (method(api, &read.rpc)?, [("custody-tenant", tenant), ("custody-member", "admin")]);
-    let (channel, request) =
-        (fleet.config(&read.role).channel(&url(fleet, &method)?)?, BASE64_STANDARD.decode(&read.request)?);
+    let method = method(api, &read.rpc)?;
+    let metadata = [("custody-tenant", tenant), ("custody-member", "admin")];
+    let channel = fleet.config(&read.role).channel(&url(fleet, &method)?)?;
+    let request = BASE64_STANDARD.decode(&read.request)?;
     let responses = raw::call_all(channel, &read.rpc, &metadata, vec![request]).await;
     let responses = responses.map_err(|status| anyhow::anyhow!("{}: {status}", read.rpc))?;
     responses.iter().map(|bytes| Ok(DynamicMessage::decode(method.output(), &**bytes)?)).collect()

@@ -28,7 +28,8 @@ pub async fn fill(tenant: &Tenant) -> Result<Vec<Asked>> {
 }
 
 async fn entries(tenant: &Tenant, chat: &str) -> Result<Vec<Asked>> {
-    let (model, visible_thinking) = ("small".into(), "a thought".into());
+    let model = "small".into();
+    let visible_thinking = "a thought".into();
     let answer = pb::Message {
         role: pb::MessageRole::Assistant.into(),
         text: "an answer, with é, 語 and \0".into(),
@@ -41,7 +42,8 @@ async fn entries(tenant: &Tenant, chat: &str) -> Result<Vec<Asked>> {
     tenant.member("leaver").say(chat, "goodbye").await?;
     let order_id = tenant.erase(order::subject("leaver")).await?.id;
     tenant.erase(order::Target::Entries(chosen)).await?;
-    let (tool, answer) = ([call("c", "{}"), result("c", "found")], of(pb::entry::Content::Message(answer)));
+    let tool = [call("c", "{}"), result("c", "found")];
+    let answer = of(pb::entry::Content::Message(answer));
     let others = [retraction(2), answer, imported, summary("so far", 1, 7), message("after the summary")];
     tenant.admin().append(chat, [&tool[..], &others].concat()).await?;
     Ok(vec![
@@ -53,7 +55,8 @@ async fn entries(tenant: &Tenant, chat: &str) -> Result<Vec<Asked>> {
 
 /// Creates items with two versions each, all in one collection, and returns the reads of them.
 async fn items(owner: &Member, chat: &str) -> Result<Vec<Asked>> {
-    let (document, mut asked) = (owner.document("notes.md", "# First").await?, Vec::new());
+    let document = owner.document("notes.md", "# First").await?;
+    let mut asked = Vec::new();
     owner.attach(chat, &owner.settled(&owner.replace(&document, "# Second").await?).await?).await?;
     let mut ids = vec![document.id];
     for kind in [Kind::Prompt, Kind::Agent] {

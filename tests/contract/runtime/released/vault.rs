@@ -17,7 +17,8 @@ pub async fn fill(fleet: &Fleet, tenant: &Tenant) -> Result<()> {
 }
 
 pub async fn keep(fleet: &Fleet, tenant: &Tenant, folder: &Path) -> Result<()> {
-    let (vault, mut entries) = (fleet.vault()?, BTreeMap::new());
+    let vault = fleet.vault()?;
+    let mut entries = BTreeMap::new();
     for path in vault_paths(fleet, tenant).await? {
         let entry = vault.call(Method::GET, &format!("secret/data/{path}"), Value::Null).await?;
         entries.insert(path, entry["data"]["data"].clone());

@@ -62,7 +62,8 @@ impl NewFile {
         }
         attributes::set(&self.file, &self.entry)?;
         if let Some(interim_name) = &self.interim_name {
-            let (folder, (_, name)) = (&*self.folder, path::split(&self.entry.path));
+            let folder = &*self.folder;
+            let (_, name) = path::split(&self.entry.path);
             match fs::renameat(folder, interim_name, folder, name) {
                 Err(Errno::ISDIR) => {
                     names::remove(folder, name)?;

@@ -119,7 +119,8 @@ async fn receive(
     responses: &mut Streaming<RestoreResponse>,
     parts: mpsc::Sender<Option<Expanding>>,
 ) -> Result<(), Error> {
-    let (mut weave, mut next) = (Weave::default(), Some(first));
+    let mut weave = Weave::default();
+    let mut next = Some(first);
     while let Some(response) = next {
         let woven = weave.add(response.entries, response.frames).ok_or_else(Error::out_of_step)?;
         let Ok(room) = parts.reserve().await else { return Ok(()) };

@@ -113,7 +113,9 @@ impl Tree {
             names::make_writable(&self.top);
             return self.enter(self.top.clone(), entry, old);
         };
-        let (parent, old, (_, name)) = (folder.descriptor.clone(), folder.old, path::split(&entry.path));
+        let parent = folder.descriptor.clone();
+        let old = folder.old;
+        let (_, name) = path::split(&entry.path);
         folder.extras.remove(name);
         if self.damaged.contains(&entry.hard_link_to) {
             self.damaged.insert(entry.path);

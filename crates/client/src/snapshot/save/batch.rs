@@ -37,7 +37,8 @@ impl Batcher {
     }
 
     pub fn entry(&mut self, entry: Entry) -> io::Result<()> {
-        let (bytes, items) = (entry.path.len() + entry.link_target.len(), 1 + entry.extents.len());
+        let bytes = entry.path.len() + entry.link_target.len();
+        let items = 1 + entry.extents.len();
         self.batch.entries.push(entry);
         self.count(bytes, items)
     }

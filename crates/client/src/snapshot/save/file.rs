@@ -76,11 +76,13 @@ pub struct Source {
 impl Source {
     /// Prepares to read a file, or returns `None` if it is not a regular file.
     pub fn new(opened: OwnedFd) -> io::Result<Option<Self>> {
-        let (stat, file) = (fs::fstat(&opened)?, File::from(opened));
+        let stat = fs::fstat(&opened)?;
+        let file = File::from(opened);
         if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
             return Ok(None);
         }
-        let (size, settled) = (stat.st_size as u64, has_settled(&stat));
+        let size = stat.st_size as u64;
+        let settled = has_settled(&stat);
         let sparse = stat.st_blocks as u64 * 512 < size;
         let regions = if sparse { regions(&file, size)? } else { Vec::from_iter(Some(0..size)) };
         Ok(Some(Self { file, stat, settled, sparse, regions }))
@@ -119,7 +121,9 @@ impl Source {
 }
 
 fn regions(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
-    let (mut regions, mut position, mut filled) = (Vec::<Range<u64>>::new(), 0, 0);
+    let mut regions = Vec::<Range<u64>>::new();
+    let mut position = 0;
+    let mut filled = 0;
     while position < size {
         let found = fs::seek(file, SeekFrom::Data(position))
             .and_then(|start| Ok(start..fs::seek(file, SeekFrom::Hole(start))?.clamp(start + 1, size.max(start + 1))));

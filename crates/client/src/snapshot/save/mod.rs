@@ -110,8 +110,10 @@ impl Workspace {
     pub async fn save(&self, folder: impl AsRef<Path>, options: SaveOptions) -> Result<Saved, Error> {
         let unusable = |problem| crate::Error::unusable(format!("the excludes {problem}"));
         let excludes = Excludes::new(&options.excludes).map_err(unusable)?;
-        let (mut header, mut overtaken) = (self.header(&options).await?, 0);
-        let (mut job, mut backoff) = (Job { top: folder.as_ref().to_owned(), excludes, options }, Backoff::default());
+        let mut header = self.header(&options).await?;
+        let mut overtaken = 0;
+        let mut job = Job { top: folder.as_ref().to_owned(), excludes, options };
+        let mut backoff = Backoff::default();
         let mut saved = Saved::default();
         loop {
             let error = match send::attempt(self, &header, &job, &mut saved).await {
@@ -139,7 +141,8 @@ impl Workspace {
             Parent::Id(id) => id.clone(),
             Parent::Latest => self.get().await?.latest.unwrap_or_default().id,
         };
-        let (conversation_id, journal_sequence) = (self.conversation_id.clone(), options.journal_sequence);
+        let conversation_id = self.conversation_id.clone();
+        let journal_sequence = options.journal_sequence;
         Ok(SaveHeader { request_id: request_id(), conversation_id, parent_id, journal_sequence })
     }
 }

@@ -41,8 +41,10 @@ pub async fn attempt(workspace: &Workspace, header: &SaveHeader, job: &Job, save
     };
 
     let parent = (begun.parent_is_whole && !job.options.reread).then(|| header.parent_id.clone());
-    let (previous, (batcher, batches)) = (Previous::of(workspace, parent), mpsc::channel(1));
-    let (walk_job, (answers, mut wanted)) = (job.clone(), mpsc::unbounded_channel());
+    let previous = Previous::of(workspace, parent);
+    let (batcher, batches) = mpsc::channel(1);
+    let walk_job = job.clone();
+    let (answers, mut wanted) = mpsc::unbounded_channel();
     let walk = on_thread(move || walk::walk(&walk_job, top, previous, Batcher::new(batcher), begun.max_bytes as u64));
     let send = async {
         let (walked, sent_bytes) = match tokio::try_join!(walk, upload(batches, &mut wanted, &steps)) {
@@ -97,8 +99,8 @@ async fn upload(
     wanted: &mut mpsc::UnboundedReceiver<Vec<u32>>,
     steps: &mpsc::Sender<Step>,
 ) -> Result<u64, Error> {
-    let ((to_compress, mut offered), (to_upload, mut compressing)) =
-        (mpsc::channel(OFFERS_AHEAD), mpsc::channel(workers()));
+    let (to_compress, mut offered) = mpsc::channel(OFFERS_AHEAD);
+    let (to_upload, mut compressing) = mpsc::channel(workers());
     let offer = async move {
         while let Some(batch) = batches.recv().await {
             send(steps, Step::Offer(Offer { hashes: batch.chunks.iter().map(|(hash, _)| hash.to_vec()).collect() }))

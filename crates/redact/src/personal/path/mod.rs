@@ -64,7 +64,8 @@ struct Start {
 impl Start {
     /// The path whose first separator is the run of `count` slashes or backslashes at `slash`.
     fn read(text: &str, slash: usize, count: usize) -> Option<Self> {
-        let (before, is_forward) = (&text[..slash], text.as_bytes()[slash] == b'/');
+        let before = &text[..slash];
+        let is_forward = text.as_bytes()[slash] == b'/';
         let plain = |path, separator| Some(Self { scheme: path, path, separator });
         if let [.., drive, b':'] = before.as_bytes()
             && drive.is_ascii_alphabetic()

@@ -14,8 +14,8 @@ use super::{Claimed, Queue, decode};
 use crate::{
     Result,
     background::{LONGEST_PAUSE, TRIES},
-    ids::TenantId,
-    store::{Db, Tx},
+    input::ids::TenantId,
+    store::{Db, Tx, sql},
 };
 
 const LONGEST_PAUSE_IN_OUTAGE: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ impl<M: Message + Default> Queue<M> {
     /// Schedules a retry of rows that failed in an outage, without counting a failure. The delay grows with a row's
     /// age.
     pub async fn postpone(&self, db: &Db, ids: &[i64]) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "UPDATE outbox SET available_at = now() + least(interval '250ms' + (now() - due_time) / 4, make_interval(secs => $3))
              WHERE id = ANY ($2) AND (consumer = $1 AND is_pending(available_at)) IS TRUE",
             self.consumer,
@@ -40,7 +40,7 @@ impl<M: Message + Default> Queue<M> {
 
     /// Counts a failure against these rows of the transaction's tenant, and returns the items that it has given up.
     pub async fn fail(&self, tx: &mut Tx, ids: &[i64]) -> Result<Vec<M>> {
-        let failed = sqlx::query_scalar!(
+        let failed = sql::query_scalar!(
             "UPDATE outbox SET failures = failures + 1, due_time = CASE WHEN $3 AND failures + 1 >= $4 THEN now() ELSE due_time END,
                    available_at = CASE WHEN $3 AND failures + 1 >= $4 THEN 'infinity'
                                        ELSE now() + make_interval(secs => least(2 ^ least(failures, $4), $5)) END
@@ -59,7 +59,7 @@ impl<M: Message + Default> Queue<M> {
         }
         tracing::error!(consumer = self.consumer, tenant = %tx.tenant(), "work kept failing, and is given up");
         // Keep only the newest of the given-up rows that have the same item.
-        sqlx::query!(
+        sql::query!(
             "DELETE FROM outbox o
              WHERE consumer = $1 AND tenant_id = current_tenant() AND item = ANY ($2) AND is_given_up(available_at)
                AND EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = o.tenant_id AND item = o.item
@@ -93,7 +93,8 @@ impl<M: Message + Default> Queue<M> {
     {
         let ids = |rows: &[Claimed<M>]| Vec::from_iter(rows.iter().map(|row| row.id));
         let sifted = crate::background::sift(rows, |group| {
-            let (delivered, ids) = (deliver(group), ids(group));
+            let delivered = deliver(group);
+            let ids = ids(group);
             async move {
                 delivered.await?;
                 self.acknowledge(db, &ids).await
@@ -113,10 +114,10 @@ impl<M: Message + Default> Queue<M> {
 
     /// The tenant's items that have been given up.
     pub async fn given_up(&self, db: &Db, tenant: TenantId) -> Result<Vec<M>> {
-        let items = sqlx::query_scalar!(
+        let items = sql::query_scalar!(
             "SELECT item FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND is_given_up(available_at)",
             self.consumer,
-            tenant.0,
+            tenant,
         );
         Ok(readable(items.fetch_all(db.without_tenant()).await?))
     }
@@ -124,14 +125,14 @@ impl<M: Message + Default> Queue<M> {
     /// Returns whether work whose item mentions this id has been given up, and no other such work is waiting.
     pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, id: Uuid) -> Result<bool> {
         let id = id.to_string();
-        let found = sqlx::query_scalar!(
+        let found = sql::query_scalar!(
             r#"SELECT CASE WHEN EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
                                           AND is_given_up(available_at) AND position($3::bytea IN item) > 0)
                       THEN NOT EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2
                                          AND is_pending(available_at) AND position($3::bytea IN item) > 0)
                       ELSE false END AS "found!""#,
             self.consumer,
-            tenant.0,
+            tenant,
             id.as_bytes(),
         );
         Ok(found.fetch_one(db.without_tenant()).await?)
@@ -139,7 +140,7 @@ impl<M: Message + Default> Queue<M> {
 
     /// Retries this item once more, if it has been given up.
     pub async fn try_once_more(&self, tx: &mut Tx, item: M) -> Result<()> {
-        let revived = sqlx::query!(
+        let revived = sql::query!(
             "UPDATE outbox SET available_at = now()
              WHERE consumer = $1 AND tenant_id = current_tenant() AND item = $2 AND is_given_up(available_at)",
             self.consumer,
@@ -153,7 +154,7 @@ impl<M: Message + Default> Queue<M> {
 
     /// Requeues all the given-up rows of the transaction's tenant with no failures counted, and returns their items.
     pub async fn retry(&self, tx: &mut Tx) -> Result<Vec<M>> {
-        let items = sqlx::query_scalar!(
+        let items = sql::query_scalar!(
             "UPDATE outbox SET failures = 0, due_time = now(), available_at = now()
              WHERE consumer = $1 AND tenant_id = current_tenant() AND is_given_up(available_at) RETURNING item",
             self.consumer,
@@ -167,7 +168,7 @@ impl<M: Message + Default> Queue<M> {
 /// Retries the rows that were given up over an hour ago, since the cause may have passed. A row keeps its count of
 /// failures, so it shows as failed until it is done.
 pub(crate) async fn try_given_up_again(db: &Db) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "UPDATE outbox SET available_at = now() WHERE id = ANY (ARRAY(
              SELECT id FROM outbox WHERE is_given_up(available_at) AND due_time < now() - interval '1 hour'
              LIMIT 100 FOR UPDATE SKIP LOCKED))"

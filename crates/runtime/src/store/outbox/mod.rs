@@ -17,15 +17,17 @@ use prost::Message;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-pub use self::job::QueueJob;
-pub(crate) use self::job::QueueLoop;
-pub(super) use self::{consumers::Consumers, failure::try_given_up_again};
 use super::{Db, Tx};
 use crate::{
     Error, Result,
     background::{detach, guarded, rest, waiting},
-    ids::TenantId,
+    input::ids::TenantId,
+    store::sql,
 };
+
+pub use self::job::QueueJob;
+pub(crate) use self::job::QueueLoop;
+pub(super) use self::{consumers::Consumers, failure::try_given_up_again};
 
 /// How long a claim on a row lasts. Repeating work does no harm, so the lease is short and a crash delays little.
 const LEASE: Duration = Duration::from_secs(10);
@@ -81,7 +83,7 @@ impl<M: Message + Default> Queue<M> {
     /// Queues items that cannot be claimed until `delay` has passed.
     pub async fn push_after(&self, tx: &mut Tx, delay: Duration, items: impl IntoIterator<Item = M>) -> Result<()> {
         let items: Vec<_> = items.into_iter().map(|item| item.encode_to_vec()).collect();
-        sqlx::query!(
+        sql::query!(
             "INSERT INTO outbox (consumer, item, due_time, available_at)
              SELECT $1, item, due, due FROM unnest($2::bytea[]) AS item, (SELECT now() + make_interval(secs => $3)) AS t (due)",
             self.consumer,
@@ -106,7 +108,7 @@ impl<M: Message + Default> Queue<M> {
     pub async fn claim_except(&self, db: &Db, most: i64, tenants: &[Uuid]) -> Result<Vec<Claimed<M>>> {
         let consumer = db.consumers.get(self.consumer);
         let last_served = *consumer.last_served();
-        let rows = sqlx::query!(
+        let rows = sql::query!(
             r#"SELECT id AS "id!", tenant_id AS "tenant_id!", item AS "item!" FROM claim_outbox($1, $2, $3, $4, $5)"#,
             self.consumer,
             most,
@@ -122,7 +124,8 @@ impl<M: Message + Default> Queue<M> {
         }
         let mut claimed = Vec::new();
         for row in rows {
-            let (id, tenant) = (row.id, TenantId(row.tenant_id));
+            let id = row.id;
+            let tenant = TenantId(row.tenant_id);
             *consumer.last_served() = tenant.0;
             match decode(&row.item) {
                 Ok(item) => claimed.push(Claimed { id, tenant, item }),
@@ -134,7 +137,8 @@ impl<M: Message + Default> Queue<M> {
 
     /// Returns when there may be rows to claim.
     pub async fn wait(&self, db: &Db) {
-        let (_wait, consumer) = (waiting(POLL), db.consumers.get(self.consumer));
+        let _wait = waiting(POLL);
+        let consumer = db.consumers.get(self.consumer);
         _ = tokio::time::timeout(POLL, consumer.bell.notified()).await;
     }
 
@@ -150,7 +154,9 @@ impl<M: Message + Default> Queue<M> {
     /// Runs a row's work, renews its lease meanwhile, and records the outcome. An error from the work is recorded
     /// against the row and is not returned, so the job goes straight on to the next row.
     pub async fn attempt(&self, db: &Db, row: &Claimed<M>, work: impl Future<Output = Result<Next>>) -> Result<()> {
-        let (renewer, consumer, id) = (db.clone(), self.consumer, row.id);
+        let renewer = db.clone();
+        let consumer = self.consumer;
+        let id = row.id;
         let lease = keep_lease(move || {
             let db = renewer.clone();
             async move { set_available(&db, consumer, &[id], LEASE, false).await }
@@ -173,7 +179,7 @@ impl<M: Message + Default> Queue<M> {
 
     /// Deletes rows whose work is done, and any earlier given-up rows for the same work.
     pub async fn acknowledge(&self, db: &Db, ids: &[i64]) -> Result<()> {
-        sqlx::query!(
+        sql::query!(
             "WITH done AS (DELETE FROM outbox WHERE id = ANY ($2) AND (consumer = $1) IS TRUE RETURNING id, tenant_id, item)
              DELETE FROM outbox WHERE $3 AND id = ANY (ARRAY(
                  SELECT earlier.id FROM done, LATERAL (
@@ -191,7 +197,7 @@ impl<M: Message + Default> Queue<M> {
 
     /// Deletes a row as part of `tx`, and returns its item. Returns `None` if another worker has acknowledged it.
     pub async fn take(&self, tx: &mut Tx, id: i64) -> Result<Option<M>> {
-        let taken = sqlx::query_scalar!(
+        let taken = sql::query_scalar!(
             "DELETE FROM outbox WHERE id = $2 AND (consumer = $1) IS TRUE AND tenant_id = current_tenant() RETURNING item",
             self.consumer,
             id,
@@ -220,10 +226,10 @@ impl<M: Message + Default> Queue<M> {
 
     /// Counts a tenant's rows that are neither acknowledged nor given up, whether or not they are claimed.
     pub async fn count(&self, db: &Db, tenant: TenantId) -> Result<i64> {
-        let count = sqlx::query_scalar!(
+        let count = sql::query_scalar!(
             r#"SELECT count(*) AS "count!" FROM outbox WHERE consumer = $1 AND tenant_id = $2 AND is_pending(available_at)"#,
             self.consumer,
-            tenant.0
+            tenant
         );
         Ok(count.fetch_one(db.without_tenant()).await?)
     }
@@ -245,7 +251,7 @@ where
 }
 
 async fn set_available(db: &Db, consumer: &str, ids: &[i64], after: Duration, has_progressed: bool) -> Result<()> {
-    sqlx::query!(
+    sql::query!(
         "UPDATE outbox SET available_at = now() + make_interval(secs => $3), failures = CASE WHEN $4 THEN 0 ELSE failures END
          WHERE id = ANY ($2) AND (consumer = $1 AND is_pending(available_at)) IS TRUE",
         consumer,

@@ -78,12 +78,15 @@ async fn alone(scene: &mut Scene) -> Result<()> {
 async fn in_project(scene: &mut Scene) -> Result<()> {
     const DISTILLED: Places = &["journal.project_events.body", "retrieval.memories.text"];
     const RULE: Places = &["journal.agent_rules.text"];
-    let (member, neighbour) = (scene.member.clone(), scene.neighbour.clone());
+    let member = scene.member.clone();
+    let neighbour = scene.neighbour.clone();
     let name = scene.flock.add(SHARED.canary("Project's name", &["journal.projects.name"]));
     let project = scene.project(&member, &name).await?;
     member.add_project_member(&project, NEIGHBOUR).await?;
 
-    let (flock, work, theirs) = (&mut scene.flock, member.work_on(&project), neighbour.work_on(&project));
+    let flock = &mut scene.flock;
+    let work = member.work_on(&project);
+    let theirs = neighbour.work_on(&project);
     let remembered =
         flock.add(SHARED.canary("Memory", &["retrieval.memories.text", "retrieval.passages.text"]).or(INDEX));
     let address = flock.add(UNSTORED.canary("Address in a memory", &[]).of_class("personal"));
@@ -120,12 +123,15 @@ async fn in_project(scene: &mut Scene) -> Result<()> {
 }
 
 async fn in_rooms(scene: &mut Scene) -> Result<()> {
-    let (member, neighbour) = (scene.member.clone(), scene.neighbour.clone());
+    let member = scene.member.clone();
+    let neighbour = scene.neighbour.clone();
     let title = scene.flock.add(SHARED.canary("Shared room's title", TITLE));
-    let (room, left) = (scene.chat(&member, &title).await?, scene.chat(&member, "Left").await?);
+    let room = scene.chat(&member, &title).await?;
+    let left = scene.chat(&member, "Left").await?;
     scene.ids.guest_room = scene.chat(&member, "With a guest").await?;
 
-    let (flock, project) = (&mut scene.flock, &scene.ids.shared_project);
+    let flock = &mut scene.flock;
+    let project = &scene.ids.shared_project;
     member.share_conversation(&room, NEIGHBOUR, Contributor).await?;
     member.say(&room, &flock.add(SHARED.canary("Post in a shared room", MESSAGE).or(INDEX))).await?;
     neighbour.say(&room, &flock.add(NEIGHBOURS.canary("Another member's message", MESSAGE).or(INDEX))).await?;
@@ -161,7 +167,8 @@ async fn in_rooms(scene: &mut Scene) -> Result<()> {
 }
 
 async fn under_hold(scene: &mut Scene) -> Result<()> {
-    let (member, held) = (scene.member.clone(), Lot { goes_with: Stage::Release, ..PRIVATE });
+    let member = scene.member.clone();
+    let held = Lot { goes_with: Stage::Release, ..PRIVATE };
     let replaced = Lot { readers: &[], ..held }.canary("Held chat's earlier title", &["journal.kept.wording"]);
     let title = scene.flock.add(replaced);
     let chat = scene.chat(&member, &title).await?;

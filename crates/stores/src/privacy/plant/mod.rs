@@ -102,7 +102,8 @@ impl Scene {
     }
 
     async fn document(&mut self, owner: &Member, title: String, body: &str) -> Result<String> {
-        let (kind, media_type) = (ResourceKind::Document.into(), "text/plain".into());
+        let kind = ResourceKind::Document.into();
+        let media_type = "text/plain".into();
         let header = pb::UploadHeader { kind, title, media_type, ..Default::default() };
         let id = owner.upload_item(header, body.as_bytes()).await?.id;
         Ok(self.documents.push_mut(id).clone())

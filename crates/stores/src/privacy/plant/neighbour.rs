@@ -34,7 +34,8 @@ async fn around_entry(scene: &mut Scene, project: &str) -> Result<()> {
     const GOES: Lot = Lot { goes_with: Stage::Entry, ..STAYS };
     let neighbour = scene.neighbour.clone();
     let chat = scene.chat(&neighbour, "Loses a message").await?;
-    let (flock, work) = (&mut scene.flock, neighbour.work_on(project));
+    let flock = &mut scene.flock;
+    let work = neighbour.work_on(project);
     neighbour.say(&chat, &flock.add(GOES.canary("Erased message", MESSAGE).or(INDEX))).await?;
     neighbour.say(&chat, &flock.add(STAYS.canary("Next message", MESSAGE).or(INDEX))).await?;
     snapshot(&neighbour, &chat, "file", &flock.add(STAYS.canary("Colleague's sandbox file", &["bucket snapshots"])))
@@ -69,7 +70,8 @@ async fn around_document(scene: &mut Scene, project: &str) -> Result<()> {
     const GOES: Lot = Lot { goes_with: Stage::Document, ..STAYS };
     let neighbour = scene.neighbour.clone();
     let title = GOES.canary("Erased document's title", &["journal.items.title"]).or(&["journal.versions.file_name"]);
-    let (title, body) = (scene.flock.add(title), scene.flock.add(GOES.canary("Erased document", FILE).or(INDEX)));
+    let title = scene.flock.add(title);
+    let body = scene.flock.add(GOES.canary("Erased document", FILE).or(INDEX));
     let document = scene.document(&neighbour, title, &body).await?;
 
     let flock = &mut scene.flock;
@@ -100,7 +102,8 @@ async fn around_chat(scene: &mut Scene, project: &str) -> Result<()> {
         (ResourceKind::Memories, project, both),
     ];
     let claim = turn(&neighbour, &chat, grant(&allowed)).await?;
-    let (worker, work) = (claim.member(), claim.member().work_on(project));
+    let worker = claim.member();
+    let work = claim.member().work_on(project);
     worker.say(&chat, &flock.add(GOES.canary("Worker's reply", MESSAGE).or(INDEX))).await?;
     work.memories().save(memory(flock.add(GOES.canary("Worker's memory", MEMORY).or(INDEX)))).await?;
     work.log(vec![event(flock.add(GOES.canary("Worker's event", EVENT).or(DISTILLATION)))]).await?;

@@ -3,13 +3,14 @@ use custody_proto::journal::v1::{
 };
 use custody_runtime::{
     Error, Reply, Result,
-    audit::Action,
-    caller::Caller,
-    ids::{self, ConversationId},
-    names::Subject,
-    paging::Pager,
+    call::{caller::Caller, paging::Pager},
+    input::{
+        ids::{self, ConversationId},
+        names::Subject,
+        text,
+    },
+    record::audit::Action,
     store::requests::Attempt,
-    text,
 };
 use tonic::{Request, Response};
 
@@ -26,7 +27,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::CreateConversationRequest>,
     ) -> Reply<pb::CreateConversationResponse> {
-        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let mut request = request.into_inner();
         let title =
             text::line(&self.limits, &self.redactors.current(&caller.tenant).await?.authored, "title", &request.title)?;
         request.title = title.as_str().to_owned();
@@ -57,7 +59,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::ListConversationsRequest>,
     ) -> Reply<pb::ListConversationsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let permit = access::member::read(&self.tenants, &caller).await?;
         let query = format!("conversations {}", permit.member);
         let pager = Pager::new(&self.limits, &request, &query)?;
@@ -69,7 +72,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::RenameConversationRequest>,
     ) -> Reply<pb::RenameConversationResponse> {
-        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let mut request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let title =
             text::line(&self.limits, &self.redactors.current(&caller.tenant).await?.authored, "title", &request.title)?;
@@ -84,7 +88,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::DeleteConversationRequest>,
     ) -> Reply<pb::DeleteConversationResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let attempt = Attempt::of(&request)?;
         access::conversation::delete(&self.tenants, &caller, id, attempt).await?.once(attempt, super::delete).await?;
@@ -96,7 +101,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::ShareConversationRequest>,
     ) -> Reply<pb::ShareConversationResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let subject = Subject::parse("subject", &request.subject)?;
         let role = match ParticipantRole::try_from(request.role) {
@@ -114,7 +120,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::UnshareConversationRequest>,
     ) -> Reply<pb::UnshareConversationResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let subject = Subject::parse("subject", &request.subject)?;
         let attempt = Attempt::of(&request)?;
@@ -128,7 +135,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::LeaveConversationRequest>,
     ) -> Reply<pb::LeaveConversationResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let attempt = Attempt::of(&request)?;
         access::conversation::leave(&self.tenants, &caller, id, attempt).await?.once(attempt, share::leave).await?;
@@ -140,7 +148,8 @@ impl ConversationService for Journal {
         &self,
         request: Request<pb::ListParticipantsRequest>,
     ) -> Reply<pb::ListParticipantsResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let permit = access::conversation::read::<Viewer>(&self.tenants, &caller, id, Action::ConversationRead).await?;
         let query = format!("participants {id} {}", permit.member);

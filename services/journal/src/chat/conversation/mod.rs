@@ -7,14 +7,18 @@ use chrono::{DateTime, Utc};
 use custody_proto::journal::v1::{self as pb, AssistantProfile, ParticipantRole};
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::ConversationId,
-    ledger::{Act, Kind},
-    redaction::{Authored, Redacted},
-    sql,
+    input::{
+        ids::ConversationId,
+        redaction::{Authored, Redacted},
+    },
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 

@@ -4,15 +4,19 @@
 use custody_proto::journal::v1::{self as pb, ParticipantRole};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::{ConversationId, MemberId},
-    ledger::{Act, Kind},
-    names::Subject,
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    input::{
+        ids::{ConversationId, MemberId},
+        names::Subject,
+    },
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -78,7 +82,7 @@ async fn put(
     .fetch_one(&mut **tx)
     .await?;
     if participation.earlier_role.is_some_and(|earlier| earlier != participation.role) {
-        Act::new(Kind::Grant, conversation)
+        Act::new(Kind::Participation, conversation)
             .ids([participation.id])
             .numbers([participation.role.into()])
             .record(tx)
@@ -117,7 +121,12 @@ async fn remove(tx: &mut Tx, conversation: ConversationId, holder: MemberId) -> 
         holder,
     );
     let Some(participation) = removed.fetch_optional(&mut **tx).await? else { return Ok(None) };
-    Act::new(Kind::Grant, conversation).ids([participation]).numbers([0]).record(tx).await.map(|()| Some(participation))
+    Act::new(Kind::Participation, conversation)
+        .ids([participation])
+        .numbers([ParticipantRole::Unspecified as i64])
+        .record(tx)
+        .await
+        .map(|()| Some(participation))
 }
 
 pub async fn participants(mut permit: Permit<Seat<Viewer>, Read>, pager: &Pager) -> Result<Page<pb::Participant>> {
@@ -134,8 +143,11 @@ pub async fn participants(mut permit: Permit<Seat<Viewer>, Read>, pager: &Pager)
     .fetch_all(&mut **tx)
     .await?;
     Ok(pager.page(rows.into_iter().map(|row| {
-        let (member_id, grant_id) = (row.member_id.to_string(), row.id.to_string());
-        let (subject, display_name, role) = (row.subject, row.display_name, row.role);
+        let member_id = row.member_id.to_string();
+        let grant_id = row.id.to_string();
+        let subject = row.subject;
+        let display_name = row.display_name;
+        let role = row.role;
         (Cursor::at_key(&member_id), pb::Participant { member_id, subject, display_name, role, grant_id })
     })))
 }

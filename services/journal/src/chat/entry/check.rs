@@ -6,7 +6,7 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    limits::{Limits, require, within},
+    input::limits::{Limits, require, within},
 };
 use prost::Message;
 
@@ -135,8 +135,9 @@ impl Checker<'_> {
     }
 
     fn summary(&mut self, summary: &mut pb::Summary) -> Result<Shape> {
-        let (first, last, read_head) =
-            (summary.first_sequence, summary.last_sequence, std::mem::take(&mut summary.read_head));
+        let first = summary.first_sequence;
+        let last = summary.last_sequence;
+        let read_head = std::mem::take(&mut summary.read_head);
         self.require((1..=last).contains(&first), ".summary.first_sequence", "must be from 1 to last_sequence")?;
         self.require(read_head >= 0, ".summary.read_head", "must not be negative")?;
         Ok(Shape::Summary(Covered { first, last, read_head: read_head.max(last) }))
@@ -168,7 +169,10 @@ fn json_depth(text: &str) -> usize {
     if !text.trim_start().starts_with(['{', '[']) {
         return 0;
     }
-    let (mut depth, mut deepest, mut quoted, mut bytes) = (0_usize, 0, false, text.bytes());
+    let mut depth = 0_usize;
+    let mut deepest = 0;
+    let mut quoted = false;
+    let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match (byte, quoted) {
             (b'\\', true) => _ = bytes.next(),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use custody_proto::journal::v1::{self as pb, entry::Content};
 use custody_runtime::{
     Result,
-    limits::{Limits, not_negative},
+    input::limits::{Limits, not_negative},
 };
 use prost::Message;
 
@@ -44,7 +44,8 @@ pub async fn read(
     budget: Budget,
 ) -> Result<pb::ReadContextResponse> {
     let mut most = FIRST_READ.min(budget.entries + 1);
-    let (mut window, mut last) = (Window::new(budget, limits.page_bytes), permit.head);
+    let mut window = Window::new(budget, limits.page_bytes);
+    let mut last = permit.head;
     while last > 0 && !window.truncated {
         let page = read::page(&mut permit, limits, Span { sequences: 1..=last, backwards: true, most }).await?;
         last = page.last().map_or(0, |found| found.entry.sequence - 1);

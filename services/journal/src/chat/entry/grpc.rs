@@ -4,12 +4,16 @@ use custody_proto::journal::v1::{self as pb, entry_service_server::EntryService}
 use custody_runtime::{
     Reason, Reply, Result,
     background::compute,
-    caller::{Caller, Principal},
-    ids::ConversationId,
-    limits::not_negative,
-    names::TenantName,
-    paging::{Cursor, Pager},
-    redaction::{Rules, rooted},
+    call::{
+        caller::{Caller, Principal},
+        paging::{Cursor, Pager},
+    },
+    input::{
+        ids::ConversationId,
+        limits::not_negative,
+        names::TenantName,
+        redaction::{Redactor, rooted},
+    },
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use prost::Message;
@@ -33,23 +37,24 @@ impl EntryService for Journal {
     type WatchEntriesStream = BoxStream<'static, Result<pb::WatchEntriesResponse, Status>>;
 
     async fn append_entries(&self, request: Request<pb::AppendEntriesRequest>) -> Reply<pb::AppendEntriesResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.into_inner());
+        let principal = Principal::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         if request.validate_only {
             let batch = self
                 .prepare(principal.tenant(), self.redactors.current(principal.tenant()).await?, id, &request)
                 .await?;
-            let (head, redaction_count) =
-                (append::validate(self, &principal, id, &batch).await?, batch.redaction_count as i32);
+            let head = append::validate(self, &principal, id, &batch).await?;
+            let redaction_count = batch.redaction_count as i32;
             return Ok(Response::new(pb::AppendEntriesResponse { entries: Vec::new(), head, redaction_count }));
         }
-        let mut rules = self.redactors.last(principal.tenant()).await?;
+        let mut redactor = self.redactors.last(principal.tenant()).await?;
         let (made, redaction_count) = loop {
-            let batch = self.prepare(principal.tenant(), rules, id, &request).await?;
+            let batch = self.prepare(principal.tenant(), redactor, id, &request).await?;
             let redaction_count = batch.redaction_count as i32;
             match append::append(self, &principal, id, batch).await {
                 Err(error) if error.reason() == Reason::VersionStale => {
-                    rules = self.redactors.current(principal.tenant()).await?
+                    redactor = self.redactors.current(principal.tenant()).await?
                 }
                 made => break (made?, redaction_count),
             }
@@ -61,12 +66,14 @@ impl EntryService for Journal {
     }
 
     async fn list_entries(&self, request: Request<pb::ListEntriesRequest>) -> Reply<pb::ListEntriesResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.into_inner());
+        let principal = Principal::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let mut after = not_negative("after_sequence", request.after_sequence)?;
         let mut before = or_unbounded(not_negative("before_sequence", request.before_sequence)?);
         let mut permit = access::resource::read(&self.tenants, &principal, id).await?;
-        let (backwards, head) = (request.backwards, permit.head);
+        let backwards = request.backwards;
+        let head = permit.head;
         let query = format!("entries {id} {} {after} {before} {backwards}", permit.member);
         let pager = Pager::new(&self.limits, &request, &query)?;
         match pager.after_number() {
@@ -75,7 +82,8 @@ impl EntryService for Journal {
             None => {}
         }
 
-        let (first, last) = (after.saturating_add(1), head.min(before - 1));
+        let first = after.saturating_add(1);
+        let last = head.min(before - 1);
         let span = Span { sequences: first..=last, backwards, most: pager.size() };
         let page = read::page(&mut permit, &self.limits, span).await?;
         let entries: Vec<_> = page.into_iter().map(|found| found.entry).collect();
@@ -86,7 +94,8 @@ impl EntryService for Journal {
     }
 
     async fn read_context(&self, request: Request<pb::ReadContextRequest>) -> Reply<pb::ReadContextResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.into_inner());
+        let principal = Principal::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let budget = Budget::parse(&self.limits, request.max_entries, request.max_tokens)?;
         let permit = access::resource::read(&self.tenants, &principal, id).await?;
@@ -94,7 +103,8 @@ impl EntryService for Journal {
     }
 
     async fn watch_entries(&self, request: Request<pb::WatchEntriesRequest>) -> Reply<Self::WatchEntriesStream> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let after = request.after_sequence.map(|after| not_negative("after_sequence", after)).transpose()?;
         Ok(Response::new(watch::open(self.clone(), caller, id, after).await?.err_into().boxed()))
@@ -107,22 +117,23 @@ impl Journal {
     async fn prepare(
         &self,
         tenant: &TenantName,
-        rules: Arc<Rules>,
+        redactor: Arc<Redactor>,
         id: ConversationId,
         request: &pb::AppendEntriesRequest,
     ) -> custody_runtime::Result<Batch> {
-        let under = async |rules: Arc<Rules>| {
-            let (limits, request) = (self.limits.clone(), request.clone());
+        let under = async |redactor: Arc<Redactor>| {
+            let limits = self.limits.clone();
+            let request = request.clone();
             match request.encoded_len() {
-                ..=INLINE_BYTES => prepare::batch(&limits, &rules, request),
-                _ => compute(move || prepare::batch(&limits, &rules, request)).await,
+                ..=INLINE_BYTES => prepare::batch(&limits, &redactor, request),
+                _ => compute(move || prepare::batch(&limits, &redactor, request)).await,
             }
         };
-        let batch = under(rules.clone()).await?;
+        let batch = under(redactor.clone()).await?;
         if !batch.lost_path {
             return Ok(batch);
         }
         let roots = model::project::roots_of_conversation(&mut self.tenants.begin(tenant).await?, id).await?;
-        if roots.is_empty() { Ok(batch) } else { under(Arc::new(rooted(&rules, &roots)?)).await }
+        if roots.is_empty() { Ok(batch) } else { under(Arc::new(rooted(&redactor, &roots)?)).await }
     }
 }

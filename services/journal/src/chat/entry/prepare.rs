@@ -6,8 +6,10 @@ use custody_proto::journal::v1::{self as pb, entry::Content};
 use custody_redact::Kind;
 use custody_runtime::{
     Error, Result,
-    limits::{Limits, not_negative, within},
-    redaction::Rules,
+    input::{
+        limits::{Limits, not_negative, within},
+        redaction::Redactor,
+    },
     store::requests::Attempt,
 };
 use prost::Message;
@@ -77,7 +79,7 @@ impl Batch {
     }
 }
 
-pub fn batch(limits: &Limits, rules: &Rules, mut request: pb::AppendEntriesRequest) -> Result<Batch> {
+pub fn batch(limits: &Limits, redactor: &Redactor, mut request: pb::AppendEntriesRequest) -> Result<Batch> {
     if request.entries.is_empty() {
         return Err(Error::invalid("entries", "must hold at least one entry"));
     }
@@ -86,10 +88,12 @@ pub fn batch(limits: &Limits, rules: &Rules, mut request: pb::AppendEntriesReque
     let instructs = request.entries.iter().any(
         |entry| matches!(&entry.content, Some(Content::Message(message)) if message.role() == pb::MessageRole::System),
     );
-    let (mut shapes, mut findings, mut attachments) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut shapes = Vec::new();
+    let mut findings = Vec::new();
+    let mut attachments = HashSet::new();
     for (index, entry) in request.entries.iter_mut().enumerate() {
         let (shape, attached) = check::entry(limits, index, entry)?;
-        for (text, policy) in super::texts(entry, rules) {
+        for (text, policy) in super::texts(entry, redactor) {
             let redacted = policy.redact(text);
             findings.extend_from_slice(redacted.findings());
             *text = redacted.into_string();
@@ -112,8 +116,8 @@ pub fn batch(limits: &Limits, rules: &Rules, mut request: pb::AppendEntriesReque
         expected_head,
         redaction_count: findings.len(),
         lost_path: findings.contains(&Kind::Path),
-        revision: rules.revision(),
-        rules_version: rules.version(),
+        revision: redactor.revision(),
+        rules_version: redactor.version(),
         attachments,
         instructs,
     })

@@ -8,11 +8,12 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    ids::{self, ConversationId, MemberId},
-    limits::Limits,
-    origins::{Origin, Origins},
-    sql,
-    store::{Tx, column},
+    input::{
+        ids::{self, ConversationId, MemberId},
+        limits::Limits,
+    },
+    record::origins::{Origin, Origins},
+    store::{Tx, column, sql},
 };
 use prost::Message;
 
@@ -98,7 +99,8 @@ async fn fetch(
     reader: Option<MemberId>,
     span: Span,
 ) -> Result<Vec<Found>> {
-    let (mut first, mut last) = (*span.sequences.start(), head.min(*span.sequences.end()));
+    let mut first = *span.sequences.start();
+    let mut last = head.min(*span.sequences.end());
     if first > last {
         return Ok(Vec::new());
     }

@@ -3,22 +3,25 @@
 
 use custody_proto::journal::v1::{self as pb, entry::Content};
 use custody_redact::Policy;
-use custody_runtime::redaction::Rules;
+use custody_runtime::input::redaction::Redactor;
 
 /// Returns each of the entry's non-empty text fields, with the redaction policy of its boundary.
-pub fn texts<'a>(entry: &'a mut pb::Entry, rules: &'a Rules) -> impl Iterator<Item = (&'a mut String, &'a Policy)> {
+pub fn texts<'a>(
+    entry: &'a mut pb::Entry,
+    redactor: &'a Redactor,
+) -> impl Iterator<Item = (&'a mut String, &'a Policy)> {
     let (texts, policy) = match &mut entry.content {
-        Some(Content::Message(message)) => (of_message(message), rules.authored.policy()),
+        Some(Content::Message(message)) => (of_message(message), redactor.authored.policy()),
         Some(Content::ToolCall(pb::ToolCall { call_id: _, name, arguments, withheld: _ })) => {
-            (vec![name, arguments], rules.authored.policy())
+            (vec![name, arguments], redactor.authored.policy())
         }
         Some(Content::ToolResult(pb::ToolResult { call_id: _, status: _, output, withheld: _, call_sequence: _ })) => {
-            (vec![output], rules.authored.policy())
+            (vec![output], redactor.authored.policy())
         }
         Some(Content::Summary(pb::Summary { text, first_sequence: _, last_sequence: _, read_head: _ })) => {
-            (vec![text], rules.derived.policy())
+            (vec![text], redactor.derived.policy())
         }
-        Some(Content::Retraction(pb::Retraction { sequence: _ })) | None => (Vec::new(), rules.authored.policy()),
+        Some(Content::Retraction(pb::Retraction { sequence: _ })) | None => (Vec::new(), redactor.authored.policy()),
     };
     texts.into_iter().filter(|text| !text.is_empty()).map(move |text| (text, policy))
 }

@@ -4,7 +4,10 @@
 
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
-    Error, Result, audit::Action, caller::Caller, holder::Holder, ids::ConversationId, limits::Limits, load::Share,
+    Error, Result,
+    call::{caller::Caller, holder::Holder, load::Share},
+    input::{ids::ConversationId, limits::Limits},
+    record::audit::Action,
 };
 use futures::{Stream, StreamExt, stream};
 

@@ -3,12 +3,16 @@
 
 use std::time::Duration;
 
-use custody_proto::fleet::v1::{ParcelSubject, RestoreNotice, RestoreOutcome};
+use custody_proto::fleet::v1::{ParcelKind, RestoreNotice, RestoreOutcome};
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    epoch, ids, sql,
-    store::outbox::{Claimed, Next, Queue, QueueJob},
+    input::ids,
+    record::audit::{Action, Actor, Event, Resource},
+    store::{
+        epoch,
+        outbox::{Claimed, Next, Queue, QueueJob},
+        sql,
+    },
 };
 
 use crate::{
@@ -57,10 +61,10 @@ impl QueueJob for Aftermath {
         Event::record_all(&mut tx, events).await?;
         replay::note(&mut tx, ids::parse("order_id", &notice.order_id)?).await?;
         if notice.with_trail {
-            parcels::push_bare(&mut tx, ParcelSubject::Arrived).await?;
+            parcels::push_bare(&mut tx, ParcelKind::Arrived).await?;
         }
         if notice.unindexed {
-            parcels::push_bare(&mut tx, ParcelSubject::Unindexed).await?;
+            parcels::push_bare(&mut tx, ParcelKind::Unindexed).await?;
             rebuild::queue_everything(&mut tx).await?;
         }
         tx.commit().await?;

@@ -9,11 +9,12 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result, Role,
-    audit::{Action, Actor, Event, Resource},
-    ids::{ConversationId, TenantId},
-    ledger::{Act, Detail, Kind, unreadable},
-    sql,
-    store::Tx,
+    input::ids::{ConversationId, TenantId},
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Detail, Kind, unreadable},
+    },
+    store::{Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -64,7 +65,7 @@ impl Replay {
             if has_left && !matches!(act.kind, Kind::Move | Kind::Restore) {
                 continue;
             }
-            if act.is_deletion() && self.undo_time.is_some_and(|time| act.time > time) {
+            if is_deletion(act.kind) && self.undo_time.is_some_and(|time| act.time > time) {
                 let event = Event::new(tx, Actor::Service, Action::TenantUndoDeletion, Resource::Tenant);
                 event.related(act.id).record(tx).await?;
             } else if act.service() == Role::Journal {
@@ -81,7 +82,9 @@ impl Replay {
 
     /// Replays one of the journal's acts. It does nothing if the backup lacks what the act names.
     async fn redo(&self, tx: &mut Tx, act: &Act) -> Result<()> {
-        let (tenant, id, ids) = (tx.tenant().0, act.id, &act.ids[..]);
+        let tenant = tx.tenant().0;
+        let id = act.id;
+        let ids = &act.ids[..];
         let change = match (act.kind, &act.detail) {
             (Kind::MemberStanding, _) => {
                 let [administrator, suspended, usage_viewer, appointed] = act.first_numbers()?;
@@ -98,10 +101,11 @@ impl Replay {
                 )
             }
             // An owner is never demoted here, since the backup may lack their successor. They can still be removed.
-            (Kind::Grant, _) => sql::query!(
+            (Kind::Participation, _) => sql::query!(
                 "WITH ended AS (DELETE FROM journal.grants
-                                WHERE tenant_id = $1 AND conversation_id = $2 AND id = ANY ($3) AND $4 = 0)
-                 UPDATE journal.grants SET role = $4 WHERE tenant_id = $1 AND conversation_id = $2 AND id = ANY ($3) AND $4 > 0 AND role <> $5",
+                                WHERE tenant_id = $1 AND conversation_id = $2 AND id = ANY ($3) AND $4 = PARTICIPANT_ROLE_UNSPECIFIED())
+                 UPDATE journal.grants SET role = $4 WHERE tenant_id = $1 AND conversation_id = $2 AND id = ANY ($3)
+                   AND $4 <> PARTICIPANT_ROLE_UNSPECIFIED() AND role <> $5",
                 tenant,
                 id,
                 ids,
@@ -175,4 +179,20 @@ impl Replay {
 /// Returns the name whose hash the act holds.
 fn named(act: &Act, names: Vec<String>) -> Option<String> {
     names.into_iter().find(|name| act.ids.contains(&acts::name_key(act.id, name)))
+}
+
+/// Returns whether the act is a deletion. Deletions are the only acts that an operator can choose not to replay.
+fn is_deletion(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(
+        kind,
+        ConversationDeletion
+            | ItemDeletion
+            | ProjectDeletion
+            | TaskDeletion
+            | PreferenceDeletion
+            | AgentRuleDeletion
+            | MemoryDeletion
+            | SnapshotDeletion
+    )
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::Utc;
 use custody_objects::{Objects, ledger::Keys};
 use custody_proto::{date_time, fleet::v1 as fleet};
-use custody_runtime::diagnostics::{Check, CheckStatus, attempt, failed, ok, warning};
+use custody_runtime::observe::diagnostics::{Check, CheckStatus, attempt, failed, ok, warning};
 use futures::future::OptionFuture;
 
 use super::{

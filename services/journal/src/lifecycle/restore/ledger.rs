@@ -11,10 +11,9 @@ use custody_objects::{
 use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Context, Error, Reason, Result,
-    ids::{self, TenantId},
-    ledger::ACTS,
-    sql,
-    store::{Db, Tx},
+    input::ids::{self, TenantId},
+    record::ledger::ACTS,
+    store::{Db, Tx, sql},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
@@ -96,7 +95,8 @@ impl Ledger {
                 false => Ok((before, Standing::Unusable("the store has no ledger, though this database has used one"))),
             };
         };
-        let (head, next) = (keys.head(), keys.segment(before.position + 1));
+        let head = keys.head();
+        let next = keys.segment(before.position + 1);
         let (head, next) = tokio::try_join!(
             read::<fleet::LedgerHead>(&self.objects, &head),
             read::<fleet::LedgerSegment>(&self.objects, &next)

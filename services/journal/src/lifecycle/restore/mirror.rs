@@ -10,7 +10,7 @@ use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Error, Result,
     background::{Job, rest},
-    epoch,
+    store::epoch,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;

@@ -15,8 +15,8 @@ mod watch;
 use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
     Error, Result, Role,
-    ids::TenantId,
-    ledger::{ACTS, Act},
+    input::ids::TenantId,
+    record::ledger::{ACTS, Act},
     store::Db,
 };
 

@@ -8,15 +8,14 @@ use chrono::{DateTime, Utc};
 use custody_objects::ledger::{self, INDEXED, Keys, NOTICES, UNINDEXED};
 use custody_proto::{
     date_time,
-    fleet::v1::{self as fleet, ParcelSubject, RestoreOutcome},
+    fleet::v1::{self as fleet, ParcelKind, RestoreOutcome},
     journal::v1::{ErrorClass, TaskState},
 };
 use custody_runtime::{
     Error, Reason, Result,
-    ids::{self, TenantId},
-    ledger::{ACTS, Act, Kind, unreadable},
-    sql,
-    store::Tx,
+    input::ids::{self, TenantId},
+    record::ledger::{ACTS, Act, Kind, unreadable},
+    store::{Tx, sql},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
@@ -125,7 +124,7 @@ async fn lock(ledger: &Ledger) -> Result<Option<Tx>> {
 /// statement.
 async fn finish(tx: &mut Tx, head: &fleet::LedgerHead, notice: fleet::RestoreNotice) -> Result<()> {
     tx.enter(TenantId::INSTALLATION).await?;
-    parcels::push_bare(tx, ParcelSubject::Restored).await?;
+    parcels::push_bare(tx, ParcelKind::Restored).await?;
     // After a restore by other tools, the data's time is unknown. The mark is raised each minute, so the data is at
     // most a minute newer than `mark_time`.
     let own = sql::query!(
@@ -137,7 +136,8 @@ async fn finish(tx: &mut Tx, head: &fleet::LedgerHead, notice: fleet::RestoreNot
     if own.has_tenants {
         record(tx, notice.data_time.and_then(date_time).unwrap_or(own.latest)).await?;
     }
-    let (unindexed, outcome) = (own.mark == UNINDEXED, RestoreOutcome::Restored.into());
+    let unindexed = own.mark == UNINDEXED;
+    let outcome = RestoreOutcome::Restored.into();
     sql::query!(
         "WITH marked AS (UPDATE journal.tenants SET rebuilding = true WHERE $5 AND NOT has_left(state)),
               queued AS (INSERT INTO outbox (tenant_id, consumer, item) SELECT id, $3, $4 FROM journal.tenants WHERE NOT has_left(state))
@@ -156,9 +156,10 @@ async fn finish(tx: &mut Tx, head: &fleet::LedgerHead, notice: fleet::RestoreNot
 /// Applies the oldest notice about a single tenant. The tenant stays fenced until its last notice is applied.
 pub(super) async fn tenant(ledger: &Ledger) -> Result<()> {
     let mut tx = ledger.db.begin(TenantId::INSTALLATION).await?;
-    tx.take_turn(ids::hashed(&[NOTICES.as_bytes()])).await?;
+    tx.lock(ids::hashed(&[NOTICES.as_bytes()])).await?;
     let Some(notice) = take_notice(&mut tx, false).await? else { return Ok(()) };
-    let (tenant, order) = (TenantId::parse("tenant_id", &notice.tenant_id)?, ids::parse("order_id", &notice.order_id)?);
+    let tenant = TenantId::parse("tenant_id", &notice.tenant_id)?;
+    let order = ids::parse("order_id", &notice.order_id)?;
     Replay { order, undo_time: notice.undo_time.and_then(date_time) }.apply_notice(&mut tx, &notice).await?;
     tx.enter_fenced(tenant).await?;
     match notice.outcome() {

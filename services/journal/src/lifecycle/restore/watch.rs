@@ -5,10 +5,9 @@ use std::time::Duration;
 use custody_runtime::{
     Error, Reason, Result, Role,
     background::{Job, rest},
-    epoch,
-    ids::TenantId,
-    ledger::ACTS,
-    sql,
+    input::ids::TenantId,
+    record::ledger::ACTS,
+    store::{epoch, sql},
 };
 use tokio::{sync::watch, time::timeout};
 
@@ -39,7 +38,8 @@ impl Job for Watch {
     const NAME: &'static str = "ledger";
 
     async fn round(&mut self) -> Result<()> {
-        let (ledger, db) = (&self.ledger, &self.ledger.db);
+        let ledger = &self.ledger;
+        let db = &self.ledger.db;
         let (own, standing) = ledger.compare().await?;
         if !epoch::is_known() && matches!(timeout(MIRROR_PATIENCE, ledger.is_behind_its_mirror()).await, Ok(Ok(true))) {
             return Err(self.refuse(Conflict::Ahead.cause(), Conflict::Ahead.remedy()));

@@ -4,20 +4,24 @@
 use custody_proto::journal::v1::ParticipantRole;
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::ConversationId,
-    ledger::{Act, Kind},
-    sql,
+    input::ids::ConversationId,
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
+    store::sql,
 };
 use uuid::Uuid;
 
-use super::{AT_ONCE, Fate, OrderKind, Progress, Stepper, Store, Subject, Target};
+use super::{AT_ONCE, Fate, OrderKind, ParcelKind, Progress, Stepper, Store, Target};
 use crate::model::{index_work, wake::Topic};
 
 impl Stepper {
     pub(super) async fn conversations(&mut self) -> Progress {
-        let (ids, is_real) = (self.next_conversations().await?, !self.order.is_counting());
-        let (is_clean_up, member) = (self.order.kind == OrderKind::CleanUp, self.order.target.member());
+        let ids = self.next_conversations().await?;
+        let is_real = !self.order.is_counting();
+        let is_clean_up = self.order.kind == OrderKind::CleanUp;
+        let member = self.order.target.member();
         sql::query!(
             "SELECT FROM journal.conversations WHERE tenant_id = $1 AND id = ANY ($2) AND $3 ORDER BY id FOR NO KEY UPDATE",
             self.tenant(),
@@ -67,12 +71,14 @@ impl Stepper {
             .await?;
             self.woken.extend(doomed.iter().map(|id| Topic::from(ConversationId(*id))));
         }
-        self.destroy(if is_clean_up { Subject::ExpiredConversations } else { Subject::Conversations }, &doomed).await?;
+        self.destroy(if is_clean_up { ParcelKind::ExpiredConversations } else { ParcelKind::Conversations }, &doomed)
+            .await?;
         Ok(ids.last().map(|id| (*id, 0)))
     }
 
     async fn next_conversations(&mut self) -> Result<Vec<Uuid>> {
-        let (tenant, after) = (self.tenant(), self.order.last.0);
+        let tenant = self.tenant();
+        let after = self.order.last.0;
         Ok(match self.order.target {
             Target::Conversation(id) => Vec::from_iter(Some(id).filter(|id| *id > after)),
             Target::Member(owner) => {
@@ -136,7 +142,8 @@ impl Stepper {
         );
         let heir = heir.fetch_one(&mut *self.tx).await?;
         let ids = [self.order.target.id(&self.tx), heir.member_id, heir.grant_id];
-        Act::new(Kind::RoomPassing, id).ids(ids).numbers([1]).record(&mut self.tx).await?;
+        let by_erasure = true;
+        Act::new(Kind::RoomPassing, id).ids(ids).numbers([by_erasure.into()]).record(&mut self.tx).await?;
         let resource = Resource::Conversation(ConversationId(id));
         Event::new(&self.tx, Actor::Service, Action::ConversationHandOver, resource).record(&mut self.tx).await
     }

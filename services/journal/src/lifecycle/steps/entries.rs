@@ -1,10 +1,14 @@
 //! The steps that blank entries in conversations that are kept. A blanked entry loses its content and keeps its
 //! sequence.
 
-use custody_runtime::{Result, ids::ConversationId, sql, store::column};
+use custody_runtime::{
+    Result,
+    input::ids::ConversationId,
+    store::{column, sql},
+};
 use uuid::Uuid;
 
-use super::{Fate, Parcel, Progress, Stepper, Subject, Target};
+use super::{Fate, Parcel, ParcelKind, Progress, Stepper, Target};
 use crate::lifecycle::order::Parameter;
 
 const AT_ONCE: i64 = 1000;
@@ -117,7 +121,8 @@ impl Stepper {
     /// Blanks these entries and the later ones derived from them. `sequences` must be sorted. Returns false if the
     /// conversation is gone, or will be removed whole.
     async fn blank(&mut self, conversation: Uuid, mut sequences: Vec<i64>) -> Result<bool> {
-        let (member, is_first) = (self.order.target.member(), self.order.last.0 != conversation);
+        let member = self.order.target.member();
+        let is_first = self.order.last.0 != conversation;
         let standing = sql::query!(
             r#"SELECT head, journal.is_held(c, $3) AS "held!",
                       $4::uuid IS NOT NULL AND owner_id = $4 AND NOT journal.is_shared(c) AND NOT journal.has_others_words(c, $4) AS "private!"
@@ -165,8 +170,9 @@ impl Stepper {
     }
 
     async fn send_entries(&mut self, conversation: Uuid, sequences: Vec<i64>, head: i64) -> Result<()> {
-        let (subject, conversation_id) = (Subject::Entries.into(), conversation.to_string());
-        self.send_parcel(Parcel { subject, conversation_id, sequences, head, ..Default::default() }).await
+        let kind = ParcelKind::Entries.into();
+        let conversation_id = conversation.to_string();
+        self.send_parcel(Parcel { kind, conversation_id, sequences, head, ..Default::default() }).await
     }
 
     /// Returns the entries to blank along with `sequences`: every later summary, since one often repeats the one before

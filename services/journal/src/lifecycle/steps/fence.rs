@@ -1,6 +1,10 @@
 //! The steps that stop writes by a member or in a tenant. Each waits for the writes that are under way.
 
-use custody_runtime::{Result, ids::MemberId, names::Subject, sql};
+use custody_runtime::{
+    Result,
+    input::{ids::MemberId, names::Subject},
+    store::sql,
+};
 use uuid::Uuid;
 
 use super::{AT_ONCE, Progress, Stepper, Target};

@@ -2,13 +2,13 @@
 
 use custody_runtime::{
     Result, Role,
-    audit::{Action, Actor, Event, Resource},
-    ids::{self, ProjectId},
-    sql,
+    input::ids::{self, ProjectId},
+    record::audit::{Action, Actor, Event, Resource},
+    store::sql,
 };
 use uuid::Uuid;
 
-use super::{AT_ONCE, Fate, OrderKind, Parcel, Progress, Stepper, Store, Subject, Target};
+use super::{AT_ONCE, Fate, OrderKind, Parcel, ParcelKind, Progress, Stepper, Store, Target};
 use crate::{lifecycle::parcel, tenant::passing};
 
 /// How many versions one parcel holds. It is small, since each takes several requests to the object store.
@@ -16,7 +16,8 @@ const VERSIONS_AT_ONCE: usize = 20;
 
 impl Stepper {
     pub(super) async fn items(&mut self) -> Progress {
-        let (ids, is_real) = (self.next_items().await?, !self.order.is_counting());
+        let ids = self.next_items().await?;
+        let is_real = !self.order.is_counting();
         sql::query!(
             "SELECT FROM journal.items WHERE tenant_id = $1 AND id = ANY ($2) AND $3 ORDER BY id FOR UPDATE",
             self.tenant(),
@@ -55,9 +56,9 @@ impl Stepper {
             is_real,
         );
         let versions = versions.fetch_all(&mut *self.tx).await?;
-        self.destroy(if is_clean_up { Subject::ExpiredItems } else { Subject::Items }, &doomed).await?;
+        self.destroy(if is_clean_up { ParcelKind::ExpiredItems } else { ParcelKind::Items }, &doomed).await?;
         for some in versions.chunks(VERSIONS_AT_ONCE) {
-            self.send(Subject::Versions, some).await?;
+            self.send(ParcelKind::Versions, some).await?;
         }
         Ok(ids.last().map(|id| (*id, 0)))
     }
@@ -86,7 +87,8 @@ impl Stepper {
     }
 
     async fn next_items(&mut self) -> Result<Vec<Uuid>> {
-        let (tenant, after) = (self.tenant(), self.order.last.0);
+        let tenant = self.tenant();
+        let after = self.order.last.0;
         Ok(match self.order.target {
             Target::Item(id) => Vec::from_iter(Some(id).filter(|id| *id > after)),
             Target::Member(owner) => {
@@ -127,7 +129,7 @@ impl Stepper {
         );
         let versions = versions.fetch_all(&mut *self.tx).await?;
         let Some(last) = versions.last() else { return Ok(None) };
-        let parcel = Parcel { subject: Subject::Versions.into(), ids: ids::texts(&versions), ..Default::default() };
+        let parcel = Parcel { kind: ParcelKind::Versions.into(), ids: ids::texts(&versions), ..Default::default() };
         parcel::send(&mut self.tx, &mut self.order, &[Role::Journal], parcel).await.map(|()| Some((*last, 0)))
     }
 
@@ -144,7 +146,7 @@ impl Stepper {
         let rows = rows.fetch_all(&mut *self.tx).await?;
         let fates = rows.iter().map(|row| (row.id, if row.held { Fate::Held } else { Fate::Removed }));
         let doomed = self.settle(Store::Versions, fates.collect()).await?;
-        self.send(Subject::Versions, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
+        self.send(ParcelKind::Versions, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }
 
     /// Handles the member's projects. One with other members passes to one of them, and one with former members is kept
@@ -190,6 +192,6 @@ impl Stepper {
             }
         }
         let doomed = self.settle(Store::Projects, fates).await?;
-        self.destroy(Subject::Projects, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
+        self.destroy(ParcelKind::Projects, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }
 }

@@ -11,17 +11,17 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
-    fleet::v1::{BackupRecord, Parcel, ParcelSubject as Subject},
+    fleet::v1::{BackupRecord, Parcel, ParcelKind},
     journal::v1::{Fate, OrderKind, OrderState, RetentionPolicy, StoreCount},
 };
 use custody_runtime::{
-    Result, Role, epoch,
-    ids::{self, TenantId},
-    ledger::{Act, Kind},
-    sql,
+    Result, Role,
+    input::ids::{self, TenantId},
+    record::ledger::{Act, Kind},
     store::{
-        Tx, column,
+        Tx, column, epoch,
         outbox::{Claimed, Next, Queue, QueueJob},
+        sql,
     },
 };
 use uuid::Uuid;
@@ -116,7 +116,8 @@ impl Driver {
             order.pause(&mut tx).await?;
             return tx.commit().await.map(|()| Next::After(WHILE_HELD));
         }
-        let (steps, done) = (Step::all(&order), Step::done(&order)?);
+        let steps = Step::all(&order);
+        let done = Step::done(&order)?;
         let is_last = done == steps.len();
         if is_last && order.parcels.iter().any(|count| *count > 0) {
             return Ok(Next::After(WHILE_SENT));
@@ -142,7 +143,8 @@ impl Driver {
         // The steps check the holds themselves, so tell the `keep_wording` triggers not to keep a copy of what they
         // change.
         sql::query!("SELECT FROM set_config('custody.erasing', 'on', true)").execute(&mut *tx).await?;
-        let (held, policy) = (order.replayed_held.clone().unwrap_or(held), model::retention::load(&mut tx).await?);
+        let held = order.replayed_held.clone().unwrap_or(held);
+        let policy = model::retention::load(&mut tx).await?;
         let mut stepper = Stepper { tx, order, held, policy, woken: Vec::new() };
         let last = match step {
             Step::Fence => stepper.fence().await,
@@ -184,22 +186,24 @@ impl Stepper {
         self.tx.tenant().0
     }
 
-    async fn send(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
+    async fn send(&mut self, kind: ParcelKind, ids: &[Uuid]) -> Result<()> {
         if ids.is_empty() {
             return Ok(());
         }
-        self.send_parcel(Parcel { subject: subject.into(), ids: ids::texts(ids), ..Default::default() }).await
+        self.send_parcel(Parcel { kind: kind.into(), ids: ids::texts(ids), ..Default::default() }).await
     }
 
     async fn send_parcel(&mut self, parcel: Parcel) -> Result<()> {
-        parcel::send(&mut self.tx, &mut self.order, parcels::concerned(parcel.subject()), parcel).await
+        parcel::send(&mut self.tx, &mut self.order, parcels::concerned(parcel.kind()), parcel).await
     }
 
     async fn count(&mut self, store: &str, fate: Fate, count: usize, ids: &[Uuid]) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
-        let (service, store, fate) = (Role::Journal as i32, store.to_owned(), fate as i32);
+        let service = Role::Journal as i32;
+        let store = store.to_owned();
+        let fate = fate as i32;
         let count = StoreCount { service, store, fate, count: count as i64, ids: ids::texts(ids) };
         counts::add(&mut self.tx, self.order.id, self.order.is_counting(), &count).await
     }
@@ -268,26 +272,26 @@ impl Stepper {
 
     /// Records in the restore ledger what a member's erasure or a clean-up has decided to remove, so that a restore
     /// does not decide again from the backup's older participants and members.
-    async fn record_doomed(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
+    async fn record_doomed(&mut self, kind: ParcelKind, ids: &[Uuid]) -> Result<()> {
         if self.order.is_counting() || self.order.is_repeat() || ids.is_empty() {
             return Ok(());
         }
-        let deletion = match subject {
-            Subject::ExpiredConversations => Kind::ConversationDeletion,
-            Subject::ExpiredItems => Kind::ItemDeletion,
+        let deletion = match kind {
+            ParcelKind::ExpiredConversations => Kind::ConversationDeletion,
+            ParcelKind::ExpiredItems => Kind::ItemDeletion,
             _ if self.order.target.member().is_none() => return Ok(()),
             _ => {
                 let act = Act::new(Kind::Destruction, self.order.id).ids(ids.iter().copied());
-                return act.numbers([subject as i64]).record(&mut self.tx).await;
+                return act.numbers([kind as i64]).record(&mut self.tx).await;
             }
         };
         Act::record_all(&mut self.tx, ids.iter().map(|id| Act::new(deletion, *id)).collect()).await
     }
 
     /// Records these ids in the restore ledger where that is needed, and sends the parcel that removes them.
-    async fn destroy(&mut self, subject: Subject, ids: &[Uuid]) -> Result<()> {
-        self.record_doomed(subject, ids).await?;
-        self.send(subject, ids).await
+    async fn destroy(&mut self, kind: ParcelKind, ids: &[Uuid]) -> Result<()> {
+        self.record_doomed(kind, ids).await?;
+        self.send(kind, ids).await
     }
 
     /// Returns the next batch of ids that an approved clean-up's plan found.

@@ -1,32 +1,33 @@
 //! An order's last step: the parcels that cover a whole target or retention window, and so need no batches of ids.
 
 use custody_proto::{journal::v1::RetentionPolicy, timestamp};
-use custody_runtime::{Result, ids};
+use custody_runtime::{Result, input::ids};
 
-use super::{Fate, OrderKind, Parcel, Progress, Stepper, Subject, Target};
+use super::{Fate, OrderKind, Parcel, ParcelKind, Progress, Stepper, Target};
 use crate::lifecycle::{counts, retention};
 
 impl Stepper {
     pub(super) async fn whole(&mut self) -> Progress {
         let id = [self.order.target.id(&self.tx)];
-        let bare = |subject: Subject| Parcel { subject: subject.into(), ..Default::default() };
+        let bare = |kind: ParcelKind| Parcel { kind: kind.into(), ..Default::default() };
         match self.order.kind {
             OrderKind::CleanUp => self.windows().await?,
-            OrderKind::Release => self.send_parcel(bare(Subject::Released)).await?,
+            OrderKind::Release => self.send_parcel(bare(ParcelKind::Released)).await?,
             // The tenant is already being served, so the broker gets no parcel: it would treat new calls as caught by
             // the backup.
             OrderKind::Restore if self.order.replayed_held.is_none() => {}
-            OrderKind::Restore => self.send_parcel(bare(Subject::Restored)).await?,
+            OrderKind::Restore => self.send_parcel(bare(ParcelKind::Restored)).await?,
             _ => {
                 match self.order.target {
                     Target::Tenant => {
-                        let (ids, moved) = (ids::texts(&id), self.order.parameter.has_moved());
-                        self.send_parcel(Parcel { ids, moved, ..bare(Subject::Tenant) }).await?
+                        let ids = ids::texts(&id);
+                        let moved = self.order.parameter.has_moved();
+                        self.send_parcel(Parcel { ids, moved, ..bare(ParcelKind::Tenant) }).await?
                     }
-                    Target::Member(_) => self.send(Subject::Member, &id).await?,
+                    Target::Member(_) => self.send(ParcelKind::Member, &id).await?,
                     _ => {}
                 }
-                self.send(Subject::Evidence, &id).await?;
+                self.send(ParcelKind::Evidence, &id).await?;
             }
         }
         Ok(None)
@@ -47,25 +48,25 @@ impl Stepper {
             maximum,
             ..
         } = self.policy;
-        for (subject, window) in [
-            (Subject::DeletedTasks, deleted),
-            (Subject::Snapshots, snapshots),
-            (Subject::Occurrences, occurrences),
-            (Subject::Traces, traces),
-            (Subject::Notifications, notifications),
-            (Subject::Runs, runs),
-            (Subject::Receipts, receipts),
-            (Subject::Exports, exports),
-            (Subject::ProjectLogs, project_logs),
-            (Subject::Events, audit),
-            (Subject::Memories, None),
+        for (kind, window) in [
+            (ParcelKind::DeletedTasks, deleted),
+            (ParcelKind::Snapshots, snapshots),
+            (ParcelKind::Occurrences, occurrences),
+            (ParcelKind::Traces, traces),
+            (ParcelKind::Notifications, notifications),
+            (ParcelKind::Runs, runs),
+            (ParcelKind::Receipts, receipts),
+            (ParcelKind::Exports, exports),
+            (ParcelKind::ProjectLogs, project_logs),
+            (ParcelKind::Events, audit),
+            (ParcelKind::Memories, None),
         ] {
             let [own, longest] = [window, maximum].map(|window| retention::cutoff(window, self.order.create_time));
             let floor = retention::cutoff(Some(retention::audit_floor(&self.policy)), self.order.create_time);
             let latest = own.max(longest);
-            if let Some(cutoff) = if subject == Subject::Events { latest.min(floor) } else { latest } {
+            if let Some(cutoff) = if kind == ParcelKind::Events { latest.min(floor) } else { latest } {
                 self.send_parcel(Parcel {
-                    subject: subject.into(),
+                    kind: kind.into(),
                     cutoff_time: Some(timestamp(cutoff)),
                     ..Default::default()
                 })

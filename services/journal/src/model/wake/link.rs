@@ -5,7 +5,7 @@ use std::{collections::HashSet, convert::Infallible, io, sync::Arc, time::Durati
 use custody_runtime::{
     Error, Reason, Reloading, Result,
     background::{Job, waiting},
-    diagnostics::Check,
+    observe::diagnostics::Check,
 };
 use futures::StreamExt;
 use redis::{AsyncTypedCommands, Client, RedisResult};
@@ -34,7 +34,8 @@ impl Link {
     }
 
     async fn carry(&mut self) -> RedisResult<Infallible> {
-        let (client, connecting) = (self.client.current(), waiting(SILENCE));
+        let client = self.client.current();
+        let connecting = waiting(SILENCE);
         let connect = async {
             let mut incoming = client.get_async_pubsub().await?;
             incoming.subscribe(CHANNEL).await?;

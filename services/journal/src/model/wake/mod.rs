@@ -16,8 +16,8 @@ use std::{
 
 use custody_runtime::{
     Context, Reloading,
-    ids::{ConversationId, MemberId},
-    metrics,
+    input::ids::{ConversationId, MemberId},
+    observe::metrics,
 };
 use redis::aio::MultiplexedConnection;
 use tokio::sync::{Notify, mpsc};
@@ -94,7 +94,9 @@ impl Wake {
     }
 
     pub fn listen(self: &Arc<Self>, topics: impl Into<Vec<Topic>>) -> Listener {
-        let (number, topics, bell) = (self.next_listener.fetch_add(1, Relaxed), topics.into(), Arc::new(Notify::new()));
+        let number = self.next_listener.fetch_add(1, Relaxed);
+        let topics = topics.into();
+        let bell = Arc::new(Notify::new());
         let mut bells = self.bells();
         for topic in &topics {
             bells.entry(*topic).or_default().insert(number, bell.clone());

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use custody_proto::journal::v1::{self as pb, project_reference::Target};
 use custody_runtime::{
-    Error, Reason, Result, ids,
-    origins::{self, Origin, Origins},
-    sql,
+    Error, Reason, Result,
+    input::ids,
+    record::origins::{self, Origin, Origins},
     store::{
         Tx, column,
         requests::{Done, Made},
+        sql,
     },
 };
 use prost::Message;
@@ -39,11 +40,13 @@ pub async fn append(tx: &mut Tx, writer: &LogWriter, session: Uuid, redacted: &R
         project.id,
         events.len() as i64,
     );
-    let (first, lines) = (first.fetch_one(&mut **tx).await?, lines(tx, project.id, events).await?);
+    let first = first.fetch_one(&mut **tx).await?;
+    let lines = lines(tx, project.id, events).await?;
     let mut all = Vec::new();
     let mut entries = entries.iter();
     for (sequence, event) in (first..).zip(events) {
-        let (mut origins, mut cited) = (origins.clone(), Vec::new());
+        let mut origins = origins.clone();
+        let mut cited = Vec::new();
         if let Some(range) = event.range {
             require_as_read(tx, project.id, range, first).await?;
             cited.extend(range.first_sequence..=range.last_sequence);

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use custody_proto::journal::v1::{ProjectEvent, ProjectEventStatus as Status, ProjectState};
-use custody_runtime::text::gist;
+use custody_runtime::input::text::gist;
 use custody_wiki::escaped;
 
 const LINE_BYTES: usize = 500;

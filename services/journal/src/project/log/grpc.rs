@@ -2,11 +2,15 @@ use custody_proto::journal::v1::{self as pb, ProjectEventKind, project_log_servi
 use custody_runtime::{
     Error, Reply,
     background::compute,
-    caller::Principal,
-    ids::{self, ConversationId, ProjectId},
-    limits::not_negative,
-    paging::{Cursor, Pager},
-    redaction::rooted,
+    call::{
+        caller::Principal,
+        paging::{Cursor, Pager},
+    },
+    input::{
+        ids::{self, ConversationId, ProjectId},
+        limits::not_negative,
+        redaction::rooted,
+    },
     store::Tx,
 };
 use tonic::{Request, Response};
@@ -28,20 +32,21 @@ impl ProjectLogService for Journal {
         &self,
         request: Request<pb::AppendProjectEventsRequest>,
     ) -> Reply<pb::AppendProjectEventsResponse> {
-        let (caller, mut request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let mut request = request.into_inner();
         let project = ProjectId::parse("project_id", &request.project_id)?;
         let conversation = ConversationId::parse_optional("conversation_id", &request.conversation_id)?;
         let session = ids::parse_optional("session_id", &request.session_id)?.unwrap_or_default();
         prepare::check(&self.limits, &mut request.events)?;
-        let rules = self.redactors.current(caller.tenant()).await?;
+        let redactor = self.redactors.current(caller.tenant()).await?;
         let cited = Vec::from_iter(prepare::cited_entries(&mut request.events).map(|entry| &*entry));
-        custody_runtime::limits::within("references", cited.len(), "batch_entries", self.limits.batch_entries)?;
+        custody_runtime::input::limits::within("references", cited.len(), "batch_entries", self.limits.batch_entries)?;
         let writer = access::log::write(&self.tenants, &caller, project, conversation, &cited).await?;
 
         for (entry, found) in prepare::cited_entries(&mut request.events).zip(&writer.entries) {
             entry.entry_id.clone_from(&found.entry_id);
         }
-        let boundary = rooted(&rules, &writer.project.roots)?.derived;
+        let boundary = rooted(&redactor, &writer.project.roots)?.derived;
         let redacted = compute(move || Ok(RedactedEvents::new(&boundary, request))).await?;
         let session = writer.run.map_or(session, Uuid::from);
         let work = async |tx: &mut Tx, writer: &LogWriter| append::append(tx, writer, session, &redacted).await;
@@ -55,7 +60,8 @@ impl ProjectLogService for Journal {
         &self,
         request: Request<pb::ListProjectEventsRequest>,
     ) -> Reply<pb::ListProjectEventsResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let project = ProjectId::parse("project_id", &request.project_id)?;
         if request.kinds().filter(|kind| *kind != ProjectEventKind::Unspecified).count() < request.kinds.len() {
             return Err(Error::invalid("kinds", "must be known ones").into());
@@ -89,8 +95,10 @@ impl ProjectLogService for Journal {
         &self,
         request: Request<pb::ExpandProjectEventRequest>,
     ) -> Reply<pb::ExpandProjectEventResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
-        let (project, sequence) = (ProjectId::parse("project_id", &request.project_id)?, request.sequence);
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
+        let project = ProjectId::parse("project_id", &request.project_id)?;
+        let sequence = request.sequence;
         let query = format!("expansions {project} {sequence}");
         let pager = Pager::new(&self.limits, &request, &query)?;
         let mut reader = access::log::read(
@@ -109,7 +117,8 @@ impl ProjectLogService for Journal {
         &self,
         request: Request<pb::GetProjectStateRequest>,
     ) -> Reply<pb::GetProjectStateResponse> {
-        let (caller, request) = (Principal::of(&request)?, request.into_inner());
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
         let project = ProjectId::parse("project_id", &request.project_id)?;
         let mut reader = access::log::read(
             &self.tenants,

@@ -14,11 +14,10 @@ use custody_proto::{
     timestamp,
 };
 use custody_runtime::{
-    Error, Reason, Result, ids,
-    limits::Limits,
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::Tx,
+    Error, Reason, Result,
+    call::paging::{Cursor, Page, Pager},
+    input::{ids, limits::Limits},
+    store::{Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -114,7 +113,9 @@ impl Selection {
             most as i64 + 1,
         );
         const ENVELOPE_BYTES: usize = 200;
-        let (mut found, mut sequences, mut total) = (found.fetch_all(&mut **tx).await?, Vec::new(), 0);
+        let mut found = found.fetch_all(&mut **tx).await?;
+        let mut sequences = Vec::new();
+        let mut total = 0;
         found.sort_by_key(|row| if self.backwards { -row.sequence } else { row.sequence });
         for row in found.iter().take(most) {
             total += row.size as usize + ENVELOPE_BYTES;
@@ -171,7 +172,8 @@ async fn expand(
     let missing =
         || Error::new(Reason::ProjectEventNotFound, "the project's log has no such event; check the sequence");
     let event = load(tx, project, &[sequence]).await?.pop().ok_or_else(missing)?;
-    let (mut expansions, mut bytes) = (Vec::new(), 0);
+    let mut expansions = Vec::new();
+    let mut bytes = 0;
     let rest = (1..).zip(event.references).filter(|(place, _)| Some(*place) > pager.after_number());
     for (place, reference) in rest.take(pager.size() + 1) {
         let target = match &reference.target {

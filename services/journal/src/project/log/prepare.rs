@@ -4,9 +4,12 @@ use custody_proto::journal::v1::{
     self as pb, ProjectEventKind as Kind, ProjectEventStatus as Status, project_reference::Target,
 };
 use custody_runtime::{
-    Error, Result, ids,
-    limits::{Limits, within},
-    redaction::{Boundary, Derived},
+    Error, Result,
+    input::{
+        ids,
+        limits::{Limits, within},
+        redaction::{Boundary, Derived},
+    },
     store::requests::Attempt,
 };
 use uuid::Uuid;
@@ -88,7 +91,7 @@ pub fn check(limits: &Limits, events: &mut [pb::ProjectEvent]) -> Result<()> {
             ("range", range.is_some() == (kind == Kind::Summary), "is required for a summary, and for no other kind"),
             ("range", range.is_none_or(is_bounded), "must be of 1 to 1,000 sequences, which start at 1"),
         ] {
-            custody_runtime::limits::require(holds, format_args!("events[{at}].{name}"), problem)?;
+            custody_runtime::input::limits::require(holds, format_args!("events[{at}].{name}"), problem)?;
         }
     }
     Ok(())

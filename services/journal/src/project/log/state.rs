@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use custody_proto::journal::v1::{ProjectEventKind as Kind, ProjectState};
-use custody_runtime::{Result, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 const LISTED: usize = 20;

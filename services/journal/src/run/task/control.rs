@@ -3,13 +3,15 @@
 use custody_proto::journal::v1::{self as pb, OccurrenceKind, TaskState};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::TaskId,
-    ledger::{Act, Kind},
-    sql,
+    input::ids::TaskId,
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
 };
 use uuid::Uuid;

@@ -8,17 +8,19 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::{self, ConversationId, MemberId, TaskId},
-    limits::Limits,
-    names::Subject,
-    redaction::{Authored, Boundary, Redacted},
-    sql,
+    input::{
+        ids::{self, ConversationId, MemberId, TaskId},
+        limits::Limits,
+        names::Subject,
+        redaction::{Authored, Boundary, Redacted},
+        text,
+    },
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Tx,
         requests::{Attempt, Done, Made},
+        sql,
     },
-    text,
 };
 
 use super::schedule::Schedule;
@@ -108,7 +110,8 @@ async fn insert(tx: &mut Tx, member: MemberId, subject: &Subject, limits: &Limit
     let now = sql::query_scalar!(r#"SELECT clock_timestamp() AS "now!""#).fetch_one(&mut **tx).await?;
     let first =
         new.schedule.first(now).ok_or_else(|| Error::invalid("task.cron.expression", "names no day that will come"))?;
-    let (grant, (cron, zone)) = (new.grant.store(tx, member).await?, new.cron.unzip());
+    let grant = new.grant.store(tx, member).await?;
+    let (cron, zone) = new.cron.unzip();
     let id = sql::query_scalar!(
         "INSERT INTO journal.tasks (member_id, title, instructions, rules_version, once_time, cron, time_zone,
                                     conversation_id, grant_id, max_attempts, retry_seconds, state, next_time)
@@ -134,7 +137,7 @@ async fn insert(tx: &mut Tx, member: MemberId, subject: &Subject, limits: &Limit
 }
 
 async fn check_quota(tx: &mut Tx, member: MemberId, most: usize) -> Result<()> {
-    tx.take_turn(ids::hashed(&[b"tasks", member.0.as_bytes()])).await?;
+    tx.lock(ids::hashed(&[b"tasks", member.0.as_bytes()])).await?;
     let count = sql::query_scalar!(
         r#"SELECT count(*) AS "count!" FROM journal.tasks WHERE tenant_id = $1 AND member_id = $2
              AND state IN (TASK_STATE_SCHEDULED(), TASK_STATE_PAUSED())"#,
@@ -145,5 +148,5 @@ async fn check_quota(tx: &mut Tx, member: MemberId, most: usize) -> Result<()> {
         return Ok(());
     }
     let message = format!("this member has {most} scheduled or paused tasks; cancel one, or raise limits.member_tasks");
-    Err(custody_runtime::limits::full(message, most).with("limit", "limits.member_tasks"))
+    Err(custody_runtime::input::limits::full(message, most).with("limit", "limits.member_tasks"))
 }

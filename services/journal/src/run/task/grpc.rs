@@ -1,10 +1,9 @@
 use custody_proto::journal::v1::{self as pb, task_service_server::TaskService};
 use custody_runtime::{
     Reply, Result,
-    audit::{Action, Resource},
-    caller::Caller,
-    ids::TaskId,
-    paging::Pager,
+    call::{caller::Caller, paging::Pager},
+    input::ids::TaskId,
+    record::audit::{Action, Resource},
     store::requests::Attempt,
 };
 use tonic::{Request, Response};
@@ -36,13 +35,15 @@ impl TaskService for Journal {
     }
 
     async fn get_task(&self, request: Request<pb::GetTaskRequest>) -> Reply<pb::GetTaskResponse> {
-        let (caller, id) = (Caller::of(&request)?, TaskId::parse("task_id", &request.get_ref().task_id)?);
+        let caller = Caller::of(&request)?;
+        let id = TaskId::parse("task_id", &request.get_ref().task_id)?;
         let mut permit = access::task::read(&self.tenants, &caller, id, Deleted::Hidden).await?;
         Ok(Response::new(pb::GetTaskResponse { task: Some(super::describe(permit.tx(), id.0).await?) }))
     }
 
     async fn list_tasks(&self, request: Request<pb::ListTasksRequest>) -> Reply<pb::ListTasksResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let mut permit = access::member::read(&self.tenants, &caller).await?;
         let query = format!("tasks {}", permit.member);
         let pager = Pager::new(&self.limits, &request, &query)?;
@@ -52,35 +53,40 @@ impl TaskService for Journal {
     }
 
     async fn pause_task(&self, request: Request<pb::PauseTaskRequest>) -> Reply<pb::PauseTaskResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let task = change(self, &caller, &request.task_id, attempt, Change::Pause).await?;
         Ok(Response::new(pb::PauseTaskResponse { task: Some(task) }))
     }
 
     async fn resume_task(&self, request: Request<pb::ResumeTaskRequest>) -> Reply<pb::ResumeTaskResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let task = change(self, &caller, &request.task_id, attempt, Change::Resume).await?;
         Ok(Response::new(pb::ResumeTaskResponse { task: Some(task) }))
     }
 
     async fn cancel_task(&self, request: Request<pb::CancelTaskRequest>) -> Reply<pb::CancelTaskResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let task = change(self, &caller, &request.task_id, attempt, Change::Cancel).await?;
         Ok(Response::new(pb::CancelTaskResponse { task: Some(task) }))
     }
 
     async fn delete_task(&self, request: Request<pb::DeleteTaskRequest>) -> Reply<pb::DeleteTaskResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         change(self, &caller, &request.task_id, attempt, Change::Delete).await?;
         Ok(Response::new(pb::DeleteTaskResponse {}))
     }
 
     async fn run_task(&self, request: Request<pb::RunTaskRequest>) -> Reply<pb::RunTaskResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = TaskId::parse("task_id", &request.task_id)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::task::write(&self.tenants, &caller, id, Action::TaskRun, Deleted::Hidden).await?;
@@ -91,7 +97,8 @@ impl TaskService for Journal {
         &self,
         request: Request<pb::ListOccurrencesRequest>,
     ) -> Reply<pb::ListOccurrencesResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = TaskId::parse("task_id", &request.task_id)?;
         let mut permit = access::task::read(&self.tenants, &caller, id, Deleted::Found).await?;
         let pager = Pager::new(&self.limits, &request, &format!("occurrences {id}"))?;

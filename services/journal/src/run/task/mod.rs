@@ -14,11 +14,12 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Result,
-    ids::{self, MemberId},
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::Tx,
-    text,
+    call::paging::{Cursor, Page, Pager},
+    input::{
+        ids::{self, MemberId},
+        text,
+    },
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 

@@ -7,11 +7,10 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result,
-    audit::Actor,
-    ids::{self, ConversationId, RunId, TaskId},
-    paging::{Cursor, Page, Pager},
-    sql,
-    store::Tx,
+    call::paging::{Cursor, Page, Pager},
+    input::ids::{self, ConversationId, RunId, TaskId},
+    record::audit::Actor,
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -31,7 +30,9 @@ struct Stored {
 
 impl From<Stored> for pb::Occurrence {
     fn from(Stored { id, task_id, due_time, kind, run_id }: Stored) -> Self {
-        let (id, task_id, run_id) = (id.to_string(), task_id.to_string(), ids::text_or_empty(run_id));
+        let id = id.to_string();
+        let task_id = task_id.to_string();
+        let run_id = ids::text_or_empty(run_id);
         Self { id, task_id, due_time: Some(timestamp(due_time)), kind, run_id }
     }
 }

@@ -8,9 +8,8 @@ use std::time::Duration;
 use custody_proto::journal::v1::{OccurrenceKind, TaskState};
 use custody_runtime::{
     Result,
-    audit::Actor,
-    sql,
-    store::{Db, Tx},
+    record::audit::Actor,
+    store::{Db, Tx, sql},
 };
 use uuid::Uuid;
 
@@ -63,7 +62,9 @@ impl Due for Scheduler {
 }
 
 async fn advance(tx: &mut Tx, task: &Row) -> Result<()> {
-    let (schedule, mut missed, mut next) = (task.schedule()?, Vec::new(), task.next_time);
+    let schedule = task.schedule()?;
+    let mut missed = Vec::new();
+    let mut next = task.next_time;
     while missed.len() < MISSED_AT_ONCE
         && let Some(due) = next.filter(|due| *due <= task.now)
     {

@@ -1,10 +1,11 @@
 use custody_proto::journal::v1::{self as pb, PayloadState, trace_service_server::TraceService};
 use custody_runtime::{
     Error, Reply,
-    caller::{Caller, Claimant, Principal},
-    ids::RunId,
-    limits::within,
-    paging::Pager,
+    call::{
+        caller::{Caller, Claimant, Principal},
+        paging::Pager,
+    },
+    input::{ids::RunId, limits::within},
 };
 use tonic::{Request, Response};
 
@@ -14,7 +15,8 @@ use crate::{Journal, access};
 #[tonic::async_trait]
 impl TraceService for Journal {
     async fn record_steps(&self, request: Request<pb::RecordStepsRequest>) -> Reply<pb::RecordStepsResponse> {
-        let (claimant, mut request) = (Claimant::of(&request)?, request.into_inner());
+        let claimant = Claimant::of(&request)?;
+        let mut request = request.into_inner();
         if request.steps.is_empty() {
             return Err(Error::invalid("steps", "must hold at least one step").into());
         }
@@ -29,7 +31,8 @@ impl TraceService for Journal {
     }
 
     async fn list_steps(&self, request: Request<pb::ListStepsRequest>) -> Reply<pb::ListStepsResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.into_inner());
+        let principal = Principal::of(&request)?;
+        let request = request.into_inner();
         let id = RunId::parse("run_id", &request.run_id)?;
         let pager = Pager::new(&self.limits, &request, &format!("steps {id}"))?;
         let (steps, next_page_token) =
@@ -41,7 +44,8 @@ impl TraceService for Journal {
         &self,
         request: Request<pb::FollowReferenceRequest>,
     ) -> Reply<pb::FollowReferenceResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let id = RunId::parse("run_id", &request.run_id)?;
         let permit = access::run::read(&self.tenants, &Principal::Member(caller.clone()), id).await?;
         let found =

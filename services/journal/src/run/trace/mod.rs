@@ -6,14 +6,18 @@ mod step;
 use custody_proto::journal::v1::{self as pb, PayloadState, entry::Content, reference::Target as Pointer};
 use custody_runtime::{
     Error, Result,
-    caller::Caller,
-    ids::{self, ConversationId},
-    limits::{Limits, within},
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::{
+        caller::Caller,
+        paging::{Cursor, Page, Pager},
+    },
+    input::{
+        ids::{self, ConversationId},
+        limits::{Limits, within},
+    },
     store::{
         Tx,
         requests::{Done, Made},
+        sql,
     },
 };
 use prost::Message;

@@ -5,7 +5,10 @@ use custody_proto::{
     date_time,
     journal::v1::{self as pb, ErrorClass, StepKind, StepStatus, reference::Target as Pointer},
 };
-use custody_runtime::{Error, Result, ids, limits::not_negative};
+use custody_runtime::{
+    Error, Result,
+    input::{ids, limits::not_negative},
+};
 
 use crate::{model::resource::Target, run::workers_error_class};
 
@@ -35,7 +38,8 @@ pub fn check(index: usize, step: &mut pb::Step) -> Result<()> {
     (*number, *attempt) = (0, 0);
     let class = workers_error_class(&field("error_class"), *error_class)?;
     require(failed || class == ErrorClass::Unspecified, "error_class", "is only for a step that failed")?;
-    let (start, end) = (start_time.and_then(date_time), end_time.and_then(date_time));
+    let start = start_time.and_then(date_time);
+    let end = end_time.and_then(date_time);
     require(start.is_some(), "start_time", "is required, in the years 1 to 9999")?;
     require(end >= start, "end_time", "is required, and must not be before start_time")?;
     for (name, count) in [

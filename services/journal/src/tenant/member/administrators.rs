@@ -3,16 +3,20 @@
 use custody_proto::journal::v1::{self as pb, OrderKind, OrderState};
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Workload,
-    diagnostics::{Check, ok, warning},
-    ids::{self, MemberId},
-    ledger::{Act, Kind},
-    names::Subject,
-    sql,
+    call::caller::Workload,
+    input::{
+        ids::{self, MemberId},
+        names::Subject,
+    },
+    observe::diagnostics::{Check, ok, warning},
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Kind},
+    },
     store::{
         Db, Tx,
         requests::{Attempt, Made},
+        sql,
     },
 };
 
@@ -22,7 +26,7 @@ use crate::{access, model::member};
 /// approved does not count.
 pub async fn require_one(tx: &mut Tx) -> Result<()> {
     // The lock makes the second of two concurrent changes see the first.
-    tx.take_turn(ids::hashed(&[b"administrators", tx.tenant().0.as_bytes()])).await?;
+    tx.lock(ids::hashed(&[b"administrators", tx.tenant().0.as_bytes()])).await?;
     let one_is_left = sql::query_scalar!(
         r#"SELECT EXISTS (SELECT FROM journal.members m WHERE tenant_id = $1 AND administrator AND NOT suspended AND NOT EXISTS (
                SELECT FROM journal.orders WHERE tenant_id = $1 AND member_id = m.id AND kind = $2 AND state = $3)) AS "left!""#,

@@ -1,13 +1,17 @@
 use custody_proto::journal::v1::{self as pb, get_member_request, member_service_server::MemberService};
 use custody_runtime::{
     Error, Reply,
-    audit::Action,
-    caller::{Authority, Caller},
-    ids::{self, MemberId},
-    names::Subject,
-    paging::Pager,
+    call::{
+        caller::{Authority, Caller},
+        paging::Pager,
+    },
+    input::{
+        ids::{self, MemberId},
+        names::Subject,
+        text,
+    },
+    record::audit::Action,
     store::requests::Attempt,
-    text,
 };
 use tonic::{Request, Response};
 
@@ -23,12 +27,13 @@ impl MemberService for Journal {
     }
 
     async fn update_self(&self, request: Request<pb::UpdateSelfRequest>) -> Reply<pb::UpdateSelfResponse> {
-        let (caller, mut request) = (Caller::of(&request)?, request.into_inner());
-        let rules = self.redactors.current(&caller.tenant).await?;
+        let caller = Caller::of(&request)?;
+        let mut request = request.into_inner();
+        let redactor = self.redactors.current(&caller.tenant).await?;
         let name = request
             .display_name
             .take()
-            .map(|name| text::line(&self.limits, &rules.authored, "display_name", &name))
+            .map(|name| text::line(&self.limits, &redactor.authored, "display_name", &name))
             .transpose()?;
         request.display_name = name.as_ref().map(|name| name.as_str().to_owned());
         let attempt = Attempt::of(&request)?;
@@ -48,7 +53,8 @@ impl MemberService for Journal {
     }
 
     async fn list_members(&self, request: Request<pb::ListMembersRequest>) -> Reply<pb::ListMembersResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let permit = access::member::read_as_administrator(&self.tenants, &caller, Action::MemberRead).await?;
         let query = format!("members {}", permit.member);
         let pager = Pager::new(&self.limits, &request, &query)?;
@@ -57,7 +63,8 @@ impl MemberService for Journal {
     }
 
     async fn update_member(&self, request: Request<pb::UpdateMemberRequest>) -> Reply<pb::UpdateMemberResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let subject = Subject::parse("subject", &request.subject)?;
         let attempt = Attempt::of(&request)?;
         let permit = access::member::write_member(&self.tenants, &caller, subject).await?;

@@ -7,11 +7,10 @@ mod update;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::MemberId,
-    names::Subject,
-    paging::{Cursor, Page, Pager},
-    sql,
+    call::paging::{Cursor, Page, Pager},
+    input::{ids::MemberId, names::Subject},
+    record::audit::{Action, Actor, Event, Resource},
+    store::sql,
 };
 
 use crate::{

@@ -3,13 +3,15 @@
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::MemberId,
-    redaction::{Authored, Redacted},
-    sql,
+    input::{
+        ids::MemberId,
+        redaction::{Authored, Redacted},
+    },
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Tx,
         requests::{Attempt, Done},
+        sql,
     },
 };
 

@@ -1,11 +1,13 @@
 use custody_proto::journal::v1::{self as pb, redaction_service_server::RedactionService};
 use custody_runtime::{
     Error, Reply,
-    audit::Action,
     background::compute,
-    caller::{Caller, Workload},
-    paging::Pager,
-    redaction::Rules,
+    call::{
+        caller::{Caller, Workload},
+        paging::Pager,
+    },
+    input::redaction::Redactor,
+    record::audit::Action,
     store::{Tx, requests::Attempt},
 };
 use tonic::{Request, Response};
@@ -32,12 +34,13 @@ impl RedactionService for Journal {
         &self,
         request: Request<pb::UpdateRedactionPolicyRequest>,
     ) -> Reply<pb::UpdateRedactionPolicyResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let policy = request.policy.ok_or_else(|| Error::invalid("policy", "is required"))?;
         // Check the role before compiling, so that only an administrator can make the journal compile patterns.
         drop(access::member::read_as_administrator(&self.tenants, &caller, Action::RedactionUpdate).await?);
-        let policy = compute(move || match Rules::compile(&policy) {
+        let policy = compute(move || match Redactor::compile(&policy) {
             Ok(_) if policy.allowed_values.iter().any(|value| !custody_redact::redact(value).findings().is_empty()) => {
                 Err(Error::invalid(
                     "policy.allowed_values",
@@ -58,15 +61,16 @@ impl RedactionService for Journal {
         &self,
         request: Request<pb::PreviewJournalRedactionRequest>,
     ) -> Reply<pb::PreviewJournalRedactionResponse> {
-        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
         let pager = Pager::new(&self.limits, &request, "redaction preview by kind")?;
-        let rules = self.redactors.current(&caller.tenant).await?;
+        let redactor = self.redactors.current(&caller.tenant).await?;
         let mut permit =
             access::member::read_as_administrator(&self.tenants, &caller, Action::RedactionPreview).await?;
-        if access::governor::may_scan(permit.tx(), false).await? != rules.revision() {
+        if access::governor::may_scan(permit.tx(), false).await? != redactor.revision() {
             return Err(redaction::stale().into());
         }
-        Ok(Response::new(preview::page(permit, &self.limits, rules, &pager).await?))
+        Ok(Response::new(preview::page(permit, &self.limits, redactor, &pager).await?))
     }
 
     async fn inspect_redaction_policy(
@@ -82,7 +86,8 @@ impl RedactionService for Journal {
         &self,
         request: Request<pb::SetSecretsWaiverRequest>,
     ) -> Reply<pb::SetSecretsWaiverResponse> {
-        let (operator, request) = (Workload::of(&request)?, request.into_inner());
+        let operator = Workload::of(&request)?;
+        let request = request.into_inner();
         let attempt = Attempt::of(&request)?;
         let tx = self.tenants.begin(&operator.tenant("tenant", &request.tenant)?).await?;
         let work = async |tx: &mut Tx| super::waive(tx, &operator, request.waived).await;

@@ -6,13 +6,14 @@ mod preview;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
-    caller::Workload,
-    diagnostics::{Check, ok, warning},
-    ledger::{Act, Detail, Kind},
-    redaction::Rules,
-    sql,
-    store::{Db, Tx, requests::Done},
+    call::caller::Workload,
+    input::redaction::Redactor,
+    observe::diagnostics::{Check, ok, warning},
+    record::{
+        audit::{Action, Actor, Event, Resource},
+        ledger::{Act, Detail, Kind},
+    },
+    store::{Db, Tx, requests::Done, sql},
 };
 use prost::Message;
 
@@ -26,7 +27,7 @@ pub const CHECK: &str = "redaction";
 async fn describe(tx: &mut Tx) -> Result<pb::RedactionPolicy> {
     let policy = load(tx).await?;
     let kinds = pb::RedactionPolicy { patterns: Vec::new(), allowed_values: Vec::new(), ..policy.clone() };
-    Ok(Rules::compile(&kinds).map_err(|_| Error::internal("a stored policy does not compile"))?.spell_out(policy))
+    Ok(Redactor::compile(&kinds).map_err(|_| Error::internal("a stored policy does not compile"))?.spell_out(policy))
 }
 
 /// Stores a new revision of the redaction policy. The caller has checked that `policy` compiles.

@@ -8,15 +8,16 @@ use std::{collections::HashMap, sync::Arc};
 use custody_proto::journal::v1::{self as pb, RecordKind};
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Actor, Event, Resource},
     background::compute,
-    ids,
-    limits::Limits,
-    paging::{Cursor, Pager},
-    redaction::{Rules, tally},
-    sql,
-    store::Tx,
-    text,
+    call::paging::{Cursor, Pager},
+    input::{
+        ids,
+        limits::Limits,
+        redaction::{Redactor, tally},
+        text,
+    },
+    record::audit::{Action, Actor, Event, Resource},
+    store::{Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -47,13 +48,15 @@ struct Row {
 pub async fn page(
     mut permit: Permit<Administrator, Read>,
     limits: &Limits,
-    rules: Arc<Rules>,
+    redactor: Arc<Redactor>,
     pager: &Pager,
 ) -> Result<pb::PreviewJournalRedactionResponse> {
     let (tx, &Administrator { member }) = permit.parts();
     let kind = pager.after_section().unwrap_or(RecordKind::Entry as i32);
     let mut after = Place { kind, id: pager.after_id(), number: pager.after_number().unwrap_or_default() };
-    let (mut outdated, mut room, mut bytes) = (Vec::new(), pager.size(), 0);
+    let mut outdated = Vec::new();
+    let mut room = pager.size();
+    let mut bytes = 0;
     let mut response = pb::PreviewJournalRedactionResponse::default();
     while let Ok(kind) = RecordKind::try_from(after.kind) {
         if room == 0 || bytes >= limits.page_bytes {
@@ -61,40 +64,42 @@ pub async fn page(
             response.next_page_token = pager.token(&cursor);
             break;
         }
-        let rows = fetch(tx, after, room, limits.page_bytes - bytes, rules.version()).await?;
+        let rows = fetch(tx, after, room, limits.page_bytes - bytes, redactor.version()).await?;
         after = match rows.last() {
             Some(last) => Place { id: last.id, number: last.number, ..after },
-            None => Place { kind: after.kind + 1, id: Uuid::nil(), number: 0 },
+            None => Place { kind: next_kind(kind), id: Uuid::nil(), number: 0 },
         };
         room -= rows.len();
         bytes += rows.iter().filter_map(|row| row.body.as_ref().map(Vec::len)).sum::<usize>();
         outdated.extend(rows.into_iter().filter(|row| row.body.is_some()).map(|row| (kind, row)));
     }
     response.outdated_count = outdated.len() as i64;
-    let flag_all = move || outdated.into_iter().filter_map(|(kind, row)| flag(&rules, kind, row).transpose()).collect();
+    let flag_all =
+        move || outdated.into_iter().filter_map(|(kind, row)| flag(&redactor, kind, row).transpose()).collect();
     response.records = compute(flag_all).await?;
     let event = Event::new(tx, Actor::Member(member), Action::RedactionPreview, Resource::Tenant);
     permit.audit(event.count(response.records.len())).await.map(|()| response)
 }
 
-fn flag(rules: &Rules, kind: RecordKind, row: Row) -> Result<Option<pb::FlaggedRecord>> {
-    let (mut finding_counts, body) = (HashMap::new(), row.body.unwrap_or_default());
+fn flag(redactor: &Redactor, kind: RecordKind, row: Row) -> Result<Option<pb::FlaggedRecord>> {
+    let mut finding_counts = HashMap::new();
+    let body = row.body.unwrap_or_default();
     if kind == RecordKind::Entry {
         let mut stored = pb::Entry::decode(&body[..]).map_err(|_| Error::internal("a stored entry is unreadable"))?;
-        for (text, policy) in entry::texts(&mut stored, rules) {
+        for (text, policy) in entry::texts(&mut stored, redactor) {
             tally(&mut finding_counts, &policy.redact(text));
         }
     } else if kind == RecordKind::ProjectEvent {
         let event = log::decode(&body)?;
         for text in [event.subject, event.text] {
-            tally(&mut finding_counts, &rules.derived.redact(&text));
+            tally(&mut finding_counts, &redactor.derived.redact(&text));
         }
     } else {
         let is_derived = matches!(kind, RecordKind::Notification | RecordKind::ProjectName | RecordKind::AgentRule);
         for text in [row.line, text::stored(body)?] {
             tally(
                 &mut finding_counts,
-                &if is_derived { rules.derived.policy() } else { rules.authored.policy() }.redact(&text),
+                &if is_derived { redactor.derived.policy() } else { redactor.authored.policy() }.redact(&text),
             );
         }
     }
@@ -148,4 +153,23 @@ async fn fetch(tx: &mut Tx, after: Place, most: usize, bytes: usize, version: i3
         bytes as i64,
     );
     Ok(rows.fetch_all(&mut **tx).await?)
+}
+
+/// Returns the number of the kind of record that the preview goes through next. After the last it is no kind's number.
+fn next_kind(kind: RecordKind) -> i32 {
+    use RecordKind::*;
+    let next = match kind {
+        Unspecified => Entry,
+        Entry => ConversationTitle,
+        ConversationTitle => ItemTitle,
+        ItemTitle => ItemVersion,
+        ItemVersion => Task,
+        Task => Notification,
+        Notification => ProjectName,
+        ProjectName => DisplayName,
+        DisplayName => ProjectEvent,
+        ProjectEvent => AgentRule,
+        AgentRule => return i32::MAX,
+    };
+    next.into()
 }

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::ItemId,
-    sql,
-    store::{Tx, column},
+    input::ids::ItemId,
+    record::audit::{Action, Actor, Event, Resource},
+    store::{Tx, column, sql},
 };
 
 use super::place::Row;

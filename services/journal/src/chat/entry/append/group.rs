@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use custody_runtime::{
     Result,
-    audit::{Action, Actor, Event, Resource},
-    ids::{ConversationId, TenantId},
-    sql,
+    input::ids::{ConversationId, TenantId},
+    record::audit::{Action, Actor, Event, Resource},
     store::{
         Db, Tx, column,
         requests::{Made, Records},
+        sql,
     },
 };
 use prost::Message;
@@ -50,7 +50,8 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
     let mut known = Known::load(&mut tx, &allowed).await?;
     let attachables = attachables(&mut tx, &seats, appends).await?;
 
-    let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut outcomes = Vec::new();
     for ((seat, append), attachable) in seats.iter().zip(appends).zip(&attachables) {
         let seat = match seat {
             Ok(_) if append.batch.revision != revision => Err(Refusal::Failed(redaction::stale())),

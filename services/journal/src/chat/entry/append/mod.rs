@@ -17,12 +17,13 @@ use std::{
 
 use custody_runtime::{
     Error, Result,
-    audit::{Action, Resource},
     background::detach,
-    caller::Principal,
-    deadline,
-    ids::{ConversationId, TenantId},
-    names::Subject,
+    call::{caller::Principal, deadline},
+    input::{
+        ids::{ConversationId, TenantId},
+        names::Subject,
+    },
+    record::audit::{Action, Resource},
     store::requests::Made,
 };
 use tokio::{sync::oneshot, time::Instant};
@@ -135,7 +136,9 @@ impl AppendQueues {
     /// Takes the next group from a queue. If nobody is waiting, marks the queue idle and returns `None`.
     fn next_group(&self, queue: QueueKey) -> Option<Vec<Waiting>> {
         let mut queues = self.lock();
-        let (waiting, mut group, mut bytes) = (queues.get_mut(&queue)?, Vec::new(), 0);
+        let waiting = queues.get_mut(&queue)?;
+        let mut group = Vec::new();
+        let mut bytes = 0;
         while group.len() < GROUP_APPENDS
             && bytes < GROUP_BYTES
             && let Some(next) = waiting.pop_front()

@@ -7,9 +7,8 @@ use std::{
 
 use custody_runtime::{
     Error, Reason, Result,
-    ids::{self, ConversationId, MemberId},
-    sql,
-    store::Tx,
+    input::ids::{self, ConversationId, MemberId},
+    store::{Tx, sql},
 };
 use uuid::Uuid;
 
@@ -66,8 +65,11 @@ fn key(seat: &Seat<Contributor>, text: &str) -> Uuid {
 impl Known {
     pub async fn load(tx: &mut Tx, appends: &[(&Seat<Contributor>, &Append)]) -> Result<Self> {
         let columns = || (Vec::new(), Vec::new());
-        let (mut imports, mut calls, mut targets) = (columns(), columns(), (Vec::new(), Vec::new()));
-        let (mut known, tenant) = (Self::default(), tx.tenant().0);
+        let mut imports = columns();
+        let mut calls = columns();
+        let mut targets = (Vec::new(), Vec::new());
+        let mut known = Self::default();
+        let tenant = tx.tenant().0;
         for (seat, append) in appends {
             known.withdrawals.load(tx, append).await?;
             let id = seat.conversation.0;
@@ -132,13 +134,15 @@ impl Known {
         append: &'a Append,
         attachable: &'a Attachable,
     ) -> Result<(Vec<Row<'a>>, i64), Refusal> {
-        let (id, batch) = (seat.conversation.0, &append.batch);
+        let id = seat.conversation.0;
+        let batch = &append.batch;
         let mut head = self.heads.get(&id).copied().unwrap_or(seat.head);
         if batch.expected_head.is_some_and(|expected| expected != head) {
             let remedy = format!("the conversation is now at {head}; catch up and append again");
             return Err(Refusal::Failed(Error::new(Reason::HeadMoved, remedy).with("head", head)));
         }
-        let (mut added, mut rows) = (Self::default(), Vec::new());
+        let mut added = Self::default();
+        let mut rows = Vec::new();
         for (index, entry) in batch.entries.iter().enumerate() {
             let import_key = entry.import_key.as_ref().map(|text| key(seat, text));
             if import_key.is_some_and(|key| self.imported.contains(&(id, key)) || !added.imported.insert((id, key))) {

@@ -3,10 +3,9 @@
 use custody_proto::journal::v1::{self as pb, entry::Content};
 use custody_runtime::{
     Result,
-    ids::ConversationId,
-    ledger::{Act, Kind},
-    sql,
-    store::{Tx, column},
+    input::ids::ConversationId,
+    record::ledger::{Act, Kind},
+    store::{Tx, column, sql},
 };
 use prost::Message;
 
@@ -35,7 +34,9 @@ pub(super) async fn follow(tx: &mut Tx, id: ConversationId, rows: &[&Row<'_>]) -
 /// Appends a retraction that a restore lost, unless the entry is missing or already retracted. Its author is the
 /// entry's author or the conversation's owner, since nobody else may retract.
 pub async fn again(tx: &mut Tx, act: &Act) -> Result<()> {
-    let (id, [entry], [sequence, by_author]) = (ConversationId(act.id), act.first_ids()?, act.first_numbers()?);
+    let id = ConversationId(act.id);
+    let [entry] = act.first_ids()?;
+    let [sequence, by_author] = act.first_numbers()?;
     let body = pb::Entry { content: Some(Content::Retraction(pb::Retraction { sequence })), ..Default::default() };
     let appended = sql::query_scalar!(
         "WITH chat AS (

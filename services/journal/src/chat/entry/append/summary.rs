@@ -5,7 +5,11 @@
 
 use std::collections::HashMap;
 
-use custody_runtime::{Result, origins::Origins, sql, store::Tx};
+use custody_runtime::{
+    Result,
+    record::origins::Origins,
+    store::{Tx, sql},
+};
 use uuid::Uuid;
 
 use super::{Append, place::Row};
