@@ -36,7 +36,8 @@ fn first_name(path: &str) -> String {
     path.trim_start().chars().take_while(|letter| letter.is_alphanumeric() || matches!(letter, '_' | '*')).collect()
 }
 
-/// The features and what is above them may also name `Journal`, on which they implement their services.
+/// Returns whether a file in `layer` may refer to `name`. Every layer above `model` and `access` may also refer to
+/// `Journal`, since the gRPC services are implemented on it.
 fn may_name(layer: usize, name: &str) -> bool {
     LAYERS[..=layer].contains(&name) || name == "Journal" && !["model", "access"].contains(&LAYERS[layer])
 }

@@ -15,16 +15,19 @@ use super::{
 };
 use crate::model::{self, agent_rule::Scope, directory::Directory};
 
-/// A scope in which the member may change one agent rule. No other change to the scope's agent rules runs meanwhile.
+/// Evidence that the member may change one agent rule of the tenant, a project or a conversation (the rule's scope). No
+/// other change to that scope's agent rules runs meanwhile.
 pub struct RuleScope {
     pub member: MemberId,
     pub scope: Scope,
-    /// The roots of the project that the rule is stored in.
+    /// The root folders of the project that the rule is stored in. Redaction makes paths under them relative.
     pub roots: Vec<String>,
 }
 
-/// Allows a change to the agent rule `name`. `fixes` says whether it will be fixed, so that narrower scopes cannot
-/// override it. In a project, only the owner may set or change a fixed one.
+/// Allows a change to the agent rule `name`.
+///
+/// A rule can be marked as fixed, which stops narrower scopes from overriding it. `fixes` is true if the rule will have
+/// that mark after the change. In a project, only the owner may set or change a fixed rule.
 pub async fn write(
     tenants: &Directory,
     caller: &Caller,

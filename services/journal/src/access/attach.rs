@@ -1,5 +1,6 @@
-//! Decides which files a message may attach. Attaching a file shares it, so only its owner may, unless the file is in
-//! the corpus or the owner has already attached that version in the conversation.
+//! Decides which files a message may attach. Attaching a file shares it, so only the file's owner may attach it. The
+//! exceptions are a file in the corpus (the documents shared with the whole tenant), and a version that its owner has
+//! already attached in the conversation.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,8 +17,8 @@ use crate::model::{item::Seen, resource::Target};
 /// The version that each of a batch's attachments resolves to.
 pub type Attachable = HashMap<Target, Seen>;
 
-/// Checks that the author may attach each of these in `room`, and resolves them to versions. Until `tx` ends, those
-/// that the author owns cannot be deleted or get a new version.
+/// Checks that the author may attach each of `attachments` in `room`, and resolves each to a version. Until `tx` ends,
+/// the attached items that the author owns cannot be deleted or get a new version.
 pub async fn all(
     tx: &mut Tx,
     author: MemberId,

@@ -1,4 +1,5 @@
-//! Limits a worker's reads to what its whole audience may read. The audience is everyone whom its answer can reach.
+//! Limits a worker's reads to what its whole audience may read. The audience is everyone whom the worker's answer can
+//! reach. A grant can lift this limit for one resource by setting `disclose` on it.
 
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
@@ -37,8 +38,8 @@ pub(super) async fn others(
     Ok(others.fetch_all(&mut **tx).await?)
 }
 
-/// Checks that the whole audience may read a conversation or its workspace, or that the grant discloses it. The run's
-/// own conversation always passes.
+/// Checks that everyone whom the run's answer can reach may read a conversation or its workspace, unless the grant sets
+/// `disclose` on that resource. The run's own conversation always passes.
 pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: ResourceKind, id: Uuid) -> Verdict<()> {
     if delegate.room.conversation == Some(ConversationId(id)) {
         return Ok(());
@@ -58,10 +59,10 @@ pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: Resourc
     allow(is_open.fetch_one(&mut **tx).await?)
 }
 
-/// Checks that the whole audience may read an item, or that the grant discloses it.
+/// Checks that everyone whom the run's answer can reach may read an item, unless the grant sets `disclose` on the item.
 ///
-/// Only files are checked, since prompts and agents are the member's instructions for the run. A version passes if its
-/// owner attached it in the run's own conversation, or in a disclosed one.
+/// Only files are checked, since prompts and agents are the member's instructions for the run. A version also passes if
+/// its owner attached it in the run's own conversation, or in a conversation on which the grant sets `disclose`.
 pub(super) async fn item(tx: &mut Tx, delegate: &Delegate, item: &Seen) -> Verdict<()> {
     if !is_file(item.kind()) {
         return Ok(());

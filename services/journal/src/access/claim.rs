@@ -137,8 +137,8 @@ pub async fn may_run(tx: &mut Tx, member: MemberId, room: Option<ConversationId>
     }
 }
 
-/// Checks that the claim's member could still start its run. The check of their role in the conversation also refuses a
-/// suspended member.
+/// Checks that the claim's member could still start the run. If the run has a conversation, checking the member's role
+/// there is enough, since that check also refuses a suspended member.
 async fn still_stands(tx: &mut Tx, delegate: &Delegate) -> Verdict<()> {
     match delegate.room.conversation {
         Some(room) => conversation::seat::<Contributor>(tx, &delegate.subject, room).await.map(drop),
@@ -159,8 +159,8 @@ async fn stands(tx: &mut Tx, member: MemberId, room: Option<ConversationId>) -> 
     Ok(())
 }
 
-/// For each of a group of appends, whether its claim, if it has one, is still live. Until the
-/// transaction ends, no such run can be claimed again or ended.
+/// Returns, for each append of a group, whether its claim (if it has one) is still live. Until the transaction ends,
+/// the runs of the live claims cannot be claimed again or ended.
 pub async fn still_live(tx: &mut Tx, delegates: &[Option<&Delegate>]) -> Result<Vec<bool>> {
     let (runs, digests): (Vec<_>, Vec<_>) =
         delegates.iter().flatten().map(|delegate| (delegate.run.0, delegate.digest.to_vec())).unzip();

@@ -45,7 +45,8 @@ pub struct Seat<A> {
     pub conversation: ConversationId,
     pub role: ParticipantRole,
     pub profile: AssistantProfile,
-    /// The conversation's head when access was decided. A reader must not read past it.
+    /// The conversation's head (the sequence of its last entry) when access was decided. A reader must not read past
+    /// it.
     pub head: i64,
     need: PhantomData<A>,
 }

@@ -37,7 +37,7 @@ pub enum Denial {
     DeletionForbidden,
 }
 
-/// Something that the General profile forbids.
+/// Something that is forbidden in a General room: a conversation whose runs may see nothing private.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bar {
     Use(ResourceKind),
@@ -87,8 +87,8 @@ impl From<sqlx::Error> for Refusal {
     }
 }
 
-/// What the caller tried, for the audit event of a denial. A claim's attempt is always recorded as an action on its
-/// run.
+/// What the caller tried to do, for the audit event of a denial. Whatever a claim tried is recorded as an action on the
+/// claim's run.
 #[derive(Clone, Copy)]
 pub enum Tried<'a> {
     ByMember(&'a Caller, Action, Resource),

@@ -57,9 +57,9 @@ pub fn needs_second_person(what: &str) -> Error {
     Error::new(Reason::SecondAdministratorRequired, format!("{what} takes two people; {remedy}"))
 }
 
-/// Returns the revision of the redaction policy, if an administrator may preview it on stored text or, with `apply`,
-/// apply it. A tenant's own patterns and allowed values need a second person's approval, since whether they match
-/// reveals something of members' content.
+/// Checks that an administrator may preview the redaction policy on stored text or, with `apply`, apply it there.
+/// Returns the policy's revision. A policy with the tenant's own patterns or allowed values needs a second person's
+/// approval, since whether those match reveals something of members' content.
 pub async fn may_scan(tx: &mut Tx, apply: bool) -> Result<i32> {
     let policy = redaction::load(tx).await?;
     let allowed = sql::query_scalar!(

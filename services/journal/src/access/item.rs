@@ -214,7 +214,7 @@ pub async fn collect(
     Tried::ByMember(caller, Action::ItemUpdate, Resource::Item(id)).decide(tenants, decision).await
 }
 
-/// An item, one of whose shares the member may end.
+/// Evidence that the member may end one of this item's shares.
 pub struct Unsharing {
     pub member: MemberId,
     pub item: ItemId,
@@ -244,7 +244,7 @@ pub async fn administers(tx: &mut Tx, member: MemberId) -> Verdict<()> {
     if model::member::get(tx, member).await?.administrator { Ok(()) } else { Err(Denial::NotAdministrator.into()) }
 }
 
-/// Locks the item, but only if `owner` owns it. A member who does not cannot make its owner's writes wait.
+/// Locks the item, but only if `owner` owns it, so that no other member can make the real owner's writes wait.
 async fn lock(tx: &mut Tx, owner: MemberId, id: ItemId) -> Result<()> {
     sql::query!(
         "SELECT FROM journal.items WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 FOR NO KEY UPDATE",

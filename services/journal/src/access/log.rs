@@ -74,8 +74,8 @@ pub struct CitedEntry {
 }
 
 impl LogReader {
-    /// Checks access to an entry that an event cites. Returns `None` unless the reader and the room's participants may
-    /// read the entry, and the project still points to its conversation.
+    /// Checks access to a conversation entry that an event of the log cites. Returns `None` unless both the reader and
+    /// the room's participants may read the entry, and the project still has a pointer to the entry's conversation.
     pub async fn cited(&self, tx: &mut Tx, reference: &pb::EntryReference) -> Result<Option<CitedEntry>> {
         let conversation = ConversationId::parse("conversation_id", &reference.conversation_id)?;
         let project = self.project.as_ref().map(|project| project.id).unwrap_or_default();

@@ -99,8 +99,8 @@ pub async fn check(
     Tried::by(principal, Action::MemoryUse, resource).decide(tenants, decision).await
 }
 
-/// Returns a write's origins other than the entries that it cites: what its claim could read, and the origins of the
-/// events that it cites.
+/// Returns the origins that a write inherits: those of everything that the writer's claim could read, and those of the
+/// project events that the write cites. Conversation entries that the write cites directly are not included.
 pub(super) async fn drawn(
     tx: &mut Tx,
     delegate: Option<&Delegate>,

@@ -49,8 +49,9 @@ pub async fn all(
     Tried::ByClaim(claimant).decide(tenants, decision).await
 }
 
-/// Returns the chosen version if it is attached in the run's own private conversation, or was a search hit of the run.
-/// A hit counts only while the same search could still return it, since the audience may have grown.
+/// Returns the chosen version if it is attached in the run's own conversation and that has no other participant, or if
+/// one of the run's searches found it. A search hit counts only while the same search could still return it, since the
+/// run's answer may now reach more people.
 async fn one(tx: &mut Tx, delegate: &Delegate, others: &[uuid::Uuid], (id, digest): &Choice) -> Verdict<Seen> {
     let found = sqlx::query_as_unchecked!(
         Seen,
@@ -76,8 +77,8 @@ async fn one(tx: &mut Tx, delegate: &Delegate, others: &[uuid::Uuid], (id, diges
     Ok(found.fetch_optional(&mut **tx).await?.ok_or(Denial::NotMountable)?)
 }
 
-/// Records the versions that a search returned to a claim. Its run may then mount them, and they count among its
-/// sources.
+/// Records which document versions a worker's search found. This lets the worker's run mount those versions in its
+/// sandbox. It also adds them to the claim's sources, since the worker has now seen text from them.
 pub async fn record_hits(permit: Permit<Delegate, Read>, versions: &[Uuid]) -> Result<()> {
     let (mut tx, delegate) = permit.open();
     sql::query!(

@@ -10,7 +10,8 @@ use uuid::Uuid;
 use super::resource::{self, same};
 use crate::model::{directory::Directory, resource::Use};
 
-/// Returns the ids of the usable operations. An allowance in the grant counts whichever credential it names.
+/// Returns the ids of the operations in `asked` that the caller could use. For a claim, an operation counts as granted
+/// whichever credential the grant names for it.
 pub async fn usable(
     tenants: &Directory,
     principal: &Principal,

@@ -107,8 +107,8 @@ impl<On, Mode> Deref for Permit<On, Mode> {
     }
 }
 
-/// The decision about a write that can end its caller's own access, such as leaving a conversation. A repeat of that
-/// write would be denied, so it is recognized first.
+/// The decision about a write that can end its caller's own access, such as leaving a conversation. A repeat of such a
+/// request would fail the access check, so it is recognized as a repeat instead of being denied.
 pub enum Parting<On> {
     Allowed(Box<Permit<On, Write>>),
     Repeat(Made),

@@ -128,7 +128,8 @@ fn own(InProject { member, project }: InProject) -> Result<OwnProject, Denial> {
     (project.owner_id == member.0).then_some(OwnProject { member, project }).ok_or(Denial::NotTheOwner)
 }
 
-/// Decides a write that can take the caller out of the project. `rule` is the check that follows that of membership.
+/// Decides a write that can take the caller out of the project. It checks that the caller is in the project, and then
+/// calls `rule` for any further check.
 async fn part<On>(
     tenants: &Directory,
     caller: &Caller,

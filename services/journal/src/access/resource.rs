@@ -1,4 +1,5 @@
-//! Decides one use of one resource. The room's profile, the run's grant and the member's own access must all allow it.
+//! Decides whether a caller may read, write or invoke one resource, which the code calls a `Use`. The room's profile
+//! (Standard or General), the run's grant and the member's own access must all allow it.
 
 use std::collections::HashSet;
 
@@ -27,11 +28,12 @@ use crate::model::{
     resource::{Target, Use},
 };
 
-/// One use of one resource that a member or a claim may make.
+/// Evidence that a member, or a claim acting for that member, may read, write or invoke the resource that they asked
+/// for.
 pub struct Usable {
     pub member: MemberId,
     pub delegate: Option<Delegate>,
-    /// It is set if the resource is a conversation or a workspace.
+    /// The member's participation in the conversation, if the resource is a conversation or a workspace.
     seat: Option<Seat<Viewer>>,
 }
 
@@ -41,8 +43,8 @@ impl Usable {
     }
 }
 
-/// Allows one use of a resource. `room` is the conversation in which a member says that the use takes place. `action`
-/// is what the trail records if a member is denied.
+/// Allows the caller to read, write or invoke one resource, as `asked` says. `room` is the conversation in which a
+/// member says that they are acting. `action` is what the trail records if a member is denied.
 pub async fn check(
     tenants: &Directory,
     principal: &Principal,
@@ -64,7 +66,8 @@ pub async fn check(
     tried(principal, action, room).decide(tenants, decision).await
 }
 
-/// An active member or a live claim, in the room where they act.
+/// A caller (an active member or a live claim) who has been allowed to act in a room, with the transaction of that
+/// check.
 pub(super) struct Entered {
     pub tx: Tx,
     pub member: MemberId,
@@ -160,7 +163,8 @@ pub async fn append(
     Tried::ByClaim(claimant).decide(tenants, decision).await
 }
 
-/// Checks a claim's use of a resource whose content goes to the worker. A read must also be open to the whole audience.
+/// Checks a claim's access to a resource whose content goes to the worker. For a read, everyone whom the run's answer
+/// can reach must be able to read the resource too.
 async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Viewer>>> {
     if asked.effect == Effect::Read && asked.target.is_item() {
         return item::read_by_claim(tx, delegate, &asked.target).await.map(|_| None);
@@ -172,8 +176,9 @@ async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Optio
     Ok(seat)
 }
 
-/// Checks a claim's use against the profile, the grant and the member's own access. For a conversation or a workspace
-/// it returns the member's seat, whose head is capped at the revision that the grant states.
+/// Checks a claim's access to a resource against the room's profile, the grant and the member's own access. For a
+/// conversation or a workspace it returns the member's seat. If the grant states a revision, the seat's `head` is
+/// capped at it, so that the claim cannot read later entries.
 pub(super) async fn by_claim(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Option<Seat<Viewer>>> {
     if asked.target.is_item() {
         return item::by_claim(tx, delegate, &asked.target, asked.effect).await.map(|_| None);
@@ -249,7 +254,7 @@ async fn member_may(
     }
     if kind == ResourceKind::Conversation && asked.effect == Effect::Write {
         seat.suffices_for::<Contributor>()?;
-        // What is written in a General room can reach the public web through a search.
+        // Text in a General room can reach the public web through a search, so nothing may write there from elsewhere.
         if is_general && room.conversation != Some(id) {
             return Err(Denial::General(Bar::WriteFromOutside).into());
         }
@@ -262,14 +267,14 @@ pub(super) fn same<T: PartialEq>(stated: Option<T>, current: &Option<T>) -> Resu
     if stated.is_none() || stated == *current { Ok(()) } else { Err(Denial::OtherRevision) }
 }
 
-/// Allows a member or a claim to act at all, apart from any resource.
+/// Checks only that the caller is an active member or a live claim, for a call that names no resource.
 pub async fn act(tenants: &Directory, principal: &Principal) -> Result<Permit<Usable, Read>> {
     let Entered { tx, member, delegate, .. } = enter(tenants, principal, None, Action::MemberAct).await?;
     Ok(Permit::new(tx, member, Usable { member, delegate, seat: None }))
 }
 
-/// Allows a claim to read its run's own conversation. It returns `None`, and audits nothing, if the run has none or its
-/// grant does not allow that.
+/// Allows a claim to read its run's own conversation. Returns `None`, and audits nothing, if the run has no
+/// conversation or the grant does not allow reading it.
 pub async fn read_own_room(permit: Permit<Delegate, Read>) -> Result<Option<Permit<Seat<Viewer>, Read>>> {
     let (mut tx, delegate) = permit.open();
     let Some(room) = delegate.room.conversation else { return Ok(None) };

@@ -1,4 +1,7 @@
-//! Where a use takes place, and what that room's profile allows.
+//! The conversation (room) in which a caller acts, and what that room's profile allows.
+//!
+//! The profile keeps private data and the public web apart. A run in a Standard room cannot use an approved web search,
+//! and a run in a General room sees nothing private.
 
 use custody_proto::journal::v1::{AssistantProfile, Effect, ResourceKind};
 use custody_runtime::{
@@ -10,7 +13,7 @@ use custody_runtime::{
 use super::{Bar, Denial, Verdict, conversation::Seat};
 use crate::model::resource::Use;
 
-/// The conversation in which a use takes place, if there is one, and its profile.
+/// The conversation in which a caller acts, if there is one, and its profile (Standard or General).
 #[derive(Clone, Copy)]
 pub struct Room {
     pub conversation: Option<ConversationId>,

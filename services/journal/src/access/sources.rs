@@ -10,7 +10,8 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// The `kind` of the source that every claim has: its run's member, who is not a resource.
+/// The value of `claim_sources.kind` for the run's member, who is a source of every claim. A member is not a resource,
+/// so no other `ResourceKind` fits.
 const RUNS_MEMBER: i32 = ResourceKind::Unspecified as i32;
 
 /// Which of a claim's sources count as the origins of a write.
@@ -68,7 +69,8 @@ pub async fn origins(tx: &mut Tx, claim: Uuid, drawn: Drawn) -> Result<Option<Or
     let kinds = drawn.kinds();
     let found = sqlx::query_as_unchecked!(Origin, "SELECT * FROM journal.origins_of_claim($1, $2)", claim, &kinds);
     let found = found.fetch_all(&mut **tx).await?;
-    // Staleness is checked after the origins are read, so that it also sees any change that affected them.
+    // Check for erased or retracted sources after reading the origins, so that the check also sees any change that
+    // affected what was read.
     let is_stale = sql::query_scalar!(r#"SELECT journal.is_stale($1, $2) AS "stale!""#, claim, &kinds);
     Ok((!is_stale.fetch_one(&mut **tx).await?).then(|| found.into_iter().collect()))
 }

@@ -118,8 +118,8 @@ pub async fn forget(journal: &Journal, tenant: TenantId, ids: &[Uuid]) -> usize 
     }
 }
 
-/// Checks that a run reference is a short opaque id, so that it cannot carry a draft. A secret is refused and not
-/// redacted, since a redaction marker would be useless as a reference.
+/// Checks that a run reference is a short opaque id, so that it cannot carry the text of a draft message. A reference
+/// that holds a secret is refused rather than redacted, since a redaction marker would be useless as a reference.
 fn check_reference(reference: &str) -> Result<()> {
     let is_opaque = reference.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte));
     if reference.len() <= REFERENCE_BYTES && is_opaque && custody_redact::redact(reference).findings().is_empty() {

@@ -37,7 +37,8 @@ use crate::{
 };
 
 const LONG_POLL: Duration = Duration::from_secs(1);
-/// The poll for a caller that is skipping busy tenants, since it will soon be ready for their work again.
+/// How long to wait for work when retrieval has asked to skip busy tenants. The wait is short because retrieval will
+/// soon be ready for those tenants' work again.
 const SHORT_POLL: Duration = Duration::from_millis(100);
 
 #[tonic::async_trait]
@@ -269,7 +270,8 @@ async fn live(tx: &mut Tx, id: ConversationId) -> Result<Option<Live>> {
     Ok(found.fetch_optional(&mut **tx).await?)
 }
 
-/// Counts a failure of this work. A document whose work is given up is marked as failed, which its readers see.
+/// Counts a failure against these rows of an indexing queue. If the queue then gives up on a document, the document is
+/// marked as failed, which its readers can see.
 async fn fail(mut tx: Tx, documents: bool, rows: &[i64]) -> Result<()> {
     if documents {
         let versions = scopes(DOCUMENTS.fail(&mut tx, rows).await?);

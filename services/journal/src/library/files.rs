@@ -45,8 +45,8 @@ pub struct Files {
     pub objects: Objects,
     pub(super) patience: Patience,
     pub(super) transfers: Slots,
-    /// The slots for the index feed's downloads. They are separate from `transfers`, so that indexing a member's
-    /// documents does not use up that member's share.
+    /// Limits how many files retrieval downloads at once for indexing. It is separate from `transfers`, so that
+    /// indexing a member's documents does not use up that member's own limit on uploads and downloads.
     pub(super) feeds: Slots,
 }
 

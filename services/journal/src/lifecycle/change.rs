@@ -18,8 +18,9 @@ use crate::{
 
 /// Fails unless the approver is an operator, or an administrator who is independent of the order's planner.
 ///
-/// An account that the planner promoted could be the planner's own. So could one that promoted the planner, or one that
-/// the same administrator promoted. So their two chains of appointers must have nobody in common.
+/// One person could own two administrators' accounts if either account promoted the other, or if the same administrator
+/// promoted both. So the approver's and the planner's chains of appointers (who promoted them, who promoted that
+/// administrator, and so on) must have nobody in common.
 pub(super) async fn require_second_person(tx: &mut Tx, governor: &Governor, order: &Order) -> Result<()> {
     if governor.is_operator() {
         return Ok(());

@@ -132,10 +132,10 @@ pub(super) async fn remove(tx: &mut Tx, id: Uuid, planner_id: Option<Uuid>) -> R
     Target::decode(&target).map(Some)
 }
 
-/// Starts a follow-up for each erasure that a hold cut short, to remove what is no longer held.
+/// Starts a follow-up order for each erasure that had to leave data under a hold, to remove what is no longer held.
 ///
-/// With `late`, it considers only that order, and only if a hold was released after its approval. Such an order has
-/// just learnt that it was cut short, from a batch that may have begun before the release.
+/// If `late` names an order, only that order is considered, and only if a hold was released after its approval. This is
+/// for an order that has only now been told of held data, by a batch that may have begun before the release.
 pub async fn follow(tx: &mut Tx, late: Option<Uuid>) -> Result<()> {
     let cut_short = sql::query_scalar!(
         "UPDATE journal.orders o SET followed = true WHERE tenant_id = $1 AND kind = $2 AND NOT followed

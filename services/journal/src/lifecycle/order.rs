@@ -43,7 +43,7 @@ impl Parameter {
         self.0 >= 0
     }
 
-    /// The head that a conversation had when an erasure blanked chosen entries of it.
+    /// For an erasure of chosen entries: the last sequence that their conversation had when they were blanked.
     pub fn blanked_at(head: i64) -> Self {
         Self(head)
     }

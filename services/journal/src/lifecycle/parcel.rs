@@ -39,8 +39,8 @@ pub(super) async fn send(tx: &mut Tx, order: &mut Order, to: &[Role], parcel: fl
     parcels::push(tx, to, fleet::Parcel { order_id, member_id, counting: order.is_counting(), ..parcel }).await
 }
 
-/// Queues the removal of the project events that cite memories which retrieval is about to remove. If that is for an
-/// order, the order is still waiting for retrieval, and so waits for this parcel too.
+/// Queues the removal of the project events that cite `memories`, which retrieval is about to remove. If retrieval is
+/// working for an order, that order cannot have finished yet, so the new parcel is added to those that it waits for.
 pub async fn follow_memories(mut tx: Tx, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
     let cited = sql::query_scalar!(
         "SELECT DISTINCT source_id FROM journal.origins WHERE tenant_id = $1 AND source_id = ANY ($2)",
@@ -88,8 +88,8 @@ pub async fn pull(db: &Db, service: Role, shutdown: &CancellationToken) -> Resul
     })
 }
 
-/// Makes the response for a leased parcel. If a hold placed since then covers it, pauses its order and returns `None`.
-/// The parcel comes up again when its lease expires.
+/// Makes the response for a leased parcel. If a hold placed since the parcel was queued covers it, this pauses the
+/// parcel's order and returns `None`. The parcel is offered again when its lease expires.
 async fn lease(db: &Db, claimed: &Claimed<fleet::Parcel>) -> Result<Option<fleet::PullParcelResponse>> {
     let mut tx = db.begin(claimed.tenant).await?;
     let parcel = &claimed.item;

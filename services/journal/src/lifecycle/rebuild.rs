@@ -48,7 +48,7 @@ pub async fn is_being_queued(db: &Db, tenant: TenantId) -> Result<bool> {
     Ok(row.fetch_optional(db.without_tenant()).await?.is_some())
 }
 
-/// The job that clears a tenant's mark once its rebuild is finished.
+/// The job that clears a tenant's "rebuilding" flag once the rebuild of its index is finished.
 pub struct Lookout(pub Db);
 
 impl QueueJob for Lookout {
@@ -57,8 +57,8 @@ impl QueueJob for Lookout {
     const NAME: &'static str = "rebuilds";
     const QUEUE: Queue<bool> = REBUILDS;
 
-    /// Checks a rebuild's progress. It waits first for the journal's queues to drain, and then for retrieval's own
-    /// work, which follows from them.
+    /// Checks a rebuild's progress. The rebuild waits first for the journal's indexing queues to empty, and then for
+    /// retrieval to finish the work that it took from those queues.
     async fn work(&self, &Claimed { id: row, tenant, item: stage }: &Claimed<bool>) -> Result<Next> {
         let db = &self.0;
         let mut left = PARCELS[parcels::place(Role::Retrieval)].count(db, tenant).await?;

@@ -1,7 +1,7 @@
 //! Replays holds, erasures and changes of owner after a restore.
 //!
-//! The tenant is not served until every order that has `replayed_held` is complete. A replayed erasure obeys the holds
-//! in that column, which are those that were in place when it first ran.
+//! A replayed erasure obeys the holds that were in place when it first ran, which the order's column `replayed_held`
+//! lists. The tenant is not served until every order with a value in that column is complete.
 
 use custody_proto::{
     date_time,
@@ -83,8 +83,8 @@ pub async fn redo(tx: &mut Tx, restore: Uuid, act: &Act) -> Result<()> {
     }
 }
 
-/// Replays an erasure. The tenant also waits for one that was running when the backup was made. `end_time` is set on
-/// one that the ledger shows to have completed.
+/// Replays an erasure. The tenant is not served until it is complete, even if it is an erasure that the backup already
+/// shows as running. If the ledger shows that the erasure completed, the order's `end_time` is set.
 async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedErasure) -> Result<()> {
     let target = Target::read(erasure.target.clone().and_then(|target| target.target))?;
     let member = target.member();
@@ -116,8 +116,8 @@ async fn erase(tx: &mut Tx, restore: Uuid, act: &Act, erasure: &fleet::RecordedE
     if is_running.fetch_optional(&mut **tx).await?.is_some() { await_orders(tx, restore).await } else { Ok(()) }
 }
 
-/// Replays what a member's erasure destroyed. Each thing gets a tombstone and is given to that member, whoever owned it
-/// in the backup, so that their replayed order removes it.
+/// Replays the ledger's record of which conversations, items and projects a member's erasure destroyed. Each gets a
+/// tombstone and is made that member's, whoever owned it in the backup, so that the replayed erasure removes it.
 async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
     let kind = ParcelKind::try_from(act.first_numbers::<1>()?[0] as i32).map_err(|_| unreadable())?;
     sql::query!(
@@ -140,8 +140,8 @@ async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
     Ok(())
 }
 
-/// Replays the placing of a hold. An erasure that had not finished then becomes an ordinary one, since this hold may
-/// stop it.
+/// Replays the placing of a hold. A replayed erasure that was still running when the hold was placed goes back to
+/// obeying the current holds, since this hold may stop it.
 async fn place_hold(tx: &mut Tx, id: Uuid, hold: &pb::Hold) -> Result<()> {
     let target = Target::read(hold.target.clone().and_then(|target| target.target))?;
     sql::query!(
@@ -186,8 +186,9 @@ pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
     Ok(())
 }
 
-/// Marks a tenant that moved away and came back after the backup was made, so that this database lacks its data. The
-/// copy from before it left is still erased, since it missed every removal that happened in the other fleet.
+/// Marks a tenant that, after the backup was made, moved to another fleet and came back. This database lacks the data
+/// that the tenant came back with. The backup's older copy is still erased, since that copy missed every removal that
+/// happened in the other fleet.
 async fn vacate(tx: &mut Tx) -> Result<()> {
     sql::query!("UPDATE journal.tenants SET state = 'vacated' WHERE id = $1 AND state = 'moved'", tx.tenant())
         .execute(&mut **tx)
@@ -245,8 +246,9 @@ async fn pass_project(tx: &mut Tx, act: &Act) -> Result<()> {
     Ok(())
 }
 
-/// Replays an item's change of owner. The former owner gets no share this time, since a later act that ended their
-/// share would name another id. A new owner who could read none of the backup's versions gets nothing.
+/// Replays an item's change of owner. Unlike the original change, it leaves the former owner no share: the share would
+/// get a new id, so a later act that ended the original share would miss it. Does nothing if the new owner could read
+/// none of the backup's versions.
 async fn pass_item(tx: &mut Tx, act: &Act) -> Result<()> {
     let tenant = tx.tenant().0;
     let [from, to] = act.first_ids()?;

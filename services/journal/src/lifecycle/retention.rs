@@ -72,8 +72,9 @@ fn windows(policy: &RetentionPolicy) -> [Option<Duration>; 13] {
     ]
 }
 
-/// Returns whether anything could expire sooner under `after`. A deleted thing waits for both its own window and the
-/// `deleted` window, so dropping one of the two also shortens its retention.
+/// Returns whether anything could expire sooner under the policy `after` than under `before`. A deleted conversation or
+/// document is kept until two windows have passed: the one for its kind, and `deleted`. So unsetting one of the two
+/// also shortens its retention.
 fn shortens(before: &RetentionPolicy, after: &RetentionPolicy) -> bool {
     let seconds = |window: Option<Duration>| window.map_or(i64::MAX, |window| window.seconds);
     let drops_one_of_two = |[own_before, own_after]: [Option<Duration>; 2]| {
@@ -84,8 +85,9 @@ fn shortens(before: &RetentionPolicy, after: &RetentionPolicy) -> bool {
         || drops_one_of_two([before.documents, after.documents])
 }
 
-/// Checks that `policy` could replace the current one, and returns the current one. For an administrator, it copies the
-/// current audit floor into `policy`.
+/// Checks that `policy` could replace the current policy, and returns the current one. An administrator cannot change
+/// the audit floor (the least time for which the trail is kept), so for an administrator this copies the current floor
+/// into `policy`.
 pub(super) async fn check(tx: &mut Tx, governor: &Governor, policy: &mut RetentionPolicy) -> Result<RetentionPolicy> {
     let is_window = |window: Duration| window.nanos == 0 && (1..=LONGEST_SECONDS).contains(&window.seconds);
     if !windows(policy).into_iter().chain([policy.audit_floor]).flatten().all(is_window) {

@@ -34,8 +34,9 @@ pub struct Plan {
     pub max_count: i64,
 }
 
-/// What a repeat of a plan's request is compared with. It names a member by id, since a digest of the request itself
-/// would outlast the subject in it. Digests are stored, so these tags and types must not change.
+/// The content of a request to plan an order, whose digest is stored to recognize a repeat. It names a member by id,
+/// since a digest that covered the member's subject would remain after their erasure. Stored digests depend on these
+/// tags and types, so they must not change.
 #[derive(prost::Message)]
 struct PlanContent {
     #[prost(message, tag = "4")]

@@ -145,8 +145,9 @@ async fn entries(tx: &mut Tx, mut chosen: pb::ChosenEntries) -> Result<Target> {
     Ok(Target::Entries(conversation, chosen.sequences, found))
 }
 
-/// Returns whether something that is gone may still have rows that were derived from it. A clean-up leaves those that
-/// were published. A tombstone with no kind is from a release whose erasures did not follow every source.
+/// Returns whether something that is gone may still have rows that were derived from it. That is so if a clean-up
+/// removed it, since a clean-up leaves derived rows that were published. It is also so if its tombstone has no parcel
+/// kind: such a tombstone is from an older release, whose erasures missed some derived rows.
 async fn may_have_left_traces(tx: &mut Tx, id: Uuid, clean_up: Option<ParcelKind>) -> Result<bool> {
     let found = sql::query!(
         "SELECT id FROM journal.erased WHERE tenant_id = $1 AND id = $2 AND coalesce(subject = $3, true)",

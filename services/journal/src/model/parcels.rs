@@ -46,8 +46,8 @@ pub fn concerned(kind: ParcelKind) -> &'static [Role] {
 /// Queues a parcel for each of the services in `to`.
 ///
 /// If a removal goes to both the journal and retrieval, only the journal's copy is queued now, and `report` queues
-/// retrieval's afterwards. Otherwise retrieval could finish first, and then distil an event that the journal had yet to
-/// remove.
+/// retrieval's afterwards. Otherwise retrieval could finish first, and then make a new memory from a project event that
+/// the journal had yet to remove.
 pub async fn push(tx: &mut Tx, to: &[Role], parcel: fleet::Parcel) -> Result<()> {
     let waits = !parcel.counting && to.contains(&Journal) && to.contains(&Retrieval);
     let parcel = fleet::Parcel { id: Uuid::new_v4().to_string(), ..parcel };
@@ -63,8 +63,8 @@ pub async fn push_bare(tx: &mut Tx, kind: ParcelKind) -> Result<()> {
     push(tx, concerned(kind), fleet::Parcel { kind: kind.into(), ..Default::default() }).await
 }
 
-/// Queues the withdrawal of whatever was derived from these retracted entries, up to when the conversation's head was
-/// `head`.
+/// Queues the withdrawal of whatever was derived from these retracted entries while the conversation's last sequence
+/// was at most `head`.
 pub async fn follow_retractions(
     tx: &mut Tx,
     conversation: ConversationId,
@@ -81,8 +81,8 @@ pub async fn follow_retractions(
     .await
 }
 
-/// Takes the lock that lets only one of a tenant's orders take a step at a time, so that nothing is passed to a member
-/// whose erasure has just begun.
+/// Takes the lock that lets only one of a tenant's orders take a step at a time. Without it, one order could pass
+/// ownership of something to a member whose erasure another order has just begun.
 pub async fn lock_orders(tx: &mut Tx) -> Result<()> {
     tx.lock(ids::hashed(&[b"orders", tx.tenant().0.as_bytes()])).await
 }

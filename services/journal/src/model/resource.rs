@@ -78,13 +78,14 @@ pub fn digest(field: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// One effect on one resource.
+/// What a caller asks to do: read, write or invoke (the `effect`) one resource (the `target`).
 #[derive(Clone)]
 pub struct Use {
     pub target: Target,
     pub effect: Effect,
     pub credential: Option<Uuid>,
-    /// Whether the member enters a credential for this one use. Entering it is their consent, so no grant names it.
+    /// Whether the member enters a credential for this call alone. Entering it is the member's consent, so a grant need
+    /// not name that credential.
     pub entered: bool,
 }
 

@@ -29,8 +29,9 @@ impl Counted {
         })
     }
 
-    /// Returns whether the message counts as usage. A member's counts unless it is imported. A worker's counts unless
-    /// it is a user's input: a worker's import keys only guard its own retries, and mark no import.
+    /// Returns whether the message counts as usage. A message from a member counts unless it is imported. A message
+    /// from a worker counts unless it is a user's input. A worker's import key is ignored, since it only makes the
+    /// worker's retries safe and does not mean that the message was imported.
     pub fn counts(self, by_claim: bool) -> bool {
         if by_claim { !self.is_input } else { !self.imported }
     }

@@ -49,8 +49,8 @@ fn parse_scope(field: &str, given: &Option<pb::AgentRuleScope>) -> Result<Scope>
     }
 }
 
-/// Makes the audit event for a change to an agent rule. A project's names no member, since the trail must not show who
-/// is in a project.
+/// Makes the audit event for a change to an agent rule. The event for a project's rule names no member, since the trail
+/// must not show who is in a project.
 fn event(scope: Scope, tx: &Tx, member: MemberId, action: Action) -> Event {
     match scope {
         Scope::Tenant => Event::new(tx, Actor::Member(member), action, Resource::Tenant),

@@ -30,7 +30,8 @@ use crate::{
     model::run::{self, Row},
 };
 
-/// The most runs that one call ends in each tenant's queue, because they cannot go on, while it looks for one to claim.
+/// While a call looks for a run to claim, it ends the waiting runs that cannot go on. This is the most that it ends in
+/// each tenant.
 const MOST_CLEARED: usize = 50;
 
 /// A worker's request to claim a run.
@@ -153,8 +154,8 @@ impl Claiming {
         Ok(Some((id, describe(tx, RunId(run.id), id, &token).await?)))
     }
 
-    /// Answers a repeated request with the same claim and a new token, since the first response may have reached
-    /// someone.
+    /// Answers a repeated request with the same claim and a new token. The old token stops working, since the first
+    /// response may have reached someone.
     async fn again(self, tx: &mut Tx, run: &Row, id: Uuid) -> Result<pb::Claim> {
         let holds = run.claim_id == Some(id) && run.now < run.wait_time.min(run.deadline_time);
         if !holds || !access::claim::may_run(tx, run.member(), run.conversation()).await? {

@@ -48,8 +48,12 @@ struct Row {
     read_time: Option<DateTime<Utc>>,
 }
 
-/// Adds the notification of a run's end. `run` is the row from before the end, so it still names the claim that wrote
-/// the text. If that claim is stale, the text is not stored.
+/// Adds the notification that tells a member how their task's run ended. `text` is the worker's message for the member,
+/// if it wrote one.
+///
+/// `run` must be the row as it was before the run ended, so that it still names the worker's claim. If anything that
+/// the claim could read has since been erased or retracted, `text` might repeat it, so the notification is stored
+/// without `text`.
 pub async fn add(
     tx: &mut Tx,
     run: &run::Row,

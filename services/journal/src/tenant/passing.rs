@@ -1,6 +1,6 @@
 //! Passes a leaving member's conversations, projects and items to someone who can already read them.
 //!
-//! An owner can share and delete, so this takes an operator or two administrators.
+//! The new owner can then share and delete them, so a transfer takes an operator or two administrators.
 
 use custody_proto::{
     fleet::v1::{self as fleet, ParcelKind},
@@ -46,7 +46,8 @@ pub async fn pass(mut permit: Permit<Governor, Write>, request: pb::PassOwnershi
     Ok(permit.once(attempt, async |tx, governor| make(tx, governor, &asked).await).await?.ids)
 }
 
-/// Replaces each member's subject with their id, since an order and a request's digest outlast the member's erasure.
+/// Replaces each member's subject in `asked` with the member's id. The request is stored in an order and as a digest,
+/// and both remain after the member has been erased.
 pub async fn name_by_ids(tx: &mut Tx, asked: &mut pb::Passing) -> Result<()> {
     for (field, subject) in [("from_subject", &mut asked.from_subject), ("to_subject", &mut asked.to_subject)] {
         let missing = || Error::new(Reason::MemberNotFound, format!("{field} is no member of the tenant; check it"));
@@ -132,7 +133,7 @@ async fn require_leaver_and_heir(tx: &mut Tx, from: Uuid, to: Uuid) -> Result<()
 pub struct Passing {
     pub from: Uuid,
     pub to: Uuid,
-    /// The ids to pass. If it is empty, everything that can be is passed.
+    /// The ids of the things to transfer. If it is empty, everything that can be transferred is.
     pub named: Vec<Uuid>,
 }
 
@@ -150,8 +151,9 @@ pub async fn record_projects(tx: &mut Tx, ids: &[Uuid], [from, to]: [Uuid; 2], b
 }
 
 impl Passing {
-    /// Records what has passed in the restore ledger, with the new owner's participation, membership or first version,
-    /// which a backup may not have.
+    /// Records the transferred conversations, projects and items in the restore ledger. Each act also holds the new
+    /// owner's access (their participation, their membership or the first version that they may read), since a backup
+    /// may not have it.
     async fn record(&self, tx: &mut Tx, rooms: &[Uuid], projects: &[Uuid], items: &[Uuid]) -> Result<()> {
         let tenant = tx.tenant().0;
         let from = self.from;
@@ -227,8 +229,9 @@ impl Passing {
         Ok(passed.fetch_all(&mut **tx).await?)
     }
 
-    /// Passes items, and returns their ids. The former owner gets a share. A share to a project that the new owner is
-    /// not in stays the former owner's, and ends when they leave that project.
+    /// Transfers items to the new owner, shares each with the former owner, and returns their ids. If an item is shared
+    /// with a project that the new owner is not in, that share stays the former owner's, and ends when the former owner
+    /// leaves the project.
     pub async fn items(&self, tx: &mut Tx, most: usize) -> Result<Vec<Uuid>> {
         let locked = sql::query_scalar!(
             "SELECT id FROM journal.items i WHERE tenant_id = $1 AND owner_id = $2 AND delete_time IS NULL AND (id = ANY ($4) OR $4 = '{}')

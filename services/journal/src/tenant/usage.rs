@@ -72,7 +72,8 @@ async fn list(
         skipped,
         pager.fetch(),
     );
-    // Display names are redacted for every kind, whatever the tenant's policy, so that usage shows no address.
+    // Every kind of personal data is redacted from display names, whatever the tenant's policy, so that the usage list
+    // shows nobody's address.
     let impersonal = Policy::all_kinds();
     let rows = rows.fetch_all(&mut **tx).await?.into_iter().map(|row| pb::Usage {
         display_name: impersonal.redact(&row.name).into_string(),

@@ -53,7 +53,8 @@ pub struct Batch {
     pub attempt: Attempt,
     pub expected_head: Option<i64>,
     pub redaction_count: usize,
-    /// Whether a path was redacted. A project's root might have made it relative instead.
+    /// Whether a file path was redacted. With the project's root folders loaded, redaction might have kept it as a
+    /// relative path instead.
     pub lost_path: bool,
     /// The revision of the tenant's redaction policy. `rules_version` is the version of the redaction as a whole.
     pub revision: i32,

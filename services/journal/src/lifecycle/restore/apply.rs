@@ -36,8 +36,8 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    /// Replays these acts, skipping tenants that the database does not have. It may leave `tx` in any of the other
-    /// tenants.
+    /// Replays these acts, skipping tenants that the database does not have. It switches `tx` to each tenant in turn,
+    /// and does not switch it back.
     pub async fn apply(&self, tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
         let mut tenants = BTreeMap::<Uuid, Vec<Act>>::new();
         for act in acts {

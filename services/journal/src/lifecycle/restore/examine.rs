@@ -20,7 +20,8 @@ pub(super) const REMEDY: &str = "check `[service.ledger]`, or run `custody resto
 const MIRROR: &str = "ledger's mirror";
 /// The age at which a daily backup has clearly been missed.
 const OLD_BACKUP: Duration = Duration::from_secs(48 * 3600);
-/// The age at which the mirror counts as stale. Its head is normally written at least once a minute.
+/// The age of the mirror's head object at which the mirror is reported as out of date. The head is normally written at
+/// least once a minute.
 const OLD_MIRROR: Duration = Duration::from_secs(180);
 
 fn age(time: Option<custody_proto::Timestamp>) -> Duration {
@@ -72,7 +73,7 @@ impl Ledger {
     async fn examine_mirror(&self, mirror: &Objects) -> anyhow::Result<Check> {
         let keys = self.keys().await?;
         let head = read::<fleet::LedgerHead>(mirror, &keys.head()).await?;
-        // The check of the ledger itself reports a mirror that is ahead.
+        // A mirror that is ahead of the ledger is not reported here, since the ledger's own check reports that.
         if let Some(parted @ Conflict::Parted) =
             self.conflict_with(mirror, keys, head.unwrap_or_default().position).await?
         {

@@ -1,7 +1,10 @@
 //! Reads and writes the restore ledger's objects, and compares the database with them.
 //!
-//! The database is always updated first: it seals a segment before the segment is written, and raises its counter
-//! `mark` before the head is written. So it is behind the ledger only if it has been restored.
+//! The ledger is a series of numbered segments, each a batch of acts, and one head object. The head holds a copy of the
+//! mark, a counter in the database that rises with each segment and each minute.
+//!
+//! The database is always updated first. It fixes ("seals") the list of a segment's acts before the segment is written,
+//! and raises the mark before the head is written. So the database is behind the ledger only if it has been restored.
 
 use chrono::Utc;
 use custody_objects::{
@@ -41,9 +44,9 @@ pub(super) struct Own {
     pub mark: i64,
     pub position: i64,
     pub replays: i64,
-    /// Whether the mark has not been raised for a minute.
+    /// Whether a minute has passed since `mark` was last raised, so that it is time to raise it again.
     pub is_due: bool,
-    /// The acts of the next segment.
+    /// The acts that have been chosen for the next segment, which may not have been written yet.
     pub sealed: Vec<Vec<u8>>,
     pub has_acts: bool,
     pub has_notices: bool,
@@ -121,9 +124,9 @@ impl Ledger {
         Ok((own, standing))
     }
 
-    /// Gives a ledger to a database that names none, which is either new or from release 0.1.0. It adopts the store's
-    /// ledger, or else begins one where that release's ended. Returns false if the database has used a ledger and the
-    /// store has none.
+    /// Chooses a ledger for a database that has no ledger id, because it is new or from release 0.1.0. The database
+    /// adopts the object store's current ledger if there is one. Otherwise a new ledger begins where release 0.1.0's
+    /// ended. Returns false if the database has used a ledger and the store has none.
     async fn name(&self) -> Result<bool> {
         let mut tx = self.db.begin(TenantId::INSTALLATION).await?;
         let own =
@@ -133,8 +136,8 @@ impl Ledger {
             (None, Some(current)) => ids::parse("ledger/current", String::from_utf8_lossy(&current).trim())?,
             (None, None) => {
                 let head = read::<fleet::LedgerHead>(&self.objects, &ledger::first_head()).await?;
-                // The mark is raised once before any head is written, so only a higher one shows that a head is
-                // missing.
+                // The mark is raised once before the first head is written, so only a mark above 1 shows that a head
+                // has been lost.
                 if head.is_none() && own.mark > 1 {
                     return Ok(false);
                 }
@@ -149,7 +152,8 @@ impl Ledger {
         tx.commit().await.map(|()| true)
     }
 
-    /// Writes the oldest waiting acts as the next segment. `own` must be level with the ledger.
+    /// Writes the oldest waiting acts as the next segment. The caller must have checked that `own` is in step with the
+    /// ledger (`Standing::Level`).
     pub(super) async fn publish(&self, keys: Keys, own: &Own) -> Result<()> {
         sql::query!(
             "UPDATE journal.installation SET sealed = ARRAY(SELECT id FROM outbox WHERE consumer = $2 ORDER BY id LIMIT $3)
@@ -183,7 +187,11 @@ impl Ledger {
         Ok(last.fetch_optional(self.db.without_tenant()).await?.is_some())
     }
 
-    /// Raises the database's mark and then writes the ledger's head. Does nothing if the mark has fallen below `seen`.
+    /// Increments the database's counter `mark`, and then copies it to the ledger's head object. A database that is
+    /// later restored has a lower mark than the head, which is how the restore is noticed.
+    ///
+    /// `seen` is the mark that the caller last read. If the mark is now lower, the database has been restored since, so
+    /// nothing is written.
     pub(super) async fn advance(&self, keys: Keys, seen: i64) -> Result<()> {
         let raised = sql::query!(
             "UPDATE journal.installation SET mark = mark + 1, mark_time = now() WHERE mark >= $1 RETURNING epoch, mark, position",

@@ -56,7 +56,7 @@ impl Conflict {
 pub struct Mirror {
     ledger: Ledger,
     copy: Objects,
-    /// The database's mark when the mirror was last up to date.
+    /// The value of the database's counter `mark` (see the `ledger` module) when the mirror was last up to date.
     mark: Option<i64>,
     /// The records of backups that were complete when they were copied, and so will not change.
     settled: BTreeSet<Path>,
@@ -86,8 +86,9 @@ impl Job for Mirror {
         let time = Some(custody_proto::timestamp(chrono::Utc::now()));
         let head = fleet::LedgerHead { epoch: own.epoch, mark: own.mark, position, time };
         self.copy.put(&keys.head(), head.encode_to_vec()).await?;
-        // Never overwrite the mirror's `current`. A new fleet can be given a lost fleet's mirror, and a backup from
-        // release 0.1.0 must still find the lost fleet's ledger.
+        // Never overwrite the mirror's object `current`, which names the ledger that a database with no ledger id
+        // adopts. A new fleet can be given a lost fleet's mirror, and a backup from release 0.1.0 must still find the
+        // lost fleet's ledger.
         if copied.is_none() && self.copy.get(&ledger::current()).await?.is_none() {
             self.copy.put(&ledger::current(), keys.0.to_string().into()).await?;
         }

@@ -1,8 +1,8 @@
-//! Makes a restored database safe to serve: the whole fleet from the ledger, or one tenant from the notices that came
-//! with its rows.
+//! Makes a restored database safe to serve. The whole fleet is recovered from the ledger. A single tenant is recovered
+//! from notices: instructions that the restore or the move left in the database along with the tenant's rows.
 //!
-//! Every transaction here locks the installation's row and saves its progress, so replicas do the work one step at a
-//! time, and one that is stopped partway leaves the rest to the next.
+//! Every transaction here locks the row of `journal.installation` and saves its progress. So replicas do the work one
+//! step at a time, and if one replica stops partway, another does the rest.
 
 use chrono::{DateTime, Utc};
 use custody_objects::ledger::{self, INDEXED, Keys, NOTICES, UNINDEXED};
@@ -97,7 +97,8 @@ pub(super) async fn fleet(ledger: &Ledger, keys: Keys, head: &fleet::LedgerHead,
 /// Marks the database as restored. Returns the replay's settings and the last segment that the database has, or `None`
 /// if another replica has finished the restore.
 async fn begin(ledger: &Ledger, head: &fleet::LedgerHead, epoch: i64) -> Result<Option<(Replay, i64)>> {
-    // Clear `sealed`: a segment that the backup had sealed may or may not be in the ledger under its number.
+    // Clear `sealed`, the acts that the backup had chosen for its next segment. The ledger's segment with that number
+    // may or may not hold those acts.
     let own = sql::query!(
         "UPDATE journal.installation SET mark = CASE mark WHEN $1 THEN mark ELSE $2 END, sealed = '{}', replays = 1
          WHERE epoch = $3
@@ -125,8 +126,8 @@ async fn lock(ledger: &Ledger) -> Result<Option<Tx>> {
 async fn finish(tx: &mut Tx, head: &fleet::LedgerHead, notice: fleet::RestoreNotice) -> Result<()> {
     tx.enter(TenantId::INSTALLATION).await?;
     parcels::push_bare(tx, ParcelKind::Restored).await?;
-    // After a restore by other tools, the data's time is unknown. The mark is raised each minute, so the data is at
-    // most a minute newer than `mark_time`.
+    // After a restore by other tools, nothing says when the backup was made. The counter `mark` is raised each minute,
+    // so the data is at most a minute newer than `mark_time`, when it was last raised.
     let own = sql::query!(
         r#"SELECT mark, mark_time + interval '1 minute' AS "latest!", EXISTS (SELECT FROM journal.tenants) AS "has_tenants!"
            FROM journal.installation"#
@@ -192,7 +193,8 @@ async fn record(tx: &mut Tx, data_time: DateTime<Utc>) -> Result<()> {
     Act::new(Kind::Restore, tx.tenant()).numbers([data_time.timestamp_micros()]).record(tx).await
 }
 
-/// Removes and returns the oldest notice about the whole fleet or, without `of_fleet`, about a single tenant.
+/// Removes and returns the oldest restore notice: one about the whole fleet if `of_fleet` is true, and otherwise one
+/// about a single tenant.
 async fn take_notice(tx: &mut Tx, of_fleet: bool) -> Result<Option<fleet::RestoreNotice>> {
     let item = sql::query_scalar!(
         "DELETE FROM outbox WHERE id = (SELECT min(id) FROM outbox WHERE consumer = $1 AND (tenant_id = nobody()) = $2) RETURNING item",
@@ -215,8 +217,8 @@ impl Replay {
     }
 }
 
-/// Removes these acts from the outbox, where the backup may have caught them waiting. If they were written to the
-/// ledger again, they would come after later acts that undid them.
+/// Removes these acts from the outbox, where they may still have been waiting when the backup was made. If they were
+/// written to the ledger again, they would come after later acts that undid them.
 async fn forget_waiting(tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
     sql::query!("DELETE FROM outbox WHERE consumer = $1 AND item = ANY ($2)", ACTS.consumer, acts)
         .execute(&mut **tx)
@@ -224,8 +226,8 @@ async fn forget_waiting(tx: &mut Tx, acts: &[Vec<u8>]) -> Result<()> {
     Ok(())
 }
 
-/// Ends the tenant's open runs, and pauses the tasks that have one or are due. They may already have run after the
-/// backup.
+/// Ends the tenant's open runs, and pauses each task that has an open run or is due. That work may already have been
+/// done between the backup and the restore.
 async fn halt_runs(tx: &mut Tx) -> Result<()> {
     let tenant = tx.tenant().0;
     sql::query!(

@@ -1,4 +1,4 @@
-//! The job that keeps the ledger level with the database, and notices a restore.
+//! The job that writes the database's new acts to the ledger, and notices when the database has been restored.
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
-//! The step that removes whole conversations: the order's target, those that a member owns, ownerless ones that were
-//! kept for that member's posts, or those that have expired.
+//! The step that removes whole conversations. Depending on the order, those are the conversation that it targets, the
+//! expired ones, or an erased member's: both those that the member owns, and ownerless ones that were kept only for the
+//! member's posts.
 
 use custody_proto::journal::v1::ParticipantRole;
 use custody_runtime::{

@@ -65,7 +65,8 @@ impl Stepper {
             AT_ONCE,
             i64::MAX,
             &self.held,
-            // A plan skips conversations that the member posted in, whose summaries it counted with the posts.
+            // A plan skips the conversations that the member posted in, since their summaries were already counted with
+            // the member's posts.
             self.order.is_counting(),
         );
         let rows = rows.fetch_all(&mut *self.tx).await?;
@@ -160,8 +161,8 @@ impl Stepper {
             .await?;
             self.woken.push(ConversationId(conversation).into());
             if matches!(self.order.target, Target::Entries(chosen, ..) if chosen == conversation) {
-                // Remember the head. A follow-up order, after a hold's release, finds these entries blank and must
-                // remove nothing newer.
+                // Remember the conversation's last sequence. A follow-up order, after a hold's release, finds these
+                // entries already blank, and must remove nothing that was derived after this point.
                 self.order.parameter = Parameter::blanked_at(standing.head);
             }
         }
@@ -175,8 +176,9 @@ impl Stepper {
         self.send_parcel(Parcel { kind, conversation_id, sequences, head, ..Default::default() }).await
     }
 
-    /// Returns the entries to blank along with `sequences`: every later summary, since one often repeats the one before
-    /// it, and the results of chosen tool calls. An erased member's own are left out, since they go with their posts.
+    /// Returns the entries to blank along with `sequences`: the results of the tool calls among them, and every later
+    /// summary, since a summary often repeats the one before it. When a member is erased, the entries that the member
+    /// wrote are left out, since those are blanked with the rest of the member's posts.
     async fn derived(&mut self, conversation: Uuid, sequences: &[i64]) -> Result<Vec<i64>> {
         let derived = sql::query_scalar!(
             r#"SELECT sequence AS "sequence!" FROM (

@@ -115,8 +115,9 @@ impl Stepper {
         })
     }
 
-    /// Removes files. For a tenant, that is every version's objects, and the rows go later with the tenant's own
-    /// parcel. For a member, it is the versions that stayed theirs when an item was passed on.
+    /// Removes the Library's files. A tenant's erasure removes every version's objects here, and the rows later, in the
+    /// parcel for the whole tenant. A member's erasure removes the versions that stayed the member's when their item
+    /// passed to a new owner.
     pub(super) async fn files(&mut self) -> Progress {
         if let Some(member) = self.order.target.member() {
             return self.left_behind(member).await;
@@ -149,8 +150,9 @@ impl Stepper {
         self.send(ParcelKind::Versions, &doomed).await.map(|()| rows.last().map(|row| (row.id, 0)))
     }
 
-    /// Handles the member's projects. One with other members passes to one of them, and one with former members is kept
-    /// for what they wrote. Both lose their name and roots. Any other is removed.
+    /// Handles the projects that the erased member owns. A project with other members passes to one of them, and a
+    /// project with former members is kept for what they wrote. In both cases its name and root folders are cleared.
+    /// Any other project is removed.
     pub(super) async fn projects(&mut self) -> Progress {
         let is_real = !self.order.is_counting();
         let rows = sql::query!(

@@ -34,8 +34,9 @@ use crate::{
 };
 
 pub const ORDERS: Queue<Queued> = Queue::new("orders");
-/// How often an order checks whether its hold has been released. `WHILE_SENT` is the same for its parcels being done.
+/// How often an order that a hold has paused checks whether the hold has been released.
 const WHILE_HELD: Duration = Duration::from_secs(10);
+/// How often an order that is waiting for its parcels checks whether they are done.
 const WHILE_SENT: Duration = Duration::from_millis(200);
 /// How many conversations or items one step takes.
 const AT_ONCE: i64 = 100;
@@ -53,7 +54,7 @@ pub async fn queue(tx: &mut Tx, order: Uuid) -> Result<()> {
 /// The last key that a step processed, or `None` once the step is finished.
 type Progress = Result<Option<(Uuid, i64)>>;
 
-/// The kinds of thing whose fates a step decides one by one.
+/// The kinds of thing for which a step decides, one by one, whether each is removed or stays (its `Fate`).
 #[derive(Clone, Copy, PartialEq)]
 enum Store {
     Conversations,
@@ -136,7 +137,8 @@ impl Driver {
             let backups = if destroys { self.0.ledger.backups(&mut tx).await? } else { Vec::new() };
             return finish(tx, &order, &held, &backups).await;
         };
-        // Wait for the journal's own parcels. After them, no worker can add a summary of what they removed.
+        // Wait until the journal's own parcels are done. From then on, no worker can add a summary of the text that
+        // those parcels removed.
         if *step == Step::Summaries && !order.is_counting() && order.parcels[parcels::place(Role::Journal)] > 0 {
             return Ok(Next::After(WHILE_SENT));
         }
@@ -233,8 +235,9 @@ impl Stepper {
         Ok(())
     }
 
-    /// Counts the things that stay, and returns the ids to remove. A clean-up's plan also postpones whatever exceeds
-    /// its limit, and records the rest in `previewed`.
+    /// Counts the things that stay, and returns the ids to remove. When a clean-up is being planned, it also postpones
+    /// whatever exceeds the order's limit, and lists the rest in the table `previewed`, from which the approved order
+    /// works.
     async fn settle(&mut self, store: Store, mut fates: Vec<(Uuid, Fate)>) -> Result<Vec<Uuid>> {
         if self.order.kind == OrderKind::CleanUp && self.order.is_counting() {
             for (_, fate) in fates.iter_mut().filter(|(_, fate)| *fate == Fate::Removed) {

@@ -13,8 +13,8 @@ impl Stepper {
         match self.order.kind {
             OrderKind::CleanUp => self.windows().await?,
             OrderKind::Release => self.send_parcel(bare(ParcelKind::Released)).await?,
-            // The tenant is already being served, so the broker gets no parcel: it would treat new calls as caught by
-            // the backup.
+            // The tenant is already being served, so send no `Restored` parcel. The broker would mistake new calls for
+            // ones that were in flight when the backup was made.
             OrderKind::Restore if self.order.replayed_held.is_none() => {}
             OrderKind::Restore => self.send_parcel(bare(ParcelKind::Restored)).await?,
             _ => {

@@ -134,7 +134,8 @@ async fn lines(tx: &mut Tx, project: Uuid, events: &[pb::ProjectEvent]) -> Resul
     Ok(found.into_iter().map(|(sequence, row)| (sequence, row.line)).collect())
 }
 
-/// Checks that a summary's range ends before `next`, and still has as many events as the summary's writer read.
+/// Checks that the range of events which a summary covers ends before the sequence `next`, and still holds as many
+/// events as the summary's writer read.
 async fn require_as_read(tx: &mut Tx, project: Uuid, range: pb::SummarizedRange, next: i64) -> Result<()> {
     let covered = sql::query!(
         r#"SELECT count(*) AS "count!" FROM journal.project_events

@@ -28,7 +28,7 @@ use crate::{
     model::index_work,
 };
 
-/// The kinds of event that retrieval distils.
+/// The kinds of event that retrieval distils, which means condensing them into memories.
 const ACTIVITY: [Kind; 5] = [Kind::ToolUse, Kind::FileChange, Kind::Command, Kind::Failure, Kind::Decision];
 
 struct Row {
@@ -128,7 +128,7 @@ impl Selection {
     }
 }
 
-/// Reads a page of one session's events for retrieval to distil. It checks no member's access.
+/// Reads a page of one session's events, for retrieval to condense into memories. It checks no member's access.
 pub async fn of_session(
     tx: &mut Tx,
     limits: &Limits,
@@ -146,7 +146,7 @@ pub async fn of_session(
     Ok(fleet::ReadSessionEventsResponse { events, more })
 }
 
-/// Queues work for retrieval to distil what a run logged in each project. Call it when the run ends.
+/// Queues work for retrieval to condense what a run logged in each project into memories. Call it when the run ends.
 pub async fn queue_distilling(tx: &mut Tx, run: Uuid, member: Uuid) -> Result<()> {
     let projects = sql::query_scalar!(
         "SELECT DISTINCT project_id FROM journal.project_events WHERE tenant_id = $1 AND session_id = $2 AND author_id = $3",

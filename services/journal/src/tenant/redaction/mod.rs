@@ -82,8 +82,11 @@ async fn record(tx: &mut Tx, actor: Actor<'_>, action: Action) -> Result<Done> {
     Ok(Done::with(event))
 }
 
-/// After a restore, applies a later policy's kinds and waiver, and keeps the backup's own patterns and allowed values.
-/// It uses a new revision, so that no replica mistakes the result for a policy that it has cached.
+/// After a restore, reapplies a change to the redaction policy that was made after the backup.
+///
+/// From `later` it takes which kinds of personal data are redacted, and whether the redaction of secrets is turned off.
+/// The ledger does not record patterns or allowed values, so the backup's are kept. The result gets a new revision, so
+/// that no replica mistakes it for a policy that the replica has cached.
 pub async fn catch_up(tx: &mut Tx, later: &pb::RedactionPolicy) -> Result<()> {
     let pb::RedactionPolicy { patterns, allowed_values, revision, .. } = load(tx).await?;
     let stored = pb::RedactionPolicy { patterns, allowed_values, revision: 0, secrets_waived: false, ..later.clone() };
@@ -101,7 +104,7 @@ pub async fn catch_up(tx: &mut Tx, later: &pb::RedactionPolicy) -> Result<()> {
     Ok(())
 }
 
-/// Warns if the redaction of secrets is waived for any tenant.
+/// Warns if an operator has turned off the redaction of secrets for any tenant.
 pub async fn examine(db: &Db) -> anyhow::Result<Check> {
     let waived = sql::query_scalar!(r#"SELECT count(*) AS "count!" FROM journal.tenants WHERE secrets_waived"#);
     Ok(match waived.fetch_one(db.without_tenant()).await? {

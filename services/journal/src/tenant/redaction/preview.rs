@@ -1,7 +1,7 @@
 //! Previews what the current redaction policy would find in text that was stored under an earlier one.
 //!
-//! Preferences are left out, since an administrator may not see even their counts. So are a turn's inputs, which are
-//! deleted when it ends.
+//! Members' preferences are left out, since an administrator may not see even counts of what those hold. A turn's
+//! inputs are left out too, since they are deleted when the turn ends.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -155,7 +155,8 @@ async fn fetch(tx: &mut Tx, after: Place, most: usize, bytes: usize, version: i3
     Ok(rows.fetch_all(&mut **tx).await?)
 }
 
-/// Returns the number of the kind of record that the preview goes through next. After the last it is no kind's number.
+/// Returns the `RecordKind` that the preview scans after `kind`, as a number. After the last kind, it returns a number
+/// that no `RecordKind` has.
 fn next_kind(kind: RecordKind) -> i32 {
     use RecordKind::*;
     let next = match kind {

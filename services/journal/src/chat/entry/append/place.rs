@@ -164,7 +164,7 @@ impl Known {
                     })?;
                     match (self.erased_calls.contains(&(id, *call)), import_key) {
                         (false, _) => (kind::TOOL_RESULT, Some(*call), None),
-                        // An import skips the result of an erased call, and carries on.
+                        // An import skips a tool result whose tool call has been erased, and carries on.
                         (true, Some(_)) => continue,
                         (true, None) => {
                             return Err(missing("tool_result.call_id", "names a call that has been erased"));

@@ -12,8 +12,8 @@ use prost::Message;
 use super::place::Row;
 use crate::model::{index_work, parcels};
 
-/// Records new retractions in the restore ledger, and withdraws what their entries attached or led to. `rows` are one
-/// conversation's retractions, sorted by sequence.
+/// Records new retractions in the restore ledger, removes the retracted entries' attachments, and queues the withdrawal
+/// of whatever was derived from those entries. `rows` are one conversation's retractions, sorted by sequence.
 pub(super) async fn follow(tx: &mut Tx, id: ConversationId, rows: &[&Row<'_>]) -> Result<()> {
     let sequences = Vec::from_iter(rows.iter().filter_map(|row| row.target_sequence));
     let retracted = sql::query!(
@@ -59,8 +59,8 @@ pub async fn again(tx: &mut Tx, act: &Act) -> Result<()> {
     withdraw(tx, id, vec![sequence], appended - 1).await
 }
 
-/// Removes the entries' attachments, and queues the withdrawal of whatever was derived from the entries up to when the
-/// conversation's head was `head`.
+/// Removes the entries' attachments, and queues the withdrawal of whatever was derived from the entries while the
+/// conversation's last sequence was at most `head`.
 async fn withdraw(tx: &mut Tx, id: ConversationId, sequences: Vec<i64>, head: i64) -> Result<()> {
     sql::query!(
         "DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = ANY ($3)",

@@ -21,7 +21,8 @@ use crate::{
 /// The retractions and erasures that affect the entries which a group's summaries cover.
 #[derive(Default)]
 pub struct Withdrawals {
-    /// For each conversation and range, the lowest head at which a reader has seen every such retraction and erasure.
+    /// For each conversation and summarized range: the sequence up to which a summary's writer must have read to have
+    /// seen every retraction and erasure that affects the range.
     heads: HashMap<(Uuid, i64, i64), i64>,
     /// Each claim's origins, or `None` if one of its sources has been erased or retracted since it began.
     claims: HashMap<Uuid, Option<Origins>>,
@@ -34,7 +35,7 @@ impl Withdrawals {
             if let Some(delegate) = append.delegate.as_ref().filter(|one| !self.claims.contains_key(&one.claim)) {
                 self.claims.insert(delegate.claim, sources::origins(tx, delegate.claim, Drawn::Content).await?);
             }
-            // A summary can repeat an earlier summary, and so any entry before its own range.
+            // A summary can repeat an earlier summary, so it may hold text from any entry before its own range.
             let head = sql::query_scalar!(
                 r#"SELECT greatest(0, (SELECT blank_head + 1 FROM journal.conversations
                                        WHERE tenant_id = $1 AND id = $2 AND coalesce(blank_first, 1) <= $4),
@@ -53,8 +54,9 @@ impl Withdrawals {
         Ok(())
     }
 
-    /// Returns whether the summary's writer read the entries after their last retraction or erasure. That always holds
-    /// in a claim's own conversation, unless the claim is stale, which is an error.
+    /// Returns whether the summary's writer read the covered entries after the last retraction or erasure among them.
+    /// Fails if the writer is a claim and one of its sources has been erased or retracted. Any other claim always
+    /// passes in its run's own conversation.
     pub fn is_fresh(&self, append: &Append, covered: Covered) -> Result<bool> {
         if let Some(delegate) = &append.delegate {
             self.claims.get(&delegate.claim).and_then(Option::as_ref).ok_or_else(sources::withdrawn)?;
