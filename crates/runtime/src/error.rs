@@ -11,11 +11,13 @@ use crate::{Reason, store::is_disk_full};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type Reply<T> = Result<tonic::Response<T>, Status>;
 
-/// Marks an error as a refusal. It is a key of the error's metadata, so that it also reaches a calling service.
+/// The metadata key that `Error::refused` sets, to say that a store or a peer is up but rejected the work. It is in the
+/// metadata so that it also reaches a calling service.
 const REFUSED: &str = "refused";
 const FENCED: &str = "fenced";
 
-/// A refusal or a fault. The message names the cause and the remedy, and never quotes a request.
+/// An error for the caller: either the request was refused, or something failed. The message names the cause and the
+/// remedy, and never quotes a request.
 #[derive(Clone, Debug)]
 pub struct Error {
     reason: Reason,

@@ -17,7 +17,7 @@ pub use pulse::{FOR_EVER, Wait, apart, guarded, waiting};
 pub(crate) use setbacks::{LONGEST_PAUSE, TRIES};
 pub use setbacks::{Setbacks, sift};
 
-/// A job's pause after a round that failed. It doubles with each further failure, up to the longest.
+/// A job's pause after a round that failed. It doubles with each further failure, up to `LONGEST_ROUND_PAUSE`.
 const FIRST_ROUND_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_ROUND_PAUSE: Duration = Duration::from_secs(2);
 
@@ -84,7 +84,8 @@ pub async fn rest(length: Duration) -> Result<()> {
     Ok(())
 }
 
-/// Spawns a task that keeps the current `Holder`, so that its work counts against the same share of the replica.
+/// Spawns a task that keeps the current `Holder`, so that the task's work counts against the same tenant's or
+/// workload's load limits.
 pub fn detach<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
     // Boxed, so that tokio's task is compiled once for each type of result.
     tokio::spawn(Holder::current().doing(work.boxed()))

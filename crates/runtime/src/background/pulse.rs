@@ -151,8 +151,8 @@ impl Pulse {
         self.failed_rounds.load(Relaxed) >= TRIES as usize
     }
 
-    /// Returns whether the job is stalled now or was in its last round. The check of the time left catches a job that
-    /// blocks its thread, whose round cannot be cancelled.
+    /// Returns whether the job is stalled now, or stalled in its last round. Checking `time_left` as well catches a job
+    /// that blocks its thread, since such a job's round cannot be cancelled.
     fn is_stalled(&self) -> bool {
         self.time_left().is_zero() || self.stalled_last_round.load(Relaxed)
     }

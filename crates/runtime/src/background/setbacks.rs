@@ -46,8 +46,8 @@ struct Setback {
 }
 
 impl Setbacks {
-    /// Forgets the items whose retry is long overdue: another replica has done them, or they are gone. Call it in each
-    /// round.
+    /// Forgets the items that have not failed again although their retry time passed `LONGEST_PAUSE` ago. Either
+    /// another replica has done them, or they are gone. Call it in each round.
     pub fn forget_old(&mut self) {
         self.0.retain(|_, setback| setback.next_try.elapsed() < LONGEST_PAUSE);
         self.report();

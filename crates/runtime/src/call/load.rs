@@ -36,8 +36,9 @@ pub struct Slots {
     book: Book<(TenantId, MemberId)>,
 }
 
-/// One semaphore for each holder, in front of a resource that calls wait for, such as the database's connections. A
-/// holder's calls beyond `places` wait in that holder's own queue, so they do not delay other holders' calls.
+/// One semaphore for each `Holder` (usually a tenant), in front of a resource that calls wait for, such as the
+/// database's connections. Once a holder has `places` calls in progress, its further calls wait in its own queue, so
+/// they do not delay other holders' calls.
 #[derive(Clone)]
 pub struct Lines {
     places: usize,
@@ -67,8 +68,8 @@ impl Budget {
         Self { setting, most, book: Book::new() }
     }
 
-    /// Takes `amount` for `holder`, or fails as overloaded. At most half the limit needs to be free, so an amount over
-    /// the limit is still admitted when little else is held.
+    /// Takes `amount` from the budget for `holder`, or fails as overloaded. An amount over half the limit needs only
+    /// half the limit to be free, so even an amount over the whole limit is admitted when little else is held.
     pub fn take(&self, holder: &Holder, amount: usize) -> Result<Share> {
         self.book.take(holder.clone(), amount, |held, own| {
             let room = if own <= self.most / 16 { self.most } else { self.most - self.most / 4 };

@@ -1,4 +1,5 @@
-//! Streaming calls. They have no deadline, and end instead on a stall, a drain or a loss of access.
+//! Streaming calls. They have no deadline. Instead a stream ends if the other end stalls, if the replica shuts down, or
+//! if the caller loses access.
 
 use std::time::Duration;
 
@@ -47,7 +48,8 @@ impl Patience {
         Self { opening: context.limits.default_deadline, stall, shutdown: context.shutdown.clone() }
     }
 
-    /// Receives the first message. It must arrive within the default deadline, since the stream holds no slot yet.
+    /// Receives the first message. It must arrive within the default deadline, since until then the stream does not
+    /// count against the limit on concurrent streams (`Slots`).
     pub async fn open<T: Default>(&self, requests: &mut Streaming<T>) -> Result<T> {
         let first = tokio::time::timeout(self.opening, self.receive(requests)).await;
         Ok(first.map_err(|_| Error::deadline_exceeded())??.unwrap_or_default())

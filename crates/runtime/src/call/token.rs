@@ -1,5 +1,5 @@
-//! The secret of a claim, or of a reserved call. It prints as a placeholder, cannot be serialized, and
-//! is wiped on drop.
+//! A secret token, for a claim or for a call that is reserved at the broker. It prints as a placeholder, cannot be
+//! serialized, and is wiped on drop.
 
 use secrecy::{ExposeSecret, SecretString};
 

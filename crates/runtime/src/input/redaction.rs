@@ -18,7 +18,8 @@ use crate::{
 
 pub use custody_boundaries::{Authored, Boundary, Derived, Provider, Redacted, Redactor};
 
-/// The cache's capacity. A policy weighs one, plus `PATTERN_WEIGHT` for each pattern and one for ten allowed values.
+/// The cache's capacity, as a total weight. A policy weighs 1, plus `PATTERN_WEIGHT` for each pattern, plus 1 for every
+/// ten allowed values.
 const CAPACITY: u64 = 20_000;
 const PATTERN_WEIGHT: u32 = 20;
 

@@ -1,4 +1,4 @@
-//! Text that has a column of its own.
+//! Checks and redacts text that is stored in a column of its own, such as a title, a name or a label.
 
 use std::marker::PhantomData;
 
@@ -42,7 +42,7 @@ pub fn name<B>(limits: &Limits, boundary: &Boundary<B>, field: &str, text: &str)
 
 const LABEL_BYTES: usize = 64;
 
-/// Checks a label and makes its case and spacing plain, so that it can be looked up.
+/// Checks a label and normalizes its case and spacing, so that it can be looked up.
 pub fn label_key(field: &str, text: &str) -> Result<String> {
     let key = plain(text);
     if key.is_empty() || key.len() > LABEL_BYTES || key.contains(is_unseen) {

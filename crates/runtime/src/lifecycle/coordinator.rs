@@ -11,7 +11,8 @@ use crate::{
     store::epoch,
 };
 
-/// The journal answers itself, and the other services call it.
+/// The journal's part in orders: handing out parcels, taking their reports and tracking exports. The journal implements
+/// this directly, and the other services implement it by calling the journal.
 #[tonic::async_trait]
 pub trait Coordinator: Send + Sync + 'static {
     async fn pull(&self) -> Result<fleet::PullParcelResponse>;
@@ -21,8 +22,10 @@ pub trait Coordinator: Send + Sync + 'static {
     /// Fails unless the caller may take their export.
     async fn identify(&self, caller: &Caller) -> Result<(TenantId, MemberId)>;
 
-    /// With no orders, this service's part of an export is beginning, and it returns those that are open. Given those
-    /// again, the part has been sent whole.
+    /// Tells the journal that this service's part of a member's export is beginning or has been sent.
+    ///
+    /// Call it first with no `orders`, and it returns the member's open export orders. Call it again with those orders
+    /// once the whole part has been sent.
     async fn note_export(
         &self,
         tenant: TenantId,

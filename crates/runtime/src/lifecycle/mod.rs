@@ -57,8 +57,10 @@ pub trait Steward: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// Writes the files that a member's export has besides their rows. It must leave out the files of the `overdue`
-    /// conversations and items.
+    /// Writes a member's files to their export. Database rows are exported separately, by the export rules.
+    ///
+    /// `overdue` lists the deleted conversations and items that a clean-up would have removed but for a legal hold.
+    /// Their files must be left out.
     async fn export(&self, _: TenantId, _: MemberId, _overdue: &[Uuid], _: &mut Archive) -> Result<()> {
         Ok(())
     }
@@ -77,7 +79,8 @@ pub async fn refuse_if_erased(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses an operator's write if the tenant has a tombstone. Such a write has no permit to check that for it.
+/// Refuses an operator's write if the tenant has a tombstone. Other writes get this check from their permit, but an
+/// operator's write has no permit.
 pub async fn refuse_if_tenant_erased(tx: &mut Tx) -> Result<()> {
     if is_erased(tx, &[]).await? {
         return Err(Error::new(Reason::TenantNotFound, "the tenant has been erased"));

@@ -40,7 +40,8 @@ pub struct Work {
     rules: Vec<ErasureRule>,
     /// The member whose erasure the parcel is part of, or to whom items have passed.
     pub member: Option<Uuid>,
-    /// When planning a member's erasure: the erasure rules of the member's own parcel, so that no row is counted twice.
+    /// Set when a member's erasure is being planned: the erasure rules of the parcel for the member themselves. They
+    /// are needed so that this parcel does not count the same rows again.
     members_rules: Vec<ErasureRule>,
 }
 
@@ -49,7 +50,7 @@ pub struct Work {
 #[sqlx(type_name = "text", rename_all = "lowercase")]
 enum Action {
     Remove,
-    /// They are removed, but those that a hold covers are first copied to `kept`.
+    /// The rows are removed, but those that a hold covers are first copied to the table `kept`.
     Withdraw,
     /// The service's own code removes them.
     Own,
@@ -75,7 +76,7 @@ impl Work {
         let Some(parcel) = pulled.parcel else { return Ok(None) };
         let tenant = TenantId::parse("tenant_id", &pulled.tenant_id)?;
         let mut tx = db.begin(tenant).await?;
-        // A target that only a later release knows is left to a replica of that release.
+        // A parcel of a kind that only a later release knows fails here, and is left to a replica of that release.
         let kind =
             ParcelKind::try_from(parcel.kind).map_err(|_| crate::Error::internal("an unknown kind of parcel"))?;
         let member = ids::parse_optional("member_id", &parcel.member_id)?;
@@ -192,8 +193,8 @@ impl Work {
         tx.commit().await
     }
 
-    /// Waits for the open transactions that write derived rows. They may have used what is being removed, so the batch
-    /// must see their rows.
+    /// Waits for the open transactions that write derived rows. Those rows may be derived from what this parcel
+    /// removes, so they must be committed before the next batch looks for them.
     async fn await_derivations(&self) -> Result<()> {
         let mut tx = self.begin().await?;
         sql::query!("SELECT FROM pg_advisory_xact_lock(derivation_lock())").execute(&mut *tx).await?;

@@ -1,7 +1,8 @@
-//! Fences close the gap between the journal's last answer and another service's commit.
+//! Fences stop a claim that has been replaced from writing to another service, in the gap between the journal's last
+//! access check and that service's commit.
 //!
-//! The journal numbers the claims of a lane, and each service keeps the highest number that it has seen. So once a later
-//! claim has been to a service, even to read, an earlier claim of its lane commits nothing there.
+//! The journal numbers the claims of a lane, and each service keeps the highest number that it has seen. So once a
+//! later claim has called a service, even to read, no earlier claim of the same lane can commit there.
 
 use custody_proto::fleet::v1 as fleet;
 use uuid::Uuid;
@@ -23,8 +24,8 @@ impl Fence {
         Ok(Self { lane: ids::parse("fence.lane_id", &fence.lane_id)?, number: fence.number })
     }
 
-    /// Records that this claim has been here. It waits for any write of an earlier claim that has already passed `check`,
-    /// so that this claim sees that write.
+    /// Records that this claim has called this service. It waits for any write of an earlier claim that has already
+    /// passed `check`, so that this claim sees that write.
     pub async fn note(self, tx: &mut Tx) -> Result<()> {
         sql::query!(
             "INSERT INTO fences AS f (lane_id, number) SELECT $1, $2
@@ -38,7 +39,8 @@ impl Fence {
         Ok(())
     }
 
-    /// Fails if a later claim has been here. Otherwise a later claim waits in `note` until `tx` ends.
+    /// Fails if a later claim of the same lane has called this service. Otherwise it makes any later claim wait in
+    /// `note` until `tx` ends.
     pub async fn check(self, tx: &mut Tx) -> Result<()> {
         let highest = sql::query_scalar!("SELECT number FROM fences WHERE lane_id = $1 FOR SHARE", self.lane);
         if highest.fetch_one(&mut **tx).await? > self.number {

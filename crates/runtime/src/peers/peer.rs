@@ -31,7 +31,8 @@ use crate::{
 
 const RESENDS: usize = 2;
 
-/// A connection that carries the deadline, the trace and the holder of the work in hand.
+/// A connection to another service. Each call on it carries the current deadline, trace context and `Holder` (the
+/// tenant or workload that the work is charged to).
 pub type Peer = InterceptedService<Resend, Propagate>;
 
 #[derive(Clone)]
@@ -46,8 +47,8 @@ impl Interceptor for Propagate {
     }
 }
 
-/// Sends a call again if its connection ended before any answer, as one does when the peer retires it at that moment.
-/// Every call between services is one message, and is safe to repeat.
+/// Sends a call again if the connection ended before any answer came, which happens when the peer closes an old
+/// connection at that moment. Every call between services is one message, and is safe to repeat.
 #[derive(Clone)]
 pub struct Resend(Channel);
 
@@ -82,7 +83,8 @@ fn was_cut(error: &(dyn StdError + 'static)) -> bool {
     !error.is::<ConnectError>() && !error.is::<TimeoutExpired>() && error.source().is_none_or(was_cut)
 }
 
-/// Connects when first used, so services start in any order. The peer must prove `name`, or else the URL's host.
+/// Makes a connection that opens when first used, so that services can start in any order. The peer's certificate must
+/// be valid for `name` or, if that is `None`, for the URL's host.
 pub fn connect(setting: &str, url: &str, name: Option<&str>, identity: &Reloading<Identity>) -> anyhow::Result<Peer> {
     let endpoint = Endpoint::from_shared(url.to_owned())
         .with_context(|| format!("{setting} is not a URL"))?

@@ -58,7 +58,8 @@ impl Methods {
             }
             for method in service.methods() {
                 let options = method.options();
-                // A stream that is not a watch holds a slot, which already bounds what it leaves unread.
+                // A stream that is not a watch is never refused: the limit on concurrent streams (`Slots`) already
+                // bounds how much such streams can leave unread.
                 let marker = if method.is_server_streaming() { &is_watch } else { &is_read };
                 if options.get_extension(marker).as_bool() == Some(true) {
                     refusable.insert(method.full_name().to_owned());
@@ -70,7 +71,8 @@ impl Methods {
         Ok(Self { by_name, refusable, public_services, reflection: OnceLock::new() })
     }
 
-    /// The name comes from our table, so a caller's path never reaches a log or a label.
+    /// Looks up an RPC by its request path, and returns its name and who may call it. The name is our own copy, so a
+    /// caller's path never reaches a log or a metric's label.
     pub fn find(&self, path: &str) -> Option<(&str, &Admits)> {
         let (name, admits) = self.by_name.get_key_value(path.strip_prefix('/')?)?;
         Some((name, admits))
@@ -81,9 +83,10 @@ impl Methods {
         self.refusable.contains(method.full_name())
     }
 
-    /// It is made when first asked for, since reading the descriptors again would slow every start.
+    /// Returns the gRPC reflection service. It is built on first use, since reading the descriptors again would slow
+    /// every start.
     pub fn reflection(&self) -> Routes {
-        // Without it, a call gets UNIMPLEMENTED.
+        // If it cannot be built, reflection calls get UNIMPLEMENTED.
         self.reflection.get_or_init(|| self.make_reflection().unwrap_or_default()).clone()
     }
 

@@ -40,8 +40,8 @@ pub(super) async fn request<T>(
 
 /// Checks each message of a request stream. The handler receives an error in place of a refused message.
 ///
-/// `admit` gets the length of the first message. Its result is held until the handler asks for the second, by which
-/// time the handler has taken a slot.
+/// `admit` is called with the length of the first message. What it returns is held until the handler asks for the
+/// second message, by which time the stream counts against the limit on concurrent streams (`Slots`).
 pub(super) fn stream<T: Send + 'static>(
     limits: Arc<Limits>,
     message: MessageDescriptor,

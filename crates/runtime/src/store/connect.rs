@@ -44,10 +44,10 @@ pub(crate) struct Database {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Verify {
-    /// Its authority and its name.
+    /// That a trusted authority issued it, and that it holds the server's name.
     #[default]
     Full,
-    /// Only that it comes from `database.ca`.
+    /// Only that `database.ca` issued it. The name is not checked.
     Ca,
 }
 

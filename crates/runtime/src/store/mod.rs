@@ -128,7 +128,8 @@ impl Db {
         let _place = _place.map_err(|_| Error::overloaded("one tenant's share of database.connections"))?;
         let mut connection = self.pool.lend().await?;
         let limit = deadline::remaining();
-        // If the link is lost, the second timeout frees the transaction's locks.
+        // If the connection to the database is lost, `idle_in_transaction_session_timeout` frees the transaction's
+        // locks.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL custody.tenant = '{tenant}'; \
              SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = '20s'{settings}; \

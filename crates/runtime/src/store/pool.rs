@@ -107,7 +107,7 @@ impl Pool {
 
     /// Returns a connection to the pool. It must have no statement in progress and no open transaction.
     pub fn put_back(&self, mut open: Open) {
-        // Otherwise each connection keeps room for the largest statement and row that it has carried.
+        // Shrink the buffers, or each connection would keep room for the largest statement and row that it has carried.
         open.raw.shrink_buffers();
         self.idle().push(Open { used: Instant::now(), ..open });
     }

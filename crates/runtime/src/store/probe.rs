@@ -38,7 +38,8 @@ impl Probe {
                     Ok(answer) => answer,
                     Err(_) => {
                         self.report(false);
-                        // A server that is merely slow answers an old connection before it has set up a new one.
+                        // Race the old connection against a new one. A server that is merely slow answers on the old
+                        // connection first, so if the new one wins, the old ones are taken to be broken.
                         tokio::select! {
                             biased;
                             answer = asked => answer,

@@ -29,7 +29,8 @@ impl Schema {
         Self { name: service.word(), allow_fsync_off: settings.allow_fsync_off, migrators }
     }
 
-    /// Connects, and fails if migrations cannot run on that server. Only `serve` checks whether fsync may be off.
+    /// Connects, and fails if migrations cannot run on that server. A server with fsync off is accepted here, since
+    /// only `serve` checks that.
     pub async fn connect_to_migrate(&self, server: &Server) -> Result<PgConnection> {
         let mut connection = server.connect().await.context("database.url: cannot connect")?;
         refuse(vec![fitness::examine(&mut connection, true).await?])?;

@@ -67,7 +67,8 @@ pub(super) struct Answer<'a> {
 }
 
 impl Allowed {
-    /// Records a claim's fence as well, so that from now on no earlier claim of its lane commits in this service.
+    /// Makes a permit from the journal's answer. For a claim it also records the fence, so that from now on no earlier
+    /// claim of the same lane can commit in this service.
     pub(super) async fn new(
         journal: &Journal,
         principal: &Principal,

@@ -20,7 +20,8 @@ use crate::{
 /// A resource that a caller can write to.
 pub trait Writable {
     const SECOND_CHECK: SecondCheck;
-    /// Whether its rows are derived from other content. A write then holds off the removal of derived rows.
+    /// Whether the resource's rows are derived from other content. If so, a write takes the derivation lock, which
+    /// makes removals of derived rows wait until the write ends.
     const HAS_ORIGINS: bool = false;
 
     /// Returns the id whose erasure also ends the resource, if there is one besides the member's and the tenant's.
@@ -29,16 +30,17 @@ pub trait Writable {
     }
 }
 
-/// When a write asks the journal again.
+/// The moment at which a write repeats its access check with the journal, in case access has been lost since the permit
+/// was given.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SecondCheck {
     /// It asks just before its transaction begins, so that no connection or lock waits on the journal.
     BeforeTransaction,
-    /// It asks just before it commits, with its locks held. So either the journal reports that a source has gone, or
-    /// whatever removes that source's derived rows sees the new ones.
+    /// It asks just before it commits, with its locks held. So if a source of the new rows is being removed, either the
+    /// journal reports that the source has gone, or the removal sees the new rows.
     BeforeCommit,
-    /// The write is one of two RPCs that each ask just before they commit. A reservation lets nothing be sent by itself,
-    /// and the invoke's question is the second check.
+    /// It does not ask again. An outside call takes two RPCs, one to reserve it and one to invoke it, and each gets its
+    /// permit just before it commits. A reservation alone sends nothing, so the invoke's permit is the second check.
     ByInvoke,
 }
 
@@ -81,7 +83,8 @@ pub struct Memories {
     pub answer: fleet::CheckMemoryAccessResponse,
 }
 
-/// What a write of memories names. The journal checks that the caller may read all of it.
+/// The conversations, entries and project events that a write of memories cites. The journal checks that the caller may
+/// read all of them.
 #[derive(Default)]
 pub struct Cited {
     pub conversation_ids: Vec<String>,
@@ -185,8 +188,8 @@ impl Journal {
             .await
     }
 
-    /// Asks to make an outside call. Ask after any slow step, since the permit's write does not ask again.
-    /// `with_entered_credential` says that the member enters a secret for this one call.
+    /// Asks to make a call to an outside service. Call this after any slow step, since a write under this permit does
+    /// not repeat the access check. `with_entered_credential` says that the member enters a secret for this one call.
     pub async fn to_call(
         &self,
         principal: &Principal,

@@ -17,7 +17,8 @@ use crate::{
 /// A transaction that cannot commit.
 pub struct Reading(Tx);
 
-/// A caller's write, which has passed the tombstones and the fence. Dropping it rolls it back.
+/// The transaction of a caller's write, after the checks for tombstones and for a later claim have passed. Dropping it
+/// rolls it back.
 pub struct Writing {
     tx: Tx,
     allowed: Arc<Allowed>,

@@ -122,7 +122,8 @@ impl<M: Message + Default> Queue<M> {
         Ok(readable(items.fetch_all(db.without_tenant()).await?))
     }
 
-    /// Returns whether work whose item mentions this id has been given up, and no other such work is waiting.
+    /// Returns whether the queue has given up on a row whose item contains `id`, and has no pending row that contains
+    /// `id`.
     pub async fn has_given_up_on(&self, db: &Db, tenant: TenantId, id: Uuid) -> Result<bool> {
         let id = id.to_string();
         let found = sql::query_scalar!(
