@@ -1,4 +1,4 @@
-//! The end of an order: its receipt, and the audit event that records the receipt in the trail.
+//! The end of an order: its receipt, and the audit event that puts a hash of the receipt in the trail.
 
 use custody_objects::ledger::may_hold;
 use custody_proto::{
