@@ -22,8 +22,8 @@ use uuid::Uuid;
 
 use crate::Broker;
 
-/// Tenants' ids, which are the only answers that the broker keeps. The key includes the epoch, since a restore can give a
-/// name to another tenant.
+/// A cache of tenants' ids, which are the only answers from the journal that the broker caches. The key includes the
+/// epoch, since a restore can give a name to another tenant.
 pub type TenantIds = Cache<(i64, TenantName), TenantId>;
 
 impl Broker {
@@ -49,7 +49,8 @@ impl Broker {
     }
 }
 
-/// Records in the trail that the broker itself refused a call. Returns `refusal`, or the error that kept it from being recorded.
+/// Records in the trail that the broker itself refused a call. Returns `refusal`, or the error that kept it from being
+/// recorded.
 pub async fn deny(permit: &Allowed, resource: Resource, refusal: Error) -> Error {
     permit.record_denial(Action::CallSend, resource).await.err().unwrap_or(refusal)
 }

@@ -12,7 +12,7 @@ use nix::sys::{
 
 use crate::secret::Locked;
 
-/// A lower limit on locked memory is used up by a few hundred secrets.
+/// The advised limit on locked memory. A few hundred secrets would use up a lower limit.
 const ADVISED_LOCKED_BYTES: u64 = 8 << 20;
 
 /// Whether the kernel now refuses writes to files. The process is confined before it has a logger, so the outcome is

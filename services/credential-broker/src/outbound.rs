@@ -23,7 +23,8 @@ pub struct Target<'a> {
     pub method: Method,
     /// The server's URL. The request's path is appended to its path.
     pub server: &'a Url,
-    /// The operation's security schemes. They say where an API key goes if the key itself does not.
+    /// The operation's OpenAPI security schemes. They say where in the request an API key goes, if the key's own
+    /// settings do not.
     pub security: &'a [Vec<Scheme>],
     /// Whether it may be sent twice.
     pub repeatable: bool,
@@ -39,8 +40,8 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    /// Builds the request. `render` gets the secret's token, to fill in any argument that duplicates the security
-    /// scheme.
+    /// Builds the request. `render` is given the secret's token, so that it can fill in any parameter of the operation
+    /// that asks for the same credential as the security scheme.
     pub fn new(
         broker: &Broker,
         target: Target<'_>,
@@ -91,8 +92,8 @@ impl Outbound {
         Ok(Self { way, request, repeatable: target.repeatable, hand, prover })
     }
 
-    /// Sends the request, and waits for the head of the reply. After an error, the request can have arrived only if the
-    /// reason is `ReplyBroken`.
+    /// Sends the request, and waits for the head of the reply. If this fails with `ReplyBroken`, the server may have
+    /// received the request. After any other error it has not.
     pub async fn send(self, broker: &Broker, patience: Duration) -> Result<Answer> {
         let Self { way, request, repeatable, hand, prover } = self;
         let send = async |mut request| {

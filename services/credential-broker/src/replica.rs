@@ -70,7 +70,7 @@ impl Replicas {
         self.peers.optionally_get_with_by_ref(&replica.url, connect).await.map(ReplicaServiceClient::new)
     }
 
-    /// Whether that same process is still running. A replica that cannot be reached counts as gone.
+    /// Whether the process that `replica` identifies is still running. A replica that cannot be reached counts as gone.
     pub async fn is_alive(&self, replica: &Replica) -> bool {
         if replica.url == self.own.url {
             return *replica == self.own;

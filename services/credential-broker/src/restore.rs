@@ -12,9 +12,9 @@ use custody_runtime::{
 
 use crate::secret::{Keeper, Stored};
 
-/// Marks the writes that were open in the backup as unknown, since they may have been sent after it was taken. If the
-/// ledger has a receipt for one, that is later than the row, so it wins whether it is replayed before or after this.
-/// The nil tenant stands for all tenants.
+/// Marks as `Unknown` the writes that were reserved or being sent in the backup, since they may have been sent after
+/// the backup was taken. If the ledger has a receipt for such a write, that receipt is newer than the restored row, so
+/// it wins whether it is replayed before or after this runs. The nil tenant stands for all tenants.
 pub async fn doubt_open_calls(db: &Db, tenant: TenantId) -> Result<()> {
     let tenants = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM credential_broker.tenants_with_open_calls() AS id WHERE $1 IN (id, nobody())"#,
@@ -69,8 +69,8 @@ async fn end_credential(tx: &mut Tx, act: &Act) -> Result<()> {
     Keeper::discard(tx, secret.map(|id| Stored { tenant, row: act.id, id, replica: None })).await.map(drop)
 }
 
-/// Restores a write's receipt from the ledger. One that the ledger last saw being sent becomes unknown, since nobody is
-/// sending it any more.
+/// Restores a write's receipt from the ledger. If the ledger's last status for it is `Sending`, the status becomes
+/// `Unknown`, since no replica is sending the write any more.
 async fn put_receipt(tx: &mut Tx, act: &Act) -> Result<()> {
     let [member, operation] = act.first_ids()?;
     let [status, made, changed] = act.first_numbers()?;

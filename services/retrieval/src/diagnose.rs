@@ -18,7 +18,8 @@ const SOUND_PGVECTOR: [u32; 3] = [0, 8, 4];
 
 impl Examiner {
     async fn pgvector(&self) -> anyhow::Result<Check> {
-        // This asks for the installed library's version, which the database's extension can lag behind.
+        // This asks for the version of the installed pgvector library. The version of the database's extension can be
+        // older.
         let version = sql::query_scalar!(
             r#"SELECT default_version AS "version!" FROM pg_available_extensions WHERE name = 'vector'"#
         );

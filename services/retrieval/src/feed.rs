@@ -54,7 +54,8 @@ impl IndexFeed {
         )
     }
 
-    /// Has whatever cites these memories removed too. Call it before they are erased or withdrawn.
+    /// Asks the journal to start removing whatever cites these memories. Call it before the memories are erased or
+    /// withdrawn.
     pub async fn follow_memories(&self, tenant: TenantId, order: Option<Uuid>, memories: &[Uuid]) -> Result<()> {
         let tenant_id = tenant.to_string();
         let order_id = ids::text_or_empty(order);
@@ -114,8 +115,8 @@ impl IndexFeed {
         answer(NAME, self.client.clone().acknowledge_index_work(done).await).map(drop)
     }
 
-    /// Tells the journal how the work in `done.ids` went. It does not return that work's failure, so the caller goes on
-    /// to other work.
+    /// Reports to the journal the outcome of the work in `done.ids`. A failed `outcome` is reported but not returned as
+    /// an error, so the caller goes on to other work.
     pub async fn settle(
         &self,
         tenant: TenantId,

@@ -6,7 +6,8 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// Copies those of a scope's memories, experiences and cached items that are held, before they are changed or dropped.
+/// Saves a copy of each memory, experience and cached item in `ids` that a legal hold covers. Call it before those rows
+/// are changed or dropped.
 pub async fn keep(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) -> Result<()> {
     if held.is_empty() || ids.is_empty() {
         return Ok(());

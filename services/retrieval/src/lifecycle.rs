@@ -112,8 +112,8 @@ async fn by_scope(work: &Work, relation: &str) -> Result<BTreeMap<Uuid, Vec<Uuid
     Ok(scopes)
 }
 
-/// Removes erased entries' passages. It also raises the scope's count of erasures, so that an indexer which read those
-/// entries earlier notices, and reads again.
+/// Removes erased entries' passages. It also raises the scope's count of erasures. An indexer that read those entries
+/// before the erasure sees the count change, and reads them again.
 async fn unindex(work: &Work, conversation: Uuid) -> Result<()> {
     let mut tx = work.begin().await?;
     let marks = Marks::lock(&mut tx, conversation).await?;

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::memory::ScopePermit;
 
-/// The scopes that one caller could read a moment ago. Only the journal's answer makes one.
+/// The scopes that one caller could read a moment ago. A `Readable` can be made only from the journal's answer.
 pub struct Readable {
     pub tenant: TenantId,
     pub redaction_revision: i32,
@@ -46,7 +46,8 @@ impl Readable {
         }
     }
 
-    /// Covers the permit's memories, or nothing if someone in the room may not read them.
+    /// Makes a `Readable` for the permit's scope of memories. It covers nothing if the answer would be shown to someone
+    /// who may not read those memories.
     pub fn of_memories(permit: &ScopePermit<Read>) -> Self {
         let answer = permit.answer();
         Self {
@@ -67,7 +68,9 @@ impl Readable {
     }
 }
 
-/// Asks which of the entries, versions and sources in `asked` the caller may read, and so may everyone in the room.
+/// Asks the journal which of the things in `asked` the caller may read. If `room_id` names a conversation, an entry or
+/// a version of a document is returned only if all that conversation's participants may read it too. The conversations
+/// and items in `source_ids` are checked only against the member's own access.
 pub async fn filter(
     journal: &Journal,
     caller: &Principal,

@@ -1,4 +1,5 @@
-//! Finishes migrations/retrieval/0005_origins.sql: rows that were there before it get the origins that only the journal knows.
+//! Finishes migrations/retrieval/0005_origins.sql: rows that were there before it get the origins that only the journal
+//! knows.
 
 use std::time::Duration;
 
@@ -47,7 +48,7 @@ impl Recovery {
         let scope = ids::parse("id", &item.id)?;
         let after = ids::parse_optional("after", &item.after)?;
         let mut tx = self.0.db.begin(*tenant).await?;
-        // A memory also gets the events of the memories that it came from.
+        // A memory's events include those of the memories that it was derived from.
         let rows = sql::query!(
             r#"SELECT id AS "id!", events AS "events!", conversations AS "conversations!", sequences AS "sequences!" FROM (
                    (SELECT m.id, ARRAY(WITH RECURSIVE line AS (

@@ -23,7 +23,8 @@ enum Position {
 }
 
 impl Position {
-    /// Reads a page token. The length of its `path` tells a memory's id from a passage's part.
+    /// Reads the position from a page token. The length of the token's `path` shows whether it holds a memory's id or a
+    /// passage's part number.
     fn of(pager: &Pager) -> Self {
         let scope = pager.after_id();
         let Some(path) = pager.after_path() else { return Self::Memory { scope, id: Uuid::nil() } };

@@ -28,7 +28,8 @@ pub fn terms(text: &str) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
     let stem = |word: &str| stemmer.stem(&word[..word.floor_char_boundary(TERM_BYTES)].to_lowercase()).into_owned();
     let mut terms = Vec::new();
-    // Unicode joins a mark to whatever comes before it, even a space or a NUL. Splitting at those first keeps them out.
+    // Unicode's word rules join a combining mark to whatever comes before it, even a space or a NUL. Splitting at
+    // whitespace and control characters first keeps those characters out of the terms.
     let divides = |letter: char| letter.is_whitespace() || letter.is_control() || is_unspaced(letter);
     for word in text.split(divides).flat_map(str::unicode_words) {
         terms.push(stem(word));

@@ -34,7 +34,7 @@ use custody_runtime::{
 
 use crate::settings::Settings;
 
-/// The only way for a caller to reach a workspace. It leads to that member's own.
+/// A permit is the only way for a caller to reach a workspace, and it reaches only the member's own workspace.
 type Permit<M> = journal::Permit<OwnWorkspace, M>;
 
 #[derive(Clone)]
@@ -45,8 +45,8 @@ struct Snapshots {
     limits: Arc<Limits>,
     settings: Arc<Settings>,
     transfers: Slots,
-    /// Slots for restores that only list entries. A save reads its parent's entries while it holds a transfer's slot,
-    /// so they cannot share those.
+    /// Concurrency slots for restores that only list entries. These restores cannot use the transfers' slots, since a
+    /// save lists its parent snapshot's entries while it holds one of those.
     listings: Slots,
     patience: Patience,
 }

@@ -57,7 +57,8 @@ impl Steward for Snapshots {
 
 impl Snapshots {
     /// Removes a batch of an erased workspace's packs. It first ends the workspace's saves, which stops their writers.
-    /// A writer that is putting a pack then finds that it cannot make it ready, and removes it.
+    /// A writer that is uploading a pack at that moment then fails to mark the pack as ready, and removes the pack
+    /// itself.
     async fn remove_packs(&self, work: &Work) -> Result<bool> {
         let packs = work.own::<(Uuid, Uuid)>("packs", "workspace_id, id", 20).await?;
         for (workspace, id) in &packs {

@@ -21,8 +21,8 @@ pub struct Expiry;
 #[tonic::async_trait]
 impl Steward for Expiry {
     async fn remove(&self, work: &Work) -> Result<bool> {
-        // A tenant that has moved here starts a new epoch, since its former fleet may sign more checkpoints under the
-        // old origin.
+        // A tenant that has moved here starts a new epoch, which changes the origin (the log's name) in its
+        // checkpoints. That is needed because its former fleet may sign more checkpoints under the old origin.
         if work.kind == ParcelKind::Arrived {
             let mut tx = work.begin().await?;
             let last = Checkpoint::parse(&Tree::lock(&mut tx).await?.checkpoint);

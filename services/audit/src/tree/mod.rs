@@ -1,4 +1,5 @@
-//! Each tenant's Merkle tree. An event and its leaf commit together, under the tree's lock, so all replicas grow one tree.
+//! Each tenant's Merkle tree. An event and its leaf commit together, under the tree's lock, so all replicas grow one
+//! tree.
 
 pub mod expire;
 pub mod publish;

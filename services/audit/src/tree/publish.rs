@@ -1,7 +1,8 @@
 //! Signs each tree that has grown, and puts the checkpoint in the object store.
 //!
-//! No two checkpoints of one origin may disagree. So if a tree does not extend the last published checkpoint, as after
-//! a restore, it starts a new epoch, with an event that cites that checkpoint.
+//! A checkpoint's origin is the log's name, which holds the tenant's id and the epoch. No two checkpoints with the same
+//! origin may disagree. So if a tree does not extend the last published checkpoint, as after a restore, the tree starts
+//! a new epoch, with an event that cites that checkpoint.
 
 use std::time::Duration;
 
@@ -105,8 +106,9 @@ pub(super) async fn begin_epoch(mut tx: Tx, last: Option<Checkpoint>) -> Result<
     tx.commit().await
 }
 
-/// Makes the event that begins an epoch. An event holds ids and no hash, so the trail's format splits the last checkpoint's
-/// root: the first half is the event's resource, and the second half is its related id.
+/// Makes the event that begins an epoch, which cites the last checkpoint's root hash. An event has fields for ids but
+/// none for a hash, so the root is split: the first half is the event's resource id, and the second half is its related
+/// id.
 fn citing_root(tx: &Tx, root: [u8; 32]) -> Event {
     let [first, second] = [&root[..16], &root[16..]].map(|half| Uuid::from_slice(half).unwrap_or_default());
     Event::new(tx, Actor::Service, Action::TrailRestore, Resource::Checkpoint(first)).related(second)

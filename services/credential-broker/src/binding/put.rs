@@ -64,7 +64,8 @@ pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindi
     let attempt = Attempt::of(&request)?;
 
     let commit = async |stored: Option<Stored>| {
-        // A repeat leaves the new secret with no row that names it, and a first call leaves the old one so.
+        // The secret to remove afterwards, because no row refers to it. For a repeated request that is the new secret,
+        // since `put` does not run. Otherwise `put` changes this to the binding's old secret, if there was one.
         let mut unused = stored.clone();
         let put = async |tx: &mut Tx| {
             lifecycle::refuse_if_tenant_erased(tx).await?;
@@ -128,7 +129,8 @@ pub async fn delete(broker: &Broker, operator: &Workload, request: pb::DeleteBin
     Ok(())
 }
 
-/// Records in the ledger that a binding was replaced or deleted, and queues the removal of its secret. Returns that secret.
+/// Records in the ledger that a binding was replaced or deleted, and queues the removal of its secret. Returns that
+/// secret.
 async fn retire(tx: &mut Tx, old: Option<Binding>) -> Result<Option<Stored>> {
     let Some(old) = old else { return Ok(None) };
     Act::new(ledger::Kind::CredentialEnd, old.id).numbers([old.update_time.timestamp_micros()]).record(tx).await?;

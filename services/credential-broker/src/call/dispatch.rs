@@ -1,4 +1,4 @@
-//! Commits a call's receipt, sends it, and records what came of it. None of that stops if the caller hangs up.
+//! Commits a call's receipt, sends the call, and records its outcome. All three steps continue if the caller hangs up.
 
 use std::{pin::pin, time::Duration};
 
@@ -83,7 +83,8 @@ impl Ready {
         if status == CallStatus::Unknown {
             crate::counters::UNKNOWN_OUTCOMES.add(1);
         }
-        // If the outcome cannot be recorded, the caller still gets the answer, and the receipt later becomes unknown.
+        // If the outcome cannot be recorded, the caller still gets the answer, and the receipt's status later becomes
+        // `Unknown`.
         let mut receipt = Some(finish(&broker, &permit, call.receipt, status).await.unwrap_or(sending).into());
         match answer {
             Ok(answer) => {
@@ -149,10 +150,10 @@ impl Ready {
     }
 }
 
-/// Says what a response's status means for the receipt. A write's outcome is unknown if the server broke down or a
-/// gateway gave up, since it may have gone through. The same holds for a 302, which some servers send after a write and
-/// others in place of one. It also holds for a 503 with no `Retry-After`, which proxies send when a connection broke
-/// after the request.
+/// Returns the receipt status for an HTTP response. If the server broke down or a gateway gave up, a write's outcome is
+/// unknown, since the write may have taken effect. The same holds for a 302, which some servers send after doing a
+/// write and others send instead of doing it. It also holds for a 503 with no `Retry-After`, which proxies send when a
+/// connection broke after the request.
 fn outcome(response: &reqwest::Response, effect: Effect) -> CallStatus {
     match (response.status().as_u16(), effect) {
         (200..300 | 303, _) => CallStatus::Succeeded,
@@ -162,9 +163,9 @@ fn outcome(response: &reqwest::Response, effect: Effect) -> CallStatus {
     }
 }
 
-/// Records a call's outcome. It replaces a status that `doubt` has assumed, but not one that the member has settled. It
-/// does not commit through the permit: the call has been made, so its outcome must be recorded even if the caller has
-/// since lost access.
+/// Records a call's outcome. It replaces a status that the `doubt` module assumed for lack of an answer, but not one
+/// that the member has settled. It does not commit through the permit: the call has been made, so its outcome must be
+/// recorded even if the caller has since lost access.
 async fn finish(broker: &Broker, permit: &Allowed, id: Uuid, status: CallStatus) -> Result<Receipt> {
     let record = async || {
         let mut tx = broker.db.begin(permit.tenant).await?;
@@ -184,7 +185,8 @@ async fn finish(broker: &Broker, permit: &Allowed, id: Uuid, status: CallStatus)
         tx.commit().await.map(|()| receipt)
     };
     match record().await {
-        // A commit that failed may have happened. If this one did, another invoke may since have begun the call.
+        // A commit that reports a failure may still have happened. So `NotSent` is not written a second time: if the
+        // first commit did happen, another invoke may since have begun to send the call.
         Err(_) if status != CallStatus::NotSent => record().await,
         recorded => recorded,
     }

@@ -1,6 +1,7 @@
-//! Handles calls whose sending replica may have stopped. Such a write becomes unknown, and such a read fails.
+//! Handles calls whose sending replica may have stopped. The receipt of such a call is marked `Unknown` if the call is
+//! a write, and `Failed` if it is a read.
 //!
-//! A replica that was only out of reach corrects the receipt when it has its answer. These updates record what the
+//! If the replica was only unreachable, it corrects the receipt when the API answers. These updates record what the
 //! broker knows and are not the caller's writes, so they do not commit through a permit.
 
 use std::time::Duration;
@@ -43,7 +44,8 @@ pub async fn mend(broker: &Broker, permit: &Allowed) -> Result<()> {
     tx.commit().await
 }
 
-/// Marks a write as unknown until its answer comes. Its caller has hung up, and might otherwise try it again.
+/// Marks a write's outcome as unknown until the API answers. The caller has hung up, and might otherwise send the write
+/// again.
 pub async fn abandon(broker: &Broker, permit: &Allowed, receipt: Uuid) -> Result<()> {
     let mut tx = broker.db.begin(permit.tenant).await?;
     sql::query!(
@@ -75,7 +77,8 @@ async fn give_up(tx: &mut Tx, member: Option<MemberId>, gone: &[Uuid]) -> Result
     Ok(())
 }
 
-/// The writes to an operation in the permit's run that are being sent, or are unknown.
+/// Says whether earlier writes to one API operation, by the permit's member in the permit's run, are unresolved: either
+/// still being sent, or with an unknown outcome.
 pub struct Doubts {
     pub any_sending: bool,
     unknown: Option<Uuid>,

@@ -29,8 +29,8 @@ use crate::{
 
 type Stream = Responses<pb::InvokeCallResponse>;
 
-/// Parsed arguments can take forty times their length in memory, so only two that are over `SMALL_BYTES` are parsed at
-/// once.
+/// Parsed arguments can take forty times their length in memory, so at most two calls at once may parse arguments
+/// longer than `SMALL_BYTES`.
 static LARGE_ARGUMENTS: Semaphore = Semaphore::const_new(2);
 const SMALL_BYTES: usize = 16 << 10;
 
@@ -96,8 +96,8 @@ impl Records {
         Ok(records)
     }
 
-    /// Returns the operation, and the stored secret to send with it. There is none if the member enters a secret for
-    /// this call.
+    /// Returns the operation, and the stored secret to send with it. There is no stored secret if the member enters a
+    /// secret for this call.
     async fn resolve(self, broker: &Broker, call: &Reservation) -> Result<(Offered, Option<Stored>)> {
         let offered = self.approved.ok_or_else(source::no_operation)?.operation(broker).await?;
         if call.schema_digest != offered.digest {

@@ -1,7 +1,7 @@
 //! Calls to approved operations: reserve, and then invoke.
 //!
 //! A call goes out only after the commit that moves its receipt to `Sending`, and only one invoke can make that move.
-//! The receipt becomes unsent again only if no connection was made. So a write is sent at most once.
+//! The receipt is marked as unsent again only if no connection was made. So a write is sent at most once.
 //!
 //! Locks are always taken in this sequence: tombstones, fence, receipt, reservation, approval, credential.
 
@@ -36,7 +36,8 @@ impl Caller {
         Ok(Self { principal: Principal::of(request)?, workload: Workload::of(request)?.id })
     }
 
-    /// Hashes a token together with this caller, so that nobody else who shows the token finds its reservation.
+    /// Hashes a token together with this caller's identity, so that another caller who presents the same token does not
+    /// find the reservation.
     fn digest(&self, token: &Token) -> Uuid {
         let (kind, who) = match &self.principal {
             Principal::Member(caller) => (b"m", caller.subject.as_str().into()),

@@ -1,5 +1,5 @@
-//! Secrets that wait, in this replica's memory alone, for one reserved call. The reservation says only which
-//! replica that is.
+//! Secrets that a member has entered for one reserved call. Each waits in this replica's memory only, and the
+//! reservation in the database records only which replica has it.
 
 use std::{
     collections::HashMap,
@@ -47,8 +47,7 @@ pub struct Entered {
     pub schema_digest: [u8; 32],
 }
 
-/// Holds back other invokes of the same call. They wait until this is dropped, and then find out what became of the
-/// call.
+/// A lock that makes other invokes of the same call wait. Once it is dropped, they find out what became of the call.
 pub struct InvokeLock(#[expect(dead_code, reason = "it is held for its lock")] OwnedMutexGuard<Option<Entered>>);
 
 impl Waiting {

@@ -1,4 +1,4 @@
-//! Remembering, replacing, listing and forgetting.
+//! Storing a member's credentials for later calls, and replacing, listing and deleting them.
 
 use std::collections::BTreeSet;
 
@@ -73,7 +73,8 @@ pub async fn remember(
     let attempt = Attempt::new("RememberCredential", &request.request_id, &given)?;
     let permit = broker.journal.to_write_own(principal).await?;
     let commit = async |stored: Stored| {
-        // A repeat leaves the new secret with no row that names it.
+        // The secret to remove afterwards, because no row refers to it. For a repeated request that is the new secret,
+        // since `remember` does not run.
         let mut unused = Some(stored.clone());
         let remember = async |tx: &mut Tx| {
             insert(tx, permit.member, &described, &stored, broker.settings.quota.member_credentials).await?;
@@ -119,7 +120,8 @@ pub async fn replace(
     let permit = broker.journal.to_write_own(principal).await?;
     Credential::get(&mut *permit.read().await?, permit.member, id).await?;
     let commit = async |stored: Stored| {
-        // A repeat leaves the new secret with no row that names it, and a first call leaves the old one so.
+        // The secret to remove afterwards, because no row refers to it. For a repeated request that is the new secret,
+        // since `replace` does not run. Otherwise `replace` changes this to the credential's old secret.
         let mut unused = Some(stored.clone());
         let replace = async |tx: &mut Tx| {
             let old = sql::query_scalar!(

@@ -1,4 +1,4 @@
-//! Every request that leaves the fleet. None follows a redirect, goes through a proxy, or is repeated.
+//! Sends every request that leaves the fleet. No request follows a redirect, goes through a proxy, or is repeated.
 //!
 //! A library's error can quote a URL, and a URL can hold a key, so no such error leaves this module.
 
@@ -109,8 +109,8 @@ impl Egress {
 }
 
 impl Way {
-    /// Sends a request, and waits for the head of the reply. After an error, the request can have arrived only if the
-    /// reason is `ReplyBroken`.
+    /// Sends a request, and waits for the head of the reply. If this fails with `ReplyBroken`, the server may have
+    /// received the request. After any other error it has not.
     pub async fn send(&self, request: Request, patience: Duration) -> Result<Response> {
         let no_answer = |cause| Error::new(Reason::ReplyBroken, format!("the destination {cause}"));
         let sent = tokio::time::timeout(patience, self.0.execute(request)).await;

@@ -35,7 +35,8 @@ static NOT_PUBLIC: Networks = LazyLock::new(|| {
 /// Resolves host names, and gives the HTTP client only the addresses that it has checked.
 #[derive(Clone)]
 pub struct Policy {
-    /// Whether this is for the origins that the operator named.
+    /// True if this policy is for the origins that the operator listed in the settings, whose addresses need not be
+    /// public.
     pub named: bool,
     pub networks: Arc<[IpNet]>,
     pub hosts: Arc<HashMap<String, Vec<IpAddr>>>,

@@ -68,8 +68,8 @@ impl Answer {
                     .await,
             );
         }
-        // The needles are made afresh for each chunk, so that only locked memory holds the secret while a slow reply is
-        // awaited.
+        // The needles (the forms of the secret to search for) are built again for each chunk, so that only locked
+        // memory holds the secret while a slow reply is awaited.
         let needles = || {
             let bundle = hand.as_ref().map(|hand| hand.secret.open()).transpose()?;
             Ok::<_, Error>(Needles::new(&bundle.unwrap_or_default().values()))

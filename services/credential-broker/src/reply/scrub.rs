@@ -23,8 +23,8 @@ impl Needles {
     pub fn new(values: &[Zeroizing<Vec<u8>>]) -> Self {
         let mut needles = Vec::new();
         for value in values {
-            // A secret may itself hold something that looks like an escape, which a view would undo too. So those forms
-            // are needles as well.
+            // A secret may itself contain something that looks like an escape sequence, which a `View` would decode
+            // too. So the decoded forms of the secret are searched for as well.
             needles.extend(
                 views(value, true).into_iter().map(|view| view.bytes).filter(|bytes| bytes.len() * 3 >= value.len()),
             );
@@ -56,7 +56,7 @@ fn views(text: &[u8], is_whole: bool) -> Vec<View> {
 #[derive(Default)]
 pub struct Scrubber {
     held: Zeroizing<Vec<u8>>,
-    /// How many of the held bytes belong to a secret whose marker has already been passed on.
+    /// How many of the held-back bytes belong to a secret whose redaction marker has already been passed on.
     covered: usize,
 }
 
@@ -86,7 +86,7 @@ impl Scrubber {
                 }
             }
         }
-        // The next round must not start inside an escape.
+        // The held-back bytes, which the next call scans again, must not start in the middle of an escape sequence.
         if let Some(View { starts, .. }) = views.last() {
             cut = starts[..starts.partition_point(|start| *start as usize <= cut)]
                 .last()

@@ -1,4 +1,5 @@
-//! Text as it reads with one more layer of escapes undone, and where each of its bytes came from.
+//! A view is a text with one more layer of escape sequences decoded. It records where in the original text each of its
+//! bytes came from.
 
 use zeroize::Zeroizing;
 
@@ -10,20 +11,21 @@ const BREAK: u8 = 1;
 
 pub struct View {
     pub bytes: Zeroizing<Vec<u8>>,
-    /// For each byte, the offset in the original text at which its spelling starts. One last item says where the view
-    /// stops.
+    /// For each byte of the view, the offset in the original text at which its encoded form starts. One extra item
+    /// gives the offset at which the view stops.
     pub starts: Vec<u32>,
-    /// For each byte, the offset at which its spelling ends, not counting any filler after it.
+    /// For each byte of the view, the offset in the original text at which its encoded form ends. Ignored bytes after
+    /// it, such as a line break in base64, are not counted.
     pub ends: Vec<u32>,
 }
 
 enum Escape {
-    /// An escaped byte, and the length of its spelling.
+    /// A decoded byte, and the length of the escape sequence that encoded it.
     Byte(u8, usize),
     Letter(char, usize),
     /// This many bytes that stand for nothing, such as a line break in base64.
     Filler(usize),
-    /// The start of what more text could make an escape.
+    /// The text ends with what could be the start of an escape sequence.
     Unfinished,
     None,
 }
@@ -62,8 +64,8 @@ impl View {
             let (meant, spelled) = match if may_escape(first) { escape(&self.bytes[at..]) } else { Escape::None } {
                 Escape::Unfinished if !is_whole => break,
                 Escape::Unfinished | Escape::None => (1, 1),
-                // A second filler in a row ends any match. So the end of a server-sent event is never held back, and
-                // what is held back is bounded.
+                // Two fillers in a row, such as two line breaks, end any match. So the blank line that ends a
+                // server-sent event is never held back, and the amount that is held back is bounded.
                 Escape::Filler(length) if at > 0 && at == after_filler => {
                     letter[0] = BREAK;
                     after_filler += length;

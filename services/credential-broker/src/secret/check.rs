@@ -1,4 +1,5 @@
-//! Refuses a secret that could not be sent, or not be kept out of replies. No message quotes it.
+//! Refuses a secret that could not be sent in a request, or could not be removed from replies. No error message quotes
+//! the secret.
 
 use custody_openapi::headers;
 use custody_proto::credential_broker::v1::{self as pb, KeyPlace, secret::Kind};
@@ -32,7 +33,8 @@ pub fn secret(secret: &pb::Secret) -> Result<()> {
 }
 
 pub fn token(field: &str, value: &str) -> Result<()> {
-    // A server would trim the spaces, and could then echo what no longer matches.
+    // A server would trim the spaces, and might then echo the trimmed value, which would not be recognized as the
+    // secret.
     if value.trim() != value {
         return Err(Error::invalid(field, "must have no space or line break at either end"));
     }

@@ -1,7 +1,8 @@
 //! Where the secrets of credentials and bindings are kept: in Vault, or else in one replica's memory.
 //!
-//! A secret is stored under a new id before any row names it, and removed after no row does. Before it is stored, work
-//! is queued that removes it later unless a row names it by then. So no failure loses a secret or leaves one behind.
+//! A secret is stored under a new id before any database row refers to it, and is removed only once no row does. Before
+//! the secret is stored, a delayed removal is queued, which does nothing if a row refers to the secret by then. So no
+//! failure loses a secret or leaves one behind.
 
 use std::{
     collections::HashMap,
@@ -21,9 +22,10 @@ use uuid::Uuid;
 use super::{Secret, Vault, needed, removal};
 use crate::replica::Replica;
 
-/// How long a copy from Vault is used, and how long a new secret may wait for its row.
+/// How long a cached copy of a secret from Vault is used. It is also how long a newly stored secret is kept while no
+/// database row refers to it.
 pub(super) const GRACE: Duration = Duration::from_secs(60);
-/// How long a read waits for a standby of Vault to show a secret that a row names.
+/// How long a read waits for a lagging Vault standby node to return a secret that a database row refers to.
 const STANDBY_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_COPIES: usize = 512;
 
@@ -65,9 +67,9 @@ impl Keeper {
         })
     }
 
-    /// Stores `secret`, and then calls `commit` to name it in a row. `commit` also returns the secret that no row names
-    /// any more, which is removed: the one that it replaced and passed to [`Keeper::discard`] or, for a repeated
-    /// request, this one.
+    /// Stores `secret`, and then calls `commit` to write the database row that refers to it. `commit` also returns any
+    /// secret that is now unused, and `put` removes that one. The unused secret is either the old one, which `commit`
+    /// replaced and passed to [`Keeper::discard`], or the new one if the request was a repeat.
     pub async fn put<T, F: Future<Output = Result<(T, Option<Stored>)>>>(
         &self,
         stored: Stored,
@@ -91,8 +93,8 @@ impl Keeper {
         Ok(made)
     }
 
-    /// Queues a secret's removal, and returns the secret. Call it in the transaction after which no row names that
-    /// secret.
+    /// Queues a secret's removal, and returns the secret. Call it in the transaction that removes the last reference to
+    /// that secret.
     pub async fn discard(tx: &mut Tx, stored: Option<Stored>) -> Result<Option<Stored>> {
         if let Some(stored) = stored.as_ref().filter(|stored| stored.replica.is_none()) {
             removal::queue(tx, stored, Duration::ZERO).await?;
@@ -138,7 +140,7 @@ impl Keeper {
             tokio::time::sleep(pause).await;
             pause = Duration::from_secs(1).min(pause * 2);
         };
-        // A standby can lag behind what this replica has seen.
+        // A Vault standby node can return an older version than this replica has already seen.
         if let Some(later) = self.held().get(&stored.id).filter(|held| held.version > version) {
             return Ok((later.secret.clone(), later.version));
         }

@@ -1,5 +1,5 @@
-//! Secrets. One that is kept between steps of work is in locked memory. The copies that a step makes are wiped when it
-//! ends.
+//! Secrets. Between uses a secret is kept in locked memory, which is never swapped out. The copies that one step of
+//! work makes are wiped when that step ends.
 
 mod check;
 mod dpop;
@@ -37,7 +37,7 @@ const KEY_BYTES: usize = 16;
 #[derive(Clone)]
 pub struct Secret(Arc<Locked>);
 
-/// A secret, opened for one step. Vault holds this encoding, so its tags must never change.
+/// A secret, decoded for one step of work. Vault stores this protobuf encoding, so the field tags must never change.
 #[derive(Message)]
 pub struct Bundle {
     #[prost(message, required, tag = "1")]
@@ -78,7 +78,8 @@ impl Secret {
 }
 
 impl Bundle {
-    /// Returns the token, which also fills in any argument that duplicates the security scheme.
+    /// Returns the secret's token. It is also used for any parameter of the operation that asks for the same credential
+    /// as the security scheme.
     pub fn token(&self) -> Option<&str> {
         match self.secret.kind.as_ref()? {
             Kind::Bearer(token) => Some(&token.value),

@@ -1,4 +1,4 @@
-//! The jobs that end secrets: in memory, and in Vault.
+//! The background jobs that remove secrets from memory and from Vault.
 
 use std::time::Duration;
 
@@ -79,7 +79,8 @@ async fn remove_unless_named(keeper: &Keeper, stored: &Stored) -> Result<()> {
 }
 
 impl Stored {
-    /// Whether the credential's or the binding's row names this secret. If it does, it will until `tx` ends.
+    /// Whether the credential's or the binding's row refers to this secret. If so, the row cannot stop referring to it
+    /// until `tx` ends.
     pub async fn is_named(&self, tx: &mut Tx) -> Result<bool> {
         let found = sql::query!(
             "SELECT id FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND secret_id = $3 FOR SHARE",

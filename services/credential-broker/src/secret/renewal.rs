@@ -1,5 +1,5 @@
-//! Keeps an OAuth client's access token fresh. Of all the calls on all the replicas that find it stale, one asks
-//! for a new one, and nobody uses that until it is stored.
+//! Keeps an OAuth client's access token fresh. When calls on any number of replicas find the token stale, only one of
+//! them asks for a new token, and no call uses the new token until it is stored.
 
 use std::time::Duration;
 
@@ -74,8 +74,9 @@ async fn try_renewal(broker: Broker, stored: Stored, old: Secret) -> Result<Opti
         if supersedes(&latest)? {
             return Ok(Some(latest));
         }
-        // A standby of Vault can answer a read with an old version, whose refresh token is spent. Only the active node
-        // takes a write, and it takes this one only if the version is its latest.
+        // A Vault standby node can answer a read with an old version, whose refresh token is spent. So the secret is
+        // first written back unchanged: only the active node accepts writes, and it accepts this one only if `version`
+        // is the latest.
         if !broker.secrets.update(&stored, &latest, version).await? {
             return Ok(None);
         }

@@ -97,7 +97,7 @@ impl Vault {
         Ok(Self { settings: settings.clone(), client, session: Mutex::default(), has_wrong_mount: false.into() })
     }
 
-    /// Logs in afresh, and reads a path that no tenant has.
+    /// Tests the connection to Vault, by logging in afresh and reading a path that belongs to no tenant.
     pub async fn try_out(&self) -> Result<()> {
         self.session.lock().await.take();
         let nothing = Uuid::nil();

@@ -180,7 +180,7 @@ pub async fn withdraw(permit: &Permit<Sources, Write>, request: pb::WithdrawOper
     Ok(permit.begin().await?.once(attempt, withdraw).await?.number as i32)
 }
 
-/// Makes one event for each operation that changed, and keeps their count for a repeat.
+/// Makes one audit event for each operation that changed, and records their count as the answer to a repeated request.
 fn done(tx: &Tx, permit: &Allowed, action: Action, operations: &[Uuid]) -> Done {
     let events = operations.iter().map(|id| permit.event(tx, action, Resource::Operation(*id)));
     Done::with(events).made(Made::number(operations.len() as i64))

@@ -28,7 +28,7 @@ pub struct Documents {
     loaded: Cache<Key, Arc<Catalog>>,
     /// Recent failures, so that not every search waits for a server that is down.
     failed: Cache<Key, Error>,
-    /// These two bound the memory of documents that are not yet in the cache.
+    /// `fetches` and `parses` bound the memory used by documents that are not yet in the cache.
     fetches: Semaphore,
     parses: Semaphore,
 }

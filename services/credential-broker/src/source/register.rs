@@ -67,7 +67,8 @@ pub async fn register(broker: &Broker, principal: &Principal, request: pb::Regis
     };
     let read = async |tx: &mut Tx, made: Made| Source::get(tx, made.first_id()?).await;
     let source = permit.begin().await?.once_then(attempt, register, read).await?;
-    // The catalog's operation ids come from `id`, so it does not suit a source that an earlier sending made.
+    // The catalog's operation ids are derived from `id`. A repeated request returns the source that the first attempt
+    // made, which has another id, so the catalog is not cached for it.
     if source.id == id {
         broker.documents.keep(&source, catalog).await;
     }
@@ -96,7 +97,7 @@ async fn insert(
     Ok(())
 }
 
-/// Checks that a new source's binding serves sources, and that the tenant has room for one more source.
+/// Checks that a new source's binding has `serves_sources` set, and that the tenant's quota allows one more source.
 async fn admit(broker: &Broker, tx: &mut Tx, binding: Option<Uuid>) -> Result<()> {
     lock_sources(tx).await?;
     if let Some(id) = binding {

@@ -123,7 +123,8 @@ async fn search(
     let sources = sources.fetch_all(&mut **tx).await?;
     drop(tx);
 
-    // Documents are searched a few at a time, so that a search keeps few alive that the cache has already dropped.
+    // Documents are searched a few at a time, so that a search keeps in memory only a few documents that the cache has
+    // already evicted.
     let until = Instant::now() + PATIENCE;
     let shared = Arc::new((request.query, approved));
     let searches = stream::iter(sources).map(|source| {

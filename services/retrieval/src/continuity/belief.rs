@@ -1,5 +1,6 @@
-//! Beliefs: lessons and tendencies that experiences suggest, and that wait for a person's verdict. None is stored. Each
-//! is computed from the experiences that have had no verdict, so it goes when they do.
+//! Beliefs: lessons and tendencies that agents' recorded experiences suggest, and that wait for a person to approve or
+//! reject them. A belief is not stored. It is computed from the experiences that have had no such verdict, so it
+//! disappears when those experiences are removed.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +25,8 @@ use uuid::Uuid;
 use super::experience;
 use crate::memory::{Draft, New, ScopePermit, insert};
 
-/// This many attempts with the same outcome and no stated lesson make a belief about a tendency.
+/// How many attempts with the same outcome and no stated lesson it takes to form the belief that a capability tends to
+/// work, or tends to fail.
 const ENOUGH: i64 = 3;
 const MOST_EVENTS: usize = 128;
 

@@ -1,4 +1,5 @@
-//! Gathers the items that a brief could hold. It reads only active memories, so a brief has no belief and no candidate.
+//! Gathers the items that could go in a brief, which tells an agent that is new to a project what it should know. Only
+//! active memories are read, so a brief holds no belief or candidate memory that still awaits approval.
 
 use std::collections::HashSet;
 
@@ -26,10 +27,11 @@ use crate::{
 };
 
 const USUAL_BUDGET: i32 = 2000;
-/// This many of the latest lessons are read, and the most important of them are offered.
+/// How many of the latest lessons are read. The most important of those are considered for the brief.
 const LESSONS_READ: i32 = 100;
 const MEMORIES: usize = 10;
-/// An event's `subject` field is cut to this length, so that a long command leaves room for its error at any budget.
+/// An event's `subject` field is cut to this length, so that a long command line leaves space for the command's error
+/// text however small the brief's budget is.
 const HEADLINE_BYTES: usize = 80;
 const GOAL_QUERY_BYTES: usize = 500;
 

@@ -2,7 +2,8 @@
 //!
 //! The latest goal and the last failure are placed first, in at most an eighth of the budget each, so that no number of
 //! agent rules crowds them out. Then come the agent rules, whole, until one does not fit. The other sections then add
-//! one item each, round after round. Any room that is left goes to the texts that were cut, with the same priorities.
+//! one item each, round after round. Any space that is left is used to lengthen the texts that were cut short, with the
+//! same priorities.
 
 use std::fmt::Write;
 
@@ -12,8 +13,8 @@ use custody_proto::{
 };
 use custody_runtime::input::text::gist;
 
-/// The bytes that count as one token. A model's tokenizer takes more bytes of English for a token, and about this many
-/// of code or Chinese.
+/// How many bytes count as one token. A real tokenizer averages about this many for code or Chinese, and more for
+/// English.
 const TOKEN_BYTES: usize = 3;
 /// The bytes that are set aside for the line that says what was left out.
 const FOOTER_BYTES: usize = 48;

@@ -72,8 +72,9 @@ struct NewItem {
 }
 
 impl NewItem {
-    /// Returns what a repeat of the request must match. The path's digest stands in `id`, so that two paths which redact alike
-    /// are not taken for one request. Digests of this are stored, so it must not change.
+    /// Returns the item in the form that a repeated request must match. The `id` field carries the path's digest, so
+    /// that two paths which look the same after redaction are not taken for one request. Digests of this form are
+    /// stored, so the form must not change.
     fn as_requested(&self) -> pb::CacheItem {
         pb::CacheItem {
             id: ids::text_or_empty(self.path_digest),
@@ -131,7 +132,8 @@ pub async fn put(
     })
 }
 
-/// Stores an item, and evicts the one that it replaces and those that no longer fit. Returns when it was stored.
+/// Stores an item. Evicts the earlier item that it replaces, and any items that no longer fit in the cache. Returns the
+/// time at which the new item was stored.
 async fn insert(
     permit: &ScopePermit<Write>,
     tx: &mut Tx,
@@ -140,7 +142,7 @@ async fn insert(
     id: Uuid,
     item: &NewItem,
 ) -> Result<DateTime<Utc>> {
-    // The new item is counted first, so it stays whatever its size.
+    // The new item is counted towards the cache's limit first, so it is never evicted here, whatever its size.
     let evicted = sql::query_scalar!(
         r#"SELECT id AS "id!" FROM (
                SELECT id, coalesce(path_digest = $4, false) AS replaced, 1 + count(*) OVER upto AS place,

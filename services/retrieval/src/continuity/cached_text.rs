@@ -2,11 +2,11 @@
 
 use custody_runtime::input::redaction::{Boundary, Derived};
 
-/// Text that has passed the derived boundary, and whose lines still have the numbers that they had before.
+/// Text that has been redacted at the `derived` boundary without changing its line numbers.
 pub struct CachedText(String);
 
 impl CachedText {
-    /// Redacts `text`, and follows each marker with as many line breaks as the finding that it replaced had.
+    /// Redacts `text`, and adds after each redaction marker as many line breaks as the replaced text had.
     pub fn redact(boundary: &Boundary<Derived>, text: &str) -> Self {
         let redacted = boundary.redact(text);
         let mut kept = String::new();

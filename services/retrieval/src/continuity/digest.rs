@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use custody_proto::journal::v1::{ProjectEvent, ProjectEventKind as Kind, ProjectEventStatus as Status};
 use custody_runtime::input::text::gist;
 
-/// How many things a line names, and how much it says of each.
+/// The most things, such as files or commands, that one line of the text lists. `PART_BYTES` limits the length of each.
 const NAMED: usize = 4;
 const PART_BYTES: usize = 160;
 
@@ -14,8 +14,8 @@ pub fn has_failure(events: &[&ProjectEvent]) -> bool {
     events.iter().any(|event| event.status() == Status::Failed || event.kind() == Kind::Failure)
 }
 
-/// Sums up events, with what went wrong first. `events` must be sorted as in the log. The text is empty if they only
-/// close earlier events.
+/// Summarizes events, starting with what went wrong. `events` must be sorted as in the log. Returns an empty text if
+/// the events do nothing but close earlier ones.
 pub fn text(events: &[&ProjectEvent]) -> String {
     // Going from the latest event back, this tracks which tools and commands have since worked, and how each chain of
     // updates ended.

@@ -1,6 +1,6 @@
 //! Distils a session's new events into memories. Each event is distilled once.
 //!
-//! A memory has the events of one member in one conversation, and all the origins of those events.
+//! Each memory covers the events of one member in one conversation, and inherits all the origins of those events.
 
 use std::collections::BTreeMap;
 
@@ -48,7 +48,7 @@ pub struct Session {
 struct Page {
     /// The sequence up to which the session had been distilled when the page was read.
     after_sequence: i64,
-    /// The sequence up to which it is distilled once the page is stored.
+    /// The sequence up to which the session will have been distilled once the page is stored.
     last_sequence: i64,
     memories: Vec<New>,
     more: bool,
@@ -136,8 +136,9 @@ impl Session {
         Ok(page)
     }
 
-    /// Stores a page's memories. If another call has distilled the same events meanwhile, or one of the events has
-    /// gone, it stores nothing and says that there is more. `tx` must hold the shared lock on derived rows.
+    /// Stores a page's memories. If another call has distilled the same events meanwhile, or one of the events has been
+    /// removed, this stores nothing and returns a response with `more` set. `tx` must hold the shared lock on derived
+    /// rows.
     async fn store(self, retrieval: &Retrieval, tx: &mut Tx, page: Page) -> Result<DistillEventsResponse> {
         let mut kept = Vec::new();
         let again = DistillEventsResponse { memory_ids: Vec::new(), more: true };
@@ -174,7 +175,7 @@ impl Session {
     }
 }
 
-/// A request's record has a number and no flag, so `more` is stored as 1 or 0.
+/// The record that answers a repeated request can hold a number but no boolean, so `more` is stored as 1 or 0.
 fn to_record(response: &DistillEventsResponse) -> Result<Made> {
     Ok(Made { ids: ids::parse_all("memory_ids", &response.memory_ids)?, number: response.more.into() })
 }

@@ -1,4 +1,5 @@
-//! Experiences: an agent's attempts at a capability, and the confidence that their outcomes add up to.
+//! Experiences: an agent's recorded attempts at a capability (a kind of work, such as "deploy"), and the confidence in
+//! that capability which is computed from their outcomes.
 
 use custody_proto::{
     retrieval::v1::{self as pb, AttemptOutcome},

@@ -30,8 +30,8 @@ fn scope(project_id: &str) -> Result<Option<MemoryScope>> {
     Ok(Some(MemoryScope { scope: Some(Scope::ProjectId(project.to_string())) }))
 }
 
-/// Asks to read a project's memories for an answer that may enter a room. It fails if someone in the room may not read
-/// them.
+/// Asks to read a project's memories for an answer that may be shown in a conversation. Fails if any participant of
+/// that conversation may not read the memories.
 async fn permit_to_read(
     retrieval: &Retrieval,
     caller: Principal,

@@ -18,7 +18,7 @@ use crate::kept;
 
 pub enum Mode<'a> {
     Count(&'a mut RescanResponse),
-    /// Changes the rows. The project must be locked, and the value lists the ids that are under a hold.
+    /// Changes the rows. The project must be locked. The slice lists the ids that a legal hold covers.
     Apply(&'a [Uuid]),
 }
 

@@ -41,15 +41,15 @@ pub struct Encoder(Network);
 #[derive(Clone)]
 pub struct Reranker(Network);
 
-/// Reads one text at a time, on one thread.
+/// A loaded model, which processes one text at a time on one thread.
 ///
-/// A quantized model scales its numbers by the whole batch, so a vector would depend on the other
-/// texts in it. A batch of one keeps every vector a function of its own text alone.
+/// A quantized model derives its scaling from the whole batch, so a text's vector would depend on the other texts in
+/// the batch. A batch of one keeps every vector a function of its own text alone.
 #[derive(Clone)]
 struct Network {
     id: Arc<str>,
     session: Arc<Mutex<Session>>,
-    /// Shares the model fairly between tenants. Each has at most one text being read, and one next in line.
+    /// Shares the model fairly between tenants. Each tenant has at most one text being processed, and one next in line.
     lines: Lines,
     tokenizer: Arc<Tokenizer>,
 }

@@ -3,7 +3,7 @@
 use custody_redact::without_markers;
 use custody_runtime::input::redaction::{Provider, Redacted};
 
-/// Text that has passed the provider boundary, less the markers that redaction left in it.
+/// Text that has been redacted at the `provider` boundary, with the redaction markers then removed.
 #[derive(Clone)]
 pub struct Outgoing(String);
 

@@ -1,4 +1,5 @@
-//! An endpoint that speaks OpenAI's embeddings API. The broker makes the call, and holds its key.
+//! An embedding provider that implements OpenAI's embeddings API. The credential broker makes each call, and holds the
+//! provider's API key.
 
 use std::time::Duration;
 
@@ -26,7 +27,8 @@ pub struct Provider {
     pub(super) model: String,
 }
 
-/// An operator's settings that hold no secret, and with which the provider has answered. Only these are stored.
+/// An operator's settings for a provider, once they are known to hold no secret and a trial call with them has
+/// succeeded. Settings are stored only in this form.
 pub struct Tried(EmbeddingProvider);
 
 impl Tried {
@@ -37,7 +39,7 @@ impl Tried {
 
 /// Why a call gave no vectors.
 pub(super) struct Failure {
-    /// The provider's HTTP status, or 0 if that was not the trouble.
+    /// The provider's HTTP status, or 0 if the failure had another cause.
     pub status: i32,
     pub error: Error,
 }

@@ -1,4 +1,4 @@
-//! Gets a batch of passages past a provider that refuses some of them.
+//! Embeds a batch of passages even when the provider refuses some of them.
 
 use custody_runtime::{background::waiting, call::deadline, input::ids::TenantId};
 use futures::FutureExt;
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{Retrieval, counters};
 
-/// A text that is refused at this length is not refused for its length.
+/// If a text this short is still refused, its length is not the cause, so it is not shortened further.
 const SHORTEST_BYTES: usize = 64;
 
 /// Embeds texts, and works around refusals. A refused batch is split in two, and a refused single text is cut to half
@@ -40,8 +40,8 @@ pub async fn embed_despite_refusals(
         let is_refused = matches!(status, 400 | 413 | 422);
         let is_shortest = matches!(&batch[..], [text] if text.as_str().len() <= SHORTEST_BYTES);
         let is_busy = matches!(status, 429 | 503);
-        // A trial text shows whether the fault is the provider's or these texts'. A wrong model name is refused too,
-        // and must not cost every passage its vector.
+        // Sending a fixed trial text shows whether the fault lies with the provider or with these texts. A provider
+        // also refuses requests with a wrong model name, and that must not leave every passage without a real vector.
         let is_in_doubt = !is_refused || is_shortest || batch.len() == texts.len() && vectors.is_empty();
         if is_busy || is_in_doubt && ask(vec![Outgoing::trial()]).await.is_err() {
             return Err(Fault::OfProvider(error));

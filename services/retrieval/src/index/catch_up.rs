@@ -30,8 +30,8 @@ pub struct CatchUp {
     pub scope: Uuid,
 }
 
-/// The slots that a task needs to work on a page. It takes one of its tenant's before one of the shared ones, so
-/// another tenant's task does not queue behind all of this tenant's.
+/// The concurrency slots that a task needs to work on a page. A task takes one of its tenant's slots before it takes a
+/// slot shared by all tenants, so another tenant's task does not queue behind all of this tenant's tasks.
 pub struct PageSlots {
     pub tenants: Arc<Semaphore>,
     pub all: Arc<Semaphore>,
@@ -45,8 +45,8 @@ impl PageSlots {
 }
 
 impl CatchUp {
-    /// Does the work with these `ids`, and tells the journal how it went. If it cannot tell it, the work comes back
-    /// when its lease ends.
+    /// Does the work with these `ids`, and reports the outcome to the journal. If the report fails, the journal hands
+    /// the work out again when the work's lease ends.
     pub async fn run(self, ids: Vec<i64>, rebuilds: BTreeSet<Uuid>, ended_runs: BTreeSet<(Uuid, Uuid)>) {
         let mut done = Done { ids, ..Default::default() };
         let outcome = guarded(self.work(rebuilds, ended_runs, &mut done)).await;
@@ -67,8 +67,8 @@ impl CatchUp {
         Ok(())
     }
 
-    /// Indexes one page, and returns whether the index has reached `goal`. That is the first head that this task saw,
-    /// since whatever is appended later queues its own work.
+    /// Indexes one page, and returns whether the index has reached `goal`. The goal is the conversation's head (its
+    /// last sequence) as this task first saw it, since whatever is appended later queues its own work.
     async fn index_a_page(&self, goal: &mut Option<i64>, done: &mut Done) -> Result<bool> {
         let _slot = self.slots.acquire().await;
         let marks = Marks::read(&mut self.begin().await?, self.scope).await?;

@@ -1,4 +1,4 @@
-//! Redacts a document's text, and cuts its sections into passages that the model reads whole.
+//! Redacts a document's text, and cuts its sections into passages short enough for the embedding model to read in full.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::passages::{PASSAGE_BYTES, Passage, searchable, split};
 use crate::embedding::Encoder;
 
-/// A passage this short is not cut again, whatever its heading adds.
+/// A passage this short is not split further, however much length its heading adds.
 const LEAST_BYTES: usize = 64;
 
 pub struct Cut {

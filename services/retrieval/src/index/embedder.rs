@@ -1,7 +1,7 @@
 //! Gives passages their vectors, after they can already be found by keyword.
 //!
-//! A scope is in the queue for as long as its vectors are behind, or are another model's. It goes to the back after
-//! each batch, so a large import does not keep a single message waiting.
+//! A scope stays in the queue while some of its passages have no vector, or have one from another model. The scope goes
+//! to the back of the queue after each batch, so a large import does not keep a single message waiting.
 
 use std::{
     collections::HashMap,
@@ -36,7 +36,7 @@ const BATCH: i64 = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(600);
-/// What a scope records as its model while the tenant has none.
+/// The model name that a scope records while its tenant has no embedding model.
 const NONE: &str = "none";
 
 #[derive(Clone, prost::Message)]
@@ -78,7 +78,8 @@ impl QueueJob for Embedder {
     const NAME: &'static str = "embedder";
     const QUEUE: Queue<Behind> = BEHIND;
 
-    /// Waits out a restore, since a provider must not be sent text that the restore has yet to erase again.
+    /// Waits until any restore has finished, since a provider must not be sent text that the restore has yet to erase
+    /// again.
     async fn ready(&self) {
         custody_runtime::store::epoch::settled().await;
     }

@@ -29,7 +29,8 @@ use crate::{
 impl IndexService for Retrieval {
     async fn get_index_status(&self, request: Request<pb::GetIndexStatusRequest>) -> Reply<pb::GetIndexStatusResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
-        // Work moves from the journal's backlog to the scopes, so counting the backlog first misses none.
+        // Pending work moves from the journal's backlog to this service's scopes. The backlog is counted first, so that
+        // work which moves between the two counts is not missed.
         let backlog = self.feed.backlog(name.as_str().to_owned()).await?;
         let tenant = TenantId::parse("tenant_id", &backlog.tenant_id)?;
         let rebuilds = memory::REBUILDS.count(&self.db, tenant).await?;

@@ -1,4 +1,5 @@
-//! Pulls the journal's outbox, and gives each conversation named there one task at a time.
+//! Pulls indexing work from the journal's queue, and runs at most one task at a time for each conversation that has
+//! work.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -21,8 +22,8 @@ use uuid::Uuid;
 use super::catch_up::{CatchUp, PageSlots};
 use crate::Retrieval;
 
-/// Tasks share these slots a page at a time, so a long conversation does not hold up a short one. One tenant never has
-/// all the slots.
+/// How many pages are indexed at once. A task holds a slot for one page at a time, so a long conversation does not hold
+/// up a short one. One tenant never has all the slots.
 const PAGES_AT_ONCE: usize = 4;
 const TENANT_PAGES_AT_ONCE: usize = 3;
 /// Once this many of a tenant's conversations have a task, the rest of its work stays in the journal.
@@ -45,7 +46,7 @@ struct InHand {
     /// The work that the next task will do and acknowledge.
     waiting: BTreeSet<i64>,
     rebuilds: BTreeSet<Uuid>,
-    /// A project's runs that are to be distilled, each as its member's id and its own.
+    /// The project's ended runs that are to be distilled, as pairs of member id and run id.
     ended_runs: BTreeSet<(Uuid, Uuid)>,
 }
 

@@ -1,6 +1,6 @@
-//! The index. Each scope has two marks: the sequence up to which it can be found by keyword, and
-//! the one up to which it can be found by meaning. A mark moves with its rows, in one transaction
-//! under the scope's lock, so work can be repeated, reordered or raced without harm.
+//! The index. Each scope has two progress marks: the sequence up to which keyword search covers it, and the sequence up
+//! to which vector search does. A mark and the rows that it describes change in one transaction under the scope's lock,
+//! so work can be repeated, reordered or raced without harm.
 //!
 //! A scope is a conversation, a version of a document, or one project's or member's memories. A transaction locks
 //! conversations before it locks scopes of memories, and each kind in the order of their ids.
@@ -34,7 +34,7 @@ pub use switch::Sweep;
 pub struct Marks {
     pub indexed: i64,
     embedded: i64,
-    /// The model whose vectors `embedded` refers to.
+    /// The embedding model whose progress the `embedded` mark records.
     model: String,
     passages: i64,
     of_memories: bool,

@@ -49,8 +49,8 @@ impl Parsing {
         Ok(())
     }
 
-    /// Parses a document. The inner error is a fault of the document. The outer one is not, so the document is then
-    /// tried again.
+    /// Parses a document. The inner error means that the document is at fault. The outer error means that something
+    /// else failed, so the document will be tried again.
     pub async fn parse(
         self,
         document: &Item,

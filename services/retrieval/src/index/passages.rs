@@ -20,12 +20,12 @@ use uuid::Uuid;
 
 use crate::{memory::StoredWords, terms::terms};
 
-/// The longest passage, which is about as much English as the model's window holds.
+/// The most bytes in a passage, which is about as much English as the embedding model can read at once.
 pub const PASSAGE_BYTES: usize = 1000;
 const LOOKAHEAD_BYTES: usize = 200;
 
-/// A piece of text that a search can find. Its text is private, and only the functions here can make one: from redacted text,
-/// or from a memory as it is stored.
+/// A piece of text that a search can find. Its text is private, and only the functions here can make one: from redacted
+/// text, or from a memory as it is stored.
 pub struct Passage {
     pub sequence: i64,
     pub part: i32,
@@ -167,7 +167,8 @@ pub fn split(text: &str, most: usize) -> Vec<&str> {
     if text.len() <= most {
         return Vec::from_iter(Some(text).filter(|text| !text.trim().is_empty()));
     }
-    // Half a marker would be indexed as a word, so the splitter sees each as one word of its own.
+    // Half of a redaction marker would be indexed as a word, so each marker is masked as one unbroken word before the
+    // text is split.
     let mut masked = text.to_owned();
     for marker in markers(text) {
         masked.replace_range(marker.clone(), &format!("{:x>1$}", "", marker.len()));

@@ -19,10 +19,10 @@ use uuid::Uuid;
 use super::write;
 use crate::Retrieval;
 
-/// Scopes, and whether each is a document's.
+/// The scopes to index again, each with whether it is a document's scope.
 pub type Flagged = BTreeMap<Uuid, bool>;
 
-/// A scope, a sequence and a part.
+/// A passage's position: its scope, its sequence, and its part number within that sequence.
 type Place = (Uuid, i64, i32);
 
 /// Examines a page of passages, and adds its findings to `counts`. Returns the scopes to index again and, if the page
@@ -66,8 +66,8 @@ pub async fn page(
     Ok((flagged, last))
 }
 
-/// Has these scopes indexed again, and returns their number. The work is queued before any scope is emptied, so a
-/// failure here leaves none empty for good.
+/// Queues these scopes to be indexed again, and returns their number. The work is queued before any scope is emptied,
+/// so a failure here leaves no scope permanently empty.
 pub async fn redo(retrieval: &Retrieval, tenant: TenantId, flagged: Flagged) -> Result<i64> {
     if flagged.is_empty() {
         return Ok(0);

@@ -1,5 +1,6 @@
-//! A cut between passages can split something that redaction should find, or separate it from the words that say what
-//! it is. So a passage that is sent to a provider is also scanned together with its neighbours.
+//! A cut between passages can split something that redaction should find, or separate it from the words that identify
+//! it. So a passage that is sent to an embedding provider is also scanned together with the passages just before and
+//! after it.
 
 use custody_redact::Policy;
 use custody_runtime::{
@@ -8,10 +9,10 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-/// The passages before and after one, in its message, memory or document.
+/// The texts of the passages just before and just after a given passage, within the same message, memory or document.
 pub struct Seams([String; 2]);
 
-/// Returns the neighbours of each passage in `places`, which are sequences and parts.
+/// Returns the adjacent passages of each passage in `places`, which holds pairs of sequence and part number.
 pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<Vec<Seams>> {
     let rows = sql::query!(
         "SELECT (SELECT text FROM retrieval.passages p
@@ -33,14 +34,15 @@ pub async fn around(tx: &mut Tx, scope: Uuid, places: &[(i64, i32)]) -> Result<V
 }
 
 impl Seams {
-    /// Returns `text` with spaces in place of whatever `policy` finds in it when it is read between its neighbours.
+    /// Scans `text` joined to its two adjacent passages, and returns `text` with spaces in place of whatever `policy`
+    /// finds in it.
     pub fn blank(&self, policy: &Policy, text: &str) -> String {
         let [before, after] = &self.0;
         let mut blanked = text.to_owned();
         if before.is_empty() && after.is_empty() {
             return blanked;
         }
-        // A cut drops the space that it was made at, if there was one, so each seam is tried with and without a space.
+        // Cutting text into passages drops any space at the cut, so each join is tried both with and without a space.
         for [opening, closing] in [["", ""], ["", " "], [" ", ""], [" ", " "]] {
             let start = before.len() + opening.len();
             for span in policy.redact(&format!("{before}{opening}{text}{closing}{after}")).spans() {

@@ -19,7 +19,8 @@ use crate::embedding::{Encoder, provider::Tried};
 /// During a rollout, replicas with the old model go on marking scopes for it, so one sweep is not enough.
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(300);
 
-/// Finds the scopes whose vectors are from an earlier model of the fleet's own, or that have waited for one.
+/// Finds the scopes whose vectors came from an earlier local embedding model, or that have been waiting for a local
+/// model to be configured.
 pub struct Sweep {
     pub db: Db,
     pub encoder: Encoder,
@@ -62,8 +63,8 @@ async fn start_again(db: &Db, tenant: TenantId, scope: Uuid) -> Result<()> {
     tx.commit().await
 }
 
-/// Sets or removes the tenant's provider. The ledger records the end of the earlier one, so that no restore sends text
-/// there again.
+/// Sets or removes the tenant's embedding provider. The ledger records that the previous provider is no longer used, so
+/// that no restore causes text to be sent to that provider again.
 pub async fn change_provider(tx: &mut Tx, provider: Option<&Tried>) -> Result<()> {
     let before = sql::query_scalar!("SELECT provider FROM retrieval.providers WHERE tenant_id = $1", tx.tenant());
     let before = before.fetch_optional(&mut **tx).await?;

@@ -1,4 +1,4 @@
-//! Changes to one scope's passages and postings.
+//! Changes to one scope's passages and to its postings, which are the rows of the keyword index.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,8 +22,8 @@ use crate::{Retrieval, memory};
 
 const BATCH: usize = 500;
 
-/// Begins a transaction for emptying a scope, and locks the scope. Its time limit grows with the scope, since emptying
-/// is one statement, which would fail at every try if it were cut short.
+/// Begins a transaction for emptying a scope, and locks the scope. The time limit grows with the scope's size: emptying
+/// is a single statement, so with too short a limit it would fail at every try.
 async fn begin_emptying(db: &Db, tenant: TenantId, scope: Uuid) -> Result<Tx> {
     let passages = Marks::read(&mut db.begin(tenant).await?, scope).await?.passages;
     let patience = Duration::from_secs(120) + Duration::from_millis(20 * passages.unsigned_abs());
@@ -55,7 +55,8 @@ pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -
     )
     .execute(&mut **tx)
     .await?;
-    // A scope whose vectors were already behind is in the embedder's queue, has been given up there, or waits for a model.
+    // Only a scope whose vectors were up to date needs to be queued. Any other scope is already in the embedder's
+    // queue, has been given up by the embedder, or is waiting for a model.
     if marks.embedded == marks.indexed && changes.last_sequence > marks.indexed {
         embedder::queue(tx, &[scope]).await?;
     } else {

@@ -1,4 +1,5 @@
-//! What a page of a conversation does to memories: its messages become candidates, and its retractions withdraw.
+//! Updates memories from a page of a conversation. Messages become candidate memories, which await approval, and a
+//! retraction withdraws the memories that cite the retracted entry.
 
 use std::sync::Arc;
 
@@ -42,8 +43,8 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Makes candidates from a page's messages. Returns `None` if there are none, or the conversation has no project
-    /// that captures.
+    /// Makes candidate memories from a page's messages. Returns `None` if there are none, or if the conversation is not
+    /// in a project that has `capture` turned on.
     pub async fn prepare(
         retrieval: &Retrieval,
         tenant: TenantId,

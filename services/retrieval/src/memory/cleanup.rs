@@ -38,8 +38,9 @@ pub async fn apply(permit: &ScopePermit<Write>, attempt: Attempt, most: i64) -> 
     permit.once(attempt, clean_up).await.map(from_record)
 }
 
-/// A request's record has room for one number, and a clean-up has two counts. The selected count, which is at most `MOST`, takes
-/// this many of the low bits, and the remaining count takes the rest. Records are stored, so this must not change.
+/// The record that answers a repeated request holds one number, but a clean-up has two counts. The selected count,
+/// which is at most `MOST`, takes this many of the low bits, and the remaining count takes the rest. Records are
+/// stored, so this must not change.
 const SELECTED_BITS: u32 = 16;
 
 fn to_record(response: &CleanUpMemoriesResponse) -> Result<Made> {

@@ -32,8 +32,8 @@ pub const MOST_SOURCES: usize = 128;
 const NO_POLICY: i32 = 0;
 const USUAL_IMPORTANCE: f64 = 0.5;
 
-/// A memory that is ready to be stored. Only this module can make one, and it cannot be changed, so its text has passed the
-/// derived boundary: just now, or when it was first stored.
+/// A memory that is ready to be stored. Only this module can make a draft, and a draft cannot be changed, so its text
+/// is known to have been redacted at the `derived` boundary, either just now or when it was first stored.
 pub struct Draft(Columns);
 
 impl Deref for Draft {
@@ -166,8 +166,9 @@ impl Edit {
         Ok(Self { given: given.clone(), paths, boundary })
     }
 
-    /// Returns the stored memory with this edit, and its draft. The other fields stay as they are stored, even if the current
-    /// policy would change them. Only a rescan may do that, since a rescan can need a second person's approval.
+    /// Returns the stored memory with this edit applied, and the draft of the result. The other fields stay as they are
+    /// stored, even if the current redaction policy would change them. Only a rescan may redact stored text again,
+    /// since a rescan can need a second person's approval.
     pub fn apply(&self, stored: &Row) -> Result<(Memory, Draft)> {
         let memory = overlay(stored.clone().into_proto()?, &self.given, &self.paths)?;
         let mut redacted = memory.clone();

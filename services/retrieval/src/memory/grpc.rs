@@ -180,8 +180,9 @@ async fn prepare_one(
     Ok(prepared)
 }
 
-/// Returns the memory that a write made or changed. If it has since expired or been removed, only its id is returned. A
-/// worker whose room may not read the scope gets the text back only if it has just supplied all of it.
+/// Returns the memory that a write made or changed, or only its id if it has since expired or been removed. If a
+/// worker's answer would be shown to someone who may not read the scope, the worker gets the text back only if it has
+/// just supplied all of that text itself.
 pub(super) async fn describe(permit: &ScopePermit<Write>, id: Uuid, is_all_given: bool) -> Result<Option<pb::Memory>> {
     let bare = pb::Memory { id: id.to_string(), ..Default::default() };
     let Some(row) = permit.visible(&mut *permit.read().await?, &[id]).await?.pop() else { return Ok(Some(bare)) };

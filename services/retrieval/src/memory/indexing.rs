@@ -30,13 +30,13 @@ const REBUILT_AT_ONCE: i64 = 500;
 pub struct Rebuild {
     #[prost(string, tag = "1")]
     pub scope_id: String,
-    /// This is empty in the work that follows once the scope has been emptied.
+    /// Set in the work item that empties the scope's index, and empty in the follow-up item that fills the index again.
     #[prost(string, tag = "2")]
     rebuild_id: String,
 }
 
-/// A memory's title and text as its row holds them, so they were redacted when they were stored. Only `add` makes one, from the
-/// row that it has just read.
+/// A memory's title and text as its row holds them, so they were redacted when they were stored. Only `add` makes one,
+/// from the row that it has just read.
 pub struct StoredWords {
     title: String,
     text: String,

@@ -1,7 +1,8 @@
 //! Titles, tags and metadata that were added to a memory after it was written.
 //!
-//! Whoever adds such a label does not become the memory's writer, since their erasure would then destroy a colleague's
-//! text. The label has origins of its own, and when one of those goes, so does the title, the tag or the key.
+//! Whoever adds such a label does not become the memory's writer, since erasing that member would then destroy a
+//! colleague's text. Instead the label has origins of its own. When one of those origins is removed, that title, tag or
+//! metadata key is removed too.
 
 use custody_proto::retrieval::v1::Memory;
 use custody_runtime::{
@@ -15,7 +16,7 @@ use uuid::Uuid;
 use super::indexing;
 use crate::kept;
 
-/// A field, and the tag or the key in it.
+/// The name of a memory's field, and the tag or metadata key within that field.
 pub type Label = (&'static str, String);
 
 /// Returns the labels that are new or changed in `after`.
@@ -80,8 +81,9 @@ pub async fn carry(tx: &mut Tx, scope: Uuid, old: &[Uuid], successor: Uuid) -> R
     Ok(())
 }
 
-/// Removes labels from the memories of a locked scope, and returns how many existed. If a redaction has reworded a
-/// label's tag or key, it cannot be told from the others, so that whole field is emptied.
+/// Removes labels from the memories of a locked scope, and returns how many existed. If redaction has since reworded a
+/// label's tag or key, the label can no longer be matched to one tag or key, so the memory loses all its tags or all
+/// its metadata.
 pub async fn remove(tx: &mut Tx, scope: Uuid, labels: &[Uuid], held: &[Uuid]) -> Result<usize> {
     let tenant = tx.tenant();
     let memories = sql::query_scalar!(

@@ -1,4 +1,5 @@
-//! Links between memories, and recall along them. A link is shown only with both its ends.
+//! Links between memories, and recall that follows those links. A link is shown only to a caller who may see both of
+//! its memories.
 
 use std::collections::{HashMap, HashSet};
 
@@ -46,7 +47,8 @@ impl Link {
         Ok(Self { from_id, to_id, r#type, similarity: None })
     }
 
-    /// Returns its place in a list. A cursor has room for one id, so the second goes in `path`, and the type in `number`.
+    /// Returns the link's position in a list. A cursor holds only one id, so the second memory's id goes in `path`, and
+    /// the link's type in `number`.
     fn cursor(self) -> Cursor {
         Cursor { number: self.r#type.into(), ..Cursor::at_path(self.from_id, self.to_id.as_bytes()) }
     }

@@ -1,4 +1,4 @@
-//! Lists, and the filter that they share with search.
+//! Lists of memories, and the filter that listing and search both use.
 
 use chrono::{DateTime, Utc};
 use custody_proto::retrieval::v1::{self as pb, MemoryState, MemoryType};

@@ -1,8 +1,8 @@
 //! Memories. Each is in one scope, a project's or a member's, and every statement here names that scope.
 //!
-//! A write locks its scope, changes the memories and their passages together, and asks the journal again before it
-//! commits. A memory can await the approval of the people whose words it came from. Until then it is shown only to
-//! callers whom `screen` lets through.
+//! A write locks its scope, changes the memories and their passages together, and has the journal check the caller's
+//! access again before it commits. A memory can await the approval of the people whose words it came from. Until then
+//! it is shown only to callers whom `screen` lets through.
 
 mod capture;
 mod cleanup;
@@ -80,7 +80,8 @@ pub struct Row {
     entry_sequences: Vec<i64>,
     entry_ids: Vec<Uuid>,
     event_sequences: Vec<i64>,
-    /// The sources of a member's own memory that hold other people's words. It is empty for a project's memory.
+    /// For a member's own memory, the ids of the sources that it was derived from and that hold other people's words.
+    /// `screen` checks that the caller can still read them. Empty for a project's memory.
     guards: Vec<Uuid>,
 }
 
@@ -169,8 +170,9 @@ impl From<SourceEntry> for EntryReference {
     }
 }
 
-/// Drops each memory that awaits an approval, unless the caller, and everyone in the room if there is one, may read all
-/// the entries that it cites. If it is a member's own memory, they must also be able to read each of its `guards`.
+/// Filters out the memories that still await an approval and that the caller may not see. Such a memory is kept only if
+/// the caller, and every participant of the conversation `room_id` if one is given, may read all the entries that it
+/// cites. For a member's own memory, each source in its `guards` must be readable too.
 pub async fn screen(retrieval: &Retrieval, caller: &Principal, room_id: &str, mut rows: Vec<Row>) -> Result<Vec<Row>> {
     let entries = Vec::from_iter(rows.iter().filter(|row| !row.awaited_ids.is_empty()).flat_map(Row::entries));
     let guards = Vec::from_iter(BTreeSet::from_iter(rows.iter().flat_map(|row| row.guards.iter().copied())));

@@ -32,7 +32,8 @@ use uuid::Uuid;
 use super::{Row, not_found, parse_ids, screen};
 use crate::{Retrieval, index::Marks};
 
-/// The journal's permit for one scope, with what retrieval adds to it: the scope's locks, and which memories the caller sees.
+/// The journal's permit for one scope, with what retrieval adds to it: the scope's locks, and which memories the caller
+/// sees.
 pub struct ScopePermit<M> {
     pub(super) retrieval: Retrieval,
     permit: Permit<Memories, M>,
@@ -56,7 +57,8 @@ fn project(scope: Option<MemoryScope>) -> Result<Option<Uuid>> {
 }
 
 impl ScopePermit<Read> {
-    /// Asks to read a scope, and `conversation` too if it is given. It fails for a claim whose room may not read the scope.
+    /// Asks to read a scope, and `conversation` too if it is given. For a claim, this fails if the run's answer would
+    /// be shown to someone who may not read the scope.
     pub async fn to_read(
         retrieval: &Retrieval,
         caller: Principal,
@@ -67,7 +69,8 @@ impl ScopePermit<Read> {
         Self { retrieval: retrieval.clone(), permit }.open_to_room()
     }
 
-    /// Asks to search a scope. It succeeds even if the room may not read the scope, and the search must then find nothing.
+    /// Asks to search a scope. This succeeds even if the answer would be shown to someone who may not read the scope,
+    /// but the search must then return nothing.
     pub async fn to_search(
         retrieval: &Retrieval,
         caller: Principal,
@@ -78,7 +81,8 @@ impl ScopePermit<Read> {
         Ok(Self { retrieval: retrieval.clone(), permit })
     }
 
-    /// Asks to read a scope. If a room is named, everyone in it must be able to read the scope too.
+    /// Asks to read a scope. If `room_id` names a conversation, all its participants must be allowed to read the scope
+    /// too.
     pub async fn to_read_in_room(
         retrieval: &Retrieval,
         caller: Principal,
@@ -91,15 +95,15 @@ impl ScopePermit<Read> {
         }
     }
 
-    /// Fails if someone in the room may not read the scope.
+    /// Fails if the answer would be shown in a conversation that has a participant who may not read the scope.
     pub fn open_to_room(self) -> Result<Self> {
         if self.answer().closed_to_room { Err(Error::room_outside_project()) } else { Ok(self) }
     }
 }
 
 impl ScopePermit<Write> {
-    /// Asks to write to a scope. It succeeds even if a claim's room may not read the scope, and the response must then hold no
-    /// stored text.
+    /// Asks to write to a scope. For a claim, this succeeds even if the run's answer would be shown to someone who may
+    /// not read the scope, but the write's response must then hold no stored text.
     pub async fn to_write(
         retrieval: &Retrieval,
         caller: Principal,
@@ -110,7 +114,8 @@ impl ScopePermit<Write> {
         Ok(Self { retrieval: retrieval.clone(), permit })
     }
 
-    /// Asks for a write that stores text and cites nothing. A claim's own sources still become the text's origins.
+    /// Asks for a write that stores text and cites nothing. If the caller is a claim, everything that the claim could
+    /// read is still recorded as the text's origins.
     pub async fn to_derive(retrieval: &Retrieval, caller: Principal, scope: Option<MemoryScope>) -> Result<Self> {
         Self::to_write(retrieval, caller, scope, Cited { derives: true, ..Default::default() }).await
     }
@@ -133,10 +138,12 @@ impl ScopePermit<Write> {
         Ok(rooted(&redactor, &self.answer().roots)?.derived)
     }
 
-    /// Begins a write, and locks the scope. It first locks the conversations of the cited entries, so either the commit's second
-    /// check learns of a retraction, or the indexer sees the new memory when it handles that retraction.
+    /// Begins a write, and locks the scope. It first locks the conversations of the cited entries, so that a concurrent
+    /// retraction is not missed: either the access check that is repeated at commit sees the retraction, or the indexer
+    /// sees the new memory when it handles the retraction.
     ///
-    /// A write that cites no entry can give `conversation` instead, if its rows are to go when that conversation does.
+    /// A write that cites no entry can give `conversation` instead, if its rows must be removed together with that
+    /// conversation.
     pub async fn lock(&self, conversation: Option<Uuid>) -> Result<Writing> {
         let mut tx = self.begin().await?;
         if let Some(conversation) = conversation
@@ -161,7 +168,8 @@ impl ScopePermit<Write> {
         Ok(made)
     }
 
-    /// Makes an event about the scope. It names no member of a project but the owner, since the trail must not show who is in it.
+    /// Makes an audit event about the scope. The event names no member of a project except the owner, since the trail
+    /// must not show who is in a project.
     pub fn event(&self, tx: &Tx, action: Action) -> Event {
         let resource = Resource::Memories(self.scope());
         if !self.is_for_claim() && self.is_project() && self.resource().asked.r#use() != MemoryUse::Manage {
@@ -204,8 +212,8 @@ impl<M> ScopePermit<M> {
         self.visible(tx, &[id]).await?.pop().ok_or_else(not_found)
     }
 
-    /// Returns those of `ids` that are active and that the caller may see. It loads a memory's text only if the memory
-    /// must be screened.
+    /// Returns those of `ids` that are active and that the caller may see. It loads a memory's text only if `screen`
+    /// must check that memory.
     pub(super) async fn active_among(&self, tx: &mut Tx, ids: &[Uuid]) -> Result<HashSet<Uuid>> {
         let rows = sql::query!(
             r#"SELECT id, awaited_ids <> '{}' AS "guarded!" FROM retrieval.memories

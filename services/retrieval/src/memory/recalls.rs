@@ -66,7 +66,7 @@ impl Job for Recalls {
         rest(BETWEEN_WRITES).await?;
         let tallies = mem::take(&mut *self.unwritten());
         let mut outcome = Ok(());
-        // A tally that cannot be written is dropped, and the others are still written.
+        // If one scope's counts cannot be written they are dropped, and the other scopes' counts are still written.
         for ((tenant, scope), tally) in tallies {
             outcome = outcome.and(self.write(tenant, scope, tally).await);
         }

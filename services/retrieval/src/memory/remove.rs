@@ -1,7 +1,8 @@
-//! Removing memories. Their links and their entries' rows go by foreign key, and their vectors with their passages.
+//! Removing memories. Foreign keys remove a memory's links and the rows that list its cited entries. Its vectors are
+//! removed with its passages.
 //!
-//! A memory that a hold covers only leaves the index, and gets the state `HELD`. No read returns it, and it is removed
-//! when the hold is released.
+//! A memory under a legal hold is not deleted: it is taken out of the index and gets the state `HELD`. No read returns
+//! it, and it is removed when the hold is released.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -96,8 +97,9 @@ async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> R
     Ok(())
 }
 
-/// Deletes a memory and all that it superseded, and returns whether it existed. This works even if it has expired, or
-/// has sources that the caller can no longer read. Another member's candidate counts as missing.
+/// Deletes a memory and every memory that it superseded, and returns whether it existed. This works even if the memory
+/// has expired, or came from something that the caller can no longer read. Another member's candidate counts as
+/// missing.
 pub(super) async fn delete(permit: &ScopePermit<Write>, attempt: Attempt, id: Uuid) -> Result<bool> {
     let delete = async |tx: &mut Tx| {
         let found = sql::query_scalar!(
@@ -179,8 +181,8 @@ pub async fn take_back(tx: &mut Tx, scope: Uuid, ids: &[Uuid], held: &[Uuid]) ->
     indexing::add(tx, scope, &restored).await.map(|()| count)
 }
 
-/// Removes the memories that go with a deleted conversation or project, whose scope must be locked. The caller then
-/// empties that scope's index.
+/// Removes the memories that must not outlive a deleted conversation or project, whose scope must be locked. The caller
+/// then empties that scope's index.
 pub async fn of_deleted(tx: &mut Tx, deleted: Uuid, held: &[Uuid]) -> Result<()> {
     for scope in sourced_scopes(tx, deleted, None).await? {
         Marks::lock_memories(tx, scope).await?;

@@ -29,7 +29,7 @@ pub struct Examined {
     pub outdated: Vec<Outdated>,
 }
 
-/// The rows of one scope that were redacted under another policy than that of `boundary`.
+/// The rows of one scope that were redacted under a policy other than the one in `boundary`.
 pub struct Outdated {
     scope: Uuid,
     boundary: Boundary<Derived>,

@@ -1,4 +1,4 @@
-//! A source's owner approves candidates, or rejects them.
+//! Approval and rejection of candidate memories, by the members whose words or conversations they came from.
 
 use custody_proto::retrieval::v1::{MemoryState, Verdict};
 use custody_runtime::{
@@ -37,9 +37,10 @@ pub async fn review(permit: &ScopePermit<Write>, attempt: Attempt, ids: &[Uuid],
     Ok(permit.once(attempt, review).await?.number)
 }
 
-/// Adds the member's approval to these candidates, and returns how many it was the last one needed for.
+/// Adds the member's approval to these candidates, and returns how many of them became active as a result.
 async fn approve(permit: &ScopePermit<Write>, tx: &mut Tx, ids: &[Uuid]) -> Result<i64> {
-    // A member's own memory needs only their approval. Other authors stay in `awaited_ids`, so that `screen` checks it.
+    // A member's own memory needs only that member's approval. Other authors stay in `awaited_ids`, so that `screen`
+    // goes on checking the memory.
     let approved = sql::query!(
         "UPDATE retrieval.memories
          SET awaited_ids = array_remove(awaited_ids, $4),

@@ -61,7 +61,8 @@ pub async fn update(permit: &ScopePermit<Write>, mut request: pb::UpdateMemoryRe
     permit.once(Attempt::of(&request)?, update).await?.first_id()
 }
 
-/// Changes the memory in place, or makes a successor if the change must wait for a review. Returns the id of the result.
+/// Changes the memory in place, or makes a successor if the change must wait for a review. Returns the id of the
+/// result.
 async fn apply(permit: &ScopePermit<Write>, tx: &mut Tx, read: pb::MemoryVersion, edit: &Edit) -> Result<Uuid> {
     let before = current(permit, tx, "memory", &[read]).await?.remove(0);
     let old = before.clone().into_proto()?;
@@ -176,8 +177,8 @@ pub async fn merge(permit: &ScopePermit<Write>, mut request: pb::MergeMemoriesRe
     permit.once(attempt, merge).await?.first_id()
 }
 
-/// Merges memories into one. Where they differ, the first one's value wins, unless the result would then be kept for
-/// less time. `days` is the clean-up period of each type.
+/// Merges memories into one. Where they differ, the first memory's value wins, except that the type, importance and
+/// expiry are those that keep the result longest. `days` is the clean-up period of each type.
 fn union(all: Vec<pb::Memory>, text: String, days: &[i32]) -> pb::Memory {
     fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<String> {
         let mut seen = HashSet::new();
@@ -196,8 +197,8 @@ fn union(all: Vec<pb::Memory>, text: String, days: &[i32]) -> pb::Memory {
     }
 }
 
-/// Stores a successor to the `old` memories, which inherits their sources. If it must wait for an approval, they stay
-/// active until it has that.
+/// Stores a successor to the `old` memories. The successor inherits the entries that they cite, and lists them as its
+/// source memories. If it must wait for an approval, the old memories stay active until it is approved.
 async fn succeed(permit: &ScopePermit<Write>, tx: &mut Tx, old: &[Row], mut new: New) -> Result<Uuid> {
     let id = new.id;
     for row in old {

@@ -34,7 +34,7 @@ pub struct New {
     pub conversation: Option<Uuid>,
     pub entries: BTreeSet<SourceEntry>,
     pub sources: Vec<Uuid>,
-    /// The events of the project's log that it cites.
+    /// The sequences of the events in the project's log that the memory cites.
     pub events: Vec<i64>,
     /// Its origins. The database adds its writers, its conversation and the origins of its source memories.
     pub origins: Origins,
@@ -62,8 +62,9 @@ impl New {
         }
     }
 
-    /// Makes a memory by the permit's member, with the permit's origins. A member's own memory also awaits the other
-    /// authors among those origins, so that `screen` checks it on every read.
+    /// Makes a memory written by the permit's member, with the permit's origins. For a member's own memory, the other
+    /// authors among those origins are listed as awaited approvers, which makes `screen` check the memory on every
+    /// read.
     pub fn under(permit: &ScopePermit<Write>, draft: Draft) -> Result<Self> {
         let origins = permit.origins()?;
         Ok(Self { awaited: other_authors(permit, &origins), origins, ..Self::by(permit.member.0, draft) })
@@ -81,7 +82,7 @@ impl New {
         waits
     }
 
-    /// Makes it cite the entries that `source` cites, and await the approvals that `source` awaits.
+    /// Makes this memory cite the entries that `source` cites, and await the approvals that `source` awaits.
     pub fn inherit(&mut self, source: &Row) -> Result<()> {
         self.entries.extend(source.entries());
         self.awaited.extend(&source.awaited_ids);
@@ -184,8 +185,8 @@ pub async fn inherit(permit: &ScopePermit<Write>, tx: &mut Tx, all: &mut [New]) 
     Ok(())
 }
 
-/// Stores memories in a locked scope. A project's memory is a candidate if it awaits anybody, and a member's own if it
-/// awaits that member.
+/// Stores memories in a locked scope. A project's memory is stored as a candidate if it awaits anybody's approval. A
+/// member's own memory is stored as a candidate only if it awaits that member's approval.
 pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> Result<()> {
     let entries = Vec::from_iter(all.iter().flat_map(|new| new.entries.iter().map(|entry| (new.id, *entry))));
     // Each memory of a batch is a microsecond later than the one before, so that a list shows them as they were given.

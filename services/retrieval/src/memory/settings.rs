@@ -47,7 +47,7 @@ pub struct Periods {
     pub low_importance: i32,
     pub medium_importance: i32,
     pub high_importance: i32,
-    /// This one applies to every memory.
+    /// The minimum period, which applies to every memory.
     pub grace: i32,
 }
 
@@ -110,8 +110,8 @@ pub async fn update(
     permit.lock(None).await?.once_then(attempt, update, read).await
 }
 
-/// Repeats, after a restore, a change of settings that the ledger recorded. Acts can reach this service in any
-/// sequence, so the later revision wins.
+/// Repeats, after a restore, a change of settings that the ledger recorded. The ledger's acts can reach this service in
+/// any order, so the later revision wins.
 pub async fn catch_up(tx: &mut Tx, scope: Uuid, later: &[u8]) -> Result<()> {
     let later = MemorySettings::decode(later).map_err(|_| unreadable())?;
     let before = load(tx, scope).await?.0;

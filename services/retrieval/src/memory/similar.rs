@@ -69,7 +69,7 @@ async fn alike(
     let mut near = Vec::new();
     for row in vectors.fetch_all(&mut **tx).await? {
         let found = survey.by_meaning(tx, &row.model, &Vector(row.embedding), 4 * MOST_ALIKE).await?.into_iter();
-        // Half precision can put a vector's similarity to itself a little under 1, or over.
+        // Vectors are stored as 16-bit floats, so a vector's similarity to itself can be slightly under or over 1.
         let found = found.map(|(key, similarity)| (key, if similarity > 0.999 { 1.0 } else { similarity }));
         let found =
             found.filter(|(key, similarity)| key.part == 0 && key.sequence != row.sequence && *similarity >= least);

@@ -1,5 +1,5 @@
 //! Finds the best passages by keyword and by meaning, best first. No statistic comes from outside the searched scopes,
-//! so a score reveals nothing about others.
+//! so a score reveals nothing about other scopes.
 
 use std::collections::HashSet;
 
@@ -22,11 +22,12 @@ const B: f64 = 0.75;
 const GRAPH_CANDIDATES: usize = 100;
 const GRAPH_BREADTH: usize = 200;
 
-/// What the scopes of one search hold.
+/// Sizes and other facts about the scopes that one search covers.
 pub struct Survey {
     pub embedding: Option<Embedding>,
     pub conversations: HashSet<Uuid>,
-    /// The scopes that have passages, by size. A large scope has its later vectors in a graph.
+    /// The scopes that have passages, split into `small` and `large`. A large scope has more than `exact_passages`
+    /// passages, and the vectors beyond that number are in an HNSW graph.
     small: Vec<Uuid>,
     large: Vec<Uuid>,
     passages: f64,
@@ -64,13 +65,14 @@ impl Survey {
         self.small.is_empty() && self.large.is_empty()
     }
 
-    /// Whether keywords are looked up in less time than a query takes to embed, so that a second connection gains nothing.
+    /// Whether the scopes are so small that the keyword search takes less time than embedding the query. Running it on
+    /// a second database connection then gains nothing.
     pub fn is_quick(&self, retrieval: &Retrieval) -> bool {
         self.passages <= retrieval.tuning.exact_passages as f64
     }
 
-    /// Limits a search of one scope to these sequences. A graph misses rows under a narrow filter, so the scope is then
-    /// scanned exactly.
+    /// Limits a search of one scope to these sequences. An HNSW graph misses rows under a narrow filter, so the scope
+    /// is then scanned exactly.
     pub fn narrow_to(&mut self, sequences: Vec<i64>) {
         self.small.append(&mut self.large);
         self.only = Some(sequences);

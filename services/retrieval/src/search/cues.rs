@@ -1,4 +1,4 @@
-//! What a query says about who spoke and when, and what a message gains from it.
+//! Finds the speakers and dates that a query mentions, and raises the scores of the messages that match them.
 
 use std::{collections::HashSet, sync::LazyLock};
 
@@ -11,8 +11,8 @@ const NAMED_SPEAKER: f64 = 1.25;
 const NAMED_DATE: f64 = 1.5;
 /// People talk about a day for about a week afterwards, so messages from that week match its date too.
 const DAYS_AFTER: u64 = 7;
-/// A message of this many terms has its score halved. A short one such as "Thanks!" answers nothing, however good its
-/// neighbours are.
+/// A message of this many terms has its score halved. A short message such as "Thanks!" answers nothing, however well
+/// the messages around it match.
 const SHORT: f64 = 3.0;
 const MOST_DATES: usize = 8;
 

@@ -1,4 +1,5 @@
-//! Makes hits from stored passages. This is the only code that does, and it checks each with the journal.
+//! Makes search hits from stored passages. No other code makes hits, and this code has the journal check that the
+//! caller may see each one.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -24,13 +25,15 @@ use crate::{
     readable::{self, Readable},
 };
 
-/// Checks one search's passages. It reads and checks each once, however often they are ranked again.
+/// Loads one search's passages, and checks that the caller may see them. Each passage is loaded and checked once,
+/// however often the results are ranked again.
 pub struct Checker<'a> {
     retrieval: &'a Retrieval,
     caller: &'a Principal,
     readable: &'a Readable,
     room_id: &'a str,
-    /// The search's open transaction. The first read takes it, so that it has ended before the journal is asked.
+    /// The search's open transaction. The first database read uses and ends it, so that it is not open while the
+    /// journal is asked.
     open: Option<Tx>,
     stored: HashMap<Key, Stored>,
     allowed: HashMap<Key, pb::Hit>,
@@ -121,8 +124,8 @@ impl<'a> Checker<'a> {
         self.allowed.remove(key)
     }
 
-    /// Checks passages of memories. The journal allowed their scope at the start of this call, so only screening is
-    /// left.
+    /// Checks the passages that belong to memories. The journal allowed their scope at the start of this call, so the
+    /// only check left is `memory::screen`, for memories that await an approval.
     async fn check_memories(&mut self, keys: Vec<Key>) -> Result<()> {
         let Some(scope) = self.readable.memories.filter(|_| !keys.is_empty()) else { return Ok(()) };
         let sequences = column(&keys, |key| key.sequence);

@@ -23,8 +23,9 @@ use crate::{
 /// A search waits this long for its provider, and then goes on by keyword only.
 const PROVIDER_PATIENCE: Duration = Duration::from_secs(5);
 
-/// A query's vector that the local model computes while the journal is asked about the caller. The tenant's redaction
-/// policy is not known yet, so the vector is used only if that policy leaves the query as it is.
+/// A query's vector, which the local model starts computing while the journal is still checking the caller's access.
+/// The tenant's redaction policy is not known yet, so the vector is used only if that policy leaves the query
+/// unchanged.
 pub struct HeadStart {
     text: String,
     vector: Shared<BoxFuture<'static, Option<Vector>>>,

@@ -45,8 +45,8 @@ use crate::{
 };
 
 const DEFAULT_HITS: usize = 10;
-/// How many passages the keyword search and the vector search each put forward. A search of memories alone needs fewer,
-/// since a memory's score gains nothing from its neighbours.
+/// How many passages the keyword search and the vector search each return for ranking. A message's score is raised by
+/// matches in the messages around it. A memory's score is not, so a search of memories alone needs fewer.
 const CANDIDATES: usize = 1000;
 const MEMORY_CANDIDATES: usize = 200;
 /// How many of the best messages are read, for their speakers, times and lengths.
@@ -123,7 +123,8 @@ pub async fn search(
         let mut checker = Checker::new(retrieval, caller, readable, &query.room_id, found.open.take());
         let most = if query.reranker.is_some() { query.limit.max(RERANKED) } else { query.limit };
         let hits = choose(&mut found.ranking, &mut checker, &Cues::of(&text), most).await?;
-        // Memories that have expired are still in the index, and can crowd out the others. A filter leaves them out.
+        // Expired memories are still in the index, and can crowd out the others. So the search is repeated with a
+        // filter, since any filter leaves expired memories out.
         if hits.len() < most && checker.refused_any && filter.is_none() && readable.is_only_memories() {
             filter = Some(&everything);
         } else {
@@ -166,7 +167,7 @@ async fn gather(
     redactor: Arc<Redactor>,
     filter: Option<&Filter>,
 ) -> Result<Found> {
-    // A filter's statement needs a plan for its own values.
+    // A filtered query needs a PostgreSQL plan that is made for the filter's actual values.
     let db = &retrieval.db;
     let tenant = readable.tenant;
     let mut tx = if filter.is_some() { db.begin(tenant).await? } else { db.begin_by_index(tenant).await? };
@@ -238,8 +239,8 @@ async fn resume(db: &Db, tenant: TenantId, open: Option<Tx>) -> Result<Tx> {
     }
 }
 
-/// Picks the best hits that the caller may see. The index may be behind, so it strikes out what the journal refuses,
-/// and ranks the rest again.
+/// Picks the best hits that the caller may see. The index may be out of date, so this drops the passages that the
+/// journal refuses, and ranks the rest again.
 async fn choose(
     ranking: &mut Ranking,
     checker: &mut Checker<'_>,

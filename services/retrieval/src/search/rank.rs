@@ -11,10 +11,11 @@ use uuid::Uuid;
 
 const PREVIOUS_SHARE: f64 = 0.3;
 const NEXT_SHARE: f64 = 0.15;
-/// A message also gains the whole of the best score within this many messages, which can be its own.
+/// A message's score is also increased by the best score within this many messages of it, which can be its own score.
 const NEARBY: i64 = 3;
-/// A message's total is divided by this, which is about what it comes to if its neighbours score as it does. That makes
-/// it comparable with a document's passage or a memory, which gain nothing from neighbours.
+/// A message's total score is divided by this, which is about the factor by which the score grows if the messages
+/// around it match equally well. That makes the score comparable with that of a document's passage or a memory, which
+/// get no such increase.
 const IN_CONTEXT: f64 = 2.5;
 /// The share of a reranked hit's score that comes from the cross-encoder.
 const RERANKER_SHARE: f64 = 0.5;
@@ -31,7 +32,7 @@ pub type Candidate = (Key, f64);
 pub struct Match {
     pub key: Key,
     pub bm25: f64,
-    /// How much of the query it holds, from 0 to 1, with each term weighed by its rarity.
+    /// How much of the query the passage contains, from 0 to 1, with each term weighted by its rarity.
     pub cover: f64,
 }
 
@@ -97,8 +98,9 @@ impl Scores<'_> {
         best
     }
 
-    /// Returns the hits, and every passage that added to their scores or set a scale. All of these must be checked, so
-    /// that no score reveals a passage that the caller may not see.
+    /// Returns the hits, every passage that added to their scores, and the passages whose scores were used to scale the
+    /// others. The caller's access to all of these must be checked, so that no score reveals a passage that the caller
+    /// may not see.
     pub fn grounds(&self, hits: &[Candidate]) -> HashSet<Key> {
         let Ranking { by_keyword, by_meaning, .. } = self.ranking;
         let scales = [by_meaning.first(), by_meaning.last()].into_iter().flatten().map(|(key, _)| *key);

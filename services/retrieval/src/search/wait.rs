@@ -22,9 +22,10 @@ use crate::{
     readable::{self, Readable},
 };
 
-/// Another replica's progress sends no signal here, so a wait also looks this often.
+/// How often a wait reads the index's progress again, since progress on another replica sends no signal to this one.
 const POLL: Duration = Duration::from_millis(200);
-/// How often a wait asks whether its work has been given up. Most waits end before the first time.
+/// How often a wait checks whether the indexing that it waits for has been given up. Most waits end before the first
+/// check.
 const BETWEEN_DOUBTS: Duration = Duration::from_secs(1);
 
 /// Waits until a conversation can be searched up to `sequence`, or up to its head if that is 0.
@@ -49,8 +50,8 @@ pub async fn for_conversation(
     }
 }
 
-/// Waits until a scope can be searched up to `goal`. With no goal, it waits for all that can be found by keyword now.
-/// Returns `None` if the scope is gone.
+/// Waits until a scope can be searched up to `goal`. With no goal, it waits for everything that is already in the
+/// keyword index. Returns `None` if the scope is gone.
 pub async fn for_scope(
     retrieval: &Retrieval,
     tenant: TenantId,
@@ -63,7 +64,7 @@ pub async fn for_scope(
     while !retrieval.shutdown.is_cancelled() {
         let progress = retrieval.progress.notified();
         let (marks, model) = look(retrieval, tenant, scope, by_meaning).await?;
-        // A rebuild numbers memories afresh, so the mark can go down.
+        // A rebuild gives memories new sequences, so the scope's `indexed` mark can go down.
         first = first.min(marks.indexed);
         if marks.gone || goal.unwrap_or(first) <= marks.searchable(model.as_deref()) {
             return Ok((!marks.gone).then_some(model.is_some()));
@@ -104,7 +105,8 @@ pub async fn for_document(
             refuse_if_given_up(retrieval, readable.tenant, version, true).await?;
             asked = Instant::now();
         }
-        // A long document makes progress far more often than the journal should be asked.
+        // Indexing a long document signals progress very often, so a minimum pause limits how often the journal is
+        // asked.
         tokio::join!(tokio::time::sleep(POLL / 4), async { _ = tokio::time::timeout(POLL, progress).await });
     }
     Err(Error::shutting_down())

@@ -34,10 +34,11 @@ impl Job for Collector {
         };
         let visit = |_| async {
             packs::tend(&self.service, workspace, CLAIM / 2).await?;
-            // The sweep schedules the next visit, which is at once if packs are still due.
+            // The sweep also schedules the collector's next visit to this workspace. That visit is immediate if any
+            // packs are still due for removal or rewriting.
             sweep::sweep(&self.service, workspace).await
         };
-        // After a failure the workspace comes up again when its claim is over.
+        // After a failure, the workspace is visited again once this collector's lease on it ends.
         self.setbacks.attempt(&[workspace.id], visit).await
     }
 }

@@ -1,4 +1,4 @@
-//! Removes and rewrites the packs whose time has come. The object store is never used under a lock.
+//! Removes or rewrites the packs whose due time has passed. The object store is never called while a lock is held.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,8 @@ pub async fn tend(service: &Snapshots, workspace: Workspace, budget: Duration) -
     let started = Instant::now();
     while started.elapsed() < budget {
         let mut tx = workspace.lock(&service.db).await?;
-        // An abandoned write is marked first, so that its writer, if it still lives, cannot finish it.
+        // A pack whose write was abandoned is first marked as `removing`, so that its writer, if still running, cannot
+        // finish it.
         let due = sql::query!(
             r#"UPDATE sandbox_snapshot.packs
                SET state = CASE state WHEN 'ready' THEN 'ready' ELSE 'removing' END,
@@ -44,7 +45,7 @@ pub async fn tend(service: &Snapshots, workspace: Workspace, budget: Duration) -
     Ok(())
 }
 
-/// Copies the chunks that are left to a new pack. The next sweep finds the old one empty.
+/// Copies the chunks that are still in use from the `old` pack to a new one. The next sweep finds the old pack empty.
 async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
     let workspace = old.workspace;
     let places = sql::query_as!(
@@ -58,8 +59,9 @@ async fn rewrite(service: &Snapshots, old: PackId) -> Result<()> {
     let mut pack = Pack::default();
     let mut unreadable = Vec::new();
     for (place, frame) in fetch::read(service, old, places).await? {
-        // One bad read must not replace a good copy. A frame that fails a second time is copied as it
-        // is, with its checksum and its mark, so that the deleted data beside it can go.
+        // One bad read must not replace a good copy, so a frame that fails its checksum for the first time is left out.
+        // If the chunk is already marked as damaged, its frame is copied as it is, keeping its checksum and that mark,
+        // so that the deleted data in the same pack can be removed.
         match frame.filter(|frame| place.damaged || checksum(frame) == place.checksum) {
             Some(frame) => {
                 pack.add(Sealed { hash: place.hash, size: place.size as u32, checksum: place.checksum, frame })

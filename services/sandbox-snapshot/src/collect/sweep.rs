@@ -31,8 +31,8 @@ pub async fn sweep(service: &Snapshots, workspace: Workspace) -> Result<()> {
     // Under a hold, a snapshot that has ended keeps its row and its chunks. Releasing the hold schedules another sweep.
     let finished = is_held || remove_chunks(&mut tx, workspace).await? < CHUNKS_AT_ONCE;
     if finished && !is_held {
-        // A save in progress may pin a deleted snapshot's chunks. The snapshot's row then stays, so that the sweep
-        // after that save rewrites the packs at once.
+        // A save in progress may still pin (keep in use) a deleted snapshot's chunks. The snapshot's row then stays, so
+        // that the sweep after that save still sees the deletion, and rewrites the packs at once.
         let on_request = sql::query_scalar!(
             r#"WITH gone AS (DELETE FROM sandbox_snapshot.snapshots WHERE workspace_id = $1 AND (ended = 'expired'
                              OR ended = 'deleted' AND NOT EXISTS (SELECT FROM sandbox_snapshot.saves WHERE workspace_id = $1)))

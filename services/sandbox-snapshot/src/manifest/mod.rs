@@ -15,7 +15,7 @@ pub const FORMAT: i16 = 1;
 struct Root {
     #[prost(message, repeated, tag = "1")]
     blocks: Vec<BlockReference>,
-    /// The link groups that have more than one name here, sorted.
+    /// The groups of hard links that have more than one path in this snapshot, sorted.
     #[prost(fixed64, repeated, tag = "2")]
     shared_groups: Vec<u64>,
 }

@@ -1,4 +1,4 @@
-//! Reads a manifest from any path on, a few blocks at a time.
+//! Reads a manifest's entries starting at any path, a few blocks at a time.
 
 use std::{collections::VecDeque, sync::Arc, vec};
 

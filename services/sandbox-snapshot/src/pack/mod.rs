@@ -17,7 +17,7 @@ use crate::{Snapshots, workspace::Workspace};
 const FULL_BYTES: usize = 8 << 20;
 const FULL_CHUNKS: usize = 10_000;
 
-/// A chunk's frame that has proved to be what its hash says.
+/// A compressed chunk (a zstd frame) whose content is known to match its hash.
 pub struct Sealed {
     pub hash: Vec<u8>,
     pub size: u32,
@@ -122,8 +122,8 @@ impl PackId {
         Ok(update.execute(&mut **tx).await?.rows_affected() == 1)
     }
 
-    /// Removes a pack's object and then its row. The pack must not be ready, and nothing must be able to make it ready
-    /// any more.
+    /// Removes a pack's object and then its row. The pack must not be in the state `ready`, and no writer may still be
+    /// able to put it in that state.
     pub async fn remove(self, service: &Snapshots) -> Result<()> {
         service.objects.remove(&self.key()).await?;
         let mut tx = self.workspace.begin(&service.db).await?;

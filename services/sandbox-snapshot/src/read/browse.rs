@@ -1,4 +1,4 @@
-//! Pages of a manifest, and of the differences between two.
+//! Lists, a page at a time, a manifest's entries or the differences between two manifests.
 
 use std::cmp::Ordering;
 

@@ -28,7 +28,7 @@ pub struct Part {
 
 pub struct Content {
     manifest: Manifest,
-    /// The folders that lead to `entries`.
+    /// The parent folders of the path that is being read, which come before `entries`.
     leading: VecDeque<Entry>,
     pub entries: Entries,
     /// The first path of each group of hard links. If this is `None`, links are not tracked, and every path gets its

@@ -1,4 +1,5 @@
-//! A save from a tar archive. A thread reads it and cuts the chunks, as a client would.
+//! A save from a tar archive. A thread reads the archive and cuts its files into chunks, as a client does in a chunked
+//! save.
 
 use std::{io, mem};
 
@@ -166,7 +167,8 @@ impl Upload {
     }
 }
 
-/// The reading thread's side of the upload. If the call breaks, what the thread makes of it is never used.
+/// The upload, as the thread that parses the archive reads it. If the call breaks off, that thread's result is never
+/// used.
 struct Input {
     pieces: mpsc::Receiver<Vec<u8>>,
     current: io::Cursor<Vec<u8>>,

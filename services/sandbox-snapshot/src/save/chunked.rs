@@ -1,4 +1,4 @@
-//! A save by a client that cuts the chunks itself. Nothing that it says is taken on trust.
+//! A save by a client that cuts its files into chunks itself. The service verifies everything that the client sends.
 
 use custody_proto::sandbox_snapshot::v1::{
     self as pb,
@@ -79,7 +79,7 @@ async fn converse(save: &mut Save, requests: &mut Requests, out: &mut Outgoing<p
 }
 
 fn verify(chunks: Vec<pb::Chunk>) -> Result<Vec<Sealed>> {
-    // A few bytes of frame can stand for 4 MiB, so the size of a message does not bound this work.
+    // A compressed frame of a few bytes can expand to 4 MiB, so the size of a message does not bound this work.
     const MOST_BYTES: u64 = 64 << 20;
     if chunks.iter().map(|chunk| u64::from(chunk.size)).sum::<u64>() > MOST_BYTES {
         return Err(Error::invalid("upload.chunks", "must come to at most 64 MiB when expanded"));

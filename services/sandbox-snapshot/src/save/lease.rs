@@ -1,7 +1,7 @@
-//! A save's row, and the pins that keep its chunks from the collector.
+//! A save's row, and its pins, which are records that stop the collector from removing the chunks that the save uses.
 //!
-//! A chunk is pinned in the transaction that finds or stores it, and the collector reads the pins
-//! under the same lock. So a chunk that a save has been told of stays until that save ends.
+//! A chunk is pinned in the transaction that finds or stores it, and the collector reads the pins under the same lock.
+//! So once a save has been told that a chunk exists, the chunk stays until that save ends.
 
 use std::time::Duration;
 
@@ -45,8 +45,8 @@ impl Lease {
         )
         .fetch_one(&mut *tx)
         .await?;
-        // The parent must be the latest snapshot, or the last one that was saved. That one's files are the newest there
-        // are, even if it has been deleted.
+        // The parent must be either the latest snapshot that still exists, or the last one that was saved. The last
+        // saved snapshot has the newest files, even if it has since been deleted.
         if let Some(latest) = snapshot::find(&mut tx, workspace, Choice::Latest).await?
             && ![Some(latest.id), state.last_saved_id].contains(&header.parent)
         {
@@ -72,8 +72,9 @@ impl Lease {
         Ok(Self { service, permit, workspace, id, base: state.last_snapshot, parent_is_whole })
     }
 
-    /// Locks the workspace and renews the lease, for a step that only stages chunks. No caller can see those, so such a step
-    /// passes no fence and no second check. An erasure stops it by removing the save's row.
+    /// Locks the workspace and renews the lease, for a step that only stages chunks. No caller can see staged chunks,
+    /// so such a step checks neither the claim's fence nor, a second time, the caller's access. An erasure stops the
+    /// step by removing the save's row.
     async fn lock(&self) -> Result<Tx> {
         let mut tx = self.workspace.lock(&self.service.db).await?;
         self.renew(&mut tx).await?;
@@ -87,7 +88,8 @@ impl Lease {
         Ok(tx)
     }
 
-    /// Fails if the save has ended. Publishing ends every save of the workspace, so one whose row is still there is not stale.
+    /// Extends the save's lease, or fails if the save has ended. Publishing a snapshot ends every save of the
+    /// workspace, so a save whose row still exists cannot have an outdated parent.
     async fn renew(&self, tx: &mut Tx) -> Result<()> {
         let renew = sql::query!(
             "UPDATE sandbox_snapshot.saves SET expire_time = now() + make_interval(secs => $3)

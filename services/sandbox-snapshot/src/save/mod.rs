@@ -41,8 +41,8 @@ struct Save {
     added_bytes: u64,
 }
 
-/// Packs on their way to the object store. Each goes with the chunks that the manifest has named so far, which can be
-/// checked once that pack is stored.
+/// Packs that are being uploaded to the object store. Each is queued with a list of the chunks that the manifest has
+/// referred to so far. Those chunks can be checked for existence once that pack is stored.
 #[derive(Default)]
 struct PackQueue {
     pack: Pack,
@@ -120,7 +120,7 @@ impl Save {
         Ok(())
     }
 
-    /// Compresses the chunks that the workspace lacks, out of some that this service cut itself.
+    /// Takes chunks that this service cut itself, and compresses those that the workspace does not have yet.
     async fn seal_missing(&self, chunks: Vec<(Hash, Vec<u8>)>) -> Result<Vec<Sealed>> {
         let hashes: Vec<_> = chunks.iter().map(|(hash, _)| hash.to_vec()).collect();
         let wanted = self.lease.offer(&hashes).await?;
@@ -139,8 +139,8 @@ impl Save {
         publish::publish(self, root, archive_digest).await
     }
 
-    /// Ends a save that has failed. If the same save could yet succeed, it keeps the chunks that have arrived, and
-    /// otherwise it frees them at once. If that fails too, the collector clears up when the lease ends.
+    /// Ends a save that has failed. If a retry could succeed, the chunks that have arrived are kept, and otherwise they
+    /// are freed at once. If this step itself fails, the collector cleans up when the save's lease ends.
     async fn give_up(mut self, cause: &Error) {
         use Reason::{
             ArchiveInvalid, ConversationNotFound, FieldInvalid, LimitExceeded, MemberSuspended, QuotaExceeded,

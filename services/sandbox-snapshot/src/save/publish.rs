@@ -45,7 +45,7 @@ pub(super) async fn publish(save: &Save, root: Hash, archive_digest: Option<Hash
     )
     .execute(&mut **tx)
     .await?;
-    // The workspace's other saves are stale from here on.
+    // The workspace's other saves now have an outdated parent, so they are ended too.
     sql::query!("DELETE FROM sandbox_snapshot.saves WHERE workspace_id = $1", workspace.id).execute(&mut **tx).await?;
     workspace.mark_used(&mut tx).await?;
     Retention::of(&mut tx, workspace, &service.settings).await?.apply(&mut tx, workspace).await?;

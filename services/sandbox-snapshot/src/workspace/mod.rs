@@ -119,7 +119,8 @@ impl Workspace {
     }
 }
 
-/// Keeps the planner to the indexes. One save can grow a table from nothing to a million rows, long before its statistics follow.
+/// Makes PostgreSQL's query planner use the indexes. One save can grow a table from nothing to a million rows, long
+/// before the table's statistics are updated.
 async fn plan_by_index(tx: &mut Tx) -> Result<()> {
     sql::query!("SELECT FROM set_config('enable_seqscan', 'off', true) a, set_config('jit', 'off', true) b")
         .execute(&mut **tx)
