@@ -69,8 +69,8 @@ impl Readable {
 }
 
 /// Asks the journal which of the things in `asked` the caller may read. If `room_id` names a conversation, an entry or
-/// a version of a document is returned only if all that conversation's participants may read it too. The conversations
-/// and items in `source_ids` are checked only against the member's own access.
+/// a version of a document is returned only if all that conversation's participants may read it too. The ids in
+/// `source_ids` are checked only against the member's own access.
 pub async fn filter(
     journal: &Journal,
     caller: &Principal,

@@ -172,7 +172,7 @@ impl From<SourceEntry> for EntryReference {
 
 /// Filters out the memories that still await an approval and that the caller may not see. Such a memory is kept only if
 /// the caller, and every participant of the conversation `room_id` if one is given, may read all the entries that it
-/// cites. For a member's own memory, each source in its `guards` must be readable too.
+/// cites. For a member's own memory, the member must also be able to read each source in its `guards`.
 pub async fn screen(retrieval: &Retrieval, caller: &Principal, room_id: &str, mut rows: Vec<Row>) -> Result<Vec<Row>> {
     let entries = Vec::from_iter(rows.iter().filter(|row| !row.awaited_ids.is_empty()).flat_map(Row::entries));
     let guards = Vec::from_iter(BTreeSet::from_iter(rows.iter().flat_map(|row| row.guards.iter().copied())));
