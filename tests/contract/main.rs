@@ -56,6 +56,7 @@ mod drills {
     mod erasure_verify;
     mod failing_work;
     mod failover;
+    mod fairness;
     mod lifecycle;
     mod load;
     mod managed;
@@ -75,7 +76,6 @@ mod drills {
     mod stale_index;
     mod tour;
     mod trail;
-    mod turns;
     mod valkey;
     mod vectors;
 }

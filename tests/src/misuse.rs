@@ -17,8 +17,8 @@ macro_rules! case {
             "/../services/journal/src/access/permit.rs\"] mod permit;\n",
             "pub use permit::*;\npub struct OwnItem { pub id: u8 }\npub struct ReadableItem;\n}\n",
             "use access::*;\n",
-            "use custody_runtime::{input::{ids::*, redaction::*}, peers::journal::{self, OwnRecords}};\n",
-            "use custody_runtime::store::{Tx, requests::*, sql};\n",
+            "use custody_runtime::{input::{ids::*, redaction::*}, peers::journal::{self, OwnRecords, OwnWorkspace}};\n",
+            "use custody_runtime::{call::caller::Principal, store::{Tx, requests::*, sql}};\n",
             "async fn case(",
             $given,
             ") {\n",
@@ -92,4 +92,10 @@ case!(only_the_journals_answer_makes_another_services_permit,
     given: "write: journal::Permit<OwnRecords, journal::Write>, allowed: journal::Allowed",
     right: "let _: journal::Permit<OwnRecords, journal::Write> = write;",
     wrong: "let _: journal::Permit<OwnRecords, journal::Write> = journal::Permit::new(allowed, OwnRecords);"
+);
+
+case!(a_permit_to_write_is_not_one_to_manage,
+    given: "journal: journal::Journal, caller: Principal, delete: fn(journal::Permit<OwnWorkspace, journal::Manage>)",
+    right: "delete(journal.to_manage_workspace(&caller, \"id\").await.unwrap());",
+    wrong: "delete(journal.to_save_workspace(&caller, \"id\").await.unwrap());"
 );

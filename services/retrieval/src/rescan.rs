@@ -94,9 +94,9 @@ impl RescanService for Retrieval {
         let event = permit.event(&tx, action, Resource::Tenant);
         event.count((response.memory_count + response.passage_count) as usize).record(&mut tx).await?;
         tx.commit().await?;
-        if request.apply {
+        if let Some(permit) = permit.to_apply() {
             memory::rescan::redo(self, &permit, memories).await?;
-            response.reindexed_count = index::rescan::redo(self, tenant, scopes).await?;
+            response.reindexed_count = index::rescan::redo(self, &permit, scopes).await?;
         }
         Ok(Response::new(response))
     }

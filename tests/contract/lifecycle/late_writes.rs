@@ -1,6 +1,6 @@
 //! Writes that the journal has allowed, and whose caller is erased or suspended before they commit.
 
-use custody_proto::retrieval::v1::RescanRequest;
+use custody_proto::{journal::v1::ShareConversationRequest, retrieval::v1::RescanRequest};
 use custody_tests::{desk::*, save::*, *};
 
 /// Gives `id` a tombstone in one service only, as if an erasure had reached it just after the journal's last answer.
@@ -103,5 +103,27 @@ async fn a_member_who_is_suspended_during_the_call_enters_no_secret_and_deletes_
     assert_eq!(deleted.reason(), Reason::MemberSuspended);
     sandbox.tenant.set_suspended("owner", false).await?;
     assert_eq!(sandbox.snapshot_ids().await?, [saved]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_repeated_share_does_not_bring_an_erased_members_subject_back() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let request = ShareConversationRequest {
+        request_id: "share".into(),
+        conversation_id: owner.create_conversation("Plans").await?.id,
+        subject: "leaver".into(),
+        ..Default::default()
+    };
+    owner.conversations().share_conversation(request.clone()).await?;
+    let leavers = format!("SELECT id FROM journal.members WHERE tenant_id = '{}' AND subject = 'leaver'", tenant.id);
+    assert_eq!(fleet.select(&leavers).await?.len(), 1);
+    tenant.erase(order::subject("leaver")).await?;
+
+    owner.conversations().share_conversation(request).await?;
+
+    assert_eq!(fleet.select(&leavers).await?, [""; 0]);
     Ok(())
 }

@@ -30,7 +30,7 @@ pub(super) async fn others(
              SELECT resource_id FROM journal.allowances WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND effect = $6))",
         tx.tenant(),
         member,
-        &Vec::from_iter(rooms.map(|room| room.0)),
+        &Vec::from_iter(rooms),
         delegate.map(|delegate| delegate.grant),
         ResourceKind::Conversation as i32,
         Effect::Write as i32,

@@ -7,7 +7,7 @@ use custody_runtime::{
     input::ids::TenantId,
     record::audit::Event,
     store::{
-        Tx,
+        Db, Tx,
         requests::{Attempt, Done, Made},
     },
 };
@@ -62,10 +62,14 @@ impl<On, Mode> Permit<On, Mode> {
 }
 
 impl<On> Permit<On, Read> {
-    /// Records the audit event of a read, and commits.
-    pub async fn audit(mut self, event: Event) -> Result<()> {
-        event.record(&mut self.tx).await?;
-        self.tx.commit().await
+    /// Ends a read that the trail must show, and records its event. The event has a transaction of its own, so that nothing
+    /// which was done under this permit is committed.
+    pub async fn audit(self, db: &Db, event: Event) -> Result<()> {
+        let tenant = self.tenant();
+        drop(self.tx);
+        let mut tx = db.begin(tenant).await?;
+        event.record(&mut tx).await?;
+        tx.commit().await
     }
 }
 

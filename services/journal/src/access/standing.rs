@@ -70,7 +70,7 @@ pub async fn lock_all(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Standing>
         "SELECT member, suspended, role, head, profile, revision FROM journal.locked_standings($1, $2, $3) ORDER BY place",
         &lock_numbers(asked.iter().map(|(subject, _)| member::lock_key(tenant, subject))),
         &column(asked, |(subject, _)| subject.as_str()) as _,
-        &column(asked, |(_, id)| id.0),
+        &column(asked, |(_, id)| *id),
     );
     let rows = rows.fetch_all(&mut **tx).await?;
     let revision = rows.first().and_then(|row| row.revision).unwrap_or_default();

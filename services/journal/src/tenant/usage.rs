@@ -11,7 +11,7 @@ use custody_runtime::{
     },
     input::limits::within,
     record::audit::{Action, Actor, Event, Resource},
-    store::sql,
+    store::{Db, sql},
 };
 use tonic::{Request, Response};
 
@@ -32,7 +32,7 @@ impl UsageService for Journal {
         within("the range of days", days + 1, "usage_days", self.limits.usage_days)?;
         let pager = Pager::new(&self.limits, &request, &format!("usage {first} {last}"))?;
         let (usages, next_page_token) =
-            list(access::member::view_usage(&self.tenants, &caller).await?, [first, last], &pager).await?;
+            list(access::member::view_usage(&self.tenants, &caller).await?, &self.db, [first, last], &pager).await?;
         Ok(Response::new(pb::ListUsageResponse { usages, next_page_token }))
     }
 }
@@ -45,6 +45,7 @@ fn day(field: &str, text: &str) -> Result<NaiveDate> {
 /// Lists usage by member. The page token holds a row offset, since a member's id or name in it would identify a row.
 async fn list(
     mut permit: Permit<UsageViewer, Read>,
+    db: &Db,
     [first, last]: [NaiveDate; 2],
     pager: &Pager,
 ) -> Result<Page<pb::Usage>> {
@@ -87,6 +88,6 @@ async fn list(
     });
     let (usages, token) = pager.page((skipped + 1..).map(Cursor::at_number).zip(rows));
     let event = Event::new(tx, Actor::Member(member), Action::UsageRead, Resource::Tenant).count(usages.len());
-    permit.audit(event).await?;
+    permit.audit(db, event).await?;
     Ok((usages, token))
 }

@@ -8,10 +8,10 @@ use custody_runtime::{
     Result,
     background::compute,
     input::{
-        ids::TenantId,
         redaction::{Redactor, tally},
         text,
     },
+    peers::journal::{Manage, Permit, StoredText},
     store::{Tx, sql},
 };
 use uuid::Uuid;
@@ -68,7 +68,8 @@ pub async fn page(
 
 /// Queues these scopes to be indexed again, and returns their number. The work is queued before any scope is emptied,
 /// so a failure here leaves no scope permanently empty.
-pub async fn redo(retrieval: &Retrieval, tenant: TenantId, flagged: Flagged) -> Result<i64> {
+pub async fn redo(retrieval: &Retrieval, permit: &Permit<StoredText, Manage>, flagged: Flagged) -> Result<i64> {
+    let tenant = permit.tenant;
     if flagged.is_empty() {
         return Ok(0);
     }

@@ -4,7 +4,7 @@ use custody_proto::retrieval::v1::{CleanUpMemoriesResponse, MemoryState};
 use custody_runtime::{
     Error, Result,
     input::ids,
-    peers::journal::{Read, Write},
+    peers::journal::{Manage, Read},
     record::audit::Action,
     store::{
         Tx,
@@ -28,7 +28,7 @@ pub async fn preview(permit: &ScopePermit<Read>, most: i64) -> Result<CleanUpMem
     Ok(select(permit, &mut *permit.read().await?, most).await?.1)
 }
 
-pub async fn apply(permit: &ScopePermit<Write>, attempt: Attempt, most: i64) -> Result<CleanUpMemoriesResponse> {
+pub async fn apply(permit: &ScopePermit<Manage>, attempt: Attempt, most: i64) -> Result<CleanUpMemoriesResponse> {
     let clean_up = async |tx: &mut Tx| {
         let (selected, response) = select(permit, tx, most).await?;
         let count = remove::remove(permit, tx, &selected).await?;

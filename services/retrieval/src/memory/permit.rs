@@ -16,7 +16,7 @@ use custody_runtime::{
         ids,
         redaction::{Boundary, Derived, rooted},
     },
-    peers::journal::{Cited, Memories, Permit, Read, Write, Writing},
+    peers::journal::{Cited, Manage, Memories, Permit, Read, Write, Writes, Writing},
     record::{
         audit::{Action, Actor, Event, Resource},
         origins::{Origin, Origins},
@@ -119,12 +119,16 @@ impl ScopePermit<Write> {
     pub async fn to_derive(retrieval: &Retrieval, caller: Principal, scope: Option<MemoryScope>) -> Result<Self> {
         Self::to_write(retrieval, caller, scope, Cited { derives: true, ..Default::default() }).await
     }
+}
 
+impl ScopePermit<Manage> {
     pub async fn to_manage(retrieval: &Retrieval, caller: Principal, scope: Option<MemoryScope>) -> Result<Self> {
         let permit = retrieval.journal.to_manage_memories(&caller, project(scope)?).await?;
         Ok(Self { retrieval: retrieval.clone(), permit })
     }
+}
 
+impl<M: Writes> ScopePermit<M> {
     /// Returns the origins of the text that this permit writes: the member, and those that the journal gave.
     pub fn origins(&self) -> Result<Origins> {
         let mut origins = Origins::parse(&self.answer().origins)?;

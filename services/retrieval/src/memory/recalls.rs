@@ -76,8 +76,8 @@ impl Job for Recalls {
 
 impl Recalls {
     async fn write(&self, tenant: TenantId, scope: Uuid, tally: Tally) -> Result<()> {
-        let ((ids, counts), mut tx): ((Vec<Uuid>, Vec<i64>), _) =
-            (tally.hits.into_iter().unzip(), self.db.begin(tenant).await?);
+        let (ids, counts): (Vec<Uuid>, Vec<i64>) = tally.hits.into_iter().unzip();
+        let mut tx = self.db.begin(tenant).await?;
         // This does not lock the scope, so it skips a memory whose row a write has locked.
         sql::query!(
                 "WITH recalled AS (

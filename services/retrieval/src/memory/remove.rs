@@ -11,7 +11,7 @@ use std::{
 
 use custody_runtime::{
     Result,
-    peers::journal::Write,
+    peers::journal::{Write, Writes},
     record::{
         audit::{Action, Actor, Event, Resource},
         ledger::{Act, Kind},
@@ -31,7 +31,7 @@ const IN_ONE_ACT: usize = 100;
 
 /// Removes memories at a member's request, and records that in the ledger. The scope must be locked. Returns how many
 /// existed.
-pub(super) async fn remove(permit: &ScopePermit<Write>, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
+pub(super) async fn remove(permit: &ScopePermit<impl Writes>, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
     let count = unless_held(tx, permit.scope(), ids, &permit.held().await?).await?;
     let act = |some: &[Uuid]| Act::new(Kind::MemoryDeletion, permit.scope()).ids(some.iter().copied());
     Act::record_all(tx, ids.chunks(IN_ONE_ACT).map(act).collect()).await.map(|()| count)

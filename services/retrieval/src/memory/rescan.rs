@@ -9,7 +9,7 @@ use custody_runtime::{
         ids::TenantId,
         redaction::{Boundary, Derived, Redactor, rooted, tally},
     },
-    peers::journal::{Permit, StoredText, Write},
+    peers::journal::{Manage, Permit, StoredText},
     store::sql,
 };
 use uuid::Uuid;
@@ -86,7 +86,7 @@ pub async fn page(
 }
 
 /// Redacts the outdated rows. Each is read again under its scope's lock, since it may have changed.
-pub async fn redo(retrieval: &Retrieval, permit: &Permit<StoredText, Write>, outdated: Vec<Outdated>) -> Result<()> {
+pub async fn redo(retrieval: &Retrieval, permit: &Permit<StoredText, Manage>, outdated: Vec<Outdated>) -> Result<()> {
     let tenant = permit.tenant;
     for Outdated { scope, boundary, ids } in outdated {
         let mut tx = permit.begin().await?;

@@ -5,7 +5,7 @@ use custody_proto::retrieval::v1::{CleanupPolicy, MemorySettings};
 use custody_runtime::{
     Error, Reason, Result,
     lifecycle::is_erased,
-    peers::journal::Write,
+    peers::journal::Manage,
     record::{
         audit::Action,
         ledger::{Act, Detail, Kind, unreadable},
@@ -81,7 +81,7 @@ pub async fn load(tx: &mut Tx, scope: Uuid) -> Result<(MemorySettings, DateTime<
 }
 
 pub async fn update(
-    permit: &ScopePermit<Write>,
+    permit: &ScopePermit<Manage>,
     attempt: Attempt,
     mut given: MemorySettings,
 ) -> Result<MemorySettings> {

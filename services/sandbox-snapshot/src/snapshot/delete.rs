@@ -6,7 +6,7 @@ use custody_proto::sandbox_snapshot::v1::{self as pb, delete_snapshots_request::
 use custody_runtime::{
     Error, Result,
     input::ids::{self, TenantId},
-    peers::journal::Write,
+    peers::journal::Manage,
     record::{
         audit::{Action, Resource},
         ledger::{Act, Kind},
@@ -21,7 +21,7 @@ use custody_runtime::{
 use crate::{Permit, Snapshots, pack::PackId, workspace::Workspace};
 
 /// Returns how many were deleted.
-pub async fn delete(service: &Snapshots, permit: &Permit<Write>, request: &pb::DeleteSnapshotsRequest) -> Result<i64> {
+pub async fn delete(service: &Snapshots, permit: &Permit<Manage>, request: &pb::DeleteSnapshotsRequest) -> Result<i64> {
     let attempt = Attempt::of(request)?;
     let only = match &request.choice {
         Some(Choice::SnapshotId(id)) => Some(ids::parse("snapshot_id", id)?),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use custody_runtime::{
     Result,
     input::ids::TenantId,
-    peers::journal::{Write, Writing},
+    peers::journal::{Writes, Writing},
     store::{Db, Tx, sql},
 };
 use uuid::Uuid;
@@ -32,7 +32,7 @@ impl Workspace {
         Ok(id.fetch_optional(&mut **tx).await?.map(|id| Self { tenant: permit.tenant, id }))
     }
 
-    pub async fn find_or_create(permit: &Permit<Write>) -> Result<Self> {
+    pub async fn find_or_create(permit: &Permit<impl Writes>) -> Result<Self> {
         loop {
             if let Some(workspace) = Self::find(permit).await? {
                 return Ok(workspace);
@@ -59,7 +59,7 @@ impl Workspace {
     }
 
     /// Locks the workspace for a change that its member asked for and will see. The commit goes through their permit.
-    pub async fn lock_for(self, permit: &Permit<Write>) -> Result<Writing> {
+    pub async fn lock_for(self, permit: &Permit<impl Writes>) -> Result<Writing> {
         let mut tx = permit.begin().await?;
         plan_by_index(&mut tx).await?;
         self.lock_row(&mut tx).await?;

@@ -7,7 +7,7 @@ use custody_proto::sandbox_snapshot::v1 as pb;
 use custody_runtime::{
     Error, Result,
     input::limits::not_negative,
-    peers::journal::Write,
+    peers::journal::Manage,
     record::audit::{Action, Actor, Event, Resource},
     store::{
         Tx,
@@ -103,7 +103,7 @@ pub async fn describe<M>(service: &Snapshots, permit: &Permit<M>) -> Result<pb::
     })
 }
 
-pub async fn update(service: &Snapshots, permit: &Permit<Write>, request: &pb::UpdateWorkspaceRequest) -> Result<()> {
+pub async fn update(service: &Snapshots, permit: &Permit<Manage>, request: &pb::UpdateWorkspaceRequest) -> Result<()> {
     let attempt = Attempt::of(request)?;
     not_negative("keep_last", request.keep_last.unwrap_or_default())?;
     let fits =

@@ -1,7 +1,7 @@
 //! The client with which the other services ask the journal what a caller may do.
 //!
 //! A yes comes back as a [`Permit`], which only this module can make. Its type says what it is for, and whether it is to
-//! [`Read`] or to [`Write`]. No answer is kept past the request that needed it.
+//! [`Read`], to [`Write`] or to [`Manage`]. No answer is kept past the request that needed it.
 
 mod permit;
 mod resource;
@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub use self::{
-    permit::{Allowed, Permit, Read, Write},
+    permit::{Allowed, Manage, Permit, Read, Write, Writes},
     resource::{
         Cited, Conversation, Memories, OutsideCall, OwnRecords, OwnWorkspace, SecondCheck, Sources, StoredText, Trail,
         Writable,

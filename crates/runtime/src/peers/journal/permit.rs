@@ -2,10 +2,10 @@
 
 use std::{marker::PhantomData, ops::Deref, sync::Arc};
 
-use custody_proto::fleet::v1 as fleet;
+use custody_proto::fleet::v1::{self as fleet, Permission};
 use uuid::Uuid;
 
-use super::{Journal, NAME, Reading, SecondCheck, Writable, Writing};
+use super::{Journal, NAME, Reading, SecondCheck, StoredText, Writable, Writing};
 use crate::{
     Result,
     call::caller::Principal,
@@ -29,6 +29,16 @@ pub enum Read {}
 /// The mode of a permit that can also begin a write.
 #[derive(Clone)]
 pub enum Write {}
+
+/// The mode of a permit for a write that not every writer may make, such as deleting snapshots or changing settings.
+#[derive(Clone)]
+pub enum Manage {}
+
+/// The modes that can begin a write.
+pub trait Writes {}
+
+impl Writes for Write {}
+impl Writes for Manage {}
 
 /// Evidence that, a moment ago, the journal let a caller use the resource `R` in the mode `M`.
 #[derive(Clone)]
@@ -58,6 +68,19 @@ pub(super) enum Question {
     Memories(fleet::CheckMemoryAccessRequest),
 }
 
+impl Question {
+    /// Whether a claim's fence is recorded as soon as the journal answers, even for a read. It is for workspaces and
+    /// memories, where a later claim builds on what it reads, so an earlier one must not write afterwards. For other
+    /// resources it is recorded by the first write, which spares every read a transaction.
+    fn notes_fence_at_once(&self) -> bool {
+        match self {
+            Self::Access(asked) => matches!(asked.permission(), Permission::ReadWorkspace | Permission::SaveWorkspace),
+            Self::Use(_) => false,
+            Self::Memories(_) => true,
+        }
+    }
+}
+
 /// The fields that each of the journal's answers has.
 pub(super) struct Answer<'a> {
     pub tenant_id: &'a str,
@@ -67,8 +90,7 @@ pub(super) struct Answer<'a> {
 }
 
 impl Allowed {
-    /// Makes a permit from the journal's answer. For a claim it also records the fence, so that from now on no earlier
-    /// claim of the same lane can commit in this service.
+    /// Where a read must fence out earlier claims, this also records the claim's fence.
     pub(super) async fn new(
         journal: &Journal,
         principal: &Principal,
@@ -84,7 +106,7 @@ impl Allowed {
             question,
             journal: journal.clone(),
         };
-        if let Some(fence) = allowed.fence {
+        if let Some(fence) = allowed.fence.filter(|_| allowed.question.notes_fence_at_once()) {
             let mut tx = allowed.transaction().await?;
             fence.note(&mut tx).await?;
             tx.commit().await?;
@@ -113,10 +135,11 @@ impl Allowed {
 
     /// Fails if the caller is a claim, and a later claim of its lane has been to this service. Every write does this.
     pub async fn check_fence(&self, tx: &mut Tx) -> Result<()> {
-        match self.fence {
-            Some(fence) => fence.check(tx).await,
-            None => Ok(()),
+        let Some(fence) = self.fence else { return Ok(()) };
+        if !self.question.notes_fence_at_once() {
+            fence.note(tx).await?;
         }
+        fence.check(tx).await
     }
 
     /// Makes an audit event whose actor is the member, or the worker that holds the claim.
@@ -146,7 +169,7 @@ impl<R, M> Permit<R, M> {
     }
 }
 
-impl<R: Writable> Permit<R, Write> {
+impl<R: Writable, M: Writes> Permit<R, M> {
     /// Begins the caller's write. The journal's answer can go stale before the write commits, so three checks follow it:
     ///
     /// - The journal is asked again, at the moment that [`SecondCheck`] gives for the resource.
@@ -166,6 +189,19 @@ impl<R: Writable> Permit<R, Write> {
         lifecycle::refuse_if_erased(&mut tx, &needed).await?;
         self.check_fence(&mut tx).await?;
         Ok(Writing::new(tx, self.allowed.clone(), R::SECOND_CHECK))
+    }
+}
+
+impl Permit<StoredText, Write> {
+    /// Returns the permit to change stored text, if that is what the journal was asked for.
+    pub fn to_apply(&self) -> Option<Permit<StoredText, Manage>> {
+        let Question::Access(asked) = &self.allowed.question else { return None };
+        let resource = StoredText { redaction_revision: self.resource.redaction_revision };
+        (asked.permission() == Permission::ApplyRedaction).then(|| Permit {
+            allowed: self.allowed.clone(),
+            resource,
+            mode: PhantomData,
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use custody_proto::{
 use uuid::Uuid;
 
 use super::{
-    Allowed, Journal, NAME, Permit, Read, Write,
+    Allowed, Journal, Manage, NAME, Permit, Read, Write,
     permit::{Answer, Question},
 };
 use crate::{
@@ -160,7 +160,7 @@ impl Journal {
         &self,
         principal: &Principal,
         conversation_id: &str,
-    ) -> Result<Permit<OwnWorkspace, Write>> {
+    ) -> Result<Permit<OwnWorkspace, Manage>> {
         self.ask_about_workspace(principal, Permission::ManageWorkspace, conversation_id).await
     }
 
@@ -256,7 +256,7 @@ impl Journal {
         &self,
         principal: &Principal,
         project: Option<Uuid>,
-    ) -> Result<Permit<Memories, Write>> {
+    ) -> Result<Permit<Memories, Manage>> {
         self.ask_about_memories(principal, project, MemoryUse::Manage, Default::default()).await
     }
 

@@ -106,7 +106,7 @@ impl Watch {
                           OR EXISTS (SELECT FROM outbox WHERE consumer = $1 AND tenant_id = $2))::integer
              WHERE replays > 0 RETURNING replays",
             PARCELS[parcels::place(Role::CredentialBroker)].consumer,
-            TenantId::INSTALLATION.0,
+            TenantId::INSTALLATION,
         );
         Ok(left.fetch_optional(self.ledger.db.without_tenant()).await? > Some(0))
     }

@@ -2,9 +2,9 @@
 
 mod conversations;
 mod entries;
-mod fence;
 mod library;
 mod plan;
+mod stop_writes;
 mod whole;
 
 use std::time::Duration;
@@ -149,7 +149,7 @@ impl Driver {
         let policy = model::retention::load(&mut tx).await?;
         let mut stepper = Stepper { tx, order, held, policy, woken: Vec::new() };
         let last = match step {
-            Step::Fence => stepper.fence().await,
+            Step::StopWrites => stepper.stop_writes().await,
             Step::Members => stepper.members().await,
             Step::Conversations => stepper.conversations().await,
             Step::Items => stepper.items().await,

@@ -6,7 +6,7 @@ use super::{Order, OrderKind, Target};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Step {
-    Fence,
+    StopWrites,
     Members,
     Conversations,
     Items,
@@ -21,9 +21,9 @@ impl Step {
     pub fn all(order: &Order) -> &'static [Self] {
         use Step::*;
         match (order.kind, &order.target) {
-            (OrderKind::Erasure, Target::Tenant) => &[Fence, Members, Files, Whole],
+            (OrderKind::Erasure, Target::Tenant) => &[StopWrites, Members, Files, Whole],
             (OrderKind::Erasure, Target::Member(_)) => {
-                &[Fence, Conversations, Items, Files, Projects, Entries, Summaries, Whole]
+                &[StopWrites, Conversations, Items, Files, Projects, Entries, Summaries, Whole]
             }
             (OrderKind::Erasure, Target::Conversation(_)) => &[Conversations, Summaries, Whole],
             (OrderKind::Erasure, Target::Entries(..)) => &[Entries, Summaries, Whole],
@@ -36,7 +36,7 @@ impl Step {
     /// Returns the name under which a step is stored. `None` means that every step is done.
     pub fn name(step: Option<&Self>) -> &'static str {
         match step {
-            Some(Self::Fence) => "fence",
+            Some(Self::StopWrites) => "fence",
             Some(Self::Members) => "members",
             Some(Self::Conversations) => "conversations",
             Some(Self::Items) => "items",

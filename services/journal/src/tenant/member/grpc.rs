@@ -49,7 +49,7 @@ impl MemberService for Journal {
             None => return Err(Error::invalid("key", "must be a member_id or a subject").into()),
         };
         let permit = access::member::read_as_administrator(&self.tenants, &caller, Action::MemberRead).await?;
-        Ok(Response::new(pb::GetMemberResponse { member: Some(super::inspect(permit, key).await?) }))
+        Ok(Response::new(pb::GetMemberResponse { member: Some(super::inspect(permit, &self.db, key).await?) }))
     }
 
     async fn list_members(&self, request: Request<pb::ListMembersRequest>) -> Reply<pb::ListMembersResponse> {
@@ -58,7 +58,7 @@ impl MemberService for Journal {
         let permit = access::member::read_as_administrator(&self.tenants, &caller, Action::MemberRead).await?;
         let query = format!("members {}", permit.member);
         let pager = Pager::new(&self.limits, &request, &query)?;
-        let (members, next_page_token) = super::list(permit, &pager).await?;
+        let (members, next_page_token) = super::list(permit, &self.db, &pager).await?;
         Ok(Response::new(pb::ListMembersResponse { members, next_page_token }))
     }
 

@@ -10,7 +10,7 @@ use custody_runtime::{
     call::paging::{Cursor, Page, Pager},
     input::{ids::MemberId, names::Subject},
     record::audit::{Action, Actor, Event, Resource},
-    store::sql,
+    store::{Db, sql},
 };
 
 use crate::{
@@ -27,7 +27,7 @@ enum Key {
     Subject(Subject),
 }
 
-async fn inspect(mut permit: Permit<Administrator, Read>, key: Key) -> Result<pb::Member> {
+async fn inspect(mut permit: Permit<Administrator, Read>, db: &Db, key: Key) -> Result<pb::Member> {
     let (tx, administrator) = permit.parts();
     let id = match key {
         Key::Id(id) => id,
@@ -35,11 +35,11 @@ async fn inspect(mut permit: Permit<Administrator, Read>, key: Key) -> Result<pb
     };
     let member = member::get(tx, id).await?;
     let event = Event::new(tx, Actor::Member(administrator.member), Action::MemberRead, Resource::Member(id)).count(1);
-    permit.audit(event).await?;
+    permit.audit(db, event).await?;
     Ok(member)
 }
 
-async fn list(mut permit: Permit<Administrator, Read>, pager: &Pager) -> Result<Page<pb::Member>> {
+async fn list(mut permit: Permit<Administrator, Read>, db: &Db, pager: &Pager) -> Result<Page<pb::Member>> {
     let (tx, administrator) = permit.parts();
     let rows = sql::query_as!(
         Row,
@@ -54,6 +54,6 @@ async fn list(mut permit: Permit<Administrator, Read>, pager: &Pager) -> Result<
     let (members, token) = pager.page_of(rows, |row| Cursor::at_key(&row.subject));
     let event =
         Event::new(tx, Actor::Member(administrator.member), Action::MemberRead, Resource::Tenant).count(members.len());
-    permit.audit(event).await?;
+    permit.audit(db, event).await?;
     Ok((members, token))
 }

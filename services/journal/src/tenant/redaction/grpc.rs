@@ -70,7 +70,7 @@ impl RedactionService for Journal {
         if access::governor::may_scan(permit.tx(), false).await? != redactor.revision() {
             return Err(redaction::stale().into());
         }
-        Ok(Response::new(preview::page(permit, &self.limits, redactor, &pager).await?))
+        Ok(Response::new(preview::page(permit, &self.db, &self.limits, redactor, &pager).await?))
     }
 
     async fn inspect_redaction_policy(

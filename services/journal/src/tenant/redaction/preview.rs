@@ -17,7 +17,7 @@ use custody_runtime::{
         text,
     },
     record::audit::{Action, Actor, Event, Resource},
-    store::{Tx, sql},
+    store::{Db, Tx, sql},
 };
 use prost::Message;
 use uuid::Uuid;
@@ -47,6 +47,7 @@ struct Row {
 
 pub async fn page(
     mut permit: Permit<Administrator, Read>,
+    db: &Db,
     limits: &Limits,
     redactor: Arc<Redactor>,
     pager: &Pager,
@@ -78,7 +79,7 @@ pub async fn page(
         move || outdated.into_iter().filter_map(|(kind, row)| flag(&redactor, kind, row).transpose()).collect();
     response.records = compute(flag_all).await?;
     let event = Event::new(tx, Actor::Member(member), Action::RedactionPreview, Resource::Tenant);
-    permit.audit(event.count(response.records.len())).await.map(|()| response)
+    permit.audit(db, event.count(response.records.len())).await.map(|()| response)
 }
 
 fn flag(redactor: &Redactor, kind: RecordKind, row: Row) -> Result<Option<pb::FlaggedRecord>> {

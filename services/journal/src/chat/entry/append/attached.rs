@@ -18,7 +18,7 @@ pub async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<()> {
             "INSERT INTO journal.attachments (conversation_id, sequence, item_id, version, by_owner, title)
              SELECT * FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::bigint[], $5::boolean[], $6::text[])
              ON CONFLICT DO NOTHING",
-            &column(&attached, |(row, _)| row.conversation.0),
+            &column(&attached, |(row, _)| row.conversation),
             &column(&attached, |(row, _)| row.sequence),
             &column(&attached, |(_, seen)| seen.id),
             &column(&attached, |(_, seen)| seen.number),

@@ -23,7 +23,7 @@ pub(super) async fn follow(tx: &mut Tx, id: ConversationId, rows: &[&Row<'_>]) -
         tx.tenant(),
         id,
         &sequences,
-        &column(rows, |row| row.author.0),
+        &column(rows, |row| row.author),
     );
     let acts = (retracted.fetch_all(&mut **tx).await?.into_iter())
         .map(|entry| Act::new(Kind::Retraction, id).ids([entry.id]).numbers([entry.sequence, entry.by_author.into()]));

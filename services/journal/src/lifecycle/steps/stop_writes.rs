@@ -11,7 +11,7 @@ use super::{AT_ONCE, Progress, Stepper, Target};
 use crate::{access, model::wake::Topic};
 
 impl Stepper {
-    pub(super) async fn fence(&mut self) -> Progress {
+    pub(super) async fn stop_writes(&mut self) -> Progress {
         match self.order.target {
             _ if self.order.is_counting() => {}
             Target::Member(id) => self.suspend(&[id]).await?,

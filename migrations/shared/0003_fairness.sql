@@ -36,10 +36,10 @@ BEGIN
             tenants := tenants || tenant;
         END IF;
     END LOOP;
-    FOR turn IN 1 .. cardinality(tenants) LOOP
+    FOR place IN 1 .. cardinality(tenants) LOOP
         RETURN QUERY UPDATE outbox SET available_at = now() + make_interval(secs => seconds)
-        WHERE id = ANY (ARRAY(SELECT id FROM outbox WHERE consumer = wanted AND tenant_id = tenants[turn] AND available_at <= now()
-                              ORDER BY available_at LIMIT most / (cardinality(tenants) - turn + 1) FOR UPDATE SKIP LOCKED))
+        WHERE id = ANY (ARRAY(SELECT id FROM outbox WHERE consumer = wanted AND tenant_id = tenants[place] AND available_at <= now()
+                              ORDER BY available_at LIMIT most / (cardinality(tenants) - place + 1) FOR UPDATE SKIP LOCKED))
         RETURNING *;
         GET DIAGNOSTICS taken = ROW_COUNT;
         most := most - taken;
