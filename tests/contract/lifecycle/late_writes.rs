@@ -2,6 +2,7 @@
 
 use custody_proto::{journal::v1::ShareConversationRequest, retrieval::v1::RescanRequest};
 use custody_tests::{desk::*, save::*, *};
+use futures::TryStreamExt;
 
 /// Gives `id` a tombstone in one service only, as if an erasure had reached it just after the journal's last answer.
 async fn bury(fleet: &Fleet, schema: &str, tenant: &Tenant, id: &str) -> Result<()> {
@@ -125,5 +126,21 @@ async fn a_repeated_share_does_not_bring_an_erased_members_subject_back() -> Res
     owner.conversations().share_conversation(request).await?;
 
     assert_eq!(fleet.select(&leavers).await?, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_claim_that_only_lists_its_receipts_fences_out_earlier_claims() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let owner = fleet.new_tenant().await?.member("owner");
+    let chat = owner.create_conversation("Plans").await?.id;
+    let turn = owner.start_turn(run::turn(&chat, &[])).await?;
+    let claim = owner.claim_run(&turn.id, run::LEASE).await?;
+    let fences = format!("SELECT lane_id FROM credential_broker.fences WHERE lane_id = '{chat}'");
+    assert_eq!(fleet.select(&fences).await?, [""; 0]);
+
+    claim.member().list_receipts(None).try_next().await?;
+
+    assert_eq!(fleet.select(&fences).await?, [chat]);
     Ok(())
 }

@@ -41,8 +41,8 @@ impl Tls {
         Ok(identity)
     }
 
-    /// Makes `read` also fail for a certificate that does not allow server authentication, and for a renewal that names
-    /// another workload.
+    /// Makes `read` also refuse a certificate that a server may not use, and a renewed certificate whose SPIFFE URI
+    /// differs from the first one's.
     pub(crate) fn for_serving(self) -> Self {
         Self { first_uri: Some(Arc::default()), ..self }
     }

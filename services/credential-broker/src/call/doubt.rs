@@ -115,7 +115,8 @@ pub fn unknown(what: &str, receipt: Uuid) -> Error {
     Error::new(Reason::OutcomeUnknown, message).with("receipt_id", receipt)
 }
 
-/// Removes reservations a day after they expire. Their receipts stay.
+/// The job that removes a reserved outside call's row a day after the reservation expires. The call's receipt, which
+/// records its outcome, stays.
 pub struct Sweep {
     pub broker: Broker,
     pub setbacks: Setbacks,

@@ -87,8 +87,8 @@ impl From<sqlx::Error> for Refusal {
     }
 }
 
-/// What the caller tried to do, for the audit event of a denial. Whatever a claim tried is recorded as an action on the
-/// claim's run.
+/// What the caller tried to do, for the audit event of a denial. A denial of a worker is always recorded against the
+/// run that it has claimed.
 #[derive(Clone, Copy)]
 pub enum Tried<'a> {
     ByMember(&'a Caller, Action, Resource),

@@ -186,9 +186,9 @@ pub async fn move_out(tx: &mut Tx, id: Uuid) -> Result<()> {
     Ok(())
 }
 
-/// Marks a tenant that, after the backup was made, moved to another fleet and came back. This database lacks the data
-/// that the tenant came back with. The backup's older copy is still erased, since that copy missed every removal that
-/// happened in the other fleet.
+/// Marks a tenant as `vacated`: its data is not here, and an operator must restore it. This is for a tenant that moved
+/// to another fleet and came back, both after the backup was made. The backup's copy of its data is erased all the
+/// same, because that copy missed every removal made in the other fleet.
 async fn vacate(tx: &mut Tx) -> Result<()> {
     sql::query!("UPDATE journal.tenants SET state = 'vacated' WHERE id = $1 AND state = 'moved'", tx.tenant())
         .execute(&mut **tx)

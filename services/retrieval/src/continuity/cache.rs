@@ -61,7 +61,7 @@ async fn digest(tx: &mut Tx, conversation: Uuid, path: &str) -> Result<Option<Uu
     Ok(salt.fetch_optional(&mut **tx).await?.map(|salt| ids::hashed(&[salt.as_bytes(), path.as_bytes()])))
 }
 
-/// An item as it will be stored.
+/// An entry of the context cache, as it will be stored.
 struct NewItem {
     kind: i32,
     name: Redacted<Derived>,

@@ -71,7 +71,7 @@ impl Filter {
         }))
     }
 
-    /// Returns the index's sequences of all the active memories that match the filter.
+    /// Returns the numbers by which the search index knows the active memories that match the filter.
     pub async fn sequences(&self, tx: &mut Tx, scope: Uuid) -> Result<Vec<i64>> {
         let found = self
             .find(tx, scope, (MemoryState::Active, Uuid::nil()), (DateTime::<Utc>::MAX_UTC, Uuid::nil()), i64::MAX)

@@ -69,14 +69,14 @@ pub(super) enum Question {
 }
 
 impl Question {
-    /// Whether a claim's fence is recorded as soon as the journal answers, even for a read. It is for workspaces and
-    /// memories, where a later claim builds on what it reads, so an earlier one must not write afterwards. For other
-    /// resources it is recorded by the first write, which spares every read a transaction.
+    /// Whether a claim's fence is recorded as soon as the journal answers, even for a read. A later claim acts on the
+    /// workspace, the memories and the receipts that it reads, so an earlier claim must not change them afterwards. An outside
+    /// call records the fence only when it writes, which spares each call through a binding a transaction.
     fn notes_fence_at_once(&self) -> bool {
         match self {
-            Self::Access(asked) => matches!(asked.permission(), Permission::ReadWorkspace | Permission::SaveWorkspace),
-            Self::Use(_) => false,
+            Self::Access(asked) => asked.permission() != Permission::ReadConversation,
             Self::Memories(_) => true,
+            Self::Use(_) => false,
         }
     }
 }

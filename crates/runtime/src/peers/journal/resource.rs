@@ -69,7 +69,8 @@ pub struct Sources;
 /// One call to an approved operation or through a binding.
 pub struct OutsideCall;
 
-/// The text that a service has stored for the tenant, which an administrator may scan under the redaction policy.
+/// Stands for all the text that a service has stored for the tenant. An administrator may have it searched for what the
+/// current redaction policy would remove.
 pub struct StoredText {
     /// The revision of the policy that may be used.
     pub redaction_revision: i32,

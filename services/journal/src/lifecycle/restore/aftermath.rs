@@ -21,7 +21,8 @@ use crate::{
     model::{parcels, wake::Topic},
 };
 
-/// The tenants that have been restored or moved, and still need their background work.
+/// One row for each tenant that has been restored or moved, until its order, its audit events and the rebuild of its
+/// index have been started.
 pub const RESTORED: Queue<RestoreNotice> = Queue::new("restored");
 const WHILE_REPLAYING: Duration = Duration::from_millis(200);
 

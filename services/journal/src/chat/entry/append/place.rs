@@ -49,7 +49,7 @@ pub struct Known {
     heads: HashMap<Uuid, i64>,
     imported: HashSet<(Uuid, Uuid)>,
     latest_calls: HashMap<(Uuid, Uuid), i64>,
-    /// The authors of entries that can be retracted.
+    /// The author of each entry that a retraction in this group may name, by conversation and sequence.
     authors: HashMap<(Uuid, i64), MemberId>,
     erased_calls: HashSet<(Uuid, i64)>,
     /// The lowest sequence that the group has retracted in each conversation.
