@@ -35,7 +35,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     prost_build::Config::new()
         .service_generator(Box::new(stubs::Stubs))
         // A request's digest must not depend on the order of a map.
-        .btree_map([".custody.retrieval.v1.Memory.metadata", ".custody.retrieval.v1.MemoryFilter.metadata"])
+        .btree_map(["metadata"])
         .skip_debug([
             ".custody.journal.v1.ClaimToken",
             ".custody.credential_broker.v1.CallToken",

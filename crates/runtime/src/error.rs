@@ -173,9 +173,10 @@ pub(crate) fn code(reason: Reason) -> Code {
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
         | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound
         | OrderNotFound | HoldNotFound | EventNotFound | ProjectEventNotFound | BeliefNotFound => Code::NotFound,
-        TenantExists => Code::AlreadyExists,
+        TenantExists | ExternalIdTaken => Code::AlreadyExists,
         LastAdministrator
         | OwnerIsFixed
+        | ForkIsBound
         | EarlierEntryMissing
         | ChunkMissing
         | NotAFile

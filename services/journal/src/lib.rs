@@ -31,15 +31,19 @@ use custody_proto::{
         notification_service_server::NotificationServiceServer, order_service_server::OrderServiceServer,
         own_data_service_server::OwnDataServiceServer, presence_service_server::PresenceServiceServer,
         profile_service_server::ProfileServiceServer, project_log_service_server::ProjectLogServiceServer,
-        project_service_server::ProjectServiceServer, redaction_service_server::RedactionServiceServer,
-        retention_service_server::RetentionServiceServer, run_service_server::RunServiceServer,
-        sharing_service_server::SharingServiceServer, task_service_server::TaskServiceServer,
+        project_service_server::ProjectServiceServer, rating_service_server::RatingServiceServer,
+        redaction_service_server::RedactionServiceServer, retention_service_server::RetentionServiceServer,
+        run_service_server::RunServiceServer, sharing_service_server::SharingServiceServer,
+        state_service_server::StateServiceServer, task_service_server::TaskServiceServer,
         tenant_service_server::TenantServiceServer, trace_service_server::TraceServiceServer,
         usage_service_server::UsageServiceServer,
     },
 };
 use custody_runtime::{
-    CancellationToken, Context, Role, Service, Wired, call::load::Budget, input::limits::Limits, store::Db,
+    CancellationToken, Context, Role, Service, Wired,
+    call::{load::Budget, stream::Patience},
+    input::limits::Limits,
+    store::Db,
 };
 
 use crate::{
@@ -48,13 +52,13 @@ use crate::{
     model::{
         counters,
         directory::Directory,
-        index_work,
+        due, index_work,
         parcels::PARCELS,
         redaction::Redactors,
         settings::{Lifetimes, Settings},
         wake,
     },
-    run::{due, task},
+    run::task,
 };
 
 /// What every handler shares. The features implement their gRPC services on it.
@@ -67,6 +71,7 @@ struct Journal {
     appends: Arc<AppendQueues>,
     wake: Arc<wake::Wake>,
     watches: Budget,
+    patience: Patience,
     files: library::Files,
     ledger: restore::Ledger,
     presence: Lifetimes,
@@ -109,6 +114,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
         appends: Arc::default(),
         wake: wake::Wake::start(context, settings.watch_poll, valkey.clone()),
         watches: Budget::new("limits.watches", context.limits.watches),
+        patience: Patience::new(context, settings.stall_timeout),
         files: library::Files::new(context, &settings)?,
         ledger: restore::Ledger::open(context, &settings)?,
         presence: settings.presence,
@@ -126,6 +132,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
     context.serve_queue(lifecycle::purge::Purge(context.db.clone()));
     context.spawn(due::Clock::new(context.db.clone(), task::Scheduler));
     context.spawn(due::Clock::new(context.db.clone(), run::Expiry));
+    context.spawn(due::Clock::new(context.db.clone(), chat::state::Expiry));
     context.serve_queue(library::Sweep(journal.clone()));
     let diagnose = Box::new(diagnose::Examiner { journal: journal.clone(), valkey });
     let routes = custody_runtime::routes!(
@@ -147,6 +154,8 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
             ProjectLogServiceServer,
             AgentRuleServiceServer,
             PresenceServiceServer,
+            StateServiceServer,
+            RatingServiceServer,
             OwnDataServiceServer,
             UsageServiceServer,
             RedactionServiceServer,

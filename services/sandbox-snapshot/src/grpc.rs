@@ -41,6 +41,11 @@ impl SnapshotService for Snapshots {
         Ok(read::export::export(self, Principal::of(&request)?, request.into_inner()).await?)
     }
 
+    async fn copy_snapshot(&self, request: Request<pb::CopySnapshotRequest>) -> Reply<pb::CopySnapshotResponse> {
+        let snapshot = save::archive::copy(self, Principal::of(&request)?, request.into_inner()).await?;
+        Ok(Response::new(pb::CopySnapshotResponse { snapshot }))
+    }
+
     async fn get_snapshot(&self, request: Request<pb::GetSnapshotRequest>) -> Reply<pb::GetSnapshotResponse> {
         let (_, found) = snapshot::select(self, Principal::of(&request)?, request.into_inner().snapshot).await?;
         Ok(Response::new(pb::GetSnapshotResponse { snapshot: Some(found.described) }))

@@ -90,6 +90,14 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
     }
 }
 
+/// Returns where the first value starts that is given to a credential-like name, whether or not it is a secret.
+pub(crate) fn first_value(text: &str) -> Option<usize> {
+    ASSIGNMENT.captures_iter(&text.to_ascii_lowercase()).find_map(|captures| {
+        let start = captures.get_match().end();
+        Assignment::new(&text[..captures.get(1)?.end()], captures.get(2)?.as_str(), &text[start..]).map(|_| start)
+    })
+}
+
 impl<'a> Assignment<'a> {
     /// `head` is all the text up to the end of the name.
     fn new(head: &'a str, joint: &'a str, rest: &'a str) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! Detects the kinds `secret` and `url_credential`.
 
-mod assignment;
+pub(crate) mod assignment;
 pub(crate) mod block;
 mod extent;
 mod formats;

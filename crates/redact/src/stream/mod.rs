@@ -2,6 +2,7 @@
 
 mod field;
 mod record;
+mod settled;
 
 use std::collections::BTreeMap;
 

@@ -127,3 +127,29 @@ fn a_key_is_found_after_long_repetitions() {
         assert!(policy.redact(&input).as_str().ends_with(&format!("! {SECRET}")), "{unit:?}");
     }
 }
+
+#[test]
+fn the_settled_start_of_a_text_shows_nothing_that_the_whole_text_hides() {
+    for_each_case(|policy, rng, fragments| {
+        let lead = "Some words to begin with. ".repeat(rng.random_range(0..12));
+        let whole = format!("{lead}{}", text(rng, fragments));
+        let hidden = policy.redact(&whole);
+        for _ in 0..4 {
+            let start = &whole[..whole.floor_char_boundary(rng.random_range(lead.len()..=whole.len()))];
+            let so_far = policy.redact(start);
+            let is_shown =
+                |at: &usize| *at < policy.settled(start) && !so_far.spans().any(|span| span.range.contains(at));
+            let leak = hidden.spans().flat_map(|span| span.range).find(is_shown);
+            assert_eq!(leak, None, "{start:?} of {whole:?}");
+        }
+    });
+}
+
+#[test]
+fn ordinary_words_settle_as_soon_as_they_end() {
+    let shown = |text: &'static str| &text[..Policy::default().settled(text)];
+    assert_eq!(shown("The launch is in Mar"), "The launch is in ");
+    assert_eq!(shown("発売は三月です"), "発売は三月です");
+    assert_eq!(shown("Set password = \"correct horse "), "Set password = ");
+    assert_eq!(shown("The token is here.\nAnd then "), "The token is here.\nAnd then ");
+}

@@ -20,6 +20,9 @@ pub struct Limits {
     pub entry_bytes: usize,
     pub thinking_bytes: usize,
     pub batch_entries: usize,
+    pub fork_entries: usize,
+    /// All the pieces of one streamed answer.
+    pub answer_bytes: usize,
     pub json_depth: usize,
     /// A title, a display name, or the name of a speaker, tool, agent or model.
     pub name_bytes: usize,
@@ -73,6 +76,8 @@ impl Default for Limits {
             entry_bytes: 2 * MIB,
             thinking_bytes: 64 * KIB,
             batch_entries: 1000,
+            fork_entries: 20_000,
+            answer_bytes: 256 * KIB,
             json_depth: 64,
             name_bytes: KIB,
             query_bytes: 8 * KIB,
@@ -116,6 +121,8 @@ impl Limits {
             ("entry_bytes", self.entry_bytes, 1, self.request_bytes),
             ("thinking_bytes", self.thinking_bytes, 1, GIB),
             ("batch_entries", self.batch_entries, 1, 50_000),
+            ("fork_entries", self.fork_entries, 1, 1_000_000),
+            ("answer_bytes", self.answer_bytes, 1, 8 * MIB),
             ("json_depth", self.json_depth, 1, GIB),
             ("name_bytes", self.name_bytes, 1, 16 * KIB),
             ("query_bytes", self.query_bytes, 1, MIB),

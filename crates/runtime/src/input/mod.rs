@@ -2,6 +2,7 @@
 
 pub mod ids;
 pub mod limits;
+pub mod metadata;
 pub mod names;
 pub mod redaction;
 pub mod text;

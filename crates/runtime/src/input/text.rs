@@ -1,11 +1,11 @@
 //! Checks and redacts text that is stored in a column of its own, such as a title, a name or a label.
 
-use std::marker::PhantomData;
+use std::{fmt::Display, marker::PhantomData};
 
 use crate::{
     Error, Result,
     input::{
-        limits::{Limits, within},
+        limits::{Limits, require, within},
         redaction::{Boundary, Redacted},
     },
 };
@@ -38,6 +38,15 @@ pub fn name<B>(limits: &Limits, boundary: &Boundary<B>, field: &str, text: &str)
         return Err(Error::invalid(field, "is required"));
     }
     line(limits, boundary, field, text)
+}
+
+const OWN_ID_BYTES: usize = 1024;
+
+/// Checks an id that the caller chose, which is stored exactly. One that holds a credential is refused rather than
+/// redacted, since two ids that were redacted alike would become one.
+pub fn own_id(field: impl Display, id: &str) -> Result<()> {
+    require(id.len() <= OWN_ID_BYTES, &field, "must be at most 1,024 bytes")?;
+    require(id.is_empty() || custody_redact::redact(id).findings().is_empty(), field, "must hold no credential")
 }
 
 const LABEL_BYTES: usize = 64;

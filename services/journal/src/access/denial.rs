@@ -141,7 +141,7 @@ impl<'a> Tried<'a> {
 }
 
 impl Denial {
-    pub(super) fn error(self) -> Error {
+    pub fn error(self) -> Error {
         let (reason, message) = match self {
             Self::Suspended => {
                 (Reason::MemberSuspended, "this member is suspended; an administrator can reinstate them")

@@ -29,6 +29,7 @@ pub mod run;
 pub mod search;
 pub mod sources;
 mod standing;
+pub mod state;
 pub mod task;
 
 pub use self::{

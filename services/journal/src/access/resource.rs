@@ -141,6 +141,12 @@ pub async fn read(
     Ok(Permit::new(tx, seat.member, seat))
 }
 
+/// Allows a member or a claim to show the conversation's watchers an answer, if they could append it.
+pub async fn speak(tenants: &Directory, principal: &Principal, id: ConversationId) -> Result<Permit<Usable, Read>> {
+    let asked = Use::of(ResourceKind::Conversation, id, Effect::Write);
+    check(tenants, principal, Some(id), &asked, Action::ConversationAppend).await
+}
+
 /// Checks that a claim may append, and returns the claim and the conversation's head. This does not lock the run: the
 /// append's own transaction does that, with `claim::still_live`.
 pub async fn append(

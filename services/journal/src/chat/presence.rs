@@ -2,8 +2,6 @@
 //!
 //! A list starts from the participants in PostgreSQL, so a member who has lost access is gone from it at once.
 
-use std::time::Duration;
-
 use custody_proto::journal::v1::{self as pb, presence_service_server::PresenceService};
 use custody_runtime::{
     Error, Reply, Result,
@@ -15,7 +13,7 @@ use custody_runtime::{
     record::audit::Action,
     store::sql,
 };
-use redis::{FromRedisValue, Pipeline};
+use redis::Pipeline;
 use tonic::{Request, Response};
 use uuid::Uuid;
 
@@ -25,10 +23,10 @@ use crate::{
         self, Permit, Read,
         conversation::{Contributor, Seat, Viewer},
     },
+    model::wake::Topic,
 };
 
 const REFERENCE_BYTES: usize = 128;
-const PATIENCE: Duration = Duration::from_millis(500);
 
 fn keys(tenant: TenantId, conversation: ConversationId, member: Uuid) -> [String; 3] {
     ["here", "typing", "run"].map(|fact| format!("custody:presence:{tenant}:{conversation}:{member}:{fact}"))
@@ -66,7 +64,9 @@ impl PresenceService for Journal {
             }
             .ignore();
         }
-        Ok(Response::new(pb::SetPresenceResponse { available: ask::<()>(self, &commands).await.is_some() }))
+        let available = self.wake.ask::<()>(&commands).await.is_some();
+        self.wake.announce([Topic::presence(id)]);
+        Ok(Response::new(pb::SetPresenceResponse { available }))
     }
 
     async fn list_presence(&self, request: Request<pb::ListPresenceRequest>) -> Reply<pb::ListPresenceResponse> {
@@ -76,25 +76,46 @@ impl PresenceService for Journal {
         let pager = Pager::new(&self.limits, &request, &format!("presence {id}"))?;
         let permit = access::conversation::read::<Viewer>(&self.tenants, &caller, id, Action::ConversationRead).await?;
         let tenant = permit.tenant();
-        let mut members = participants(permit, &pager).await?;
+        let mut members = participants(permit, pager.after_id(), pager.fetch()).await?;
         let more = members.split_off(members.len().min(pager.size()));
         let next_page_token =
             more.first().and(members.last()).map(|last| pager.token(&Cursor::at_key(last))).unwrap_or_default();
 
-        let mut commands = Pipeline::new();
-        members.iter().flat_map(|member| keys(tenant, id, *member)).for_each(|key| _ = commands.get(key));
-        let values =
-            if members.is_empty() { Some(Vec::new()) } else { ask::<Vec<Option<String>>>(self, &commands).await };
-        let Some(values) = values else { return Ok(Response::new(Default::default())) };
-        let present = members.iter().zip(values.as_chunks().0).filter(|(_, facts)| facts.iter().any(Option::is_some));
-        let presences = present.map(|(member, [here, typing, run])| pb::Presence {
-            member_id: member.to_string(),
-            here: here.is_some(),
-            typing: typing.is_some(),
-            run_reference: run.clone().unwrap_or_default(),
-        });
-        Ok(Response::new(pb::ListPresenceResponse { presences: presences.collect(), next_page_token, available: true }))
+        let Some(presences) = look_up(self, tenant, id, &members).await else {
+            return Ok(Response::new(Default::default()));
+        };
+        Ok(Response::new(pb::ListPresenceResponse { presences, next_page_token, available: true }))
     }
+}
+
+/// Returns the presence of a conversation's participants, for a watch.
+pub async fn of_room(journal: &Journal, permit: Permit<Seat<Viewer>, Read>) -> Result<pb::RoomPresence> {
+    let tenant = permit.tenant();
+    let id = permit.conversation;
+    let members = participants(permit, Uuid::nil(), journal.limits.page_items as i64).await?;
+    let presences = look_up(journal, tenant, id, &members).await;
+    Ok(pb::RoomPresence { available: presences.is_some(), presences: presences.unwrap_or_default() })
+}
+
+/// Returns the presence of those `members` who have any, or `None` if Valkey does not answer.
+async fn look_up(
+    journal: &Journal,
+    tenant: TenantId,
+    id: ConversationId,
+    members: &[Uuid],
+) -> Option<Vec<pb::Presence>> {
+    let mut commands = Pipeline::new();
+    members.iter().flat_map(|member| keys(tenant, id, *member)).for_each(|key| _ = commands.get(key));
+    let values =
+        if members.is_empty() { Vec::new() } else { journal.wake.ask::<Vec<Option<String>>>(&commands).await? };
+    let present = members.iter().zip(values.as_chunks().0).filter(|(_, facts)| facts.iter().any(Option::is_some));
+    let presences = present.map(|(member, [here, typing, run])| pb::Presence {
+        member_id: member.to_string(),
+        here: here.is_some(),
+        typing: typing.is_some(),
+        run_reference: run.clone().unwrap_or_default(),
+    });
+    Some(presences.collect())
 }
 
 /// Removes the presence of these members, conversations or tenants. Without Valkey it is left to expire.
@@ -106,10 +127,10 @@ pub async fn forget(journal: &Journal, tenant: TenantId, ids: &[Uuid]) -> usize 
         let mut scan = Pipeline::new();
         let mut removal = Pipeline::new();
         scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(format!("custody:presence:{tenant}:*")).arg("COUNT").arg(5000);
-        let Some(((next, mut keys),)) = ask::<((u64, Vec<String>),)>(journal, &scan).await else { return count };
+        let Some(((next, mut keys),)) = journal.wake.ask::<((u64, Vec<String>),)>(&scan).await else { return count };
         keys.retain(|key| key.split(':').any(|part| ids.iter().any(|id| id == part)));
         if !keys.is_empty() {
-            count += ask::<(usize,)>(journal, removal.del(keys)).await.unwrap_or_default().0;
+            count += journal.wake.ask::<(usize,)>(removal.del(keys)).await.unwrap_or_default().0;
         }
         if next == 0 {
             return count;
@@ -131,7 +152,7 @@ fn check_reference(reference: &str) -> Result<()> {
     ))
 }
 
-async fn participants(mut permit: Permit<Seat<Viewer>, Read>, pager: &Pager) -> Result<Vec<Uuid>> {
+async fn participants(mut permit: Permit<Seat<Viewer>, Read>, after: Uuid, most: i64) -> Result<Vec<Uuid>> {
     let (tx, seat) = permit.parts();
     let members = sql::query_scalar!(
         "SELECT g.member_id FROM journal.grants g JOIN journal.members m ON m.tenant_id = $1 AND m.id = g.member_id
@@ -139,14 +160,8 @@ async fn participants(mut permit: Permit<Seat<Viewer>, Read>, pager: &Pager) -> 
          ORDER BY g.member_id LIMIT $4",
         tx.tenant(),
         seat.conversation,
-        pager.after_id(),
-        pager.fetch(),
+        after,
+        most,
     );
     Ok(members.fetch_all(&mut **tx).await?)
-}
-
-/// Sends commands to Valkey. Returns `None` if it is not connected, fails, or does not answer within `PATIENCE`.
-async fn ask<T: FromRedisValue>(journal: &Journal, commands: &Pipeline) -> Option<T> {
-    let answer = tokio::time::timeout(PATIENCE, commands.query_async(&mut journal.wake.valkey()?)).await.ok()?;
-    answer.inspect_err(|error| tracing::warn!(cause = error.category(), "Valkey did not take a call for presence")).ok()
 }

@@ -1,4 +1,4 @@
-//! The journal's own share of parcels and exports: the Library's files, and presence.
+//! The journal's own share of parcels and exports: the Library's files, private state, and presence.
 
 use custody_proto::fleet::v1 as fleet;
 use custody_runtime::{
@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     Journal, access,
-    chat::presence,
+    chat::{presence, state},
     lifecycle::{export, parcel},
 };
 
@@ -43,6 +43,9 @@ impl Coordinator for Journal {
 #[tonic::async_trait]
 impl Steward for Journal {
     async fn remove(&self, work: &Work) -> Result<bool> {
+        if state::remove::for_parcel(work).await? {
+            return Ok(true);
+        }
         for version in work.ids.iter().filter(|_| work.kind == ParcelKind::Versions) {
             let count = self.files.remove(work.tenant, *version).await?;
             let mut tx = work.begin().await?;

@@ -43,6 +43,7 @@ pub async fn open(
         return Err(Error::invalid("item", "must be a document or an artifact; GetItem gives any other's text"));
     }
     let files = journal.files.clone();
+    let patience = journal.patience.clone();
     let journal = journal.clone();
     let selector =
         if let Selector::Item(..) = selector { Selector::Item(ItemId(item.id), Some(item.number)) } else { selector };
@@ -51,7 +52,7 @@ pub async fn open(
         let principal = principal.clone();
         async move { access::item::read(&journal.tenants, &principal, selector).await.map(drop) }
     };
-    Ok(files.patience.clone().respond(files.transfers.take(tenant, member)?, confirm, async move |mut out| {
+    Ok(patience.respond(files.transfers.take(tenant, member)?, confirm, async move |mut out| {
         out.send(pb::DownloadItemResponse { item: Some(item.clone().into_proto()), data: Vec::new() }).await?;
         files.send(tenant, &item, &mut out, |data| pb::DownloadItemResponse { item: None, data }).await
     }))

@@ -6,10 +6,7 @@ use std::time::Duration;
 use custody_objects::{Objects, Path};
 use custody_runtime::{
     Context, Error, Reason, Result,
-    call::{
-        load::Slots,
-        stream::{Outgoing, Patience},
-    },
+    call::{load::Slots, stream::Outgoing},
     input::ids::{self, TenantId},
     store::{
         Db,
@@ -43,7 +40,6 @@ pub struct Upload {
 #[derive(Clone)]
 pub struct Files {
     pub objects: Objects,
-    pub(super) patience: Patience,
     pub(super) transfers: Slots,
     /// Limits how many files retrieval downloads at once for indexing. It is separate from `transfers`, so that
     /// indexing a member's documents does not use up that member's own limit on uploads and downloads.
@@ -62,12 +58,7 @@ impl Files {
     pub fn new(context: &Context, settings: &Settings) -> anyhow::Result<Self> {
         let slots = || Slots::new("service.transfers", settings.transfers);
         let objects = Objects::open(context, settings.objects.clone(), PREFIX)?;
-        Ok(Self {
-            objects,
-            patience: Patience::new(context, settings.stall_timeout),
-            transfers: slots(),
-            feeds: slots(),
-        })
+        Ok(Self { objects, transfers: slots(), feeds: slots() })
     }
 
     pub(super) async fn put(&self, tenant: TenantId, version: Uuid, number: usize, bytes: Vec<u8>) -> Result<()> {

@@ -44,7 +44,7 @@ pub async fn source(
         return Ok(Response::new(stream::iter([Ok(first)]).boxed()));
     };
     let slot = files.feeds.take(tenant, MemberId(document.owner_id))?;
-    Ok(files.patience.clone().respond(
+    Ok(journal.patience.respond(
         slot,
         || async { Ok(()) },
         async move |mut out| {

@@ -31,6 +31,7 @@ pub async fn open(
     let permit = access::mount::all(&journal.tenants, &claimant, room, &choices).await?;
     let tenant = permit.tenant();
     let files = journal.files.clone();
+    let patience = journal.patience.clone();
     let slot = files.transfers.take(tenant, permit.delegate.member)?;
     let mounts = permit.files.clone();
     count(permit, &journal.limits).await?;
@@ -41,7 +42,7 @@ pub async fn open(
         let choices = choices.clone();
         async move { access::mount::all(&journal.tenants, &claimant, room, &choices).await.map(drop) }
     };
-    Ok(files.patience.clone().respond(slot, confirm, async move |mut out| {
+    Ok(patience.respond(slot, confirm, async move |mut out| {
         for file in mounts {
             out.send(fleet::OpenMountsResponse { item: Some(file.clone().into_proto()), data: Vec::new() }).await?;
             files.send(tenant, &file, &mut out, |data| fleet::OpenMountsResponse { item: None, data }).await?;

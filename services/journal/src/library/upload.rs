@@ -79,7 +79,7 @@ impl Header {
 }
 
 pub async fn upload(journal: &Journal, principal: &Principal, mut requests: Requests) -> Result<pb::Item> {
-    let mut first = journal.files.patience.open(&mut requests).await?;
+    let mut first = journal.patience.open(&mut requests).await?;
     let header = first.header.take().ok_or_else(|| Error::invalid("header", "is required, in the first message"))?;
     let header =
         Header::parse(&journal.limits, &journal.redactors.current(principal.tenant()).await?.authored, header)?;
@@ -161,7 +161,7 @@ async fn store(
         if message.last {
             return Ok((size, whole.finalize().to_vec()));
         }
-        let next = journal.files.patience.receive(&mut requests).await?;
+        let next = journal.patience.receive(&mut requests).await?;
         message = next.ok_or_else(|| Error::invalid("last", "must be true in the last message; nothing was stored"))?;
         if message.header.is_some() {
             return Err(Error::invalid("header", "must be in the first message only"));

@@ -23,7 +23,7 @@ use super::{
     parcel, review,
     target::Target,
 };
-use crate::{model, tenant::passing::Passing};
+use crate::{chat::conversation, model, tenant::passing::Passing};
 
 /// Closes the tenant until the restore's own order, and every erasure that is applied again, is complete.
 pub async fn await_orders(tx: &mut Tx, restore: Uuid) -> Result<()> {
@@ -122,8 +122,7 @@ async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
     let kind = ParcelKind::try_from(act.first_numbers::<1>()?[0] as i32).map_err(|_| unreadable())?;
     sql::query!(
         "WITH erasure AS (SELECT member_id FROM journal.orders WHERE tenant_id = $1 AND id = $2 AND state = $3),
-              chats AS (UPDATE journal.conversations SET owner_id = member_id, delete_time = coalesce(delete_time, $6)
-                        FROM erasure WHERE tenant_id = $1 AND id = ANY ($4)),
+              chats AS (UPDATE journal.conversations SET owner_id = member_id FROM erasure WHERE tenant_id = $1 AND id = ANY ($4)),
               items AS (UPDATE journal.items SET owner_id = member_id, delete_time = coalesce(delete_time, $6)
                         FROM erasure WHERE tenant_id = $1 AND id = ANY ($4)),
               projects AS (UPDATE journal.projects SET owner_id = member_id FROM erasure WHERE tenant_id = $1 AND id = ANY ($4))
@@ -137,7 +136,7 @@ async fn bury(tx: &mut Tx, act: &Act) -> Result<()> {
     )
     .execute(&mut **tx)
     .await?;
-    Ok(())
+    conversation::mark_deleted(tx, &act.ids, Some(act.time)).await
 }
 
 /// Replays the placing of a hold. A replayed erasure that was still running when the hold was placed goes back to
@@ -201,7 +200,8 @@ async fn pass_room(tx: &mut Tx, act: &Act) -> Result<()> {
     let [from, to, grant] = act.first_ids()?;
     let [by_erasure] = act.first_numbers()?;
     sql::query!(
-        "WITH passed AS (UPDATE journal.conversations SET owner_id = $4, title = CASE WHEN $6 THEN '' ELSE title END
+        "WITH passed AS (UPDATE journal.conversations SET owner_id = $4, title = CASE WHEN $6 THEN '' ELSE title END,
+                                                          metadata = CASE WHEN $6 THEN '{}' ELSE metadata END
                          WHERE tenant_id = $1 AND id = $2 AND owner_id = $3
                            AND EXISTS (SELECT FROM journal.members WHERE tenant_id = $1 AND id = $4) RETURNING id),
               gone AS (DELETE FROM journal.grants WHERE tenant_id = $1 AND conversation_id IN (TABLE passed) AND member_id = $3 AND $6),

@@ -41,6 +41,9 @@ fn windows(policy: &RetentionPolicy) -> [Option<Duration>; 13] {
         revision: _,
         forbids_conversation_deletion: _,
         audit_floor: _,
+        // These two apply only to later writes, so changing them destroys nothing.
+        provider_blocks: _,
+        refuses_provider_blocks: _,
         conversations,
         deleted,
         documents,
@@ -90,7 +93,7 @@ fn shortens(before: &RetentionPolicy, after: &RetentionPolicy) -> bool {
 /// into `policy`.
 pub(super) async fn check(tx: &mut Tx, governor: &Governor, policy: &mut RetentionPolicy) -> Result<RetentionPolicy> {
     let is_window = |window: Duration| window.nanos == 0 && (1..=LONGEST_SECONDS).contains(&window.seconds);
-    if !windows(policy).into_iter().chain([policy.audit_floor]).flatten().all(is_window) {
+    if !windows(policy).into_iter().chain([policy.audit_floor, policy.provider_blocks]).flatten().all(is_window) {
         return Err(Error::invalid("policy", "must have windows of whole seconds, from one second to 100 years"));
     }
     lock(tx).await?;

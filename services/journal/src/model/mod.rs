@@ -5,6 +5,7 @@ pub mod agent_rule;
 pub mod conversation;
 pub mod counters;
 pub mod directory;
+pub mod due;
 pub mod grant;
 pub mod holds;
 pub mod index_work;

@@ -34,7 +34,7 @@ pub fn concerned(kind: ParcelKind) -> &'static [Role] {
         Entries | Versions | Projects | ProjectLogs | Items | ExpiredItems | Derived | Retracted => {
             &[Journal, Retrieval]
         }
-        Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks => &[Journal],
+        Occurrences | Runs | Traces | Notifications | Exports | DeletedTasks | IdleState => &[Journal],
         Memories | Unindexed | Reindexed | Passed => &[Retrieval],
         Snapshots => &[SandboxSnapshot],
         Released => &[Journal, Retrieval, SandboxSnapshot],

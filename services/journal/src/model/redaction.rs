@@ -5,6 +5,7 @@ use std::sync::Arc;
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
+    background::compute,
     input::{
         ids::TenantId,
         names::TenantName,
@@ -49,6 +50,16 @@ impl Redactors {
             None => self.current(tenant).await,
         }
     }
+}
+
+/// Runs `work`, which redacts about `bytes` of text. Much text goes to another thread, so that it delays no other call.
+pub async fn redacting<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    // This little is redacted faster than it could be handed over.
+    const INLINE_BYTES: usize = 32 * 1024;
+    if bytes <= INLINE_BYTES { work() } else { compute(work).await }
 }
 
 pub async fn revision(executor: impl sqlx::PgExecutor<'_>, tenant: TenantId) -> Result<i32> {

@@ -23,7 +23,7 @@ pub struct Settings {
     pub ledger_mirror: Option<custody_objects::Settings>,
     /// How many uploads and downloads one replica serves at once.
     pub transfers: NonZeroU16,
-    /// How long one message of an upload or a download may take.
+    /// How long one message of an upload, a download or a streamed answer may take.
     #[serde(with = "humantime_serde")]
     pub stall_timeout: Duration,
 }

@@ -65,7 +65,7 @@ impl ClaimService for Journal {
         let request = request.into_inner();
         let budget = Budget::parse(&self.limits, request.max_entries, request.max_tokens)?;
         let permit = access::claim::read(&self.tenants, &claimant).await?;
-        Ok(Response::new(work::read_context(permit, &self.limits, budget).await?))
+        Ok(Response::new(work::read_context(permit, &self.limits, budget, request.branch_sequence).await?))
     }
 
     async fn complete_run(&self, request: Request<pb::CompleteRunRequest>) -> Reply<pb::CompleteRunResponse> {

@@ -8,8 +8,8 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{due::Due, life};
-use crate::model::run;
+use super::life;
+use crate::model::{due::Due, run};
 
 const BATCH: i64 = 100;
 

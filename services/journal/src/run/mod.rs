@@ -4,7 +4,6 @@
 
 mod claim;
 mod claims_grpc;
-pub mod due;
 mod expire;
 mod grpc;
 pub mod life;

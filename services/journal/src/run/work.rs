@@ -44,6 +44,7 @@ pub async fn read_context(
     mut permit: Permit<Delegate, Read>,
     limits: &Limits,
     budget: Budget,
+    leaf: i64,
 ) -> Result<pb::ReadRunContextResponse> {
     let (tx, delegate) = permit.parts();
     let run = run::get(tx, delegate.run).await?;
@@ -61,7 +62,7 @@ pub async fn read_context(
         response.private_context = text::stored(input.private_context)?;
     }
     if let Some(room) = resource::read_own_room(permit).await? {
-        response.history = Some(context::read(room, limits, budget).await?);
+        response.history = Some(context::read(room, limits, budget, leaf).await?);
     }
     Ok(response)
 }

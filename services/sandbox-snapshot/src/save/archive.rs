@@ -7,12 +7,16 @@ use custody_archive::{Error as ArchiveError, Listing, ReadOptions};
 use custody_proto::sandbox_snapshot::v1 as pb;
 use custody_runtime::{Error, Reason, Result, background::compute, call::caller::Principal};
 use custody_snapshot_format::{Entry, Excludes, Recent, chunk::Hash};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream, Fuse},
+};
 use prost::Message;
 use tokio::sync::mpsc;
 use tonic::Streaming;
 
 use super::{Header, Save};
-use crate::{Snapshots, settings::Quota, snapshot::Snapshot};
+use crate::{Snapshots, read, settings::Quota, snapshot::Snapshot};
 
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_ITEMS: usize = 4096;
@@ -30,16 +34,19 @@ pub async fn import(
     mut requests: Streaming<pb::ImportArchiveRequest>,
 ) -> Result<Response> {
     let mut first = service.patience.open(&mut requests).await?;
-    let data = Some(mem::take(&mut first.data));
-    let options = ReadOptions {
-        compression: crate::grpc::compression(first.compression)?,
-        excludes: Excludes::new(&first.excludes).map_err(|problem| Error::invalid("excludes", problem))?,
-        most_files: service.settings.quota.snapshot_files,
-        most_bytes: service.settings.quota.snapshot_bytes,
-    };
+    let data = mem::take(&mut first.data);
+    let options = options(service, crate::grpc::compression(first.compression)?, &first.excludes)?;
     let header = Header::authorize(service, caller, "ImportArchive", first.header.as_ref(), &first).await?;
     let _slot = service.transfers.take(header.permit.tenant, header.permit.member)?;
-    let mut upload = Upload { service: service.clone(), requests, data, digest: blake3::Hasher::new() };
+    let rest = stream::try_unfold((service.patience.clone(), requests), |(patience, mut requests)| async {
+        let Some(mut request) = patience.receive(&mut requests).await? else { return Ok(None) };
+        let data = mem::take(&mut request.data);
+        if request != Default::default() {
+            return Err(Error::invalid("data", "must be the only field of every message after the first"));
+        }
+        Ok(Some((data, (patience, requests))))
+    });
+    let mut upload = Upload::new(stream::iter([Ok(data)]).chain(rest).boxed());
     if let Some(earlier) = header.earlier(service).await? {
         return upload.repeats(earlier).await;
     }
@@ -50,6 +57,37 @@ pub async fn import(
         }
         outcome => outcome,
     }
+}
+
+/// Saves a copy of a snapshot. Workspaces share no data, so the snapshot is exported and imported again.
+pub async fn copy(
+    service: &Snapshots,
+    caller: Principal,
+    request: pb::CopySnapshotRequest,
+) -> Result<Option<pb::Snapshot>> {
+    let header = Header::authorize(service, caller.clone(), "CopySnapshot", request.header.as_ref(), &request).await?;
+    if let Some(earlier) = header.earlier(service).await? {
+        return Ok(Some(earlier.described));
+    }
+    let export = pb::ExportArchiveRequest { snapshot: request.snapshot, ..Default::default() };
+    let exported = read::export::export(service, caller, export).await?.into_inner();
+    let mut upload =
+        Upload::new(exported.map_ok(|response| response.data).map_err(|status| Error::of_stream(&status)).boxed());
+    match run(service, header.clone(), options(service, pb::Compression::Unspecified, &[])?, &mut upload).await {
+        Err(error) if error.reason() == Reason::ParentStale => {
+            Ok(Some(header.earlier(service).await?.ok_or(error)?.described))
+        }
+        outcome => Ok(outcome?.snapshot),
+    }
+}
+
+fn options(service: &Snapshots, compression: pb::Compression, excludes: &[String]) -> Result<ReadOptions> {
+    Ok(ReadOptions {
+        compression,
+        excludes: Excludes::new(excludes).map_err(|problem| Error::invalid("excludes", problem))?,
+        most_files: service.settings.quota.snapshot_files,
+        most_bytes: service.settings.quota.snapshot_bytes,
+    })
 }
 
 async fn run(service: &Snapshots, header: Header, options: ReadOptions, upload: &mut Upload) -> Result<Response> {
@@ -134,25 +172,19 @@ fn refusal(quota: &Quota, error: ArchiveError) -> Error {
     }
 }
 
-/// The archive's bytes as the caller sends them.
+/// The archive's bytes as they arrive, with the digest of those so far.
 struct Upload {
-    service: Snapshots,
-    requests: Streaming<pb::ImportArchiveRequest>,
-    /// The first message's data, until it is taken.
-    data: Option<Vec<u8>>,
+    pieces: Fuse<BoxStream<'static, Result<Vec<u8>>>>,
     digest: blake3::Hasher,
 }
 
 impl Upload {
+    fn new(pieces: BoxStream<'static, Result<Vec<u8>>>) -> Self {
+        Self { pieces: pieces.fuse(), digest: blake3::Hasher::new() }
+    }
+
     async fn next(&mut self) -> Result<Option<Vec<u8>>> {
-        if self.data.is_none() {
-            let Some(mut request) = self.service.patience.receive(&mut self.requests).await? else { return Ok(None) };
-            self.data = Some(mem::take(&mut request.data));
-            if request != Default::default() {
-                return Err(Error::invalid("data", "must be the only field of every message after the first"));
-            }
-        }
-        Ok(self.data.take().inspect(|data| _ = self.digest.update(data)))
+        Ok(self.pieces.try_next().await?.inspect(|data| _ = self.digest.update(data)))
     }
 
     /// Answers a repeated request. It reads the rest of the upload, to check that it is the archive which made

@@ -21,7 +21,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::owners_event;
+use super::{bound, owners_event};
 use crate::{
     access::{
         Permit, Read, Write,
@@ -43,6 +43,7 @@ pub async fn share(
         if holder == seat.member {
             return Err(owner_is_fixed());
         }
+        bound::check_share(tx, seat.conversation, holder).await?;
         let (participation, role, changed) = put(tx, seat.conversation, holder, role).await?;
         let event = changed.then(|| owners_event(tx, seat, Action::ConversationShare).related(participation));
         Ok(Done::with(event).made(Made { ids: vec![participation], number: role.into() }))
@@ -121,6 +122,7 @@ async fn remove(tx: &mut Tx, conversation: ConversationId, holder: MemberId) -> 
         holder,
     );
     let Some(participation) = removed.fetch_optional(&mut **tx).await? else { return Ok(None) };
+    bound::confine(tx, &[conversation.0]).await?;
     Act::new(Kind::Participation, conversation)
         .ids([participation])
         .numbers([ParticipantRole::Unspecified as i64])

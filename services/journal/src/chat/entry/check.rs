@@ -2,18 +2,24 @@
 
 use custody_proto::{
     date_time,
-    journal::v1::{self as pb, MessageRole, ToolStatus, entry::Content},
+    journal::v1::{self as pb, MessageRole, ToolStatus, entry::Content, part},
 };
 use custody_runtime::{
     Error, Result,
-    input::limits::{Limits, require, within},
+    input::{
+        limits::{Limits, require, within},
+        metadata, text,
+    },
 };
 use prost::Message;
+use serde::de::IgnoredAny;
 
+use super::parts;
 use crate::model::{item::is_file, resource::Target};
 
 const KEY_BYTES: usize = 128;
 const MOST_ATTACHMENTS: usize = 32;
+const MOST_PARTS: usize = 1000;
 
 /// An entry's kind, with the fields that link it to other entries.
 pub enum Shape {
@@ -58,6 +64,9 @@ impl Checker<'_> {
             token_count,
             import_key,
             run_id,
+            external_id,
+            metadata,
+            parent_sequence,
             content,
         } = entry;
         // Output-only fields are ignored, so an entry that was read can be appended elsewhere.
@@ -69,6 +78,9 @@ impl Checker<'_> {
         )?;
         self.require(token_count.is_none_or(|count| count >= 0), ".token_count", "must not be negative")?;
         self.require(import_key.len() <= KEY_BYTES, ".import_key", "must be at most 128 bytes")?;
+        self.require(parent_sequence.is_none_or(|parent| parent >= 0), ".parent_sequence", "must not be negative")?;
+        text::own_id(format_args!("entries[{}].external_id", self.index), external_id)?;
+        metadata::check(format_args!("entries[{}].metadata", self.index), metadata)?;
         Ok(match content {
             Some(Content::Message(message)) => self.message(message)?,
             Some(Content::ToolCall(call)) => self.tool_call(call)?,
@@ -76,6 +88,9 @@ impl Checker<'_> {
             Some(Content::Summary(summary)) => self.summary(summary)?,
             Some(Content::Retraction(pb::Retraction { sequence })) => {
                 self.require(*sequence > 0, ".retraction.sequence", "must be 1 or more")?;
+                // An erasure leaves retractions as they are, so they must hold no text.
+                self.require(external_id.is_empty(), ".external_id", "must be empty in a retraction")?;
+                self.require(metadata.is_empty(), ".metadata", "must be empty in a retraction")?;
                 Shape::Retraction { sequence: *sequence }
             }
             None => return Err(Error::invalid(self.field(".content"), "is required")),
@@ -85,10 +100,22 @@ impl Checker<'_> {
     fn message(&mut self, message: &mut pb::Message) -> Result<Shape> {
         let known_role = message.role();
         self.require(known_role != MessageRole::Unspecified, ".message.role", "must be user, assistant or system")?;
-        let pb::Message { speaker, answer, attachments, .. } = message;
+        let pb::Message { speaker, text, answer, attachments, parts, .. } = message;
         self.name(".message.speaker", speaker)?;
+        self.require(parts.len() <= MOST_PARTS, ".message.parts", "must be at most 1,000")?;
+        parts.iter_mut().enumerate().try_for_each(|(at, part)| self.part(&format!(".message.parts[{at}]"), part))?;
+        let agrees = parts.is_empty() || text.is_empty() || *text == parts::joined(parts);
+        self.require(agrees, ".message.text", "must be empty if the message has parts; give the text as a part")?;
+        for item in parts::shared_items(parts) {
+            if !attachments.contains(item) {
+                attachments.push(item.clone());
+            }
+        }
         self.require(attachments.len() <= MOST_ATTACHMENTS, ".message.attachments", "must be at most 32")?;
-        attachments.iter_mut().enumerate().try_for_each(|(at, attachment)| self.attachment(at, attachment))?;
+        for (at, attachment) in attachments.iter_mut().enumerate() {
+            let target = self.item(&format!(".message.attachments[{at}]"), attachment)?;
+            self.attachments.push(target);
+        }
         if let Some(pb::Answer { agent, model, effort, input_tokens, output_tokens, visible_thinking }) = answer {
             self.require(
                 known_role == MessageRole::Assistant,
@@ -106,14 +133,42 @@ impl Checker<'_> {
         Ok(Shape::Message)
     }
 
-    fn attachment(&mut self, at: usize, attachment: &mut pb::Resource) -> Result<()> {
-        let path = format!(".message.attachments[{at}]");
-        let target = Target::parse(&self.field(&path), Some(attachment))?;
-        let fits = is_file(target.kind);
-        self.require(fits, &format!("{path}.kind"), "must be document or artifact")?;
-        *attachment = target.clone().into_proto();
-        self.attachments.push(target);
-        Ok(())
+    fn part(&self, path: &str, part: &mut pb::Part) -> Result<()> {
+        match &mut part.content {
+            Some(part::Content::Text(_)) => Ok(()),
+            Some(part::Content::File(pb::FilePart { item, uri, media_type, name })) => {
+                self.require(
+                    item.is_some() == uri.is_empty(),
+                    &format!("{path}.file"),
+                    "must have either an item or a uri",
+                )?;
+                let is_inline = uri.trim_start().get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"));
+                self.require(
+                    !is_inline,
+                    &format!("{path}.file.uri"),
+                    "must not hold the bytes; upload them, and give the item",
+                )?;
+                self.name(&format!("{path}.file.media_type"), media_type)?;
+                self.name(&format!("{path}.file.name"), name)?;
+                item.iter_mut().try_for_each(|item| self.item(&format!("{path}.file.item"), item).map(drop))
+            }
+            Some(part::Content::Data(pb::DataPart { r#type, json })) => {
+                self.require(!r#type.is_empty(), &format!("{path}.data.type"), "is required")?;
+                self.name(&format!("{path}.data.type"), r#type)?;
+                let path = format!("{path}.data.json");
+                self.fits(&path, json_depth(json), "json_depth", self.limits.json_depth)?;
+                self.require(serde_json::from_str::<IgnoredAny>(json).is_ok(), &path, "must be one JSON value")
+            }
+            None => Err(Error::invalid(self.field(&format!("{path}.content")), "is required")),
+        }
+    }
+
+    /// Checks a reference to a file in the Library, and writes it in its usual form.
+    fn item(&self, path: &str, item: &mut pb::Resource) -> Result<Target> {
+        let target = Target::parse(&self.field(path), Some(item))?;
+        self.require(is_file(target.kind), &format!("{path}.kind"), "must be document or artifact")?;
+        *item = target.clone().into_proto();
+        Ok(target)
     }
 
     fn tool_call(&mut self, pb::ToolCall { call_id, name, arguments, withheld }: &mut pb::ToolCall) -> Result<Shape> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use custody_proto::journal::v1::{self as pb, entry::Content};
+use custody_proto::journal::v1::{self as pb, entry::Content, part};
 use custody_runtime::{
     Result,
     input::limits::{Limits, not_negative},
@@ -10,7 +10,7 @@ use custody_runtime::{
 use prost::Message;
 
 use super::{
-    or_unbounded,
+    Sequences, or_unbounded,
     read::{self, Found, Span},
 };
 use crate::access::{
@@ -21,6 +21,8 @@ use crate::access::{
 const FIRST_READ: usize = 64;
 /// The bytes allowed for an entry's protobuf tag and length.
 const FRAME_BYTES: usize = 6;
+/// About what models charge for a picture.
+const FILE_TOKENS: usize = 1000;
 
 /// The most entries and tokens that a context window may hold.
 pub struct Budget {
@@ -42,14 +44,19 @@ pub async fn read(
     mut permit: Permit<Seat<Viewer>, Read>,
     limits: &Limits,
     budget: Budget,
+    leaf: i64,
 ) -> Result<pb::ReadContextResponse> {
+    let (tx, seat) = permit.parts();
+    let branch = Sequences::branch(tx, seat, leaf).await?;
     let mut most = FIRST_READ.min(budget.entries + 1);
     let mut window = Window::new(budget, limits.page_bytes);
     let mut last = permit.head;
     while last > 0 && !window.truncated {
-        let page = read::page(&mut permit, limits, Span { sequences: 1..=last, backwards: true, most }).await?;
+        let page =
+            read::page(&mut permit, limits, Span { sequences: branch.within(1, last), backwards: true, most }).await?;
         last = page.last().map_or(0, |found| found.entry.sequence - 1);
-        page.into_iter().for_each(|found| window.offer(found));
+        let has_its_call = |found: &Found| found.answers.is_none_or(|(call, _)| branch.contains(call));
+        page.into_iter().filter(has_its_call).for_each(|found| window.offer(found));
         most = limits.page_items.min(most * 2);
     }
     Ok(window.finish(permit.head))
@@ -126,14 +133,26 @@ fn cost(entry: &pb::Entry) -> i64 {
     if let Some(count) = entry.token_count {
         return count.into();
     }
-    let texts: [&str; 2] = match &entry.content {
-        Some(Content::Message(message)) => [&message.speaker, &message.text],
-        Some(Content::ToolCall(call)) => [&call.name, &call.arguments],
-        Some(Content::ToolResult(result)) => [&result.output, ""],
-        Some(Content::Summary(summary)) => [&summary.text, ""],
-        Some(Content::Retraction(_)) | None => ["", ""],
+    let mut files = 0;
+    let texts: Vec<&str> = match &entry.content {
+        Some(Content::Message(message)) => {
+            let mut texts = vec![&*message.speaker, &message.text];
+            for part in &message.parts {
+                match &part.content {
+                    Some(part::Content::Text(text)) if part.author_only => texts.push(text),
+                    Some(part::Content::Data(data)) => texts.push(&data.json),
+                    Some(part::Content::File(_)) => files += 1,
+                    Some(part::Content::Text(_)) | None => {}
+                }
+            }
+            texts
+        }
+        Some(Content::ToolCall(call)) => vec![&call.name, &call.arguments],
+        Some(Content::ToolResult(result)) => vec![&result.output],
+        Some(Content::Summary(summary)) => vec![&summary.text],
+        Some(Content::Retraction(_)) | None => Vec::new(),
     };
     let letters = || texts.iter().flat_map(|text| text.chars());
     let ascii = letters().filter(char::is_ascii).count();
-    (4 + ascii.div_ceil(4) + (letters().count() - ascii)) as i64
+    (4 + ascii.div_ceil(4) + (letters().count() - ascii) + files * FILE_TOKENS) as i64
 }

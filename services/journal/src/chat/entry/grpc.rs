@@ -3,10 +3,9 @@ use std::sync::Arc;
 use custody_proto::journal::v1::{self as pb, entry_service_server::EntryService};
 use custody_runtime::{
     Reason, Reply, Result,
-    background::compute,
     call::{
         caller::{Caller, Principal},
-        paging::{Cursor, Pager},
+        paging::Pager,
     },
     input::{
         ids::ConversationId,
@@ -17,20 +16,20 @@ use custody_runtime::{
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use prost::Message;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::{
-    append,
+    append, authors,
     context::{self, Budget},
-    or_unbounded,
+    list::{self, Bounds},
     prepare::{self, Batch},
-    read::{self, Span},
-    watch,
+    watch::{self, Extras},
 };
-use crate::{Journal, access, model};
-
-/// A request this small is redacted faster than it could be handed to another thread.
-const INLINE_BYTES: usize = 32 * 1024;
+use crate::{
+    Journal, access,
+    chat::partial,
+    model::{self, redaction::redacting},
+};
 
 #[tonic::async_trait]
 impl EntryService for Journal {
@@ -69,28 +68,19 @@ impl EntryService for Journal {
         let principal = Principal::of(&request)?;
         let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
-        let mut after = not_negative("after_sequence", request.after_sequence)?;
-        let mut before = or_unbounded(not_negative("before_sequence", request.before_sequence)?);
-        let mut permit = access::resource::read(&self.tenants, &principal, id).await?;
-        let backwards = request.backwards;
-        let head = permit.head;
-        let query = format!("entries {id} {} {after} {before} {backwards}", permit.member);
-        let pager = Pager::new(&self.limits, &request, &query)?;
-        match pager.after_number() {
-            Some(sent) if backwards => before = sent.clamp(1, before),
-            Some(sent) => after = sent.max(after),
-            None => {}
-        }
+        let bounds = Bounds::parse(&request)?;
+        let permit = access::resource::read(&self.tenants, &principal, id).await?;
+        Ok(Response::new(list::page(permit, &self.limits, &request, bounds).await?))
+    }
 
-        let first = after.saturating_add(1);
-        let last = head.min(before - 1);
-        let span = Span { sequences: first..=last, backwards, most: pager.size() };
-        let page = read::page(&mut permit, &self.limits, span).await?;
-        let entries: Vec<_> = page.into_iter().map(|found| found.entry).collect();
-        let unfinished = entries.last().filter(|entry| entry.sequence != if backwards { first } else { last });
-        let next_page_token =
-            unfinished.map(|entry| pager.token(&Cursor::at_number(entry.sequence))).unwrap_or_default();
-        Ok(Response::new(pb::ListEntriesResponse { entries, next_page_token, head }))
+    async fn list_authors(&self, request: Request<pb::ListAuthorsRequest>) -> Reply<pb::ListAuthorsResponse> {
+        let principal = Principal::of(&request)?;
+        let request = request.into_inner();
+        let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
+        let permit = access::resource::read(&self.tenants, &principal, id).await?;
+        let pager = Pager::new(&self.limits, &request, &format!("authors {id} {}", permit.member))?;
+        let (authors, next_page_token) = authors::page(permit, &pager).await?;
+        Ok(Response::new(pb::ListAuthorsResponse { authors, next_page_token }))
     }
 
     async fn read_context(&self, request: Request<pb::ReadContextRequest>) -> Reply<pb::ReadContextResponse> {
@@ -99,7 +89,7 @@ impl EntryService for Journal {
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let budget = Budget::parse(&self.limits, request.max_entries, request.max_tokens)?;
         let permit = access::resource::read(&self.tenants, &principal, id).await?;
-        Ok(Response::new(context::read(permit, &self.limits, budget).await?))
+        Ok(Response::new(context::read(permit, &self.limits, budget, request.branch_sequence).await?))
     }
 
     async fn watch_entries(&self, request: Request<pb::WatchEntriesRequest>) -> Reply<Self::WatchEntriesStream> {
@@ -107,7 +97,16 @@ impl EntryService for Journal {
         let request = request.into_inner();
         let id = ConversationId::parse("conversation_id", &request.conversation_id)?;
         let after = request.after_sequence.map(|after| not_negative("after_sequence", after)).transpose()?;
-        Ok(Response::new(watch::open(self.clone(), caller, id, after).await?.err_into().boxed()))
+        let extras = Extras { partial_answers: request.partial_answers, presence: request.presence };
+        Ok(Response::new(watch::open(self.clone(), caller, id, after, extras).await?.err_into().boxed()))
+    }
+
+    async fn stream_answer(
+        &self,
+        request: Request<Streaming<pb::StreamAnswerRequest>>,
+    ) -> Reply<pb::StreamAnswerResponse> {
+        partial::write(self, Principal::of(&request)?, request.into_inner()).await?;
+        Ok(Response::new(pb::StreamAnswerResponse {}))
     }
 }
 
@@ -124,10 +123,7 @@ impl Journal {
         let under = async |redactor: Arc<Redactor>| {
             let limits = self.limits.clone();
             let request = request.clone();
-            match request.encoded_len() {
-                ..=INLINE_BYTES => prepare::batch(&limits, &redactor, request),
-                _ => compute(move || prepare::batch(&limits, &redactor, request)).await,
-            }
+            redacting(request.encoded_len(), move || prepare::batch(&limits, &redactor, request)).await
         };
         let batch = under(redactor.clone()).await?;
         if !batch.lost_path {

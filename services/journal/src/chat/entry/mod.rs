@@ -4,17 +4,22 @@
 //! may not see.
 
 mod append;
+mod authors;
 mod check;
 pub mod context;
 mod grpc;
+mod list;
+mod parts;
 mod prepare;
 pub mod read;
+mod sequences;
 mod texts;
 mod watch;
 
 pub use append::{AppendQueues, retraction};
 pub use read::for_index;
-pub use texts::texts;
+pub use sequences::Sequences;
+pub use texts::redact;
 
 /// The values of the column `kind`.
 mod kind {

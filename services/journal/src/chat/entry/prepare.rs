@@ -13,8 +13,12 @@ use custody_runtime::{
     store::requests::Attempt,
 };
 use prost::Message;
+use uuid::Uuid;
 
-use super::check::{self, Shape};
+use super::{
+    check::{self, Shape},
+    parts, sequences,
+};
 use crate::{
     access::{Bar, attach::Attachable},
     model::{resource::Target, usage::Counted},
@@ -24,6 +28,8 @@ use crate::{
 pub struct Prepared {
     pub shape: Shape,
     pub import_key: Option<String>,
+    pub external_key: Option<Uuid>,
+    pub parent_sequence: Option<i64>,
     pub attachments: Vec<Target>,
     pub counted: Option<Counted>,
     body: Vec<u8>,
@@ -43,6 +49,9 @@ impl Prepared {
             pb::Entry::decode(self.body()).map_err(|_| Error::internal("a prepared entry is unreadable"))?;
         if let Some(Content::Message(message)) = &mut entry.content {
             message.attachments = self.attachments.iter().map(|target| attachable[target].resource()).collect();
+            for item in parts::shared_items(&mut message.parts) {
+                *item = attachable[&Target::parse("item", Some(item))?].resource();
+            }
         }
         Ok(entry.encode_to_vec().into())
     }
@@ -94,12 +103,9 @@ pub fn batch(limits: &Limits, redactor: &Redactor, mut request: pb::AppendEntrie
     let mut attachments = HashSet::new();
     for (index, entry) in request.entries.iter_mut().enumerate() {
         let (shape, attached) = check::entry(limits, index, entry)?;
-        for (text, policy) in super::texts(entry, redactor) {
-            let redacted = policy.redact(text);
-            findings.extend_from_slice(redacted.findings());
-            *text = redacted.into_string();
-        }
-        // The size is checked again, since a redaction marker can be longer than the secret that it replaced.
+        super::redact(entry, redactor, |redaction| findings.extend_from_slice(redaction.findings()))?;
+        // The size is checked again, since a redaction marker can be longer than the secret that it replaced, and
+        // a message's `text` repeats its parts.
         within(format_args!("entries[{index}]"), entry.encoded_len(), "entry_bytes", limits.entry_bytes)?;
         attachments.extend(attached.iter().cloned());
         shapes.push((shape, attached));
@@ -109,7 +115,9 @@ pub fn batch(limits: &Limits, redactor: &Redactor, mut request: pb::AppendEntrie
     let entries = request.entries.into_iter().zip(shapes).map(|(mut entry, (shape, attachments))| {
         let counted = Counted::of(&entry);
         let import_key = Some(std::mem::take(&mut entry.import_key)).filter(|key| !key.is_empty());
-        Prepared { shape, import_key, attachments, counted, body: entry.encode_to_vec() }
+        let external_key = (!entry.external_id.is_empty()).then(|| sequences::external_key(&entry.external_id));
+        let parent_sequence = entry.parent_sequence.take();
+        Prepared { shape, import_key, external_key, parent_sequence, attachments, counted, body: entry.encode_to_vec() }
     });
     Ok(Batch {
         entries: entries.collect(),

@@ -1,7 +1,5 @@
 //! Reads entries, and withholds what the reader may not see.
 
-use std::ops::RangeInclusive;
-
 use custody_proto::{
     journal::v1::{self as pb, entry::Content},
     timestamp,
@@ -17,7 +15,7 @@ use custody_runtime::{
 };
 use prost::Message;
 
-use super::kind;
+use super::{Sequences, kind, parts};
 use crate::access::{
     Permit, Read,
     conversation::{Seat, Viewer},
@@ -27,16 +25,20 @@ use crate::access::{
 /// An upper bound on the bytes that an entry's other columns add to its body on the wire.
 const ENVELOPE_BYTES: i64 = 200;
 
-/// The range of entries to read, the direction, and how many at most.
+/// The entries to read, the direction, and how many at most.
 pub struct Span {
-    pub sequences: RangeInclusive<i64>,
+    pub sequences: Sequences,
     pub backwards: bool,
     pub most: usize,
 }
 
 impl Span {
     pub fn after(sequence: i64, limits: &Limits) -> Self {
-        Self { sequences: sequence.saturating_add(1)..=i64::MAX, backwards: false, most: limits.page_items }
+        Self { sequences: (sequence.saturating_add(1)..=i64::MAX).into(), backwards: false, most: limits.page_items }
+    }
+
+    pub fn only(sequence: i64) -> Self {
+        Self { sequences: (sequence..=sequence).into(), backwards: false, most: 1 }
     }
 }
 
@@ -53,14 +55,20 @@ pub async fn page(permit: &mut Permit<Seat<Viewer>, Read>, limits: &Limits, span
     fetch(tx, limits, seat.conversation, seat.head, Some(seat.member), span).await
 }
 
+/// Reads one entry, in a transaction that can also write.
+pub async fn one(tx: &mut Tx, limits: &Limits, seat: &Seat<Viewer>, sequence: i64) -> Result<Option<pb::Entry>> {
+    let mut found = fetch(tx, limits, seat.conversation, seat.head, Some(seat.member), Span::only(sequence)).await?;
+    Ok(found.pop().map(|found| found.entry))
+}
+
 /// Reads one entry that a project's event cites.
 pub async fn cited(tx: &mut Tx, limits: &Limits, cited: CitedEntry) -> Result<Option<pb::Entry>> {
     let CitedEntry { member, conversation, sequence, .. } = cited;
-    let span = Span { sequences: sequence..=sequence, backwards: false, most: 1 };
+    let span = Span::only(sequence);
     Ok(fetch(tx, limits, conversation, sequence, Some(member), span).await?.pop().map(|found| found.entry))
 }
 
-/// Reads one page for the search index. No member is reading, so every tool payload is withheld.
+/// Reads one page for the search index. No member is reading, so every tool payload and private part is withheld.
 pub async fn for_index(
     tx: &mut Tx,
     limits: &Limits,
@@ -99,38 +107,32 @@ async fn fetch(
     reader: Option<MemberId>,
     span: Span,
 ) -> Result<Vec<Found>> {
-    let mut first = *span.sequences.start();
-    let mut last = head.min(*span.sequences.end());
-    if first > last {
+    let (firsts, lasts) = span.sequences.within(1, head).take(span.most, span.backwards).bounds();
+    if firsts.is_empty() {
         return Ok(Vec::new());
     }
-    // Sequences have no gaps, so a limit on the count can be applied as a range of sequences.
-    let reach = span.most as i64 - 1;
-    if span.backwards {
-        first = first.max(last - reach);
-    } else {
-        last = last.min(first + reach);
-    }
-    // A body's length is known without reading it, so only the bodies that fit are read.
+    // A body's length is known without reading it, so only the bodies that fit are read. The arrays are in subqueries
+    // so that the planner cannot see their lengths, and so keeps one plan for every call.
     let rows = sql::query!(
         r#"WITH marked AS MATERIALIZED (
                SELECT e.*, (SELECT true FROM journal.retractions_of($1, $2, e.sequence) LIMIT 1) IS NOT NULL
                            OR kind = 'summary' AND journal.is_withdrawn(id) AS retracted
-               FROM journal.entries e
-               WHERE tenant_id = $1 AND conversation_id = $2 AND sequence BETWEEN $3 AND $4
+               FROM unnest((SELECT $3::bigint[]), (SELECT $4::bigint[])) AS range (first, last),
+                    LATERAL (SELECT * FROM journal.entries
+                             WHERE tenant_id = $1 AND conversation_id = $2 AND sequence BETWEEN range.first AND range.last OFFSET 0) e
            ), sized AS (
                SELECT *, row_number() OVER upto AS place,
                       sum(CASE WHEN retracted THEN 0 ELSE octet_length(body) END + $7::bigint) OVER upto AS bytes
                FROM marked WINDOW upto AS (ORDER BY sequence * $5::bigint)
            )
            SELECT sequence AS "sequence!", id AS "id!", author_id AS "author_id!", create_time AS "create_time!",
-                  kind AS "kind!", run_id, target_sequence, CASE WHEN NOT retracted OR body = '' THEN body END AS body,
+                  kind AS "kind!", run_id, target_sequence, parent_sequence, CASE WHEN NOT retracted OR body = '' THEN body END AS body,
                   kind = 'tool_result' AND (SELECT true FROM journal.retractions_of($1, $2, sized.target_sequence) LIMIT 1) IS NOT NULL AS "call_retracted!"
            FROM sized WHERE place = 1 OR bytes <= $6::bigint ORDER BY place"#,
         tx.tenant(),
         conversation,
-        first,
-        last,
+        &firsts,
+        &lasts,
         if span.backwards { -1_i64 } else { 1 },
         limits.page_bytes as i64,
         ENVELOPE_BYTES,
@@ -148,6 +150,7 @@ async fn fetch(
             retracted: row.body.as_ref().is_none_or(Vec::is_empty),
             erased: row.body.as_ref().is_some_and(Vec::is_empty),
             run_id: ids::text_or_empty(row.run_id),
+            parent_sequence: row.parent_sequence,
             ..body.map_err(|_| Error::internal("a stored entry is unreadable"))?
         };
         let call = row.target_sequence.filter(|_| row.kind == kind::TOOL_RESULT);
@@ -162,11 +165,21 @@ async fn fetch(
     found.collect()
 }
 
+/// Removes what only the entry's author may read.
 fn withhold(entry: &mut pb::Entry) {
     let (payload, withheld) = match &mut entry.content {
         Some(Content::ToolCall(call)) => (&mut call.arguments, &mut call.withheld),
         Some(Content::ToolResult(result)) => (&mut result.output, &mut result.withheld),
-        Some(Content::Message(_) | Content::Summary(_) | Content::Retraction(_)) | None => return,
+        Some(Content::Message(message)) => {
+            if parts::remove_private(message) {
+                entry.token_count = None;
+            }
+            return;
+        }
+        Some(Content::Summary(_) | Content::Retraction(_)) | None => return,
     };
-    (*payload, *withheld, entry.token_count) = (String::new(), true, None);
+    payload.clear();
+    *withheld = true;
+    entry.metadata.clear();
+    entry.token_count = None;
 }

@@ -9,7 +9,7 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result, Role,
-    input::ids::{ConversationId, TenantId},
+    input::ids::TenantId,
     record::{
         audit::{Action, Actor, Event, Resource},
         ledger::{Act, Detail, Kind, unreadable},
@@ -20,7 +20,7 @@ use prost::Message;
 use uuid::Uuid;
 
 use crate::{
-    chat::{conversation, entry::retraction},
+    chat::{conversation, entry::retraction, state},
     library,
     lifecycle::replay,
     model::acts,
@@ -165,14 +165,17 @@ impl Replay {
                 let name = named(act, names.fetch_all(&mut **tx).await?);
                 sql::query!("DELETE FROM journal.agent_rules WHERE tenant_id = $1 AND scope_id = $2 AND name = $3", tenant, id, name)
             }
+            (Kind::RatingDeletion, _) => sql::query!("DELETE FROM journal.ratings WHERE tenant_id = $1 AND id = $2", tenant, id),
+            (Kind::StateDeletion, _) => return state::remove::again(tx, act).await,
             (Kind::Retraction, _) => return retraction::again(tx, act).await,
-            (Kind::ConversationDeletion, _) => return conversation::mark_deleted(tx, ConversationId(id), Some(act.time)).await,
+            (Kind::ConversationDeletion, _) => return conversation::mark_deleted(tx, &[id], Some(act.time)).await,
             (Kind::ItemDeletion, _) => return library::mark_deleted(tx, id, Some(act.time)).await,
             (Kind::ProjectDeletion, _) => return project::remove(tx, id).await,
             (Kind::RedactionPolicy, Some(Detail::RedactionPolicy(later))) => return tenant::redaction::catch_up(tx, later).await,
             _ => return replay::redo(tx, self.order, act).await,
         };
-        Ok(change.execute(&mut **tx).await.map(drop)?)
+        change.execute(&mut **tx).await?;
+        if act.kind == Kind::Participation { conversation::bound::confine(tx, &[id]).await } else { Ok(()) }
     }
 }
 
@@ -192,6 +195,8 @@ fn is_deletion(kind: Kind) -> bool {
             | TaskDeletion
             | PreferenceDeletion
             | AgentRuleDeletion
+            | StateDeletion
+            | RatingDeletion
             | MemoryDeletion
             | SnapshotDeletion
     )

@@ -15,7 +15,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{AT_ONCE, Fate, OrderKind, ParcelKind, Progress, Stepper, Store, Target};
-use crate::model::{index_work, wake::Topic};
+use crate::{chat::conversation, model::wake::Topic};
 
 impl Stepper {
     pub(super) async fn conversations(&mut self) -> Progress {
@@ -63,13 +63,7 @@ impl Stepper {
         }
         let doomed = self.settle(Store::Conversations, fates).await?;
         if is_real {
-            sql::query!(
-                "UPDATE journal.conversations SET delete_time = coalesce(delete_time, clock_timestamp()) WHERE tenant_id = $1 AND id = ANY ($2)",
-                self.tenant(),
-                &doomed,
-            )
-            .execute(&mut *self.tx)
-            .await?;
+            conversation::mark_deleted(&mut self.tx, &doomed, None).await?;
             self.woken.extend(doomed.iter().map(|id| Topic::from(ConversationId(*id))));
         }
         self.destroy(if is_clean_up { ParcelKind::ExpiredConversations } else { ParcelKind::Conversations }, &doomed)
@@ -111,21 +105,20 @@ impl Stepper {
         })
     }
 
-    /// Marks a conversation as deleted, and clears its owner and title. Former participants' posts stay, for their
+    /// Marks a conversation as deleted, and clears its owner, title and metadata. Former participants' posts stay, for their
     /// exports.
     async fn close(&mut self, id: Uuid) -> Result<()> {
         sql::query!(
-            "UPDATE journal.conversations SET owner_id = journal.nobody(), title = '', delete_time = coalesce(delete_time, clock_timestamp())
-             WHERE tenant_id = $1 AND id = $2",
+            "UPDATE journal.conversations SET owner_id = journal.nobody(), title = '', metadata = '{}' WHERE tenant_id = $1 AND id = $2",
             self.tenant(),
             id,
         )
         .execute(&mut *self.tx)
         .await?;
-        index_work::WORK.push(&mut self.tx, [index_work::change(ConversationId(id))]).await
+        conversation::mark_deleted(&mut self.tx, &[id], None).await
     }
 
-    /// Passes a conversation to another participant, and clears its title. It prefers one who is not suspended, then
+    /// Passes a conversation to another participant, and clears its title and metadata. It prefers one who is not suspended, then
     /// the highest role, then whoever joined first.
     async fn hand_over(&mut self, id: Uuid) -> Result<()> {
         let heir = sql::query!(
@@ -135,7 +128,7 @@ impl Stepper {
                      ORDER BY h.suspended, h.role DESC, h.since, h.id LIMIT 1)
                  RETURNING member_id, id AS grant_id),
              gone AS (DELETE FROM journal.grants WHERE tenant_id = $1 AND conversation_id = $2 AND role = $3)
-             UPDATE journal.conversations SET owner_id = heir.member_id, title = '' FROM heir WHERE tenant_id = $1 AND id = $2
+             UPDATE journal.conversations SET owner_id = heir.member_id, title = '', metadata = '{}' FROM heir WHERE tenant_id = $1 AND id = $2
              RETURNING heir.member_id, heir.grant_id",
             self.tenant(),
             id,

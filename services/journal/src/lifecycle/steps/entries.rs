@@ -9,7 +9,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{Fate, Parcel, ParcelKind, Progress, Stepper, Target};
-use crate::lifecycle::order::Parameter;
+use crate::{chat::withdrawal, lifecycle::order::Parameter};
 
 const AT_ONCE: i64 = 1000;
 
@@ -43,16 +43,72 @@ impl Stepper {
         }
     }
 
-    /// Blanks the summaries in other conversations that workers derived from the order's target.
+    /// Blanks the copies, in forks, of the order's conversation or entries.
+    pub(super) async fn copies(&mut self) -> Progress {
+        let (source, sequences, ids) = self.copied();
+        let is_first = self.order.last == Default::default();
+        // A real order starts from the top each time, so that it also finds a fork of a fork that was made meanwhile.
+        let after = if self.order.is_counting() { self.order.last } else { Default::default() };
+        let held = sql::query!(
+            r#"SELECT id, count AS "count!" FROM journal.conversations c JOIN (
+                   SELECT conversation_id AS id, count(*) FROM journal.copies_of($2, $3, $4) GROUP BY 1) forks USING (id)
+               WHERE tenant_id = $1 AND cardinality($5::uuid[]) > 0 AND journal.is_held(c, $5)"#,
+            self.tenant(),
+            source,
+            sequences.as_deref(),
+            &ids,
+            &self.held,
+        );
+        let held = held.fetch_all(&mut *self.tx).await?;
+        if is_first {
+            self.count("entries", Fate::Held, held.iter().map(|fork| fork.count as usize).sum(), &[]).await?;
+        }
+        let copies = sql::query_as!(
+            Found,
+            "SELECT e.conversation_id, e.sequence FROM journal.copies_of($2, $3, $4) c
+             JOIN journal.entries e ON (e.tenant_id, e.conversation_id, e.sequence) = ($1, c.conversation_id, c.sequence)
+             WHERE e.body <> '' AND e.conversation_id <> ALL ($5) AND (e.conversation_id, e.sequence) > ($6, $7)
+             ORDER BY 1, 2 LIMIT $8",
+            self.tenant(),
+            source,
+            sequences.as_deref(),
+            &ids,
+            &column(&held, |fork| fork.id),
+            after.0,
+            after.1,
+            AT_ONCE,
+        );
+        let copies = copies.fetch_all(&mut *self.tx).await?;
+        let in_first = copies.iter().filter(|copy| copy.conversation_id == copies[0].conversation_id).count();
+        self.count_loss("copies", in_first, &[]).await?;
+        self.blank_first_conversation(copies).await
+    }
+
+    /// Returns the arguments of the SQL function `copies_of` for the order's target. A member's or an item's id has no
+    /// copies.
+    fn copied(&self) -> (Uuid, Option<Vec<i64>>, Vec<Uuid>) {
+        match &self.order.target {
+            Target::Entries(conversation, sequences, ids) => (*conversation, Some(sequences.clone()), ids.clone()),
+            target => (target.id(&self.tx), None, Vec::new()),
+        }
+    }
+
+    /// Blanks the summaries in other conversations that workers derived from the order's target, or from its copies.
     pub(super) async fn summaries(&mut self) -> Progress {
         let (ids, conversation, sequences) = match &self.order.target {
             Target::Entries(conversation, sequences, _) => (Vec::new(), Some(*conversation), sequences.clone()),
             target => (vec![target.id(&self.tx)], None, Vec::new()),
         };
+        let (source, copied, copied_ids) = self.copied();
         let rows = sql::query!(
             r#"SELECT conversation_id, sequence, journal.holders(id) && $9 AS "held!" FROM journal.entries e
                WHERE tenant_id = $1 AND kind = 'summary' AND body <> '' AND (conversation_id, sequence) > ($5, $6)
-                 AND id IN (SELECT * FROM journal.derived_from($2, $3, $4, $8))
+                 AND id IN (SELECT * FROM journal.derived_from($2, $3, $4, $8)
+                            UNION ALL SELECT d FROM (SELECT conversation_id, array_agg(sequence) AS sequences
+                                                     FROM journal.copies_of($11, $12, $13) GROUP BY 1) fork,
+                                                    journal.derived_from('{}', fork.conversation_id, fork.sequences, $8) AS d
+                                      WHERE d NOT IN (SELECT id FROM journal.entries
+                                                      WHERE tenant_id = $1 AND conversation_id = fork.conversation_id AND kind = 'summary'))
                  AND conversation_id <> ALL ($2) AND conversation_id IS DISTINCT FROM $3 AND author_id <> ALL ($2)
                  AND NOT (SELECT author_ids && $2 AND $10 FROM journal.conversations WHERE tenant_id = $1 AND id = e.conversation_id)
                ORDER BY conversation_id, sequence LIMIT $7"#,
@@ -68,6 +124,9 @@ impl Stepper {
             // A plan skips the conversations that the member posted in, since their summaries were already counted with
             // the member's posts.
             self.order.is_counting(),
+            source,
+            copied.as_deref(),
+            &copied_ids,
         );
         let rows = rows.fetch_all(&mut *self.tx).await?;
         if let Some(held) = rows.first().filter(|first| first.held) {
@@ -144,10 +203,10 @@ impl Stepper {
             self.count_loss("summaries", derived.len(), &[]).await?;
             sequences.extend(derived);
         }
+        self.withdraw(ConversationId(conversation), &sequences, is_first).await?;
         if !self.order.is_counting() {
             sql::query!(
-                "WITH detached AS (DELETE FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $3 AND sequence = ANY ($4)),
-                      fenced AS (UPDATE journal.conversations
+                "WITH fenced AS (UPDATE journal.conversations
                                  SET blank_head = head, blank_time = clock_timestamp(), blank_first = least(blank_first, ($4::bigint[])[1]),
                                      author_ids = array_remove(author_ids, $5) WHERE tenant_id = $1 AND id = $3)
                  SELECT FROM journal.blank_entries($2, $3, $4)",
@@ -168,6 +227,19 @@ impl Stepper {
         }
         self.count("entries", Fate::Removed, sequences.len(), &[]).await?;
         self.send_entries(conversation, sequences, standing.head).await.map(|()| true)
+    }
+
+    /// Removes what goes at once with these entries, or for a plan counts it. A plan counts a conversation's state only
+    /// with its first batch, and leaves an erased member's own rows to that member's parcel.
+    async fn withdraw(&mut self, conversation: ConversationId, sequences: &[i64], is_first: bool) -> Result<()> {
+        let counts = match self.order.is_counting() {
+            true => withdrawal::count(&mut self.tx, conversation, sequences, self.order.target.member()).await?,
+            false => withdrawal::remove(&mut self.tx, conversation, sequences).await?,
+        };
+        if is_first || !self.order.is_counting() {
+            self.count("state_records", Fate::Removed, counts.state_records as usize, &[]).await?;
+        }
+        self.count("ratings", Fate::Removed, counts.ratings as usize, &[]).await
     }
 
     async fn send_entries(&mut self, conversation: Uuid, sequences: Vec<i64>, head: i64) -> Result<()> {

@@ -155,6 +155,7 @@ impl Driver {
             Step::Items => stepper.items().await,
             Step::Projects => stepper.projects().await,
             Step::Entries => stepper.entries().await,
+            Step::Copies => stepper.copies().await,
             Step::Summaries => stepper.summaries().await,
             Step::Files => stepper.files().await,
             Step::Whole => stepper.whole().await,

@@ -12,6 +12,7 @@ pub enum Step {
     Items,
     Projects,
     Entries,
+    Copies,
     Summaries,
     Files,
     Whole,
@@ -25,8 +26,8 @@ impl Step {
             (OrderKind::Erasure, Target::Member(_)) => {
                 &[StopWrites, Conversations, Items, Files, Projects, Entries, Summaries, Whole]
             }
-            (OrderKind::Erasure, Target::Conversation(_)) => &[Conversations, Summaries, Whole],
-            (OrderKind::Erasure, Target::Entries(..)) => &[Entries, Summaries, Whole],
+            (OrderKind::Erasure, Target::Conversation(_)) => &[Conversations, Copies, Summaries, Whole],
+            (OrderKind::Erasure, Target::Entries(..)) => &[Entries, Copies, Summaries, Whole],
             (OrderKind::Erasure, Target::Item(_)) => &[Items, Summaries, Whole],
             (OrderKind::CleanUp, _) => &[Conversations, Items, Whole],
             _ => &[Whole],
@@ -42,6 +43,7 @@ impl Step {
             Some(Self::Items) => "items",
             Some(Self::Projects) => "projects",
             Some(Self::Entries) => "entries",
+            Some(Self::Copies) => "copies",
             Some(Self::Summaries) => "summaries",
             Some(Self::Files) => "files",
             Some(Self::Whole) => "whole",

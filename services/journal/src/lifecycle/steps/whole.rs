@@ -35,6 +35,7 @@ impl Stepper {
 
     async fn windows(&mut self) -> Result<()> {
         let RetentionPolicy {
+            conversations,
             deleted,
             snapshots,
             occurrences,
@@ -50,6 +51,7 @@ impl Stepper {
         } = self.policy;
         for (kind, window) in [
             (ParcelKind::DeletedTasks, deleted),
+            (ParcelKind::IdleState, conversations),
             (ParcelKind::Snapshots, snapshots),
             (ParcelKind::Occurrences, occurrences),
             (ParcelKind::Traces, traces),

@@ -3,6 +3,7 @@
 //! A hint carries only an id, and may be lost. Whoever is woken reads PostgreSQL, and whoever is
 //! not woken reads it anyway after a while.
 
+pub mod answers;
 mod link;
 
 use std::{
@@ -14,19 +15,22 @@ use std::{
     time::Duration,
 };
 
+use custody_proto::journal::v1::PartialAnswer;
 use custody_runtime::{
     Context, Reloading,
-    input::ids::{ConversationId, MemberId},
+    input::ids::{self, ConversationId, MemberId},
     observe::metrics,
 };
-use redis::aio::MultiplexedConnection;
+use prost::Message;
+use redis::{FromRedisValue, Pipeline, aio::MultiplexedConnection};
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
 const POLL_WITHOUT_VALKEY: Duration = Duration::from_secs(1);
 const UNSENT_HINTS: usize = 4096;
+const PATIENCE: Duration = Duration::from_millis(500);
 
-/// What a wake-up is about: a conversation, a member, or a queue of indexing work.
+/// What a wake-up is about: a conversation or its presence, a member, or a queue of indexing work.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Topic(Uuid);
 
@@ -34,6 +38,10 @@ impl Topic {
     /// Announces that there is indexing work for retrieval.
     pub const FEED: Self = Self(Uuid::nil());
     pub const DOCUMENTS: Self = Self(Uuid::max());
+
+    pub fn presence(id: ConversationId) -> Self {
+        Self(ids::hashed(&[b"presence", id.0.as_bytes()]))
+    }
 }
 
 impl From<ConversationId> for Topic {
@@ -52,6 +60,9 @@ type Bells = HashMap<Topic, HashMap<u64, Arc<Notify>>>;
 
 /// Delivers wake-ups to this replica's listeners, and passes them on to the other replicas.
 pub struct Wake {
+    /// A random id that starts each message to Valkey, so that a replica can ignore its own.
+    replica: Uuid,
+    pub answers: Arc<answers::Answers>,
     bells: Mutex<Bells>,
     next_listener: AtomicU64,
     to_other_replicas: mpsc::Sender<Topic>,
@@ -71,6 +82,8 @@ impl Wake {
     pub fn start(context: &Context, poll_with_valkey: Duration, valkey: Option<Reloading<redis::Client>>) -> Arc<Self> {
         let (to_other_replicas, unsent) = mpsc::channel(UNSENT_HINTS);
         let wake = Arc::new(Self {
+            replica: Uuid::new_v4(),
+            answers: Arc::default(),
             bells: Mutex::default(),
             next_listener: AtomicU64::new(0),
             to_other_replicas,
@@ -91,6 +104,19 @@ impl Wake {
             self.ring(topic);
             _ = self.to_other_replicas.try_send(topic);
         }
+    }
+
+    /// Gives an answer's text so far to the watches of a channel, on every replica.
+    pub async fn publish(&self, channel: &str, answer: PartialAnswer) {
+        let message = [&self.replica.as_bytes()[..], &answer.encode_to_vec()].concat();
+        self.answers.deliver(channel, answer);
+        self.ask::<()>(Pipeline::new().publish(channel, message).ignore()).await;
+    }
+
+    /// Sends commands to Valkey. Returns `None` if it is not connected, fails, or does not answer within `PATIENCE`.
+    pub async fn ask<T: FromRedisValue>(&self, commands: &Pipeline) -> Option<T> {
+        let answer = tokio::time::timeout(PATIENCE, commands.query_async(&mut self.valkey()?)).await.ok()?;
+        answer.inspect_err(|error| tracing::warn!(cause = error.category(), "Valkey did not take a call")).ok()
     }
 
     pub fn listen(self: &Arc<Self>, topics: impl Into<Vec<Topic>>) -> Listener {

@@ -15,8 +15,9 @@ use uuid::Uuid;
 
 use super::{move_on, occurrence};
 use crate::{
+    model::due::Due,
     model::task::{self, Row},
-    run::{due::Due, life},
+    run::life,
 };
 
 const TASKS_AT_ONCE: i64 = 25;

@@ -109,7 +109,7 @@ async fn follow(
         Followed::Gone => return Ok(Err(PayloadState::PayloadUnavailable)),
         Followed::Barred => return Ok(Err(PayloadState::Redacted)),
     };
-    let span = Span { sequences: pointer.sequence..=pointer.sequence, backwards: false, most: 1 };
+    let span = Span::only(pointer.sequence);
     let found = read::page(&mut permit, limits, span).await?.pop().map(|found| found.entry);
     Ok(match found.filter(|entry| entry.id == pointer.entry_id && !entry.retracted) {
         None => Err(PayloadState::PayloadUnavailable),

@@ -87,9 +87,7 @@ fn flag(redactor: &Redactor, kind: RecordKind, row: Row) -> Result<Option<pb::Fl
     let body = row.body.unwrap_or_default();
     if kind == RecordKind::Entry {
         let mut stored = pb::Entry::decode(&body[..]).map_err(|_| Error::internal("a stored entry is unreadable"))?;
-        for (text, policy) in entry::texts(&mut stored, redactor) {
-            tally(&mut finding_counts, &policy.redact(text));
-        }
+        entry::redact(&mut stored, redactor, |redaction| _ = tally(&mut finding_counts, redaction))?;
     } else if kind == RecordKind::ProjectEvent {
         let event = log::decode(&body)?;
         for text in [event.subject, event.text] {

@@ -124,15 +124,17 @@ fn add<'a>(
 async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
     // A conversation's rows are sorted by sequence, so the map keeps the last one, which is the new head.
     let heads = BTreeMap::from_iter(rows.iter().map(|row| (row.conversation, row.sequence)));
-    let changed = Vec::from_iter(heads.keys().copied());
+    let mut changed = Vec::from_iter(heads.keys().copied());
     // The statement starts under the conversations' locks, so times rise with sequences.
     sql::query!(
         "WITH made AS (
              INSERT INTO journal.entries (conversation_id, sequence, id, author_id, kind, body, target_sequence,
-                                          call_key, import_key, run_id, rules_version, create_time)
+                                          call_key, import_key, run_id, rules_version, external_key, parent_sequence, create_time)
              SELECT *, statement_timestamp()
              FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
-                         $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[])),
+                         $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[], $17::uuid[], $18::bigint[])),
+         raised AS (UPDATE journal.grants g SET activity_time = statement_timestamp()
+                    WHERE tenant_id = $1 AND conversation_id = ANY ($13::uuid[]) AND NOT journal.is_latest(g)),
          noted AS (INSERT INTO outbox (consumer, item) SELECT $15, unnest($16::bytea[]))
          UPDATE journal.conversations SET head = ($14::bigint[])[array_position($13, id)], update_time = statement_timestamp(),
                 author_ids = (SELECT CASE WHEN author_ids @> array_agg(author) THEN author_ids
@@ -155,6 +157,8 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
         &Vec::from_iter(heads.into_values()),
         index_work::WORK.consumer,
         &column(&changed, |id| index_work::change(*id).encode_to_vec()),
+        &column(rows, |row| row.external_key) as _,
+        &column(rows, |row| row.parent_sequence) as _,
     )
     .execute(&mut **tx)
     .await?;
@@ -172,7 +176,7 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
     for (id, rows) in retractions {
         let event = Event::new(tx, Actor::Participant, Action::ConversationRetract, Resource::Conversation(id));
         event.count(rows.len()).record(tx).await?;
-        retraction::follow(tx, id, &rows).await?;
+        changed.extend(retraction::follow(tx, id, &rows).await?);
     }
     Ok(changed)
 }

@@ -41,6 +41,8 @@ pub struct Row<'a> {
     pub target_sequence: Option<i64>,
     pub call_key: Option<Uuid>,
     pub import_key: Option<Uuid>,
+    pub external_key: Option<Uuid>,
+    pub parent_sequence: Option<i64>,
 }
 
 /// The facts about the locked conversations that a group's appends refer to, including what the group has added so far.
@@ -193,6 +195,10 @@ impl Known {
                     (kind::RETRACTION, Some(*sequence), None)
                 }
             };
+            if entry.parent_sequence.is_some_and(|parent| parent > head) {
+                return Err(missing("parent_sequence", "must name an earlier entry"));
+            }
+            let parent_sequence = entry.parent_sequence.filter(|parent| *parent != head);
             head += 1;
             added.latest_calls.extend(call_key.map(|key| ((id, key), head)));
             if kind != kind::RETRACTION {
@@ -214,6 +220,8 @@ impl Known {
                 target_sequence,
                 call_key,
                 import_key,
+                external_key: entry.external_key,
+                parent_sequence,
             });
         }
         self.heads.insert(id, head);

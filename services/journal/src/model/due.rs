@@ -1,4 +1,4 @@
-//! The background job for rows that fall due at a stored time: scheduled tasks, and runs that expire.
+//! The background job for rows that fall due at a stored time: scheduled tasks, and runs and state that expire.
 
 use std::time::Duration;
 
