@@ -51,7 +51,8 @@ async fn serve(claim: &Claim) -> Result<()> {
 }
 
 async fn answer(claim: &Claim) -> Result<String> {
-    let context = claim.read_context(pb::ReadRunContextRequest { max_entries: 50, max_tokens: 0 }).await?;
+    let context =
+        claim.read_context(pb::ReadRunContextRequest { max_entries: 50, max_tokens: 0, ..Default::default() }).await?;
     let run = context.run.unwrap_or_default();
     let history = context.history.unwrap_or_default();
     let mut step = pb::Step {

@@ -1,10 +1,13 @@
 //! A member's calls about conversations and who takes part in them.
 
-use custody_proto::journal::v1::{self as pb, Conversation, Participant, ParticipantRole};
+use custody_proto::{
+    FieldMask,
+    journal::v1::{self as pb, Conversation, Participant, ParticipantRole},
+};
 
 use crate::{
     Items, Member, Result,
-    call::{call, list, request_id},
+    call::{call, list, request_id, request_id_or_new},
 };
 
 /// Conversations.
@@ -20,23 +23,47 @@ impl Member {
         title: &str,
         profile: pb::AssistantProfile,
     ) -> Result<Conversation> {
-        let request = pb::CreateConversationRequest {
-            request_id: request_id(),
-            title: title.to_owned(),
-            profile: profile.into(),
-        };
+        let request =
+            pb::CreateConversationRequest { title: title.to_owned(), profile: profile.into(), ..Default::default() };
+        self.get_or_create_conversation(request).await
+    }
+
+    /// Returns the caller's conversation that has the request's `external_id`, or else creates one.
+    pub async fn get_or_create_conversation(&self, mut request: pb::CreateConversationRequest) -> Result<Conversation> {
+        request.request_id = request_id_or_new(request.request_id);
         Ok(call!(self.conversations().create_conversation(request)).await?.conversation.unwrap_or_default())
+    }
+
+    /// Copies one branch into a new conversation that the caller owns. [`Workspace::copy_to`] takes their files along.
+    ///
+    /// [`Workspace::copy_to`]: crate::snapshot::Workspace::copy_to
+    pub async fn fork_conversation(&self, mut request: pb::ForkConversationRequest) -> Result<Conversation> {
+        request.request_id = request_id_or_new(request.request_id);
+        Ok(call!(self.conversations().fork_conversation(request)).await?.conversation.unwrap_or_default())
     }
 
     /// One conversation, as the caller sees it.
     pub async fn get_conversation(&self, id: &str) -> Result<Conversation> {
-        let request = pb::GetConversationRequest { conversation_id: id.to_owned() };
+        let request = pb::GetConversationRequest { conversation_id: id.to_owned(), ..Default::default() };
         Ok(call!(self.conversations().get_conversation(request)).await?.conversation.unwrap_or_default())
     }
 
     /// The caller's conversations, starting with the one they created or were given last.
     pub fn list_conversations(&self) -> Items<Conversation> {
-        list!(self.conversations().list_conversations(pb::ListConversationsRequest::default()).conversations)
+        self.find_conversations(pb::ListConversationsRequest::default())
+    }
+
+    /// The caller's conversations that match the request's filters, in its order.
+    pub fn find_conversations(&self, request: pb::ListConversationsRequest) -> Items<Conversation> {
+        list!(self.conversations().list_conversations(request).conversations)
+    }
+
+    /// Gives the conversation `changed.id` these `fields` of `changed`: any of `title`, `metadata`, `archived` and `pinned`.
+    pub async fn update_conversation(&self, changed: Conversation, fields: &[&str]) -> Result<Conversation> {
+        let update_mask = Some(FieldMask { paths: fields.iter().map(|field| field.to_string()).collect() });
+        let request =
+            pb::UpdateConversationRequest { request_id: request_id(), conversation: Some(changed), update_mask };
+        Ok(call!(self.conversations().update_conversation(request)).await?.conversation.unwrap_or_default())
     }
 
     /// Changes the title. The caller must be the owner.

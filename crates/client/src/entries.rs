@@ -1,7 +1,7 @@
 //! A member's calls that write, read and watch entries.
 
 use custody_proto::journal::v1::{self as pb, Entry, WatchEntriesRequest, WatchEntriesResponse, entry::Content};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::time::{sleep, timeout};
 use tonic::{Status, Streaming};
 
@@ -34,6 +34,30 @@ impl Member {
         list!(self.entries().list_entries(request).entries)
     }
 
+    /// The members who have written in a conversation, including those who have left it.
+    pub fn list_authors(&self, conversation_id: &str) -> Items<pb::Author> {
+        let request = pb::ListAuthorsRequest { conversation_id: conversation_id.to_owned(), ..Default::default() };
+        list!(self.entries().list_authors(request).authors)
+    }
+
+    /// Shows an answer's pieces to the conversation's watchers as they come. Nothing is stored, so append the answer
+    /// afterwards, with the same `external_id`. It has no deadline, and is not retried.
+    pub async fn stream_answer(
+        &self,
+        conversation_id: &str,
+        external_id: &str,
+        pieces: impl Stream<Item = String> + Send + 'static,
+    ) -> Result<()> {
+        let first = pb::StreamAnswerRequest {
+            conversation_id: conversation_id.to_owned(),
+            external_id: external_id.to_owned(),
+            text: String::new(),
+        };
+        let rest = pieces.map(|text| pb::StreamAnswerRequest { text, ..Default::default() });
+        self.entries().stream_answer(stream::iter([first]).chain(rest).boxed()).await?;
+        Ok(())
+    }
+
     /// The end of a conversation as a model's context window.
     pub async fn read_context(&self, request: pb::ReadContextRequest) -> Result<pb::ReadContextResponse> {
         call!(self.entries().read_context(request)).await
@@ -45,11 +69,23 @@ impl Member {
     /// A broken stream is resumed where it stopped. It ends with an error when the caller loses access, or when the
     /// retries in a row are spent.
     pub async fn watch_entries(&self, conversation_id: &str, after_sequence: Option<i64>) -> Result<Items<Entry>> {
-        let request = WatchEntriesRequest { conversation_id: conversation_id.to_owned(), after_sequence };
+        let request =
+            WatchEntriesRequest { conversation_id: conversation_id.to_owned(), after_sequence, ..Default::default() };
+        Ok(self
+            .watch_room(request)
+            .await?
+            .map_ok(|response| stream::iter(response.entries).map(Ok))
+            .try_flatten()
+            .boxed())
+    }
+
+    /// Watches as [`Member::watch_entries`] does, and gives whole responses, with the partial answers and the presence
+    /// that the request asks for.
+    pub async fn watch_room(&self, request: WatchEntriesRequest) -> Result<Items<WatchEntriesResponse>> {
         let mut watch = Watch { member: self.clone(), request, responses: None };
         let first = watch.next().await?;
         let rest = stream::try_unfold(watch, |mut watch| async { Result::<_>::Ok(Some((watch.next().await?, watch))) });
-        Ok(stream::iter([Ok(first)]).chain(rest).map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten().boxed())
+        Ok(stream::iter([Ok(first)]).chain(rest).boxed())
     }
 }
 
@@ -61,13 +97,13 @@ struct Watch {
 }
 
 impl Watch {
-    async fn next(&mut self) -> Result<Vec<Entry>> {
+    async fn next(&mut self) -> Result<WatchEntriesResponse> {
         let mut backoff = Backoff::default();
         loop {
             match self.receive().await {
                 Ok(response) => {
                     self.request.after_sequence = Some(response.after_sequence);
-                    return Ok(response.entries);
+                    return Ok(response);
                 }
                 Err(error) => sleep(backoff.pause_after(&error).ok_or(error)?).await,
             }

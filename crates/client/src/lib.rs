@@ -40,6 +40,7 @@ mod redaction;
 mod runs;
 mod sharing;
 pub mod snapshot;
+mod state;
 mod tasks;
 mod worker;
 

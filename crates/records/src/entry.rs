@@ -1,6 +1,6 @@
 //! A conversation's entries.
 
-use custody_client::proto::journal::v1::{Entry, Message, entry::Content};
+use custody_client::proto::journal::v1::{Entry, Message, Part, entry::Content, part};
 use serde_json::{Value, json};
 
 use crate::{id_or_null, resource_text, time};
@@ -41,6 +41,9 @@ pub fn record(entry: &Entry) -> Value {
     record["token_count"] = json!(entry.token_count);
     record["create_time"] = json!(time(entry.create_time));
     record["occur_time"] = json!(time(entry.occur_time));
+    record["external_id"] = json!(id_or_null(&entry.external_id));
+    record["metadata"] = json!(entry.metadata);
+    record["parent_sequence"] = json!(entry.parent_sequence.unwrap_or(entry.sequence - 1));
     record
 }
 
@@ -68,7 +71,25 @@ fn message_record(message: &Message) -> Value {
         "resources": resources.collect::<Value>(),
         "attachments": Vec::from_iter(message.attachments.iter().map(resource_text)),
         "answer": answer,
+        "parts": Vec::from_iter(message.parts.iter().map(part_record)),
     })
+}
+
+fn part_record(part: &Part) -> Value {
+    let mut record = match &part.content {
+        Some(part::Content::Text(text)) => json!({ "kind": "text", "text": text }),
+        Some(part::Content::File(file)) => json!({
+            "kind": "file",
+            "item": file.item.as_ref().map(resource_text),
+            "uri": file.uri,
+            "media_type": file.media_type,
+            "name": file.name,
+        }),
+        Some(part::Content::Data(data)) => json!({ "kind": "data", "type": data.r#type, "json": data.json }),
+        None => json!({ "kind": "unknown" }),
+    };
+    record["author_only"] = json!(part.author_only);
+    record
 }
 
 /// Says why an entry has no content. It is `unknown` for a kind of entry that a later release has added.

@@ -1,6 +1,6 @@
 //! How an entry is shown to a person.
 
-use custody_client::proto::journal::v1::{Entry, entry::Content};
+use custody_client::proto::journal::v1::{Entry, Part, entry::Content, part};
 use custody_records::{entry::kind_without_content, resource_text, time};
 
 use crate::output::{one_line, to_the_second};
@@ -15,6 +15,7 @@ pub fn text(entry: &Entry, author: &str) -> String {
             links.extend(message.citations.iter().map(|one| format!("cites: {} <{}>", one.title, one.uri)));
             links.extend(message.resources.iter().map(|one| format!("links: {} <{}>", one.title, one.uri)));
             links.extend(message.attachments.iter().map(|one| format!("attaches: {}", resource_text(one))));
+            links.extend(message.parts.iter().filter_map(other_part));
             let speaker = if message.speaker.is_empty() { String::new() } else { format!(": {}", message.speaker) };
             (format!("{}{speaker}", message.role().word()), message.text.as_str())
         }
@@ -32,10 +33,28 @@ pub fn text(entry: &Entry, author: &str) -> String {
         None => (kind_without_content(entry).to_owned(), ""),
     };
     let when = to_the_second(&time(entry.occur_time.or(entry.create_time)).unwrap_or_default());
-    let heading = format!("#{}  {when}  by {author}  {what}", entry.sequence);
+    let branch = match entry.parent_sequence {
+        Some(0) => " (starts afresh)".to_owned(),
+        Some(parent) => format!(" (follows #{parent})"),
+        None => String::new(),
+    };
+    let heading = format!("#{}{branch}  {when}  by {author}  {what}", entry.sequence);
     let body = body.lines().chain(links.iter().map(String::as_str));
     let lines = [heading].into_iter().chain(body.map(|line| format!("    {}", line.replace('\t', "    "))));
     lines.map(|line| one_line(&line)).collect::<Vec<_>>().join("\n")
+}
+
+/// Describes a part that the message's text and attachments do not show.
+fn other_part(part: &Part) -> Option<String> {
+    let what = match part.content.as_ref()? {
+        part::Content::Text(text) => part.author_only.then(|| text.clone())?,
+        part::Content::File(file) => match &file.item {
+            Some(item) => part.author_only.then(|| format!("file: {}", resource_text(item)))?,
+            None => format!("links: {} <{}>", file.name, file.uri),
+        },
+        part::Content::Data(data) => format!("{}: {}", data.r#type, data.json),
+    };
+    Some(if part.author_only { format!("(only you) {what}") } else { what })
 }
 
 #[cfg(test)]

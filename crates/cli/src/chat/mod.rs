@@ -1,7 +1,9 @@
 //! `custody chat`.
 
 pub mod entry;
+mod fork;
 mod import;
+mod list;
 mod read;
 
 use anyhow::Result;
@@ -9,8 +11,8 @@ use clap::{Subcommand, ValueEnum};
 use custody_client::{
     Member,
     proto::journal::v1::{
-        AppendEntriesRequest, AppendEntriesResponse, AssistantProfile, Conversation, Entry, Message, MessageRole,
-        Participant, ParticipantRole, Resource, Retraction, entry::Content,
+        AppendEntriesRequest, AppendEntriesResponse, AssistantProfile, Conversation, CreateConversationRequest, Entry,
+        Message, MessageRole, Participant, ParticipantRole, Resource, Retraction, Verdict, entry::Content,
     },
 };
 use serde_json::{Value, json};
@@ -19,7 +21,7 @@ use crate::{
     input::Input,
     output::{Output, counted, id_or_null, one_line, time},
     target::{Target, has_claim},
-    words::one_of,
+    words::{one_of, pairs},
 };
 
 const CHAT_COLUMNS: &[&str] = &["id", "role", "profile", "head", "update_time", "title"];
@@ -35,9 +37,17 @@ pub enum Command {
         /// For good. A General room's assistant may search the public web, and sees nothing private.
         #[arg(long, default_value = "standard", value_parser = one_of(AssistantProfile::word))]
         profile: AssistantProfile,
+        /// Your own id for it. If you already have a chat with this id, that one is printed.
+        #[arg(long, value_name = "ID")]
+        external_id: Option<String>,
+        /// A label of your own. Repeat it for each
+        #[arg(long, value_name = "KEY=VALUE")]
+        meta: Vec<String>,
     },
     /// List your chats
-    List,
+    List(list::List),
+    /// Copy a chat into a new one that you own, and print its id
+    Fork(fork::Fork),
     /// Print a chat's entries
     Read(read::Read),
     /// Print each new entry, until interrupted
@@ -51,6 +61,9 @@ pub enum Command {
         /// A document or an artifact, whose latest version every participant may then read. Repeat it for each
         #[arg(long, value_name = "ID")]
         attach: Vec<String>,
+        /// Start a branch after this entry, or with 0 before the first
+        #[arg(long, value_name = "SEQUENCE")]
+        parent: Option<i64>,
     },
     /// Append a transcript; repeating it adds nothing
     Import {
@@ -62,6 +75,24 @@ pub enum Command {
     Retract { id: String, sequence: i64 },
     /// Change a chat's title
     Rename { id: String, title: String },
+    /// Archive or pin a chat, for yourself alone
+    #[command(group = clap::ArgGroup::new("marks").required(true).multiple(true))]
+    Mark {
+        id: String,
+        #[arg(long, value_name = "true|false", hide_possible_values = true, group = "marks")]
+        archived: Option<bool>,
+        #[arg(long, value_name = "true|false", hide_possible_values = true, group = "marks")]
+        pinned: Option<bool>,
+    },
+    /// Rate an assistant's message. Nobody else sees the rating.
+    Rate {
+        id: String,
+        sequence: i64,
+        #[arg(value_parser = one_of(Verdict::word))]
+        verdict: Verdict,
+        #[arg(long)]
+        comment: Option<String>,
+    },
     /// Give a member the whole history and all that follows, or change their role
     Share {
         id: String,
@@ -92,15 +123,23 @@ impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         let caller = target.member()?;
         match self {
-            Self::Create { title, profile } => {
-                let chat = caller.create_conversation_with_profile(&title.unwrap_or_default(), profile).await?;
+            Self::Create { title, profile, external_id, meta } => {
+                let request = CreateConversationRequest {
+                    title: title.unwrap_or_default(),
+                    profile: profile.into(),
+                    external_id: external_id.unwrap_or_default(),
+                    metadata: pairs(&meta)?,
+                    ..Default::default()
+                };
+                let chat = caller.get_or_create_conversation(request).await?;
                 output.result(&chat_record(&chat), &chat.id)
             }
-            Self::List => output.list(CHAT_COLUMNS, caller.list_conversations(), chat_record).await,
+            Self::List(list) => list.run(&caller, output).await,
+            Self::Fork(fork) => fork.run(&caller, output).await,
             Self::Read(read) => read.run(&caller, output).await,
             Self::Watch(watch) => watch.run(&caller, output).await,
             Self::Context(context) => context.run(&caller, output).await,
-            Self::Say { id, text, attach } => {
+            Self::Say { id, text, attach, parent } => {
                 let mut attachments = Vec::new();
                 for id in attach {
                     let kind = caller.get_item(&id).await?.item.unwrap_or_default().kind;
@@ -108,15 +147,34 @@ impl Command {
                 }
                 let role = if has_claim() { MessageRole::Assistant } else { MessageRole::User };
                 let message = Message { role: role.into(), text, attachments, ..Default::default() };
-                print_appended(&append(&caller, id, Content::Message(message)).await?, output)
+                print_appended(&append(&caller, id, Content::Message(message), parent).await?, output)
             }
             Self::Import { id, file } => import::run(&caller, &id, &file, output).await,
             Self::Retract { id, sequence } => {
-                let appended = append(&caller, id, Content::Retraction(Retraction { sequence })).await?;
+                let appended = append(&caller, id, Content::Retraction(Retraction { sequence }), None).await?;
                 output.result(&appended_record(&appended), &format!("Retracted entry {sequence}."))
             }
             Self::Rename { id, title } => {
                 output.table(CHAT_COLUMNS, &[chat_record(&caller.rename_conversation(&id, &title).await?)])
+            }
+            Self::Mark { id, archived, pinned } => {
+                let fields =
+                    Vec::from_iter([archived.map(|_| "archived"), pinned.map(|_| "pinned")].into_iter().flatten());
+                let changed = Conversation {
+                    id,
+                    archived: archived == Some(true),
+                    pinned: pinned == Some(true),
+                    ..Default::default()
+                };
+                output.table(
+                    &["id", "archived", "pinned", "title"],
+                    &[chat_record(&caller.update_conversation(changed, &fields).await?)],
+                )
+            }
+            Self::Rate { id, sequence, verdict, comment } => {
+                caller.rate_answer(&id, sequence, verdict, &comment.unwrap_or_default()).await?;
+                let record = json!({ "id": id, "sequence": sequence, "verdict": verdict.word() });
+                output.result(&record, &format!("Rated entry {sequence} as {}.", verdict.word()))
             }
             Self::Share { id, member, role } => {
                 let role = match role {
@@ -150,8 +208,13 @@ impl Command {
     }
 }
 
-async fn append(caller: &Member, conversation_id: String, content: Content) -> Result<AppendEntriesResponse> {
-    let entries = vec![Entry { content: Some(content), ..Default::default() }];
+async fn append(
+    caller: &Member,
+    conversation_id: String,
+    content: Content,
+    parent_sequence: Option<i64>,
+) -> Result<AppendEntriesResponse> {
+    let entries = vec![Entry { content: Some(content), parent_sequence, ..Default::default() }];
     Ok(caller.append_entries(AppendEntriesRequest { conversation_id, entries, ..Default::default() }).await?)
 }
 
@@ -180,6 +243,11 @@ fn chat_record(chat: &Conversation) -> Value {
         "head": chat.head,
         "create_time": time(chat.create_time),
         "update_time": time(chat.update_time),
+        "external_id": id_or_null(&chat.external_id),
+        "metadata": chat.metadata,
+        "archived": chat.archived,
+        "pinned": chat.pinned,
+        "bound_conversation_id": id_or_null(&chat.bound_conversation_id),
     })
 }
 

@@ -29,6 +29,9 @@ pub struct Read {
     /// Stop after this many
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Only the branch that ends at this entry; 0 is the latest
+    #[arg(long, value_name = "SEQUENCE")]
+    branch: Option<i64>,
 }
 
 impl Read {
@@ -39,6 +42,7 @@ impl Read {
             after_sequence: self.after.unwrap_or(0),
             before_sequence: self.before.unwrap_or(0),
             backwards: self.backwards,
+            branch_sequence: self.branch,
             page_size: limit.min(1000) as i32,
             ..Default::default()
         });
@@ -71,6 +75,9 @@ pub struct Context {
     /// At most this many tokens
     #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(1..))]
     max_tokens: Option<i64>,
+    /// Read the branch that ends at this entry, and not the one that ends at the latest
+    #[arg(long, value_name = "SEQUENCE", value_parser = value_parser!(i64).range(1..))]
+    branch: Option<i64>,
 }
 
 impl Context {
@@ -79,6 +86,7 @@ impl Context {
             conversation_id: self.id.clone(),
             max_entries: self.max_entries.unwrap_or(0),
             max_tokens: self.max_tokens.unwrap_or(0),
+            branch_sequence: self.branch.unwrap_or(0),
         };
         let window = caller.read_context(request).await?;
         if output.json {
@@ -105,15 +113,25 @@ async fn print(caller: &Member, chat: &str, mut entries: Items<Entry>, output: O
             output.result(&custody_records::entry::record(&entry), "")?;
             continue;
         }
-        // An unknown author may have joined during the watch. An author who has left is shown by id, and a worker sees
-        // every author that way.
-        let is_new = !authors.contains_key(&entry.author_id);
-        authors.entry(entry.author_id.clone()).or_insert_with(|| entry.author_id.clone());
-        if is_new && !crate::target::has_claim() {
-            let participants: Vec<_> = caller.list_participants(chat).try_collect().await?;
-            authors.extend(participants.into_iter().map(|participant| (participant.member_id, participant.subject)));
+        // An unknown author may have joined during the watch.
+        if !authors.contains_key(&entry.author_id) {
+            authors.insert(entry.author_id.clone(), entry.author_id.clone());
+            authors.extend(names(caller, chat).await?);
         }
         output::line(&entry::text(&entry, &authors[&entry.author_id]))?;
     }
     Ok(())
+}
+
+/// Returns what to call each member: their subject while they take part, and otherwise their display name if they have
+/// one. A worker cannot list the participants.
+async fn names(caller: &Member, chat: &str) -> Result<HashMap<String, String>> {
+    let authors = caller.list_authors(chat).map_ok(|author| (author.member_id, author.display_name));
+    let mut names: HashMap<_, _> = authors.try_collect().await?;
+    names.retain(|_, name| !name.is_empty());
+    if !crate::target::has_claim() {
+        let participants: Vec<_> = caller.list_participants(chat).try_collect().await?;
+        names.extend(participants.into_iter().map(|participant| (participant.member_id, participant.subject)));
+    }
+    Ok(names)
 }

@@ -33,11 +33,14 @@ enum Action {
     /// Change windows. It removes nothing
     Set {
         /// Such as conversations=90d, or traces=forever. `show` lists the names. Only the operator sets audit_floor
-        #[arg(value_name = "NAME=TIME", required_unless_present = "forbid_chat_deletion")]
+        #[arg(value_name = "NAME=TIME", required_unless_present_any = ["forbid_chat_deletion", "refuse_provider_blocks"])]
         windows: Vec<String>,
         /// Whether members are refused when they delete a chat
         #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         forbid_chat_deletion: Option<bool>,
+        /// Whether models' hidden reasoning and signatures are dropped from later writes of private state
+        #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+        refuse_provider_blocks: Option<bool>,
         /// Ask a second person to approve it, as an administrator must to shorten a window, and print the order's id
         #[arg(long)]
         propose: bool,
@@ -59,7 +62,7 @@ enum Action {
     },
 }
 
-fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration>); 14] {
+fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration>); 15] {
     [
         ("conversations", &mut policy.conversations),
         ("deleted", &mut policy.deleted),
@@ -72,6 +75,7 @@ fn windows(policy: &mut RetentionPolicy) -> [(&'static str, &mut Option<Duration
         ("receipts", &mut policy.receipts),
         ("exports", &mut policy.exports),
         ("project_logs", &mut policy.project_logs),
+        ("provider_blocks", &mut policy.provider_blocks),
         ("audit", &mut policy.audit),
         ("maximum", &mut policy.maximum),
         ("audit_floor", &mut policy.audit_floor),
@@ -83,11 +87,12 @@ impl Command {
         let governance = || self.who.governance(target);
         match &self.action {
             Action::Show => print(governance()?.get_retention_policy().await?, output),
-            Action::Set { windows, forbid_chat_deletion, propose } => {
+            Action::Set { windows, forbid_chat_deletion, refuse_provider_blocks, propose } => {
                 let mut policy = governance()?.get_retention_policy().await?;
                 windows.iter().try_for_each(|window| set(&mut policy, window))?;
                 policy.forbids_conversation_deletion =
                     forbid_chat_deletion.unwrap_or(policy.forbids_conversation_deletion);
+                policy.refuses_provider_blocks = refuse_provider_blocks.unwrap_or(policy.refuses_provider_blocks);
                 if *propose {
                     return order::propose(&governance()?, Change::RetentionPolicy(policy), output).await;
                 }
@@ -125,7 +130,9 @@ fn set(policy: &mut RetentionPolicy, given: &str) -> Result<()> {
         && time.trim_end().trim_end_matches('m').trim_end().ends_with(|c: char| c.is_ascii_digit());
     ensure!(!is_ambiguous, "`m` could be minutes or months; write `min` or `months`");
     *window = match time {
-        "forever" if name == "audit_floor" => bail!("audit_floor must be a time, of at most 100years"),
+        "forever" if ["audit_floor", "provider_blocks"].contains(&name) => {
+            bail!("{name} must be a time, of at most 100years")
+        }
         "forever" => None,
         _ => Some(
             humantime::parse_duration(time)
@@ -144,6 +151,8 @@ fn print(policy: RetentionPolicy, output: Output) -> Result<()> {
 /// Returns the policy as JSON and as text.
 pub fn describe(mut policy: RetentionPolicy) -> (serde_json::Value, String) {
     policy.audit_floor.get_or_insert(Duration { seconds: 365 * 86_400, nanos: 0 });
+    policy.provider_blocks.get_or_insert(Duration { seconds: 30 * 86_400, nanos: 0 });
+    let refuses = policy.refuses_provider_blocks;
     let revision = policy.revision;
     let forbids = policy.forbids_conversation_deletion;
     let windows = windows(&mut policy).map(|(name, window)| (name, window.map(|window| window.seconds as u64)));
@@ -155,8 +164,9 @@ pub fn describe(mut policy: RetentionPolicy) -> (serde_json::Value, String) {
         windows.map(|(name, seconds)| json!({ "window": name, "kept": seconds.map_or("forever".to_owned(), spell) }));
     let seconds = serde_json::Value::from_iter(windows);
     let deletion = if forbids { "Members may not delete chats." } else { "Members may delete chats." };
-    let record = json!({ "revision": revision, "seconds": seconds, "forbids_conversation_deletion": forbids });
-    (record, format!("{}\n\n{deletion}", output::table(&["window", "kept"], &rows)))
+    let blocks = if refuses { " Providers' blocks are refused." } else { "" };
+    let record = json!({ "revision": revision, "seconds": seconds, "forbids_conversation_deletion": forbids, "refuses_provider_blocks": refuses });
+    (record, format!("{}\n\n{deletion}{blocks}", output::table(&["window", "kept"], &rows)))
 }
 
 async fn clean_up(governance: &Governance, preview: Option<String>, apply: bool, most: Option<i32>) -> Result<Order> {

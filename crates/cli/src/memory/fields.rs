@@ -13,7 +13,7 @@ use custody_client::proto::{
     retrieval::v1::{Memory, MemoryFilter, MemoryType},
 };
 
-use crate::{audit, words::one_of};
+use crate::{audit, words::one_of, words::pairs};
 
 #[derive(Args)]
 pub struct Fields {
@@ -135,9 +135,4 @@ impl Filter {
 
 fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     audit::parse_time(text, chrono::Utc::now()).map(custody_client::proto::timestamp)
-}
-
-fn pairs(given: &[String]) -> Result<BTreeMap<String, String>> {
-    let pair = |text: &String| text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()));
-    given.iter().map(pair).collect::<Option<_>>().context("write each --meta as KEY=VALUE")
 }

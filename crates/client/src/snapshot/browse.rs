@@ -44,6 +44,20 @@ impl Workspace {
         Ok(call!(member.snapshots().get_snapshot(request)).await?.snapshot.unwrap_or_default())
     }
 
+    /// Copies a snapshot to the caller's empty workspace in another conversation, such as a fork. `sequence` is the entry
+    /// there that the files go with. The client's timeout applies, so raise it for a large snapshot.
+    pub async fn copy_to(&self, which: Which, conversation_id: &str, sequence: Option<i64>) -> Result<pb::Snapshot> {
+        let header = pb::SaveHeader {
+            request_id: request_id(),
+            conversation_id: conversation_id.to_owned(),
+            parent_id: String::new(),
+            journal_sequence: sequence,
+        };
+        let request = pb::CopySnapshotRequest { snapshot: self.select(which), header: Some(header) };
+        let member = &self.member;
+        Ok(call!(member.snapshots().copy_snapshot(request)).await?.snapshot.unwrap_or_default())
+    }
+
     /// Its snapshots, latest first.
     pub fn list_snapshots(&self) -> Items<pb::Snapshot> {
         let request = pb::ListSnapshotsRequest { conversation_id: self.conversation_id.clone(), ..Default::default() };
