@@ -60,7 +60,8 @@ async fn journal(targets: &mut Targets) -> Result<()> {
     }
     let mut idlers = Vec::new();
     for _ in 0..IDLERS {
-        let request = pb::WatchEntriesRequest { conversation_id: long.clone(), after_sequence: Some(0) };
+        let request =
+            pb::WatchEntriesRequest { conversation_id: long.clone(), after_sequence: Some(0), ..Default::default() };
         idlers.push(reader.entries().watch_entries(request).await?);
     }
     let meanwhile = appends(&bystander).await?;

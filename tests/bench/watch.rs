@@ -67,6 +67,6 @@ pub async fn run() -> Result<()> {
 }
 
 async fn watch(member: &Member, chat: &str) -> Result<tonic::Streaming<pb::WatchEntriesResponse>> {
-    let request = pb::WatchEntriesRequest { conversation_id: chat.into(), after_sequence: None };
+    let request = pb::WatchEntriesRequest { conversation_id: chat.into(), after_sequence: None, ..Default::default() };
     Ok(member.entries().watch_entries(request).await?.into_inner())
 }

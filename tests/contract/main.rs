@@ -84,12 +84,17 @@ mod guarantees;
 
 mod journal {
     mod append;
+    mod branches;
     mod context;
+    mod forks;
     mod input;
+    mod live;
     mod members;
+    mod parts;
     mod presence;
     mod read;
     mod sharing;
+    mod sidebar;
     mod usage;
     mod watch;
 }
@@ -158,6 +163,7 @@ mod runtime {
     mod metrics;
     mod notes;
     mod packages;
+    pub mod pocket;
     mod programs;
     mod released;
     mod repeats;
@@ -178,4 +184,9 @@ mod snapshot {
     mod exact;
     mod protocol;
     mod retention;
+}
+
+mod state {
+    mod records;
+    mod removal;
 }

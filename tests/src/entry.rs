@@ -10,6 +10,19 @@ pub fn message(text: &str) -> Entry {
     of(Content::Message(pb::Message { role: pb::MessageRole::User.into(), text: text.into(), ..Default::default() }))
 }
 
+pub fn answer(text: &str) -> Entry {
+    of(Content::Message(pb::Message {
+        role: pb::MessageRole::Assistant.into(),
+        text: text.into(),
+        ..Default::default()
+    }))
+}
+
+/// Makes the entry follow `parent`, and not the entry just before it.
+pub fn following(parent: i64, entry: Entry) -> Entry {
+    Entry { parent_sequence: Some(parent), ..entry }
+}
+
 pub fn attaching(resource: pb::Resource) -> Entry {
     of(Content::Message(pb::Message {
         role: pb::MessageRole::User.into(),

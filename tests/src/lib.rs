@@ -26,6 +26,7 @@ pub mod run;
 mod sandbox;
 pub mod save;
 mod sql;
+pub mod state;
 mod status;
 mod traffic;
 pub mod tree;

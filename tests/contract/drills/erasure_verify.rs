@@ -2,6 +2,8 @@ use custody_tests::{library::Shelves, memory::*, order::*, *};
 use object_store::ObjectStoreExt;
 use serde_json::Value;
 
+use crate::runtime::pocket::{self, Pocket};
+
 /// The places with each verdict.
 struct Verified {
     rows: Vec<Value>,
@@ -166,6 +168,64 @@ async fn verify_finds_what_an_erased_entry_or_tenant_left() -> Result<()> {
 }
 
 #[tokio::test]
+async fn verify_finds_the_copies_state_and_ratings_that_each_kind_of_erasure_left() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    for kind in ["entry", "conversation", "member"] {
+        let tenant = fleet.new_tenant().await?;
+        let [owner, guest] = ["owner", "guest"].map(|subject| tenant.member(subject));
+        let chat = owner.chat_with("guest", Role::Viewer, &[]).await?;
+        Pocket::fill(&owner, &chat).await?;
+        let fork = guest.fork_conversation(pocket::fork(&chat)).await?.id;
+        guest.rate_answer(&fork, 1, pb::Verdict::Bad, "a quokka").await?;
+        guest.write_state(pocket::write(&fork, [pocket::put("step", "a quokka")])).await?;
+        guest.own_memories().save(from_entry("a quokka", &fork, 1)).await?;
+        tenant.indexed().await?;
+        let tables = [
+            "journal.entries",
+            "journal.ratings",
+            "journal.state_spaces",
+            "journal.state_records",
+            "retrieval.memories",
+            "retrieval.origins",
+        ];
+        let rows = copy_of(fleet, &tenant, &tables).await?;
+        let first = pb::ChosenEntries { conversation_id: chat.clone(), sequences: vec![1], ..Default::default() };
+        let (target, own): (_, &[&str]) = match kind {
+            "entry" => (Target::Entries(first), &["journal.entries.id"]),
+            "conversation" => {
+                (conversation(&chat), &["journal.state_spaces.conversation_id", "journal.ratings.conversation_id"])
+            }
+            _ => (subject("owner"), &["journal.state_spaces.member_id", "journal.ratings.member_id"]),
+        };
+
+        let order = tenant.erase(target).await?;
+
+        let sound = verify(fleet, &order).await?;
+        sound.assert_clean();
+        if kind == "conversation" {
+            sound.assert_has("stays", &["journal.conversations.bound_id", "journal.copies.source_id"]);
+        } else {
+            // State that is written afterwards cannot repeat what was erased.
+            guest.write_state(pocket::write(&fork, [pocket::put("step", "a wombat")])).await?;
+            verify(fleet, &order).await?.assert_clean();
+        }
+        fleet.sql(&rows).await?;
+        let left = verify(fleet, &order).await?;
+        left.assert_has("REMAINS", own);
+        left.assert_has(
+            "REMAINS",
+            &[
+                "journal.entries that are copies of erased entries",
+                "journal.ratings of erased entries",
+                "journal.state_records that could repeat erased entries",
+                "retrieval.memories derived from what was erased",
+            ],
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn verify_tells_what_a_hold_kept_from_what_a_later_hold_would_hide() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let sandbox @ Sandbox { tenant, owner, chat, .. } = &Sandbox::new(fleet).await?;
@@ -173,6 +233,7 @@ async fn verify_tells_what_a_hold_kept_from_what_a_later_hold_would_hide() -> Re
     sandbox.save().await?;
     owner.say(chat, "quokka").await?;
     owner.attach(chat, &owner.document("Pets", "a quokka").await?).await?;
+    Pocket::fill(owner, chat).await?;
     owner.own_memories().save(from_entry("a quokka", chat, 1)).await?;
     tenant.indexed().await?;
     let rows = copy_of(fleet, tenant, &["journal.entries"]).await?;

@@ -43,7 +43,7 @@ async fn sigterm_ends_watches_and_lets_calls_in_flight_finish() -> Result<()> {
     let fleet = Fleet::own().await?;
     let owner = fleet.new_tenant().await?.member("owner");
     let chat = owner.chat(&[]).await?;
-    let watch = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None };
+    let watch = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None, ..Default::default() };
     let mut watch = owner.entries().watch_entries(watch).await?.into_inner();
     watch.message().await?;
     let mut hold = fleet.hold_chat(&chat).await?;

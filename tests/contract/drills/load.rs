@@ -11,7 +11,11 @@ async fn calls_and_watches_past_their_limits_are_shed_with_a_retry_delay() -> Re
     let watch = async || {
         owner
             .entries()
-            .watch_entries(pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None })
+            .watch_entries(pb::WatchEntriesRequest {
+                conversation_id: chat.clone(),
+                after_sequence: None,
+                ..Default::default()
+            })
             .await
     };
 
@@ -150,7 +154,11 @@ async fn one_tenants_watches_and_unread_responses_leave_another_served() -> Resu
     let watch = async |member: &Member, chat: &str| {
         member
             .entries()
-            .watch_entries(pb::WatchEntriesRequest { conversation_id: chat.into(), after_sequence: Some(0) })
+            .watch_entries(pb::WatchEntriesRequest {
+                conversation_id: chat.into(),
+                after_sequence: Some(0),
+                ..Default::default()
+            })
             .await
     };
     let page = async |member: &Member, chat: &str| {

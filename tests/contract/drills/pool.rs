@@ -66,7 +66,8 @@ async fn one_tenants_stuck_watches_leave_another_a_connection() -> Result<()> {
     let chat = busy.chat(&[]).await?;
     let mut watches = FuturesUnordered::new();
     for _ in 0..CALLS {
-        let request = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None };
+        let request =
+            pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None, ..Default::default() };
         let mut watch = busy.entries().watch_entries(request).await?.into_inner();
         watch.message().await?;
         watches.push(async move { watch.message().await });

@@ -82,6 +82,9 @@ async fn the_privacy_check_passes_and_a_planted_leak_makes_it_fail() -> Result<(
         ("BEFORE INSERT ON journal.preferences", "INSERT INTO public.copies VALUES (NEW.value, NEW.member_id)"),
         ("BEFORE UPDATE ON journal.conversations", "IF NEW.title = '' THEN NEW.title = OLD.title; END IF"),
         ("BEFORE UPDATE ON journal.members", "NEW.display_name = ''"),
+        // A fork forgets which entries it copied.
+        ("BEFORE INSERT ON journal.copies", "RETURN NULL"),
+        ("BEFORE INSERT ON journal.ratings", "INSERT INTO public.copies VALUES (NEW.comment, NEW.member_id)"),
         // No grant reaches a member's own memories.
         (
             "BEFORE INSERT ON journal.allowances",
@@ -98,6 +101,9 @@ async fn the_privacy_check_passes_and_a_planted_leak_makes_it_fail() -> Result<(
     leaky.assert_has(&[
         ["Display name", "NOT SEEN in journal.members.display_name"],
         ["Preference", "LEAK in public.copies.text"],
+        ["Rating's comment", "LEAK in public.copies.text"],
+        ["Erased message", "NOT ERASED from journal.entries.body"],
+        ["Message in the erased chat", "NOT ERASED from journal.entries.body"],
         ["Project's name", "LEAK in logs"],
         ["Shared room's title", "NOT ERASED from journal.conversations.title"],
         ["Colleague's rule", "LOST from journal.agent_rules.text by the erasure of a document"],
@@ -135,6 +141,11 @@ async fn the_privacy_check_fails_when_a_reader_an_export_a_hold_or_a_guard_does(
                                  ELSE coalesce({guest}, {administrator}) END"
             ),
         ),
+        // The member's state that is in no chat passes for the guest's.
+        (
+            "BEFORE INSERT ON journal.state_spaces",
+            format!("IF NEW.conversation_id = journal.nobody() AND NEW.member_id <> {neighbour} THEN NEW.member_id = {guest}; END IF"),
+        ),
         ("BEFORE INSERT ON journal.holds", "NEW.held_id = gen_random_uuid()".into()),
         ("BEFORE INSERT ON journal.preferences", "NEW.value = 'other'".into()),
         ("BEFORE INSERT ON journal.redaction_policies", "NEW.previewable_revision = 1".into()),
@@ -160,6 +171,7 @@ async fn the_privacy_check_fails_when_a_reader_an_export_a_hold_or_a_guard_does(
         ["The member reads nothing private", "Colleague's document, by a download"],
         ["A colleague reads only", "Document, by a download"],
         ["A guest of one room", "Document, by a download"],
+        ["A guest of one room", "State outside any chat, by private state"],
         ["An administrator reads", "Document, by a download"],
         ["Every kind of read", "NOT SEEN: preferences"],
         ["in their private chat", "READ: Colleague's document"],

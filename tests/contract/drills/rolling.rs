@@ -49,7 +49,7 @@ async fn a_maximum_connection_age_spreads_calls_to_a_new_replica() -> Result<()>
     config.journal_url = balancer.url.clone();
     let member = Client::connect(&config)?.member("local", "admin")?;
     let chat = member.chat(&[]).await?;
-    let watch = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None };
+    let watch = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None, ..Default::default() };
     let mut watch = member.entries().watch_entries(watch).await?.into_inner();
 
     balancer.add(&fleet, Service::Journal, 1).await?;
@@ -89,7 +89,7 @@ async fn shutdown_ends_by_its_deadline_despite_a_silent_connection_an_open_watch
     let owner = fleet.new_tenant().await?.admin();
     let chat = owner.chat(&[]).await?;
     let _silent = TcpStream::connect(fleet.url(Service::Journal, 0)?.replace("https://", "")).await?;
-    let watch = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None };
+    let watch = pb::WatchEntriesRequest { conversation_id: chat.clone(), after_sequence: None, ..Default::default() };
     let _unread = owner.entries().watch_entries(watch).await?;
     let mut hold = fleet.hold_chat(&chat).await?;
     let mut entries = owner.entries();

@@ -83,7 +83,11 @@ fn plain_channel(config: &Config) -> Result<Channel> {
 }
 
 async fn open_watch(channel: Channel, chat: String) -> Result<tonic::Streaming<pb::WatchEntriesResponse>> {
-    let mut request = tonic::Request::new(pb::WatchEntriesRequest { conversation_id: chat, after_sequence: None });
+    let mut request = tonic::Request::new(pb::WatchEntriesRequest {
+        conversation_id: chat,
+        after_sequence: None,
+        ..Default::default()
+    });
     for (name, value) in ADMIN {
         request.metadata_mut().insert(name, value.parse()?);
     }

@@ -1,8 +1,14 @@
 use custody_tests::{entry::*, *};
 
 async fn window(member: &Member, chat: &str, max_entries: i32, max_tokens: i64) -> Result<(Vec<i64>, i64, bool)> {
-    let context =
-        member.read_context(pb::ReadContextRequest { conversation_id: chat.into(), max_entries, max_tokens }).await?;
+    let context = member
+        .read_context(pb::ReadContextRequest {
+            conversation_id: chat.into(),
+            max_entries,
+            max_tokens,
+            ..Default::default()
+        })
+        .await?;
     Ok((sequences(&context.entries), context.token_count, context.truncated))
 }
 

@@ -10,6 +10,7 @@ use super::{
     docket::{self, Docket},
     logbook::{self, Logbook},
     notes::{self, Notebook},
+    pocket::{self, Pocket},
     shelf::{self, Shelf},
 };
 
@@ -33,6 +34,7 @@ pub struct Ask {
     pub notebook: Notebook,
     pub logbook: Logbook,
     pub docket: Docket,
+    pub pocket: Pocket,
     /// The token of the worker's claim on the turn.
     pub claim: String,
     /// A claim token to send in place of `subject`.
@@ -148,9 +150,10 @@ let secret = || Some(desk::bearer("a token"));
         case("UpdateMember", GATEWAY, pb::UpdateMemberRequest { subject: "admin".into(), administrator: Some(true), ..Default::default() }, administrators(Lacks(ask.owner_id.clone()))),
 
         case("CreateConversation", GATEWAY, pb::CreateConversationRequest::default(), lacks(&ask.owner_id)),
-        case("GetConversation", GATEWAY, pb::GetConversationRequest { conversation_id: chat() }, hidden()),
+        case("GetConversation", GATEWAY, pb::GetConversationRequest { conversation_id: chat(), ..Default::default() }, hidden()),
         case("ListConversations", GATEWAY, pb::ListConversationsRequest::default(), lacks(&ask.chat)),
         case("RenameConversation", GATEWAY, pb::RenameConversationRequest { request_id: request_id(), conversation_id: chat(), title: "Taken".into() }, hidden()),
+        case("UpdateConversation", GATEWAY, pb::UpdateConversationRequest { request_id: request_id(), conversation: Some(pb::Conversation { id: chat(), title: "Taken".into(), pinned: true, ..Default::default() }), update_mask: Some(custody_proto::FieldMask { paths: ["title", "metadata", "pinned"].map(String::from).into() }) }, hidden()),
         case("DeleteConversation", GATEWAY, pb::DeleteConversationRequest { request_id: request_id(), conversation_id: chat() }, hidden()),
         case("ShareConversation", GATEWAY, pb::ShareConversationRequest { request_id: request_id(), conversation_id: chat(), subject: "newcomer".into(), role: 0 }, hidden()),
         case("UnshareConversation", GATEWAY, pb::UnshareConversationRequest { request_id: request_id(), conversation_id: chat(), subject: "guest".into() }, hidden()),
@@ -160,7 +163,9 @@ let secret = || Some(desk::bearer("a token"));
         case("AppendEntries", EITHER, entry::append(&ask.chat, [entry::message("intruding")]), hidden()),
         case("ListEntries", EITHER, pb::ListEntriesRequest { conversation_id: chat(), ..Default::default() }, hidden()),
         case("ReadContext", EITHER, pb::ReadContextRequest { conversation_id: chat(), ..Default::default() }, hidden()),
-        case("WatchEntries", GATEWAY, pb::WatchEntriesRequest { conversation_id: chat(), after_sequence: Some(0) }, hidden()),
+        case("WatchEntries", GATEWAY, pb::WatchEntriesRequest { conversation_id: chat(), after_sequence: Some(0), ..Default::default() }, hidden()),
+        case("StreamAnswer", EITHER, pb::StreamAnswerRequest { conversation_id: chat(), external_id: "reply".into(), text: "intruding".into() }, hidden()),
+        case("ListAuthors", EITHER, pb::ListAuthorsRequest { conversation_id: chat(), ..Default::default() }, hidden()),
 
         case("StartTurn", GATEWAY, run::turn(&ask.chat, &[]), hidden()),
         case("GetRun", GATEWAY, pb::GetRunRequest { run_id: run_id() }, no_run()),
@@ -273,5 +278,5 @@ let secret = || Some(desk::bearer("a token"));
         case("NoteExport", PEERS, fleet::NoteExportRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone(), order_ids: Vec::new() }, fleets()),
         case("ListReadableSources", RETRIEVAL, fleet::ListReadableSourcesRequest { tenant_id: ask.tenant_id.clone(), member_id: ask.owner_id.clone() }, [Lacks(chat()), NotApplicable("an export's member has been checked")]),
         case("ListHeld", &["retrieval", "sandbox-snapshot"], fleet::ListHeldRequest { tenant_id: ask.tenant_id.clone() }, fleets()),
-    ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).chain(logbook::cases(ask)).chain(docket::cases(ask)).collect()
+    ].into_iter().chain(shelf::cases(ask)).chain(notes::cases(ask)).chain(logbook::cases(ask)).chain(docket::cases(ask)).chain(pocket::cases(ask)).collect()
 }

@@ -9,6 +9,7 @@ pub async fn fill(fleet: &Fleet) -> Result<Sandbox> {
     let Sandbox { tenant, owner, chat, .. } = &sandbox;
     sandbox.write("notes", "the launch moved")?;
     owner.say(chat, "hello").await?;
+    super::pocket::Pocket::fill(owner, chat).await?;
     save::Save::begin(owner, chat, &sandbox.save().await?.snapshot.id).await?;
     let claim = async |run_id: String| owner.claim_run(&run_id, run::LEASE).await;
     let workspace = run::allow(run::Kind::Workspace, chat, &[run::Read]);

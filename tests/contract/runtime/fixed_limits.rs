@@ -8,10 +8,22 @@ use custody_tests::{
     *,
 };
 
-use super::limits::each;
+use super::{limits::each, pocket};
 
 /// The fixed limits, each with its value and words of its refusal.
-const LIMITS: [(&str, usize, &str); 24] = [
+const LIMITS: [(&str, usize, &str); 36] = [
+    ("a message's parts", 1000, "parts must be at most 1,000"),
+    ("an entry's external id", 1024, "external_id must be at most 1,024 bytes"),
+    ("an entry's pairs", 64, "at most 64 pairs"),
+    ("an entry's metadata", 8192, "8 KiB together"),
+    ("a streamed answer's external id", 1024, "external_id must be at most 1,024 bytes"),
+    ("a conversation's external id", 1024, "external_id must be at most 1,024 bytes"),
+    ("a conversation's pairs", 64, "at most 64 pairs"),
+    ("a conversation's metadata", 8192, "8 KiB together"),
+    ("the words of a title filter", 16, "at most 16 words"),
+    ("a space's name", 1024, "name must be at most 1,024 bytes"),
+    ("a record's key", 1024, "key must be at most 1,024 bytes"),
+    ("a rating's comment", 8192, "comment must be at most 8 KiB"),
     ("a message's attachments", 32, "attachments must be at most 32"),
     ("a step's references", 32, "references must be at most 32"),
     ("an event's references", 64, "references must be at most 64"),
@@ -72,7 +84,40 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
         let binding = desk::bpb::Binding { paths, ..api::Api::start(fleet).await?.binding("model") };
         anyhow::Ok(tenant.operator.put_binding(&tenant.name, binding, None).await?)
     };
+    let pairs = || words.clone().map(|word| (word, "a".to_owned())).collect();
+    let one_pair = || [("k".to_owned(), "x".repeat(size - 1))].into();
+    let create = async |external_id, metadata| {
+        owner
+            .get_or_create_conversation(pb::CreateConversationRequest { external_id, metadata, ..Default::default() })
+            .await
+    };
     match name {
+        "a message's parts" => _ = owner.append(chat, [pocket::answer(vec![pocket::text("a"); size])]).await?,
+        "an entry's external id" => {
+            _ = owner.append(chat, [pb::Entry { external_id: text, ..entry::message("a") }]).await?
+        }
+        "an entry's pairs" => _ = owner.append(chat, [pb::Entry { metadata: pairs(), ..entry::message("a") }]).await?,
+        "an entry's metadata" => {
+            _ = owner.append(chat, [pb::Entry { metadata: one_pair(), ..entry::message("a") }]).await?
+        }
+        "a streamed answer's external id" => owner.stream_answer(chat, &text, futures::stream::empty()).await?,
+        "a conversation's external id" => _ = create(text, Default::default()).await?,
+        "a conversation's pairs" => _ = create(String::new(), pairs()).await?,
+        "a conversation's metadata" => _ = create(String::new(), one_pair()).await?,
+        "the words of a title filter" => {
+            let title_words = Vec::from_iter(words).join(" ");
+            work::all(owner.find_conversations(pb::ListConversationsRequest { title_words, ..Default::default() }))
+                .await?;
+        }
+        "a space's name" => {
+            let space = Some(pb::StateSpace { name: text, ..pocket::space(chat) });
+            owner.write_state(pb::WriteStateRequest { space, ..pocket::write(chat, [pocket::put("a", "a")]) }).await?;
+        }
+        "a record's key" => _ = owner.write_state(pocket::write(chat, [pocket::put(&text, "a")])).await?,
+        "a rating's comment" => {
+            let answer = pocket::Pocket::fill(owner, chat).await?.answer;
+            owner.rate_answer(chat, answer, pb::Verdict::Bad, &text).await?;
+        }
         "a message's attachments" => {
             let attachments = vec![run::resource(run::Kind::Artifact, &owner.artifact("a", "a").await?.id); size];
             let message = pb::Message { role: pb::MessageRole::User.into(), attachments, ..Default::default() };

@@ -15,7 +15,8 @@ use futures::TryStreamExt;
 use prost::Message;
 
 /// The limits that the test lowers, since they are slow to reach. The others have the value that the docs give.
-const LOWERED: [(&str, usize); 17] = [
+const LOWERED: [(&str, usize); 18] = [
+    ("fork_entries", 5),
     ("cache_items", 3),
     ("cache_bytes", 5000),
     ("member_tasks", 3),
@@ -152,6 +153,11 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
             owner.append(chat, [of(pb::entry::Content::Message(answer))]).await?;
         }
         "batch_entries" => _ = owner.append(chat, vec![message(""); size]).await?,
+        "fork_entries" => {
+            let chat = owner.chat(&vec!["a"; size]).await?;
+            got(owner.fork_conversation(super::pocket::fork(&chat)).await?.head as usize)?;
+        }
+        "answer_bytes" => owner.stream_answer(chat, "", futures::stream::iter([text[1..].into(), "x".into()])).await?,
         "json_depth" => _ = owner.append(chat, [call("c", &("[".repeat(size) + &"]".repeat(size)))]).await?,
         "name_bytes" => _ = owner.rename_conversation(chat, &text).await?,
         "page_items" => {

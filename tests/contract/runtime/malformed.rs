@@ -15,17 +15,19 @@ use tonic::{Code, transport::Channel};
 
 use super::{
     cases::{Ask, Expect},
+    pocket,
     scene::{Scene, path, start},
 };
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Prefixes of the RPCs whose success leaves nothing for the next call to act on, so that it needs a new scene.
-const USE_UP: [&str; 14] = [
+const USE_UP: [&str; 15] = [
     "Approve",
     "Cancel",
     "Claim",
     "Complete",
+    "Copy",
     "Delete",
     "Forget",
     "Invoke",
@@ -150,10 +152,22 @@ async fn trial_of_common(fleet: &Fleet, method: MethodDescriptor, tenant: &str) 
 fn good_calls(method: &MethodDescriptor, ask: &Ask, usual: Vec<u8>) -> Vec<Vec<Vec<u8>>> {
     match method.name() {
         "AppendEntries" => {
-            let others =
-                [entry::call("c", "{}"), entry::result("c", "a"), entry::summary("a", 1, 1), entry::retraction(1)];
+            let file = pb::FilePart { uri: "https://example.com/a.png".into(), ..Default::default() };
+            let data = pb::DataPart { r#type: "chart".into(), json: "[1]".into() };
+            let parts =
+                pocket::answer([pocket::text("a"), pb::part::Content::File(file), pb::part::Content::Data(data)]);
+            let others = [
+                entry::call("c", "{}"),
+                entry::result("c", "a"),
+                entry::summary("a", 1, 1),
+                entry::retraction(1),
+                parts,
+            ];
             let others = others.map(|one| entry::append(&ask.chat, [one]).encode_to_vec());
             others.into_iter().chain([usual]).map(|request| vec![request]).collect()
+        }
+        "StreamAnswer" => {
+            vec![vec![usual, pb::StreamAnswerRequest { text: " more".into(), ..Default::default() }.encode_to_vec()]]
         }
         "Save" => {
             let chunks = vec![save::chunk(b"new")];

@@ -20,6 +20,7 @@ use super::{
     docket::{self, Docket},
     logbook::{self, Logbook},
     notes::{self, Notebook},
+    pocket::{self, Pocket},
     shelf::{self, Shelf},
 };
 
@@ -93,6 +94,9 @@ impl<'a> Scene<'a> {
             owner.add_project_member(&project, "guest").await?;
             scene.right.logbook = Logbook::fill(&owner, &project, &scene.right.chat).await?;
             allowances.extend((!everything).then(|| memories(&project)));
+        }
+        if needs(pocket::cases) {
+            scene.right.pocket = Pocket::fill(&owner, &scene.right.chat).await?;
         }
         scene.add_runs(allowances).await?;
         if needs(docket::cases) {

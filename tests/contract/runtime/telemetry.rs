@@ -3,6 +3,8 @@ use custody_proto::retrieval::v1::SearchRequest;
 use custody_tests::{entry::*, *};
 use tonic::Request;
 
+use super::pocket;
+
 const CANARY: &str = "xylocanary";
 
 #[tokio::test]
@@ -14,6 +16,10 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     let chat = owner.create_conversation(CANARY).await?.id;
     owner.append(&chat, [message(CANARY), call(CANARY, CANARY)]).await?;
     owner.searchable(&chat).await?;
+    let answer = owner.append_entries(append(&chat, [pocket::answer([pocket::text("noted")])])).await?.head;
+    owner.rate_answer(&chat, answer, pb::Verdict::Bad, CANARY).await?;
+    owner.write_state(pocket::write(&chat, [pocket::put(CANARY, CANARY)])).await?;
+    owner.stream_answer(&chat, CANARY, futures::stream::iter([CANARY.to_owned()])).await?;
     library::Shelves::document(&owner, &format!("{CANARY}.pdf"), CANARY).await?;
     let document =
         library::Shelves::document(&owner, &format!("{CANARY}.md"), format!("# {CANARY}\n\n{CANARY}")).await?;

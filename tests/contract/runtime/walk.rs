@@ -183,6 +183,9 @@ impl Scene<'_> {
         if !self.right.logbook.project.is_empty() {
             state += &self.right.logbook.state(&owner, chat).await?;
         }
+        if !self.right.pocket.fork.is_empty() {
+            state += &self.right.pocket.state(&owner, chat).await?;
+        }
         Ok(state)
     }
 }

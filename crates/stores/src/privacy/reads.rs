@@ -65,12 +65,19 @@ impl Answers {
         got.all("the list of items", reader.list_items(None, None)).await?;
         got.all("notifications", reader.list_notifications(false)).await?;
         got.all("preferences", reader.list_preferences()).await?;
+        for space in &scene.spaces {
+            got.all("the list of spaces", reader.list_state_spaces(&space.conversation_id)).await?;
+            let records = pb::ReadStateRequest { space: Some(space.clone()), ..Default::default() };
+            got.one("private state", reader.read_state(records).await)?;
+        }
         for id in &scene.chats {
             got.one("a chat", reader.get_conversation(id).await)?;
             let entries = pb::ListEntriesRequest { conversation_id: id.clone(), ..Default::default() };
             got.all("a chat's entries", reader.list_entries(entries)).await?;
             let context = pb::ReadContextRequest { conversation_id: id.clone(), ..Default::default() };
             got.one("a chat's context", reader.read_context(context).await)?;
+            got.all("a chat's authors", reader.list_authors(id)).await?;
+            got.all("ratings", reader.list_ratings(id)).await?;
             let workspace = reader.workspace(id);
             let archive =
                 async { workspace.export_archive(Which::Latest, "", Default::default()).await?.try_concat().await };
@@ -143,7 +150,14 @@ pub async fn at_first(scene: &Scene) -> Result<Vec<Finding>> {
             "A colleague reads only what was shared with them",
             Answers::of(&scene.neighbour, scene).await?,
             &[Person::Neighbour],
-            &["Post in a shared room", "Memory"],
+            &[
+                "Post in a shared room",
+                "Memory",
+                "Shared part of a message",
+                "Message's metadata",
+                "Room's metadata",
+                "Colleague's message in their fork",
+            ],
         ),
         judge(
             "A guest of one room reads only that room",
@@ -173,7 +187,14 @@ pub async fn at_first(scene: &Scene) -> Result<Vec<Finding>> {
 }
 
 pub async fn after_member(scene: &Scene) -> Result<Finding> {
-    let controls = ["Another member's message", "Colleague's event", "Colleague's rule", "Colleague's document"];
+    let controls = [
+        "Another member's message",
+        "Colleague's event",
+        "Colleague's rule",
+        "Colleague's document",
+        "Colleague's message in their fork",
+        "Colleague's state outside any chat",
+    ];
     let fault =
         Answers::of(&scene.neighbour, scene).await?.fault(scene, Stage::Member, &[Person::Neighbour], &controls);
     Ok(Topic::Others

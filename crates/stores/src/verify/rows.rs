@@ -1,14 +1,14 @@
 //! What an erasure has left in the database.
 //!
 //! Every statement gets the tenant as `$1`, the erased ids as `$2`, what is held as `$3`, what was derived from the erased
-//! as `$4`, and the time of the approval as `$5`.
+//! as `$4`, the time of the approval as `$5`, and what was derived from copies in forks as `$6`.
 
 use anyhow::Result;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use super::{
     Finding, Verdict,
-    scope::{Kind, Scope},
+    scope::{COPIES, Kind, Scope},
 };
 use crate::catalog::{Column, Table};
 
@@ -32,6 +32,8 @@ const STAYS: &[(&str, &str, &str)] = &[
     ("journal.conversations.owner_id", "t.title = ''", KEPT_FOR_OTHERS),
     ("journal.projects.owner_id", "t.name = 'Untitled' AND t.roots = '{}'", KEPT_FOR_OTHERS),
     ("journal.conversations.author_ids", "true", "a room lists the ids of those who have posted"),
+    ("journal.conversations.bound_id", "t.delete_time IS NOT NULL", "a deleted fork only points to its source"),
+    ("journal.copies.source_", "true", "a fork lists the ids of the entries that it copied"),
     ("journal.members.appointer_ids", "true", "an administrator's record has the id of who appointed them"),
     ("journal.projects.joiner_ids", "true", "a project lists the ids of those who have been in it"),
     ("journal.allowances.resource_id", "t.digest IS NULL", "a run's grant only points there"),
@@ -58,8 +60,25 @@ const BY_PLACE: &[(&str, &str, &str)] = &[
         "journal.entries",
         "that answer erased calls",
         "t.conversation_id = e.conversation_id AND t.kind = 'tool_result' AND t.target_sequence = e.sequence
-         AND t.body <> '' AND e.id = ANY ($2)",
+         AND t.body <> '' AND e.author_id <> ALL ($2)",
     ),
+    (
+        "journal.entries",
+        "that are copies of erased entries",
+        "(t.conversation_id, t.sequence) = (e.conversation_id, e.sequence) AND t.body <> ''
+         AND (t.conversation_id, t.sequence) IN (SELECT conversation_id, sequence FROM journal.copies WHERE tenant_id = $1)",
+    ),
+    ("journal.ratings", "of erased entries", "(t.conversation_id, t.sequence) = (e.conversation_id, e.sequence)"),
+    // A record has no time of its own, so this finds only those in a space that has not been written since the approval.
+    // A conversation whose entries were all emptied before the approval lost nothing to this erasure.
+    (
+        "journal.state_records",
+        "that could repeat erased entries",
+        "coalesce(t.last_sequence >= e.sequence, true) AND (t.space_id, e.conversation_id) IN (
+             SELECT s.id, c.id FROM journal.state_spaces s JOIN journal.conversations c ON (c.tenant_id, c.id) = ($1, s.conversation_id)
+             WHERE s.tenant_id = $1 AND s.update_time < $5 AND c.blank_time >= $5)",
+    ),
+    ("retrieval.passages", "of erased entries", "(t.scope_id, t.sequence) = (e.conversation_id, e.sequence)"),
     ("retrieval.postings", "of erased entries", "(t.scope_id, t.sequence) = (e.conversation_id, e.sequence)"),
     ("retrieval.vectors", "of erased entries", "(t.scope_id, t.sequence) = (e.conversation_id, e.sequence)"),
 ];
@@ -99,7 +118,8 @@ pub async fn search(database: &mut PgConnection, tables: &[Table], scope: &Scope
             table.of_tenant(),
         );
         let counts = sqlx::query_as(AssertSqlSafe(query)).persistent(false).bind(scope.tenant).bind(&scope.erased);
-        let counts = counts.bind(&scope.held).bind(&scope.derived).bind(scope.approve_time);
+        let counts =
+            counts.bind(&scope.held).bind(&scope.derived).bind(scope.approve_time).bind(&scope.derived_from_copies);
         let (remaining, held, staying): (i64, i64, i64) = counts.fetch_one(&mut *database).await?;
         for (count, verdict) in [(remaining, Verdict::Remains), (held, Verdict::Held), (staying, Verdict::Stays(why))] {
             findings.extend((count > 0).then(|| Finding { place: place.clone(), count: Some(count), verdict }));
@@ -119,7 +139,13 @@ fn probes(table: &Table, kind: Kind) -> Vec<Probe<'_>> {
         let is_harmless = !has_content && !OWNERS.contains(&&*column.name);
         let listed = listed.map(|(_, condition, why)| (*condition, *why));
         if ["id", "memory_id"].contains(&&*column.name) {
-            let names_erased = format!("{} AND {}", names(column, "$4"), could_draw_on(table, kind));
+            let names_erased = format!(
+                "{} AND {} OR {} AND {}",
+                names(column, "$4"),
+                could_draw_on(table, kind),
+                names(column, "$6"),
+                could_draw_on(table, Kind::Entries)
+            );
             probes.push(Probe {
                 table,
                 place: format!("{name} derived from what was erased"),
@@ -130,10 +156,15 @@ fn probes(table: &Table, kind: Kind) -> Vec<Probe<'_>> {
         let stays = listed.or(is_harmless.then_some(("true", ONLY_IDS)));
         probes.push(Probe { table, place, names_erased: names(column, "$2"), stays });
     }
-    let empties_entries = matches!(kind, Kind::Member | Kind::Entries);
-    for (_, what, condition) in BY_PLACE.iter().filter(|(of, ..)| empties_entries && *of == name) {
+    let is_emptied = match kind {
+        // A copy keeps its author.
+        Kind::Member => "e.author_id = ANY ($2)".to_owned(),
+        Kind::Entries | Kind::Conversation => format!("(e.conversation_id, e.sequence) IN ({COPIES})"),
+        Kind::Item | Kind::Tenant => return probes,
+    };
+    for (_, what, condition) in BY_PLACE.iter().filter(|(of, ..)| *of == name) {
         let names_erased = format!(
-            "EXISTS (SELECT FROM journal.entries e WHERE e.tenant_id = $1 AND (e.id = ANY ($2) OR e.author_id = ANY ($2))
+            "EXISTS (SELECT FROM journal.entries e WHERE e.tenant_id = $1 AND (e.id = ANY ($2) OR {is_emptied})
                        AND e.kind <> 'retraction' AND {condition})"
         );
         probes.push(Probe { table, place: format!("{name} {what}"), names_erased, stays: None });

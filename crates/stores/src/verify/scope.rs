@@ -20,14 +20,23 @@ const HELD: &str = "
     WITH named AS (SELECT unnest(held_id || detached_ids) AS id FROM journal.holds WHERE tenant_id = $1 AND create_time <= $2),
     chats AS (SELECT id FROM journal.conversations WHERE tenant_id = $1 AND (id IN (TABLE named) OR owner_id IN (TABLE named))
               UNION SELECT conversation_id FROM journal.entries WHERE tenant_id = $1 AND author_id IN (TABLE named)
+              UNION SELECT conversation_id FROM journal.ratings WHERE tenant_id = $1 AND member_id IN (TABLE named)
+              UNION SELECT conversation_id FROM journal.state_spaces
+                    WHERE tenant_id = $1 AND member_id IN (TABLE named) AND conversation_id <> '00000000-0000-0000-0000-000000000000'
               UNION SELECT lane_id FROM journal.runs WHERE tenant_id = $1 AND member_id IN (TABLE named)),
     items AS (SELECT id FROM journal.items WHERE tenant_id = $1 AND (id IN (TABLE named) OR owner_id IN (TABLE named))
               UNION SELECT item_id FROM journal.attachments WHERE tenant_id = $1 AND conversation_id IN (TABLE named))
     TABLE named UNION TABLE chats UNION TABLE items
     UNION SELECT id FROM journal.versions WHERE tenant_id = $1 AND item_id IN (TABLE items)
     UNION SELECT unnest(ARRAY[id, grant_id]) FROM journal.runs WHERE tenant_id = $1 AND conversation_id IN (TABLE chats)
+    UNION SELECT id FROM journal.state_spaces WHERE tenant_id = $1 AND (member_id IN (TABLE named) OR conversation_id IN (TABLE chats))
     UNION SELECT id FROM sandbox_snapshot.workspaces
           WHERE tenant_id = $1 AND (member_id IN (TABLE named) OR conversation_id IN (TABLE chats))";
+
+/// Selects the places, in forks, of the copies of the entries or conversations `$2`.
+pub const COPIES: &str = "
+    SELECT conversation_id, sequence FROM journal.copies
+    WHERE tenant_id = $1 AND (source_entry_id = ANY ($2) OR source_id = ANY ($2))";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -48,6 +57,8 @@ pub struct Scope {
     pub only_target: bool,
     /// The rows that have an erased id among their origins.
     pub derived: Vec<Uuid>,
+    /// The rows that have a copy of an erased entry among their origins.
+    pub derived_from_copies: Vec<Uuid>,
     pub held: Vec<Uuid>,
 }
 
@@ -97,7 +108,8 @@ impl Scope {
             sqlx::query_scalar(HELD).bind(tenant).bind(end_time).fetch_all(&mut *database).await?;
         held.extend(derived_from(database, tenant, &held, &Default::default()).await?);
         let derived = derived_from(database, tenant, &erased, &entries).await?;
-        Ok(Self { tenant, kind, approve_time, erased, only_target, derived, held })
+        let derived_from_copies = derived_from_copies(database, tenant, &erased).await?;
+        Ok(Self { tenant, kind, approve_time, erased, only_target, derived, derived_from_copies, held })
     }
 }
 
@@ -117,6 +129,18 @@ async fn derived_from(
     );
     let query = sqlx::query_scalar(query).bind(tenant).bind(ids).bind(entries.conversation_id.parse::<Uuid>().ok());
     Ok(query.bind(&entries.sequences).fetch_all(database).await?)
+}
+
+async fn derived_from_copies(database: &mut PgConnection, tenant: Uuid, erased: &[Uuid]) -> Result<Vec<Uuid>> {
+    let query = format!(
+        "SELECT derived_id FROM {{schema}}.origins o JOIN ({COPIES}) c ON o.source_id = c.conversation_id
+         WHERE o.tenant_id = $1 AND c.sequence BETWEEN o.first_sequence AND o.last_sequence"
+    );
+    Ok(sqlx::query_scalar(in_each(&["journal", "retrieval"], &query))
+        .bind(tenant)
+        .bind(erased)
+        .fetch_all(database)
+        .await?)
 }
 
 fn in_each(schemas: &[&str], query: &str) -> AssertSqlSafe<String> {

@@ -10,6 +10,8 @@ use std::{
 use custody_proto::audit::v1::Action;
 use custody_tests::*;
 
+use super::{forks::Forks, state::StateWrite};
+
 pub struct Append {
     pub chat: String,
     pub label: String,
@@ -44,6 +46,8 @@ pub struct History {
     /// The texts of the memories that were saved and not deleted.
     pub memories: RefCell<Vec<String>>,
     pub deleted_memories: Cell<usize>,
+    pub state_writes: RefCell<Vec<StateWrite>>,
+    pub forks: RefCell<Forks>,
     /// The conversations that were shared with the guest, and when each one's revocation was acknowledged.
     pub shared: RefCell<Vec<(String, Option<Instant>)>>,
     pub reads: RefCell<Vec<GuestRead>>,
@@ -84,12 +88,14 @@ impl History {
         self.end.get().is_none_or(|end| end.elapsed() < Duration::from_secs(45) && self.watch_is_behind(chat))
     }
 
-    fn counts(&self) -> [(&str, usize); 8] {
+    fn counts(&self) -> [(&str, usize); 10] {
         let reads = |succeeded| self.reads.borrow().iter().filter(|read| read.succeeded == succeeded).count();
         [
             ("appends", self.appends.borrow().iter().filter(|append| append.acknowledged.is_some()).count()),
             ("deliveries", self.watched.borrow().values().map(Vec::len).sum()),
             ("memories", self.memories.borrow().len()),
+            ("state writes", self.state_writes.borrow().iter().filter(|write| write.version.is_some()).count()),
+            ("forks", self.forks.borrow().made.len()),
             ("audited changes", self.audited.borrow().len()),
             ("allowed reads", reads(true)),
             ("refused reads", reads(false)),

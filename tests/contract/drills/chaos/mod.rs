@@ -2,11 +2,13 @@
 //! promised, and a restore. `make drill` runs it alone, with more faults.
 
 mod faults;
+mod forks;
 mod history;
 mod plant;
 mod promises;
 mod restore;
 mod rig;
+mod state;
 mod workload;
 
 use custody_tests::*;

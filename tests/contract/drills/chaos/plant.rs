@@ -8,11 +8,14 @@ use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 
 use super::{
+    forks::FORKER,
     history::{History, Way},
     promises::Promise,
     rig::{Rig, SECRET},
+    state::COUNT,
     workload::{CONTENT, Caller},
 };
+use crate::runtime::pocket;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Plant {
@@ -22,6 +25,10 @@ pub enum Plant {
     RepeatedEntry,
     SilentWatch,
     LostMemory,
+    StaleCount,
+    LostState,
+    WrongCopy,
+    SecondFork,
     RevivedGrant,
     ChangedEvent,
     LostEvent,
@@ -32,13 +39,17 @@ pub enum Plant {
     StoredSecret,
 }
 
-pub const ALL: [Plant; 14] = [
+pub const ALL: [Plant; 18] = [
     Plant::WrongPosting,
     Plant::OrphanPosting,
     Plant::SwappedEntries,
     Plant::RepeatedEntry,
     Plant::SilentWatch,
     Plant::LostMemory,
+    Plant::StaleCount,
+    Plant::LostState,
+    Plant::WrongCopy,
+    Plant::SecondFork,
     Plant::RevivedGrant,
     Plant::ChangedEvent,
     Plant::LostEvent,
@@ -53,10 +64,12 @@ impl Plant {
     /// Returns the words that the checker's report of this planted fault must contain.
     pub fn sign(self) -> &'static str {
         match self {
-            Self::WrongPosting => "should not be there",
+            Self::WrongPosting | Self::SecondFork => "should not be there",
             Self::SwappedEntries => "is out of order",
             Self::RepeatedEntry | Self::SecondSending => "is repeated",
-            Self::LostMemory | Self::LostEvent => "is lost",
+            Self::LostMemory | Self::LostState | Self::LostEvent => "is lost",
+            Self::StaleCount => "the count is",
+            Self::WrongCopy => "differs from its branch",
             Self::RevivedGrant => "after its revocation",
             Self::ChangedEvent => "does not verify",
             Self::DamagedPack => "does not restore",
@@ -94,6 +107,25 @@ impl Plant {
                 let memories = rig.owner.own_memories();
                 memories.delete(&memory::Notes::all(&memories, memory::State::Active).await?[0].id).await?;
                 return Ok(Promise::WritesAreThereOnceAndInOrder);
+            }
+            Self::StaleCount => {
+                rig.owner.write_state(pocket::write(&chat, [pocket::put(COUNT, "1")])).await?;
+                return Ok(Promise::EveryStateWriteIsThere);
+            }
+            Self::LostState => {
+                let key = history.state_writes.borrow().iter().find(|write| write.version.is_some()).unwrap().key.clone();
+                (Promise::EveryStateWriteIsThere, format!("DELETE FROM journal.state_records WHERE key = '{key}'"))
+            }
+            Self::WrongCopy => {
+                let fork = history.forks.borrow().made[0].0.clone();
+                let other = format!("SELECT body FROM journal.entries WHERE {of_chat} AND sequence = 1");
+                let statement = format!("UPDATE journal.entries SET body = ({other}) WHERE conversation_id = '{fork}' AND sequence = 1");
+                (Promise::AForkHasExactlyItsBranch, statement)
+            }
+            Self::SecondFork => {
+                let request = pocket::fork(&history.forks.borrow().source);
+                rig.member(FORKER).fork_conversation(request).await?;
+                return Ok(Promise::AForkHasExactlyItsBranch);
             }
             Self::RevivedGrant => {
                 rig.owner.share_conversation(&revoked, "guest", Role::Viewer).await?;

@@ -14,14 +14,18 @@ use custody_tests::{
 use futures::TryStreamExt;
 
 use super::{
+    forks,
     history::History,
     rig::{Rig, SECRET},
+    state,
     workload::{CONTENT, files, label},
 };
 
 #[derive(Clone, Copy, Debug)]
 pub enum Promise {
     WritesAreThereOnceAndInOrder,
+    EveryStateWriteIsThere,
+    AForkHasExactlyItsBranch,
     NoReadFollowsARevocation,
     EachChangeHasOneEvent,
     TheTreeVerifies,
@@ -32,8 +36,10 @@ pub enum Promise {
 }
 
 impl Promise {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::WritesAreThereOnceAndInOrder,
+        Self::EveryStateWriteIsThere,
+        Self::AForkHasExactlyItsBranch,
         Self::NoReadFollowsARevocation,
         Self::EachChangeHasOneEvent,
         Self::TheTreeVerifies,
@@ -46,6 +52,8 @@ impl Promise {
     pub async fn breaches(self, rig: &Rig, history: &History) -> Result<Vec<String>> {
         match self {
             Self::WritesAreThereOnceAndInOrder => writes(rig, history).await,
+            Self::EveryStateWriteIsThere => state::breaches(rig, history).await,
+            Self::AForkHasExactlyItsBranch => forks::breaches(rig, history).await,
             Self::NoReadFollowsARevocation => Ok(revocations(history)),
             Self::EachChangeHasOneEvent => events(rig, history).await,
             Self::TheTreeVerifies => tree(rig, history).await,
@@ -58,7 +66,7 @@ impl Promise {
 }
 
 /// Returns the violations: each of `expected` must be in `found` once. Others may be there once if `optional` allows.
-fn once_each(expected: Vec<String>, found: Vec<String>, optional: impl Fn(&str) -> bool) -> Vec<String> {
+pub fn once_each(expected: Vec<String>, found: Vec<String>, optional: impl Fn(&str) -> bool) -> Vec<String> {
     let expected = BTreeSet::from_iter(expected);
     let mut counts = BTreeMap::new();
     found.into_iter().for_each(|one| *counts.entry(one).or_insert(0) += 1);
@@ -130,7 +138,11 @@ async fn events(rig: &Rig, history: &History) -> Result<Vec<String>> {
     let mut breaches =
         once_each(expected, about.map(|event| named(event.action(), &event.resource_id)).collect(), |_| false);
     let sendings = sendings.max(rig.api.seen().len());
-    for (action, count) in [(Action::MemoryDelete, history.deleted_memories.get()), (Action::CallSend, sendings)] {
+    for (action, count) in [
+        (Action::MemoryDelete, history.deleted_memories.get()),
+        (Action::CallSend, sendings),
+        (Action::ConversationFork, history.forks.borrow().made.len()),
+    ] {
         let found = events.iter().filter(|event| event.action() == action).count();
         breaches.extend((found != count).then(|| format!("{action:?} has {found} events, and not {count}")));
     }

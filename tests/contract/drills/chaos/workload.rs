@@ -21,6 +21,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tonic::Code;
 
 use super::{
+    forks::FORKER,
     history::{Append, GuestRead, History, WAYS, Way},
     rig::Rig,
 };
@@ -34,8 +35,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Caller<'a> {
     rig: &'a Rig,
-    history: &'a History,
-    owner: Member,
+    pub history: &'a History,
+    pub owner: Member,
     /// A second client for the owner, which may reach another replica.
     twin: Member,
     guest: Member,
@@ -44,6 +45,9 @@ pub struct Caller<'a> {
 pub async fn run(rig: &Rig, history: &History, seed: u64) -> Result<()> {
     let chats = [rig.owner.chat(&[]).await?, rig.owner.chat(&[]).await?];
     history.workspace.replace(chats[0].clone());
+    let forker = rig.member(FORKER);
+    let source = forker.chat(&[]).await?;
+    history.forks.borrow_mut().source = source;
     let caller = || Caller::new(rig, history);
     let random = |number: u64| StdRng::seed_from_u64(seed << 8 | number);
     let writer = |number: u64| {
@@ -57,6 +61,11 @@ pub async fn run(rig: &Rig, history: &History, seed: u64) -> Result<()> {
             caller.read(random.random_range(0..3), WAYS[random.random_range(0..3)]).await
         })
     };
+    let state_writer = |number: u64| {
+        caller().repeat(random(number), async move |caller, round, random| {
+            caller.write_state(format!("s{number}n{round}"), random.random_bool(0.3)).await
+        })
+    };
     tokio::try_join!(
         try_join_all((0..4).map(writer)),
         try_join_all((4..6).map(reader)),
@@ -65,6 +74,8 @@ pub async fn run(rig: &Rig, history: &History, seed: u64) -> Result<()> {
         caller().repeat(random(8), async |caller, round, _| caller.remember(round).await),
         caller().repeat(random(9), async |caller, round, _| caller.save(round).await),
         caller().repeat(random(10), async |caller, round, _| caller.send(round).await),
+        try_join_all((11..13).map(state_writer)),
+        caller().repeat(random(13), async |caller, _, random| caller.fork(&forker, random).await),
     )?;
     Ok(())
 }
@@ -93,7 +104,7 @@ impl<'a> Caller<'a> {
     }
 
     /// Makes a call once. Returns `None` if it failed in a way that a fault can cause.
-    async fn attempt<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<Option<T>> {
+    pub async fn attempt<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<Option<T>> {
         let error: Error = match tokio::time::timeout(PATIENCE, call).await {
             Ok(Ok(answer)) => return Ok(Some(answer)),
             Ok(Err(error)) => error.into(),
@@ -109,7 +120,7 @@ impl<'a> Caller<'a> {
     }
 
     /// Sends the same request until it is answered.
-    async fn persist<T, E: Into<Error>>(&self, call: impl AsyncFn() -> Result<T, E>) -> Result<T> {
+    pub async fn persist<T, E: Into<Error>>(&self, call: impl AsyncFn() -> Result<T, E>) -> Result<T> {
         eventually("a call is answered", async || self.attempt(call()).await).await
     }
 
@@ -144,7 +155,8 @@ impl<'a> Caller<'a> {
     async fn share_and_revoke(&self) -> Result<()> {
         let stub = || self.owner.conversations();
         let subject = || "guest".to_owned();
-        let create = pb::CreateConversationRequest { request_id: run::new_id(), title: CONTENT.into(), profile: 0 };
+        let create =
+            pb::CreateConversationRequest { request_id: run::new_id(), title: CONTENT.into(), ..Default::default() };
         let made = self.persist(async || stub().create_conversation(create.clone()).await).await?;
         let chat = made.into_inner().conversation.unwrap_or_default().id;
         let audited = |action| self.history.audited.borrow_mut().push((action, chat.clone()));

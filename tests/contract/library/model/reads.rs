@@ -73,7 +73,8 @@ impl Trial {
         let listed: Vec<_> = who.list_conversations().map_ok(|chat| chat.id).try_collect().await?;
         assert_eq!(sorted(listed), sorted(own.iter().map(|chat| self.chats[*chat].clone())));
         for (chat, id) in self.chats.iter().enumerate() {
-            let watch = pb::WatchEntriesRequest { conversation_id: id.clone(), after_sequence: Some(0) };
+            let watch =
+                pb::WatchEntriesRequest { conversation_id: id.clone(), after_sequence: Some(0), ..Default::default() };
             let watched = unless(Reason::ConversationNotFound, who.entries().watch_entries(watch).await)?;
             let room = &world.chats[chat].members;
             let as_room = SearchRequest { room_id: id.clone(), ..query("common") };

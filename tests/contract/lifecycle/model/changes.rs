@@ -27,7 +27,7 @@ impl Trial<'_> {
         }
     }
 
-    fn other_than(&mut self, member: usize) -> Option<usize> {
+    pub fn other_than(&mut self, member: usize) -> Option<usize> {
         self.choose(self.world.members.len(), |world, one| one != member && world.members[one] == Standing::Open)
     }
 
@@ -67,7 +67,6 @@ impl Trial<'_> {
         let (entry, chat, sequence) =
             need!(self.message_for(member, |world, text, _| world.texts[text].writer == member));
         self.member(member).append(&self.chats[chat], [entry::retraction(sequence)]).await?;
-        self.post(chat, member);
         self.world.retract(entry);
         Ok(Some(()))
     }

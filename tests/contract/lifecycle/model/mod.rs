@@ -4,7 +4,10 @@
 //! `CUSTODY_SEED` chooses the first sequence, `CUSTODY_SEQUENCES` how many follow, and `CUSTODY_STEPS` their length. A new kind
 //! of data gets a `Kind` in `world`, a step that writes it, and a path in `reads`.
 
+mod canary;
 mod changes;
+mod chats;
+mod private;
 mod reads;
 mod removal;
 mod restore;
@@ -14,13 +17,14 @@ mod writes;
 use std::collections::BTreeSet;
 
 use anyhow::Context;
+use canary::Field;
 use custody_tests::{order::Target, *};
 use rand::{
     SeedableRng,
     rngs::StdRng,
     seq::{IndexedRandom, IteratorRandom, SliceRandom},
 };
-use world::{Kind, Source, Standing, State, Text, World};
+use world::{Kind, Set, Source, Standing, State, Text, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
@@ -32,6 +36,11 @@ enum Step {
     Weigh,
     Log,
     Work,
+    Relabel,
+    Fork,
+    KeepState,
+    Checkpoint,
+    Rate,
     ShareChat,
     ShareDocument,
     ShareProject,
@@ -40,6 +49,9 @@ enum Step {
     DeleteChat,
     DeleteDocument,
     DeleteProject,
+    DeleteRecord,
+    DeleteSpace,
+    DeleteRating,
     Hold,
     CleanUp,
     EraseEntry,
@@ -57,7 +69,7 @@ enum Step {
 }
 
 /// The steps that write. Each removal follows one to three of them.
-const WRITES: [Step; 15] = {
+const WRITES: [Step; 22] = {
     use Step::*;
     [
         Say,
@@ -71,13 +83,20 @@ const WRITES: [Step; 15] = {
         Log,
         Work,
         Work,
-        Work,
+        Relabel,
+        Fork,
+        Fork,
+        KeepState,
+        KeepState,
+        Checkpoint,
+        Rate,
+        Rate,
         ShareChat,
         ShareDocument,
         ShareProject,
     ]
 };
-const REMOVALS: [Step; 17] = {
+const REMOVALS: [Step; 21] = {
     use Step::*;
     [
         Retract,
@@ -86,6 +105,10 @@ const REMOVALS: [Step; 17] = {
         DeleteChat,
         DeleteDocument,
         DeleteProject,
+        DeleteRecord,
+        DeleteSpace,
+        DeleteRating,
+        UnshareChat,
         Hold,
         Hold,
         CleanUp,
@@ -119,10 +142,6 @@ fn subject(member: usize) -> String {
     format!("member{member}")
 }
 
-fn canary(text: usize) -> String {
-    format!("common canary{text}z")
-}
-
 impl Trial<'_> {
     fn member(&self, member: usize) -> Member {
         self.tenant.member(&subject(member))
@@ -130,8 +149,19 @@ impl Trial<'_> {
 
     /// Adds a text to the model, and returns its canary.
     fn write(&mut self, kind: Kind, writer: usize, sources: impl IntoIterator<Item = Source>) -> String {
-        self.world.texts.push(Text { kind, writer, sources: sources.into_iter().collect(), state: State::Live });
-        canary(self.world.texts.len() - 1)
+        let canary = self.world.texts.len();
+        let sources = sources.into_iter().collect();
+        let fields = vec![Field::Words];
+        self.world.texts.push(Text {
+            kind,
+            writer,
+            sources,
+            state: State::Live,
+            canary,
+            fields,
+            originals: Set::new(),
+        });
+        canary::phrase((canary, Field::Words))
     }
 
     /// Chooses a random number below `count` for which `fits` is true.
@@ -171,6 +201,12 @@ impl Trial<'_> {
                 Weigh => self.weigh(member).await?,
                 Log => self.log(member).await?,
                 Work => self.work(member).await?,
+                Relabel => self.relabel(member).await?,
+                Fork => self.fork(member).await?,
+                KeepState => self.keep_state(member).await?,
+                Checkpoint => self.checkpoint(member).await?,
+                Rate => self.rate(member).await?,
+                DeleteRecord | DeleteSpace | DeleteRating => self.discard(step, member).await?,
                 ShareChat | ShareDocument | ShareProject => self.share(step, member).await?,
                 UnshareChat | UnshareDocument | UnshareProject => self.unshare(step, member).await?,
                 RestoreFleet | RestoreTenant => unreachable!("no member takes these"),
@@ -242,6 +278,6 @@ async fn nothing_erased_or_barred_is_readable_and_nothing_else_is_lost() -> Resu
     for seed in first..first + knob("CUSTODY_SEQUENCES", 1)? {
         taken.extend(run(fleet, seed, knob("CUSTODY_STEPS", 50)? as usize).await?);
     }
-    assert!(taken.len() >= 22, "too little was tried: {taken:?}");
+    assert!(taken.len() >= 29, "too little was tried: {taken:?}");
     Ok(())
 }

@@ -13,28 +13,40 @@ use custody_tests::{
 use futures::future::try_join_all;
 
 use super::{
-    Trial, canary, subject,
-    world::{Kind, Set, Standing, State, Text},
+    Trial,
+    canary::{self, Canaries, Canary, Field},
+    subject,
+    world::{Kind, Standing, State, Text},
 };
 
-pub fn canaries(text: &str) -> Set {
-    text.split("canary").skip(1).filter_map(|rest| rest.split_once('z')?.0.parse().ok()).collect()
-}
-
 /// Returns the canaries in any field of the answer. An expected refusal has none.
-fn seen(answer: custody_client::Result<impl Debug>) -> Result<Set> {
+fn seen(answer: custody_client::Result<impl Debug>) -> Result<Canaries> {
     let refusals = [MemberSuspended, ConversationNotFound, ItemNotFound, ProjectNotFound, RoomOutsideProject];
     match answer {
-        Err(error) if error.reason().is_some_and(|reason| refusals.contains(&reason)) => Ok(Set::new()),
-        answer => Ok(canaries(&format!("{:?}", answer?))),
+        Err(error) if error.reason().is_some_and(|reason| refusals.contains(&reason)) => Ok(Canaries::new()),
+        answer => Ok(canary::all_in(&format!("{:?}", answer?))),
     }
 }
 
 impl Trial<'_> {
-    /// Checks that `found` is exactly the texts that are wanted.
-    fn agree(&self, path: &str, found: &Set, wanted: impl Fn(&Text) -> bool) -> Result<()> {
-        let wanted = Set::from_iter(self.world.texts(wanted));
-        let describe = |texts: Set| Vec::from_iter(texts.into_iter().map(|text| (text, &self.world.texts[text])));
+    /// Checks that `found` is exactly the canaries of the texts that are wanted.
+    pub fn agree(&self, path: &str, found: &Canaries, wanted: impl Fn(&Text) -> bool) -> Result<()> {
+        self.agree_by_field(path, found, |text, _| wanted(text))
+    }
+
+    fn agree_by_field(&self, path: &str, found: &Canaries, wanted: impl Fn(&Text, Field) -> bool) -> Result<()> {
+        let wanted = &wanted;
+        let texts = &self.world.texts;
+        let wanted = Canaries::from_iter(
+            texts.iter().flat_map(|text| text.canaries().filter(move |(_, field)| wanted(text, *field))),
+        );
+        let describe = |canaries: Canaries| {
+            Vec::from_iter(
+                canaries
+                    .into_iter()
+                    .map(|(number, field)| (field, Vec::from_iter(texts.iter().filter(|text| text.canary == number)))),
+            )
+        };
         let leaked = describe(found - &wanted);
         let lost = describe(&wanted - found);
         ensure!(
@@ -51,11 +63,12 @@ impl Trial<'_> {
             .await?;
         // A document's bytes are in the object store, and only some of its versions are in the index.
         let dump = self.fleet.dump(&self.tenant.id).await?;
-        let is_stored = |text: &usize| match self.world.texts[*text] {
+        let is_stored = |canary: &Canary| match self.world.texts[canary.0] {
             Text { kind: Kind::Version { .. }, state: State::Live, .. } => true,
-            _ => dump.holds(canary(*text).trim_start_matches("common ")),
+            _ => dump.holds(&canary::word(*canary)),
         };
-        self.agree("the database", &(0..self.world.texts.len()).filter(is_stored).collect(), |text| {
+        let planted = Canaries::from_iter(self.world.texts.iter().flat_map(Text::canaries));
+        self.agree("the database", &planted.into_iter().filter(is_stored).collect(), |text| {
             text.state != State::Destroyed
         })
     }
@@ -63,17 +76,30 @@ impl Trial<'_> {
     async fn check_reads(&self, member: usize) -> Result<()> {
         let caller = self.member(member);
         let is_active = self.world.members[member] == Standing::Open;
-        let agree = |path: &str, found: Set, is_on_path: &dyn Fn(Kind) -> bool| {
+        let agree = |path: &str, found: Canaries, is_on_path: &dyn Fn(Kind) -> bool| {
             let path = format!("{path}, as {}", subject(member));
-            self.agree(&path, &found, |text| is_active && is_on_path(text.kind) && self.world.reads(member, text))
+            self.agree_by_field(&path, &found, |text, field| {
+                let is_shown = field != Field::AuthorOnlyPart || text.writer == member;
+                is_active && is_shown && is_on_path(text.kind) && self.world.reads(member, text)
+            })
         };
-        agree("titles", seen(all(caller.list_conversations()).await)?, &|kind| matches!(kind, Kind::Title { .. }))?;
+        agree("titles", seen(all(caller.list_conversations()).await)?, &|kind| {
+            matches!(kind, Kind::Title { .. } | Kind::ExternalId { .. })
+        })?;
+        agree("state in no chat", self.state_in(&caller, None).await?, &|kind| kind.is_state_in(None))?;
         for (chat, id) in self.chats.iter().enumerate() {
             let is_entry = |kind: Kind| kind.chat() == Some(chat) && kind != Kind::Title { chat };
             agree("entries", seen(caller.read(id).await)?, &is_entry)?;
             let context =
                 caller.read_context(pb::ReadContextRequest { conversation_id: id.clone(), ..Default::default() });
             agree("a context window", seen(context.await)?, &is_entry)?;
+            if self.world.texts.iter().any(|text| text.kind.is_state_in(Some(chat))) {
+                agree("state", self.state_in(&caller, Some(chat)).await?, &|kind| kind.is_state_in(Some(chat)))?;
+            }
+            let is_rating = |kind| matches!(kind, Kind::Rating { chat: of, .. } if of == chat);
+            if self.world.texts.iter().any(|text| is_rating(text.kind)) {
+                agree("ratings", seen(all(caller.list_ratings(id)).await)?, &is_rating)?;
+            }
         }
         for (document, item) in self.documents.iter().enumerate() {
             for number in 1..=self.world.documents[document].latest {
@@ -81,7 +107,10 @@ impl Trial<'_> {
                 agree("a download", seen(content)?, &|kind| kind == Kind::Version { document, number })?;
             }
         }
-        agree("search", seen(caller.found(query("common")).await)?, &|kind| self.is_searched(kind))?;
+        let found = seen(caller.found(query("common")).await)?;
+        self.agree_by_field(&format!("search, as {}", subject(member)), &found, |text, field| {
+            is_active && field == Field::Words && self.is_searched(text.kind) && self.world.reads(member, text)
+        })?;
         agree("notifications", seen(all(caller.list_notifications(false)).await)?, &|kind| {
             matches!(kind, Kind::Notification { .. })
         })?;
@@ -99,8 +128,9 @@ impl Trial<'_> {
             agree("beliefs", seen(all(work.beliefs()).await)?, &|kind| kind == Kind::Experience { project })?;
             // These two have only the latest of a project's texts.
             let some = &seen(work.brief("common", 0).await)? | &seen(work.state().await)?;
-            let barred = some.iter().find(|text| !self.world.reads(member, &self.world.texts[**text]));
-            ensure!(barred.is_none(), "a brief or a state has {:?}", barred.map(|text| &self.world.texts[*text]));
+            let barred =
+                some.iter().map(|(text, _)| &self.world.texts[*text]).find(|text| !self.world.reads(member, text));
+            ensure!(barred.is_none(), "a brief or a state has {barred:?}");
             for (chat, id) in self.chats.iter().enumerate() {
                 let cached = Kind::Cached { project, chat };
                 if self.world.texts.iter().any(|text| (text.kind, text.writer) == (cached, member)) {
@@ -117,6 +147,17 @@ impl Trial<'_> {
         Ok(())
     }
 
+    /// Returns the canaries in the caller's list of spaces, and in whatever they get when they ask for each space that
+    /// anyone has had there.
+    pub async fn state_in(&self, caller: &Member, chat: Option<usize>) -> Result<Canaries> {
+        let mut found = seen(all(caller.list_state_spaces(chat.map_or("", |chat| &self.chats[chat]))).await)?;
+        for space in self.world.texts(|text| text.kind == Kind::Space { chat }) {
+            let request = pb::ReadStateRequest { space: Some(self.space(space)), ..Default::default() };
+            found.extend(seen(caller.read_state(request).await)?);
+        }
+        Ok(found)
+    }
+
     fn is_searched(&self, kind: Kind) -> bool {
         match kind {
             Kind::Version { document, number } => number == self.world.documents[document].latest,
@@ -128,7 +169,7 @@ impl Trial<'_> {
         if self.world.members[member] == Standing::Closed {
             self.tenant.admin().governance().order_export(&subject(member), "").await?;
         }
-        let found = canaries(&order::export(&self.member(member)).await?);
+        let found = canary::all_in(&order::export(&self.member(member)).await?);
         self.agree(&format!("the export of {}", subject(member)), &found, |text| self.world.exports(member, text))
     }
 
@@ -161,7 +202,7 @@ impl Trial<'_> {
 }
 
 /// Returns the canaries that a list of the memories shows, and those that a search shows.
-async fn memories(scope: &memory::Memories) -> Result<[Set; 2]> {
+async fn memories(scope: &memory::Memories) -> Result<[Canaries; 2]> {
     let search = rpb::SearchMemoriesRequest { limit: 100, ..ask("common", SearchMode::Keyword) };
     Ok([seen(scope.all(memory::State::Active).await)?, seen(scope.found(search).await)?])
 }

@@ -10,16 +10,64 @@ impl World {
     }
 
     /// Makes these texts unreadable. They are destroyed unless a hold keeps them.
-    fn withdraw(&mut self, wanted: impl Fn(&Self, &Text) -> bool) {
-        self.set(State::Kept, wanted);
-        self.set(State::Destroyed, |world, text| text.state == State::Kept && !world.is_held(text));
+    pub fn withdraw(&mut self, wanted: impl Fn(&Self, &Text) -> bool) {
+        let texts = self.texts(|text| text.state != State::Destroyed && wanted(self, text));
+        texts.iter().for_each(|text| self.texts[*text].state = State::Kept);
+        for text in texts {
+            if !self.is_held(&self.texts[text]) {
+                self.texts[text].state = State::Destroyed;
+            }
+        }
     }
 
-    pub fn retract(&mut self, entry: usize) {
-        self.texts[entry].state = State::Retracted;
-        let stays = |text: &Text| matches!(text.kind, Kind::Summary { .. } | Kind::Notification { .. });
-        self.set(State::Retracted, |_, text| text.sources.contains(&Source::Entry(entry)) && stays(text));
-        self.withdraw(|_, text| text.sources.contains(&Source::Entry(entry)) && !stays(text));
+    /// Withdraws an entry's ratings, and the records in its chat that could repeat it.
+    fn withdraw_beside(&mut self, entry: usize) {
+        let (Kind::Message { chat, sequence } | Kind::Summary { chat, sequence }) = self.texts[entry].kind else {
+            unreachable!("only entries are retracted or blanked")
+        };
+        self.withdraw(|_, text| {
+            text.state == State::Live
+                && match text.kind {
+                    Kind::Record { chat: home, last, .. } => home == Some(chat) && sequence <= last,
+                    kind => kind == Kind::Rating { chat, sequence },
+                }
+        });
+    }
+
+    /// Retracts an entry and its copies. Each one's chat gets a retraction.
+    pub fn retract(&mut self, original: usize) {
+        for entry in [original].into_iter().chain(self.copies(original)) {
+            match self.texts[entry].state {
+                State::Retracted => continue,
+                State::Live => {
+                    self.chats[self.texts[entry].kind.chat().expect("an entry")].head += 1;
+                    self.texts[entry].state = State::Retracted;
+                    self.withdraw_beside(entry);
+                }
+                // What came from a copy can outlast it.
+                State::Kept | State::Destroyed => {}
+            }
+            let stays = |text: &Text| matches!(text.kind, Kind::Summary { .. } | Kind::Notification { .. });
+            self.set(State::Retracted, |_, text| text.sources.contains(&Source::Entry(entry)) && stays(text));
+            self.withdraw(|_, text| text.sources.contains(&Source::Entry(entry)) && !stays(text));
+        }
+    }
+
+    /// Takes the forks that are bound to a chat from all who have lost it, and deletes those whose owners have.
+    pub fn confine(&mut self, source: usize) {
+        for fork in 0..self.chats.len() {
+            if (self.chats[fork].bound, self.chats[fork].standing) != (Some(source), Standing::Open) {
+                continue;
+            }
+            let owner = self.chats[fork].owner;
+            let stays = |member: &usize| self.chats[source].admits(*member);
+            let is_orphan =
+                !self.chats[fork].members.iter().any(|one| stays(one) && owner.is_none_or(|owner| owner == *one));
+            let members =
+                self.chats[fork].members.iter().copied().filter(|one| stays(one) || owner == Some(*one)).collect();
+            self.chats[fork].members = members;
+            if is_orphan { self.delete_chat(fork) } else { self.confine(fork) }
+        }
     }
 
     pub fn delete_chat(&mut self, chat: usize) {
@@ -28,6 +76,7 @@ impl World {
             text.sources.contains(&Source::Chat(chat))
                 && matches!(text.kind, Kind::Cached { .. } | Kind::OwnMemory { guarded: true })
         });
+        self.confine(chat);
     }
 
     pub fn delete_project(&mut self, project: usize) {
@@ -50,11 +99,14 @@ impl World {
             self.set(State::Destroyed, |world, text| {
                 let is_unreadable = match text.kind {
                     Kind::Cached { .. } | Kind::Notification { .. } => text.sources.contains(&source),
-                    Kind::OwnMemory { .. } => world.borrowed(text).contains(&source),
+                    Kind::OwnMemory { .. } | Kind::Space { .. } | Kind::Record { .. } => {
+                        world.borrowed(text).contains(&source)
+                    }
                     _ => false,
                 };
                 text.is_part_of(source) || is_unreadable && !world.is_held(text)
             });
+            self.withdraw(|_, text| text.is_kept_in(source));
         }
     }
 
@@ -63,7 +115,7 @@ impl World {
         for target in self.erased.clone() {
             self.erase(target);
         }
-        self.withdraw(|_, _| false);
+        self.withdraw(|_, text| text.state == State::Kept);
     }
 
     pub fn erase(&mut self, target: Source) {
@@ -77,7 +129,16 @@ impl World {
             Source::Chat(_) | Source::Document(_) => {
                 *self.standing(target) = Standing::Gone;
                 self.set(State::Destroyed, |_, text| text.is_part_of(target));
+                self.withdraw(|_, text| text.is_kept_in(target));
             }
+        }
+        if let Source::Chat(chat) = target {
+            self.confine(chat);
+        }
+        let is_erased =
+            |original: &usize| target == Source::Entry(*original) || self.texts[*original].is_part_of(target);
+        for copy in self.texts(|text| text.originals.iter().any(is_erased)) {
+            self.erase(Source::Entry(copy));
         }
         self.follow(target);
     }
@@ -98,6 +159,7 @@ impl World {
     /// Blanks an entry, and erases every later summary in its chat.
     fn blank(&mut self, entry: usize) {
         if std::mem::replace(&mut self.texts[entry].state, State::Destroyed) != State::Destroyed {
+            self.withdraw_beside(entry);
             let later = self
                 .entries(self.texts[entry].kind.chat().expect("an entry"))
                 .into_iter()

@@ -1,5 +1,6 @@
 //! A backup, then steps that only take away, and then a restore. The world must be as those steps left it.
 
+use anyhow::ensure;
 use custody_tests::Result;
 use rand::seq::SliceRandom;
 
@@ -10,7 +11,7 @@ use super::{
 
 /// The steps taken between a backup and its restore. A clean-up is not among them, since what it removed comes back as
 /// deleted until the next one.
-const LATER: [Step; 13] = [
+const LATER: [Step; 16] = [
     Retract,
     Suspend,
     UnshareChat,
@@ -19,6 +20,9 @@ const LATER: [Step; 13] = [
     DeleteChat,
     DeleteDocument,
     DeleteProject,
+    DeleteRecord,
+    DeleteSpace,
+    DeleteRating,
     EraseEntry,
     EraseChat,
     EraseDocument,
@@ -41,12 +45,23 @@ impl Trial<'_> {
         run("backup", &[]).await?;
         later.shuffle(&mut self.random);
         // A hold comes first. After a restore, it also keeps what was deleted before it was placed.
-        let steps = [&[Hold], &later[..6]].concat();
+        let steps = [&[Hold], &later[..8]].concat();
         for step in &steps {
             self.take(*step).await?;
         }
         println!("restoring after {steps:?}");
         run("restore", &["--yes"]).await?;
-        self.settle().await
+        self.settle().await?;
+        // A restore applies retractions before erasures, so a fork can get a retraction of a copy that had been erased first.
+        for (chat, id) in self.world.chats.iter_mut().zip(&self.chats) {
+            if let [head] =
+                &fleet.select(&format!("SELECT head::text FROM journal.conversations WHERE id = '{id}'")).await?[..]
+            {
+                let head = head.parse()?;
+                ensure!(head == chat.head || chat.is_fork && head > chat.head, "a restore has moved a head");
+                chat.head = head;
+            }
+        }
+        Ok(())
     }
 }

@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::canary::{Canary, Field};
+
 pub type Set = BTreeSet<usize>;
 
 /// What a text can come from, and what can be held or erased. Each number is a place in one of the world's lists.
@@ -19,7 +21,12 @@ pub enum Source {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
+    /// A chat's title, with its metadata.
     Title {
+        chat: usize,
+    },
+    /// The id that a chat's creator gave it.
+    ExternalId {
         chat: usize,
     },
     Message {
@@ -55,6 +62,21 @@ pub enum Kind {
     Notification {
         project: usize,
     },
+    /// The name of a space of private state. Its sources, which its records share, leave out its own chat.
+    Space {
+        chat: Option<usize>,
+    },
+    /// A record in a space. It could repeat its chat's entries up to the sequence `last`.
+    Record {
+        chat: Option<usize>,
+        space: usize,
+        key: u8,
+        last: i64,
+    },
+    Rating {
+        chat: usize,
+        sequence: i64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,13 +89,18 @@ pub enum State {
     Destroyed,
 }
 
-/// A stored text. Each has its own canary.
-#[derive(Debug)]
+/// A stored text.
+#[derive(Clone, Debug)]
 pub struct Text {
     pub kind: Kind,
     pub writer: usize,
     pub sources: BTreeSet<Source>,
     pub state: State,
+    /// The number in its canaries: its own index or, for a copy in a fork, that of the first original.
+    pub canary: usize,
+    pub fields: Vec<Field>,
+    /// For a copy in a fork, every entry that it descends from.
+    pub originals: Set,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -96,6 +123,9 @@ pub struct Group {
     pub posters: Set,
     pub turn_takers: Set,
     pub head: i64,
+    pub is_fork: bool,
+    /// For a fork, the chat that it is bound to.
+    pub bound: Option<usize>,
 }
 
 pub struct Document {
@@ -128,6 +158,23 @@ impl Kind {
         }
     }
 
+    /// For what only its writer reads, the chat in which they keep it.
+    pub fn home(self) -> Option<usize> {
+        match self {
+            Self::Space { chat } | Self::Record { chat, .. } => chat,
+            Self::ExternalId { chat } | Self::Rating { chat, .. } => Some(chat),
+            _ => None,
+        }
+    }
+
+    pub fn is_state_in(self, home: Option<usize>) -> bool {
+        matches!(self, Self::Space { chat } | Self::Record { chat, .. } if chat == home)
+    }
+
+    pub fn is_record_of(self, of: usize) -> bool {
+        matches!(self, Self::Record { space, .. } if space == of)
+    }
+
     pub fn project(self) -> Option<usize> {
         match self {
             Self::Memory { project }
@@ -140,6 +187,14 @@ impl Kind {
 }
 
 impl Text {
+    pub fn canaries(&self) -> impl Iterator<Item = Canary> {
+        self.fields.iter().map(|field| (self.canary, *field))
+    }
+
+    pub fn is_kept_in(&self, source: Source) -> bool {
+        self.kind.home().map(Source::Chat) == Some(source)
+    }
+
     pub fn is_part_of(&self, source: Source) -> bool {
         match self.kind {
             Kind::Version { document, .. } => source == Source::Document(document),
@@ -182,6 +237,11 @@ impl World {
         self.texts.iter().enumerate().filter_map(entry).collect()
     }
 
+    /// The copies of an entry in forks, and the copies of those.
+    pub fn copies(&self, entry: usize) -> Vec<usize> {
+        self.texts(|text| text.originals.contains(&entry))
+    }
+
     /// Returns the sources of a text that cites an entry: the entry, its chat and its author.
     pub fn citing(&self, entry: usize) -> [Source; 3] {
         let Text { kind, writer, .. } = self.texts[entry];
@@ -206,7 +266,10 @@ impl World {
 
     pub fn came_from(&self, text: &Text, source: Source) -> bool {
         let is_owners = |one: &Source| self.owner(*one).map(Source::Member) == Some(source);
-        source == Source::Member(text.writer) || text.sources.contains(&source) || text.sources.iter().any(is_owners)
+        source == Source::Member(text.writer)
+            || text.is_kept_in(source)
+            || text.sources.contains(&source)
+            || text.sources.iter().any(is_owners)
     }
 
     pub fn is_covered(&self, source: Source) -> bool {
@@ -217,8 +280,18 @@ impl World {
                 Source::Entry(entry) => self.is_covered(self.citing(entry)[1]),
                 Source::Chat(chat) => {
                     let Group { owner, posters, turn_takers, standing, .. } = &self.chats[chat];
+                    let keepers = self.texts.iter().filter(|text| {
+                        matches!(text.kind, Kind::Space { .. } | Kind::Rating { .. })
+                            && text.is_kept_in(source)
+                            && text.state == State::Live
+                    });
                     matches!(standing, Standing::Open | Standing::Closed)
-                        && owner.iter().chain(posters).chain(turn_takers).any(is_held)
+                        && owner
+                            .iter()
+                            .chain(posters)
+                            .chain(turn_takers)
+                            .chain(keepers.map(|text| &text.writer))
+                            .any(is_held)
                 }
                 Source::Document(id) => {
                     self.documents[id].standing != Standing::CleanedUp && is_held(&self.documents[id].owner)
@@ -227,7 +300,16 @@ impl World {
     }
 
     pub fn is_held(&self, text: &Text) -> bool {
+        let is_covered = |chat| self.is_covered(Source::Chat(chat));
         self.holds.iter().any(|held| self.came_from(text, *held))
+            || text.kind.home().is_some_and(is_covered)
+            || match text.kind {
+                Kind::Title { chat } => is_covered(chat),
+                Kind::Space { .. } | Kind::Record { .. } => {
+                    text.sources.iter().any(|source| matches!(source, Source::Chat(chat) if is_covered(*chat)))
+                }
+                _ => false,
+            }
     }
 
     pub fn may_read(&self, member: usize, source: Source) -> bool {
@@ -275,6 +357,11 @@ impl World {
                 Kind::Notification { project } => {
                     is_own && self.projects[project].admits(member) && may_read_all(&sources)
                 }
+                Kind::ExternalId { .. } | Kind::Space { .. } | Kind::Record { .. } | Kind::Rating { .. } => {
+                    is_own
+                        && text.kind.home().is_none_or(|chat| self.chats[chat].admits(member))
+                        && may_read_all(&self.borrowed(text))
+                }
             }
     }
 
@@ -284,9 +371,15 @@ impl World {
         let has_all = self.borrowed(text).into_iter().all(|source| self.may_read(member, source));
         let is_live = text.state == State::Live;
         text.writer == member
-            && !self.overdue.iter().any(|source| text.is_part_of(*source))
+            && !self.overdue.iter().any(|source| text.is_part_of(*source) || text.is_kept_in(*source))
             && match text.kind {
-                Kind::Title { .. } | Kind::Message { .. } | Kind::Version { .. } => text.state != State::Destroyed,
+                Kind::Message { .. } | Kind::Version { .. } => text.state != State::Destroyed,
+                Kind::Title { .. } | Kind::ExternalId { .. } | Kind::Rating { .. } => is_live,
+                Kind::Space { chat } | Kind::Record { chat, .. } => {
+                    let is_alone =
+                        |chat| self.entries(chat).iter().all(|(entry, _)| self.texts[*entry].writer == member);
+                    is_live && has_all && chat.is_none_or(|chat| self.chats[chat].admits(member) || is_alone(chat))
+                }
                 Kind::Summary { .. } | Kind::OwnMemory { .. } => is_live && has_all,
                 Kind::Memory { .. } | Kind::Event { .. } | Kind::Experience { .. } => {
                     self.reads(member, text) || is_live && has_all

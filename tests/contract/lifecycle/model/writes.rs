@@ -13,7 +13,9 @@ use custody_tests::{
 use rand::RngExt;
 
 use super::{
-    Trial, canary, reads, subject,
+    Trial,
+    canary::{self, Field},
+    subject,
     world::{Document, Group, Kind, Source, Standing, State},
 };
 
@@ -51,9 +53,8 @@ impl Trial<'_> {
             let member = self.member(owner);
             let guests = Some(other).filter(|other| *other != owner);
             if in_use(&self.world.chats) < 3 {
-                let title = self.write(Kind::Title { chat: self.chats.len() }, owner, []);
-                self.chats.push(member.create_conversation(&title).await?.id);
-                self.world.chats.push(Group::of(owner));
+                let request = self.new_chat(owner);
+                self.chats.push(member.get_or_create_conversation(request).await?.id);
                 if let Some(guest) = guests {
                     self.toggle_chat(self.chats.len() - 1, guest).await?;
                 }
@@ -91,10 +92,11 @@ impl Trial<'_> {
         chat.head
     }
 
-    async fn say_in(&mut self, chat: usize, member: usize, import_key: String) -> Result<()> {
+    pub async fn say_in(&mut self, chat: usize, member: usize, import_key: String) -> Result<()> {
         let sequence = self.post(chat, member);
-        let message =
-            pb::Entry { import_key, ..entry::message(&self.write(Kind::Message { chat, sequence }, member, [])) };
+        let words = self.write(Kind::Message { chat, sequence }, member, []);
+        let message = if self.random.random_bool(0.6) { self.answer(words) } else { entry::message(&words) };
+        let message = pb::Entry { import_key, ..message };
         ensure!(
             self.member(member).append(&self.chats[chat], [message]).await?.head == sequence,
             "the head is not the model's"
@@ -115,7 +117,8 @@ impl Trial<'_> {
             let writer = self.world.texts[text].writer;
             let chat = self.world.texts[text].kind.chat().expect("an entry");
             if self.world.members[writer] == Standing::Open && self.world.chats[chat].admits(writer) {
-                let message = pb::Entry { import_key: text.to_string(), ..entry::message(&canary(text)) };
+                let message =
+                    pb::Entry { import_key: text.to_string(), ..entry::message(&canary::phrase((text, Field::Words))) };
                 self.member(writer).append(&self.chats[chat], [message]).await?;
             }
         }
@@ -247,14 +250,7 @@ impl Trial<'_> {
         let worker = claim.member();
         self.check_worker(worker, member, chat, project).await?;
 
-        let mut documents = Vec::new();
-        if self.random.random_bool(0.7) {
-            for text in reads::canaries(&worker.found(library::query("common")).await?.concat()) {
-                if let Kind::Version { document, .. } = self.world.texts[text].kind {
-                    documents.extend([Source::Document(document), Source::Version(text)]);
-                }
-            }
-        }
+        let documents = self.maybe_search(worker).await?;
         if self.random.random_bool(0.3) {
             self.append_summary(worker, member, chat, &documents).await?;
         }
@@ -270,6 +266,19 @@ impl Trial<'_> {
         let notification_text = if is_task { write(Kind::Notification { project }) } else { String::new() };
         claim.complete(pb::CompleteRunRequest { notification_text, ..Default::default() }).await?;
         Ok(Some(()))
+    }
+
+    /// Usually has the worker search the Library. Returns the documents and the versions that it found.
+    pub async fn maybe_search(&mut self, worker: &Member) -> Result<Vec<Source>> {
+        let mut documents = Vec::new();
+        if self.random.random_bool(0.7) {
+            for (text, _) in canary::all_in(&worker.found(library::query("common")).await?.concat()) {
+                if let Kind::Version { document, .. } = self.world.texts[text].kind {
+                    documents.extend([Source::Document(document), Source::Version(text)]);
+                }
+            }
+        }
+        Ok(documents)
     }
 
     async fn claim(&self, member: usize, chat: &str, project: &str, is_task: bool) -> Result<Claim> {
@@ -294,10 +303,16 @@ impl Trial<'_> {
         let owner = self.member(self.world.chats[chat].owner.expect("an owner"));
         let id = &self.chats[chat];
         if self.world.chats[chat].members.remove(&member) {
+            self.world.confine(chat);
             return Ok(owner.unshare_conversation(id, &subject(member)).await.map(drop)?);
         }
+        let shared = owner.share_conversation(id, &subject(member), Role::Contributor).await;
+        if self.world.chats[chat].bound.is_some_and(|source| !self.world.chats[source].admits(member)) {
+            ensure!(shared.reason() == Reason::ForkIsBound, "a fork is bound to its source");
+            return Ok(());
+        }
         self.world.chats[chat].members.insert(member);
-        Ok(owner.share_conversation(id, &subject(member), Role::Contributor).await.map(drop)?)
+        Ok(shared.map(drop)?)
     }
 
     pub async fn toggle_project(&mut self, project: usize, member: usize) -> Result<()> {

@@ -7,6 +7,7 @@ mod memory;
 mod redaction;
 mod settings;
 mod snapshot;
+mod state;
 
 use custody_tests::Result;
 

@@ -25,11 +25,11 @@ use super::{
 };
 use crate::privacy::canary::{BODY, Canary, DISTILLATION, INDEX, Lot, MEMORY, MESSAGE, Person::*, Places, Stage};
 
-const PRIVATE: Lot = Lot { author: Member, readers: &[Member], goes_with: Stage::Member };
-const SHARED: Lot = Lot { readers: &[Member, Neighbour], ..PRIVATE };
+pub const PRIVATE: Lot = Lot { author: Member, readers: &[Member], goes_with: Stage::Member };
+pub const SHARED: Lot = Lot { readers: &[Member, Neighbour], ..PRIVATE };
 /// Canaries that must never be stored, because they are redacted or are not kept at all.
-const UNSTORED: Lot = Lot { readers: &[], ..PRIVATE };
-const NEIGHBOURS: Lot = Lot { author: Neighbour, goes_with: Stage::Tenant, ..SHARED };
+pub const UNSTORED: Lot = Lot { readers: &[], ..PRIVATE };
+pub const NEIGHBOURS: Lot = Lot { author: Neighbour, goes_with: Stage::Tenant, ..SHARED };
 /// Canaries that the neighbour wrote, but that are derived from the member's words.
 const DERIVED: Lot = Lot { author: Neighbour, ..SHARED };
 const TITLE: Places = &["journal.conversations.title"];

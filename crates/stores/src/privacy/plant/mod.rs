@@ -2,28 +2,31 @@
 
 mod member;
 mod neighbour;
+mod room;
 
 use std::{
     fs,
     time::{Duration, SystemTime},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use custody_client::{
     Claim, Client, Governance, Member,
     proto::{
-        journal::v1::{self as pb, Effect, ResourceKind, entry::Content, task::Schedule},
+        journal::v1::{self as pb, Effect, ResourceKind, entry::Content, state_record::Value, task::Schedule},
         retrieval::v1::{AttemptOutcome, CacheItem, CacheItemKind, Experience, Memory, WaitUntilSearchableRequest},
     },
     snapshot::{Parent, SaveOptions},
 };
 
-use super::canary::{Flock, Lot, Person, Stage};
+use super::canary::{Canary, Flock, Lot, Person, Places, Stage};
 
 pub const ADMINISTRATOR: &str = "administrator";
 const NEIGHBOUR: &str = "neighbour";
 const GUEST: &str = "guest";
 const LEASE: Duration = Duration::from_secs(300);
+const STATE: Places = &["journal.state_records.text"];
+const RATING: Places = &["journal.ratings.comment"];
 
 /// The people, and what they have made.
 pub struct Scene {
@@ -37,6 +40,7 @@ pub struct Scene {
     pub chats: Vec<String>,
     pub projects: Vec<String>,
     pub documents: Vec<String>,
+    pub spaces: Vec<pb::StateSpace>,
     pub ids: Ids,
 }
 
@@ -76,10 +80,12 @@ impl Scene {
             chats: Vec::new(),
             projects: Vec::new(),
             documents: Vec::new(),
+            spaces: Vec::new(),
             ids: Ids::default(),
         };
         scene.member.set_display_name(&name).await?;
         member::plant(&mut scene).await?;
+        room::plant(&mut scene).await?;
         neighbour::plant(&mut scene).await?;
         for (person, chats, documents) in
             [&scene.member, &scene.neighbour].map(|one| (one, &scene.chats, &scene.documents))
@@ -94,6 +100,29 @@ impl Scene {
     async fn chat(&mut self, owner: &Member, title: &str) -> Result<String> {
         let id = owner.create_conversation(title).await?.id;
         Ok(self.chats.push_mut(id).clone())
+    }
+
+    /// Forks a chat, so that its canaries have copies which must be guarded and erased as they are.
+    async fn fork(&mut self, owner: &Member, chat: &str) -> Result<String> {
+        let request = pb::ForkConversationRequest { conversation_id: chat.into(), ..Default::default() };
+        let fork = owner.fork_conversation(request).await?;
+        ensure!(fork.head > 0, "a fork has none of its source's entries");
+        Ok(self.chats.push_mut(fork.id).clone())
+    }
+
+    /// Plants a canary in private state. Everyone uses the same space's name and the same key.
+    async fn state(&mut self, writer: &Member, chat: &str, canary: Canary) -> Result<()> {
+        let space = pb::StateSpace { conversation_id: chat.into(), name: "graph".into() };
+        let text = self.flock.add(canary);
+        self.put(writer, space, "step".into(), Value::Text(text)).await
+    }
+
+    async fn put(&mut self, writer: &Member, space: pb::StateSpace, key: String, value: Value) -> Result<()> {
+        let record = Some(pb::StateRecord { key, value: Some(value), ..Default::default() });
+        let puts = vec![pb::StatePut { record, ..Default::default() }];
+        writer.write_state(pb::WriteStateRequest { space: Some(space.clone()), puts, ..Default::default() }).await?;
+        self.spaces.push(space);
+        Ok(())
     }
 
     async fn project(&mut self, owner: &Member, name: &str) -> Result<String> {
@@ -163,6 +192,15 @@ async fn snapshot(owner: &Member, chat: &str, name: &str, text: &str) -> Result<
     let sandbox = tempfile::tempdir()?;
     fs::write(sandbox.path().join(name), text.repeat(100))?;
     Ok(owner.workspace(chat).save(sandbox.path(), SaveOptions::new(Parent::None)).await.map(drop)?)
+}
+
+/// Builds an assistant's message.
+fn answer(parts: Vec<pb::Part>) -> Content {
+    Content::Message(pb::Message { role: pb::MessageRole::Assistant.into(), parts, ..Default::default() })
+}
+
+fn text_part(text: String) -> pb::Part {
+    pb::Part { author_only: false, content: Some(pb::part::Content::Text(text)) }
 }
 
 /// Builds a summary of a conversation's first entry.

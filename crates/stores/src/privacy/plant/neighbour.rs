@@ -11,7 +11,10 @@ use custody_client::proto::{
     retrieval::v1::Memory,
 };
 
-use super::{Scene, append, cached_file, event, experience, grant, memory, notify, snapshot, summary, task_run, turn};
+use super::{
+    RATING, STATE, Scene, answer, append, cached_file, event, experience, grant, memory, notify, snapshot, summary,
+    task_run, text_part, turn,
+};
 use crate::privacy::canary::{BODY, DISTILLATION, INDEX, Lot, MEMORY, MESSAGE, Person, Places, Stage};
 
 const STAYS: Lot = Lot { author: Person::Neighbour, readers: &[Person::Neighbour], goes_with: Stage::Tenant };
@@ -36,7 +39,9 @@ async fn around_entry(scene: &mut Scene, project: &str) -> Result<()> {
     let chat = scene.chat(&neighbour, "Loses a message").await?;
     let flock = &mut scene.flock;
     let work = neighbour.work_on(project);
-    neighbour.say(&chat, &flock.add(GOES.canary("Erased message", MESSAGE).or(INDEX))).await?;
+    let erased = text_part(flock.add(GOES.canary("Erased message", MESSAGE).or(INDEX)));
+    append(&neighbour, &chat, answer(vec![erased])).await?;
+    neighbour.rate_answer(&chat, 1, pb::Verdict::Bad, &flock.add(GOES.canary("Rating of the message", RATING))).await?;
     neighbour.say(&chat, &flock.add(STAYS.canary("Next message", MESSAGE).or(INDEX))).await?;
     snapshot(&neighbour, &chat, "file", &flock.add(STAYS.canary("Colleague's sandbox file", &["bucket snapshots"])))
         .await?;
@@ -62,6 +67,9 @@ async fn around_entry(scene: &mut Scene, project: &str) -> Result<()> {
     worker.project_memories(project).save(memory(text)).await?;
     worker.say(&chat, &flock.add(STAYS.canary("Worker's reply to the message", MESSAGE).or(INDEX))).await?;
     claim.complete(Default::default()).await?;
+    let fork = scene.fork(&neighbour, &chat).await?;
+    scene.state(&neighbour, &chat, GOES.canary("State that could repeat the message", STATE)).await?;
+    scene.state(&neighbour, &fork, GOES.canary("State that could repeat its copy in a fork", STATE)).await?;
     scene.ids.chat_with_entry = chat;
     Ok(())
 }
@@ -111,7 +119,12 @@ async fn around_chat(scene: &mut Scene, project: &str) -> Result<()> {
     let text = flock.add(GOES.canary("Worker's cached file", &["retrieval.cache_items.text"]));
     work.in_conversation(&chat).cache(cached_file("notes.txt".into(), text)).await?;
     snapshot(worker, &chat, "file", &flock.add(GOES.canary("Worker's sandbox file", &["bucket snapshots"]))).await?;
+    scene.state(worker, &chat, GOES.canary("Worker's state", STATE)).await?;
     claim.complete(Default::default()).await?;
+    let fork = scene.fork(&neighbour, &chat).await?;
+    neighbour
+        .say(&fork, &scene.flock.add(STAYS.canary("Later message in a fork of that chat", MESSAGE).or(INDEX)))
+        .await?;
     scene.ids.erased_chat = chat;
     Ok(())
 }
