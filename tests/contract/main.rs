@@ -118,6 +118,8 @@ mod lifecycle {
 
 mod memory {
     mod curation;
+    mod keys;
+    mod keys_rules;
     mod links;
     mod providers;
     mod records;

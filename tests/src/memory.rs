@@ -22,6 +22,16 @@ pub fn note(text: &str) -> Memory {
     Memory { text: text.into(), ..Default::default() }
 }
 
+/// Makes a key from its namespace's labels and then its name.
+pub fn key(path: &[&str]) -> rpb::MemoryKey {
+    let mut namespace = Vec::from_iter(path.iter().map(ToString::to_string));
+    rpb::MemoryKey { name: namespace.pop().unwrap_or_default(), namespace }
+}
+
+pub fn keyed(path: &[&str], text: &str) -> Memory {
+    Memory { key: Some(key(path)), ..note(text) }
+}
+
 pub fn from_entry(text: &str, chat: &str, sequence: i64) -> Memory {
     let source = pb::EntryReference { conversation_id: chat.into(), sequence, entry_id: String::new() };
     Memory { source_entries: vec![source], ..note(text) }

@@ -79,9 +79,28 @@ impl Memories {
     /// One memory, in any state.
     pub async fn get(&self, id: &str) -> Result<Memory> {
         let member = &self.member;
-        let request =
-            pb::GetMemoryRequest { scope: self.scope(), memory_id: id.to_owned(), room_id: self.room_id.clone() };
+        let request = pb::GetMemoryRequest {
+            scope: self.scope(),
+            memory_id: id.to_owned(),
+            room_id: self.room_id.clone(),
+            key: None,
+        };
         Ok(call!(member.memories().get_memory(request)).await?.memory.unwrap_or_default())
+    }
+
+    /// The memory that has this key.
+    pub async fn get_keyed(&self, key: pb::MemoryKey) -> Result<Memory> {
+        let member = &self.member;
+        let room_id = self.room_id.clone();
+        let request = pb::GetMemoryRequest { scope: self.scope(), key: Some(key), room_id, ..Default::default() };
+        Ok(call!(member.memories().get_memory(request)).await?.memory.unwrap_or_default())
+    }
+
+    /// Restarts the `ttl` of these keyed memories.
+    pub async fn renew(&self, memory_ids: Vec<String>) -> Result<()> {
+        let member = &self.member;
+        let request = pb::RenewMemoriesRequest { request_id: request_id(), scope: self.scope(), memory_ids };
+        call!(member.memories().renew_memories(request)).await.map(drop)
     }
 
     /// Changes the named fields, if the memory is still at its `version`.
@@ -136,8 +155,21 @@ impl Memories {
 
     /// Deletes a memory, and returns whether it existed in this scope.
     pub async fn delete(&self, id: &str) -> Result<bool> {
+        let request = pb::DeleteMemoryRequest {
+            request_id: request_id(),
+            scope: self.scope(),
+            memory_id: id.to_owned(),
+            key: None,
+        };
+        let member = &self.member;
+        Ok(call!(member.memories().delete_memory(request)).await?.deleted)
+    }
+
+    /// Deletes the memory that has this key, and returns whether there was one.
+    pub async fn delete_keyed(&self, key: pb::MemoryKey) -> Result<bool> {
+        let key = Some(key);
         let request =
-            pb::DeleteMemoryRequest { request_id: request_id(), scope: self.scope(), memory_id: id.to_owned() };
+            pb::DeleteMemoryRequest { request_id: request_id(), scope: self.scope(), key, ..Default::default() };
         let member = &self.member;
         Ok(call!(member.memories().delete_memory(request)).await?.deleted)
     }

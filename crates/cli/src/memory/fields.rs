@@ -129,6 +129,7 @@ impl Filter {
             start_time: self.since,
             end_time: self.until,
             idle_since_time: self.idle.map(|span| ago(span).into()),
+            ..Default::default()
         })
     }
 }

@@ -146,8 +146,16 @@ impl Command {
                 let rerank = how.rerank;
                 let mode = how.mode().into();
                 let room_id = how.room.clone().unwrap_or_default();
-                let request =
-                    SearchMemoriesRequest { scope: None, query: query.clone(), filter, limit, mode, room_id, rerank };
+                let request = SearchMemoriesRequest {
+                    scope: None,
+                    query: query.clone(),
+                    filter,
+                    limit,
+                    mode,
+                    room_id,
+                    rerank,
+                    ..Default::default()
+                };
                 let found = memories.search(request).await?;
                 if found.mode() == SearchMode::Keyword && how.mode() != SearchMode::Keyword {
                     output::note(search::KEYWORD_ONLY);

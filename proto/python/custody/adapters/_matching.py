@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from langgraph.store.base import MatchCondition
+from langgraph.store.base import InvalidNamespaceError, ListNamespacesOp, MatchCondition, Op, SearchOp
 
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "$gt": operator.gt,
@@ -23,7 +23,7 @@ def value_matches(value: Any, wanted: Any) -> bool:
 
 def _holds(value: Any, name: str, operand: Any) -> bool:
     if not name.startswith("$"):
-        return isinstance(value, dict) and value_matches(value.get(name), operand)
+        return isinstance(value, dict) and value_matches(_field(value, name), operand)
     if name in ("$eq", "$ne"):
         return bool(value == operand) == (name == "$eq")
     if name not in _ORDERS:
@@ -32,6 +32,24 @@ def _holds(value: Any, name: str, operand: Any) -> bool:
         return _ORDERS[name](value, operand)
     except TypeError:
         return False
+
+
+def _field(value: dict[str, Any], name: str) -> Any:
+    """Returns the field with this name. If there is none, a name with dots is a path through nested dictionaries."""
+    if name in value:
+        return value[name]
+    first, dot, rest = name.partition(".")
+    return _field(inner, rest) if dot and isinstance(inner := value.get(first), dict) else None
+
+
+def check_labels(op: Op) -> None:
+    """Applies LangGraph's rule for labels, which `BaseStore` leaves to the store for an operation in a batch."""
+    if isinstance(op, ListNamespacesOp):
+        labels = [label for condition in op.match_conditions or () for label in condition.path]
+    else:
+        labels = list(op.namespace_prefix if isinstance(op, SearchOp) else op.namespace)
+    if not all(isinstance(label, str) and label and "." not in label and "\0" not in label for label in labels):
+        raise InvalidNamespaceError("a namespace's labels must be strings that are not empty, with no period and no NUL")
 
 
 def namespace_matches(namespace: tuple[str, ...], condition: MatchCondition) -> bool:

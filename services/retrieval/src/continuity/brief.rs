@@ -1,5 +1,6 @@
 //! Gathers the items that could go in a brief, which tells an agent that is new to a project what it should know. Only
-//! active memories are read, so a brief holds no belief or candidate memory that still awaits approval.
+//! active memories are read, so a brief holds no belief or candidate memory that still awaits approval. A keyed
+//! memory is a program's own data, and is left out unless it is a lesson.
 
 use std::collections::HashSet;
 
@@ -54,7 +55,8 @@ pub async fn brief(
     let permit = super::permit_to_read(retrieval, caller, &request.project_id, &request.conversation_id).await?;
     let state = source.state.unwrap_or_default();
 
-    let mut lessons = latest(&permit, vec![MemoryType::Lesson.into()], LESSONS_READ).await?;
+    let of_lessons = pb::MemoryFilter { types: vec![MemoryType::Lesson.into()], ..Default::default() };
+    let mut lessons = latest(&permit, of_lessons, LESSONS_READ).await?;
     lessons.sort_by(|a, b| b.importance().total_cmp(&a.importance()));
     lessons.truncate(MEMORIES);
     let about_goal = || {
@@ -65,7 +67,7 @@ pub async fn brief(
     };
     let query = Some(request.query).filter(|query| !query.trim().is_empty()).unwrap_or_else(about_goal);
     let relevant = match query.is_empty() {
-        true => latest(&permit, Vec::new(), MEMORIES as i32).await?,
+        true => latest(&permit, unkeyed(), MEMORIES as i32).await?,
         false => found(retrieval, &permit, query, &request.conversation_id).await?,
     };
 
@@ -104,14 +106,22 @@ fn of_state(state: &ProjectState) -> impl Iterator<Item = BriefItem> {
     })
 }
 
-async fn latest(permit: &ScopePermit<Read>, types: Vec<i32>, page_size: i32) -> Result<Vec<Memory>> {
-    let filter = Some(pb::MemoryFilter { types, ..Default::default() });
+fn unkeyed() -> pb::MemoryFilter {
+    pb::MemoryFilter { keyed: Some(false), ..Default::default() }
+}
+
+async fn latest(permit: &ScopePermit<Read>, filter: pb::MemoryFilter, page_size: i32) -> Result<Vec<Memory>> {
+    let filter = Some(filter);
     Ok(memory::list(permit, pb::ListMemoriesRequest { filter, page_size, ..Default::default() }).await?.memories)
 }
 
 async fn found(retrieval: &Retrieval, permit: &ScopePermit<Read>, query: String, room_id: &str) -> Result<Vec<Memory>> {
     let query = Query::parse(retrieval, query, 0, 0, false, room_id)?;
-    let (hits, _) = search::search(retrieval, &permit.principal, &Readable::of_memories(permit), &query, None).await?;
+    // A filter makes the search of a large scope slower, so there is one only if it would leave something out.
+    let has_keys = memory::key::any(&mut *permit.read().await?, permit.scope()).await?;
+    let filter = memory::Filter::parse(has_keys.then(unkeyed))?;
+    let readable = Readable::of_memories(permit);
+    let (hits, _) = search::search(retrieval, &permit.principal, &readable, &query, filter.as_ref()).await?;
     let memories = hits.into_iter().filter_map(|hit| match hit.source {
         Some(hit::Source::Memory(memory)) => Some(Memory { text: hit.text, ..memory }),
         _ => None,

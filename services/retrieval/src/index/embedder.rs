@@ -153,12 +153,23 @@ impl Embedder {
             Embedding::Outside(_) => seams::around(&mut tx, scope, &places).await?,
             Embedding::Local(_) => Vec::new(),
         };
+        let wholes = match embedding {
+            Embedding::Outside(_) if marks.of_memories => {
+                memory::fields::wholes(&mut tx, scope, &column(&passages, |passage| passage.sequence)).await?
+            }
+            _ => Vec::new(),
+        };
         drop(tx);
         let redactor = self.retrieval.redaction.current(tenant).await?;
         let policy = if marks.of_memories { redactor.derived.policy() } else { redactor.authored.policy() };
         let texts = Vec::from_iter(passages.iter().enumerate().map(|(at, one)| {
-            let text = String::from_utf8_lossy(&one.text);
-            let text = seams.get(at).map_or(text.clone(), |seam| seam.blank(redactor.provider.policy(), &text).into());
+            let mut text = String::from_utf8_lossy(&one.text).into_owned();
+            if let Some(seam) = seams.get(at) {
+                text = seam.blank(redactor.provider.policy(), &text);
+            }
+            if let Some(whole) = wholes.iter().find(|whole| whole.sequence == one.sequence) {
+                text = whole.blank(redactor.provider.policy(), &text);
+            }
             searchable(&String::from_utf8_lossy(&one.label), &text)
         }));
         Ok((passages, embedding.of_passages(&self.retrieval, tenant, &redactor, policy, texts).await?))

@@ -85,7 +85,7 @@ impl Passage {
     /// Cuts a memory into passages.
     pub fn of_memory(id: Uuid, sequence: i64, writer: Uuid, words: &StoredWords) -> Vec<Self> {
         let passage = |(text, part)| Self::new((sequence, part), writer, words.title(), text, Source::Memory(id));
-        split(words.text(), PASSAGE_BYTES).into_iter().zip(0..).map(passage).collect()
+        words.texts().iter().flat_map(|text| split(text, PASSAGE_BYTES)).zip(0..).map(passage).collect()
     }
 
     pub fn label(&self) -> &str {

@@ -1,4 +1,5 @@
-//! Removes the memories of one scope that have outlived their period, when the scope's owner asks.
+//! Removes the memories of one scope that have outlived their period, when the scope's owner asks. A keyed memory
+//! has no period, and goes only once it has expired.
 
 use custody_proto::retrieval::v1::{CleanUpMemoriesResponse, MemoryState};
 use custody_runtime::{
@@ -68,7 +69,7 @@ async fn select<M>(permit: &ScopePermit<M>, tx: &mut Tx, most: i64) -> Result<(V
     let rows = sql::query!(
         r#"SELECT id, state, count(*) OVER () AS "eligible!" FROM retrieval.memories m
            WHERE tenant_id = $1 AND scope_id = $2 AND state <> MEMORY_STATE_HELD() AND NOT retrieval.is_held(m, $5)
-             AND (expire_time <= now() OR update_time < now() - make_interval(hours => 24 * greatest(
+             AND (expire_time <= now() OR key IS NULL AND update_time < now() - make_interval(hours => 24 * greatest(
                       ($3::integer[])[type], CASE WHEN importance < 0.3 THEN $6::integer WHEN importance < 0.6 THEN $7 ELSE $8 END, $9)))
            ORDER BY update_time, id LIMIT $4"#,
         tx.tenant(),

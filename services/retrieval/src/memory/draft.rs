@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     ops::Deref,
+    time::Duration,
 };
 
 use chrono::{DateTime, Utc};
@@ -10,18 +11,19 @@ use custody_proto::{
     Timestamp, date_time,
     retrieval::v1::{Memory, MemoryType},
 };
+use custody_redact::Redaction;
 use custody_runtime::{
     Error, Result,
     input::{
         ids,
         limits::{Limits, within},
-        redaction::{Boundary, Derived, Redacted},
+        redaction::{Boundary, Derived, Redactor},
         text,
     },
 };
 use uuid::Uuid;
 
-use super::Row;
+use super::{Row, key};
 
 const TAGS: usize = 32;
 const TAG_BYTES: usize = 128;
@@ -33,7 +35,8 @@ const NO_POLICY: i32 = 0;
 const USUAL_IMPORTANCE: f64 = 0.5;
 
 /// A memory that is ready to be stored. Only this module can make a draft, and a draft cannot be changed, so its text
-/// is known to have been redacted at the `derived` boundary, either just now or when it was first stored.
+/// is known to have been redacted, either just now or when it was first stored: at the `authored` boundary if it has a
+/// key, and otherwise at the `derived` boundary.
 pub struct Draft(Columns);
 
 impl Deref for Draft {
@@ -56,6 +59,10 @@ pub struct Columns {
     pub importance: f64,
     pub expire_time: Option<DateTime<Utc>>,
     pub rules_version: i32,
+    pub key: Option<Vec<String>>,
+    pub searched_fields: Vec<String>,
+    pub unsearched: bool,
+    pub ttl_seconds: Option<f64>,
 }
 
 /// Checks a memory's fields, but lets its text be missing. `field` is the memory's path in its request.
@@ -98,6 +105,7 @@ pub fn check_whole(limits: &Limits, field: &str, memory: &Memory) -> Result<()> 
     if memory.text.trim().is_empty() {
         return Err(Error::invalid(format!("{field}.text"), "is required"));
     }
+    key::check(field, memory)?;
     check(limits, field, memory)
 }
 
@@ -111,12 +119,16 @@ fn unwritable(_: serde_json::Error) -> Error {
 }
 
 impl Draft {
-    /// Redacts `memory` in place and makes its draft. It calls `note` with the result for each text.
-    pub fn noting(
-        boundary: &Boundary<Derived>,
-        memory: &mut Memory,
-        mut note: impl FnMut(&Redacted<Derived>),
-    ) -> Result<Self> {
+    /// Redacts `memory` in place, at the boundary that is for its kind, and makes its draft. It calls `note` with the
+    /// result for each text.
+    pub fn noting(redactor: &Redactor, memory: &mut Memory, note: impl FnMut(&Redaction)) -> Result<Self> {
+        match memory.key {
+            Some(_) => Self::at(&redactor.authored, memory, note),
+            None => Self::at(&redactor.derived, memory, note),
+        }
+    }
+
+    fn at<B>(boundary: &Boundary<B>, memory: &mut Memory, mut note: impl FnMut(&Redaction)) -> Result<Self> {
         let mut redact = |text: &str| {
             let redacted = boundary.redact(text);
             note(&redacted);
@@ -128,11 +140,23 @@ impl Draft {
         (memory.title, memory.text) = (redact(memory.title.trim()), redact(&memory.text));
         let mut seen = HashSet::new();
         memory.tags = memory.tags.iter().map(|tag| redact(tag.trim())).filter(|tag| seen.insert(tag.clone())).collect();
+        memory.searched_fields = memory.searched_fields.iter().map(|path| redact(path)).collect();
+        // A save has refused a key that this would change, so only a newer policy changes one. The memory's id then
+        // keeps two keys that are redacted alike from becoming one.
+        if let Some(stored) = &mut memory.key {
+            let mut redacted = key::redacted(stored, redact);
+            if redacted != *stored {
+                redacted.name = format!("{}#{}", redacted.name, memory.id);
+                *stored = redacted;
+            }
+        }
         Self::as_it_is(memory, boundary.policy().version())
     }
 
     fn as_it_is(memory: &Memory, rules_version: i32) -> Result<Self> {
         let words = text::plain(&memory.text);
+        let ttl_seconds = key::ttl_seconds(memory);
+        let after_ttl = ttl_seconds.map(|seconds| Utc::now() + Duration::from_secs_f64(seconds));
         Ok(Self(Columns {
             kind: memory.r#type.max(MemoryType::Conversation.into()),
             title: memory.title.clone(),
@@ -141,38 +165,53 @@ impl Draft {
             metadata: serde_json::to_string(&memory.metadata).map_err(unwritable)?,
             digest: ids::hashed(&[words.trim_end_matches('.').as_bytes()]),
             importance: memory.importance.unwrap_or(USUAL_IMPORTANCE),
-            expire_time: time("expire_time", memory.expire_time)?,
+            expire_time: time("expire_time", memory.expire_time)?.or(after_ttl),
             rules_version,
+            key: memory.key.as_ref().map(key::to_column),
+            searched_fields: memory.searched_fields.clone(),
+            unsearched: memory.unsearched,
+            ttl_seconds,
         }))
     }
 
+    pub fn of_any(redactor: &Redactor, memory: &mut Memory) -> Result<Self> {
+        Self::noting(redactor, memory, |_| {})
+    }
+
+    /// Makes the draft of a memory that has no key.
     pub fn new(boundary: &Boundary<Derived>, memory: &mut Memory) -> Result<Self> {
-        Self::noting(boundary, memory, |_| {})
+        Self::at(boundary, memory, |_| {})
     }
 }
 
 /// New values for some of a stored memory's fields, already redacted.
 pub struct Edit {
-    given: Memory,
+    /// The new values as a memory with no key takes them, and as a keyed memory does.
+    derived: Memory,
+    authored: Memory,
     /// The fields to change, as an update mask names them.
     paths: Vec<String>,
-    boundary: Boundary<Derived>,
+    redactor: Redactor,
 }
 
 impl Edit {
-    /// Redacts `given` in place, and keeps a copy.
-    pub fn new(boundary: Boundary<Derived>, given: &mut Memory, paths: Vec<String>) -> Result<Self> {
-        Draft::new(&boundary, given)?;
-        Ok(Self { given: given.clone(), paths, boundary })
+    /// Redacts `given` in place, and keeps a copy. The fields that no update can change are dropped from it.
+    pub fn new(redactor: Redactor, given: &mut Memory, paths: Vec<String>) -> Result<Self> {
+        (given.key, given.searched_fields, given.ttl) = Default::default();
+        let mut authored = given.clone();
+        Draft::at(&redactor.authored, &mut authored, |_| {})?;
+        Draft::new(&redactor.derived, given)?;
+        Ok(Self { derived: given.clone(), authored, paths, redactor })
     }
 
     /// Returns the stored memory with this edit applied, and the draft of the result. The other fields stay as they are
     /// stored, even if the current redaction policy would change them. Only a rescan may redact stored text again,
     /// since a rescan can need a second person's approval.
     pub fn apply(&self, stored: &Row) -> Result<(Memory, Draft)> {
-        let memory = overlay(stored.clone().into_proto()?, &self.given, &self.paths)?;
+        let given = if stored.key.is_some() { &self.authored } else { &self.derived };
+        let memory = overlay(stored.clone().into_proto()?, given, &self.paths)?;
         let mut redacted = memory.clone();
-        let draft = Draft::new(&self.boundary, &mut redacted)?;
+        let draft = Draft::of_any(&self.redactor, &mut redacted)?;
         let draft = if redacted == memory { draft } else { Draft::as_it_is(&memory, NO_POLICY)? };
         Ok((memory, draft))
     }
@@ -192,7 +231,7 @@ fn overlay(mut memory: Memory, given: &Memory, paths: &[String]) -> Result<Memor
             "importance" => memory.importance = given.importance,
             "tags" => memory.tags.clone_from(&given.tags),
             "metadata" => memory.metadata.clone_from(&given.metadata),
-            "expire_time" => memory.expire_time = given.expire_time,
+            "expire_time" => (memory.expire_time, memory.ttl) = (given.expire_time, None),
             _ => return Err(unknown()),
         }
     }

@@ -4,15 +4,17 @@ use custody_runtime::{
     call::{caller::Principal, paging::Pager},
     input::{ids, limits::within},
     peers::journal::{Cited, Write},
-    store::requests::Attempt,
+    store::requests::{Attempt, check_id},
 };
 use tonic::{Request, Response};
 use uuid::Uuid;
 
 use super::{
     Filter, ScopePermit,
+    key::{self, Named},
+    keyed,
     links::{self, Link},
-    list, remove, revise, save,
+    list, not_found, parse_ids, remove, revise, save,
 };
 use crate::{
     Retrieval,
@@ -26,7 +28,7 @@ impl MemoryService for Retrieval {
         let caller = Principal::of(&request)?;
         let mut request = request.into_inner();
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
-        let ids = save::save(&permit, Attempt::of(&request)?, new).await?;
+        let ids = save::save(&permit, Attempt::of(&request)?, new, request.memory.as_slice()).await?;
         Ok(Response::new(pb::SaveMemoryResponse { memory: describe(&permit, ids[0], true).await? }))
     }
 
@@ -42,16 +44,18 @@ impl MemoryService for Retrieval {
         within("memories", request.memories.len(), "batch_entries", self.limits.batch_entries)?;
         let field = |at| format!("memories[{at}]");
         let (permit, new) = save::prepare(self, caller, request.scope.clone(), &mut request.memories, field).await?;
-        let ids = save::save(&permit, Attempt::of(&request)?, new).await?;
+        let ids = save::save(&permit, Attempt::of(&request)?, new, &request.memories).await?;
         Ok(Response::new(pb::BatchSaveMemoriesResponse { memory_ids: ids.iter().map(Uuid::to_string).collect() }))
     }
 
     async fn get_memory(&self, request: Request<pb::GetMemoryRequest>) -> Reply<pb::GetMemoryResponse> {
         let caller = Principal::of(&request)?;
         let request = request.into_inner();
-        let id = ids::parse("memory_id", &request.memory_id)?;
+        let named = Named::parse(&request.memory_id, request.key.as_ref())?;
         let permit = ScopePermit::to_read_in_room(self, caller, request.scope, &request.room_id).await?;
-        let memory = permit.one(&mut *permit.read().await?, id).await?.into_proto()?;
+        let mut tx = permit.read().await?;
+        let id = named.id(&mut tx, permit.scope()).await?.ok_or_else(not_found)?;
+        let memory = permit.one(&mut tx, id).await?.into_proto()?;
         Ok(Response::new(pb::GetMemoryResponse { memory: Some(memory) }))
     }
 
@@ -61,6 +65,17 @@ impl MemoryService for Retrieval {
         let permit = ScopePermit::to_derive(self, caller, request.scope.clone()).await?;
         let id = revise::update(&permit, request).await?;
         Ok(Response::new(pb::UpdateMemoryResponse { memory: describe(&permit, id, false).await? }))
+    }
+
+    async fn renew_memories(&self, request: Request<pb::RenewMemoriesRequest>) -> Reply<pb::RenewMemoriesResponse> {
+        let caller = Principal::of(&request)?;
+        let request = request.into_inner();
+        within("memory_ids", request.memory_ids.len(), "batch_entries", self.limits.batch_entries)?;
+        let ids = parse_ids("memory_ids", &request.memory_ids)?;
+        let attempt = Attempt::of(&request)?;
+        let permit = ScopePermit::to_write(self, caller, request.scope, Cited::default()).await?;
+        keyed::renew(&permit, attempt, &ids).await?;
+        Ok(Response::new(pb::RenewMemoriesResponse {}))
     }
 
     async fn supersede_memory(
@@ -86,6 +101,7 @@ impl MemoryService for Retrieval {
         let caller = Principal::of(&request)?;
         let request = request.into_inner();
         let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
+        let query = if request.absolute_scores { query.with_absolute_scores()? } else { query };
         let filter = Filter::parse(request.filter)?;
         let permit = ScopePermit::to_search(self, caller, request.scope, request.room_id).await?;
         let (hits, mode) =
@@ -99,13 +115,22 @@ impl MemoryService for Retrieval {
 
     async fn delete_memory(&self, request: Request<pb::DeleteMemoryRequest>) -> Reply<pb::DeleteMemoryResponse> {
         let caller = Principal::of(&request)?;
-        let request = request.into_inner();
-        let id = ids::parse("memory_id", &request.memory_id)?;
-        let attempt = Attempt::of(&request)?;
-        let deleted = match ScopePermit::to_write(self, caller, request.scope, Cited::default()).await {
-            Err(error) if error.reason() == Reason::ProjectNotFound => false,
-            permit => remove::delete(&permit?, attempt, id).await?,
+        let mut request = request.into_inner();
+        let named = Named::parse(&request.memory_id, request.key.as_ref())?;
+        check_id(&request.request_id)?;
+        let mut permit = match ScopePermit::to_write(self, caller, request.scope.clone(), Cited::default()).await {
+            Err(error) if error.reason() == Reason::ProjectNotFound => {
+                return Ok(Response::new(pb::DeleteMemoryResponse { deleted: false }));
+            }
+            permit => permit?,
         };
+        if let Some(key) = &mut request.key {
+            // Keys can be guessed, and the answer shows whether this one was taken.
+            permit = permit.open_to_room()?;
+            let boundary = permit.redactor().await?.authored;
+            *key = key::redacted(key, |part| boundary.redact(part).into_string());
+        }
+        let deleted = remove::delete(&permit, Attempt::of(&request)?, &named).await?;
         Ok(Response::new(pb::DeleteMemoryResponse { deleted }))
     }
 

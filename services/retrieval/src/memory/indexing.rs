@@ -14,6 +14,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
+use super::fields;
 use crate::{
     Retrieval,
     index::{
@@ -35,11 +36,11 @@ pub struct Rebuild {
     rebuild_id: String,
 }
 
-/// A memory's title and text as its row holds them, so they were redacted when they were stored. Only `add` makes one,
+/// A memory's title and searched texts, as its row holds them, so they were redacted when they were stored. Only `add` makes one,
 /// from the row that it has just read.
 pub struct StoredWords {
     title: String,
-    text: String,
+    texts: Vec<String>,
 }
 
 impl StoredWords {
@@ -47,8 +48,8 @@ impl StoredWords {
         &self.title
     }
 
-    pub fn text(&self) -> &str {
-        &self.text
+    pub fn texts(&self) -> &[String] {
+        &self.texts
     }
 }
 
@@ -68,7 +69,8 @@ pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
            )
            UPDATE retrieval.memories m SET sequence = old.next FROM old
            WHERE m.tenant_id = $1 AND m.scope_id = $2 AND m.id = ANY ($3) AND m.id = old.id
-           RETURNING m.id, m.title, m.text, m.rules_version, m.writer_ids[1] AS "writer!", old.next AS "next!", old.sequence AS "before?""#,
+           RETURNING m.id, m.title, m.text, m.searched_fields, m.unsearched, m.rules_version,
+                     m.writer_ids[1] AS "writer!", old.next AS "next!", old.sequence AS "before?""#,
         tx.tenant(),
         scope,
         ids,
@@ -81,7 +83,13 @@ pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
         let mut changes = Changes { last_sequence, rules_version, ..Default::default() };
         for row in rows {
             changes.retracted.extend(row.before);
-            let words = StoredWords { title: row.title, text: text::stored(row.text)? };
+            if row.unsearched {
+                continue;
+            }
+            let words = StoredWords {
+                title: row.title,
+                texts: fields::searched(text::stored(row.text)?, &row.searched_fields),
+            };
             changes.passages.extend(Passage::of_memory(row.id, row.next, row.writer, &words));
         }
         Ok(changes)

@@ -11,7 +11,9 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{ScopePermit, draft::time};
+use super::{ScopePermit, draft::time, parse_ids};
+
+const MOST_IDS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Filter {
@@ -23,6 +25,9 @@ pub struct Filter {
     conversation: Option<Uuid>,
     created: [Option<DateTime<Utc>>; 2],
     idle_since_time: Option<DateTime<Utc>>,
+    keyed: Option<bool>,
+    namespace_prefix: Vec<String>,
+    ids: Vec<Uuid>,
 }
 
 struct Found {
@@ -37,8 +42,8 @@ impl Filter {
     pub fn parse(given: Option<pb::MemoryFilter>) -> Result<Option<Self>> {
         let Some(given) = given.filter(|given| *given != pb::MemoryFilter::default()) else { return Ok(None) };
         let importance = [given.min_importance, given.max_importance];
-        let texts =
-            Vec::from_iter(given.tags.iter().chain(given.metadata.iter().flat_map(|(key, value)| [key, value])));
+        let pairs = given.metadata.iter().flat_map(|(key, value)| [key, value]);
+        let texts = Vec::from_iter(given.tags.iter().chain(pairs).chain(&given.namespace_prefix));
         for (field, holds, problem) in [
             (
                 "filter.types",
@@ -55,6 +60,7 @@ impl Filter {
                 texts.len() + given.types.len() <= 256 && !texts.iter().any(|text| text.contains('\0')),
                 "must have at most 256 values, and no NUL",
             ),
+            ("filter.memory_ids", given.memory_ids.len() <= MOST_IDS, "must be at most 1,000"),
         ] {
             custody_runtime::input::limits::require(holds, field, problem)?;
         }
@@ -66,6 +72,9 @@ impl Filter {
             conversation: ids::parse_optional("filter.conversation_id", &given.conversation_id)?,
             created: [time("filter.start_time", given.start_time)?, time("filter.end_time", given.end_time)?],
             idle_since_time: time("filter.idle_since_time", given.idle_since_time)?,
+            keyed: given.keyed,
+            namespace_prefix: given.namespace_prefix,
+            ids: parse_ids("filter.memory_ids", &given.memory_ids)?,
             types: given.types,
             tags: given.tags.iter().map(|tag| tag.trim().to_owned()).collect(),
         }))
@@ -99,6 +108,8 @@ impl Filter {
                  AND ($13::uuid IS NULL OR conversation_id = $13)
                  AND coalesce(create_time >= $14, true) AND coalesce(create_time < $15, true)
                  AND coalesce(greatest(update_time, recall_time) < $16, true)
+                 AND coalesce((key IS NOT NULL) = $17, true) AND (cardinality($19::uuid[]) = 0 OR id = ANY ($19))
+                 AND (cardinality($18::text[]) = 0 OR cardinality(key) > cardinality($18) AND key[:cardinality($18)] = $18)
                ORDER BY create_time DESC, id DESC LIMIT $7"#,
             tx.tenant(),
             scope,
@@ -116,6 +127,9 @@ impl Filter {
             self.created[0],
             self.created[1],
             self.idle_since_time,
+            self.keyed,
+            &self.namespace_prefix,
+            &self.ids,
         );
         Ok(found.fetch_all(&mut **tx).await?)
     }

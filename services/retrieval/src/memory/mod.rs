@@ -8,8 +8,11 @@ mod capture;
 mod cleanup;
 mod curation_grpc;
 mod draft;
+pub mod fields;
 mod grpc;
 mod indexing;
+pub mod key;
+mod keyed;
 pub mod labels;
 mod links;
 mod list;
@@ -23,7 +26,10 @@ mod save;
 pub mod settings;
 pub mod similar;
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
@@ -53,7 +59,7 @@ pub use save::{New, insert};
 /// How many entries the journal is asked about at once.
 const ASKED_ENTRIES: usize = 10_000;
 
-/// A row of `guarded_memories`.
+/// A row of `whole_memories`.
 #[derive(Clone)]
 pub struct Row {
     id: Uuid,
@@ -80,6 +86,10 @@ pub struct Row {
     entry_sequences: Vec<i64>,
     entry_ids: Vec<Uuid>,
     event_sequences: Vec<i64>,
+    key: Option<Vec<String>>,
+    searched_fields: Vec<String>,
+    unsearched: bool,
+    ttl_seconds: Option<f64>,
     /// For a member's own memory, the ids of the sources that it was derived from and that hold other people's words.
     /// `screen` checks that the caller can still read them. Empty for a project's memory.
     guards: Vec<Uuid>,
@@ -102,7 +112,7 @@ impl Row {
         let rows = sqlx::query_as_unchecked!(
             Self,
             "SELECT m.* FROM unnest($2::uuid[]) WITH ORDINALITY AS wanted (id, place),
-                             LATERAL (SELECT * FROM retrieval.guarded_memories($1, $3) WHERE id = wanted.id LIMIT 1) m
+                             LATERAL (SELECT * FROM retrieval.whole_memories($1, $3) WHERE id = wanted.id LIMIT 1) m
              ORDER BY place",
             scope,
             ids,
@@ -116,7 +126,7 @@ impl Row {
         let rows = sqlx::query_as_unchecked!(
             Self,
             "SELECT m.* FROM unnest($2::bigint[]) AS wanted (sequence),
-                             LATERAL (SELECT * FROM retrieval.guarded_memories($1, false)
+                             LATERAL (SELECT * FROM retrieval.whole_memories($1, false)
                                       WHERE state = MEMORY_STATE_ACTIVE() AND sequence = wanted.sequence LIMIT 1) m",
             scope,
             sequences,
@@ -160,6 +170,10 @@ impl Row {
             recall_time: self.recall_time.map(timestamp),
             recall_count: self.recall_count,
             source_event_sequences: self.event_sequences,
+            key: self.key.map(key::from_column),
+            searched_fields: self.searched_fields,
+            unsearched: self.unsearched,
+            ttl: self.ttl_seconds.and_then(|seconds| Duration::from_secs_f64(seconds).try_into().ok()),
         })
     }
 }

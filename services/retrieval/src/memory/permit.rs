@@ -14,7 +14,7 @@ use custody_runtime::{
     call::caller::Principal,
     input::{
         ids,
-        redaction::{Boundary, Derived, rooted},
+        redaction::{Boundary, Derived, Redactor, rooted},
     },
     peers::journal::{Cited, Manage, Memories, Permit, Read, Write, Writes, Writing},
     record::{
@@ -94,11 +94,6 @@ impl ScopePermit<Read> {
             room_id => Self::to_search(retrieval, caller, scope, room_id.to_owned()).await?.open_to_room(),
         }
     }
-
-    /// Fails if the answer would be shown in a conversation that has a participant who may not read the scope.
-    pub fn open_to_room(self) -> Result<Self> {
-        if self.answer().closed_to_room { Err(Error::room_outside_project()) } else { Ok(self) }
-    }
 }
 
 impl ScopePermit<Write> {
@@ -136,10 +131,15 @@ impl<M: Writes> ScopePermit<M> {
         Ok(origins)
     }
 
-    /// Returns the boundary that text must pass before it is stored in this scope.
-    pub async fn boundary(&self) -> Result<Boundary<Derived>> {
+    /// Returns the tenant's policy, as it holds for this scope.
+    pub(super) async fn redactor(&self) -> Result<Redactor> {
         let redactor = self.retrieval.redaction.at(self.tenant, self.answer().redaction_revision).await?;
-        Ok(rooted(&redactor, &self.answer().roots)?.derived)
+        rooted(&redactor, &self.answer().roots)
+    }
+
+    /// Returns the boundary that derived text must pass before it is stored in this scope.
+    pub async fn boundary(&self) -> Result<Boundary<Derived>> {
+        Ok(self.redactor().await?.derived)
     }
 
     /// Begins a write, and locks the scope. It first locks the conversations of the cited entries, so that a concurrent
@@ -190,6 +190,11 @@ impl<M> ScopePermit<M> {
 
     pub fn answer(&self) -> &CheckMemoryAccessResponse {
         &self.resource().answer
+    }
+
+    /// Fails if the answer would be shown in a conversation that has a participant who may not read the scope.
+    pub fn open_to_room(self) -> Result<Self> {
+        if self.answer().closed_to_room { Err(Error::room_outside_project()) } else { Ok(self) }
     }
 
     pub(super) fn is_for_claim(&self) -> bool {

@@ -24,7 +24,7 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-use super::{ScopePermit, indexing};
+use super::{ScopePermit, indexing, key::Named};
 use crate::index::Marks;
 
 const IN_ONE_ACT: usize = 100;
@@ -100,8 +100,9 @@ async fn bridge(tx: &mut Tx, scope: Uuid, successors: &HashMap<Uuid, Uuid>) -> R
 /// Deletes a memory and every memory that it superseded, and returns whether it existed. This works even if the memory
 /// has expired, or came from something that the caller can no longer read. Another member's candidate counts as
 /// missing.
-pub(super) async fn delete(permit: &ScopePermit<Write>, attempt: Attempt, id: Uuid) -> Result<bool> {
+pub(super) async fn delete(permit: &ScopePermit<Write>, attempt: Attempt, named: &Named) -> Result<bool> {
     let delete = async |tx: &mut Tx| {
+        let Some(id) = named.id(tx, permit.scope()).await? else { return Ok(Made::NOTHING.into()) };
         let found = sql::query_scalar!(
             r#"WITH RECURSIVE wordings AS (
                SELECT id FROM retrieval.memories

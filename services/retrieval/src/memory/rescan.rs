@@ -7,7 +7,7 @@ use custody_runtime::{
     background::compute,
     input::{
         ids::TenantId,
-        redaction::{Boundary, Derived, Redactor, rooted, tally},
+        redaction::{Redactor, rooted, tally},
     },
     peers::journal::{Manage, Permit, StoredText},
     store::sql,
@@ -29,10 +29,10 @@ pub struct Examined {
     pub outdated: Vec<Outdated>,
 }
 
-/// The rows of one scope that were redacted under a policy other than the one in `boundary`.
+/// The rows of one scope that were redacted under a policy other than the one in `redactor`.
 pub struct Outdated {
     scope: Uuid,
-    boundary: Boundary<Derived>,
+    redactor: Redactor,
     ids: Vec<Uuid>,
 }
 
@@ -64,9 +64,9 @@ pub async fn page(
     for of_scope in Vec::from_iter(outdated.chunk_by(|a, b| a.0 == b.0)) {
         let scope = of_scope[0].0;
         let ids = Vec::from_iter(of_scope.iter().map(|key| key.1));
-        let boundary = rooted(redactor, &retrieval.feed.roots(tenant, scope).await?)?.derived;
+        let redactor = rooted(redactor, &retrieval.feed.roots(tenant, scope).await?)?;
         let rows = Row::stored(&mut retrieval.db.begin(tenant).await?, scope, &ids, true).await?;
-        let under = boundary.clone();
+        let under = redactor.clone();
         let mut so_far = std::mem::take(counts);
         *counts = compute(move || {
             for row in rows {
@@ -79,8 +79,8 @@ pub async fn page(
             Ok(so_far)
         })
         .await?;
-        rescan(&mut retrieval.db.begin(tenant).await?, scope, &ids, &boundary, Mode::Count(counts)).await?;
-        examined.outdated.push(Outdated { scope, boundary, ids });
+        rescan(&mut retrieval.db.begin(tenant).await?, scope, &ids, &redactor.derived, Mode::Count(counts)).await?;
+        examined.outdated.push(Outdated { scope, redactor, ids });
     }
     Ok(examined)
 }
@@ -88,16 +88,16 @@ pub async fn page(
 /// Redacts the outdated rows. Each is read again under its scope's lock, since it may have changed.
 pub async fn redo(retrieval: &Retrieval, permit: &Permit<StoredText, Manage>, outdated: Vec<Outdated>) -> Result<()> {
     let tenant = permit.tenant;
-    for Outdated { scope, boundary, ids } in outdated {
+    for Outdated { scope, redactor, ids } in outdated {
         let mut tx = permit.begin().await?;
         Marks::lock_memories(&mut tx, scope).await?;
         let held = retrieval.journal.held(tenant).await?;
-        rescan(&mut tx, scope, &ids, &boundary, Mode::Apply(&held)).await?;
+        rescan(&mut tx, scope, &ids, &redactor.derived, Mode::Apply(&held)).await?;
         let mut clean = Vec::new();
         for row in Row::stored(&mut tx, scope, &ids, true).await? {
             let before = row.clone().into_proto()?;
             let mut memory = row.clone().into_proto()?;
-            let draft = Draft::new(&boundary, &mut memory)?;
+            let draft = Draft::of_any(&redactor, &mut memory)?;
             if memory == before {
                 clean.push(row.id)
             } else {
@@ -110,7 +110,7 @@ pub async fn redo(retrieval: &Retrieval, permit: &Permit<StoredText, Manage>, ou
             tenant,
             scope,
             &clean,
-            boundary.policy().version(),
+            redactor.version(),
         )
         .execute(&mut **tx)
         .await?;

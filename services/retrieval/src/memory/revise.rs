@@ -53,33 +53,41 @@ async fn current(
 pub async fn update(permit: &ScopePermit<Write>, mut request: pb::UpdateMemoryRequest) -> Result<Uuid> {
     let paths = request.update_mask.clone().unwrap_or_default().paths;
     let given = request.memory.get_or_insert_default();
-    let boundary = permit.boundary().await?;
+    let redactor = permit.redactor().await?;
     draft::check(&permit.retrieval.limits, "memory", given)?;
-    let edit = Edit::new(boundary, given, paths)?;
+    let edit = Edit::new(redactor, given, paths)?;
     let read = pb::MemoryVersion { id: given.id.clone(), version: given.version };
-    let update = async |tx: &mut Tx| Ok(Made::id(apply(permit, tx, read, &edit).await?).into());
+    let update = async |tx: &mut Tx| {
+        let before = current(permit, tx, "memory", &[read]).await?.remove(0);
+        let (memory, draft) = edit.apply(&before)?;
+        Ok(Made::id(change(permit, tx, before, &memory, New::under(permit, draft)?).await?).into())
+    };
     permit.once(Attempt::of(&request)?, update).await?.first_id()
 }
 
-/// Changes the memory in place, or makes a successor if the change must wait for a review. Returns the id of the
-/// result.
-async fn apply(permit: &ScopePermit<Write>, tx: &mut Tx, read: pb::MemoryVersion, edit: &Edit) -> Result<Uuid> {
-    let before = current(permit, tx, "memory", &[read]).await?.remove(0);
+/// Changes a memory in place, or makes a successor if the change must wait for a review. `new` holds the draft of
+/// `memory`. Returns the id of the result.
+pub async fn change(
+    permit: &ScopePermit<Write>,
+    tx: &mut Tx,
+    before: Row,
+    memory: &pb::Memory,
+    mut new: New,
+) -> Result<Uuid> {
     let old = before.clone().into_proto()?;
-    let (memory, draft) = edit.apply(&before)?;
-    let is_reworded = memory.text != old.text;
-    let labelled = labels::added(&old, &memory);
+    let is_reworded = (&memory.text, &memory.searched_fields) != (&old.text, &old.searched_fields);
+    let labelled = labels::added(&old, memory);
     let scope = permit.scope();
-    let mut new = New { writers: before.writer_ids.clone(), ..New::under(permit, draft)? };
+    new.writers.clone_from(&before.writer_ids);
     new.writers.extend(Some(permit.member.0).filter(|member| is_reworded && !before.writer_ids.contains(member)));
     let replaced = std::slice::from_ref(&before);
-    if (is_reworded || !labelled.is_empty() || memory.r#type != old.r#type) && new.await_review(permit, replaced) {
+    if (is_reworded || !labelled.is_empty() || memory.r#type != old.r#type) && new.await_review(permit, replaced)? {
         return succeed(permit, tx, replaced, new).await;
     }
     if is_reworded || (&memory.title, &memory.tags, &memory.metadata) != (&old.title, &old.tags, &old.metadata) {
         kept::keep(tx, scope, &[before.id], &permit.held().await?).await?;
     }
-    labels::record(tx, scope, &old, &memory, &new.origins).await?;
+    labels::record(tx, scope, &old, memory, &new.origins).await?;
     if is_reworded {
         new.origins.record(tx, before.id).await?;
     }
@@ -101,14 +109,18 @@ async fn apply(permit: &ScopePermit<Write>, tx: &mut Tx, read: pb::MemoryVersion
 
 /// Stores a draft in place of a memory's fields. It leaves the memory's writers and its update time as they are.
 pub async fn rewrite(tx: &mut Tx, scope: Uuid, before: &Row, draft: &Draft) -> Result<()> {
-    let is_reworded = before.title != draft.title || before.text != draft.text.as_bytes();
-    sql::query!(
+    let is_reworded = before.title != draft.title
+        || before.text != draft.text.as_bytes()
+        || before.searched_fields != draft.searched_fields;
+    let unsearched = sql::query_scalar!(
         "WITH unlinked AS (DELETE FROM retrieval.memory_links
                            WHERE tenant_id = $1 AND scope_id = $2 AND $13 AND similarity IS NOT NULL AND (from_id = $3 OR to_id = $3))
          UPDATE retrieval.memories
          SET version = version + 1, type = $4, title = $5, text = $6, tags = ARRAY(SELECT jsonb_array_elements_text($7::text::jsonb)),
-             metadata = $8::text::jsonb, digest = $9, rules_version = $10, importance = $11, expire_time = $12
-         WHERE tenant_id = $1 AND scope_id = $2 AND id = $3",
+             metadata = $8::text::jsonb, digest = $9, rules_version = $10, importance = $11, expire_time = $12,
+             key = $14, key_digest = CASE WHEN key_digest IS NOT NULL THEN retrieval.key_digest($14) END,
+             searched_fields = $15, unsearched = $16, ttl_seconds = $17
+         WHERE tenant_id = $1 AND scope_id = $2 AND id = $3 RETURNING unsearched",
         tx.tenant(),
         scope,
         before.id,
@@ -122,10 +134,14 @@ pub async fn rewrite(tx: &mut Tx, scope: Uuid, before: &Row, draft: &Draft) -> R
         draft.importance,
         draft.expire_time,
         is_reworded,
+        draft.key.as_deref(),
+        &draft.searched_fields,
+        draft.unsearched,
+        draft.ttl_seconds,
     )
-    .execute(&mut **tx)
+    .fetch_one(&mut **tx)
     .await?;
-    if is_reworded { indexing::add(tx, scope, &[before.id]).await } else { Ok(()) }
+    if is_reworded || unsearched != before.unsearched { indexing::add(tx, scope, &[before.id]).await } else { Ok(()) }
 }
 
 pub async fn supersede(
@@ -200,13 +216,16 @@ fn union(all: Vec<pb::Memory>, text: String, days: &[i32]) -> pb::Memory {
 /// Stores a successor to the `old` memories. The successor inherits the entries that they cite, and lists them as its
 /// source memories. If it must wait for an approval, the old memories stay active until it is approved.
 async fn succeed(permit: &ScopePermit<Write>, tx: &mut Tx, old: &[Row], mut new: New) -> Result<Uuid> {
+    if new.draft.key.is_some() || old.iter().any(|row| row.key.is_some()) {
+        return Err(Error::invalid("key", "rules out a merge or a successor; save under the key again instead"));
+    }
     let id = new.id;
     for row in old {
         new.inherit(row)?;
         new.conversation = new.conversation.or(row.conversation_id);
         new.sources.extend(Some(row.id).filter(|id| !new.sources.contains(id)));
     }
-    let waits = new.await_review(permit, old);
+    let waits = new.await_review(permit, old)?;
     save::insert(tx, permit.scope(), permit.is_project(), &[new]).await?;
     labels::carry(tx, permit.scope(), &column(old, |row| row.id), id).await?;
     if !waits {

@@ -22,7 +22,7 @@ use uuid::Uuid;
 use super::{
     Row, ScopePermit, SourceEntry,
     draft::{self, Draft, MOST_SOURCES},
-    indexing, not_found, parse_ids,
+    indexing, key, keyed, not_found, parse_ids,
 };
 use crate::Retrieval;
 
@@ -71,15 +71,22 @@ impl New {
     }
 
     /// Makes a worker's lesson wait for the approval of the worker's member, since a lesson is in every later brief.
-    /// The same goes for a memory that replaces a lesson. Returns whether it waits.
-    pub fn await_review(&mut self, permit: &ScopePermit<Write>, replaced: &[Row]) -> bool {
+    /// The same goes for a memory that replaces a lesson. Returns whether it waits. A keyed memory cannot wait, so it is
+    /// refused instead.
+    pub fn await_review(&mut self, permit: &ScopePermit<Write>, replaced: &[Row]) -> Result<bool> {
         let mut kinds = replaced.iter().map(|row| row.r#type).chain([self.draft.kind]);
         let waits = permit.is_for_claim() && kinds.any(|kind| kind == pb::MemoryType::Lesson as i32);
+        if waits && self.draft.key.is_some() {
+            return Err(Error::invalid(
+                "memory.key",
+                "cannot be that of a lesson, for a worker; save the lesson with no key",
+            ));
+        }
         if waits {
             self.awaited.insert(permit.member.0);
             self.replaces = column(replaced, |row| row.id);
         }
-        waits
+        Ok(waits)
     }
 
     /// Makes this memory cite the entries that `source` cites, and await the approvals that `source` awaits.
@@ -116,12 +123,20 @@ pub async fn prepare(
         cited.conversation_ids.extend(Some(memory.conversation_id.clone()).filter(|id| !id.is_empty()));
         cited.entries.extend_from_slice(&memory.source_entries);
     }
-    let permit = ScopePermit::to_write(retrieval, caller, scope, cited).await?;
-    let boundary = permit.boundary().await?;
+    let mut permit = ScopePermit::to_write(retrieval, caller, scope, cited).await?;
+    // Keys can be guessed, and the answer to a save shows whether its key was taken.
+    if memories.iter().any(|memory| memory.key.is_some()) {
+        permit = permit.open_to_room()?;
+    }
+    let redactor = permit.redactor().await?;
     let mut given = std::mem::take(memories);
     let drafts;
     (drafts, *memories) = compute(move || {
-        let drafts = given.iter_mut().map(|memory| Draft::new(&boundary, memory)).collect::<Result<Vec<_>>>()?;
+        let mut drafts = Vec::new();
+        for (at, memory) in given.iter_mut().enumerate() {
+            memory.key.iter().try_for_each(|key| key::check_exact(&redactor.authored, &field(at), key))?;
+            drafts.push(Draft::of_any(&redactor, memory)?);
+        }
         Ok((drafts, given))
     })
     .await?;
@@ -156,12 +171,21 @@ pub async fn prepare(
     Ok((permit, all))
 }
 
-pub async fn save(permit: &ScopePermit<Write>, attempt: Attempt, mut all: Vec<New>) -> Result<Vec<Uuid>> {
+/// Stores what `prepare` made of `given`, and returns the ids.
+pub async fn save(
+    permit: &ScopePermit<Write>,
+    attempt: Attempt,
+    mut all: Vec<New>,
+    given: &[pb::Memory],
+) -> Result<Vec<Uuid>> {
     let save = async |tx: &mut Tx| {
         inherit(permit, tx, &mut all).await?;
-        all.iter_mut().for_each(|new| _ = new.await_review(permit, &[]));
-        insert(tx, permit.scope(), permit.is_project(), &all).await?;
-        Ok(Made { ids: column(&all, |new| new.id), number: 0 }.into())
+        all.iter_mut().try_for_each(|new| new.await_review(permit, &[]).map(drop))?;
+        let (ids, fresh) = keyed::replace(permit, tx, all, given).await?;
+        if !fresh.is_empty() {
+            insert(tx, permit.scope(), permit.is_project(), &fresh).await?;
+        }
+        Ok(Made { ids, number: 0 }.into())
     };
     Ok(permit.once(attempt, save).await?.ids)
 }
@@ -194,17 +218,20 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         "WITH made AS (
              INSERT INTO retrieval.memories (scope_id, id, state, type, title, text, tags, metadata, digest, rules_version,
                                              importance, writer_ids, awaited_ids, conversation_id, source_ids, expire_time,
-                                             create_time, update_time, event_sequences, replaced_ids)
+                                             create_time, update_time, event_sequences, replaced_ids,
+                                             key, key_digest, searched_fields, unsearched, ttl_seconds)
              SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' OR $1 = ANY (awaited::uuid[])
                                  THEN MEMORY_STATE_CANDIDATE() ELSE MEMORY_STATE_ACTIVE() END, type, title, text,
                     ARRAY(SELECT jsonb_array_elements_text(tags::jsonb)), metadata::jsonb, digest, rules_version, importance,
                     writers::uuid[], awaited::uuid[], conversation, sources::uuid[], expiry, made.time, greatest(made.time, updated),
-                    events::bigint[], replaced::uuid[]
+                    events::bigint[], replaced::uuid[],
+                    key::text[], retrieval.key_digest(key::text[]), fields::text[], unsearched, ttl
              FROM unnest($3::uuid[], $4::integer[], $5::text[], $6::bytea[], $7::text[], $8::text[], $9::uuid[], $10::integer[],
                          $11::float8[], $12::text[], $13::text[], $14::uuid[], $15::text[], $16::timestamptz[], $17::timestamptz[],
-                         $22::timestamptz[], $23::text[], $24::text[])
+                         $22::timestamptz[], $23::text[], $24::text[], $25::text[], $26::text[], $27::boolean[], $28::float8[])
                   WITH ORDINALITY AS new (id, type, title, text, tags, metadata, digest, rules_version, importance, writers,
-                                          awaited, conversation, sources, expiry, created, updated, events, replaced, place),
+                                          awaited, conversation, sources, expiry, created, updated, events, replaced,
+                                          key, fields, unsearched, ttl, place),
                   LATERAL (SELECT coalesce(created, statement_timestamp() + place * interval '1 microsecond')) AS made (time)
              RETURNING id, state
          ), sourced AS (
@@ -236,6 +263,10 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         &column(all, |new| new.update_time) as _,
         &column(all, |new| list(&new.events)),
         &column(all, |new| list(&new.replaces)),
+        &column(all, |new| new.draft.key.as_ref().map(list)) as _,
+        &column(all, |new| list(&new.draft.searched_fields)),
+        &column(all, |new| new.draft.unsearched),
+        &column(all, |new| new.draft.ttl_seconds) as _,
     );
     let active = Vec::from_iter(active.fetch_all(&mut **tx).await?.into_iter().map(|row| row.id));
     origins::record(tx, &column(all, |new| (new.id, &new.origins))).await?;

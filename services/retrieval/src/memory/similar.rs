@@ -1,4 +1,5 @@
-//! Memories that are alike: automatic links, and duplicates. Each is compared by its first passage.
+//! Memories that are alike: automatic links, and duplicates. Each is compared by its first passage. Keyed
+//! memories are left out, since a program can keep one value under many keys.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,11 @@ use pgvector::HalfVector;
 use uuid::Uuid;
 
 use super::{ScopePermit, settings};
-use crate::{Retrieval, embedding::Vector, search::candidates::Survey};
+use crate::{
+    Retrieval,
+    embedding::Vector,
+    search::candidates::{Survey, without_rounding},
+};
 
 const MOST_ALIKE: usize = 5;
 const MOST_EXAMINED: usize = 100;
@@ -69,8 +74,7 @@ async fn alike(
     let mut near = Vec::new();
     for row in vectors.fetch_all(&mut **tx).await? {
         let found = survey.by_meaning(tx, &row.model, &Vector(row.embedding), 4 * MOST_ALIKE).await?.into_iter();
-        // Vectors are stored as 16-bit floats, so a vector's similarity to itself can be slightly under or over 1.
-        let found = found.map(|(key, similarity)| (key, if similarity > 0.999 { 1.0 } else { similarity }));
+        let found = found.map(|(key, similarity)| (key, without_rounding(similarity)));
         let found =
             found.filter(|(key, similarity)| key.part == 0 && key.sequence != row.sequence && *similarity >= least);
         near.extend(found.take(MOST_ALIKE).map(|(key, similarity)| (row.sequence, key.sequence, similarity)));
@@ -80,10 +84,10 @@ async fn alike(
            FROM unnest($3::bigint[], $4::bigint[], $5::float8[]) AS near (first, second, similarity),
                 LATERAL (SELECT id FROM retrieval.memories
                          WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
-                           AND sequence = first LIMIT 1) one,
+                           AND sequence = first AND key IS NULL LIMIT 1) one,
                 LATERAL (SELECT id FROM retrieval.memories
                          WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
-                           AND sequence = second LIMIT 1) other"#,
+                           AND sequence = second AND key IS NULL LIMIT 1) other"#,
         tx.tenant(),
         scope,
         &column(&near, |near| near.0),
@@ -104,10 +108,10 @@ pub(super) async fn duplicates(
     let page = sql::query!(
         r#"SELECT id, sequence, ARRAY(SELECT id FROM retrieval.memories
                                       WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
-                                        AND digest = m.digest AND id > m.id
+                                        AND digest = m.digest AND id > m.id AND key IS NULL
                                       ORDER BY id LIMIT $5) AS "same!"
            FROM retrieval.memories m WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
-             AND id > $3 ORDER BY id LIMIT $4"#,
+             AND id > $3 AND key IS NULL ORDER BY id LIMIT $4"#,
         permit.tenant,
         permit.scope(),
         pager.after_id(),

@@ -22,6 +22,11 @@ const B: f64 = 0.75;
 const GRAPH_CANDIDATES: usize = 100;
 const GRAPH_BREADTH: usize = 200;
 
+/// Vectors are stored as 16-bit floats, so a vector's similarity to itself can be slightly under or over 1. This makes it 1.
+pub fn without_rounding(similarity: f64) -> f64 {
+    if similarity > 0.999 { 1.0 } else { similarity }
+}
+
 /// Sizes and other facts about the scopes that one search covers.
 pub struct Survey {
     pub embedding: Option<Embedding>,

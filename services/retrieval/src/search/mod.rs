@@ -23,7 +23,7 @@ use custody_runtime::{
     call::caller::Principal,
     input::{
         ids::TenantId,
-        limits::{Limits, not_negative, within},
+        limits::{Limits, not_negative, require, within},
         redaction::Redactor,
     },
     store::{Db, Tx},
@@ -63,6 +63,7 @@ pub struct Query {
     reranker: Option<Reranker>,
     room_id: String,
     head_start: Option<HeadStart>,
+    absolute_scores: bool,
 }
 
 impl Query {
@@ -84,7 +85,13 @@ impl Query {
         let mode = asked_mode(mode)?;
         let encoder = retrieval.models.queries.clone().filter(|_| mode != SearchMode::Keyword);
         let head_start = encoder.map(|encoder| HeadStart::new(encoder, &text));
-        Ok(Self { text, limit, mode, reranker, room_id: room_id.to_owned(), head_start })
+        Ok(Self { text, limit, mode, reranker, room_id: room_id.to_owned(), head_start, absolute_scores: false })
+    }
+
+    /// Asks for scores that do not depend on the other hits. It is only for a search of memories alone.
+    pub fn with_absolute_scores(self) -> Result<Self> {
+        require(self.reranker.is_none(), "absolute_scores", "cannot be used with rerank")?;
+        Ok(Self { absolute_scores: true, ..self })
     }
 }
 
@@ -205,7 +212,8 @@ async fn gather(
     let matches_a_memory = matches.iter().any(|one| Some(one.key.scope) == readable.memories);
     let mode = served_mode(query.mode, by_meaning.is_some());
     let matches = if mode == SearchMode::Vector { Vec::new() } else { matches };
-    let ranking = Ranking::new(matches, by_meaning.unwrap_or_default(), survey.conversations);
+    let mut ranking = Ranking::new(matches, by_meaning.unwrap_or_default(), survey.conversations);
+    ranking.absolute_in = query.absolute_scores.then_some(mode);
     Ok(Found { ranking, mode, matches_a_memory, open })
 }
 

@@ -6,8 +6,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use custody_proto::retrieval::v1::Hit;
+use custody_proto::retrieval::v1::{Hit, SearchMode};
 use uuid::Uuid;
+
+use super::candidates::without_rounding;
 
 const PREVIOUS_SHARE: f64 = 0.3;
 const NEXT_SHARE: f64 = 0.15;
@@ -19,6 +21,8 @@ const NEARBY: i64 = 3;
 const IN_CONTEXT: f64 = 2.5;
 /// The share of a reranked hit's score that comes from the cross-encoder.
 const RERANKER_SHARE: f64 = 0.5;
+/// How far an absolute score moves from the passage's similarity towards 1, if the passage has all the query's words.
+const COVER_SHARE: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -41,6 +45,8 @@ pub struct Ranking {
     by_keyword: Vec<Match>,
     by_meaning: Vec<Candidate>,
     conversations: HashSet<Uuid>,
+    /// If the scores are to be absolute, the mode that served the search.
+    pub absolute_in: Option<SearchMode>,
 }
 
 pub struct Scores<'a> {
@@ -52,7 +58,7 @@ pub struct Scores<'a> {
 impl Ranking {
     /// Each list must be sorted with the best first.
     pub fn new(by_keyword: Vec<Match>, by_meaning: Vec<Candidate>, conversations: HashSet<Uuid>) -> Self {
-        Self { by_keyword, by_meaning, conversations }
+        Self { by_keyword, by_meaning, conversations, absolute_in: None }
     }
 
     pub fn has_messages(&self) -> bool {
@@ -70,6 +76,27 @@ impl Ranking {
     }
 
     pub fn scores(&self) -> Scores<'_> {
+        let mut own = HashMap::new();
+        for (key, score) in sorted(self.absolute_in.map_or_else(|| self.relative(), |mode| self.absolute(mode))) {
+            own.entry((key.scope, key.sequence)).or_insert((key, score));
+        }
+        Scores { ranking: self, own }
+    }
+
+    /// Scores each passage by itself. One that was not found by meaning counts as having a similarity of zero.
+    fn absolute(&self, mode: SearchMode) -> HashMap<Key, f64> {
+        let mut passages =
+            HashMap::from_iter(self.by_meaning.iter().map(|&(key, similarity)| (key, without_rounding(similarity))));
+        for Match { key, bm25, cover } in &self.by_keyword {
+            let score: &mut f64 = passages.entry(*key).or_default();
+            *score +=
+                if mode == SearchMode::Keyword { bm25 / (1.0 + bm25) } else { COVER_SHARE * cover * (1.0 - *score) };
+        }
+        passages
+    }
+
+    /// Scores each passage against the best and the weakest of the candidates.
+    fn relative(&self) -> HashMap<Key, f64> {
         // BM25 is zero for a passage that does not match. Similarity has no such natural zero, so the weakest
         // candidate's counts as zero.
         let mut passages: HashMap<Key, f64> = HashMap::from_iter(scaled(&self.by_meaning));
@@ -79,11 +106,7 @@ impl Ranking {
             let trust = if self.by_meaning.is_empty() { 1.0 } else { *cover };
             *passages.entry(*key).or_default() += trust * bm25 / self.by_keyword[0].bm25;
         }
-        let mut own = HashMap::new();
-        for (key, score) in sorted(passages) {
-            own.entry((key.scope, key.sequence)).or_insert((key, score));
-        }
-        Scores { ranking: self, own }
+        passages
     }
 }
 

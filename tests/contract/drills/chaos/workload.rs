@@ -209,7 +209,7 @@ impl<'a> Caller<'a> {
             return Ok(());
         }
         let memory_id = saved.into_inner().memory.unwrap_or_default().id;
-        let delete = rpb::DeleteMemoryRequest { request_id: run::new_id(), scope, memory_id };
+        let delete = rpb::DeleteMemoryRequest { request_id: run::new_id(), scope, memory_id, key: None };
         self.persist(async || stub().delete_memory(delete.clone()).await).await?;
         self.history.deleted_memories.update(|count| count + 1);
         Ok(())

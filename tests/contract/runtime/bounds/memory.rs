@@ -1,5 +1,5 @@
 use custody_tests::{
-    memory::{Memory, Notes, Project, Provider, State, Verdict, from_entry, note, rpb},
+    memory::{Memory, MemoryFilter, Notes, Project, Provider, State, Verdict, from_entry, keyed, note, rpb},
     *,
 };
 use serde_json::json;
@@ -12,6 +12,14 @@ const BOUNDS: &[Bound] = &[
     ("an importance", 1000, 1001, "importance must be from 0 to 1"),
     ("an importance", 0, -1, "importance must be from 0 to 1"),
     ("source memories", 128, 129, "source_memory_ids must be at most 128"),
+    ("a key's labels", 64, 65, "at most 64 labels"),
+    ("a key's bytes", 8192, 8193, "8 KiB in all"),
+    ("searched fields", 32, 33, "searched_fields must be at most 32"),
+    ("a searched field", 256, 257, "each of 1 to 256 bytes"),
+    ("a ttl's days", 36_500, 36_501, "at most 36,500 days"),
+    ("a ttl's days", 1, 0, "ttl must be positive"),
+    ("a renewal", 1000, 1001, "limits.batch_entries"),
+    ("a filter's ids", 1000, 1001, "memory_ids must be at most 1,000"),
     ("a batch", 1000, 1001, "limits.batch_entries"),
     ("a review", 1000, 1001, "limits.batch_entries"),
     ("a review", 1, 0, "memory_ids is required"),
@@ -49,6 +57,7 @@ async fn reach(name: &str, value: i64) -> Result<()> {
     let share = value as f64 / 1000.0;
     let text = || "x".repeat(size);
     let notes = || Vec::from_iter((0..size).map(|at| note(&format!("note {at}"))));
+    let ids = || Vec::from_iter((0..size).map(|_| run::new_id()));
     let chat = owner.chat(&["a"]).await?;
     let in_chat = project.work().in_conversation(&chat);
     let tried = work::tried("deploy", true, "");
@@ -58,6 +67,17 @@ async fn reach(name: &str, value: i64) -> Result<()> {
         "source memories" => {
             let source_memory_ids = memories.save_all(notes()).await?;
             memories.save(Memory { source_memory_ids, ..note("a") }).await?;
+        }
+        "a key's labels" => _ = memories.save(keyed(&vec!["a"; size + 1], "a")).await?,
+        "a key's bytes" => _ = memories.save(keyed(&[&text()], "a")).await?,
+        "searched fields" => {
+            _ = memories.save(Memory { searched_fields: vec!["a".into(); size], ..keyed(&["a"], "a") }).await?
+        }
+        "a searched field" => _ = memories.save(Memory { searched_fields: vec![text()], ..keyed(&["a"], "a") }).await?,
+        "a ttl's days" => _ = memories.save(Memory { ttl: order::days(value as _), ..keyed(&["a"], "a") }).await?,
+        "a renewal" => memories.renew(ids()).await?,
+        "a filter's ids" => {
+            work::all(memories.list(State::Active, MemoryFilter { memory_ids: ids(), ..Default::default() })).await?;
         }
         "a batch" => _ = memories.save_all(notes()).await?,
         "a review" => {
