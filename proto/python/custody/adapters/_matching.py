@@ -49,7 +49,9 @@ def check_labels(op: Op) -> None:
     else:
         labels = list(op.namespace_prefix if isinstance(op, SearchOp) else op.namespace)
     if not all(isinstance(label, str) and label and "." not in label and "\0" not in label for label in labels):
-        raise InvalidNamespaceError("a namespace's labels must be strings that are not empty, with no period and no NUL")
+        raise InvalidNamespaceError(
+            "a namespace's labels must be strings that are not empty, with no period and no NUL"
+        )
 
 
 def namespace_matches(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
