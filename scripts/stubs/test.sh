@@ -23,7 +23,8 @@ trap 'exit 1' HUP INT TERM
 python_env "$clean/env" test "$(ls "$packages"/*.whl)[agents,httpx,langgraph]"
 cd "$clean/typescript"
 echo '{"private": true, "type": "module"}' >package.json
-npm install --silent "$packages"/*.tgz
+pinned() { echo "$1@$(node -p "require('$root/proto/typescript/package.json').devDependencies['$1']")"; }
+npm install --silent "$packages"/*.tgz "$(pinned ai)" "$(pinned @ai-sdk/openai)"
 
 custody up
 variables=$(custody env)

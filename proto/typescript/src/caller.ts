@@ -56,6 +56,16 @@ export class Caller implements Transport {
     return new Caller({ ...this.#route, service });
   }
 
+  /** True if this acts through a claim. */
+  get isClaim(): boolean {
+    return "custody-claim" in this.#route.metadata;
+  }
+
+  /** Repeats `send` after a transient failure. Use it for a stream of requests that you can make again. */
+  persist<T>(send: () => Promise<T>): Promise<T> {
+    return persist({ retries: this.#route.retries }, send);
+  }
+
   async unary<I extends DescMessage, O extends DescMessage>(
     method: DescMethodUnary<I, O>,
     signal: AbortSignal | undefined,

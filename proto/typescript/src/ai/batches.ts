@@ -1,0 +1,20 @@
+// Splits a list so that each request stays well within the fleet's default limits.
+
+const ITEMS = 200;
+const BYTES = 2 << 20;
+
+export function batches<T>(items: T[], size: (item: T) => number): T[][] {
+  const all: T[][] = [];
+  let bytes = 0;
+  for (const item of items) {
+    const [last, more] = [all.at(-1), size(item)];
+    if (last && last.length < ITEMS && bytes + more <= BYTES) {
+      last.push(item);
+      bytes += more;
+    } else {
+      all.push([item]);
+      bytes = more;
+    }
+  }
+  return all;
+}

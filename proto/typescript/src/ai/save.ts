@@ -1,0 +1,199 @@
+// Saves a list of messages: compares it with the journal, uploads its files, appends, and then stores its reasoning.
+
+import { create, toBinary } from "@bufbuild/protobuf";
+
+import type { Caller } from "../caller.js";
+import { refusalOf } from "../error.js";
+import { EntryService } from "../gen/custody/journal/v1/entries_pb.js";
+import { type Entry, EntrySchema } from "../gen/custody/journal/v1/entry_pb.js";
+import type { Resource } from "../gen/custody/journal/v1/resource_pb.js";
+import { batches } from "./batches.js";
+import type { Seat } from "./chat.js";
+import { findSame } from "./compare.js";
+import { digestsOf, type File, isGone, lift, upload } from "./files.js";
+import { History } from "./history.js";
+import { type Dropped, type Message, sha256 } from "./message.js";
+import { pack } from "./pack.js";
+import { type Match, plan } from "./plan.js";
+import { type Block, hide, keysOf } from "./reasoning.js";
+import { State } from "./state.js";
+
+/** What a save did. */
+export interface Saved {
+  conversationId: string;
+  /** The ids of the messages that were appended. */
+  appended: string[];
+  dropped: Dropped[];
+}
+
+/** A message in the form that is stored, and what was taken out of it. */
+interface Draft extends Match {
+  message: Message;
+  blocks: Map<string, Block>;
+  files: Map<string, File>;
+}
+
+/** How often a save starts again because another writer came first. */
+const TRIES = 50;
+const ATTACHMENTS = 32;
+
+export class Save {
+  readonly #caller: Caller;
+  readonly #seat: Seat;
+  readonly #state: State;
+  readonly #appended: string[] = [];
+  readonly #dropped = new Map<string, Dropped>();
+  readonly #uploaded = new Map<string, Resource>();
+
+  constructor(caller: Caller, seat: Seat) {
+    this.#caller = caller;
+    this.#seat = seat;
+    this.#state = new State(caller, seat.conversationId);
+  }
+
+  async run(messages: Message[]): Promise<Saved> {
+    const drafts = messages.map((given) => {
+      const { message, blocks } = hide(given);
+      return { id: given.id, blocks, ...lift(message) };
+    });
+    for (let tries = 1; ; tries++) {
+      try {
+        await this.#attempt(drafts);
+        return { conversationId: this.#seat.conversationId, appended: this.#appended, dropped: [...this.#dropped.values()] };
+      } catch (error) {
+        if (refusalOf(error)?.reason !== "HEAD_MOVED" || tries === TRIES) {
+          throw error;
+        }
+      }
+    }
+  }
+
+  async #attempt(drafts: Draft[]): Promise<void> {
+    const { conversationId, memberId } = this.#seat;
+    const basis = await this.#state.basis();
+    const history = await History.read(this.#caller, conversationId);
+    const { parent, writes } = plan(history, memberId, await this.#match(history, drafts));
+
+    const prepared: { draft: Draft; entry: Entry }[] = [];
+    for (const { match: draft, replaces } of writes) {
+      const value = pack(draft.message, await this.#attach(history, draft), replaces);
+      const parentSequence = prepared.length === 0 && parent !== history.head ? parent : undefined;
+      const content = { case: "message" as const, value };
+      prepared.push({ draft, entry: create(EntrySchema, { externalId: draft.id, parentSequence, content }) });
+    }
+    let expectedHead = history.head;
+    for (const batch of batches(prepared, ({ entry }) => toBinary(EntrySchema, entry).length)) {
+      const entries = batch.map(({ entry }) => entry);
+      expectedHead = (await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, expectedHead })).head;
+      for (const { draft } of batch) {
+        this.#appended.push(draft.id);
+        await this.#putBlocks(history, draft, basis);
+      }
+    }
+  }
+
+  /** Pairs each message with its stored version, and leaves out those that must not be written. */
+  async #match(history: History, drafts: Draft[]): Promise<Draft[]> {
+    const view = history.view();
+    const list = drafts.map(({ id, message }) => {
+      const [shown, all] = [view.get(id), history.versions(id).toReversed()];
+      return { message, versions: shown ? [shown, ...all.filter((stored) => stored !== shown)] : all };
+    });
+    const found = await findSame(this.#caller, this.#state, list);
+    const matches: Draft[] = [];
+    for (const [index, draft] of drafts.entries()) {
+      const [same, latest] = [found[index], list[index]?.versions[0]];
+      const isShown = same !== undefined && same === view.get(draft.id);
+      if (!isShown && history.hasWithdrawn && (await this.#isWithdrawn(draft.id))) {
+        this.#drop(draft, "message", "withdrawn");
+        matches.push(...(view.has(draft.id) ? [{ ...draft, same: latest }] : []));
+      } else if (!same && latest && latest.entry.authorId !== this.#seat.memberId) {
+        this.#drop(draft, "message", "not-author");
+        matches.push({ ...draft, same: latest });
+      } else if (!same && this.#seat.isGeneral && draft.message.role === "system") {
+        this.#drop(draft, "message", "not-allowed");
+      } else {
+        matches.push({ ...draft, same });
+      }
+    }
+    return matches;
+  }
+
+  /** True if any version of the message has been retracted or erased. Another version could repeat that one. */
+  async #isWithdrawn(externalId: string): Promise<boolean> {
+    const request = { conversationId: this.#seat.conversationId, externalId, pageSize: 1000 };
+    let pageToken = "";
+    do {
+      const page = await this.#caller.stub(EntryService).listEntries({ ...request, pageToken });
+      if (page.entries.some((entry) => entry.retracted)) {
+        return true;
+      }
+      pageToken = page.nextPageToken;
+    } while (pageToken);
+    return false;
+  }
+
+  /** Uploads the files that no earlier version of the message has. */
+  async #attach(history: History, draft: Draft): Promise<Map<string, Resource>> {
+    const items = new Map<string, Resource>();
+    for (const [digest, file] of draft.files) {
+      const earlier = history.versions(draft.id).findLast(({ message }) => digestsOf(message).includes(digest));
+      const kept = earlier?.items.get(digest);
+      let item: Resource | Dropped["cause"];
+      if (kept) {
+        item = (await isGone(this.#caller, kept)) ? "withdrawn" : kept;
+      } else if (this.#seat.isGeneral) {
+        item = "not-allowed";
+      } else {
+        item = items.size < ATTACHMENTS ? await this.#upload(draft, digest, file) : "too-large";
+      }
+      if (typeof item === "string") {
+        this.#drop(draft, "file", item, digest);
+      } else {
+        items.set(digest, item);
+      }
+    }
+    return items;
+  }
+
+  async #upload(draft: Draft, digest: string, file: File): Promise<Resource | Dropped["cause"]> {
+    const { conversationId } = this.#seat;
+    const requestId = sha256(JSON.stringify([conversationId, draft.id, digest]));
+    let item = this.#uploaded.get(requestId);
+    if (item) {
+      return item;
+    }
+    // A message that would be refused must leave no file behind.
+    const entries = [{ externalId: draft.id, content: { case: "message" as const, value: pack(draft.message) } }];
+    await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, validateOnly: true });
+    try {
+      item = await upload(this.#caller, requestId, file);
+    } catch (error) {
+      switch (refusalOf(error)?.reason) {
+        case "NOT_GRANTED":
+          return "not-allowed";
+        case "LIMIT_EXCEEDED":
+          return "too-large";
+        default:
+          throw error;
+      }
+    }
+    this.#uploaded.set(requestId, item);
+    return item;
+  }
+
+  /** A block that an earlier version names is not put again, so one that has expired or been removed stays away. */
+  async #putBlocks(history: History, draft: Draft, basis: string): Promise<void> {
+    const earlier = history.versions(draft.id).flatMap(({ message }) => keysOf(message.parts));
+    for (const [key, block] of draft.blocks) {
+      const cause = earlier.includes(key) ? undefined : await this.#state.putBlock(key, block, basis);
+      if (cause) {
+        this.#drop(draft, "reasoning", cause, key);
+      }
+    }
+  }
+
+  #drop({ id }: Draft, what: Dropped["what"], cause: Dropped["cause"], key = ""): void {
+    this.#dropped.set(JSON.stringify([id, what, key]), { messageId: id, what, cause });
+  }
+}
