@@ -5,7 +5,11 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { Caller } from "../caller.js";
 import { refusalOf } from "../error.js";
 import { ClaimService } from "../gen/custody/journal/v1/claims_pb.js";
-import { AssistantProfile, type Conversation, ConversationService } from "../gen/custody/journal/v1/conversations_pb.js";
+import {
+  AssistantProfile,
+  type Conversation,
+  ConversationService,
+} from "../gen/custody/journal/v1/conversations_pb.js";
 import { MemberService } from "../gen/custody/journal/v1/members_pb.js";
 import { StateService } from "../gen/custody/journal/v1/state_pb.js";
 import { type Message, sha256 } from "./message.js";
@@ -29,14 +33,22 @@ export async function findChat(caller: Caller, chatId: string): Promise<string |
 export async function takeSeat(caller: Caller, chatId: string, messages: Message[]): Promise<Seat> {
   if (caller.isClaim) {
     const { run } = await caller.stub(ClaimService).readRunContext({ maxEntries: 1 });
-    return { conversationId: chatId, memberId: run?.memberId ?? "", isGeneral: run?.profile === AssistantProfile.GENERAL };
+    return {
+      conversationId: chatId,
+      memberId: run?.memberId ?? "",
+      isGeneral: run?.profile === AssistantProfile.GENERAL,
+    };
   }
   const found = await find(caller, chatId);
   const seen = await seenIn(caller, chatId, messages);
   if (seen !== undefined && seen !== sha256(found?.id ?? "")) {
-    throw new ConnectError("these messages are from a chat that the member no longer has; start a new chat", Code.NotFound);
+    throw new ConnectError(
+      "these messages are from a chat that the member no longer has; start a new chat",
+      Code.NotFound,
+    );
   }
-  const conversation = found ?? (await caller.stub(ConversationService).createConversation({ externalId: chatId })).conversation;
+  const conversation =
+    found ?? (await caller.stub(ConversationService).createConversation({ externalId: chatId })).conversation;
   const conversationId = conversation?.id ?? "";
   if (seen === undefined) {
     await note(caller, chatId, conversationId, messages);
@@ -46,7 +58,12 @@ export async function takeSeat(caller: Caller, chatId: string, messages: Message
 }
 
 /** Notes that a browser is being given these messages. */
-export async function noteLoaded(caller: Caller, chatId: string, conversationId: string, messages: Message[]): Promise<void> {
+export async function noteLoaded(
+  caller: Caller,
+  chatId: string,
+  conversationId: string,
+  messages: Message[],
+): Promise<void> {
   if (!caller.isClaim && (await seenIn(caller, chatId, messages)) === undefined) {
     await note(caller, chatId, conversationId, messages);
   }

@@ -39,7 +39,8 @@ export async function findSame(
   }
   const texts = candidates.flat().flatMap(({ differences }) => differences.map(([given]) => given.text));
   const redacted = await state.redact(texts.filter((text) => text !== ""));
-  const isRedacted = ([given, kept]: [Piece, Piece]) => isEqual({ ...given, text: redacted.get(given.text) ?? given.text }, kept);
+  const isRedacted = ([given, kept]: [Piece, Piece]) =>
+    isEqual({ ...given, text: redacted.get(given.text) ?? given.text }, kept);
   return candidates.map((pairs) => pairs.find(({ differences }) => differences.every(isRedacted))?.stored);
 }
 

@@ -32,7 +32,9 @@ export function splitInline(url: unknown): { head: string; body: string } | unde
 export function lift(message: Message): { message: Message; files: Map<string, File> } {
   const files = new Map<string, File>();
   const lifted = mapInline(message, (body, head, { mediaType, filename }) => {
-    const bytes = isBase64(head) ? Buffer.from(body.includes("%") ? decode(body).toString() : body, "base64") : decode(body);
+    const bytes = isBase64(head)
+      ? Buffer.from(body.includes("%") ? decode(body).toString() : body, "base64")
+      : decode(body);
     const digest = sha256(bytes);
     files.set(digest, { bytes, mediaType: String(mediaType), name: typeof filename === "string" ? filename : "" });
     return digest;
@@ -60,7 +62,10 @@ export function withoutFiles(message: Message, digests: readonly string[]): Mess
 
 /** A repeat with the same `requestId` makes no second artifact. */
 export async function upload(caller: Caller, requestId: string, { bytes, mediaType, name }: File): Promise<Resource> {
-  const title = Array.from(name.replace(/[\p{Cc}\s]+/gu, " ").trim()).slice(0, 200).join("") || "Attachment";
+  const title =
+    Array.from(name.replace(/[\p{Cc}\s]+/gu, " ").trim())
+      .slice(0, 200)
+      .join("") || "Attachment";
   const header = { requestId, kind: ResourceKind.ARTIFACT, title, mediaType, sizeBytes: BigInt(bytes.length) };
   const count = Math.max(1, Math.ceil(bytes.length / PIECE_BYTES));
   const pieces = Array.from({ length: count }, (_, index) => ({

@@ -38,7 +38,10 @@ export class History {
         // An id is its first author's, so that nobody can replace another's message by using the same id.
         const [first] = this.versions(entry.externalId);
         const mayUse = first ? first.entry.authorId === entry.authorId && isPacked(entry.content.value) : true;
-        const stored = { ...unpack(mayUse && entry.externalId ? entry.externalId : entry.id, entry.content.value), entry };
+        const stored = {
+          ...unpack(mayUse && entry.externalId ? entry.externalId : entry.id, entry.content.value),
+          entry,
+        };
         this.#stored.set(entry, stored);
         this.#versions.set(stored.message.id, [...this.versions(stored.message.id), stored]);
       }

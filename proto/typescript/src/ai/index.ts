@@ -1,12 +1,12 @@
 // `@custody/client/ai`: keeps the AI SDK's UIMessages in the journal.
 
-import type { UIMessage } from "ai";
+import type { UIMessage, UIMessageChunk } from "ai";
 
 import type { Caller } from "../caller.js";
 import { findChat, noteLoaded, takeSeat } from "./chat.js";
 import { download, lower } from "./files.js";
 import { History } from "./history.js";
-import { type Answer, broadcast } from "./live.js";
+import { broadcast } from "./live.js";
 import { copyOf, type Message } from "./message.js";
 import { keysOf, reveal } from "./reasoning.js";
 import { Save, type Saved } from "./save.js";
@@ -63,10 +63,14 @@ export class ChatStore<M extends UIMessage = UIMessage> {
   }
 
   /**
-   * Shows the text of a `streamText` result to the chat's watchers while it is written. `messageId` is the id that the
-   * answer will be saved under. It never rejects, and gives false if the answer was not shown to its end.
+   * Passes on a stream from `toUIMessageStream` unchanged, and shows its text to the chat's watchers as it goes by. A
+   * failure to show it goes to `onError`, and never reaches the stream.
    */
-  broadcast(chatId: string, messageId: string, result: Answer): Promise<boolean> {
-    return broadcast(this.#caller, chatId, messageId, result);
+  broadcast<C extends UIMessageChunk>(
+    chatId: string,
+    stream: ReadableStream<C>,
+    onError?: (error: unknown) => unknown,
+  ): ReadableStream<C> {
+    return broadcast(this.#caller, chatId, stream, onError);
   }
 }

@@ -32,10 +32,18 @@ type Halves = [slot: Fields, own: Fields];
  * `items` has the uploaded files by digest. `replaces` has the ids of the author's earlier messages that are no longer
  * shown, though they are on the entry's branch.
  */
-export function pack(message: Message, items: ReadonlyMap<string, Resource> = new Map(), replaces: string[] = []): Content {
+export function pack(
+  message: Message,
+  items: ReadonlyMap<string, Resource> = new Map(),
+  replaces: string[] = [],
+): Content {
   const packer = new Packer(items);
   const [slots, owns] = unzip(message.parts.map((part) => packer.part(part)));
-  packer.data(LAYOUT, { parts: slots, metadata: message.metadata, replaces: replaces.length > 0 ? replaces : undefined });
+  packer.data(LAYOUT, {
+    parts: slots,
+    metadata: message.metadata,
+    replaces: replaces.length > 0 ? replaces : undefined,
+  });
   const fields = without(message, "id", "role", "parts", "metadata");
   if ([fields, ...owns].some((own) => Object.keys(own).length > 0)) {
     packer.data(PRIVATE, { ...fields, parts: owns }, true);
@@ -82,10 +90,18 @@ class Packer {
     const inline = splitInline(part.url);
     const item = inline && this.#items.get(inline.body);
     const [slot, own] = split(without(part, "url", ...filled(part, "mediaType", "filename")), "type", "filename");
-    const value = { item, uri: inline ? "" : textOf(part.url), mediaType: textOf(part.mediaType), name: textOf(part.filename) };
+    const value = {
+      item,
+      uri: inline ? "" : textOf(part.url),
+      mediaType: textOf(part.mediaType),
+      name: textOf(part.filename),
+    };
     // A file that could not be uploaded keeps its slot, so that the message is known when it comes again.
     if (inline && !item) {
-      return [{ ...slot, head: inline.head, digest: inline.body, absent: true, ...split(part, "mediaType", "filename")[0] }, own];
+      return [
+        { ...slot, head: inline.head, digest: inline.body, absent: true, ...split(part, "mediaType", "filename")[0] },
+        own,
+      ];
     }
     this.parts.push({ content: { case: "file", value } });
     return [{ ...slot, head: inline?.head }, own];
@@ -101,12 +117,18 @@ class Packer {
     const source = this.#source(isFields(citation.source) ? citation.source : {}, "id", textOf(citation.citedText));
     const rest = without(citation, "source", ...filled(citation, "citedText"));
     const [slot, own] = split(rest, "startIndex", "endIndex", "citedText");
-    return [{ ...slot, source: source[0] }, { ...own, source: source[1] }];
+    return [
+      { ...slot, source: source[0] },
+      { ...own, source: source[1] },
+    ];
   }
 }
 
 function split(fields: Fields, ...shown: string[]): Halves {
-  return [Object.fromEntries(Object.entries(fields).filter(([name]) => shown.includes(name))), without(fields, ...shown)];
+  return [
+    Object.fromEntries(Object.entries(fields).filter(([name]) => shown.includes(name))),
+    without(fields, ...shown),
+  ];
 }
 
 /** Splits each member of a list that `own` holds. */
@@ -115,7 +137,10 @@ function nest([slot, own]: Halves, name: string, each: (inner: Fields) => Halves
     return [slot, own];
   }
   const [slots, owns] = unzip(listOf(own[name]).map(each));
-  return [{ ...slot, [name]: slots }, { ...own, [name]: owns }];
+  return [
+    { ...slot, [name]: slots },
+    { ...own, [name]: owns },
+  ];
 }
 
 function unzip(halves: Halves[]): [Fields[], Fields[]] {

@@ -36,11 +36,15 @@ export function plan<M extends Match>(history: History, memberId: string, list: 
   const [kept, line] = [new Set(history.branch(fork)), history.branch(history.head)];
   const cut = line.filter((entry) => !kept.has(entry) && entry.content.case && entry.content.case !== "retraction");
   const cutsOthers = cut.some((entry) => entry.authorId !== memberId && entry.content.case !== "summary");
-  const goesOn = !cut.some((entry) => entry.content.case === "message") && (fork === 0n || line.some((entry) => entry.sequence === fork));
+  const goesOn =
+    !cut.some((entry) => entry.content.case === "message") &&
+    (fork === 0n || line.some((entry) => entry.sequence === fork));
   const parent = cutsOthers || goesOn ? history.head : fork;
 
   const base = history.view(parent);
-  const left = [...base].filter(([id, stored]) => isOwn(stored) && !ids.has(id) && (!kept.has(stored.entry) || !current.has(id)));
+  const left = [...base].filter(
+    ([id, stored]) => isOwn(stored) && !ids.has(id) && (!kept.has(stored.entry) || !current.has(id)),
+  );
   const lastShown = list.findLastIndex(({ id, same }) => same && base.get(id) === same);
   const writes = list.flatMap((match, index) => {
     const { id, same } = match;

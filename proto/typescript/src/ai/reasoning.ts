@@ -99,20 +99,18 @@ function stepsOf(parts: Fields[]): Fields[][] {
 /** Maps each value of a part's provider metadata. `undefined` removes the value, and whatever that leaves empty. */
 function mapMetadata(part: Fields, change: (name: string, value: unknown) => unknown): Fields {
   const changeProvider = (_: string, values: unknown) => mapFields(values, change);
-  return (
-    mapFields(part, (name, value) => {
-      if (METADATA.includes(name)) {
-        return mapFields(value, changeProvider);
-      }
-      if (name === "source" && isFields(value)) {
-        return mapMetadata(value, change);
-      }
-      if ((name === "parts" || name === "citations") && Array.isArray(value)) {
-        return value.map((inner: unknown) => (isFields(inner) ? mapMetadata(inner, change) : inner));
-      }
-      return value;
-    }) ?? {}
-  ) as Fields;
+  return (mapFields(part, (name, value) => {
+    if (METADATA.includes(name)) {
+      return mapFields(value, changeProvider);
+    }
+    if (name === "source" && isFields(value)) {
+      return mapMetadata(value, change);
+    }
+    if ((name === "parts" || name === "citations") && Array.isArray(value)) {
+      return value.map((inner: unknown) => (isFields(inner) ? mapMetadata(inner, change) : inner));
+    }
+    return value;
+  }) ?? {}) as Fields;
 }
 
 function mapFields(fields: unknown, change: (name: string, value: unknown) => unknown): unknown {

@@ -59,7 +59,11 @@ export class Save {
     for (let tries = 1; ; tries++) {
       try {
         await this.#attempt(drafts);
-        return { conversationId: this.#seat.conversationId, appended: this.#appended, dropped: [...this.#dropped.values()] };
+        return {
+          conversationId: this.#seat.conversationId,
+          appended: this.#appended,
+          dropped: [...this.#dropped.values()],
+        };
       } catch (error) {
         if (refusalOf(error)?.reason !== "HEAD_MOVED" || tries === TRIES) {
           throw error;
@@ -84,7 +88,8 @@ export class Save {
     let expectedHead = history.head;
     for (const batch of batches(prepared, ({ entry }) => toBinary(EntrySchema, entry).length)) {
       const entries = batch.map(({ entry }) => entry);
-      expectedHead = (await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, expectedHead })).head;
+      expectedHead = (await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, expectedHead }))
+        .head;
       for (const { draft } of batch) {
         this.#appended.push(draft.id);
         await this.#putBlocks(history, draft, basis);

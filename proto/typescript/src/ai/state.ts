@@ -65,7 +65,9 @@ export class State {
     const state = this.#caller.stub(StateService);
     for (const batch of batches([...new Set(texts)], (text) => Buffer.byteLength(text))) {
       const space = { conversationId: this.#conversationId, name: `ai-sdk/compare/${randomUUID()}` };
-      const puts = batch.map((value, index) => ({ record: { key: String(index), value: { case: "text" as const, value } } }));
+      const puts = batch.map((value, index) => ({
+        record: { key: String(index), value: { case: "text" as const, value } },
+      }));
       try {
         const { redactedKeys } = await state.writeState({ space, puts });
         const records = await this.#read(space.name, redactedKeys);

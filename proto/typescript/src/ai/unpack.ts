@@ -23,7 +23,11 @@ export function isPacked(content: Content): boolean {
 export function unpack(id: string, content: Content): Unpacked {
   const parts = content.parts.filter((part) => !part.authorOnly);
   const layout = parse(parts, LAYOUT);
-  const own = parse(content.parts.filter((part) => part.authorOnly), PRIVATE) ?? {};
+  const own =
+    parse(
+      content.parts.filter((part) => part.authorOnly),
+      PRIVATE,
+    ) ?? {};
   const unpacker = new Unpacker(content);
   const message: Message = {
     ...own,
@@ -32,7 +36,11 @@ export function unpack(id: string, content: Content): Unpacked {
     ...(layout && "metadata" in layout && { metadata: layout.metadata }),
     parts: zip(layout ? layout.parts : unpacker.slots(), own.parts, (slot, own) => unpacker.part(slot, own)),
   };
-  return { message, items: unpacker.items, replaces: Array.isArray(layout?.replaces) ? layout.replaces.map(textOf) : [] };
+  return {
+    message,
+    items: unpacker.items,
+    replaces: Array.isArray(layout?.replaces) ? layout.replaces.map(textOf) : [],
+  };
 }
 
 class Unpacker {
@@ -66,9 +74,15 @@ class Unpacker {
         return { type, ...own };
       case "source-url":
       case "source-document":
-        return { type, sourceId: textOf(slot.sourceId), ...source(slot, type === "source-url", this.#citations.shift()), ...own };
+        return {
+          type,
+          sourceId: textOf(slot.sourceId),
+          ...source(slot, type === "source-url", this.#citations.shift()),
+          ...own,
+        };
       case "steering-message": {
-        const inner = (slot: Fields, own: Fields) => (slot.type === "text" || slot.type === "file" || !slot.type ? this.part(slot, own) : undefined);
+        const inner = (slot: Fields, own: Fields) =>
+          slot.type === "text" || slot.type === "file" || !slot.type ? this.part(slot, own) : undefined;
         return { type, id: textOf(slot.id), ...own, parts: zip(slot.parts, own.parts, inner) };
       }
     }
@@ -100,7 +114,9 @@ class Unpacker {
   #citation(slot: Fields, own: Fields): Fields {
     const [cited, inner] = [this.#citations.shift(), isFields(slot.source) ? slot.source : {}];
     const isUrl = inner.sourceType === "url";
-    const indexes = ["startIndex", "endIndex"].filter((name) => Number.isSafeInteger(slot[name]) && Number(slot[name]) >= 0);
+    const indexes = ["startIndex", "endIndex"].filter(
+      (name) => Number.isSafeInteger(slot[name]) && Number(slot[name]) >= 0,
+    );
     return {
       ...Object.fromEntries(indexes.map((name) => [name, slot[name]])),
       ...strings(slot, "citedText"),
@@ -118,8 +134,14 @@ class Unpacker {
 }
 
 function source(slot: Fields, isUrl: boolean, cited: Citation | undefined): Fields {
-  const required = isUrl ? { url: cited?.uri ?? "" } : { mediaType: "", title: "", ...(cited?.uri && { url: cited.uri }) };
-  return { ...required, ...strings(slot, "title", "mediaType", "filename"), ...(cited?.title && { title: cited.title }) };
+  const required = isUrl
+    ? { url: cited?.uri ?? "" }
+    : { mediaType: "", title: "", ...(cited?.uri && { url: cited.uri }) };
+  return {
+    ...required,
+    ...strings(slot, "title", "mediaType", "filename"),
+    ...(cited?.title && { title: cited.title }),
+  };
 }
 
 function inlineUrl(slot: Fields, mediaType: string, digest: string): string {
