@@ -194,3 +194,13 @@ test("a deleted chat's id starts a new chat, but not with the old messages", asy
   await assert.rejects(kim.chats.save("chat", [...one, ...three]), /not_found/);
   assert.deepEqual(await load(kim, "chat"), two);
 });
+
+test("a message that is too large does not stop the later ones", async () => {
+  const kim = person();
+  await kim.chats.save("chat", one);
+  for (const words of [500_000, 1_500_000]) {
+    const { dropped } = await kim.chats.save("chat", [one[0], answer("one!", "on and ".repeat(words)), ...two]);
+    assert.deepEqual(dropped, [{ messageId: "one!", what: "message", cause: "too-large" }]);
+    assert.deepEqual(await load(kim, "chat"), [...one, ...two]);
+  }
+});

@@ -1,5 +1,7 @@
 // Splits a list so that each request stays well within the fleet's default limits.
 
+/** Anything larger is not sent, since the fleet would refuse the request without reading it. */
+export const REQUEST_BYTES = 7 << 20;
 const ITEMS = 200;
 const BYTES = 2 << 20;
 

@@ -7,11 +7,11 @@ import { refusalOf } from "../error.js";
 import { EntryService } from "../gen/custody/journal/v1/entries_pb.js";
 import { type Entry, EntrySchema } from "../gen/custody/journal/v1/entry_pb.js";
 import type { Resource } from "../gen/custody/journal/v1/resource_pb.js";
-import { batches } from "./batches.js";
+import { batches, REQUEST_BYTES } from "./batches.js";
 import type { Seat } from "./chat.js";
 import { findSame } from "./compare.js";
 import { digestsOf, type File, isGone, lift, upload } from "./files.js";
-import { History } from "./history.js";
+import { History, type Stored } from "./history.js";
 import { type Dropped, type Message, sha256 } from "./message.js";
 import { pack } from "./pack.js";
 import { type Match, plan } from "./plan.js";
@@ -36,6 +36,8 @@ interface Draft extends Match {
 /** How often a save starts again because another writer came first. */
 const TRIES = 50;
 const ATTACHMENTS = 32;
+/** A message up to this size is appended without asking first whether it fits. */
+const SMALL_BYTES = 16 << 10;
 
 export class Save {
   readonly #caller: Caller;
@@ -109,19 +111,46 @@ export class Save {
     for (const [index, draft] of drafts.entries()) {
       const [same, latest] = [found[index], list[index]?.versions[0]];
       const isShown = same !== undefined && same === view.get(draft.id);
-      if (!isShown && history.hasWithdrawn && (await this.#isWithdrawn(draft.id))) {
-        this.#drop(draft, "message", "withdrawn");
-        matches.push(...(view.has(draft.id) ? [{ ...draft, same: latest }] : []));
-      } else if (!same && latest && latest.entry.authorId !== this.#seat.memberId) {
-        this.#drop(draft, "message", "not-author");
-        matches.push({ ...draft, same: latest });
-      } else if (!same && this.#seat.isGeneral && draft.message.role === "system") {
-        this.#drop(draft, "message", "not-allowed");
-      } else {
+      const isWithdrawn = !isShown && history.hasWithdrawn && (await this.#isWithdrawn(draft.id));
+      const cause = isWithdrawn ? "withdrawn" : !same && (await this.#objection(draft, latest));
+      if (!cause) {
         matches.push({ ...draft, same });
+        continue;
+      }
+      this.#drop(draft, "message", cause);
+      if (view.has(draft.id)) {
+        matches.push({ ...draft, same: latest });
       }
     }
     return matches;
+  }
+
+  /** Why a new version cannot be stored. It stays in the browser's list, so an error would fail every later save too. */
+  async #objection(draft: Draft, latest: Stored | undefined): Promise<Dropped["cause"] | undefined> {
+    if (latest && latest.entry.authorId !== this.#seat.memberId) {
+      return "not-author";
+    }
+    if (this.#seat.isGeneral && draft.message.role === "system") {
+      return "not-allowed";
+    }
+    const bytes = Buffer.byteLength(JSON.stringify(draft.message));
+    if (bytes > REQUEST_BYTES) {
+      return "too-large";
+    }
+    // Asking before the upload also keeps a refused message from leaving a file behind.
+    if (bytes > SMALL_BYTES || draft.files.size > 0) {
+      const { conversationId } = this.#seat;
+      const entries = [{ externalId: draft.id, content: { case: "message" as const, value: pack(draft.message) } }];
+      try {
+        await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, validateOnly: true });
+      } catch (error) {
+        if (refusalOf(error)?.reason !== "LIMIT_EXCEEDED") {
+          throw error;
+        }
+        return "too-large";
+      }
+    }
+    return undefined;
   }
 
   /** True if any version of the message has been retracted or erased. Another version could repeat that one. */
@@ -168,9 +197,6 @@ export class Save {
     if (item) {
       return item;
     }
-    // A message that would be refused must leave no file behind.
-    const entries = [{ externalId: draft.id, content: { case: "message" as const, value: pack(draft.message) } }];
-    await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, validateOnly: true });
     try {
       item = await upload(this.#caller, requestId, file);
     } catch (error) {

@@ -5,13 +5,11 @@ import { randomUUID } from "node:crypto";
 import type { Caller } from "../caller.js";
 import { refusalOf } from "../error.js";
 import { DropCause, type StateRecord, StateService } from "../gen/custody/journal/v1/state_pb.js";
-import { batches } from "./batches.js";
+import { batches, REQUEST_BYTES } from "./batches.js";
 import type { Dropped } from "./message.js";
 import type { Block } from "./reasoning.js";
 
 const BLOCKS = "ai-sdk/reasoning";
-/** A larger request would be refused before it reached the service, and then tried again. */
-const BLOCK_BYTES = 7 << 20;
 
 export class State {
   readonly #caller: Caller;
@@ -38,7 +36,7 @@ export class State {
   async putBlock(key: string, value: Block, basis: string): Promise<Dropped["cause"] | undefined> {
     const space = { conversationId: this.#conversationId, name: BLOCKS };
     const put = { record: { key, value: { case: "block" as const, value } }, keepExisting: true, followsEntries: true };
-    if (value.sealed.reduce((sum, text) => sum + text.length, Buffer.byteLength(value.text)) > BLOCK_BYTES) {
+    if (value.sealed.reduce((sum, text) => sum + text.length, Buffer.byteLength(value.text)) > REQUEST_BYTES) {
       return "too-large";
     }
     try {
@@ -63,7 +61,8 @@ export class State {
   async redact(texts: string[]): Promise<Map<string, string>> {
     const redacted = new Map<string, string>();
     const state = this.#caller.stub(StateService);
-    for (const batch of batches([...new Set(texts)], (text) => Buffer.byteLength(text))) {
+    const sendable = [...new Set(texts)].filter((text) => Buffer.byteLength(text) <= REQUEST_BYTES);
+    for (const batch of batches(sendable, (text) => Buffer.byteLength(text))) {
       const space = { conversationId: this.#conversationId, name: `ai-sdk/compare/${randomUUID()}` };
       const puts = batch.map((value, index) => ({
         record: { key: String(index), value: { case: "text" as const, value } },
@@ -77,6 +76,11 @@ export class State {
         }
         for (const { key, value } of records) {
           redacted.set(batch[Number(key)] ?? "", value.case === "text" ? value.value : "");
+        }
+      } catch (error) {
+        // A text that is too large for a record was too large for an entry, so no stored text came from it.
+        if (refusalOf(error)?.reason !== "LIMIT_EXCEEDED") {
+          throw error;
         }
       } finally {
         await state.deleteStateSpace({ space });
