@@ -17,6 +17,7 @@ mod redact;
 mod report;
 mod restore;
 mod search;
+mod sidebar;
 mod snapshot;
 mod watch;
 
@@ -30,6 +31,7 @@ async fn main() -> Result<()> {
         ("append", append::beside_pgbench().boxed_local()),
         ("latency", append::beside_langgraph().boxed_local()),
         ("read", read::run().boxed_local()),
+        ("sidebar", sidebar::run().boxed_local()),
         ("audit", audit::run().boxed_local()),
         ("watch", watch::run().boxed_local()),
         ("overload", overload::run().boxed_local()),
