@@ -1,7 +1,7 @@
 //! A memory's fields, and filters on them, as flags.
 
 use std::{
-    collections::BTreeMap,
+
     time::{Duration, SystemTime},
 };
 

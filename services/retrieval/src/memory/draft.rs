@@ -1,10 +1,6 @@
 //! Checks and redacts a memory's text. This is the only way for text to enter a memory.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    ops::Deref,
-    time::Duration,
-};
+use std::{collections::HashSet, ops::Deref, time::Duration};
 
 use chrono::{DateTime, Utc};
 use custody_proto::{
@@ -17,6 +13,7 @@ use custody_runtime::{
     input::{
         ids,
         limits::{Limits, within},
+        metadata,
         redaction::{Boundary, Derived, Redactor},
         text,
     },
@@ -27,8 +24,6 @@ use super::{Row, key};
 
 const TAGS: usize = 32;
 const TAG_BYTES: usize = 128;
-const METADATA_PAIRS: usize = 64;
-const METADATA_BYTES: usize = 8 * 1024;
 pub const MOST_SOURCES: usize = 128;
 /// No redaction policy has this version, so the next rescan looks at a memory that is stored with it.
 const NO_POLICY: i32 = 0;
@@ -71,9 +66,7 @@ pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
     within(format_args!("{field}.title"), memory.title.len(), "name_bytes", limits.name_bytes)?;
     let is_line = |text: &str| !text.contains(char::is_control);
     let is_tag = |tag: &String| (1..=TAG_BYTES).contains(&tag.trim().len()) && is_line(tag);
-    let metadata = Vec::from_iter(memory.metadata.iter().flat_map(|(key, value)| [key, value]));
-    let is_small = memory.metadata.len() <= METADATA_PAIRS
-        && metadata.iter().map(|text| text.len()).sum::<usize>() <= METADATA_BYTES;
+    metadata::check(format_args!("{field}.metadata"), &memory.metadata)?;
     let created = time(&format!("{field}.create_time"), memory.create_time)?;
     let updated = time(&format!("{field}.update_time"), memory.update_time)?;
     let has_passed =
@@ -88,8 +81,6 @@ pub fn check(limits: &Limits, field: &str, memory: &Memory) -> Result<()> {
             memory.tags.len() <= TAGS && memory.tags.iter().all(is_tag),
             "must be at most 32, each one line of 1 to 128 bytes",
         ),
-        ("metadata", is_small, "must be at most 64 pairs, and 8 KiB together"),
-        ("metadata", metadata.iter().all(|text| !text.contains('\0')), "must hold no NUL"),
         ("create_time", has_passed(created), "must not be in the future"),
         ("update_time", has_passed(updated), "must not be in the future"),
         ("source_entries", memory.source_entries.len() <= MOST_SOURCES, "must be at most 128"),
@@ -115,7 +106,7 @@ pub fn time(field: &str, time: Option<Timestamp>) -> Result<Option<DateTime<Utc>
 }
 
 fn unwritable(_: serde_json::Error) -> Error {
-    Error::internal("a memory's metadata is not JSON")
+    Error::internal("a memory's tags are not JSON")
 }
 
 impl Draft {
@@ -134,9 +125,7 @@ impl Draft {
             note(&redacted);
             redacted.into_string()
         };
-        // Metadata is redacted as JSON, so that a key such as "password" shows what its value is.
-        let metadata = redact(&serde_json::to_string(&memory.metadata).map_err(unwritable)?);
-        memory.metadata = serde_json::from_str::<BTreeMap<_, _>>(&metadata).map_err(unwritable)?;
+        memory.metadata = metadata::from_json(&redact(&metadata::to_json(&memory.metadata)))?;
         (memory.title, memory.text) = (redact(memory.title.trim()), redact(&memory.text));
         let mut seen = HashSet::new();
         memory.tags = memory.tags.iter().map(|tag| redact(tag.trim())).filter(|tag| seen.insert(tag.clone())).collect();
@@ -162,7 +151,7 @@ impl Draft {
             title: memory.title.clone(),
             text: memory.text.clone(),
             tags: serde_json::to_string(&memory.tags).map_err(unwritable)?,
-            metadata: serde_json::to_string(&memory.metadata).map_err(unwritable)?,
+            metadata: metadata::to_json(&memory.metadata),
             digest: ids::hashed(&[words.trim_end_matches('.').as_bytes()]),
             importance: memory.importance.unwrap_or(USUAL_IMPORTANCE),
             expire_time: time("expire_time", memory.expire_time)?.or(after_ttl),
