@@ -16,6 +16,7 @@ mod recall;
 mod redact;
 mod report;
 mod restore;
+mod saver;
 mod search;
 mod sidebar;
 mod snapshot;
@@ -30,6 +31,7 @@ async fn main() -> Result<()> {
     let cases = [
         ("append", append::beside_pgbench().boxed_local()),
         ("latency", append::beside_langgraph().boxed_local()),
+        ("saver", saver::beside_postgres_saver().boxed_local()),
         ("read", read::run().boxed_local()),
         ("sidebar", sidebar::run().boxed_local()),
         ("audit", audit::run().boxed_local()),

@@ -13,7 +13,8 @@ use crate::{
 
 const CHATS: usize = 16;
 const BATCH: usize = 100;
-const PACKAGES: [&str; 3] = ["langgraph==1.3.6", "langgraph-checkpoint-postgres==3.*", "psycopg[binary,pool]==3.3.11"];
+pub const PACKAGES: [&str; 3] =
+    ["langgraph==1.3.6", "langgraph-checkpoint-postgres==3.*", "psycopg[binary,pool]==3.3.11"];
 /// The length to which LangGraph's thread grows.
 const TURNS: usize = 300;
 const LONG: usize = 100_000;
