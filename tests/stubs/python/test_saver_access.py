@@ -13,8 +13,7 @@ from custody.journal.v1.entries_pb2 import AppendEntriesRequest
 from custody.journal.v1.entries_pb2_grpc import EntryServiceStub
 from custody.journal.v1.runs_pb2 import StartTurnRequest
 from custody.journal.v1.runs_pb2_grpc import RunServiceStub
-from graphs import asking, echo, one_node, records, said, stored, tell, thread
-from langchain_core.messages import AIMessage
+from graphs import asking, echo, records, said, stored, tell, thread
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
@@ -82,28 +81,34 @@ def test_a_thread_that_a_config_tied_is_found_by_its_id_alone(member, chat):
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
-@pytest.mark.parametrize("removal", ["retraction", "deletion"])
-def test_a_run_under_way_cannot_store_again_what_was_taken_away(member, chat, removal, durability):
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("removal", ["retraction", "deletion", "retraction in the first run"])
+def test_a_run_under_way_cannot_store_again_what_was_taken_away(member, chat, removal, is_async, durability):
     saver = CustodySaver(member, conversation_id=chat)
-    tell(echo(saver), "a regret")
-    assert "a regret" in stored(member, chat)
+    if "first run" not in removal:
+        tell(echo(saver), "a regret")
+        assert "a regret" in stored(member, chat)
+
+    def run(graph, text):
+        invoke = (lambda *args, **options: asyncio.run(graph.ainvoke(*args, **options))) if is_async else graph.invoke
+        return invoke({"messages": [("user", text)]}, thread(), durability=durability)
 
     def meanwhile(state):
-        if removal == "retraction":
+        if "retraction" in removal:
             retract_first(member, chat)
         else:
             CustodySaver(member, conversation_id=chat).delete_thread("chat")
         # Another run reads the thread through the same saver, and so learns of the new basis.
         assert said(echo(saver)) == []
 
-    repeat = one_node(lambda state: {"messages": [AIMessage(state["messages"][0].content)]})
-    graph = StateGraph(MessagesState).add_sequence([meanwhile, ("repeat", repeat)]).add_edge(START, "meanwhile")
+    graph = StateGraph(MessagesState).add_sequence([meanwhile, ("inner", asking(None))]).add_edge(START, "meanwhile")
     with pytest.raises(CustodyError, match="SOURCE_WITHDRAWN"):
-        graph.compile(saver).invoke({"messages": [("user", "more")]}, thread(), durability=durability)
+        run(graph.compile(saver), "a regret")
 
     assert "a regret" not in stored(member, chat)
-    state = asyncio.run(asking(saver).ainvoke({"messages": [("user", "anew")]}, thread()))
-    assert [message.content for message in state["messages"]] == ["anew"]
+    run(asking(saver), "anew")
+    asking(saver).invoke(Command(resume="Ana"), thread())
+    assert said(asking(saver)) == ["anew", "approved by Ana"]
 
 
 @pytest.mark.parametrize("kind", ["name", "uuid", "conversation", "another conversation"])

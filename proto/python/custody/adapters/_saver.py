@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -22,14 +22,13 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from custody import Caller
 from custody.adapters._checkpoints import upkeep
-from custody.adapters._checkpoints.lineage import TooEarly
+from custody.adapters._checkpoints.lineage import TooEarly, in_thread
 from custody.adapters._checkpoints.reading import Reader, config_of
 from custody.adapters._checkpoints.roots import Root
 from custody.adapters._checkpoints.thread import Thread
 from custody.adapters._checkpoints.threads import Threads
-from custody.adapters._checkpoints.writing import Writer
+from custody.adapters._checkpoints.writing import Writer, outer_keys
 
-T = TypeVar("T")
 Roots = list[Root]
 
 _PAUSE_SECONDS = 0.02
@@ -52,7 +51,8 @@ class CustodySaver(BaseCheckpointSaver[int]):
         self._threads = Threads(caller, conversation_id or None)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return Reader(self._thread(config), self.serde).get(_namespace(config), get_checkpoint_id(config))
+        reader = Reader(self._thread(config), self.serde)
+        return reader.get(_namespace(config), get_checkpoint_id(config), is_nested=bool(outer_keys(config)))
 
     def list(
         self,
@@ -80,13 +80,18 @@ class CustodySaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        write = partial(self._writer(config).put, checkpoint, get_checkpoint_metadata(config, metadata), new_versions)
-        return config_of(_in_turn(write), _namespace(config), checkpoint["id"])
+        thread = self._writer(config).put(checkpoint, get_checkpoint_metadata(config, metadata), new_versions)
+        return config_of(thread, _namespace(config), checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        _in_turn(partial(self._writer(config).put_writes, writes, task_id, task_path))
+        writer = self._writer(config)
+        while True:
+            try:
+                return writer.put_writes(writes, task_id, task_path)
+            except TooEarly:
+                time.sleep(_PAUSE_SECONDS)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -123,7 +128,7 @@ class CustodySaver(BaseCheckpointSaver[int]):
                     upkeep.remove(thread, upkeep.all_but_latest, always_sweep=True)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await asyncio.to_thread(self.get_tuple, config)
+        return await in_thread(partial(self.get_tuple, config))
 
     async def alist(
         self,
@@ -144,13 +149,18 @@ class CustodySaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        write = partial(self._writer(config).put, checkpoint, get_checkpoint_metadata(config, metadata), new_versions)
-        return config_of(await _in_turn_async(write), _namespace(config), checkpoint["id"])
+        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await _in_turn_async(partial(self._writer(config).put_writes, writes, task_id, task_path))
+        writer = self._writer(config)
+        while True:
+            try:
+                return await asyncio.to_thread(writer.put_writes, writes, task_id, task_path)
+            except TooEarly:
+                # This waits outside the pool of threads, which the awaited checkpoint needs too.
+                await asyncio.sleep(_PAUSE_SECONDS)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -158,7 +168,7 @@ class CustodySaver(BaseCheckpointSaver[int]):
         return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await asyncio.to_thread(self.delete_thread, thread_id)
+        await in_thread(partial(self.delete_thread, thread_id))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
         await asyncio.to_thread(self.delete_for_runs, run_ids)
@@ -167,7 +177,7 @@ class CustodySaver(BaseCheckpointSaver[int]):
         await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+        await in_thread(partial(self.prune, thread_ids, strategy=strategy))
 
     def _thread(self, config: RunnableConfig) -> Thread:
         names = config["configurable"]
@@ -183,20 +193,3 @@ def _namespace(config: RunnableConfig) -> str:
 
 def _conversation(names: Mapping[str, Any]) -> str | None:
     return str(names["conversation_id"]) if names.get("conversation_id") else None
-
-
-def _in_turn(write: Callable[[], T]) -> T:
-    while True:
-        try:
-            return write()
-        except TooEarly:
-            time.sleep(_PAUSE_SECONDS)
-
-
-async def _in_turn_async(write: Callable[[], T]) -> T:
-    """Waits outside the pool of threads, which the awaited checkpoint needs too."""
-    while True:
-        try:
-            return await asyncio.to_thread(write)
-        except TooEarly:
-            await asyncio.sleep(_PAUSE_SECONDS)

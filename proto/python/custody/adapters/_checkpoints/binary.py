@@ -9,8 +9,8 @@ import codecs
 import re
 
 _MEDIA = re.compile(
-    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....(?:WEBP|WAVE|AVI )|....ftyp|%PDF-\d|OggS\0|fLaC[\0\x80]|ID3[\2-\4]"
-    rb"|\xff[\xf2\xf3\xfb]|\x1a\x45\xdf\xa3|II\*\0|MM\0\*|PK\3\4|\x1f\x8b\x08",
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....(?:WEBP|WAVE|AVI )|....ftyp|%PDF-\d|OggS\0|fLaC[\0\x80]"
+    rb"|ID3[\x02-\x04]|\xff[\xf2\xf3\xfb]|\x1a\x45\xdf\xa3|II\*\0|MM\0\*|PK\x03\x04|\x1f\x8b\x08",
     re.DOTALL,
 )
 _INLINE_FILE = re.compile(r"(data:[\w.+/-]{1,100};base64,)?([A-Za-z0-9+/]{256,}={0,2})")

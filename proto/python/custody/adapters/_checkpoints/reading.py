@@ -30,9 +30,12 @@ class Reader:
     def __init__(self, thread: Thread, serde: SerializerProtocol) -> None:
         self._thread, self._serde = thread, serde
 
-    def get(self, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
+    def get(self, namespace: str, checkpoint_id: str | None, *, is_nested: bool) -> CheckpointTuple | None:
         def work() -> CheckpointTuple | None:
-            if root := self._find(namespace, checkpoint_id):
+            root = self._find(namespace, checkpoint_id)
+            if not is_nested:
+                self._thread.lineage.begin_run()
+            if root:
                 found = self._load(root)
                 self._thread.remember(root)
                 return found

@@ -33,11 +33,11 @@ _CAUSES = {
 class Thread:
     """Use its other methods only within `run`."""
 
-    def __init__(self, space: Space, thread_id: str) -> None:
-        self.space, self.id = space, thread_id
+    def __init__(self, space: Space, thread_id: str, announce: Callable[[], object] | None) -> None:
+        """`announce` is called before the first write, and again if the thread may have been deleted since."""
+        self.space, self.id, self._announce = space, thread_id, announce
         self.lineage = Lineage()
         self.lock = threading.RLock()
-        self.before_first_write: Callable[[], object] | None = None
         self._drops: list[str] = []
         self.forget()
 
@@ -46,6 +46,7 @@ class Thread:
         self.parts = Parts()
         self.generation: int | None = None
         self._recent: dict[str, Root] = {}
+        self._is_announced = False
 
     def run(self, work: Callable[[], T]) -> T:
         """Does the work alone, and starts it again if the thread is pruned or emptied meanwhile."""
@@ -74,7 +75,6 @@ class Thread:
 
     def remember(self, root: Root) -> None:
         """Notes a checkpoint that a run may go on from. Its parts must be known to the cache."""
-        assert self.lineage.current is not None
         self.lineage.note(root.key, self.lineage.current)
         self._recent[root.key] = root
         if len(self._recent) > _MOST_RECENT:
@@ -88,9 +88,9 @@ class Thread:
         return root
 
     def write(self, draft: Draft, puts: Sequence[pb.StatePut], basis: Basis) -> None:
-        if self.before_first_write:
-            self.before_first_write()
-            self.before_first_write = None
+        if self._announce and not self._is_announced:
+            self._announce()
+            self._is_announced = True
         changed: set[str] = set()
         for batch in batches([*(pb.StatePut(record=record) for record in draft.records), *puts]):
             response = self._send(batch, [], basis, renew=False)
@@ -105,7 +105,6 @@ class Thread:
 
     def delete(self, keys: Sequence[str], *, renew: bool) -> int:
         """Returns the generation, which is a new one if `renew` is set."""
-        assert self.lineage.current is not None
         for at in range(0, len(keys), MOST_KEYS):
             self._send([], keys[at : at + MOST_KEYS], self.lineage.current, renew=renew)
         if renew and not keys:

@@ -84,7 +84,7 @@ class Threads:
             with thread.lock:
                 thread.space.delete()
                 thread.forget()
-                thread.before_first_write = self._tie(thread)
+                thread.lineage.end_run()
 
     def target_of_copy(self, source: Thread, thread_id: str) -> Thread:
         """Never leads from a conversation to a private thread, which its retractions would not reach."""
@@ -101,8 +101,7 @@ class Threads:
         with self._lock:
             thread = self._threads.pop(key, None)
             if thread is None:
-                thread = Thread(Space(self._stub, *key), thread_id)
-                thread.before_first_write = self._tie(thread)
+                thread = Thread(Space(self._stub, *key), thread_id, self._tie(*key))
             elif not name:
                 thread.id = thread_id
             self._threads[key] = thread
@@ -167,12 +166,11 @@ class Threads:
                 return None
             raise
 
-    def _tie(self, thread: Thread) -> Callable[[], object] | None:
-        address = thread.space.address
-        if self.conversation_id or not address.conversation_id:
+    def _tie(self, conversation_id: str, name: str) -> Callable[[], object] | None:
+        if self.conversation_id or not conversation_id:
             return None
-        note = pb.StatePut(record=pb.StateRecord(key=_TIE + address.conversation_id, text="{}"), keep_existing=True)
-        return partial(Space(self._stub, "", address.name).write, [note], "")
+        note = pb.StatePut(record=pb.StateRecord(key=_TIE + conversation_id, text="{}"), keep_existing=True)
+        return partial(Space(self._stub, "", name).write, [note], "")
 
 
 def _name(thread_id: str) -> str:

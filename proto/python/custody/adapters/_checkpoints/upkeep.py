@@ -49,7 +49,6 @@ def copy(source: Thread, target: Thread) -> None:
     # The target's basis is read first, so that a retraction after the source is read fails the write.
     target.run(lambda: list(target.records(ReadStateRequest(page_size=1, keys=[ROOT]))))
     basis = target.lineage.current
-    assert basis is not None
     records = source.run(lambda: list(source.records(ReadStateRequest())))
     needed = _needed(records)
     wanted = [it for it in records if it.key in needed] + [it for it in records if it.key.startswith(ROOT)]
@@ -70,7 +69,6 @@ def _keep_histories(thread: Thread, found: dict[str, Root], doomed: set[str]) ->
             histories = history.collect(thread, root, channels, found.get)
             draft = Draft(thread.parts)
             past = {channel: draft.tree(unpack(pack(plain)), "") for channel, plain in histories.items()}
-            assert thread.lineage.current is not None
             thread.write(draft, [replace(root, past=past).put()], thread.lineage.current)
 
 

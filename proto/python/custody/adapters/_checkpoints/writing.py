@@ -15,27 +15,34 @@ from custody.adapters._checkpoints.roots import Root
 from custody.adapters._checkpoints.thread import Thread
 
 
+def outer_keys(config: RunnableConfig) -> list[str]:
+    """For a subgraph, returns the keys of the checkpoints of the graphs that it is inside."""
+    names = config["configurable"]
+    outer = (names.get("checkpoint_map") or {}).items()
+    return [roots.checkpoint_key(*pair) for pair in outer if pair[0] != (names.get("checkpoint_ns") or "") and pair[1]]
+
+
 class Writer:
-    """One write, over all its tries. Its methods can raise `TooEarly`."""
+    """One write, over all its tries. A later try keeps the basis of the first."""
 
     def __init__(self, config: RunnableConfig, find_thread: Callable[[], Thread], serde: SerializerProtocol) -> None:
         names = config["configurable"]
-        self.namespace: str = names.get("checkpoint_ns") or ""
+        self._namespace: str = names.get("checkpoint_ns") or ""
         self._checkpoint_id: str | None = names.get("checkpoint_id")
-        outer = (names.get("checkpoint_map") or {}).items()
-        self._outer_keys = [roots.checkpoint_key(*pair) for pair in outer if pair[0] != self.namespace and pair[1]]
+        self._outer_keys = outer_keys(config)
         self._find_thread, self._serde = find_thread, serde
         self._asked = time.monotonic()
         self._basis: Basis | None = None
 
     def put(self, checkpoint: Checkpoint, metadata: Mapping[str, Any], new_versions: ChannelVersions) -> Thread:
         thread = self._find_thread()
-        parent_key = roots.checkpoint_key(self.namespace, self._checkpoint_id) if self._checkpoint_id else None
+        parent_key = roots.checkpoint_key(self._namespace, self._checkpoint_id) if self._checkpoint_id else None
 
         def work() -> None:
-            basis = self._inherit(thread, [*self._outer_keys, *filter(None, [parent_key])])
+            follows = [*self._outer_keys, *filter(None, [parent_key])]
+            basis = self._basis = self._basis or thread.lineage.of_checkpoint(follows)
             # If this is refused, so is whatever follows it.
-            thread.lineage.note(roots.checkpoint_key(self.namespace, checkpoint["id"]), basis)
+            thread.lineage.note(roots.checkpoint_key(self._namespace, checkpoint["id"]), basis)
             parent = thread.parent(parent_key) if parent_key else None
             draft, values = Draft(thread.parts), {}
             for channel, value in checkpoint["channel_values"].items():
@@ -46,7 +53,7 @@ class Writer:
                     values[channel] = draft.dump(value, channel, self._serde)
             bookkeeping, others = roots.divide(checkpoint, metadata)
             rest = draft.dump(others, "", self._serde) if any(others) else None
-            root = Root(self.namespace, checkpoint["id"], self._checkpoint_id, bookkeeping, rest, values)
+            root = Root(self._namespace, checkpoint["id"], self._checkpoint_id, bookkeeping, rest, values)
             thread.write(draft, [root.put()], basis)
             thread.remember(root)
 
@@ -54,22 +61,17 @@ class Writer:
         return thread
 
     def put_writes(self, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str) -> None:
+        """Can raise `TooEarly`."""
         if not self._checkpoint_id:
             raise ValueError("the config needs the checkpoint_id that these writes belong to")
         thread = self._find_thread()
-        owner = roots.checkpoint_key(self.namespace, self._checkpoint_id)
+        owner = roots.checkpoint_key(self._namespace, self._checkpoint_id)
 
         def work() -> None:
-            basis = self._inherit(thread, [*self._outer_keys, owner])
+            self._basis = self._basis or thread.lineage.of_writes(owner, lambda: bool(thread.find(owner)), self._asked)
             draft = Draft(thread.parts)
             trees = [(channel, draft.dump(value, channel, self._serde)) for channel, value in writes]
-            thread.write(draft, roots.write_puts(owner, task_id, task_path, trees), basis)
+            thread.write(draft, roots.write_puts(owner, task_id, task_path, trees), self._basis)
 
         if writes:
             thread.run(work)
-
-    def _inherit(self, thread: Thread, keys: list[str]) -> Basis:
-        """A later try keeps the basis of the first."""
-        if self._basis is None:
-            self._basis = thread.lineage.inherit(keys, lambda key: thread.find(key) is not None, self._asked)
-        return self._basis
