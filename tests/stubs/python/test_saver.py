@@ -76,15 +76,15 @@ def test_a_graph_has_the_history_that_langgraphs_own_saver_gives_it(member, dura
     assert asyncio.run(history(lambda: CustodySaver(member))) == asyncio.run(history(lambda: theirs))
 
 
-def test_a_long_thread_stores_each_message_once_in_its_list(member):
+def test_a_long_thread_stores_each_message_once(member):
     graph = echo(CustodySaver(member))
     for number in range(40):
         # Every other turn is taken by a saver that has seen nothing yet.
         tell(graph if number % 2 else echo(CustodySaver(member)), f"question {number}.")
 
     assert said(echo(CustodySaver(member)))[::2] == [f"question {number}." for number in range(40)]
-    # The others are the graph's input, and the write that passed it on.
-    assert stored(member).count("question 0.") == 3
+    text = stored(member)
+    assert {(text.count(f"question {number}."), text.count(f'"heard {2 * number + 1}"')) for number in range(40)} == {(1, 1)}
     assert len(list(graph.get_state_history(thread()))) == 120
 
 

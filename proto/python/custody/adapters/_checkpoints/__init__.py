@@ -3,7 +3,7 @@
 | Key | Record |
 |---|---|
 | `!g` | The thread's id. The record's version is the thread's generation. |
-| `!n` and the thread's id | Nothing. It is there if redaction changed the id in `!g`. |
+| `!n`, a space and the thread's id | Nothing. It is there if redaction changed the id in `!g`. |
 | `!t` and a conversation's id | Nothing. The thread of this name is in that conversation. |
 | `c`, a namespace's digest and a checkpoint's id | A checkpoint |
 | The same, and a task's digest | Some of the task's writes |

@@ -20,7 +20,7 @@ from custody.journal.v1 import state_pb2 as pb
 
 T = TypeVar("T")
 
-MARK, GENERATION, EXACT_ID = "!", "!g", "!n"
+MARK, GENERATION, EXACT_ID = "!", "!g", "!n "
 
 _TRIES = 10
 _MOST_RECENT = 32
