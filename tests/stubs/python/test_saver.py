@@ -84,7 +84,9 @@ def test_a_long_thread_stores_each_message_once(member):
 
     assert said(echo(CustodySaver(member)))[::2] == [f"question {number}." for number in range(40)]
     text = stored(member)
-    assert {(text.count(f"question {number}."), text.count(f'"heard {2 * number + 1}"')) for number in range(40)} == {(1, 1)}
+    assert {(text.count(f"question {number}."), text.count(f'"heard {2 * number + 1}"')) for number in range(40)} == {
+        (1, 1)
+    }
     assert len(list(graph.get_state_history(thread()))) == 120
 
 
@@ -93,7 +95,8 @@ def test_a_message_that_is_changed_in_place_is_stored_again(member):
     first = save(saver, {"messages": [message]})
     message.additional_kwargs["seen"][0] = True
     second = save(saver, {"messages": [message]}, first)
-    load(saver, first)["messages"][0].additional_kwargs["seen"].clear()
+    for _ in range(2):
+        load(saver, first)["messages"][0].additional_kwargs["seen"].clear()
 
     seen = [load(saver, config)["messages"][0].additional_kwargs["seen"] for config in (first, second)]
     assert json.dumps(seen) == "[[1], [true]]"

@@ -73,7 +73,7 @@ def test_values_come_back_as_langgraphs_serializer_gives_them(member):
     saver, serde = CustodySaver(member), JsonPlusSerializer()
     save(saver, VALUES)
 
-    for values in (load(saver), load(CustodySaver(member))):
+    for values in (load(saver), load(saver), load(CustodySaver(member))):
         for name, value in VALUES.items():
             assert repr(values[name]) == repr(serde.loads_typed(serde.dumps_typed(value)))
 

@@ -37,7 +37,8 @@ class Draft(Encoder):
 
     def dump(self, value: Any, label: str, serde: SerializerProtocol) -> Tree:
         if type(value) is list and value and type(value[0]) in messages.CLASSES:
-            return self._small(self._runs([self._item(item, label, serde) for item in value], label), label)
+            entries = [self._item(item, label, serde) for item in value]
+            return self._small(self._runs(entries, label), label)
         form, data = serde.dumps_typed(value)
         if form in ("null", "bytes", "bytearray"):
             return self.tree(value, label)
@@ -80,7 +81,7 @@ class Draft(Encoder):
 
     def _item(self, item: Any, label: str, serde: SerializerProtocol) -> Tree:
         fingerprint = messages.fingerprint(item)
-        if fingerprint and (key := self._known(fingerprint)):
+        if fingerprint and (key := self._stored.get(fingerprint)):
             return _Key(key)
         entry = _entry(self.dump(item, label, serde))
         # Saving runs beside the graph, which may have changed the message meanwhile, as by giving it an id.

@@ -1,5 +1,6 @@
 """LangChain's own message classes, which make up most of a thread."""
 
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -33,11 +34,37 @@ def without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
 
 def fingerprint(message: Any) -> bytes | None:
     """Digests all that a message now holds, much faster than it can be serialized. Returns None if it cannot."""
+    packed = _pack(message)
+    return packed and sha256(packed).digest()
+
+
+def copier(message: Any) -> Callable[[], Any] | None:
+    """Returns a maker of deep copies of a loaded message as it is now, which is faster than loading it again."""
+    if not (packed := _pack(message)):
+        return None
+    kind, given = type(message), frozenset(message.model_fields_set)
+
+    def copy() -> Any:
+        _, fields, extra = ormsgpack.unpackb(packed)
+        made = kind.__new__(kind)
+        made.__setstate__(
+            {
+                "__dict__": fields,
+                "__pydantic_extra__": extra,
+                "__pydantic_fields_set__": set(given),
+                "__pydantic_private__": None,
+            }
+        )
+        return made
+
+    return copy
+
+
+def _pack(message: Any) -> bytes | None:
     kind = type(message)
     if kind not in CLASSES:
         return None
     try:
-        packed = ormsgpack.packb((kind.__name__, message.__dict__, message.__pydantic_extra__), option=_SIMPLE_ONLY)
+        return ormsgpack.packb((kind.__name__, message.__dict__, message.__pydantic_extra__), option=_SIMPLE_ONLY)
     except TypeError:
         return None
-    return sha256(packed).digest()

@@ -48,7 +48,7 @@ class Parts(Decoder):
         self._blocks: dict[str, tuple[ProviderBlock, float] | None] = {}
         self._plain: dict[str, Any] = {}
         self._next_expiry = math.inf
-        self._has_fetched = False
+        self._copiers: dict[str, Callable[[], Any]] = {}
 
     def add(self, record: StateRecord) -> None:
         self.size += record.ByteSize()
@@ -67,7 +67,6 @@ class Parts(Decoder):
         while level := {key for key in references(trees) if key not in self._plain} - seen:
             seen |= level
             if missing := [key for key in level if key not in self._trees and key not in self._blocks]:
-                self._has_fetched = True
                 for record in read(missing):
                     self.add(record)
             for key in missing:
@@ -82,14 +81,17 @@ class Parts(Decoder):
         plain = self.plain(tree)
         if isinstance(plain, bytearray):
             return plain.copy()
-        value = serde.loads_typed(("msgpack", pack(plain)))
-        if self._has_fetched and isinstance(tree, list) and value and type(value[0]) in messages.CLASSES:
-            # The next checkpoint will hold these messages again.
-            self._has_fetched = False
-            for message, key in zip(value, self._item_keys(tree), strict=True):
-                if key and (fingerprint := messages.fingerprint(message)):
-                    self.keys[fingerprint] = key
-        return value
+        if not isinstance(tree, list):
+            return serde.loads_typed(("msgpack", pack(plain)))
+        keys = self._item_keys(tree)
+        items = [copy() if (copy := self._copiers.get(key)) else None for key in keys]
+        others = [at for at, item in enumerate(items) if item is None]
+        for at, item in zip(others, serde.loads_typed(("msgpack", pack([plain[at] for at in others]))), strict=True):
+            items[at] = item
+            # The next checkpoint will hold this message again.
+            if keys[at] and (copy := messages.copier(item)) and (fingerprint := messages.fingerprint(item)):
+                self._copiers[keys[at]], self.keys[fingerprint] = copy, keys[at]
+        return items
 
     def sequence(self, tree: list[Tree]) -> list[Any]:
         items = []
@@ -118,13 +120,16 @@ class Parts(Decoder):
             self._plain[key] = self.plain(self._trees[key])
         return self._plain[key]
 
-    def _item_keys(self, tree: list[Tree]) -> Iterator[str | None]:
+    def _item_keys(self, tree: list[Tree]) -> list[str]:
+        """Returns the key of each item of a list, or "" for one that is not a part."""
+        keys: list[str] = []
         for entry in tree:
-            if not (isinstance(entry, dict) and "$items" in entry):
-                yield None
-                continue
-            for key in entry["$items"].split():
-                yield from self._item_keys(self._trees[key]) if key.startswith(RUN) else [key]
+            for key in entry["$items"].split() if isinstance(entry, dict) and "$items" in entry else [""]:
+                if key.startswith(RUN):
+                    keys += self._item_keys(self._trees[key])
+                else:
+                    keys.append(key)
+        return keys
 
     def _expire(self) -> None:
         """Forgets expired blocks, so that the server is asked for them, and all that was built from them."""
@@ -132,3 +137,4 @@ class Parts(Decoder):
             self._blocks = {key: block for key, block in self._blocks.items() if not block or block[1] > now}
             self._next_expiry = min((block[1] for block in self._blocks.values() if block), default=math.inf)
             self._plain.clear()
+            self._copiers.clear()
