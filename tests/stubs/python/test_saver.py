@@ -90,16 +90,19 @@ def test_a_long_thread_stores_each_message_once(member):
     assert len(list(graph.get_state_history(thread()))) == 120
 
 
-def test_a_message_that_is_changed_in_place_is_stored_again(member):
+@pytest.mark.parametrize("others", [0, 300])
+def test_a_message_that_is_changed_in_place_is_stored_again(member, others):
+    rest = [HumanMessage(str(number)) for number in range(others)]
     saver, message = CustodySaver(member), HumanMessage("draft", id="1", additional_kwargs={"seen": [1]})
-    first = save(saver, {"messages": [message]})
+    first = save(saver, {"messages": [message, *rest]})
     message.additional_kwargs["seen"][0] = True
-    second = save(saver, {"messages": [message]}, first)
+    second = save(saver, {"messages": [message, *rest]}, first)
     for _ in range(2):
         load(saver, first)["messages"][0].additional_kwargs["seen"].clear()
 
     seen = [load(saver, config)["messages"][0].additional_kwargs["seen"] for config in (first, second)]
     assert json.dumps(seen) == "[[1], [true]]"
+    assert load(CustodySaver(member), second)["messages"] == [message, *rest]
 
 
 def test_a_fork_leaves_the_first_branch_as_it_was(member):

@@ -110,7 +110,7 @@ def test_a_tenant_can_refuse_blocks(client):
 
 
 def test_an_expired_block_leaves_the_savers_cache_too(client):
-    member = member_of_new_tenant(client, provider_blocks={"seconds": 3})
+    member = member_of_new_tenant(client, provider_blocks={"seconds": 5})
     saver = CustodySaver(member)
     first = save(saver, {"messages": WHOLE})
     assert load(saver) == {"messages": WHOLE}

@@ -1,6 +1,7 @@
 """Divides values into parts, so that what a thread already holds is not stored again."""
 
 import secrets
+from collections.abc import Sequence
 from hashlib import sha256
 from itertools import groupby
 from typing import Any
@@ -19,6 +20,7 @@ _LONGEST_LABEL = 128
 _MOST_KEYS = 256
 # A run is full at 16 parts, or at 2,048 characters of smaller items.
 _RUN_WEIGHT, _PART_WEIGHT = 2048, 128
+_RUN_PARTS = _RUN_WEIGHT // _PART_WEIGHT
 
 
 class _Key(str):
@@ -37,8 +39,7 @@ class Draft(Encoder):
 
     def dump(self, value: Any, label: str, serde: SerializerProtocol) -> Tree:
         if type(value) is list and value and type(value[0]) in messages.CLASSES:
-            entries = [self._item(item, label, serde) for item in value]
-            return self._small(self._runs(entries, label), label)
+            return self._small(self._messages(value, label, serde), label)
         form, data = serde.dumps_typed(value)
         if form in ("null", "bytes", "bytearray"):
             return self.tree(value, label)
@@ -79,6 +80,21 @@ class Draft(Encoder):
         key = self.keys[fingerprint] = self._part(VALUE, tree, "")
         return {"$ref": key}
 
+    def _messages(self, items: list[Any], label: str, serde: SerializerProtocol) -> Tree:
+        """Gives what `sequence` would, but recognizes a stored run of messages at once."""
+        runs: list[Tree] = []
+        for start in range(0, len(items) - _RUN_PARTS + 1, _RUN_PARTS):
+            run = items[start : start + _RUN_PARTS]
+            if not (fingerprint := messages.fingerprint(*run)):
+                break
+            if not (key := self._stored.get(fingerprint)):
+                key = self._part(RUN, _listed([self._item(item, label, serde) for item in run]), label)
+                if fingerprint == messages.fingerprint(*run):
+                    self.keys[fingerprint] = key
+            runs.append(_Key(key))
+        rest = [self._item(item, label, serde) for item in items[len(runs) * _RUN_PARTS :]]
+        return self._runs(rest, label, runs)
+
     def _item(self, item: Any, label: str, serde: SerializerProtocol) -> Tree:
         fingerprint = messages.fingerprint(item)
         if fingerprint and (key := self._stored.get(fingerprint)):
@@ -89,9 +105,9 @@ class Draft(Encoder):
             self.keys[fingerprint] = entry
         return entry
 
-    def _runs(self, entries: list[Tree], label: str) -> Tree:
+    def _runs(self, entries: list[Tree], label: str, earlier: Sequence[Tree] = ()) -> Tree:
         """Stores each full run of entries as a part, and then each full run of those. A longer list reuses them."""
-        runs: list[Tree] = []
+        runs = list(earlier)
         start = weight = 0
         for end, entry in enumerate(entries, 1):
             weight += _PART_WEIGHT if type(entry) is _Key else len(to_text(entry))

@@ -32,9 +32,9 @@ def without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name not in defaults or value != defaults[name]}
 
 
-def fingerprint(message: Any) -> bytes | None:
-    """Digests all that a message now holds, much faster than it can be serialized. Returns None if it cannot."""
-    packed = _pack(message)
+def fingerprint(*messages: Any) -> bytes | None:
+    """Digests all that messages now hold, much faster than they can be serialized. Returns None if it cannot."""
+    packed = _pack(*messages)
     return packed and sha256(packed).digest()
 
 
@@ -45,7 +45,7 @@ def copier(message: Any) -> Callable[[], Any] | None:
     kind, given = type(message), frozenset(message.model_fields_set)
 
     def copy() -> Any:
-        _, fields, extra = ormsgpack.unpackb(packed)
+        [(_, fields, extra)] = ormsgpack.unpackb(packed)
         made = kind.__new__(kind)
         made.__setstate__(
             {
@@ -60,11 +60,11 @@ def copier(message: Any) -> Callable[[], Any] | None:
     return copy
 
 
-def _pack(message: Any) -> bytes | None:
-    kind = type(message)
-    if kind not in CLASSES:
+def _pack(*messages: Any) -> bytes | None:
+    if not CLASSES.issuperset(map(type, messages)):
         return None
+    states = [(type(message).__name__, message.__dict__, message.__pydantic_extra__) for message in messages]
     try:
-        return ormsgpack.packb((kind.__name__, message.__dict__, message.__pydantic_extra__), option=_SIMPLE_ONLY)
+        return ormsgpack.packb(states, option=_SIMPLE_ONLY)
     except TypeError:
         return None
