@@ -46,7 +46,7 @@ def copier(message: Any) -> Callable[[], Any] | None:
 
     def copy() -> Any:
         [(_, fields, extra)] = ormsgpack.unpackb(packed)
-        made = kind.__new__(kind)
+        made: Any = object.__new__(kind)
         made.__setstate__(
             {
                 "__dict__": fields,
