@@ -90,11 +90,11 @@ export class Save {
     let expectedHead = history.head;
     for (const batch of batches(prepared, ({ entry }) => toBinary(EntrySchema, entry).length)) {
       const entries = batch.map(({ entry }) => entry);
-      expectedHead = (await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, expectedHead }))
-        .head;
+      await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, expectedHead });
       for (const { draft } of batch) {
+        expectedHead += 1n;
         this.#appended.push(draft.id);
-        await this.#putBlocks(history, draft, basis);
+        await this.#putBlocks(history, draft, expectedHead, basis);
       }
     }
   }
@@ -214,10 +214,10 @@ export class Save {
   }
 
   /** A block that an earlier version names is not put again, so one that has expired or been removed stays away. */
-  async #putBlocks(history: History, draft: Draft, basis: string): Promise<void> {
+  async #putBlocks(history: History, draft: Draft, sequence: bigint, basis: string): Promise<void> {
     const earlier = history.versions(draft.id).flatMap(({ message }) => keysOf(message.parts));
     for (const [key, block] of draft.blocks) {
-      const cause = earlier.includes(key) ? undefined : await this.#state.putBlock(key, block, basis);
+      const cause = earlier.includes(key) ? undefined : await this.#state.putBlock(key, block, sequence, basis);
       if (cause) {
         this.#drop(draft, "reasoning", cause, key);
       }

@@ -32,10 +32,11 @@ export class State {
     return new Map(records.flatMap(({ key, value }) => (value.case === "block" ? [[key, value.value]] : [])));
   }
 
-  /** Stores a block whose message has been appended. Returns the cause if it was dropped instead. */
-  async putBlock(key: string, value: Block, basis: string): Promise<Dropped["cause"] | undefined> {
+  /** Stores a block whose message is the entry `lastSequence`. Returns the cause if it was dropped instead. */
+  async putBlock(key: string, value: Block, lastSequence: bigint, basis: string): Promise<Dropped["cause"] | undefined> {
     const space = { conversationId: this.#conversationId, name: BLOCKS };
-    const put = { record: { key, value: { case: "block" as const, value } }, keepExisting: true, followsEntries: true };
+    const record = { key, value: { case: "block" as const, value } };
+    const put = { record, keepExisting: true, followsEntries: true, lastSequence };
     if (value.sealed.reduce((sum, text) => sum + text.length, Buffer.byteLength(value.text)) > REQUEST_BYTES) {
       return "too-large";
     }
