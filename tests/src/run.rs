@@ -98,9 +98,16 @@ pub struct Room<'a> {
 
 impl<'a> Room<'a> {
     pub async fn new(fleet: &'a Fleet) -> Result<Self> {
+        let room = Self::empty(fleet).await?;
+        room.owner.say(&room.chat, "when is the launch?").await?;
+        Ok(room)
+    }
+
+    /// Makes a room whose chat has no entry.
+    pub async fn empty(fleet: &'a Fleet) -> Result<Self> {
         let tenant = fleet.new_tenant().await?;
         let owner = tenant.member("owner");
-        let chat = owner.chat(&["when is the launch?"]).await?;
+        let chat = owner.chat(&[]).await?;
         Ok(Self { fleet, tenant, owner, chat, worker: fleet.client("worker")?.worker() })
     }
 

@@ -115,6 +115,7 @@ async fn every_kind_of_entry_comes_back_as_it_was_sent() -> Result<()> {
     let chart = library::Shelves::artifact(&owner, "chart", "").await?;
     let digest = library::version(&chart).digest;
     let answer = of(pb::entry::Content::Message(pb::Message {
+        parts: Vec::new(),
         attachments: vec![pb::Resource { revision: 1, digest, ..run::resource(run::Kind::Artifact, &chart.id) }],
         role: pb::MessageRole::Assistant.into(),
         speaker: "Planner".into(),

@@ -8,7 +8,7 @@ async fn context(reader: &Member, chat: &str, branch_sequence: i64) -> custody_c
 
 #[tokio::test]
 async fn an_edit_and_a_regenerated_answer_are_branches_of_one_gapless_journal() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     owner.append(chat, [message("q1"), answer("a1"), message("q2"), answer("a2")]).await?;
     owner.append(chat, [following(3, answer("a2 again")), message("q3")]).await?;
     assert_eq!(context(owner, chat, 0).await?, [1, 2, 3, 5, 6]);
@@ -34,7 +34,7 @@ async fn an_edit_and_a_regenerated_answer_are_branches_of_one_gapless_journal() 
 
 #[tokio::test]
 async fn a_branch_outlasts_its_retracted_first_entry_and_has_no_result_without_its_call() -> Result<()> {
-    let Room { owner, chat, .. } = &Room::shared().await?;
+    let Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     owner
         .append(chat, [message("q"), call("c", "{}"), following(1, answer("a")), result("c", "late"), message("next")])
         .await?;
@@ -47,7 +47,7 @@ async fn a_branch_outlasts_its_retracted_first_entry_and_has_no_result_without_i
 
 #[tokio::test]
 async fn the_pages_of_a_branch_do_not_change_when_another_branch_starts() -> Result<()> {
-    let Room { owner, chat, .. } = &Room::shared().await?;
+    let Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     for backwards in [false, true] {
         let head = owner.get_conversation(chat).await?.head;
         owner

@@ -18,7 +18,7 @@ async fn fork(member: &Member, chat: &str) -> custody_client::Result<String> {
 
 #[tokio::test]
 async fn a_fork_copies_one_branch_with_its_authors_attachments_and_tool_pairs() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Contributor).await?;
     let picture = guest.document("picture.txt", "a heron").await?;
     owner.append(chat, [message("oops"), message("plover"), answer("first try")]).await?;
@@ -73,7 +73,7 @@ async fn a_fork_copies_one_branch_with_its_authors_attachments_and_tool_pairs() 
 
 #[tokio::test]
 async fn a_participants_fork_gives_nobody_access_that_the_owner_did_not_give() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     owner.say(chat, "plover").await?;
     let guest = room.join("guest", Role::Viewer).await?;
     let friend = room.join("friend", Role::Viewer).await?;
@@ -104,7 +104,7 @@ async fn a_participants_fork_gives_nobody_access_that_the_owner_did_not_give() -
 
 #[tokio::test]
 async fn a_retraction_reaches_every_copy_and_one_in_a_fork_leaves_the_source() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Contributor).await?;
     guest.say(chat, "plover").await?;
     owner.say(chat, "heron").await?;
@@ -125,7 +125,7 @@ async fn a_retraction_reaches_every_copy_and_one_in_a_fork_leaves_the_source() -
 
 #[tokio::test]
 async fn erasing_an_author_an_entry_or_the_source_reaches_its_forks() -> Result<()> {
-    let room @ Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
     room.join("guest", Role::Contributor).await?.say(chat, "xyloguest").await?;
     owner.append(chat, [message("xyloentry"), message("xylorest")]).await?;
     let between = fork(owner, chat).await?;
@@ -151,7 +151,7 @@ async fn erasing_an_author_an_entry_or_the_source_reaches_its_forks() -> Result<
 
 #[tokio::test]
 async fn a_fork_can_take_the_members_own_workspace_along() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Viewer).await?;
     let folder = tempfile::tempdir()?;
     let [saved, restored] = ["saved", "restored"].map(|name| folder.path().join(name));

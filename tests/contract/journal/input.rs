@@ -80,7 +80,12 @@ fn filled(descriptor: MessageDescriptor, text: &str) -> DynamicMessage {
     for field in descriptor.fields() {
         let value = match field.kind() {
             Kind::String if field.name().ends_with("_id") => Value::String("an id".into()),
+            Kind::String if field.name() == "json" => Value::String(format!("{text:?}")),
             Kind::String => Value::String(text.into()),
+            Kind::Message(inner) if inner.name() == "Part" => {
+                message.set_field(&field, Value::List(each_kind(&inner, text).map(Value::Message).collect()));
+                continue;
+            }
             Kind::Message(inner) if inner.name() == "Resource" => continue,
             Kind::Message(inner) => Value::Message(filled(inner, text)),
             Kind::Enum(_) => Value::EnumNumber(2),
@@ -92,6 +97,17 @@ fn filled(descriptor: MessageDescriptor, text: &str) -> DynamicMessage {
     message
 }
 
+/// Builds one filled message for each field of the descriptor's oneof `content`.
+fn each_kind(descriptor: &MessageDescriptor, text: &str) -> impl Iterator<Item = DynamicMessage> {
+    let fields = Vec::from_iter(descriptor.oneofs().find(|oneof| oneof.name() == "content").unwrap().fields());
+    fields.into_iter().map(move |field| {
+        let inner = field.kind().as_message().map(|inner| Value::Message(filled(inner.clone(), text)));
+        let mut message = DynamicMessage::new(descriptor.clone());
+        message.set_field(&field, inner.unwrap_or(Value::String(text.into())));
+        message
+    })
+}
+
 #[tokio::test]
 async fn a_pasted_key_reaches_no_store_from_any_field() -> Result<()> {
     let fleet = Fleet::shared().await?;
@@ -101,10 +117,8 @@ async fn a_pasted_key_reaches_no_store_from_any_field() -> Result<()> {
     let pasted = format!("landmark {key}");
     let descriptor =
         DescriptorPool::decode(custody_proto::DESCRIPTORS)?.get_message_by_name("custody.journal.v1.Entry").unwrap();
-    let mut entries = vec![message("for the retraction")];
-    for field in descriptor.oneofs().find(|oneof| oneof.name() == "content").unwrap().fields() {
-        let mut entry = DynamicMessage::new(descriptor.clone());
-        entry.set_field(&field, Value::Message(filled(field.kind().as_message().unwrap().clone(), &pasted)));
+    let mut entries = vec![pb::Entry { metadata: [(pasted.clone(), pasted.clone())].into(), ..message(&pasted) }];
+    for entry in each_kind(&descriptor, &pasted) {
         entries.push(entry.transcode_to()?);
     }
     let pastes = entries
@@ -118,7 +132,8 @@ async fn a_pasted_key_reaches_no_store_from_any_field() -> Result<()> {
     let appended = owner.append(&chat.id, entries).await?;
     owner.searchable(&chat.id).await?;
 
-    assert_eq!((appended.redaction_count as usize, pastes >= 16), (pastes, true));
+    // The text of the message with parts repeats its text part, and is counted once.
+    assert_eq!((appended.redaction_count as usize, pastes >= 25), (pastes - 1, true));
     assert_eq!(chat.title, "landmark [REDACTED:secret]");
     assert!(renamed.title.contains("[REDACTED:url_credential]") && !renamed.title.contains("hunter22"));
     let stored = fleet.dump(&tenant.id).await?;

@@ -55,12 +55,12 @@ impl Screen {
 #[tokio::test]
 async fn another_replicas_watch_sees_an_answer_as_it_streams_without_a_key_that_spans_pieces() -> Result<()> {
     let fleet = Fleet::own().await?;
-    let room @ Room { owner, chat, tenant, .. } = &Room::new(&fleet).await?;
+    let room @ Room { owner, chat, tenant, .. } = &Room::empty(&fleet).await?;
     room.join("guest", Role::Viewer).await?;
     let far = fleet.second_journal().await?.member(&tenant.name, "guest")?;
     let claim = room.turn(&[]).await?;
     let key = fake_key();
-    let (pieces, writing) = start_answer(&claim, chat);
+    let (pieces, writing) = start_answer(claim.member(), chat);
     pieces.unbounded_send(format!("xylostream use {}", &key[..12]))?;
 
     // This watch opens partway through the answer.
@@ -90,7 +90,7 @@ async fn another_replicas_watch_sees_an_answer_as_it_streams_without_a_key_that_
 
 #[tokio::test]
 async fn a_partial_answer_passes_only_while_its_writer_and_its_watcher_have_access() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     let viewer = room.join("viewer", Role::Viewer).await?;
     let writer = room.join("writer", Role::Contributor).await?;
     assert_eq!(start_answer(&viewer, chat).1.await?.reason(), Reason::ParticipantRoleTooLow);
@@ -118,7 +118,7 @@ async fn a_partial_answer_passes_only_while_its_writer_and_its_watcher_have_acce
 async fn a_watch_tells_when_someone_starts_typing_and_when_that_expires() -> Result<()> {
     let fleet =
         Fleet::overriding(Service::Journal, "service.presence = { here = '10m', typing = '2s', run = '10m' }").await?;
-    let room @ Room { owner, chat, .. } = &Room::new(&fleet).await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(&fleet).await?;
     let guest = room.join("guest", Role::Contributor).await?;
     let mut watch = watch(owner, chat).await?;
     let mut sees = async |typing: &[bool]| {
@@ -141,7 +141,7 @@ async fn a_watch_tells_when_someone_starts_typing_and_when_that_expires() -> Res
 #[tokio::test]
 async fn a_rating_is_its_members_own_and_goes_with_its_answer() -> Result<()> {
     use pb::Verdict::{Bad, Good, Unspecified};
-    let room @ Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Viewer).await?;
     owner.append(chat, [message("q"), answer("a"), answer("b"), answer("c")]).await?;
     let ratings = async |member: &Member| {

@@ -44,7 +44,7 @@ async fn first_message(reader: &Member, chat: &str) -> Result<pb::Message> {
 
 #[tokio::test]
 async fn the_room_reads_and_finds_the_shared_parts_and_only_the_author_reads_the_rest() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Viewer).await?;
     let shown = owner.document("shown.txt", "a picture").await?;
     let kept = owner.document("kept.txt", "a draft").await?;
@@ -86,7 +86,7 @@ async fn the_room_reads_and_finds_the_shared_parts_and_only_the_author_reads_the
 
 #[tokio::test]
 async fn every_part_and_the_metadata_lose_their_credentials() -> Result<()> {
-    let Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
+    let Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
     let key = fake_key();
     let parts = [
         shared(words("db:\n  password: |")),
@@ -114,7 +114,7 @@ async fn every_part_and_the_metadata_lose_their_credentials() -> Result<()> {
 
 #[tokio::test]
 async fn a_malformed_part_or_label_is_refused_by_name() -> Result<()> {
-    let Room { owner, chat, .. } = &Room::shared().await?;
+    let Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     owner.say(chat, "first").await?;
     let mut twice = with_parts([shared(words("one"))]);
     if let Some(Content::Message(message)) = &mut twice.content {
@@ -139,7 +139,7 @@ async fn a_malformed_part_or_label_is_refused_by_name() -> Result<()> {
 
 #[tokio::test]
 async fn an_entry_is_found_by_the_callers_own_id_even_as_a_tombstone() -> Result<()> {
-    let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, tenant, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Viewer).await?;
     let named =
         |id: &str, entry| pb::Entry { external_id: id.into(), metadata: [("k".into(), "v".into())].into(), ..entry };
@@ -178,7 +178,7 @@ async fn an_entry_is_found_by_the_callers_own_id_even_as_a_tombstone() -> Result
 
 #[tokio::test]
 async fn an_author_who_has_left_is_still_named_until_they_are_erased() -> Result<()> {
-    let room @ Room { owner, chat, tenant, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, tenant, .. } = &Room::empty(Fleet::shared().await?).await?;
     let writer = room.join("writer", Role::Contributor).await?;
     room.join("silent", Role::Viewer).await?.set_display_name("Silent").await?;
     writer.set_display_name("Wren").await?;

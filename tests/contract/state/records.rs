@@ -16,7 +16,7 @@ fn needing(key: &str, put: pb::StatePut) -> pb::StatePut {
 
 #[tokio::test]
 async fn state_is_one_members_own_and_apart_from_the_conversation() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Viewer).await?;
     let [inside, outside] = [space(chat, "thread"), space("", "thread")];
     guest.write_state(write(&inside, [put("in", "xylothought")])).await?;
@@ -113,7 +113,7 @@ async fn records_are_read_by_key_prefix_and_range_in_pages_of_bounded_size() -> 
 
 #[tokio::test]
 async fn text_loses_its_credentials_and_a_block_is_exact_or_dropped_with_its_dependents() -> Result<()> {
-    let Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
+    let Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
     let space = &space(chat, "thread");
     let key = fake_key();
     // A ciphertext can hold something that looks like a key.
@@ -163,7 +163,7 @@ async fn text_loses_its_credentials_and_a_block_is_exact_or_dropped_with_its_dep
 
 #[tokio::test]
 async fn blocks_expire_by_themselves_and_a_tenant_can_refuse_them() -> Result<()> {
-    let Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
+    let Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
     let space = &space(chat, "thread");
     owner.write_state(write(space, [block("usual", "", &[])])).await?;
     let expiry = owner.read_state(all(space)).await?.records[0].expire_time.and_then(custody_proto::date_time);

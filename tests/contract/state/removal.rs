@@ -2,7 +2,8 @@ use custody_tests::{
     entry::{message, retraction},
     library::Shelves,
     order::{Fate, count},
-    run::{Effect, Kind, Room, allow},
+    pb::Effect,
+    run::{Kind, Room, allow},
     state::*,
     *,
 };
@@ -14,7 +15,7 @@ fn following_entries(put: pb::StatePut) -> pb::StatePut {
 #[tokio::test]
 async fn every_members_state_goes_with_an_entry_that_it_could_repeat_and_a_late_write_is_refused() -> Result<()> {
     for erases in [false, true] {
-        let room @ Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
+        let room @ Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
         let guest = room.join("guest", Role::Viewer).await?;
         let space = &space(chat, "thread");
         owner.say(chat, "one").await?;
@@ -59,38 +60,38 @@ async fn a_deleted_space_is_not_brought_back_by_a_writer_who_had_read_it() -> Re
 
 #[tokio::test]
 async fn a_claim_reaches_only_its_runs_conversation_and_only_while_it_is_the_latest() -> Result<()> {
-    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let room @ Room { owner, chat, .. } = &Room::empty(Fleet::shared().await?).await?;
     let other = owner.chat(&[]).await?;
     owner.write_state(write(&space("", "thread"), [put("untied", "")])).await?;
     let claim = room.turn(&[allow(Kind::Conversation, &other, &[Effect::Read, Effect::Write])]).await?;
     let own = &space("", "thread");
 
-    claim.write_state(write(own, [put("k", "")])).await?;
+    claim.member().write_state(write(own, [put("k", "")])).await?;
 
-    assert_eq!(keys(&claim, all(own)).await?, ["k"]);
+    assert_eq!(keys(claim.member(), all(own)).await?, ["k"]);
     assert_eq!(keys(owner, all(&space(chat, "thread"))).await?, ["k"]);
-    assert_eq!(claim.read_state(all(&space(&other, "thread"))).await.reason(), Reason::NotGranted);
+    assert_eq!(claim.member().read_state(all(&space(&other, "thread"))).await.reason(), Reason::NotGranted);
     let run = run::run_of(&claim).id;
-    room.lapse(&run).await?;
+    room.fleet.lapse(&run).await?;
     let next = room.claim(&run).await?;
-    assert_eq!(claim.write_state(write(own, [put("late", "")])).await.reason(), Reason::ClaimLost);
+    assert_eq!(claim.member().write_state(write(own, [put("late", "")])).await.reason(), Reason::ClaimLost);
 
     owner.append(chat, [message("oops"), retraction(1)]).await?;
-    assert_eq!(next.write_state(write(own, [put("stale", "")])).await.reason(), Reason::SourceWithdrawn);
+    assert_eq!(next.member().write_state(write(own, [put("stale", "")])).await.reason(), Reason::SourceWithdrawn);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_workers_space_goes_with_anything_else_that_its_claim_could_read() -> Result<()> {
     for ending in ["erased document", "retracted entry", "unshared chat"] {
-        let room @ Room { owner, chat, tenant, fleet, .. } = &Room::shared().await?;
+        let room @ Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
         let friend = tenant.member("friend");
         let theirs = friend.chat_with("owner", Role::Viewer, &["their words"]).await?;
         let document = owner.document("plan.txt", "the plan").await?;
         let grant =
             [allow(Kind::Conversation, &theirs, &[Effect::Read]), allow(Kind::Document, &document.id, &[Effect::Read])];
         let space = &space(chat, "thread");
-        room.turn(&grant).await?.write_state(write(space, [put("k", "xyloquote")])).await?;
+        room.turn(&grant).await?.member().write_state(write(space, [put("k", "xyloquote")])).await?;
         assert_eq!(keys(owner, all(space)).await?, ["k"]);
 
         match ending {
@@ -110,7 +111,7 @@ async fn a_workers_space_goes_with_anything_else_that_its_claim_could_read() -> 
 
 #[tokio::test]
 async fn a_hold_keeps_replaced_and_deleted_state_until_it_is_released() -> Result<()> {
-    let Room { owner, tenant, fleet, .. } = &Room::shared().await?;
+    let Room { owner, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
     let space = &space("", "thread");
     owner.write_state(write(space, [put("k", "xylofirst")])).await?;
     let hold = tenant.governance().place_hold(order::subject("owner"), "case").await?;
@@ -127,7 +128,7 @@ async fn a_hold_keeps_replaced_and_deleted_state_until_it_is_released() -> Resul
 
 #[tokio::test]
 async fn a_clean_up_removes_idle_spaces_whole_and_an_erasure_all_of_a_members() -> Result<()> {
-    let room @ Room { chat, tenant, fleet, .. } = &Room::shared().await?;
+    let room @ Room { chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
     let guest = room.join("guest", Role::Viewer).await?;
     for (space, text) in
         [(space("", "idle"), "xyloidle"), (space("", "busy"), "xylobusy"), (space(chat, "tied"), "xylotied")]

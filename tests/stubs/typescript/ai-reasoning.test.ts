@@ -129,8 +129,7 @@ test("expired reasoning is left out", async () => {
 
 test("reasoning goes with an earlier question, and a stale browser cannot bring it back", async () => {
   const [kim, first] = [person(), reasoned("think")];
-  const { conversationId } = await kim.chats.save("chat", [question("q"), first]);
-  await kim.chats.save("chat", [question("q"), first, question("later")]);
+  const { conversationId } = await kim.chats.save("chat", [question("q"), first, question("later")]);
   await retract(kim.caller, conversationId, 3n);
   assert.deepEqual(await load(kim, "chat"), [question("q"), first]);
 
