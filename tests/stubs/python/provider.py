@@ -1,4 +1,4 @@
-"""A model provider on loopback, which answers the Responses API from a script."""
+"""A model provider on loopback, which answers the Responses API and chat completions from a script."""
 
 import json
 import threading
@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 KEY = "the-providers-own-key"
+USAGE = {"input_tokens": 100, "output_tokens": 7, "total_tokens": 107}
 
 
 def says(text):
@@ -14,12 +15,17 @@ def says(text):
     return {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}
 
 
+def thinks(text="", number=1):
+    summary = [{"type": "summary_text", "text": text}] if text else []
+    return {"type": "reasoning", "id": f"rs_{number}", "summary": summary, "encrypted_content": f"gAAAAB-_{number}x=="}
+
+
 def calls(name, **arguments):
     return {"type": "function_call", "call_id": uuid.uuid4().hex, "name": name, "arguments": json.dumps(arguments)}
 
 
 class Provider(ThreadingHTTPServer):
-    """Each request takes the next of `script`: a list of output items, or an HTTP status to fail with.
+    """Each request takes the next of `script`: a list of output items, a chat completion's message, or an HTTP status.
 
     A streamed reply stops after its first word until `go_on` is set.
     """
@@ -48,7 +54,11 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(output, int):
             self.begin(output, "application/json", json.dumps({"error": {"message": "scripted"}}))
             return
-        response = {"id": "resp_1", "object": "response", "status": "completed", "output": output}
+        if isinstance(output, dict):
+            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant"} | output}
+            self.begin(200, "application/json", json.dumps({"id": "chat_1", "choices": [choice]}))
+            return
+        response = {"id": "resp_1", "object": "response", "status": "completed", "output": output, "usage": USAGE}
         if not body.get("stream"):
             self.begin(200, "application/json", json.dumps(response))
             return
