@@ -5,10 +5,15 @@ import uuid
 import pytest
 from actions import entries, new_chat
 from agents import OpenAIChatCompletionsModel
+from custody import Client, Config
 from custody.adapters import BlockDropped
 from custody.adapters.agents import JournalSession
+from custody.journal.v1.retention_pb2 import GetRetentionPolicyRequest, UpdateRetentionPolicyRequest
+from custody.journal.v1.retention_pb2_grpc import RetentionServiceStub
 from custody.journal.v1.state_pb2 import ReadStateRequest
 from custody.journal.v1.state_pb2_grpc import StateServiceStub
+from custody.journal.v1.tenants_pb2 import CreateTenantRequest
+from custody.journal.v1.tenants_pb2_grpc import TenantServiceStub
 from provider import says, thinks
 from sessions import CALL, OUTPUT, append, assistant, claim_on, holding, items_of, run, user
 
@@ -147,3 +152,19 @@ def test_reasoning_about_a_message_that_was_retracted_meanwhile_is_not_stored(me
 
     assert "canary" not in state_of(member, chat)
     assert items_of(member, chat) == [without_id(says("Noted."))]
+
+
+def test_a_tenant_that_refuses_blocks_keeps_the_answer(client, operator):
+    name = uuid.uuid4().hex
+    TenantServiceStub(operator).CreateTenant(CreateTenantRequest(name=name, administrator_subject="admin"))
+    with Client(Config.from_env("operator")) as operators:
+        retention = RetentionServiceStub(operators.workload(name))
+        policy = retention.GetRetentionPolicy(GetRetentionPolicyRequest()).policy
+        policy.refuses_provider_blocks = True
+        retention.UpdateRetentionPolicy(UpdateRetentionPolicyRequest(policy=policy))
+    member = client.member(name, "designer")
+
+    with pytest.warns(BlockDropped, match="refuses"):
+        holding(member, "mine", [thinks(), says("Hello.")])
+
+    assert items_of(member, "mine") == [without_id(says("Hello."))]

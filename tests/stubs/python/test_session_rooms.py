@@ -171,3 +171,16 @@ def test_a_label_reaches_the_model_and_is_never_stored(member, room, provider, b
 
     assert provider.requests[-1].body["input"] == [user(f"{ann} one"), user(f"{bob} two"), user(f"{ann} three")]
     assert texts(member, chat) == ["one", "two", "three", "Hello.", "one"]
+
+
+def test_a_second_persons_first_turn_names_both(member, room, provider, binding_id):
+    chat, guest = room
+    ann, bob = label(member, "Ann"), label(guest, "Bob")
+    say(member, chat, "one")
+    provider.script = [[says("Hello.")]]
+    session = JournalSession(guest, chat)
+
+    run(guest, binding_id, session, f"{ann} two", session_input_callback=session.name_speaker)
+
+    assert provider.requests[-1].body["input"] == [user(f"{ann} one"), user(f"{bob} ({ann[1:]} two")]
+    assert texts(member, chat) == ["one", f"{ann} two", "Hello."]

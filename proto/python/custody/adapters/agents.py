@@ -19,7 +19,7 @@ from custody.adapters._session.files import Files
 from custody.adapters._session.history import load, mended
 from custody.adapters._session.pop import Leftover, pop
 from custody.adapters._session.shape import Item
-from custody.adapters._session.speakers import Labels, own_label
+from custody.adapters._session.speakers import Labels, identify
 
 Context = RunContextWrapper[Any] | None
 
@@ -54,7 +54,6 @@ class JournalSession:
         self._conversation = Conversation(caller, self.session_id, is_conversation_id=session_id is None)
         self._answers, self._labels, self._leftover = Answers(model), Labels(), Leftover()
         self._basis = ""
-        self._names: dict[str, str] = {}
         self._is_closed = False
 
     @property
@@ -100,9 +99,7 @@ class JournalSession:
         else:
             loaded = mended(loaded)
         if not is_check:
-            self._names = names
-            if len(names) > 1:
-                self._labels.add_to_history(loaded, names)
+            self._labels.add_to_history(loaded, names)
         items = [each.item for each in loaded] + leftover.reasoning
         return cast(list[TResponseInputItem], items if most is None else items[-most:])
 
@@ -136,11 +133,10 @@ class JournalSession:
         self, history: list[TResponseInputItem], new_input: list[TResponseInputItem]
     ) -> list[TResponseInputItem]:
         """Give this to `RunConfig` as `session_input_callback`, to label the new question as earlier ones are."""
-        if len(self._names) > 1:
-            label = await own_label(self._caller, self._names, self._speaker)
-            for item in cast(list[Item], new_input):
-                if item.get("role") == "user":
-                    self._labels.add(item, label)
+        member_id, name = await identify(self._caller)
+        self._labels.add_to_turn(
+            cast(list[Item], history), cast(list[Item], new_input), member_id, name or self._speaker
+        )
         return history + new_input
 
     def close(self) -> None:

@@ -30,9 +30,8 @@ class Answers(RunHooks[Any]):
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
         model = getattr(agent.model, "model", agent.model)
         reasoning = agent.model_settings.reasoning
-        maker = Answer(
-            agent=agent.name, model=model if isinstance(model, str) else "", effort=getattr(reasoning, "effort", None)
-        )
+        effort = (reasoning and reasoning.effort) or ""
+        maker = Answer(agent=agent.name, model=model if isinstance(model, str) else "", effort=effort)
         makers = self._runs.setdefault(context, _Run()).makers
         makers |= {item.id: maker for item in response.output if item.type == "message"}
 

@@ -37,7 +37,7 @@ class Blocks:
 
     async def read(self, keys: Iterable[str]) -> dict[str, Hidden]:
         """Leaves out those that were dropped, have expired, or went with an entry."""
-        found = {}
+        found: dict[str, Hidden] = {}
         for batch in batches(keys):
             request = pb.ReadStateRequest(space=self._space, keys=batch, page_size=MOST)
             while True:

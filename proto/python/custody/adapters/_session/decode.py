@@ -9,6 +9,7 @@ from custody.adapters._session.hidden import Hidden, restore_fields
 from custody.adapters._session.shape import CARRIER, PLACEHOLDER, ROLE_NAMES, Item, Shape, put
 from custody.journal.v1 import entry_pb2 as pb
 
+SUMMARY_LABEL = "[summary of earlier messages]\n"
 _PICTURES = {"image/gif", "image/jpeg", "image/png", "image/webp"}
 # A model's API refuses a whole request for one file that it cannot take, and anyone in a room can attach anything.
 _MOST_SHARED_BYTES = 20 << 20
@@ -45,7 +46,7 @@ class Stored:
         entry, item = self.entry, self.shape.rest
         call, result = entry.tool_call, entry.tool_result
         if entry.HasField("summary"):
-            return {"role": "user", "content": f"[summary of earlier messages]\n{entry.summary.text}"}
+            return {"role": "user", "content": SUMMARY_LABEL + entry.summary.text}
         if entry.HasField("message") and not item:
             return await _plain_message(entry.message, files)
         if call.name == PLACEHOLDER:
@@ -106,13 +107,13 @@ async def _file_part(file: pb.FilePart, files: Files) -> Item:
         if file.uri.startswith(("https://", "http://")) and (is_picture or file.media_type == "image/*"):
             return {"type": "input_image", "image_url": file.uri, "detail": "auto"}
         return _mention(file.uri)
-    if is_picture or file.media_type == "application/pdf":
-        if data := await files.download(file.item.id, file.item.revision, _MOST_SHARED_BYTES):
-            url = f"data:{file.media_type};base64,{data}"
-            if is_picture:
-                return {"type": "input_image", "image_url": url, "detail": "auto"}
-            return {"type": "input_file", "file_data": url, "filename": file.name or "file.pdf"}
-    return _mention(file.name)
+    is_readable = is_picture or file.media_type == "application/pdf"
+    if not is_readable or not (data := await files.download(file.item.id, file.item.revision, _MOST_SHARED_BYTES)):
+        return _mention(file.name)
+    url = f"data:{file.media_type};base64,{data}"
+    if is_picture:
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    return {"type": "input_file", "file_data": url, "filename": file.name or "file.pdf"}
 
 
 def _mention(name: str) -> Item:

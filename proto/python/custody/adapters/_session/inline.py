@@ -25,7 +25,8 @@ class Inline:
 
 
 def inline_files(item: Item) -> list[Inline]:
-    places = [([], item), *parts_of(item, "content"), *parts_of(item, "output"), (["output"], item.get("output"))]
+    places: list[tuple[Path, Any]] = [([], item), (["output"], item.get("output"))]
+    places += parts_of(item, "content") + parts_of(item, "output")
     return [file for path, part in places for file in _in_part(path, part)]
 
 

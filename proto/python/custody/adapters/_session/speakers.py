@@ -6,6 +6,7 @@ from typing import Any
 
 from custody import Caller
 from custody.adapters._session.conversation import is_claim
+from custody.adapters._session.decode import SUMMARY_LABEL
 from custody.adapters._session.history import Loaded
 from custody.adapters._session.shape import Item, parts_of
 from custody.journal.v1.claims_pb2 import ReadRunContextRequest
@@ -18,18 +19,19 @@ _LOOKALIKE = re.compile(r"\[(?=\W*(?:from\W*[\"“”']|summary of earlier))", r
 _MOST_LETTERS = 64
 
 
-def label_for(member_id: str, name: str) -> str:
+def _label(member_id: str, name: str) -> str:
     """People choose their own names, so the name is quoted, and the end of the member's id tells two alike apart."""
     shown = "".join(letter if letter.isprintable() and letter not in "[]" else " " for letter in name[:_MOST_LETTERS])
     return f"[from {json.dumps(shown or 'A participant', ensure_ascii=False)} #{member_id[-8:]}]"
 
 
-async def own_label(caller: Caller, names: dict[str, str], speaker: str) -> str:
+async def identify(caller: Caller) -> tuple[str, str]:
+    """Returns the id of the member for whom the caller acts, and their display name if the caller may ask for it."""
     if is_claim(caller):
         context = await ClaimServiceStub(caller.aio).ReadRunContext(ReadRunContextRequest(max_entries=1))
-        return label_for(context.run.member_id, names.get(context.run.member_id) or speaker)
+        return context.run.member_id, ""
     member = (await MemberServiceStub(caller.aio).GetSelf(GetSelfRequest())).member
-    return label_for(member.id, member.display_name or speaker)
+    return member.id, member.display_name
 
 
 class Labels:
@@ -38,14 +40,29 @@ class Labels:
     def __init__(self) -> None:
         self._originals: dict[str, str] = {}
         self._labels: set[str] = set()
+        self._names: dict[str, str] = {}
 
     def add_to_history(self, loaded: list[Loaded], names: dict[str, str]) -> None:
-        for each in loaded:
+        """Takes the display names of all who have written. With only one, it adds no label."""
+        self._names = names
+        for each in loaded if len(names) > 1 else []:
             entry = each.source.entry
             if entry.message.role == MESSAGE_ROLE_USER:
-                self.add(each.item, label_for(entry.author_id, names.get(entry.author_id) or entry.message.speaker))
+                self._add(each.item, _label(entry.author_id, names.get(entry.author_id) or entry.message.speaker))
 
-    def add(self, item: Item, label: str) -> None:
+    def add_to_turn(self, history: list[Item], new_input: list[Item], member_id: str, name: str) -> None:
+        """Labels the member's new messages if anyone else has written, and the history too if it has no labels yet."""
+        others = self._names.keys() - {member_id}
+        if others and len(self._names) == 1:
+            [(author_id, author)] = self._names.items()
+            for item in history:
+                if item.get("role") == "user" and not str(item.get("content")).startswith(SUMMARY_LABEL):
+                    self._add(item, _label(author_id, author))
+        for item in new_input if others else []:
+            if item.get("role") == "user":
+                self._add(item, _label(member_id, self._names.get(member_id) or name))
+
+    def _add(self, item: Item, label: str) -> None:
         content = item.get("content")
         if isinstance(content, str):
             item["content"] = self._changed(content, f"{label} ")
