@@ -246,7 +246,7 @@ def test_a_summary_stands_for_what_it_covers_until_one_of_those_is_popped(member
     assert asyncio.run(session.get_items()) == [whole]
 
     assert asyncio.run(session.pop_item()) == user("three")
-    assert asyncio.run(session.get_items()) == [user("one"), user("two"), CALL, OUTPUT]
+    assert asyncio.run(session.get_items()) == [user("one"), middle]
 
 
 def test_reading_and_popping_follow_the_latest_branch_and_clearing_takes_all(member):

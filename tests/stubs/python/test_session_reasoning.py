@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import uuid
 
@@ -113,12 +114,14 @@ def test_a_limit_that_cuts_off_reasoning_takes_the_ids_that_need_it(member):
     assert asyncio.run(session.get_items(2)) == [CALL, OUTPUT]
 
 
-def test_each_pop_takes_one_item_and_leaves_earlier_reasoning(member):
+@pytest.mark.parametrize("cuts", [[0, 9], [0, 1, 3, 4, 7, 8, 9]], ids=["added at once", "added in steps"])
+def test_each_pop_takes_one_item_and_leaves_earlier_reasoning(member, cuts):
     chat = new_chat(member)
     second = CALL | {"call_id": "c2", "id": "fc_2"}
     earlier = [user("one"), thinks("first"), says("One."), user("two")]
     items = [*earlier, thinks("second", 2), CALL | {"id": "fc_1"}, second, OUTPUT, thinks("third", 3)]
-    session = holding(member, chat, items)
+    for start, end in itertools.pairwise(cuts):
+        session = holding(member, chat, items[start:end])
 
     while items:
         assert asyncio.run(session.get_items()) == items
