@@ -36,10 +36,15 @@ def test_the_tutorial_prints_what_it_shows(provider, tmp_path):
     assert [item["role"] for item in provider.requests[-1].body["input"]] == ["user", "assistant", "user"]
 
 
-def test_the_references_examples_run(provider, binding_id):
+def test_the_adapters_examples_run(provider, binding_id):
     provider.script = [[says("Hello.")]]
+    python = "\n".join(blocks("docs/adapters.md", "python"))
+    assert output(["python", "-c", python], BINDING_ID=binding_id) == "Hello.\ndrink\n"
+
+
+def test_the_clients_examples_run():
     python, typescript = ("\n".join(blocks("docs/stubs.md", language)) for language in ["python", "ts"])
-    assert output(["python", "-c", python], BINDING_ID=binding_id) == "Launch\nHello.\ndrink\n"
+    assert output(["python", "-c", python]) == "Launch\n"
     assert output(["node", "--input-type=module-typescript", "-e", typescript], "../typescript") == "Launch\n"
 
 

@@ -155,7 +155,7 @@ test("an answer that fails ends for its watchers too", async ({ signal }) => {
 });
 
 test("the docs' route answers, and its chat loads", async () => {
-  const page = readFileSync(`${process.env.CUSTODY_SOURCE}/docs/part-ai.md`, "utf8");
+  const page = readFileSync(`${process.env.CUSTODY_SOURCE}/docs/adapters.md`, "utf8");
   writeFileSync("route.ts", /^## The AI SDK's messages$.*?^```ts\n(.*?)^```$/ms.exec(page)?.[1] ?? "");
   const { answer, initialMessages } = await import(`${process.cwd()}/route.ts`);
   const { caller } = person();

@@ -1,9 +1,6 @@
 //! A memory's fields, and filters on them, as flags.
 
-use std::{
-
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use clap::Args;
