@@ -33,7 +33,8 @@ RETURN EXISTS (SELECT FROM grants g JOIN conversations c ON c.id = g.conversatio
                WHERE g.conversation_id = conversation AND g.member_id = member AND c.delete_time IS NULL);
 
 -- Which entry of a fork is a copy of which. A copy of a copy has a row for each entry that it descends from, so that a
--- retraction or an erasure reaches it even when the conversations in between are gone.
+-- retraction or an erasure reaches it even when the conversations in between are gone. The rows outlast
+-- the fork's clean-up, since what was derived from the copy does.
 CREATE TABLE copies (
     tenant_id       uuid NOT NULL,
     conversation_id uuid NOT NULL,
@@ -41,13 +42,15 @@ CREATE TABLE copies (
     source_id       uuid NOT NULL,
     source_sequence bigint NOT NULL,
     source_entry_id uuid NOT NULL,
+    -- If the copy has been erased, the fork's head at that time.
+    blank_head      bigint,
     PRIMARY KEY (tenant_id, conversation_id, sequence, source_id)
 );
 CREATE INDEX ON copies (tenant_id, source_id, source_sequence);
 CALL isolate('copies');
-CALL allow('copies', 'SELECT, INSERT');
-CALL classify('copies', 'id', 'tenant_id', 'conversation_id', 'sequence', 'source_id', 'source_sequence', 'source_entry_id');
-CALL erase_by('conversations expired_conversations', 'copies', 'remove', 'conversation_id = ANY ($1)');
+CALL allow('copies', 'SELECT, INSERT, UPDATE (blank_head)');
+CALL classify('copies', 'id', 'tenant_id', 'conversation_id', 'sequence', 'source_id', 'source_sequence', 'source_entry_id', 'blank_head');
+CALL erase_by('conversations', 'copies', 'remove', 'conversation_id = ANY ($1)');
 
 -- Returns the copies of a conversation's entries: of those at `sequences`, or of all if that is NULL. After a restore
 -- another entry can have the same sequence, so `ids`, unless it is empty, says which entries are meant.
@@ -57,4 +60,15 @@ BEGIN ATOMIC
     SELECT conversation_id, sequence FROM copies
     WHERE source_id = source AND (sequences IS NULL OR source_sequence = ANY (sequences))
       AND (ids = '{}' OR source_entry_id = ANY (ids));
+END;
+
+-- Returns those of `copies_of` that are erased or cleaned up already. What was derived from them can still be there, if
+-- it is in a project or was held. Only what was derived while the fork's head was at most `head` can repeat them.
+CREATE FUNCTION lost_copies_of(source uuid, chosen bigint[], ids uuid[])
+RETURNS TABLE (conversation_id uuid, sequences bigint[], head bigint) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT c.conversation_id, array_agg(c.sequence ORDER BY c.sequence), coalesce(c.blank_head, 9223372036854775807)
+    FROM copies_of(source, chosen, ids) o JOIN copies c USING (conversation_id, sequence)
+    WHERE c.source_id = source AND (c.blank_head IS NOT NULL OR NOT EXISTS (SELECT FROM conversations WHERE id = c.conversation_id))
+    GROUP BY c.conversation_id, c.blank_head;
 END;

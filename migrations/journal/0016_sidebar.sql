@@ -18,10 +18,12 @@ UPDATE grants g SET activity_time = greatest(g.create_time, c.update_time) FROM 
 WHERE (c.tenant_id, c.id) = (g.tenant_id, g.conversation_id) AND c.delete_time IS NULL;
 CALL confine_owner(true);
 CREATE INDEX ON grants (tenant_id, member_id, archived, pinned, activity_time, conversation_id) WHERE activity_time IS NOT NULL;
-CREATE UNIQUE INDEX ON grants (tenant_id, member_id, external_id) WHERE external_id <> '';
-CALL allow('grants', 'UPDATE (activity_time, archived, pinned, external_id)');
+CREATE UNIQUE INDEX ON grants (tenant_id, member_id, external_id) WHERE external_id <> '' AND activity_time IS NOT NULL;
+CALL allow('grants', 'UPDATE (activity_time, archived, pinned)');
 CALL classify('grants', 'personal', 'activity_time', 'archived', 'pinned');
 CALL classify('grants', 'content', 'external_id');
+CREATE TRIGGER keep_wording AFTER DELETE ON grants FOR EACH ROW WHEN (OLD.external_id <> '')
+EXECUTE FUNCTION keep_wording('conversation_id');
 CALL export_by('grants', 'member_id = $1', '{activity_time}', '{"external_id": "text"}');
 
 -- Whether no other conversation of the member's has later activity. An append then need not write this row. If two

@@ -130,6 +130,16 @@ END $$;
 CREATE TRIGGER keep_replaced AFTER UPDATE ON state_records REFERENCING OLD TABLE AS earlier EXECUTE FUNCTION keep_state();
 CREATE TRIGGER keep_deleted AFTER DELETE ON state_records REFERENCING OLD TABLE AS earlier EXECUTE FUNCTION keep_state();
 
+-- A trigger that copies a space's own row to `kept`, if a hold covers it. It runs before the deletion, which takes the
+-- space's origins.
+CREATE FUNCTION keep_space() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO journal.kept (relation, wording, holder_ids) SELECT TG_TABLE_NAME, to_jsonb(OLD), journal.holders(OLD)
+    WHERE journal.is_held(OLD, ARRAY(SELECT unnest(held_id || detached_ids) FROM journal.holds));
+    RETURN OLD;
+END $$;
+CREATE TRIGGER keep_deleted BEFORE DELETE ON state_spaces FOR EACH ROW EXECUTE FUNCTION keep_space();
+
 CALL erase_by('conversations expired_conversations', 'ratings', 'remove', 'conversation_id = ANY ($1)');
 CALL erase_by('member', 'ratings', 'remove', 'member_id = ANY ($1) AND NOT is_covered(ARRAY[tenant_id, member_id, conversation_id], $2)');
 CALL export_by('ratings', 'member_id = $1', '{id}', '{"comment": "text"}');
@@ -149,6 +159,9 @@ BEGIN
           AND (conversation_id = ANY ($1) OR borrows(id, member_id, $1)) AND NOT is_held(t, $2)'),
         ('items entries', 'id IN (' || derived || ') AND NOT is_held(t, $2)'),
         ('retracted', 'id IN (' || derived || ')'),
+        -- A hold on one of its sources can keep a space after its conversation has been cleaned up.
+        ('released',
+         'conversation_id <> nobody() AND NOT EXISTS (SELECT FROM conversations WHERE id = t.conversation_id) AND NOT is_held(t, $2)'),
         ('idle_state', 'conversation_id = nobody() AND update_time < $3 AND NOT is_held(t, $2)')
     LOOP
         CALL erase_by(rule.column1, 'state_spaces', 'own', rule.column2);
@@ -157,12 +170,12 @@ BEGIN
 END $$;
 
 -- State can repeat anything in its conversation. So once the member has lost the conversation, their export has that
--- state only if nobody else wrote there.
+-- state only if nobody else's words are there.
 CREATE FUNCTION exportable_spaces(member uuid, readable uuid[]) RETURNS SETOF uuid LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT id FROM state_spaces s WHERE member_id = member AND NOT is_forfeit(s)
       AND (conversation_id = nobody() OR conversation_id = ANY (readable)
-           OR EXISTS (SELECT FROM conversations WHERE id = s.conversation_id AND author_ids <@ ARRAY[member]));
+           OR EXISTS (SELECT FROM conversations c WHERE id = s.conversation_id AND NOT has_others_words(c, member)));
 END;
 CALL export_by('state_spaces', 'id IN (SELECT * FROM exportable_spaces($1, $2))', '{}', '{"name": "text"}');
 CALL export_by('state_records', 'space_id IN (SELECT * FROM exportable_spaces($1, $2)) AND is_current(expire_time)',

@@ -184,7 +184,7 @@ pub(super) async fn locked_seat<A: Need>(tx: &mut Tx, subject: &Subject, id: Con
 }
 
 impl Standing {
-    fn seat<A: Need>(&self) -> Result<Seat<A>, Denial> {
+    pub(super) fn seat<A: Need>(&self) -> Result<Seat<A>, Denial> {
         if self.suspended {
             return Err(Denial::Suspended);
         }

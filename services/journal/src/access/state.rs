@@ -3,20 +3,19 @@
 use custody_proto::journal::v1::{Effect, ResourceKind};
 use custody_runtime::{
     Result,
-    call::caller::Principal,
+    call::caller::{Caller, Principal},
     input::ids::{ConversationId, MemberId},
-    record::audit::Action,
-    store::Tx,
+    record::audit::{Action, Resource},
 };
 use uuid::Uuid;
 
 use super::{
     Denial, Permit, Read, Tried, Verdict, Write,
     claim::{self, Delegate},
-    conversation::{self, Seat, Viewer},
-    member, resource,
+    conversation::Viewer,
+    resource, standing,
 };
-use crate::model::{directory::Directory, resource::Use};
+use crate::model::{self, directory::Directory, resource::Use};
 
 /// A member who may use their own state in one conversation, or in none.
 pub struct OwnState {
@@ -33,15 +32,12 @@ pub async fn read(
     principal: &Principal,
     room: Option<ConversationId>,
 ) -> Result<Permit<OwnState, Read>> {
-    Ok(match (principal, room) {
-        (Principal::Member(caller), Some(id)) => {
-            in_room(conversation::read(tenants, caller, id, Action::ConversationRead).await?)
+    match principal {
+        Principal::Member(caller) => by_member(tenants, caller, room, false).await,
+        Principal::Claim(claimant) => {
+            Tried::ByClaim(claimant).decide(tenants, by_claim(claim::read(tenants, claimant).await?, room)).await
         }
-        (Principal::Member(caller), None) => in_no_room(member::begin_read(tenants, caller).await?),
-        (Principal::Claim(claimant), _) => {
-            Tried::ByClaim(claimant).decide(tenants, by_claim(claim::read(tenants, claimant).await?, room)).await?
-        }
-    })
+    }
 }
 
 /// Allows a write. In a conversation it holds that conversation's lock, so no entry is retracted or erased meanwhile.
@@ -50,28 +46,47 @@ pub async fn write(
     principal: &Principal,
     room: Option<ConversationId>,
 ) -> Result<Permit<OwnState, Write>> {
-    Ok(match (principal, room) {
-        (Principal::Member(caller), Some(id)) => {
-            in_room(conversation::write(tenants, caller, id, Action::ConversationRead).await?)
+    match principal {
+        Principal::Member(caller) => by_member(tenants, caller, room, true).await,
+        Principal::Claim(claimant) => {
+            Tried::ByClaim(claimant).decide(tenants, by_claim(claim::write(tenants, claimant).await?, room)).await
         }
-        (Principal::Member(caller), None) => in_no_room(member::begin_write(tenants, caller, Action::MemberAct).await?),
-        (Principal::Claim(claimant), _) => {
-            Tried::ByClaim(claimant).decide(tenants, by_claim(claim::write(tenants, claimant).await?, room)).await?
-        }
-    })
+    }
 }
 
-fn in_room<Mode>(permit: Permit<Seat<Viewer>, Mode>) -> Permit<OwnState, Mode> {
-    let (tx, seat) = permit.open();
-    Permit::new(
-        tx,
-        seat.member,
-        OwnState { member: seat.member, conversation: seat.conversation.0, head: seat.head, claim: None },
-    )
-}
-
-fn in_no_room<Mode>((tx, member): (Tx, MemberId)) -> Permit<OwnState, Mode> {
-    Permit::new(tx, member, OwnState { member, conversation: Uuid::nil(), head: 0, claim: None })
+/// A framework calls several times in each step, so this decides in one exchange, in a transaction that keeps its plans.
+async fn by_member<Mode>(
+    tenants: &Directory,
+    caller: &Caller,
+    room: Option<ConversationId>,
+    locks: bool,
+) -> Result<Permit<OwnState, Mode>> {
+    let conversation = room.unwrap_or(ConversationId(Uuid::nil()));
+    let decision = async {
+        loop {
+            let mut tx = tenants.begin_by_index(&caller.tenant).await?;
+            let asked = (&caller.subject, conversation);
+            let standing =
+                if locks { standing::lock(&mut tx, asked).await? } else { standing::read(&mut tx, asked).await? };
+            let (member, head) = match (room, standing.member) {
+                (Some(_), _) => standing.seat::<Viewer>().map(|seat| (seat.member, seat.head))?,
+                (None, Some(_)) if standing.suspended => return Err(Denial::Suspended.into()),
+                (None, Some(member)) => (member, 0),
+                (None, None) => {
+                    // A member's first call creates the member.
+                    model::member::ensure(&mut tx, &caller.subject).await?;
+                    tx.commit().await?;
+                    continue;
+                }
+            };
+            return Ok(Permit::new(tx, member, OwnState { member, conversation: conversation.0, head, claim: None }));
+        }
+    };
+    let tried = match room {
+        Some(id) => Tried::ByMember(caller, Action::ConversationRead, Resource::Conversation(id)),
+        None => Tried::ByMember(caller, Action::MemberAct, Resource::Tenant),
+    };
+    tried.decide(tenants, decision).await
 }
 
 /// State can repeat any of its conversation, and what a worker puts there shapes later answers. So the grant must allow

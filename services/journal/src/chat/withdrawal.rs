@@ -31,6 +31,25 @@ pub async fn remove(tx: &mut Tx, id: ConversationId, sequences: &[i64]) -> Resul
     Ok(counts.fetch_one(&mut **tx).await?)
 }
 
+/// Copies to `kept` the records that `remove` would remove and that one of `held` covers. An order calls this, since the
+/// trigger that usually does it is off for orders.
+pub async fn keep_held(tx: &mut Tx, id: ConversationId, sequences: &[i64], held: &[Uuid]) -> Result<()> {
+    sql::query!(
+        "WITH spaces AS MATERIALIZED (SELECT id, name, journal.holders(s) AS ids FROM journal.state_spaces s
+                                      WHERE tenant_id = $1 AND conversation_id = $2 AND journal.is_held(s, $4))
+         INSERT INTO journal.kept (relation, wording, holder_ids)
+         SELECT 'state_records', to_jsonb(r) || jsonb_build_object('space_name', s.name), s.ids
+         FROM spaces s JOIN journal.state_records r ON (r.tenant_id, r.space_id) = ($1, s.id) WHERE journal.could_repeat(r, $3)",
+        tx.tenant(),
+        id,
+        sequences.iter().min(),
+        held,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
 /// Counts what `remove` would remove, apart from what belongs to `except`.
 pub async fn count(tx: &mut Tx, id: ConversationId, sequences: &[i64], except: Option<Uuid>) -> Result<Counts> {
     let counts = sql::query_as!(

@@ -80,4 +80,9 @@ impl Directory {
     pub async fn begin(&self, name: &TenantName) -> Result<Tx> {
         self.db.begin(self.id(name).await?).await
     }
+
+    /// Begins a transaction for a hot path. See [`Db::begin_by_index`].
+    pub async fn begin_by_index(&self, tenant: &TenantName) -> Result<Tx> {
+        self.db.begin_by_index(self.id(tenant).await?).await
+    }
 }

@@ -1,6 +1,6 @@
 //! The steps that label and fork chats, and the message that has a canary in every field.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use custody_tests::*;
@@ -15,12 +15,12 @@ use super::{
 };
 
 impl Trial<'_> {
-    fn metadata(&mut self) -> HashMap<String, String> {
+    fn metadata(&mut self) -> BTreeMap<String, String> {
         [("label".into(), self.add_field(Field::Metadata))].into()
     }
 
     /// Adds a chat's title and metadata to the model, and returns them.
-    fn title(&mut self, chat: usize, owner: usize) -> (String, HashMap<String, String>) {
+    fn title(&mut self, chat: usize, owner: usize) -> (String, BTreeMap<String, String>) {
         (self.write(Kind::Title { chat }, owner, []), self.metadata())
     }
 

@@ -253,10 +253,13 @@ async fn run(fleet: &Fleet, seed: u64, length: usize) -> Result<BTreeSet<Step>> 
         }
     }
     let mut taken = Vec::new();
-    for step in steps {
+    for (place, step) in steps.into_iter().enumerate() {
         let context = format!("seed {seed}, at {step:?} after {:?}", &taken[taken.len().saturating_sub(8)..]);
         taken.extend(trial.step(step).await.context(context.clone())?.then_some(step));
-        trial.check().await.context(context)?;
+        // The opening writes only fill the world, so they are checked together.
+        if place + 1 >= WRITES.len() {
+            trial.check().await.context(context)?;
+        }
     }
 
     for (_, hold) in &trial.holds {

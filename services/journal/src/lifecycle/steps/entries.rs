@@ -62,6 +62,15 @@ impl Stepper {
         let held = held.fetch_all(&mut *self.tx).await?;
         if is_first {
             self.count("entries", Fate::Held, held.iter().map(|fork| fork.count as usize).sum(), &[]).await?;
+            let lost = sql::query!(
+                r#"SELECT conversation_id AS "fork!", sequences AS "sequences!", head AS "head!" FROM journal.lost_copies_of($1, $2, $3)"#,
+                source,
+                sequences.as_deref(),
+                &ids,
+            );
+            for lost in lost.fetch_all(&mut *self.tx).await? {
+                self.send_entries(lost.fork, lost.sequences, lost.head).await?;
+            }
         }
         let copies = sql::query_as!(
             Found,
@@ -208,13 +217,16 @@ impl Stepper {
             sql::query!(
                 "WITH fenced AS (UPDATE journal.conversations
                                  SET blank_head = head, blank_time = clock_timestamp(), blank_first = least(blank_first, ($4::bigint[])[1]),
-                                     author_ids = array_remove(author_ids, $5) WHERE tenant_id = $1 AND id = $3)
+                                     author_ids = array_remove(author_ids, $5) WHERE tenant_id = $1 AND id = $3),
+                      copies AS (UPDATE journal.copies SET blank_head = $6
+                                 WHERE tenant_id = $1 AND conversation_id = $3 AND sequence = ANY ($4) AND blank_head IS NULL)
                  SELECT FROM journal.blank_entries($2, $3, $4)",
                 self.tenant(),
                 self.order.id,
                 conversation,
                 &sequences,
                 member,
+                standing.head,
             )
             .execute(&mut *self.tx)
             .await?;
@@ -234,7 +246,10 @@ impl Stepper {
     async fn withdraw(&mut self, conversation: ConversationId, sequences: &[i64], is_first: bool) -> Result<()> {
         let counts = match self.order.is_counting() {
             true => withdrawal::count(&mut self.tx, conversation, sequences, self.order.target.member()).await?,
-            false => withdrawal::remove(&mut self.tx, conversation, sequences).await?,
+            false => {
+                withdrawal::keep_held(&mut self.tx, conversation, sequences, &self.held).await?;
+                withdrawal::remove(&mut self.tx, conversation, sequences).await?
+            }
         };
         if is_first || !self.order.is_counting() {
             self.count("state_records", Fate::Removed, counts.state_records as usize, &[]).await?;

@@ -57,6 +57,15 @@ pub async fn again(tx: &mut Tx, act: &Act) -> Result<()> {
 
 /// Retracts the entries' copies in forks, and returns those forks.
 async fn retract_copies(tx: &mut Tx, source: ConversationId, entries: &[Retracted]) -> Result<Vec<ConversationId>> {
+    let lost = sql::query!(
+        r#"SELECT conversation_id AS "fork!", sequences AS "sequences!", head AS "head!" FROM journal.lost_copies_of($1, $2, $3)"#,
+        source,
+        &column(entries, |entry| entry.sequence),
+        &column(entries, |entry| entry.id),
+    );
+    for lost in lost.fetch_all(&mut **tx).await? {
+        parcels::follow_retractions(tx, ConversationId(lost.fork), lost.sequences, lost.head).await?;
+    }
     let mut forks = Vec::new();
     // A fork can be forked while this waits for its lock, so look again until no copy is left.
     loop {
@@ -65,7 +74,7 @@ async fn retract_copies(tx: &mut Tx, source: ConversationId, entries: &[Retracte
                FROM unnest($3::bigint[], $4::uuid[], $5::boolean[]) AS r (sequence, id, by_author)
                JOIN journal.copies c ON (c.tenant_id, c.source_id, c.source_sequence, c.source_entry_id) = ($1, $2, r.sequence, r.id)
                JOIN journal.entries e ON (e.tenant_id, e.conversation_id, e.sequence) = ($1, c.conversation_id, c.sequence)
-               WHERE c.conversation_id <> ALL ($6) ORDER BY e.conversation_id, e.sequence"#,
+               WHERE c.conversation_id <> ALL ($6) AND c.blank_head IS NULL ORDER BY e.conversation_id, e.sequence"#,
             tx.tenant(),
             source,
             &column(entries, |entry| entry.sequence),
