@@ -5,6 +5,7 @@ import { ConversationService } from "@custody/client/journal/v1/conversations_pb
 import { EntryService } from "@custody/client/journal/v1/entries_pb";
 import { StateService } from "@custody/client/journal/v1/state_pb";
 
+import { say } from "./actions.ts";
 import { answer, custody, dump, entries, KEY, load, message, person, question, retract, room } from "./messages.ts";
 
 const turn = (name: string) => [question(`${name}?`), answer(`${name}!`)];
@@ -203,4 +204,15 @@ test("a message that is too large does not stop the later ones", async () => {
     assert.deepEqual(dropped, [{ messageId: "one!", what: "message", cause: "too-large" }]);
     assert.deepEqual(await load(kim, "chat"), [...one, ...two]);
   }
+});
+
+test("a stale browser cannot bring back a retracted message that another client wrote", async () => {
+  const { id, kim, lee } = await room();
+  await say(lee.caller, id, "said by mistake");
+  const loaded = await load(kim, id);
+  await retract(lee.caller, id, 1n);
+
+  const { dropped } = await kim.chats.save(id, [...loaded, question("q")]);
+  assert.deepEqual(dropped, [{ messageId: loaded[0].id, what: "message", cause: "withdrawn" }]);
+  assert.deepEqual(await load(lee, id), [question("q")]);
 });

@@ -12,8 +12,8 @@ export interface Stored extends Unpacked {
 
 export class History {
   readonly head: bigint;
-  /** True if any entry has been retracted or erased. */
-  readonly hasWithdrawn: boolean;
+  /** The ids of the retracted and erased entries. A message that has no `external_id` is known by its entry's id. */
+  readonly withdrawnIds: ReadonlySet<string>;
   readonly #entries = new Map<bigint, Entry>();
   readonly #stored = new Map<Entry, Stored>();
   readonly #versions = new Map<string, Stored[]>();
@@ -31,7 +31,7 @@ export class History {
 
   constructor(entries: Entry[]) {
     this.head = entries.at(-1)?.sequence ?? 0n;
-    this.hasWithdrawn = entries.some((entry) => entry.retracted);
+    this.withdrawnIds = new Set(entries.filter((entry) => entry.retracted).map((entry) => entry.id));
     for (const entry of entries) {
       this.#entries.set(entry.sequence, entry);
       if (entry.content.case === "message") {

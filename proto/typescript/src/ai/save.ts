@@ -111,7 +111,7 @@ export class Save {
     for (const [index, draft] of drafts.entries()) {
       const [same, latest] = [found[index], list[index]?.versions[0]];
       const isShown = same !== undefined && same === view.get(draft.id);
-      const isWithdrawn = !isShown && history.hasWithdrawn && (await this.#isWithdrawn(draft.id));
+      const isWithdrawn = !isShown && history.withdrawnIds.size > 0 && (await this.#isWithdrawn(history, draft.id));
       const cause = isWithdrawn ? "withdrawn" : !same && (await this.#objection(draft, latest));
       if (!cause) {
         matches.push({ ...draft, same });
@@ -154,8 +154,11 @@ export class Save {
   }
 
   /** True if any version of the message has been retracted or erased. Another version could repeat that one. */
-  async #isWithdrawn(externalId: string): Promise<boolean> {
-    const request = { conversationId: this.#seat.conversationId, externalId, pageSize: 1000 };
+  async #isWithdrawn(history: History, id: string): Promise<boolean> {
+    if (history.withdrawnIds.has(id)) {
+      return true;
+    }
+    const request = { conversationId: this.#seat.conversationId, externalId: id, pageSize: 1000 };
     let pageToken = "";
     do {
       const page = await this.#caller.stub(EntryService).listEntries({ ...request, pageToken });
