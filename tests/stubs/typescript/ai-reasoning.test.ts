@@ -144,3 +144,16 @@ test("reasoning that is too large for a block is dropped", async () => {
   const { dropped } = await kim.chats.save("chat", [reasoned("on and ".repeat(400_000))]);
   assert.deepEqual(dropped, [{ messageId: "a", what: "reasoning", cause: "too-large" }]);
 });
+
+test("reasoning about a question that was retracted while the model answered is not stored", async () => {
+  const kim = person();
+  const { conversationId } = await kim.chats.save("chat", [question("q")]);
+  await retract(kim.caller, conversationId, 1n);
+
+  const { dropped } = await kim.chats.save("chat", [question("q"), reasoned("they asked q")]);
+  assert.deepEqual(
+    dropped.map(({ what, cause }) => `${what} ${cause}`),
+    ["message withdrawn", "reasoning withdrawn", "reasoning withdrawn"],
+  );
+  assert.deepEqual(await load(kim, "chat"), [withoutReasoning]);
+});

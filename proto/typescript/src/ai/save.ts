@@ -31,6 +31,8 @@ interface Draft extends Match {
   message: Message;
   blocks: Map<string, Block>;
   files: Map<string, File>;
+  /** True if an earlier message of the list was withdrawn. The model read that one, so its reasoning could repeat it. */
+  followsWithdrawn?: boolean;
 }
 
 /** How often a save starts again because another writer came first. */
@@ -108,13 +110,15 @@ export class Save {
     });
     const found = await findSame(this.#caller, this.#state, list);
     const matches: Draft[] = [];
+    let followsWithdrawn = false;
     for (const [index, draft] of drafts.entries()) {
       const [same, latest] = [found[index], list[index]?.versions[0]];
       const isShown = same !== undefined && same === view.get(draft.id);
       const isWithdrawn = !isShown && history.withdrawnIds.size > 0 && (await this.#isWithdrawn(history, draft.id));
       const cause = isWithdrawn ? "withdrawn" : !same && (await this.#objection(draft, latest));
+      followsWithdrawn ||= isWithdrawn;
       if (!cause) {
-        matches.push({ ...draft, same });
+        matches.push({ ...draft, same, followsWithdrawn });
         continue;
       }
       this.#drop(draft, "message", cause);
@@ -220,7 +224,10 @@ export class Save {
   async #putBlocks(history: History, draft: Draft, sequence: bigint, basis: string): Promise<void> {
     const earlier = history.versions(draft.id).flatMap(({ message }) => keysOf(message.parts));
     for (const [key, block] of draft.blocks) {
-      const cause = earlier.includes(key) ? undefined : await this.#state.putBlock(key, block, sequence, basis);
+      if (earlier.includes(key)) {
+        continue;
+      }
+      const cause = draft.followsWithdrawn ? "withdrawn" : await this.#state.putBlock(key, block, sequence, basis);
       if (cause) {
         this.#drop(draft, "reasoning", cause, key);
       }
