@@ -8,7 +8,7 @@ import { RetentionService } from "@custody/client/journal/v1/retention_pb";
 import { convertToModelMessages, generateText, type UIMessage } from "ai";
 
 import { eventually } from "./actions.ts";
-import { custody, KEY, load, message, person, question, retract } from "./messages.ts";
+import { custody, dump, KEY, load, message, person, question, retract, room } from "./messages.ts";
 
 const start = { type: "step-start" };
 const call = { type: "tool-weather", toolCallId: "call_1", state: "output-available", input: {}, output: "sunny" };
@@ -156,4 +156,23 @@ test("reasoning about a question that was retracted while the model answered is 
     ["message withdrawn", "reasoning withdrawn", "reasoning withdrawn"],
   );
   assert.deepEqual(await load(kim, "chat"), [withoutReasoning]);
+});
+
+test("a subagent's reasoning comes back exactly, and is in no entry", async () => {
+  const { id, kim, lee } = await room();
+  const inner = reasoned("a subagent's thought");
+  const parts = [
+    { type: "reasoning", text: "Delegate." },
+    { ...call, output: inner },
+    { type: "data-agent", data: inner },
+  ];
+  const messages = [message("outer", "assistant", ...parts)];
+  await kim.chats.save(id, messages);
+
+  assert.deepEqual(await load(kim, id), messages);
+  assert.deepEqual((await kim.chats.save(id, messages)).appended, []);
+  assert.doesNotMatch(await dump(kim.caller, id), /subagent's thought|gAAAA/);
+  const shown = await load(lee, id);
+  assert.deepEqual(shown[0].parts, [{ type: "data-agent", data: withoutReasoning }]);
+  assert.deepEqual((await lee.chats.save(id, shown)).dropped, []);
 });

@@ -1,7 +1,8 @@
 // Takes hidden reasoning out of a message, and puts it back.
 //
 // A provider wants all of a step's reasoning and signatures or none, so each step has one block. Where a value was
-// taken out, the message keeps a stub that names the block.
+// taken out, the message keeps a stub that names the block. A subagent's message, which is a tool's output or a part's
+// data, has steps and blocks of its own.
 
 import { canonical, type Fields, isFields, listOf, type Message, sha256 } from "./message.js";
 
@@ -19,6 +20,7 @@ interface Stub extends Fields {
 }
 
 const METADATA = ["providerMetadata", "callProviderMetadata", "resultProviderMetadata"];
+const NESTING = ["output", "data"];
 const HIDDEN_NAME = /signature|encrypted|reasoning|thought|thinking|redacted/i;
 const SEALED_NAME = /signature|encrypted|^(redacted)?data$/i;
 const BASE64 = /^[\w+/-]+={0,2}$/;
@@ -26,7 +28,12 @@ const BASE64 = /^[\w+/-]+={0,2}$/;
 /** Returns the message with stubs, and its blocks by key. Equal blocks of one message have equal keys. */
 export function hide(message: Message): { message: Message; blocks: Map<string, Block> } {
   const blocks = new Map<string, Block>();
-  const parts = stepsOf(message.parts).flatMap((step) => {
+  return { message: { ...message, parts: hideIn(message.parts, message.id, blocks) }, blocks };
+}
+
+/** Adds the parts' blocks to `blocks`. */
+function hideIn(parts: Fields[], messageId: string, blocks: Map<string, Block>): Fields[] {
+  return stepsOf(mapNested(parts, (inner) => hideIn(inner, messageId, blocks))).flatMap((step) => {
     const taken: { value: unknown; stub: Stub }[] = [];
     const take = (value: unknown, fields: Fields = {}) => {
       const stub = { ...fields, custodyBlock: "", index: taken.length };
@@ -40,18 +47,21 @@ export function hide(message: Message): { message: Message; blocks: Map<string, 
     );
     if (taken.length > 0) {
       const values = taken.map(({ value }) => value);
-      const key = sha256(canonical([message.id, values]));
+      const key = sha256(canonical([messageId, values]));
       taken.forEach(({ stub }) => (stub.custodyBlock = key));
       blocks.set(key, seal(values));
     }
     return bare;
   });
-  return { message: { ...message, parts }, blocks };
 }
 
 /** Fills in the stubs. A step whose block is not given also loses what the provider would refuse without it. */
 export function reveal(message: Message, blocks: ReadonlyMap<string, Block>): Message {
-  const parts = stepsOf(message.parts).flatMap((step) => {
+  return { ...message, parts: revealIn(message.parts, blocks) };
+}
+
+function revealIn(parts: Fields[], blocks: ReadonlyMap<string, Block>): Fields[] {
+  return stepsOf(mapNested(parts, (inner) => revealIn(inner, blocks))).flatMap((step) => {
     const [key] = keysOf(step);
     if (key === undefined) {
       return step;
@@ -64,7 +74,6 @@ export function reveal(message: Message, blocks: ReadonlyMap<string, Block>): Me
     const fill = (value: unknown) => (isStub(value) ? values[value.index] : value);
     return listOf(step.map((part) => (isStub(part) ? fill(part) : mapMetadata(part, (_, value) => fill(value)))));
   });
-  return { ...message, parts };
 }
 
 /** The keys of the blocks that these parts name. */
@@ -73,7 +82,23 @@ export function keysOf(parts: Fields[]): string[] {
   for (const part of parts) {
     mapMetadata(part, (_, value) => values.push(value));
   }
-  return [...new Set(values.filter(isStub).map((stub) => stub.custodyBlock))];
+  const keys = values.filter(isStub).map((stub) => stub.custodyBlock);
+  mapNested(parts, (inner) => {
+    keys.push(...keysOf(inner));
+    return inner;
+  });
+  return [...new Set(keys)];
+}
+
+/** Maps the parts of each subagent's message that these parts hold. */
+function mapNested(parts: Fields[], change: (inner: Fields[]) => Fields[]): Fields[] {
+  const nested = (part: Fields, name: string) => {
+    const held = part[name];
+    return isFields(held) && held.role === "assistant" && Array.isArray(held.parts) && held.parts.every(isFields)
+      ? { ...part, [name]: { ...held, parts: change(held.parts) } }
+      : part;
+  };
+  return parts.map((part) => NESTING.reduce(nested, part));
 }
 
 /** OpenAI refuses an item's id without the reasoning before it, and it knows its own tools' calls only by id. */
