@@ -218,6 +218,18 @@ for (const mayUpload of [true, false]) {
   });
 }
 
+test("a claim that may only read loads the chat without its reasoning", async () => {
+  const [{ id, kim }, worker, file] = [await room(), new Client(configFromEnv("worker")), picture()];
+  await kim.chats.save(id, [message("a", "assistant", { type: "reasoning", text: "Draw it." }, file)]);
+  const allowances = [{ resource: { kind: ResourceKind.CONVERSATION, id }, effects: [Effect.READ] }];
+  const { run } = await kim.caller.stub(RunService).startTurn({ conversationId: id, grant: { allowances } });
+  const { claim } = await worker.workload().stub(ClaimService).claimRun({ tenant: "local", runId: run?.id });
+  assert.ok(claim?.token);
+
+  const chats = new ChatStore(worker.claim("local", claim.token));
+  assert.deepEqual(await load({ chats }, id), [message("a", "assistant", file)]);
+});
+
 test("a message that another client wrote loads, and is not stored again", async () => {
   const { id, kim } = await room();
   const {

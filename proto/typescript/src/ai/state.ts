@@ -10,6 +10,7 @@ import type { Dropped } from "./message.js";
 import type { Block } from "./reasoning.js";
 
 const BLOCKS = "ai-sdk/reasoning";
+const CLOSED = ["NOT_GRANTED", "REVISION_NOT_GRANTED"];
 
 export class State {
   readonly #caller: Caller;
@@ -28,7 +29,13 @@ export class State {
 
   /** Leaves out the blocks that were dropped, or have expired or been removed. */
   async blocks(keys: string[]): Promise<Map<string, Block>> {
-    const records = await this.#read(BLOCKS, keys);
+    const records = await this.#read(BLOCKS, keys).catch((error: unknown) => {
+      // A claim may be allowed to read a conversation, and not its member's state there.
+      if (!CLOSED.includes(refusalOf(error)?.reason ?? "")) {
+        throw error;
+      }
+      return [];
+    });
     return new Map(records.flatMap(({ key, value }) => (value.case === "block" ? [[key, value.value]] : [])));
   }
 
