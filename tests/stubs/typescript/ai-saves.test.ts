@@ -216,3 +216,15 @@ test("a stale browser cannot bring back a retracted message that another client 
   assert.deepEqual(dropped, [{ messageId: loaded[0].id, what: "message", cause: "withdrawn" }]);
   assert.deepEqual(await load(lee, id), [question("q")]);
 });
+
+test("a message with too many parts, or JSON that is too deep, does not stop the later ones", async () => {
+  const kim = person();
+  const many = message("many", "assistant", ...Array(1000).fill({ type: "data-progress", data: 1 }));
+  const deep = message("deep", "assistant", { type: "data-tree", data: JSON.parse("[".repeat(99) + "]".repeat(99)) });
+  const { dropped } = await kim.chats.save("chat", [question("q"), many, deep, question("later")]);
+  assert.deepEqual(
+    dropped.map(({ messageId, cause }) => `${messageId} ${cause}`),
+    ["many too-large", "deep too-large"],
+  );
+  assert.deepEqual(await load(kim, "chat"), [question("q"), question("later")]);
+});

@@ -38,7 +38,8 @@ interface Draft extends Match {
 /** How often a save starts again because another writer came first. */
 const TRIES = 50;
 const ATTACHMENTS = 32;
-/** A message up to this size is appended without asking first whether it fits. */
+const PARTS = 1000;
+/** A message up to this size is appended without asking first whether it fits, until one has been refused. */
 const SMALL_BYTES = 16 << 10;
 
 export class Save {
@@ -48,6 +49,7 @@ export class Save {
   readonly #appended: string[] = [];
   readonly #dropped = new Map<string, Dropped>();
   readonly #uploaded = new Map<string, Resource>();
+  #wasRefused = false;
 
   constructor(caller: Caller, seat: Seat) {
     this.#caller = caller;
@@ -69,7 +71,10 @@ export class Save {
           dropped: [...this.#dropped.values()],
         };
       } catch (error) {
-        if (refusalOf(error)?.reason !== "HEAD_MOVED" || tries === TRIES) {
+        const reason = refusalOf(error)?.reason;
+        if (reason === "LIMIT_EXCEEDED" && !this.#wasRefused) {
+          this.#wasRefused = true;
+        } else if (reason !== "HEAD_MOVED" || tries >= TRIES) {
           throw error;
         }
       }
@@ -138,13 +143,14 @@ export class Save {
       return "not-allowed";
     }
     const bytes = Buffer.byteLength(JSON.stringify(draft.message));
-    if (bytes > REQUEST_BYTES) {
+    const value = pack(draft.message);
+    if (bytes > REQUEST_BYTES || value.parts.length + digestsOf(draft.message).length > PARTS) {
       return "too-large";
     }
     // Asking before the upload also keeps a refused message from leaving a file behind.
-    if (bytes > SMALL_BYTES || draft.files.size > 0) {
+    if (bytes > SMALL_BYTES || draft.files.size > 0 || this.#wasRefused) {
       const { conversationId } = this.#seat;
-      const entries = [{ externalId: draft.id, content: { case: "message" as const, value: pack(draft.message) } }];
+      const entries = [{ externalId: draft.id, content: { case: "message" as const, value } }];
       try {
         await this.#caller.stub(EntryService).appendEntries({ conversationId, entries, validateOnly: true });
       } catch (error) {
