@@ -4,7 +4,7 @@ import json
 import uuid
 
 import pytest
-from actions import entries, new_chat
+from actions import custody, entries, new_chat
 from agents import OpenAIChatCompletionsModel
 from custody import Client, Config
 from custody.adapters import BlockDropped
@@ -171,3 +171,17 @@ def test_a_tenant_that_refuses_blocks_keeps_the_answer(client, operator):
         holding(member, "mine", [thinks(), says("Hello.")])
 
     assert items_of(member, "mine") == [without_id(says("Hello."))]
+
+
+def test_a_tenants_own_pattern_leaves_the_bookkeeping_alone(client):
+    tenant = f"t{uuid.uuid4().hex}"
+    custody("tenant", "create", tenant, "--admin", "ana")
+    custody("redaction", "set", "--tenant", tenant, "--as", "ana", "--authored", "all", "--pattern", "code=[0-9]{3}")
+    member = client.member(tenant, "ana")
+    picture = {"type": "input_image", "image_url": "data:image/png;base64,AAAA"}
+    reasoning = {"type": "reasoning", "id": "rs_a", "summary": []}
+    items = [user([{"type": "input_text", "text": "a"}] * 101 + [picture]), reasoning, CALL | {"id": "fc_a"}, OUTPUT]
+
+    holding(member, "chat", [*items, assistant("room 101")])
+
+    assert items_of(member, "chat") == [*items, assistant("room [REDACTED:code]")]

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { test } from "node:test";
 
 import { Client, configFromEnv } from "@custody/client";
@@ -244,7 +244,9 @@ test("another participant's layout cannot add a tool's part, replace a message o
   const { id, kim, lee } = await room();
   await kim.chats.save(id, [question("q")]);
   const slots = [tools[3], 7, { type: "text", state: "odd", providerMetadata }, { type: "file" }];
-  const json = JSON.stringify({ parts: slots.slice(1).concat(slots[0]), replaces: ["q"] });
+  const hex = createHash("sha256").update("q").digest("hex");
+  const replaces = [Array.from(hex, (digit) => "abcdefghijklmnop"[parseInt(digit, 16)]).join("")];
+  const json = JSON.stringify({ parts: slots.slice(1).concat(slots[0]), replaces });
   const parts = [
     { content: { case: "text" as const, value: "mine" } },
     { content: { case: "data" as const, value: { type: "ai-sdk.layout", json } } },

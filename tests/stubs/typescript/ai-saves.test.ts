@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 
-import { ConversationService } from "@custody/client/journal/v1/conversations_pb";
+import { ChatStore } from "@custody/client/ai";
+import { ConversationService, ParticipantRole } from "@custody/client/journal/v1/conversations_pb";
 import { EntryService } from "@custody/client/journal/v1/entries_pb";
 import { StateService } from "@custody/client/journal/v1/state_pb";
 
-import { say } from "./actions.ts";
+import { client, say } from "./actions.ts";
 import { answer, custody, dump, entries, KEY, load, message, person, question, retract, room } from "./messages.ts";
 
 const turn = (name: string) => [question(`${name}?`), answer(`${name}!`)];
@@ -227,4 +229,25 @@ test("a message with too many parts, or JSON that is too deep, does not stop the
     ["many too-large", "deep too-large"],
   );
   assert.deepEqual(await load(kim, "chat"), [question("q"), question("later")]);
+});
+
+test("a tenant's own pattern leaves the bookkeeping alone", async () => {
+  const tenant = randomUUID();
+  custody("tenant", "create", tenant, "--admin", "ana");
+  custody("redaction", "set", "--tenant", tenant, "--as", "ana", "--authored", "all", "--pattern", "code=[0-9]{3}");
+  const [ana, lee] = [client.member(tenant, "ana"), person(tenant)];
+  const chats = new ChatStore(ana);
+  const file = { type: "file", mediaType: "image/png", url: "data:image/png;base64,AAAA" };
+  const first = [{ ...message("a", "assistant", { type: "reasoning", text: "Draw." }, file), metadata: "room 101" }];
+  const { conversationId } = await chats.save("chat", [...first, answer("old1234")]);
+  const share = { conversationId, subject: lee.subject, role: ParticipantRole.CONTRIBUTOR };
+  await ana.stub(ConversationService).shareConversation(share);
+  await lee.chats.save(conversationId, [...(await load(lee, conversationId)), question("q")]);
+
+  assert.deepEqual((await chats.save("chat", [...first, answer("new")])).appended, ["new"]);
+  assert.deepEqual(await load({ chats }, "chat"), [
+    { ...first[0], metadata: "room [REDACTED:code]" },
+    question("q"),
+    answer("new"),
+  ]);
 });

@@ -3,6 +3,7 @@
 import type { Caller } from "../caller.js";
 import { EntryService } from "../gen/custody/journal/v1/entries_pb.js";
 import type { Entry } from "../gen/custody/journal/v1/entry_pb.js";
+import { sha256 } from "./message.js";
 import { isPacked, unpack, type Unpacked } from "./unpack.js";
 
 /** One version of a message. */
@@ -17,6 +18,7 @@ export class History {
   readonly #entries = new Map<bigint, Entry>();
   readonly #stored = new Map<Entry, Stored>();
   readonly #versions = new Map<string, Stored[]>();
+  readonly #idsByDigest = new Map<string, string>();
 
   static async read(caller: Caller, conversationId: string): Promise<History> {
     const entries: Entry[] = [];
@@ -43,6 +45,7 @@ export class History {
           entry,
         };
         this.#stored.set(entry, stored);
+        this.#idsByDigest.set(sha256(stored.message.id), stored.message.id);
         this.#versions.set(stored.message.id, [...this.versions(stored.message.id), stored]);
       }
     }
@@ -66,7 +69,7 @@ export class History {
   view(last: bigint = this.head): Map<string, Stored> {
     const shown = new Map<string, Stored>();
     for (const stored of this.branch(last).flatMap((entry) => this.#stored.get(entry) ?? [])) {
-      for (const id of stored.replaces) {
+      for (const id of stored.replaces.flatMap((digest) => this.#idsByDigest.get(digest) ?? [])) {
         if (shown.get(id)?.entry.authorId === stored.entry.authorId) {
           shown.delete(id);
         }

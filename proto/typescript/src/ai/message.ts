@@ -38,8 +38,14 @@ export function canonical(value: unknown): string {
   );
 }
 
+/** Spells a digest in the letters `a` to `p`. A tenant's redaction pattern could match its hexadecimal digits. */
+export function letters(digest: Uint8Array): string {
+  return Array.from(digest, (byte) => String.fromCharCode(97 + (byte >> 4), 97 + (byte & 15))).join("");
+}
+
+/** The result is in `letters`, so it can be stored as text. */
 export function sha256(data: string | Uint8Array): string {
-  return createHash("sha256").update(data).digest("hex");
+  return letters(createHash("sha256").update(data).digest());
 }
 
 /** Copies a list. An id that comes twice replaces the earlier message and those after it, as an edit does. */

@@ -15,7 +15,7 @@ import {
 } from "../gen/custody/journal/v1/entry_pb.js";
 import type { Resource } from "../gen/custody/journal/v1/resource_pb.js";
 import { splitInline } from "./files.js";
-import { type Fields, isFields, listOf, type Message, without } from "./message.js";
+import { type Fields, isFields, listOf, type Message, sha256, without } from "./message.js";
 
 export const LAYOUT = "ai-sdk.layout";
 export const PRIVATE = "ai-sdk.private";
@@ -30,7 +30,7 @@ type Halves = [slot: Fields, own: Fields];
 
 /**
  * `items` has the uploaded files by digest. `replaces` has the ids of the author's earlier messages that are no longer
- * shown, though they are on the entry's branch.
+ * shown, though they are on the entry's branch. Their digests are stored, since redaction could change an id.
  */
 export function pack(
   message: Message,
@@ -42,7 +42,7 @@ export function pack(
   packer.data(LAYOUT, {
     parts: slots,
     metadata: message.metadata,
-    replaces: replaces.length > 0 ? replaces : undefined,
+    replaces: replaces.length > 0 ? replaces.map(sha256) : undefined,
   });
   const fields = without(message, "id", "role", "parts", "metadata");
   if ([fields, ...owns].some((own) => Object.keys(own).length > 0)) {

@@ -6,13 +6,14 @@
 import type { Citation, Message as Content, Part } from "../gen/custody/journal/v1/entry_pb.js";
 import type { Resource } from "../gen/custody/journal/v1/resource_pb.js";
 import { splitInline } from "./files.js";
-import { type Fields, isFields, listOf, type Message } from "./message.js";
+import { type Fields, isFields, letters, listOf, type Message } from "./message.js";
 import { LAYOUT, PRIVATE, ROLES, textOf } from "./pack.js";
 
 export interface Unpacked {
   /** It has stubs for its reasoning, and digests for its inline files. */
   message: Message;
   items: Map<string, Resource>;
+  /** The digests of the ids of the messages that it replaces. */
   replaces: string[];
 }
 
@@ -98,7 +99,7 @@ class Unpacker {
     }
     if (type === "file" && part?.case === "file") {
       const { item, uri, mediaType, name } = part.value;
-      const digest = Buffer.from(item?.digest ?? []).toString("hex");
+      const digest = letters(item?.digest ?? new Uint8Array());
       if (item) {
         this.items.set(digest, item);
       }

@@ -1,9 +1,11 @@
 """What an entry keeps, for its author alone, so that its item comes back as it was given."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+from custody.adapters._checkpoints import names
 from custody.journal.v1 import entry_pb2 as pb
 
 Item = dict[str, Any]
@@ -46,13 +48,23 @@ class Shape:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        stored = json.loads(text)
+        stored = _respelled(json.loads(text), names.read)
         return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
 
     def text(self) -> str:
         """Returns an empty string if there is nothing to keep."""
         kept = {name: value for name, value in vars(self).items() if value}
-        return to_json(kept) if kept else ""
+        return to_json(_respelled(kept, names.spell)) if kept else ""
+
+
+def _respelled(shape: Item, change: Callable[[Any], Any]) -> Item:
+    """Changes a shape's own ids and positions. They are stored in letters, since a tenant's pattern can match digits."""
+    changed = {name: change(shape[name]) for name in ("block", "follows") if name in shape}
+    for name in shape.keys() & {"slots", "files"}:
+        changed[name] = [
+            {key: value if key == "prefix" else change(value) for key, value in each.items()} for each in shape[name]
+        ]
+    return shape | changed
 
 
 def to_json(value: Any) -> str:
