@@ -185,3 +185,15 @@ def test_a_tenants_own_pattern_leaves_the_bookkeeping_alone(client):
     holding(member, "chat", [*items, assistant("room 101")])
 
     assert items_of(member, "chat") == [*items, assistant("room [REDACTED:code]")]
+
+
+def test_reasoning_about_a_first_question_that_was_retracted_meanwhile_is_not_stored(member):
+    session = JournalSession(member, "new")
+    assert asyncio.run(session.get_items()) == []
+    asyncio.run(session.add_items([user("said by mistake")]))
+    append(member, asyncio.run(session.conversation_id()), {"retraction": {"sequence": 1}})
+
+    with pytest.warns(BlockDropped, match="SOURCE_WITHDRAWN"):
+        asyncio.run(session.add_items([{"type": "reasoning", "id": "rs_1", "summary": []}, assistant("Noted.")]))
+
+    assert items_of(member, "new") == [assistant("Noted.")]

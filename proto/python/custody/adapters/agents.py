@@ -53,7 +53,8 @@ class JournalSession:
         self._caller, self._speaker = caller, speaker
         self._conversation = Conversation(caller, self.session_id, is_conversation_id=session_id is None)
         self._answers, self._labels, self._leftover = Answers(model), Labels(), Leftover()
-        self._basis = ""
+        # None if the latest reading gave no basis, as before the conversation exists. The next write then reads one.
+        self._basis: str | None = ""
         self._is_closed = False
 
     @property
@@ -79,6 +80,7 @@ class JournalSession:
         if wrapper is not None and not is_check:
             self._answers.begin(wrapper)
         if (conversation_id := await self._conversation.find()) is None or most == 0:
+            self._basis = self._basis if is_check else None
             return []
         most = None if most is None or most < 0 else most
 
@@ -148,7 +150,10 @@ class JournalSession:
             raise RuntimeError("JournalSession is closed")
 
     async def _add(self, drafts: list[Draft]) -> None:
-        await Append(self._caller, await self._conversation.find_or_create(), self._speaker).run(drafts, self._basis)
+        conversation_id = await self._conversation.find_or_create()
+        if self._basis is None:
+            self._basis = await Blocks(self._caller, conversation_id).basis()
+        await Append(self._caller, conversation_id, self._speaker).run(drafts, self._basis)
         self._leftover = Leftover()
 
     async def _clear(self, entries: Entries) -> None:
