@@ -31,7 +31,7 @@ interface Draft extends Match {
   message: Message;
   blocks: Map<string, Block>;
   files: Map<string, File>;
-  /** True if an earlier message of the list was withdrawn. The model read that one, so its reasoning could repeat it. */
+  /** True if an earlier message of the list was withdrawn, which the reasoning of this one could repeat. */
   followsWithdrawn?: boolean;
 }
 

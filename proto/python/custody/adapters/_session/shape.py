@@ -58,8 +58,8 @@ class Shape:
 
 
 def _respelled(shape: Item, change: Callable[[Any], Any]) -> Item:
-    """Changes a shape's own ids and positions. They are stored in letters, since a tenant's pattern can match digits."""
-    changed = {name: change(shape[name]) for name in ("block", "follows") if name in shape}
+    """Changes a shape's own ids and positions, which are stored in letters because a pattern can match digits."""
+    changed: Item = {name: change(shape[name]) for name in ("block", "follows") if name in shape}
     for name in shape.keys() & {"slots", "files"}:
         changed[name] = [
             {key: value if key == "prefix" else change(value) for key, value in each.items()} for each in shape[name]
