@@ -6,18 +6,19 @@ CALL create_origins();
 
 -- What a claim has been able to read: the things in its grant that existed when it began, and the files that it has
 -- read, found or mounted, each as both an item and a version. `kind` is a ResourceKind, or 0 for the run's member, who
--- is a source of every claim.
+-- is a source of every claim. `last_sequence` is the last of a conversation's entries that it could read, or NULL for all.
 CREATE TABLE claim_sources (
-    tenant_id uuid NOT NULL,
-    claim_id  uuid NOT NULL,
-    source_id uuid NOT NULL,
-    kind      integer NOT NULL,
+    tenant_id     uuid NOT NULL,
+    claim_id      uuid NOT NULL,
+    source_id     uuid NOT NULL,
+    kind          integer NOT NULL,
+    last_sequence bigint,
     PRIMARY KEY (tenant_id, claim_id, source_id),
     FOREIGN KEY (tenant_id, claim_id) REFERENCES claims ON DELETE CASCADE
 );
 CALL isolate('claim_sources');
-CALL allow('claim_sources', 'SELECT, INSERT');
-CALL classify('claim_sources', 'id', 'tenant_id', 'claim_id', 'source_id');
+CALL allow('claim_sources', 'SELECT, INSERT, UPDATE (last_sequence)');
+CALL classify('claim_sources', 'id', 'tenant_id', 'claim_id', 'source_id', 'last_sequence');
 CALL classify('claim_sources', 'evidence', 'kind');
 
 -- When an item is passed on, the versions that its new owner could not read stay with `former_owner_id`, and are erased
@@ -97,10 +98,7 @@ BEGIN ATOMIC
     SELECT s.source_id, CASE s.kind WHEN RESOURCE_KIND_UNSPECIFIED() THEN s.source_id ELSE owner_of(s.source_id) END,
            0::bigint, 0::bigint, 0::bigint
     FROM claim_sources s WHERE s.claim_id = claim AND s.kind = ANY (kinds) AND s.kind <> RESOURCE_KIND_CONVERSATION()
-    UNION ALL SELECT o.* FROM claim_sources s JOIN conversations c ON c.id = s.source_id, origins_of_conversation(c, (
-        SELECT a.revision FROM claims JOIN runs r ON r.id = claims.run_id
-        JOIN allowances a ON a.grant_id = r.grant_id AND a.kind = RESOURCE_KIND_CONVERSATION() AND a.resource_id = c.id
-          AND a.effect = EFFECT_READ() WHERE claims.id = claim)) o
+    UNION ALL SELECT o.* FROM claim_sources s JOIN conversations c ON c.id = s.source_id, origins_of_conversation(c, s.last_sequence) o
     WHERE s.claim_id = claim AND s.kind = RESOURCE_KIND_CONVERSATION();
 END;
 

@@ -23,10 +23,13 @@ BEGIN ATOMIC
     SELECT first, last FROM runs WHERE first IS NOT NULL;
 END;
 
--- A fork's participants must all be participants of the conversation `bound_id`, if it has one.
-ALTER TABLE conversations ADD bound_id uuid;
+-- A fork's participants must all be participants of the conversation `bound_id`, if it has one. `family` is the
+-- same for all the forks that descend from one conversation.
+ALTER TABLE conversations ADD bound_id uuid, ADD family uuid;
+CREATE INDEX ON conversations (tenant_id, family) WHERE family IS NOT NULL;
 CREATE INDEX ON conversations (tenant_id, bound_id) WHERE bound_id IS NOT NULL;
-CALL classify('conversations', 'id', 'bound_id');
+CALL classify('conversations', 'id', 'bound_id', 'family');
+UPDATE export_rules SET hidden = hidden || '{family}' WHERE relation = 'conversations';
 
 CREATE FUNCTION takes_part(member uuid, conversation uuid) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM grants g JOIN conversations c ON c.id = g.conversation_id

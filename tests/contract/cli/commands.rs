@@ -87,3 +87,32 @@ async fn redact_needs_no_fleet() -> Result<()> {
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout)?, json!({ "text": "use [REDACTED:secret]", "n": 1 }));
     Ok(())
 }
+
+#[tokio::test]
+async fn chats_are_branched_forked_marked_and_filtered_by_the_command_line() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let chat = async |arguments: &[&str]| {
+        fleet.run(&[&["--tenant", &tenant.name, "--as", "owner", "chat"], arguments].concat()).await
+    };
+    let id = |records: Vec<Value>| records[0]["id"].as_str().unwrap().to_owned();
+    let create = ["create", "--title", "Launch plan", "--external-id", "ticket-7", "--meta", "team=blue"];
+    let source = &id(chat(&create).await?);
+    assert_eq!(&id(chat(&create).await?), source);
+    chat(&["say", source, "in March"]).await?;
+    chat(&["say", source, "in April", "--parent", "0"]).await?;
+    tenant.member("owner").append(source, [entry::answer("noted")]).await?;
+
+    let fork = &id(chat(&["fork", source, "--at", "1", "--title", "First try"]).await?);
+    chat(&["mark", fork, "--pinned", "true"]).await?;
+    chat(&["rate", source, "3", "good", "--comment", "brief"]).await?;
+
+    assert_eq!(column(&chat(&["read", fork]).await?, "text"), json!(["in March"]));
+    assert_eq!(column(chat(&["context", source]).await?[0]["entries"].as_array().unwrap(), "text"), json!(["in April", "noted"]));
+    let filters = [("--pinned", "true", fork), ("--title", "plan", source), ("--meta", "team=blue", source)];
+    for (flag, value, found) in filters {
+        assert_eq!(column(&chat(&["list", "--recent", flag, value]).await?, "id"), json!([found]), "{flag}");
+    }
+    assert_eq!(work::all(tenant.member("owner").list_ratings(source)).await?[0].comment, "brief");
+    Ok(())
+}

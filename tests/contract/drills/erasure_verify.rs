@@ -177,7 +177,7 @@ async fn verify_finds_the_copies_state_and_ratings_that_each_kind_of_erasure_lef
         Pocket::fill(&owner, &chat).await?;
         let fork = guest.fork_conversation(pocket::fork(&chat)).await?.id;
         guest.rate_answer(&fork, 1, pb::Verdict::Bad, "a quokka").await?;
-        guest.write_state(pocket::write(&fork, [pocket::put("step", "a quokka")])).await?;
+        guest.write_state(pocket::write(&fork, [state::put("step", "a quokka")])).await?;
         guest.own_memories().save(from_entry("a quokka", &fork, 1)).await?;
         tenant.indexed().await?;
         let tables = [
@@ -206,7 +206,7 @@ async fn verify_finds_the_copies_state_and_ratings_that_each_kind_of_erasure_lef
             sound.assert_has("stays", &["journal.conversations.bound_id", "journal.copies.source_id"]);
         } else {
             // State that is written afterwards cannot repeat what was erased.
-            guest.write_state(pocket::write(&fork, [pocket::put("step", "a wombat")])).await?;
+            guest.write_state(pocket::write(&fork, [state::put("step", "a wombat")])).await?;
             verify(fleet, &order).await?.assert_clean();
         }
         fleet.sql(&rows).await?;

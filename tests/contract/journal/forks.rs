@@ -1,7 +1,9 @@
 use custody_client::snapshot::{Parent, RestoreOptions, SaveOptions, Which};
+use custody_proto::audit::v1::{Action, ListEventsRequest};
 use custody_tests::{
     entry::*,
     library::Shelves,
+    memory::{Project, State, from_entry},
     order::{Fate, count},
     run::{Kind, Room, resource},
     *,
@@ -99,6 +101,30 @@ async fn a_participants_fork_gives_nobody_access_that_the_owner_did_not_give() -
     owner.delete_conversation(chat).await?;
     assert_eq!(guest.read(&again).await.reason(), Reason::ConversationNotFound);
     assert_eq!(guest.find("plover").await?, [""; 0]);
+    // The source and its three forks are deleted. The friend lost the source and two forks.
+    for (action, count) in [(Action::ConversationDelete, 4), (Action::ConversationUnshare, 3)] {
+        let filter = ListEventsRequest { action: action.into(), ..Default::default() };
+        assert_eq!(room.tenant.events(filter, count).await?.len(), count);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_participants_fork_publishes_nothing_to_a_project_without_the_sources_owner() -> Result<()> {
+    let project @ Project { tenant, owner, .. } = &Project::shared().await?;
+    let guests = project.joined_by("guest").await?;
+    let guest = tenant.member("guest");
+    let chat = owner.chat_with("guest", Role::Contributor, &[]).await?;
+    guest.say(&chat, "we slip").await?;
+    let copy = fork(&guest, &fork(&guest, &chat).await?).await?;
+    guest.say(&copy, "my own turn").await?;
+
+    assert_eq!(guests.save(from_entry("copied", &copy, 1)).await?.state(), State::Candidate);
+    assert_eq!(guests.save(from_entry("own", &copy, 2)).await?.state(), State::Active);
+
+    project.point_to(&chat).await?;
+    let another = guest.project_memories(&guest.create_project("Another").await?.id);
+    assert_eq!(another.save(from_entry("own", &copy, 2)).await.reason(), Reason::ConversationHasProject);
     Ok(())
 }
 

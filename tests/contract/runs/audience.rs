@@ -116,3 +116,24 @@ async fn a_lesson_that_a_worker_saves_or_rewrites_waits_for_its_member() -> Resu
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_worker_gets_its_members_tool_payloads_from_another_chat_only_if_nobody_else_listens_or_they_are_disclosed()
+-> Result<()> {
+    let room @ Room { owner, .. } = &Room::shared().await?;
+    let other = owner.chat_with("guest", Role::Viewer, &[]).await?;
+    let part = pb::Part { author_only: true, content: Some(pb::part::Content::Text("xylopart".into())) };
+    let aside = pb::Message { role: pb::MessageRole::User.into(), parts: vec![part], ..Default::default() };
+    owner.append(&other, [entry::call("c", "xylocall"), entry::of(pb::entry::Content::Message(aside))]).await?;
+    let seen = async |disclose| -> Result<usize> {
+        let claim = room.turn(&[pb::Allowance { disclose, ..allow(Kind::Conversation, &other, &[Read]) }]).await?;
+        let entries = claim.member().read(&other).await?;
+        claim.complete(Default::default()).await?;
+        Ok(format!("{entries:?}").matches("xylo").count())
+    };
+
+    assert_eq!(seen(false).await?, 2);
+    room.join("guest", Role::Viewer).await?;
+    assert_eq!([seen(false).await?, seen(true).await?], [0, 2]);
+    Ok(())
+}

@@ -111,9 +111,9 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
         }
         "a space's name" => {
             let space = Some(pb::StateSpace { name: text, ..pocket::space(chat) });
-            owner.write_state(pb::WriteStateRequest { space, ..pocket::write(chat, [pocket::put("a", "a")]) }).await?;
+            owner.write_state(pb::WriteStateRequest { space, ..pocket::write(chat, [state::put("a", "a")]) }).await?;
         }
-        "a record's key" => _ = owner.write_state(pocket::write(chat, [pocket::put(&text, "a")])).await?,
+        "a record's key" => _ = owner.write_state(pocket::write(chat, [state::put(&text, "a")])).await?,
         "a rating's comment" => {
             let answer = pocket::Pocket::fill(owner, chat).await?.answer;
             owner.rate_answer(chat, answer, pb::Verdict::Bad, &text).await?;

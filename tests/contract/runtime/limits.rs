@@ -15,8 +15,9 @@ use futures::TryStreamExt;
 use prost::Message;
 
 /// The limits that the test lowers, since they are slow to reach. The others have the value that the docs give.
-const LOWERED: [(&str, usize); 18] = [
+const LOWERED: [(&str, usize); 19] = [
     ("fork_entries", 5),
+    ("forks", 3),
     ("cache_items", 3),
     ("cache_bytes", 5000),
     ("member_tasks", 3),
@@ -156,6 +157,12 @@ async fn reach(fleet: &Fleet, name: &str, size: usize) -> Result<()> {
         "fork_entries" => {
             let chat = owner.chat(&vec!["a"; size]).await?;
             got(owner.fork_conversation(super::pocket::fork(&chat)).await?.head as usize)?;
+        }
+        "forks" => {
+            let mut chat = owner.chat(&["a"]).await?;
+            for _ in 0..size {
+                chat = owner.fork_conversation(super::pocket::fork(&chat)).await?.id;
+            }
         }
         "answer_bytes" => owner.stream_answer(chat, "", futures::stream::iter([text[1..].into(), "x".into()])).await?,
         "json_depth" => _ = owner.append(chat, [call("c", &("[".repeat(size) + &"]".repeat(size)))]).await?,

@@ -1,8 +1,7 @@
 //! A member's private state, a rating and a fork, and a case for each RPC about them.
 
 use custody_proto::sandbox_snapshot::v1 as snapshot;
-use custody_tests::{work::all, *};
-use pb::state_record::Value;
+use custody_tests::{state::put, work::all, *};
 
 use super::cases::{Ask, Case, EITHER, Expect::*, GATEWAY, WORDS, case};
 
@@ -14,24 +13,15 @@ pub struct Pocket {
 }
 
 pub fn space(chat: &str) -> pb::StateSpace {
-    pb::StateSpace { conversation_id: chat.into(), name: "graph".into() }
-}
-
-pub fn put(key: &str, text: &str) -> pb::StatePut {
-    put_value(key, Value::Text(text.into()))
-}
-
-fn put_value(key: &str, value: Value) -> pb::StatePut {
-    let record = pb::StateRecord { key: key.into(), value: Some(value), ..Default::default() };
-    pb::StatePut { record: Some(record), ..Default::default() }
+    state::space(chat, "graph")
 }
 
 pub fn write(chat: &str, puts: impl Into<Vec<pb::StatePut>>) -> pb::WriteStateRequest {
-    pb::WriteStateRequest { space: Some(space(chat)), puts: puts.into(), ..Default::default() }
+    state::write(&space(chat), puts)
 }
 
 pub fn read(chat: &str) -> pb::ReadStateRequest {
-    pb::ReadStateRequest { space: Some(space(chat)), ..Default::default() }
+    state::all(&space(chat))
 }
 
 pub fn fork(chat: &str) -> pb::ForkConversationRequest {
@@ -51,9 +41,8 @@ pub fn text(text: &str) -> pb::part::Content {
 
 /// Builds a write of a provider's block, and of a record that depends on it.
 fn write_both(chat: &str) -> pb::WriteStateRequest {
-    let block = pb::ProviderBlock { text: WORDS.into(), sealed: vec!["c2VhbGVk".into()] };
     let dependent = pb::StatePut { depends_on: vec!["thought".into()], ..put("step", WORDS) };
-    write(chat, [put_value("thought", Value::Block(block)), dependent])
+    write(chat, [state::block("thought", WORDS, &["c2VhbGVk"]), dependent])
 }
 
 impl Pocket {

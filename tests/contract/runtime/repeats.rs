@@ -61,7 +61,7 @@ async fn repeating_a_fork_a_copy_or_a_conditional_write_gives_the_first_result()
     sandbox.save().await?;
     let fork =
         pb::ForkConversationRequest { request_id: run::new_id(), external_id: "fork".into(), ..pocket::fork(chat) };
-    let put = pb::StatePut { expected_version: Some(0), ..pocket::put("step", "one") };
+    let put = pb::StatePut { expected_version: Some(0), ..state::put("step", "one") };
     let write = pb::WriteStateRequest { request_id: run::new_id(), ..pocket::write(chat, [put]) };
     let request_id = run::new_id();
     let send = async || {
@@ -84,7 +84,7 @@ async fn repeating_a_fork_a_copy_or_a_conditional_write_gives_the_first_result()
     assert_eq!(all(owner.list_conversations()).await?.len(), 2);
     assert_eq!(all(owner.workspace(&first.0).list_snapshots()).await?.len(), 1);
     assert_eq!(owner.read_state(pocket::read(chat)).await?.version, 1);
-    let other = pb::WriteStateRequest { puts: vec![pocket::put("step", "two")], ..write.clone() };
+    let other = pb::WriteStateRequest { puts: vec![state::put("step", "two")], ..write.clone() };
     assert_eq!(owner.write_state(other).await.reason(), Reason::RequestIdReused);
     Ok(())
 }

@@ -18,7 +18,7 @@ async fn a_trace_crosses_services_and_no_content_reaches_a_log_span_or_metric() 
     owner.searchable(&chat).await?;
     let answer = owner.append_entries(append(&chat, [pocket::answer([pocket::text("noted")])])).await?.head;
     owner.rate_answer(&chat, answer, pb::Verdict::Bad, CANARY).await?;
-    owner.write_state(pocket::write(&chat, [pocket::put(CANARY, CANARY)])).await?;
+    owner.write_state(pocket::write(&chat, [state::put(CANARY, CANARY)])).await?;
     owner.stream_answer(&chat, CANARY, futures::stream::iter([CANARY.to_owned()])).await?;
     library::Shelves::document(&owner, &format!("{CANARY}.pdf"), CANARY).await?;
     let document =

@@ -149,3 +149,37 @@ async fn a_clean_up_removes_idle_spaces_whole_and_an_erasure_all_of_a_members() 
     assert!(!fleet.dump(id).await?.holds("xylo"));
     Ok(())
 }
+
+#[tokio::test]
+async fn what_a_worker_writes_after_reading_a_space_goes_with_that_spaces_sources() -> Result<()> {
+    for erases in [false, true] {
+        let room @ Room { owner, chat, tenant, fleet, .. } = &Room::empty(Fleet::shared().await?).await?;
+        let other = owner.chat(&["one"]).await?;
+        let document = owner.document("plan.txt", "the plan").await?;
+        let grant =
+            [allow(Kind::Conversation, &other, &[Effect::Read]), allow(Kind::Document, &document.id, &[Effect::Read])];
+        let [first, second] = ["first", "second"].map(|name| space(chat, name));
+        let claim = room.turn(&grant).await?;
+        claim.member().write_state(write(&first, [put("k", "xyloquote")])).await?;
+        claim.complete(Default::default()).await?;
+        owner.say(&other, "two").await?;
+
+        let claim = room.turn(&[allow(Kind::Memories, "", &[Effect::Read, Effect::Write])]).await?;
+        let worker = claim.member();
+        assert_eq!(keys(worker, all(&first)).await?, ["k"]);
+        worker.write_state(write(&second, [put("k", "xyloquote")])).await?;
+        worker.own_memories().save(memory::note("xyloquote")).await?;
+
+        // No worker could read this entry.
+        owner.append(&other, [retraction(2)]).await?;
+        assert_eq!(keys(owner, all(&second)).await?, ["k"]);
+        match erases {
+            true => drop(tenant.erase(order::Target::ItemId(document.id)).await?),
+            false => drop(owner.append(&other, [retraction(1)]).await?),
+        }
+        assert_eq!(worker.write_state(write(&first, [put("k", "xyloquote")])).await.reason(), Reason::SourceWithdrawn);
+        eventually("it is gone", async || Ok((!fleet.dump(&tenant.id).await?.holds("xyloquote")).then_some(())))
+            .await?;
+    }
+    Ok(())
+}

@@ -120,3 +120,19 @@ def test_an_expired_block_leaves_the_savers_cache_too(client):
     # A run that still holds the blocks does not renew them.
     save(saver, {"messages": WHOLE}, first)
     assert load(CustodySaver(member)) == {"messages": BARE}
+
+
+def test_signed_reasoning_outside_a_message_is_a_block_too(client, member):
+    said_so = {"type": "message", "role": "assistant", "content": [TEXT]}
+    turn = [REASONING, {"type": "web_search_call", "id": "ws_1"}, said_so | {"id": "msg_1"}, CALL | {"id": "fc_1"}]
+    own = {"type": "reasoning", "steps": 3}
+    thinking = {"type": "thinking", "thinking": THOUGHT, "signature": SEAL}
+    values = {"items": turn * 20, "pair": ["ai", [thinking, TEXT]], "last": {"item": REASONING}, "own": [own]}
+    save(CustodySaver(member), values)
+    assert load(CustodySaver(member)) == values
+    assert THOUGHT not in stored(member) and SEAL not in stored(member)
+
+    saver = CustodySaver(member_of_new_tenant(client, refuses_provider_blocks=True))
+    with pytest.warns(BlockDropped, match="refuses"):
+        save(saver, values)
+    assert load(saver) == {"items": [said_so, CALL] * 20, "pair": ["ai", [TEXT]], "last": {"item": None}, "own": [own]}

@@ -12,6 +12,7 @@ import re
 import uuid
 from collections import deque, namedtuple
 
+import numpy
 import pydantic
 import pytest
 from actions import custody
@@ -157,3 +158,16 @@ def test_a_tenants_own_rules_leave_the_bookkeeping_alone(client):
 
     assert said(asking(CustodySaver(member)), config) == ["room [REDACTED:code]", "approved by Ana"]
     assert {it.config["configurable"]["thread_id"] for it in CustodySaver(member).list(None)} == {"kim@example.com"}
+
+
+def test_an_array_comes_back_whole_and_an_array_of_strings_loses_its_credentials(member):
+    clean = [numpy.arange(6.0).reshape(2, 3), numpy.array([["a", "é😀"], ["", "b"]]).T, numpy.array([b"a\0b", b"\xff"])]
+    pasted = ["hello", "password=hunter2"]
+    save(CustodySaver(member), {"clean": clean, "pasted": [numpy.array(pasted), numpy.array(pasted, dtype="S")]})
+
+    loaded = load(CustodySaver(member))
+
+    assert [(it.dtype, it.tolist()) for it in loaded["clean"]] == [(it.dtype, it.tolist()) for it in clean]
+    for array in loaded["pasted"]:
+        greeting, redacted = array.astype(str).tolist()
+        assert greeting == "hello" and redacted.startswith("password=") and "hunter2" not in redacted

@@ -21,6 +21,8 @@ pub struct Limits {
     pub thinking_bytes: usize,
     pub batch_entries: usize,
     pub fork_entries: usize,
+    /// The forks that descend from one conversation.
+    pub forks: usize,
     /// All the pieces of one streamed answer.
     pub answer_bytes: usize,
     pub json_depth: usize,
@@ -77,6 +79,7 @@ impl Default for Limits {
             thinking_bytes: 64 * KIB,
             batch_entries: 1000,
             fork_entries: 20_000,
+            forks: 500,
             answer_bytes: 256 * KIB,
             json_depth: 64,
             name_bytes: KIB,
@@ -122,6 +125,7 @@ impl Limits {
             ("thinking_bytes", self.thinking_bytes, 1, GIB),
             ("batch_entries", self.batch_entries, 1, 50_000),
             ("fork_entries", self.fork_entries, 1, 1_000_000),
+            ("forks", self.forks, 1, 5_000),
             ("answer_bytes", self.answer_bytes, 1, 8 * MIB),
             ("json_depth", self.json_depth, 1, GIB),
             ("name_bytes", self.name_bytes, 1, 16 * KIB),

@@ -39,24 +39,26 @@ pub(super) async fn others(
 }
 
 /// Checks that everyone whom the run's answer can reach may read a conversation or its workspace, unless the grant sets
-/// `disclose` on that resource. The run's own conversation always passes.
-pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: ResourceKind, id: Uuid) -> Verdict<()> {
+/// `disclose` on that resource. The run's own conversation always passes. Returns whether the worker may also read what
+/// only its member may: their tool payloads and private parts.
+pub(super) async fn conversation(tx: &mut Tx, delegate: &Delegate, kind: ResourceKind, id: Uuid) -> Verdict<bool> {
     if delegate.room.conversation == Some(ConversationId(id)) {
-        return Ok(());
+        return Ok(true);
     }
     let others = others(tx, delegate.member, None, Some(delegate)).await?;
-    let is_open = sql::query_scalar!(
+    let found = sql::query!(
         r#"SELECT cardinality($3::uuid[]) = (SELECT count(*) FROM journal.grants
-                                             WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = ANY ($3))
-               OR EXISTS (SELECT FROM journal.allowances
-                          WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND resource_id = $2 AND disclosed) AS "open!""#,
+                                             WHERE tenant_id = $1 AND conversation_id = $2 AND member_id = ANY ($3)) AS "is_open!",
+                  EXISTS (SELECT FROM journal.allowances
+                          WHERE tenant_id = $1 AND grant_id = $4 AND kind = $5 AND resource_id = $2 AND disclosed) AS "is_disclosed!""#,
         tx.tenant(),
         id,
         &others,
         delegate.grant,
         kind as i32,
     );
-    allow(is_open.fetch_one(&mut **tx).await?)
+    let found = found.fetch_one(&mut **tx).await?;
+    allow(found.is_open || found.is_disclosed).map(|()| others.is_empty() || found.is_disclosed)
 }
 
 /// Checks that everyone whom the run's answer can reach may read an item, unless the grant sets `disclose` on the item.

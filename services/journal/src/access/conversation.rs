@@ -48,10 +48,17 @@ pub struct Seat<A> {
     /// The conversation's head (the sequence of its last entry) when access was decided. A reader must not read past
     /// it.
     pub head: i64,
+    /// False for a worker whose answer others can read, who then gets only what every participant does.
+    pub(super) reads_own: bool,
     need: PhantomData<A>,
 }
 
 impl<A> Seat<A> {
+    /// Returns the member whose tool payloads and private parts may be read.
+    pub fn reader(&self) -> Option<MemberId> {
+        self.reads_own.then_some(self.member)
+    }
+
     pub(super) fn suffices_for<B: Need>(&self) -> Result<(), Denial> {
         let needed = if B::LEAST == ParticipantRole::Owner { "the owner" } else { "a contributor or the owner" };
         if self.role < B::LEAST { Err(Denial::RoleTooLow { needed }) } else { Ok(()) }
@@ -189,7 +196,8 @@ impl Standing {
             return Err(Denial::Suspended);
         }
         let (member, (role, profile, head)) = self.member.zip(self.place).ok_or(Denial::NotParticipant)?;
-        let seat = Seat { member, conversation: self.conversation, role, profile, head, need: PhantomData };
+        let seat =
+            Seat { member, conversation: self.conversation, role, profile, head, reads_own: true, need: PhantomData };
         seat.suffices_for::<A>().map(|()| seat)
     }
 }

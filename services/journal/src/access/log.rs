@@ -19,7 +19,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{
-    Bar, Denial, Permit, Read, Tried, Write, claim,
+    Bar, Denial, Permit, Read, Refusal, Tried, Write, audience, claim,
     conversation::{self, Viewer},
     member,
     memory::{self, Source},
@@ -66,7 +66,8 @@ pub async fn read(
 
 /// An entry that an event cites, and that the member and their room may read.
 pub struct CitedEntry {
-    pub member: MemberId,
+    /// The member whose tool payloads and private parts may be read.
+    pub reader: Option<MemberId>,
     pub conversation: ConversationId,
     pub sequence: i64,
     /// This keeps other modules from making one.
@@ -83,9 +84,18 @@ impl LogReader {
             return Ok(None);
         }
         let (readable, _) = self.searcher.entries(tx, std::slice::from_ref(reference)).await?;
-        let cited =
-            CitedEntry { member: self.searcher.member, conversation, sequence: reference.sequence, _sealed: () };
-        Ok((!readable.is_empty()).then_some(cited))
+        if readable.is_empty() {
+            return Ok(None);
+        }
+        let reads_own = match &self.searcher.delegate {
+            Some(delegate) => {
+                let verdict = audience::conversation(tx, delegate, ResourceKind::Conversation, conversation.0).await;
+                Refusal::split(verdict)?.unwrap_or_default()
+            }
+            None => true,
+        };
+        let reader = reads_own.then_some(self.searcher.member);
+        Ok(Some(CitedEntry { reader, conversation, sequence: reference.sequence, _sealed: () }))
     }
 }
 

@@ -155,14 +155,17 @@ pub(super) async fn heads(
     Ok(heads)
 }
 
-/// Fails if any of these conversations belongs to a project other than `project`.
+/// Fails if any of these conversations, or one that they are bound to, belongs to a project other than `project`.
 pub(super) async fn in_no_other_project(tx: &mut Tx, project: ProjectId, conversations: Vec<Uuid>) -> Result<()> {
     if conversations.is_empty() {
         return Ok(());
     }
     let other = sql::query!(
-        "SELECT project_id FROM journal.pointers
-         WHERE tenant_id = $1 AND resource_id = ANY ($2) AND kind = RESOURCE_KIND_CONVERSATION() AND project_id <> $3 LIMIT 1",
+        "WITH RECURSIVE bound (id) AS (
+             SELECT unnest($2::uuid[])
+             UNION SELECT (SELECT bound_id FROM journal.conversations WHERE tenant_id = $1 AND id = bound.id) FROM bound)
+         SELECT project_id FROM journal.pointers
+         WHERE tenant_id = $1 AND resource_id = ANY (ARRAY(TABLE bound)) AND kind = RESOURCE_KIND_CONVERSATION() AND project_id <> $3 LIMIT 1",
         tx.tenant(),
         &conversations,
         project,
@@ -180,13 +183,17 @@ pub(super) async fn describe(
     if sources.is_empty() {
         return Ok(Vec::new());
     }
+    // A copy in a bound fork is for the owner of the conversation that it came from to publish.
     let rows = sql::query!(
-        r#"SELECT e.id, e.author_id, c.owner_id, e.kind = 'summary' AS "is_summary!"
+        r#"SELECT e.id, e.author_id, coalesce(original.owner_id, c.owner_id) AS "owner_id!", e.kind = 'summary' AS "is_summary!"
          FROM unnest($2::uuid[], $3::bigint[], $4::uuid[]) WITH ORDINALITY AS asked (conversation_id, sequence, id, place),
               LATERAL (SELECT id, author_id, kind FROM journal.entries
                        WHERE tenant_id = $1 AND conversation_id = asked.conversation_id AND sequence = asked.sequence
                          AND journal.is_intact(kind, body, id) LIMIT 1) e,
-              LATERAL (SELECT owner_id FROM journal.conversations WHERE tenant_id = $1 AND id = asked.conversation_id LIMIT 1) c
+              LATERAL (SELECT owner_id, bound_id FROM journal.conversations WHERE tenant_id = $1 AND id = asked.conversation_id LIMIT 1) c
+              LEFT JOIN LATERAL (SELECT s.owner_id FROM journal.copies JOIN journal.conversations s ON (s.tenant_id, s.id) = ($1, source_id)
+                                 WHERE c.bound_id IS NOT NULL AND copies.tenant_id = $1 AND conversation_id = asked.conversation_id
+                                   AND sequence = asked.sequence AND s.delete_time IS NULL ORDER BY s.create_time LIMIT 1) original ON true
          WHERE e.id = coalesce(asked.id, e.id)
            AND (SELECT true FROM journal.retractions_of($1, asked.conversation_id, asked.sequence) LIMIT 1) IS NULL
          ORDER BY place"#,

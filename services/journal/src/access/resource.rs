@@ -175,9 +175,9 @@ async fn as_room(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Verdict<Optio
     if asked.effect == Effect::Read && asked.target.is_item() {
         return item::read_by_claim(tx, delegate, &asked.target).await.map(|_| None);
     }
-    let seat = by_claim(tx, delegate, asked).await?;
-    if asked.effect == Effect::Read && seat.is_some() {
-        audience::conversation(tx, delegate, asked.target.kind, asked.target.id).await?;
+    let mut seat = by_claim(tx, delegate, asked).await?;
+    if let Some(seat) = seat.as_mut().filter(|_| asked.effect == Effect::Read) {
+        seat.reads_own = audience::conversation(tx, delegate, asked.target.kind, asked.target.id).await?;
     }
     Ok(seat)
 }

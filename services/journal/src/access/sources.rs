@@ -5,6 +5,7 @@ use custody_proto::journal::v1::ResourceKind::{
 };
 use custody_runtime::{
     Error, Reason, Result,
+    input::ids::MemberId,
     record::origins::{self, Origin, Origins},
     store::{Tx, sql},
 };
@@ -35,8 +36,11 @@ impl Drawn {
 /// Records the sources that a new claim starts with.
 pub async fn begin(tx: &mut Tx, run: Uuid) -> Result<()> {
     sql::query!(
-        "INSERT INTO journal.claim_sources (claim_id, source_id, kind)
-         SELECT r.claim_id, s.source_id, s.kind FROM journal.runs r, journal.named_by(r) s
+        "INSERT INTO journal.claim_sources (claim_id, source_id, kind, last_sequence)
+         SELECT r.claim_id, s.source_id, s.kind,
+                (SELECT revision FROM journal.allowances WHERE tenant_id = $1 AND grant_id = r.grant_id AND resource_id = s.source_id
+                   AND kind = RESOURCE_KIND_CONVERSATION() AND effect = EFFECT_READ())
+         FROM journal.runs r, journal.named_by(r) s
          WHERE r.tenant_id = $1 AND r.id = $2
            AND (s.kind = RESOURCE_KIND_UNSPECIFIED() OR EXISTS (SELECT FROM journal.readable_sources(r.member_id) WHERE id = s.source_id OFFSET 0))
          ON CONFLICT DO NOTHING",
@@ -60,6 +64,38 @@ pub async fn note(tx: &mut Tx, claim: Uuid, versions: &[Uuid]) -> Result<bool> {
         versions,
     );
     Ok(noted.execute(&mut **tx).await?.rows_affected() > 0)
+}
+
+/// Adds the origins of a space that the claim is about to read to its sources. Returns whether any of them is new.
+pub async fn inherit(tx: &mut Tx, claim: Uuid, member: MemberId, room: Uuid, space: &str) -> Result<bool> {
+    // A source that is no longer a conversation counts as a document, which is known by its id alone.
+    let inherited = sql::query!(
+        r#"WITH sources AS (
+               SELECT o.source_id, max(o.last_sequence) AS last_sequence, c.id IS NOT NULL AS is_conversation, c.blank_time
+               FROM journal.state_spaces s JOIN journal.origins o ON (o.tenant_id, o.derived_id) = ($1, s.id)
+               LEFT JOIN journal.conversations c ON (c.tenant_id, c.id) = ($1, o.source_id)
+               WHERE s.tenant_id = $1 AND s.member_id = $3 AND s.conversation_id = $4 AND s.name = $5
+                 AND (SELECT NOT journal.is_forfeit(s))
+               GROUP BY o.source_id, c.id, c.blank_time),
+           noted AS (
+               INSERT INTO journal.claim_sources AS known (claim_id, source_id, kind, last_sequence)
+               SELECT $2, source_id, CASE WHEN is_conversation THEN RESOURCE_KIND_CONVERSATION() ELSE RESOURCE_KIND_DOCUMENT() END,
+                      last_sequence
+               FROM sources ORDER BY source_id
+               ON CONFLICT (tenant_id, claim_id, source_id) DO UPDATE SET last_sequence = excluded.last_sequence
+               WHERE known.last_sequence < excluded.last_sequence RETURNING 1)
+           SELECT EXISTS (TABLE noted) AS "is_new!",
+                  EXISTS (SELECT FROM sources s JOIN journal.orders o ON o.create_time <= s.blank_time
+                          WHERE o.tenant_id = $1 AND o.kind = ORDER_KIND_ERASURE() AND o.state = ORDER_STATE_RUNNING()) AS "is_being_erased!""#,
+        tx.tenant(),
+        claim,
+        member,
+        room,
+        space.as_bytes(),
+    );
+    let inherited = inherited.fetch_one(&mut **tx).await?;
+    // An erasure removes the space a moment after it has blanked a source. A claim that began in between is not stale.
+    if inherited.is_being_erased { Err(withdrawn()) } else { Ok(inherited.is_new) }
 }
 
 /// Returns the origins of the claim's sources. Returns `None` if a source has been erased or retracted since the claim

@@ -13,7 +13,7 @@ use super::{
     Denial, Permit, Read, Tried, Verdict, Write,
     claim::{self, Delegate},
     conversation::Viewer,
-    resource, standing,
+    resource, sources, standing,
 };
 use crate::model::{self, directory::Directory, resource::Use};
 
@@ -27,7 +27,8 @@ pub struct OwnState {
     pub claim: Option<Uuid>,
 }
 
-pub async fn read(
+/// Allows a listing of spaces.
+pub async fn list(
     tenants: &Directory,
     principal: &Principal,
     room: Option<ConversationId>,
@@ -38,6 +39,23 @@ pub async fn read(
             Tried::ByClaim(claimant).decide(tenants, by_claim(claim::read(tenants, claimant).await?, room)).await
         }
     }
+}
+
+/// Allows a read of one space. A claim takes on the space's sources first, since its worker can then repeat them.
+pub async fn read(
+    tenants: &Directory,
+    principal: &Principal,
+    room: Option<ConversationId>,
+    space: &str,
+) -> Result<Permit<OwnState, Read>> {
+    let (mut tx, own) = list(tenants, principal, room).await?.open();
+    if let Some(claim) = own.claim
+        && sources::inherit(&mut tx, claim, own.member, own.conversation, space).await?
+    {
+        tx.commit().await?;
+        tx = tenants.begin(principal.tenant()).await?;
+    }
+    Ok(Permit::new(tx, own.member, own))
 }
 
 /// Allows a write. In a conversation it holds that conversation's lock, so no entry is retracted or erased meanwhile.

@@ -8,6 +8,9 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
+/// Stands for an entry that a restore lost. State that was written before the entry can still repeat it.
+pub const LOST_ENTRY: &[i64] = &[i64::MAX];
+
 /// How many rows go with some entries.
 pub struct Counts {
     pub ratings: i64,

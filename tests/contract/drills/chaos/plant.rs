@@ -109,7 +109,7 @@ impl Plant {
                 return Ok(Promise::WritesAreThereOnceAndInOrder);
             }
             Self::StaleCount => {
-                rig.owner.write_state(pocket::write(&chat, [pocket::put(COUNT, "1")])).await?;
+                rig.owner.write_state(pocket::write(&chat, [state::put(COUNT, "1")])).await?;
                 return Ok(Promise::EveryStateWriteIsThere);
             }
             Self::LostState => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use custody_client::Error;
-use custody_tests::*;
+use custody_tests::{state::put, *};
 
 use super::{
     history::History,
@@ -11,7 +11,7 @@ use super::{
     rig::Rig,
     workload::{CONTENT, Caller},
 };
-use crate::runtime::pocket::{put, read, write};
+use crate::runtime::pocket::{read, write};
 
 /// The key of the record that counts the others.
 pub const COUNT: &str = "count";

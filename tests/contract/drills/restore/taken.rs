@@ -314,3 +314,29 @@ async fn a_tenant_whose_only_administrator_is_newer_than_the_backup_is_named() -
     assert!(fleet.doctor().await?.of("journal administrators").starts_with("ok"));
     Ok(())
 }
+
+#[tokio::test]
+async fn state_goes_with_an_entry_that_the_backup_lacks() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let folder = tempfile::tempdir()?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let chats = [owner.chat(&[]).await?, owner.chat(&[]).await?, owner.chat(&[]).await?];
+    let spaces = chats.each_ref().map(|chat| state::space(chat, "thread"));
+    for space in &spaces {
+        owner.write_state(state::write(space, [state::put("checkpoint", "the question")])).await?;
+    }
+    Way::Command.back_up(&fleet, folder.path()).await?;
+    for chat in &chats {
+        owner.say(chat, "the question").await?;
+    }
+    owner.append(&chats[0], [entry::retraction(1)]).await?;
+    tenant.erase(entries(&chats[1], &[1])).await?;
+
+    Way::Command.restore(&fleet, &tenant, folder.path()).await?;
+
+    for (space, left) in spaces.iter().zip([0, 0, 1]) {
+        assert_eq!(state::keys(&owner, state::all(space)).await?.len(), left);
+    }
+    Ok(())
+}

@@ -33,6 +33,7 @@ enum Step {
     Summarize,
     Revise,
     Remember,
+    KeepItem,
     Weigh,
     Log,
     Work,
@@ -69,7 +70,7 @@ enum Step {
 }
 
 /// The steps that write. Each removal follows one to three of them.
-const WRITES: [Step; 22] = {
+const WRITES: [Step; 23] = {
     use Step::*;
     [
         Say,
@@ -79,6 +80,7 @@ const WRITES: [Step; 22] = {
         Revise,
         Remember,
         Remember,
+        KeepItem,
         Weigh,
         Log,
         Work,
@@ -198,6 +200,7 @@ impl Trial<'_> {
                 Summarize => self.summarize(member).await?,
                 Revise => self.revise(member).await?,
                 Remember => self.remember(member).await?,
+                KeepItem => self.keep_item(member).await?,
                 Weigh => self.weigh(member).await?,
                 Log => self.log(member).await?,
                 Work => self.work(member).await?,

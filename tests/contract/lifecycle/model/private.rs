@@ -86,10 +86,6 @@ impl Trial<'_> {
         let turn = self.member(member).start_turn(run::turn(&self.chats[chat], &allowed)).await?;
         let claim = self.fleet.client("worker")?.worker().claim_run(&self.tenant.name, &turn.id, run::LEASE).await?;
         self.world.chats[chat].turn_takers.insert(member);
-        let found = self.state_in(claim.member(), Some(chat)).await?;
-        self.agree("a worker's state", &found, |text| {
-            text.kind.is_state_in(Some(chat)) && self.world.reads(member, text)
-        })?;
 
         let mut sources = self.maybe_search(claim.member()).await?;
         sources.extend(other.iter().flat_map(|other| self.world.all_of(*other)));
@@ -105,6 +101,11 @@ impl Trial<'_> {
             self.world.texts[text].sources.extend(&sources);
         }
         self.put_records(claim.member(), space).await?;
+        // This comes last, since what a worker writes after it has read a space takes on that space's sources.
+        let found = self.state_in(claim.member(), Some(chat)).await?;
+        self.agree("a worker's state", &found, |text| {
+            text.kind.is_state_in(Some(chat)) && self.world.reads(member, text)
+        })?;
         claim.complete(Default::default()).await?;
         Ok(Some(()))
     }

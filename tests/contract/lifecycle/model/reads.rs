@@ -204,5 +204,5 @@ impl Trial<'_> {
 /// Returns the canaries that a list of the memories shows, and those that a search shows.
 async fn memories(scope: &memory::Memories) -> Result<[Canaries; 2]> {
     let search = rpb::SearchMemoriesRequest { limit: 100, ..ask("common", SearchMode::Keyword) };
-    Ok([seen(scope.all(memory::State::Active).await)?, seen(scope.found(search).await)?])
+    Ok([seen(scope.all(memory::State::Active).await)?, seen(scope.search(search).await)?])
 }

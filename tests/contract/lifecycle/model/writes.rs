@@ -207,6 +207,13 @@ impl Trial<'_> {
         Ok(Some(()))
     }
 
+    /// Saves a memory of the member's own under a key, which is a canary too.
+    pub async fn keep_item(&mut self, member: usize) -> Taken {
+        let text = self.write(Kind::OwnMemory { guarded: false }, member, []);
+        let key = self.add_field(Field::ExternalId);
+        Ok(Some(self.member(member).own_memories().save(memory::keyed(&["items", &key], &text)).await.map(drop)?))
+    }
+
     /// Changes the importance of each of a project's memories, which must not make the member their writer.
     pub async fn weigh(&mut self, member: usize) -> Taken {
         let project = need!(self.project_of(member));

@@ -1,9 +1,9 @@
-use custody_tests::{run::Room, *};
+use custody_tests::{run::Room, state::put, *};
 
 use super::{Bound, try_each};
 use crate::runtime::{
     limits::sized,
-    pocket::{put, read, write},
+    pocket::{read, write},
 };
 
 const BOUNDS: &[Bound] = &[

@@ -14,7 +14,7 @@ use custody_client::{
             entry::Content,
             target::Target as Named,
         },
-        retrieval::v1::{CacheItem, CacheItemKind, SearchRequest},
+        retrieval::v1::{CacheItem, CacheItemKind, Memory, MemoryKey, SearchRequest},
     },
 };
 use uuid::Uuid;
@@ -60,6 +60,13 @@ async fn alone(scene: &mut Scene) -> Result<()> {
     let key = flock.add(UNSTORED.canary("Key pasted in a message", &[]).of_class("secret"));
     member.say(&chat, &format!("ghp_{key}Zq7x0Zq7x0Zq7x0Zq7x0")).await?;
     member.own_memories().save(memory(flock.add(PRIVATE.canary("Personal memory", MEMORY).or(INDEX)))).await?;
+    let key = MemoryKey {
+        name: flock.add(PRIVATE.canary("Key of a memory", &["retrieval.memories.key"])),
+        ..Default::default()
+    };
+    let searched_fields =
+        vec![flock.add(PRIVATE.canary("Searched field of a memory", &["retrieval.memories.searched_fields"]))];
+    member.own_memories().save(Memory { key: Some(key), searched_fields, ..memory("{}".into()) }).await?;
     let prompt = flock.add(PRIVATE.canary("Prompt", &["journal.versions.text"]));
     member.create_item(ResourceKind::Prompt, "Prompt", &prompt).await?;
     let claim =

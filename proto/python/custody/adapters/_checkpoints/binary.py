@@ -18,11 +18,11 @@ _MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF16_LE: "utf-16-le", co
 _ESCAPES = [(character, "Z" + letter) for character, letter in zip("Z+/=0123456789", "abcdefghijklmn", strict=True)]
 
 
-def as_text(data: bytes, likely: str = "utf-8") -> tuple[str, str] | None:
+def as_text(data: bytes) -> tuple[str, str] | None:
     """Returns the bytes as text, with the name of its encoding, or None if they are a known kind of binary file."""
     if _MEDIA.match(data) and not data.isascii():
         return None
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), likely)
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
     if encoding == "utf-8" and len(data) >= 8 and data[1::2].count(0) == len(data) / 2:
         encoding = "utf-16-le"
     try:

@@ -6,6 +6,7 @@ each with the path at which it belongs. Messages here are plain dictionaries, an
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from custody.adapters._checkpoints.tree import Decoder, Encoder, Tree, to_text
@@ -23,10 +24,26 @@ _SEALED = (*_SIGNATURES, "encrypted_content", "data", "redacted_content", _GEMIN
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}={0,2}|[A-Za-z0-9_-]{16,}={0,2}")
 
 
+@dataclass(frozen=True)
+class Gone:
+    """Stands in a list for reasoning that was outside any message, and has expired or was dropped."""
+
+    was_bound: bool
+
+
 def is_from_model(fields: Fields) -> bool:
     """A message is also a dictionary in a graph's input, and inside a pydantic model."""
     speaker = fields.get("role", fields.get("type"))
     return "content" in fields and speaker in ("ai", "assistant", "AIMessageChunk")
+
+
+def is_signed(item: Fields) -> bool:
+    """Whether this is a provider's reasoning wherever it is found. A program's own dictionary has no signature."""
+    if not _is_reasoning(item):
+        return False
+    extras = item["extras"] if isinstance(item.get("extras"), dict) else {}
+    is_sealed = any((item | extras).get(name) for name in (*_SIGNATURES, "encrypted_content"))
+    return is_sealed or item.get("type") == "redacted_thinking" or str(item.get("id")).startswith("rs_")
 
 
 def take_out(message: Fields) -> tuple[Fields, Hidden]:
@@ -92,6 +109,20 @@ def do_without(message: Fields, was_bound: bool) -> Fields:
     return message
 
 
+def without_gone(items: list[Any]) -> list[Any]:
+    """Returns what a provider accepts of a list in which some reasoning is gone."""
+    left, was_bound = [], False
+    for item in items:
+        if isinstance(item, Gone):
+            was_bound = item.was_bound
+        elif not was_bound or _is_reasoning(item):
+            left.append(item)
+            was_bound = False
+        elif not _is_hosted_call(item):
+            left.append(_unbound(item))
+    return left
+
+
 def _without(fields: Fields, names: tuple[str, ...], path: list[str | int], hidden: Hidden) -> Fields:
     taken = [name for name in names if fields.get(name)]
     hidden.extend(([*path, name], fields[name]) for name in taken)
@@ -125,7 +156,7 @@ def _unbound(item: Any) -> Any:
         return item | {"value": _unbound(item.get("value"))}
     if isinstance(item.get("extras"), dict):
         item = item | {"extras": _without(item["extras"], ("item_id",), [], [])}
-    has_item_id = "call_id" in item or item.get("type") in ("text", "output_text", "refusal")
+    has_item_id = "call_id" in item or item.get("type") in ("message", "text", "output_text", "refusal")
     return _without(item, ("id",), [], []) if has_item_id else item
 
 

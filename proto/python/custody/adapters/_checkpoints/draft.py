@@ -64,6 +64,9 @@ class Draft(Encoder):
             if hidden:
                 value = super().mapping(rest, label)
                 return {"$block": self._block(hidden), "bound": blocks.binds_items(hidden), "value": value}
+        elif blocks.is_signed(plain):
+            hidden = [(["item"], plain)]
+            return {"$block": self._block(hidden), "bound": blocks.binds_items(hidden)}
         if len(plain) <= _MOST_KEYS:
             return super().mapping(plain, label)
         pairs = list(plain.items())

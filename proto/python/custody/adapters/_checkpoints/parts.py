@@ -81,9 +81,8 @@ class Parts(Decoder):
         plain = self.plain(tree)
         if isinstance(plain, bytearray):
             return plain.copy()
-        if not isinstance(tree, list):
+        if not isinstance(tree, list) or len(keys := self._item_keys(tree)) != len(plain):
             return serde.loads_typed(("msgpack", pack(plain)))
-        keys = self._item_keys(tree)
         items = [copy() if (copy := self._copiers.get(key)) else None for key in keys]
         others = [at for at, item in enumerate(items) if item is None]
         for at, item in zip(others, serde.loads_typed(("msgpack", pack([plain[at] for at in others]))), strict=True):
@@ -94,13 +93,20 @@ class Parts(Decoder):
         return items
 
     def sequence(self, tree: list[Tree]) -> list[Any]:
+        items = self._items(tree)
+        return blocks.without_gone(items) if blocks.Gone in map(type, items) else items
+
+    def _items(self, tree: list[Tree]) -> list[Any]:
         items = []
         for entry in tree:
-            if not (isinstance(entry, dict) and "$items" in entry):
-                items.append(self.plain(entry))
-                continue
-            for key in entry["$items"].split():
-                items += self._part(key) if key.startswith(RUN) else [self._part(key)]
+            match entry:
+                case {"$items": keys}:
+                    for key in keys.split():
+                        items += self._part(key) if key.startswith(RUN) else [self._part(key)]
+                case {"$block": key} if "value" not in entry and not self._blocks[key]:
+                    items.append(blocks.Gone(entry["bound"]))
+                case _:
+                    items.append(self.plain(entry))
         return items
 
     def mapping(self, tree: dict[str, Tree]) -> Any:
@@ -111,13 +117,16 @@ class Parts(Decoder):
         if "$merge" in tree:
             return {key: value for piece in self.plain(tree["$merge"]) for key, value in piece.items()}
         if "$block" in tree:
-            message, block = self.plain(tree["value"]), self._blocks[tree["$block"]]
+            block = self._blocks[tree["$block"]]
+            if "value" not in tree:
+                return blocks.put_back({}, block[0])["item"] if block else None
+            message = self.plain(tree["value"])
             return blocks.put_back(message, block[0]) if block else blocks.do_without(message, tree["bound"])
         return super().mapping(tree)
 
     def _part(self, key: str) -> Any:
         if key not in self._plain:
-            self._plain[key] = self.plain(self._trees[key])
+            self._plain[key] = (self._items if key.startswith(RUN) else self.plain)(self._trees[key])
         return self._plain[key]
 
     def _item_keys(self, tree: list[Tree]) -> list[str]:

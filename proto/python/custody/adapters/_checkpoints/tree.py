@@ -14,7 +14,7 @@ from typing import Any
 import ormsgpack
 from langgraph.checkpoint.serde.jsonplus import EXT_NUMPY_ARRAY, EXT_PYDANTIC_V2
 
-from custody.adapters._checkpoints import binary, messages
+from custody.adapters._checkpoints import arrays, binary, messages
 
 Tree = Any
 
@@ -94,9 +94,7 @@ class Encoder:
         content = unpack(packed.data)
         if packed.code == EXT_NUMPY_ARRAY:
             *form, data = content
-            kind = form[0][1]
-            likely = "utf-8" if kind != "U" else "utf-32-be" if form[0][0] == ">" else "utf-32-le"
-            items = self._bytes(data, label, likely) if kind in "USV" else self._file(data)
+            items = self.tree(arrays.to_texts(form[0], data), label) if arrays.has_text(form[0]) else self._file(data)
             return {"value": items, "form": form, "$": "array"}
         if packed.code > EXT_PYDANTIC_V2:
             return {"value": self.tree(content, label), "$": str(packed.code)}
@@ -108,8 +106,8 @@ class Encoder:
             return {"secret": self.tree(argument, "secret"), "$": tag}
         return {"value": self.tree(argument, label), "$": tag}
 
-    def _bytes(self, data: bytes, label: str, likely: str = "utf-8") -> Tree:
-        if decoded := binary.as_text(data, likely):
+    def _bytes(self, data: bytes, label: str) -> Tree:
+        if decoded := binary.as_text(data):
             return {"value": self.text(decoded[0], label), "encoding": decoded[1], "$": "bytes"}
         return self._file(data)
 
@@ -147,7 +145,10 @@ class Decoder:
             case ["file"]:
                 return base64.b64decode(binary.from_letters(self.plain(tree["letters"])))
             case ["array"]:
-                return ormsgpack.Ext(EXT_NUMPY_ARRAY, pack([*tree["form"], value]))
+                dtype, *layout = tree["form"]
+                if arrays.has_text(dtype):
+                    dtype, value = arrays.from_texts(dtype, value)
+                return ormsgpack.Ext(EXT_NUMPY_ARRAY, pack([dtype, *layout, value]))
             case [code, module, name, *method]:
                 return ormsgpack.Ext(int(code), pack([module, name, value, *method]))
         return ormsgpack.Ext(int(tree["$"]), pack(value))

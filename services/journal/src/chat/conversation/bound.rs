@@ -6,6 +6,7 @@
 use custody_runtime::{
     Error, Reason, Result,
     input::ids::{ConversationId, MemberId},
+    record::audit::{Action, Actor, Event, Resource},
     store::{Tx, sql},
 };
 use uuid::Uuid;
@@ -45,17 +46,26 @@ pub async fn confine(tx: &mut Tx, sources: &[Uuid]) -> Result<()> {
         if forks.is_empty() {
             return Ok(());
         }
-        let orphans = sql::query_scalar!(
+        let losses = sql::query!(
             r#"WITH forks AS (SELECT id, bound_id, owner_id FROM journal.conversations WHERE tenant_id = $1 AND id = ANY ($2)),
                     removed AS (DELETE FROM journal.grants g USING forks f
                                 WHERE g.tenant_id = $1 AND g.conversation_id = f.id AND g.member_id <> f.owner_id
-                                  AND NOT journal.takes_part(g.member_id, f.bound_id))
-               SELECT id AS "id!" FROM forks WHERE NOT journal.takes_part(owner_id, bound_id)"#,
+                                  AND NOT journal.takes_part(g.member_id, f.bound_id) RETURNING g.conversation_id, g.id)
+               SELECT conversation_id AS "fork!", id AS grant_id FROM removed
+               UNION ALL SELECT id, NULL FROM forks WHERE NOT journal.takes_part(owner_id, bound_id)"#,
             tx.tenant(),
             &forks,
         );
-        let orphans = orphans.fetch_all(&mut **tx).await?;
+        let losses = losses.fetch_all(&mut **tx).await?;
+        let orphans = Vec::from_iter(losses.iter().filter(|loss| loss.grant_id.is_none()).map(|loss| loss.fork));
         super::end(tx, &orphans, None).await?;
+        let events = Vec::from_iter(losses.iter().map(|loss| {
+            let event =
+                |action| Event::new(tx, Actor::Service, action, Resource::Conversation(ConversationId(loss.fork)));
+            loss.grant_id
+                .map_or_else(|| event(Action::ConversationDelete), |id| event(Action::ConversationUnshare).related(id))
+        }));
+        Event::record_all(tx, events).await?;
         done.extend(&forks);
         sources.extend(forks);
     }

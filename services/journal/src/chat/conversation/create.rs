@@ -53,6 +53,8 @@ pub struct New<'a> {
     pub external_id: &'a str,
     pub profile: AssistantProfile,
     pub bound: Option<ConversationId>,
+    /// Set for a fork. All the forks that descend from one conversation have the same.
+    pub family: Option<uuid::Uuid>,
 }
 
 pub async fn get_or_create(tx: &mut Tx, new: New<'_>) -> Result<Done> {
@@ -87,11 +89,11 @@ pub async fn lock_external_id(tx: &mut Tx, member: MemberId, external_id: &str) 
 /// Inserts a conversation with its owner, and returns its id and its audit event.
 pub async fn insert(
     tx: &mut Tx,
-    New { owner, labels, external_id, profile, bound }: New<'_>,
+    New { owner, labels, external_id, profile, bound, family }: New<'_>,
 ) -> Result<(ConversationId, Event)> {
     let made = sql::query_scalar!(
-        "WITH made AS (INSERT INTO journal.conversations (owner_id, title, metadata, rules_version, profile, bound_id)
-                       VALUES ($1, $2, $3::text::jsonb, $4, $5, $6) RETURNING id)
+        "WITH made AS (INSERT INTO journal.conversations (owner_id, title, metadata, rules_version, profile, bound_id, family)
+                       VALUES ($1, $2, $3::text::jsonb, $4, $5, $6, $9) RETURNING id)
          INSERT INTO journal.grants (conversation_id, member_id, role, external_id) SELECT id, $1, $7, $8 FROM made
          RETURNING conversation_id",
         owner,
@@ -102,6 +104,7 @@ pub async fn insert(
         bound,
         ParticipantRole::Owner as i32,
         external_id.as_bytes(),
+        family,
     );
     let id = ConversationId(made.fetch_one(&mut **tx).await?);
     Ok((id, Event::new(tx, Actor::Member(owner), Action::ConversationCreate, Resource::Conversation(id))))

@@ -4,7 +4,7 @@ use custody_proto::journal::v1::ParticipantRole;
 use custody_runtime::{
     Error, Reason, Result,
     input::{
-        ids::ConversationId,
+        ids::{self, ConversationId},
         limits::{Limits, require, within},
     },
     record::audit::{Action, Actor, Event, Resource},
@@ -37,7 +37,7 @@ pub async fn fork(
     within("the branch", branch.count(), "fork_entries", limits.fork_entries)?;
     let (firsts, lasts) = branch.bounds();
     let source = sql::query!(
-        r#"SELECT bound_id, author_ids, (SELECT coalesce(sum(octet_length(body)), 0)
+        r#"SELECT bound_id, family, author_ids, (SELECT coalesce(sum(octet_length(body)), 0)
                              FROM unnest($3::bigint[], $4::bigint[]) AS range (first, last)
                              JOIN journal.entries e ON e.tenant_id = $1 AND conversation_id = $2 AND sequence BETWEEN first AND last) AS "bytes!"
            FROM journal.conversations WHERE tenant_id = $1 AND id = $2"#,
@@ -48,6 +48,14 @@ pub async fn fork(
     );
     let source = source.fetch_one(&mut **tx).await?;
     require(source.bytes <= MOST_BYTES, "branch_sequence", "must name a branch of at most 128 MiB")?;
+    // A retraction reaches every fork before it commits, so their number is bounded.
+    let family = source.family.unwrap_or_else(|| ids::hashed(&[b"family", seat.conversation.0.as_bytes()]));
+    let forks = sql::query_scalar!(
+        r#"SELECT count(*) AS "count!" FROM journal.conversations WHERE tenant_id = $1 AND family = $2"#,
+        tx.tenant(),
+        family,
+    );
+    within("the number of forks", forks.fetch_one(&mut **tx).await? as usize + 1, "forks", limits.forks)?;
     if create::lock_external_id(tx, seat.member, external_id).await?.is_some() {
         return Err(Error::new(
             Reason::ExternalIdTaken,
@@ -57,8 +65,8 @@ pub async fn fork(
     // An owner's fork may be shared as widely as its source could be.
     let bound =
         if seat.role == ParticipantRole::Owner { source.bound_id.map(ConversationId) } else { Some(seat.conversation) };
-    let (id, created) =
-        create::insert(tx, New { owner: seat.member, labels, external_id, profile: seat.profile, bound }).await?;
+    let new = New { owner: seat.member, labels, external_id, profile: seat.profile, bound, family: Some(family) };
+    let (id, created) = create::insert(tx, new).await?;
 
     // An erasure passes through its member's entries only once. So none of theirs is copied after it has begun, and this
     // lock keeps one from beginning until the copies are committed.
@@ -68,6 +76,16 @@ pub async fn fork(
         &source.author_ids,
     );
     let authors = authors.fetch_all(&mut **tx).await?;
+
+    // An item that is deleted meanwhile must lose these attachments too.
+    sql::query!(
+        "SELECT FROM journal.items WHERE tenant_id = $1
+           AND id IN (SELECT item_id FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $2) ORDER BY id FOR SHARE",
+        tx.tenant(),
+        seat.conversation,
+    )
+    .execute(&mut **tx)
+    .await?;
 
     // As in a context window, a tool's call and its result are copied together or not at all, unless the call has no
     // result yet.

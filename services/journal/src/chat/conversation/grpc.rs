@@ -44,8 +44,14 @@ impl ConversationService for Journal {
         request.set_profile(profile);
         let attempt = Attempt::of(&request)?;
         let permit = access::member::write(&self.tenants, &caller, Action::ConversationCreate).await?;
-        let new =
-            New { owner: permit.member, labels: &labels, external_id: &request.external_id, profile, bound: None };
+        let new = New {
+            owner: permit.member,
+            labels: &labels,
+            external_id: &request.external_id,
+            profile,
+            bound: None,
+            family: None,
+        };
         let made = permit.once(attempt, async |tx, _| create::get_or_create(tx, new).await).await?;
         let conversation = read(self, &caller, ConversationId(made.first_id()?)).await?;
         Ok(Response::new(pb::CreateConversationResponse {

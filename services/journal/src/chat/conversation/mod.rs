@@ -53,8 +53,21 @@ pub async fn mark_deleted(tx: &mut Tx, ids: &[Uuid], time: Option<DateTime<Utc>>
     bound::confine(tx, ids).await
 }
 
-/// Marks conversations as deleted, takes them off their participants' lists, and frees their external ids.
+/// Marks conversations that an order is about to destroy as deleted. The indexer is not told, since it would remove
+/// what the order's receipt must count.
+pub async fn mark_doomed(tx: &mut Tx, ids: &[Uuid]) -> Result<()> {
+    mark(tx, ids, None).await?;
+    bound::confine(tx, ids).await
+}
+
 async fn end(tx: &mut Tx, ids: &[Uuid], time: Option<DateTime<Utc>>) -> Result<()> {
+    let marked = mark(tx, ids, time).await?;
+    index_work::WORK.push(tx, marked.into_iter().map(|id| index_work::change(ConversationId(id)))).await
+}
+
+/// Marks conversations as deleted, takes them off their participants' lists, and frees their external ids. Returns those
+/// that were not deleted before.
+async fn mark(tx: &mut Tx, ids: &[Uuid], time: Option<DateTime<Utc>>) -> Result<Vec<Uuid>> {
     let marked = sql::query_scalar!(
         "WITH marked AS (UPDATE journal.conversations SET delete_time = coalesce($3, clock_timestamp())
                          WHERE tenant_id = $1 AND id = ANY ($2) AND delete_time IS NULL RETURNING id),
@@ -65,8 +78,7 @@ async fn end(tx: &mut Tx, ids: &[Uuid], time: Option<DateTime<Utc>>) -> Result<(
         ids,
         time,
     );
-    let marked = marked.fetch_all(&mut **tx).await?;
-    index_work::WORK.push(tx, marked.into_iter().map(|id| index_work::change(ConversationId(id)))).await
+    Ok(marked.fetch_all(&mut **tx).await?)
 }
 
 fn owners_event(tx: &Tx, seat: &Seat<Owner>, action: Action) -> Event {

@@ -52,20 +52,20 @@ pub struct Found {
 /// Reads one page from the start of `span`. It holds nothing that was appended after the permit was given.
 pub async fn page(permit: &mut Permit<Seat<Viewer>, Read>, limits: &Limits, span: Span) -> Result<Vec<Found>> {
     let (tx, seat) = permit.parts();
-    fetch(tx, limits, seat.conversation, seat.head, Some(seat.member), span).await
+    fetch(tx, limits, seat.conversation, seat.head, seat.reader(), span).await
 }
 
 /// Reads one entry, in a transaction that can also write.
 pub async fn one(tx: &mut Tx, limits: &Limits, seat: &Seat<Viewer>, sequence: i64) -> Result<Option<pb::Entry>> {
-    let mut found = fetch(tx, limits, seat.conversation, seat.head, Some(seat.member), Span::only(sequence)).await?;
+    let mut found = fetch(tx, limits, seat.conversation, seat.head, seat.reader(), Span::only(sequence)).await?;
     Ok(found.pop().map(|found| found.entry))
 }
 
 /// Reads one entry that a project's event cites.
 pub async fn cited(tx: &mut Tx, limits: &Limits, cited: CitedEntry) -> Result<Option<pb::Entry>> {
-    let CitedEntry { member, conversation, sequence, .. } = cited;
+    let CitedEntry { reader, conversation, sequence, .. } = cited;
     let span = Span::only(sequence);
-    Ok(fetch(tx, limits, conversation, sequence, Some(member), span).await?.pop().map(|found| found.entry))
+    Ok(fetch(tx, limits, conversation, sequence, reader, span).await?.pop().map(|found| found.entry))
 }
 
 /// Reads one page for the search index. No member is reading, so every tool payload and private part is withheld.

@@ -29,7 +29,7 @@ impl StateService for Journal {
         let request = request.into_inner();
         let Named { room, name } = Named::parse(request.space.as_ref())?;
         within("keys", request.keys.len(), "batch_entries", self.limits.batch_entries)?;
-        let permit = access::state::read(&self.tenants, &principal, room).await?;
+        let permit = access::state::read(&self.tenants, &principal, room, &name).await?;
         let pb::ReadStateRequest { keys, key_prefix, after_key, before_key, backwards, .. } = &request;
         let filters = (&name, keys, key_prefix, after_key, before_key, backwards);
         let pager = Pager::new(
@@ -47,7 +47,7 @@ impl StateService for Journal {
         let principal = Principal::of(&request)?;
         let request = request.into_inner();
         let room = ConversationId::parse_optional("conversation_id", &request.conversation_id)?;
-        let permit = access::state::read(&self.tenants, &principal, room).await?;
+        let permit = access::state::list(&self.tenants, &principal, room).await?;
         let query = format!("state spaces {} {} {}", permit.member, permit.conversation, request.name_prefix);
         let pager = Pager::new(&self.limits, &request, &query)?;
         let (spaces, next_page_token) = read::spaces(permit, &request.name_prefix, &pager).await?;

@@ -31,9 +31,12 @@ impl Stepper {
         )
         .execute(&mut *self.tx)
         .await?;
+        // Nothing is kept for an author who is being erased too, since that erasure may be past this step.
         let rows = sql::query!(
             r#"SELECT id, journal.is_held(c, $3) AS "held!", journal.is_shared(c) AS "shared!",
-                      $5::uuid IS NOT NULL AND journal.has_others_words(c, $5) AS "has_others_words!",
+                      $5::uuid IS NOT NULL AND EXISTS (
+                          SELECT FROM journal.entries WHERE tenant_id = $1 AND conversation_id = c.id AND journal.has_words(kind, body)
+                            AND author_id <> $5 AND author_id NOT IN (SELECT id FROM journal.members WHERE tenant_id = $1 AND erasing)) AS "has_others_words!",
                       journal.has_expired(update_time, delete_time, $4::timestamptz[]) AS "expired!"
                FROM journal.conversations c WHERE tenant_id = $1 AND id = ANY ($2) ORDER BY id"#,
             self.tenant(),
@@ -63,7 +66,7 @@ impl Stepper {
         }
         let doomed = self.settle(Store::Conversations, fates).await?;
         if is_real {
-            conversation::mark_deleted(&mut self.tx, &doomed, None).await?;
+            conversation::mark_doomed(&mut self.tx, &doomed).await?;
             self.woken.extend(doomed.iter().map(|id| Topic::from(ConversationId(*id))));
         }
         self.destroy(if is_clean_up { ParcelKind::ExpiredConversations } else { ParcelKind::Conversations }, &doomed)

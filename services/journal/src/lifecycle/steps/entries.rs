@@ -172,6 +172,9 @@ impl Stepper {
         if !full.is_empty() {
             self.blank(conversation, full).await?;
         }
+        if self.order.replayed_held.is_some() && rows.iter().filter(|row| row.is_chosen).count() < sequences.len() {
+            self.withdraw(ConversationId(conversation), withdrawal::LOST_ENTRY, true).await?;
+        }
         if empty.is_empty() {
             Ok(())
         } else {

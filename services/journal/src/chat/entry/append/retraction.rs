@@ -45,13 +45,23 @@ pub(super) async fn follow(tx: &mut Tx, id: ConversationId, rows: &[&Row<'_>]) -
     retract_copies(tx, id, &retracted).await
 }
 
-/// Appends a retraction that a restore lost. Its copies are retracted even if the backup no longer has the entry itself.
+/// Appends a retraction that a restore lost. Copies and state go even if the backup lacks the entry itself.
 pub async fn again(tx: &mut Tx, act: &Act) -> Result<()> {
     let id = ConversationId(act.id);
     let [entry] = act.first_ids()?;
     let [sequence, by_author] = act.first_numbers()?;
     let retracted = [Retracted { id: entry, sequence, by_author: by_author > 0 }];
     append(tx, id, &retracted).await?;
+    let is_lost = sql::query_scalar!(
+        r#"SELECT NOT EXISTS (SELECT FROM journal.entries WHERE tenant_id = $1 AND conversation_id = $2 AND sequence = $3 AND id = $4) AS "lost!""#,
+        tx.tenant(),
+        id,
+        sequence,
+        entry,
+    );
+    if is_lost.fetch_one(&mut **tx).await? {
+        withdrawal::remove(tx, id, withdrawal::LOST_ENTRY).await?;
+    }
     retract_copies(tx, id, &retracted).await.map(drop)
 }
 
