@@ -1,7 +1,7 @@
 //! The first page of a member's conversations, at 200 and at 20,000. The fleet runs as it starts, and nothing is analyzed by hand.
 
 use anyhow::{Result, ensure};
-use custody_tests::{Fleet, Member, pb};
+use custody_tests::{Chats, Fleet, Member, pb};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::report::{Targets, heading, median, milliseconds, row};
@@ -16,6 +16,13 @@ pub async fn run() -> Result<()> {
     let members = SIZES.map(|size| tenant.member(&format!("has {size}")));
     for (member, size) in members.iter().zip(SIZES) {
         stream::iter(0..size).map(|number| create(member, number)).buffered(8).try_collect::<()>().await?;
+    }
+
+    // Each member is in the middle of a few chats.
+    for member in &members {
+        for _ in 0..3 {
+            member.chat(&["hello"]).await?;
+        }
     }
 
     let recent = pb::ListConversationsRequest {

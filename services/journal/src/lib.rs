@@ -133,6 +133,7 @@ fn wire(context: &Context, mut settings: Settings) -> anyhow::Result<Wired> {
     context.spawn(due::Clock::new(context.db.clone(), task::Scheduler));
     context.spawn(due::Clock::new(context.db.clone(), run::Expiry));
     context.spawn(due::Clock::new(context.db.clone(), chat::state::Expiry));
+    context.spawn(due::Clock::new(context.db.clone(), chat::conversation::settle::Settling));
     context.serve_queue(library::Sweep(journal.clone()));
     let diagnose = Box::new(diagnose::Examiner { journal: journal.clone(), valkey });
     let routes = custody_runtime::routes!(

@@ -108,7 +108,10 @@ async fn chats_are_branched_forked_marked_and_filtered_by_the_command_line() -> 
     chat(&["rate", source, "3", "good", "--comment", "brief"]).await?;
 
     assert_eq!(column(&chat(&["read", fork]).await?, "text"), json!(["in March"]));
-    assert_eq!(column(chat(&["context", source]).await?[0]["entries"].as_array().unwrap(), "text"), json!(["in April", "noted"]));
+    assert_eq!(
+        column(chat(&["context", source]).await?[0]["entries"].as_array().unwrap(), "text"),
+        json!(["in April", "noted"])
+    );
     let filters = [("--pinned", "true", fork), ("--title", "plan", source), ("--meta", "team=blue", source)];
     for (flag, value, found) in filters {
         assert_eq!(column(&chat(&["list", "--recent", flag, value]).await?, "id"), json!([found]), "{flag}");

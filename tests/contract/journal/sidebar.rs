@@ -147,3 +147,30 @@ async fn an_erased_owners_metadata_does_not_pass_on_with_the_room() -> Result<()
     assert!(!fleet.dump(&tenant.id).await?.holds("xylo"));
     Ok(())
 }
+
+#[tokio::test]
+async fn the_order_is_the_same_before_and_after_the_job_has_stored_it() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let mut chats = Vec::new();
+    for title in ["a", "b", "c", "d", "e"] {
+        chats.push(create(&owner, title, title).await?.id);
+    }
+    for at in [0, 3, 1, 0] {
+        owner.say(&chats[at], "hello").await?;
+    }
+    owner.rename_conversation(&chats[3], "D").await?;
+    assert_eq!(titles(&owner, recent()).await?, ["a", "b", "D", "e", "c"]);
+
+    let busy = format!("tenant_id = '{}' AND busy_time IS NOT NULL", tenant.id);
+    fleet.sql(&format!("UPDATE journal.grants SET busy_time = now() - interval '1 minute' WHERE {busy}")).await?;
+    let left = format!("SELECT id::text FROM journal.grants WHERE {busy}");
+    eventually("no row is busy", async || Ok(fleet.select(&left).await?.is_empty().then_some(()))).await?;
+    assert_eq!(titles(&owner, recent()).await?, ["a", "b", "D", "e", "c"]);
+
+    owner.say(&chats[3], "again").await?;
+    assert_eq!(titles(&owner, recent()).await?, ["D", "a", "b", "e", "c"]);
+    assert_eq!(create(&owner, "", "d").await?.id, chats[3]);
+    Ok(())
+}

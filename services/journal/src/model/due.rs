@@ -1,4 +1,4 @@
-//! The background job for rows that fall due at a stored time: scheduled tasks, and runs and state that expire.
+//! The background job for rows that fall due at a stored time: scheduled tasks, runs and state that expire, and the order of chats.
 
 use std::time::Duration;
 

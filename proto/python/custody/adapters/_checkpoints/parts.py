@@ -97,7 +97,7 @@ class Parts(Decoder):
         return blocks.without_gone(items) if blocks.Gone in map(type, items) else items
 
     def _items(self, tree: list[Tree]) -> list[Any]:
-        items = []
+        items: list[Any] = []
         for entry in tree:
             match entry:
                 case {"$items": keys}:

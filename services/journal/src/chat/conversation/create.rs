@@ -69,7 +69,8 @@ pub async fn get_or_create(tx: &mut Tx, new: New<'_>) -> Result<Done> {
 pub async fn find(tx: &mut Tx, member: MemberId, external_id: &str) -> Result<Option<ConversationId>> {
     let found = sql::query_scalar!(
         "SELECT conversation_id FROM journal.grants
-         WHERE tenant_id = $1 AND member_id = $2 AND external_id = $3 AND external_id <> '' AND activity_time IS NOT NULL",
+         WHERE tenant_id = $1 AND member_id = $2 AND external_id = $3 AND external_id <> ''
+           AND coalesce(activity_time, busy_time) IS NOT NULL",
         tx.tenant(),
         member,
         external_id.as_bytes(),

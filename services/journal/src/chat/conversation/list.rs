@@ -92,12 +92,15 @@ pub async fn page(mut permit: Permit<Member, Read>, query: &Query, pager: &Pager
             );
             found.fetch_all(&mut **tx).await?
         }
-        // The index has a run of rows for each combination of the marks, so this reads a page of each and merges them.
+        // The index has a run of rows for each combination of the marks, so this reads a page of each, and merges them with
+        // the few conversations that have just had an entry.
         None if *by_activity => {
             let found = sqlx::query_as_unchecked!(
                 Row,
                 "SELECT c.* FROM unnest($4::boolean[]) AS a, unnest($5::boolean[]) AS p,
                       journal.conversations_by_activity($1, $2::text::jsonb, $3, a, p, $6, $7, $8) c
+                 UNION ALL SELECT * FROM journal.seen_conversations($1, $2::text::jsonb, $3, is_busy => true)
+                 WHERE ARRAY[archived] <@ $4 AND ARRAY[pinned] <@ $5 AND (activity_time, id) < ($6, $7)
                  ORDER BY activity_time DESC, id DESC LIMIT $8",
                 member,
                 metadata,

@@ -5,6 +5,7 @@ mod create;
 mod fork;
 mod grpc;
 mod list;
+pub mod settle;
 mod share;
 mod update;
 
@@ -71,7 +72,7 @@ async fn mark(tx: &mut Tx, ids: &[Uuid], time: Option<DateTime<Utc>>) -> Result<
     let marked = sql::query_scalar!(
         "WITH marked AS (UPDATE journal.conversations SET delete_time = coalesce($3, clock_timestamp())
                          WHERE tenant_id = $1 AND id = ANY ($2) AND delete_time IS NULL RETURNING id),
-              unlisted AS (UPDATE journal.grants SET activity_time = NULL
+              unlisted AS (UPDATE journal.grants SET activity_time = NULL, busy_time = NULL
                            WHERE tenant_id = $1 AND conversation_id IN (TABLE marked))
          TABLE marked",
         tx.tenant(),

@@ -133,8 +133,8 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
              SELECT *, statement_timestamp()
              FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
                          $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[], $17::uuid[], $18::bigint[])),
-         raised AS (UPDATE journal.grants g SET activity_time = statement_timestamp()
-                    WHERE tenant_id = $1 AND conversation_id = ANY ($13::uuid[]) AND NOT journal.is_latest(g)),
+         stirred AS (UPDATE journal.grants SET activity_time = NULL, busy_time = statement_timestamp()
+                     WHERE tenant_id = $1 AND conversation_id = ANY ($13::uuid[]) AND busy_time IS NULL),
          noted AS (INSERT INTO outbox (consumer, item) SELECT $15, unnest($16::bytea[]))
          UPDATE journal.conversations SET head = ($14::bigint[])[array_position($13, id)], update_time = statement_timestamp(),
                 author_ids = (SELECT CASE WHEN author_ids @> array_agg(author) THEN author_ids
