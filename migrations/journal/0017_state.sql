@@ -75,6 +75,30 @@ RETURN EXISTS (SELECT FROM origins o WHERE derived_id = space.id AND (
                    OR author_id NOT IN (space.member_id, nobody())
                       AND NOT EXISTS (SELECT FROM readable_sources(space.member_id) WHERE id = o.source_id OFFSET 0)));
 
+-- Returns one row, in which only `withdrawals` is set if there is no such space.
+CREATE FUNCTION space_named(member uuid, conversation uuid, wanted bytea)
+RETURNS TABLE (id uuid, version bigint, is_forfeit boolean, withdrawals bigint) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT s.*, coalesce((SELECT withdrawals FROM conversations WHERE id = conversation), 0) FROM (SELECT) AS one LEFT JOIN (
+        SELECT id, version, CASE WHEN EXISTS (SELECT FROM origins WHERE derived_id = s.id) THEN is_forfeit(s) ELSE false END
+        FROM state_spaces s WHERE member_id = member AND conversation_id = conversation AND name = wanted) s ON true;
+END;
+
+-- Locks a space, and returns `space_named` beside each of `keys` that it has, or beside NULLs if it has none. A framework
+-- writes several times in each step, so this is one exchange.
+CREATE FUNCTION locked_space(member uuid, conversation uuid, wanted bytea, keys bytea[])
+RETURNS TABLE (id uuid, version bigint, is_forfeit boolean, withdrawals bigint, key bytea, key_version bigint, expire_time timestamptz)
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- The advisory lock covers a space that does not exist yet. The row's lock keeps off removals, which know only ids.
+    PERFORM pg_advisory_xact_lock(hashtextextended(concat(member, conversation, wanted), 0));
+    PERFORM FROM journal.state_spaces WHERE member_id = member AND conversation_id = conversation AND name = wanted FOR NO KEY UPDATE;
+    RETURN QUERY SELECT s.*, known.* FROM journal.space_named(member, conversation, wanted) s LEFT JOIN LATERAL (
+        SELECT r.key, r.version, r.expire_time FROM unnest((SELECT keys)) AS one,
+               LATERAL (SELECT * FROM journal.state_records r WHERE r.space_id = s.id AND r.key = one LIMIT 1) r
+        WHERE journal.is_current(r.expire_time) AND NOT s.is_forfeit) known ON true;
+END $$;
+
 CREATE TABLE ratings (
     tenant_id       uuid NOT NULL,
     conversation_id uuid NOT NULL,

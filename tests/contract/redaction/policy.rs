@@ -40,6 +40,9 @@ async fn a_tenants_policy_holds_in_every_field_and_store_and_for_no_other_tenant
         .members()
         .update_self(pb::UpdateSelfRequest { display_name: Some(text.clone()), ..Default::default() })
         .await?;
+    owner.write_state(state::write(&state::space(&chat, "thread"), [state::put("key", &text)])).await?;
+    let answer = owner.append(&chat, [entry::answer("noted")]).await?.head;
+    owner.rate_answer(&chat, answer, pb::Verdict::Good, &text).await?;
     owner.set_preference("key", Some(&text)).await?;
     owner.create_item(Kind::Prompt, &text, &text).await?;
     let project = owner.create_project(&text).await?.id;
@@ -197,5 +200,18 @@ async fn an_append_that_waited_for_its_conversation_goes_by_the_policy_of_the_ti
     };
     tokio::try_join!(async { Ok(owner.say(&chat, "see TK-123456").await?) }, meanwhile)?;
     assert_eq!(owner.texts(&chat).await?[1], "see [REDACTED:ticket]");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_changed_policy_holds_for_the_very_next_write_of_state() -> Result<()> {
+    let tenant = Fleet::shared().await?.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let write = state::write(&state::space("", "thread"), [state::put("k", EMAIL)]);
+    assert_eq!(owner.write_state(write.clone()).await?.redacted_keys, [""; 0]);
+
+    change(&tenant, |policy| policy.authored = kinds(&["email"])).await?;
+
+    assert_eq!(owner.write_state(write).await?.redacted_keys, ["k"]);
     Ok(())
 }

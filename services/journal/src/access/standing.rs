@@ -58,7 +58,12 @@ pub async fn read(tx: &mut Tx, (subject, id): Asked<'_>) -> Result<Standing> {
 }
 
 pub async fn lock(tx: &mut Tx, asked: Asked<'_>) -> Result<Standing> {
-    lock_all(tx, &[asked]).await?.0.pop().ok_or_else(|| Error::internal("a question had no answer"))
+    Ok(lock_with_revision(tx, asked).await?.0)
+}
+
+pub async fn lock_with_revision(tx: &mut Tx, asked: Asked<'_>) -> Result<(Standing, i32)> {
+    let (mut standings, revision) = lock_all(tx, &[asked]).await?;
+    Ok((standings.pop().ok_or_else(|| Error::internal("a question had no answer"))?, revision))
 }
 
 /// Takes the members' locks shared, locks the conversations' rows, and returns the standings. It also returns the

@@ -25,6 +25,8 @@ pub struct OwnState {
     /// The conversation's head, or 0.
     pub head: i64,
     pub claim: Option<Uuid>,
+    /// The revision of the tenant's redaction policy, if the decision happened to read it.
+    pub redaction_revision: Option<i32>,
 }
 
 /// Allows a listing of spaces.
@@ -84,8 +86,12 @@ async fn by_member<Mode>(
         loop {
             let mut tx = tenants.begin_by_index(&caller.tenant).await?;
             let asked = (&caller.subject, conversation);
-            let standing =
-                if locks { standing::lock(&mut tx, asked).await? } else { standing::read(&mut tx, asked).await? };
+            let (standing, redaction_revision) = match locks {
+                true => standing::lock_with_revision(&mut tx, asked)
+                    .await
+                    .map(|(standing, revision)| (standing, Some(revision)))?,
+                false => (standing::read(&mut tx, asked).await?, None),
+            };
             let (member, head) = match (room, standing.member) {
                 (Some(_), _) => standing.seat::<Viewer>().map(|seat| (seat.member, seat.head))?,
                 (None, Some(_)) if standing.suspended => return Err(Denial::Suspended.into()),
@@ -97,7 +103,11 @@ async fn by_member<Mode>(
                     continue;
                 }
             };
-            return Ok(Permit::new(tx, member, OwnState { member, conversation: conversation.0, head, claim: None }));
+            return Ok(Permit::new(
+                tx,
+                member,
+                OwnState { member, conversation: conversation.0, head, claim: None, redaction_revision },
+            ));
         }
     };
     let tried = match room {
@@ -124,6 +134,12 @@ async fn by_claim<Mode>(
     Ok(Permit::new(
         tx,
         delegate.member,
-        OwnState { member: delegate.member, conversation: room.0, head, claim: Some(delegate.claim) },
+        OwnState {
+            member: delegate.member,
+            conversation: room.0,
+            head,
+            claim: Some(delegate.claim),
+            redaction_revision: None,
+        },
     ))
 }

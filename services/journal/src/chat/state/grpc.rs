@@ -16,12 +16,23 @@ impl StateService for Journal {
     async fn write_state(&self, request: Request<pb::WriteStateRequest>) -> Reply<pb::WriteStateResponse> {
         let principal = Principal::of(&request)?;
         let request = request.into_inner();
-        let redactor = self.redactors.current(principal.tenant()).await?;
-        let limits = self.limits.clone();
-        let prepared =
-            redacting(request.encoded_len(), move || prepare::write(&limits, &redactor.authored, request)).await?;
-        let permit = access::state::write(&self.tenants, &principal, prepared.space.room).await?;
-        Ok(Response::new(write::write(permit, &prepared).await?))
+        let tenant = principal.tenant();
+        // A member's decision also reads the policy's revision, which saves asking for it first.
+        let mut redactor = match principal {
+            Principal::Member(_) => self.redactors.last(tenant).await?,
+            Principal::Claim(_) => self.redactors.current(tenant).await?,
+        };
+        loop {
+            let (limits, request, revision) = (self.limits.clone(), request.clone(), redactor.revision());
+            let prepared =
+                redacting(request.encoded_len(), move || prepare::write(&limits, &redactor.authored, request)).await?;
+            let permit = access::state::write(&self.tenants, &principal, prepared.space.room).await?;
+            if permit.redaction_revision.is_none_or(|current| current == revision) {
+                return Ok(Response::new(write::write(permit, &prepared).await?));
+            }
+            drop(permit);
+            redactor = self.redactors.current(tenant).await?;
+        }
     }
 
     async fn read_state(&self, request: Request<pb::ReadStateRequest>) -> Reply<pb::ReadStateResponse> {

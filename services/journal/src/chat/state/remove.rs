@@ -45,7 +45,7 @@ async fn delete_records(tx: &mut Tx, space: Uuid, version: i64, keys: &[&str]) -
 
 /// Deletes one of the member's own spaces, and records that in the restore ledger.
 pub(super) async fn own_space(tx: &mut Tx, own: &OwnState, name: &str) -> Result<Done> {
-    let found = space::lock(tx, own, name).await?;
+    let (found, _) = space::lock(tx, own, name, &[]).await?;
     if let Some(id) = found.id.or(found.forfeit) {
         spaces(tx, &[id]).await?;
         Act::new(Kind::StateDeletion, id).numbers([found.version]).record(tx).await?;

@@ -1,7 +1,8 @@
 //! Finding a space, and the basis that shows what a writer had seen of it.
 
-use std::fmt;
+use std::{collections::HashMap, fmt};
 
+use chrono::{DateTime, Utc};
 use custody_proto::journal::v1 as pb;
 use custody_runtime::{
     Error, Reason, Result,
@@ -35,45 +36,49 @@ pub struct Found {
     withdrawals: i64,
 }
 
-pub async fn find(tx: &mut Tx, own: &OwnState, name: &str) -> Result<Found> {
-    let row = sql::query!(
-        r#"SELECT s.id AS "id?", s.version AS "version?", s.is_forfeit AS "is_forfeit?",
-                  coalesce((SELECT withdrawals FROM journal.conversations WHERE tenant_id = $1 AND id = $3), 0) AS "withdrawals!"
-           FROM (SELECT) AS one LEFT JOIN (
-               SELECT id, version, CASE WHEN EXISTS (SELECT FROM journal.origins WHERE tenant_id = $1 AND derived_id = s.id)
-                                        THEN journal.is_forfeit(s) ELSE false END AS is_forfeit
-               FROM journal.state_spaces s WHERE tenant_id = $1 AND member_id = $2 AND conversation_id = $3 AND name = $4) s ON true"#,
-        tx.tenant(),
-        own.member,
-        own.conversation,
-        name.as_bytes(),
-    );
-    let row = row.fetch_one(&mut **tx).await?;
-    let withdrawals = row.withdrawals;
-    Ok(match row.is_forfeit {
-        Some(true) => Found { id: None, version: 0, forfeit: row.id, withdrawals },
-        _ => Found { id: row.id, version: row.version.unwrap_or_default(), forfeit: None, withdrawals },
-    })
+/// What a write needs to know of a record that is stored, or that it is about to store.
+#[derive(Clone, Copy)]
+pub struct Known {
+    pub version: i64,
+    pub expire_time: Option<DateTime<Utc>>,
 }
 
-/// Finds a space, and keeps others from writing or creating it until `tx` ends.
-pub async fn lock(tx: &mut Tx, own: &OwnState, name: &str) -> Result<Found> {
-    // The advisory lock covers a space that does not exist yet. The row's lock keeps off removals, which know only ids.
-    sql::query!(
-        "SELECT FROM pg_advisory_xact_lock(hashtextextended(concat($2::uuid, $3::uuid, $4::bytea), 0)) LEFT JOIN (
-             SELECT FROM journal.state_spaces WHERE tenant_id = $1 AND member_id = $2 AND conversation_id = $3 AND name = $4
-             FOR NO KEY UPDATE) s ON true",
-        tx.tenant(),
+pub async fn find(tx: &mut Tx, own: &OwnState, name: &str) -> Result<Found> {
+    let row =
+        sql::query!("SELECT * FROM journal.space_named($1, $2, $3)", own.member, own.conversation, name.as_bytes());
+    let row = row.fetch_one(&mut **tx).await?;
+    Ok(Found::new(row.id, row.version, row.is_forfeit, row.withdrawals))
+}
+
+/// Finds a space, and keeps others from writing or creating it until `tx` ends. It also returns those of `keys` that the
+/// space has.
+pub async fn lock(tx: &mut Tx, own: &OwnState, name: &str, keys: &[&[u8]]) -> Result<(Found, HashMap<String, Known>)> {
+    let rows = sql::query!(
+        "SELECT * FROM journal.locked_space($1, $2, $3, $4)",
         own.member,
         own.conversation,
         name.as_bytes(),
-    )
-    .execute(&mut **tx)
-    .await?;
-    find(tx, own, name).await
+        keys as _,
+    );
+    let rows = rows.fetch_all(&mut **tx).await?;
+    let first = rows.first().ok_or_else(|| Error::internal("a question had no answer"))?;
+    let found = Found::new(first.id, first.version, first.is_forfeit, first.withdrawals);
+    let known = rows.into_iter().filter_map(|row| {
+        let known = Known { version: row.key_version?, expire_time: row.expire_time };
+        Some(text::stored(row.key?).map(|key| (key, known)))
+    });
+    Ok((found, known.collect::<Result<_>>()?))
 }
 
 impl Found {
+    fn new(id: Option<Uuid>, version: Option<i64>, is_forfeit: Option<bool>, withdrawals: Option<i64>) -> Self {
+        let withdrawals = withdrawals.unwrap_or_default();
+        match is_forfeit {
+            Some(true) => Self { id: None, version: 0, forfeit: id, withdrawals },
+            _ => Self { id, version: version.unwrap_or_default(), forfeit: None, withdrawals },
+        }
+    }
+
     pub fn basis(&self) -> Basis {
         Basis { epoch: epoch::number(), withdrawals: self.withdrawals, space: self.id.unwrap_or_default() }
     }

@@ -6,7 +6,6 @@ use chrono::{DateTime, TimeDelta, Utc};
 use custody_proto::journal::v1::{self as pb, DropCause};
 use custody_runtime::{
     Error, Reason, Result,
-    input::text,
     record::origins::{Origin, Origins},
     store::{
         Tx, column,
@@ -19,7 +18,8 @@ use uuid::Uuid;
 use super::{
     outcome::Outcome,
     prepare::{Content, Put, Write},
-    remove, space,
+    remove,
+    space::{self, Known},
 };
 use crate::{
     access::{
@@ -31,13 +31,6 @@ use crate::{
 };
 
 const USUAL_BLOCK_LIFETIME: TimeDelta = TimeDelta::days(30);
-
-/// What a write needs to know of a record that is stored, or that it is about to store.
-#[derive(Clone, Copy)]
-struct Known {
-    version: i64,
-    expire_time: Option<DateTime<Utc>>,
-}
 
 struct Row<'a> {
     put: &'a Put,
@@ -60,13 +53,15 @@ async fn apply(tx: &mut Tx, own: &OwnState, write: &Write) -> Result<Made> {
         Some(claim) => sources::origins(tx, claim, Drawn::Content).await?.ok_or_else(sources::withdrawn)?,
         None => Origins::default(),
     };
-    let mut found = space::lock(tx, own, &write.space.name).await?;
+    let conditional = write.puts.iter().filter(|put| put.expected_version.is_some() || put.keep_existing);
+    let keys = conditional.map(|put| &put.key).chain(write.puts.iter().flat_map(|put| &put.depends_on));
+    let (mut found, mut known) =
+        space::lock(tx, own, &write.space.name, &Vec::from_iter(keys.map(String::as_bytes))).await?;
     write.basis.iter().try_for_each(|basis| basis.check(&found.basis()))?;
     if let Some(forfeit) = found.forfeit {
         remove::spaces(tx, &[forfeit]).await?;
     }
 
-    let mut known = load(tx, found.id, write).await?;
     for (index, put) in write.puts.iter().enumerate() {
         let version = known.get(&put.key).map_or(0, |record| record.version);
         if put.expected_version.is_some_and(|expected| expected != version) {
@@ -107,24 +102,6 @@ async fn apply(tx: &mut Tx, own: &OwnState, write: &Write) -> Result<Made> {
         add_origins(tx, own, id, &drawn).await?;
     }
     Ok(Outcome { version: found.version, basis: found.basis(), dropped }.into())
-}
-
-/// Loads the records that the write's conditions are about.
-async fn load(tx: &mut Tx, space: Option<Uuid>, write: &Write) -> Result<HashMap<String, Known>> {
-    let conditional = write.puts.iter().filter(|put| put.expected_version.is_some() || put.keep_existing);
-    let keys = conditional.map(|put| &put.key).chain(write.puts.iter().flat_map(|put| &put.depends_on));
-    let keys = Vec::from_iter(keys.map(String::as_bytes));
-    let Some(space) = space.filter(|_| !keys.is_empty()) else { return Ok(HashMap::new()) };
-    let rows = sql::query!(
-        "SELECT r.key, r.version, r.expire_time FROM unnest((SELECT $3::bytea[])) AS wanted (key),
-                LATERAL (SELECT * FROM journal.state_records WHERE tenant_id = $1 AND space_id = $2 AND key = wanted.key LIMIT 1) r
-         WHERE journal.is_current(r.expire_time)",
-        tx.tenant(),
-        space,
-        &keys as _,
-    );
-    let rows = rows.fetch_all(&mut **tx).await?.into_iter();
-    rows.map(|row| Ok((text::stored(row.key)?, Known { version: row.version, expire_time: row.expire_time }))).collect()
 }
 
 /// Returns when a block that is written now expires, or `None` if the tenant refuses blocks or the write has none.
