@@ -183,8 +183,14 @@ impl Trial<'_> {
     pub async fn remember(&mut self, member: usize) -> Taken {
         let (entry, chat, sequence) =
             need!(self.message_for(member, |world, _, chat| world.chats[chat].owner.is_some()));
-        let mut approvers =
-            BTreeSet::from_iter(self.world.chats[chat].owner.into_iter().chain([self.world.texts[entry].writer]));
+        // For a copy in a bound fork, the owner who counts is that of the first chat which still has the entry.
+        let originals = self.world.texts[entry].originals.iter().filter(|_| self.world.chats[chat].bound.is_some());
+        let mut sources =
+            originals.filter_map(|one| self.world.texts[*one].kind.chat()).map(|one| &self.world.chats[one]);
+        let owner = sources
+            .find_map(|source| source.owner.filter(|owner| source.admits(*owner)))
+            .or(self.world.chats[chat].owner);
+        let mut approvers = BTreeSet::from_iter(owner.into_iter().chain([self.world.texts[entry].writer]));
         approvers.remove(&member);
         let can_approve = |one: &usize, project: usize| {
             self.world.members[*one] == Standing::Open
