@@ -1,10 +1,11 @@
 //! `fleet.json`: what a fleet remembers between runs. It is written only under the fleet's lock.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::{Ipv4Addr, SocketAddr},
     ops::Range,
     path::PathBuf,
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result};
@@ -16,6 +17,10 @@ use crate::{Process, Service, Tools, Workload, files, layout::Layout};
 /// The ports to choose from. They lie below those that the system gives to outgoing connections, and below Kubernetes'
 /// node ports.
 const PORTS: Range<u16> = 10_000..30_000;
+
+/// The ports that this program has given to any of its fleets. The port of a stopped service looks free, but its peers
+/// still call it there, and it will want the port back.
+static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -118,8 +123,9 @@ impl Record {
     /// Gives the process a new port. It is chosen at random, so that fleets which start together seldom choose the same
     /// one.
     pub fn move_port(&mut self, process: Process) -> Result<()> {
-        let usable = |port: &u16| !self.ports.values().any(|taken| taken == port) && is_free(*port);
-        let port = (0..1000).map(|_| rand::random_range(PORTS)).find(usable);
+        let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+        given.extend(self.ports.values());
+        let port = (0..1000).map(|_| rand::random_range(PORTS)).find(|port| given.insert(*port) && is_free(*port));
         self.ports.insert(process.to_string(), port.context("cannot find a free port on 127.0.0.1")?);
         Ok(())
     }
