@@ -94,14 +94,8 @@ async fn every_service_is_ready_writing_and_running_its_jobs_after_either_kind_o
         assert_eq!(owner.texts(&chat).await?.last().unwrap(), "after");
     }
     assert_eq!(fleet.select("SELECT timeline_id FROM pg_control_checkpoint() WHERE timeline_id > 1").await?.len(), 1);
-    // A job that failed during the failover is reported until its next round.
-    let mut failures = Vec::new();
-    let is_well = async || {
-        failures = fleet.doctor().await?.failures();
-        Ok(failures.is_empty().then_some(()))
-    };
-    let well = eventually("doctor finds nothing wrong", is_well).await;
-    well.map_err(|error| error.context(format!("{failures:?}")))
+    assert_eq!(fleet.doctor().await?.failures(), [""; 0]);
+    Ok(())
 }
 
 #[tokio::test]
