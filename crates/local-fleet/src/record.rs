@@ -18,8 +18,8 @@ use crate::{Process, Service, Tools, Workload, files, layout::Layout};
 /// node ports.
 const PORTS: Range<u16> = 10_000..30_000;
 
-/// The ports that this program has given to any of its fleets. The port of a stopped service looks free, but its peers
-/// still call it there, and it will want the port back.
+/// The ports that this program has given to any of its fleets, or found taken. It never chooses one of them again: the
+/// port of a stopped service looks free, but the service will need it when it starts again.
 static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
