@@ -36,7 +36,7 @@ impl Census {
     }
 
     pub fn add(&mut self, segment: &Words) {
-        self.passages += segment.count() as u64;
+        self.passages += segment.keys().count() as u64;
         self.length += segment.total_length;
         for (word, holders) in self.words.iter().zip(&mut self.holders) {
             *holders += postings(segment, word).len() as u64;
@@ -80,7 +80,7 @@ impl Scan {
         for Weighted { word, rarity, .. } in self.words.iter().filter(|word| word.is_held) {
             let postings = postings(segment, word);
             if !postings.is_empty() {
-                self.sums.resize(segment.count(), [0.0; 2]);
+                self.sums.resize(segment.keys().count(), [0.0; 2]);
             }
             for (place, frequency) in postings.iter().copied().map(unpack_posting) {
                 let frequency = f64::from(frequency);
@@ -92,7 +92,7 @@ impl Scan {
         }
         for (place, &[bm25, held]) in self.sums.iter().enumerate() {
             if self.best.may_take(bm25) && bm25 > 0.0 {
-                let key = segment.key(scope, place);
+                let key = segment.keys().at(scope, place);
                 if admits(key.sequence) {
                     self.best.push(key, bm25, held);
                 }

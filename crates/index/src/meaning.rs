@@ -69,9 +69,9 @@ impl Nearest {
             let lengths = (self.square * f64::from(segment.squares[place])).sqrt();
             f64::from(kernels::dot(&self.query.0, segment.values(place))) / lengths.max(1.0)
         };
-        let admitted = |place| Some(segment.key(scope, place)).filter(|key| admits(key.sequence));
+        let admitted = |place| Some(segment.keys().at(scope, place)).filter(|key| admits(key.sequence));
         let Some(signs) = &self.signs else {
-            for place in 0..segment.count() {
+            for place in 0..segment.keys().count() {
                 let similarity = cosine(place);
                 if self.best.may_take(similarity)
                     && let Some(key) = admitted(place)

@@ -1,11 +1,13 @@
 //! A segment packs the terms, or the vectors, of some passages of one scope. It never changes: a write makes a new one.
 
+mod keys;
 mod vectors;
 pub(crate) mod words;
 
 use prost::Message;
 
 pub use self::{
+    keys::Keys,
     vectors::{Embedded, Vectors},
     words::{Asks, Indexed, Said, Words},
 };
@@ -93,8 +95,8 @@ impl Segment {
     /// The sequence of each passage, in order.
     pub fn sequences(&self) -> &[i64] {
         match self {
-            Self::Words(words) => &words.stored.sequences,
-            Self::Vectors(vectors) => &vectors.stored.sequences,
+            Self::Words(words) => &words.keys().sequences,
+            Self::Vectors(vectors) => &vectors.keys().sequences,
         }
     }
 
@@ -131,9 +133,4 @@ fn starts(lengths: &[u32]) -> Option<Vec<u32>> {
         start = start.checked_add(*length)?;
     }
     Some(starts)
-}
-
-/// Returns the places of the passages whose sequences lie in `first..=last`.
-fn places(sequences: &[i64], first: i64, last: i64) -> std::ops::Range<usize> {
-    sequences.partition_point(|one| *one < first)..sequences.partition_point(|one| *one <= last)
 }

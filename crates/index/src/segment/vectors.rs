@@ -1,9 +1,8 @@
 //! A segment of vectors, all from one model.
 
-use std::ops::Range;
-
 use uuid::Uuid;
 
+use super::Keys;
 use crate::{Key, kernels, meaning::Vector, word_vectors::WordVectors};
 
 /// One passage, as a segment of vectors holds it.
@@ -25,17 +24,15 @@ impl Embedded {
 pub(crate) struct Stored {
     #[prost(string, tag = "1")]
     model: String,
-    #[prost(int64, repeated, tag = "2")]
-    pub sequences: Vec<i64>,
-    #[prost(int32, repeated, tag = "3")]
-    parts: Vec<i32>,
+    #[prost(message, required, tag = "2")]
+    keys: Keys,
     /// Each passage's vector in turn, with one signed byte for each dimension.
-    #[prost(bytes = "vec", tag = "4")]
+    #[prost(bytes = "vec", tag = "3")]
     values: Vec<u8>,
     /// How many numbers of `word_signs` each passage has.
-    #[prost(uint32, repeated, tag = "5")]
+    #[prost(uint32, repeated, tag = "4")]
     word_lengths: Vec<u32>,
-    #[prost(fixed64, repeated, tag = "6")]
+    #[prost(fixed64, repeated, tag = "5")]
     word_signs: Vec<u64>,
 }
 
@@ -54,8 +51,7 @@ impl Vectors {
         let each = || passages.iter();
         let stored = Stored {
             model: model.to_owned(),
-            sequences: each().map(|one| one.sequence).collect(),
-            parts: each().map(|one| one.part).collect(),
+            keys: Keys::new(each().map(|one| (one.sequence, one.part))),
             values: Vec::from_iter(each().map(|one| one.vector.bytes())).concat(),
             word_lengths: each().map(|one| one.words.0.len() as u32).collect(),
             word_signs: Vec::from_iter(each().map(|one| &one.words.0[..])).concat(),
@@ -65,15 +61,13 @@ impl Vectors {
 
     /// Returns `None` if the lists do not agree with each other.
     pub(super) fn open(mut stored: Stored) -> Option<Self> {
-        let Stored { sequences, parts, values, word_lengths, word_signs, .. } = &mut stored;
-        let count = sequences.len();
+        let Stored { keys, values, word_lengths, word_signs, .. } = &mut stored;
+        let count = keys.open()?;
         let size = values.len().checked_div(count).filter(|size| *size > 0 && size * count == values.len())?;
         let word_starts = super::starts(word_lengths)?;
-        if [parts.len(), word_lengths.len()] != [count; 2] || word_starts.last() != Some(&(word_signs.len() as u32)) {
+        if word_lengths.len() != count || word_starts.last() != Some(&(word_signs.len() as u32)) {
             return None;
         }
-        sequences.shrink_to_fit();
-        parts.shrink_to_fit();
         word_lengths.shrink_to_fit();
         word_signs.shrink_to_fit();
         let squares = values.chunks_exact(size).map(|vector| kernels::dot(vector, vector)).collect();
@@ -84,10 +78,10 @@ impl Vectors {
 
     pub fn unpack(&self) -> Vec<Embedded> {
         let one = |place| {
-            let Key { sequence, part, .. } = self.key(Uuid::nil(), place);
+            let Key { sequence, part, .. } = self.keys().at(Uuid::nil(), place);
             Embedded { sequence, part, vector: self.vector(place), words: WordVectors(self.words(place).to_vec()) }
         };
-        (0..self.count()).map(one).collect()
+        (0..self.keys().count()).map(one).collect()
     }
 
     pub fn model(&self) -> &str {
@@ -99,17 +93,8 @@ impl Vectors {
         self.size
     }
 
-    pub fn count(&self) -> usize {
-        self.stored.sequences.len()
-    }
-
-    /// Returns the places of the passages whose sequences lie in `first..=last`.
-    pub fn places(&self, first: i64, last: i64) -> Range<usize> {
-        super::places(&self.stored.sequences, first, last)
-    }
-
-    pub fn key(&self, scope: Uuid, place: usize) -> Key {
-        Key { scope, sequence: self.stored.sequences[place], part: self.stored.parts[place] }
+    pub fn keys(&self) -> &Keys {
+        &self.stored.keys
     }
 
     pub fn vector(&self, place: usize) -> Vector {
@@ -126,6 +111,6 @@ impl Vectors {
 
     pub(super) fn list_bytes(&self) -> usize {
         let Stored { model, values, word_signs, .. } = &self.stored;
-        model.len() + 24 * self.count() + values.len() + 8 * (self.signs.len() + word_signs.len())
+        model.len() + 24 * self.keys().count() + values.len() + 8 * (self.signs.len() + word_signs.len())
     }
 }

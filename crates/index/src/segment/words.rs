@@ -1,9 +1,8 @@
 //! A segment of terms: an inverted index, with the few facts about each message that ranking and filters need.
 
-use std::ops::Range;
-
 use uuid::Uuid;
 
+use super::Keys;
 use crate::{
     Key,
     terms::{Counted, Language, Term},
@@ -58,32 +57,30 @@ impl Indexed {
 
 #[derive(prost::Message)]
 pub(crate) struct Stored {
-    /// The first seven lists have one value for each passage.
-    #[prost(int64, repeated, tag = "1")]
-    pub sequences: Vec<i64>,
-    #[prost(int32, repeated, tag = "2")]
-    parts: Vec<i32>,
-    #[prost(uint32, repeated, tag = "3")]
+    #[prost(message, required, tag = "1")]
+    keys: Keys,
+    /// This list and the next four have one value for each passage.
+    #[prost(uint32, repeated, tag = "2")]
     pub lengths: Vec<u32>,
     /// `Language::number`, or 0.
-    #[prost(bytes = "vec", tag = "4")]
+    #[prost(bytes = "vec", tag = "3")]
     languages: Vec<u8>,
-    #[prost(int64, repeated, tag = "5")]
+    #[prost(int64, repeated, tag = "4")]
     times: Vec<i64>,
     /// Places in `speakers`.
-    #[prost(uint32, repeated, tag = "6")]
+    #[prost(uint32, repeated, tag = "5")]
     speaker_places: Vec<u32>,
-    #[prost(bytes = "vec", tag = "7")]
+    #[prost(bytes = "vec", tag = "6")]
     asks: Vec<u8>,
-    #[prost(string, repeated, tag = "8")]
+    #[prost(string, repeated, tag = "7")]
     speakers: Vec<String>,
     /// In order.
-    #[prost(fixed64, repeated, tag = "9")]
+    #[prost(fixed64, repeated, tag = "8")]
     terms: Vec<u64>,
     /// How many postings each term has.
-    #[prost(uint32, repeated, tag = "10")]
+    #[prost(uint32, repeated, tag = "9")]
     counts: Vec<u32>,
-    #[prost(uint32, repeated, tag = "11")]
+    #[prost(uint32, repeated, tag = "10")]
     postings: Vec<u32>,
 }
 
@@ -115,8 +112,7 @@ impl Words {
         let (terms, counts) = all.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0.0, run.len() as u32)).unzip();
         let each = || passages.iter();
         let stored = Stored {
-            sequences: each().map(|one| one.sequence).collect(),
-            parts: each().map(|one| one.part).collect(),
+            keys: Keys::new(each().map(|one| (one.sequence, one.part))),
             lengths: each().map(|one| one.terms.length).collect(),
             languages: each().map(|one| one.terms.language.map_or(0, Language::number)).collect(),
             times: each().map(|one| one.said.time).collect(),
@@ -134,30 +130,18 @@ impl Words {
 
     /// Returns `None` if the lists do not agree with each other.
     pub(super) fn open(mut stored: Stored) -> Option<Self> {
-        let Stored {
-            sequences,
-            parts,
-            lengths,
-            languages,
-            times,
-            speaker_places,
-            asks,
-            speakers,
-            terms,
-            counts,
-            postings,
-        } = &mut stored;
+        let Stored { keys, lengths, languages, times, speaker_places, asks, speakers, terms, counts, postings } =
+            &mut stored;
         let starts = super::starts(counts)?;
-        let count = sequences.len();
-        let sizes = [parts.len(), lengths.len(), languages.len(), times.len(), speaker_places.len(), asks.len()];
-        let is_whole = sizes == [count; 6]
+        let count = keys.open()?;
+        let sizes = [lengths.len(), languages.len(), times.len(), speaker_places.len(), asks.len()];
+        let is_whole = sizes == [count; 5]
             && counts.len() == terms.len()
             && starts.last() == Some(&(postings.len() as u32))
             && postings.iter().all(|posting| unpack_posting(*posting).0 < count)
             && speaker_places.iter().all(|place| (*place as usize) < speakers.len());
-        [sequences, times].into_iter().for_each(Vec::shrink_to_fit);
+        times.shrink_to_fit();
         [&mut *lengths, speaker_places, counts, postings].into_iter().for_each(Vec::shrink_to_fit);
-        parts.shrink_to_fit();
         terms.shrink_to_fit();
         let total_length = lengths.iter().copied().map(u64::from).sum();
         let languages = languages.iter().fold(0, |all, number| all | 1u32.wrapping_shl((*number).into()));
@@ -165,8 +149,8 @@ impl Words {
     }
 
     pub fn unpack(&self) -> Vec<Indexed> {
-        let mut passages = Vec::from_iter((0..self.count()).map(|place| {
-            let Key { sequence, part, .. } = self.key(Uuid::nil(), place);
+        let mut passages = Vec::from_iter((0..self.keys().count()).map(|place| {
+            let Key { sequence, part, .. } = self.keys().at(Uuid::nil(), place);
             let Said { speaker, time, asks } = self.said(place);
             let language = Language::numbered(self.stored.languages[place]);
             let terms = Counted { frequencies: Vec::new(), length: self.length(place), language };
@@ -180,17 +164,8 @@ impl Words {
         passages
     }
 
-    pub fn count(&self) -> usize {
-        self.stored.sequences.len()
-    }
-
-    /// Returns the places of the passages whose sequences lie in `first..=last`.
-    pub fn places(&self, first: i64, last: i64) -> Range<usize> {
-        super::places(&self.stored.sequences, first, last)
-    }
-
-    pub fn key(&self, scope: Uuid, place: usize) -> Key {
-        Key { scope, sequence: self.stored.sequences[place], part: self.stored.parts[place] }
+    pub fn keys(&self) -> &Keys {
+        &self.stored.keys
     }
 
     pub fn length(&self, place: usize) -> u32 {
@@ -224,7 +199,7 @@ impl Words {
 
     pub(super) fn list_bytes(&self) -> usize {
         let Stored { speakers, terms, postings, .. } = &self.stored;
-        30 * self.count()
+        30 * self.keys().count()
             + speakers.iter().map(|name| 48 + name.len()).sum::<usize>()
             + 16 * terms.len()
             + 4 * postings.len()

@@ -18,7 +18,10 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use self::{fold::unaccented, words::words};
 
-pub use language::Language;
+pub use self::{
+    language::Language,
+    words::{WORD_BYTES, name_parts, spaced_runs, unspaced_words},
+};
 
 /// English words that give a question its form and say nothing of its topic.
 const FUNCTION_WORDS: &str = "a an the this that these those some any each such \
@@ -108,7 +111,7 @@ pub fn topic_words(text: &str) -> Vec<(Range<usize>, Term)> {
     let mut found = Vec::<(Range<usize>, Term)>::new();
     for (start, written) in text.unicode_word_indices() {
         let word = fold::normalized(written).to_lowercase();
-        let term = Term::of_word(&word[..word.floor_char_boundary(words::WORD_BYTES)]);
+        let term = Term::of_word(&word[..word.floor_char_boundary(WORD_BYTES)]);
         let is_new = found.iter().all(|(_, earlier)| *earlier != term);
         if is_new && !is_function_word(word.split('\'').next().unwrap_or_default()) {
             found.push((start..start + written.len(), term));
@@ -117,8 +120,8 @@ pub fn topic_words(text: &str) -> Vec<(Range<usize>, Term)> {
     found
 }
 
-fn is_function_word(word: &str) -> bool {
-    FUNCTION_WORDS.split(' ').any(|listed| listed == word)
+pub fn is_function_word(word: &str) -> bool {
+    FUNCTION_WORDS.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 /// Returns the plain term of each word of a text.

@@ -10,12 +10,23 @@ pub const WORD_BYTES: usize = 64;
 pub fn words(text: &str) -> Vec<String> {
     let text = normalized(text);
     let mut words = Vec::new();
-    // Unicode's word rules join a combining mark to whatever comes before it, even a space or a NUL. Splitting at
-    // whitespace and control characters first keeps those characters out of the words.
-    for run in text.split(|letter: char| letter.is_whitespace() || letter.is_control() || is_unspaced(letter)) {
+    for run in spaced_runs(&text) {
         add_spaced(run, &mut |word| words.push(word[..word.floor_char_boundary(WORD_BYTES)].to_lowercase()));
     }
-    // In a script that has no spaces, each letter and each pair of letters stands for a word.
+    words.extend(unspaced_words(&text));
+    words
+}
+
+/// Returns the stretches of a text that can hold words of a script with spaces.
+pub fn spaced_runs(text: &str) -> impl Iterator<Item = &str> {
+    // Unicode's word rules join a combining mark to whatever comes before it, even a space or a NUL. Splitting at
+    // whitespace and control characters first keeps those characters out of the words.
+    text.split(|letter: char| letter.is_whitespace() || letter.is_control() || is_unspaced(letter))
+}
+
+/// Returns the words of a text's scripts that have no spaces. There, each letter and each pair of letters stands for a word.
+pub fn unspaced_words(text: &str) -> Vec<String> {
+    let mut words = Vec::new();
     for run in text.split(|letter| !is_unspaced(letter)) {
         let letters: Vec<char> = run.chars().collect();
         words.extend(letters.windows(1).chain(letters.windows(2)).map(String::from_iter));
@@ -61,8 +72,7 @@ fn ungrouped(word: &str) -> Option<String> {
     is_grouped.then(|| word.replace(divider, ""))
 }
 
-/// Splits a name such as `parseHTTPHeader`, `max_retries` or `example.com` into its words, and takes an article such as
-/// that of `l'hôtel` off its word.
+/// Takes an article such as that of `l'hôtel` off its word, or else splits the word as a name.
 fn parts(word: &str) -> Vec<&str> {
     if let Some((article, rest)) = word.split_once('\'')
         && ["d", "l", "qu", "un", "all", "dall", "dell", "nell", "sull"]
@@ -72,6 +82,11 @@ fn parts(word: &str) -> Vec<&str> {
     {
         return vec![rest];
     }
+    name_parts(word)
+}
+
+/// Splits a name such as `parseHTTPHeader`, `max_retries` or `example.com` into its words.
+pub fn name_parts(word: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     for piece in word.split(['_', '.', ':', ',', ';']).filter(|piece| !piece.is_empty()) {
         let letters = Vec::from_iter(piece.char_indices());
