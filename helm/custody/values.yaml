@@ -192,8 +192,8 @@ services:
   retrieval:
     resources:
       requests: {cpu: 500m, memory: 512Mi}
-      # Each of two documents' parsers can take 512 MiB.
-      limits: {memory: 2Gi}
+      # The index can take 1 GiB, and each of two documents' parsers 512 MiB.
+      limits: {memory: 3Gi}
   sandbox-snapshot:
     resources:
       limits: {memory: 2Gi}

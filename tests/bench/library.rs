@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use custody_proto::retrieval::v1::SearchRequest;
+use custody_proto::{journal::v1::ListItemsRequest, retrieval::v1::SearchRequest};
 use custody_tests::{Chats, Fleet, JOURNAL, Role, library::*, run::Kind};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::io::AsyncReadExt;
@@ -40,6 +40,55 @@ pub async fn run() -> Result<()> {
     for (at, (name, most)) in rows.into_iter().enumerate() {
         targets.print(name, &[few[at], many[at]], many[at] / few[at], most);
     }
+    targets.check()
+}
+
+/// Times the first page of the Library. One document in four is the member's own, one in four is in the corpus, one in
+/// four is shared with the member, and the rest are another's. They are copies of four uploads, made by SQL.
+pub async fn first_page() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    let mut readers = Vec::new();
+    for count in [500, 50_000] {
+        let tenant = fleet.new_tenant().await?;
+        let [reader, other] = ["reader", "other"].map(|subject| tenant.member(subject));
+        reader.document("own.txt", "a note").await?;
+        other.document("private.txt", "a note").await?;
+        for who in [Who::Corpus(true), member("reader")] {
+            other.share_item(&other.document("shared.txt", "a note").await?.id, who).await?;
+        }
+        let copy = |table: &str, item: &str, changed: &str| {
+            format!(
+                "INSERT INTO journal.{table} SELECT copy.* FROM journal.{table} t, generate_series(2, {}) n,
+                 jsonb_populate_record(t, jsonb_build_object('{item}', md5(t.{item}::text || n)::uuid, {changed})) copy
+                 WHERE t.tenant_id = '{}';",
+                count / 3 + 1,
+                tenant.id
+            )
+        };
+        let items = copy("items", "id", "'create_time', t.create_time - n * interval '1s'");
+        let others = ["versions", "shares"].map(|table| copy(table, "item_id", "'id', gen_random_uuid()"));
+        fleet.sql(&[items, others.concat()].concat()).await?;
+        readers.push(reader);
+    }
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..2 * ROUNDS {
+        for (reader, times) in readers.iter().zip(&mut times) {
+            let list = async {
+                let page =
+                    reader.library().list_items(ListItemsRequest { page_size: 50, ..Default::default() }).await?;
+                ensure!(page.get_ref().items.len() == 50, "a page fell short");
+                Ok(())
+            };
+            times.push(milliseconds(list).await?);
+        }
+    }
+    let [few, many] = times.map(|times| median(times.into_iter()));
+    let mut targets = Targets::default();
+    heading(
+        "The Library's first page, by the documents that the member may read",
+        &["500", "50,000", "ratio", "at most"],
+    );
+    targets.print("median, ms", &[few, many], many / few, 1.5);
     targets.check()
 }
 
@@ -82,7 +131,6 @@ async fn calls(count: usize) -> Result<[f64; 5]> {
     for guest in 0..GUESTS {
         owner.share_conversation(&room, &format!("guest {guest}"), Role::Viewer).await?;
     }
-    fleet.sql("ANALYZE").await?;
 
     let mut rounds = Vec::new();
     for (round, id) in ids.iter().take(ROUNDS).enumerate() {

@@ -7,6 +7,7 @@ mod claim;
 mod data;
 mod documents;
 mod erase;
+mod languages;
 mod library;
 mod load;
 mod overload;
@@ -39,13 +40,17 @@ async fn main() -> Result<()> {
         ("overload", overload::run().boxed_local()),
         ("recall", recall::run().boxed_local()),
         ("documents", documents::run().boxed_local()),
-        ("search", search::beside_mem0().boxed_local()),
-        ("scale", search::at_scale().boxed_local()),
+        ("languages", languages::run().boxed_local()),
+        ("search", search::peers::of_memories().boxed_local()),
+        ("corpus", search::peers::of_documents().boxed_local()),
+        ("scale", search::scale::run().boxed_local()),
+        ("chats", search::chats::run().boxed_local()),
         ("redact", async { redact::run() }.boxed_local()),
         ("snapshot", snapshot::run().boxed_local()),
         ("claim", claim::run().boxed_local()),
         ("broker", broker::run().boxed_local()),
         ("library", library::run().boxed_local()),
+        ("pages", library::first_page().boxed_local()),
         ("erase", erase::run().boxed_local()),
         ("restore", restore::run().boxed_local()),
     ];

@@ -1,6 +1,10 @@
 //! A virtual environment for a peer, which lasts as long as its case.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Serialize, de::DeserializeOwned};
@@ -18,8 +22,21 @@ impl Python {
         Ok(python)
     }
 
+    /// Builds Custody's Python client, and installs it with these packages.
+    pub fn with_client(packages: &[&str]) -> Result<Self> {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        output(Command::new("make").arg("stubs").current_dir(&root))?;
+        let mut built =
+            fs::read_dir(root.join("target/stubs"))?.flatten().map(|file| file.path().display().to_string());
+        let wheel = built.find(|path| Path::new(path).extension().is_some_and(|it| it == "whl")).context("no wheel")?;
+        Self::with(&[packages, &[wheel.as_str()]].concat())
+    }
+
     pub fn command(&self) -> Command {
         let mut python = Command::new(self.0.path().join("bin/python"));
+        python
+            .env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/bench/shared"))
+            .env("PYTHONDONTWRITEBYTECODE", "1");
         python.env("LANGSMITH_TRACING", "false").env("LANGCHAIN_TRACING_V2", "false");
         python.env("DO_NOT_TRACK", "1").env("MEM0_TELEMETRY", "False").env("MEM0_DIR", self.0.path());
         python

@@ -11,7 +11,7 @@ use crate::{data, report::mean};
 
 /// Each way of searching, with its flags and the least recall that it must reach.
 const WAYS: [(&str, &[&str], f64); 3] =
-    [("hybrid", &[], 0.72), ("reranked", &["--rerank"], 0.76), ("keyword", &["--keyword"], 0.0)];
+    [("hybrid", &[], 0.83), ("reranked", &["--rerank"], 0.8), ("keyword", &["--keyword"], 0.0)];
 
 #[derive(Deserialize)]
 struct Question {

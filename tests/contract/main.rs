@@ -128,6 +128,7 @@ mod memory {
     mod links;
     mod providers;
     mod records;
+    mod repeats;
     mod search;
     mod sources;
 }
@@ -137,9 +138,13 @@ mod redaction;
 mod reference;
 
 mod retrieval {
+    mod filters;
+    mod hot;
     mod index;
+    mod languages;
     mod search;
     mod unicode;
+    mod upgrade;
 }
 
 mod runs {

@@ -8,6 +8,7 @@ mod doctor;
 pub mod entry;
 mod fleet;
 pub mod flood;
+mod index;
 mod ledger;
 pub mod library;
 mod link;
@@ -42,6 +43,7 @@ pub use custody_proto::journal::v1::{self as pb, ParticipantRole as Role};
 pub use fleet::{
     AUDIT, BROKER, Fleet, JOURNAL, RETRIEVAL, SERVICES, SNAPSHOTS, Tenant, copy_folder, program, service_program,
 };
+pub use index::Packed;
 pub use link::{Link, LinkState};
 pub use member::Chats;
 pub use outcome::{Refusal, eventually};

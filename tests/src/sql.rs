@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use anyhow::Result;
+use custody_index::terms::Term;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::{Fleet, eventually};
@@ -96,9 +97,12 @@ impl Fleet {
 pub struct Dump(String);
 
 impl Dump {
-    /// Whether the dump contains `text`, either in any letter case or as bytes.
+    /// Whether the dump contains `text`, in any letter case, as bytes, or as a term of the index.
     pub fn holds(&self, text: &str) -> bool {
-        self.0.contains(&text.to_lowercase()) || self.0.contains(&hex::encode(text.as_bytes()))
+        let lower = text.to_lowercase();
+        [hex::encode(text), hex::encode(Term::of_word(&lower).as_stored()), lower]
+            .iter()
+            .any(|form| self.0.contains(form))
     }
 }
 

@@ -2,12 +2,16 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, value_parser};
-use custody_client::proto::retrieval::v1::{Hit, SearchMode, SearchRequest, SearchResponse, SearchSource, hit::Source};
+use custody_client::proto::{
+    Timestamp,
+    retrieval::v1::{Hit, SearchMode, SearchRequest, SearchResponse, SearchSource, hit::Source},
+};
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use crate::{
+    audit::parse_timestamp,
     input::{Input, numbered_lines},
     output::{self, Output, one_line, progress, time},
     project,
@@ -40,6 +44,15 @@ pub struct Search {
     /// Search one kind of source [default: all]
     #[arg(long, value_parser = one_of(SearchSource::word))]
     only: Option<SearchSource>,
+    /// Only messages said at or after this: a time, a day, or a time ago such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_timestamp, conflicts_with = "doc")]
+    since: Option<Timestamp>,
+    /// Only messages said before this
+    #[arg(long, value_name = "TIME", value_parser = parse_timestamp, conflicts_with = "doc")]
+    until: Option<Timestamp>,
+    /// Only messages of this speaker. Give it again for another
+    #[arg(long = "speaker", value_name = "NAME", conflicts_with = "doc")]
+    speakers: Vec<String>,
     #[command(flatten)]
     how: How,
 }
@@ -62,6 +75,9 @@ pub struct How {
     /// Have a cross-encoder order the best hits again, which is slower
     #[arg(long)]
     pub rerank: bool,
+    /// Leave out the hits whose relevance, from 0 to 1, is less than this. Try 0.3
+    #[arg(long, value_name = "FLOOR")]
+    pub min_relevance: Option<f64>,
 }
 
 impl How {
@@ -101,6 +117,10 @@ impl Search {
                 project_id: project_id.clone(),
                 document_id: self.doc.clone().unwrap_or_default(),
                 source: self.only.unwrap_or_default().into(),
+                start_time: self.since,
+                end_time: self.until,
+                speakers: self.speakers.clone(),
+                min_relevance: self.how.min_relevance.unwrap_or_default(),
             })
         };
         let mut answers = stream::iter(&queries).map(search).buffered(IN_FLIGHT).zip(stream::iter(&queries));
@@ -153,7 +173,7 @@ pub fn print(query: &str, answer: &SearchResponse, known: &[&str], output: Outpu
 }
 
 fn record(hit: &Hit) -> Value {
-    let mut record = json!({ "text": hit.text, "score": hit.score, "title": hit.title });
+    let mut record = json!({ "text": hit.text, "score": hit.score, "relevance": hit.relevance, "title": hit.title });
     if let Some(Source::Message(message)) = &hit.source {
         record["sequence"] = json!(message.sequence);
         record["chat_id"] = json!(message.conversation_id);

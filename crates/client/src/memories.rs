@@ -16,6 +16,7 @@ pub struct Memories {
     member: Member,
     scope: Option<MemoryScope>,
     room_id: String,
+    allow_duplicates: bool,
 }
 
 /// Memories.
@@ -32,20 +33,17 @@ impl Member {
 
     /// Returns a handle for the memories of a project that the caller is in.
     pub fn project_memories(&self, project_id: &str) -> Memories {
-        Memories {
-            member: self.clone(),
-            scope: Some(MemoryScope { scope: Some(Scope::ProjectId(project_id.to_owned())) }),
-            room_id: String::new(),
-        }
+        self.memories_in(Scope::ProjectId(project_id.to_owned()))
     }
 
     /// Returns a handle for the caller's own memories, which no other member sees.
     pub fn own_memories(&self) -> Memories {
-        Memories {
-            member: self.clone(),
-            scope: Some(MemoryScope { scope: Some(Scope::Own(true)) }),
-            room_id: String::new(),
-        }
+        self.memories_in(Scope::Own(true))
+    }
+
+    fn memories_in(&self, scope: Scope) -> Memories {
+        let scope = Some(MemoryScope { scope: Some(scope) });
+        Memories { member: self.clone(), scope, room_id: String::new(), allow_duplicates: false }
     }
 }
 
@@ -62,18 +60,44 @@ impl Memories {
         Self { room_id: id.to_owned(), ..self }
     }
 
+    /// Makes each save store a new memory, even if the caller has already saved the same one from the same sources.
+    #[must_use]
+    pub fn allowing_duplicates(self, allow_duplicates: bool) -> Self {
+        Self { allow_duplicates, ..self }
+    }
+
     /// Saves a memory. The returned memory's state says whether it is waiting for approval.
     pub async fn save(&self, memory: Memory) -> Result<Memory> {
+        Ok(self.save_memory(memory).await?.memory.unwrap_or_default())
+    }
+
+    /// Saves like `save`, and also says whether the memory was already saved.
+    pub async fn save_memory(&self, memory: Memory) -> Result<pb::SaveMemoryResponse> {
         let member = &self.member;
-        let request = pb::SaveMemoryRequest { request_id: request_id(), scope: self.scope(), memory: Some(memory) };
-        Ok(call!(member.memories().save_memory(request)).await?.memory.unwrap_or_default())
+        let request = pb::SaveMemoryRequest {
+            request_id: request_id(),
+            scope: self.scope(),
+            memory: Some(memory),
+            allow_duplicate: self.allow_duplicates,
+        };
+        call!(member.memories().save_memory(request)).await
     }
 
     /// Saves several memories, all or none, and returns their ids.
     pub async fn save_all(&self, memories: Vec<Memory>) -> Result<Vec<String>> {
-        let member = &self.member;
-        let request = pb::BatchSaveMemoriesRequest { request_id: request_id(), scope: self.scope(), memories };
-        Ok(call!(member.memories().batch_save_memories(request)).await?.memory_ids)
+        Ok(self.batch_save_memories(memories).await?.memory_ids)
+    }
+
+    /// Saves like `save_all`, and also says how many of the memories were already saved.
+    pub async fn batch_save_memories(&self, memories: Vec<Memory>) -> Result<pb::BatchSaveMemoriesResponse> {
+        let Self { member, allow_duplicates, .. } = self;
+        let request = pb::BatchSaveMemoriesRequest {
+            request_id: request_id(),
+            scope: self.scope(),
+            memories,
+            allow_duplicates: *allow_duplicates,
+        };
+        call!(member.memories().batch_save_memories(request)).await
     }
 
     /// One memory, in any state.

@@ -51,7 +51,7 @@ impl Census {
         let weigh = |(word, holders)| Weighted { word, rarity: rarity(holders), is_held: holders > 0 };
         Scan {
             words: self.words.into_iter().zip(self.holders).map(weigh).collect(),
-            mean_length: self.length.max(1) as f64 / passages,
+            per_word: K1 * B * passages / self.length.max(1) as f64,
             best: Best::new(most),
             sums: Vec::new(),
         }
@@ -66,7 +66,8 @@ pub struct Weighted {
 
 pub struct Scan {
     words: Vec<Weighted>,
-    mean_length: f64,
+    /// How much each word of a passage damps its terms' frequencies.
+    per_word: f64,
     best: Best<f64>,
     /// For each passage of the current segment: its BM25, and the sum of the rarities of the words that it has.
     sums: Vec<[f64; 2]>,
@@ -75,7 +76,6 @@ pub struct Scan {
 impl Scan {
     /// Scores the segment's passages, and considers those whose sequences `admits` accepts.
     pub fn add(&mut self, scope: Uuid, segment: &Words, admits: &dyn Fn(i64) -> bool) {
-        let per_term = K1 * B / self.mean_length;
         self.sums.clear();
         for Weighted { word, rarity, .. } in self.words.iter().filter(|word| word.is_held) {
             let postings = postings(segment, word);
@@ -83,10 +83,8 @@ impl Scan {
                 self.sums.resize(segment.keys().count(), [0.0; 2]);
             }
             for (place, frequency) in postings.iter().copied().map(unpack_posting) {
-                let frequency = f64::from(frequency);
-                let damping = K1 * (1.0 - B) + per_term * f64::from(segment.length(place));
                 let [bm25, held] = &mut self.sums[place];
-                *bm25 += rarity * (K1 + 1.0) * frequency / (frequency + damping);
+                *bm25 += rarity * saturated(frequency, segment.length(place), self.per_word);
                 *held += rarity;
             }
         }
@@ -100,6 +98,16 @@ impl Scan {
         }
     }
 
+    /// Returns the BM25 of one passage.
+    pub fn score(&self, segment: &Words, place: usize) -> f64 {
+        let of_word = |Weighted { word, rarity, .. }: &Weighted| {
+            let postings = postings(segment, word);
+            let at = postings.binary_search_by_key(&place, |posting| unpack_posting(*posting).0).ok()?;
+            Some(rarity * saturated(unpack_posting(postings[at]).1, segment.length(place), self.per_word))
+        };
+        self.words.iter().filter_map(of_word).sum()
+    }
+
     /// Returns the matches, best first, and the query's words.
     pub fn finish(self) -> (Vec<Match>, Vec<Weighted>) {
         let whole: f64 = self.words.iter().map(|word| word.rarity).sum();
@@ -107,6 +115,11 @@ impl Scan {
             self.best.into_sorted().into_iter().map(|(key, bm25, held)| Match { key, bm25, cover: held / whole });
         (matches.collect(), self.words)
     }
+}
+
+fn saturated(frequency: u32, length: u32, per_word: f64) -> f64 {
+    let frequency = f64::from(frequency);
+    (K1 + 1.0) * frequency / (frequency + K1 * (1.0 - B) + per_word * f64::from(length))
 }
 
 /// Returns one posting for each passage that has the word in any spelling, with the highest of their frequencies.

@@ -33,6 +33,12 @@ impl Vector {
         &self.0
     }
 
+    /// Returns the cosine similarity to a vector of the same model.
+    pub fn cosine(&self, other: &Self) -> f64 {
+        let dot = |a: &Self, b: &Self| f64::from(kernels::dot(&a.0, &b.0));
+        dot(self, other) / (dot(self, self) * dot(other, other)).sqrt().max(1.0)
+    }
+
     /// The number of dimensions.
     pub fn size(&self) -> usize {
         self.0.len()

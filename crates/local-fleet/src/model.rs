@@ -16,6 +16,9 @@ use sha2::{Digest, Sha256};
 use crate::{files, tools::cache_dir};
 
 const FILES: [&str; 2] = ["model.onnx", "tokenizer.json"];
+/// The files that say how a model is run. It need not have them all. The last is the one that retrieval insists on, so a
+/// folder that has it is complete.
+const RECIPE: [&str; 4] = ["modules.json", "config_sentence_transformers.json", "README.md", "1_Pooling/config.json"];
 
 struct Model<'a> {
     repository: &'a str,
@@ -80,7 +83,8 @@ async fn install(model: &Model<'_>) -> Result<PathBuf> {
 
 async fn fetch(Model { repository, networks, pinned }: &Model<'_>, endpoint: &str, models: &Path) -> Result<PathBuf> {
     let folder = models.join(repository);
-    if FILES.iter().all(|name| folder.join(name).exists()) {
+    let recipe = if pinned.is_some() { &[][..] } else { &RECIPE };
+    if FILES.iter().chain(recipe.last()).all(|name| folder.join(name).exists()) {
         return Ok(folder);
     }
     let created = DirBuilder::new().recursive(true).mode(0o755).create(&folder);
@@ -101,6 +105,17 @@ async fn fetch(Model { repository, networks, pinned }: &Model<'_>, endpoint: &st
                 sources.join(" or ")
             )
         })?;
+    }
+    for name in recipe {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&folder))?;
+        let is_absent = |error: &anyhow::Error| {
+            error.downcast_ref().and_then(reqwest::Error::status) == Some(reqwest::StatusCode::NOT_FOUND)
+        };
+        match download(&format!("{endpoint}/{repository}/resolve/main/{name}"), None, &path).await {
+            Err(error) if is_absent(&error) => {}
+            outcome => outcome.with_context(|| format!("cannot download {name} of {repository}"))?,
+        }
     }
     Ok(folder)
 }
@@ -169,6 +184,7 @@ mod tests {
             ("/a/both/resolve/main/tokenizer.json", "{}"),
             ("/a/one/resolve/main/onnx/model.onnx", "plain"),
             ("/a/one/resolve/main/tokenizer.json", "{}"),
+            ("/a/one/resolve/main/1_Pooling/config.json", "pooling"),
         ])
         .await?;
 
@@ -176,6 +192,7 @@ mod tests {
             let folder = fetch(&named(name)?, &hub, models.path()).await?;
             assert_eq!(FILES.map(|file| fs::read_to_string(folder.join(file)).unwrap()), [network, "{}"]);
         }
+        assert_eq!(fs::read_to_string(models.path().join("a/one/1_Pooling/config.json"))?, "pooling");
         let missing = fetch(&named("a/none")?, &hub, models.path()).await.unwrap_err();
         assert!(missing.to_string().contains("onnx/model.onnx of a/none"), "{missing}");
         assert!(["../up", "a/../b", "plain"].iter().all(|name| named(name).is_err()));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rust_stemmers::{Algorithm, Stemmer};
+use frostem::{Algorithm, Stemmer};
 
 use crate::{Operation, names::words};
 
@@ -26,7 +26,7 @@ pub(crate) struct Index {
 impl Index {
     pub fn new(operations: &[Operation]) -> Self {
         let mut stems = HashMap::<String, String>::new();
-        let stemmer = Stemmer::create(Algorithm::English);
+        let stemmer = Stemmer::new(Algorithm::English);
         let fields: Vec<_> = operations.iter().map(fields).collect();
         let mean_lengths: [f32; 6] = std::array::from_fn(|field| {
             fields.iter().map(|fields| fields[field].len()).sum::<usize>().max(1) as f32
@@ -51,7 +51,7 @@ impl Index {
 
     /// A score for each operation, which is zero if it has none of the words.
     pub fn scores(&self, query: &str) -> Vec<f32> {
-        let stemmer = Stemmer::create(Algorithm::English);
+        let stemmer = Stemmer::new(Algorithm::English);
         let mut stems: Vec<_> = keywords(query).iter().map(|word| stemmer.stem(word).into_owned()).collect();
         stems.sort_unstable();
         stems.dedup();

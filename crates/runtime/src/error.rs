@@ -243,6 +243,11 @@ impl From<sqlx::Error> for Error {
             Some("57014") => Self::deadline_exceeded(),
             // From `admit` in migrations/shared/0007_admission.sql.
             Some("CU001") => Self::fenced(),
+            // From `record_requests` in migrations/shared/0010_requests.sql.
+            Some("CU002") => Self::new(
+                Reason::RequestIdReused,
+                "this request_id came at the same time with other content; give each new request a new id",
+            ),
             Some(state) if !passes(state) => Self::internal(&cause),
             _ => {
                 tracing::warn!(cause, at = %Location::caller(), "the database is unavailable");

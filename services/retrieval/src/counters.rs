@@ -5,4 +5,6 @@ custody_runtime::counters! {
     PASSAGES_EMBEDDED = "custody.index.passages_embedded";
     SKIPPED_PASSAGES = "custody.index.skipped_passages";
     PROVIDER_FAILURES = "custody.index.provider_failures";
+    SEGMENTS_LOADED = "custody.index.segments_loaded";
+    SCOPES_STREAMED = "custody.index.scopes_streamed";
 }

@@ -6,8 +6,8 @@ mod counters;
 mod diagnose;
 mod embedding;
 mod feed;
+mod hot;
 mod index;
-
 mod kept;
 mod lifecycle;
 mod memory;
@@ -15,7 +15,6 @@ mod readable;
 mod recovery;
 mod rescan;
 mod search;
-mod terms;
 
 use std::{ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 
@@ -44,20 +43,32 @@ struct Settings {
     model: Option<embedding::Settings>,
     documents: index::Parsing,
     vectors: Tuning,
+    index: Index,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Index {
+    /// The most memory that the hot index takes.
+    cache_bytes: usize,
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self { cache_bytes: 1 << 30 }
+    }
 }
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Tuning {
-    /// Up to this many passages, a scope's vectors are compared one by one. Any further ones go in an HNSW graph.
-    exact_passages: i64,
     #[serde(with = "humantime_serde")]
     provider_timeout: Duration,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { exact_passages: 5000, provider_timeout: Duration::from_secs(30) }
+        Self { provider_timeout: Duration::from_secs(30) }
     }
 }
 
@@ -71,9 +82,12 @@ struct Retrieval {
     broker: Option<Peer>,
     redaction: Remote,
     models: Models,
+    hot: hot::Hot,
     recalls: memory::Recalls,
     /// Notified whenever this replica has added to the index.
     progress: Arc<Notify>,
+    /// Notified whenever a caller waits for the index.
+    hurry: Arc<Notify>,
     shutdown: CancellationToken,
 }
 
@@ -88,16 +102,20 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             role: Role::Retrieval,
             migrations,
             counters: counters::ALL,
-            consumers: &[index::BEHIND.consumer, memory::REBUILDS.consumer, recovery::SCOPES.consumer],
+            consumers: &[
+                index::BEHIND.consumer,
+                index::REPACKS.consumer,
+                memory::REBUILDS.consumer,
+                recovery::SCOPES.consumer,
+            ],
             wire,
         },
         arguments,
     )
 }
 
-fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> anyhow::Result<Wired> {
+fn wire(context: &Context, Settings { model, documents, vectors, index }: Settings) -> anyhow::Result<Wired> {
     documents.check()?;
-    ensure!(vectors.exact_passages >= 100, "service.vectors.exact_passages must be at least 100");
     let is_short = !vectors.provider_timeout.is_zero() && vectors.provider_timeout <= Duration::from_secs(600);
     ensure!(is_short, "service.vectors.provider_timeout must be more than zero and at most 10m");
     let retrieval = Retrieval {
@@ -109,8 +127,10 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
         broker: context.broker.clone(),
         redaction: Remote::new(context.journal()?),
         models: model.as_ref().map(Models::load).transpose()?.unwrap_or_default(),
+        hot: hot::Hot::new(index.cache_bytes),
         recalls: memory::Recalls::new(context.db.clone()),
         progress: Arc::default(),
+        hurry: Arc::default(),
         shutdown: context.shutdown.clone(),
     };
     context.spawn(index::Indexer::new(retrieval.clone()));
@@ -122,6 +142,8 @@ fn wire(context: &Context, Settings { model, documents, vectors }: Settings) -> 
         Some(encoder) => context.spawn(index::Sweep { db: context.db.clone(), encoder, setbacks: Default::default() }),
         None => tracing::warn!("service.model is not set, so search is by keyword only"),
     }
+    context.spawn(hot::Keeper::new(retrieval.hot.clone(), context.db.clone()));
+    context.serve_queue(index::Repacker(retrieval.clone()));
     context.serve_queue(memory::Rebuilder(retrieval.clone()));
     context.spawn(retrieval.recalls.clone());
     context.spawn(recovery::Recovery(retrieval.clone()));

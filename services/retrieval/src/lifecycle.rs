@@ -17,7 +17,7 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use crate::{
-    Retrieval,
+    Retrieval, hot,
     index::{Marks, embedder::BEHIND, passages::Changes, switch, write},
     memory::{self, labels, remove, settings},
 };
@@ -42,6 +42,13 @@ impl Steward for Retrieval {
             unindex(work, conversation).await?;
         }
         Ok(self.remove_memories(work).await? || remove_labels(work).await?)
+    }
+
+    async fn forget(&self, work: &Work) -> Result<()> {
+        match work.order {
+            Some(_) => hot::forget_everywhere(&self.hot, &self.db, work.tenant).await,
+            None => Ok(()),
+        }
     }
 
     async fn redo(&self, work: &Work, act: &Act) -> Result<()> {

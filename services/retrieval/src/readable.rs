@@ -35,7 +35,7 @@ impl Readable {
                 page_token,
             };
             let page = relayed(NAME, journal.access().list_readable_scopes(request).await)?;
-            others.extend(ids::parse_all("scope_ids", &page.scope_ids)?);
+            others.extend(page.scope_ids.as_chunks().0.iter().copied().map(Uuid::from_bytes));
             if page.next_page_token.is_empty() {
                 let memories = ids::parse_optional("project_id", &narrowing.project_id)?.filter(|_| page.with_memories);
                 let tenant = TenantId::parse("tenant_id", &page.tenant_id)?;

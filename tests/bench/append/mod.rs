@@ -1,9 +1,8 @@
 //! Appends: many callers beside pgbench, and one caller beside LangGraph.
 
 use anyhow::Result;
-use custody_tests::{Chats, Fleet, RETRIEVAL, Service};
+use custody_tests::{Chats, Fleet, RETRIEVAL};
 use serde_json::json;
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{
     load::{self, CALLERS, ROUNDS, append, rate},
@@ -23,7 +22,8 @@ pub async fn beside_pgbench() -> Result<()> {
     let fleet = Fleet::own().await?;
     let mut targets = Targets::default();
     targets.print_peaks(&fleet, "Memory, idle", 64.0)?;
-    let speakers = load::speakers(&fleet.new_tenant().await?, CALLERS, CHATS).await?;
+    let tenant = fleet.new_tenant().await?;
+    let speakers = load::speakers(&tenant, CALLERS, CHATS).await?;
     let entries = async |size: usize| {
         let call = async |caller: usize, number: usize| {
             append(&speakers[caller].0, &speakers[caller].1[number % CHATS], number, size).await
@@ -36,10 +36,9 @@ pub async fn beside_pgbench() -> Result<()> {
     for _ in 0..ROUNDS {
         indexed.push(entries(1).await?);
     }
+    let catching_up = milliseconds(tenant.indexed()).await? / 1000.0;
     targets.print_peaks(&fleet, "Memory, with the indexer running", 256.0)?;
     fleet.stop(RETRIEVAL).await?;
-    // As autovacuum would within a minute.
-    fleet.sql("ANALYZE").await?;
     for _ in 0..ROUNDS {
         rounds.push([load::pgbench(&fleet, CALLERS).await?, entries(1).await?, entries(BATCH).await?]);
     }
@@ -47,43 +46,40 @@ pub async fn beside_pgbench() -> Result<()> {
     let [floor, single, batched] = [0, 1, 2].map(|at| median(rounds.iter().map(|round| round[at])));
     let indexed = median(indexed.into_iter());
     heading(&format!("Entries a second, from {CALLERS} callers"), &["Custody", "pgbench", "ratio", "at least"]);
-    targets.print_least("one at a time", &[single, floor], single / floor, 0.35);
-    row("the same, with the indexer", &[indexed, floor, indexed / floor]);
+    targets.print_least("one at a time, with the indexer", &[indexed, floor], indexed / floor, 0.3);
+    targets.print_least("the same, without it", &[single, floor], single / floor, 0.45);
     targets.print_least("in batches of 100", &[batched, floor], batched / floor, 1.0);
+    row("the index then caught up in, s", &[catching_up]);
     targets.print_peaks(&fleet, "Memory, after the batches", 256.0)?;
     targets.check()
 }
 
 pub async fn beside_langgraph() -> Result<()> {
-    let python = Python::with(&PACKAGES)?;
-    let fleet = Fleet::own().await?;
+    let python = Python::with_client(&PACKAGES)?;
+    let fleet = Fleet::with(|options| options.model = true).await?;
     let mut targets = Targets::default();
-    fleet.stop(RETRIEVAL).await?;
-    let member = fleet.new_tenant().await?.admin();
-    let mut ours = Vec::new();
-    let mut theirs = Vec::<f64>::new();
-    for _ in 0..ROUNDS {
-        let chat = member.chat(&[]).await?;
-        for number in 0..TURNS {
-            ours.push(milliseconds(append(&member, &chat, number, 1)).await?);
-        }
-        let texts = Vec::from_iter((0..TURNS).map(load::text));
-        let given = json!({ "database": fleet.database_url("postgres"), "texts": texts });
-        theirs.extend(python.run::<Vec<f64>>(include_str!("thread.py"), &chat, given)?);
-    }
-    let [ours, theirs] = [ours, theirs].map(|times| median(times.into_iter()));
-    heading(&format!("One caller's append, up to entry {TURNS}"), &["Custody", "LangGraph", "ratio", "at most"]);
-    targets.print("median, ms", &[ours, theirs], ours / theirs, 0.1);
-    let mut health = HealthClient::new(fleet.config("gateway").channel(&fleet.url(Service::Journal, 0)?)?);
-    let mut checks = Vec::new();
-    for _ in 0..TURNS {
-        checks.push(milliseconds(health.check(HealthCheckRequest::default())).await?);
-    }
-    let check = median(checks.into_iter());
+    let tenant = fleet.new_tenant().await?;
+    let given = json!({
+        "database": fleet.database_url("postgres"),
+        "environment": fleet.environment(),
+        "texts": Vec::from_iter((0..TURNS).map(load::text)),
+        "rounds": ROUNDS,
+    });
+    let [appends, steps, until_found]: [Vec<f64>; 3] = python.run(include_str!("thread.py"), &tenant.name, given)?;
+    let [ours, theirs] = [appends, steps].map(|times| median(times.into_iter()));
+    heading(
+        &format!("One caller's append from Python, up to entry {TURNS}"),
+        &["Custody", "LangGraph", "ratio", "at most"],
+    );
+    targets.print("median, ms", &[ours, theirs], ours / theirs, 0.2);
     let insert = 1000.0 / load::pgbench(&fleet, 1).await?;
-    row("a health check, ms", &[check, theirs, check / theirs]);
     row("pgbench's insert, mean ms", &[insert, theirs, insert / theirs]);
+    heading("From an append until a search by meaning finds it", &["ms", "at most"]);
+    targets.print("the slowest", &[], until_found.into_iter().fold(0.0, f64::max), 1000.0);
+    drop(fleet);
 
+    let fleet = Fleet::own().await?;
+    let member = fleet.new_tenant().await?.admin();
     let long = member.chat(&[]).await?;
     let mut pairs = Vec::new();
     for first in (0..LONG).step_by(1000) {

@@ -1,15 +1,15 @@
 //! `CustodySaver` beside LangGraph's `PostgresSaver`, on one long thread.
 
-use std::{fs, path::Path, process::Command};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use custody_tests::Fleet;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
     append::PACKAGES,
-    python::{Python, output},
+    python::Python,
     report::{MIB, Targets, heading, row},
 };
 
@@ -24,10 +24,7 @@ struct Figures {
 
 pub async fn beside_postgres_saver() -> Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    output(Command::new("make").arg("stubs").current_dir(&root))?;
-    let mut built = fs::read_dir(root.join("target/stubs"))?.flatten().map(|file| file.path().display().to_string());
-    let wheel = built.find(|path| Path::new(path).extension().is_some_and(|it| it == "whl")).context("no wheel")?;
-    let python = Python::with(&[&PACKAGES[..], &[wheel.as_str()]].concat())?;
+    let python = Python::with_client(&PACKAGES)?;
     let fleet = Fleet::own().await?;
     let given = json!({
         "database": fleet.database_url("postgres"),

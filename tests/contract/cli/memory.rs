@@ -43,7 +43,10 @@ async fn a_person_adds_imports_finds_changes_and_cleans_up_memories() -> Result<
         json!({ "text": "b", "type": "episodic", "created_at": "2020-01-02", "updated_at": chrono::Utc::now() });
     shell.memory(&import(young.to_string()).await?).await?;
     let old = json!({ "text": "Invoices are due.", "type": "episodic", "created_at": "2020-01-02" });
-    assert_eq!(shell.memory(&import(format!("{old}\n").repeat(501)).await?).await?[0]["imported"], 501);
+    let repeating = import(format!("{old}\n").repeat(250)).await?;
+    assert_eq!(shell.memory(&repeating).await?, [json!({ "imported": 1, "already_saved": 249 })]);
+    let repeating = import(format!("{old}\n").repeat(500)).await?;
+    assert_eq!(shell.memory(&format!("{repeating} --allow-duplicates")).await?[0]["imported"], 500);
 
     for search in ["search sick_dog --project Launch", "memory search sick_dog --project Launch --rerank"] {
         assert_eq!(shell.run(search).await?[0]["hits"][0]["memory_id"], id);

@@ -26,8 +26,6 @@ async fn doctor_finds_each_fault_of_the_database_and_gives_its_remedy() -> Resul
         report.of("retrieval model").starts_with("warning")
             && report.of("credential-broker vault").starts_with("warning")
     );
-    assert!(report.of("retrieval pgvector").starts_with("warning: version 0.8.1"), "{report:?}");
-    assert!(fleet.log(RETRIEVAL)?.contains("install pgvector 0.8.4"));
 
     let late = "INSERT INTO journal.outbox (tenant_id, consumer, item, due_time, available_at)
                 VALUES (gen_random_uuid(), 'retrieval', '', now() - interval '1h', now() + interval '1h')";

@@ -28,7 +28,7 @@ async fn text_is_found_by_keyword_before_its_vector_is_ready() -> Result<()> {
     let fleet = Fleet::with(|options| options.model = true).await?;
     let tenant = fleet.new_tenant().await?;
     let owner = tenant.member("owner");
-    let no_vectors = fleet.hold("LOCK TABLE retrieval.vectors IN EXCLUSIVE MODE").await?;
+    let no_vectors = fleet.hold_segments("vectors").await?;
     let chat = owner.chat(&["My puppy needs a vet."]).await?;
     let count = async |query: &str| {
         Result::<_>::Ok(owner.search(SearchRequest { query: query.into(), ..Default::default() }).await?.hits.len())

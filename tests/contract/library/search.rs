@@ -167,7 +167,7 @@ async fn deleting_a_document_while_it_is_embedded_leaves_no_passage_even_after_a
     let tenant = fleet.new_tenant().await?;
     let owner = tenant.member("owner");
     owner.document("kept.txt", "kept").await?;
-    let mut no_vectors = fleet.hold("LOCK TABLE retrieval.vectors IN EXCLUSIVE MODE").await?;
+    let mut no_vectors = fleet.hold_segments("vectors").await?;
     let doomed =
         owner.upload_item(header(Kind::Document, "doomed.txt"), "A xylophone.\n\n".repeat(3000).as_bytes()).await?;
     no_vectors.blocks(1).await?;
@@ -182,7 +182,7 @@ async fn deleting_a_document_while_it_is_embedded_leaves_no_passage_even_after_a
             assert_eq!(tenant.operator.rebuild_index(&tenant.name).await?.document_count, 1);
         }
         tenant.indexed().await?;
-        let counts = "SELECT (SELECT count(*) FROM retrieval.passages, retrieval.vectors)";
+        let counts = "SELECT (SELECT count(*) FROM retrieval.passages, retrieval.segments WHERE kind = 'vectors')";
         assert_eq!(
             (fleet.select(counts).await?, fleet.dump(&tenant.id).await?.holds("xylophon")),
             (vec!["1".into()], false)

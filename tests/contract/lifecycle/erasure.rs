@@ -14,7 +14,10 @@ async fn a_member_with_1201_memories_ends_with_none_and_a_neighbour_keeps_five()
     let project @ Project { tenant, memories, .. } = &Project::new(fleet).await?;
     let own = || tenant.member("leaver").own_memories();
     for (scope, count) in [(project.joined_by("leaver").await?, 400), (own(), 400), (own(), 401)] {
-        scope.save_all(Vec::from_iter((0..count).map(|number| note(&format!("quokka {number}"))))).await?;
+        scope
+            .allowing_duplicates(true)
+            .save_all(Vec::from_iter((0..count).map(|number| note(&format!("quokka {number}")))))
+            .await?;
     }
     memories.add(["one", "two", "three", "four", "five"]).await?;
 

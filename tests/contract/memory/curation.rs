@@ -55,7 +55,7 @@ async fn clean_up_previews_is_bounded_and_audited_and_stays_in_its_project() -> 
     let colleague = project.joined_by("colleague").await?;
     let old = aged("old", Type::Episodic, 0.0, 31.0);
     other.save(old.clone()).await?;
-    memories.save_all(vec![old; 1000]).await?;
+    memories.clone().allowing_duplicates(true).save_all(vec![old; 1000]).await?;
     memories
         .save_all(vec![
             Memory { expire_time: days_ago(0.1), ..note("expired") },

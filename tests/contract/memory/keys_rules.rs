@@ -28,7 +28,7 @@ async fn keyed_memories_are_in_no_brief_no_merge_and_no_pair_of_duplicates() -> 
     memories.configure(|settings| settings.link_similarity = 0.9).await?;
     let one = memories.save(keyed(&["one"], "a quokka")).await?;
     memories.save(keyed(&["other"], "a quokka")).await?;
-    let [plain, _] = memories.add(["a quokka"; 2]).await?;
+    let [plain, _] = memories.clone().allowing_duplicates(true).add(["a quokka"; 2]).await?;
     tenant.indexed().await?;
 
     assert_eq!(work::all(memories.duplicates(None)).await?.len(), 1);

@@ -24,17 +24,14 @@ async fn a_provider_gets_only_redacted_text_through_the_broker_and_every_change_
     owner.chat(&[&cut_after_its_cue]).await?;
     memories.add(["east 10", "north 80", "My puppy needs a vet."]).await?;
     tenant.indexed().await?;
-    let sizes = format!(
-        "SELECT DISTINCT vector_dims(embedding) || model FROM retrieval.vectors WHERE tenant_id = '{}'",
-        tenant.id
-    );
     assert!(provider.api.seen().is_empty());
 
-    for (dimensions, size, width) in [(0, 8, 384), (3072, 3072, 3072)] {
+    for (dimensions, size) in [(0, 8), (3072, 3072)] {
         assert_eq!(provider.serve(&tenant, dimensions).await?.unwrap().vector_size, size);
         tenant.indexed().await?;
         let model = tenant.operator.get_index_status(&tenant.name).await?.model;
-        assert_eq!(fleet.select(&sizes).await?, [format!("{width}{model}")]);
+        let stored = fleet.vectors(&format!("tenant_id = '{}'", tenant.id)).await?;
+        assert!(stored.len() > 3 && stored.iter().all(|(of, one)| *of == model && one.vector.size() == size as usize));
         assert_eq!(nearest(&memories, 70).await?, (SearchMode::Hybrid, vec!["north 80".into()]));
     }
     owner.search(rpb::SearchRequest { query: "query for lee@example.com".into(), ..Default::default() }).await?;
@@ -129,11 +126,9 @@ async fn a_refused_batch_is_split_and_the_one_text_is_shortened_or_skipped() -> 
             assert_eq!(nearest(&memories, angle).await?, (SearchMode::Hybrid, vec![expected.into()]));
         }
         assert_eq!(memories.find("forbidden").await?, ["forbidden 170"]);
-        let empty = format!(
-            "SELECT l2_norm(embedding) = 0 FROM retrieval.vectors WHERE tenant_id = '{}' ORDER BY sequence",
-            tenant.id
-        );
-        assert_eq!(fleet.select(&empty).await?, ["false", "false", "true", "false"]);
+        let stored = fleet.vectors(&format!("tenant_id = '{}'", tenant.id)).await?;
+        let are_empty = stored.iter().map(|(_, one)| one.vector.bytes().iter().all(|byte| *byte == 0));
+        assert_eq!(Vec::from_iter(are_empty), [false, false, true, false]);
     }
     Ok(())
 }

@@ -50,6 +50,7 @@ async fn a_batch_is_saved_whole_once_or_not_at_all() -> Result<()> {
     }
     let tagged = Memory { metadata: (0..20).map(|n| (n.to_string(), String::new())).collect(), ..note("two") };
     let request = rpb::BatchSaveMemoriesRequest {
+        allow_duplicates: true,
         request_id: "once".into(),
         scope: memories.scope(),
         memories: vec![note("one"), tagged],
@@ -220,7 +221,7 @@ async fn a_delete_needs_the_right_scope_and_then_leaves_nothing() -> Result<()> 
         let naming = format!("SELECT count(*) FROM retrieval.{table} t WHERE t::text LIKE '%{}%'", doomed.id);
         assert_eq!(fleet.select(&naming).await?, ["0"], "{table}");
     }
-    assert_eq!(fleet.select(&format!("SELECT count(*) FROM retrieval.vectors WHERE scope_id = '{id}'")).await?, ["1"]);
+    assert_eq!(fleet.vectors(&format!("scope_id = '{id}'")).await?.len(), 1);
     let event = tenant
         .events(ListEventsRequest { action: Action::MemoryDelete.into(), ..Default::default() }, 1)
         .await?

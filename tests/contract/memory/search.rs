@@ -123,7 +123,7 @@ async fn a_rebuild_makes_the_memories_index_again_even_from_nothing() -> Result<
     let [old, ..] = memories.add(["launch in March", "My puppy needs a vet."]).await?;
     memories.supersede(&old, note("launch in May")).await?;
     tenant.indexed().await?;
-    let tables = ["postings WHERE scope_id", "passages WHERE scope_id", "scopes WHERE id"];
+    let tables = ["segments WHERE scope_id", "passages WHERE scope_id", "scopes WHERE id"];
     fleet.sql(&tables.map(|rows| format!("DELETE FROM retrieval.{rows} = '{id}';")).concat()).await?;
     assert_eq!(memories.find("launch").await?, [""; 0]);
 

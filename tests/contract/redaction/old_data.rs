@@ -1,3 +1,4 @@
+use custody_index::terms::terms;
 use std::process::Stdio;
 
 use custody_proto::{
@@ -103,10 +104,14 @@ async fn applying_newer_rules_clears_the_index_in_audited_batches_and_a_rebuild_
     tenant.indexed().await?;
     tenant.operator.set_secrets_waiver(&tenant.name, false).await?;
     let leaks = async || {
-        let rows = "SELECT encode(text, 'escape') FROM retrieval.passages WHERE tenant_id = $ UNION ALL
-                    SELECT term FROM retrieval.postings WHERE tenant_id = $";
-        let all = fleet.select(&rows.replace('$', &format!("'{}'", tenant.id))).await?.concat().to_lowercase();
-        Result::<_>::Ok(["qx7z", "zq7x"].map(|piece| all.contains(piece)))
+        let of_tenant = format!("tenant_id = '{}'", tenant.id);
+        let texts = format!("SELECT encode(text, 'escape') FROM retrieval.passages WHERE {of_tenant}");
+        let texts = fleet.select(&texts).await?.concat().to_lowercase();
+        let packed = fleet.packed(&of_tenant).await?.into_values().filter_map(|one| one.words);
+        let stored = Vec::from_iter(packed.flat_map(|words| words.terms.frequencies).map(|(term, _)| term));
+        let leaks =
+            |piece, whole: &str| texts.contains(piece) || terms(whole).last().is_some_and(|term| stored.contains(term));
+        Result::<_>::Ok([leaks("qx7z", &"Qx7z".repeat(16)), leaks("zq7x", &fake_key())])
     };
 
     let preview = admin.rescan(RescanRequest::default()).await?;

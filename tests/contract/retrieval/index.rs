@@ -6,13 +6,8 @@ async fn rows(fleet: &Fleet, tenant: &Tenant, table: &str) -> Result<Vec<String>
     fleet.select(&format!("SELECT t::text FROM retrieval.{table} t WHERE tenant_id = '{}' ORDER BY 1", tenant.id)).await
 }
 
-async fn vectors(fleet: &Fleet, chat: &str) -> Result<Vec<Vec<f64>>> {
-    let query = format!("SELECT embedding FROM retrieval.vectors WHERE scope_id = '{chat}' ORDER BY sequence, part");
-    fleet.select(&query).await?.iter().map(|vector| Ok(serde_json::from_str(vector)?)).collect()
-}
-
 #[tokio::test]
-async fn a_rebuild_gives_the_same_passages_and_postings_and_vectors() -> Result<()> {
+async fn a_rebuild_gives_the_same_passages_and_terms_and_vectors() -> Result<()> {
     let fleet = Fleet::shared().await?;
     let tenant = fleet.new_tenant().await?;
     let owner = tenant.member("owner");
@@ -22,26 +17,22 @@ async fn a_rebuild_gives_the_same_passages_and_postings_and_vectors() -> Result<
     owner.append(&chat, [retraction(2), message("会議は三月")]).await?;
     tenant.indexed().await?;
     let projection = async || -> Result<_> {
-        Ok([
-            fleet.select(&format!("SELECT (indexed_sequence, embedded_sequence, passage_count, total_length) FROM retrieval.scopes WHERE id = '{chat}'")).await?,
-            rows(fleet, &tenant, "passages").await?,
-            rows(fleet, &tenant, "postings").await?,
-        ])
+        let marks = format!(
+            "SELECT (indexed_sequence, embedded_sequence, passage_count) FROM retrieval.scopes WHERE id = '{chat}'"
+        );
+        let packed = fleet.packed(&format!("scope_id = '{chat}'")).await?;
+        Ok((fleet.select(&marks).await?, rows(fleet, &tenant, "passages").await?, packed))
     };
     let before = projection().await?;
-    let vectors_before = vectors(fleet, &chat).await?;
-    let damage = "UPDATE retrieval.postings SET frequency = 9 WHERE scope_id = 'ID'; DELETE FROM retrieval.passages WHERE scope_id = 'ID'";
+    let damage = "UPDATE retrieval.segments SET body = 'damaged' WHERE scope_id = 'ID'; DELETE FROM retrieval.passages WHERE scope_id = 'ID'";
     fleet.sql(&damage.replace("ID", &chat)).await?;
 
     assert_eq!(tenant.operator.rebuild_index(&tenant.name).await?.conversation_count, 1);
     tenant.indexed().await?;
 
-    let vectors_after = vectors(fleet, &chat).await?;
     assert_eq!(projection().await?, before);
-    assert_eq!((before[1].len(), vectors_before.len(), vectors_after.len()), (5, 5, 5));
-    assert!(
-        vectors_before.concat().iter().zip(vectors_after.concat()).all(|(before, after)| (before - after).abs() < 1e-3)
-    );
+    let whole = before.2.values().filter(|one| one.words.is_some() && one.vector.is_some());
+    assert_eq!((before.1.len(), before.2.len(), whole.count()), (5, 5, 5));
     let events =
         tenant.events(ListEventsRequest { action: Action::IndexRebuild.into(), ..Default::default() }, 1).await?;
     assert_eq!((events[0].actor_kind(), events[0].count), (ActorKind::Operator, 1));
@@ -62,7 +53,8 @@ async fn a_vector_depends_on_no_other_text() -> Result<()> {
     )?;
     tenant.indexed().await?;
 
-    assert_eq!(vectors(fleet, &alone).await?[0], vectors(fleet, &among_others).await?[0]);
+    let vectors = async |chat: &str| fleet.vectors(&format!("scope_id = '{chat}'")).await;
+    assert_eq!(vectors(&alone).await?[0], vectors(&among_others).await?[0]);
     Ok(())
 }
 
@@ -79,7 +71,7 @@ async fn a_deleted_conversation_leaves_the_index() -> Result<()> {
     owner.delete_conversation(&chat).await?;
     tenant.indexed().await?;
 
-    for table in ["passages", "postings", "vectors"] {
+    for table in ["passages", "segments"] {
         assert_eq!(rows(fleet, &tenant, table).await?, [""; 0]);
     }
     Ok(())

@@ -29,7 +29,7 @@ async fn keyword_scores_are_bm25() -> Result<()> {
     let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
     // Memories, since a message's score also owes something to its neighbours.
     let texts = ["red fox", "zzz", "red red red barn door", "zzz", "fox", "zzz", "red sky at night", "zzz"];
-    memory::Notes::add(&owner.own_memories(), texts).await?;
+    memory::Notes::add(&owner.own_memories().allowing_duplicates(true), texts).await?;
     let words = |text: &str, word: Option<&str>| {
         text.split(' ').filter(|one| word.is_none_or(|word| word == *one)).count() as f64
     };

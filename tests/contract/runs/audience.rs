@@ -21,7 +21,7 @@ async fn with_a_guest_in_the_room_no_call_returns_a_projects_or_the_members_memo
         [(owner.project_memories(&project), work.memories()), (owner.own_memories(), claim.member().own_memories())];
     let mut saved = Vec::new();
     for (members, workers) in &scopes {
-        saved.push(members.add(["a quokka", "a quokka"]).await?);
+        saved.push(members.clone().allowing_duplicates(true).add(["a quokka", "a quokka"]).await?);
         assert_eq!(workers.all(State::Active).await?.len(), 2);
     }
 

@@ -20,7 +20,7 @@ impl Notebook {
         owner.add_pointer(&project, library::Pointee::ConversationId(chat.into())).await?;
         memories.configure(|settings| settings.capture = true).await?;
         owner.say(chat, WORDS).await?;
-        let linked = memories.add([WORDS; 2]).await?;
+        let linked = memories.clone().allowing_duplicates(true).add([WORDS; 2]).await?;
         memories.link(link(&linked[0], &linked[1])).await?;
         tenant.indexed().await?;
         Ok(Self { candidate: memories.all(State::Candidate).await?.remove(0).id, project, linked })
@@ -45,8 +45,8 @@ let request_id = String::new;
     let update_mask = Some(custody_proto::FieldMask { paths: vec!["text".into()] });
     let principal = Some(fleet::Principal { tenant: ask.tenant.clone(), identity: Some(fleet::principal::Identity::Subject(ask.subject.clone())) });
     vec![
-        case("SaveMemory", EITHER, rpb::SaveMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(note("a")) }, hidden()),
-        case("BatchSaveMemories", EITHER, rpb::BatchSaveMemoriesRequest { request_id: request_id(), scope: scope(), memories: vec![note("a")] }, hidden()),
+        case("SaveMemory", EITHER, rpb::SaveMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(note("a")), allow_duplicate: true }, hidden()),
+        case("BatchSaveMemories", EITHER, rpb::BatchSaveMemoriesRequest { request_id: request_id(), scope: scope(), memories: vec![note("a")], allow_duplicates: true }, hidden()),
         case("GetMemory", EITHER, rpb::GetMemoryRequest { scope: scope(), memory_id: memory_id(), ..Default::default() }, hidden()),
         case("UpdateMemory", EITHER, rpb::UpdateMemoryRequest { request_id: request_id(), scope: scope(), memory: Some(first.clone()), update_mask }, hidden()),
         case("RenewMemories", EITHER, rpb::RenewMemoriesRequest { request_id: request_id(), scope: scope(), memory_ids: vec![memory_id()] }, hidden()),

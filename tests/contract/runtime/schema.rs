@@ -50,6 +50,7 @@ async fn only_the_queues_the_directory_the_rules_and_the_epoch_lack_forced_row_l
         "retrieval.export_rules",
         "retrieval.installation",
         "retrieval.outbox",
+        "retrieval.replicas",
         "sandbox_snapshot.erasure_rules",
         "sandbox_snapshot.export_rules",
         "sandbox_snapshot.installation",

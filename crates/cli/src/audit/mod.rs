@@ -107,6 +107,10 @@ async fn actor_id(caller: &Member, actor: String) -> Result<String> {
     }
 }
 
+pub fn parse_timestamp(text: &str) -> Result<custody_client::proto::Timestamp, &'static str> {
+    parse_time(text, Utc::now()).map(custody_client::proto::timestamp)
+}
+
 pub fn parse_time(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
     let day = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
     let ago = || now.checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);

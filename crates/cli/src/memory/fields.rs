@@ -102,10 +102,10 @@ pub struct Filter {
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     chat: Option<String>,
     /// Made at or after this: a time, a day, or a time ago such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = audit::parse_timestamp)]
     since: Option<Timestamp>,
     /// Made before this
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = audit::parse_timestamp)]
     until: Option<Timestamp>,
     /// Neither changed nor recalled for this long, such as 90d. These are candidates for an archive
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -129,8 +129,4 @@ impl Filter {
             ..Default::default()
         })
     }
-}
-
-fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    audit::parse_time(text, chrono::Utc::now()).map(custody_client::proto::timestamp)
 }

@@ -50,11 +50,17 @@ enum Action {
         fields: Fields,
         #[command(flatten)]
         sources: Sources,
+        /// Save it even if you have already saved the same memory from the same sources
+        #[arg(long)]
+        allow_duplicate: bool,
     },
     /// Save the memories in a file of JSON or JSON Lines
     Import {
         /// Each has "text", and any of "title", "type", "importance", "tags" or "categories", "metadata", "created_at", "updated_at" and "expires_at"
         file: Input,
+        /// Also save those that you have already saved, and those that the file has twice
+        #[arg(long)]
+        allow_duplicates: bool,
     },
     /// List memories, latest first
     List {
@@ -130,12 +136,21 @@ impl Command {
             None => caller.own_memories(),
         };
         match self.action {
-            Action::Add { text, fields, sources } => {
+            Action::Add { text, fields, sources, allow_duplicate } => {
                 let mut memory = sources.add_to(Memory { text, ..Default::default() });
                 fields.set(&mut memory)?;
-                made(&memories, memories.save(memory).await?, output).await
+                let memories = memories.allowing_duplicates(allow_duplicate);
+                let saved = memories.save_memory(memory).await?;
+                if saved.already_saved {
+                    output::note(
+                        "note: you had already saved it, so this is that memory; --allow-duplicate saves another",
+                    );
+                }
+                made(&memories, saved.memory.unwrap_or_default(), output).await
             }
-            Action::Import { file } => import::run(&memories, &file, output).await,
+            Action::Import { file, allow_duplicates } => {
+                import::run(&memories.allowing_duplicates(allow_duplicates), &file, output).await
+            }
             Action::List { state, filter } => {
                 output.list(COLUMNS, memories.list(state, filter.into_proto()?), |memory| row(memory, output)).await
             }
@@ -154,6 +169,7 @@ impl Command {
                     mode,
                     room_id,
                     rerank,
+                    min_relevance: how.min_relevance.unwrap_or_default(),
                     ..Default::default()
                 };
                 let found = memories.search(request).await?;

@@ -10,7 +10,7 @@ use crate::Key;
 #[derive(prost::Message)]
 pub struct Keys {
     #[prost(int64, repeated, tag = "1")]
-    pub(super) sequences: Vec<i64>,
+    sequences: Vec<i64>,
     #[prost(int32, repeated, tag = "2")]
     parts: Vec<i32>,
 }
@@ -30,6 +30,10 @@ impl Keys {
 
     pub fn count(&self) -> usize {
         self.sequences.len()
+    }
+
+    pub fn sequences(&self) -> &[i64] {
+        &self.sequences
     }
 
     /// Returns the places of the passages whose sequences lie in `first..=last`.

@@ -92,11 +92,18 @@ impl Segment {
         }
     }
 
-    /// The sequence of each passage, in order.
-    pub fn sequences(&self) -> &[i64] {
+    pub fn keys(&self) -> &Keys {
         match self {
-            Self::Words(words) => &words.keys().sequences,
-            Self::Vectors(vectors) => &vectors.keys().sequences,
+            Self::Words(words) => words.keys(),
+            Self::Vectors(vectors) => vectors.keys(),
+        }
+    }
+
+    /// The length of `encode`'s bytes.
+    pub fn stored_bytes(&self) -> usize {
+        match self {
+            Self::Words(words) => words.stored.encoded_len(),
+            Self::Vectors(vectors) => vectors.stored.encoded_len(),
         }
     }
 

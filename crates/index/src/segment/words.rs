@@ -172,6 +172,14 @@ impl Words {
         self.stored.lengths[place]
     }
 
+    /// Returns a passage's terms, each with how often the passage has it.
+    pub fn terms_of(&self, place: usize) -> impl Iterator<Item = (Term, u32)> {
+        let postings = self.stored.postings.iter().copied().map(unpack_posting).zip(0u32..);
+        postings.filter(move |((of, _), _)| *of == place).map(|((_, frequency), at)| {
+            (Term(self.stored.terms[self.starts.partition_point(|start| *start <= at) - 1]), frequency)
+        })
+    }
+
     pub fn said(&self, place: usize) -> Said<&str> {
         let Stored { speakers, speaker_places, times, asks, .. } = &self.stored;
         let asks = Asks::try_from(i32::from(asks[place])).unwrap_or_default();

@@ -10,18 +10,22 @@ mod fold;
 mod language;
 mod words;
 
-use std::{collections::BTreeMap, ops::Range, sync::OnceLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::{LazyLock, OnceLock},
+};
 
 use custody_redact::without_markers;
 use frostem::{Algorithm, Stemmer};
 use unicode_segmentation::UnicodeSegmentation;
 
-use self::{fold::unaccented, words::words};
-
-pub use self::{
-    language::Language,
-    words::{WORD_BYTES, name_parts, spaced_runs, unspaced_words},
+use self::{
+    fold::unaccented,
+    words::{WORD_BYTES, words},
 };
+
+pub use self::language::Language;
 
 /// English words that give a question its form and say nothing of its topic.
 const FUNCTION_WORDS: &str = "a an the this that these those some any each such \
@@ -42,6 +46,13 @@ impl Term {
     /// Returns the plain term of one word in small letters.
     pub fn of_word(word: &str) -> Self {
         Self::of(&plain(word))
+    }
+
+    /// Whether it is not the term of an English function word.
+    pub fn is_of_a_topic(self) -> bool {
+        static TERMS: LazyLock<BTreeSet<Term>> =
+            LazyLock::new(|| FUNCTION_WORDS.split(' ').map(Term::of_word).collect());
+        !TERMS.contains(&self)
     }
 
     /// The bytes that a stored segment has if one of its passages has the term.
@@ -84,6 +95,11 @@ pub struct Asked {
 }
 
 impl Asked {
+    /// Asks for one term alone, with no stems.
+    pub fn of_term(plain: Term) -> Self {
+        Self { word: String::new(), plain, stems: std::array::from_fn(|_| None.into()) }
+    }
+
     pub fn plain(&self) -> Term {
         self.plain
     }
@@ -120,7 +136,7 @@ pub fn topic_words(text: &str) -> Vec<(Range<usize>, Term)> {
     found
 }
 
-pub fn is_function_word(word: &str) -> bool {
+fn is_function_word(word: &str) -> bool {
     FUNCTION_WORDS.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }
 

@@ -18,14 +18,14 @@ pub fn words(text: &str) -> Vec<String> {
 }
 
 /// Returns the stretches of a text that can hold words of a script with spaces.
-pub fn spaced_runs(text: &str) -> impl Iterator<Item = &str> {
+fn spaced_runs(text: &str) -> impl Iterator<Item = &str> {
     // Unicode's word rules join a combining mark to whatever comes before it, even a space or a NUL. Splitting at
     // whitespace and control characters first keeps those characters out of the words.
     text.split(|letter: char| letter.is_whitespace() || letter.is_control() || is_unspaced(letter))
 }
 
 /// Returns the words of a text's scripts that have no spaces. There, each letter and each pair of letters stands for a word.
-pub fn unspaced_words(text: &str) -> Vec<String> {
+fn unspaced_words(text: &str) -> Vec<String> {
     let mut words = Vec::new();
     for run in text.split(|letter| !is_unspaced(letter)) {
         let letters: Vec<char> = run.chars().collect();
@@ -86,7 +86,7 @@ fn parts(word: &str) -> Vec<&str> {
 }
 
 /// Splits a name such as `parseHTTPHeader`, `max_retries` or `example.com` into its words.
-pub fn name_parts(word: &str) -> Vec<&str> {
+fn name_parts(word: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     for piece in word.split(['_', '.', ':', ',', ';']).filter(|piece| !piece.is_empty()) {
         let letters = Vec::from_iter(piece.char_indices());

@@ -100,8 +100,13 @@ impl<T: Send + 'static> Task<T> {
         Self(detach(work.in_current_span()))
     }
 
-    pub async fn result(self) -> Result<T> {
-        self.0.await.map_err(|_| Error::internal("a task panicked"))?
+    pub async fn result(mut self) -> Result<T> {
+        self.ended().await
+    }
+
+    /// Waits like `result`, but may be cancelled and called again. It must not be called once it has returned.
+    pub async fn ended(&mut self) -> Result<T> {
+        (&mut self.0).await.map_err(|_| Error::internal("a task panicked"))?
     }
 }
 

@@ -37,6 +37,11 @@ pub trait Steward: Send + Sync + 'static {
     /// Removes one batch, and returns whether it did anything. The erasure rules are applied once this returns `false`.
     async fn remove(&self, work: &Work) -> Result<bool>;
 
+    /// Returns once no replica has in memory what the parcel has removed. It is called after the last batch.
+    async fn forget(&self, _: &Work) -> Result<()> {
+        Ok(())
+    }
+
     /// Replays one of the service's acts after a restore. It must be idempotent, since the act may be applied already.
     async fn redo(&self, _: &Work, _: &Act) -> Result<()> {
         Err(ledger::unreadable())

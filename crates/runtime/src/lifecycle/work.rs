@@ -149,6 +149,7 @@ impl Work {
             if steward.remove(self).await? || self.apply_rules().await? {
                 return Ok(None);
             }
+            steward.forget(self).await?;
         }
         let mut tx = self.begin().await?;
         let tallies = sql::query!("SELECT store, count FROM tallies WHERE parcel_id = $1", self.id);

@@ -31,7 +31,7 @@ pub fn flag(name: &'static str, read: impl Fn() -> bool + Send + Sync + 'static)
 }
 
 /// Registers a gauge. `read` returns each value, with its label if it has one.
-pub(crate) fn gauge<I: IntoIterator<Item = (Option<KeyValue>, f64)>>(
+pub fn gauge<I: IntoIterator<Item = (Option<KeyValue>, f64)>>(
     name: &'static str,
     unit: &'static str,
     read: impl Fn() -> I + Send + Sync + 'static,

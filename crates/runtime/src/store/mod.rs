@@ -22,6 +22,7 @@ use std::{
 };
 
 use custody_tls::Reloading;
+use sqlx::postgres::{PgDatabaseError, PgSeverity};
 use uuid::Uuid;
 
 use self::{outbox::Consumers, pool::Pool};
@@ -42,6 +43,7 @@ pub(crate) use self::{
 pub use self::{connection::Connection, untenanted::Untenanted};
 
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
+const BY_INDEX: &str = "; SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off";
 pub const BACKUP_LOCK: i64 = i64::from_be_bytes(*b"cbackup1");
 /// How long the journal may cache a tenant's state.
 pub const TENANT_LEASE: Duration = Duration::from_secs(1);
@@ -119,8 +121,7 @@ impl Db {
     /// whose statements all use an index. Each is then planned once per connection. Otherwise PostgreSQL replans a
     /// statement that takes an array on every call, which takes longer than running it.
     pub async fn begin_by_index(&self, tenant: TenantId) -> Result<Tx> {
-        self.begin_with(tenant, "; SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off")
-            .await
+        self.begin_with(tenant, BY_INDEX).await
     }
 
     async fn begin_with(&self, tenant: TenantId, settings: &'static str) -> Result<Tx> {
@@ -173,6 +174,12 @@ impl Tx {
         self.service
     }
 
+    /// Plans the rest of the transaction's statements as `Db::begin_by_index` does.
+    pub async fn plan_by_index(&mut self) -> Result<()> {
+        sqlx::raw_sql(BY_INDEX).execute(&mut **self).await?;
+        Ok(())
+    }
+
     /// Moves the rest of the transaction to another tenant.
     pub async fn enter(&mut self, tenant: TenantId) -> Result<()> {
         let enter = sql::query!("SELECT FROM set_config('custody.tenant', $1::uuid::text, true), admit($1)", tenant);
@@ -212,6 +219,13 @@ impl Tx {
         self.to_ring.iter().for_each(|consumer| self.consumers.get(consumer).bell.notify_one());
         Ok(())
     }
+}
+
+/// Whether a statement that was its own transaction has certainly not been committed. After any other failure, such as a
+/// lost connection, it may have been.
+pub fn is_rolled_back(error: &sqlx::Error) -> bool {
+    let reported = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
+    reported.is_some_and(|error| error.severity() == PgSeverity::Error)
 }
 
 /// Returns the advisory lock numbers of these keys, sorted so that every transaction takes them in the same order.

@@ -214,40 +214,49 @@ impl Records {
         }
     }
 
-    pub async fn save(mut self, tx: &mut Tx) -> Result<()> {
+    pub async fn save(self, tx: &mut Tx) -> Result<()> {
         if self.added.is_empty() {
             return Ok(());
         }
-        // Every writer inserts its records sorted, so that two cannot deadlock on each other's.
-        self.added.sort_unstable();
-        let (callers, keys): (Vec<_>, Vec<_>) = self.added.iter().copied().unzip();
-        let mut digests = Vec::new();
-        let mut numbers = Vec::new();
-        let mut lists = Vec::new();
-        for (digest, made) in self.added.iter().filter_map(|key| self.records.remove(key)) {
-            digests.push(digest);
-            numbers.push(made.number);
-            lists.push(super::list(made.ids));
-        }
-        let saved = sql::query!(
-            "INSERT INTO requests (caller_id, key, digest, made_ids, made_number, expire_time)
-             SELECT caller_id, key, digest, list::uuid[], number, now() + make_interval(secs => $6)
-             FROM unnest($1::uuid[], $2::uuid[], $3::bytea[], $4::text[], $5::bigint[])
-                  AS new (caller_id, key, digest, list, number)
-             ON CONFLICT DO NOTHING",
+        let Unsaved { callers, keys, digests, lists, numbers, seconds } = self.unsaved_for(tx.request_id_lifetime);
+        sql::query!(
+            "SELECT record_requests($1, $2, $3, $4, $5, $6)",
             &callers,
             &keys,
             &digests,
             &lists,
             &numbers,
-            tx.request_id_lifetime.as_secs_f64(),
-        );
-        if saved.execute(&mut **tx).await?.rows_affected() < keys.len() as u64 {
-            let remedy = "this request_id came at the same time with other content; give each new request a new id";
-            return Err(Error::new(Reason::RequestIdReused, remedy));
-        }
+            seconds
+        )
+        .fetch_one(&mut **tx)
+        .await?;
         Ok(())
     }
+
+    /// Returns the added records, for a write that saves them in a statement of its own.
+    pub fn unsaved(self, db: &Db) -> Unsaved {
+        self.unsaved_for(db.request_id_lifetime)
+    }
+
+    fn unsaved_for(mut self, lifetime: Duration) -> Unsaved {
+        // Every writer inserts its records sorted, so that two cannot deadlock on each other's.
+        self.added.sort_unstable();
+        let (callers, keys) = self.added.iter().copied().unzip();
+        let records = self.added.iter().filter_map(|key| self.records.remove(key));
+        let (digests, lists, numbers) =
+            records.map(|(digest, made)| (digest, super::list(made.ids), made.number)).collect();
+        Unsaved { callers, keys, digests, lists, numbers, seconds: lifetime.as_secs_f64() }
+    }
+}
+
+/// The arguments of the SQL function `record_requests`.
+pub struct Unsaved {
+    pub callers: Vec<Uuid>,
+    pub keys: Vec<Uuid>,
+    pub digests: Vec<Vec<u8>>,
+    pub lists: Vec<String>,
+    pub numbers: Vec<i64>,
+    pub seconds: f64,
 }
 
 /// The job that removes expired records. Until it has removed one, that record still answers repeats.

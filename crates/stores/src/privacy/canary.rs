@@ -1,7 +1,8 @@
 //! The canaries: random words, each with where it should be stored, who may read it, and which erasure removes it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::OnceLock};
 
+use custody_index::terms::Term;
 use memchr::memmem;
 use uuid::Uuid;
 
@@ -9,13 +10,13 @@ use super::finding::Topic;
 
 pub type Places = &'static [&'static str];
 
-pub const INDEX: Places = &["retrieval.passages.text", "retrieval.passages.terms", "retrieval.postings.term"];
+pub const INDEX: Places = &["retrieval.passages.text", "retrieval.segments.body"];
 /// Where an entry is stored: `BODY` if it is not indexed, and `MESSAGE` if it is.
 pub const BODY: Places = &["journal.entries.body"];
-pub const MESSAGE: Places = &["journal.entries.body", "retrieval.passages.text"];
+pub const MESSAGE: Places = &["journal.entries.body", INDEX[0], INDEX[1]];
 pub const MEMORY: Places = &["retrieval.memories.text"];
 /// Where else a project's event may be stored, once the service has automatically distilled it into a memory.
-pub const DISTILLATION: Places = &["retrieval.memories.text", INDEX[0], INDEX[1], INDEX[2]];
+pub const DISTILLATION: Places = &["retrieval.memories.text", INDEX[0], INDEX[1]];
 
 /// The steps of the check, in order. The stores are searched after each.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -67,7 +68,8 @@ impl Lot {
     pub fn canary(self, what: &'static str, home: Places) -> Canary {
         let letter = |byte: &u8| char::from(b"bcfhjkmnpqrtvwxz"[usize::from(byte % 16)]);
         let word = String::from_iter(Uuid::new_v4().as_bytes().iter().map(letter));
-        Canary { what, class: "content", word, lot: self, home, also: &[], unsearched: None, is_fleeting: false }
+        let term = OnceLock::new();
+        Canary { what, class: "content", word, term, lot: self, home, also: &[], unsearched: None, is_fleeting: false }
     }
 }
 
@@ -76,6 +78,8 @@ pub struct Canary {
     /// Its class in the data map, or `secret`.
     pub class: &'static str,
     pub word: String,
+    /// The hash by which the index knows the word. It is made when it is first needed.
+    pub term: OnceLock<[u8; 8]>,
     pub lot: Lot,
     /// Where it must be found, which proves that the scan works.
     pub home: Places,
@@ -96,8 +100,13 @@ impl Canary {
         Self { class, ..self }
     }
 
+    /// Whether the bytes have the word, or the hash by which the index knows it.
     pub fn is_in(&self, bytes: &[u8]) -> bool {
-        memmem::find(bytes, self.word.as_bytes()).is_some()
+        self.forms().iter().any(|form| memmem::find(bytes, form).is_some())
+    }
+
+    pub fn forms(&self) -> [&[u8]; 2] {
+        [self.word.as_bytes(), self.term.get_or_init(|| Term::of_word(&self.word).as_stored())]
     }
 
     /// Returns the first fault, with the topic of the report that it counts against, given the places where the canary was found after each stage.

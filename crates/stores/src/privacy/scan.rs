@@ -124,10 +124,15 @@ impl<'a> Scanner<'a> {
     /// Searches every table. PostgreSQL does the matching, so no other tenant's data reaches this process.
     async fn rows(&mut self, hunt: &mut Hunt<'_>, reach: Reach) -> Result<()> {
         // Bytes inside JSON or an array are written in hexadecimal.
-        let forms = hunt.0.iter().flat_map(|canary| [canary.word.clone(), hex::encode(&canary.word)]);
+        let forms =
+            hunt.0.iter().flat_map(|canary| canary.forms().map(hex::encode).into_iter().chain([canary.word.clone()]));
         let any = format!("({})", Vec::from_iter(forms).join("|"));
         for table in &self.tables {
-            let value = |(at, Column { kind, quoted, .. }): (usize, &Column)| match &**kind {
+            let value = |(at, Column { kind, quoted, class, .. }): (usize, &Column)| match &**kind {
+                // The index keeps a word as its hash.
+                "bytea" if class == "projection" => {
+                    format!("({at}, encode(t.{quoted}, 'escape')), ({at}, encode(t.{quoted}, 'hex'))")
+                }
                 "bytea" => format!("({at}, encode(t.{quoted}, 'escape'))"),
                 _ => format!("({at}, t.{quoted}::text COLLATE \"default\")"),
             };

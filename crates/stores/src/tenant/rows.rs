@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use crate::SCHEMAS;
 
-/// The tables of the search index. No backup has their rows, since those can be rebuilt.
-pub const INDEX: [&str; 3] = ["retrieval.passages", "retrieval.postings", "retrieval.vectors"];
+/// The tables of the search index, and of the replicas that hold it. No backup has their rows, since those can be rebuilt.
+pub const INDEX: [&str; 3] = ["retrieval.passages", "retrieval.segments", "retrieval.replicas"];
 pub(super) const DIRECTORY: &str = "journal.tenants";
 
 pub(super) struct Table {

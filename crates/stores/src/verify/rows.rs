@@ -79,16 +79,16 @@ const BY_PLACE: &[(&str, &str, &str)] = &[
              WHERE s.tenant_id = $1 AND s.update_time < $5 AND c.blank_time >= $5)",
     ),
     ("retrieval.passages", "of erased entries", "(t.scope_id, t.sequence) = (e.conversation_id, e.sequence)"),
-    ("retrieval.postings", "of erased entries", "(t.scope_id, t.sequence) = (e.conversation_id, e.sequence)"),
-    ("retrieval.vectors", "of erased entries", "(t.scope_id, t.sequence) = (e.conversation_id, e.sequence)"),
+    ("retrieval.segments", "of erased entries", "t.scope_id = e.conversation_id AND t.sequences @> e.sequence"),
 ];
-
-const OF_HELD_MEMORY: &str = "(t.scope_id, t.sequence) IN (SELECT scope_id, sequence FROM retrieval.memories WHERE tenant_id = $1 AND id = ANY ($3))";
 
 /// Rows of the index that belong to a held memory, but do not contain its id.
 const HELD_BY_PLACE: &[(&str, &str)] = &[
-    ("retrieval.postings", OF_HELD_MEMORY),
-    ("retrieval.vectors", OF_HELD_MEMORY),
+    (
+        "retrieval.segments",
+        "t.sequences <@ retrieval.as_ranges(ARRAY(SELECT sequence FROM retrieval.memories
+                                                  WHERE tenant_id = $1 AND scope_id = t.scope_id AND id = ANY ($3) AND sequence IS NOT NULL))",
+    ),
     ("retrieval.scopes", "t.id IN (SELECT scope_id FROM retrieval.memories WHERE tenant_id = $1 AND id = ANY ($3))"),
 ];
 

@@ -32,6 +32,7 @@ mod standing;
 pub mod state;
 pub mod task;
 
+pub use self::standing::Unlocked;
 pub use self::{
     denial::{Bar, Denial, Refusal, Tried, Verdict},
     permit::{Parting, Permit, Read, Write},

@@ -172,7 +172,7 @@ impl Searcher {
             with_memories,
             redaction_revision: redaction::revision(&mut **tx, tenant).await?,
             next_page_token: ids::text_or_empty(scopes.get(PAGE_SCOPES - 1).copied()),
-            scope_ids: scopes.iter().map(Uuid::to_string).collect(),
+            scope_ids: scopes.iter().flat_map(Uuid::as_bytes).copied().collect(),
             ..Default::default()
         })
     }

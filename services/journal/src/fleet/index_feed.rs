@@ -40,6 +40,11 @@ const LONG_POLL: Duration = Duration::from_secs(1);
 /// How long to wait for work when retrieval has asked to skip busy tenants. The wait is short because retrieval will
 /// soon be ready for those tenants' work again.
 const SHORT_POLL: Duration = Duration::from_millis(100);
+/// While appends crowd this replica, each pull gets this much work at most, after this pause. A conversation's work then
+/// covers more entries when its turn comes. Work that has waited for the longest delay is handed out with no pause.
+const WHILE_GIVING_WAY: i64 = 32;
+const GIVING_WAY: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(15);
 
 #[tonic::async_trait]
 impl IndexFeedService for Journal {
@@ -61,6 +66,8 @@ impl IndexFeedService for Journal {
         }
         let busy = ids::parse_all("busy_tenant_ids", &request.get_ref().busy_tenant_ids)?;
         let poll = if busy.is_empty() { LONG_POLL } else { SHORT_POLL };
+        let gives_way = self.appends.are_crowded();
+        let most = if gives_way { most.min(WHILE_GIVING_WAY) } else { most };
         let mut listener = self.wake.listen([topic]);
         let mut claimed = queue.claim_except(&self.db, most, &busy).await?;
         if claimed.is_empty() {
@@ -68,6 +75,9 @@ impl IndexFeedService for Journal {
             if let Some(Ok(())) = woken {
                 claimed = queue.claim_except(&self.db, most, &busy).await?;
             }
+        }
+        if gives_way && !claimed.is_empty() && claimed.iter().all(|row| row.waited < LONGEST_DELAY) {
+            tokio::time::sleep(GIVING_WAY).await;
         }
         let claimed = claimed.into_iter().map(|row| fleet::ClaimedIndexWork {
             id: row.id,

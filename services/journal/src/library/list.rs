@@ -31,16 +31,15 @@ pub async fn items(
 ) -> Result<Page<pb::Item>> {
     let query = format!("items {reader} {} {:?} {:?}", request.kind, filter.collection, filter.project);
     let pager = Pager::new(limits, request, &query)?;
+    tx.plan_by_index().await?;
     let rows = sqlx::query_as_unchecked!(
         Seen,
-        "SELECT * FROM (
-             SELECT DISTINCT ON (id) * FROM journal.seen($2)
-             WHERE $3 IN (RESOURCE_KIND_UNSPECIFIED(), kind) AND NOT deleted AND (item_time, id) < ($6, $7)
-               AND CASE WHEN $4::uuid IS NULL THEN whole
-                        ELSE id IN (SELECT item_id FROM journal.collected WHERE tenant_id = $1 AND collection_id = $4) END
-               AND ($5::uuid IS NULL OR id IN (SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $5))
-             ORDER BY id, number DESC
-         ) latest ORDER BY item_time DESC, id DESC LIMIT $8",
+        "SELECT latest.*
+         FROM (SELECT id FROM journal.page_of_items($2, $3, $5, $6, $7, $8) WHERE $4::uuid IS NULL
+               UNION ALL SELECT item_id FROM journal.collected WHERE tenant_id = $1 AND collection_id = $4) listed,
+              LATERAL (SELECT * FROM journal.seen($2) WHERE id = listed.id ORDER BY number DESC LIMIT 1) latest
+         WHERE $3 IN (RESOURCE_KIND_UNSPECIFIED(), kind) AND NOT deleted AND (item_time, latest.id) < ($6, $7) AND (whole OR $4 IS NOT NULL)
+         ORDER BY item_time DESC, latest.id DESC LIMIT $8",
         tx.tenant(),
         reader,
         filter.kind as i32,

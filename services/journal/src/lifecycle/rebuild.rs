@@ -59,7 +59,7 @@ impl QueueJob for Lookout {
 
     /// Checks a rebuild's progress. The rebuild waits first for the journal's indexing queues to empty, and then for
     /// retrieval to finish the work that it took from those queues.
-    async fn work(&self, &Claimed { id: row, tenant, item: stage }: &Claimed<bool>) -> Result<Next> {
+    async fn work(&self, &Claimed { id: row, tenant, item: stage, .. }: &Claimed<bool>) -> Result<Next> {
         let db = &self.0;
         let mut left = PARCELS[parcels::place(Role::Retrieval)].count(db, tenant).await?;
         if stage == HANDING_OVER {

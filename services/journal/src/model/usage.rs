@@ -56,18 +56,44 @@ impl Tally {
     }
 }
 
-/// Adds these messages to the usage counts. They must be sorted by sequence.
-pub async fn count_entries(tx: &mut Tx, messages: Vec<(MemberId, ConversationId, Counted)>) -> Result<()> {
-    let mut tallies = BTreeMap::<_, Tally>::new();
-    for (member, conversation, Counted { is_input, tokens, .. }) in messages {
-        let tally = tallies.entry((member.0, conversation.0)).or_default();
-        tally.answers_earlier |= !is_input && tally.inputs == 0;
-        tally.answered += i64::from(!is_input && tally.waiting);
-        tally.inputs += i64::from(is_input);
-        tally.waiting = is_input;
-        tokens.into_iter().for_each(|tokens| tally.add_call(tokens));
+/// What is to be added to the usage counts, as the arguments of the SQL function `add_usage`.
+pub struct Tallies {
+    pub members: Vec<Uuid>,
+    pub conversations: Vec<Uuid>,
+    pub inputs: Vec<i64>,
+    pub answered: Vec<i64>,
+    pub answer_earlier: Vec<bool>,
+    pub waiting: Vec<bool>,
+    pub model_calls: Vec<i64>,
+    pub input_tokens: Vec<i64>,
+    pub output_tokens: Vec<i64>,
+}
+
+impl Tallies {
+    /// The messages must be sorted by sequence.
+    pub fn of_entries(messages: impl Iterator<Item = (MemberId, ConversationId, Counted)>) -> Self {
+        let mut tallies = BTreeMap::<_, Tally>::new();
+        for (member, conversation, Counted { is_input, tokens, .. }) in messages {
+            let tally = tallies.entry((member.0, conversation.0)).or_default();
+            tally.answers_earlier |= !is_input && tally.inputs == 0;
+            tally.answered += i64::from(!is_input && tally.waiting);
+            tally.inputs += i64::from(is_input);
+            tally.waiting = is_input;
+            tokens.into_iter().for_each(|tokens| tally.add_call(tokens));
+        }
+        let tallies = Vec::from_iter(tallies);
+        Self {
+            members: column(&tallies, |((member, _), _)| *member),
+            conversations: column(&tallies, |((_, conversation), _)| *conversation),
+            inputs: column(&tallies, |(_, tally)| tally.inputs),
+            answered: column(&tallies, |(_, tally)| tally.answered),
+            answer_earlier: column(&tallies, |(_, tally)| tally.answers_earlier),
+            waiting: column(&tallies, |(_, tally)| tally.waiting),
+            model_calls: column(&tallies, |(_, tally)| tally.model_calls),
+            input_tokens: column(&tallies, |(_, tally)| tally.tokens[0]),
+            output_tokens: column(&tallies, |(_, tally)| tally.tokens[1]),
+        }
     }
-    add(tx, false, Vec::from_iter(tallies)).await
 }
 
 pub async fn count_steps(
@@ -80,38 +106,19 @@ pub async fn count_steps(
     for step in steps.iter().filter(|step| step.kind() == StepKind::ModelCall) {
         tally.add_call([step.input_tokens, step.output_tokens]);
     }
-    let key = (member.0, room.map(Uuid::from).unwrap_or_default());
-    add(tx, true, Vec::from_iter((tally.model_calls > 0).then_some((key, tally)))).await
-}
-
-async fn add(tx: &mut Tx, traced: bool, tallies: Vec<((Uuid, Uuid), Tally)>) -> Result<()> {
-    if tallies.is_empty() {
+    if tally.model_calls == 0 {
         return Ok(());
     }
     sql::query!(
-        "WITH new AS (
-             SELECT * FROM unnest($2::uuid[], $3::uuid[], $4::bigint[], $5::bigint[], $6::boolean[], $7::boolean[], $8::bigint[],
-                                  $9::bigint[], $10::bigint[])
-             AS new (member_id, conversation_id, inputs, answered, answers_earlier, waiting, model_calls, input_tokens, output_tokens))
-         INSERT INTO journal.usage AS u (member_id, conversation_id, traced, inputs, answered, waiting, model_calls, input_tokens, output_tokens)
-         SELECT member_id, conversation_id, $1, inputs, answered, waiting, model_calls, input_tokens, output_tokens FROM new
-         ON CONFLICT (tenant_id, member_id, day, conversation_id, traced) DO UPDATE
-         SET inputs = u.inputs + excluded.inputs, waiting = excluded.waiting, model_calls = u.model_calls + excluded.model_calls,
-             input_tokens = u.input_tokens + excluded.input_tokens, output_tokens = u.output_tokens + excluded.output_tokens,
-             answered = u.answered + excluded.answered + (u.waiting AND (u.member_id, u.conversation_id) IN (
-                 SELECT member_id, conversation_id FROM new WHERE answers_earlier))::integer",
-        traced,
-        &column(&tallies, |((member, _), _)| *member),
-        &column(&tallies, |((_, conversation), _)| *conversation),
-        &column(&tallies, |(_, tally)| tally.inputs),
-        &column(&tallies, |(_, tally)| tally.answered),
-        &column(&tallies, |(_, tally)| tally.answers_earlier),
-        &column(&tallies, |(_, tally)| tally.waiting),
-        &column(&tallies, |(_, tally)| tally.model_calls),
-        &column(&tallies, |(_, tally)| tally.tokens[0]),
-        &column(&tallies, |(_, tally)| tally.tokens[1]),
+        "SELECT journal.add_usage(true, ARRAY[$1::uuid], ARRAY[$2::uuid], '{0}', '{0}', '{false}', '{false}', ARRAY[$3::bigint],
+                                  ARRAY[$4::bigint], ARRAY[$5::bigint])",
+        member,
+        room.map(Uuid::from).unwrap_or_default(),
+        tally.model_calls,
+        tally.tokens[0],
+        tally.tokens[1],
     )
-    .execute(&mut **tx)
+    .fetch_one(&mut **tx)
     .await?;
     Ok(())
 }

@@ -121,7 +121,8 @@ async fn found(retrieval: &Retrieval, permit: &ScopePermit<Read>, query: String,
     let has_keys = memory::key::any(&mut *permit.read().await?, permit.scope()).await?;
     let filter = memory::Filter::parse(has_keys.then(unkeyed))?;
     let readable = Readable::of_memories(permit);
-    let (hits, _) = search::search(retrieval, &permit.principal, &readable, &query, filter.as_ref()).await?;
+    let filter = filter.as_ref().map(search::Filter::Memories);
+    let hits = search::search(retrieval, &permit.principal, &readable, &query, filter).await?.hits;
     let memories = hits.into_iter().filter_map(|hit| match hit.source {
         Some(hit::Source::Memory(memory)) => Some(Memory { text: hit.text, ..memory }),
         _ => None,

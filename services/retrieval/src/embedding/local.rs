@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
+use custody_index::{meaning::Vector, word_vectors::WordVectors};
 use custody_runtime::{Error, Result, background::compute, call::load::Lines};
 use ort::{environment::Environment, session::Session, value::Tensor};
 use serde::Deserialize;
-use tokenizers::{EncodeInput, Tokenizer, TruncationParams};
+use tokenizers::{EncodeInput, Encoding, Tokenizer, TruncationParams};
 use tokio::sync::Mutex;
 
-use super::Vector;
+use super::{Meaning, ToEmbed, reading::Reading, recipe::Recipe};
 
 /// The longest input that the MiniLM models are meant for.
 const MOST_TOKENS: usize = 256;
@@ -36,7 +37,11 @@ pub struct Models {
 }
 
 #[derive(Clone)]
-pub struct Encoder(Network);
+pub struct Encoder {
+    network: Network,
+    recipe: Arc<Recipe>,
+    id: Arc<str>,
+}
 
 #[derive(Clone)]
 pub struct Reranker(Network);
@@ -47,7 +52,8 @@ pub struct Reranker(Network);
 /// the batch. A batch of one keeps every vector a function of its own text alone.
 #[derive(Clone)]
 struct Network {
-    id: Arc<str>,
+    /// A digest of `model.onnx` and `tokenizer.json`.
+    digest: blake3::Hash,
     session: Arc<Mutex<Session>>,
     /// Shares the model fairly between tenants. Each tenant has at most one text being processed, and one next in line.
     lines: Lines,
@@ -60,9 +66,12 @@ impl Models {
         let environment = runtime.with_telemetry(false).build().context("service.model.onnx_runtime")?;
         let encoder = || {
             let network = Network::open(&environment, &settings.folder)?;
-            let trial = pooled(&mut *network.session.try_lock()?, &network.tokenizer, "a trial");
+            let recipe = Recipe::read(&settings.folder, &network.digest)?;
+            let trial = read(&mut *network.session.try_lock()?, &network.tokenizer, "", "a trial");
+            let trial = trial.and_then(|reading| reading.vector(recipe.pooling));
             trial.context("model.onnx is not a sentence transformer of at most 3,072 dimensions")?;
-            anyhow::Ok(Encoder(network))
+            let id = recipe.mixed_into(&network.digest).to_hex()[..16].into();
+            anyhow::Ok(Encoder { network, recipe: Arc::new(recipe), id })
         };
         let reranker = |folder: &Path| {
             let network = Network::open(&environment, folder)?;
@@ -93,8 +102,8 @@ impl Network {
             Session::builder(environment)?.with_intra_threads(1)?.commit_from_memory(&weights)
         };
         let session = Arc::new(Mutex::new(open().context("model.onnx")?));
-        let digest = blake3::Hasher::new().update(&weights).update(&vocabulary).finalize().to_hex();
-        Ok(Self { id: digest[..16].into(), session, lines: Lines::new(2), tokenizer: Arc::new(tokenizer) })
+        let digest = blake3::Hasher::new().update(&weights).update(&vocabulary).finalize();
+        Ok(Self { digest, session, lines: Lines::new(2), tokenizer: Arc::new(tokenizer) })
     }
 
     async fn work<T: Send + 'static>(
@@ -110,18 +119,34 @@ impl Network {
 }
 
 impl Encoder {
-    /// A digest of the model's files.
+    /// A digest of the model's files, and of how it is run.
     pub fn model(&self) -> &str {
-        &self.0.id
+        &self.id
     }
 
-    /// Whether the text fits the model's window. It tokenizes the text, so call it where blocking is allowed.
+    /// Whether a passage fits the model's window. It tokenizes the text, so call it where blocking is allowed.
     pub fn reads_whole(&self, text: &str) -> bool {
-        self.0.tokenizer.encode_fast(text, true).is_ok_and(|tokens| tokens.len() < MOST_TOKENS)
+        let tokens = self.network.tokenizer.encode_fast([&self.recipe.passage_prefix, text].concat(), true);
+        tokens.is_ok_and(|tokens| tokens.len() < MOST_TOKENS)
     }
 
-    pub async fn embed(&self, text: String) -> Result<Vector> {
-        self.0.work(move |session, tokenizer| pooled(session, tokenizer, &text)).await
+    pub async fn of_query(&self, text: String) -> Result<Meaning> {
+        let recipe = self.recipe.clone();
+        let work = move |session: &mut Session, tokenizer: &Tokenizer| {
+            let reading = read(session, tokenizer, &recipe.query_prefix, &text)?;
+            let vector = reading.vector(recipe.pooling)?;
+            Ok(Meaning { vector, words: reading.asked_words(), familiarity: reading.familiarity() })
+        };
+        self.network.work(work).await
+    }
+
+    pub async fn of_passage(&self, ToEmbed { text, words_from }: ToEmbed) -> Result<(Vector, WordVectors)> {
+        let recipe = self.recipe.clone();
+        let work = move |session: &mut Session, tokenizer: &Tokenizer| {
+            let reading = read(session, tokenizer, &recipe.passage_prefix, &text)?;
+            Ok((reading.vector(recipe.pooling)?, words_from.map(|from| reading.word_vectors(from)).unwrap_or_default()))
+        };
+        self.network.work(work).await
     }
 }
 
@@ -132,14 +157,14 @@ impl Reranker {
     }
 }
 
-/// Runs the model on a text. Returns the output that is named `output`, and the number of tokens that went in.
+/// Runs the model on a text. Returns the output that is named `output`, and the tokens that went in.
 fn run(
     session: &mut Session,
     tokenizer: &Tokenizer,
     text: EncodeInput<'_>,
     output: &str,
-) -> anyhow::Result<(Vec<f32>, usize)> {
-    let tokens = tokenizer.encode_fast(text, true).map_err(|error| anyhow!(error))?;
+) -> anyhow::Result<(Vec<f32>, Encoding)> {
+    let tokens = tokenizer.encode(text, true).map_err(|error| anyhow!(error))?;
     let row =
         |values: &[u32]| Tensor::from_array(([1, values.len()], Vec::from_iter(values.iter().map(|&n| i64::from(n)))));
     let mut inputs = ort::inputs! {
@@ -150,17 +175,14 @@ fn run(
     inputs.retain(|(name, _)| session.inputs().iter().any(|input| input.name() == name));
     let outputs = session.run(inputs)?;
     let (_, values) = outputs.get(output).with_context(|| format!("no {output}"))?.try_extract_tensor::<f32>()?;
-    Ok((values.to_vec(), tokens.len()))
+    Ok((values.to_vec(), tokens))
 }
 
-/// Returns a text's vector, which is the mean of its tokens' vectors.
-fn pooled(session: &mut Session, tokenizer: &Tokenizer, text: &str) -> anyhow::Result<Vector> {
-    let (states, tokens) = run(session, tokenizer, text.into(), "last_hidden_state")?;
-    let mut sum = vec![0.0; states.len() / tokens];
-    for token in states.chunks_exact(sum.len()) {
-        sum.iter_mut().zip(token).for_each(|(total, value)| *total += value);
-    }
-    Vector::new(sum).context("its vector cannot be stored")
+fn read(session: &mut Session, tokenizer: &Tokenizer, prefix: &str, text: &str) -> anyhow::Result<Reading> {
+    let text = [prefix, text].concat();
+    let (states, tokens) = run(session, tokenizer, text.as_str().into(), "last_hidden_state")?;
+    let unknown = ["[UNK]", "<unk>"].into_iter().find_map(|token| tokenizer.token_to_id(token));
+    Ok(Reading { text, start: prefix.len(), tokens, states, unknown })
 }
 
 fn relevance(session: &mut Session, tokenizer: &Tokenizer, query: &str, passage: &str) -> anyhow::Result<f64> {

@@ -3,15 +3,21 @@
 mod local;
 mod outgoing;
 pub mod provider;
+mod reading;
+mod recipe;
 mod refusal;
 
+use custody_index::{
+    meaning::Vector,
+    terms::Term,
+    word_vectors::{AskedVector, WordVectors},
+};
 use custody_redact::{Policy, without_markers};
 use custody_runtime::{
     Result,
     input::{ids::TenantId, redaction::Redactor},
     store::{Tx, sql},
 };
-use pgvector::HalfVector;
 
 use self::{
     outgoing::Outgoing,
@@ -21,27 +27,20 @@ use crate::Retrieval;
 
 pub use local::{Encoder, Models, Reranker, Settings};
 
-/// The widths at which vectors are stored. Each has its own HNSW index in the schema.
-const WIDTHS: [usize; 5] = [384, 768, 1024, 1536, 3072];
+/// What a model makes of a query.
+pub struct Meaning {
+    pub vector: Vector,
+    /// The vectors of its topic's words, each with the word's term. A provider gives none.
+    pub words: Vec<(Term, AskedVector)>,
+    /// How well the model knows the query's words, from 0 to 1. A provider's is taken to know them all.
+    pub familiarity: f64,
+}
 
-/// A vector of unit length, padded with zeros to one of `WIDTHS`.
-#[derive(Clone)]
-pub struct Vector(pub HalfVector);
-
-impl Vector {
-    /// Returns `None` if `values` is empty, too wide, or not all finite.
-    fn new(mut values: Vec<f32>) -> Option<Self> {
-        let width = WIDTHS.into_iter().find(|width| (1..=*width).contains(&values.len()))?;
-        let length =
-            Some(values.iter().map(|value| value * value).sum::<f32>().sqrt()).filter(|length| length.is_finite())?;
-        values.iter_mut().for_each(|value| *value /= length.max(f32::MIN_POSITIVE));
-        values.resize(width, 0.0);
-        Some(Self(HalfVector::from_f32_slice(&values)))
-    }
-
-    pub fn width(&self) -> i32 {
-        self.0.as_slice().len() as i32
-    }
+/// The text of a passage.
+pub struct ToEmbed {
+    pub text: String,
+    /// Set if its words are to have vectors too: where they start, after the speaker's name.
+    pub words_from: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -75,13 +74,15 @@ impl Embedding {
         tenant: TenantId,
         redactor: &Redactor,
         text: &str,
-    ) -> Result<Vector> {
+    ) -> Result<Meaning> {
         let text = cleaned(redactor.authored.policy(), text);
         match self {
-            Self::Local(encoder) => encoder.embed(text).await,
+            Self::Local(encoder) => encoder.of_query(text).await,
             Self::Outside(provider) => {
                 let text = Outgoing::new(&redactor.provider.redact(&text));
-                Ok(provider.embed(retrieval, tenant, &[text]).await.map_err(|failure| failure.error)?.remove(0))
+                let vector =
+                    provider.embed(retrieval, tenant, &[text]).await.map_err(|failure| failure.error)?.remove(0);
+                Ok(Meaning { vector, words: Vec::new(), familiarity: 1.0 })
             }
         }
     }
@@ -94,20 +95,21 @@ impl Embedding {
         tenant: TenantId,
         redactor: &Redactor,
         stored_under: &Policy,
-        texts: Vec<String>,
-    ) -> Result<Vec<Vector>, Fault> {
-        let texts = Vec::from_iter(texts.iter().map(|text| cleaned(stored_under, text)));
+        mut texts: Vec<ToEmbed>,
+    ) -> Result<Vec<(Vector, WordVectors)>, Fault> {
+        texts.iter_mut().for_each(|one| one.text = cleaned(stored_under, &one.text));
         match self {
             Self::Local(encoder) => {
                 let mut vectors = Vec::new();
                 for text in texts {
-                    vectors.push(encoder.embed(text).await?);
+                    vectors.push(encoder.of_passage(text).await?);
                 }
                 Ok(vectors)
             }
             Self::Outside(provider) => {
-                let texts = Vec::from_iter(texts.iter().map(|text| Outgoing::new(&redactor.provider.redact(text))));
-                refusal::embed_despite_refusals(provider, retrieval, tenant, &texts).await
+                let texts = Vec::from_iter(texts.iter().map(|one| Outgoing::new(&redactor.provider.redact(&one.text))));
+                let vectors = refusal::embed_despite_refusals(provider, retrieval, tenant, &texts).await?;
+                Ok(vectors.into_iter().map(|vector| (vector, WordVectors::default())).collect())
             }
         }
     }
@@ -116,17 +118,4 @@ impl Embedding {
 /// Redacts a text again, since it may have been stored under an earlier policy, and drops the markers.
 fn cleaned(policy: &Policy, text: &str) -> String {
     without_markers(policy.redact(text).as_str()).into_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_vector_is_scaled_and_widened_or_refused() {
-        let vector = Vector::new(vec![0.0, 5.0]).unwrap();
-        assert_eq!((vector.width(), vector.0.as_slice()[1].to_f32()), (384, 1.0));
-        assert_eq!([385, 3072].map(|size| Vector::new(vec![0.0; size]).unwrap().width()), [768, 3072]);
-        assert!([vec![], vec![1.0; 3073], vec![f32::MAX; 2]].into_iter().all(|values| Vector::new(values).is_none()));
-    }
 }

@@ -110,7 +110,7 @@ impl Provider {
         let values =
             ask(retrieval, tenant, &settings, &[Outgoing::trial()]).await.map_err(|failure| failure.error)?.remove(0);
         let vector_size = values.len() as i32;
-        if Vector::new(values).is_none() || ![0, vector_size].contains(&settings.dimensions) {
+        if Vector::new(&values).is_none() || ![0, vector_size].contains(&settings.dimensions) {
             return Err(failed(&format!(
                 "gave {vector_size} dimensions; it must give those asked for, and at most 3,072"
             )));
@@ -126,8 +126,10 @@ impl Provider {
     ) -> Result<Vec<Vector>, Failure> {
         let fits = |values: &Vec<f32>| values.len() as i32 == self.settings.vector_size;
         let answer = ask(retrieval, tenant, &self.settings, texts).await?;
-        let vectors: Option<_> =
-            answer.into_iter().map(|values| Some(values).filter(fits).and_then(Vector::new)).collect();
+        let vectors: Option<_> = answer
+            .into_iter()
+            .map(|values| Some(values).filter(fits).and_then(|values| Vector::new(&values)))
+            .collect();
         vectors.ok_or_else(|| failed("gave vectors of another size; set the provider again").into())
     }
 }

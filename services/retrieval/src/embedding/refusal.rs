@@ -51,7 +51,7 @@ pub async fn embed_despite_refusals(
         }
         if is_shortest {
             counters::SKIPPED_PASSAGES.add(1);
-            vectors.extend(Vector::new(vec![0.0; provider.settings.vector_size as usize]));
+            vectors.extend(Vector::new(&vec![0.0; provider.settings.vector_size as usize]));
         } else if let [text] = &mut batch[..] {
             text.halve();
             batches.push(batch);

@@ -110,6 +110,6 @@ impl CatchUp {
     }
 
     async fn begin(&self) -> Result<Tx> {
-        self.retrieval.db.begin(self.tenant).await
+        self.retrieval.db.begin_by_index(self.tenant).await
     }
 }

@@ -9,6 +9,11 @@ use std::{
     time::Duration,
 };
 
+use custody_index::{
+    meaning::Vector,
+    segment::{Embedded, Kind, Segment},
+    word_vectors::WordVectors,
+};
 use custody_runtime::{
     Error, Result,
     input::ids::{self, TenantId},
@@ -21,10 +26,10 @@ use custody_runtime::{
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Marks, passages::searchable, seams};
+use super::{Marks, passages::searchable, seams, segments};
 use crate::{
     Retrieval, counters,
-    embedding::{Embedding, Vector, provider::Fault},
+    embedding::{Embedding, ToEmbed, provider::Fault},
     memory,
 };
 
@@ -66,6 +71,7 @@ struct Pause {
     end: Instant,
 }
 
+#[derive(PartialEq)]
 struct Waiting {
     sequence: i64,
     part: i32,
@@ -88,7 +94,7 @@ impl QueueJob for Embedder {
         let Retrieval { db, progress, models, .. } = &self.retrieval;
         let tenant = claimed.tenant;
         let scope = ids::parse("scope_id", &claimed.item.scope_id)?;
-        let embedding = Embedding::of(&mut db.begin(tenant).await?, models.passages.as_ref()).await?;
+        let embedding = Embedding::of(&mut db.begin_by_index(tenant).await?, models.passages.as_ref()).await?;
         let model = embedding.as_ref().map_or(NONE, Embedding::model);
         if let Some(rest) = self.paused(tenant, model) {
             return Ok(Next::After(rest));
@@ -103,7 +109,7 @@ impl QueueJob for Embedder {
             Err(Fault::OfProvider(error)) => return Ok(Next::After(self.pause(tenant, model, &error))),
         };
         self.pauses().remove(&tenant);
-        let caught_up = self.store(db.begin(tenant).await?, scope, model, &passages, vectors).await?;
+        let caught_up = self.store(db.begin_by_index(tenant).await?, scope, model, &passages, vectors).await?;
         progress.notify_waiters();
         Ok(if caught_up { Next::Done } else { Next::After(Duration::ZERO) })
     }
@@ -141,8 +147,8 @@ impl Embedder {
         tenant: TenantId,
         scope: Uuid,
         embedding: &Embedding,
-    ) -> Result<(Vec<Waiting>, Vec<Vector>), Fault> {
-        let mut tx = self.retrieval.db.begin(tenant).await?;
+    ) -> Result<(Vec<Waiting>, Vec<(Vector, WordVectors)>), Fault> {
+        let mut tx = self.retrieval.db.begin_by_index(tenant).await?;
         let marks = Marks::read(&mut tx, scope).await?;
         let passages = waiting(&mut tx, scope, &marks, embedding.model(), BATCH).await?;
         if passages.is_empty() {
@@ -170,7 +176,9 @@ impl Embedder {
             if let Some(whole) = wholes.iter().find(|whole| whole.sequence == one.sequence) {
                 text = whole.blank(redactor.provider.policy(), &text);
             }
-            searchable(&String::from_utf8_lossy(&one.label), &text)
+            let label = String::from_utf8_lossy(&one.label);
+            let words_from = marks.of_messages.then(|| searchable(&label, "").len());
+            ToEmbed { text: searchable(&label, &text), words_from }
         }));
         Ok((passages, embedding.of_passages(&self.retrieval, tenant, &redactor, policy, texts).await?))
     }
@@ -182,7 +190,7 @@ impl Embedder {
         scope: Uuid,
         model: &str,
         passages: &[Waiting],
-        vectors: Vec<Vector>,
+        vectors: Vec<(Vector, WordVectors)>,
     ) -> Result<bool> {
         let marks = Marks::lock(&mut tx, scope).await?;
         let current = Embedding::of(&mut tx, self.retrieval.models.passages.as_ref()).await?;
@@ -190,59 +198,58 @@ impl Embedder {
             return Ok(false);
         }
         // A passage may have been retracted meanwhile, made again with other text, or embedded by another replica.
-        let stored = sql::query!(
-            "INSERT INTO retrieval.vectors AS v (scope_id, sequence, part, model, embedding, graph)
-             SELECT $2, new.sequence, new.part, $3, new.embedding, CASE WHEN $8 THEN vector_dims(new.embedding) END
-             FROM unnest($4::bigint[], $5::integer[], $6::halfvec[], $7::bytea[]) AS new (sequence, part, embedding, text),
-                  LATERAL (SELECT FROM retrieval.passages
-                           WHERE tenant_id = $1 AND scope_id = $2 AND sequence = new.sequence AND part = new.part
-                             AND label || text = new.text LIMIT 1) p
-             ON CONFLICT (tenant_id, scope_id, sequence, part) DO UPDATE
-             SET model = $3, embedding = excluded.embedding, graph = excluded.graph WHERE v.model <> $3
-             RETURNING sequence, part",
-            tx.tenant(),
-            scope,
-            model,
-            &column(passages, |passage| passage.sequence),
-            &column(passages, |passage| passage.part),
-            &column(&vectors, |vector| vector.0.clone()) as _,
-            &column(passages, |passage| [&passage.label[..], &passage.text].concat()),
-            marks.passages > self.retrieval.tuning.exact_passages,
-        );
-        let stored = stored.fetch_all(&mut *tx).await?;
-        if marks.of_memories {
-            let firsts = Vec::from_iter(stored.iter().filter(|row| row.part == 0).map(|row| row.sequence));
-            memory::similar::link(&mut tx, &self.retrieval, scope, &firsts).await?;
+        let mut made = Vec::from_iter(passages.iter().zip(vectors));
+        let mut embedded = Vec::new();
+        let mut next = None;
+        for one in if current.is_some() { waiting(&mut tx, scope, &marks, model, BATCH + 1).await? } else { Vec::new() }
+        {
+            let Some(at) = made.iter().position(|(passage, _)| **passage == one) else {
+                next = Some((one.sequence, one.part));
+                break;
+            };
+            let (vector, words) = made.swap_remove(at).1;
+            embedded.push(Embedded { sequence: one.sequence, part: one.part, vector, words });
         }
-        let next = if current.is_some() { waiting(&mut tx, scope, &marks, model, 1).await?.pop() } else { None };
+        let count = embedded.len();
+        let new = Segment::of_vectors(model, embedded);
+        if marks.of_memories {
+            memory::similar::link(&mut tx, &self.retrieval, scope, &new).await?;
+        }
+        if marks.model != model {
+            segments::clear(&mut tx, scope, &[Kind::Vectors]).await?;
+        }
+        segments::append(&mut tx, scope, new).await?;
+        let (sequence, parts) = next.unwrap_or((if current.is_some() { marks.indexed + 1 } else { 1 }, 0));
         sql::query!(
-            "UPDATE retrieval.scopes SET embedded_sequence = $3, model = $4 WHERE tenant_id = $1 AND id = $2",
+            "UPDATE retrieval.scopes SET embedded_sequence = $3, embedded_parts = $4, model = $5, lost_vectors = lost_vectors AND $6,
+                                         generation = retrieval.new_generation()
+             WHERE tenant_id = $1 AND id = $2",
             tx.tenant(),
             scope,
-            if current.is_some() { next.as_ref().map_or(marks.indexed, |passage| passage.sequence - 1) } else { 0 },
+            sequence - 1,
+            parts,
             model,
+            next.is_some(),
         )
         .execute(&mut *tx)
         .await?;
         tx.commit().await?;
-        counters::PASSAGES_EMBEDDED.add(stored.len() as u64);
+        counters::PASSAGES_EMBEDDED.add(count as u64);
         Ok(next.is_none())
     }
 }
 
 /// Returns the scope's first passages that have no vector from this model.
 async fn waiting(tx: &mut Tx, scope: Uuid, marks: &Marks, model: &str, most: i64) -> Result<Vec<Waiting>> {
+    let (sequence, part) = marks.next_to_embed(model);
     let passages = sql::query_as!(
         Waiting,
-        "SELECT sequence, part, label, text FROM retrieval.passages p
-         WHERE tenant_id = $1 AND scope_id = $2 AND sequence > $3
-           AND (SELECT model FROM retrieval.vectors
-                WHERE tenant_id = $1 AND scope_id = $2 AND sequence = p.sequence AND part = p.part) IS DISTINCT FROM $4
-         ORDER BY sequence, part LIMIT $5",
+        "SELECT sequence, part, label, text FROM retrieval.passages
+         WHERE tenant_id = $1 AND scope_id = $2 AND (sequence, part) >= ($3, $4) ORDER BY sequence, part LIMIT $5",
         tx.tenant(),
         scope,
-        marks.searchable(Some(model)),
-        model,
+        sequence,
+        part,
         most,
     );
     Ok(passages.fetch_all(&mut **tx).await?)

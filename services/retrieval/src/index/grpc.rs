@@ -18,7 +18,7 @@ use custody_runtime::{
 };
 use tonic::{Request, Response};
 
-use super::{BEHIND, switch};
+use super::{BEHIND, REPACKS, switch};
 use crate::{
     Retrieval,
     embedding::{Embedding, provider::Provider},
@@ -29,11 +29,12 @@ use crate::{
 impl IndexService for Retrieval {
     async fn get_index_status(&self, request: Request<pb::GetIndexStatusRequest>) -> Reply<pb::GetIndexStatusResponse> {
         let name = Workload::of(&request)?.tenant("tenant", &request.get_ref().tenant)?;
+        self.hurry.notify_waiters();
         // Pending work moves from the journal's backlog to this service's scopes. The backlog is counted first, so that
         // work which moves between the two counts is not missed.
         let backlog = self.feed.backlog(name.as_str().to_owned()).await?;
         let tenant = TenantId::parse("tenant_id", &backlog.tenant_id)?;
-        let rebuilds = memory::REBUILDS.count(&self.db, tenant).await?;
+        let rebuilds = memory::REBUILDS.count(&self.db, tenant).await? + REPACKS.count(&self.db, tenant).await?;
         let unembedded = Vec::from_iter(BEHIND.given_up(&self.db, tenant).await?.into_iter().map(|work| work.scope_id));
         let unbuilt = memory::REBUILDS.given_up(&self.db, tenant).await?.into_iter().map(|work| work.scope_id);
         let failed = BTreeSet::from_iter(unbuilt.chain(unembedded.clone()));

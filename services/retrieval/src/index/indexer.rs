@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     pin::pin,
     sync::Arc,
+    time::Duration,
 };
 
 use custody_proto::fleet::v1::{AcknowledgeIndexWorkRequest as Done, ClaimedIndexWork, PullIndexWorkRequest};
@@ -29,6 +30,9 @@ const TENANT_PAGES_AT_ONCE: usize = 3;
 /// Once this many of a tenant's conversations have a task, the rest of its work stays in the journal.
 const TENANT_TASKS: usize = 32;
 const MOST_TASKS: usize = 1024;
+/// A task stays this long after its work, unless somebody waits for the index. So a conversation that is being written is
+/// indexed a few times a second, and not once for each entry.
+const GATHERING: Duration = Duration::from_millis(250);
 
 type Scope = (TenantId, Uuid);
 
@@ -125,7 +129,11 @@ impl Indexer {
             let own = self.tenants_slots.entry(tenant).or_insert_with(|| Semaphore::new(TENANT_PAGES_AT_ONCE).into());
             let slots = PageSlots { tenants: own.clone(), all: self.slots.clone() };
             let catch_up = CatchUp { retrieval: self.retrieval.clone(), slots, tenant, scope };
-            let task = self.tasks.spawn(background::apart(catch_up.run(Vec::from_iter(waiting), rebuilds, ended_runs)));
+            let hurry = self.retrieval.hurry.clone();
+            let task = self.tasks.spawn(background::apart(async move {
+                catch_up.run(Vec::from_iter(waiting), rebuilds, ended_runs).await;
+                _ = tokio::time::timeout(GATHERING, hurry.notified()).await;
+            }));
             in_hand.running = Some(task.id());
         }
     }

@@ -1,8 +1,12 @@
 //! Passages, and how messages are cut into them. The same entries and redaction policy always give the same passages.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
 use chrono::{DateTime, Utc};
+use custody_index::{
+    segment::{Asks, Indexed, Said},
+    terms::Counted,
+};
 use custody_proto::{
     date_time,
     journal::v1::{Entry, entry::Content},
@@ -18,7 +22,7 @@ use custody_runtime::{
 use text_splitter::{ChunkConfig, ChunkSizer, TextSplitter};
 use uuid::Uuid;
 
-use crate::{memory::StoredWords, terms::terms};
+use crate::memory::StoredWords;
 
 /// The most bytes in a passage, which is about as much English as the embedding model can read at once.
 pub const PASSAGE_BYTES: usize = 1000;
@@ -34,9 +38,7 @@ pub struct Passage {
     label: String,
     text: String,
     pub source: Source,
-    frequencies: BTreeMap<String, i32>,
-    /// The number of its terms.
-    pub length: i32,
+    indexed: Indexed,
 }
 
 /// Where a passage is in its document.
@@ -65,6 +67,12 @@ pub enum Source {
     Entry(Uuid, DateTime<Utc>),
     Document(DocumentPlace),
     Memory(Uuid),
+}
+
+impl Source {
+    fn time(self) -> Option<DateTime<Utc>> {
+        if let Self::Entry(_, time) = self { Some(time) } else { None }
+    }
 }
 
 impl Passage {
@@ -96,20 +104,26 @@ impl Passage {
         &self.text
     }
 
-    /// Returns how often each term occurs in it.
-    pub fn frequencies(&self) -> &BTreeMap<String, i32> {
-        &self.frequencies
+    pub fn indexed(&self) -> &Indexed {
+        &self.indexed
+    }
+
+    /// When a message was said.
+    pub fn time(&self) -> Option<DateTime<Utc>> {
+        self.source.time()
     }
 
     fn new((sequence, part): (i64, i32), author_id: Uuid, label: &str, text: &str, source: Source) -> Self {
-        let mut frequencies = BTreeMap::new();
-        let mut length = 0;
-        for term in terms(&searchable(label, text)) {
-            *frequencies.entry(term).or_default() += 1;
-            length += 1;
-        }
-        Self { sequence, part, author_id, label: label.to_owned(), text: text.to_owned(), source, frequencies, length }
+        let indexed = indexed((sequence, part), label, text, source.time());
+        Self { sequence, part, author_id, label: label.to_owned(), text: text.to_owned(), source, indexed }
     }
+}
+
+/// Returns what a segment of words keeps of a passage. Only a message has a `time`.
+pub fn indexed((sequence, part): (i64, i32), label: &str, text: &str, time: Option<DateTime<Utc>>) -> Indexed {
+    let said =
+        |time: DateTime<Utc>| Said { speaker: label.to_owned(), time: time.timestamp_micros(), asks: Asks::of(text) };
+    Indexed { sequence, part, terms: Counted::of(&searchable(label, text)), said: time.map(said).unwrap_or_default() }
 }
 
 /// What one page of a conversation, or one write of memories, does to the index.
@@ -189,6 +203,8 @@ pub fn split(text: &str, most: usize) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
+    use custody_index::terms::terms;
+
     use super::*;
 
     fn split(text: &str) -> Vec<&str> {
@@ -217,9 +233,7 @@ mod tests {
     fn no_cut_falls_inside_a_marker() {
         for shift in 0..20 {
             let text = format!("{} {}", "y".repeat(shift), "[REDACTED:secret],".repeat(200));
-            let leftovers: Vec<_> =
-                split(&text).into_iter().flat_map(terms).filter(|term| !term.starts_with('y')).collect();
-            assert_eq!(leftovers, [""; 0]);
+            assert_eq!(Vec::from_iter(split(&text).into_iter().flat_map(terms)), terms(&"y".repeat(shift)));
         }
     }
 }

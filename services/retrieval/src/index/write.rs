@@ -1,7 +1,8 @@
-//! Changes to one scope's passages and to its postings, which are the rows of the keyword index.
+//! Changes to one scope's passages, and to the segments that are made from them.
 
 use std::{sync::Arc, time::Duration};
 
+use custody_index::segment::{Kind, Segment};
 use custody_runtime::{
     Result,
     background::compute,
@@ -17,10 +18,11 @@ use super::{
     cut::Cut,
     embedder,
     passages::{Changes, Passage, Source},
+    segments,
 };
 use crate::{Retrieval, memory};
 
-const BATCH: usize = 500;
+const BATCH: usize = 512;
 
 /// Begins a transaction for emptying a scope, and locks the scope. The time limit grows with the scope's size: emptying
 /// is a single statement, so with too short a limit it would fail at every try.
@@ -40,18 +42,16 @@ pub struct Counts {
 /// Adds and removes a scope's passages, and moves its mark. The scope must be locked, and `marks` read under that lock.
 pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -> Result<Counts> {
     insert(tx, scope, &changes.passages, changes.rules_version).await?;
-    let (removed, removed_length) = retract(tx, scope, &changes.retracted).await?;
+    let removed = retract(tx, scope, &changes.retracted).await?;
     let added = changes.passages.len() as i64;
-    let added_length: i64 = changes.passages.iter().map(|passage| i64::from(passage.length)).sum();
     sql::query!(
         "UPDATE retrieval.scopes
-         SET indexed_sequence = $3, passage_count = passage_count + $4, total_length = total_length + $5
+         SET indexed_sequence = $3, passage_count = passage_count + $4, generation = retrieval.new_generation()
          WHERE tenant_id = $1 AND id = $2",
         tx.tenant(),
         scope,
         changes.last_sequence,
         added - removed,
-        added_length - removed_length,
     )
     .execute(&mut **tx)
     .await?;
@@ -69,7 +69,6 @@ pub async fn apply(tx: &mut Tx, scope: Uuid, marks: &Marks, changes: &Changes) -
 pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
     let marks = Marks::lock(&mut tx, scope).await?;
     let count = cut.count();
-    let mut length = 0;
     if marks.gone || marks.indexed > 0 {
         return Ok(0);
     }
@@ -78,16 +77,15 @@ pub async fn document(mut tx: Tx, scope: Uuid, cut: Arc<Cut>) -> Result<i64> {
         let cut = cut.clone();
         let passages =
             compute(move || Ok(Vec::from_iter((start..count.min(start + BATCH)).map(|at| cut.passage(at))))).await?;
-        length += passages.iter().map(|passage| i64::from(passage.length)).sum::<i64>();
         insert(&mut tx, scope, &passages, rules_version).await?;
     }
     sql::query!(
-        "UPDATE retrieval.scopes SET kind = 'document', indexed_sequence = $3, passage_count = $3, total_length = $4
+        "UPDATE retrieval.scopes
+         SET kind = 'document', indexed_sequence = $3, passage_count = $3, generation = retrieval.new_generation()
          WHERE tenant_id = $1 AND id = $2",
         tx.tenant(),
         scope,
         count as i64,
-        length,
     )
     .execute(&mut *tx)
     .await?;
@@ -122,12 +120,13 @@ pub async fn forget(retrieval: &Retrieval, tenant: TenantId, scope: Uuid) -> Res
 
 /// Empties a scope that is locked, and returns how many passages it had.
 async fn clear(tx: &mut Tx, scope: Uuid, gone: bool) -> Result<i64> {
+    segments::clear(tx, scope, &Kind::ALL).await?;
     let removed = sql::query!(
-        "WITH unposted AS (DELETE FROM retrieval.postings WHERE tenant_id = $1 AND scope_id = $2),
-              unnumbered AS (UPDATE retrieval.memories SET sequence = NULL
+        "WITH unnumbered AS (UPDATE retrieval.memories SET sequence = NULL
                              WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()),
               reset AS (UPDATE retrieval.scopes
-                        SET indexed_sequence = 0, embedded_sequence = 0, passage_count = 0, total_length = 0, gone = gone OR $3
+                        SET indexed_sequence = 0, embedded_sequence = 0, embedded_parts = 0, unpacked_sequence = 0,
+                            passage_count = 0, generation = retrieval.new_generation(), gone = gone OR $3
                         WHERE tenant_id = $1 AND id = $2)
          DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2",
         tx.tenant(),
@@ -145,68 +144,43 @@ async fn insert(tx: &mut Tx, scope: Uuid, passages: &[Passage], rules_version: i
     if passages.is_empty() {
         return Ok(());
     }
-    let terms = column(passages, |passage| list(passage.frequencies().keys()));
-    let counts = column(passages, |passage| list(passage.frequencies().values()));
     let places = column(passages, |passage| match passage.source {
         Source::Document(place) => Some(list(place.to_column())),
         Source::Entry(..) | Source::Memory(_) => None,
     });
     sql::query!(
-        "WITH new AS (
-             SELECT *, term_list::text[] AS terms
-             FROM unnest($2::bigint[], $3::integer[], $4::uuid[], $5::uuid[], $6::bytea[], $7::bytea[], $8::timestamptz[],
-                         $9::integer[], $10::text[], $11::text[], $12::text[], $14::uuid[])
-                  AS new (sequence, part, entry_id, author_id, label, text, time, length, term_list, count_list, place, memory_id)
-         ), posted AS (
-             INSERT INTO retrieval.postings (scope_id, term, sequence, part, frequency, length)
-             SELECT $1, term, sequence, part, frequency, length
-             FROM new, unnest(terms, count_list::integer[]) AS posting (term, frequency)
-         )
-         INSERT INTO retrieval.passages (scope_id, sequence, part, entry_id, author_id, label, text, time, terms, length, place,
-                                         rules_version, memory_id)
-         SELECT $1, sequence, part, entry_id, author_id, label, text, time, terms, length, place::integer[], $13,
-                memory_id
-         FROM new",
+        "INSERT INTO retrieval.passages (scope_id, rules_version, sequence, part, entry_id, author_id, label, text, time, place, memory_id)
+         SELECT $1, $2, sequence, part, entry_id, author_id, label, text, time, place::integer[], memory_id
+         FROM unnest($3::bigint[], $4::integer[], $5::uuid[], $6::uuid[], $7::bytea[], $8::bytea[], $9::timestamptz[], $10::text[],
+                     $11::uuid[]) AS new (sequence, part, entry_id, author_id, label, text, time, place, memory_id)",
         scope,
+        rules_version,
         &column(passages, |passage| passage.sequence),
         &column(passages, |passage| passage.part),
         &column(passages, |passage| if let Source::Entry(id, _) = passage.source { Some(id) } else { None }) as _,
         &column(passages, |passage| passage.author_id),
         &column(passages, |passage| passage.label().as_bytes()) as _,
         &column(passages, |passage| passage.text().as_bytes()) as _,
-        &column(passages, |passage| if let Source::Entry(_, time) = passage.source { Some(time) } else { None }) as _,
-        &column(passages, |passage| passage.length),
-        &terms,
-        &counts,
+        &column(passages, Passage::time) as _,
         &places as _,
-        rules_version,
         &column(passages, |passage| if let Source::Memory(id) = passage.source { Some(id) } else { None }) as _,
     )
     .execute(&mut **tx)
     .await?;
-    Ok(())
+    segments::append(tx, scope, Segment::of_words(column(passages, |passage| passage.indexed().clone()))).await
 }
 
-/// Removes the passages with these sequences. Returns their number and their total length.
-async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<(i64, i64)> {
+/// Removes the passages with these sequences, and returns their number.
+async fn retract(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<i64> {
     if sequences.is_empty() {
-        return Ok((0, 0));
+        return Ok(0);
     }
-    // This uses a subquery, since a join can be planned as a scan of the scope's postings for each passage.
+    segments::remove(tx, scope, sequences).await?;
     let removed = sql::query!(
-        r#"WITH removed AS (
-               DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)
-               RETURNING sequence, part, terms, length
-           ), unposted AS (
-               DELETE FROM retrieval.postings WHERE ctid = ANY (ARRAY(
-                   SELECT (SELECT ctid FROM retrieval.postings p
-                           WHERE tenant_id = $1 AND scope_id = $2 AND p.term = t.term AND p.sequence = r.sequence AND p.part = r.part)
-                   FROM removed r, unnest(r.terms) AS t (term)))
-           )
-           SELECT count(*) AS "count!", coalesce(sum(length), 0) AS "length!" FROM removed"#,
+        "DELETE FROM retrieval.passages WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3)",
         tx.tenant(),
         scope,
         sequences,
     );
-    Ok(removed.fetch_one(&mut **tx).await.map(|removed| (removed.count, removed.length))?)
+    Ok(removed.execute(&mut **tx).await?.rows_affected() as i64)
 }

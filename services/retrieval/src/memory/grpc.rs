@@ -28,8 +28,10 @@ impl MemoryService for Retrieval {
         let caller = Principal::of(&request)?;
         let mut request = request.into_inner();
         let (permit, new) = prepare_one(self, caller, request.scope.clone(), &mut request.memory).await?;
-        let ids = save::save(&permit, Attempt::of(&request)?, new, request.memory.as_slice()).await?;
-        Ok(Response::new(pb::SaveMemoryResponse { memory: describe(&permit, ids[0], true).await? }))
+        let attempt = Attempt::of(&request)?;
+        let made = save::save(&permit, attempt, new, request.memory.as_slice(), request.allow_duplicate).await?;
+        let memory = describe(&permit, made.ids[0], true).await?;
+        Ok(Response::new(pb::SaveMemoryResponse { memory, already_saved: made.number > 0 }))
     }
 
     async fn batch_save_memories(
@@ -44,8 +46,10 @@ impl MemoryService for Retrieval {
         within("memories", request.memories.len(), "batch_entries", self.limits.batch_entries)?;
         let field = |at| format!("memories[{at}]");
         let (permit, new) = save::prepare(self, caller, request.scope.clone(), &mut request.memories, field).await?;
-        let ids = save::save(&permit, Attempt::of(&request)?, new, &request.memories).await?;
-        Ok(Response::new(pb::BatchSaveMemoriesResponse { memory_ids: ids.iter().map(Uuid::to_string).collect() }))
+        let made =
+            save::save(&permit, Attempt::of(&request)?, new, &request.memories, request.allow_duplicates).await?;
+        let memory_ids = made.ids.iter().map(Uuid::to_string).collect();
+        Ok(Response::new(pb::BatchSaveMemoriesResponse { memory_ids, already_saved_count: made.number }))
     }
 
     async fn get_memory(&self, request: Request<pb::GetMemoryRequest>) -> Reply<pb::GetMemoryResponse> {
@@ -101,16 +105,14 @@ impl MemoryService for Retrieval {
         let caller = Principal::of(&request)?;
         let request = request.into_inner();
         let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
+        let query = query.with_floor(request.min_relevance)?;
         let query = if request.absolute_scores { query.with_absolute_scores()? } else { query };
         let filter = Filter::parse(request.filter)?;
         let permit = ScopePermit::to_search(self, caller, request.scope, request.room_id).await?;
-        let (hits, mode) =
-            search::search(self, &permit.principal, &Readable::of_memories(&permit), &query, filter.as_ref()).await?;
-        Ok(Response::new(pb::SearchMemoriesResponse {
-            hits,
-            mode: mode.into(),
-            index_rebuilding: permit.answer().index_rebuilding,
-        }))
+        let filter = filter.as_ref().map(search::Filter::Memories);
+        let search::Answer { hits, mode, index_rebuilding } =
+            search::search(self, &permit.principal, &Readable::of_memories(&permit), &query, filter).await?;
+        Ok(Response::new(pb::SearchMemoriesResponse { hits, mode: mode.into(), index_rebuilding }))
     }
 
     async fn delete_memory(&self, request: Request<pb::DeleteMemoryRequest>) -> Reply<pb::DeleteMemoryResponse> {

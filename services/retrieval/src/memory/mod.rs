@@ -19,6 +19,7 @@ mod list;
 mod permit;
 mod recalls;
 pub mod remove;
+mod repeats;
 pub mod rescan;
 mod review;
 mod revise;

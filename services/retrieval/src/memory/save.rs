@@ -22,7 +22,7 @@ use uuid::Uuid;
 use super::{
     Row, ScopePermit, SourceEntry,
     draft::{self, Draft, MOST_SOURCES},
-    indexing, key, keyed, not_found, parse_ids,
+    indexing, key, keyed, not_found, parse_ids, repeats,
 };
 use crate::Retrieval;
 
@@ -171,23 +171,30 @@ pub async fn prepare(
     Ok((permit, all))
 }
 
-/// Stores what `prepare` made of `given`, and returns the ids.
+/// Stores what `prepare` made of `given`. Returns the ids, and as the number how many are those of earlier memories.
 pub async fn save(
     permit: &ScopePermit<Write>,
     attempt: Attempt,
     mut all: Vec<New>,
     given: &[pb::Memory],
-) -> Result<Vec<Uuid>> {
+    allow_duplicates: bool,
+) -> Result<Made> {
     let save = async |tx: &mut Tx| {
         inherit(permit, tx, &mut all).await?;
         all.iter_mut().try_for_each(|new| new.await_review(permit, &[]).map(drop))?;
-        let (ids, fresh) = keyed::replace(permit, tx, all, given).await?;
+        let (ids, mut fresh) = keyed::replace(permit, tx, all, given).await?;
+        let repeated = if allow_duplicates || fresh.iter().all(|new| new.draft.key.is_some()) {
+            HashMap::new()
+        } else {
+            repeats::take_out(permit, tx, &mut fresh).await?
+        };
+        let ids = ids.into_iter().map(|id| repeated.get(&id).copied().unwrap_or(id)).collect();
         if !fresh.is_empty() {
             insert(tx, permit.scope(), permit.is_project(), &fresh).await?;
         }
-        Ok(Made { ids, number: 0 }.into())
+        Ok(Made { ids, number: repeated.len() as i64 }.into())
     };
-    Ok(permit.once(attempt, save).await?.ids)
+    permit.once(attempt, save).await
 }
 
 pub async fn inherit(permit: &ScopePermit<Write>, tx: &mut Tx, all: &mut [New]) -> Result<()> {
@@ -219,19 +226,20 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
              INSERT INTO retrieval.memories (scope_id, id, state, type, title, text, tags, metadata, digest, rules_version,
                                              importance, writer_ids, awaited_ids, conversation_id, source_ids, expire_time,
                                              create_time, update_time, event_sequences, replaced_ids,
-                                             key, key_digest, searched_fields, unsearched, ttl_seconds)
+                                             key, key_digest, searched_fields, unsearched, ttl_seconds, fingerprint)
              SELECT $1, id, CASE WHEN $2 AND awaited <> '{}' OR $1 = ANY (awaited::uuid[])
                                  THEN MEMORY_STATE_CANDIDATE() ELSE MEMORY_STATE_ACTIVE() END, type, title, text,
                     ARRAY(SELECT jsonb_array_elements_text(tags::jsonb)), metadata::jsonb, digest, rules_version, importance,
                     writers::uuid[], awaited::uuid[], conversation, sources::uuid[], expiry, made.time, greatest(made.time, updated),
                     events::bigint[], replaced::uuid[],
-                    key::text[], retrieval.key_digest(key::text[]), fields::text[], unsearched, ttl
+                    key::text[], retrieval.key_digest(key::text[]), fields::text[], unsearched, ttl, fingerprint
              FROM unnest($3::uuid[], $4::integer[], $5::text[], $6::bytea[], $7::text[], $8::text[], $9::uuid[], $10::integer[],
                          $11::float8[], $12::text[], $13::text[], $14::uuid[], $15::text[], $16::timestamptz[], $17::timestamptz[],
-                         $22::timestamptz[], $23::text[], $24::text[], $25::text[], $26::text[], $27::boolean[], $28::float8[])
+                         $22::timestamptz[], $23::text[], $24::text[], $25::text[], $26::text[], $27::boolean[], $28::float8[],
+                         $29::uuid[])
                   WITH ORDINALITY AS new (id, type, title, text, tags, metadata, digest, rules_version, importance, writers,
                                           awaited, conversation, sources, expiry, created, updated, events, replaced,
-                                          key, fields, unsearched, ttl, place),
+                                          key, fields, unsearched, ttl, fingerprint, place),
                   LATERAL (SELECT coalesce(created, statement_timestamp() + place * interval '1 microsecond')) AS made (time)
              RETURNING id, state
          ), sourced AS (
@@ -267,6 +275,7 @@ pub async fn insert(tx: &mut Tx, scope: Uuid, is_project: bool, all: &[New]) -> 
         &column(all, |new| list(&new.draft.searched_fields)),
         &column(all, |new| new.draft.unsearched),
         &column(all, |new| new.draft.ttl_seconds) as _,
+        &column(all, repeats::fingerprint) as _,
     );
     let active = Vec::from_iter(active.fetch_all(&mut **tx).await?.into_iter().map(|row| row.id));
     origins::record(tx, &column(all, |new| (new.id, &new.origins))).await?;

@@ -3,6 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use custody_index::{
+    Key,
+    meaning::Nearest,
+    segment::{Kind, Segment},
+};
 use custody_proto::retrieval::v1::{Duplicate, FindDuplicateMemoriesResponse, LinkType};
 use custody_runtime::{
     Result,
@@ -10,14 +15,13 @@ use custody_runtime::{
     peers::journal::Read,
     store::{Tx, column, sql},
 };
-use pgvector::HalfVector;
 use uuid::Uuid;
 
 use super::{ScopePermit, settings};
 use crate::{
     Retrieval,
-    embedding::Vector,
-    search::candidates::{Survey, without_rounding},
+    hot::{Span, View},
+    search::{Survey, without_rounding},
 };
 
 const MOST_ALIKE: usize = 5;
@@ -26,20 +30,23 @@ const MOST_EXAMINED: usize = 100;
 /// The similarity of pairs of memories. The smaller id of a pair is first.
 type Pairs = BTreeMap<(Uuid, Uuid), f64>;
 
-/// Links the memories with these sequences, which have just got their vectors, to similar ones. The scope must be
-/// locked.
-pub async fn link(tx: &mut Tx, retrieval: &Retrieval, scope: Uuid, sequences: &[i64]) -> Result<()> {
+/// Links the memories whose vectors are in `new` to similar ones. The scope must be locked, and its segments must not have
+/// been changed yet in `tx`, since the hot index takes only what is committed.
+pub async fn link(tx: &mut Tx, retrieval: &Retrieval, scope: Uuid, new: &[Segment]) -> Result<()> {
     let least = settings::load(tx, scope).await?.0.link_similarity;
-    if least == 0.0 {
+    if least == 0.0 || new.is_empty() {
         return Ok(());
     }
-    let pairs = Vec::from_iter(
-        alike(tx, retrieval, scope, sequences, least)
-            .await?
-            .into_iter()
-            .map(|(id, other, similarity)| ((id.min(other), id.max(other)), similarity))
-            .collect::<Pairs>(),
-    );
+    let survey = Survey::take(tx, retrieval, &[scope]).await?;
+    let view = survey.view(tx, Kind::Vectors).await?;
+    let mut searches = Searches::new(survey.passages);
+    for segment in new {
+        (0..segment.keys().count()).for_each(|place| searches.start(segment, place));
+    }
+    new.iter().for_each(|segment| searches.add(scope, segment));
+    let alike = alike(tx, &view, scope, searches, least).await?.into_iter();
+    let pairs = Pairs::from_iter(alike.map(|(id, other, similarity)| ((id.min(other), id.max(other)), similarity)));
+    let pairs = Vec::from_iter(pairs);
     sql::query!(
         "INSERT INTO retrieval.memory_links (scope_id, type, from_id, to_id, similarity)
          SELECT $1, $2, * FROM unnest($3::uuid[], $4::uuid[], $5::float8[]) ON CONFLICT DO NOTHING",
@@ -54,30 +61,46 @@ pub async fn link(tx: &mut Tx, retrieval: &Retrieval, scope: Uuid, sequences: &[
     Ok(())
 }
 
-/// Finds the memories most like those with these sequences. Each result is a memory's id, the similar one's id, and
+/// Scans for the passages that are nearest to the first passages of some memories.
+struct Searches {
+    passages: u64,
+    by_sequence: Vec<(i64, Nearest)>,
+}
+
+impl Searches {
+    fn new(passages: u64) -> Self {
+        Self { passages, by_sequence: Vec::new() }
+    }
+
+    fn start(&mut self, segment: &Segment, place: usize) {
+        if let (Segment::Vectors(vectors), Key { sequence, part: 0, .. }) =
+            (segment, segment.keys().at(Uuid::nil(), place))
+        {
+            let nearest = Nearest::new(vectors.model(), vectors.vector(place), 4 * MOST_ALIKE, self.passages);
+            self.by_sequence.push((sequence, nearest));
+        }
+    }
+
+    fn add(&mut self, scope: Uuid, segment: &Segment) {
+        let Segment::Vectors(vectors) = segment else { return };
+        self.by_sequence.iter_mut().for_each(|(own, nearest)| nearest.add(scope, vectors, &|other| other != *own));
+    }
+}
+
+/// Finds the memories most like those that `searches` are for. Each result is a memory's id, the similar one's id, and
 /// their similarity.
 async fn alike(
     tx: &mut Tx,
-    retrieval: &Retrieval,
+    view: &View,
     scope: Uuid,
-    sequences: &[i64],
+    searches: Searches,
     least: f64,
 ) -> Result<Vec<(Uuid, Uuid, f64)>> {
-    let survey = Survey::take(tx, retrieval, &[scope]).await?;
-    let vectors = sql::query!(
-        r#"SELECT sequence, model, embedding AS "embedding: HalfVector" FROM retrieval.vectors
-           WHERE tenant_id = $1 AND scope_id = $2 AND sequence = ANY ($3) AND part = 0"#,
-        tx.tenant(),
-        scope,
-        sequences,
-    );
     let mut near = Vec::new();
-    for row in vectors.fetch_all(&mut **tx).await? {
-        let found = survey.by_meaning(tx, &row.model, &Vector(row.embedding), 4 * MOST_ALIKE).await?.into_iter();
-        let found = found.map(|(key, similarity)| (key, without_rounding(similarity)));
-        let found =
-            found.filter(|(key, similarity)| key.part == 0 && key.sequence != row.sequence && *similarity >= least);
-        near.extend(found.take(MOST_ALIKE).map(|(key, similarity)| (row.sequence, key.sequence, similarity)));
+    for (sequence, nearest) in view.scan_at_length(tx, searches, Searches::add).await?.by_sequence {
+        let found = nearest.finish().into_iter().map(|(key, similarity)| (key, without_rounding(similarity)));
+        let found = found.filter(|(key, similarity)| key.part == 0 && *similarity >= least);
+        near.extend(found.take(MOST_ALIKE).map(|(key, similarity)| (sequence, key.sequence, similarity)));
     }
     let pairs = sql::query!(
         r#"SELECT one.id AS one, other.id AS other, similarity AS "similarity!"
@@ -119,8 +142,13 @@ pub(super) async fn duplicates(
         MOST_ALIKE as i64,
     );
     let page = page.fetch_all(&mut **tx).await?;
-    let sequences = Vec::from_iter(page.iter().filter_map(|row| row.sequence));
-    let near = alike(&mut tx, &permit.retrieval, permit.scope(), &sequences, least).await?.into_iter();
+    let scope = permit.scope();
+    let firsts = page.iter().filter_map(|row| Some(Key { scope, sequence: row.sequence?, part: 0 }));
+    let survey = Survey::take(&mut tx, &permit.retrieval, &[scope]).await?;
+    let view = survey.view(&mut *tx, Kind::Vectors).await?;
+    let mut searches = Searches::new(survey.passages);
+    view.look_up(&mut *tx, &Span::around(firsts, 0), |_, segment, place| searches.start(segment, place)).await?;
+    let near = alike(&mut tx, &view, scope, searches, least).await?.into_iter();
     let mut pairs: Pairs =
         near.filter(|(id, other, _)| id < other).map(|(id, other, similarity)| ((id, other), similarity)).collect();
     pairs.extend(page.iter().flat_map(|row| row.same.iter().map(|other| ((row.id, *other), 1.0))));

@@ -1,11 +1,14 @@
-//! Finds the speakers and dates that a query mentions, and raises the scores of the messages that match them.
+//! Finds the speakers and dates that a query mentions, and the messages that match them.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::sync::LazyLock;
 
 use chrono::{DateTime, Datelike, Days, Month, Utc};
+use custody_index::{
+    segment::Said,
+    terms::{Term, terms},
+};
+use foldhash::HashMap;
 use regex::{Captures, Regex};
-
-use crate::terms::{query_terms, terms};
 
 const NAMED_SPEAKER: f64 = 1.25;
 const NAMED_DATE: f64 = 1.5;
@@ -26,8 +29,23 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub struct Cues {
-    terms: HashSet<String>,
+    /// In the order of the query.
+    terms: Vec<Term>,
     dates: Vec<Date>,
+}
+
+/// Which of a query's cues a message matches.
+#[derive(Clone, Copy)]
+pub struct Cued {
+    /// Where among its terms the query names the speaker, if it does.
+    pub named_at: Option<usize>,
+    pub is_dated: bool,
+}
+
+/// Matches messages with a query's cues. It reads each speaker's name once.
+pub struct CueReader<'a> {
+    cues: &'a Cues,
+    names: HashMap<String, Option<usize>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -40,16 +58,32 @@ struct Date {
 impl Cues {
     pub fn of(query: &str) -> Self {
         let dates = DATE.captures_iter(query).filter_map(|found| Date::read(&found)).take(MOST_DATES).collect();
-        Self { terms: query_terms(query).into_iter().collect(), dates }
+        Self { terms: terms(query).into_iter().filter(|term| term.is_of_a_topic()).collect(), dates }
     }
 
-    /// Returns the factor by which a message's score is multiplied. `length` is its number of terms.
-    pub fn weight(&self, speaker: &str, time: DateTime<Utc>, length: i32) -> f64 {
-        let is_named = terms(speaker).iter().any(|term| self.terms.contains(term));
-        let is_dated = self.dates.iter().any(|date| date.is_shortly_before(time));
+    pub fn reader(&self) -> CueReader<'_> {
+        CueReader { cues: self, names: HashMap::default() }
+    }
+}
+
+impl CueReader<'_> {
+    pub fn of(&mut self, said: &Said<&str>) -> Cued {
+        let Cues { terms: asked, dates } = self.cues;
+        let named_at = self.names.get(said.speaker).copied().unwrap_or_else(|| {
+            let name = terms(said.speaker);
+            *self.names.entry(said.speaker.to_owned()).or_insert(asked.iter().position(|term| name.contains(term)))
+        });
+        let time = DateTime::from_timestamp_micros(said.time).unwrap_or_default();
+        Cued { named_at, is_dated: dates.iter().any(|date| date.is_shortly_before(time)) }
+    }
+}
+
+impl Cued {
+    /// Returns the factor by which a message's score is multiplied. `length` is its number of words.
+    pub fn factor(self, length: u32) -> f64 {
         let gain = |holds, gain| if holds { gain } else { 1.0 };
         let length = f64::from(length.max(1));
-        gain(is_named, NAMED_SPEAKER) * gain(is_dated, NAMED_DATE) * length / (length + SHORT)
+        gain(self.named_at.is_some(), NAMED_SPEAKER) * gain(self.is_dated, NAMED_DATE) * length / (length + SHORT)
     }
 }
 
@@ -93,8 +127,10 @@ mod tests {
     #[test]
     fn a_named_speaker_and_the_week_after_a_named_date_gain() {
         let cues = Cues::of("what did Kim's team ship on 30 March?");
-        let time = |day: &str| format!("{day}T12:00:00Z").parse().unwrap();
+        let time = |day: &str| format!("{day}T12:00:00Z").parse::<DateTime<Utc>>().unwrap().timestamp_micros();
+        let factor =
+            |(speaker, day)| cues.reader().of(&Said { speaker, time: time(day), ..Default::default() }).factor(3);
         let weights = [("Lee", "2025-03-29"), ("Kim Ito", "2025-04-07"), ("", "2025-04-06")];
-        assert_eq!(weights.map(|(speaker, day)| cues.weight(speaker, time(day), 3)), [0.5, 0.625, 0.75]);
+        assert_eq!(weights.map(factor), [0.5, 0.625, 0.75]);
     }
 }

@@ -9,7 +9,12 @@ use custody_runtime::{
 };
 use tonic::{Request, Response};
 
-use super::{Query, asked_mode, wait};
+use super::{
+    Answer, Filter, Query,
+    query::{asked_mode, served_mode},
+    said::SaidFilter,
+    wait,
+};
 use crate::{Retrieval, memory::ScopePermit, readable::Readable};
 
 #[tonic::async_trait]
@@ -17,12 +22,21 @@ impl SearchService for Retrieval {
     async fn search(&self, request: Request<pb::SearchRequest>) -> Reply<pb::SearchResponse> {
         let caller = Principal::of(&request)?;
         let request = request.into_inner();
+        let said = SaidFilter::parse(&request)?;
         let query = Query::parse(self, request.query, request.limit, request.mode, request.rerank, &request.room_id)?;
+        let query = query.with_floor(request.min_relevance)?;
         let source = SearchSource::try_from(request.source)
             .map_err(|_| Error::invalid("source", "must be messages, documents or memories"))?;
         if source == SearchSource::Memories && request.project_id.is_empty() {
             return Err(Error::invalid("project_id", "is required for a search of memories").into());
         }
+        let is_for_others =
+            matches!(source, SearchSource::Documents | SearchSource::Memories) || !request.document_id.is_empty();
+        if said.is_some() && is_for_others {
+            let field = if request.document_id.is_empty() { "source" } else { "document_id" };
+            return Err(Error::invalid(field, "cannot go with a time or a speaker, which only messages have").into());
+        }
+        let source = if said.is_some() { SearchSource::Messages } else { source };
         let leaves_out = |kind| ![SearchSource::Unspecified, kind].contains(&source);
         let narrowing = Narrowing {
             room_id: request.room_id,
@@ -34,8 +48,9 @@ impl SearchService for Retrieval {
             without_memories: leaves_out(SearchSource::Memories),
         };
         let readable = Readable::ask(&self.journal, &caller, &narrowing).await?;
-        let (hits, mode) = super::search(self, &caller, &readable, &query, None).await?;
-        Ok(Response::new(pb::SearchResponse { hits, mode: mode.into(), index_rebuilding: readable.index_rebuilding }))
+        let Answer { hits, mode, index_rebuilding } =
+            super::search(self, &caller, &readable, &query, said.as_ref().map(Filter::Messages)).await?;
+        Ok(Response::new(pb::SearchResponse { hits, mode: mode.into(), index_rebuilding }))
     }
 
     async fn wait_until_searchable(
@@ -63,6 +78,6 @@ impl SearchService for Retrieval {
                 return Err(Error::invalid(field, "must come with nothing else to wait for").into());
             }
         };
-        Ok(Response::new(pb::WaitUntilSearchableResponse { mode: super::served_mode(asked, by_meaning).into() }))
+        Ok(Response::new(pb::WaitUntilSearchableResponse { mode: served_mode(asked, by_meaning).into() }))
     }
 }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
+use custody_index::Key;
 use custody_proto::{
     fleet::v1::{FilterReadableRequest, FilterReadableResponse},
     journal::v1::EntryReference,
@@ -13,13 +14,13 @@ use custody_proto::{
 use custody_runtime::{
     Result,
     call::caller::Principal,
-    store::{Tx, column, sql},
+    store::{column, sql},
 };
 use uuid::Uuid;
 
-use super::rank::Key;
 use crate::{
     Retrieval,
+    hot::Reader,
     index::passages::{DocumentPlace, searchable},
     memory,
     readable::{self, Readable},
@@ -32,9 +33,8 @@ pub struct Checker<'a> {
     caller: &'a Principal,
     readable: &'a Readable,
     room_id: &'a str,
-    /// The search's open transaction. The first database read uses and ends it, so that it is not open while the
-    /// journal is asked.
-    open: Option<Tx>,
+    /// The checks use its transaction and end it, so that none is open while the journal is asked.
+    pub reader: Reader,
     stored: HashMap<Key, Stored>,
     allowed: HashMap<Key, pb::Hit>,
     pub refused_any: bool,
@@ -43,7 +43,6 @@ pub struct Checker<'a> {
 struct Stored {
     label: String,
     text: String,
-    length: i32,
     entry: Option<(Uuid, DateTime<Utc>)>,
     place: Option<DocumentPlace>,
 }
@@ -54,32 +53,28 @@ impl<'a> Checker<'a> {
         caller: &'a Principal,
         readable: &'a Readable,
         room_id: &'a str,
-        open: Option<Tx>,
+        reader: Reader,
     ) -> Self {
         Self {
             retrieval,
             caller,
             readable,
             room_id,
-            open,
+            reader,
             stored: HashMap::new(),
             allowed: HashMap::new(),
             refused_any: false,
         }
     }
 
-    async fn begin(&mut self) -> Result<Tx> {
-        super::resume(&self.retrieval.db, self.readable.tenant, self.open.take()).await
-    }
-
-    pub async fn load(&mut self, mut keys: Vec<Key>) -> Result<()> {
+    async fn load(&mut self, mut keys: Vec<Key>) -> Result<()> {
         keys.retain(|key| !self.stored.contains_key(key));
         if keys.is_empty() {
             return Ok(());
         }
-        let mut tx = self.begin().await?;
+        let mut tx = self.reader.take().await?;
         let rows = sql::query!(
-            "SELECT p.scope_id, p.sequence, p.part, p.label, p.text, p.length, p.entry_id, p.time, p.place
+            "SELECT p.scope_id, p.sequence, p.part, p.label, p.text, p.entry_id, p.time, p.place
              FROM unnest($2::uuid[], $3::bigint[], $4::integer[]) AS wanted (scope_id, sequence, part),
                   LATERAL (SELECT * FROM retrieval.passages
                            WHERE tenant_id = $1 AND scope_id = wanted.scope_id AND sequence = wanted.sequence
@@ -94,18 +89,12 @@ impl<'a> Checker<'a> {
             let stored = Stored {
                 label,
                 text,
-                length: row.length,
                 entry: row.entry_id.zip(row.time),
                 place: row.place.as_deref().and_then(DocumentPlace::from_column),
             };
             self.stored.insert(Key { scope: row.scope_id, sequence: row.sequence, part: row.part }, stored);
         }
         Ok(())
-    }
-
-    /// The speaker, time and length of a message that is loaded.
-    pub fn message(&self, key: &Key) -> Option<(&str, DateTime<Utc>, i32)> {
-        self.stored.get(key).and_then(|stored| Some((&*stored.label, stored.entry?.1, stored.length)))
     }
 
     /// Checks passages, and returns those that the caller may not see or that no longer exist.
@@ -115,6 +104,7 @@ impl<'a> Checker<'a> {
             keys.iter().partition(|key| Some(key.scope) == self.readable.memories);
         self.check_memories(memories).await?;
         self.check_passages(passages).await?;
+        self.reader.release();
         keys.retain(|key| !self.allowed.contains_key(key));
         self.refused_any |= !keys.is_empty();
         Ok(keys)
@@ -129,15 +119,17 @@ impl<'a> Checker<'a> {
     async fn check_memories(&mut self, keys: Vec<Key>) -> Result<()> {
         let Some(scope) = self.readable.memories.filter(|_| !keys.is_empty()) else { return Ok(()) };
         let sequences = column(&keys, |key| key.sequence);
-        let rows = memory::Row::indexed(&mut self.begin().await?, scope, &sequences).await?;
+        let rows = memory::Row::indexed(&mut self.reader.take().await?, scope, &sequences).await?;
         for row in memory::screen(self.retrieval, self.caller, self.room_id, rows).await? {
             let sequence = row.sequence;
             let memory = row.into_proto()?;
             for key in keys.iter().filter(|key| Some(key.sequence) == sequence) {
                 let text = memory.text.clone();
                 let title = memory.title.clone();
-                self.allowed
-                    .insert(*key, pb::Hit { text, score: 0.0, title, source: Some(Source::Memory(memory.clone())) });
+                self.allowed.insert(
+                    *key,
+                    pb::Hit { text, title, source: Some(Source::Memory(memory.clone())), ..Default::default() },
+                );
             }
         }
         Ok(())
@@ -148,6 +140,7 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         self.load(keys.clone()).await?;
+        self.reader.release();
         let passages = Vec::from_iter(keys.into_iter().filter_map(|key| Some((key, self.stored.get(&key)?))));
         let mut entries = Vec::new();
         let mut versions = BTreeSet::new();
@@ -202,7 +195,7 @@ impl Stored {
                 (title, Source::Message(source))
             }
         };
-        Some(pb::Hit { text: self.text.clone(), score: 0.0, title, source: Some(source) })
+        Some(pb::Hit { text: self.text.clone(), title, source: Some(source), ..Default::default() })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Computes a query's vector.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use custody_runtime::{
     Result,
@@ -9,7 +9,7 @@ use custody_runtime::{
     input::{ids::TenantId, redaction::Redactor},
 };
 use futures::{
-    FutureExt,
+    FutureExt, TryFutureExt,
     future::{BoxFuture, Shared},
 };
 use tokio::time::Instant;
@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Retrieval, counters,
-    embedding::{Embedding, Encoder, Vector},
+    embedding::{Embedding, Encoder, Meaning},
 };
 
 /// A search waits this long for its provider, and then goes on by keyword only.
@@ -28,13 +28,13 @@ const PROVIDER_PATIENCE: Duration = Duration::from_secs(5);
 /// unchanged.
 pub struct HeadStart {
     text: String,
-    vector: Shared<BoxFuture<'static, Option<Vector>>>,
+    vector: Shared<BoxFuture<'static, Option<Arc<Meaning>>>>,
 }
 
 impl HeadStart {
     pub fn new(encoder: Encoder, text: &str) -> Self {
         let read = text.to_owned();
-        let task = AbortOnDropHandle::new(detach(async move { encoder.embed(read).await.ok() }));
+        let task = AbortOnDropHandle::new(detach(async move { encoder.of_query(read).await.ok().map(Arc::new) }));
         Self { text: text.to_owned(), vector: task.map(|ended| ended.ok().flatten()).boxed().shared() }
     }
 }
@@ -47,8 +47,8 @@ pub async fn of(
     embedding: &Embedding,
     text: &str,
     head_start: Option<&HeadStart>,
-) -> Result<Option<Vector>> {
-    let work = embedding.of_query(retrieval, tenant, redactor, text);
+) -> Result<Option<Arc<Meaning>>> {
+    let work = embedding.of_query(retrieval, tenant, redactor, text).map_ok(Arc::new);
     if matches!(embedding, Embedding::Local(_)) {
         if let Some(early) = head_start.filter(|early| early.text == text)
             && let Some(vector) = early.vector.clone().await

@@ -4,109 +4,151 @@
 //! of its best passage, and gains from the messages around it. That is because, in a conversation, the words of a
 //! question are often in the messages near the one that answers it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
+use custody_index::{Key, keyword::Match, order};
 use custody_proto::retrieval::v1::{Hit, SearchMode};
+use foldhash::HashMap;
 use uuid::Uuid;
-
-use super::candidates::without_rounding;
 
 const PREVIOUS_SHARE: f64 = 0.3;
 const NEXT_SHARE: f64 = 0.15;
 /// A message's score is also increased by the best score within this many messages of it, which can be its own score.
-const NEARBY: i64 = 3;
+pub const NEARBY: i64 = 3;
 /// A message's total score is divided by this, which is about the factor by which the score grows if the messages
 /// around it match equally well. That makes the score comparable with that of a document's passage or a memory, which
 /// get no such increase.
 const IN_CONTEXT: f64 = 2.5;
 /// The share of a reranked hit's score that comes from the cross-encoder.
 const RERANKER_SHARE: f64 = 0.5;
-/// How far an absolute score moves from the passage's similarity towards 1, if the passage has all the query's words.
+/// How far a passage's relevance moves from its similarity towards 1, if it has all the query's words.
 const COVER_SHARE: f64 = 0.5;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub scope: Uuid,
-    pub sequence: i64,
-    pub part: i32,
-}
+/// Similarity keeps this weight however little the model knows the query, so that it orders what no keyword matches.
+const LEAST_FAMILIARITY: f64 = 0.01;
 
 pub type Candidate = (Key, f64);
 
-pub struct Match {
-    pub key: Key,
-    pub bm25: f64,
-    /// How much of the query the passage contains, from 0 to 1, with each term weighted by its rarity.
-    pub cover: f64,
-}
-
 #[derive(Default)]
 pub struct Ranking {
-    by_keyword: Vec<Match>,
-    by_meaning: Vec<Candidate>,
-    conversations: HashSet<Uuid>,
-    /// If the scores are to be absolute, the mode that served the search.
-    pub absolute_in: Option<SearchMode>,
+    /// The mode that serves the search.
+    pub mode: SearchMode,
+    /// Each list is sorted with the best first.
+    pub by_keyword: Vec<Match>,
+    pub by_meaning: Vec<Candidate>,
+    /// How far similarity is trusted, from 0 to 1.
+    pub familiarity: f64,
+    pub conversations: foldhash::HashSet<Uuid>,
+    pub memories: Option<Uuid>,
+    /// Whether a score must not depend on the other candidates.
+    pub is_absolute: bool,
+    pub min_relevance: f64,
+    /// The scope and the sequence of whatever the caller may not see.
+    pub struck: HashSet<(Uuid, i64)>,
+}
+
+/// What the two scans found of one passage.
+#[derive(Clone, Copy, Default)]
+struct Evidence {
+    /// `None` if it is not among the nearest.
+    similarity: Option<f64>,
+    bm25: f64,
+    cover: f64,
 }
 
 pub struct Scores<'a> {
-    ranking: &'a Ranking,
+    pub ranking: &'a Ranking,
+    evidence: HashMap<Key, Evidence>,
     /// The best passage of each message, document's passage or memory, with its own score.
     own: HashMap<(Uuid, i64), Candidate>,
 }
 
+/// Vectors are stored as bytes, so the similarity of two that are the same can be slightly under or over 1. This makes it 1.
+pub fn without_rounding(similarity: f64) -> f64 {
+    if similarity > 0.999 { 1.0 } else { similarity }
+}
+
 impl Ranking {
-    /// Each list must be sorted with the best first.
-    pub fn new(by_keyword: Vec<Match>, by_meaning: Vec<Candidate>, conversations: HashSet<Uuid>) -> Self {
-        Self { by_keyword, by_meaning, conversations, absolute_in: None }
-    }
-
-    pub fn has_messages(&self) -> bool {
-        !self.conversations.is_empty()
-    }
-
     pub fn is_message(&self, key: &Key) -> bool {
         self.conversations.contains(&key.scope)
     }
 
+    pub fn is_of_document(&self, key: &Key) -> bool {
+        !self.is_message(key) && Some(key.scope) != self.memories
+    }
+
+    pub fn is_struck(&self, key: &Key) -> bool {
+        self.struck.contains(&(key.scope, key.sequence))
+    }
+
     pub fn strike(&mut self, refused: &HashSet<Key>) {
-        let wholes: HashSet<_> = refused.iter().map(|key| (key.scope, key.sequence)).collect();
-        self.by_keyword.retain(|one| !wholes.contains(&(one.key.scope, one.key.sequence)));
-        self.by_meaning.retain(|(key, _)| !wholes.contains(&(key.scope, key.sequence)));
+        self.struck.extend(refused.iter().map(|key| (key.scope, key.sequence)));
+        self.by_keyword.retain(|one| !self.struck.contains(&(one.key.scope, one.key.sequence)));
+        self.by_meaning.retain(|(key, _)| !self.struck.contains(&(key.scope, key.sequence)));
     }
 
     pub fn scores(&self) -> Scores<'_> {
-        let mut own = HashMap::new();
-        for (key, score) in sorted(self.absolute_in.map_or_else(|| self.relative(), |mode| self.absolute(mode))) {
-            own.entry((key.scope, key.sequence)).or_insert((key, score));
+        let found =
+            |&(key, similarity): &Candidate| (key, Evidence { similarity: Some(similarity), ..Default::default() });
+        let mut evidence = HashMap::from_iter(self.by_meaning.iter().map(found));
+        for &Match { key, bm25, cover } in &self.by_keyword {
+            let one = evidence.entry(key).or_default();
+            *one = Evidence { bm25, cover, ..*one };
         }
-        Scores { ranking: self, own }
+        let mut own = HashMap::<_, Candidate>::default();
+        for (&key, &one) in &evidence {
+            let score = if self.is_absolute { self.absolute(one) } else { self.relative(one) };
+            let best = own.entry((key.scope, key.sequence)).or_insert((key, score));
+            // A passage under the floor is no hit, so it must not stand for a whole that has one above it.
+            let is_better = match [key, best.0].map(|key| self.reaches_the_floor(evidence[&key])) {
+                [is, was] if is != was => is,
+                _ => order((&key, score), (&best.0, best.1)).is_lt(),
+            };
+            if is_better {
+                *best = (key, score);
+            }
+        }
+        Scores { ranking: self, evidence, own }
     }
 
-    /// Scores each passage by itself. One that was not found by meaning counts as having a similarity of zero.
-    fn absolute(&self, mode: SearchMode) -> HashMap<Key, f64> {
-        let mut passages =
-            HashMap::from_iter(self.by_meaning.iter().map(|&(key, similarity)| (key, without_rounding(similarity))));
-        for Match { key, bm25, cover } in &self.by_keyword {
-            let score: &mut f64 = passages.entry(*key).or_default();
-            *score +=
-                if mode == SearchMode::Keyword { bm25 / (1.0 + bm25) } else { COVER_SHARE * cover * (1.0 - *score) };
-        }
-        passages
+    /// How far the best similarity is above the weakest candidate's.
+    pub fn spread_of_similarity(&self) -> f64 {
+        let spread = self.by_meaning.first().zip(self.by_meaning.last()).map(|(high, low)| high.1 - low.1);
+        spread.filter(|spread| *spread > 0.0).unwrap_or(1.0)
     }
 
-    /// Scores each passage against the best and the weakest of the candidates.
-    fn relative(&self) -> HashMap<Key, f64> {
+    /// Scores a passage by itself, from 0 to 1. The less the model knows the query, the more only its words count.
+    fn relevance(&self, Evidence { similarity, cover, .. }: Evidence) -> f64 {
+        let similarity = without_rounding(similarity.unwrap_or_default()).max(0.0);
+        let by_both = similarity + COVER_SHARE * cover * (1.0 - similarity);
+        (cover + self.familiarity * (by_both - cover)).clamp(0.0, 1.0)
+    }
+
+    fn reaches_the_floor(&self, evidence: Evidence) -> bool {
+        self.relevance(evidence) >= self.min_relevance
+    }
+
+    fn absolute(&self, evidence: Evidence) -> f64 {
+        match self.mode {
+            SearchMode::Keyword => evidence.bm25 / (1.0 + evidence.bm25),
+            SearchMode::Vector => without_rounding(evidence.similarity.unwrap_or_default()),
+            _ => self.relevance(evidence),
+        }
+    }
+
+    /// Scores a passage against the best and the weakest of the candidates.
+    fn relative(&self, evidence: Evidence) -> f64 {
         // BM25 is zero for a passage that does not match. Similarity has no such natural zero, so the weakest
         // candidate's counts as zero.
-        let mut passages: HashMap<Key, f64> = HashMap::from_iter(scaled(&self.by_meaning));
-        for Match { key, bm25, cover } in &self.by_keyword {
-            // A keyword score counts only as far as the passage covers the query. Otherwise, if no passage had the
-            // query's rare words, a match on a common word would outweigh meaning.
-            let trust = if self.by_meaning.is_empty() { 1.0 } else { *cover };
-            *passages.entry(*key).or_default() += trust * bm25 / self.by_keyword[0].bm25;
-        }
-        passages
+        let below_the_best = |similarity| (self.by_meaning[0].1 - similarity) / self.spread_of_similarity();
+        let by_meaning = evidence.similarity.map_or(0.0, |similarity| 1.0 - below_the_best(similarity));
+        // Where the model is trusted, a keyword score counts only as far as the passage covers the query. Otherwise, if no
+        // passage had the query's rare words, a match on a common word would outweigh meaning.
+        let trust = if self.by_meaning.is_empty() { 1.0 } else { 1.0 - self.familiarity * (1.0 - evidence.cover) };
+        self.familiarity.max(LEAST_FAMILIARITY) * by_meaning + trust * self.keyword_share(evidence)
+    }
+
+    fn keyword_share(&self, evidence: Evidence) -> f64 {
+        self.by_keyword.first().map_or(0.0, |best| evidence.bm25 / best.bm25)
     }
 }
 
@@ -116,9 +158,25 @@ impl Scores<'_> {
             true => (key, (score + self.lenders(key).map(|(_, lent)| lent).sum::<f64>()) / IN_CONTEXT),
             false => (key, score),
         };
-        let mut best = sorted(self.own.values().map(in_context));
+        let relevant = self.own.values().filter(|(key, _)| self.ranking.reaches_the_floor(self.evidence[key]));
+        let mut best = Vec::from_iter(relevant.map(in_context));
+        sort(&mut best);
         best.truncate(most);
         best
+    }
+
+    pub fn relevance(&self, candidate: &Key) -> f64 {
+        self.ranking.relevance(self.evidence[candidate])
+    }
+
+    /// A candidate's BM25, as a share of the best.
+    pub fn keyword_share(&self, candidate: &Key) -> f64 {
+        self.ranking.keyword_share(self.evidence[candidate])
+    }
+
+    /// Returns the best passage, with its own score, of the message that is this many sequences after `key`.
+    pub fn own_at(&self, key: &Key, offset: i64) -> Option<Candidate> {
+        self.own.get(&(key.scope, key.sequence + offset)).copied()
     }
 
     /// Returns the hits, every passage that added to their scores, and the passages whose scores were used to scale the
@@ -136,7 +194,7 @@ impl Scores<'_> {
     }
 
     fn lenders(&self, key: Key) -> impl Iterator<Item = Candidate> {
-        let at = |offset: i64| self.own.get(&(key.scope, key.sequence + offset)).copied();
+        let at = |offset: i64| self.own_at(&key, offset);
         let share = |offset, share: f64| at(offset).map(|(key, score)| (key, share * score));
         let nearby = (-NEARBY..=NEARBY).filter_map(at).max_by(|(_, x), (_, y)| x.total_cmp(y));
         [share(-1, PREVIOUS_SHARE), share(1, NEXT_SHARE), nearby].into_iter().flatten()
@@ -144,23 +202,20 @@ impl Scores<'_> {
 }
 
 /// Scales scores to run from 0 for the weakest to 1 for the strongest.
-fn scaled<K: Copy>(scores: &[(K, f64)]) -> impl Iterator<Item = (K, f64)> {
-    let (low, high) = scores.iter().fold((f64::MAX, f64::MIN), |(low, high), (_, one)| (low.min(*one), high.max(*one)));
-    scores.iter().map(move |&(key, score)| (key, if high > low { (score - low) / (high - low) } else { 1.0 }))
+fn scaled(scores: &[f64]) -> impl Iterator<Item = f64> {
+    let (low, high) = scores.iter().fold((f64::MAX, f64::MIN), |(low, high), one| (low.min(*one), high.max(*one)));
+    scores.iter().map(move |score| if high > low { (score - low) / (high - low) } else { 1.0 })
 }
 
-/// Sorts candidates with the best first. A tie goes to the later message.
-pub fn sorted(candidates: impl IntoIterator<Item = Candidate>) -> Vec<Candidate> {
-    let mut candidates = Vec::from_iter(candidates);
-    candidates.sort_by(|(a, x), (b, y)| y.total_cmp(x).then(b.sequence.cmp(&a.sequence)).then(a.cmp(b)));
-    candidates
+/// Sorts candidates with the best first.
+pub fn sort(candidates: &mut [Candidate]) {
+    candidates.sort_unstable_by(|(a, x), (b, y)| order((a, *x), (b, *y)));
 }
 
 /// Joins each hit's score with the cross-encoder's, and returns the best `most`.
 pub fn blend(mut hits: Vec<(Key, Hit)>, relevances: &[f64], most: usize) -> Vec<(Key, Hit)> {
-    let first = Vec::from_iter(hits.iter().map(|(_, hit)| ((), hit.score)));
-    let second = Vec::from_iter(relevances.iter().map(|relevance| ((), *relevance)));
-    for ((_, hit), ((_, first), (_, second))) in hits.iter_mut().zip(scaled(&first).zip(scaled(&second))) {
+    let scores = Vec::from_iter(hits.iter().map(|(_, hit)| hit.score));
+    for ((_, hit), (first, second)) in hits.iter_mut().zip(scaled(&scores).zip(scaled(relevances))) {
         hit.score = (1.0 - RERANKER_SHARE) * first + RERANKER_SHARE * second;
     }
     hits.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
@@ -184,14 +239,19 @@ mod tests {
     fn both_kinds_of_evidence_add_up_and_a_whole_is_its_best_part() {
         let by_keyword = vec![matched(10, 1, 8.0, 0.75), matched(11, 0, 4.0, 1.0), matched(10, 0, 2.0, 1.0)];
         let by_meaning = vec![(key(11, 0), 0.75), (key(12, 0), 0.5), (key(13, 0), 0.25)];
-        let hits = Ranking::new(by_keyword, by_meaning, HashSet::new()).scores().best(3);
-        assert_eq!(hits, [(key(11, 0), 1.5), (key(10, 1), 0.75), (key(12, 0), 0.5)]);
+        let mut ranking = Ranking { by_keyword, by_meaning, familiarity: 1.0, ..Default::default() };
+        assert_eq!(ranking.scores().best(3), [(key(11, 0), 1.5), (key(10, 1), 0.75), (key(12, 0), 0.5)]);
+        ranking.min_relevance = 0.5;
+        assert_eq!(ranking.scores().best(9), [(key(11, 0), 1.5), (key(12, 0), 0.5), (key(10, 0), 0.25)]);
+        ranking.familiarity = 0.0;
+        assert_eq!(ranking.scores().best(9), [(key(10, 1), 1.0), (key(11, 0), 0.51)]);
     }
 
     #[test]
     fn a_struck_message_leaves_no_mark_on_its_neighbours_scores() {
         let by_keyword = vec![matched(1, 0, 8.0, 1.0), matched(2, 0, 4.0, 1.0), matched(5, 0, 2.0, 1.0)];
-        let mut ranking = Ranking::new(by_keyword, Vec::new(), [Uuid::nil()].into());
+        let mut ranking =
+            Ranking { by_keyword, conversations: [Uuid::nil()].into_iter().collect(), ..Default::default() };
         let best = |ranking: &Ranking| {
             Vec::from_iter(
                 ranking.scores().best(3).into_iter().map(|(key, score)| (key.sequence, (score * 2500.0).round())),

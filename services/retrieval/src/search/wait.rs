@@ -69,6 +69,7 @@ pub async fn for_scope(
         if marks.gone || goal.unwrap_or(first) <= marks.searchable(model.as_deref()) {
             return Ok((!marks.gone).then_some(model.is_some()));
         }
+        retrieval.hurry.notify_waiters();
         if asked.elapsed() > BETWEEN_DOUBTS {
             refuse_if_given_up(retrieval, tenant, scope, goal.unwrap_or(first) <= marks.indexed).await?;
             asked = Instant::now();

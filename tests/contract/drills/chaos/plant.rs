@@ -20,7 +20,7 @@ use crate::runtime::pocket;
 #[derive(Clone, Copy, Debug)]
 pub enum Plant {
     WrongPosting,
-    OrphanPosting,
+    OrphanSegment,
     SwappedEntries,
     RepeatedEntry,
     SilentWatch,
@@ -41,7 +41,7 @@ pub enum Plant {
 
 pub const ALL: [Plant; 18] = [
     Plant::WrongPosting,
-    Plant::OrphanPosting,
+    Plant::OrphanSegment,
     Plant::SwappedEntries,
     Plant::RepeatedEntry,
     Plant::SilentWatch,
@@ -73,7 +73,7 @@ impl Plant {
             Self::RevivedGrant => "after its revocation",
             Self::ChangedEvent => "does not verify",
             Self::DamagedPack => "does not restore",
-            Self::OrphanPosting => "has no passage",
+            Self::OrphanSegment => "has no passage",
             Self::SilentWatch => "fell silent",
             Self::RepeatedEvent => "CallSend has",
             Self::LoggedContent => ".log holds a canary",
@@ -90,7 +90,11 @@ impl Plant {
         let (promise, statement) = match self {
             Self::WrongPosting => (
                 Promise::TheIndexEqualsARebuild,
-                format!("UPDATE retrieval.postings SET frequency = 9 WHERE scope_id = '{chat}' AND sequence = 1"),
+                // A segment of words ends with its last posting. This changes the passage that it names.
+                format!(
+                    "UPDATE retrieval.segments SET body = set_byte(body, length(body) - 1, (get_byte(body, length(body) - 1) = 0)::integer)
+                     WHERE scope_id = '{chat}' AND kind = 'words' AND passage_count > 1"
+                ),
             ),
             Self::SwappedEntries => (
                 Promise::WritesAreThereOnceAndInOrder,
@@ -148,9 +152,12 @@ let before = history.reads.borrow().len();
                     Outcome::Done as i32
                 ),
             ),
-            Self::OrphanPosting => (
+            Self::OrphanSegment => (
                 Promise::TheIndexEqualsARebuild,
-                format!("INSERT INTO retrieval.postings VALUES ('{}', '{chat}', 'stray', 0, 0, 1, 1)", rig.tenant.id),
+                format!(
+                    "INSERT INTO retrieval.segments SELECT stray.* FROM retrieval.segments s,
+                     jsonb_populate_record(s, jsonb_build_object('scope_id', gen_random_uuid())) stray WHERE s.scope_id = '{chat}'"
+                ),
             ),
             Self::SilentWatch => {
                 history.watched.borrow_mut().values_mut().for_each(|labels| labels.truncate(labels.len() / 2));

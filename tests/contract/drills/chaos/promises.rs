@@ -164,13 +164,6 @@ async fn tree(rig: &Rig, history: &History) -> Result<Vec<String>> {
 
 /// Compares the index with a rebuild of it. A rebuild renumbers memories, so passages are matched by scope and text.
 async fn index(rig: &Rig) -> Result<Vec<String>> {
-    let passages = "SELECT (scope_id, encode(text, 'escape'), entry_id, length,
-                            ARRAY(SELECT (term, frequency) FROM retrieval.postings t
-                                  WHERE (t.tenant_id, t.scope_id, t.sequence, t.part) = (p.tenant_id, p.scope_id, p.sequence, p.part)
-                                  ORDER BY term),
-                            md5(v.embedding::text))::text
-                    FROM retrieval.passages p LEFT JOIN retrieval.vectors v USING (tenant_id, scope_id, sequence, part)
-                    UNION ALL SELECT (id, passage_count, total_length)::text FROM retrieval.scopes WHERE passage_count > 0";
     let current = async || {
         // A long drill leaves more to embed than one wait allows for, so it waits for as long as the work moves.
         let mut before = None;
@@ -179,14 +172,28 @@ async fn index(rig: &Rig) -> Result<Vec<String>> {
             anyhow::ensure!(now != before, "{error}: {now:?}");
             before = now;
         }
-        rig.fleet.select(passages).await
+        describe_index(rig).await
     };
     let kept = current().await?;
-    let orphans = "SELECT term || ' has no passage' FROM retrieval.postings
-                   LEFT JOIN retrieval.passages p USING (tenant_id, scope_id, sequence, part) WHERE p.text IS NULL";
-    let orphans = rig.fleet.select(orphans).await?;
+    let orphans = Vec::from_iter(kept.iter().filter(|line| line.ends_with("has no passage")).cloned());
     rig.tenant.operator.rebuild_index(&rig.tenant.name).await?;
     Ok([orphans, once_each(current().await?, kept, |_| false)].concat())
+}
+
+/// Returns a line for each passage, with all that the segments hold of it, and one for each scope.
+async fn describe_index(rig: &Rig) -> Result<Vec<String>> {
+    let mut packed = rig.fleet.packed("true").await?;
+    let mut lines =
+        rig.fleet.select("SELECT (id, passage_count) FROM retrieval.scopes WHERE passage_count > 0").await?;
+    let passages = "SELECT json_build_array(scope_id, sequence, part, (encode(text, 'escape'), entry_id)::text) FROM retrieval.passages";
+    for row in rig.fleet.select(passages).await? {
+        let (scope, sequence, part, text): (String, i64, i32, String) = serde_json::from_str(&row)?;
+        let Packed { words, vector } = packed.remove(&(scope.clone(), sequence, part)).unwrap_or_default();
+        let held = (words.map(|one| (one.terms, one.said)), vector.map(|(model, one)| (model, one.vector, one.words)));
+        lines.push(format!("{scope} {text} {}", blake3::hash(format!("{held:?}").as_bytes())));
+    }
+    lines.extend(packed.into_keys().map(|key| format!("{key:?} has no passage")));
+    Ok(lines)
 }
 
 async fn snapshots(rig: &Rig, history: &History) -> Result<Vec<String>> {

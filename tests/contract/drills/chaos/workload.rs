@@ -213,8 +213,12 @@ impl<'a> Caller<'a> {
         let stub = || self.owner.memories();
         let scope = self.owner.own_memories().scope();
         let text = format!("m{round} {CONTENT}");
-        let save =
-            rpb::SaveMemoryRequest { request_id: run::new_id(), scope: scope.clone(), memory: Some(note(&text)) };
+        let save = rpb::SaveMemoryRequest {
+            request_id: run::new_id(),
+            scope: scope.clone(),
+            memory: Some(note(&text)),
+            allow_duplicate: true,
+        };
         let saved = self.persist(async || stub().save_memory(save.clone()).await).await?;
         if round % 3 != 2 {
             self.history.memories.borrow_mut().push(text);

@@ -137,7 +137,7 @@ async fn serve(name: &str, dimensions: i64) -> Result<()> {
 #[tokio::test]
 async fn a_page_of_duplicates_examines_up_to_100_memories_and_gives_five_for_each() -> Result<()> {
     let Project { owner, memories, .. } = &Project::new(Fleet::shared_with_vault().await?).await?;
-    memories.save_all(vec![note("the same"); 110]).await?;
+    memories.clone().allowing_duplicates(true).save_all(vec![note("the same"); 110]).await?;
     for (page_size, pairs) in [(99, 495), (100, 500), (101, 500)] {
         let request = rpb::FindDuplicateMemoriesRequest { scope: memories.scope(), page_size, ..Default::default() };
         let page = owner.curation().find_duplicate_memories(request).await?.into_inner();

@@ -23,7 +23,6 @@ const RANGES: &[(Service, &str, [End; 2])] = &[
     (Journal, "service.presence.typing", DAY),
     (Journal, "service.presence.run", DAY),
     (Journal, "service.stall_timeout", DAY),
-    (Retrieval, "service.vectors.exact_passages", [Some(("100", "99")), None]),
     (Retrieval, "service.vectors.provider_timeout", [None, Some(("10m", "10m 1s"))]),
     (SandboxSnapshot, "limits.request_bytes", [Some(("8388608", "8388607")), None]),
     (SandboxSnapshot, "service.idle_expiry", DECADE),

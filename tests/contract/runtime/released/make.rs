@@ -32,8 +32,8 @@ const PASSING: [&str; 10] = [
 /// Tables that a restore empties or rebuilds, or that drain with time.
 const PERISHABLE: [&str; 12] = [
     "passages",
-    "postings",
-    "vectors",
+    "segments",
+    "replicas",
     "outbox",
     "requests",
     "tallies",

@@ -63,7 +63,9 @@ async fn every_released_backup_restores_and_reads_as_it_did() -> Result<()> {
             let now = ask(&fleet, &api, &answers.tenant, read).await?;
             let decode = |text| Ok(DynamicMessage::decode(method.output(), &*BASE64_STANDARD.decode(text)?)?);
             let then = read.responses.iter().map(decode).collect::<Result<Vec<_>>>()?;
-            let changed = &compare::differences(&then, &now) - &read.unsettled;
+            let mut changed = &compare::differences(&then, &now) - &read.unsettled;
+            // A score means something only within one answer. The hits, and their order, must still be the same.
+            changed.remove(".hits.score");
             assert!(changed.is_empty(), "{} differs in {changed:?}", read.rpc);
         }
         let [export, checkpoint] = ["trail.jsonl", "checkpoint"].map(|name| folder.join(name).display().to_string());

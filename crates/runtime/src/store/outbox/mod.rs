@@ -51,6 +51,8 @@ pub struct Claimed<M> {
     pub id: i64,
     pub tenant: TenantId,
     pub item: M,
+    /// How long it has been due.
+    pub waited: Duration,
 }
 
 /// What is left of a row's work.
@@ -109,7 +111,8 @@ impl<M: Message + Default> Queue<M> {
         let consumer = db.consumers.get(self.consumer);
         let last_served = *consumer.last_served();
         let rows = sql::query!(
-            r#"SELECT id AS "id!", tenant_id AS "tenant_id!", item AS "item!" FROM claim_outbox($1, $2, $3, $4, $5)"#,
+            r#"SELECT id AS "id!", tenant_id AS "tenant_id!", item AS "item!", extract(epoch FROM now() - due_time)::float8 AS "waited!"
+               FROM claim_outbox($1, $2, $3, $4, $5)"#,
             self.consumer,
             most,
             LEASE.as_secs_f64(),
@@ -126,9 +129,10 @@ impl<M: Message + Default> Queue<M> {
         for row in rows {
             let id = row.id;
             let tenant = TenantId(row.tenant_id);
+            let waited = Duration::try_from_secs_f64(row.waited).unwrap_or_default();
             *consumer.last_served() = tenant.0;
             match decode(&row.item) {
-                Ok(item) => claimed.push(Claimed { id, tenant, item }),
+                Ok(item) => claimed.push(Claimed { id, tenant, item, waited }),
                 Err(_) => self.fail_alone(db, tenant, id).await?,
             }
         }

@@ -7,17 +7,15 @@ use custody_runtime::{
     input::ids::{ConversationId, TenantId},
     record::audit::{Action, Actor, Event, Resource},
     store::{
-        Db, Tx, column,
+        Db, Tx,
         requests::{Made, Records},
-        sql,
     },
 };
-use prost::Message;
 
 use super::{
     Append, Outcome, Refusal,
     place::{Known, Row},
-    retraction,
+    retraction, store,
 };
 use crate::{
     access::{
@@ -27,7 +25,7 @@ use crate::{
     },
     chat::entry::kind,
     model::{
-        index_work, redaction, usage,
+        redaction,
         wake::{Topic, Wake},
     },
 };
@@ -59,9 +57,12 @@ pub async fn stage(db: &Db, tenant: TenantId, appends: &[&Append]) -> Result<Sta
         };
         outcomes.push(seat.and_then(|seat| add(&mut records, &mut known, &mut rows, seat, append, attachable)));
     }
-    let changed = if rows.is_empty() { Vec::new() } else { write(&mut tx, &rows).await? };
+    let requests = records.unsaved(db);
+    if !rows.is_empty() || !requests.keys.is_empty() {
+        store::write(&mut *tx, None, &rows, requests).await?;
+    }
+    let changed = follow(&mut tx, &rows).await?;
     known.withdrawals.record(&mut tx, &rows).await?;
-    records.save(&mut tx).await?;
     Ok(Staged { tx, outcomes, changed })
 }
 
@@ -101,7 +102,7 @@ async fn attachables(
     Ok(all)
 }
 
-fn add<'a>(
+pub fn add<'a>(
     records: &mut Records,
     known: &mut Known,
     rows: &mut Vec<Row<'a>>,
@@ -120,53 +121,9 @@ fn add<'a>(
     Ok(made)
 }
 
-/// Inserts the entries, with their indexing work, usage and attachments. Returns the conversations that changed.
-async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
-    // A conversation's rows are sorted by sequence, so the map keeps the last one, which is the new head.
-    let heads = BTreeMap::from_iter(rows.iter().map(|row| (row.conversation, row.sequence)));
-    let mut changed = Vec::from_iter(heads.keys().copied());
-    // The statement starts under the conversations' locks, so times rise with sequences.
-    sql::query!(
-        "WITH made AS (
-             INSERT INTO journal.entries (conversation_id, sequence, id, author_id, kind, body, target_sequence,
-                                          call_key, import_key, run_id, rules_version, external_key, parent_sequence, create_time)
-             SELECT *, statement_timestamp()
-             FROM unnest($2::uuid[], $3::bigint[], $4::uuid[], $5::uuid[], $6::text[], $7::bytea[], $8::bigint[],
-                         $9::uuid[], $10::uuid[], $11::uuid[], $12::integer[], $17::uuid[], $18::bigint[])),
-         stirred AS (UPDATE journal.grants SET activity_time = NULL, busy_time = statement_timestamp()
-                     WHERE tenant_id = $1 AND conversation_id = ANY ($13::uuid[]) AND busy_time IS NULL),
-         noted AS (INSERT INTO outbox (consumer, item) SELECT $15, unnest($16::bytea[]))
-         UPDATE journal.conversations SET head = ($14::bigint[])[array_position($13, id)], update_time = statement_timestamp(),
-                author_ids = (SELECT CASE WHEN author_ids @> array_agg(author) THEN author_ids
-                                          ELSE ARRAY(SELECT DISTINCT unnest(author_ids || array_agg(author))) END
-                              FROM unnest($2, $5) AS posted (conversation, author) WHERE conversation = id)
-         WHERE tenant_id = $1 AND id = ANY ($13::uuid[])",
-        tx.tenant(),
-        &column(rows, |row| row.conversation),
-        &column(rows, |row| row.sequence),
-        &column(rows, |row| row.id),
-        &column(rows, |row| row.author),
-        &column(rows, |row| row.kind) as _,
-        &column(rows, |row| &*row.body) as _,
-        &column(rows, |row| row.target_sequence) as _,
-        &column(rows, |row| row.call_key) as _,
-        &column(rows, |row| row.import_key) as _,
-        &column(rows, |row| row.run) as _,
-        &column(rows, |row| row.rules_version),
-        &changed,
-        &Vec::from_iter(heads.into_values()),
-        index_work::WORK.consumer,
-        &column(&changed, |id| index_work::change(*id).encode_to_vec()),
-        &column(rows, |row| row.external_key) as _,
-        &column(rows, |row| row.parent_sequence) as _,
-    )
-    .execute(&mut **tx)
-    .await?;
-    usage::count_entries(
-        tx,
-        rows.iter().filter_map(|row| Some((row.author, row.conversation, row.counted?))).collect(),
-    )
-    .await?;
+/// Records the new entries' attachments and retractions. Returns the conversations that changed.
+async fn follow(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
+    let mut changed = Vec::from_iter(store::heads(rows).into_keys());
     super::attached::write(tx, rows).await?;
 
     let mut retractions = BTreeMap::<_, Vec<&Row>>::new();
@@ -184,9 +141,13 @@ async fn write(tx: &mut Tx, rows: &[Row<'_>]) -> Result<Vec<ConversationId>> {
 impl Staged {
     pub async fn commit(self, wake: &Wake) -> Result<Vec<Outcome>> {
         self.tx.commit().await?;
-        if !self.changed.is_empty() {
-            wake.announce(self.changed.into_iter().map(Topic::from).chain([Topic::FEED]));
-        }
+        announce(wake, self.changed);
         Ok(self.outcomes)
+    }
+}
+
+pub fn announce(wake: &Wake, changed: Vec<ConversationId>) {
+    if !changed.is_empty() {
+        wake.announce(changed.into_iter().map(Topic::from).chain([Topic::FEED]));
     }
 }

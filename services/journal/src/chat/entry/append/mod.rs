@@ -6,7 +6,9 @@
 mod attached;
 mod group;
 mod place;
+mod quick;
 pub mod retraction;
+mod store;
 mod summary;
 
 use std::{
@@ -41,6 +43,9 @@ const GROUP_APPENDS: usize = 128;
 const GROUP_BYTES: usize = 4 * 1024 * 1024;
 /// How long one stuck append, such as one waiting for a lock, can delay the rest of its group.
 const GROUP_PATIENCE: Duration = Duration::from_secs(2);
+/// A group of this many is a crowd, to which indexing gives way for a moment.
+const CROWD: usize = 16;
+const CROWD_LASTS: Duration = Duration::from_millis(250);
 
 struct Append {
     subject: Subject,
@@ -61,9 +66,12 @@ struct Waiting {
 
 type QueueKey = (TenantId, u128);
 
-/// A queue is in the map exactly while a task is driving it.
 #[derive(Default)]
-pub struct AppendQueues(Mutex<HashMap<QueueKey, VecDeque<Waiting>>>);
+pub struct AppendQueues {
+    /// A queue is in the map exactly while a task is driving it.
+    queues: Mutex<HashMap<QueueKey, VecDeque<Waiting>>>,
+    last_crowd: Mutex<Option<Instant>>,
+}
 
 pub async fn append(
     journal: &Journal,
@@ -121,7 +129,16 @@ fn tried(principal: &Principal, id: ConversationId) -> Tried<'_> {
 
 impl AppendQueues {
     fn lock(&self) -> MutexGuard<'_, HashMap<QueueKey, VecDeque<Waiting>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_crowd(&self) {
+        *self.last_crowd.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    /// Whether appends have just been arriving much faster than they commit.
+    pub fn are_crowded(&self) -> bool {
+        self.last_crowd.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|time| time.elapsed() < CROWD_LASTS)
     }
 
     /// Adds an append to a queue. Returns whether the queue was idle, in which case the caller must start a task to
@@ -168,17 +185,23 @@ async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
     let latest = group.iter().map(|waiting| waiting.deadline).max().unwrap_or_else(Instant::now);
     let appends: Vec<_> = group.iter().map(|waiting| &waiting.append).collect();
     let patience = latest.min(Instant::now() + GROUP_PATIENCE);
-    match deadline::until(patience, group::stage(&journal.db, tenant, &appends)).await {
-        Ok(staged) => {
-            // A commit that reports a failure may still have happened, so it is never retried here.
-            let outcomes = deadline::until(latest, staged.commit(&journal.wake)).await;
-            let outcomes = outcomes.unwrap_or_else(|error| vec![Err(Refusal::Failed(error)); group.len()]);
-            for (waiting, outcome) in group.into_iter().zip(outcomes) {
-                _ = waiting.reply.send(outcome);
+    if appends.len() >= CROWD {
+        journal.appends.note_crowd();
+    }
+    let outcomes = match quick::commit(&journal, tenant, &appends, [patience, latest]).await {
+        Some(outcomes) => outcomes,
+        None => match deadline::until(patience, group::stage(&journal.db, tenant, &appends)).await {
+            Ok(staged) => deadline::until(latest, staged.commit(&journal.wake)).await,
+            // Nothing was committed, and one append may have caused the failure, so retry each on its own.
+            Err(_) => {
+                return group.into_iter().for_each(|waiting| _ = detach(run_alone(journal.clone(), tenant, waiting)));
             }
-        }
-        // Nothing was committed, and one append may have caused the failure, so retry each on its own.
-        Err(_) => group.into_iter().for_each(|waiting| _ = detach(run_alone(journal.clone(), tenant, waiting))),
+        },
+    };
+    // A commit that reports a failure may still have happened, so it is never retried here.
+    let outcomes = outcomes.unwrap_or_else(|error| vec![Err(Refusal::Failed(error)); group.len()]);
+    for (waiting, outcome) in group.into_iter().zip(outcomes) {
+        _ = waiting.reply.send(outcome);
     }
 }
 

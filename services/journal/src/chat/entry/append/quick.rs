@@ -1,0 +1,66 @@
+//! Commits a group of plain appends in two exchanges with PostgreSQL.
+//!
+//! The first reads the facts with no lock, and the appends are decided as always. The second takes the locks, and writes
+//! only if the facts still hold. Whatever is not a plain success, such as a refusal, a repeat or a lock that is held, writes
+//! nothing here and is left to a transaction.
+
+use custody_runtime::{
+    Result,
+    call::deadline,
+    input::ids::TenantId,
+    store::{is_rolled_back, requests::Records},
+};
+use tokio::time::Instant;
+
+use super::{Append, Outcome, group, place::Known, store};
+use crate::{
+    Journal,
+    access::{self, attach::Attachable},
+    chat::entry::check::Shape,
+};
+
+/// Whether the append can be decided from the standing of its author alone.
+fn is_plain(Append { delegate, batch, .. }: &Append) -> bool {
+    let stands_alone = |shape: &Shape| matches!(shape, Shape::Message | Shape::ToolCall { .. });
+    delegate.is_none()
+        && batch.attachments.is_empty()
+        && batch.entries.iter().all(|entry| entry.import_key.is_none() && stands_alone(&entry.shape))
+}
+
+/// Returns `None` if nothing was written. After an error, the appends may or may not have been committed.
+pub async fn commit(
+    journal: &Journal,
+    tenant: TenantId,
+    appends: &[&Append],
+    [patience, latest]: [Instant; 2],
+) -> Option<Result<Vec<Outcome>>> {
+    if !appends.iter().all(|append| is_plain(append)) {
+        return None;
+    }
+    let db = &journal.db;
+    let asked = Vec::from_iter(appends.iter().map(|append| (&append.subject, append.conversation)));
+    let decided = deadline::until(patience, access::conversation::unlocked_contributors(db, tenant, &asked));
+    let (seats, revision, unlocked) = decided.await.ok()?;
+
+    let no_attachments = Ok(Attachable::new());
+    let mut records = Records::default();
+    let mut known = Known::default();
+    let mut rows = Vec::new();
+    let mut outcomes = Vec::new();
+    for (seat, append) in seats.iter().zip(appends) {
+        let seat = seat.as_ref().ok().filter(|_| append.batch.revision == revision)?;
+        outcomes.push(Ok(group::add(&mut records, &mut known, &mut rows, seat, append, &no_attachments).ok()?));
+    }
+    let write = async {
+        match store::write(db.without_tenant(), Some(&unlocked), &rows, records.unsaved(db)).await {
+            Err(error) if is_rolled_back(&error) => Ok(false),
+            written => Ok(written?),
+        }
+    };
+    match deadline::until(latest, write).await {
+        Ok(false) => return None,
+        Ok(true) => group::announce(&journal.wake, Vec::from_iter(store::heads(&rows).into_keys())),
+        Err(error) => return Some(Err(error)),
+    }
+    Some(Ok(outcomes))
+}
