@@ -10,25 +10,40 @@ BEGIN
     PERFORM admit(tenant);
 END $$;
 
--- Returns what locked_standings() would, with no lock. `facts` is each whole row as text.
+-- As before, except in how it finds the participation. Until the table is analyzed, the index that starts with the member looks
+-- as good to the planner, and would read all of their chats. A range with an order leaves it only the right one.
+CREATE OR REPLACE FUNCTION standings(subjects text[], ids uuid[])
+RETURNS TABLE (place bigint, member uuid, suspended boolean, role integer, head bigint, profile integer) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT asked.place, m.id, m.suspended, g.role, c.head, c.profile
+    FROM unnest(subjects, ids) WITH ORDINALITY AS asked (subject, id, place)
+    LEFT JOIN LATERAL (SELECT id, suspended FROM members WHERE subject = asked.subject LIMIT 1) m ON true
+    LEFT JOIN LATERAL (SELECT role FROM grants WHERE conversation_id BETWEEN asked.id AND asked.id AND member_id = m.id
+                       ORDER BY conversation_id LIMIT 1) g ON true
+    LEFT JOIN LATERAL (SELECT head, profile FROM conversations WHERE id = asked.id AND delete_time IS NULL LIMIT 1) c ON true;
+END;
+
+-- Returns what locked_standings() would, with no lock.
 CREATE FUNCTION unlocked_standings(tenant uuid, subjects text[], ids uuid[])
-RETURNS TABLE (place bigint, member uuid, suspended boolean, role integer, head bigint, profile integer, revision integer, facts text)
+RETURNS TABLE (place bigint, member uuid, suspended boolean, role integer, head bigint, profile integer, revision integer)
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM enter_briefly(tenant);
-    RETURN QUERY SELECT s.*, s::text
-                 FROM (SELECT *, (SELECT redaction_revision FROM tenants WHERE id = tenant) FROM standings(subjects, ids)) s;
+    RETURN QUERY SELECT *, (SELECT redaction_revision FROM tenants WHERE id = tenant) FROM standings(subjects, ids);
 END $$;
 
--- Takes the locks, and returns whether the standings are still as unlocked_standings() gave them.
-CREATE FUNCTION still_stand(tenant uuid, turns bigint[], subjects text[], ids uuid[], facts text[]) RETURNS boolean LANGUAGE plpgsql AS $$
+-- Takes the locks, and returns whether nobody is suspended and each standing is as given.
+CREATE FUNCTION still_stand(tenant uuid, turns bigint[], subjects text[], ids uuid[], members uuid[], roles integer[], heads bigint[],
+                            profiles integer[], policy_revision integer) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     -- At a stricter level, what is read after the locks would be from before them.
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RETURN false;
     END IF;
     PERFORM enter_briefly(tenant);
-    RETURN facts = ARRAY(SELECT s::text FROM locked_standings(turns, subjects, ids) s ORDER BY s.place);
+    RETURN cardinality(ids) = (SELECT count(*) FROM locked_standings(turns, subjects, ids)
+                               WHERE NOT suspended AND (member, role, head, profile, revision)
+                                                     = (members[place], roles[place], heads[place], profiles[place], policy_revision));
 END $$;
 
 -- The row of the outbox that the last append queued for the indexer.

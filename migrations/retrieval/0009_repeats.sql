@@ -2,7 +2,7 @@
 
 -- A hash of a memory as it was saved, with its writer and its sources. Null once the memory says something else.
 ALTER TABLE memories ADD fingerprint uuid;
-CREATE INDEX ON memories (tenant_id, scope_id, fingerprint)
+CREATE INDEX ON memories (tenant_id, scope_id, fingerprint, create_time)
     WHERE fingerprint IS NOT NULL AND state IN (MEMORY_STATE_ACTIVE(), MEMORY_STATE_CANDIDATE());
 CALL classify('memories', 'content', 'fingerprint');
 UPDATE export_rules SET hidden = hidden || '{fingerprint}' WHERE relation = 'memories';

@@ -50,7 +50,7 @@ pub async fn first_page() -> Result<()> {
     let mut readers = Vec::new();
     for count in [500, 50_000] {
         let tenant = fleet.new_tenant().await?;
-        let [reader, other] = ["reader", "other"].map(|subject| tenant.member(subject));
+        let [reader, other] = [tenant.member("reader"), tenant.admin()];
         reader.document("own.txt", "a note").await?;
         other.document("private.txt", "a note").await?;
         for who in [Who::Corpus(true), member("reader")] {

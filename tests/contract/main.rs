@@ -91,6 +91,7 @@ mod journal {
     mod live;
     mod members;
     mod parts;
+    mod plain_appends;
     mod presence;
     mod read;
     mod sharing;

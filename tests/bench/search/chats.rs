@@ -18,10 +18,10 @@ pub async fn run() -> Result<()> {
     let mut targets = Targets::default();
 
     let fleet = Fleet::own().await?;
-    let (_, by_keyword) = fill(&fleet, &texts).await?;
+    let (_, by_keyword, passing) = fill(&fleet, &texts).await?;
     drop(fleet);
     let fleet = Fleet::with(|options| options.model = true).await?;
-    let (tenant, with_model) = fill(&fleet, &texts).await?;
+    let (tenant, with_model, _) = fill(&fleet, &texts).await?;
     let members = [tenant.member("has few"), tenant.member("has many")];
     chat_in(&members[0], &texts[..FEW * MESSAGES]).await?;
     indexed(&tenant).await?;
@@ -42,19 +42,26 @@ pub async fn run() -> Result<()> {
     let bytes = texts.iter().map(String::len).sum::<usize>() as f64;
     heading(&format!("Disk, for messages of {:.0} bytes", bytes / texts.len() as f64), &["bytes", "at most"]);
     targets.print("for a byte, by keyword", &[], by_keyword / bytes, 12.0);
+    row("request ids and queues, too", &[(by_keyword + passing) / bytes]);
     targets.print("the model's, for a message", &[], (with_model - by_keyword) / texts.len() as f64, 4000.0);
     targets.check()
 }
 
-/// Gives a member of a new tenant the texts as chats. Returns the tenant, and the bytes by which the database grew.
-async fn fill(fleet: &Fleet, texts: &[String]) -> Result<(Tenant, f64)> {
-    let size =
-        async || anyhow::Ok(fleet.select("SELECT pg_database_size(current_database())").await?[0].parse::<f64>()?);
+/// Gives a member of a new tenant the texts as chats. Returns the tenant, the bytes by which the database grew for good, and
+/// those by which request ids and queues grew, whose room is used again.
+async fn fill(fleet: &Fleet, texts: &[String]) -> Result<(Tenant, f64, f64)> {
+    let sizes = async || {
+        let passing = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relname IN ('requests', 'outbox')";
+        let all: f64 = fleet.select("SELECT pg_database_size(current_database())").await?[0].parse()?;
+        let passing: f64 = fleet.select(passing).await?[0].parse()?;
+        anyhow::Ok([all - passing, passing])
+    };
     let tenant = fleet.new_tenant().await?;
-    let before = size().await?;
+    let before = sizes().await?;
     chat_in(&tenant.member("has many"), texts).await?;
     indexed(&tenant).await?;
-    Ok((tenant, size().await? - before))
+    let after = sizes().await?;
+    Ok((tenant, after[0] - before[0], after[1] - before[1]))
 }
 
 /// Appends the texts to new chats, one at a time.

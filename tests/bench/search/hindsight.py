@@ -71,14 +71,17 @@ async def measure(given: dict[str, Any]) -> list[float]:
         await database.close()
         # A recall is limited by tokens, not by a number of results.
         ten_texts = round(10 * mean(map(count_tokens, texts)))
+        empty = 0
         for query in given["queries"] * given["rounds"]:
             started = time.perf_counter()
             found = await engine.recall_async(
                 BANK, query, budget=Budget.LOW, max_tokens=ten_texts, fact_type=["world"], request_context=caller
             )
             times.append((time.perf_counter() - started) * 1000)
-            if not found.results:
-                sys.exit("a search found nothing")
+            # It finds nothing if its best text is alone over the limit.
+            empty += not found.results
+        if empty > len(times) / 20:
+            sys.exit("too many searches found nothing")
     finally:
         await engine.close()
     return times

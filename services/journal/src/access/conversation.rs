@@ -7,16 +7,16 @@ use custody_runtime::{
     Result,
     call::caller::Caller,
     input::{
-        ids::{ConversationId, MemberId, TenantId},
+        ids::{ConversationId, MemberId},
         names::Subject,
     },
     record::audit::{Action, Resource},
-    store::{Db, Tx, requests::Attempt},
+    store::{Tx, requests::Attempt},
 };
 
 use super::{
     Bar, Denial, Parting, Permit, Read, Tried, Verdict, Write,
-    standing::{self, Asked, Standing, Unlocked},
+    standing::{self, Asked, Standing},
 };
 use crate::model::{directory::Directory, retention};
 
@@ -162,16 +162,6 @@ async fn part<A: Need>(
 pub async fn contributors(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Result<Seat<Contributor>, Denial>>, i32)> {
     let (standings, revision) = standing::lock_all(tx, asked).await?;
     Ok((standings.iter().map(Standing::seat).collect(), revision))
-}
-
-/// Decides like `contributors`, but with no lock. A decision holds only for a write that checks the returned facts again.
-pub async fn unlocked_contributors(
-    db: &Db,
-    tenant: TenantId,
-    asked: &[Asked<'_>],
-) -> Result<(Vec<Result<Seat<Contributor>, Denial>>, i32, Unlocked)> {
-    let (standings, revision, unlocked) = standing::read_unlocked(db, tenant, asked).await?;
-    Ok((standings.iter().map(Standing::seat).collect(), revision, unlocked))
 }
 
 async fn settle<A: Need, Mode>(

@@ -31,8 +31,8 @@ pub mod sources;
 mod standing;
 pub mod state;
 pub mod task;
+pub mod unlocked;
 
-pub use self::standing::Unlocked;
 pub use self::{
     denial::{Bar, Denial, Refusal, Tried, Verdict},
     permit::{Parting, Permit, Read, Write},

@@ -131,25 +131,28 @@ impl Searcher {
         narrowing: &Narrowing,
         after: Uuid,
     ) -> Result<fleet::ListReadableScopesResponse> {
-        if narrowing.conversation.is_some() || narrowing.project.is_some() || narrowing.document.is_some() {
-            // A generic cached plan would scan everything that the member may read, and not just the narrowed scope.
-            sql::query!("SET LOCAL plan_cache_mode = force_custom_plan").execute(&mut **tx).await?;
-        }
+        // One plan serves every narrowing, since each has a branch of its own that the others skip.
+        tx.plan_by_index().await?;
         let scopes = sql::query_scalar!(
-            r#"SELECT id AS "id!" FROM (
-                   SELECT c.id FROM journal.searchable_conversations($2, $3, $4) c
-                   WHERE $6 AND c.id = ALL ($5::uuid[]) AND ($8::uuid IS NULL OR c.id = $8)
-                     AND ($9::uuid IS NULL OR EXISTS (
-                          SELECT FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9 AND resource_id = c.id))
-                   UNION ALL (SELECT DISTINCT ON (s.id) s.version_id FROM journal.searchable_versions($2, $3, $4) s
-                   WHERE $7 AND cardinality($5) = 0 AND ($10::uuid IS NULL OR s.id = $10)
-                     AND ($8 IS NULL OR (s.id, s.number) IN (
-                          SELECT item_id, version FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $8))
-                     AND ($9 IS NULL OR s.id IN (
-                          SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9
-                          UNION ALL SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $9))
-                   ORDER BY s.id, s.number DESC)
-               ) scopes WHERE id > $11 ORDER BY id LIMIT $12"#,
+            r#"SELECT coalesce(string_agg(uuid_send(id), ''), '') AS "ids!" FROM (SELECT id FROM (
+                   SELECT c.id FROM (
+                       SELECT id FROM journal.searchable_conversations($2, $3, $4) WHERE $8::uuid IS NULL
+                       UNION ALL SELECT id FROM journal.searchable_conversations($2, $3, $4) WHERE id = $8) c
+                   WHERE $6 AND c.id = ALL ($5::uuid[])
+                     AND ($9::uuid IS NULL OR c.id IN (SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9))
+                   UNION ALL SELECT coalesce(d.version_id, (
+                       SELECT s.version_id FROM journal.searchable_versions($2, $3, $4) s
+                       WHERE s.id = d.id AND ($8 IS NULL OR EXISTS (
+                           SELECT FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $8 AND item_id = s.id AND version = s.number))
+                       ORDER BY s.number DESC LIMIT 1))
+                   FROM (SELECT id, version_id FROM journal.reached_documents($2, $3, $4) WHERE $8 IS NULL AND $10::uuid IS NULL
+                         UNION ALL SELECT $10, NULL WHERE $10 IS NOT NULL
+                         UNION ALL SELECT DISTINCT item_id, NULL::uuid FROM journal.attachments
+                                   WHERE tenant_id = $1 AND conversation_id = $8 AND $10 IS NULL) d
+                   WHERE $7 AND cardinality($5) = 0
+                     AND ($9 IS NULL OR d.id IN (SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9
+                                                 UNION ALL SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $9))
+               OFFSET 0) scopes WHERE id > $11 ORDER BY id LIMIT $12) page"#,
             tx.tenant(),
             self.member,
             &self.others,
@@ -163,7 +166,7 @@ impl Searcher {
             after,
             PAGE_SCOPES as i64,
         );
-        let scopes = scopes.fetch_all(&mut **tx).await?;
+        let scope_ids = scopes.fetch_one(&mut **tx).await?;
         let with_memories =
             narrowing.memories && narrowing.project.is_some() && self.covers_memories(tx, narrowing.project).await?;
         let tenant = tx.tenant();
@@ -171,8 +174,10 @@ impl Searcher {
             tenant_id: tenant.to_string(),
             with_memories,
             redaction_revision: redaction::revision(&mut **tx, tenant).await?,
-            next_page_token: ids::text_or_empty(scopes.get(PAGE_SCOPES - 1).copied()),
-            scope_ids: scopes.iter().flat_map(Uuid::as_bytes).copied().collect(),
+            next_page_token: ids::text_or_empty(
+                scope_ids.as_chunks().0.get(PAGE_SCOPES - 1).copied().map(Uuid::from_bytes),
+            ),
+            scope_ids,
             ..Default::default()
         })
     }

@@ -17,6 +17,7 @@ use super::member;
 pub type Asked<'a> = (&'a Subject, ConversationId);
 
 /// A member's status in the tenant, and their participation in one conversation.
+#[derive(Clone, Copy)]
 pub struct Standing {
     pub conversation: ConversationId,
     pub member: Option<MemberId>,
@@ -77,48 +78,26 @@ pub async fn lock_all(tx: &mut Tx, asked: &[Asked<'_>]) -> Result<(Vec<Standing>
         &column(asked, |(subject, _)| subject.as_str()) as _,
         &column(asked, |(_, id)| *id),
     );
-    let rows = rows.fetch_all(&mut **tx).await?;
-    let revision = rows.first().and_then(|row| row.revision).unwrap_or_default();
-    Ok((rows.into_iter().zip(asked).map(|(row, (_, id))| row.standing(*id)).collect(), revision))
-}
-
-/// Standings that were read with no lock. A write that rests on them must pass this to the SQL function `still_stand`.
-pub struct Unlocked {
-    pub tenant: TenantId,
-    pub locks: Vec<i64>,
-    pub subjects: Vec<String>,
-    pub conversations: Vec<Uuid>,
-    pub facts: Vec<String>,
+    Ok(with_revision(rows.fetch_all(&mut **tx).await?, asked))
 }
 
 /// Returns what `lock_all` would, in a statement of its own and with no lock.
-pub async fn read_unlocked(db: &Db, tenant: TenantId, asked: &[Asked<'_>]) -> Result<(Vec<Standing>, i32, Unlocked)> {
-    let subjects = column(asked, |(subject, _)| subject.as_str().to_owned());
-    let conversations = column(asked, |(_, id)| id.0);
-    let rows = sql::query!(
-        r#"SELECT member, suspended, role, head, profile, revision, facts AS "facts!"
-           FROM journal.unlocked_standings($1, $2, $3) ORDER BY place"#,
+pub async fn read_unlocked(db: &Db, tenant: TenantId, asked: &[Asked<'_>]) -> Result<(Vec<Standing>, i32)> {
+    let rows = sql::query_as!(
+        Row,
+        "SELECT member, suspended, role, head, profile, revision FROM journal.unlocked_standings($1, $2, $3) ORDER BY place",
         tenant,
-        &subjects,
-        &conversations,
+        &column(asked, |(subject, _)| subject.as_str()) as _,
+        &column(asked, |(_, id)| *id),
     );
-    let rows = rows.fetch_all(db.without_tenant()).await?;
-    let revision = rows.first().and_then(|row| row.revision).unwrap_or_default();
-    let each = rows.into_iter().zip(asked).map(|(row, (_, id))| {
-        let read = Row {
-            member: row.member,
-            suspended: row.suspended,
-            role: row.role,
-            head: row.head,
-            profile: row.profile,
-            revision: None,
-        };
-        (read.standing(*id), row.facts)
-    });
-    let (standings, facts) = each.unzip();
-    Ok((standings, revision, Unlocked { tenant, locks: locks(tenant, asked), subjects, conversations, facts }))
+    Ok(with_revision(rows.fetch_all(db.without_tenant()).await?, asked))
 }
 
-fn locks(tenant: TenantId, asked: &[Asked<'_>]) -> Vec<i64> {
+fn with_revision(rows: Vec<Row>, asked: &[Asked<'_>]) -> (Vec<Standing>, i32) {
+    let revision = rows.first().and_then(|row| row.revision).unwrap_or_default();
+    (rows.into_iter().zip(asked).map(|(row, (_, id))| row.standing(*id)).collect(), revision)
+}
+
+pub fn locks(tenant: TenantId, asked: &[Asked<'_>]) -> Vec<i64> {
     lock_numbers(asked.iter().map(|(subject, _)| member::lock_key(tenant, subject)))
 }

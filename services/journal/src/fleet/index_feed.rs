@@ -42,7 +42,7 @@ const LONG_POLL: Duration = Duration::from_secs(1);
 const SHORT_POLL: Duration = Duration::from_millis(100);
 /// While appends crowd this replica, each pull gets this much work at most, after this pause. A conversation's work then
 /// covers more entries when its turn comes. Work that has waited for the longest delay is handed out with no pause.
-const WHILE_GIVING_WAY: i64 = 32;
+const WHILE_GIVING_WAY: i64 = 28;
 const GIVING_WAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
 

@@ -33,6 +33,9 @@ const MOST_TASKS: usize = 1024;
 /// A task stays this long after its work, unless somebody waits for the index. So a conversation that is being written is
 /// indexed a few times a second, and not once for each entry.
 const GATHERING: Duration = Duration::from_millis(250);
+/// Appends share the work that has yet to be pulled, so there is a pause after a pull that leaves none behind.
+const BETWEEN_PULLS: Duration = Duration::from_millis(50);
+const PULLED_AT_ONCE: i32 = 200;
 
 type Scope = (TenantId, Uuid);
 
@@ -62,7 +65,9 @@ impl Job for Indexer {
             self.note_end(ended);
         }
         let feed = self.retrieval.feed.clone();
-        let request = PullIndexWorkRequest { max_count: 200, documents: false, busy_tenant_ids: self.busy_tenants() };
+        let request =
+            PullIndexWorkRequest { max_count: PULLED_AT_ONCE, documents: false, busy_tenant_ids: self.busy_tenants() };
+        let request_is_for_all = request.busy_tenant_ids.is_empty();
         let mut pull = pin!(feed.pull(request));
         let claimed = loop {
             // Waiting for a task to end does not count as being stuck, since each task's progress is watched
@@ -73,11 +78,15 @@ impl Job for Indexer {
                 Some(ended) = self.tasks.join_next_with_id() => self.note_end(ended),
             }
         };
+        let is_little = (1..PULLED_AT_ONCE).contains(&(claimed.len() as i32)) && request_is_for_all;
         let unreadable = Vec::from_iter(claimed.into_iter().filter_map(|one| Some((self.take(&one).err()?, one))));
         self.start_tasks();
         for (error, claimed) in unreadable {
             let done = Done { ids: vec![claimed.id], ..Default::default() };
             feed.settle(TenantId::parse("tenant_id", &claimed.tenant_id)?, done, Err(error)).await?;
+        }
+        if is_little {
+            _ = tokio::time::timeout(BETWEEN_PULLS, self.retrieval.hurry.notified()).await;
         }
         Ok(())
     }

@@ -60,12 +60,13 @@ pub async fn add(tx: &mut Tx, scope: Uuid, ids: &[Uuid]) -> Result<()> {
         return Ok(());
     }
     let marks = Marks::lock_memories(tx, scope).await?;
+    // `Row::indexed` says why the id is given as a range.
     let rows = sql::query!(
         r#"WITH old AS MATERIALIZED (
                SELECT found.*, $4::bigint + place AS next FROM unnest($3::uuid[]) WITH ORDINALITY AS given (id, place),
                LATERAL (SELECT id, sequence FROM retrieval.memories
-                        WHERE tenant_id = $1 AND scope_id = $2 AND id = given.id
-                          AND state = MEMORY_STATE_ACTIVE() LIMIT 1) found
+                        WHERE tenant_id = $1 AND scope_id = $2 AND id BETWEEN given.id AND given.id
+                          AND (state = MEMORY_STATE_ACTIVE()) IS TRUE ORDER BY id LIMIT 1) found
            )
            UPDATE retrieval.memories m SET sequence = old.next FROM old
            WHERE m.tenant_id = $1 AND m.scope_id = $2 AND m.id = ANY ($3) AND m.id = old.id

@@ -124,11 +124,14 @@ impl Row {
 
     /// Loads the active memories whose passages have these sequences.
     pub async fn indexed(tx: &mut Tx, scope: Uuid, sequences: &[i64]) -> Result<Vec<Self>> {
+        // Until the table is analyzed, every index that starts with the scope looks as good to the planner, and most would
+        // read the whole scope. A range with an order leaves it only the right one.
         let rows = sqlx::query_as_unchecked!(
             Self,
             "SELECT m.* FROM unnest($2::bigint[]) AS wanted (sequence),
                              LATERAL (SELECT * FROM retrieval.whole_memories($1, false)
-                                      WHERE state = MEMORY_STATE_ACTIVE() AND sequence = wanted.sequence LIMIT 1) m",
+                                      WHERE state = MEMORY_STATE_ACTIVE() AND sequence BETWEEN wanted.sequence AND wanted.sequence
+                                      ORDER BY sequence LIMIT 1) m",
             scope,
             sequences,
         );

@@ -33,11 +33,12 @@ pub fn fingerprint(new: &New) -> Option<Uuid> {
 /// have had, the id of the memory that it repeats. The scope must be locked.
 pub async fn take_out(permit: &ScopePermit<Write>, tx: &mut Tx, all: &mut Vec<New>) -> Result<HashMap<Uuid, Uuid>> {
     let fingerprints = column(all, fingerprint);
+    // `Row::indexed` says why the fingerprint is given as a range.
     let stored = sql::query!(
         r#"SELECT given AS "fingerprint!", first.id FROM unnest($3::uuid[]) AS given,
            LATERAL (SELECT id FROM retrieval.memories
-                    WHERE tenant_id = $1 AND scope_id = $2 AND fingerprint = given
-                      AND state IN (MEMORY_STATE_ACTIVE(), MEMORY_STATE_CANDIDATE()) ORDER BY create_time LIMIT 1) first"#,
+                    WHERE tenant_id = $1 AND scope_id = $2 AND fingerprint BETWEEN given AND given
+                      AND state IN (MEMORY_STATE_ACTIVE(), MEMORY_STATE_CANDIDATE()) ORDER BY fingerprint, create_time LIMIT 1) first"#,
         permit.tenant,
         permit.scope(),
         &Vec::from_iter(fingerprints.iter().flatten().copied()),

@@ -107,10 +107,10 @@ async fn alike(
            FROM unnest($3::bigint[], $4::bigint[], $5::float8[]) AS near (first, second, similarity),
                 LATERAL (SELECT id FROM retrieval.memories
                          WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
-                           AND sequence = first AND key IS NULL LIMIT 1) one,
+                           AND sequence BETWEEN first AND first AND key IS NULL ORDER BY sequence LIMIT 1) one,
                 LATERAL (SELECT id FROM retrieval.memories
                          WHERE tenant_id = $1 AND scope_id = $2 AND state = MEMORY_STATE_ACTIVE()
-                           AND sequence = second AND key IS NULL LIMIT 1) other"#,
+                           AND sequence BETWEEN second AND second AND key IS NULL ORDER BY sequence LIMIT 1) other"#,
         tx.tenant(),
         scope,
         &column(&near, |near| near.0),

@@ -42,7 +42,8 @@ pub use self::{
     survey::Survey,
 };
 
-/// How many of the best messages and documents' passages get a closer look.
+/// How many of the best passages are weighed by the query's cues, and how many of those then get a closer look.
+const LONGLIST: usize = 600;
 const SHORTLIST: usize = 100;
 const RERANKED: usize = 30;
 
@@ -114,9 +115,9 @@ async fn choose(found: &mut Found, checker: &mut Checker<'_>, text: &str, most: 
     let cues = Cues::of(text);
     loop {
         let scores = ranking.scores();
-        let mut best = scores.best(SHORTLIST.max(most));
-        let turns = Turns::read(searched, &mut checker.reader, &scores, &cues, &best).await?;
-        turns.rescore(&scores, &mut best);
+        let mut best = scores.best(LONGLIST.max(most));
+        let turns =
+            Turns::rescore(searched, &mut checker.reader, &scores, &cues, &mut best, SHORTLIST.max(most)).await?;
         let mut grounds = feedback::reorder(searched, &mut checker.reader, &scores, &mut best, most).await?;
         best.truncate(most);
         grounds.extend(scores.grounds(&best).into_iter().chain(turns.grounds(&best)));

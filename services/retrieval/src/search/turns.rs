@@ -6,6 +6,7 @@
 
 use custody_index::{
     Key,
+    keyword::Weighted,
     segment::{Asks, Segment},
 };
 use custody_proto::retrieval::v1::SearchMode;
@@ -16,7 +17,7 @@ use uuid::Uuid;
 use super::{
     cues::{Cued, Cues},
     gather::{ByMeaning, Searched},
-    rank::{Candidate, NEARBY, Scores, sort},
+    rank::{Candidate, NEARBY, Ranking, Scores, sort},
 };
 use crate::hot::{Reader, Span};
 
@@ -38,6 +39,13 @@ struct Turn {
     nearest: Vec<f32>,
 }
 
+impl Turn {
+    fn length_of(&self, passage: &Key) -> u32 {
+        self.lengths.iter().find(|(part, _)| *part == passage.part).map_or(1, |(_, length)| *length).max(1)
+    }
+}
+
+#[derive(Default)]
 pub struct Turns {
     turns: HashMap<(Uuid, i64), Turn>,
     /// Each word's share of the query, by its rarity. Empty if the search has no word vectors.
@@ -47,24 +55,57 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// Reads the messages among `best`, and the turns around them.
-    pub async fn read(
+    /// Weighs the messages among `best` by the query's cues, and keeps the best `shortlist` of all. Then it scores those
+    /// messages again by their words' vectors, if the search has any. `best` ends up sorted.
+    pub async fn rescore(
         searched: &Searched,
         reader: &mut Reader,
         scores: &Scores<'_>,
         cues: &Cues,
-        best: &[Candidate],
+        best: &mut Vec<Candidate>,
+        shortlist: usize,
     ) -> Result<Self> {
         let ranking = scores.ranking;
-        let has_word_vectors = |one: &&ByMeaning| !one.query.words.is_empty() && ranking.familiarity > 0.0;
-        let by_meaning =
-            searched.by_meaning.as_ref().filter(has_word_vectors).filter(|_| ranking.mode == SearchMode::Hybrid);
-        let messages = best.iter().map(|(key, _)| *key).filter(|key| ranking.is_message(key));
-        let spans = Span::around(messages, if by_meaning.is_some() { NEARBY } else { 0 });
+        let around = |best: &[Candidate], reach| {
+            Span::around(best.iter().map(|(key, _)| *key).filter(|key| ranking.is_message(key)), reach)
+        };
+        let mut turns = Self::default();
+        turns.read(searched, reader, ranking, cues, &around(best, 0)).await?;
+        for (key, score) in best.iter_mut() {
+            *score *= turns.at(key, 0).map_or(1.0, |turn| turn.cued.factor(turn.length_of(key)));
+        }
+        sort(best);
+        best.truncate(shortlist);
 
-        let mut turns = HashMap::<_, Turn>::default();
+        let is_trusted = ranking.mode == SearchMode::Hybrid && ranking.familiarity > 0.0;
+        let Some(by_meaning) = searched.by_meaning.as_ref().filter(|one| is_trusted && !one.query.words.is_empty())
+        else {
+            return Ok(turns);
+        };
+        let spans = around(best, NEARBY);
+        turns.read(searched, reader, ranking, cues, &spans).await?;
+        turns.match_words(by_meaning, &searched.asked, reader, &spans).await?;
+        turns.first_named = turns.turns.values().filter_map(|turn| Some((turn.cued.named_at?, turn.key))).min();
+        for (key, score) in best.iter_mut() {
+            if let Some(turn) = turns.at(key, 0).filter(|turn| !turn.nearest.is_empty()) {
+                let by_words = (turns.weighted_sum(scores, key, turn) - SUM_OF_UNRELATED) / SUM_FOR_EACH_POINT;
+                *score += ranking.familiarity * (by_words - *score);
+            }
+        }
+        sort(best);
+        Ok(turns)
+    }
+
+    async fn read(
+        &mut self,
+        searched: &Searched,
+        reader: &mut Reader,
+        ranking: &Ranking,
+        cues: &Cues,
+        spans: &[Span],
+    ) -> Result<()> {
         let mut cues = cues.reader();
-        let note_facts = |scope, segment: &Segment, place| {
+        let note = |scope, segment: &Segment, place| {
             let key = segment.keys().at(scope, place);
             let (Segment::Words(words), false) = (segment, ranking.is_struck(&key)) else { return };
             let said = words.said(place);
@@ -76,7 +117,7 @@ impl Turns {
                 lengths: Vec::new(),
                 nearest: Vec::new(),
             };
-            let turn = turns.entry((scope, key.sequence)).or_insert_with(new);
+            let turn = self.turns.entry((scope, key.sequence)).or_insert_with(new);
             turn.key = turn.key.min(key);
             // The last part says how the message ends.
             if turn.lengths.iter().all(|(part, _)| *part < key.part) {
@@ -84,14 +125,19 @@ impl Turns {
             }
             turn.lengths.push((key.part, words.length(place)));
         };
-        searched.words.look_up(reader, &spans, note_facts).await?;
-        let Some(ByMeaning { vectors, model, query }) = by_meaning else {
-            return Ok(Self { turns, shares: Vec::new(), first_named: None });
-        };
+        searched.words.look_up(reader, spans, note).await
+    }
 
+    async fn match_words(
+        &mut self,
+        ByMeaning { vectors, model, query }: &ByMeaning,
+        asked: &[Weighted],
+        reader: &mut Reader,
+        spans: &[Span],
+    ) -> Result<()> {
         let mut scratch = Default::default();
-        let match_words = |scope, segment: &Segment, place| {
-            let turn = turns.get_mut(&(scope, segment.keys().at(scope, place).sequence));
+        let compare = |scope, segment: &Segment, place| {
+            let turn = self.turns.get_mut(&(scope, segment.keys().at(scope, place).sequence));
             let (Segment::Vectors(vectors), Some(turn)) = (segment, turn) else { return };
             if vectors.model() == model {
                 turn.nearest.resize(query.words.len(), 0.0);
@@ -100,28 +146,13 @@ impl Turns {
                 }
             }
         };
-        vectors.look_up(reader, &spans, match_words).await?;
-        let asked = &searched.asked;
+        vectors.look_up(reader, spans, compare).await?;
         let mean = asked.iter().map(|one| one.rarity).sum::<f64>() / asked.len().max(1) as f64;
         let rarity = |term| asked.iter().find(|one| one.word.plain() == term).map_or(mean, |one| one.rarity);
         let rarities = Vec::from_iter(query.words.iter().map(|(term, _)| rarity(*term)));
         let whole = rarities.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        let first_named = turns.values().filter_map(|turn| Some((turn.cued.named_at?, turn.key))).min();
-        Ok(Self { turns, shares: rarities.iter().map(|rarity| rarity / whole).collect(), first_named })
-    }
-
-    /// Gives the messages among `best` their final scores, and sorts it again.
-    pub fn rescore(&self, scores: &Scores<'_>, best: &mut [Candidate]) {
-        for (key, score) in best.iter_mut() {
-            let Some(turn) = self.at(key, 0) else { continue };
-            let length = turn.lengths.iter().find(|(part, _)| *part == key.part).map_or(1, |(_, length)| *length);
-            *score *= turn.cued.factor(length);
-            if !turn.nearest.is_empty() {
-                let by_words = (self.weighted_sum(scores, key, turn, length) - SUM_OF_UNRELATED) / SUM_FOR_EACH_POINT;
-                *score += scores.ranking.familiarity * (by_words - *score);
-            }
-        }
-        sort(best);
+        self.shares = rarities.iter().map(|rarity| rarity / whole).collect();
+        Ok(())
     }
 
     /// Returns the turns that the scores of these hits rest on.
@@ -132,8 +163,8 @@ impl Turns {
         around.chain(self.first_named.map(|(_, key)| key))
     }
 
-    /// The weights were fitted on LoCoMo. docs/search.md says how.
-    fn weighted_sum(&self, scores: &Scores<'_>, key: &Key, turn: &Turn, length: u32) -> f64 {
+    /// The weights were fitted on LoCoMo, so that a question's evidence is likeliest among its shortlist.
+    fn weighted_sum(&self, scores: &Scores<'_>, key: &Key, turn: &Turn) -> f64 {
         let own = |offset| scores.own_at(key, offset).map_or(0.0, |(_, score)| score);
         let words = |first, last| self.words_in(key, first, last);
         let nearby = |score: &dyn Fn(i64) -> f64| (-NEARBY..=NEARBY).map(score).fold(0.0, f64::max);
@@ -153,7 +184,7 @@ impl Turns {
             (2.71, nearby(&|offset| words(offset, offset))),
             (3.64, words(-2, 0)),
             (6.47, words(-2, 2)),
-            (0.29, f64::from(length.max(1)).ln()),
+            (0.29, f64::from(turn.length_of(key)).ln()),
             (0.44, f64::from(turn.asks != Asks::AtItsEnd)),
             (0.91, f64::from(opens_a_sitting)),
             (1.13, f64::from(named_at.is_some())),

@@ -33,7 +33,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::prepare::Batch;
 use crate::{
     Journal,
-    access::{self, Refusal, Tried, claim::Delegate, conversation::Contributor},
+    access::{self, Refusal, Tried, claim::Delegate, conversation::Contributor, unlocked::Forecasts},
 };
 
 /// How many groups one tenant can have in progress on one replica. More queues would make smaller groups, and each
@@ -71,6 +71,7 @@ pub struct AppendQueues {
     /// A queue is in the map exactly while a task is driving it.
     queues: Mutex<HashMap<QueueKey, VecDeque<Waiting>>>,
     last_crowd: Mutex<Option<Instant>>,
+    forecasts: Forecasts,
 }
 
 pub async fn append(
@@ -188,7 +189,11 @@ async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
     if appends.len() >= CROWD {
         journal.appends.note_crowd();
     }
-    let outcomes = match quick::commit(&journal, tenant, &appends, [patience, latest]).await {
+    let committed = quick::commit(&journal, tenant, &appends, [patience, latest]).await;
+    if !matches!(committed, Some(Ok(_))) {
+        journal.appends.forecasts.forget(appends.iter().map(|append| append.conversation));
+    }
+    let outcomes = match committed {
         Some(outcomes) => outcomes,
         None => match deadline::until(patience, group::stage(&journal.db, tenant, &appends)).await {
             Ok(staged) => deadline::until(latest, staged.commit(&journal.wake)).await,

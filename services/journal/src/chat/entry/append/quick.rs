@@ -1,6 +1,6 @@
-//! Commits a group of plain appends in two exchanges with PostgreSQL.
+//! Commits a group of plain appends in at most two exchanges with PostgreSQL.
 //!
-//! The first reads the facts with no lock, and the appends are decided as always. The second takes the locks, and writes
+//! The first reads the facts with no lock, unless the last append has left them. The second takes the locks, and writes
 //! only if the facts still hold. Whatever is not a plain success, such as a refusal, a repeat or a lock that is held, writes
 //! nothing here and is left to a transaction.
 
@@ -13,11 +13,7 @@ use custody_runtime::{
 use tokio::time::Instant;
 
 use super::{Append, Outcome, group, place::Known, store};
-use crate::{
-    Journal,
-    access::{self, attach::Attachable},
-    chat::entry::check::Shape,
-};
+use crate::{Journal, access::attach::Attachable, chat::entry::check::Shape};
 
 /// Whether the append can be decided from the standing of its author alone.
 fn is_plain(Append { delegate, batch, .. }: &Append) -> bool {
@@ -39,16 +35,16 @@ pub async fn commit(
     }
     let db = &journal.db;
     let asked = Vec::from_iter(appends.iter().map(|append| (&append.subject, append.conversation)));
-    let decided = deadline::until(patience, access::conversation::unlocked_contributors(db, tenant, &asked));
-    let (seats, revision, unlocked) = decided.await.ok()?;
+    let forecasts = &journal.appends.forecasts;
+    let unlocked = tokio::time::timeout_at(patience, forecasts.contributors(db, tenant, &asked)).await.ok()??;
 
     let no_attachments = Ok(Attachable::new());
     let mut records = Records::default();
     let mut known = Known::default();
     let mut rows = Vec::new();
     let mut outcomes = Vec::new();
-    for (seat, append) in seats.iter().zip(appends) {
-        let seat = seat.as_ref().ok().filter(|_| append.batch.revision == revision)?;
+    for (seat, append) in unlocked.seats.iter().zip(appends) {
+        (append.batch.revision == unlocked.revision).then_some(())?;
         outcomes.push(Ok(group::add(&mut records, &mut known, &mut rows, seat, append, &no_attachments).ok()?));
     }
     let write = async {
@@ -59,8 +55,11 @@ pub async fn commit(
     };
     match deadline::until(latest, write).await {
         Ok(false) => return None,
-        Ok(true) => group::announce(&journal.wake, Vec::from_iter(store::heads(&rows).into_keys())),
+        Ok(true) => {}
         Err(error) => return Some(Err(error)),
     }
+    let heads = store::heads(&rows);
+    forecasts.remember(&unlocked, |id| heads.get(&id).copied());
+    group::announce(&journal.wake, Vec::from_iter(heads.into_keys()));
     Some(Ok(outcomes))
 }

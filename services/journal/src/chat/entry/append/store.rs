@@ -11,7 +11,7 @@ use sqlx::PgExecutor;
 
 use super::place::Row;
 use crate::{
-    access::Unlocked,
+    access::unlocked::Unlocked,
     model::{index_work, usage::Tallies},
 };
 
@@ -31,17 +31,22 @@ pub async fn write(
 ) -> sqlx::Result<bool> {
     let (changed, heads): (Vec<_>, Vec<_>) = heads(rows).into_iter().unzip();
     let usage = Tallies::of_entries(rows.iter().filter_map(|row| Some((row.author, row.conversation, row.counted?))));
+    let seats = unlocked.map_or(&[][..], |read| &read.seats);
     let written = sql::query_scalar!(
-        r#"SELECT CASE WHEN CASE WHEN $1::uuid IS NULL THEN true ELSE journal.still_stand($1, $2, $3, $4, $5) END
-                       THEN journal.store_entries($6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)
-                            AND journal.add_usage(false, $22, $23, $24, $25, $26, $27, $28, $29, $30)
-                            AND record_requests($31, $32, $33, $34, $35, $36)
+        r#"SELECT CASE WHEN CASE WHEN $1::uuid IS NULL THEN true ELSE journal.still_stand($1, $2, $3, $4, $5, $6, $7, $8, $9) END
+                       THEN journal.store_entries($10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)
+                            AND journal.add_usage(false, $26, $27, $28, $29, $30, $31, $32, $33, $34)
+                            AND record_requests($35, $36, $37, $38, $39, $40)
                        ELSE false END AS "written!""#,
         unlocked.map(|read| read.tenant),
         unlocked.map(|read| &read.locks[..]),
         unlocked.map(|read| &read.subjects[..]),
-        unlocked.map(|read| &read.conversations[..]),
-        unlocked.map(|read| &read.facts[..]),
+        &column(seats, |seat| seat.conversation),
+        &column(seats, |seat| seat.member),
+        &column(seats, |seat| seat.role as i32),
+        &column(seats, |seat| seat.head),
+        &column(seats, |seat| seat.profile as i32),
+        unlocked.map(|read| read.revision),
         &changed,
         &heads,
         &column(&changed, |id| index_work::change(*id).encode_to_vec()),
