@@ -15,10 +15,14 @@ BEGIN
 END $$;
 CREATE TRIGGER copy_item_time BEFORE INSERT ON shares FOR EACH ROW EXECUTE FUNCTION copy_item_time();
 
-CREATE INDEX ON items (tenant_id, owner_id, create_time, id) WHERE delete_time IS NULL;
-CREATE INDEX ON shares (tenant_id, item_time, item_id) WHERE member_id IS NULL AND project_id IS NULL;
-CREATE INDEX ON shares (tenant_id, member_id, item_time, item_id) WHERE member_id IS NOT NULL;
-CREATE INDEX ON shares (tenant_id, project_id, item_time, item_id) WHERE project_id IS NOT NULL;
+-- True of every time. Only a query that says so can use these indexes. Otherwise, until the tables are analyzed, the planner
+-- would also read the whole of one to find a single item.
+CREATE FUNCTION is_paged_by(moment timestamptz) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN moment > '-infinity';
+
+CREATE INDEX ON items (tenant_id, owner_id, create_time, id) WHERE is_paged_by(create_time) AND delete_time IS NULL;
+CREATE INDEX ON shares (tenant_id, item_time, item_id) WHERE is_paged_by(item_time) AND member_id IS NULL AND project_id IS NULL;
+CREATE INDEX ON shares (tenant_id, member_id, item_time, item_id) WHERE is_paged_by(item_time) AND member_id IS NOT NULL;
+CREATE INDEX ON shares (tenant_id, project_id, item_time, item_id) WHERE is_paged_by(item_time) AND project_id IS NOT NULL;
 
 -- Whether a list of this kind has the item, for somebody who may read its versions from `first` on.
 CREATE FUNCTION is_listed(item uuid, first bigint, wanted_kind integer) RETURNS TABLE (is_listed boolean) LANGUAGE sql STABLE
@@ -34,17 +38,21 @@ RETURNS TABLE (id uuid) LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT id FROM (
         (SELECT create_time, i.id FROM items i, is_listed(i.id, first_version, wanted_kind)
-         WHERE project IS NULL AND owner_id = reader AND delete_time IS NULL AND (create_time, i.id) < (before_time, before_id)
+         WHERE project IS NULL AND owner_id = reader AND delete_time IS NULL
+           AND is_paged_by(create_time) AND (create_time, i.id) < (before_time, before_id)
          ORDER BY 1 DESC, 2 DESC LIMIT most)
         UNION (SELECT item_time, item_id FROM shares, is_listed(item_id, first_version, wanted_kind)
-               WHERE project IS NULL AND member_id IS NULL AND project_id IS NULL AND (item_time, item_id) < (before_time, before_id)
+               WHERE project IS NULL AND member_id IS NULL AND project_id IS NULL
+                 AND is_paged_by(item_time) AND (item_time, item_id) < (before_time, before_id)
                ORDER BY 1 DESC, 2 DESC LIMIT most)
         UNION (SELECT item_time, item_id FROM shares, is_listed(item_id, first_version, wanted_kind)
-               WHERE project IS NULL AND member_id = reader AND (item_time, item_id) < (before_time, before_id)
+               WHERE project IS NULL AND member_id = reader
+                 AND is_paged_by(item_time) AND (item_time, item_id) < (before_time, before_id)
                ORDER BY 1 DESC, 2 DESC LIMIT most)
         UNION SELECT shared.* FROM project_members m, LATERAL (
                   SELECT item_time, item_id FROM shares, is_listed(item_id, first_version, wanted_kind)
-                  WHERE project_id = m.project_id AND (item_time, item_id) < (before_time, before_id)
+                  WHERE project_id = m.project_id
+                 AND is_paged_by(item_time) AND (item_time, item_id) < (before_time, before_id)
                   ORDER BY 1 DESC, 2 DESC LIMIT most) shared
               WHERE m.member_id = reader AND (project IS NULL OR m.project_id = project)
     ) AS reached (time, id) ORDER BY time DESC, id DESC LIMIT most;

@@ -5,6 +5,8 @@ CALL confine_owner(false);
 
 ALTER TABLE items ADD latest_number bigint, ADD latest_id uuid;
 ALTER TABLE shares ADD latest_number bigint, ADD latest_id uuid;
+CALL allow('items', 'UPDATE (latest_number, latest_id)');
+CALL allow('shares', 'UPDATE (latest_number, latest_id)');
 CALL classify('items', 'id', 'latest_number', 'latest_id');
 CALL classify('shares', 'id', 'latest_number', 'latest_id');
 UPDATE export_rules SET hidden = hidden || '{latest_number, latest_id}' WHERE relation IN ('items', 'shares');
@@ -16,7 +18,7 @@ UPDATE shares s SET latest_number = i.latest_number, latest_id = i.latest_id FRO
 WHERE (i.tenant_id, i.id) = (s.tenant_id, s.item_id) AND i.latest_id IS NOT NULL;
 
 -- Both triggers lock the item's row, so a share that is made beside a new version gets that version from one or the other.
-CREATE FUNCTION note_latest_version() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+CREATE FUNCTION note_latest_version() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     changed versions := CASE TG_OP WHEN 'INSERT' THEN NEW ELSE OLD END;
     latest record;
@@ -34,18 +36,13 @@ BEGIN
 END $$;
 CREATE TRIGGER note_latest_version AFTER INSERT OR DELETE ON versions FOR EACH ROW EXECUTE FUNCTION note_latest_version();
 
-CREATE FUNCTION copy_latest_version() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+CREATE FUNCTION copy_latest_version() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     SELECT latest_number, latest_id INTO NEW.latest_number, NEW.latest_id FROM items
     WHERE tenant_id = NEW.tenant_id AND id = NEW.item_id FOR SHARE;
     RETURN NEW;
 END $$;
 CREATE TRIGGER copy_latest_version BEFORE INSERT ON shares FOR EACH ROW EXECUTE FUNCTION copy_latest_version();
-
-DO $$ BEGIN
-    EXECUTE format('ALTER FUNCTION note_latest_version SET search_path = %I, pg_temp', current_schema());
-    EXECUTE format('ALTER FUNCTION copy_latest_version SET search_path = %I, pg_temp', current_schema());
-END $$;
 
 -- The items that a search which is not narrowed to a chat or a document must consider. `version_id` is set where the search
 -- plainly covers the latest version. For the rest, searchable_versions() must say which version it covers, if any.
