@@ -101,9 +101,7 @@ impl Scan {
     /// Returns the BM25 of one passage.
     pub fn score(&self, segment: &Words, place: usize) -> f64 {
         let of_word = |Weighted { word, rarity, .. }: &Weighted| {
-            let postings = postings(segment, word);
-            let at = postings.binary_search_by_key(&place, |posting| unpack_posting(*posting).0).ok()?;
-            Some(rarity * saturated(unpack_posting(postings[at]).1, segment.length(place), self.per_word))
+            Some(rarity * saturated(frequency(segment, word, place)?, segment.length(place), self.per_word))
         };
         self.words.iter().filter_map(of_word).sum()
     }
@@ -115,6 +113,18 @@ impl Scan {
             self.best.into_sorted().into_iter().map(|(key, bm25, held)| Match { key, bm25, cover: held / whole });
         (matches.collect(), self.words)
     }
+}
+
+/// Returns `Match::cover` for one passage.
+pub fn cover(words: &[Weighted], segment: &Words, place: usize) -> f64 {
+    let held = words.iter().filter(|one| frequency(segment, &one.word, place).is_some()).map(|one| one.rarity);
+    held.sum::<f64>() / words.iter().map(|one| one.rarity).sum::<f64>().max(f64::MIN_POSITIVE)
+}
+
+fn frequency(segment: &Words, word: &Asked, place: usize) -> Option<u32> {
+    let postings = postings(segment, word);
+    let at = postings.binary_search_by_key(&place, |posting| unpack_posting(*posting).0).ok()?;
+    Some(unpack_posting(postings[at]).1)
 }
 
 fn saturated(frequency: u32, length: u32, per_word: f64) -> f64 {

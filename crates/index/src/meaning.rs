@@ -8,9 +8,8 @@ pub const MOST_DIMENSIONS: usize = 3072;
 /// Up to this many passages, every vector is compared in full. Above it, their sign bits are compared first.
 const EXACT_PASSAGES: u64 = 20_000;
 /// The passages whose sign bits are nearest are then compared in full: this many for each that is wanted, and at least
-/// `LEAST_SIFTED`.
-const SIFTED_FOR_EACH: usize = 4;
-const LEAST_SIFTED: usize = 2000;
+/// twice the square root of all.
+const SIFTED_FOR_EACH: usize = 3;
 
 /// A direction, as one signed byte for each dimension.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,7 +60,8 @@ impl Nearest {
     /// Starts a scan for the `most` nearest of about `passages` vectors. It compares only the vectors that `model` made.
     pub fn new(model: &str, query: Vector, most: usize, passages: u64) -> Self {
         let signs = (passages > EXACT_PASSAGES).then(|| kernels::signs(&query.0).collect());
-        let best = Best::new(if signs.is_some() { LEAST_SIFTED.max(SIFTED_FOR_EACH * most) } else { most });
+        let best =
+            Best::new(if signs.is_some() { (2 * passages.isqrt() as usize).max(SIFTED_FOR_EACH * most) } else { most });
         let square = kernels::dot(&query.0, &query.0).into();
         Self { model: model.to_owned(), query, square, most, signs, best, differences: Vec::new() }
     }

@@ -1,4 +1,8 @@
-use custody_tests::{memory::*, *};
+use custody_tests::{
+    memory::*,
+    run::{Kind, Read, Room, Write, allow},
+    *,
+};
 
 #[tokio::test]
 async fn a_writer_who_saves_the_same_memory_from_the_same_sources_gets_the_first_back() -> Result<()> {
@@ -38,5 +42,24 @@ async fn a_memory_that_has_changed_or_gone_is_not_given_back_and_racing_saves_ma
 
     let raced = futures::future::try_join_all((0..8).map(|_| memories.save_memory(note("raced")))).await?;
     assert_eq!(raced.iter().filter(|saved| !saved.already_saved).count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_worker_gets_only_a_workers_memory_back_and_none_that_its_room_may_not_read() -> Result<()> {
+    let room @ Room { owner, chat, .. } = &Room::shared().await?;
+    let claim = room.turn(&[allow(Kind::Memories, "", &[Read, Write])]).await?;
+    owner.append(chat, [entry::message("I like tea")]).await?;
+    let [members, workers] = [owner.own_memories(), claim.member().own_memories()];
+    let is_repeat = async |writer: &Memories| {
+        Result::<_>::Ok(writer.save_memory(from_entry("Likes tea", chat, 1)).await?.already_saved)
+    };
+
+    assert_eq!(
+        [is_repeat(&members).await?, is_repeat(&workers).await?, is_repeat(&workers).await?],
+        [false, false, true]
+    );
+    owner.share_conversation(chat, "guest", Role::Viewer).await?;
+    assert_eq!([is_repeat(&workers).await?, is_repeat(&members).await?], [false, true]);
     Ok(())
 }

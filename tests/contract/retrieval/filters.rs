@@ -81,3 +81,23 @@ async fn a_floor_of_relevance_leaves_out_what_is_unrelated_however_poor_the_best
     assert!(as_the_best.is_some() && relevance().await? == as_the_best);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_keyword_hit_keeps_its_similarity_in_its_relevance_when_hundreds_are_nearer() -> Result<()> {
+    let fleet = Fleet::shared().await?;
+    let Project { tenant, memories, .. } = Project::new(fleet).await?;
+    let provider = Provider::start(fleet, &tenant).await?;
+    provider.serve(&tenant, 0).await?;
+    let nearer = (0..250).map(|number| note(&format!("other{number} 10")));
+    memories.save_all(nearer.chain([note("ferry 60")]).collect()).await?;
+    tenant.indexed().await?;
+
+    for floor in [0.0, 0.7] {
+        let request =
+            rpb::SearchMemoriesRequest { min_relevance: floor, limit: 100, ..ask("ferry", SearchMode::Hybrid) };
+        let hits = memories.search(request).await?.hits;
+        let relevance = hits.iter().find(|hit| hit.text == "ferry 60").map(|hit| hit.relevance);
+        assert!(relevance.is_some_and(|relevance| (relevance - 0.75).abs() < 0.01), "{relevance:?}");
+    }
+    Ok(())
+}

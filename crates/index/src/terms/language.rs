@@ -10,6 +10,10 @@ use super::{Term, fold::unaccented};
 /// How sure the detector must be that a text is not English. Without this, it takes many short English messages for
 /// something else.
 const LEAST_CONFIDENCE: f64 = 0.3;
+/// Common English words that are no words of the other languages. A text in which they are frequent is not given to the
+/// detector, which takes longer than all the rest of indexing it.
+const ONLY_ENGLISH: [&str; 13] =
+    ["the", "you", "that", "with", "this", "it", "what", "they", "your", "from", "about", "would", "there"];
 
 /// A language's place here is stored, so a new one goes at the end.
 const LANGUAGES: [(Lang, Algorithm); Language::COUNT] = [
@@ -47,7 +51,11 @@ impl Language {
     }
 
     /// Guesses a text's language. A wrong guess loses nothing, since each word keeps its plain term.
-    pub(super) fn of(text: &str) -> Option<Self> {
+    pub(super) fn of(text: &str, words: &[String]) -> Option<Self> {
+        let english = words.iter().filter(|word| ONLY_ENGLISH.contains(&word.as_str())).count();
+        if english >= 2 && english * 10 >= words.len() {
+            return None;
+        }
         let found = DETECTOR.detect_lang(text)?;
         let language = Self::all().find(|language| language.row().0 == found)?;
         let against_english = Detector::with_allowlist(vec![found, Lang::Eng]).detect(text)?;

@@ -75,7 +75,7 @@ impl Counted {
     pub fn of(text: &str) -> Self {
         let text = without_markers(text);
         let words = words(&text);
-        let language = Language::of(&text);
+        let language = Language::of(&text, &words);
         let mut frequencies = BTreeMap::new();
         for word in &words {
             for term in language.and_then(|language| language.term(word)).into_iter().chain([Term::of_word(word)]) {

@@ -43,8 +43,7 @@ struct Module {
 
 #[derive(Deserialize)]
 struct Prompts {
-    #[serde(default)]
-    prompts: BTreeMap<String, String>,
+    prompts: Option<BTreeMap<String, String>>,
 }
 
 impl Recipe {
@@ -89,7 +88,7 @@ fn pooling(folder: &Path) -> Result<Pooling> {
 }
 
 fn prefixes(folder: &Path) -> Result<[String; 2]> {
-    let prompts = json::<Prompts>(folder, PROMPTS)?.map(|file| file.prompts);
+    let prompts = json::<Prompts>(folder, PROMPTS)?.and_then(|file| file.prompts);
     let prompt =
         |names: &[&str]| names.iter().find_map(|name| prompts.as_ref()?.get(*name).filter(|one| !one.is_empty()));
     let stated = [prompt(&["query"]), prompt(&["document", "passage", "corpus"])];
@@ -99,7 +98,7 @@ fn prefixes(folder: &Path) -> Result<[String; 2]> {
     let card = text(folder, CARD)?.map(|card| card.replace("\r\n", "\n"));
     ensure!(
         card.is_some() || prompts.is_some(),
-        "there is neither {PROMPTS} nor {CARD}, which say whether the model needs prefixes; copy them from its own repository"
+        "there are no prompts in {PROMPTS}, and no {CARD}, to say whether the model needs prefixes; copy both from its own repository"
     );
     let card = card.unwrap_or_default();
     let family =
@@ -126,7 +125,7 @@ mod tests {
 
     const MEAN: (&str, &str) = (POOLING, r#"{"pooling_mode_cls_token": false, "pooling_mode_mean_tokens": true}"#);
     const FIRST: (&str, &str) = (POOLING, r#"{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false}"#);
-    const NO_PROMPTS: (&str, &str) = (PROMPTS, "{}");
+    const NO_PROMPTS: (&str, &str) = (PROMPTS, r#"{"prompts": {}}"#);
 
     fn read(files: &[(&str, &str)]) -> Result<(Pooling, String, String), String> {
         let folder = tempfile::tempdir().unwrap();
@@ -156,7 +155,7 @@ mod tests {
         let dense = (MODULES, r#"[{"type": "sentence_transformers.models.Dense"}]"#);
         for (files, cause) in [
             (&[NO_PROMPTS][..], "there is no 1_Pooling"),
-            (&[MEAN], "whether the model needs prefixes"),
+            (&[MEAN, (PROMPTS, "{}")], "whether the model needs prefixes"),
             (&[MEAN, NO_PROMPTS, dense], "Dense layer"),
             (&[(POOLING, r#"{"pooling_mode_lasttoken": true}"#), NO_PROMPTS], "lasttoken"),
             (&[(POOLING, "{"), NO_PROMPTS], "cannot read 1_Pooling"),

@@ -8,6 +8,9 @@ use custody_runtime::{
 
 pub trait Source: Send {
     fn tx(&mut self) -> impl Future<Output = Result<&mut Tx>> + Send;
+
+    /// Gives the connection back, if it can do without. Call it before waiting for anything else.
+    fn release(&mut self) {}
 }
 
 impl Source for Tx {
@@ -28,6 +31,10 @@ impl Source for Reader {
         let tx = self.take().await?;
         Ok(self.open.insert(tx))
     }
+
+    fn release(&mut self) {
+        self.open = None;
+    }
 }
 
 impl Reader {
@@ -45,10 +52,5 @@ impl Reader {
             Some(tx) => Ok(tx),
             None => self.db.begin_by_index(self.tenant).await,
         }
-    }
-
-    /// Gives the connection back. Call it before waiting for anything else.
-    pub fn release(&mut self) {
-        self.open = None;
     }
 }

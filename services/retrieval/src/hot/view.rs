@@ -103,6 +103,7 @@ impl Visit {
                 }
             }
             if let Some(loading) = others_load {
+                source.release();
                 loading.cancelled().await;
             }
         }
@@ -117,6 +118,10 @@ impl Visit {
 impl View {
     pub fn is_quick(&self) -> bool {
         self.is_quick
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.streamed.is_empty()
     }
 
     /// Shows `step` every segment once, in no particular order.

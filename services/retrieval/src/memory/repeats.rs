@@ -15,12 +15,23 @@ use super::{ScopePermit, save::New};
 /// Returns a hash of all that a save gives, so that taking an earlier memory in its place loses nothing. A keyed memory
 /// has none, since its key already says which memory it is.
 ///
-/// A source counts by its id alone. How much of a conversation a worker has read differs at each turn.
+/// A member and their worker count as two writers, since they differ in what they may read and approve.
+///
+/// A source counts by its id alone.
+/// How much of a conversation a worker has read differs at each turn.
 pub fn fingerprint(new: &New) -> Option<Uuid> {
     let draft = &new.draft;
     let origins = BTreeSet::from_iter(new.origins.iter().map(|origin| origin.source_id));
     let entries = Vec::from_iter(new.entries.iter().map(|entry| entry.id));
-    let sources = (&new.writers, new.conversation, entries, BTreeSet::from_iter(&new.sources), &new.events, origins);
+    let sources = (
+        &new.writers,
+        new.by_claim,
+        new.conversation,
+        entries,
+        BTreeSet::from_iter(&new.sources),
+        &new.events,
+        origins,
+    );
     let times =
         [new.create_time, new.update_time, draft.expire_time].map(|time| time.map(|time| time.timestamp_micros()));
     let words = [draft.title.as_str(), draft.text.as_str(), &draft.tags, &draft.metadata];

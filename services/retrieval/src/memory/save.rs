@@ -30,6 +30,8 @@ pub struct New {
     pub id: Uuid,
     pub draft: Draft,
     pub writers: Vec<Uuid>,
+    /// Whether a worker wrote it, on its first writer's behalf.
+    pub by_claim: bool,
     pub awaited: BTreeSet<Uuid>,
     pub conversation: Option<Uuid>,
     pub entries: BTreeSet<SourceEntry>,
@@ -50,6 +52,7 @@ impl New {
             id: Uuid::new_v4(),
             draft,
             writers: vec![writer],
+            by_claim: false,
             awaited: BTreeSet::new(),
             conversation: None,
             entries: BTreeSet::new(),
@@ -67,7 +70,8 @@ impl New {
     /// read.
     pub fn under(permit: &ScopePermit<Write>, draft: Draft) -> Result<Self> {
         let origins = permit.origins()?;
-        Ok(Self { awaited: other_authors(permit, &origins), origins, ..Self::by(permit.member.0, draft) })
+        let by_claim = permit.is_for_claim();
+        Ok(Self { awaited: other_authors(permit, &origins), origins, by_claim, ..Self::by(permit.member.0, draft) })
     }
 
     /// Makes a worker's lesson wait for the approval of the worker's member, since a lesson is in every later brief.
@@ -183,11 +187,13 @@ pub async fn save(
         inherit(permit, tx, &mut all).await?;
         all.iter_mut().try_for_each(|new| new.await_review(permit, &[]).map(drop))?;
         let (ids, mut fresh) = keyed::replace(permit, tx, all, given).await?;
-        let repeated = if allow_duplicates || fresh.iter().all(|new| new.draft.key.is_some()) {
-            HashMap::new()
-        } else {
-            repeats::take_out(permit, tx, &mut fresh).await?
-        };
+        // Words can be guessed, and the answer shows whether they were already saved.
+        let repeated =
+            if allow_duplicates || permit.answer().closed_to_room || fresh.iter().all(|new| new.draft.key.is_some()) {
+                HashMap::new()
+            } else {
+                repeats::take_out(permit, tx, &mut fresh).await?
+            };
         let ids = ids.into_iter().map(|id| repeated.get(&id).copied().unwrap_or(id)).collect();
         if !fresh.is_empty() {
             insert(tx, permit.scope(), permit.is_project(), &fresh).await?;

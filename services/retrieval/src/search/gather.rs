@@ -101,9 +101,12 @@ pub async fn gather(
     };
     let ((matches, asked), near) = if words.is_quick() {
         (by_keyword(reader).await?, by_meaning(reader).await?)
+    } else if words.is_in_memory() {
+        // The two scans run at once, and the one by keyword needs no connection.
+        let mut unused = reader.another();
+        tokio::try_join!(by_keyword(&mut unused), by_meaning(reader))?
     } else {
-        // The two scans run at once. One that reads from PostgreSQL ends its own transaction, so that no connection waits
-        // for the other.
+        // Each scan ends its own transaction, so that no connection waits for the other.
         reader.release();
         let [mut first, mut second] = [reader.another(), reader.another()];
         tokio::try_join!(async move { by_keyword(&mut first).await }, async move { by_meaning(&mut second).await })?
@@ -124,6 +127,7 @@ pub async fn gather(
         memories: readable.memories,
         is_absolute: query.absolute_scores,
         min_relevance: query.min_relevance,
+        measured: Default::default(),
         struck: Default::default(),
     };
     let is_incomplete = survey.lacks_words || survey.lacks_vectors && mode != SearchMode::Keyword;

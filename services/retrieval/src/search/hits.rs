@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 use crate::{
     Retrieval,
-    hot::Reader,
+    hot::{Reader, Source as _},
     index::passages::{DocumentPlace, searchable},
     memory,
     readable::{self, Readable},

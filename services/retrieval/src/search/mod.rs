@@ -10,6 +10,7 @@ mod hits;
 mod meaning;
 mod query;
 mod rank;
+mod relevance;
 mod said;
 mod survey;
 mod turns;
@@ -38,7 +39,7 @@ use crate::{
 
 pub use self::{
     query::{Query, hit_limit},
-    rank::without_rounding,
+    relevance::without_rounding,
     survey::Survey,
 };
 
@@ -113,6 +114,10 @@ pub async fn search(
 async fn choose(found: &mut Found, checker: &mut Checker<'_>, text: &str, most: usize) -> Result<Vec<(Key, pb::Hit)>> {
     let Found { ranking, searched, .. } = found;
     let cues = Cues::of(text);
+    if ranking.min_relevance > 0.0 || ranking.is_absolute {
+        let all = ranking.by_keyword.iter().map(|one| one.key).chain(ranking.by_meaning.iter().map(|(key, _)| *key));
+        ranking.measured = relevance::measure(searched, &mut checker.reader, ranking, all.collect()).await?;
+    }
     loop {
         let scores = ranking.scores();
         let mut best = scores.best(LONGLIST.max(most));
@@ -121,10 +126,13 @@ async fn choose(found: &mut Found, checker: &mut Checker<'_>, text: &str, most: 
         let mut grounds = feedback::reorder(searched, &mut checker.reader, &scores, &mut best, most).await?;
         best.truncate(most);
         grounds.extend(scores.grounds(&best).into_iter().chain(turns.grounds(&best)));
+        let measured =
+            relevance::measure(searched, &mut checker.reader, ranking, best.iter().map(|(key, _)| *key).collect())
+                .await?;
         let refused = checker.check(grounds).await?;
         if refused.is_empty() {
-            let hit =
-                |(key, score)| Some((key, pb::Hit { score, relevance: scores.relevance(&key), ..checker.take(&key)? }));
+            let relevance = |key: &Key| measured.get(key).copied().unwrap_or_else(|| scores.relevance(key));
+            let hit = |(key, score)| Some((key, pb::Hit { score, relevance: relevance(&key), ..checker.take(&key)? }));
             return Ok(best.into_iter().filter_map(hit).collect());
         }
         ranking.strike(&refused);

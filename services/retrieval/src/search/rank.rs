@@ -11,6 +11,8 @@ use custody_proto::retrieval::v1::{Hit, SearchMode};
 use foldhash::HashMap;
 use uuid::Uuid;
 
+use super::relevance::{self, without_rounding};
+
 const PREVIOUS_SHARE: f64 = 0.3;
 const NEXT_SHARE: f64 = 0.15;
 /// A message's score is also increased by the best score within this many messages of it, which can be its own score.
@@ -21,8 +23,6 @@ pub const NEARBY: i64 = 3;
 const IN_CONTEXT: f64 = 2.5;
 /// The share of a reranked hit's score that comes from the cross-encoder.
 const RERANKER_SHARE: f64 = 0.5;
-/// How far a passage's relevance moves from its similarity towards 1, if it has all the query's words.
-const COVER_SHARE: f64 = 0.5;
 /// Similarity keeps this weight however little the model knows the query, so that it orders what no keyword matches.
 const LEAST_FAMILIARITY: f64 = 0.01;
 
@@ -42,6 +42,8 @@ pub struct Ranking {
     /// Whether a score must not depend on the other candidates.
     pub is_absolute: bool,
     pub min_relevance: f64,
+    /// The candidates' relevance, if it has been measured. Otherwise it is taken from what the scans found.
+    pub measured: HashMap<Key, f64>,
     /// The scope and the sequence of whatever the caller may not see.
     pub struck: HashSet<(Uuid, i64)>,
 }
@@ -53,6 +55,7 @@ struct Evidence {
     similarity: Option<f64>,
     bm25: f64,
     cover: f64,
+    relevance: f64,
 }
 
 pub struct Scores<'a> {
@@ -60,11 +63,6 @@ pub struct Scores<'a> {
     evidence: HashMap<Key, Evidence>,
     /// The best passage of each message, document's passage or memory, with its own score.
     own: HashMap<(Uuid, i64), Candidate>,
-}
-
-/// Vectors are stored as bytes, so the similarity of two that are the same can be slightly under or over 1. This makes it 1.
-pub fn without_rounding(similarity: f64) -> f64 {
-    if similarity > 0.999 { 1.0 } else { similarity }
 }
 
 impl Ranking {
@@ -94,6 +92,10 @@ impl Ranking {
             let one = evidence.entry(key).or_default();
             *one = Evidence { bm25, cover, ..*one };
         }
+        for (key, one) in &mut evidence {
+            let as_found = || relevance::of(one.similarity.unwrap_or_default(), one.cover, self.familiarity);
+            one.relevance = self.measured.get(key).copied().unwrap_or_else(as_found);
+        }
         let mut own = HashMap::<_, Candidate>::default();
         for (&key, &one) in &evidence {
             let score = if self.is_absolute { self.absolute(one) } else { self.relative(one) };
@@ -116,22 +118,15 @@ impl Ranking {
         spread.filter(|spread| *spread > 0.0).unwrap_or(1.0)
     }
 
-    /// Scores a passage by itself, from 0 to 1. The less the model knows the query, the more only its words count.
-    fn relevance(&self, Evidence { similarity, cover, .. }: Evidence) -> f64 {
-        let similarity = without_rounding(similarity.unwrap_or_default()).max(0.0);
-        let by_both = similarity + COVER_SHARE * cover * (1.0 - similarity);
-        (cover + self.familiarity * (by_both - cover)).clamp(0.0, 1.0)
-    }
-
     fn reaches_the_floor(&self, evidence: Evidence) -> bool {
-        self.relevance(evidence) >= self.min_relevance
+        evidence.relevance >= self.min_relevance
     }
 
     fn absolute(&self, evidence: Evidence) -> f64 {
         match self.mode {
             SearchMode::Keyword => evidence.bm25 / (1.0 + evidence.bm25),
             SearchMode::Vector => without_rounding(evidence.similarity.unwrap_or_default()),
-            _ => self.relevance(evidence),
+            _ => evidence.relevance,
         }
     }
 
@@ -166,7 +161,7 @@ impl Scores<'_> {
     }
 
     pub fn relevance(&self, candidate: &Key) -> f64 {
-        self.ranking.relevance(self.evidence[candidate])
+        self.evidence[candidate].relevance
     }
 
     /// A candidate's BM25, as a share of the best.
