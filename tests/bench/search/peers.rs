@@ -66,15 +66,16 @@ pub async fn of_documents() -> Result<()> {
     indexed(&tenant).await?;
 
     let given = given(&fleet, &texts, &locomo.queries).await?;
-    let times: [Vec<f64>; 2] = python.run(include_str!("qdrant_peer.py"), &tenant.name, given)?;
+    let times: [Vec<f64>; 3] = python.run(include_str!("qdrant_peer.py"), &tenant.name, given)?;
     let cold = times[0][0];
-    let [ours, theirs] = times.map(|times| median(times.into_iter()));
+    let [ours, theirs, by_numbers] = times.map(|times| median(times.into_iter()));
     let mut targets = Targets::default();
     heading(
         "A hybrid search of 10,000 documents among 20,000, from Python",
         &["Custody", "Qdrant", "ratio", "at most"],
     );
     targets.print("median, ms", &[ours, theirs], ours / theirs, 1.0);
+    row("with numbers as Qdrant's ids", &[ours, by_numbers, ours / by_numbers]);
     row("the first, cold, ms", &[cold]);
     targets.check()
 }

@@ -2,14 +2,16 @@
 
 `TENANT FILE` reads {"environment", "model", "texts", "queries", "rounds"}. Custody already has the texts, and its member
 "reader" may read those at even places. Qdrant is given those ids as a filter, and as the corpus of its IDF. The model runs
-on the query for both. It prints the milliseconds of each search, Custody's first.
+on the query for both. It prints the milliseconds of each search: Custody's, Qdrant's with UUIDs as the ids, which is what
+the documents have, and Qdrant's with small numbers in their place.
 """
 
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Sized
+import uuid
+from collections.abc import Sequence, Sized
 from pathlib import Path
 
 import qdrant_edge as qdrant
@@ -19,26 +21,28 @@ from custody.retrieval.v1.search_pb2_grpc import SearchServiceStub
 from embedder import Embedder
 from timing import Search, in_turns
 
+Embedded = tuple[str, list[float]]
 CANDIDATES = 100
 
 
-def in_qdrant(folder: str, embedder: Embedder, texts: list[str]) -> Search:
+def in_qdrant(folder: Path, embedder: Embedder, ids: Sequence[int | str], texts: list[Embedded]) -> Search:
     config = qdrant.EdgeConfig(
         vectors={"meaning": qdrant.EdgeVectorParams(size=384, distance=qdrant.Distance.Cosine)},
         sparse_vectors={"words": qdrant.EdgeSparseVectorParams(modifier=qdrant.Modifier.Idf)},
     )
-    shard = qdrant.EdgeShard.create(folder, config)
+    folder.mkdir()
+    shard = qdrant.EdgeShard.create(str(folder), config)
     bm25 = qdrant.Bm25()
     points = [
-        qdrant.Point(at, {"meaning": embedder.embed(text), "words": bm25.embed_document(text)}, {"text": text})
-        for at, text in enumerate(texts)
+        qdrant.Point(point, {"meaning": vector, "words": bm25.embed_document(text)}, {"text": text})
+        for point, (text, vector) in zip(ids, texts, strict=True)
     ]
     shard.update(qdrant.UpdateOperation.upsert_points(points))
     shard.optimize()
-    ids = set(range(0, len(texts), 2))
+    readable_ids = set(ids[::2])
 
     def search(query: str) -> Sized:
-        readable = qdrant.Filter(must=[qdrant.HasIdCondition(ids)])
+        readable = qdrant.Filter(must=[qdrant.HasIdCondition(readable_ids)])
         by_meaning = qdrant.Query.Nearest(embedder.embed(query), using="meaning")
         by_words = qdrant.Query.Nearest(bm25.embed_query(query), using="words")
         own_idf = qdrant.SearchParams(idf=qdrant.IdfParams(corpus=readable))
@@ -55,10 +59,13 @@ if __name__ == "__main__":
     tenant, path = sys.argv[1:]
     given = json.loads(Path(path).read_text(encoding="utf-8"))
     os.environ.update(given["environment"])
+    embedder = Embedder(Path(given["model"]))
+    texts = [(text, embedder.embed(text)) for text in given["texts"]]
     with tempfile.TemporaryDirectory() as folder, Client(Config.from_env()) as client:
         stub = SearchServiceStub(client.member(tenant, "reader"))
         searches: list[Search] = [
             lambda query: stub.Search(SearchRequest(query=query, limit=10)).hits,
-            in_qdrant(folder, Embedder(Path(given["model"])), given["texts"]),
+            in_qdrant(Path(folder, "uuids"), embedder, [str(uuid.uuid4()) for _ in texts], texts),
+            in_qdrant(Path(folder, "numbers"), embedder, range(len(texts)), texts),
         ]
         json.dump(in_turns(searches, given["queries"], given["rounds"]), sys.stdout)
