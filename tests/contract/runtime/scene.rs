@@ -211,7 +211,10 @@ impl<'a> Scene<'a> {
 
     pub async fn send(&self, channel: Channel, ask: &Ask) -> Result<String, Status> {
         let response = raw::call(channel, &path(&self.method), &ask.metadata(), self.case(ask).request).await?;
-        Ok(String::from_utf8_lossy(&response).into())
+        // One response packs its ids as bytes, so they are also given as text.
+        let packed = (self.method.name() == "ListReadableScopes").then(|| response.windows(16));
+        let ids = packed.into_iter().flatten().flat_map(uuid::Uuid::from_slice).map(|id| id.to_string());
+        Ok(String::from_utf8_lossy(&response).into_owned() + &String::from_iter(ids))
     }
 }
 
