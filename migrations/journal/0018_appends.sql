@@ -1,5 +1,5 @@
--- A plain append takes two statements, with no transaction around them. The first reads the facts that decide it. The second
--- takes the locks, checks that the facts still hold, and writes.
+-- A plain append takes at most two statements, with no transaction around them. The first reads the facts that decide it. The
+-- second takes the locks, checks that the facts still hold, and writes.
 
 -- Does for the rest of a lone statement what the service does at the start of a transaction. A lone statement cannot set
 -- its own timeout, so it gives up soon on a lock instead.
@@ -10,8 +10,8 @@ BEGIN
     PERFORM admit(tenant);
 END $$;
 
--- As before, except in how it finds the participation. Until the table is analyzed, the index that starts with the member looks
--- as good to the planner, and would read all of their chats. A range with an order leaves it only the right one.
+-- Each member's standing in a conversation. The conversation's id is given as a range with an order, so that the planner uses the
+-- primary key of `grants`. Until that table is analyzed, it could otherwise pick an index that reads all of the member's chats.
 CREATE OR REPLACE FUNCTION standings(subjects text[], ids uuid[])
 RETURNS TABLE (place bigint, member uuid, suspended boolean, role integer, head bigint, profile integer) LANGUAGE sql STABLE
 BEGIN ATOMIC
