@@ -1,9 +1,9 @@
 //! What `custody doctor` finds.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::Fleet;
+use crate::{Fleet, eventually};
 
 #[derive(Debug)]
 pub struct Report(pub Vec<Value>);
@@ -16,6 +16,17 @@ impl Fleet {
         assert_eq!(output.status.success(), report.failures().is_empty());
         assert!(report.0.iter().all(|check| (check["status"] == "ok") == check["remedy"].is_null()), "{report:?}");
         Ok(report)
+    }
+
+    /// Waits for a report in which no check fails. If none comes, the error gives the last report's findings.
+    pub async fn until_doctor_passes(&self) -> Result<()> {
+        let mut findings = Vec::new();
+        let passed = eventually("doctor passes", async || {
+            let report = self.doctor().await?;
+            findings = Vec::from_iter(report.failures().iter().map(|name| format!("{name} {}", report.of(name))));
+            Ok(findings.is_empty().then_some(()))
+        });
+        passed.await.with_context(|| findings.join("\n"))
     }
 }
 

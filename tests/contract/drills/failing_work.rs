@@ -211,7 +211,7 @@ async fn a_task_that_cannot_be_scheduled_holds_up_no_other_and_doctor_shows_it()
     assert!(fleet.doctor().await?.of("journal jobs").starts_with("failed: the job `scheduler` keeps failing for 1"));
     fleet.cure().await?;
     room.occurrences(&cursed, 1).await?;
-    eventually("doctor passes", async || Ok(fleet.doctor().await?.failures().is_empty().then_some(()))).await
+    fleet.until_doctor_passes().await
 }
 
 #[tokio::test]

@@ -86,16 +86,17 @@ async fn every_service_is_ready_writing_and_running_its_jobs_after_either_kind_o
         });
         hold.blocks(1).await?;
 
-        let _demoted = fleet.fail_over(&links[0], kind).await?;
+        let demoted = fleet.fail_over(&links[0], kind).await?;
 
         recovers(&fleet, &format!("{kind:?}")).await?;
         drop(in_flight.await?);
         owner.say(&chat, "after").await?;
         assert_eq!(owner.texts(&chat).await?.last().unwrap(), "after");
+        // Removing its folder can take seconds, and this thread also carries the services' connections.
+        tokio::task::spawn_blocking(|| drop(demoted)).await?;
     }
     assert_eq!(fleet.select("SELECT timeline_id FROM pg_control_checkpoint() WHERE timeline_id > 1").await?.len(), 1);
-    assert_eq!(fleet.doctor().await?.failures(), [""; 0]);
-    Ok(())
+    fleet.until_doctor_passes().await
 }
 
 #[tokio::test]

@@ -33,8 +33,7 @@ async fn a_password_file_logs_in_and_can_be_changed_with_no_restart() -> Result<
     let chat = owner.chat(&["before"]).await?;
 
     require_passwords(&fleet, "another").await?;
-    eventually("the new password is in use", async || Ok(fleet.doctor().await?.failures().is_empty().then_some(())))
-        .await?;
+    fleet.until_doctor_passes().await?;
     fleet.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'custody-%'").await?;
 
     eventually("the pool has new connections", async || Ok(owner.say(&chat, "after").await.ok())).await?;

@@ -163,7 +163,7 @@ async fn certificates_and_the_ca_rotate_with_no_restart_and_no_failed_call() -> 
         fleet.stop(store).await?;
         fleet.start(store).await?;
     }
-    eventually("all is well", async || Ok(fleet.doctor().await?.failures().is_empty().then_some(()))).await?;
+    fleet.until_doctor_passes().await?;
     assert_eq!(pids(), first_pids);
     Ok(())
 }

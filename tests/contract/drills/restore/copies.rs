@@ -259,7 +259,7 @@ async fn the_privileges_that_the_manual_gives_are_enough_with_no_superuser() -> 
     eventually("the connections have ended", async || Ok(restore(&fleet, &place, &as_role).await.ok())).await?;
     fleet.start_together(&SERVICES).await?;
     assert_eq!(eventually("it is served", async || Ok(tenant.admin().texts(&chat).await.ok())).await?, ["quokka"]);
-    eventually("every check passes", async || Ok(fleet.doctor().await?.failures().is_empty().then_some(()))).await
+    fleet.until_doctor_passes().await
 }
 
 #[tokio::test]
