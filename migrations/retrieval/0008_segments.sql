@@ -42,7 +42,8 @@ CREATE TABLE segments (
     -- crates/index has the format. Hashes and vectors do not compress.
     body          bytea STORAGE EXTERNAL NOT NULL,
     PRIMARY KEY (tenant_id, scope_id, kind, sequence, part)
-);
+-- A short chat's segment stays in its row as it grows. If it moved out, it would leave a hole.
+) WITH (toast_tuple_target = 4080);
 CALL isolate('segments');
 CALL allow('segments', 'SELECT, INSERT, UPDATE (stamp, passage_count, memory_bytes, sequences, body), DELETE');
 CALL classify('segments', 'id', 'tenant_id', 'scope_id', 'sequence', 'part', 'stamp', 'sequences');

@@ -73,6 +73,30 @@ async fn every_replica_sees_a_write_and_a_retraction_at_its_next_search_and_read
 }
 
 #[tokio::test]
+async fn a_warm_replica_sees_a_restore_though_a_new_message_takes_the_place_of_one_that_it_holds() -> Result<()> {
+    let fleet = with_status("").await?;
+    let backups = tempfile::tempdir()?;
+    let place = backups.path().to_string_lossy();
+    let tenant = fleet.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let elsewhere = fleet.second_retrieval().await?.member(&tenant.name, "owner")?;
+    let chat = owner.chat(&["the ferry"]).await?;
+    fleet.run(&["tenant", "backup", &tenant.name, &place]).await?;
+    owner.say(&chat, "the quokka").await?;
+    tenant.indexed().await?;
+    warm(&fleet, SECOND_REPLICA, &elsewhere, "quokka").await?;
+
+    fleet.run(&["tenant", "restore", &tenant.name, &place, "--yes"]).await?;
+    owner.say(&chat, "the wombat").await?;
+    tenant.indexed().await?;
+
+    for (query, found) in [("ferry", &["the ferry"][..]), ("wombat", &["the wombat"]), ("quokka", &[])] {
+        assert_eq!(elsewhere.find(query).await?, found);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_erasure_waits_for_a_replica_that_holds_the_data_until_it_forgets_or_its_lease_ends() -> Result<()> {
     let fleet = with_status("").await?;
     let tenant = fleet.new_tenant().await?;

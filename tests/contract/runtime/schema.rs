@@ -1,5 +1,5 @@
 use custody_tests::*;
-use sqlx::{AssertSqlSafe, PgConnection};
+use sqlx::{AssertSqlSafe, PgConnection, Row};
 
 use super::everything;
 
@@ -121,6 +121,27 @@ async fn a_service_cannot_edit_history_or_read_another_services_schema() -> Resu
         ] {
             assert!(refused(&mut service, &statement).await, "{role}: {statement}");
         }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_journal_finds_rows_by_their_primary_keys_for_a_tenant_that_is_newer_than_its_statistics() -> Result<()> {
+    let fleet = Fleet::own().await?;
+    fleet.new_tenant().await?.admin().chat(&["one"]).await?;
+    fleet.sql("ANALYZE journal.entries, journal.grants").await?;
+    let tenant = fleet.new_tenant().await?.id;
+    let mut connection = fleet.sql_as("postgres").await?;
+    for (table, key) in
+        [("entries", "conversation_id = $1 AND sequence = $2"), ("grants", "conversation_id = ANY ($1)")]
+    {
+        let explain = format!(
+            "SET enable_seqscan = off;
+             EXPLAIN (GENERIC_PLAN) SELECT * FROM journal.{table} WHERE tenant_id = '{tenant}' AND {key}"
+        );
+        let plan = sqlx::raw_sql(AssertSqlSafe(explain)).fetch_all(&mut connection).await?;
+        let plan = String::from_iter(plan.iter().map(|line| line.get::<&str, _>(0)));
+        assert!(plan.contains(&format!("{table}_pkey")), "{plan}");
     }
     Ok(())
 }

@@ -88,9 +88,31 @@ pub struct Words {
     pub(crate) stored: Stored,
     /// Where each term's postings start.
     starts: Vec<u32>,
+    filter: Filter,
     pub(crate) total_length: u64,
     /// One bit for each `Language::number` that a passage has.
     pub(crate) languages: u32,
+}
+
+/// A Bloom filter of a segment's terms. A search of many small segments would otherwise spend most of its time waiting for
+/// the memory of lists that lack its terms.
+struct Filter([u64; 8]);
+
+impl Filter {
+    fn of(terms: &[u64]) -> Self {
+        let mut words = [0; 8];
+        terms.iter().copied().map(Self::place).for_each(|(at, bits)| words[at] |= bits);
+        Self(words)
+    }
+
+    fn may_have(&self, term: u64) -> bool {
+        let (at, bits) = Self::place(term);
+        self.0[at] & bits == bits
+    }
+
+    fn place(term: u64) -> (usize, u64) {
+        (term as usize % 8, 1 << ((term >> 3) % 64) | 1 << ((term >> 9) % 64))
+    }
 }
 
 /// Returns the passage's place, and how often it has the term.
@@ -145,7 +167,8 @@ impl Words {
         terms.shrink_to_fit();
         let total_length = lengths.iter().copied().map(u64::from).sum();
         let languages = languages.iter().fold(0, |all, number| all | 1u32.wrapping_shl((*number).into()));
-        is_whole.then_some(Self { stored, starts, total_length, languages })
+        let filter = Filter::of(terms);
+        is_whole.then_some(Self { stored, starts, filter, total_length, languages })
     }
 
     pub fn unpack(&self) -> Vec<Indexed> {
@@ -186,7 +209,12 @@ impl Words {
         Said { speaker: &speakers[speaker_places[place] as usize], time: times[place], asks }
     }
 
+    #[inline]
     pub(crate) fn postings(&self, Term(term): Term) -> &[u32] {
+        if self.filter.may_have(term) { self.find(term) } else { &[] }
+    }
+
+    fn find(&self, term: u64) -> &[u32] {
         // Terms are hashes, so they are spread evenly, and a term lies close to where its value suggests.
         let terms = &self.stored.terms;
         let guess = ((u128::from(term) * terms.len() as u128) >> 64) as usize;

@@ -1,6 +1,6 @@
 //! What a search may cover. A search for a room covers only what every participant may read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use custody_proto::{
     fleet::v1 as fleet,
@@ -131,42 +131,9 @@ impl Searcher {
         narrowing: &Narrowing,
         after: Uuid,
     ) -> Result<fleet::ListReadableScopesResponse> {
-        // One plan serves every narrowing, since each has a branch of its own that the others skip.
-        tx.plan_by_index().await?;
-        let scopes = sql::query_scalar!(
-            r#"SELECT coalesce(string_agg(uuid_send(id), ''), '') AS "ids!" FROM (SELECT id FROM (
-                   SELECT c.id FROM (
-                       SELECT id FROM journal.searchable_conversations($2, $3, $4) WHERE $8::uuid IS NULL
-                       UNION ALL SELECT id FROM journal.searchable_conversations($2, $3, $4) WHERE id = $8) c
-                   WHERE $6 AND c.id = ALL ($5::uuid[])
-                     AND ($9::uuid IS NULL OR c.id IN (SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9))
-                   UNION ALL SELECT coalesce(d.version_id, (
-                       SELECT s.version_id FROM journal.searchable_versions($2, $3, $4) s
-                       WHERE s.id = d.id AND ($8 IS NULL OR EXISTS (
-                           SELECT FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $8 AND item_id = s.id AND version = s.number))
-                       ORDER BY s.number DESC LIMIT 1))
-                   FROM (SELECT id, version_id FROM journal.reached_documents($2, $3, $4) WHERE $8 IS NULL AND $10::uuid IS NULL
-                         UNION ALL SELECT $10, NULL WHERE $10 IS NOT NULL
-                         UNION ALL SELECT DISTINCT item_id, NULL::uuid FROM journal.attachments
-                                   WHERE tenant_id = $1 AND conversation_id = $8 AND $10 IS NULL) d
-                   WHERE $7 AND cardinality($5) = 0
-                     AND ($9 IS NULL OR d.id IN (SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9
-                                                 UNION ALL SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $9))
-               OFFSET 0) scopes WHERE id > $11 ORDER BY id LIMIT $12) page"#,
-            tx.tenant(),
-            self.member,
-            &self.others,
-            self.delegate.as_ref().map(|delegate| delegate.grant),
-            &self.general,
-            narrowing.messages,
-            narrowing.documents,
-            narrowing.conversation,
-            narrowing.project,
-            narrowing.document,
-            after,
-            PAGE_SCOPES as i64,
-        );
-        let scope_ids = scopes.fetch_one(&mut **tx).await?;
+        let mut scopes = self.all_scopes(tx, narrowing).await?;
+        scopes.retain(|id| *id > after);
+        scopes.truncate(PAGE_SCOPES);
         let with_memories =
             narrowing.memories && narrowing.project.is_some() && self.covers_memories(tx, narrowing.project).await?;
         let tenant = tx.tenant();
@@ -174,12 +141,69 @@ impl Searcher {
             tenant_id: tenant.to_string(),
             with_memories,
             redaction_revision: redaction::revision(&mut **tx, tenant).await?,
-            next_page_token: ids::text_or_empty(
-                scope_ids.as_chunks().0.get(PAGE_SCOPES - 1).copied().map(Uuid::from_bytes),
-            ),
-            scope_ids,
+            next_page_token: ids::text_or_empty(scopes.get(PAGE_SCOPES - 1).copied()),
+            scope_ids: scopes.iter().flat_map(Uuid::as_bytes).copied().collect(),
             ..Default::default()
         })
+    }
+
+    /// Returns the ids of the conversations and the versions that the search covers, in order.
+    async fn all_scopes(&self, tx: &mut Tx, narrowing: &Narrowing) -> Result<Vec<Uuid>> {
+        let grant = self.delegate.as_ref().map(|delegate| delegate.grant);
+        tx.plan_by_index().await?;
+        // One plan serves every narrowing, since each has a branch of its own that the others skip. Those that do not know
+        // an item's latest version give the item's id in its place, which is no scope's.
+        let reached = sql::query!(
+            r#"SELECT ARRAY(SELECT c.id FROM (
+                          SELECT id FROM journal.searchable_conversations($2, $3, $4) WHERE $8::uuid IS NULL
+                          UNION ALL SELECT id FROM journal.searchable_conversations($2, $3, $4) WHERE id = $8) c
+                      WHERE $6 AND c.id = ALL ($5::uuid[])
+                        AND ($9::uuid IS NULL OR c.id IN (SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9)))
+                      || array_agg(latest_id) FILTER (WHERE is_plain) AS "plain!",
+                      array_agg(id) FILTER (WHERE NOT is_plain) AS items, array_agg(latest_id) FILTER (WHERE NOT is_plain) AS latest
+               FROM (SELECT id, latest_id, is_plain FROM journal.reached_documents($2, $3, $4) WHERE $8::uuid IS NULL AND $10::uuid IS NULL
+                     UNION ALL SELECT $10, $10, false WHERE $10 IS NOT NULL
+                     UNION ALL SELECT item_id, item_id, false FROM journal.attachments
+                               WHERE tenant_id = $1 AND conversation_id = $8 AND $10 IS NULL) d
+               WHERE $7 AND cardinality($5::uuid[]) = 0
+                 AND ($9::uuid IS NULL OR d.id IN (SELECT resource_id FROM journal.pointers WHERE tenant_id = $1 AND project_id = $9
+                                             UNION ALL SELECT item_id FROM journal.shares WHERE tenant_id = $1 AND project_id = $9))"#,
+            tx.tenant(),
+            self.member,
+            &self.others,
+            grant,
+            &self.general,
+            narrowing.messages,
+            narrowing.documents,
+            narrowing.conversation,
+            narrowing.project,
+            narrowing.document,
+        );
+        let reached = reached.fetch_one(&mut **tx).await?;
+        let mut scopes = reached.plain;
+        scopes.sort_unstable_by_key(Uuid::as_u128);
+        let doubtful = reached.items.into_iter().flatten().zip(reached.latest.into_iter().flatten());
+        let doubtful = doubtful.filter(|(_, latest)| scopes.binary_search(latest).is_err()).map(|(item, _)| item);
+        let doubtful = Vec::from_iter(BTreeSet::from_iter(doubtful));
+        if !doubtful.is_empty() {
+            let versions = sql::query_scalar!(
+                r#"SELECT v.version_id AS "id!" FROM unnest($6::uuid[]) AS item, LATERAL (
+                       SELECT s.version_id FROM journal.searchable_versions($2, $3, $4) s
+                       WHERE s.id = item AND ($5::uuid IS NULL OR EXISTS (
+                           SELECT FROM journal.attachments WHERE tenant_id = $1 AND conversation_id = $5 AND item_id = s.id AND version = s.number))
+                       ORDER BY s.number DESC LIMIT 1) v"#,
+                tx.tenant(),
+                self.member,
+                &self.others,
+                grant,
+                narrowing.conversation,
+                &doubtful,
+            );
+            scopes.extend(versions.fetch_all(&mut **tx).await?);
+            scopes.sort_unstable_by_key(Uuid::as_u128);
+        }
+        scopes.dedup();
+        Ok(scopes)
     }
 
     /// Returns whether the search may cover a project's memories or, with no project, the member's own. The caller has
@@ -267,9 +291,9 @@ impl Searcher {
         }
         let found = sqlx::query_as_unchecked!(
             Seen,
-            "SELECT s.* FROM journal.versions v,
-             LATERAL (SELECT * FROM journal.searchable_versions($2, $3, $4) WHERE id = v.item_id AND number = v.number LIMIT 1) s
-             WHERE v.tenant_id = $1 AND v.id = ANY ($5)",
+            "SELECT s.* FROM unnest($5::uuid[]) AS asked,
+             LATERAL (SELECT item_id, number FROM journal.versions WHERE tenant_id = $1 AND id = asked LIMIT 1) v,
+             LATERAL (SELECT * FROM journal.searchable_versions($2, $3, $4) WHERE id = v.item_id AND number = v.number LIMIT 1) s",
             tx.tenant(),
             self.member,
             &self.others,

@@ -136,6 +136,7 @@ impl AccessService for Journal {
         let narrowing = Narrowing::as_room(ConversationId::parse_optional("room_id", &request.room_id)?);
         let mut permit = access::search::read(&self.tenants, &principal, &narrowing).await?;
         let (tx, searcher) = permit.parts();
+        tx.plan_by_index().await?;
         let (entry_ids, titles) = searcher.entries(tx, &entries).await?;
         let documents = searcher.versions(tx, &versions).await?.into_iter();
         let documents = documents.map(|seen| (seen.version_id.to_string(), seen.into_proto())).collect();

@@ -75,6 +75,21 @@ impl Marks {
     }
 
     async fn lock_as(tx: &mut Tx, scope: Uuid, kind: &str) -> Result<Self> {
+        // The upsert below would do for every scope, but it writes the row again each time.
+        let existing = sql::query_as!(
+            Self,
+            r#"SELECT indexed_sequence AS indexed, embedded_sequence AS embedded, embedded_parts, unpacked_sequence AS unpacked,
+                      model, passage_count AS passages, kind = 'memories' AS "of_memories!",
+                      kind = 'conversation' AS "of_messages!", erasures, gone OR is_erased(ARRAY[$2::uuid]) AS "gone!"
+               FROM (SELECT * FROM retrieval.scopes WHERE tenant_id = $1 AND id = $2 FOR NO KEY UPDATE) locked
+               WHERE $3 <> 'memories' OR kind = $3"#,
+            tx.tenant(),
+            scope,
+            kind,
+        );
+        if let Some(marks) = existing.fetch_optional(&mut **tx).await? {
+            return Ok(marks);
+        }
         let marks = sql::query_as!(
             Self,
             r#"INSERT INTO retrieval.scopes AS s (id, kind) VALUES ($1, $2)

@@ -126,9 +126,8 @@ async fn choose(found: &mut Found, checker: &mut Checker<'_>, text: &str, most: 
         let mut grounds = feedback::reorder(searched, &mut checker.reader, &scores, &mut best, most).await?;
         best.truncate(most);
         grounds.extend(scores.grounds(&best).into_iter().chain(turns.grounds(&best)));
-        let measured =
-            relevance::measure(searched, &mut checker.reader, ranking, best.iter().map(|(key, _)| *key).collect())
-                .await?;
+        let unmeasured = best.iter().map(|(key, _)| *key).filter(|key| !ranking.measured.contains_key(key));
+        let measured = relevance::measure(searched, &mut checker.reader, ranking, unmeasured.collect()).await?;
         let refused = checker.check(grounds).await?;
         if refused.is_empty() {
             let relevance = |key: &Key| measured.get(key).copied().unwrap_or_else(|| scores.relevance(key));

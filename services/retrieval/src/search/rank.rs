@@ -24,7 +24,7 @@ const IN_CONTEXT: f64 = 2.5;
 /// The share of a reranked hit's score that comes from the cross-encoder.
 const RERANKER_SHARE: f64 = 0.5;
 /// Similarity keeps this weight however little the model knows the query, so that it orders what no keyword matches.
-const LEAST_FAMILIARITY: f64 = 0.01;
+const LEAST_FAMILIARITY: f64 = 1e-6;
 
 pub type Candidate = (Key, f64);
 
@@ -239,7 +239,7 @@ mod tests {
         ranking.min_relevance = 0.5;
         assert_eq!(ranking.scores().best(9), [(key(11, 0), 1.5), (key(12, 0), 0.5), (key(10, 0), 0.25)]);
         ranking.familiarity = 0.0;
-        assert_eq!(ranking.scores().best(9), [(key(10, 1), 1.0), (key(11, 0), 0.51)]);
+        assert_eq!(ranking.scores().best(9), [(key(10, 1), 1.0), (key(11, 0), 0.5 + LEAST_FAMILIARITY)]);
     }
 
     #[test]

@@ -31,7 +31,8 @@ impl Survey {
         let visit = retrieval.hot.visit(tx.tenant());
         let found = sql::query!(
             r#"SELECT (SELECT provider FROM retrieval.providers WHERE tenant_id = $1),
-                      array_agg(id) AS ids, array_agg(generation) AS generations, array_agg(kind = 'conversation') AS of_messages,
+                      array_agg(id) AS ids, array_agg(generation) AS generations,
+                      array_agg(id) FILTER (WHERE kind = 'conversation') AS conversations,
                       sum(passage_count)::bigint AS passages, bool_or(unpacked_sequence > 0) AS lacks_words,
                       bool_or(lost_vectors) AS lacks_vectors
                FROM retrieval.scopes WHERE tenant_id = $1 AND id = ANY ($2) AND passage_count > 0"#,
@@ -40,10 +41,9 @@ impl Survey {
         );
         let found = found.fetch_one(&mut **tx).await?;
         let ids = found.ids.unwrap_or_default();
-        let conversations = ids.iter().zip(found.of_messages.unwrap_or_default()).filter(|(_, is)| *is);
         Ok(Self {
             embedding: Embedding::choose(found.provider.as_deref(), retrieval.models.queries.as_ref())?,
-            conversations: conversations.map(|(id, _)| *id).collect(),
+            conversations: HashSet::from_iter(found.conversations.unwrap_or_default()),
             passages: found.passages.unwrap_or_default().unsigned_abs(),
             lacks_words: found.lacks_words == Some(true),
             lacks_vectors: found.lacks_vectors == Some(true),

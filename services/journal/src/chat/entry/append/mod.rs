@@ -36,13 +36,17 @@ use crate::{
     access::{self, Refusal, Tried, claim::Delegate, conversation::Contributor, unlocked::Forecasts},
 };
 
-/// How many groups one tenant can have in progress on one replica. More queues would make smaller groups, and each
-/// group has a fixed cost.
-const QUEUES: u128 = 2;
+/// A plain append of more entries than this is not brief.
+const BRIEF_ENTRIES: usize = 8;
+const OTHER_QUEUES: u128 = 2;
 const GROUP_APPENDS: usize = 128;
 const GROUP_BYTES: usize = 4 * 1024 * 1024;
 /// How long one stuck append, such as one waiting for a lock, can delay the rest of its group.
 const GROUP_PATIENCE: Duration = Duration::from_secs(2);
+/// After a group of this many, more are on their way, so the next group waits a moment unless it has enough already.
+const BUSY: usize = 8;
+const ENOUGH: usize = 16;
+const LINGER: Duration = Duration::from_micros(100);
 /// A group of this many is a crowd, to which indexing gives way for a moment.
 const CROWD: usize = 16;
 const CROWD_LASTS: Duration = Duration::from_millis(250);
@@ -64,7 +68,25 @@ struct Waiting {
     reply: oneshot::Sender<Outcome>,
 }
 
-type QueueKey = (TenantId, u128);
+/// One of a tenant's queues on this replica. Each has one group in progress at a time.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Queue {
+    /// For small, plain appends. There is only one, since most of their cost is the fixed cost of a group. They are kept
+    /// apart from the rest, any one of which would slow its whole group.
+    Brief,
+    Other(u128),
+}
+
+impl Queue {
+    fn of(append: &Append) -> Self {
+        match quick::is_plain(append) && append.batch.entries.len() <= BRIEF_ENTRIES {
+            true => Self::Brief,
+            false => Self::Other(append.conversation.0.as_u128() % OTHER_QUEUES),
+        }
+    }
+}
+
+type QueueKey = (TenantId, Queue);
 
 #[derive(Default)]
 pub struct AppendQueues {
@@ -94,9 +116,9 @@ pub async fn append(
             (delegate.subject.clone(), Some(delegate))
         }
     };
-    let queue = (journal.tenants.id(principal.tenant()).await?, conversation.0.as_u128() % QUEUES);
-    let (reply, outcome) = oneshot::channel();
     let append = Append { subject, delegate, conversation, batch };
+    let queue = (journal.tenants.id(principal.tenant()).await?, Queue::of(&append));
+    let (reply, outcome) = oneshot::channel();
     if journal.appends.join(queue, Waiting { append, deadline: deadline::current(), reply }) {
         detach(drive(journal.clone(), queue));
     }
@@ -151,6 +173,10 @@ impl AppendQueues {
         idle
     }
 
+    fn count(&self, queue: QueueKey) -> usize {
+        self.lock().get(&queue).map_or(0, VecDeque::len)
+    }
+
     /// Takes the next group from a queue. If nobody is waiting, marks the queue idle and returns `None`.
     fn next_group(&self, queue: QueueKey) -> Option<Vec<Waiting>> {
         let mut queues = self.lock();
@@ -177,8 +203,12 @@ impl AppendQueues {
 async fn drive(journal: Journal, queue: QueueKey) {
     let journal = Arc::new(journal);
     while let Some(group) = journal.appends.next_group(queue) {
+        let is_busy = group.len() >= BUSY;
         // Each group runs in its own task, so that a panic fails one group and not the whole queue.
         _ = detach(run(journal.clone(), queue.0, group)).await;
+        if is_busy && journal.appends.count(queue) < ENOUGH {
+            tokio::time::sleep(LINGER).await;
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use super::{Append, Outcome, group, place::Known, store};
 use crate::{Journal, access::attach::Attachable, chat::entry::check::Shape};
 
 /// Whether the append can be decided from the standing of its author alone.
-fn is_plain(Append { delegate, batch, .. }: &Append) -> bool {
+pub fn is_plain(Append { delegate, batch, .. }: &Append) -> bool {
     let stands_alone = |shape: &Shape| matches!(shape, Shape::Message | Shape::ToolCall { .. });
     delegate.is_none()
         && batch.attachments.is_empty()
