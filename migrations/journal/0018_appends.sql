@@ -46,6 +46,11 @@ BEGIN
                                                      = (members[place], roles[place], heads[place], profiles[place], policy_revision));
 END $$;
 
+-- PostgreSQL clears a page of old row versions only when its free room falls below the fill factor's reserve, or below a tenth. With
+-- a reserve, new rows have moved on to the next page by then, and the page stays mostly empty.
+ALTER TABLE conversations RESET (fillfactor);
+ALTER TABLE usage RESET (fillfactor);
+
 -- The row of the outbox that the last append queued for the indexer.
 ALTER TABLE conversations ADD index_work_id bigint;
 CALL allow('conversations', 'UPDATE (index_work_id)');

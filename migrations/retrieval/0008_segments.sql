@@ -19,6 +19,9 @@ ALTER TABLE scopes
     ADD lost_vectors      boolean NOT NULL DEFAULT false;
 CALL classify('scopes', 'projection', 'generation', 'embedded_parts', 'unpacked_sequence', 'lost_vectors');
 
+-- With no reserve, a page is cleared of old row versions while new rows still go to it, so it ends up full.
+ALTER TABLE scopes RESET (fillfactor);
+
 CREATE FUNCTION new_generation() RETURNS bigint LANGUAGE sql RETURN uuid_hash_extended(gen_random_uuid(), 0);
 
 CREATE FUNCTION as_ranges(sequences bigint[]) RETURNS int8multirange LANGUAGE sql IMMUTABLE PARALLEL SAFE

@@ -15,6 +15,11 @@ use crate::{data, report::heading};
 
 const MULTILINGUAL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 const MODES: [SearchMode; 3] = [SearchMode::Hybrid, SearchMode::Keyword, SearchMode::Vector];
+/// A model that does not know a language puts the right paragraph first far less often than this.
+const LEAST_BY_MEANING: f64 = 0.6;
+
+/// A language and a kind of data, with its figure in each of `MODES`.
+type Row = (String, [f64; 3]);
 
 #[derive(Deserialize)]
 struct Paragraph {
@@ -27,19 +32,24 @@ pub async fn run() -> Result<()> {
     let mut files = data::files(&folder)?;
     files.retain(|path| path.extension().is_some_and(|it| it == "jsonl"));
     ensure!(!files.is_empty(), "{} has no *.jsonl", folder.display());
-    let lost = measure(&files, None).await?;
-    measure(&files, Some(MULTILINGUAL)).await?;
-    ensure!(lost.is_empty(), "the default search is worse than one of its halves on: {}", lost.join(", "));
+    let by_default = measure(&files, None).await?;
+    let multilingual = measure(&files, Some(MULTILINGUAL)).await?;
+    let names = |rows: &[Row], is_bad: fn([f64; 3]) -> bool| {
+        Vec::from_iter(rows.iter().filter(|(_, figures)| is_bad(*figures)).map(|(name, _)| name.as_str())).join(", ")
+    };
+    let lost = names(&by_default, |[hybrid, keyword, vector]| hybrid < keyword.max(vector));
+    ensure!(lost.is_empty(), "the default search is worse than one of its halves on: {lost}");
+    let unknown = names(&multilingual, |[.., vector]| vector < LEAST_BY_MEANING);
+    ensure!(unknown.is_empty(), "the multilingual model does not understand: {unknown}");
     Ok(())
 }
 
-/// Keeps the paragraphs as memories, as documents, and as chats of one message. Returns where hybrid search is worse than
-/// a half.
-async fn measure(files: &[PathBuf], model: Option<&str>) -> Result<Vec<String>> {
+/// Keeps the paragraphs as memories, as documents, and as chats of one message.
+async fn measure(files: &[PathBuf], model: Option<&str>) -> Result<Vec<Row>> {
     let fleet = Fleet::with(|options| (options.model, options.chosen_model) = (true, model.map(String::from))).await?;
     let title = format!("The right paragraph comes first, with {}", model.unwrap_or("the default model"));
     heading(&title, &["hybrid", "keyword", "vector"]);
-    let mut lost = Vec::new();
+    let mut rows = Vec::new();
     for file in files {
         let paragraphs = data::read_lines::<Paragraph>(file)?;
         let tenant = fleet.new_tenant().await?;
@@ -55,22 +65,22 @@ async fn measure(files: &[PathBuf], model: Option<&str>) -> Result<Vec<String>> 
         }
         tenant.indexed().await?;
         for ((kind, member), ids) in kinds.iter().zip(ids) {
-            let mut figures = Vec::new();
-            for mode in MODES {
+            let mut figures = [0.0; 3];
+            for (mode, figure) in MODES.into_iter().zip(&mut figures) {
                 let mut rights = Vec::new();
                 for (paragraph, id) in paragraphs.iter().zip(&ids) {
                     for question in &paragraph.questions {
                         rights.push(f64::from(first(member, *kind == "memories", question, mode).await? == *id));
                     }
                 }
-                figures.push(crate::report::mean(&rights));
+                *figure = crate::report::mean(&rights);
             }
             let name = format!("{} {kind}", file.file_stem().unwrap_or_default().display());
             println!("{name:<32}{}", String::from_iter(figures.iter().map(|figure| format!("{figure:>11.3}"))));
-            lost.extend((figures[0] < figures[1].max(figures[2])).then_some(name));
+            rows.push((name, figures));
         }
     }
-    Ok(lost)
+    Ok(rows)
 }
 
 /// Returns the id of the memory, the document or the chat that the first hit is from.

@@ -46,6 +46,11 @@ const WHILE_GIVING_WAY: i64 = 28;
 const GIVING_WAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
 
+/// Returns whether there is work, and none of it has waited for the longest delay.
+fn may_wait(waited: impl Iterator<Item = Duration>) -> bool {
+    waited.max().is_some_and(|longest| longest < LONGEST_DELAY)
+}
+
 #[tonic::async_trait]
 impl IndexFeedService for Journal {
     type ReadDocumentSourceStream = Responses<fleet::ReadDocumentSourceResponse>;
@@ -76,7 +81,7 @@ impl IndexFeedService for Journal {
                 claimed = queue.claim_except(&self.db, most, &busy).await?;
             }
         }
-        if gives_way && !claimed.is_empty() && claimed.iter().all(|row| row.waited < LONGEST_DELAY) {
+        if gives_way && may_wait(claimed.iter().map(|row| row.waited)) {
             tokio::time::sleep(GIVING_WAY).await;
         }
         let claimed = claimed.into_iter().map(|row| fleet::ClaimedIndexWork {
@@ -302,4 +307,15 @@ async fn retry(tx: &mut Tx) -> Result<Queued> {
 /// Returns the distinct ids that this work is about.
 fn scopes(work: Vec<fleet::IndexWork>) -> Vec<Uuid> {
     Vec::from_iter(work.iter().filter_map(|work| work.scope_id.parse().ok()).collect::<BTreeSet<_>>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_gives_way_until_any_of_it_has_waited_fifteen_seconds() {
+        let may = |seconds: &[u64]| may_wait(seconds.iter().copied().map(Duration::from_secs));
+        assert_eq!([may(&[]), may(&[0, 14]), may(&[0, 15, 1])], [false, true, false]);
+    }
 }

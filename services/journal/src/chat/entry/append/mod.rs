@@ -43,10 +43,6 @@ const GROUP_APPENDS: usize = 128;
 const GROUP_BYTES: usize = 4 * 1024 * 1024;
 /// How long one stuck append, such as one waiting for a lock, can delay the rest of its group.
 const GROUP_PATIENCE: Duration = Duration::from_secs(2);
-/// After a group of this many, more are on their way, so the next group waits a moment unless it has enough already.
-const BUSY: usize = 8;
-const ENOUGH: usize = 16;
-const LINGER: Duration = Duration::from_micros(100);
 /// A group of this many is a crowd, to which indexing gives way for a moment.
 const CROWD: usize = 16;
 const CROWD_LASTS: Duration = Duration::from_millis(250);
@@ -81,8 +77,12 @@ impl Queue {
     fn of(append: &Append) -> Self {
         match quick::is_plain(append) && append.batch.entries.len() <= BRIEF_ENTRIES {
             true => Self::Brief,
-            false => Self::Other(append.conversation.0.as_u128() % OTHER_QUEUES),
+            false => Self::other(append),
         }
+    }
+
+    fn other(append: &Append) -> Self {
+        Self::Other(append.conversation.0.as_u128() % OTHER_QUEUES)
     }
 }
 
@@ -119,9 +119,7 @@ pub async fn append(
     let append = Append { subject, delegate, conversation, batch };
     let queue = (journal.tenants.id(principal.tenant()).await?, Queue::of(&append));
     let (reply, outcome) = oneshot::channel();
-    if journal.appends.join(queue, Waiting { append, deadline: deadline::current(), reply }) {
-        detach(drive(journal.clone(), queue));
-    }
+    enqueue(journal, queue, Waiting { append, deadline: deadline::current(), reply });
     let outcome = async { outcome.await.map_err(|_| Error::internal("a group of appends was abandoned"))? };
     tried(principal, conversation).decide(&journal.tenants, outcome).await
 }
@@ -173,10 +171,6 @@ impl AppendQueues {
         idle
     }
 
-    fn count(&self, queue: QueueKey) -> usize {
-        self.lock().get(&queue).map_or(0, VecDeque::len)
-    }
-
     /// Takes the next group from a queue. If nobody is waiting, marks the queue idle and returns `None`.
     fn next_group(&self, queue: QueueKey) -> Option<Vec<Waiting>> {
         let mut queues = self.lock();
@@ -200,19 +194,21 @@ impl AppendQueues {
     }
 }
 
-async fn drive(journal: Journal, queue: QueueKey) {
-    let journal = Arc::new(journal);
-    while let Some(group) = journal.appends.next_group(queue) {
-        let is_busy = group.len() >= BUSY;
-        // Each group runs in its own task, so that a panic fails one group and not the whole queue.
-        _ = detach(run(journal.clone(), queue.0, group)).await;
-        if is_busy && journal.appends.count(queue) < ENOUGH {
-            tokio::time::sleep(LINGER).await;
-        }
+fn enqueue(journal: &Journal, queue: QueueKey, waiting: Waiting) {
+    if journal.appends.join(queue, waiting) {
+        detach(drive(journal.clone(), queue));
     }
 }
 
-async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
+async fn drive(journal: Journal, queue: QueueKey) {
+    let journal = Arc::new(journal);
+    while let Some(group) = journal.appends.next_group(queue) {
+        // Each group runs in its own task, so that a panic fails one group and not the whole queue.
+        _ = detach(run(journal.clone(), queue, group)).await;
+    }
+}
+
+async fn run(journal: Arc<Journal>, (tenant, queue): QueueKey, group: Vec<Waiting>) {
     let latest = group.iter().map(|waiting| waiting.deadline).max().unwrap_or_else(Instant::now);
     let appends: Vec<_> = group.iter().map(|waiting| &waiting.append).collect();
     let patience = latest.min(Instant::now() + GROUP_PATIENCE);
@@ -225,6 +221,10 @@ async fn run(journal: Arc<Journal>, tenant: TenantId, group: Vec<Waiting>) {
     }
     let outcomes = match committed {
         Some(outcomes) => outcomes,
+        // A transaction may wait for a lock, and no other brief append should wait with it.
+        None if queue == Queue::Brief => {
+            return group.into_iter().for_each(|one| enqueue(&journal, (tenant, Queue::other(&one.append)), one));
+        }
         None => match deadline::until(patience, group::stage(&journal.db, tenant, &appends)).await {
             Ok(staged) => deadline::until(latest, staged.commit(&journal.wake)).await,
             // Nothing was committed, and one append may have caused the failure, so retry each on its own.
