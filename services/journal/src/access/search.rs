@@ -151,8 +151,9 @@ impl Searcher {
     async fn all_scopes(&self, tx: &mut Tx, narrowing: &Narrowing) -> Result<Vec<Uuid>> {
         let grant = self.delegate.as_ref().map(|delegate| delegate.grant);
         tx.plan_by_index().await?;
-        // One plan serves every narrowing, since each has a branch of its own that the others skip. Those that do not know
-        // an item's latest version give the item's id in its place, which is no scope's.
+        // One plan serves every narrowing, since each has a branch of its own that the others skip. The branches for one
+        // document and for one chat do not read an item's latest version. They give the item's id in its place, which
+        // matches no scope, so the second query always decides those items.
         let reached = sql::query!(
             r#"SELECT ARRAY(SELECT c.id FROM (
                           SELECT id FROM journal.searchable_conversations($2, $3, $4) WHERE $8::uuid IS NULL

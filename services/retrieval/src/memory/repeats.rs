@@ -17,8 +17,7 @@ use super::{ScopePermit, save::New};
 ///
 /// A member and their worker count as two writers, since they differ in what they may read and approve.
 ///
-/// A source counts by its id alone.
-/// How much of a conversation a worker has read differs at each turn.
+/// A source counts by its id alone, since a worker has read more of its conversation at each turn.
 pub fn fingerprint(new: &New) -> Option<Uuid> {
     let draft = &new.draft;
     let origins = BTreeSet::from_iter(new.origins.iter().map(|origin| origin.source_id));
