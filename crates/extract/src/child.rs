@@ -8,7 +8,8 @@ use std::{
 };
 
 use crate::{
-    Extracted, Failure, confine,
+    Failure, confine,
+    prose::Limits,
     wire::{self, Request, Verdict},
 };
 
@@ -30,16 +31,14 @@ fn answer() -> io::Result<()> {
     confine::process(&request)?;
     output.write_all(wire::READY)?;
 
-    let (verdict, text) = match read_file(input)?.and_then(|file| request.format.read(file, request.text_bytes)) {
-        Ok(Extracted { text, sections }) => (Ok(sections), text),
-        Err(failure) => (Err(failure), String::new()),
-    };
-    let verdict = wire::line::<Verdict>(&verdict)?;
-    if verdict.len() > wire::max_verdict_bytes(request.text_bytes) {
+    let limits = Limits::new(request.text_bytes);
+    let verdict = read_file(input)?.and_then(|file| request.format.read(file, request.charset.as_deref(), limits));
+    let line = wire::line::<Verdict>(&verdict)?;
+    if line.len() > wire::max_verdict_bytes(request.text_bytes) {
         return output.write_all(&wire::line::<Verdict>(&Err(Failure::TooLarge))?);
     }
-    output.write_all(&verdict)?;
-    output.write_all(text.as_bytes())
+    output.write_all(&line)?;
+    output.write_all(verdict.unwrap_or_default().text.as_bytes())
 }
 
 /// Returns the real stdout, and redirects its descriptor to `/dev/null` so that a library's prints cannot corrupt the

@@ -5,6 +5,7 @@
 
 mod child;
 mod confine;
+mod escapes;
 mod formats;
 mod outline;
 mod parent;
@@ -13,11 +14,15 @@ mod prose;
 pub mod samples;
 mod wire;
 
-use std::{ops::Range, time::Duration};
+use std::{
+    ops::{AddAssign, Range},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 pub use child::child_main;
+pub use escapes::Unescaped;
 pub use parent::extract;
 
 const MAX_HEADING_BYTES: usize = 200;
@@ -34,18 +39,46 @@ pub struct Caps {
 
 /// A file's text and its sections. There is at least one section. They are in order, do not overlap, and cover all text
 /// that is not blank.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extracted {
-    /// For HTML, PDF and DOCX, what a reader sees. Otherwise the whole file, without its byte-order mark.
+    /// For text, Markdown, code, CSV and JSON, the whole file, with spaces in place of any picture that it holds in
+    /// base64. For any other format, what a reader sees.
+    #[serde(skip)]
     pub text: String,
     pub sections: Vec<Section>,
+    /// Whether the text is to be read as [`Unescaped`]. JSON keeps its escapes until it has been redacted, because
+    /// redaction follows its structure.
+    pub has_escapes: bool,
+    pub unread: Unread,
+}
+
+/// Counts what a person could read in a file, and its text lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unread {
+    /// Pages and slides that are pictures, with little or no text.
+    pub picture_pages: usize,
+    /// Characters that the file's encoding or font does not identify.
+    pub characters: usize,
+    /// Attachments, embedded objects and chapters that are missing, damaged or in no known format.
+    pub parts: usize,
+    /// Cells whose formula was saved without its result.
+    pub formulas: usize,
+}
+
+impl AddAssign for Unread {
+    fn add_assign(&mut self, other: Self) {
+        self.picture_pages += other.picture_pages;
+        self.characters += other.characters;
+        self.parts += other.parts;
+        self.formulas += other.formulas;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Section {
     /// Bytes of the text, on character boundaries.
     pub range: Range<usize>,
-    /// The page's number, counted from 1.
+    /// The number of the page or slide, counted from 1.
     pub page: Option<u32>,
     /// One line of at most 200 bytes. It may be empty.
     pub heading: String,
@@ -59,9 +92,9 @@ pub enum Failure {
     /// It is empty, blank, or only pictures.
     NoText,
     UnknownFormat,
-    /// It should be text, but is neither UTF-8 nor UTF-16 with a byte-order mark.
+    /// It should be text, but holds zero bytes, as UTF-16 without a byte-order mark does.
     NotUtf8,
-    /// It is not the PDF or DOCX that it claims to be.
+    /// It is damaged, or is not in the format that it claims.
     Malformed,
     /// It has too much text, or needs too much memory.
     TooLarge,

@@ -9,7 +9,7 @@ use crate::{Extracted, Failure, MAX_HEADING_BYTES, Section};
 /// Small pieces share a section up to this size.
 const JOINED_BYTES: usize = 900;
 
-const TRAIL_SEPARATOR: &str = " > ";
+pub const TRAIL_SEPARATOR: &str = " > ";
 
 /// An empty outline gives one section without a heading.
 #[derive(Default)]
@@ -72,13 +72,13 @@ impl Outline {
             end = start;
         }
         sections.retain(|section| !section.range.is_empty());
-        if sections.is_empty() { Err(Failure::NoText) } else { Ok(Extracted { text, sections }) }
+        if sections.is_empty() { Err(Failure::NoText) } else { Ok(Extracted { text, sections, ..Default::default() }) }
     }
 }
 
 /// Trims blank lines from both ends of a range. It keeps the first line's indentation, and the empty fields at the end
 /// of a row.
-fn without_blank_lines(text: &str, range: Range<usize>) -> Range<usize> {
+pub fn without_blank_lines(text: &str, range: Range<usize>) -> Range<usize> {
     let part = &text[range.clone()];
     let Some(first) = part.find(|letter: char| !letter.is_whitespace()) else { return 0..0 };
     let last = part.trim_end().len();

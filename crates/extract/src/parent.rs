@@ -18,7 +18,7 @@ use tokio::{
 
 use crate::{
     Caps, Extracted, Failure,
-    formats::Format,
+    formats::{self, Format},
     wire::{self, Request},
 };
 
@@ -50,6 +50,7 @@ pub async fn extract(
 ) -> io::Result<Result<Extracted, Failure>> {
     let request = wire::line(&Request {
         format: Format::of(name, media_type),
+        charset: formats::charset(media_type).map(Into::into),
         cpu_seconds: caps.time.as_secs().saturating_add(SPARE_CPU_SECONDS),
         memory_bytes: caps.memory_bytes,
         text_bytes: caps.text_bytes,

@@ -1,7 +1,7 @@
 //! The protocol between the parent and the parser's process.
 //!
 //! The parent sends a `Request` as one line of JSON, then the file. The child sends `READY` before it looks at the
-//! file, then its sections or its failure as one line of JSON, then the text.
+//! file, then its failure, or all that it found but the text, as one line of JSON, then the text.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,12 +12,14 @@ pub const READY: &[u8] = b"ready\n";
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub format: Format,
+    /// The encoding that the media type names.
+    pub charset: Option<String>,
     pub cpu_seconds: u64,
     pub memory_bytes: u64,
     pub text_bytes: usize,
 }
 
-pub type Verdict = Result<Vec<Section>, Failure>;
+pub type Verdict = Result<Extracted, Failure>;
 
 /// Returns the size limit of a verdict's line. It exceeds the text's, since tiny sections with long headings can take
 /// more bytes than their text.
@@ -40,11 +42,11 @@ pub fn line<T: Serialize>(value: &T) -> serde_json::Result<Vec<u8>> {
 pub fn read_answer(mut output: Vec<u8>, text_bytes: usize) -> Result<Extracted, Failure> {
     let answer = output.strip_prefix(READY).ok_or(Failure::Crashed)?;
     let end = memchr::memchr(b'\n', answer).ok_or(Failure::Crashed)?;
-    let sections = serde_json::from_slice::<Verdict>(&answer[..end]).map_err(|_| Failure::Crashed)??;
+    let extracted = serde_json::from_slice::<Verdict>(&answer[..end]).map_err(|_| Failure::Crashed)??;
     output.drain(..=READY.len() + end);
     let text = String::from_utf8(output).map_err(|_| Failure::Crashed)?;
-    if text.len() <= text_bytes && are_sound(&sections, &text) {
-        Ok(Extracted { text, sections })
+    if text.len() <= text_bytes && are_sound(&extracted.sections, &text) {
+        Ok(Extracted { text, ..extracted })
     } else {
         Err(Failure::Crashed)
     }

@@ -12,7 +12,7 @@ use crate::outline::Outline;
 /// probably generated, and is treated as plain text.
 const MAX_PARSED_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Language {
     Rust,
     Python,

@@ -2,41 +2,43 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{DecoderResult, UTF_8};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
 
 use crate::Failure;
 
-/// Reads UTF-8, or UTF-16 that has a byte-order mark.
-pub fn decode(file: Vec<u8>, max_bytes: usize) -> Result<String, Failure> {
-    match decode_up_to(&file, max_bytes) {
-        (_, Err(failure)) => Err(failure),
-        (text, Ok(())) => Ok(text),
-    }
+/// How many bytes the detector is shown, from the first that is not ASCII. It is too slow for a whole large file.
+const SAMPLE_BYTES: usize = 64 << 10;
+/// A zero byte this early means that a file is not text.
+const OPENING_BYTES: usize = 8000;
+
+pub fn encoding(label: &str) -> Option<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes())
 }
 
-/// Decodes a file of no known format, and fails if it is binary. Binary data can be valid UTF-8, so zero bytes count
-/// too.
-pub fn decode_if_text(file: Vec<u8>, max_bytes: usize) -> Result<String, Failure> {
-    let (text, outcome) = decode_up_to(&file, max_bytes);
-    if outcome == Err(Failure::NotUtf8) || text.contains('\0') {
-        return Err(Failure::UnknownFormat);
+/// Returns a file's text, and how many of its characters were invalid and are now U+FFFD.
+///
+/// A byte-order mark decides, then valid UTF-8, then what is `declared`, and last the detector that Firefox uses.
+pub fn decode<'a>(file: &'a [u8], declared: Option<&'static Encoding>) -> Result<(Cow<'a, str>, usize), Failure> {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Allow);
+    let is_ascii = !detector.feed(&file[..file.len().min(Encoding::ascii_valid_up_to(file) + SAMPLE_BYTES)], false);
+    let guess = detector.guess(None, Utf8Detection::Allow);
+    let encoding = declared.filter(|_| is_ascii || guess != UTF_8).unwrap_or(guess);
+    // The opening comes first, so that a large film is refused for what it is, and not for its size.
+    let (opening, ..) = encoding.decode(&file[..file.len().min(OPENING_BYTES)]);
+    if opening.trim_end_matches('\0').contains('\0') || file.starts_with(b"\0\0") {
+        return Err(Failure::NotUtf8);
     }
-    outcome.map(|()| text)
+    let (text, _, had_errors) = encoding.decode(file);
+    let lost = if had_errors { text.matches(char::REPLACEMENT_CHARACTER).count() } else { 0 };
+    Ok((text, lost))
 }
 
-/// Stops at the first bad byte or at the cap, so a large file is refused for the right reason and not for memory.
-fn decode_up_to(file: &[u8], max_bytes: usize) -> (String, Result<(), Failure>) {
-    let mut decoder = UTF_8.new_decoder();
-    let worst_case = decoder.max_utf8_buffer_length_without_replacement(file.len()).unwrap_or(usize::MAX);
-    // Add room for one more character, since the decoder stops when it has no room for the longest.
-    let mut text = String::with_capacity(worst_case.min(max_bytes).saturating_add(char::MAX_LEN_UTF8));
-    let outcome = match decoder.decode_to_string_without_replacement(file, &mut text, true) {
-        (DecoderResult::Malformed(..), _) => Err(Failure::NotUtf8),
-        (DecoderResult::InputEmpty, _) if text.len() <= max_bytes => Ok(()),
-        _ => Err(Failure::TooLarge),
-    };
-    text.shrink_to_fit();
-    (text, outcome)
+/// Whether a file of no known format is binary. Any bytes at all decode in some old encoding, so a file that is not
+/// UTF-8 must also have none of the first control characters.
+pub fn is_binary(file: &[u8], text: &str) -> bool {
+    let is_control = |letter| matches!(letter, '\u{1}'..='\u{7}' | '\u{e}'..='\u{1a}');
+    text.contains('\0') || !file.ends_with(text.as_bytes()) && text.contains(is_control)
 }
 
 /// The text with each lone CR as LF, for parsers that know no other line end. Offsets stay the same.

@@ -32,22 +32,34 @@ pub fn docx_from_xml(body: &str, styles: &str, footnotes: &str) -> Vec<u8> {
     package(body, 1, styles, footnotes)
 }
 
-fn package(body: &str, repeats: usize, styles: &str, footnotes: &str) -> Vec<u8> {
+/// Builds a ZIP archive from the name and the content of each part.
+pub fn zip(parts: &[(&str, &str)]) -> Vec<u8> {
+    zip_of_pieces(parts.iter().map(|(name, content)| (*name, vec![*content])))
+}
+
+fn zip_of_pieces<'a>(parts: impl IntoIterator<Item = (&'a str, Vec<&'a str>)>) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
-    let mut part = |name: &str, pieces: &[&str]| {
+    for (name, pieces) in parts {
         zip.start_file(name, options).expect("memory takes any write");
         pieces.iter().for_each(|piece| zip.write_all(piece.as_bytes()).expect("memory takes any write"));
-    };
-    part("[Content_Types].xml", &[&content_types()]);
-    part("_rels/.rels", &[&relationships(&[("officeDocument", "word/document.xml")])]);
-    let related = relationships(&[("styles", "styles.xml"), ("footnotes", "footnotes.xml")]);
-    part("word/_rels/document.xml.rels", &[&related]);
-    part("word/styles.xml", &[&format!("<w:styles {WORD}>{styles}</w:styles>")]);
-    part("word/footnotes.xml", &[&format!("<w:footnotes {WORD}>{footnotes}</w:footnotes>")]);
-    let opening = format!("<w:document {WORD}><w:body>");
-    part("word/document.xml", &[vec![opening.as_str()], vec![body; repeats], vec!["</w:body></w:document>"]].concat());
+    }
     zip.finish().expect("memory takes any write").into_inner()
+}
+
+fn package(body: &str, repeats: usize, styles: &str, footnotes: &str) -> Vec<u8> {
+    let opening = format!("<w:document {WORD}><w:body>");
+    zip_of_pieces([
+        ("[Content_Types].xml", vec![&*content_types()]),
+        ("_rels/.rels", vec![&relationships(&[("officeDocument", "word/document.xml")])]),
+        (
+            "word/_rels/document.xml.rels",
+            vec![&relationships(&[("styles", "styles.xml"), ("footnotes", "footnotes.xml")])],
+        ),
+        ("word/styles.xml", vec![&format!("<w:styles {WORD}>{styles}</w:styles>")]),
+        ("word/footnotes.xml", vec![&format!("<w:footnotes {WORD}>{footnotes}</w:footnotes>")]),
+        ("word/document.xml", [vec![opening.as_str()], vec![body; repeats], vec!["</w:body></w:document>"]].concat()),
+    ])
 }
 
 fn content_types() -> String {
@@ -61,10 +73,11 @@ fn content_types() -> String {
     format!(r#"<Types xmlns="{SCHEMAS}/package/2006/content-types">{rels}{}</Types>"#, parts.concat())
 }
 
-fn relationships(targets: &[(&str, &str)]) -> String {
+/// Builds the list of what a part links to, from the kind and the target of each link. A link's id is its target.
+pub fn relationships(targets: &[(&str, &str)]) -> String {
     let one = |(kind, target): &(&str, &str)| {
         let uri = format!("{SCHEMAS}/officeDocument/2006/relationships/{kind}");
-        format!(r#"<Relationship Id="{kind}" Type="{uri}" Target="{target}"/>"#)
+        format!(r#"<Relationship Id="{target}" Type="{uri}" Target="{target}"/>"#)
     };
     let all: String = targets.iter().map(one).collect();
     format!(r#"<Relationships xmlns="{SCHEMAS}/package/2006/relationships">{all}</Relationships>"#)

@@ -9,7 +9,7 @@ const PERMISSIONS: i32 = -64;
 
 /// One page for each string, of Western European text. An empty string gives a page with no text.
 pub fn pdf(pages: &[&str]) -> Vec<u8> {
-    build(&pages.iter().map(|page| operators(page)).collect::<Vec<_>>(), None)
+    build(&pages.iter().map(|page| operators(page)).collect::<Vec<_>>(), None, &Extras::default())
 }
 
 /// Builds a PDF that opens only with a password.
@@ -19,12 +19,37 @@ pub fn encrypted_pdf() -> Vec<u8> {
 
 /// Builds a PDF with one encrypted page. If `password` is empty, it has only an owner password, and anyone can open it.
 pub fn pdf_with_password(page: &str, password: &str) -> Vec<u8> {
-    build(&[operators(page)], Some(Lock::new(password)))
+    build(&[operators(page)], Some(Lock::new(password)), &Extras::default())
 }
 
 /// One page with this content stream, in which `/F1` is Helvetica.
 pub fn pdf_from_operators(operators: &str) -> Vec<u8> {
-    build(&[operators.to_owned()], None)
+    build(&[operators.to_owned()], None, &Extras::default())
+}
+
+/// A content stream that covers its page with a picture.
+pub const SCAN: &str = "q 612 0 0 792 0 0 cm BI /W 2 /H 2 /BPC 8 /CS /G ID abcd EI Q";
+
+#[derive(Default)]
+pub struct Extras<'a> {
+    /// What the font `/F2` shows for `a`, `b` and so on. Each glyph is half an em wide.
+    pub letters: &'a [&'a str],
+    /// More entries for each page's dictionary, and for the catalog.
+    pub page: &'a str,
+    pub catalog: &'a str,
+}
+
+/// One page for each content stream.
+pub fn pdf_with(pages: &[&str], extras: &Extras) -> Vec<u8> {
+    build(&Vec::from_iter(pages.iter().map(ToString::to_string)), None, extras)
+}
+
+fn font_of(letters: &[&str]) -> String {
+    let name =
+        |glyph: &&str| Vec::from_iter(glyph.chars().map(|letter| format!("uni{:04X}", u32::from(letter)))).join("_");
+    let names = String::from_iter(letters.iter().map(|glyph| format!("/{}", name(glyph))));
+    let widths = format!("/FirstChar 97 /LastChar {} /Widths [{}]", 96 + letters.len(), "500 ".repeat(letters.len()));
+    format!("<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica {widths} /Encoding << /Differences [97 {names}] >> >>")
 }
 
 fn operators(page: &str) -> String {
@@ -35,16 +60,17 @@ fn operators(page: &str) -> String {
     format!("BT /F1 12 Tf 14 TL 72 720 Td {}ET", page.lines().map(show).collect::<String>())
 }
 
-fn build(pages: &[String], lock: Option<Lock>) -> Vec<u8> {
+fn build(pages: &[String], lock: Option<Lock>, extras: &Extras) -> Vec<u8> {
     let kids: String = (0..pages.len()).map(|index| format!("{} 0 R ", 4 + 2 * index)).collect();
     let mut objects: Vec<Vec<u8>> = vec![
-        "<< /Type /Catalog /Pages 2 0 R >>".into(),
+        format!("<< /Type /Catalog /Pages 2 0 R {} >>", extras.catalog).into(),
         format!("<< /Type /Pages /Kids [{kids}] /Count {} /MediaBox [0 0 612 792] >>", pages.len()).into(),
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>".into(),
     ];
     for page in pages {
         let number = objects.len() + 2;
-        let resources = "/Resources << /Font << /F1 3 0 R >> >>";
+        let resources =
+            format!("/Resources << /Font << /F1 3 0 R /F2 {} >> >> {}", font_of(extras.letters), extras.page);
         objects.push(format!("<< /Type /Page /Parent 2 0 R {resources} /Contents {number} 0 R >>").into());
         let stream = lock.as_ref().map_or_else(|| page.clone().into(), |lock| lock.encrypt(number, page.as_bytes()));
         objects

@@ -1,5 +1,7 @@
 //! CSV and JSON.
 
+use custody_extract::Unescaped;
+
 use crate::*;
 
 fn rows(delimiter: char) -> String {
@@ -76,4 +78,53 @@ async fn json_that_does_not_parse_is_plain_text() {
 #[tokio::test]
 async fn deeply_nested_json_is_read() {
     assert_eq!(headings(&read("a.json", "[".repeat(100_000) + &"]".repeat(100_000)).await), ["/0"]);
+}
+
+#[tokio::test]
+async fn json_is_marked_to_be_read_without_its_escapes() {
+    let json = r#"{"a": "Gr\u00f6\u00dfe\nlast \ud83d\ude00 \"q\" C:\\users \/ \ud83d"}"#;
+    for (name, has_escapes) in [("a.json", true), ("a.jsonl", true), ("a.har", true), ("a.txt", false)] {
+        assert_eq!(read(name, json).await.has_escapes, has_escapes, "{name}");
+    }
+    let mut plain = Unescaped::new(json);
+    assert_eq!(plain.text, "{\"a\": \"Größe\nlast 😀 \"q\" C:\\users / \\ud83d\"}");
+    for word in ["last", "users"] {
+        assert_eq!(Some(plain.source_offset(plain.text.find(word).unwrap())), json.find(word));
+    }
+}
+
+#[tokio::test]
+async fn a_picture_in_base64_is_in_no_section_and_moves_no_offset() {
+    let picture = "iVBORw0KGgo+/9".repeat(200);
+    for (name, before, after) in [
+        ("a.md", "See ![map](data:image/png;base64,", ") above."),
+        ("a.svg", "<image href='data:image/png;base64,", "'/>"),
+        ("a.json", r#"{"name": "map", "png": ""#, r#""}"#),
+    ] {
+        let extracted = read(name, format!("{before}{picture}{after}")).await;
+        assert_eq!(Vec::from_iter(outline(&extracted).into_iter().map(|(_, text)| text)), [before, after]);
+        assert_eq!(extracted.sections[1].range.start, before.len() + picture.len());
+    }
+    let genes = format!(r#"["{}"]"#, "GATTACA".repeat(300));
+    assert_eq!(text("a.json", &genes).await, genes);
+}
+
+#[tokio::test]
+async fn a_notebook_gives_its_cells_and_the_outputs_that_are_text() {
+    let notebook = r###"{"nbformat": 4, "cells": [
+        {"cell_type": "markdown", "source": ["# Sales\n", "By r\u00e9gion."]},
+        {"cell_type": "code", "source": "# no heading\nshow()", "outputs": [
+            {"output_type": "stream", "text": ["loaded\n"]},
+            {"output_type": "display_data", "data": {"image/png": "iVBORw0KGgo", "text/plain": ["<Figure>"]}},
+            {"output_type": "execute_result", "data": {"text/html": "<b>North</b>", "text/plain": "<HTML object>"}},
+            {"output_type": "error", "ename": "KeyError", "evalue": "\u001b[31mSouth", "traceback": []}]},
+        {"cell_type": "markdown", "source": "## Next"}]}"###;
+    let extracted = judge(Command::new(CHILD), CAPS, "a.ipynb", "application/json", notebook.as_bytes()).await.unwrap();
+    assert_eq!(headings(&extracted), ["Sales", "Sales > Next"]);
+    let lines = Vec::from_iter(extracted.text.lines().filter(|line| !["", "~~~~"].contains(line)));
+    assert_eq!(
+        lines,
+        ["# Sales", "By région.", "# no heading", "show()", "loaded", "North", "KeyError: South", "## Next"]
+    );
+    assert_eq!(failure("a.ipynb", r#"{"name": "other"}"#).await, Failure::Malformed);
 }

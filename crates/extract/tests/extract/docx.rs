@@ -65,3 +65,85 @@ async fn a_bomb_is_too_large_whether_it_holds_text_or_markup() {
     let markup = samples::docx_from_xml(&"<w:p/>".repeat(2 << 20), "", "");
     assert_eq!(read_within(Caps { text_bytes: 1000, ..CAPS }, "a.docx", markup).await, Err(Failure::TooLarge));
 }
+
+fn run(properties: &str, text: &str) -> String {
+    format!("<w:r><w:rPr>{properties}</w:rPr><w:t>{text}</w:t></w:r>")
+}
+
+#[tokio::test]
+async fn a_run_is_raised_hidden_or_a_symbol_by_its_own_properties_or_its_style() {
+    let styles = r#"<w:style w:styleId="Up"><w:rPr><w:vertAlign w:val="superscript"/></w:rPr></w:style>
+        <w:style w:styleId="Gone"><w:rPr><w:vanish/></w:rPr></w:style>
+        <w:style w:styleId="Answer"><w:basedOn w:val="Gone"/></w:style>"#;
+    let plain = |text| run("", text);
+    for (runs, shown) in [
+        ([plain("2"), run(r#"<w:vertAlign w:val="superscript"/>"#, "8"), plain("ways")], "2^8 ways"),
+        ([plain("2"), run(r#"<w:position w:val="8"/>"#, "8"), plain("")], "2^8"),
+        ([plain("Ghent"), run(r#"<w:rStyle w:val="Up"/>"#, "4"), plain(".")], "Ghent^4."),
+        ([plain("yes"), run("<w:vanish/>", "no"), run(r#"<w:vanish w:val="0"/>"#, " too")], "yes too"),
+        (
+            [
+                plain("yes"),
+                run(r#"<w:rStyle w:val="Answer"/>"#, "no"),
+                run("<w:rPrChange><w:vanish/></w:rPrChange>", "!"),
+            ],
+            "yes!",
+        ),
+        (
+            [
+                r#"<w:pPr><w:pStyle w:val="Gone"/></w:pPr>"#.into(),
+                plain("no"),
+                run(r#"<w:vanish w:val="false"/>"#, "yes"),
+            ],
+            "yes",
+        ),
+        (["<w:pPr><w:rPr><w:vanish/></w:rPr></w:pPr>".into(), plain("only the mark"), plain("")], "only the mark"),
+        ([plain("5 "), r#"<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>"#.into(), plain("g")], "5 μg"),
+        ([plain("9 k"), run(r#"<w:rFonts w:ascii="Symbol"/>"#, "W±"), plain("1")], "9 kΩ±1"),
+    ] {
+        assert_eq!(
+            text("a.docx", samples::docx_from_xml(&format!("<w:p>{}</w:p>", runs.concat()), styles, "")).await,
+            shown
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_equation_is_written_on_one_line() {
+    let part = |name: &str, text: &str| format!("<m:{name}><m:r><m:t>{text}</m:t></m:r></m:{name}>");
+    let of = |name: &str, parts: [String; 2]| format!("<m:{name}>{}</m:{name}>", parts.concat());
+    for (equation, shown) in [
+        (of("f", [part("num", "3"), part("den", "4")]), "2 3/4 cups"),
+        (of("f", [part("num", "a+b"), part("den", "c")]), "2(a+b)/c cups"),
+        (of("sSup", [part("e", "10"), part("sup", "-3")]), "2 10^-3 cups"),
+        (of("rad", ["<m:deg/>".into(), part("e", "5")]), "2√5 cups"),
+        (of("d", [r#"<m:dPr><m:begChr m:val="["/></m:dPr>"#.into(), part("e", "x")]), "2[x) cups"),
+    ] {
+        let body = format!("<w:p>{}<m:oMath>{equation}</m:oMath>{}</w:p>", run("", "2"), run("", " cups"));
+        assert_eq!(text("a.docx", samples::docx_from_xml(&body, "", "")).await, shown);
+    }
+}
+
+#[tokio::test]
+async fn a_forms_choices_and_what_stands_around_the_body_are_read() {
+    let field = |data: &str| format!("<w:r><w:fldChar><w:ffData>{data}</w:ffData></w:fldChar></w:r>");
+    let list =
+        field(r#"<w:ddList><w:result w:val="1"/><w:listEntry w:val="Bus"/><w:listEntry w:val="Train"/></w:ddList>"#);
+    let tick = field(r#"<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>"#);
+    let links = [("header", "h.xml"), ("comments", "../c.xml"), ("aFChunk", "more.html"), ("oleObject", "o.bin")];
+    let file = samples::zip(&[
+        ("_rels/.rels", &samples::relationships(&[("officeDocument", "word/main.xml")])),
+        ("word/main.xml", &format!("<w:document><w:p>{list}{tick}</w:p></w:document>")),
+        ("word/_rels/main.xml.rels", &samples::relationships(&links)),
+        ("word/H.xml", &format!("<w:hdr>{}</w:hdr>", paragraph("Normal", "Draft"))),
+        ("c.xml", &format!("<w:comments>{}</w:comments>", paragraph("Normal", "Too dear"))),
+        ("word/more.html", "<p>Pasted"),
+        ("word/o.bin", "\0\0"),
+    ]);
+    let extracted = read("a.docx", file).await;
+    assert_eq!(
+        outline(&extracted),
+        [("", "Train☒"), ("Comments", "Too dear"), ("Headers", "Draft"), ("more.html", "Pasted")]
+    );
+    assert_eq!(extracted.unread, Unread { parts: 1, ..Unread::default() });
+}

@@ -86,7 +86,10 @@ async fn an_answer_that_breaks_a_promise_is_not_believed() {
     let section = |start: usize, end: usize, page: u32, heading: &str| {
         format!(r#"{{"range":{{"start":{start},"end":{end}}},"page":{page},"heading":"{heading}"}}"#)
     };
-    let answer = |sections: &[String]| format!(r#"printf '%s\n%s' '{{"Ok":[{}]}}' 'é b'"#, sections.join(","));
+    let answer = |sections: &[String]| {
+        let rest = r#""has_escapes":false,"unread":{"picture_pages":0,"characters":0,"parts":0,"formulas":0}"#;
+        format!(r#"printf '%s\n%s' '{{"Ok":{{"sections":[{}],{rest}}}}}' 'é b'"#, sections.join(","))
+    };
     let honest = answer(&[section(0, 2, 1, "A"), section(3, 4, 2, "")]);
     assert_eq!(outline(&stand_in(&honest).await.unwrap()), [("A", "é"), ("", "b")]);
 

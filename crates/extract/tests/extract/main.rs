@@ -5,12 +5,17 @@ mod code;
 mod data;
 mod docx;
 mod isolation;
+mod mail;
 mod markup;
+mod mutations;
+mod office;
+mod open_formats;
 mod pdf;
+mod rtf;
 
 use std::time::Duration;
 
-use custody_extract::{Caps, Extracted, Failure, extract};
+use custody_extract::{Caps, Extracted, Failure, Unread, extract};
 use tokio::process::Command;
 
 const CHILD: &str = env!("CARGO_BIN_EXE_custody-extract-child");
@@ -37,6 +42,17 @@ async fn failure(name: &str, file: impl AsRef<[u8]>) -> Failure {
 /// Each section's heading and text.
 fn outline(extracted: &Extracted) -> Vec<(&str, &str)> {
     extracted.sections.iter().map(|section| (&*section.heading, &extracted.text[section.range.clone()])).collect()
+}
+
+/// The text of a file that is read in full.
+async fn text(name: &str, file: impl AsRef<[u8]>) -> String {
+    let extracted = read(name, file).await;
+    assert_eq!(extracted.unread, Unread::default(), "{}", extracted.text);
+    extracted.text
+}
+
+fn pages(extracted: &Extracted) -> Vec<Option<u32>> {
+    extracted.sections.iter().map(|section| section.page).collect()
 }
 
 fn headings(extracted: &Extracted) -> Vec<&str> {

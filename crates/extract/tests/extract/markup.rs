@@ -64,3 +64,27 @@ async fn html_of_only_scripts_has_no_text() {
 async fn deeply_nested_html_is_read() {
     assert_eq!(read("deep.html", "<div>".repeat(100_000) + "bottom").await.text, "bottom");
 }
+
+#[tokio::test]
+async fn html_keeps_the_meaning_of_what_is_raised_lowered_or_hidden() {
+    for (html, shown) in [
+        ("2<sup>10</sup>bytes in Ghent<sup><a>4</a></sup>, 3<sup>rd</sup>", "2^10 bytes in Ghent^4, 3rd"),
+        ("H<sub>2</sub>O is 11<sub>2</sub> <span style='vertical-align: super'>1</span>Note", "H2O is 11_2 1 Note"),
+        (
+            "<style>p .n { top: -.3em; position: relative } .i{vertical-align:sub}</style>10<span class='x n'><span>3</span>0</span>1<a class=i>2</a>",
+            "10^30 1_2",
+        ),
+        ("Haft&shy;pflicht", "Haftpflicht"),
+        ("<ruby>大<rp>(<rt>おお<rp>)</rp>阪<rt>さか</ruby>へ", "大阪へ"),
+        ("<p style='DISPLAY: none !important'>no<p>yes<ul><li hidden>no<li>too</ul><b hidden>no</b>", "yes\ntoo"),
+        ("<del>30</del><ins>25</ins>", "30 25"),
+        ("To <input value=Oslo>.<input type=hidden value=no><input type=password value=no>", "To Oslo ."),
+        (
+            "2<math><mfrac><mn>3</mn><mrow><mi>x</mi><mo>+</mo><mn>1</mn></mrow></mfrac><annotation>no</annotation></math>",
+            "2 3/(x+1)",
+        ),
+        ("<table><tr><td>a<td>b<td>c<tr><td><td><td>3</table>", "a\tb\tc\n\t\t3"),
+    ] {
+        assert_eq!(text("a.html", html).await, shown);
+    }
+}

@@ -19,7 +19,35 @@ pub fn normalized(text: &str) -> String {
         '\u{966}'..='\u{96f}' | '\u{9e6}'..='\u{9ef}' => char::from_digit(letter as u32 % 16 - 6, 10),
         _ => Some(letter),
     };
-    text.nfkc().filter_map(usual).collect()
+    set_apart(text).nfkc().filter_map(usual).collect()
+}
+
+/// Puts a space between a figure and a power, an index or a fraction, which would otherwise turn 10⁶ into 106 and 1½
+/// into 11/2. It does the same between a word and a note's number. A unit such as m² stays whole, as people type it.
+fn set_apart(text: &str) -> impl Iterator<Item = char> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Height {
+        Level,
+        Raised,
+        Lowered,
+        Fraction,
+    }
+    let (mut last, mut last_height, mut letters) = (' ', Height::Level, 0);
+    text.chars().flat_map(move |letter| {
+        let height = match letter {
+            '¹' | '²' | '³' | '⁰' | '⁴'..='⁹' => Height::Raised,
+            '₀'..='₉' => Height::Lowered,
+            '¼'..='¾' | '⅐'..='⅞' => Height::Fraction,
+            _ => Height::Level,
+        };
+        let are_figures = last.is_numeric() && letter.is_numeric();
+        let is_note =
+            height == Height::Raised && letters > 2 || last_height == Height::Raised && letter.is_alphabetic();
+        let is_apart = height != last_height && (are_figures || is_note) || letter == '™';
+        letters = if letter.is_alphabetic() { letters + 1 } else { 0 };
+        (last, last_height) = (letter, height);
+        is_apart.then_some(' ').into_iter().chain([letter])
+    })
 }
 
 /// Spells a word in small letters as a keyboard without accents or vowel points would.

@@ -28,6 +28,12 @@ fn case_accents_width_and_endings_do_not_matter() {
 }
 
 #[test]
+fn a_power_a_fraction_and_a_notes_number_stay_apart_from_what_they_follow() {
+    assert_eq!(plains("10⁶ 101₂ 1½ Utrecht¹² ³Leiden Acme™"), plains("10 6 101 2 1 1/2 Utrecht 12 3 Leiden Acme TM"));
+    assert_eq!(plains("40 km² of CO₂"), plains("40 km2 of CO2"));
+}
+
+#[test]
 fn a_word_is_found_in_its_other_forms_in_each_language() {
     for (text, queries) in [
         ("Wir haben die Bücher an die Kinder verschenkt.", ["Buch", "Kindern"]),
