@@ -11,7 +11,7 @@ use crate::{
     call::{PAGE_SIZE, call, list, request_id},
 };
 
-/// Redaction. These are for administrators.
+/// Redaction. These are for administrators, except for the two about kept kinds.
 impl Member {
     /// The journal's generated `RedactionService`.
     pub fn redaction(&self) -> RedactionServiceClient<MemberChannel> {
@@ -33,6 +33,19 @@ impl Member {
     pub async fn update_redaction_policy(&self, policy: pb::RedactionPolicy) -> Result<pb::RedactionPolicy> {
         let request = pb::UpdateRedactionPolicyRequest { request_id: request_id(), policy: Some(policy) };
         Ok(call!(self.redaction().update_redaction_policy(request)).await?.policy.unwrap_or_default())
+    }
+
+    /// The personal kinds that are kept in a project, or with `None` in the member's own memories.
+    pub async fn get_kept_kinds(&self, project_id: Option<&str>) -> Result<pb::KeptKinds> {
+        let request = pb::GetKeptKindsRequest { project_id: project_id.unwrap_or_default().to_owned() };
+        Ok(call!(self.redaction().get_kept_kinds(request)).await?.kept.unwrap_or_default())
+    }
+
+    /// Chooses the personal kinds to keep in a project that the member owns, or with `None` in their own memories.
+    pub async fn set_kept_kinds(&self, project_id: Option<&str>, kinds: Vec<String>) -> Result<pb::KeptKinds> {
+        let project_id = project_id.unwrap_or_default().to_owned();
+        let request = pb::SetKeptKindsRequest { request_id: request_id(), project_id, kinds };
+        Ok(call!(self.redaction().set_kept_kinds(request)).await?.kept.unwrap_or_default())
     }
 
     /// Lists the journal's records in which the current redaction policy finds something.

@@ -9,6 +9,7 @@ use custody_proto::{
 use custody_runtime::{
     Error, Result,
     input::ids::{self, MemberId, TenantId},
+    input::redaction::{Redactor, rooted},
     peers::{
         journal::NAME,
         peer::{self, Peer, answer},
@@ -71,9 +72,11 @@ impl IndexFeed {
         answer(NAME, self.client.clone().read_session_events(request).await)
     }
 
-    pub async fn roots(&self, tenant: TenantId, project: Uuid) -> Result<Vec<String>> {
-        let request = fleet::ReadProjectRootsRequest { tenant_id: tenant.to_string(), project_id: project.to_string() };
-        Ok(answer(NAME, self.client.clone().read_project_roots(request).await)?.roots)
+    /// Returns the tenant's policy as it holds in a project, or in the memories of the member with this id.
+    pub async fn within(&self, tenant: TenantId, scope: Uuid, redactor: &Redactor) -> Result<Redactor> {
+        let request = fleet::ReadProjectRootsRequest { tenant_id: tenant.to_string(), project_id: scope.to_string() };
+        let found = answer(NAME, self.client.clone().read_project_roots(request).await)?;
+        Ok(rooted(redactor, &found.roots)?.keeping(&found.kept_kinds))
     }
 
     pub async fn pull(&self, request: fleet::PullIndexWorkRequest) -> Result<Vec<fleet::ClaimedIndexWork>> {
@@ -97,18 +100,20 @@ impl IndexFeed {
         Ok((first.ok_or_else(|| Error::internal("a document's source was empty"))?.item, pieces))
     }
 
-    pub async fn report(&self, tenant: TenantId, version: Uuid, failure: pb::IndexFailure) -> Result<()> {
-        let tenant_id = tenant.to_string();
-        let version_id = version.to_string();
-        let failure = failure.into();
-        answer(
-            NAME,
-            self.client
-                .clone()
-                .report_document_index(fleet::ReportDocumentIndexRequest { tenant_id, version_id, failure })
-                .await,
-        )
-        .map(drop)
+    /// Reports why a version could not be indexed, or else what of it was not read.
+    pub async fn report(
+        &self,
+        tenant: TenantId,
+        version: Uuid,
+        outcome: Result<pb::Unread, pb::IndexFailure>,
+    ) -> Result<()> {
+        let request = fleet::ReportDocumentIndexRequest {
+            tenant_id: tenant.to_string(),
+            version_id: version.to_string(),
+            failure: outcome.err().unwrap_or_default().into(),
+            unread: outcome.ok().filter(|unread| *unread != pb::Unread::default()),
+        };
+        answer(NAME, self.client.clone().report_document_index(request).await).map(drop)
     }
 
     pub async fn acknowledge(&self, done: fleet::AcknowledgeIndexWorkRequest) -> Result<()> {

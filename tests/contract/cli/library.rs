@@ -60,6 +60,9 @@ async fn a_person_adds_searches_grants_and_deletes_documents() -> Result<()> {
             .contains("empty.txt is not indexed: it is empty")
     );
     assert_eq!(shell.each("doc list --as lee", "failure").await?, ["no_text"]);
+    shell.write("cut.rtf", r"{\rtf1 The first half")?;
+    shell.run("doc add cut.rtf --wait --as sam").await?;
+    assert_eq!(shell.each("doc list --as sam", "unread").await?, [serde_json::json!({ "parts": 1 })]);
 
     let plan = shell.run("doc add plan.md --wait").await?;
 

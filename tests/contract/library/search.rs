@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 #[tokio::test]
 async fn each_format_is_found_with_its_citation() -> Result<()> {
     let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
-    let files: [(&str, Vec<u8>, &str, &str, i32); 8] = [
+    let files: [(&str, Vec<u8>, &str, &str, i32); 15] = [
         ("a.txt", "Some text.\r\nAn aardvark.".into(), "aardvark", "", 0),
         ("b.MD", "# Install\n\n## Linux\n\nFeed the badger.".into(), "badger", "Install > Linux", 0),
         ("c.html", "<h1>Zoo</h1><script>hidden()</script><p>A cheetah</p>".into(), "cheetah", "Zoo", 0),
@@ -15,6 +15,25 @@ async fn each_format_is_found_with_its_citation() -> Result<()> {
         ("f.json", r#"{"pet": "ferret"}"#.into(), "ferret", "/pet", 0),
         ("g.pdf", samples::pdf(&["First page", "A gazelle"]), "gazelle", "", 2),
         ("h.docx", samples::docx(&[("Birds", "A heron")]), "heron", "Birds", 0),
+        (
+            "j.xlsx",
+            samples::xlsx(&[(r#"name="Pens""#, r#"<row><c t="str"><v>ibex</v></c></row>"#)], "", ""),
+            "ibex",
+            "Pens > ibex",
+            0,
+        ),
+        ("k.pptx", samples::pptx(&[("", ""), ("", "<a:t>A jackal</a:t>")]), "jackal", "", 2),
+        ("l.odt", samples::odf("", "<text:h>Trees</text:h><text:p>A koala</text:p>"), "koala", "Trees", 0),
+        ("m.eml", "Subject: Feeding\nContent-Transfer-Encoding: base64\n\nQSBsZW11cg==".into(), "lemur", "Feeding", 0),
+        ("n.rtf", br"{\rtf1 Eine M\'f6we}".into(), "Möwe", "", 0),
+        (
+            "o.ipynb",
+            r##"{"cells": [{"cell_type": "markdown", "source": "# Ponds\nA newt"}]}"##.into(),
+            "newt",
+            "Ponds",
+            0,
+        ),
+        ("p.pdf", samples::pdf(&["An orang-\nutan"]), "orangutan", "", 1),
     ];
     for (title, bytes, word, heading, page) in files {
         let item = owner.document(title, &bytes).await?;
@@ -24,7 +43,8 @@ async fn each_format_is_found_with_its_citation() -> Result<()> {
         assert_eq!((hits.len(), &*hit.title, version(&item).index_state()), (1, title, IndexState::Indexed));
         assert_eq!((cited.document_id, cited.version, &cited.digest), (item.id.clone(), 1, &version(&item).digest));
         assert_eq!((&*cited.heading, cited.page), (heading, page), "{title}");
-        if !["c.html", "g.pdf", "h.docx"].contains(&title) {
+        assert_eq!(version(&item).unread, None);
+        if ["a.txt", "b.MD", "d.rs", "e.csv", "f.json"].contains(&title) {
             assert_eq!(&bytes[cited.start_offset as usize..cited.end_offset as usize], hit.text.as_bytes());
         }
     }
@@ -32,6 +52,45 @@ async fn each_format_is_found_with_its_citation() -> Result<()> {
     owner.document("i.txt", "Invoices must be paid within thirty days.").await?;
     let by_meaning = SearchRequest { query: "billing deadline".into(), limit: 1, ..Default::default() };
     assert!(owner.found(by_meaning).await?[0].starts_with("Invoices"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn json_is_redacted_by_its_structure_found_by_its_words_and_cited_by_its_bytes() -> Result<()> {
+    let owner = Fleet::shared().await?.new_tenant().await?.member("owner");
+    let filler = r"\u0441\u043b\u043e\u0432\u043e ".repeat(300);
+    let json = format!(r#"{{"note": "{filler}Fr\u00fchst\u00fcck\nincluded", "password": "two\nlines"}}"#);
+    owner.document("a.json", &json).await?;
+
+    for word in ["Frühstück", "included"] {
+        let hit = owner.search(query(word)).await?.hits.remove(0);
+        let cited = &json[citation(&hit).start_offset as usize..citation(&hit).end_offset as usize];
+        assert!(
+            hit.text.starts_with("слово ") || hit.text.starts_with("Früh") || hit.text.starts_with("included"),
+            "{}",
+            hit.text
+        );
+        assert_eq!(custody_extract::Unescaped::new(cited).text, hit.text);
+    }
+    assert!(owner.find("password").await?[0].ends_with(r#""password": "[REDACTED:secret]"}"#));
+    assert_eq!(owner.find("lines").await?, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_document_that_is_partly_read_says_what_is_missing_wherever_it_is_shown() -> Result<()> {
+    let tenant = Fleet::shared().await?.new_tenant().await?;
+    let owner = tenant.member("owner");
+    let file = samples::pdf_with(&["BT /F1 12 Tf (Minutes) Tj ET", samples::SCAN, samples::SCAN], &Default::default());
+    let unread = Some(pb::Unread { picture_pages: 2, ..Default::default() });
+
+    let stored = version(&owner.document("minutes.pdf", &file).await?);
+
+    assert_eq!((stored.index_state(), stored.unread), (IndexState::Indexed, unread));
+    assert_eq!(owner.find("minutes").await?, ["Minutes"]);
+    tenant.operator.rebuild_index(&tenant.name).await?;
+    tenant.indexed().await?;
+    assert_eq!(version(&owner.list_items(None, None).try_next().await?.unwrap()).unread, unread);
     Ok(())
 }
 
@@ -47,7 +106,7 @@ async fn a_file_that_cannot_be_read_says_why_and_fails_alone() -> Result<()> {
         ("scan.pdf", samples::pdf(&[""]), IndexFailure::NoText),
         ("empty.txt", Vec::new(), IndexFailure::NoText),
         ("photo.png", b"\x89PNG\r\n\x1a\n\0\0".into(), IndexFailure::UnknownFormat),
-        ("latin.txt", b"caf\xe9".into(), IndexFailure::NotUtf8),
+        ("wide.txt", b"c\0a\0f\0e\0".into(), IndexFailure::NotUtf8),
         ("fake.pdf", b"not a PDF".into(), IndexFailure::Malformed),
         ("bomb.docx", samples::docx_bomb(20 << 20), IndexFailure::TooLarge),
     ] {

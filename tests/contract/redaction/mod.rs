@@ -1,3 +1,4 @@
+mod kept;
 mod old_data;
 mod policy;
 

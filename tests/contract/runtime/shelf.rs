@@ -88,6 +88,8 @@ let claimed = || [NeedsClaim, NeedsClaim];
         case("ListProjects", GATEWAY, pb::ListProjectsRequest::default(), lacks(&project)),
         case("RenameProject", GATEWAY, pb::RenameProjectRequest { request_id: request_id(), project_id: project_id(), name: "Taken".into() }, no_project()),
         case("SetProjectRoots", GATEWAY, pb::SetProjectRootsRequest { request_id: request_id(), project_id: project_id(), roots: vec!["/srv".into()] }, no_project()),
+        case("GetKeptKinds", GATEWAY, pb::GetKeptKindsRequest { project_id: project_id() }, no_project()),
+        case("SetKeptKinds", GATEWAY, pb::SetKeptKindsRequest { request_id: request_id(), project_id: project_id(), kinds: Vec::new() }, no_project()),
         case("DeleteProject", GATEWAY, pb::DeleteProjectRequest { request_id: request_id(), project_id: project_id() }, no_project()),
         case("AddProjectMember", GATEWAY, pb::AddProjectMemberRequest { request_id: request_id(), project_id: project_id(), subject: "stranger".into() }, no_project()),
         case("RemoveProjectMember", GATEWAY, pb::RemoveProjectMemberRequest { request_id: request_id(), project_id: project_id(), subject: "guest".into() }, no_project()),
@@ -108,6 +110,6 @@ let claimed = || [NeedsClaim, NeedsClaim];
         case("OpenMounts", &["sandbox-snapshot"], fleet::OpenMountsRequest { principal: ask.forwarded_claim(), conversation_id: chat(), files: files() }, [Refused(Reason::ClaimInvalid), NotApplicable("it takes a claim")]),
         case("RecordHits", RETRIEVAL, fleet::RecordHitsRequest { principal: ask.forwarded_claim(), version_ids: vec![version_id.clone()] }, [Refused(Reason::ClaimInvalid), NotApplicable("it takes a claim")]),
         case("ReadDocumentSource", RETRIEVAL, fleet::ReadDocumentSourceRequest { tenant_id: ask.tenant_id.clone(), version_id: version_id.clone(), without_data: false }, [Lacks(document.id.clone()), NotApplicable("indexing is for no member")]),
-        case("ReportDocumentIndex", RETRIEVAL, fleet::ReportDocumentIndexRequest { tenant_id: ask.tenant_id.clone(), version_id, failure: 1 }, [Harmless, NotApplicable("indexing is for no member")]),
+        case("ReportDocumentIndex", RETRIEVAL, fleet::ReportDocumentIndexRequest { tenant_id: ask.tenant_id.clone(), version_id, failure: 1, unread: None }, [Harmless, NotApplicable("indexing is for no member")]),
     ]
 }

@@ -96,6 +96,9 @@ async fn until_indexed(caller: &Member, documents: Vec<Item>, output: Output) ->
         let item = caller.get_item(&id).await?.item.unwrap_or_default();
         drop(indexing);
         output.result(&record(&item), &id)?;
+        if let Some(causes) = show::unread(&item) {
+            output::note(&format!("{} is only partly read: {causes}", one_line(&item.title)));
+        }
         failures += usize::from(note_failure(&item));
     }
     ensure!(failures == 0, "{} stored, and cannot be searched", counted(failures, "file is", "files are"));

@@ -1,6 +1,7 @@
 //! `custody redaction`, and the flags that it shares with `custody redact`.
 
 mod filter;
+mod kept;
 mod old_data;
 
 use anyhow::{Context, Result, ensure};
@@ -24,6 +25,8 @@ pub enum Command {
     /// Change it. What is stored already stays as it is
     #[command(arg_required_else_help = true)]
     Set(Change),
+    /// Show or choose the personal kinds that a project, or your own memories, keep
+    Keep(kept::Keep),
     /// Count what the policy finds in what was stored before it, and name the journal's records
     Preview {
         #[command(flatten)]
@@ -55,6 +58,9 @@ pub struct Change {
     /// The kinds for text that is sent to an embedding provider
     #[arg(long, value_name = "LIST", value_parser = parse_kinds)]
     provider: Option<Chosen>,
+    /// The kinds that a project's owner, or a member for their own memories, may choose to keep
+    #[arg(long, value_name = "LIST", value_parser = parse_kinds)]
+    keepable: Option<Chosen>,
     #[command(flatten)]
     added: Additions,
     /// Remove the pattern of this name; can be repeated
@@ -119,6 +125,7 @@ impl Change {
             authored: or(self.authored, policy.authored),
             derived: or(self.derived, policy.derived),
             provider: or(self.provider, policy.provider),
+            keepable: or(self.keepable, policy.keepable),
             ..policy
         })
     }
@@ -132,6 +139,7 @@ impl Command {
                 let caller = target.member()?;
                 caller.update_redaction_policy(change.make(caller.get_redaction_policy().await?)?).await?
             }
+            Self::Keep(keep) => return keep.run(target, output).await,
             Self::Preview { second: Second { propose: true } } => return propose(target, false, output).await,
             Self::Apply { second: Second { propose: true }, .. } => return propose(target, true, output).await,
             Self::Preview { .. } => return old_data::preview(&target.member()?, output).await,
@@ -143,16 +151,22 @@ impl Command {
     }
 }
 
+fn list(kinds: &[String]) -> String {
+    if kinds.is_empty() { "none".to_owned() } else { kinds.join(",") }
+}
+
 fn show(policy: RedactionPolicy, output: Output) -> Result<()> {
-    let RedactionPolicy { revision, authored, derived, provider, patterns, allowed_values, secrets_waived } = policy;
-    let [authored, derived, provider] = [authored, derived, provider].map(|kinds| kinds.unwrap_or_default().kinds);
-    let list = |kinds: &[String]| if kinds.is_empty() { "none".to_owned() } else { kinds.join(",") };
+    let RedactionPolicy { revision, authored, derived, provider, patterns, allowed_values, secrets_waived, keepable } =
+        policy;
+    let [authored, derived, provider, keepable] =
+        [authored, derived, provider, keepable].map(|kinds| kinds.unwrap_or_default().kinds);
     let mut rows = vec![
         ("revision", revision.to_string()),
         ("secrets", if secrets_waived { "waived, and so stored" } else { "redacted" }.to_owned()),
         ("authored", list(&authored)),
         ("derived", list(&derived)),
         ("provider", list(&provider)),
+        ("keepable", list(&keepable)),
     ];
     rows.extend(patterns.iter().map(|pattern| ("pattern", format!("{}={}", pattern.name, pattern.expression))));
     rows.extend(allowed_values.iter().map(|value| ("allowed", value.clone())));
@@ -160,7 +174,7 @@ fn show(policy: RedactionPolicy, output: Output) -> Result<()> {
     let patterns = Vec::from_iter(patterns.iter().map(|one| json!({ "name": one.name, "expression": one.expression })));
     let record = json!({
         "revision": revision, "secrets_waived": secrets_waived, "authored": authored, "derived": derived,
-        "provider": provider, "patterns": patterns, "allowed_values": allowed_values,
+        "provider": provider, "keepable": keepable, "patterns": patterns, "allowed_values": allowed_values,
     });
     output.result(&record, &text)
 }

@@ -22,6 +22,8 @@ pub struct RuleScope {
     pub scope: Scope,
     /// The root folders of the project that the rule is stored in. Redaction makes paths under them relative.
     pub roots: Vec<String>,
+    /// The personal kinds that are kept in the rule, if its scope is a project.
+    pub kept_kinds: Vec<String>,
 }
 
 /// Allows a change to the agent rule `name`.
@@ -35,17 +37,19 @@ pub async fn write(
     fixes: bool,
     action: Action,
 ) -> Result<Permit<RuleScope, Write>> {
-    let permit = |tx, member: MemberId, roots| Permit::new(tx, member, RuleScope { member, scope, roots });
+    let permit = |tx, member: MemberId, roots, kept_kinds| {
+        Permit::new(tx, member, RuleScope { member, scope, roots, kept_kinds })
+    };
     match scope {
         Scope::Tenant => {
             let (mut tx, administrator) = member::write_as_administrator(tenants, caller, action).await?.open();
             tx.lock(ids::hashed(&[b"agent rules", tx.tenant().0.as_bytes()])).await?;
-            Ok(permit(tx, administrator.member, Vec::new()))
+            Ok(permit(tx, administrator.member, Vec::new(), Vec::new()))
         }
         Scope::Conversation(id) => {
             let (mut tx, seat) = conversation::write::<Owner>(tenants, caller, id, action).await?.open();
             let roots = model::project::roots_of_conversation(&mut tx, id).await?;
-            Ok(permit(tx, seat.member, roots))
+            Ok(permit(tx, seat.member, roots, Vec::new()))
         }
         Scope::Project(id) => {
             let decision = async {
@@ -53,7 +57,7 @@ pub async fn write(
                 if (fixes || scope.has_fixed(&mut tx, name).await?) && project.owner_id != member.0 {
                     return Err(Denial::NotTheOwner.into());
                 }
-                Ok(permit(tx, member, project.roots))
+                Ok(permit(tx, member, project.roots, project.kept_kinds))
             };
             Tried::ByMember(caller, action, Resource::Project(id)).decide(tenants, decision).await
         }

@@ -65,7 +65,9 @@ pub async fn check(
         if let Some(id) = project {
             let found = project::place(tx, *member, id).await?;
             (asked != MemoryUse::Manage || found.owner_id == member.0).then_some(()).ok_or(Denial::NotTheOwner)?;
-            response.roots = found.roots;
+            (response.roots, response.kept_kinds) = (found.roots, found.kept_kinds);
+        } else if effect == Effect::Write {
+            response.kept_kinds = redaction::kept_in(tx, member.0).await?;
         }
         let heads = heads(tx, principal, delegate.as_ref(), &named).await?;
         if let Some(delegate) = delegate.as_ref().filter(|_| effect == Effect::Read) {

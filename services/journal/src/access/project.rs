@@ -36,7 +36,7 @@ pub struct OwnProject {
 pub async fn place(tx: &mut Tx, member: MemberId, id: ProjectId) -> Verdict<Row> {
     let found = sql::query_as!(
         Row,
-        "SELECT p.id, p.name, p.owner_id, p.create_time, p.roots FROM journal.projects p
+        "SELECT p.id, p.name, p.owner_id, p.create_time, p.roots, p.kept_kinds FROM journal.projects p
          JOIN journal.project_members m ON m.tenant_id = $1 AND m.project_id = p.id AND m.member_id = $3
          WHERE p.tenant_id = $1 AND p.id = $2",
         tx.tenant(),

@@ -151,9 +151,11 @@ impl IndexFeedService for Journal {
         request: Request<fleet::ReadProjectRootsRequest>,
     ) -> Reply<fleet::ReadProjectRootsResponse> {
         let request = request.into_inner();
-        let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
-        let roots = model::project::roots(tx, ids::parse("project_id", &request.project_id)?).await?;
-        Ok(Response::new(fleet::ReadProjectRootsResponse { roots }))
+        let mut tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
+        let scope = ids::parse("project_id", &request.project_id)?;
+        let roots = model::project::roots(&mut tx, scope).await?;
+        let kept_kinds = model::redaction::kept_in(&mut tx, scope).await?;
+        Ok(Response::new(fleet::ReadProjectRootsResponse { roots, kept_kinds }))
     }
 
     async fn read_session_events(
@@ -202,7 +204,8 @@ impl IndexFeedService for Journal {
     ) -> Reply<fleet::ReportDocumentIndexResponse> {
         let request = request.into_inner();
         let tx = self.db.begin(TenantId::parse("tenant_id", &request.tenant_id)?).await?;
-        library::index::report(tx, ids::parse("version_id", &request.version_id)?, request.failure).await?;
+        library::index::report(tx, ids::parse("version_id", &request.version_id)?, request.failure, request.unread)
+            .await?;
         Ok(Response::new(fleet::ReportDocumentIndexResponse {}))
     }
 

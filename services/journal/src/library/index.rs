@@ -2,7 +2,7 @@
 
 use custody_proto::{
     fleet::v1 as fleet,
-    journal::v1::{IndexFailure, IndexState},
+    journal::v1::{IndexFailure, IndexState, Unread},
 };
 use custody_runtime::{
     Error, Result,
@@ -55,16 +55,18 @@ pub async fn source(
 }
 
 /// Records that retrieval has indexed a version, or why it could not.
-pub async fn report(mut tx: Tx, version: Uuid, failure: i32) -> Result<()> {
+pub async fn report(mut tx: Tx, version: Uuid, failure: i32, unread: Option<Unread>) -> Result<()> {
     let known = IndexFailure::try_from(failure).map_err(|_| Error::invalid("failure", "must be one that is known"))?;
     let state = if known == IndexFailure::Unspecified { IndexState::Indexed } else { IndexState::Failed };
+    let counts = unread.map(|unread| vec![unread.picture_pages, unread.characters, unread.parts, unread.formulas]);
     sql::query!(
-        "UPDATE journal.versions SET index_state = $3, index_failure = $4
+        "UPDATE journal.versions SET index_state = $3, index_failure = $4, unread = $5
          WHERE tenant_id = $1 AND id = $2 AND journal.is_indexable(index_state)",
         tx.tenant(),
         version,
         state as i32,
         failure,
+        &counts.unwrap_or_default(),
     )
     .execute(&mut *tx)
     .await?;

@@ -29,6 +29,7 @@ pub struct Seen {
     pub index_state: i32,
     pub index_failure: i32,
     pub create_time: DateTime<Utc>,
+    pub unread: Vec<i32>,
 }
 
 impl Seen {
@@ -40,7 +41,7 @@ impl Seen {
             Self,
             "SELECT i.id, i.kind, v.file_name AS title, i.owner_id, false AS in_corpus, false AS whole, false AS deleted,
                     i.create_time AS item_time, v.number, v.id AS version_id, v.media_type, v.size, v.digest, v.index_state,
-                    v.index_failure, v.create_time
+                    v.index_failure, v.create_time, v.unread
              FROM journal.items i JOIN journal.versions v ON v.tenant_id = $1 AND v.item_id = i.id
              WHERE i.tenant_id = $1 AND i.id = $2 AND v.number = $3 AND i.delete_time IS NULL",
             tx.tenant(),
@@ -63,6 +64,13 @@ impl Seen {
     }
 
     pub fn into_proto(self) -> pb::Item {
+        let counts = self.unread.first_chunk().filter(|_| self.index_state == pb::IndexState::Indexed as i32);
+        let unread = counts.map(|&[picture_pages, characters, parts, formulas]| pb::Unread {
+            picture_pages,
+            characters,
+            parts,
+            formulas,
+        });
         pb::Item {
             id: self.id.to_string(),
             kind: self.kind,
@@ -77,6 +85,7 @@ impl Seen {
                 create_time: Some(timestamp(self.create_time)),
                 index_state: self.index_state,
                 index_failure: self.index_failure,
+                unread,
             }),
         }
     }

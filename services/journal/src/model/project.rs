@@ -15,10 +15,12 @@ pub struct Row {
     pub owner_id: Uuid,
     pub create_time: DateTime<Utc>,
     pub roots: Vec<String>,
+    /// The personal kinds that its owner has chosen to keep.
+    pub kept_kinds: Vec<String>,
 }
 
 impl From<Row> for pb::Project {
-    fn from(Row { id, name, owner_id, create_time, roots }: Row) -> Self {
+    fn from(Row { id, name, owner_id, create_time, roots, .. }: Row) -> Self {
         Self {
             id: id.to_string(),
             name,
@@ -40,10 +42,10 @@ pub async fn roots_of_conversation(tx: &mut Tx, id: ConversationId) -> Result<Ve
     Ok(roots.fetch_optional(&mut **tx).await?.unwrap_or_default())
 }
 
-pub async fn roots(mut tx: Tx, id: Uuid) -> Result<Vec<String>> {
+pub async fn roots(tx: &mut Tx, id: Uuid) -> Result<Vec<String>> {
     let roots =
         sql::query_scalar!("SELECT roots FROM journal.projects WHERE tenant_id = $1 AND id = $2", tx.tenant(), id);
-    Ok(roots.fetch_optional(&mut *tx).await?.unwrap_or_default())
+    Ok(roots.fetch_optional(&mut **tx).await?.unwrap_or_default())
 }
 
 /// Deleted projects whose logs and agent rules have yet to be removed.

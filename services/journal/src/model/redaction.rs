@@ -84,3 +84,14 @@ pub async fn load(tx: &mut Tx) -> Result<pb::RedactionPolicy> {
     let stored = stored.map_err(|_| Error::internal("a stored policy is unreadable"))?;
     Ok(pb::RedactionPolicy { revision: row.redaction_revision, secrets_waived: row.secrets_waived, ..stored })
 }
+
+/// Returns the personal kinds that were chosen to be kept in a project, or in the memories of the member with this id.
+pub async fn kept_in(tx: &mut Tx, scope: uuid::Uuid) -> Result<Vec<String>> {
+    let kinds = sql::query_scalar!(
+        r#"SELECT kept_kinds AS "kinds!" FROM journal.projects WHERE tenant_id = $1 AND id = $2
+           UNION ALL SELECT kept_kinds FROM journal.members WHERE tenant_id = $1 AND id = $2"#,
+        tx.tenant(),
+        scope,
+    );
+    Ok(kinds.fetch_optional(&mut **tx).await?.unwrap_or_default())
+}

@@ -146,7 +146,7 @@ impl AgentRuleService for Journal {
         let permit =
             access::agent_rule::write(&self.tenants, &caller, (scope, &rule.name), rule.fixed, Action::AgentRulePut)
                 .await?;
-        let text = rooted(&redactor, &permit.roots)?.derived.redact(rule.text.trim());
+        let text = rooted(&redactor, &permit.roots)?.keeping(&permit.kept_kinds).derived.redact(rule.text.trim());
         rule.text = text.as_str().to_owned();
         let attempt = Attempt::new("PutAgentRule", &request.request_id, &rule)?;
         let new = NewRule { name, text, priority: rule.priority, fixed: rule.fixed };

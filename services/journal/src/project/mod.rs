@@ -53,7 +53,7 @@ async fn list(mut permit: Permit<Member, Read>, pager: &Pager) -> Result<Page<pb
     let (tx, &Member { member }) = permit.parts();
     let rows = sql::query_as!(
         Row,
-        "SELECT p.id, p.name, p.owner_id, p.create_time, p.roots FROM journal.project_members m
+        "SELECT p.id, p.name, p.owner_id, p.create_time, p.roots, p.kept_kinds FROM journal.project_members m
          JOIN journal.projects p ON p.tenant_id = $1 AND p.id = m.project_id
          WHERE m.tenant_id = $1 AND m.member_id = $2 AND (p.create_time, p.id) < ($3, $4)
          ORDER BY p.create_time DESC, p.id DESC LIMIT $5",
@@ -84,7 +84,7 @@ async fn rename(tx: &mut Tx, OwnProject { member, project }: &OwnProject, name: 
 async fn describe(tx: &mut Tx, OwnProject { project, .. }: &OwnProject, _: Made) -> Result<pb::Project> {
     let row = sql::query_as!(
         Row,
-        "SELECT id, name, owner_id, create_time, roots FROM journal.projects WHERE tenant_id = $1 AND id = $2",
+        "SELECT id, name, owner_id, create_time, roots, kept_kinds FROM journal.projects WHERE tenant_id = $1 AND id = $2",
         tx.tenant(),
         project.id,
     );

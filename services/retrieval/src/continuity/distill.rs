@@ -11,10 +11,7 @@ use custody_proto::{
 };
 use custody_runtime::{
     Result,
-    input::{
-        ids::{self, TenantId},
-        redaction::rooted,
-    },
+    input::ids::{self, TenantId},
     lifecycle,
     peers::journal::Write,
     record::origins,
@@ -118,7 +115,7 @@ impl Session {
             page.last_sequence = event.sequence;
         }
         let redactor = retrieval.redaction.current(self.tenant).await?;
-        let boundary = rooted(&redactor, &retrieval.feed.roots(self.tenant, self.project).await?)?.derived;
+        let boundary = retrieval.feed.within(self.tenant, self.project, &redactor).await?.derived;
         for (conversation, events) in groups {
             let mut memory = Memory {
                 text: digest::text(&events),

@@ -7,10 +7,7 @@ use custody_redact::Kind;
 use custody_runtime::{
     Result,
     background::{FOR_EVER, compute, guarded, waiting},
-    input::{
-        ids::{self, TenantId},
-        redaction::rooted,
-    },
+    input::ids::{self, TenantId},
     store::Tx,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -90,7 +87,7 @@ impl CatchUp {
         if let Some(project) =
             ids::parse_optional("project_id", &page.project_id)?.filter(|_| boundary.policy().finds(Kind::Path))
         {
-            boundary = rooted(&redactor, &self.retrieval.feed.roots(self.tenant, project).await?)?.authored;
+            boundary = self.retrieval.feed.within(self.tenant, project, &redactor).await?.authored;
         }
         let changes = compute(move || passages::changes(&source.entries, &boundary)).await?;
         let capture = Capture::prepare(&self.retrieval, self.tenant, self.scope, page, &redactor).await?;

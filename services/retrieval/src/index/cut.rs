@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use custody_extract::{Extracted, Section};
+use custody_extract::{Extracted, Section, Unescaped};
 use custody_runtime::input::redaction::{Authored, Boundary, Redacted};
 use uuid::Uuid;
 
@@ -19,6 +19,7 @@ pub struct Cut {
     sections: Vec<(Redacted<Authored>, i32)>,
     /// Each passage's section and its range in `text`.
     pieces: Vec<(usize, Range<usize>)>,
+    has_escapes: bool,
     owner: Uuid,
 }
 
@@ -32,10 +33,19 @@ impl Cut {
             let fits =
                 |piece: &str| encoder.is_none_or(|encoder| encoder.reads_whole(&searchable(heading.as_str(), piece)));
             let range = text.offset_of(range.start)..text.offset_of(range.end);
-            cut(text.as_str(), range, PASSAGE_BYTES, &fits, &mut |piece| pieces.push((number, piece)));
+            if extracted.has_escapes {
+                let mut plain = Unescaped::new(&text.as_str()[range.clone()]);
+                let words = std::mem::take(&mut plain.text);
+                cut(&words, 0..words.len(), PASSAGE_BYTES, &fits, &mut |piece| {
+                    let [start, end] = [piece.start, piece.end].map(|at| range.start + plain.source_offset(at));
+                    pieces.push((number, start..end));
+                });
+            } else {
+                cut(text.as_str(), range, PASSAGE_BYTES, &fits, &mut |piece| pieces.push((number, piece)));
+            }
             sections.push((heading, page.unwrap_or_default() as i32));
         }
-        Self { text, sections, pieces, owner }
+        Self { text, sections, pieces, has_escapes: extracted.has_escapes, owner }
     }
 
     pub fn rules_version(&self) -> i32 {
@@ -50,7 +60,7 @@ impl Cut {
     pub fn passage(&self, at: usize) -> Passage {
         let (section, range) = &self.pieces[at];
         let (heading, page) = &self.sections[*section];
-        Passage::of_document(at as i64 + 1, self.owner, heading, &self.text, range.clone(), *page)
+        Passage::of_document(at as i64 + 1, self.owner, heading, &self.text, range.clone(), *page, self.has_escapes)
     }
 }
 
@@ -93,7 +103,8 @@ mod tests {
     fn offsets_count_in_the_text_before_redaction() {
         let text = "password=hunter22hunter22hunter22hunter22\n\nsecond".to_owned();
         let section = |range| Section { range, page: None, heading: String::new() };
-        let extracted = Extracted { sections: vec![section(0..43), section(43..text.len())], text };
+        let extracted =
+            Extracted { sections: vec![section(0..43), section(43..text.len())], text, ..Default::default() };
         let cut = Cut::new(extracted, Uuid::nil(), &Redactor::compile(&Default::default()).unwrap().authored, None);
         let found = [0, 1].map(|at| cut.passage(at)).map(|passage| (passage.text().to_owned(), passage.source));
         let expected = [("password=[REDACTED:secret]", [0, 0, 41]), ("second", [0, 43, 49])];

@@ -13,7 +13,7 @@ use custody_runtime::{
     store::outbox::keep_lease,
 };
 
-use super::{Marks, Parsing, cut::Cut, write};
+use super::{Marks, Parsing, cut::Cut, parse, write};
 use crate::Retrieval;
 
 pub struct Documents {
@@ -52,35 +52,41 @@ impl Documents {
             done.passages_removed += write::start_over(db, tenant, scope, rebuild).await?;
         }
         let is_written = Marks::read(&mut db.begin(tenant).await?, scope).await?.indexed > 0;
-        let (Some(document), pieces) = feed.document(tenant, scope, is_written).await? else {
+        let (Some(document), mut pieces) = feed.document(tenant, scope, is_written).await? else {
             done.passages_removed += write::forget(&self.retrieval, tenant, scope).await?;
             return Ok(());
         };
-        if is_written {
-            return feed.report(tenant, scope, IndexFailure::Unspecified).await;
-        }
         let version = document.version.clone().unwrap_or_default();
-        let is_unreadable =
-            version.index_state() == IndexState::Failed && version.index_failure() != IndexFailure::GivenUp;
-        if rebuild.is_none() && is_unreadable {
+        if is_written && version.index_state() == IndexState::Indexed {
             return Ok(());
         }
-        let failure = match self.parsing.parse(&document, pieces).await? {
+        if is_written {
+            // The passages were written and never reported. Only reading the file again can say what they lack.
+            let (Some(_), with_data) = feed.document(tenant, scope, false).await? else { return Ok(()) };
+            pieces = with_data;
+        }
+        let is_unreadable =
+            version.index_state() == IndexState::Failed && version.index_failure() != IndexFailure::GivenUp;
+        if rebuild.is_none() && is_unreadable && !is_written {
+            return Ok(());
+        }
+        let outcome = match self.parsing.parse(&document, pieces).await? {
             Ok(extracted) => {
+                let unread = parse::unread(extracted.unread);
                 let owner = ids::parse("owner_id", &document.owner_id)?;
                 let encoder = models.passages.clone();
                 let redactor = redaction.current(tenant).await?;
                 let cut = compute(move || Ok(Cut::new(extracted, owner, &redactor.authored, encoder.as_ref()))).await?;
-                let failure = if cut.count() == 0 { IndexFailure::NoText } else { IndexFailure::Unspecified };
+                let outcome = if cut.count() == 0 { Err(IndexFailure::NoText) } else { Ok(unread) };
                 done.passages_added += write::document(db.begin(tenant).await?, scope, Arc::new(cut)).await?;
-                failure
+                outcome
             }
-            Err(failure) => failure,
+            Err(failure) => Err(failure),
         };
-        if failure != IndexFailure::Unspecified {
+        if let Err(failure) = outcome {
             tracing::info!(version = %scope, failure = failure.as_str_name(), "a document cannot be indexed");
             crate::counters::FAILED_DOCUMENTS.add(1);
         }
-        feed.report(tenant, scope, failure).await
+        feed.report(tenant, scope, outcome).await
     }
 }

@@ -2,10 +2,10 @@
 
 use std::{io, time::Duration};
 
-use custody_extract::{Caps, Extracted, Failure};
+use custody_extract::{Caps, Extracted, Failure, Unread};
 use custody_proto::{
     fleet::v1::ReadDocumentSourceResponse,
-    journal::v1::{IndexFailure, Item},
+    journal::v1::{self as pb, IndexFailure, Item},
 };
 use custody_runtime::{Error, Reason, Result, background::waiting, peers::peer};
 use futures::stream;
@@ -76,6 +76,12 @@ impl Parsing {
             Err(Err(error)) => Err(Error::internal(&format!("a parser did not run: {}", error.kind()))),
         }
     }
+}
+
+pub fn unread(Unread { picture_pages, characters, parts, formulas }: Unread) -> pb::Unread {
+    let [picture_pages, characters, parts, formulas] =
+        [picture_pages, characters, parts, formulas].map(|count| count.try_into().unwrap_or(i32::MAX));
+    pb::Unread { picture_pages, characters, parts, formulas }
 }
 
 fn reported(failure: Failure) -> IndexFailure {

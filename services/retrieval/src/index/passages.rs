@@ -84,10 +84,13 @@ impl Passage {
         text: &Redacted<Authored>,
         range: Range<usize>,
         page: i32,
+        has_escapes: bool,
     ) -> Self {
         let [start, end] = [range.start, range.end].map(|offset| text.source_offset(offset) as i32);
         let source = Source::Document(DocumentPlace { page, start, end });
-        Self::new((sequence, 0), owner, heading.as_str(), &text.as_str()[range], source)
+        let words = &text.as_str()[range];
+        let unescaped = has_escapes.then(|| custody_extract::Unescaped::new(words).text);
+        Self::new((sequence, 0), owner, heading.as_str(), unescaped.as_deref().unwrap_or(words), source)
     }
 
     /// Cuts a memory into passages.

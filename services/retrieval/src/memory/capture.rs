@@ -15,7 +15,7 @@ use custody_runtime::{
     background::compute,
     input::{
         ids::{self, TenantId},
-        redaction::{Boundary, Derived, Redactor, rooted},
+        redaction::{Boundary, Derived, Redactor},
     },
     record::origins::{Origin, Origins},
     store::{Tx, sql},
@@ -58,7 +58,7 @@ impl Capture {
             return Ok(None);
         }
         let since = since.max(page.project_time.and_then(date_time).unwrap_or(since));
-        let boundary = rooted(redactor, &retrieval.feed.roots(tenant, project).await?)?.derived;
+        let boundary = retrieval.feed.within(tenant, project, redactor).await?.derived;
         let most = if settings.capture_transcripts { retrieval.limits.memory_text_bytes } else { OPENING_BYTES };
         let candidates = compute(move || candidates(conversation, &page, &boundary, since, most)).await?;
         Ok(Some(Self { project, revision: settings.revision, candidates })

@@ -134,7 +134,7 @@ impl<M: Writes> ScopePermit<M> {
     /// Returns the tenant's policy, as it holds for this scope.
     pub(super) async fn redactor(&self) -> Result<Redactor> {
         let redactor = self.retrieval.redaction.at(self.tenant, self.answer().redaction_revision).await?;
-        rooted(&redactor, &self.answer().roots)
+        Ok(rooted(&redactor, &self.answer().roots)?.keeping(&self.answer().kept_kinds))
     }
 
     /// Returns the boundary that derived text must pass before it is stored in this scope.

@@ -7,7 +7,7 @@ use custody_runtime::{
     background::compute,
     input::{
         ids::TenantId,
-        redaction::{Redactor, rooted, tally},
+        redaction::{Redactor, tally},
     },
     peers::journal::{Manage, Permit, StoredText},
     store::sql,
@@ -64,7 +64,7 @@ pub async fn page(
     for of_scope in Vec::from_iter(outdated.chunk_by(|a, b| a.0 == b.0)) {
         let scope = of_scope[0].0;
         let ids = Vec::from_iter(of_scope.iter().map(|key| key.1));
-        let redactor = rooted(redactor, &retrieval.feed.roots(tenant, scope).await?)?;
+        let redactor = retrieval.feed.within(tenant, scope, redactor).await?;
         let rows = Row::stored(&mut retrieval.db.begin(tenant).await?, scope, &ids, true).await?;
         let under = redactor.clone();
         let mut so_far = std::mem::take(counts);

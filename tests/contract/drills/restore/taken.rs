@@ -82,6 +82,8 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     let credential = desk.remember(bearer("token")).await?;
     tenant.operator.set_secrets_waiver(&tenant.name, true).await?;
     owner.project_memories(&project).configure(|settings| settings.capture = true).await?;
+    crate::redaction::change(tenant, |policy| policy.keepable = crate::redaction::kinds(&["ip", "path"])).await?;
+    owner.set_kept_kinds(Some(&project), vec!["ip".into(), "path".into()]).await?;
     let dropped = tenant.plan(conversation(held)).await?;
     // With this, a clean-up takes every chat that is not held.
     tenant.retain(|policy| policy.conversations = SECOND).await?;
@@ -110,6 +112,7 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     admin.delete_agent_rule(Scope::Tenant(true), "tone").await?;
     workspace.delete_all().await?;
     owner.project_memories(&project).configure(|settings| settings.capture = false).await?;
+    owner.set_kept_kinds(Some(&project), vec!["path".into()]).await?;
     tenant.governance().cancel_order(&dropped.id).await?;
     owner.forget_credential(&credential.id).await?;
     admin.withdraw_operations(&desk.source.id, vec![desk.operations["getItem"].id.clone()]).await?;
@@ -152,6 +155,7 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
         (None, Some((CallStatus::Succeeded, receipt.id)))
     );
     assert!(!admin.get_redaction_policy().await?.secrets_waived);
+    assert_eq!(owner.get_kept_kinds(Some(&project)).await?.kinds, ["path"]);
     assert_eq!(work::all(tenant.governance().list_holds()).await?, [hold]);
     assert_eq!(tenant.governance().get_retention_policy().await?.traces, days(9));
 

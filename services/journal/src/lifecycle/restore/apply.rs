@@ -172,6 +172,7 @@ impl Replay {
             (Kind::ItemDeletion, _) => return library::mark_deleted(tx, id, Some(act.time)).await,
             (Kind::ProjectDeletion, _) => return project::remove(tx, id).await,
             (Kind::RedactionPolicy, Some(Detail::RedactionPolicy(later))) => return tenant::redaction::catch_up(tx, later).await,
+            (Kind::KeptKinds, _) => return tenant::redaction::kept::store(tx, id, &act.numbers).await,
             _ => return replay::redo(tx, self.order, act).await,
         };
         change.execute(&mut **tx).await?;

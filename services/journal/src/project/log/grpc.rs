@@ -46,7 +46,7 @@ impl ProjectLogService for Journal {
         for (entry, found) in prepare::cited_entries(&mut request.events).zip(&writer.entries) {
             entry.entry_id.clone_from(&found.entry_id);
         }
-        let boundary = rooted(&redactor, &writer.project.roots)?.derived;
+        let boundary = rooted(&redactor, &writer.project.roots)?.keeping(&writer.project.kept_kinds).derived;
         let redacted = compute(move || Ok(RedactedEvents::new(&boundary, request))).await?;
         let session = writer.run.map_or(session, Uuid::from);
         let work = async |tx: &mut Tx, writer: &LogWriter| append::append(tx, writer, session, &redacted).await;

@@ -6,16 +6,16 @@ use custody_runtime::{
         caller::{Caller, Workload},
         paging::Pager,
     },
-    input::redaction::Redactor,
+    input::{ids::ProjectId, redaction::Redactor},
     record::audit::Action,
     store::{Tx, requests::Attempt},
 };
 use tonic::{Request, Response};
 
-use super::{describe, preview};
+use super::{describe, kept, preview};
 use crate::{
     Journal,
-    access::{self, member::Administrator},
+    access::{self, member::Administrator, project::OwnProject},
     model::redaction,
 };
 
@@ -71,6 +71,39 @@ impl RedactionService for Journal {
             return Err(redaction::stale().into());
         }
         Ok(Response::new(preview::page(permit, &self.db, &self.limits, redactor, &pager).await?))
+    }
+
+    async fn get_kept_kinds(&self, request: Request<pb::GetKeptKindsRequest>) -> Reply<pb::GetKeptKindsResponse> {
+        let caller = Caller::of(&request)?;
+        let kept = match ProjectId::parse_optional("project_id", &request.get_ref().project_id)? {
+            Some(id) => kept::describe(access::project::read(&self.tenants, &caller, id).await?.tx(), id.0).await?,
+            None => {
+                let mut permit = access::member::read(&self.tenants, &caller).await?;
+                let (tx, own) = permit.parts();
+                kept::describe(tx, own.member.0).await?
+            }
+        };
+        Ok(Response::new(pb::GetKeptKindsResponse { kept: Some(kept) }))
+    }
+
+    async fn set_kept_kinds(&self, request: Request<pb::SetKeptKindsRequest>) -> Reply<pb::SetKeptKindsResponse> {
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let (attempt, kinds) = (Attempt::of(&request)?, &request.kinds);
+        let kept = match ProjectId::parse_optional("project_id", &request.project_id)? {
+            Some(id) => {
+                let permit = access::project::write_own(&self.tenants, &caller, id, Action::RedactionKeep).await?;
+                let work = async |tx: &mut Tx, own: &OwnProject| kept::choose(tx, own.member, id.0, kinds).await;
+                permit.once_then(attempt, work, async |tx, _, _| kept::describe(tx, id.0).await).await?
+            }
+            None => {
+                let mut permit = access::member::write(&self.tenants, &caller, Action::RedactionKeep).await?;
+                let member = permit.parts().1.member;
+                let work = async |tx: &mut Tx, _: &_| kept::choose(tx, member, member.0, kinds).await;
+                permit.once_then(attempt, work, async |tx, _, _| kept::describe(tx, member.0).await).await?
+            }
+        };
+        Ok(Response::new(pb::SetKeptKindsResponse { kept: Some(kept) }))
     }
 
     async fn inspect_redaction_policy(

@@ -1,6 +1,7 @@
 //! Changing a tenant's redaction policy, and trying it on stored text.
 
 mod grpc;
+pub mod kept;
 mod preview;
 
 use custody_proto::journal::v1 as pb;

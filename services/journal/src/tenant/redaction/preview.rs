@@ -3,7 +3,10 @@
 //! Members' preferences are left out, since an administrator may not see even counts of what those hold. A turn's
 //! inputs are left out too, since they are deleted when the turn ends.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use custody_proto::journal::v1::{self as pb, RecordKind};
 use custody_runtime::{
@@ -25,6 +28,7 @@ use uuid::Uuid;
 use crate::{
     access::{Permit, Read, member::Administrator},
     chat::entry,
+    model::redaction,
     project::log,
 };
 
@@ -75,8 +79,18 @@ pub async fn page(
         outdated.extend(rows.into_iter().filter(|row| row.body.is_some()).map(|row| (kind, row)));
     }
     response.outdated_count = outdated.len() as i64;
-    let flag_all =
-        move || outdated.into_iter().filter_map(|(kind, row)| flag(&redactor, kind, row).transpose()).collect();
+    // A project's log and rules are judged by the kinds that it keeps.
+    let is_kept_in = |kind: &RecordKind| matches!(kind, RecordKind::ProjectEvent | RecordKind::AgentRule);
+    let mut keeping = HashMap::new();
+    for (_, row) in outdated.iter().filter(|(kind, _)| is_kept_in(kind)) {
+        if let Entry::Vacant(unknown) = keeping.entry(row.id) {
+            unknown.insert(redactor.keeping(&redaction::kept_in(tx, row.id).await?));
+        }
+    }
+    let flag_all = move || {
+        let under = |kind, id| keeping.get(&id).filter(|_| is_kept_in(&kind)).unwrap_or(&redactor);
+        outdated.into_iter().filter_map(|(kind, row)| flag(under(kind, row.id), kind, row).transpose()).collect()
+    };
     response.records = compute(flag_all).await?;
     let event = Event::new(tx, Actor::Member(member), Action::RedactionPreview, Resource::Tenant);
     permit.audit(db, event.count(response.records.len())).await.map(|()| response)
