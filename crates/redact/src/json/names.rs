@@ -31,7 +31,7 @@ impl Names {
     }
 
     pub fn enter_key(&mut self, key: &str) {
-        self.next = if key.eq_ignore_ascii_case("value") { self.named } else { name::classify(key) };
+        self.next = if key.eq_ignore_ascii_case("value") { self.named } else { name::classify_field(key) };
         self.naming = key.eq_ignore_ascii_case("name") || key.eq_ignore_ascii_case("key");
     }
 

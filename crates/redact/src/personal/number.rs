@@ -88,12 +88,12 @@ fn grouped(text: &str, field: &str, start: usize, last: Option<(usize, Kind)>) -
         Some((end, kind)) => Some((text.get(end..start)?, kind)),
         None => None,
     };
-    if continues_token(before) {
+    if continues_token(before) || continues_time(before, &text[start..]) {
         return None;
     }
     let listed_after = gap.filter(|(gap, _)| [", ", ",", "; ", " / ", " or ", " and ", ", or "].contains(gap));
-    let follows_number =
-        gap.is_none_or(|(gap, _)| gap != " ") && before.strip_suffix(' ').is_some_and(ends_with_number);
+    let follows_number = gap.is_none_or(|(gap, _)| gap != " ")
+        && before.strip_suffix(' ').is_some_and(|before| ends_with_number(before) && !ends_with_time(before));
 
     let cues_before = LazyCell::new(|| Cues::read(field, before));
     let longest_first = iter::successors(Some(Digits::read(&text[start..])), Digits::shorter);
@@ -134,6 +134,19 @@ fn continues_token(before: &str) -> bool {
         Some(b'/') => after_digit || ends_with_marker(rest),
         _ => mark == '$' || (mark == '+' && !starts_word(rest)),
     }
+}
+
+/// Whether `digits` starts with the minutes, seconds or milliseconds of a time.
+fn continues_time(before: &str, digits: &str) -> bool {
+    match (before.as_bytes(), digits.bytes().take(4).take_while(u8::is_ascii_digit).count()) {
+        ([.., b'0'..=b'9', b':'], 2) => digits < "6",
+        ([.., b':', b'0'..=b'5', b'0'..=b'9', b','], 3) => digits[3..].starts_with(' '),
+        _ => false,
+    }
+}
+
+fn ends_with_time(text: &str) -> bool {
+    matches!(text.as_bytes(), [.., b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9'])
 }
 
 fn ends_with_word(text: &str, word: &str) -> bool {

@@ -1,5 +1,8 @@
 //! Finds where a value ends. No value stops inside an escape or runs past the string literal that holds it.
 
+/// What follows a string in code. A quotation mark before one of these closes a string, and opens none.
+pub(crate) const AFTER_STRING: [char; 9] = [' ', ',', ';', ':', ')', ']', '}', '+', '.'];
+
 /// A value that starts with a quotation mark.
 pub(crate) struct Quoted<'a> {
     /// The length of the opening mark, with any backslashes before it.

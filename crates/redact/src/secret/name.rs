@@ -1,11 +1,14 @@
 //! Classifies a name such as `DB_PASSWORD`, `apiKey` or `x-auth-token` by what its value is likely to be.
 
 /// Longer names are judged by their end.
-pub(crate) const MAX_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 
 /// Every name that [`classify`] accepts ends with one of these, in any letter case.
 pub(crate) const ENDINGS: &str = "pass(?:word|wd|phrase|code)?|pwd|secret|token|key(?:_base)?|auth(?:orization)?|\
                                   cookie|credentials?|sig(?:nature)?|code|session(?:_?id)?|jwt";
+
+/// How those endings start.
+pub(crate) const STEMS: &str = "pass|pwd|secret|token|key|auth|cookie|credential|sig|code|session|jwt";
 
 /// What can follow an ending, as in `API_KEY_2`. [`is_qualifier`] accepts the same words.
 pub(crate) const QUALIFIER: &str =
@@ -105,6 +108,8 @@ pub(crate) fn classify(name: &str) -> Option<Name> {
         "pwd" => Some(Name::Password),
         "pass" if before.is_empty() => Some(Name::Token),
         "pass" if PASSWORD_OWNERS.contains(&before) || is_upper_case(name) => Some(Name::Password),
+        // A rate, as in `cost_per_output_token`.
+        "token" if kept.iter().any(|word| word == "per") => None,
         "token" if HARMLESS_TOKENS.contains(&before) => None,
         "token" if SECRET_KEYS.contains(&before) || before == "refresh" => Some(Name::Key),
         "key" if HARMLESS_KEYS.contains(&before) => None,
@@ -118,6 +123,19 @@ pub(crate) fn classify(name: &str) -> Option<Name> {
         _ if last.ends_with("token") => Some(Name::Token),
         _ => last.strip_suffix("key").filter(|owner| SECRET_KEYS.contains(owner)).map(|_| Name::Key),
     }
+}
+
+/// Classifies a JSON key or a field's name, which can be in any language.
+pub(crate) fn classify_field(name: &str) -> Option<Name> {
+    let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME))..];
+    // A key that is a sentence is a text to translate.
+    let is_short = end.matches(' ').count() <= 2;
+    classify(name).or_else(|| (is_short && super::typed::ends_with_password(end)).then_some(Name::Password))
+}
+
+/// Splits `head` before the name that it ends with.
+pub(crate) fn split(head: &str) -> (&str, &str) {
+    head.split_at(head.len() - head.bytes().rev().take(MAX_NAME).take_while(|&b| is_name_byte(b)).count())
 }
 
 fn is_qualifier(before: &str, last: &str) -> bool {

@@ -1,4 +1,7 @@
-//! Credentials that have no name and are recognized by their position: in a URL, or in a command.
+//! Credentials that have no name and are recognized by their position: in a URL, or after `Bearer`.
+
+use memchr::{memchr, memchr_iter};
+use regex::{Match, Regex};
 
 use super::value;
 use crate::{Finding, Kind, Pattern, compile};
@@ -20,35 +23,31 @@ static DATA_SOURCE: Pattern = Pattern::new(|| {
     )
 });
 
-static COMMAND: Pattern = Pattern::new(|| {
-    let arguments = r"(?: (?:[ -%'-:<-{]|\\\r?\n){0,200}?)??";
-    let password = r"[!\#-%(-:<-\[\]-_a-{}~]+";
-    let forms = [
-        format!(r#"curl{arguments} (?:-u ?|--user[ =])["']?[\w.@+$-]{{0,64}}:({password})"#),
-        format!(r#"mysql(?:dump|admin)?{arguments} -p["']?({password})"#),
-        format!(r#"(?:sshpass|docker login{arguments}) -p ?["']?({password})"#),
-        format!(r#"redis-cli{arguments} -a ["']?({password})"#),
-        format!(r#"curl{arguments} -b ["']?([\w.-]{{1,64}}=[\w%]{password}(?:; [\w.-]{{1,64}}={password})*)"#),
-        format!(r#"aws configure set [\w.-]{{0,64}}aws_(?:secret_access_key|session_token) ["']?({password})"#),
-        format!(r"machine [\w.-]{{1,128}} login [\w.@+-]{{1,64}} password ({password})"),
-        r"(?:PASSWORD|IDENTIFIED BY|with password|identified by) '([\w!\#$&*@][ !\#-&(-\[\]-~]{0,128})'".to_owned(),
-    ];
-    compile(&format!("(?-u){}", forms.join("|")))
-});
-
 static BEARER: Pattern = Pattern::new(|| compile(r"(?-u)Bearer ([\w~+/-]+(?:\.[\w~+/-]+)*=*)"));
 
 pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
     let mut apply = |pattern: &Pattern, kind, is_secret: fn(&str) -> bool| {
-        let values = pattern.captures_iter(text).filter_map(|captures| captures.iter().skip(1).flatten().next());
-        found.extend(values.filter(|value| is_secret(value.as_str())).map(|value| Finding::new(value.range(), kind)));
+        let values = groups(pattern, text).filter(|value| is_secret(value.as_str()));
+        found.extend(values.map(|value| Finding::new(value.range(), kind)));
     };
-    if text.contains('@') {
-        apply(&USER_INFO, Kind::UrlCredential, holds_credential);
-        apply(&DATA_SOURCE, Kind::UrlCredential, |password| !value::is_placeholder(password));
+    // These two patterns have no literal to skip ahead to, so they are tried only on a text that could match.
+    if memchr(b'@', text.as_bytes()).is_some() {
+        let follows = |mark, starts: &[&str]| {
+            memchr_iter(mark, text.as_bytes()).any(|at| starts.iter().any(|start| text[at + 1..].starts_with(start)))
+        };
+        if follows(b':', &["//", r"\/"]) {
+            apply(&USER_INFO, Kind::UrlCredential, holds_credential);
+        }
+        if follows(b'@', &["tcp(", "unix("]) || follows(b':', &["oracle:"]) {
+            apply(&DATA_SOURCE, Kind::UrlCredential, |password| !value::is_placeholder(password));
+        }
     }
-    apply(&COMMAND, Kind::Secret, |password| !value::is_placeholder(password) && !password.starts_with('['));
     apply(&BEARER, Kind::Secret, value::is_random);
+}
+
+/// Returns the first group that each match captures.
+pub(super) fn groups<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Match<'a>> {
+    pattern.captures_iter(text).filter_map(|captures| captures.iter().skip(1).flatten().next())
 }
 
 /// Returns whether a URL's user info holds a credential. A user's name alone, as in `ssh://git@host`, counts only if it

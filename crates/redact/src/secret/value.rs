@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::name::{Name, mentions_credential};
+use super::{
+    message,
+    name::{Name, mentions_credential},
+};
 use crate::{Pattern, compile};
 
 static PLACEHOLDER: Pattern = Pattern::new(|| {
@@ -15,13 +18,21 @@ static PLACEHOLDER: Pattern = Pattern::new(|| {
         r"(?:[A-Z0-9]+_)+(?:PASSWORD|SECRET|TOKEN|KEY)",
         r"(?:[~^]|[<>]=? ?)[0-9]+(?:\.[0-9x]+){1,2}(?:-[\w.]+)?|[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}(?:-[a-z]+[0-9.]*)?",
         r"(?:~|\.{1,2}|/[a-z]+)/[\w./-]*|https?://.*",
+        // Where a secret is kept: in the environment, in a file or in a secret manager.
+        r"(?:os\.environ|(?:process|import\.meta)\.env|env|ENV|secrets)[/.:]{1,3}[A-Z][A-Z0-9_]*|file:/[\w./-]*",
+        r"(?:op|vault|ssm|sm|keyring|ref\+[a-z]+)://.*|(?:vault|ssm|secretref):[\w.-]*/[\w./\#-]*|@Microsoft\.KeyVault\(.*",
+        r"arn:aws[a-z-]*:(?:secretsmanager|ssm|kms):.*|projects/[\w-]+/secrets/[\w/-]+",
     ];
     compile(&format!("^(?:{})$", forms.join("|")).replace(r"\w", "[0-9A-Za-z_]"))
 });
 
-/// The text of a form's label or an error message, as in `"password": "Forgot your password?"`.
-static LABEL: Pattern =
-    Pattern::new(|| compile(r"^(?:[A-Z][A-Za-z ']* [Pp]|P)assword(?: [A-Za-z][A-Za-z0-9 ',]*)?[.:?]? ?$"));
+/// A measurement, as in `first_token: 12.5ms`.
+static QUANTITY: Pattern = Pattern::new(|| {
+    let unit = "(?:[nuµm]?s|sec|min|h|%|[kKMG]i?[bB])";
+    compile(&format!(
+        r"^[$+-]?(?:[0-9]{{1,9}}(?:\.[0-9]+(?:[eE][+-]?[0-9]{{1,3}})?{unit}?|[eE][+-][0-9]{{1,3}}|{unit}))$"
+    ))
+});
 
 static AUTHORIZATION: Pattern = Pattern::new(|| {
     compile(concat!(
@@ -43,8 +54,8 @@ pub(crate) fn secret_in(name: Name, value: &str) -> Option<Range<usize>> {
     let secret = match name {
         Name::Authorization => return authorization(value),
         Name::Cookie => return COOKIES.find(value).map(|cookies| cookies.range()),
-        Name::Password => !LABEL.is_match(value),
-        Name::Key | Name::Token if value.starts_with('#') => false,
+        Name::Password => !message::is_message(value),
+        Name::Key | Name::Token if value.starts_with('#') || QUANTITY.is_match(value) => false,
         Name::Key if value.len() >= 8 && is_letters(value) && !mentions_credential(value) => true,
         Name::Key | Name::Token => {
             value.len() >= 6 && is_one_ascii_word(value) && (value.len() >= 20 || !is_wordy(value))

@@ -2,7 +2,10 @@
 
 use crate::{
     Pattern, compile,
-    secret::{block, name},
+    secret::{
+        assignment, block, name,
+        typed::{self, Table},
+    },
 };
 
 /// What can stand between the first and last line of a private key: base64, headers, and a literal's punctuation.
@@ -20,6 +23,10 @@ pub(super) struct Record {
     block: Option<usize>,
     /// The last line that had text was a label, a question, an unfinished command or a credential's `name`.
     continues: bool,
+    /// A label's value can still come, after blank lines or a code fence.
+    awaits_value: bool,
+    /// The table that has a column of credentials, while its rows go on.
+    table: Option<Table>,
 }
 
 #[derive(Default, PartialEq)]
@@ -35,13 +42,20 @@ impl Record {
     pub fn ends_with(&mut self, line: &[u8]) -> bool {
         // End the record at a line that is not UTF-8, so that the filter refuses it.
         let Ok(line) = str::from_utf8(line) else { return true };
+        if !self.table.as_mut().is_some_and(|table| table.continues(line)) {
+            self.table = Table::new(line);
+        }
+        self.awaits_value =
+            (self.awaits_value && typed::is_blank_or_fence(line.trim_end())) || typed::awaits_value(line);
         let indent = block::indent(line);
         let line = line.trim_ascii();
         let open_block = self.block.filter(|&outer| indent > outer && !line.is_empty());
         self.block = open_block.or_else(|| block::follows(line).then_some(indent));
         if !line.is_empty() {
             let names_credential = line.rsplit_once("name: ").and_then(|(_, named)| name::classify(named)).is_some();
-            self.continues = names_credential || line.ends_with([':', '?', '\\']);
+            // Code can put an assignment's value on the next line.
+            let assigns = line.ends_with(['=', '(']) && assignment::first_value(line).is_some();
+            self.continues = names_credential || assigns || line.ends_with([':', '?', '\\']);
             self.json = match self.json {
                 Json::NotBegun if line.starts_with(['{', '[']) => follow_json(0, line),
                 Json::Open(depth) => follow_json(depth, line),
@@ -52,7 +66,8 @@ impl Record {
                 None => self.in_private_key && !line.contains("-----END") && KEY_LINE.is_match(line),
             };
         }
-        !(self.continues || self.block.is_some() || self.in_private_key || matches!(self.json, Json::Open(_)))
+        let is_labelled = self.continues || self.awaits_value || self.table.is_some();
+        !(is_labelled || self.block.is_some() || self.in_private_key || matches!(self.json, Json::Open(_)))
     }
 }
 

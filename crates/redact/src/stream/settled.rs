@@ -3,10 +3,16 @@
 use serde::de::IgnoredAny;
 
 use super::record::Record;
-use crate::{Kind, Pattern, Policy, compile, limits::MATCH_BYTES, secret::assignment};
+use crate::{
+    Kind, Pattern, Policy, compile,
+    limits::MATCH_BYTES,
+    secret::{assignment, typed},
+};
 
 /// The start of a secret that has no name and can hold white space: a private key, or a quoted value in SQL or a command.
-static OPENING: Pattern = Pattern::new(|| compile(r#"(-----BEGIN)|(?i-u:identified|password|curl)[^"']*(["'])"#));
+/// What `echo` prints is a secret if a later command reads it as one.
+static OPENING: Pattern =
+    Pattern::new(|| compile(r#"(-----BEGIN|echo )|(?:(?i-u:identified|password|curl)[^"']*| -[pPwaN] ?)(["'])"#));
 
 impl Policy {
     /// Returns the length of the start of `text` in which no continuation can make a new finding. The rest could be the
@@ -18,7 +24,7 @@ impl Policy {
         let start = last_record(text);
         let record = &text[start..];
         let opening = OPENING.captures(record).and_then(|found| found.get(1).or(found.get(2))).map(|mark| mark.start());
-        let open = opening.into_iter().chain(assignment::first_value(record)).min();
+        let open = opening.into_iter().chain(assignment::first_value(record)).chain(typed::first_open(record)).min();
         // Personal data and a tenant's patterns can span words, with nothing to mark where they start.
         let spans_words = Kind::PERSONAL.into_iter().chain([Kind::Custom]).any(|kind| self.finds(kind));
         let end = text.floor_char_boundary(text.len().saturating_sub(if spans_words { MATCH_BYTES } else { 0 }));
@@ -41,8 +47,7 @@ fn last_record(text: &str) -> usize {
     let mut end = 0;
     for line in text.split_inclusive('\n').filter(|line| line.ends_with('\n')) {
         end += line.len();
-        // Code can put an assignment's value on the next line.
-        if record.ends_with(line.as_bytes()) && !line.trim_end().ends_with(['=', '(']) {
+        if record.ends_with(line.as_bytes()) {
             record = Record::default();
             start = end;
         }

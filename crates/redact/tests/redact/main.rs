@@ -2,12 +2,14 @@
 
 mod finds;
 mod json;
+mod keys;
 mod leaves;
 mod paths;
 mod personal;
 mod policy;
 mod properties;
 mod stream;
+mod typed;
 
 use custody_redact::{Kind, Policy, redact, without_markers};
 use rand::{RngExt, SeedableRng, rngs::StdRng};

@@ -1,4 +1,4 @@
-use custody_redact::Policy;
+use custody_redact::{Filter, Policy};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
@@ -13,8 +13,15 @@ fn fragments() -> Vec<String> {
     let personal = "kim@example.com|.com|%40|phone |call |card |ssn |555 0123|+44 20 7946 0958|(415) 555-0123|\
                     415-555-0123|x12|203.0.113.7|2001:db8::7:1|::|123-45-6789|NO93 8601 1117 947|/home/kim|\
                     /srv/app|/srv/app/|/a.rs|..|C:\\work|\\\\files\\team|file://|EMP-1|EMP|1234|0| or ";
+    let typed =
+        "Passwort|密码|是|：|\u{a0}|“|”|\t|**|```| is | for | to | is my |pw |zK4vb8Rw2n|\n---\n|echo |zip -P |login(";
     let marks = "@|=|:| | | |\n|\"|\"|'|\\|\\\"|\\n|\\u00|,|;|.|-|+|#|/|(|)|{|}|[|]|<|>|$|`|é|鍵|😀|\0";
-    let fixed = [secrets, personal, marks].into_iter().flat_map(|list| list.split('|')).chain([SECRET, URL_CREDENTIAL]);
+    let fixed = [secrets, personal, typed, marks].into_iter().flat_map(|list| list.split('|')).chain([
+        SECRET,
+        URL_CREDENTIAL,
+        "|",
+        " | ",
+    ]);
     let made = [github_key(), random(24), private_key("\n"), format!("eyJ{0}.{0}.{0}", random(12)), card("4", 16)];
     fixed.map(String::from).chain(made).collect()
 }
@@ -120,7 +127,8 @@ fn a_key_between_spaces_never_survives() {
 fn a_key_is_found_after_long_repetitions() {
     let units = "password=|password=f(|token:\"|token=\\|password: a\n|?key=|Cookie:|cookie=a|a://b:|authorization:|sk-|\
                  auth: >\n a\n |cookie=a=;|eyJ-|curl |-----BEGIN PRIVATE KEY-----|[| |<key></key>|?token=a</|1|1 |1.|%20|a@|a%40|a:|/|\\|/a|\
-                 \"/a |=/a|/A A|鍵/|/(|C:\\|\\\\a|/srv/app/鍵";
+                 \"/a |=/a|/A A|鍵/|/(|C:\\|\\\\a|/srv/app/鍵|\
+                 密码|пароль:|password is |password\t|a\tpassword\n|password\n|pw “|zip -P|login(|glpat-|t1.|a-|lip_a_|echo ";
     let [.., policy] = policies();
     for unit in units.split('|') {
         let input = format!("{}\n\n! {}", unit.repeat(200_000 / unit.len()), github_key());
@@ -143,6 +151,42 @@ fn the_settled_start_of_a_text_shows_nothing_that_the_whole_text_hides() {
             assert_eq!(leak, None, "{start:?} of {whole:?}");
         }
     });
+}
+
+#[test]
+fn a_stream_comes_out_as_the_whole_text_does() {
+    let lines = [
+        "Password:",
+        "Passwort",
+        "my password is",
+        "",
+        "```",
+        "zK4vb8Rw2n",
+        "marzipan",
+        "  hunter2",
+        "| user | password |",
+        "|---|---|",
+        "| kim | hunter2 |",
+        "| password | hunter2 |",
+        "user\tpassword",
+        "kim\tmarzipan",
+        "user,password",
+        "kim,hunter2",
+        "zip \\",
+        " -P hunter2",
+        "api_key =",
+        "is my password",
+        "Thanks",
+    ];
+    for seed in 0..CASES {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let text: String = (0..8).flat_map(|_| [lines[rng.random_range(..lines.len())], "\n"]).collect();
+        let (mut filter, mut output) = (Filter::text(Policy::default()), String::new());
+        filter.push(text.as_bytes(), &mut output).unwrap();
+        filter.finish(&mut output).unwrap();
+        assert_eq!(output, custody_redact::redact(&text).as_str(), "{text:?}");
+        assert_eq!(output, custody_redact::redact(&output).as_str(), "{text:?}");
+    }
 }
 
 #[test]

@@ -21,6 +21,7 @@ fn findings_that_span_lines_go_however_the_input_is_split() {
         format!("{pretty:#}\n"),
         "db:\n  password: |\n    one\n    two\n  secret: >-\n    three\nport: 1\n".into(),
         "- name: DB_PASSWORD\n  value: swordfish\n".into(),
+        "const apiKey =\n  \"abc123def\";\n".into(),
         "Phone:\n\n555 0123\n".into(),
         "curl \\\n  -u app:hunter2 host\n".into(),
     ];

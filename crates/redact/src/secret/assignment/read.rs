@@ -1,27 +1,16 @@
-//! Values given to credential-like names in env files, YAML, code, headers, URLs, command lines and prose.
+//! Reads an assignment's value, and tells a secret from code and prose.
 
 use std::ops::Range;
 
-use super::{
-    block, extent,
-    name::{self, ENDINGS, MAX_NAME, Name, QUALIFIER},
-    value,
+use super::{Assignment, Syntax};
+use crate::{
+    Pattern, compile,
+    secret::{
+        block, extent,
+        name::{self, Name},
+        typed, value,
+    },
 };
-use crate::{Finding, Kind, Pattern, compile};
-
-/// A value is searched for further assignments unless it is longer than this, which keeps time linear.
-const MAX_REREAD: usize = 256;
-
-/// The end of a name, and what joins it to a value, in lower case.
-static ASSIGNMENT: Pattern = Pattern::new(|| {
-    let closing = r#"(?:\\{0,15}["']\]?|\*\*|`)?"#;
-    let annotation = r"(?:: ?&?(?:'static )?(?:str|string))?";
-    let operator = r"[ \t]{0,40}(?::=|:-|=>|=|:(?:\*\*)?)";
-    let value_field = r#"["']?\r?\n {1,40}value:|" value="#;
-    compile(&format!(
-        r#"(?-u)((?:{ENDINGS}){QUALIFIER})({value_field}|{closing}{annotation}{operator}|["'], ?|>| is:? | )[ \t]{{0,40}}"#
-    ))
-});
 
 /// A variable, a field, a type, or the start of a call or an index.
 static EXPRESSION: Pattern = Pattern::new(|| {
@@ -35,110 +24,9 @@ static LEAD_IN: Pattern = Pattern::new(|| {
     compile(&format!(r#"^(?-u)(?:\(?\r?\n[ \t]{{1,40}}|{fallback}|{wrapper}|([\w.:]{{1,64}}\())["']"#))
 });
 
-/// How a value is written, which says how far it runs and whether it could be code.
-#[derive(Clone, Copy, PartialEq)]
-enum Syntax {
-    /// `?name=value`
-    Query,
-    /// `Server=db;Name=value`
-    Connection,
-    /// `NAME=value`, `--name=value`, `<name>value</name>`, or a `name` field and then a `value` field
-    Setting,
-    /// `--name value` or `the name is value`
-    Spoken,
-    /// `name: value` or `name = value`
-    Ambiguous,
-    /// `("name", "value")`
-    Arguments,
-}
-
-struct Assignment<'a> {
-    name: Name,
-    syntax: Syntax,
-    /// Whether the name is in capitals, like an environment variable's.
-    is_variable: bool,
-    /// The text before the name.
-    before: &'a str,
-    joint: &'a str,
-    /// The text from the value on.
-    rest: &'a str,
-}
-
-pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
-    // Search a lower-case copy. A case-insensitive search cannot skip ahead to its literals, and is several times
-    // slower.
-    let lower = text.to_ascii_lowercase();
-    let mut from = 0;
-    while let Some(captures) =
-        ASSIGNMENT.find_at(&lower, from).and_then(|at| ASSIGNMENT.captures_at(&lower, at.start()))
-    {
-        let (Some(ending), Some(joint)) = (captures.get(1), captures.get(2)) else { break };
-        let start = captures.get_match().end();
-        from = start;
-        let Some(assignment) = Assignment::new(&text[..ending.end()], joint.as_str(), &text[start..]) else { continue };
-        let (read, secret) = assignment.read();
-        if let Some(secret) = secret {
-            let in_url = matches!(assignment.syntax, Syntax::Query | Syntax::Connection);
-            let kind = if in_url { Kind::UrlCredential } else { Kind::Secret };
-            let finding = Finding::new(start + secret.start..start + secret.end, kind);
-            found.push(if secret.start == 0 && assignment.is_json_member() { finding.quoted("\"") } else { finding });
-            from += secret.end;
-        }
-        if read > MAX_REREAD {
-            from = start + read;
-        }
-    }
-}
-
-/// Returns where the first value starts that is given to a credential-like name, whether or not it is a secret.
-pub(crate) fn first_value(text: &str) -> Option<usize> {
-    ASSIGNMENT.captures_iter(&text.to_ascii_lowercase()).find_map(|captures| {
-        let start = captures.get_match().end();
-        Assignment::new(&text[..captures.get(1)?.end()], captures.get(2)?.as_str(), &text[start..]).map(|_| start)
-    })
-}
-
-impl<'a> Assignment<'a> {
-    /// `head` is all the text up to the end of the name.
-    fn new(head: &'a str, joint: &'a str, rest: &'a str) -> Option<Self> {
-        let length = head.bytes().rev().take(MAX_NAME).take_while(|&b| name::is_name_byte(b)).count();
-        let (mut before, mut spelling) = head.split_at(head.len() - length);
-        if before.ends_with('\\') {
-            let escape =
-                if spelling.starts_with("u00") { 5 } else { usize::from(spelling.starts_with(['n', 'r', 't'])) };
-            (before, spelling) = head.split_at_checked(before.len() + escape)?;
-        }
-        let is_two_words = spelling.eq_ignore_ascii_case("key") && name::ends_with_key_owner(before);
-        let is_verdict = spelling == "PASS" && joint == ":";
-        let name = if is_two_words || is_verdict { Name::Doubtful } else { name::classify(spelling)? };
-        let is_flag = spelling.starts_with('-');
-        let syntax = match joint {
-            "=" | ":" if rest.starts_with(['=', ':']) || before.ends_with("${") => return None,
-            ":" if is_verdict && before.ends_with("--- ") => return None,
-            ":-" if before.ends_with("${") => Syntax::Setting,
-            "=" if ["?", "&", "&amp;", "#", r"\u0026"].iter().any(|mark| before.ends_with(mark)) => Syntax::Query,
-            "=" if before.ends_with(';') => Syntax::Connection,
-            "=" if is_flag || name::is_upper_case(spelling) => Syntax::Setting,
-            ">" if before.ends_with('<') => Syntax::Setting,
-            " " if is_flag && !rest.starts_with('-') => Syntax::Spoken,
-            " " if before.ends_with("ENV ") && name::is_upper_case(spelling) => Syntax::Setting,
-            " is " | " is: " => Syntax::Spoken,
-            ">" | " " => return None,
-            "\" value=" => Syntax::Setting,
-            _ if joint.ends_with("value:") => {
-                before.strip_suffix(['"', '\'']).unwrap_or(before).ends_with("name: ").then_some(Syntax::Setting)?
-            }
-            // A variant in `Label::Secret => "secret"`, or a type's name as a key.
-            " =>" | "\":" if before.ends_with("::") => return None,
-            _ if joint.contains(',') => Syntax::Arguments,
-            _ => Syntax::Ambiguous,
-        };
-        let name = if name == Name::Token && syntax == Syntax::Setting { Name::Key } else { name };
-        Some(Self { name, syntax, is_variable: name::is_upper_case(spelling), before, joint, rest })
-    }
-
+impl Assignment<'_> {
     /// Reads the value. Returns how many bytes of `rest` were read, and the range of the secret among them.
-    fn read(&self) -> (usize, Option<Range<usize>>) {
+    pub(super) fn read(&self) -> (usize, Option<Range<usize>>) {
         if self.joint == ":"
             && let Some(secret) =
                 block::secret(self.before, self.rest, |line| value::secret_in(self.name, line).is_some())
@@ -185,12 +73,15 @@ impl<'a> Assignment<'a> {
     fn is_literal(&self, quoted: &extent::Quoted) -> bool {
         if self.syntax == Syntax::Arguments {
             let is_chosen = mixes_letters_and_digits(quoted.content) && !name::is_upper_case(quoted.content);
-            return self.name == Name::Authorization
+            let is_default = !self.joint.contains(',') && quoted.closed && self.name != Name::Doubtful;
+            let is_password = self.is_variable && self.name == Name::Password && !self.joint.contains(" or ");
+            return is_default && (typed::looks_chosen(quoted.content) || is_password)
+                || self.name == Name::Authorization
                 || value::is_random(quoted.content)
                 || self.is_variable && is_chosen;
         }
         let name_is_quoted = self.joint.contains(['"', '\'']);
-        let continues_code = quoted.content.starts_with([' ', ',', ';', ':', ')', ']', '}', '+', '.']);
+        let continues_code = quoted.content.starts_with(extent::AFTER_STRING);
         (name_is_quoted || !continues_code) && (quoted.closed || !quoted.content.contains([' ', '"', '\'']))
     }
 
@@ -214,7 +105,7 @@ impl<'a> Assignment<'a> {
 
     /// Returns whether this is a password field in JSON. An unquoted value is then a number, whose marker must be
     /// quoted.
-    fn is_json_member(&self) -> bool {
+    pub(super) fn is_json_member(&self) -> bool {
         self.name == Name::Password && self.joint == "\":" && self.before.ends_with('"')
     }
 

@@ -1,0 +1,109 @@
+//! Searches for hundreds of words in one pass, in a time that does not grow with their number.
+//!
+//! The search reads four bytes at every second position, and looks them up in a table. Each word has two overlapping
+//! pieces there, so one of them is read wherever the word starts. Words too short for that get a vector search.
+
+use regex_automata::{MatchKind, util::prefilter::Prefilter};
+
+const PIECE: usize = 4;
+const BUCKETS: usize = 2048;
+/// How many pieces are looked up before a branch.
+const BATCH: usize = 4;
+/// English's letters and the first bytes of other scripts' letters, from the most common on.
+const COMMON: &[u8] = b"\xd0\xd1\xd8\xd9\xe0\xe3 etaoinsrhldcum";
+
+pub(super) struct Search<T> {
+    words: Vec<(String, T)>,
+    /// A bit for each hash that a piece has. It is small enough for the processor's nearest cache.
+    hashes: Box<[u64; BUCKETS]>,
+    /// For each word of those bits, the pieces that set them.
+    pieces: Vec<Vec<Piece>>,
+    short: Vec<usize>,
+    short_search: Prefilter,
+}
+
+struct Piece {
+    bytes: [u8; PIECE],
+    word: usize,
+    /// Where it is in its word.
+    offset: usize,
+}
+
+impl<T> Search<T> {
+    /// Some word must be shorter than five bytes, and none shorter than three.
+    pub fn new(words: Vec<(String, T)>) -> Self {
+        let mut hashes = Box::new([0; BUCKETS]);
+        let mut pieces = Vec::from_iter((0..BUCKETS).map(|_| Vec::new()));
+        let mut short = Vec::new();
+        for (index, (word, _)) in words.iter().enumerate() {
+            let rarity = |byte| COMMON.iter().position(|common| common == byte).unwrap_or(2 * COMMON.len());
+            let windows = word.as_bytes().windows(PIECE + 1).enumerate();
+            let Some((offset, rarest)) = windows.max_by_key(|(_, window)| window.iter().map(rarity).sum::<usize>())
+            else {
+                short.push(index);
+                continue;
+            };
+            for (shift, &piece) in rarest.array_windows().enumerate() {
+                let (bucket, bit) = hash(piece);
+                hashes[bucket] |= 1 << bit;
+                pieces[bucket].push(Piece { bytes: piece, word: index, offset: offset + shift });
+            }
+        }
+        let mut short_words = Vec::from_iter(short.iter().map(|&index| &words[index].0));
+        short_words.sort();
+        short_words.dedup();
+        let short_search = Prefilter::new(MatchKind::LeftmostFirst, &short_words).expect("some words are short");
+        Self { words, hashes, pieces, short, short_search }
+    }
+
+    /// Reports where each word starts, in no particular order.
+    pub fn find<'a>(&'a self, text: &[u8], mut report: impl FnMut(usize, &'a T)) {
+        let mut check = |start: usize, index: usize| {
+            let (word, meaning) = &self.words[index];
+            if word.bytes().eq(text[start..].iter().copied().take(word.len())) {
+                report(start, meaning);
+            }
+        };
+        let mut at = 0;
+        while at < text.len() {
+            at += self.skip(&text[at..]);
+            for start in (at..at + 2 * BATCH).step_by(2) {
+                let Some(&bytes) = text.get(start..).and_then(<[u8]>::first_chunk) else { break };
+                if self.bit(bytes) & 1 == 1 {
+                    let own = self.pieces[hash(bytes).0].iter().filter(|own| own.bytes == bytes && own.offset <= start);
+                    own.for_each(|piece| check(start - piece.offset, piece.word));
+                }
+            }
+            at += 2 * BATCH;
+        }
+        let mut from = 0;
+        while let Some(found) = self.short_search.find(text, (from..text.len()).into()) {
+            self.short.iter().for_each(|&index| check(found.start, index));
+            from = found.start + 1;
+        }
+    }
+
+    /// The lowest bit of the result says whether some word could have this piece.
+    fn bit(&self, piece: [u8; PIECE]) -> u64 {
+        let (bucket, bit) = hash(piece);
+        self.hashes[bucket] >> bit
+    }
+
+    /// Returns the length of a start of `text` in which no piece begins at an even position.
+    fn skip(&self, text: &[u8]) -> usize {
+        let has_none = |batch: &&[u8; 2 * BATCH + 2]| {
+            batch.array_windows().step_by(2).fold(0, |any, &piece| any | self.bit(piece)) & 1 == 0
+        };
+        let mut at = 0;
+        while text[at..].first_chunk().filter(has_none).is_some() {
+            at += 2 * BATCH;
+        }
+        at
+    }
+}
+
+/// Returns a bucket, and a bit in it.
+fn hash(piece: [u8; PIECE]) -> (usize, u32) {
+    let hash = u32::from_le_bytes(piece).wrapping_mul(0x9e37_79b1);
+    ((hash >> (u32::BITS - BUCKETS.ilog2())) as usize, (hash >> 15) % u64::BITS)
+}
