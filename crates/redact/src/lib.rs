@@ -26,7 +26,7 @@ use regex::Regex;
 pub use stream::{Counts, Filter, FilterError};
 
 /// The version of the built-in detection rules. Raise it whenever a released one changes what it finds.
-const BUILT_IN_VERSION: i32 = 1;
+const BUILT_IN_VERSION: i32 = 2;
 
 /// Replaces every secret and URL credential in `text` with a marker, as the default [`Policy`] does.
 pub fn redact(text: &str) -> Redaction {

@@ -6,7 +6,7 @@ use super::{MAX_REREAD, typed};
 use crate::{Finding, Kind, Pattern, compile};
 
 /// How the name of a call ends, in lower case, and which argument is its password, counted from 0.
-const CALLS: [(&str, usize); 12] = [
+const CALLS: [(&str, usize); 15] = [
     ("login", 1),
     ("logon", 1),
     ("signin", 1),
@@ -18,6 +18,9 @@ const CALLS: [(&str, usize); 12] = [
     ("credentials", 1),
     ("andpassword", 1),
     ("getconnection", 2),
+    ("mysqli_connect", 2),
+    ("new pdo", 2),
+    ("simple_bind_s", 1),
     ("password", 0),
 ];
 

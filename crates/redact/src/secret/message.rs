@@ -31,22 +31,24 @@ pub(super) fn is_message(value: &str) -> bool {
 
 fn has_form_words(value: &str) -> bool {
     let labels = Vec::from_iter(typed::passwords(value));
-    if value.contains(typed::is_unspaced) || value.starts_with(|c: char| c.is_alphabetic() && !typed::is_cased(c)) {
-        let has_topic = || WORDS.iter().any(|(word, &is_topic)| is_topic && !word.is_ascii() && value.contains(word));
-        let is_typed = value.contains(|c: char| c.is_ascii_alphabetic()) || value.matches(char::is_numeric).count() > 2;
-        return !is_typed && (!labels.is_empty() || has_topic());
-    }
     let mut rest = value.to_owned();
     labels.iter().rev().for_each(|label| rest.replace_range(label.clone(), " "));
+    // These scripts have no capitals, and some have no spaces to count words by.
+    if value.contains(|c: char| c.is_alphabetic() && !typed::is_cased(c)) {
+        let has_topic = || WORDS.iter().any(|(word, &is_topic)| is_topic && !word.is_ascii() && value.contains(word));
+        let is_typed = value.contains(|c: char| c.is_ascii_alphabetic()) || value.matches(char::is_numeric).count() > 2;
+        let is_label = !labels.is_empty() && rest.trim().chars().count() <= 3 && !rest.contains(char::is_numeric);
+        return !is_typed && (is_label || has_topic());
+    }
     let rest = rest.to_lowercase().replace('’', "'");
     let has_spaces = value.contains(char::is_whitespace);
-    let trim = |word| if has_spaces { str::trim_matches(word, |c| ".,:;!?¿¡()".contains(c)) } else { word };
+    let words = rest.split(|c: char| c.is_whitespace() || (has_spaces && ".,:;!?¿¡(){}+-".contains(c)));
     let (mut topics, mut fillers, mut numbers, mut others) = (0, 0, 0, 0);
-    for word in rest.split_whitespace().map(trim).filter(|word| !word.is_empty()) {
+    for word in words.filter(|word| !word.is_empty()) {
         match WORDS.get(word) {
             Some(true) => topics += 1,
             Some(false) => fillers += 1,
-            None if word.len() <= 5 && word.bytes().all(|b| b.is_ascii_digit() || b == b'-') => numbers += 1,
+            None if word.len() <= 3 && word.bytes().all(|b| b.is_ascii_digit()) => numbers += 1,
             None if word.chars().all(char::is_alphabetic) => others += 1,
             None => return false,
         }
@@ -55,7 +57,10 @@ fn has_form_words(value: &str) -> bool {
     let is_label = has_capital && !labels.is_empty() && topics + numbers + others == 0 && (has_spaces || fillers == 0);
     let is_known = topics > 0
         && others == 0
-        && (fillers + labels.len() > 0 || topics > 1 || (has_capital && numbers == 0 && value.len() >= 7));
+        && (fillers + labels.len() > 0
+            || topics > 1
+            || value.starts_with(char::is_numeric)
+            || (has_capital && numbers == 0 && value.len() >= 7));
     let is_mostly_known = has_capital && topics + labels.len() >= 2 && others * 3 <= topics + fillers + numbers;
     // `PASSWORD` in capitals is a value that people choose.
     value.contains(char::is_lowercase)

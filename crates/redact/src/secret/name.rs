@@ -128,9 +128,13 @@ pub(crate) fn classify(name: &str) -> Option<Name> {
 /// Classifies a JSON key or a field's name, which can be in any language.
 pub(crate) fn classify_field(name: &str) -> Option<Name> {
     let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME))..];
-    // A key that is a sentence is a text to translate.
-    let is_short = end.matches(' ').count() <= 2;
-    classify(name).or_else(|| (is_short && super::typed::ends_with_password(end)).then_some(Name::Password))
+    // A key that is a sentence is a text to translate, and `passwords` can hold anything about them.
+    let label = || {
+        super::typed::passwords(end)
+            .find(|label| label.end == end.len() && !end.ends_with("words") && end.matches(' ').count() <= 2)
+    };
+    // A short word such as `pw` has other meanings too.
+    classify(name).or_else(|| label().map(|label| if label.len() > "pwd".len() { Name::Password } else { Name::Token }))
 }
 
 /// Splits `head` before the name that it ends with.

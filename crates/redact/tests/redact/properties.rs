@@ -73,8 +73,16 @@ fn a_second_pass_changes_nothing() {
 /// In each of these, one edit could make the next repeat a finding.
 #[test]
 fn a_chain_of_findings_settles_in_one_call() {
-    let units =
-        ["鍵/srv/app/", "%20/srv/app/a.rs", "Bearer (/srv/app/", r"a:\n\", "%20/srv/app/1.2.3.4", "phone 555 0123, "];
+    let units = [
+        "鍵/srv/app/",
+        "%20/srv/app/a.rs",
+        "Bearer (/srv/app/",
+        r"a:\n\",
+        "%20/srv/app/1.2.3.4",
+        "phone 555 0123, ",
+        "a1#密码b: ”",
+        "pw **a?b=\"c\"/",
+    ];
     let [.., policy] = policies();
     for unit in units {
         let once = policy.redact(&unit.repeat(20));

@@ -72,17 +72,29 @@ impl Assignment<'_> {
     /// mark after the name closes a string and opens none.
     fn is_literal(&self, quoted: &extent::Quoted) -> bool {
         if self.syntax == Syntax::Arguments {
-            let is_chosen = mixes_letters_and_digits(quoted.content) && !name::is_upper_case(quoted.content);
-            let is_default = !self.joint.contains(',') && quoted.closed && self.name != Name::Doubtful;
-            let is_password = self.is_variable && self.name == Name::Password && !self.joint.contains(" or ");
-            return is_default && (typed::looks_chosen(quoted.content) || is_password)
-                || self.name == Name::Authorization
-                || value::is_random(quoted.content)
-                || self.is_variable && is_chosen;
+            return self.is_secret_argument(quoted);
         }
         let name_is_quoted = self.joint.contains(['"', '\'']);
         let continues_code = quoted.content.starts_with(extent::AFTER_STRING);
         (name_is_quoted || !continues_code) && (quoted.closed || !quoted.content.contains([' ', '"', '\'']))
+    }
+
+    /// Returns whether the string after a quoted name, or the fallback after a variable, is its value.
+    fn is_secret_argument(&self, quoted: &extent::Quoted) -> bool {
+        let value = quoted.content;
+        let is_fallback = !self.joint.contains(',') && quoted.closed && self.name != Name::Doubtful;
+        let is_default_password = self.is_variable && self.name == Name::Password && !self.joint.contains(" or ");
+        let ends_call = self.rest.get(quoted.opening + value.len() + 1..).is_some_and(|after| after.starts_with(')'));
+        let starts_call = self.before.trim_end_matches(['"', '\'', '#']).ends_with('(');
+        let is_last = starts_call
+            && ends_call
+            && matches!(self.name, Name::Password | Name::Key)
+            && !name::mentions_credential(value);
+        self.name == Name::Authorization
+            || value::is_random(value)
+            || self.is_variable && mixes_letters_and_digits(value) && !name::is_upper_case(value)
+            || is_fallback && is_default_password
+            || (is_fallback || is_last) && typed::looks_chosen(value)
     }
 
     fn is_bare_secret(&self, value: &str, after: &str) -> bool {

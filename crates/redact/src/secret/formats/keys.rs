@@ -65,7 +65,11 @@ fn is_key(form: &Form, word: &str, range: Range<usize>) -> bool {
     let joins = ['+', '/', '-', '_'];
     let is_piece = before.ends_with(joins) || before.ends_with('.') || after.starts_with(joins);
     // Binary data in base64 repeats `A` for its zeros.
-    !is_piece && !key.contains("AAAAA") && !after.starts_with(['=', '(']) && !is_words(key) && is_drawn(&key[form.prefix()..])
+    !is_piece
+        && !key.contains("AAAAA")
+        && !after.starts_with(['=', '('])
+        && !is_words(key)
+        && is_drawn(&key[form.prefix()..])
 }
 
 /// Returns whether a match is made of words, like `sk-learn-pipeline-example-v2`, and so is not a key.

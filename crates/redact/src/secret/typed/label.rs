@@ -3,9 +3,12 @@
 use std::{cmp::Reverse, ops::Range};
 
 use super::words::{self, ENGLISH, Role, is_cased};
-use crate::secret::{
-    cue::{self, Cues},
-    name::{self, Name},
+use crate::{
+    marker,
+    secret::{
+        cue::{self, Cues},
+        name::{self, Name},
+    },
 };
 
 /// A label of this many letters can end a compound, as in "Datenbankpasswort".
@@ -72,23 +75,22 @@ impl Spelling {
     fn label_at(&self, text: &str, start: usize) -> Option<Label> {
         let mut end = start + self.text.len();
         if self.has_ending {
-            end += text[end..]
-                .chars()
-                .take(LONGEST_ENDING)
-                .take_while(|&c| is_cased(c))
-                .map(char::len_utf8)
-                .sum::<usize>();
+            let ending = text[end..].chars().take(LONGEST_ENDING).take_while(|&c| is_cased(c));
+            end += ending.map(char::len_utf8).sum::<usize>();
         }
         if self.text.ends_with(is_cased) && text[end..].starts_with(|c: char| is_cased(c) || c.is_ascii_digit()) {
             return None;
         }
         let (before, spelling) = name::split(&text[..end]);
+        if before.ends_with(marker::OPENING) {
+            return None;
+        }
         let known = (self.language == ENGLISH).then(|| name::classify(spelling)).flatten();
         let is_compound = self.text.starts_with(is_cased) && text[..start].ends_with(is_cased);
         let name = match (self.name, known) {
             // In English the whole name decides, since `api_key` is a credential and `public_key` is not.
             (Name::Doubtful, Some(Name::Parameter)) if name::ends_with_key_owner(before) => Name::Key,
-            (Name::Doubtful, Some(Name::Parameter)) => is_personal(before).then_some(Name::Doubtful)?,
+            (Name::Doubtful, Some(Name::Parameter)) => is_owned(before, &text[end..]).then_some(Name::Doubtful)?,
             (Name::Doubtful, Some(Name::Key | Name::Password)) if spelling.len() > self.text.len() => Name::Key,
             (Name::Doubtful, None) if ["key", "token"].contains(&self.text.as_str()) => return None,
             // A short label after a hyphen is part of another word, as in "two-pass".
@@ -101,10 +103,14 @@ impl Spelling {
     }
 }
 
-/// Whether the word before a plain "key" makes it a credential.
-fn is_personal(before: &str) -> bool {
-    let owner = before.strip_suffix(' ').map_or("", |before| name::split(before).1);
-    ["my", "our", "your", "new", "wifi", "wi-fi", "network", "recovery"]
-        .iter()
-        .any(|own| own.eq_ignore_ascii_case(owner))
+/// Whether a plain "key" is spoken of as a credential: "the key is", "my key" or "my Maps key", but not "my public key".
+fn is_owned(before: &str, after: &str) -> bool {
+    fn last_word(text: &str) -> (&str, &str) {
+        text.strip_suffix(' ').map_or(("", ""), name::split)
+    }
+    let is_owner = |word: &str| ["my", "our", "your", "wifi", "wi-fi"].iter().any(|own| own.eq_ignore_ascii_case(word));
+    let (earlier, word) = last_word(before);
+    is_owner(word)
+        || (word.eq_ignore_ascii_case("the") && after.starts_with(" is"))
+        || (is_owner(last_word(earlier).1) && name::classify(&format!("{word}_key")).is_some())
 }

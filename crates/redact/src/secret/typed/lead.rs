@@ -5,11 +5,11 @@ use std::ops::Range;
 use super::{
     label::Label,
     shape::Shape,
-    words::{ENGLISH, is_cased},
-    written::{self, Written, ends_line, is_decoration, is_gap},
+    words::is_cased,
+    written::{Written, is_gap},
 };
 use crate::secret::{
-    MAX_REREAD, message,
+    message,
     name::{self, Name},
     value,
 };
@@ -90,6 +90,8 @@ impl Lead {
         let is_trailing =
             is_password && !self.names_owner && !value.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-');
         match shape {
+            // `pw` is also a width.
+            _ if label.range.len() <= "pw".len() && !value.contains(is_cased) => false,
             Shape::Other | Shape::Words => false,
             Shape::ShortNumber => is_password && is_joined && is_adjacent && ends_clause(after, true),
             Shape::Chosen if is_password => {
@@ -98,89 +100,23 @@ impl Lead {
                 let is_last = needs_no_link && is_trailing && ends_clause(after, false);
                 !self.is_distant && (is_joined || is_adjacent || is_last)
             }
-            Shape::Chosen => label.name == Name::Key && is_joined && !self.is_distant && value.contains(is_cased),
+            Shape::Chosen => {
+                let is_assigned = label.is_name && is_adjacent && matches!(self.joint, Joint::Colon | Joint::Equals);
+                (is_assigned || label.name == Name::Key && is_joined && !self.is_distant) && value.contains(is_cased)
+            }
             Shape::Scrambled if is_password => is_joined || is_adjacent || (is_trailing && ends_clause(after, true)),
-            Shape::Scrambled => is_adjacent || (is_joined && !self.is_distant),
+            Shape::Scrambled => is_adjacent || (is_joined && (!self.is_distant || self.joint == Joint::Dash)),
         }
     }
 
     /// Whether the rules for assignments have judged this value, knowing more about code.
-    fn is_assignment(&self, text: &str, label: &Label, written: &Written) -> bool {
+    pub fn is_assignment(&self, text: &str, label: &Label, written: &Written) -> bool {
         let has_usual_marks =
             text[label.range.end..written.range.start].is_ascii() && !text[..written.range.start].ends_with(['*', '_']);
         let is_operator = matches!(self.joint, Joint::Colon | Joint::Equals)
             || text[label.range.end..written.range.start].contains("=>");
         label.is_name && is_operator && !self.is_unusual && has_usual_marks
     }
-
-    /// Whether the label starts its line and has a colon, or has a cell of its own.
-    fn is_setting(&self, text: &str, label: &Label) -> bool {
-        let before = written::line_before(text, label.range.start);
-        match self.joint {
-            Joint::Colon => before.chars().all(is_decoration) && !before.starts_with([' ', '\t', '#']),
-            Joint::Equals => before.is_empty() && !text[label.range.end..].starts_with(' ') && !label.is_name,
-            Joint::Cell => before.trim_matches(is_decoration) == "|",
-            _ => false,
-        }
-    }
-
-    /// Returns the range of plain words that are all the rest of the line, or of a row's second and last cell.
-    fn phrase(&self, text: &str, label: &Label, written: &Written) -> Option<Range<usize>> {
-        let start = written.range.start;
-        let near = &text[start..text.floor_char_boundary(start + MAX_REREAD)];
-        let words = near.split(|c: char| !(is_cased(c) || c == ' ' || c == '-')).next()?.trim_end();
-        let after = text[(start + words.len()).max(written.end)..].trim_start_matches(is_gap);
-        let after = if self.joint == Joint::Cell { after.strip_prefix('|')? } else { after };
-        let is_single = !words.contains([' ', '-']);
-        // A header's cells have capitals, and only English has enough known words to tell a phrase from a sentence.
-        let is_likely = if is_single {
-            self.joint != Joint::Cell || words.starts_with(char::is_lowercase)
-        } else {
-            label.language == ENGLISH && words.is_ascii() && label.range.len() >= "password".len()
-        };
-        let is_judged = (is_single || written.is_quoted) && self.is_assignment(text, label, written);
-        let is_phrase = is_likely && !is_judged && words.len() >= written.value.len() && ends_line(after);
-        (is_phrase && Shape::of(words) == Shape::Words).then_some(start..start + words.len())
-    }
-
-    /// Whether a line that ends here leaves its value to the next.
-    pub fn awaits_value(&self, text: &str, label: &Label) -> bool {
-        match self.joint {
-            Joint::None => {
-                label.name != Name::Doubtful && self.words == 0 && !self.is_distant && is_heading(text, label)
-            }
-            Joint::Cell | Joint::Equals => false,
-            Joint::Link | Joint::Dash | Joint::Colon => true,
-        }
-    }
-
-    /// Whether a value that starts a later line is the label's.
-    pub fn admits_below(&self, text: &str, label: &Label, written: &Written) -> bool {
-        let is_alone = ends_line(&text[written.end..]);
-        let is_password = label.name == Name::Password;
-        let is_named = is_password && is_alone && self.words == 0 && self.joint != Joint::None && !self.is_distant;
-        match Shape::of(written.value) {
-            Shape::Scrambled => is_alone || (is_password && text[written.end..].starts_with([' ', ','])),
-            Shape::Chosen => {
-                is_alone && label.name != Name::Doubtful && (is_password || written.value.contains(is_cased))
-            }
-            Shape::ShortNumber => is_named,
-            // In code and YAML, what follows a colon is indented.
-            Shape::Words => {
-                is_named
-                    && is_heading(text, label)
-                    && written.value.starts_with(char::is_lowercase)
-                    && !written::line_before(text, written.range.start).starts_with([' ', '\t', '-'])
-            }
-            Shape::Other => false,
-        }
-    }
-}
-
-/// Whether the label is alone on its line, or has one word before it.
-fn is_heading(text: &str, label: &Label) -> bool {
-    let before = written::line_before(text, label.range.start).trim_matches(is_decoration);
-    before.chars().all(|c| c.is_alphanumeric() || c == '-')
 }
 
 /// Whether a clause ends here. `or_script` also counts a change of script, as before the verb that ends a Hindi or

@@ -4,6 +4,7 @@
 
 mod label;
 mod lead;
+mod line;
 mod reversed;
 mod sentence;
 mod shape;
@@ -15,10 +16,7 @@ use std::ops::Range;
 
 pub(super) use self::label::Spelling;
 use self::{label::Label, lead::Lead, sentence::Outcome, shape::Shape};
-pub(crate) use self::{
-    table::Table,
-    words::{is_cased, is_unspaced},
-};
+pub(crate) use self::{table::Table, words::is_cased};
 use super::{MAX_REREAD, cue::Cues, name::Name};
 use crate::{Finding, Kind};
 
@@ -104,11 +102,6 @@ pub(crate) fn first_open(record: &str) -> Option<usize> {
     let after = label::find(record).into_iter().find(is_open).map(|label| &record[label.range.end..]);
     let value = after.map(|after| record.len() - after.trim_start_matches([' ', ':', '=']).len());
     value.into_iter().chain(reversed::first_open(record)).min()
-}
-
-/// Whether the text is a word for a password in some language, or ends with one.
-pub(super) fn ends_with_password(text: &str) -> bool {
-    passwords(text).any(|label| label.end == text.len())
 }
 
 /// Returns where the text has a word for a password, in any language.

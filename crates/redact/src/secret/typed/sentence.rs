@@ -25,14 +25,10 @@ pub(super) enum Outcome {
 }
 
 pub(super) fn read(text: &str, label: &Label) -> (Lead, Outcome) {
-    let mut reader = Reader { text, label, at: label.range.end, lead: Lead::default() };
+    let mut reader = Reader { text, label, at: label.range.end, lead: Lead::default(), speaks_of_change: None };
     // The marks that close the label, as in `**Password**` or `"password"`.
-    reader.at += text[reader.at..]
-        .chars()
-        .take(3)
-        .take_while(|&c| "*_`\"'”’»」】])".contains(c))
-        .map(char::len_utf8)
-        .sum::<usize>();
+    let closes = |c: &char| "*_`\"'”’»」】])".contains(*c);
+    reader.at += text[reader.at..].chars().take(3).take_while(closes).map(char::len_utf8).sum::<usize>();
     let outcome = loop {
         if reader.at > label.range.end + REACH || reader.lead.words > REACH_WORDS {
             break Outcome::Nothing;
@@ -49,6 +45,8 @@ struct Reader<'a> {
     label: &'a Label,
     at: usize,
     lead: Lead,
+    /// Set when it is first needed.
+    speaks_of_change: Option<bool>,
 }
 
 impl Reader<'_> {
@@ -121,11 +119,17 @@ impl Reader<'_> {
                 lead.is_distant = true;
                 (first.len_utf8(), Some(if matches!(first, '?' | '？') { Joint::Link } else { Joint::None }))
             }
-            '（' | '）' => (first.len_utf8(), None),
+            '.' if alone("...") => (3, None),
+            // A remark in brackets.
+            '(' if !joined && self.at > self.label.range.end => {
+                let near = rest[..rest.floor_char_boundary(REACH)].lines().next()?;
+                (near.split_once(')').filter(|(remark, _)| remark.contains(' '))?.0.len() + 1, None)
+            }
+            '（' | '）' | '…' => (first.len_utf8(), None),
             _ => return None,
         };
         lead.joint = joint.unwrap_or(lead.joint);
-        lead.is_unusual |= !first.is_ascii() || matches!(first, '<' | '&' | '*' | '_');
+        lead.is_unusual |= !first.is_ascii() || matches!(first, '<' | '&' | '*' | '_' | '(');
         Some(length)
     }
 
@@ -149,18 +153,20 @@ impl Reader<'_> {
                 {
                     return false;
                 }
-                lead.is_distant |= lead.joint == Joint::Link && word.starts_with(is_cased);
+                lead.is_distant |= lead.joint == Joint::Link && role.is_none() && word.starts_with(is_cased);
                 (lead.joint, lead.words, lead.names_owner) = (Joint::None, lead.words + 1, role.is_some());
             }
         }
         true
     }
 
-    fn speaks_of_change(&self) -> bool {
-        let after = self.text[self.at..self.text.floor_char_boundary(self.at + super::LOOK_BACK)].lines().next();
-        let near = [written::line_before(self.text, self.at), after.unwrap_or("")];
-        let mut near = near.into_iter().flat_map(|part| part.split(|c: char| !c.is_alphabetic()));
-        near.any(|word| words::role(word, self.label.language) == Some(Role::Change))
+    fn speaks_of_change(&mut self) -> bool {
+        *self.speaks_of_change.get_or_insert_with(|| {
+            let after = self.text[self.at..self.text.floor_char_boundary(self.at + super::LOOK_BACK)].lines().next();
+            let near = [written::line_before(self.text, self.at), after.unwrap_or("")];
+            let mut near = near.into_iter().flat_map(|part| part.split(|c: char| !c.is_alphabetic()));
+            near.any(|word| words::role(word, self.label.language) == Some(Role::Change))
+        })
     }
 }
 

@@ -31,12 +31,12 @@ static TECHNICAL: Pattern = Pattern::new(|| {
         &format!(r"(?i:(?:[a-z]+[_/-])*(?:{terms}))(?:id|[a-z]|(?:[A-Z][a-z]+)+\d*)?(?:[_/-].*)?"),
         // Quantities, versions, dates and tickets.
         r"[\d.,+-]+(?:-[^\d]+|(?i:bits?|bytes?|chars?|characters|digits|days|hours|min|ms|[kmg]i?b))",
-        r"(?:v|HTTP/)?\d+\.\d.*|\d{4}-\d\d-.*|[A-Z]{2,}-[\d-]+|0x[\dA-Fa-f]+",
+        r"(?:v|HTTP/)?\d+\.\d.*|v\d+-[a-z]+|\d{4}-\d\d-.*|[A-Z]{2,}-[\d-]+|0x[\dA-Fa-f]+",
         // Paths, addresses, files and hosts.
         r"[~.]{0,2}/.*|.*://.*|[\w@+./-]+\.[a-z]{2,}(?:[:/].*)?|[a-z]+/[a-z\d_/-]+|[a-z]+@[a-z]+\d*\.[\w.]+",
         // Code.
-        r"--?[a-z].*|[&*]+[a-z_][\w.]*|.*(?:::|->|\$\{).*|[a-z_.-]+=.*|(?:self|this|args|config|settings)\..*",
-        r"[@$]?[\w.*&]*!?[(\[<{][\w.*&$=,:'()\[\]<>{}|+-]*|\[\[.*|\(\[.*|\]=.*|\w+\)\.\w+\(.*|[bfru]'.*|[A-Z\d]+(?:_[A-Z\d]+)+|[\dA-F]{40}",
+        r"--?[a-z].*|[&*]+[a-z_][\w.]*|.*(?:::|->|\$\{).*|(?:[a-z_.-]+|[A-Z_]{3,})=.*|(?:self|this|args|config|settings)\..*",
+        r"[@$]?[\w.*&]*!?[(\[<{][\w.*&$=,:'()\[\]<>{}|+-]*\??|\[\[.*|\(?\[.*\]\(.*|\]=.*|\w+\)\.\w+\(.*|[bfru]'.*|[A-Z\d]+(?:_[A-Z\d]+)+|[\dA-F]{40}",
         // Formats and escapes.
         r".*(?:%[sd](?-u:\b)|%\.\d|%0A|%2[0BCF]|%3[AD]|&#x?\d|&(?:amp|quot|lt|gt)).*",
     ];

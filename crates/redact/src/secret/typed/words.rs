@@ -55,7 +55,7 @@ pub(super) fn role(word: &str, language: &str) -> Option<Role> {
 }
 
 /// Whether a letter is of a script that joins particles to words, or has no spaces at all: Thai and those after it.
-pub(crate) fn is_unspaced(c: char) -> bool {
+fn is_unspaced(c: char) -> bool {
     c >= '\u{e00}' && !matches!(c, '\u{1e00}'..='\u{2e7f}')
 }
 

@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use super::words::is_cased;
-use crate::secret::{MAX_REREAD, extent};
+use crate::{
+    marker,
+    secret::{MAX_REREAD, extent},
+};
 
 /// Each opening mark, and those that can close it.
 const QUOTES: [(char, &str); 14] = [
@@ -57,7 +60,9 @@ pub(super) fn read<'a>(text: &'a str, at: usize, stops: &str) -> Written<'a> {
     }
     let emphasized = EMPHASIS.iter().find_map(|(opening, closing)| {
         let (value, after) = line.strip_prefix(opening)?.split_once(closing)?;
-        let is_whole = !value.is_empty() && !value.starts_with(' ') && !after.starts_with(is_in_word);
+        // Marks with more than a word or a plain phrase between them may be no pair.
+        let is_phrase = value.trim() == value && value.chars().all(|c| is_cased(c) || c == ' ');
+        let is_whole = !value.is_empty() && (is_phrase || !value.contains(char::is_whitespace)) && !starts_word(after);
         is_whole.then(|| written(opening.len()..opening.len() + value.len(), line.len() - after.len(), false))
     });
     emphasized.unwrap_or_else(|| {
@@ -85,7 +90,7 @@ fn quoted(line: &str) -> Option<(Range<usize>, usize)> {
     }
     // A mark before a letter is an apostrophe, or is part of the password.
     let mut marks = inside.match_indices(|c| closings.contains(c));
-    let (length, closing) = marks.find(|(at, mark)| !inside[at + mark.len()..].starts_with(is_in_word))?;
+    let (length, closing) = marks.find(|(at, mark)| !starts_word(&inside[at + mark.len()..]))?;
     let value = inside[..length].trim_start();
     let start = opening.len_utf8() + length - value.len();
     Some((start..start + value.trim_end().trim_end_matches('\\').len(), opening.len_utf8() + length + closing.len()))
@@ -96,7 +101,7 @@ fn bare<'a>(line: &'a str, stops: &str) -> &'a str {
     let ends = |&(at, c): &(usize, char)| match c {
         '"' | '`' | '\\' => true,
         '<' => line[at..].starts_with("</") || line[at..].starts_with("<br"),
-        '\'' => !line[at + 1..].starts_with(is_in_word),
+        '\'' => !starts_word(&line[at + 1..]),
         _ => stops.contains(c) || !(c.is_ascii_graphic() || is_in_word(c) || "£§¥€".contains(c)),
     };
     let word = &line[..line.char_indices().find(ends).map_or(line.len(), |(at, _)| at)];
@@ -105,6 +110,11 @@ fn bare<'a>(line: &'a str, stops: &str) -> &'a str {
     let word = word.strip_suffix("**").unwrap_or(word);
     let word = if word.contains(['(', '[', '{', '<']) { word } else { word.trim_end_matches([')', ']', '}', '>']) };
     word.trim_end_matches(['.', ',', ';', ':'])
+}
+
+/// A marker counts as the word that it replaced, so that one finding does not uncover another before it.
+fn starts_word(text: &str) -> bool {
+    text.starts_with(is_in_word) || text.starts_with(marker::OPENING)
 }
 
 fn is_in_word(c: char) -> bool {
