@@ -57,6 +57,8 @@ fn password(text: &str, space: usize, &(option, spaced, programs): &(&str, bool,
 /// Returns the command that ends at `at`, over lines that end in a backslash.
 fn command_before(text: &str, at: usize) -> &str {
     let near = &text[text.ceil_char_boundary(at.saturating_sub(MAX_REREAD))..at];
+    // A secret could have held the end of a command, so its marker ends one too.
+    let near = near.rsplit("[REDACTED:secret]").next().unwrap_or(near);
     let mut ends = near.rmatch_indices(['\n', ';', '|', '&']);
     let end = ends.find(|&(at, _)| !near[..at].trim_end_matches('\r').ends_with('\\'));
     end.map_or(near, |(at, _)| &near[at + 1..])

@@ -19,8 +19,9 @@ static PLACEHOLDER: Pattern = Pattern::new(|| {
         r"(?:[~^]|[<>]=? ?)[0-9]+(?:\.[0-9x]+){1,2}(?:-[\w.]+)?|[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}(?:-[a-z]+[0-9.]*)?",
         r"(?:~|\.{1,2}|/[a-z]+)/[\w./-]*|https?://.*",
         // Where a secret is kept: in the environment, in a file or in a secret manager.
-        r"(?:os\.environ|(?:process|import\.meta)\.env|env|ENV|secrets)[/.:]{1,3}[A-Z][A-Z0-9_]*|os\.environ/\w+|file:/[\w./-]*",
-        r"(?:op|vault|ssm|sm|keyring|ref\+[a-z]+)://.*|(?:vault|ssm|secretref):[\w.-]*/[\w./\#-]*|@Microsoft\.KeyVault\(.*",
+        r"(?:os\.environ|(?:process|import\.meta)\.env|env|ENV|secrets)[/.:]{1,3}[A-Z][A-Z0-9_]*|os\.environ/\w+",
+        r"file:/[\w./-]*|@Microsoft\.KeyVault\(.*",
+        r"(?:op|vault|ssm|sm|keyring|ref\+[a-z]+)://.*|(?:vault|ssm|secretref):[\w.-]*/[\w./\#-]*",
         r"arn:aws[a-z-]*:(?:secretsmanager|ssm|kms):.*|projects/[\w-]+/secrets/[\w/-]+",
     ];
     compile(&format!("^(?:{})$", forms.join("|")).replace(r"\w", "[0-9A-Za-z_]"))

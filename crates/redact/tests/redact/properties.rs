@@ -81,6 +81,7 @@ fn a_chain_of_findings_settles_in_one_call() {
         "%20/srv/app/1.2.3.4",
         "phone 555 0123, ",
         "a1#密码b: ”",
+        "zip -P 'a|bc'*",
         "pw **a?b=\"c\"/",
     ];
     let [.., policy] = policies();

@@ -103,7 +103,7 @@ impl Spelling {
     }
 }
 
-/// Whether a plain "key" is spoken of as a credential: "the key is", "my key" or "my Maps key", but not "my public key".
+/// Whether a plain "key" is spoken of as a credential: "the key is" or "my Maps key", but not "my public key".
 fn is_owned(before: &str, after: &str) -> bool {
     fn last_word(text: &str) -> (&str, &str) {
         text.strip_suffix(' ').map_or(("", ""), name::split)
