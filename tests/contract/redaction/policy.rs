@@ -69,7 +69,7 @@ async fn a_tenants_policy_holds_in_every_field_and_store_and_for_no_other_tenant
     let tables = "SELECT attrelid::regclass FROM pg_attribute WHERE attname = 'rules_version'";
     for table in fleet.select(tables).await?.into_iter().filter(|table| table != "journal.notifications") {
         let versions = format!("SELECT DISTINCT rules_version FROM {table} WHERE tenant_id = '{}'", tenant.id);
-        assert_eq!(fleet.select(&versions).await?, ["1000001"], "{table}");
+        assert_eq!(fleet.select(&versions).await?, ["2000001"], "{table}");
     }
     assert_eq!(other.admin().texts(&other.admin().chat(&[&text]).await?).await?, [text]);
     Ok(())

@@ -42,7 +42,7 @@ impl Policy {
         self.revision
     }
 
-    /// Returns the version that is stored beside redacted text. It packs two numbers: 1,000,003 is version 1 of the
+    /// Returns the version that is stored beside redacted text. It packs two numbers: 2,000,003 is version 2 of the
     /// built-in detection rules, with revision 3 of the tenant's policy.
     pub fn version(&self) -> i32 {
         (crate::BUILT_IN_VERSION * 1_000_000).saturating_add(self.revision)
