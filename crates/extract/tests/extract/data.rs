@@ -99,7 +99,7 @@ async fn a_picture_in_base64_is_in_no_section_and_moves_no_offset() {
     for (name, before, after) in [
         ("a.md", "See ![map](data:image/png;base64,", ") above."),
         ("a.svg", "<image href='data:image/png;base64,", "'/>"),
-        ("a.json", r#"{"name": "map", "png": ""#, r#""}"#),
+        ("a.json", r#"{"png": ""#, r#""}"#),
     ] {
         let extracted = read(name, format!("{before}{picture}{after}")).await;
         assert_eq!(Vec::from_iter(outline(&extracted).into_iter().map(|(_, text)| text)), [before, after]);

@@ -12,6 +12,7 @@ pub fn normalized(text: &str) -> String {
         '\u{ad}' | '\u{200c}'..='\u{200f}' | '\u{2060}' | '\u{feff}' | '\u{640}' => None,
         '’' => Some('\''),
         '\u{2010}' => Some('-'),
+        '⁄' => Some('/'),
         // Arabic, Persian, Devanagari, Bengali and Thai digits.
         '\u{660}'..='\u{669}' | '\u{6f0}'..='\u{6f9}' | '\u{e50}'..='\u{e59}' => {
             char::from_digit(letter as u32 % 16, 10)
