@@ -24,6 +24,8 @@ mod cli {
     mod commands;
     mod continuity;
     mod import;
+    mod import_account;
+    mod import_memories;
     mod inspect;
     mod library;
     mod lifecycle;

@@ -1,6 +1,9 @@
 //! A file named on the command line, where `-` is standard input.
 
-use std::{fmt, fs, io, path::PathBuf};
+use std::{
+    fmt, fs, io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use tokio::io::AsyncRead;
@@ -19,6 +22,11 @@ impl Input {
             Some(path) => Box::new(fs::File::open(path).with_context(|| format!("cannot open {self}"))?),
             None => Box::new(io::stdin()),
         })
+    }
+
+    /// The file's path, unless it is standard input.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.as_deref()
     }
 
     pub fn is_standard(&self) -> bool {

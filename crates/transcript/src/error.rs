@@ -1,5 +1,8 @@
 //! Why a file was refused. A cause holds only fixed words, so an error cannot quote the file.
 
+const FORMATS: &str = "OpenAI, Anthropic, ChatGPT, Claude, Claude Code, Codex, LangChain, the Vercel AI SDK, Gemini, \
+                       Bedrock, ShareGPT, Open WebUI or LibreChat";
+
 /// The first thing wrong with a transcript.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {cause}")]
@@ -12,6 +15,11 @@ impl Error {
     /// Returns the line of the problem, counted from 1.
     pub fn line(&self) -> usize {
         self.line
+    }
+
+    /// Whether the file was refused only because it holds more than one conversation.
+    pub fn is_several(&self) -> bool {
+        matches!(self.cause, Cause::Several)
     }
 }
 
@@ -27,8 +35,20 @@ pub(crate) enum Cause {
     CutShort,
     #[error("invalid JSON: a string is cut short, or holds a raw line break or tab; close it or escape them")]
     ControlCharacter,
-    #[error("a string holds half of a surrogate pair; remove the \\u escape or complete it")]
-    Surrogate,
+    #[error("the text is not UTF-8; save the file as UTF-8")]
+    Encoding,
+    #[error("the file cannot be read: {0}")]
+    Read(std::io::ErrorKind),
+    #[error("the format is unknown; give a list of messages with \"role\" and \"content\", or a file of {FORMATS}")]
+    Format,
+    #[error("the format is unknown, since {0}. The known formats are those of {FORMATS}")]
+    FormatBecause(Box<Cause>),
+    #[error("the file holds more than one conversation")]
+    Several,
+    #[error("the messages' parents form a circle")]
+    Circle,
+    #[error("{what} is over the limit of {limit}")]
+    TooLarge { what: &'static str, limit: &'static str },
     #[error("{what} must be {expected}")]
     Type { what: &'static str, expected: &'static str },
     #[error("{what} has no \"{field}\"")]

@@ -99,7 +99,31 @@ async fn tool_messages_are_imported_and_hidden_reasoning_is_dropped_and_counted(
 
     let report = importer.import(&lines(&messages, "\n")).await?;
 
-    assert_eq!(report["dropped"], json!({ "reasoning_blocks": 2, "reasoning_bytes": 12, "attachments": 0 }));
+    assert_eq!(
+        report["dropped"],
+        json!({ "reasoning_blocks": 2, "reasoning_bytes": 12, "attachments": 0, "hidden_messages": 0, "other": 0 })
+    );
     assert_eq!(importer.texts().await?, [r#"{"q":1}"#, "first", r#"{"q":2}"#, "second"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_inline_picture_is_uploaded_once_and_a_calls_token_counts_are_kept() -> Result<()> {
+    let importer = Importer::new().await?;
+    let picture = json!({ "type": "image_url", "image_url": { "url": "data:image/png;base64,AQID" } });
+    let file = json!([
+        { "role": "user", "content": [picture, { "type": "text", "text": "What is it?" }] },
+        { "role": "assistant", "model": "m", "usage": { "input_tokens": 123_456, "output_tokens": 7 },
+          "content": [{ "type": "tool_use", "id": "a", "name": "look", "input": {} }] },
+    ]);
+
+    for (added, files) in [(2, 1), (0, 0)] {
+        let report = importer.import(&file.to_string()).await?;
+        assert_eq!(json!([report["added"], report["files"]]), json!([added, files]));
+    }
+
+    let read = importer.fleet.run(&["--tenant", &importer.tenant.name, "chat", "read", &importer.chat]).await?;
+    assert_eq!(json!([read[0]["text"], read[0]["attachments"].as_array().map(Vec::len)]), json!(["What is it?", 1]));
+    assert_eq!(read[1]["metadata"], json!({ "model": "m", "input_tokens": "123456", "output_tokens": "7" }));
     Ok(())
 }

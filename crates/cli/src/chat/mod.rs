@@ -18,7 +18,6 @@ use custody_client::{
 use serde_json::{Value, json};
 
 use crate::{
-    input::Input,
     output::{Output, counted, id_or_null, one_line, time},
     target::{Target, has_claim},
     words::{one_of, pairs},
@@ -66,11 +65,9 @@ pub enum Command {
         parent: Option<i64>,
     },
     /// Append a transcript; repeating it adds nothing
-    Import {
-        id: String,
-        /// JSON or JSON Lines of {"role", "content", "name"?, "created_at"?}, or - for standard input
-        file: Input,
-    },
+    Import(import::Import),
+    /// Make a chat of each conversation in an account's export; repeating it adds only what is new
+    ImportAccount(import::Account),
     /// Hide an entry from everyone, for good
     Retract { id: String, sequence: i64 },
     /// Change a chat's title
@@ -121,6 +118,10 @@ pub enum Role {
 
 impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
+        // A dry run needs no fleet, so this one finds its own caller.
+        if let Self::ImportAccount(account) = self {
+            return account.run(target, output).await;
+        }
         let caller = target.member()?;
         match self {
             Self::Create { title, profile, external_id, meta } => {
@@ -149,7 +150,8 @@ impl Command {
                 let message = Message { role: role.into(), text, attachments, ..Default::default() };
                 print_appended(&append(&caller, id, Content::Message(message), parent).await?, output)
             }
-            Self::Import { id, file } => import::run(&caller, &id, &file, output).await,
+            Self::Import(import) => import.run(&caller, output).await,
+            Self::ImportAccount(_) => unreachable!("it has been run"),
             Self::Retract { id, sequence } => {
                 let appended = append(&caller, id, Content::Retraction(Retraction { sequence }), None).await?;
                 output.result(&appended_record(&appended), &format!("Retracted entry {sequence}."))

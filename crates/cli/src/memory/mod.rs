@@ -19,7 +19,6 @@ use serde_json::{Value, json};
 
 use self::fields::{Fields, Filter, Sources};
 use crate::{
-    input::Input,
     output::{self, Output},
     project, search,
     target::Target,
@@ -55,13 +54,7 @@ enum Action {
         allow_duplicate: bool,
     },
     /// Save the memories in a file of JSON or JSON Lines
-    Import {
-        /// Each has "text", and any of "title", "type", "importance", "tags" or "categories", "metadata", "created_at", "updated_at" and "expires_at"
-        file: Input,
-        /// Also save those that you have already saved, and those that the file has twice
-        #[arg(long)]
-        allow_duplicates: bool,
-    },
+    Import(import::Import),
     /// List memories, latest first
     List {
         #[arg(long, default_value = "active", value_parser = one_of(MemoryState::word))]
@@ -148,9 +141,7 @@ impl Command {
                 }
                 made(&memories, saved.memory.unwrap_or_default(), output).await
             }
-            Action::Import { file, allow_duplicates } => {
-                import::run(&memories.allowing_duplicates(allow_duplicates), &file, output).await
-            }
+            Action::Import(import) => import.run(target, self.project.as_deref(), output).await,
             Action::List { state, filter } => {
                 output.list(COLUMNS, memories.list(state, filter.into_proto()?), |memory| row(memory, output)).await
             }

@@ -1,6 +1,7 @@
+use custody_transcript::{FileSource, Follows};
 use serde_json::json;
 
-use crate::{outline, read};
+use crate::{message, outline, read};
 
 fn lines(text: &str) -> Vec<usize> {
     read(text).entries.iter().map(|located| located.line).collect()
@@ -68,4 +69,55 @@ fn inline_attachments_are_counted_and_urls_become_links() {
 fn a_long_file_on_one_line_is_read_whole() {
     let pair = r#"{"role":"assistant","function_call":{"name":"f"}},{"role":"function","name":"f","content":""}"#;
     assert_eq!(read(&format!("[{}]", vec![pair; 5000].join(","))).entries.len(), 10_000);
+}
+
+#[test]
+fn half_of_a_surrogate_pair_is_replaced_and_counted() {
+    let transcript = read(r#"{"role":"user","content":"\ude00 \ud83d\ude00 \\ud83d \uD83D\ud83d\ude00 \ud83d"}"#);
+    assert_eq!(outline(&transcript), ["User(): \u{fffd} 😀 \\ud83d \u{fffd}😀 \u{fffd}"]);
+    assert_eq!(transcript.dropped.surrogates, 3);
+}
+
+#[test]
+fn utf_16_with_its_mark_is_read() {
+    let file =
+        Vec::from_iter("\u{feff}{\"role\":\"user\",\"content\":\"鍵\"}".encode_utf16().flat_map(u16::to_le_bytes));
+    assert_eq!(outline(&custody_transcript::read(&file[..]).unwrap()), ["User(): 鍵"]);
+}
+
+#[test]
+fn an_empty_field_does_not_hide_the_one_that_has_the_text() {
+    let file = r#"[{"role":"user","content":[],"text":"a"},{"role":"user","content":"","parts":["b"]}]"#;
+    assert_eq!(outline(&read(file)), ["User(): a", "User(): b"]);
+}
+
+#[test]
+fn a_file_with_its_bytes_keeps_its_place_among_the_parts() {
+    let file = json!({"role": "user", "content": [
+        {"type": "text", "text": "before"},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,AQID"}},
+        {"type": "document", "title": "Lease", "source": {"type": "text", "media_type": "text/plain", "data": "Rent"}},
+        {"type": "text", "text": "after"},
+    ]});
+    let transcript = read(&file.to_string());
+    assert_eq!(
+        outline(&transcript),
+        [r#"User(): before [attachment {"name":"Lease","text":"Rent"}]"#.to_owned() + "\nafter"]
+    );
+    let file = &transcript.entries[0].files[0];
+    assert_eq!((file.place, &*file.media_type, &file.source), (1, "image/png", &FileSource::Bytes(vec![1, 2, 3])));
+}
+
+#[test]
+fn a_message_too_large_to_have_parts_is_one_text() {
+    let half = "x".repeat(600_000);
+    let transcript = read(&json!({"role": "user", "content": [half, half]}).to_string());
+    assert_eq!((message(&transcript, 0).parts.len(), message(&transcript, 0).text.len()), (0, 1_200_001));
+}
+
+#[test]
+fn replies_nested_as_children_are_read_at_any_depth() {
+    let file = r#"{"role":"user","content":"x","children":["#.repeat(20_000) + &"]}".repeat(20_000);
+    let transcript = read(&file);
+    assert_eq!((transcript.entries.len(), transcript.entries[19_999].follows), (20_000, Follows::Entry(19_998)));
 }

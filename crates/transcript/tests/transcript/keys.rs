@@ -57,3 +57,19 @@ fn no_key_depends_on_a_secret_although_the_entries_keep_it() {
 fn keys_are_stable() {
     assert_eq!(keys(&said(&["a", "b"]))[1], "2f012a7298c283e508ddfb660e2512c0f10da63df72650a39b075a1251331156");
 }
+
+#[test]
+fn no_key_depends_on_a_model_a_count_or_an_attachment() {
+    let bare = json!([
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "see", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "ok"}]},
+        {"role": "assistant", "content": "done"}]);
+    let mut full = bare.clone();
+    full[1]["content"] =
+        json!([bare[1]["content"][0], {"type": "image_url", "image_url": "data:image/png;base64,AQID"}]);
+    full[2] = json!({"role": "assistant", "content": "done", "model": "m", "usage": {"input_tokens": 3},
+        "attachments": [{"name": "a", "url": "https://example.com/a"}]});
+    let mut with_more = keys(&full.to_string());
+    with_more.remove(2);
+    assert_eq!(with_more, keys(&bare.to_string()));
+}

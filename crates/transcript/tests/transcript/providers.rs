@@ -1,7 +1,7 @@
 use custody_transcript::Dropped;
 use serde_json::json;
 
-use crate::{outline, read};
+use crate::{answer, message, outline, read};
 
 #[test]
 fn openai_chat_tool_calls_pair_with_their_results() {
@@ -49,7 +49,7 @@ fn responses_items_are_read() {
         "Assistant(): 2",
     ];
     assert_eq!(outline(&transcript), expected);
-    assert_eq!(transcript.dropped, Dropped { reasoning_blocks: 1, reasoning_bytes: 5, attachments: 0 });
+    assert_eq!(transcript.dropped, Dropped { reasoning_blocks: 1, reasoning_bytes: 5, ..Dropped::default() });
 }
 
 #[test]
@@ -70,7 +70,10 @@ fn anthropic_blocks_keep_their_order() {
         outline(&transcript),
         ["System(): be brief", "Assistant(): looking", call, "Failed a gone", "User(): go on"]
     );
-    assert_eq!(transcript.dropped, Dropped { reasoning_blocks: 2, reasoning_bytes: 7, attachments: 1 });
+    assert_eq!(
+        transcript.dropped,
+        Dropped { reasoning_blocks: 2, reasoning_bytes: 7, attachments: 1, ..Dropped::default() }
+    );
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn reasoning_in_fields_and_tags_is_dropped_and_counted() {
         outline(&transcript),
         ["Assistant(): a", "Assistant(): b", "Assistant(): c", "User(): <think>mine</think>"]
     );
-    assert_eq!(transcript.dropped, Dropped { reasoning_blocks: 4, reasoning_bytes: 11, attachments: 0 });
+    assert_eq!(transcript.dropped, Dropped { reasoning_blocks: 4, reasoning_bytes: 11, ..Dropped::default() });
 }
 
 #[test]
@@ -123,4 +126,71 @@ fn a_search_result_keeps_its_text_and_a_cited_sentence_stays_whole() {
     ]);
     let expected = ["User(): Guide\nurn:guide\nIt is 42.", "Assistant(): The answer is forty-two."];
     assert_eq!(outline(&read(&file.to_string())), expected);
+}
+
+#[test]
+fn a_closing_tag_in_code_is_part_of_the_answer() {
+    let answer = |text: &str| outline(&read(&json!({"role": "assistant", "content": text}).to_string()));
+    for kept in ["Cut at:\n```xml\n</think>\n```\nDone.", "~~~\n</think>\n~~~", "````\n```\n</think>\n```\n````"] {
+        assert_eq!(answer(kept), [format!("Assistant(): {kept}")]);
+        assert_eq!(answer(&format!("hm\n</think>\n{kept}")), [format!("Assistant(): {kept}")]);
+    }
+    assert_eq!(answer("<think>I end with `</think>` now.</think>Hello"), ["Assistant(): Hello"]);
+}
+
+#[test]
+fn a_spoken_answer_is_its_transcript() {
+    let transcript = read(r#"{"role":"assistant","content":null,"audio":{"id":"x","transcript":"Water weekly."}}"#);
+    assert_eq!((outline(&transcript), transcript.dropped.attachments), (vec!["Assistant(): Water weekly.".into()], 1));
+}
+
+#[test]
+fn a_completion_continues_its_request_and_its_choices_are_branches() {
+    let choice = |text| json!({"index": 0, "message": {"role": "assistant", "content": text}});
+    let request = json!({"model": "m", "messages": [{"role": "user", "content": "Pick"}]});
+    let completion = json!({"object": "chat.completion", "model": "m-1", "choices": [choice("a"), choice("b")],
+        "usage": {"prompt_tokens": 5, "completion_tokens": 2}});
+    let transcript = read(&format!("{request}\n{completion}"));
+    assert_eq!(outline(&transcript), ["User(): Pick", "Assistant(): a", "^0 Assistant(): b"]);
+    assert_eq!(answer(&transcript, 2), ("m-1", 5, 2));
+}
+
+#[test]
+fn a_responses_request_and_its_response_are_read() {
+    let request = json!({"model": "m", "instructions": "be brief", "input": "Weather?"});
+    let cited = json!({"type": "url_citation", "url": "https://example.com/w", "title": "Forecast"});
+    let response = json!({"object": "response", "model": "m-1", "instructions": "be brief",
+        "usage": {"input_tokens": 9, "output_tokens": 4}, "output": [
+        {"type": "mcp_list_tools", "server_label": "sky", "tools": []},
+        {"type": "mcp_approval_request", "id": "r", "name": "look", "arguments": "{}"},
+        {"type": "mcp_call", "id": "c", "name": "look", "arguments": "{}", "output": "rain", "error": null},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Rain.", "annotations": [cited]}]}]});
+    let transcript = read(&format!("{request}\n{response}"));
+    let expected =
+        ["System(): be brief", "User(): Weather?", "call c look {}", "Succeeded c rain", "Assistant(): Rain."];
+    assert_eq!(outline(&transcript), expected);
+    assert_eq!((answer(&transcript, 4), transcript.dropped.other), (("m-1", 9, 4), 2));
+    assert_eq!(message(&transcript, 4).citations[0].uri, "https://example.com/w");
+}
+
+#[test]
+fn an_anthropic_response_keeps_its_counts_and_its_own_tool_can_fail() {
+    let file = json!({"type": "message", "role": "assistant", "model": "m",
+        "usage": {"input_tokens": 2, "cache_read_input_tokens": 30, "output_tokens": 7}, "content": [
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": {"type": "web_search_tool_result_error"}},
+        {"type": "text", "text": "No luck."}]});
+    let transcript = read(&file.to_string());
+    assert_eq!(outline(&transcript)[1], r#"Failed s {"type":"web_search_tool_result_error"}"#);
+    assert_eq!(answer(&transcript, 2), ("m", 32, 7));
+}
+
+#[test]
+fn a_call_id_over_the_journals_limit_is_shortened_and_still_pairs() {
+    let id = "a".repeat(500);
+    let file =
+        json!([{"type": "function_call", "call_id": id, "name": "f"}, {"type": "function_call_output", "call_id": id}]);
+    let entries = outline(&read(&file.to_string()));
+    let ids = Vec::from_iter(entries.iter().map(|entry| entry.split(' ').nth(1).unwrap()));
+    assert!(ids[0] == ids[1] && ids[0].len() <= 128);
 }

@@ -18,7 +18,7 @@ fn a_bad_line_is_named_with_its_cause_and_never_quoted() {
         (r#"{"role":"user","contnet":"private"}"#, "has no \"content\""),
         (r#"{"role":"user","content":5}"#, "content must be"),
         (r#"{"role":"user","content":[{"type":"private"}]}"#, "unknown type"),
-        (r#"{"role":"user","content":"private \ud83d"}"#, "surrogate"),
+        (r#"{"private":1}"#, "format is unknown"),
         (r#"{"role":"user","content":"x","created_at":"private"}"#, "time is unreadable"),
         (r#"{"role":"assistant","tool_calls":[{"id":"private"}]}"#, "has no \"name\""),
         (r#"{"role":"tool","tool_call_id":"private","content":"x"}"#, "no earlier call"),
@@ -53,15 +53,43 @@ fn a_file_with_no_messages_is_refused() {
 }
 
 #[test]
-fn an_id_or_a_name_over_its_limit_is_refused() {
+fn a_name_over_its_limit_is_refused() {
     let file = json!({"role": "user", "name": "a".repeat(1025), "content": "hi"});
     assert_eq!(refusal(&file.to_string()), "line 1: the speaker's name is 1025 bytes and the limit is 1024");
-    let file = json!({"type": "function_call", "call_id": "a".repeat(129), "name": "add"});
-    assert_eq!(refusal(&file.to_string()), "line 1: the tool call's id is 129 bytes and the limit is 128");
 }
 
 #[test]
 fn deep_nesting_is_refused_without_overflowing_the_stack() {
     let file = format!(r#"{{"role":"user","content":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
     assert!(refusal(&file).starts_with("line 1: content must be"));
+}
+
+#[test]
+fn an_unknown_format_is_named_as_the_cause() {
+    let files = [
+        r#"[{"header":"private","time":"2025-01-02T03:04:05Z"}]"#,
+        r#"[{"type":"message","user":"U1","text":"private"}]"#,
+        r#"{"messages":[{"from":"private","text":"x"}]}"#,
+        "role,content\nuser,private",
+        "<html>private</html>",
+    ];
+    for file in files {
+        let error = refusal(file);
+        assert!(
+            error.contains("the format is unknown") && error.contains("ChatGPT") && !error.contains("private"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn messages_whose_parents_form_a_circle_are_refused() {
+    let said = |id, parent| json!({"id": id, "parentId": parent, "role": "user", "content": "x"});
+    assert!(refusal(&json!([said("a", "b"), said("b", "a")]).to_string()).contains("circle"));
+}
+
+#[test]
+fn text_in_another_encoding_is_refused_with_its_line() {
+    let error = custody_transcript::read(&b"[\n{\"role\":\"user\",\n\"content\":\"caf\xe9 noir\"}]"[..]).unwrap_err();
+    assert_eq!(error.to_string(), "line 3: the text is not UTF-8; save the file as UTF-8");
 }

@@ -16,10 +16,25 @@ impl Default for Chain {
 }
 
 impl Chain {
-    pub fn next(&mut self, entry: &Entry) -> String {
-        self.0.update(&canonical(entry.clone()).encode_length_delimited_to_vec());
+    /// Returns the key of the next entry, which has only its time and its words, links or tool data.
+    pub fn next(&mut self, entry: Entry) -> String {
+        self.0.update(&canonical(entry).encode_length_delimited_to_vec());
         self.0.finalize().to_hex().to_string()
     }
+
+    /// Returns the key of an entry that holds only attachments. Like any attachment, it leaves later keys unchanged.
+    pub fn aside(&self, place: usize) -> String {
+        self.0.clone().update(format!("attachments {place}").as_bytes()).finalize().to_hex().to_string()
+    }
+}
+
+/// Returns an id that depends on these values and shows none of them.
+pub(crate) fn derived_id(values: &[&[u8]]) -> String {
+    let mut hasher = blake3::Hasher::new_derive_key("custody transcript id v1");
+    for value in values {
+        hasher.update(&(value.len() as u64).to_le_bytes()).update(value);
+    }
+    format!("imported-{}", &hasher.finalize().to_hex()[..32])
 }
 
 /// Normalizes an entry for hashing. Every text is redacted first, since a digest of a secret would let whoever holds

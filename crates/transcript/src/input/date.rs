@@ -3,7 +3,8 @@
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, Utc, Weekday};
 use custody_proto::Timestamp;
 
-use crate::{Cause, json::Json};
+use super::Json;
+use crate::Cause;
 
 const MAX_LENGTH: usize = 100;
 const CLOCKS: &[&str] = &["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p", "%H%M%S%.f"];
@@ -11,7 +12,7 @@ const NAMED_MONTHS: &[&str] = &["%d %B %Y", "%B %d %Y", "%Y %B %d"];
 
 /// Parses a time. Returns `None` for a blank string.
 pub(crate) fn parse(value: Json) -> Result<Option<Timestamp>, Cause> {
-    let text = value.text()?.trim().to_ascii_lowercase();
+    let text = value.text().trim().to_ascii_lowercase();
     if text.is_empty() {
         return Ok(None);
     }

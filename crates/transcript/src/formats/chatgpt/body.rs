@@ -1,0 +1,74 @@
+//! The texts, files and references in a message of ChatGPT's.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::{
+    File, FileSource, content,
+    draft::{Draft, Piece},
+    input::Object,
+};
+
+/// The characters between which a text refers to a source or a name.
+const REFERENCE: [char; 2] = ['\u{e200}', '\u{e201}'];
+
+/// Returns a message's texts and files, in order.
+pub(super) fn pieces(content: &Object, metadata: &Object, draft: &mut Draft) -> Vec<Piece> {
+    // The metadata has the names of the pictures in the content, and the other files.
+    let mut listed: BTreeMap<_, _> = metadata.objects(&["attachments"]).map(|one| (one.text(&["id"]), one)).collect();
+    let mut pieces = Vec::new();
+    if !content.has(&["parts"]) {
+        let fields = ["title", "url", "text", "result", "summary"];
+        pieces.extend(fields.iter().filter_map(|field| content.string(&[field])).map(Piece::Text));
+        draft.dropped.other += usize::from(!content.has(&fields));
+    }
+    for part in content.items(&["parts"]) {
+        let Some(part) = part.object() else {
+            pieces.extend(part.is_string().then(|| Piece::Text(part.text())));
+            continue;
+        };
+        let sound = part.object(&["audio_asset_pointer"]);
+        draft.dropped.attachments +=
+            part.items(&["video_container_asset_pointer"]).len() + part.items(&["frames_asset_pointers"]).len();
+        if let Some(pointer) = sound.as_ref().unwrap_or(&part).string(&["asset_pointer"]) {
+            let id = pointer.rsplit('/').next().unwrap_or_default();
+            pieces.push(file(id.to_owned(), listed.remove(id).as_ref()));
+        } else if let Some(text) = part.get(&["text"]) {
+            pieces.push(Piece::Text(text.text()));
+        } else {
+            draft.dropped.other += 1;
+        }
+    }
+    pieces.extend(listed.into_iter().map(|(id, details)| file(id, Some(&details))));
+    let run = metadata.object(&["aggregate_result"]);
+    let charts = run.iter().flat_map(|run| run.objects(&["messages"])).filter_map(|one| one.string(&["image_url"]));
+    pieces.extend(charts.map(|pointer| file(pointer.rsplit('/').next().unwrap_or_default().to_owned(), None)));
+    pieces
+}
+
+fn file(id: String, details: Option<&Object>) -> Piece {
+    let field = |names| details.map(|details| details.text(names)).unwrap_or_default();
+    let (name, media_type) = (field(&["name"]), field(&["mime_type", "mimeType"]));
+    Piece::File(File { place: 0, name, media_type, source: FileSource::Beside(id) })
+}
+
+/// Adds the sources that a message cites, and returns the words that stand for each reference in its text.
+pub(super) fn references(metadata: &Object, draft: &mut Draft) -> HashMap<String, String> {
+    let mut words = HashMap::new();
+    for reference in metadata.objects(&["content_references"]) {
+        reference.objects(&["items"]).for_each(|source| content::cite(&source, draft));
+        words.insert(reference.text(&["matched_text"]), reference.text(&["alt"]));
+    }
+    for source in metadata.objects(&["citations"]).filter_map(|citation| citation.object(&["metadata"])) {
+        content::cite(&source, draft);
+    }
+    words
+}
+
+/// Replaces each reference with its words. One that the export does not explain stays as it is.
+pub(super) fn with_references(text: &str, words: &HashMap<String, String>) -> String {
+    let replaced = text.split_inclusive(REFERENCE[1]).flat_map(|piece| {
+        let (before, reference) = piece.split_at(piece.rfind(REFERENCE[0]).unwrap_or(piece.len()));
+        [before, words.get(reference).filter(|_| !reference.is_empty()).map_or(reference, String::as_str)]
+    });
+    replaced.collect()
+}

@@ -1,0 +1,63 @@
+//! A chat that Open WebUI exported.
+
+use super::{list, message, openai};
+use crate::{
+    Cause, content,
+    draft::{Draft, Parent, Piece},
+    input::Object,
+};
+
+pub(super) fn is_chat(record: &Object) -> bool {
+    record.object(&["chat"]).is_some_and(|chat| chat.has(&["messages", "history"]))
+        || record.object(&["history"]).is_some_and(|history| history.has(&["currentId"]))
+}
+
+pub(super) fn chat(record: &Object, draft: &mut Draft) -> Result<(), Cause> {
+    let inner = record.object(&["chat"]);
+    let chat = inner.as_ref().unwrap_or(record);
+    draft.id = record.string(&["id"]).or_else(|| chat.string(&["id"]));
+    draft.describe(chat);
+    draft.describe(record);
+    draft.dropped.hidden_messages +=
+        usize::from(chat.object(&["params"]).is_some_and(|one| one.filled(&["system"]).is_some()));
+    // `history` has every branch, and `messages` only the one in use.
+    let history = chat.object(&["history"]);
+    draft.current = history.as_ref().and_then(|history| history.string(&["currentId"]));
+    let Some(messages) = history.and_then(|history| history.filled(&["messages"])?.object()) else {
+        return list::each(chat.get(&["messages"]), draft, message);
+    };
+    for (id, one) in messages.fields() {
+        draft.at(one.source());
+        let one = one.require_object("each message")?;
+        if one.has(message::ROLE) {
+            message(&one, draft)?;
+            draft.turn().id = Some(id.to_owned());
+        } else {
+            draft.dropped.other += 1;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn message(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
+    let first = draft.turns.len();
+    message::read(message, draft)?;
+    // Later versions keep an answer as items of the Responses API, and leave its content empty.
+    if let Some(items) =
+        message.filled(&["output"]).filter(|items| items.is_array() && message.filled(&["content"]).is_none())
+    {
+        draft.turn().pieces.retain(|piece| !matches!(piece, Piece::Text(_)));
+        list::each(Some(items), draft, openai::item)?;
+        content::usage(message, draft);
+    }
+    for source in message.objects(&["sources"]).filter_map(|found| found.object(&["source"])) {
+        content::cite(&source, draft);
+    }
+    draft.dropped.other += usize::from(message.filled(&["error"]).is_some_and(|error| error.source() != "false"));
+    let time = draft.turns[first].time;
+    for turn in &mut draft.turns[first..] {
+        (turn.id, turn.time) = (message.string(&["id"]), time);
+    }
+    draft.turns[first].parent = Parent::named(message, "parentId");
+    Ok(())
+}
