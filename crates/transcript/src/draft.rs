@@ -13,8 +13,6 @@ use crate::{
 };
 
 const MAX_TURNS: usize = 1_000_000;
-/// The journal's limit on a title or a name.
-pub(crate) const MAX_NAME: usize = 1024;
 pub(crate) const TIME: &[&str] = &["created_at", "createdAt", "create_time", "timestamp"];
 
 #[derive(Default)]
@@ -70,7 +68,7 @@ pub(crate) enum Parent {
     #[default]
     Previous,
     None,
-    /// An id that the file lacks means none.
+    /// An id that the file lacks means none in a product's file, and the previous turn in any other.
     Id(String),
     Turn(usize),
 }

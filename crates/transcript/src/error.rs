@@ -17,6 +17,10 @@ impl Error {
         self.line
     }
 
+    pub fn is_unknown_format(&self) -> bool {
+        matches!(self.cause, Cause::Format | Cause::FormatBecause(_))
+    }
+
     /// Whether the file was refused only because it holds more than one conversation.
     pub fn is_several(&self) -> bool {
         matches!(self.cause, Cause::Several)

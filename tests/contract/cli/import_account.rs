@@ -129,3 +129,20 @@ async fn a_bad_conversation_is_reported_and_the_rest_are_imported() -> Result<()
     assert_eq!(Vec::from_iter(shell.run("chat list").await?.iter().map(|chat| &chat["title"])), ["Mint"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_folder_of_sessions_becomes_a_chat_for_each_and_its_other_files_are_counted() -> Result<()> {
+    let shell = Shell::new().await?;
+    let folder = tempfile::tempdir()?;
+    for session in ["one", "two"] {
+        let message = json!({ "role": "user", "content": "hi" });
+        let line = json!({ "type": "user", "sessionId": session, "uuid": "1", "message": message });
+        std::fs::write(folder.path().join(format!("{session}.jsonl")), line.to_string())?;
+    }
+    std::fs::write(folder.path().join("index.json"), r#"{"version": 1}"#)?;
+
+    let summary = shell.import_from(folder.path(), "").await?;
+
+    assert_eq!(json!([summary["created"], summary["added"], summary["unread_files"]]), json!([2, 2, 1]));
+    Ok(())
+}

@@ -42,8 +42,8 @@ async fn a_mapping_saves_each_users_memories_once_and_an_expired_one_stays_expir
     let shell = Shell::new().await?;
     let options = "--own --map first=designer --map second=engineer";
 
-    assert_eq!(shell.import_mem0(options).await?, json!({ "imported": 3, "already_saved": 0 }));
-    assert_eq!(shell.import_mem0(options).await?, json!({ "imported": 0, "already_saved": 3 }));
+    assert_eq!(shell.import_mem0(options).await?, json!({ "imported": 2, "already_saved": 0, "expired": 1 }));
+    assert_eq!(shell.import_mem0(options).await?, json!({ "imported": 0, "already_saved": 2, "expired": 1 }));
 
     assert_eq!(shell.remembered("designer").await?, ["Grows basil"]);
     assert_eq!(shell.remembered("engineer").await?, ["Keeps bees"]);

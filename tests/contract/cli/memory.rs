@@ -31,7 +31,7 @@ async fn a_person_adds_imports_finds_changes_and_cleans_up_memories() -> Result<
         refusal.to_string().contains("line 3") && refusal.to_string().contains("nothing was imported"),
         "{refusal}"
     );
-    let mut many = vec![json!({ "text": "a", "expires_at": "2020-01-02" }); 551];
+    let mut many = vec![json!({ "text": "a" }); 551];
     many[550] = json!({ "text": "x".repeat(20_000) });
     let refusal = shell.run(&format!("memory {} --project Other", import(json!(many).to_string()).await?)).await;
     let refusal = refusal.unwrap_err().to_string();
@@ -44,7 +44,7 @@ async fn a_person_adds_imports_finds_changes_and_cleans_up_memories() -> Result<
     shell.memory(&import(young.to_string()).await?).await?;
     let old = json!({ "text": "Invoices are due.", "type": "episodic", "created_at": "2020-01-02" });
     let repeating = import(format!("{old}\n").repeat(250)).await?;
-    assert_eq!(shell.memory(&repeating).await?, [json!({ "imported": 1, "already_saved": 249 })]);
+    assert_eq!(shell.memory(&repeating).await?, [json!({ "imported": 1, "already_saved": 249, "expired": 0 })]);
     let repeating = import(format!("{old}\n").repeat(500)).await?;
     assert_eq!(shell.memory(&format!("{repeating} --allow-duplicates")).await?[0]["imported"], 500);
 

@@ -123,7 +123,7 @@ pub(crate) fn from_value(value: Option<String>, name: String, media_type: String
     let encoded = encoded.trim_end_matches('=');
     match STANDARD_NO_PAD.decode(encoded).or_else(|_| URL_SAFE_NO_PAD.decode(encoded)) {
         // A word that is short enough to be an id or a placeholder is no file, though it may be valid base64.
-        Ok(bytes) if bytes.len() > if declared.is_some() { 0 } else { 32 } => {
+        Ok(bytes) if bytes.len() > if declared.is_some() { 0 } else { 64 } => {
             let source = FileSource::Bytes(bytes);
             draft.push(Piece::File(File { place: 0, name, media_type: media_type.to_owned(), source }));
         }

@@ -25,7 +25,7 @@ pub(super) fn answer(mut rest: &str, draft: &mut Draft) {
             rest = &rest[OPENING.len()..];
             continue;
         };
-        let end = closing(rest);
+        let end = closing(rest).or_else(|| rest.rfind(CLOSING));
         let (block, after) = end.map_or((rest, ""), |end| (&rest[..end], &rest[end + CLOSING.len()..]));
         let (tag, body) = block.split_once('>').unwrap_or((block, ""));
         let body = body.split_once("</summary>").map_or(body, |(_, body)| body).trim();

@@ -85,7 +85,7 @@ pub(crate) fn part(part: &Object, draft: &mut Draft) -> Result<(), Cause> {
 /// Returns the text of a part that is text or a search result.
 pub(crate) fn words(part: &Object) -> Option<String> {
     match part.keyword(&["type"]).as_str() {
-        "" | "text" | "input_text" | "output_text" | "refusal" => {
+        "" | "text" | "input_text" | "output_text" | "refusal" | "voice_note" => {
             let text = part.get(&["text", "refusal"])?;
             let text = text.object().map_or(Some(text), |text| text.get(&["value"]))?;
             text.is_string().then(|| text.text())

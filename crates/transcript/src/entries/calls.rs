@@ -7,6 +7,7 @@ use custody_proto::journal::v1::{MessageRole, ToolCall, ToolResult};
 use crate::{
     Cause,
     draft::{Call, Outcome},
+    input::MAX_NAME,
 };
 
 /// The journal's limit on `ToolCall.call_id`.
@@ -57,6 +58,9 @@ impl Calls {
         }
         if name.is_empty() {
             return Err(Cause::Missing { what: "the tool call", field: "name" });
+        }
+        if name.len() > MAX_NAME {
+            return Err(Cause::TooLong { what: "the tool's name", size: name.len(), limit: MAX_NAME });
         }
         for queue in [None, Some(name.clone())] {
             self.waiting.entry(queue).or_default().push_back(call_id.clone());

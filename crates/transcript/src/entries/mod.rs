@@ -23,11 +23,13 @@ use crate::{
 pub(crate) fn finish(draft: Draft) -> Result<Transcript, Error> {
     let is_tree = draft.turns.iter().any(|turn| turn.parent != Parent::Previous)
         || (draft.is_export() && draft.turns.iter().any(|turn| turn.id.is_some()));
-    let order = order::parents_first(&draft.turns, draft.current.as_deref())?;
+    let order = order::parents_first(&draft)?;
     let mut made = Made { calls: Calls::new(draft.is_export()), dropped: draft.dropped, ..Made::default() };
     let Draft { id, mut about, mut turns, first_line, .. } = draft;
     // A product's id names one conversation. Any other could be a row's number, so the first question counts too.
     let is_named = id.is_some() && !matches!(about.source, "" | "sharegpt");
+
+    let scope = derived_id(&[id.as_deref().unwrap_or_default().as_bytes()]);
 
     let mut ends = vec![Follows::Start; turns.len()];
     let mut counts = HashMap::<String, usize>::new();
@@ -41,13 +43,16 @@ pub(crate) fn finish(draft: Draft) -> Result<Transcript, Error> {
             continue;
         }
         ends[index] = parent.map_or(Follows::Start, |parent| ends[parent]);
-        let turn_id = derived_id(&[turn_id.as_bytes()]);
-        let count = counts.entry(turn_id.clone()).or_default();
+        let name = derived_id(&[scope.as_bytes(), turn_id.as_bytes()]);
+        let count = counts.entry(name.clone()).or_default();
         for at in start..made.entries.len() {
-            let scope = id.as_ref().filter(|_| is_named).unwrap_or(&made.entries[0].entry.import_key);
             *count += 1;
-            let external_id = derived_id(&[scope.as_bytes(), turn_id.as_bytes(), count.to_string().as_bytes()]);
-            made.entries[at].entry.external_id = external_id;
+            let entry = &mut made.entries[at].entry;
+            entry.external_id = match is_named {
+                true => derived_id(&[name.as_bytes(), count.to_string().as_bytes()]),
+                false => derived_id(&[entry.import_key.as_bytes()]),
+            };
+
             made.entries[at].follows = std::mem::replace(&mut ends[index], Follows::Entry(at));
         }
     }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use crate::{
     Cause, Error,
-    draft::{Parent, Turn},
+    draft::{Draft, Parent},
 };
 
-/// Returns each turn's index with its parent's, depth first. Older branches come first, but the branch of `current`, or
-/// else of the latest turn, comes last, since the journal takes the last entry's branch as the one in use.
-pub(super) fn parents_first(turns: &[Turn], current: Option<&str>) -> Result<Vec<(usize, Option<usize>)>, Error> {
+/// Returns each turn's index with its parent's, depth first. Older branches come first, but the current one, or
+/// else that of the latest turn, comes last, since the journal takes the last entry's branch as the one in use.
+pub(super) fn parents_first(draft: &Draft) -> Result<Vec<(usize, Option<usize>)>, Error> {
+    let Draft { turns, current, .. } = draft;
     let mut by_id: HashMap<&str, usize> =
         turns.iter().enumerate().filter_map(|(index, turn)| Some((turn.id.as_deref()?, index))).collect();
     let mut parents = Vec::with_capacity(turns.len());
@@ -17,7 +18,7 @@ pub(super) fn parents_first(turns: &[Turn], current: Option<&str>) -> Result<Vec
         parents.push(match &turn.parent {
             Parent::Previous => index.checked_sub(1),
             Parent::None => None,
-            Parent::Id(id) => by_id.get(id.as_str()).copied(),
+            Parent::Id(id) => by_id.get(id.as_str()).copied().or(index.checked_sub(1).filter(|_| !draft.is_export())),
             Parent::Turn(parent) => Some(*parent),
         });
         // An id that is repeated names the nearest earlier turn that has it.
@@ -25,7 +26,10 @@ pub(super) fn parents_first(turns: &[Turn], current: Option<&str>) -> Result<Vec
     }
 
     let time = |index: usize| turns[index].time.map(|time| (time.seconds, time.nanos));
-    let last = current.and_then(|id| by_id.get(id).copied()).or_else(|| (0..turns.len()).max_by_key(|&at| time(at)));
+    let last = current
+        .as_deref()
+        .and_then(|id| by_id.get(id).copied())
+        .or_else(|| (0..turns.len()).max_by_key(|&at| time(at)));
     let mut is_current = vec![false; turns.len()];
     for index in std::iter::successors(last, |&index| parents[index]).take(turns.len()) {
         is_current[index] = true;

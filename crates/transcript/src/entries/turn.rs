@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     Cause, Dropped, File, FileSource, Follows, Located,
-    draft::{MAX_NAME, Piece, Turn},
+    draft::{Piece, Turn},
+    input::MAX_NAME,
 };
 
 const MAX_ENTRIES: usize = 1_000_000;

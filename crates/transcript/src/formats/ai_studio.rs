@@ -16,7 +16,7 @@ const INLINE: &[&str] = &["inlineImage", "inlineFile", "inlineAudio"];
 pub(super) fn prompt(prompt: &Object, draft: &mut Draft) -> Result<(), Cause> {
     draft.describe(prompt);
     list::system(prompt.object(&["systemInstruction"]).and_then(|one| one.filled(&["text", "parts"])), draft)?;
-    let model = prompt.object(&["runSettings"]).map(|settings| settings.text(&["model"])).unwrap_or_default();
+    let model = prompt.object(&["runSettings"]).map(|settings| settings.name(&["model"])).unwrap_or_default();
     let chunked = prompt.object(&["chunkedPrompt"]).ok_or(Cause::Missing { what: "the prompt", field: "chunks" })?;
     draft.dropped.other +=
         chunked.objects(&["pendingInputs"]).filter(|unsent| unsent.filled(&["text"]).is_some()).count();

@@ -12,11 +12,13 @@ pub(super) fn conversation(conversation: &Object, draft: &mut Draft) -> Result<(
     draft.current = conversation.string(&["current_leaf_message_uuid"]);
     draft.describe(conversation);
     draft.dropped.other += usize::from(conversation.filled(&["summary"]).is_some());
+    let model = conversation.name(&["model"]);
     list::each(conversation.get(&["chat_messages"]), draft, |one, draft| {
         message(one, draft)?;
-        if let Some(model) = conversation.string(&["model"]).filter(|_| draft.turn().answer.model.is_empty()) {
-            draft.turn().answer.model = model;
+        if draft.turn().answer.model.is_empty() {
+            draft.turn().answer.model.clone_from(&model);
         }
+
         Ok(())
     })
 }

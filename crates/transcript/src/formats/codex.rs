@@ -37,7 +37,7 @@ pub(super) fn record(record: &Object, draft: &mut Draft) -> Result<(), Cause> {
         }
         "turn_context" => {
             let settings = &mut draft.log.settings;
-            (settings.model, settings.effort) = (body.text(&["model"]), body.text(&["effort"]));
+            (settings.model, settings.effort) = (body.name(&["model"]), body.name(&["effort"]));
         }
         "event_msg" => event(body, draft),
         kind if kind == "response_item" || payload.is_none() => item(record, body, draft)?,

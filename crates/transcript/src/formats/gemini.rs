@@ -12,6 +12,11 @@ use crate::{
     input::{Json, Object},
 };
 
+pub(super) fn is_request(record: &Object) -> bool {
+    let has_settings = record.has(&["model", "config", "generationConfig", "generation_config"]);
+    record.has(&["contents"]) && (has_settings || record.objects(&["contents"]).any(|one| one.has(&["parts"])))
+}
+
 pub(super) fn request(request: &Object, draft: &mut Draft) -> Result<(), Cause> {
     let config = request.object(&["config"]);
     let instruction = config.as_ref().unwrap_or(request).filled(&["systemInstruction", "system_instruction"]);

@@ -2,7 +2,7 @@
 
 use custody_proto::journal::v1::MessageRole;
 
-use super::{Format, Reader};
+use super::{Format, Reader, openai};
 use crate::{
     Cause, content,
     draft::{Draft, Parent},
@@ -13,7 +13,13 @@ pub(super) fn request(request: &Object, draft: &mut Draft) -> Result<(), Cause> 
     draft.id = request.string(&["id", "conversation_id", "conversationId"]);
     draft.describe(request);
     system(request.filled(&["system"]), draft)?;
-    messages(request.get(&["messages", "history"]), draft)
+    messages(request.get(&["messages", "history"]), draft)?;
+    // A log can keep the completion in the same object.
+    if request.objects(&["choices"]).any(|choice| choice.has(&["message"])) {
+        openai::completion(request, draft)
+    } else {
+        Ok(())
+    }
 }
 
 /// Adds instructions that stand apart from the messages.

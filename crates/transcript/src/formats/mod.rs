@@ -61,11 +61,12 @@ impl Format {
             () if record.has(&["chunkedPrompt"]) => (Extent::Whole, "ai-studio", ai_studio::prompt),
             () if open_webui::is_chat(record) => (Extent::Whole, "open-webui", open_webui::chat),
             () if librechat::is_conversation(record) => (Extent::Whole, "librechat", librechat::conversation),
-            () if has_array(sharegpt::TURNS) => (Extent::Whole, "sharegpt", sharegpt::conversation),
+
             () if record.get(&["messages"]).is_some() || has_array(&["history"]) => {
                 (Extent::Opening, "", list::request)
             }
-            () if record.has(&["contents"]) => (Extent::Opening, "", gemini::request),
+            () if has_array(sharegpt::TURNS) => (Extent::Whole, "sharegpt", sharegpt::conversation),
+            () if gemini::is_request(record) => (Extent::Opening, "", gemini::request),
             () if openai::is_request(record) => (Extent::Opening, "", openai::request),
             () => return None,
         };

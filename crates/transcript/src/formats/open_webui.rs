@@ -42,10 +42,11 @@ pub(super) fn chat(record: &Object, draft: &mut Draft) -> Result<(), Cause> {
 pub(super) fn message(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
     let first = draft.turns.len();
     message::read(message, draft)?;
-    // Later versions keep an answer as items of the Responses API, and leave its content empty.
-    if let Some(items) =
-        message.filled(&["output"]).filter(|items| items.is_array() && message.filled(&["content"]).is_none())
-    {
+    // Later versions keep an answer as items of the Responses API. Its content is then empty, or only repeats the text.
+    let content = message.text(&["content"]);
+    let has_text = || message.objects(&["output"]).any(|item| item.has(message::ROLE));
+    let is_in_items = !content.contains("<details type=") && (content.is_empty() || has_text());
+    if let Some(items) = message.filled(&["output"]).filter(|items| items.is_array() && is_in_items) {
         draft.turn().pieces.retain(|piece| !matches!(piece, Piece::Text(_)));
         list::each(Some(items), draft, openai::item)?;
         content::usage(message, draft);
@@ -58,6 +59,10 @@ pub(super) fn message(message: &Object, draft: &mut Draft) -> Result<(), Cause> 
     for turn in &mut draft.turns[first..] {
         (turn.id, turn.time) = (message.string(&["id"]), time);
     }
-    draft.turns[first].parent = Parent::named(message, "parentId");
+    // Other programs write a null `parentId` for every message that is not in a thread.
+    let is_own = draft.is_export() || message.has(&["childrenIds"]);
+    if is_own || message.get(&["parentId"]).is_some() {
+        draft.turns[first].parent = Parent::named(message, "parentId");
+    }
     Ok(())
 }

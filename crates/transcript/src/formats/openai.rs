@@ -61,8 +61,9 @@ fn output(response: &Object, draft: &mut Draft) -> Result<(), Cause> {
     let first = draft.turns.len();
     let time = draft.time(response, TIME)?;
     list::each(response.get(&["output"]), draft, item)?;
+    let model = response.name(&["model"]);
     for turn in &mut draft.turns[first..] {
-        (turn.time, turn.answer.model) = (time, response.text(&["model"]));
+        (turn.time, turn.answer.model) = (time, model.clone());
     }
     if draft.turns.len() > first {
         content::usage(response, draft);

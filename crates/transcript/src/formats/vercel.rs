@@ -5,8 +5,8 @@ use custody_proto::journal::v1::{DataPart, ToolStatus, part::Content};
 use crate::{
     Cause, Dropped,
     content::{self, tool},
-    draft::{Call, Draft, MAX_NAME, Outcome, Piece},
-    input::{Json, Object},
+    draft::{Call, Draft, Outcome, Piece},
+    input::{Json, MAX_NAME, Object},
 };
 
 /// Whether this is a UI message of version 4, which has its text both in `content` and in `parts`.

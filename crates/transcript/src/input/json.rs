@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::MAX_NAME;
 use crate::Cause;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -126,6 +127,11 @@ impl<'a> Object<'a> {
     /// [`Self::string`], or else an empty string.
     pub fn text(&self, names: &[&str]) -> String {
         self.string(names).unwrap_or_default()
+    }
+
+    /// [`Self::text`] for a name that many entries will copy. One that is too long for the journal is left out.
+    pub fn name(&self, names: &[&str]) -> String {
+        self.string(names).filter(|name| name.len() <= MAX_NAME).unwrap_or_default()
     }
 
     /// The first of these fields, if it is a whole number that is not negative.

@@ -121,3 +121,10 @@ fn replies_nested_as_children_are_read_at_any_depth() {
     let transcript = read(&file);
     assert_eq!((transcript.entries.len(), transcript.entries[19_999].follows), (20_000, Follows::Entry(19_998)));
 }
+
+#[test]
+fn a_parent_that_a_plain_list_lacks_starts_no_branch() {
+    let said = |parent| json!({"role": "user", "content": "x", "parentId": parent});
+    let file = json!([said(None), said(None), said(Some("elsewhere"))]);
+    assert_eq!(outline(&read(&file.to_string())), ["User(): x"; 3]);
+}

@@ -73,3 +73,12 @@ fn no_key_depends_on_a_model_a_count_or_an_attachment() {
     with_more.remove(2);
     assert_eq!(with_more, keys(&bare.to_string()));
 }
+
+#[test]
+fn two_trees_that_only_start_alike_share_no_later_external_id() {
+    let ids = |reply| {
+        let file = json!({"role": "system", "content": "be brief", "children": [{"role": "user", "content": reply}]});
+        Vec::from_iter(read(&file.to_string()).entries.into_iter().map(|located| located.entry.external_id))
+    };
+    assert_eq!([0, 1].map(|at| ids("a")[at] == ids("b")[at]), [true, false]);
+}

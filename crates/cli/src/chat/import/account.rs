@@ -84,9 +84,9 @@ impl Account {
             }
             summary.add(&outcome);
         }
-        ensure!(reader.join().is_ok(), "reading {} stopped early", self.file);
+        summary.unread_files += reader.join().ok().with_context(|| format!("reading {} stopped early", self.file))?;
         bar.finish_and_clear();
-        ensure!(summary.conversations > 0, "{} holds no conversations", self.file);
+        ensure!(summary.conversations > 0, "{} holds no conversations in a known format", self.file);
         summary.print(self.dry_run, output)?;
         ensure!(
             summary.failed == 0,
@@ -97,21 +97,30 @@ impl Account {
     }
 }
 
-/// Sends each conversation of the export, until nobody receives them.
-fn read(export: &Export, bar: &ProgressBar, sender: &mpsc::Sender<Found>) {
+/// Sends each conversation of the export, until nobody receives them. Returns how many files held something else.
+fn read(export: &Export, bar: &ProgressBar, sender: &mpsc::Sender<Found>) -> usize {
+    let mut foreign = 0;
     for file in export.transcripts.iter().take_while(|_| !sender.is_closed()) {
         let name = one_line(file);
         let opened = export.read(file, |input| {
-            (1..).zip(custody_transcript::read_each(bar.wrap_read(input))).all(|(number, transcript)| {
-                sender
+            let mut all = (1..).zip(custody_transcript::read_each(bar.wrap_read(input))).peekable();
+            while let Some((number, transcript)) = all.next() {
+                let is_unknown = transcript.as_ref().is_err_and(|error| error.is_unknown_format());
+                if export.is_mixed && is_unknown && number == 1 && all.peek().is_none() {
+                    foreign += 1;
+                } else if sender
                     .blocking_send((format!("conversation {number} of {name}"), transcript.map_err(Into::into)))
-                    .is_ok()
-            })
+                    .is_err()
+                {
+                    break;
+                }
+            }
         });
         if let Err(error) = opened {
             let _ = sender.blocking_send((name, Err(error)));
         }
     }
+    foreign
 }
 
 /// Imports one conversation. An error is one that the next conversation would meet too.

@@ -20,6 +20,8 @@ pub struct Export {
     source: Source,
     /// The files that hold conversations, in order. There is at least one.
     pub transcripts: Vec<String>,
+    /// Whether those were chosen only for being JSON, so that some may hold something else.
+    pub is_mixed: bool,
     /// Their size in all, if it is known.
     pub bytes: Option<u64>,
     /// How many other JSON files there are, such as an account's projects and ratings.
@@ -55,7 +57,7 @@ impl Export {
             path => {
                 let bytes = path.filter(|path| path.is_file()).and_then(|path| Some(path.metadata().ok()?.len()));
                 let (source, transcripts) = (Source::One(input.clone()), vec![input.to_string()]);
-                return Ok(Self { source, transcripts, bytes, unread: 0, others: BTreeMap::new() });
+                return Ok(Self { source, transcripts, is_mixed: false, bytes, unread: 0, others: BTreeMap::new() });
             }
         };
         // A Mac adds a hidden copy of each file to a ZIP.
@@ -67,7 +69,8 @@ impl Export {
         ensure!(!transcripts.is_empty(), "{input} holds no JSON or JSON Lines file; if it holds a ZIP, give that");
         let bytes = transcripts.iter().filter_map(|path| sizes.remove(path)).try_fold(0, u64::checked_add);
         let others = sizes.into_keys().map(|path| (name(&path).to_owned(), path)).collect();
-        Ok(Self { source, transcripts, bytes, unread: unread.len(), others })
+        let is_mixed = !is_account && transcripts.len() > 1;
+        Ok(Self { source, transcripts, is_mixed, bytes, unread: unread.len(), others })
     }
 
     /// Calls `read` with one of the files. Several can be read at once.

@@ -42,13 +42,13 @@ impl Import {
             all.retain(|one| one.user_id == *user);
             ensure!(!all.is_empty(), "no memory in {file} has the \"user_id\" that --user gives");
         }
-        let now = chrono::Utc::now();
-        let expired =
-            all.iter().filter_map(|one| date_time(one.memory.expire_time?)).filter(|time| *time <= now).count();
         let chosen = all.len();
 
         let mut scopes = Vec::new();
-        for (subject, theirs) in self.by_member(all).with_context(untouched)? {
+        let now = chrono::Utc::now();
+        for (subject, mut theirs) in self.by_member(all).with_context(untouched)? {
+            // Nobody could ever read a memory that has expired, and the service could not tell that it was saved before.
+            theirs.retain(|one| one.memory.expire_time.and_then(date_time).is_none_or(|time| time > now));
             let member = match subject {
                 Some(subject) => target.gateway()?.member(&target.tenant(), subject)?,
                 None => target.member()?,
@@ -59,7 +59,8 @@ impl Import {
             };
             scopes.push((memories.allowing_duplicates(self.allow_duplicates), theirs));
         }
-        let bar = progress("Saving", chosen);
+        let live = scopes.iter().map(|(_, theirs)| theirs.len()).sum();
+        let bar = progress("Saving", live);
         let mut repeated = 0;
         for (memories, theirs) in &scopes {
             repeated += save::save(memories, theirs, &bar).await.with_context(|| format!("cannot import {file}"))?;
@@ -67,7 +68,7 @@ impl Import {
         drop(bar);
 
         let notes = [
-            (expired, "had already expired, and will not be shown"),
+            (chosen - live, "had already expired, and did not need saving"),
             (repeated, "had already been saved; --allow-duplicates saves them again"),
             (total - chosen, "did not have that \"user_id\""),
             (surrogates, "of the file's characters had been cut in half, and became U+FFFD"),
@@ -75,8 +76,8 @@ impl Import {
         for (count, what) in notes.into_iter().filter(|(count, _)| *count > 0) {
             output::note(&format!("note: {count} {what}"));
         }
-        let record = json!({ "imported": chosen - repeated, "already_saved": repeated });
-        output.result(&record, &format!("Imported {}.", counted(chosen - repeated, "memory", "memories")))
+        let record = json!({ "imported": live - repeated, "already_saved": repeated, "expired": chosen - live });
+        output.result(&record, &format!("Imported {}.", counted(live - repeated, "memory", "memories")))
     }
 
     /// Groups the memories by the member who is to save them. `None` is the caller.

@@ -1,6 +1,6 @@
 //! The texts, files and references in a message of ChatGPT's.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::{
     File, FileSource, content,
@@ -10,6 +10,9 @@ use crate::{
 
 /// The characters between which a text refers to a source or a name.
 const REFERENCE: [char; 2] = ['\u{e200}', '\u{e201}'];
+
+/// The words that stand for each use of a reference.
+type References = HashMap<String, VecDeque<String>>;
 
 /// Returns a message's texts and files, in order.
 pub(super) fn pieces(content: &Object, metadata: &Object, draft: &mut Draft) -> Vec<Piece> {
@@ -39,6 +42,14 @@ pub(super) fn pieces(content: &Object, metadata: &Object, draft: &mut Draft) -> 
         }
     }
     pieces.extend(listed.into_iter().map(|(id, details)| file(id, Some(&details))));
+    // An app's answer, such as a report of deep research, is the state of its widget.
+    pieces.extend(
+        metadata
+            .object(&["chatgpt_sdk"])
+            .and_then(|app| app.filled(&["widget_state"]))
+            .map(|state| Piece::Text(state.text())),
+    );
+    draft.dropped.other += usize::from(metadata.filled(&["search_result_groups"]).is_some());
     let run = metadata.object(&["aggregate_result"]);
     let charts = run.iter().flat_map(|run| run.objects(&["messages"])).filter_map(|one| one.string(&["image_url"]));
     pieces.extend(charts.map(|pointer| file(pointer.rsplit('/').next().unwrap_or_default().to_owned(), None)));
@@ -52,11 +63,11 @@ fn file(id: String, details: Option<&Object>) -> Piece {
 }
 
 /// Adds the sources that a message cites, and returns the words that stand for each reference in its text.
-pub(super) fn references(metadata: &Object, draft: &mut Draft) -> HashMap<String, String> {
-    let mut words = HashMap::new();
+pub(super) fn references(metadata: &Object, draft: &mut Draft) -> References {
+    let mut words = References::new();
     for reference in metadata.objects(&["content_references"]) {
         reference.objects(&["items"]).for_each(|source| content::cite(&source, draft));
-        words.insert(reference.text(&["matched_text"]), reference.text(&["alt"]));
+        words.entry(reference.text(&["matched_text"])).or_default().push_back(reference.text(&["alt"]));
     }
     for source in metadata.objects(&["citations"]).filter_map(|citation| citation.object(&["metadata"])) {
         content::cite(&source, draft);
@@ -65,10 +76,11 @@ pub(super) fn references(metadata: &Object, draft: &mut Draft) -> HashMap<String
 }
 
 /// Replaces each reference with its words. One that the export does not explain stays as it is.
-pub(super) fn with_references(text: &str, words: &HashMap<String, String>) -> String {
+pub(super) fn with_references(text: &str, words: &mut References) -> String {
     let replaced = text.split_inclusive(REFERENCE[1]).flat_map(|piece| {
         let (before, reference) = piece.split_at(piece.rfind(REFERENCE[0]).unwrap_or(piece.len()));
-        [before, words.get(reference).filter(|_| !reference.is_empty()).map_or(reference, String::as_str)]
+        let found = words.get_mut(reference).filter(|_| !reference.is_empty()).and_then(VecDeque::pop_front);
+        [before.to_owned(), found.unwrap_or_else(|| reference.to_owned())]
     });
     replaced.collect()
 }

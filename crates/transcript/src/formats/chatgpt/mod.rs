@@ -34,9 +34,11 @@ pub(super) fn conversation(conversation: &Object, draft: &mut Draft) -> Result<(
 }
 
 fn message(id: &str, message: &Object, draft: &mut Draft) -> Result<(), Cause> {
-    let missing = |field| Cause::Missing { what: "the message", field };
-    let author = message.object(&["author"]).ok_or(missing("author"))?;
-    let content = message.object(&["content"]).ok_or(missing("content"))?;
+    let author = message.object(&["author"]).ok_or(Cause::Missing { what: "the message", field: "author" })?;
+    let Some(content) = message.object(&["content"]) else {
+        draft.dropped.other += 1;
+        return Ok(());
+    };
     let metadata = message.object(&["metadata"]);
     let metadata = metadata.as_ref().unwrap_or(message);
     let (role, kind) = (author.keyword(&["role"]), content.keyword(&["content_type"]));
@@ -60,15 +62,18 @@ fn message(id: &str, message: &Object, draft: &mut Draft) -> Result<(), Cause> {
         "user" => MessageRole::User,
         "system" | "developer" => MessageRole::System,
         "assistant" | "tool" => MessageRole::Assistant,
-        _ => return Err(Cause::Role),
+        _ => {
+            draft.dropped.other += 1;
+            return Ok(());
+        }
     };
     let pieces = pieces(&content, metadata, draft);
     if role != "tool" && recipient.is_none() {
         content::usage(metadata, draft);
-        let references = references(metadata, draft);
+        let mut references = references(metadata, draft);
         for piece in pieces {
             match piece {
-                Piece::Text(text) => content::text(&with_references(&text, &references), draft),
+                Piece::Text(text) => content::text(&with_references(&text, &mut references), draft),
                 file => draft.push(file),
             }
         }
