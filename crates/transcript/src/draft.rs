@@ -9,10 +9,10 @@ use custody_proto::{
 
 use crate::{
     About, Cause, Dropped, File,
-    input::{Lines, Object, date},
+    input::{Lines, Object, Size, date},
 };
 
-const MAX_TURNS: usize = 1_000_000;
+const MAX_PIECES: usize = 1_000_000;
 pub(crate) const TIME: &[&str] = &["created_at", "createdAt", "create_time", "timestamp"];
 
 #[derive(Default)]
@@ -25,7 +25,9 @@ pub(crate) struct Draft {
     pub current: Option<String>,
     pub dropped: Dropped,
     /// The size of the records so far.
-    pub bytes: usize,
+    pub size: Size,
+    /// How many pieces the turns have had.
+    pieces: usize,
     pub first_line: usize,
     /// The line that is being read.
     pub line: usize,
@@ -114,12 +116,19 @@ impl Draft {
     }
 
     pub fn begin(&mut self, role: MessageRole) -> Result<&mut Turn, Cause> {
-        if self.turns.len() == MAX_TURNS {
-            return Err(Cause::TooLarge { what: "one conversation", limit: "1,000,000 messages" });
-        }
+        self.check_room()?;
         self.dropped_before = self.dropped;
         self.turns.push(Turn { line: self.line, role, ..Turn::default() });
         Ok(self.turn())
+    }
+
+    pub fn check_room(&self) -> Result<(), Cause> {
+        let is_full = self.turns.len().max(self.pieces) > MAX_PIECES;
+        if is_full {
+            Err(Cause::TooLarge { what: "one conversation", limit: "1,000,000 messages or parts" })
+        } else {
+            Ok(())
+        }
     }
 
     /// The turn that was begun last.
@@ -128,6 +137,7 @@ impl Draft {
     }
 
     pub fn push(&mut self, piece: Piece) {
+        self.pieces += 1;
         let pieces = &mut self.turn().pieces;
         // Most turns have one piece, and a vector would make room for four.
         pieces.reserve_exact(usize::from(pieces.is_empty()));

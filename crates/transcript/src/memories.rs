@@ -10,7 +10,7 @@ use custody_proto::{
 use crate::{
     Cause, Error,
     draft::TIME,
-    input::{Json, Lines, MAX_BYTES, Object, Records, date},
+    input::{Json, Lines, Object, Records, Size, date},
 };
 
 const WRAPPERS: &[&str] = &["memories", "results"];
@@ -33,16 +33,16 @@ pub struct Remembered {
 /// of halves of surrogate pairs that became U+FFFD.
 pub fn read_memories(input: impl Read) -> Result<(Vec<Remembered>, usize), Error> {
     let mut memories = Vec::new();
-    let (mut surrogates, mut bytes) = (0, 0);
+    let (mut surrogates, mut size) = (0, Size::default());
     for record in Records::new(input) {
         let record = record?;
         let (object, lines) = (record.object()?, Lines::of(&record));
         surrogates += record.surrogates;
-        bytes += record.text.len();
+        size.add(record.size, "the file").map_err(|cause| Error { line: record.line, cause })?;
         let mut add = |start: &str, item: Result<&Object, Cause>| {
             let line = lines.at(start);
-            if bytes > MAX_BYTES || memories.len() == MAX_MEMORIES {
-                let cause = Cause::TooLarge { what: "the file", limit: "256 MiB or 1,000,000 memories" };
+            if memories.len() == MAX_MEMORIES {
+                let cause = Cause::TooLarge { what: "the file", limit: "1,000,000 memories" };
                 return Err(Error { line, cause });
             }
             let (item, memory) =

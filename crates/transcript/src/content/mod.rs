@@ -46,6 +46,7 @@ pub(crate) fn is_control(kind: &str) -> bool {
 /// Adds a message's content, which is one part or an array of them, to the last turn.
 pub(crate) fn parts(content: Option<Json>, draft: &mut Draft) -> Result<(), Cause> {
     for value in content.map(Json::items).unwrap_or_default() {
+        draft.check_room()?;
         match value.object() {
             Some(object) => part(&object, draft)?,
             None if value.is_string() => text(&value.text(), draft),

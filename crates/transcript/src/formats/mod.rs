@@ -20,7 +20,7 @@ use self::message::{CONTENT, ROLE};
 use crate::{
     Cause, Error,
     draft::Draft,
-    input::{Json, Lines, MAX_BYTES, Object, Record, TOO_LARGE},
+    input::{Json, Lines, Object, Record},
 };
 
 /// How much of a conversation a record holds.
@@ -102,14 +102,13 @@ impl Format {
 
     /// Reads one record of the file into `draft`.
     pub fn read(self, record: &Record, object: &Object, draft: &mut Draft) -> Result<(), Error> {
-        if draft.bytes == 0 {
+        if draft.first_line == 0 {
             draft.first_line = record.line;
         }
-        draft.bytes += record.text.len();
+        draft.size.add(record.size, "one conversation").map_err(|cause| Error { line: record.line, cause })?;
         draft.dropped.surrogates += record.surrogates;
         (draft.line, draft.lines) = (record.line, Lines::of(record));
         let read = match self.extent {
-            _ if draft.bytes > MAX_BYTES => Err(TOO_LARGE),
             Extent::Piece if object.filled(&["children"]).is_some() => list::tree(object.start, list::any, draft),
             _ => self.read_object(object, draft),
         };

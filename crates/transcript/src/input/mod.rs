@@ -11,9 +11,28 @@ pub(crate) use json::{Json, Object};
 pub(crate) use record::{Lines, Record};
 pub(crate) use split::Records;
 
+use crate::Cause;
+
 /// The journal's limit on a title or a name.
 pub(crate) const MAX_NAME: usize = 1024;
-/// The most bytes in one record, or in the records of one conversation.
-pub(crate) const MAX_BYTES: usize = 256 << 20;
-pub(crate) const TOO_LARGE: crate::Cause =
-    crate::Cause::TooLarge { what: "one conversation or JSON object", limit: "256 MiB" };
+
+/// The size of a record, or of all the records of a conversation. Small values cost far more memory than their bytes,
+/// so they have a limit too.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Size {
+    pub bytes: usize,
+    pub values: usize,
+}
+
+impl Size {
+    /// Adds `more`, and refuses `what` if it is then over a limit.
+    pub fn add(&mut self, more: Self, what: &'static str) -> Result<(), Cause> {
+        self.bytes += more.bytes;
+        self.values += more.values;
+        match self {
+            Self { bytes, .. } if *bytes > 256 << 20 => Err(Cause::TooLarge { what, limit: "256 MiB" }),
+            Self { values: 10_000_001.., .. } => Err(Cause::TooLarge { what, limit: "10,000,000 JSON values" }),
+            _ => Ok(()),
+        }
+    }
+}

@@ -2,11 +2,12 @@
 
 use serde::de::IgnoredAny;
 
-use super::Object;
+use super::{Object, Size};
 use crate::{Cause, Error};
 
 pub(crate) struct Record {
     pub text: String,
+    pub size: Size,
     pub line: usize,
     column: usize,
     /// Whether it is the first item of a top-level array.
@@ -16,7 +17,13 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(super) fn new(mut bytes: Vec<u8>, line: usize, column: usize, opens_array: bool) -> Result<Self, Error> {
+    pub(super) fn new(
+        mut bytes: Vec<u8>,
+        values: usize,
+        line: usize,
+        column: usize,
+        opens_array: bool,
+    ) -> Result<Self, Error> {
         bytes.truncate(bytes.trim_ascii_end().len());
         let surrogates = replace_lone_surrogates(&mut bytes);
         let text = String::from_utf8(bytes).map_err(|error| {
@@ -24,7 +31,7 @@ impl Record {
             let cause = if error.utf8_error().error_len().is_some() { Cause::Encoding } else { Cause::CutShort };
             Error { line: line + memchr::memchr_iter(b'\n', valid).count(), cause }
         })?;
-        Ok(Self { text, line, column, opens_array, surrogates })
+        Ok(Self { size: Size { bytes: text.len(), values }, text, line, column, opens_array, surrogates })
     }
 
     pub fn object(&self) -> Result<Object<'_>, Error> {

@@ -10,6 +10,8 @@ pub(super) struct Scan {
     at_line_start: bool,
     /// The last byte outside a string that is not white space.
     last: u8,
+    /// About how many values it holds, by its commas and brackets.
+    pub values: usize,
 }
 
 impl Scan {
@@ -22,6 +24,7 @@ impl Scan {
             on_first_line: true,
             at_line_start: false,
             last: 0,
+            values: 0,
         }
     }
 
@@ -71,6 +74,7 @@ impl Scan {
             b'}' | b']' => self.depth = self.depth.saturating_sub(1),
             _ => {}
         }
+        self.values += usize::from(matches!(byte, b',' | b'{' | b'['));
         self.at_line_start = byte == b'\n';
         if !self.at_line_start {
             self.last = byte;

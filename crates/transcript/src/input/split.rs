@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-use super::{MAX_BYTES, Record, TOO_LARGE, scan::Scan};
+use super::{Record, Size, scan::Scan};
 use crate::{Cause, Error};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,12 +68,13 @@ impl<R: Read> Records<R> {
         self.is_first = false;
         let mut bytes = Vec::new();
         while !self.feed(&mut scan, &mut bytes)? {
-            if bytes.len() > MAX_BYTES {
+            if let Err(cause) = Size::default().add(Size { bytes: bytes.len(), values: scan.values }, "one JSON object")
+            {
                 self.too_large = Some(scan);
-                return Ok(Err(Error { line, cause: TOO_LARGE }));
+                return Ok(Err(Error { line, cause }));
             }
         }
-        Ok(Record::new(bytes, line, column, opens_array))
+        Ok(Record::new(bytes, scan.values, line, column, opens_array))
     }
 
     /// Adds more of a record to `bytes`, and returns whether the record has ended.

@@ -93,3 +93,10 @@ fn text_in_another_encoding_is_refused_with_its_line() {
     let error = custody_transcript::read(&b"[\n{\"role\":\"user\",\n\"content\":\"caf\xe9 noir\"}]"[..]).unwrap_err();
     assert_eq!(error.to_string(), "line 3: the text is not UTF-8; save the file as UTF-8");
 }
+
+#[test]
+fn a_message_of_too_many_parts_is_refused_before_they_fill_the_memory() {
+    let file = format!(r#"{{"role":"user","content":[{}"a"]}}"#, r#""a","#.repeat(1_000_001));
+    assert!(refusal(&file).ends_with("limit of 1,000,000 messages or parts"));
+    assert!(refusal(&format!("[{}", "[".repeat(11_000_000))).ends_with("limit of 10,000,000 JSON values"));
+}

@@ -26,16 +26,20 @@ impl fmt::Display for Refused {
 impl std::error::Error for Refused {}
 
 /// Splits the entries with these indexes into batches, in each of which every entry follows the one before it. One that
-/// is larger than a batch is sent alone, and the journal accepts or refuses it.
+/// is larger than a batch is sent alone, and the journal accepts or refuses it. So is one with files, so that the answer
+/// shows whether they were attached.
 pub fn split(entries: &[Located], indexes: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
     let mut batches: Vec<Vec<usize>> = Vec::new();
     let mut bytes = 0;
     for index in indexes {
-        let Located { entry, follows, .. } = &entries[index];
+        let Located { entry, follows, files, .. } = &entries[index];
         let size = entry.encoded_len();
         bytes += size;
-        let continues =
-            |batch: &[usize]| *follows == Follows::End || Some(*follows) == batch.last().copied().map(Follows::Entry);
+        let continues = |batch: &[usize]| {
+            let last = batch[batch.len() - 1];
+            files.is_empty() && entries[last].files.is_empty() && [Follows::End, Follows::Entry(last)].contains(follows)
+        };
+
         match batches.last_mut() {
             Some(batch) if batch.len() < BATCH_ENTRIES && bytes <= BATCH_BYTES && continues(batch) => batch.push(index),
             _ => {

@@ -54,7 +54,7 @@ impl<'a> Plan<'a> {
                 let mut entry = std::mem::take(&mut all[index].entry);
                 for file in std::mem::take(&mut all[index].files).into_iter().rev() {
                     match files::attach(caller, export, file, &mut entry).await? {
-                        Some(id) => uploads.push((entries.len(), id)),
+                        Some(id) => uploads.push(id),
                         None => tally.dropped.attachments += 1,
                     }
                 }
@@ -72,8 +72,8 @@ impl<'a> Plan<'a> {
                 sequences[index] = Some(entry.sequence);
                 first = first.or(Some(entry.sequence));
             }
-            for (at, id) in uploads {
-                if at < skipped { caller.delete_item(&id).await? } else { tally.files += 1 }
+            for id in uploads {
+                if skipped > 0 { caller.delete_item(&id).await? } else { tally.files += 1 }
             }
             tally.added += appended.entries.len();
             tally.redactions += i64::from(appended.redaction_count);
