@@ -35,7 +35,11 @@ pub fn read_memories(input: impl Read) -> Result<(Vec<Remembered>, usize), Error
     let mut memories = Vec::new();
     let (mut surrogates, mut size) = (0, Size::default());
     for record in Records::new(input) {
-        let record = record?;
+        let record = record.map_err(|error| match error.cause {
+            // That cause would list the formats of transcripts.
+            Cause::FormatBecause(cause) => Error { line: error.line, cause: *cause },
+            _ => error,
+        })?;
         let (object, lines) = (record.object()?, Lines::of(&record));
         surrogates += record.surrogates;
         size.add(record.size, "the file").map_err(|cause| Error { line: record.line, cause })?;

@@ -39,6 +39,9 @@ pub(super) fn request(request: &Object, draft: &mut Draft) -> Result<(), Cause> 
 }
 
 pub(super) fn response(response: &Object, draft: &mut Draft) -> Result<(), Cause> {
+    // The SDK adds the turns that led to the response, which repeat its request.
+    draft.dropped.other +=
+        response.items(&["automatic_function_calling_history", "automaticFunctionCallingHistory"]).len();
     let first = draft.turns.len();
     openai::alternatives(response.get(&["candidates"]), draft, candidate)?;
     if draft.turns.len() > first {

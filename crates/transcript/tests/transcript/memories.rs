@@ -27,6 +27,7 @@ fn a_bad_line_is_named_with_its_cause() {
     assert_eq!(second(r#"{"title":"a"}"#), "line 2: a memory has no \"text\"");
     assert!(second(r#"{"text":"a","importance":7}"#).ends_with("a number from 0 to 1"));
     assert!(second(r#"{"text":"a","type":"fact"}"#).contains("\"type\" must be conversation,"));
+    assert_eq!(refusal("text,type"), "line 1: the file must be JSON");
     assert!(refusal("[]").ends_with("holds no memories"));
 }
 
