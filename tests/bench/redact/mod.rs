@@ -14,7 +14,7 @@ use crate::{
     report::{Targets, heading},
 };
 
-const LEAST_SPEEDUP: f64 = 150.0;
+const LEAST_SPEEDUP: f64 = 500.0;
 const MB: usize = 1_000_000;
 
 pub fn run() -> Result<()> {
