@@ -43,6 +43,8 @@ pub enum Script {
     Normal,
     Raised,
     Lowered,
+    /// On the line, and struck out. A price that is struck out often touches the new one.
+    Struck,
 }
 
 pub struct Prose {
@@ -52,6 +54,8 @@ pub struct Prose {
     gap: Gap,
     /// How many cells the row has so far, and which of them the text has reached.
     cells: (usize, usize),
+    /// How many more columns the row's last cell covers.
+    spanned: usize,
     /// Where the next text stands.
     pub script: Script,
     last_script: Script,
@@ -69,6 +73,7 @@ impl Prose {
             overflowed: false,
             gap: Gap::None,
             cells: (0, 1),
+            spanned: 0,
             script: Script::Normal,
             last_script: Script::Normal,
             outline: Outline::default(),
@@ -89,14 +94,19 @@ impl Prose {
     pub fn gap(&mut self, gap: Gap) {
         self.gap = self.gap.max(gap);
         if gap == Gap::Row {
-            self.cells = (0, 1);
+            (self.cells, self.spanned) = ((0, 1), 0);
         }
     }
 
     /// Moves on by `count` cells of a table's row. The first cell counts too.
     pub fn cells(&mut self, count: usize) {
-        self.cells.0 = self.cells.0.saturating_add(count);
+        self.cells.0 = self.cells.0.saturating_add(count).saturating_add(std::mem::take(&mut self.spanned));
         self.gap(Gap::Space);
+    }
+
+    /// Notes that the cell covers this many columns.
+    pub fn span(&mut self, columns: usize) {
+        self.spanned = columns.saturating_sub(1);
     }
 
     /// Moves on to the next cell, for a format that marks where cells end.
@@ -120,6 +130,7 @@ impl Prose {
         if text.is_empty() {
             return;
         }
+        self.mend_fraction();
         let tabs = self.cells.0.saturating_sub(self.cells.1);
         self.cells.1 += tabs;
         let gap = match std::mem::replace(&mut self.gap, Gap::None) {
@@ -135,6 +146,17 @@ impl Prose {
         self.overflowed |= self.text.len() + gap.len() + tabs.len() + text.len() > self.limits.text_bytes;
         if !self.overflowed {
             self.text.extend([gap, &tabs, text]);
+        }
+    }
+
+    /// If lowered text follows `2^1/`, the raised figure was no power: the whole is `2 1/2`.
+    fn mend_fraction(&mut self) {
+        if self.script == Script::Lowered
+            && self.gap == Gap::None
+            && let Some(above) = self.text.strip_suffix(['/', '⁄'])
+            && let Some(whole) = above.trim_end_matches(|letter: char| letter.is_ascii_digit()).strip_suffix('^')
+        {
+            self.text.replace_range(whole.len()..=whole.len(), " ");
         }
     }
 
@@ -154,7 +176,8 @@ impl Prose {
             (Script::Normal, Script::Lowered) if are_figures => "_",
             (Script::Lowered, Script::Normal) if are_figures => " ",
             (last, now)
-                if (is_apart || last == Script::Raised && now != last)
+                if (is_apart
+                    || now != last && (matches!(last, Script::Raised | Script::Struck) || now == Script::Struck))
                     && ends(char::is_alphanumeric)
                     && starts(char::is_alphanumeric) =>
             {
@@ -201,6 +224,11 @@ impl Prose {
         self.overflowed |= part.overflowed;
         let unread = part.unread;
         self.include(page, title, part.finish().unwrap_or(Extracted { unread, ..Default::default() }));
+    }
+
+    /// Notes a picture in a text, by its size in inches. One that fills most of a page is taken for a scan.
+    pub fn picture(&mut self, width: f64, height: f64) {
+        self.unread.picture_pages += usize::from(width.min(height) >= 5.0 && width.max(height) >= 7.0);
     }
 
     /// Lets a parser stop once there is too much text.

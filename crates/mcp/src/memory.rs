@@ -85,8 +85,8 @@ struct CleanUp {
 
 #[tool_router(router = memory_tools, vis = "pub(super)")]
 impl Server {
-    /// Saves something that later sessions on this project should know, and returns it as it is stored. Secrets, addresses and
-    /// absolute paths are redacted.
+    /// Saves something that later sessions on this project should know, and returns it as it is stored. Secrets are redacted, and so
+    /// are addresses and absolute paths, unless the project keeps them.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn remember(&self, Parameters(given): Parameters<Remember>) -> Answer {
         let memories = self.work.memories();

@@ -58,7 +58,10 @@ fn causes(Unread { picture_pages, characters, parts, formulas }: Unread) -> impl
         (
             "characters",
             characters,
-            ["character is unknown to its font or encoding", "characters are unknown to their font or encoding"],
+            [
+                "character is uncertain in its font or encoding, which OCR or saving as UTF-8 would mend",
+                "characters are uncertain in their font or encoding, which OCR or saving as UTF-8 would mend",
+            ],
         ),
         (
             "parts",

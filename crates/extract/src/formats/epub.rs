@@ -51,7 +51,7 @@ pub fn read(package: &Package, prose: &mut Prose) -> Result<(), Failure> {
                     Some(title) => prose.section(None, title),
                     None => prose.gap(Gap::Row),
                 }
-                match html::decode(&package.bytes(part)?, None) {
+                match html::decode(&package.bytes(part)?, None, prose) {
                     Ok(chapter) => html::read_styled(&chapter, html::Title::Hidden, &mut classes, prose)?,
                     Err(_) => prose.unread.parts += 1,
                 }

@@ -12,6 +12,9 @@ use crate::{
     prose::{Gap, Prose},
 };
 
+/// A picture in the body that is this large is a scan or a photo, and no logo.
+const PHOTO_BYTES: usize = 100 << 10;
+
 pub fn read(file: &[u8], prose: &mut Prose) -> Result<(), Failure> {
     // The parser would take a byte-order mark for part of the first header's name.
     let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).trim_ascii_start();
@@ -21,21 +24,11 @@ pub fn read(file: &[u8], prose: &mut Prose) -> Result<(), Failure> {
     }
     prose.section(None, message.subject().unwrap_or_default());
     write_headers(&message, prose);
-    // These are the parts that show in line: the HTML where there is a choice, and otherwise the text.
-    let shown = || message.html_body.iter().chain(message.text_body.iter().filter(|_| message.html_body.is_empty()));
-    for part in shown().filter_map(|id| message.part(*id)) {
-        prose.gap(Gap::Row);
-        let (bytes, charset) = contents(&message, part);
-        let written = match part.body {
-            PartType::Html(_) => {
-                html::decode(&bytes, charset).and_then(|page| html::read(&page, html::Title::Hidden, prose))
-            }
-            PartType::Text(_) => {
-                text::decode(&bytes, charset.and_then(text::encoding)).map(|(text, _)| write_text(part, &text, prose))
-            }
-            _ => Ok(()),
-        };
-        prose.unread.parts += usize::from(part.is_encoding_problem || written.is_err());
+    // A mail program shows the HTML where there is a choice.
+    let headers_end = prose.text().len();
+    write_body(&message, &message.html_body, prose);
+    if prose.text().len() == headers_end && message.text_body != message.html_body {
+        write_body(&message, &message.text_body, prose);
     }
     for part in message.attachments().filter(|part| !is_decoration(part)) {
         let is_recording = part.content_type().is_some_and(|kind| ["audio", "video"].contains(&kind.ctype()));
@@ -49,10 +42,6 @@ pub fn read(file: &[u8], prose: &mut Prose) -> Result<(), Failure> {
         let (bytes, charset) = contents(&message, part);
         let kind = part.content_type().map(|kind| format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default()));
         let media_type = format!("{}; charset={}", kind.unwrap_or_default(), charset.unwrap_or_default());
-        if charset.is_some() {
-            prose.unread.characters +=
-                part.text_contents().unwrap_or_default().matches(char::REPLACEMENT_CHARACTER).count();
-        }
         read_inner(part.attachment_name().unwrap_or_default(), &media_type, bytes, prose);
     }
     prose.check_size()
@@ -72,12 +61,31 @@ pub fn read_all(file: &[u8], prose: &mut Prose) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Returns a part's bytes, and their encoding if it is known. The parser has made UTF-8 of a text part, rightly only if
-/// the part names a charset, so one that names none is taken from the message again.
-fn contents(message: &Message, part: &MessagePart) -> (Vec<u8>, Option<&'static str>) {
-    let has_charset = part.content_type().is_some_and(|kind| kind.has_attribute("charset"));
-    if !part.is_text() || has_charset {
-        return (part.contents().into(), part.is_text().then_some("utf-8"));
+fn write_body(message: &Message, ids: &[u32], prose: &mut Prose) {
+    for part in ids.iter().filter_map(|id| message.part(*id)) {
+        prose.gap(Gap::Row);
+        let (bytes, charset) = contents(message, part);
+        let written = match part.body {
+            PartType::Html(_) => {
+                html::decode(&bytes, charset, prose).and_then(|page| html::read(&page, html::Title::Hidden, prose))
+            }
+            PartType::Text(_) => text::decode(&bytes, charset.and_then(text::encoding)).map(|(text, doubtful)| {
+                prose.unread.characters += doubtful;
+                write_text(part, &text, prose);
+            }),
+            _ => Ok(()),
+        };
+        prose.unread.parts += usize::from(part.is_encoding_problem || written.is_err());
+    }
+}
+
+/// Returns a part's bytes, and the encoding that it names. The parser decodes text without checking that name against
+/// the bytes, so a text part is taken from the message again.
+fn contents<'a>(message: &Message, part: &'a MessagePart) -> (Vec<u8>, Option<&'a str>) {
+    let charset = part.content_type().and_then(|kind| kind.attribute("charset"));
+    // Only the parser knows the rarest encodings, such as UTF-7.
+    if !part.is_text() || charset.is_some_and(|name| text::encoding(name).is_none()) {
+        return (part.contents().into(), None);
     }
     let sent = message.raw_message().get(part.offset_body as usize..part.offset_end as usize).unwrap_or_default();
     let bytes = match part.encoding {
@@ -85,7 +93,7 @@ fn contents(message: &Message, part: &MessagePart) -> (Vec<u8>, Option<&'static 
         Encoding::Base64 => base64_decode(sent),
         Encoding::QuotedPrintable => quoted_printable_decode(sent),
     };
-    (bytes.unwrap_or_else(|| part.contents().into()), None)
+    (bytes.unwrap_or_else(|| part.contents().into()), charset)
 }
 
 fn write_headers(message: &Message, prose: &mut Prose) {
@@ -127,5 +135,6 @@ fn is_decoration(part: &MessagePart) -> bool {
     let is_attached = part.content_disposition().is_some_and(|disposition| disposition.is_attachment());
     let is_referred_to = !is_attached && (part.content_id().is_some() || part.content_location().is_some());
     let subtype = kind.subtype().unwrap_or_default();
-    subtype.ends_with("-signature") || is_referred_to && (["image", "font"].contains(&kind.ctype()) || subtype == "css")
+    subtype.ends_with("-signature")
+        || is_referred_to && part.len() < PHOTO_BYTES && (["image", "font"].contains(&kind.ctype()) || subtype == "css")
 }

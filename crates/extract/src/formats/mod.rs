@@ -67,7 +67,7 @@ impl Format {
             Self::Mail => mail::read(&file, &mut prose)?,
             Self::Mailbox => mail::read_all(&file, &mut prose)?,
             // The cap on text does not apply to markup, so only the memory cap bounds these sources.
-            Self::Html => html::read(&html::decode(&file, charset)?, html::Title::Shown, &mut prose)?,
+            Self::Html => html::read(&html::decode(&file, charset, &mut prose)?, html::Title::Shown, &mut prose)?,
             Self::Notebook => {
                 let (text, _) = text::decode(&file, None)?;
                 return Self::Markdown.divide(notebook::to_markdown(&text)?, limits);
@@ -83,9 +83,9 @@ impl Format {
         if self == Self::Unknown && decoded.as_ref().map_or(true, |(text, _)| text::is_binary(file, text)) {
             return Err(Failure::UnknownFormat);
         }
-        let (text, lost) = decoded?;
+        let (text, doubtful) = decoded?;
         let mut extracted = self.divide(text, limits)?;
-        extracted.unread.characters = lost;
+        extracted.unread.characters = doubtful + extracted.text.matches(char::REPLACEMENT_CHARACTER).count();
         Ok(extracted)
     }
 

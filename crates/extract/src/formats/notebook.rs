@@ -87,9 +87,13 @@ impl Output<'_> {
     fn shown(self) -> String {
         let text = |media_type| Some(serde_json::from_str::<Lines>(self.data.get(media_type)?.get()).ok()?.joined());
         // The plain form of a rich result is often only its type, as in `<IPython.core.display.HTML object>`.
-        let plain = text("text/plain").filter(|plain| !(plain.starts_with('<') && plain.ends_with('>')));
+        let is_type = |plain: &String| self.data.len() > 1 && plain.starts_with('<') && plain.ends_with('>');
+        let plain = text("text/plain").filter(|plain| !is_type(plain));
+        let json = || {
+            Some(serde_json::from_str::<serde_json::Value>(self.data.get("application/json")?.get()).ok()?.to_string())
+        };
         let html = || super::html::words(&text("text/html")?);
-        let result = text("text/markdown").or(plain).or_else(html).or_else(|| text("text/latex"));
+        let result = text("text/markdown").or(plain).or_else(html).or_else(|| text("text/latex")).or_else(json);
         let error = (!self.ename.is_empty()).then(|| format!("{}: {}", self.ename, self.evalue));
         result.or(error).unwrap_or_else(|| self.text.joined())
     }

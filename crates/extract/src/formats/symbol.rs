@@ -24,6 +24,10 @@ pub fn write(font: &str, code: u32, prose: &mut Prose) {
     prose.words(shown.unwrap_or(' ').encode_utf8(&mut [0; 4]));
 }
 
+pub fn write_all(font: &str, text: &str, prose: &mut Prose) {
+    text.chars().for_each(|letter| write(font, letter.into(), prose));
+}
+
 /// Whether a font shows something other than the letters that its codes usually mean.
 pub fn is_symbolic(font: &str) -> bool {
     let font = font.trim().to_ascii_lowercase();

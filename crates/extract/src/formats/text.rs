@@ -1,14 +1,17 @@
 //! Turns bytes into text.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, WINDOWS_1252};
 
 use crate::Failure;
 
 /// How many bytes the detector is shown, from the first that is not ASCII. It is too slow for a whole large file.
 const SAMPLE_BYTES: usize = 64 << 10;
+/// With fewer different bytes outside ASCII, a guess rests on too little: one byte is both the £ of an English file and
+/// the Ł of a Polish one.
+const CLUES: usize = 5;
 /// A zero byte this early means that a file is not text.
 const OPENING_BYTES: usize = 8000;
 
@@ -16,12 +19,13 @@ pub fn encoding(label: &str) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes())
 }
 
-/// Returns a file's text, and how many of its characters were invalid and are now U+FFFD.
+/// Returns a file's text, in which an invalid character is U+FFFD, and how many characters may be wrongly guessed.
 ///
 /// A byte-order mark decides, then valid UTF-8, then what is `declared`, and last the detector that Firefox uses.
 pub fn decode<'a>(file: &'a [u8], declared: Option<&'static Encoding>) -> Result<(Cow<'a, str>, usize), Failure> {
+    let sample = &file[..file.len().min(Encoding::ascii_valid_up_to(file) + SAMPLE_BYTES)];
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Allow);
-    let is_ascii = !detector.feed(&file[..file.len().min(Encoding::ascii_valid_up_to(file) + SAMPLE_BYTES)], false);
+    let is_ascii = !detector.feed(sample, false);
     let guess = detector.guess(None, Utf8Detection::Allow);
     let encoding = declared.filter(|_| is_ascii || guess != UTF_8).unwrap_or(guess);
     // The opening comes first, so that a large film is refused for what it is, and not for its size.
@@ -29,9 +33,12 @@ pub fn decode<'a>(file: &'a [u8], declared: Option<&'static Encoding>) -> Result
     if opening.trim_end_matches('\0').contains('\0') || file.starts_with(b"\0\0") {
         return Err(Failure::NotUtf8);
     }
-    let (text, _, had_errors) = encoding.decode(file);
-    let lost = if had_errors { text.matches(char::REPLACEMENT_CHARACTER).count() } else { 0 };
-    Ok((text, lost))
+    let (text, used, _) = encoding.decode(file);
+    let is_guess = declared.is_none() && used == guess && ![UTF_8, WINDOWS_1252, ISO_2022_JP].contains(&guess);
+    let is_doubtful =
+        is_guess && HashSet::<&u8>::from_iter(sample.iter().filter(|byte| !byte.is_ascii())).len() < CLUES;
+    let doubtful = if is_doubtful { text.chars().filter(|letter| !letter.is_ascii()).count() } else { 0 };
+    Ok((text, doubtful))
 }
 
 /// Whether a file of no known format is binary. Any bytes at all decode in some old encoding, so a file that is not

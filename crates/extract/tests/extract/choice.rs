@@ -90,6 +90,9 @@ async fn a_declared_encoding_is_used_unless_the_file_is_valid_utf8() {
 async fn bytes_that_are_no_character_are_counted_and_zero_bytes_are_refused() {
     let cut = read("a.log", &"déjà".as_bytes()[..5]).await;
     assert_eq!((&*cut.text, cut.unread.characters), ("déj\u{fffd}", 1));
+    // Whichever way it is read, a byte that is £ in one country and Ł in another is not passed off as certain.
+    let prices = read("a.csv", b"Item,Price\nTea,\xa3950\n").await;
+    assert!(prices.text.contains('£') || prices.unread.characters == 1, "{prices:?}");
     let mislabelled = read("a.html", b"<meta charset=utf-8>caf\xe9 noir").await;
     assert_eq!(mislabelled.unread.characters, 1);
     for name in ["a.txt", "a.csv", "a.html"] {

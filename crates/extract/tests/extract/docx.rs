@@ -79,6 +79,7 @@ async fn a_run_is_raised_hidden_or_a_symbol_by_its_own_properties_or_its_style()
     for (runs, shown) in [
         ([plain("2"), run(r#"<w:vertAlign w:val="superscript"/>"#, "8"), plain("ways")], "2^8 ways"),
         ([plain("2"), run(r#"<w:position w:val="8"/>"#, "8"), plain("")], "2^8"),
+        ([run("<w:strike/>", "30"), plain("2"), run(r#"<w:strike w:val="0"/>"#, "5")], "30 25"),
         ([plain("Ghent"), run(r#"<w:rStyle w:val="Up"/>"#, "4"), plain(".")], "Ghent^4."),
         ([plain("yes"), run("<w:vanish/>", "no"), run(r#"<w:vanish w:val="0"/>"#, " too")], "yes too"),
         (
@@ -146,4 +147,13 @@ async fn a_forms_choices_and_what_stands_around_the_body_are_read() {
         [("", "Train☒"), ("Comments", "Too dear"), ("Headers", "Draft"), ("more.html", "Pasted")]
     );
     assert_eq!(extracted.unread, Unread { parts: 1, ..Unread::default() });
+}
+
+#[tokio::test]
+async fn a_merged_cell_keeps_its_columns_and_a_picture_of_a_page_is_counted() {
+    let cell = |span: u8, text| format!(r#"<w:tc><w:gridSpan w:val="{span}"/>{}</w:tc>"#, paragraph("Normal", text));
+    let picture = |height: u32| format!(r#"<w:drawing><wp:extent cx="5500000" cy="{height}"/><pic:pic/></w:drawing>"#);
+    let body = format!("<w:tr>{}{}</w:tr>{}{}", cell(2, "Total"), cell(1, "7"), picture(7_700_000), picture(3_000_000));
+    let extracted = read("a.docx", samples::docx_from_xml(&body, "", "")).await;
+    assert_eq!((&*extracted.text, extracted.unread.picture_pages), ("Total\t\t7", 1));
 }

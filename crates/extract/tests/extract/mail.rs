@@ -62,7 +62,13 @@ async fn a_message_gives_its_headers_the_body_that_is_shown_and_its_attachments(
 }
 
 #[tokio::test]
-async fn a_part_that_names_no_charset_is_decoded_as_a_file_would_be() {
+async fn a_part_is_decoded_as_a_file_would_be_and_an_empty_one_gives_way() {
+    assert_eq!(
+        text("a.eml", "Subject: A\nContent-Type: text/plain; charset=us-ascii\n\nGrüße").await,
+        "Subject: A\nGrüße"
+    );
+    let choice = "Subject: A\nContent-Type: multipart/alternative; boundary=b\n\n--b\n\nHi\n--b\nContent-Type: text/html\n\n<p>\n--b--";
+    assert_eq!(text("a.eml", choice).await, "Subject: A\nHi");
     let mail =
         "Subject: A\nContent-Type: text/plain\nContent-Transfer-Encoding: quoted-printable\n\nSch=F6ne Gr=FC=DFe";
     assert_eq!(text("a.eml", mail).await, "Subject: A\nSchöne Grüße");

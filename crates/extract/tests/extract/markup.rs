@@ -74,9 +74,16 @@ async fn html_keeps_the_meaning_of_what_is_raised_lowered_or_hidden() {
             "<style>p .n { top: -.3em; position: relative } .i{vertical-align:sub}</style>10<span class='x n'><span>3</span>0</span>1<a class=i>2</a>",
             "10^30 1_2",
         ),
+        ("2<sup>3</sup>&frasl;<sub>4</sub> of 10<sup>6</sup>/ml", "2 3⁄4 of 10^6/ml"),
         ("Haft&shy;pflicht", "Haftpflicht"),
         ("<ruby>大<rp>(<rt>おお<rp>)</rp>阪<rt>さか</ruby>へ", "大阪へ"),
         ("<p style='DISPLAY: none !important'>no<p>yes<ul><li hidden>no<li>too</ul><b hidden>no</b>", "yes\ntoo"),
+        ("<table><tr><td rowspan=2>a<td colspan=2>b<td>d<tr><td>2<td>3<td>4</table>", "a\tb\t\td\n\t2\t3\t4"),
+        (
+            "<input type=checkbox checked>Tea<input type=radio>Milk<select><option>S<option selected>L</select>",
+            "☒ Tea ☐ Milk\nS\n☒ L",
+        ),
+        ("<math><msup><mn>2</mn><mn>5</mn></msup></math><span class=katex-html><span>2</span>5</span>", "2^5"),
         ("<del>30</del><ins>25</ins>", "30 25"),
         ("To <input value=Oslo>.<input type=hidden value=no><input type=password value=no>", "To Oslo ."),
         (

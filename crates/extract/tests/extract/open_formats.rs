@@ -24,6 +24,16 @@ async fn a_text_is_divided_by_heading_and_its_notes_follow() {
 }
 
 #[tokio::test]
+async fn a_text_keeps_its_symbols_and_what_is_struck_out_and_counts_a_picture_of_a_page() {
+    let styles = r#"<style:style style:name="Greek"><style:text-properties style:font-name="Symbol1"/></style:style>
+        <style:style style:name="Old"><style:text-properties style:text-line-through-style="solid"/></style:style>"#;
+    let body = r#"<text:p><text:span text:style-name="Old">9</text:span>5 <text:span text:style-name="Greek">m</text:span>g
+        <draw:frame svg:width="17cm" svg:height="240mm"><draw:image/><draw:image/></draw:frame></text:p>"#;
+    let extracted = read("a.odt", samples::odf(styles, body)).await;
+    assert_eq!((&*extracted.text, extracted.unread.picture_pages), ("9 5 μg", 1));
+}
+
+#[tokio::test]
 async fn a_spreadsheet_repeats_the_cells_that_the_file_gives_once() {
     let cell = |count: u32, text: &str| {
         format!(

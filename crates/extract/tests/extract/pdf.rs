@@ -24,6 +24,8 @@ async fn words_and_lines_are_told_from_where_glyphs_fall() {
         ("[(so) -600 (s) -250 (p) -250 (r) -250 (e) -250 (a) -250 (d) -600 (out)] TJ", "so spread out"),
         ("[(1) -300 (2) -300 (3) -300 (4) -300 (5)] TJ", "1 2 3 4 5"),
         ("[(no ro ) 278 (om)] TJ", "no room"),
+        ("(Bold) Tj 0.4 0 Td (Bold) Tj", "Bold"),
+        ("(3) Tj /F1 7 Tf 7 5 Td (1) Tj 0 -9 Td (4) Tj /F1 12 Tf 4 4 Td ( cups) Tj", "3 1/4 cups"),
         ("[(o) 540 (o) (k) 490 (k)] TJ", "ok"),
         (r"[(f) (\250) 440 (ur)] TJ", "für"),
         ("/Span << /ActualText (sixty) >> BDC (LX) Tj EMC ( days) Tj", "sixty days"),
@@ -83,15 +85,16 @@ async fn a_field_is_read_although_the_file_does_not_draw_it() {
         << /Subtype /Widget /V (no) /Opt [[(se) (Sweden)] [(no) (Norway)]] >>
         << /Subtype /Widget /V (hidden) /F 2 >>
         << /Subtype /Widget /V (password) /Ff 8192 >>
+        << /Subtype /Widget /T (Return) /AS /Yes >> << /Subtype /Widget /T (Sleeper) /AS /Off >>
         << /Subtype /Text /Contents (Check this) >>]";
     let file = samples::pdf_with(&["BT /F1 12 Tf (From:) Tj ET"], &Extras { page, ..Extras::default() });
-    assert_eq!(text("a.pdf", file).await, "From:\nTromsø\nŁódź\nNorway\nCheck this");
+    assert_eq!(text("a.pdf", file).await, "From:\nTromsø\nŁódź\nNorway\n☒ Return: Yes\nCheck this");
 }
 
 #[tokio::test]
 async fn scanned_pages_unknown_glyphs_and_attachments_are_counted() {
     let words = "BT /F1 12 Tf (Minutes) Tj /F2 12 Tf <0102> Tj ET";
-    let stamped = format!("{} BT /F1 12 Tf (Page 3) Tj ET", samples::SCAN);
+    let stamped = format!("{} BT /F1 12 Tf ({}) Tj ET", samples::SCAN, "Filed 4 May, page 3 of 9. ".repeat(6));
     let recognized = format!("{} BT /F1 12 Tf 3 Tr ({}) Tj ET", samples::SCAN, "read by OCR ".repeat(9));
     let catalog = "/Names << /EmbeddedFiles << /Names [(a.xml) << >>] >> >>";
     let file =

@@ -9,6 +9,7 @@ async fn text_is_decoded_by_its_font_and_controls_are_not_text() {
         (r"Gr\'f6\'dfe {\f1 \'e4\'e0} {\f2 \'89\'ef\'8bc}", "Größe да 会議"),
         (r"\u321?\u243\'f3d{\uc2\u378 ??} {\uc0\u-10179\u-8704}\u-10179?\u-8704?", "Łódź 😀😀"),
         (r"10{\super 6} and 5 {\f3 m}g \{a\}\~b\-c\endash\tab d", "10^6 and 5 μg {a} bc– d"),
+        (r"{\strike 30}25", "30 25"),
         (r"yes{\v no}{\deleted no}{\*\unknown no}{\pict 0a0b}{\field{\*\fldinst no}{\fldrslt  too}}", "yes too"),
         ("one\r\ntwo\\par three\\\nfour", "onetwo\nthree\nfour"),
         (r"\trowd a\cell\cell c\cell\row d\cell e\cell\row", "a\t\tc\nd\te"),

@@ -20,6 +20,8 @@ pub fn hides(tag: &StartTag<()>) -> bool {
 
 fn is_marked_hidden(tag: &StartTag<()>) -> bool {
     attribute(tag, "hidden").is_some_and(|value| !value.eq_ignore_ascii_case("until-found"))
+        // KaTeX draws a formula a second time, beside its MathML.
+        || attribute(tag, "class").is_some_and(|class| class == "katex-html")
         || has_style(tag, &["display:none", "visibility:hidden"])
 }
 
@@ -42,6 +44,7 @@ pub fn script(tag: &StartTag<()>, classes: &Classes) -> Option<Script> {
     match tag.name.as_slice() {
         b"sup" => Some(Script::Raised),
         b"sub" => Some(Script::Lowered),
+        b"del" | b"s" | b"strike" => Some(Script::Struck),
         b"span" | b"a" => {
             let [class, style] = ["class", "style"].map(|name| attribute(tag, name).unwrap_or_default());
             classes.script(&class, &style)
@@ -53,8 +56,23 @@ pub fn script(tag: &StartTag<()>, classes: &Classes) -> Option<Script> {
 /// Returns what a form's field shows of its value.
 pub fn shown_value(tag: &StartTag<()>) -> String {
     let kind = attribute(tag, "type").unwrap_or_default().to_ascii_lowercase();
-    let is_shown = !["hidden", "password", "checkbox", "radio", "image", "file"].contains(&kind.as_str());
-    attribute(tag, "value").filter(|_| is_shown && !is_marked_hidden(tag)).unwrap_or_default()
+    match kind.as_str() {
+        _ if is_marked_hidden(tag) => String::new(),
+        "hidden" | "password" | "image" | "file" => String::new(),
+        "checkbox" | "radio" => if attribute(tag, "checked").is_some() { "☒" } else { "☐" }.into(),
+        _ => attribute(tag, "value").unwrap_or_default(),
+    }
+}
+
+/// Returns the mark of a list's option that is chosen.
+pub fn choice(tag: &StartTag<()>) -> &'static str {
+    if attribute(tag, "selected").is_some() { "☒ " } else { "" }
+}
+
+/// Returns how many columns and rows a cell covers.
+pub fn spans(tag: &StartTag<()>) -> [usize; 2] {
+    ["colspan", "rowspan"]
+        .map(|name| attribute(tag, name).and_then(|count| count.trim().parse().ok()).unwrap_or(1).max(1))
 }
 
 pub fn heading_level(name: &[u8]) -> Option<u8> {
@@ -72,8 +90,6 @@ pub fn gap(name: &[u8]) -> Gap {
         | b"form" | b"header" | b"hr" | b"legend" | b"li" | b"main" | b"menu" | b"nav" | b"ol" | b"option" | b"p"
         | b"pre" | b"section" | b"summary" | b"textarea" | b"title" | b"ul" | b"td" | b"th" => Gap::Line,
         b"button" | b"img" | b"input" | b"label" | b"select" | b"text" => Gap::Space,
-        // A price that is struck out often touches the new one.
-        b"del" | b"s" | b"strike" => Gap::Apart,
         _ => Gap::None,
     }
 }

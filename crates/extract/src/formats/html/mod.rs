@@ -3,6 +3,7 @@
 //! It reads tags and builds no tree, because the standard's way to build one is quadratic in the depth of nesting.
 
 mod elements;
+mod grid;
 mod styles;
 
 use std::{borrow::Cow, sync::LazyLock};
@@ -34,11 +35,13 @@ pub enum Title {
 }
 
 /// Decodes a page in the encoding that its media type names, or else the page itself.
-pub fn decode<'a>(file: &'a [u8], charset: Option<&str>) -> Result<Cow<'a, str>, Failure> {
+pub fn decode<'a>(file: &'a [u8], charset: Option<&str>, prose: &mut Prose) -> Result<Cow<'a, str>, Failure> {
     let mut labels = DECLARATION.captures_iter(&file[..file.len().min(HEAD_BYTES)]).filter_map(|found| found.get(1));
     // A page that can be read this far as ASCII is not UTF-16, whatever it says.
     let own = || Some(text::encoding(str::from_utf8(labels.next()?.as_bytes()).ok()?)?.output_encoding());
-    Ok(text::decode(file, charset.and_then(text::encoding).or_else(own))?.0)
+    let (page, doubtful) = text::decode(file, charset.and_then(text::encoding).or_else(own))?;
+    prose.unread.characters += doubtful;
+    Ok(page)
 }
 
 /// Returns the text of a piece of HTML, if it has any.
@@ -53,8 +56,16 @@ pub fn read(html: &str, title: Title, prose: &mut Prose) -> Result<(), Failure> 
 
 /// Reads a page that has the `classes` of style sheets outside it.
 pub fn read_styled(html: &str, title: Title, classes: &mut Classes, prose: &mut Prose) -> Result<(), Failure> {
-    let mut page =
-        Page { prose, title, classes, shifted: None, hidden: None, preformatted: 0, formula: Formula::default() };
+    let mut page = Page {
+        prose,
+        title,
+        classes,
+        shifted: None,
+        grid: Default::default(),
+        hidden: None,
+        preformatted: 0,
+        formula: Formula::default(),
+    };
     let mut tokenizer = Tokenizer::new(html);
     while let Some(Ok(token)) = tokenizer.next() {
         match token {
@@ -87,6 +98,7 @@ struct Page<'a> {
     classes: &'a mut Classes,
     /// Likewise, the element that raises or lowers it.
     shifted: Option<(Vec<u8>, usize)>,
+    grid: grid::Grid,
     preformatted: usize,
     formula: Formula,
 }
@@ -107,7 +119,14 @@ impl Page<'_> {
             self.preformatted += usize::from(name == b"pre");
             self.pass(name);
             match name {
-                b"td" | b"th" => self.prose.cells(1),
+                b"table" => self.grid = Default::default(),
+                b"tr" => self.grid.next_row(),
+                b"td" | b"th" => {
+                    let spans @ [columns, _] = elements::spans(tag);
+                    self.prose.cells(1 + self.grid.place(spans));
+                    self.prose.span(columns);
+                }
+                b"option" => self.prose.words(elements::choice(tag)),
                 b"input" => self.prose.words(&format!("{} ", elements::shown_value(tag))),
                 _ => self.shift(tag),
             }

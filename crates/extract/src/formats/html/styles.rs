@@ -1,4 +1,4 @@
-//! Finds the classes that a style sheet raises or lowers. Word processors export superscripts in that way.
+//! Finds the classes that a style sheet raises, lowers or strikes out. Word processors export superscripts in that way.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -30,6 +30,9 @@ impl Classes {
 }
 
 fn shift(declarations: &str) -> Option<Script> {
+    if declarations.contains("line-through") {
+        return Some(Script::Struck);
+    }
     SHIFT.captures_iter(declarations).find_map(|found| {
         let is_below = found[2].starts_with('-') || found[2].eq_ignore_ascii_case("sub");
         let is_top = found[1].eq_ignore_ascii_case("top");

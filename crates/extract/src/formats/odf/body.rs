@@ -4,13 +4,13 @@ use quick_xml::events::BytesStart;
 
 use super::{
     objects,
-    styles::{Styles, is_hidden},
+    styles::{Styles, inches, is_hidden},
 };
 use crate::{
     Failure,
     formats::{
         package::{Next, Node, Package, attribute, flag, number},
-        sheet,
+        sheet, symbol,
     },
     prose::{Gap, Prose, Script},
 };
@@ -42,8 +42,17 @@ pub enum Kind {
 
 pub fn read(package: &Package, part: &str, styles: &Styles, prose: &mut Prose) -> Result<Kind, Failure> {
     let notes = Prose::new(prose.room());
-    let mut body =
-        Body { package, styles, whole: prose, page: None, notes, kind: Kind::Text, slides: 0, open: Vec::new() };
+    let mut body = Body {
+        package,
+        styles,
+        whole: prose,
+        page: None,
+        notes,
+        kind: Kind::Text,
+        slides: 0,
+        inches: [0.0; 2],
+        open: Vec::new(),
+    };
     package.walk(part, |node| {
         match node {
             Node::Open(name, tag) => return body.open(name, tag),
@@ -66,7 +75,9 @@ struct Body<'a> {
     notes: Prose,
     kind: Kind,
     slides: u32,
-    open: Vec<Element>,
+    /// The width and the height of the last frame.
+    inches: [f64; 2],
+    open: Vec<Element<'a>>,
 }
 
 struct Page {
@@ -77,7 +88,9 @@ struct Page {
 
 /// What holds inside an element.
 #[derive(Clone, Copy, Default)]
-struct Element {
+struct Element<'a> {
+    /// Its font, if that shows symbols in place of letters.
+    symbols: Option<&'a str>,
     in_paragraph: bool,
     in_note: bool,
     script: Script,
@@ -114,6 +127,7 @@ impl Body<'_> {
                 || outer.in_paragraph && !matches!(name, b"note" | b"annotation" | b"frame"),
             in_note: outer.in_note || matches!(name, b"note" | b"annotation"),
             script: self.styles.script(&style).unwrap_or(outer.script),
+            symbols: self.styles.font(&style).or(outer.symbols).filter(|font| symbol::is_symbolic(font)),
             is_skipped,
             is_page: is_slide || name == b"table" && self.kind == Kind::Spreadsheet && self.page.is_none(),
             is_title: attribute(tag, b"class").is_some_and(|class| class == "title"),
@@ -139,7 +153,13 @@ impl Body<'_> {
         match name {
             b"spreadsheet" => self.kind = Kind::Spreadsheet,
             b"presentation" | b"drawing" => self.kind = Kind::Presentation,
-            b"image" => self.page.iter_mut().for_each(|page| page.has_picture = true),
+            b"frame" => {
+                self.inches = [&b"width"[..], b"height"].map(|side| inches(&attribute(tag, side).unwrap_or_default()))
+            }
+            b"image" => match (&mut self.page, std::mem::take(&mut self.inches)) {
+                (Some(page), _) => page.has_picture = true,
+                (None, [width, height]) => self.whole.picture(width, height),
+            },
             b"h" if self.kind == Kind::Text => self.prose().open_heading(number(tag, b"outline-level").unwrap_or(1)),
             b"p" | b"h" | b"line-break" => self.prose().gap(line),
             b"s" | b"tab" => self.prose().gap(Gap::Space),
@@ -194,7 +214,10 @@ impl Body<'_> {
         if let Some(element) = self.open.last().copied().filter(|element| element.in_paragraph) {
             let prose = self.prose();
             prose.script = element.script;
-            prose.words(text);
+            match element.symbols {
+                Some(font) => symbol::write_all(font, text, prose),
+                None => prose.words(text),
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which of an OpenDocument file's styles hide or raise what they are applied to.
+//! Which of an OpenDocument file's styles hide, raise or change the font of what they are applied to.
 
 use std::collections::HashMap;
 
@@ -19,6 +19,7 @@ struct Style {
     parent: Option<String>,
     is_hidden: Option<bool>,
     script: Option<Script>,
+    font: Option<String>,
 }
 
 impl Styles {
@@ -39,6 +40,13 @@ impl Styles {
                     let shown = attribute(tag, b"display").or_else(|| attribute(tag, b"visibility"));
                     style.is_hidden = shown.map(|shown| is_hidden(&shown)).or(style.is_hidden);
                     style.script = attribute(tag, b"text-position").map(|position| script(&position)).or(style.script);
+                    if attribute(tag, b"text-line-through-style").is_some_and(|line| line != "none") {
+                        style.script = Some(Script::Struck);
+                    }
+                    // A font's name gains a number where the file describes that font twice.
+                    let font =
+                        attribute(tag, b"font-name").map(|name| name.trim_end_matches(char::is_numeric).to_owned());
+                    style.font = font.or(style.font.take());
                 }
                 (Node::Close(b"style"), _) => self.0.extend(open.take()),
                 _ => {}
@@ -53,6 +61,10 @@ impl Styles {
 
     pub fn script(&self, name: &str) -> Option<Script> {
         self.lineage(name).find_map(|style| style.script)
+    }
+
+    pub fn font(&self, name: &str) -> Option<&str> {
+        self.lineage(name).find_map(|style| style.font.as_deref())
     }
 
     fn lineage(&self, name: &str) -> impl Iterator<Item = &Style> {
@@ -72,4 +84,11 @@ fn script(position: &str) -> Script {
         height if height == "sub" || height.starts_with('-') => Script::Lowered,
         _ => Script::Raised,
     }
+}
+
+/// Reads a length, such as `21cm`.
+pub fn inches(length: &str) -> f64 {
+    let units = [("in", 1.0), ("cm", 2.54), ("mm", 25.4), ("pt", 72.0)];
+    let parsed = |(unit, per_inch): (&str, f64)| Some(length.strip_suffix(unit)?.parse::<f64>().ok()? / per_inch);
+    units.into_iter().find_map(parsed).unwrap_or(0.0)
 }

@@ -9,6 +9,8 @@ use crate::{
     formats::package::{Node, Package, attribute, number},
 };
 
+const DAY_MILLISECONDS: f64 = 86_400_000.0;
+
 #[derive(Default)]
 pub struct CellFormats {
     /// The id of each style's format.
@@ -46,9 +48,20 @@ impl CellFormats {
         let format = self.styles.get(style).and_then(|id| self.formats.get(id)?.as_ref());
         // Excel keeps 15 digits. A narrow column shows fewer, but people search for the whole of an order's number.
         let general = || format!("{value:.14e}").parse().unwrap_or(value).to_string();
-        let shown = format.and_then(|format| format.try_format(value, &self.options).ok());
+        let shown = format.and_then(|format| format.try_format(nudged(value, format), &self.options).ok());
         shown.filter(|shown| shown.contains(char::is_alphanumeric)).unwrap_or_else(general)
     }
+}
+
+/// Moves a value to where the library rounds it as Excel does.
+fn nudged(value: f64, format: &NumberFormat) -> f64 {
+    if format.is_date_format() {
+        // To the millisecond, so that a hair before midnight is the next day.
+        return (value * DAY_MILLISECONDS).round() / DAY_MILLISECONDS;
+    }
+    // The library cuts off a whole number that a format shows in thousands or millions, and rounds any other. Excel also
+    // rounds 1.005 up, although the nearest binary number is a little less.
+    if value.abs() < 1e14 { value * (1.0 + 2.0 * f64::EPSILON) } else { value }
 }
 
 /// Where the reader's country decides how a date is spelled, this gives the form that is the same everywhere.

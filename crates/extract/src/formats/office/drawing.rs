@@ -53,6 +53,8 @@ impl Shapes<'_> {
         match node {
             // A second copy for older readers.
             Node::Open(b"Fallback", _) => return Next::Skip,
+            // The numbers that a chart draws as bars and lines.
+            Node::Open(b"numCache" | b"numLit", _) => return Next::Skip,
             Node::Open(name, tag) => self.open(name, tag),
             Node::Close(b"nvSpPr" | b"nvGrpSpPr" | b"nvGraphicFramePr" | b"nvPicPr") if self.is_shape_hidden => {
                 return Next::Skip;
@@ -81,10 +83,13 @@ impl Shapes<'_> {
                 _ => {}
             },
             b"r" | b"fld" => (self.prose.script, self.symbol_font) = Default::default(),
+            b"rPr" if attribute(tag, b"strike").is_some_and(|line| line != "noStrike") => {
+                self.prose.script = Script::Struck
+            }
             b"rPr" => self.prose.script = script(&attribute(tag, b"baseline").unwrap_or_default()),
             b"sym" => self.symbol_font = attribute(tag, b"typeface").unwrap_or_default(),
             b"t" => self.in_text = true,
-            // One of a chart's labels or values.
+            // One of a chart's labels.
             b"v" => {
                 self.prose.gap(Gap::Space);
                 self.in_text = true;

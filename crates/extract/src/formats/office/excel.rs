@@ -41,15 +41,16 @@ pub fn read(package: &Package, main: &str, prose: &mut Prose) -> Result<(), Fail
         let rows = Prose::new(prose.room());
         let mut cells = Cells { rows, strings: &strings, formats: &formats, column: 0, cell: Cell::default() };
         package.walk(part, |node| cells.take(node))?;
+        let is_blank = cells.rows.text().is_empty();
         sheet::append(&name, cells.rows, prose)?;
-        let around = read_around_cells(package, part, Prose::new(prose.room()))?;
+        let around = read_around_cells(package, part, is_blank, Prose::new(prose.room()))?;
         prose.append(None, &name, around);
     }
     Ok(())
 }
 
 /// Reads a sheet's notes, text boxes and embedded files.
-fn read_around_cells(package: &Package, sheet: &str, mut prose: Prose) -> Result<Prose, Failure> {
+fn read_around_cells(package: &Package, sheet: &str, is_blank: bool, mut prose: Prose) -> Result<Prose, Failure> {
     let links = Links::of(package, sheet)?;
     for part in links.parts("comments") {
         for note in strings(package, part, b"comment", &prose)? {
@@ -58,7 +59,8 @@ fn read_around_cells(package: &Package, sheet: &str, mut prose: Prose) -> Result
         }
     }
     for part in links.parts("drawing") {
-        drawing::read(package, part, &mut prose)?;
+        let has_picture = drawing::read(package, part, &mut prose)?.has_picture;
+        prose.unread.picture_pages += usize::from(has_picture && is_blank);
     }
     links.read_embedded(package, &mut prose).map(|()| prose)
 }
@@ -88,6 +90,7 @@ impl Runs {
             // How a Japanese word is pronounced.
             Node::Open(b"rPh", _) => return Next::Skip,
             Node::Open(b"vertAlign", tag) => prose.script = script(tag),
+            Node::Open(b"strike", tag) if flag(tag, b"val") != Some(false) => prose.script = Script::Struck,
             Node::Close(b"r") => prose.script = Script::Normal,
             Node::Open(b"t", _) => self.text = Some(String::new()),
             Node::Text(text) => self.text.iter_mut().for_each(|all| all.push_str(text)),

@@ -19,9 +19,22 @@ use crate::{
 /// phonetic guide.
 const SKIPPED: [&[u8]; 7] = [b"del", b"moveFrom", b"pPrChange", b"rPrChange", b"Fallback", b"tabs", b"rt"];
 
+const RUN_PROPERTIES: [&[u8]; 8] =
+    [b"rPr", b"rStyle", b"vanish", b"vertAlign", b"position", b"strike", b"dstrike", b"rFonts"];
+/// The unit of a drawing's size.
+const UNITS_PER_INCH: f64 = 914_400.0;
+
 pub fn read(package: &Package, part: &str, styles: &Styles, prose: &mut Prose) -> Result<(), Failure> {
-    let mut body =
-        Body { styles, prose, level: None, paragraphs: Vec::new(), run: None, field: Field::default(), in_text: false };
+    let mut body = Body {
+        styles,
+        prose,
+        level: None,
+        paragraphs: Vec::new(),
+        run: None,
+        field: Field::default(),
+        inches: [0.0; 2],
+        in_text: false,
+    };
     let mut equation = Equation::default();
     package.walk(part, |node| {
         body.prose.check_size()?;
@@ -38,6 +51,8 @@ struct Body<'a> {
     paragraphs: Vec<Look>,
     run: Option<Look>,
     field: Field,
+    /// The width and the height of the last drawing.
+    inches: [f64; 2],
     in_text: bool,
 }
 
@@ -52,9 +67,7 @@ impl Body<'_> {
     fn take(&mut self, node: Node) -> Next {
         match node {
             Node::Open(name, _) if SKIPPED.contains(&name) => return Next::Skip,
-            Node::Open(b"rPr" | b"rStyle" | b"vanish" | b"vertAlign" | b"position" | b"rFonts", _) => {
-                self.format_run(node)
-            }
+            Node::Open(name, _) if RUN_PROPERTIES.contains(&name) => self.format_run(node),
             Node::Open(..) if self.run.as_ref().is_some_and(|run| run.is_hidden == Some(true)) => return Next::Skip,
             Node::Open(name, tag) => self.open(name, tag),
             Node::Close(name) => self.close(name),
@@ -100,6 +113,13 @@ impl Body<'_> {
             b"checked" => self.field.chosen = flag(tag, b"val").unwrap_or(true).into(),
             b"ffData" => self.field = Field::default(),
             b"tc" => self.prose.cells(1),
+            b"gridSpan" => self.prose.span(number(tag, b"val").unwrap_or(1)),
+            b"gridBefore" => self.prose.cells(number(tag, b"val").unwrap_or(0)),
+            b"extent" => self.inches = [b"cx", b"cy"].map(|side| number(tag, side).unwrap_or(0.0) / UNITS_PER_INCH),
+            b"pic" => {
+                let [width, height] = std::mem::take(&mut self.inches);
+                self.prose.picture(width, height);
+            }
             b"tbl" | b"tr" => self.prose.gap(Gap::Row),
             b"br" | b"cr" => self.prose.gap(Gap::Line),
             b"tab" | b"ptab" => self.prose.gap(Gap::Space),
@@ -131,7 +151,7 @@ impl Body<'_> {
 
     fn write(&mut self, text: &str) {
         match self.run.as_ref().and_then(|run| run.font.as_ref()).filter(|font| symbol::is_symbolic(font)) {
-            Some(font) => text.chars().for_each(|letter| symbol::write(font, letter.into(), self.prose)),
+            Some(font) => symbol::write_all(font, text, self.prose),
             None => self.prose.words(text),
         }
     }

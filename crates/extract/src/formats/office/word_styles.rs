@@ -38,13 +38,14 @@ impl Look {
     pub fn note(&mut self, property: &[u8], tag: &BytesStart) {
         match property {
             b"vanish" => self.is_hidden = flag(tag, b"val").or(Some(true)),
-            b"vertAlign" => self.script = Some(script(tag)),
+            b"vertAlign" if self.script != Some(Script::Struck) => self.script = Some(script(tag)),
             // In half points. LibreOffice raises text in this way.
             b"position" => match number::<i32>(tag, b"val").unwrap_or(0) {
                 4.. => self.script = Some(Script::Raised),
                 ..0 => self.script = Some(Script::Lowered),
                 _ => {}
             },
+            b"strike" | b"dstrike" if flag(tag, b"val") != Some(false) => self.script = Some(Script::Struck),
             b"rFonts" => self.font = attribute(tag, b"ascii").or(self.font.take()),
             _ => {}
         }

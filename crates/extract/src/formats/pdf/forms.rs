@@ -25,6 +25,7 @@ pub fn undrawn(page: &Page, catalog: &Dict, lines: &[Vec<Piece>]) -> Vec<String>
     for annotation in annotations.filter_iter::<Dict>().filter(|one| one.get::<u32>("F").unwrap_or(0) & HIDDEN == 0) {
         let has_look = annotation.get::<Dict>("AP").is_some_and(|looks| looks.contains_key("N"));
         match annotation.get::<Name>("Subtype").as_deref() {
+            Some(b"Widget") if annotation.contains_key("AS") => texts.extend(tick(annotation)),
             Some(b"Widget") if !has_look => texts.extend(values(annotation)),
             Some(b"Widget") if are_stale => {
                 texts.extend(values(annotation).into_iter().filter(|value| !drawn.contains(&squeezed(value))));
@@ -37,19 +38,28 @@ pub fn undrawn(page: &Page, catalog: &Dict, lines: &[Vec<Piece>]) -> Vec<String>
     texts
 }
 
+/// Describes a box that is ticked, by its name. The tick is a drawing, far from the box's label in the page's text.
+fn tick(widget: Dict) -> Option<String> {
+    let state = widget.get::<Name>("AS").filter(|state| &**state != b"Off")?;
+    let name = lineage(&widget).find_map(|field| field.get("TU").or_else(|| field.get("T"))).map(text_string);
+    Some(format!("☒ {}: {}", name.unwrap_or_default(), String::from_utf8_lossy(&state)))
+}
+
+fn lineage<'a>(widget: &Dict<'a>) -> impl Iterator<Item = Dict<'a>> {
+    std::iter::successors(Some(widget.clone()), |field| field.get::<Dict>("Parent")).take(MAX_ANCESTORS)
+}
+
 fn values(widget: Dict) -> Vec<String> {
-    let lineage =
-        || std::iter::successors(Some(widget.clone()), |field| field.get::<Dict>("Parent")).take(MAX_ANCESTORS);
-    if lineage().find_map(|field| field.get::<u32>("Ff")).unwrap_or(0) & PASSWORD != 0 {
+    if lineage(&widget).find_map(|field| field.get::<u32>("Ff")).unwrap_or(0) & PASSWORD != 0 {
         return Vec::new();
     }
-    let values = match lineage().find_map(|field| field.get::<Object>("V")) {
+    let values = match lineage(&widget).find_map(|field| field.get::<Object>("V")) {
         Some(Object::String(value)) => vec![text_string(value)],
         Some(Object::Array(values)) => values.filter_iter().map(text_string).collect(),
         _ => Vec::new(),
     };
     // A list may pair each value with the words that it shows for it.
-    let options = lineage().find_map(|field| field.get::<Array>("Opt")).unwrap_or_default();
+    let options = lineage(&widget).find_map(|field| field.get::<Array>("Opt")).unwrap_or_default();
     let shown = |value: String| {
         let mut pairs = options.filter_iter::<Array>().map(|pair| Vec::from_iter(pair.filter_iter().map(text_string)));
         pairs.find(|pair| pair.first() == Some(&value)).and_then(|mut pair| pair.pop()).unwrap_or(value)

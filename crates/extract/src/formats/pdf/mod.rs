@@ -1,6 +1,7 @@
 //! PDF, by page. Lines come in the order that they are drawn.
 
 mod forms;
+mod fractions;
 mod hyphens;
 mod line;
 mod page;

@@ -10,6 +10,7 @@ use hayro_interpret::{
 
 use super::{
     forms::text_string,
+    fractions,
     line::{self, Mark, Piece},
 };
 use crate::{Failure, Unread};
@@ -18,10 +19,12 @@ use crate::{Failure, Unread};
 const EM: f64 = 1000.0;
 /// An offset from the baseline of more than this many ems is a new line. A superscript is raised by less.
 const LINE_GAP: f64 = 0.7;
+/// The same glyphs, drawn again within this many ems, are read once.
+const TWIN_GAP: f64 = 0.12;
 /// A line is ended at this many glyphs, which bounds the memory that they take.
 const MAX_LINE_MARKS: usize = 1 << 16;
-/// A page that is mostly a picture counts as a scan if it has fewer bytes of text, such as a stamp or its number.
-const STAMP_BYTES: usize = 80;
+/// A page that is mostly a picture counts as a scan if it has fewer bytes of text, such as a court's stamp.
+const STAMP_BYTES: usize = 300;
 /// A page without text counts as a picture if it has this many shapes. A blank page has a background or a rule.
 const OUTLINED_PATHS: usize = 4;
 
@@ -31,6 +34,8 @@ pub struct Sheet {
     /// Where the line starts, and the way that it runs.
     origin: Point,
     direction: Vec2,
+    /// While the lower figure of a fraction is drawn: its height, and that of the line.
+    denominator: Option<(f64, f64)>,
     /// The position and the character codes of the last run of glyphs.
     last_run: Option<(Affine, Vec<u32>)>,
     /// How many marked sequences are open.
@@ -42,6 +47,8 @@ pub struct Sheet {
     area: f64,
     picture_area: f64,
     paths: usize,
+    /// Whether the page has invisible text, as OCR leaves over a scan.
+    is_recognized: bool,
 }
 
 /// A marked sequence that states its own text, because its glyphs do not map to the letters one by one.
@@ -58,6 +65,7 @@ impl Sheet {
             line: Vec::new(),
             origin: Point::ZERO,
             direction: Vec2::ZERO,
+            denominator: None,
             last_run: None,
             depth: 0,
             actual: None,
@@ -67,6 +75,7 @@ impl Sheet {
             area,
             picture_area: 0.0,
             paths: 0,
+            is_recognized: false,
         }
     }
 
@@ -75,7 +84,7 @@ impl Sheet {
         self.end_line();
         *room = room.checked_sub(self.bytes).ok_or(Failure::TooLarge)?;
         let is_drawn = self.picture_area > 0.0 || self.paths >= OUTLINED_PATHS;
-        let is_scan = self.picture_area > self.area / 2.0 && self.bytes < STAMP_BYTES;
+        let is_scan = self.picture_area > self.area / 2.0 && self.bytes < STAMP_BYTES && !self.is_recognized;
         unread.picture_pages += usize::from(is_scan || self.lines.is_empty() && is_drawn);
         unread.characters += self.unknown_glyphs;
         Ok(self.lines)
@@ -96,19 +105,29 @@ impl Sheet {
         };
         let direction = ahead.normalize();
         let size = direction.cross(up).abs();
-        let aside = |sheet: &Self| sheet.direction.cross(start - sheet.origin) * direction.cross(up).signum();
-        let is_beside = |last: &Mark| (aside(self) - last.y).abs() <= LINE_GAP * size.max(last.size);
+        let placed = |sheet: &Self| {
+            let (x, y) = (sheet.direction.dot(start - sheet.origin), sheet.direction.cross(start - sheet.origin));
+            let text = text.clone().unwrap_or_default();
+            Mark { text, start: x, end: x + width * ahead.hypot(), y: y * direction.cross(up).signum(), size }
+        };
+        let mut mark = placed(self);
+        let is_level = |(y, _): &(f64, f64)| (mark.y - y).abs() < 0.1 * size;
+        self.denominator =
+            fractions::numerator(&mut self.line, &mark).map(|y| (mark.y, y)).or(self.denominator.filter(is_level));
+        if let Some(((_, y), last)) = self.denominator.zip(self.line.last()) {
+            (mark.y, mark.size) = (y, last.size);
+        }
+        let is_beside = |last: &Mark| (mark.y - last.y).abs() <= LINE_GAP * size.max(last.size);
         let goes_on = self.line.last().is_some_and(is_beside) && direction.dot(self.direction) > 0.9;
         if !goes_on || self.line.len() == MAX_LINE_MARKS {
             self.end_line();
-            (self.origin, self.direction) = (start, direction);
+            (self.origin, self.direction, self.denominator) = (start, direction, None);
+            mark = placed(self);
         }
-        let x = self.direction.dot(start - self.origin);
-        let mark = Mark { text: String::new(), start: x, end: x + width * ahead.hypot(), y: aside(self), size };
         match (text, self.line.last_mut()) {
             (Some(text), _) => {
                 self.bytes += text.len().max(1);
-                self.line.push(Mark { text, ..mark });
+                self.line.push(mark);
             }
             (None, Some(last)) => (last.start, last.end) = (last.start.min(mark.start), last.end.max(mark.end)),
             (None, None) => {}
@@ -132,15 +151,17 @@ impl Sheet {
 }
 
 impl<'a> Device<'a> for Sheet {
-    fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, _: &DrawMode) {
-        // Text that is both filled and outlined is drawn twice.
+    fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, mode: &DrawMode) {
+        self.is_recognized |= matches!(mode, DrawMode::Invisible);
         let Some(first) = run.glyphs().first().filter(|_| self.bytes <= self.max_bytes) else { return };
-        let codes = run.glyphs().iter().map(|glyph| glyph.char_code()).collect();
-        let this_run = Some((props.transform * first.transform(), codes));
-        if this_run == self.last_run {
+        let place = props.transform * first.transform();
+        let codes = Vec::from_iter(run.glyphs().iter().map(|glyph| glyph.char_code()));
+        // Text that is both filled and outlined is drawn twice, and so is text that is made bold or given a shadow.
+        let is_near = |last: &Affine| (last.inverse() * (place * Point::ZERO)).to_vec2().hypot() < TWIN_GAP * EM;
+        if self.last_run.as_ref().is_some_and(|(last, same)| *same == codes && is_near(last)) {
             return;
         }
-        self.last_run = this_run;
+        self.last_run = Some((place, codes));
 
         for glyph in run.glyphs() {
             let text = match &mut self.actual {

@@ -52,7 +52,8 @@ impl Group {
             "deleted" => self.is_deleted = is_on,
             "super" | "up" if is_on => self.script = Script::Raised,
             "sub" | "dn" if is_on => self.script = Script::Lowered,
-            "nosupersub" | "super" | "sub" => self.script = Script::Normal,
+            "strike" | "striked" if is_on => self.script = Script::Struck,
+            "nosupersub" | "super" | "sub" | "strike" | "striked" => self.script = Script::Normal,
             "plain" => {
                 *self = Self { font: None, script: Script::Normal, is_hidden: false, is_deleted: false, ..*self }
             }
