@@ -7,7 +7,8 @@ use crate::{
     draft::Draft,
     entries,
     formats::{Extent, Format},
-    input::{Record, Records},
+    input::{Object, Record, Records},
+    repeats,
 };
 
 /// Reads a file that holds one conversation, which has at least one entry. Lists of messages, requests and responses
@@ -60,11 +61,14 @@ impl Open {
         let added = record.and_then(|record| {
             let object = record.object()?;
             let format = Format::of(&object, self.previous);
-            self.previous = Some(format);
+            let was_answered = self.previous.replace(format).is_some_and(|one| one.extent == Extent::Piece);
             self.has_conversations |= matches!(format.extent, Extent::Whole | Extent::Opening);
             let stands_alone =
                 format.extent == Extent::Whole || (format.extent == Extent::Unknown && self.has_conversations);
-            let starts = stands_alone || record.opens_array || format.extent == Extent::Opening;
+            let starts = stands_alone
+                || record.opens_array
+                || (format.extent == Extent::Opening
+                    && !(was_answered && self.is_continued_by(format, &record, &object)));
             let before = if starts { self.close() } else { None };
             if let Ok(draft) = self.draft.get_or_insert_with(|| Ok(Draft::default()))
                 && let Err(error) = format.read(&record, &object, draft)
@@ -80,6 +84,13 @@ impl Open {
             self.draft = Some(self.draft.take().transpose().and(Err(error)));
             [None, None]
         })
+    }
+
+    /// Whether a request of an API's log carries on the open conversation.
+    fn is_continued_by(&mut self, format: Format, record: &Record, object: &Object) -> bool {
+        let Some(Ok(draft)) = &mut self.draft else { return false };
+        let mut request = Draft::default();
+        format.read(record, object, &mut request).is_ok() && repeats::continues(&request, draft)
     }
 
     fn close(&mut self) -> Closed {

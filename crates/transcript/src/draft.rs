@@ -10,6 +10,7 @@ use custody_proto::{
 use crate::{
     About, Cause, Dropped, File,
     input::{Lines, Object, Size, date},
+    repeats::History,
 };
 
 const MAX_PIECES: usize = 1_000_000;
@@ -33,6 +34,7 @@ pub(crate) struct Draft {
     pub line: usize,
     pub lines: Lines,
     pub log: Log,
+    pub history: History,
     /// What had been dropped when the last turn began.
     dropped_before: Dropped,
 }
@@ -97,6 +99,8 @@ pub(crate) struct Outcome {
     pub name: Option<String>,
     /// Whether it answers the call just before it.
     pub is_with_call: bool,
+    /// Whether it was written inside its call, and gives way to a result of the same `call_id` that stands alone.
+    pub is_fallback: bool,
     pub status: ToolStatus,
     pub output: String,
     /// The output as the file wraps it, if it does. The entry's key is made from this.

@@ -15,6 +15,7 @@ mod error;
 mod formats;
 mod input;
 mod memories;
+mod repeats;
 mod transcript;
 
 pub use conversations::{read, read_each};

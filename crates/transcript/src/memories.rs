@@ -67,7 +67,8 @@ pub fn read_memories(input: impl Read) -> Result<(Vec<Remembered>, usize), Error
 }
 
 fn user_id(object: &Object) -> Option<String> {
-    object.filled(&["user_id", "userId"]).map(Json::text)
+    const NAMES: &[&str] = &["user_id", "userId"];
+    object.filled(NAMES).or_else(|| object.object(&["metadata"])?.filled(NAMES)).map(Json::text)
 }
 
 fn read(object: &Object) -> Result<Memory, Cause> {

@@ -2,7 +2,7 @@
 
 use custody_proto::journal::v1::ToolStatus;
 
-use super::{reasoning, tool};
+use super::{code, tool};
 use crate::{
     draft::{Call, Draft, Piece},
     input::Json,
@@ -14,7 +14,7 @@ const CLOSING: &str = "</details>";
 /// Adds an assistant's text, and reads the `<details>` in it that are not code.
 pub(super) fn answer(mut rest: &str, draft: &mut Draft) {
     let mut words = String::new();
-    while let Some(at) = reasoning::find_outside_code(rest, OPENING) {
+    while let Some(at) = code::find_outside_code(rest, OPENING) {
         words.push_str(&rest[..at]);
         rest = &rest[at..];
         let kind = ["reasoning\"", "tool_calls\"", "code_interpreter\""]

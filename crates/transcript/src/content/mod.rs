@@ -1,9 +1,13 @@
 //! Reads what the formats share: a message's parts, and the tools, attachments and reasoning in them.
 
 pub(crate) mod attachment;
+pub(crate) mod code;
 mod details;
+mod harmony;
 mod notes;
 pub(crate) mod reasoning;
+pub(crate) mod status;
+pub(crate) mod think;
 pub(crate) mod tool;
 
 use custody_proto::journal::v1::MessageRole;
@@ -106,7 +110,7 @@ pub(crate) fn search_result(part: &Object) -> String {
 /// Adds text to the last turn. An assistant's text loses the reasoning that is written into it.
 pub(crate) fn text(text: &str, draft: &mut Draft) {
     if draft.turn().role == MessageRole::Assistant {
-        details::answer(reasoning::after_think_tag(text, &mut draft.dropped), draft);
+        details::answer(&think::without_reasoning(text, &mut draft.dropped), draft);
     } else if !text.is_empty() {
         draft.push(Piece::Text(text.to_owned()));
     }

@@ -2,7 +2,7 @@
 
 use custody_proto::journal::v1::ToolStatus;
 
-use super::{attachment, push_line, reasoning, words};
+use super::{attachment, push_line, reasoning, status, words};
 use crate::{
     Dropped,
     draft::{Call, Draft, Outcome, Piece},
@@ -53,7 +53,23 @@ pub(crate) fn call(call: &Object, draft: &mut Draft) {
             let outcome = read_result(call, &mut draft.dropped);
             draft.push(Piece::Result(Outcome { is_with_call: true, ..outcome }));
         }
-        _ => {}
+        kind => result_in_call(call, kind.is_some(), draft),
+    }
+}
+
+/// Adds the result that a program wrote into the call itself, or the failure that the call's status reports.
+fn result_in_call(call: &Object, is_built_in: bool, draft: &mut Draft) {
+    let output = call.get(&["result", "output", "response"]).or_else(|| call.object(&["function"])?.get(&["output"]));
+    let status = status::of(call);
+    let has_ended = status == ToolStatus::Failed || (is_built_in && status == ToolStatus::Cancelled);
+    // LangChain's `error` says that the arguments did not parse, so no tool ran.
+    let is_unparsed = call.keyword(&["type"]) == "invalid_tool_call";
+    if output.is_some() || (has_ended && !is_unparsed) {
+        let output = output.or(call.filled(&["error"]));
+        let output = output.map(|output| output_text(output, &mut draft.dropped)).unwrap_or_default();
+        let call_id = call.string(CALL_ID).or_else(|| call.string(&["id"]));
+        let outcome = Outcome { call_id, status, output, ..Outcome::default() };
+        draft.push(Piece::Result(Outcome { is_with_call: true, is_fallback: true, ..outcome }));
     }
 }
 
@@ -72,30 +88,13 @@ pub(crate) fn read_result(result: &Object, dropped: &mut Dropped) -> Outcome {
     let mut outcome = Outcome {
         call_id: result.string(CALL_ID),
         name: result.string(NAME),
-        status: status(result),
+        status: status::of(result),
         ..Outcome::default()
     };
     if !vercel::unwrap_output(result, &mut outcome, dropped) {
         outcome.output = output.map(|output| output_text(output, dropped)).unwrap_or_default();
     }
     outcome
-}
-
-pub(crate) fn status(result: &Object) -> ToolStatus {
-    let kind = result.keyword(&["type"]);
-    // The tools that Anthropic runs report a failure as content of a type such as `web_search_tool_result_error`.
-    let has_error_content =
-        || result.object(&["content"]).is_some_and(|one| one.keyword(&["type"]).ends_with("_error"));
-    let has_error = result.filled(&["error"]).is_some_and(|error| error.source() != "false")
-        || result.is_true(&["is_error", "isError"])
-        || kind == "tool_error"
-        || (kind.ends_with("_tool_result") && has_error_content());
-    match result.keyword(&["status"]).as_str() {
-        "cancelled" | "canceled" | "incomplete" => ToolStatus::Cancelled,
-        "error" | "failed" => ToolStatus::Failed,
-        _ if has_error => ToolStatus::Failed,
-        _ => ToolStatus::Succeeded,
-    }
 }
 
 /// Converts a tool's output to text. Content parts become lines, and anything else is the tool's own data and stays as

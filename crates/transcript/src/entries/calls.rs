@@ -1,17 +1,30 @@
 //! Pairs every tool result with an earlier call.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
-use custody_proto::journal::v1::{MessageRole, ToolCall, ToolResult};
+use custody_proto::journal::v1::{MessageRole, ToolCall, ToolResult, ToolStatus};
 
 use crate::{
     Cause,
-    draft::{Call, Outcome},
+    content::status,
+    draft::{Call, Outcome, Piece, Turn},
     input::MAX_NAME,
 };
 
 /// The journal's limit on `ToolCall.call_id`.
 const MAX_CALL_ID: usize = 128;
+
+/// Leaves out each result that is written in its call and also stands alone.
+pub(super) fn leave_out_copies(turns: &mut [Turn]) {
+    let id = |piece: &Piece, is_fallback: bool| match piece {
+        Piece::Result(outcome) if outcome.is_fallback == is_fallback => outcome.call_id.clone(),
+        _ => None,
+    };
+    let alone: HashSet<_> = turns.iter().flat_map(|turn| &turn.pieces).filter_map(|piece| id(piece, false)).collect();
+    for turn in turns {
+        turn.pieces.retain(|piece| id(piece, true).is_none_or(|id| !alone.contains(&id)));
+    }
+}
 
 /// The calls so far.
 #[derive(Default)]
@@ -73,6 +86,7 @@ impl Calls {
     /// Pairs a result. If a product's file lacks its call, this also returns a call with no arguments to put before it.
     pub fn result(&mut self, outcome: Outcome) -> Result<(Option<ToolCall>, ToolResult), Cause> {
         let Outcome { call_id, name, is_with_call, status, output, .. } = outcome;
+        let status = if status == ToolStatus::Succeeded { status::in_output(&output) } else { status };
         let call_id = call_id.map(Self::fitting);
         let found = match &call_id {
             _ if is_with_call => self.latest.clone().map(|(id, _)| id),

@@ -26,6 +26,7 @@ pub(crate) fn finish(draft: Draft) -> Result<Transcript, Error> {
     let order = order::parents_first(&draft)?;
     let mut made = Made { calls: Calls::new(draft.is_export()), dropped: draft.dropped, ..Made::default() };
     let Draft { id, mut about, mut turns, first_line, .. } = draft;
+    calls::leave_out_copies(&mut turns);
     // A product's id names one conversation. Any other could be a row's number, so the first question counts too.
     let is_named = id.is_some() && !matches!(about.source, "" | "sharegpt");
 

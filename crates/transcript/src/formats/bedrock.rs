@@ -3,7 +3,7 @@
 use super::message;
 use crate::{
     Cause, Dropped,
-    content::{self, attachment, push_line, reasoning, tool},
+    content::{self, attachment, push_line, reasoning, status, tool},
     draft::{Draft, Outcome, Piece},
     input::{Json, Object},
 };
@@ -25,7 +25,7 @@ pub(crate) fn part(block: &Object, draft: &mut Draft) -> bool {
     if let Some(call) = block.object(&["toolUse"]) {
         draft.push(Piece::Call(tool::read_call(&call)));
     } else if let Some(result) = block.object(&["toolResult"]) {
-        let (call_id, status) = (result.string(&["toolUseId"]), tool::status(&result));
+        let (call_id, status) = (result.string(&["toolUseId"]), status::of(&result));
         let output = output(&result, &mut draft.dropped);
         draft.push(Piece::Result(Outcome { call_id, status, output, ..Outcome::default() }));
     } else if let Some(thought) = block.object(&["reasoningContent"]) {

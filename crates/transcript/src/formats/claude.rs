@@ -23,7 +23,7 @@ pub(super) fn conversation(conversation: &Object, draft: &mut Draft) -> Result<(
     })
 }
 
-/// Reads a message. Its `text` repeats its `content`, reasoning included, so that is read only if there is no content.
+/// Reads a message. Its `text` repeats its `content`, reasoning included, so that is read only if the content is empty.
 pub(super) fn message(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
     message::read(message, draft)?;
     let turn = draft.turn();

@@ -2,7 +2,7 @@
 
 use custody_proto::journal::v1::MessageRole;
 
-use super::message;
+use super::{injected, message};
 use crate::{
     Cause, content,
     draft::{Draft, Parent, Piece, TIME},
@@ -43,6 +43,7 @@ pub(super) fn record(record: &Object, draft: &mut Draft) -> Result<(), Cause> {
         (None, Some(queued)) => {
             draft.begin(MessageRole::User)?;
             content::parts(queued.get(&["prompt"]), draft)?;
+            injected::leave_out(draft);
         }
         (None, None) => {
             draft.dropped.other += 1;
@@ -64,6 +65,9 @@ pub(super) fn record(record: &Object, draft: &mut Draft) -> Result<(), Cause> {
 
 fn said(kind: &str, record: &Object, message: &Object, draft: &mut Draft) -> Result<(), Cause> {
     message::read_as(if record.is_true(&["isCompactSummary"]) { "system" } else { kind }, message, draft)?;
+    if kind == "user" {
+        injected::leave_out(draft);
+    }
     // Each block of a response has a line of its own, and each of those has the response's token counts.
     if let Some(id) = message.string(&["id"]).filter(|_| kind == "assistant" && !draft.turn().pieces.is_empty())
         && let Some((earlier_id, earlier)) = draft.log.response.replace((id.clone(), draft.turns.len() - 1))

@@ -10,7 +10,43 @@ use crate::{
 };
 
 /// How the messages start that Codex writes to the model in the user's name.
-const INJECTED: &[&str] = &["<environment_context>", "<user_instructions>", "# AGENTS.md instructions for "];
+const INJECTED: &[&str] = &[
+    "<environment_context>",
+    "<user_instructions>",
+    "# AGENTS.md instructions for ",
+    "<permissions instructions>",
+    "<collaboration_mode>",
+    "<turn_aborted>",
+];
+/// How an output starts when Codex could not run the tool.
+const FAILURES: &[&str] = &[
+    "apply_patch verification failed",
+    "apply_patch handler received",
+    "patch rejected",
+    "failed in sandbox",
+    "sandbox error",
+    "execution error",
+    "exec error",
+    "exec_command failed",
+    "write_stdin failed",
+    "failed to parse function arguments",
+    "unsupported call",
+    "unsupported custom tool call",
+    "approval policy is",
+    "unable to locate image",
+    "tool call error",
+    "err: ",
+];
+/// How an output starts when the person or a time limit stopped the tool.
+const STOPS: &[&str] = &[
+    "exec command rejected",
+    "patch rejected by user",
+    "rejected by user",
+    "aborted by user",
+    "user rejected",
+    "user cancelled",
+    "command timed out",
+];
 
 pub(super) fn is_record(record: &Object) -> bool {
     let is_wrapped = record.has(&["payload"])
@@ -59,8 +95,7 @@ fn item(record: &Object, item: &Object, draft: &mut Draft) -> Result<(), Cause> 
     let is_injected =
         |piece: &Piece| matches!(piece, Piece::Text(text) if INJECTED.iter().any(|start| text.starts_with(start)));
     match &mut turn.pieces[..] {
-        [Piece::Result(outcome)] if has_failed(&outcome.output) => outcome.status = ToolStatus::Failed,
-        [Piece::Result(_)] => {}
+        [Piece::Result(outcome)] => outcome.status = status(&outcome.output).unwrap_or(outcome.status),
         _ if turn.role == MessageRole::Assistant => {
             turn.answer = settings;
             draft.log.response = Some((String::new(), first));
@@ -71,6 +106,17 @@ fn item(record: &Object, item: &Object, draft: &mut Draft) -> Result<(), Cause> 
         }
     }
     Ok(())
+}
+
+/// Returns the status of a tool whose output says that it did not succeed.
+fn status(output: &str) -> Option<ToolStatus> {
+    let said =
+        output.strip_prefix("Wall time: ").and_then(|rest| rest.split_once('\n')).map_or(output, |(_, rest)| rest);
+    let starts_with = |starts: &[&str]| starts.iter().any(|start| said.starts_with(start));
+    if said == "aborted" || starts_with(STOPS) {
+        return Some(ToolStatus::Cancelled);
+    }
+    (starts_with(FAILURES) || has_failed(output)).then_some(ToolStatus::Failed)
 }
 
 /// Whether a tool's output says that it failed, which a command's does in its metadata or its first lines.

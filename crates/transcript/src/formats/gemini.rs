@@ -4,7 +4,7 @@
 
 use custody_proto::journal::v1::{MessageRole, ToolStatus};
 
-use super::{list, message, openai};
+use super::{exchange, list, message, openai};
 use crate::{
     Cause,
     content::{self, attachment, reasoning, tool},
@@ -35,7 +35,7 @@ pub(super) fn request(request: &Object, draft: &mut Draft) -> Result<(), Cause> 
             }
         }
     }
-    Ok(())
+    exchange::answers(request, draft)
 }
 
 pub(super) fn response(response: &Object, draft: &mut Draft) -> Result<(), Cause> {

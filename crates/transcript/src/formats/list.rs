@@ -2,7 +2,7 @@
 
 use custody_proto::journal::v1::MessageRole;
 
-use super::{Format, Reader, openai};
+use super::{Format, Reader, exchange};
 use crate::{
     Cause, content,
     draft::{Draft, Parent},
@@ -14,12 +14,7 @@ pub(super) fn request(request: &Object, draft: &mut Draft) -> Result<(), Cause> 
     draft.describe(request);
     system(request.filled(&["system"]), draft)?;
     messages(request.get(&["messages", "history"]), draft)?;
-    // A log can keep the completion in the same object.
-    if request.objects(&["choices"]).any(|choice| choice.has(&["message"])) {
-        openai::completion(request, draft)
-    } else {
-        Ok(())
-    }
+    exchange::answers(request, draft)
 }
 
 /// Adds instructions that stand apart from the messages.

@@ -14,11 +14,14 @@ use crate::{
 
 pub(super) const ROLE: &[&str] = &["role", "from", "sender"];
 pub(super) const CONTENT: &[&str] = &["content", "parts", "text", "value"];
+const NO_ROLE: Cause = Cause::Missing { what: "the message", field: "role" };
 
 pub(super) fn read(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
     match message.keyword(ROLE) {
         role if role.is_empty() => match read_as(&message.keyword(&["type"]), message, draft) {
-            Err(Cause::Role) => Err(Cause::Missing { what: "the message", field: "role" }),
+            // Another program's message has a type of its own where the role would be.
+            Err(Cause::Role) if message.filled(&["type"]).is_some() => Err(Cause::FormatBecause(Box::new(NO_ROLE))),
+            Err(Cause::Role) => Err(NO_ROLE),
             read => read,
         },
         role => read_as(&role, message, draft),
@@ -80,8 +83,10 @@ fn spoken(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
     if is_ui {
         vercel::ui_content(message, draft)?;
     } else {
-        content::parts(message.filled(CONTENT).or(message.get(&["refusal"])), draft)?;
+        words(message, draft)?;
     }
+    // A response can have its request beside it.
+    draft.dropped.other += usize::from(message.filled(&["messages"]).is_some());
     if let Some(audio) = message.object(&["audio"]) {
         spoken_aloud(&audio, draft);
     }
@@ -95,6 +100,26 @@ fn spoken(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
         return Err(Cause::Missing { what: "the message", field: "content" });
     }
     draft.keep_blank();
+    Ok(())
+}
+
+/// Adds the first of a message's fields that says anything. A later one repeats it, reasoning included.
+fn words(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
+    let before = draft.dropped;
+    let mut fields = CONTENT.iter().chain(&["refusal"]).filter_map(|field| message.filled(&[field]));
+    content::parts(fields.next(), draft)?;
+    for text in fields.filter(|field| field.is_string()) {
+        let has_spoken = |piece: &Piece| matches!(piece, Piece::Text(_) | Piece::Call(_) | Piece::Result(_));
+        if draft.turn().pieces.iter().any(has_spoken) {
+            break;
+        }
+        if draft.dropped.reasoning_blocks > before.reasoning_blocks {
+            let reasoning = draft.dropped.reasoning_bytes - before.reasoning_bytes;
+            draft.dropped.other += usize::from(text.text().trim().len() > reasoning);
+        } else if draft.dropped.other == before.other {
+            content::parts(Some(text), draft)?;
+        }
+    }
     Ok(())
 }
 

@@ -6,7 +6,9 @@ mod chatgpt;
 mod claude;
 mod claude_code;
 mod codex;
+mod exchange;
 pub(crate) mod gemini;
+mod injected;
 mod langchain;
 mod librechat;
 mod list;
@@ -21,6 +23,7 @@ use crate::{
     Cause, Error,
     draft::Draft,
     input::{Json, Lines, Object, Record},
+    repeats,
 };
 
 /// How much of a conversation a record holds.
@@ -108,14 +111,26 @@ impl Format {
         draft.size.add(record.size, "one conversation").map_err(|cause| Error { line: record.line, cause })?;
         draft.dropped.surrogates += record.surrogates;
         (draft.line, draft.lines) = (record.line, Lines::of(record));
+        let first = draft.turns.len();
+        // A response can have its request beside it, in a form that is not read.
+        let is_response = object.has(&["choices", "candidates"]) || bedrock::is_response(object);
+        draft.dropped.other += usize::from(
+            self.extent == Extent::Piece && is_response && object.filled(&["request", "prompt", "input"]).is_some(),
+        );
         let read = match self.extent {
             Extent::Piece if object.filled(&["children"]).is_some() => list::tree(object.start, list::any, draft),
             _ => self.read_object(object, draft),
         };
+        // A request that names an earlier response sends only what is new.
+        if self.extent == Extent::Opening && object.filled(&["previous_response_id"]).is_none() {
+            repeats::leave_out(first, draft);
+        }
         read.map_err(|cause| {
             let has_understood = draft.turns.iter().any(|turn| !turn.pieces.is_empty());
             let cause = match cause {
-                Cause::Missing { what: "the message", .. } | Cause::Role if !has_understood => {
+                Cause::Missing { what: "the message" | "the record" | "the prompt", .. } | Cause::Role
+                    if !has_understood =>
+                {
                     Cause::FormatBecause(Box::new(cause))
                 }
                 cause => cause,

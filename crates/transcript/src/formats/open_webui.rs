@@ -1,10 +1,13 @@
 //! A chat that Open WebUI exported.
 
+use std::collections::HashSet;
+
 use super::{list, message, openai};
 use crate::{
-    Cause, content,
-    draft::{Draft, Parent, Piece},
-    input::Object,
+    Cause,
+    content::{self, status, tool},
+    draft::{Call, Draft, Parent, Piece},
+    input::{Json, Object},
 };
 
 pub(super) fn is_chat(record: &Object) -> bool {
@@ -23,6 +26,7 @@ pub(super) fn chat(record: &Object, draft: &mut Draft) -> Result<(), Cause> {
     // `history` has every branch, and `messages` only the one in use.
     let history = chat.object(&["history"]);
     draft.current = history.as_ref().and_then(|history| history.string(&["currentId"]));
+    draft.dropped.attachments += unattached_files(chat);
     let Some(messages) = history.and_then(|history| history.filled(&["messages"])?.object()) else {
         return list::each(chat.get(&["messages"]), draft, message);
     };
@@ -39,6 +43,31 @@ pub(super) fn chat(record: &Object, draft: &mut Draft) -> Result<(), Cause> {
     Ok(())
 }
 
+/// Counts the chat's files that none of its messages has.
+fn unattached_files(chat: &Object) -> usize {
+    let files = Vec::from_iter(chat.objects(&["files"]));
+    if files.is_empty() {
+        return 0;
+    }
+    let name = |file: &Object| file.text(&["id", "url", "name"]);
+    let history = chat.object(&["history"]).and_then(|history| history.object(&["messages"]));
+    let in_history = history.iter().flat_map(|all| all.fields().filter_map(|(_, one)| one.object()));
+    let messages = in_history.chain(chat.objects(&["messages"]));
+    let attached: HashSet<_> = messages.flat_map(|one| one.objects(&["files"])).map(|file| name(&file)).collect();
+    files.iter().filter(|file| !attached.contains(&name(file))).count()
+}
+
+/// Adds the code that ran for an answer, and what it gave.
+fn execution(run: &Object, draft: &mut Draft) {
+    draft.push(Piece::Call(Call { name: "code_execution".to_owned(), ..tool::read_call(run) }));
+    if let Some(result) = run.object(&["result"]) {
+        draft.dropped.attachments += result.items(&["files"]).len();
+        let lines =
+            Vec::from_iter(["output", "error"].iter().filter_map(|field| result.filled(&[field])).map(Json::text));
+        tool::answer(status::of(&result), lines.join("\n"), draft);
+    }
+}
+
 pub(super) fn message(message: &Object, draft: &mut Draft) -> Result<(), Cause> {
     let first = draft.turns.len();
     message::read(message, draft)?;
@@ -51,6 +80,11 @@ pub(super) fn message(message: &Object, draft: &mut Draft) -> Result<(), Cause> 
         list::each(Some(items), draft, openai::item)?;
         content::usage(message, draft);
     }
+    // The answer that was made from those of several models.
+    if let Some(merged) = message.object(&["merged"]) {
+        content::text(&merged.text(&["content"]), draft);
+    }
+    message.objects(&["code_executions"]).for_each(|run| execution(&run, draft));
     for source in message.objects(&["sources"]).filter_map(|found| found.object(&["source"])) {
         content::cite(&source, draft);
     }

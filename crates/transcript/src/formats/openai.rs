@@ -2,7 +2,7 @@
 
 use custody_proto::journal::v1::MessageRole;
 
-use super::{Reader, list, message};
+use super::{Reader, exchange, list, message};
 use crate::{
     Cause,
     content::{self, reasoning, tool},
@@ -12,6 +12,9 @@ use crate::{
 
 /// Reads a chat completion. Each choice after the first is a branch.
 pub(super) fn completion(completion: &Object, draft: &mut Draft) -> Result<(), Cause> {
+    if completion.objects(&["choices"]).any(|choice| !choice.has(&["message"])) {
+        return Err(Cause::FormatBecause(Box::new(Cause::Missing { what: "a choice", field: "message" })));
+    }
     alternatives(completion.get(&["choices"]), draft, message::wrapped)?;
     let time = draft.time(completion, &["created"])?;
     if completion.filled(&["choices"]).is_some() {
@@ -49,7 +52,7 @@ pub(super) fn request(request: &Object, draft: &mut Draft) -> Result<(), Cause> 
             None => {}
         }
     }
-    output(request, draft)
+    exchange::answers(request, draft)
 }
 
 /// Reads a response. It repeats its request's instructions, which are kept only if nothing came before it.
@@ -57,7 +60,7 @@ pub(super) fn response(response: &Object, draft: &mut Draft) -> Result<(), Cause
     if draft.turns.is_empty() { request(response, draft) } else { output(response, draft) }
 }
 
-fn output(response: &Object, draft: &mut Draft) -> Result<(), Cause> {
+pub(super) fn output(response: &Object, draft: &mut Draft) -> Result<(), Cause> {
     let first = draft.turns.len();
     let time = draft.time(response, TIME)?;
     list::each(response.get(&["output"]), draft, item)?;

@@ -5,7 +5,7 @@ use custody_proto::journal::v1::MessageRole;
 use super::{list, message};
 use crate::{
     Cause,
-    content::{reasoning, tool},
+    content::{think, tool},
     draft::{Draft, Piece},
     input::{Json, Object},
 };
@@ -31,9 +31,11 @@ pub(super) fn conversation(conversation: &Object, draft: &mut Draft) -> Result<(
 /// Reads a turn's value, which is one call or an array of them, written as JSON in a string.
 fn calls(value: &str, draft: &mut Draft) -> Result<(), Cause> {
     draft.begin(MessageRole::Assistant)?;
-    let value = reasoning::after_think_tag(value, &mut draft.dropped);
+    // A tag in a call's arguments is data.
+    let is_json = serde_json::from_str::<Json>(value).is_ok();
+    let value = if is_json { value.into() } else { think::without_reasoning(value, &mut draft.dropped) };
     let calls =
-        serde_json::from_str::<Json>(value).map_err(|_| Cause::Type { what: "a tool call", expected: "JSON" })?;
+        serde_json::from_str::<Json>(&value).map_err(|_| Cause::Type { what: "a tool call", expected: "JSON" })?;
     for call in calls.items() {
         draft.push(Piece::Call(tool::read_call(&call.require_object("a tool call")?)));
     }

@@ -4,7 +4,7 @@ use custody_proto::journal::v1::{DataPart, ToolStatus, part::Content};
 
 use crate::{
     Cause, Dropped,
-    content::{self, tool},
+    content::{self, status, tool},
     draft::{Call, Draft, Outcome, Piece},
     input::{Json, MAX_NAME, Object},
 };
@@ -62,10 +62,10 @@ fn invocation(invocation: &Object, name: Option<&str>, draft: &mut Draft) {
     }
     draft.push(Piece::Call(Call { name: name.map_or(call.name, String::from), ..call }));
     let status = match invocation.keyword(&["state"]).as_str() {
-        "result" | "output_available" => ToolStatus::Succeeded,
+        "result" | "output_available" => status::of(invocation),
         "output_error" => ToolStatus::Failed,
         "output_denied" => ToolStatus::Cancelled,
-        "" if invocation.has(&["result"]) => ToolStatus::Succeeded,
+        "" if invocation.has(&["result"]) => status::of(invocation),
         _ => return,
     };
     let output = invocation.get(&["errorText", "output", "result"]);

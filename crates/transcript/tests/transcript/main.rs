@@ -5,12 +5,16 @@ mod agents;
 mod apps;
 mod chatgpt;
 mod dates;
+mod failures;
 mod forms;
 mod keys;
+mod leftovers;
 mod libraries;
+mod logs;
 mod memories;
 mod mutations;
 mod providers;
+mod reasoning;
 mod refusals;
 mod samples;
 

@@ -45,3 +45,10 @@ fn a_memory_lasts_through_its_expiration_date() {
     assert_eq!(expiry("2024-06-30"), "2024-06-30T23:59:59Z");
     assert_eq!(expiry("2024-06-30T00:00:00Z"), "2024-06-30T00:00:00Z");
 }
+
+#[test]
+fn a_memorys_metadata_can_say_whose_it_was() {
+    let file = json!({"user_id": "all", "memories": [{"text": "a", "metadata": {"user_id": "u1"}},
+        {"text": "b", "user_id": "u2", "metadata": {"user_id": "u1"}}, {"text": "c"}]});
+    assert_eq!(Vec::from_iter(read(&file.to_string()).into_iter().map(|one| one.user_id)), ["u1", "u2", "all"]);
+}

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
+use custody_proto::journal::v1::{DataPart, part::Content};
+use serde_json::json;
+
 use crate::{
     File, FileSource, content,
     draft::{Draft, Piece},
@@ -42,6 +45,11 @@ pub(super) fn pieces(content: &Object, metadata: &Object, draft: &mut Draft) -> 
         }
     }
     pieces.extend(listed.into_iter().map(|(id, details)| file(id, Some(&details))));
+    // The passage that the person selected and replied to.
+    if let Some(text) = metadata.string(&["targeted_reply"]) {
+        let json = json!({ "text": text }).to_string();
+        pieces.push(Piece::Attached(Content::Data(DataPart { r#type: "quote".to_owned(), json })));
+    }
     // An app's answer, such as a report of deep research, is the state of its widget.
     pieces.extend(
         metadata
