@@ -1,6 +1,6 @@
 //! Redacts a document's text, and cuts its sections into passages short enough for the embedding model to read in full.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use custody_extract::{Extracted, Section, Unescaped};
 use custody_runtime::input::redaction::{Authored, Boundary, Redacted};
@@ -26,10 +26,11 @@ pub struct Cut {
 impl Cut {
     pub fn new(extracted: Extracted, owner: Uuid, boundary: &Boundary<Authored>, encoder: Option<&Encoder>) -> Self {
         let text = boundary.redact(&extracted.text);
+        let found = HashMap::from_iter(text.spans().map(|span| (extracted.text[span.range].trim(), span.name)));
         let mut sections = Vec::new();
         let mut pieces = Vec::new();
         for (number, Section { range, page, heading }) in extracted.sections.into_iter().enumerate() {
-            let heading = boundary.redact(&heading);
+            let heading = boundary.redact(&without(&found, &heading));
             let fits =
                 |piece: &str| encoder.is_none_or(|encoder| encoder.reads_whole(&searchable(heading.as_str(), piece)));
             let range = text.offset_of(range.start)..text.offset_of(range.end);
@@ -62,6 +63,14 @@ impl Cut {
         let (heading, page) = &self.sections[*section];
         Passage::of_document(at as i64 + 1, self.owner, heading, &self.text, range.clone(), *page, self.has_escapes)
     }
+}
+
+/// Puts a marker in place of each title or column of a heading that is among the values `found` in the text. A table's
+/// first row is its heading, and there a password no longer stands beside the label that gave it away.
+fn without(found: &HashMap<&str, &str>, heading: &str) -> String {
+    let marked = |name: &str| found.get(name).map_or_else(|| name.to_owned(), |kind| format!("[REDACTED:{kind}]"));
+    let columns = |title: &str| Vec::from_iter(title.split(", ").map(marked)).join(", ");
+    Vec::from_iter(heading.split(" > ").map(columns)).join(" > ")
 }
 
 fn cut(
@@ -97,6 +106,15 @@ mod tests {
         });
         assert!(pieces.iter().all(|piece| piece.chars().count() <= 100) && pieces.len() < 60);
         assert_eq!(pieces.concat().replace(' ', ""), text.replace(' ', ""));
+    }
+
+    #[test]
+    fn a_password_in_a_tables_first_row_is_not_in_its_heading() {
+        let text = "Password\tTr0ub4dor&3\nUser\tkim".to_owned();
+        let section = Section { range: 0..text.len(), page: None, heading: "Wi-Fi > Password, Tr0ub4dor&3".into() };
+        let extracted = Extracted { sections: vec![section], text, ..Default::default() };
+        let cut = Cut::new(extracted, Uuid::nil(), &Redactor::compile(&Default::default()).unwrap().authored, None);
+        assert_eq!(cut.passage(0).label(), "Wi-Fi > Password, [REDACTED:secret]");
     }
 
     #[test]
