@@ -9,6 +9,7 @@ mod personal;
 mod policy;
 mod properties;
 mod stream;
+mod tables;
 mod typed;
 
 use custody_redact::{Kind, Policy, redact, without_markers};

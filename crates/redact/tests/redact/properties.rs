@@ -137,7 +137,8 @@ fn a_key_is_found_after_long_repetitions() {
     let units = "password=|password=f(|token:\"|token=\\|password: a\n|?key=|Cookie:|cookie=a|a://b:|authorization:|sk-|\
                  auth: >\n a\n |cookie=a=;|eyJ-|curl |-----BEGIN PRIVATE KEY-----|[| |<key></key>|?token=a</|1|1 |1.|%20|a@|a%40|a:|/|\\|/a|\
                  \"/a |=/a|/A A|鍵/|/(|C:\\|\\\\a|/srv/app/鍵|\
-                 密码|пароль:|password is |password\t|a\tpassword\n|password\n|pw “|zip -P|login(|glpat-|t1.|a-|lip_a_|echo ";
+                 密码|пароль:|password is |password\t|a\tpassword\n|password\n|pw “|zip -P|login(|glpat-|t1.|a-|lip_a_|echo |\
+                 a,password\n\"|login: a / |<td>password</td>\n|password at 1:";
     let [.., policy] = policies();
     for unit in units.split('|') {
         let input = format!("{}\n\n! {}", unit.repeat(200_000 / unit.len()), github_key());
@@ -181,6 +182,15 @@ fn a_stream_comes_out_as_the_whole_text_does() {
         "kim\tmarzipan",
         "user,password",
         "kim,hunter2",
+        "kim,hunter2,extra",
+        "kim,\"open",
+        "shut\",hunter2",
+        "<td>Password</td>",
+        "<td>hunter2</td>",
+        "the password?",
+        "A: hunter2",
+        "psw:",
+        "login: kim / hunter2",
         "zip \\",
         " -P hunter2",
         "api_key =",

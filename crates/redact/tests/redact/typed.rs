@@ -2,7 +2,7 @@
 
 use custody_redact::{Filter, Policy, redact};
 
-use crate::{SECRET, assert_leaves, assert_marks};
+use crate::{ALPHANUMERIC, SECRET, assert_leaves, assert_marks, drawn_from};
 
 /// Passwords of the sorts that people choose and that managers generate.
 const PASSWORDS: [&str; 5] = ["zK4vb8Rw2n", "marzipan77", "Otter2031!", "gl@ss-Heron", "r7(Wd#q2]Lx"];
@@ -39,6 +39,16 @@ const LAYOUTS: &[&str] = &[
     "+------+----------+\n| user | password |\n+------+----------+\n| kim  | @@ |\n+------+----------+",
     "name,username,password\n\"Shop, EU\",kim,@@\n",
     "Benutzer;Passwort\nkim;@@",
+    "site,password,note\na,@@,\"one, two\n\nthree\"\nb,@@,\n",
+    "<tr>\n  <th>Password</th>\n  <td class=\"v\"><code>@@</code></td>\n</tr>",
+    "<dt>Password</dt>\n<dd>@@</dd>",
+    "Q: And the password?\nAnswer: @@",
+    "Login: kim.lee / @@",
+    "creds: root / @@, thanks",
+    "Password: ||@@||",
+    "pswd: @@",
+    "Psw:\n@@",
+    "P/W: @@",
 ];
 
 const SENTENCES: &[&str] = &[
@@ -163,8 +173,78 @@ fn plain_words_and_numbers_go_where_the_text_leaves_no_doubt() {
         "my Maps key is «zK4vb8Rw2n»",
         "here's my access token «zK4vb8Rw2n»",
         "Password: «Otter2031», user: kim",
+        "Guest WiFi password: «marzipan»",
+        "- Your temporary password: «marzipan»\nThanks",
+        "App password: «qmzv tkwp hrxa bnle»",
+        "my passphrase is «purple-otter-cocoa» for now",
+        "the password is «Purple-Otter-Drinks-Cocoa».",
+        "the password is «Biscuit[1987]»",
+        "Kim: what is the password?\nLee: «zK4vb8Rw2n»",
     ];
     assert_marks(SECRET, cases);
+}
+
+#[test]
+fn a_generated_password_goes_though_it_reads_like_code() {
+    let passwords =
+        ["q_]tn_Wodkr4cMPV", "[_R+zTW+)e7QaxB", "/Z%ub3KTQrWx<f", "{Vn4rRLw:Hp(x", "=7$%e}t;RBh/1", "bD*{Lq}xHw]T(>5"];
+    let layouts = [
+        "Password: «@@»",
+        "the password is «@@» today",
+        "Password:\n«@@»",
+        "| Password | «@@» |",
+        "user,password\nkim,«@@»",
+    ];
+    assert_marks(SECRET, layouts.iter().flat_map(|layout| passwords.map(|password| layout.replace("@@", password))));
+    assert_marks(SECRET, ["Password:\n«7wtc_a}HnKQvZgn)»"]);
+}
+
+#[test]
+fn few_generated_passwords_survive() {
+    let characters = drawn_from(&format!("{ALPHANUMERIC}!@#$%^&*()-_=+[]{{}};:,.<>?/"), 16 * 500);
+    for layout in ["Password: @@", "my password is @@", "Password:\n@@", "| Password | @@ |"] {
+        let passwords = characters.as_bytes().chunks(16).map(|password| str::from_utf8(password).unwrap());
+        let shows = |password: &&str| {
+            let redacted = redact(&layout.replace("@@", password));
+            (0..12).any(|at| redacted.as_str().contains(&password[at..at + 5]))
+        };
+        let survivors = Vec::from_iter(passwords.filter(shows));
+        assert!(survivors.len() <= 10, "{layout:?}: {survivors:#?}");
+    }
+}
+
+#[test]
+fn times_lengths_and_descriptions_near_a_label_stay() {
+    assert_leaves([
+        "password rotated at 2031-11-20T08:45:10Z by cron",
+        "WARN password reset at 23:05:59.004+02:00",
+        "password changed on [20/Nov/2031:08:45:10]",
+        "the password was changed at 20311120T084510Z",
+        "password reset from 0a:1b:2c:3d:4e:5f6a",
+        "Password: 12-128 characters",
+        "password: >=10 chars",
+        "The password is base32-encoded, and the token is HS256-signed.",
+        "the password is argon2id",
+        "password: PBKDF2-derived",
+    ]);
+}
+
+#[test]
+fn code_and_reports_that_resemble_a_typed_password_stay() {
+    assert_leaves([
+        "fn open(path: &Path, password: Option<&str>) -> Result<()>",
+        "the password is Varchar(255), or the password is argv[10]",
+        "the password is generated-per-host",
+        "password = HTTPStoreMgr()\nself.passphrase = Some(CFText::from(text).into_CFType());",
+        "re.compile(r'(?:password|key)[^=]*=([^&;]+)')",
+        "Root password: locked",
+        "Invalid password: rejected",
+        "Last login: Mon / 14:02\nlogin: kim2031\nLogin: SSO / OAuth2",
+        "PSW: 0704c00180000000",
+        "Forgot your password?\nTicket: abc12345",
+        "<td>password</td>\n<td>varchar(64)</td>",
+        "<th>Password</th>\n<th>Address2</th>",
+    ]);
 }
 
 #[test]

@@ -99,6 +99,7 @@ impl Assignment<'_> {
 
     fn is_bare_secret(&self, value: &str, after: &str) -> bool {
         let is_data = || value::secret_in(self.name, value).is_some();
+        let describes = || typed::is_description(value) || typed::starts_with_length(self.rest);
         match self.syntax {
             Syntax::Query if self.name != Name::Password => {
                 let is_key = matches!(self.name, Name::Key | Name::Token);
@@ -109,8 +110,15 @@ impl Assignment<'_> {
             Syntax::Query | Syntax::Connection => is_data(),
             Syntax::Setting if self.joint == ">" => is_data() && after.starts_with("</"),
             Syntax::Setting => is_data() && !is_call(value, after),
-            Syntax::Spoken => is_data() && mixes_letters_and_digits(value) && !is_call(value, after),
-            Syntax::Ambiguous => is_data() && !self.is_code_or_prose(value, after),
+            Syntax::Spoken => {
+                is_data()
+                    && mixes_letters_and_digits(value)
+                    && !is_call(value, after)
+                    && !(self.joint != " " && describes())
+            }
+            Syntax::Ambiguous => {
+                is_data() && !self.is_code_or_prose(value, after) && !(self.joint.starts_with(':') && describes())
+            }
             Syntax::Arguments => false,
         }
     }

@@ -62,8 +62,13 @@ impl Spelling {
         let mut all = Vec::new();
         for (word, language, role) in words::all() {
             let Role::Label(name) = role else { continue };
-            for text in spell(word.trim_end_matches('*')) {
-                for next in if text.len() == 2 { &[" ", ":", "=", "*", "\t"][..] } else { &[""] } {
+            for text in spell(word.trim_end_matches(['*', ':'])) {
+                let followers: &[&str] = match text.len() {
+                    _ if word.ends_with(':') => &[": ", ":\t", ":\n", ":\r", ":*", ":\u{a0}", "**:", "："],
+                    2 => &[" ", ":", "=", "*", "\t"],
+                    _ => &[""],
+                };
+                for next in followers {
                     let spelling = Self { text: text.clone(), name, language, has_ending: word.ends_with('*') };
                     all.push((format!("{text}{next}"), spelling));
                 }
@@ -82,7 +87,8 @@ impl Spelling {
             return None;
         }
         let (before, spelling) = name::split(&text[..end]);
-        if before.ends_with(marker::OPENING) {
+        // `PSW` in capitals is a processor's status word.
+        if before.ends_with(marker::OPENING) || &text[start..end] == "PSW" {
             return None;
         }
         let known = (self.language == ENGLISH).then(|| name::classify(spelling)).flatten();

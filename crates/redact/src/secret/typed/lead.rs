@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::{
+    generated::is_generated,
     label::Label,
+    memorable,
     shape::Shape,
     words::is_cased,
     written::{Written, is_gap},
@@ -40,6 +42,10 @@ pub(super) struct Lead {
     pub is_distant: bool,
     /// It has more than ASCII spaces and punctuation, so it is no assignment in code.
     pub is_unusual: bool,
+    /// It has a question mark, so an answer can follow.
+    pub is_question: bool,
+    /// It has the closing tag of an HTML cell.
+    pub closes_element: bool,
 }
 
 impl Lead {
@@ -53,6 +59,9 @@ impl Lead {
         // The type in `const DATA_MDP: Kind20 = 3`.
         if self.joint == Joint::Colon && after.starts_with(" = ") {
             return None;
+        }
+        if label.name == Name::Password && self.names_outright(text, label, written) {
+            return Some(written.whole(text));
         }
         let shape = Shape::of(written.value);
         let is_secret = if self.is_assignment(text, label, written) {
@@ -75,6 +84,26 @@ impl Lead {
             self.admits(shape, text, label, written.value, after)
         };
         is_secret.then(|| written.whole(text))
+    }
+
+    /// Whether the value is a password that could be taken for code or prose, and the text leaves no doubt.
+    fn names_outright(&self, text: &str, label: &Label, written: &Written) -> bool {
+        // Minified code and regular expressions have no space after their operators.
+        let is_code =
+            text[..written.range.start].ends_with([':', '=', '|']) || self.joint == Joint::Equals && label.is_name;
+        if self.joint == Joint::None || self.is_distant || is_code {
+            return false;
+        }
+        let is_said = self.joint == Joint::Link;
+        let is_own = || {
+            text[label.range.clone()].ends_with("phrase")
+                || ["my ", "My "].iter().any(|my| text[..label.range.start].ends_with(my))
+        };
+        is_generated(written.value)
+            || (is_said || self.is_setting(text, label)) && memorable::is_bracketed(written.value)
+            || is_said
+                && memorable::is_hyphenated(written.value, if is_own() { 3 } else { 4 })
+                && (is_own() || ends_clause(&text[written.end..], false))
     }
 
     fn admits(&self, shape: Shape, text: &str, label: &Label, value: &str, after: &str) -> bool {
@@ -111,8 +140,8 @@ impl Lead {
 
     /// Whether the rules for assignments have judged this value, knowing more about code.
     pub fn is_assignment(&self, text: &str, label: &Label, written: &Written) -> bool {
-        let has_usual_marks =
-            text[label.range.end..written.range.start].is_ascii() && !text[..written.range.start].ends_with(['*', '_']);
+        let has_usual_marks = text[label.range.end..written.range.start].is_ascii()
+            && !text[..written.range.start].ends_with(['*', '_', '|']);
         let is_operator = matches!(self.joint, Joint::Colon | Joint::Equals)
             || text[label.range.end..written.range.start].contains("=>");
         label.is_name && is_operator && !self.is_unusual && has_usual_marks
@@ -121,7 +150,7 @@ impl Lead {
 
 /// Whether a clause ends here. `or_script` also counts a change of script, as before the verb that ends a Hindi or
 /// Japanese sentence.
-fn ends_clause(after: &str, or_script: bool) -> bool {
+pub(super) fn ends_clause(after: &str, or_script: bool) -> bool {
     let next = after.trim_start_matches(is_gap).chars().next();
     next.is_none_or(|c| "\n\r.,;!。，、！،।".contains(c) || (or_script && c.is_alphabetic() && !is_cased(c)))
 }

@@ -2,28 +2,35 @@
 //!
 //! Each rule starts from a label, and reads a bounded distance from it. A table's rows are read once.
 
+mod below;
+mod cells;
+mod generated;
 mod label;
 mod lead;
 mod line;
+mod memorable;
+mod pair;
 mod reversed;
 mod sentence;
 mod shape;
 mod table;
+mod terms;
 mod words;
 mod written;
 
 use std::ops::Range;
 
-pub(super) use self::label::Spelling;
-use self::{label::Label, lead::Lead, sentence::Outcome, shape::Shape};
-pub(crate) use self::{table::Table, words::is_cased};
+pub(crate) use self::{below::is_blank_or_fence, table::Table, words::is_cased};
+use self::{label::Label, sentence::Outcome, shape::Shape};
+pub(super) use self::{
+    label::Spelling,
+    terms::{is_description, starts_with_length},
+};
 use super::{MAX_REREAD, cue::Cues, name::Name};
 use crate::{Finding, Kind};
 
 /// How many bytes before a label are read.
 const LOOK_BACK: usize = 80;
-/// How many lines below its label a value can be: there can be blank lines and a code fence between them.
-const LINES_BELOW: usize = 4;
 
 pub(super) fn scan(text: &str, cues: &Cues, found: &mut Vec<Finding>) {
     let mut report = |secret| found.push(Finding::new(secret, Kind::Secret));
@@ -37,11 +44,12 @@ pub(super) fn scan(text: &str, cues: &Cues, found: &mut Vec<Finding>) {
         }
         let secret = match sentence::read(text, &label) {
             (_, Outcome::Value(secret)) => Some(secret),
-            (lead, Outcome::LineEnds(at)) => below(text, at, &label, &lead),
+            (lead, Outcome::LineEnds(at)) => below::secret(text, at, &label, &lead),
             (_, Outcome::Nothing) => None,
         };
+        let paired = pair::secret(text, &label);
         read = secret.as_ref().map_or(read, |secret| secret.end);
-        secret.into_iter().chain(reversed::secret(text, &label)).for_each(&mut report);
+        secret.into_iter().chain(paired).chain(reversed::secret(text, &label)).for_each(&mut report);
     }
 }
 
@@ -53,39 +61,12 @@ fn scan_table(text: &str, at: usize, mut report: impl FnMut(Range<usize>)) -> us
     let mut end = start + headings.len();
     let Some(mut table) = (end < text.len()).then(|| Table::new(headings)).flatten() else { return end };
     for row in lines {
-        if !table.continues(row) {
-            break;
-        }
-        table.secrets(row).for_each(|secret| report(end + secret.start..end + secret.end));
+        let Some(candidates) = table.take(row) else { break };
+        let secrets = candidates.into_iter().filter_map(|candidate| candidate.secret(row));
+        secrets.for_each(|secret| report(end + secret.start..end + secret.end));
         end += row.len();
     }
     end
-}
-
-/// Returns the secret on the first line with text after the one that ends at `at`.
-fn below(text: &str, mut at: usize, label: &Label, lead: &Lead) -> Option<Range<usize>> {
-    for _ in 0..LINES_BELOW {
-        let rest = ["\r\n", "\n", "\\n"].iter().find_map(|end| text[at..].strip_prefix(end))?;
-        let line = rest[..rest.floor_char_boundary(MAX_REREAD)].lines().next()?;
-        at = text.len() - rest.len();
-        if is_blank_or_fence(line) {
-            at += line.len();
-            continue;
-        }
-        let indented = line.trim_start_matches(written::is_gap);
-        let value =
-            ["- ", "* ", "> ", "• "].iter().find_map(|bullet| indented.strip_prefix(bullet)).unwrap_or(indented);
-        let written = written::read(text, at + line.len() - value.len(), "");
-        return lead.admits_below(text, label, &written).then(|| written.whole(text));
-    }
-    None
-}
-
-/// Whether a value is looked for beyond this line.
-pub(crate) fn is_blank_or_fence(line: &str) -> bool {
-    let line = line.trim_matches(written::is_gap);
-    line.is_empty()
-        || line.strip_prefix("```").is_some_and(|language| language.bytes().all(|b| b.is_ascii_alphabetic()))
 }
 
 /// Whether the line has a label whose value can be on a later line.

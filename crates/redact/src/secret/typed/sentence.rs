@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use super::{
+    generated::is_generated,
     label::Label,
     lead::{Joint, Lead},
+    terms,
     words::{self, ENGLISH, Role, is_cased},
     written::{self, is_gap},
 };
-use crate::{Pattern, compile, marker};
+use crate::{Pattern, compile, marker, secret::name::Name};
 
 /// How far after its label a value can start, in bytes and in words.
 pub(super) const REACH: usize = 160;
@@ -25,6 +27,10 @@ pub(super) enum Outcome {
 }
 
 pub(super) fn read(text: &str, label: &Label) -> (Lead, Outcome) {
+    // Such a label names only a pair of a user and a password.
+    if label.name == Name::Parameter {
+        return (Lead::default(), Outcome::Nothing);
+    }
     let mut reader = Reader { text, label, at: label.range.end, lead: Lead::default(), speaks_of_change: None };
     // The marks that close the label, as in `**Password**` or `"password"`.
     let closes = |c: &char| "*_`\"'”’»」】])".contains(*c);
@@ -60,7 +66,12 @@ impl Reader<'_> {
         if rest.starts_with(marker::OPENING) {
             return Some(Outcome::Nothing);
         }
-        if let Some(length) = self.mark(rest) {
+        // A generated password can start with a mark that would otherwise join it to its label.
+        let starts_value = self.lead.joint != Joint::None
+            && rest.starts_with([':', '=', '('])
+            && self.text[..self.at].ends_with(' ')
+            && is_generated(written::read(self.text, self.at, "|").value);
+        if !starts_value && let Some(length) = self.mark(rest) {
             self.at += length;
             return None;
         }
@@ -69,7 +80,12 @@ impl Reader<'_> {
             Joint::Cell => "|",
             _ => "",
         };
-        let written = written::read(self.text, self.at, stops);
+        let mut written = written::read(self.text, self.at, stops);
+        // The colons in a time join nothing.
+        if self.text[written.end..].starts_with(':') && written.end > self.at {
+            let whole = written::read(self.text, self.at, "|");
+            written = if terms::is_moment(whole.value) { whole } else { written };
+        }
         if let Some(secret) = self.lead.secret(self.text, self.label, &written) {
             return Some(Outcome::Value(secret));
         }
@@ -101,7 +117,9 @@ impl Reader<'_> {
             _ if is_gap(first) => (first.len_utf8(), None),
             '<' | '&' => {
                 let markup = MARKUP.find(rest)?.as_str();
-                (markup.len(), (markup.starts_with("</t") || markup == "</dt>").then_some(Joint::Cell))
+                let closes = markup.starts_with("</t") || markup == "</dt>";
+                lead.closes_element |= closes;
+                (markup.len(), closes.then_some(Joint::Cell))
             }
             '*' | '_' => (["**", "__", "*", "_"].into_iter().find(|mark| alone(mark))?.len(), None),
             '-' | '=' | '/' if ["->", "=>", "--"].into_iter().any(alone) => (2, Some(Joint::Dash)),
@@ -117,7 +135,8 @@ impl Reader<'_> {
             '、' | '，' if joined => (first.len_utf8(), None),
             ',' | '，' | '、' | '،' | '?' | '？' => {
                 lead.is_distant = true;
-                (first.len_utf8(), Some(if matches!(first, '?' | '？') { Joint::Link } else { Joint::None }))
+                lead.is_question = matches!(first, '?' | '？');
+                (first.len_utf8(), Some(if lead.is_question { Joint::Link } else { Joint::None }))
             }
             '.' if alone("...") => (3, None),
             // A remark in brackets.

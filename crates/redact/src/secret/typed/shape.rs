@@ -1,6 +1,6 @@
 //! Judges how much a value looks like a password. The less it does, the more clearly the text must say that it is one.
 
-use super::words::is_cased;
+use super::{terms, words::is_cased};
 use crate::{
     Pattern, compile,
     secret::{message, name, value},
@@ -76,6 +76,9 @@ impl Shape {
         let has_mark = value.trim_matches(|c| !is_cased(c)).contains(is_mark);
         let is_word = value.contains(is_cased) && !value.contains(char::is_whitespace);
         if !is_word || !(has_digit || has_mark) || value.contains("[REDACTED") || TECHNICAL.is_match(value) {
+            return Self::Other;
+        }
+        if terms::is_moment(value) || terms::is_description(value) {
             return Self::Other;
         }
         let class = |c: char| (c.is_numeric(), is_mark(c));

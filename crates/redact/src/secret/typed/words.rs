@@ -26,6 +26,7 @@ pub(super) fn all() -> impl Iterator<Item = (&'static str, &'static str, Role)> 
             "password" => Role::Label(Name::Password),
             "key" => Role::Label(Name::Key),
             "doubtful" => Role::Label(Name::Doubtful),
+            "pair" => Role::Label(Name::Parameter),
             "link" => Role::Link,
             "aside" => Role::Aside,
             "about" => Role::About,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::words::is_cased;
+use super::{generated::is_generated, words::is_cased};
 use crate::{
     marker,
     secret::{MAX_REREAD, extent},
@@ -63,7 +63,11 @@ pub(super) fn read<'a>(text: &'a str, at: usize, stops: &str) -> Written<'a> {
         // Marks with more than a word or a plain phrase between them may be no pair.
         let is_phrase = value.trim() == value && value.chars().all(|c| is_cased(c) || c == ' ');
         let is_whole = !value.is_empty() && (is_phrase || !value.contains(char::is_whitespace)) && !starts_word(after);
-        is_whole.then(|| written(opening.len()..opening.len() + value.len(), line.len() - after.len(), false))
+        // A generated password can start with a mark and have it again.
+        let word = bare(line, stops);
+        let goes_on = word.len() > line.len() - after.len() + 1 && is_generated(word);
+        (is_whole && !goes_on)
+            .then(|| written(opening.len()..opening.len() + value.len(), line.len() - after.len(), false))
     });
     emphasized.unwrap_or_else(|| {
         let length = bare(line, stops).len();
