@@ -6,6 +6,7 @@
 use regex_automata::{MatchKind, util::prefilter::Prefilter};
 
 const PIECE: usize = 4;
+const HASHES: usize = 1 << 17;
 const BUCKETS: usize = 2048;
 /// How many pieces are looked up before a branch.
 const BATCH: usize = 4;
@@ -14,9 +15,9 @@ const COMMON: &[u8] = b"\xd0\xd1\xd8\xd9\xe0\xe3 etaoinsrhldcum";
 
 pub(super) struct Search<T> {
     words: Vec<(String, T)>,
-    /// A bit for each hash that a piece has. It is small enough for the processor's nearest cache.
-    hashes: Box<[u64; BUCKETS]>,
-    /// For each word of those bits, the pieces that set them.
+    /// Whether some piece has each hash. Bytes take more cache than bits, and fewer than half the instructions.
+    hashes: Box<[bool; HASHES]>,
+    /// The pieces, by the last bits of their hashes.
     pieces: Vec<Vec<Piece>>,
     short: Vec<usize>,
     short_search: Prefilter,
@@ -32,7 +33,7 @@ struct Piece {
 impl<T> Search<T> {
     /// Some word must be shorter than five bytes, and none shorter than three.
     pub fn new(words: Vec<(String, T)>) -> Self {
-        let mut hashes = Box::new([0; BUCKETS]);
+        let mut hashes = Box::<[bool; HASHES]>::try_from(vec![false; HASHES]).expect("it has that length");
         let mut pieces = Vec::from_iter((0..BUCKETS).map(|_| Vec::new()));
         let mut short = Vec::new();
         for (index, (word, _)) in words.iter().enumerate() {
@@ -44,9 +45,8 @@ impl<T> Search<T> {
                 continue;
             };
             for (shift, &piece) in rarest.array_windows().enumerate() {
-                let (bucket, bit) = hash(piece);
-                hashes[bucket] |= 1 << bit;
-                pieces[bucket].push(Piece { bytes: piece, word: index, offset: offset + shift });
+                hashes[hash(piece)] = true;
+                pieces[hash(piece) % BUCKETS].push(Piece { bytes: piece, word: index, offset: offset + shift });
             }
         }
         let mut short_words = Vec::from_iter(short.iter().map(|&index| &words[index].0));
@@ -69,8 +69,10 @@ impl<T> Search<T> {
             at += self.skip(&text[at..]);
             for start in (at..at + 2 * BATCH).step_by(2) {
                 let Some(&bytes) = text.get(start..).and_then(<[u8]>::first_chunk) else { break };
-                if self.bit(bytes) & 1 == 1 {
-                    let own = self.pieces[hash(bytes).0].iter().filter(|own| own.bytes == bytes && own.offset <= start);
+                if self.hashes[hash(bytes)] {
+                    let own = self.pieces[hash(bytes) % BUCKETS]
+                        .iter()
+                        .filter(|own| own.bytes == bytes && own.offset <= start);
                     own.for_each(|piece| check(start - piece.offset, piece.word));
                 }
             }
@@ -83,16 +85,10 @@ impl<T> Search<T> {
         }
     }
 
-    /// The lowest bit of the result says whether some word could have this piece.
-    fn bit(&self, piece: [u8; PIECE]) -> u64 {
-        let (bucket, bit) = hash(piece);
-        self.hashes[bucket] >> bit
-    }
-
     /// Returns the length of a start of `text` in which no piece begins at an even position.
     fn skip(&self, text: &[u8]) -> usize {
         let has_none = |batch: &&[u8; 2 * BATCH + 2]| {
-            batch.array_windows().step_by(2).fold(0, |any, &piece| any | self.bit(piece)) & 1 == 0
+            !batch.array_windows().step_by(2).fold(false, |any, &piece| any | self.hashes[hash(piece)])
         };
         let mut at = 0;
         while text[at..].first_chunk().filter(has_none).is_some() {
@@ -102,8 +98,6 @@ impl<T> Search<T> {
     }
 }
 
-/// Returns a bucket, and a bit in it.
-fn hash(piece: [u8; PIECE]) -> (usize, u32) {
-    let hash = u32::from_le_bytes(piece).wrapping_mul(0x9e37_79b1);
-    ((hash >> (u32::BITS - BUCKETS.ilog2())) as usize, (hash >> 15) % u64::BITS)
+fn hash(piece: [u8; PIECE]) -> usize {
+    (u32::from_le_bytes(piece).wrapping_mul(0x9e37_79b1) >> (u32::BITS - HASHES.ilog2())) as usize
 }

@@ -56,20 +56,35 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
     found.extend(PRIVATE_KEY.find_iter(text).map(|block| Finding::new(block.range(), Kind::Secret)));
 }
 
-/// Returns the runs of visible ASCII that are long enough to hold a key. Every such run covers one of the windows that
-/// are tested, each with a few vector instructions, and few windows of prose have no space.
+/// Returns the runs of visible ASCII that are long enough to hold a key.
 fn long_words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    const WINDOW: usize = 16;
-    const STEP: usize = SHORTEST_KEY - WINDOW + 1;
-    let is_visible = |window: &[u8; WINDOW]| window.iter().fold(true, |all, b| all & b.is_ascii_graphic());
     let mut at = 0;
     let words = iter::from_fn(move || {
-        while !is_visible(text[at..].first_chunk()?) {
-            at += STEP;
-        }
+        at += first_visible_window(&text[at..])?;
         let start = at - text[..at].iter().rev().take_while(|b| b.is_ascii_graphic()).count();
         at += text[at..].iter().take_while(|b| b.is_ascii_graphic()).count();
         Some(start..at)
     });
     words.filter(|word| word.len() >= SHORTEST_KEY)
+}
+
+/// Tests twelve bytes at every eighth position. A run that can hold a key covers one such window, and few windows of
+/// prose have no space.
+fn first_visible_window(text: &[u8]) -> Option<usize> {
+    const WINDOW: usize = 12;
+    const STEP: usize = SHORTEST_KEY - WINDOW + 1;
+    const ONES: u64 = u64::MAX / 0xff;
+    // This sets the top bit of some byte if any of the eight is below `!` or above `~`.
+    let outside = |bytes: &[u8; 8]| {
+        let word = u64::from_le_bytes(*bytes);
+        word.wrapping_sub(ONES * u64::from(b'!')) | word.wrapping_add(ONES) | word
+    };
+    let mut rest = text;
+    loop {
+        let window = rest.first_chunk::<WINDOW>()?;
+        if (outside(window.first_chunk()?) | outside(window.last_chunk()?)) & (ONES * 0x80) == 0 {
+            return Some(text.len() - rest.len());
+        }
+        rest = &rest[STEP..];
+    }
 }
