@@ -8,13 +8,16 @@ enum Cue {
     Label(Spelling),
     Ending,
     Command,
+    Bearer,
+    Block,
 }
 
 static SEARCH: LazyLock<Search<Cue>> = LazyLock::new(|| {
     let labels = Spelling::all().map(|(word, spelling)| (word, Cue::Label(spelling)));
     let endings = name::STEMS.split('|').map(|word| (word.to_owned(), Cue::Ending));
     let commands = command::CUES.split('|').map(|word| (word.to_owned(), Cue::Command));
-    Search::new(labels.chain(endings).chain(commands).collect())
+    let others = [("bearer ".to_owned(), Cue::Bearer), ("-----begin".to_owned(), Cue::Block)];
+    Search::new(labels.chain(endings).chain(commands).chain(others).collect())
 });
 
 #[derive(Default)]
@@ -24,6 +27,9 @@ pub(super) struct Cues {
     /// Where each word starts that could end a credential's name, in order.
     pub endings: Vec<usize>,
     pub has_command: bool,
+    pub has_bearer: bool,
+    /// Whether the text has the start of a block such as a private key.
+    pub has_block: bool,
 }
 
 /// `lower` has its ASCII letters in lower case.
@@ -33,6 +39,8 @@ pub(super) fn find(lower: &str) -> Cues {
         Cue::Label(spelling) => cues.labels.push((start, spelling)),
         Cue::Ending => cues.endings.push(start),
         Cue::Command => cues.has_command = true,
+        Cue::Bearer => cues.has_bearer = true,
+        Cue::Block => cues.has_block = true,
     });
     cues.endings.sort_unstable();
     cues

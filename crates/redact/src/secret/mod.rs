@@ -26,13 +26,13 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
     // several times slower.
     let lower = text.to_ascii_lowercase();
     let cues = cue::find(&lower);
-    position::scan(text, found);
+    position::scan(text, &cues, found);
     if cues.has_command {
         command::scan(text, found);
     }
     option::scan(text, found);
     call::scan(text, &lower, found);
     assignment::scan(text, &lower, &cues, found);
-    formats::scan(text, found);
+    formats::scan(text, &cues, found);
     typed::scan(text, &cues, found);
 }

@@ -3,7 +3,7 @@
 use memchr::{memchr, memchr_iter};
 use regex::{Match, Regex};
 
-use super::value;
+use super::{cue::Cues, value};
 use crate::{Finding, Kind, Pattern, compile};
 
 /// User info runs to the last `@` before the path. The second form is a password with a character that should have
@@ -25,7 +25,7 @@ static DATA_SOURCE: Pattern = Pattern::new(|| {
 
 static BEARER: Pattern = Pattern::new(|| compile(r"(?-u)Bearer ([\w~+/-]+(?:\.[\w~+/-]+)*=*)"));
 
-pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
+pub(super) fn scan(text: &str, cues: &Cues, found: &mut Vec<Finding>) {
     let mut apply = |pattern: &Pattern, kind, is_secret: fn(&str) -> bool| {
         let values = groups(pattern, text).filter(|value| is_secret(value.as_str()));
         found.extend(values.map(|value| Finding::new(value.range(), kind)));
@@ -42,7 +42,9 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
             apply(&DATA_SOURCE, Kind::UrlCredential, |password| !value::is_placeholder(password));
         }
     }
-    apply(&BEARER, Kind::Secret, value::is_random);
+    if cues.has_bearer {
+        apply(&BEARER, Kind::Secret, value::is_random);
+    }
 }
 
 /// Returns the first group that each match captures.

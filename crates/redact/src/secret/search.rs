@@ -6,7 +6,7 @@
 use regex_automata::{MatchKind, util::prefilter::Prefilter};
 
 const PIECE: usize = 4;
-const HASHES: usize = 1 << 17;
+const HASHES: usize = 1 << 18;
 const BUCKETS: usize = 2048;
 /// How many pieces are looked up before a branch.
 const BATCH: usize = 4;
@@ -19,7 +19,8 @@ pub(super) struct Search<T> {
     hashes: Box<[bool; HASHES]>,
     /// The pieces, by the last bits of their hashes.
     pieces: Vec<Vec<Piece>>,
-    short: Vec<usize>,
+    /// The first byte and the index of each short word.
+    short: Vec<(u8, usize)>,
     short_search: Prefilter,
 }
 
@@ -28,6 +29,8 @@ struct Piece {
     word: usize,
     /// Where it is in its word.
     offset: usize,
+    /// The word's first byte, which settles most comparisons without a look at the word.
+    first: u8,
 }
 
 impl<T> Search<T> {
@@ -41,15 +44,20 @@ impl<T> Search<T> {
             let windows = word.as_bytes().windows(PIECE + 1).enumerate();
             let Some((offset, rarest)) = windows.max_by_key(|(_, window)| window.iter().map(rarity).sum::<usize>())
             else {
-                short.push(index);
+                short.push((word.as_bytes()[0], index));
                 continue;
             };
             for (shift, &piece) in rarest.array_windows().enumerate() {
                 hashes[hash(piece)] = true;
-                pieces[hash(piece) % BUCKETS].push(Piece { bytes: piece, word: index, offset: offset + shift });
+                pieces[hash(piece) % BUCKETS].push(Piece {
+                    bytes: piece,
+                    word: index,
+                    offset: offset + shift,
+                    first: word.as_bytes()[0],
+                });
             }
         }
-        let mut short_words = Vec::from_iter(short.iter().map(|&index| &words[index].0));
+        let mut short_words = Vec::from_iter(short.iter().map(|&(_, index)| &words[index].0));
         short_words.sort();
         short_words.dedup();
         let short_search = Prefilter::new(MatchKind::LeftmostFirst, &short_words).expect("some words are short");
@@ -70,9 +78,9 @@ impl<T> Search<T> {
             for start in (at..at + 2 * BATCH).step_by(2) {
                 let Some(&bytes) = text.get(start..).and_then(<[u8]>::first_chunk) else { break };
                 if self.hashes[hash(bytes)] {
-                    let own = self.pieces[hash(bytes) % BUCKETS]
-                        .iter()
-                        .filter(|own| own.bytes == bytes && own.offset <= start);
+                    let own = self.pieces[hash(bytes) % BUCKETS].iter().filter(|own| {
+                        own.bytes == bytes && own.offset <= start && text[start - own.offset] == own.first
+                    });
                     own.for_each(|piece| check(start - piece.offset, piece.word));
                 }
             }
@@ -80,7 +88,8 @@ impl<T> Search<T> {
         }
         let mut from = 0;
         while let Some(found) = self.short_search.find(text, (from..text.len()).into()) {
-            self.short.iter().for_each(|&index| check(found.start, index));
+            let alike = self.short.iter().filter(|(first, _)| *first == text[found.start]);
+            alike.for_each(|&(_, index)| check(found.start, index));
             from = found.start + 1;
         }
     }

@@ -5,6 +5,9 @@ mod keys;
 
 use std::{iter, ops::Range};
 
+use multiversion::multiversion;
+
+use super::cue::Cues;
 use crate::{Finding, Kind, Pattern, compile};
 
 /// No key, JWT or webhook address is shorter.
@@ -40,7 +43,7 @@ static PRIVATE_KEY: Pattern = Pattern::new(|| {
     compile(&format!("(?-u)-----BEGIN{label}{headers}(?:{whole}|{cut_short})"))
 });
 
-pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
+pub(super) fn scan(text: &str, cues: &Cues, found: &mut Vec<Finding>) {
     for word in long_words(text.as_bytes()) {
         let (start, word) = (word.start, &text[word]);
         let mut report = |key: Range<usize>, kind| found.push(Finding::new(start + key.start..start + key.end, kind));
@@ -53,7 +56,9 @@ pub(crate) fn scan(text: &str, found: &mut Vec<Finding>) {
             }
         }
     }
-    found.extend(PRIVATE_KEY.find_iter(text).map(|block| Finding::new(block.range(), Kind::Secret)));
+    if cues.has_block {
+        found.extend(PRIVATE_KEY.find_iter(text).map(|block| Finding::new(block.range(), Kind::Secret)));
+    }
 }
 
 /// Returns the runs of visible ASCII that are long enough to hold a key.
@@ -70,21 +75,32 @@ fn long_words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 
 /// Tests twelve bytes at every eighth position. A run that can hold a key covers one such window, and few windows of
 /// prose have no space.
+#[multiversion(targets("x86_64+avx2"))]
 fn first_visible_window(text: &[u8]) -> Option<usize> {
     const WINDOW: usize = 12;
     const STEP: usize = SHORTEST_KEY - WINDOW + 1;
+    const BLOCK: usize = 16 * STEP;
     const ONES: u64 = u64::MAX / 0xff;
     // This sets the top bit of some byte if any of the eight is below `!` or above `~`.
-    let outside = |bytes: &[u8; 8]| {
-        let word = u64::from_le_bytes(*bytes);
+    let outside = |bytes: [u8; 8]| {
+        let word = u64::from_le_bytes(bytes);
         word.wrapping_sub(ONES * u64::from(b'!')) | word.wrapping_add(ONES) | word
     };
-    let mut rest = text;
-    loop {
-        let window = rest.first_chunk::<WINDOW>()?;
-        if (outside(window.first_chunk()?) | outside(window.last_chunk()?)) & (ONES * 0x80) == 0 {
-            return Some(text.len() - rest.len());
+    let is_visible = |first: &[u8; 8], last: &[u8; 8]| (outside(*first) | outside(*last)) & (ONES * 0x80) == 0;
+    let mut at = 0;
+    // With no branch inside a block, the compiler tests several windows with each vector instruction.
+    while let Some(block) = text[at..].first_chunk::<{ BLOCK + WINDOW - 8 }>() {
+        let windows = block.as_chunks().0.iter().zip(block[WINDOW - 8..].as_chunks().0);
+        if windows.map(|(first, last)| u64::from(is_visible(first, last))).sum::<u64>() > 0 {
+            break;
         }
-        rest = &rest[STEP..];
+        at += BLOCK;
+    }
+    loop {
+        let window = text[at..].first_chunk::<WINDOW>()?;
+        if is_visible(window.first_chunk()?, window.last_chunk()?) {
+            return Some(at);
+        }
+        at += STEP;
     }
 }
