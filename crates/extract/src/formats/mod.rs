@@ -6,6 +6,7 @@ mod csv;
 mod epub;
 mod html;
 mod json;
+mod lineage;
 mod mail;
 mod markdown;
 mod math;
@@ -98,8 +99,9 @@ impl Format {
         let outline = self.outline(&text);
         let has_escapes = matches!(self, Self::Json | Self::JsonLines) || self == Self::Unknown && outline.is_some();
         // A file that does not parse is plain text.
-        let extracted = outline.unwrap_or_default().finish(text)?;
-        Ok(Extracted { sections: pictures::around(&blanks, &extracted), has_escapes, ..extracted })
+        let mut extracted = outline.unwrap_or_default().finish(text)?;
+        pictures::divide_at(&blanks, &mut extracted);
+        Ok(Extracted { has_escapes, ..extracted })
     }
 
     fn outline(self, text: &str) -> Option<Outline> {

@@ -34,11 +34,14 @@ pub fn blank(text: &mut String) -> Vec<Range<usize>> {
     blanks
 }
 
-/// Returns the sections, divided at each of the `blanks`.
-pub fn around(blanks: &[Range<usize>], Extracted { text, sections, .. }: &Extracted) -> Vec<Section> {
+/// Divides the sections at each of the `blanks`.
+pub fn divide_at(blanks: &[Range<usize>], Extracted { text, sections, .. }: &mut Extracted) {
+    if blanks.is_empty() {
+        return;
+    }
     let mut blanks = blanks.iter().peekable();
     let mut divided = Vec::new();
-    for section in sections {
+    for section in &*sections {
         let mut add = |range| divided.push(Section { range: without_blank_lines(text, range), ..section.clone() });
         let mut start = section.range.start;
         while let Some(blank) = blanks.next_if(|blank| blank.start < section.range.end) {
@@ -48,5 +51,5 @@ pub fn around(blanks: &[Range<usize>], Extracted { text, sections, .. }: &Extrac
         add(start..section.range.end);
     }
     divided.retain(|section| !section.range.is_empty());
-    divided
+    *sections = divided;
 }

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, ops::Range};
 
 use custody_extract::{Extracted, Section, Unescaped};
+use custody_redact::MARKER_OPENING;
 use custody_runtime::input::redaction::{Authored, Boundary, Redacted};
 use uuid::Uuid;
 
@@ -68,7 +69,8 @@ impl Cut {
 /// Puts a marker in place of each title or column of a heading that is among the values `found` in the text. A table's
 /// first row is its heading, and there a password no longer stands beside the label that gave it away.
 fn without(found: &HashMap<&str, &str>, heading: &str) -> String {
-    let marked = |name: &str| found.get(name).map_or_else(|| name.to_owned(), |kind| format!("[REDACTED:{kind}]"));
+    let marked =
+        |name: &str| found.get(name).map_or_else(|| name.to_owned(), |kind| format!("{MARKER_OPENING}{kind}]"));
     let columns = |title: &str| Vec::from_iter(title.split(", ").map(marked)).join(", ");
     Vec::from_iter(heading.split(" > ").map(columns)).join(" > ")
 }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use crate::{
     Failure,
-    formats::package::{Next, Node, Package, attribute},
+    formats::{
+        lineage,
+        package::{Next, Node, Package, attribute},
+    },
     prose::Script,
 };
-
-/// The most ancestors to follow, since styles can be based on each other in a cycle.
-const MAX_ANCESTORS: usize = 16;
 
 #[derive(Default)]
 pub struct Styles(HashMap<String, Style>);
@@ -68,7 +68,7 @@ impl Styles {
     }
 
     fn lineage(&self, name: &str) -> impl Iterator<Item = &Style> {
-        std::iter::successors(self.0.get(name), |style| self.0.get(style.parent.as_ref()?)).take(MAX_ANCESTORS)
+        lineage::of(self.0.get(name), |style| self.0.get(style.parent.as_ref()?))
     }
 }
 

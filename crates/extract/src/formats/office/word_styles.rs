@@ -8,12 +8,12 @@ use quick_xml::events::BytesStart;
 
 use crate::{
     Failure,
-    formats::package::{Node, Package, attribute, flag, number},
+    formats::{
+        lineage,
+        package::{Node, Package, attribute, flag, number},
+    },
     prose::Script,
 };
-
-/// The most ancestors to follow, since styles can be based on each other in a cycle.
-const MAX_ANCESTORS: usize = 16;
 
 #[derive(Default)]
 pub struct Styles(HashMap<String, Style>);
@@ -87,7 +87,7 @@ impl Styles {
     }
 
     fn lineage(&self, id: &str) -> impl Iterator<Item = &Style> {
-        std::iter::successors(self.0.get(id), |style| self.0.get(style.based_on.as_ref()?)).take(MAX_ANCESTORS)
+        lineage::of(self.0.get(id), |style| self.0.get(style.based_on.as_ref()?))
     }
 }
 

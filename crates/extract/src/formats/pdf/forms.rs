@@ -6,12 +6,11 @@ use hayro_interpret::hayro_syntax::{
 };
 
 use super::line::Piece;
+use crate::formats::lineage;
 
 /// The flags of an annotation that is not shown, and of a field that shows only dots.
 const HIDDEN: u32 = 1 << 1 | 1 << 5;
 const PASSWORD: u32 = 1 << 13;
-/// The most ancestors of a field to follow, since they can form a cycle.
-const MAX_ANCESTORS: usize = 16;
 /// The characters from 0x80 in PDFDocEncoding, where it differs from Latin-1.
 const FROM_0X80: &str = "•†‡…—–ƒ⁄‹›−‰„“”‘’‚™ﬁﬂŁŒŠŸŽıłœšž\u{fffd}€";
 
@@ -46,7 +45,7 @@ fn tick(widget: Dict) -> Option<String> {
 }
 
 fn lineage<'a>(widget: &Dict<'a>) -> impl Iterator<Item = Dict<'a>> {
-    std::iter::successors(Some(widget.clone()), |field| field.get::<Dict>("Parent")).take(MAX_ANCESTORS)
+    lineage::of(Some(widget.clone()), |field| field.get::<Dict>("Parent"))
 }
 
 fn values(widget: Dict) -> Vec<String> {

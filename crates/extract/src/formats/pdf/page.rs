@@ -105,12 +105,12 @@ impl Sheet {
         };
         let direction = ahead.normalize();
         let size = direction.cross(up).abs();
-        let placed = |sheet: &Self| {
+        let placed = |sheet: &Self, text| {
             let (x, y) = (sheet.direction.dot(start - sheet.origin), sheet.direction.cross(start - sheet.origin));
-            let text = text.clone().unwrap_or_default();
             Mark { text, start: x, end: x + width * ahead.hypot(), y: y * direction.cross(up).signum(), size }
         };
-        let mut mark = placed(self);
+        let has_text = text.is_some();
+        let mut mark = placed(self, text.unwrap_or_default());
         let is_level = |(y, _): &(f64, f64)| (mark.y - y).abs() < 0.1 * size;
         self.denominator =
             fractions::numerator(&mut self.line, &mark).map(|y| (mark.y, y)).or(self.denominator.filter(is_level));
@@ -122,15 +122,13 @@ impl Sheet {
         if !goes_on || self.line.len() == MAX_LINE_MARKS {
             self.end_line();
             (self.origin, self.direction, self.denominator) = (start, direction, None);
-            mark = placed(self);
+            mark = placed(self, mark.text);
         }
-        match (text, self.line.last_mut()) {
-            (Some(text), _) => {
-                self.bytes += text.len().max(1);
-                self.line.push(mark);
-            }
-            (None, Some(last)) => (last.start, last.end) = (last.start.min(mark.start), last.end.max(mark.end)),
-            (None, None) => {}
+        if has_text {
+            self.bytes += mark.text.len().max(1);
+            self.line.push(mark);
+        } else if let Some(last) = self.line.last_mut() {
+            (last.start, last.end) = (last.start.min(mark.start), last.end.max(mark.end));
         }
     }
 
