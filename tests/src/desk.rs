@@ -18,7 +18,7 @@ pub const NEW_ITEM: &str = r#"{"body": {"name": "bolt"}}"#;
 pub const ONCE: Option<Credential> = Some(Credential::UseOnce(true));
 
 pub fn secret(kind: Kind) -> bpb::Secret {
-    bpb::Secret { kind: Some(kind) }
+    bpb::Secret { kind: Some(kind), ..Default::default() }
 }
 
 pub fn bearer(token: &str) -> bpb::Secret {

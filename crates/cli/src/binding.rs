@@ -174,5 +174,5 @@ pub fn from_environment(text: &str) -> Result<(Binding, pb::Secret)> {
     let value = value.value.trim().into();
     let kind = if place.is_some() { secret::api_key(value, place) } else { Kind::Bearer(value) };
     let url = url.parse().context("the second part of --binding must be a URL")?;
-    Ok((binding_at(name, &url, Vec::new(), false)?, pb::Secret { kind: Some(kind) }))
+    Ok((binding_at(name, &url, Vec::new(), false)?, pb::Secret { kind: Some(kind), ..Default::default() }))
 }

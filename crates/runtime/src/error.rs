@@ -149,6 +149,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         | OperationWithheld
         | CredentialNotBound
         | CallTokenInvalid
+        | IssuerMismatch
         | UsageViewerRequired
         | NotTheOwner
         | NotMountable
@@ -171,7 +172,7 @@ pub(crate) fn code(reason: Reason) -> Code {
         StoreUnavailable | PeerUnavailable | ShuttingDown | Restoring => Code::Unavailable,
         TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
-        | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound
+        | ApplicationNotFound | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound
         | OrderNotFound | HoldNotFound | EventNotFound | ProjectEventNotFound | BeliefNotFound => Code::NotFound,
         TenantExists | ExternalIdTaken => Code::AlreadyExists,
         LastAdministrator
@@ -185,6 +186,11 @@ pub(crate) fn code(reason: Reason) -> Code {
         | SourceUnreadable
         | OperationChanged
         | CredentialNeeded
+        | ConnectionNeeded
+        | ApplicationNeeded
+        | ConsentInvalid
+        | IssuerUnusable
+        | ServerRequestRefused
         | VaultRequired
         | ReservationOver
         | OutcomeUnknown

@@ -4,14 +4,17 @@
 //! docs/broker.md says what it promises.
 
 mod access;
+mod application;
 mod binding;
 mod call;
 mod confine;
+mod connection;
 mod counters;
 mod credential;
 mod diagnose;
 mod egress;
 mod lifecycle;
+mod mcp;
 mod outbound;
 mod replica;
 mod reply;
@@ -24,6 +27,7 @@ use std::{ffi::OsString, ops::Deref, process::ExitCode, sync::Arc};
 
 use custody_proto::{
     credential_broker::v1::{
+        application_service_server::ApplicationServiceServer, connection_service_server::ConnectionServiceServer,
         binding_service_server::BindingServiceServer, call_service_server::CallServiceServer,
         credential_service_server::CredentialServiceServer, source_service_server::SourceServiceServer,
         tool_service_server::ToolServiceServer,
@@ -55,6 +59,7 @@ struct Parts {
     secrets: secret::Keeper,
     waiting: credential::Waiting,
     nonces: secret::Nonces,
+    sessions: mcp::Sessions,
     replicas: replica::Replicas,
     calls: Slots,
 }
@@ -99,6 +104,7 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
         secrets: secret::Keeper::new(context.db.clone(), vault),
         waiting: credential::Waiting::default(),
         nonces: secret::Nonces::default(),
+        sessions: mcp::Sessions::default(),
         replicas: replica::Replicas::new(context, &settings)?,
         calls: Slots::new("service.calls", settings.calls),
         settings,
@@ -113,6 +119,8 @@ fn wire(context: &Context, settings: Settings) -> anyhow::Result<Wired> {
             SourceServiceServer,
             ToolServiceServer,
             CredentialServiceServer,
+            ApplicationServiceServer,
+            ConnectionServiceServer,
             BindingServiceServer,
             CallServiceServer,
             ReplicaServiceServer

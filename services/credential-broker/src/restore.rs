@@ -10,7 +10,7 @@ use custody_runtime::{
     store::{Db, Tx, sql},
 };
 
-use crate::secret::{Keeper, Stored};
+use crate::{application, secret::{Keeper, Stored}};
 
 /// Marks as `Unknown` the writes that were reserved or being sent in the backup, since they may have been sent after
 /// the backup was taken. If the ledger has a receipt for such a write, that receipt is newer than the restored row, so
@@ -56,7 +56,9 @@ pub async fn redo(tx: &mut Tx, act: &Act) -> Result<()> {
     Ok(removal.execute(&mut **tx).await.map(drop)?)
 }
 
+/// Ends the credential, the binding or the application that has the act's id.
 async fn end_credential(tx: &mut Tx, act: &Act) -> Result<()> {
+    application::remove(tx, act.id).await?;
     let secret = sql::query_scalar!(
         "DELETE FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND coalesce(update_time <= $3, true)
          RETURNING CASE WHEN replica_id IS NULL THEN secret_id END",

@@ -168,7 +168,9 @@ fn concerns_the_caller(reason: Reason) -> bool {
         | NotMountable | ProjectNotFound | ConversationHasProject | RoomOutsideProject | ProjectEventNotFound
         | BeliefNotFound | MemoryNotFound | ReferenceMissing | RerankerRequired | ProviderFailed | IndexFailed
         | OrderNotFound | OrderNotPlanned | SecondAdministratorRequired | OnHold | HoldNotFound | DeletionForbidden
-        | EventNotFound | NotPassable | SourceWithdrawn | RoomLacksAccess | ExternalIdTaken | ForkIsBound => true,
+        | EventNotFound | NotPassable | SourceWithdrawn | RoomLacksAccess | ExternalIdTaken | ForkIsBound
+        | ConnectionNeeded | ApplicationNotFound | ApplicationNeeded | ConsentInvalid | IssuerMismatch | IssuerUnusable
+        | ServerRequestRefused => true,
     }
 }
 

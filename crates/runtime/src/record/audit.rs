@@ -51,6 +51,7 @@ pub enum Resource {
     Source(Uuid),
     Credential(Uuid),
     Binding(Uuid),
+    Application(Uuid),
     Item(ItemId),
     Project(ProjectId),
     /// The memories of the project or the member with this id.
@@ -84,6 +85,7 @@ impl Event {
             Resource::Operation(id) => (pb::ResourceKind::Operation, id),
             Resource::Source(id) => (pb::ResourceKind::Source, id),
             Resource::Credential(id) => (pb::ResourceKind::Credential, id),
+            Resource::Application(id) => (pb::ResourceKind::Application, id),
             Resource::Binding(id) => (pb::ResourceKind::Binding, id),
             Resource::Item(ItemId(id)) => (pb::ResourceKind::Item, id),
             Resource::Project(ProjectId(id)) => (pb::ResourceKind::Project, id),

@@ -80,7 +80,7 @@ pub async fn call(
         }
     }
     let server = Url::parse(&binding.destination).map_err(|_| Error::internal("a destination is not a URL"))?;
-    let target = Target { method, server: &server, security: &[], repeatable: true };
+    let target = Target { method, server: &server, security: &[], repeatable: true, connect: None };
     let outbound = Outbound::new(broker, target, hand, |_| Ok(Rendered { body: request.body.into(), ..parts }))?;
 
     let broker = broker.clone();

@@ -22,7 +22,7 @@ pub struct Binding {
     id: Uuid,
     name: String,
     kind: i32,
-    pub destination: String,
+    destination: String,
     paths: Vec<String>,
     serves_sources: bool,
     secret_id: Option<Uuid>,
@@ -52,7 +52,17 @@ impl Binding {
         Ok(Self::select(tx, Some(id), "", 1).await?.pop())
     }
 
-    pub fn stored(&self) -> Option<Stored> {
+    /// Returns the secret for a call to one of its source's operations.
+    pub fn secret_for(&self, destination: &str) -> Result<Option<Stored>> {
+        if self.destination == destination {
+            return Ok(self.stored());
+        }
+        let remedy = "the source's binding is for another destination than this operation's; name a credential, or \
+                      register the source with a binding for its server";
+        Err(Error::new(Reason::CredentialNotBound, remedy))
+    }
+
+    fn stored(&self) -> Option<Stored> {
         let replica = Replica::stored(self.replica_id, self.replica_url.clone());
         Some(Stored { tenant: TenantId(self.tenant_id), row: self.id, id: self.secret_id?, replica })
     }

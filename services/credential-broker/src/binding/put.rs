@@ -81,7 +81,7 @@ pub async fn put(broker: &Broker, operator: &Workload, mut request: pb::PutBindi
              VALUES ($1, $2, $3, ARRAY[$4::text], $5, $6, $7, $8, $9)
              ON CONFLICT (tenant_id, id) DO UPDATE
              SET kind = $3, destinations = ARRAY[$4::text], paths = $5, serves_sources = $6, secret_id = $7, replica_id = $8,
-                 replica_url = $9, renewal_time = NULL, update_time = clock_timestamp()",
+                 replica_url = $9, lapsed = false, renewal_time = NULL, update_time = clock_timestamp()",
             id,
             given.name,
             kind as i32,

@@ -14,18 +14,18 @@ use custody_runtime::{
     record::audit::{Action, Resource},
     store::sql,
 };
-use http::header::RETRY_AFTER;
 use tokio::sync::mpsc::Sender;
 use uuid::Uuid;
 
 use super::{
-    Receipt,
+    Outcome, Receipt,
     doubt::{self, Doubts},
-    invoke::Reservation,
+    records::{self, Reservation},
 };
 use crate::{
     Broker, access,
     credential::InvokeLock,
+    mcp::ToolCall,
     outbound::Outbound,
     secret::{self, Stored},
     source::{self, Offered},
@@ -42,7 +42,12 @@ pub(super) struct Ready {
     pub offered: Offered,
     pub stored: Option<Stored>,
     pub invoke_lock: Option<InvokeLock>,
-    pub outbound: Outbound,
+    pub request: Request,
+}
+
+pub(super) enum Request {
+    Http(Box<Outbound>),
+    Tool(Box<ToolCall>),
 }
 
 impl Ready {
@@ -52,7 +57,7 @@ impl Ready {
 
     async fn send(self, sender: Sender<pb::InvokeCallResponse>) -> Result<()> {
         let begun = self.begin().await?;
-        let Self { broker, permit, call, offered, invoke_lock, outbound, .. } = self;
+        let Self { broker, permit, call, offered, invoke_lock, request, .. } = self;
         drop(invoke_lock);
         let Some(sending) = begun else {
             let receipt = Receipt::current(&broker, &permit, call.receipt).await?;
@@ -67,18 +72,19 @@ impl Ready {
         };
 
         crate::counters::CALLS.add(1);
-        let mut answer = pin!(outbound.send(&broker, broker.settings.answer_timeout));
-        let answer = tokio::select! {
-            answer = &mut answer => answer,
-            () = sender.closed(), if offered.effect == Effect::Write => {
-                tokio::join!(answer, doubt::abandon(&broker, &permit, call.receipt)).0
+        let mut outcome = pin!(async {
+            match request {
+                Request::Tool(call) => call.send(&broker).await,
+                Request::Http(outbound) => {
+                    Outcome::of_http(outbound.send(&broker, broker.settings.answer_timeout).await, offered.effect)
+                }
             }
-        };
-        let status = match (&answer, offered.effect) {
-            (Ok(answer), effect) => outcome(&answer.response, effect),
-            (Err(error), _) if error.reason() != Reason::ReplyBroken => CallStatus::NotSent,
-            (Err(_), Effect::Write) => CallStatus::Unknown,
-            (Err(_), Effect::Read) => CallStatus::Failed,
+        });
+        let Outcome { status, answer } = tokio::select! {
+            outcome = &mut outcome => outcome,
+            () = sender.closed(), if offered.effect == Effect::Write => {
+                tokio::join!(outcome, doubt::abandon(&broker, &permit, call.receipt)).0
+            }
         };
         if status == CallStatus::Unknown {
             crate::counters::UNKNOWN_OUTCOMES.add(1);
@@ -90,7 +96,11 @@ impl Ready {
             Ok(answer) => {
                 let wrap = |reply| pb::InvokeCallResponse { receipt: receipt.take(), reply: Some(reply) };
                 answer.relay(&broker, &sender, wrap).await.map_err(|error| {
-                    let outcome = if status == CallStatus::Succeeded { "succeeded" } else { "was sent" };
+                    let outcome = match status {
+                        CallStatus::Succeeded => "succeeded",
+                        CallStatus::Failed => "failed",
+                        _ => "was sent",
+                    };
                     let note = format!("the call itself {outcome}, as receipt {} says", call.receipt);
                     error.adding(&note).with("receipt_id", call.receipt)
                 })
@@ -101,7 +111,7 @@ impl Ready {
             Err(error) if error.reason() == Reason::EgressRefused => {
                 Err(access::deny(&permit, Resource::Operation(offered.id), error).await)
             }
-            Err(error) => Err(error),
+            Err(error) => Err(error.with("receipt_id", call.receipt)),
         }
     }
 
@@ -130,12 +140,15 @@ impl Ready {
         let Some(receipt) = begun.fetch_optional(&mut **tx).await? else { return Ok(None) };
 
         let approval = sql::query!(
-            "SELECT source_id FROM credential_broker.approvals WHERE tenant_id = $1 AND operation_id = $2 AND schema_digest = $3 FOR SHARE",
+            "SELECT effect FROM credential_broker.approvals WHERE tenant_id = $1 AND operation_id = $2 AND schema_digest = $3 FOR SHARE",
             permit.tenant,
             offered.id,
             &offered.digest[..],
         );
-        approval.fetch_optional(&mut **tx).await?.ok_or_else(source::no_operation)?;
+        let approval = approval.fetch_optional(&mut **tx).await?.ok_or_else(source::no_operation)?;
+        if approval.effect.is_some_and(|effect| effect != receipt.effect) {
+            return Err(records::changed());
+        }
         if let Some(stored) = &self.stored
             && !stored.is_named(&mut tx).await?
         {
@@ -147,19 +160,6 @@ impl Ready {
         receipt.record(&mut tx, permit).await?;
         permit.event(&tx, Action::CallSend, Resource::Operation(offered.id)).record(&mut tx).await?;
         tx.commit().await.map(|()| Some(receipt))
-    }
-}
-
-/// Returns the receipt status for an HTTP response. If the server broke down or a gateway gave up, a write's outcome is
-/// unknown, since the write may have taken effect. The same holds for a 302, which some servers send after doing a
-/// write and others send instead of doing it. It also holds for a 503 with no `Retry-After`, which proxies send when a
-/// connection broke after the request.
-fn outcome(response: &reqwest::Response, effect: Effect) -> CallStatus {
-    match (response.status().as_u16(), effect) {
-        (200..300 | 303, _) => CallStatus::Succeeded,
-        (503, _) if response.headers().contains_key(RETRY_AFTER) => CallStatus::Failed,
-        (302 | 500 | 502.., Effect::Write) => CallStatus::Unknown,
-        _ => CallStatus::Failed,
     }
 }
 

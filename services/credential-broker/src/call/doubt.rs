@@ -116,7 +116,7 @@ pub fn unknown(what: &str, receipt: Uuid) -> Error {
 }
 
 /// The job that removes a reserved outside call's row a day after the reservation expires. The call's receipt, which
-/// records its outcome, stays.
+/// records its outcome, stays. It also removes the consents that have expired.
 pub struct Sweep {
     pub broker: Broker,
     pub setbacks: Setbacks,
@@ -150,5 +150,8 @@ async fn sweep(db: &Db, tenant: TenantId) -> Result<()> {
     )
     .execute(&mut *tx)
     .await?;
+    sql::query!("DELETE FROM credential_broker.consents WHERE tenant_id = $1 AND expire_time < now()", tenant)
+        .execute(&mut *tx)
+        .await?;
     tx.commit().await
 }

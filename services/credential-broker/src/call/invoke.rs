@@ -1,6 +1,6 @@
 //! Invokes a reserved call: routes it to the replica that has its secret, and builds the request that will be sent.
 
-use custody_openapi::{ArgumentError, Effect};
+use custody_openapi::{ArgumentError, Effect, Prepared};
 use custody_proto::{
     credential_broker::v1 as pb,
     fleet::v1::{self as fleet, replica_service_client::ReplicaServiceClient},
@@ -9,22 +9,24 @@ use custody_runtime::{
     Error, Reason, Result,
     background::compute,
     call::{stream::Responses, token::Token},
-    input::ids::{MemberId, TenantId},
+    peers::journal::{OutsideCall, Permit, Write},
     record::audit::Resource,
-    store::{Tx, sql},
 };
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
-use uuid::Uuid;
 
-use super::{Caller, Receipt, dispatch::Ready};
+use super::{
+    Caller, Receipt,
+    dispatch::{Ready, Request},
+    records::{Records, Reservation, Resolved},
+};
 use crate::{
-    Broker, access, binding,
-    credential::Bounds,
+    Broker, access,
+    connection::Connect,
+    mcp::{Line, ToolCall},
     outbound::{Outbound, Target},
     replica::{Replica, Route},
-    secret::{self, InHand, Stored},
-    source::{self, Approved, Offered},
+    secret::{self, InHand},
 };
 
 type Stream = Responses<pb::InvokeCallResponse>;
@@ -33,90 +35,6 @@ type Stream = Responses<pb::InvokeCallResponse>;
 /// longer than `SMALL_BYTES`.
 static LARGE_ARGUMENTS: Semaphore = Semaphore::const_new(2);
 const SMALL_BYTES: usize = 16 << 10;
-
-pub(super) struct Reservation {
-    pub receipt: Uuid,
-    pub token_digest: Uuid,
-    tenant: TenantId,
-    member: MemberId,
-    operation: Uuid,
-    schema_digest: Vec<u8>,
-    is_unsent: bool,
-    is_expired: bool,
-    room: Option<Uuid>,
-    credential: Option<Uuid>,
-    use_once: bool,
-    replica: Option<Replica>,
-}
-
-impl Reservation {
-    async fn find(tx: &mut Tx, token_digest: Uuid) -> Result<Option<Self>> {
-        let tenant = tx.tenant();
-        let found = sql::query!(
-            r#"SELECT r.id, r.member_id, r.operation_id, r.schema_digest, credential_broker.is_unsent(r.status) AS "is_unsent!",
-                      v.expire_time <= now() AS "is_expired!", v.conversation_id, v.credential_id, v.use_once, v.replica_id, v.replica_url
-               FROM credential_broker.reservations v
-               JOIN credential_broker.receipts r ON (r.tenant_id, r.id) = (v.tenant_id, v.receipt_id)
-               WHERE v.tenant_id = $1 AND v.token_digest = $2"#,
-            tenant,
-            token_digest,
-        );
-        Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
-            receipt: row.id,
-            token_digest,
-            tenant,
-            member: MemberId(row.member_id),
-            operation: row.operation_id,
-            schema_digest: row.schema_digest,
-            is_unsent: row.is_unsent,
-            is_expired: row.is_expired,
-            room: row.conversation_id,
-            credential: row.credential_id,
-            use_once: row.use_once,
-            replica: Replica::stored(row.replica_id, row.replica_url),
-        }))
-    }
-}
-
-/// What the database says about a call, read in one transaction.
-struct Records {
-    approved: Option<Approved>,
-    bounds: Option<Bounds>,
-    binding: Option<Result<binding::Binding>>,
-}
-
-impl Records {
-    async fn read(tx: &mut Tx, call: &Reservation) -> Result<Self> {
-        let mut records = Self { approved: Approved::find(tx, call.operation).await?, bounds: None, binding: None };
-        match (call.credential, records.approved.as_ref().and_then(|approved| approved.source.binding_id)) {
-            (Some(id), _) => records.bounds = Bounds::find(tx, call.member, id, call.operation).await?,
-            (None, Some(id)) if !call.use_once => records.binding = Some(binding::for_sources(tx, id).await),
-            _ => {}
-        }
-        Ok(records)
-    }
-
-    /// Returns the operation, and the stored secret to send with it. There is no stored secret if the member enters a
-    /// secret for this call.
-    async fn resolve(self, broker: &Broker, call: &Reservation) -> Result<(Offered, Option<Stored>)> {
-        let offered = self.approved.ok_or_else(source::no_operation)?.operation(broker).await?;
-        if call.schema_digest != offered.digest {
-            return Err(Error::new(
-                Reason::OperationChanged,
-                "the operation has changed since the call was reserved; reserve it again",
-            ));
-        }
-        let stored = match self.binding.transpose()? {
-            Some(binding) if binding.destination == offered.destination() => binding.stored(),
-            Some(_) => {
-                let remedy = "the source's binding is for another destination than this operation's; name a credential, or register the source with a binding for its server";
-                return Err(Error::new(Reason::CredentialNotBound, remedy));
-            }
-            None => call.credential.map(|_| Bounds::secret_for(self.bounds, &offered)).transpose()?,
-        };
-        Ok((offered, stored))
-    }
-}
 
 pub async fn invoke(broker: &Broker, route: Route, caller: &Caller, request: pb::InvokeCallRequest) -> Result<Stream> {
     let token = Token::shown(request.token.clone().unwrap_or_default().value);
@@ -176,10 +94,11 @@ impl Invocation<'_> {
                 )))
                 .await;
         }
-        let (offered, stored) = match records.resolve(broker, call).await {
+        let resolved = match records.resolve(broker, &self.caller.principal, call).await {
             Ok(resolved) => resolved,
             Err(refusal) => return Err(deny(broker, self.caller, Resource::Operation(call.operation), refusal).await),
         };
+        let Resolved { offered, stored, connect } = &resolved;
         if let Some(holder) = stored.as_ref().and_then(|stored| stored.elsewhere(&broker.replicas.own)) {
             return self.forward(holder, request, secret::lost()).await;
         }
@@ -190,42 +109,67 @@ impl Invocation<'_> {
         let parsing = if arguments.len() > SMALL_BYTES { Some(LARGE_ARGUMENTS.acquire().await) } else { None };
         let prepared = compute(move || {
             let _parsing = parsing;
-            operation.catalog.document.prepare(&operation, &arguments).map_err(refused)
+            operation.catalog.document.prepare(&operation, operation.effect, &arguments).map_err(refused)
         });
         let prepared = prepared.await?;
-        let (mut hand, invoke_lock) = match (entered, &stored) {
-            (Some((entered, _)), _) if entered.schema_digest != offered.digest => return Err(not_entered()),
-            (Some((entered, invoke_lock)), _) => {
-                (Some(InHand { secret: entered.secret, stored: None }), Some(invoke_lock))
-            }
-            (None, Some(stored)) => (Some(InHand::get(broker, stored.clone()).await?), None),
-            (None, None) => (None, None),
+        let (entered, invoke_lock) = entered.unzip();
+        if entered.as_ref().is_some_and(|entered| entered.schema_digest != offered.digest) {
+            return Err(not_entered());
+        }
+        let entered = entered.map(|entered| InHand { secret: entered.secret, stored: None });
+        let built = self.build(&resolved, entered, &prepared).await;
+        let (permit, request) = built.map_err(|error| Connect::explain(*connect, error))?;
+        let Resolved { offered, stored, .. } = resolved;
+        Ok(Ready { broker: broker.clone(), permit, call: self.call, offered, stored, invoke_lock, request }.dispatch(slot))
+    }
+
+    /// Builds the request, and returns it with a permit that the journal gave after every slow step.
+    async fn build(
+        &self,
+        Resolved { offered, stored, connect }: &Resolved,
+        entered: Option<InHand>,
+        prepared: &Prepared,
+    ) -> Result<(Permit<OutsideCall, Write>, Request)> {
+        let Self { broker, call, caller, .. } = self;
+        let mut hand = match stored {
+            Some(stored) => Some(InHand::get(broker, stored.clone()).await?),
+            None => entered,
         };
-        let ask = || {
-            broker.journal.to_call(&self.caller.principal, offered.to_use(call.credential, call.room), call.use_once)
-        };
+        let ask = || broker.journal.to_call(&caller.principal, offered.to_use(call.credential, call.room), call.use_once);
         let mut permit = ask().await?;
+        let needs_secret = !offered.security.is_empty() && offered.security.iter().all(|schemes| !schemes.is_empty());
+        if let Some(connect) = connect.filter(|_| needs_secret && hand.is_none()) {
+            return Err(connect.lacking(&[]));
+        }
         if let Some(hand) = &mut hand
             && hand.is_stale()?
         {
             hand.renew(broker).await?;
             permit = ask().await?;
         }
-        let method = offered.method.parse().map_err(|_| Error::internal("an operation has no method"))?;
-        let target = Target {
-            method,
-            server: &offered.server,
-            security: &offered.security,
-            repeatable: offered.effect == Effect::Read,
+        let built = if offered.catalog.is_mcp {
+            let line = Line::new(offered.server.clone(), hand, *connect);
+            let call = ToolCall::new(broker, &permit, offered, line, prepared.render(None).map_err(refused)?).await;
+            call.map(|(call, was_slow)| (Request::Tool(call.into()), was_slow))
+        } else {
+            let target = Target {
+                method: offered.method.parse().map_err(|_| Error::internal("an operation has no method"))?,
+                server: &offered.server,
+                security: &offered.security,
+                repeatable: offered.effect == Effect::Read,
+                connect: *connect,
+            };
+            let outbound = Outbound::new(broker, target, hand, |token| prepared.render(token).map_err(refused));
+            outbound.map(|outbound| (Request::Http(outbound.into()), false))
         };
-        let outbound = match Outbound::new(broker, target, hand, |token| prepared.render(token).map_err(refused)) {
-            Err(refusal) if refusal.reason() == Reason::EgressRefused => {
-                return Err(access::deny(&permit, Resource::Operation(offered.id), refusal).await);
+        match built {
+            Ok((request, true)) => Ok((ask().await?, request)),
+            Ok((request, false)) => Ok((permit, request)),
+            Err(refusal) if matches!(refusal.reason(), Reason::EgressRefused | Reason::OperationChanged) => {
+                Err(access::deny(&permit, Resource::Operation(offered.id), refusal).await)
             }
-            outbound => outbound?,
-        };
-        Ok(Ready { broker: broker.clone(), permit, call: self.call, offered, stored, invoke_lock, outbound }
-            .dispatch(slot))
+            Err(error) => Err(error),
+        }
     }
 
     async fn forward(&self, holder: &Replica, request: pb::InvokeCallRequest, if_gone: Error) -> Result<Stream> {

@@ -9,7 +9,9 @@ mod dispatch;
 mod doubt;
 mod grpc;
 mod invoke;
+mod outcome;
 mod receipt;
+mod records;
 mod reserve;
 
 use custody_runtime::{
@@ -23,7 +25,7 @@ use custody_runtime::{
 use tonic::Request;
 use uuid::Uuid;
 
-pub use self::{doubt::Sweep, invoke::invoke, receipt::Receipt};
+pub use self::{doubt::Sweep, invoke::invoke, outcome::Outcome, receipt::Receipt};
 
 /// The principal and the workload that a call's token is tied to.
 pub struct Caller {

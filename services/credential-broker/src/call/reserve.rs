@@ -9,7 +9,7 @@ use custody_runtime::{
     Result,
     call::token::Token,
     input::ids,
-    peers::journal::Allowed,
+    peers::journal::{Allowed, Choice},
     record::audit::Resource,
     store::{Tx, requests, sql},
 };
@@ -21,13 +21,15 @@ use super::{
 };
 use crate::{
     Broker, access,
-    credential::Bounds,
+    credential::{self, Bounds},
     source::{self, Approved, Offered},
 };
 
 struct Asked {
     operation: Uuid,
     credential: Option<Uuid>,
+    /// The credential that the fleet chose, if the caller named none.
+    chosen: Option<Uuid>,
     use_once: bool,
     room: Option<Uuid>,
 }
@@ -38,7 +40,8 @@ pub async fn reserve(
     request: pb::ReserveCallRequest,
 ) -> Result<pb::ReserveCallResponse> {
     requests::check_id(&request.request_id)?;
-    let asked = Asked {
+    let mut asked = Asked {
+        chosen: None,
         operation: ids::parse("operation_id", &request.operation_id)?,
         credential: match &request.credential {
             Some(Credential::CredentialId(id)) => Some(ids::parse("credential_id", id)?),
@@ -50,6 +53,7 @@ pub async fn reserve(
     let tenant = broker.tenant_id(caller.principal.tenant()).await?;
     let resource = Resource::Operation(asked.operation);
     let approved = Approved::find(&mut broker.db.begin(tenant).await?, asked.operation).await?;
+    let has_binding = approved.as_ref().is_some_and(|approved| approved.source.binding_id.is_some());
     let offered = match async { approved.ok_or_else(source::no_operation)?.operation(broker).await }.await {
         Ok(offered) => offered,
         Err(refusal) => {
@@ -57,8 +61,12 @@ pub async fn reserve(
             return Err(access::deny(&permit, resource, refusal).await);
         }
     };
-    let permit =
-        broker.journal.to_call(&caller.principal, offered.to_use(asked.credential, asked.room), asked.use_once).await?;
+    let wanted = offered.to_use(asked.credential, asked.room);
+    let (permit, choice) = if asked.credential.is_none() && !asked.use_once && !has_binding {
+        broker.journal.to_call_by_choice(&caller.principal, wanted).await?
+    } else {
+        (broker.journal.to_call(&caller.principal, wanted, asked.use_once).await?, Choice::None)
+    };
 
     let id = match request.request_id.as_bytes() {
         [] => Uuid::new_v4(),
@@ -73,6 +81,11 @@ pub async fn reserve(
         tx = permit.begin().await?;
         doubts = Some(Doubts::about(&mut tx, &permit, offered.id).await?);
     }
+    asked.chosen = match choice {
+        Choice::None => None,
+        Choice::Granted(credential) => Some(credential),
+        Choice::MembersOwn => credential::choose(&mut tx, permit.member, &offered).await?,
+    };
     let token = Token::random("call");
     let mut response = pb::ReserveCallResponse { destination: offered.destination(), ..Default::default() };
     let Some((receipt, expiry)) = write(broker, &mut tx, &permit, id, &asked, &offered, caller.digest(&token)).await?
@@ -86,12 +99,12 @@ pub async fn reserve(
         return Ok(response);
     };
     doubts.as_ref().map_or(Ok(()), Doubts::check)?;
-    if let Some(credential) = asked.credential
-        && let Err(refusal) =
-            Bounds::secret_for(Bounds::find(&mut tx, permit.member, credential, offered.id).await?, &offered)
-    {
-        drop(tx);
-        return Err(access::deny(&permit, resource, refusal).await);
+    if let Some(credential) = asked.credential.or(asked.chosen) {
+        let bounds = Bounds::find(&mut tx, permit.member, credential, Some(offered.id)).await?;
+        if let Err(refusal) = Bounds::secret_for(bounds, &caller.principal, offered.source(), &response.destination) {
+            drop(tx);
+            return Err(access::deny(&permit, resource, refusal).await);
+        }
     }
     tx.commit().await?;
     (response.receipt, response.expire_time) = (Some(receipt.into()), Some(timestamp(expiry)));
@@ -117,9 +130,10 @@ async fn write(
              WHERE r.operation_id = $4 AND credential_broker.is_unsent(r.status)
              RETURNING create_time, update_time),
          reservation AS (
-             INSERT INTO credential_broker.reservations AS v (receipt_id, token_digest, conversation_id, credential_id, use_once, expire_time)
-             SELECT $1, $8, $9, $10, $11, now() + make_interval(secs => $12) FROM receipt
-             ON CONFLICT (tenant_id, receipt_id) DO UPDATE SET token_digest = $8, expire_time = excluded.expire_time
+             INSERT INTO credential_broker.reservations AS v
+                 (receipt_id, token_digest, conversation_id, credential_id, use_once, expire_time, chosen_credential_id)
+             SELECT $1, $8, $9, $10, $11, now() + make_interval(secs => $12), $13 FROM receipt
+             ON CONFLICT (tenant_id, receipt_id) DO UPDATE SET token_digest = $8, expire_time = excluded.expire_time, chosen_credential_id = $13
              WHERE (v.conversation_id, v.credential_id, v.use_once) IS NOT DISTINCT FROM ($9, $10, $11)
              RETURNING expire_time)
          SELECT * FROM receipt, reservation",
@@ -135,11 +149,11 @@ async fn write(
         asked.credential,
         asked.use_once,
         broker.settings.reservation_lifetime.as_secs_f64(),
+        asked.chosen,
     );
     Ok(written.fetch_optional(&mut **tx).await?.map(|row| {
         let receipt = Receipt {
             id,
-
             run_id: permit.run,
             operation_id: offered.id,
             schema_digest: offered.digest.into(),

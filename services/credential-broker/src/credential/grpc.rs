@@ -5,7 +5,7 @@ use custody_proto::{
 use custody_runtime::{Reply, call::caller::Principal, input::ids};
 use tonic::{Request, Response};
 
-use super::{once, remember};
+use super::{forget::forget, list, once, remember, replace::replace};
 use crate::Broker;
 
 #[tonic::async_trait]
@@ -31,15 +31,20 @@ impl CredentialService for Broker {
         request: Request<pb::ListCredentialsRequest>,
     ) -> Reply<pb::ListCredentialsResponse> {
         let permit = self.journal.to_read_own(&Principal::member(&request)?).await?;
-        Ok(Response::new(remember::list(self, &permit, request.into_inner()).await?))
+        Ok(Response::new(list(self, &permit, request.into_inner()).await?))
     }
 
     async fn replace_credential(
         &self,
         request: Request<pb::ReplaceCredentialRequest>,
     ) -> Reply<pb::ReplaceCredentialResponse> {
-        let credential = remember::replace(self, &Principal::member(&request)?, request.into_inner()).await?;
+        let credential = replace(self, &Principal::member(&request)?, request.into_inner()).await?;
         Ok(Response::new(pb::ReplaceCredentialResponse { credential: Some(credential.into()) }))
+    }
+
+    async fn bind_credential(&self, request: Request<pb::BindCredentialRequest>) -> Reply<pb::BindCredentialResponse> {
+        let credential = remember::bind(self, &Principal::member(&request)?, request.into_inner()).await?;
+        Ok(Response::new(pb::BindCredentialResponse { credential: Some(credential.into()) }))
     }
 
     async fn forget_credential(
@@ -48,6 +53,6 @@ impl CredentialService for Broker {
     ) -> Reply<pb::ForgetCredentialResponse> {
         let id = ids::parse("credential_id", &request.get_ref().credential_id)?;
         let permit = self.journal.to_write_own(&Principal::member(&request)?).await?;
-        Ok(Response::new(pb::ForgetCredentialResponse { forgotten: remember::forget(self, &permit, id).await? }))
+        Ok(Response::new(forget(self, &permit, id).await?))
     }
 }

@@ -1,44 +1,102 @@
 //! Members' credentials: remembered in Vault, or waiting in memory for one call.
 
+mod bounds;
+mod forget;
 mod grpc;
 mod once;
 mod remember;
+mod replace;
 
 use chrono::{DateTime, Utc};
 use custody_proto::{credential_broker::v1 as pb, timestamp};
 use custody_runtime::{
     Error, Reason, Result,
-    input::ids::MemberId,
+    call::paging::{Cursor, Pager},
+    input::ids::{MemberId, text_or_empty},
+    peers::journal::Allowed,
     store::{Tx, sql},
 };
 use uuid::Uuid;
 
-use crate::{secret::Stored, source::Offered};
+use crate::Broker;
 
-pub use self::once::{InvokeLock, Waiting};
+pub use self::{
+    bounds::{Bounds, choose},
+    once::{InvokeLock, Waiting},
+    remember::{Described, admit, name},
+};
 
-struct Credential {
-    id: Uuid,
+pub struct Credential {
+    pub id: Uuid,
     name: String,
     kind: i32,
     destinations: Vec<String>,
     operation_ids: Vec<Uuid>,
+    source_id: Option<Uuid>,
+    /// Set for a connection.
+    pub application_id: Option<Uuid>,
+    pub scopes: Vec<String>,
+    lapsed: bool,
+    secret_id: Uuid,
     create_time: DateTime<Utc>,
     update_time: DateTime<Utc>,
 }
 
+/// Which of a member's credentials to read.
+#[derive(Default)]
+struct Filter {
+    id: Option<Uuid>,
+    source: Option<Uuid>,
+    before: Option<(DateTime<Utc>, Uuid)>,
+    most: Option<i64>,
+}
+
 impl Credential {
-    async fn get(tx: &mut Tx, owner: MemberId, id: Uuid) -> Result<Self> {
+    /// Returns a member's credentials, latest first.
+    async fn select(tx: &mut Tx, owner: MemberId, filter: Filter) -> Result<Vec<Self>> {
+        let (before_time, before_id) = filter.before.unzip();
         let found = sql::query_as!(
             Self,
-            "SELECT id, name, kind, destinations, operation_ids, create_time, update_time
-             FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND owner_id = $3",
+            r#"SELECT id, name, kind, destinations, operation_ids, source_id, application_id, scopes,
+                      secret_id AS "secret_id!", create_time, update_time,
+                      lapsed OR application_id IS NOT NULL AND NOT EXISTS (
+                          SELECT FROM credential_broker.applications WHERE tenant_id = $1 AND id = c.application_id) AS "lapsed!"
+               FROM credential_broker.credentials c
+               WHERE tenant_id = $1 AND owner_id = $2 AND ($3::uuid IS NULL OR id = $3) AND ($4::uuid IS NULL OR source_id = $4)
+                 AND ($5::timestamptz IS NULL OR (create_time, id) < ($5, $6))
+               ORDER BY create_time DESC, id DESC LIMIT $7"#,
             tx.tenant(),
-            id,
             owner,
+            filter.id,
+            filter.source,
+            before_time,
+            before_id,
+            filter.most,
         );
-        found.fetch_optional(&mut **tx).await?.ok_or_else(not_found)
+        Ok(found.fetch_all(&mut **tx).await?)
     }
+
+    pub async fn get(tx: &mut Tx, owner: MemberId, id: Uuid) -> Result<Self> {
+        Self::select(tx, owner, Filter { id: Some(id), ..Default::default() }).await?.pop().ok_or_else(not_found)
+    }
+
+    /// Returns the member's credentials that are bound to a source, latest first.
+    pub async fn of_source(tx: &mut Tx, owner: MemberId, source: Uuid) -> Result<Vec<Self>> {
+        Self::select(tx, owner, Filter { source: Some(source), ..Default::default() }).await
+    }
+}
+
+async fn list(
+    broker: &Broker,
+    permit: &Allowed,
+    request: pb::ListCredentialsRequest,
+) -> Result<pb::ListCredentialsResponse> {
+    let pager = Pager::new(&broker.limits, &request, &format!("credentials {}", permit.member))?;
+    let before = Some((pager.before_time()?, pager.after_id()));
+    let filter = Filter { before, most: Some(pager.fetch()), ..Default::default() };
+    let rows = Credential::select(&mut *permit.read().await?, permit.member, filter).await?;
+    let (credentials, next_page_token) = pager.page_of(rows, |row| Cursor::at_time(row.create_time, row.id));
+    Ok(pb::ListCredentialsResponse { credentials, next_page_token })
 }
 
 impl From<Credential> for pb::Credential {
@@ -49,49 +107,17 @@ impl From<Credential> for pb::Credential {
             kind: row.kind,
             destinations: row.destinations,
             operation_ids: row.operation_ids.iter().map(Uuid::to_string).collect(),
+            source_id: text_or_empty(row.source_id),
+            application_id: text_or_empty(row.application_id),
+            scopes: row.scopes,
+            lapsed: row.lapsed,
             create_time: Some(timestamp(row.create_time)),
             update_time: Some(timestamp(row.update_time)),
         }
     }
 }
 
-/// What a remembered credential allows, for one operation.
-pub struct Bounds {
-    stored: Stored,
-    destinations: Vec<String>,
-    names_operation: bool,
-}
-
-impl Bounds {
-    pub async fn find(tx: &mut Tx, owner: MemberId, id: Uuid, operation: Uuid) -> Result<Option<Self>> {
-        let tenant = tx.tenant();
-        let found = sql::query!(
-            r#"SELECT secret_id AS "secret_id!", destinations, $4 = ANY (operation_ids) AS "names_operation!"
-               FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND owner_id = $3"#,
-            tenant,
-            id,
-            owner,
-            operation,
-        );
-        Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
-            stored: Stored { tenant, row: id, id: row.secret_id, replica: None },
-            destinations: row.destinations,
-            names_operation: row.names_operation,
-        }))
-    }
-
-    /// Returns a credential's secret if the credential may be used for this operation and destination. No other code
-    /// hands it out.
-    pub fn secret_for(bounds: Option<Self>, offered: &Offered) -> Result<Stored> {
-        match bounds.ok_or_else(not_found)? {
-            Self { names_operation: false, .. } => Err(not_bound("operation")),
-            Self { destinations, stored, .. } if destinations.contains(&offered.destination()) => Ok(stored),
-            _ => Err(not_bound("destination")),
-        }
-    }
-}
-
-fn not_found() -> Error {
+pub fn not_found() -> Error {
     Error::new(
         Reason::CredentialNotFound,
         "this member has no such credential; list their credentials, or enter one for the call",

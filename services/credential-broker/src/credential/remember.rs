@@ -1,57 +1,52 @@
-//! Storing a member's credentials for later calls, and replacing, listing and deleting them.
+//! Stores a member's credential for later calls, and binds one to a source.
 
 use std::collections::BTreeSet;
 
 use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Error, Result,
-    call::{
-        caller::Principal,
-        paging::{Cursor, Pager},
-    },
+    call::caller::Principal,
     input::{
         ids::{self, MemberId},
         limits::over_quota,
         redaction::{Authored, Redacted},
         text,
     },
-    peers::journal::{Allowed, OwnRecords, Permit, Write},
-    record::{
-        audit::{Action, Resource},
-        ledger::{Act, Kind},
-    },
+    record::audit::{Action, Resource},
     store::{
-        Tx, column,
+        Tx,
         requests::{Attempt, Done, Made},
         sql,
     },
 };
 use uuid::Uuid;
 
-use super::{Credential, not_found};
+use super::{Credential, not_bound};
 use crate::{
     Broker,
-    egress::address::{self, Origin},
-    secret::{Keeper, Secret, Stored},
+    egress::address,
+    secret::{Secret, Stored},
+    source,
 };
 
-const DESTINATIONS: usize = 16;
 const OPERATIONS: usize = 10_000;
 
-/// Parses a list of from one to `most` values, and drops the duplicates.
-fn set<T: Ord>(field: &str, given: &[String], most: usize, parse: fn(&str, &str) -> Result<T>) -> Result<Vec<T>> {
-    if !(1..=most).contains(&given.len()) {
-        return Err(Error::invalid(field, format!("must have from 1 to {most}")));
-    }
-    Ok(Vec::from_iter(given.iter().map(|one| parse(field, one)).collect::<Result<BTreeSet<_>>>()?))
+/// What a new credential's row holds, besides where its secret is.
+pub struct Described {
+    pub name: Redacted<Authored>,
+    pub kind: pb::SecretKind,
+    pub destinations: Vec<String>,
+    pub operations: Vec<Uuid>,
+    pub source: Option<Uuid>,
+    pub application: Option<Uuid>,
+    pub scopes: Vec<String>,
 }
 
-/// What a new credential's row holds, besides where its secret is.
-struct Described {
-    name: Redacted<Authored>,
-    kind: pb::SecretKind,
-    destinations: Vec<Origin>,
-    operations: Vec<Uuid>,
+/// Redacts a credential's name. A tenant can waive the redaction of secrets in its text, but the broker's database must
+/// never hold one.
+pub async fn name(broker: &Broker, principal: &Principal, field: &str, name: &str) -> Result<Redacted<Authored>> {
+    let redactor = broker.redaction.current(broker.tenant_id(principal.tenant()).await?).await?;
+    text::line(&broker.limits, &redactor.authored.without_waiver(), field, name)
 }
 
 pub async fn remember(
@@ -61,23 +56,34 @@ pub async fn remember(
 ) -> Result<Credential> {
     let secret = Secret::parse(request.secret)?;
     let mut given = request.credential.unwrap_or_default();
-    let redactor = broker.redaction.current(broker.tenant_id(principal.tenant()).await?).await?;
-    // A tenant can waive the redaction of secrets in its text, but the broker's database must never hold one.
-    let described = Described {
-        name: text::line(&broker.limits, &redactor.authored.without_waiver(), "credential.name", &given.name)?,
-        destinations: set("credential.destinations", &given.destinations, DESTINATIONS, address::origin)?,
-        operations: set("credential.operation_ids", &given.operation_ids, OPERATIONS, ids::parse)?,
-        kind: secret.kind()?,
-    };
-    given.name = described.name.as_str().to_owned();
+    let name = name(broker, principal, "credential.name", &given.name).await?;
+    let source = ids::parse_optional("credential.source_id", &given.source_id)?;
+    let stated = (source.is_none() || !given.destinations.is_empty())
+        .then(|| address::destinations("credential.destinations", &given.destinations))
+        .transpose()?;
+    if given.operation_ids.len() > OPERATIONS || given.operation_ids.is_empty() && source.is_none() {
+        let problem = format!("must have at most {OPERATIONS}, and at least one unless `source_id` is set");
+        return Err(Error::invalid("credential.operation_ids", problem));
+    }
+    let operations = given.operation_ids.iter().map(|id| ids::parse("credential.operation_ids", id));
+    let operations = Vec::from_iter(operations.collect::<Result<BTreeSet<_>>>()?);
+    given.name = name.as_str().to_owned();
     let attempt = Attempt::new("RememberCredential", &request.request_id, &given)?;
+
     let permit = broker.journal.to_write_own(principal).await?;
+    let reached = match source {
+        Some(id) => source::reach(broker, &permit, id).await?.destinations,
+        None => Vec::new(),
+    };
+    let destinations = stated.map_or_else(|| address::destinations("credential.destinations", &reached), Ok)?;
+    let kind = secret.kind()?;
+    let described = Described { name, kind, destinations, operations, source, application: None, scopes: Vec::new() };
     let commit = async |stored: Stored| {
         // The secret to remove afterwards, because no row refers to it. For a repeated request that is the new secret,
         // since `remember` does not run.
         let mut unused = Some(stored.clone());
         let remember = async |tx: &mut Tx| {
-            insert(tx, permit.member, &described, &stored, broker.settings.quota.member_credentials).await?;
+            described.insert(broker, tx, permit.member, &stored).await?;
             unused = None;
             let event = permit.event(tx, Action::CredentialRemember, Resource::Credential(stored.row));
             Ok(Done::with(event).made(Made::id(stored.row)))
@@ -90,100 +96,69 @@ pub async fn remember(
     broker.secrets.put(stored, secret, commit).await
 }
 
-/// Adds a credential's row, unless its owner has `most` already.
-async fn insert(tx: &mut Tx, owner: MemberId, described: &Described, stored: &Stored, most: u64) -> Result<()> {
+/// Checks that a member may have one more credential. No other is added for them until `tx` ends.
+pub async fn admit(broker: &Broker, tx: &mut Tx, owner: MemberId) -> Result<()> {
     tx.lock(ids::hashed(&[b"credentials", owner.0.as_bytes()])).await?;
-    let made = sql::query!(
-            "INSERT INTO credential_broker.credentials (id, owner_id, name, rules_version, kind, destinations, operation_ids, secret_id)
-             SELECT $2, $3, $4, $5, $6, $7, $8, $9
-             WHERE (SELECT count(*) FROM credential_broker.credentials WHERE tenant_id = $1 AND owner_id = $3) < $10",
-            stored.tenant, stored.row, owner, described.name.as_str(), described.name.rules_version(), described.kind as i32, &column(&described.destinations, |origin| origin.as_str().to_owned()), &described.operations,
-            stored.id,
-            most as i64,
-        );
-    if made.execute(&mut **tx).await?.rows_affected() == 0 {
+    let count = sql::query_scalar!(
+        r#"SELECT count(*) AS "count!" FROM credential_broker.credentials WHERE tenant_id = $1 AND owner_id = $2"#,
+        tx.tenant(),
+        owner
+    );
+    let most = broker.settings.quota.member_credentials;
+    if count.fetch_one(&mut **tx).await? as u64 >= most {
         return Err(over_quota("the member", most, "credentials", "forget one", "member_credentials"));
     }
     Ok(())
 }
 
-pub async fn replace(
-    broker: &Broker,
-    principal: &Principal,
-    mut request: pb::ReplaceCredentialRequest,
-) -> Result<Credential> {
-    let secret = Secret::parse(request.secret.take())?;
+impl Described {
+    pub async fn insert(&self, broker: &Broker, tx: &mut Tx, owner: MemberId, stored: &Stored) -> Result<()> {
+        admit(broker, tx, owner).await?;
+        sql::query!(
+            "INSERT INTO credential_broker.credentials
+                 (id, owner_id, name, rules_version, kind, destinations, operation_ids, source_id, application_id, scopes, secret_id)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            stored.row,
+            owner,
+            self.name.as_str(),
+            self.name.rules_version(),
+            self.kind as i32,
+            &self.destinations,
+            &self.operations,
+            self.source,
+            self.application,
+            &self.scopes,
+            stored.id,
+        )
+        .execute(&mut **tx)
+        .await?;
+        Ok(())
+    }
+}
+
+pub async fn bind(broker: &Broker, principal: &Principal, request: pb::BindCredentialRequest) -> Result<Credential> {
     let id = ids::parse("credential_id", &request.credential_id)?;
-    let attempt = Attempt::of(&request)?;
-    let kind = secret.kind()?;
-
+    let source = ids::parse("source_id", &request.source_id)?;
     let permit = broker.journal.to_write_own(principal).await?;
-    Credential::get(&mut *permit.read().await?, permit.member, id).await?;
-    let commit = async |stored: Stored| {
-        // The secret to remove afterwards, because no row refers to it. For a repeated request that is the new secret,
-        // since `replace` does not run. Otherwise `replace` changes this to the credential's old secret.
-        let mut unused = Some(stored.clone());
-        let replace = async |tx: &mut Tx| {
-            let old = sql::query_scalar!(
-                r#"WITH before AS (SELECT secret_id FROM credential_broker.credentials
-                            WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 FOR UPDATE)
-               UPDATE credential_broker.credentials SET secret_id = $4, kind = $5, renewal_time = NULL, update_time = clock_timestamp()
-               FROM before WHERE tenant_id = $1 AND id = $2 RETURNING before.secret_id AS "secret_id!""#,
-                permit.tenant,
-                id,
-                permit.member,
-                stored.id,
-                kind as i32,
-            );
-            let old = Stored { id: old.fetch_optional(&mut **tx).await?.ok_or_else(not_found)?, ..stored.clone() };
-            unused = Keeper::discard(tx, Some(old)).await?;
-            Ok(Done::with(permit.event(tx, Action::CredentialReplace, Resource::Credential(id))).made(Made::id(id)))
-        };
-        let read = async |tx: &mut Tx, _| Credential::get(tx, permit.member, id).await;
-        let credential = permit.begin().await?.once_then(attempt, replace, read).await?;
-        Ok((credential, unused))
-    };
-    broker
-        .secrets
-        .put(Stored { tenant: permit.tenant, row: id, id: Uuid::new_v4(), replica: None }, secret, commit)
-        .await
-}
+    let reach = source::reach(broker, &permit, source).await?;
 
-pub async fn list(
-    broker: &Broker,
-    permit: &Allowed,
-    request: pb::ListCredentialsRequest,
-) -> Result<pb::ListCredentialsResponse> {
-    let pager = Pager::new(&broker.limits, &request, &format!("credentials {}", permit.member))?;
-    let rows = sql::query_as!(
-        Credential,
-        "SELECT id, name, kind, destinations, operation_ids, create_time, update_time FROM credential_broker.credentials
-         WHERE tenant_id = $1 AND owner_id = $2 AND (create_time, id) < ($3, $4) ORDER BY create_time DESC, id DESC LIMIT $5",
-        permit.tenant,
-        permit.member,
-        pager.before_time()?,
-        pager.after_id(),
-        pager.fetch(),
-    );
-    let rows = rows.fetch_all(&mut **permit.read().await?).await?;
-    let (credentials, next_page_token) = pager.page_of(rows, |row| Cursor::at_time(row.create_time, row.id));
-    Ok(pb::ListCredentialsResponse { credentials, next_page_token })
-}
-
-/// Deletes a credential. Returns false if the member had no such credential.
-pub async fn forget(broker: &Broker, permit: &Permit<OwnRecords, Write>, id: Uuid) -> Result<bool> {
     let mut tx = permit.begin().await?;
-    let old = sql::query_scalar!(
-        r#"DELETE FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 RETURNING secret_id AS "secret_id!""#,
+    let bound = sql::query!(
+        "UPDATE credential_broker.credentials SET source_id = $4
+         WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 AND source_id IS NULL AND destinations && $5",
         permit.tenant,
         id,
         permit.member,
+        source,
+        &reach.destinations,
     );
-    let Some(old) = old.fetch_optional(&mut **tx).await? else { return Ok(false) };
-    let old = Keeper::discard(&mut tx, Some(Stored { tenant: permit.tenant, row: id, id: old, replica: None })).await?;
-    Act::new(Kind::CredentialEnd, id).record(&mut tx).await?;
-    permit.event(&tx, Action::CredentialForget, Resource::Credential(id)).record(&mut tx).await?;
-    tx.commit().await?;
-    broker.secrets.remove_soon(old).await;
-    Ok(true)
+    if bound.execute(&mut **tx).await?.rows_affected() > 0 {
+        permit.event(&tx, Action::CredentialBind, Resource::Credential(id)).record(&mut tx).await?;
+    }
+    let credential = Credential::get(&mut tx, permit.member, id).await?;
+    match credential.source_id {
+        Some(bound) if bound == source => tx.commit().await.map(|()| credential),
+        Some(_) => Err(not_bound("source")),
+        None => Err(not_bound("source's destination")),
+    }
 }

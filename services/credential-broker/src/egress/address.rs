@@ -1,11 +1,12 @@
 //! The URLs and origins that callers give.
 
-use std::ops::Deref;
+use std::{collections::BTreeSet, ops::Deref};
 
 use custody_runtime::{Error, Result};
 use url::Url;
 
 const URL_BYTES: usize = 2048;
+const DESTINATIONS: usize = 16;
 
 /// A caller's URL in which redaction finds no secret, so that it may be stored.
 pub struct CheckedUrl(Url);
@@ -34,7 +35,6 @@ pub fn is_web(url: &Url) -> bool {
 }
 
 /// The origin of a [`CheckedUrl`], spelled as [`origin_of`] spells it.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin(String);
 
 impl Origin {
@@ -49,6 +49,15 @@ pub fn origin(field: &str, text: &str) -> Result<Origin> {
         return Err(Error::invalid(field, "must be an origin, such as https://api.example.com, with no path"));
     }
     Ok(Origin(origin_of(&url)))
+}
+
+/// Parses the origins that a secret may be sent to, and drops the duplicates.
+pub fn destinations(field: &str, given: &[String]) -> Result<Vec<String>> {
+    if !(1..=DESTINATIONS).contains(&given.len()) {
+        return Err(Error::invalid(field, format!("must have from 1 to {DESTINATIONS}")));
+    }
+    let origins = given.iter().map(|text| Ok(origin(field, text)?.0));
+    Ok(Vec::from_iter(origins.collect::<Result<BTreeSet<_>>>()?))
 }
 
 pub fn origin_of(url: &Url) -> String {

@@ -1,15 +1,16 @@
 //! Passes a reply on as it arrives: decompressed, bounded, and without the call's secrets.
 
+mod challenge;
 mod scrub;
 mod view;
 
 use std::{io, pin::Pin};
 
 use async_compression::tokio::bufread::{GzipDecoder, ZlibDecoder};
-use custody_proto::credential_broker::v1::{self as pb, SecretKind};
+use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{Error, Reason, Result};
 use futures::stream;
-use http::{HeaderMap, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use reqwest::Response;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt},
@@ -19,13 +20,14 @@ use tokio_util::io::StreamReader;
 use zeroize::Zeroizing;
 
 use self::scrub::{Needles, Scrubber};
-use crate::{Broker, secret::InHand};
+use crate::{Broker, connection::Connect, secret::InHand};
 
 const CHUNK_BYTES: usize = 32 << 10;
 
 /// These headers are not passed on. They would give a session away, or describe a transfer that the caller does not
 /// see.
-const DROPPED_HEADERS: [&str; 9] = [
+const DROPPED_HEADERS: [&str; 10] = [
+    "mcp-session-id",
     "set-cookie",
     "set-cookie2",
     "connection",
@@ -42,9 +44,18 @@ pub struct Answer {
     pub response: Response,
     pub hand: Option<InHand>,
     pub rejects_token: bool,
+    pub connect: Option<Connect>,
 }
 
 impl Answer {
+    /// Makes an answer of a body that has been read.
+    pub fn made(status: StatusCode, media_type: Option<HeaderValue>, body: Vec<u8>, hand: Option<InHand>) -> Self {
+        let mut response = http::Response::new(body);
+        *response.status_mut() = status;
+        response.headers_mut().extend(media_type.map(|value| (header::CONTENT_TYPE, value)));
+        Self { response: response.into(), hand, rejects_token: false, connect: None }
+    }
+
     /// Streams the reply to the caller, with `wrap` making each message. If the caller hangs up, it stops without an
     /// error.
     pub async fn relay<T>(self, broker: &Broker, sender: &Sender<T>, wrap: impl FnMut(pb::Reply) -> T) -> Result<()> {
@@ -57,23 +68,11 @@ impl Answer {
     }
 
     async fn pass_on<T>(self, broker: &Broker, sender: &Sender<T>, mut wrap: impl FnMut(pb::Reply) -> T) -> Result<()> {
-        let Self { response, hand, rejects_token } = self;
-        if let Some(mut hand) = hand.clone().filter(|hand| rejects_token && hand.stored.is_some())
-            && hand.secret.kind()? == SecretKind::Oauth
-        {
-            // The server rejected the token, so it is renewed. The caller's next try then has a new token, or learns
-            // why there is none.
-            drop(
-                custody_runtime::call::deadline::until(custody_runtime::call::deadline::current(), hand.renew(broker))
-                    .await,
-            );
-        }
+        self.check_authorization(broker).await?;
+        let Self { response, hand, .. } = self;
         // The needles (the forms of the secret to search for) are built again for each chunk, so that only locked
         // memory holds the secret while a slow reply is awaited.
-        let needles = || {
-            let bundle = hand.as_ref().map(|hand| hand.secret.open()).transpose()?;
-            Ok::<_, Error>(Needles::new(&bundle.unwrap_or_default().values()))
-        };
+        let needles = || needles(hand.as_ref());
         let head = pb::Reply {
             status: response.status().as_u16().into(),
             headers: headers(response.headers(), &needles()?),
@@ -106,6 +105,12 @@ impl Answer {
             }
         }
     }
+}
+
+/// Returns the forms of a call's secret that are taken out of whatever its server sends.
+pub fn needles(hand: Option<&InHand>) -> Result<Needles> {
+    let bundle = hand.map(|hand| hand.secret.open()).transpose()?;
+    Ok(Needles::new(&bundle.unwrap_or_default().values()))
 }
 
 fn headers(all: &HeaderMap, needles: &Needles) -> Vec<pb::Header> {
@@ -141,7 +146,7 @@ pub async fn decoded(response: Response) -> Result<Pin<Box<dyn AsyncRead + Send>
     }
 }
 
-fn broken(cause: &str) -> Error {
+pub fn broken(cause: &str) -> Error {
     Error::new(Reason::ReplyBroken, format!("the reply {cause}"))
 }
 

@@ -10,16 +10,22 @@ use super::{LEAST_BYTES, text};
 use crate::egress::{self, address};
 
 const SECRET_BYTES: usize = 32 << 10;
+const FURTHER_KEYS: usize = 4;
 const TOKEN_BYTES: usize = 8 << 10;
 
 pub fn secret(secret: &pb::Secret) -> Result<()> {
     if secret.encoded_len() > SECRET_BYTES {
         return Err(Error::invalid("secret", "must be at most 32 KiB"));
     }
+    if secret.further_keys.len() > FURTHER_KEYS || secret.further_keys.iter().any(|key| key.name.is_empty()) {
+        let problem = format!("must be at most {FURTHER_KEYS}, each with its place and name");
+        return Err(Error::invalid("secret.further_keys", problem));
+    }
+    secret.further_keys.iter().try_for_each(|key| api_key("secret.further_keys", key))?;
     match secret.kind.as_ref().ok_or_else(|| Error::invalid("secret", "is required"))? {
         Kind::Bearer(bearer) => token("secret.bearer", &bearer.value),
         Kind::Basic(given) => basic(text(&given.username), text(&given.password)),
-        Kind::ApiKey(key) => api_key(key),
+        Kind::ApiKey(key) => api_key("secret.api_key", key),
         Kind::Oauth(client) => oauth(client),
         Kind::ClientCertificate(pair) => {
             egress::identity(pair.chain.as_bytes(), text(&pair.key).as_bytes()).map(drop).ok_or_else(|| {
@@ -56,8 +62,8 @@ fn basic(username: &str, password: &str) -> Result<()> {
     phrase("secret.basic.password", password, 0)
 }
 
-fn api_key(key: &pb::ApiKey) -> Result<()> {
-    token("secret.api_key.key", text(&key.key))?;
+fn api_key(field: &str, key: &pb::ApiKey) -> Result<()> {
+    token(&format!("{field}.key"), text(&key.key))?;
     let is_word = http::HeaderName::try_from(&key.name).is_ok();
     let fits = match KeyPlace::try_from(key.place) {
         Ok(KeyPlace::Unspecified) => key.name.is_empty(),
@@ -71,7 +77,7 @@ fn api_key(key: &pb::ApiKey) -> Result<()> {
     };
     let problem =
         "must name a header, query parameter or cookie that a key can go in, and be given together with `place`";
-    if fits { Ok(()) } else { Err(Error::invalid("secret.api_key.name", problem)) }
+    if fits { Ok(()) } else { Err(Error::invalid(format!("{field}.name"), problem)) }
 }
 
 fn oauth(client: &pb::OAuth) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Where the secrets of credentials and bindings are kept: in Vault, or else in one replica's memory.
+//! Where the secrets of credentials, applications and bindings are kept: in Vault, or else in one replica's memory.
 //!
 //! A secret is stored under a new id before any database row refers to it, and is removed only once no row does. Before
 //! the secret is stored, a delayed removal is queued, which does nothing if a row refers to the secret by then. So no
@@ -33,7 +33,7 @@ const MOST_COPIES: usize = 512;
 #[derive(Clone)]
 pub struct Stored {
     pub tenant: TenantId,
-    /// The id of the credential or the binding that the secret belongs to.
+    /// The id of the credential, the application or the binding that the secret belongs to.
     pub row: Uuid,
     pub id: Uuid,
     /// The replica in whose memory the secret is, or `None` if it is in Vault.
@@ -82,7 +82,7 @@ impl Keeper {
             } else {
                 let vault = self.vault()?;
                 let mut tx = self.db.begin(stored.tenant).await?;
-                removal::queue(&mut tx, &stored, GRACE).await?;
+                removal::queue(&mut tx, &stored, GRACE, false).await?;
                 tx.commit().await?;
                 vault.create(&stored, &secret).await?;
             }
@@ -97,9 +97,15 @@ impl Keeper {
     /// that secret.
     pub async fn discard(tx: &mut Tx, stored: Option<Stored>) -> Result<Option<Stored>> {
         if let Some(stored) = stored.as_ref().filter(|stored| stored.replica.is_none()) {
-            removal::queue(tx, stored, Duration::ZERO).await?;
+            removal::queue(tx, stored, Duration::ZERO, false).await?;
         }
         Ok(stored)
+    }
+
+    /// Queues the revocation and the removal of a connection's secret. They wait a little, since the caller goes on to
+    /// do both itself.
+    pub async fn discard_connection(tx: &mut Tx, stored: &Stored) -> Result<()> {
+        removal::queue(tx, stored, Duration::from_secs(10), true).await
     }
 
     /// Tries to remove a discarded secret at once, after its transaction has committed. If that fails, the queued
@@ -125,7 +131,7 @@ impl Keeper {
 
     /// Returns a secret's latest value and its version, without relying on a copy from Vault. An OAuth client's secret
     /// changes as its tokens do.
-    pub(super) async fn latest(&self, stored: &Stored) -> Result<(Secret, u64)> {
+    pub async fn latest(&self, stored: &Stored) -> Result<(Secret, u64)> {
         if stored.replica.is_some() {
             return Ok((self.in_memory(stored).ok_or_else(lost)?, 0));
         }

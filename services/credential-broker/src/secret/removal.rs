@@ -26,10 +26,14 @@ pub struct Unused {
     row_id: String,
     #[prost(string, tag = "2")]
     secret_id: String,
+    /// Whether it is a connection's, whose tokens are revoked first.
+    #[prost(bool, tag = "3")]
+    revokes: bool,
 }
 
-pub(super) async fn queue(tx: &mut Tx, stored: &Stored, delay: Duration) -> Result<()> {
-    REMOVALS.push_after(tx, delay, [Unused { row_id: stored.row.to_string(), secret_id: stored.id.to_string() }]).await
+pub(super) async fn queue(tx: &mut Tx, stored: &Stored, delay: Duration, revokes: bool) -> Result<()> {
+    let unused = Unused { row_id: stored.row.to_string(), secret_id: stored.id.to_string(), revokes };
+    REMOVALS.push_after(tx, delay, [unused]).await
 }
 
 /// Wipes the secrets whose time in memory is over. It needs no store, so no outage holds it up.
@@ -67,7 +71,11 @@ impl Job for Removal {
         let remove = async {
             let row = ids::parse("row_id", &claimed.item.row_id)?;
             let id = ids::parse("secret_id", &claimed.item.secret_id)?;
-            remove_unless_named(keeper, &Stored { tenant: claimed.tenant, row, id, replica: None }).await?;
+            let stored = Stored { tenant: claimed.tenant, row, id, replica: None };
+            if claimed.item.revokes && !keeper.is_named(&stored).await? {
+                super::revoke_stored(&self.0, &stored).await?;
+            }
+            remove_unless_named(keeper, &stored).await?;
             Ok(Next::Done)
         };
         REMOVALS.attempt(&keeper.db, &claimed, remove).await
@@ -79,15 +87,16 @@ async fn remove_unless_named(keeper: &Keeper, stored: &Stored) -> Result<()> {
 }
 
 impl Stored {
-    /// Whether the credential's or the binding's row refers to this secret. If so, the row cannot stop referring to it
-    /// until `tx` ends.
+    /// Whether its row refers to this secret. If so, a credential's or a binding's row cannot stop referring to it until
+    /// `tx` ends.
     pub async fn is_named(&self, tx: &mut Tx) -> Result<bool> {
-        let found = sql::query!(
-            "SELECT id FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND secret_id = $3 FOR SHARE",
+        let found = sql::query_scalar!(
+            r#"SELECT EXISTS (SELECT FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND secret_id = $3 FOR SHARE)
+                   OR EXISTS (SELECT FROM credential_broker.applications WHERE tenant_id = $1 AND id = $2 AND secret_id = $3) AS "found!""#,
             self.tenant,
             self.row,
             self.id,
         );
-        Ok(found.fetch_optional(&mut **tx).await?.is_some())
+        Ok(found.fetch_one(&mut **tx).await?)
     }
 }

@@ -3,14 +3,13 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use custody_proto::date_time;
-use custody_runtime::{Error, Reason, Result, background::Task, store::sql};
+use custody_runtime::{Error, Result, background::Task, store::sql};
 
-use super::{Secret, Stored, needed, oauth, text};
-use crate::Broker;
+use super::{Ask, Client, Lease, Refused, Secret, Stored, lapsed, needed, revocation, text};
+use crate::{Broker, application};
 
-const LEASE: Duration = oauth::PATIENCE.saturating_mul(2);
 /// How often to try storing renewed tokens, a second apart. A rotated refresh token exists nowhere else, so it is not
 /// given up lightly.
 const STORE_TRIES: usize = 3600;
@@ -35,7 +34,10 @@ impl InHand {
     /// Replaces the access token with a fresh one.
     pub async fn renew(&mut self, broker: &Broker) -> Result<()> {
         self.secret = match &self.stored {
-            None => oauth::exchange(broker, &self.secret).await?,
+            None => {
+                let client = Client { secret: self.secret.clone(), application: None };
+                client.exchange(broker, Ask::Renewal).await?.map_err(needed)?
+            }
             Some(stored) => loop {
                 // The renewal runs as a task, so that it finishes even if the caller hangs up.
                 let attempt = Task::start(try_renewal(broker.clone(), stored.clone(), self.secret.clone()));
@@ -68,8 +70,11 @@ async fn try_renewal(broker: Broker, stored: Stored, old: Secret) -> Result<Opti
     if supersedes(&latest)? {
         return Ok(Some(latest));
     }
-    let Some(mut lease) = move_lease(&broker, &stored, None, LEASE).await? else { return Ok(None) };
+    let Some(mut lease) = Lease::try_take(&broker, &stored).await? else { return Ok(None) };
     let renewal = async {
+        if lease.is_lapsed {
+            return Err(lapsed());
+        }
         let (latest, version) = broker.secrets.latest(&stored).await?;
         if supersedes(&latest)? {
             return Ok(Some(latest));
@@ -80,54 +85,63 @@ async fn try_renewal(broker: Broker, stored: Stored, old: Secret) -> Result<Opti
         if !broker.secrets.update(&stored, &latest, version).await? {
             return Ok(None);
         }
-        let renewed = oauth::exchange(&broker, &latest).await?;
-        let version = version + 1;
+        let renewed = exchange(&broker, &stored, latest, &mut lease).await?;
         crate::counters::TOKEN_RENEWALS.add(1);
-        for _ in 1..STORE_TRIES {
-            if let Ok(written) = broker.secrets.update(&stored, &renewed, version).await {
-                return Ok(written.then_some(renewed));
-            }
-            lease = move_lease(&broker, &stored, Some(lease), LEASE).await.ok().flatten().unwrap_or(lease);
-            tokio::time::sleep(Duration::from_secs(1)).await;
+        if store(&broker, &stored, &renewed, version + 1, &mut lease).await? {
+            return Ok(Some(renewed));
         }
-        Ok(broker.secrets.update(&stored, &renewed, version).await?.then_some(renewed))
+        if is_forgotten(&broker, &stored).await? {
+            revocation::revoke(&broker, stored.tenant, renewed).await?;
+        }
+        Ok(None)
     };
     let outcome = renewal.await;
-    // If this fails, the lease lapses.
-    drop(move_lease(&broker, &stored, Some(lease), Duration::ZERO).await);
+    lease.release().await;
     outcome
 }
 
-/// Takes or extends the lease on renewing a secret, if it is free or is `ours`. Returns its new end, which also
-/// identifies its holder.
-async fn move_lease(
-    broker: &Broker,
-    stored: &Stored,
-    ours: Option<DateTime<Utc>>,
-    length: Duration,
-) -> Result<Option<DateTime<Utc>>> {
-    let mut tx = broker.db.begin(stored.tenant).await?;
-    let moved = sql::query_scalar!(
-        r#"UPDATE credential_broker.credentials SET renewal_time = clock_timestamp() + make_interval(secs => $5)
-           WHERE tenant_id = $1 AND id = $2 AND secret_id = $3
-             AND (renewal_time IS NULL OR renewal_time <= clock_timestamp() OR renewal_time = $4)
-           RETURNING renewal_time AS "renewal_time!""#,
-        stored.tenant,
-        stored.row,
-        stored.id,
-        ours,
-        length.as_secs_f64(),
-    );
-    let moved = moved.fetch_optional(&mut *tx).await?;
-    if moved.is_none() && !stored.is_named(&mut tx).await? {
-        return Err(replaced());
+async fn exchange(broker: &Broker, stored: &Stored, secret: Secret, lease: &mut Lease<'_>) -> Result<Secret> {
+    let can_refresh = secret.open()?.can_refresh();
+    let application_id = secret.open()?.connection.map(|connection| connection.application()).transpose()?;
+    let mut client = Client { secret, application: None };
+    if let Some(id) = application_id {
+        // Without a refresh token, the request would be for the application's own identity.
+        if !can_refresh {
+            return Err(needed("the access token is no longer accepted, and the issuer gave no refresh token"));
+        }
+        let secret = application::secret(broker, stored.tenant, id).await?;
+        client.application = Some(secret.ok_or_else(application::secret_lost)?);
     }
-    tx.commit().await.map(|()| moved)
+    match (client.exchange(broker, Ask::Renewal).await?, application_id) {
+        (Ok(renewed), _) => Ok(renewed),
+        (Err(refusal), Some(id)) if refusal.of == Refused::Client => {
+            application::drop_if_automatic(broker, stored.tenant, id, &refusal).await?;
+            Err(needed(refusal))
+        }
+        (Err(refusal), _) => {
+            lease.is_lapsed = refusal.of == Refused::Grant && can_refresh;
+            Err(needed(refusal))
+        }
+    }
 }
 
-pub fn replaced() -> Error {
-    Error::new(
-        Reason::CredentialReplaced,
-        "the credential was replaced or forgotten just now, so nothing was sent; call again",
-    )
+/// Returns false if the secret has changed since `version`, or is gone.
+async fn store(broker: &Broker, stored: &Stored, secret: &Secret, version: u64, lease: &mut Lease<'_>) -> Result<bool> {
+    for _ in 1..STORE_TRIES {
+        if let Ok(written) = broker.secrets.update(stored, secret, version).await {
+            return Ok(written);
+        }
+        lease.extend().await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    broker.secrets.update(stored, secret, version).await
+}
+
+async fn is_forgotten(broker: &Broker, stored: &Stored) -> Result<bool> {
+    let found = sql::query!(
+        "SELECT id FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2",
+        stored.tenant,
+        stored.row
+    );
+    Ok(found.fetch_optional(&mut *broker.db.begin(stored.tenant).await?).await?.is_none())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use custody_proto::credential_broker::v1 as pb;
+use custody_proto::{credential_broker::v1 as pb, journal::v1::Effect};
 use custody_runtime::{
     Error, Result,
     call::{
@@ -24,19 +24,27 @@ use custody_runtime::{
 use uuid::Uuid;
 
 use super::{Offered, Source, changed, lock_sources, no_operation};
-use crate::Broker;
+use crate::{Broker, connection::Connect};
 
 /// An approval, as it is stored.
+pub struct Approval {
+    pub digest: Vec<u8>,
+    /// `None` leaves the operation its default.
+    pub effect: Option<i32>,
+}
+
+/// An operation's approval, with its source.
 pub struct Approved {
     pub source: Source,
     operation: Uuid,
-    digest: Vec<u8>,
+    approval: Approval,
 }
 
 impl Approved {
     pub async fn find(tx: &mut Tx, operation: Uuid) -> Result<Option<Self>> {
         let found = sql::query!(
-            "SELECT id, document_url, server_url, binding_id, document_digest, create_time, refresh_time, schema_digest
+            "SELECT s.tenant_id, id, is_mcp, document_url, server_url, binding_id, document_digest, create_time, refresh_time,
+                    schema_digest, effect
              FROM credential_broker.approvals a
              JOIN credential_broker.sources s ON (s.tenant_id, s.id) = (a.tenant_id, a.source_id)
              WHERE a.tenant_id = $1 AND a.operation_id = $2",
@@ -45,9 +53,11 @@ impl Approved {
         );
         Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
             operation,
-            digest: row.schema_digest,
+            approval: Approval { digest: row.schema_digest, effect: row.effect },
             source: Source {
+                tenant_id: row.tenant_id,
                 id: row.id,
+                is_mcp: row.is_mcp,
                 document_url: row.document_url,
                 server_url: row.server_url,
                 binding_id: row.binding_id,
@@ -62,18 +72,20 @@ impl Approved {
     /// transaction should be open.
     pub async fn operation(&self, broker: &Broker) -> Result<Offered> {
         let offered = self.source.catalog(broker).await?.offered(self.operation);
-        offered.filter(|offered| self.digest == offered.digest).ok_or_else(changed)
+        offered.and_then(|offered| offered.under(&self.approval)).ok_or_else(changed)
     }
 }
 
-/// The digests that a source's operations were approved with.
-pub(super) async fn digests(tx: &mut Tx, source: Uuid) -> Result<HashMap<Uuid, Vec<u8>>> {
+/// Returns the approvals of a source, or of every source, by operation.
+pub(super) async fn of_source(tx: &mut Tx, source: impl Into<Option<Uuid>>) -> Result<HashMap<Uuid, Approval>> {
     let rows = sql::query!(
-        "SELECT operation_id, schema_digest FROM credential_broker.approvals WHERE tenant_id = $1 AND source_id = $2",
+        "SELECT operation_id, schema_digest, effect FROM credential_broker.approvals
+         WHERE tenant_id = $1 AND ($2::uuid IS NULL OR source_id = $2)",
         tx.tenant(),
-        source,
+        source.into(),
     );
-    Ok(rows.fetch_all(&mut **tx).await?.into_iter().map(|row| (row.operation_id, row.schema_digest)).collect())
+    let rows = rows.fetch_all(&mut **tx).await?.into_iter();
+    Ok(rows.map(|row| (row.operation_id, Approval { digest: row.schema_digest, effect: row.effect })).collect())
 }
 
 pub async fn list(
@@ -85,8 +97,11 @@ pub async fn list(
     let pager = Pager::new(&broker.limits, &request, &format!("operations {} {id}", permit.member))?;
     let mut tx = permit.read().await?;
     let source = Source::get(&mut tx, id).await?;
-    let approved = digests(&mut tx, id).await?;
+    let approved = of_source(&mut tx, id).await?;
     drop(tx);
+    if source.awaits_connection() {
+        return Err(Connect::new(&permit.principal, id, None).lacking(&[]).adding("then refresh the source"));
+    }
     let catalog = source.catalog(broker).await?;
     let mut names = Vec::from_iter(
         catalog.names().filter(|(name, _)| pager.after_path().is_none_or(|after| name.as_bytes() > after)),
@@ -94,7 +109,7 @@ pub async fn list(
     names.sort_unstable();
     let (operations, next_page_token) = pager.page(names.into_iter().map(|(name, reason)| {
         let operation = match catalog.named(name).filter(|_| reason.is_none()) {
-            Some(offered) => offered.to_proto(approved.get(&offered.id).map(Vec::as_slice)),
+            Some(offered) => offered.clone().for_review(approved.get(&offered.id)),
             None => catalog.omitted(name, reason.unwrap_or_default()),
         };
         (Cursor::at_path(id, name.as_bytes()), operation)
@@ -105,8 +120,15 @@ pub async fn list(
 pub async fn approve(broker: &Broker, principal: &Principal, request: pb::ApproveOperationsRequest) -> Result<()> {
     let id = ids::parse("source_id", &request.source_id)?;
     let attempt = Attempt::of(&request)?;
-    let parse =
-        |one: &pb::Approval| Ok((ids::parse("approvals.operation_id", &one.operation_id)?, one.schema_digest.clone()));
+    let parse = |one: &pb::Approval| {
+        let effect = match Effect::try_from(one.effect) {
+            Ok(Effect::Unspecified) => None,
+            Ok(Effect::Read | Effect::Write) => Some(one.effect),
+            _ => return Err(Error::invalid("approvals.effect", "must be read or write")),
+        };
+        let approval = Approval { digest: one.schema_digest.clone(), effect };
+        Ok((ids::parse("approvals.operation_id", &one.operation_id)?, approval))
+    };
     let approvals = request.approvals.iter().map(parse).collect::<Result<BTreeMap<_, _>>>()?;
     if approvals.is_empty() {
         return Err(Error::invalid("approvals", "must have at least one"));
@@ -116,9 +138,9 @@ pub async fn approve(broker: &Broker, principal: &Principal, request: pb::Approv
     let catalog = source.catalog(broker).await?;
 
     let approve = async |tx: &mut Tx| {
-        for (operation, digest) in &approvals {
+        for (operation, approval) in &approvals {
             let refusal = match catalog.offered(*operation) {
-                Some(offered) if *digest == offered.digest => continue,
+                Some(offered) if approval.digest == offered.digest => continue,
                 Some(_) => changed(),
                 None => Error::new(
                     no_operation().reason(),
@@ -129,18 +151,7 @@ pub async fn approve(broker: &Broker, principal: &Principal, request: pb::Approv
         }
         lock_sources(tx).await?;
         Source::get(tx, id).await?;
-        let (operations, digests): (Vec<_>, Vec<_>) = approvals.into_iter().unzip();
-        let made = sql::query_scalar!(
-            "INSERT INTO credential_broker.approvals AS a (source_id, operation_id, schema_digest)
-         SELECT $1, * FROM unnest($2::uuid[], $3::bytea[])
-         ON CONFLICT (tenant_id, operation_id) DO UPDATE SET schema_digest = excluded.schema_digest
-         WHERE a.schema_digest <> excluded.schema_digest
-         RETURNING operation_id",
-            id,
-            &operations,
-            &digests,
-        );
-        let made = made.fetch_all(&mut **tx).await?;
+        let made = write(tx, id, approvals).await?;
         let count = sql::query_scalar!(
             r#"SELECT count(*) AS "count!" FROM credential_broker.approvals WHERE tenant_id = $1"#,
             permit.tenant
@@ -152,6 +163,38 @@ pub async fn approve(broker: &Broker, principal: &Principal, request: pb::Approv
         Ok(done(tx, &permit, Action::OperationApprove, &made))
     };
     permit.begin().await?.once(attempt, approve).await.map(drop)
+}
+
+/// Stores approvals, and returns the operations whose approval is new or has changed.
+async fn write(tx: &mut Tx, source: Uuid, mut approvals: BTreeMap<Uuid, Approval>) -> Result<Vec<Uuid>> {
+    let old = of_source(tx, source).await?;
+    approvals.retain(|id, new| {
+        old.get(id).is_none_or(|old| old.digest != new.digest || new.effect.is_some() && new.effect != old.effect)
+    });
+    // No restore may turn a write back into a read, which more callers may make and which may be sent twice.
+    let is_stricter = |(id, new): &(&Uuid, &Approval)| {
+        let was = old.get(id).map(|old| old.effect);
+        was == Some(Some(Effect::Read as i32)) && new.effect != was.flatten()
+            || was == Some(None) && new.effect == Some(Effect::Write as i32)
+    };
+    let stricter = Vec::from_iter(approvals.iter().filter(is_stricter).map(|(id, _)| *id));
+    if !stricter.is_empty() {
+        Act::new(Kind::ApprovalWithdrawal, source).ids(stricter).record(tx).await?;
+    }
+    let operations = Vec::from_iter(approvals.keys().copied());
+    let (digests, effects): (Vec<_>, Vec<_>) = approvals.into_values().map(|it| (it.digest, it.effect)).unzip();
+    sql::query!(
+        "INSERT INTO credential_broker.approvals (source_id, operation_id, schema_digest, effect)
+         SELECT $1, * FROM unnest($2::uuid[], $3::bytea[], $4::integer[])
+         ON CONFLICT (tenant_id, operation_id) DO UPDATE SET schema_digest = excluded.schema_digest, effect = excluded.effect",
+        source,
+        &operations,
+        &digests,
+        &effects as _,
+    )
+    .execute(&mut **tx)
+    .await?;
+    Ok(operations)
 }
 
 /// Withdraws approvals, and returns how many of the operations had one.

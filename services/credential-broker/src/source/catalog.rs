@@ -8,12 +8,13 @@ use custody_runtime::input::ids::{self, text_or_empty};
 use url::Url;
 use uuid::Uuid;
 
-use super::Source;
+use super::{Source, approval::Approval, documents::Key};
 use crate::egress::address;
 
 pub struct Catalog {
     pub document: Document,
-    source: Uuid,
+    pub key: Key,
+    pub is_mcp: bool,
     /// The operations that can be called, by id. Each has its position in the document, and its server.
     offered: BTreeMap<Uuid, (usize, Arc<Url>)>,
 }
@@ -24,6 +25,8 @@ pub struct Offered {
     pub catalog: Arc<Catalog>,
     pub id: Uuid,
     pub server: Arc<Url>,
+    /// The effect that its approval gives it, or else its default.
+    pub effect: Effect,
     position: usize,
 }
 
@@ -32,22 +35,24 @@ impl Catalog {
         let base = Url::parse(&source.document_url).ok();
         let mut servers = BTreeMap::new();
         let operations = document.operations().iter().enumerate().filter_map(|(position, operation)| {
-            let stated = source.server_url.as_deref().or(operation.server.as_deref()).unwrap_or("/");
+            let own = if source.is_mcp { Some(&*source.document_url) } else { operation.server.as_deref() };
+            let stated = source.server_url.as_deref().or(own).unwrap_or("/");
             let server = servers
                 .entry(stated)
                 .or_insert_with(|| base.as_ref()?.join(stated).ok().filter(address::is_web).map(Arc::new));
             Some((operation_id(source.id, &operation.name), (position, server.clone()?)))
         });
-        Self { offered: operations.collect(), document, source: source.id }
+        Self { offered: operations.collect(), document, key: source.key(), is_mcp: source.is_mcp }
     }
 
     pub fn offered(self: &Arc<Self>, id: Uuid) -> Option<Offered> {
         let (position, server) = self.offered.get(&id)?.clone();
-        Some(Offered { catalog: self.clone(), id, server, position })
+        let effect = self.document.operations()[position].effect;
+        Some(Offered { catalog: self.clone(), id, server, effect, position })
     }
 
     pub fn named(self: &Arc<Self>, name: &str) -> Option<Offered> {
-        self.offered(operation_id(self.source, name))
+        self.offered(operation_id(self.key.0, name))
     }
 
     /// Returns every operation's name and, if it cannot be offered, the reason.
@@ -63,8 +68,8 @@ impl Catalog {
 
     pub fn omitted(&self, name: &str, reason: &str) -> pb::Operation {
         pb::Operation {
-            id: operation_id(self.source, name).to_string(),
-            source_id: self.source.to_string(),
+            id: operation_id(self.key.0, name).to_string(),
+            source_id: self.key.0.to_string(),
             name: name.to_owned(),
             state: pb::OperationState::Omitted.into(),
             omit_reason: reason.to_owned(),
@@ -87,11 +92,22 @@ impl Deref for Offered {
 }
 
 impl Offered {
+    /// Returns the operation with its approved effect, or `None` if it has changed since the approval.
+    pub(super) fn under(self, approval: &Approval) -> Option<Self> {
+        let effect = match approval.effect.map(journal::Effect::try_from) {
+            None => self.effect,
+            Some(Ok(journal::Effect::Read)) => Effect::Read,
+            Some(_) => Effect::Write,
+        };
+        (approval.digest == self.digest).then_some(Self { effect, ..self })
+    }
+
+    pub fn source(&self) -> Uuid {
+        self.catalog.key.0
+    }
+
     pub fn effect(&self) -> journal::Effect {
-        match self.effect {
-            Effect::Read => journal::Effect::Read,
-            Effect::Write => journal::Effect::Write,
-        }
+        to_journal(self.effect)
     }
 
     pub fn destination(&self) -> String {
@@ -114,18 +130,25 @@ impl Offered {
         }
     }
 
-    /// Describes the operation. `approved` is the digest that it was approved with, if it was.
-    pub fn to_proto(&self, approved: Option<&[u8]>) -> pb::Operation {
-        let state = match approved {
-            None => pb::OperationState::NotApproved,
-            Some(digest) if digest == self.digest => pb::OperationState::Approved,
-            Some(_) => pb::OperationState::Changed,
+    /// Describes the operation for an administrator.
+    pub(super) fn for_review(self, approval: Option<&Approval>) -> pb::Operation {
+        let (state, offered) = match approval.map(|approval| self.clone().under(approval)) {
+            None => (pb::OperationState::NotApproved, self),
+            Some(None) => (pb::OperationState::Changed, self),
+            Some(Some(approved)) => (pb::OperationState::Approved, approved),
         };
+        let hinted_effect = offered.hinted_effect.map(to_journal).unwrap_or_default().into();
+        pb::Operation { state: state.into(), hinted_effect, ..offered.to_proto() }
+    }
+
+    /// Describes an operation that is approved.
+    pub fn to_proto(&self) -> pb::Operation {
         pb::Operation {
             id: self.id.to_string(),
-            source_id: self.catalog.source.to_string(),
+            source_id: self.source().to_string(),
             name: self.name.clone(),
-            state: state.into(),
+            state: pb::OperationState::Approved.into(),
+            hinted_effect: journal::Effect::Unspecified.into(),
             omit_reason: String::new(),
             method: self.method.clone(),
             path: self.path.clone(),
@@ -134,5 +157,12 @@ impl Offered {
             schema_digest: self.digest.into(),
             destination: self.destination(),
         }
+    }
+}
+
+fn to_journal(effect: Effect) -> journal::Effect {
+    match effect {
+        Effect::Read => journal::Effect::Read,
+        Effect::Write => journal::Effect::Write,
     }
 }

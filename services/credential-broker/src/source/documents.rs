@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const REDIRECTS: usize = 5;
 
 /// A source's id and the time of its refresh.
-type Key = (Uuid, DateTime<Utc>);
+pub type Key = (Uuid, DateTime<Utc>);
 
 pub struct Documents {
     loaded: Cache<Key, Arc<Catalog>>,
@@ -30,7 +30,7 @@ pub struct Documents {
     failed: Cache<Key, Error>,
     /// `fetches` and `parses` bound the memory used by documents that are not yet in the cache.
     fetches: Semaphore,
-    parses: Semaphore,
+    pub(super) parses: Semaphore,
 }
 
 impl Documents {
@@ -50,7 +50,7 @@ impl Documents {
 }
 
 impl Source {
-    fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         (self.id, self.refresh_time)
     }
 
@@ -65,13 +65,9 @@ impl Source {
         let broker = broker.clone();
         let source = self.clone();
         let load = Task::start(async move {
-            let loaded = broker
-                .documents
-                .loaded
-                .try_get_with(source.key(), source.load(&broker))
-                .await
-                .map_err(Arc::unwrap_or_clone);
-            if let Err(error) = &loaded {
+            let load = async { if source.is_mcp { source.stored_tools(&broker).await } else { source.load(&broker).await } };
+            let loaded = broker.documents.loaded.try_get_with(source.key(), load).await.map_err(Arc::unwrap_or_clone);
+            if let Some(error) = loaded.as_ref().err().filter(|_| !source.is_mcp) {
                 broker.documents.failed.insert(source.key(), error.clone()).await;
             }
             loaded
@@ -130,6 +126,6 @@ async fn fetch(broker: &Broker, url: &str) -> Result<Vec<u8>> {
     Err(unreadable(format!("its server redirects more than {REDIRECTS} times")))
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Error {
+pub(super) fn unreadable(cause: impl std::fmt::Display) -> Error {
     Error::new(Reason::SourceUnreadable, format!("the source's document cannot be read: {cause}"))
 }

@@ -14,6 +14,7 @@ use custody_runtime::{
     record::audit::{Action, Resource},
     store::{Tx, sql},
 };
+use uuid::Uuid;
 
 use super::{
     Bar, Denial, Permit, Read, Refusal, Tried, Verdict, audience,
@@ -33,6 +34,10 @@ use crate::model::{
 pub struct Usable {
     pub member: MemberId,
     pub delegate: Option<Delegate>,
+    /// The credential that a claim's grant names for the use, if the claim left the choice to the grant.
+    pub granted_credential: Option<Uuid>,
+    /// Whether a member could make the same use with a credential of theirs.
+    pub allows_own_credential: bool,
     /// The member's participation in the conversation, if the resource is a conversation or a workspace.
     seat: Option<Seat<Viewer>>,
 }
@@ -54,16 +59,36 @@ pub async fn check(
 ) -> Result<Permit<Usable, Read>> {
     let decision = async {
         let Entered { mut tx, member, subject, room, delegate, in_room } = entering(tenants, principal, room).await?;
+        let mut granted_credential = None;
         let seat = match &delegate {
+            Some(delegate) if asked.chooses_credential => {
+                granted_credential = only_credential(&mut tx, delegate, asked).await?;
+                as_room(&mut tx, delegate, &Use { credential: granted_credential, ..asked.clone() }).await?
+            }
             Some(delegate) => as_room(&mut tx, delegate, asked).await?,
             None => {
                 same(profile_allows(&mut tx, room, asked).await?, &asked.target.digest)?;
                 member_may(&mut tx, &subject, room, asked, in_room).await?
             }
         };
-        Ok(Permit::new(tx, member, Usable { member, delegate, seat }))
+        let allows_own_credential = delegate.is_none() && !room.is_general();
+        Ok(Permit::new(tx, member, Usable { member, delegate, granted_credential, allows_own_credential, seat }))
     };
     tried(principal, action, room).decide(tenants, decision).await
+}
+
+/// Returns the credential that a grant names for a use, unless it also allows that use with another or with none.
+async fn only_credential(tx: &mut Tx, delegate: &Delegate, asked: &Use) -> Result<Option<Uuid>> {
+    let named = sql::query_scalar!(
+        "SELECT credential_id FROM journal.allowances
+         WHERE tenant_id = $1 AND grant_id = $2 AND kind = $3 AND resource_id = $4 AND effect = $5 LIMIT 2",
+        tx.tenant(),
+        delegate.grant,
+        asked.target.kind as i32,
+        asked.target.id,
+        asked.effect as i32,
+    );
+    Ok(if let [only] = named.fetch_all(&mut **tx).await?[..] { only } else { None })
 }
 
 /// A caller (an active member or a live claim) who has been allowed to act in a room, with the transaction of that

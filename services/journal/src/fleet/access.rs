@@ -42,12 +42,14 @@ impl AccessService for Journal {
         let request = request.into_inner();
         let principal = Principal::forwarded(&service, request.principal)?;
         let (mut asked, room) = Use::parse(request.r#use)?;
-        asked.entered = request.with_entered_credential;
+        (asked.entered, asked.chooses_credential) = (request.with_entered_credential, request.chooses_credential);
         let permit = access::resource::check(&self.tenants, &principal, room, &asked, Action::ResourceUse).await?;
         Ok(Response::new(fleet::CheckUseResponse {
             tenant_id: permit.tenant().to_string(),
             member_id: permit.member.to_string(),
             run_id: ids::text_or_empty(permit.delegate.as_ref().map(|delegate| delegate.run.0)),
+            granted_credential_id: ids::text_or_empty(permit.granted_credential),
+            allows_own_credential: permit.allows_own_credential,
             fence: permit.into_inner().delegate.map(|delegate| delegate.fence),
         }))
     }

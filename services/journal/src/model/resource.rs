@@ -87,13 +87,15 @@ pub struct Use {
     /// Whether the member enters a credential for this call alone. Entering it is the member's consent, so a grant need
     /// not name that credential.
     pub entered: bool,
+    /// Whether a claim that names no credential gets the one that its grant names.
+    pub chooses_credential: bool,
 }
 
 impl Use {
     /// Makes a use that states no revision, digest or credential. The id of a workspace is that of its conversation.
     pub fn of(kind: ResourceKind, id: impl Into<Uuid>, effect: Effect) -> Self {
         let target = Target { kind, id: id.into(), revision: None, digest: None };
-        Self { target, effect, credential: None, entered: false }
+        Self { target, effect, credential: None, entered: false, chooses_credential: false }
     }
 
     pub fn of_library(effect: Effect) -> Self {
@@ -131,6 +133,6 @@ impl Use {
         if credential.is_some() && target.kind != ResourceKind::Operation {
             return Err(Error::invalid(credential_field, "is only for an operation"));
         }
-        Ok(Self { target, effect, credential, entered: false })
+        Ok(Self { target, effect, credential, entered: false, chooses_credential: false })
     }
 }

@@ -21,7 +21,7 @@ use crate::{
 pub use self::{
     permit::{Allowed, Manage, Permit, Read, Write, Writes},
     resource::{
-        Cited, Conversation, Memories, OutsideCall, OwnRecords, OwnWorkspace, SecondCheck, Sources, StoredText, Trail,
+        Choice, Cited, Conversation, Memories, OutsideCall, OwnRecords, OwnWorkspace, SecondCheck, Sources, StoredText, Trail,
         Writable,
     },
     transaction::{Reading, Writing},

@@ -69,6 +69,15 @@ pub struct Sources;
 /// One call to an approved operation or through a binding.
 pub struct OutsideCall;
 
+/// The credential that a call may use, if its caller named none.
+pub enum Choice {
+    None,
+    /// The one that the claim's grant names.
+    Granted(Uuid),
+    /// Any of the member's.
+    MembersOwn,
+}
+
 /// Stands for all the text that a service has stored for the tenant. An administrator may have it searched for what the
 /// current redaction policy would remove.
 pub struct StoredText {
@@ -197,15 +206,35 @@ impl Journal {
         asked: pb::Use,
         with_entered_credential: bool,
     ) -> Result<Permit<OutsideCall, Write>> {
-        let request = fleet::CheckUseRequest {
-            principal: Some(principal.forward()),
-            r#use: Some(asked),
-            with_entered_credential,
-        };
-        let fleet::CheckUseResponse { tenant_id, member_id, run_id, fence } =
+        let request = fleet::CheckUseRequest { r#use: Some(asked), with_entered_credential, ..Default::default() };
+        Ok(self.check_use(principal, request).await?.0)
+    }
+
+    /// Asks as [`Self::to_call`] does, for a call that names no credential and may use whichever is allowed.
+    pub async fn to_call_by_choice(
+        &self,
+        principal: &Principal,
+        asked: pb::Use,
+    ) -> Result<(Permit<OutsideCall, Write>, Choice)> {
+        let request = fleet::CheckUseRequest { r#use: Some(asked), chooses_credential: true, ..Default::default() };
+        self.check_use(principal, request).await
+    }
+
+    async fn check_use(
+        &self,
+        principal: &Principal,
+        request: fleet::CheckUseRequest,
+    ) -> Result<(Permit<OutsideCall, Write>, Choice)> {
+        let request = fleet::CheckUseRequest { principal: Some(principal.forward()), ..request };
+        let fleet::CheckUseResponse { tenant_id, member_id, run_id, fence, granted_credential_id, allows_own_credential } =
             answer(NAME, self.access().check_use(request.clone()).await)?;
+        let choice = match ids::parse_optional("granted_credential_id", &granted_credential_id)? {
+            Some(credential) => Choice::Granted(credential),
+            None if allows_own_credential => Choice::MembersOwn,
+            None => Choice::None,
+        };
         let answer = Answer { tenant_id: &tenant_id, member_id: &member_id, run_id: &run_id, fence };
-        Ok(Permit::new(Allowed::new(self, principal, Question::Use(request), answer).await?, OutsideCall))
+        Ok((Permit::new(Allowed::new(self, principal, Question::Use(request), answer).await?, OutsideCall), choice))
     }
 
     /// Asks to read a project's memories or, if `project` is `None`, the member's own. If `conversation` is given, the caller

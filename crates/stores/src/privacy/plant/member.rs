@@ -195,7 +195,7 @@ async fn credential(scene: &mut Scene) -> Result<()> {
         operation_ids: vec![Uuid::new_v4().to_string()],
         ..Default::default()
     };
-    let secret = broker::Secret { kind: Some(broker::secret::Kind::Bearer(token.word.as_str().into())) };
+    let secret = broker::Secret { kind: Some(broker::secret::Kind::Bearer(token.word.as_str().into())), ..Default::default() };
     match scene.member.remember_credential(credential, secret).await {
         Err(error) if error.reason() == Some(ErrorReason::VaultRequired) => {
             scene.flock.skipped.push("The broker has no Vault, so no credential was remembered.".to_owned())

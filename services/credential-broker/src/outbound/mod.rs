@@ -1,18 +1,21 @@
 //! Puts a secret into a request, and sends it.
 
+mod keys;
+
 use std::time::Duration;
 
 use bytes::Bytes;
-use custody_openapi::{Place, Rendered, Scheme, encode_component};
-use custody_proto::credential_broker::v1::{self as pb, KeyPlace, secret::Kind};
-use custody_runtime::{Error, Reason, Result};
+use custody_openapi::{Rendered, Scheme};
+use custody_proto::credential_broker::v1::secret::Kind;
+use custody_runtime::{Error, Result};
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use reqwest::{Request, Response};
 use url::Url;
-use zeroize::Zeroizing;
 
+use self::keys::{add_key, place_by_scheme, place_of};
 use crate::{
     Broker,
+    connection::Connect,
     egress::{self, Way},
     reply::Answer,
     secret::{self, InHand, Prover, header_value, text},
@@ -28,6 +31,8 @@ pub struct Target<'a> {
     pub security: &'a [Vec<Scheme>],
     /// Whether it may be sent twice.
     pub repeatable: bool,
+    /// How the member would connect, if the server wants an account or a scope.
+    pub connect: Option<Connect>,
 }
 
 /// A request that has passed every check, and is ready to be sent.
@@ -37,6 +42,7 @@ pub struct Outbound {
     repeatable: bool,
     hand: Option<InHand>,
     prover: Option<Prover>,
+    connect: Option<Connect>,
 }
 
 impl Outbound {
@@ -61,11 +67,21 @@ impl Outbound {
             Some(Kind::Basic(basic)) => {
                 authorization = Some(secret::basic(text(&basic.username), text(&basic.password))?)
             }
-            Some(Kind::ApiKey(key)) => add_key(&mut parts, key, target.security)?,
+            Some(Kind::ApiKey(key)) => {
+                let (place, name) = match place_of(key) {
+                    Some(stated) => stated,
+                    None => place_by_scheme(target.security, &bundle.secret.further_keys)?,
+                };
+                add_key(&mut parts, place, name, text(&key.key))?;
+            }
             Some(Kind::ClientCertificate(pair)) => {
                 let identity = egress::identity(pair.chain.as_bytes(), text(&pair.key).as_bytes());
                 way = broker.egress.current().way_as(target.server, identity.ok_or_else(secret::damaged)?)?;
             }
+        }
+        for key in &bundle.secret.further_keys {
+            let (place, name) = place_of(key).ok_or_else(secret::damaged)?;
+            add_key(&mut parts, place, name, text(&key.key))?;
         }
 
         let mut url = target.server.clone();
@@ -89,13 +105,13 @@ impl Outbound {
             headers.insert(header::CONTENT_LENGTH, HeaderValue::from(0));
         }
         *request.body_mut() = has_body.then(|| Bytes::from_owner(parts.body).into());
-        Ok(Self { way, request, repeatable: target.repeatable, hand, prover })
+        Ok(Self { way, request, repeatable: target.repeatable, hand, prover, connect: target.connect })
     }
 
     /// Sends the request, and waits for the head of the reply. If this fails with `ReplyBroken`, the server may have
     /// received the request. After any other error it has not.
     pub async fn send(self, broker: &Broker, patience: Duration) -> Result<Answer> {
-        let Self { way, request, repeatable, hand, prover } = self;
+        let Self { way, request, repeatable, hand, prover, connect } = self;
         let send = async |mut request| {
             let Some(prover) = &prover else { return way.send(request, patience).await };
             prover.prove(&broker.nonces, &mut request).await?;
@@ -112,6 +128,7 @@ impl Outbound {
             rejects_token: response.status() == StatusCode::UNAUTHORIZED && !wants_nonce(&response),
             response,
             hand,
+            connect,
         })
     }
 }
@@ -120,49 +137,4 @@ fn wants_nonce(response: &Response) -> bool {
     let mut challenges = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
     response.status() == StatusCode::UNAUTHORIZED
         && challenges.any(|value| value.to_str().is_ok_and(|value| value.contains("use_dpop_nonce")))
-}
-
-/// Adds an API key to a request. The key replaces anything that the caller sent under the same name.
-fn add_key(parts: &mut Rendered, key: &pb::ApiKey, security: &[Vec<Scheme>]) -> Result<()> {
-    let by_scheme = security.iter().flatten().find_map(|scheme| match scheme {
-        Scheme::ApiKey { place, name } => Some((*place, name)),
-        _ => None,
-    });
-    let (place, name) = match key.place() {
-        KeyPlace::Header => (Place::Header, &key.name),
-        KeyPlace::Query => (Place::Query, &key.name),
-        KeyPlace::Cookie => (Place::Cookie, &key.name),
-        KeyPlace::Unspecified => by_scheme.ok_or_else(|| {
-            let remedy = "the operation's security scheme has no place for an API key; give the key a place and a name";
-            Error::new(Reason::CredentialNotBound, remedy)
-        })?,
-    };
-    let mut take_header = |name: &str| {
-        let taken = parts.headers.extract_if(.., |(other, _)| other.eq_ignore_ascii_case(name));
-        taken.last().unwrap_or_default().1
-    };
-    let value = text(&key.key);
-    match place {
-        Place::Header => {
-            take_header(name);
-            parts.headers.push((name.clone(), value.to_owned().into()));
-        }
-        Place::Cookie if value.contains(';') => {
-            return Err(Error::invalid("a key that goes in a cookie", "must have no semicolon"));
-        }
-        Place::Cookie => {
-            let cookies = with_pair(&take_header("cookie"), "; ", name, value);
-            parts.headers.push(("cookie".into(), cookies));
-        }
-        Place::Query => {
-            parts.query =
-                with_pair(&parts.query, "&", &encode_component(name), &Zeroizing::new(encode_component(value)))
-        }
-    }
-    Ok(())
-}
-
-fn with_pair(pairs: &str, separator: &str, name: &str, value: &str) -> Zeroizing<String> {
-    let kept = pairs.split(separator).filter(|pair| !pair.is_empty() && pair.split('=').next() != Some(name));
-    Zeroizing::new(Vec::from_iter(kept.flat_map(|pair| [pair, separator]).chain([name, "=", value])).concat())
 }
