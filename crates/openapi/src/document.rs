@@ -3,10 +3,11 @@ use std::{collections::HashMap, fmt, sync::OnceLock};
 use serde_json::{Value, json};
 
 use crate::{
-    ArgumentError, DocumentError, Omitted, Operation, Prepared,
+    ArgumentError, DocumentError, Effect, Omitted, Operation, Prepared,
     call::{self, Validators},
     digest,
     load::load,
+    mcp,
     read::{self, Contents},
     search::Index,
 };
@@ -14,7 +15,7 @@ use crate::{
 /// The smallest capacity of a document's cache of validators.
 const VALIDATOR_BYTES: usize = 1 << 20;
 
-/// An OpenAPI document in which every operation is either offered or omitted.
+/// An OpenAPI document or a list of MCP tools, in which every operation is either offered or omitted.
 pub struct Document {
     digest: [u8; 32],
     title: String,
@@ -29,17 +30,29 @@ impl Document {
     pub fn parse(bytes: &[u8]) -> Result<Self, DocumentError> {
         let root = load(bytes)?;
         let contents = read::read(&root)?;
-        Ok(Self {
-            digest: blake3::hash(bytes).into(),
-            title: read::title(&root).into(),
+        Ok(Self::new(blake3::hash(bytes).into(), read::title(&root), contents))
+    }
+
+    /// Reads the elements of an MCP `tools/list` result. Each comes with its [`crate::tool_digest`], which may have been
+    /// taken before its text was redacted. This is CPU work in proportion to the size.
+    pub fn of_tools(tools: &[(Value, [u8; 32])]) -> Result<Self, DocumentError> {
+        let mut digests: Vec<_> = tools.iter().map(|(_, digest)| *digest).collect();
+        digests.sort_unstable();
+        Ok(Self::new(digest::of_all(&digests), "", mcp::read(tools)?))
+    }
+
+    fn new(digest: [u8; 32], title: &str, contents: Contents) -> Self {
+        Self {
+            digest,
+            title: title.into(),
             positions: contents.operations.iter().enumerate().map(|(at, it)| (it.name.clone(), at)).collect(),
             index: OnceLock::new(),
             validators: Validators::new(contents.bytes.max(VALIDATOR_BYTES)),
             contents,
-        })
+        }
     }
 
-    /// The BLAKE3 hash of the bytes that were parsed.
+    /// The BLAKE3 hash of the bytes that were parsed, or of the tools' digests, whatever their order.
     pub fn digest(&self) -> [u8; 32] {
         self.digest
     }
@@ -87,9 +100,15 @@ impl Document {
         operation.plan.input_schema()
     }
 
-    /// Checks the arguments, a JSON object, and serializes them as the document says.
-    pub fn prepare(&self, operation: &Operation, arguments_json: &str) -> Result<Prepared, ArgumentError> {
-        call::prepare(operation, arguments_json, &self.validators)
+    /// Checks the arguments, a JSON object, and serializes them as the document says. `effect` is the one that
+    /// the operation was approved with: a write must not hold a redaction marker.
+    pub fn prepare(
+        &self,
+        operation: &Operation,
+        effect: Effect,
+        arguments_json: &str,
+    ) -> Result<Prepared, ArgumentError> {
+        call::prepare(operation, effect, arguments_json, &self.validators)
     }
 
     /// Describes every operation as JSON, under `operations` or `omitted`.

@@ -5,16 +5,19 @@ use crate::plan::Plan;
 /// An operation that may be offered to a model.
 #[derive(Clone)]
 pub struct Operation {
-    /// The `operationId`, or `METHOD /path` when that is missing or not unique.
+    /// The `operationId`, or `METHOD /path` when that is missing or not unique. For an MCP tool, its name.
     pub name: String,
-    /// The HTTP method, in upper case.
+    /// The HTTP method, in upper case. It is empty for an MCP tool, and so is the path.
     pub method: String,
     /// The path's template, as the document writes it.
     pub path: String,
     pub summary: String,
     pub description: String,
     pub tags: Vec<String>,
+    /// What the method implies. An MCP tool always counts as a write.
     pub effect: Effect,
+    /// What an MCP tool's `readOnlyHint` claims. Nothing checks the claim.
+    pub hinted_effect: Option<Effect>,
     /// The server's URL, with variables at their defaults and no final slash. It may be relative to the document's URL.
     pub server: Option<String>,
     /// Alternatives, each of schemes that are needed together. An empty alternative allows anonymous calls.

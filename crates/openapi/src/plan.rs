@@ -24,6 +24,23 @@ pub(crate) struct Plan {
     pub filled: Vec<Filled>,
     /// Names that only the broker may set, which an exploded object must not produce.
     pub reserved: Vec<String>,
+    /// Set for an MCP tool, which has no template, parameters or body.
+    #[serde(skip)]
+    pub tool: Option<Tool>,
+}
+
+pub(crate) struct Tool {
+    /// The schema of the arguments as a whole.
+    pub schema: NodeId,
+    pub headers: Vec<Mirror>,
+}
+
+/// A header that repeats an argument of a tool.
+pub(crate) struct Mirror {
+    /// The header's whole name, in lower case.
+    pub name: String,
+    /// A JSON pointer into the arguments.
+    pub pointer: String,
 }
 
 #[derive(Serialize)]
@@ -116,6 +133,19 @@ pub(crate) struct Argument<'a> {
 }
 
 impl Plan {
+    /// Returns a plan that has no arguments yet.
+    pub fn new(graph: Arc<Graph>, template: Template) -> Self {
+        Self {
+            graph,
+            template,
+            parameters: Vec::new(),
+            body: None,
+            filled: Vec::new(),
+            reserved: Vec::new(),
+            tool: None,
+        }
+    }
+
     pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
         let parameters = self.parameters.iter().map(|parameter| {
             let Parameter { argument, description, required, schema, .. } = parameter;
@@ -132,6 +162,18 @@ impl Plan {
 
     pub fn input_schema(&self) -> Value {
         let mut writer = Writer::new(&self.graph);
+        let mut schema = match &self.tool {
+            Some(tool) => tool.input_schema(&mut writer),
+            None => self.object_of_arguments(&mut writer),
+        };
+        let definitions = writer.definitions();
+        if !definitions.is_empty() {
+            schema["$defs"] = definitions.into();
+        }
+        schema
+    }
+
+    fn object_of_arguments(&self, writer: &mut Writer<'_>) -> Value {
         let mut properties = Map::new();
         for argument in self.arguments() {
             let mut schema = writer.argument(argument.schema);
@@ -147,9 +189,17 @@ impl Plan {
             schema["required"] = required.into();
         }
         schema["additionalProperties"] = false.into();
-        let definitions = writer.definitions();
-        if !definitions.is_empty() {
-            schema["$defs"] = definitions.into();
+        schema
+    }
+}
+
+impl Tool {
+    /// Models' APIs want `type` and `properties` at the top of a schema, even where the tool states neither.
+    fn input_schema(&self, writer: &mut Writer<'_>) -> Value {
+        let mut schema = writer.argument(self.schema);
+        schema["type"] = "object".into();
+        if schema["properties"].is_null() {
+            schema["properties"] = json!({});
         }
         schema
     }

@@ -20,6 +20,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 
 pub(super) struct Serialized {
+    /// Empty for a tool's arguments, which the caller wraps in a message of its own.
     pub content_type: String,
     pub content: Content,
 }

@@ -21,8 +21,17 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn argument(plan: &'a Plan, name: &str) -> Option<Self> {
+        if let Some(whole) = Self::tool(plan) {
+            return Some(whole.field(name));
+        }
         let argument = plan.arguments().find(|argument| argument.name == name)?;
         Some(Self { graph: &plan.graph, schemas: plan.graph.in_place([argument.schema]).into(), path: printable(name) })
+    }
+
+    /// Returns the cursor for the arguments as a whole, if the plan is for an MCP tool.
+    pub fn tool(plan: &'a Plan) -> Option<Self> {
+        let schemas = plan.graph.in_place([plan.tool.as_ref()?.schema]);
+        Some(Self { graph: &plan.graph, schemas: schemas.into(), path: String::new() })
     }
 
     /// Returns the cursor for an argument that the operation does not have.
@@ -56,7 +65,8 @@ impl<'a> Cursor<'a> {
         let name = if self.properties(key).next().is_some() { printable(key) } else { "*".into() };
         let schemas =
             if self.declares(key) { self.graph.in_place(self.shown(key)) } else { self.below(Slot::is_other_property) };
-        Self { graph: self.graph, schemas: schemas.into(), path: format!("{}.{name}", self.path) }
+        let path = if self.path.is_empty() { name } else { format!("{}.{name}", self.path) };
+        Self { graph: self.graph, schemas: schemas.into(), path }
     }
 
     /// Returns the cursor for an array's items. [`Self::at`] adds an item's index.
@@ -75,6 +85,6 @@ impl<'a> Cursor<'a> {
 
 impl fmt::Display for Cursor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}`", self.path)
+        if self.path.is_empty() { f.write_str("the input") } else { write!(f, "`{}`", self.path) }
     }
 }

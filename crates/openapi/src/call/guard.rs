@@ -23,8 +23,11 @@ static HEADER_NAME: LazyLock<Regex> = LazyLock::new(|| {
 });
 static URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"://[^\s"<>]+"#).expect("the pattern is valid"));
 
-pub(super) fn check(plan: &Plan, effect: Effect, arguments: &Map<String, Value>) -> Result<(), ArgumentError> {
-    for (name, value) in arguments {
+pub(super) fn check(plan: &Plan, effect: Effect, arguments: &Value) -> Result<(), ArgumentError> {
+    if let Some(at) = Cursor::tool(plan) {
+        return walk(&at, effect, arguments);
+    }
+    for (name, value) in arguments.as_object().into_iter().flatten() {
         match Cursor::argument(plan, name) {
             Some(at) => walk(&at, effect, value)?,
             None if names::credential_like(name) => {

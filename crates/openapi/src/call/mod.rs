@@ -9,6 +9,7 @@ mod numbers;
 mod percent;
 mod prepared;
 mod style;
+mod tool;
 mod validate;
 
 use serde_json::{Map, Value};
@@ -19,7 +20,7 @@ pub use prepared::{Prepared, Rendered};
 pub(crate) use validate::Validators;
 
 use crate::{
-    ArgumentError, Operation, Place,
+    ArgumentError, Effect, Operation, Place,
     error::quoted,
     plan::{BODY, Piece, Plan},
     tree::{Excess, Limits},
@@ -29,19 +30,26 @@ use cursor::ARGUMENTS;
 const DEPTH: usize = 64;
 const TREE_BYTES: usize = 128 << 20;
 
-pub(crate) fn prepare(operation: &Operation, text: &str, validators: &Validators) -> Result<Prepared, ArgumentError> {
+pub(crate) fn prepare(
+    operation: &Operation,
+    effect: Effect,
+    text: &str,
+    validators: &Validators,
+) -> Result<Prepared, ArgumentError> {
     let plan = &*operation.plan;
-    let arguments = parse(text)?;
-    guard::check(plan, operation.effect, &arguments)?;
-    let arguments = Value::Object(arguments);
+    let arguments = Value::Object(parse(text)?);
+    guard::check(plan, effect, &arguments)?;
     validators.check(operation, &arguments)?;
+    if let Some(tool) = &plan.tool {
+        return Ok(tool::serialize(tool, &arguments));
+    }
 
     let mut prepared = Prepared {
         path: path(plan, &arguments)?,
         query: Vec::from_iter(Some(plan.template.query.clone()).filter(|query| !query.is_empty())),
         headers: Vec::new(),
         cookies: Vec::new(),
-        body: body::serialize(plan, operation.effect, arguments.get(BODY))?,
+        body: body::serialize(plan, effect, arguments.get(BODY))?,
         filled: plan.filled.clone(),
     };
     for parameter in &plan.parameters {

@@ -24,7 +24,8 @@ pub struct Prepared {
     pub(super) filled: Vec<Filled>,
 }
 
-/// The parts of a request.
+/// The parts of a request. For an MCP tool the path and query are empty, the body is the arguments as a JSON object, and
+/// the only headers are `mcp-param-*`.
 pub struct Rendered {
     /// The percent-encoded path. It starts with `/` and goes after the server's URL.
     pub path: String,
@@ -64,7 +65,9 @@ impl Prepared {
         if let Some(serialized) = &self.body {
             let content_type;
             (content_type, body) = render_body(serialized, &names(None), secret);
-            headers.push(("content-type".into(), content_type.into()));
+            if !content_type.is_empty() {
+                headers.push(("content-type".into(), content_type.into()));
+            }
         }
         let query = join(&self.query, "&", &names(Some(Place::Query)), secret);
         Ok(Rendered { path: self.path.clone(), query, headers, body })

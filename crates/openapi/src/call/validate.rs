@@ -32,7 +32,8 @@ pub(crate) struct Validators {
 
 #[derive(Default)]
 struct Compiled {
-    by_digest: HashMap<Digest, Arc<Validator>>,
+    /// The key has the name too, because a tool's digest is whatever the caller gave.
+    by_operation: HashMap<(Digest, String), Arc<Validator>>,
     bytes: usize,
 }
 
@@ -56,7 +57,8 @@ impl Validators {
     }
 
     fn validator(&self, operation: &Operation) -> Result<Arc<Validator>, ArgumentError> {
-        if let Some(validator) = self.lock().by_digest.get(&operation.digest) {
+        let key = (operation.digest, operation.name.clone());
+        if let Some(validator) = self.lock().by_operation.get(&key) {
             return Ok(validator.clone());
         }
         let schema = operation.plan.input_schema();
@@ -69,7 +71,7 @@ impl Validators {
             *compiled = Compiled::default();
         }
         compiled.bytes += bytes;
-        compiled.by_digest.insert(operation.digest, validator.clone());
+        compiled.by_operation.insert(key, validator.clone());
         Ok(validator)
     }
 

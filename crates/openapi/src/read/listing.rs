@@ -11,8 +11,8 @@ use crate::{
 };
 
 const METHODS: [&str; 8] = ["GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH", "TRACE"];
-const OPERATIONS: usize = 50_000;
-const NAME_BYTES: usize = 512;
+pub(crate) const OPERATIONS: usize = 50_000;
+pub(crate) const NAME_BYTES: usize = 512;
 
 pub(super) struct Listed<'a> {
     pub name: String,

@@ -21,15 +21,20 @@ use crate::{
     tree::weight,
 };
 use listing::Listed;
+pub(crate) use listing::{NAME_BYTES, OPERATIONS};
+pub(crate) use parameters::is_token;
+pub(crate) use screen::screen_tool;
 
 /// The most bytes that operations may copy from the parts of the document that they share.
-const OPERATIONS_BYTES: usize = 192 << 20;
+pub(crate) const OPERATIONS_BYTES: usize = 192 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Version {
     V2,
     V30,
     V31,
+    /// Plain JSON Schema, from draft 7 to 2020-12, as an MCP tool has it.
+    Tool,
 }
 
 impl Version {
@@ -113,7 +118,7 @@ impl<'a> Reader<'a> {
 
 fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operation, Fault> {
     let Draft { server, security, template, parameters, body } = draft;
-    let mut plan = Plan { graph: graph.clone(), template, parameters, body, filled: Vec::new(), reserved: Vec::new() };
+    let mut plan = Plan { parameters, body, ..Plan::new(graph.clone(), template) };
     screen::screen(&mut plan, &security)?;
     parameters::name_arguments(&mut plan);
 
@@ -131,6 +136,7 @@ fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operat
         description: description.into(),
         tags: list(listed.operation, "tags").iter().filter_map(Value::as_str).map(String::from).collect(),
         effect: if matches!(*method, "GET" | "HEAD" | "OPTIONS") { Effect::Read } else { Effect::Write },
+        hinted_effect: None,
         server,
         security,
         digest: digest::of_all(&digests),

@@ -7,7 +7,7 @@ use crate::{
     headers,
     names::{self, Secret},
     plan::{BODY, Filled, Format, Parameter, Plan},
-    schema::{Graph, Hidden, Need, Node},
+    schema::{Graph, Hidden, Need, Node, NodeId},
 };
 
 /// An operation with at least this many other arguments is useful without an optional secret, so it is offered without
@@ -57,6 +57,19 @@ pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fa
     });
     plan.reserved = keys.chain(plan.filled.iter().map(|filled| filled.name.clone())).collect();
     Ok(())
+}
+
+/// Screens the arguments of an MCP tool. The broker fills in none of them, and the graph already hides the optional
+/// secrets.
+pub(crate) fn screen_tool(graph: &Graph, schema: NodeId) -> Result<(), Fault> {
+    match (&graph[schema].needs, &graph[schema].fault) {
+        (Some(need), _) => Err(omission(need, &need.name)),
+        (_, Some(fault)) => Err(Fault::clone(fault)),
+        _ if !graph.allows(schema, "object") || !graph[graph.behind_references(schema)].keywords.is_object() => {
+            Err(Fault::invalid("its `inputSchema` does not describe an object"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn is_settable(parameter: &Parameter) -> Result<bool, Fault> {

@@ -34,18 +34,24 @@ pub(crate) struct Builder<'a> {
     root: &'a Value,
     version: Version,
     pub graph: Graph,
+    limit: usize,
     known: HashMap<*const Value, NodeId>,
     waiting: Vec<(NodeId, &'a Value)>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(root: &'a Value, version: Version) -> Self {
-        Self { root, version, graph: Graph::default(), known: HashMap::new(), waiting: Vec::new() }
+        Self { root, version, graph: Graph::default(), limit: GRAPH_BYTES, known: HashMap::new(), waiting: Vec::new() }
+    }
+
+    /// Sets the most memory that the graph may take.
+    pub fn limited_to(self, limit: usize) -> Self {
+        Self { limit, ..self }
     }
 
     /// Returns whether the graph is over its memory limit. If so, nodes were left unread and it must not be used.
     pub fn is_full(&self) -> bool {
-        self.graph.bytes > GRAPH_BYTES
+        self.graph.bytes > self.limit
     }
 
     /// Adds a schema of the document and all that it refers to.
@@ -115,19 +121,24 @@ impl<'a> Builder<'a> {
         }
         let mut node = Node {
             nullable: flag(schema, "nullable") || flag(schema, "x-nullable"),
-            read_only: flag(schema, "readOnly"),
+            // A tool's schema describes only its input, and zod marks an immutable argument as `readOnly`.
+            read_only: flag(schema, "readOnly") && self.version != Version::Tool,
             ..empty()
         };
         if let Some(reference) = schema.get("$ref") {
-            let (pointer, target) = pointer::target(self.root, reference)?;
+            let (pointer, target) = match self.version {
+                Version::Tool if reference == "#" => ("".into(), self.root),
+                _ => pointer::target(self.root, reference)?,
+            };
             node.children.push((Slot::Ref(self.definition_name(&pointer)), self.reserve(target)));
             // Before 3.1, the keywords next to a `$ref` do not constrain the value.
-            if self.version != Version::V31 {
-                node.keywords = keywords::convert(&json!({ "description": schema["description"].as_str() }))?;
+            if matches!(self.version, Version::V2 | Version::V30) {
+                node.keywords =
+                    keywords::convert(&json!({ "description": schema["description"].as_str() }), self.version)?;
                 return Ok(node);
             }
         }
-        node.keywords = keywords::convert(schema)?;
+        node.keywords = keywords::convert(schema, self.version)?;
         if !matches!(schema["properties"], Value::Object(_) | Value::Null) {
             return Err(Fault::invalid("a schema's `properties` is not an object"));
         }
@@ -152,6 +163,8 @@ impl<'a> Builder<'a> {
             };
             if let Some(slot) = listed {
                 children.extend(list(schema, keyword).iter().map(|child| (Slot::Listed(slot), self.reserve(child))));
+            } else if keyword == "additionalItems" && schema["items"].is_array() && self.version == Version::Tool {
+                children.push((Slot::Single("items"), self.reserve(value)));
             } else if let Some(slot) = among(&SINGLE) {
                 children.push((Slot::Single(slot), self.reserve(value)));
             } else if let Some(slot) = among(&NAMED) {
@@ -165,9 +178,14 @@ impl<'a> Builder<'a> {
     /// Returns a name for `$defs` that depends only on the pointer and needs no escaping.
     fn definition_name(&self, pointer: &str) -> String {
         let plain = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '.' | '_' | '-');
-        let home = if self.version == Version::V2 { "/definitions/" } else { "/components/schemas/" };
+        let home = match self.version {
+            Version::V30 | Version::V31 => "/components/schemas/",
+            Version::Tool if self.root["$defs"].is_object() => "/$defs/",
+            Version::V2 | Version::Tool => "/definitions/",
+        };
         match pointer.strip_prefix(home) {
             Some(name) if !name.is_empty() && name.chars().all(plain) => name.into(),
+            _ if pointer.is_empty() => "$root".into(),
             _ => {
                 let last: String = pointer.rsplit('/').take(1).flat_map(str::chars).filter(|it| plain(*it)).collect();
                 format!("{last}-{}", &blake3::hash(pointer.as_bytes()).to_hex()[..32])

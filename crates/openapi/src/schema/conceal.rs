@@ -3,7 +3,7 @@
 //! A secret property is hidden. A schema that requires a hidden secret *needs* it, and is then hidden wherever it is
 //! optional: as a property, or as one alternative among others. What still needs a secret cannot be offered.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use super::{Graph, Hidden, Need, NodeId, Slot};
 use crate::names;
@@ -66,10 +66,13 @@ fn read_required(graph: &mut Graph, dependents: &mut [Vec<(NodeId, Link)>]) -> V
     let mut needy = Vec::new();
     for id in 0..graph.nodes.len() {
         let mut required = std::mem::take(&mut graph.nodes[id].required);
+        let around = LazyCell::new(|| {
+            let outwards = std::iter::successors(Some(id), |at| Some(hosts[*at]).filter(|host| host != at));
+            outwards.flat_map(|at| graph.parts(at)).filter(|node| !node.properties.is_empty()).collect::<Vec<_>>()
+        });
         required.retain(|name| {
-            let find = |id| graph.parts(id).find_map(|node| node.properties.get(name));
-            let mut around = std::iter::successors(Some(id), |at| Some(hosts[*at]).filter(|host| host != at));
-            let need = match graph[id].properties.get(name).or_else(|| around.find_map(find)) {
+            let nearby = || around.iter().find_map(|node| node.properties.get(name));
+            let need = match graph[id].properties.get(name).or_else(nearby) {
                 Some(property) => match &property.hidden {
                     Some(Hidden::ReadOnly) => return false,
                     Some(Hidden::Secret(need)) => Some(need.clone()),
@@ -83,6 +86,7 @@ fn read_required(graph: &mut Graph, dependents: &mut [Vec<(NodeId, Link)>]) -> V
             needy.extend(need.map(|need| (id, need)));
             true
         });
+        drop(around);
         graph.nodes[id].required = required;
     }
     needy

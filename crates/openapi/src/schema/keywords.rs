@@ -7,11 +7,12 @@ use serde_json::{Map, Value, json};
 use crate::{
     error::{Fault, quoted},
     pointer::{flag, text},
+    read::Version,
 };
 
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 
-pub(super) fn convert(schema: &Value) -> Result<Value, Fault> {
+pub(super) fn convert(schema: &Value, version: Version) -> Result<Value, Fault> {
     let mut kept = Map::new();
     for (keyword, value) in schema.as_object().into_iter().flatten() {
         let keep = match keyword.as_str() {
@@ -54,7 +55,8 @@ pub(super) fn convert(schema: &Value) -> Result<Value, Fault> {
     if flag(schema, "x-ms-secret") {
         kept.insert("format".into(), "password".into());
     }
-    if is_binary(schema) {
+    // A tool's arguments are sent as they are given, so nothing would decode base64.
+    if is_binary(schema) && version != Version::Tool {
         kept.retain(|keyword, _| matches!(keyword.as_str(), "type" | "title" | "description" | "contentMediaType"));
         kept.entry("type").or_insert("string".into());
         kept.insert("format".into(), "binary".into());

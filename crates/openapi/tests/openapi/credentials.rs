@@ -1,4 +1,4 @@
-use custody_openapi::{ArgumentError, OmitCode};
+use custody_openapi::{ArgumentError, Effect, OmitCode};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -48,7 +48,7 @@ fn the_schemes_own_parameter_is_left_to_the_broker() {
     document["components"]["securitySchemes"]["bearer"] = json!({ "type": "apiKey", "in": "header", "name": "X-Shop" });
     let document = parse(&document);
     assert_eq!(schema(&document)["properties"], json!({}));
-    let prepared = document.prepare(&document.operations()[0], "{}").unwrap();
+    let prepared = document.prepare(&document.operations()[0], Effect::Write, "{}").unwrap();
     assert!(!prepared.wants_secret() && prepared.render(Some("s")).unwrap().headers.is_empty());
 }
 
@@ -79,9 +79,13 @@ fn a_config_is_fine_until_it_holds_a_credential() {
 fn only_a_write_refuses_a_redaction_marker() {
     let operation = json!({ "parameters": [{ "name": "q", "in": "query" }] });
     let document = parse(&json!({ "openapi": "3.0.0", "paths": { "/a": { "get": operation, "put": operation } } }));
-    let prepare = |name| document.prepare(document.operation(name).unwrap(), r#"{"q": "a \u005bREDACTED:key]"}"#);
-    assert!(prepare("GET /a").is_ok());
-    assert_eq!(prepare("PUT /a").unwrap_err(), ArgumentError::Marker { at: "`q`".into() });
+    let prepare =
+        |name, effect| document.prepare(document.operation(name).unwrap(), effect, r#"{"q": "a \u005bREDACTED:key]"}"#);
+    for (name, by_method) in [("GET /a", Effect::Read), ("PUT /a", Effect::Write)] {
+        assert_eq!(document.operation(name).unwrap().effect, by_method);
+        assert!(prepare(name, Effect::Read).is_ok());
+        assert_eq!(prepare(name, Effect::Write).unwrap_err(), ArgumentError::Marker { at: "`q`".into() });
+    }
 
     let upload = with_content("application/octet-stream", json!({}));
     assert!(matches!(call(&upload, json!({ "body": "W1JFREFDVEVEOmtleV0=" })), Err(ArgumentError::Marker { .. })));

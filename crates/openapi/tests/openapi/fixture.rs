@@ -66,7 +66,8 @@ pub fn call(document: &Document, arguments: Value) -> Result<Rendered, ArgumentE
 
 pub fn call_with(document: &Document, arguments: Value, secret: Option<&str>) -> Result<Rendered, ArgumentError> {
     assert_eq!(document.omitted(), []);
-    document.prepare(&document.operations()[0], &arguments.to_string())?.render(secret)
+    let operation = &document.operations()[0];
+    document.prepare(operation, operation.effect, &arguments.to_string())?.render(secret)
 }
 
 pub fn refusal(document: &Document, arguments: Value) -> String {
@@ -79,4 +80,16 @@ pub fn header<'a>(request: &'a Rendered, name: &str) -> Option<&'a str> {
 
 pub fn body(request: &Rendered) -> &str {
     str::from_utf8(&request.body).unwrap()
+}
+
+pub fn of_tools(tools: impl IntoIterator<Item = Value>) -> Document {
+    let hashed = |tool| {
+        let digest = custody_openapi::tool_digest(&tool);
+        (tool, digest)
+    };
+    Document::of_tools(&tools.into_iter().map(hashed).collect::<Vec<_>>()).unwrap()
+}
+
+pub fn with_input(schema: Value) -> Document {
+    of_tools([json!({ "name": "act", "inputSchema": schema })])
 }

@@ -9,3 +9,5 @@ mod parameters;
 mod real;
 mod schemas;
 mod search;
+mod tool_calls;
+mod tools;

@@ -28,7 +28,7 @@ fn every_operation_is_usable_or_asks_for_a_secret() {
         }
         for operation in document.operations() {
             assert!(jsonschema::draft202012::meta::is_valid(&document.input_schema(operation)), "{operation:?}");
-            if let Err(error) = document.prepare(operation, "{}") {
+            if let Err(error) = document.prepare(operation, operation.effect, "{}") {
                 assert!(error.to_string().starts_with("the arguments must have `"), "{operation:?}: {error}");
             }
         }
