@@ -8,7 +8,10 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::cursor::Cursor;
-use crate::{ArgumentError, Effect, names, plan::Plan};
+use crate::{
+    ArgumentError, Effect, names,
+    plan::{BODY, Plan},
+};
 
 const KEY_RULE: &str = "has a key that names a credential";
 
@@ -29,7 +32,10 @@ pub(super) fn check(plan: &Plan, effect: Effect, arguments: &Value) -> Result<()
     }
     for (name, value) in arguments.as_object().into_iter().flatten() {
         match Cursor::argument(plan, name) {
-            Some(at) => walk(&at, effect, value)?,
+            Some(at) => {
+                walk(&at, effect, value)?;
+                check_escapes(plan, &at, effect, name, value)?;
+            }
             None if names::credential_like(name) => {
                 return Err(credential(&Cursor::unknown(plan), "is an argument that names a credential"));
             }
@@ -37,6 +43,26 @@ pub(super) fn check(plan: &Plan, effect: Effect, arguments: &Value) -> Result<()
         }
     }
     Ok(())
+}
+
+/// Checks the values under `allowReserved` again as the server will read them, since their escapes are sent unchanged.
+fn check_escapes(plan: &Plan, at: &Cursor<'_>, effect: Effect, name: &str, value: &Value) -> Result<(), ArgumentError> {
+    if plan.parameters.iter().any(|it| it.encoding.allow_reserved && it.argument == name) {
+        return walk(at, effect, &unescaped(value));
+    }
+    let encodings = plan.body.iter().filter(|_| name == BODY).flat_map(|body| &body.encodings);
+    let mut fields = encodings.filter(|(_, encoding)| encoding.allow_reserved);
+    fields.try_for_each(|(field, _)| walk(&at.field(field), effect, &unescaped(&value[field])))
+}
+
+fn unescaped(value: &Value) -> Value {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    match value {
+        Value::String(text) => decode(text).into(),
+        Value::Array(items) => items.iter().map(unescaped).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| (decode(key), unescaped(value))).collect(),
+        scalar => scalar.clone(),
+    }
 }
 
 fn walk(at: &Cursor<'_>, effect: Effect, value: &Value) -> Result<(), ArgumentError> {

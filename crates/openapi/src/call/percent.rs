@@ -7,7 +7,7 @@ pub(super) const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'
 
 /// The characters to encode under `allowReserved`. They still include `&`, `;`, `#` and `+`, which would end the value
 /// or change it.
-pub(super) const RESERVED_ALLOWED: &AsciiSet = &COMPONENT
+const RESERVED_ALLOWED: &AsciiSet = &COMPONENT
     .remove(b':')
     .remove(b'/')
     .remove(b'?')
@@ -33,13 +33,22 @@ pub fn encode_component(text: &str) -> String {
 
 /// Encodes the fixed text of a template, and keeps the escapes that it has already.
 pub(crate) fn encode_literal(text: &str) -> String {
+    encode_keeping_escapes(text, LITERAL)
+}
+
+/// Encodes a value under `allowReserved`, and keeps the escapes that it has already.
+pub(super) fn encode_reserved(text: &str) -> String {
+    encode_keeping_escapes(text, RESERVED_ALLOWED)
+}
+
+fn encode_keeping_escapes(text: &str, set: &'static AsciiSet) -> String {
     let mut encoded = String::new();
     for (index, piece) in text.split('%').enumerate() {
         if index > 0 {
             let is_escape = piece.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
             encoded += if is_escape { "%" } else { "%25" };
         }
-        encoded.extend(utf8_percent_encode(piece, LITERAL));
+        encoded.extend(utf8_percent_encode(piece, set));
     }
     encoded
 }

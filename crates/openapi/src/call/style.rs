@@ -1,9 +1,8 @@
 //! The serialization styles of parameters and form fields.
 
-use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
 
-use super::percent::{COMPONENT, RESERVED_ALLOWED, encode_component};
+use super::percent::{encode_component, encode_reserved};
 use crate::plan::{Encoding, Style};
 
 /// A scalar as people write it, and anything nested as JSON.
@@ -85,8 +84,8 @@ pub(super) fn encoded_pairs(
     is_taken: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<String>, &'static str> {
     check_names(name, value)?;
-    let set = if encoding.allow_reserved { RESERVED_ALLOWED } else { COMPONENT };
-    let pairs = pairs(name, value, encoding, |text| utf8_percent_encode(text, set).to_string());
+    let escape = if encoding.allow_reserved { encode_reserved } else { encode_component };
+    let pairs = pairs(name, value, encoding, escape);
     if pairs.iter().any(|(key, _)| key != name && is_taken(key)) {
         return Err("must not have a key that is the name of another parameter");
     }

@@ -139,3 +139,22 @@ fn parameters_with_one_name_get_their_place_as_a_prefix() {
     let request = call(&document, json!({ "path_id": 1, "query_id": 2 })).unwrap();
     assert_eq!((&*request.path, request.query.as_str()), ("/1", "id=2"));
 }
+
+#[test]
+fn allow_reserved_keeps_escapes_and_checks_what_they_spell() {
+    let query = with_parameter(json!({ "name": "id", "in": "query", "allowReserved": true }));
+    let encoding = json!({ "encoding": { "id": { "allowReserved": true } } });
+    let form = with_content("application/x-www-form-urlencoded", encoding);
+    for (given, sent) in
+        [("a%2Fb%2f", "id=a%2Fb%2f"), ("%26x=1&y=%", "id=%26x=1%26y=%25"), ("%2%zz#", "id=%252%25zz%23")]
+    {
+        assert_eq!(*call(&query, json!({ "id": given })).unwrap().query, sent);
+        assert_eq!(body(&call(&form, json!({ "body": { "id": given } })).unwrap()), sent);
+    }
+    for hidden in ["%5BREDACTED:key]", "https:%2F%2Fme:hush%40a.example"] {
+        assert!(call(&query, json!({ "id": hidden })).is_err(), "{hidden}");
+        assert!(call(&form, json!({ "body": { "id": [hidden] } })).is_err(), "{hidden}");
+    }
+    let plain = with_parameter(json!({ "name": "id", "in": "query" }));
+    assert_eq!(*call(&plain, json!({ "id": "%2F" })).unwrap().query, "id=%252F");
+}
