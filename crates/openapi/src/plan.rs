@@ -24,6 +24,9 @@ pub(crate) struct Plan {
     pub filled: Vec<Filled>,
     /// Names that only the broker may set, which an exploded object must not produce.
     pub reserved: Vec<String>,
+    /// The `Accept` header, if the document says what the operation answers with.
+    #[serde(skip)]
+    pub accept: Option<String>,
     /// Set for an MCP tool, which has no template, parameters or body.
     #[serde(skip)]
     pub tool: Option<Tool>,
@@ -142,6 +145,7 @@ impl Plan {
             body: None,
             filled: Vec::new(),
             reserved: Vec::new(),
+            accept: None,
             tool: None,
         }
     }

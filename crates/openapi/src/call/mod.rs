@@ -72,6 +72,9 @@ pub(crate) fn prepare(
             _ => {}
         }
     }
+    if let Some(accept) = plan.accept.as_ref().filter(|_| prepared.headers.iter().all(|(name, _)| name != "accept")) {
+        prepared.headers.push(("accept".into(), accept.clone()));
+    }
     Ok(prepared)
 }
 

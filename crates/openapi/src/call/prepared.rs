@@ -31,7 +31,7 @@ pub struct Rendered {
     pub path: String,
     /// The encoded query, without `?`. It may be empty.
     pub query: Zeroizing<String>,
-    /// Names are in lower case. `content-type` and `cookie` are here when needed.
+    /// Names are in lower case. `accept`, `content-type` and `cookie` are here when needed.
     pub headers: Vec<(String, Zeroizing<String>)>,
     pub body: Zeroizing<Vec<u8>>,
 }

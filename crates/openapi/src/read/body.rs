@@ -20,7 +20,7 @@ const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
 const OCTETS: &str = "application/octet-stream";
-const MEDIA_TYPES: usize = 64;
+pub(super) const MEDIA_TYPES: usize = 64;
 
 impl<'a> Reader<'a> {
     pub(super) fn body(&mut self, listed: &Listed<'a>, declared: &[&'a Value]) -> Result<Option<Body>, Fault> {
@@ -139,7 +139,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn essence(media: &str) -> String {
+pub(super) fn essence(media: &str) -> String {
     media[..media.floor_char_boundary(256)].split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 

@@ -1,5 +1,6 @@
 //! Reads the operations of a document, each by itself, so that a fault in one leaves the others alone.
 
+mod accept;
 mod body;
 mod listing;
 mod parameters;
@@ -73,6 +74,7 @@ struct Draft {
     template: Template,
     parameters: Vec<Parameter>,
     body: Option<Body>,
+    accept: Option<String>,
 }
 
 pub(crate) fn read(root: &Value) -> Result<Contents, DocumentError> {
@@ -112,13 +114,14 @@ impl<'a> Reader<'a> {
         let template = template::parse(listed.path, &mut parameters)?;
         let body = self.body(listed, &declared)?;
         let security = self.security(listed.operation, &parameters)?;
-        Ok(Draft { server: self.server(listed)?, security, template, parameters, body })
+        let accept = self.accept(listed.operation);
+        Ok(Draft { server: self.server(listed)?, security, template, parameters, body, accept })
     }
 }
 
 fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operation, Fault> {
-    let Draft { server, security, template, parameters, body } = draft;
-    let mut plan = Plan { parameters, body, ..Plan::new(graph.clone(), template) };
+    let Draft { server, security, template, parameters, body, accept } = draft;
+    let mut plan = Plan { parameters, body, accept, ..Plan::new(graph.clone(), template) };
     screen::screen(&mut plan, &security)?;
     parameters::name_arguments(&mut plan);
 

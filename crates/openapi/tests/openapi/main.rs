@@ -1,3 +1,4 @@
+mod accept;
 mod bodies;
 mod credentials;
 mod digests;
