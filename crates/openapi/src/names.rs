@@ -60,6 +60,9 @@ static CONTAINER: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|_)(authori[sz]ation|cookies?|auth|secrets)$"));
+static SIGN_IN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(^|_)(secrets?|tokens?|passwords?|clients?|log_?in|sign_?in|authenticate|authori[sz]e|oidc|sso)(_|$)")
+});
 static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|_)(sig|signature)$"));
 
 static SAYS_HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
@@ -116,6 +119,12 @@ pub(crate) fn secret(name: &str, description: &str) -> Option<Secret> {
 /// Returns whether a free-form object with this name is likely to be given credentials.
 pub(crate) fn holds_credentials(name: &str) -> bool {
     CONTAINER.is_match(&snake(name))
+}
+
+/// Returns whether an operation with this name or path sets, issues or checks credentials.
+pub(crate) fn is_about_credentials(name: &str) -> bool {
+    let name = snake(name);
+    CONTAINER.is_match(&name) || SIGN_IN.is_match(&name)
 }
 
 /// Whether a key that no schema describes looks as if its value is a credential.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::{
-    DocumentError, Omitted,
+    DocumentError, Effect, Omitted,
     error::Fault,
     pointer::{entries, resolve, text},
 };
@@ -24,6 +24,10 @@ pub(super) struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
+    pub fn effect(&self) -> Effect {
+        if matches!(self.method, "GET" | "HEAD" | "OPTIONS") { Effect::Read } else { Effect::Write }
+    }
+
     /// Returns a text field of the operation, or else of its path item.
     pub fn text(&self, key: &str) -> &'a str {
         self.operation[key].as_str().unwrap_or(text(self.item, key)).trim()

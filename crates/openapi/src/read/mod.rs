@@ -3,6 +3,7 @@
 mod accept;
 mod body;
 mod listing;
+mod optional;
 mod parameters;
 mod screen;
 mod security;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
-    DocumentError, Effect, Omitted, Operation, Scheme, digest,
+    DocumentError, Omitted, Operation, Scheme, digest,
     error::Fault,
     plan::{Body, Parameter, Plan, Template},
     pointer::{list, text},
@@ -122,7 +123,7 @@ impl<'a> Reader<'a> {
 fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operation, Fault> {
     let Draft { server, security, template, parameters, body, accept } = draft;
     let mut plan = Plan { parameters, body, accept, ..Plan::new(graph.clone(), template) };
-    screen::screen(&mut plan, &security)?;
+    screen::screen(listed, &mut plan, &security)?;
     parameters::name_arguments(&mut plan);
 
     let Listed { name, method, path, .. } = listed;
@@ -138,7 +139,7 @@ fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operat
         summary: summary.into(),
         description: description.into(),
         tags: list(listed.operation, "tags").iter().filter_map(Value::as_str).map(String::from).collect(),
-        effect: if matches!(*method, "GET" | "HEAD" | "OPTIONS") { Effect::Read } else { Effect::Write },
+        effect: listed.effect(),
         hinted_effect: None,
         server,
         security,

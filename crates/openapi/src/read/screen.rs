@@ -1,6 +1,10 @@
 //! Decides for each argument whether the model gives it, the broker fills it, or nobody does.
 
-use super::security::{is_own, repeats};
+use super::{
+    Listed,
+    optional::can_do_without,
+    security::{is_own, repeats},
+};
 use crate::{
     OmitCode, Place, Scheme,
     error::{Fault, quoted},
@@ -10,14 +14,16 @@ use crate::{
     schema::{Graph, Hidden, Need, Node, NodeId},
 };
 
-/// An operation with at least this many other arguments is useful without an optional secret, so it is offered without
-/// that argument rather than omitted.
-const MANY_ARGUMENTS: usize = 10;
+/// The most fields of a body that are examined as optional secrets.
+const OPTIONAL_FIELDS: usize = 8;
 
-pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fault> {
+/// An optional secret's name, and the fault to omit its operation with if that is no use without it.
+type Optional = (String, Fault);
+
+pub(super) fn screen(listed: &Listed<'_>, plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fault> {
     let graph = plan.graph.clone();
     let mut repeated = Vec::new();
-    let mut optional = None;
+    let mut optional = Vec::new();
     for parameter in std::mem::take(&mut plan.parameters) {
         let Parameter { name, place, required, description, schema, .. } = &parameter;
         if security.iter().flatten().any(|scheme| is_own(scheme, &parameter)) || !is_settable(&parameter)? {
@@ -30,17 +36,18 @@ pub(super) fn screen(plan: &mut Plan, security: &[Vec<Scheme>]) -> Result<(), Fa
             Some(need) if *required => return Err(omission(&need, name)),
             // Just drop an optional token or key, which many APIs allow on every operation.
             Some(need) if need.secret == Some(Secret::Token) => {}
-            Some(need) => optional = optional.or(Some(omission(&need, name))),
+            Some(need) => optional.push((name.clone(), omission(&need, name))),
             None => match &graph[*schema].needs {
                 Some(need) if *required => return Err(omission(need, name)),
-                Some(need) => optional = optional.or(Some(omission(need, name))),
+                Some(need) => optional.push((name.clone(), omission(need, name))),
                 None => plan.parameters.push(parameter),
             },
         }
     }
-    let in_body = screen_body(plan, security, &mut repeated)?;
-    if let Some(fault) = optional.or(in_body).filter(|_| count_arguments(plan) < MANY_ARGUMENTS) {
-        return Err(fault);
+    optional.extend(screen_body(plan, security, &mut repeated)?);
+    let secrets: Vec<_> = optional.iter().map(|(name, _)| name.as_str()).collect();
+    if let Some((_, fault)) = optional.first().filter(|_| !can_do_without(listed, plan, &secrets)) {
+        return Err(fault.clone());
     }
     if let Some(fault) = plan.arguments().find_map(|it| Some(graph[it.schema].fault.as_ref()?.within(it.name))) {
         return Err(fault);
@@ -85,14 +92,13 @@ fn is_settable(parameter: &Parameter) -> Result<bool, Fault> {
     Ok(!forbidden)
 }
 
-/// Screens the body for secrets. `Ok(Some(_))` is the fault to omit the operation with, if an optional secret among the
-/// body's own fields is to count against it.
+/// Screens the body for secrets, and returns the optional ones among its own fields.
 fn screen_body(
     plan: &mut Plan,
     security: &[Vec<Scheme>],
     repeated: &mut Vec<(Filled, bool)>,
-) -> Result<Option<Fault>, Fault> {
-    let (graph, Some(body)) = (&*plan.graph, &mut plan.body) else { return Ok(None) };
+) -> Result<Vec<Optional>, Fault> {
+    let (graph, Some(body)) = (&*plan.graph, &mut plan.body) else { return Ok(Vec::new()) };
     if let Some(need) = graph.judge(BODY, "", body.schema) {
         return Err(omission(&need, BODY));
     }
@@ -118,8 +124,9 @@ fn screen_body(
         body.required &= root.required.iter().any(|name| !filled.contains(&name));
     }
     repeated.extend(filled.iter().map(|name| (Filled { name: (*name).clone(), place: None }, is_required(name))));
-    let mut others = graph.variants(body.schema).flat_map(withheld);
-    Ok(others.find(|(name, need)| need.name == **name && !filled.contains(name)).map(|it| omission(it.1, BODY)))
+    let others = graph.variants(body.schema).flat_map(withheld);
+    let optional = others.filter(|(name, need)| need.name == **name && !filled.contains(name));
+    Ok(optional.take(OPTIONAL_FIELDS).map(|(name, need)| (name.clone(), omission(need, BODY))).collect())
 }
 
 fn withheld(node: &Node) -> impl Iterator<Item = (&String, &Need)> {
@@ -127,12 +134,6 @@ fn withheld(node: &Node) -> impl Iterator<Item = (&String, &Need)> {
         Some(Hidden::Secret(need)) => Some((name, &**need)),
         _ => None,
     })
-}
-
-fn count_arguments(plan: &Plan) -> usize {
-    let graph: &Graph = &plan.graph;
-    let fields = plan.body.iter().flat_map(|body| graph.variants(body.schema)).flat_map(Node::shown_properties);
-    plan.parameters.iter().filter(|parameter| parameter.place.is_some()).count() + fields.take(MANY_ARGUMENTS).count()
 }
 
 fn omission(need: &Need, argument: &str) -> Fault {

@@ -103,3 +103,37 @@ fn a_read_only_secret_is_not_asked_for() {
     let document = with_body(requiring("token", json!({ "type": "string", "readOnly": true })));
     assert_eq!(schema(&document)["properties"]["body"], json!({ "type": "object" }));
 }
+
+#[test]
+fn a_read_is_offered_without_its_optional_secret() {
+    let reading = |name, required| {
+        let parameter = json!({ "name": name, "in": "query", "required": required, "schema": text() });
+        parse(&json!({ "openapi": "3.0.3", "paths": { "/invoices": { "get": { "parameters": [parameter] } } } }))
+    };
+    for name in ["client_secret", "password"] {
+        let document = reading(name, false);
+        assert_eq!(schema(&document)["properties"], json!({}));
+        assert!(matches!(call(&document, json!({ name: "x" })), Err(ArgumentError::Credential { .. })));
+        assert_eq!(omission(&reading(name, true)).0, OmitCode::Secret);
+    }
+}
+
+#[test]
+fn a_write_is_offered_without_a_client_secret_that_is_not_its_point() {
+    let writing = |path, fields: &str| {
+        let properties: Value = fields.split(' ').map(|name| (name, text())).collect();
+        let content = json!({ "application/json": { "schema": { "properties": properties } } });
+        parse(&posting(path, json!({ "requestBody": { "content": content } })))
+    };
+    let shown = schema(&writing("/payments/verify", "client_secret amount"));
+    assert_eq!(shown["properties"]["body"]["properties"], json!({ "amount": text() }));
+    for (path, fields) in [
+        ("/payments/verify", "client_secret"),
+        ("/payments/verify", "client_secret amount password"),
+        ("/apps", "clientSecret clientId"),
+        ("/oauth2/exchange", "client_secret code"),
+        ("/apps/rotate-secret", "client_secret reason"),
+    ] {
+        assert_eq!(omission(&writing(path, fields)).0, OmitCode::Secret, "{path} {fields}");
+    }
+}
