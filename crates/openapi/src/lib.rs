@@ -19,6 +19,7 @@ mod read;
 mod schema;
 mod search;
 mod tree;
+mod uploads;
 
 pub use call::{Prepared, Rendered, encode_component, leaves_its_place};
 pub use document::Document;

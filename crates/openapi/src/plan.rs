@@ -81,10 +81,14 @@ pub(crate) struct Encoding {
     pub explode: bool,
     pub allow_reserved: bool,
     pub content_type: Option<String>,
+    /// Whether `content_type` is only the first of several that the document allows.
+    #[serde(skip)]
+    pub has_choice: bool,
 }
 
 impl Encoding {
-    pub const FIELD: Self = Self { style: Style::Field, explode: true, allow_reserved: false, content_type: None };
+    pub const FIELD: Self =
+        Self { style: Style::Field, explode: true, allow_reserved: false, content_type: None, has_choice: false };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -186,6 +190,7 @@ impl Plan {
             }
             properties.insert(argument.name.into(), schema);
         }
+        properties.extend(self.file_names_schema().map(|schema| (self.file_names_argument(), schema)));
         let mut schema = json!({ "type": "object" });
         schema["properties"] = properties.into();
         let required: Vec<_> = self.arguments().filter(|argument| argument.required).map(|it| it.name).collect();

@@ -7,7 +7,12 @@ use base64::{
 use custody_redact::MARKER_OPENING;
 use serde_json::{Map, Value};
 
-use super::{multipart::Part, style};
+use super::{
+    file_types::OCTETS,
+    files::{Field, Names},
+    multipart::Part,
+    style,
+};
 use crate::{
     ArgumentError, Effect,
     error::quoted,
@@ -33,11 +38,8 @@ pub(super) enum Content {
     Multipart(Vec<Part>),
 }
 
-pub(super) fn serialize(
-    plan: &Plan,
-    effect: Effect,
-    given: Option<&Value>,
-) -> Result<Option<Serialized>, ArgumentError> {
+pub(super) fn serialize(plan: &Plan, effect: Effect, arguments: &Value) -> Result<Option<Serialized>, ArgumentError> {
+    let given = arguments.get(BODY);
     let empty = Value::Object(Map::new());
     let is_filled = plan.filled.iter().any(|filled| filled.place.is_none());
     let (Some(body), Some(value)) = (&plan.body, given.or(is_filled.then_some(&empty))) else { return Ok(None) };
@@ -56,7 +58,7 @@ pub(super) fn serialize(
             Content::Form(pairs.collect::<Result<Vec<_>, _>>().map_err(invalid)?.concat())
         }
         (Format::Multipart, Value::Object(fields)) => {
-            let parts = parts(plan, body, effect, fields)?;
+            let parts = parts(plan, body, effect, fields, &Names::of(plan, effect, arguments)?)?;
             if parts.iter().any(|part| is_taken(&part.name) || part.name.contains(char::is_control)) {
                 return Err(invalid("must not have a reserved field, or a control character in a field's name"));
             }
@@ -78,7 +80,13 @@ fn encoding<'a>(body: &'a Body, name: &str) -> &'a Encoding {
     body.encodings.get(name).unwrap_or(&FIELD)
 }
 
-fn parts(plan: &Plan, body: &Body, effect: Effect, fields: &Map<String, Value>) -> Result<Vec<Part>, ArgumentError> {
+fn parts(
+    plan: &Plan,
+    body: &Body,
+    effect: Effect,
+    fields: &Map<String, Value>,
+    names: &Names<'_>,
+) -> Result<Vec<Part>, ArgumentError> {
     let graph = &plan.graph;
     let mut parts = Vec::new();
     let describing = graph.in_place([body.schema]);
@@ -87,27 +95,30 @@ fn parts(plan: &Plan, body: &Body, effect: Effect, fields: &Map<String, Value>) 
         let encoding = encoding(body, name);
         let mut declared = describing.iter().filter_map(|node| Some(node.properties.get(name)?.schema));
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let part = |media: Option<&str>, is_file, bytes| {
+        let part = |media: Option<&str>, bytes| {
             let content_type = encoding.content_type.as_deref().or(media).map(String::from);
-            Part { name: name.clone(), content_type, is_file, bytes }
+            Part { name: name.clone(), content_type, file_name: None, bytes }
         };
         if let Some(file) = declared.find(|id| graph.is_binary(*id)).filter(|_| items.iter().all(Value::is_string)) {
             let media = graph.variants(file).find_map(|node| node.keywords["contentMediaType"].as_str());
             let media = media.filter(|it| !it.contains(|letter: char| !letter.is_ascii_graphic() || letter == '*'));
-            for item in items {
+            let media = encoding.content_type.as_deref().filter(|it| *it != OCTETS).or(media);
+            let field = Field { name, media, has_choice: encoding.has_choice };
+            let mut chosen = names.of_field(name);
+            for (index, item) in items.iter().enumerate() {
                 let bytes = decode(item, effect, &quoted(&format!("{BODY}.{name}")))?;
-                parts.push(part(media.or(Some("application/octet-stream")), true, bytes));
+                parts.push(field.part(bytes, chosen.next(), (items.len() > 1).then_some(index + 1)));
             }
         } else if encoding.style == Style::Field {
             let media = |item: &Value| (item.is_object() || item.is_array()).then_some("application/json");
-            parts.extend(items.iter().map(|item| part(media(item), false, style::text(item).into())));
+            parts.extend(items.iter().map(|item| part(media(item), style::text(item).into())));
         } else {
             let pairs = style::pairs(name, value, encoding, str::to_owned);
-            parts.extend(pairs.into_iter().map(|(name, text)| Part { name, ..part(None, false, text.into()) }));
+            parts.extend(pairs.into_iter().map(|(name, text)| Part { name, ..part(None, text.into()) }));
         }
     }
     // Servers that stream an upload want the other fields first.
-    parts.sort_by_key(|part| part.is_file);
+    parts.sort_by_key(|part| part.file_name.is_some());
     Ok(parts)
 }
 

@@ -3,6 +3,8 @@
 mod body;
 mod cursor;
 mod effort;
+mod file_types;
+mod files;
 mod guard;
 mod multipart;
 mod numbers;
@@ -22,7 +24,7 @@ pub(crate) use validate::Validators;
 use crate::{
     ArgumentError, Effect, Operation, Place,
     error::quoted,
-    plan::{BODY, Piece, Plan},
+    plan::{Piece, Plan},
     tree::{Excess, Limits},
 };
 use cursor::ARGUMENTS;
@@ -49,7 +51,7 @@ pub(crate) fn prepare(
         query: Vec::from_iter(Some(plan.template.query.clone()).filter(|query| !query.is_empty())),
         headers: Vec::new(),
         cookies: Vec::new(),
-        body: body::serialize(plan, effect, arguments.get(BODY))?,
+        body: body::serialize(plan, effect, &arguments)?,
         filled: plan.filled.clone(),
     };
     for parameter in &plan.parameters {

@@ -3,7 +3,8 @@
 pub(super) struct Part {
     pub name: String,
     pub content_type: Option<String>,
-    pub is_file: bool,
+    /// Set for a file. It needs no escaping.
+    pub file_name: Option<String>,
     pub bytes: Vec<u8>,
 }
 
@@ -11,15 +12,18 @@ pub(super) struct Part {
 pub(super) fn boundary(parts: &[Part]) -> String {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
-        hasher.update(part.name.as_bytes()).update(&part.bytes);
+        hasher
+            .update(part.name.as_bytes())
+            .update(part.file_name.as_deref().unwrap_or_default().as_bytes())
+            .update(&part.bytes);
     }
     hasher.finalize().to_hex()[..48].to_owned()
 }
 
 /// Returns the boundary line and the headers that come before a part's bytes.
-pub(super) fn head(boundary: &str, name: &str, content_type: Option<&str>, is_file: bool) -> String {
+pub(super) fn head(boundary: &str, name: &str, content_type: Option<&str>, file_name: Option<&str>) -> String {
     let name = name.replace('"', "%22").replace('\\', "%5C").replace('\r', "%0D").replace('\n', "%0A");
-    let filename = if is_file { format!("; filename=\"{name}\"") } else { String::new() };
+    let filename = file_name.map(|name| format!("; filename=\"{name}\"")).unwrap_or_default();
     let content_type = content_type.map(|media| format!("Content-Type: {media}\r\n")).unwrap_or_default();
     format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"{filename}\r\n{content_type}\r\n")
 }

@@ -105,9 +105,11 @@ fn render_body(body: &Serialized, filled: &[&str], secret: &str) -> (String, Zer
         }
         Content::Multipart(parts) => {
             let boundary = multipart::boundary(parts);
-            let head = |name, media, is_file| multipart::head(&boundary, name, media, is_file);
-            let secrets = filled.iter().map(|name| (head(name, None, false), secret.as_bytes()));
-            let given = parts.iter().map(|it| (head(&it.name, it.content_type.as_deref(), it.is_file), &it.bytes[..]));
+            let head = |name, media, file_name| multipart::head(&boundary, name, media, file_name);
+            let secrets = filled.iter().map(|name| (head(name, None, None), secret.as_bytes()));
+            let given = parts
+                .iter()
+                .map(|it| (head(&it.name, it.content_type.as_deref(), it.file_name.as_deref()), &it.bytes[..]));
             let framed = secrets.chain(given).collect::<Vec<_>>();
             let end = format!("--{boundary}--\r\n");
             let pieces = framed.iter().flat_map(|(head, bytes)| [head.as_bytes(), bytes, b"\r\n"]);

@@ -52,6 +52,7 @@ impl<'a> Reader<'a> {
             let mut encoding = if styled { style(stated, Some(Place::Query))? } else { Encoding::FIELD };
             let first = text(stated, "contentType").split(',').next().unwrap_or_default().trim();
             encoding.content_type = Some(first).filter(|media| is_sendable(media)).map(String::from);
+            encoding.has_choice = text(stated, "contentType").contains(',');
             if !styled && is_json(first) {
                 encoding.style = Style::Json;
             }

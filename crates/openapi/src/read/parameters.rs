@@ -126,7 +126,7 @@ pub(super) fn style(holder: &Value, place: Option<Place>) -> Result<Encoding, Fa
     };
     let explode = holder["explode"].as_bool().unwrap_or(name == "form");
     let allow_reserved = place == Some(Place::Query) && flag(holder, "allowReserved");
-    Ok(Encoding { style, explode, allow_reserved, content_type: None })
+    Ok(Encoding { style, explode, allow_reserved, ..Encoding::FIELD })
 }
 
 /// Parameters that share a name with each other or with the body get their place as a prefix.

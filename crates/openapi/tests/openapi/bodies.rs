@@ -52,7 +52,7 @@ fn multipart_has_a_part_for_each_field_and_files_last() {
         body(&request).replace(boundary, "B").replace("Content-Disposition: form-data; ", ""),
         "--B\r\nname=\"meta\"\r\nContent-Type: application/json\r\n\r\n{\"a\":1}\r\n\
          --B\r\nname=\"a%22b\"\r\n\r\nx\r\n--\r\n\
-         --B\r\nname=\"file\"; filename=\"file\"\r\nContent-Type: image/png\r\n\r\nhi\r\n--B--\r\n"
+         --B\r\nname=\"file\"; filename=\"file.png\"\r\nContent-Type: image/png\r\n\r\nhi\r\n--B--\r\n"
     );
     assert!(call(&document, json!({ "body": { "a\r\nb": 1 } })).is_err());
 

@@ -51,6 +51,18 @@ fn a_digest_follows_all_that_is_sent_or_shown() {
 }
 
 #[test]
+fn a_digest_is_the_same_in_every_release() {
+    let file = json!({ "schema": { "properties": { "file": { "type": "string", "format": "binary" } } },
+                       "encoding": { "file": { "contentType": "image/png, image/gif" } } });
+    let mut document = changed("/paths/~1things/post/requestBody", "content", json!({ "multipart/form-data": file }));
+    document["paths"]["/things"]["post"]["responses"] = json!({ "200": { "content": { "text/csv": {} } } });
+    assert_eq!(
+        blake3::Hash::from_bytes(digest(&document)).to_string(),
+        "025fe1b99fdc805fc58176dd1165f43303414ce6c978985d3889d5a3e3d29389"
+    );
+}
+
+#[test]
 fn a_digest_ignores_order_and_unrelated_parts() {
     let other =
         json!({ "put": { "requestBody": { "content": { "application/json": { "schema": reference("B") } } } } });

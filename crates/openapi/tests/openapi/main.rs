@@ -12,3 +12,4 @@ mod schemas;
 mod search;
 mod tool_calls;
 mod tools;
+mod uploads;
