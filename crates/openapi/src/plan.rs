@@ -24,6 +24,26 @@ pub(crate) struct Plan {
     pub filled: Vec<Filled>,
     /// Names that only the broker may set, which an exploded object must not produce.
     pub reserved: Vec<String>,
+    /// The `Accept` header, if the document says what the operation answers with.
+    #[serde(skip)]
+    pub accept: Option<String>,
+    /// Set for an MCP tool, which has no template, parameters or body.
+    #[serde(skip)]
+    pub tool: Option<Tool>,
+}
+
+pub(crate) struct Tool {
+    /// The schema of the arguments as a whole.
+    pub schema: NodeId,
+    pub headers: Vec<Mirror>,
+}
+
+/// A header that repeats an argument of a tool.
+pub(crate) struct Mirror {
+    /// The header's whole name, in lower case.
+    pub name: String,
+    /// A JSON pointer into the arguments.
+    pub pointer: String,
 }
 
 #[derive(Serialize)]
@@ -61,10 +81,14 @@ pub(crate) struct Encoding {
     pub explode: bool,
     pub allow_reserved: bool,
     pub content_type: Option<String>,
+    /// Whether `content_type` is only the first of several that the document allows.
+    #[serde(skip)]
+    pub has_choice: bool,
 }
 
 impl Encoding {
-    pub const FIELD: Self = Self { style: Style::Field, explode: true, allow_reserved: false, content_type: None };
+    pub const FIELD: Self =
+        Self { style: Style::Field, explode: true, allow_reserved: false, content_type: None, has_choice: false };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -116,6 +140,20 @@ pub(crate) struct Argument<'a> {
 }
 
 impl Plan {
+    /// Returns a plan that has no arguments yet.
+    pub fn new(graph: Arc<Graph>, template: Template) -> Self {
+        Self {
+            graph,
+            template,
+            parameters: Vec::new(),
+            body: None,
+            filled: Vec::new(),
+            reserved: Vec::new(),
+            accept: None,
+            tool: None,
+        }
+    }
+
     pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
         let parameters = self.parameters.iter().map(|parameter| {
             let Parameter { argument, description, required, schema, .. } = parameter;
@@ -132,6 +170,18 @@ impl Plan {
 
     pub fn input_schema(&self) -> Value {
         let mut writer = Writer::new(&self.graph);
+        let mut schema = match &self.tool {
+            Some(tool) => tool.input_schema(&mut writer),
+            None => self.object_of_arguments(&mut writer),
+        };
+        let definitions = writer.definitions();
+        if !definitions.is_empty() {
+            schema["$defs"] = definitions.into();
+        }
+        schema
+    }
+
+    fn object_of_arguments(&self, writer: &mut Writer<'_>) -> Value {
         let mut properties = Map::new();
         for argument in self.arguments() {
             let mut schema = writer.argument(argument.schema);
@@ -140,6 +190,7 @@ impl Plan {
             }
             properties.insert(argument.name.into(), schema);
         }
+        properties.extend(self.file_names_schema().map(|schema| (self.file_names_argument(), schema)));
         let mut schema = json!({ "type": "object" });
         schema["properties"] = properties.into();
         let required: Vec<_> = self.arguments().filter(|argument| argument.required).map(|it| it.name).collect();
@@ -147,9 +198,17 @@ impl Plan {
             schema["required"] = required.into();
         }
         schema["additionalProperties"] = false.into();
-        let definitions = writer.definitions();
-        if !definitions.is_empty() {
-            schema["$defs"] = definitions.into();
+        schema
+    }
+}
+
+impl Tool {
+    /// Models' APIs want `type` and `properties` at the top of a schema, even where the tool states neither.
+    fn input_schema(&self, writer: &mut Writer<'_>) -> Value {
+        let mut schema = writer.argument(self.schema);
+        schema["type"] = "object".into();
+        if schema["properties"].is_null() {
+            schema["properties"] = json!({});
         }
         schema
     }

@@ -24,13 +24,14 @@ pub struct Prepared {
     pub(super) filled: Vec<Filled>,
 }
 
-/// The parts of a request.
+/// The parts of a request. For an MCP tool the path and query are empty, the body is the arguments as a JSON object, and
+/// the only headers are `mcp-param-*`.
 pub struct Rendered {
     /// The percent-encoded path. It starts with `/` and goes after the server's URL.
     pub path: String,
     /// The encoded query, without `?`. It may be empty.
     pub query: Zeroizing<String>,
-    /// Names are in lower case. `content-type` and `cookie` are here when needed.
+    /// Names are in lower case. `accept`, `content-type` and `cookie` are here when needed.
     pub headers: Vec<(String, Zeroizing<String>)>,
     pub body: Zeroizing<Vec<u8>>,
 }
@@ -64,7 +65,9 @@ impl Prepared {
         if let Some(serialized) = &self.body {
             let content_type;
             (content_type, body) = render_body(serialized, &names(None), secret);
-            headers.push(("content-type".into(), content_type.into()));
+            if !content_type.is_empty() {
+                headers.push(("content-type".into(), content_type.into()));
+            }
         }
         let query = join(&self.query, "&", &names(Some(Place::Query)), secret);
         Ok(Rendered { path: self.path.clone(), query, headers, body })
@@ -102,9 +105,11 @@ fn render_body(body: &Serialized, filled: &[&str], secret: &str) -> (String, Zer
         }
         Content::Multipart(parts) => {
             let boundary = multipart::boundary(parts);
-            let head = |name, media, is_file| multipart::head(&boundary, name, media, is_file);
-            let secrets = filled.iter().map(|name| (head(name, None, false), secret.as_bytes()));
-            let given = parts.iter().map(|it| (head(&it.name, it.content_type.as_deref(), it.is_file), &it.bytes[..]));
+            let head = |name, media, file_name| multipart::head(&boundary, name, media, file_name);
+            let secrets = filled.iter().map(|name| (head(name, None, None), secret.as_bytes()));
+            let given = parts
+                .iter()
+                .map(|it| (head(&it.name, it.content_type.as_deref(), it.file_name.as_deref()), &it.bytes[..]));
             let framed = secrets.chain(given).collect::<Vec<_>>();
             let end = format!("--{boundary}--\r\n");
             let pieces = framed.iter().flat_map(|(head, bytes)| [head.as_bytes(), bytes, b"\r\n"]);

@@ -20,7 +20,7 @@ const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
 const OCTETS: &str = "application/octet-stream";
-const MEDIA_TYPES: usize = 64;
+pub(super) const MEDIA_TYPES: usize = 64;
 
 impl<'a> Reader<'a> {
     pub(super) fn body(&mut self, listed: &Listed<'a>, declared: &[&'a Value]) -> Result<Option<Body>, Fault> {
@@ -52,6 +52,7 @@ impl<'a> Reader<'a> {
             let mut encoding = if styled { style(stated, Some(Place::Query))? } else { Encoding::FIELD };
             let first = text(stated, "contentType").split(',').next().unwrap_or_default().trim();
             encoding.content_type = Some(first).filter(|media| is_sendable(media)).map(String::from);
+            encoding.has_choice = text(stated, "contentType").contains(',');
             if !styled && is_json(first) {
                 encoding.style = Style::Json;
             }
@@ -139,7 +140,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn essence(media: &str) -> String {
+pub(super) fn essence(media: &str) -> String {
     media[..media.floor_char_boundary(256)].split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 

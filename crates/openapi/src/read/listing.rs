@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::{
-    DocumentError, Omitted,
+    DocumentError, Effect, Omitted,
     error::Fault,
     pointer::{entries, resolve, text},
 };
 
 const METHODS: [&str; 8] = ["GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH", "TRACE"];
-const OPERATIONS: usize = 50_000;
-const NAME_BYTES: usize = 512;
+pub(crate) const OPERATIONS: usize = 50_000;
+pub(crate) const NAME_BYTES: usize = 512;
 
 pub(super) struct Listed<'a> {
     pub name: String,
@@ -24,6 +24,10 @@ pub(super) struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
+    pub fn effect(&self) -> Effect {
+        if matches!(self.method, "GET" | "HEAD" | "OPTIONS") { Effect::Read } else { Effect::Write }
+    }
+
     /// Returns a text field of the operation, or else of its path item.
     pub fn text(&self, key: &str) -> &'a str {
         self.operation[key].as_str().unwrap_or(text(self.item, key)).trim()

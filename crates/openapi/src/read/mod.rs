@@ -1,7 +1,9 @@
 //! Reads the operations of a document, each by itself, so that a fault in one leaves the others alone.
 
+mod accept;
 mod body;
 mod listing;
+mod optional;
 mod parameters;
 mod screen;
 mod security;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
-    DocumentError, Effect, Omitted, Operation, Scheme, digest,
+    DocumentError, Omitted, Operation, Scheme, digest,
     error::Fault,
     plan::{Body, Parameter, Plan, Template},
     pointer::{list, text},
@@ -21,15 +23,20 @@ use crate::{
     tree::weight,
 };
 use listing::Listed;
+pub(crate) use listing::{NAME_BYTES, OPERATIONS};
+pub(crate) use parameters::is_token;
+pub(crate) use screen::screen_tool;
 
 /// The most bytes that operations may copy from the parts of the document that they share.
-const OPERATIONS_BYTES: usize = 192 << 20;
+pub(crate) const OPERATIONS_BYTES: usize = 192 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Version {
     V2,
     V30,
     V31,
+    /// Plain JSON Schema, from draft 7 to 2020-12, as an MCP tool has it.
+    Tool,
 }
 
 impl Version {
@@ -68,6 +75,7 @@ struct Draft {
     template: Template,
     parameters: Vec<Parameter>,
     body: Option<Body>,
+    accept: Option<String>,
 }
 
 pub(crate) fn read(root: &Value) -> Result<Contents, DocumentError> {
@@ -107,14 +115,15 @@ impl<'a> Reader<'a> {
         let template = template::parse(listed.path, &mut parameters)?;
         let body = self.body(listed, &declared)?;
         let security = self.security(listed.operation, &parameters)?;
-        Ok(Draft { server: self.server(listed)?, security, template, parameters, body })
+        let accept = self.accept(listed.operation);
+        Ok(Draft { server: self.server(listed)?, security, template, parameters, body, accept })
     }
 }
 
 fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operation, Fault> {
-    let Draft { server, security, template, parameters, body } = draft;
-    let mut plan = Plan { graph: graph.clone(), template, parameters, body, filled: Vec::new(), reserved: Vec::new() };
-    screen::screen(&mut plan, &security)?;
+    let Draft { server, security, template, parameters, body, accept } = draft;
+    let mut plan = Plan { parameters, body, accept, ..Plan::new(graph.clone(), template) };
+    screen::screen(listed, &mut plan, &security)?;
     parameters::name_arguments(&mut plan);
 
     let Listed { name, method, path, .. } = listed;
@@ -130,7 +139,8 @@ fn offer(listed: &Listed<'_>, draft: Draft, graph: &Arc<Graph>) -> Result<Operat
         summary: summary.into(),
         description: description.into(),
         tags: list(listed.operation, "tags").iter().filter_map(Value::as_str).map(String::from).collect(),
-        effect: if matches!(*method, "GET" | "HEAD" | "OPTIONS") { Effect::Read } else { Effect::Write },
+        effect: listed.effect(),
+        hinted_effect: None,
         server,
         security,
         digest: digest::of_all(&digests),

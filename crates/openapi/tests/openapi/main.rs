@@ -1,3 +1,4 @@
+mod accept;
 mod bodies;
 mod credentials;
 mod digests;
@@ -9,3 +10,6 @@ mod parameters;
 mod real;
 mod schemas;
 mod search;
+mod tool_calls;
+mod tools;
+mod uploads;
